@@ -1,0 +1,72 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type Channel,
+  type Client,
+  ClientError,
+  type CompatServiceDefinition,
+  createChannel,
+  createClient,
+  Status,
+} from "nice-grpc";
+import { messageOf, Refusal } from "./errors.ts";
+import { type ServiceName, socketPath } from "./paths.ts";
+
+/** Above any one prompt, reply or batch of events; each of those has a lower limit of its own. */
+export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;
+const REDIAL_MS = 50;
+
+export function dial(home: string, name: ServiceName): Channel {
+  return createChannel(`unix://${socketPath(home, name)}`, undefined, {
+    // Only the caller knows whether a request may be sent twice.
+    "grpc.enable_retries": 0,
+    "grpc.enable_http_proxy": 0,
+    "grpc.enable_channelz": 0,
+    "grpc.initial_reconnect_backoff_ms": REDIAL_MS,
+    "grpc.max_reconnect_backoff_ms": REDIAL_MS,
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+  });
+}
+
+export function connect<Service extends CompatServiceDefinition>(
+  home: string,
+  name: ServiceName,
+  definition: Service,
+): Client<Service> {
+  return createClient(definition, dial(home, name));
+}
+
+/** The other process went away. The request may or may not have reached it. */
+export function isLost(error: unknown): boolean {
+  const lost = [Status.UNAVAILABLE, Status.CANCELLED, Status.INTERNAL];
+  return error instanceof ClientError && lost.includes(error.code);
+}
+
+/** The executor would not take a grant: it had expired, or no longer matched the call. Nothing ran. */
+export function isStale(error: unknown): boolean {
+  return error instanceof ClientError && error.code === Status.PERMISSION_DENIED;
+}
+
+/** A Refusal, made here or by the process that was called. */
+export function isRefusal(error: unknown): boolean {
+  return error instanceof Refusal || (error instanceof ClientError && error.code === Status.FAILED_PRECONDITION);
+}
+
+/** An error's message, without gRPC's framing. */
+export function explain(error: unknown): string {
+  return error instanceof ClientError ? error.details : messageOf(error);
+}
+
+/**
+ * Sends an idempotent request until it is answered. That is bounded for a service: the supervisor
+ * brings its peer back or ends them all.
+ */
+export async function persist<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  for (;;) {
+    try {
+      return await request();
+    } catch (error) {
+      if (!isLost(error)) throw error;
+      await sleep(REDIAL_MS, undefined, { signal });
+    }
+  }
+}

@@ -1,0 +1,50 @@
+import { basename, join } from "node:path";
+import type { SessionRef } from "../gen/qi/v1/types.ts";
+import { Refusal } from "./errors.ts";
+import { sha256 } from "./hash.ts";
+
+export const SERVICES = ["kernel", "broker", "executor", "journal", "model-gateway"] as const;
+export type ServiceName = (typeof SERVICES)[number];
+export type ProcessName = ServiceName | "supervisor";
+
+/**
+ * Not under the home, because a socket's path ends at about 100 bytes, and not under TMPDIR,
+ * because every terminal must arrive at the same place.
+ */
+export function socketDirectory(home: string): string {
+  return `/tmp/qi-${process.getuid?.()}-${sha256(home).slice(0, 16)}`;
+}
+
+export function socketPath(home: string, name: ProcessName): string {
+  return join(socketDirectory(home), `${name}.sock`);
+}
+
+export function statePath(home: string, ...parts: string[]): string {
+  return join(home, "state", ...parts);
+}
+
+export function logPath(home: string, name: ProcessName): string {
+  return statePath(home, "logs", `${name}.log`);
+}
+
+export function projectName(workspace: string): string {
+  const name = basename(workspace).replace(/[^\p{L}\p{N}_-]/gu, "_");
+  return `${[...name].slice(0, 40).join("") || "root"}-${sha256(workspace).slice(0, 12)}`;
+}
+
+export function projectDirectory(home: string, project: string): string {
+  return join(home, "projects", segment(project));
+}
+
+export function sessionDirectory(home: string, session: SessionRef): string {
+  return join(projectDirectory(home, session.project), "sessions", segment(session.id));
+}
+
+export function isWithin(directory: string, path: string): boolean {
+  return path === directory || path.startsWith(directory === "/" ? "/" : `${directory}/`);
+}
+
+function segment(name: string): string {
+  if (!/^[\p{L}\p{N}_-]{1,64}$/u.test(name)) throw new Refusal(`${JSON.stringify(name)} is not a valid id.`);
+  return name;
+}

@@ -1,0 +1,59 @@
+import { rmSync } from "node:fs";
+import {
+  type CallContext,
+  type CompatServiceDefinition,
+  createServer,
+  ServerError,
+  type ServerMiddlewareCall,
+  type ServiceImplementation,
+  Status,
+} from "nice-grpc";
+import { explain, isRefusal, MAX_MESSAGE_BYTES } from "./connect.ts";
+import { log } from "./log.ts";
+import { type ServiceName, socketPath, statePath } from "./paths.ts";
+import { lock } from "./sqlite.ts";
+
+/** What a service tells the supervisor over their pipe. */
+export type Report = { kind: "ready" } | { kind: "busy"; busy: boolean };
+
+const PREDECESSOR_WAIT_MS = 10_000;
+
+export function report(message: Report): void {
+  if (process.connected) process.send?.(message);
+}
+
+/** Runs a service until the supervisor's pipe closes. `start` is called once no predecessor lives. */
+export async function serve<Service extends CompatServiceDefinition>(
+  home: string,
+  name: ServiceName,
+  definition: Service,
+  start: () => ServiceImplementation<Service>,
+): Promise<void> {
+  process.on("disconnect", () => process.exit(0));
+  if (!process.connected) throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
+  if (!lock(statePath(home, `${name}.lock`), PREDECESSOR_WAIT_MS)) throw new Error(`Another ${name} is running.`);
+  const socket = socketPath(home, name);
+  rmSync(socket, { force: true });
+  const server = createServer({
+    "grpc.enable_channelz": 0,
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+  }).use(translateErrors);
+  server.add(definition, start());
+  await server.listen(`unix://${socket}`);
+  log("info", "ready", { pid: process.pid });
+  report({ kind: "ready" });
+}
+
+async function* translateErrors<Request, Response>(
+  call: ServerMiddlewareCall<Request, Response>,
+  context: CallContext,
+): AsyncGenerator<Awaited<Response>, Awaited<Response> | undefined, undefined> {
+  try {
+    return (yield* call.next(call.request, context)) ?? undefined;
+  } catch (error) {
+    if (context.signal.aborted || error instanceof ServerError) throw error;
+    if (isRefusal(error)) throw new ServerError(Status.FAILED_PRECONDITION, explain(error));
+    log("error", explain(error), { method: call.method.path, stack: error instanceof Error ? error.stack : undefined });
+    throw new ServerError(Status.UNKNOWN, explain(error));
+  }
+}

@@ -1,0 +1,50 @@
+import { mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import Database from "better-sqlite3";
+import { codeOf, Refusal } from "./errors.ts";
+
+export type { Database, Statement } from "better-sqlite3";
+
+/**
+ * Opens a database whose commits are on disk when they return. Its format version is the number of
+ * migrations applied; one from a newer Qi is refused before anything is written.
+ */
+export function openDatabase(path: string, migrations: readonly string[]): Database.Database {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const database = new Database(path);
+  try {
+    const version = Number(database.pragma("user_version", { simple: true }));
+    if (version > migrations.length) {
+      throw new Refusal(`${path} has format ${version}, and this Qi reads up to ${migrations.length}. Upgrade Qi.`);
+    }
+    database.pragma("journal_mode = WAL");
+    database.pragma("synchronous = FULL");
+    if (version < migrations.length) {
+      database.transaction(() => {
+        for (const migration of migrations.slice(version)) database.exec(migration);
+        database.pragma(`user_version = ${migrations.length}`);
+      })();
+    }
+    return database;
+  } catch (error) {
+    database.close();
+    throw error;
+  }
+}
+
+// A collected connection would let go of its lock.
+const locks: Database.Database[] = [];
+
+/** Takes a lock for the life of the process. The system frees it however the process ends. */
+export function lock(path: string, waitMs: number): boolean {
+  const database = new Database(path, { timeout: waitMs });
+  try {
+    database.exec("BEGIN IMMEDIATE");
+    locks.push(database);
+    return true;
+  } catch (error) {
+    database.close();
+    if (codeOf(error) === "SQLITE_BUSY") return false;
+    throw error;
+  }
+}

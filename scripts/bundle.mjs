@@ -1,0 +1,57 @@
+// Generates the protocol and bundles each entry point, because loading unbundled modules would be
+// most of the start-up time. Only the packages with native parts stay outside, as `dependencies`.
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
+
+const ENTRY_POINTS = {
+  qi: "cli/main.ts",
+  supervisor: "cli/supervisor/main.ts",
+  kernel: "kernel/main.ts",
+  broker: "broker/main.ts",
+  executor: "executor/main.ts",
+  journal: "journal/main.ts",
+  "model-gateway": "model-gateway/main.ts",
+};
+
+/** @param {string[]} inputs @returns {string} */
+function licences(inputs) {
+  const packages = new Set(inputs.flatMap((file) => file.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
+  return [...packages]
+    .sort()
+    .map((directory) => {
+      const { name, version, license } = JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
+      const file = readdirSync(directory).find((entry) => /^licen[cs]e/i.test(entry));
+      return `${name} ${version} (${license})\n\n${file ? readFileSync(join(directory, file), "utf8") : ""}`;
+    })
+    .join("\n\n");
+}
+
+/** @param {string} buildId @returns {Promise<void>} */
+export async function bundle(buildId) {
+  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
+  execFileSync(process.execPath, ["../node_modules/@bufbuild/buf/bin/buf", "generate"], {
+    cwd: "proto",
+    stdio: ["ignore", 2, 2],
+  });
+  rmSync("dist", { recursive: true, force: true });
+  const { metafile } = await build({
+    entryPoints: ENTRY_POINTS,
+    outdir: "dist",
+    bundle: true,
+    splitting: true,
+    platform: "node",
+    format: "esm",
+    target: "node20",
+    minifyWhitespace: true,
+    lineLimit: 200,
+    metafile: true,
+    external: Object.keys(manifest.dependencies),
+    define: { QI_BUILD: JSON.stringify(buildId), QI_VERSION: JSON.stringify(manifest.version) },
+    // The CommonJS packages in the bundle call require for Node's own modules.
+    banner: { js: 'import{createRequire as qiRequire}from"node:module";const require=qiRequire(import.meta.url);' },
+  });
+  writeFileSync("dist/THIRD-PARTY-LICENSES", licences(Object.keys(metafile.inputs)));
+  writeFileSync("dist/build-id", buildId);
+}
