@@ -1,0 +1,71 @@
+import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import type { Body } from "../core/state.ts";
+
+/** The conversation, folded from events. Once a model has been sent a message, it never changes. */
+export class Transcript {
+  readonly messages: Message[] = [];
+  /** What the next Step opens with, beside its notes. */
+  #unsaid: string[] = [];
+  #reply: Message | undefined;
+  /** The place kept for each call's result, so that results come in the order of the calls. */
+  readonly #awaited = new Map<string, Message>();
+
+  add(body: Body): void {
+    switch (body.$case) {
+      case "runStarted":
+      case "runResumed":
+        this.#unsaid = [body.value.prompt, body.value.briefing];
+        return;
+      case "stepStarted": {
+        // One message, because some chat templates refuse two from the user in a row.
+        const text = [...body.value.notes, ...this.#unsaid].filter(Boolean).join("\n\n");
+        this.#unsaid = [];
+        if (text) this.#push({ role: "user", text });
+        return;
+      }
+      case "stepCompleted":
+        this.#reply = this.#push({ role: "assistant", text: body.value.text, reasoning: body.value.reasoning });
+        return;
+      case "actionProposed": {
+        const { action, by, callId, tool } = body.value;
+        if (by !== "model") return;
+        this.#reply?.calls.push({ id: callId, tool, arguments: replayable(body.value.arguments) });
+        this.#awaited.set(action, this.#push({ role: "tool", callId }));
+        return;
+      }
+      case "actionSettled": {
+        const message = this.#awaited.get(body.value.action);
+        if (message && body.value.result) message.text = feedback(body.value.action, body.value.result);
+        this.#awaited.delete(body.value.action);
+        return;
+      }
+      default:
+        return;
+    }
+  }
+
+  #push(fields: Partial<Message> & Pick<Message, "role">): Message {
+    const message = { text: "", reasoning: undefined, calls: [], callId: "", ...fields };
+    this.messages.push(message);
+    return message;
+  }
+}
+
+function feedback(action: string, { outcome, code, output }: Result): string {
+  if (outcome === "completed") return output || "(no output)";
+  return `[${outcome === "indeterminate" ? `${action}: outcome unknown` : `${outcome}: ${code}`}]\n${output}`;
+}
+
+/** Providers parse past arguments too, and refuse every later request over one that is malformed. */
+function replayable(text: string): string {
+  try {
+    const value: unknown = JSON.parse(text);
+    if (typeof value !== "object" || value === null || Array.isArray(value)) return "{}";
+    if (!/\\ud[89a-f]/i.test(text)) return text;
+    // Stringifying leaves only the lone surrogates escaped.
+    return JSON.stringify(value).replace(/\\\\|\\ud[89a-f]../g, (match) => (match.length > 2 ? "\ufffd" : match));
+  } catch {
+    return "{}";
+  }
+}

@@ -1,0 +1,147 @@
+// How each event changes the state. Folding a log through `apply` is all that loading a Session is.
+import type { ActionProposed, ActionSettled, RunStarted, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
+import { Usage } from "../../proto/gen/qi/v1/types.ts";
+import { checkFailed, REPLY_CUT, reconciled } from "./notes.ts";
+import { type ActionState, type Body, isEffect, liveRun, type RunState, type State } from "./state.ts";
+
+export function apply(state: State, body: Body): State {
+  switch (body.$case) {
+    case "sessionCreated":
+      return state;
+    case "contextCheckpointed":
+      return { ...state, readers: body.value.tools.filter((t) => t.capability === "read").map((t) => t.name) };
+    case "runStarted":
+      return { ...state, runs: state.runs + 1, run: begin(body.value) };
+    case "runResumed":
+      return { ...state, run: begin(body.value, state.run) };
+    case "runSteered":
+      return withRun(noting(state, body.value.text), { answered: false });
+    case "runStopping":
+      return withRun(state, { stopping: body.value, call: undefined });
+    case "runEnded":
+      return withRun(state, { ended: body.value });
+    case "stepStarted":
+      return withRun({ ...state, notes: [] }, { steps: body.value.step, call: { retries: 0, waitMs: 0 }, actions: [] });
+    case "stepRetried":
+      return withRun(state, { call: { retries: body.value.retry, waitMs: body.value.waitMs } });
+    case "stepCompleted":
+      return completeStep(state, body.value);
+    case "actionProposed":
+      return propose(state, body.value);
+    case "actionDecided": {
+      const { missing } = current(state);
+      const wanted = body.value.decision?.denial?.missing ?? "no_capability";
+      const next = withAction(state, body.value.action, { prepared: body.value.prepared });
+      return wanted === "no_capability" ? next : withRun(next, { missing: [...new Set([...missing, wanted])] });
+    }
+    case "actionStarted":
+      return withAction(state, body.value.action, { started: true });
+    case "actionSettled":
+      return settle(state, body.value);
+    case "actionReconciled": {
+      const { action, outcome } = body.value;
+      const unreconciled = state.unreconciled.filter((id) => id !== action);
+      return noting({ ...state, unreconciled }, reconciled(action, outcome));
+    }
+    case "workspaceSurveyed":
+      return withRun(state, { survey: body.value, dirty: false });
+    case "evidenceRecorded": {
+      if (body.value.passed) return state;
+      const output = actionOf(state, body.value.action).result?.output ?? "";
+      const checkFailures = current(state).checkFailures + 1;
+      return withRun(noting(state, checkFailed(body.value.command, output)), { checkFailures });
+    }
+  }
+}
+
+/** A resumed Run keeps its totals and what it changed, and gets new budgets. */
+function begin(settings: RunStarted, earlier?: RunState): RunState {
+  const steps = earlier?.steps ?? 0;
+  return {
+    settings,
+    steps,
+    lastStep: steps + (settings.options?.maxSteps ?? 0),
+    usage: earlier?.usage ?? Usage.create(),
+    actions: [],
+    answered: false,
+    text: "",
+    cuts: 0,
+    checkFailures: 0,
+    missing: [],
+    dirty: Boolean(earlier?.dirty || earlier?.survey),
+    wrote: earlier?.wrote ?? false,
+  };
+}
+
+function completeStep(state: State, { text, usage = Usage.create(), finish }: StepCompleted): State {
+  const run = current(state);
+  const next = finish === "length" ? noting(state, REPLY_CUT) : state;
+  return withRun(next, {
+    call: undefined,
+    answered: next.notes.length === 0,
+    text: run.cuts > 0 ? run.text + text : text,
+    cuts: finish === "length" ? run.cuts + 1 : 0,
+    usage: {
+      input: run.usage.input + usage.input,
+      output: run.usage.output + usage.output,
+      cached: run.usage.cached + usage.cached,
+    },
+  });
+}
+
+function propose(state: State, { action: id, tool, arguments: args, callId, by, check }: ActionProposed): State {
+  const run = current(state);
+  const call = { id: callId, tool, arguments: args };
+  const action: ActionState = { id, call, by, check, concurrent: state.readers.includes(tool), started: false };
+  return withRun(
+    { ...state, actions: state.actions + 1 },
+    { actions: [...run.actions, action], answered: run.answered && by !== "model" },
+  );
+}
+
+function settle(state: State, { action: id, result }: ActionSettled): State {
+  const run = current(state);
+  const action = actionOf(state, id);
+  if (!result || action.result) throw new Error(`Action ${id} must settle once, with a result.`);
+  const next = withAction(state, id, { result });
+  if (!isEffect(action)) return next;
+  if (result.outcome === "denied") return withRun(next, { denied: result });
+  if (!action.started) return next;
+  const capability = action.prepared?.capability;
+  const unreconciled = result.outcome === "indeterminate" ? [...state.unreconciled, id] : state.unreconciled;
+  return withRun(
+    { ...next, unreconciled },
+    {
+      dirty: true,
+      wrote: run.wrote || (capability === "write" && result.outcome === "completed"),
+      // Running a check does not make up for work that was denied.
+      denied: capability === "verify" ? run.denied : undefined,
+    },
+  );
+}
+
+function current(state: State): RunState {
+  const run = liveRun(state);
+  if (!run) throw new Error("This event needs a live Run.");
+  return run;
+}
+
+function actionOf(state: State, id: string): ActionState {
+  const action = current(state).actions.find((candidate) => candidate.id === id);
+  if (!action) throw new Error(`Action ${id} is not in the current Step.`);
+  return action;
+}
+
+function withRun(state: State, change: Partial<RunState>): State {
+  return { ...state, run: { ...current(state), ...change } };
+}
+
+function withAction(state: State, id: string, change: Partial<ActionState>): State {
+  const target = actionOf(state, id);
+  const actions = current(state).actions.map((action) => (action === target ? { ...action, ...change } : action));
+  return withRun(state, { actions });
+}
+
+function noting(state: State, note: string): State {
+  return { ...state, notes: [...state.notes, note] };
+}

@@ -1,0 +1,46 @@
+// The work that a state wants done. The driver starts what is not under way, by key, and abandons
+// what is no longer wanted. A restarted kernel needs nothing else to carry on.
+import type { Grant, PreparedCall, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { callKey, type Input, surveyKey } from "./record.ts";
+import { type ActionState, type Body, inTurn, isEffect, liveRun, type State } from "./state.ts";
+
+export type Command = { key: string } & (
+  | { kind: "generate"; waitMs: number; handoff: boolean }
+  | { kind: "authorize"; action: string; call: ToolCall }
+  | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant }
+  | { kind: "recover"; action: string }
+  | { kind: "cancel"; action: string }
+  | { kind: "survey" }
+);
+
+export function commandsFor(state: State, input: Input, events: readonly Body[]): Command[] {
+  const run = liveRun(state);
+  if (!run) return [];
+  if (run.call) {
+    return [{ kind: "generate", key: callKey(run), waitMs: run.call.waitMs, handoff: run.steps === run.lastStep }];
+  }
+  const actions = inTurn(run);
+  if (actions.length === 0) return [{ kind: "survey", key: surveyKey(state) }];
+  const cancels = run.stopping?.status === "cancelled" ? actions : [];
+  return [
+    ...actions.map((action) => workOn(action, input, events)),
+    ...cancels.map(({ id }): Command => ({ kind: "cancel", key: `cancel ${id}`, action: id })),
+  ];
+}
+
+/**
+ * An effect is executed only by the transition that records its start. From every other state it
+ * can only be recovered, and both go by one key, so recovery begins when the execution is lost.
+ * A read just goes round again.
+ */
+function workOn(action: ActionState, input: Input, events: readonly Body[]): Command {
+  const { id, call } = action;
+  if (input.kind === "decided" && input.action === id && input.decision.grant && action.started) {
+    const startedNow = events.some(({ $case }) => $case === "actionStarted");
+    if (startedNow || !isEffect(action)) {
+      return { kind: "execute", key: id, action: id, call, prepared: input.prepared, grant: input.decision.grant };
+    }
+  }
+  if (action.started && isEffect(action)) return { kind: "recover", key: id, action: id };
+  return { kind: "authorize", key: id, action: id, call };
+}

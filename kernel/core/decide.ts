@@ -1,0 +1,23 @@
+// The core's one entry point. The driver commits the events, and only then acts on the commands.
+import { apply } from "./apply.ts";
+import { type Command, commandsFor } from "./commands.ts";
+import { advance } from "./loop.ts";
+import { type Input, record } from "./record.ts";
+import type { Body, State } from "./state.ts";
+
+export interface Transition {
+  state: State;
+  events: Body[];
+  /** All the work that the new state wants, including what is already under way. */
+  commands: Command[];
+}
+
+export function decide(before: State, input: Input): Transition {
+  const events = record(before, input);
+  let state = events.reduce(apply, before);
+  for (let more = advance(state); more.length > 0; more = advance(state)) {
+    events.push(...more);
+    state = more.reduce(apply, state);
+  }
+  return { state, events, commands: commandsFor(state, input, events) };
+}

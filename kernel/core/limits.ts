@@ -1,0 +1,9 @@
+export const MAX_CHECK_FAILURES = 3;
+/** Times in a row that a check may be lost before it starts. */
+export const MAX_CHECK_CANCELS = 3;
+export const MAX_CUT_REPLIES = 3;
+export const MAX_MODEL_RETRIES = 5;
+/** Doubles with each retry. */
+export const FIRST_RETRY_WAIT_MS = 500;
+/** A server that asks for a longer wait is not waited for. */
+export const MAX_RETRY_WAIT_MS = 300_000;

@@ -1,0 +1,90 @@
+// The agent loop: what follows from a state, with no news from outside. `advance` returns nothing
+// when the Run has to wait for the model, an Action or a survey.
+import type { RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import { type ActionOutcome, type Check, type Result, type RunReason, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { unmet } from "../../proto/runtime/results.ts";
+import { proposal, settlement } from "./actions.ts";
+import { MAX_CHECK_CANCELS, MAX_CHECK_FAILURES, MAX_CUT_REPLIES } from "./limits.ts";
+import { HANDOFF, LAST_WORKING_STEP } from "./notes.ts";
+import { type ActionState, type Body, isEffect, liveRun, type RunState, type State } from "./state.ts";
+
+export function advance(state: State): Body[] {
+  const run = liveRun(state);
+  if (!run || run.call) return [];
+  const lost = run.actions.find(({ result }) => result?.outcome === "indeterminate");
+
+  if (run.actions.some(({ result }) => !result)) {
+    return run.actions.flatMap((action, index) => {
+      const refusal = !action.result && withdrawal(run, action, index, lost);
+      return refusal ? settlement(run, action, refusal) : [];
+    });
+  }
+
+  if (lost) return end(state, run, parked("indeterminate", `It is not known how much of ${lost.id} ran.`));
+  if (run.stopping) return end(state, run, run.stopping);
+  if (run.steps >= run.lastStep) return end(state, run, parked("budget", "The step budget is spent."));
+  if (run.cuts >= MAX_CUT_REPLIES) return end(state, run, failed("The model's replies keep hitting its output limit."));
+  return run.answered ? gate(state, run) : step(state, run);
+}
+
+/** Why an open Action will not run. An effect that has started is never withdrawn. */
+function withdrawal(run: RunState, action: ActionState, index: number, lost?: ActionState): Result | undefined {
+  if (action.started && isEffect(action)) return undefined;
+  if (run.stopping) return unmet("cancelled", "RUN_STOPPED", "Not run: the Run was stopped.");
+  if (lost) return unmet("cancelled", "SIBLING_INDETERMINATE", `Not run: the outcome of ${lost.id} is unknown.`);
+  if (action.by !== "model") return undefined;
+  if (run.steps >= run.lastStep) return unmet("cancelled", "STEP_BUDGET", "Not run: the step budget is spent.");
+  const limit = run.settings.options?.maxActionsPerStep ?? 0;
+  if (index < limit) return undefined;
+  return unmet("failed", "ACTION_BATCH_LIMIT", `Not run: a step takes at most ${limit} calls. Send this one again.`);
+}
+
+function step(state: State, run: RunState): Body[] {
+  const number = run.steps + 1;
+  const budget = [[HANDOFF], [LAST_WORKING_STEP]][run.lastStep - number] ?? [];
+  const value = { step: number, notes: [...state.notes, ...budget], handoff: number === run.lastStep };
+  return [{ $case: "stepStarted", value }];
+}
+
+/** The model has stopped. Its word counts for nothing: each due check runs now, on the final files. */
+function gate(state: State, run: RunState): Body[] {
+  if (run.dirty) return [];
+  const checks = (outcome: ActionOutcome): string[] =>
+    run.actions.filter(({ result }) => result?.outcome === outcome).map(({ check }) => check);
+  const due = dueChecks(run);
+  const next = due.find(({ name }) => !checks("completed").includes(name));
+
+  if (next && checks("failed").length + checks("denied").length === 0) {
+    if (checks("cancelled").length >= MAX_CHECK_CANCELS) return end(state, run, failed("The check would not start."));
+    return run.survey ? [proposal(state.actions + 1, next.call ?? ToolCall.create(), "runtime", next.name)] : [];
+  }
+  const verified = due.length > 0 && !next;
+  if (run.denied) {
+    const reason = run.denied.code === "UNRECONCILED_EFFECT" ? "indeterminate" : "denied";
+    return end(state, run, parked(reason, run.denied.output), verified);
+  }
+  if (!next) return end(state, run, { status: "completed", reason: "no_reason", message: "" }, verified);
+  if (run.checkFailures < MAX_CHECK_FAILURES) return step(state, run);
+  return end(state, run, parked("unverified", `\`${next.command}\` still fails after ${run.checkFailures} tries.`));
+}
+
+function dueChecks({ settings, survey, wrote, checkFailures }: RunState): Check[] {
+  const changed = wrote || checkFailures > 0 || (survey !== undefined && (survey.changed > 0 || survey.problem !== ""));
+  return settings.checks.filter(({ always }) => always || changed);
+}
+
+/** A Run ends only once the log says what it changed. */
+function end(state: State, run: RunState, how: RunStopping, verified = false): Body[] {
+  if (run.dirty) return [];
+  const { text, steps, usage } = run;
+  const lists = { missing: [...run.missing], unreconciled: [...state.unreconciled] };
+  return [{ $case: "runEnded", value: { run: run.settings.run, ...how, verified, text, steps, usage, ...lists } }];
+}
+
+function parked(reason: RunReason, message: string): RunStopping {
+  return { status: "parked", reason, message };
+}
+
+function failed(message: string): RunStopping {
+  return { status: "failed", reason: "no_reason", message };
+}

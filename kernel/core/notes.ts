@@ -1,0 +1,22 @@
+// What the runtime says to the model. The log keeps each note as it was sent.
+import type { ActionOutcome } from "../../proto/gen/qi/v1/types.ts";
+
+export function fromRuntime(text: string): string {
+  return `<runtime>\n${text}\n</runtime>`;
+}
+
+export const LAST_WORKING_STEP: string = fromRuntime("This is the last step in which tools run. Make it count.");
+
+export const HANDOFF: string = fromRuntime(
+  "The step budget is spent, and no tool will run. Write a short hand-off: what is done, what is left, what to try next.",
+);
+
+export const REPLY_CUT: string = fromRuntime("Your reply hit the output limit. Continue exactly where it stopped.");
+
+export function checkFailed(command: string, output: string): string {
+  return fromRuntime(`The check \`${command}\` failed, so the work is not done. Fix the cause.\n\n${output}`);
+}
+
+export function reconciled(action: string, outcome: ActionOutcome): string {
+  return fromRuntime(`The user looked into ${action}, whose outcome was unknown, and says that it ${outcome}.`);
+}

@@ -1,0 +1,142 @@
+// What each input means for the log. One that comes late or twice means nothing.
+import type { RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import type {
+  ActionOutcome,
+  Decision,
+  ModelFault,
+  PreparedCall,
+  Reply,
+  Result,
+  Survey,
+} from "../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { unmet } from "../../proto/runtime/results.ts";
+import { proposal, settlement } from "./actions.ts";
+import { FIRST_RETRY_WAIT_MS, MAX_MODEL_RETRIES, MAX_RETRY_WAIT_MS } from "./limits.ts";
+import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State } from "./state.ts";
+
+export type Input =
+  // From people. `preamble` goes into the same commit, ahead of the Run.
+  | { kind: "start"; settings: Omit<RunStarted, "run">; resume: boolean; preamble: Body[] }
+  | { kind: "steer"; text: string }
+  | { kind: "reconcile"; action: string; outcome: ActionOutcome }
+  | { kind: "stop"; how: RunStopping }
+  // From commands.
+  | { kind: "replied"; key: string; reply: Reply }
+  | { kind: "faulted"; key: string; fault: ModelFault }
+  | { kind: "refused"; action: string; result: Result }
+  | { kind: "decided"; action: string; prepared: PreparedCall; decision: Decision }
+  | { kind: "settled"; action: string; result: Result }
+  | { kind: "surveyed"; key: string; survey: Survey }
+  // Nothing was learned: a Session was loaded, or a reply was lost.
+  | { kind: "wake" };
+
+/** Names the model call in hand. An answer under any other name is stale. */
+export function callKey(run: RunState): string {
+  return `call ${run.settings.run}.${run.steps}.${run.call?.retries}`;
+}
+
+/** Names a survey by the Actions that came before it. */
+export function surveyKey(state: State): string {
+  return `survey ${state.runs}.${state.actions}`;
+}
+
+export function record(state: State, input: Input): Body[] {
+  const run = liveRun(state);
+  switch (input.kind) {
+    case "start":
+      return start(state, input);
+    case "steer":
+      if (!run || run.stopping) throw new Refusal("The Session has no live Run to steer.");
+      return [{ $case: "runSteered", value: { text: input.text } }];
+    case "reconcile":
+      if (!state.unreconciled.includes(input.action))
+        throw new Refusal(`${input.action} is not an indeterminate effect.`);
+      return [{ $case: "actionReconciled", value: { action: input.action, outcome: input.outcome } }];
+    case "stop": {
+      // A cancel also overtakes a gentler stop, which would wait for a running command.
+      const fresh = run && (!run.stopping || (input.how.status === "cancelled" && run.stopping.status !== "cancelled"));
+      return fresh ? [{ $case: "runStopping", value: input.how }] : [];
+    }
+    case "replied":
+      return run?.call && input.key === callKey(run) ? replied(state, run, input.reply) : [];
+    case "faulted":
+      return run?.call && input.key === callKey(run) ? [faulted(run, run.call.retries, input.fault)] : [];
+    case "refused":
+    case "decided":
+    case "settled": {
+      const action = run && inTurn(run).find(({ id }) => id === input.action);
+      if (!run || !action) return [];
+      if (input.kind === "settled") return action.started ? settlement(run, action, input.result) : [];
+      if (input.kind === "refused")
+        return action.started && isEffect(action) ? [] : settlement(run, action, input.result);
+      return decided(state, run, action, input.prepared, input.decision);
+    }
+    case "surveyed": {
+      const current = run && !run.call && inTurn(run).length === 0 && input.key === surveyKey(state);
+      return current && (run.dirty || !run.survey) ? [{ $case: "workspaceSurveyed", value: input.survey }] : [];
+    }
+    case "wake":
+      return [];
+  }
+}
+
+function start(state: State, { settings, resume, preamble }: Extract<Input, { kind: "start" }>): Body[] {
+  if (liveRun(state)) throw new Refusal("The Session is busy with another Run.");
+  if (!resume) return [...preamble, { $case: "runStarted", value: { ...settings, run: `r${state.runs + 1}` } }];
+  if (!state.run) throw new Refusal("The Session has no Run to resume.");
+  return [...preamble, { $case: "runResumed", value: { ...settings, run: state.run.settings.run } }];
+}
+
+function replied(state: State, run: RunState, { text, reasoning, usage, calls, finish }: Reply): Body[] {
+  return [
+    // A cut that falls inside a call shows in that call's own feedback.
+    {
+      $case: "stepCompleted",
+      value: { step: run.steps, text, reasoning, usage, finish: calls.length ? "stop" : finish },
+    },
+    ...calls.map((call, index) => proposal(state.actions + index + 1, call, "model")),
+  ];
+}
+
+function faulted(run: RunState, retries: number, { kind, message, retryAfterMs }: ModelFault): Body {
+  const waitMs = retryAfterMs || FIRST_RETRY_WAIT_MS * 2 ** retries;
+  if (kind === "transient" && retries < MAX_MODEL_RETRIES && waitMs <= MAX_RETRY_WAIT_MS) {
+    return { $case: "stepRetried", value: { step: run.steps, retry: retries + 1, waitMs, message } };
+  }
+  if (kind === "transient" || kind === "fatal") {
+    return { $case: "runStopping", value: { status: "failed", reason: "no_reason", message } };
+  }
+  return {
+    $case: "runStopping",
+    value: { status: "parked", reason: kind === "overflow" ? "budget" : "credentials", message },
+  };
+}
+
+/** The decision and `action.started` are one commit, and an effect gets that commit at most once. */
+function decided(state: State, run: RunState, action: ActionState, prepared: PreparedCall, decision: Decision): Body[] {
+  const effect = prepared.capability !== "read";
+  if (effect && action.concurrent) throw new Error(`${prepared.tool} was offered as a read, and is not one.`);
+  if (action.started && (effect || decision.grant)) return [];
+  const verdict: Body = { $case: "actionDecided", value: { action: action.id, prepared, decision } };
+  const refusal = decision.grant
+    ? effect && obstacle(state, run, prepared)
+    : unmet("denied", decision.denial?.code || "DENIED", decision.denial?.message ?? "");
+  if (refusal) return [verdict, ...settlement(run, action, refusal)];
+  return [verdict, { $case: "actionStarted", value: { action: action.id, tool: action.call.tool } }];
+}
+
+/** What stops an effect although it is granted. */
+function obstacle(state: State, run: RunState, prepared: PreparedCall): Result | undefined {
+  if (state.unreconciled.length > 0) {
+    const message = `The outcome of ${state.unreconciled.join(", ")} is unknown. No effect runs until the user reconciles it.`;
+    return unmet("denied", "UNRECONCILED_EFFECT", message);
+  }
+  const written = run.actions
+    .flatMap((earlier) => (earlier.started && isEffect(earlier) && earlier.prepared) || [])
+    .filter((earlier) => !(earlier.incremental && prepared.incremental))
+    .flatMap((earlier) => earlier.resources);
+  const clash = prepared.resources.find(({ kind, name }) => kind === "file" && written.some((r) => r.name === name));
+  const message = `An earlier call in this step wrote to ${clash?.name}. Look at its result, then send this one again.`;
+  return clash && unmet("failed", "BATCH_WRITE_CONFLICT", message);
+}

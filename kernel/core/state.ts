@@ -1,0 +1,86 @@
+// What the core remembers of a Session. It holds one Step's Actions at a time and no conversation,
+// so its size does not grow with the log.
+import type { Event, RunEnded, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import type {
+  ActionProposer,
+  LeaseCapability,
+  PreparedCall,
+  Result,
+  Survey,
+  ToolCall,
+  Usage,
+} from "../../proto/gen/qi/v1/types.ts";
+
+/** An event without its place in the log. */
+export type Body = NonNullable<Event["body"]>;
+
+export interface State {
+  readonly runs: number;
+  readonly actions: number;
+  /** Offered tools that only read, so that calls to them may run side by side. */
+  readonly readers: readonly string[];
+  /** What the model is told at the next Step, in this Run or a later one. */
+  readonly notes: readonly string[];
+  /** Indeterminate effects that no person has settled. They block every further effect. */
+  readonly unreconciled: readonly string[];
+  /** The live Run, or the last one. */
+  readonly run?: RunState;
+}
+
+export interface RunState {
+  readonly settings: RunStarted;
+  readonly steps: number;
+  /** The Step that hands off. */
+  readonly lastStep: number;
+  readonly usage: Usage;
+  /** Set while the model is being called. */
+  readonly call?: { readonly retries: number; readonly waitMs: number };
+  /** Proposed since the last Step started: the model's calls, or the checks after its answer. */
+  readonly actions: readonly ActionState[];
+  /** The model has stopped calling tools, and nothing waits to be told to it. */
+  readonly answered: boolean;
+  readonly text: string;
+  /** Replies in a row that the output limit cut short. */
+  readonly cuts: number;
+  readonly checkFailures: number;
+  /** Set while the Run's last attempt at an effect is one that was denied. */
+  readonly denied?: Result;
+  readonly missing: readonly LeaseCapability[];
+  readonly survey?: Survey;
+  /** An effect has run since the survey. */
+  readonly dirty: boolean;
+  /** A file tool changed something, be it a file that no snapshot holds. */
+  readonly wrote: boolean;
+  readonly stopping?: RunStopping;
+  readonly ended?: RunEnded;
+}
+
+export interface ActionState {
+  readonly id: string;
+  readonly call: ToolCall;
+  readonly by: ActionProposer;
+  /** The name of the check that it runs for the runtime, if any. */
+  readonly check: string;
+  readonly concurrent: boolean;
+  readonly prepared?: PreparedCall;
+  readonly started: boolean;
+  readonly result?: Result;
+}
+
+export const INITIAL: State = { runs: 0, actions: 0, readers: [], notes: [], unreconciled: [] };
+
+export function liveRun(state: State): RunState | undefined {
+  return state.run?.ended ? undefined : state.run;
+}
+
+/** Until it is prepared, anything not known to read counts as an effect. */
+export function isEffect(action: ActionState): boolean {
+  return action.prepared ? action.prepared.capability !== "read" : !action.concurrent;
+}
+
+/** The Actions whose turn it is: the leading reads together, or else the first Action alone. */
+export function inTurn(run: RunState): readonly ActionState[] {
+  const open = run.actions.filter((action) => !action.result);
+  const barrier = open.findIndex((action) => !action.concurrent);
+  return barrier < 0 ? open : open.slice(0, Math.max(barrier, 1));
+}

@@ -1,0 +1,144 @@
+import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
+import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
+import { explain } from "../proto/runtime/connect.ts";
+import { log } from "../proto/runtime/log.ts";
+import { Conversation } from "./conversation.ts";
+import type { Command } from "./core/commands.ts";
+import { decide } from "./core/decide.ts";
+import type { Input } from "./core/record.ts";
+import { liveRun } from "./core/state.ts";
+import { Feed } from "./feed.ts";
+import type { Peers } from "./peers.ts";
+import type { Session } from "./session.ts";
+import { CLIENT_GRACE_MS, perform, type Workplace } from "./work.ts";
+
+export const ORPHANED: RunStopping = {
+  status: "parked",
+  reason: "credentials",
+  message: "Qi was interrupted, and the client that held the Run's key and environment is gone.",
+};
+
+/** Runs one Session: decide, commit, and only then act. */
+export class Driver {
+  readonly session: Session;
+  readonly feed: Feed;
+  /** Set when the Session could not be stored. It is then left as a crash would leave it. */
+  failure: Error | undefined;
+  readonly #peers: Peers;
+  readonly #onRest: () => void;
+  readonly #underWay = new Map<string, AbortController>();
+  #workplace: Workplace | undefined;
+  #grace: NodeJS.Timeout | undefined;
+
+  /** `onRest` is called when a Run ends, or cannot go on. */
+  constructor(session: Session, peers: Peers, onRest: () => void) {
+    this.session = session;
+    this.feed = new Feed(session);
+    this.#peers = peers;
+    this.#onRest = onRest;
+  }
+
+  get busy(): boolean {
+    return this.#workplace !== undefined;
+  }
+
+  /** A Run is live, and no client has claimed it since the kernel started. */
+  get orphaned(): boolean {
+    return this.busy && !this.#workplace?.supplies;
+  }
+
+  /** Throws if the core refuses the input, or if the log cannot be written. */
+  submit(input: Input): void {
+    if (this.failure) throw this.failure;
+    const { state, events, commands } = decide(this.session.state, input);
+    if (events.length > 0) {
+      try {
+        this.session.commit(events, state);
+      } catch (error) {
+        throw this.#abandon(error);
+      }
+      this.feed.committed();
+    }
+    this.#steer(commands);
+  }
+
+  supply(supplies: Supplies): void {
+    clearTimeout(this.#grace);
+    if (this.#workplace) this.#workplace.supplies = supplies;
+  }
+
+  /** Like `submit`, for news that no caller waits on. A failure reaches people through the feed. */
+  report(input: Input): void {
+    try {
+      this.submit(input);
+    } catch (error) {
+      this.#abandon(error);
+    }
+  }
+
+  /** Makes the work under way match the work that is wanted. */
+  #steer(commands: readonly Command[]): void {
+    for (const [key, work] of this.#underWay) {
+      if (commands.some((command) => command.key === key)) continue;
+      this.#underWay.delete(key);
+      work.abort();
+    }
+    if (commands.length === 0) this.#rest();
+    for (const command of commands) if (!this.#underWay.has(command.key)) void this.#start(command);
+  }
+
+  async #start(command: Command): Promise<void> {
+    const work = new AbortController();
+    this.#underWay.set(command.key, work);
+    let input: Input;
+    try {
+      // A turn later, so that a new Run has its supplies.
+      input = await Promise.resolve(this.#enter()).then((at) => perform(command, at, work.signal));
+    } catch (error) {
+      if (work.signal.aborted) return;
+      // With an effect's fate out of reach, there is nothing true left to record.
+      if (command.kind === "recover" || command.kind === "cancel") return void this.#abandon(error);
+      input = { kind: "stop", how: { status: "failed", reason: "no_reason", message: explain(error) } };
+    }
+    if (work.signal.aborted) return;
+    this.#underWay.delete(command.key);
+    this.report(input);
+  }
+
+  #enter(): Workplace {
+    if (this.#workplace) return this.#workplace;
+    const { session, feed } = this;
+    const settings = liveRun(session.state)?.settings;
+    if (!settings) throw new Error("There is work, and no live Run.");
+    const conversation = new Conversation(this.#peers.gateway, session);
+    this.#workplace = {
+      peers: this.#peers,
+      session,
+      settings,
+      conversation,
+      preview: (text): void => feed.preview(text),
+    };
+    this.#grace = setTimeout(() => this.report({ kind: "stop", how: ORPHANED }), CLIENT_GRACE_MS);
+    return this.#workplace;
+  }
+
+  #rest(): void {
+    if (!this.#workplace) return;
+    clearTimeout(this.#grace);
+    this.#workplace.conversation.close();
+    this.#workplace = undefined;
+    this.#onRest();
+  }
+
+  #abandon(error: unknown): Error {
+    if (this.failure) return this.failure;
+    const { id } = this.session.ref;
+    log("error", explain(error), { session: id, stack: error instanceof Error ? error.stack : undefined });
+    this.failure = new Error(
+      `Session ${id} cannot go on: ${explain(error)}. All that was recorded is kept. Mend the cause, then: qi resume ${id}`,
+    );
+    this.feed.fail(this.failure);
+    this.#steer([]);
+    return this.failure;
+  }
+}

@@ -1,0 +1,7 @@
+import { KernelDefinition } from "../proto/gen/qi/v1/kernel.ts";
+import { required } from "../proto/runtime/errors.ts";
+import { serve } from "../proto/runtime/serve.ts";
+import { kernelService } from "./service.ts";
+
+const home: string = required(process.env.QI_HOME, "QI_HOME");
+await serve(home, "kernel", KernelDefinition, () => kernelService(home));

@@ -1,0 +1,68 @@
+// Turns a client's request into the input that starts a Run: leases from the broker, tools and
+// checks from the executor. Whatever is refused here is refused before anything is stored.
+import { isDeepStrictEqual } from "node:util";
+import type { Description } from "../proto/gen/qi/v1/executor.ts";
+import type { DriveRequest } from "../proto/gen/qi/v1/kernel.ts";
+import type { Authority, RunOptions } from "../proto/gen/qi/v1/types.ts";
+import { persist } from "../proto/runtime/connect.ts";
+import { Refusal, required } from "../proto/runtime/errors.ts";
+import { briefing, granted, offeredTools, RESUME_PROMPT, systemText } from "./context/prompt.ts";
+import type { Input } from "./core/record.ts";
+import type { Body } from "./core/state.ts";
+import type { Peers } from "./peers.ts";
+import type { Session } from "./session.ts";
+
+export interface Equipment {
+  options: RunOptions;
+  authority: Authority;
+  description: Description;
+}
+
+export async function equip(
+  { broker, executor }: Peers,
+  request: DriveRequest,
+  signal: AbortSignal,
+): Promise<Equipment> {
+  const { workspace, supplies } = request;
+  const options = required(request.options, "options");
+  const { allow, verify, mode, safe, sandbox } = options;
+  if (options.maxSteps < 1 || options.maxActionsPerStep < 1)
+    throw new Refusal("A Run needs a budget of Steps and calls.");
+  const issue = { workspace, allow, checks: verify, mode, safe, sandbox };
+  const authority = await persist(() => broker.issue(issue, { signal }), signal);
+  const startsCommands = granted(authority, "execute") || granted(authority, "verify");
+  const wanted = {
+    workspace,
+    environment: supplies?.environment,
+    verify,
+    discoverChecks: granted(authority, "verify"),
+    sandbox: startsCommands ? sandbox : undefined,
+  };
+  return { options, authority, description: await persist(() => executor.describe(wanted, { signal }), signal) };
+}
+
+export function startInput(session: Session, request: DriveRequest, equipment: Equipment): Input {
+  const { workspace, resume } = request;
+  const { options, authority, description } = equipment;
+  if (session.seq > 0 && session.summary.workspace !== workspace) {
+    throw new Refusal(`Session ${session.ref.id} works in ${session.summary.workspace}, not in ${workspace}.`);
+  }
+  const checkpoint = {
+    system: systemText(workspace, description.platform, authority),
+    tools: offeredTools(description.tools, authority),
+  };
+  const preamble: Body[] = [];
+  if (session.seq === 0) preamble.push({ $case: "sessionCreated", value: { workspace } });
+  if (!isDeepStrictEqual(checkpoint, session.checkpoint))
+    preamble.push({ $case: "contextCheckpointed", value: checkpoint });
+  const earlierMode = session.state.run?.settings.authority?.mode ?? "agent";
+  const settings = {
+    request: request.request,
+    prompt: resume ? RESUME_PROMPT : request.prompt,
+    briefing: briefing(authority.mode, earlierMode, description.checks),
+    checks: description.checks,
+    options,
+    authority,
+  };
+  return { kind: "start", settings, resume, preamble };
+}

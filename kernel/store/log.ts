@@ -1,0 +1,56 @@
+import { createHash } from "node:crypto";
+import { Event } from "../../proto/gen/qi/v1/events.ts";
+import { type Database, openDatabase, type Statement } from "../../proto/runtime/sqlite.ts";
+
+const MIGRATIONS = [
+  `CREATE TABLE events (seq INTEGER PRIMARY KEY, event BLOB NOT NULL, hash BLOB NOT NULL);
+   CREATE TRIGGER no_update BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+   CREATE TRIGGER no_delete BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;`,
+];
+/** A page ends with the event that passes this. */
+const PAGE_BYTES = 1024 * 1024;
+
+/** One Session's events. Each row's hash covers the row and the hash before it. */
+export class EventLog {
+  readonly #database: Database;
+  readonly #after: Statement<[number], Buffer>;
+  readonly #insert: (events: readonly Event[]) => Buffer;
+  #hash: Buffer;
+
+  constructor(path: string) {
+    const database = openDatabase(path, MIGRATIONS);
+    const insert = database.prepare("INSERT INTO events VALUES (?, ?, ?)");
+    this.#database = database;
+    this.#after = database.prepare<[number], Buffer>("SELECT event FROM events WHERE seq > ? ORDER BY seq").pluck();
+    this.#hash =
+      database.prepare<[], Buffer>("SELECT hash FROM events ORDER BY seq DESC LIMIT 1").pluck().get() ?? Buffer.of();
+    this.#insert = database.transaction((events: readonly Event[]) =>
+      events.reduce((previous, event) => {
+        const bytes = Event.encode(event).finish();
+        const hash = createHash("sha256").update(previous).update(bytes).digest();
+        insert.run(event.seq, bytes, hash);
+        return hash;
+      }, this.#hash),
+    );
+  }
+
+  /** All or nothing, and on disk when it returns. */
+  append(events: readonly Event[]): void {
+    this.#hash = this.#insert(events);
+  }
+
+  page(after: number): Event[] {
+    const events: Event[] = [];
+    let size = 0;
+    for (const bytes of this.#after.iterate(after)) {
+      events.push(Event.decode(bytes));
+      size += bytes.length;
+      if (size > PAGE_BYTES) break;
+    }
+    return events;
+  }
+
+  close(): void {
+    this.#database.close();
+  }
+}
