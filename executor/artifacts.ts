@@ -1,0 +1,40 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { sha256 } from "../proto/runtime/hash.ts";
+import { writeDurably } from "./disk.ts";
+
+export const ARTIFACT_SCHEME = "artifact://";
+
+/** A Session's large bodies, each named by its SHA-256. */
+export class Artifacts {
+  readonly #directory: string;
+
+  constructor(sessionDirectory: string) {
+    this.#directory = join(sessionDirectory, "artifacts");
+  }
+
+  path(hash: string): string {
+    return join(this.#directory, hash);
+  }
+
+  /** For bytes that recovery may need: they are on disk when this returns. */
+  putDurably(bytes: Buffer): string {
+    const hash = sha256(bytes);
+    writeDurably(this.path(hash), bytes);
+    return hash;
+  }
+
+  put(bytes: Buffer): string {
+    const hash = sha256(bytes);
+    if (existsSync(this.path(hash))) return hash;
+    mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    writeFileSync(this.path(hash), bytes);
+    return hash;
+  }
+
+  /** Nothing, if it was never stored or a crash tore it. */
+  get(hash: string): Buffer | undefined {
+    const bytes = hash && existsSync(this.path(hash)) ? readFileSync(this.path(hash)) : undefined;
+    return bytes && sha256(bytes) === hash ? bytes : undefined;
+  }
+}

@@ -1,0 +1,90 @@
+// The journal's side of every effect: begun before it acts, settled after.
+import { randomUUID } from "node:crypto";
+import type { Effect, EffectKey, Intent, JournalClient } from "../proto/gen/qi/v1/journal.ts";
+import type { Result } from "../proto/gen/qi/v1/types.ts";
+import { persist } from "../proto/runtime/connect.ts";
+import { required } from "../proto/runtime/errors.ts";
+import { unmet } from "../proto/runtime/results.ts";
+
+/** An effect that is ready to go. Making one changes nothing. */
+export interface Staged extends Partial<Pick<Intent, "file" | "expected">> {
+  /** Never rejects. */
+  act(): Promise<Result>;
+}
+
+interface AtWork {
+  result: Promise<Result>;
+  stop: AbortController;
+}
+
+const CANCELLED: Result = unmet("cancelled", "CANCELLED", "Cancelled before it began.");
+
+export class Effects {
+  readonly #incarnation: string = randomUUID();
+  readonly #journal: Pick<JournalClient, "begin" | "settle">;
+  /** From the request until the journal has the result. */
+  readonly #atWork = new Map<string, AtWork>();
+
+  constructor(journal: Pick<JournalClient, "begin" | "settle">) {
+    this.#journal = journal;
+  }
+
+  /** Acts at most once for a key, however often it is asked. */
+  execute(key: EffectKey, digest: string, stage: (signal: AbortSignal) => Promise<Staged>): Promise<Result> {
+    let work = this.#atWork.get(nameOf(key));
+    if (!work) {
+      const stop = new AbortController();
+      work = { stop, result: this.#beginAndAct(key, digest, stage, stop.signal) };
+      this.#atWork.set(nameOf(key), work);
+    }
+    return this.#finish(key, work);
+  }
+
+  cancel(key: EffectKey): void {
+    this.#atWork.get(nameOf(key))?.stop.abort();
+  }
+
+  /** `inspect` says what can be known of an effect that nobody is at work on. */
+  recover(key: EffectKey, inspect: () => Result): Promise<Result> {
+    const work = this.#atWork.get(nameOf(key));
+    return work ? this.#finish(key, work) : this.#settle(key, inspect());
+  }
+
+  async #beginAndAct(
+    key: EffectKey,
+    digest: string,
+    stage: (signal: AbortSignal) => Promise<Staged>,
+    signal: AbortSignal,
+  ): Promise<Result> {
+    const { act, file, expected } = await stage(signal);
+    const intent = { incarnation: this.#incarnation, digest, file, expected };
+    const effect: Effect = await persist(() => this.#journal.begin({ key, intent }));
+    if (effect.state === "settled" && effect.intent?.digest === digest) return required(effect.result, "result");
+    if (effect.state !== "begun" || effect.intent?.incarnation !== this.#incarnation) {
+      throw new Error(`The journal already has a record of ${key.action}, so it was not run.`);
+    }
+    return signal.aborted ? CANCELLED : act();
+  }
+
+  /** If the journal cannot take the result, it stays here for a later `recover`. */
+  async #finish(key: EffectKey, work: AtWork): Promise<Result> {
+    const forget = (): void => {
+      if (this.#atWork.get(nameOf(key)) === work) this.#atWork.delete(nameOf(key));
+    };
+    const result = await work.result.catch((error: unknown) => {
+      forget();
+      throw error;
+    });
+    const settled = await this.#settle(key, result);
+    forget();
+    return settled;
+  }
+
+  async #settle(key: EffectKey, result: Result): Promise<Result> {
+    return required((await persist(() => this.#journal.settle({ key, result }))).result, "result");
+  }
+}
+
+function nameOf({ session, action }: EffectKey): string {
+  return `${session?.id}/${action}`;
+}

@@ -1,0 +1,33 @@
+import type { FileVersion, Result } from "../proto/gen/qi/v1/types.ts";
+import { codeOf, messageOf } from "../proto/runtime/errors.ts";
+import { unmet } from "../proto/runtime/results.ts";
+
+const MAX_MESSAGE_CHARS = 16_000;
+const SYSTEM_CODES: Record<string, string> = {
+  ENOENT: "NOT_FOUND",
+  EACCES: "PERMISSION_DENIED",
+  EPERM: "PERMISSION_DENIED",
+  EROFS: "PERMISSION_DENIED",
+  EISDIR: "NOT_A_FILE",
+  ENOTDIR: "NOT_A_DIRECTORY",
+  EEXIST: "ALREADY_EXISTS",
+  ENOSPC: "DISK_FULL",
+};
+
+/** A call that did not work out. The message should let the model succeed in one more Step. */
+export class Feedback extends Error {
+  readonly result: Result;
+
+  constructor(code: string, message: string, more: { outcome?: "denied"; seen?: FileVersion[] } = {}) {
+    super(message);
+    this.result = {
+      ...unmet(more.outcome ?? "failed", code, message.slice(0, MAX_MESSAGE_CHARS)),
+      seen: more.seen ?? [],
+    };
+  }
+}
+
+export function resultOf(error: unknown): Result {
+  if (error instanceof Feedback) return error.result;
+  return new Feedback(SYSTEM_CODES[codeOf(error) ?? ""] ?? "TOOL_ERROR", messageOf(error)).result;
+}

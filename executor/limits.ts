@@ -1,0 +1,39 @@
+const KIB = 1024;
+const MIB: number = 1024 * KIB;
+
+/** What one `read` returns. */
+export const MAX_READ_LINES = 2000;
+export const MAX_READ_BYTES: number = 48 * KIB;
+/** The largest file that `write`, `edit` and `remove` take. */
+export const MAX_EDIT_BYTES: number = 64 * MIB;
+/** The largest file whose changes are shown as a diff, and the most that is shown. */
+export const MAX_DIFF_FILE_BYTES: number = MIB;
+export const MAX_DIFF_CHARS = 8000;
+
+/** Lines that `grep` and `find` return, and how much of each matching line. */
+export const MAX_MATCHES = 200;
+export const MAX_MATCH_COLUMNS = 300;
+export const SEARCH_TIMEOUT_MS = 60_000;
+
+/** How much of a command's output the model sees. */
+export const OUTPUT_HEAD_CHARS = 6000;
+export const OUTPUT_TAIL_CHARS = 10_000;
+/** How much of it is kept as an artifact. */
+export const ARTIFACT_HEAD_BYTES: number = 7 * MIB;
+export const ARTIFACT_TAIL_BYTES: number = MIB;
+
+/** Linux passes no single argument longer than 128 KiB. */
+export const MAX_COMMAND_BYTES: number = 120 * KIB;
+export const DEFAULT_COMMAND_TIMEOUT_MS = 120_000;
+export const DEFAULT_CHECK_TIMEOUT_MS = 1_800_000;
+export const MAX_TIMEOUT_MS = 3_600_000;
+/** From SIGTERM to SIGKILL, and from SIGKILL to giving up on confirming the stop. */
+export const STOP_GRACE_MS = 1500;
+export const KILL_CONFIRM_MS = 5000;
+
+export const MAX_CHECKS = 32;
+export const MAX_MANIFEST_BYTES: number = 4 * MIB;
+
+export const MAX_SNAPSHOT_FILES = 500_000;
+export const MAX_SNAPSHOT_FILE_BYTES: number = 32 * MIB;
+export const MAX_LISTED_CHANGES = 1000;

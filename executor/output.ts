@@ -1,0 +1,86 @@
+import { stripVTControlCharacters } from "node:util";
+import { ARTIFACT_SCHEME, type Artifacts } from "./artifacts.ts";
+import { ARTIFACT_HEAD_BYTES, ARTIFACT_TAIL_BYTES, OUTPUT_HEAD_CHARS, OUTPUT_TAIL_CHARS } from "./limits.ts";
+
+const INLINE_CHARS: number = OUTPUT_HEAD_CHARS + OUTPUT_TAIL_CHARS;
+const CAPACITY_BYTES: number = ARTIFACT_HEAD_BYTES + 2 * ARTIFACT_TAIL_BYTES;
+/** Fewer equal lines than this are left as they are. */
+const MIN_FOLDED_LINES = 4;
+
+/** Keeps the start and the end of a command's output, in bounded memory however much comes. */
+export class Capture {
+  #buffer: Buffer = Buffer.allocUnsafe(4096);
+  #length = 0;
+  #total = 0;
+
+  add(chunk: Buffer): void {
+    this.#total += chunk.length;
+    for (let offset = 0; offset < chunk.length; ) {
+      if (this.#length === this.#buffer.length) this.#makeRoom();
+      const copied = chunk.copy(this.#buffer, this.#length, offset);
+      this.#length += copied;
+      offset += copied;
+    }
+  }
+
+  /** What the model sees, and the artifact with the rest if that is not all. */
+  finish(artifacts: Artifacts): { output: string; artifact: string } {
+    const kept = this.#kept();
+    const text = printable(kept.toString());
+    if (this.#total <= INLINE_CHARS) return { output: text, artifact: "" };
+    const artifact = ARTIFACT_SCHEME + artifacts.put(kept);
+    return { output: `${headAndTail(fold(text))}\n[${this.#total} bytes in all; read or grep ${artifact}]`, artifact };
+  }
+
+  #makeRoom(): void {
+    if (this.#length < CAPACITY_BYTES) {
+      this.#buffer = Buffer.concat([this.#buffer], Math.min(this.#length * 4, CAPACITY_BYTES));
+    } else {
+      this.#buffer.copyWithin(ARTIFACT_HEAD_BYTES, this.#length - ARTIFACT_TAIL_BYTES);
+      this.#length = ARTIFACT_HEAD_BYTES + ARTIFACT_TAIL_BYTES;
+    }
+  }
+
+  #kept(): Buffer {
+    const dropped = this.#total - ARTIFACT_HEAD_BYTES - ARTIFACT_TAIL_BYTES;
+    if (dropped <= 0) return this.#buffer.subarray(0, this.#length);
+    return Buffer.concat([
+      this.#buffer.subarray(0, ARTIFACT_HEAD_BYTES),
+      Buffer.from(`\n[${dropped} bytes omitted, and not kept]\n`),
+      this.#buffer.subarray(this.#length - ARTIFACT_TAIL_BYTES, this.#length),
+    ]);
+  }
+}
+
+/** As a terminal would leave it: no colours, and a progress bar in its last state. */
+function printable(text: string): string {
+  return stripVTControlCharacters(text)
+    .replace(/\0+/g, (run) => (run.length > 1 ? `[${run.length} NUL bytes]` : "␀"))
+    .split("\n")
+    .map((line) => (line.includes("\r") ? (line.split("\r").findLast(Boolean) ?? "") : line))
+    .join("\n")
+    .trimEnd();
+}
+
+function fold(text: string): string {
+  const lines = text.split("\n");
+  const folded: string[] = [];
+  for (let start = 0, end = 0; start < lines.length; start = end) {
+    while (lines[end] === lines[start]) end += 1;
+    if (end - start < MIN_FOLDED_LINES) folded.push(...lines.slice(start, end));
+    else folded.push(lines[start] ?? "", `[the line above repeats ${end - start - 1} more times]`);
+  }
+  return folded.join("\n");
+}
+
+function headAndTail(text: string): string {
+  if (text.length <= INLINE_CHARS) return text;
+  // Cuts fall between lines, unless that would give up more than half of what is allowed.
+  const lineEnd = text.lastIndexOf("\n", OUTPUT_HEAD_CHARS);
+  const headEnd = lineEnd > OUTPUT_HEAD_CHARS / 2 ? lineEnd : OUTPUT_HEAD_CHARS;
+  const earliest = text.length - OUTPUT_TAIL_CHARS;
+  const lineStart = text.indexOf("\n", earliest) + 1;
+  const tailStart = lineStart > 0 && lineStart - earliest < OUTPUT_TAIL_CHARS / 2 ? lineStart : earliest;
+  const omitted = Buffer.byteLength(text.slice(headEnd, tailStart));
+  return `${text.slice(0, headEnd)}\n[${omitted} bytes omitted]\n${text.slice(tailStart)}`.toWellFormed();
+}

@@ -1,0 +1,58 @@
+// No sandbox: commands have all of the user's rights. They still get no terminal, and are stopped
+// with their descendants, short of one that has detached itself as a daemon.
+import { spawn } from "node:child_process";
+import { basename } from "node:path";
+import { execa } from "execa";
+import { type Blueprint, type Enclosure, signalQuietly } from "./port.ts";
+
+export function encloseOnHost({ files, environment }: Blueprint, stdout: number): Enclosure {
+  const shell = spawn("/bin/sh", {
+    env: { PATH: environment.PATH },
+    detached: true,
+    stdio: ["pipe", stdout, "ignore"],
+  });
+  const group = shell.pid;
+  if (!group) throw new Error("/bin/sh could not be started.");
+  // Its stdin closes when the shell or the executor ends, however that happens.
+  const watchdog = spawn("/bin/sh", ["-c", `read _; kill -KILL -${group}`], {
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  shell.on("exit", () => watchdog.stdin.end());
+  /** Those that left the group, remembered from before their parents were stopped. */
+  let strays: number[] = [];
+  const send = async (signal: NodeJS.Signals): Promise<string[]> => {
+    if (shell.exitCode !== null || shell.signalCode !== null) return [];
+    const found = await descendants(group, strays);
+    for (const pid of found.keys()) signalQuietly(pid, signal);
+    strays = signal === "SIGKILL" ? [] : [...found.keys()];
+    return [...found.values()];
+  };
+  return {
+    shell,
+    directory: files,
+    environment: {},
+    interrupt: async () => void (await send("SIGTERM")),
+    sweep: () => send("SIGKILL"),
+    async destroy(): Promise<void> {
+      await send("SIGKILL");
+      shell.kill("SIGKILL");
+    },
+  };
+}
+
+/** By pid, the names of a group's members other than its leader, and of all that descend from them. */
+async function descendants(leader: number, known: readonly number[]): Promise<Map<number, string>> {
+  const { stdout } = await execa("ps", ["-A", "-o", "pid=,ppid=,pgid=,stat=,comm="], { reject: false });
+  const processes = [...(stdout ?? "").matchAll(/^\s*(\d+)\s+(\d+)\s+(\d+)\s+[^Z\s]\S*\s+(.*)$/gm)];
+  const found = new Map<number, string>();
+  for (let size = -1; size < found.size; ) {
+    size = found.size;
+    for (const [, ...fields] of processes) {
+      const [pid = 0, parent = 0, group] = fields.map(Number);
+      const ours = group === leader || parent === leader || found.has(parent) || known.includes(pid);
+      if (ours && pid !== leader) found.set(pid, basename(fields[3] ?? ""));
+    }
+  }
+  return found;
+}

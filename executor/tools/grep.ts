@@ -1,0 +1,35 @@
+import * as z from "zod";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { MAX_MATCH_COLUMNS } from "../limits.ts";
+import { readable } from "../workspace/paths.ts";
+import { ripgrep } from "../workspace/ripgrep.ts";
+import { completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+
+export const grep: Tool = defineTool({
+  name: "grep",
+  description:
+    "Search file contents with a ripgrep regex; (?i) ignores case. Skips git-ignored files. Gives path:line:text.",
+  capability: "read",
+  parameters: z.strictObject({
+    pattern: SystemText.min(1),
+    path: SystemText.optional(),
+    glob: SystemText.optional().describe("Only these files, e.g. *.ts"),
+  }),
+  declare({ pattern, path = ".", glob }, scope): Declared {
+    const source = readable(scope, path);
+    const flags = [
+      "--line-number",
+      "--crlf",
+      source.resource.kind === "file" ? "--with-filename" : "--no-filename",
+      `--max-columns=${MAX_MATCH_COLUMNS}`,
+      "--max-columns-preview",
+      ...(glob ? [`--glob=${glob}`] : []),
+      `--regexp=${pattern}`,
+    ];
+    return {
+      resources: [source.resource],
+      summary: `${pattern} in ${source.shown}`,
+      run: async (context): Promise<Result> => completed((await ripgrep(flags, source, context)) || "No matches."),
+    };
+  },
+});

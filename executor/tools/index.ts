@@ -1,0 +1,13 @@
+import { edit } from "./edit.ts";
+import { find } from "./find.ts";
+import { git } from "./git.ts";
+import { grep } from "./grep.ts";
+import { move } from "./move.ts";
+import { read } from "./read.ts";
+import { remove } from "./remove.ts";
+import { shell } from "./shell.ts";
+import type { Tool } from "./tool.ts";
+import { verify } from "./verify.ts";
+import { write } from "./write.ts";
+
+export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify];

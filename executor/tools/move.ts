@@ -1,0 +1,38 @@
+import { lstatSync, mkdirSync, renameSync } from "node:fs";
+import { dirname } from "node:path";
+import * as z from "zod";
+import { isWithin } from "../../proto/runtime/paths.ts";
+import { syncDirectory } from "../disk.ts";
+import { Feedback } from "../feedback.ts";
+import { planDeparture } from "../workspace/files.ts";
+import { fileResource, writableEntry } from "../workspace/paths.ts";
+import { completed, type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+
+export const move: Tool = defineTool({
+  name: "move",
+  description: "Move or rename a file or directory. The destination must not exist.",
+  capability: "write",
+  supersededBy: "shell",
+  parameters: z.strictObject({ from: SystemText.min(1), to: SystemText.min(1) }),
+  declare(args, scope): Declared {
+    const from = writableEntry(scope, args.from);
+    const to = writableEntry(scope, args.to);
+    return {
+      resources: [fileResource(from), fileResource(to)],
+      summary: `${from.shown} → ${to.shown}`,
+      plan(context): FilePlan {
+        const seen = [{ path: to.real, hash: context.seen.get(from.real) ?? "" }];
+        const plan = planDeparture(from, completed(`Moved ${from.shown} to ${to.shown}.`, { seen }), () => {
+          mkdirSync(dirname(to.real), { recursive: true });
+          renameSync(from.real, to.real);
+          syncDirectory(dirname(to.real));
+        });
+        if (lstatSync(to.real, { throwIfNoEntry: false })) {
+          throw new Feedback("ALREADY_EXISTS", `${to.shown} exists. Give the full new path, or remove it first.`);
+        }
+        if (isWithin(from.real, to.real)) throw new Feedback("INVALID_ARGUMENTS", "Nothing can move into itself.");
+        return plan;
+      },
+    };
+  },
+});

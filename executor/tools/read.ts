@@ -1,0 +1,112 @@
+import { createHash } from "node:crypto";
+import { createReadStream, readdirSync, statSync } from "node:fs";
+import * as z from "zod";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { Feedback } from "../feedback.ts";
+import { MAX_DIFF_FILE_BYTES, MAX_READ_BYTES, MAX_READ_LINES } from "../limits.ts";
+import { notFound, readable } from "../workspace/paths.ts";
+import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+
+const NEWLINE = 10;
+/** As git does it: a file with a NUL this early is not text. */
+const SNIFF_BYTES = 8000;
+
+export const read: Tool = defineTool({
+  name: "read",
+  description: `Read a text file (up to ${MAX_READ_LINES} lines a call), list a directory, or read an artifact:// reference.`,
+  capability: "read",
+  parameters: z.strictObject({
+    path: SystemText,
+    offset: z.int().min(0).optional().describe("First line, from 1"),
+    limit: z.int().min(1).optional().describe("Number of lines"),
+  }),
+  declare({ path, offset, limit = MAX_READ_LINES }, scope): Declared {
+    const source = readable(scope, path);
+    return {
+      resources: [source.resource],
+      summary: source.shown,
+      async run(context): Promise<Result> {
+        const file = source.locate(context.artifacts);
+        const stats = statSync(file, { throwIfNoEntry: false });
+        if (!stats) throw notFound(source.shown);
+        const page = new Page(offset || 1, Math.min(limit, MAX_READ_LINES));
+        if (stats.isDirectory()) return list(file, page);
+        if (!stats.isFile()) throw new Feedback("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
+        const hash = await scan(file, page, context);
+        return completed(page.text("(empty file)"), { seen: [{ path: file, hash }] });
+      },
+    };
+  },
+});
+
+function list(directory: string, page: Page): Result {
+  const entries = readdirSync(directory, { withFileTypes: true });
+  for (const name of entries.map((entry) => entry.name + (entry.isDirectory() ? "/" : "")).sort()) {
+    page.add(Buffer.from(`${name}\n`));
+  }
+  return completed(page.text("(empty directory)"));
+}
+
+/** Streams a file of any size through the page. A small one is kept, to show later how it changed. */
+async function scan(file: string, page: Page, { artifacts, signal }: Context): Promise<string> {
+  const hash = createHash("sha256");
+  const kept: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of createReadStream(file, { signal }) as AsyncIterable<Buffer>) {
+    if (size === 0 && chunk.subarray(0, SNIFF_BYTES).includes(0)) {
+      throw new Feedback(
+        "BINARY_FILE",
+        `This is not UTF-8 text: it is binary, or UTF-16 (${statSync(file).size} bytes).`,
+      );
+    }
+    size += chunk.length;
+    hash.update(chunk);
+    page.add(chunk);
+    if (size <= MAX_DIFF_FILE_BYTES) kept.push(chunk);
+  }
+  return size <= MAX_DIFF_FILE_BYTES ? artifacts.put(Buffer.concat(kept)) : hash.digest("hex");
+}
+
+/** Picks a range of lines out of a stream of bytes, and counts them all. */
+class Page {
+  readonly #first: number;
+  readonly #end: number;
+  readonly #pieces: Buffer[] = [];
+  #bytes = 0;
+  #newlines = 0;
+  #openLine = false;
+
+  constructor(first: number, count: number) {
+    this.#first = first;
+    this.#end = first + count;
+  }
+
+  add(chunk: Buffer): void {
+    for (let start = 0; start < chunk.length; ) {
+      const newline = chunk.indexOf(NEWLINE, start);
+      const end = newline < 0 ? chunk.length : newline + 1;
+      const line = this.#newlines + 1;
+      if (line >= this.#first && line < this.#end && this.#bytes <= MAX_READ_BYTES) {
+        this.#pieces.push(chunk.subarray(start, end));
+        this.#bytes += end - start;
+      }
+      this.#openLine = newline < 0;
+      if (newline >= 0) this.#newlines += 1;
+      start = end;
+    }
+  }
+
+  text(ifEmpty: string): string {
+    const total = this.#newlines + Number(this.#openLine);
+    if (total === 0) return ifEmpty;
+    if (this.#first > total) throw new Feedback("OFFSET_PAST_END", `There are only ${total} lines.`);
+    const all = Buffer.concat(this.#pieces);
+    const wholeLines = all.length <= MAX_READ_BYTES ? all.length : all.lastIndexOf(NEWLINE, MAX_READ_BYTES - 1) + 1;
+    const text = all.toString("utf8", 0, wholeLines || MAX_READ_BYTES);
+    const last = this.#first + text.replace(/\n$/, "").split("\n").length - 1;
+    if (wholeLines > 0 && this.#first === 1 && last === total) return text;
+    const cut = wholeLines > 0 ? "" : `, cut at ${MAX_READ_BYTES} bytes`;
+    const more = last < total ? `; continue with offset=${last + 1}` : "";
+    return `${text}\n[lines ${this.#first}-${last} of ${total}${cut}${more}]`;
+  }
+}

@@ -1,0 +1,55 @@
+import * as z from "zod";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
+import { type LeaseCapability, type Resource, Result, type Sandbox } from "../../proto/gen/qi/v1/types.ts";
+import type { Artifacts } from "../artifacts.ts";
+import type { Sandboxes } from "../sandbox/sandboxes.ts";
+
+export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
+  name: string;
+  /** Every word is paid for in every request. */
+  description: string;
+  capability: LeaseCapability;
+  parameters: Parameters;
+  supersededBy?: string;
+  incremental?: boolean;
+  /** Runs before authorization, so it reads no content and changes nothing. */
+  declare(args: z.infer<Parameters>, scope: Scope): Declared;
+}
+
+/** A file tool gives a plan instead of running, so that the journal knows its intent beforehand. */
+export type Declared = { resources: Resource[]; summary: string } & (
+  | { run(context: Context): Promise<Result> }
+  | { plan(context: Context): FilePlan }
+);
+
+export interface FilePlan {
+  file: FileIntent;
+  expected: Result;
+  apply(): void;
+}
+
+/** What a granted call has to work with. */
+export interface Context {
+  scope: Scope;
+  sandbox: Sandbox;
+  sandboxes: Sandboxes;
+  artifacts: Artifacts;
+  /** By path, the hash of what the Session last read or wrote. */
+  seen: ReadonlyMap<string, string>;
+  signal: AbortSignal;
+  onOutput(chunk: Buffer): void;
+}
+
+/** Text that goes to the system, as a path or a program's argument. */
+export const SystemText: z.ZodString = z
+  .string()
+  .refine((text) => !text.includes("\0"), "must not hold a NUL character");
+
+export function defineTool<Parameters extends z.ZodObject>(tool: Tool<Parameters>): Tool {
+  return tool;
+}
+
+export function completed(output: string, more: Partial<Result> = {}): Result {
+  return Result.create({ outcome: "completed", output, ...more });
+}

@@ -1,0 +1,27 @@
+import * as z from "zod";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { runCommand } from "../command.ts";
+import { Feedback } from "../feedback.ts";
+import { type Declared, defineTool, type Tool } from "./tool.ts";
+
+export const verify: Tool = defineTool({
+  name: "verify",
+  description: "Run the project's check now (the first one, unless named).",
+  capability: "verify",
+  parameters: z.strictObject({ name: z.string().optional() }),
+  declare({ name }, { checks }): Declared {
+    const check = name ? checks.find((each) => each.name === name || each.command === name) : checks[0];
+    if (!check && checks.length > 0) {
+      throw new Feedback("NO_SUCH_CHECK", `The checks are: ${checks.map((each) => each.name).join(", ")}.`);
+    }
+    return {
+      resources: [{ kind: "check", name: check?.command ?? "" }],
+      summary: check?.command ?? "(no check)",
+      async run(context): Promise<Result> {
+        if (!check) throw new Feedback("NO_SUCH_CHECK", "This project has no check that Qi knows of.");
+        // Test runners write caches and reports, so without the write grant they get a copy to write in.
+        return runCommand(check.command, check.timeoutMs, context.sandbox.writable ? "fresh" : "scratch", context);
+      },
+    };
+  },
+});

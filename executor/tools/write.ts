@@ -1,0 +1,39 @@
+import { isUtf8 } from "node:buffer";
+import * as z from "zod";
+import { Feedback } from "../feedback.ts";
+import { planRewrite, readCurrent } from "../workspace/files.ts";
+import { checkFresh } from "../workspace/freshness.ts";
+import { fileResource, writable } from "../workspace/paths.ts";
+import { type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+
+export const write: Tool = defineTool({
+  name: "write",
+  description: "Create a file and its directories, or replace a file that you have read. For part of a file, use edit.",
+  capability: "write",
+  parameters: z.strictObject({ path: SystemText.min(1), content: z.string() }),
+  declare({ path, content }, scope): Declared {
+    const target = writable(scope, path);
+    return {
+      resources: [fileResource(target)],
+      summary: target.shown,
+      plan(context): FilePlan {
+        const before = readCurrent(target);
+        const after = Buffer.from(content);
+        if (!before) return planRewrite(target, before, after, `Created ${target.shown}.`, context);
+        if (!context.seen.get(target.real)) {
+          throw new Feedback("READ_REQUIRED", `${target.shown} exists. Read it before replacing it.`);
+        }
+        checkFresh(target, before, context);
+        if (content.includes("\ufffd") && !isUtf8(before)) {
+          throw new Feedback(
+            "NOT_UTF8",
+            `${target.shown} is not UTF-8, and this would destroy the bytes shown as \ufffd. Use edit.`,
+          );
+        }
+        const lost = before.includes("\r\n") && content.includes("\n") && !content.includes("\r\n");
+        const note = lost ? " It had CRLF line endings and now has LF; edit would have kept them." : "";
+        return planRewrite(target, before, after, `Replaced ${target.shown}.${note}`, context);
+      },
+    };
+  },
+});

@@ -1,0 +1,132 @@
+// Changing one file so that a crash at any moment can be told apart afterwards, and mended.
+import {
+  closeSync,
+  constants,
+  fsyncSync,
+  ftruncateSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
+import { unmet } from "../../proto/runtime/results.ts";
+import type { Artifacts } from "../artifacts.ts";
+import { syncDirectory } from "../disk.ts";
+import { Feedback, resultOf } from "../feedback.ts";
+import { MAX_EDIT_BYTES } from "../limits.ts";
+import { type Context, completed, type FilePlan } from "../tools/tool.ts";
+import { showChange } from "./diff.ts";
+import { notFound, type Target } from "./paths.ts";
+
+const NOTHING: Buffer = Buffer.of();
+
+export function readCurrent({ real, shown }: Target): Buffer | undefined {
+  const stats = lstatSync(real, { throwIfNoEntry: false });
+  if (!stats) return undefined;
+  if (!stats.isFile()) throw new Feedback("NOT_A_FILE", `${shown} is not a regular file.`);
+  if (stats.size > MAX_EDIT_BYTES) throw tooLarge(shown);
+  return readFileSync(real);
+}
+
+/** Both versions are on disk before the file is touched, so a torn write can be recognised and finished. */
+export function planRewrite(
+  target: Target,
+  before: Buffer | undefined,
+  after: Buffer,
+  message: string,
+  context: Context,
+): FilePlan {
+  if (after.length > MAX_EDIT_BYTES) throw tooLarge(target.shown);
+  const path = target.real;
+  const file = {
+    path,
+    before: before ? context.artifacts.putDurably(before) : "",
+    after: context.artifacts.putDurably(after),
+  };
+  return {
+    file,
+    expected: completed(message, { seen: [{ path, hash: file.after }], diff: showChange(before ?? NOTHING, after) }),
+    apply(): void {
+      // The journal was asked in between, and that can take as long as its restart.
+      const now = readCurrent(target);
+      if (now && before ? !now.equals(before) : now !== before) {
+        throw new Feedback("STALE_READ", `Nothing was written: ${target.shown} has just changed. Read it again.`);
+      }
+      mkdirSync(dirname(path), { recursive: true });
+      writeInPlace(path, after, before);
+    },
+  };
+}
+
+/** For a move or a removal, which the system does whole or not at all. */
+export function planDeparture({ real, shown }: Target, result: Result, depart: () => void): FilePlan {
+  if (!lstatSync(real, { throwIfNoEntry: false })) throw notFound(shown);
+  return {
+    file: { path: real, before: "", after: "" },
+    expected: { ...result, seen: [...result.seen, { path: real, hash: "" }] },
+    apply(): void {
+      depart();
+      syncDirectory(dirname(real));
+    },
+  };
+}
+
+/** The outcome of a file tool whose executor died, read from the disk. */
+export function inspectFile({ path, before, after }: FileIntent, expected: Result, artifacts: Artifacts): Result {
+  const interrupted = unmet(
+    "failed",
+    "INTERRUPTED",
+    "Qi was interrupted, and this change is not in place. Look, then send it again.",
+  );
+  try {
+    if (!after) return lstatSync(path, { throwIfNoEntry: false }) ? interrupted : expected;
+    const current = readCurrent({ real: path, shown: path });
+    if (!current) return interrupted;
+    const hash = sha256(current);
+    if (hash === after) return expected;
+    const [old, intended] = [before ? artifacts.get(before) : NOTHING, artifacts.get(after)];
+    if (hash === before || !old || !intended || !isTorn(current, old, intended)) return interrupted;
+    writeInPlace(path, intended, current);
+    return expected;
+  } catch (error) {
+    return resultOf(error);
+  }
+}
+
+/** Every byte is the old file's or the new one's. Anything else is a person's later edit, and stays. */
+function isTorn(current: Buffer, old: Buffer, intended: Buffer): boolean {
+  return (
+    current.length >= old.length && current.every((byte, index) => byte === intended[index] || byte === old[index])
+  );
+}
+
+/** Renaming a new file over the old would lose its other links, its owner and its attributes. */
+function writeInPlace(path: string, bytes: Buffer, before: Buffer | undefined): void {
+  const descriptor = openSync(path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW);
+  try {
+    writeFileSync(descriptor, bytes);
+    ftruncateSync(descriptor, bytes.length);
+    fsyncSync(descriptor);
+  } catch (error) {
+    // The old bytes fit where they were, even on a full disk.
+    if (!before) rmSync(path);
+    else if (before !== bytes) writeInPlace(path, before, before);
+    throw error;
+  } finally {
+    closeSync(descriptor);
+  }
+  if (!before) syncDirectory(dirname(path));
+}
+
+function tooLarge(shown: string): Feedback {
+  return new Feedback(
+    "FILE_TOO_LARGE",
+    `File tools change files of up to ${MAX_EDIT_BYTES} bytes; ${shown} is over that.`,
+  );
+}

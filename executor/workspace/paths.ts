@@ -1,0 +1,100 @@
+// Where a path really leads. Whether that place may be touched is the broker's decision.
+import { lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { Resource } from "../../proto/gen/qi/v1/types.ts";
+import { codeOf } from "../../proto/runtime/errors.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
+import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
+import { Feedback } from "../feedback.ts";
+
+const PROTECTED = [".git", ".qi"];
+const MAX_LINKS = 40;
+
+export interface Target {
+  /** Absolute, with no link in it. */
+  real: string;
+  /** Relative, if it is in the workspace. */
+  shown: string;
+}
+
+/** Something to read: a place in the file system, or an artifact. */
+export interface Source {
+  resource: Resource;
+  shown: string;
+  locate(artifacts: Artifacts): string;
+}
+
+export function locate(scope: Scope, path: string): Target {
+  return target(scope, realPath(absolute(scope, path)));
+}
+
+export function readable(scope: Scope, path: string): Source {
+  if (!path.startsWith(ARTIFACT_SCHEME)) {
+    const found = locate(scope, path);
+    return { resource: fileResource(found), shown: found.shown, locate: () => found.real };
+  }
+  const hash = path.slice(ARTIFACT_SCHEME.length);
+  if (!/^[0-9a-f]{64}$/.test(hash)) throw new Feedback("INVALID_ARGUMENTS", "Give the artifact's whole reference.");
+  return { resource: { kind: "artifacts", name: "session" }, shown: path, locate: (artifacts) => artifacts.path(hash) };
+}
+
+/** A file to change. A link is followed, so the link itself stays. */
+export function writable(scope: Scope, path: string): Target {
+  return unprotected(scope, path, locate(scope, path));
+}
+
+/** A directory entry to move or remove. If it is a link, that means the link. */
+export function writableEntry(scope: Scope, path: string): Target {
+  const full = absolute(scope, path);
+  return unprotected(scope, path, target(scope, join(realPath(dirname(full)), basename(full))));
+}
+
+export function fileResource({ real }: Target): Resource {
+  return { kind: "file", name: real };
+}
+
+export function notFound(shown: string): Feedback {
+  return new Feedback(
+    "NOT_FOUND",
+    `${shown} does not exist. Paths are relative to the workspace; find can locate a file.`,
+  );
+}
+
+/** File tools run outside the sandbox, so they themselves keep out of what could start a process later. */
+function unprotected(scope: Scope, path: string, found: Target): Target {
+  const { workspace } = scope;
+  const names = [absolute(scope, path), found.real].flatMap((full) => relative(workspace, full).split("/"));
+  const guarded = PROTECTED.find(
+    (name) =>
+      names.some((each) => each.toLowerCase() === name) || isWithin(realPath(join(workspace, name)), found.real),
+  );
+  if (guarded)
+    throw new Feedback("PROTECTED_PATH", `File tools never change ${guarded} (${found.shown}).`, { outcome: "denied" });
+  if (found.real === workspace) throw new Feedback("NOT_A_FILE", "That is the workspace itself.");
+  return found;
+}
+
+function absolute({ workspace, environment }: Scope, path: string): string {
+  return resolve(
+    workspace,
+    path.replace(/^~(?=\/|$)/, () => environment.HOME ?? "/"),
+  );
+}
+
+function target({ workspace }: Scope, real: string): Target {
+  return { real, shown: isWithin(workspace, real) ? relative(workspace, real) || "." : real };
+}
+
+/** Like realpath, but also for a file that does not exist yet, behind links that may dangle. */
+function realPath(path: string, links = 0): string {
+  try {
+    return realpathSync.native(path);
+  } catch (error) {
+    if (codeOf(error) !== "ENOENT" || links > MAX_LINKS) throw error;
+    const parent = realPath(dirname(path), links);
+    const entry = join(parent, basename(path));
+    const isLink = lstatSync(entry, { throwIfNoEntry: false })?.isSymbolicLink();
+    return isLink ? realPath(resolve(parent, readlinkSync(entry)), links + 1) : entry;
+  }
+}

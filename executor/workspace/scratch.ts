@@ -1,0 +1,16 @@
+import { execa } from "execa";
+import { Feedback } from "../feedback.ts";
+
+/** Copies the whole workspace, ignored files too: a real check needs its node_modules or .venv. */
+export async function copyWorkspace(workspace: string, destination: string): Promise<void> {
+  const share = process.platform === "linux" ? ["--reflink=auto"] : [];
+  const { failed, stderr } = await execa("cp", ["-a", ...share, workspace, destination], { reject: false });
+  if (failed) throw new Feedback("SCRATCH_COPY_FAILED", `The workspace could not be copied for the check: ${stderr}`);
+}
+
+/** Some tools, such as Go's module cache, leave directories that their owner may not write in. */
+export async function removeTree(directory: string): Promise<void> {
+  await execa("sh", ["-c", 'rm -rf "$0" 2>/dev/null || { chmod -R u+rwx "$0"; rm -rf "$0"; }', directory], {
+    reject: false,
+  });
+}
