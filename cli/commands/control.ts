@@ -1,0 +1,36 @@
+// Commands that act on a Run from another terminal.
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { cancelRun, findSession, subscribe } from "../sdk/sessions.ts";
+import { type Invocation, print, withQi } from "./invocation.ts";
+import { watch } from "./watch.ts";
+
+export function attachCommand(invocation: Invocation, id: string): Promise<number> {
+  return withQi(invocation, async (qi) => {
+    const session = await findSession(qi, id);
+    return watch(invocation, session.id, subscribe(qi, session.id, session.lastRunSeq - 1, true));
+  });
+}
+
+export function steerCommand(invocation: Invocation, session: string, text: string): Promise<undefined> {
+  if (!text.trim()) throw new Refusal("The text is empty.");
+  return withQi(invocation, async (qi) => {
+    await qi.kernel.steer({ session, text });
+    return print("The model will be told at its next Step.");
+  });
+}
+
+export function cancelCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    await cancelRun(qi, id);
+    const { status, reason } = await findSession(qi, id);
+    return print(`The Run is ${status}${reason === "no_reason" ? "" : ` (${reason})`}.`);
+  });
+}
+
+export function reconcileCommand(invocation: Invocation, id: string, action: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const session = (await findSession(qi, id)).id;
+    await qi.kernel.reconcile({ session, action, outcome: invocation.flags.as });
+    return print(`Recorded. To go on: qi resume ${session}`);
+  });
+}

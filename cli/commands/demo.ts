@@ -1,0 +1,49 @@
+import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { startModel } from "../demo/model.ts";
+import { CHECK, PROJECT, PROMPT } from "../demo/project.ts";
+import { plain, shellWord } from "../view/text.ts";
+import type { Invocation } from "./invocation.ts";
+import { runCommand } from "./run.ts";
+import { stopServices } from "./services.ts";
+
+/** An ordinary `qi run`, in a home and a workspace of its own, so that it touches nothing of the user's. */
+export async function demoCommand({ flags, environment }: Invocation): Promise<number> {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "qi-demo-")));
+  const [home, workspace] = [join(root, "home"), join(root, "cart")];
+  mkdirSync(workspace);
+  for (const [name, text] of Object.entries(PROJECT)) writeFileSync(join(workspace, name), text);
+  const say = (text: string): boolean => process.stderr.write(`${plain(text)}\n`);
+  say("This demo's model is scripted: it plays fixed replies, with no key and no network.");
+  say("The five services, the sandbox, the edits and the check are real.\n");
+  say(`$ cd ${shellWord(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
+
+  const model = await startModel();
+  const invocation: Invocation = {
+    home,
+    environment: {
+      PATH: `${dirname(process.execPath)}${delimiter}${environment.PATH}`,
+      HOME: environment.HOME,
+      TERM: environment.TERM,
+      NO_COLOR: environment.NO_COLOR,
+    },
+    flags: {
+      json: flags.json,
+      sandbox: flags.sandbox,
+      C: workspace,
+      baseUrl: model.url,
+      model: "scripted",
+      allow: ["write", "execute"],
+      verify: [CHECK],
+    },
+  };
+  try {
+    const code = await runCommand(invocation, PROMPT);
+    say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${shellWord(home)} qi sessions list --all`);
+    return code;
+  } finally {
+    model.close();
+    await stopServices(invocation);
+  }
+}

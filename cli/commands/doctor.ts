@@ -1,0 +1,80 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { ExecutorDefinition } from "../../proto/gen/qi/v1/executor.ts";
+import { BUILD, VERSION } from "../../proto/runtime/build.ts";
+import { explain } from "../../proto/runtime/connect.ts";
+import { fileLayers, resolveSettings, type Settings } from "../config/settings.ts";
+import { Qi } from "../sdk/client.ts";
+import { chooseProvider } from "../sdk/provider.ts";
+import { json, plain } from "../view/text.ts";
+import { EXIT, flagLayer, type Invocation, pathsOf, print, workspaceOf } from "./invocation.ts";
+
+interface Finding {
+  name: string;
+  ok: boolean;
+  detail: string;
+}
+
+/** Tries each thing for real, except the provider, which is never called. */
+export async function doctorCommand(invocation: Invocation): Promise<number> {
+  const { home, environment, flags } = invocation;
+  const workspace = workspaceOf(invocation);
+  const findings: Finding[] = [];
+  const examine = async (name: string, attempt: () => string | Promise<string>): Promise<void> => {
+    try {
+      findings.push({ name, ok: true, detail: await attempt() });
+    } catch (error) {
+      findings.push({ name, ok: false, detail: explain(error) });
+    }
+  };
+  let settings: Settings = resolveSettings([flagLayer(invocation)]);
+  let connection: Qi | undefined;
+
+  await examine("qi", () => `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`);
+  await examine("git", gitVersion);
+  await examine("config", () => {
+    const layers = fileLayers(pathsOf(invocation, workspace));
+    settings = resolveSettings([flagLayer(invocation), ...layers]);
+    return layers.map(({ source }) => source).join(", ") || "no file; the defaults apply";
+  });
+  await examine("services", async () => {
+    connection = await Qi.connect(home, environment);
+    return `all five are running, for ${home}`;
+  });
+  const qi = connection as Qi | undefined;
+  if (qi) {
+    const executor = qi.service("executor", ExecutorDefinition);
+    const place = { workspace, environment: { PATH: environment.PATH ?? "" } };
+    await examine("workspace", async () => {
+      const { checks } = await executor.describe({ ...place, discoverChecks: true });
+      return `${workspace}; checks found: ${checks.map(({ command }) => command).join(", ") || "none"}`;
+    });
+    await examine("sandbox", async () => {
+      // Any directory does for a trial, and this one is there even when the workspace is refused.
+      await executor.describe({ ...place, workspace: "/usr/share", sandbox: settings.sandbox });
+      return settings.sandbox === "host"
+        ? "host: none, so commands have all your rights"
+        : `${settings.sandbox}: a command ran in it`;
+    });
+    await examine("model", async () => {
+      const { provider, model, key } = chooseProvider(
+        settings,
+        (await qi.gateway.getCatalog({})).providers,
+        environment,
+      );
+      return `${provider.id}/${model} at ${provider.baseUrl}, ${key ? `key in ${provider.apiKeyEnv}` : "no key"} (not called)`;
+    });
+    qi.close();
+  }
+  const line = ({ name, ok, detail }: Finding): string =>
+    `${ok ? "✓" : "✗"} ${name.padEnd(10)}${plain(detail).replaceAll("\n", `\n${" ".repeat(12)}`)}`;
+  print(flags.json ? json(findings) : findings.map(line).join("\n"));
+  return findings.every(({ ok }) => ok) ? EXIT.completed : EXIT.failed;
+}
+
+async function gitVersion(): Promise<string> {
+  const { stdout } = await promisify(execFile)("git", ["--version"]).catch(() => {
+    throw new Error("git is not on PATH. Install it: without it Qi cannot tell which files a Run changed.");
+  });
+  return stdout.trim();
+}

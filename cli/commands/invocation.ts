@@ -1,0 +1,63 @@
+// What every command is given, and the few things that they all do with it.
+import { realpathSync, statSync } from "node:fs";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import type { Config } from "../config/schema.ts";
+import { type ConfigPaths, configPaths, type Layer } from "../config/settings.ts";
+import type { Environment } from "../home.ts";
+import { Qi } from "../sdk/client.ts";
+
+export const EXIT = { completed: 0, failed: 1, usage: 2, parked: 3, cancelled: 130 } as const;
+
+export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "effort"> {
+  C?: string;
+  json?: boolean;
+  all?: boolean;
+  allow?: string[];
+  verify?: string[];
+  safe?: boolean;
+  sandbox?: NonNullable<Config["sandbox"]>["kind"];
+  baseUrl?: string;
+  maxSteps?: number;
+  config?: string;
+  session?: string;
+  continue?: boolean;
+  as?: "completed" | "failed";
+}
+
+export interface Invocation {
+  home: string;
+  environment: Environment;
+  flags: Flags;
+}
+
+export function workspaceOf({ flags }: Invocation): string {
+  const directory = flags.C ?? ".";
+  if (!statSync(directory, { throwIfNoEntry: false })?.isDirectory())
+    throw new Refusal(`-C ${directory}: there is no such directory.`);
+  return realpathSync(directory);
+}
+
+export function pathsOf({ home, flags, environment }: Invocation, workspace: string): ConfigPaths {
+  return configPaths(home, workspace, flags.config ?? environment.QI_CONFIG);
+}
+
+export function flagLayer({ flags }: Invocation): Layer {
+  const { provider, model, effort, mode, safe, verify } = flags;
+  const capabilities = Object.fromEntries((flags.allow ?? []).map((name) => [name, true]));
+  const renamed = { base_url: flags.baseUrl, max_steps: flags.maxSteps, sandbox: { kind: flags.sandbox } };
+  return { source: "flags", values: { provider, model, effort, mode, safe, verify, capabilities, ...renamed } };
+}
+
+export async function withQi<T>({ home, environment }: Invocation, use: (qi: Qi) => Promise<T>): Promise<T> {
+  const qi = await Qi.connect(home, environment);
+  try {
+    return await use(qi);
+  } finally {
+    qi.close();
+  }
+}
+
+/** For text that has been through `plain`, `table` or `json`. */
+export function print(text: string): undefined {
+  process.stdout.write(`${text}\n`);
+}

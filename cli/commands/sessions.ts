@@ -1,0 +1,68 @@
+import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
+import { findSession, subscribe } from "../sdk/sessions.ts";
+import { Terminal } from "../terminal.ts";
+import { eventJson, sessionJson } from "../view/json.ts";
+import { logLine } from "../view/log.ts";
+import { type Line, Story } from "../view/story.ts";
+import { clock, count, json, oneLine, plain, table } from "../view/text.ts";
+import { type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
+
+export function logCommand(invocation: Invocation, given: string): Promise<undefined> {
+  return withQi(invocation, async (qi): Promise<undefined> => {
+    const { id } = await findSession(qi, given);
+    const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : logLine;
+    for await (const { events } of subscribe(qi, id, 0, false))
+      if (events.length > 0) print(events.map(format).join("\n"));
+  });
+}
+
+export function listCommand(invocation: Invocation): Promise<undefined> {
+  const { all, json: asJson } = invocation.flags;
+  const workspace = all ? "" : workspaceOf(invocation);
+  return withQi(invocation, async (qi) => {
+    const { sessions } = await qi.ask(() => qi.kernel.listSessions({ workspace }));
+    if (asJson) return print(json(sessions.map(sessionJson)));
+    if (sessions.length === 0)
+      return print(all ? "No Sessions." : "No Sessions in this workspace. For all: qi sessions list --all");
+    const where = (cell: string): string[] => (all ? [cell] : []);
+    const rows = sessions.map((s) => [
+      s.id,
+      clock(s.updatedAtMs),
+      statusOf(s),
+      String(s.runs),
+      ...where(s.workspace),
+      s.title,
+    ]);
+    return print(table([["ID", "UPDATED", "STATUS", "RUNS", ...where("WORKSPACE"), "TITLE"], ...rows]));
+  });
+}
+
+export function showCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const { lastRunSeq: _, ...session } = await findSession(qi, id);
+    if (invocation.flags.json) return print(json(sessionJson(session)));
+    const terminal = new Terminal(process.stdout, invocation.environment);
+    const story = new Story(session.id);
+    print(oneLine(`${session.id} · ${session.workspace} · ${statusOf(session)} · ${count(session.runs, "Run")}`, 1000));
+    for await (const { events } of subscribe(qi, session.id, 0, false)) {
+      terminal.print(events.flatMap((event) => [...prompt(event), ...story.tell(event), ...ending(event, story)]));
+    }
+  });
+}
+
+function prompt({ body, timeMs }: Event): Line[] {
+  if (body?.$case === "runStarted")
+    return [{ tone: "strong", text: `\n${clock(timeMs)} » ${oneLine(body.value.prompt, 1000)}` }];
+  return body?.$case === "runResumed" ? [{ tone: "strong", text: `\n${clock(timeMs)} resumed` }] : [];
+}
+
+function ending({ body }: Event, story: Story): Line[] {
+  if (body?.$case !== "runEnded") return [];
+  const answer = plain(body.value.text).trim();
+  return [...(answer ? [{ tone: "normal", text: answer } as const] : []), ...story.closing.lines()];
+}
+
+function statusOf({ status, reason }: SessionSummary): string {
+  return reason === "no_reason" ? status : `${status} (${reason})`;
+}

@@ -1,0 +1,39 @@
+import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+import { Terminal } from "../terminal.ts";
+import { eventJson, resultJson } from "../view/json.ts";
+import { Story } from "../view/story.ts";
+import { json, plain, shellWord } from "../view/text.ts";
+import { EXIT, type Invocation, print } from "./invocation.ts";
+
+/** Shows a Run as it goes: progress on stderr, and the answer or JSON on stdout. Returns the exit code. */
+export async function watch(
+  { flags, environment }: Invocation,
+  session: string,
+  updates: AsyncIterable<Update>,
+): Promise<number> {
+  const terminal = new Terminal(process.stderr, environment);
+  const story = new Story(session);
+  try {
+    for await (const { events, previews } of updates) {
+      for (const { text } of previews) terminal.preview(text);
+      if (events.length === 0) continue;
+      if (flags.json) {
+        terminal.settle();
+        print(events.map((event) => json(eventJson(session, event))).join("\n"));
+      }
+      terminal.print(events.flatMap((event) => story.tell(event)));
+      terminal.show(story.activity);
+    }
+  } finally {
+    terminal.settle();
+  }
+  const { closing } = story;
+  if (!closing.ended || closing.ended.status === "running")
+    throw new Error(`The Run did not end. To go on: qi resume ${session}`);
+  const again = flags.config ? ["--config", shellWord(flags.config)] : [];
+  const answer = plain(closing.ended.text).trim();
+  if (flags.json) print(json(resultJson(session, closing.ended, closing.next(again))));
+  else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);
+  terminal.print(closing.lines(again));
+  return EXIT[closing.ended.status];
+}

@@ -1,0 +1,66 @@
+import * as z from "zod";
+
+export const CAPABILITIES = ["write", "verify", "network", "execute", "background", "delegate"] as const;
+export const MODES = ["ask", "plan", "agent"] as const;
+export const SANDBOXES = ["local", "docker", "host"] as const;
+export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+export const MAX_STEPS = 10_000;
+
+function choice<const Values extends readonly [string, ...string[]]>(
+  values: Values,
+): z.ZodType<Values[number], string> {
+  return z.string().toLowerCase().pipe(z.enum(values));
+}
+
+export const BaseUrl: z.ZodType<string, string> = z
+  .url({
+    protocol: /^https?$/,
+    error: "must be an http or https address, such as http://127.0.0.1:8080/v1",
+    abort: true,
+  })
+  .refine(
+    (url) => !/^[^/]*\/\/[^/]*@|[?#]/.test(url),
+    "must hold no password, key or query; name a variable with api_key_env",
+  );
+
+const Percent = z.int().min(1).max(100);
+
+const ProviderEntry = z
+  .strictObject({
+    wire: choice(["chat", "responses", "anthropic", "gemini"]),
+    base_url: BaseUrl,
+    api_key_env: z
+      .string()
+      .regex(
+        /^(?!.*[a-z].*[A-Z])(?!\w*[A-Za-z0-9]{24})[A-Za-z_]\w*$/,
+        "must be the name of an environment variable, not the key itself",
+      ),
+    idle_timeout_ms: z.int().min(100).max(300_000),
+  })
+  .partial();
+
+/** Both config.toml and a project's policy.toml. */
+export const ConfigFile = z
+  .strictObject({
+    version: z.literal(1, "must be 1; a later version needs a newer Qi"),
+    language: choice(["en", "zh"]),
+    provider: z.string().toLowerCase().min(1),
+    model: z.string().min(1),
+    effort: choice(EFFORTS),
+    mode: choice(MODES),
+    max_steps: z.int().min(1).max(MAX_STEPS),
+    max_actions_per_step: z.int().min(1).max(64),
+    context_window_tokens: z.int().min(1),
+    providers: z.record(z.string(), ProviderEntry),
+    capabilities: z.partialRecord(z.enum(CAPABILITIES), z.boolean()),
+    sandbox: z.strictObject({ kind: choice(SANDBOXES), image: z.string().min(1) }).partial(),
+    ui: z.strictObject({ timeline_density: choice(["compact", "standard", "diagnostic"]) }).partial(),
+    delegate: z
+      .strictObject({ wall_time_ms: z.int().min(1), max_steps_percent: Percent, context_tokens_percent: Percent })
+      .partial(),
+    memory: z.strictObject({ enabled: z.boolean(), auto_accept_project: z.boolean() }).partial(),
+  })
+  .partial();
+
+export type Config = z.infer<typeof ConfigFile>;
+export type ProviderEntry = z.infer<typeof ProviderEntry>;

@@ -1,0 +1,100 @@
+// Precedence: flags, then the project's policy.toml, then config.toml, then the defaults.
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import { projectDirectory, projectName } from "../../proto/runtime/paths.ts";
+import { readConfig } from "./file.ts";
+import { CAPABILITIES, type Config, type ProviderEntry } from "./schema.ts";
+
+/** One source of settings. Some can come only from flags. */
+export interface Layer {
+  source: string;
+  values: Config & { base_url?: string; safe?: boolean; verify?: string[] };
+}
+
+export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseUrl"> {
+  provider?: string;
+  model?: string;
+  baseUrl?: string;
+  providers: Record<string, ProviderEntry>;
+}
+
+const DEFAULTS = {
+  mode: "agent",
+  max_steps: 200,
+  max_actions_per_step: 16,
+  capabilities: Object.fromEntries(CAPABILITIES.map((name) => [name, false])),
+  sandbox: { kind: "local" },
+} as const satisfies Config;
+export const DEFAULT_LAYER: Layer = { source: "default", values: DEFAULTS };
+
+export interface ConfigPaths {
+  policy: string;
+  config: string;
+  /** A file that the user named has to exist. */
+  named: boolean;
+}
+
+export function configPaths(home: string, workspace: string, named: string | undefined): ConfigPaths {
+  const policy = join(projectDirectory(home, projectName(workspace)), "policy.toml");
+  return { policy, config: named ? resolve(named) : join(home, "config.toml"), named: Boolean(named) };
+}
+
+export function fileLayers({ policy, config, named }: ConfigPaths): Layer[] {
+  return [policy, config]
+    .filter((path) => existsSync(path) || (named && path === config))
+    .map((source) => ({ source, values: readConfig(source) }));
+}
+
+/** The first layer that sets a key decides it. */
+export function resolveSettings(layers: readonly Layer[]): Settings {
+  const first = <T>(pick: (values: Layer["values"]) => T | undefined, among = layers): T | undefined =>
+    among.map(({ values }) => pick(values)).find((value) => value !== undefined);
+  const provider = first((values) => values.provider);
+  // A model, an address or an effort set beside another provider is that provider's.
+  const fitting = layers.filter(({ values }) => (values.provider ?? provider) === provider);
+  const providers: Settings["providers"] = {};
+  for (const [id, entry] of layers.flatMap(({ values }) => Object.entries(values.providers ?? {}))) {
+    providers[id] = { ...entry, ...providers[id] };
+  }
+  return {
+    provider,
+    providers,
+    model: first((values) => values.model, fitting),
+    baseUrl: first((values) => values.base_url, fitting),
+    effort: first((values) => values.effort, fitting) ?? "",
+    mode: first((values) => values.mode) ?? DEFAULTS.mode,
+    allow: CAPABILITIES.filter((name) => first((values) => values.capabilities?.[name])),
+    safe: first((values) => values.safe) ?? false,
+    sandbox: first((values) => values.sandbox?.kind) ?? DEFAULTS.sandbox.kind,
+    verify: first((values) => values.verify) ?? [],
+    maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,
+    maxActionsPerStep: first((values) => values.max_actions_per_step) ?? DEFAULTS.max_actions_per_step,
+  };
+}
+
+/** An earlier Run's model, as a layer. */
+export function modelLayer({ provider, model, baseUrl, effort }: RunOptions): Layer {
+  const values = { provider, model, base_url: baseUrl || undefined, effort: (effort || undefined) as Config["effort"] };
+  return { source: "the last Run", values };
+}
+
+/** All that an earlier Run was given, as a layer. */
+export function runLayer(options: RunOptions): Layer {
+  const { mode, allow, safe, sandbox, verify, maxSteps } = options;
+  const { source, values } = modelLayer(options);
+  const capabilities = Object.fromEntries(allow.map((name) => [name, true]));
+  const kind = sandbox === "no_kind" ? undefined : sandbox;
+  return {
+    source,
+    values: {
+      ...values,
+      mode: mode === "no_mode" ? undefined : mode,
+      capabilities,
+      safe,
+      sandbox: { kind },
+      verify,
+      max_steps: maxSteps,
+    },
+  };
+}

@@ -1,0 +1,45 @@
+// The demo's sample project, and what its scripted model says.
+
+export const PROMPT = "fix the failing test";
+export const CHECK = "node cart.test.js";
+
+export const PROJECT: Record<string, string> = {
+  "package.json": `${JSON.stringify({ name: "cart", private: true, type: "module" }, null, 2)}\n`,
+  "cart.js": `export function total(items, discountPercent = 0) {
+  const sum = items.reduce((cents, item) => cents + item.cents, 0);
+  return Math.round(sum - discountPercent / 100);
+}
+`,
+  "cart.test.js": `import { total } from "./cart.js";
+
+function expect(what, actual, expected) {
+  console.log(actual === expected ? \`ok: \${what}\` : \`FAILED: \${what}: got \${actual}, expected \${expected}\`);
+  if (actual !== expected) process.exitCode = 1;
+}
+
+expect("quantities count", total([{ cents: 250, quantity: 4 }]), 1000);
+expect("a discount is a percentage", total([{ cents: 1000, quantity: 1 }], 10), 900);
+`,
+};
+
+export interface ScriptedReply {
+  text: string;
+  call?: { name: string; arguments: object };
+}
+
+function edit(old_text: string, new_text: string): ScriptedReply["call"] {
+  return { name: "edit", arguments: { path: "cart.js", old_text, new_text } };
+}
+
+/** It claims success too early once, to show that a claim is not what ends a Run. */
+export const SCRIPT: readonly ScriptedReply[] = [
+  { text: "First I'll see how the test fails.", call: { name: "shell", arguments: { command: CHECK } } },
+  { text: "", call: { name: "read", arguments: { path: "cart.js" } } },
+  { text: "The sum ignores quantities.", call: edit("cents + item.cents", "cents + item.cents * item.quantity") },
+  { text: "Done. All tests pass." },
+  {
+    text: "Qi's check says otherwise: the discount is wrong too.",
+    call: edit("sum - discountPercent / 100", "sum * (1 - discountPercent / 100)"),
+  },
+  { text: "total() in cart.js now counts quantities, and takes the discount as a percentage of the sum." },
+];

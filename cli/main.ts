@@ -1,0 +1,21 @@
+#!/usr/bin/env node
+import { CommanderError } from "commander";
+import { explain, isRefusal } from "../proto/runtime/connect.ts";
+import { codeOf } from "../proto/runtime/errors.ts";
+import { EXIT } from "./commands/invocation.ts";
+import { createProgram } from "./program.ts";
+import { plain } from "./view/text.ts";
+
+// The reader has what it wanted, as after `qi log | head`. A Run ends with its client.
+process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 141 : EXIT.failed));
+process.stderr.on("error", () => {});
+
+try {
+  await createProgram({ ...process.env }).parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+  else {
+    process.stderr.write(`qi: ${plain(explain(error))}\n`);
+    process.exitCode = isRefusal(error) ? EXIT.usage : EXIT.failed;
+  }
+}

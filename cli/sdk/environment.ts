@@ -1,0 +1,25 @@
+import type { Environment } from "../home.ts";
+
+const SECRET_NAME =
+  /(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|APIKEY|TOKEN(?!IZER|S_)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|_PWD$/i;
+/** Ways to reach the user's other processes, and Qi itself. */
+const DOORS = /^(QI_|DOCKER_|DBUS_|SSH_|GPG_|TMUX|XAUTHORITY$|XDG_RUNTIME_DIR$|DISPLAY$|WAYLAND_DISPLAY$)/;
+/** What a shell sets for itself. */
+const SHELL_STATE = /^(_|PWD|OLDPWD|SHLVL|IFS|OPTIND)$/;
+/** git's way of passing settings: the count is useless, and fatal, without the names. */
+const GIT_SETTING_NAME = /^GIT_CONFIG_KEY_\d+$/;
+const SECRET_VALUE = /:\/\/[^/\s:@]*:[^/\s@]+@|-----BEGIN [A-Z ]*PRIVATE KEY|^Authorization:/i;
+/** Shorter than this is a placeholder for a local server, and could be part of any value. */
+const MIN_KEY_CHARS = 8;
+
+/** The environment for a Run's commands: this terminal's, without what is or looks like a secret. */
+export function scrub(environment: Environment, keyVariables: readonly string[]): Record<string, string> {
+  const keys = keyVariables.map((name) => environment[name]?.trim() ?? "").filter((key) => key.length >= MIN_KEY_CHARS);
+  const kept: Record<string, string> = {};
+  for (const [name, value] of Object.entries(environment)) {
+    if (value === undefined || DOORS.test(name) || SHELL_STATE.test(name) || keyVariables.includes(name)) continue;
+    if (SECRET_NAME.test(name) && !GIT_SETTING_NAME.test(name)) continue;
+    if (!SECRET_VALUE.test(value) && !keys.some((key) => value.includes(key))) kept[name] = value;
+  }
+  return kept;
+}

@@ -1,0 +1,115 @@
+import type { Event, Evidence, RunEnded } from "../../proto/gen/qi/v1/events.ts";
+import type { RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
+import type { Line } from "./story.ts";
+import { count, duration, oneLine } from "./text.ts";
+
+const MAX_NAMED_FILES = 12;
+
+/** How a Run ended: what changed, what was checked, and what to type next. */
+export class Closing {
+  ended: RunEnded | undefined;
+  readonly #session: string;
+  #options: RunOptions | undefined;
+  #checks = 0;
+  #survey: Survey | undefined;
+  #evidence = new Map<string, Evidence>();
+  #startedAtMs = 0;
+  #endedAtMs = 0;
+
+  constructor(session: string) {
+    this.#session = session;
+  }
+
+  note({ body, timeMs }: Event): void {
+    if (body?.$case === "runStarted" || body?.$case === "runResumed") {
+      this.#options = body.value.options;
+      this.#checks = body.value.checks.length;
+      this.#startedAtMs = timeMs;
+      [this.ended, this.#survey, this.#evidence] = [undefined, undefined, new Map()];
+    }
+    if (body?.$case === "workspaceSurveyed") this.#survey = body.value;
+    if (body?.$case === "evidenceRecorded") this.#evidence.set(body.value.check, body.value);
+    if (body?.$case === "runEnded") [this.ended, this.#endedAtMs] = [body.value, timeMs];
+  }
+
+  /** The command that carries the work on. `flags` are those that a resumed Run does not inherit. */
+  next(flags: readonly string[] = []): string | undefined {
+    const { ended } = this;
+    if (!ended || ended.status === "completed") return undefined;
+    const [action] = ended.unreconciled;
+    if (action) return `qi reconcile ${this.#session} ${action} --as completed|failed`;
+    return ["qi resume", this.#session, ...(ended.reason === "denied" ? this.#widening(ended) : []), ...flags].join(
+      " ",
+    );
+  }
+
+  lines(flags: readonly string[] = []): Line[] {
+    const { ended } = this;
+    if (!ended) return [];
+    const { status, reason, message, usage, steps } = ended;
+    const tokens = usage?.input
+      ? [
+          `${count(usage.input + usage.output, "token")}${usage.cached ? ` (${usage.cached.toLocaleString("en")} cached)` : ""}`,
+        ]
+      : [];
+    const facts = [
+      reason === "no_reason" ? status : `${status} (${reason})`,
+      this.#verdict(ended),
+      count(steps, "step"),
+      ...tokens,
+      duration(this.#endedAtMs - this.#startedAtMs),
+    ];
+    const tone = status === "failed" ? "bad" : status !== "completed" ? "caution" : ended.verified ? "good" : "strong";
+    const next = this.next(flags);
+    return [
+      ...this.#changes(),
+      { tone, text: facts.join(" · ") },
+      ...(message ? [{ tone, text: oneLine(message, 900) } as const] : []),
+      ...(next
+        ? [
+            {
+              tone: "strong",
+              text: `${ended.unreconciled.length ? "Look at what it did, then" : "To go on"}: ${next}`,
+            } as const,
+          ]
+        : []),
+    ];
+  }
+
+  #widening({ missing }: RunEnded): string[] {
+    const options = this.#options;
+    if (!options || missing.length === 0) return [];
+    const lacking = missing.filter(
+      (name) => !options.allow.includes(name) && !(name === "verify" && options.verify.length > 0),
+    );
+    return [
+      ...(lacking.length > 0 ? [`--allow ${lacking.join(",")}`] : []),
+      ...(options.mode === "agent" ? [] : ["--mode agent"]),
+      ...(options.safe ? ["--no-safe"] : []),
+    ];
+  }
+
+  #verdict({ verified, status }: RunEnded): string {
+    const evidence = [...this.#evidence.values()];
+    if (verified) return `verified: ${evidence.map(({ command }) => oneLine(command, 60)).join(", ")} exited 0`;
+    const failed = evidence.findLast(({ passed }) => !passed);
+    if (failed)
+      return `not verified: ${oneLine(failed.command, 60)} ${failed.exitCode === undefined ? "failed" : `exited ${failed.exitCode}`}`;
+    if (status !== "completed") return "not verified";
+    return this.#checks > 0 ? "not verified: no file changed, so no check ran" : "not verified: no check";
+  }
+
+  #changes(): Line[] {
+    const survey = this.#survey;
+    if (survey?.problem)
+      return [{ tone: "caution", text: `Changed files are not known: ${oneLine(survey.problem, 300)}` }];
+    if (!survey?.changed) return [];
+    // What was lost matters most, so it is named first.
+    const names = survey.changes
+      .toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted"))
+      .slice(0, MAX_NAMED_FILES)
+      .map(({ path, kind }) => oneLine(path) + (kind === "modified" ? "" : ` (${kind})`));
+    const more = survey.changed > names.length ? `, and ${survey.changed - names.length} more` : "";
+    return [{ tone: "normal", text: `${count(survey.changed, "file")} changed: ${names.join(", ")}${more}` }];
+  }
+}

@@ -1,0 +1,55 @@
+import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { eventType } from "./json.ts";
+import { clock, count, oneLine } from "./text.ts";
+
+/** One line for one event, as `qi log` prints it. */
+export function logLine(event: Event): string {
+  return `${String(event.seq).padStart(4)}  ${clock(event.timeMs)}  ${eventType(event).padEnd(20)}  ${oneLine(detail(event), 240)}`.trimEnd();
+}
+
+function detail({ body }: Event): string {
+  switch (body?.$case) {
+    case undefined:
+      return "";
+    case "sessionCreated":
+      return body.value.workspace;
+    case "contextCheckpointed":
+      return `tools: ${body.value.tools.map(({ name }) => name).join(", ")}`;
+    case "runStarted":
+      return `${body.value.run} ${body.value.prompt}`;
+    case "runResumed":
+      return body.value.run;
+    case "runSteered":
+      return body.value.text;
+    case "runStopping":
+    case "runEnded": {
+      const { status, reason, message } = body.value;
+      return `${status}${reason === "no_reason" ? "" : ` (${reason})`} ${message}`;
+    }
+    case "stepStarted":
+      return `${body.value.step} ${body.value.notes.join(" ")}`;
+    case "stepRetried":
+      return `${body.value.step} ${body.value.message}`;
+    case "stepCompleted":
+      return `${body.value.step} ${body.value.text}`;
+    case "actionProposed":
+      return `${body.value.action} by ${body.value.by}: ${body.value.tool} ${body.value.arguments}`;
+    case "actionDecided": {
+      const { grant, trace = [] } = body.value.decision ?? {};
+      return `${body.value.action} ${grant ? "granted" : "denied"}: ${trace.map(({ detail }) => detail).join("; ")}`;
+    }
+    case "actionStarted":
+      return `${body.value.action} ${body.value.tool}`;
+    case "actionSettled":
+      return `${body.value.action} ${body.value.result?.outcome} ${body.value.result?.code} ${body.value.result?.output}`;
+    case "actionReconciled":
+      return `${body.value.action} ${body.value.outcome}`;
+    case "workspaceSurveyed":
+      return (
+        body.value.problem ||
+        `${count(body.value.changed, "file")} changed ${body.value.changes.map(({ path }) => path).join(" ")}`
+      );
+    case "evidenceRecorded":
+      return `${body.value.passed ? "passed" : "failed"}: ${body.value.command}, on snapshot ${body.value.snapshot.slice(0, 12)}`;
+  }
+}

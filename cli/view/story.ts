@@ -1,0 +1,166 @@
+// A Run's events, told as lines for a person. Every line is plain text; a front end adds the colour.
+import type { ActionSettled, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { ActionOutcome, Result } from "../../proto/gen/qi/v1/types.ts";
+import { Closing } from "./closing.ts";
+import { duration, oneLine, plain } from "./text.ts";
+
+export interface Line {
+  tone: "normal" | "quiet" | "strong" | "good" | "bad" | "caution";
+  text: string;
+}
+
+/** Each outcome looks different without colour. */
+const MARKS: Record<ActionOutcome, [string, Line["tone"]]> = {
+  unsettled: ["…", "quiet"],
+  completed: ["✓", "normal"],
+  failed: ["✗", "bad"],
+  denied: ["⊘", "caution"],
+  cancelled: ["–", "quiet"],
+  indeterminate: ["?", "caution"],
+};
+const FAILURE_TAIL_LINES = 6;
+const DIFF_LINES = 8;
+
+interface Doing {
+  label: string;
+  /** When it started, if it is a command: those are announced, since they can take long. */
+  announcedAtMs?: number;
+  runsCommand: boolean;
+}
+
+export class Story {
+  readonly closing: Closing;
+  /** What is going on right now. */
+  activity = "";
+  readonly #session: string;
+  readonly #actions = new Map<string, Doing>();
+  /** The model's last words. They are the answer unless more follows. */
+  #said = "";
+
+  constructor(session: string) {
+    this.#session = session;
+    this.closing = new Closing(session);
+  }
+
+  tell(event: Event): Line[] {
+    const { body, timeMs } = event;
+    this.closing.note(event);
+    switch (body?.$case) {
+      case "runStarted":
+      case "runResumed":
+        return this.#opening(body.value);
+      case "runSteered":
+        return [{ tone: "strong", text: `» ${oneLine(body.value.text)}` }];
+      case "stepStarted":
+        this.activity = body.value.handoff ? "writing a hand-off" : "thinking";
+        return this.#aside();
+      case "stepRetried":
+        this.activity = "waiting to retry";
+        return [
+          {
+            tone: "caution",
+            text: `↻ ${oneLine(body.value.message, 300)} Retry ${body.value.retry} in ${duration(body.value.waitMs)}.`,
+          },
+        ];
+      case "stepCompleted":
+        this.#said = body.value.text;
+        return [];
+      case "actionProposed":
+        this.#actions.set(body.value.action, {
+          label: body.value.check ? "check" : oneLine(body.value.tool, 40),
+          runsCommand: false,
+        });
+        return body.value.by === "model" ? this.#aside() : [];
+      case "actionDecided": {
+        const { action, prepared } = body.value;
+        const label = `${this.#actions.get(action)?.label} ${oneLine(prepared?.summary ?? "")}`;
+        this.#actions.set(action, {
+          label,
+          runsCommand: prepared?.capability === "execute" || prepared?.capability === "verify",
+        });
+        return [];
+      }
+      case "actionStarted": {
+        const doing = this.#actions.get(body.value.action);
+        this.activity = doing?.runsCommand ? "running" : (doing?.label ?? "");
+        if (!doing?.runsCommand) return [];
+        doing.announcedAtMs = timeMs;
+        return [{ tone: "normal", text: `▸ ${doing.label}` }];
+      }
+      case "actionSettled":
+        return this.#settled(body.value, timeMs);
+      case "evidenceRecorded":
+        return body.value.passed ? [] : this.#aside("The model had said: ");
+      case "runStopping":
+        this.activity = "stopping";
+        return [];
+      case "runEnded":
+        this.#said = "";
+        return [];
+      default:
+        return [];
+    }
+  }
+
+  #opening({ options, authority, checks }: RunStarted): Line[] {
+    const grants = options?.safe ? "read only (--safe)" : options?.allow.join(", ") || "read only";
+    const sandbox = authority?.sandbox === "host" ? "host (none: commands have all your rights)" : authority?.sandbox;
+    const model = `${options?.provider}/${options?.model}${options?.baseUrl ? ` at ${options.baseUrl}` : ""}`;
+    const mode = authority?.mode === "agent" ? "" : ` · mode: ${authority?.mode}`;
+    const checking = checks.map(
+      ({ command, source }) => ` · check: ${command}${source === "--verify" ? "" : ` (from ${source})`}`,
+    );
+    return [
+      { tone: "strong", text: oneLine(`qi · model: ${model} · grants: ${grants} · sandbox: ${sandbox}${mode}`, 400) },
+      { tone: "quiet", text: oneLine(`session ${this.#session}${checking.join("")}`, 400) },
+    ];
+  }
+
+  #aside(lead = ""): Line[] {
+    const text = oneLine(this.#said, 300);
+    this.#said = "";
+    return text ? [{ tone: "quiet", text: lead + text }] : [];
+  }
+
+  #settled({ action, tool, result }: ActionSettled, timeMs: number): Line[] {
+    const { label, announcedAtMs } = this.#actions.get(action) ?? { label: tool };
+    this.#actions.delete(action);
+    if (!result) return [];
+    const [mark, tone] = MARKS[result.outcome];
+    if (announcedAtMs !== undefined) {
+      const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
+      return [...tail(result), { tone, text: `  ${mark} ${how} · ${duration(timeMs - announcedAtMs)}` }];
+    }
+    if (result.outcome === "completed") return [{ tone, text: `${mark} ${label}` }, ...diffLines(result.diff)];
+    return [
+      { tone, text: `${mark} ${label} · ${result.outcome}: ${oneLine(result.output.split("\n")[0] ?? "", 200)}` },
+    ];
+  }
+}
+
+function tail({ outcome, output }: Result): Line[] {
+  const lines = plain(output)
+    .split("\n")
+    .filter((line) => line.trim() && !/^\[exit code \d+\]$/.test(line));
+  const shown =
+    outcome === "completed"
+      ? lines.filter((line) => line.startsWith("[left running"))
+      : lines.slice(-FAILURE_TAIL_LINES);
+  return shown.map((line) => ({ tone: "quiet", text: `  │ ${clip(line)}` }));
+}
+
+function diffLines(diff: string): Line[] {
+  const changed = plain(diff)
+    .split("\n")
+    .filter((line) => /^[+-]/.test(line));
+  const lines = changed
+    .slice(0, DIFF_LINES)
+    .map((line): Line => ({ tone: line[0] === "+" ? "good" : "bad", text: `  ${clip(line)}` }));
+  return changed.length > DIFF_LINES
+    ? [...lines, { tone: "quiet", text: `  … ${changed.length - DIFF_LINES} more lines` }]
+    : lines;
+}
+
+function clip(line: string): string {
+  return line.length > 160 ? `${line.slice(0, 159).toWellFormed()}…` : line;
+}

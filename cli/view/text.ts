@@ -1,0 +1,55 @@
+// Whatever models, tools and files say passes through here before it reaches a terminal.
+import { stripVTControlCharacters } from "node:util";
+
+/** Control characters other than tab and newline, and those that reorder text. */
+const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+export function plain(text: string): string {
+  return stripVTControlCharacters(text).replace(ACTIVE, "");
+}
+
+export function oneLine(text: string, maxChars = 160): string {
+  const line = plain(text.slice(0, 4 * maxChars))
+    .replace(/\s+/g, " ")
+    .trim();
+  return line.length > maxChars || text.length > 4 * maxChars ? `${line.slice(0, maxChars - 1).toWellFormed()}…` : line;
+}
+
+/** JSON leaves some control characters as they are; escaped, they parse to the same value. */
+export function json(value: unknown): string {
+  return JSON.stringify(value).replace(ACTIVE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+/** A word that can be pasted into a shell. */
+export function shellWord(word: string): string {
+  return /^[\w./:@%+,=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+export function count(number: number, noun: string): string {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function duration(ms: number): string {
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)}s`;
+  const minutes = Math.floor(ms / 60_000);
+  return minutes < 60 ? `${minutes}m${Math.floor(ms / 1000) % 60}s` : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
+}
+
+/** Local time, to the second. */
+export function clock(ms: number): string {
+  return new Date(ms).toLocaleString("sv");
+}
+
+export function table(rows: readonly (readonly string[])[]): string {
+  const cells = rows.map((row) => row.map((cell) => oneLine(cell, 300)));
+  const widths =
+    cells[0]?.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0)) ?? [];
+  return cells
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}

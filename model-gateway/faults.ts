@@ -1,0 +1,70 @@
+// Sorts what went wrong into the kinds that the kernel's retry policy tells apart.
+import type { ModelFault, ModelFaultKind } from "../proto/gen/qi/v1/types.ts";
+import { messageOf } from "../proto/runtime/errors.ts";
+import type { Credential } from "./credentials.ts";
+
+const MAX_MESSAGE_CHARS = 600;
+const OVERFLOW =
+  /context_length_exceeded|exceed_context_size|exceeds the context window|prompt (is )?too long|maximum (context|prompt) length|exceeded model token limit|range of input length|exceed max message tokens|reduce the length/i;
+const NO_QUOTA = /insufficient_quota|exceeded_current_quota|enforced_spend_limit/i;
+
+/** A failed call, as a wire saw it. Without a status, the connection or the stream broke. */
+export class WireError extends Error {
+  readonly status: number | undefined;
+  /** The provider's own codes for it. */
+  readonly codes: string;
+  readonly headers: Headers | undefined;
+
+  constructor(message: string, details: { status?: number; codes?: string; headers?: Headers } = {}) {
+    super(message);
+    this.status = details.status;
+    this.codes = details.codes ?? "";
+    this.headers = details.headers;
+  }
+}
+
+export function faultOf(error: unknown, { provider, key }: Credential): ModelFault {
+  const wire = error instanceof WireError ? error : new WireError(rootCause(error));
+  const kind = kindOf(wire);
+  const advice = {
+    rejected_key: provider.apiKeyEnv
+      ? ` Check the key in ${provider.apiKeyEnv}.`
+      : " Give this provider an api_key_env.",
+    overflow:
+      " The conversation no longer fits: resume with a --model that has a larger window, or start a new Session.",
+    fatal: wire.status === 404 ? " Check the model's name and the provider's base_url." : "",
+    transient: "",
+    no_handle: "",
+  }[kind];
+  // Some servers quote the key that they refuse.
+  const said = (key ? wire.message.replaceAll(key, "[key]") : wire.message)
+    .slice(0, MAX_MESSAGE_CHARS)
+    .replace(/\.?\s*$/, ".");
+  return {
+    kind,
+    message: `${provider.id} (${provider.baseUrl}): ${said}${advice}`,
+    retryAfterMs: retryAfterMs(wire.headers),
+  };
+}
+
+function kindOf({ status, codes, message, headers }: WireError): ModelFaultKind {
+  const said = `${codes} ${message}`;
+  if (status === 401) return "rejected_key";
+  if (NO_QUOTA.test(said)) return "fatal";
+  if (status === 413 || (status !== 429 && OVERFLOW.test(said))) return "overflow";
+  const told = headers?.get("x-should-retry");
+  if (told) return told === "true" ? "transient" : "fatal";
+  return status === undefined || status >= 500 || [408, 409, 429].includes(status) ? "transient" : "fatal";
+}
+
+function retryAfterMs(headers: Headers | undefined): number {
+  const after = headers?.get("retry-after") ?? "";
+  const ms = Number(headers?.get("retry-after-ms")) || Number(after) * 1000 || Date.parse(after) - Date.now() || 0;
+  return Math.min(Math.max(Math.ceil(ms), 0), 2 ** 31);
+}
+
+/** "fetch failed" says nothing; the error under it does. */
+function rootCause(error: unknown): string {
+  const inner = error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause;
+  return inner ? rootCause(inner) : messageOf(error);
+}

@@ -1,0 +1,63 @@
+import { once } from "node:events";
+import {
+  Catalog,
+  type ConverseResponse,
+  type Generate,
+  type Message,
+  type ModelGatewayServiceImplementation,
+  Opening,
+} from "../proto/gen/qi/v1/gateway.ts";
+import { type Empty, ModelFault } from "../proto/gen/qi/v1/types.ts";
+import { CATALOG } from "./catalog.ts";
+import { type Credential, Credentials } from "./credentials.ts";
+import { faultOf } from "./faults.ts";
+import { chat } from "./wire/chat.ts";
+
+const NO_HANDLE: ModelFault = ModelFault.create({
+  kind: "no_handle",
+  message: "The client that held the key is gone.",
+});
+
+export function gatewayService(): ModelGatewayServiceImplementation {
+  const credentials = new Credentials();
+  return {
+    async getCatalog(): Promise<Catalog> {
+      return Catalog.create({ providers: [...CATALOG] });
+    },
+    async *hold(request, { signal }): AsyncGenerator<Empty> {
+      const letGo = credentials.hold(request);
+      try {
+        yield {};
+        if (!signal.aborted) await once(signal, "abort");
+      } finally {
+        letGo();
+      }
+    },
+    async *converse(requests, { signal }): AsyncGenerator<ConverseResponse> {
+      let opening = Opening.create();
+      let messages: Message[] = [];
+      for await (const request of requests) {
+        if (request.opening) [opening, messages] = [request.opening, []];
+        for (const message of request.messages) messages.push(message);
+        if (request.generate)
+          yield* generate(credentials.get(request.generate.handle), opening, messages, request.generate, signal);
+      }
+    },
+  };
+}
+
+async function* generate(
+  credential: Credential | undefined,
+  opening: Opening,
+  messages: readonly Message[],
+  request: Generate,
+  signal: AbortSignal,
+): AsyncGenerator<ConverseResponse> {
+  if (!credential) return yield { news: { $case: "fault", value: NO_HANDLE } };
+  try {
+    yield* chat({ ...request, ...opening, messages, credential }, signal);
+  } catch (error) {
+    signal.throwIfAborted();
+    yield { news: { $case: "fault", value: faultOf(error, credential) } };
+  }
+}

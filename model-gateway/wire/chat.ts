@@ -1,0 +1,110 @@
+// The Chat Completions wire. The SDK sends the request and nothing more: it retries nothing, and its
+// stream helper, which drops parts of other vendors' replies and hides a missing [DONE], is not used.
+import { createParser } from "eventsource-parser";
+import OpenAI, { APIError } from "openai";
+import type {
+  ChatCompletionCreateParamsStreaming,
+  ChatCompletionMessageParam,
+} from "openai/resources/chat/completions";
+import type { ConverseResponse, Generate, Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
+import { VERSION } from "../../proto/runtime/build.ts";
+import type { Credential } from "../credentials.ts";
+import { WireError } from "../faults.ts";
+import { ReplyAssembler } from "./chat-reply.ts";
+
+export type Call = Generate & Opening & { messages: readonly Message[]; credential: Credential };
+
+/** Of the whole stream, framing included. */
+const MAX_STREAM_BYTES = 256 * 1024 * 1024;
+
+export async function* chat(call: Call, caller: AbortSignal): AsyncGenerator<ConverseResponse> {
+  const { idleTimeoutMs } = call.credential;
+  const stop = new AbortController();
+  const abort = (): void => stop.abort();
+  const idle = setTimeout(() => stop.abort(new WireError(`silent for ${idleTimeoutMs} ms`)), idleTimeoutMs);
+  caller.addEventListener("abort", abort);
+  try {
+    const response = await send(call, stop.signal);
+    const reply = new ReplyAssembler(originOf(call));
+    const parser = createParser({ onEvent: ({ data }) => reply.add(data) });
+    const decoder = new TextDecoder();
+    let size = 0;
+    for await (const bytes of response.body ?? []) {
+      idle.refresh();
+      size += bytes.length;
+      if (size > MAX_STREAM_BYTES) throw new WireError(`the reply is over ${MAX_STREAM_BYTES} bytes`, { status: 200 });
+      parser.feed(decoder.decode(bytes, { stream: true }));
+      if (reply.done) break;
+      for (const value of reply.takePreviews()) yield { news: { $case: "preview", value } };
+    }
+    const type = response.headers.get("content-type") ?? "";
+    if (reply.empty && /json|html/.test(type))
+      throw new WireError(`answered with ${type}, not a stream`, { status: 404 });
+    yield { news: { $case: "reply", value: reply.finish() } };
+  } catch (error) {
+    throw stop.signal.reason instanceof WireError ? stop.signal.reason : error;
+  } finally {
+    clearTimeout(idle);
+    caller.removeEventListener("abort", abort);
+  }
+}
+
+async function send(call: Call, signal: AbortSignal): Promise<Response> {
+  const { provider, key } = call.credential;
+  const client = new OpenAI({
+    baseURL: provider.baseUrl,
+    apiKey: key || "none",
+    maxRetries: 0,
+    timeout: 2 ** 31 - 1,
+    defaultHeaders: { "User-Agent": `qi/${VERSION}`, ...(key ? {} : { Authorization: null }) },
+  });
+  try {
+    return await client.chat.completions.create(requestBody(call), { signal }).asResponse();
+  } catch (error) {
+    if (!(error instanceof APIError) || error.status === undefined) throw error;
+    throw new WireError(`HTTP ${error.message}`, {
+      status: error.status,
+      codes: `${error.code} ${error.type}`,
+      headers: error.headers,
+    });
+  }
+}
+
+function requestBody(call: Call): ChatCompletionCreateParamsStreaming {
+  const origin = originOf(call);
+  const tools = call.tools.map(({ name, description, parameters }) => ({
+    type: "function" as const,
+    function: { name, description, parameters: JSON.parse(parameters) },
+  }));
+  return {
+    model: call.model,
+    stream: true,
+    stream_options: { include_usage: true },
+    messages: [
+      { role: "system", content: call.system },
+      ...call.messages.map((message) => wireMessage(message, origin)),
+    ],
+    tools,
+    // The tools stay in the request, or the provider's cache would be lost for the last Step.
+    ...(call.forbidTools && { tool_choice: "none" }),
+    ...(call.effort && { reasoning_effort: call.effort as OpenAI.ReasoningEffort }),
+  };
+}
+
+function wireMessage({ role, text, calls, callId, reasoning }: Message, origin: string): ChatCompletionMessageParam {
+  if (role === "user") return { role, content: text };
+  if (role === "tool") return { role, content: text, tool_call_id: callId };
+  const thinking = reasoning?.origin === origin && reasoning.state ? { [reasoning.state]: reasoning.text } : {};
+  // Providers refuse an assistant message with nothing in it, and some an empty text beside calls.
+  if (calls.length === 0) return { role, content: text || "(no reply)", ...thinking };
+  const toolCalls = calls.map(({ id, tool, arguments: args }) => ({
+    id,
+    type: "function" as const,
+    function: { name: tool, arguments: args },
+  }));
+  return { role, ...(text && { content: text }), tool_calls: toolCalls, ...thinking };
+}
+
+function originOf({ credential, model }: Call): string {
+  return `${credential.provider.id}/${model}`;
+}
