@@ -1,6 +1,6 @@
 // The journal's side of every effect: begun before it acts, settled after.
 import { randomUUID } from "node:crypto";
-import type { Effect, EffectKey, Intent, JournalClient } from "../proto/gen/qi/v1/journal.ts";
+import type { BeginRequest, Effect, EffectKey, Intent, SettleRequest } from "../proto/gen/qi/v1/journal.ts";
 import type { Result } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
@@ -12,6 +12,11 @@ export interface Staged extends Partial<Pick<Intent, "file" | "expected">> {
   act(): Promise<Result>;
 }
 
+export interface Journal {
+  begin(request: BeginRequest): Promise<Effect>;
+  settle(request: SettleRequest): Promise<Effect>;
+}
+
 interface AtWork {
   result: Promise<Result>;
   stop: AbortController;
@@ -21,11 +26,11 @@ const CANCELLED: Result = unmet("cancelled", "CANCELLED", "Cancelled before it b
 
 export class Effects {
   readonly #incarnation: string = randomUUID();
-  readonly #journal: Pick<JournalClient, "begin" | "settle">;
+  readonly #journal: Journal;
   /** From the request until the journal has the result. */
   readonly #atWork = new Map<string, AtWork>();
 
-  constructor(journal: Pick<JournalClient, "begin" | "settle">) {
+  constructor(journal: Journal) {
     this.#journal = journal;
   }
 

@@ -11,6 +11,7 @@ import { JournalDefinition } from "../proto/gen/qi/v1/journal.ts";
 import type { Empty, Result, Survey } from "../proto/gen/qi/v1/types.ts";
 import { connect } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { answerEach, pooled } from "../proto/runtime/line.ts";
 import { sessionDirectory } from "../proto/runtime/paths.ts";
 import { unmet } from "../proto/runtime/results.ts";
 import { digestOf } from "../proto/runtime/signed.ts";
@@ -35,7 +36,8 @@ const UNKNOWN: Result = unmet(
 
 export function executorService(home: string): ExecutorServiceImplementation {
   const checkGrant = grantChecker(connect(home, "broker", BrokerDefinition));
-  const effects = new Effects(connect(home, "journal", JournalDefinition));
+  const journal = connect(home, "journal", JournalDefinition);
+  const effects = new Effects({ begin: pooled(journal.begin), settle: pooled(journal.settle) });
   const sandboxes = new Sandboxes(home);
   const snapshots = new Snapshots(home);
 
@@ -59,7 +61,7 @@ export function executorService(home: string): ExecutorServiceImplementation {
 
   return {
     describe: (request): Promise<Description> => describe(home, request),
-    async prepare({ call, scope }): Promise<Preparation> {
+    prepare: answerEach(({ call, scope }): Preparation => {
       try {
         return {
           answer: { $case: "prepared", value: prepare(required(call, "call"), required(scope, "scope")).prepared },
@@ -67,8 +69,10 @@ export function executorService(home: string): ExecutorServiceImplementation {
       } catch (error) {
         return { answer: { $case: "refusal", value: resultOf(error) } };
       }
+    }),
+    async *execute(requests, { signal }): AsyncGenerator<Progress> {
+      for await (const request of requests) yield* withPreviews((onOutput) => perform(request, onOutput, signal));
     },
-    execute: (request, { signal }) => withPreviews((onOutput) => perform(request, onOutput, signal)),
     async cancel(key): Promise<Empty> {
       effects.cancel(key);
       return {};

@@ -1,5 +1,6 @@
 import type { Effect, EffectKey, JournalServiceImplementation } from "../proto/gen/qi/v1/journal.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { answerEach } from "../proto/runtime/line.ts";
 import { EffectStore } from "./store.ts";
 import { begin, resolve, settle } from "./transitions.ts";
 
@@ -13,12 +14,12 @@ export function journalService(home: string): JournalServiceImplementation {
     return store.update(required(session, "session"), action, (record) => transition(record, action));
   };
   return {
-    async begin({ key, intent }): Promise<Effect> {
-      return update(key, (record, action) => begin(record, action, required(intent, "intent"), Date.now()));
-    },
-    async settle({ key, result }): Promise<Effect> {
-      return update(key, (record, action) => settle(record, action, required(result, "result"), Date.now()));
-    },
+    begin: answerEach(({ key, intent }) =>
+      update(key, (record, action) => begin(record, action, required(intent, "intent"), Date.now())),
+    ),
+    settle: answerEach(({ key, result }) =>
+      update(key, (record, action) => settle(record, action, required(result, "result"), Date.now())),
+    ),
     async resolve(key): Promise<Effect> {
       return update(key, (record, action) => resolve(record, action, Date.now()));
     },

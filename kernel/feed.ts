@@ -1,4 +1,5 @@
 import { EventEmitter, once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Update } from "../proto/gen/qi/v1/kernel.ts";
 import type { Preview } from "../proto/gen/qi/v1/types.ts";
 import { liveRun } from "./core/state.ts";
@@ -6,6 +7,9 @@ import type { Session } from "./session.ts";
 
 /** A subscriber further behind than this loses the oldest previews. It never loses an event. */
 const MAX_WAITING_PREVIEWS = 64;
+
+/** News is gathered for about a screen's frame, so that telling it does not compete with the Run. */
+const GATHER_MS = 20;
 
 /** Where a subscription stops: with the log as it is, at the next Run's end, or when none is live. */
 export type Until = "now" | "runEnded" | "idle";
@@ -52,7 +56,7 @@ export class Feed {
         } else if (this.#failure) throw this.#failure;
         else if (waiting.length > 0) yield { events: [], previews: waiting.splice(0) };
         else if (!liveRun(this.#session.state)) return;
-        else await once(this.#news, "news", { signal });
+        else await once(this.#news, "news", { signal }).then(() => sleep(GATHER_MS));
       }
     } finally {
       this.#previews.delete(waiting);

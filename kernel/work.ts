@@ -52,23 +52,22 @@ async function generate({ key, waitMs, handoff }: Of<"generate">, at: Workplace,
   const { model, effort } = required(at.settings.options, "options");
   const request = { handle, model, effort, forbidTools: handoff };
   for (let waitedMs = 0; ; waitedMs += POLL_MS) {
-    const answer = await persist(() => at.conversation.ask(request, at.preview, signal), signal);
-    if (answer.$case === "reply") return { kind: "replied", key, reply: answer.value };
-    if (answer.value.kind !== "no_handle" || waitedMs >= CLIENT_GRACE_MS) {
-      return { kind: "faulted", key, fault: answer.value };
-    }
+    const { news } = await persist(() => at.conversation.ask(request, at.preview, signal), signal);
+    if (news?.$case === "reply") return { kind: "replied", key, reply: news.value };
+    if (news?.$case !== "fault") throw new Error("The gateway gave no answer.");
+    if (news.value.kind !== "no_handle" || waitedMs >= CLIENT_GRACE_MS)
+      return { kind: "faulted", key, fault: news.value };
     await sleep(POLL_MS, undefined, { signal });
   }
 }
 
 async function authorize({ action, call }: Of<"authorize">, at: Workplace, signal: AbortSignal): Promise<Input> {
   await supplied(at, signal);
-  const { executor, broker } = at.peers;
-  const preparation = await persist(() => executor.prepare({ scope: scopeOf(at), call }, { signal }), signal);
+  const preparation = await persist(() => at.peers.prepare({ scope: scopeOf(at), call }, signal), signal);
   const answer = required(preparation.answer, "the executor's answer");
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
   const request = { session: at.session.ref.id, action, prepared: answer.value, authority: at.settings.authority };
-  const decision = await persist(() => broker.decide(request, { signal }), signal);
+  const decision = await persist(() => at.peers.decide(request, signal), signal);
   return { kind: "decided", action, prepared: answer.value, decision };
 }
 
@@ -83,15 +82,11 @@ async function execute(
     return hash === undefined ? [] : { path: name, hash };
   });
   try {
-    let settled: Input = { kind: "wake" };
-    for await (const { news } of at.peers.executor.execute(
-      { scope: scopeOf(at), action, call, grant, seen },
-      { signal },
-    )) {
+    const { news } = await at.peers.execute({ scope: scopeOf(at), action, call, grant, seen }, signal, ({ news }) => {
       if (news?.$case === "output") at.preview({ kind: "output", text: news.value });
-      else if (news) settled = { kind: "settled", action, result: news.value };
-    }
-    return settled;
+      return news?.$case === "output";
+    });
+    return news?.$case === "result" ? { kind: "settled", action, result: news.value } : { kind: "wake" };
   } catch (error) {
     if (isLost(error) || isStale(error)) return { kind: "wake" };
     throw error;

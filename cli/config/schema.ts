@@ -35,7 +35,7 @@ const ProviderEntry = z
         /^(?!.*[a-z].*[A-Z])(?!\w*[A-Za-z0-9]{24})[A-Za-z_]\w*$/,
         "must be the name of an environment variable, not the key itself",
       ),
-    idle_timeout_ms: z.int().min(100).max(300_000),
+    idle_timeout_ms: z.int().min(100).max(3_600_000),
   })
   .partial();
 

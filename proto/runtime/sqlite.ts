@@ -19,6 +19,8 @@ export function openDatabase(path: string, migrations: readonly string[]): Datab
     }
     database.pragma("journal_mode = WAL");
     database.pragma("synchronous = FULL");
+    // A short WAL is soon reused, and syncing a file that has not grown is several times cheaper.
+    database.pragma("wal_autocheckpoint = 100");
     if (version < migrations.length) {
       database.transaction(() => {
         for (const migration of migrations.slice(version)) database.exec(migration);

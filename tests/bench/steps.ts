@@ -1,0 +1,81 @@
+import { encode } from "gpt-tokenizer/encoding/o200k_base";
+import type { Home } from "../support/home.ts";
+import { read, sh, startModel } from "../support/model.ts";
+import { median, pssMib, type Row, repeat, timedRun } from "./measure.ts";
+
+const FILES = Object.fromEntries(
+  Array.from({ length: 300 }, (_, n) => [`src/f${n}.js`, `export const marker${n} = "${n}";\n`.repeat(20)]),
+);
+
+function expectAll(results: string[], count: number, expected: (index: number) => string) {
+  if (results.length !== count || !results.every((text, index) => text.includes(expected(index)))) {
+    throw new Error("A tool's result did not reach the model.");
+  }
+}
+
+export async function startUp(home: Home): Promise<Row[]> {
+  const workspace = home.workspace(FILES);
+  const cold = await repeat(5, async () => {
+    await home.qi(["services", "stop"]);
+    return timedRun(home, workspace, ["done"]);
+  });
+  const warm = await repeat(9, () => timedRun(home, workspace, ["done"]));
+  const { messages, tools } = warm[0].model.requests[0].body;
+  return [
+    { measure: "spawn to first request, services cold", value: median(cold.map((run) => run.startMs)), unit: "ms" },
+    { measure: "spawn to first request, services warm", value: median(warm.map((run) => run.startMs)), unit: "ms" },
+    {
+      measure: "system prompt and tools",
+      value: encode(messages[0].content + JSON.stringify(tools)).length,
+      unit: "tokens",
+      atMost: 2000,
+    },
+  ];
+}
+
+export async function steps(home: Home): Promise<Row[]> {
+  const workspace = home.workspace(FILES);
+  const reads = await repeat(3, async () => {
+    const run = await timedRun(home, workspace, [...Object.keys(FILES).map((path) => read(path)), "done"]);
+    expectAll(run.model.results(), 300, (n) => `marker${n} `);
+    return run.steps;
+  });
+  const shells = await repeat(3, async () => {
+    const run = await timedRun(home, workspace, [...Array.from({ length: 50 }, (_, n) => sh(`echo step${n}`)), "done"]);
+    expectAll(run.model.results(), 50, (n) => `step${n}`);
+    return run.steps;
+  });
+  const around = (end: number) => median(reads.flatMap((each) => each.slice(end - 10, end)));
+  return [
+    { measure: "read step, 300 Steps", value: median(reads.flat()), unit: "ms", atMost: 15 },
+    { measure: "sandboxed shell step, 50 Steps", value: median(shells.flat()), unit: "ms", atMost: 30 },
+    { measure: "Steps 291-300 over Steps 6-15", value: around(300) / around(15), unit: "times", atMost: 1.5 },
+  ];
+}
+
+export async function memory(home: Home): Promise<Row[]> {
+  const sample = async (commands: string[]) => {
+    await home.qi(["services", "restart"]);
+    const { supervisor } = await home.pids();
+    let total = 0;
+    const last = () => {
+      total = pssMib(supervisor) + pssMib(client.child.pid as number);
+      return "done";
+    };
+    const model = await startModel([...commands.map((command) => sh(command)), last]);
+    const flags = ["--allow", "write,execute", "--base-url", model.url, "--model", "m"];
+    const client = home.start(["run", "go", ...flags], { cwd: home.workspace(FILES).path });
+    await client.done;
+    model.close();
+    expectAll(model.results(), commands.length, () => "END");
+    return total;
+  };
+  return [
+    { measure: "PSS of all processes at Step 50", value: await sample(Array(50).fill("echo END")), unit: "MiB" },
+    {
+      measure: "PSS after 700 MB of output",
+      value: await sample(["head -c 700000000 /dev/zero; echo END"]),
+      unit: "MiB",
+    },
+  ];
+}

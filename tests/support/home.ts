@@ -1,0 +1,141 @@
+// A throwaway QI_HOME, and the built `qi` run against it as a user would.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+export type Files = Record<string, string | Buffer>;
+
+export interface Options {
+  cwd?: string;
+  env?: Record<string, string | undefined>;
+  input?: string | Buffer;
+}
+
+export class Home {
+  readonly root: string;
+  readonly path: string;
+  readonly #program: string;
+
+  constructor(parent = tmpdir(), program = join(ROOT, "dist/qi.js")) {
+    this.root = realpathSync(mkdtempSync(join(parent, "qi-test-")));
+    this.path = join(this.root, "home");
+    this.#program = program;
+    mkdirSync(join(this.root, "user"));
+  }
+
+  get env() {
+    return {
+      PATH: process.env.PATH,
+      HOME: join(this.root, "user"),
+      QI_HOME: this.path,
+      npm_config_update_notifier: "false",
+    };
+  }
+
+  workspace(files: Files = {}) {
+    return new Workspace(mkdtempSync(join(this.root, "ws-")), files);
+  }
+
+  start(args: string[], { cwd = join(this.root, "user"), env, input = "" }: Options = {}) {
+    const child = spawn(process.execPath, [this.#program, ...args], { cwd, env: { ...this.env, ...env } });
+    const output = { stdout: "", stderr: "" };
+    for (const name of ["stdout", "stderr"] as const) {
+      child[name].setEncoding("utf8").on("data", (text) => {
+        output[name] += text;
+      });
+    }
+    child.stdin.on("error", () => {}).end(input);
+    const done = once(child, "close").then(([code]) => ({
+      code: code as number,
+      ...output,
+      lastLine: output.stderr.trimEnd().split("\n").at(-1) ?? "",
+    }));
+    return { child, output, done };
+  }
+
+  qi(args: string[], options?: Options) {
+    return this.start(args, options).done;
+  }
+
+  async json(args: string[], options?: Options) {
+    const { stdout, stderr } = await this.qi([...args, "--json"], options);
+    if (!stdout) throw new Error(`qi ${args.join(" ")} printed nothing: ${stderr}`);
+    return JSON.parse(stdout);
+  }
+
+  async log(session: string) {
+    return lines((await this.qi(["log", session, "--json"])).stdout);
+  }
+
+  async pids(): Promise<Record<string, number>> {
+    return Object.fromEntries((await this.json(["services", "status"])).map(({ name, pid }) => [name, pid]));
+  }
+
+  async remove() {
+    await this.qi(["services", "stop"]);
+    rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+  }
+}
+
+export class Workspace {
+  readonly path: string;
+
+  constructor(path: string, files: Files) {
+    this.path = path;
+    for (const [name, content] of Object.entries(files)) this.write(name, content);
+  }
+
+  at(name: string) {
+    return join(this.path, name);
+  }
+
+  write(name: string, content: string | Buffer) {
+    mkdirSync(dirname(this.at(name)), { recursive: true });
+    writeFileSync(this.at(name), content);
+  }
+
+  /** Nothing, if there is no such file. */
+  read(name: string, encoding: BufferEncoding = "utf8") {
+    try {
+      return readFileSync(this.at(name), encoding);
+    } catch {
+      return undefined;
+    }
+  }
+
+  git(...args: string[]) {
+    return execFileSync("git", args, { cwd: this.path, encoding: "utf8", env: { PATH: process.env.PATH } });
+  }
+
+  /** Makes it a repository, with all that is in it committed. */
+  commit() {
+    this.git("init", "-q", "-b", "main");
+    this.git("config", "user.name", "test");
+    this.git("config", "user.email", "test@example.invalid");
+    this.git("add", "-A");
+    this.git("commit", "-q", "--allow-empty", "-m", "first");
+    return this;
+  }
+}
+
+/** The whole JSON lines so far. */
+export function lines(text: string) {
+  return text
+    .split("\n")
+    .slice(0, -1)
+    .map((line) => JSON.parse(line));
+}
+
+export async function until<T>(condition: () => T | Promise<T>): Promise<NonNullable<T>> {
+  for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(10)) {
+    const value = await condition();
+    if (value) return value;
+  }
+  throw new Error(`Never came true: ${condition}`);
+}

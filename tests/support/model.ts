@@ -1,0 +1,171 @@
+// A scripted model behind real HTTP. It refuses what real providers refuse, so a test fails when Qi
+// sends a history that would break a real Session.
+import { once } from "node:events";
+import { createServer, type ServerResponse } from "node:http";
+
+export interface Call {
+  name: string;
+  /** A string is sent as it is, well-formed or not. */
+  args: object | string;
+  id?: string;
+}
+
+export interface Reply {
+  text?: string;
+  calls?: Call[];
+  reasoning?: string;
+  finish?: string;
+  /** Answers by hand instead. */
+  raw?: (response: ServerResponse) => unknown;
+}
+
+export interface WireMessage {
+  role: string;
+  content?: string;
+  reasoning_content?: string;
+  tool_call_id?: string;
+  tool_calls?: { id: string; function: { name: string; arguments: string } }[];
+}
+
+export interface Request {
+  headers: Record<string, unknown>;
+  body: {
+    model: string;
+    messages: WireMessage[];
+    tools: { function: { name: string } }[];
+    tool_choice?: string;
+    reasoning_effort?: string;
+  };
+  arrivedAt: number;
+  answeredAt?: number;
+}
+
+/** A text, one call, several calls, a whole reply, or a function that gives one of those. */
+export type Turn = Answer | ((request: Request) => Answer | Promise<Answer>);
+type Answer = string | Call | Call[] | Reply;
+
+export const call = (name: string, args: object | string = {}): Call => ({ name, args });
+export const read = (path: string, more = {}) => call("read", { path, ...more });
+export const write = (path: string, content: string) => call("write", { path, content });
+export const edit = (path: string, old_text: string, new_text: string, more = {}) =>
+  call("edit", { path, old_text, new_text, ...more });
+export const sh = (command: string, more = {}) => call("shell", { command, ...more });
+
+export function sse(...chunks: unknown[]) {
+  return chunks.map((chunk) => `data: ${typeof chunk === "string" ? chunk : JSON.stringify(chunk)}\n\n`).join("");
+}
+
+export function delta(fields: object, finish_reason: string | null = null) {
+  return { choices: [{ index: 0, delta: fields, finish_reason }] };
+}
+
+export function stream(text: string): Reply {
+  return { raw: (response) => response.writeHead(200, { "content-type": "text/event-stream" }).end(text) };
+}
+
+export function httpError(status: number, error: object, headers = {}): Reply {
+  return {
+    raw: (response) =>
+      response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify({ error })),
+  };
+}
+
+/** Plays the turns in order, one a request. The last is repeated if it is a text; after any other comes "done". */
+export async function startModel(turns: Turn[]) {
+  const requests: Request[] = [];
+  const refusals: string[] = [];
+  let calls = 0;
+  const server = createServer(async (incoming, response) => {
+    const bytes = await incoming.toArray().then(Buffer.concat, () => undefined);
+    if (!bytes) return;
+    const request = { headers: incoming.headers, arrivedAt: performance.now() } as Request;
+    try {
+      if (incoming.url !== "/v1/chat/completions") throw new Error(`no route ${incoming.url}`);
+      request.body = parseStrictly(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+      checkHistory(request.body.messages);
+    } catch (error) {
+      refusals.push(String(error));
+      return httpError(400, { message: String(error) }).raw?.(response);
+    }
+    const last = turns.at(-1);
+    const turn = turns[requests.push(request) - 1] ?? (typeof last === "string" ? last : "done");
+    const reply = asReply(typeof turn === "function" ? await turn(request) : turn);
+    await (reply.raw ?? stream(chunks(reply, () => `call_${++calls}`)).raw)?.(response);
+    request.answeredAt = performance.now();
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return {
+    url: `http://127.0.0.1:${(server.address() as { port: number }).port}/v1`,
+    requests,
+    refusals,
+    /** What the model was told of each of its calls, as of its last request. */
+    results: () =>
+      (requests.at(-1)?.body.messages ?? []).filter(({ role }) => role === "tool").map(({ content }) => content ?? ""),
+    close() {
+      server.close();
+      server.closeAllConnections();
+    },
+  };
+}
+
+export type Model = Awaited<ReturnType<typeof startModel>>;
+
+function asReply(answer: Answer): Reply {
+  if (typeof answer === "string") return { text: answer };
+  if (Array.isArray(answer)) return { calls: answer };
+  return "name" in answer ? { calls: [answer] } : answer;
+}
+
+/** Arguments come in two fragments, and usage after the finish reason, as they do from OpenAI. */
+function chunks({ text, calls = [], reasoning, finish }: Reply, newId: () => string) {
+  return sse(
+    delta({ role: "assistant", content: "" }),
+    ...(reasoning === undefined ? [] : [delta({ reasoning_content: reasoning })]),
+    ...(text ? [delta({ content: text })] : []),
+    ...calls.flatMap(({ name, args, id }, index) => {
+      const whole = typeof args === "string" ? args : JSON.stringify(args);
+      const half = whole.length >> 1;
+      return [
+        delta({
+          tool_calls: [
+            { index, id: id ?? newId(), type: "function", function: { name, arguments: whole.slice(0, half) } },
+          ],
+        }),
+        delta({ tool_calls: [{ index, function: { arguments: whole.slice(half) } }] }),
+      ];
+    }),
+    delta({}, finish ?? (calls.length > 0 ? "tool_calls" : "stop")),
+    { choices: [], usage: { prompt_tokens: 100, completion_tokens: 10, prompt_tokens_details: { cached_tokens: 40 } } },
+    "[DONE]",
+  );
+}
+
+function parseStrictly(text: string) {
+  if (!/\\ud[89a-f]/i.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (key, value) => {
+    if (!key.isWellFormed() || (typeof value === "string" && !value.isWellFormed()))
+      throw new Error("ill-formed Unicode");
+    return value;
+  });
+}
+
+function checkHistory(messages: WireMessage[]) {
+  let open: string[] = [];
+  for (const { role, content, tool_calls: calls, tool_call_id: id = "" } of messages) {
+    if (role === "tool") {
+      if (!open.includes(id)) throw new Error(`the result ${id} answers no call`);
+      open = open.filter((each) => each !== id);
+    } else {
+      if (open.length > 0) throw new Error(`the call ${open[0]} has no result`);
+      open = calls?.map((each) => each.id) ?? [];
+      if (new Set(open).size < open.length || open.includes("")) throw new Error("a call's id is empty or used twice");
+    }
+    if (!content && !calls?.length) throw new Error(`an empty ${role} message`);
+    for (const { function: used } of calls ?? []) {
+      if (!/^[\w-]{1,64}$/.test(used.name)) throw new Error(`the tool name ${used.name} is not valid`);
+      if (parseStrictly(used.arguments)?.constructor !== Object) throw new Error("past arguments are not an object");
+    }
+  }
+  if (open.length > 0) throw new Error(`the call ${open[0]} has no result`);
+  if (messages.at(-1)?.role === "assistant") throw new Error("the last message is the assistant's");
+}

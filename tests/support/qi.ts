@@ -1,0 +1,93 @@
+import { spawnSync } from "node:child_process";
+import { afterAll, expect, onTestFinished, test } from "vitest";
+import { Home, lines, type Options, until, type Workspace } from "./home.ts";
+import { startModel, type Turn } from "./model.ts";
+
+/** A test that skips, saying why, on a machine that lacks something. In CI it fails instead. */
+export function needing(what: string, present: boolean) {
+  return (name: string, body: () => Promise<void> | void) =>
+    test(name, async ({ skip }) => {
+      if (!present && process.env.CI) throw new Error(`CI needs ${what}.`);
+      skip(!present, `needs ${what}`);
+      await body();
+    });
+}
+
+export const sandboxed = needing(
+  "a working bubblewrap",
+  spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).status === 0,
+);
+
+/** One home, and so one set of services, for a file's tests. */
+export function sharedHome(parent?: string) {
+  const home = new Home(parent);
+  afterAll(() => home.remove());
+  return home;
+}
+
+export function ownHome() {
+  const home = new Home();
+  onTestFinished(() => home.remove());
+  return home;
+}
+
+export async function scripted(turns: Turn[]) {
+  const model = await startModel(turns);
+  onTestFinished(() => model.close());
+  return { ...model, flags: ["--base-url", model.url, "--model", "m"] };
+}
+
+export interface RunOptions extends Options {
+  /** In place of `run PROMPT`. */
+  command?: string[];
+}
+
+/** Starts `qi run --json` against a scripted model. `done` also checks what holds for every Run. */
+export async function startRun(
+  home: Home,
+  workspace: Workspace,
+  turns: Turn[],
+  flags: string[] = [],
+  options: RunOptions = {},
+) {
+  const model = await scripted(turns);
+  const { command = ["run", "do the task"] } = options;
+  const { child, output, done } = home.start([...command, "--json", ...model.flags, ...flags], {
+    cwd: workspace.path,
+    ...options,
+  });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  const seen = (type: string) => until(() => lines(output.stdout).find((event) => event.type === type));
+  const finished = async () => {
+    const exit = await done;
+    const events = lines(exit.stdout);
+    const result = events.pop();
+    expect(model.refusals).toEqual([]);
+    expect(result?.type, exit.stderr).toBe("result");
+    expect(events.map(({ seq }) => seq)).toEqual(events.map((_, index) => events[0].seq + index));
+    const of = (type: string) => events.filter((event) => event.type === type);
+    const proposed = of("action.proposed").map(({ action }) => action);
+    expect(
+      of("action.settled")
+        .map(({ action }) => action)
+        .sort(),
+    ).toEqual(proposed.toSorted());
+    const settled = proposed.map((id) => of("action.settled").find(({ action }) => action === id));
+    const outcomes = settled.map(({ outcome, code }) => (code ? `${outcome} ${code}` : outcome));
+    return { ...exit, events, result, of, settled, outcomes, model, session: result.session as string };
+  };
+  return { child, model, seen, finished, exited: done };
+}
+
+export async function run(...args: Parameters<typeof startRun>) {
+  return (await startRun(...args)).finished();
+}
+
+/** A turn that waits until the test lets it through. */
+export function gate<T>(answer: T) {
+  let open = () => {};
+  const opened = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  return { open, turn: () => opened.then(() => answer) };
+}
