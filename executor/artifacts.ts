@@ -32,6 +32,15 @@ export class Artifacts {
     return hash;
   }
 
+  /** For bytes that are only good to have: the result goes out first, and a failure is let pass. */
+  putLater(bytes: Buffer): void {
+    setTimeout(() => {
+      try {
+        this.put(bytes);
+      } catch {}
+    });
+  }
+
   /** Nothing, if it was never stored or a crash tore it. */
   get(hash: string): Buffer | undefined {
     const bytes = hash && existsSync(this.path(hash)) ? readFileSync(this.path(hash)) : undefined;

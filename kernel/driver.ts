@@ -4,7 +4,7 @@ import { explain } from "../proto/runtime/connect.ts";
 import { log } from "../proto/runtime/log.ts";
 import { Conversation } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
-import { decide } from "./core/decide.ts";
+import { decide, type Transition } from "./core/decide.ts";
 import type { Input } from "./core/record.ts";
 import { liveRun } from "./core/state.ts";
 import { Feed } from "./feed.ts";
@@ -27,6 +27,7 @@ export class Driver {
   readonly #peers: Peers;
   readonly #onRest: () => void;
   readonly #underWay = new Map<string, AbortController>();
+  #draft: Omit<Transition, "commands"> | undefined;
   #workplace: Workplace | undefined;
   #grace: NodeJS.Timeout | undefined;
 
@@ -50,8 +51,12 @@ export class Driver {
   /** Throws if the core refuses the input, or if the log cannot be written. */
   submit(input: Input): void {
     if (this.failure) throw this.failure;
-    const { state, events, commands } = decide(this.session.state, input);
-    if (events.length > 0) {
+    const { state, commands, ...decided } = decide(this.#draft?.state ?? this.session.state, input);
+    const events = [...(this.#draft?.events ?? []), ...decided.events];
+    // Authorizing changes nothing outside, so a reply waits to share a commit with the first decision.
+    const waits = input.kind === "replied" && commands.length > 0 && commands.every(({ kind }) => kind === "authorize");
+    this.#draft = waits ? { state, events } : undefined;
+    if (events.length > 0 && !waits) {
       try {
         this.session.commit(events, state);
       } catch (error) {

@@ -9,7 +9,7 @@ import type { Session } from "./session.ts";
 const MAX_WAITING_PREVIEWS = 64;
 
 /** News is gathered for about a screen's frame, so that telling it does not compete with the Run. */
-const GATHER_MS = 20;
+const GATHER_MS = 40;
 
 /** Where a subscription stops: with the log as it is, at the next Run's end, or when none is live. */
 export type Until = "now" | "runEnded" | "idle";

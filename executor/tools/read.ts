@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { createReadStream, readdirSync, statSync } from "node:fs";
+import { createReadStream, readdirSync, readFileSync, statSync } from "node:fs";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { Feedback } from "../feedback.ts";
@@ -32,7 +32,7 @@ export const read: Tool = defineTool({
         const page = new Page(offset || 1, Math.min(limit, MAX_READ_LINES));
         if (stats.isDirectory()) return list(file, page);
         if (!stats.isFile()) throw new Feedback("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
-        const hash = await scan(file, page, context);
+        const hash = await scan(file, stats.size, page, context);
         return completed(page.text("(empty file)"), { seen: [{ path: file, hash }] });
       },
     };
@@ -47,24 +47,21 @@ function list(directory: string, page: Page): Result {
   return completed(page.text("(empty directory)"));
 }
 
-/** Streams a file of any size through the page. A small one is kept, to show later how it changed. */
-async function scan(file: string, page: Page, { artifacts, signal }: Context): Promise<string> {
+/** Passes a file of any size through the page. A small one is kept, to show later how it changed. */
+async function scan(file: string, size: number, page: Page, { artifacts, signal }: Context): Promise<string> {
   const hash = createHash("sha256");
-  const kept: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of createReadStream(file, { signal }) as AsyncIterable<Buffer>) {
-    if (size === 0 && chunk.subarray(0, SNIFF_BYTES).includes(0)) {
-      throw new Feedback(
-        "BINARY_FILE",
-        `This is not UTF-8 text: it is binary, or UTF-16 (${statSync(file).size} bytes).`,
-      );
+  const whole = size <= MAX_DIFF_FILE_BYTES ? readFileSync(file) : undefined;
+  let first = true;
+  for await (const chunk of whole ? [whole] : (createReadStream(file, { signal }) as AsyncIterable<Buffer>)) {
+    if (first && chunk.subarray(0, SNIFF_BYTES).includes(0)) {
+      throw new Feedback("BINARY_FILE", `This is not UTF-8 text: it is binary, or UTF-16 (${size} bytes).`);
     }
-    size += chunk.length;
+    first = false;
     hash.update(chunk);
     page.add(chunk);
-    if (size <= MAX_DIFF_FILE_BYTES) kept.push(chunk);
   }
-  return size <= MAX_DIFF_FILE_BYTES ? artifacts.put(Buffer.concat(kept)) : hash.digest("hex");
+  if (whole) artifacts.putLater(whole);
+  return hash.digest("hex");
 }
 
 /** Picks a range of lines out of a stream of bytes, and counts them all. */

@@ -21,6 +21,7 @@ const MAX_STREAM_BYTES = 256 * 1024 * 1024;
 /** How long a server has to end its response after [DONE], for the connection to be used again. */
 const DRAIN_MS = 1000;
 
+const clients = new WeakMap<Credential, OpenAI>();
 /** A message is serialized once, not at every Step, so a Step's cost hardly grows with the history. */
 const serialized = new WeakMap<Message, { origin: string; bytes: Buffer }>();
 
@@ -61,21 +62,10 @@ export async function* chat(call: Call, caller: AbortSignal): AsyncGenerator<Con
 }
 
 async function send(call: Call, signal: AbortSignal): Promise<Response> {
-  const { provider, key } = call.credential;
-  const client = new OpenAI({
-    baseURL: provider.baseUrl,
-    apiKey: key || "none",
-    maxRetries: 0,
-    timeout: 2 ** 31 - 1,
-    // Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes.
-    fetch: fetch as unknown as ClientOptions["fetch"],
-  });
-  const headers = {
-    "Content-Type": "application/json",
-    "User-Agent": `qi/${VERSION}`,
-    ...(key ? {} : { Authorization: null }),
-  };
+  const client = clients.get(call.credential) ?? createClient(call.credential);
+  clients.set(call.credential, client);
   try {
+    const headers = { "Content-Type": "application/json" };
     return await client.post("/chat/completions", { body: requestBody(call), headers, signal }).asResponse();
   } catch (error) {
     if (!(error instanceof APIError) || error.status === undefined) throw error;
@@ -85,6 +75,18 @@ async function send(call: Call, signal: AbortSignal): Promise<Response> {
       headers: error.headers,
     });
   }
+}
+
+function createClient({ provider, key }: Credential): OpenAI {
+  return new OpenAI({
+    baseURL: provider.baseUrl,
+    apiKey: key || "none",
+    maxRetries: 0,
+    timeout: 2 ** 31 - 1,
+    defaultHeaders: { "User-Agent": `qi/${VERSION}`, ...(key ? {} : { Authorization: null }) },
+    // Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes.
+    fetch: fetch as unknown as ClientOptions["fetch"],
+  });
 }
 
 function requestBody(call: Call): Buffer {
