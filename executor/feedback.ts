@@ -11,6 +11,7 @@ const SYSTEM_CODES: Record<string, string> = {
   EISDIR: "NOT_A_FILE",
   ENOTDIR: "NOT_A_DIRECTORY",
   EEXIST: "ALREADY_EXISTS",
+  ENOTEMPTY: "NOT_EMPTY",
   ENOSPC: "DISK_FULL",
 };
 

@@ -30,7 +30,9 @@ export class Transcript {
       case "actionProposed": {
         const { action, by, callId, tool } = body.value;
         if (by !== "model") return;
-        this.#reply?.calls.push({ id: callId, tool, arguments: replayable(body.value.arguments) });
+        // Some providers refuse a history with an odd name, too.
+        const name = tool.replace(/[^\w-]/g, "_").slice(0, 64);
+        this.#reply?.calls.push({ id: callId, tool: name, arguments: replayable(body.value.arguments) });
         this.#awaited.set(action, this.#push({ role: "tool", callId }));
         return;
       }
