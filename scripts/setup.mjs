@@ -3,7 +3,7 @@
 // `--bundle-only` stops at what `npm pack` needs.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, unlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -85,6 +85,24 @@ function installBubblewrap() {
   say(`commands run in a sandbox. To install it, run: sudo sh -c '${line}'`);
 }
 
+/**
+ * For `npm install -g git+URL`, npm prepares a temporary clone with an inner `npm install` that
+ * inherits the -g. That one moves the half-made global package aside and links the clone in its
+ * place, so the install breaks when the clone is deleted. This puts the package back.
+ * @returns {void}
+ */
+function undoGlobalLink() {
+  const { _PACOTE_NO_PREPARE_: inner, npm_config_global: global, npm_config_global_prefix: prefix } = process.env;
+  if (!inner || global !== "true" || !prefix) return;
+  const modules = join(prefix, "lib/node_modules");
+  const link = join(modules, "qi");
+  if (!existsSync(link) || realpathSync(link) !== process.cwd()) return;
+  const aside = readdirSync(modules).find((name) => name.startsWith(".qi-"));
+  unlinkSync(link);
+  if (aside) renameSync(join(modules, aside), link);
+  else mkdirSync(link);
+}
+
 /** @returns {string} */
 function hashSources() {
   const files = SOURCES.flatMap((root) =>
@@ -99,6 +117,7 @@ function hashSources() {
 }
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+undoGlobalLink();
 installDependencies();
 if (!process.argv.includes("--bundle-only")) {
   compileSqlite();

@@ -89,13 +89,13 @@ describe.each([
       sh("cd /; export LEFT=1; exec 1>&-; exit 7"),
       sh("kill -TERM 0"),
       sh("-x"),
-      sh('echo "$PWD ${LEFT-unset}"; bash -c "kill -INT \\$\\$; echo ignored"'),
+      sh('echo "$PWD [$LEFT]"; bash -c "kill -INT \\$\\$; echo ignored"'),
     ];
     const workspace = home.workspace();
     const { settled } = await run(home, workspace, [calls, "done"], flags);
     expect(settled.map(({ exitCode }) => exitCode)).toEqual([0, 2, 7, 143, 127, 130]);
     expect(settled[0].output).toBe("it's\n$(x)\n中\nerr\n)\nno newline\x1e");
-    expect(settled[5].output).toBe(`${workspace.path} unset\n[exit code 130]`);
+    expect(settled[5].output).toBe(`${workspace.path} []\n[exit code 130]`);
   });
 });
 
