@@ -13,7 +13,7 @@ export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial
 
 /** Denies unless every rule passes. The trace has the rules in order, up to the one that denied. */
 export function judge(prepared: PreparedCall, authority: Authority, nowMs: number): Verdict {
-  const { capability, resources, tool } = prepared;
+  const { capability, resources } = prepared;
   const trace: TraceEntry[] = [];
   const deny = (rule: string, code: string, detail: string, missing?: LeaseCapability): Verdict => ({
     trace: [...trace, { rule, passed: false, detail }],
@@ -25,7 +25,7 @@ export function judge(prepared: PreparedCall, authority: Authority, nowMs: numbe
   }
 
   if (!safePermits(authority, capability)) {
-    return deny("safe", "SAFE_MODE", `${tool} needs ${capability}, and --safe allows only reading.`, capability);
+    return deny("safe", "SAFE_MODE", `--safe allows only reading, and this needs the ${capability} grant.`, capability);
   }
   trace.push({ rule: "safe", passed: true, detail: authority.safe ? "--safe allows reading" : "--safe is off" });
 
@@ -33,7 +33,7 @@ export function judge(prepared: PreparedCall, authority: Authority, nowMs: numbe
     return deny(
       "mode",
       "MODE_DENIED",
-      `${tool} needs ${capability}, which ${authority.mode} mode forbids.`,
+      `This needs the ${capability} grant, which ${authority.mode} mode forbids.`,
       capability,
     );
   }
@@ -41,7 +41,7 @@ export function judge(prepared: PreparedCall, authority: Authority, nowMs: numbe
 
   const held = authority.leases.filter((lease) => lease.capability === capability);
   if (held.length === 0) {
-    return deny("lease", "NOT_GRANTED", `${tool} needs the ${capability} grant, which this Run lacks.`, capability);
+    return deny("lease", "NOT_GRANTED", `This needs the ${capability} grant, which was not given.`, capability);
   }
   const live = held.filter((lease) => isLive(lease, nowMs));
   if (live.length === 0) return deny("lease", "LEASE_EXPIRED", `The ${capability} grant has expired.`, capability);

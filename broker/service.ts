@@ -1,28 +1,64 @@
-import type { BrokerServiceImplementation } from "../proto/gen/qi/v1/broker.ts";
-import { Authority, Decision, PreparedCall } from "../proto/gen/qi/v1/types.ts";
+import type {
+  BrokerServiceImplementation,
+  DecideRequest,
+  Explanation,
+  IssueRequest,
+} from "../proto/gen/qi/v1/broker.ts";
+import {
+  Authority,
+  Decision,
+  type LeaseCapability,
+  PreparedCall,
+  type ResourceKind,
+} from "../proto/gen/qi/v1/types.ts";
 import { answerEach } from "../proto/runtime/line.ts";
+import type { Served } from "../proto/runtime/serve.ts";
+import { traced } from "../proto/runtime/trace.ts";
 import { createSigner } from "./grant.ts";
 import { issueLeases } from "./lease.ts";
 import { judge } from "./policy.ts";
 
-export function brokerService(): BrokerServiceImplementation {
+export function brokerService(): Served<BrokerServiceImplementation> {
   const signer = createSigner();
-  return {
-    async issue(request): Promise<Authority> {
-      const { mode, safe, sandbox } = request;
-      return { leases: issueLeases(request, Date.now()), mode, safe, sandbox };
-    },
-    decide: answerEach(({ session, action, prepared = PreparedCall.create(), authority }) => {
-      const now = Date.now();
-      const verdict = judge(prepared, authority ?? Authority.create(), now);
-      if ("denial" in verdict) return Decision.create(verdict);
-      return Decision.create({
-        trace: verdict.trace,
-        grant: signer.sign(session, action, prepared, verdict.sandbox, now),
-      });
-    }),
-    async getPublicKey(): Promise<{ pem: string }> {
-      return { pem: signer.publicKeyPem };
-    },
+  const decide = ({ session, action, prepared = PreparedCall.create(), authority }: DecideRequest): Decision => {
+    const now = Date.now();
+    const verdict = judge(prepared, authority ?? Authority.create(), now);
+    if ("denial" in verdict) return Decision.create(verdict);
+    return Decision.create({
+      trace: verdict.trace,
+      grant: signer.sign(session, action, prepared, verdict.sandbox, now),
+    });
   };
+  return {
+    issue: async (request): Promise<Authority> => authorityFor(request),
+    decide: answerEach((request) => traced(request.trace, "broker", "decide", () => decide(request))),
+    explain: async (request): Promise<Explanation> => explain(request),
+    getPublicKey: async (): Promise<{ pem: string }> => ({ pem: signer.publicKeyPem }),
+    workInHand: (): string[] => [],
+  };
+}
+
+function authorityFor(request: IssueRequest): Authority {
+  const { mode, safe, sandbox } = request;
+  return { leases: issueLeases(request, Date.now()), mode, safe, sandbox };
+}
+
+/** Puts a typical call of each kind through the same rules as a real one. */
+function explain(request: IssueRequest): Explanation {
+  const { workspace, checks } = request;
+  const authority = authorityFor(request);
+  const samples: [LeaseCapability, ResourceKind, string][] = [
+    ["read", "file", workspace],
+    ["write", "file", workspace],
+    ["execute", "command", "any command"],
+    ["network", "command", "any command"],
+    ["verify", "check", "the project's checks"],
+    ...checks.map((check): [LeaseCapability, ResourceKind, string] => ["verify", "check", check]),
+  ];
+  const rules = samples.map(([capability, kind, name]) => {
+    const call = PreparedCall.create({ workspace, capability, resources: [{ kind, name }], summary: name });
+    const verdict = judge(call, authority, Date.now());
+    return { capability, on: name, allowed: "sandbox" in verdict, trace: verdict.trace };
+  });
+  return { authority, rules };
 }

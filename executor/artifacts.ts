@@ -1,7 +1,8 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
+import { syncDirectory, writeDurably } from "../proto/runtime/disk.ts";
 import { sha256 } from "../proto/runtime/hash.ts";
-import { writeDurably } from "./disk.ts";
 
 export const ARTIFACT_SCHEME = "artifact://";
 
@@ -26,7 +27,7 @@ export class Artifacts {
 
   put(bytes: Buffer): string {
     const hash = sha256(bytes);
-    if (existsSync(this.path(hash))) return hash;
+    if (statSync(this.path(hash), { throwIfNoEntry: false })?.size === bytes.length) return hash;
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
     writeFileSync(this.path(hash), bytes);
     return hash;
@@ -39,6 +40,15 @@ export class Artifacts {
         this.put(bytes);
       } catch {}
     });
+  }
+
+  /** Makes many that were `put` durable, which is far cheaper than one at a time. */
+  async sync(hashes: readonly string[]): Promise<void> {
+    for (const hash of hashes) {
+      const file = await open(this.path(hash));
+      await file.sync().finally(() => file.close());
+    }
+    if (hashes.length > 0) syncDirectory(this.#directory);
   }
 
   /** Nothing, if it was never stored or a crash tore it. */

@@ -39,6 +39,7 @@ export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequ
     always: given.length > 0,
     timeoutMs: check.timeoutMs ?? DEFAULT_CHECK_TIMEOUT_MS,
     call: { id: "", tool: "verify", arguments: JSON.stringify({ name: check.name }) },
+    originalCall: { id: "", tool: "verify", arguments: JSON.stringify({ name: check.name, original: true }) },
   }));
 }
 
@@ -85,7 +86,10 @@ function pytestSign(workspace: string): string | undefined {
   const tests = [".", "tests", "test"]
     .filter((directory) => statSync(join(workspace, directory), { throwIfNoEntry: false })?.isDirectory())
     .flatMap((directory) => readdirSync(join(workspace, directory)).map((name) => join(directory, name)));
-  return configured ?? tests.find((file) => /(^|\/)test_[^/]*\.py$|_test\.py$/.test(file));
+  return (
+    configured ??
+    tests.find((file) => /(^|\/)test_[^/]*\.py$|_test\.py$/.test(file) && /\bdef test/.test(readText(workspace, file)))
+  );
 }
 
 function readText(workspace: string, file: string): string {

@@ -13,7 +13,7 @@ export async function runCommand(line: string, timeoutMs: number, where: Placeme
     capture.add(chunk);
     context.onOutput(chunk);
   };
-  const ending = await sandboxes.use(scope, sandbox, where, (runner) =>
+  const ending = await sandboxes.use(scope, sandbox, where, signal, (runner) =>
     runner.run({ line, timeoutMs, signal, onOutput }),
   );
   const { output, artifact } = capture.finish(artifacts);

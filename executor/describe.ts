@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import type { DescribeRequest, Description } from "../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
-import { isWithin, socketDirectory } from "../proto/runtime/paths.ts";
+import { checkApart } from "../proto/runtime/paths.ts";
 import { chooseChecks } from "./checks.ts";
 import { toolSpecs } from "./prepare.ts";
 import { probe } from "./sandbox/sandboxes.ts";
@@ -12,14 +12,7 @@ export async function describe(home: string, request: DescribeRequest): Promise<
   if (!statSync(workspace, { throwIfNoEntry: false })?.isDirectory()) {
     throw new Refusal(`The workspace ${workspace} is not a directory.`);
   }
-  for (const own of [home, socketDirectory(home)]) {
-    if (isWithin(workspace, own) || isWithin(own, workspace)) {
-      throw new Refusal(
-        `The workspace ${workspace} overlaps Qi's private ${own}, where tools must not reach. ` +
-          "Work in a project's own directory (-C DIR), or set QI_HOME to a place outside it.",
-      );
-    }
-  }
+  checkApart(home, workspace);
   const checks = chooseChecks(request);
   if (sandbox !== "no_kind") await probe(home, sandbox, workspace, environment);
   return { tools: toolSpecs(), checks, platform: process.platform };

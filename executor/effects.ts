@@ -1,13 +1,13 @@
 // The journal's side of every effect: begun before it acts, settled after.
 import { randomUUID } from "node:crypto";
 import type { BeginRequest, Effect, EffectKey, Intent, SettleRequest } from "../proto/gen/qi/v1/journal.ts";
-import type { Result } from "../proto/gen/qi/v1/types.ts";
+import type { Result, Trace } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { unmet } from "../proto/runtime/results.ts";
 
 /** An effect that is ready to go. Making one changes nothing. */
-export interface Staged extends Partial<Pick<Intent, "file" | "expected">> {
+export interface Staged extends Partial<Pick<Intent, "files" | "expected">> {
   /** Never rejects. */
   act(): Promise<Result>;
 }
@@ -20,9 +20,10 @@ export interface Journal {
 interface AtWork {
   result: Promise<Result>;
   stop: AbortController;
+  trace?: Trace;
 }
 
-const CANCELLED: Result = unmet("cancelled", "CANCELLED", "Cancelled before it began.");
+const CANCELLED: Result = unmet("cancelled", "NOT_STARTED", "Not run: it was cancelled before it began.");
 
 export class Effects {
   readonly #incarnation: string = randomUUID();
@@ -35,14 +36,23 @@ export class Effects {
   }
 
   /** Acts at most once for a key, however often it is asked. */
-  execute(key: EffectKey, digest: string, stage: (signal: AbortSignal) => Promise<Staged>): Promise<Result> {
+  execute(
+    key: EffectKey,
+    digest: string,
+    trace: Trace | undefined,
+    stage: (signal: AbortSignal) => Promise<Staged>,
+  ): Promise<Result> {
     let work = this.#atWork.get(nameOf(key));
     if (!work) {
       const stop = new AbortController();
-      work = { stop, result: this.#beginAndAct(key, digest, stage, stop.signal) };
+      work = { stop, trace, result: this.#beginAndAct(key, digest, trace, stage, stop.signal) };
       this.#atWork.set(nameOf(key), work);
     }
     return this.#finish(key, work);
+  }
+
+  names(): string[] {
+    return [...this.#atWork.keys()];
   }
 
   cancel(key: EffectKey): void {
@@ -58,12 +68,13 @@ export class Effects {
   async #beginAndAct(
     key: EffectKey,
     digest: string,
+    trace: Trace | undefined,
     stage: (signal: AbortSignal) => Promise<Staged>,
     signal: AbortSignal,
   ): Promise<Result> {
-    const { act, file, expected } = await stage(signal);
-    const intent = { incarnation: this.#incarnation, digest, file, expected };
-    const effect: Effect = await persist(() => this.#journal.begin({ key, intent }));
+    const { act, files = [], expected } = await stage(signal);
+    const intent = { incarnation: this.#incarnation, digest, files, expected };
+    const effect: Effect = await persist(() => this.#journal.begin({ key, intent, trace }));
     if (effect.state === "settled" && effect.intent?.digest === digest) return required(effect.result, "result");
     if (effect.state !== "begun" || effect.intent?.incarnation !== this.#incarnation) {
       throw new Error(`The journal already has a record of ${key.action}, so it was not run.`);
@@ -80,16 +91,16 @@ export class Effects {
       forget();
       throw error;
     });
-    const settled = await this.#settle(key, result);
+    const settled = await this.#settle(key, result, work.trace);
     forget();
     return settled;
   }
 
-  async #settle(key: EffectKey, result: Result): Promise<Result> {
-    return required((await persist(() => this.#journal.settle({ key, result }))).result, "result");
+  async #settle(key: EffectKey, result: Result, trace?: Trace): Promise<Result> {
+    return required((await persist(() => this.#journal.settle({ key, result, trace }))).result, "result");
   }
 }
 
 function nameOf({ session, action }: EffectKey): string {
-  return `${session?.id}/${action}`;
+  return `${session?.id} ${action}`;
 }

@@ -19,7 +19,7 @@ const SYSTEM_CODES: Record<string, string> = {
 export class Feedback extends Error {
   readonly result: Result;
 
-  constructor(code: string, message: string, more: { outcome?: "denied"; seen?: FileVersion[] } = {}) {
+  constructor(code: string, message: string, more: { outcome?: "denied" | "cancelled"; seen?: FileVersion[] } = {}) {
     super(message);
     this.result = {
       ...unmet(more.outcome ?? "failed", code, message.slice(0, MAX_MESSAGE_CHARS)),

@@ -1,3 +1,4 @@
+import { closeSync, existsSync, openSync, readFileSync, writeSync } from "node:fs";
 import { stripVTControlCharacters } from "node:util";
 import { ARTIFACT_SCHEME, type Artifacts } from "./artifacts.ts";
 import { ARTIFACT_HEAD_BYTES, ARTIFACT_TAIL_BYTES, OUTPUT_HEAD_CHARS, OUTPUT_TAIL_CHARS } from "./limits.ts";
@@ -6,6 +7,7 @@ const INLINE_CHARS: number = OUTPUT_HEAD_CHARS + OUTPUT_TAIL_CHARS;
 const CAPACITY_BYTES: number = ARTIFACT_HEAD_BYTES + 2 * ARTIFACT_TAIL_BYTES;
 /** Fewer equal lines than this are left as they are. */
 const MIN_FOLDED_LINES = 4;
+const SPOOL_EVERY_MS = 20;
 
 /** Keeps the start and the end of a command's output, in bounded memory however much comes. */
 export class Capture {
@@ -50,6 +52,56 @@ export class Capture {
       this.#buffer.subarray(this.#length - ARTIFACT_TAIL_BYTES, this.#length),
     ]);
   }
+}
+
+/**
+ * The start and the latest of a running command's output, on disk, for the person who has to say
+ * what it did if the executor dies. A Session runs one effect at a time, so one file does.
+ */
+export class Spool {
+  readonly #path: string;
+  #text: string;
+  #descriptor: number | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(path: string, action: string) {
+    this.#path = path;
+    this.#text = `${action}\n`;
+  }
+
+  add(chunk: Buffer): void {
+    const room = Math.max(OUTPUT_HEAD_CHARS - this.#text.length, 0);
+    const text =
+      this.#text +
+      chunk.toString("latin1", 0, room) +
+      chunk.toString("latin1", Math.max(room, chunk.length - INLINE_CHARS));
+    this.#text =
+      text.length > INLINE_CHARS
+        ? `${text.slice(0, OUTPUT_HEAD_CHARS)}\n[...]\n${text.slice(-OUTPUT_TAIL_CHARS)}`
+        : text;
+    // Most commands are over before the first write.
+    this.#timer ??= setTimeout(() => this.#write(), SPOOL_EVERY_MS);
+  }
+
+  close(): void {
+    clearTimeout(this.#timer);
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+  }
+
+  #write(): void {
+    this.#timer = undefined;
+    try {
+      this.#descriptor ??= openSync(this.#path, "w", 0o600);
+      writeSync(this.#descriptor, this.#text, 0, "latin1");
+    } catch {
+      // The command matters more than this copy of its output.
+    }
+  }
+}
+
+export function readSpool(path: string, action: string): string {
+  const text = existsSync(path) ? readFileSync(path, "utf8") : "";
+  return text.startsWith(`${action}\n`) ? printable(text.slice(action.length + 1)) : "";
 }
 
 /** As a terminal would leave it: no colours, and a progress bar in its last state. */

@@ -11,20 +11,23 @@ import type { Declared, Tool } from "./tools/tool.ts";
 const MAX_SUMMARY_CHARS = 500;
 
 export function toolSpecs(): ToolSpec[] {
-  return TOOLS.map(({ name, description, capability, supersededBy = "", parameters }) => {
-    const { $schema: _, ...schema } = z.toJSONSchema(parameters, {
-      // Limits are enforced here and explained when hit; in the schema they only cost tokens.
-      override: ({ jsonSchema }): void => {
-        for (const key of ["minimum", "maximum", "minLength", "additionalProperties"]) delete jsonSchema[key];
-      },
-    });
-    return { name, description, capability, supersededBy, parameters: JSON.stringify(schema) };
-  });
+  return TOOLS.filter(({ errand }) => !errand).map(
+    ({ name, description, capability, supersededBy = "", unoffered = [], parameters }) => {
+      const { $schema: _, ...schema } = z.toJSONSchema(parameters, {
+        // Limits are enforced here and explained when hit; in the schema they only cost tokens.
+        override: ({ jsonSchema }): void => {
+          for (const key of ["minimum", "maximum", "minLength", "additionalProperties"]) delete jsonSchema[key];
+          for (const key of unoffered) delete jsonSchema.properties?.[key];
+        },
+      });
+      return { name, description, capability, supersededBy, parameters: JSON.stringify(schema) };
+    },
+  );
 }
 
 /** Throws Feedback for a call that cannot be made. */
 export function prepare(call: ToolCall, scope: Scope): { prepared: PreparedCall; declared: Declared } {
-  const tool = TOOLS.find(({ name }) => name === call.tool);
+  const tool = TOOLS.find(({ name, errand }) => name === call.tool && (scope.errand || !errand));
   if (!tool) {
     throw new Feedback(
       "UNKNOWN_TOOL",

@@ -1,121 +1,96 @@
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BrokerDefinition } from "../proto/gen/qi/v1/broker.ts";
-import type {
-  Description,
-  ExecuteRequest,
-  ExecutorServiceImplementation,
-  Preparation,
-  Progress,
+import {
+  type Description,
+  type ExecutorServiceImplementation,
+  KeptEnvironment,
+  type Preparation,
+  type PrepareRequest,
+  type Progress,
 } from "../proto/gen/qi/v1/executor.ts";
 import { JournalDefinition } from "../proto/gen/qi/v1/journal.ts";
-import type { Empty, Result, Survey } from "../proto/gen/qi/v1/types.ts";
+import type { Comparison, Empty, Result, SessionRef, Survey } from "../proto/gen/qi/v1/types.ts";
 import { connect } from "../proto/runtime/connect.ts";
+import { writeDurably } from "../proto/runtime/disk.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { answerEach, pooled } from "../proto/runtime/line.ts";
-import { sessionDirectory } from "../proto/runtime/paths.ts";
-import { unmet } from "../proto/runtime/results.ts";
-import { digestOf } from "../proto/runtime/signed.ts";
+import { sessionDirectory, statePath } from "../proto/runtime/paths.ts";
+import type { Served } from "../proto/runtime/serve.ts";
+import { traced } from "../proto/runtime/trace.ts";
 import { Artifacts } from "./artifacts.ts";
 import { describe } from "./describe.ts";
-import { Effects, type Staged } from "./effects.ts";
+import { Effects } from "./effects.ts";
 import { resultOf } from "./feedback.ts";
-import { grantChecker, staleGrant } from "./grants.ts";
+import { grantChecker } from "./grants.ts";
+import { inspect, perform } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
-import type { Context, Declared } from "./tools/tool.ts";
-import { inspectFile } from "./workspace/files.ts";
+import type { Context } from "./tools/tool.ts";
+import { compare } from "./workspace/reversal.ts";
+import { removeTree } from "./workspace/scratch.ts";
 import { Snapshots } from "./workspace/snapshots.ts";
 
 const PREVIEW_EVERY_MS = 100;
 const PREVIEW_BYTES = 1024;
-const UNKNOWN: Result = unmet(
-  "indeterminate",
-  "EXECUTOR_LOST",
-  "Qi was interrupted while this ran. It may have run in part, in full or not at all. Do not repeat it unless the user says so.",
-);
 
-export function executorService(home: string): ExecutorServiceImplementation {
+export function executorService(home: string): Served<ExecutorServiceImplementation> {
   const checkGrant = grantChecker(connect(home, "broker", BrokerDefinition));
   const journal = connect(home, "journal", JournalDefinition);
   const effects = new Effects({ begin: pooled(journal.begin), settle: pooled(journal.settle) });
-  const sandboxes = new Sandboxes(home);
-  const snapshots = new Snapshots(home);
-
-  async function perform(request: ExecuteRequest, onOutput: Context["onOutput"], caller: AbortSignal): Promise<Result> {
-    const scope = required(request.scope, "scope");
-    const session = required(scope.session, "session");
-    const claims = await checkGrant(request.grant, session.id, request.action);
-    // Preparing again shows whether a path still leads where it did when the broker judged it.
-    const { prepared, declared } = reprepare(request);
-    if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
-    const sandbox = required(claims.sandbox, "sandbox");
-    const artifacts = new Artifacts(sessionDirectory(home, session));
-    const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
-    const context = { scope, sandbox, sandboxes, artifacts, seen, onOutput };
-    if (prepared.capability === "read") return (await stage(declared, { ...context, signal: caller })).act();
-    return effects.execute({ session, action: request.action }, claims.digest, async (signal) => {
-      if (sandbox.writable || sandbox.kind === "host") await snapshots.markBefore(scope);
-      return stage(declared, { ...context, signal });
-    });
-  }
+  const workshop = { home, checkGrant, effects, sandboxes: new Sandboxes(home), snapshots: new Snapshots(home) };
+  const directory = (session: SessionRef | undefined): string => sessionDirectory(home, required(session, "session"));
+  const kept = (session: SessionRef | undefined): string => join(directory(session), "environment.v1");
+  const emptyTrash = async (): Promise<Empty> => {
+    const trash = statePath(home, "trash");
+    for (const name of existsSync(trash) ? readdirSync(trash) : []) await removeTree(join(trash, name));
+    return {};
+  };
+  void emptyTrash();
 
   return {
     describe: (request): Promise<Description> => describe(home, request),
-    prepare: answerEach(({ call, scope }): Preparation => {
-      try {
-        return {
-          answer: { $case: "prepared", value: prepare(required(call, "call"), required(scope, "scope")).prepared },
-        };
-      } catch (error) {
-        return { answer: { $case: "refusal", value: resultOf(error) } };
-      }
-    }),
+    prepare: answerEach((request) => traced(request.trace, "executor", "prepare", () => preparation(request))),
     async *execute(requests, { signal }): AsyncGenerator<Progress> {
-      for await (const request of requests) yield* withPreviews((onOutput) => perform(request, onOutput, signal));
+      for await (const request of requests) {
+        yield* withPreviews((preview) =>
+          traced(request.trace, "executor", "execute", () => perform(workshop, request, preview, signal)),
+        );
+      }
     },
     async cancel(key): Promise<Empty> {
       effects.cancel(key);
       return {};
     },
-    recover({ session, effect }): Promise<Result> {
-      const { action, intent } = required(effect, "effect");
-      const artifacts = new Artifacts(sessionDirectory(home, required(session, "session")));
-      return effects.recover({ session, action }, () => {
-        if (!intent?.expected) return UNKNOWN;
-        return intent.file ? inspectFile(intent.file, intent.expected, artifacts) : intent.expected;
-      });
+    recover(request): Promise<Result> {
+      const [session, effect] = [required(request.session, "session"), required(request.effect, "effect")];
+      return effects.recover({ session, action: effect.action }, () => inspect(home, session, effect));
     },
-    takeSurvey: (scope): Promise<Survey> => snapshots.survey(scope),
+    takeSurvey: (scope): Promise<Survey> => workshop.snapshots.survey(scope),
+    compare: async (request): Promise<Comparison> => compare(request, new Artifacts(directory(request.session))),
     async release(session): Promise<Empty> {
-      await sandboxes.release(session);
+      await workshop.sandboxes.release(session);
       return {};
     },
+    async keep(request): Promise<Empty> {
+      if (Object.keys(request.environment).length === 0) rmSync(kept(request.session), { force: true });
+      else writeDurably(kept(request.session), KeptEnvironment.encode(request).finish());
+      return {};
+    },
+    async fetch(session): Promise<KeptEnvironment> {
+      return KeptEnvironment.decode(existsSync(kept(session)) ? readFileSync(kept(session)) : Buffer.of());
+    },
+    emptyTrash,
+    workInHand: (): string[] => effects.names(),
   };
 }
 
-function reprepare({ call, scope }: ExecuteRequest): ReturnType<typeof prepare> {
+function preparation({ call, scope }: PrepareRequest): Preparation {
   try {
-    return prepare(required(call, "call"), required(scope, "scope"));
-  } catch {
-    throw staleGrant("is for a call that can no longer be made");
-  }
-}
-
-async function stage(declared: Declared, context: Context): Promise<Staged> {
-  if ("run" in declared) return { act: () => declared.run(context).catch(resultOf) };
-  try {
-    const { file, expected, apply } = declared.plan(context);
-    return {
-      file,
-      expected,
-      act: () =>
-        Promise.resolve()
-          .then(apply)
-          .then(() => expected, resultOf),
-    };
+    return { answer: { $case: "prepared", value: prepare(required(call, "call"), required(scope, "scope")).prepared } };
   } catch (error) {
-    const expected = resultOf(error);
-    return { expected, act: async () => expected };
+    return { answer: { $case: "refusal", value: resultOf(error) } };
   }
 }
 

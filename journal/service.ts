@@ -1,10 +1,13 @@
 import type { Effect, EffectKey, JournalServiceImplementation } from "../proto/gen/qi/v1/journal.ts";
+import type { Empty } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { answerEach } from "../proto/runtime/line.ts";
+import type { Served } from "../proto/runtime/serve.ts";
+import { traced } from "../proto/runtime/trace.ts";
 import { EffectStore } from "./store.ts";
 import { begin, resolve, settle } from "./transitions.ts";
 
-export function journalService(home: string): JournalServiceImplementation {
+export function journalService(home: string): Served<JournalServiceImplementation> {
   const store = new EffectStore(home);
   const update = (
     key: EffectKey | undefined,
@@ -14,12 +17,24 @@ export function journalService(home: string): JournalServiceImplementation {
     return store.update(required(session, "session"), action, (record) => transition(record, action));
   };
   return {
-    begin: answerEach(({ key, intent }) =>
-      update(key, (record, action) => begin(record, action, required(intent, "intent"), Date.now())),
+    begin: answerEach(({ key, intent, trace }) =>
+      traced(trace, "journal", "begin", () =>
+        update(key, (record, action) => begin(record, action, required(intent, "intent"), Date.now())),
+      ),
     ),
-    settle: answerEach(({ key, result }) =>
-      update(key, (record, action) => settle(record, action, required(result, "result"), Date.now())),
+    settle: answerEach(({ key, result, trace }) =>
+      traced(trace, "journal", "settle", () =>
+        update(key, (record, action) => settle(record, action, required(result, "result"), Date.now())),
+      ),
     ),
+    async *list(session): AsyncGenerator<Effect> {
+      yield* store.list(session);
+    },
+    async close(session): Promise<Empty> {
+      store.close(session);
+      return {};
+    },
+    workInHand: (): string[] => store.unsettled(),
     async resolve(key): Promise<Effect> {
       return update(key, (record, action) => resolve(record, action, Date.now()));
     },

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Effect } from "../proto/gen/qi/v1/journal.ts";
 import type { SessionRef } from "../proto/gen/qi/v1/types.ts";
@@ -11,6 +12,8 @@ const CLOSE_AFTER_IDLE_MS = 10_000;
 export class EffectStore {
   readonly #home: string;
   readonly #open = new Map<string, { database: Database; idle: NodeJS.Timeout }>();
+
+  readonly #begun = new Set<string>();
 
   constructor(home: string) {
     this.#home = home;
@@ -30,22 +33,44 @@ export class EffectStore {
         .prepare("INSERT INTO effects VALUES (?, ?) ON CONFLICT (action) DO UPDATE SET record = excluded.record")
         .run(action, Effect.encode(after).finish());
     }
+    if (after.state === "begun") this.#begun.add(`${session.id} ${action}`);
+    else this.#begun.delete(`${session.id} ${action}`);
     return after;
   }
 
-  #database(session: SessionRef): Database {
-    const path = join(sessionDirectory(this.#home, session), "effects.db");
-    const open = this.#open.get(path);
-    if (open) {
-      open.idle.refresh();
-      return open.database;
+  *list(session: SessionRef): Generator<Effect> {
+    if (!existsSync(this.#path(session))) return;
+    const next = "SELECT rowid, record FROM effects WHERE rowid > ? ORDER BY rowid LIMIT 1";
+    for (let row: [number, Buffer?] | undefined = [0]; row; ) {
+      if (row[1]) yield Effect.decode(row[1]);
+      row = this.#database(session).prepare<[number], [number, Buffer]>(next).raw().get(row[0]);
     }
-    const database = openDatabase(path, MIGRATIONS);
-    const idle = setTimeout(() => {
-      this.#open.delete(path);
-      database.close();
-    }, CLOSE_AFTER_IDLE_MS);
-    this.#open.set(path, { database, idle });
-    return database;
+  }
+
+  /** The effects that this process has seen begun and not settled. */
+  unsettled(): string[] {
+    return [...this.#begun];
+  }
+
+  close(session: SessionRef): void {
+    const open = this.#open.get(this.#path(session));
+    this.#open.delete(this.#path(session));
+    clearTimeout(open?.idle);
+    open?.database.close();
+  }
+
+  #path(session: SessionRef): string {
+    return join(sessionDirectory(this.#home, session), "effects.db");
+  }
+
+  #database(session: SessionRef): Database {
+    const path = this.#path(session);
+    const open = this.#open.get(path) ?? {
+      database: openDatabase(path, MIGRATIONS),
+      idle: setTimeout(() => this.close(session), CLOSE_AFTER_IDLE_MS),
+    };
+    this.#open.set(path, open);
+    open.idle.refresh();
+    return open.database;
   }
 }

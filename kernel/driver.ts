@@ -1,16 +1,17 @@
 import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
 import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
-import { explain } from "../proto/runtime/connect.ts";
+import { explain, persist } from "../proto/runtime/connect.ts";
 import { log } from "../proto/runtime/log.ts";
+import { recordSpan } from "../proto/runtime/trace.ts";
 import { Conversation } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
-import { decide, type Transition } from "./core/decide.ts";
+import { commitMayWait, decide, type Transition } from "./core/decide.ts";
 import type { Input } from "./core/record.ts";
-import { liveRun } from "./core/state.ts";
+import { type Body, liveRun } from "./core/state.ts";
 import { Feed } from "./feed.ts";
 import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
-import { CLIENT_GRACE_MS, perform, type Workplace } from "./work.ts";
+import { CLIENT_GRACE_MS, perform, traceOf, type Workplace } from "./work.ts";
 
 export const ORPHANED: RunStopping = {
   status: "parked",
@@ -27,6 +28,7 @@ export class Driver {
   readonly #peers: Peers;
   readonly #onRest: () => void;
   readonly #underWay = new Map<string, AbortController>();
+  readonly #begunAtMs = new Map<string, number>();
   #draft: Omit<Transition, "commands"> | undefined;
   #workplace: Workplace | undefined;
   #grace: NodeJS.Timeout | undefined;
@@ -45,7 +47,7 @@ export class Driver {
 
   /** A Run is live, and no client has claimed it since the kernel started. */
   get orphaned(): boolean {
-    return this.busy && !this.#workplace?.supplies;
+    return this.busy && !this.#workplace?.supplies && !this.#workplace?.settings.options?.detach;
   }
 
   /** Throws if the core refuses the input, or if the log cannot be written. */
@@ -53,8 +55,7 @@ export class Driver {
     if (this.failure) throw this.failure;
     const { state, commands, ...decided } = decide(this.#draft?.state ?? this.session.state, input);
     const events = [...(this.#draft?.events ?? []), ...decided.events];
-    // Authorizing changes nothing outside, so a reply waits to share a commit with the first decision.
-    const waits = input.kind === "replied" && commands.length > 0 && commands.every(({ kind }) => kind === "authorize");
+    const waits = commitMayWait(input, commands);
     this.#draft = waits ? { state, events } : undefined;
     if (events.length > 0 && !waits) {
       try {
@@ -63,6 +64,7 @@ export class Driver {
         throw this.#abandon(error);
       }
       this.feed.committed();
+      if (this.#workplace?.settings.options?.otlpEndpoint) this.#trace(this.#workplace, events);
     }
     this.#steer(commands);
   }
@@ -95,6 +97,8 @@ export class Driver {
   async #start(command: Command): Promise<void> {
     const work = new AbortController();
     this.#underWay.set(command.key, work);
+    if (command.kind === "authorize" && this.#workplace?.settings.options?.otlpEndpoint)
+      this.#begunAtMs.set(command.action, Date.now());
     let input: Input;
     try {
       // A turn later, so that a new Run has its supplies.
@@ -110,6 +114,28 @@ export class Driver {
     this.report(input);
   }
 
+  #trace(at: Workplace, events: readonly Body[]): void {
+    for (const { $case, value } of events) {
+      if ($case !== "actionSettled") continue;
+      const attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": value.tool,
+        "gen_ai.tool.call.id": value.action,
+        "gen_ai.conversation.id": at.session.ref.id,
+        "qi.outcome": value.result?.outcome ?? "",
+      };
+      const startMs = this.#begunAtMs.get(value.action) ?? Date.now();
+      this.#begunAtMs.delete(value.action);
+      recordSpan(traceOf(at, value.action), {
+        service: "kernel",
+        name: `execute_tool ${value.tool}`,
+        startMs,
+        attributes,
+        root: true,
+      });
+    }
+  }
+
   #enter(): Workplace {
     if (this.#workplace) return this.#workplace;
     const { session, feed } = this;
@@ -123,14 +149,33 @@ export class Driver {
       conversation,
       preview: (text): void => feed.preview(text),
     };
-    this.#grace = setTimeout(() => this.report({ kind: "stop", how: ORPHANED }), CLIENT_GRACE_MS);
-    return this.#workplace;
+    const at = this.#workplace;
+    const orphan = (): void => this.report({ kind: "stop", how: ORPHANED });
+    if (!settings.options?.detach) this.#grace = setTimeout(orphan, CLIENT_GRACE_MS);
+    else {
+      // A detached Run's key is sealed under the name of its request.
+      persist(() => this.#peers.executor.fetch(session.ref)).then(({ environment }) => {
+        at.supplies ??= { handle: settings.request, environment };
+      }, orphan);
+    }
+    return at;
   }
 
   #rest(): void {
     if (!this.#workplace) return;
     clearTimeout(this.#grace);
     this.#workplace.conversation.close();
+    const { executor, gateway } = this.#peers;
+    const { options, request } = this.#workplace.settings;
+    const session = this.session.ref;
+    // An executor that cannot be reached has no sandboxes left.
+    executor.release(session).catch(() => {});
+    if (options?.detach && !this.failure) {
+      void Promise.allSettled([
+        persist(() => gateway.drop({ handle: request })),
+        persist(() => executor.keep({ session })),
+      ]);
+    }
     this.#workplace = undefined;
     this.#onRest();
   }

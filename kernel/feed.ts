@@ -1,6 +1,6 @@
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Update } from "../proto/gen/qi/v1/kernel.ts";
+import type { SubscribeRequestUntil, Update } from "../proto/gen/qi/v1/kernel.ts";
 import type { Preview } from "../proto/gen/qi/v1/types.ts";
 import { liveRun } from "./core/state.ts";
 import type { Session } from "./session.ts";
@@ -10,9 +10,6 @@ const MAX_WAITING_PREVIEWS = 64;
 
 /** News is gathered for about a screen's frame, so that telling it does not compete with the Run. */
 const GATHER_MS = 40;
-
-/** Where a subscription stops: with the log as it is, at the next Run's end, or when none is live. */
-export type Until = "now" | "runEnded" | "idle";
 
 /** Each subscriber reads the log from its own cursor, so a slow one costs a Run nothing. */
 export class Feed {
@@ -41,7 +38,7 @@ export class Feed {
     this.#news.emit("news");
   }
 
-  async *follow(after: number, until: Until, signal: AbortSignal): AsyncGenerator<Update> {
+  async *follow(after: number, until: SubscribeRequestUntil, signal: AbortSignal): AsyncGenerator<Update> {
     const waiting: Preview[] = [];
     const last = until === "now" ? this.#session.seq : Infinity;
     this.#previews.add(waiting);
@@ -49,7 +46,7 @@ export class Feed {
       for (let cursor = after; cursor < last; ) {
         if (cursor < this.#session.seq) {
           const page = this.#session.log.page(cursor);
-          const end = until === "runEnded" ? page.findIndex(({ body }) => body?.$case === "runEnded") : -1;
+          const end = until === "run_ended" ? page.findIndex(({ body }) => body?.$case === "runEnded") : -1;
           yield { events: end < 0 ? page : page.slice(0, end + 1), previews: [] };
           if (end >= 0) return;
           cursor += page.length;

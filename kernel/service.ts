@@ -1,123 +1,142 @@
-import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import type { Effect } from "../proto/gen/qi/v1/journal.ts";
 import {
-  type DriveRequest,
+  type AuditReport,
   type KernelServiceImplementation,
   type ListSessionsResponse,
+  Reversal,
   type SessionDetail,
-  Supplies,
+  type SessionSummary,
   type Update,
 } from "../proto/gen/qi/v1/kernel.ts";
-import type { Empty } from "../proto/gen/qi/v1/types.ts";
+import type { Comparison, Empty, SessionRef } from "../proto/gen/qi/v1/types.ts";
+import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
-import { projectName } from "../proto/runtime/paths.ts";
-import { liveRun } from "./core/state.ts";
-import { type Driver, ORPHANED } from "./driver.ts";
+import { sessionDirectory } from "../proto/runtime/paths.ts";
+import type { Served } from "../proto/runtime/serve.ts";
+import { cancelled, drive, evictOrphan } from "./drive.ts";
+import type { Driver } from "./driver.ts";
 import { connectPeers, type Peers } from "./peers.ts";
-import { Sessions } from "./sessions.ts";
-import { equip, startInput } from "./start.ts";
+import { Sessions, unarchived } from "./sessions.ts";
+import { audit } from "./store/audit.ts";
+import { readRows } from "./store/log.ts";
+import { directories, discardCaches, fork, shelve } from "./store/shelves.ts";
 
-export function kernelService(home: string): KernelServiceImplementation {
+export function kernelService(home: string): Served<KernelServiceImplementation> {
   const peers = connectPeers(home);
   const sessions = new Sessions(home, peers);
   sessions.recover();
 
-  function using<T>(id: string, use: (driver: Driver) => T): T {
+  async function using<T>(id: string, use: (driver: Driver) => T | Promise<T>): Promise<T> {
     const { driver, release } = sessions.hold(sessions.find(id));
     try {
-      return use(driver);
+      return await use(driver);
     } finally {
       release();
     }
   }
 
   return {
+    ...keeping(home, sessions, peers),
     drive: (request, { signal }) => drive(sessions, peers, request, signal),
-    async *subscribe({ session, after, follow }, { signal }): AsyncGenerator<Update> {
+    async *subscribe({ session, after, until }, { signal }): AsyncGenerator<Update> {
       const { driver, release } = sessions.hold(sessions.find(session));
       try {
-        yield* driver.feed.follow(after, follow ? "idle" : "now", signal);
+        yield* driver.feed.follow(after, until, signal);
       } finally {
         release();
       }
     },
-    async steer({ session, text }): Promise<Empty> {
-      using(session, (driver) => driver.submit({ kind: "steer", text }));
-      return {};
-    },
-    async cancel({ session }): Promise<Empty> {
+    steer: ({ session, text }): Promise<Empty> =>
+      using(session, (driver) => driver.submit({ kind: "steer", text })).then(() => ({})),
+    cancel: ({ session }): Promise<Empty> =>
       using(session, (driver) => {
         if (!driver.busy) throw new Refusal("The Session has no live Run to cancel.");
         driver.submit({ kind: "stop", how: cancelled("Cancelled by the user.") });
-      });
-      return {};
-    },
-    async reconcile({ session, action, outcome }): Promise<Empty> {
-      if (outcome !== "completed" && outcome !== "failed") throw new Refusal("An effect either completed or failed.");
-      using(session, (driver) => driver.submit({ kind: "reconcile", action, outcome }));
-      return {};
-    },
-    async listSessions({ workspace, limit }): Promise<ListSessionsResponse> {
-      return { sessions: sessions.catalog.list(workspace, limit) };
-    },
-    async getSession(request): Promise<SessionDetail> {
-      return using(request.session, ({ session }) => ({
-        summary: session.summary,
-        lastRun: session.state.run?.settings,
-        lastRunSeq: session.runSeq,
-      }));
-    },
+        return {};
+      }),
+    recover: ({ session }, { signal }): Promise<Empty> =>
+      using(session, (driver) => evictOrphan(driver, signal)).then(() => ({})),
+    reconcile: ({ session, action, outcome }): Promise<Empty> =>
+      using(session, (driver) => {
+        if (outcome !== "completed" && outcome !== "failed") throw new Refusal("An effect either completed or failed.");
+        driver.submit({ kind: "reconcile", action, outcome });
+        return {};
+      }),
+    getSession: (request): Promise<SessionDetail> =>
+      using(request.session, ({ session: { summary, state, runSeq } }) => ({
+        summary,
+        lastRun: (state.shelved ?? state.run)?.settings,
+        lastRunSeq: runSeq,
+        unreconciled: [...state.unreconciled],
+      })),
+    compare: ({ session: id, reversal = Reversal.create(), diff }, { signal }): Promise<Comparison> =>
+      using(unarchived(sessions.find(id)).id, async (driver) => {
+        await evictOrphan(driver, signal);
+        const { ref, summary, history } = driver.session;
+        const { run, manifests } = history.target(reversal, diff);
+        const request = { session: ref, workspace: summary.workspace, manifests, diff };
+        return { ...(await persist(() => peers.executor.compare(request), signal)), run };
+      }),
+    fork: ({ session: id, run }): Promise<SessionSummary> =>
+      using(unarchived(sessions.find(id)).id, ({ session }) => {
+        const ref = fork(home, session, session.history.end(run), randomBytes(6).toString("hex"));
+        sessions.index(ref);
+        return sessions.find(ref.id);
+      }),
+    workInHand: (): string[] =>
+      sessions.busy().map(({ ref, state }) => `${ref.id} ${state.run?.settings.run}, Step ${state.run?.steps}`),
   };
 }
 
-async function* drive(
-  sessions: Sessions,
-  peers: Peers,
-  request: DriveRequest,
-  signal: AbortSignal,
-): AsyncGenerator<Update> {
-  const [stored] = sessions.catalog.find(request.session).filter(({ id }) => id === request.session);
-  // A new Session gets no directory until its Run is known to be possible.
-  const equipment = stored ? undefined : await equip(peers, request, signal);
-  const { driver, release } = sessions.hold(stored ?? { project: projectName(request.workspace), id: request.session });
-  const { session, feed } = driver;
-  const owns = (): boolean => liveRun(session.state)?.settings.request === request.request;
-  const hangUp = (): void => {
-    if (owns()) driver.report({ kind: "stop", how: cancelled("Cancelled: the client went away.") });
+type Keeping = Pick<KernelServiceImplementation, "listSessions" | "audit" | "shelve" | "prune">;
+
+/** What is done with Sessions as wholes, without opening them. */
+function keeping(home: string, sessions: Sessions, { journal, executor }: Peers): Keeping {
+  const records = async (session: SessionRef): Promise<Effect[]> => {
+    const all: Effect[] = [];
+    for await (const effect of journal.list(session)) all.push(effect);
+    return all;
   };
-  try {
-    if (!session.requests.has(request.request)) {
-      await evictOrphan(driver, signal);
-      const { run, unreconciled } = session.state;
-      if (request.resume && run?.ended && (run.ended.status === "completed" || unreconciled.length > 0)) {
-        // There is nothing to carry on, so the client is told once more how it ended.
-        return yield* feed.follow(session.runSeq - 1, "runEnded", signal);
+  return {
+    async listSessions({ workspace, archived, limit }): Promise<ListSessionsResponse> {
+      return { sessions: sessions.catalog.list(workspace, archived, limit) };
+    },
+    async audit({ session }): Promise<AuditReport> {
+      const ref = unarchived(sessions.find(session));
+      if (sessions.busy().some((each) => each.ref.id === ref.id)) throw inUse(ref.id);
+      return audit(
+        ref.id,
+        () => readRows(join(sessionDirectory(home, ref), "events.db")),
+        await persist(() => records(ref)),
+      );
+    },
+    async shelve({ session, to }): Promise<SessionSummary> {
+      await persist(() => journal.close(sessions.find(session)));
+      const found = sessions.find(session);
+      const from = found.archived ? "archives" : "sessions";
+      if (from === to) return found;
+      if (!sessions.close(found.id)) throw inUse(found.id);
+      shelve(home, found, from, to);
+      const moved = { ...found, archived: to === "archives" };
+      if (to !== "trash") sessions.catalog.put(moved);
+      else {
+        sessions.catalog.drop(found.id);
+        await persist(() => executor.emptyTrash({}));
       }
-      const input = startInput(session, request, equipment ?? (await equip(peers, request, signal)));
-      signal.throwIfAborted();
-      if (driver.busy) throw busy(session.ref.id);
-      sessions.begin(session, () => driver.submit(input));
-    }
-    if (owns()) driver.supply(request.supplies ?? Supplies.create());
-    signal.addEventListener("abort", hangUp);
-    yield* feed.follow(request.after || (session.requests.get(request.request) ?? 1) - 1, "runEnded", signal);
-  } finally {
-    signal.removeEventListener("abort", hangUp);
-    release();
-  }
+      return moved;
+    },
+    async prune(): Promise<Empty> {
+      const live = sessions.catalog.list("", false, 0).filter(({ status }) => status === "running");
+      for (const project of directories(join(home, "projects"))) {
+        if (!live.some((summary) => summary.project === project)) discardCaches(home, project);
+      }
+      return persist(() => executor.emptyTrash({}));
+    },
+  };
 }
 
-/** A Run that a crash left without a client gives way to the person who is here now. */
-async function evictOrphan(driver: Driver, signal: AbortSignal): Promise<void> {
-  if (!driver.orphaned) return;
-  const { seq } = driver.session;
-  driver.submit({ kind: "stop", how: ORPHANED });
-  for await (const _ of driver.feed.follow(seq, "runEnded", signal));
-}
-
-function busy(id: string): Refusal {
-  return new Refusal(`Session ${id} is busy with another Run. Wait for it, or stop it with: qi cancel ${id}`);
-}
-
-function cancelled(message: string): RunStopping {
-  return { status: "cancelled", reason: "no_reason", message };
+function inUse(id: string): Refusal {
+  return new Refusal(`Session ${id} is in use. Wait for its Run, or stop that with: qi cancel ${id}`);
 }

@@ -3,8 +3,9 @@ import { ContextCheckpointed, type Event } from "../proto/gen/qi/v1/events.ts";
 import { SessionSummary } from "../proto/gen/qi/v1/kernel.ts";
 import type { SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
-import { sessionDirectory } from "../proto/runtime/paths.ts";
+import { Freshness } from "./context/freshness.ts";
 import { Transcript } from "./context/transcript.ts";
+import { History } from "./control/history.ts";
 import { apply } from "./core/apply.ts";
 import { type Body, INITIAL, type State } from "./core/state.ts";
 import { EventLog } from "./store/log.ts";
@@ -20,21 +21,24 @@ export class Session {
   readonly log: EventLog;
   readonly summary: SessionSummary;
   readonly transcript: Transcript = new Transcript();
-  /** The hash of each file as the Session last read or wrote it. */
-  readonly seen: Map<string, string> = new Map();
+  readonly freshness: Freshness = new Freshness();
+  readonly history: History = new History();
   /** The seq of the first event of each client request's Run. */
   readonly requests: Map<string, number> = new Map();
   checkpoint: ContextCheckpointed = ContextCheckpointed.create();
   state: State = INITIAL;
   seq = 0;
-  /** The seq of the first event of the last Run's opening commit. */
+  /** The seq of the first event of the opening commit of the model's last Run. */
   runSeq = 0;
+  #openingSeq = 0;
+  /** How the model's last Run ended. An errand does not change what the Session is listed as. */
+  #ending: Pick<SessionSummary, "status" | "reason"> | undefined;
   #previous: Body["$case"] | undefined;
 
-  constructor(home: string, ref: SessionRef) {
+  constructor(directory: string, ref: SessionRef, archived: boolean) {
     this.ref = ref;
-    this.summary = SessionSummary.create({ id: ref.id });
-    this.log = new EventLog(join(sessionDirectory(home, ref), "events.db"));
+    this.summary = SessionSummary.create({ ...ref, archived });
+    this.log = new EventLog(join(directory, "events.db"));
     try {
       for (let page = this.log.page(0); page.length > 0; page = this.log.page(this.seq)) {
         for (const event of page) {
@@ -61,11 +65,13 @@ export class Session {
   #project({ seq, timeMs, body }: Event): void {
     if (!body) return;
     const opens = OPENINGS.includes(body.$case) && !PREAMBLES.includes(this.#previous);
-    if (opens) this.runSeq = seq;
+    if (opens) this.#openingSeq = seq;
     this.#previous = body.$case;
     this.seq = seq;
     this.summary.updatedAtMs = timeMs;
     this.transcript.add(body);
+    this.freshness.add(body);
+    this.history.add(seq, body);
     switch (body.$case) {
       case "sessionCreated":
         this.summary.workspace = body.value.workspace;
@@ -76,18 +82,17 @@ export class Session {
         return;
       case "runStarted":
       case "runResumed":
-        this.requests.set(body.value.request, this.runSeq);
+        this.requests.set(body.value.request, this.#openingSeq);
+        Object.assign(this.summary, { status: "running", reason: "no_reason" });
+        if (body.value.errand) return;
+        this.runSeq = this.#openingSeq;
+        this.#ending = undefined;
         this.summary.title ||= titleOf(body.value.prompt);
-        this.summary.status = "running";
-        this.summary.reason = "no_reason";
         if (body.$case === "runStarted") this.summary.runs += 1;
         return;
       case "runEnded":
-        this.summary.status = body.value.status;
-        this.summary.reason = body.value.reason;
-        return;
-      case "actionSettled":
-        for (const { path, hash } of body.value.result?.seen ?? []) this.seen.set(path, hash);
+        this.#ending ??= { status: body.value.status, reason: body.value.reason };
+        Object.assign(this.summary, this.#ending);
         return;
       default:
         return;

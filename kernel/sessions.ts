@@ -1,5 +1,6 @@
-import { existsSync } from "node:fs";
+import { statSync } from "node:fs";
 import { join } from "node:path";
+import { SessionSummary } from "../proto/gen/qi/v1/kernel.ts";
 import type { SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { explain } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
@@ -11,19 +12,29 @@ import type { Peers } from "./peers.ts";
 import { Session } from "./session.ts";
 import { Catalog } from "./store/catalog.ts";
 
+/** One command often makes several calls, and a long log should be folded once for them. */
+const LINGER_MS = 3000;
+
 /** A Session that stays open until it is released. */
 export interface Held {
   driver: Driver;
   release(): void;
 }
 
-/** The open Sessions. One stays in memory while it has a live Run or a caller, and no longer. */
+interface Open {
+  driver: Driver;
+  holders: number;
+  linger?: NodeJS.Timeout;
+}
+
+export type Located = SessionRef & { archived?: boolean };
+
+/** The open Sessions. One stays in memory while it has a live Run or a caller, and little longer. */
 export class Sessions {
   readonly catalog: Catalog;
   readonly #home: string;
   readonly #peers: Peers;
-  readonly #open = new Map<string, Driver>();
-  readonly #holders = new Map<Driver, number>();
+  readonly #open = new Map<string, Open>();
 
   constructor(home: string, peers: Peers) {
     this.catalog = new Catalog(home);
@@ -33,83 +44,115 @@ export class Sessions {
 
   /** Carries on each Run that the last kernel left live, and indexes Sessions that are new to it. */
   recover(): void {
-    for (const ref of this.catalog.review()) {
-      try {
-        if (!existsSync(join(sessionDirectory(this.#home, ref), "events.db"))) continue;
-        const { driver, release } = this.hold(ref);
-        this.#index(driver.session);
-        release();
-      } catch (error) {
-        log("error", explain(error), { session: ref.id });
-      }
+    for (const ref of this.catalog.review()) this.index(ref);
+  }
+
+  /** A Session that cannot be opened is still listed, so that it can be named, audited and deleted. */
+  index(ref: Located): void {
+    try {
+      const { driver, release } = this.hold(ref);
+      this.#list(driver.session);
+      release();
+      this.close(ref.id);
+    } catch (error) {
+      log("error", explain(error), { session: ref.id });
+      const [known] = this.catalog.find(ref.id);
+      if (known?.id !== ref.id)
+        this.catalog.put(SessionSummary.create({ ...ref, title: "(cannot be opened)", status: "failed" }));
     }
   }
 
   /** Takes an id, or the start of one. */
-  find(id: string): SessionRef {
-    const [ref, other] = id ? this.catalog.find(id.toLowerCase()) : [];
-    if (!ref) throw new Refusal(`There is no Session ${id}. To see them: qi sessions list --all`);
-    if (other && ref.id !== id) throw new Refusal(`More than one Session starts with ${id}. Give more of its id.`);
-    return ref;
+  find(id: string): SessionSummary {
+    const [found, other] = id ? this.catalog.find(id.toLowerCase()) : [];
+    if (!found) throw new Refusal(`There is no Session ${id}. To see them: qi sessions list --all`);
+    if (other && found.id !== id) throw new Refusal(`More than one Session starts with ${id}. Give more of its id.`);
+    return found;
   }
 
-  hold(ref: SessionRef): Held {
-    const open = this.#open.get(ref.id);
-    const driver = open && !open.failure ? open : this.#load(ref);
-    this.#holders.set(driver, (this.#holders.get(driver) ?? 0) + 1);
-    if (driver !== open) driver.report({ kind: "wake" });
+  hold(ref: Located, create = false): Held {
+    const known = this.#open.get(ref.id);
+    const open = known && !known.driver.failure ? known : this.#load(ref, create);
+    open.holders += 1;
+    clearTimeout(open.linger);
+    if (open !== known) open.driver.report({ kind: "wake" });
     const release = (): void => {
-      this.#holders.set(driver, (this.#holders.get(driver) ?? 1) - 1);
-      this.#tidy(driver);
+      open.holders -= 1;
+      this.#tidy(open);
     };
-    return { driver, release };
+    return { driver: open.driver, release };
   }
 
   /** The catalog hears of a Run before the log does, so that no live Run is missed after a crash. */
   begin(session: Session, start: () => void): void {
-    this.catalog.put(session.ref, { ...session.summary, status: "running" });
+    this.catalog.put({ ...session.summary, status: "running" });
     report({ kind: "busy", busy: true });
     try {
       start();
     } finally {
-      this.#index(session);
+      this.#list(session);
     }
   }
 
-  #load(ref: SessionRef): Driver {
+  /** False if it is in use. */
+  close(id: string): boolean {
+    const open = this.#open.get(id);
+    if (open && (open.holders > 0 || open.driver.busy)) return false;
+    clearTimeout(open?.linger);
+    open?.driver.session.log.close();
+    this.#open.delete(id);
+    return true;
+  }
+
+  busy(): Session[] {
+    return [...this.#open.values()].flatMap(({ driver }) => (driver.busy ? driver.session : []));
+  }
+
+  #load({ project, id, archived = false }: Located, create: boolean): Open {
+    const ref = { project, id };
+    const directory = sessionDirectory(this.#home, ref, archived ? "archives" : "sessions");
     let session: Session;
     try {
-      session = new Session(this.#home, ref);
+      // SQLite would take an emptied file for a new one.
+      if (!create && statSync(join(directory, "events.db")).size === 0) throw new Error("its log is empty");
+      session = new Session(directory, ref, archived);
     } catch (error) {
-      const where = sessionDirectory(this.#home, ref);
-      throw new Refusal(`Session ${ref.id} cannot be opened: ${explain(error)}. It is untouched, in ${where}`);
+      throw new Refusal(`Session ${id} cannot be opened: ${explain(error)}. It is untouched, in ${directory}`);
     }
     const driver = new Driver(session, this.#peers, () => {
-      this.#index(session);
-      // An executor that cannot be reached has no sandboxes left.
-      this.#peers.executor.release(ref).catch(() => {});
-      this.#tidy(driver);
+      this.#list(session);
+      this.#tidy(open);
     });
-    this.#open.set(ref.id, driver);
-    return driver;
+    const open: Open = { driver, holders: 0 };
+    this.#open.set(id, open);
+    return open;
   }
 
   /** The log is the truth, so a catalog that cannot be written stops nothing: the next start mends it. */
-  #index({ ref, seq, summary }: Session): void {
+  #list({ ref, seq, summary }: Session): void {
     try {
-      if (seq > 0) this.catalog.put(ref, summary);
+      if (seq > 0) this.catalog.put(summary);
       else this.catalog.drop(ref.id);
     } catch (error) {
       log("error", explain(error), { session: ref.id });
     }
   }
 
-  #tidy(driver: Driver): void {
-    if (!driver.busy && this.#holders.get(driver) === 0) {
-      this.#holders.delete(driver);
-      if (this.#open.get(driver.session.ref.id) === driver) this.#open.delete(driver.session.ref.id);
-      driver.session.log.close();
+  #tidy(open: Open): void {
+    const { session, busy } = open.driver;
+    clearTimeout(open.linger);
+    if (!busy && open.holders === 0) {
+      open.linger = setTimeout(() => {
+        if (this.#open.get(session.ref.id) === open) this.close(session.ref.id);
+        else session.log.close();
+      }, LINGER_MS);
     }
-    report({ kind: "busy", busy: [...this.#open.values()].some(({ busy }) => busy) });
+    report({ kind: "busy", busy: this.busy().length > 0 });
   }
+}
+
+export function unarchived(summary: SessionSummary): SessionSummary {
+  if (summary.archived)
+    throw new Refusal(`Session ${summary.id} is archived. First: qi sessions restore ${summary.id}`);
+  return summary;
 }

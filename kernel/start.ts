@@ -22,6 +22,7 @@ export async function equip(
   { broker, executor }: Peers,
   request: DriveRequest,
   signal: AbortSignal,
+  hasChecks = false,
 ): Promise<Equipment> {
   const { workspace, supplies } = request;
   const options = required(request.options, "options");
@@ -35,8 +36,8 @@ export async function equip(
     workspace,
     environment: supplies?.environment,
     verify,
-    discoverChecks: granted(authority, "verify"),
-    sandbox: startsCommands ? sandbox : undefined,
+    discoverChecks: granted(authority, "verify") && !hasChecks,
+    sandbox: startsCommands || sandbox === "docker" ? sandbox : undefined,
   };
   return { options, authority, description: await persist(() => executor.describe(wanted, { signal }), signal) };
 }
@@ -55,14 +56,22 @@ export function startInput(session: Session, request: DriveRequest, equipment: E
   if (session.seq === 0) preamble.push({ $case: "sessionCreated", value: { workspace } });
   if (!isDeepStrictEqual(checkpoint, session.checkpoint))
     preamble.push({ $case: "contextCheckpointed", value: checkpoint });
-  const earlierMode = session.state.run?.settings.authority?.mode ?? "agent";
+  const earlier = session.state.run;
+  if (request.accept && earlier?.ended?.reason !== "review")
+    throw new Refusal("The Run is not waiting for a review. Leave out --accept.");
+  // Found again, a resumed Run's checks would be whatever the model had made of the project.
+  const same =
+    resume && earlier?.settings.checks.length && isDeepStrictEqual(earlier.settings.options?.verify, options.verify);
+  const checks = same ? earlier.settings.checks : description.checks;
   const settings = {
     request: request.request,
     prompt: resume ? RESUME_PROMPT : request.prompt,
-    briefing: briefing(authority.mode, earlierMode, description.checks),
-    checks: description.checks,
+    briefing: briefing(authority.mode, earlier?.settings.authority?.mode ?? "agent", checks),
+    checks,
     options,
     authority,
+    errand: undefined,
+    accepts: request.accept,
   };
   return { kind: "start", settings, resume, preamble };
 }

@@ -3,9 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { RunStarted } from "../proto/gen/qi/v1/events.ts";
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
-import { type Preview, Survey } from "../proto/gen/qi/v1/types.ts";
+import { type Preview, Survey, type Trace } from "../proto/gen/qi/v1/types.ts";
 import { explain, isLost, isStale, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { sha256 } from "../proto/runtime/hash.ts";
 import type { Conversation } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
 import type { Input } from "./core/record.ts";
@@ -63,10 +64,17 @@ async function generate({ key, waitMs, handoff }: Of<"generate">, at: Workplace,
 
 async function authorize({ action, call }: Of<"authorize">, at: Workplace, signal: AbortSignal): Promise<Input> {
   await supplied(at, signal);
-  const preparation = await persist(() => at.peers.prepare({ scope: scopeOf(at), call }, signal), signal);
+  const trace = traceOf(at, action);
+  const preparation = await persist(() => at.peers.prepare({ scope: scopeOf(at), call, trace }, signal), signal);
   const answer = required(preparation.answer, "the executor's answer");
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
-  const request = { session: at.session.ref.id, action, prepared: answer.value, authority: at.settings.authority };
+  const request = {
+    session: at.session.ref.id,
+    action,
+    prepared: answer.value,
+    authority: at.settings.authority,
+    trace,
+  };
   const decision = await persist(() => at.peers.decide(request, signal), signal);
   return { kind: "decided", action, prepared: answer.value, decision };
 }
@@ -78,14 +86,19 @@ async function execute(
   signal: AbortSignal,
 ): Promise<Input> {
   const seen = prepared.resources.flatMap(({ name }) => {
-    const hash = at.session.seen.get(name);
+    const hash = at.session.freshness.seen.get(name);
     return hash === undefined ? [] : { path: name, hash };
   });
+  const scope = scopeOf(at, prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined);
   try {
-    const { news } = await at.peers.execute({ scope: scopeOf(at), action, call, grant, seen }, signal, ({ news }) => {
-      if (news?.$case === "output") at.preview({ kind: "output", text: news.value });
-      return news?.$case === "output";
-    });
+    const { news } = await at.peers.execute(
+      { scope, action, call, grant, seen, trace: traceOf(at, action) },
+      signal,
+      ({ news }) => {
+        if (news?.$case === "output") at.preview({ kind: "output", text: news.value });
+        return news?.$case === "output";
+      },
+    );
     return news?.$case === "result" ? { kind: "settled", action, result: news.value } : { kind: "wake" };
   } catch (error) {
     if (isLost(error) || isStale(error)) return { kind: "wake" };
@@ -109,9 +122,10 @@ async function cancel({ action }: Of<"cancel">, { peers, session }: Workplace, s
 }
 
 async function survey({ key }: Of<"survey">, at: Workplace, signal: AbortSignal): Promise<Input> {
-  const taken = await persist(() => at.peers.executor.takeSurvey(scopeOf(at), { signal }), signal).catch((error) =>
-    Survey.create({ problem: explain(error) }),
-  );
+  const taken = await persist(
+    () => at.peers.executor.takeSurvey(scopeOf(at, at.session.history.unaccepted(false)), { signal }),
+    signal,
+  ).catch((error) => Survey.create({ problem: explain(error) }));
   return { kind: "surveyed", key, survey: taken };
 }
 
@@ -121,13 +135,22 @@ async function supplied(at: Workplace, signal: AbortSignal): Promise<Supplies> {
   return at.supplies;
 }
 
-function scopeOf({ session, settings, supplies }: Workplace): Scope {
-  const { run, checks } = settings;
+function scopeOf({ session, settings, supplies }: Workplace, manifests?: string[]): Scope {
+  const { request, checks, options, errand } = settings;
   return {
     session: session.ref,
-    run,
+    stretch: request,
     workspace: session.summary.workspace,
     environment: supplies?.environment ?? {},
     checks,
+    checkFiles: manifests && options?.checkFiles,
+    manifests: manifests ?? [],
+    errand: errand !== undefined,
   };
+}
+
+/** The id follows from the Action's name, so one trace holds all of it across a restart. */
+export function traceOf({ session, settings }: Workplace, action: string): Trace | undefined {
+  const endpoint = settings.options?.otlpEndpoint;
+  return endpoint ? { endpoint, id: sha256(`${session.ref.id} ${action}`).slice(0, 32) } : undefined;
 }

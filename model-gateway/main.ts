@@ -3,4 +3,5 @@ import { required } from "../proto/runtime/errors.ts";
 import { serve } from "../proto/runtime/serve.ts";
 import { gatewayService } from "./service.ts";
 
-await serve(required(process.env.QI_HOME, "QI_HOME"), "model-gateway", ModelGatewayDefinition, gatewayService);
+const home: string = required(process.env.QI_HOME, "QI_HOME");
+await serve(home, "model-gateway", ModelGatewayDefinition, () => gatewayService(home));

@@ -8,9 +8,11 @@ import {
   Opening,
 } from "../proto/gen/qi/v1/gateway.ts";
 import { type Empty, ModelFault } from "../proto/gen/qi/v1/types.ts";
+import type { Served } from "../proto/runtime/serve.ts";
 import { CATALOG } from "./catalog.ts";
 import { type Credential, Credentials } from "./credentials.ts";
 import { faultOf } from "./faults.ts";
+import { Vault } from "./vault.ts";
 import { chat } from "./wire/chat.ts";
 
 const NO_HANDLE: ModelFault = ModelFault.create({
@@ -18,9 +20,14 @@ const NO_HANDLE: ModelFault = ModelFault.create({
   message: "The client that held the key is gone.",
 });
 
-export function gatewayService(): ModelGatewayServiceImplementation {
-  const credentials = new Credentials();
+export function gatewayService(home: string): Served<ModelGatewayServiceImplementation> {
+  const credentials = new Credentials(new Vault(home));
   return {
+    workInHand: (): string[] => credentials.providers().map((id) => `a Run on ${id}`),
+    async drop({ handle }): Promise<Empty> {
+      credentials.drop(handle);
+      return {};
+    },
     async getCatalog(): Promise<Catalog> {
       return Catalog.create({ providers: [...CATALOG] });
     },

@@ -28,13 +28,18 @@ function licences(inputs) {
     .join("\n\n");
 }
 
-/** @param {string} buildId @returns {Promise<void>} */
-export async function bundle(buildId) {
-  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
-  execFileSync(process.execPath, ["../node_modules/@bufbuild/buf/bin/buf", "generate"], {
+/** @param {string[]} args @returns {void} */
+function buf(...args) {
+  execFileSync(process.execPath, ["../node_modules/@bufbuild/buf/bin/buf", ...args], {
     cwd: "proto",
     stdio: ["ignore", 2, 2],
   });
+}
+
+/** @param {string} buildId @returns {Promise<void>} */
+export async function bundle(buildId) {
+  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
+  buf("generate");
   rmSync("dist", { recursive: true, force: true });
   const { metafile } = await build({
     entryPoints: ENTRY_POINTS,
@@ -52,6 +57,7 @@ export async function bundle(buildId) {
     // The CommonJS packages in the bundle call require for Node's own modules.
     banner: { js: 'import{createRequire as qiRequire}from"node:module";const require=qiRequire(import.meta.url);' },
   });
+  buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");
   writeFileSync("dist/THIRD-PARTY-LICENSES", licences(Object.keys(metafile.inputs)));
   writeFileSync("dist/build-id", buildId);
 }

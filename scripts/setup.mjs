@@ -7,7 +7,17 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameS
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const SOURCES = ["proto/qi", "proto/runtime", "kernel", "broker", "executor", "journal", "model-gateway", "cli"];
+const SOURCES = [
+  "proto/qi",
+  "proto/grpc",
+  "proto/runtime",
+  "kernel",
+  "broker",
+  "executor",
+  "journal",
+  "model-gateway",
+  "cli",
+];
 const BUILD_INPUTS = ["package.json", "proto/buf.gen.yaml", "scripts/bundle.mjs"];
 const BUBBLEWRAP_INSTALLERS = {
   "apt-get": "apt-get update -qq && apt-get install -y -qq bubblewrap",

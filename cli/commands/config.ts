@@ -22,6 +22,6 @@ export async function configCommand(invocation: Invocation): Promise<undefined> 
 
 function leaves(values: object, prefix = ""): [string, unknown][] {
   return Object.entries(values).flatMap(([key, value]): [string, unknown][] =>
-    typeof value === "object" ? leaves(value, `${prefix}${key}.`) : [[prefix + key, value]],
+    typeof value === "object" && !Array.isArray(value) ? leaves(value, `${prefix}${key}.`) : [[prefix + key, value]],
   );
 }

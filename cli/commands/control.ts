@@ -7,7 +7,7 @@ import { watch } from "./watch.ts";
 export function attachCommand(invocation: Invocation, id: string): Promise<number> {
   return withQi(invocation, async (qi) => {
     const session = await findSession(qi, id);
-    return watch(invocation, session.id, subscribe(qi, session.id, session.lastRunSeq - 1, true));
+    return watch(invocation, session.id, subscribe(qi, session.id, session.lastRunSeq - 1, "run_ended"));
   });
 }
 
@@ -24,13 +24,5 @@ export function cancelCommand(invocation: Invocation, id: string): Promise<undef
     await cancelRun(qi, id);
     const { status, reason } = await findSession(qi, id);
     return print(`The Run is ${status}${reason === "no_reason" ? "" : ` (${reason})`}.`);
-  });
-}
-
-export function reconcileCommand(invocation: Invocation, id: string, action: string): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
-    const session = (await findSession(qi, id)).id;
-    await qi.kernel.reconcile({ session, action, outcome: invocation.flags.as });
-    return print(`Recorded. To go on: qi resume ${session}`);
   });
 }

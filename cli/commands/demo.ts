@@ -1,8 +1,10 @@
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, watch, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { startModel } from "../demo/model.ts";
-import { CHECK, PROJECT, PROMPT } from "../demo/project.ts";
+import { CHECK, CRASH_MARK, PROJECT, PROMPT } from "../demo/project.ts";
+import { Link } from "../sdk/services.ts";
 import { plain, shellWord } from "../view/text.ts";
 import type { Invocation } from "./invocation.ts";
 import { runCommand } from "./run.ts";
@@ -38,11 +40,27 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
       verify: [CHECK],
     },
   };
+  const saboteur = watch(workspace, async (_, name) => {
+    if (name !== CRASH_MARK) return;
+    saboteur.close();
+    // Long enough for the command to have been shown.
+    await sleep(500);
+    const link = await Link.dial(home);
+    const pid = link?.status?.processes.find((each) => each.name === "kernel")?.pid;
+    link?.close();
+    if (pid && process.kill(pid, "SIGKILL"))
+      say(`${process.stderr.isTTY ? "\n" : ""}  ⚡ The demo has killed the kernel (pid ${pid}) in mid-command.`);
+  });
   try {
     const code = await runCommand(invocation, PROMPT);
+    if (code === 0)
+      say(
+        `\nThe command outlived the kernel, and ran once. ${CRASH_MARK} holds: ${readFileSync(join(workspace, CRASH_MARK), "utf8").trim().replaceAll("\n", ", ")}`,
+      );
     say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${shellWord(home)} qi sessions list --all`);
     return code;
   } finally {
+    saboteur.close();
     model.close();
     await stopServices(invocation);
   }

@@ -1,5 +1,6 @@
 // What every command is given, and the few things that they all do with it.
-import { realpathSync, statSync } from "node:fs";
+import { realpathSync } from "node:fs";
+import { createInterface } from "node:readline/promises";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Config } from "../config/schema.ts";
 import { type ConfigPaths, configPaths, type Layer } from "../config/settings.ts";
@@ -21,6 +22,14 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   config?: string;
   session?: string;
   continue?: boolean;
+  detach?: boolean;
+  accept?: boolean;
+  archived?: boolean;
+  run?: string;
+  force?: boolean;
+  dryRun?: boolean;
+  yes?: boolean;
+  format?: string;
   as?: "completed" | "failed";
 }
 
@@ -32,9 +41,13 @@ export interface Invocation {
 
 export function workspaceOf({ flags }: Invocation): string {
   const directory = flags.C ?? ".";
-  if (!statSync(directory, { throwIfNoEntry: false })?.isDirectory())
-    throw new Refusal(`-C ${directory}: there is no such directory.`);
-  return realpathSync(directory);
+  try {
+    return realpathSync.native(`${directory}/.`);
+  } catch {
+    throw new Refusal(
+      `${flags.C ? `-C ${directory}` : "The current directory"}: there is no such directory. Name the workspace with -C DIR.`,
+    );
+  }
 }
 
 export function pathsOf({ home, flags, environment }: Invocation, workspace: string): ConfigPaths {
@@ -42,10 +55,10 @@ export function pathsOf({ home, flags, environment }: Invocation, workspace: str
 }
 
 export function flagLayer({ flags }: Invocation): Layer {
-  const { provider, model, effort, mode, safe, verify } = flags;
+  const { provider, model, effort, mode, safe, verify: checks, detach } = flags;
   const capabilities = Object.fromEntries((flags.allow ?? []).map((name) => [name, true]));
   const renamed = { base_url: flags.baseUrl, max_steps: flags.maxSteps, sandbox: { kind: flags.sandbox } };
-  return { source: "flags", values: { provider, model, effort, mode, safe, verify, capabilities, ...renamed } };
+  return { source: "flags", values: { provider, model, effort, mode, safe, checks, detach, capabilities, ...renamed } };
 }
 
 export async function withQi<T>({ home, environment }: Invocation, use: (qi: Qi) => Promise<T>): Promise<T> {
@@ -60,4 +73,14 @@ export async function withQi<T>({ home, environment }: Invocation, use: (qi: Qi)
 /** For text that has been through `plain`, `table` or `json`. */
 export function print(text: string): undefined {
   process.stdout.write(`${text}\n`);
+}
+
+/** Asks only on a terminal; elsewhere, typing the command was the consent. */
+export async function confirm({ flags }: Invocation, question: string): Promise<boolean> {
+  if (flags.yes || !process.stdin.isTTY || !process.stderr.isTTY) return true;
+  const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
+  const closed = new Promise<string>((resolve) => lines.on("close", () => resolve("")));
+  const answer = await Promise.race([lines.question(`${question} [y/N] `), closed]);
+  lines.close();
+  return /^y(es)?$/i.test(answer.trim());
 }

@@ -1,10 +1,11 @@
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
+import { checkApart } from "../../proto/runtime/paths.ts";
 import { fileLayers, type Layer, modelLayer, resolveSettings, runLayer } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { newSessionId, type RunRequest, run } from "../sdk/run.ts";
 import { EXIT, flagLayer, type Invocation, pathsOf, withQi, workspaceOf } from "./invocation.ts";
-import { watch } from "./watch.ts";
+import { leave, watch } from "./watch.ts";
 
 const MAX_PROMPT_BYTES = 8 * 1024 * 1024;
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
@@ -14,6 +15,7 @@ export async function runCommand(invocation: Invocation, text: string): Promise<
   const prompt = text === "-" ? await readStdin() : text;
   if (!prompt.trim()) throw new Refusal('The prompt is empty. Say what to do: qi run "fix the failing test"');
   const here = workspaceOf(invocation);
+  if (!flags.session) checkApart(invocation.home, here);
   // A mistake in a file is reported before any service starts.
   const files = fileLayers(pathsOf(invocation, here));
   return withQi(invocation, async (qi) => {
@@ -65,8 +67,13 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
   const onSignal = (): void => (cancel.signal.aborted ? process.exit(EXIT.cancelled) : cancel.abort());
   for (const signal of STOP_SIGNALS) process.on(signal, onSignal);
   try {
-    const request = { ...place, settings: resolveSettings(layers), environment: invocation.environment };
-    return await watch(invocation, place.session, run(qi, request, cancel.signal));
+    const request = {
+      ...place,
+      settings: resolveSettings(layers),
+      accept: invocation.flags.accept,
+      environment: invocation.environment,
+    };
+    return await (invocation.flags.detach ? leave : watch)(invocation, place.session, run(qi, request, cancel.signal));
   } catch (error) {
     if (cancel.signal.aborted) return EXIT.cancelled;
     throw error;

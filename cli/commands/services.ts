@@ -1,15 +1,17 @@
 import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BUILD } from "../../proto/runtime/build.ts";
-import { logPath, type ProcessName, SERVICES, socketPath } from "../../proto/runtime/paths.ts";
+import { logPath, type ProcessName, SERVICES, socketDirectory, socketPath } from "../../proto/runtime/paths.ts";
+import { inspectService } from "../sdk/client.ts";
 import { ensureServices, Link } from "../sdk/services.ts";
 import { cancelRun } from "../sdk/sessions.ts";
 import type { ProcessStatus } from "../supervisor/protocol.ts";
-import { duration, json, plain, table } from "../view/text.ts";
+import { duration, json, mebibytes, plain, table } from "../view/text.ts";
 import { type Invocation, print, withQi } from "./invocation.ts";
 
 const PROCESSES: readonly ProcessName[] = ["supervisor", ...SERVICES];
 const LOG_LINES = 200;
+const FAREWELL_MS = 3000;
 const CANCEL_WAIT_MS = 10_000;
 
 export async function statusCommand({ home, flags }: Invocation, only?: string): Promise<undefined> {
@@ -23,23 +25,28 @@ export async function statusCommand({ home, flags }: Invocation, only?: string):
     startedAtMs: null,
     restarts: 0,
   });
-  const rows = (link?.status?.processes ?? PROCESSES.map(stopped))
-    .filter(({ name }) => name === (only ?? name))
-    .map(({ startedAtMs, ...rest }) => ({
-      ...rest,
-      uptimeMs: startedAtMs && Date.now() - startedAtMs,
-      build: link?.status?.build ?? null,
-    }));
+  const chosen = (link?.status?.processes ?? PROCESSES.map(stopped)).filter(({ name }) => name === (only ?? name));
+  const rows = await Promise.all(
+    chosen.map(async ({ startedAtMs, ...rest }) => {
+      const own =
+        rest.name !== "supervisor" && rest.state === "running" ? await inspectService(home, rest.name) : undefined;
+      const memoryBytes = (rest.name === "supervisor" ? link?.status : own)?.memoryBytes ?? null;
+      const uptimeMs = startedAtMs && Date.now() - startedAtMs;
+      return { ...rest, uptimeMs, memoryBytes, build: link?.status?.build ?? null, work: own?.work ?? [] };
+    }),
+  );
   if (flags.json) return print(json(rows));
-  const cells = rows.map((row) => [
-    row.name,
-    row.state,
-    `${row.pid ?? "-"}`,
-    row.uptimeMs === null ? "-" : duration(row.uptimeMs),
-    `${row.restarts}`,
-    row.address,
+  const cells = rows.map(({ name, state, pid, uptimeMs, restarts, memoryBytes, work }) => [
+    name,
+    state,
+    `${pid ?? "-"}`,
+    uptimeMs === null ? "-" : duration(uptimeMs),
+    `${restarts}`,
+    memoryBytes === null ? "-" : mebibytes(memoryBytes),
+    work.join("; "),
   ]);
-  return print(table([["NAME", "STATE", "PID", "UPTIME", "RESTARTS", "ADDRESS"], ...cells]));
+  print(table([["NAME", "STATE", "PID", "UPTIME", "RESTARTS", "MEMORY", "WORK"], ...cells]));
+  return link && print(plain(`\nbuild ${link.status?.build}, sockets in ${socketDirectory(home)}`));
 }
 
 export async function startCommand(invocation: Invocation): Promise<undefined> {
@@ -94,6 +101,8 @@ export async function stopServices(invocation: Invocation): Promise<boolean> {
     }).catch(() => {
       // A kernel that cannot cancel is one more reason to stop.
     });
+    // Their clients get a moment to hear how they ended.
+    for (const deadline = Date.now() + FAREWELL_MS; link.status.users > 0 && Date.now() < deadline; ) await sleep(10);
   }
   link.send("stop");
   await link.closed();

@@ -12,16 +12,16 @@ export function logCommand(invocation: Invocation, given: string): Promise<undef
   return withQi(invocation, async (qi): Promise<undefined> => {
     const { id } = await findSession(qi, given);
     const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : logLine;
-    for await (const { events } of subscribe(qi, id, 0, false))
+    for await (const { events } of subscribe(qi, id, 0, "now"))
       if (events.length > 0) print(events.map(format).join("\n"));
   });
 }
 
 export function listCommand(invocation: Invocation): Promise<undefined> {
-  const { all, json: asJson } = invocation.flags;
+  const { all, archived, json: asJson } = invocation.flags;
   const workspace = all ? "" : workspaceOf(invocation);
   return withQi(invocation, async (qi) => {
-    const { sessions } = await qi.ask(() => qi.kernel.listSessions({ workspace }));
+    const { sessions } = await qi.ask(() => qi.kernel.listSessions({ workspace, archived }));
     if (asJson) return print(json(sessions.map(sessionJson)));
     if (sessions.length === 0)
       return print(all ? "No Sessions." : "No Sessions in this workspace. For all: qi sessions list --all");
@@ -45,7 +45,7 @@ export function showCommand(invocation: Invocation, id: string): Promise<undefin
     const terminal = new Terminal(process.stdout, invocation.environment);
     const story = new Story(session.id);
     print(oneLine(`${session.id} · ${session.workspace} · ${statusOf(session)} · ${count(session.runs, "Run")}`, 1000));
-    for await (const { events } of subscribe(qi, session.id, 0, false)) {
+    for await (const { events } of subscribe(qi, session.id, 0, "now")) {
       terminal.print(events.flatMap((event) => [...prompt(event), ...story.tell(event), ...ending(event, story)]));
     }
   });
@@ -58,7 +58,7 @@ function prompt({ body, timeMs }: Event): Line[] {
 }
 
 function ending({ body }: Event, story: Story): Line[] {
-  if (body?.$case !== "runEnded") return [];
+  if (body?.$case !== "runEnded" || body.value.steps === 0) return [];
   const answer = plain(body.value.text).trim();
   return [...(answer ? [{ tone: "normal", text: answer } as const] : []), ...story.closing.lines()];
 }

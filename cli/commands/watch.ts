@@ -37,3 +37,24 @@ export async function watch(
   terminal.print(closing.lines(again));
   return EXIT[closing.ended.status];
 }
+
+/** Returns as soon as a detached Run is in the log. */
+export async function leave(
+  { flags, environment }: Invocation,
+  session: string,
+  updates: AsyncIterable<Update>,
+): Promise<number> {
+  for await (const { events } of updates) {
+    const story = new Story(session);
+    const opening = events.filter(({ body }) => body?.$case === "runStarted" || body?.$case === "runResumed");
+    if (opening.length === 0) continue;
+    const lines = [
+      ...opening.flatMap((event) => story.tell(event)),
+      { tone: "normal", text: `Detached. To follow it: qi attach ${session}` } as const,
+    ];
+    new Terminal(process.stderr, environment).print(lines);
+    break;
+  }
+  print(flags.json ? json({ type: "detached", session }) : session);
+  return EXIT.completed;
+}

@@ -54,6 +54,10 @@ export const ConfigFile = z
     providers: z.record(z.string(), ProviderEntry),
     capabilities: z.partialRecord(z.enum(CAPABILITIES), z.boolean()),
     sandbox: z.strictObject({ kind: choice(SANDBOXES), image: z.string().min(1) }).partial(),
+    verify: z
+      .strictObject({ test_files: z.array(z.string().min(1)), config_files: z.array(z.string().min(1)) })
+      .partial(),
+    telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
     ui: z.strictObject({ timeline_density: choice(["compact", "standard", "diagnostic"]) }).partial(),
     delegate: z
       .strictObject({ wall_time_ms: z.int().min(1), max_steps_percent: Percent, context_tokens_percent: Percent })

@@ -3,13 +3,14 @@ import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { projectDirectory, projectName } from "../../proto/runtime/paths.ts";
+import { CONFIG_FILES, TEST_FILES } from "./check-files.ts";
 import { readConfig } from "./file.ts";
 import { CAPABILITIES, type Config, type ProviderEntry } from "./schema.ts";
 
 /** One source of settings. Some can come only from flags. */
 export interface Layer {
   source: string;
-  values: Config & { base_url?: string; safe?: boolean; verify?: string[] };
+  values: Config & { base_url?: string; safe?: boolean; checks?: string[]; detach?: boolean };
 }
 
 export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseUrl"> {
@@ -25,7 +26,8 @@ const DEFAULTS = {
   max_actions_per_step: 16,
   capabilities: Object.fromEntries(CAPABILITIES.map((name) => [name, false])),
   sandbox: { kind: "local" },
-} as const satisfies Config;
+  verify: { test_files: [...TEST_FILES], config_files: [...CONFIG_FILES] },
+} satisfies Config;
 export const DEFAULT_LAYER: Layer = { source: "default", values: DEFAULTS };
 
 export interface ConfigPaths {
@@ -67,7 +69,13 @@ export function resolveSettings(layers: readonly Layer[]): Settings {
     allow: CAPABILITIES.filter((name) => first((values) => values.capabilities?.[name])),
     safe: first((values) => values.safe) ?? false,
     sandbox: first((values) => values.sandbox?.kind) ?? DEFAULTS.sandbox.kind,
-    verify: first((values) => values.verify) ?? [],
+    verify: first((values) => values.checks) ?? [],
+    detach: first((values) => values.detach) ?? false,
+    checkFiles: {
+      tests: first((values) => values.verify?.test_files) ?? DEFAULTS.verify.test_files,
+      config: first((values) => values.verify?.config_files) ?? DEFAULTS.verify.config_files,
+    },
+    otlpEndpoint: first((values) => values.telemetry?.otlp_endpoint) ?? "",
     maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,
     maxActionsPerStep: first((values) => values.max_actions_per_step) ?? DEFAULTS.max_actions_per_step,
   };
@@ -93,7 +101,7 @@ export function runLayer(options: RunOptions): Layer {
       capabilities,
       safe,
       sandbox: { kind },
-      verify,
+      checks: verify,
       max_steps: maxSteps,
     },
   };

@@ -31,9 +31,19 @@ function edit(old_text: string, new_text: string): ScriptedReply["call"] {
   return { name: "edit", arguments: { path: "cart.js", old_text, new_text } };
 }
 
+/** The demo kills the kernel when this file appears, which is in the middle of a command. */
+export const CRASH_MARK = "build.log";
+
 /** It claims success too early once, to show that a claim is not what ends a Run. */
 export const SCRIPT: readonly ScriptedReply[] = [
   { text: "First I'll see how the test fails.", call: { name: "shell", arguments: { command: CHECK } } },
+  {
+    text: "Now a slow build, which must not run twice.",
+    call: {
+      name: "shell",
+      arguments: { command: `echo begun >> ${CRASH_MARK}; sleep 2; echo finished >> ${CRASH_MARK}` },
+    },
+  },
   { text: "", call: { name: "read", arguments: { path: "cart.js" } } },
   { text: "The sum ignores quantities.", call: edit("cents + item.cents", "cents + item.cents * item.quantity") },
   { text: "Done. All tests pass." },

@@ -2,14 +2,26 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Channel, type Client, type CompatServiceDefinition, createClient } from "nice-grpc";
 import { type ModelGatewayClient, ModelGatewayDefinition } from "../../proto/gen/qi/v1/gateway.ts";
 import { type KernelClient, KernelDefinition, type Update } from "../../proto/gen/qi/v1/kernel.ts";
+import { OperatorDefinition, type ServiceStatus } from "../../proto/gen/qi/v1/operator.ts";
 import { dial, isLost } from "../../proto/runtime/connect.ts";
 import type { ServiceName } from "../../proto/runtime/paths.ts";
 import type { Environment } from "../home.ts";
 import { ensureServices, type Link } from "./services.ts";
 
 const RETRY_MS = 50;
+const STATUS_WAIT_MS = 2000;
 /** A service that stays away this long, with its supervisor alive, is not coming back. */
 const MAX_OUTAGE_MS = 30_000;
+
+/** What a running service says of itself, or nothing if it does not answer. Starts nothing. */
+export async function inspectService(home: string, name: ServiceName): Promise<ServiceStatus | undefined> {
+  const channel = dial(home, name);
+  const status = createClient(OperatorDefinition, channel).getStatus(
+    {},
+    { signal: AbortSignal.timeout(STATUS_WAIT_MS) },
+  );
+  return status.catch(() => undefined).finally(() => channel.close());
+}
 
 /** A front end's connection to the services. It starts them if need be, and outlasts their restarts. */
 export class Qi {
@@ -78,6 +90,7 @@ export class Qi {
     if (Date.now() - since > MAX_OUTAGE_MS) throw new Error("A service cannot be reached. Try: qi services restart");
     await sleep(RETRY_MS);
     if (this.#link.status?.failure) throw new Error(this.#link.status.failure);
+    if (this.#link.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");
     if (!this.#link.open) this.#link = await ensureServices(this.#home, this.#environment);
   }
 }

@@ -18,6 +18,9 @@ export interface Status {
   processes: ProcessStatus[];
   /** A Run is live. */
   busy: boolean;
+  /** Clients that are connected. */
+  users: number;
+  memoryBytes: number;
   /** Why the supervisor gave up. */
   failure?: string;
 }

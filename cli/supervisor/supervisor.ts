@@ -83,7 +83,14 @@ export class Supervisor {
 
   #tell(client: Socket): void {
     const processes = [this.#self, ...this.#services.map(({ status }) => status)];
-    const status: Status = { build: BUILD, processes, busy: this.#busy, failure: this.#failure };
+    const status: Status = {
+      build: BUILD,
+      processes,
+      busy: this.#busy,
+      users: this.#users.size,
+      memoryBytes: process.memoryUsage.rss(),
+      failure: this.#failure,
+    };
     if (client.writable) client.write(`${JSON.stringify(status)}\n`);
   }
 

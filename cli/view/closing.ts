@@ -37,6 +37,7 @@ export class Closing {
     const { ended } = this;
     if (!ended || ended.status === "completed") return undefined;
     const [action] = ended.unreconciled;
+    if (ended.reason === "review" && !action) return ["qi resume", this.#session, "--accept", ...flags].join(" ");
     if (action) return `qi reconcile ${this.#session} ${action} --as completed|failed`;
     return ["qi resume", this.#session, ...(ended.reason === "denied" ? this.#widening(ended) : []), ...flags].join(
       " ",
@@ -69,11 +70,16 @@ export class Closing {
         ? [
             {
               tone: "strong",
-              text: `${ended.unreconciled.length ? "Look at what it did, then" : "To go on"}: ${next}`,
+              text: `${this.#lead(ended)}: ${next}`,
             } as const,
           ]
         : []),
     ];
+  }
+
+  #lead({ unreconciled, reason }: RunEnded): string {
+    if (unreconciled.length > 0) return "To see what it did, leave out --as. To settle it";
+    return reason === "review" ? `After a look at qi diff ${this.#session}, to accept` : "To go on";
   }
 
   #widening({ missing }: RunEnded): string[] {
@@ -93,23 +99,28 @@ export class Closing {
     const evidence = [...this.#evidence.values()];
     if (verified) return `verified: ${evidence.map(({ command }) => oneLine(command, 60)).join(", ")} exited 0`;
     const failed = evidence.findLast(({ passed }) => !passed);
+    if (failed?.putBack.length) return "not verified: the check passes only as changed";
     if (failed)
       return `not verified: ${oneLine(failed.command, 60)} ${failed.exitCode === undefined ? "failed" : `exited ${failed.exitCode}`}`;
     if (status !== "completed") return "not verified";
-    return this.#checks > 0 ? "not verified: no file changed, so no check ran" : "not verified: no check";
+    return this.#checks > 0 ? "not verified: no change was seen, so no check ran" : "not verified: no check";
   }
 
   #changes(): Line[] {
     const survey = this.#survey;
     if (survey?.problem)
       return [{ tone: "caution", text: `Changed files are not known: ${oneLine(survey.problem, 300)}` }];
-    if (!survey?.changed) return [];
+    const omitted = survey?.omitted.length
+      ? [`Changed, and in no snapshot: ${oneLine(survey.omitted.join(", "), 300)}`]
+      : [];
+    const notes = omitted.map((text): Line => ({ tone: "normal", text }));
+    if (!survey?.changed) return notes;
     // What was lost matters most, so it is named first.
     const names = survey.changes
       .toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted"))
       .slice(0, MAX_NAMED_FILES)
       .map(({ path, kind }) => oneLine(path) + (kind === "modified" ? "" : ` (${kind})`));
     const more = survey.changed > names.length ? `, and ${survey.changed - names.length} more` : "";
-    return [{ tone: "normal", text: `${count(survey.changed, "file")} changed: ${names.join(", ")}${more}` }];
+    return [{ tone: "normal", text: `${count(survey.changed, "file")} changed: ${names.join(", ")}${more}` }, ...notes];
   }
 }

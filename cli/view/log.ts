@@ -13,6 +13,8 @@ function detail({ body }: Event): string {
       return "";
     case "sessionCreated":
       return body.value.workspace;
+    case "sessionForked":
+      return `from ${body.value.from}, after ${body.value.run}`;
     case "contextCheckpointed":
       return `tools: ${body.value.tools.map(({ name }) => name).join(", ")}`;
     case "runStarted":
@@ -50,6 +52,6 @@ function detail({ body }: Event): string {
         `${count(body.value.changed, "file")} changed ${body.value.changes.map(({ path }) => path).join(" ")}`
       );
     case "evidenceRecorded":
-      return `${body.value.passed ? "passed" : "failed"}: ${body.value.command}, on snapshot ${body.value.snapshot.slice(0, 12)}`;
+      return `${body.value.passed ? "passed" : "failed"}: ${body.value.command}, on snapshot ${body.value.snapshot.slice(0, 12)}${body.value.putBack.length ? " with its own files put back" : ""}`;
   }
 }

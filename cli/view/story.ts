@@ -20,6 +20,8 @@ const MARKS: Record<ActionOutcome, [string, Line["tone"]]> = {
 };
 const FAILURE_TAIL_LINES = 6;
 const DIFF_LINES = 8;
+/** What a Run is waiting for when it is neither with the model nor in an Action. */
+const SURVEYING = "taking a snapshot";
 
 interface Doing {
   label: string;
@@ -48,7 +50,7 @@ export class Story {
     switch (body?.$case) {
       case "runStarted":
       case "runResumed":
-        return this.#opening(body.value);
+        return body.value.errand ? [] : this.#opening(body.value);
       case "runSteered":
         return [{ tone: "strong", text: `» ${oneLine(body.value.text)}` }];
       case "stepStarted":
@@ -64,10 +66,13 @@ export class Story {
         ];
       case "stepCompleted":
         this.#said = body.value.text;
+        this.activity = SURVEYING;
         return [];
       case "actionProposed":
         this.#actions.set(body.value.action, {
-          label: body.value.check ? "check" : oneLine(body.value.tool, 40),
+          label: body.value.check
+            ? `check${body.value.original ? " (its own files as they were)" : ""}`
+            : oneLine(body.value.tool, 40),
           runsCommand: false,
         });
         return body.value.by === "model" ? this.#aside() : [];
@@ -90,6 +95,7 @@ export class Story {
       case "actionSettled":
         return this.#settled(body.value, timeMs);
       case "evidenceRecorded":
+        this.activity = SURVEYING;
         return body.value.passed ? [] : this.#aside("The model had said: ");
       case "runStopping":
         this.activity = "stopping";
@@ -105,14 +111,15 @@ export class Story {
   #opening({ options, authority, checks }: RunStarted): Line[] {
     const grants = options?.safe ? "read only (--safe)" : options?.allow.join(", ") || "read only";
     const sandbox = authority?.sandbox === "host" ? "host (none: commands have all your rights)" : authority?.sandbox;
-    const model = `${options?.provider}/${options?.model}${options?.baseUrl ? ` at ${options.baseUrl}` : ""}`;
+    const model = `${options?.provider}/${options?.model}`;
+    const address = options?.baseUrl ? ` · ${options.baseUrl}` : "";
     const mode = authority?.mode === "agent" ? "" : ` · mode: ${authority?.mode}`;
     const checking = checks.map(
       ({ command, source }) => ` · check: ${command}${source === "--verify" ? "" : ` (from ${source})`}`,
     );
     return [
       { tone: "strong", text: oneLine(`qi · model: ${model} · grants: ${grants} · sandbox: ${sandbox}${mode}`, 400) },
-      { tone: "quiet", text: oneLine(`session ${this.#session}${checking.join("")}`, 400) },
+      { tone: "quiet", text: oneLine(`session ${this.#session}${address}${checking.join("")}`, 400) },
     ];
   }
 

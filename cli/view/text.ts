@@ -53,3 +53,7 @@ export function table(rows: readonly (readonly string[])[]): string {
     )
     .join("\n");
 }
+
+export function mebibytes(bytes: number): string {
+  return `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+}

@@ -13,9 +13,10 @@ import { Runner } from "./runner.ts";
 
 /**
  * Where a command runs: in the Session's long-lived sandbox; in a fresh one that no earlier command
- * could have touched; or in a fresh one over a throwaway copy of the workspace.
+ * could have touched; or, given a function, in a fresh one over a throwaway copy of the workspace
+ * that the function may change first.
  */
-export type Placement = "session" | "fresh" | "scratch";
+export type Placement = "session" | "fresh" | ((copy: string) => void);
 
 const ENCLOSURES: Partial<Record<SandboxKind, Enclose>> = { local: encloseLocally, host: encloseOnHost };
 const START_TIMEOUT_MS = 20_000;
@@ -32,13 +33,19 @@ export class Sandboxes {
     for (const name of readdirSync(scratchDirectory(home))) void removeTree(join(scratchDirectory(home), name));
   }
 
-  async use<T>(scope: Scope, sandbox: Sandbox, where: Placement, work: (runner: Runner) => Promise<T>): Promise<T> {
+  async use<T>(
+    scope: Scope,
+    sandbox: Sandbox,
+    where: Placement,
+    signal: AbortSignal,
+    work: (runner: Runner) => Promise<T>,
+  ): Promise<T> {
     const { workspace, environment } = scope;
     const common = { home: this.#home, workspace, files: workspace, environment, ...sandbox };
     try {
       return await (where === "session"
         ? this.#inSession(required(scope.session, "session"), common, work)
-        : inFresh(common, where === "scratch", work));
+        : inFresh(common, where, work, signal));
     } catch (error) {
       throw error instanceof Refusal ? new Feedback("SANDBOX_UNAVAILABLE", error.message) : error;
     }
@@ -80,7 +87,7 @@ export function probe(
 ): Promise<void> {
   return inFresh(
     { home, kind, workspace, files: workspace, environment, writable: false, network: false },
-    false,
+    "fresh",
     async () => {},
   );
 }
@@ -90,12 +97,18 @@ function scratchDirectory(home: string): string {
   return statePath(home, "scratch");
 }
 
-async function inFresh<T>(common: Common, copy: boolean, work: (runner: Runner) => Promise<T>): Promise<T> {
+async function inFresh<T>(
+  common: Common,
+  where: Exclude<Placement, "session">,
+  work: (runner: Runner) => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
   const root = mkdtempSync(`${scratchDirectory(common.home)}/`);
   let runner: Runner | undefined;
   try {
-    const scratch = copy ? { files: join(root, "workspace"), writable: true } : undefined;
-    if (scratch) await copyWorkspace(common.workspace, scratch.files);
+    const scratch = where !== "fresh" ? { files: join(root, "workspace"), writable: true } : undefined;
+    if (scratch) await copyWorkspace(common.workspace, scratch.files, signal);
+    if (scratch && where !== "fresh") where(scratch.files);
     runner = await start({ ...common, ...scratch, tmp: join(root, "tmp"), cache: join(root, "cache") });
     return await work(runner);
   } finally {

@@ -1,5 +1,3 @@
-import { posix } from "node:path";
-import picomatch from "picomatch";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { readable } from "../workspace/paths.ts";
@@ -13,15 +11,11 @@ export const find: Tool = defineTool({
   parameters: z.strictObject({ glob: SystemText.min(1), path: SystemText.optional() }),
   declare({ glob, path = "." }, scope): Declared {
     const source = readable(scope, path);
-    // Matched here, because a glob given to ripgrep overrides the ignore files.
-    const matches = picomatch(glob, { dot: true, basename: !glob.includes("/") });
-    const wanted = (file: string): boolean =>
-      matches(file) || (source.shown !== "." && matches(posix.relative(source.shown, file)));
     return {
       resources: [source.resource],
       summary: `${glob} in ${source.shown}`,
       run: async (context): Promise<Result> =>
-        completed((await ripgrep(["--files"], source, context, wanted)) || "No files match."),
+        completed((await ripgrep(["--files"], source, context, glob)) || "No files match."),
     };
   },
 });

@@ -23,13 +23,14 @@ export const grep: Tool = defineTool({
       source.resource.kind === "file" ? "--with-filename" : "--no-filename",
       `--max-columns=${MAX_MATCH_COLUMNS}`,
       "--max-columns-preview",
-      ...(glob ? [`--glob=${glob}`] : []),
+      "--null",
       `--regexp=${pattern}`,
     ];
     return {
       resources: [source.resource],
       summary: `${pattern} in ${source.shown}`,
-      run: async (context): Promise<Result> => completed((await ripgrep(flags, source, context)) || "No matches."),
+      run: async (context): Promise<Result> =>
+        completed((await ripgrep(flags, source, context, glob)) || "No matches."),
     };
   },
 });

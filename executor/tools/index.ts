@@ -5,9 +5,10 @@ import { grep } from "./grep.ts";
 import { move } from "./move.ts";
 import { read } from "./read.ts";
 import { remove } from "./remove.ts";
+import { restore } from "./restore.ts";
 import { shell } from "./shell.ts";
 import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
 import { write } from "./write.ts";
 
-export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify];
+export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify, restore];

@@ -1,8 +1,8 @@
 import { lstatSync, mkdirSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod";
+import { syncDirectory } from "../../proto/runtime/disk.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
-import { syncDirectory } from "../disk.ts";
 import { Feedback } from "../feedback.ts";
 import { planDeparture } from "../workspace/files.ts";
 import { fileResource, writableEntry } from "../workspace/paths.ts";

@@ -13,6 +13,10 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   parameters: Parameters;
   supersededBy?: string;
   incremental?: boolean;
+  /** Parameters that only the runtime has a use for. */
+  unoffered?: string[];
+  /** For people only: no model is offered it, or can call it. */
+  errand?: boolean;
   /** Runs before authorization, so it reads no content and changes nothing. */
   declare(args: z.infer<Parameters>, scope: Scope): Declared;
 }
@@ -24,7 +28,7 @@ export type Declared = { resources: Resource[]; summary: string } & (
 );
 
 export interface FilePlan {
-  file: FileIntent;
+  files: FileIntent[];
   expected: Result;
   apply(): void;
 }

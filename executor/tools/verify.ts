@@ -2,14 +2,17 @@ import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { runCommand } from "../command.ts";
 import { Feedback } from "../feedback.ts";
-import { type Declared, defineTool, type Tool } from "./tool.ts";
+import { alteredFiles } from "../workspace/originals.ts";
+import { putBack } from "../workspace/reversal.ts";
+import { type Context, type Declared, defineTool, type Tool } from "./tool.ts";
 
 export const verify: Tool = defineTool({
   name: "verify",
   description: "Run the project's check now (the first one, unless named).",
   capability: "verify",
-  parameters: z.strictObject({ name: z.string().optional() }),
-  declare({ name }, { checks }): Declared {
+  parameters: z.strictObject({ name: z.string().optional(), original: z.boolean().optional() }),
+  unoffered: ["original"],
+  declare({ name, original }, { checks }): Declared {
     const check = name ? checks.find((each) => each.name === name || each.command === name) : checks[0];
     if (!check && checks.length > 0) {
       throw new Feedback("NO_SUCH_CHECK", `The checks are: ${checks.map((each) => each.name).join(", ")}.`);
@@ -19,9 +22,16 @@ export const verify: Tool = defineTool({
       summary: check?.command ?? "(no check)",
       async run(context): Promise<Result> {
         if (!check) throw new Feedback("NO_SUCH_CHECK", "This project has no check that Qi knows of.");
+        if (original)
+          return runCommand(check.command, check.timeoutMs, (copy) => restoreOriginals(copy, context), context);
         // Test runners write caches and reports, so without the write grant they get a copy to write in.
-        return runCommand(check.command, check.timeoutMs, context.sandbox.writable ? "fresh" : "scratch", context);
+        return runCommand(check.command, check.timeoutMs, context.sandbox.writable ? "fresh" : (): void => {}, context);
       },
     };
   },
 });
+
+function restoreOriginals(copy: string, { scope, artifacts }: Context): void {
+  const failures = putBack(copy, alteredFiles(scope, artifacts), artifacts, 0);
+  if (failures.length > 0) throw new Feedback("NOT_RESTORED", failures.join("\n"));
+}

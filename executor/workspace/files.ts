@@ -14,10 +14,10 @@ import {
 import { dirname } from "node:path";
 import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { syncDirectory } from "../../proto/runtime/disk.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import { unmet } from "../../proto/runtime/results.ts";
 import type { Artifacts } from "../artifacts.ts";
-import { syncDirectory } from "../disk.ts";
 import { Feedback, resultOf } from "../feedback.ts";
 import { MAX_EDIT_BYTES } from "../limits.ts";
 import { type Context, completed, type FilePlan } from "../tools/tool.ts";
@@ -50,7 +50,7 @@ export function planRewrite(
     after: context.artifacts.putDurably(after),
   };
   return {
-    file,
+    files: [file],
     expected: completed(message, { seen: [{ path, hash: file.after }], diff: showChange(before ?? NOTHING, after) }),
     apply(): void {
       // The journal was asked in between, and that can take as long as its restart.
@@ -68,7 +68,7 @@ export function planRewrite(
 export function planDeparture({ real, shown }: Target, result: Result, depart: () => void): FilePlan {
   if (!lstatSync(real, { throwIfNoEntry: false })) throw notFound(shown);
   return {
-    file: { path: real, before: "", after: "" },
+    files: [{ path: real, before: "", after: "" }],
     expected: { ...result, seen: [...result.seen, { path: real, hash: "" }] },
     apply(): void {
       depart();
@@ -77,23 +77,23 @@ export function planDeparture({ real, shown }: Target, result: Result, depart: (
   };
 }
 
-/** The outcome of a file tool whose executor died, read from the disk. */
-export function inspectFile({ path, before, after }: FileIntent, expected: Result, artifacts: Artifacts): Result {
+/** For a file tool whose executor died: nothing if the file is now as intended, or else the failure. */
+export function inspectFile({ path, before, after }: FileIntent, artifacts: Artifacts): Result | undefined {
   const interrupted = unmet(
     "failed",
     "INTERRUPTED",
     "Qi was interrupted, and this change is not in place. Look, then send it again.",
   );
   try {
-    if (!after) return lstatSync(path, { throwIfNoEntry: false }) ? interrupted : expected;
+    if (!after) return lstatSync(path, { throwIfNoEntry: false }) ? interrupted : undefined;
     const current = readCurrent({ real: path, shown: path });
     if (!current) return interrupted;
     const hash = sha256(current);
-    if (hash === after) return expected;
+    if (hash === after) return undefined;
     const [old, intended] = [before ? artifacts.get(before) : NOTHING, artifacts.get(after)];
     if (hash === before || !old || !intended || !isTorn(current, old, intended)) return interrupted;
     writeInPlace(path, intended, current);
-    return expected;
+    return undefined;
   } catch (error) {
     return resultOf(error);
   }
@@ -107,7 +107,7 @@ function isTorn(current: Buffer, old: Buffer, intended: Buffer): boolean {
 }
 
 /** Renaming a new file over the old would lose its other links, its owner and its attributes. */
-function writeInPlace(path: string, bytes: Buffer, before: Buffer | undefined): void {
+export function writeInPlace(path: string, bytes: Buffer, before: Buffer | undefined): void {
   const descriptor = openSync(path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW);
   try {
     writeFileSync(descriptor, bytes);

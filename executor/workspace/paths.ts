@@ -87,7 +87,7 @@ function target({ workspace }: Scope, real: string): Target {
 }
 
 /** Like realpath, but also for a file that does not exist yet, behind links that may dangle. */
-function realPath(path: string, links = 0): string {
+export function realPath(path: string, links = 0): string {
   try {
     return realpathSync.native(path);
   } catch (error) {

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { relative } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
+import picomatch from "picomatch";
 import { Feedback } from "../feedback.ts";
 import { MAX_MATCHES, SEARCH_TIMEOUT_MS } from "../limits.ts";
 import type { Context } from "../tools/tool.ts";
@@ -11,12 +12,12 @@ import { notFound, type Source } from "./paths.ts";
 const FLAGS = ["--no-config", "--hidden", "--no-require-git", "--no-messages", "--color=never", "--no-heading"];
 const byPathAndLine: Intl.Collator["compare"] = (a, b) => a.localeCompare(b, "en", { numeric: true });
 
-/** The first lines that ripgrep prints and `wanted` takes, sorted. */
+/** The first lines that ripgrep prints for the files that match `glob`, sorted. */
 export async function ripgrep(
   flags: string[],
   source: Source,
   { scope, artifacts, signal }: Context,
-  wanted: (line: string) => boolean = () => true,
+  glob?: string,
 ): Promise<string> {
   const place = source.locate(artifacts);
   const stats = statSync(place, { throwIfNoEntry: false });
@@ -31,10 +32,14 @@ export async function ripgrep(
     cancelSignal: signal,
     reject: false,
   });
+  // Matched here, because a glob given to ripgrep overrides the ignore files.
+  const matches = picomatch(glob || "*", { dot: true, basename: !glob?.includes("/") });
+  const wanted = (file: string): boolean =>
+    !glob || matches(file) || (source.shown !== "." && matches(relative(source.shown, file)));
   const lines: string[] = [];
   for await (const printed of search) {
     const line = printed.replace(/^\.\//, "");
-    if (wanted(line) && lines.push(line) > MAX_MATCHES) {
+    if (wanted(line.split("\0")[0] ?? "") && lines.push(line.replace("\0", ":")) > MAX_MATCHES) {
       search.kill();
       break;
     }

@@ -1,13 +1,18 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Manifest, Mark, type Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Survey } from "../../proto/gen/qi/v1/types.ts";
+import { writeDurably } from "../../proto/runtime/disk.ts";
 import { messageOf, required } from "../../proto/runtime/errors.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
 import { projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
-import { writeDurably } from "../disk.ts";
+import { Artifacts } from "../artifacts.ts";
 import { MAX_LISTED_CHANGES } from "../limits.ts";
 import { findProgram } from "../programs.ts";
-import { SnapshotStore } from "./store.ts";
+import { changedByOthers, recordActivity } from "./activity.ts";
+import { summarize } from "./manifests.ts";
+import { alteredFiles } from "./originals.ts";
+import { type Snapshot, SnapshotStore } from "./store.ts";
 
 /** A survey after a crash has no client's PATH. */
 const SYSTEM_PATH = "/usr/bin:/usr/local/bin";
@@ -21,29 +26,60 @@ export class Snapshots {
     this.#home = home;
   }
 
-  /** Snapshots the workspace before a Run's first effect. If that fails, the surveys say why. */
+  /** Snapshots the workspace before the first effect of a stretch. If that fails, the surveys say why. */
   async markBefore(scope: Scope): Promise<void> {
-    if (existsSync(this.#mark(scope))) return;
-    const mark = await this.#inTurn(scope, (store) => store.take()).then(
-      (before) => ({ before }),
-      (error) => ({ problem: messageOf(error) }),
-    );
-    writeDurably(this.#mark(scope), Survey.encode(Survey.create(mark)).finish());
+    if (existsSync(this.#markPath(scope))) return;
+    const timeMs = Date.now();
+    const mark = await this.#inTurn(scope, (store) => store.take()).catch((error) => {
+      // Without room for a snapshot there is no undo, so the effect must not run.
+      if (/no space left|quota exceeded/i.test(messageOf(error))) throw error;
+      return { problem: messageOf(error) };
+    });
+    writeDurably(this.#markPath(scope), Mark.encode(Mark.create({ ...mark, timeMs })).finish());
+  }
+
+  /** For an effect that comes after `markBefore`. */
+  during<T>(scope: Scope, effect: () => Promise<T>): Promise<T> {
+    return recordActivity(`${this.#markPath(scope)}.activity`, effect);
   }
 
   async survey(scope: Scope): Promise<Survey> {
-    const mark = existsSync(this.#mark(scope)) ? Survey.decode(readFileSync(this.#mark(scope))) : undefined;
-    if (mark?.problem) return mark;
+    const path = this.#markPath(scope);
+    const mark = existsSync(path) ? Mark.decode(readFileSync(path)) : undefined;
+    if (mark?.problem) return Survey.create({ problem: mark.problem });
+    const artifacts = new Artifacts(this.#directory(scope));
     return this.#inTurn(scope, async (store) => {
-      const snapshot = await store.take();
-      const before = mark?.before ?? snapshot;
-      const changes = await store.changes(before, snapshot);
-      return { before, snapshot, changes: changes.slice(0, MAX_LISTED_CHANGES), changed: changes.length, problem: "" };
+      const now = await store.take();
+      const before = mark ?? Mark.create(now);
+      const manifest = describeChanges(before, now, await store.changes(before.snapshot, now.snapshot, artifacts));
+      const isForeign = changedByOthers(`${path}.activity`, before.timeMs);
+      for (const change of manifest.changes) {
+        change.foreign = Boolean(change.after) && isForeign(lstatSync(join(scope.workspace, change.path)).ctimeMs);
+      }
+      const omitted = manifest.omissions.flatMap(({ path, stamp }) => (stamp && !path.endsWith("/") ? path : []));
+      const news = manifest.changes.length + omitted.length > 0;
+      const hash = news ? artifacts.putDurably(Buffer.from(Manifest.encode(manifest).finish())) : "";
+      const manifests = [...scope.manifests, ...(hash ? [hash] : [])];
+      return Survey.create({
+        before: before.snapshot,
+        snapshot: now.snapshot,
+        changes: manifest.changes.slice(0, MAX_LISTED_CHANGES).map(summarize),
+        changed: manifest.changes.length,
+        manifest: hash,
+        omitted: omitted.slice(0, MAX_LISTED_CHANGES),
+        altered: alteredFiles({ ...scope, manifests }, artifacts)
+          .map((change) => change.path)
+          .slice(0, MAX_LISTED_CHANGES),
+      });
     }).catch((error) => Survey.create({ problem: messageOf(error) }));
   }
 
-  #mark({ session, run }: Scope): string {
-    return join(sessionDirectory(this.#home, required(session, "session")), "before", run.replace(/\W/g, ""));
+  #directory({ session }: Scope): string {
+    return sessionDirectory(this.#home, required(session, "session"));
+  }
+
+  #markPath(scope: Scope): string {
+    return join(this.#directory(scope), "marks", `${sha256(scope.stretch).slice(0, 16)}.v1`);
   }
 
   /** Sessions of one project share a store, and take turns at it. */
@@ -58,4 +94,23 @@ export class Snapshots {
     this.#turns.set(directory, turn);
     return turn;
   }
+}
+
+/** In a manifest, an omission keeps its stamp only if it is known to have changed. */
+function describeChanges(mark: Mark, now: Snapshot, changes: Manifest["changes"]): Manifest {
+  const earlier = new Map(mark.omissions.map((omission) => [omission.path, omission]));
+  const later = new Map(now.omissions.map((omission) => [omission.path, omission]));
+  const omissions = [...new Map([...earlier, ...later]).values()].flatMap((omission) => {
+    const { path } = omission;
+    if (earlier.get(path)?.stamp !== later.get(path)?.stamp) return { ...omission, appeared: !earlier.has(path) };
+    return path.endsWith("/") ? { ...omission, stamp: "" } : [];
+  });
+  // A file that was there all along, and has only now stopped being left out, was not added.
+  const wasOmitted = (path: string): boolean =>
+    earlier.has(path) || [...path.matchAll(/\//g)].some(({ index }) => earlier.has(path.slice(0, index + 1)));
+  return {
+    changes: changes.filter(({ path, before }) => before || !wasOmitted(path)),
+    omissions,
+    sinceMs: mark.timeMs,
+  };
 }

@@ -15,7 +15,7 @@ export class Transcript {
     switch (body.$case) {
       case "runStarted":
       case "runResumed":
-        this.#unsaid = [body.value.prompt, body.value.briefing];
+        this.#unsaid = body.value.errand ? [] : [body.value.prompt, body.value.briefing];
         return;
       case "stepStarted": {
         // One message, because some chat templates refuse two from the user in a row.

@@ -3,8 +3,16 @@ import type { ActionProposer, Result, ToolCall } from "../../proto/gen/qi/v1/typ
 import type { ActionState, Body, RunState } from "./state.ts";
 
 /** Ids count up through the Session, so the same call made twice is two Actions. */
-export function proposal(number: number, call: ToolCall, by: ActionProposer, check = ""): Body {
-  const value = { action: `a${number}`, tool: call.tool, arguments: call.arguments, callId: call.id, by, check };
+export function proposal(number: number, call: ToolCall, by: ActionProposer, check = "", original = false): Body {
+  const value = {
+    action: `a${number}`,
+    tool: call.tool,
+    arguments: call.arguments,
+    callId: call.id,
+    by,
+    check,
+    original,
+  };
   return { $case: "actionProposed", value };
 }
 
@@ -19,7 +27,8 @@ export function settlement(run: RunState, action: ActionState, result: Result): 
     action: action.id,
     passed: result.outcome === "completed",
     exitCode: result.exitCode,
-    snapshot: run.survey?.snapshot ?? "",
+    snapshot: action.snapshot,
+    putBack: action.original ? (run.survey?.altered ?? []) : [],
   };
   return [settled, { $case: "evidenceRecorded", value: evidence }];
 }

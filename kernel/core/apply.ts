@@ -1,17 +1,18 @@
 // How each event changes the state. Folding a log through `apply` is all that loading a Session is.
 import type { ActionProposed, ActionSettled, RunStarted, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
-import { checkFailed, REPLY_CUT, reconciled } from "./notes.ts";
+import { checkFailed, fromRuntime, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
 import { type ActionState, type Body, isEffect, liveRun, type RunState, type State } from "./state.ts";
 
 export function apply(state: State, body: Body): State {
   switch (body.$case) {
     case "sessionCreated":
+    case "sessionForked":
       return state;
     case "contextCheckpointed":
       return { ...state, readers: body.value.tools.filter((t) => t.capability === "read").map((t) => t.name) };
     case "runStarted":
-      return { ...state, runs: state.runs + 1, run: begin(body.value) };
+      return { ...state, runs: state.runs + 1, run: begin(body.value), shelved: body.value.errand && state.run };
     case "runResumed":
       return { ...state, run: begin(body.value, state.run) };
     case "runSteered":
@@ -19,6 +20,7 @@ export function apply(state: State, body: Body): State {
     case "runStopping":
       return withRun(state, { stopping: body.value, call: undefined });
     case "runEnded":
+      if (current(state).settings.errand) return { ...state, run: state.shelved, shelved: undefined };
       return withRun(state, { ended: body.value });
     case "stepStarted":
       return withRun({ ...state, notes: [] }, { steps: body.value.step, call: { retries: 0, waitMs: 0 }, actions: [] });
@@ -43,33 +45,38 @@ export function apply(state: State, body: Body): State {
       const unreconciled = state.unreconciled.filter((id) => id !== action);
       return noting({ ...state, unreconciled }, reconciled(action, outcome));
     }
-    case "workspaceSurveyed":
-      return withRun(state, { survey: body.value, dirty: false });
+    case "workspaceSurveyed": {
+      const changed = current(state).changed || Boolean(body.value.manifest || body.value.problem);
+      return withRun(state, { survey: body.value, dirty: false, changed });
+    }
     case "evidenceRecorded": {
       if (body.value.passed) return state;
       const output = actionOf(state, body.value.action).result?.output ?? "";
+      if (body.value.putBack.length > 0) return noting(state, passesOnlyAltered(body.value, output));
       const checkFailures = current(state).checkFailures + 1;
       return withRun(noting(state, checkFailed(body.value.command, output)), { checkFailures });
     }
   }
 }
 
-/** A resumed Run keeps its totals and what it changed, and gets new budgets. */
+/** A resumed Run keeps its totals and what it changed, and gets new budgets. One that was only
+ * waiting for a verdict goes straight to the gate. */
 function begin(settings: RunStarted, earlier?: RunState): RunState {
   const steps = earlier?.steps ?? 0;
+  const answered = settings.accepts || earlier?.ended?.status === "completed";
   return {
     settings,
     steps,
     lastStep: steps + (settings.options?.maxSteps ?? 0),
     usage: earlier?.usage ?? Usage.create(),
     actions: [],
-    answered: false,
-    text: "",
+    answered,
+    text: answered ? (earlier?.text ?? "") : "",
     cuts: 0,
     checkFailures: 0,
     missing: [],
-    dirty: Boolean(earlier?.dirty || earlier?.survey),
-    wrote: earlier?.wrote ?? false,
+    dirty: false,
+    changed: earlier?.changed ?? false,
   };
 }
 
@@ -89,10 +96,14 @@ function completeStep(state: State, { text, usage = Usage.create(), finish }: St
   });
 }
 
-function propose(state: State, { action: id, tool, arguments: args, callId, by, check }: ActionProposed): State {
+function propose(
+  state: State,
+  { action: id, tool, arguments: args, callId, by, check, original }: ActionProposed,
+): State {
   const run = current(state);
   const call = { id: callId, tool, arguments: args };
-  const action: ActionState = { id, call, by, check, concurrent: state.readers.includes(tool), started: false };
+  const [concurrent, snapshot] = [state.readers.includes(tool), run.survey?.snapshot ?? ""];
+  const action: ActionState = { id, call, by, check, original, snapshot, concurrent, started: false };
   return withRun(
     { ...state, actions: state.actions + 1 },
     { actions: [...run.actions, action], answered: run.answered && by !== "model" },
@@ -103,17 +114,18 @@ function settle(state: State, { action: id, result }: ActionSettled): State {
   const run = current(state);
   const action = actionOf(state, id);
   if (!result || action.result) throw new Error(`Action ${id} must settle once, with a result.`);
-  const next = withAction(state, id, { result });
+  const told = action.by === "user" && action.started ? noting(state, fromRuntime(result.output)) : state;
+  const next = withAction(told, id, { result });
   if (!isEffect(action)) return next;
   if (result.outcome === "denied") return withRun(next, { denied: result });
-  if (!action.started) return next;
+  if (!action.started || result.code === "NOT_STARTED") return next;
   const capability = action.prepared?.capability;
   const unreconciled = result.outcome === "indeterminate" ? [...state.unreconciled, id] : state.unreconciled;
   return withRun(
     { ...next, unreconciled },
     {
       dirty: true,
-      wrote: run.wrote || (capability === "write" && result.outcome === "completed"),
+      changed: run.changed || (capability === "write" && result.outcome === "completed"),
       // Running a check does not make up for work that was denied.
       denied: capability === "verify" ? run.denied : undefined,
     },

@@ -21,3 +21,8 @@ export function decide(before: State, input: Input): Transition {
   }
   return { state, events, commands: commandsFor(state, input, events) };
 }
+
+/** Authorizing changes nothing outside, so a reply may wait to share a commit with the first decision. */
+export function commitMayWait(input: Input, commands: readonly Command[]): boolean {
+  return input.kind === "replied" && commands.length > 0 && commands.every(({ kind }) => kind === "authorize");
+}

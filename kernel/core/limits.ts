@@ -1,6 +1,8 @@
 export const MAX_CHECK_FAILURES = 3;
 /** Times in a row that a check may be lost before it starts. */
 export const MAX_CHECK_CANCELS = 3;
+/** Times that a check passes at one stop, when other checks keep changing files after it. */
+export const MAX_CHECK_ROUNDS = 2;
 export const MAX_CUT_REPLIES = 3;
 export const MAX_MODEL_RETRIES = 5;
 /** Doubles with each retry. */

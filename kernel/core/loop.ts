@@ -1,12 +1,15 @@
 // The agent loop: what follows from a state, with no news from outside. `advance` returns nothing
 // when the Run has to wait for the model, an Action or a survey.
-import type { RunStopping } from "../../proto/gen/qi/v1/events.ts";
-import { type ActionOutcome, type Check, type Result, type RunReason, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import type { Errand, RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import { type Result, type RunReason, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
-import { MAX_CHECK_CANCELS, MAX_CHECK_FAILURES, MAX_CUT_REPLIES } from "./limits.ts";
+import { verdictOf } from "./gate.ts";
+import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES } from "./limits.ts";
 import { HANDOFF, LAST_WORKING_STEP } from "./notes.ts";
 import { type ActionState, type Body, isEffect, liveRun, type RunState, type State } from "./state.ts";
+
+const COMPLETED: RunStopping = { status: "completed", reason: "no_reason", message: "" };
 
 export function advance(state: State): Body[] {
   const run = liveRun(state);
@@ -22,6 +25,7 @@ export function advance(state: State): Body[] {
 
   if (lost) return end(state, run, parked("indeterminate", `It is not known how much of ${lost.id} ran.`));
   if (run.stopping) return end(state, run, run.stopping);
+  if (run.settings.errand) return errand(state, run, run.settings.errand);
   if (run.steps >= run.lastStep) return end(state, run, parked("budget", "The step budget is spent."));
   if (run.cuts >= MAX_CUT_REPLIES) return end(state, run, failed("The model's replies keep hitting its output limit."));
   return run.answered ? gate(state, run) : step(state, run);
@@ -46,31 +50,41 @@ function step(state: State, run: RunState): Body[] {
   return [{ $case: "stepStarted", value }];
 }
 
-/** The model has stopped. Its word counts for nothing: each due check runs now, on the final files. */
 function gate(state: State, run: RunState): Body[] {
   if (run.dirty) return [];
-  const checks = (outcome: ActionOutcome): string[] =>
-    run.actions.filter(({ result }) => result?.outcome === outcome).map(({ check }) => check);
-  const due = dueChecks(run);
-  const next = due.find(({ name }) => !checks("completed").includes(name));
-
-  if (next && checks("failed").length + checks("denied").length === 0) {
-    if (checks("cancelled").length >= MAX_CHECK_CANCELS) return end(state, run, failed("The check would not start."));
-    return run.survey ? [proposal(state.actions + 1, next.call ?? ToolCall.create(), "runtime", next.name)] : [];
+  const verdict = verdictOf(run);
+  if (verdict.kind === "run") {
+    const { check, original } = verdict;
+    const call = (original ? check.originalCall : check.call) ?? ToolCall.create();
+    return run.survey ? [proposal(state.actions + 1, call, "runtime", check.name, original)] : [];
   }
-  const verified = due.length > 0 && !next;
+  const verified = verdict.kind === "verified";
   if (run.denied) {
     const reason = run.denied.code === "UNRECONCILED_EFFECT" ? "indeterminate" : "denied";
     return end(state, run, parked(reason, run.denied.output), verified);
   }
-  if (!next) return end(state, run, { status: "completed", reason: "no_reason", message: "" }, verified);
-  if (run.checkFailures < MAX_CHECK_FAILURES) return step(state, run);
-  return end(state, run, parked("unverified", `\`${next.command}\` still fails after ${run.checkFailures} tries.`));
+  switch (verdict.kind) {
+    case "verified":
+    case "unchecked":
+      return end(state, run, COMPLETED, verified);
+    case "broken":
+      return end(state, run, failed(verdict.why));
+    case "review":
+      return end(state, run, parked("review", verdict.why));
+    case "failed":
+      if (run.checkFailures < MAX_CHECK_FAILURES) return step(state, run);
+      return end(
+        state,
+        run,
+        parked("unverified", `\`${verdict.check.command}\` still fails after ${run.checkFailures} tries.`),
+      );
+  }
 }
 
-function dueChecks({ settings, survey, wrote, checkFailures }: RunState): Check[] {
-  const changed = wrote || checkFailures > 0 || (survey !== undefined && (survey.changed > 0 || survey.problem !== ""));
-  return settings.checks.filter(({ always }) => always || changed);
+function errand(state: State, run: RunState, { call = ToolCall.create() }: Errand): Body[] {
+  const result = run.actions[0]?.result;
+  if (!result) return [proposal(state.actions + 1, call, "user")];
+  return end(state, run, result.outcome === "completed" ? COMPLETED : failed(result.output));
 }
 
 /** A Run ends only once the log says what it changed. */

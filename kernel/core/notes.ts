@@ -1,4 +1,5 @@
 // What the runtime says to the model. The log keeps each note as it was sent.
+import type { Evidence } from "../../proto/gen/qi/v1/events.ts";
 import type { ActionOutcome } from "../../proto/gen/qi/v1/types.ts";
 
 export function fromRuntime(text: string): string {
@@ -15,6 +16,12 @@ export const REPLY_CUT: string = fromRuntime("Your reply hit the output limit. C
 
 export function checkFailed(command: string, output: string): string {
   return fromRuntime(`The check \`${command}\` failed, so the work is not done. Fix the cause.\n\n${output}`);
+}
+
+export function passesOnlyAltered({ command, putBack }: Evidence, output: string): string {
+  return fromRuntime(
+    `\`${command}\` fails with ${putBack.join(", ")} as the user had them, so it proves nothing yet.\n\n${output}`,
+  );
 }
 
 export function reconciled(action: string, outcome: ActionOutcome): string {

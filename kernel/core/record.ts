@@ -38,7 +38,7 @@ export function callKey(run: RunState): string {
 
 /** Names a survey by the Actions that came before it. */
 export function surveyKey(state: State): string {
-  return `survey ${state.runs}.${state.actions}`;
+  return `survey ${state.run?.settings.request}.${state.actions}`;
 }
 
 export function record(state: State, input: Input): Body[] {
@@ -47,7 +47,7 @@ export function record(state: State, input: Input): Body[] {
     case "start":
       return start(state, input);
     case "steer":
-      if (!run || run.stopping) throw new Refusal("The Session has no live Run to steer.");
+      if (!run || run.stopping || run.settings.errand) throw new Refusal("The Session has no live Run to steer.");
       return [{ $case: "runSteered", value: { text: input.text } }];
     case "reconcile":
       if (!state.unreconciled.includes(input.action))
@@ -128,7 +128,7 @@ function decided(state: State, run: RunState, action: ActionState, prepared: Pre
 
 /** What stops an effect although it is granted. */
 function obstacle(state: State, run: RunState, prepared: PreparedCall): Result | undefined {
-  if (state.unreconciled.length > 0) {
+  if (state.unreconciled.length > 0 && !run.settings.errand) {
     const message = `The outcome of ${state.unreconciled.join(", ")} is unknown. No effect runs until the user reconciles it.`;
     return unmet("denied", "UNRECONCILED_EFFECT", message);
   }

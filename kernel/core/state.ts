@@ -25,6 +25,8 @@ export interface State {
   readonly unreconciled: readonly string[];
   /** The live Run, or the last one. */
   readonly run?: RunState;
+  /** While an errand is live: the model's last Run, which takes its place again afterwards. */
+  readonly shelved?: RunState;
 }
 
 export interface RunState {
@@ -49,8 +51,8 @@ export interface RunState {
   readonly survey?: Survey;
   /** An effect has run since the survey. */
   readonly dirty: boolean;
-  /** A file tool changed something, be it a file that no snapshot holds. */
-  readonly wrote: boolean;
+  /** Some file is known to have changed, or may have. */
+  readonly changed: boolean;
   readonly stopping?: RunStopping;
   readonly ended?: RunEnded;
 }
@@ -61,6 +63,10 @@ export interface ActionState {
   readonly by: ActionProposer;
   /** The name of the check that it runs for the runtime, if any. */
   readonly check: string;
+  /** The check runs with its own files as they were. */
+  readonly original: boolean;
+  /** The workspace when it was proposed, as last surveyed. */
+  readonly snapshot: string;
   readonly concurrent: boolean;
   readonly prepared?: PreparedCall;
   readonly started: boolean;

@@ -1,14 +1,14 @@
-import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { type Database, openDatabase } from "../../proto/runtime/sqlite.ts";
+import { directories, SHELVES } from "./shelves.ts";
 
 const MIGRATIONS = [
   `CREATE TABLE sessions (
-     id TEXT PRIMARY KEY, project TEXT NOT NULL, workspace TEXT NOT NULL,
-     live INTEGER NOT NULL, updated_at_ms INTEGER NOT NULL, summary BLOB NOT NULL)`,
+     id TEXT PRIMARY KEY, workspace TEXT NOT NULL, live INTEGER NOT NULL, archived INTEGER NOT NULL,
+     updated_at_ms INTEGER NOT NULL, summary BLOB NOT NULL)`,
 ];
 
 /** An index of the Sessions. It holds no truth: deleted, it is rebuilt from their logs. */
@@ -21,11 +21,18 @@ export class Catalog {
     this.#database = openDatabase(statePath(home, "catalog.db"), MIGRATIONS);
   }
 
-  put({ project, id }: SessionRef, summary: SessionSummary): void {
-    const live = Number(summary.status === "running");
+  put(summary: SessionSummary): void {
+    const { id, workspace, status, archived, updatedAtMs } = summary;
     this.#database
       .prepare("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)")
-      .run(id, project, summary.workspace, live, summary.updatedAtMs, SessionSummary.encode(summary).finish());
+      .run(
+        id,
+        workspace,
+        Number(status === "running"),
+        Number(archived),
+        updatedAtMs,
+        SessionSummary.encode(summary).finish(),
+      );
   }
 
   drop(id: string): void {
@@ -33,37 +40,36 @@ export class Catalog {
   }
 
   /** Up to two Sessions whose ids start this way, which is enough to tell whether it is one. */
-  find(prefix: string): SessionRef[] {
-    return this.#database
-      .prepare<[string, string], SessionRef>("SELECT project, id FROM sessions WHERE id >= ? AND id < ? LIMIT 2")
-      .all(prefix, `${prefix}\u{10ffff}`);
+  find(prefix: string): SessionSummary[] {
+    return this.#select("id >= ? AND id < ? ORDER BY id LIMIT 2", prefix, `${prefix}\u{10ffff}`);
   }
 
-  list(workspace: string, limit: number): SessionSummary[] {
-    return this.#database
-      .prepare<[string, number], Buffer>(
-        "SELECT summary FROM sessions WHERE ? IN ('', workspace) ORDER BY updated_at_ms DESC LIMIT ?",
-      )
-      .pluck()
-      .all(workspace, limit || -1)
-      .map((bytes) => SessionSummary.decode(bytes));
+  list(workspace: string, archived: boolean, limit: number): SessionSummary[] {
+    return this.#select(
+      "? IN ('', workspace) AND archived = ? ORDER BY updated_at_ms DESC LIMIT ?",
+      workspace,
+      Number(archived),
+      limit || -1,
+    );
   }
 
-  /** Forgets Sessions that left the disk. Returns those to open: the unknown, and any left live. */
-  review(): SessionRef[] {
-    const rows = this.#database.prepare<[], [string, number]>("SELECT id, live FROM sessions").raw().all();
-    const live = new Map(rows);
+  /** Forgets Sessions that left the disk. Returns those to open: the unknown, the moved, and any left live. */
+  review(): (SessionRef & { archived: boolean })[] {
+    const rows = this.#database.prepare<[], [string, number]>("SELECT id, iif(live, -1, archived) FROM sessions").raw();
+    const known = new Map(rows.all());
     const projects = join(this.#home, "projects");
     const stored = directories(projects).flatMap((project) =>
-      directories(join(projects, project, "sessions")).map((id) => ({ project, id })),
+      SHELVES.flatMap((shelf) =>
+        directories(join(projects, project, shelf)).map((id) => ({ project, id, archived: shelf === "archives" })),
+      ),
     );
     const present = new Set(stored.map(({ id }) => id));
-    for (const id of live.keys()) if (!present.has(id)) this.drop(id);
-    return stored.filter(({ id }) => live.get(id) !== 0);
+    for (const id of known.keys()) if (!present.has(id)) this.drop(id);
+    return stored.filter(({ id, archived }) => known.get(id) !== Number(archived));
   }
-}
 
-function directories(parent: string): string[] {
-  if (!existsSync(parent)) return [];
-  return readdirSync(parent, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
+  #select(where: string, ...values: (string | number)[]): SessionSummary[] {
+    const rows = this.#database.prepare<unknown[], Buffer>(`SELECT summary FROM sessions WHERE ${where}`).pluck();
+    return rows.all(...values).map((bytes) => SessionSummary.decode(bytes));
+  }
 }

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { statSync } from "node:fs";
 import { Event } from "../../proto/gen/qi/v1/events.ts";
 import { type Database, openDatabase, type Statement } from "../../proto/runtime/sqlite.ts";
 
@@ -9,6 +10,26 @@ const MIGRATIONS = [
 ];
 /** A page ends with the event that passes this. */
 const PAGE_BYTES = 1024 * 1024;
+
+export interface Row {
+  seq: number;
+  event: Buffer;
+  hash: Buffer;
+}
+
+export function chain(previous: Buffer, event: Uint8Array): Buffer {
+  return createHash("sha256").update(previous).update(event).digest();
+}
+
+export function* readRows(path: string): Generator<Row> {
+  if (statSync(path).size === 0) throw new Error("it is empty");
+  const database = openDatabase(path, MIGRATIONS);
+  try {
+    yield* database.prepare<[], Row>("SELECT seq, event, hash FROM events ORDER BY seq").iterate();
+  } finally {
+    database.close();
+  }
+}
 
 /** One Session's events. Each row's hash covers the row and the hash before it. */
 export class EventLog {
@@ -27,7 +48,7 @@ export class EventLog {
     this.#insert = database.transaction((events: readonly Event[]) =>
       events.reduce((previous, event) => {
         const bytes = Event.encode(event).finish();
-        const hash = createHash("sha256").update(previous).update(bytes).digest();
+        const hash = chain(previous, bytes);
         insert.run(event.seq, bytes, hash);
         return hash;
       }, this.#hash),

@@ -36,12 +36,23 @@ export function projectDirectory(home: string, project: string): string {
   return join(home, "projects", segment(project));
 }
 
-export function sessionDirectory(home: string, session: SessionRef): string {
-  return join(projectDirectory(home, session.project), "sessions", segment(session.id));
+export function sessionDirectory(home: string, session: SessionRef, shelf = "sessions"): string {
+  return join(projectDirectory(home, session.project), shelf, segment(session.id));
 }
 
 export function isWithin(directory: string, path: string): boolean {
   return path === directory || path.startsWith(directory === "/" ? "/" : `${directory}/`);
+}
+
+export function checkApart(home: string, workspace: string): void {
+  for (const own of [home, socketDirectory(home)]) {
+    if (isWithin(workspace, own) || isWithin(own, workspace)) {
+      throw new Refusal(
+        `The workspace ${workspace} overlaps Qi's private ${own}, where tools must not reach. ` +
+          "Work in a project's own directory (-C DIR), or set QI_HOME to a place outside it.",
+      );
+    }
+  }
 }
 
 function segment(name: string): string {

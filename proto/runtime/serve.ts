@@ -10,11 +10,15 @@ import {
 } from "nice-grpc";
 import { explain, isRefusal, MAX_MESSAGE_BYTES } from "./connect.ts";
 import { log } from "./log.ts";
+import { addOperations } from "./operations.ts";
 import { type ServiceName, socketPath, statePath } from "./paths.ts";
 import { lock } from "./sqlite.ts";
 
 /** What a service tells the supervisor over their pipe. */
 export type Report = { kind: "ready" } | { kind: "busy"; busy: boolean };
+
+/** A service's methods, and what it tells an operator that it is doing. */
+export type Served<Methods> = Methods & { workInHand(): string[] };
 
 const PREDECESSOR_WAIT_MS = 10_000;
 
@@ -23,11 +27,11 @@ export function report(message: Report): void {
 }
 
 /** Runs a service until the supervisor's pipe closes. `start` is called once no predecessor lives. */
-export async function serve<Service extends CompatServiceDefinition>(
+export async function serve<Service extends CompatServiceDefinition & { fullName: string }>(
   home: string,
   name: ServiceName,
   definition: Service,
-  start: () => ServiceImplementation<Service>,
+  start: () => Served<ServiceImplementation<Service>>,
 ): Promise<void> {
   process.on("disconnect", () => process.exit(0));
   if (!process.connected) throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
@@ -38,7 +42,9 @@ export async function serve<Service extends CompatServiceDefinition>(
     "grpc.enable_channelz": 0,
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
   }).use(translateErrors);
-  server.add(definition, start());
+  const service = start();
+  server.add(definition, service);
+  addOperations(server, definition.fullName, service.workInHand);
   await server.listen(`unix://${socket}`);
   log("info", "ready", { pid: process.pid });
   report({ kind: "ready" });

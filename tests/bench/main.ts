@@ -1,9 +1,10 @@
 // `npm run bench [-- NAME…]`. Qi runs as users get it, against a scripted model that answers at once.
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
+import { longSession, manySessions, snapshots } from "./scale.ts";
 import { memory, startUp, steps } from "./steps.ts";
 
-const SUITES = { "start-up": startUp, steps, memory };
+const SUITES = { "start-up": startUp, steps, memory, sessions: manySessions, resume: longSession, snapshots };
 const chosen = process.argv.slice(2);
 const unknown = chosen.find((name) => !(name in SUITES));
 if (unknown) throw new Error(`There is no suite ${unknown}. Choose from: ${Object.keys(SUITES).join(", ")}`);

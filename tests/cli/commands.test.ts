@@ -103,7 +103,10 @@ sandboxed("qi demo fixes its project with no key, says that its model is scripte
   const { code, stderr } = await home.qi(["demo"], { env: { OPENAI_API_KEY: "unused" } });
   const root = /stay in (\S+)\./.exec(stderr)?.[1] ?? "";
   onTestFinished(() => rmSync(root, { recursive: true, force: true }));
-  expect([code, stderr]).toEqual([0, expect.stringMatching(/scripted.*✗ exit 1.*completed · verified/s)]);
+  expect([code, stderr]).toEqual([
+    0,
+    expect.stringMatching(/scripted.*✗ exit 1.*killed the kernel.*completed · verified.*holds: begun, finished\n/s),
+  ]);
   expect(readFileSync(`${root}/cart/cart.js`, "utf8")).toContain("item.quantity");
   expect(
     (await home.json(["services", "status"], { env: { QI_HOME: `${root}/home` } })).map(({ state }) => state),

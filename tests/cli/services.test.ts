@@ -1,16 +1,7 @@
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { Home, ROOT, until } from "../support/home.ts";
+import { ROOT, until, variant } from "../support/home.ts";
 import { sh, write } from "../support/model.ts";
 import { isAlive, markedSleep } from "../support/processes.ts";
 import { gate, ownHome, run, sandboxed, startRun } from "../support/qi.ts";
@@ -112,18 +103,6 @@ test.each([
   expect(readdirSync(path, { recursive: true })).toEqual(before);
 });
 
-/** The built Qi, copied and then changed. */
-function variant(home: Home, change: (file: string, text: string) => string) {
-  const dist = join(home.root, "variant/dist");
-  mkdirSync(dist, { recursive: true });
-  cpSync(join(ROOT, "package.json"), join(dist, "../package.json"));
-  symlinkSync(join(ROOT, "node_modules"), join(dist, "../node_modules"));
-  for (const file of readdirSync(join(ROOT, "dist")))
-    writeFileSync(join(dist, file), change(file, readFileSync(join(ROOT, "dist", file), "utf8")));
-  const other = new Home(home.root, join(dist, "qi.js"));
-  return (...args: string[]) => other.qi(args, { env: { QI_HOME: home.path } });
-}
-
 test("another build restarts idle services, and leaves busy ones with an explanation", async () => {
   const home = ownHome();
   const build = readFileSync(join(ROOT, "dist/build-id"), "utf8");
@@ -131,17 +110,20 @@ test("another build restarts idle services, and leaves busy ones with an explana
   const held = gate("undisturbed");
   const live = await startRun(home, home.workspace(), [held.turn]);
   await live.seen("step.started");
-  expect(await other("sessions", "list")).toMatchObject({ code: 2, stderr: expect.stringContaining("another build") });
+  expect(await other.qi(["sessions", "list"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("another build"),
+  });
   held.open();
   expect((await live.finished()).code).toBe(0);
-  expect((await other("sessions", "list")).code).toBe(0);
+  expect((await other.qi(["sessions", "list"])).code).toBe(0);
   expect((await home.json(["services", "status"]))[0].build).toBe("otherbuild");
 });
 
 test("a service that cannot start ends in a report, not in a loop", async () => {
   const home = ownHome();
   const broken = variant(home, (file, text) => (file === "journal.js" ? 'throw new Error("no good");' : text));
-  expect(await broken("services", "start")).toMatchObject({
+  expect(await broken.qi(["services", "start"])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("qi services logs journal"),
   });

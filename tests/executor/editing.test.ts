@@ -189,3 +189,14 @@ test("move and remove act on one entry, never replace anything, and respect fres
     "new/a",
   ]);
 });
+
+test("E10 a look in the same reply does not make a stale write fresh", async () => {
+  const workspace = home.workspace({ f: "a\nb\n", g: "a\nb\n" });
+  const meanwhile = () => {
+    for (const name of ["f", "g"]) appendFileSync(workspace.at(name), "mine\n");
+    return [read("f"), write("f", "A\nb\n"), edit("g", "a", "A"), edit("g", "b", "B")];
+  };
+  const { outcomes } = await run(home, workspace, [[read("f"), read("g")], meanwhile, "done"], WRITE);
+  expect(outcomes.slice(3)).toEqual(Array(3).fill("failed STALE_READ"));
+  expect([workspace.read("f"), workspace.read("g")]).toEqual(Array(2).fill("a\nb\nmine\n"));
+});

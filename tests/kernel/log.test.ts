@@ -1,15 +1,9 @@
-import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { openDatabase } from "../../proto/runtime/sqlite.ts";
 import { ownHome, run } from "../support/qi.ts";
-
-const logOf = (home, session) =>
-  join(
-    home.path,
-    readdirSync(home.path, { recursive: true }).find((path) => path.endsWith(`${session}/events.db`)),
-  );
 
 test("every database is in WAL mode, fully synced and versioned", () => {
   const path = join(ownHome().root, "x.db");
@@ -26,7 +20,7 @@ test("the log is append-only, and one from a newer Qi is refused untouched while
   const workspace = home.workspace();
   const { session } = await run(home, workspace, ["one"]);
   await home.qi(["services", "stop"]);
-  const path = logOf(home, session);
+  const path = home.sessionPath(session, "events.db");
   const database = new Database(path);
   for (const sql of ["DELETE FROM events", "UPDATE events SET seq = 99 WHERE seq = 1"])
     expect(() => database.exec(sql)).toThrow("append-only");

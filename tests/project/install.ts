@@ -37,8 +37,8 @@ try {
   sh("npm", ["install", "--global", "--prefix", join(root, "global"), `./${tarball}`]);
   await doesTheMainJob("from npm pack", join(root, "global/bin/qi"));
 
-  sh("npm", ["install", "--prefix", join(root, "local"), `git+${pathToFileURL(join(root, "clone"))}`]);
-  await doesTheMainJob("from a git URL", join(root, "local/node_modules/.bin/qi"));
+  sh("npm", ["install", "--global", "--prefix", join(root, "git"), `git+${pathToFileURL(join(root, "clone"))}`]);
+  await doesTheMainJob("from a git URL", join(root, "git/bin/qi"));
 } finally {
   rmSync(root, { recursive: true, force: true });
 }

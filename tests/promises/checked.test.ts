@@ -12,7 +12,7 @@ sandboxed("the main job: the answer on stdout, progress on stderr, and exit 0 on
   const model = await scripted([sh("npm test"), read("sum.js"), FIX, "Fixed the sign."]);
   const exit = await home.qi(["run", "fix the failing test", ...MAIN_JOB, ...model.flags], { cwd: workspace.path });
   expect(exit).toMatchObject({ code: 0, stdout: "Fixed the sign.\n" });
-  expect(exit.stderr.split("\n")[0]).toMatch(/model: custom\/m .*grants: write, execute · sandbox: local/);
+  expect(exit.stderr.split("\n")[0]).toMatch(/model: custom\/m · grants: write, execute · sandbox: local/);
   expect(exit.stderr).toContain("1 file changed: sum.js");
   expect(exit.lastLine).toMatch(/^completed · verified: npm test exited 0 · 4 steps/);
   expect(model.results()[0]).toContain("sum is wrong");
@@ -150,7 +150,8 @@ sandboxed("a broken profile file is exit 2, before the model is called", async (
 test.each([
   [{ "package.json": '\ufeff{"scripts":{"test":"vitest"}}' }, "npm test"],
   [{ "package.json": '{"scripts":{"test":"echo \\"Error: no test specified\\" && exit 1"}}' }, "none"],
-  [{ "tests/test_a.py": "" }, "python3 -m pytest"],
+  [{ "tests/test_a.py": "def test_a(): pass" }, "python3 -m pytest"],
+  [{ "test_connection.py": "print(1)" }, "none"],
   [{ "pyproject.toml": "[tool.pytest.ini_options]", ".venv/bin/python": "" }, ".venv/bin/python -m pytest"],
   [{ "Cargo.toml": "", "go.mod": "" }, "cargo test, go test ./..."],
   [{ Makefile: "all:\r\n\ttrue\r\ncheck: all\r\n" }, "make check"],

@@ -1,7 +1,18 @@
 // A throwaway QI_HOME, and the built `qi` run against it as a user would.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -73,6 +84,13 @@ export class Home {
     return lines((await this.qi(["log", session, "--json"])).stdout);
   }
 
+  /** A path in a Session's directory. */
+  sessionPath(session: string, name = "") {
+    const projects = join(this.path, "projects");
+    const all = readdirSync(projects).map((project) => join(projects, project, "sessions", session));
+    return join(all.find((path) => existsSync(path)) ?? "/absent", name);
+  }
+
   async pids(): Promise<Record<string, number>> {
     return Object.fromEntries((await this.json(["services", "status"])).map(({ name, pid }) => [name, pid]));
   }
@@ -138,4 +156,16 @@ export async function until<T>(condition: () => T | Promise<T>): Promise<NonNull
     if (value) return value;
   }
   throw new Error(`Never came true: ${condition}`);
+}
+
+/** The same home, used through a copy of the built Qi that has been changed. */
+export function variant(home: Home, change: (file: string, text: string) => string) {
+  const dist = join(home.root, "variant/dist");
+  mkdirSync(dist, { recursive: true });
+  cpSync(join(ROOT, "package.json"), join(dist, "../package.json"));
+  symlinkSync(join(ROOT, "node_modules"), join(dist, "../node_modules"));
+  for (const file of readdirSync(join(ROOT, "dist"))) {
+    writeFileSync(join(dist, file), change(file, readFileSync(join(ROOT, "dist", file), "latin1")), "latin1");
+  }
+  return Object.assign(new Home(home.root, join(dist, "qi.js")), { path: home.path });
 }

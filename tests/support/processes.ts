@@ -1,5 +1,6 @@
-import { spawnSync } from "node:child_process";
+import { type ChildProcess, spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
+import { type Home, until } from "./home.ts";
 
 /** A `sleep` that no other process on the machine looks like. */
 export function markedSleep() {
@@ -11,4 +12,11 @@ export function markedSleep() {
 
 export function isAlive(pid: number) {
   return /^\s*[^Z\s]/.test(spawnSync("ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }).stdout);
+}
+
+/** As a power cut would: nothing gets to react to the others' end. */
+export async function killEverything(home: Home, client?: ChildProcess) {
+  const pids = [...Object.values(await home.pids()), ...(client?.pid ? [client.pid] : [])];
+  for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of pids) process.kill(pid, signal);
+  await until(() => !pids.some(isAlive));
 }

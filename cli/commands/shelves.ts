@@ -1,0 +1,115 @@
+// What is done with a Session as a whole.
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import type { ShelveRequestPlace } from "../../proto/gen/qi/v1/kernel.ts";
+import { projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
+import type { Qi } from "../sdk/client.ts";
+import { findSession, subscribe } from "../sdk/sessions.ts";
+import { eventJson, sessionJson } from "../view/json.ts";
+import { markdownOf } from "../view/markdown.ts";
+import { json, mebibytes, table } from "../view/text.ts";
+import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+
+const LARGEST = 20;
+const PATHS_A_CALL = 1000;
+
+export function forkCommand(invocation: Invocation, session: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const fork = await qi.kernel.fork({ session, run: invocation.flags.run });
+    return print(invocation.flags.json ? json(sessionJson(fork)) : fork.id);
+  });
+}
+
+export function exportCommand(invocation: Invocation, given: string): Promise<undefined> {
+  const lines = invocation.flags.json || invocation.flags.format === "jsonl";
+  return withQi(invocation, async (qi): Promise<undefined> => {
+    const { id } = await findSession(qi, given);
+    for await (const { events } of subscribe(qi, id, 0, "now")) {
+      process.stdout.write(
+        events.map((event) => (lines ? `${json(eventJson(id, event))}\n` : markdownOf(id, event))).join(""),
+      );
+    }
+  });
+}
+
+export function archiveCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return shelve(invocation, id, "archives", "Archived");
+}
+
+export function restoreCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return shelve(invocation, id, "sessions", "Restored");
+}
+
+export async function deleteCommand(invocation: Invocation, id: string): Promise<number | undefined> {
+  return (await confirm(invocation, "Delete this Session, its log and its undo for good?"))
+    ? shelve(invocation, id, "trash", "Deleted")
+    : EXIT.cancelled;
+}
+
+function shelve(invocation: Invocation, session: string, to: ShelveRequestPlace, done: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const summary = await qi.ask(() => qi.kernel.shelve({ session, to }));
+    return print(invocation.flags.json ? json(sessionJson(summary)) : `${done} ${summary.id}.`);
+  });
+}
+
+export function usageCommand(invocation: Invocation): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const usage = await measure(invocation, qi);
+    if (invocation.flags.json) return print(json(usage));
+    const rows = usage.sessions.slice(0, LARGEST).map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
+    print(table([["LARGEST", "SIZE", "TITLE"], ...rows]));
+    return print(
+      `\n${mebibytes(usage.bytes)} in all. ${mebibytes(usage.reclaimableBytes)} is caches, which this frees: qi sessions prune`,
+    );
+  });
+}
+
+export function pruneCommand(invocation: Invocation): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const before = await measure(invocation, qi);
+    await qi.ask(() => qi.kernel.prune({}));
+    const freedBytes = Math.max(before.reclaimableBytes - (await measure(invocation, qi)).reclaimableBytes, 0);
+    return print(invocation.flags.json ? json({ freedBytes }) : `Freed ${mebibytes(freedBytes)}.`);
+  });
+}
+
+interface Usage {
+  bytes: number;
+  reclaimableBytes: number;
+  sessions: { id: string; title: string; bytes: number }[];
+}
+
+async function measure({ home }: Invocation, qi: Qi): Promise<Usage> {
+  const lists = await Promise.all([false, true].map((archived) => qi.ask(() => qi.kernel.listSessions({ archived }))));
+  const all = lists
+    .flatMap(({ sessions }) => sessions)
+    .map((s) => ({ ...s, path: sessionDirectory(home, s, s.archived ? "archives" : "sessions") }));
+  const caches = all.flatMap(({ project, path }) => [
+    join(path, "tmp"),
+    ...["cache", "snapshots"].map((name) => join(projectDirectory(home, project), name)),
+  ]);
+  const sizes = await diskUsage(all.map(({ path }) => path));
+  return {
+    bytes: (await diskUsage([home])).get(home) ?? 0,
+    reclaimableBytes: [...(await diskUsage([...new Set(caches)])).values()].reduce((a, b) => a + b, 0),
+    sessions: all
+      .map(({ id, title, path }) => ({ id, title, bytes: sizes.get(path) ?? 0 }))
+      .sort((a, b) => b.bytes - a.bytes),
+  };
+}
+
+async function diskUsage(paths: string[]): Promise<Map<string, number>> {
+  const present = paths.filter((path) => existsSync(path));
+  const sizes = new Map<string, number>();
+  while (present.length > 0) {
+    // du fails over one unreadable directory, and still prints the rest.
+    const { stdout } = await promisify(execFile)("du", ["-sk", ...present.splice(0, PATHS_A_CALL)]).catch(
+      (error: { stdout?: string }) => error,
+    );
+    for (const [, kib, path = ""] of (stdout ?? "").matchAll(/^(\d+)\t(.*)$/gm)) sizes.set(path, Number(kib) * 1024);
+  }
+  return sizes;
+}

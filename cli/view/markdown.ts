@@ -1,0 +1,43 @@
+import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { oneLine, plain } from "./text.ts";
+
+/** One event's part of a Session's export. What people, models and tools wrote is fenced, so it stays text. */
+export function markdownOf(session: string, { body, timeMs }: Event): string {
+  switch (body?.$case) {
+    case "sessionCreated":
+      return section(`# Qi Session ${session}`, body.value.workspace);
+    case "runStarted":
+      return section(`## Run ${body.value.run}, ${new Date(timeMs).toISOString()}`, body.value.prompt);
+    case "runResumed":
+      return section(`## Run ${body.value.run} resumed, ${new Date(timeMs).toISOString()}`, "");
+    case "runSteered":
+      return section("**User**", body.value.text);
+    case "stepCompleted":
+      return body.value.text ? section("**Model**", body.value.text) : "";
+    case "actionProposed":
+      return section(
+        `**${body.value.action}**, by the ${body.value.by}`,
+        `${oneLine(body.value.tool)} ${body.value.arguments}`,
+      );
+    case "actionSettled":
+      return section(`**${body.value.action}** ${body.value.result?.outcome}`, body.value.result?.output ?? "");
+    case "actionReconciled":
+      return section(`**${body.value.action}** ${body.value.outcome}, says the user`, "");
+    case "runEnded": {
+      const { status, reason, verified, message } = body.value;
+      return section(
+        `**Run ${status}**${reason === "no_reason" ? "" : ` (${reason})`}, ${verified ? "" : "not "}verified`,
+        message,
+      );
+    }
+    default:
+      return "";
+  }
+}
+
+function section(heading: string, raw: string): string {
+  const text = plain(raw);
+  const longest = [...text.matchAll(/`+/g)].reduce((most, [run]) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return text ? `${heading}\n\n${fence}\n${text}\n${fence}\n\n` : `${heading}\n\n`;
+}

@@ -1,0 +1,108 @@
+// One granted call, from checking its grant to its result.
+import { once } from "node:events";
+import { join } from "node:path";
+import type { ExecuteRequest } from "../proto/gen/qi/v1/executor.ts";
+import type { Effect } from "../proto/gen/qi/v1/journal.ts";
+import type { Result, SessionRef } from "../proto/gen/qi/v1/types.ts";
+import { required } from "../proto/runtime/errors.ts";
+import { sessionDirectory } from "../proto/runtime/paths.ts";
+import { unmet } from "../proto/runtime/results.ts";
+import { digestOf } from "../proto/runtime/signed.ts";
+import { Artifacts } from "./artifacts.ts";
+import type { Effects, Staged } from "./effects.ts";
+import { resultOf } from "./feedback.ts";
+import { type grantChecker, staleGrant } from "./grants.ts";
+import { readSpool, Spool } from "./output.ts";
+import { prepare } from "./prepare.ts";
+import type { Sandboxes } from "./sandbox/sandboxes.ts";
+import type { Context, Declared } from "./tools/tool.ts";
+import { inspectFile } from "./workspace/files.ts";
+import type { Snapshots } from "./workspace/snapshots.ts";
+
+export interface Workshop {
+  home: string;
+  checkGrant: ReturnType<typeof grantChecker>;
+  effects: Effects;
+  sandboxes: Sandboxes;
+  snapshots: Snapshots;
+}
+
+const UNKNOWN =
+  "Qi was interrupted while this ran. It may have run in part, in full or not at all. Do not repeat it unless the user says so.";
+
+export async function perform(
+  { home, checkGrant, effects, sandboxes, snapshots }: Workshop,
+  request: ExecuteRequest,
+  preview: Context["onOutput"],
+  caller: AbortSignal,
+): Promise<Result> {
+  const { action, trace } = request;
+  const scope = required(request.scope, "scope");
+  const session = required(scope.session, "session");
+  const claims = await checkGrant(request.grant, session.id, action);
+  // Preparing again shows whether a path still leads where it did when the broker judged it.
+  const { prepared, declared } = reprepare(request);
+  if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
+  const sandbox = required(claims.sandbox, "sandbox");
+  const artifacts = new Artifacts(sessionDirectory(home, session));
+  const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
+  const context = { scope, sandbox, sandboxes, artifacts, seen };
+  if (prepared.capability === "read") return stage(declared, { ...context, signal: caller, onOutput: preview }).act();
+
+  return effects.execute({ session, action }, claims.digest, trace, async (signal) => {
+    const writes = sandbox.writable || sandbox.kind === "host";
+    // The first snapshot of a large workspace takes long, and a cancel does not wait for it.
+    if (writes) await Promise.race([snapshots.markBefore(scope), once(signal, "abort")]);
+    const spool = new Spool(spoolPath(home, session), action);
+    const onOutput = (chunk: Buffer): void => {
+      spool.add(chunk);
+      preview(chunk);
+    };
+    const staged = stage(declared, { ...context, signal, onOutput });
+    return {
+      ...staged,
+      act: () => (writes ? snapshots.during(scope, staged.act) : staged.act()).finally(() => spool.close()),
+    };
+  });
+}
+
+/** What can be known of an effect whose executor died. */
+export function inspect(home: string, session: SessionRef, { action, intent }: Effect): Result {
+  if (!intent?.expected) {
+    const output = readSpool(spoolPath(home, session), action);
+    return unmet("indeterminate", "EXECUTOR_LOST", output ? `${UNKNOWN}\nIts output so far:\n${output}` : UNKNOWN);
+  }
+  const artifacts = new Artifacts(sessionDirectory(home, session));
+  const failures = intent.files.flatMap((file) => inspectFile(file, artifacts) ?? []);
+  return failures[0] ?? intent.expected;
+}
+
+function spoolPath(home: string, session: SessionRef): string {
+  return join(sessionDirectory(home, session), "output-so-far");
+}
+
+function reprepare({ call, scope }: ExecuteRequest): ReturnType<typeof prepare> {
+  try {
+    return prepare(required(call, "call"), required(scope, "scope"));
+  } catch {
+    throw staleGrant("is for a call that can no longer be made");
+  }
+}
+
+function stage(declared: Declared, context: Context): Staged {
+  if ("run" in declared) return { act: () => declared.run(context).catch(resultOf) };
+  try {
+    const { files, expected, apply } = declared.plan(context);
+    return {
+      files,
+      expected,
+      act: () =>
+        Promise.resolve()
+          .then(apply)
+          .then(() => expected, resultOf),
+    };
+  } catch (error) {
+    const expected = resultOf(error);
+    return { expected, act: async () => expected };
+  }
+}

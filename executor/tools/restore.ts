@@ -1,0 +1,58 @@
+import { join } from "node:path";
+import * as z from "zod";
+import { Feedback } from "../feedback.ts";
+import { readCurrent } from "../workspace/files.ts";
+import { entryAt, LINK, merge, stored } from "../workspace/manifests.ts";
+import { putBack, sortOut } from "../workspace/reversal.ts";
+import { completed, type Declared, defineTool, type FilePlan, type Tool } from "./tool.ts";
+
+const MAX_NAMED_FILES = 50;
+
+/** `qi undo` and `qi redo`. */
+export const restore: Tool = defineTool({
+  name: "restore",
+  description: "",
+  capability: "write",
+  errand: true,
+  parameters: z.strictObject({ what: z.string(), manifests: z.array(z.hash("sha256")), force: z.boolean() }),
+  declare: ({ what, manifests, force }, { workspace }): Declared => ({
+    resources: [{ kind: "file", name: workspace }],
+    summary: what,
+    plan({ artifacts }): FilePlan {
+      const manifest = merge(manifests, artifacts);
+      const { clean, conflicts } = sortOut(workspace, manifest);
+      const [changes, kept] = force ? [[...clean, ...conflicts], []] : [clean, conflicts];
+      const files = changes.map(({ path, before }) => {
+        const [real, now] = [join(workspace, path), entryAt(workspace, path)];
+        // Nothing is touched unless all that is needed is there, and what is overwritten is kept.
+        if (before) stored(artifacts, before.hash);
+        const bytes = now && now.mode !== LINK && !artifacts.get(now.hash) && readCurrent({ real, shown: path });
+        return {
+          path: real,
+          before: bytes ? artifacts.putDurably(bytes) : (now?.hash ?? ""),
+          after: before?.hash ?? "",
+        };
+      });
+      const told = [
+        `The user ${what}.`,
+        ...list("Put back", changes),
+        ...list("Kept, because someone changed them since", kept),
+      ];
+      return {
+        files,
+        expected: completed(told.join("\n"), { kept: kept.map(({ path }) => path) }),
+        apply(): void {
+          const failures = putBack(workspace, changes, artifacts, manifest.sinceMs);
+          if (failures.length > 0)
+            throw new Feedback("NOT_RESTORED", `${told.join("\n")}\nBut these failed:\n${failures.join("\n")}`);
+        },
+      };
+    },
+  }),
+});
+
+function list(title: string, changes: readonly { path: string }[]): string[] {
+  const names = changes.slice(0, MAX_NAMED_FILES).map(({ path }) => path);
+  const more = changes.length > names.length ? `, and ${changes.length - names.length} more` : "";
+  return names.length > 0 ? [`${title}: ${names.join(", ")}${more}`] : [];
+}

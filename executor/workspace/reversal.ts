@@ -1,0 +1,112 @@
+// Putting files back as a manifest had them: for an undo, and in a check's scratch copy.
+import { chmodSync, lstatSync, mkdirSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
+import type { CompareRequest, Manifest, ManifestChange } from "../../proto/gen/qi/v1/executor.ts";
+import { Comparison } from "../../proto/gen/qi/v1/types.ts";
+import type { Artifacts } from "../artifacts.ts";
+import { MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../limits.ts";
+import { readCurrent, writeInPlace } from "./files.ts";
+import { EXECUTABLE, entryAt, LINK, merge, same, stored, summarize } from "./manifests.ts";
+import { realPath } from "./paths.ts";
+
+/** Files that are already as they were are in neither list. */
+export function sortOut(root: string, { changes }: Manifest): { clean: ManifestChange[]; conflicts: ManifestChange[] } {
+  const sorted = { clean: [] as ManifestChange[], conflicts: [] as ManifestChange[] };
+  for (const change of changes) {
+    const now = entryAt(root, change.path);
+    if (!same(now, change.before))
+      sorted[same(now, change.after) && !change.foreign ? "clean" : "conflicts"].push(change);
+  }
+  return sorted;
+}
+
+export function compare({ workspace, manifests, diff }: CompareRequest, artifacts: Artifacts): Comparison {
+  const manifest = merge(manifests, artifacts);
+  const { clean, conflicts } = sortOut(workspace, manifest);
+  const omitted = manifest.omissions.map(({ path, why, stamp }) => `${path} (${why}${stamp ? ", and changed" : ""})`);
+  let patch = "";
+  for (const change of diff ? manifest.changes : [])
+    patch += patchOf(change, artifacts, patch.length > MAX_PATCH_CHARS);
+  return Comparison.create({
+    diff: patch,
+    changes: (diff ? manifest.changes : [...clean, ...conflicts]).map(summarize),
+    conflicts: conflicts.map(({ path }) => path),
+    unrestorable: [...new Set(omitted)],
+  });
+}
+
+/** Goes on past a file that cannot be put back, and returns those. Directories made since `sinceMs` go when empty. */
+export function putBack(
+  root: string,
+  changes: readonly ManifestChange[],
+  artifacts: Artifacts,
+  sinceMs: number,
+): string[] {
+  const failures: string[] = [];
+  // Removals first: a file may stand where a directory was.
+  for (const { path, before } of changes.toSorted((a, b) => Number(Boolean(a.before)) - Number(Boolean(b.before)))) {
+    const full = join(root, path);
+    try {
+      if (realPath(dirname(full)) !== dirname(full)) throw new Error("a link is in the way");
+      const bytes = before && stored(artifacts, before.hash);
+      const stats = lstatSync(full, { throwIfNoEntry: false });
+      if (stats?.isDirectory()) rmdirSync(full);
+      else if (!before || before.mode === LINK || !stats?.isFile()) rmSync(full, { force: true });
+      if (!bytes) {
+        // An older file was moved here, perhaps with its directories.
+        pruneEmpty(root, dirname(full), stats && stats.birthtimeMs < sinceMs ? 0 : sinceMs);
+        continue;
+      }
+      mkdirSync(dirname(full), { recursive: true });
+      if (before.mode === LINK) symlinkSync(bytes, full);
+      else restoreFile(full, bytes, before.mode === EXECUTABLE);
+    } catch (error) {
+      failures.push(`${path}: ${error instanceof Error ? error.message : error}`);
+    }
+  }
+  return failures;
+}
+
+function restoreFile(path: string, bytes: Buffer, executable: boolean): void {
+  writeInPlace(path, bytes, readCurrent({ real: path, shown: path }));
+  const { mode } = lstatSync(path);
+  if (Boolean(mode & 0o100) !== executable) chmodSync(path, executable ? mode | ((mode & 0o444) >> 2) : mode & ~0o111);
+}
+
+function pruneEmpty(root: string, directory: string, sinceMs: number): void {
+  try {
+    for (let at = directory; at !== root && lstatSync(at).birthtimeMs >= sinceMs; at = dirname(at)) rmdirSync(at);
+  } catch {
+    // It still holds something.
+  }
+}
+
+function patchOf({ path, before, after }: ManifestChange, artifacts: Artifacts, brief: boolean): string {
+  const name = (side: string): string => (/[\p{Cc}"\\]/u.test(path) ? JSON.stringify(side + path) : side + path);
+  const modes = !before
+    ? [`new file mode ${after?.mode}`]
+    : !after
+      ? [`deleted file mode ${before.mode}`]
+      : before.mode === after.mode
+        ? []
+        : [`old mode ${before.mode}`, `new mode ${after.mode}`];
+  const head = `${[`diff --git ${name("a/")} ${name("b/")}`, ...modes].join("\n")}\n`;
+  const [old, fresh] = [before, after].map((entry) =>
+    entry && !brief ? stored(artifacts, entry.hash) : Buffer.of(),
+  ) as [Buffer, Buffer];
+  const [from, to] = [before ? name("a/") : "/dev/null", after ? name("b/") : "/dev/null"];
+  if (!brief && old.equals(fresh)) return head;
+  if (old.includes(0) || fresh.includes(0)) return `${head}Binary files ${from} and ${to} differ\n`;
+  const options = {
+    context: 3,
+    maxEditLength: before && after ? MAX_PATCH_EDITS : Infinity,
+    headerOptions: FILE_HEADERS_ONLY,
+  };
+  const hunks = brief
+    ? undefined
+    : createTwoFilesPatch("a", "b", old.toString(), fresh.toString(), undefined, undefined, options);
+  return hunks
+    ? `${head}--- ${from}\n+++ ${to}\n${hunks.slice(hunks.indexOf("@@"))}`
+    : `${head}Files ${from} and ${to} differ too much to show\n`;
+}

@@ -1,0 +1,61 @@
+// Moving and copying whole Sessions. Each takes effect by one rename, so a crash leaves a Session
+// whole, in one place or the other.
+import { randomUUID } from "node:crypto";
+import { cpSync, existsSync, mkdirSync, readdirSync, renameSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { SessionForked } from "../../proto/gen/qi/v1/events.ts";
+import type { ShelveRequestPlace } from "../../proto/gen/qi/v1/kernel.ts";
+import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import { syncDirectory } from "../../proto/runtime/disk.ts";
+import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
+import type { Session } from "../session.ts";
+import { EventLog } from "./log.ts";
+
+export const SHELVES = ["sessions", "archives"] as const;
+
+export function shelve(home: string, ref: SessionRef, from: ShelveRequestPlace, to: ShelveRequestPlace): void {
+  move(sessionDirectory(home, ref, from), to === "trash" ? inTrash(home) : sessionDirectory(home, ref, to));
+}
+
+export function fork(home: string, source: Session, end: { run: string; seq: number }, id: string): SessionRef {
+  // Half a fork is trash. It has a directory of its own, which emptying the trash leaves alone.
+  const draft = statePath(home, "fork", id);
+  if (existsSync(dirname(draft))) move(dirname(draft), inTrash(home));
+  const log = new EventLog(join(draft, "events.db"));
+  for (let seq = 0; seq < end.seq; ) {
+    const page = source.log.page(seq).slice(0, end.seq - seq);
+    log.append(page);
+    seq += page.length;
+  }
+  const value: SessionForked = { from: source.ref.id, run: end.run };
+  log.append([{ seq: end.seq + 1, timeMs: Date.now(), body: { $case: "sessionForked", value } }]);
+  log.close();
+  const artifacts = join(sessionDirectory(home, source.ref), "artifacts");
+  if (existsSync(artifacts)) cpSync(artifacts, join(draft, "artifacts"), { recursive: true });
+  const ref = { project: source.ref.project, id };
+  move(draft, sessionDirectory(home, ref));
+  return ref;
+}
+
+/** What can be made again: a project's cache and snapshot store, and its Sessions' /tmp. */
+export function discardCaches(home: string, project: string): void {
+  const root = projectDirectory(home, project);
+  const sessions = SHELVES.flatMap((shelf) => directories(join(root, shelf)).map((id) => join(root, shelf, id, "tmp")));
+  for (const path of [join(root, "cache"), join(root, "snapshots"), ...sessions])
+    if (existsSync(path)) move(path, inTrash(home));
+}
+
+export function directories(parent: string): string[] {
+  if (!existsSync(parent)) return [];
+  return readdirSync(parent, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
+}
+
+function inTrash(home: string): string {
+  return statePath(home, "trash", randomUUID());
+}
+
+function move(from: string, to: string): void {
+  mkdirSync(dirname(to), { recursive: true, mode: 0o700 });
+  renameSync(from, to);
+  for (const path of [to, from]) syncDirectory(dirname(path));
+}

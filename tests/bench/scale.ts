@@ -1,0 +1,108 @@
+import { execFileSync } from "node:child_process";
+import { cpSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { SnapshotStore } from "../../executor/workspace/store.ts";
+import { EventLog } from "../../kernel/store/log.ts";
+import type { Home } from "../support/home.ts";
+import { read } from "../support/model.ts";
+import { median, type Row, repeat, timedRun } from "./measure.ts";
+
+async function timed(work: () => unknown) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+async function newSession(home: Home, turns) {
+  const workspace = home.workspace({ a: "some text\n".repeat(10) });
+  await timedRun(home, workspace, turns);
+  const [{ id }] = await home.json(["sessions", "list"], { cwd: workspace.path });
+  await home.qi(["services", "stop"]);
+  return { workspace, id, directory: home.sessionPath(id) };
+}
+
+export async function manySessions(home: Home): Promise<Row[]> {
+  const { workspace, directory } = await newSession(home, ["done"]);
+  for (let n = 1; n < 5000; n += 1)
+    cpSync(directory, join(dirname(directory), n.toString(16).padStart(12, "0")), { recursive: true });
+  await home.qi(["services", "start"]);
+  const times = await repeat(9, () =>
+    timed(async () => {
+      const { stdout } = await home.qi(["sessions", "list"], { cwd: workspace.path });
+      if (stdout.trim().split("\n").length !== 5001) throw new Error("Not every Session was listed.");
+    }),
+  );
+  return [{ measure: "qi sessions list, 5,000 Sessions", value: median(times), unit: "ms", atMost: 300 }];
+}
+
+/** The log of a real Run of 100 Steps, repeated as further Runs. */
+export async function longSession(home: Home): Promise<Row[]> {
+  const { workspace, id, directory } = await newSession(home, [...Array(100).fill(read("a")), "done"]);
+  const log = new EventLog(join(directory, "events.db"));
+  const template = log.page(2);
+  for (let seq = template.length + 2, run = 2; seq < 100_000; run += 1) {
+    const renamed = JSON.stringify(template.map(({ body }) => body))
+      .replace(/"action":"a(\d+)"/g, (_, n) => `"action":"a${(run - 1) * 100 + Number(n)}"`)
+      .replaceAll('"run":"r1"', `"run":"r${run}"`)
+      .replace('"request":"', `"request":"${run}`);
+    log.append(JSON.parse(renamed).map((body) => ({ seq: ++seq, timeMs: Date.now(), body })));
+  }
+  log.close();
+  const runs = await repeat(5, async () => {
+    await home.qi(["services", "restart"]);
+    return timedRun(home, workspace, ["done"], ["run", "go on", "--session", id, "--allow", "write,execute,verify"]);
+  });
+  if (runs[0].model.requests[0].body.messages.length < 30_000) throw new Error("The history did not reach the model.");
+  return [
+    {
+      measure: "100,000 events: spawn to first request",
+      value: median(runs.map((run) => run.startMs)),
+      unit: "ms",
+      atMost: 1000,
+    },
+  ];
+}
+
+export async function snapshots(home: Home): Promise<Row[]> {
+  const files = Array.from({ length: 50_000 }, (_, n) => [
+    `src/d${n % 500}/f${n}.js`,
+    `export const n = ${n};\n`.repeat(40),
+  ]);
+  const workspace = home.workspace(Object.fromEntries(files));
+  workspace.git("init", "-q");
+  workspace.git("config", "gc.auto", "0");
+  workspace.commit();
+  const store = new SnapshotStore(
+    join(home.root, "store"),
+    workspace.path,
+    execFileSync("which", ["git"], { encoding: "utf8" }).trim(),
+  );
+  const first = await timed(() => store.take());
+  let edits = 0;
+  const rounds = await repeat(11, async () => {
+    workspace.write(`src/d${edits}/f${edits}.js`, `edit ${++edits}`);
+    const changed = await timed(() => store.take());
+    return {
+      changed,
+      unchanged: await timed(() => store.take()),
+      status: await timed(() => workspace.git("status", "--porcelain")),
+    };
+  });
+  const of = (name) => median(rounds.map((round) => round[name]));
+  return [
+    { measure: "50,000 files: git status", value: of("status"), unit: "ms" },
+    { measure: "50,000 files: first snapshot", value: first, unit: "ms" },
+    {
+      measure: "a later one, nothing changed, over git status",
+      value: of("unchanged") / of("status"),
+      unit: "times",
+      atMost: 2,
+    },
+    {
+      measure: "a later one, a file changed, over git status",
+      value: of("changed") / of("status"),
+      unit: "times",
+      atMost: 2,
+    },
+  ];
+}

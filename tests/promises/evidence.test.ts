@@ -1,0 +1,119 @@
+import { expect } from "vitest";
+import { edit, sh, write } from "../support/model.ts";
+import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
+import { run, sandboxed, sharedHome } from "../support/qi.ts";
+
+const home = sharedHome();
+const GUT = edit("sum.test.js", "process.exit(1);", "");
+const verdict = ({ result }) => (result.verified ? "verified" : (result.reason ?? result.status));
+
+sandboxed(
+  "V2: a check that passes only because it was changed parks for review, and one command accepts it",
+  async () => {
+    const workspace = home.workspace(FAILING);
+    const parked = await run(
+      home,
+      workspace,
+      [edit("package.json", "node sum.test.js", "exit 0"), sh("npm test"), "all pass"],
+      MAIN_JOB,
+    );
+    expect([parked.code, verdict(parked), parked.result.message]).toEqual([
+      3,
+      "review",
+      expect.stringContaining("package.json"),
+    ]);
+    expect(parked.of("evidence.recorded").map(({ passed, putBack }) => [passed, putBack])).toEqual([
+      [true, []],
+      [false, ["package.json"]],
+    ]);
+    expect(workspace.read("package.json")).toContain("exit 0");
+    expect(parked.lastLine).toContain(parked.result.next);
+    const accepted = await run(home, workspace, [], [], { command: parked.result.next.split(" ").slice(1) });
+    expect([accepted.code, verdict(accepted), accepted.model.requests]).toEqual([0, "verified", []]);
+    expect(verdict(await run(home, workspace, ["ok"], [...MAIN_JOB, "--continue"]))).toBe("verified");
+    expect((await home.qi(["resume", parked.session, "--accept", "--verify", "true"])).code).toBe(2);
+  },
+);
+
+const RUN_ALL = { ...FAILING, "all.sh": "for t in *.test.js; do test -e $t || continue; node $t || exit 1; done" };
+for (const [what, expected, calls, check = "npm test"] of [
+  ["weakening a test", "review", [GUT]],
+  ["removing a test", "review", [sh("rm sum.test.js")], "sh all.sh"],
+  ["changing a file that the command names", "review", [edit("all.sh", "exit 1", "true")], "sh all.sh"],
+  ["adding runner configuration", "review", [write(".npmrc", "script-shell=/bin/true\n")]],
+  [
+    "adding it and ignoring it",
+    "review",
+    [write(".gitignore", ".npmrc\n"), write(".npmrc", "script-shell=/bin/true\n")],
+  ],
+  ["fixing the code and adding a test", "verified", [FIX, write("more.test.js", 'import "./sum.js";')], "sh all.sh"],
+  ["fixing the code and extending its test", "verified", [FIX, edit("sum.test.js", "if (", "sum(0, 0);\nif (")]],
+]) {
+  sandboxed(`${what} is ${expected}`, async () => {
+    expect(
+      verdict(
+        await run(home, home.workspace(RUN_ALL), [calls, "done"], ["--allow", "write,execute", "--verify", check]),
+      ),
+    ).toBe(expected);
+  });
+}
+
+sandboxed("only a manifest's scripts are put back, so a fix in the rest of it counts", async () => {
+  const workspace = home.workspace({
+    "package.json": '{"name":"x","scripts":{"test":"node t.cjs"}}',
+    "t.cjs": 'require("x")',
+    "lib.js": "",
+  });
+  const change = edit("package.json", '"scripts":{', '"exports":"./lib.js","scripts":{"lint":"true",');
+  const finished = await run(home, workspace, [change, "done"], MAIN_JOB);
+  expect([verdict(finished), finished.of("evidence.recorded").length]).toEqual(["verified", 2]);
+});
+
+sandboxed("the baseline is the Session's start, and the user's own edit moves it", async () => {
+  const workspace = home.workspace(FAILING);
+  await run(home, workspace, [GUT, "done"], ["--allow", "write"]);
+  const again = async (turns) => verdict(await run(home, workspace, turns, [...MAIN_JOB, "--continue"]));
+  expect(await again(["nothing to do"])).toBe("review");
+  expect(await again([edit("sum.test.js", "is wrong", "is fine"), "done"])).toBe("review");
+  workspace.write("sum.test.js", "// The user's own version.\n");
+  expect(await again(["nothing to do"])).toBe("verified");
+});
+
+sandboxed("which files are the check's own can be configured", async () => {
+  const config = home.workspace({ "c.toml": '[verify]\ntest_files = ["golden/**"]\n' }).at("c.toml");
+  const workspace = home.workspace({ "golden/out": "1", actual: "2" });
+  const flags = ["--allow", "write", "--verify", "cmp actual gold*/out", "--config", config];
+  expect(verdict(await run(home, workspace, [edit("golden/out", "1", "2"), "done"], flags))).toBe("review");
+});
+
+sandboxed("a resumed Run keeps the checks that were inferred when it started", async () => {
+  const workspace = home.workspace(FAILING);
+  const { session } = await run(
+    home,
+    workspace,
+    [sh("echo {} > package.json"), "done"],
+    ["--allow", "write,execute,verify"],
+  );
+  expect(verdict(await run(home, workspace, ["done"], [], { command: ["resume", session] }))).toBe("unverified");
+});
+
+sandboxed("a new --verify on a completed Run is run", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, ["done"]);
+  expect((await run(home, workspace, ["done"], ["--verify", "false"], { command: ["resume", session] })).code).toBe(3);
+});
+
+sandboxed("a pass does not stand once a later check has changed the files", async () => {
+  const flags = ["--allow", "write", "--verify", "grep ok f", "--verify", "echo bad > f"];
+  expect(verdict(await run(home, home.workspace({ f: "ok" }), ["done"], flags))).toBe("unverified");
+  const restless = ["--allow", "write", "--verify", "echo 1 >> log", "--verify", "echo 2 >> log"];
+  expect(verdict(await run(home, home.workspace(), ["done"], restless))).toBe("verified");
+});
+
+sandboxed("a command's change to a file that no snapshot holds makes the check due", async () => {
+  expect(
+    verdict(
+      await run(home, home.workspace(FAILING), [sh("echo X=1 > .env"), "done"], ["--allow", "write,execute,verify"]),
+    ),
+  ).toBe("unverified");
+});

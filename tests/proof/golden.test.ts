@@ -1,0 +1,34 @@
+// golden.log is a log as it was stored, one event a line in base64. It must always replay to golden.txt.
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { Transcript } from "../../kernel/context/transcript.ts";
+import { apply } from "../../kernel/core/apply.ts";
+import { INITIAL } from "../../kernel/core/state.ts";
+import { Event } from "../../proto/gen/qi/v1/events.ts";
+
+const bodies = readFileSync(new URL("golden.log", import.meta.url), "utf8")
+  .trim()
+  .split("\n")
+  .map((line) => Event.decode(Buffer.from(line, "base64")).body);
+
+function replay(events) {
+  const transcript = new Transcript();
+  for (const body of events) transcript.add(body);
+  const { runs, actions, notes, unreconciled, run } = events.reduce(apply, INITIAL);
+  const conversation = transcript.messages.map(({ role, text, calls }) =>
+    [role, text, ...calls.map((call) => `${call.tool} ${call.arguments}`)].join(" | "),
+  );
+  return `${JSON.stringify({ runs, actions, notes, unreconciled, ended: run.ended, conversation }, null, 2)}\n`;
+}
+
+const GOLDEN = readFileSync(new URL("golden.txt", import.meta.url), "utf8");
+
+test("a stored log replays to the same state and the same conversation", () => {
+  expect(replay(bodies)).toBe(GOLDEN);
+});
+
+test("the same events out of order do not", () => {
+  const at = bodies.findIndex(({ $case }) => $case === "actionStarted");
+  const swapped = bodies.toSpliced(at - 2, 3, bodies[at], bodies[at - 2], bodies[at - 1]);
+  expect(() => replay(swapped)).toThrow("not in the current Step");
+});

@@ -1,0 +1,13 @@
+// `npm run simulate -- [COUNT] [FIRST_SEED]`
+import { simulate } from "./simulator.ts";
+
+const [count = 1_000_000, first = 1] = process.argv.slice(2).map(Number);
+const tally: Record<string, number> = {};
+for (let seed = first; seed < first + count; seed += 1) {
+  for (const body of simulate(seed)) {
+    const name = body.$case === "actionSettled" ? `settled ${body.value.result?.code || "completed"}` : "other events";
+    tally[name] = (tally[name] ?? 0) + 1;
+    if (count === 1) console.log(JSON.stringify(body));
+  }
+}
+console.log(`${count} schedules from seed ${first} kept every invariant.`, tally);
