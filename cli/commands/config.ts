@@ -16,8 +16,10 @@ export async function configCommand(invocation: Invocation): Promise<undefined> 
     `${path}${existsSync(path) ? "" : " (absent)"}`,
   ]);
   const names = { [policy]: "policy", [config]: "config" };
-  const rows = [...settings].map(([key, { value, source }]) => [key, JSON.stringify(value), names[source] ?? source]);
-  return print(`${table(files)}\n\n${table([["KEY", "VALUE", "FROM"], ...rows.sort()])}`);
+  const rows = [...settings].flatMap(([key, { value, source }]) =>
+    [value].flat().map((each) => [key, names[source] ?? source, JSON.stringify(each)]),
+  );
+  return print(`${table(files)}\n\n${table([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
 }
 
 function leaves(values: object, prefix = ""): [string, unknown][] {

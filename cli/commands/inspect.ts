@@ -9,6 +9,8 @@ import { EXIT, flagLayer, type Invocation, pathsOf, print, withQi, workspaceOf }
 
 export function auditCommand(invocation: Invocation, session: string): Promise<number> {
   return withQi(invocation, async (qi) => {
+    // A Session that cannot be opened has no Run to recover, and is the one most worth auditing.
+    await qi.ask(() => qi.kernel.recover({ session })).catch(() => {});
     const report = await qi.ask(() => qi.kernel.audit({ session }));
     const ok = report.problems.length === 0;
     const sound = `${count(report.events, "event")} in an unbroken chain; ${count(report.effects, "effect")}, each granted and journaled.\nHead: ${report.head}`;

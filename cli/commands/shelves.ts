@@ -50,6 +50,8 @@ export async function deleteCommand(invocation: Invocation, id: string): Promise
 
 function shelve(invocation: Invocation, session: string, to: ShelveRequestPlace, done: string): Promise<undefined> {
   return withQi(invocation, async (qi) => {
+    // One that cannot be opened can still be put away or deleted.
+    await qi.ask(() => qi.kernel.recover({ session })).catch(() => {});
     const summary = await qi.ask(() => qi.kernel.shelve({ session, to }));
     return print(invocation.flags.json ? json(sessionJson(summary)) : `${done} ${summary.id}.`);
   });

@@ -78,7 +78,7 @@ export class Closing {
   }
 
   #lead({ unreconciled, reason }: RunEnded): string {
-    if (unreconciled.length > 0) return "To see what it did, leave out --as. To settle it";
+    if (unreconciled.length > 0) return `After a look at qi reconcile ${this.#session}, to settle it`;
     return reason === "review" ? `After a look at qi diff ${this.#session}, to accept` : "To go on";
   }
 

@@ -35,7 +35,7 @@ export const restore: Tool = defineTool({
       });
       const told = [
         `The user ${what}.`,
-        ...list("Put back", changes),
+        ...list("Now as they were before that", changes),
         ...list("Kept, because someone changed them since", kept),
       ];
       return {

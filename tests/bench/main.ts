@@ -2,9 +2,9 @@
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
 import { longSession, manySessions, snapshots } from "./scale.ts";
-import { memory, startUp, steps } from "./steps.ts";
+import { memory, restarts, startUp, steps } from "./steps.ts";
 
-const SUITES = { "start-up": startUp, steps, memory, sessions: manySessions, resume: longSession, snapshots };
+const SUITES = { "start-up": startUp, steps, memory, restarts, sessions: manySessions, resume: longSession, snapshots };
 const chosen = process.argv.slice(2);
 const unknown = chosen.find((name) => !(name in SUITES));
 if (unknown) throw new Error(`There is no suite ${unknown}. Choose from: ${Object.keys(SUITES).join(", ")}`);

@@ -1,5 +1,7 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { encode } from "gpt-tokenizer/encoding/o200k_base";
-import type { Home } from "../support/home.ts";
+import { type Home, lines, until } from "../support/home.ts";
 import { read, sh, startModel } from "../support/model.ts";
 import { median, pssMib, type Row, repeat, timedRun } from "./measure.ts";
 
@@ -78,4 +80,20 @@ export async function memory(home: Home): Promise<Row[]> {
       unit: "MiB",
     },
   ];
+}
+
+export async function restarts(home: Home): Promise<Row[]> {
+  await home.qi(["services", "start"]);
+  const times: number[] = [];
+  for (const name of ["kernel", "broker", "executor", "journal", "model-gateway"]) {
+    const pid = (await home.pids())[name];
+    const killedAt = Date.now();
+    process.kill(pid, "SIGKILL");
+    const log = join(home.path, `state/logs/${name}.log`);
+    const ready = await until(() =>
+      lines(readFileSync(log, "utf8")).find((line) => line.message === "ready" && line.pid !== pid),
+    );
+    times.push(Date.parse(ready.time) - killedAt);
+  }
+  return [{ measure: "kill to ready again, slowest of the five", value: Math.max(...times), unit: "ms", atMost: 2000 }];
 }

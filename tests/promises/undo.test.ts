@@ -146,7 +146,7 @@ test("undo goes back Run by Run, is a journaled effect, and the model is told", 
   expect(await home.json(["sessions", "show", session])).toMatchObject({ runs: 2, status: "completed" });
   const { model } = await run(home, workspace, ["ok"], [...WRITE, "--continue"]);
   expect(model.requests[0].body.messages.at(-1)?.content).toMatch(
-    /undid the file changes of Run r2.\nPut back: f.*redid/s,
+    /undid the file changes of Run r2.\nNow as they were before that: f.*redid/s,
   );
 });
 

@@ -28,7 +28,6 @@ test("a stored log replays to the same state and the same conversation", () => {
 });
 
 test("the same events out of order do not", () => {
-  const at = bodies.findIndex(({ $case }) => $case === "actionStarted");
-  const swapped = bodies.toSpliced(at - 2, 3, bodies[at], bodies[at - 2], bodies[at - 1]);
-  expect(() => replay(swapped)).toThrow("not in the current Step");
+  const at = bodies.findIndex(({ $case }) => $case === "actionProposed");
+  expect(() => replay([...bodies.toSpliced(at, 1), bodies[at]])).toThrow("not in the current Step");
 });

@@ -1,0 +1,46 @@
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { ROOT, until } from "../support/home.ts";
+import { write } from "../support/model.ts";
+import { gate, needing, run, scripted, sharedHome } from "../support/qi.ts";
+
+const home = sharedHome();
+const onTerminal = needing("util-linux's script", spawnSync("script", ["-qec", "true", "/dev/null"]).status === 0);
+
+function inTerminal(args: string[], cwd: string) {
+  const command = `exec '${process.execPath}' '${join(ROOT, "dist/qi.js")}' ${args.join(" ")}`;
+  const child = spawn("script", ["-qec", command, "/dev/null"], { cwd, env: { ...home.env, TERM: "xterm" } });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  const screen = { text: "" };
+  child.stdout.setEncoding("utf8").on("data", (text) => {
+    screen.text += text;
+  });
+  const closed = once(child, "close");
+  const type = async (after: string, keys: string) => {
+    await until(() => screen.text.includes(after));
+    child.stdin.write(keys);
+    return (await closed)[0];
+  };
+  return { screen, type };
+}
+
+onTerminal("a terminal shows what the Run is waiting for, and Ctrl-C cancels it and clears that line", async () => {
+  const { flags } = await scripted([gate("never").turn]);
+  const { screen, type } = inTerminal(["run", "x", ...flags], home.workspace().path);
+  expect(await type("thinking", "\x03")).toBe(130);
+  expect(screen.text.slice(screen.text.lastIndexOf("\r\x1b[K"))).toMatch(/^(?!.*thinking).*cancelled · not verified/s);
+});
+
+onTerminal("on a terminal, undo shows its preview and asks first", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, [write("a", "1"), "done"], ["--allow", "write"]);
+  const refused = inTerminal(["undo", session], workspace.path);
+  expect([await refused.type("[y/N]", "\n"), workspace.read("a")]).toEqual([130, "1"]);
+  expect(refused.screen.text).toMatch(/remove +a/);
+  expect([await inTerminal(["undo", session], workspace.path).type("[y/N]", "y\n"), workspace.read("a")]).toEqual([
+    0,
+    undefined,
+  ]);
+});
