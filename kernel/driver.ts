@@ -1,17 +1,16 @@
 import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
 import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
-import { explain, persist } from "../proto/runtime/connect.ts";
+import { explain } from "../proto/runtime/connect.ts";
 import { log } from "../proto/runtime/log.ts";
-import { recordSpan } from "../proto/runtime/trace.ts";
-import { Conversation } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
 import { commitMayWait, decide, type Transition } from "./core/decide.ts";
 import type { Input } from "./core/record.ts";
-import { type Body, liveRun } from "./core/state.ts";
+import { liveRun, type RunState } from "./core/state.ts";
 import { Feed } from "./feed.ts";
 import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
-import { CLIENT_GRACE_MS, perform, traceOf, type Workplace } from "./work.ts";
+import { perform } from "./work.ts";
+import { Workplace } from "./workplace.ts";
 
 export const ORPHANED: RunStopping = {
   status: "parked",
@@ -28,10 +27,8 @@ export class Driver {
   readonly #peers: Peers;
   readonly #onRest: () => void;
   readonly #underWay = new Map<string, AbortController>();
-  readonly #begunAtMs = new Map<string, number>();
   #draft: Omit<Transition, "commands"> | undefined;
   #workplace: Workplace | undefined;
-  #grace: NodeJS.Timeout | undefined;
 
   /** `onRest` is called when a Run ends, or cannot go on. */
   constructor(session: Session, peers: Peers, onRest: () => void) {
@@ -47,7 +44,7 @@ export class Driver {
 
   /** A Run is live, and no client has claimed it since the kernel started. */
   get orphaned(): boolean {
-    return this.busy && !this.#workplace?.supplies && !this.#workplace?.settings.options?.detach;
+    return this.#workplace?.unclaimed ?? false;
   }
 
   /** Throws if the core refuses the input, or if the log cannot be written. */
@@ -64,14 +61,13 @@ export class Driver {
         throw this.#abandon(error);
       }
       this.feed.committed();
-      if (this.#workplace?.settings.options?.otlpEndpoint) this.#trace(this.#workplace, events);
+      this.#workplace?.spans?.committed(events);
     }
     this.#steer(commands);
   }
 
   supply(supplies: Supplies): void {
-    clearTimeout(this.#grace);
-    if (this.#workplace) this.#workplace.supplies = supplies;
+    this.#workplace?.supply(supplies);
   }
 
   /** Like `submit`, for news that no caller waits on. A failure reaches people through the feed. */
@@ -90,19 +86,19 @@ export class Driver {
       this.#underWay.delete(key);
       work.abort();
     }
-    if (commands.length === 0) this.#rest();
-    for (const command of commands) if (!this.#underWay.has(command.key)) void this.#start(command);
+    const run = commands.length > 0 && liveRun(this.session.state);
+    if (!run) this.#rest();
+    else
+      for (const command of commands) if (!this.#underWay.has(command.key)) void this.#start(command, this.#enter(run));
   }
 
-  async #start(command: Command): Promise<void> {
+  async #start(command: Command, at: Workplace): Promise<void> {
     const work = new AbortController();
     this.#underWay.set(command.key, work);
-    if (command.kind === "authorize" && this.#workplace?.settings.options?.otlpEndpoint)
-      this.#begunAtMs.set(command.action, Date.now());
     let input: Input;
     try {
       // A turn later, so that a new Run has its supplies.
-      input = await Promise.resolve(this.#enter()).then((at) => perform(command, at, work.signal));
+      input = await Promise.resolve().then(() => perform(command, at, work.signal));
     } catch (error) {
       if (work.signal.aborted) return;
       // With an effect's fate out of reach, there is nothing true left to record.
@@ -114,68 +110,17 @@ export class Driver {
     this.report(input);
   }
 
-  #trace(at: Workplace, events: readonly Body[]): void {
-    for (const { $case, value } of events) {
-      if ($case !== "actionSettled") continue;
-      const attributes = {
-        "gen_ai.operation.name": "execute_tool",
-        "gen_ai.tool.name": value.tool,
-        "gen_ai.tool.call.id": value.action,
-        "gen_ai.conversation.id": at.session.ref.id,
-        "qi.outcome": value.result?.outcome ?? "",
-      };
-      const startMs = this.#begunAtMs.get(value.action) ?? Date.now();
-      this.#begunAtMs.delete(value.action);
-      recordSpan(traceOf(at, value.action), {
-        service: "kernel",
-        name: `execute_tool ${value.tool}`,
-        startMs,
-        attributes,
-        root: true,
-      });
-    }
-  }
-
-  #enter(): Workplace {
-    if (this.#workplace) return this.#workplace;
-    const { session, feed } = this;
-    const settings = liveRun(session.state)?.settings;
-    if (!settings) throw new Error("There is work, and no live Run.");
-    const conversation = new Conversation(this.#peers.gateway, session);
-    this.#workplace = {
-      peers: this.#peers,
-      session,
-      settings,
-      conversation,
-      preview: (text): void => feed.preview(text),
-    };
-    const at = this.#workplace;
-    const orphan = (): void => this.report({ kind: "stop", how: ORPHANED });
-    if (!settings.options?.detach) this.#grace = setTimeout(orphan, CLIENT_GRACE_MS);
-    else {
-      // A detached Run's key is sealed under the name of its request.
-      persist(() => this.#peers.executor.fetch(session.ref)).then(({ environment }) => {
-        at.supplies ??= { handle: settings.request, environment };
-      }, orphan);
-    }
-    return at;
+  #enter(run: RunState): Workplace {
+    this.#workplace ??= new Workplace(this.#peers, this.session, run.settings, {
+      preview: (text): void => this.feed.preview(text),
+      orphaned: (): void => this.report({ kind: "stop", how: ORPHANED }),
+    });
+    return this.#workplace;
   }
 
   #rest(): void {
     if (!this.#workplace) return;
-    clearTimeout(this.#grace);
-    this.#workplace.conversation.close();
-    const { executor, gateway } = this.#peers;
-    const { options, request } = this.#workplace.settings;
-    const session = this.session.ref;
-    // An executor that cannot be reached has no sandboxes left.
-    executor.release(session).catch(() => {});
-    if (options?.detach && !this.failure) {
-      void Promise.allSettled([
-        persist(() => gateway.drop({ handle: request })),
-        persist(() => executor.keep({ session })),
-      ]);
-    }
+    this.#workplace.close(!this.failure);
     this.#workplace = undefined;
     this.#onRest();
   }

@@ -1,32 +1,13 @@
 // Carries out the core's commands, each by calling other services, and turns the answer into an input.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { RunStarted } from "../proto/gen/qi/v1/events.ts";
-import type { Scope } from "../proto/gen/qi/v1/executor.ts";
-import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
-import { type Preview, Survey, type Trace } from "../proto/gen/qi/v1/types.ts";
+import { Survey } from "../proto/gen/qi/v1/types.ts";
 import { explain, isLost, isStale, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
-import { sha256 } from "../proto/runtime/hash.ts";
-import type { Conversation } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
 import type { Input } from "./core/record.ts";
-import type { Peers } from "./peers.ts";
 import { knownResult } from "./recover.ts";
-import type { Session } from "./session.ts";
 
-/** How long a client has to come back after the kernel or the gateway was restarted. */
-export const CLIENT_GRACE_MS = 10_000;
-const POLL_MS = 100;
-
-export interface Workplace {
-  peers: Peers;
-  session: Session;
-  settings: RunStarted;
-  conversation: Conversation;
-  /** Absent from a kernel's restart until the client is back. */
-  supplies?: Supplies;
-  preview(preview: Preview): void;
-}
+import { CLIENT_GRACE_MS, POLL_MS, type Workplace } from "./workplace.ts";
 
 type Of<Kind> = Extract<Command, { kind: Kind }>;
 
@@ -49,7 +30,7 @@ export function perform(command: Command, at: Workplace, signal: AbortSignal): P
 
 async function generate({ key, waitMs, handoff }: Of<"generate">, at: Workplace, signal: AbortSignal): Promise<Input> {
   if (waitMs > 0) await sleep(waitMs, undefined, { signal });
-  const { handle } = await supplied(at, signal);
+  const { handle } = await at.supplied(signal);
   const { model, effort } = required(at.settings.options, "options");
   const request = { handle, model, effort, forbidTools: handoff };
   for (let waitedMs = 0; ; waitedMs += POLL_MS) {
@@ -63,9 +44,9 @@ async function generate({ key, waitMs, handoff }: Of<"generate">, at: Workplace,
 }
 
 async function authorize({ action, call }: Of<"authorize">, at: Workplace, signal: AbortSignal): Promise<Input> {
-  await supplied(at, signal);
-  const trace = traceOf(at, action);
-  const preparation = await persist(() => at.peers.prepare({ scope: scopeOf(at), call, trace }, signal), signal);
+  await at.supplied(signal);
+  const trace = at.spans?.of(action);
+  const preparation = await persist(() => at.peers.prepare({ scope: at.scope(), call, trace }, signal), signal);
   const answer = required(preparation.answer, "the executor's answer");
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
   const request = {
@@ -89,10 +70,10 @@ async function execute(
     const hash = at.session.freshness.seen.get(name);
     return hash === undefined ? [] : { path: name, hash };
   });
-  const scope = scopeOf(at, prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined);
+  const scope = at.scope(prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined);
   try {
     const { news } = await at.peers.execute(
-      { scope, action, call, grant, seen, trace: traceOf(at, action) },
+      { scope, action, call, grant, seen, trace: at.spans?.of(action) },
       signal,
       ({ news }) => {
         if (news?.$case === "output") at.preview({ kind: "output", text: news.value });
@@ -123,34 +104,8 @@ async function cancel({ action }: Of<"cancel">, { peers, session }: Workplace, s
 
 async function survey({ key }: Of<"survey">, at: Workplace, signal: AbortSignal): Promise<Input> {
   const taken = await persist(
-    () => at.peers.executor.takeSurvey(scopeOf(at, at.session.history.unaccepted(false)), { signal }),
+    () => at.peers.executor.takeSurvey(at.scope(at.session.history.unaccepted(false)), { signal }),
     signal,
   ).catch((error) => Survey.create({ problem: explain(error) }));
   return { kind: "surveyed", key, survey: taken };
-}
-
-/** If no client comes back, the driver stops the Run, which aborts this wait. */
-async function supplied(at: Workplace, signal: AbortSignal): Promise<Supplies> {
-  while (!at.supplies) await sleep(POLL_MS, undefined, { signal });
-  return at.supplies;
-}
-
-function scopeOf({ session, settings, supplies }: Workplace, manifests?: string[]): Scope {
-  const { request, checks, options, errand } = settings;
-  return {
-    session: session.ref,
-    stretch: request,
-    workspace: session.summary.workspace,
-    environment: supplies?.environment ?? {},
-    checks,
-    checkFiles: manifests && options?.checkFiles,
-    manifests: manifests ?? [],
-    errand: errand !== undefined,
-  };
-}
-
-/** The id follows from the Action's name, so one trace holds all of it across a restart. */
-export function traceOf({ session, settings }: Workplace, action: string): Trace | undefined {
-  const endpoint = settings.options?.otlpEndpoint;
-  return endpoint ? { endpoint, id: sha256(`${session.ref.id} ${action}`).slice(0, 32) } : undefined;
 }

@@ -37,7 +37,7 @@ export function duration(ms: number): string {
 
 /** Local time, to the second. */
 export function clock(ms: number): string {
-  return new Date(ms).toLocaleString("sv");
+  return new Date(ms - new Date(ms).getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
 }
 
 export function table(rows: readonly (readonly string[])[]): string {

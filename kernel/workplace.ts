@@ -1,0 +1,94 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { RunStarted } from "../proto/gen/qi/v1/events.ts";
+import type { Scope } from "../proto/gen/qi/v1/executor.ts";
+import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
+import type { Preview } from "../proto/gen/qi/v1/types.ts";
+import { persist } from "../proto/runtime/connect.ts";
+import { Conversation } from "./conversation.ts";
+import type { Peers } from "./peers.ts";
+import type { Session } from "./session.ts";
+import { Spans } from "./spans.ts";
+
+/** How long a client has to come back after the kernel or the gateway was restarted. */
+export const CLIENT_GRACE_MS = 10_000;
+export const POLL_MS = 100;
+
+interface Listener {
+  preview(preview: Preview): void;
+  /** Nobody is left to supply the Run. */
+  orphaned(): void;
+}
+
+/** What a live Run has in memory and not in the log. A new kernel makes it again. */
+export class Workplace {
+  readonly peers: Peers;
+  readonly session: Session;
+  readonly settings: RunStarted;
+  readonly conversation: Conversation;
+  readonly spans: Spans | undefined;
+  readonly preview: Listener["preview"];
+  #supplies: Supplies | undefined;
+  readonly #grace: NodeJS.Timeout | undefined;
+
+  constructor(peers: Peers, session: Session, settings: RunStarted, { preview, orphaned }: Listener) {
+    const { detach, otlpEndpoint } = settings.options ?? {};
+    this.peers = peers;
+    this.session = session;
+    this.settings = settings;
+    this.preview = preview;
+    this.conversation = new Conversation(peers.gateway, session);
+    this.spans = otlpEndpoint ? new Spans(otlpEndpoint, session.ref.id) : undefined;
+    this.#grace = detach ? undefined : setTimeout(orphaned, CLIENT_GRACE_MS);
+    if (!detach) return;
+    // A detached Run's key is sealed under the name of its request.
+    persist(() => peers.executor.fetch(session.ref)).then(({ environment }) => {
+      this.#supplies ??= { handle: settings.request, environment };
+    }, orphaned);
+  }
+
+  /** No client has claimed the Run since the kernel started. */
+  get unclaimed(): boolean {
+    return this.#grace !== undefined && !this.#supplies;
+  }
+
+  supply(supplies: Supplies): void {
+    clearTimeout(this.#grace);
+    this.#supplies = supplies;
+  }
+
+  /** If no client comes back, the Run is stopped, which aborts this wait. */
+  async supplied(signal: AbortSignal): Promise<Supplies> {
+    while (!this.#supplies) await sleep(POLL_MS, undefined, { signal });
+    return this.#supplies;
+  }
+
+  /** `manifests` are for surveys and checks. */
+  scope(manifests?: string[]): Scope {
+    const { request, checks, options, errand } = this.settings;
+    return {
+      session: this.session.ref,
+      stretch: request,
+      workspace: this.session.summary.workspace,
+      environment: this.#supplies?.environment ?? {},
+      checks,
+      checkFiles: manifests && options?.checkFiles,
+      manifests: manifests ?? [],
+      errand: errand !== undefined,
+    };
+  }
+
+  /** A Run that has not ended will be carried on, and keeps what was stored for it. */
+  close(ended: boolean): void {
+    const { executor, gateway } = this.peers;
+    const session = this.session.ref;
+    clearTimeout(this.#grace);
+    this.conversation.close();
+    // An executor that cannot be reached has no sandboxes left.
+    executor.release(session).catch(() => {});
+    if (!ended || !this.settings.options?.detach) return;
+    void Promise.allSettled([
+      persist(() => gateway.drop({ handle: this.settings.request })),
+      persist(() => executor.keep({ session })),
+    ]);
+  }
+}
