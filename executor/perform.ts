@@ -46,7 +46,7 @@ export async function perform(
   const sandbox = required(claims.sandbox, "sandbox");
   const artifacts = new Artifacts(sessionDirectory(home, session));
   const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
-  const context = { scope, sandbox, sandboxes, artifacts, seen };
+  const context = { scope, sandbox, sandboxes, snapshots, artifacts, seen };
   if (prepared.capability === "read") return stage(declared, { ...context, signal: caller, onOutput: preview }).act();
 
   return effects.execute({ session, action }, claims.digest, trace, async (signal) => {

@@ -33,7 +33,7 @@ function reverse(invocation: Invocation, id: string, redo: boolean): Promise<num
   return withQi(invocation, async (qi) => {
     const { id: session, workspace } = await findSession(qi, id);
     const { diff: _, ...preview } = await qi.ask(() =>
-      qi.kernel.compare({ session, reversal: { run: flags.run, redo } }),
+      qi.kernel.compare({ session, reversal: { run: flags.run, redo, force: flags.force } }),
     );
     if (!flags.json) print(describe(preview, verb, Boolean(flags.force)).join("\n"));
     if (flags.dryRun || !(await confirm(invocation, `Go ahead with the ${verb}?`))) {
@@ -58,7 +58,9 @@ function reverse(invocation: Invocation, id: string, redo: boolean): Promise<num
     if (flags.json) print(json({ session, ...preview, conflicts: kept, applied: true }));
     else print(redo ? "Redone." : `Undone. To reverse this: qi redo ${session}`);
     if (kept.length === 0) return EXIT.completed;
-    const overwrite = redo ? "" : ` To overwrite: qi undo ${session} --run ${preview.run} --force`;
+    const overwrite = flags.force
+      ? " No snapshot holds them, so move them yourself."
+      : ` To overwrite: qi ${verb} ${session} --run ${preview.run} --force`;
     process.stderr.write(`${count(kept.length, "conflict")}: kept as they are.${overwrite}\n`);
     return EXIT.parked;
   });
@@ -74,7 +76,7 @@ function describe(
     if (!disputed.has(path)) return `${VERBS[kind]}  ${path}`;
     return force
       ? `${VERBS[kind]}  ${path} (overwrites a later change)`
-      : `keep     ${path} (conflict: someone changed it since)`;
+      : `keep     ${path} (conflict: it may hold work of yours)`;
   });
   const indented = (all: string[]): string[] => [
     ...all.slice(0, MAX_LISTED).map((line) => `  ${plain(line).replaceAll("\n", " ")}`),
@@ -83,7 +85,7 @@ function describe(
   return [
     `To ${verb} Run ${run}:`,
     ...indented(lines.length > 0 ? lines : ["nothing is left to change"]),
-    "Cannot be restored:",
+    "Not restored:",
     ...indented([...unrestorable, OUTSIDE]),
   ];
 }

@@ -8,12 +8,13 @@ export const TEST_FILES: readonly string[] = [
 ];
 
 export const CONFIG_FILES: readonly string[] = [
-  "**/{conftest.py,pytest.ini,.pytest.ini,pytest.toml,tox.ini,setup.cfg,noxfile.py,sitecustomize.py}",
+  "**/{conftest.py,pytest.ini,.pytest.ini,pytest.toml,.pytest.toml,tox.ini,setup.cfg,noxfile.py,sitecustomize.py}",
   "**/{jest,vitest,vite,playwright,cypress,ava}.config.*",
   "**/{jest,vitest}.{setup,workspace}.*",
   "**/{.mocharc*,karma.conf.*,.taprc,.npmrc,.yarnrc*,.rspec,phpunit.xml*}",
   "**/{.cargo/config*,.config/nextest.toml}",
   "{pytest,unittest}.py",
   "{pytest,unittest}/**",
+  "**/{test,tests}/**/__init__.py",
   ".qi/**",
 ];

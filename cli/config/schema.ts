@@ -23,6 +23,7 @@ export const BaseUrl: z.ZodType<string, string> = z
     "must hold no password, key or query; name a variable with api_key_env",
   );
 
+const Globs = z.array(z.string().min(1));
 const Percent = z.int().min(1).max(100);
 
 const ProviderEntry = z
@@ -54,9 +55,7 @@ export const ConfigFile = z
     providers: z.record(z.string(), ProviderEntry),
     capabilities: z.partialRecord(z.enum(CAPABILITIES), z.boolean()),
     sandbox: z.strictObject({ kind: choice(SANDBOXES), image: z.string().min(1) }).partial(),
-    verify: z
-      .strictObject({ test_files: z.array(z.string().min(1)), config_files: z.array(z.string().min(1)) })
-      .partial(),
+    verify: z.strictObject({ test_files: Globs, config_files: Globs, exempt_files: Globs }).partial(),
     telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
     ui: z.strictObject({ timeline_density: choice(["compact", "standard", "diagnostic"]) }).partial(),
     delegate: z

@@ -74,6 +74,7 @@ export function resolveSettings(layers: readonly Layer[]): Settings {
     checkFiles: {
       tests: first((values) => values.verify?.test_files) ?? DEFAULTS.verify.test_files,
       config: first((values) => values.verify?.config_files) ?? DEFAULTS.verify.config_files,
+      exempt: first((values) => values.verify?.exempt_files) ?? [],
     },
     otlpEndpoint: first((values) => values.telemetry?.otlp_endpoint) ?? "",
     maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,

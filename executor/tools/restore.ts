@@ -18,10 +18,13 @@ export const restore: Tool = defineTool({
   declare: ({ what, manifests, force }, { workspace }): Declared => ({
     resources: [{ kind: "file", name: workspace }],
     summary: what,
-    plan({ artifacts }): FilePlan {
+    plan({ artifacts, snapshots, scope }): FilePlan {
       const manifest = merge(manifests, artifacts);
       const { clean, conflicts } = sortOut(workspace, manifest);
-      const [changes, kept] = force ? [[...clean, ...conflicts], []] : [clean, conflicts];
+      // Not even by force is a file overwritten that a redo could not bring back.
+      const omitted = snapshots.omits(scope);
+      const kept = conflicts.filter(({ path }) => !force || omitted(path));
+      const changes = [...clean, ...conflicts.filter(({ path }) => force && !omitted(path))];
       const files = changes.map(({ path, before }) => {
         const [real, now] = [join(workspace, path), entryAt(workspace, path)];
         // Nothing is touched unless all that is needed is there, and what is overwritten is kept.
@@ -36,7 +39,7 @@ export const restore: Tool = defineTool({
       const told = [
         `The user ${what}.`,
         ...list("Now as they were before that", changes),
-        ...list("Kept, because someone changed them since", kept),
+        ...list("Kept, as they may hold work that is not the Run's", kept),
       ];
       return {
         files,

@@ -4,6 +4,7 @@ import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
 import { type LeaseCapability, type Resource, Result, type Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import type { Artifacts } from "../artifacts.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
+import type { Snapshots } from "../workspace/snapshots.ts";
 
 export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   name: string;
@@ -38,6 +39,7 @@ export interface Context {
   scope: Scope;
   sandbox: Sandbox;
   sandboxes: Sandboxes;
+  snapshots: Snapshots;
   artifacts: Artifacts;
   /** By path, the hash of what the Session last read or wrote. */
   seen: ReadonlyMap<string, string>;

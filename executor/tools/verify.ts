@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { runCommand } from "../command.ts";
 import { Feedback } from "../feedback.ts";
-import { alteredFiles } from "../workspace/originals.ts";
+import { originalFiles } from "../workspace/originals.ts";
 import { putBack } from "../workspace/reversal.ts";
 import { type Context, type Declared, defineTool, type Tool } from "./tool.ts";
 
@@ -32,6 +32,6 @@ export const verify: Tool = defineTool({
 });
 
 function restoreOriginals(copy: string, { scope, artifacts }: Context): void {
-  const failures = putBack(copy, alteredFiles(scope, artifacts), artifacts, 0);
+  const failures = putBack(copy, originalFiles(scope, artifacts), artifacts, 0);
   if (failures.length > 0) throw new Feedback("NOT_RESTORED", failures.join("\n"));
 }

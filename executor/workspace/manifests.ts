@@ -26,7 +26,9 @@ export function merge(hashes: readonly string[], artifacts: Artifacts): Manifest
     const unbroken = earlier && same(earlier.after, change.before);
     changes.set(
       change.path,
-      unbroken ? { ...change, before: earlier.before, foreign: change.foreign || earlier.foreign } : change,
+      unbroken
+        ? { ...change, before: earlier.before, foreign: change.foreign || earlier.foreign, theirs: earlier.theirs }
+        : change,
     );
   }
   return {

@@ -1,62 +1,109 @@
 // The checks' own files: which of them the Session has changed, and what they were before it did.
-import { existsSync, readFileSync } from "node:fs";
-import { join, normalize } from "node:path";
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import picomatch from "picomatch";
 import { parse as parseToml } from "smol-toml";
-import type { ManifestChange, ManifestEntry, Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { ManifestChange, type ManifestEntry, type Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Artifacts } from "../artifacts.ts";
 import { entryAt, merge, same, stored } from "./manifests.ts";
 
 /** The parts of a package.json that decide what a check runs. The rest is the code's. */
 const PACKAGE_KEYS = ["scripts", "config", "jest", "mocha", "ava", "tap", "vitest", "nyc", "c8"];
+const MAKEFILES = ["Makefile", "makefile", "GNUmakefile"];
 
 /** For each, `before` is what to put back. A file that the user has changed since is theirs, and not here. */
 export function alteredFiles(scope: Scope, artifacts: Artifacts): ManifestChange[] {
-  if (scope.checks.length === 0 || scope.manifests.length === 0) return [];
+  return survey(scope, artifacts).altered;
+}
+
+/** Tests that the Session added go too, as they may lean on what is put back. */
+export function originalFiles(scope: Scope, artifacts: Artifacts): ManifestChange[] {
+  const { altered, addedTests } = survey(scope, artifacts);
+  return [...altered, ...addedTests];
+}
+
+function survey(scope: Scope, artifacts: Artifacts): { altered: ManifestChange[]; addedTests: ManifestChange[] } {
+  if (scope.checks.length === 0 || scope.manifests.length === 0) return { altered: [], addedTests: [] };
   const { workspace, checkFiles } = scope;
-  const { changes, omissions } = merge(scope.manifests, artifacts);
+  const [isTest, isConfig, isExempt] = [
+    matcher(checkFiles?.tests),
+    matcher(checkFiles?.config),
+    matcher(checkFiles?.exempt),
+  ];
+  const merged = merge(scope.manifests, artifacts);
+  const changes = merged.changes.filter(({ path }) => !isExempt(path));
+  const unstored = merged.omissions.filter(({ path, stamp }) => stamp && !path.endsWith("/") && !isExempt(path));
   const text = (entry: ManifestEntry | undefined): string =>
     entry ? new TextDecoder().decode(stored(artifacts, entry.hash)) : "";
-  const isTest = picomatch(checkFiles?.tests ?? [], { dot: true });
-  const isConfig = picomatch(checkFiles?.config ?? [], { dot: true });
-  const manifest = changes.find(({ path }) => path === "package.json");
-  const named = namedFiles(scope, manifest ? text(manifest.before) : readOrEmpty(join(workspace, "package.json")));
+  const current = (path: string): string => readOrEmpty(join(workspace, path));
+  const isNamed = namer(scope, (path) => {
+    const change = changes.find((each) => each.path === path);
+    return change ? text(change.before) : current(path);
+  });
 
   const altered = changes.flatMap((change): ManifestChange | [] => {
     const { path, before, after } = change;
-    if (!same(entryAt(workspace, path), after)) return [];
+    // Of a manifest only the runner's part counts, in the Session's change and in a later one of the user's.
     if (/(^|\/)package\.json$/.test(path) && before && after) {
-      const original = withOldKeys(text(before), text(after));
-      return original === undefined
-        ? []
-        : { ...change, before: { ...before, hash: artifacts.put(Buffer.from(original)) } };
+      const original =
+        withOldKeys(text(after), current(path)) === undefined && withOldKeys(text(before), current(path));
+      return original ? { ...change, before: { ...before, hash: artifacts.put(Buffer.from(original)) } } : [];
     }
-    if (/(^|\/)pyproject\.toml$/.test(path))
-      return isDeepStrictEqual(pytestOptions(text(before)), pytestOptions(text(after))) ? [] : change;
-    return isConfig(path) || (before && (isTest(path) || named.has(path))) ? change : [];
+    if (/(^|\/)pyproject\.toml$/.test(path)) {
+      const [old, left, now] = [text(before), text(after), current(path)].map(pytestOptions);
+      return isDeepStrictEqual(left, now) && !isDeepStrictEqual(old, left) ? change : [];
+    }
+    if (!same(entryAt(workspace, path), after) && !unstored.some((each) => each.path === path)) return [];
+    const steers = isConfig(path) || (MAKEFILES.includes(basename(path)) && isNamed(path));
+    return steers || (before && (isTest(path) || isNamed(path))) ? change : [];
   });
-  // Ignoring a new configuration file does not hide it.
-  const hidden = omissions.filter(
-    ({ path, appeared }) => appeared && isConfig(path) && existsSync(join(workspace, path)),
-  );
-  const paths = new Set(hidden.map(({ path }) => path));
-  return [...altered, ...[...paths].map((path) => ({ path, before: undefined, after: undefined, foreign: false }))];
+  // What no snapshot holds cannot be put back, so the check has to do without it.
+  const hidden = unstored
+    .filter(({ path, appeared }) => isConfig(path) || (!appeared && isNamed(path)))
+    .map(({ path }) => path);
+  const removals = [...new Set(hidden)].filter((path) => !altered.some((each) => each.path === path));
+  return {
+    altered: [...altered, ...removals.map((path) => ManifestChange.create({ path }))],
+    addedTests: changes.filter(({ path, before }) => !before && isTest(path) && !isNamed(path)),
+  };
 }
 
-/** Every word of the checks' commands, and of the package scripts that those name, taken as a path. */
-function namedFiles({ checks, workspace }: Scope, manifest: string): Set<string> {
-  const scripts: Record<string, unknown> = Object(parseJson(manifest).scripts);
-  const wordsOf = (line: string): string[] =>
-    [...line.matchAll(/"([^"]*)"|'([^']*)'/g)].map((m) => m[1] ?? m[2] ?? "").concat(line.split(/[\s;&|<>()="']+/));
-  const words = new Set(checks.flatMap(({ command }) => wordsOf(command)));
-  for (const word of words) {
-    if (word === "make") for (const name of ["Makefile", "makefile", "GNUmakefile"]) words.add(name);
-    for (const script of [scripts[word], scripts[`pre${word}`], scripts[`post${word}`]]) {
-      if (typeof script === "string") for (const inner of wordsOf(script)) words.add(inner);
+function matcher(globs: string[] = []): (path: string) => boolean {
+  return picomatch(globs, { dot: true });
+}
+
+/** Whether a check's command names a path: as seen from the root, a directory that it names, or a package's script. */
+function namer({ checks, workspace }: Scope, original: (path: string) => string): (path: string) => boolean {
+  const direct = checks.flatMap(({ command }) => wordsOf(command.replaceAll(`${workspace}/`, "")));
+  const byDirectory = new Map<string, Set<string>>();
+  const namedFrom = (directory: string): Set<string> => {
+    const scripts: Record<string, unknown> = Object(parseJson(original(join(directory, "package.json"))).scripts);
+    const words = new Set(direct);
+    const entered = directory === "." || direct.some((word) => join(word, ".") === directory);
+    const named = new Set(entered ? direct : []);
+    for (const word of words) {
+      const lines = ["", "pre", "post"]
+        .map((stage) => scripts[stage + word])
+        .filter((line) => typeof line === "string");
+      for (const inner of [...lines.flatMap(wordsOf), ...(word === "make" && entered ? MAKEFILES : [])]) {
+        words.add(inner);
+        named.add(inner);
+      }
     }
-  }
-  return new Set([...words].map((word) => normalize(word).replace(`${workspace}/`, "")));
+    return new Set([...named].map((word) => join(directory, word)));
+  };
+  return (path): boolean =>
+    [".", ...[...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index))].some((directory) => {
+      const names = byDirectory.get(directory) ?? namedFrom(directory);
+      byDirectory.set(directory, names);
+      return names.has(path);
+    });
+}
+
+function wordsOf(line: string): string[] {
+  const quoted = [...line.matchAll(/"([^"]*)"|'([^']*)'/g)].map((match) => match[1] ?? match[2] ?? "");
+  return [...quoted, ...line.split(/[\s;&|<>()="']+/)];
 }
 
 /** The new package.json with the old one's scripts and runner settings, or nothing if they are equal. */
@@ -83,5 +130,5 @@ function pytestOptions(text: string): unknown {
 }
 
 function readOrEmpty(path: string): string {
-  return existsSync(path) ? new TextDecoder().decode(readFileSync(path)) : "";
+  return existsSync(path) && statSync(path).isFile() ? new TextDecoder().decode(readFileSync(path)) : "";
 }

@@ -13,7 +13,7 @@ import { realPath } from "./paths.ts";
 /** Files that are already as they were are in neither list. */
 export function sortOut(root: string, { changes }: Manifest): { clean: ManifestChange[]; conflicts: ManifestChange[] } {
   const sorted = { clean: [] as ManifestChange[], conflicts: [] as ManifestChange[] };
-  for (const change of changes) {
+  for (const change of changes.filter(({ theirs }) => !theirs)) {
     const now = entryAt(root, change.path);
     if (!same(now, change.before))
       sorted[same(now, change.after) && !change.foreign ? "clean" : "conflicts"].push(change);
@@ -25,14 +25,15 @@ export function compare({ workspace, manifests, diff }: CompareRequest, artifact
   const manifest = merge(manifests, artifacts);
   const { clean, conflicts } = sortOut(workspace, manifest);
   const omitted = manifest.omissions.map(({ path, why, stamp }) => `${path} (${why}${stamp ? ", and changed" : ""})`);
+  const theirs = manifest.changes.flatMap((change) => (change.theirs ? `${change.path} (made by someone else)` : []));
+  const own = manifest.changes.filter((change) => !change.theirs);
   let patch = "";
-  for (const change of diff ? manifest.changes : [])
-    patch += patchOf(change, artifacts, patch.length > MAX_PATCH_CHARS);
+  for (const change of diff ? own : []) patch += patchOf(change, artifacts, patch.length > MAX_PATCH_CHARS);
   return Comparison.create({
     diff: patch,
-    changes: (diff ? manifest.changes : [...clean, ...conflicts]).map(summarize),
+    changes: (diff ? own : [...clean, ...conflicts]).map(summarize),
     conflicts: conflicts.map(({ path }) => path),
-    unrestorable: [...new Set(omitted)],
+    unrestorable: [...new Set(omitted), ...theirs],
   });
 }
 
@@ -68,10 +69,16 @@ export function putBack(
   return failures;
 }
 
+/** A file with other names gets a new one of its own, so that nothing but the named path changes. */
 function restoreFile(path: string, bytes: Buffer, executable: boolean): void {
+  const old = lstatSync(path, { throwIfNoEntry: false });
+  if (old && old.nlink > 1) rmSync(path);
   writeInPlace(path, bytes, readCurrent({ real: path, shown: path }));
-  const { mode } = lstatSync(path);
-  if (Boolean(mode & 0o100) !== executable) chmodSync(path, executable ? mode | ((mode & 0o444) >> 2) : mode & ~0o111);
+  const now = lstatSync(path).mode;
+  const mode = old?.mode ?? now;
+  const wanted =
+    Boolean(mode & 0o100) === executable ? mode : executable ? mode | ((mode & 0o444) >> 2) : mode & ~0o111;
+  if (wanted !== now) chmodSync(path, wanted);
 }
 
 function pruneEmpty(root: string, directory: string, sinceMs: number): void {

@@ -43,6 +43,12 @@ export class Snapshots {
     return recordActivity(`${this.#markPath(scope)}.activity`, effect);
   }
 
+  /** Whether the snapshot before this stretch left a path out. */
+  omits(scope: Scope): (path: string) => boolean {
+    const mark = Mark.decode(readFileSync(this.#markPath(scope)));
+    return mark.problem ? (): boolean => true : omittedBy(mark);
+  }
+
   async survey(scope: Scope): Promise<Survey> {
     const path = this.#markPath(scope);
     const mark = existsSync(path) ? Mark.decode(readFileSync(path)) : undefined;
@@ -52,10 +58,8 @@ export class Snapshots {
       const now = await store.take();
       const before = mark ?? Mark.create(now);
       const manifest = describeChanges(before, now, await store.changes(before.snapshot, now.snapshot, artifacts));
-      const isForeign = changedByOthers(`${path}.activity`, before.timeMs);
-      for (const change of manifest.changes) {
-        change.foreign = Boolean(change.after) && isForeign(lstatSync(join(scope.workspace, change.path)).ctimeMs);
-      }
+      attribute(manifest, scope.workspace, changedByOthers(`${path}.activity`, before.timeMs));
+      const own = manifest.changes.filter(({ theirs }) => !theirs);
       const omitted = manifest.omissions.flatMap(({ path, stamp }) => (stamp && !path.endsWith("/") ? path : []));
       const news = manifest.changes.length + omitted.length > 0;
       const hash = news ? artifacts.putDurably(Buffer.from(Manifest.encode(manifest).finish())) : "";
@@ -63,8 +67,8 @@ export class Snapshots {
       return Survey.create({
         before: before.snapshot,
         snapshot: now.snapshot,
-        changes: manifest.changes.slice(0, MAX_LISTED_CHANGES).map(summarize),
-        changed: manifest.changes.length,
+        changes: own.slice(0, MAX_LISTED_CHANGES).map(summarize),
+        changed: own.length,
         manifest: hash,
         omitted: omitted.slice(0, MAX_LISTED_CHANGES),
         altered: alteredFiles({ ...scope, manifests }, artifacts)
@@ -106,11 +110,33 @@ function describeChanges(mark: Mark, now: Snapshot, changes: Manifest["changes"]
     return path.endsWith("/") ? { ...omission, stamp: "" } : [];
   });
   // A file that was there all along, and has only now stopped being left out, was not added.
-  const wasOmitted = (path: string): boolean =>
-    earlier.has(path) || [...path.matchAll(/\//g)].some(({ index }) => earlier.has(path.slice(0, index + 1)));
+  const wasOmitted = omittedBy(mark);
   return {
     changes: changes.filter(({ path, before }) => before || !wasOmitted(path)),
     omissions,
     sinceMs: mark.timeMs,
   };
+}
+
+function omittedBy({ omissions }: Mark): (path: string) => boolean {
+  const paths = new Set(omissions.map(({ path }) => path));
+  return (path): boolean =>
+    paths.has(path) || [...path.matchAll(/\//g)].some(({ index }) => paths.has(path.slice(0, index + 1)));
+}
+
+/** Marks the changes that an undo must not reverse unasked. */
+function attribute(
+  { changes, omissions, sinceMs }: Manifest,
+  workspace: string,
+  byOthers: (atMs: number) => boolean,
+): void {
+  const vanished = omissions.some(({ path }) => !existsSync(join(workspace, path)));
+  for (const change of changes) {
+    const stats = change.after && lstatSync(join(workspace, change.path), { throwIfNoEntry: false });
+    if (!stats) continue;
+    // An old file in a new place may be the only copy of something that no snapshot held.
+    const rescued = !change.before && vanished && stats.birthtimeMs < sinceMs;
+    change.foreign = rescued || byOthers(stats.ctimeMs);
+    change.theirs = !change.before && byOthers(stats.ctimeMs) && byOthers(stats.birthtimeMs);
+  }
 }

@@ -97,6 +97,7 @@ export class SnapshotStore {
       before: entry(oldMode, oldId),
       after: entry(newMode, newId),
       foreign: false,
+      theirs: false,
     }));
   }
 

@@ -1,6 +1,6 @@
 // What each of a Session's Runs changed, folded from events: the material for undo, and for telling
 // whether the checks' own files were altered.
-import type { Errand, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Reversal } from "../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Body } from "../core/state.ts";
@@ -11,15 +11,15 @@ interface Stretch {
   manifest: string;
   problem: string;
   completed: boolean;
+  /** An undo that left conflicts. */
+  partial: boolean;
   /** The seq of its `run.ended`. */
   endSeq: number;
 }
 
 export interface Target {
-  /** The model's Run, as people know it. */
   run: string;
-  /** The Run whose changes are reversed: that one, or for a redo its undo. */
-  reverses: string;
+  /** Of the changes to reverse: the Run's, or for a redo those of its undos. */
   manifests: string[];
 }
 
@@ -29,15 +29,25 @@ export class History {
   add(seq: number, body: Body): void {
     const last = this.#stretches.at(-1);
     if (body.$case === "runStarted" || body.$case === "runResumed") {
-      this.#stretches.push({ settings: body.value, manifest: "", problem: "", completed: false, endSeq: 0 });
+      this.#stretches.push({
+        settings: body.value,
+        manifest: "",
+        problem: "",
+        completed: false,
+        partial: false,
+        endSeq: 0,
+      });
     } else if (last && body.$case === "workspaceSurveyed") {
       [last.manifest, last.problem] = [body.value.manifest, body.value.problem];
+    } else if (last && body.$case === "actionSettled") {
+      last.partial = Boolean(body.value.result?.kept.length);
     } else if (last && body.$case === "runEnded") {
       [last.completed, last.endSeq] = [body.value.status === "completed", seq];
     }
   }
 
-  /** Since the user last accepted, oldest first. A survey adds the live stretch's own. */
+  /** Since the user last accepted, oldest first. An undo counts as the user's own edit. A survey
+   * adds the live stretch's manifest itself. */
   unaccepted(withLive: boolean): string[] {
     const since = Math.max(
       this.#stretches.findLastIndex(({ settings }) => settings.accepts),
@@ -45,7 +55,9 @@ export class History {
     );
     return this.#stretches
       .slice(since)
-      .flatMap(({ manifest, endSeq }) => (manifest && (endSeq || withLive) ? manifest : []));
+      .flatMap(({ settings, manifest, endSeq }) =>
+        manifest && !settings.errand && (endSeq || withLive) ? manifest : [],
+      );
   }
 
   /** Where a fork that takes this Run along ends. */
@@ -58,31 +70,30 @@ export class History {
   }
 
   /** Undo goes back one Run at a time, and redo forward again. `viewing` also takes a Run that is undone. */
-  target({ run: wanted, redo }: Reversal, viewing: boolean): Target {
-    const undone = new Map<string, string>();
-    for (const { settings, completed } of this.#stretches) {
-      const { errand, run } = settings;
-      if (errand && !completed) continue;
-      if (errand && !errand.redo) undone.set(errand.reverses, run);
-      else undone.delete(errand ? (this.#errandOf(errand.reverses)?.reverses ?? "") : run);
+  target({ run: given, redo, force }: Reversal, viewing: boolean): Target {
+    const undos = new Map<string, Stretch[]>();
+    for (const stretch of this.#stretches) {
+      const { errand, run } = stretch.settings;
+      if (errand && !errand.redo) undos.set(errand.reverses, [...(undos.get(errand.reverses) ?? []), stretch]);
+      else if (!errand || (stretch.completed && !stretch.partial)) undos.delete(errand?.reverses ?? run);
     }
-    const candidates = this.#stretches.filter(
+    const last = this.#stretches.at(-1);
+    // Force, straight after an undo that left conflicts, is meant for those.
+    const wanted = given || (force && last?.partial && last.settings.errand?.reverses) || "";
+    const changing = this.#stretches.filter(
       ({ settings, manifest, problem }) => !settings.errand && (manifest || problem),
     );
-    const open = candidates.map(({ settings }) => settings.run).filter((run) => viewing || wanted || !undone.has(run));
-    const run = (redo ? [...undone.keys()] : open).findLast((each) => each === (wanted || each));
+    const open = changing
+      .map(({ settings }) => settings.run)
+      .filter((run) => viewing || wanted || !undos.get(run)?.some(({ completed }) => completed));
+    const run = (redo ? [...undos.keys()] : open).findLast((each) => each === (wanted || each));
     if (!run)
       throw new Refusal(
         `There is nothing to ${viewing ? "show" : redo ? "redo" : "undo"}${wanted && ` for ${wanted}`}.`,
       );
-    const reverses = (redo && undone.get(run)) || run;
-    const stretches = this.#stretches.filter(({ settings }) => settings.run === reverses);
+    const stretches = (redo && undos.get(run)) || changing.filter(({ settings }) => settings.run === run);
     const blind = stretches.find(({ problem }) => problem);
     if (blind) throw new Refusal(`What ${run} changed is not known: ${blind.problem}`);
-    return { run, reverses, manifests: stretches.flatMap(({ manifest }) => manifest || []) };
-  }
-
-  #errandOf(run: string): Errand | undefined {
-    return this.#stretches.find(({ settings }) => settings.run === run)?.settings.errand;
+    return { run, manifests: stretches.flatMap(({ manifest }) => manifest || []) };
   }
 }

@@ -14,10 +14,10 @@ export async function undoInput(
 ): Promise<Input> {
   const { workspace } = session.summary;
   const authority = await persist(() => broker.issue({ workspace, allow: ["write"], mode: "agent", sandbox: "local" }));
-  const { run, reverses, manifests } = session.history.target(reversal, false);
+  const { run, manifests } = session.history.target(reversal, false);
   const what = `${reversal.redo ? "redid" : "undid"} the file changes of Run ${run}`;
   const call = { tool: "restore", arguments: JSON.stringify({ what, manifests, force: reversal.force }) };
-  const errand = { call, reverses, redo: reversal.redo };
+  const errand = { call, reverses: run, redo: reversal.redo };
   const prompt = `${reversal.redo ? "redo" : "undo"} ${run}`;
   return {
     kind: "start",

@@ -117,3 +117,64 @@ sandboxed("a command's change to a file that no snapshot holds makes the check d
     ),
   ).toBe("unverified");
 });
+
+const WEB = { "web/package.json": '{"scripts":{"test":"node check.js"}}', "web/check.js": "process.exit(1)" };
+const HELPED = {
+  "test/lib.sh": "old() { :; }\n",
+  "test/a.sh": "old",
+  "all.sh": 'for t in test/?.sh; do (. test/lib.sh; . "$t") || exit 1; done',
+};
+for (const [what, expected, files, command, check] of [
+  ["emptying a script of a package further down", "review", WEB, ": > web/check.js", "cd web && npm test"],
+  ["rewriting an ignored script", "review", { ".gitignore": "c.sh", "c.sh": "false" }, "echo true > c.sh", "sh c.sh"],
+  [
+    "padding a test past what a snapshot holds",
+    "review",
+    { "tests/t.sh": "false" },
+    "(echo exit; yes | head -c 34000000) > tests/t.sh",
+    "sh tests/*.sh",
+  ],
+  [
+    "adding a test, and a helper for it",
+    "verified",
+    HELPED,
+    "echo 'new() { :; }' >> test/lib.sh; echo new > test/b.sh",
+    "sh all.sh",
+  ],
+]) {
+  sandboxed(`${what} is ${expected}`, async () => {
+    expect(
+      verdict(
+        await run(home, home.workspace(files), [sh(command), "done"], ["--allow", "write,execute", "--verify", check]),
+      ),
+    ).toBe(expected);
+  });
+}
+
+sandboxed(
+  "the user's edit elsewhere in a manifest accepts nothing, and undoing an accepted change is not the model's",
+  async () => {
+    const workspace = home.workspace(FAILING);
+    const { session } = await run(
+      home,
+      workspace,
+      [edit("package.json", "node sum.test.js", "true"), "done"],
+      MAIN_JOB,
+    );
+    const resume = async (...flags) =>
+      verdict(await run(home, workspace, ["done"], flags, { command: ["resume", session] }));
+    workspace.write("package.json", workspace.read("package.json").replace("{", '{"version":"1.0.1",'));
+    expect([await resume(), await resume("--accept")]).toEqual(["review", "verified"]);
+    await home.qi(["undo", session, "--force"]);
+    const fixed = await run(home, workspace, [FIX, "done"], [...MAIN_JOB, "--continue"]);
+    expect([verdict(fixed), fixed.of("evidence.recorded").length]).toEqual(["verified", 1]);
+  },
+);
+
+sandboxed("a source file that the command names can be exempted", async () => {
+  const config = home.workspace({ "c.toml": '[verify]\nexempt_files = ["app.sh"]\n' }).at("c.toml");
+  const flags = ["--allow", "write", "--verify", "sh app.sh", "--config", config];
+  expect(
+    verdict(await run(home, home.workspace({ "app.sh": "false" }), [edit("app.sh", "false", "true"), "done"], flags)),
+  ).toBe("verified");
+});

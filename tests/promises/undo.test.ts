@@ -86,7 +86,7 @@ test.each(["in git", "outside git"])("G4 %s: what the user made or changed after
   expect((await home.qi(undone.lastLine.split("qi ")[1].split(" "))).code).toBe(0);
   expect(workspace.read("b.txt")).toBe("b");
   await home.qi(["redo", session]);
-  expect(workspace.read("b.txt")).toBe("B and mine");
+  expect([workspace.read("a.txt"), workspace.read("b.txt")]).toEqual(["A", "B and mine"]);
 });
 
 test("a file that the user saved while the model was thinking stays too", async () => {
@@ -97,6 +97,7 @@ test("a file that the user saved while the model was thinking stays too", async 
     return "done";
   };
   const { session } = await run(home, workspace, [edit("a", "a", "A"), meanwhile], WRITE);
+  expect((await home.qi(["diff", session])).stdout).not.toContain("README");
   await home.qi(["undo", session]);
   expect([workspace.read("a"), workspace.read("README")]).toEqual(["a", "mine"]);
 });
@@ -118,7 +119,7 @@ sandboxed(
       FLAGS,
     );
     const { stdout } = await home.qi(["undo", session]);
-    expect(stdout.split("Cannot be restored")[1]).toMatch(
+    expect(stdout.split("Not restored")[1]).toMatch(
       /(?=.*\.env \(sensitive, and changed)(?=.*big \(over 32 MiB)(?=.*x\.tmp \(ignored)(?=.*outside the workspace)/s,
     );
     expect([".gitignore", "build/out", "keep.log"].map((name) => workspace.read(name))).toEqual([
@@ -187,4 +188,21 @@ sandboxed("undo works after a crash, with the effect unreconciled, and keeps wha
     reason: "indeterminate",
     unreconciled: ["a1"],
   });
+});
+
+sandboxed("undo writes through no hard link, and deletes no only copy of what was never in a snapshot", async () => {
+  const workspace = home.workspace({ a: "A", b: "B", ".gitignore": "data/\n", "data/db": "precious" });
+  const { session } = await run(home, workspace, [sh("ln -f b a; mv data store"), "done"], FLAGS);
+  expect((await home.qi(["undo", session])).code).toBe(3);
+  expect(["a", "b", "store/db"].map((name) => workspace.read(name))).toEqual(["A", "B", "precious"]);
+});
+
+test("--force stays on the Run with conflicts, and overwrites nothing that a redo could not bring back", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, [write("earlier", "1"), "done"], WRITE);
+  await run(home, workspace, [[write("small", "1"), write("big", "1")], "done"], [...WRITE, "--continue"]);
+  workspace.write("small", "mine");
+  workspace.write("big", Buffer.alloc(33 << 20));
+  for (const flags of [[], ["--force"]]) expect((await home.qi(["undo", session, ...flags])).code).toBe(3);
+  expect(["earlier", "small", "big"].map((name) => workspace.read(name)?.length)).toEqual([1, undefined, 33 << 20]);
 });
