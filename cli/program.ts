@@ -22,7 +22,7 @@ import {
   usageCommand,
 } from "./commands/shelves.ts";
 import { diffCommand, redoCommand, undoCommand } from "./commands/undo.ts";
-import { BaseUrl, CAPABILITIES, EFFORTS, MAX_STEPS, MODES, SANDBOXES } from "./config/schema.ts";
+import { addressProblem, CAPABILITIES, EFFORTS, MAX_STEPS, MODES, SANDBOXES } from "./config/choices.ts";
 import { type Environment, locateHome } from "./home.ts";
 import { plain } from "./view/text.ts";
 
@@ -189,7 +189,7 @@ function steps(value: string): number {
 }
 
 function baseUrl(value: string): string {
-  const { data, error } = BaseUrl.safeParse(value);
-  if (data === undefined) throw new InvalidArgumentError(`It ${error?.issues[0]?.message}.`);
-  return data;
+  const problem = addressProblem(value);
+  if (problem) throw new InvalidArgumentError(`It ${problem}.`);
+  return value;
 }

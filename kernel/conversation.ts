@@ -11,7 +11,7 @@ import { Line } from "../proto/runtime/line.ts";
 import type { Session } from "./session.ts";
 
 /** A request is sent once its messages pass this, so no prompt outgrows a gRPC message. */
-const BATCH_CHARS = 1024 * 1024;
+const BATCH_CHARS = 128 * 1024;
 
 /** A Run's line to the gateway. Each Step sends only what is new; a new line starts from nothing. */
 export class Conversation {

@@ -8,9 +8,11 @@ import { Transcript } from "./context/transcript.ts";
 import { History } from "./control/history.ts";
 import { apply } from "./core/apply.ts";
 import { type Body, INITIAL, type State } from "./core/state.ts";
+import { readFold, writeFold } from "./store/fold-cache.ts";
 import { EventLog } from "./store/log.ts";
 
 const MAX_TITLE_CHARS = 80;
+const CACHE_EVERY_EVENTS = 2000;
 /** What may stand ahead of a Run's start, in the same commit. */
 const PREAMBLES: readonly (Body["$case"] | undefined)[] = ["sessionCreated", "contextCheckpointed"];
 const OPENINGS: readonly (Body["$case"] | undefined)[] = [...PREAMBLES, "runStarted", "runResumed"];
@@ -30,17 +32,21 @@ export class Session {
   seq = 0;
   /** The seq of the first event of the opening commit of the model's last Run. */
   runSeq = 0;
-  #openingSeq = 0;
+  private openingSeq = 0;
   /** How the model's last Run ended. An errand does not change what the Session is listed as. */
-  #ending: Pick<SessionSummary, "status" | "reason"> | undefined;
-  #previous: Body["$case"] | undefined;
+  private ending: Pick<SessionSummary, "status" | "reason"> | undefined;
+  private previous: Body["$case"] | undefined;
+  readonly #cachePath: string;
+  #cachedSeq = 0;
 
   constructor(directory: string, ref: SessionRef, archived: boolean) {
     this.ref = ref;
     this.summary = SessionSummary.create({ ...ref, archived });
     this.log = new EventLog(join(directory, "events.db"));
+    this.#cachePath = join(directory, "fold.cache");
     try {
-      for (let page = this.log.page(0); page.length > 0; page = this.log.page(this.seq)) {
+      this.#restore(readFold<Session>(this.#cachePath, this.log));
+      for (let page = this.log.page(this.seq); page.length > 0; page = this.log.page(this.seq)) {
         for (const event of page) {
           if (event.seq !== this.seq + 1) throw new Error(`event ${this.seq + 1} is missing`);
           this.state = apply(this.state, required(event.body, `the body of event ${event.seq}`));
@@ -51,6 +57,7 @@ export class Session {
       this.log.close();
       throw error;
     }
+    this.#cache();
   }
 
   /** `state` is what the core made of `bodies`. */
@@ -60,13 +67,33 @@ export class Session {
     this.log.append(events);
     this.state = state;
     for (const event of events) this.#project(event);
+    if (this.previous === "runEnded") this.#cache();
+  }
+
+  /** The cache takes every field that is not `#private`, here and in the folds, so those hold only data. */
+  #cache(): void {
+    if (this.seq - this.#cachedSeq < CACHE_EVERY_EVENTS) return;
+    const { ref: _, log, ...fold } = this;
+    writeFold(this.#cachePath, log, { ...fold, seq: this.seq });
+    this.#cachedSeq = this.seq;
+  }
+
+  #restore(fold: Session | undefined): void {
+    if (!fold) return;
+    Object.assign(this, fold, {
+      summary: { ...fold.summary, ...this.ref, archived: this.summary.archived },
+      transcript: Object.assign(this.transcript, fold.transcript),
+      freshness: Object.assign(this.freshness, fold.freshness),
+      history: Object.assign(this.history, fold.history),
+    });
+    this.#cachedSeq = this.seq;
   }
 
   #project({ seq, timeMs, body }: Event): void {
     if (!body) return;
-    const opens = OPENINGS.includes(body.$case) && !PREAMBLES.includes(this.#previous);
-    if (opens) this.#openingSeq = seq;
-    this.#previous = body.$case;
+    const opens = OPENINGS.includes(body.$case) && !PREAMBLES.includes(this.previous);
+    if (opens) this.openingSeq = seq;
+    this.previous = body.$case;
     this.seq = seq;
     this.summary.updatedAtMs = timeMs;
     this.transcript.add(body);
@@ -82,17 +109,17 @@ export class Session {
         return;
       case "runStarted":
       case "runResumed":
-        this.requests.set(body.value.request, this.#openingSeq);
+        this.requests.set(body.value.request, this.openingSeq);
         Object.assign(this.summary, { status: "running", reason: "no_reason" });
         if (body.value.errand) return;
-        this.runSeq = this.#openingSeq;
-        this.#ending = undefined;
+        this.runSeq = this.openingSeq;
+        this.ending = undefined;
         this.summary.title ||= titleOf(body.value.prompt);
         if (body.$case === "runStarted") this.summary.runs += 1;
         return;
       case "runEnded":
-        this.#ending ??= { status: body.value.status, reason: body.value.reason };
-        Object.assign(this.summary, this.#ending);
+        this.ending ??= { status: body.value.status, reason: body.value.reason };
+        Object.assign(this.summary, this.ending);
         return;
       default:
         return;

@@ -52,7 +52,8 @@ export async function bundle(buildId) {
     minifyWhitespace: true,
     lineLimit: 200,
     metafile: true,
-    external: Object.keys(manifest.dependencies),
+    // grpc-js loads proto-loader only for channelz and ORCA, which are off.
+    external: [...Object.keys(manifest.dependencies), "@grpc/proto-loader"],
     define: { QI_BUILD: JSON.stringify(buildId), QI_VERSION: JSON.stringify(manifest.version) },
     // The CommonJS packages in the bundle call require for Node's own modules.
     banner: { js: 'import{createRequire as qiRequire}from"node:module";const require=qiRequire(import.meta.url);' },

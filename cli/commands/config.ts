@@ -7,7 +7,7 @@ export async function configCommand(invocation: Invocation): Promise<undefined> 
   const paths = pathsOf(invocation, workspaceOf(invocation));
   const { policy, config } = paths;
   const settings = new Map<string, { value: unknown; source: string }>();
-  for (const { source, values } of [DEFAULT_LAYER, ...fileLayers(paths).reverse()]) {
+  for (const { source, values } of [DEFAULT_LAYER, ...(await fileLayers(paths)).reverse()]) {
     for (const [key, value] of leaves(values)) settings.set(key, { value, source });
   }
   if (invocation.flags.json) return print(json({ files: { policy, config }, settings: Object.fromEntries(settings) }));

@@ -2,7 +2,6 @@ import { mkdirSync, mkdtempSync, readFileSync, realpathSync, watch, writeFileSyn
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startModel } from "../demo/model.ts";
 import { CHECK, CRASH_MARK, PROJECT, PROMPT } from "../demo/project.ts";
 import { Link } from "../sdk/services.ts";
 import { plain, shellWord } from "../view/text.ts";
@@ -21,7 +20,7 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
   say("The five services, the sandbox, the edits and the check are real.\n");
   say(`$ cd ${shellWord(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
 
-  const model = await startModel();
+  const model = await (await import("../demo/model.ts")).startModel();
   const invocation: Invocation = {
     home,
     environment: {

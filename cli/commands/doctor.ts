@@ -32,8 +32,8 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
 
   await examine("qi", () => `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`);
   await examine("git", gitVersion);
-  await examine("config", () => {
-    const layers = fileLayers(pathsOf(invocation, workspace));
+  await examine("config", async () => {
+    const layers = await fileLayers(pathsOf(invocation, workspace));
     settings = resolveSettings([flagLayer(invocation), ...layers]);
     return layers.map(({ source }) => source).join(", ") || "no file; the defaults apply";
   });

@@ -51,9 +51,9 @@ export function journalCommand(invocation: Invocation, id: string): Promise<unde
   });
 }
 
-export function policyCommand(invocation: Invocation): Promise<undefined> {
+export async function policyCommand(invocation: Invocation): Promise<undefined> {
   const workspace = workspaceOf(invocation);
-  const settings = resolveSettings([flagLayer(invocation), ...fileLayers(pathsOf(invocation, workspace))]);
+  const settings = resolveSettings([flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))]);
   return withQi(invocation, async (qi) => {
     const broker = qi.service("broker", BrokerDefinition);
     const explanation = await qi.ask(() => broker.explain({ ...settings, workspace, checks: settings.verify }));

@@ -17,7 +17,7 @@ export async function runCommand(invocation: Invocation, text: string): Promise<
   const here = workspaceOf(invocation);
   if (!flags.session) checkApart(invocation.home, here);
   // A mistake in a file is reported before any service starts.
-  const files = fileLayers(pathsOf(invocation, here));
+  const files = await fileLayers(pathsOf(invocation, here));
   return withQi(invocation, async (qi) => {
     const id = flags.continue ? await latestSession(qi, here) : flags.session;
     if (id === undefined) {
@@ -51,7 +51,7 @@ async function reopen(
   if (invocation.flags.C && workspaceOf(invocation) !== workspace) {
     throw new Refusal(`Session ${session} works in ${workspace}. Leave out -C, or start a new Session.`);
   }
-  const layers = fileLayers(pathsOf(invocation, workspace));
+  const layers = await fileLayers(pathsOf(invocation, workspace));
   return { place: { session, workspace }, options: required(lastRun?.options, "the last Run"), layers };
 }
 

@@ -1,10 +1,6 @@
 import * as z from "zod";
 
-export const CAPABILITIES = ["write", "verify", "network", "execute", "background", "delegate"] as const;
-export const MODES = ["ask", "plan", "agent"] as const;
-export const SANDBOXES = ["local", "docker", "host"] as const;
-export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
-export const MAX_STEPS = 10_000;
+import { addressProblem, CAPABILITIES, EFFORTS, MAX_STEPS, MODES, SANDBOXES } from "./choices.ts";
 
 function choice<const Values extends readonly [string, ...string[]]>(
   values: Values,
@@ -12,16 +8,11 @@ function choice<const Values extends readonly [string, ...string[]]>(
   return z.string().toLowerCase().pipe(z.enum(values));
 }
 
-export const BaseUrl: z.ZodType<string, string> = z
-  .url({
-    protocol: /^https?$/,
-    error: "must be an http or https address, such as http://127.0.0.1:8080/v1",
-    abort: true,
-  })
-  .refine(
-    (url) => !/^[^/]*\/\/[^/]*@|[?#]/.test(url),
-    "must hold no password, key or query; name a variable with api_key_env",
-  );
+const BaseUrl = z
+  .string()
+  .refine((address) => !addressProblem(address), {
+    error: ({ input }): string | undefined => addressProblem(String(input)),
+  });
 
 const Globs = z.array(z.string().min(1));
 const Percent = z.int().min(1).max(100);

@@ -4,8 +4,8 @@ import { join, resolve } from "node:path";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { projectDirectory, projectName } from "../../proto/runtime/paths.ts";
 import { CONFIG_FILES, TEST_FILES } from "./check-files.ts";
-import { readConfig } from "./file.ts";
-import { CAPABILITIES, type Config, type ProviderEntry } from "./schema.ts";
+import { CAPABILITIES } from "./choices.ts";
+import type { Config, ProviderEntry } from "./schema.ts";
 
 /** One source of settings. Some can come only from flags. */
 export interface Layer {
@@ -42,10 +42,11 @@ export function configPaths(home: string, workspace: string, named: string | und
   return { policy, config: named ? resolve(named) : join(home, "config.toml"), named: Boolean(named) };
 }
 
-export function fileLayers({ policy, config, named }: ConfigPaths): Layer[] {
-  return [policy, config]
-    .filter((path) => existsSync(path) || (named && path === config))
-    .map((source) => ({ source, values: readConfig(source) }));
+export async function fileLayers({ policy, config, named }: ConfigPaths): Promise<Layer[]> {
+  const sources = [policy, config].filter((path) => existsSync(path) || (named && path === config));
+  if (sources.length === 0) return [];
+  const { readConfig } = await import("./file.ts");
+  return sources.map((source) => ({ source, values: readConfig(source) }));
 }
 
 /** The first layer that sets a key decides it. */

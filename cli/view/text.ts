@@ -4,11 +4,14 @@ import { stripVTControlCharacters } from "node:util";
 /** Control characters other than tab and newline, and those that reorder text. */
 const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
+const ALREADY_ONE_LINE = /^[!-~]+( [!-~]+)*$/;
+
 export function plain(text: string): string {
   return stripVTControlCharacters(text).replace(ACTIVE, "");
 }
 
 export function oneLine(text: string, maxChars = 160): string {
+  if (text.length <= maxChars && ALREADY_ONE_LINE.test(text)) return text;
   const line = plain(text.slice(0, 4 * maxChars))
     .replace(/\s+/g, " ")
     .trim();

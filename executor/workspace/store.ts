@@ -17,6 +17,7 @@ looseCompression = 1
 fsync = loose-object,pack,pack-metadata,index
 fsyncMethod = batch
 protectNTFS = false
+splitIndex = true
 [pack]
 compression = 1
 [user]
@@ -32,6 +33,8 @@ const TIMELESS = { GIT_AUTHOR_DATE: "@1000000000 +0000", GIT_COMMITTER_DATE: "@1
 const STATUS = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching"];
 /** With more new files than this, one pack is much faster than a file for each. */
 const PACK_FROM_FILES = 500;
+/** git's time to fill one grows with the square of its files. */
+const MAX_PACK_FILES = 4000;
 const BATCH_BYTES = 32 * 1024 * 1024;
 
 export interface Snapshot {
@@ -115,8 +118,10 @@ export class SnapshotStore {
     const pack = add.length > PACK_FROM_FILES ? ["-c", "core.bigFileThreshold=1"] : [];
     const input = (paths: string[]): string => paths.map((path) => `${path}\0`).join("");
     if (drop.length > 0) await this.#git(["update-index", "--force-remove", "-z", "--stdin"], input(drop));
-    if (add.length > 0)
-      await this.#git([...pack, "update-index", "--add", "--remove", "--replace", "-z", "--stdin"], input(add));
+    for (let start = 0; start < add.length; start += MAX_PACK_FILES) {
+      const paths = input(add.slice(start, start + MAX_PACK_FILES));
+      await this.#git([...pack, "update-index", "--add", "--remove", "--replace", "-z", "--stdin"], paths);
+    }
     const tree = (await this.#git(["write-tree"])).trim();
     const commit = await this.#git(["commit-tree", tree], "", TIMELESS);
     writeDurably(join(this.#directory, "HEAD"), Buffer.from(commit));

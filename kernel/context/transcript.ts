@@ -6,40 +6,40 @@ import type { Body } from "../core/state.ts";
 export class Transcript {
   readonly messages: Message[] = [];
   /** What the next Step opens with, beside its notes. */
-  #unsaid: string[] = [];
-  #reply: Message | undefined;
+  private unsaid: string[] = [];
+  private reply: Message | undefined;
   /** The place kept for each call's result, so that results come in the order of the calls. */
-  readonly #awaited = new Map<string, Message>();
+  private readonly awaited = new Map<string, Message>();
 
   add(body: Body): void {
     switch (body.$case) {
       case "runStarted":
       case "runResumed":
-        this.#unsaid = body.value.errand ? [] : [body.value.prompt, body.value.briefing];
+        this.unsaid = body.value.errand ? [] : [body.value.prompt, body.value.briefing];
         return;
       case "stepStarted": {
         // One message, because some chat templates refuse two from the user in a row.
-        const text = [...body.value.notes, ...this.#unsaid].filter(Boolean).join("\n\n");
-        this.#unsaid = [];
+        const text = [...body.value.notes, ...this.unsaid].filter(Boolean).join("\n\n");
+        this.unsaid = [];
         if (text) this.#push({ role: "user", text });
         return;
       }
       case "stepCompleted":
-        this.#reply = this.#push({ role: "assistant", text: body.value.text, reasoning: body.value.reasoning });
+        this.reply = this.#push({ role: "assistant", text: body.value.text, reasoning: body.value.reasoning });
         return;
       case "actionProposed": {
         const { action, by, callId, tool } = body.value;
         if (by !== "model") return;
         // Some providers refuse a history with an odd name, too.
         const name = tool.replace(/[^\w-]/g, "_").slice(0, 64);
-        this.#reply?.calls.push({ id: callId, tool: name, arguments: replayable(body.value.arguments) });
-        this.#awaited.set(action, this.#push({ role: "tool", callId }));
+        this.reply?.calls.push({ id: callId, tool: name, arguments: replayable(body.value.arguments) });
+        this.awaited.set(action, this.#push({ role: "tool", callId }));
         return;
       }
       case "actionSettled": {
-        const message = this.#awaited.get(body.value.action);
+        const message = this.awaited.get(body.value.action);
         if (message && body.value.result) message.text = feedback(body.value.action, body.value.result);
-        this.#awaited.delete(body.value.action);
+        this.awaited.delete(body.value.action);
         return;
       }
       default:

@@ -24,12 +24,12 @@ export interface Target {
 }
 
 export class History {
-  readonly #stretches: Stretch[] = [];
+  private readonly stretches: Stretch[] = [];
 
   add(seq: number, body: Body): void {
-    const last = this.#stretches.at(-1);
+    const last = this.stretches.at(-1);
     if (body.$case === "runStarted" || body.$case === "runResumed") {
-      this.#stretches.push({
+      this.stretches.push({
         settings: body.value,
         manifest: "",
         problem: "",
@@ -50,10 +50,10 @@ export class History {
    * adds the live stretch's manifest itself. */
   unaccepted(withLive: boolean): string[] {
     const since = Math.max(
-      this.#stretches.findLastIndex(({ settings }) => settings.accepts),
+      this.stretches.findLastIndex(({ settings }) => settings.accepts),
       0,
     );
-    return this.#stretches
+    return this.stretches
       .slice(since)
       .flatMap(({ settings, manifest, endSeq }) =>
         manifest && !settings.errand && (endSeq || withLive) ? manifest : [],
@@ -62,9 +62,7 @@ export class History {
 
   /** Where a fork that takes this Run along ends. */
   end(run: string): { run: string; seq: number } {
-    const stretch = this.#stretches.findLast(
-      ({ settings, endSeq }) => endSeq && settings.run === (run || settings.run),
-    );
+    const stretch = this.stretches.findLast(({ settings, endSeq }) => endSeq && settings.run === (run || settings.run));
     if (!stretch) throw new Refusal(`The Session has no Run ${run ? `${run} ` : ""}that has ended.`);
     return { run: stretch.settings.run, seq: stretch.endSeq };
   }
@@ -72,15 +70,15 @@ export class History {
   /** Undo goes back one Run at a time, and redo forward again. `viewing` also takes a Run that is undone. */
   target({ run: given, redo, force }: Reversal, viewing: boolean): Target {
     const undos = new Map<string, Stretch[]>();
-    for (const stretch of this.#stretches) {
+    for (const stretch of this.stretches) {
       const { errand, run } = stretch.settings;
       if (errand && !errand.redo) undos.set(errand.reverses, [...(undos.get(errand.reverses) ?? []), stretch]);
       else if (!errand || (stretch.completed && !stretch.partial)) undos.delete(errand?.reverses ?? run);
     }
-    const last = this.#stretches.at(-1);
+    const last = this.stretches.at(-1);
     // Force, straight after an undo that left conflicts, is meant for those.
     const wanted = given || (force && last?.partial && last.settings.errand?.reverses) || "";
-    const changing = this.#stretches.filter(
+    const changing = this.stretches.filter(
       ({ settings, manifest, problem }) => !settings.errand && (manifest || problem),
     );
     const open = changing

@@ -71,6 +71,10 @@ export class EventLog {
     return events;
   }
 
+  hashAt(seq: number): Buffer | undefined {
+    return this.#database.prepare<[number], Buffer>("SELECT hash FROM events WHERE seq = ?").pluck().get(seq);
+  }
+
   close(): void {
     this.#database.close();
   }

@@ -48,7 +48,7 @@ export async function longSession(home: Home): Promise<Row[]> {
     log.append(JSON.parse(renamed).map((body) => ({ seq: ++seq, timeMs: Date.now(), body })));
   }
   log.close();
-  const runs = await repeat(5, async () => {
+  const [first, ...runs] = await repeat(6, async () => {
     await home.qi(["services", "restart"]);
     return timedRun(home, workspace, ["done"], ["run", "go on", "--session", id, "--allow", "write,execute,verify"]);
   });
@@ -60,6 +60,7 @@ export async function longSession(home: Home): Promise<Row[]> {
       unit: "ms",
       atMost: 1000,
     },
+    { measure: "the same with no fold cache, once", value: first.startMs, unit: "ms" },
   ];
 }
 
@@ -69,7 +70,7 @@ export async function snapshots(home: Home): Promise<Row[]> {
     `export const n = ${n};\n`.repeat(40),
   ]);
   const workspace = home.workspace(Object.fromEntries(files));
-  workspace.git("init", "-q");
+  workspace.git("init", "-q", "-b", "main");
   workspace.git("config", "gc.auto", "0");
   workspace.commit();
   const store = new SnapshotStore(

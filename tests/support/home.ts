@@ -133,7 +133,7 @@ export class Workspace {
 
   /** Makes it a repository, with all that is in it committed. */
   commit() {
-    this.git("init", "-q", "-b", "main");
+    this.git("-c", "init.defaultBranch=main", "init", "-q");
     this.git("config", "user.name", "test");
     this.git("config", "user.email", "test@example.invalid");
     this.git("add", "-A");
