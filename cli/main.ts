@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { explain, isRefusal } from "../proto/runtime/connect.ts";
 import { codeOf } from "../proto/runtime/errors.ts";
@@ -10,12 +9,12 @@ import { plain } from "./view/text.ts";
 process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 141 : EXIT.failed));
 process.stderr.on("error", () => {});
 
-try {
-  await createProgram({ ...process.env }).parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
-  else {
-    process.stderr.write(`qi: ${plain(explain(error))}\n`);
-    process.exitCode = isRefusal(error) ? EXIT.usage : EXIT.failed;
-  }
-}
+createProgram({ ...process.env })
+  .parseAsync()
+  .catch((error: unknown) => {
+    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+    else {
+      process.stderr.write(`qi: ${plain(explain(error))}\n`);
+      process.exitCode = isRefusal(error) ? EXIT.usage : EXIT.failed;
+    }
+  });

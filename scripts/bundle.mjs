@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 
 const ENTRY_POINTS = {
-  qi: "cli/main.ts",
+  qi: "cli/launch.ts",
   supervisor: "cli/supervisor/main.ts",
   kernel: "kernel/main.ts",
   broker: "broker/main.ts",
@@ -14,6 +14,10 @@ const ENTRY_POINTS = {
   journal: "journal/main.ts",
   "model-gateway": "model-gateway/main.ts",
 };
+/** Run after the client has started once, so that the cache holds the functions that start-up compiles. */
+const WRITE_CODE_CACHE = `import { writeFileSync } from "node:fs";
+import { script } from "./dist/qi.js";
+writeFileSync("dist/client.js.cache", script.createCachedData());`;
 
 /** @param {string[]} inputs @returns {string} */
 function licences(inputs) {
@@ -41,24 +45,44 @@ export async function bundle(buildId) {
   const manifest = JSON.parse(readFileSync("package.json", "utf8"));
   buf("generate");
   rmSync("dist", { recursive: true, force: true });
-  const { metafile } = await build({
-    entryPoints: ENTRY_POINTS,
-    outdir: "dist",
+  const define = { QI_BUILD: JSON.stringify(buildId), QI_VERSION: JSON.stringify(manifest.version) };
+  const common = /** @type {const} */ ({
     bundle: true,
-    splitting: true,
     platform: "node",
-    format: "esm",
     target: "node20",
     minifyWhitespace: true,
     lineLimit: 200,
     metafile: true,
-    // grpc-js loads proto-loader only for channelz and ORCA, which are off.
-    external: [...Object.keys(manifest.dependencies), "@grpc/proto-loader"],
-    define: { QI_BUILD: JSON.stringify(buildId), QI_VERSION: JSON.stringify(manifest.version) },
-    // The CommonJS packages in the bundle call require for Node's own modules.
-    banner: { js: 'import{createRequire as qiRequire}from"node:module";const require=qiRequire(import.meta.url);' },
   });
+  // grpc-js loads proto-loader only for channelz and ORCA, which are off.
+  const external = [...Object.keys(manifest.dependencies), "@grpc/proto-loader"];
+  const bundles = await Promise.all([
+    build({
+      ...common,
+      entryPoints: ENTRY_POINTS,
+      outdir: "dist",
+      splitting: true,
+      format: "esm",
+      external,
+      define,
+      // The CommonJS packages in the bundle call require for Node's own modules.
+      banner: { js: 'import{createRequire as qiRequire}from"node:module";const require=qiRequire(import.meta.url);' },
+    }),
+    // One function, which cli/launch.ts calls.
+    build({
+      ...common,
+      entryPoints: ["cli/main.ts"],
+      outfile: "dist/client.js",
+      format: "cjs",
+      external,
+      supported: { "dynamic-import": false },
+      define: { ...define, "import.meta.url": "qiUrl" },
+      banner: { js: '(function(require,qiUrl){"use strict";' },
+      footer: { js: "})" },
+    }),
+  ]);
+  execFileSync(process.execPath, ["--input-type=module", "-", "--version"], { input: WRITE_CODE_CACHE });
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");
-  writeFileSync("dist/THIRD-PARTY-LICENSES", licences(Object.keys(metafile.inputs)));
+  writeFileSync("dist/THIRD-PARTY-LICENSES", licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs))));
   writeFileSync("dist/build-id", buildId);
 }

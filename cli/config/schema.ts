@@ -8,11 +8,9 @@ function choice<const Values extends readonly [string, ...string[]]>(
   return z.string().toLowerCase().pipe(z.enum(values));
 }
 
-const BaseUrl = z
-  .string()
-  .refine((address) => !addressProblem(address), {
-    error: ({ input }): string | undefined => addressProblem(String(input)),
-  });
+const BaseUrl = z.string().refine((address) => !addressProblem(address), {
+  error: ({ input }): string | undefined => addressProblem(String(input)),
+});
 
 const Globs = z.array(z.string().min(1));
 const Percent = z.int().min(1).max(100);

@@ -40,21 +40,23 @@ export function duration(ms: number): string {
 
 /** Local time, to the second. */
 export function clock(ms: number): string {
-  return new Date(ms - new Date(ms).getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
+  const at = new Date(ms);
+  const two = (number: number): string => (number < 10 ? `0${number}` : `${number}`);
+  return `${at.getFullYear()}-${two(at.getMonth() + 1)}-${two(at.getDate())} ${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}`;
 }
 
 export function table(rows: readonly (readonly string[])[]): string {
-  const cells = rows.map((row) => row.map((cell) => oneLine(cell, 300)));
-  const widths =
-    cells[0]?.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0)) ?? [];
-  return cells
-    .map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join("  ")
-        .trimEnd(),
-    )
-    .join("\n");
+  const widths: number[] = [];
+  const cells = rows.map((row) =>
+    row.map((cell, column) => {
+      const text = oneLine(cell, 300);
+      widths[column] = Math.max(widths[column] ?? 0, text.length);
+      return text;
+    }),
+  );
+  const padded = (line: string, cell: string, column: number): string =>
+    `${line}${cell.padEnd((widths[column] ?? 0) + 2)}`;
+  return cells.map((row) => row.reduce(padded, "").trimEnd()).join("\n");
 }
 
 export function mebibytes(bytes: number): string {

@@ -15,6 +15,8 @@ const MIGRATIONS = [
 export class Catalog {
   readonly #home: string;
   readonly #database: Database;
+  /** Decoded once for as long as nothing changes. */
+  #newestFirst: SessionSummary[] | undefined;
 
   constructor(home: string) {
     this.#home = home;
@@ -22,6 +24,7 @@ export class Catalog {
   }
 
   put(summary: SessionSummary): void {
+    this.#newestFirst = undefined;
     const { id, workspace, status, archived, updatedAtMs } = summary;
     this.#database
       .prepare("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)")
@@ -36,6 +39,7 @@ export class Catalog {
   }
 
   drop(id: string): void {
+    this.#newestFirst = undefined;
     this.#database.prepare("DELETE FROM sessions WHERE id = ?").run(id);
   }
 
@@ -45,12 +49,11 @@ export class Catalog {
   }
 
   list(workspace: string, archived: boolean, limit: number): SessionSummary[] {
-    return this.#select(
-      "? IN ('', workspace) AND archived = ? ORDER BY updated_at_ms DESC LIMIT ?",
-      workspace,
-      Number(archived),
-      limit || -1,
+    this.#newestFirst ??= this.#select("1 ORDER BY updated_at_ms DESC");
+    const wanted = this.#newestFirst.filter(
+      (each) => each.archived === archived && each.workspace === (workspace || each.workspace),
     );
+    return limit ? wanted.slice(0, limit) : wanted;
   }
 
   /** Forgets Sessions that left the disk. Returns those to open: the unknown, the moved, and any left live. */

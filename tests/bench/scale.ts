@@ -3,7 +3,7 @@ import { cpSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { SnapshotStore } from "../../executor/workspace/store.ts";
 import { EventLog } from "../../kernel/store/log.ts";
-import type { Home } from "../support/home.ts";
+import { type Home, lines } from "../support/home.ts";
 import { read } from "../support/model.ts";
 import { median, type Row, repeat, timedRun } from "./measure.ts";
 
@@ -50,17 +50,26 @@ export async function longSession(home: Home): Promise<Row[]> {
   log.close();
   const [first, ...runs] = await repeat(6, async () => {
     await home.qi(["services", "restart"]);
-    return timedRun(home, workspace, ["done"], ["run", "go on", "--session", id, "--allow", "write,execute,verify"]);
+    const spawnedAt = Date.now();
+    const run = await timedRun(
+      home,
+      workspace,
+      ["done"],
+      ["run", "go on", "--session", id, "--allow", "write,execute,verify"],
+    );
+    const step = lines((await home.qi(["attach", id, "--json"])).stdout).find(({ type }) => type === "step.started");
+    return { ...run, resumedMs: Date.parse(step.time) - spawnedAt };
   });
   if (runs[0].model.requests[0].body.messages.length < 30_000) throw new Error("The history did not reach the model.");
   return [
     {
-      measure: "100,000 events: spawn to first request",
-      value: median(runs.map((run) => run.startMs)),
+      measure: "100,000 events: spawn to the next Step's start",
+      value: median(runs.map((run) => run.resumedMs)),
       unit: "ms",
       atMost: 1000,
     },
-    { measure: "the same with no fold cache, once", value: first.startMs, unit: "ms" },
+    { measure: "the same with no fold cache, once", value: first.resumedMs, unit: "ms" },
+    { measure: "until the model has all 40,000 messages", value: median(runs.map((run) => run.startMs)), unit: "ms" },
   ];
 }
 

@@ -1,8 +1,9 @@
-import { readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { openDatabase } from "../../proto/runtime/sqlite.ts";
+import { edit, read, write } from "../support/model.ts";
 import { ownHome, run } from "../support/qi.ts";
 
 test("every database is in WAL mode, fully synced and versioned", () => {
@@ -47,4 +48,27 @@ test("the catalog is rebuilt from the logs", async () => {
     ["completed", null],
   ]);
   expect(await home.json(["sessions", "list", "--all"])).toEqual(before);
+});
+
+test("a long Session opens the same from its fold cache, from a damaged one, and from none", async () => {
+  const home = ownHome();
+  const workspace = home.workspace({ a: "1" });
+  const steps = Array(33).fill(Array(16).fill(read("a")));
+  const { session } = await run(home, workspace, [...steps, edit("a", "1", "2"), "done"], ["--allow", "write"]);
+  const cache = home.sessionPath(session, "fold.cache");
+  const view = async (tamper: () => void) => {
+    await home.qi(["services", "stop"]);
+    tamper();
+    return [await home.json(["sessions", "show", session]), await home.json(["diff", session])];
+  };
+  const cached = await view(() => expect(existsSync(cache)).toBe(true));
+  expect(await view(() => rmSync(cache))).toEqual(cached);
+  expect(
+    await view(() =>
+      writeFileSync(cache, readFileSync(cache, "latin1").replace("do the task", "do the TASK"), "latin1"),
+    ),
+  ).toEqual(cached);
+  await view(() => workspace.write("a", "mine"));
+  const { model, outcomes } = await run(home, workspace, [write("a", "3"), "done"], ["--allow", "write", "--continue"]);
+  expect([model.results().length, outcomes]).toEqual([33 * 16 + 2, ["failed STALE_READ"]]);
 });

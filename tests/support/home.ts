@@ -164,7 +164,7 @@ export function variant(home: Home, change: (file: string, text: string) => stri
   mkdirSync(dist, { recursive: true });
   cpSync(join(ROOT, "package.json"), join(dist, "../package.json"));
   symlinkSync(join(ROOT, "node_modules"), join(dist, "../node_modules"));
-  for (const file of readdirSync(join(ROOT, "dist"))) {
+  for (const file of readdirSync(join(ROOT, "dist")).filter((name) => !name.endsWith(".cache"))) {
     writeFileSync(join(dist, file), change(file, readFileSync(join(ROOT, "dist", file), "latin1")), "latin1");
   }
   return Object.assign(new Home(home.root, join(dist, "qi.js")), { path: home.path });
