@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import type { Effect } from "../proto/gen/qi/v1/journal.ts";
 import {
   type AuditReport,
@@ -22,6 +23,8 @@ import { Sessions, unarchived } from "./sessions.ts";
 import { audit } from "./store/audit.ts";
 import { readRows } from "./store/log.ts";
 import { directories, discardCaches, fork, shelve } from "./store/shelves.ts";
+
+const LIST_PAGE = 400;
 
 export function kernelService(home: string): Served<KernelServiceImplementation> {
   const peers = connectPeers(home);
@@ -100,8 +103,13 @@ function keeping(home: string, sessions: Sessions, { journal, executor }: Peers)
     return all;
   };
   return {
-    async listSessions({ workspace, archived, limit }): Promise<ListSessionsResponse> {
-      return { sessions: sessions.catalog.list(workspace, archived, limit) };
+    async *listSessions({ workspace, archived, limit }): AsyncGenerator<ListSessionsResponse> {
+      const all = sessions.catalog.list(workspace, archived, limit);
+      for (let start = 0; start < all.length; start += LIST_PAGE) {
+        yield { sessions: all.slice(start, start + LIST_PAGE) };
+        // Lets the page go out, so that the client reads it while the next is made.
+        await setImmediate();
+      }
     },
     async audit({ session }): Promise<AuditReport> {
       const ref = unarchived(sessions.find(session));

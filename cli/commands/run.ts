@@ -4,6 +4,7 @@ import { checkApart } from "../../proto/runtime/paths.ts";
 import { fileLayers, type Layer, modelLayer, resolveSettings, runLayer } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { newSessionId, type RunRequest, run } from "../sdk/run.ts";
+import { listSessions } from "../sdk/sessions.ts";
 import { EXIT, flagLayer, type Invocation, pathsOf, withQi, workspaceOf } from "./invocation.ts";
 import { leave, watch } from "./watch.ts";
 
@@ -56,7 +57,7 @@ async function reopen(
 }
 
 async function latestSession(qi: Qi, workspace: string): Promise<string> {
-  const [latest] = (await qi.ask(() => qi.kernel.listSessions({ workspace, limit: 1 }))).sessions;
+  const [latest] = await listSessions(qi, { workspace, limit: 1 });
   if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
   return latest.id;
 }

@@ -4,7 +4,7 @@ import { BUILD } from "../../proto/runtime/build.ts";
 import { logPath, type ProcessName, SERVICES, socketDirectory, socketPath } from "../../proto/runtime/paths.ts";
 import { inspectService } from "../sdk/client.ts";
 import { ensureServices, Link } from "../sdk/services.ts";
-import { cancelRun } from "../sdk/sessions.ts";
+import { cancelRun, listSessions } from "../sdk/sessions.ts";
 import type { ProcessStatus } from "../supervisor/protocol.ts";
 import { duration, json, mebibytes, plain, table } from "../view/text.ts";
 import { type Invocation, print, withQi } from "./invocation.ts";
@@ -95,7 +95,7 @@ export async function stopServices(invocation: Invocation): Promise<boolean> {
   if (!link) return false;
   if (link.status?.busy && link.status.build === BUILD) {
     await withQi(invocation, async (qi) => {
-      const live = (await qi.kernel.listSessions({})).sessions.filter(({ status }) => status === "running");
+      const live = (await listSessions(qi, {})).filter(({ status }) => status === "running");
       const patience = sleep(CANCEL_WAIT_MS, undefined, { ref: false });
       await Promise.race([Promise.allSettled(live.map(({ id }) => cancelRun(qi, id))), patience]);
     }).catch(() => {

@@ -1,6 +1,6 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
-import { findSession, subscribe } from "../sdk/sessions.ts";
+import { findSession, listSessions, subscribe } from "../sdk/sessions.ts";
 import { Terminal } from "../terminal.ts";
 import { eventJson, sessionJson } from "../view/json.ts";
 import { logLine } from "../view/log.ts";
@@ -21,7 +21,7 @@ export function listCommand(invocation: Invocation): Promise<undefined> {
   const { all, archived, json: asJson } = invocation.flags;
   const workspace = all ? "" : workspaceOf(invocation);
   return withQi(invocation, async (qi) => {
-    const { sessions } = await qi.ask(() => qi.kernel.listSessions({ workspace, archived }));
+    const sessions = await listSessions(qi, { workspace, archived });
     if (asJson) return print(json(sessions.map(sessionJson)));
     if (sessions.length === 0)
       return print(all ? "No Sessions." : "No Sessions in this workspace. For all: qi sessions list --all");

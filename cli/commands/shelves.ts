@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import type { ShelveRequestPlace } from "../../proto/gen/qi/v1/kernel.ts";
 import { projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
 import type { Qi } from "../sdk/client.ts";
-import { findSession, subscribe } from "../sdk/sessions.ts";
+import { findSession, listSessions, subscribe } from "../sdk/sessions.ts";
 import { eventJson, sessionJson } from "../view/json.ts";
 import { markdownOf } from "../view/markdown.ts";
 import { json, mebibytes, table } from "../view/text.ts";
@@ -85,9 +85,9 @@ interface Usage {
 }
 
 async function measure({ home }: Invocation, qi: Qi): Promise<Usage> {
-  const lists = await Promise.all([false, true].map((archived) => qi.ask(() => qi.kernel.listSessions({ archived }))));
+  const lists = await Promise.all([false, true].map((archived) => listSessions(qi, { archived })));
   const all = lists
-    .flatMap(({ sessions }) => sessions)
+    .flat()
     .map((s) => ({ ...s, path: sessionDirectory(home, s, s.archived ? "archives" : "sessions") }));
   const caches = all.flatMap(({ project, path }) => [
     join(path, "tmp"),

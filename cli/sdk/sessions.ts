@@ -1,4 +1,10 @@
-import type { SessionDetail, SessionSummary, SubscribeRequestUntil, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type {
+  ListSessionsRequest,
+  SessionDetail,
+  SessionSummary,
+  SubscribeRequestUntil,
+  Update,
+} from "../../proto/gen/qi/v1/kernel.ts";
 import { required } from "../../proto/runtime/errors.ts";
 import type { Qi } from "./client.ts";
 
@@ -21,4 +27,13 @@ export async function cancelRun(qi: Qi, id: string): Promise<void> {
   const session = await findSession(qi, id);
   await qi.ask(() => qi.kernel.cancel({ session: session.id }));
   for await (const _ of subscribe(qi, session.id, session.lastRunSeq, "idle"));
+}
+
+/** Newest first. */
+export function listSessions(qi: Qi, request: Partial<ListSessionsRequest>): Promise<SessionSummary[]> {
+  return qi.ask(async () => {
+    const all: SessionSummary[] = [];
+    for await (const { sessions } of qi.kernel.listSessions(request)) all.push(...sessions);
+    return all;
+  });
 }
