@@ -34,7 +34,7 @@ export class Terminal {
 
   print(lines: readonly Line[]): void {
     if (lines.length === 0) return;
-    this.#stream.write((this.#ticker ? CLEAR_LINE : "") + lines.map((line) => `${this.#paint(line)}\n`).join(""));
+    this.#stream.write((this.#live ? CLEAR_LINE : "") + lines.map((line) => `${this.#paint(line)}\n`).join(""));
   }
 
   show(activity: string): void {

@@ -4,6 +4,7 @@ import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CHECK, CRASH_MARK, PROJECT, PROMPT } from "../demo/project.ts";
 import { Link } from "../sdk/services.ts";
+import { Terminal } from "../terminal.ts";
 import { plain, shellWord } from "../view/text.ts";
 import type { Invocation } from "./invocation.ts";
 import { runCommand } from "./run.ts";
@@ -16,7 +17,7 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
   mkdirSync(workspace);
   for (const [name, text] of Object.entries(PROJECT)) writeFileSync(join(workspace, name), text);
   const say = (text: string): boolean => process.stderr.write(`${plain(text)}\n`);
-  say("This demo's model is scripted: it plays fixed replies, with no key and no network.");
+  say("This demo's model is scripted: fixed replies, with no key and no network.");
   say("The five services, the sandbox, the edits and the check are real.\n");
   say(`$ cd ${shellWord(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
 
@@ -39,23 +40,17 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
       verify: [CHECK],
     },
   };
-  const saboteur = watch(workspace, async (_, name) => {
+  const saboteur = watch(workspace, (_, name) => {
     if (name !== CRASH_MARK) return;
     saboteur.close();
-    // Long enough for the command to have been shown.
-    await sleep(500);
-    const link = await Link.dial(home);
-    const pid = link?.status?.processes.find((each) => each.name === "kernel")?.pid;
-    link?.close();
-    if (pid && process.kill(pid, "SIGKILL"))
-      say(`${process.stderr.isTTY ? "\n" : ""}  ⚡ The demo has killed the kernel (pid ${pid}) in mid-command.`);
+    void killKernel(invocation);
   });
   try {
     const code = await runCommand(invocation, PROMPT);
-    if (code === 0)
-      say(
-        `\nThe command outlived the kernel, and ran once. ${CRASH_MARK} holds: ${readFileSync(join(workspace, CRASH_MARK), "utf8").trim().replaceAll("\n", ", ")}`,
-      );
+    if (code === 0) {
+      const lines = readFileSync(join(workspace, CRASH_MARK), "utf8").trim().replaceAll("\n", ", ");
+      say(`\nThe command outlived the kernel, and ran once. ${CRASH_MARK} holds: ${lines}`);
+    }
     say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${shellWord(home)} qi sessions list --all`);
     return code;
   } finally {
@@ -63,4 +58,16 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
     model.close();
     await stopServices(invocation);
   }
+}
+
+async function killKernel({ home, environment }: Invocation): Promise<void> {
+  // Long enough for the command to have been shown.
+  await sleep(500);
+  const link = await Link.dial(home);
+  const pid = link?.status?.processes.find(({ name }) => name === "kernel")?.pid;
+  link?.close();
+  if (!pid) return;
+  process.kill(pid, "SIGKILL");
+  const text = `  ⚡ The demo has killed the kernel (pid ${pid}) in mid-command.`;
+  new Terminal(process.stderr, environment).print([{ tone: "caution", text }]);
 }

@@ -1,6 +1,6 @@
 // When a Run's effects were running. A file that last changed at another time was changed by someone
 // else: while the model thought, or between a crash and the survey that follows it.
-import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, statSync } from "node:fs";
 
 const HEARTBEAT_MS = 100;
 /** How long after its last heartbeat a dead executor may still have been at work. */
@@ -9,7 +9,7 @@ const GRACE_MS = 250;
 const TICK_MS = 12;
 
 export async function recordActivity<T>(file: string, effect: () => Promise<T>): Promise<T> {
-  const startMs = Date.now();
+  const startMs = fileClockMs(file);
   const note = (marginMs: number): void => {
     try {
       appendFileSync(file, `${startMs} ${Date.now() + marginMs}\n`);
@@ -24,6 +24,16 @@ export async function recordActivity<T>(file: string, effect: () => Promise<T>):
   } finally {
     clearInterval(heartbeat);
     note(1);
+  }
+}
+
+/** On a busy machine the clock that stamps files can lag by more than a tick, so it is asked itself. */
+function fileClockMs(file: string): number {
+  try {
+    appendFileSync(file, "\n");
+    return Math.min(statSync(file).mtimeMs, Date.now());
+  } catch {
+    return Date.now();
   }
 }
 

@@ -44,7 +44,7 @@ test("every zero value denies", () => {
 
 test("a lease covers its own resources, all of the call's, until it expires", () => {
   const given = authority(["write"], ["npm test"]);
-  expect(verdict(wants("write", "file", "/w/a", "/work/a"), given)).toBe("OUTSIDE_WORKSPACE");
+  expect(verdict(wants("write", "file", "/w/a", "/w2/a"), given)).toBe("OUTSIDE_WORKSPACE");
   expect(verdict(wants("verify", "check", "npm test"), given)).toBe("granted");
   expect(verdict(wants("verify", "check", "npm test; touch m"), given)).toBe("NOT_GRANTED");
   expect(verdict(wants("write", "file", "/w/a"), given, 8 * 24 * 3_600_000)).toBe("LEASE_EXPIRED");

@@ -1,6 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/home.ts";
 import { call, read, sh } from "../support/model.ts";
@@ -114,10 +113,8 @@ sandboxed(
       /START\n.*691611402 bytes omitted.*END\n\[700000010 bytes in all.*\[exit code 3\]$/s,
     );
     expect(model.results()[0].length).toBeLessThan(17_000);
-    const artifact = readdirSync(home.path, { recursive: true }).find((path) =>
-      path.endsWith(`${session}/artifacts/${settled[0].artifact.slice(11)}`),
-    );
-    expect(statSync(join(home.path, artifact)).size).toBeLessThan(8.1 * 2 ** 20);
+    const artifact = home.sessionPath(session, `artifacts/${settled[0].artifact.slice(11)}`);
+    expect(statSync(artifact).size).toBeLessThan(8.1 * 2 ** 20);
   },
 );
 

@@ -1,4 +1,5 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Artifacts } from "../../executor/artifacts.ts";
@@ -146,12 +147,11 @@ sandboxed(
     const env = { OPENAI_API_KEY: "canary-key-1", MINE: "kept-value" };
     const started = await home.qi(["run", "x", "--detach", ...FLAGS, ...model.flags], { cwd: workspace.path, env });
     const session = started.stdout.trim();
-    const stored = () =>
-      readdirSync(home.path, { recursive: true, withFileTypes: true })
-        .filter((entry) => entry.isFile())
-        .map((entry) => readFileSync(join(entry.parentPath, entry.name), "latin1"));
     await until(() => model.requests.length === 1);
-    expect([started.code, stored().join().includes("canary")]).toEqual([0, false]);
+    expect([started.code, spawnSync("grep", ["-rls", "canary", home.path], { encoding: "utf8" }).stdout]).toEqual([
+      0,
+      "",
+    ]);
 
     await killEverything(home);
     const attached = home.start(["attach", session]);

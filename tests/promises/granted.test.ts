@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, readdirSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
@@ -184,13 +184,7 @@ sandboxed("the key reaches the provider, and no command, request body or file", 
   expect(model.requests[0].headers.authorization).toBe("Bearer canary-provider-key");
   expect(model.results()[0]).toContain("ORDINARY=it's $kept");
   expect(JSON.stringify(model.requests.map(({ body }) => body)) + stdout).not.toContain("canary");
-  expect(
-    execFileSync("sh", [
-      "-c",
-      'grep -rlE "canary|it.s .kept" "$0" | xargs -r grep -l canary || true',
-      home.path,
-    ]).toString(),
-  ).toBe("");
+  expect(spawnSync("grep", ["-rls", "canary", home.path], { encoding: "utf8" }).stdout).toBe("");
 });
 
 test("where no sandbox works Qi says how to get one, and runs nothing", async () => {
