@@ -42,7 +42,7 @@ export class Artifacts {
     });
   }
 
-  /** Makes many that were `put` durable, which is far cheaper than one at a time. */
+  /** Makes many that were `put` durable, without holding up other Sessions meanwhile. */
   async sync(hashes: readonly string[]): Promise<void> {
     for (const hash of hashes) {
       const file = await open(this.path(hash));

@@ -5,8 +5,8 @@ import * as z from "zod";
 import type { DescribeRequest } from "../proto/gen/qi/v1/executor.ts";
 import type { Check } from "../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../proto/runtime/errors.ts";
+import { quote } from "../proto/runtime/shell.ts";
 import { DEFAULT_CHECK_TIMEOUT_MS, MAX_CHECKS, MAX_MANIFEST_BYTES, MAX_TIMEOUT_MS } from "./limits.ts";
-import { quote } from "./sandbox/runner.ts";
 
 const PROFILES_FILE = ".qi/qi.verify.json";
 const Profiles = z.strictObject({

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { Effect } from "../proto/gen/qi/v1/journal.ts";
@@ -14,7 +13,7 @@ import {
 import type { Comparison, Empty, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
-import { sessionDirectory } from "../proto/runtime/paths.ts";
+import { newSessionId, sessionDirectory } from "../proto/runtime/paths.ts";
 import type { Served } from "../proto/runtime/serve.ts";
 import { cancelled, drive, evictOrphan } from "./drive.ts";
 import type { Driver } from "./driver.ts";
@@ -84,7 +83,7 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
       }),
     fork: ({ session: id, run }): Promise<SessionSummary> =>
       using(unarchived(sessions.find(id)).id, ({ session }) => {
-        const ref = fork(home, session, session.history.end(run), randomBytes(6).toString("hex"));
+        const ref = fork(home, session, session.history.end(run), newSessionId());
         sessions.index(ref);
         return sessions.find(ref.id);
       }),

@@ -1,6 +1,7 @@
 // Commands that act on a Run from another terminal.
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { cancelRun, findSession, subscribe } from "../sdk/sessions.ts";
+import { statusOf } from "../view/text.ts";
 import { type Invocation, print, withQi } from "./invocation.ts";
 import { watch } from "./watch.ts";
 
@@ -22,7 +23,6 @@ export function steerCommand(invocation: Invocation, session: string, text: stri
 export function cancelCommand(invocation: Invocation, id: string): Promise<undefined> {
   return withQi(invocation, async (qi) => {
     await cancelRun(qi, id);
-    const { status, reason } = await findSession(qi, id);
-    return print(`The Run is ${status}${reason === "no_reason" ? "" : ` (${reason})`}.`);
+    return print(`The Run is ${statusOf(await findSession(qi, id))}.`);
   });
 }

@@ -2,10 +2,11 @@ import { mkdirSync, mkdtempSync, readFileSync, realpathSync, watch, writeFileSyn
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { quote } from "../../proto/runtime/shell.ts";
 import { CHECK, CRASH_MARK, PROJECT, PROMPT } from "../demo/project.ts";
 import { Link } from "../sdk/services.ts";
 import { Terminal } from "../terminal.ts";
-import { plain, shellWord } from "../view/text.ts";
+import { plain } from "../view/text.ts";
 import type { Invocation } from "./invocation.ts";
 import { runCommand } from "./run.ts";
 import { stopServices } from "./services.ts";
@@ -19,7 +20,7 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
   const say = (text: string): boolean => process.stderr.write(`${plain(text)}\n`);
   say("This demo's model is scripted: fixed replies, with no key and no network.");
   say("The five services, the sandbox, the edits and the check are real.\n");
-  say(`$ cd ${shellWord(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
+  say(`$ cd ${quote(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
 
   const model = await (await import("../demo/model.ts")).startModel();
   const invocation: Invocation = {
@@ -51,7 +52,7 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
       const lines = readFileSync(join(workspace, CRASH_MARK), "utf8").trim().replaceAll("\n", ", ");
       say(`\nThe command outlived the kernel, and ran once. ${CRASH_MARK} holds: ${lines}`);
     }
-    say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${shellWord(home)} qi sessions list --all`);
+    say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${quote(home)} qi sessions list --all`);
     return code;
   } finally {
     saboteur.close();

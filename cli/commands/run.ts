@@ -1,9 +1,9 @@
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
-import { checkApart } from "../../proto/runtime/paths.ts";
+import { checkApart, newSessionId } from "../../proto/runtime/paths.ts";
 import { fileLayers, type Layer, modelLayer, resolveSettings, runLayer } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
-import { newSessionId, type RunRequest, run } from "../sdk/run.ts";
+import { type RunRequest, run } from "../sdk/run.ts";
 import { listSessions } from "../sdk/sessions.ts";
 import { EXIT, flagLayer, type Invocation, pathsOf, withQi, workspaceOf } from "./invocation.ts";
 import { leave, watch } from "./watch.ts";

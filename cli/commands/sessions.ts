@@ -1,11 +1,10 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
-import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import { findSession, listSessions, subscribe } from "../sdk/sessions.ts";
 import { Terminal } from "../terminal.ts";
 import { eventJson, sessionJson } from "../view/json.ts";
 import { logLine } from "../view/log.ts";
 import { type Line, Story } from "../view/story.ts";
-import { clock, count, json, oneLine, plain, table } from "../view/text.ts";
+import { clock, count, json, oneLine, plain, statusOf, table } from "../view/text.ts";
 import { type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
 
 export function logCommand(invocation: Invocation, given: string): Promise<undefined> {
@@ -61,8 +60,4 @@ function ending({ body }: Event, story: Story): Line[] {
   if (body?.$case !== "runEnded" || body.value.steps === 0) return [];
   const answer = plain(body.value.text).trim();
   return [...(answer ? [{ tone: "normal", text: answer } as const] : []), ...story.closing.lines()];
-}
-
-function statusOf({ status, reason }: SessionSummary): string {
-  return reason === "no_reason" ? status : `${status} (${reason})`;
 }

@@ -1,8 +1,9 @@
 import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+import { quote } from "../../proto/runtime/shell.ts";
 import { Terminal } from "../terminal.ts";
 import { eventJson, resultJson } from "../view/json.ts";
 import { Story } from "../view/story.ts";
-import { json, plain, shellWord } from "../view/text.ts";
+import { json, plain } from "../view/text.ts";
 import { EXIT, type Invocation, print } from "./invocation.ts";
 
 /** Shows a Run as it goes: progress on stderr, and the answer or JSON on stdout. Returns the exit code. */
@@ -30,7 +31,7 @@ export async function watch(
   const { closing } = story;
   if (!closing.ended || closing.ended.status === "running")
     throw new Error(`The Run did not end. To go on: qi resume ${session}`);
-  const again = flags.config ? ["--config", shellWord(flags.config)] : [];
+  const again = flags.config ? ["--config", quote(flags.config)] : [];
   const answer = plain(closing.ended.text).trim();
   if (flags.json) print(json(resultJson(session, closing.ended, closing.next(again))));
   else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);

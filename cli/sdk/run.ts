@@ -1,4 +1,4 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
 import { persist } from "../../proto/runtime/connect.ts";
 import type { Settings } from "../config/settings.ts";
@@ -16,10 +16,6 @@ export interface RunRequest {
   accept?: boolean;
   settings: Settings;
   environment: Environment;
-}
-
-export function newSessionId(): string {
-  return randomBytes(6).toString("hex");
 }
 
 /**

@@ -1,7 +1,7 @@
 import type { Event, Evidence, RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
 import type { Line } from "./story.ts";
-import { count, duration, oneLine } from "./text.ts";
+import { count, duration, oneLine, statusOf } from "./text.ts";
 
 const MAX_NAMED_FILES = 12;
 
@@ -47,14 +47,14 @@ export class Closing {
   lines(flags: readonly string[] = []): Line[] {
     const { ended } = this;
     if (!ended) return [];
-    const { status, reason, message, usage, steps } = ended;
+    const { status, message, usage, steps } = ended;
     const tokens = usage?.input
       ? [
           `${count(usage.input + usage.output, "token")}${usage.cached ? ` (${usage.cached.toLocaleString("en")} cached)` : ""}`,
         ]
       : [];
     const facts = [
-      reason === "no_reason" ? status : `${status} (${reason})`,
+      statusOf(ended),
       this.#verdict(ended),
       count(steps, "step"),
       ...tokens,

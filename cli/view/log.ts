@@ -1,6 +1,6 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { eventType } from "./json.ts";
-import { clock, count, oneLine } from "./text.ts";
+import { clock, count, oneLine, statusOf } from "./text.ts";
 
 /** One line for one event, as `qi log` prints it. */
 export function logLine(event: Event): string {
@@ -24,10 +24,8 @@ function detail({ body }: Event): string {
     case "runSteered":
       return body.value.text;
     case "runStopping":
-    case "runEnded": {
-      const { status, reason, message } = body.value;
-      return `${status}${reason === "no_reason" ? "" : ` (${reason})`} ${message}`;
-    }
+    case "runEnded":
+      return `${statusOf(body.value)} ${body.value.message}`;
     case "stepStarted":
       return `${body.value.step} ${body.value.notes.join(" ")}`;
     case "stepRetried":

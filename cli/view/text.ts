@@ -1,5 +1,6 @@
 // Whatever models, tools and files say passes through here before it reaches a terminal.
 import { stripVTControlCharacters } from "node:util";
+import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
 
 /** Control characters other than tab and newline, and those that reorder text. */
 const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
@@ -23,9 +24,8 @@ export function json(value: unknown): string {
   return JSON.stringify(value).replace(ACTIVE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-/** A word that can be pasted into a shell. */
-export function shellWord(word: string): string {
-  return /^[\w./:@%+,=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+export function statusOf({ status, reason }: Pick<RunEnded, "status" | "reason">): string {
+  return reason === "no_reason" ? status : `${status} (${reason})`;
 }
 
 export function count(number: number, noun: string): string {

@@ -6,6 +6,7 @@ import { closeSync, constants, openSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { socketDirectory } from "../../proto/runtime/paths.ts";
+import { quote } from "../../proto/runtime/shell.ts";
 import { KILL_CONFIRM_MS, STOP_GRACE_MS } from "../limits.ts";
 import type { Blueprint, Enclose, Enclosure } from "./port.ts";
 
@@ -54,10 +55,6 @@ const UNATTENDED = {
   TERM: "dumb",
 };
 const MAX_DIAGNOSTIC_CHARS = 2000;
-
-export function quote(word: string): string {
-  return /^[\w./:@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-}
 
 export class Runner {
   /** The start of what the enclosure said on stderr, which explains a failed start. */

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { quote } from "../../proto/runtime/shell.ts";
 import { runCommand } from "../command.ts";
 import { DEFAULT_COMMAND_TIMEOUT_MS } from "../limits.ts";
-import { quote } from "../sandbox/runner.ts";
 import { fileResource, locate } from "../workspace/paths.ts";
 import { type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 

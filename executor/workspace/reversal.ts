@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import type { CompareRequest, Manifest, ManifestChange } from "../../proto/gen/qi/v1/executor.ts";
 import { Comparison } from "../../proto/gen/qi/v1/types.ts";
+import { messageOf } from "../../proto/runtime/errors.ts";
 import type { Artifacts } from "../artifacts.ts";
 import { MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../limits.ts";
 import { readCurrent, writeInPlace } from "./files.ts";
@@ -63,7 +64,7 @@ export function putBack(
       if (before.mode === LINK) symlinkSync(bytes, full);
       else restoreFile(full, bytes, before.mode === EXECUTABLE);
     } catch (error) {
-      failures.push(`${path}: ${error instanceof Error ? error.message : error}`);
+      failures.push(`${path}: ${messageOf(error)}`);
     }
   }
   return failures;

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { basename, join } from "node:path";
 import type { SessionRef } from "../gen/qi/v1/types.ts";
 import { Refusal } from "./errors.ts";
@@ -25,6 +26,10 @@ export function statePath(home: string, ...parts: string[]): string {
 
 export function logPath(home: string, name: ProcessName): string {
   return statePath(home, "logs", `${name}.log`);
+}
+
+export function newSessionId(): string {
+  return randomBytes(6).toString("hex");
 }
 
 export function projectName(workspace: string): string {
