@@ -102,10 +102,11 @@ function keeping(home: string, sessions: Sessions, { journal, executor }: Peers)
     return all;
   };
   return {
-    async *listSessions({ workspace, archived, limit }): AsyncGenerator<ListSessionsResponse> {
+    async *listSessions({ workspace, archived, limit, brief }): AsyncGenerator<ListSessionsResponse> {
       const all = sessions.catalog.list(workspace, archived, limit);
+      const omitted = brief && { project: "", createdAtMs: 0, ...(workspace && { workspace: "" }) };
       for (let start = 0; start < all.length; start += LIST_PAGE) {
-        yield { sessions: all.slice(start, start + LIST_PAGE) };
+        yield { sessions: all.slice(start, start + LIST_PAGE).map((each) => ({ ...each, ...omitted })) };
         // Lets the page go out, so that the client reads it while the next is made.
         await setImmediate();
       }

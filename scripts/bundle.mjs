@@ -1,12 +1,12 @@
 // Generates the protocol and bundles each entry point, because loading unbundled modules would be
 // most of the start-up time. Only the packages with native parts stay outside, as `dependencies`.
-import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
 
 const ENTRY_POINTS = {
-  qi: "cli/launch.ts",
   supervisor: "cli/supervisor/main.ts",
   kernel: "kernel/main.ts",
   broker: "broker/main.ts",
@@ -14,10 +14,21 @@ const ENTRY_POINTS = {
   journal: "journal/main.ts",
   "model-gateway": "model-gateway/main.ts",
 };
-/** Run after the client has started once, so that the cache holds the functions that start-up compiles. */
-const WRITE_CODE_CACHE = `import { writeFileSync } from "node:fs";
-import { script } from "./dist/qi.js";
-writeFileSync("dist/client.js.cache", script.createCachedData());`;
+/** Runs `qi`, and at its end stores the functions that it compiled. */
+const WRITE_CODE_CACHE = `const { script } = require("./dist/qi.cjs");
+process.on("exit", () => require("node:fs").writeFileSync("dist/client.js.cache", script.createCachedData()));`;
+
+/**
+ * A command that calls the kernel compiles what every such command needs. Where the services cannot
+ * start yet, as before better-sqlite3 is built, the cache only holds less.
+ * @returns {void}
+ */
+function writeCodeCache() {
+  const env = { QI_HOME: mkdtempSync(join(tmpdir(), "qi-build-")) };
+  spawnSync(process.execPath, ["-", "sessions", "list"], { env, input: WRITE_CODE_CACHE });
+  spawnSync(process.execPath, ["dist/qi.cjs", "services", "stop"], { env });
+  rmSync(env.QI_HOME, { recursive: true, force: true });
+}
 
 /** @param {string[]} inputs @returns {string} */
 function licences(inputs) {
@@ -68,6 +79,8 @@ export async function bundle(buildId) {
       // The CommonJS packages in the bundle call require for Node's own modules.
       banner: { js: 'import{createRequire as qiRequire}from"node:module";const require=qiRequire(import.meta.url);' },
     }),
+    // CommonJS, because Node's loader of ES modules is slow to start.
+    build({ ...common, entryPoints: ["cli/launch.ts"], outfile: "dist/qi.cjs", format: "cjs" }),
     // One function, which cli/launch.ts calls.
     build({
       ...common,
@@ -81,7 +94,7 @@ export async function bundle(buildId) {
       footer: { js: "})" },
     }),
   ]);
-  execFileSync(process.execPath, ["--input-type=module", "-", "--version"], { input: WRITE_CODE_CACHE });
+  writeCodeCache();
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");
   writeFileSync("dist/THIRD-PARTY-LICENSES", licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs))));
   writeFileSync("dist/build-id", buildId);

@@ -1,4 +1,4 @@
-// Brings a checkout to a working `dist/qi.js`, doing only what is missing. It runs before any
+// Brings a checkout to a working `dist/qi.cjs`, doing only what is missing. It runs before any
 // dependency exists, so it imports none, and it leaves stdout to the command that follows it.
 // `--bundle-only` stops at what `npm pack` needs.
 import { spawnSync } from "node:child_process";

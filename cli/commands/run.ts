@@ -57,9 +57,9 @@ async function reopen(
 }
 
 async function latestSession(qi: Qi, workspace: string): Promise<string> {
-  const [latest] = await listSessions(qi, { workspace, limit: 1 });
+  const [latest] = await listSessions(qi, { workspace, limit: 1 }, ({ id }) => id);
   if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
-  return latest.id;
+  return latest;
 }
 
 /** The first signal cancels the Run and waits to report how it ended. A second does not wait. */

@@ -95,9 +95,9 @@ export async function stopServices(invocation: Invocation): Promise<boolean> {
   if (!link) return false;
   if (link.status?.busy && link.status.build === BUILD) {
     await withQi(invocation, async (qi) => {
-      const live = (await listSessions(qi, {})).filter(({ status }) => status === "running");
+      const live = (await listSessions(qi, {}, ({ id, status }) => (status === "running" ? [id] : []))).flat();
       const patience = sleep(CANCEL_WAIT_MS, undefined, { ref: false });
-      await Promise.race([Promise.allSettled(live.map(({ id }) => cancelRun(qi, id))), patience]);
+      await Promise.race([Promise.allSettled(live.map((id) => cancelRun(qi, id))), patience]);
     }).catch(() => {
       // A kernel that cannot cancel is one more reason to stop.
     });

@@ -4,7 +4,7 @@ import { Terminal } from "../terminal.ts";
 import { eventJson, sessionJson } from "../view/json.ts";
 import { logLine } from "../view/log.ts";
 import { type Line, Story } from "../view/story.ts";
-import { clock, count, json, oneLine, plain, statusOf, table } from "../view/text.ts";
+import { clock, count, json, oneLine, plain, statusOf } from "../view/text.ts";
 import { type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
 
 export function logCommand(invocation: Invocation, given: string): Promise<undefined> {
@@ -20,21 +20,27 @@ export function listCommand(invocation: Invocation): Promise<undefined> {
   const { all, archived, json: asJson } = invocation.flags;
   const workspace = all ? "" : workspaceOf(invocation);
   return withQi(invocation, async (qi) => {
-    const sessions = await listSessions(qi, { workspace, archived });
-    if (asJson) return print(json(sessions.map(sessionJson)));
-    if (sessions.length === 0)
+    if (asJson) return print(json(await listSessions(qi, { workspace, archived }, sessionJson)));
+    const rows = await listSessions(qi, { workspace, archived, brief: true }, (each) =>
+      row(
+        each.id,
+        clock(each.updatedAtMs),
+        statusOf(each),
+        `${each.runs}`,
+        oneLine(each.workspace, 300),
+        oneLine(each.title),
+      ),
+    );
+    if (rows.length === 0)
       return print(all ? "No Sessions." : "No Sessions in this workspace. For all: qi sessions list --all");
-    const where = (cell: string): string[] => (all ? [cell] : []);
-    const rows = sessions.map((s) => [
-      s.id,
-      clock(s.updatedAtMs),
-      statusOf(s),
-      String(s.runs),
-      ...where(s.workspace),
-      s.title,
-    ]);
-    return print(table([["ID", "UPDATED", "STATUS", "RUNS", ...where("WORKSPACE"), "TITLE"], ...rows]));
+    return print([row("ID", "UPDATED", "STATUS", "RUNS", all ? "WORKSPACE" : "", "TITLE")].concat(rows).join("\n"));
   });
+}
+
+/** The columns have fixed widths, so that each of thousands of rows is finished as it arrives. */
+function row(id: string, updated: string, status: string, runs: string, workspace: string, title: string): string {
+  const rest = workspace ? `${workspace.padEnd(32)}  ${title}` : title;
+  return [id.padEnd(12), updated.padEnd(19), status.padEnd(22), runs.padEnd(4), rest].join("  ");
 }
 
 export function showCommand(invocation: Invocation, id: string): Promise<undefined> {

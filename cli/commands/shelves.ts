@@ -85,7 +85,7 @@ interface Usage {
 }
 
 async function measure({ home }: Invocation, qi: Qi): Promise<Usage> {
-  const lists = await Promise.all([false, true].map((archived) => listSessions(qi, { archived })));
+  const lists = await Promise.all([false, true].map((archived) => listSessions(qi, { archived }, (each) => each)));
   const all = lists
     .flat()
     .map((s) => ({ ...s, path: sessionDirectory(home, s, s.archived ? "archives" : "sessions") }));

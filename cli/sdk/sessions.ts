@@ -29,11 +29,15 @@ export async function cancelRun(qi: Qi, id: string): Promise<void> {
   for await (const _ of subscribe(qi, session.id, session.lastRunSeq, "idle"));
 }
 
-/** Newest first. */
-export function listSessions(qi: Qi, request: Partial<ListSessionsRequest>): Promise<SessionSummary[]> {
+/** Newest first: what `take` makes of each. */
+export function listSessions<T>(
+  qi: Qi,
+  request: Partial<ListSessionsRequest>,
+  take: (session: SessionSummary) => T,
+): Promise<T[]> {
   return qi.ask(async () => {
-    const all: SessionSummary[] = [];
-    for await (const { sessions } of qi.kernel.listSessions(request)) all.push(...sessions);
+    const all: T[] = [];
+    for await (const { sessions } of qi.kernel.listSessions(request)) all.push(...sessions.map(take));
     return all;
   });
 }

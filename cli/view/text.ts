@@ -38,11 +38,15 @@ export function duration(ms: number): string {
   return minutes < 60 ? `${minutes}m${Math.floor(ms / 1000) % 60}s` : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
 }
 
+const TWO_DIGITS: string[] = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, "0"));
+
 /** Local time, to the second. */
 export function clock(ms: number): string {
   const at = new Date(ms);
-  const two = (number: number): string => (number < 10 ? `0${number}` : `${number}`);
-  return `${at.getFullYear()}-${two(at.getMonth() + 1)}-${two(at.getDate())} ${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}`;
+  const day = `${at.getFullYear()}-${TWO_DIGITS[at.getMonth() + 1]}-${TWO_DIGITS[at.getDate()]}`;
+  return [day, " ", TWO_DIGITS[at.getHours()], ":", TWO_DIGITS[at.getMinutes()], ":", TWO_DIGITS[at.getSeconds()]].join(
+    "",
+  );
 }
 
 export function table(rows: readonly (readonly string[])[]): string {
@@ -54,9 +58,8 @@ export function table(rows: readonly (readonly string[])[]): string {
       return text;
     }),
   );
-  const padded = (line: string, cell: string, column: number): string =>
-    `${line}${cell.padEnd((widths[column] ?? 0) + 2)}`;
-  return cells.map((row) => row.reduce(padded, "").trimEnd()).join("\n");
+  const padded = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
+  return cells.map((row) => row.map(padded).join("  ").trimEnd()).join("\n");
 }
 
 export function mebibytes(bytes: number): string {

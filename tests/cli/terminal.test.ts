@@ -10,7 +10,7 @@ const home = sharedHome();
 const onTerminal = needing("util-linux's script", spawnSync("script", ["-qec", "true", "/dev/null"]).status === 0);
 
 function inTerminal(args: string[], cwd: string) {
-  const command = `exec '${process.execPath}' '${join(ROOT, "dist/qi.js")}' ${args.join(" ")}`;
+  const command = `exec '${process.execPath}' '${join(ROOT, "dist/qi.cjs")}' ${args.join(" ")}`;
   const child = spawn("script", ["-qec", command, "/dev/null"], { cwd, env: { ...home.env, TERM: "xterm" } });
   onTestFinished(() => void child.kill("SIGKILL"));
   const screen = { text: "" };

@@ -18,7 +18,7 @@ const killed: Record<string, number> = {};
 const outcomes: Record<string, number> = {};
 const kills = () => Object.values(killed).reduce((a, b) => a + b, 0);
 const STEPS = 40;
-let [minted, sessions] = [0, 0];
+let [minted, sessions, lastVictim] = [0, 0, 0];
 
 /** Every call is unique, so a line that appears twice is an effect that happened twice. */
 function turn({ body }) {
@@ -45,7 +45,9 @@ async function killAtRandom(going: () => boolean) {
     const running = (await status()).filter(({ state }) => state === "running");
     // The supervisor takes all five with it, so it is chosen less often.
     const victim = running.length === 6 ? running[pick(25) ? 1 + pick(5) : 0] : undefined;
-    if (!victim || !going()) continue;
+    // The supervisor may not have heard yet of the last kill.
+    if (!victim || !going() || victim.pid === lastVictim) continue;
+    lastVictim = victim.pid;
     process.kill(victim.pid, "SIGKILL");
     killed[victim.name] = (killed[victim.name] ?? 0) + 1;
   }

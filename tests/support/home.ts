@@ -33,7 +33,7 @@ export class Home {
   readonly path: string;
   readonly #program: string;
 
-  constructor(parent = tmpdir(), program = join(ROOT, "dist/qi.js")) {
+  constructor(parent = tmpdir(), program = join(ROOT, "dist/qi.cjs")) {
     this.root = realpathSync(mkdtempSync(join(parent, "qi-test-")));
     this.path = join(this.root, "home");
     this.#program = program;
@@ -167,5 +167,5 @@ export function variant(home: Home, change: (file: string, text: string) => stri
   for (const file of readdirSync(join(ROOT, "dist")).filter((name) => !name.endsWith(".cache"))) {
     writeFileSync(join(dist, file), change(file, readFileSync(join(ROOT, "dist", file), "latin1")), "latin1");
   }
-  return Object.assign(new Home(home.root, join(dist, "qi.js")), { path: home.path });
+  return Object.assign(new Home(home.root, join(dist, "qi.cjs")), { path: home.path });
 }
