@@ -1,12 +1,17 @@
 import type { IssueRequest } from "../proto/gen/qi/v1/broker.ts";
-import type { Lease, LeaseCapability, Resource } from "../proto/gen/qi/v1/types.ts";
+import { type Lease, type LeaseCapability, Policy, Resource, type ResourceKind } from "../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../proto/runtime/paths.ts";
+import { hostEntry } from "../proto/runtime/patterns.ts";
+import { approves } from "./commands.ts";
 
 /** A lease also ends with its Run. */
 const LEASE_LIFETIME_MS = 7 * 24 * 3_600_000;
 
 /** Reading the workspace is always leased, and under --safe nothing else is. */
-export function issueLeases({ workspace, allow, checks, safe }: IssueRequest, nowMs: number): Lease[] {
+export function issueLeases(
+  { workspace, allow, checks, safe, policy = Policy.create() }: IssueRequest,
+  nowMs: number,
+): Lease[] {
   const lease = (id: string, capability: LeaseCapability, resources?: Resource[]): Lease => ({
     id,
     capability,
@@ -14,15 +19,23 @@ export function issueLeases({ workspace, allow, checks, safe }: IssueRequest, no
     unrestricted: !resources,
     expiresAtMs: nowMs + LEASE_LIFETIME_MS,
   });
-  const files: Resource[] = [{ kind: "file", name: workspace }];
-  const reading = lease("workspace", "read", [...files, { kind: "artifacts", name: "session" }]);
+  const named = (kind: ResourceKind, names: string[]): Resource[] =>
+    names.map((name) => Resource.create({ kind, name }));
+  const readable = named("file", [workspace, ...policy.mounts.map(({ path }) => path)]);
+  const reading = lease("workspace", "read", [...readable, ...named("artifacts", ["session"])]);
   if (safe) return [reading];
+  const bounds: Partial<Record<LeaseCapability, Resource[]>> = {
+    write: named("file", [workspace]),
+    network: policy.hosts && named("host", policy.hosts.names),
+  };
+  const approvals = named("command", policy.allowCommands);
   return [
     reading,
     ...[...new Set(allow)]
       .filter((capability) => capability !== "read" && capability !== "no_capability")
-      .map((capability) => lease(`allow-${capability}`, capability, capability === "write" ? files : undefined)),
-    ...checks.map((name, index) => lease(`check-${index + 1}`, "verify", [{ kind: "check", name }])),
+      .map((capability) => lease(`allow-${capability}`, capability, bounds[capability])),
+    ...(approvals.length > 0 ? [lease("approved-commands", "execute", approvals)] : []),
+    ...checks.map((name, index) => lease(`check-${index + 1}`, "verify", named("check", [name]))),
   ];
 }
 
@@ -30,13 +43,19 @@ export function isLive(lease: Lease, nowMs: number): boolean {
   return nowMs < lease.expiresAtMs;
 }
 
-export function covers(lease: Lease, resource: Resource): boolean {
-  if (resource.kind === "no_kind") return false;
+export function covers(lease: Lease, { kind, name }: Resource): boolean {
+  if (kind === "no_kind") return false;
   if (lease.unrestricted) return true;
-  return lease.resources.some(
-    ({ kind, name }) =>
-      kind === resource.kind &&
-      name !== "" &&
-      (kind === "file" ? isWithin(name, resource.name) : name === resource.name),
-  );
+  const held = lease.resources.flatMap((each) => (each.kind === kind && each.name) || []);
+  switch (kind) {
+    case "file":
+      return held.some((directory) => isWithin(directory, name));
+    case "command":
+      return approves(held, name);
+    case "host":
+      return URL.canParse(name) && hostEntry(held, new URL(name)) !== undefined;
+    case "check":
+    case "artifacts":
+      return held.includes(name);
+  }
 }

@@ -1,61 +1,118 @@
+import { dirname } from "node:path";
 import {
   type Authority,
   Denial,
+  type Lease,
   type LeaseCapability,
+  Policy,
   type PreparedCall,
+  type Resource,
   type Sandbox,
   type TraceEntry,
 } from "../proto/gen/qi/v1/types.ts";
+import { quote } from "../proto/runtime/shell.ts";
+import { policyDigest } from "../proto/runtime/signed.ts";
 import { covers, isLive } from "./lease.ts";
 import { modePermits, safePermits } from "./narrow.ts";
+import { forbiddenCommand, protectedFile } from "./protect.ts";
 
 export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial: Denial });
 
+/** Why a rule passes, or its denial. One with nothing to say stays out of the trace. */
+type Finding = string | Denial | undefined;
+
 /** Denies unless every rule passes. The trace has the rules in order, up to the one that denied. */
 export function judge(prepared: PreparedCall, authority: Authority, nowMs: number): Verdict {
-  const { capability, resources } = prepared;
-  const trace: TraceEntry[] = [];
-  const deny = (rule: string, code: string, detail: string, missing?: LeaseCapability): Verdict => ({
-    trace: [...trace, { rule, passed: false, detail }],
-    denial: Denial.create({ code, message: detail, missing }),
-  });
-
-  if (capability === "no_capability" || resources.length === 0 || authority.sandbox === "no_kind") {
-    return deny("request", "INCOMPLETE_REQUEST", "The request names no capability, resource or sandbox.");
-  }
-
-  if (!safePermits(authority, capability)) {
-    return deny("safe", "SAFE_MODE", `--safe allows only reading, and this needs the ${capability} grant.`, capability);
-  }
-  trace.push({ rule: "safe", passed: true, detail: authority.safe ? "--safe allows reading" : "--safe is off" });
-
-  if (!modePermits(authority.mode, capability)) {
-    return deny(
-      "mode",
-      "MODE_DENIED",
-      `This needs the ${capability} grant, which ${authority.mode} mode forbids.`,
-      capability,
+  const { policy = Policy.create() } = authority;
+  const needOf = ({ capability }: Resource): LeaseCapability =>
+    capability === "no_capability" ? prepared.capability : capability;
+  const needs = [...new Set([prepared.capability, ...prepared.resources.map(needOf)])];
+  const leased = (need: LeaseCapability): Finding =>
+    lease(
+      prepared,
+      need,
+      prepared.resources.filter((each) => needOf(each) === need),
+      authority,
+      nowMs,
     );
+  const rules: (readonly [string, () => Finding])[] = [
+    ["request", (): Finding => incomplete(prepared, authority)],
+    ...needs.map((need) => ["safe", (): Finding => safe(authority, need)] as const),
+    ...needs.map((need) => ["mode", (): Finding => mode(authority, need)] as const),
+    ["commands", (): Finding => forbiddenCommand(prepared, policy)],
+    ...needs.map((need) => ["lease", (): Finding => leased(need)] as const),
+    ["paths", (): Finding => protectedFile(prepared, policy)],
+  ];
+  const trace: TraceEntry[] = [];
+  for (const [rule, apply] of rules) {
+    const finding = apply();
+    if (typeof finding === "string") trace.push({ rule, passed: true, detail: finding });
+    else if (finding) return { trace: [...trace, { rule, passed: false, detail: finding.message }], denial: finding };
   }
-  trace.push({ rule: "mode", passed: true, detail: `${authority.mode} mode permits ${capability}` });
+  return { trace, sandbox: mirror(authority, prepared.capability, nowMs) };
+}
 
-  const held = authority.leases.filter((lease) => lease.capability === capability);
-  if (held.length === 0) {
-    return deny("lease", "NOT_GRANTED", `This needs the ${capability} grant, which was not given.`, capability);
+function deny(code: string, message: string, missing?: LeaseCapability, flag?: string): Denial {
+  return Denial.create({ code, message, missing, flag });
+}
+
+function incomplete({ capability, resources }: PreparedCall, { sandbox }: Authority): Finding {
+  const whole = capability !== "no_capability" && resources.length > 0 && sandbox !== "no_kind";
+  return whole ? undefined : deny("INCOMPLETE_REQUEST", "The request names no capability, resource or sandbox.");
+}
+
+function safe(authority: Authority, need: LeaseCapability): Finding {
+  if (safePermits(authority, need)) return authority.safe ? "--safe allows reading" : "--safe is off";
+  return deny("SAFE_MODE", `--safe allows only reading, and this needs the ${need} grant.`, need);
+}
+
+function mode(authority: Authority, need: LeaseCapability): Finding {
+  if (modePermits(authority.mode, need)) return `${authority.mode} mode permits ${need}`;
+  return deny("MODE_DENIED", `This needs the ${need} grant, which ${authority.mode} mode forbids.`, need);
+}
+
+function lease(
+  call: PreparedCall,
+  need: LeaseCapability,
+  resources: Resource[],
+  { leases }: Authority,
+  nowMs: number,
+): Finding {
+  const held = leases.filter(({ capability }) => capability === need);
+  if (held.length === 0) return deny("NOT_GRANTED", `This needs the ${need} grant, which was not given.`, need);
+  const live = held.filter((each) => isLive(each, nowMs));
+  if (live.length === 0) return deny("LEASE_EXPIRED", `The ${need} grant has expired.`, need);
+  const whole = live.find((candidate) => resources.every((resource) => covers(candidate, resource)));
+  if (whole) return `lease ${whole.id} covers it`;
+  return uncovered(
+    call,
+    need,
+    live,
+    resources.find((resource) => !live.some((each) => covers(each, resource))),
+  );
+}
+
+function uncovered(call: PreparedCall, need: LeaseCapability, live: Lease[], stray: Resource | undefined): Denial {
+  const listed = live.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
+  switch (stray?.kind) {
+    case "file": {
+      const flag = need === "read" ? `--add-dir ${quote(dirname(stray.name))}` : undefined;
+      return deny("OUTSIDE_WORKSPACE", `${stray.name} is outside the workspace, ${call.workspace}.`, undefined, flag);
+    }
+    case "host": {
+      const host = URL.parse(stray.name)?.host;
+      const flag = host && `--allow-domain ${quote(host)}`;
+      return deny("HOST_NOT_ALLOWED", `The network grant reaches only: ${listed}.`, undefined, flag);
+    }
+    case "command":
+      return deny(
+        "NOT_GRANTED",
+        `Only these commands are approved, with no substitution, variable or redirection to a file: ${listed}.`,
+        need,
+      );
+    default:
+      return deny("NOT_GRANTED", `No ${need} grant covers ${call.summary}.`, need);
   }
-  const live = held.filter((lease) => isLive(lease, nowMs));
-  if (live.length === 0) return deny("lease", "LEASE_EXPIRED", `The ${capability} grant has expired.`, capability);
-
-  const lease = live.find((candidate) => resources.every((resource) => covers(candidate, resource)));
-  if (!lease) {
-    const stray = resources.find((resource) => !live.some((candidate) => covers(candidate, resource)));
-    return stray?.kind === "file"
-      ? deny("lease", "OUTSIDE_WORKSPACE", `${stray.name} is outside the workspace, ${prepared.workspace}.`)
-      : deny("lease", "NOT_GRANTED", `No ${capability} grant covers ${prepared.summary}.`, capability);
-  }
-  trace.push({ rule: "lease", passed: true, detail: `lease ${lease.id} covers it` });
-
-  return { trace, sandbox: mirror(authority, capability, nowMs) };
 }
 
 /** A command reaches what the Run was granted and no more. A read reaches nothing. */
@@ -64,6 +121,7 @@ function mirror(authority: Authority, needed: LeaseCapability, nowMs: number): S
     needed !== "read" &&
     safePermits(authority, capability) &&
     modePermits(authority.mode, capability) &&
-    authority.leases.some((lease) => lease.capability === capability && isLive(lease, nowMs));
-  return { kind: authority.sandbox, writable: holds("write"), network: holds("network") };
+    authority.leases.some((each) => each.capability === capability && isLive(each, nowMs));
+  const policy = policyDigest(authority.policy);
+  return { kind: authority.sandbox, writable: holds("write"), network: holds("network"), policy };
 }

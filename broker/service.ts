@@ -39,21 +39,23 @@ export function brokerService(): Served<BrokerServiceImplementation> {
 }
 
 function authorityFor(request: IssueRequest): Authority {
-  const { mode, safe, sandbox } = request;
-  return { leases: issueLeases(request, Date.now()), mode, safe, sandbox };
+  const { mode, safe, sandbox, policy } = request;
+  return { leases: issueLeases(request, Date.now()), mode, safe, sandbox, policy };
 }
 
 /** Puts a typical call of each kind through the same rules as a real one. */
 function explain(request: IssueRequest): Explanation {
-  const { workspace, checks } = request;
+  const { workspace, checks, policy, commands } = request;
   const authority = authorityFor(request);
-  const samples: [LeaseCapability, ResourceKind, string][] = [
+  type Sample = [LeaseCapability, ResourceKind, string];
+  const samples: Sample[] = [
     ["read", "file", workspace],
+    ...(policy?.mounts ?? []).map(({ path }): Sample => ["read", "file", path]),
     ["write", "file", workspace],
-    ["execute", "command", "any command"],
-    ["network", "command", "any command"],
-    ["verify", "check", "the project's checks"],
-    ...checks.map((check): [LeaseCapability, ResourceKind, string] => ["verify", "check", check]),
+    ...(commands.length > 0 ? commands : ["any command"]).map((line): Sample => ["execute", "command", line]),
+    ["network", "host", "any host"],
+    ["verify", "check", "any check"],
+    ...checks.map((check): Sample => ["verify", "check", check]),
   ];
   const rules = samples.map(([capability, kind, name]) => {
     const call = PreparedCall.create({ workspace, capability, resources: [{ kind, name }], summary: name });

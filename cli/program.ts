@@ -1,13 +1,16 @@
-// Every command and flag.
-import { Argument, Command, InvalidArgumentError, Option } from "commander";
+// Every command.
+import { Argument, Command, Option } from "commander";
 import { VERSION } from "../proto/runtime/build.ts";
 import { SERVICES } from "../proto/runtime/paths.ts";
 import { configCommand } from "./commands/config.ts";
 import { attachCommand, cancelCommand, steerCommand } from "./commands/control.ts";
 import { demoCommand } from "./commands/demo.ts";
+import { deployCommand } from "./commands/deploy.ts";
 import { doctorCommand } from "./commands/doctor.ts";
-import { auditCommand, journalCommand, policyCommand } from "./commands/inspect.ts";
+import { auditCommand, journalCommand } from "./commands/inspect.ts";
 import type { Flags, Invocation } from "./commands/invocation.ts";
+import { loginCommand, logoutCommand } from "./commands/login.ts";
+import { addRuleCommand, listsOf, policyCommand, removeRuleCommand, trustCommand } from "./commands/policy.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
 import { resumeCommand, runCommand } from "./commands/run.ts";
 import { logsCommand, restartCommand, startCommand, statusCommand, stopCommand } from "./commands/services.ts";
@@ -22,8 +25,21 @@ import {
   usageCommand,
 } from "./commands/shelves.ts";
 import { diffCommand, redoCommand, undoCommand } from "./commands/undo.ts";
-import { addressProblem, CAPABILITIES, EFFORTS, MAX_STEPS, MODES, SANDBOXES } from "./config/choices.ts";
+import { applyCommand, dropCommand, listWorktreesCommand } from "./commands/worktree.ts";
 import { type Environment, locateHome } from "./home.ts";
+import {
+  baseUrl,
+  configOption,
+  filled,
+  imageOption,
+  providerOption,
+  repeated,
+  runOption,
+  sandboxOption,
+  wholeNumber,
+  withGrantFlags,
+  withRunFlags,
+} from "./options.ts";
 import { plain } from "./view/text.ts";
 
 /** Returns its exit code, if that is not 0. */
@@ -51,6 +67,7 @@ export function createProgram(environment: Environment): Command {
   const reporting: Add = (...args): Command => add(...args).option("--json", "print JSON");
   addRunCommands(qi, add, reporting);
   addSessionCommands(qi, reporting);
+  addAuthorityCommands(qi, reporting);
   addOperatorCommands(qi, reporting);
   return qi;
 }
@@ -87,6 +104,16 @@ function addRunCommands(qi: Command, add: Add, reporting: Add): void {
 function addSessionCommands(qi: Command, reporting: Add): void {
   reporting(qi, "log <id>", "print a Session's events", logCommand);
   reporting(qi, "audit <id>", "check a Session's log against its hashes and the journal", auditCommand);
+  const worktree = qi.command("worktree").description("list, apply and drop what --worktree Runs did");
+  reporting(worktree, "list", "list this workspace's worktrees", listWorktreesCommand).option(
+    "--all",
+    "those of every workspace",
+  );
+  reporting(worktree, "apply <id>", "bring its changes into the workspace, and remove it", applyCommand)
+    .option("--dry-run", "only show what would happen")
+    .option("--force", "also overwrite your own conflicting changes")
+    .option("-y, --yes", "do not ask");
+  reporting(worktree, "drop <id>", "remove it, with its changes", dropCommand).option("-y, --yes", "do not ask");
   const sessions = qi.command("sessions").description("list, show, fork, export, archive and delete Sessions");
   reporting(sessions, "list", "list this workspace's Sessions, newest first", listCommand)
     .option("--all", "those of every workspace")
@@ -108,6 +135,30 @@ function addSessionCommands(qi: Command, reporting: Add): void {
   reporting(sessions, "prune", "free the space of caches; every Session and undo stays", pruneCommand);
 }
 
+function addAuthorityCommands(qi: Command, reporting: Add): void {
+  reporting(qi, "login [provider]", "seal a provider's key, read from the terminal or stdin", loginCommand)
+    .addOption(providerOption())
+    .option("--base-url <url>", "the address that the key is for, if not the provider's own", baseUrl)
+    .option("--list", "show the stored logins instead")
+    .addOption(configOption());
+  reporting(qi, "logout [provider]", "delete a stored key", logoutCommand)
+    .addOption(providerOption())
+    .option("--all", "every one");
+  const policy = withGrantFlags(
+    reporting(qi, "policy", "show what the broker would allow a Run here, and why", policyCommand),
+  ).option("--command <line>", "try this command line; may repeat", repeated(filled));
+  for (const command of [
+    reporting(policy, "add", "remember a rule in this project's policy.toml", addRuleCommand),
+    reporting(policy, "remove", "take a rule out of it", removeRuleCommand),
+  ]) {
+    command.addArgument(new Argument("<list>", "which list").choices(Object.keys(listsOf()))).argument("<value>");
+  }
+  reporting(qi, "trust", "let this repository's .qi/policy.toml, as it is now, widen what Runs may do", trustCommand)
+    .option("--dry-run", "only show what it sets")
+    .option("--revoke", "take the trust back")
+    .option("-y, --yes", "do not ask");
+}
+
 function addOperatorCommands(qi: Command, reporting: Add): void {
   const services = qi.command("services").description("inspect and control the background processes");
   const name = new Argument("[name]", "only this one").choices(["supervisor", ...SERVICES]);
@@ -116,80 +167,21 @@ function addOperatorCommands(qi: Command, reporting: Add): void {
   reporting(services, "stop", "cancel live Runs, and stop them", stopCommand);
   reporting(services, "restart", "stop and start them, or replace one", restartCommand).addArgument(name);
   reporting(services, "logs", "print the end of their logs", logsCommand).addArgument(name);
+  reporting(
+    services,
+    "deploy <dir>",
+    "lay out certificates for running them under docker compose",
+    deployCommand,
+  ).option("--port <n>", "the first of the five loopback ports (default 7401)", wholeNumber(65_531));
   reporting(qi, "journal <id>", "show the journal's record of a Session's effects", journalCommand);
-  withGrantFlags(reporting(qi, "policy", "show what the broker would allow a Run here, and why", policyCommand));
   reporting(qi, "config", "check the configuration, and show each setting with its source", configCommand)
     .addArgument(new Argument("[action]").choices(["show"]))
     .addOption(configOption());
   reporting(qi, "doctor", "check that this machine can run Qi", doctorCommand)
     .addOption(configOption())
-    .addOption(sandboxOption());
+    .addOption(sandboxOption())
+    .addOption(imageOption());
   reporting(qi, "demo", "fix a sample project with a scripted model: no key, no network", demoCommand).addOption(
     sandboxOption(),
   );
-}
-
-function withGrantFlags(command: Command): Command {
-  return command
-    .option("--allow <list>", `grant some of: ${CAPABILITIES.join(",")}`, capabilities)
-    .option(
-      "--verify <command>",
-      "a check that must pass when the model stops; may repeat",
-      (value, earlier: string[] = []) => [...earlier, filled(value)],
-    )
-    .option("--safe", "only read, whatever is granted")
-    .addOption(new Option("--mode <mode>", "ask and plan only read").choices(MODES))
-    .addOption(sandboxOption())
-    .addOption(configOption());
-}
-
-function withRunFlags(command: Command): Command {
-  return withGrantFlags(command)
-    .option("--provider <name>", "a built-in or configured provider", (value) => filled(value).toLowerCase())
-    .option("--model <name>", "the provider's name for the model", filled)
-    .option("--base-url <url>", "the provider's address", baseUrl)
-    .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
-    .option("--max-steps <n>", `model calls, the last being a hand-off (default 200, at most ${MAX_STEPS})`, steps)
-    .option("--detach", "print the Session's id, and leave the Run going");
-}
-
-function runOption(): Option {
-  return new Option("--run <run>", "this Run, such as r2").argParser((value) =>
-    filled(value).toLowerCase().replace(/^r?/, "r"),
-  );
-}
-
-function sandboxOption(): Option {
-  return new Option("--sandbox <kind>", "where commands run; host is no sandbox").choices(SANDBOXES);
-}
-
-function configOption(): Option {
-  return new Option("--config <file>", "in place of $QI_HOME/config.toml").argParser(filled);
-}
-
-function filled(value: string): string {
-  if (!value.trim()) throw new InvalidArgumentError("It is empty.");
-  return value;
-}
-
-function capabilities(list: string, earlier: string[] = []): string[] {
-  const names = list
-    .toLowerCase()
-    .split(/[\s,]+/)
-    .filter(Boolean);
-  const unknown = names.find((name) => !CAPABILITIES.some((known) => known === name));
-  if (unknown) throw new InvalidArgumentError(`There is no grant ${unknown}. Choose from ${CAPABILITIES.join(",")}.`);
-  return [...earlier, ...names];
-}
-
-function steps(value: string): number {
-  if (!/^[1-9]\d*$/.test(value) || Number(value) > MAX_STEPS)
-    throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_STEPS}.`);
-  return Number(value);
-}
-
-function baseUrl(value: string): string {
-  const problem = addressProblem(value);
-  if (problem) throw new InvalidArgumentError(`It ${problem}.`);
-  return value;
 }

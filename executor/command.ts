@@ -1,7 +1,8 @@
 import type { Result } from "../proto/gen/qi/v1/types.ts";
 import { unmet } from "../proto/runtime/results.ts";
-import { Capture } from "./output.ts";
-import type { Ending } from "./sandbox/runner.ts";
+import { Capture, Masker } from "./output.ts";
+import { hintsFor, tell } from "./sandbox/hints.ts";
+import type { Outcome } from "./sandbox/instance.ts";
 import type { Placement } from "./sandbox/sandboxes.ts";
 import { type Context, completed } from "./tools/tool.ts";
 
@@ -9,24 +10,32 @@ import { type Context, completed } from "./tools/tool.ts";
 export async function runCommand(line: string, timeoutMs: number, where: Placement, context: Context): Promise<Result> {
   const { scope, sandbox, sandboxes, artifacts, signal } = context;
   const capture = new Capture();
-  const onOutput = (chunk: Buffer): void => {
+  const masker = new Masker(scope.secrets, (chunk) => {
     capture.add(chunk);
     context.onOutput(chunk);
-  };
-  const ending = await sandboxes.use(scope, sandbox, where, signal, (runner) =>
-    runner.run({ line, timeoutMs, signal, onOutput }),
-  );
+  });
+  const outcome = await sandboxes.run(scope, sandbox, where, { line, timeoutMs, signal, onOutput: masker.add });
+  const masked = masker.finish();
   const { output, artifact } = capture.finish(artifacts);
-  const verdict = judge(ending, timeoutMs);
+  const verdict = judge(outcome, timeoutMs);
   const survivors =
-    ending.survivors.length > 0 && `[left running, and stopped: ${[...new Set(ending.survivors)].join(", ")}]`;
-  return { ...verdict, artifact, output: [output, survivors, verdict.output].filter(Boolean).join("\n") };
+    outcome.survivors.length > 0 && `[left running, and stopped: ${[...new Set(outcome.survivors)].join(", ")}]`;
+  const hints = hintsFor(outcome, line, output, sandbox, scope);
+  return {
+    ...verdict,
+    artifact,
+    masked,
+    wanted: hints.flatMap(({ flag }) => flag ?? []),
+    output: [output, survivors, ...hints.map(tell), verdict.output].filter(Boolean).join("\n"),
+  };
 }
 
-function judge(ending: Ending, timeoutMs: number): Result {
-  switch (ending.how) {
+function judge(outcome: Outcome, timeoutMs: number): Result {
+  switch (outcome.how) {
     case "exited": {
-      const { exitCode } = ending;
+      const { exitCode, reverted } = outcome;
+      const undone = `[sandbox: commands may not make or change ${reverted.join(", ")}]`;
+      if (reverted.length > 0) return { ...unmet("failed", "PROTECTED_PATH", undone), exitCode };
       if (exitCode === 0) return completed("", { exitCode });
       return { ...unmet("failed", "NONZERO_EXIT", `[exit code ${exitCode}]`), exitCode };
     }

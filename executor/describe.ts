@@ -1,19 +1,33 @@
 import { statSync } from "node:fs";
-import type { DescribeRequest, Description } from "../proto/gen/qi/v1/executor.ts";
+import { type DescribeRequest, type Description, Scope } from "../proto/gen/qi/v1/executor.ts";
+import { isDeployed } from "../proto/runtime/deployment.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
-import { checkApart } from "../proto/runtime/paths.ts";
+import { checkApart, isWithin } from "../proto/runtime/paths.ts";
 import { chooseChecks } from "./checks.ts";
 import { toolSpecs } from "./prepare.ts";
-import { probe } from "./sandbox/sandboxes.ts";
+import type { Sandboxes } from "./sandbox/sandboxes.ts";
+
+/** Through these, a file tool would read other processes. */
+const SYSTEM = ["/proc", "/sys", "/dev"];
 
 /** What a new Run has to work with. Refuses one that could not work, before any model is paid. */
-export async function describe(home: string, request: DescribeRequest): Promise<Description> {
-  const { workspace, environment, sandbox } = request;
-  if (!statSync(workspace, { throwIfNoEntry: false })?.isDirectory()) {
-    throw new Refusal(`The workspace ${workspace} is not a directory.`);
-  }
-  checkApart(home, workspace);
+export async function describe(home: string, sandboxes: Sandboxes, request: DescribeRequest): Promise<Description> {
+  const { workspace, environment, sandbox, policy } = request;
+  checkDirectory(home, workspace, "The workspace");
+  for (const { path } of policy?.mounts ?? []) checkDirectory(home, path, "The mount");
+  for (const path of policy?.writable ?? []) checkDirectory(home, path, "The writable path");
   const checks = chooseChecks(request);
-  if (sandbox !== "no_kind") await probe(home, sandbox, workspace, environment);
+  if (sandbox !== "no_kind")
+    await sandboxes.probe(Scope.create({ workspace, origin: workspace, environment, policy }), sandbox);
   return { tools: toolSpecs(), checks, platform: process.platform };
+}
+
+function checkDirectory(home: string, path: string, what: string): void {
+  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) {
+    const fix = isDeployed(home) ? " in the executor's container, which has only the deployment's workspace" : "";
+    throw new Refusal(`${what} ${path} is not a directory${fix}.`);
+  }
+  checkApart(home, path, what);
+  if (SYSTEM.some((directory) => isWithin(directory, path)) && !isWithin("/dev/shm", path))
+    throw new Refusal(`${what} ${path} is part of the running system, which no tool is given.`);
 }

@@ -19,11 +19,16 @@ const SYSTEM_CODES: Record<string, string> = {
 export class Feedback extends Error {
   readonly result: Result;
 
-  constructor(code: string, message: string, more: { outcome?: "denied" | "cancelled"; seen?: FileVersion[] } = {}) {
+  constructor(
+    code: string,
+    message: string,
+    more: { outcome?: "denied" | "cancelled"; seen?: FileVersion[]; wanted?: string[] } = {},
+  ) {
     super(message);
     this.result = {
       ...unmet(more.outcome ?? "failed", code, message.slice(0, MAX_MESSAGE_CHARS)),
       seen: more.seen ?? [],
+      wanted: more.wanted ?? [],
     };
   }
 }

@@ -40,3 +40,19 @@ export const MAX_LISTED_CHANGES = 1000;
 /** Past these, `qi diff` only names a file: for the whole patch, and for changed lines in one file. */
 export const MAX_PATCH_CHARS: number = 16 * MIB;
 export const MAX_PATCH_EDITS = 4000;
+
+/** Searched for secrets before each command, in one tree; and the mounts that then protect them. */
+export const MAX_SEARCHED_DIRECTORIES = 200_000;
+export const MAX_PROTECTED_PATHS = 1000;
+export const MAX_PROXY_CONNECTIONS = 512;
+
+/** What `fetch` takes of a page, and how much of that the model sees at once. */
+export const MAX_PAGE_BYTES: number = MIB;
+export const PAGE_CHARS = 24_000;
+export const MAX_URL_CHARS = 8000;
+export const MAX_REDIRECTS = 5;
+export const FETCH_TIMEOUT_MS = 30_000;
+export const SAVE_TIMEOUT_MS = 300_000;
+export const CONVERT_TIMEOUT_MS = 5000;
+export const MAX_MAP_URLS = 300;
+export const MAX_SITEMAPS = 8;

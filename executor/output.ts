@@ -1,5 +1,7 @@
 import { closeSync, existsSync, openSync, readFileSync, writeSync } from "node:fs";
 import { stripVTControlCharacters } from "node:util";
+import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
+import { maskText } from "../proto/runtime/secrets.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "./artifacts.ts";
 import { ARTIFACT_HEAD_BYTES, ARTIFACT_TAIL_BYTES, OUTPUT_HEAD_CHARS, OUTPUT_TAIL_CHARS } from "./limits.ts";
 
@@ -8,6 +10,44 @@ const CAPACITY_BYTES: number = ARTIFACT_HEAD_BYTES + 2 * ARTIFACT_TAIL_BYTES;
 /** Fewer equal lines than this are left as they are. */
 const MIN_FOLDED_LINES = 4;
 const SPOOL_EVERY_MS = 20;
+
+/** Masks known keys in a stream before anything cuts, stores or shows it. */
+export class Masker {
+  readonly #secrets: readonly Fingerprint[];
+  readonly #longest: number;
+  readonly #pass: (chunk: Buffer) => void;
+  /** The end of the output so far, where that may be the start of a key. */
+  #held = "";
+  #count = 0;
+
+  constructor(secrets: readonly Fingerprint[], pass: (chunk: Buffer) => void) {
+    this.#secrets = secrets;
+    this.#longest = Math.max(0, ...secrets.map(({ length }) => length));
+    this.#pass = pass;
+  }
+
+  readonly add = (chunk: Buffer): void => {
+    if (this.#longest === 0) this.#pass(chunk);
+    else this.#release(this.#held + chunk.toString("latin1"), this.#longest - 1);
+  };
+
+  /** Returns how many times it masked. */
+  finish(): number {
+    this.#release(this.#held, 0);
+    return this.#count;
+  }
+
+  #release(raw: string, doubtful: number): void {
+    const { text, count } = maskText(raw, this.#secrets);
+    const opensKey = (at: number): boolean =>
+      this.#secrets.some(({ prefix }) => prefix.startsWith(text.slice(at, at + prefix.length)));
+    let end = Math.max(text.length - doubtful, text.lastIndexOf("\n") + 1);
+    while (end < text.length && !opensKey(end)) end += 1;
+    this.#count += count;
+    this.#held = text.slice(end);
+    if (end > 0) this.#pass(Buffer.from(text.slice(0, end), "latin1"));
+  }
+}
 
 /** Keeps the start and the end of a command's output, in bounded memory however much comes. */
 export class Capture {

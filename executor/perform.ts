@@ -7,7 +7,8 @@ import type { Result, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { sessionDirectory } from "../proto/runtime/paths.ts";
 import { unmet } from "../proto/runtime/results.ts";
-import { digestOf } from "../proto/runtime/signed.ts";
+import { maskAll } from "../proto/runtime/secrets.ts";
+import { digestOf, policyDigest } from "../proto/runtime/signed.ts";
 import { Artifacts } from "./artifacts.ts";
 import type { Effects, Staged } from "./effects.ts";
 import { resultOf } from "./feedback.ts";
@@ -44,7 +45,8 @@ export async function perform(
   const { prepared, declared } = reprepare(request);
   if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
   const sandbox = required(claims.sandbox, "sandbox");
-  const artifacts = new Artifacts(sessionDirectory(home, session));
+  if (policyDigest(scope.policy) !== sandbox.policy) throw staleGrant("is for another policy");
+  const artifacts = new Artifacts(sessionDirectory(home, session), scope.secrets);
   const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
   const context = { scope, sandbox, sandboxes, snapshots, artifacts, seen };
   if (prepared.capability === "read") return stage(declared, { ...context, signal: caller, onOutput: preview }).act();
@@ -89,20 +91,27 @@ function reprepare({ call, scope }: ExecuteRequest): ReturnType<typeof prepare> 
   }
 }
 
+/** Every result is masked here, before the journal has it. */
 function stage(declared: Declared, context: Context): Staged {
-  if ("run" in declared) return { act: () => declared.run(context).catch(resultOf) };
+  const masked = (result: Result): Result => {
+    const { data, count } = maskAll(result, context.scope.secrets);
+    return { ...data, masked: result.masked + count };
+  };
+  const failure = (error: unknown): Result => masked(resultOf(error));
+  if ("run" in declared) return { act: () => declared.run(context).then(masked, failure) };
   try {
-    const { files, expected, apply } = declared.plan(context);
+    const plan = declared.plan(context);
+    const expected = masked(plan.expected);
     return {
-      files,
+      files: plan.files,
       expected,
       act: () =>
         Promise.resolve()
-          .then(apply)
-          .then(() => expected, resultOf),
+          .then(plan.apply)
+          .then(() => expected, failure),
     };
   } catch (error) {
-    const expected = resultOf(error);
+    const expected = failure(error);
     return { expected, act: async () => expected };
   }
 }

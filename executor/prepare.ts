@@ -4,6 +4,7 @@ import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import type { PreparedCall, ToolCall, ToolSpec } from "../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../proto/runtime/errors.ts";
 import { sha256 } from "../proto/runtime/hash.ts";
+import { holdsMask } from "../proto/runtime/secrets.ts";
 import { Feedback } from "./feedback.ts";
 import { TOOLS } from "./tools/index.ts";
 import type { Declared, Tool } from "./tools/tool.ts";
@@ -32,6 +33,12 @@ export function prepare(call: ToolCall, scope: Scope): { prepared: PreparedCall;
     throw new Feedback(
       "UNKNOWN_TOOL",
       `There is no tool ${JSON.stringify(call.tool)}. Use one of those you were offered.`,
+    );
+  }
+  if (tool.capability !== "read" && holdsMask(call.arguments)) {
+    throw new Feedback(
+      "MASKED_TEXT",
+      "Nothing ran: the call holds a [qi-secret:…] mask, which stands for a secret and is in no file. Use edit on the text around it.",
     );
   }
   const declared = tool.declare(validate(tool, call.arguments), scope);

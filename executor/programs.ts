@@ -1,6 +1,14 @@
 import { accessSync, constants, realpathSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
+import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import { isWithin } from "../proto/runtime/paths.ts";
+
+/** A survey after a crash has no client's PATH. */
+const SYSTEM_PATH = "/usr/bin:/usr/local/bin";
+
+export function findGit({ environment, origin }: Pick<Scope, "environment" | "origin">): string | undefined {
+  return findProgram("git", `${environment.PATH}:${SYSTEM_PATH}`, origin);
+}
 
 /**
  * Finds a program that the executor itself will start, outside any sandbox, on a Run's PATH.

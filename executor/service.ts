@@ -5,6 +5,7 @@ import { BrokerDefinition } from "../proto/gen/qi/v1/broker.ts";
 import {
   type Description,
   type ExecutorServiceImplementation,
+  type Harvested,
   KeptEnvironment,
   type Preparation,
   type PrepareRequest,
@@ -31,6 +32,7 @@ import type { Context } from "./tools/tool.ts";
 import { compare } from "./workspace/reversal.ts";
 import { removeTree } from "./workspace/scratch.ts";
 import { Snapshots } from "./workspace/snapshots.ts";
+import { harvest, openWorktree, removeWorktree } from "./workspace/worktree.ts";
 
 const PREVIEW_EVERY_MS = 100;
 const PREVIEW_BYTES = 1024;
@@ -50,7 +52,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   void emptyTrash();
 
   return {
-    describe: (request): Promise<Description> => describe(home, request),
+    describe: (request): Promise<Description> => describe(home, workshop.sandboxes, request),
     prepare: answerEach((request) => traced(request.trace, "executor", "prepare", () => preparation(request))),
     async *execute(requests, { signal }): AsyncGenerator<Progress> {
       for await (const request of requests) {
@@ -69,6 +71,17 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     },
     takeSurvey: (scope): Promise<Survey> => workshop.snapshots.survey(scope),
     compare: async (request): Promise<Comparison> => compare(request, new Artifacts(directory(request.session))),
+    async openWorktree(scope, { signal }): Promise<Empty> {
+      await openWorktree(home, scope, workshop.snapshots, signal);
+      return {};
+    },
+    harvest: async (scope): Promise<Harvested> => ({
+      manifest: await harvest(scope, workshop.snapshots, new Artifacts(directory(scope.session), scope.secrets)),
+    }),
+    async removeWorktree(session): Promise<Empty> {
+      await removeWorktree(home, session);
+      return {};
+    },
     async release(session): Promise<Empty> {
       await workshop.sandboxes.release(session);
       return {};

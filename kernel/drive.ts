@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
 import { type DriveRequest, Supplies, type Update } from "../proto/gen/qi/v1/kernel.ts";
 import { persist } from "../proto/runtime/connect.ts";
-import { Refusal } from "../proto/runtime/errors.ts";
-import { projectName } from "../proto/runtime/paths.ts";
+import { Refusal, required } from "../proto/runtime/errors.ts";
+import { projectName, worktreePath } from "../proto/runtime/paths.ts";
 import { undoInput } from "./control/undo.ts";
 import { liveRun, type State } from "./core/state.ts";
 import { type Driver, ORPHANED } from "./driver.ts";
@@ -20,12 +20,12 @@ export async function* drive(
 ): AsyncGenerator<Update> {
   const stored = sessions.catalog.find(request.session).find(({ id }) => id === request.session);
   if (stored) unarchived(stored);
+  const ref = stored ?? { project: projectName(request.workspace), id: request.session };
+  const worktree = (open: boolean): string =>
+    open || request.options?.worktree ? worktreePath(sessions.home, ref) : "";
   // A new Session gets no directory until its Run is known to be possible.
-  const equipment = stored ? undefined : await equip(peers, request, signal);
-  const { driver, release } = sessions.hold(
-    stored ?? { project: projectName(request.workspace), id: request.session },
-    !stored,
-  );
+  const equipment = stored ? undefined : await equip(peers, request, worktree(false), signal);
+  const { driver, release } = sessions.hold(ref, !stored);
   const { session, feed } = driver;
   const { detach = false } = request.options ?? {};
   const supplies = request.supplies ?? Supplies.create();
@@ -46,9 +46,24 @@ export async function* drive(
       checkIdle();
       const { seq } = session;
       const hasChecks = request.resume && Boolean(session.state.run?.settings.checks.length);
+      const open = session.summary.worktree;
+      session.secrets.add(supplies.secrets);
       const input = request.reversal
         ? await undoInput(peers, session, request, request.reversal)
-        : startInput(session, request, equipment ?? (await equip(peers, request, signal, hasChecks)));
+        : startInput(session, request, equipment ?? (await equip(peers, request, worktree(open), signal, hasChecks)));
+      if (!open && worktree(false)) {
+        const { environment, secrets } = supplies;
+        const { policy } = required(request.options, "options");
+        const scope = {
+          session: session.ref,
+          workspace: worktree(true),
+          origin: request.workspace,
+          environment,
+          policy,
+          secrets,
+        };
+        await persist(() => peers.executor.openWorktree(scope, { signal }), signal);
+      }
       if (detach)
         await persist(() => peers.executor.keep({ session: session.ref, environment: supplies.environment }), signal);
       checkIdle();
@@ -58,6 +73,8 @@ export async function* drive(
     if (owns()) driver.supply(supplies);
     signal.addEventListener("abort", hangUp);
     yield* feed.follow(request.after || (session.requests.get(request.request) ?? 1) - 1, "run_ended", signal);
+    if (request.reversal && !session.summary.worktree && !driver.busy)
+      await persist(() => peers.executor.removeWorktree(session.ref));
   } finally {
     signal.removeEventListener("abort", hangUp);
     release();

@@ -7,6 +7,7 @@ import { commitMayWait, decide, type Transition } from "./core/decide.ts";
 import type { Input } from "./core/record.ts";
 import { liveRun, type RunState } from "./core/state.ts";
 import { Feed } from "./feed.ts";
+import { maskInput, withMasking } from "./masking.ts";
 import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
 import { perform } from "./work.ts";
@@ -48,10 +49,11 @@ export class Driver {
   }
 
   /** Throws if the core refuses the input, or if the log cannot be written. */
-  submit(input: Input): void {
+  submit(raw: Input): void {
     if (this.failure) throw this.failure;
+    const { input, count } = maskInput(raw, this.session.secrets.known);
     const { state, commands, ...decided } = decide(this.#draft?.state ?? this.session.state, input);
-    const events = [...(this.#draft?.events ?? []), ...decided.events];
+    const events = [...(this.#draft?.events ?? []), ...withMasking(decided.events, count)];
     const waits = commitMayWait(input, commands);
     this.#draft = waits ? { state, events } : undefined;
     if (events.length > 0 && !waits) {

@@ -15,6 +15,7 @@ import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
 import { newSessionId, sessionDirectory } from "../proto/runtime/paths.ts";
 import type { Served } from "../proto/runtime/serve.ts";
+import { reversalTarget } from "./control/undo.ts";
 import { cancelled, drive, evictOrphan } from "./drive.ts";
 import type { Driver } from "./driver.ts";
 import { connectPeers, type Peers } from "./peers.ts";
@@ -76,13 +77,17 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
     compare: ({ session: id, reversal = Reversal.create(), diff }, { signal }): Promise<Comparison> =>
       using(unarchived(sessions.find(id)).id, async (driver) => {
         await evictOrphan(driver, signal);
-        const { ref, summary, history } = driver.session;
-        const { run, manifests } = history.target(reversal, diff);
-        const request = { session: ref, workspace: summary.workspace, manifests, diff };
+        const { run, manifests, worktree } = await reversalTarget(peers, driver.session, reversal, diff);
+        const { ref, summary } = driver.session;
+        const request = { session: ref, workspace: worktree || summary.workspace, manifests, diff };
         return { ...(await persist(() => peers.executor.compare(request), signal)), run };
       }),
     fork: ({ session: id, run }): Promise<SessionSummary> =>
       using(unarchived(sessions.find(id)).id, ({ session }) => {
+        if (session.summary.worktree)
+          throw new Refusal(
+            `Session ${session.ref.id} has a worktree. First: qi worktree apply|drop ${session.ref.id}`,
+          );
         const ref = fork(home, session, session.history.end(run), newSessionId());
         sessions.index(ref);
         return sessions.find(ref.id);

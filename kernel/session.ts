@@ -10,6 +10,7 @@ import { apply } from "./core/apply.ts";
 import { type Body, INITIAL, type State } from "./core/state.ts";
 import { readFold, writeFold } from "./store/fold-cache.ts";
 import { EventLog } from "./store/log.ts";
+import { SecretList } from "./store/secret-list.ts";
 
 const MAX_TITLE_CHARS = 80;
 const CACHE_EVERY_EVENTS = 2000;
@@ -21,6 +22,7 @@ const OPENINGS: readonly (Body["$case"] | undefined)[] = [...PREAMBLES, "runStar
 export class Session {
   readonly ref: SessionRef;
   readonly log: EventLog;
+  readonly secrets: SecretList;
   readonly summary: SessionSummary;
   readonly transcript: Transcript = new Transcript();
   readonly freshness: Freshness = new Freshness();
@@ -42,6 +44,7 @@ export class Session {
   constructor(directory: string, ref: SessionRef, archived: boolean) {
     this.ref = ref;
     this.summary = SessionSummary.create({ ...ref, archived });
+    this.secrets = new SecretList(directory);
     this.log = new EventLog(join(directory, "events.db"));
     this.#cachePath = join(directory, "fold.cache");
     try {
@@ -73,7 +76,7 @@ export class Session {
   /** The cache takes every field that is not `#private`, here and in the folds, so those hold only data. */
   #cache(): void {
     if (this.seq - this.#cachedSeq < CACHE_EVERY_EVENTS) return;
-    const { ref: _, log, ...fold } = this;
+    const { ref: _, secrets: __, log, ...fold } = this;
     writeFold(this.#cachePath, log, { ...fold, seq: this.seq });
     this.#cachedSeq = this.seq;
   }
@@ -99,6 +102,7 @@ export class Session {
     this.transcript.add(body);
     this.freshness.add(body);
     this.history.add(seq, body);
+    this.summary.worktree = this.history.worktree !== "";
     switch (body.$case) {
       case "sessionCreated":
         this.summary.workspace = body.value.workspace;

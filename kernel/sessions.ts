@@ -32,13 +32,13 @@ export type Located = SessionRef & { archived?: boolean };
 /** The open Sessions. One stays in memory while it has a live Run or a caller, and little longer. */
 export class Sessions {
   readonly catalog: Catalog;
-  readonly #home: string;
+  readonly home: string;
   readonly #peers: Peers;
   readonly #open = new Map<string, Open>();
 
   constructor(home: string, peers: Peers) {
     this.catalog = new Catalog(home);
-    this.#home = home;
+    this.home = home;
     this.#peers = peers;
   }
 
@@ -110,7 +110,7 @@ export class Sessions {
 
   #load({ project, id, archived = false }: Located, create: boolean): Open {
     const ref = { project, id };
-    const directory = sessionDirectory(this.#home, ref, archived ? "archives" : "sessions");
+    const directory = sessionDirectory(this.home, ref, archived ? "archives" : "sessions");
     let session: Session;
     try {
       // SQLite would take an emptied file for a new one.

@@ -16,35 +16,44 @@ export interface Equipment {
   options: RunOptions;
   authority: Authority;
   description: Description;
+  /** Empty if the Run works in the workspace itself. */
+  worktree: string;
 }
 
 export async function equip(
   { broker, executor }: Peers,
   request: DriveRequest,
+  worktree: string,
   signal: AbortSignal,
   hasChecks = false,
 ): Promise<Equipment> {
   const { workspace, supplies } = request;
   const options = required(request.options, "options");
-  const { allow, verify, mode, safe, sandbox } = options;
+  const { allow, verify, mode, safe, sandbox, policy } = options;
   if (options.maxSteps < 1 || options.maxActionsPerStep < 1)
     throw new Refusal("A Run needs a budget of Steps and calls.");
-  const issue = { workspace, allow, checks: verify, mode, safe, sandbox };
+  const issue = { workspace: worktree || workspace, allow, checks: verify, mode, safe, sandbox, policy };
   const authority = await persist(() => broker.issue(issue, { signal }), signal);
   const startsCommands = granted(authority, "execute") || granted(authority, "verify");
   const wanted = {
     workspace,
     environment: supplies?.environment,
     verify,
+    policy,
     discoverChecks: granted(authority, "verify") && !hasChecks,
     sandbox: startsCommands || sandbox === "docker" ? sandbox : undefined,
   };
-  return { options, authority, description: await persist(() => executor.describe(wanted, { signal }), signal) };
+  return {
+    options,
+    authority,
+    worktree,
+    description: await persist(() => executor.describe(wanted, { signal }), signal),
+  };
 }
 
 export function startInput(session: Session, request: DriveRequest, equipment: Equipment): Input {
   const { workspace, resume } = request;
-  const { options, authority, description } = equipment;
+  const { options, authority, description, worktree } = equipment;
   if (session.seq > 0 && session.summary.workspace !== workspace) {
     throw new Refusal(`Session ${session.ref.id} works in ${session.summary.workspace}, not in ${workspace}.`);
   }
@@ -72,6 +81,7 @@ export function startInput(session: Session, request: DriveRequest, equipment: E
     authority,
     errand: undefined,
     accepts: request.accept,
+    worktree,
   };
   return { kind: "start", settings, resume, preamble };
 }

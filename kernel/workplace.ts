@@ -42,7 +42,7 @@ export class Workplace {
     if (!detach) return;
     // A detached Run's key is sealed under the name of its request.
     persist(() => peers.executor.fetch(session.ref)).then(({ environment }) => {
-      this.#supplies ??= { handle: settings.request, environment };
+      this.#supplies ??= { handle: settings.request, environment, secrets: [] };
     }, orphaned);
   }
 
@@ -64,17 +64,7 @@ export class Workplace {
 
   /** `manifests` are for surveys and checks. */
   scope(manifests?: string[]): Scope {
-    const { request, checks, options, errand } = this.settings;
-    return {
-      session: this.session.ref,
-      stretch: request,
-      workspace: this.session.summary.workspace,
-      environment: this.#supplies?.environment ?? {},
-      checks,
-      checkFiles: manifests && options?.checkFiles,
-      manifests: manifests ?? [],
-      errand: errand !== undefined,
-    };
+    return scopeOf(this.session, this.settings, this.#supplies?.environment, manifests);
   }
 
   /** A Run that has not ended will be carried on, and keeps what was stored for it. */
@@ -91,4 +81,27 @@ export class Workplace {
       persist(() => executor.keep({ session })),
     ]);
   }
+}
+
+export function scopeOf(
+  session: Session,
+  settings: RunStarted,
+  environment: Scope["environment"] = {},
+  manifests?: string[],
+): Scope {
+  const { request, checks, options, authority, errand, worktree } = settings;
+  const origin = session.summary.workspace;
+  return {
+    session: session.ref,
+    stretch: request,
+    workspace: worktree || origin,
+    origin,
+    environment,
+    checks,
+    checkFiles: manifests && options?.checkFiles,
+    manifests: manifests ?? [],
+    errand: errand !== undefined,
+    policy: authority?.policy,
+    secrets: session.secrets.known,
+  };
 }

@@ -1,12 +1,20 @@
-import { HoldRequest, type Provider } from "../proto/gen/qi/v1/gateway.ts";
+import { HoldRequest, LoginRequest, type Provider } from "../proto/gen/qi/v1/gateway.ts";
+import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
+import { sha256 } from "../proto/runtime/hash.ts";
 import type { Vault } from "./vault.ts";
+
+const MAX_KEY_CHARS = 8192;
+const PREFIX_CHARS = 4;
+/** What people give a local server that wants no key. Masking these would corrupt ordinary text. */
+const PLACEHOLDER = /^.{0,7}$|^\D{0,11}$|no.?key|not.?(needed|required|used)|your.?(api.?)?key|^placeholder$/i;
 
 /** A key, with the one address that it may be sent to. */
 export interface Credential {
   provider: Provider;
   key: string;
   idleTimeoutMs: number;
+  advice: string;
 }
 
 /** A key lives here, in memory, while the client that gave it stays connected, or while it is sealed. */
@@ -21,14 +29,13 @@ export class Credentials {
   /** Returns the function that lets go of it. */
   hold(request: HoldRequest): () => void {
     const { handle, key, seal } = request;
-    const credential = credentialOf(request);
+    const credential = this.#credentialOf(request);
     const { id, wire, apiKeyEnv } = credential.provider;
     if (!handle) throw new Refusal("A key needs a handle.");
     if (wire !== "chat")
       throw new Refusal(`Provider ${id} uses the ${wire} wire, and this Qi speaks only "chat". Set wire = "chat".`);
-    if (/[^!-~]/.test(key))
-      throw new Refusal(`${apiKeyEnv} holds a space or a character that no key has. Set it again.`);
-    if (seal) this.#vault.put(handle, HoldRequest.encode(request).finish());
+    checkKey(key, apiKeyEnv);
+    if (seal) this.#vault.put("held", handle, HoldRequest.encode({ ...request, otherKeys: [] }).finish());
     this.#held.set(handle, credential);
     return (): void => {
       if (this.#held.get(handle) === credential) this.#held.delete(handle);
@@ -36,21 +43,55 @@ export class Credentials {
   }
 
   get(handle: string): Credential | undefined {
-    const sealed = this.#held.has(handle) ? undefined : this.#vault.get(handle);
-    if (sealed) this.#held.set(handle, credentialOf(HoldRequest.decode(sealed)));
+    const sealed = this.#held.has(handle) ? undefined : this.#vault.get("held", handle);
+    if (sealed) this.#held.set(handle, this.#credentialOf(HoldRequest.decode(sealed)));
     return this.#held.get(handle);
   }
 
   drop(handle: string): void {
-    this.#vault.delete(handle);
+    this.#vault.delete("held", handle);
     this.#held.delete(handle);
+  }
+
+  login(request: LoginRequest): void {
+    if (!request.key) throw new Refusal("The key is empty. Nothing was stored.");
+    checkKey(request.key, "What you gave");
+    this.#vault.put("login", required(request.provider, "provider").id, LoginRequest.encode(request).finish());
+  }
+
+  logout(provider: string): void {
+    this.#vault.delete("login", provider);
+  }
+
+  logins(): LoginRequest[] {
+    return this.#vault.all("login").map((bytes) => LoginRequest.decode(bytes));
+  }
+
+  /** Of these keys and of every login's. */
+  fingerprints(keys: readonly string[]): Fingerprint[] {
+    const all = new Set([...keys, ...this.logins().map(({ key }) => key)]);
+    return [...all]
+      .filter((key) => !PLACEHOLDER.test(key))
+      .map((key) => {
+        const { salt } = this.#vault;
+        return { length: key.length, prefix: key.slice(0, PREFIX_CHARS), salt, hash: sha256(salt + key) };
+      });
   }
 
   providers(): string[] {
     return [...this.#held.values()].map(({ provider }) => provider.id);
   }
+
+  #credentialOf({ key, idleTimeoutMs, advice, ...request }: HoldRequest): Credential {
+    const provider = required(request.provider, "provider");
+    const sealed = key ? undefined : this.#vault.get("login", provider.id);
+    const login = sealed && LoginRequest.decode(sealed);
+    const bound = login?.provider && new URL(login.provider.baseUrl).origin === new URL(provider.baseUrl).origin;
+    return { provider, key: bound ? login.key : key, idleTimeoutMs, advice };
+  }
 }
 
-function credentialOf({ provider, key, idleTimeoutMs }: HoldRequest): Credential {
-  return { provider: required(provider, "provider"), key, idleTimeoutMs };
+function checkKey(key: string, source: string): void {
+  if (/[^!-~]/.test(key)) throw new Refusal(`${source} holds a space or a character that no key has. Set it again.`);
+  if (key.length > MAX_KEY_CHARS) throw new Refusal(`${source} is over ${MAX_KEY_CHARS} characters, which no key is.`);
 }

@@ -6,6 +6,7 @@ import type { Credential } from "./credentials.ts";
 const MAX_MESSAGE_CHARS = 600;
 const OVERFLOW =
   /context_length_exceeded|exceed_context_size|exceeds the context window|prompt (is )?too long|maximum (context|prompt) length|exceeded model token limit|range of input length|exceed max message tokens|reduce the length/i;
+const REDIRECTS: unknown[] = [301, 302, 303, 307, 308];
 const NO_QUOTA = /insufficient_quota|exceeded_current_quota|enforced_spend_limit/i;
 
 /** A failed call, as a wire saw it. Without a status, the connection or the stream broke. */
@@ -23,16 +24,17 @@ export class WireError extends Error {
   }
 }
 
-export function faultOf(error: unknown, { provider, key }: Credential): ModelFault {
+export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Credential): ModelFault {
   const wire = error instanceof WireError ? error : new WireError(rootCause(error));
   const kind = kindOf(wire);
   const advice = {
-    rejected_key: provider.apiKeyEnv
-      ? ` Check the key in ${provider.apiKeyEnv}.`
-      : " Give this provider an api_key_env.",
+    rejected_key: ` ${aboutKey}`,
     overflow:
       " The conversation no longer fits: resume with a --model that has a larger window, or start a new Session.",
-    fatal: wire.status === 404 ? " Check the model's name and the provider's base_url." : "",
+    fatal:
+      wire.status === 404 || REDIRECTS.includes(wire.status)
+        ? " Check the model's name and the provider's base_url."
+        : "",
     transient: "",
     no_handle: "",
   }[kind];

@@ -7,7 +7,7 @@ import {
   type ModelGatewayServiceImplementation,
   Opening,
 } from "../proto/gen/qi/v1/gateway.ts";
-import { type Empty, ModelFault } from "../proto/gen/qi/v1/types.ts";
+import { type Empty, type Fingerprints, ModelFault } from "../proto/gen/qi/v1/types.ts";
 import type { Served } from "../proto/runtime/serve.ts";
 import { CATALOG } from "./catalog.ts";
 import { type Credential, Credentials } from "./credentials.ts";
@@ -29,12 +29,23 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
       return {};
     },
     async getCatalog(): Promise<Catalog> {
-      return Catalog.create({ providers: [...CATALOG] });
+      return Catalog.create({
+        providers: [...CATALOG],
+        logins: credentials.logins().flatMap(({ provider }) => provider ?? []),
+      });
     },
-    async *hold(request, { signal }): AsyncGenerator<Empty> {
+    async login(request): Promise<Empty> {
+      credentials.login(request);
+      return {};
+    },
+    async logout({ id }): Promise<Empty> {
+      credentials.logout(id);
+      return {};
+    },
+    async *hold(request, { signal }): AsyncGenerator<Fingerprints> {
       const letGo = credentials.hold(request);
       try {
-        yield {};
+        yield { secrets: credentials.fingerprints([request.key, ...request.otherKeys]) };
         if (!signal.aborted) await once(signal, "abort");
       } finally {
         letGo();

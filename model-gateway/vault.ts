@@ -1,56 +1,55 @@
-import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
+import { createHmac } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { writeDurably } from "../proto/runtime/disk.ts";
 import { sha256 } from "../proto/runtime/hash.ts";
+import { seal, sealingKey, unseal } from "../proto/runtime/seal.ts";
 
 /** As long as a lease. Only a crash at the very end of a Run leaves one to expire. */
-const LIFETIME_MS = 7 * 24 * 3_600_000;
-const [NONCE_BYTES, TAG_BYTES] = [12, 16];
+const HELD_LIFETIME_MS = 7 * 24 * 3_600_000;
 
-/**
- * Keys of detached Runs, under AES-256-GCM. The sealing key lies beside them, so this keeps them out
- * of searches and logs, and not from someone who can read the whole directory.
- */
+/** A detached Run's key, by its handle, or a login's, by its provider. */
+type Shelf = "held" | "login";
+
+/** Keys at rest. One that cannot be opened counts as absent, and stays until it is replaced. */
 export class Vault {
   readonly #directory: string;
 
   constructor(home: string) {
     this.#directory = join(home, "credentials");
-    for (const name of existsSync(this.#directory) ? readdirSync(this.#directory) : []) {
-      const path = join(this.#directory, name);
-      if (name.startsWith("held-") && Date.now() - statSync(path).mtimeMs > LIFETIME_MS) rmSync(path);
-    }
+    for (const path of this.#paths("held")) if (Date.now() - statSync(path).mtimeMs > HELD_LIFETIME_MS) rmSync(path);
   }
 
-  put(handle: string, secret: Uint8Array): void {
-    const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv("aes-256-gcm", this.#key(), nonce);
-    writeDurably(
-      this.#path(handle),
-      Buffer.concat([nonce, cipher.update(secret), cipher.final(), cipher.getAuthTag()]),
-    );
+  /** The same for as long as the home lasts, so that a key always has the same mask. */
+  get salt(): string {
+    return createHmac("sha256", sealingKey(this.#directory)).update("salt").digest("hex").slice(0, 32);
   }
 
-  get(handle: string): Buffer | undefined {
-    if (!existsSync(this.#path(handle))) return undefined;
-    const sealed = readFileSync(this.#path(handle));
-    const decipher = createDecipheriv("aes-256-gcm", this.#key(), sealed.subarray(0, NONCE_BYTES));
-    decipher.setAuthTag(sealed.subarray(-TAG_BYTES));
-    return Buffer.concat([decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
+  put(shelf: Shelf, name: string, secret: Uint8Array): void {
+    writeDurably(this.#path(shelf, name), seal(this.#directory, secret));
   }
 
-  delete(handle: string): void {
-    rmSync(this.#path(handle), { force: true });
+  get(shelf: Shelf, name: string): Buffer | undefined {
+    const path = this.#path(shelf, name);
+    return existsSync(path) ? unseal(this.#directory, readFileSync(path)) : undefined;
   }
 
-  #path(handle: string): string {
-    return join(this.#directory, `held-${sha256(handle)}.v1`);
+  all(shelf: Shelf): Buffer[] {
+    return this.#paths(shelf).flatMap((path) => unseal(this.#directory, readFileSync(path)) ?? []);
   }
 
-  #key(): Buffer {
-    const path = join(this.#directory, "sealing-key.v1");
-    if (!existsSync(path)) writeDurably(path, randomBytes(32));
-    return readFileSync(path);
+  delete(shelf: Shelf, name: string): void {
+    rmSync(this.#path(shelf, name), { force: true });
+  }
+
+  #path(shelf: Shelf, name: string): string {
+    return join(this.#directory, `${shelf}-${sha256(name)}.v1`);
+  }
+
+  #paths(shelf: Shelf): string[] {
+    const names = existsSync(this.#directory) ? readdirSync(this.#directory) : [];
+    return names
+      .filter((name) => name.startsWith(`${shelf}-`) && name.endsWith(".v1"))
+      .map((name) => join(this.#directory, name));
   }
 }

@@ -14,6 +14,19 @@ const ENTRY_POINTS = {
   journal: "journal/main.ts",
   "model-gateway": "model-gateway/main.ts",
 };
+/**
+ * dockerode loads these for ssh:// engines and for building images, and Qi does neither.
+ * @type {import("esbuild").Plugin}
+ */
+const WITHOUT_DOCKER_EXTRAS = {
+  name: "without-docker-extras",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^(ssh2|\.\/session|\.\/buildkit)$/ }, ({ path, importer }) =>
+      /docker(ode|-modem)/.test(importer) ? { path, namespace: "nothing" } : undefined,
+    );
+    onLoad({ filter: /./, namespace: "nothing" }, () => ({ contents: "module.exports = {};" }));
+  },
+};
 /** Runs `qi`, and at its end stores the functions that it compiled. */
 const WRITE_CODE_CACHE = `const { script } = require("./dist/qi.cjs");
 process.on("exit", () => require("node:fs").writeFileSync("dist/client.js.cache", script.createCachedData()));`;
@@ -74,6 +87,7 @@ export async function bundle(buildId) {
       outdir: "dist",
       splitting: true,
       format: "esm",
+      plugins: [WITHOUT_DOCKER_EXTRAS],
       external,
       define,
       // The CommonJS packages in the bundle call require for Node's own modules.

@@ -1,29 +1,27 @@
 import { existsSync } from "node:fs";
-import { DEFAULT_LAYER, fileLayers } from "../config/settings.ts";
+import { DEFAULT_LAYER, fileLayers, leaves } from "../config/settings.ts";
 import { json, table } from "../view/text.ts";
-import { type Invocation, pathsOf, print, workspaceOf } from "./invocation.ts";
+import { type Invocation, pathsOf, print, warnOfUntrusted, workspaceOf } from "./invocation.ts";
+import { listsOf } from "./policy.ts";
 
 export async function configCommand(invocation: Invocation): Promise<undefined> {
   const paths = pathsOf(invocation, workspaceOf(invocation));
-  const { policy, config } = paths;
+  const { policy, repository, config } = paths;
+  const files = { policy, repository, config };
+  const layers = await fileLayers(paths);
+  warnOfUntrusted(layers);
   const settings = new Map<string, { value: unknown; source: string }>();
-  for (const { source, values } of [DEFAULT_LAYER, ...(await fileLayers(paths)).reverse()]) {
-    for (const [key, value] of leaves(values)) settings.set(key, { value, source });
+  const rows = new Map<string, string[][]>();
+  const names = Object.fromEntries(Object.entries(files).map(([name, path]) => [path, name]));
+  for (const { source, values } of [DEFAULT_LAYER, ...layers.toReversed()]) {
+    for (const [key, value] of leaves(values)) {
+      const adds = key in listsOf() && settings.has(key);
+      settings.set(key, { value: adds ? [value, settings.get(key)?.value].flat() : value, source });
+      const own = [value].flat().map((each) => [key, names[source] ?? source, JSON.stringify(each)]);
+      rows.set(key, [...own, ...((adds && rows.get(key)) || [])]);
+    }
   }
-  if (invocation.flags.json) return print(json({ files: { policy, config }, settings: Object.fromEntries(settings) }));
-  const files = Object.entries({ policy, config }).map(([name, path]) => [
-    name,
-    `${path}${existsSync(path) ? "" : " (absent)"}`,
-  ]);
-  const names = { [policy]: "policy", [config]: "config" };
-  const rows = [...settings].flatMap(([key, { value, source }]) =>
-    [value].flat().map((each) => [key, names[source] ?? source, JSON.stringify(each)]),
-  );
-  return print(`${table(files)}\n\n${table([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
-}
-
-function leaves(values: object, prefix = ""): [string, unknown][] {
-  return Object.entries(values).flatMap(([key, value]): [string, unknown][] =>
-    typeof value === "object" && !Array.isArray(value) ? leaves(value, `${prefix}${key}.`) : [[prefix + key, value]],
-  );
+  if (invocation.flags.json) return print(json({ files, settings: Object.fromEntries(settings) }));
+  const places = Object.entries(files).map(([name, path]) => [name, `${path}${existsSync(path) ? "" : " (absent)"}`]);
+  return print(`${table(places)}\n\n${table([["KEY", "FROM", "VALUE"], ...[...rows.values()].flat().sort()])}`);
 }

@@ -29,6 +29,7 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
       PATH: `${dirname(process.execPath)}${delimiter}${environment.PATH}`,
       HOME: environment.HOME,
       TERM: environment.TERM,
+      DOCKER_HOST: environment.DOCKER_HOST,
       NO_COLOR: environment.NO_COLOR,
     },
     flags: {

@@ -5,6 +5,7 @@ import { BUILD, VERSION } from "../../proto/runtime/build.ts";
 import { explain } from "../../proto/runtime/connect.ts";
 import { fileLayers, resolveSettings, type Settings } from "../config/settings.ts";
 import { Qi } from "../sdk/client.ts";
+import { forDeployment } from "../sdk/environment.ts";
 import { chooseProvider } from "../sdk/provider.ts";
 import { json, plain } from "../view/text.ts";
 import { EXIT, flagLayer, type Invocation, pathsOf, print, workspaceOf } from "./invocation.ts";
@@ -27,15 +28,18 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
       findings.push({ name, ok: false, detail: explain(error) });
     }
   };
-  let settings: Settings = resolveSettings([flagLayer(invocation)]);
+  let settings: Settings = resolveSettings([flagLayer(invocation)], workspace, environment);
   let connection: Qi | undefined;
 
   await examine("qi", () => `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`);
   await examine("git", gitVersion);
   await examine("config", async () => {
     const layers = await fileLayers(pathsOf(invocation, workspace));
-    settings = resolveSettings([flagLayer(invocation), ...layers]);
-    return layers.map(({ source }) => source).join(", ") || "no file; the defaults apply";
+    settings = resolveSettings([flagLayer(invocation), ...layers], workspace, environment);
+    return (
+      layers.map(({ source, untrusted }) => source + (untrusted?.length ? " (not trusted)" : "")).join(", ") ||
+      "no file; the defaults apply"
+    );
   });
   await examine("services", async () => {
     connection = await Qi.connect(home, environment);
@@ -44,25 +48,29 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
   const qi = connection as Qi | undefined;
   if (qi) {
     const executor = qi.service("executor", ExecutorDefinition);
-    const place = { workspace, environment: { PATH: environment.PATH ?? "" } };
+    const place = {
+      workspace,
+      environment: qi.deployed ? forDeployment(environment) : { PATH: environment.PATH ?? "" },
+    };
     await examine("workspace", async () => {
-      const { checks } = await executor.describe({ ...place, discoverChecks: true });
+      const { checks } = await executor.describe({ ...place, policy: settings.policy, discoverChecks: true });
       return `${workspace}; checks found: ${checks.map(({ command }) => command).join(", ") || "none"}`;
     });
     await examine("sandbox", async () => {
       // Any directory does for a trial, and this one is there even when the workspace is refused.
-      await executor.describe({ ...place, workspace: "/usr/share", sandbox: settings.sandbox });
+      await executor.describe({
+        ...place,
+        workspace: "/usr/bin",
+        sandbox: settings.sandbox,
+        policy: { container: settings.policy?.container },
+      });
       return settings.sandbox === "host"
         ? "host: none, so commands have all your rights"
         : `${settings.sandbox}: a command ran in it`;
     });
     await examine("model", async () => {
-      const { provider, model, key } = chooseProvider(
-        settings,
-        (await qi.gateway.getCatalog({})).providers,
-        environment,
-      );
-      return `${provider.id}/${model} at ${provider.baseUrl}, ${key ? `key in ${provider.apiKeyEnv}` : "no key"} (not called)`;
+      const { provider, model, source } = chooseProvider(settings, await qi.gateway.getCatalog({}), environment);
+      return `${provider.id}/${model} at ${provider.baseUrl}, ${source} (not called)`;
     });
     qi.close();
   }

@@ -1,11 +1,9 @@
 // Each service's own view, for operators.
-import { BrokerDefinition } from "../../proto/gen/qi/v1/broker.ts";
 import { type Effect, JournalDefinition } from "../../proto/gen/qi/v1/journal.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { fileLayers, resolveSettings } from "../config/settings.ts";
 import { findSession } from "../sdk/sessions.ts";
 import { clock, count, json, plain, table } from "../view/text.ts";
-import { EXIT, flagLayer, type Invocation, pathsOf, print, withQi, workspaceOf } from "./invocation.ts";
+import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
 
 export function auditCommand(invocation: Invocation, session: string): Promise<number> {
   return withQi(invocation, async (qi) => {
@@ -48,24 +46,5 @@ export function journalCommand(invocation: Invocation, id: string): Promise<unde
       row.executor?.slice(0, 8) ?? "-",
     ]);
     return print(table([["ACTION", "STATE", "OUTCOME", "BEGUN", "EXECUTOR"], ...cells]));
-  });
-}
-
-export async function policyCommand(invocation: Invocation): Promise<undefined> {
-  const workspace = workspaceOf(invocation);
-  const settings = resolveSettings([flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))]);
-  return withQi(invocation, async (qi) => {
-    const broker = qi.service("broker", BrokerDefinition);
-    const explanation = await qi.ask(() => broker.explain({ ...settings, workspace, checks: settings.verify }));
-    if (invocation.flags.json) return print(json(explanation));
-    const rows = explanation.rules.map(({ capability, on, allowed, trace }) => [
-      capability,
-      on,
-      allowed ? "allowed" : "denied",
-      trace.at(-1)?.detail ?? "",
-    ]);
-    return print(
-      `mode: ${settings.mode} · sandbox: ${settings.sandbox}\n${table([["GRANT", "ON", "VERDICT", "WHY"], ...rows])}`,
-    );
   });
 }

@@ -1,11 +1,13 @@
 // What every command is given, and the few things that they all do with it.
 import { realpathSync } from "node:fs";
+import { resolve } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Config } from "../config/schema.ts";
 import { type ConfigPaths, configPaths, type Layer } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import { Qi } from "../sdk/client.ts";
+import { oneLine, plain } from "../view/text.ts";
 
 export const EXIT = { completed: 0, failed: 1, usage: 2, parked: 3, cancelled: 130 } as const;
 
@@ -30,6 +32,15 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   dryRun?: boolean;
   yes?: boolean;
   format?: string;
+  addDir?: string[];
+  reveal?: string[];
+  allowDomain?: string[];
+  image?: string;
+  worktree?: boolean;
+  command?: string[];
+  revoke?: boolean;
+  list?: boolean;
+  port?: number;
   as?: "completed" | "failed";
 }
 
@@ -55,10 +66,43 @@ export function pathsOf({ home, flags, environment }: Invocation, workspace: str
 }
 
 export function flagLayer({ flags }: Invocation): Layer {
-  const { provider, model, effort, mode, safe, verify: checks, detach } = flags;
-  const capabilities = Object.fromEntries((flags.allow ?? []).map((name) => [name, true]));
-  const renamed = { base_url: flags.baseUrl, max_steps: flags.maxSteps, sandbox: { kind: flags.sandbox } };
-  return { source: "flags", values: { provider, model, effort, mode, safe, checks, detach, capabilities, ...renamed } };
+  const { provider, model, effort, mode, safe, verify: checks, detach, worktree, allowDomain, image } = flags;
+  const granted = [...(flags.allow ?? []), ...(allowDomain ? ["network"] : [])];
+  const renamed = {
+    capabilities: Object.fromEntries(granted.map((name) => [name, true])),
+    base_url: flags.baseUrl,
+    max_steps: flags.maxSteps,
+    sandbox: { kind: flags.sandbox ?? (image ? "docker" : undefined), image },
+    paths: { mounts: flags.addDir?.map((path) => (path.startsWith("~") ? path : resolve(path))), reveal: flags.reveal },
+    network: { allow: allowDomain },
+  } as const;
+  return {
+    source: "flags",
+    typed: true,
+    values: { provider, model, effort, mode, safe, checks, detach, worktree, ...renamed },
+  };
+}
+
+export function warn(text: string): void {
+  process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}qi: ${plain(text)}\n`);
+}
+
+export function warnOfUntrusted(layers: readonly Layer[]): void {
+  for (const { source, untrusted = [] } of layers.filter((layer) => layer.untrusted?.length))
+    warn(
+      `${source} is not trusted, so only its bans apply, and not ${oneLine(untrusted.join(", "))}. To review it: qi trust`,
+    );
+}
+
+export async function readStdin(maxBytes: number, ifLonger: string): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of process.stdin) {
+    size += chunk.length;
+    if (size > maxBytes) throw new Refusal(ifLonger);
+    chunks.push(chunk);
+  }
+  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
 export async function withQi<T>({ home, environment }: Invocation, use: (qi: Qi) => Promise<T>): Promise<T> {

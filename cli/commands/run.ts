@@ -1,19 +1,32 @@
+import { existsSync, statSync } from "node:fs";
+import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal, required } from "../../proto/runtime/errors.ts";
+import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { checkApart, newSessionId } from "../../proto/runtime/paths.ts";
-import { fileLayers, type Layer, modelLayer, resolveSettings, runLayer } from "../config/settings.ts";
+import { type ConfigPaths, fileLayers, type Layer, modelLayer, resolveSettings, runLayer } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { type RunRequest, run } from "../sdk/run.ts";
 import { listSessions } from "../sdk/sessions.ts";
-import { EXIT, flagLayer, type Invocation, pathsOf, withQi, workspaceOf } from "./invocation.ts";
+import {
+  EXIT,
+  flagLayer,
+  type Invocation,
+  pathsOf,
+  readStdin,
+  warn,
+  warnOfUntrusted,
+  withQi,
+  workspaceOf,
+} from "./invocation.ts";
 import { leave, watch } from "./watch.ts";
 
 const MAX_PROMPT_BYTES = 8 * 1024 * 1024;
+const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export async function runCommand(invocation: Invocation, text: string): Promise<number> {
   const { flags } = invocation;
-  const prompt = text === "-" ? await readStdin() : text;
+  const prompt = text === "-" ? await readStdin(MAX_PROMPT_BYTES, PROMPT_TOO_LONG) : text;
   if (!prompt.trim()) throw new Refusal('The prompt is empty. Say what to do: qi run "fix the failing test"');
   const here = workspaceOf(invocation);
   if (!flags.session) checkApart(invocation.home, here);
@@ -70,11 +83,13 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
   try {
     const request = {
       ...place,
-      settings: resolveSettings(layers),
+      settings: resolveSettings(layers, place.workspace, invocation.environment),
       accept: invocation.flags.accept,
       environment: invocation.environment,
     };
-    return await (invocation.flags.detach ? leave : watch)(invocation, place.session, run(qi, request, cancel.signal));
+    warnOfUntrusted(layers);
+    const updates = noticingEdits(pathsOf(invocation, place.workspace), run(qi, request, cancel.signal));
+    return await (invocation.flags.detach ? leave : watch)(invocation, place.session, updates);
   } catch (error) {
     if (cancel.signal.aborted) return EXIT.cancelled;
     throw error;
@@ -83,17 +98,17 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
   }
 }
 
-async function readStdin(): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of process.stdin) {
-    size += chunk.length;
-    if (size > MAX_PROMPT_BYTES) {
-      throw new Refusal(
-        `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`,
-      );
+/** A Run's rules are fixed when it starts, so the person is told if their files change under it. */
+async function* noticingEdits(paths: ConfigPaths, updates: AsyncIterable<Update>): AsyncGenerator<Update> {
+  const files = [paths.policy, paths.repository, paths.config];
+  const stamp = (): string => files.map((path) => (existsSync(path) ? statSync(path).ctimeMs : "")).join();
+  let known = stamp();
+  for await (const update of updates) {
+    if (update.events.length > 0 && stamp() !== known) {
+      known = stamp();
+      const news = await fileLayers(paths).then(() => "The settings have changed.", messageOf);
+      warn(`${news}\nThis Run keeps the policy that it started with.`);
     }
-    chunks.push(chunk);
+    yield update;
   }
-  return new TextDecoder().decode(Buffer.concat(chunks));
 }

@@ -1,8 +1,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BUILD } from "../../proto/runtime/build.ts";
+import { isDeployed } from "../../proto/runtime/deployment.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import { logPath, type ProcessName, SERVICES, socketDirectory, socketPath } from "../../proto/runtime/paths.ts";
-import { inspectService } from "../sdk/client.ts";
+import { addressOf, COMPOSE_ADVICE, inspectService } from "../sdk/client.ts";
 import { ensureServices, Link } from "../sdk/services.ts";
 import { cancelRun, listSessions } from "../sdk/sessions.ts";
 import type { ProcessStatus } from "../supervisor/protocol.ts";
@@ -16,23 +18,36 @@ const CANCEL_WAIT_MS = 10_000;
 
 export async function statusCommand({ home, flags }: Invocation, only?: string): Promise<undefined> {
   const link = await Link.dial(home);
+  const deployed = isDeployed(home);
   link?.close();
   const stopped = (name: ProcessName): ProcessStatus => ({
     name,
     pid: null,
     state: "stopped",
-    address: `unix://${socketPath(home, name)}`,
+    address: deployed && name !== "supervisor" ? addressOf(home, name) : `unix://${socketPath(home, name)}`,
     startedAtMs: null,
     restarts: 0,
   });
-  const chosen = (link?.status?.processes ?? PROCESSES.map(stopped)).filter(({ name }) => name === (only ?? name));
+  const chosen = (link?.status?.processes ?? (deployed ? SERVICES : PROCESSES).map(stopped)).filter(
+    ({ name }) => name === (only ?? name),
+  );
   const rows = await Promise.all(
     chosen.map(async ({ startedAtMs, ...rest }) => {
       const own =
-        rest.name !== "supervisor" && rest.state === "running" ? await inspectService(home, rest.name) : undefined;
+        rest.name !== "supervisor" && (deployed || rest.state === "running")
+          ? await inspectService(home, rest.name)
+          : undefined;
       const memoryBytes = (rest.name === "supervisor" ? link?.status : own)?.memoryBytes ?? null;
       const uptimeMs = startedAtMs && Date.now() - startedAtMs;
-      return { ...rest, uptimeMs, memoryBytes, build: link?.status?.build ?? null, work: own?.work ?? [] };
+      const state = own ? "running" : rest.state;
+      return {
+        ...rest,
+        state,
+        uptimeMs,
+        memoryBytes,
+        build: link?.status?.build ?? own?.build ?? null,
+        work: own?.work ?? [],
+      };
     }),
   );
   if (flags.json) return print(json(rows));
@@ -50,11 +65,13 @@ export async function statusCommand({ home, flags }: Invocation, only?: string):
 }
 
 export async function startCommand(invocation: Invocation): Promise<undefined> {
+  checkLocal(invocation.home);
   (await ensureServices(invocation.home, invocation.environment)).close();
   return statusCommand(invocation);
 }
 
 export async function stopCommand(invocation: Invocation): Promise<undefined> {
+  checkLocal(invocation.home);
   const stopped = await stopServices(invocation);
   return invocation.flags.json ? statusCommand(invocation) : print(stopped ? "Stopped." : "Nothing was running.");
 }
@@ -73,11 +90,16 @@ export async function restartCommand(invocation: Invocation, only?: string): Pro
 }
 
 export async function logsCommand({ home, flags }: Invocation, only?: string): Promise<undefined> {
+  checkLocal(home);
   for (const name of PROCESSES.filter((each) => each === (only ?? each) && existsSync(logPath(home, each)))) {
     for (const line of readFileSync(logPath(home, name), "utf8").split("\n").filter(Boolean).slice(-LOG_LINES)) {
       print(flags.json ? json({ service: name, ...logEntry(line) }) : plain(only ? line : `${name} ${line}`));
     }
   }
+}
+
+function checkLocal(home: string): void {
+  if (isDeployed(home)) throw new Refusal(`${home} is a deployment's client. ${COMPOSE_ADVICE}`);
 }
 
 /** What a crashing process prints is not JSON. */

@@ -1,10 +1,8 @@
-import { randomUUID } from "node:crypto";
 import type { Comparison } from "../../proto/gen/qi/v1/types.ts";
-import { findSession } from "../sdk/sessions.ts";
-import { count, json, plain } from "../view/text.ts";
+import { findSession, runErrand } from "../sdk/sessions.ts";
+import { count, indented, json, plain } from "../view/text.ts";
 import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
 
-const MAX_LISTED = 200;
 const VERBS = { no_kind: "", added: "remove ", modified: "restore", deleted: "restore" };
 const OUTSIDE = "anything outside the workspace or inside .git, such as commits and requests";
 
@@ -31,7 +29,8 @@ function reverse(invocation: Invocation, id: string, redo: boolean): Promise<num
   const { flags } = invocation;
   const verb = redo ? "redo" : "undo";
   return withQi(invocation, async (qi) => {
-    const { id: session, workspace } = await findSession(qi, id);
+    const found = await findSession(qi, id);
+    const session = found.id;
     const { diff: _, ...preview } = await qi.ask(() =>
       qi.kernel.compare({ session, reversal: { run: flags.run, redo, force: flags.force } }),
     );
@@ -40,21 +39,7 @@ function reverse(invocation: Invocation, id: string, redo: boolean): Promise<num
       if (flags.json) print(json({ session, ...preview, applied: false }));
       return flags.dryRun ? EXIT.completed : EXIT.cancelled;
     }
-    const request = {
-      session,
-      workspace,
-      request: randomUUID(),
-      reversal: { run: preview.run, redo, force: flags.force },
-    };
-    let kept: string[] = [];
-    for await (const { events } of qi.follow(0, (after) => qi.kernel.drive({ ...request, after }))) {
-      for (const { body } of events) {
-        if (body?.$case === "actionSettled") kept = body.value.result?.kept ?? [];
-        if (body?.$case === "runEnded" && body.value.status !== "completed") {
-          throw new Error(`The ${verb} did not finish. It is safe to run again.\n${body.value.message}`);
-        }
-      }
-    }
+    const kept = await runErrand(qi, found, { run: preview.run, redo, force: flags.force }, verb);
     if (flags.json) print(json({ session, ...preview, conflicts: kept, applied: true }));
     else print(redo ? "Redone." : `Undone. To reverse this: qi redo ${session}`);
     if (kept.length === 0) return EXIT.completed;
@@ -78,10 +63,6 @@ function describe(
       ? `${VERBS[kind]}  ${path} (overwrites a later change)`
       : `keep     ${path} (conflict: it may hold work of yours)`;
   });
-  const indented = (all: string[]): string[] => [
-    ...all.slice(0, MAX_LISTED).map((line) => `  ${plain(line).replaceAll("\n", " ")}`),
-    ...(all.length > MAX_LISTED ? [`  and ${all.length - MAX_LISTED} more`] : []),
-  ];
   return [
     `To ${verb} Run ${run}:`,
     ...indented(lines.length > 0 ? lines : ["nothing is left to change"]),

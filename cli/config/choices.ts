@@ -13,3 +13,14 @@ export function addressProblem(address: string): string | undefined {
   const extra = url.username || url.password || url.search || url.hash;
   return extra ? "must hold no password, key or query; name a variable with api_key_env" : undefined;
 }
+
+export const HOST_ADVICE = "must be a host, such as pypi.org, *.example.com or mirror.lan:8443";
+
+/** An allow-list's entry as it is matched, from the ways in which people write one. */
+export function normalHost(given: string): string | undefined {
+  const [, wildcard = "", rest = ""] = /^(?:https?:\/\/)?(\*\.)?([^/*\s@?#,]+)\/?$/i.exec(given.trim()) ?? [];
+  const name = URL.parse(`http://${rest}`)?.hostname.replace(/\.$/, "");
+  return name && /^[\w.:[\]-]+$/.test(name) && !name.startsWith(".")
+    ? wildcard + name + (/:\d+$/.exec(rest)?.[0] ?? "")
+    : undefined;
+}

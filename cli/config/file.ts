@@ -8,8 +8,19 @@ import { type Config, ConfigFile } from "./schema.ts";
 const MAX_FILE_BYTES = 1024 * 1024;
 const KEY_LIKE = /(^|[_-]|api)(key|token|secret|password)$|^authorization$/;
 
-export function readConfig(path: string): Config {
-  const parsed = ConfigFile.safeParse(lowerKeys(parseToml(path), path));
+export function readText(path: string): string {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw new Error("it is not a regular file");
+    if (stats.size > MAX_FILE_BYTES) throw new Error(`it is over ${MAX_FILE_BYTES} bytes`);
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+  } catch (error) {
+    throw new Refusal(`${path} cannot be read: ${messageOf(error)}`);
+  }
+}
+
+export function parseConfig(text: string, path: string): Config {
+  const parsed = ConfigFile.safeParse(lowerKeys(parseToml(text, path), path));
   if (parsed.success) return parsed.data;
   throw new Refusal(
     parsed.error.issues
@@ -19,10 +30,9 @@ export function readConfig(path: string): Config {
   );
 }
 
-function parseToml(path: string): unknown {
+function parseToml(text: string, path: string): unknown {
   try {
-    if (statSync(path).size > MAX_FILE_BYTES) throw new Error(`it is over ${MAX_FILE_BYTES} bytes`);
-    return parse(new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)));
+    return parse(text);
   } catch (error) {
     if (!(error instanceof TomlError)) throw new Refusal(`${path} cannot be read: ${messageOf(error)}`);
     const [reason] = error.message.split("\n");
@@ -46,7 +56,7 @@ function describe(issue: z.core.$ZodIssue): string[] {
   return issue.keys.map((key) => {
     const name = [...at, key].join(".");
     return KEY_LIKE.test(key)
-      ? `${name}: an API key does not belong in a file. Remove it, export the key in a variable, and name that variable with api_key_env under [providers.NAME].`
+      ? `${name}: an API key does not belong in a file. Remove it, and store the key with qi login, or export it in a variable and name that with api_key_env under [providers.NAME].`
       : `unknown key ${name}. Remove it, or use one of: ${keysAt(at).join(", ")}`;
   });
 }

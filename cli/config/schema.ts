@@ -1,6 +1,15 @@
 import * as z from "zod";
 
-import { addressProblem, CAPABILITIES, EFFORTS, MAX_STEPS, MODES, SANDBOXES } from "./choices.ts";
+import {
+  addressProblem,
+  CAPABILITIES,
+  EFFORTS,
+  HOST_ADVICE,
+  MAX_STEPS,
+  MODES,
+  normalHost,
+  SANDBOXES,
+} from "./choices.ts";
 
 function choice<const Values extends readonly [string, ...string[]]>(
   values: Values,
@@ -13,6 +22,18 @@ const BaseUrl = z.string().refine((address) => !addressProblem(address), {
 });
 
 const Globs = z.array(z.string().min(1));
+const MAX_RULES = 1000;
+const Rule = z.string().trim().min(1).max(4096);
+const Paths = z.array(Rule.regex(/^[^!]/, "must not start with !; there are no exceptions to a rule")).max(MAX_RULES);
+const Hosts = z.array(z.string().transform(normalHost).pipe(z.string(HOST_ADVICE))).max(MAX_RULES);
+const Commands = z
+  .array(
+    Rule.regex(
+      /^(?!\w+=)(?:[^;&|<>$`(){}*?[\]#'"\\\n]|'[^']*'|"[^"$`\\]*")+( \*)?$/,
+      'must be one plain command, such as "git status", or "npm run *" for any further arguments; quote other signs',
+    ),
+  )
+  .max(MAX_RULES);
 const Percent = z.int().min(1).max(100);
 
 const ProviderEntry = z
@@ -29,7 +50,7 @@ const ProviderEntry = z
   })
   .partial();
 
-/** Both config.toml and a project's policy.toml. */
+/** config.toml, a project's policy.toml and a repository's own. */
 export const ConfigFile = z
   .strictObject({
     version: z.literal(1, "must be 1; a later version needs a newer Qi"),
@@ -43,7 +64,33 @@ export const ConfigFile = z
     context_window_tokens: z.int().min(1),
     providers: z.record(z.string(), ProviderEntry),
     capabilities: z.partialRecord(z.enum(CAPABILITIES), z.boolean()),
-    sandbox: z.strictObject({ kind: choice(SANDBOXES), image: z.string().min(1) }).partial(),
+    sandbox: z
+      .strictObject({
+        kind: choice(SANDBOXES),
+        image: z.string().min(1),
+        memory_mib: z
+          .int()
+          .min(16)
+          .max(2 ** 24),
+        cpus: z.number().min(0.01),
+        processes: z
+          .int()
+          .min(16)
+          .max(2 ** 22),
+      })
+      .partial(),
+    paths: z
+      .strictObject({
+        deny_read: Paths,
+        deny_write: Paths,
+        sensitive: Paths,
+        reveal: Paths,
+        mounts: Paths,
+        writable: Paths,
+      })
+      .partial(),
+    commands: z.strictObject({ allow: Commands, deny: Commands }).partial(),
+    network: z.strictObject({ allow: Hosts, fetch_private: Hosts }).partial(),
     verify: z.strictObject({ test_files: Globs, config_files: Globs, exempt_files: Globs }).partial(),
     telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
     ui: z.strictObject({ timeline_density: choice(["compact", "standard", "diagnostic"]) }).partial(),

@@ -1,16 +1,22 @@
-// Precedence: flags, then the project's policy.toml, then config.toml, then the defaults.
+// Precedence: flags, then the project's policy.toml, then the repository's own, then config.toml, then the defaults.
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { projectDirectory, projectName } from "../../proto/runtime/paths.ts";
+import type { Environment } from "../home.ts";
 import { CONFIG_FILES, TEST_FILES } from "./check-files.ts";
 import { CAPABILITIES } from "./choices.ts";
+import { CONTAINER_DEFAULTS, resolvePolicy } from "./policy.ts";
 import type { Config, ProviderEntry } from "./schema.ts";
 
 /** One source of settings. Some can come only from flags. */
 export interface Layer {
   source: string;
-  values: Config & { base_url?: string; safe?: boolean; checks?: string[]; detach?: boolean };
+  values: Config & { base_url?: string; safe?: boolean; checks?: string[]; detach?: boolean; worktree?: boolean };
+  /** It was typed for this Run, so a resumed Run inherits its rules. */
+  typed?: boolean;
+  /** The keys that were left out of a repository's file for want of trust. */
+  untrusted?: string[];
 }
 
 export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseUrl"> {
@@ -25,32 +31,64 @@ const DEFAULTS = {
   max_steps: 200,
   max_actions_per_step: 16,
   capabilities: Object.fromEntries(CAPABILITIES.map((name) => [name, false])),
-  sandbox: { kind: "local" },
+  sandbox: { kind: "local", ...CONTAINER_DEFAULTS },
   verify: { test_files: [...TEST_FILES], config_files: [...CONFIG_FILES] },
 } satisfies Config;
 export const DEFAULT_LAYER: Layer = { source: "default", values: DEFAULTS };
 
+export const DECLARATION = ".qi/policy.toml";
+
 export interface ConfigPaths {
   policy: string;
+  repository: string;
+  trust: string;
   config: string;
   /** A file that the user named has to exist. */
   named: boolean;
 }
 
 export function configPaths(home: string, workspace: string, named: string | undefined): ConfigPaths {
-  const policy = join(projectDirectory(home, projectName(workspace)), "policy.toml");
-  return { policy, config: named ? resolve(named) : join(home, "config.toml"), named: Boolean(named) };
+  const project = projectDirectory(home, projectName(workspace));
+  return {
+    policy: join(project, "policy.toml"),
+    repository: join(workspace, DECLARATION),
+    trust: join(project, "trust.json"),
+    config: named ? resolve(named) : join(home, "config.toml"),
+    named: Boolean(named),
+  };
 }
 
-export async function fileLayers({ policy, config, named }: ConfigPaths): Promise<Layer[]> {
-  const sources = [policy, config].filter((path) => existsSync(path) || (named && path === config));
+export async function fileLayers(paths: ConfigPaths): Promise<Layer[]> {
+  const { policy, repository, config, named } = paths;
+  const sources = [policy, repository, config].filter((path) => existsSync(path) || (named && path === config));
   if (sources.length === 0) return [];
-  const { readConfig } = await import("./file.ts");
-  return sources.map((source) => ({ source, values: readConfig(source) }));
+  const [{ parseConfig, readText }, { repositoryLayer }] = await Promise.all([
+    import("./file.ts"),
+    import("./trust.ts"),
+  ]);
+  return sources.map((source, index) =>
+    // Naming the repository's file with --config is the user's own choice.
+    source === repository && sources.indexOf(source) === index
+      ? repositoryLayer(paths)
+      : { source, values: parseConfig(readText(source), source) },
+  );
+}
+
+/** Each setting that is set, by its dotted name. */
+export function leaves(values: object, prefix = ""): [string, unknown][] {
+  return Object.entries(values).flatMap(([key, value]): [string, unknown][] => {
+    if (value === undefined) return [];
+    return typeof value === "object" && !Array.isArray(value)
+      ? leaves(value, `${prefix}${key}.`)
+      : [[prefix + key, value]];
+  });
 }
 
 /** The first layer that sets a key decides it. */
-export function resolveSettings(layers: readonly Layer[]): Settings {
+export function resolveSettings(layers: readonly Layer[], workspace: string, environment: Environment): Settings {
+  const typed = (pick: (values: Layer["values"]) => string[] | undefined): string[] => [
+    ...new Set(layers.flatMap((layer) => (layer.typed && pick(layer.values)) || [])),
+  ];
   const first = <T>(pick: (values: Layer["values"]) => T | undefined, among = layers): T | undefined =>
     among.map(({ values }) => pick(values)).find((value) => value !== undefined);
   const provider = first((values) => values.provider);
@@ -72,6 +110,11 @@ export function resolveSettings(layers: readonly Layer[]): Settings {
     sandbox: first((values) => values.sandbox?.kind) ?? DEFAULTS.sandbox.kind,
     verify: first((values) => values.checks) ?? [],
     detach: first((values) => values.detach) ?? false,
+    worktree: first((values) => values.worktree) ?? false,
+    policy: resolvePolicy(layers, workspace, environment),
+    addDirs: typed(({ paths }) => paths?.mounts),
+    reveal: typed(({ paths }) => paths?.reveal),
+    domains: typed(({ network }) => network?.allow),
     checkFiles: {
       tests: first((values) => values.verify?.test_files) ?? DEFAULTS.verify.test_files,
       config: first((values) => values.verify?.config_files) ?? DEFAULTS.verify.config_files,
@@ -91,18 +134,21 @@ export function modelLayer({ provider, model, baseUrl, effort }: RunOptions): La
 
 /** All that an earlier Run was given, as a layer. */
 export function runLayer(options: RunOptions): Layer {
-  const { mode, allow, safe, sandbox, verify, maxSteps } = options;
+  const { mode, allow, safe, sandbox, verify, maxSteps, addDirs, reveal, domains, policy } = options;
   const { source, values } = modelLayer(options);
   const capabilities = Object.fromEntries(allow.map((name) => [name, true]));
   const kind = sandbox === "no_kind" ? undefined : sandbox;
   return {
     source,
+    typed: true,
     values: {
       ...values,
       mode: mode === "no_mode" ? undefined : mode,
       capabilities,
       safe,
-      sandbox: { kind },
+      sandbox: { kind, image: kind === "docker" ? policy?.container?.image : undefined },
+      paths: { mounts: addDirs, reveal },
+      network: { allow: domains.length > 0 ? domains : undefined },
       checks: verify,
       max_steps: maxSteps,
     },

@@ -3,7 +3,10 @@ import { type Channel, type Client, type CompatServiceDefinition, createClient }
 import { type ModelGatewayClient, ModelGatewayDefinition } from "../../proto/gen/qi/v1/gateway.ts";
 import { type KernelClient, KernelDefinition, type Update } from "../../proto/gen/qi/v1/kernel.ts";
 import { OperatorDefinition, type ServiceStatus } from "../../proto/gen/qi/v1/operator.ts";
+import { BUILD } from "../../proto/runtime/build.ts";
 import { dial, isLost } from "../../proto/runtime/connect.ts";
+import { isDeployed, readIdentity } from "../../proto/runtime/deployment.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import type { ServiceName } from "../../proto/runtime/paths.ts";
 import type { Environment } from "../home.ts";
 import { ensureServices, type Link } from "./services.ts";
@@ -12,6 +15,12 @@ const RETRY_MS = 50;
 const STATUS_WAIT_MS = 2000;
 /** A service that stays away this long, with its supervisor alive, is not coming back. */
 const MAX_OUTAGE_MS = 30_000;
+
+export const COMPOSE_ADVICE = "docker compose starts, stops and shows the logs of a deployment's services.";
+
+export function addressOf(home: string, name: ServiceName): string {
+  return readIdentity(home)?.peers[name]?.address ?? "";
+}
 
 /** What a running service says of itself, or nothing if it does not answer. Starts nothing. */
 export async function inspectService(home: string, name: ServiceName): Promise<ServiceStatus | undefined> {
@@ -30,18 +39,32 @@ export class Qi {
   readonly #home: string;
   readonly #environment: Environment;
   readonly #channels: Channel[] = [];
-  #link: Link;
+  /** A deployment has no supervisor. */
+  #link: Link | undefined;
+  /** Several streams may find the services gone at once. */
+  #relinking: Promise<void> | undefined;
+  #closed = false;
 
   static async connect(home: string, environment: Environment): Promise<Qi> {
-    return new Qi(home, environment, await ensureServices(home, environment));
+    if (!isDeployed(home)) return new Qi(home, environment, await ensureServices(home, environment));
+    const build = (await inspectService(home, "kernel"))?.build;
+    if (!build)
+      throw new Error(`The deployment's kernel does not answer at ${addressOf(home, "kernel")}. ${COMPOSE_ADVICE}`);
+    if (build !== BUILD)
+      throw new Refusal(`The deployment is another build of Qi (${build}; this is ${BUILD}). Build its image again.`);
+    return new Qi(home, environment, undefined);
   }
 
-  private constructor(home: string, environment: Environment, link: Link) {
+  private constructor(home: string, environment: Environment, link: Link | undefined) {
     this.#home = home;
     this.#environment = environment;
     this.#link = link;
     this.kernel = this.service("kernel", KernelDefinition);
     this.gateway = this.service("model-gateway", ModelGatewayDefinition);
+  }
+
+  get deployed(): boolean {
+    return !this.#link;
   }
 
   service<Service extends CompatServiceDefinition>(name: ServiceName, definition: Service): Client<Service> {
@@ -64,14 +87,18 @@ export class Qi {
   /** A stream of events that is opened again from its cursor when it breaks: no gap, no repeat. */
   async *follow(after: number, open: (after: number) => AsyncIterable<Update>): AsyncGenerator<Update> {
     let cursor = after;
+    for await (const update of this.keepOpen(() => open(cursor))) {
+      cursor = update.events.at(-1)?.seq ?? cursor;
+      yield update;
+    }
+  }
+
+  /** A stream that is opened again whenever it breaks. */
+  async *keepOpen<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
     for (let lostAt: number | undefined; ; ) {
       const openedAt = Date.now();
       try {
-        for await (const update of open(cursor)) {
-          cursor = update.events.at(-1)?.seq ?? cursor;
-          yield update;
-        }
-        return;
+        return yield* open();
       } catch (error) {
         if (!lostAt || Date.now() - openedAt > 10 * RETRY_MS) lostAt = Date.now();
         await this.#weather(error, lostAt);
@@ -80,17 +107,27 @@ export class Qi {
   }
 
   close(): void {
+    this.#closed = true;
     for (const channel of this.#channels) channel.close();
-    this.#link.close();
+    this.#link?.close();
   }
 
   /** Waits a moment for a lost service, and starts a new set if the whole one is gone. Throws anything else. */
   async #weather(error: unknown, since: number): Promise<void> {
     if (!isLost(error)) throw error;
-    if (Date.now() - since > MAX_OUTAGE_MS) throw new Error("A service cannot be reached. Try: qi services restart");
+    if (Date.now() - since > MAX_OUTAGE_MS)
+      throw new Error(`A service cannot be reached. ${this.deployed ? COMPOSE_ADVICE : "Try: qi services restart"}`);
     await sleep(RETRY_MS);
-    if (this.#link.status?.failure) throw new Error(this.#link.status.failure);
-    if (this.#link.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");
-    if (!this.#link.open) this.#link = await ensureServices(this.#home, this.#environment);
+    if (this.#link?.status?.failure) throw new Error(this.#link.status.failure);
+    if (this.#link?.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");
+    if (this.#closed) throw error;
+    if (this.#link?.open === false) this.#relinking ??= this.#relink();
+    await this.#relinking;
+  }
+
+  async #relink(): Promise<void> {
+    this.#link = await ensureServices(this.#home, this.#environment);
+    this.#relinking = undefined;
+    if (this.#closed) this.#link.close();
   }
 }

@@ -12,6 +12,12 @@ const SECRET_VALUE = /:\/\/[^/\s:@]*:[^/\s@]+@|-----BEGIN [A-Z ]*PRIVATE KEY|^Au
 /** Shorter than this is a placeholder for a local server, and could be part of any value. */
 const MIN_KEY_CHARS = 8;
 
+/** A deployment's commands run in another system, where this terminal's paths mean nothing. */
+export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
+  const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  return { PATH, HOME: "/tmp", LANG: "C.UTF-8", ...(CI && { CI }), ...(TZ && { TZ }) };
+}
+
 /** The environment for a Run's commands: this terminal's, without what is or looks like a secret. */
 export function scrub(environment: Environment, keyVariables: readonly string[]): Record<string, string> {
   const keys = keyVariables.map((name) => environment[name]?.trim() ?? "").filter((key) => key.length >= MIN_KEY_CHARS);

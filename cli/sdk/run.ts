@@ -1,10 +1,9 @@
 import { randomUUID } from "node:crypto";
-import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
-import { persist } from "../../proto/runtime/connect.ts";
+import type { Supplies, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
-import { scrub } from "./environment.ts";
+import { forDeployment, scrub } from "./environment.ts";
 import { type Choice, chooseProvider } from "./provider.ts";
 
 export interface RunRequest {
@@ -24,7 +23,7 @@ export interface RunRequest {
  */
 export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): AsyncGenerator<Update> {
   const { session, workspace, prompt, settings, environment } = request;
-  const choice = chooseProvider(settings, (await qi.ask(() => qi.gateway.getCatalog({}))).providers, environment);
+  const choice = chooseProvider(settings, await qi.ask(() => qi.gateway.getCatalog({})), environment);
   const over = new AbortController();
   const id = randomUUID();
   let started = false;
@@ -46,8 +45,8 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
       resume: prompt === undefined,
       options: { ...settings, provider: choice.provider.id, model: choice.model },
       supplies: {
-        handle: await holdKey(qi, choice, settings.detach ? id : undefined, over.signal),
-        environment: scrub(environment, choice.keyVariables),
+        ...(await holdKey(qi, choice, environment, settings.detach ? id : undefined, over.signal)),
+        environment: qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables),
       },
     };
     for await (const update of qi.follow(0, (after) => qi.kernel.drive({ ...drive, after }, { signal: over.signal }))) {
@@ -62,21 +61,22 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
   }
 }
 
-/** Gives the key straight to the gateway, again whenever that restarts, and returns its handle. */
+/** Gives the key straight to the gateway, again whenever that restarts. */
 function holdKey(
   qi: Qi,
-  { provider, key, idleTimeoutMs }: Choice,
+  { provider, key, advice, idleTimeoutMs, keyVariables }: Choice,
+  environment: Environment,
   sealAs: string | undefined,
   signal: AbortSignal,
-): Promise<string> {
+): Promise<Pick<Supplies, "handle" | "secrets">> {
   const handle = sealAs ?? randomUUID();
+  const otherKeys = keyVariables.flatMap((name) => environment[name]?.trim() || []);
+  const request = { handle, provider, key, otherKeys, advice, idleTimeoutMs, seal: Boolean(sealAs) };
   return new Promise((resolve, reject) => {
-    persist(async () => {
-      for await (const _ of qi.gateway.hold(
-        { handle, provider, key, idleTimeoutMs, seal: Boolean(sealAs) },
-        { signal },
-      ))
-        resolve(handle);
-    }, signal).catch(reject);
+    const hold = async (): Promise<void> => {
+      for await (const { secrets } of qi.keepOpen(() => qi.gateway.hold(request, { signal })))
+        resolve({ handle, secrets });
+    };
+    hold().catch(reject);
   });
 }

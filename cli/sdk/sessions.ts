@@ -1,5 +1,7 @@
+import { randomUUID } from "node:crypto";
 import type {
   ListSessionsRequest,
+  Reversal,
   SessionDetail,
   SessionSummary,
   SubscribeRequestUntil,
@@ -40,4 +42,23 @@ export function listSessions<T>(
     for await (const { sessions } of qi.kernel.listSessions(request)) all.push(...sessions.map(take));
     return all;
   });
+}
+
+/** Runs an undo, a redo or the end of a worktree. Returns the files that it left alone as conflicts. */
+export async function runErrand(
+  qi: Qi,
+  { id, workspace }: SessionSummary,
+  reversal: Partial<Reversal>,
+  verb: string,
+): Promise<string[]> {
+  const request = { session: id, workspace, request: randomUUID(), reversal };
+  let kept: string[] = [];
+  for await (const { events } of qi.follow(0, (after) => qi.kernel.drive({ ...request, after }))) {
+    for (const { body } of events) {
+      if (body?.$case === "actionSettled") kept = body.value.result?.kept ?? [];
+      if (body?.$case === "runEnded" && body.value.status !== "completed")
+        throw new Error(`The ${verb} did not finish. It is safe to run again.\n${body.value.message}`);
+    }
+  }
+  return kept;
 }

@@ -13,6 +13,11 @@ export class Closing {
   #checks = 0;
   #survey: Survey | undefined;
   #evidence = new Map<string, Evidence>();
+  /** Flags that would have let a denied call or a stopped command through. */
+  #wanted = new Set<string>();
+  /** That of the last denied effect. */
+  #blocking = "";
+  #worktree = false;
   #startedAtMs = 0;
   #endedAtMs = 0;
 
@@ -26,6 +31,17 @@ export class Closing {
       this.#checks = body.value.checks.length;
       this.#startedAtMs = timeMs;
       [this.ended, this.#survey, this.#evidence] = [undefined, undefined, new Map()];
+      [this.#wanted, this.#blocking, this.#worktree] = [new Set(), "", body.value.worktree !== ""];
+    }
+    if (body?.$case === "actionDecided" && body.value.decision?.denial) {
+      const { flag } = body.value.decision.denial;
+      if (flag) this.#wanted.add(flag);
+      if (body.value.prepared?.capability !== "read") this.#blocking = flag;
+    }
+    if (body?.$case === "actionSettled") {
+      const { wanted = [], outcome } = body.value.result ?? {};
+      for (const flag of wanted) this.#wanted.add(flag);
+      if (outcome === "denied") this.#blocking = wanted[0] ?? this.#blocking;
     }
     if (body?.$case === "workspaceSurveyed") this.#survey = body.value;
     if (body?.$case === "evidenceRecorded") this.#evidence.set(body.value.check, body.value);
@@ -35,7 +51,8 @@ export class Closing {
   /** The command that carries the work on. `flags` are those that a resumed Run does not inherit. */
   next(flags: readonly string[] = []): string | undefined {
     const { ended } = this;
-    if (!ended || ended.status === "completed") return undefined;
+    if (!ended) return undefined;
+    if (ended.status === "completed") return this.#worktree ? `qi worktree apply ${this.#session}` : undefined;
     const [action] = ended.unreconciled;
     if (ended.reason === "review" && !action) return ["qi resume", this.#session, "--accept", ...flags].join(" ");
     if (action) return `qi reconcile ${this.#session} ${action} --as completed|failed`;
@@ -64,32 +81,47 @@ export class Closing {
     const next = this.next(flags);
     return [
       ...this.#changes(),
+      ...(this.#wanted.size > 0
+        ? [
+            {
+              tone: "caution",
+              text: oneLine(
+                `Not granted, and wanted by a call: ${[...this.#wanted].slice(0, MAX_NAMED_FILES).join(" ")}`,
+                600,
+              ),
+            } as const,
+          ]
+        : []),
       { tone, text: facts.join(" · ") },
       ...(message ? [{ tone, text: oneLine(message, 900) } as const] : []),
       ...(next
         ? [
             {
               tone: "strong",
-              text: `${this.#lead(ended)}: ${next}`,
+              text: oneLine(`${this.#lead(ended)}: ${next}`, 2000),
             } as const,
           ]
         : []),
     ];
   }
 
-  #lead({ unreconciled, reason }: RunEnded): string {
+  #lead({ unreconciled, reason, status }: RunEnded): string {
+    if (status === "completed")
+      return `The workspace is untouched. To drop the result: qi worktree drop ${this.#session}. To keep it`;
     if (unreconciled.length > 0) return `After a look at qi reconcile ${this.#session}, to settle it`;
     return reason === "review" ? `After a look at qi diff ${this.#session}, to accept` : "To go on";
   }
 
   #widening({ missing }: RunEnded): string[] {
     const options = this.#options;
-    if (!options || missing.length === 0) return [];
+    const blocking = this.#blocking ? [this.#blocking] : [];
+    if (!options || missing.length === 0) return blocking;
     const lacking = missing.filter(
       (name) => !options.allow.includes(name) && !(name === "verify" && options.verify.length > 0),
     );
     return [
       ...(lacking.length > 0 ? [`--allow ${lacking.join(",")}`] : []),
+      ...blocking,
       ...(options.mode === "agent" ? [] : ["--mode agent"]),
       ...(options.safe ? ["--no-safe"] : []),
     ];

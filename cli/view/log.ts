@@ -44,6 +44,8 @@ function detail({ body }: Event): string {
       return `${body.value.action} ${body.value.result?.outcome} ${body.value.result?.code} ${body.value.result?.output}`;
     case "actionReconciled":
       return `${body.value.action} ${body.value.outcome}`;
+    case "secretMasked":
+      return `a known key was masked ${count(body.value.count, "time")}`;
     case "workspaceSurveyed":
       return (
         body.value.problem ||

@@ -2,7 +2,7 @@
 import type { ActionSettled, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { ActionOutcome, Result } from "../../proto/gen/qi/v1/types.ts";
 import { Closing } from "./closing.ts";
-import { duration, oneLine, plain } from "./text.ts";
+import { count, duration, oneLine, plain } from "./text.ts";
 
 export interface Line {
   tone: "normal" | "quiet" | "strong" | "good" | "bad" | "caution";
@@ -97,6 +97,8 @@ export class Story {
       case "evidenceRecorded":
         this.activity = SURVEYING;
         return body.value.passed ? [] : this.#aside("The model had said: ");
+      case "secretMasked":
+        return [{ tone: "caution", text: "A known key was masked, and is in neither the log nor the prompt." }];
       case "runStopping":
         this.activity = "stopping";
         return [];
@@ -108,9 +110,29 @@ export class Story {
     }
   }
 
-  #opening({ options, authority, checks }: RunStarted): Line[] {
-    const grants = options?.safe ? "read only (--safe)" : options?.allow.join(", ") || "read only";
-    const sandbox = authority?.sandbox === "host" ? "host (none: commands have all your rights)" : authority?.sandbox;
+  #opening({ options, authority, checks, worktree }: RunStarted): Line[] {
+    const { hosts, allowCommands = [], mounts = [], reveal = [], container } = authority?.policy ?? {};
+    const given = [
+      ...(options?.allow ?? []).map((name) =>
+        name === "network" && hosts ? `network (${hosts.names.join(" ") || "no host"})` : name,
+      ),
+      ...(allowCommands.length > 0 && !options?.allow.includes("execute")
+        ? [count(allowCommands.length, "approved command")]
+        : []),
+    ];
+    const grants = options?.safe ? "read only (--safe)" : given.join(", ") || "read only";
+    const kinds = {
+      host: "host (none: commands have all your rights)",
+      docker: `docker (${container?.image})`,
+      local: "local",
+      no_kind: "",
+    };
+    const sandbox = kinds[authority?.sandbox ?? "no_kind"];
+    const notes = [
+      ...(worktree ? [`worktree ${worktree}`] : []),
+      ...mounts.map(({ id, path }) => `mount:${id}/ is ${path}`),
+      ...(reveal.length > 0 ? [`revealed: ${reveal.join(", ")}`] : []),
+    ];
     const model = `${options?.provider}/${options?.model}`;
     const address = options?.baseUrl ? ` · ${options.baseUrl}` : "";
     const mode = authority?.mode === "agent" ? "" : ` · mode: ${authority?.mode}`;
@@ -120,6 +142,7 @@ export class Story {
     return [
       { tone: "strong", text: oneLine(`qi · model: ${model} · grants: ${grants} · sandbox: ${sandbox}${mode}`, 400) },
       { tone: "quiet", text: oneLine(`session ${this.#session}${address}${checking.join("")}`, 400) },
+      ...notes.map((note): Line => ({ tone: "quiet", text: oneLine(note, 400) })),
     ];
   }
 
@@ -151,7 +174,7 @@ function tail({ outcome, output }: Result): Line[] {
     .filter((line) => line.trim() && !/^\[exit code \d+\]$/.test(line));
   const shown =
     outcome === "completed"
-      ? lines.filter((line) => line.startsWith("[left running"))
+      ? lines.filter((line) => /^\[(left running|sandbox:)/.test(line))
       : lines.slice(-FAILURE_TAIL_LINES);
   return shown.map((line) => ({ tone: "quiet", text: `  │ ${clip(line)}` }));
 }

@@ -5,6 +5,7 @@ import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
 /** Control characters other than tab and newline, and those that reorder text. */
 const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
+const MAX_LISTED = 200;
 const ALREADY_ONE_LINE = /^[!-~]+( [!-~]+)*$/;
 
 export function plain(text: string): string {
@@ -60,6 +61,13 @@ export function table(rows: readonly (readonly string[])[]): string {
   );
   const padded = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
   return cells.map((row) => row.map(padded).join("  ").trimEnd()).join("\n");
+}
+
+export function indented(lines: readonly string[]): string[] {
+  return [
+    ...lines.slice(0, MAX_LISTED).map((line) => `  ${plain(line).replaceAll("\n", " ")}`),
+    ...(lines.length > MAX_LISTED ? [`  and ${lines.length - MAX_LISTED} more`] : []),
+  ];
 }
 
 export function mebibytes(bytes: number): string {

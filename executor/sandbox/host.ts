@@ -3,14 +3,17 @@
 import { spawn } from "node:child_process";
 import { basename } from "node:path";
 import { execa } from "execa";
-import { type Blueprint, type Enclosure, signalQuietly } from "./port.ts";
+import type { Blueprint, Enclosure } from "./port.ts";
+import { signalQuietly, spawnShell } from "./process.ts";
 
-export function encloseOnHost({ files, environment }: Blueprint, stdout: number): Enclosure {
-  const shell = spawn("/bin/sh", {
-    env: { PATH: environment.PATH },
-    detached: true,
-    stdio: ["pipe", stdout, "ignore"],
-  });
+export async function encloseOnHost(blueprint: Blueprint): Promise<Enclosure> {
+  return encloseInGroup(blueprint, []);
+}
+
+/** A shell in a process group of its own. `wrapper` is a command that ends by becoming that shell. */
+export function encloseInGroup(blueprint: Blueprint, wrapper: string[]): Enclosure {
+  const spawned = spawnShell(blueprint, [...wrapper, "/bin/sh"], { detached: true });
+  const shell = spawned.child;
   const group = shell.pid;
   if (!group) throw new Error("/bin/sh could not be started.");
   // Its stdin closes when the shell or the executor ends, however that happens.
@@ -22,16 +25,19 @@ export function encloseOnHost({ files, environment }: Blueprint, stdout: number)
   /** Those that left the group, remembered from before their parents were stopped. */
   let strays: number[] = [];
   const send = async (signal: NodeJS.Signals): Promise<string[]> => {
-    if (shell.exitCode !== null || shell.signalCode !== null) return [];
+    if (spawned.ended()) return [];
     const found = await descendants(group, strays);
     for (const pid of found.keys()) signalQuietly(pid, signal);
     strays = signal === "SIGKILL" ? [] : [...found.keys()];
     return [...found.values()];
   };
   return {
-    shell,
-    directory: files,
-    environment: {},
+    ...spawned,
+    // A daemon that got away may hold the shell's pipes open.
+    gone: new Promise((resolve) => shell.on("exit", resolve)),
+    directory: blueprint.files,
+    environment: blueprint.environment,
+    advice: "",
     interrupt: async () => void (await send("SIGTERM")),
     sweep: () => send("SIGKILL"),
     async destroy(): Promise<void> {

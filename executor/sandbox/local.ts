@@ -1,7 +1,6 @@
-// The local sandbox: bubblewrap, with the shell as the first process of a namespace of its own.
-// When that shell dies, and it dies with the executor, the system kills everything inside.
-import { spawn } from "node:child_process";
-import { lstatSync } from "node:fs";
+// The local sandbox on Linux: bubblewrap, with the shell as the first process of a namespace of its
+// own. When that shell dies, and it dies with the executor, the system kills everything inside.
+import { readFileSync } from "node:fs";
 import { delimiter, isAbsolute, join, normalize } from "node:path";
 import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
@@ -9,11 +8,16 @@ import * as z from "zod";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin, socketDirectory } from "../../proto/runtime/paths.ts";
 import { findProgram } from "../programs.ts";
-import { type Blueprint, type Enclosure, signalQuietly } from "./port.ts";
+import { look, resolved } from "../workspace/places.ts";
+import { cacheSettings } from "./caches.ts";
+import { byDepth, type Mount } from "./layout.ts";
+import { mountsOf } from "./mounts.ts";
+import { type Blueprint, CACHE, type Enclosure, WITHOUT_SANDBOX } from "./port.ts";
+import { signalQuietly, spawnShell } from "./process.ts";
+import { relayFor } from "./relay.ts";
 
 /** Replaced by private ones: the host's hold its sockets, Qi's own among them. */
-const PRIVATE = ["/tmp", "/run"];
-const CACHE = "/run/qi/cache";
+const PRIVATE = ["/tmp", "/run", "/dev", "/proc"];
 /** What in the host's /run a command needs: the resolver's settings, and NixOS's programs. */
 const SHARED = [
   "/run/systemd/resolve/stub-resolv.conf",
@@ -22,84 +26,99 @@ const SHARED = [
   "/run/NetworkManager/resolv.conf",
   "/run/current-system",
 ];
-/** Changing these would let a command start a process outside the sandbox later. */
-const READ_ONLY = [".git/config", ".git/hooks", ".qi"];
+/**
+ * Abstract Unix sockets belong to the network, so sharing that shares them. From Linux 6.12, Landlock
+ * (system calls 444 and 446) can keep the host's out, and Perl can ask for it with nothing compiled.
+ */
+const SCOPE_SOCKETS =
+  '$a = pack("QQQ", 0, 0, 1); $f = syscall(444, $a, 24, 0); syscall(446, $f, 0) if $f >= 0; exec @ARGV';
+const APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 const Info = z.object({ "child-pid": z.int().min(2) });
 
-export const WITHOUT_SANDBOX = "To run commands with no sandbox, and with all of your rights, add: --sandbox host";
-
-export function encloseLocally(blueprint: Blueprint, stdout: number): Enclosure {
-  if (process.platform !== "linux") throw new Refusal(`Qi has no sandbox for ${process.platform}. ${WITHOUT_SANDBOX}`);
-  const bwrap = findProgram("bwrap", blueprint.environment.PATH, blueprint.workspace);
+export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
+  const { network, workspace, environment } = blueprint;
+  const bwrap = findProgram("bwrap", environment.PATH, workspace);
   if (!bwrap) {
     throw new Refusal(
       `Commands run in a sandbox, and bubblewrap (bwrap) is not on PATH. Install it, for example with: sudo apt-get install bubblewrap\n${WITHOUT_SANDBOX}`,
     );
   }
-  const isolation = [
-    "--unshare-all",
-    ...(blueprint.network ? ["--share-net"] : []),
-    "--cap-drop",
-    "ALL",
-    "--new-session",
-  ];
-  const shell = spawn(
+  const relay = await relayFor(blueprint);
+  const perl = network && findProgram("perl", "/usr/bin:/run/current-system/sw/bin", workspace);
+  const shell = spawnShell(blueprint, [
     bwrap,
-    [...isolation, "--die-with-parent", "--as-pid-1", "--info-fd", "3", ...mounts(blueprint), "/bin/sh"],
-    {
-      env: { PATH: blueprint.environment.PATH },
-      stdio: ["pipe", stdout, "pipe", "pipe"],
-    },
-  );
-  const first = json(shell.stdio[3] as Readable).then(
+    ...["--unshare-all", ...(network ? ["--share-net"] : []), "--cap-drop", "ALL", "--new-session"],
+    ...["--die-with-parent", "--as-pid-1", "--info-fd", "3"],
+    ...["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"],
+    ...bindings(blueprint, relay.mounts),
+    ...(perl ? [perl, "-e", SCOPE_SOCKETS] : []),
+    "/bin/sh",
+  ]);
+  const first = json(shell.child.stdio[3] as Readable).then(
     (info) => Info.safeParse(info).data?.["child-pid"],
     () => undefined,
   );
   const send = async (toGroup: boolean, signal: NodeJS.Signals): Promise<void> => {
     const pid = await first;
     // Once bubblewrap has exited, that id may be another process's.
-    if (shell.exitCode !== null || shell.signalCode !== null) return;
+    if (shell.ended()) return;
     if (pid) signalQuietly(toGroup ? -pid : pid, signal);
-    else shell.kill("SIGKILL");
+    else shell.child.kill("SIGKILL");
   };
+  const caches = cacheSettings(blueprint, CACHE);
   return {
-    shell,
-    directory: blueprint.workspace,
-    environment: { TMPDIR: "/tmp", XDG_CACHE_HOME: CACHE, npm_config_cache: `${CACHE}/npm` },
+    ...shell,
+    directory: workspace,
+    environment: { ...environment, TMPDIR: "/tmp", ...caches.environment, ...relay.environment },
+    setUp: caches.setUp,
+    relay: relay.line,
     interrupt: () => send(true, "SIGTERM"),
-    sweep: async () => [],
     destroy: () => send(false, "SIGKILL"),
+    advice: `${whyNot(bwrap)}\n${WITHOUT_SANDBOX}`,
   };
 }
 
 /** A later mount covers an earlier one. */
-function mounts({ home, workspace, files, tmp, cache, writable, environment }: Blueprint): string[] {
+function bindings(blueprint: Blueprint, extra: Mount[]): string[] {
+  const { home, layout, environment } = blueprint;
   const hidden = (path: string): boolean => PRIVATE.some((directory) => isWithin(directory, path));
-  // Version managers put programs in /run or /tmp.
-  const programs = (environment.PATH ?? "")
-    .split(delimiter)
+  // Version managers put programs in /run or /tmp, and CI systems put homes there.
+  const kept = [...SHARED, ...(environment.PATH ?? "").split(delimiter), environment.HOME ?? ""]
     .filter(isAbsolute)
     .map((path) => join(normalize(path), "."))
-    .filter((path) => hidden(path) && ![home, socketDirectory(home), "/run"].some((own) => isWithin(path, own)));
-  const present = (name: string): boolean => {
-    const stats = lstatSync(join(files, name), { throwIfNoEntry: false });
-    return stats !== undefined && !stats.isSymbolicLink();
-  };
-  const repository = lstatSync(join(files, ".git"), { throwIfNoEntry: false })?.isDirectory();
-  const guarded = (repository ? READ_ONLY : [".git", ".qi"]).filter(present);
-  const inPlace = (flag: string, name: string): string[] => [flag, join(files, name), join(workspace, name)];
+    .filter((path) => /^\/(tmp|run)\/./.test(path) && !isWithin(path, socketDirectory(home)))
+    .filter((path) => !layout.trees.some(({ target }) => isWithin(target, path)))
+    .flatMap((target) => {
+      const source = resolved(target);
+      const safe = source && (source === target || !isWithin(source, home)) && !isWithin(home, source);
+      return safe && !/^\/run\/user(\/\d+)?$/.test(source) ? { target, source, writable: false } : [];
+    });
+  const outermost = kept.filter(
+    (inner) => !kept.some((outer) => outer.target !== inner.target && isWithin(outer.target, inner.target)),
+  );
+  const mounts = mountsOf(blueprint, [...outermost, ...extra], (target) => !hidden(target));
+  // A mount point cannot be renamed, even under a later mount. So the pins go below all the rest,
+  // where they do not stop a file from moving between directories.
+  const pins = layout.pins.length > 0 ? byDepth([...mounts.filter(({ writable }) => writable), ...layout.pins]) : [];
+  return [...pins, ...mounts].flatMap(({ source, target, writable }) => [
+    writable ? "--bind" : "--ro-bind",
+    source,
+    target,
+  ]);
+}
+
+function whyNot(bwrap: string): string {
+  if (look(APPARMOR_SWITCH) && readFileSync(APPARMOR_SWITCH, "utf8").trim() === "1") return apparmorAdvice(bwrap);
+  return (
+    "bubblewrap needs user namespaces. Containers often forbid them, as does WSL1, and Ubuntu 24.04 and later need " +
+    "an AppArmor profile that gives bwrap the userns rule. With a Docker engine, try: --sandbox docker"
+  );
+}
+
+function apparmorAdvice(bwrap: string): string {
   return [
-    ["--ro-bind", "/", "/"],
-    ["--dev", "/dev"],
-    ["--proc", "/proc"],
-    ["--bind", tmp, "/tmp"],
-    ["--tmpfs", "/run"],
-    ...[...SHARED, ...programs].map((path) => ["--ro-bind-try", path, path]),
-    ["--bind", cache, CACHE],
-    hidden(home) ? [] : ["--tmpfs", home, "--remount-ro", home],
-    inPlace(writable ? "--bind" : "--ro-bind", "."),
-    // A mount point cannot be renamed, so no other .git can be put in its place.
-    writable && repository ? inPlace("--bind", ".git") : [],
-    ...guarded.map((name) => inPlace("--ro-bind", name)),
-  ].flat();
+    "bubblewrap needs user namespaces, and AppArmor restricts them here, as on Ubuntu 24.04 and later. To allow them for bwrap alone:",
+    `  echo 'abi <abi/4.0>, profile bwrap ${bwrap} flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap`,
+    "  sudo apparmor_parser --replace /etc/apparmor.d/bwrap",
+  ].join("\n");
 }

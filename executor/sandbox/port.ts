@@ -1,39 +1,61 @@
-import type { ChildProcess } from "node:child_process";
-import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
+import type { Readable, Writable } from "node:stream";
+import type { Policy } from "../../proto/gen/qi/v1/types.ts";
+import type { Layout } from "./layout.ts";
+
+/** Where a sandbox has the project's cache. */
+export const CACHE = "/run/qi/cache";
 
 /** What a sandbox is to be like. */
-export interface Blueprint extends Pick<Sandbox, "writable" | "network"> {
+export interface Blueprint {
   /** Qi's home, which must be out of reach. */
   home: string;
+  /** Empty for a trial. */
+  session: string;
+  /** The path that commands know the workspace by, and what stands there: itself, or a copy. */
   workspace: string;
-  /** What stands in the workspace's place: itself, or a scratch copy. */
   files: string;
-  /** Host directories for /tmp and for tools' caches. */
+  layout: Layout;
+  /** Host directories: for /tmp, for tools' caches, and one for the sandbox's own making. */
   tmp: string;
   cache: string;
+  own: string;
+  /** It shares the host's network. Otherwise it has none, except through the proxy if there is one. */
+  network: boolean;
+  /** A Unix socket, or on macOS a loopback port. */
+  proxy?: string | number;
+  policy: Policy;
   environment: Record<string, string>;
 }
 
-/** A POSIX sh that reads its script from stdin, inside some enclosure. */
-export interface Enclosure {
-  shell: ChildProcess;
-  /** Where commands start, and what they get beside the Run's environment. */
+/** A POSIX sh that reads its script from `input`. */
+export interface Shell {
+  input: Writable;
+  output: Readable;
+  /** What explains a failed start. */
+  errors: Readable;
+  gone: Promise<unknown>;
+}
+
+/** A shell inside some enclosure. */
+export interface Enclosure extends Shell {
+  /** Where commands start, and all that they get as variables. */
   directory: string;
   environment: Record<string, string>;
-  /** Asks the running command and its descendants to stop. */
-  interrupt(): Promise<void>;
+  /** What the shell runs first. */
+  setUp?: string;
+  /** The command line of a relay to the proxy, which the shell keeps running. */
+  relay?: string;
+  /** Asks the running command and its descendants to stop. Without it, the shell is asked to. */
+  interrupt?(): Promise<void>;
   /** Kills what a finished command left running, if the shell cannot. Returns their names. */
-  sweep(): Promise<string[]>;
-  /** Kills everything. The shell's exit confirms it. */
+  sweep?(): Promise<string[]>;
+  /** Kills everything. The shell's end confirms it. */
   destroy(): Promise<void>;
+  /** For a person, if it does not start. */
+  advice: string;
 }
 
-/** Starts the shell with this descriptor as its stdout. Throws a Refusal if it cannot be tried. */
-export type Enclose = (blueprint: Blueprint, stdout: number) => Enclosure;
+/** Throws a Refusal if it cannot be tried. */
+export type Enclose = (blueprint: Blueprint) => Promise<Enclosure>;
 
-/** The target may have just exited, which is as good. */
-export function signalQuietly(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(pid, signal);
-  } catch {}
-}
+export const WITHOUT_SANDBOX = "To run commands with no sandbox, and with all of your rights, add: --sandbox host";

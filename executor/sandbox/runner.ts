@@ -1,14 +1,10 @@
 // The resident shell that runs a sandbox's commands one after another. Starting a sandbox costs
 // several times what a small command does, and a Session's commands should share a loopback.
-import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { closeSync, constants, openSync, rmSync } from "node:fs";
-import { Socket } from "node:net";
-import { join } from "node:path";
-import { socketDirectory } from "../../proto/runtime/paths.ts";
+import type { Readable } from "node:stream";
 import { quote } from "../../proto/runtime/shell.ts";
 import { KILL_CONFIRM_MS, STOP_GRACE_MS } from "../limits.ts";
-import type { Blueprint, Enclose, Enclosure } from "./port.ts";
+import type { Enclosure } from "./port.ts";
 
 export interface Command {
   line: string;
@@ -26,23 +22,31 @@ export type Ending = { survivors: string[] } & (
 // Those get a moment first, in which one that is only flushing its output ends by itself.
 const PRELUDE = `
 trap : HUP INT TERM
+exec 3<&0
+qi_relay= qi_relaying= qi_listener=
 qi_scan() {
-  qi_left=
+  qi_left= qi_relaying=
   [ $$ = 1 ] && for qi_process in /proc/[0-9]*; do
     [ $qi_process != /proc/1 ] && read -r qi_stat <$qi_process/stat || continue
-    case $qi_stat in *") Z "*) continue ;; esac
+    case $qi_stat in *") Z "*) continue ;; "$qi_relay ("*) qi_relaying=1; continue ;; esac
     qi_stat=\${qi_stat#*\\(}
     qi_left="$qi_left/\${qi_stat%\\)*}"
   done 2>/dev/null
   [ -n "$qi_left" ]
 }
 qi_end() {
+  [ -z "$qi_listener" ] || { kill -KILL $qi_listener; wait $qi_listener; } 2>/dev/null
   qi_scan && sleep 0.1 && qi_scan
   qi_survivors=$qi_left
-  while qi_scan; do kill -KILL -1; done
+  while qi_scan; do kill -KILL -1; qi_relay=; done
   printf '\\036%s%s%.500s\\n' "$1" "$2" "$qi_survivors"
 }
 `;
+/**
+ * For an enclosure that signals cannot reach. While a command runs, a line on the shell's input asks
+ * it to stop, and the end of that input, as when the executor dies, kills it.
+ */
+const LISTEN = "{ while read -r _; do kill -TERM -1; done; kill -KILL -1; } <&3 & qi_listener=$!; ";
 /** Keeps every tool from waiting for a person. */
 const UNATTENDED = {
   PAGER: "cat",
@@ -53,6 +57,8 @@ const UNATTENDED = {
   VISUAL: "true",
   GIT_TERMINAL_PROMPT: "0",
   TERM: "dumb",
+  // Signing keys and their agents are out of reach.
+  GIT_CONFIG_PARAMETERS: "'commit.gpgsign=false' 'tag.gpgsign=false'",
 };
 const MAX_DIAGNOSTIC_CHARS = 2000;
 
@@ -60,89 +66,75 @@ export class Runner {
   /** The start of what the enclosure said on stderr, which explains a failed start. */
   diagnostics = "";
   alive = true;
+  readonly advice: string;
   readonly #enclosure: Enclosure;
-  readonly #exports: string;
-  readonly #output: Socket;
+  /** What goes ahead of each command line. */
+  readonly #opening: string;
   readonly #gone: Promise<void>;
 
-  constructor(enclose: Enclose, blueprint: Blueprint) {
-    const { reader, writer } = realPipe(socketDirectory(blueprint.home));
-    this.#output = new Socket({ fd: reader, readable: true, writable: false });
-    try {
-      this.#enclosure = enclose(blueprint, writer);
-    } catch (error) {
-      this.#output.destroy();
-      throw error;
-    } finally {
-      closeSync(writer);
-    }
-    const { shell, environment } = this.#enclosure;
-    this.#exports = Object.entries({ ...blueprint.environment, ...UNATTENDED, ...environment })
+  constructor(enclosure: Enclosure) {
+    const { input, errors, gone, environment, directory, setUp = "", relay, interrupt } = enclosure;
+    this.#enclosure = enclosure;
+    this.advice = enclosure.advice;
+    const exports = Object.entries({ ...environment, ...UNATTENDED })
       .filter(([name]) => /^[A-Za-z_]\w*$/.test(name))
       .map(([name, value]) => `${name}=${quote(value)}`)
       .join(" ");
-    const note = (text: unknown): void => {
-      this.diagnostics = `${this.diagnostics}${text}`.slice(0, MAX_DIAGNOSTIC_CHARS);
-    };
-    this.#gone = new Promise<void>((resolve) => shell.on("error", note).on("close", () => resolve())).then(() => {
+    this.#opening = [
+      relay ? `[ -n "$qi_relaying" ] || qi_relay=$(${relay} </dev/null 3<&- &); ` : "",
+      interrupt ? "" : LISTEN,
+      `(command export ${exports} 2>/dev/null; cd ${quote(directory)} || exit; `,
+    ].join("");
+    this.#gone = gone.then(() => {
       this.alive = false;
     });
-    shell.stderr?.on("data", note);
-    shell.stdin?.on("error", () => {}).write(PRELUDE);
+    errors.on("data", (text) => {
+      this.diagnostics = `${this.diagnostics}${text}`.slice(0, MAX_DIAGNOSTIC_CHARS);
+    });
+    input.on("error", () => {}).write(`${PRELUDE}${setUp}\n`);
   }
 
   async run({ line, timeoutMs, signal, onOutput }: Command): Promise<Ending> {
     if (signal?.aborted) return { how: "cancelled", survivors: [] };
+    const { input, output, interrupt, sweep } = this.#enclosure;
     const nonce = randomBytes(12).toString("hex");
-    const finished = Promise.race([readUntilMark(this.#output, nonce, onOutput), this.#gone]).then((report) => ({
-      report,
-    }));
-    this.#enclosure.shell.stdin?.write(
-      `(command export ${this.#exports} 2>/dev/null; cd ${quote(this.#enclosure.directory)} || exit; set -- ${quote(line)}\n` +
-        `command -v bash >/dev/null && exec bash -c -- "$1"; exec sh -c -- "$1") </dev/null 2>&1; qi_end ${nonce} $?\n`,
+    const finished = Promise.race([readUntilMark(output, nonce, onOutput), this.#gone]).then((report) => ({ report }));
+    input.write(
+      `${this.#opening}set -- ${quote(line)}\n` +
+        `command -v bash >/dev/null && exec bash -c -- "$1"; exec sh -c -- "$1") </dev/null 2>&1 3<&-; qi_end ${nonce} $?\n`,
     );
     const early = await within(timeoutMs, finished, signal);
     if (early?.report !== undefined) {
       const [status, ...names] = early.report.split("/");
-      return { how: "exited", exitCode: Number(status), survivors: [...names, ...(await this.#enclosure.sweep())] };
+      return { how: "exited", exitCode: Number(status), survivors: [...names, ...((await sweep?.()) ?? [])] };
     }
     const how = early ? "sandboxLost" : signal?.aborted ? "cancelled" : "timedOut";
-    await this.#enclosure.interrupt();
+    if (interrupt) await interrupt();
+    else input.write("\n");
     const late = await within(STOP_GRACE_MS, finished);
-    if (late?.report !== undefined) await this.#enclosure.sweep();
+    if (late?.report !== undefined) await sweep?.();
     else if (!(await this.close())) return { how: "unconfirmed", survivors: [] };
     return { how, survivors: [] };
   }
 
   /** Whether everything inside is known to have stopped. */
   async close(): Promise<boolean> {
+    const { input, output, destroy } = this.#enclosure;
     this.alive = false;
-    await this.#enclosure.destroy();
     const confirmed = await within(
       KILL_CONFIRM_MS,
-      this.#gone.then(() => true),
+      destroy()
+        .then(() => this.#gone)
+        .then(() => true),
     );
-    this.#output.destroy();
+    input.destroy();
+    output.destroy();
     return confirmed ?? false;
   }
 }
 
-/** Node's own pipes are sockets, on which `echo >/dev/stderr` fails. */
-function realPipe(directory: string): { reader: number; writer: number } {
-  const path = join(directory, `${randomBytes(8).toString("hex")}.pipe`);
-  execFileSync("mkfifo", [path]);
-  try {
-    return {
-      reader: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK),
-      writer: openSync(path, constants.O_WRONLY),
-    };
-  } finally {
-    rmSync(path);
-  }
-}
-
 /** Passes output on up to the shell's mark, and gives the rest of the mark's line. */
-function readUntilMark(output: Socket, nonce: string, onOutput: (chunk: Buffer) => void): Promise<string> {
+function readUntilMark(output: Readable, nonce: string, onOutput: (chunk: Buffer) => void): Promise<string> {
   const mark = Buffer.from(`\x1e${nonce}`);
   let held: Buffer = Buffer.of();
   return new Promise((resolve) => {

@@ -1,15 +1,15 @@
 import { mkdirSync, mkdtempSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import type { Sandbox, SandboxKind, SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import type { Sandbox, SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
 import { copyWorkspace, removeTree } from "../workspace/scratch.ts";
-import { encloseOnHost } from "./host.ts";
-import { encloseLocally, WITHOUT_SANDBOX } from "./local.ts";
-import type { Blueprint, Enclose } from "./port.ts";
-import { Runner } from "./runner.ts";
+import { reapContainers } from "./engine.ts";
+import { Instance, type Outcome } from "./instance.ts";
+import { type Layout, OPEN, onCopy, Surveyor } from "./layout.ts";
+import type { Command } from "./runner.ts";
 
 /**
  * Where a command runs: in the Session's long-lived sandbox; in a fresh one that no earlier command
@@ -18,120 +18,105 @@ import { Runner } from "./runner.ts";
  */
 export type Placement = "session" | "fresh" | ((copy: string) => void);
 
-const ENCLOSURES: Partial<Record<SandboxKind, Enclose>> = { local: encloseLocally, host: encloseOnHost };
-const START_TIMEOUT_MS = 20_000;
+/** What is kept for a Session from one command to the next. */
+interface Kept {
+  stretch: string;
+  surveyor: Surveyor;
+  idle?: { instance: Instance; made: string };
+}
 
 export class Sandboxes {
   readonly #home: string;
-  /** Each Session's sandbox, while no command runs in it. */
-  readonly #idle = new Map<string, { runner: Runner; made: string }>();
+  readonly #scratch: string;
+  readonly #kept = new Map<string, Kept>();
 
   constructor(home: string) {
     this.#home = home;
-    mkdirSync(scratchDirectory(home), { recursive: true, mode: 0o700 });
+    this.#scratch = statePath(home, "scratch");
+    mkdirSync(this.#scratch, { recursive: true, mode: 0o700 });
     // What an executor that died left behind.
-    for (const name of readdirSync(scratchDirectory(home))) void removeTree(join(scratchDirectory(home), name));
+    for (const name of readdirSync(this.#scratch)) void removeTree(join(this.#scratch, name));
+    void reapContainers(home);
   }
 
-  async use<T>(
-    scope: Scope,
-    sandbox: Sandbox,
-    where: Placement,
-    signal: AbortSignal,
-    work: (runner: Runner) => Promise<T>,
-  ): Promise<T> {
-    const { workspace, environment } = scope;
-    const common = { home: this.#home, workspace, files: workspace, environment, ...sandbox };
+  async run(scope: Scope, sandbox: Sandbox, where: Placement, command: Command): Promise<Outcome> {
     try {
+      const kept = await this.#keep(scope);
+      const writable = sandbox.writable || typeof where === "function";
+      const layout = sandbox.kind === "host" ? OPEN : await kept.surveyor.layout(writable);
       return await (where === "session"
-        ? this.#inSession(required(scope.session, "session"), common, work)
-        : inFresh(common, where, work, signal));
+        ? this.#inSession(scope, sandbox, kept, layout, command)
+        : this.#inFresh(scope, sandbox, where, layout, command));
     } catch (error) {
       throw error instanceof Refusal ? new Feedback("SANDBOX_UNAVAILABLE", error.message) : error;
     }
   }
 
-  async release({ id }: SessionRef): Promise<void> {
-    const idle = this.#idle.get(id);
-    this.#idle.delete(id);
-    await idle?.runner.close();
+  /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. */
+  async probe(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
+    const layout = kind === "host" ? OPEN : await new Surveyor(this.#home, scope).layout(false);
+    await this.#inFresh(scope, { kind, writable: false, network: false, policy: "" }, "fresh", layout);
   }
 
-  async #inSession<T>(session: SessionRef, common: Common, work: (runner: Runner) => Promise<T>): Promise<T> {
-    const made = JSON.stringify(common);
-    const idle = this.#idle.get(session.id);
-    let runner = idle?.made === made && idle.runner.alive ? idle.runner : undefined;
-    if (runner) this.#idle.delete(session.id);
-    else await this.release(session);
-    runner ??= await start({
-      ...common,
+  async release({ id }: SessionRef): Promise<void> {
+    const idle = this.#kept.get(id)?.idle;
+    this.#kept.delete(id);
+    await idle?.instance.close();
+  }
+
+  async #keep(scope: Scope): Promise<Kept> {
+    const session = required(scope.session, "session");
+    const known = this.#kept.get(session.id);
+    if (known?.stretch === scope.stretch) return known;
+    const kept = { stretch: scope.stretch, surveyor: new Surveyor(this.#home, scope) };
+    this.#kept.set(session.id, kept);
+    await known?.idle?.instance.close();
+    return kept;
+  }
+
+  async #inSession(scope: Scope, sandbox: Sandbox, kept: Kept, layout: Layout, command: Command): Promise<Outcome> {
+    const session = required(scope.session, "session");
+    const made = JSON.stringify([sandbox, scope.environment, layout.stamp]);
+    const { idle } = kept;
+    kept.idle = undefined;
+    let instance = idle?.made === made && idle.instance.alive ? idle.instance : undefined;
+    if (!instance) await idle?.instance.close();
+    instance ??= await Instance.start(this.#home, scope, sandbox, {
+      layout,
+      files: scope.workspace,
+      own: mkdtempSync(`${this.#scratch}/`),
       tmp: join(sessionDirectory(this.#home, session), "tmp"),
       cache: join(projectDirectory(this.#home, session.project), "cache"),
     });
     try {
-      return await work(runner);
+      return await instance.run(command, layout);
     } finally {
-      this.#idle.set(session.id, { runner, made });
+      if (this.#kept.get(session.id) === kept) kept.idle = { instance, made };
+      else await instance.close();
     }
   }
-}
 
-type Common = Omit<Blueprint, "tmp" | "cache"> & { kind: SandboxKind };
-
-/** Throws a Refusal that says how to get a sandbox, if this kind does not work here. */
-export function probe(
-  home: string,
-  kind: SandboxKind,
-  workspace: string,
-  environment: Scope["environment"],
-): Promise<void> {
-  return inFresh(
-    { home, kind, workspace, files: workspace, environment, writable: false, network: false },
-    "fresh",
-    async () => {},
-  );
-}
-
-/** Where fresh sandboxes keep their files. */
-function scratchDirectory(home: string): string {
-  return statePath(home, "scratch");
-}
-
-async function inFresh<T>(
-  common: Common,
-  where: Exclude<Placement, "session">,
-  work: (runner: Runner) => Promise<T>,
-  signal?: AbortSignal,
-): Promise<T> {
-  const root = mkdtempSync(`${scratchDirectory(common.home)}/`);
-  let runner: Runner | undefined;
-  try {
-    const scratch = where !== "fresh" ? { files: join(root, "workspace"), writable: true } : undefined;
-    if (scratch) await copyWorkspace(common.workspace, scratch.files, signal);
-    if (scratch && where !== "fresh") where(scratch.files);
-    runner = await start({ ...common, ...scratch, tmp: join(root, "tmp"), cache: join(root, "cache") });
-    return await work(runner);
-  } finally {
-    await runner?.close();
-    void removeTree(root);
+  async #inFresh(
+    scope: Scope,
+    sandbox: Sandbox,
+    where: Exclude<Placement, "session">,
+    plain: Layout,
+    command: Command = { line: ":", timeoutMs: 20_000, onOutput: (): void => {} },
+  ): Promise<Outcome> {
+    const own = mkdtempSync(`${this.#scratch}/`);
+    const files = where === "fresh" ? scope.workspace : join(own, "workspace");
+    try {
+      if (where !== "fresh") {
+        await copyWorkspace(scope.workspace, files, { ...plain, origin: scope.origin }, command.signal);
+        where(files);
+      }
+    } catch (error) {
+      void removeTree(own);
+      throw error;
+    }
+    const layout = where === "fresh" ? plain : onCopy(plain, scope.workspace, files, sandbox.writable);
+    const places = { layout, files, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
+    const instance = await Instance.start(this.#home, scope, sandbox, places);
+    return instance.run(command, layout).finally(() => instance.close());
   }
-}
-
-async function start(blueprint: Blueprint & Common): Promise<Runner> {
-  const enclose = ENCLOSURES[blueprint.kind];
-  if (!enclose) throw new Refusal(`This Qi has no ${blueprint.kind} sandbox. Use --sandbox local.`);
-  for (const directory of [blueprint.tmp, blueprint.cache]) mkdirSync(directory, { recursive: true, mode: 0o700 });
-  const runner = new Runner(enclose, blueprint);
-  let said = "";
-  const onOutput = (chunk: Buffer): void => {
-    said += chunk;
-  };
-  const ending = await runner.run({ line: ":", timeoutMs: START_TIMEOUT_MS, onOutput });
-  if (ending.how === "exited" && ending.exitCode === 0) return runner;
-  await runner.close();
-  throw new Refusal(
-    `The sandbox does not start: ${(runner.diagnostics + said).trim() || "it gave no reason"}\n` +
-      "bubblewrap needs user namespaces. Containers often forbid them, and Ubuntu 24.04 and later need an AppArmor " +
-      `profile that gives bwrap the userns rule.\n${WITHOUT_SANDBOX}`,
-  );
 }

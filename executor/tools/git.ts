@@ -1,29 +1,28 @@
+import { resolve } from "node:path";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { quote } from "../../proto/runtime/shell.ts";
 import { runCommand } from "../command.ts";
-import { DEFAULT_COMMAND_TIMEOUT_MS } from "../limits.ts";
+import { Feedback } from "../feedback.ts";
+import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_MANIFEST_BYTES } from "../limits.ts";
 import { fileResource, locate } from "../workspace/paths.ts";
-import { type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { moved } from "../workspace/places.ts";
+import { guardOf } from "../workspace/sensitive.ts";
+import { type Context, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 // A repository's configuration can name programs. These flags turn off those that can be turned
 // off, and the rest, such as filters, are why git runs in a read-only sandbox.
-const GIT = [
-  "git",
-  "--no-optional-locks",
-  "--literal-pathspecs",
-  "-c",
-  "core.fsmonitor=false",
-  "-c",
-  "core.quotePath=false",
-];
+const GIT = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
 const PLAIN = ["--no-ext-diff", "--no-textconv"];
+const NAMES_ONLY = ["--name-only", "--no-renames", "--no-relative", "-z", "--format="];
+const MAX_NAMED_FILES = 20;
 const OPERATIONS = {
   status: ["status", "--short", "--branch"],
   diff: ["diff", ...PLAIN],
   diff_staged: ["diff", "--staged", ...PLAIN],
   log: ["log", "--max-count=30", "--no-show-signature", "--date=short", "--format=%h %ad %an%d %s"],
-  show: ["show", "--no-show-signature", ...PLAIN],
+  // `git show` would also print a blob, given its id.
+  show: ["log", "--no-walk", "--patch", "--cc", "--no-show-signature", ...PLAIN],
   blame: ["blame", "--no-textconv", "--date=short"],
 };
 
@@ -40,13 +39,51 @@ export const git: Tool = defineTool({
     path: SystemText.optional(),
   }),
   declare({ operation, ref, path = "." }, scope): Declared {
-    const target = locate(scope, path);
+    const found = locate(scope, path);
+    // History has files that the workspace no longer does.
+    const target = {
+      ...found,
+      sensitive: found.sensitive || (operation === "blame" && guardOf(scope).sensitive(found.real)),
+    };
     const revision = ref && operation !== "status" ? [ref] : [];
-    const command = [...GIT, ...OPERATIONS[operation], ...revision, "--", target.shown].map(quote).join(" ");
+    const line = (flags: string[], paths: string[]): string =>
+      [...GIT, ...OPERATIONS[operation], ...flags, ...revision, "--", `:(literal)${target.shown}`, ...paths]
+        .map(quote)
+        .join(" ");
     return {
       resources: [fileResource(target)],
       summary: [operation, ...revision, ...(target.shown === "." ? [] : [target.shown])].join(" "),
-      run: (context): Promise<Result> => runCommand(command, DEFAULT_COMMAND_TIMEOUT_MS, "fresh", context),
+      async run(context): Promise<Result> {
+        const patches = OPERATIONS[operation].includes("--no-ext-diff");
+        const shut = patches ? await shutFiles(line(NAMES_ONLY, []), context) : [];
+        const without = shut.map((name) => `:(top,literal,exclude)${name}`);
+        const result = await runCommand(line([], without), DEFAULT_COMMAND_TIMEOUT_MS, "fresh", context);
+        const note =
+          shut.length > 0 && `[left out, as they may hold secrets: ${shut.slice(0, MAX_NAMED_FILES).join(", ")}]`;
+        return { ...result, output: [result.output, note].filter(Boolean).join("\n") };
+      },
     };
   },
 });
+
+/** Of the files in a patch, those that may not be shown. The sandbox hides a file, and not its history. */
+async function shutFiles(line: string, { scope, sandbox, sandboxes, signal }: Context): Promise<string[]> {
+  const chunks: Buffer[] = [];
+  const onOutput = (chunk: Buffer): void => void chunks.push(chunk);
+  const listing = `git rev-parse --show-cdup 2>/dev/null && printf '\\0' && ${line} 2>/dev/null | head -c ${MAX_MANIFEST_BYTES}`;
+  const { how } = await sandboxes.run(scope, sandbox, "fresh", {
+    line: listing,
+    timeoutMs: DEFAULT_COMMAND_TIMEOUT_MS,
+    signal,
+    onOutput,
+  });
+  const listed = Buffer.concat(chunks);
+  if (how !== "exited" || listed.length >= MAX_MANIFEST_BYTES)
+    throw new Feedback("TIMEOUT", "The change is too large to show. Give a path, or a shorter range.");
+  const [up = "", ...names] = listed.toString().split("\0");
+  const { withheld, unreadable } = guardOf(scope);
+  return [...new Set(names.map((name) => name.replace(/^\n/, "")))].filter((name) => {
+    const path = moved(resolve(scope.origin, up.trim(), name), scope.origin, scope.workspace);
+    return name !== "" && (withheld(path) || unreadable(path));
+  });
+}

@@ -8,7 +8,7 @@ import { completed, type Declared, defineTool, SystemText, type Tool } from "./t
 export const grep: Tool = defineTool({
   name: "grep",
   description:
-    "Search file contents with a ripgrep regex; (?i) ignores case. Skips git-ignored files. Gives path:line:text.",
+    "Search file contents with a ripgrep regex; (?i) ignores case. Skips git-ignored and secret files. Gives path:line:text.",
   capability: "read",
   parameters: z.strictObject({
     pattern: SystemText.min(1),

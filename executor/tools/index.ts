@@ -1,4 +1,5 @@
 import { edit } from "./edit.ts";
+import { fetch } from "./fetch.ts";
 import { find } from "./find.ts";
 import { git } from "./git.ts";
 import { grep } from "./grep.ts";
@@ -11,4 +12,4 @@ import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
 import { write } from "./write.ts";
 
-export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify, restore];
+export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify, fetch, restore];

@@ -5,7 +5,7 @@ import { syncDirectory } from "../../proto/runtime/disk.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
 import { planDeparture } from "../workspace/files.ts";
-import { fileResource, writableEntry } from "../workspace/paths.ts";
+import { fileResource, protectedInside, writableEntry } from "../workspace/paths.ts";
 import { completed, type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const move: Tool = defineTool({
@@ -18,7 +18,7 @@ export const move: Tool = defineTool({
     const from = writableEntry(scope, args.from);
     const to = writableEntry(scope, args.to);
     return {
-      resources: [fileResource(from), fileResource(to)],
+      resources: [fileResource(from), fileResource(to), ...protectedInside(scope, from)],
       summary: `${from.shown} → ${to.shown}`,
       plan(context): FilePlan {
         const seen = [{ path: to.real, hash: context.seen.get(from.real) ?? "" }];

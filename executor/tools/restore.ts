@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import * as z from "zod";
+import { Resource } from "../../proto/gen/qi/v1/types.ts";
 import { Feedback } from "../feedback.ts";
 import { readCurrent } from "../workspace/files.ts";
 import { entryAt, LINK, merge, stored } from "../workspace/manifests.ts";
@@ -8,7 +9,7 @@ import { completed, type Declared, defineTool, type FilePlan, type Tool } from "
 
 const MAX_NAMED_FILES = 50;
 
-/** `qi undo` and `qi redo`. */
+/** `qi undo`, `qi redo` and `qi worktree`. */
 export const restore: Tool = defineTool({
   name: "restore",
   description: "",
@@ -16,7 +17,7 @@ export const restore: Tool = defineTool({
   errand: true,
   parameters: z.strictObject({ what: z.string(), manifests: z.array(z.hash("sha256")), force: z.boolean() }),
   declare: ({ what, manifests, force }, { workspace }): Declared => ({
-    resources: [{ kind: "file", name: workspace }],
+    resources: [Resource.create({ kind: "file", name: workspace })],
     summary: what,
     plan({ artifacts, snapshots, scope }): FilePlan {
       const manifest = merge(manifests, artifacts);
@@ -38,7 +39,7 @@ export const restore: Tool = defineTool({
       });
       const told = [
         `The user ${what}.`,
-        ...list("Now as they were before that", changes),
+        ...list("Changed by that", changes),
         ...list("Kept, as they may hold work that is not the Run's", kept),
       ];
       return {

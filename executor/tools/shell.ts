@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { runCommand } from "../command.ts";
 import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_COMMAND_BYTES, MAX_TIMEOUT_MS } from "../limits.ts";
 import { defineTool, SystemText, type Tool } from "./tool.ts";
@@ -17,7 +17,7 @@ export const shell: Tool = defineTool({
     timeout_ms: z.int().min(1).max(MAX_TIMEOUT_MS).optional().describe(`Default ${DEFAULT_COMMAND_TIMEOUT_MS}`),
   }),
   declare: ({ command, timeout_ms = DEFAULT_COMMAND_TIMEOUT_MS }) => ({
-    resources: [{ kind: "command", name: command }],
+    resources: [Resource.create({ kind: "command", name: command })],
     summary: command,
     run: (context): Promise<Result> => runCommand(command, timeout_ms, "session", context),
   }),

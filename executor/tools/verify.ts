@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { runCommand } from "../command.ts";
 import { Feedback } from "../feedback.ts";
 import { originalFiles } from "../workspace/originals.ts";
@@ -18,7 +18,7 @@ export const verify: Tool = defineTool({
       throw new Feedback("NO_SUCH_CHECK", `The checks are: ${checks.map((each) => each.name).join(", ")}.`);
     }
     return {
-      resources: [{ kind: "check", name: check?.command ?? "" }],
+      resources: [Resource.create({ kind: "check", name: check?.command })],
       summary: check?.command ?? "(no check)",
       async run(context): Promise<Result> {
         if (!check) throw new Feedback("NO_SUCH_CHECK", "This project has no check that Qi knows of.");

@@ -2,20 +2,26 @@
 import { lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import type { Resource } from "../../proto/gen/qi/v1/types.ts";
+import { Resource } from "../../proto/gen/qi/v1/types.ts";
 import { codeOf } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
 import { Feedback } from "../feedback.ts";
+import { Finder } from "./finder.ts";
+import { look, moved } from "./places.ts";
+import { guardOf, isSpecimen } from "./sensitive.ts";
 
 const PROTECTED = [".git", ".qi"];
 const MAX_LINKS = 40;
+const MOUNT = /^mount:([^/]*)\/*(.*)$/s;
 
 export interface Target {
   /** Absolute, with no link in it. */
   real: string;
   /** Relative, if it is in the workspace. */
   shown: string;
+  /** It is a file whose content needs a person's grant. */
+  sensitive?: boolean;
 }
 
 /** Something to read: a place in the file system, or an artifact. */
@@ -26,7 +32,8 @@ export interface Source {
 }
 
 export function locate(scope: Scope, path: string): Target {
-  return target(scope, realPath(absolute(scope, path)));
+  const full = absolute(scope, path);
+  return target(scope, realPath(full), full);
 }
 
 export function readable(scope: Scope, path: string): Source {
@@ -36,7 +43,11 @@ export function readable(scope: Scope, path: string): Source {
   }
   const hash = path.slice(ARTIFACT_SCHEME.length);
   if (!/^[0-9a-f]{64}$/.test(hash)) throw new Feedback("INVALID_ARGUMENTS", "Give the artifact's whole reference.");
-  return { resource: { kind: "artifacts", name: "session" }, shown: path, locate: (artifacts) => artifacts.path(hash) };
+  return {
+    resource: Resource.create({ kind: "artifacts", name: "session" }),
+    shown: path,
+    locate: (artifacts) => artifacts.path(hash),
+  };
 }
 
 /** A file to change. A link is followed, so the link itself stays. */
@@ -50,8 +61,17 @@ export function writableEntry(scope: Scope, path: string): Target {
   return unprotected(scope, path, target(scope, join(realPath(dirname(full)), basename(full))));
 }
 
-export function fileResource({ real }: Target): Resource {
-  return { kind: "file", name: real };
+export function fileResource({ real, sensitive }: Target): Resource {
+  return Resource.create({ kind: "file", name: real, sensitive });
+}
+
+/** The protected files that would go along if a directory moved. */
+export function protectedInside(scope: Scope, { real }: Target): Resource[] {
+  if (!isWithin(scope.workspace, real) || !look(real)?.isDirectory()) return [];
+  const found = new Finder(guardOf(scope)).below(real).filter(({ kind }) => kind !== "repository");
+  return found
+    .slice(0, 1)
+    .map(({ path, kind }) => fileResource({ real: path, shown: path, sensitive: kind === "withheld" }));
 }
 
 export function notFound(shown: string): Feedback {
@@ -75,15 +95,28 @@ function unprotected(scope: Scope, path: string, found: Target): Target {
   return found;
 }
 
-function absolute({ workspace, environment }: Scope, path: string): string {
-  return resolve(
-    workspace,
-    path.replace(/^~(?=\/|$)/, () => environment.HOME ?? "/"),
-  );
+function absolute({ workspace, origin, environment, policy }: Scope, path: string): string {
+  const [, id, rest = ""] = MOUNT.exec(path) ?? [];
+  const mounts = policy?.mounts ?? [];
+  const mount = mounts.find((each) => each.id === id);
+  if (id !== undefined && !mount)
+    throw new Feedback(
+      "NOT_FOUND",
+      `There is no mount ${id}. The mounts are: ${mounts.map((each) => each.id).join(", ") || "none"}.`,
+    );
+  if (mount) return moved(resolve(mount.path, rest), origin, workspace);
+  const expanded = path.replace(/^~(?=\/|$)/, () => environment.HOME ?? "/");
+  return moved(resolve(origin, expanded), origin, workspace);
 }
 
-function target({ workspace }: Scope, real: string): Target {
-  return { real, shown: isWithin(workspace, real) ? relative(workspace, real) || "." : real };
+/** `named` is the path before its links were followed, whose name counts too. */
+function target(scope: Scope, real: string, named = real): Target {
+  const { workspace } = scope;
+  const inside = isWithin(workspace, real);
+  const guard = guardOf(scope);
+  const sensitive =
+    (guard.sensitive(real) || (guard.sensitive(named) && !isSpecimen(real))) && look(real)?.isDirectory() === false;
+  return { real, shown: inside ? relative(workspace, real) || "." : real, sensitive };
 }
 
 /** Like realpath, but also for a file that does not exist yet, behind links that may dangle. */

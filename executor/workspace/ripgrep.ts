@@ -1,12 +1,14 @@
 import { statSync } from "node:fs";
-import { relative } from "node:path";
+import { relative, resolve } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
 import picomatch from "picomatch";
+import { isWithin } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
 import { MAX_MATCHES, SEARCH_TIMEOUT_MS } from "../limits.ts";
 import type { Context } from "../tools/tool.ts";
 import { notFound, type Source } from "./paths.ts";
+import { guardOf } from "./sensitive.ts";
 
 // Links are not followed, so a search stays inside the place that was granted.
 const FLAGS = ["--no-config", "--hidden", "--no-require-git", "--no-messages", "--color=never", "--no-heading"];
@@ -24,22 +26,41 @@ export async function ripgrep(
   if (!stats) throw notFound(source.shown);
   if (!stats.isFile() && !stats.isDirectory())
     throw new Feedback("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
-  const search = execa(rgPath, [...FLAGS, ...flags, "--glob=!.git", "--", `./${relative(scope.workspace, place)}`], {
-    cwd: scope.workspace,
-    stdin: "ignore",
-    buffer: { stdout: false },
-    timeout: SEARCH_TIMEOUT_MS,
-    cancelSignal: signal,
-    reject: false,
-  });
+  const inside = isWithin(scope.workspace, place);
+  const search = execa(
+    rgPath,
+    [...FLAGS, ...flags, "--glob=!.git", "--", inside ? `./${relative(scope.workspace, place)}` : place],
+    {
+      cwd: scope.workspace,
+      stdin: "ignore",
+      buffer: { stdout: false },
+      timeout: SEARCH_TIMEOUT_MS,
+      cancelSignal: signal,
+      reject: false,
+    },
+  );
   // Matched here, because a glob given to ripgrep overrides the ignore files.
   const matches = picomatch(glob || "*", { dot: true, basename: !glob?.includes("/") });
   const wanted = (file: string): boolean =>
     !glob || matches(file) || (source.shown !== "." && matches(relative(source.shown, file)));
+  const guard = guardOf(scope);
+  const shut = (file: string): boolean => {
+    const path = resolve(scope.workspace, file);
+    return (
+      source.resource.kind === "file" && (guard.unreadable(path) || (flags.includes("--null") && guard.withheld(path)))
+    );
+  };
   const lines: string[] = [];
   for await (const printed of search) {
     const line = printed.replace(/^\.\//, "");
-    if (wanted(line.split("\0")[0] ?? "") && lines.push(line.replace("\0", ":")) > MAX_MATCHES) {
+    const [file = "", text] = line.split("\0");
+    // Nothing is said of a file that is shut: that it matches would give it away, one guess at a time.
+    if (
+      shut(text === undefined ? file.replace(/: (binary file matches|WARNING: stopped).*/, "") : file) ||
+      !wanted(file)
+    )
+      continue;
+    if (lines.push(line.replace("\0", ":")) > MAX_MATCHES) {
       search.kill();
       break;
     }

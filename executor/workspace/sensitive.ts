@@ -1,10 +1,78 @@
-import { basename } from "node:path";
+// Which files hold secrets, told by name and place. Whether one may be shown is the broker's decision;
+// what lists or mounts many files at once follows the same rules through a Guard.
+import { homedir } from "node:os";
+import { basename, isAbsolute, join } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Policy } from "../../proto/gen/qi/v1/types.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
+import { type PathTest, pathTest } from "../../proto/runtime/patterns.ts";
 
-const SENSITIVE =
-  /^(\.env(\..*)?|credentials\.(json|xml)|service-account\.json|id_(rsa|dsa|ecdsa|ed25519)|application-(local|secret)\.(properties|ya?ml)|secrets\.(ya?ml|toml|json)|.*\.(pem|p12|pfx|jks|keystore))$/i;
-const SPECIMEN = /\.(example|sample|template|dist)$/i;
+const SENSITIVE = [
+  /^\.env([._-].*|rc)?$|\.env$/i,
+  /^(credentials\.(json|xml)|service-account\.json|secrets\.(ya?ml|toml|json))$/i,
+  /^application-(local|secret)\.(properties|ya?ml)$/i,
+  /^id_(rsa|dsa|ecdsa|ed25519)(_sk)?$|\.(pem|key|ppk|p12|pfx|jks|keystore|tfstate)$/i,
+  /^\.(netrc|pgpass|pypirc|git-credentials)$/i,
+];
+const HARMLESS =
+  /(^|[._-])(example|sample|template|dist)(\.env)?$|\.d\.ts$|^(ca|cacert|ca-bundle|cert|chain|fullchain|public)\.pem$/i;
 
-/** Whether a file's name says that it holds secrets. */
-export function isSensitive(path: string): boolean {
-  return SENSITIVE.test(basename(path)) && !SPECIMEN.test(path);
+/** In a home directory. Start-up files and histories are here because that is where keys get exported. */
+const CREDENTIALS = `
+  .ssh .gnupg .password-store .1password .pki .local/share/keyrings Library/Keychains
+  .aws .azure .config/gcloud .oci .kube .docker .colima .lima .orbstack .config/containers/auth.json
+  .terraform.d/credentials.tfrc.json .vault-token .config/doctl .config/rclone .config/op .config/sops
+  .config/gh .config/hub .config/glab-cli .config/github-copilot .config/git/credentials .git-credentials
+  .netrc .pgpass .my.cnf .pypirc .npmrc .cargo/credentials .cargo/credentials.toml .gem/credentials
+  .cache/huggingface/token .qi .codex/auth.json .claude/.credentials.json .claude.json .gemini
+  .local/share/opencode/auth.json .pi/agent/auth.json
+  .mozilla .config/google-chrome .config/chromium .Xauthority
+  .profile .bashrc .bash_profile .zshrc .zshenv .zprofile .config/fish
+  .bash_history .zsh_history .local/share/fish .python_history .node_repl_history .psql_history .mysql_history`
+  .trim()
+  .split(/\s+/);
+/** Root can read these even with no capability. */
+const SYSTEM = ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"];
+
+export interface Guard {
+  /** Its content needs a person's grant, given or not. */
+  sensitive: PathTest;
+  revealed: PathTest;
+  /** Sensitive, and not granted. */
+  withheld: PathTest;
+  unreadable: PathTest;
+  unwritable: PathTest;
+  /** The places outside projects that hold credentials. They need not exist. */
+  credentials: string[];
+}
+
+export function guardOf({ workspace, environment, policy = Policy.create() }: Scope): Guard {
+  const homes = [...new Set([environment.HOME ?? "", homedir()])].filter(isAbsolute);
+  const credentials = [...homes.flatMap((home) => CREDENTIALS.map((name) => join(home, name))), ...SYSTEM].filter(
+    // Whoever works in one of them means to.
+    (place) => !isWithin(place, workspace),
+  );
+  const listed = pathTest(policy.sensitive, workspace, "forbid");
+  const revealed = pathTest(policy.reveal, workspace, "allow");
+  const apart = !credentials.some((place) => isWithin(workspace, place));
+  const sensitive = (path: string): boolean =>
+    isSensitiveName(basename(path)) ||
+    listed(path) ||
+    (!(apart && isWithin(workspace, path)) && credentials.some((place) => isWithin(place, path)));
+  return {
+    sensitive,
+    revealed,
+    withheld: (path): boolean => sensitive(path) && !revealed(path),
+    unreadable: pathTest(policy.denyRead, workspace, "forbid"),
+    unwritable: pathTest(policy.denyWrite, workspace, "forbid"),
+    credentials,
+  };
+}
+
+export function isSpecimen(path: string): boolean {
+  return HARMLESS.test(basename(path));
+}
+
+function isSensitiveName(name: string): boolean {
+  return SENSITIVE.some((pattern) => pattern.test(name)) && !isSpecimen(name);
 }

@@ -1,21 +1,20 @@
 import { existsSync, lstatSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { Manifest, Mark, type Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Survey } from "../../proto/gen/qi/v1/types.ts";
 import { writeDurably } from "../../proto/runtime/disk.ts";
 import { messageOf, required } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import { projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
+import { holdsSecret } from "../../proto/runtime/secrets.ts";
 import { Artifacts } from "../artifacts.ts";
 import { MAX_LISTED_CHANGES } from "../limits.ts";
-import { findProgram } from "../programs.ts";
+import { findGit } from "../programs.ts";
 import { changedByOthers, recordActivity } from "./activity.ts";
 import { summarize } from "./manifests.ts";
 import { alteredFiles } from "./originals.ts";
-import { type Snapshot, SnapshotStore } from "./store.ts";
-
-/** A survey after a crash has no client's PATH. */
-const SYSTEM_PATH = "/usr/bin:/usr/local/bin";
+import { guardOf } from "./sensitive.ts";
+import { type Secretive, type Snapshot, SnapshotStore } from "./store.ts";
 
 /** What a Run changed, told by comparing snapshots, so it covers what commands did too. */
 export class Snapshots {
@@ -49,11 +48,28 @@ export class Snapshots {
     return mark.problem ? (): boolean => true : omittedBy(mark);
   }
 
+  /** Throws if the snapshot before this stretch could not be taken. */
+  checkMark(scope: Scope): Mark {
+    const mark = Mark.decode(readFileSync(this.#markPath(scope)));
+    if (mark.problem) throw new Error(mark.problem);
+    return mark;
+  }
+
+  /** All that differs from the snapshot before this stretch, whoever changed it. */
+  changesSince(scope: Scope): Promise<Manifest> {
+    const mark = this.checkMark(scope);
+    const artifacts = new Artifacts(this.#directory(scope), scope.secrets);
+    return this.#inTurn(scope, async (store) => {
+      const now = await store.take();
+      return describeChanges(mark, now, await store.changes(mark.snapshot, now.snapshot, artifacts));
+    });
+  }
+
   async survey(scope: Scope): Promise<Survey> {
     const path = this.#markPath(scope);
     const mark = existsSync(path) ? Mark.decode(readFileSync(path)) : undefined;
     if (mark?.problem) return Survey.create({ problem: mark.problem });
-    const artifacts = new Artifacts(this.#directory(scope));
+    const artifacts = new Artifacts(this.#directory(scope), scope.secrets);
     return this.#inTurn(scope, async (store) => {
       const now = await store.take();
       const before = mark ?? Mark.create(now);
@@ -83,21 +99,32 @@ export class Snapshots {
   }
 
   #markPath(scope: Scope): string {
-    return join(this.#directory(scope), "marks", `${sha256(scope.stretch).slice(0, 16)}.v1`);
+    const directory = scope.origin === scope.workspace ? this.#directory(scope) : dirname(scope.workspace);
+    return join(directory, "marks", `${sha256(scope.stretch).slice(0, 16)}.v1`);
   }
 
-  /** Sessions of one project share a store, and take turns at it. */
-  #inTurn<T>({ session, workspace, environment }: Scope, use: (store: SnapshotStore) => Promise<T>): Promise<T> {
-    const directory = join(projectDirectory(this.#home, required(session, "session").project), "snapshots");
+  /** Sessions of one project share a store, and take turns at it. A worktree has its own. */
+  #inTurn<T>(scope: Scope, use: (store: SnapshotStore) => Promise<T>): Promise<T> {
+    const { session, workspace, origin } = scope;
+    const project = projectDirectory(this.#home, required(session, "session").project);
+    const directory = join(origin === workspace ? project : dirname(workspace), "snapshots");
     const start = async (): Promise<T> => {
-      const git = findProgram("git", `${environment.PATH}:${SYSTEM_PATH}`, workspace);
+      const git = findGit(scope);
       if (!git) throw new Error("git is not installed");
-      return use(new SnapshotStore(directory, workspace, git));
+      return use(new SnapshotStore(directory, workspace, git, secretive(scope)));
     };
     const turn = (this.#turns.get(directory) ?? Promise.resolve()).then(start, start);
     this.#turns.set(directory, turn);
     return turn;
   }
+}
+
+export function secretive(scope: Scope): Secretive {
+  const { sensitive, unreadable } = guardOf(scope);
+  return (path, read): boolean =>
+    sensitive(path) ||
+    unreadable(path) ||
+    (read && scope.secrets.length > 0 && holdsSecret(readFileSync(path), scope.secrets));
 }
 
 /** In a manifest, an omission keeps its stamp only if it is known to have changed. */

@@ -8,7 +8,6 @@ import type { ManifestChange, ManifestEntry, ManifestOmission } from "../../prot
 import { writeDurably } from "../../proto/runtime/disk.ts";
 import type { Artifacts } from "../artifacts.ts";
 import { MAX_SNAPSHOT_FILE_BYTES, MAX_SNAPSHOT_FILES } from "../limits.ts";
-import { isSensitive } from "./sensitive.ts";
 
 const CONFIG = `[core]
 repositoryformatversion = 0
@@ -37,6 +36,9 @@ const PACK_FROM_FILES = 500;
 const MAX_PACK_FILES = 4000;
 const BATCH_BYTES = 32 * 1024 * 1024;
 
+/** Whether a file holds secrets: told by its path, or when `read` by its content too. */
+export type Secretive = (path: string, read: boolean) => boolean;
+
 export interface Snapshot {
   snapshot: string;
   omissions: ManifestOmission[];
@@ -47,8 +49,10 @@ export class SnapshotStore {
   readonly #directory: string;
   readonly #workspace: string;
   readonly #program: string;
+  readonly #secretive: Secretive;
 
-  constructor(directory: string, workspace: string, program: string) {
+  constructor(directory: string, workspace: string, program: string, secretive: Secretive) {
+    this.#secretive = secretive;
     this.#directory = directory;
     this.#workspace = workspace;
     this.#program = program;
@@ -152,7 +156,8 @@ export class SnapshotStore {
       if (!ignored && stats.isSymbolicLink()) return undefined;
       if (!ignored && !stats.isFile()) return because("not a file");
       stamp = `${stats.size} ${stats.mtimeMs}`;
-      if (isSensitive(path) && stats.isFile()) return because("sensitive", stamp);
+      if (stats.isFile() && this.#secretive(full, !ignored && stats.size <= MAX_SNAPSHOT_FILE_BYTES))
+        return because("sensitive", stamp);
       if (ignored) return because("ignored", stamp);
       if (stats.size > MAX_SNAPSHOT_FILE_BYTES) return because(`over ${MAX_SNAPSHOT_FILE_BYTES >> 20} MiB`, stamp);
       accessSync(full, constants.R_OK);

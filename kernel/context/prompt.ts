@@ -1,6 +1,13 @@
 // The words that frame a Run. The system text depends on nothing that moves within a Session, such
 // as the time or the mode, because any change to it empties the provider's cache.
-import type { Authority, Check, LeaseCapability, RunMode, ToolSpec } from "../../proto/gen/qi/v1/types.ts";
+import {
+  type Authority,
+  type Check,
+  type LeaseCapability,
+  Policy,
+  type RunMode,
+  type ToolSpec,
+} from "../../proto/gen/qi/v1/types.ts";
 import { fromRuntime } from "../core/notes.ts";
 
 const CONDUCT = `You are Qi, a coding agent working in the user's repository. Nobody is watching: do the task to its end without asking, and make sensible assumptions.
@@ -34,18 +41,40 @@ export function granted(authority: Authority, capability: LeaseCapability): bool
 /** A mode denies a tool without hiding it, so only the leases count here. */
 export function offeredTools(tools: readonly ToolSpec[], authority: Authority): ToolSpec[] {
   const usable = tools.filter(({ capability }) => granted(authority, capability));
-  return usable.filter(({ supersededBy }) => !usable.some(({ name }) => name === supersededBy));
+  // A tool that runs only a few approved commands stands in for no other.
+  const free = usable.filter((tool) =>
+    authority.leases.some((l) => l.capability === tool.capability && l.unrestricted),
+  );
+  return usable.filter(({ supersededBy }) => !free.some(({ name }) => name === supersededBy));
 }
 
 export function systemText(workspace: string, platform: string, authority: Authority): string {
-  const facts = [`Workspace: ${workspace} (${platform}).`];
+  const { policy = Policy.create(), sandbox, leases } = authority;
+  const facts = [`Workspace: ${workspace} (${sandbox === "docker" ? "a Linux container" : platform}).`];
+  const list = (lead: string, items: readonly string[]): void => {
+    if (items.length > 0) facts.push(`${lead}: ${items.join(", ")}.`);
+  };
+  list(
+    "You may also read",
+    policy.mounts.map(({ id, path }) => `${path} (mount:${id}/)`),
+  );
   if (!granted(authority, "write")) facts.push("You may not change files.");
   if (!granted(authority, "execute")) facts.push("You may not run commands.");
-  else if (authority.sandbox !== "host") {
-    const writable = granted(authority, "write") ? "the workspace and /tmp" : "/tmp";
+  else if (sandbox !== "host") {
+    const writable = granted(authority, "write")
+      ? ["the workspace", ...policy.writable].join(", ").concat(" and /tmp")
+      : "/tmp";
     const network = granted(authority, "network") ? "" : ", with no network";
     facts.push(`Commands run in a sandbox that can write only to ${writable}${network}.`);
   }
+  const bounds = (capability: LeaseCapability): string[] => {
+    const held = leases.filter((lease) => lease.capability === capability);
+    return held.some(({ unrestricted }) => unrestricted)
+      ? []
+      : held.flatMap(({ resources }) => resources.map(({ name }) => name));
+  };
+  list("Only these commands run (* is any further arguments)", bounds("execute"));
+  list("The network reaches only", bounds("network"));
   return `${CONDUCT}\n\n${facts.join(" ")}`;
 }
 

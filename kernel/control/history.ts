@@ -15,15 +15,21 @@ interface Stretch {
   partial: boolean;
   /** The seq of its `run.ended`. */
   endSeq: number;
+  /** It was in a worktree that has since been applied or dropped. */
+  gone: boolean;
 }
 
 export interface Target {
   run: string;
   /** Of the changes to reverse: the Run's, or for a redo those of its undos. */
   manifests: string[];
+  /** Where to reverse them, if not in the workspace itself. */
+  worktree: string;
 }
 
 export class History {
+  /** The one that is open. Every Run works there until it is applied or dropped. */
+  worktree = "";
   private readonly stretches: Stretch[] = [];
 
   add(seq: number, body: Body): void {
@@ -36,14 +42,24 @@ export class History {
         completed: false,
         partial: false,
         endSeq: 0,
+        gone: false,
       });
+      this.worktree = body.value.worktree || this.worktree;
+    } else if (body.$case === "sessionForked") {
+      this.#closeWorktree();
     } else if (last && body.$case === "workspaceSurveyed") {
       [last.manifest, last.problem] = [body.value.manifest, body.value.problem];
     } else if (last && body.$case === "actionSettled") {
       last.partial = Boolean(body.value.result?.kept.length);
     } else if (last && body.$case === "runEnded") {
       [last.completed, last.endSeq] = [body.value.status === "completed", seq];
+      if (last.settings.errand?.closes && last.completed && !last.partial) this.#closeWorktree();
     }
+  }
+
+  #closeWorktree(): void {
+    this.worktree = "";
+    for (const stretch of this.stretches) stretch.gone = stretch.settings.worktree !== "";
   }
 
   /** Since the user last accepted, oldest first. An undo counts as the user's own edit. A survey
@@ -70,16 +86,20 @@ export class History {
   /** Undo goes back one Run at a time, and redo forward again. `viewing` also takes a Run that is undone. */
   target({ run: given, redo, force }: Reversal, viewing: boolean): Target {
     const undos = new Map<string, Stretch[]>();
-    for (const stretch of this.stretches) {
+    const here = this.stretches.filter(
+      ({ gone, settings }) => (viewing && given) || (!gone && Boolean(settings.worktree) === Boolean(this.worktree)),
+    );
+    for (const stretch of here) {
       const { errand, run } = stretch.settings;
+      if (errand?.closes) continue;
       if (errand && !errand.redo) undos.set(errand.reverses, [...(undos.get(errand.reverses) ?? []), stretch]);
       else if (!errand || (stretch.completed && !stretch.partial)) undos.delete(errand?.reverses ?? run);
     }
     const last = this.stretches.at(-1);
     // Force, straight after an undo that left conflicts, is meant for those.
     const wanted = given || (force && last?.partial && last.settings.errand?.reverses) || "";
-    const changing = this.stretches.filter(
-      ({ settings, manifest, problem }) => !settings.errand && (manifest || problem),
+    const changing = here.filter(
+      ({ settings, manifest, problem }) => (settings.errand?.closes ?? true) && (manifest || problem),
     );
     const open = changing
       .map(({ settings }) => settings.run)
@@ -92,6 +112,6 @@ export class History {
     const stretches = (redo && undos.get(run)) || changing.filter(({ settings }) => settings.run === run);
     const blind = stretches.find(({ problem }) => problem);
     if (blind) throw new Refusal(`What ${run} changed is not known: ${blind.problem}`);
-    return { run, manifests: stretches.flatMap(({ manifest }) => manifest || []) };
+    return { run, manifests: stretches.flatMap(({ manifest }) => manifest || []), worktree: this.worktree };
   }
 }

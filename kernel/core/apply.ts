@@ -8,6 +8,7 @@ export function apply(state: State, body: Body): State {
   switch (body.$case) {
     case "sessionCreated":
     case "sessionForked":
+    case "secretMasked":
       return state;
     case "contextCheckpointed":
       return { ...state, readers: body.value.tools.filter((t) => t.capability === "read").map((t) => t.name) };

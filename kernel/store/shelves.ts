@@ -10,6 +10,7 @@ import { syncDirectory } from "../../proto/runtime/disk.ts";
 import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
 import type { Session } from "../session.ts";
 import { EventLog } from "./log.ts";
+import { SecretList } from "./secret-list.ts";
 
 export const SHELVES = ["sessions", "archives"] as const;
 
@@ -32,6 +33,7 @@ export function fork(home: string, source: Session, end: { run: string; seq: num
   log.close();
   const artifacts = join(sessionDirectory(home, source.ref), "artifacts");
   if (existsSync(artifacts)) cpSync(artifacts, join(draft, "artifacts"), { recursive: true });
+  new SecretList(draft).add(source.secrets.known);
   const ref = { project: source.ref.project, id };
   move(draft, sessionDirectory(home, ref));
   return ref;

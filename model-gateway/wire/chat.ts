@@ -84,6 +84,8 @@ function createClient({ provider, key }: Credential): OpenAI {
     maxRetries: 0,
     timeout: 2 ** 31 - 1,
     defaultHeaders: { "User-Agent": `qi/${VERSION}`, ...(key ? {} : { Authorization: null }) },
+    // The key is for this origin alone.
+    fetchOptions: { redirect: "manual" },
     // Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes.
     fetch: fetch as unknown as ClientOptions["fetch"],
   });

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type Channel,
+  ChannelCredentials,
   type Client,
   ClientError,
   type CompatServiceDefinition,
@@ -8,15 +9,17 @@ import {
   createClient,
   Status,
 } from "nice-grpc";
-import { messageOf, Refusal } from "./errors.ts";
+import { readIdentity } from "./deployment.ts";
+import { messageOf, Refusal, required } from "./errors.ts";
 import { type ServiceName, socketPath } from "./paths.ts";
 
 /** Above any one prompt, reply or batch of events; each of those has a lower limit of its own. */
 export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;
 const REDIAL_MS = 50;
+const KEEPALIVE_MS = 10_000;
 
 export function dial(home: string, name: ServiceName): Channel {
-  return createChannel(`unix://${socketPath(home, name)}`, undefined, {
+  const options = {
     // Only the caller knows whether a request may be sent twice.
     "grpc.enable_retries": 0,
     "grpc.enable_http_proxy": 0,
@@ -24,6 +27,22 @@ export function dial(home: string, name: ServiceName): Channel {
     "grpc.initial_reconnect_backoff_ms": REDIAL_MS,
     "grpc.max_reconnect_backoff_ms": REDIAL_MS,
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+  };
+  const identity = readIdentity(home);
+  if (!identity) return createChannel(`unix://${socketPath(home, name)}`, undefined, options);
+  const { address, certificate } = required(identity.peers[name], `the ${name}'s address`);
+  const credentials = ChannelCredentials.createSsl(
+    Buffer.from(certificate),
+    Buffer.from(identity.key),
+    Buffer.from(identity.certificate),
+  );
+  return createChannel(address, credentials, {
+    ...options,
+    "grpc.ssl_target_name_override": name,
+    "grpc.service_config_disable_resolution": 1,
+    // A container that restarts may come back at another address.
+    "grpc.dns_min_time_between_resolutions_ms": 10 * REDIAL_MS,
+    "grpc.keepalive_time_ms": KEEPALIVE_MS,
   });
 }
 

@@ -10,6 +10,7 @@ import {
   type ServerReflectionResponse,
 } from "../gen/grpc/reflection/v1/reflection.ts";
 import { FileOutline, OperatorDefinition, type ServiceStatus } from "../gen/qi/v1/operator.ts";
+import { BUILD } from "./build.ts";
 import { answerEach } from "./line.ts";
 
 type Answer = ServerReflectionResponse["messageResponse"];
@@ -18,7 +19,11 @@ export function addOperations(server: Server, service: string, work: () => strin
   const names = [service, ...[OperatorDefinition, HealthDefinition, ServerReflectionDefinition].map((d) => d.fullName)];
   const known = (name: string): boolean => name === "" || names.includes(name);
   server.add(OperatorDefinition, {
-    getStatus: async (): Promise<ServiceStatus> => ({ memoryBytes: process.memoryUsage.rss(), work: work() }),
+    getStatus: async (): Promise<ServiceStatus> => ({
+      memoryBytes: process.memoryUsage.rss(),
+      work: work(),
+      build: BUILD,
+    }),
   });
   server.add(HealthDefinition, {
     async check(request): Promise<HealthCheckResponse> {

@@ -45,16 +45,21 @@ export function sessionDirectory(home: string, session: SessionRef, shelf = "ses
   return join(projectDirectory(home, session.project), shelf, segment(session.id));
 }
 
+/** The files of a Session's worktree. What else belongs to it lies beside them. */
+export function worktreePath(home: string, session: SessionRef): string {
+  return join(sessionDirectory(home, session), "worktree", "files");
+}
+
 export function isWithin(directory: string, path: string): boolean {
   return path === directory || path.startsWith(directory === "/" ? "/" : `${directory}/`);
 }
 
-export function checkApart(home: string, workspace: string): void {
+export function checkApart(home: string, directory: string, what = "The workspace"): void {
   for (const own of [home, socketDirectory(home)]) {
-    if (isWithin(workspace, own) || isWithin(own, workspace)) {
+    if (isWithin(directory, own) || isWithin(own, directory)) {
       throw new Refusal(
-        `The workspace ${workspace} overlaps Qi's private ${own}, where tools must not reach. ` +
-          "Work in a project's own directory (-C DIR), or set QI_HOME to a place outside it.",
+        `${what} ${directory} overlaps Qi's private ${own}, where tools must not reach. ` +
+          "Name a project's own directory, or set QI_HOME to a place outside it.",
       );
     }
   }

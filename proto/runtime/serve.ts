@@ -1,4 +1,5 @@
-import { rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
+import { ServerCredentials } from "@grpc/grpc-js";
 import {
   type CallContext,
   type CompatServiceDefinition,
@@ -9,9 +10,10 @@ import {
   Status,
 } from "nice-grpc";
 import { explain, isRefusal, MAX_MESSAGE_BYTES } from "./connect.ts";
+import { readIdentity, SERVICE_PORT } from "./deployment.ts";
 import { log } from "./log.ts";
 import { addOperations } from "./operations.ts";
-import { type ServiceName, socketPath, statePath } from "./paths.ts";
+import { type ServiceName, socketDirectory, socketPath, statePath } from "./paths.ts";
 import { lock } from "./sqlite.ts";
 
 /** What a service tells the supervisor over their pipe. */
@@ -26,7 +28,10 @@ export function report(message: Report): void {
   if (process.connected) process.send?.(message);
 }
 
-/** Runs a service until the supervisor's pipe closes. `start` is called once no predecessor lives. */
+/**
+ * Runs a service until the supervisor's pipe closes, or in a deployment until its container stops.
+ * `start` is called once no predecessor lives.
+ */
 export async function serve<Service extends CompatServiceDefinition & { fullName: string }>(
   home: string,
   name: ServiceName,
@@ -34,7 +39,10 @@ export async function serve<Service extends CompatServiceDefinition & { fullName
   start: () => Served<ServiceImplementation<Service>>,
 ): Promise<void> {
   process.on("disconnect", () => process.exit(0));
-  if (!process.connected) throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
+  const identity = readIdentity(home);
+  if (identity)
+    for (const path of [statePath(home), socketDirectory(home)]) mkdirSync(path, { recursive: true, mode: 0o700 });
+  else if (!process.connected) throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
   if (!lock(statePath(home, `${name}.lock`), PREDECESSOR_WAIT_MS)) throw new Error(`Another ${name} is running.`);
   const socket = socketPath(home, name);
   rmSync(socket, { force: true });
@@ -45,7 +53,11 @@ export async function serve<Service extends CompatServiceDefinition & { fullName
   const service = start();
   server.add(definition, service);
   addOperations(server, definition.fullName, service.workInHand);
-  await server.listen(`unix://${socket}`);
+  if (identity) {
+    const own = { private_key: Buffer.from(identity.key), cert_chain: Buffer.from(identity.certificate) };
+    const credentials = ServerCredentials.createSsl(Buffer.from(identity.callers.join("")), [own], true);
+    await server.listen(`0.0.0.0:${SERVICE_PORT}`, credentials);
+  } else await server.listen(`unix://${socket}`);
   log("info", "ready", { pid: process.pid });
   report({ kind: "ready" });
 }

@@ -1,5 +1,5 @@
 // The bytes that the broker signs and the executor checks.
-import { Claims, PreparedCall } from "../gen/qi/v1/types.ts";
+import { Claims, Policy, PreparedCall } from "../gen/qi/v1/types.ts";
 import { sha256 } from "./hash.ts";
 
 export function digestOf(prepared: PreparedCall): string {
@@ -8,4 +8,8 @@ export function digestOf(prepared: PreparedCall): string {
 
 export function signedBytes(claims: Claims): Uint8Array {
   return Claims.encode(claims).finish();
+}
+
+export function policyDigest(policy: Policy = Policy.create()): string {
+  return sha256(Policy.encode(policy).finish());
 }

@@ -1,8 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { secretive } from "../../executor/workspace/snapshots.ts";
 import { SnapshotStore } from "../../executor/workspace/store.ts";
 import { EventLog } from "../../kernel/store/log.ts";
+import { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { type Home, lines } from "../support/home.ts";
 import { read } from "../support/model.ts";
 import { median, type Row, repeat, timedRun } from "./measure.ts";
@@ -86,6 +88,7 @@ export async function snapshots(home: Home): Promise<Row[]> {
     join(home.root, "store"),
     workspace.path,
     execFileSync("which", ["git"], { encoding: "utf8" }).trim(),
+    secretive(Scope.create({ workspace: workspace.path })),
   );
   const first = await timed(() => store.take());
   let edits = 0;

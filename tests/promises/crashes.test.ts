@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Artifacts } from "../../executor/artifacts.ts";
 import { inspectFile } from "../../executor/workspace/files.ts";
-import { until } from "../support/home.ts";
+import { until, variant } from "../support/home.ts";
 import { edit, read, sh, write } from "../support/model.ts";
 import { isAlive, killEverything, markedSleep } from "../support/processes.ts";
 import { gate, ownHome, run, sandboxed, scripted, startRun } from "../support/qi.ts";
@@ -177,4 +177,20 @@ test("a detached Run keeps idle services up, and can be cancelled", async () => 
   for (let looks = 0; looks < 4; looks += 1) expect((await home.pids()).kernel).toBe(kernel);
   expect((await home.qi(["cancel", session])).stdout).toBe("The Run is cancelled.\n");
   await until(() => !isAlive(kernel));
+});
+
+test("a client that loses all the services just before it hands over its key starts new ones", async () => {
+  const own = ownHome();
+  await own.qi(["services", "start"]);
+  const pids = Object.values(await own.pids());
+  const unlucky = variant(own, (file, text) => {
+    if (file !== "client.js") return text;
+    expect(text).toContain("function holdKey(");
+    const kill = `for(const pid of [${pids}])process.kill(pid,"SIGKILL");`;
+    return text.replace(
+      "function holdKey(",
+      `function holdKey(...all){${kill}return holdKey0(...all)}function holdKey0(`,
+    );
+  });
+  expect((await run(unlucky, own.workspace(), ["ok"])).code).toBe(0);
 });

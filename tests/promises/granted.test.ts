@@ -168,7 +168,7 @@ sandboxed("a command can commit, and cannot reach Qi's home, its sockets, git's 
 
 sandboxed("the key reaches the provider, and no command, request body or file", async () => {
   const env = {
-    OPENAI_API_KEY: "canary-provider-key",
+    QI_API_KEY: "canary-provider-key",
     ALIAS: "x canary-provider-key",
     GITHUB_TOKEN: "canary-token",
     DB: "postgres://u:canary-pw@h/d",

@@ -1,5 +1,5 @@
 // A throwaway QI_HOME, and the built `qi` run against it as a user would.
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import {
   cpSync,
@@ -10,6 +10,7 @@ import {
   readFileSync,
   realpathSync,
   rmSync,
+  statSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
@@ -31,6 +32,10 @@ export interface Options {
 export class Home {
   readonly root: string;
   readonly path: string;
+  /** What every command gets beside the usual. */
+  variables: Record<string, string> = {};
+  /** What every command is started through. */
+  launcher: string[] = [];
   readonly #program: string;
 
   constructor(parent = tmpdir(), program = join(ROOT, "dist/qi.cjs")) {
@@ -46,6 +51,7 @@ export class Home {
       HOME: join(this.root, "user"),
       QI_HOME: this.path,
       npm_config_update_notifier: "false",
+      ...this.variables,
     };
   }
 
@@ -54,7 +60,8 @@ export class Home {
   }
 
   start(args: string[], { cwd = join(this.root, "user"), env, input = "" }: Options = {}) {
-    const child = spawn(process.execPath, [this.#program, ...args], { cwd, env: { ...this.env, ...env } });
+    const [program, ...words] = [...this.launcher, process.execPath, this.#program, ...args];
+    const child = spawn(program, words, { cwd, env: { ...this.env, ...env } });
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
       child[name].setEncoding("utf8").on("data", (text) => {
@@ -89,6 +96,17 @@ export class Home {
     const projects = join(this.path, "projects");
     const all = readdirSync(projects).map((project) => join(projects, project, "sessions", session));
     return join(all.find((path) => existsSync(path)) ?? "/absent", name);
+  }
+
+  /** Writes config.toml. */
+  configure(text: string) {
+    mkdirSync(this.path, { recursive: true });
+    writeFileSync(join(this.path, "config.toml"), text);
+  }
+
+  /** The files in the home that hold some text in the clear. */
+  filesHolding(text: string) {
+    return spawnSync("grep", ["-rlsF", text, this.path], { encoding: "utf8" }).stdout;
   }
 
   async pids(): Promise<Record<string, number>> {
@@ -128,7 +146,7 @@ export class Workspace {
   }
 
   git(...args: string[]) {
-    return execFileSync("git", args, { cwd: this.path, encoding: "utf8", env: { PATH: process.env.PATH } });
+    return execFileSync("git", args, { cwd: this.path, encoding: "utf8", env: { PATH: process.env.PATH }, uid: statSync(this.path).uid });
   }
 
   /** Makes it a repository, with all that is in it committed. */

@@ -13,10 +13,8 @@ export function needing(what: string, present: boolean) {
     });
 }
 
-export const sandboxed = needing(
-  "a working bubblewrap",
-  spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).status === 0,
-);
+export const canSandbox = spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).status === 0;
+export const sandboxed = needing("a working bubblewrap", canSandbox);
 
 /** One home, and so one set of services, for a file's tests. */
 export function sharedHome(parent?: string) {

@@ -1,0 +1,112 @@
+// Rules for commands, matched on the parsed line. An approval must be sure of all that a line runs;
+// a ban takes in whatever might be the banned command.
+import { basename } from "node:path";
+import { type Command, parse, type Redirect, type SyntaxNode } from "unbash";
+
+/** Absent where only running the line would tell. */
+type Word = string | undefined;
+
+interface Reading {
+  commands: Word[][];
+  /** It parses, and does nothing but run those commands: no file is written, nothing is set or defined. */
+  plain: boolean;
+  broken: boolean;
+}
+
+const STRUCTURE = ["Script", "Statement", "AndOr", "Pipeline", "Command", "Subshell", "BraceGroup", "CompoundList"];
+const LITERAL = ["Word", "Literal", "SingleQuoted", "DoubleQuoted", "AnsiCQuoted"];
+const HARMLESS = [...STRUCTURE, ...LITERAL, "Glob", "FileDescriptor", "HereDoc", "HereDocDelimiter", "HereDocBody"];
+/** Programs whose arguments hold another command. */
+const WRAPPER =
+  /^(env|command|builtin|exec|sudo|doas|time|timeout|nice|ionice|nohup|setsid|stdbuf|xargs|find|busybox|watch|flock|npx|bunx|uvx)$/;
+const INTERPRETER = /^((ba|da|z|k|a)?sh|eval|trap)$/;
+const MAX_DEPTH = 8;
+
+/** Whether every command in the line is one of the rules, word for word. A last `*` is any further arguments. */
+export function approves(rules: readonly string[], line: string): boolean {
+  const { commands, plain } = read(line);
+  const matches = (words: Word[], rule: string): boolean => {
+    const open = /\s\*$/.test(rule);
+    const wanted = read(open ? rule.slice(0, -1) : rule).commands[0] ?? [];
+    const long = open ? words.length >= wanted.length : words.length === wanted.length;
+    return wanted.length > 0 && long && wanted.every((word, index) => word !== undefined && word === words[index]);
+  };
+  return plain && commands.length > 0 && commands.every((words) => rules.some((rule) => matches(words, rule)));
+}
+
+/** Why the rules forbid the line, if they do. */
+export function forbids(rules: readonly string[], line: string, depth = 0): string | undefined {
+  if (rules.length === 0) return undefined;
+  const { commands, broken } = read(line);
+  if (broken || depth > MAX_DEPTH) return "The policy forbids some commands, and this line cannot be parsed to tell.";
+  for (const [name, ...rest] of commands) {
+    if (name === undefined) return "The policy forbids some commands, so write each program's name out.";
+    const wraps = WRAPPER.test(basename(name));
+    const candidates = [[name, ...rest], ...(wraps ? rest.map((_, index) => rest.slice(index)) : [])];
+    for (const [program = "", ...args] of candidates) {
+      const rule = rules.find((each) => resembles(program, args, each));
+      if (rule) return `The policy forbids \`${rule}\`.`;
+      const inner = scriptIn(basename(program), args);
+      const why = inner && forbids(rules, inner, depth + 1);
+      if (why) return why;
+    }
+  }
+  return undefined;
+}
+
+/** What `sh -c` or `eval` is given. A part that is not known stands there as an expansion. */
+function scriptIn(program: string, args: Word[]): string | undefined {
+  if (!INTERPRETER.test(program)) return undefined;
+  const words = args.map((word) => word ?? "$unknown");
+  if (!program.endsWith("sh")) return words.join(" ");
+  const flag = words.findIndex((word) => /^-[a-z]*c[a-z]*$/.test(word));
+  return flag < 0 ? undefined : words.slice(flag + 1).find((word) => !word.startsWith("-"));
+}
+
+/** The same program, with all of the rule's arguments among its own: `rm -rf` is also `/bin/rm -v -f -r x`. */
+function resembles(program: string, args: Word[], rule: string): boolean {
+  const [name, ...wanted] = (read(rule).commands[0] ?? []).filter((word) => word !== undefined);
+  if (!name || basename(name) !== basename(program)) return false;
+  const letters = args.filter((word) => word !== undefined && /^-[^-]/.test(word)).join("");
+  const subcommand = args.findIndex((word) => !word?.startsWith("-"));
+  const unsure = subcommand >= 0 && args[subcommand] === undefined;
+  return wanted.every(
+    (word, index) =>
+      args.some((each) => each === word || each?.startsWith(`${word}=`)) ||
+      (/^-\w+$/.test(word) ? [...word].every((letter) => letters.includes(letter)) : unsure && index === 0),
+  );
+}
+
+function read(line: string): Reading {
+  const reading: Reading = { commands: [], plain: true, broken: false };
+  for (const node of nodesOf(parse(line))) {
+    if (node.type === "Script" && node.errors?.length) reading.broken = true;
+    if (node.type === "Command" && node.name) reading.commands.push(wordsOf(node));
+    reading.plain &&=
+      !reading.broken && (node.type === "Redirect" ? writesNothing(node) : HARMLESS.includes(node.type));
+  }
+  return reading;
+}
+
+function wordsOf({ name, args }: Command): Word[] {
+  return [name, ...args].map((word) => {
+    if (word?.type !== "Word") return word?.text;
+    return nodesOf(word).every(({ type }) => LITERAL.includes(type)) ? word.value : undefined;
+  });
+}
+
+function writesNothing({ operator, target }: Redirect): boolean {
+  const text = target?.text ?? "";
+  return operator === "<" || text === "/dev/null" || (operator.endsWith("&") && /^(\d+|-)$/.test(text));
+}
+
+/** The parser makes some of a node's children only when asked, and its JSON form asks for all. */
+function nodesOf(root: SyntaxNode): SyntaxNode[] {
+  const nodes: SyntaxNode[] = [];
+  JSON.stringify(root, function (this: Record<string, SyntaxNode>, key, value): unknown {
+    const node = this[key];
+    if (node && value?.type) nodes.push(node);
+    return value;
+  });
+  return nodes;
+}

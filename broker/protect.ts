@@ -1,0 +1,37 @@
+// What a policy keeps from a Run, whatever was granted.
+import { relative } from "node:path";
+import { Denial, type Policy, type PreparedCall, type Resource } from "../proto/gen/qi/v1/types.ts";
+import { isWithin } from "../proto/runtime/paths.ts";
+import { pathTest } from "../proto/runtime/patterns.ts";
+import { quote } from "../proto/runtime/shell.ts";
+import { forbids } from "./commands.ts";
+
+export function forbiddenCommand({ resources }: PreparedCall, { denyCommands }: Policy): Denial | undefined {
+  for (const { kind, name } of resources) {
+    const message = (kind === "command" || kind === "check") && forbids(denyCommands, name);
+    if (message) return Denial.create({ code: "FORBIDDEN_COMMAND", message });
+  }
+  return undefined;
+}
+
+export function protectedFile(call: PreparedCall, policy: Policy): Denial | undefined {
+  const { workspace, capability } = call;
+  const unreadable = pathTest(policy.denyRead, workspace, "forbid");
+  const unwritable = pathTest(policy.denyWrite, workspace, "forbid");
+  const revealed = pathTest(policy.reveal, workspace, "allow");
+  const denialOf = ({ name, sensitive }: Resource): Denial | undefined => {
+    const shown = isWithin(workspace, name) ? relative(workspace, name) : name;
+    const kept = (from: string): Denial =>
+      Denial.create({ code: "PROTECTED_PATH", message: `The policy protects ${shown} from ${from}.` });
+    if (unreadable(name)) return kept("reading and writing");
+    if (capability !== "read" && unwritable(name)) return kept("writing");
+    if (!sensitive || revealed(name)) return undefined;
+    const flag = `--reveal ${quote(shown)}`;
+    const message = `${shown} may hold secrets. Only the user can grant its content, with ${flag}.`;
+    return Denial.create({ code: "SENSITIVE_PATH", message, flag });
+  };
+  return call.resources
+    .filter(({ kind }) => kind === "file")
+    .map(denialOf)
+    .find(Boolean);
+}

@@ -1,0 +1,90 @@
+// The lists that bound a Run. Unlike other settings they add up across layers, so no file can lift another's ban.
+import { existsSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, isAbsolute, join, relative, resolve } from "node:path";
+import type { Policy, PolicyMount } from "../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
+import type { Environment } from "../home.ts";
+import type { Layer } from "./settings.ts";
+
+export const CONTAINER_DEFAULTS = { image: "qi-sandbox", memory_mib: 4096, cpus: 4, processes: 2048 } as const;
+
+export function resolvePolicy(layers: readonly Layer[], workspace: string, environment: Environment): Policy {
+  const all = (pick: (values: Layer["values"]) => string[] | undefined): string[] => [
+    ...new Set(layers.flatMap(({ values }) => pick(values) ?? [])),
+  ];
+  const home = environment.HOME ?? homedir();
+  const expand = (path: string): string => path.replace(/^~(?=\/|$)/, () => home);
+  // Relative to the workspace where it can be, so that it also holds in a worktree.
+  const pattern = (given: string): string => {
+    const path = expand(given);
+    if (!isAbsolute(path) && !/(^|\/)\.\.(\/|$)/.test(path)) return path;
+    const full = real(resolve(workspace, path));
+    return isWithin(workspace, full) ? `./${relative(workspace, full)}` : full;
+  };
+  const directory = (path: string): string => real(resolve(workspace, expand(path)));
+  // A grant for a link is one for the file that it leads to, if that is the project's.
+  const followed = (path: string): string[] => {
+    const end = real(resolve(workspace, path));
+    return end !== resolve(workspace, path) && isWithin(workspace, end) ? [path, pattern(end)] : [path];
+  };
+  const container = Object.assign(
+    {},
+    CONTAINER_DEFAULTS,
+    ...layers.map(({ values }) => defined(values.sandbox)).reverse(),
+  );
+  return {
+    denyRead: all(({ paths }) => paths?.deny_read).map(pattern),
+    denyWrite: all(({ paths }) => paths?.deny_write).map(pattern),
+    sensitive: all(({ paths }) => paths?.sensitive).map(pattern),
+    reveal: all(({ paths }) => paths?.reveal)
+      .map(pattern)
+      .flatMap(followed),
+    mounts: named(
+      [...new Set(all(({ paths }) => paths?.mounts).map(directory))].filter((path) => !isWithin(workspace, path)),
+    ),
+    writable: all(({ paths }) => paths?.writable)
+      .map(directory)
+      .map((path) => outside(workspace, path)),
+    denyCommands: all(({ commands }) => commands?.deny),
+    allowCommands: all(({ commands }) => commands?.allow),
+    hosts: layers.some(({ values }) => values.network?.allow)
+      ? { names: all(({ network }) => network?.allow) }
+      : undefined,
+    privateHosts: all(({ network }) => network?.fetch_private),
+    container: {
+      image: container.image,
+      engine: environment.DOCKER_HOST || defaultEngine(home),
+      memoryMib: container.memory_mib,
+      cpus: container.cpus,
+      processes: container.processes,
+    },
+  };
+}
+
+function defined(values: object = {}): object {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
+}
+
+function real(path: string): string {
+  return existsSync(path) ? realpathSync.native(path) : path;
+}
+
+function outside(workspace: string, path: string): string {
+  if (!isWithin(workspace, path)) return path;
+  throw new Refusal(`paths.writable has ${path}, which is in the workspace. Remove it: the write grant covers that.`);
+}
+
+function named(paths: readonly string[]): PolicyMount[] {
+  const names = paths.map((path) => basename(path).replace(/[^\p{L}\p{N}._-]/gu, "-"));
+  return paths.map((path, index) => {
+    const name = names[index] ?? "";
+    return { id: names.indexOf(name) === index ? name : `${name}+${index + 1}`, path };
+  });
+}
+
+function defaultEngine(home: string): string {
+  const desktop = join(home, ".docker/run/docker.sock");
+  return `unix://${existsSync(desktop) ? desktop : "/var/run/docker.sock"}`;
+}

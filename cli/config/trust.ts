@@ -1,0 +1,61 @@
+// A repository's own policy. It may always narrow what a Run can do, and may widen it only while its
+// content is exactly what the user trusted.
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import * as z from "zod";
+import { writeDurably } from "../../proto/runtime/disk.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
+import { parseConfig, readText } from "./file.ts";
+import type { Config } from "./schema.ts";
+import { type ConfigPaths, DECLARATION, type Layer, leaves } from "./settings.ts";
+
+const TrustFile = z.object({ version: z.literal(1), files: z.record(z.string(), z.string()) });
+
+export interface Declaration {
+  text: string;
+  trusted: boolean;
+  values: Config;
+  /** The settings that apply only with trust. */
+  widening: [string, unknown][];
+}
+
+export function readDeclaration(paths: ConfigPaths): Declaration {
+  const text = readText(paths.repository);
+  const values = parseConfig(text, paths.repository);
+  const narrow = new Set(leaves(narrowing(values)).map(([key]) => key));
+  const widening = leaves(values).filter(([key]) => !narrow.has(key));
+  return { text, values, widening, trusted: trustedFiles(paths)[DECLARATION] === sha256(text) };
+}
+
+export function repositoryLayer(paths: ConfigPaths): Layer {
+  const { values, trusted, widening } = readDeclaration(paths);
+  if (trusted) return { source: paths.repository, values };
+  return { source: paths.repository, values: narrowing(values), untrusted: widening.map(([key]) => key) };
+}
+
+export function trust(paths: ConfigPaths, { text }: Declaration): void {
+  const files = { ...trustedFiles(paths), [DECLARATION]: sha256(text) };
+  writeDurably(paths.trust, Buffer.from(`${JSON.stringify({ version: 1, files })}\n`));
+}
+
+export function distrust(paths: ConfigPaths): void {
+  rmSync(paths.trust, { force: true });
+}
+
+/** Not the allow-list: lists add up, so an entry there would widen the user's own. */
+function narrowing({ version, paths, commands, capabilities = {} }: Config): Config {
+  return {
+    version,
+    paths: { deny_read: paths?.deny_read, deny_write: paths?.deny_write, sensitive: paths?.sensitive },
+    commands: { deny: commands?.deny },
+    capabilities: Object.fromEntries(Object.entries(capabilities).filter(([, granted]) => !granted)),
+  };
+}
+
+function trustedFiles({ trust: path }: ConfigPaths): Record<string, string> {
+  try {
+    return existsSync(path) ? TrustFile.parse(JSON.parse(readFileSync(path, "utf8"))).files : {};
+  } catch {
+    throw new Refusal(`${path} is damaged, or from a newer Qi. Upgrade Qi, or start again with: qi trust --revoke`);
+  }
+}

@@ -1,0 +1,103 @@
+// The flags that several commands share, and how their values are checked.
+import { type Command, InvalidArgumentError, Option } from "commander";
+import {
+  addressProblem,
+  CAPABILITIES,
+  EFFORTS,
+  HOST_ADVICE,
+  MAX_STEPS,
+  MODES,
+  normalHost,
+  SANDBOXES,
+} from "./config/choices.ts";
+
+export function withGrantFlags(command: Command): Command {
+  return command
+    .option("--allow <list>", `grant some of: ${CAPABILITIES.join(",")}`, capabilities)
+    .option("--verify <command>", "a check that must pass when the model stops; may repeat", repeated(filled))
+    .option("--allow-domain <host>", "grant network, to this host and others so listed; may repeat", repeated(host))
+    .option("--add-dir <dir>", "let it read this directory too; may repeat", repeated(filled))
+    .option("--reveal <path>", "grant the content of a sensitive file, such as .env; may repeat", repeated(filled))
+    .option("--safe", "only read, whatever is granted")
+    .addOption(new Option("--mode <mode>", "ask and plan only read").choices(MODES))
+    .addOption(sandboxOption())
+    .addOption(imageOption())
+    .addOption(configOption());
+}
+
+export function withRunFlags(command: Command): Command {
+  return withGrantFlags(command)
+    .addOption(providerOption())
+    .option("--model <name>", "the provider's name for the model", filled)
+    .option("--base-url <url>", "the provider's address", baseUrl)
+    .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
+    .option(
+      "--max-steps <n>",
+      `model calls, the last being a hand-off (default 200, at most ${MAX_STEPS})`,
+      wholeNumber(MAX_STEPS),
+    )
+    .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards")
+    .option("--detach", "print the Session's id, and leave the Run going");
+}
+
+export function runOption(): Option {
+  return new Option("--run <run>", "this Run, such as r2").argParser((value) =>
+    filled(value).toLowerCase().replace(/^r?/, "r"),
+  );
+}
+
+export function sandboxOption(): Option {
+  return new Option("--sandbox <kind>", "where commands run; host is no sandbox").choices(SANDBOXES);
+}
+
+export function imageOption(): Option {
+  return new Option("--image <name>", "run commands in a container of this Docker image").argParser(filled);
+}
+
+export function providerOption(): Option {
+  return new Option("--provider <name>", "a built-in or configured provider").argParser((value) =>
+    filled(value).toLowerCase(),
+  );
+}
+
+export function configOption(): Option {
+  return new Option("--config <file>", "in place of $QI_HOME/config.toml").argParser(filled);
+}
+
+export function filled(value: string): string {
+  if (!value.trim()) throw new InvalidArgumentError("It is empty.");
+  return value;
+}
+
+function capabilities(list: string, earlier: string[] = []): string[] {
+  const names = list
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .filter(Boolean);
+  const unknown = names.find((name) => !CAPABILITIES.some((known) => known === name));
+  if (unknown) throw new InvalidArgumentError(`There is no grant ${unknown}. Choose from ${CAPABILITIES.join(",")}.`);
+  return [...earlier, ...names];
+}
+
+export function wholeNumber(most: number): (value: string) => number {
+  return (value): number => {
+    if (/^[1-9]\d*$/.test(value) && Number(value) <= most) return Number(value);
+    throw new InvalidArgumentError(`Give a whole number from 1 to ${most}.`);
+  };
+}
+
+export function repeated(check: (value: string) => string): (value: string, earlier?: string[]) => string[] {
+  return (value, earlier = []): string[] => [...earlier, check(value)];
+}
+
+function host(value: string): string {
+  const entry = normalHost(value);
+  if (!entry) throw new InvalidArgumentError(`It ${HOST_ADVICE}.`);
+  return entry;
+}
+
+export function baseUrl(value: string): string {
+  const problem = addressProblem(value);
+  if (problem) throw new InvalidArgumentError(`It ${problem}.`);
+  return value;
+}

@@ -1,0 +1,52 @@
+// Where a request may go. The address that passes here is the one that is dialled, so a name cannot
+// mean one thing when it is checked and another when it is used.
+import type { LookupAddress } from "node:dns";
+import { lookup } from "node:dns/promises";
+import { isIP, type LookupFunction } from "node:net";
+import ipaddr from "ipaddr.js";
+import { codeOf } from "../../proto/runtime/errors.ts";
+import { Feedback } from "../feedback.ts";
+
+export type Resolver = (host: string) => Promise<LookupAddress[]>;
+
+/** `local` is this machine or its link, where cloud metadata lives. `private` is all else that is not public. */
+export type Reach = "public" | "private" | "local";
+
+const LOCAL = ["loopback", "linkLocal", "unspecified", "broadcast", "multicast"];
+/** Metadata services outside the link-local range. Azure's has a public address. */
+const METADATA = ["168.63.129.16", "100.100.100.200", "fd00:ec2::254"];
+const GLOBAL_V6 = ipaddr.IPv6.parseCIDR("2000::/3");
+const NAT64 = ipaddr.IPv6.parseCIDR("64:ff9b::/96");
+
+export const systemResolver: Resolver = (host) => lookup(host, { all: true });
+
+export function reachOf(address: string): Reach {
+  if (!ipaddr.isValid(address)) return "local";
+  const parsed = ipaddr.process(address);
+  const six = parsed instanceof ipaddr.IPv6;
+  if (six && parsed.match(NAT64)) return reachOf(parsed.toByteArray().slice(12).join("."));
+  if (LOCAL.includes(parsed.range()) || METADATA.includes(parsed.toString())) return "local";
+  return parsed.range() === "unicast" && (!six || parsed.match(GLOBAL_V6)) ? "public" : "private";
+}
+
+/** Resolves a URL's host once. If any of its addresses is out of reach, all are refused. */
+export async function pin(url: URL, allowed: readonly Reach[], resolve: Resolver): Promise<LookupFunction> {
+  const host = bareHost(url);
+  const addresses = isIP(host)
+    ? [{ address: host, family: isIP(host) }]
+    : await resolve(host).catch((error: unknown) => {
+        throw new Feedback("FETCH_FAILED", `${host} cannot be resolved (${codeOf(error)}).`);
+      });
+  const [first] = addresses;
+  const stray = addresses.find(({ address }) => !allowed.includes(reachOf(address)));
+  if (stray || !first) {
+    const where = stray?.address === host ? "is" : `is at ${stray?.address}, which is`;
+    throw new Feedback("PRIVATE_ADDRESS", `${host} ${where} not a public address.`, { outcome: "denied" });
+  }
+  return (_host, { all }, answer): void => (all ? answer(null, addresses) : answer(null, first.address, first.family));
+}
+
+/** Without the brackets of an IPv6 address. */
+export function bareHost({ hostname }: URL): string {
+  return hostname.replace(/^\[|\]$/g, "");
+}

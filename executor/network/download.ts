@@ -1,0 +1,88 @@
+// One GET, with every rule applied again at each redirect.
+import { readFileSync } from "node:fs";
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import { rootCertificates } from "node:tls";
+import fetch from "node-fetch";
+import type { Policy } from "../../proto/gen/qi/v1/types.ts";
+import { VERSION } from "../../proto/runtime/build.ts";
+import { hostEntry } from "../../proto/runtime/patterns.ts";
+import { quote } from "../../proto/runtime/shell.ts";
+import { Feedback } from "../feedback.ts";
+import { MAX_REDIRECTS } from "../limits.ts";
+import { pin, type Reach, type Resolver } from "./addresses.ts";
+
+export interface Rules extends Pick<Policy, "hosts" | "privateHosts"> {
+  resolve: Resolver;
+  /** A file of more certificate authorities to trust. */
+  authorities?: string;
+}
+
+export interface Download {
+  /** After the redirects. */
+  url: URL;
+  status: number;
+  contentType: string;
+  bytes: Buffer;
+  /** There was more than `maxBytes`. */
+  cut: boolean;
+}
+
+const REDIRECTS = [301, 302, 303, 307, 308];
+const HEADERS = { "user-agent": `qi/${VERSION}`, accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
+
+/** What a URL may resolve to. Throws if it may not be fetched at all. `from` redirected to it. */
+export function admit(url: URL, from: URL | undefined, { hosts, privateHosts }: Omit<Rules, "resolve">): Reach[] {
+  const refuse = (code: string, why: string, wanted: string[] = []): Feedback =>
+    new Feedback(code, `${from ? `It redirects to ${url.origin}, and ` : "Not fetched: "}${why}.`, {
+      outcome: "denied",
+      wanted,
+    });
+  if (!/^https?:$/.test(url.protocol)) throw refuse("URL_NOT_ALLOWED", "only http and https are fetched");
+  if (url.username || url.password) throw refuse("URL_NOT_ALLOWED", "a URL may hold no name or password");
+  if (from?.protocol === "https:" && url.protocol === "http:")
+    throw refuse("URL_NOT_ALLOWED", "HTTPS is never left for HTTP");
+  if (hosts && !hostEntry(hosts.names, url))
+    throw refuse("HOST_NOT_ALLOWED", "that host is not on the allow-list", [`--allow-domain ${quote(url.host)}`]);
+  if (hostEntry(privateHosts, url)) return ["public", "private", "local"];
+  if (url.port)
+    throw refuse(
+      "URL_NOT_ALLOWED",
+      "only default ports are fetched, unless the user lists the host in network.fetch_private",
+    );
+  return ["public"];
+}
+
+export async function download(first: URL, maxBytes: number, rules: Rules, signal: AbortSignal): Promise<Download> {
+  let [url, from]: [URL, URL | undefined] = [first, undefined];
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects += 1) {
+    const lookup = await pin(url, admit(url, from, rules), rules.resolve);
+    const agent =
+      url.protocol === "http:"
+        ? new HttpAgent({ lookup })
+        : new HttpsAgent({ lookup, ca: rules.authorities && [...rootCertificates, readFileSync(rules.authorities)] });
+    try {
+      const { status, headers, body } = await fetch(url, { agent, signal, redirect: "manual", headers: HEADERS });
+      body?.on("error", () => {});
+      const location = REDIRECTS.includes(status) && headers.get("location");
+      if (!location)
+        return { url, status, contentType: headers.get("content-type") ?? "", ...(await take(body, maxBytes)) };
+      [url, from] = [new URL(location, url), url];
+    } finally {
+      agent.destroy();
+    }
+  }
+  throw new Feedback("FETCH_FAILED", `It redirects more than ${MAX_REDIRECTS} times.`);
+}
+
+/** The limit is on the bytes after decompression. */
+async function take(body: NodeJS.ReadableStream | null, maxBytes: number): Promise<Pick<Download, "bytes" | "cut">> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of (body ?? []) as AsyncIterable<Buffer>) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > maxBytes) break;
+  }
+  return { bytes: Buffer.concat(chunks, Math.min(size, maxBytes)), cut: size > maxBytes };
+}

@@ -1,0 +1,92 @@
+// Downloads as a model should read them: a page as Markdown, and a site as a list of its pages.
+import { MIMEType } from "node:util";
+import { runInNewContext } from "node:vm";
+import { NodeHtmlMarkdown } from "node-html-markdown";
+import { type HTMLElement, parse } from "node-html-parser";
+import { codeOf } from "../../proto/runtime/errors.ts";
+import { Feedback } from "../feedback.ts";
+import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../limits.ts";
+import type { Download } from "./download.ts";
+
+const TEXTUAL = /^text\/|json|xml|javascript|yaml|toml|x-sh/;
+const CLUTTER = "head, script, style, noscript, template, svg, iframe, nav, footer, button, [hidden]";
+
+export function pageText(page: Download): string {
+  const text = textOf(page);
+  if (!isHtml(page)) return text;
+  return bounded(() => {
+    const root = parse(text, { blockTextElements: { script: true, style: true } });
+    const title = root.querySelector("title")?.text.trim();
+    for (const [element, url] of links(root, page.url)) element.setAttribute("href", url.href);
+    for (const element of root.querySelectorAll(CLUTTER)) element.remove();
+    const content = root.querySelector("main") ?? root;
+    const markdown = NodeHtmlMarkdown.translate(content.toString().replace(/<!doctype[^>]*>/i, ""), {
+      maxConsecutiveNewlines: 2,
+    });
+    return title && !content.querySelector("h1") ? `# ${title}\n\n${markdown}` : markdown;
+  });
+}
+
+/** The pages at or below a URL's directory, from the site's sitemaps and llms.txt and that page's links. */
+export async function siteMap(start: Download, get: (url: URL) => Promise<Download>): Promise<string> {
+  const { url: base } = start;
+  const own = (addresses: string[]): URL[] =>
+    addresses.flatMap((address) => URL.parse(address, base.href) ?? []).filter(({ origin }) => origin === base.origin);
+  const optional = (url: URL): Promise<string> =>
+    get(url)
+      .then((page) => (page.status === 200 && !isHtml(page) ? textOf(page) : ""))
+      .catch(() => "");
+  const matches = (text: string, pattern: RegExp): string[] =>
+    [...text.matchAll(pattern)].map(([, found = ""]) => found);
+  const [robots = "", index = ""] = await Promise.all(own(["/robots.txt", "/llms.txt"]).map(optional));
+  const found = own(matches(index, /\]\(([^)\s]{1,2000})\)/g));
+  const sitemaps = new Set(own([...matches(robots, /^sitemap:[ \t]*(\S+)/gim), "/sitemap.xml"]).map(String));
+  let read = 0;
+  for (const sitemap of sitemaps) {
+    if (read++ >= MAX_SITEMAPS) break;
+    const text = await optional(new URL(sitemap));
+    const listed = own(
+      bounded(() =>
+        parse(text)
+          .querySelectorAll("loc")
+          .map((each) => each.text.replace(/<!\[CDATA\[|\]\]>/g, "").trim()),
+      ),
+    );
+    for (const url of listed) text.includes("<sitemapindex") ? sitemaps.add(url.href) : found.push(url);
+  }
+  const linked = isHtml(start) ? bounded(() => links(parse(textOf(start)), base).map(([, url]) => url.href)) : [];
+  const prefix = base.pathname.replace(/[^/]*\.[^/]*$/, "").replace(/\/$/, "");
+  const below = [...own(linked), ...found].filter(({ pathname }) => `${pathname}/`.startsWith(`${prefix}/`));
+  const urls = [...new Set(below.map(({ href }) => href.replace(/#.*/, "")))];
+  const more = urls.length > MAX_MAP_URLS ? [`[${urls.length - MAX_MAP_URLS} more; map a deeper path]`] : [];
+  return [...urls.slice(0, MAX_MAP_URLS).sort(), ...more].join("\n") || "No pages found.";
+}
+
+function isHtml({ contentType }: Download): boolean {
+  return /html/i.test(contentType);
+}
+
+function textOf({ contentType, bytes }: Download): string {
+  const type = new MIMEType(contentType || "text/plain");
+  if (!TEXTUAL.test(type.essence))
+    throw new Feedback("BINARY_FILE", `This is ${type.essence}, not text. To keep it, give save_to.`);
+  return new TextDecoder(type.params.get("charset") ?? undefined).decode(bytes);
+}
+
+function links(root: HTMLElement, page: URL): [HTMLElement, URL][] {
+  const base = URL.parse(root.querySelector("base")?.getAttribute("href") ?? "", page.href) ?? page;
+  return root.querySelectorAll("a[href]").flatMap((element): [HTMLElement, URL][] => {
+    const url = URL.parse(element.getAttribute("href") ?? "", base.href);
+    return url ? [[element, url]] : [];
+  });
+}
+
+/** A page can be built to take a parser for ever, and the executor serves every Session. */
+function bounded<T>(work: () => T): T {
+  try {
+    return runInNewContext("work()", { work }, { timeout: CONVERT_TIMEOUT_MS });
+  } catch (error) {
+    if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT" && !/timed out|call stack/.test(String(error))) throw error;
+    throw new Feedback("FETCH_FAILED", "The page is too tangled to convert. To keep it as it is, give save_to.");
+  }
+}

@@ -1,0 +1,103 @@
+// The one way out of a sandbox whose network grant has an allow-list: an HTTP proxy that dials only
+// the hosts on it.
+import { once } from "node:events";
+import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
+import { connect, isIP, type LookupFunction } from "node:net";
+import { type Duplex, pipeline } from "node:stream";
+import { messageOf } from "../../proto/runtime/errors.ts";
+import { hostEntry } from "../../proto/runtime/patterns.ts";
+import { Feedback } from "../feedback.ts";
+import { MAX_PROXY_CONNECTIONS } from "../limits.ts";
+import { bareHost, pin, type Reach, type Resolver, systemResolver } from "./addresses.ts";
+
+export interface AllowListProxy {
+  address: string | number;
+  /** The hosts that were asked for and are not on the list, since the last call. */
+  takeRefused(): string[];
+  close(): void;
+}
+
+type Admit = (address: string) => Promise<{ url: URL; lookup: LookupFunction }>;
+
+const MAX_REMEMBERED = 8;
+
+/**
+ * A mirror is often on a private network, so a name that is listed in full may be. Anyone might
+ * control a name under a wildcard, so that must be public. Only its own name reaches this machine.
+ */
+export function reachFor(entry: string, url: URL): Reach[] {
+  if (entry.startsWith("*")) return ["public"];
+  return isIP(bareHost(url)) || url.hostname === "localhost" ? ["public", "private", "local"] : ["public", "private"];
+}
+
+/** With no socket, it listens on a loopback port. */
+export async function startProxy(
+  hosts: readonly string[],
+  socket?: string,
+  resolve: Resolver = systemResolver,
+): Promise<AllowListProxy> {
+  const refused = new Set<string>();
+  const admit: Admit = async (address) => {
+    const url = new URL(address);
+    const entry = hostEntry(hosts, url);
+    if (entry) return { url, lookup: await pin(url, reachFor(entry, url), resolve) };
+    if (refused.size < MAX_REMEMBERED) refused.add(url.host);
+    throw new Feedback("HOST_NOT_ALLOWED", `${url.host} is not on the allow-list.`, { outcome: "denied" });
+  };
+  const connections = new Set<Duplex>();
+  const server = createServer({ requestTimeout: 0 }, (incoming, response) => void forward(admit, incoming, response))
+    .on("connect", (incoming, client, head) => void tunnel(admit, incoming, client, head))
+    .on("connection", (client) => {
+      connections.add(client.on("error", () => {}).on("close", () => connections.delete(client)));
+    });
+  server.maxConnections = MAX_PROXY_CONNECTIONS;
+  await once(socket ? server.listen(socket) : server.listen(0, "127.0.0.1"), "listening");
+  const address = server.address();
+  return {
+    address: typeof address === "string" ? address : (address?.port ?? 0),
+    takeRefused(): string[] {
+      const all = [...refused];
+      refused.clear();
+      return all;
+    },
+    close(): void {
+      server.close();
+      for (const client of connections) client.destroy();
+    },
+  };
+}
+
+async function tunnel(admit: Admit, incoming: IncomingMessage, client: Duplex, head: Buffer): Promise<void> {
+  try {
+    const { url, lookup } = await admit(`https://${incoming.url}`);
+    const server = connect({ host: bareHost(url), port: Number(url.port || 443), lookup, allowHalfOpen: true });
+    client.on("close", () => server.destroy());
+    await once(server, "connect");
+    client.write("HTTP/1.1 200 Connected\r\n\r\n");
+    server.write(head);
+    pipeline(client, server, client, () => server.destroy());
+  } catch (error) {
+    client.end(`HTTP/1.1 ${statusOf(error)} Refused by Qi\r\nConnection: close\r\n\r\n${messageOf(error)}\n`);
+  }
+}
+
+async function forward(admit: Admit, incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+  try {
+    const { url, lookup } = await admit(incoming.url ?? "");
+    const headers = Object.entries(incoming.headers).filter(([name]) => !/^(proxy-.*|connection|expect)$/.test(name));
+    // One server may host many sites, so the site that is asked for is the one that was admitted.
+    const options = { method: incoming.method, headers: { ...Object.fromEntries(headers), host: url.host }, lookup };
+    const outgoing = request(url, { ...options, agent: false }).on("error", () => {});
+    response.on("close", () => outgoing.destroy());
+    incoming.pipe(outgoing);
+    const [answer]: IncomingMessage[] = await once(outgoing, "response");
+    if (answer) pipeline(answer, response.writeHead(answer.statusCode ?? 502, answer.rawHeaders), () => {});
+  } catch (error) {
+    if (!response.headersSent) response.writeHead(statusOf(error), { "content-type": "text/plain" });
+    response.end(`Qi's proxy: ${messageOf(error)}\n`);
+  }
+}
+
+function statusOf(error: unknown): number {
+  return error instanceof Feedback && error.result.outcome === "denied" ? 403 : 502;
+}

@@ -1,0 +1,136 @@
+// What commands find in the place of a file that they may not read.
+import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { Policy } from "../../proto/gen/qi/v1/types.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
+import { maskOf } from "../../proto/runtime/secrets.ts";
+import { quote } from "../../proto/runtime/shell.ts";
+import { findGit } from "../programs.ts";
+import { look, moved, resolved } from "../workspace/places.ts";
+import { type Repository, readSmall, repositoryOf, type Staged, stagedVersions } from "../workspace/repository.ts";
+import { isSpecimen } from "../workspace/sensitive.ts";
+
+export interface Cover {
+  target: string;
+  /** Absent for a directory. */
+  content?: Buffer;
+  /** Opening it fails. Were it merely empty, git would commit that as a change. */
+  locked?: boolean;
+  /** The flag that would take it off. */
+  flag?: string;
+}
+
+export const WITHHELD: string = maskOf("withheld");
+const NPM_SECRET = /^.*(_auth|_password|\bkey\s*=|:\/\/[^/\s]*@).*$/gim;
+
+/** The covers for one stretch of a Run. */
+export class Covers {
+  readonly #home: string;
+  readonly #scope: Scope;
+  /** By path. A file that was committed stays uncovered, so that a command can change it. */
+  readonly #staged = new Map<string, Staged | undefined>();
+
+  constructor(home: string, scope: Scope) {
+    this.#home = home;
+    this.#scope = scope;
+  }
+
+  /** All are targets, and `at` gives a target's source. */
+  async over(withheld: string[], locked: string[], at: (target: string) => string): Promise<Cover[]> {
+    const { workspace, origin } = this.#scope;
+    // A mount follows a link, so it is the link's end that is covered.
+    const real = (targets: string[]): string[] => [
+      ...new Set(
+        targets
+          .flatMap((target) => resolved(at(target)) ?? [])
+          .map((path) => (path === this.#home ? path : moved(path, workspace, origin))),
+      ),
+    ];
+    const isDirectory = (target: string): boolean => look(at(target))?.isDirectory() ?? false;
+    const secrets = real(withheld.filter((target) => !this.#harmlessLink(at(target))));
+    const repositories = await this.#sort(
+      secrets.filter((target) => !isDirectory(target)),
+      at,
+    );
+    return [
+      ...secrets.flatMap((target): Cover[] => {
+        const staged = this.#staged.get(target);
+        if (staged === "same") return [];
+        const flag = `--reveal ${quote(isWithin(origin, target) ? relative(origin, target) : target)}`;
+        return [{ target, flag, content: isDirectory(target) ? undefined : (staged ?? standIn(at(target), flag)) }];
+      }),
+      ...repositories.flatMap(([repository, files]) => this.#exclusion(repository, files, at)),
+      ...real(locked).map((target) => ({
+        target,
+        locked: true,
+        content: isDirectory(target) ? undefined : Buffer.of(),
+      })),
+    ].filter(({ target }) => !isWithin(target, origin) || target === origin);
+  }
+
+  /** A link to a specimen, a device or a directory of the project hides nothing. */
+  #harmlessLink(source: string): boolean {
+    const end = look(source)?.isSymbolicLink() && resolved(source);
+    if (!end) return false;
+    const stats = look(end);
+    return stats?.isDirectory() ? isWithin(this.#scope.workspace, end) : !stats?.isFile() || isSpecimen(end);
+  }
+
+  /** Groups files by repository, and learns what git has of those that are new here. */
+  async #sort(files: string[], at: (target: string) => string): Promise<[Repository, string[]][]> {
+    const groups = new Map<string, [Repository, string[]]>();
+    for (const file of files.filter((each) => this.#staged.get(each) !== "same")) {
+      const repository = repositoryOf(dirname(file), at);
+      if (repository) groups.set(repository.top, [repository, [...(groups.get(repository.top)?.[1] ?? []), file]]);
+    }
+    for (const [repository, all] of groups.values()) {
+      const fresh = all.filter((file) => !this.#staged.has(file));
+      const git = fresh.length > 0 && findGit(this.#scope);
+      const versions = git ? await stagedVersions(this.#home, git, repository, fresh, at) : undefined;
+      for (const file of fresh) this.#staged.set(file, versions?.get(file));
+    }
+    return [...groups.values()];
+  }
+
+  /** Has git ignore the covered files, or `git add -A` would commit their covers. */
+  #exclusion({ top, common }: Repository, files: string[], at: (target: string) => string): Cover[] {
+    const untracked = files.filter((file) => !this.#staged.get(file));
+    const target = join(common, "info/exclude");
+    if (untracked.length === 0 || resolved(at(target)) !== at(target)) return [];
+    const lines = untracked.map((file) => `/${relative(top, file).replace(/[\\*?[ ]/g, "\\$&")}`);
+    return [{ target, content: Buffer.from([textOf(at(target)), ...lines, ""].join("\n")) }];
+  }
+}
+
+/** A comment in most formats, so that a program that loads the file goes on without it. */
+function standIn(source: string, flag: string): Buffer {
+  // npm still needs to know its registry.
+  if (basename(source) === ".npmrc") return Buffer.from(textOf(source).replace(NPM_SECRET, ""));
+  return Buffer.from(`# ${WITHHELD} This file may hold secrets. Only the user can grant its content, with ${flag}\n`);
+}
+
+function textOf(path: string): string {
+  try {
+    return readSmall(path);
+  } catch {
+    return "";
+  }
+}
+
+/** A read-only mount does not stop a connection, so each socket that the host has open is covered. */
+export function hostSockets({ container }: Policy): string[] {
+  const table = process.platform === "linux" ? readFileSync("/proc/net/unix", "utf8") : "";
+  // An engine in another network namespace is not in the table.
+  const engine = /^unix:\/\/(.+)/.exec(container?.engine ?? "")?.slice(1) ?? [];
+  const paths = new Set([...[...table.matchAll(/^(?:\S+ +){7}(\/.*)$/gm)].map(([, path = ""]) => path), ...engine]);
+  return [...paths].filter((path) => look(path)?.isSocket()).sort();
+}
+
+/** Makes the file or directory that is mounted over a cover's target. */
+export function materialize({ content, locked }: Cover, path: string): string {
+  if (content) writeFileSync(path, content);
+  else mkdirSync(path);
+  if (locked) chmodSync(path, 0);
+  return path;
+}

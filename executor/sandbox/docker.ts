@@ -1,0 +1,158 @@
+// A container as the sandbox. Its first process is the resident shell, and the attached stream is the
+// only way in: a command costs no call to the engine, and the container ends when the stream does.
+import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { PassThrough } from "node:stream";
+import type Docker from "dockerode";
+import { execa } from "execa";
+import type { PolicyContainer } from "../../proto/gen/qi/v1/types.ts";
+import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
+import { findGit } from "../programs.ts";
+import { moved } from "../workspace/places.ts";
+import { type Engine, OWNER, OWNER_LABEL, openEngine, removeContainer } from "./engine.ts";
+import { byDepth, type Mount, treeOf } from "./layout.ts";
+import { mountsOf } from "./mounts.ts";
+import { type Blueprint, CACHE, type Enclosure } from "./port.ts";
+import { relayFor } from "./relay.ts";
+
+const GIT_IDENTITY = "/run/qi/gitconfig";
+const LOCKED = "/run/qi/locked";
+/** What is true of the host and not of an image. */
+const HOST_NAME = /^(PATH|HOME|SHELL|HOSTNAME|LANG|LANGUAGE|LC_\w+|\w+_VERSION|NODE_OPTIONS|LD_\w+|DYLD_\w+)$/;
+const HOST_VALUE = /(^|[:= ])~?\/(?!\/)/;
+
+export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> {
+  const settings = required(blueprint.policy.container, "the container's settings");
+  const engine = await openEngine(blueprint.home, settings.engine);
+  const relay = await relayFor(blueprint);
+  const mounts = [
+    ...mountsOf(blueprint, [...relay.mounts, await gitIdentity(blueprint)], () => false),
+    ...pins(blueprint),
+  ];
+  const container = await engine.docker
+    .createContainer(specification(blueprint, settings, engine, mounts))
+    .catch((error: { statusCode?: number }) => {
+      throw error.statusCode === 404 ? noImage(settings.image) : failedStart(settings.image, error);
+    });
+  const [output, errors] = [new PassThrough(), new PassThrough()];
+  try {
+    // Without `_body`, the options themselves would reach the shell as its first line.
+    const options = { hijack: true, _query: { stream: true, stdin: true, stdout: true, stderr: true }, _body: {} };
+    const input = await container.attach(options);
+    const gone = new Promise((resolve) => input.on("error", resolve).on("end", resolve).on("close", resolve));
+    engine.docker.modem.demuxStream(input, output, errors);
+    await container.start();
+    const portable = Object.entries(blueprint.environment).filter(
+      ([name, value]) => !HOST_NAME.test(name) && !HOST_VALUE.test(value),
+    );
+    return {
+      input: input as unknown as Enclosure["input"],
+      output,
+      errors,
+      gone,
+      directory: blueprint.workspace,
+      environment: {
+        ...Object.fromEntries(portable),
+        HOME: CACHE,
+        XDG_CACHE_HOME: CACHE,
+        GOPATH: `${CACHE}/go`,
+        CARGO_HOME: `${CACHE}/cargo`,
+        GIT_CONFIG_GLOBAL: GIT_IDENTITY,
+        ...relay.environment,
+      },
+      relay: relay.line,
+      destroy: () => removeContainer(container),
+      advice: `The image ${settings.image} needs a POSIX sh on its PATH.`,
+    };
+  } catch (error) {
+    await removeContainer(container).catch(() => {});
+    throw failedStart(settings.image, error);
+  }
+}
+
+function specification(
+  { session, network }: Blueprint,
+  { image, memoryMib, cpus, processes }: PolicyContainer,
+  engine: Engine,
+  mounts: readonly Mount[],
+): Docker.ContainerCreateOptions {
+  return {
+    Image: image,
+    Entrypoint: ["sh"],
+    Cmd: ["-s"],
+    User: engine.rootless ? "0:0" : `${process.getuid?.()}:${process.getgid?.()}`,
+    Labels: { [OWNER_LABEL]: OWNER, "qi.session": session },
+    WorkingDir: "/",
+    OpenStdin: true,
+    StdinOnce: true,
+    AttachStdin: true,
+    Healthcheck: { Test: ["NONE"] },
+    HostConfig: {
+      AutoRemove: true,
+      Init: false,
+      NetworkMode: network ? "host" : "none",
+      ReadonlyRootfs: true,
+      CapDrop: ["ALL"],
+      SecurityOpt: ["no-new-privileges"],
+      Memory: memoryMib * 2 ** 20,
+      MemorySwap: memoryMib * 2 ** 20,
+      NanoCpus: Math.round(Math.min(cpus, engine.cpus) * 1e9),
+      PidsLimit: processes,
+      // The engine would keep a copy of all output.
+      LogConfig: { Type: "none", Config: {} },
+      Mounts: mounts.map(({ source, target, writable }) => ({
+        Type: "bind",
+        Source: source,
+        Target: target,
+        ReadOnly: !writable,
+      })),
+    },
+  };
+}
+
+/**
+ * A directory that is a mount point anywhere cannot be renamed. Docker takes one mount for each path,
+ * so the pins are made on a second view of the trees, behind a directory that nobody can enter.
+ */
+function pins({ layout, own }: Blueprint): Mount[] {
+  if (layout.pins.length === 0) return [];
+  const door = join(own, "locked");
+  const mounts = layout.pins.flatMap(({ source, target }) => {
+    const tree = required(treeOf(layout.trees, target), "a pin's tree");
+    const name = `${layout.trees.indexOf(tree)}`;
+    mkdirSync(join(door, name), { recursive: true });
+    const view = join(LOCKED, name);
+    return [
+      { source: tree.source, target: view, writable: false },
+      { source, target: moved(target, tree.target, view), writable: false },
+    ];
+  });
+  chmodSync(door, 0);
+  return byDepth([{ source: door, target: LOCKED, writable: false }, ...mounts]);
+}
+
+/** The user's name and address, so that `git commit` works, and nothing else of their settings. */
+async function gitIdentity({ own, workspace, environment }: Blueprint): Promise<Mount> {
+  const git = findGit({ origin: workspace, environment });
+  const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = environment;
+  const options = { cwd: "/", env: { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL }, extendEnv: false, reject: false };
+  const found = git ? (await execa(git, ["config", "--get-regexp", "^user\\.(name|email)$"], options)).stdout : "";
+  const lines = [...found.matchAll(/^user\.(\w+) (.*)$/gm)].map(
+    ([, key, value]) => `${key} = ${JSON.stringify(value)}`,
+  );
+  const source = join(own, "gitconfig");
+  writeFileSync(source, ["[user]", ...lines, ""].join("\n"));
+  return { source, target: GIT_IDENTITY, writable: false };
+}
+
+function noImage(image: string): Refusal {
+  const dockerfile = new URL("../docker/sandbox.Dockerfile", import.meta.url).pathname;
+  const fix = image === "qi-sandbox" ? `docker build -t qi-sandbox - < ${dockerfile}` : `docker pull ${image}`;
+  return new Refusal(`The Docker engine has no image ${image}. Name another with --image, or get it with: ${fix}`);
+}
+
+function failedStart(image: string, error: unknown): Refusal {
+  return new Refusal(
+    `A container of ${image} does not start: ${messageOf(error).trim()}\nThe image needs a POSIX sh on its PATH, and the engine has to see this machine's files.`,
+  );
+}

@@ -1,0 +1,83 @@
+// The local sandbox on macOS: a sandbox-exec profile around the same shell as on the host. There are
+// no mounts there, so what is covered elsewhere is denied here, and a copy keeps its own path.
+import { isWithin, socketDirectory } from "../../proto/runtime/paths.ts";
+import { moved } from "../workspace/places.ts";
+import { cacheSettings } from "./caches.ts";
+import { encloseInGroup } from "./host.ts";
+import { byDepth, treeOf } from "./layout.ts";
+import { type Blueprint, type Enclosure, WITHOUT_SANDBOX } from "./port.ts";
+import { proxyVariables } from "./relay.ts";
+
+/** What any program needs: names of users, logging, preferences and the checking of certificates. */
+const SERVICES = [
+  "com.apple.system.opendirectoryd.libinfo",
+  "com.apple.system.opendirectoryd.membership",
+  "com.apple.bsd.dirhelper",
+  "com.apple.system.logger",
+  "com.apple.logd",
+  "com.apple.system.notification_center",
+  "com.apple.cfprefsd.agent",
+  "com.apple.cfprefsd.daemon",
+  "com.apple.trustd.agent",
+];
+const RESOLVERS = ["com.apple.SystemConfiguration.DNSConfiguration", "com.apple.SystemConfiguration.configd"];
+
+export async function encloseInSeatbelt(blueprint: Blueprint): Promise<Enclosure> {
+  const { environment, tmp, cache, proxy } = blueprint;
+  const caches = cacheSettings(blueprint, cache);
+  return {
+    ...encloseInGroup(blueprint, ["/usr/bin/sandbox-exec", "-p", seatbeltProfile(blueprint)]),
+    environment: {
+      ...environment,
+      TMPDIR: tmp,
+      ...caches.environment,
+      ...(typeof proxy === "number" && proxyVariables(blueprint, proxy)),
+    },
+    setUp: caches.setUp,
+    advice: `sandbox-exec does not run inside another sandbox. With a Docker engine, try: --sandbox docker\n${WITHOUT_SANDBOX}`,
+  };
+}
+
+/** Of the rules that match, the last decides. */
+export function seatbeltProfile({ home, files, layout, tmp, cache, network, proxy }: Blueprint): string {
+  const text = (value: string): string => `"${value.replace(/["\\]/g, "\\$&")}"`;
+  const under = (path: string): string => `(subpath ${text(path)})`;
+  const lookUp = (names: string[]): string =>
+    `(allow mach-lookup ${names.map((name) => `(global-name ${text(name)})`).join(" ")})`;
+  const sourceOf = (target: string): string[] => {
+    const tree = treeOf(layout.trees, target);
+    return [target, ...(tree && tree.source !== tree.target ? [moved(target, tree.target, tree.source)] : [])];
+  };
+  const secrets = layout.covers.filter(({ target, locked, flag }) => (locked || flag) && !isWithin(target, home));
+  return [
+    "(version 1)",
+    "(deny default)",
+    "(allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm file-read*)",
+    "(allow signal process-info* (target same-sandbox))",
+    lookUp(SERVICES),
+    '(allow file-write-data file-ioctl (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))',
+    `(deny file-read-data ${under(home)} ${under(`/private${socketDirectory(home)}`)})`,
+    ...[files, tmp, cache].map((path) => `(allow file-read-data ${under(path)})`),
+    ...[tmp, cache].map((path) => `(allow file-write* ${under(path)})`),
+    ...byDepth([...layout.trees, ...layout.frozen]).flatMap(({ source, writable }) => [
+      `(allow file-read-data ${under(source)})`,
+      `(${writable ? "allow" : "deny"} file-write* ${under(source)})`,
+    ]),
+    ...layout.watched.map(({ source }) => `(deny file-write* ${under(source)})`),
+    ...layout.pins.map(({ source }) => `(deny file-write-unlink (literal ${text(source)}))`),
+    ...secrets
+      .flatMap(({ target }) => sourceOf(target))
+      .map((path) => `(deny file-read-data file-write* ${under(path)})`),
+    "(allow system-socket (socket-domain AF_UNIX))",
+    `(allow network-bind network-inbound network-outbound ${under(tmp)})`,
+    ...(network
+      ? [
+          '(allow network-bind network-inbound (local ip "*:*"))',
+          '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))',
+          "(allow system-socket)",
+          lookUp(RESOLVERS),
+        ]
+      : []),
+    ...(typeof proxy === "number" ? [`(allow network-outbound (remote ip "localhost:${proxy}"))`] : []),
+  ].join("\n");
+}

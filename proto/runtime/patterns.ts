@@ -1,0 +1,44 @@
+// How a policy's patterns are read. The broker decides by them, and the executor builds sandboxes from them.
+import { isAbsolute, relative } from "node:path";
+import picomatch from "picomatch";
+import { isWithin } from "./paths.ts";
+
+export type PathTest = (path: string) => boolean;
+
+/**
+ * A test of absolute paths. A pattern that matches a directory takes in all that is below it.
+ * One that forbids is read broadly, as in a .gitignore: in any letter case, a bare name at any depth,
+ * and a leading slash also as the workspace's root. One that allows means only what it says.
+ */
+export function pathTest(patterns: readonly string[], workspace: string, purpose: "forbid" | "allow"): PathTest {
+  if (patterns.length === 0) return (): boolean => false;
+  const broad = purpose === "forbid";
+  const compile = (globs: string[]): PathTest =>
+    picomatch(
+      globs.flatMap((glob) => [glob, `${glob}/**`]),
+      { dot: true, nocase: broad, nonegate: true, noextglob: true },
+    );
+  const trimmed = patterns.map((pattern) => pattern.replace(/(?<=.)\/+$/, ""));
+  const absolute = compile(trimmed.filter(isAbsolute));
+  const inside = compile(
+    trimmed
+      .filter((glob) => broad || !isAbsolute(glob))
+      .map((glob) => (broad && !glob.includes("/") ? `**/${glob}` : glob.replace(/^\.?\//, "")))
+      .map((glob) => (/^(\*\*\/)?\.?$/.test(glob) ? "**" : glob)),
+  );
+  const anywhere = compile(trimmed.filter((glob) => broad && !glob.includes("/")).map((glob) => `**/${glob}`));
+  return (path): boolean =>
+    absolute(path) || (isWithin(workspace, path) ? inside(relative(workspace, path) || "-") : anywhere(path));
+}
+
+/** The entry that lets a URL through: `name` or `*.name` at ports 80 and 443, or either with `:port`. */
+export function hostEntry(entries: readonly string[], url: URL): string | undefined {
+  const host = url.hostname.replace(/\.$/, "");
+  const port = url.port || (url.protocol === "http:" ? "80" : "443");
+  const matching = entries.filter((entry) => {
+    const [, name = "", ports] = /^(.*?)(?::(\d+))?$/.exec(entry) ?? [];
+    const named = name.startsWith("*.") ? host.endsWith(name.slice(1)) : host === name;
+    return named && (ports ? [ports] : ["80", "443"]).includes(port);
+  });
+  return matching.find((entry) => !entry.startsWith("*")) ?? matching[0];
+}

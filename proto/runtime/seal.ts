@@ -1,0 +1,31 @@
+// AES-256-GCM for files at rest. The sealing key lies in the directory that it serves, so this keeps
+// secrets out of searches, logs and stray copies, and not from someone who can read that directory.
+import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { writeDurably } from "./disk.ts";
+
+const [NONCE_BYTES, TAG_BYTES] = [12, 16];
+
+export function seal(directory: string, secret: Uint8Array): Buffer {
+  const nonce = randomBytes(NONCE_BYTES);
+  const cipher = createCipheriv("aes-256-gcm", sealingKey(directory), nonce);
+  return Buffer.concat([nonce, cipher.update(secret), cipher.final(), cipher.getAuthTag()]);
+}
+
+/** Nothing, if the bytes are damaged or were sealed with another key. */
+export function unseal(directory: string, sealed: Buffer): Buffer | undefined {
+  try {
+    const decipher = createDecipheriv("aes-256-gcm", sealingKey(directory), sealed.subarray(0, NONCE_BYTES));
+    decipher.setAuthTag(sealed.subarray(-TAG_BYTES));
+    return Buffer.concat([decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
+  } catch {
+    return undefined;
+  }
+}
+
+export function sealingKey(directory: string): Buffer {
+  const path = join(directory, "sealing-key.v1");
+  if (!existsSync(path)) writeDurably(path, randomBytes(32));
+  return readFileSync(path);
+}
