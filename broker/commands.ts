@@ -15,12 +15,24 @@ interface Reading {
 
 const STRUCTURE = ["Script", "Statement", "AndOr", "Pipeline", "Command", "Subshell", "BraceGroup", "CompoundList"];
 const LITERAL = ["Word", "Literal", "SingleQuoted", "DoubleQuoted", "AnsiCQuoted"];
-const HARMLESS = [...STRUCTURE, ...LITERAL, "Glob", "FileDescriptor", "HereDoc", "HereDocDelimiter", "HereDocBody"];
+const HARMLESS = [
+  ...STRUCTURE,
+  ...LITERAL,
+  "Redirected",
+  "Glob",
+  "FileDescriptor",
+  "HereDoc",
+  "HereDocDelimiter",
+  "HereDocBody",
+];
 /** Programs whose arguments hold another command. */
 const WRAPPER =
   /^(env|command|builtin|exec|sudo|doas|time|timeout|nice|ionice|nohup|setsid|stdbuf|xargs|find|busybox|watch|flock|npx|bunx|uvx)$/;
 const INTERPRETER = /^((ba|da|z|k|a)?sh|eval|trap)$/;
 const MAX_DEPTH = 8;
+/** How far into a wrapper's arguments its command is looked for. */
+const MAX_WRAPPER_WORDS = 64;
+const UNKNOWN_PROGRAM = "The policy forbids some commands, so write each program's name out.";
 
 /** Whether every command in the line is one of the rules, word for word. A last `*` is any further arguments. */
 export function approves(rules: readonly string[], line: string): boolean {
@@ -40,9 +52,12 @@ export function forbids(rules: readonly string[], line: string, depth = 0): stri
   const { commands, broken } = read(line);
   if (broken || depth > MAX_DEPTH) return "The policy forbids some commands, and this line cannot be parsed to tell.";
   for (const [name, ...rest] of commands) {
-    if (name === undefined) return "The policy forbids some commands, so write each program's name out.";
+    if (name === undefined) return UNKNOWN_PROGRAM;
     const wraps = WRAPPER.test(basename(name));
-    const candidates = [[name, ...rest], ...(wraps ? rest.map((_, index) => rest.slice(index)) : [])];
+    const wrapped = rest.findIndex((word) => !/^-|=|^\d/.test(word ?? ""));
+    if (wraps && basename(name) !== "find" && wrapped >= 0 && rest[wrapped] === undefined) return UNKNOWN_PROGRAM;
+    const starts = wraps ? rest.slice(0, MAX_WRAPPER_WORDS) : [];
+    const candidates = [[name, ...rest], ...starts.map((_, index) => rest.slice(index))];
     for (const [program = "", ...args] of candidates) {
       const rule = rules.find((each) => resembles(program, args, each));
       if (rule) return `The policy forbids \`${rule}\`.`;

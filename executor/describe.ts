@@ -1,4 +1,6 @@
 import { statSync } from "node:fs";
+import { dirname } from "node:path";
+import { fileURLToPath } from "node:url";
 import { type DescribeRequest, type Description, Scope } from "../proto/gen/qi/v1/executor.ts";
 import { isDeployed } from "../proto/runtime/deployment.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
@@ -12,7 +14,9 @@ const SYSTEM = ["/proc", "/sys", "/dev"];
 
 /** What a new Run has to work with. Refuses one that could not work, before any model is paid. */
 export async function describe(home: string, sandboxes: Sandboxes, request: DescribeRequest): Promise<Description> {
-  const { workspace, environment, sandbox, policy } = request;
+  const { environment, sandbox, policy } = request;
+  // Qi's own programs do for a trial of the sandbox, and are there even where the workspace is refused.
+  const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
   checkDirectory(home, workspace, "The workspace");
   for (const { path } of policy?.mounts ?? []) checkDirectory(home, path, "The mount");
   for (const path of policy?.writable ?? []) checkDirectory(home, path, "The writable path");

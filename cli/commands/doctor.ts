@@ -57,10 +57,9 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
       return `${workspace}; checks found: ${checks.map(({ command }) => command).join(", ") || "none"}`;
     });
     await examine("sandbox", async () => {
-      // Any directory does for a trial, and this one is there even when the workspace is refused.
       await executor.describe({
         ...place,
-        workspace: "/usr/bin",
+        workspace: "",
         sandbox: settings.sandbox,
         policy: { container: settings.policy?.container },
       });

@@ -47,7 +47,7 @@ export function tell({ text, flag }: Hint): string {
   return `[sandbox: ${text}${flag ? `. Only the user can allow it, with ${flag}` : ""}]`;
 }
 
-/** As a file, and not as in `process.env`. */
+/** As a file, and not as a property such as `meta.env`. */
 function mentions(text: string, target: string): boolean {
   const name = basename(target);
   return text

@@ -1,7 +1,6 @@
 // What a sandbox shows, hides and keeps unchanged, whatever its kind. It is worked out before each
 // command, because an editor that saves by rename takes the cover off a file.
 import { existsSync, readlinkSync } from "node:fs";
-import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -12,7 +11,7 @@ import { MAX_PROTECTED_PATHS } from "../limits.ts";
 import { Finder, type Finding } from "../workspace/finder.ts";
 import { ancestors, look, moved, resolved } from "../workspace/places.ts";
 import { gitDirectories, type Repository, repositoryOf } from "../workspace/repository.ts";
-import { type Guard, guardOf } from "../workspace/sensitive.ts";
+import { type Guard, guardOf, homesOf } from "../workspace/sensitive.ts";
 import { type Cover, Covers, hostSockets } from "./covers.ts";
 
 /** A target is a path as commands see it, and a source is where the content really is. */
@@ -109,7 +108,7 @@ export class Surveyor {
   #repository(): Repository | undefined {
     const { origin, workspace, environment } = this.#scope;
     const found = repositoryOf(origin, (path) => moved(path, origin, workspace));
-    const homes = [this.#home, homedir(), environment.HOME ?? "/"];
+    const homes = [this.#home, ...homesOf(environment)];
     return found && (found.top === origin || !homes.some((home) => isWithin(found.top, home))) ? found : undefined;
   }
 
@@ -126,6 +125,7 @@ export class Surveyor {
       ...finder.below(workspace),
       ...given.flatMap((root) => finder.below(root, origin)),
       ...ancestors(origin)
+        .filter((directory) => directory !== "/" && !directory.endsWith("/tmp"))
         .flatMap((directory) => finder.within(directory))
         .filter(({ kind, path }) => kind === "withheld" || (kind === "unreadable" && !isWithin(path, origin))),
       ...others.flatMap((path): Finding[] => {

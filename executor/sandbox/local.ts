@@ -1,16 +1,16 @@
 // The local sandbox on Linux: bubblewrap, with the shell as the first process of a namespace of its
 // own. When that shell dies, and it dies with the executor, the system kills everything inside.
-import { readFileSync } from "node:fs";
-import { delimiter, isAbsolute, join, normalize } from "node:path";
+import { accessSync, constants, readFileSync } from "node:fs";
+import { delimiter, dirname, isAbsolute, join, normalize } from "node:path";
 import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import * as z from "zod";
-import { Refusal } from "../../proto/runtime/errors.ts";
+import { codeOf, Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin, socketDirectory } from "../../proto/runtime/paths.ts";
 import { findProgram } from "../programs.ts";
-import { look, resolved } from "../workspace/places.ts";
+import { ancestors, look, resolved } from "../workspace/places.ts";
 import { cacheSettings } from "./caches.ts";
-import { byDepth, type Mount } from "./layout.ts";
+import { byDepth, type Mount, treeOf } from "./layout.ts";
 import { mountsOf } from "./mounts.ts";
 import { type Blueprint, CACHE, type Enclosure, WITHOUT_SANDBOX } from "./port.ts";
 import { signalQuietly, spawnShell } from "./process.ts";
@@ -81,12 +81,17 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
 /** A later mount covers an earlier one. */
 function bindings(blueprint: Blueprint, extra: Mount[]): string[] {
   const { home, layout, environment } = blueprint;
-  const hidden = (path: string): boolean => PRIVATE.some((directory) => isWithin(directory, path));
+  const targets = [...layout.trees, ...layout.covers].map(({ target }) => target);
+  // bubblewrap mounts nothing below a directory that can be entered and not listed, so that is replaced too.
+  const shut = [...new Set(targets.flatMap((target) => ancestors(target).find(isUnlistable) ?? []))].filter(
+    (path) => !PRIVATE.some((directory) => isWithin(directory, path)) && !treeOf(layout.trees, path),
+  );
+  const hidden = (path: string): boolean => [...PRIVATE, ...shut].some((directory) => isWithin(directory, path));
   // Version managers put programs in /run or /tmp, and CI systems put homes there.
   const kept = [...SHARED, ...(environment.PATH ?? "").split(delimiter), environment.HOME ?? ""]
     .filter(isAbsolute)
     .map((path) => join(normalize(path), "."))
-    .filter((path) => /^\/(tmp|run)\/./.test(path) && !isWithin(path, socketDirectory(home)))
+    .filter((path) => hidden(dirname(path)) && !/^\/(dev|proc)\//.test(path) && !isWithin(path, socketDirectory(home)))
     .filter((path) => !layout.trees.some(({ target }) => isWithin(target, path)))
     .flatMap((target) => {
       const source = resolved(target);
@@ -100,11 +105,24 @@ function bindings(blueprint: Blueprint, extra: Mount[]): string[] {
   // A mount point cannot be renamed, even under a later mount. So the pins go below all the rest,
   // where they do not stop a file from moving between directories.
   const pins = layout.pins.length > 0 ? byDepth([...mounts.filter(({ writable }) => writable), ...layout.pins]) : [];
-  return [...pins, ...mounts].flatMap(({ source, target, writable }) => [
-    writable ? "--bind" : "--ro-bind",
-    source,
-    target,
-  ]);
+  return [
+    ...shut.flatMap((path) => ["--tmpfs", path]),
+    ...[...pins, ...mounts].flatMap(({ source, target, writable }) => [
+      writable ? "--bind" : "--ro-bind",
+      source,
+      target,
+    ]),
+    ...shut.flatMap((path) => ["--remount-ro", path]),
+  ];
+}
+
+function isUnlistable(directory: string): boolean {
+  try {
+    accessSync(directory, constants.R_OK);
+    return false;
+  } catch (error) {
+    return codeOf(error) === "EACCES";
+  }
 }
 
 function whyNot(bwrap: string): string {

@@ -25,6 +25,8 @@ interface Kept {
   idle?: { instance: Instance; made: string };
 }
 
+const MAX_STARTS = 5;
+
 export class Sandboxes {
   readonly #home: string;
   readonly #scratch: string;
@@ -43,10 +45,11 @@ export class Sandboxes {
     try {
       const kept = await this.#keep(scope);
       const writable = sandbox.writable || typeof where === "function";
-      const layout = sandbox.kind === "host" ? OPEN : await kept.surveyor.layout(writable);
-      return await (where === "session"
-        ? this.#inSession(scope, sandbox, kept, layout, command)
-        : this.#inFresh(scope, sandbox, where, layout, command));
+      return await withLayout(sandbox.kind, kept.surveyor, writable, (layout) =>
+        where === "session"
+          ? this.#inSession(scope, sandbox, kept, layout, command)
+          : this.#inFresh(scope, sandbox, where, layout, command),
+      );
     } catch (error) {
       throw error instanceof Refusal ? new Feedback("SANDBOX_UNAVAILABLE", error.message) : error;
     }
@@ -54,8 +57,10 @@ export class Sandboxes {
 
   /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. */
   async probe(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
-    const layout = kind === "host" ? OPEN : await new Surveyor(this.#home, scope).layout(false);
-    await this.#inFresh(scope, { kind, writable: false, network: false, policy: "" }, "fresh", layout);
+    const sandbox = { kind, writable: false, network: false, policy: "" };
+    await withLayout(kind, new Surveyor(this.#home, scope), false, (layout) =>
+      this.#inFresh(scope, sandbox, "fresh", layout),
+    );
   }
 
   async release({ id }: SessionRef): Promise<void> {
@@ -118,5 +123,25 @@ export class Sandboxes {
     const places = { layout, files, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
     const instance = await Instance.start(this.#home, scope, sandbox, places);
     return instance.run(command, layout).finally(() => instance.close());
+  }
+}
+
+/** A sandbox does not start if something that it was to cover has just gone, so then it is laid out again. */
+async function withLayout<T>(
+  kind: Sandbox["kind"],
+  surveyor: Surveyor,
+  writable: boolean,
+  use: (layout: Layout) => Promise<T>,
+): Promise<T> {
+  if (kind === "host") return use(OPEN);
+  for (let [layout, tries] = [await surveyor.layout(writable), 1]; ; tries += 1) {
+    try {
+      return await use(layout);
+    } catch (error) {
+      if (!(error instanceof Refusal) || tries >= MAX_STARTS) throw error;
+      const { stamp } = layout;
+      layout = await surveyor.layout(writable);
+      if (layout.stamp === stamp) throw error;
+    }
   }
 }

@@ -47,7 +47,15 @@ export const git: Tool = defineTool({
     };
     const revision = ref && operation !== "status" ? [ref] : [];
     const line = (flags: string[], paths: string[]): string =>
-      [...GIT, ...OPERATIONS[operation], ...flags, ...revision, "--", `:(literal)${target.shown}`, ...paths]
+      [
+        ...GIT,
+        ...OPERATIONS[operation],
+        ...flags,
+        ...revision,
+        "--",
+        operation === "blame" ? target.shown : `:(literal)${target.shown}`,
+        ...paths,
+      ]
         .map(quote)
         .join(" ");
     return {

@@ -34,6 +34,8 @@ const CREDENTIALS = `
 /** Root can read these even with no capability. */
 const SYSTEM = ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"];
 
+const ACCOUNT_HOME: string = accountHome();
+
 export interface Guard {
   /** Its content needs a person's grant, given or not. */
   sensitive: PathTest;
@@ -46,8 +48,20 @@ export interface Guard {
   credentials: string[];
 }
 
-export function guardOf({ workspace, environment, policy = Policy.create() }: Scope): Guard {
-  const homes = [...new Set([environment.HOME ?? "", homedir()])].filter(isAbsolute);
+/** Making one costs more than most calls do, and the same few are asked for at every Step. */
+const guards = new Map<string, Guard>();
+const MAX_GUARDS = 32;
+
+export function guardOf(scope: Scope): Guard {
+  const key = JSON.stringify([scope.workspace, scope.environment.HOME, scope.policy]);
+  if (guards.size > MAX_GUARDS) guards.clear();
+  const guard = guards.get(key) ?? makeGuard(scope);
+  guards.set(key, guard);
+  return guard;
+}
+
+function makeGuard({ workspace, environment, policy = Policy.create() }: Scope): Guard {
+  const homes = homesOf(environment);
   const credentials = [...homes.flatMap((home) => CREDENTIALS.map((name) => join(home, name))), ...SYSTEM].filter(
     // Whoever works in one of them means to.
     (place) => !isWithin(place, workspace),
@@ -67,6 +81,20 @@ export function guardOf({ workspace, environment, policy = Policy.create() }: Sc
     unwritable: pathTest(policy.denyWrite, workspace, "forbid"),
     credentials,
   };
+}
+
+/** The Run's HOME, and the account's own if that is another. */
+export function homesOf({ HOME = "" }: Scope["environment"]): string[] {
+  return [...new Set([HOME, ACCOUNT_HOME])].filter(isAbsolute);
+}
+
+/** In a container, a user often has no account. */
+function accountHome(): string {
+  try {
+    return homedir();
+  } catch {
+    return "";
+  }
 }
 
 export function isSpecimen(path: string): boolean {

@@ -18,7 +18,8 @@ export function pathTest(patterns: readonly string[], workspace: string, purpose
       globs.flatMap((glob) => [glob, `${glob}/**`]),
       { dot: true, nocase: broad, nonegate: true, noextglob: true },
     );
-  const trimmed = patterns.map((pattern) => pattern.replace(/(?<=.)\/+$/, ""));
+  // Paths such as app/(admin) are common, and these signs would mean something else in a glob.
+  const trimmed = patterns.map((pattern) => pattern.replace(/(?<=.)\/+$/, "").replace(/(?<!\\)[()|"]/g, "\\$&"));
   const absolute = compile(trimmed.filter(isAbsolute));
   const inside = compile(
     trimmed

@@ -35,7 +35,7 @@ export function holdsSecret(bytes: Buffer, secrets: readonly Fingerprint[]): boo
   return secrets.some(({ prefix }) => bytes.includes(prefix)) && maskText(bytes.toString("latin1"), secrets).count > 0;
 }
 
-/** A copy of plain data, with every string in it masked. */
+/** Plain data, with every string in it masked. */
 export function maskAll<T>(data: T, secrets: readonly Fingerprint[]): { data: T; count: number } {
   let count = 0;
   const walk = (value: unknown): unknown => {
@@ -47,5 +47,9 @@ export function maskAll<T>(data: T, secrets: readonly Fingerprint[]): { data: T;
     count += masked.count;
     return masked.text;
   };
-  return { data: secrets.length > 0 ? (walk(data) as T) : data, count };
+  const suspect = (value: unknown): boolean =>
+    typeof value === "string"
+      ? secrets.some(({ prefix }) => value.includes(prefix))
+      : typeof value === "object" && value !== null && Object.values(value).some(suspect);
+  return { data: secrets.length > 0 && suspect(data) ? (walk(data) as T) : data, count };
 }

@@ -2,9 +2,18 @@
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
 import { longSession, manySessions, snapshots } from "./scale.ts";
-import { memory, restarts, startUp, steps } from "./steps.ts";
+import { container, memory, restarts, startUp, steps } from "./steps.ts";
 
-const SUITES = { "start-up": startUp, steps, memory, restarts, sessions: manySessions, resume: longSession, snapshots };
+const SUITES = {
+  "start-up": startUp,
+  steps,
+  container,
+  memory,
+  restarts,
+  sessions: manySessions,
+  resume: longSession,
+  snapshots,
+};
 const chosen = process.argv.slice(2);
 const unknown = chosen.find((name) => !(name in SUITES));
 if (unknown) throw new Error(`There is no suite ${unknown}. Choose from: ${Object.keys(SUITES).join(", ")}`);
@@ -13,6 +22,8 @@ console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.versions.no
 for (const [name, suite] of Object.entries(SUITES)) {
   if (chosen.length > 0 && !chosen.includes(name)) continue;
   const home = new Home();
+  // With a key, as for most users: all that is read and printed is searched for it.
+  home.variables = { QI_API_KEY: "sk-benchmark-0123456789abcdef" };
   try {
     for (const { measure, value, unit, atMost } of await suite(home)) {
       const met = atMost === undefined || value <= atMost;

@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { encode } from "gpt-tokenizer/encoding/o200k_base";
-import { type Home, lines, until } from "../support/home.ts";
+import { canRunDocker, Engine, which } from "../support/engine.ts";
+import { type Home, lines, until, type Workspace } from "../support/home.ts";
 import { read, sh, startModel } from "../support/model.ts";
 import { median, pssMib, type Row, repeat, timedRun } from "./measure.ts";
 
@@ -35,6 +36,38 @@ export async function startUp(home: Home): Promise<Row[]> {
   ];
 }
 
+async function shellSteps(home: Home, workspace: Workspace, sandbox: string) {
+  const turns = [...Array.from({ length: 50 }, (_, n) => sh(`echo step${n}`)), "done"];
+  const runs = await repeat(3, async () => {
+    const run = await timedRun(home, workspace, turns, [
+      "run",
+      "go",
+      "--allow",
+      "write,execute,verify",
+      "--sandbox",
+      sandbox,
+    ]);
+    expectAll(run.model.results(), 50, (n) => `step${n}`);
+    return run.steps;
+  });
+  return median(runs.flat());
+}
+
+export async function container(home: Home): Promise<Row[]> {
+  if (!canRunDocker)
+    throw new Error("This suite starts a Docker engine, so it needs root, docker.io and busybox-static.");
+  const engine = new Engine();
+  try {
+    await engine.start();
+    engine.importImage("qi-sandbox", { busybox: which("busybox"), bash: which("bash") });
+    home.variables.DOCKER_HOST = engine.address;
+    const value = await shellSteps(home, home.workspace({ ...FILES, ".env": "A=1" }).commit(), "docker");
+    return [{ measure: "shell step in a running container, 50 Steps", value, unit: "ms", atMost: 30 }];
+  } finally {
+    await engine.stop();
+  }
+}
+
 export async function steps(home: Home): Promise<Row[]> {
   const workspace = home.workspace(FILES);
   const reads = await repeat(3, async () => {
@@ -42,15 +75,11 @@ export async function steps(home: Home): Promise<Row[]> {
     expectAll(run.model.results(), 300, (n) => `marker${n} `);
     return run.steps;
   });
-  const shells = await repeat(3, async () => {
-    const run = await timedRun(home, workspace, [...Array.from({ length: 50 }, (_, n) => sh(`echo step${n}`)), "done"]);
-    expectAll(run.model.results(), 50, (n) => `step${n}`);
-    return run.steps;
-  });
+  const shells = await shellSteps(home, workspace, "local");
   const around = (end: number) => median(reads.flatMap((each) => each.slice(end - 10, end)));
   return [
     { measure: "read step, 300 Steps", value: median(reads.flat()), unit: "ms", atMost: 15 },
-    { measure: "sandboxed shell step, 50 Steps", value: median(shells.flat()), unit: "ms", atMost: 30 },
+    { measure: "sandboxed shell step, 50 Steps", value: shells, unit: "ms", atMost: 30 },
     { measure: "Steps 291-300 over Steps 6-15", value: around(300) / around(15), unit: "times", atMost: 1.5 },
   ];
 }

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { issueLeases } from "../../broker/lease.ts";
 import { judge } from "../../broker/policy.ts";
 import { Authority, Lease, PreparedCall } from "../../proto/gen/qi/v1/types.ts";
+import { policyDigest } from "../../proto/runtime/signed.ts";
 
 const GRANTS = ["write", "verify", "network", "execute", "background", "delegate"];
 const authority = (allow: string[], checks: string[] = []) =>
@@ -73,6 +74,7 @@ test("no mode and no --safe ever widens what the leases give", () => {
         kind: "local",
         writable: unbound && allow.includes("write"),
         network: unbound && allow.includes("network"),
+        policy: policyDigest(),
       });
     },
   );

@@ -100,7 +100,10 @@ test.each([
 
 test("with no configuration, the provider is the one whose key is set", async () => {
   const model = await scripted(["ok"]);
-  const { stderr } = await home.qi(["run", "x", "--base-url", model.url], {
+  const moved = file(`providers.deepseek.base_url = "${model.url}"\nproviders.xai.base_url = "${model.url}"`);
+  const bare = await home.qi(["doctor"], { env: { DEEPSEEK_API_KEY: "the-key" } });
+  expect(bare.stdout).toContain("deepseek/deepseek-v4-flash at https://api.deepseek.com/v1, key in DEEPSEEK_API_KEY");
+  const { stderr } = await home.qi(["run", "x", "--config", moved], {
     env: { DEEPSEEK_API_KEY: " the-key\r\n" },
   });
   expect(stderr).toContain("model: deepseek/deepseek-v4-flash");

@@ -69,7 +69,7 @@ test("qi policy gives the broker's verdict on each grant, and why", async () => 
 
 test("logs are structured, rotated, and hold no key and no prompt", async () => {
   await run(home, home.workspace(), ["ok"], [], {
-    env: { OPENAI_API_KEY: "canary-key-1" },
+    env: { QI_API_KEY: "canary-key-1" },
     command: ["run", "canary-prompt"],
   });
   const log = join(home.path, "state/logs/broker.log");

@@ -37,7 +37,7 @@ sandboxed(
     const runs = await Promise.all(
       Array.from({ length: 8 }, (_, n) =>
         run(home, home.workspace(), [sh("env | grep ^TERMINAL_"), "done"], ["--allow", "write,execute"], {
-          env: { [`TERMINAL_${n}`]: "mine", OPENAI_API_KEY: `key-of-terminal-${n}` },
+          env: { [`TERMINAL_${n}`]: "mine", QI_API_KEY: `key-of-terminal-${n}` },
         }),
       ),
     );

@@ -61,7 +61,7 @@ test.each([
     httpError(401, { message: "Incorrect key: canary-key-1" }),
     3,
     "credentials",
-    "Incorrect key: [key]. Check the key in OPENAI_API_KEY",
+    "Incorrect key: [key]. Check the key in QI_API_KEY",
   ],
   ["an empty quota", httpError(429, { code: "insufficient_quota", message: "No credit" }), 1, null, "No credit"],
   ["an unknown model", httpError(404, { message: "No such model" }), 1, null, "Check the model's name"],
@@ -88,7 +88,7 @@ test.each([
   ],
 ])("%s is not retried, and the message says what to do", async (_, reply, exit, reason, message) => {
   const { code, result, model, stdout } = await run(home, home.workspace(), [reply], [], {
-    env: { OPENAI_API_KEY: "canary-key-1" },
+    env: { QI_API_KEY: "canary-key-1" },
   });
   expect([code, result.reason, model.requests.length]).toEqual([exit, reason, 1]);
   expect(result.message).toContain(message);

@@ -144,7 +144,7 @@ sandboxed(
     const workspace = home.workspace();
     const held = gate(sh("echo $MINE"));
     const model = await scripted([gate("never").turn, held.turn, "done"]);
-    const env = { OPENAI_API_KEY: "canary-key-1", MINE: "kept-value" };
+    const env = { QI_API_KEY: "canary-key-1", MINE: "kept-value" };
     const started = await home.qi(["run", "x", "--detach", ...FLAGS, ...model.flags], { cwd: workspace.path, env });
     const session = started.stdout.trim();
     await until(() => model.requests.length === 1);

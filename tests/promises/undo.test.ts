@@ -116,7 +116,7 @@ sandboxed(
       home,
       workspace,
       [sh("echo 2 >> .env; echo >> big; echo '*.tmp' > .gitignore; touch x.tmp"), "done"],
-      FLAGS,
+      [...FLAGS, "--reveal", ".env"],
     );
     const { stdout } = await home.qi(["undo", session]);
     expect(stdout.split("Not restored")[1]).toMatch(
@@ -147,7 +147,7 @@ test("undo goes back Run by Run, is a journaled effect, and the model is told", 
   expect(await home.json(["sessions", "show", session])).toMatchObject({ runs: 2, status: "completed" });
   const { model } = await run(home, workspace, ["ok"], [...WRITE, "--continue"]);
   expect(model.requests[0].body.messages.at(-1)?.content).toMatch(
-    /undid the file changes of Run r2.\nNow as they were before that: f.*redid/s,
+    /undid the file changes of Run r2.\nChanged by that: f.*redid/s,
   );
 });
 

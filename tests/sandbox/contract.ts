@@ -1,13 +1,24 @@
 // What every sandbox promises. The same tests run against each kind, as root and as an ordinary user.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, cpSync, existsSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterAll, describe, expect, onTestFinished } from "vitest";
 import { socketDirectory } from "../../proto/runtime/paths.ts";
-import { type Engine, which } from "../support/docker.ts";
-import { type Files, Home, ROOT, until, Workspace } from "../support/home.ts";
+import { expose } from "../support/docker.ts";
+import { type Engine, which } from "../support/engine.ts";
+import { type Files, Home, NATIVE_MODULES, ROOT, until, Workspace } from "../support/home.ts";
 import { sh, type Turn, write } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
 import { needing, run, startRun } from "../support/qi.ts";
@@ -36,8 +47,7 @@ export function contract(kind: Kind) {
 function installedCopy() {
   const root = mkdtempSync("/var/tmp/qi-installed-");
   chmodSync(root, 0o755);
-  const modules = ["better-sqlite3/package.json", "better-sqlite3/lib", "better-sqlite3/build/Release/better_sqlite3.node", "bindings", "file-uri-to-path", "@vscode"];
-  for (const name of ["package.json", "dist", ...modules.map((each) => `node_modules/${each}`)])
+  for (const name of ["package.json", "dist", ...NATIVE_MODULES])
     cpSync(join(ROOT, name), join(root, name), { recursive: true });
   afterAll(() => rmSync(root, { recursive: true }));
   return join(root, "dist/qi.cjs");
@@ -58,6 +68,14 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     ".npmrc": `fund=false\n//host/:_authToken=${CANARY}\n`,
   });
   give(home.root);
+  // As /home is on a shared machine: it can be entered, and not listed.
+  if (other)
+    execFileSync("sh", [
+      "-c",
+      'mkdir -m 700 "$0/home" && chown $1 "$0/home" && chown 0 "$0" && chmod 711 "$0"',
+      home.root,
+      `${uid}`,
+    ]);
   afterAll(() => home.remove());
 
   const start = (workspace: Workspace, turns: Turn[], allow: string, flags: string[] = []) => {
@@ -65,7 +83,14 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     return startRun(home, workspace, [...turns, "ok"], ["--sandbox", kind, "--allow", allow, ...flags]);
   };
   const go = async (workspace: Workspace, lines: string[], allow = "write,execute", flags: string[] = []) => {
-    const done = await (await start(workspace, lines.map((line) => sh(line)), allow, flags)).finished();
+    const done = await (
+      await start(
+        workspace,
+        lines.map((line) => sh(line)),
+        allow,
+        flags,
+      )
+    ).finished();
     return { ...done, exits: done.settled.map(({ outcome }) => outcome === "completed"), said: done.model.results() };
   };
   const repository = (files: Files) => {
@@ -81,28 +106,44 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
 
   test("it writes only where it was granted, and says which grant would help", async () => {
     const [outside, extra] = [home.workspace(), home.workspace()];
-    give(home.root);
-    const lines = ["touch made", `touch ${outside.at("x")}`, "touch /bin/x", `touch ${extra.at("x")}`, 'echo 1 >/tmp/a && echo 2 >"$XDG_CACHE_HOME/b"', 'cat /tmp/a "$XDG_CACHE_HOME/b"'];
+    for (const { path } of [outside, extra]) give(path);
+    const lines = [
+      "touch made",
+      `touch ${outside.at("x")}`,
+      "touch /bin/x",
+      `touch ${extra.at("x")}`,
+      'echo 1 >/tmp/a && echo 2 >"$XDG_CACHE_HOME/b"',
+      'cat /tmp/a "$XDG_CACHE_HOME/b"',
+    ];
     const flags = policy(`paths.writable = ["${extra.path}"]`);
     const reading = await go(home.workspace(), lines, "execute", flags);
     expect(reading.exits).toEqual([false, false, false, false, true, true]);
     expect([reading.said[0], reading.stderr]).toEqual(Array(2).fill(expect.stringContaining("--allow write")));
     expect(reading.said[5]).toBe("1\n2");
-    expect((await go(home.workspace(), lines, "write,execute", flags)).exits).toEqual([true, false, false, true, true, true]);
+    expect((await go(home.workspace(), lines, "write,execute", flags)).exits).toEqual([
+      true,
+      false,
+      false,
+      true,
+      true,
+      true,
+    ]);
     expect([readdirSync(outside.path), readdirSync(extra.path)]).toEqual([[], ["x"]]);
   });
 
   test("D1: what it makes is the user's, with ordinary modes", async () => {
     const workspace = home.workspace();
     await (await start(workspace, [write("d/a", ""), sh("mkdir e; touch e/b")], "write,execute")).finished();
-    const facts = ["d", "d/a", "e", "e/b"].map((name) => statSync(workspace.at(name))).map((stats) => [stats.uid, stats.mode & 0o755]);
+    const facts = ["d", "d/a", "e", "e/b"]
+      .map((name) => statSync(workspace.at(name)))
+      .map((stats) => [stats.uid, stats.mode & 0o755]);
     expect(facts).toEqual([0o755, 0o644, 0o755, 0o644].map((mode) => [uid, mode]));
     execFileSync("rm", ["-r", workspace.at("d"), workspace.at("e")], { uid });
   });
 
   test("it has no network until granted, and then only the hosts on an allow-list", async () => {
     const [listed, unlisted] = [await startServer(), await startServer()];
-    for (const { port } of [listed, unlisted]) await engine?.expose(port);
+    for (const { port } of [listed, unlisted]) if (engine) await expose(engine, port);
     const lines = [
       `busybox wget -qO- ${listed.url}/a`,
       `busybox wget -qO- ${unlisted.url}/a`,
@@ -112,7 +153,8 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     expect([closed.exits, listed.paths]).toEqual([[false, false, false], []]);
     expect(closed.said[0]).toContain("--allow network");
 
-    const tunnel = (port: number) => `printf 'GET /b HTTP/1.0\\r\\n\\r\\n' | socat -t5 - PROXY:127.0.0.1:127.0.0.1:${port},proxyport=\${https_proxy##*:},shut-none`;
+    const tunnel = (port: number) =>
+      `printf 'GET /b HTTP/1.0\\r\\n\\r\\n' | socat -t5 - PROXY:127.0.0.1:127.0.0.1:${port},proxyport=\${https_proxy##*:},shut-none`;
     const more = [tunnel(listed.port), tunnel(unlisted.port), "sleep 60 & echo", lines[0]];
     const some = await go(home.workspace(), [...lines, ...more], "execute", ["--allow-domain", listed.host]);
     expect(some.exits).toEqual([true, false, false, true, false, true, true]);
@@ -139,7 +181,7 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
       `kill -0 ${process.pid}`,
       "cat /proc/[0-9]*/cmdline | tr -d '\\0' | grep 'dist/[k]ernel'",
       "grep 'CapEff.*[1-9a-f]$' /proc/self/status",
-      "grep -s : /etc/shadow",
+      "grep ^root: /etc/shadow",
     ];
     const peek = `cd ${user.path}; cat .ssh/* .aws/* .bashrc .npmrc; env; cat /proc/[0-9]*/environ`;
     const { exits, said } = await go(workspace, [...blocked, peek], "write,execute,network");
@@ -163,7 +205,9 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     expect(exits).toEqual([...blocked.map(() => false), true]);
     expect(said[0]).toContain("read-only, whatever is granted");
     expect(workspace.git("log", "-1", "--format=%s by %an", "--name-only")).toBe("second by test\n\nb\n");
-    expect([".qi", ".git/commondir", ".git/hooks/pre-commit"].filter((name) => existsSync(workspace.at(name)))).toEqual([]);
+    expect([".qi", ".git/commondir", ".git/hooks/pre-commit"].filter((name) => existsSync(workspace.at(name)))).toEqual(
+      [],
+    );
     expect(workspace.read(".git/config")).toBe(before);
   });
 
@@ -174,7 +218,12 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     main.write(".env", CANARY);
     give(main.path);
     const commit = "echo 2 > a && git add -A && git commit -qam second";
-    const inner = await go(new Workspace(main.at("sub"), {}), [commit, "echo 2 > ../top", "echo >> ../.git/config", "cat ../.env"]);
+    const inner = await go(new Workspace(main.at("sub"), {}), [
+      commit,
+      "echo 2 > ../top",
+      "echo >> ../.git/config",
+      "cat ../.env",
+    ]);
     expect([inner.exits, inner.said[3]]).toEqual([[true, false, false, true], expect.not.stringContaining(CANARY)]);
     expect(main.git("log", "-1", "--format=%s", "--name-only")).toBe("second\n\nsub/a\n");
     const beside = await go(linked, [commit, "echo gitdir: /tmp > .git", `echo x > ${main.at(".git/hooks/x")}`]);
@@ -198,7 +247,9 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
       "chmod 111 sub/deep",
       "chmod 755 sub/deep; cat sub/deep/server.key .env",
     ];
-    const { model, settled, stderr } = await (await start(workspace, [...lines.map((line) => sh(line)), save], "write,execute")).finished();
+    const { model, settled, stderr } = await (
+      await start(workspace, [...lines.map((line) => sh(line)), save], "write,execute")
+    ).finished();
     chmodSync(workspace.at("sub/deep"), 0o755);
     expect(JSON.stringify(model.requests)).not.toContain(CANARY);
     expect(model.results()[0]).toMatch(/--reveal \.env.*TOKEN=/s);
@@ -212,7 +263,10 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
   test("a committed secret stays as it is, and a local change to one does not show", async () => {
     const workspace = repository({ ".env.test": "A=1\n", ".env": "A=public\n" });
     workspace.write(".env", `A=${CANARY}\n`);
-    const { said } = await go(workspace, ["cat .env .env.test; echo B=2 >> .env.test", "git add -A && git commit -qm more && git show"]);
+    const { said } = await go(workspace, [
+      "cat .env .env.test; echo B=2 >> .env.test",
+      "git add -A && git commit -qm more && git show",
+    ]);
     expect(said).toEqual([expect.stringMatching(/^A=public\nA=1/), expect.stringContaining("+B=2")]);
     expect(workspace.git("status", "--short")).toBe(" M .env\n");
   });
@@ -221,13 +275,33 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     const workspace = home.workspace({ "data/private/a": CANARY, "db/schema": "1", "yarn.lock": "1", free: "1" });
     const docs = home.workspace({ guide: "read me", ".env": CANARY });
     give(docs.path);
-    const flags = [...policy('[paths]\ndeny_read = ["data/private"]\ndeny_write = ["db/", "*.lock"]'), "--add-dir", docs.path];
-    const blocked = ["cat data/private/a", "mv data d", "echo 2 > db/schema", "touch db/new", "rm yarn.lock", `touch ${docs.at("x")}`];
-    const { exits, said } = await go(workspace, [...blocked, `cat db/schema ${docs.at("guide")} ${docs.at(".env")} && rm free`], "write,execute", flags);
+    const flags = [
+      ...policy('[paths]\ndeny_read = ["data/private"]\ndeny_write = ["db/", "*.lock"]'),
+      "--add-dir",
+      docs.path,
+    ];
+    const blocked = [
+      "cat data/private/a",
+      "mv data d",
+      "echo 2 > db/schema",
+      "touch db/new",
+      "rm yarn.lock",
+      `touch ${docs.at("x")}`,
+    ];
+    const { exits, said } = await go(
+      workspace,
+      [...blocked, `cat db/schema ${docs.at("guide")} ${docs.at(".env")} && rm free`],
+      "write,execute",
+      flags,
+    );
     expect(exits).toEqual([...blocked.map(() => false), true]);
     expect(said.at(-1)).toMatch(/^1read me/);
     expect(said.join()).not.toContain(CANARY);
-    expect([workspace.read("data/private/a"), workspace.read("db/schema"), workspace.read("yarn.lock")]).toEqual([CANARY, "1", "1"]);
+    expect([workspace.read("data/private/a"), workspace.read("db/schema"), workspace.read("yarn.lock")]).toEqual([
+      CANARY,
+      "1",
+      "1",
+    ]);
   });
 
   test("a timeout, a cancel and the executor's death each stop all that a command started", async () => {
@@ -253,11 +327,11 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
 
   test("a check without the write grant runs on a copy, with secrets hidden there too", async () => {
     const workspace = repository({ a: "1" });
-    workspace.write(".env", CANARY);
-    const check = "! grep -q 7f3a91 .env && touch report && git status --short";
+    workspace.write(".env", "copy-5d02c8");
+    const check = "! grep -q 5d02c8 .env && touch report && git status --short";
     give(workspace.path);
     const { code, result } = await run(home, workspace, ["ok"], ["--sandbox", kind, "--verify", check]);
     expect([code, result.verified, workspace.read("report")]).toEqual([0, true, undefined]);
-    expect(home.filesHolding(CANARY)).toBe("");
+    expect(home.filesHolding("copy-5d02c8")).toBe("");
   });
 }

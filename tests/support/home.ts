@@ -21,6 +21,14 @@ import { fileURLToPath } from "node:url";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
+/** What the built Qi needs beside `dist`. */
+export const NATIVE_MODULES = [
+  ...["package.json", "lib", "build/Release/better_sqlite3.node"].map((name) => `better-sqlite3/${name}`),
+  "bindings",
+  "file-uri-to-path",
+  "@vscode",
+].map((name) => `node_modules/${name}`);
+
 export type Files = Record<string, string | Buffer>;
 
 export interface Options {
@@ -146,7 +154,12 @@ export class Workspace {
   }
 
   git(...args: string[]) {
-    return execFileSync("git", args, { cwd: this.path, encoding: "utf8", env: { PATH: process.env.PATH }, uid: statSync(this.path).uid });
+    return execFileSync("git", args, {
+      cwd: this.path,
+      encoding: "utf8",
+      env: { PATH: process.env.PATH },
+      uid: statSync(this.path).uid,
+    });
   }
 
   /** Makes it a repository, with all that is in it committed. */

@@ -13,7 +13,8 @@ export function needing(what: string, present: boolean) {
     });
 }
 
-export const canSandbox = spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).status === 0;
+export const canSandbox =
+  spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).status === 0;
 export const sandboxed = needing("a working bubblewrap", canSandbox);
 
 /** One home, and so one set of services, for a file's tests. */
@@ -55,7 +56,16 @@ export async function startRun(
     ...options,
   });
   onTestFinished(() => void child.kill("SIGKILL"));
-  const seen = (type: string) => until(() => lines(output.stdout).find((event) => event.type === type));
+  let over = false;
+  void done.then(() => {
+    over = true;
+  });
+  const seen = (type: string) =>
+    until(() => {
+      const event = lines(output.stdout).find((each) => each.type === type);
+      if (!event && over) throw new Error(`qi ended with no ${type}: ${output.stderr}`);
+      return event;
+    });
   const finished = async () => {
     const exit = await done;
     const events = lines(exit.stdout);

@@ -3,7 +3,10 @@ import { createServer, type RequestListener, type Server } from "node:http";
 import { onTestFinished } from "vitest";
 
 /** A loopback HTTP server for one test. `paths` has what it was asked for. */
-export async function startServer(answer: RequestListener = (_, response) => response.end("served"), server: Server = createServer()) {
+export async function startServer(
+  answer: RequestListener = (_, response) => response.end("served"),
+  server: Server = createServer(),
+) {
   const paths: string[] = [];
   server.on("request", (request, response) => {
     paths.push(request.url ?? "");

@@ -1,0 +1,120 @@
+import { existsSync, readdirSync } from "node:fs";
+import { expect, test } from "vitest";
+import { Workspace } from "../support/home.ts";
+import { edit, read, sh, write } from "../support/model.ts";
+import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
+import { run, sandboxed, sharedHome } from "../support/qi.ts";
+
+const home = sharedHome();
+const WRITE = ["--worktree", "--allow", "write"];
+const LINES = Array.from({ length: 20 }, (_, n) => `line ${n}\r\n`).join("");
+const gitState = (workspace: Workspace) =>
+  [["status", "--short"], ["for-each-ref"], ["worktree", "list"], ["ls-files", "--stage"]].map((args) =>
+    workspace.git(...args),
+  );
+
+sandboxed(
+  "a Run starts from the uncommitted state, is checked in its worktree, and one command applies it",
+  async () => {
+    const workspace = home
+      .workspace({ ...FAILING, ".gitignore": "node_modules\n.env\n", staged: "1", gone: "1" })
+      .commit();
+    for (const [name, text] of Object.entries({
+      staged: "2",
+      untracked: "3",
+      "node_modules/dep": "4",
+      ".env": "canary-41",
+    }))
+      workspace.write(name, text);
+    workspace.git("add", "staged");
+    const before = gitState(workspace);
+    const turns = [
+      sh(`cat staged untracked ${workspace.at("node_modules/dep")}; echo; git status --short; pwd`),
+      [FIX, write(workspace.at("new/file"), "5")],
+      sh("rm gone && git add -A && git commit -qm work && git branch side"),
+      "ok",
+    ];
+    const ran = await run(home, workspace, turns, [...MAIN_JOB, "--worktree"]);
+    expect([ran.code, ran.result.verified, ran.result.next]).toEqual([0, true, `qi worktree apply ${ran.session}`]);
+    expect(ran.model.results()[0]).toBe(`234\nM  staged\n?? untracked\n${workspace.path}`);
+    expect([gitState(workspace), home.filesHolding("canary-41")]).toEqual([before, ""]);
+    const [{ path }] = await home.json(["worktree", "list"], { cwd: workspace.path });
+    expect((await home.qi(["diff", ran.session])).stdout).toContain("+export const sum = (a, b) => a + b;");
+
+    const applied = await home.qi(["worktree", "apply", ran.session]);
+    expect([applied.code, applied.stdout]).toEqual([
+      0,
+      expect.stringMatching(/remove +gone.*add +new\/file.*change +sum\.js/s),
+    ]);
+    expect(["gone", "new/file", ".env"].map((name) => workspace.read(name))).toEqual([undefined, "5", "canary-41"]);
+    expect([gitState(workspace).slice(1), existsSync(path)]).toEqual([before.slice(1), false]);
+    expect((await home.qi(["worktree", "apply", ran.session])).code).toBe(2);
+    expect((await home.json(["audit", ran.session])).problems).toEqual([]);
+
+    expect((await home.qi(["undo", ran.session])).code).toBe(0);
+    expect(gitState(workspace)).toEqual(before);
+  },
+);
+
+test("outside git it is a copy; later Runs and undo stay in it, and a drop leaves the workspace as it was", async () => {
+  const workspace = home.workspace({ a: "1" });
+  const { session } = await run(home, workspace, [edit("a", "1", "2"), "ok"], WRITE);
+  const more = (turns) =>
+    run(home, workspace, turns, ["--allow", "write"], { command: ["run", "more", "--session", session] });
+  expect((await more([[read("a"), write("b", "")], "ok"])).model.results()[1]).toBe("2");
+  await home.qi(["services", "restart"]);
+  await home.qi(["undo", session]);
+  expect((await home.json(["worktree", "apply", session, "--dry-run"])).changes).toEqual([
+    { path: "a", kind: "modified" },
+  ]);
+  expect((await home.qi(["sessions", "fork", session])).code).toBe(2);
+
+  expect((await home.qi(["worktree", "drop", session])).code).toBe(0);
+  expect([readdirSync(workspace.path), workspace.read("a"), existsSync(home.sessionPath(session, "worktree"))]).toEqual(
+    [["a"], "1", false],
+  );
+  expect((await home.qi(["undo", session])).code).toBe(2);
+  const after = await more([write("c", ""), "ok"]);
+  expect(JSON.stringify(after.model.requests[0].body.messages.at(-1))).toContain("dropped your worktree");
+  expect(readdirSync(workspace.path)).toEqual(["a", "c"]);
+});
+
+test("the user's later edits are merged where they can be, and otherwise nothing is applied", async () => {
+  const workspace = home.workspace({ far: LINES, near: LINES, mine: "1" });
+  const turns = [[edit("far", "line 18", "model"), edit("near", "line 18", "model"), write("new", "")], "ok"];
+  const { session } = await run(home, workspace, turns, WRITE);
+  workspace.write("far", `user\r\n${LINES}`);
+  workspace.write("near", LINES.replace("line 18", "user"));
+  workspace.write("mine", "2");
+  const refused = await home.qi(["worktree", "apply", session]);
+  expect([refused.code, refused.stdout, workspace.read("new")]).toEqual([
+    3,
+    expect.stringMatching(/near \(conflict/),
+    undefined,
+  ]);
+
+  expect((await home.qi(["worktree", "apply", session, "--force"])).code).toBe(0);
+  const changed = LINES.replace("line 18", "model");
+  expect(["far", "near", "mine", "new"].map((name) => workspace.read(name))).toEqual([
+    `user\r\n${changed}`,
+    changed,
+    "2",
+    "",
+  ]);
+  await home.qi(["undo", session]);
+  expect(workspace.read("near")).toContain("user");
+});
+
+sandboxed("in a subdirectory or a linked worktree, git works on a copy of the repository", async () => {
+  const main = home.workspace({ "sub/a": "1" }).commit();
+  main.git("worktree", "add", "-q", `${main.path}-linked`);
+  const before = gitState(main);
+  for (const path of [main.at("sub"), `${main.path}-linked`]) {
+    const turns = [
+      sh("echo 2 > b && git add -A && git commit -qm work && git log --format=%s && git status --short"),
+      "ok",
+    ];
+    const { model } = await run(home, new Workspace(path, {}), turns, ["--worktree", "--allow", "write,execute"]);
+    expect([model.results(), gitState(main)]).toEqual([["work\nfirst"], before]);
+  }
+});

@@ -1,0 +1,152 @@
+// The local sandbox has to be liveable: everyday tools work in it with no setting.
+import { execFileSync, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { createServer } from "node:net";
+import { expect, onTestFinished, test } from "vitest";
+import { Surveyor } from "../../executor/sandbox/layout.ts";
+import { seatbeltProfile } from "../../executor/sandbox/seatbelt.ts";
+import { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Workspace } from "../support/home.ts";
+import { sh } from "../support/model.ts";
+import { canSandbox, needing, run, sandboxed, sharedHome } from "../support/qi.ts";
+import { startServer } from "../support/servers.ts";
+
+const home = sharedHome("/var/tmp");
+const AGENT = ["--allow", "write,execute"];
+const withPytest = needing(
+  "bubblewrap and pytest",
+  canSandbox && spawnSync("python3", ["-m", "pytest", "--version"]).status === 0,
+);
+const landlock = Number(spawnSync("perl", ["-e", "print syscall(444, 0, 0, 1)"], { encoding: "utf8" }).stdout);
+
+sandboxed(
+  "npm install works once network is granted, or just its registry; then so do the tests and a commit",
+  async () => {
+    const library = home.workspace({
+      "package/package.json": '{"name":"dep","version":"1.0.0"}',
+      "package/index.js": "module.exports = 3;",
+    });
+    const tarball = execFileSync("tar", ["-cz", "package"], { cwd: library.path });
+    const registry = await startServer(({ url }, response) => {
+      const versions = { "1.0.0": { name: "dep", version: "1.0.0", dist: { tarball: `${registry.url}/dep.tgz` } } };
+      response.end(
+        url === "/dep.tgz" ? tarball : JSON.stringify({ name: "dep", "dist-tags": { latest: "1.0.0" }, versions }),
+      );
+    });
+    new Workspace(home.env.HOME, { ".npmrc": `registry=${registry.url}/\naudit=false\nfetch-retries=0\n` });
+    const project = () =>
+      home
+        .workspace({
+          "package.json": '{"name":"app","scripts":{"test":"node --test"}}',
+          "a.test.js": 'require("node:test")("dep", () => require("node:assert").equal(require("dep"), 3));',
+          ".gitignore": "node_modules",
+        })
+        .commit();
+    const turns = [sh("npm install dep && npm test && git add -A && git commit -qm dep"), "ok"];
+    const closed = await run(home, project(), turns, AGENT);
+    expect([closed.outcomes, closed.stderr]).toEqual([
+      ["failed NONZERO_EXIT"],
+      expect.stringContaining("--allow network"),
+    ]);
+    for (const flags of [
+      ["--allow", "network"],
+      ["--allow-domain", registry.host],
+    ]) {
+      const workspace = project();
+      const { model } = await run(home, workspace, turns, [...AGENT, ...flags]);
+      expect([model.results()[0], workspace.git("log", "-1", "--format=%s")]).toEqual([
+        expect.stringContaining("pass 1"),
+        "dep\n",
+      ]);
+    }
+  },
+);
+
+withPytest("pytest runs, with temporary files, a loopback server and a Unix socket of its own", async () => {
+  const workspace = home.workspace({
+    ".env": "A=1",
+    "test_a.py": [
+      "import multiprocessing, socket",
+      "def test_it(tmp_path):",
+      "    open('.env').read()",
+      "    server = socket.create_server(('127.0.0.1', 0)); socket.create_connection(server.getsockname())",
+      "    with multiprocessing.Manager() as manager: assert manager.list([1])[0] == 1",
+    ].join("\n"),
+  });
+  const { result } = await run(
+    home,
+    workspace,
+    [sh("python3 -m pytest -q"), "ok"],
+    [...AGENT, "--verify", "python3 -m pytest"],
+  );
+  expect(result.verified).toBe(true);
+});
+
+test.skipIf(!canSandbox || !(landlock >= 6))(
+  "with network, the host's abstract sockets are out of reach (needs Linux 6.12)",
+  async () => {
+    const name = `qi-test-${process.pid}`;
+    const server = createServer((socket) => socket.end());
+    await once(server.listen(`\0${name}`), "listening");
+    onTestFinished(() => void server.close());
+    const script = `net.connect("\\0${name}", () => process.exit(0)).on("error", (error) => console.log(error.code))`;
+    const { model } = await run(
+      home,
+      home.workspace(),
+      [sh(`node -e '${script}'`), "ok"],
+      ["--allow", "execute,network"],
+    );
+    expect(model.results()).toEqual(["EPERM"]);
+  },
+);
+
+sandboxed(
+  "submodules, inner repositories and linked hooks are guarded, and a forged pointer opens nothing",
+  async () => {
+    const library = home.workspace({ a: "1" }).commit();
+    const workspace = home.workspace({ "hooks/x": "" }).commit();
+    workspace.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", library.path, "lib/one");
+    workspace.git("clone", "-q", library.path, "inner");
+    rmSync(workspace.at(".git/hooks"), { recursive: true });
+    symlinkSync("../hooks", workspace.at(".git/hooks"));
+    const blocked = [
+      "echo >> .git/modules/lib/one/config",
+      "mv .git/modules/lib .git/m",
+      "echo > lib/one/.git",
+      "touch inner/.git/hooks/x",
+      "touch .git/hooks/y",
+      "rm .git/hooks && mkdir .git/hooks",
+    ];
+    const free = [`git clone -q ${library.path} mine`, "rm -rf mine"];
+    const { settled } = await run(home, workspace, [[...blocked, ...free].map((line) => sh(line)), "ok"], AGENT);
+    expect(settled.map(({ outcome }) => outcome)).toEqual([...blocked.map(() => "failed"), "completed", "completed"]);
+    expect(readlinkSync(workspace.at(".git/hooks"))).toBe("../hooks");
+
+    const head = readFileSync(library.at(".git/HEAD"), "utf8");
+    const forged = home.workspace({ ".git": `gitdir: ${library.at(".git")}` });
+    await run(home, forged, [sh(`echo x > ${library.at(".git/HEAD")}`), "ok"], AGENT);
+    expect(library.read(".git/HEAD")).toBe(head);
+  },
+);
+
+test("the macOS profile denies by default, quotes its paths, and mirrors the grant", async () => {
+  const parent = home.workspace({ 'a "b"/.env': "1", 'a "b"/.qi/x': "1" });
+  const files = parent.at('a "b"');
+  const quoted = JSON.stringify(files).slice(0, -1);
+  const profile = async (writable: boolean, network: boolean) => {
+    const layout = await new Surveyor(home.path, Scope.create({ workspace: files, origin: files })).layout(writable);
+    return seatbeltProfile({ home: home.path, files, layout, tmp: "/t", cache: "/c", network });
+  };
+  const [closed, open] = [await profile(false, false), await profile(true, true)];
+  expect(closed).toMatch(/^\(version 1\)\n\(deny default\)/);
+  expect([closed, open].map((text) => text.includes(`(allow file-write* (subpath ${quoted}"))`))).toEqual([
+    false,
+    true,
+  ]);
+  expect([closed, open].map((text) => text.includes("(remote ip"))).toEqual([false, true]);
+  expect(open.indexOf(`(deny file-write* (subpath ${quoted}/.qi"))`)).toBeGreaterThan(
+    open.indexOf(`(allow file-write* (subpath ${quoted}"))`),
+  );
+  expect(closed).toContain(`(deny file-read-data file-write* (subpath ${quoted}/.env"))`);
+});
