@@ -60,7 +60,8 @@ export class Surveyor {
     this.#covers = new Covers(home, scope);
   }
 
-  async layout(writable: boolean): Promise<Layout> {
+  /** `withHost` is for a sandbox that shows the rest of this machine's files too. */
+  async layout(writable: boolean, withHost = true): Promise<Layout> {
     const { origin, workspace } = this.#scope;
     const repository = this.#repository();
     const at = locator(this.#scope, repository);
@@ -72,14 +73,17 @@ export class Surveyor {
       ...this.#policy.writable.filter((path) => existsSync(path)).map((path) => mount(path, writable)),
       mount(origin, writable),
     ];
-    const findings = this.#find(outer).map(({ path, kind }) => ({ path: moved(path, workspace, origin), kind }));
+    const shown = (path: string): boolean => withHost || trees.some(({ target }) => isWithin(target, path));
+    const findings = this.#find(outer, shown).map(({ path, kind }) => ({ path: moved(path, workspace, origin), kind }));
     const named = (kind: Finding["kind"]): string[] =>
       findings.flatMap((each) => (each.kind === kind ? each.path : []));
     this.#innerRepositories ??= named("repository").filter((top) => top !== origin && isWithin(origin, top));
     const isWritable = (target: string): boolean => treeOf(trees, target)?.writable ?? false;
     const controls = writable ? [...this.#controls(repository, at), ...named("unwritable")].filter(isWritable) : [];
 
-    const sockets = hostSockets(this.#policy).filter((path) => treeOf(trees, path) || !/^\/(tmp|run)\//.test(path));
+    const sockets = hostSockets(this.#policy).filter(
+      (path) => treeOf(trees, path) || (withHost && !/^\/(tmp|run)\//.test(path)),
+    );
     const locked = [this.#home, ...named("unreadable"), ...sockets];
     const covers = outermost(await this.#covers.over(named("withheld"), locked, at));
     const bare = (target: string): boolean => !covers.some((cover) => isWithin(cover.target, target));
@@ -112,20 +116,20 @@ export class Surveyor {
     return found && (found.top === origin || !homes.some((home) => isWithin(found.top, home))) ? found : undefined;
   }
 
-  #find(outer: Repository | undefined): Finding[] {
+  #find(outer: Repository | undefined, shown: (path: string) => boolean): Finding[] {
     const { origin, workspace } = this.#scope;
     const { mounts, writable, denyRead, sensitive, reveal } = this.#policy;
     const [finder, guard] = [this.#finder, this.#guard];
     const given = [...mounts.map(({ path }) => path), ...writable, ...(outer ? [outer.top] : [])];
     const bases = [...denyRead, ...sensitive].filter(isAbsolute).map((pattern) => picomatch.scan(pattern).base);
-    const others = [...guard.credentials, ...bases].filter((path) => path !== "/" && look(path));
+    const others = [...guard.credentials, ...bases].filter((path) => path !== "/" && shown(path) && look(path));
     // A place of credentials is hidden whole, unless something in it was granted.
     const opened = (place: string): boolean => [...given, ...reveal, origin].some((path) => isWithin(place, path));
     return [
       ...finder.below(workspace),
       ...given.flatMap((root) => finder.below(root, origin)),
       ...ancestors(origin)
-        .filter((directory) => directory !== "/" && !directory.endsWith("/tmp"))
+        .filter((directory) => shown(directory) && directory !== "/" && !directory.endsWith("/tmp"))
         .flatMap((directory) => finder.within(directory))
         .filter(({ kind, path }) => kind === "withheld" || (kind === "unreadable" && !isWithin(path, origin))),
       ...others.flatMap((path): Finding[] => {

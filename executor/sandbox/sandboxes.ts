@@ -134,13 +134,13 @@ async function withLayout<T>(
   use: (layout: Layout) => Promise<T>,
 ): Promise<T> {
   if (kind === "host") return use(OPEN);
-  for (let [layout, tries] = [await surveyor.layout(writable), 1]; ; tries += 1) {
+  for (let [layout, tries] = [await surveyor.layout(writable, kind !== "docker"), 1]; ; tries += 1) {
     try {
       return await use(layout);
     } catch (error) {
       if (!(error instanceof Refusal) || tries >= MAX_STARTS) throw error;
       const { stamp } = layout;
-      layout = await surveyor.layout(writable);
+      layout = await surveyor.layout(writable, kind !== "docker");
       if (layout.stamp === stamp) throw error;
     }
   }

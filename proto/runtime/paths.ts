@@ -51,7 +51,8 @@ export function worktreePath(home: string, session: SessionRef): string {
 }
 
 export function isWithin(directory: string, path: string): boolean {
-  return path === directory || path.startsWith(directory === "/" ? "/" : `${directory}/`);
+  if (!path.startsWith(directory)) return false;
+  return path.length === directory.length || directory === "/" || path[directory.length] === "/";
 }
 
 export function checkApart(home: string, directory: string, what = "The workspace"): void {

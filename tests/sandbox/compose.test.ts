@@ -31,7 +31,9 @@ deployed("five containers complete a Run over mutual TLS, each with only what is
   );
 
   const home = new Home("/var/tmp");
-  const workspace = home.workspace({ "sum.js": "module.exports = 1 - 2;\n", "sum.test.js": 'process.exit(require("./sum") - 3);' }).commit();
+  const workspace = home
+    .workspace({ "sum.js": "module.exports = 1 - 2;\n", "sum.test.js": 'process.exit(require("./sum") - 3);' })
+    .commit();
   const {
     directory,
     envFile,
