@@ -3,11 +3,12 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { bridge, sharedEngine } from "../support/docker.ts";
+import { bridge, expose, sharedEngine } from "../support/docker.ts";
 import { canRunDocker, which } from "../support/engine.ts";
 import { Home, NATIVE_MODULES, ROOT, until } from "../support/home.ts";
 import { edit, read, sh, startModel } from "../support/model.ts";
 import { needing } from "../support/qi.ts";
+import { startServer } from "../support/servers.ts";
 
 const engine = sharedEngine();
 const deployed = needing("root, docker.io and docker-compose", canRunDocker && Boolean(which("docker-compose")));
@@ -97,7 +98,16 @@ deployed("five containers complete a Run over mutual TLS, each with only what is
 
   expect(having(`ls ${workspace.path} 2>/dev/null`)).toEqual(["executor"]);
   expect(having("ls /var/lib/qi/credentials 2>/dev/null")).toEqual(["model-gateway"]);
-  expect(having("route -n | grep '^0.0.0.0'")).toEqual(["model-gateway"]);
+  // Outside, here, is the engine's own namespace, at its address on either network.
+  const outside = await startServer();
+  await expose(engine, outside.port, "0.0.0.0");
+  const routers = ["qi_inside", "qi_outside"].map((name) =>
+    engine.docker("network", "inspect", "-f", "{{(index .IPAM.Config 0).Gateway}}", name),
+  );
+  const dial = routers
+    .filter(Boolean)
+    .map((address) => `(socat /dev/null TCP:${address}:${outside.port},connect-timeout=1 2>/dev/null && echo out) &`);
+  expect(having(`${dial.join(" ")} wait`)).toEqual(["model-gateway"]);
   expect(spawnSync("grep", ["-rl", KEY, directory], { encoding: "utf8" }).stdout).toBe("");
 
   // The executor's certificate opens the broker and the journal, and neither the kernel nor the gateway.

@@ -9,7 +9,7 @@ import { needing } from "./qi.ts";
 export const withDocker = needing("root, with docker.io, busybox-static, socat and iproute2", canRunDocker);
 
 /** Makes a loopback server of the test's answer at the same port in the engine's network. */
-export async function expose(engine: Engine, port: number) {
+export async function expose(engine: Engine, port: number, address = "127.0.0.1") {
   const socket = `${engine.socket}.${port}`;
   await bridge(socket, port);
   const [program, ...args] = [
@@ -17,7 +17,7 @@ export async function expose(engine: Engine, port: number) {
     "socat",
     "-d",
     "-d",
-    `TCP-LISTEN:${port},bind=127.0.0.1,fork`,
+    `TCP-LISTEN:${port},bind=${address},fork`,
     `UNIX:${socket}`,
   ];
   const relay = spawn(program, args);
