@@ -46,7 +46,7 @@ export async function* drive(
       checkIdle();
       const { seq } = session;
       const hasChecks = request.resume && Boolean(session.state.run?.settings.checks.length);
-      const open = session.summary.worktree;
+      const open = session.summary.worktree !== "";
       session.secrets.add(supplies.secrets);
       const input = request.reversal
         ? await undoInput(peers, session, request, request.reversal)

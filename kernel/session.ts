@@ -102,7 +102,7 @@ export class Session {
     this.transcript.add(body);
     this.freshness.add(body);
     this.history.add(seq, body);
-    this.summary.worktree = this.history.worktree !== "";
+    this.summary.worktree = this.history.worktree;
     switch (body.$case) {
       case "sessionCreated":
         this.summary.workspace = body.value.workspace;

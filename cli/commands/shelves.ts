@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import type { ShelveRequestPlace } from "../../proto/gen/qi/v1/kernel.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import { projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
 import type { Qi } from "../sdk/client.ts";
 import { findSession, listSessions, subscribe } from "../sdk/sessions.ts";
@@ -59,6 +60,8 @@ function shelve(invocation: Invocation, session: string, to: ShelveRequestPlace,
 
 export function usageCommand(invocation: Invocation): Promise<undefined> {
   return withQi(invocation, async (qi) => {
+    if (qi.deployed)
+      throw new Refusal("A deployment keeps its Sessions in its own state directory. Measure that with du.");
     const usage = await measure(invocation, qi);
     if (invocation.flags.json) return print(json(usage));
     const rows = usage.sessions.slice(0, LARGEST).map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
@@ -73,6 +76,7 @@ export function pruneCommand(invocation: Invocation): Promise<undefined> {
   return withQi(invocation, async (qi) => {
     const before = await measure(invocation, qi);
     await qi.ask(() => qi.kernel.prune({}));
+    if (qi.deployed) return print(invocation.flags.json ? json({ freedBytes: null }) : "Freed the caches.");
     const freedBytes = Math.max(before.reclaimableBytes - (await measure(invocation, qi)).reclaimableBytes, 0);
     return print(invocation.flags.json ? json({ freedBytes }) : `Freed ${mebibytes(freedBytes)}.`);
   });

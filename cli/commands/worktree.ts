@@ -1,7 +1,6 @@
 // A Session's worktree: seeing what it holds, and bringing that into the workspace or throwing it away.
 import type { Comparison } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { worktreePath } from "../../proto/runtime/paths.ts";
 import { findSession, listSessions, runErrand } from "../sdk/sessions.ts";
 import { clock, count, indented, json, statusOf, table } from "../view/text.ts";
 import { confirm, EXIT, type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
@@ -9,10 +8,10 @@ import { confirm, EXIT, type Invocation, print, withQi, workspaceOf } from "./in
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 
 export function listWorktreesCommand(invocation: Invocation): Promise<undefined> {
-  const { flags, home } = invocation;
+  const { flags } = invocation;
   return withQi(invocation, async (qi) => {
     const all = await listSessions(qi, { workspace: flags.all ? "" : workspaceOf(invocation) }, (each) => each);
-    const open = all.filter(({ worktree }) => worktree).map((each) => ({ ...each, path: worktreePath(home, each) }));
+    const open = all.filter(({ worktree }) => worktree).map((each) => ({ ...each, path: each.worktree }));
     if (flags.json)
       return print(json(open.map(({ id, workspace, path, title }) => ({ session: id, workspace, path, title }))));
     const rows = open.map((each) => [each.id, clock(each.updatedAtMs), statusOf(each), each.title, each.path]);

@@ -44,3 +44,12 @@ onTerminal("on a terminal, undo shows its preview and asks first", async () => {
     undefined,
   ]);
 });
+
+onTerminal("qi login does not show the key, and Ctrl-C stores none", async () => {
+  const login = () => inTerminal(["login", "deepseek"], home.workspace().path);
+  expect([await login().type("not shown", "half\x03"), await home.json(["login", "--list"])]).toEqual([130, []]);
+  const { screen, type } = login();
+  expect(await type("not shown", "sk-typed-0a1b2c\r")).toBe(0);
+  expect(screen.text).toMatch(/^(?!.*0a1b2c).*sent only to https:\/\/api.deepseek.com/s);
+  await home.qi(["logout"]);
+});

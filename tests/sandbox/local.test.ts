@@ -1,15 +1,15 @@
 // The local sandbox has to be liveable: everyday tools work in it with no setting.
 import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { chmodSync, readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { Surveyor } from "../../executor/sandbox/layout.ts";
 import { seatbeltProfile } from "../../executor/sandbox/seatbelt.ts";
 import { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { Workspace } from "../support/home.ts";
+import { variant, Workspace } from "../support/home.ts";
 import { sh } from "../support/model.ts";
-import { canSandbox, needing, run, sandboxed, sharedHome } from "../support/qi.ts";
+import { canSandbox, needing, ownHome, run, sandboxed, sharedHome } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
 const home = sharedHome("/var/tmp");
@@ -150,3 +150,22 @@ test("the macOS profile denies by default, quotes its paths, and mirrors the gra
   );
   expect(closed).toContain(`(deny file-read-data file-write* (subpath ${quoted}/.env"))`);
 });
+
+test.skipIf(process.platform !== "linux")(
+  "where AppArmor restricts user namespaces, doctor prints the profile",
+  async () => {
+    const machine = home.workspace({
+      restricted: "1\n",
+      bwrap: "#!/bin/sh\necho 'bwrap: Permission denied' >&2; exit 1",
+    });
+    chmodSync(machine.at("bwrap"), 0o755);
+    const ubuntu = variant(ownHome(), (_, text) =>
+      text.replace(/\/proc\/sys\/kernel\/apparmor\w+/, machine.at("restricted")),
+    );
+    const { code, stdout } = await ubuntu.qi(["doctor"], { env: { PATH: `${machine.path}:${process.env.PATH}` } });
+    expect([code, stdout]).toEqual([
+      1,
+      expect.stringContaining(`profile bwrap ${machine.at("bwrap")} flags=(unconfined) { userns, }`),
+    ]);
+  },
+);
