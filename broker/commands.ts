@@ -17,7 +17,7 @@ const STRUCTURE = ["Script", "Statement", "AndOr", "Pipeline", "Command", "Subsh
 const LITERAL = ["Word", "Literal", "SingleQuoted", "DoubleQuoted", "AnsiCQuoted"];
 const HARMLESS = [
   ...STRUCTURE,
-  ...LITERAL,
+  ...LITERAL.filter((type) => type !== "AnsiCQuoted"),
   "Redirected",
   "Glob",
   "FileDescriptor",
@@ -28,7 +28,7 @@ const HARMLESS = [
 /** Programs whose arguments hold another command. */
 const WRAPPER =
   /^(env|command|builtin|exec|sudo|doas|time|timeout|nice|ionice|nohup|setsid|stdbuf|xargs|find|busybox|watch|flock|npx|bunx|uvx)$/;
-const INTERPRETER = /^((ba|da|z|k|a)?sh|eval|trap)$/;
+const INTERPRETER = /^((ba|da|z|k|a)?sh|eval|trap|watch|env)$/;
 const MAX_DEPTH = 8;
 /** How far into a wrapper's arguments its command is looked for. */
 const MAX_WRAPPER_WORDS = 64;
@@ -53,29 +53,38 @@ export function forbids(rules: readonly string[], line: string, depth = 0): stri
   if (broken || depth > MAX_DEPTH) return "The policy forbids some commands, and this line cannot be parsed to tell.";
   for (const [name, ...rest] of commands) {
     if (name === undefined) return UNKNOWN_PROGRAM;
-    const wraps = WRAPPER.test(basename(name));
-    const wrapped = rest.findIndex((word) => !/^-|=|^\d/.test(word ?? ""));
-    if (wraps && basename(name) !== "find" && wrapped >= 0 && rest[wrapped] === undefined) return UNKNOWN_PROGRAM;
-    const starts = wraps ? rest.slice(0, MAX_WRAPPER_WORDS) : [];
-    const candidates = [[name, ...rest], ...starts.map((_, index) => rest.slice(index))];
+    const inner = wrapped(basename(name), rest);
+    const first = inner.findIndex((word) => !/^-|=|^\d/.test(word ?? ""));
+    if (first >= 0 && inner[first] === undefined) return UNKNOWN_PROGRAM;
+    const candidates = [[name, ...rest], ...inner.slice(0, MAX_WRAPPER_WORDS).map((_, index) => inner.slice(index))];
     for (const [program = "", ...args] of candidates) {
       const rule = rules.find((each) => resembles(program, args, each));
-      if (rule) return `The policy forbids \`${rule}\`.`;
-      const inner = scriptIn(basename(program), args);
-      const why = inner && forbids(rules, inner, depth + 1);
+      if (rule) return `The policy forbids \`${rule}\`, in commands.deny.`;
+      const script = scriptIn(basename(program), args);
+      const why = script && forbids(rules, script, depth + 1);
       if (why) return why;
     }
   }
   return undefined;
 }
 
+/** The arguments among which a wrapper's command starts. */
+function wrapped(program: string, args: Word[]): Word[] {
+  if (!WRAPPER.test(program) || (program === "command" && /^-[vV]$/.test(args[0] ?? ""))) return [];
+  if (program !== "find") return args;
+  const action = args.findIndex((word) => /^-(exec|ok)/.test(word ?? ""));
+  return action < 0 ? [] : args.slice(action + 1);
+}
+
 /** What `sh -c` or `eval` is given. A part that is not known stands there as an expansion. */
 function scriptIn(program: string, args: Word[]): string | undefined {
   if (!INTERPRETER.test(program)) return undefined;
   const words = args.map((word) => word ?? "$unknown");
-  if (!program.endsWith("sh")) return words.join(" ");
-  const flag = words.findIndex((word) => /^-[a-z]*c[a-z]*$/.test(word));
-  return flag < 0 ? undefined : words.slice(flag + 1).find((word) => !word.startsWith("-"));
+  const operands = (after: number): string[] => words.slice(after + 1).filter((word) => !word.startsWith("-"));
+  if (/^(eval|trap|watch)$/.test(program))
+    return words.slice(words.findIndex((word) => !/^-|^\d/.test(word))).join(" ");
+  const flag = words.findIndex((word) => (program === "env" ? /^-S$/ : /^-[a-z]*c[a-z]*$/).test(word));
+  return flag < 0 ? undefined : operands(flag)[words[flag + 1] === "-o" ? 1 : 0];
 }
 
 /** The same program, with all of the rule's arguments among its own: `rm -rf` is also `/bin/rm -v -f -r x`. */
@@ -112,6 +121,8 @@ function wordsOf({ name, args }: Command): Word[] {
 
 function writesNothing({ operator, target }: Redirect): boolean {
   const text = target?.text ?? "";
+  // Where there is no bash, sh reads `&>` as the end of one command and the start of another.
+  if (operator.startsWith("&")) return false;
   return operator === "<" || text === "/dev/null" || (operator.endsWith("&") && /^(\d+|-)$/.test(text));
 }
 

@@ -111,7 +111,7 @@ function addSessionCommands(qi: Command, reporting: Add): void {
   );
   reporting(worktree, "apply <id>", "bring its changes into the workspace, and remove it", applyCommand)
     .option("--dry-run", "only show what would happen")
-    .option("--force", "also overwrite your own conflicting changes")
+    .option("--force", "overwrite your own conflicting changes, and give up what cannot be applied")
     .option("-y, --yes", "do not ask");
   reporting(worktree, "drop <id>", "remove it, with its changes", dropCommand).option("-y, --yes", "do not ask");
   const sessions = qi.command("sessions").description("list, show, fork, export, archive and delete Sessions");
@@ -130,7 +130,9 @@ function addSessionCommands(qi: Command, reporting: Add): void {
   );
   reporting(sessions, "archive <id>", "put a Session away", archiveCommand);
   reporting(sessions, "restore <id>", "bring an archived Session back", restoreCommand);
-  reporting(sessions, "delete <id>", "delete a Session for good", deleteCommand).option("-y, --yes", "do not ask");
+  reporting(sessions, "delete <id>", "delete a Session for good", deleteCommand)
+    .option("--force", "even with an open worktree")
+    .option("-y, --yes", "do not ask");
   reporting(sessions, "usage", "show the disk space that Qi takes", usageCommand);
   reporting(sessions, "prune", "free the space of caches; every Session and undo stays", pruneCommand);
 }
@@ -151,7 +153,9 @@ function addAuthorityCommands(qi: Command, reporting: Add): void {
     reporting(policy, "add", "remember a rule in this project's policy.toml", addRuleCommand),
     reporting(policy, "remove", "take a rule out of it", removeRuleCommand),
   ]) {
-    command.addArgument(new Argument("<list>", "which list").choices(Object.keys(listsOf()))).argument("<value>");
+    command
+      .addArgument(new Argument("<list>", "which list").choices(Object.keys(listsOf())))
+      .argument("<value>", "the rule", filled);
   }
   reporting(qi, "trust", "let this repository's .qi/policy.toml, as it is now, widen what Runs may do", trustCommand)
     .option("--dry-run", "only show what it sets")

@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { existsSync, mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type DescribeRequest, type Description, Scope } from "../proto/gen/qi/v1/executor.ts";
@@ -19,7 +19,12 @@ export async function describe(home: string, sandboxes: Sandboxes, request: Desc
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
   checkDirectory(home, workspace, "The workspace");
   for (const { path } of policy?.mounts ?? []) checkDirectory(home, path, "The mount");
-  for (const path of policy?.writable ?? []) checkDirectory(home, path, "The writable path");
+  for (const path of sandbox === "no_kind" ? [] : (policy?.writable ?? [])) {
+    checkApart(home, path, "The writable path");
+    // A tool could not make its own directory, since the place above is read-only.
+    if (!existsSync(path)) mkdirSync(path, { recursive: true });
+    checkDirectory(home, path, "The writable path");
+  }
   const checks = chooseChecks(request);
   if (sandbox !== "no_kind")
     await sandboxes.probe(Scope.create({ workspace, origin: workspace, environment, policy }), sandbox);
@@ -29,7 +34,7 @@ export async function describe(home: string, sandboxes: Sandboxes, request: Desc
 function checkDirectory(home: string, path: string, what: string): void {
   if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) {
     const fix = isDeployed(home) ? " in the executor's container, which has only the deployment's workspace" : "";
-    throw new Refusal(`${what} ${path} is not a directory${fix}.`);
+    throw new Refusal(`${what} ${path} is not a directory${fix}. Mend the flag, or the setting that qi config shows.`);
   }
   checkApart(home, path, what);
   if (SYSTEM.some((directory) => isWithin(directory, path)) && !isWithin("/dev/shm", path))

@@ -32,7 +32,7 @@ import type { Context } from "./tools/tool.ts";
 import { compare } from "./workspace/reversal.ts";
 import { removeTree } from "./workspace/scratch.ts";
 import { Snapshots } from "./workspace/snapshots.ts";
-import { harvest, openWorktree, removeWorktree } from "./workspace/worktree.ts";
+import { harvest, openWorktree, refreshWorktree, removeWorktree } from "./workspace/worktree.ts";
 
 const PREVIEW_EVERY_MS = 100;
 const PREVIEW_BYTES = 1024;
@@ -73,6 +73,10 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     compare: async (request): Promise<Comparison> => compare(request, new Artifacts(directory(request.session))),
     async openWorktree(scope, { signal }): Promise<Empty> {
       await openWorktree(home, scope, workshop.snapshots, signal);
+      return {};
+    },
+    async refreshWorktree(scope): Promise<Empty> {
+      refreshWorktree(scope);
       return {};
     },
     harvest: async (scope): Promise<Harvested> => ({

@@ -3,14 +3,14 @@ import { isDeepStrictEqual } from "node:util";
 import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
 import { type DriveRequest, Supplies, type Update } from "../proto/gen/qi/v1/kernel.ts";
 import { persist } from "../proto/runtime/connect.ts";
-import { Refusal, required } from "../proto/runtime/errors.ts";
+import { Refusal } from "../proto/runtime/errors.ts";
 import { projectName, worktreePath } from "../proto/runtime/paths.ts";
 import { undoInput } from "./control/undo.ts";
 import { liveRun, type State } from "./core/state.ts";
 import { type Driver, ORPHANED } from "./driver.ts";
 import type { Peers } from "./peers.ts";
 import { type Sessions, unarchived } from "./sessions.ts";
-import { equip, startInput } from "./start.ts";
+import { equip, readyWorktree, startInput } from "./start.ts";
 
 export async function* drive(
   sessions: Sessions,
@@ -51,19 +51,8 @@ export async function* drive(
       const input = request.reversal
         ? await undoInput(peers, session, request, request.reversal)
         : startInput(session, request, equipment ?? (await equip(peers, request, worktree(open), signal, hasChecks)));
-      if (!open && worktree(false)) {
-        const { environment, secrets } = supplies;
-        const { policy } = required(request.options, "options");
-        const scope = {
-          session: session.ref,
-          workspace: worktree(true),
-          origin: request.workspace,
-          environment,
-          policy,
-          secrets,
-        };
-        await persist(() => peers.executor.openWorktree(scope, { signal }), signal);
-      }
+      if (!request.reversal && worktree(open))
+        await readyWorktree(peers, session.ref, request, worktree(open), open, signal);
       if (detach)
         await persist(() => peers.executor.keep({ session: session.ref, environment: supplies.environment }), signal);
       checkIdle();

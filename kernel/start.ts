@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Description } from "../proto/gen/qi/v1/executor.ts";
 import type { DriveRequest } from "../proto/gen/qi/v1/kernel.ts";
-import type { Authority, RunOptions } from "../proto/gen/qi/v1/types.ts";
+import type { Authority, RunOptions, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
 import { briefing, granted, offeredTools, RESUME_PROMPT, systemText } from "./context/prompt.ts";
@@ -49,6 +49,18 @@ export async function equip(
     worktree,
     description: await persist(() => executor.describe(wanted, { signal }), signal),
   };
+}
+
+export async function readyWorktree(
+  { executor }: Peers,
+  session: SessionRef,
+  { workspace: origin, options, supplies }: DriveRequest,
+  workspace: string,
+  open: boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  const scope = { ...supplies, session, workspace, origin, policy: options?.policy };
+  await persist(() => (open ? executor.refreshWorktree : executor.openWorktree)(scope, { signal }), signal);
 }
 
 export function startInput(session: Session, request: DriveRequest, equipment: Equipment): Input {

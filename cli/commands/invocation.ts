@@ -67,6 +67,8 @@ export function pathsOf({ home, flags, environment }: Invocation, workspace: str
 
 export function flagLayer({ flags }: Invocation): Layer {
   const { provider, model, effort, mode, safe, verify: checks, detach, worktree, allowDomain, image } = flags;
+  if (image && (flags.sandbox ?? "docker") !== "docker")
+    throw new Refusal("--image is for --sandbox docker. Leave one of them out.");
   const granted = [...(flags.allow ?? []), ...(allowDomain ? ["network"] : [])];
   const renamed = {
     capabilities: Object.fromEntries(granted.map((name) => [name, true])),

@@ -53,6 +53,10 @@ function shelve(invocation: Invocation, session: string, to: ShelveRequestPlace,
   return withQi(invocation, async (qi) => {
     // One that cannot be opened can still be put away or deleted.
     await qi.ask(() => qi.kernel.recover({ session })).catch(() => {});
+    const guarded = to !== "sessions" && !invocation.flags.force;
+    const found = guarded ? await findSession(qi, session).catch(() => undefined) : undefined;
+    if (found?.worktree)
+      throw new Refusal(`Session ${found.id} has a worktree. First: qi worktree apply|drop ${found.id}`);
     const summary = await qi.ask(() => qi.kernel.shelve({ session, to }));
     return print(invocation.flags.json ? json(sessionJson(summary)) : `${done} ${summary.id}.`);
   });

@@ -2,8 +2,8 @@
 import type { Comparison } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { findSession, listSessions, runErrand } from "../sdk/sessions.ts";
-import { clock, count, indented, json, statusOf, table } from "../view/text.ts";
-import { confirm, EXIT, type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
+import { clock, count, indented, json, oneLine, statusOf, table } from "../view/text.ts";
+import { confirm, EXIT, type Invocation, print, warn, withQi, workspaceOf } from "./invocation.ts";
 
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 
@@ -35,11 +35,17 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
       if (flags.json) print(json({ session, changes, conflicts, omitted: preview.unrestorable, applied }));
     };
     if (!flags.json) print(describe(preview, Boolean(flags.force)).join("\n"));
-    const blocked = preview.conflicts.length > 0 && !flags.force;
+    const blocked = preview.conflicts.length + preview.unsaved.length > 0 && !flags.force;
     if (flags.dryRun || blocked || !(await confirm(invocation, "Apply it?"))) {
       report(false, preview.conflicts);
       if (flags.dryRun) return EXIT.completed;
-      return blocked ? conflicted(session, preview.conflicts, "Nothing was applied") : EXIT.cancelled;
+      if (!blocked) return EXIT.cancelled;
+      if (preview.unsaved.length > 0) {
+        warn(
+          `Qi cannot bring ${oneLine(preview.unsaved.join(", "), 600)} over. Copy what you need from ${found.worktree}`,
+        );
+      }
+      return conflicted(session, preview.conflicts, "Nothing was applied");
     }
     const kept = await runErrand(qi, found, reversal, "apply");
     report(true, kept);
@@ -77,8 +83,7 @@ function describe({ changes, conflicts, unrestorable }: Comparison, force: boole
 }
 
 function conflicted(session: string, conflicts: string[], state: string): number {
-  process.stderr.write(
-    `${state}: ${count(conflicts.length, "conflict")}. To overwrite: qi worktree apply ${session} --force\n`,
-  );
+  const why = conflicts.length > 0 ? `: ${count(conflicts.length, "conflict")}` : "";
+  process.stderr.write(`${state}${why}. To go ahead all the same: qi worktree apply ${session} --force\n`);
   return EXIT.parked;
 }

@@ -24,7 +24,7 @@ export function editList(path: string, key: string, change: (list: string[]) => 
   const name = spelling(table, wantedName);
   const list = change(table[name] ?? []);
   const patched = patch(text, { ...document, [tableName]: { ...table, [name]: list } });
-  parseConfig(patched, path);
+  parseConfig(patched, "Nothing was changed");
   writeDurably(
     existsSync(path) ? realpathSync(path) : path,
     Buffer.from(patched.endsWith("\n") ? patched : `${patched}\n`),

@@ -24,23 +24,31 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
     return isWithin(workspace, full) ? `./${relative(workspace, full)}` : full;
   };
   const directory = (path: string): string => real(resolve(workspace, expand(path)));
-  // A grant for a link is one for the file that it leads to, if that is the project's.
+  // Rules are held against real paths, so one for a link is also one for what it leads to.
   const followed = (path: string): string[] => {
-    const end = real(resolve(workspace, path));
-    return end !== resolve(workspace, path) && isWithin(workspace, end) ? [path, pattern(end)] : [path];
+    const [, literal = "", rest = ""] = /^(.*?)((?:(?:^|\/)[^/]*[*?[{].*)?)$/s.exec(path) ?? [];
+    const [named, end] = [resolve(workspace, literal), real(resolve(workspace, literal))];
+    return end === named ? [path] : [path, pattern(end) + rest];
   };
+  const bans = (pick: (values: Layer["values"]) => string[] | undefined): string[] =>
+    all(pick).map(pattern).flatMap(followed);
+  // A repository could link its .env to any secret on the machine, so a grant follows a link only inside it.
+  const grant = (path: string): string[] => followed(path).filter((each, index) => index === 0 || !isAbsolute(each));
+  // An untrusted list cannot add to the user's own, and alone it only narrows.
+  const listed = layers.some(({ values }) => values.network?.allow) ? all(({ network }) => network?.allow) : undefined;
+  const hosts = listed ?? layers.find(({ untrustedHosts }) => untrustedHosts)?.untrustedHosts;
   const container = Object.assign(
     {},
     CONTAINER_DEFAULTS,
     ...layers.map(({ values }) => defined(values.sandbox)).reverse(),
   );
   return {
-    denyRead: all(({ paths }) => paths?.deny_read).map(pattern),
-    denyWrite: all(({ paths }) => paths?.deny_write).map(pattern),
-    sensitive: all(({ paths }) => paths?.sensitive).map(pattern),
+    denyRead: bans(({ paths }) => paths?.deny_read),
+    denyWrite: bans(({ paths }) => paths?.deny_write),
+    sensitive: bans(({ paths }) => paths?.sensitive),
     reveal: all(({ paths }) => paths?.reveal)
       .map(pattern)
-      .flatMap(followed),
+      .flatMap(grant),
     mounts: named(
       [...new Set(all(({ paths }) => paths?.mounts).map(directory))].filter((path) => !isWithin(workspace, path)),
     ),
@@ -49,9 +57,7 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
       .map((path) => outside(workspace, path)),
     denyCommands: all(({ commands }) => commands?.deny),
     allowCommands: all(({ commands }) => commands?.allow),
-    hosts: layers.some(({ values }) => values.network?.allow)
-      ? { names: all(({ network }) => network?.allow) }
-      : undefined,
+    hosts: hosts && { names: hosts },
     privateHosts: all(({ network }) => network?.fetch_private),
     container: {
       image: container.image,

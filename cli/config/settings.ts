@@ -17,6 +17,8 @@ export interface Layer {
   typed?: boolean;
   /** The keys that were left out of a repository's file for want of trust. */
   untrusted?: string[];
+  /** Its allow-list, which applies if no other layer has one. */
+  untrustedHosts?: string[];
 }
 
 export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseUrl"> {

@@ -30,7 +30,12 @@ export function readDeclaration(paths: ConfigPaths): Declaration {
 export function repositoryLayer(paths: ConfigPaths): Layer {
   const { values, trusted, widening } = readDeclaration(paths);
   if (trusted) return { source: paths.repository, values };
-  return { source: paths.repository, values: narrowing(values), untrusted: widening.map(([key]) => key) };
+  return {
+    source: paths.repository,
+    values: narrowing(values),
+    untrusted: widening.map(([key]) => key),
+    untrustedHosts: values.network?.allow,
+  };
 }
 
 export function trust(paths: ConfigPaths, { text }: Declaration): void {

@@ -1,3 +1,5 @@
+import type { Fingerprint } from "../../proto/gen/qi/v1/types.ts";
+import { maskText } from "../../proto/runtime/secrets.ts";
 import type { Environment } from "../home.ts";
 
 const SECRET_NAME =
@@ -9,8 +11,6 @@ const SHELL_STATE = /^(_|PWD|OLDPWD|SHLVL|IFS|OPTIND)$/;
 /** git's way of passing settings: the count is useless, and fatal, without the names. */
 const GIT_SETTING_NAME = /^GIT_CONFIG_KEY_\d+$/;
 const SECRET_VALUE = /:\/\/[^/\s:@]*:[^/\s@]+@|-----BEGIN [A-Z ]*PRIVATE KEY|^Authorization:/i;
-/** Shorter than this is a placeholder for a local server, and could be part of any value. */
-const MIN_KEY_CHARS = 8;
 
 /** A deployment's commands run in another system, where this terminal's paths mean nothing. */
 export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
@@ -19,13 +19,16 @@ export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
 }
 
 /** The environment for a Run's commands: this terminal's, without what is or looks like a secret. */
-export function scrub(environment: Environment, keyVariables: readonly string[]): Record<string, string> {
-  const keys = keyVariables.map((name) => environment[name]?.trim() ?? "").filter((key) => key.length >= MIN_KEY_CHARS);
+export function scrub(
+  environment: Environment,
+  keyVariables: readonly string[],
+  secrets: readonly Fingerprint[],
+): Record<string, string> {
   const kept: Record<string, string> = {};
   for (const [name, value] of Object.entries(environment)) {
     if (value === undefined || DOORS.test(name) || SHELL_STATE.test(name) || keyVariables.includes(name)) continue;
     if (SECRET_NAME.test(name) && !GIT_SETTING_NAME.test(name)) continue;
-    if (!SECRET_VALUE.test(value) && !keys.some((key) => value.includes(key))) kept[name] = value;
+    if (!SECRET_VALUE.test(value) && maskText(value, secrets).count === 0) kept[name] = value;
   }
   return kept;
 }

@@ -36,6 +36,7 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
   cancel.throwIfAborted();
   cancel.addEventListener("abort", onCancel);
   try {
+    const { handle, secrets } = await holdKey(qi, choice, environment, settings.detach ? id : undefined, over.signal);
     const drive = {
       session,
       request: id,
@@ -45,8 +46,9 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
       resume: prompt === undefined,
       options: { ...settings, provider: choice.provider.id, model: choice.model },
       supplies: {
-        ...(await holdKey(qi, choice, environment, settings.detach ? id : undefined, over.signal)),
-        environment: qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables),
+        handle,
+        secrets,
+        environment: qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets),
       },
     };
     for await (const update of qi.follow(0, (after) => qi.kernel.drive({ ...drive, after }, { signal: over.signal }))) {

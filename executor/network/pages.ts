@@ -1,8 +1,10 @@
 // Downloads as a model should read them: a page as Markdown, and a site as a list of its pages.
 import { MIMEType } from "node:util";
 import { runInNewContext } from "node:vm";
+import sniffEncoding from "html-encoding-sniffer";
 import { NodeHtmlMarkdown } from "node-html-markdown";
 import { type HTMLElement, parse } from "node-html-parser";
+import { parse as parseDocument, serialize } from "parse5";
 import { codeOf } from "../../proto/runtime/errors.ts";
 import { Feedback } from "../feedback.ts";
 import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../limits.ts";
@@ -15,7 +17,8 @@ export function pageText(page: Download): string {
   const text = textOf(page);
   if (!isHtml(page)) return text;
   return bounded(() => {
-    const root = parse(text, { blockTextElements: { script: true, style: true } });
+    // Pages may leave out closing tags, which only a parser that follows the standard puts back rightly.
+    const root = parse(serialize(parseDocument(text)), { blockTextElements: { script: true, style: true } });
     const title = root.querySelector("title")?.text.trim();
     for (const [element, url] of links(root, page.url)) element.setAttribute("href", url.href);
     for (const element of root.querySelectorAll(CLUTTER)) element.remove();
@@ -70,7 +73,10 @@ function textOf({ contentType, bytes }: Download): string {
   const type = new MIMEType(contentType || "text/plain");
   if (!TEXTUAL.test(type.essence))
     throw new Feedback("BINARY_FILE", `This is ${type.essence}, not text. To keep it, give save_to.`);
-  return new TextDecoder(type.params.get("charset") ?? undefined).decode(bytes);
+  const label = type.params.get("charset") ?? undefined;
+  return new TextDecoder(sniffEncoding(bytes, { transportLayerEncodingLabel: label, defaultEncoding: "UTF-8" })).decode(
+    bytes,
+  );
 }
 
 function links(root: HTMLElement, page: URL): [HTMLElement, URL][] {

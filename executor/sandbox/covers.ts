@@ -7,6 +7,7 @@ import { isWithin } from "../../proto/runtime/paths.ts";
 import { maskOf } from "../../proto/runtime/secrets.ts";
 import { quote } from "../../proto/runtime/shell.ts";
 import { findGit } from "../programs.ts";
+import { TICK_MS } from "../workspace/activity.ts";
 import { look, moved, resolved } from "../workspace/places.ts";
 import { type Repository, readSmall, repositoryOf, type Staged, stagedVersions } from "../workspace/repository.ts";
 import { isSpecimen } from "../workspace/sensitive.ts";
@@ -22,6 +23,7 @@ export interface Cover {
 }
 
 export const WITHHELD: string = maskOf("withheld");
+const GENERATED = /\.(pem|key|p12|pfx|jks|keystore)$/i;
 const NPM_SECRET = /^.*(_auth|_password|\bkey\s*=|:\/\/[^/\s]*@).*$/gim;
 
 /** The covers for one stretch of a Run. */
@@ -30,6 +32,11 @@ export class Covers {
   readonly #scope: Scope;
   /** By path. A file that was committed stays uncovered, so that a command can change it. */
   readonly #staged = new Map<string, Staged | undefined>();
+  /** Those, and the ones that the Run made, by source, and as the last command left them. A change since is the user's. */
+  readonly #open = new Map<string, { target: string; stamp: string }>();
+
+  readonly #known = new Set<string>();
+  #lastWriter: { startMs: number; endMs: number; line: string } | undefined;
 
   constructor(home: string, scope: Scope) {
     this.#home = home;
@@ -39,6 +46,11 @@ export class Covers {
   /** All are targets, and `at` gives a target's source. */
   async over(withheld: string[], locked: string[], at: (target: string) => string): Promise<Cover[]> {
     const { workspace, origin } = this.#scope;
+    for (const [source, { target, stamp }] of this.#open) {
+      if (stampOf(source) === stamp) continue;
+      this.#open.delete(source);
+      this.#staged.delete(target);
+    }
     // A mount follows a link, so it is the link's end that is covered.
     const real = (targets: string[]): string[] => [
       ...new Set(
@@ -49,6 +61,8 @@ export class Covers {
     ];
     const isDirectory = (target: string): boolean => look(at(target))?.isDirectory() ?? false;
     const secrets = real(withheld.filter((target) => !this.#harmlessLink(at(target))));
+    for (const target of secrets) if (!this.#known.has(target) && this.#isOwnWork(at(target))) this.adopt(at(target));
+    for (const target of secrets) this.#known.add(target);
     const repositories = await this.#sort(
       secrets.filter((target) => !isDirectory(target)),
       at,
@@ -67,6 +81,30 @@ export class Covers {
         content: isDirectory(target) ? undefined : Buffer.of(),
       })),
     ].filter(({ target }) => !isWithin(target, origin) || target === origin);
+  }
+
+  /** `line` is given for a command that could write. */
+  commandEnded(startMs: number, line?: string): void {
+    for (const [source, known] of this.#open) known.stamp = stampOf(source);
+    if (line !== undefined) this.#lastWriter = { startMs, endMs: Date.now(), line };
+  }
+
+  /** Leaves a file uncovered until someone else changes it. */
+  adopt(source: string): void {
+    const target = moved(source, this.#scope.workspace, this.#scope.origin);
+    this.#staged.set(target, "same");
+    this.#open.set(source, { target, stamp: stampOf(source) });
+  }
+
+  /**
+   * A file that was born while the last command ran. The user might have made it just then, so a
+   * file of settings counts only if the command named it. Builds and tests make keys unasked.
+   */
+  #isOwnWork(source: string): boolean {
+    const [writer, stats] = [this.#lastWriter, look(source)];
+    if (!writer || !stats || !isWithin(this.#scope.workspace, source)) return false;
+    const then = stats.birthtimeMs >= writer.startMs - TICK_MS && stats.ctimeMs <= writer.endMs + 1;
+    return then && (GENERATED.test(source) || writer.line.includes(basename(source)));
   }
 
   /** A link to a specimen, a device or a directory of the project hides nothing. */
@@ -88,7 +126,10 @@ export class Covers {
       const fresh = all.filter((file) => !this.#staged.has(file));
       const git = fresh.length > 0 && findGit(this.#scope);
       const versions = git ? await stagedVersions(this.#home, git, repository, fresh, at) : undefined;
-      for (const file of fresh) this.#staged.set(file, versions?.get(file));
+      for (const file of fresh) {
+        this.#staged.set(file, versions?.get(file));
+        if (versions?.get(file) === "same") this.#open.set(at(file), { target: file, stamp: stampOf(at(file)) });
+      }
     }
     return [...groups.values()];
   }
@@ -108,6 +149,11 @@ function standIn(source: string, flag: string): Buffer {
   // npm still needs to know its registry.
   if (basename(source) === ".npmrc") return Buffer.from(textOf(source).replace(NPM_SECRET, ""));
   return Buffer.from(`# ${WITHHELD} This file may hold secrets. Only the user can grant its content, with ${flag}\n`);
+}
+
+function stampOf(path: string): string {
+  const stats = look(path);
+  return `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
 }
 
 function textOf(path: string): string {

@@ -32,6 +32,8 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
   const container = await engine.docker
     .createContainer(specification(blueprint, settings, engine, mounts))
     .catch((error: { statusCode?: number }) => {
+      if (/invalid reference/i.test(messageOf(error)))
+        throw new Refusal(`${settings.image} is not an image's name. Give one such as node:22.`);
       throw error.statusCode === 404 ? noImage(settings.image) : failedStart(settings.image, error);
     });
   const [output, errors] = [new PassThrough(), new PassThrough()];

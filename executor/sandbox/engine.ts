@@ -50,7 +50,11 @@ export async function reapContainers(home: string): Promise<void> {
     if (owner === OWNER) continue;
     try {
       const docker = await client(readFileSync(join(directory, name), "utf8"));
-      const left = await docker.listContainers({ all: true, filters: { label: [`${OWNER_LABEL}=${owner}`] } });
+      const left = await docker.listContainers({
+        abortSignal: AbortSignal.timeout(ANSWER_MS),
+        all: true,
+        filters: { label: [`${OWNER_LABEL}=${owner}`] },
+      });
       await Promise.all(left.map(({ Id }) => removeContainer(docker.getContainer(Id))));
     } catch (error) {
       log("error", `Containers could not be reaped: ${messageOf(error)}`);

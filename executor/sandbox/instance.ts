@@ -1,15 +1,13 @@
 // One running sandbox, with the proxy and the files that belong to it.
 import { randomBytes } from "node:crypto";
-import { mkdirSync, readlinkSync, symlinkSync } from "node:fs";
-import { basename, join, relative } from "node:path";
-import { execa } from "execa";
+import { mkdirSync } from "node:fs";
+import { join, relative } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy, type Sandbox, type SandboxKind } from "../../proto/gen/qi/v1/types.ts";
 import { isDeployed } from "../../proto/runtime/deployment.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { socketDirectory } from "../../proto/runtime/paths.ts";
 import { type AllowListProxy, startProxy } from "../network/proxy.ts";
-import { look } from "../workspace/places.ts";
 import { removeTree } from "../workspace/scratch.ts";
 import type { Cover } from "./covers.ts";
 import { encloseInDocker } from "./docker.ts";
@@ -19,6 +17,7 @@ import { encloseLocally } from "./local.ts";
 import { type Blueprint, type Enclose, WITHOUT_SANDBOX } from "./port.ts";
 import { type Command, type Ending, Runner } from "./runner.ts";
 import { encloseInSeatbelt } from "./seatbelt.ts";
+import { watching } from "./watch.ts";
 
 /** How a command ended, and what stood in its way. */
 export type Outcome = Ending & {
@@ -79,30 +78,16 @@ export class Instance {
   }
 
   async run(command: Command, { covers, watched }: Layout): Promise<Outcome> {
-    const ending = await this.#runner.run(command);
-    const refusedHosts = this.#proxy?.takeRefused() ?? [];
-    return { ...ending, covers, refusedHosts, reverted: await this.#revert(watched) };
+    const { own, tmp, files } = this.#blueprint;
+    const [ending, put] = await watching(watched, own, tmp, () => this.#runner.run(command));
+    const reverted = put.map(({ source, kept }) => relative(files, source) + (kept ? ` (moved to /tmp/${kept})` : ""));
+    return { ...ending, covers, refusedHosts: this.#proxy?.takeRefused() ?? [], reverted };
   }
 
   async close(): Promise<void> {
     await this.#runner.close();
     this.#proxy?.close();
     void removeTree(this.#blueprint.own);
-  }
-
-  /** It may be the user who has just made one of these, so it is moved to /tmp and not deleted. */
-  async #revert(watched: Layout["watched"]): Promise<string[]> {
-    const { files, tmp } = this.#blueprint;
-    const reverted: string[] = [];
-    for (const { source, link } of watched) {
-      const stats = look(source);
-      if (link ? stats?.isSymbolicLink() && readlinkSync(source) === link : !stats) continue;
-      const aside = `${basename(source)}-${randomBytes(4).toString("hex")}`;
-      if (stats) await execa("mv", [source, join(tmp, aside)]).catch(() => removeTree(source));
-      if (link) symlinkSync(link, source);
-      reverted.push(relative(files, source) + (stats ? ` (moved to /tmp/${aside})` : ""));
-    }
-    return reverted;
   }
 }
 

@@ -13,6 +13,7 @@ import { ancestors, look, moved, resolved } from "../workspace/places.ts";
 import { gitDirectories, type Repository, repositoryOf } from "../workspace/repository.ts";
 import { type Guard, guardOf, homesOf } from "../workspace/sensitive.ts";
 import { type Cover, Covers, hostSockets } from "./covers.ts";
+import type { Watched } from "./watch.ts";
 
 /** A target is a path as commands see it, and a source is where the content really is. */
 export interface Mount {
@@ -30,7 +31,7 @@ export interface Layout {
   /** Directories that must keep their names, or what they hold would be missed the next time. */
   pins: Mount[];
   /** Sources that no mount can protect, as they are links or absent. They are checked after a command. */
-  watched: { source: string; link?: string }[];
+  watched: Watched[];
   /** Changes when a mount or a cover has come off. */
   stamp: string;
 }
@@ -42,12 +43,12 @@ const GIT_CONTROLS = ["config", "config.worktree", "hooks", "commondir", "gitdir
 
 /** The layouts for one stretch of a Run. */
 export class Surveyor {
+  readonly covers: Covers;
   readonly #home: string;
   readonly #scope: Scope;
   readonly #policy: Policy;
   readonly #guard: Guard;
   readonly #finder: Finder;
-  readonly #covers: Covers;
   /** Those that the user had. One that a command clones is the Run's to delete. */
   #innerRepositories: string[] | undefined;
 
@@ -57,7 +58,7 @@ export class Surveyor {
     this.#policy = scope.policy ?? Policy.create();
     this.#guard = guardOf(scope);
     this.#finder = new Finder(this.#guard);
-    this.#covers = new Covers(home, scope);
+    this.covers = new Covers(home, scope);
   }
 
   /** `withHost` is for a sandbox that shows the rest of this machine's files too. */
@@ -85,9 +86,9 @@ export class Surveyor {
       (path) => treeOf(trees, path) || (withHost && !/^\/(tmp|run)\//.test(path)),
     );
     const locked = [this.#home, ...named("unreadable"), ...sockets];
-    const covers = outermost(await this.#covers.over(named("withheld"), locked, at));
+    const covers = outermost(await this.covers.over(named("withheld"), locked, at));
     const bare = (target: string): boolean => !covers.some((cover) => isWithin(cover.target, target));
-    const [frozen, watched]: [Mount[], Layout["watched"]] = [[], []];
+    const [frozen, watched]: [Mount[], Watched[]] = [[], []];
     for (const target of controls.filter(bare)) {
       const stats = look(at(target));
       const link = stats?.isSymbolicLink() ? readlinkSync(at(target)) : undefined;
@@ -159,14 +160,14 @@ export function outerRepositoryCopy(worktree: string): string {
   return join(dirname(worktree), "git");
 }
 
-/** The same layout over a scratch copy of the workspace, which is writable whatever was granted. */
-export function onCopy(layout: Layout, workspace: string, copy: string, writable: boolean): Layout {
+/** The same layout over a scratch copy of the workspace, which is writable whatever was granted. Beside it, only `writable` is. */
+export function onCopy(layout: Layout, workspace: string, copy: string, writable: readonly string[]): Layout {
   const shift = (mounts: Mount[]): Mount[] =>
     mounts
       .map((each) =>
         isWithin(workspace, each.source)
           ? { ...each, source: moved(each.source, workspace, copy) }
-          : { ...each, writable: each.writable && writable },
+          : { ...each, writable: writable.includes(each.target) && each.writable },
       )
       .filter(({ source }) => look(source));
   const trees = shift(layout.trees);

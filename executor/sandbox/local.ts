@@ -1,14 +1,14 @@
 // The local sandbox on Linux: bubblewrap, with the shell as the first process of a namespace of its
 // own. When that shell dies, and it dies with the executor, the system kills everything inside.
-import { accessSync, constants, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join, normalize } from "node:path";
 import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import * as z from "zod";
-import { codeOf, Refusal } from "../../proto/runtime/errors.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin, socketDirectory } from "../../proto/runtime/paths.ts";
 import { findProgram } from "../programs.ts";
-import { ancestors, look, resolved } from "../workspace/places.ts";
+import { ancestors, isShut, look, resolved } from "../workspace/places.ts";
 import { cacheSettings } from "./caches.ts";
 import { byDepth, type Mount, treeOf } from "./layout.ts";
 import { mountsOf } from "./mounts.ts";
@@ -82,8 +82,8 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
 function bindings(blueprint: Blueprint, extra: Mount[]): string[] {
   const { home, layout, environment } = blueprint;
   const targets = [...layout.trees, ...layout.covers].map(({ target }) => target);
-  // bubblewrap mounts nothing below a directory that can be entered and not listed, so that is replaced too.
-  const shut = [...new Set(targets.flatMap((target) => ancestors(target).find(isUnlistable) ?? []))].filter(
+  // bubblewrap mounts nothing below a directory that it cannot list, so that is replaced too.
+  const shut = [...new Set(targets.flatMap((target) => ancestors(target).find(isShut) ?? []))].filter(
     (path) => !PRIVATE.some((directory) => isWithin(directory, path)) && !treeOf(layout.trees, path),
   );
   const hidden = (path: string): boolean => [...PRIVATE, ...shut].some((directory) => isWithin(directory, path));
@@ -114,15 +114,6 @@ function bindings(blueprint: Blueprint, extra: Mount[]): string[] {
     ]),
     ...shut.flatMap((path) => ["--remount-ro", path]),
   ];
-}
-
-function isUnlistable(directory: string): boolean {
-  try {
-    accessSync(directory, constants.R_OK);
-    return false;
-  } catch (error) {
-    return codeOf(error) === "EACCES";
-  }
 }
 
 function whyNot(bwrap: string): string {

@@ -10,11 +10,27 @@ import type { Blueprint } from "./port.ts";
 
 const DIRECTORY = "/run/qi/relay";
 const PORT = 14_280;
-/** It prints its pid and closes its output once it listens. */
-const SCRIPT = `net.createServer({ allowHalfOpen: true }, (inner) => {
-  const outer = net.connect({ path: "${DIRECTORY}/socket", allowHalfOpen: true });
+/**
+ * Its arguments are loopback addresses of the host, which it serves at their own ports. It prints its
+ * pid and closes its output once it listens.
+ */
+const SCRIPT = `const socketPath = "${DIRECTORY}/socket";
+const join = (inner, outer) =>
   stream.pipeline(inner, outer, inner, (error) => error && [inner, outer].forEach((each) => each.destroy()));
-}).listen(${PORT}, "127.0.0.1", () => { fs.writeSync(1, String(process.pid)); fs.closeSync(1); })`;
+const serve = (port, take) =>
+  new Promise((done) => net.createServer({ allowHalfOpen: true }, take).on("error", done).listen(port, "127.0.0.1", done));
+const tunnel = (path) => (inner) =>
+  http.request({ method: "CONNECT", path, createConnection: () => net.connect({ path: socketPath, allowHalfOpen: true }) })
+    .on("connect", ({ statusCode }, outer, head) => statusCode === 200 ? (inner.write(head), join(inner, outer)) : inner.destroy())
+    .on("error", () => inner.destroy())
+    .end();
+process.on("uncaughtException", () => {});
+Promise.all([
+  serve(${PORT}, (inner) => join(inner, net.connect({ path: socketPath, allowHalfOpen: true }))),
+  ...process.argv.slice(1).map((address) => serve(address.split(":").pop(), tunnel(address))),
+]).then(() => { fs.writeSync(1, String(process.pid)); fs.closeSync(1); })`;
+/** Lower ports need a capability to listen on. */
+const FORWARDED = /^(localhost|127\.0\.0\.1):(?!\d{1,3}$|10[01]\d$|102[0-3]$)\d+$/;
 
 export interface Relay {
   mounts: Mount[];
@@ -34,17 +50,20 @@ export async function relayFor(blueprint: Blueprint): Promise<Relay> {
   const files = [...shared, ["node", process.execPath], ["socket", proxy]];
   const loader = shared.find(([name]) => /^ld-/.test(name))?.[0];
   const words = [...(loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : []), `${DIRECTORY}/node`];
+  const hosts = blueprint.policy.hosts?.names ?? [];
   return {
     mounts: files.map(([name, source = ""]) => ({ target: `${DIRECTORY}/${name}`, source, writable: false })),
-    line: [...words, "-e", SCRIPT].map(quote).join(" "),
-    environment: proxyVariables(blueprint, PORT),
+    line: [...words, "-e", SCRIPT, ...hosts.filter((host) => FORWARDED.test(host))].map(quote).join(" "),
+    environment: proxyVariables(
+      hosts.filter((host) => !FORWARDED.test(host)),
+      PORT,
+    ),
   };
 }
 
-/** A command's own servers are reached directly, unless the list names the host's loopback. */
-export function proxyVariables({ policy }: Blueprint, port: number): Record<string, string> {
-  const listed = (host: string): boolean =>
-    policy.hosts?.names.some((name) => name.replace(/:\d+$|[[\]]/g, "") === host) ?? false;
+/** A command's own servers are reached directly, unless one of `hosts` has the same name. */
+export function proxyVariables(hosts: readonly string[], port: number): Record<string, string> {
+  const listed = (host: string): boolean => hosts.some((name) => name.replace(/:\d+$|[[\]]/g, "") === host);
   const url = `http://127.0.0.1:${port}`;
   const direct = ["localhost", "127.0.0.1", "::1"].filter((host) => !listed(host)).join(",");
   const variables = { http_proxy: url, https_proxy: url, all_proxy: url, no_proxy: direct };

@@ -10,6 +10,7 @@ import { reapContainers } from "./engine.ts";
 import { Instance, type Outcome } from "./instance.ts";
 import { type Layout, OPEN, onCopy, Surveyor } from "./layout.ts";
 import type { Command } from "./runner.ts";
+import { finishWatch } from "./watch.ts";
 
 /**
  * Where a command runs: in the Session's long-lived sandbox; in a fresh one that no earlier command
@@ -30,6 +31,7 @@ const MAX_STARTS = 5;
 export class Sandboxes {
   readonly #home: string;
   readonly #scratch: string;
+  readonly #cleared: Promise<void>;
   readonly #kept = new Map<string, Kept>();
 
   constructor(home: string) {
@@ -37,18 +39,28 @@ export class Sandboxes {
     this.#scratch = statePath(home, "scratch");
     mkdirSync(this.#scratch, { recursive: true, mode: 0o700 });
     // What an executor that died left behind.
-    for (const name of readdirSync(this.#scratch)) void removeTree(join(this.#scratch, name));
-    void reapContainers(home);
+    const left = readdirSync(this.#scratch).map((name) => join(this.#scratch, name));
+    this.#cleared = reapContainers(home).then(async () => {
+      for (const own of left) await finishWatch(own);
+      for (const own of left) void removeTree(own);
+    });
   }
 
   async run(scope: Scope, sandbox: Sandbox, where: Placement, command: Command): Promise<Outcome> {
     try {
-      const kept = await this.#keep(scope);
+      await this.#cleared;
+      const kept = this.#keep(scope);
+      const startMs = Date.now();
       const writable = sandbox.writable || typeof where === "function";
       return await withLayout(sandbox.kind, kept.surveyor, writable, (layout) =>
         where === "session"
           ? this.#inSession(scope, sandbox, kept, layout, command)
           : this.#inFresh(scope, sandbox, where, layout, command),
+      ).finally(() =>
+        kept.surveyor.covers.commandEnded(
+          startMs,
+          sandbox.writable && typeof where === "string" ? command.line : undefined,
+        ),
       );
     } catch (error) {
       throw error instanceof Refusal ? new Feedback("SANDBOX_UNAVAILABLE", error.message) : error;
@@ -63,19 +75,24 @@ export class Sandboxes {
     );
   }
 
+  /** A file tool has made a sensitive file. Its content is the model's own, so commands may see it. */
+  adopt(scope: Scope, path: string): void {
+    this.#keep(scope).surveyor.covers.adopt(path);
+  }
+
   async release({ id }: SessionRef): Promise<void> {
     const idle = this.#kept.get(id)?.idle;
     this.#kept.delete(id);
     await idle?.instance.close();
   }
 
-  async #keep(scope: Scope): Promise<Kept> {
+  #keep(scope: Scope): Kept {
     const session = required(scope.session, "session");
     const known = this.#kept.get(session.id);
     if (known?.stretch === scope.stretch) return known;
     const kept = { stretch: scope.stretch, surveyor: new Surveyor(this.#home, scope) };
     this.#kept.set(session.id, kept);
-    await known?.idle?.instance.close();
+    void known?.idle?.instance.close();
     return kept;
   }
 
@@ -119,7 +136,10 @@ export class Sandboxes {
       void removeTree(own);
       throw error;
     }
-    const layout = where === "fresh" ? plain : onCopy(plain, scope.workspace, files, sandbox.writable);
+    const layout =
+      where === "fresh"
+        ? plain
+        : onCopy(plain, scope.workspace, files, (sandbox.writable && scope.policy?.writable) || []);
     const places = { layout, files, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
     const instance = await Instance.start(this.#home, scope, sandbox, places);
     return instance.run(command, layout).finally(() => instance.close());

@@ -31,7 +31,7 @@ export async function encloseInSeatbelt(blueprint: Blueprint): Promise<Enclosure
       ...environment,
       TMPDIR: tmp,
       ...caches.environment,
-      ...(typeof proxy === "number" && proxyVariables(blueprint, proxy)),
+      ...(typeof proxy === "number" && proxyVariables(blueprint.policy.hosts?.names ?? [], proxy)),
     },
     setUp: caches.setUp,
     advice: `sandbox-exec does not run inside another sandbox. With a Docker engine, try: --sandbox docker\n${WITHOUT_SANDBOX}`,

@@ -6,7 +6,7 @@ const HEARTBEAT_MS = 100;
 /** How long after its last heartbeat a dead executor may still have been at work. */
 const GRACE_MS = 250;
 /** A file's clock moves in ticks, and so runs a little behind. */
-const TICK_MS = 12;
+export const TICK_MS = 12;
 
 export async function recordActivity<T>(file: string, effect: () => Promise<T>): Promise<T> {
   const startMs = fileClockMs(file);

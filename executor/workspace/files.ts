@@ -23,6 +23,7 @@ import { MAX_EDIT_BYTES } from "../limits.ts";
 import { type Context, completed, type FilePlan } from "../tools/tool.ts";
 import { showChange } from "./diff.ts";
 import { notFound, type Target } from "./paths.ts";
+import { guardOf } from "./sensitive.ts";
 
 const NOTHING: Buffer = Buffer.of();
 
@@ -60,6 +61,7 @@ export function planRewrite(
       }
       mkdirSync(dirname(path), { recursive: true });
       writeInPlace(path, after, before);
+      if (!before && guardOf(context.scope).withheld(path)) context.sandboxes.adopt(context.scope, path);
     },
   };
 }

@@ -3,7 +3,7 @@
 import { lstatSync, readdirSync } from "node:fs";
 import { codeOf, Refusal } from "../../proto/runtime/errors.ts";
 import { MAX_SEARCHED_DIRECTORIES } from "../limits.ts";
-import { resolved } from "./places.ts";
+import { isShut, resolved } from "./places.ts";
 import type { Guard } from "./sensitive.ts";
 
 export interface Finding {
@@ -63,17 +63,16 @@ export class Finder {
       this.#listings.set(directory, listing);
       return listing;
     } catch (error) {
-      // A command could lock a directory now, and unlock it once its secrets have gone unnoticed.
-      const findings: Finding[] = codeOf(error) === "EACCES" ? [{ path: directory, kind: "unreadable" }] : [];
-      return { stamp: "", directories: [], findings };
+      if (!["ENOENT", "ENOTDIR", "EACCES", "ENAMETOOLONG"].includes(codeOf(error) ?? "")) throw error;
+      return { stamp: "", directories: [], findings: [] };
     }
   }
 
   #read(directory: string): Omit<Listing, "stamp"> {
     const { withheld, revealed, unreadable, unwritable } = this.#guard;
     const [directories, findings]: [string[], Finding[]] = [[], []];
-    // Listing needs only the right to read, and reaching what is listed also the right to enter.
-    lstatSync(`${directory}/.`);
+    // A command could lock a directory now, and unlock it once its secrets have gone unnoticed.
+    if (isShut(directory)) return { directories, findings: [{ path: directory, kind: "unreadable" }] };
     const covered = unwritable(directory);
     for (const entry of readdirSync(directory, { withFileTypes: true })) {
       const path = `${directory === "/" ? "" : directory}/${entry.name}`;

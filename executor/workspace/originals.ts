@@ -6,6 +6,7 @@ import picomatch from "picomatch";
 import { parse as parseToml } from "smol-toml";
 import { ManifestChange, type ManifestEntry, type Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Artifacts } from "../artifacts.ts";
+import { Feedback } from "../feedback.ts";
 import { entryAt, merge, same, stored } from "./manifests.ts";
 
 /** The parts of a package.json that decide what a check runs. The rest is the code's. */
@@ -19,12 +20,16 @@ export function alteredFiles(scope: Scope, artifacts: Artifacts): ManifestChange
 
 /** Tests that the Session added go too, as they may lean on what is put back. */
 export function originalFiles(scope: Scope, artifacts: Artifacts): ManifestChange[] {
-  const { altered, addedTests } = survey(scope, artifacts);
+  const { altered, addedTests, lostTests } = survey(scope, artifacts);
+  if (lostTests.length > 0) throw new Feedback("NOT_RESTORED", `No snapshot holds ${lostTests.join(", ")}.`);
   return [...altered, ...addedTests];
 }
 
-function survey(scope: Scope, artifacts: Artifacts): { altered: ManifestChange[]; addedTests: ManifestChange[] } {
-  if (scope.checks.length === 0 || scope.manifests.length === 0) return { altered: [], addedTests: [] };
+function survey(
+  scope: Scope,
+  artifacts: Artifacts,
+): { altered: ManifestChange[]; addedTests: ManifestChange[]; lostTests: string[] } {
+  if (scope.checks.length === 0 || scope.manifests.length === 0) return { altered: [], addedTests: [], lostTests: [] };
   const { workspace, checkFiles } = scope;
   const [isTest, isConfig, isExempt] = [
     matcher(checkFiles?.tests),
@@ -62,10 +67,20 @@ function survey(scope: Scope, artifacts: Artifacts): { altered: ManifestChange[]
   const hidden = unstored
     .filter(({ path, appeared }) => isConfig(path) || (!appeared && isNamed(path)))
     .map(({ path }) => path);
-  const removals = [...new Set(hidden)].filter((path) => !altered.some((each) => each.path === path));
+  // Without one of those that is a test, a pass would prove nothing.
+  const lostTests = unstored
+    .filter(
+      ({ path, why, appeared }) =>
+        !appeared && why !== "ignored" && isTest(path) && !changes.some((each) => each.path === path),
+    )
+    .map(({ path }) => path);
+  const removals = [...new Set([...hidden, ...lostTests])].filter(
+    (path) => !altered.some((each) => each.path === path),
+  );
   return {
     altered: [...altered, ...removals.map((path) => ManifestChange.create({ path }))],
     addedTests: changes.filter(({ path, before }) => !before && isTest(path) && !isNamed(path)),
+    lostTests,
   };
 }
 
@@ -74,8 +89,8 @@ function matcher(globs: string[] = []): (path: string) => boolean {
 }
 
 /** Whether a check's command names a path: as seen from the root, a directory that it names, or a package's script. */
-function namer({ checks, workspace }: Scope, original: (path: string) => string): (path: string) => boolean {
-  const direct = checks.flatMap(({ command }) => wordsOf(command.replaceAll(`${workspace}/`, "")));
+function namer({ checks, origin }: Scope, original: (path: string) => string): (path: string) => boolean {
+  const direct = checks.flatMap(({ command }) => wordsOf(command.replaceAll(`${origin}/`, "")));
   const byDirectory = new Map<string, Set<string>>();
   const namedFrom = (directory: string): Set<string> => {
     const scripts: Record<string, unknown> = Object(parseJson(original(join(directory, "package.json"))).scripts);

@@ -33,7 +33,7 @@ export interface Source {
 
 export function locate(scope: Scope, path: string): Target {
   const full = absolute(scope, path);
-  return target(scope, realPath(full), full);
+  return target(scope, followed(scope, full), full);
 }
 
 export function readable(scope: Scope, path: string): Source {
@@ -58,7 +58,7 @@ export function writable(scope: Scope, path: string): Target {
 /** A directory entry to move or remove. If it is a link, that means the link. */
 export function writableEntry(scope: Scope, path: string): Target {
   const full = absolute(scope, path);
-  return unprotected(scope, path, target(scope, join(realPath(dirname(full)), basename(full))));
+  return unprotected(scope, path, target(scope, join(followed(scope, dirname(full)), basename(full))));
 }
 
 export function fileResource({ real, sensitive }: Target): Resource {
@@ -107,6 +107,16 @@ function absolute({ workspace, origin, environment, policy }: Scope, path: strin
   if (mount) return moved(resolve(mount.path, rest), origin, workspace);
   const expanded = path.replace(/^~(?=\/|$)/, () => environment.HOME ?? "/");
   return moved(resolve(origin, expanded), origin, workspace);
+}
+
+/** In a worktree, a link into the user's directory leads to the same place in the copy, as it does for commands. */
+function followed({ origin, workspace }: Scope, path: string): string {
+  let real = realPath(path);
+  for (let links = 0; origin !== workspace && isWithin(origin, real); links += 1) {
+    if (links > MAX_LINKS) throw notFound(path);
+    real = realPath(moved(real, origin, workspace));
+  }
+  return real;
 }
 
 /** `named` is the path before its links were followed, whose name counts too. */

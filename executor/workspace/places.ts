@@ -1,6 +1,7 @@
 // Small questions about paths, whose answer is "nothing" where the path cannot be reached.
-import { lstatSync, realpathSync, type Stats } from "node:fs";
+import { accessSync, constants, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
+import { codeOf } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 
 /** The same place under another root. A path outside `from` stays as it is. */
@@ -27,4 +28,16 @@ export function resolved(path: string): string | undefined {
 /** From the root down. */
 export function ancestors(path: string): string[] {
   return path === "/" ? [] : [...ancestors(dirname(path)), dirname(path)];
+}
+
+/** Whether a sandbox cannot list a directory. Root has no capability there, so the mode binds it too. */
+export function isShut(directory: string): boolean {
+  try {
+    accessSync(directory, constants.R_OK | constants.X_OK);
+    const stats = process.getuid?.() === 0 ? statSync(directory) : undefined;
+    const shift = stats?.uid === 0 ? 6 : stats?.gid === process.getgid?.() ? 3 : 0;
+    return stats?.isDirectory() === true && ((stats.mode >> shift) & 0o5) !== 0o5;
+  } catch (error) {
+    return codeOf(error) === "EACCES" && look(directory)?.isDirectory() === true;
+  }
 }

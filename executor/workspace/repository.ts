@@ -30,11 +30,14 @@ export function repositoryOf(directory: string, at = (path: string): string => p
     const named = pointer(entry, directory);
     const gitDirectory = at(named) === named ? realpathSync(named) : named;
     // Anyone can write a pointer, so it counts only if the other repository owns up to it.
+    if (isWithin(directory, gitDirectory)) return undefined;
     const [parent, module] = gitDirectory.split("/.git/modules/");
     if (module && parent && isWithin(parent, directory)) return { top: directory, gitDirectory, common: gitDirectory };
     if (pointer(join(gitDirectory, "gitdir"), gitDirectory) !== entry) return undefined;
     const common = pointer(join(gitDirectory, "commondir"), gitDirectory);
-    return common === dirname(dirname(gitDirectory)) ? { top: directory, gitDirectory, common } : undefined;
+    const linked = dirname(gitDirectory) === join(common, "worktrees") && existsSync(at(join(common, "objects")));
+    // Commands may write in `common`, so it must hold the repository and nothing else.
+    return linked && !isWithin(common, directory) ? { top: directory, gitDirectory, common } : undefined;
   } catch {
     return undefined;
   }

@@ -35,6 +35,7 @@ export function compare({ workspace, manifests, diff }: CompareRequest, artifact
     changes: (diff ? own : [...clean, ...conflicts]).map(summarize),
     conflicts: conflicts.map(({ path }) => path),
     unrestorable: [...new Set(omitted), ...theirs],
+    unsaved: manifest.omissions.flatMap(({ path, why, stamp }) => (stamp && why !== "ignored" ? path : [])),
   });
 }
 

@@ -3,6 +3,7 @@ import { relative, resolve } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
 import picomatch from "picomatch";
+import type { Fingerprint } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
 import { MAX_MATCHES, SEARCH_TIMEOUT_MS } from "../limits.ts";
@@ -46,6 +47,8 @@ export async function ripgrep(
   const guard = guardOf(scope);
   const shut = (file: string): boolean => {
     const path = resolve(scope.workspace, file);
+    // A mount may hold the user's own directory, which a worktree stands in for.
+    if (scope.origin !== scope.workspace && isWithin(scope.origin, path)) return true;
     return (
       source.resource.kind === "file" && (guard.unreadable(path) || (flags.includes("--null") && guard.withheld(path)))
     );
@@ -60,7 +63,7 @@ export async function ripgrep(
       !wanted(file)
     )
       continue;
-    if (lines.push(line.replace("\0", ":")) > MAX_MATCHES) {
+    if (lines.push(withoutCutKey(line, scope.secrets).replace("\0", ":")) > MAX_MATCHES) {
       search.kill();
       break;
     }
@@ -72,4 +75,12 @@ export async function ripgrep(
     throw new Feedback("INVALID_ARGUMENTS", stderr);
   const more = lines.length > MAX_MATCHES ? [`[stopped at ${MAX_MATCHES}; narrow the search]`] : [];
   return [...lines.slice(0, MAX_MATCHES).sort(byPathAndLine), ...more].join("\n");
+}
+
+/** The guard knows only whole keys, so a line that was cut in what may be one is cut ahead of it. */
+function withoutCutKey(line: string, secrets: readonly Fingerprint[]): string {
+  const cut = line.lastIndexOf(" [... ");
+  if (cut < 0) return line;
+  const starts = secrets.map(({ prefix, length }) => line.indexOf(prefix, cut - length + 1));
+  return line.slice(0, Math.min(cut, ...starts.filter((start) => start >= 0))) + line.slice(cut);
 }

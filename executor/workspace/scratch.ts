@@ -1,14 +1,17 @@
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { execa } from "execa";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
 import type { Cover } from "../sandbox/covers.ts";
-import { moved, resolved } from "./places.ts";
+import { moved } from "./places.ts";
+
+const PATHS_A_CALL = 500;
 
 /**
  * Copies the whole workspace, ignored files too: a real check needs its node_modules or .venv.
- * What cannot be read is left out, as the check could not read it either. A withheld file is
- * replaced by its cover, so that Qi's home keeps no copy of it.
+ * What cannot be read is left out, as the check could not read it either. For a hidden file the
+ * copy gets its cover, so that Qi's home never holds it.
  */
 export async function copyWorkspace(
   workspace: string,
@@ -16,19 +19,32 @@ export async function copyWorkspace(
   { origin, covers }: { origin: string; covers: readonly Cover[] },
   signal?: AbortSignal,
 ): Promise<void> {
-  await copyTree(workspace, destination, signal);
-  for (const { target, content } of covers.filter((cover) => cover.flag && isWithin(origin, cover.target))) {
-    const path = moved(target, origin, destination);
-    if (resolved(path) !== path) continue;
-    rmSync(path, { recursive: true });
-    if (content) writeFileSync(path, content);
-    else mkdirSync(path);
-  }
+  const hidden = new Map(
+    covers
+      .filter(({ target, flag, locked }) => (flag || locked) && isWithin(origin, target))
+      .map((cover) => [moved(cover.target, origin, workspace), cover]),
+  );
+  const holdsHidden = (path: string): boolean => [...hidden.keys()].some((each) => isWithin(path, each));
+  const copy = async (from: string, to: string): Promise<void> => {
+    const cover = hidden.get(from);
+    if (cover?.content) return writeFileSync(to, cover.content);
+    mkdirSync(to);
+    if (cover) return;
+    const names = readdirSync(from);
+    const plain = names.map((name) => join(from, name)).filter((path) => !holdsHidden(path));
+    while (plain.length > 0) await copyTree(plain.splice(0, PATHS_A_CALL), to, signal);
+    for (const name of names) if (holdsHidden(join(from, name))) await copy(join(from, name), join(to, name));
+    chmodSync(to, statSync(from).mode);
+  };
+  await (hidden.size > 0 ? copy(workspace, destination) : copyTree([workspace], destination, signal));
 }
 
-export async function copyTree(source: string, destination: string, signal?: AbortSignal): Promise<void> {
+export async function copyTree(sources: string[], destination: string, signal?: AbortSignal): Promise<void> {
   const share = process.platform === "linux" ? ["--reflink=auto"] : [];
-  const { stderr } = await execa("cp", ["-a", ...share, source, destination], { reject: false, cancelSignal: signal });
+  const { stderr } = await execa("cp", ["-a", ...share, ...sources, destination], {
+    reject: false,
+    cancelSignal: signal,
+  });
   const problem = stderr.split("\n").find((line) => line && !line.endsWith("Permission denied"));
   if (signal?.aborted) throw new Feedback("CANCELLED", "[cancelled]", { outcome: "cancelled" });
   if (problem) throw new Feedback("SCRATCH_COPY_FAILED", `The workspace could not be copied: ${problem}`);

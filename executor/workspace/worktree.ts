@@ -1,18 +1,21 @@
 // A Session's worktree: a scratch copy that lasts until a person applies or drops it. It has its own
 // copy of the repository, so nothing done in it reaches the user's branches, index or stash.
-import { isUtf8 } from "node:buffer";
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { applyPatch, structuredPatch } from "diff";
+import { execa } from "execa";
 import { Manifest, type ManifestChange, type Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin, worktreePath } from "../../proto/runtime/paths.ts";
 import type { Artifacts } from "../artifacts.ts";
-import { MAX_PATCH_EDITS } from "../limits.ts";
+import { findGit } from "../programs.ts";
+import { WITHHELD } from "../sandbox/covers.ts";
 import { outerRepositoryCopy, Surveyor } from "../sandbox/layout.ts";
-import { entryAt, LINK, same, stored } from "./manifests.ts";
+import { Finder } from "./finder.ts";
+import { entryAt, LINK, same } from "./manifests.ts";
+import { look, moved, resolved } from "./places.ts";
 import { copyTree, copyWorkspace, removeTree } from "./scratch.ts";
+import { guardOf } from "./sensitive.ts";
 import type { Snapshots } from "./snapshots.ts";
 
 /** The stretch whose mark is the worktree as it was made. */
@@ -33,12 +36,26 @@ export async function openWorktree(
     const outer = trees.find(
       ({ target, writable }) => writable && !isWithin(origin, target) && !scope.policy?.writable.includes(target),
     );
-    if (outer) await copyTree(outer.source, outerRepositoryCopy(workspace), signal);
+    if (outer) await copyTree([outer.source], outerRepositoryCopy(workspace), signal);
     await snapshots.markBefore({ ...scope, stretch: BASE });
     snapshots.checkMark({ ...scope, stretch: BASE });
   } catch (error) {
     await removeTree(dirname(workspace));
     throw new Refusal(`No worktree could be made: ${messageOf(error)}`);
+  }
+}
+
+export function refreshWorktree(scope: Scope): void {
+  const { origin, workspace, policy } = scope;
+  if (!existsSync(workspace))
+    throw new Refusal(`The worktree ${workspace} is gone. Drop it with: qi worktree drop ${scope.session?.id}`);
+  if (!policy?.reveal.length) return;
+  const { revealed } = guardOf(scope);
+  for (const { path, kind } of new Finder(guardOf({ ...scope, policy: { ...policy, reveal: [] } })).below(workspace)) {
+    const original = moved(path, workspace, origin);
+    const plain = [path, original].every((each) => resolved(each) === each && look(each)?.isFile());
+    if (kind === "withheld" && revealed(path) && plain && readFileSync(path).includes(WITHHELD))
+      copyFileSync(original, path);
   }
 }
 
@@ -51,31 +68,31 @@ export async function removeWorktree(home: string, session: SessionRef): Promise
 export async function harvest(scope: Scope, snapshots: Snapshots, artifacts: Artifacts): Promise<string> {
   if (!existsSync(scope.workspace)) throw new Refusal(`The worktree ${scope.workspace} is gone. Drop it.`);
   const made = await snapshots.changesSince({ ...scope, stretch: BASE });
-  const manifest = {
-    changes: made.changes.map((change) =>
-      rebased({ ...change, before: change.after, after: change.before }, scope.origin, artifacts),
-    ),
-    omissions: made.omissions.filter(({ stamp }) => stamp),
-    sinceMs: 0,
-  };
-  return artifacts.putDurably(Buffer.from(Manifest.encode(manifest).finish()));
+  const omissions = made.omissions.filter(({ stamp }) => stamp);
+  const changes: ManifestChange[] = [];
+  // A file that has only dropped out of the snapshots was not deleted.
+  for (const change of made.changes.filter(({ path }) => !omissions.some((each) => each.path === path)))
+    changes.push(await rebased({ ...change, before: change.after, after: change.before }, scope, artifacts));
+  return artifacts.putDurably(Buffer.from(Manifest.encode({ changes, omissions, sinceMs: 0 }).finish()));
 }
 
 /** Where the user has changed other lines of the same file, both changes are kept. */
-function rebased(change: ManifestChange, origin: string, artifacts: Artifacts): ManifestChange {
+async function rebased(change: ManifestChange, scope: Scope, artifacts: Artifacts): Promise<ManifestChange> {
   const { path, before: wanted, after: base } = change;
-  const now = entryAt(origin, path);
-  if (!wanted || !base || !now || same(now, base) || same(now, wanted)) return change;
+  const [now, git] = [entryAt(scope.origin, path), findGit(scope)];
+  if (!git || !wanted || !base || !now || same(now, base) || same(now, wanted)) return change;
   if (now.hash === "unknown" || [wanted, base, now].some(({ mode }) => mode === LINK)) return change;
-  const versions = [stored(artifacts, base.hash), stored(artifacts, wanted.hash), readFileSync(join(origin, path))];
-  if (versions.some((bytes) => bytes.includes(0) || !isUtf8(bytes))) return change;
-  const [old = "", theirs = "", ours = ""] = versions.map((bytes) => bytes.toString());
-  const patch = structuredPatch("", "", old, theirs, undefined, undefined, {
-    context: 3,
-    maxEditLength: MAX_PATCH_EDITS,
-  });
-  const merged = patch && applyPatch(ours, patch, { autoConvertLineEndings: false });
-  if (typeof merged !== "string") return change;
+  const versions = [join(scope.origin, path), artifacts.path(base.hash), artifacts.path(wanted.hash)];
+  const options = {
+    cwd: "/",
+    env: {},
+    extendEnv: false,
+    encoding: "buffer",
+    stripFinalNewline: false,
+    reject: false,
+  } as const;
+  const { failed, stdout } = await execa(git, ["merge-file", "--stdout", "--", ...versions], options);
+  if (failed) return change;
   const mode = wanted.mode === base.mode ? now.mode : wanted.mode;
-  return { ...change, after: now, before: { mode, hash: artifacts.putDurably(Buffer.from(merged)) } };
+  return { ...change, after: now, before: { mode, hash: artifacts.putDurably(Buffer.from(stdout)) } };
 }

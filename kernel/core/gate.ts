@@ -17,7 +17,7 @@ export function verdictOf(run: RunState): Verdict {
   if (check && last?.result?.outcome === "denied") return { kind: "unchecked" };
   if (check && last?.result?.outcome === "failed") {
     const { exitCode, code, output } = last.result;
-    if (exitCode === undefined && code !== "TIMEOUT")
+    if (exitCode === undefined && code !== "TIMEOUT" && code !== "NOT_RESTORED")
       return { kind: "broken", why: `The check could not run: ${output}` };
     if (!last.original) return { kind: "failed", check };
     return {

@@ -37,6 +37,8 @@ test.each([
   "git diff &>> m",
   "{ git diff; } > m",
   "git diff 3<> m",
+  "npm run &>/dev/null touch m",
+  "npm run $'a\\'; touch m; #'",
   "> m",
   "GIT_EXTERNAL_DIFF=x git diff",
   "PATH=.; git diff",
@@ -62,6 +64,9 @@ test.each([
   "find . -exec touch {} +",
   "bash -lc 'sh -c \"touch m\"'",
   "eval touch m",
+  "env -S 'touch m'",
+  "watch -n 1 'touch m'",
+  "bash -c -o errexit 'touch m'",
   'eval "$X"',
   "$X m",
   "env $X m",
@@ -84,7 +89,8 @@ test.each([
   "cat <<'E'\ntouch m\nE",
   "bash script.sh",
   'find "$D" -name *.js',
-  "command -v ls",
+  "command -v touch",
+  "find . -name touch",
 ])("not forbidden: %j", (line) => expect(forbids(BANNED, line)).toBeUndefined());
 
 test.each([

@@ -98,10 +98,10 @@ test("the proxy lets a listed name be private, a wildcard's only public, and nei
   expect([status, server.paths]).toEqual([403, []]);
 });
 
-const PAGE = `<!doctype html><html><head><title>Guide</title><style>b{}</style></head><body><nav><a href="/docs/nav">Menu</a></nav>
+const PAGE = `<!doctype html><html><head><meta charset="latin1"><title>Guide</title><style>b{}</style></head><body><nav><a href="/docs/nav">Menu</a></nav>
 <h2>Caf\xe9 &amp; co</h2><script>evil()</script><p>See <a href="../other?a=1">this</a>.</p><pre><code class="language-js">if (a &lt; b) {
   go();
-}</code></pre><table><tr><th>A</th></tr><tr><td>1</td></tr></table></body></html>`;
+}</code></pre><table><tr><th>A<tr><td>1</table></body></html>`;
 
 function site({ url, headers }, response) {
   const send = (type: string, body: string | Buffer, status = 200) =>
@@ -111,7 +111,7 @@ function site({ url, headers }, response) {
       "application/xml",
       `<?xml version="1.0"?><${tag}>${paths.map((path) => `<url><loc>http://${headers.host}${path}</loc></url>`).join("")}</${tag}>`,
     );
-  if (url === "/docs/") return send("text/html; charset=ISO-8859-1", Buffer.from(PAGE, "latin1"));
+  if (url === "/docs/") return send("text/html", Buffer.from(PAGE, "latin1"));
   if (url === "/old" || url === "/loop")
     return response.writeHead(301, { location: url === "/old" ? "/docs/" : url }).end();
   if (url === "/data") return send("application/json", '{"a":1}');

@@ -97,6 +97,37 @@ test("protected paths hold against every file tool, and bans add up across files
   expect(model.results().slice(-4, -1)).toEqual(["1", "No matches.", "No files match."]);
 });
 
+test("a ban on a link holds for what it leads to", async () => {
+  const workspace = home.workspace({ "store/a/x": "1", "store/b/x": "1" });
+  for (const name of ["a", "b"]) symlinkSync(`store/${name}`, workspace.at(name));
+  await setPolicy(workspace, '[paths]\ndeny_read = ["./a/*"]\ndeny_write = ["./b"]');
+  const { outcomes } = await run(
+    home,
+    workspace,
+    [[read("a/x"), read("store/a/x"), write("b/y", "")], "ok"],
+    ["--allow", "write"],
+  );
+  expect(outcomes).toEqual(Array(3).fill("denied PROTECTED_PATH"));
+});
+
+sandboxed("an untrusted repository cannot hide a changed test, and its allow-list only narrows", async () => {
+  const declared = 'paths.sensitive = ["*.test.js"]\nnetwork.allow = ["a.test"]';
+  const workspace = home.workspace({ ".qi/policy.toml": declared, "a.test.js": "process.exit(1)" }).commit();
+  const { result } = await run(
+    home,
+    workspace,
+    [sh(": > a.test.js"), "ok"],
+    ["--allow", "write,execute", "--verify", "node --test"],
+  );
+  expect(result).toMatchObject({ verified: false, reason: "review" });
+  const hosts = async (...flags: string[]) =>
+    (await home.json(["policy", ...flags], { cwd: workspace.path })).authority.policy.hosts.names;
+  expect([await hosts("--allow", "network"), await hosts("--allow-domain", "b.test")]).toEqual([
+    ["a.test"],
+    ["b.test"],
+  ]);
+});
+
 test("a mount can be read and searched, not written or left, and a resumed Run keeps it", async () => {
   const outside = home.workspace({ x: "1" });
   const docs = home.workspace({ "guide/a.md": "read me", ".env": "read me not" });

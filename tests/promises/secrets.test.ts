@@ -95,12 +95,12 @@ for (const how of ["the environment", "qi login"]) {
   sandboxed(`a key from ${how} is masked wherever it turns up, and the guard says so`, async () => {
     const own = ownHome();
     const code = `const key = "${KEY}";\nconst n = 1;\n`;
-    const workspace = own.workspace({ "config.js": code, other: "1" });
+    const workspace = own.workspace({ "config.js": code, long: `key ${"x".repeat(298 - KEY.length)}${KEY}` });
     const turns = [
       [
         read("config.js"),
         call("grep", { pattern: "key" }),
-        sh("for i in $(seq 2000); do cat config.js; done; cp config.js copy.js"),
+        sh("for i in $(seq 2000); do cat config.js; done; cp config.js copy.js; echo $ALIAS > alias"),
       ],
       ({ body }) => write("config.js", body.messages.find(({ role }) => role === "tool").content),
       [edit("config.js", "n = 1", "n = 2"), write("other.js", "2")],
@@ -110,7 +110,7 @@ for (const how of ["the environment", "qi login"]) {
     own.configure(`[providers.mine]\nbase_url = "${model.url}"\napi_key_env = "MINE"\n`);
     if (how === "qi login") expect((await own.qi(["login", "mine"], { input: `${KEY}\r\n` })).code).toBe(0);
     const ran = await run(own, workspace, turns, ["--allow", "write,execute"], {
-      env: how === "qi login" ? {} : { MINE: KEY },
+      env: how === "qi login" ? { ALIAS: KEY } : { MINE: KEY, ALIAS: KEY },
       command: ["run", `my key is ${KEY}`],
     });
     expect(ran.outcomes).toEqual([
@@ -123,9 +123,10 @@ for (const how of ["the environment", "qi login"]) {
     ]);
     expect(ran.model.results()[0]).toMatch(/^const key = "\[qi-secret:\w{8}\]";\nconst n = 1;\n$/);
     expect(workspace.read("config.js")).toBe(code.replace("n = 1", "n = 2"));
+    expect(workspace.read("alias")).toBe("\n");
     expect(ran.of("secret.masked").map(({ count }) => count)).toEqual([1, 1, 1, 2000, 1, 1]);
     expect((await own.qi(["undo", ran.session])).stdout).toMatch(/Not restored:\n.*config\.js \(sensitive/s);
-    expect(await traces(own, ran, KEY)).toEqual([]);
+    expect(await traces(own, ran, KEY.slice(0, -4))).toEqual([]);
     expect((await own.json(["audit", ran.session])).problems).toEqual([]);
   });
 }
@@ -167,7 +168,9 @@ test("a login outlasts the services, goes only to its origin, and ends with a lo
   expect((await go()).stderr).toContain("qi login mine");
   expect((await own.qi(["login"], { input: "two words" })).code).toBe(2);
   expect((await own.qi(["login"], { input: "\n" })).code).toBe(2);
-  expect((await own.qi(["login"], { input: `\ufeff${KEY}\n` })).stdout).toContain(new URL(model.url).origin);
+  expect((await own.qi(["login"], { input: `\ufeff"${KEY}"\nuser: me\n` })).stdout).toContain(
+    new URL(model.url).origin,
+  );
   await own.qi(["services", "stop"]);
   expect(await own.json(["login", "--list"])).toEqual([{ provider: "mine", origin: new URL(model.url).origin }]);
   expect([(await go()).code, model.requests[0].headers.authorization]).toEqual([0, `Bearer ${KEY}`]);

@@ -1,7 +1,7 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Workspace } from "../support/home.ts";
-import { edit, read, sh, write } from "../support/model.ts";
+import { call, edit, read, sh, write } from "../support/model.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
 import { run, sandboxed, sharedHome } from "../support/qi.ts";
 
@@ -67,7 +67,7 @@ test("outside git it is a copy; later Runs and undo stay in it, and a drop leave
   expect((await home.json(["worktree", "apply", session, "--dry-run"])).changes).toEqual([
     { path: "a", kind: "modified" },
   ]);
-  expect((await home.qi(["sessions", "fork", session])).code).toBe(2);
+  for (const verb of ["fork", "archive", "delete"]) expect((await home.qi(["sessions", verb, session])).code).toBe(2);
 
   expect((await home.qi(["worktree", "drop", session])).code).toBe(0);
   expect([readdirSync(workspace.path), workspace.read("a"), existsSync(home.sessionPath(session, "worktree"))]).toEqual(
@@ -80,11 +80,14 @@ test("outside git it is a copy; later Runs and undo stay in it, and a drop leave
 });
 
 test("the user's later edits are merged where they can be, and otherwise nothing is applied", async () => {
-  const workspace = home.workspace({ far: LINES, near: LINES, mine: "1" });
-  const turns = [[edit("far", "line 18", "model"), edit("near", "line 18", "model"), write("new", "")], "ok"];
+  const workspace = home.workspace({ far: LINES, near: `a\n${LINES}b\n${LINES}`, mine: "1" });
+  const turns = [
+    [edit("far", "line 18", "model"), edit("near", "line 18\nline 19\nb", "model\nline 19\nb"), write("new", "")],
+    "ok",
+  ];
   const { session } = await run(home, workspace, turns, WRITE);
   workspace.write("far", `user\r\n${LINES}`);
-  workspace.write("near", LINES.replace("line 18", "user"));
+  workspace.write("near", `a\n${LINES.replace("line 18", "user")}b\n${LINES}`);
   workspace.write("mine", "2");
   const refused = await home.qi(["worktree", "apply", session]);
   expect([refused.code, refused.stdout, workspace.read("new")]).toEqual([
@@ -97,7 +100,7 @@ test("the user's later edits are merged where they can be, and otherwise nothing
   const changed = LINES.replace("line 18", "model");
   expect(["far", "near", "mine", "new"].map((name) => workspace.read(name))).toEqual([
     `user\r\n${changed}`,
-    changed,
+    `a\n${changed}b\n${LINES}`,
     "2",
     "",
   ]);
@@ -117,4 +120,36 @@ sandboxed("in a subdirectory or a linked worktree, git works on a copy of the re
     const { model } = await run(home, new Workspace(path, {}), turns, ["--worktree", "--allow", "write,execute"]);
     expect([model.results(), gitState(main)]).toEqual([["work\nfirst"], before]);
   }
+});
+
+sandboxed("a file that cannot be brought over is neither deleted nor lost unasked", async () => {
+  const workspace = home.workspace({ data: "small" });
+  const turns = [sh("head -c 34000000 /dev/zero > data; touch other"), "ok"];
+  const { session } = await run(home, workspace, turns, ["--worktree", "--allow", "write,execute"]);
+  expect(await home.qi(["worktree", "apply", session])).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("cannot bring data over"),
+  });
+  expect((await home.qi(["worktree", "apply", session, "--force"])).code).toBe(0);
+  expect([workspace.read("data"), workspace.read("other")]).toEqual(["small", ""]);
+});
+
+test("protected files are not in the copy, and no mount or link leads back to them", async () => {
+  const parent = home.workspace({ "ws/hr/pay": "canary-77", "ws/a": "1", "c.toml": 'paths.deny_read = ["hr/pay"]' });
+  const workspace = new Workspace(parent.at("ws"), {});
+  symlinkSync(workspace.path, workspace.at("self"));
+  const turns = [
+    [call("grep", { pattern: "canary", path: ".." }), read("self/hr/pay"), edit("self/a", "1", "2")],
+    "ok",
+  ];
+  const { outcomes, model } = await run(home, workspace, turns, [...WRITE, "--add-dir", "..", "--config", "../c.toml"]);
+  expect([outcomes, model.results()[0]]).toEqual([["completed", "denied PROTECTED_PATH", "completed"], "No matches."]);
+  expect([home.filesHolding("canary-77"), workspace.read("a")]).toEqual(["", "1"]);
+});
+
+test("a file that is granted later is brought into the worktree", async () => {
+  const workspace = home.workspace({ ".env": "A=1" });
+  const { session } = await run(home, workspace, ["ok"], WRITE);
+  const { model } = await run(home, workspace, [read(".env"), "ok"], ["--reveal", ".env", "--session", session]);
+  expect(model.results()).toEqual(["A=1"]);
 });

@@ -157,9 +157,9 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
       `printf 'GET /b HTTP/1.0\\r\\n\\r\\n' | socat -t5 - PROXY:127.0.0.1:127.0.0.1:${port},proxyport=\${https_proxy##*:},shut-none`;
     const more = [tunnel(listed.port), tunnel(unlisted.port), "sleep 60 & echo", lines[0]];
     const some = await go(home.workspace(), [...lines, ...more], "execute", ["--allow-domain", listed.host]);
-    expect(some.exits).toEqual([true, false, false, true, false, true, true]);
+    expect(some.exits).toEqual([true, false, true, true, false, true, true]);
     expect([some.said[0], some.said[3]]).toEqual(["served", expect.stringContaining("served")]);
-    expect(some.said[1]).toContain(`--allow-domain ${unlisted.host}`);
+    expect(some.said[4]).toContain(`--allow-domain ${unlisted.host}`);
     expect([listed.paths, unlisted.paths]).toEqual([["/a", "/b", "/a"], []]);
 
     expect((await go(home.workspace(), lines, "execute,network")).exits).toEqual([true, true, true]);
@@ -199,7 +199,7 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
       "mv .git g",
       "mv .git/hooks .git/h",
       "mkdir -p .qi && echo x > .qi/policy.toml",
-      "echo /tmp > .git/commondir",
+      "echo /tmp > .git/commondir; chmod 400 .git",
     ];
     const { exits, said } = await go(workspace, [...blocked, "touch b && git add -A && git commit -qm second"]);
     expect(exits).toEqual([...blocked.map(() => false), true]);
@@ -209,6 +209,21 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
       [],
     );
     expect(workspace.read(".git/config")).toBe(before);
+  });
+
+  test("a forged repository opens nothing, and what a command planted is gone after a crash too", async () => {
+    const parent = home.workspace({ "ws/a": "1", "objects/x": "", sibling: "1" });
+    give(parent.path);
+    const forge = 'mkdir g; echo "gitdir: g" > .git; echo "$PWD/.git" > g/gitdir; echo ../.. > g/commondir';
+    await go(new Workspace(parent.at("ws"), {}), [forge, "echo 2 > ../sibling"]);
+    expect(parent.read("sibling")).toBe("1");
+
+    const workspace = repository({});
+    const crashed = await start(workspace, [sh("echo . > .git/commondir; sleep 600")], "write,execute");
+    await until(() => workspace.read(".git/commondir"));
+    process.kill((await home.pids()).executor, "SIGKILL");
+    await crashed.finished();
+    await until(() => !existsSync(workspace.at(".git/commondir")));
   });
 
   test("git commit also works in a subdirectory and in a linked worktree", async () => {
@@ -260,6 +275,23 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     expect(granted.said).toEqual([`TOKEN=${CANARY}`, expect.not.stringContaining(CANARY)]);
   });
 
+  test("a sensitive file that the Run made is its own to use, and one that the user makes meanwhile is not", async () => {
+    const workspace = home.workspace();
+    const turns = [
+      write(".env.test", "A=1\n"),
+      sh("echo B=2 > .env.local; mkdir build; n=pem; echo key > build/tls.$n; until [ -e go ]; do sleep 0.01; done"),
+      sh("cat .env* build/*; rm -r build .env.local .env.test"),
+    ];
+    const live = await start(workspace, turns, "write,execute");
+    await until(() => workspace.read("build/tls.pem"));
+    for (const name of [".env.prod", "go"]) workspace.write(name, CANARY);
+    const { model, outcomes } = await live.finished();
+    expect([outcomes[2], model.results()[2]]).toEqual([
+      "completed",
+      expect.stringMatching(/^B=2\n.*--reveal .env.prod\nA=1\nkey/),
+    ]);
+  });
+
   test("a committed secret stays as it is, and a local change to one does not show", async () => {
     const workspace = repository({ ".env.test": "A=1\n", ".env": "A=public\n" });
     workspace.write(".env", `A=${CANARY}\n`);
@@ -269,6 +301,12 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     ]);
     expect(said).toEqual([expect.stringMatching(/^A=public\nA=1/), expect.stringContaining("+B=2")]);
     expect(workspace.git("status", "--short")).toBe(" M .env\n");
+    const edited = () => {
+      workspace.write(".env.test", `A=${CANARY}\n`);
+      return sh("cat .env.test");
+    };
+    const { model } = await (await start(workspace, [sh("true"), edited], "execute")).finished();
+    expect(model.results()[1]).toBe("A=1\nB=2");
   });
 
   test("protected paths hold against commands, and a mount can be read and not written", async () => {

@@ -169,3 +169,36 @@ test.skipIf(process.platform !== "linux")(
     ]);
   },
 );
+
+sandboxed("a hint comes when the sandbox is the cause, even behind a pipe, and not otherwise", async () => {
+  const workspace = home.workspace({ ".env": "1", "svc/.env": "1", hr: "1", "c.toml": 'paths.deny_read = ["hr"]' });
+  const hints = {
+    "rm -r svc": /^[^\n]*--reveal svc\/.env\]$/,
+    "cat hr": /hr is closed/,
+    "node -e 'dns.lookup(`a.invalid`, (error) => console.log(error.message))' | tail -1": /--allow network/,
+    "touch /usr/x": /paths\.writable/,
+    "ls -a; echo test_ENOTFOUND meta.env; false": /^$/,
+    "echo 'x: Read-only file system'": /^$/,
+  };
+  const { model } = await run(
+    home,
+    workspace,
+    [Object.keys(hints).map((line) => sh(line)), "ok"],
+    [...AGENT, "--config", "c.toml"],
+  );
+  const given = model.results().map((text) => text.match(/^\[sandbox:.*/gm)?.join("\n") ?? "");
+  expect(given).toEqual(Object.values(hints).map((pattern) => expect.stringMatching(pattern)));
+});
+
+needing("root and bubblewrap", canSandbox && process.getuid?.() === 0)(
+  "another user's private directories do not stop root's sandbox",
+  async () => {
+    const [outside, workspace] = [home.workspace(), home.workspace({ "volume/server.key": "1" })];
+    const server = createServer();
+    await once(server.listen(outside.at("s.sock")), "listening");
+    onTestFinished(() => void server.close());
+    for (const path of [outside.path, workspace.at("volume")])
+      execFileSync("sh", ["-c", 'chown 1234:1234 "$0"; chmod 700 "$0"', path]);
+    expect((await run(home, workspace, [sh("true"), "ok"], AGENT)).outcomes).toEqual(["completed"]);
+  },
+);
