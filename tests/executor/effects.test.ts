@@ -24,7 +24,13 @@ async function setUp(tool: string, args: object) {
   const journal = connect(home.path, "journal", JournalDefinition);
   const workspace = home.workspace({ "d/keep": "" });
   const session = { project: "p", id: `s${++sessions}` };
-  const scope = { session, stretch: "r1", workspace: workspace.path, environment: { PATH: process.env.PATH } };
+  const scope = {
+    session,
+    stretch: "r1",
+    workspace: workspace.path,
+    origin: workspace.path,
+    environment: { PATH: process.env.PATH },
+  };
   const call = { tool, arguments: JSON.stringify(args) };
   const authority = await broker.issue({
     workspace: workspace.path,
