@@ -11,6 +11,10 @@ import {
   SANDBOXES,
 } from "./config/choices.ts";
 
+const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+/** As long as a lease lasts. */
+const MAX_TIME_MS = 7 * 86_400_000;
+
 export function withGrantFlags(command: Command): Command {
   return command
     .option("--allow <list>", `grant some of: ${CAPABILITIES.join(",")}`, capabilities)
@@ -36,6 +40,8 @@ export function withRunFlags(command: Command): Command {
       `model calls, the last being a hand-off (default 200, at most ${MAX_STEPS})`,
       wholeNumber(MAX_STEPS),
     )
+    .option("--max-cost <usd>", "park once it has cost this many US dollars", dollars)
+    .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds)
     .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards")
     .option("--detach", "print the Session's id, and leave the Run going");
 }
@@ -100,4 +106,18 @@ export function baseUrl(value: string): string {
   const problem = addressProblem(value);
   if (problem) throw new InvalidArgumentError(`It ${problem}.`);
   return value;
+}
+
+function dollars(value: string): number {
+  const amount = Number(/^\$?(\d+\.?\d*|\.\d+)$/.exec(value.trim())?.[1]);
+  if (amount > 0) return amount;
+  throw new InvalidArgumentError("Give an amount above 0, such as 2.50.");
+}
+
+function milliseconds(value: string): number {
+  const text = value.toLowerCase().replaceAll(" ", "");
+  const parts = [...text.matchAll(/(\d+(?:\.\d+)?)(ms|[smhd])/g)];
+  const total = Math.ceil(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS_MS[unit] ?? 0), 0));
+  if (parts.map(([part]) => part).join("") === text && total > 0 && total <= MAX_TIME_MS) return total;
+  throw new InvalidArgumentError("Give a time with its unit, such as 90s, 20m or 1h30m, of at most 7d.");
 }

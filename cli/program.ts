@@ -10,6 +10,7 @@ import { doctorCommand } from "./commands/doctor.ts";
 import { auditCommand, journalCommand } from "./commands/inspect.ts";
 import type { Flags, Invocation } from "./commands/invocation.ts";
 import { loginCommand, logoutCommand } from "./commands/login.ts";
+import { modelsCommand } from "./commands/models.ts";
 import { addRuleCommand, listsOf, policyCommand, removeRuleCommand, trustCommand } from "./commands/policy.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
 import { resumeCommand, runCommand } from "./commands/run.ts";
@@ -142,6 +143,10 @@ function addAuthorityCommands(qi: Command, reporting: Add): void {
     .addOption(providerOption())
     .option("--base-url <url>", "the address that the key is for, if not the provider's own", baseUrl)
     .option("--list", "show the stored logins instead")
+    .addOption(configOption());
+  reporting(qi, "models", "list the models that can be used now", modelsCommand)
+    .addOption(providerOption())
+    .option("--base-url <url>", "ask this server too", baseUrl)
     .addOption(configOption());
   reporting(qi, "logout [provider]", "delete a stored key", logoutCommand)
     .addOption(providerOption())

@@ -19,6 +19,8 @@ export const ORPHANED: RunStopping = {
   message: "Qi was interrupted, and the client that held the Run's key and environment is gone.",
 };
 
+const OUT_OF_TIME: RunStopping = { status: "parked", reason: "budget", message: "The budget of time is spent." };
+
 /** Runs one Session: decide, commit, and only then act. */
 export class Driver {
   readonly session: Session;
@@ -116,6 +118,7 @@ export class Driver {
     this.#workplace ??= new Workplace(this.#peers, this.session, run.settings, {
       preview: (text): void => this.feed.preview(text),
       orphaned: (): void => this.report({ kind: "stop", how: ORPHANED }),
+      outOfTime: (): void => this.report({ kind: "stop", how: OUT_OF_TIME }),
     });
     return this.#workplace;
   }

@@ -68,8 +68,10 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         return {};
       }),
     getSession: (request): Promise<SessionDetail> =>
-      using(request.session, ({ session: { summary, state, runSeq } }) => ({
+      using(request.session, ({ session: { summary, state, runSeq, usage, costUsd } }) => ({
         summary,
+        usage,
+        costUsd,
         lastRun: (state.shelved ?? state.run)?.settings,
         lastRunSeq: runSeq,
         unreconciled: [...state.unreconciled],

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { ContextCheckpointed, type Event } from "../proto/gen/qi/v1/events.ts";
 import { SessionSummary } from "../proto/gen/qi/v1/kernel.ts";
-import type { SessionRef } from "../proto/gen/qi/v1/types.ts";
+import { type SessionRef, Usage } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { Freshness } from "./context/freshness.ts";
 import { Transcript } from "./context/transcript.ts";
 import { History } from "./control/history.ts";
-import { apply } from "./core/apply.ts";
+import { addCost, addUsage, apply } from "./core/apply.ts";
 import { type Body, INITIAL, type State } from "./core/state.ts";
 import { readFold, writeFold } from "./store/fold-cache.ts";
 import { EventLog } from "./store/log.ts";
@@ -32,6 +32,8 @@ export class Session {
   checkpoint: ContextCheckpointed = ContextCheckpointed.create();
   state: State = INITIAL;
   seq = 0;
+  usage: Usage = Usage.create();
+  costUsd: number | undefined = 0;
   /** The seq of the first event of the opening commit of the model's last Run. */
   runSeq = 0;
   private openingSeq = 0;
@@ -120,6 +122,10 @@ export class Session {
         this.ending = undefined;
         this.summary.title ||= titleOf(body.value.prompt);
         if (body.$case === "runStarted") this.summary.runs += 1;
+        return;
+      case "stepCompleted":
+        this.usage = addUsage(this.usage, body.value.usage);
+        this.costUsd = addCost(this.costUsd, body.value.costUsd);
         return;
       case "runEnded":
         this.ending ??= { status: body.value.status, reason: body.value.reason };

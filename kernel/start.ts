@@ -94,6 +94,7 @@ export function startInput(session: Session, request: DriveRequest, equipment: E
     errand: undefined,
     accepts: request.accept,
     worktree,
+    deadlineMs: options.maxTimeMs && Date.now() + options.maxTimeMs,
   };
   return { kind: "start", settings, resume, preamble };
 }

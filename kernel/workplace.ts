@@ -17,6 +17,7 @@ interface Listener {
   preview(preview: Preview): void;
   /** Nobody is left to supply the Run. */
   orphaned(): void;
+  outOfTime(): void;
 }
 
 /** What a live Run has in memory and not in the log. A new kernel makes it again. */
@@ -28,9 +29,10 @@ export class Workplace {
   readonly spans: Spans | undefined;
   readonly preview: Listener["preview"];
   #supplies: Supplies | undefined;
+  readonly #deadline: NodeJS.Timeout | undefined;
   readonly #grace: NodeJS.Timeout | undefined;
 
-  constructor(peers: Peers, session: Session, settings: RunStarted, { preview, orphaned }: Listener) {
+  constructor(peers: Peers, session: Session, settings: RunStarted, { preview, orphaned, outOfTime }: Listener) {
     const { detach, otlpEndpoint } = settings.options ?? {};
     this.peers = peers;
     this.session = session;
@@ -38,6 +40,9 @@ export class Workplace {
     this.preview = preview;
     this.conversation = new Conversation(peers.gateway, session);
     this.spans = otlpEndpoint ? new Spans(otlpEndpoint, session.ref.id) : undefined;
+    this.#deadline = settings.deadlineMs
+      ? setTimeout(outOfTime, Math.max(settings.deadlineMs - Date.now(), 0))
+      : undefined;
     this.#grace = detach ? undefined : setTimeout(orphaned, CLIENT_GRACE_MS);
     if (!detach) return;
     // A detached Run's key is sealed under the name of its request.
@@ -72,6 +77,7 @@ export class Workplace {
     const { executor, gateway } = this.peers;
     const session = this.session.ref;
     clearTimeout(this.#grace);
+    clearTimeout(this.#deadline);
     this.conversation.close();
     // An executor that cannot be reached has no sandboxes left.
     executor.release(session).catch(() => {});

@@ -1,37 +1,136 @@
-import type { Provider } from "../proto/gen/qi/v1/gateway.ts";
+// The built-in providers, as data. Windows and prices that are not here come from the price list.
+import type { Model, Provider } from "../proto/gen/qi/v1/gateway.ts";
+
+type Entry = Partial<Omit<Provider, "models">> & { models?: Partial<Model>[] };
+
+const MEGA = 1_048_576;
+const QUARTER = 262_144;
+const efforts = (list: string): Pick<Model, "efforts"> => ({ efforts: { names: list.split(" ").filter(Boolean) } });
+const DEEPSEEK = { maxOutputTokens: 65_536, ...efforts("none low high max") };
+const QIANWEN = { maxOutputTokens: 65_536, ...efforts("low medium high max") };
+const K3 = { ...efforts("low high max"), defaultEffort: "high" };
 
 /** With no provider configured, the first whose key variable is set is used. */
-export const CATALOG: readonly Partial<Provider>[] = [
+export const CATALOG: readonly Entry[] = [
   {
     id: "openai",
-    wire: "chat",
+    wire: "responses",
+    dialect: "openai",
     baseUrl: "https://api.openai.com/v1",
     apiKeyEnv: "OPENAI_API_KEY",
     defaultModel: "gpt-5.4-mini",
+    priceList: "openai",
+  },
+  {
+    id: "anthropic",
+    wire: "anthropic",
+    baseUrl: "https://api.anthropic.com",
+    apiKeyEnv: "ANTHROPIC_API_KEY",
+    defaultModel: "claude-sonnet-5-5",
+    priceList: "anthropic",
+  },
+  {
+    id: "google",
+    wire: "gemini",
+    baseUrl: "https://generativelanguage.googleapis.com",
+    apiKeyEnv: "GEMINI_API_KEY",
+    defaultModel: "gemini-3.8-flash",
+    priceList: "google",
+  },
+  {
+    id: "vertex",
+    wire: "gemini",
+    dialect: "vertex",
+    baseUrl: "https://aiplatform.googleapis.com",
+    apiKeyEnv: "VERTEX_API_KEY",
+    defaultModel: "gemini-3.8-flash",
+    priceList: "google",
   },
   {
     id: "deepseek",
     wire: "chat",
+    dialect: "deepseek",
     baseUrl: "https://api.deepseek.com/v1",
     apiKeyEnv: "DEEPSEEK_API_KEY",
     defaultModel: "deepseek-v4-flash",
+    priceList: "deepseek",
+    models: [
+      { id: "deepseek-v4-flash", ...DEEPSEEK },
+      { id: "deepseek-v4-pro", ...DEEPSEEK },
+    ],
   },
   {
     id: "kimi",
     wire: "chat",
+    dialect: "kimi",
     baseUrl: "https://api.kimi.com/coding/v1",
     apiKeyEnv: "KIMI_API_KEY",
     defaultModel: "k3",
+    models: [
+      { id: "k3", contextWindow: MEGA, ...K3 },
+      { id: "k3-256k", contextWindow: QUARTER, ...K3 },
+      // K2.7 Code always thinks, and takes no effort.
+      { id: "kimi-for-coding", contextWindow: QUARTER, ...efforts("") },
+      { id: "kimi-for-coding-highspeed", contextWindow: QUARTER, ...efforts("") },
+    ],
   },
   {
     id: "moonshot",
     wire: "chat",
+    dialect: "kimi",
     baseUrl: "https://api.moonshot.cn/v1",
     apiKeyEnv: "MOONSHOT_API_KEY",
     defaultModel: "moonshot-v1-128k",
+    priceList: "moonshotai",
+    models: [{ id: "moonshot-v1-128k", contextWindow: 128_000, ...efforts("") }],
   },
-  { id: "xai", wire: "chat", baseUrl: "https://api.x.ai/v1", apiKeyEnv: "XAI_API_KEY", defaultModel: "grok-4.5" },
-  { id: "openrouter", wire: "chat", baseUrl: "https://openrouter.ai/api/v1", apiKeyEnv: "OPENROUTER_API_KEY" },
+  {
+    id: "xai",
+    wire: "responses",
+    baseUrl: "https://api.x.ai/v1",
+    apiKeyEnv: "XAI_API_KEY",
+    defaultModel: "grok-4.5",
+    priceList: "x-ai",
+  },
+  {
+    id: "volcengine-agent-plan",
+    wire: "responses",
+    dialect: "ark",
+    baseUrl: "https://ark.cn-beijing.volces.com/api/plan/v3",
+    apiKeyEnv: "ARK_API_KEY",
+    defaultModel: "glm-latest",
+    models: [
+      {
+        id: "glm-latest",
+        contextWindow: MEGA,
+        maxOutputTokens: 65_536,
+        ...efforts("low medium high"),
+        defaultEffort: "high",
+      },
+    ],
+  },
+  {
+    id: "qianwenai",
+    wire: "responses",
+    baseUrl: "https://token-plan.cn-beijing.maas.aliyuncs.com/compatible-mode/v1",
+    apiKeyEnv: "QIANWENAI_API_KEY",
+    defaultModel: "qwen3.8-max-preview",
+    models: [
+      { id: "qwen3.8-max-preview", contextWindow: MEGA, ...QIANWEN },
+      { id: "glm-5-2", wire: "chat", ...QIANWEN },
+      { id: "deepseek-v4-pro", wire: "chat", ...QIANWEN },
+    ],
+  },
+  {
+    id: "openrouter",
+    wire: "chat",
+    dialect: "openrouter",
+    baseUrl: "https://openrouter.ai/api/v1",
+    apiKeyEnv: "OPENROUTER_API_KEY",
+    priceList: "openrouter",
+  },
   { id: "ollama", wire: "chat", baseUrl: "http://127.0.0.1:11434/v1" },
   { id: "llama.cpp", wire: "chat", baseUrl: "http://127.0.0.1:8080/v1" },
+  { id: "lmstudio", wire: "chat", baseUrl: "http://127.0.0.1:1234/v1" },
+  { id: "vllm", wire: "chat", baseUrl: "http://127.0.0.1:8000/v1" },
 ];

@@ -2,6 +2,7 @@ import { HoldRequest, LoginRequest, type Provider } from "../proto/gen/qi/v1/gat
 import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
 import { sha256 } from "../proto/runtime/hash.ts";
+import { createFetch, type Fetch } from "./transport.ts";
 import type { Vault } from "./vault.ts";
 
 const MAX_KEY_CHARS = 8192;
@@ -15,6 +16,7 @@ export interface Credential {
   key: string;
   idleTimeoutMs: number;
   advice: string;
+  fetch: Fetch;
 }
 
 /** A key lives here, in memory, while the client that gave it stays connected, or while it is sealed. */
@@ -28,13 +30,9 @@ export class Credentials {
 
   /** Returns the function that lets go of it. */
   hold(request: HoldRequest): () => void {
-    const { handle, key, seal } = request;
-    const credential = this.#credentialOf(request);
-    const { id, wire, apiKeyEnv } = credential.provider;
+    const { handle, seal } = request;
+    const credential = this.open(request);
     if (!handle) throw new Refusal("A key needs a handle.");
-    if (wire !== "chat")
-      throw new Refusal(`Provider ${id} uses the ${wire} wire, and this Qi speaks only "chat". Set wire = "chat".`);
-    checkKey(key, apiKeyEnv);
     if (seal) this.#vault.put("held", handle, HoldRequest.encode({ ...request, otherKeys: [] }).finish());
     this.#held.set(handle, credential);
     return (): void => {
@@ -44,7 +42,7 @@ export class Credentials {
 
   get(handle: string): Credential | undefined {
     const sealed = this.#held.has(handle) ? undefined : this.#vault.get("held", handle);
-    if (sealed) this.#held.set(handle, this.#credentialOf(HoldRequest.decode(sealed)));
+    if (sealed) this.#held.set(handle, this.open(HoldRequest.decode(sealed)));
     return this.#held.get(handle);
   }
 
@@ -82,12 +80,19 @@ export class Credentials {
     return [...this.#held.values()].map(({ provider }) => provider.id);
   }
 
-  #credentialOf({ key, idleTimeoutMs, advice, ...request }: HoldRequest): Credential {
+  open({ key, idleTimeoutMs, advice, route, ...request }: HoldRequest): Credential {
     const provider = required(request.provider, "provider");
+    checkKey(key, provider.apiKeyEnv);
     const sealed = key ? undefined : this.#vault.get("login", provider.id);
     const login = sealed && LoginRequest.decode(sealed);
     const bound = login?.provider && new URL(login.provider.baseUrl).origin === new URL(provider.baseUrl).origin;
-    return { provider, key: bound ? login.key : key, idleTimeoutMs, advice };
+    return {
+      provider,
+      key: bound ? login.key : key,
+      idleTimeoutMs,
+      advice,
+      fetch: createFetch(provider.baseUrl, route),
+    };
   }
 }
 

@@ -4,24 +4,39 @@ import { messageOf } from "../proto/runtime/errors.ts";
 import type { Credential } from "./credentials.ts";
 
 const MAX_MESSAGE_CHARS = 600;
+const MAX_BODY_CHARS = 16_000;
 const OVERFLOW =
-  /context_length_exceeded|exceed_context_size|exceeds the context window|prompt (is )?too long|maximum (context|prompt) length|exceeded model token limit|range of input length|exceed max message tokens|reduce the length/i;
+  /context_length_exceeded|exceed_context_size|exceeds the context window|prompt (is )?too long|maximum (context|prompt) length|exceeded model token limit|range of input length|exceed max message tokens|reduce the length|input token count.*exceeds the maximum/i;
 const REDIRECTS: unknown[] = [301, 302, 303, 307, 308];
+const UNTRUSTED = /self.signed certificate|unable to (verify the first|get local issuer) certificate/i;
 const NO_QUOTA = /insufficient_quota|exceeded_current_quota|enforced_spend_limit/i;
+
+interface HeaderList {
+  get(name: string): string | null;
+}
 
 /** A failed call, as a wire saw it. Without a status, the connection or the stream broke. */
 export class WireError extends Error {
   readonly status: number | undefined;
   /** The provider's own codes for it. */
   readonly codes: string;
-  readonly headers: Headers | undefined;
+  readonly headers: HeaderList | undefined;
 
-  constructor(message: string, details: { status?: number; codes?: string; headers?: Headers } = {}) {
+  constructor(message: string, details: { status?: number; codes?: string; headers?: HeaderList } = {}) {
     super(message);
     this.status = details.status;
     this.codes = details.codes ?? "";
     this.headers = details.headers;
   }
+}
+
+/** `body` is the response's text, or the JSON in it. */
+export function httpFailure(status: number, body: unknown, headers?: HeaderList): WireError {
+  const codes = typeof body === "string" ? body : JSON.stringify(body);
+  const [, quoted] =
+    /"message":\s*("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*")/i.exec(codes.slice(0, MAX_BODY_CHARS)) ?? [];
+  const message = quoted && !/\p{Cc}/u.test(quoted) ? JSON.parse(quoted) : codes.replace(/^\d{3} /, "");
+  return new WireError(`HTTP ${status} ${message}`, { status, codes: codes.slice(0, MAX_BODY_CHARS), headers });
 }
 
 export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Credential): ModelFault {
@@ -32,9 +47,13 @@ export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Cre
     overflow:
       " The conversation no longer fits: resume with a --model that has a larger window, or start a new Session.",
     fatal:
-      wire.status === 404 || REDIRECTS.includes(wire.status)
-        ? " Check the model's name and the provider's base_url."
-        : "",
+      wire.status === 402 || NO_QUOTA.test(wire.codes)
+        ? " Add credit or raise the limit there, or resume with another --provider."
+        : wire.status === 404 || REDIRECTS.includes(wire.status)
+          ? " Check the model's name, and the provider's base_url and wire."
+          : UNTRUSTED.test(wire.message)
+            ? " If it has a private authority, name that in NODE_EXTRA_CA_CERTS."
+            : "",
     transient: "",
     no_handle: "",
   }[kind];
@@ -45,22 +64,24 @@ export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Cre
   return {
     kind,
     message: `${provider.id} (${provider.baseUrl}): ${said}${advice}`,
-    retryAfterMs: retryAfterMs(wire.headers),
+    retryAfterMs: retryAfterMs(wire),
   };
 }
 
 function kindOf({ status, codes, message, headers }: WireError): ModelFaultKind {
   const said = `${codes} ${message}`;
-  if (status === 401) return "rejected_key";
-  if (NO_QUOTA.test(said)) return "fatal";
+  if (status === 401 || /API_KEY_INVALID|authentication_error/.test(codes)) return "rejected_key";
+  if (status === 402 || NO_QUOTA.test(said)) return "fatal";
+  if (status === undefined && UNTRUSTED.test(message)) return "fatal";
   if (status === 413 || (status !== 429 && OVERFLOW.test(said))) return "overflow";
   const told = headers?.get("x-should-retry");
   if (told) return told === "true" ? "transient" : "fatal";
   return status === undefined || status >= 500 || [408, 409, 429].includes(status) ? "transient" : "fatal";
 }
 
-function retryAfterMs(headers: Headers | undefined): number {
-  const after = headers?.get("retry-after") ?? "";
+/** Gemini puts its wait in the body. */
+function retryAfterMs({ headers, codes }: WireError): number {
+  const after = headers?.get("retry-after") ?? /"retryDelay":\s*"([\d.]+)s"/.exec(codes)?.[1] ?? "";
   const ms = Number(headers?.get("retry-after-ms")) || Number(after) * 1000 || Date.parse(after) - Date.now() || 0;
   return Math.min(Math.max(Math.ceil(ms), 0), 2 ** 31);
 }

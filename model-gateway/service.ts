@@ -5,15 +5,19 @@ import {
   type Generate,
   type Message,
   type ModelGatewayServiceImplementation,
+  type ModelList,
   Opening,
 } from "../proto/gen/qi/v1/gateway.ts";
 import { type Empty, type Fingerprints, ModelFault } from "../proto/gen/qi/v1/types.ts";
+import { Refusal, required } from "../proto/runtime/errors.ts";
 import type { Served } from "../proto/runtime/serve.ts";
 import { CATALOG } from "./catalog.ts";
 import { type Credential, Credentials } from "./credentials.ts";
 import { faultOf } from "./faults.ts";
+import { modelsOf } from "./models.ts";
+import { priceOf } from "./prices.ts";
 import { Vault } from "./vault.ts";
-import { chat } from "./wire/chat.ts";
+import { converse, wireOf } from "./wire/index.ts";
 
 const NO_HANDLE: ModelFault = ModelFault.create({
   kind: "no_handle",
@@ -34,6 +38,13 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
         logins: credentials.logins().flatMap(({ provider }) => provider ?? []),
       });
     },
+    async listModels(request): Promise<ModelList> {
+      const credential = credentials.open(request);
+      return modelsOf(credential).then(
+        (models) => ({ models, problem: "" }),
+        (error: unknown) => ({ models: [], problem: faultOf(error, credential).message }),
+      );
+    },
     async login(request): Promise<Empty> {
       credentials.login(request);
       return {};
@@ -43,7 +54,16 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
       return {};
     },
     async *hold(request, { signal }): AsyncGenerator<Fingerprints> {
+      const provider = required(request.provider, "provider");
+      // OpenRouter says in each reply what it charged.
+      if (request.pricedModel && provider.dialect !== "openrouter" && !(await priceOf(provider, request.pricedModel))) {
+        throw new Refusal(
+          `--max-cost cannot be kept, as the price of ${request.pricedModel} is unknown. Under [providers.${provider.id}], set price = { input = …, output = … } in dollars for a million tokens.`,
+        );
+      }
       const letGo = credentials.hold(request);
+      // It loads while the kernel starts the Run.
+      setImmediate(() => wireOf(provider.wire).catch(() => {}));
       try {
         yield { secrets: credentials.fingerprints([request.key, ...request.otherKeys]) };
         if (!signal.aborted) await once(signal, "abort");
@@ -73,7 +93,7 @@ async function* generate(
 ): AsyncGenerator<ConverseResponse> {
   if (!credential) return yield { news: { $case: "fault", value: NO_HANDLE } };
   try {
-    yield* chat({ ...request, ...opening, messages, credential }, signal);
+    yield* converse({ ...request, ...opening, messages, credential }, signal);
   } catch (error) {
     signal.throwIfAborted();
     yield { news: { $case: "fault", value: faultOf(error, credential) } };

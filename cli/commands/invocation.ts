@@ -21,6 +21,8 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   sandbox?: NonNullable<Config["sandbox"]>["kind"];
   baseUrl?: string;
   maxSteps?: number;
+  maxCost?: number;
+  maxTime?: number;
   config?: string;
   session?: string;
   continue?: boolean;
@@ -74,6 +76,8 @@ export function flagLayer({ flags }: Invocation): Layer {
     capabilities: Object.fromEntries(granted.map((name) => [name, true])),
     base_url: flags.baseUrl,
     max_steps: flags.maxSteps,
+    max_cost: flags.maxCost,
+    max_time_ms: flags.maxTime,
     sandbox: { kind: flags.sandbox ?? (image ? "docker" : undefined), image },
     paths: { mounts: flags.addDir?.map((path) => (path.startsWith("~") ? path : resolve(path))), reveal: flags.reveal },
     network: { allow: allowDomain },

@@ -4,7 +4,7 @@ import { Terminal } from "../terminal.ts";
 import { eventJson, sessionJson } from "../view/json.ts";
 import { logLine } from "../view/log.ts";
 import { type Line, Story } from "../view/story.ts";
-import { clock, count, json, oneLine, plain, statusOf } from "../view/text.ts";
+import { clock, count, json, oneLine, plain, spending, statusOf } from "../view/text.ts";
 import { type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
 
 export function logCommand(invocation: Invocation, given: string): Promise<undefined> {
@@ -46,10 +46,15 @@ function row(id: string, updated: string, status: string, runs: string, workspac
 export function showCommand(invocation: Invocation, id: string): Promise<undefined> {
   return withQi(invocation, async (qi) => {
     const { lastRunSeq: _, ...session } = await findSession(qi, id);
-    if (invocation.flags.json) return print(json(sessionJson(session)));
+    if (invocation.flags.json) return print(json({ ...sessionJson(session), costUsd: session.costUsd ?? null }));
     const terminal = new Terminal(process.stdout, invocation.environment);
     const story = new Story(session.id);
-    print(oneLine(`${session.id} · ${session.workspace} · ${statusOf(session)} · ${count(session.runs, "Run")}`, 1000));
+    print(
+      oneLine(
+        `${session.id} · ${session.workspace} · ${statusOf(session)} · ${[count(session.runs, "Run"), ...spending(session)].join(" · ")}`,
+        1000,
+      ),
+    );
     for await (const { events } of subscribe(qi, session.id, 0, "now")) {
       terminal.print(events.flatMap((event) => [...prompt(event), ...story.tell(event), ...ending(event, story)]));
     }

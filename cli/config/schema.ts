@@ -34,6 +34,11 @@ const Commands = z
     ),
   )
   .max(MAX_RULES);
+const Tokens = z
+  .int()
+  .min(1)
+  .max(2 ** 31);
+const Dollars = z.number().min(0);
 const Percent = z.int().min(1).max(100);
 
 const ProviderEntry = z
@@ -46,6 +51,10 @@ const ProviderEntry = z
         /^(?!.*[a-z].*[A-Z])(?!\w*[A-Za-z0-9]{24})[A-Za-z_]\w*$/,
         "must be the name of an environment variable, not the key itself",
       ),
+    max_output_tokens: Tokens,
+    price: z.strictObject({ input: Dollars, output: Dollars, cached: Dollars.optional() }),
+    project: z.string().regex(/^[\w.:-]+$/, "must be a Google Cloud project's id"),
+    location: z.string().regex(/^[a-z0-9-]+$/, "must be a region such as us-central1, or global"),
     idle_timeout_ms: z.int().min(100).max(3_600_000),
   })
   .partial();
@@ -61,7 +70,8 @@ export const ConfigFile = z
     mode: choice(MODES),
     max_steps: z.int().min(1).max(MAX_STEPS),
     max_actions_per_step: z.int().min(1).max(64),
-    context_window_tokens: z.int().min(1),
+    context_window_tokens: Tokens,
+    max_output_tokens: Tokens,
     providers: z.record(z.string(), ProviderEntry),
     capabilities: z.partialRecord(z.enum(CAPABILITIES), z.boolean()),
     sandbox: z

@@ -12,7 +12,15 @@ import type { Config, ProviderEntry } from "./schema.ts";
 /** One source of settings. Some can come only from flags. */
 export interface Layer {
   source: string;
-  values: Config & { base_url?: string; safe?: boolean; checks?: string[]; detach?: boolean; worktree?: boolean };
+  values: Config & {
+    base_url?: string;
+    safe?: boolean;
+    checks?: string[];
+    detach?: boolean;
+    worktree?: boolean;
+    max_cost?: number;
+    max_time_ms?: number;
+  };
   /** It was typed for this Run, so a resumed Run inherits its rules. */
   typed?: boolean;
   /** The keys that were left out of a repository's file for want of trust. */
@@ -26,6 +34,8 @@ export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseU
   model?: string;
   baseUrl?: string;
   providers: Record<string, ProviderEntry>;
+  contextWindowTokens?: number;
+  maxOutputTokens?: number;
 }
 
 const DEFAULTS = {
@@ -96,6 +106,7 @@ export function resolveSettings(layers: readonly Layer[], workspace: string, env
   const provider = first((values) => values.provider);
   // A model, an address or an effort set beside another provider is that provider's.
   const fitting = layers.filter(({ values }) => (values.provider ?? provider) === provider);
+  const model = first((values) => values.model, fitting);
   const providers: Settings["providers"] = {};
   for (const [id, entry] of layers.flatMap(({ values }) => Object.entries(values.providers ?? {}))) {
     providers[id] = { ...entry, ...providers[id] };
@@ -103,9 +114,13 @@ export function resolveSettings(layers: readonly Layer[], workspace: string, env
   return {
     provider,
     providers,
-    model: first((values) => values.model, fitting),
+    model,
     baseUrl: first((values) => values.base_url, fitting),
-    effort: first((values) => values.effort, fitting) ?? "",
+    effort: first((values) => (values.model && values.model !== model ? undefined : values.effort), fitting) ?? "",
+    contextWindowTokens: first((values) => values.context_window_tokens, fitting),
+    maxOutputTokens: first((values) => values.max_output_tokens, fitting),
+    maxCostUsd: first((values) => values.max_cost) ?? 0,
+    maxTimeMs: first((values) => values.max_time_ms) ?? 0,
     mode: first((values) => values.mode) ?? DEFAULTS.mode,
     allow: CAPABILITIES.filter((name) => first((values) => values.capabilities?.[name])),
     safe: first((values) => values.safe) ?? false,
@@ -153,6 +168,8 @@ export function runLayer(options: RunOptions): Layer {
       network: { allow: domains.length > 0 ? domains : undefined },
       checks: verify,
       max_steps: maxSteps,
+      max_cost: options.maxCostUsd,
+      max_time_ms: options.maxTimeMs,
     },
   };
 }

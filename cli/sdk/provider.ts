@@ -1,16 +1,17 @@
-import { type Catalog, Provider } from "../../proto/gen/qi/v1/gateway.ts";
+import { type Catalog, HoldRequest, Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
+import { routeTo } from "./route.ts";
 
 const DEFAULT_IDLE_TIMEOUT_MS = 300_000;
 /** The provider that --base-url names when nothing else names one. Its key goes wherever that points. */
 export const CUSTOM = "custom";
 const CUSTOM_KEY = "QI_API_KEY";
 
-export interface Choice {
+/** A provider, with the way in to it. */
+export interface Access {
   provider: Provider;
-  model: string;
   /** Empty if there is none, or if the gateway has it from a login. */
   key: string;
   /** Where the key comes from, for a person. */
@@ -18,6 +19,13 @@ export interface Choice {
   /** What to do if the provider refuses the key, or wants one. */
   advice: string;
   idleTimeoutMs: number;
+  /** Why it cannot be called, if it is known to need a key and has none. */
+  lacking?: string;
+}
+
+export interface Choice extends Access {
+  model: string;
+  effort: string;
   /** Every variable that may hold some provider's key. */
   keyVariables: string[];
 }
@@ -45,29 +53,65 @@ export function chooseProvider(settings: Settings, catalog: Catalog, environment
         "  name a server: --base-url http://127.0.0.1:8080/v1 --model NAME\n  see Qi work without any: qi demo",
     );
   }
-  const provider = findProvider(id, settings, catalog);
+  const access = accessTo(id, settings, catalog, environment);
+  const { provider } = access;
   const model = settings.model ?? provider.defaultModel;
   if (!model) throw new Refusal(`Provider ${id} has no default model. Pass --model NAME, or set model in config.toml.`);
-  const home = id === CUSTOM && !settings.providers[id]?.base_url ? provider : (known.get(id) ?? provider);
+  if (access.lacking) throw new Refusal(access.lacking);
+  const declared = provider.models.find((each) => each.id === model);
+  const efforts = declared?.efforts?.names;
+  if (settings.effort && efforts && !efforts.includes(settings.effort)) {
+    const offer = efforts.length > 0 ? `Choose from ${efforts.join(", ")}` : "Leave it out";
+    throw new Refusal(`${model} does not offer the effort ${settings.effort}. ${offer}.`);
+  }
+  const entry = settings.providers[id];
+  const wire = entry?.wire ?? (declared && declared.wire !== "no_wire" ? declared.wire : provider.wire);
+  const maxOutputTokens = settings.maxOutputTokens ?? entry?.max_output_tokens ?? declared?.maxOutputTokens ?? 0;
+  const effort = settings.effort || (declared?.defaultEffort ?? "");
+  return { ...access, provider: { ...provider, wire, maxOutputTokens }, model, effort, keyVariables };
+}
+
+/** Those that have a key, and those that the user has named or set up. */
+export function usableProviders(settings: Settings, catalog: Catalog, environment: Environment): Access[] {
+  const chosen = settings.provider ?? (settings.baseUrl && CUSTOM);
+  return [...knownProviders(settings, catalog).values()].flatMap(({ id, baseUrl, apiKeyEnv }) => {
+    const login = catalog.logins.some((each) => each.id === id);
+    if (id !== chosen && !login && !(baseUrl && (id in settings.providers || environment[apiKeyEnv]))) return [];
+    const access = accessTo(id, id === chosen ? settings : { ...settings, baseUrl: undefined }, catalog, environment);
+    return access.lacking ? [] : access;
+  });
+}
+
+export function holdOf({ provider, key, advice, idleTimeoutMs }: Access, environment: Environment): HoldRequest {
+  return HoldRequest.create({ provider, key, advice, idleTimeoutMs, route: routeTo(provider.baseUrl, environment) });
+}
+
+function accessTo(id: string, settings: Settings, catalog: Catalog, environment: Environment): Access {
+  const { baseUrl } = settings;
+  const provider = findProvider(id, settings, catalog);
+  const given = environment[provider.apiKeyEnv]?.trim() ?? "";
+  const home =
+    id === CUSTOM && !settings.providers[id]?.base_url
+      ? provider
+      : (knownProviders(settings, catalog).get(id) ?? provider);
   // A key is for its provider's origin, and a flag does not move that.
   const atHome = !home.baseUrl || originOf(home) === originOf(provider);
-  const key = atHome ? keyOf(provider) : "";
+  const key = atHome ? given : "";
   const login = catalog.logins.find((each) => each.id === id);
   const sealed = !key && login !== undefined && originOf(login) === originOf(provider);
   const relogin = `qi login ${id}${baseUrl ? ` --base-url ${baseUrl}` : ""}`;
   const other = login
     ? `The stored key is for ${originOf(login)} alone. `
-    : !atHome && keyOf(provider)
+    : !atHome && given
       ? `${provider.apiKeyEnv} is for ${originOf(home)} alone. `
       : "";
   const remedy = `${other}Give it a key with ${relogin}${atHome && provider.apiKeyEnv ? `, or in ${provider.apiKeyEnv}` : ""}.`;
   // Another address may need no key, and will say so itself if it does.
   const official = catalog.providers.some((each) => each.baseUrl === provider.baseUrl);
-  if (provider.apiKeyEnv && !key && !sealed && atHome && (official || settings.providers[id]?.api_key_env))
-    throw new Refusal(`Provider ${id} needs a key, and ${provider.apiKeyEnv} is not set. ${remedy}`);
+  const lacks = provider.apiKeyEnv && !key && !sealed && atHome && (official || settings.providers[id]?.api_key_env);
   return {
     provider,
-    model,
+    lacking: lacks ? `Provider ${id} needs a key, and ${provider.apiKeyEnv} is not set. ${remedy}` : undefined,
     key,
     source: key ? `key in ${provider.apiKeyEnv}` : sealed ? "key from qi login" : "no key",
     advice: key
@@ -76,7 +120,6 @@ export function chooseProvider(settings: Settings, catalog: Catalog, environment
         ? `Replace the key with: ${relogin}`
         : `No key was sent. ${remedy}`,
     idleTimeoutMs: settings.providers[id]?.idle_timeout_ms ?? DEFAULT_IDLE_TIMEOUT_MS,
-    keyVariables,
   };
 }
 
@@ -101,7 +144,13 @@ function knownProviders(settings: Settings, catalog: Catalog): Map<string, Provi
   for (const [id, entry] of Object.entries(settings.providers)) {
     const base = known.get(id) ?? Provider.create({ id, wire: "chat" });
     const { wire = base.wire, base_url: baseUrl = base.baseUrl, api_key_env: apiKeyEnv = base.apiKeyEnv } = entry;
-    known.set(id, { ...base, wire, baseUrl, apiKeyEnv });
+    const { project = "", location = "", price } = entry;
+    // Vertex has a host for each region.
+    const regional =
+      !entry.base_url && location && location !== "global" ? baseUrl.replace("//", `//${location}-`) : baseUrl;
+    const own = price && { ...price, cached: price.cached ?? price.input };
+    const dialect = project ? "vertex" : base.dialect;
+    known.set(id, { ...base, wire, baseUrl: regional, apiKeyEnv, dialect, project, location, price: own });
   }
   return known;
 }

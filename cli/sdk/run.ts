@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
+import type { HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Supplies, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
 import { forDeployment, scrub } from "./environment.ts";
-import { type Choice, chooseProvider } from "./provider.ts";
+import { chooseProvider, holdOf } from "./provider.ts";
 
 export interface RunRequest {
   session: string;
@@ -36,7 +37,18 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
   cancel.throwIfAborted();
   cancel.addEventListener("abort", onCancel);
   try {
-    const { handle, secrets } = await holdKey(qi, choice, environment, settings.detach ? id : undefined, over.signal);
+    const { handle, secrets } = await holdKey(
+      qi,
+      {
+        ...holdOf(choice, environment),
+        // A detached Run's key is sealed under the name of its request.
+        handle: settings.detach ? id : randomUUID(),
+        seal: settings.detach,
+        otherKeys: choice.keyVariables.flatMap((name) => environment[name]?.trim() || []),
+        pricedModel: settings.maxCostUsd ? choice.model : "",
+      },
+      over.signal,
+    );
     const drive = {
       session,
       request: id,
@@ -44,7 +56,7 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
       workspace,
       prompt,
       resume: prompt === undefined,
-      options: { ...settings, provider: choice.provider.id, model: choice.model },
+      options: { ...settings, provider: choice.provider.id, model: choice.model, effort: choice.effort },
       supplies: {
         handle,
         secrets,
@@ -64,16 +76,8 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
 }
 
 /** Gives the key straight to the gateway, again whenever that restarts. */
-function holdKey(
-  qi: Qi,
-  { provider, key, advice, idleTimeoutMs, keyVariables }: Choice,
-  environment: Environment,
-  sealAs: string | undefined,
-  signal: AbortSignal,
-): Promise<Pick<Supplies, "handle" | "secrets">> {
-  const handle = sealAs ?? randomUUID();
-  const otherKeys = keyVariables.flatMap((name) => environment[name]?.trim() || []);
-  const request = { handle, provider, key, otherKeys, advice, idleTimeoutMs, seal: Boolean(sealAs) };
+function holdKey(qi: Qi, request: HoldRequest, signal: AbortSignal): Promise<Pick<Supplies, "handle" | "secrets">> {
+  const { handle } = request;
   return new Promise((resolve, reject) => {
     const hold = async (): Promise<void> => {
       for await (const { secrets } of qi.keepOpen(() => qi.gateway.hold(request, { signal })))

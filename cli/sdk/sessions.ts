@@ -14,9 +14,9 @@ import type { Qi } from "./client.ts";
 export async function findSession(
   qi: Qi,
   id: string,
-): Promise<SessionSummary & Pick<SessionDetail, "lastRunSeq" | "unreconciled">> {
-  const { summary, lastRunSeq, unreconciled } = await qi.ask(() => qi.kernel.getSession({ session: id }));
-  return { ...required(summary, "summary"), lastRunSeq, unreconciled };
+): Promise<SessionSummary & Omit<SessionDetail, "summary" | "lastRun">> {
+  const { summary, lastRun: _, ...rest } = await qi.ask(() => qi.kernel.getSession({ session: id }));
+  return { ...required(summary, "summary"), ...rest };
 }
 
 /** The events after a cursor. */

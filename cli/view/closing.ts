@@ -1,7 +1,7 @@
 import type { Event, Evidence, RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
 import type { Line } from "./story.ts";
-import { count, duration, oneLine, statusOf } from "./text.ts";
+import { count, duration, oneLine, spending, statusOf } from "./text.ts";
 
 const MAX_NAMED_FILES = 12;
 
@@ -64,17 +64,12 @@ export class Closing {
   lines(flags: readonly string[] = []): Line[] {
     const { ended } = this;
     if (!ended) return [];
-    const { status, message, usage, steps } = ended;
-    const tokens = usage?.input
-      ? [
-          `${count(usage.input + usage.output, "token")}${usage.cached ? ` (${usage.cached.toLocaleString("en")} cached)` : ""}`,
-        ]
-      : [];
+    const { status, message, steps } = ended;
     const facts = [
       statusOf(ended),
       this.#verdict(ended),
       count(steps, "step"),
-      ...tokens,
+      ...spending(ended),
       duration(this.#endedAtMs - this.#startedAtMs),
     ];
     const tone = status === "failed" ? "bad" : status !== "completed" ? "caution" : ended.verified ? "good" : "strong";

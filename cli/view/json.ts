@@ -15,8 +15,11 @@ export function eventJson(session: string, event: Event): object {
       const { action, tool, result } = body.value;
       return { ...head, action, tool, ...result, code: result?.code || undefined };
     }
-    case "runStopping":
+    case "stepCompleted":
+      return { ...head, ...body.value, costUsd: body.value.costUsd ?? null };
     case "runEnded":
+      return { ...head, ...body.value, reason: reasonJson(body.value.reason), costUsd: body.value.costUsd ?? null };
+    case "runStopping":
       return { ...head, ...body.value, reason: reasonJson(body.value.reason) };
     default:
       return { ...head, ...body?.value };
@@ -35,6 +38,7 @@ export function resultJson(session: string, ended: RunEnded, next: string | unde
     text,
     steps,
     usage,
+    costUsd: ended.costUsd ?? null,
     message,
     missing,
     next: next ?? null,

@@ -1,6 +1,6 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { eventType } from "./json.ts";
-import { clock, count, oneLine, statusOf } from "./text.ts";
+import { clock, count, oneLine, spending, statusOf } from "./text.ts";
 
 /** One line for one event, as `qi log` prints it. */
 export function logLine(event: Event): string {
@@ -31,7 +31,7 @@ function detail({ body }: Event): string {
     case "stepRetried":
       return `${body.value.step} ${body.value.message}`;
     case "stepCompleted":
-      return `${body.value.step} ${body.value.text}`;
+      return `${[body.value.step, ...spending(body.value)].join(" · ")} ${body.value.text}`;
     case "actionProposed":
       return `${body.value.action} by ${body.value.by}: ${body.value.tool} ${body.value.arguments}`;
     case "actionDecided": {

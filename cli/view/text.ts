@@ -33,6 +33,17 @@ export function count(number: number, noun: string): string {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+/** Tokens and money, if any were spent. An unknown price is never shown as nothing. */
+export function spending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
+  if (!usage?.input) return [];
+  const cached = usage.cached ? ` (${usage.cached.toLocaleString("en")} cached)` : "";
+  const money = costUsd?.toLocaleString(
+    "en",
+    costUsd < 1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 },
+  );
+  return [count(usage.input + usage.output, "token") + cached, money ? `$${money}` : "cost unknown"];
+}
+
 export function duration(ms: number): string {
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)}s`;
   const minutes = Math.floor(ms / 60_000);

@@ -70,6 +70,8 @@ function begin(settings: RunStarted, earlier?: RunState): RunState {
     steps,
     lastStep: steps + (settings.options?.maxSteps ?? 0),
     usage: earlier?.usage ?? Usage.create(),
+    costUsd: earlier ? earlier.costUsd : 0,
+    spentUsd: 0,
     actions: [],
     answered,
     text: answered ? (earlier?.text ?? "") : "",
@@ -81,7 +83,7 @@ function begin(settings: RunStarted, earlier?: RunState): RunState {
   };
 }
 
-function completeStep(state: State, { text, usage = Usage.create(), finish }: StepCompleted): State {
+function completeStep(state: State, { text, usage, finish, costUsd }: StepCompleted): State {
   const run = current(state);
   const next = finish === "length" ? noting(state, REPLY_CUT) : state;
   return withRun(next, {
@@ -89,12 +91,19 @@ function completeStep(state: State, { text, usage = Usage.create(), finish }: St
     answered: next.notes.length === 0,
     text: run.cuts > 0 ? run.text + text : text,
     cuts: finish === "length" ? run.cuts + 1 : 0,
-    usage: {
-      input: run.usage.input + usage.input,
-      output: run.usage.output + usage.output,
-      cached: run.usage.cached + usage.cached,
-    },
+    usage: addUsage(run.usage, usage),
+    costUsd: addCost(run.costUsd, costUsd),
+    spentUsd: addCost(run.spentUsd, costUsd),
   });
+}
+
+export function addUsage(a: Usage, b: Usage = Usage.create()): Usage {
+  return { input: a.input + b.input, output: a.output + b.output, cached: a.cached + b.cached };
+}
+
+/** A sum with an unknown part is unknown. */
+export function addCost(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined || b === undefined ? undefined : a + b;
 }
 
 function propose(

@@ -21,7 +21,7 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
   }
   const actions = inTurn(run);
   if (actions.length === 0) return [{ kind: "survey", key: surveyKey(state) }];
-  const cancels = run.stopping?.status === "cancelled" ? actions : [];
+  const cancels = run.stopping?.status === "cancelled" || run.stopping?.reason === "budget" ? actions : [];
   return [
     ...actions.map((action) => workOn(action, input, events)),
     ...cancels.map(({ id }): Command => ({ kind: "cancel", key: `cancel ${id}`, action: id })),

@@ -44,6 +44,15 @@ function withdrawal(run: RunState, action: ActionState, index: number, lost?: Ac
 }
 
 function step(state: State, run: RunState): Body[] {
+  const limit = run.settings.options?.maxCostUsd;
+  if (limit && run.spentUsd === undefined)
+    return end(
+      state,
+      run,
+      parked("budget", "The provider did not count a Step's tokens, so --max-cost cannot be kept."),
+    );
+  if (limit && (run.spentUsd ?? 0) >= limit)
+    return end(state, run, parked("budget", `The budget of $${limit} is spent.`));
   const number = run.steps + 1;
   const budget = [[HANDOFF], [LAST_WORKING_STEP]][run.lastStep - number] ?? [];
   const value = { step: number, notes: [...state.notes, ...budget], handoff: number === run.lastStep };
@@ -90,9 +99,11 @@ function errand(state: State, run: RunState, { call = ToolCall.create() }: Erran
 /** A Run ends only once the log says what it changed. */
 function end(state: State, run: RunState, how: RunStopping, verified = false): Body[] {
   if (run.dirty) return [];
-  const { text, steps, usage } = run;
+  const { text, steps, usage, costUsd } = run;
   const lists = { missing: [...run.missing], unreconciled: [...state.unreconciled] };
-  return [{ $case: "runEnded", value: { run: run.settings.run, ...how, verified, text, steps, usage, ...lists } }];
+  return [
+    { $case: "runEnded", value: { run: run.settings.run, ...how, verified, text, steps, usage, costUsd, ...lists } },
+  ];
 }
 
 function parked(reason: RunReason, message: string): RunStopping {

@@ -88,12 +88,12 @@ function start(state: State, { settings, resume, preamble }: Extract<Input, { ki
   return [...preamble, { $case: "runResumed", value: { ...settings, run: state.run.settings.run } }];
 }
 
-function replied(state: State, run: RunState, { text, reasoning, usage, calls, finish }: Reply): Body[] {
+function replied(state: State, run: RunState, { text, reasoning, usage, calls, finish, costUsd }: Reply): Body[] {
   return [
     // A cut that falls inside a call shows in that call's own feedback.
     {
       $case: "stepCompleted",
-      value: { step: run.steps, text, reasoning, usage, finish: calls.length ? "stop" : finish },
+      value: { step: run.steps, text, reasoning, usage, costUsd, finish: calls.length ? "stop" : finish },
     },
     ...calls.map((call, index) => proposal(state.actions + index + 1, call, "model")),
   ];

@@ -35,6 +35,10 @@ export interface RunState {
   /** The Step that hands off. */
   readonly lastStep: number;
   readonly usage: Usage;
+  /** Absent once any Step's is not known. */
+  readonly costUsd?: number;
+  /** The same since the Run started or resumed. */
+  readonly spentUsd?: number;
   /** Set while the model is being called. */
   readonly call?: { readonly retries: number; readonly waitMs: number };
   /** Proposed since the last Step started: the model's calls, or the checks after its answer. */

@@ -1,137 +1,200 @@
-// The Chat Completions wire. The SDK sends the request and nothing more: it retries nothing, and its
-// stream helper, which drops parts of other vendors' replies and hides a missing [DONE], is not used.
-import type { Readable } from "node:stream";
-import { createParser } from "eventsource-parser";
-import fetch from "node-fetch";
-import OpenAI, { APIError, type ClientOptions } from "openai";
-import type {
-  ChatCompletionCreateParamsStreaming,
-  ChatCompletionMessageParam,
-} from "openai/resources/chat/completions";
-import type { ConverseResponse, Generate, Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
-import { VERSION } from "../../proto/runtime/build.ts";
-import type { Credential } from "../credentials.ts";
+// Chat Completions, in the shapes that vendors really send.
+import * as z from "zod";
+import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
+import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { WireError } from "../faults.ts";
-import { ReplyAssembler } from "./chat-reply.ts";
+import type { Draft } from "./draft.ts";
+import { post } from "./openai.ts";
+import { Count, Failure, failureOf, Text } from "./shapes.ts";
+import {
+  type Call,
+  cutShort,
+  growingBody,
+  NO_REPLY,
+  originOf,
+  parseEvent,
+  type Reader,
+  stateOf,
+  type Wire,
+  withheld,
+} from "./wire.ts";
 
-export type Call = Generate & Opening & { messages: readonly Message[]; credential: Credential };
+const Counts = z.object({
+  prompt_tokens: Count,
+  completion_tokens: Count,
+  total_tokens: Count,
+  cached_tokens: Count,
+  prompt_cache_hit_tokens: Count,
+  prompt_tokens_details: z
+    .object({ cached_tokens: Count, cache_write_tokens: Count, cache_creation_input_tokens: Count })
+    .nullish(),
+  cost: z.number().min(0).nullish().catch(undefined),
+});
+const Fragment = z.object({
+  index: z.number().nullish(),
+  id: Text,
+  function: z.object({ name: Text, arguments: Text }).nullish(),
+});
+const Part = z.object({ text: Text, thinking: z.array(z.object({ text: Text })).nullish() });
+const Detail = z.record(z.string(), z.unknown());
+const Delta = z.object({
+  content: z.union([z.string(), z.array(Part)]).nullish(),
+  refusal: Text,
+  reasoning: Text,
+  reasoning_content: Text,
+  reasoning_details: z.array(Detail).nullish(),
+  encrypted_content: Text,
+  tool_calls: z.array(Fragment).nullish(),
+});
+const Chunk = z.object({
+  choices: z.array(z.object({ delta: Delta.nullish(), finish_reason: Text, usage: Counts.nullish() })).nullish(),
+  usage: Counts.nullish(),
+  error: Failure,
+});
 
-/** Of the whole stream, framing included. */
-const MAX_STREAM_BYTES = 256 * 1024 * 1024;
-/** How long a server has to end its response after [DONE], for the connection to be used again. */
-const DRAIN_MS = 1000;
-
-const clients = new WeakMap<Credential, OpenAI>();
-/** A message is serialized once, not at every Step, so a Step's cost hardly grows with the history. */
-const serialized = new WeakMap<Message, { origin: string; bytes: Buffer }>();
-
-export async function* chat(call: Call, caller: AbortSignal): AsyncGenerator<ConverseResponse> {
-  const { idleTimeoutMs } = call.credential;
-  const stop = new AbortController();
-  const abort = (): void => stop.abort();
-  const idle = setTimeout(() => stop.abort(new WireError(`silent for ${idleTimeoutMs} ms`)), idleTimeoutMs);
-  caller.addEventListener("abort", abort);
-  try {
-    const response = await send(call, stop.signal);
-    const body = response.body as unknown as Readable;
-    const reply = new ReplyAssembler(originOf(call));
-    const parser = createParser({ onEvent: ({ data }) => reply.add(data) });
-    const decoder = new TextDecoder();
-    let size = 0;
-    for await (const bytes of body.on("error", () => {}).iterator({ destroyOnReturn: false })) {
-      idle.refresh();
-      size += bytes.length;
-      if (size > MAX_STREAM_BYTES) throw new WireError(`the reply is over ${MAX_STREAM_BYTES} bytes`, { status: 200 });
-      parser.feed(decoder.decode(bytes, { stream: true }));
-      if (reply.done) break;
-      for (const value of reply.takePreviews()) yield { news: { $case: "preview", value } };
-    }
-    body.resume();
-    setTimeout(() => body.readableEnded || abort(), DRAIN_MS);
-    const type = response.headers.get("content-type") ?? "";
-    if (reply.empty && /json|html/.test(type))
-      throw new WireError(`answered with ${type}, not a stream`, { status: 404 });
-    yield { news: { $case: "reply", value: reply.finish() } };
-  } catch (error) {
-    abort();
-    throw stop.signal.reason instanceof WireError ? stop.signal.reason : error;
-  } finally {
-    clearTimeout(idle);
-    caller.removeEventListener("abort", abort);
-  }
+/** The fields that go back as they came. `reasoning_content` is the thinking itself, so only noted. */
+interface State {
+  reasoning_content?: true;
+  reasoning_details?: z.infer<typeof Detail>[];
+  encrypted_content?: string;
 }
 
-async function send(call: Call, signal: AbortSignal): Promise<Response> {
-  const client = clients.get(call.credential) ?? createClient(call.credential);
-  clients.set(call.credential, client);
-  try {
-    const headers = { "Content-Type": "application/json" };
-    return await client.post("/chat/completions", { body: requestBody(call), headers, signal }).asResponse();
-  } catch (error) {
-    if (!(error instanceof APIError) || error.status === undefined) throw error;
-    throw new WireError(`HTTP ${error.message}`, {
-      status: error.status,
-      codes: `${error.code} ${error.type}`,
-      headers: error.headers,
-    });
-  }
-}
+const GROWING_DETAILS = ["text", "summary"];
 
-function createClient({ provider, key }: Credential): OpenAI {
-  return new OpenAI({
-    baseURL: provider.baseUrl,
-    apiKey: key || "none",
-    maxRetries: 0,
-    timeout: 2 ** 31 - 1,
-    defaultHeaders: { "User-Agent": `qi/${VERSION}`, ...(key ? {} : { Authorization: null }) },
-    // The key is for this origin alone.
-    fetchOptions: { redirect: "manual" },
-    // Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes.
-    fetch: fetch as unknown as ClientOptions["fetch"],
-  });
-}
+export const chat: Wire = {
+  origin: originOf,
+  send: (call, signal) =>
+    post(
+      call.credential,
+      "/chat/completions",
+      growingBody(head(call), call, (message) => [item(message, call)]),
+      signal,
+    ),
+  reader: (draft) => new ChatReader(draft),
+};
 
-function requestBody(call: Call): Buffer {
-  const origin = originOf(call);
-  const head: ChatCompletionCreateParamsStreaming = {
-    model: call.model,
+function head({ model, tools, forbidTools, effort, system, credential }: Call): object {
+  const { dialect, maxOutputTokens } = credential.provider;
+  const limit = dialect === "openai" || dialect === "kimi" ? "max_completion_tokens" : "max_tokens";
+  const thinking =
+    dialect === "openrouter"
+      ? { reasoning: { effort } }
+      : dialect === "deepseek" && effort === "none"
+        ? { thinking: { type: "disabled" } }
+        : { reasoning_effort: effort };
+  return {
+    model,
     stream: true,
     stream_options: { include_usage: true },
-    tools: call.tools.map(({ name, description, parameters }) => ({
+    tools: tools.map(({ name, description, parameters }) => ({
       type: "function",
       function: { name, description, parameters: JSON.parse(parameters) },
     })),
     // The tools stay in the request, or the provider's cache would be lost for the last Step.
-    ...(call.forbidTools && { tool_choice: "none" }),
-    ...(call.effort && { reasoning_effort: call.effort as OpenAI.ReasoningEffort }),
-    messages: [{ role: "system", content: call.system }],
+    ...(forbidTools && { tool_choice: "none" }),
+    ...(effort && thinking),
+    ...(maxOutputTokens && { [limit]: maxOutputTokens }),
+    ...(dialect === "openrouter" && model.startsWith("anthropic/") && { cache_control: { type: "ephemeral" } }),
+    messages: [{ role: "system", content: system }],
   };
-  const rest = call.messages.map((message) => {
-    let known = serialized.get(message);
-    if (known?.origin !== origin) {
-      known = { origin, bytes: Buffer.from(`,${JSON.stringify(wireMessage(message, origin))}`) };
-      serialized.set(message, known);
-    }
-    return known.bytes;
-  });
-  // The messages come last, so the others go in ahead of the two closing brackets.
-  return Buffer.concat([Buffer.from(JSON.stringify(head).slice(0, -2)), ...rest, Buffer.from("]}")]);
 }
 
-function wireMessage({ role, text, calls, callId, reasoning }: Message, origin: string): ChatCompletionMessageParam {
+function item(message: Message, call: Call): object {
+  const { role, text, calls, callId, reasoning } = message;
   if (role === "user") return { role, content: text };
   if (role === "tool") return { role, content: text, tool_call_id: callId };
-  const thinking = reasoning?.origin === origin && reasoning.state ? { [reasoning.state]: reasoning.text } : {};
-  // Providers refuse an assistant message with nothing in it, and some an empty text beside calls.
-  if (calls.length === 0) return { role, content: text || "(no reply)", ...thinking };
+  const { reasoning_content: own, ...opaque } = stateOf<State>(message, originOf(call)) ?? {};
+  // These two refuse a history without the field, even where another model wrote it.
+  const insists = ["deepseek", "kimi"].includes(call.credential.provider.dialect);
+  const thinking = { ...opaque, ...((own || insists) && { reasoning_content: own ? reasoning?.text : "" }) };
+  if (calls.length === 0) return { role, content: text || NO_REPLY, ...thinking };
   const toolCalls = calls.map(({ id, tool, arguments: args }) => ({
     id,
-    type: "function" as const,
+    type: "function",
     function: { name: tool, arguments: args },
   }));
+  // Some refuse an empty text beside calls.
   return { role, ...(text && { content: text }), tool_calls: toolCalls, ...thinking };
 }
 
-function originOf({ credential, model }: Call): string {
-  return `${credential.provider.id}/${model}`;
+class ChatReader implements Reader {
+  readonly #draft: Draft;
+  readonly #state: State = {};
+  readonly #byIndex = new Map<number, ToolCall>();
+  #ending = "";
+
+  constructor(draft: Draft) {
+    this.#draft = draft;
+  }
+
+  add(data: string): boolean {
+    if (data.trim() === "[DONE]") {
+      this.#ending ||= "stop";
+      return true;
+    }
+    const { choices, usage, error } = parseEvent(Chunk, data);
+    if (error) throw failureOf(error);
+    const choice = choices?.[0];
+    if (choice?.delta) this.#addDelta(choice.delta);
+    this.#ending = choice?.finish_reason || this.#ending;
+    const counts = usage ?? choice?.usage;
+    if (counts) this.#count(counts);
+    return false;
+  }
+
+  finish(): State | undefined {
+    if (!this.#ending) throw cutShort();
+    if (this.#ending === "error") throw new WireError("the reply ended in an error");
+    if (this.#ending === "content_filter") throw withheld("content filter");
+    if (this.#ending === "length") this.#draft.finish = "length";
+    return Object.keys(this.#state).length > 0 ? this.#state : undefined;
+  }
+
+  #addDelta(delta: z.infer<typeof Delta>): void {
+    const [draft, state] = [this.#draft, this.#state];
+    if (typeof delta.reasoning_content === "string") state.reasoning_content = true;
+    if (delta.encrypted_content) state.encrypted_content = (state.encrypted_content ?? "") + delta.encrypted_content;
+    for (const detail of delta.reasoning_details ?? []) this.#addDetail(detail);
+    draft.append("thinking", delta.reasoning_content || delta.reasoning);
+    for (const part of Array.isArray(delta.content) ? delta.content : [{ text: delta.content || delta.refusal }]) {
+      for (const thought of part.thinking ?? []) draft.append("thinking", thought.text);
+      draft.append("answer", part.text);
+    }
+    for (const fragment of delta.tool_calls ?? []) this.#addFragment(fragment);
+  }
+
+  /** A block's text comes in pieces, and its signature apart from them. */
+  #addDetail(detail: z.infer<typeof Detail>): void {
+    this.#state.reasoning_details ??= [];
+    const all = this.#state.reasoning_details;
+    const known =
+      "data" in detail ? undefined : all.find(({ index, type }) => index === detail.index && type === detail.type);
+    if (!known) all.push(detail);
+    else
+      for (const [key, value] of Object.entries(detail).filter(([, each]) => each))
+        known[key] = GROWING_DETAILS.includes(key) ? `${known[key] ?? ""}${value}` : value;
+  }
+
+  /** Later fragments may carry an empty id and name, and a different id at one index is a new call. */
+  #addFragment({ index, id, function: fields }: z.infer<typeof Fragment>): void {
+    let call = this.#byIndex.get(index ?? 0);
+    if (!call || (id && call.id && id !== call.id)) call = this.#draft.addCall();
+    this.#byIndex.set(index ?? 0, call);
+    call.id ||= id ?? "";
+    call.tool ||= fields?.name ?? "";
+    call.arguments += fields?.arguments ?? "";
+  }
+
+  #count(counts: z.infer<typeof Counts>): void {
+    const { prompt_tokens_details: details } = counts;
+    const input = counts.prompt_tokens ?? 0;
+    this.#draft.usage = {
+      input,
+      // Some leave thinking out of completion_tokens, though not out of the total.
+      output: Math.max(counts.completion_tokens ?? 0, (counts.total_tokens ?? 0) - input),
+      cached: details?.cached_tokens ?? counts.prompt_cache_hit_tokens ?? counts.cached_tokens ?? 0,
+    };
+    this.#draft.cacheWritten = details?.cache_write_tokens ?? details?.cache_creation_input_tokens ?? 0;
+    this.#draft.costUsd = counts.cost ?? undefined;
+  }
 }

@@ -1,0 +1,86 @@
+// What the four wires have in common. A maker's SDK builds and sends the request, and nothing more:
+// it retries nothing, and its stream helper, which drops parts of other vendors' replies and hides a
+// cut stream, is not used.
+import type * as z from "zod";
+import type { Generate, Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Credential } from "../credentials.ts";
+import { WireError } from "../faults.ts";
+import type { Response } from "../transport.ts";
+import type { Draft } from "./draft.ts";
+
+export type Call = Generate & Opening & { messages: readonly Message[]; credential: Credential };
+
+export interface Wire {
+  /** Resolves with a successful response, whose body is not yet read. */
+  send(call: Call, signal: AbortSignal): Promise<Response>;
+  reader(draft: Draft): Reader;
+  /** Thinking goes back only to a call with the same origin as the one that it came from. */
+  origin(call: Call): string;
+}
+
+export interface Reader {
+  /** Takes one event's data, and says whether that was the last. */
+  add(data: string): boolean;
+  /** Returns what has to go back with the reply. Throws for a stream that was cut, so that none of its calls can run. */
+  finish(): object | undefined;
+}
+
+export function originOf({ credential: { provider }, model }: Call): string {
+  return `${provider.id}/${model} ${provider.wire}`;
+}
+
+/** What the wire's reader returned for this message, if that came from the same origin. */
+export function stateOf<State>({ reasoning }: Message, origin: string): State | undefined {
+  return reasoning?.origin === origin && reasoning.state ? JSON.parse(reasoning.state) : undefined;
+}
+
+export function parseEvent<Schema extends z.ZodType>(schema: Schema, data: string): z.infer<Schema> {
+  try {
+    return schema.parse(JSON.parse(data));
+  } catch {
+    throw new WireError(`sent a chunk that cannot be read: ${data}`);
+  }
+}
+
+export function cutShort(): WireError {
+  return new WireError("the stream ended before the reply did");
+}
+
+/** Asking again would end the same way. */
+export function withheld(why: string): WireError {
+  return new WireError(`it stopped the reply: ${why}`, { status: 200 });
+}
+
+/** Providers refuse an assistant message with nothing in it. */
+export const NO_REPLY = "(no reply)";
+
+const serialized = new WeakMap<Message, { origin: string; bytes: Buffer }>();
+
+/**
+ * A JSON body whose last field is a list, with each message's items added to that. A message is
+ * serialized once, not at every Step, so a Step's cost hardly grows with the history.
+ */
+export function growingBody(head: object, call: Call, itemsOf: (message: Message) => object[]): Buffer {
+  const origin = originOf(call);
+  const opening = JSON.stringify(head).slice(0, -2);
+  const rest = call.messages.map((message, index) => {
+    let known = serialized.get(message);
+    if (known?.origin !== origin) {
+      known = { origin, bytes: Buffer.from(`,${JSON.stringify(itemsOf(message)).slice(1, -1)}`) };
+      serialized.set(message, known);
+    }
+    return index === 0 && opening.endsWith("[") ? known.bytes.subarray(1) : known.bytes;
+  });
+  return Buffer.concat([Buffer.from(opening), ...rest, Buffer.from("]}")]);
+}
+
+/** Joins neighbours that have one role, for the wires whose turns must alternate. */
+export function inTurns<Role, Part>(messages: readonly (readonly [Role, Part[]])[]): [Role, Part[]][] {
+  const turns: [Role, Part[]][] = [];
+  for (const [role, parts] of messages) {
+    const last = turns.at(-1);
+    if (last?.[0] === role) last[1].push(...parts);
+    else turns.push([role, [...parts]]);
+  }
+  return turns;
+}

@@ -1,0 +1,202 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { createServer as createHttp } from "node:http";
+import { createServer } from "node:https";
+import { connect } from "node:net";
+import { expect, test } from "vitest";
+import { routeTo } from "../../cli/sdk/route.ts";
+import { read, sh } from "../support/model.ts";
+import { markedSleep } from "../support/processes.ts";
+import { sandboxed, sharedHome } from "../support/qi.ts";
+import { startServer } from "../support/servers.ts";
+import { runWith, startWire, WIRES } from "../support/wires.ts";
+
+const home = sharedHome();
+const cwd = home.workspace().path;
+
+/** The first request of a built-in provider, moved to a loopback server. */
+async function firstRequest(provider: string, wire: string, flags: string[] = [], more = "", key = "k") {
+  const server = await startWire(wire, []);
+  const config = `[providers.${provider}]\nbase_url = "${server.url}${WIRES[wire].base}"\napi_key_env = "K"\n${more}`;
+  const ran = await runWith(home, cwd, config, flags, { K: key });
+  return { ...ran, ...server.requests[0] };
+}
+
+test("each built-in provider gets its own wire, default model, effort and quirks", async () => {
+  const kimi = await firstRequest("kimi", "chat");
+  expect(kimi.body).toMatchObject({ model: "k3", reasoning_effort: "high" });
+  const code = await firstRequest("kimi", "chat", ["--continue", "--model", "kimi-for-coding"]);
+  expect([code.body.reasoning_effort, code.body.messages[2].reasoning_content]).toEqual([undefined, ""]);
+  const ark = await firstRequest("volcengine-agent-plan", "responses");
+  expect([ark.body.model, ark.body.reasoning, ark.body.include, ark.body.prompt_cache_key]).toEqual([
+    "glm-latest",
+    { effort: "high" },
+    undefined,
+    undefined,
+  ]);
+  expect((await firstRequest("qianwenai", "responses")).body.model).toBe("qwen3.8-max-preview");
+  expect((await firstRequest("qianwenai", "chat", ["--model", "glm-5-2"])).url).toBe("/v1/chat/completions");
+  expect((await firstRequest("openai", "responses")).body).toMatchObject({
+    store: false,
+    prompt_cache_key: expect.any(String),
+  });
+  const older = await firstRequest("anthropic", "anthropic", ["--model", "claude-haiku-4-5", "--effort", "medium"]);
+  expect(older.body.thinking).toEqual({ type: "enabled", budget_tokens: 8192 });
+  const vertex = await firstRequest(
+    "vertex",
+    "gemini",
+    ["--model", "m"],
+    'project = "p"\nlocation = "us-east5"',
+    "ya29.token",
+  );
+  expect([vertex.url, vertex.headers.authorization, vertex.headers["x-goog-api-key"]]).toEqual([
+    "/v1/projects/p/locations/us-east5/publishers/google/models/m:streamGenerateContent?alt=sse",
+    "Bearer ya29.token",
+    undefined,
+  ]);
+});
+
+test("a model offers only the efforts that it declares, and an unknown one takes any", async () => {
+  expect(await firstRequest("kimi", "chat", ["--effort", "medium"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("low, high, max"),
+  });
+  expect((await firstRequest("kimi", "chat", ["--model", "kimi-for-coding", "--effort", "none"])).code).toBe(2);
+  expect((await firstRequest("kimi", "chat", ["--model", "k9", "--effort", "medium"])).body.reasoning_effort).toBe(
+    "medium",
+  );
+});
+
+test("qi models lists what has a key and what a configured server has loaded, and names one that is down", async () => {
+  const local = await startServer((_, response) => response.end('{"data":[{"id":"loaded","max_model_len":4096}]}'));
+  const down = await startServer((_, response) => response.writeHead(503).end("loading"));
+  const config = home
+    .workspace({
+      "c.toml": `providers.vllm.base_url = "${local.url}/v1"\nproviders.ollama.base_url = "${down.url}/v1"`,
+    })
+    .at("c.toml");
+  const env = { KIMI_API_KEY: "k", ANTHROPIC_API_KEY: "k" };
+  const all = await home.json(["models", "--config", config], { env });
+  expect([...new Set(all.map(({ provider }) => provider))]).toEqual(["anthropic", "kimi", "vllm"]);
+  expect(all).toEqual(
+    expect.arrayContaining([
+      {
+        provider: "kimi",
+        model: "k3",
+        default: true,
+        contextWindow: 1_048_576,
+        efforts: ["low", "high", "max"],
+        price: null,
+      },
+      expect.objectContaining({
+        model: "claude-haiku-4-5",
+        contextWindow: 200_000,
+        price: { input: 1, output: 5, cached: 0.1 },
+      }),
+      expect.objectContaining({ model: "loaded", contextWindow: 4096 }),
+    ]),
+  );
+  const { stdout, stderr } = await home.qi(["models", "--config", config], { env });
+  expect([stdout, stderr]).toEqual([
+    expect.stringMatching(/k3-256k +262,144 +unknown/),
+    expect.stringContaining("ollama"),
+  ]);
+});
+
+test("cost is counted for each Step, Run and Session, and one that is unknown is not zero", async () => {
+  const known = await firstRequest("anthropic", "anthropic", ["--model", "claude-haiku-4-5"]);
+  // 50 tokens at $1, 40 read from the cache at $0.10, 10 written to it at $1.25, and 10 out at $5.
+  expect(known.result.costUsd).toBeCloseTo(116.5e-6, 10);
+  expect(known.stderr).toContain("110 tokens (40 cached) · $0.00012");
+  const show = () => home.json(["sessions", "show", known.result.session]);
+  await firstRequest("anthropic", "anthropic", ["--continue"]);
+  expect(await show()).toMatchObject({ usage: { input: 200 }, costUsd: expect.closeTo(233e-6, 10) });
+  const unknown = await firstRequest("anthropic", "anthropic", ["--continue", "--model", "private"]);
+  expect([unknown.result.costUsd, unknown.stderr, (await show()).costUsd]).toEqual([
+    null,
+    expect.stringContaining("cost unknown"),
+    null,
+  ]);
+});
+
+test("--max-cost parks budget, a resumed Run gets it anew, and it is refused where the price is unknown", async () => {
+  const server = await startWire("chat", Array(9).fill({ calls: [read(".")] }));
+  const priced = `model = "m"\n${server.entry}price = { input = 10000, output = 0 }`;
+  const { code, result } = await runWith(home, cwd, priced, ["--max-cost", "$2.5"]);
+  expect([code, result.reason, result.steps, result.costUsd]).toEqual([3, "budget", 3, 3]);
+  expect((await runWith(home, cwd, priced, ["resume", result.session])).result).toMatchObject({ steps: 6, costUsd: 6 });
+  expect(await runWith(home, cwd, `model = "m"\n${server.entry}`, ["--max-cost", "1"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("price = {"),
+  });
+  for (const flags of [
+    ["--max-cost", "0"],
+    ["--max-time", "10"],
+    ["--max-time", "8d"],
+  ])
+    expect((await runWith(home, cwd, priced, flags)).code).toBe(2);
+  expect(server.requests).toHaveLength(6);
+});
+
+sandboxed("--max-time parks budget, in a model call or in a command", async () => {
+  const sleeper = markedSleep();
+  for (const turn of [() => {}, { calls: [sh(sleeper.command)] }]) {
+    const server = await startWire("chat", [turn]);
+    const { code, result } = await runWith(home, cwd, `model = "m"\n${server.entry}`, [
+      "--max-time",
+      "1.5s",
+      "--allow",
+      "execute",
+    ]);
+    expect([code, result.reason, sleeper.running()]).toEqual([3, "budget", false]);
+  }
+});
+
+test("every wire goes through the terminal's proxy, and trusts its private authority", async () => {
+  const keys = home.workspace();
+  const make =
+    "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=DNS:model.test,IP:127.0.0.1";
+  execFileSync("openssl", make.split(" "), { cwd: keys.path, stdio: "ignore" });
+  const secure = () => createServer({ key: readFileSync(keys.at("key")), cert: readFileSync(keys.at("cert")) });
+  const tunnels: string[] = [];
+  // Only this proxy knows the name model.test.
+  const relay = createHttp().on("connect", ({ url = "", headers }, client) => {
+    tunnels.push(`${url.split(":")[0]} ${headers["proxy-authorization"]}`);
+    const inner = connect(Number(url.split(":")[1]), "127.0.0.1", () => client.write("HTTP/1.1 200 OK\r\n\r\n"));
+    client
+      .on("error", () => {})
+      .pipe(inner.on("error", () => {}))
+      .pipe(client);
+  });
+  const proxy = await startServer(undefined, relay);
+  const env = { HTTPS_PROXY: `http://u:p@${proxy.host}`, NODE_EXTRA_CA_CERTS: keys.at("cert") };
+  for (const name of Object.keys(WIRES)) {
+    const { entry } = await startWire(name, [], secure());
+    const { code, stderr } = await runWith(
+      home,
+      cwd,
+      `model = "m"\n${entry.replace("http://127.0.0.1", "https://model.test")}`,
+      [],
+      env,
+    );
+    expect(code, stderr).toBe(0);
+  }
+  expect(tunnels).toEqual(Array(4).fill("model.test Basic dTpw"));
+  const direct = `model = "m"\n${(await startWire("chat", [], secure())).entry.replace("http:", "https:")}`;
+  expect((await runWith(home, cwd, direct, [], env)).code).toBe(0);
+  const { result, of } = await runWith(home, cwd, direct);
+  expect([result.message, of("step.retried"), tunnels.length]).toEqual([
+    expect.stringContaining("NODE_EXTRA_CA_CERTS"),
+    [],
+    4,
+  ]);
+});
+
+test.each([
+  ["https://a.test", { https_proxy: "p:1", HTTP_PROXY: "q:1" }, "http://p:1/"],
+  ["http://a.test", { HTTPS_PROXY: "p:1" }, ""],
+  ["https://a.test", { ALL_PROXY: "https://p" }, "https://p/"],
+  ["https://x.a.test", { HTTPS_PROXY: "p", NO_PROXY: "b.test, .A.test" }, ""],
+  ["https://xa.test", { HTTPS_PROXY: "p", NO_PROXY: "a.test,,xa.test:80" }, "http://p/"],
+  ["https://a.test", { HTTPS_PROXY: "p", no_proxy: "*" }, ""],
+])("%s with %j goes through %j", (url, env, proxy) => expect(routeTo(url, env).proxy).toBe(proxy));
