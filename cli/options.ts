@@ -42,6 +42,7 @@ export function withRunFlags(command: Command): Command {
     )
     .option("--max-cost <usd>", "park once it has cost this many US dollars", dollars)
     .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds)
+    .option("--attach <file>", 'give it a text or an image; "-" reads stdin; may repeat', repeated(filled))
     .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards")
     .option("--detach", "print the Session's id, and leave the Run going");
 }

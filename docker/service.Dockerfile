@@ -11,7 +11,7 @@ RUN command -v bwrap && command -v git && command -v socat || { \
 
 WORKDIR /opt/qi
 COPY package.json ./
-# Only the two packages with native parts are outside the bundle.
+# Only the packages with native parts are outside the bundle.
 RUN [ -d node_modules ] || { npm pkg delete scripts devDependencies && npm install --no-audit --no-fund; }
 COPY dist dist
 COPY docker/start-service.sh ./

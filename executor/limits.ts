@@ -56,3 +56,11 @@ export const SAVE_TIMEOUT_MS = 300_000;
 export const CONVERT_TIMEOUT_MS = 5000;
 export const MAX_MAP_URLS = 300;
 export const MAX_SITEMAPS = 8;
+
+/** The largest image that is taken, and what it is prepared to. As base64, that is 5 MiB. */
+export const MAX_IMAGE_BYTES: number = 64 * MIB;
+export const MAX_IMAGE_PIXELS = 100_000_000;
+export const IMAGE_EDGE_PX = 2000;
+export const IMAGE_BYTES: number = 3.75 * MIB;
+/** A longer text is attached as an artifact. */
+export const INLINE_ATTACHMENT_BYTES: number = 256 * KIB;

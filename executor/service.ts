@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BrokerDefinition } from "../proto/gen/qi/v1/broker.ts";
 import {
+  type Attached,
   type Description,
   type ExecutorServiceImplementation,
   type Harvested,
@@ -12,7 +13,14 @@ import {
   type Progress,
 } from "../proto/gen/qi/v1/executor.ts";
 import { JournalDefinition } from "../proto/gen/qi/v1/journal.ts";
-import type { Comparison, Empty, Result, SessionRef, Survey } from "../proto/gen/qi/v1/types.ts";
+import {
+  type Comparison,
+  type Empty,
+  Image,
+  type Result,
+  type SessionRef,
+  type Survey,
+} from "../proto/gen/qi/v1/types.ts";
 import { connect } from "../proto/runtime/connect.ts";
 import { writeDurably } from "../proto/runtime/disk.ts";
 import { required } from "../proto/runtime/errors.ts";
@@ -25,6 +33,7 @@ import { describe } from "./describe.ts";
 import { Effects } from "./effects.ts";
 import { resultOf } from "./feedback.ts";
 import { grantChecker } from "./grants.ts";
+import { attach } from "./media/attachments.ts";
 import { inspect, perform } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
@@ -82,6 +91,10 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     harvest: async (scope): Promise<Harvested> => ({
       manifest: await harvest(scope, workshop.snapshots, new Artifacts(directory(scope.session), scope.secrets)),
     }),
+    attach: (request): Promise<Attached> => attach(request, new Artifacts(directory(request.session), request.secrets)),
+    async loadImage({ session, image = Image.create() }): Promise<Image> {
+      return { ...image, base64: new Artifacts(directory(session)).get(image.prepared)?.toString("base64") ?? "" };
+    },
     async removeWorktree(session): Promise<Empty> {
       await removeWorktree(home, session);
       return {};

@@ -1,6 +1,7 @@
 // A client's stream for one Run: it starts the Run, or finds it again, and follows it to its end.
 import { isDeepStrictEqual } from "node:util";
 import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
+import type { Attached } from "../proto/gen/qi/v1/executor.ts";
 import { type DriveRequest, Supplies, type Update } from "../proto/gen/qi/v1/kernel.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
@@ -48,9 +49,19 @@ export async function* drive(
       const hasChecks = request.resume && Boolean(session.state.run?.settings.checks.length);
       const open = session.summary.worktree !== "";
       session.secrets.add(supplies.secrets);
+      const attached: Attached[] = [];
+      for (const attachment of request.attachments)
+        attached.push(
+          await persist(() => peers.executor.attach({ ...supplies, session: session.ref, attachment }), signal),
+        );
       const input = request.reversal
         ? await undoInput(peers, session, request, request.reversal)
-        : startInput(session, request, equipment ?? (await equip(peers, request, worktree(open), signal, hasChecks)));
+        : startInput(
+            session,
+            request,
+            equipment ?? (await equip(peers, request, worktree(open), signal, hasChecks)),
+            attached,
+          );
       if (!request.reversal && worktree(open))
         await readyWorktree(peers, session.ref, request, worktree(open), open, signal);
       if (detach)

@@ -1,7 +1,7 @@
 // Turns a client's request into the input that starts a Run: leases from the broker, tools and
 // checks from the executor. Whatever is refused here is refused before anything is stored.
 import { isDeepStrictEqual } from "node:util";
-import type { Description } from "../proto/gen/qi/v1/executor.ts";
+import type { Attached, Description } from "../proto/gen/qi/v1/executor.ts";
 import type { DriveRequest } from "../proto/gen/qi/v1/kernel.ts";
 import type { Authority, RunOptions, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
@@ -63,7 +63,7 @@ export async function readyWorktree(
   await persist(() => (open ? executor.refreshWorktree : executor.openWorktree)(scope, { signal }), signal);
 }
 
-export function startInput(session: Session, request: DriveRequest, equipment: Equipment): Input {
+export function startInput(session: Session, request: DriveRequest, equipment: Equipment, attached: Attached[]): Input {
   const { workspace, resume } = request;
   const { options, authority, description, worktree } = equipment;
   if (session.seq > 0 && session.summary.workspace !== workspace) {
@@ -94,6 +94,8 @@ export function startInput(session: Session, request: DriveRequest, equipment: E
     errand: undefined,
     accepts: request.accept,
     worktree,
+    attachments: attached.map(({ text }) => text),
+    images: attached.flatMap(({ image }) => image ?? []),
     deadlineMs: options.maxTimeMs && Date.now() + options.maxTimeMs,
   };
   return { kind: "start", settings, resume, preamble };

@@ -28,11 +28,16 @@ export function perform(command: Command, at: Workplace, signal: AbortSignal): P
   }
 }
 
-async function generate({ key, waitMs, handoff }: Of<"generate">, at: Workplace, signal: AbortSignal): Promise<Input> {
+async function generate(
+  { key, waitMs, handoff, switches }: Of<"generate">,
+  at: Workplace,
+  signal: AbortSignal,
+): Promise<Input> {
   if (waitMs > 0) await sleep(waitMs, undefined, { signal });
   const { handle } = await at.supplied(signal);
-  const { model, effort } = required(at.settings.options, "options");
-  const request = { handle, model, effort, forbidTools: handoff };
+  const options = required(at.settings.options, "options");
+  const { model, effort } = options.backups[switches - 1] ?? options;
+  const request = { handle: switches > 0 ? `${handle}/${switches}` : handle, model, effort, forbidTools: handoff };
   for (let waitedMs = 0; ; waitedMs += POLL_MS) {
     const { news } = await persist(() => at.conversation.ask(request, at.preview, signal), signal);
     if (news?.$case === "reply") return { kind: "replied", key, reply: news.value };

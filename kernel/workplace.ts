@@ -38,7 +38,7 @@ export class Workplace {
     this.session = session;
     this.settings = settings;
     this.preview = preview;
-    this.conversation = new Conversation(peers.gateway, session);
+    this.conversation = new Conversation(peers, session);
     this.spans = otlpEndpoint ? new Spans(otlpEndpoint, session.ref.id) : undefined;
     this.#deadline = settings.deadlineMs
       ? setTimeout(outOfTime, Math.max(settings.deadlineMs - Date.now(), 0))

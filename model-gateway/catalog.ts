@@ -6,7 +6,7 @@ type Entry = Partial<Omit<Provider, "models">> & { models?: Partial<Model>[] };
 const MEGA = 1_048_576;
 const QUARTER = 262_144;
 const efforts = (list: string): Pick<Model, "efforts"> => ({ efforts: { names: list.split(" ").filter(Boolean) } });
-const DEEPSEEK = { maxOutputTokens: 65_536, ...efforts("none low high max") };
+const DEEPSEEK = { blind: true, maxOutputTokens: 65_536, ...efforts("none low high max") };
 const QIANWEN = { maxOutputTokens: 65_536, ...efforts("low medium high max") };
 const K3 = { ...efforts("low high max"), defaultEffort: "high" };
 
@@ -82,7 +82,7 @@ export const CATALOG: readonly Entry[] = [
     apiKeyEnv: "MOONSHOT_API_KEY",
     defaultModel: "moonshot-v1-128k",
     priceList: "moonshotai",
-    models: [{ id: "moonshot-v1-128k", contextWindow: 128_000, ...efforts("") }],
+    models: [{ id: "moonshot-v1-128k", contextWindow: 128_000, blind: true, ...efforts("") }],
   },
   {
     id: "xai",
@@ -118,7 +118,7 @@ export const CATALOG: readonly Entry[] = [
     models: [
       { id: "qwen3.8-max-preview", contextWindow: MEGA, ...QIANWEN },
       { id: "glm-5-2", wire: "chat", ...QIANWEN },
-      { id: "deepseek-v4-pro", wire: "chat", ...QIANWEN },
+      { id: "deepseek-v4-pro", wire: "chat", blind: true, ...QIANWEN },
     ],
   },
   {

@@ -46,9 +46,12 @@ export class Credentials {
     return this.#held.get(handle);
   }
 
+  /** With those of the Run's backups. */
   drop(handle: string): void {
-    this.#vault.delete("held", handle);
-    this.#held.delete(handle);
+    for (let next = 1, name = handle; name === handle || this.get(name); name = `${handle}/${next++}`) {
+      this.#vault.delete("held", name);
+      this.#held.delete(name);
+    }
   }
 
   login(request: LoginRequest): void {

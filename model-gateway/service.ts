@@ -13,7 +13,7 @@ import { Refusal, required } from "../proto/runtime/errors.ts";
 import type { Served } from "../proto/runtime/serve.ts";
 import { CATALOG } from "./catalog.ts";
 import { type Credential, Credentials } from "./credentials.ts";
-import { faultOf } from "./faults.ts";
+import { faultOf, WireError } from "./faults.ts";
 import { modelsOf } from "./models.ts";
 import { priceOf } from "./prices.ts";
 import { Vault } from "./vault.ts";
@@ -23,6 +23,9 @@ const NO_HANDLE: ModelFault = ModelFault.create({
   kind: "no_handle",
   message: "The client that held the key is gone.",
 });
+
+const NO_VISION = /image|vision|multi.?modal/i;
+const UNSEEN = "[You cannot see images, so this one was left out. Say so if the task depends on it.]";
 
 export function gatewayService(home: string): Served<ModelGatewayServiceImplementation> {
   const credentials = new Credentials(new Vault(home));
@@ -92,10 +95,25 @@ async function* generate(
   signal: AbortSignal,
 ): AsyncGenerator<ConverseResponse> {
   if (!credential) return yield { news: { $case: "fault", value: NO_HANDLE } };
+  const { provider } = credential;
   try {
-    yield* converse({ ...request, ...opening, messages, credential }, signal);
+    yield* converse(
+      { ...request, ...opening, messages: provider.blind ? messages.map(withoutImages) : messages, credential },
+      signal,
+    );
   } catch (error) {
     signal.throwIfAborted();
-    yield { news: { $case: "fault", value: faultOf(error, credential) } };
+    const fault = faultOf(error, credential);
+    const shown = !provider.blind && messages.some(({ images }) => images.length > 0);
+    // Otherwise one image would end every later Step of the Session.
+    if (shown && error instanceof WireError && error.status !== 429 && NO_VISION.test(error.message)) {
+      provider.blind = true;
+      Object.assign(fault, { kind: "transient", message: `${fault.message} Its images are left out from here on.` });
+    }
+    yield { news: { $case: "fault", value: fault } };
   }
+}
+
+function withoutImages(message: Message): Message {
+  return message.images.length > 0 ? { ...message, images: [], text: `${message.text}\n${UNSEEN}` } : message;
 }

@@ -34,6 +34,7 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   dryRun?: boolean;
   yes?: boolean;
   format?: string;
+  attach?: string[];
   addDir?: string[];
   reveal?: string[];
   allowDomain?: string[];
@@ -100,7 +101,7 @@ export function warnOfUntrusted(layers: readonly Layer[]): void {
     );
 }
 
-export async function readStdin(maxBytes: number, ifLonger: string): Promise<string> {
+export async function readStdin(maxBytes: number, ifLonger: string): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of process.stdin) {
@@ -108,7 +109,7 @@ export async function readStdin(maxBytes: number, ifLonger: string): Promise<str
     if (size > maxBytes) throw new Refusal(ifLonger);
     chunks.push(chunk);
   }
-  return new TextDecoder().decode(Buffer.concat(chunks));
+  return Buffer.concat(chunks);
 }
 
 export async function withQi<T>({ home, environment }: Invocation, use: (qi: Qi) => Promise<T>): Promise<T> {

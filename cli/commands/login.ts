@@ -72,7 +72,8 @@ function bare(given: string): string {
 
 /** From a pipe, or from the terminal with nothing echoed. Nothing, if the person gives up. */
 async function askForKey(question: string): Promise<string | undefined> {
-  if (!process.stdin.isTTY) return readStdin(MAX_INPUT_BYTES, "That is too long to be a key. Give the key alone.");
+  if (!process.stdin.isTTY)
+    return String(await readStdin(MAX_INPUT_BYTES, "That is too long to be a key. Give the key alone."));
   const lines = createInterface({ input: process.stdin, terminal: true, historySize: 0 });
   process.stderr.write(`${question} `);
   const key = await new Promise<string | undefined>((resolve) =>

@@ -7,6 +7,7 @@ import { type ConfigPaths, fileLayers, type Layer, modelLayer, resolveSettings, 
 import type { Qi } from "../sdk/client.ts";
 import { type RunRequest, run } from "../sdk/run.ts";
 import { listSessions } from "../sdk/sessions.ts";
+import { readAttachments } from "./attachments.ts";
 import {
   EXIT,
   flagLayer,
@@ -26,7 +27,9 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export async function runCommand(invocation: Invocation, text: string): Promise<number> {
   const { flags } = invocation;
-  const prompt = text === "-" ? await readStdin(MAX_PROMPT_BYTES, PROMPT_TOO_LONG) : text;
+  if ([text, ...(flags.attach ?? [])].filter((name) => name === "-").length > 1)
+    throw new Refusal("Only one of the prompt and the attachments can come from stdin.");
+  const prompt = text === "-" ? new TextDecoder().decode(await readStdin(MAX_PROMPT_BYTES, PROMPT_TOO_LONG)) : text;
   if (!prompt.trim()) throw new Refusal('The prompt is empty. Say what to do: qi run "fix the failing test"');
   const here = workspaceOf(invocation);
   if (!flags.session) checkApart(invocation.home, here);
@@ -77,6 +80,7 @@ async function latestSession(qi: Qi, workspace: string): Promise<string> {
 
 /** The first signal cancels the Run and waits to report how it ended. A second does not wait. */
 async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer[]): Promise<number> {
+  const attachments = await readAttachments(invocation.flags.attach ?? []);
   const cancel = new AbortController();
   const onSignal = (): void => (cancel.signal.aborted ? process.exit(EXIT.cancelled) : cancel.abort());
   for (const signal of STOP_SIGNALS) process.on(signal, onSignal);
@@ -84,6 +88,7 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
     const request = {
       ...place,
       settings: resolveSettings(layers, place.workspace, invocation.environment),
+      attachments,
       accept: invocation.flags.accept,
       environment: invocation.environment,
     };

@@ -34,6 +34,7 @@ const Commands = z
     ),
   )
   .max(MAX_RULES);
+const Named = z.string().regex(/^[^/\s]+(\/\S+)?$/, 'must be "provider" or "provider/model"');
 const Tokens = z
   .int()
   .min(1)
@@ -52,6 +53,7 @@ const ProviderEntry = z
         "must be the name of an environment variable, not the key itself",
       ),
     max_output_tokens: Tokens,
+    vision: z.boolean(),
     price: z.strictObject({ input: Dollars, output: Dollars, cached: Dollars.optional() }),
     project: z.string().regex(/^[\w.:-]+$/, "must be a Google Cloud project's id"),
     location: z.string().regex(/^[a-z0-9-]+$/, "must be a region such as us-central1, or global"),
@@ -73,6 +75,9 @@ export const ConfigFile = z
     context_window_tokens: Tokens,
     max_output_tokens: Tokens,
     providers: z.record(z.string(), ProviderEntry),
+    roles: z
+      .strictObject({ planner: Named, delegate: Named, summary: Named, backups: z.array(Named).max(8) })
+      .partial(),
     capabilities: z.partialRecord(z.enum(CAPABILITIES), z.boolean()),
     sandbox: z
       .strictObject({

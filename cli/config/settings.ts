@@ -29,13 +29,14 @@ export interface Layer {
   untrustedHosts?: string[];
 }
 
-export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseUrl"> {
+export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseUrl" | "backups"> {
   provider?: string;
   model?: string;
   baseUrl?: string;
   providers: Record<string, ProviderEntry>;
   contextWindowTokens?: number;
   maxOutputTokens?: number;
+  backups: Pick<Config, "provider" | "model">[];
 }
 
 const DEFAULTS = {
@@ -97,7 +98,8 @@ export function leaves(values: object, prefix = ""): [string, unknown][] {
 }
 
 /** The first layer that sets a key decides it. */
-export function resolveSettings(layers: readonly Layer[], workspace: string, environment: Environment): Settings {
+export function resolveSettings(given: readonly Layer[], workspace: string, environment: Environment): Settings {
+  const layers = withPlanner(given);
   const typed = (pick: (values: Layer["values"]) => string[] | undefined): string[] => [
     ...new Set(layers.flatMap((layer) => (layer.typed && pick(layer.values)) || [])),
   ];
@@ -119,6 +121,7 @@ export function resolveSettings(layers: readonly Layer[], workspace: string, env
     effort: first((values) => (values.model && values.model !== model ? undefined : values.effort), fitting) ?? "",
     contextWindowTokens: first((values) => values.context_window_tokens, fitting),
     maxOutputTokens: first((values) => values.max_output_tokens, fitting),
+    backups: (first((values) => values.roles?.backups) ?? []).map(named),
     maxCostUsd: first((values) => values.max_cost) ?? 0,
     maxTimeMs: first((values) => values.max_time_ms) ?? 0,
     mode: first((values) => values.mode) ?? DEFAULTS.mode,
@@ -141,6 +144,23 @@ export function resolveSettings(layers: readonly Layer[], workspace: string, env
     maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,
     maxActionsPerStep: first((values) => values.max_actions_per_step) ?? DEFAULTS.max_actions_per_step,
   };
+}
+
+function named(text: string): Pick<Config, "provider" | "model"> {
+  const [provider = "", ...model] = text.split("/");
+  return { provider: provider.toLowerCase(), model: model.join("/") || undefined };
+}
+
+/** In plan mode the planner comes before every file's model, and after one that was typed. */
+function withPlanner(layers: readonly Layer[]): readonly Layer[] {
+  const mode = layers.find(({ values }) => values.mode)?.values.mode;
+  const planner = layers.find(({ values }) => values.roles?.planner)?.values.roles?.planner;
+  const chosen = layers.some(({ typed, values }) => typed && (values.provider ?? values.model ?? values.base_url));
+  if (mode !== "plan" || !planner || chosen) return layers;
+  const values = named(planner);
+  // What the files say of their own model is not true of the planner.
+  const rest = layers.map((layer) => (layer.typed ? layer : { ...layer, values: { ...layer.values, provider: "" } }));
+  return [{ source: "roles.planner", values }, ...rest];
 }
 
 /** An earlier Run's model, as a layer. */

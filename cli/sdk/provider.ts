@@ -1,5 +1,5 @@
 import { type Catalog, HoldRequest, Provider } from "../../proto/gen/qi/v1/gateway.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
+import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import { routeTo } from "./route.ts";
@@ -68,7 +68,20 @@ export function chooseProvider(settings: Settings, catalog: Catalog, environment
   const wire = entry?.wire ?? (declared && declared.wire !== "no_wire" ? declared.wire : provider.wire);
   const maxOutputTokens = settings.maxOutputTokens ?? entry?.max_output_tokens ?? declared?.maxOutputTokens ?? 0;
   const effort = settings.effort || (declared?.defaultEffort ?? "");
-  return { ...access, provider: { ...provider, wire, maxOutputTokens }, model, effort, keyVariables };
+  const blind = !(entry?.vision ?? !declared?.blind);
+  return { ...access, provider: { ...provider, wire, maxOutputTokens, blind }, model, effort, keyVariables };
+}
+
+/** Each is at its own address, with its own defaults. */
+export function chooseBackups(settings: Settings, catalog: Catalog, environment: Environment): Choice[] {
+  const plain = { ...settings, baseUrl: undefined, effort: "", maxOutputTokens: undefined };
+  return settings.backups.map((backup) => {
+    try {
+      return chooseProvider({ ...plain, ...backup }, catalog, environment);
+    } catch (error) {
+      throw new Refusal(`roles.backups: ${messageOf(error)}`);
+    }
+  });
 }
 
 /** Those that have a key, and those that the user has named or set up. */

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
-import type { Supplies, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Attachment, Backup, Fingerprint } from "../../proto/gen/qi/v1/types.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
 import { forDeployment, scrub } from "./environment.ts";
-import { chooseProvider, holdOf } from "./provider.ts";
+import { type Choice, chooseBackups, chooseProvider, holdOf } from "./provider.ts";
 
 export interface RunRequest {
   session: string;
@@ -14,6 +15,7 @@ export interface RunRequest {
   prompt?: string;
   /** With no prompt: accepts what the Session changed in the checks' own files. */
   accept?: boolean;
+  attachments?: Attachment[];
   settings: Settings;
   environment: Environment;
 }
@@ -24,7 +26,11 @@ export interface RunRequest {
  */
 export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): AsyncGenerator<Update> {
   const { session, workspace, prompt, settings, environment } = request;
-  const choice = chooseProvider(settings, await qi.ask(() => qi.gateway.getCatalog({})), environment);
+  const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
+  const [choice, backups] = [
+    chooseProvider(settings, catalog, environment),
+    chooseBackups(settings, catalog, environment),
+  ];
   const over = new AbortController();
   const id = randomUUID();
   let started = false;
@@ -37,18 +43,21 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
   cancel.throwIfAborted();
   cancel.addEventListener("abort", onCancel);
   try {
-    const { handle, secrets } = await holdKey(
-      qi,
-      {
-        ...holdOf(choice, environment),
-        // A detached Run's key is sealed under the name of its request.
-        handle: settings.detach ? id : randomUUID(),
+    // A detached Run's key is sealed under the name of its request.
+    const handle = settings.detach ? id : randomUUID();
+    const hold = (each: Choice, name: string): Promise<Fingerprint[]> => {
+      const otherKeys = each.keyVariables.flatMap((variable) => environment[variable]?.trim() || []);
+      const own = {
+        handle: name,
         seal: settings.detach,
-        otherKeys: choice.keyVariables.flatMap((name) => environment[name]?.trim() || []),
-        pricedModel: settings.maxCostUsd ? choice.model : "",
-      },
-      over.signal,
-    );
+        otherKeys,
+        pricedModel: settings.maxCostUsd ? each.model : "",
+      };
+      return holdKey(qi, { ...holdOf(each, environment), ...own }, over.signal);
+    };
+    const secrets = await hold(choice, handle);
+    for (const [index, backup] of backups.entries()) await hold(backup, `${handle}/${index + 1}`);
+    const named = ({ provider, model, effort }: Choice): Backup => ({ provider: provider.id, model, effort });
     const drive = {
       session,
       request: id,
@@ -56,14 +65,16 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
       workspace,
       prompt,
       resume: prompt === undefined,
-      options: { ...settings, provider: choice.provider.id, model: choice.model, effort: choice.effort },
+      options: { ...settings, ...named(choice), backups: backups.map(named) },
       supplies: {
         handle,
         secrets,
         environment: qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets),
       },
     };
-    for await (const update of qi.follow(0, (after) => qi.kernel.drive({ ...drive, after }, { signal: over.signal }))) {
+    for await (const update of qi.follow(0, (after) =>
+      qi.kernel.drive({ ...drive, after, attachments: started ? [] : request.attachments }, { signal: over.signal }),
+    )) {
       started = true;
       ended ||= update.events.some(({ body }) => body?.$case === "runEnded");
       yield update;
@@ -76,12 +87,10 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
 }
 
 /** Gives the key straight to the gateway, again whenever that restarts. */
-function holdKey(qi: Qi, request: HoldRequest, signal: AbortSignal): Promise<Pick<Supplies, "handle" | "secrets">> {
-  const { handle } = request;
+function holdKey(qi: Qi, request: HoldRequest, signal: AbortSignal): Promise<Fingerprint[]> {
   return new Promise((resolve, reject) => {
     const hold = async (): Promise<void> => {
-      for await (const { secrets } of qi.keepOpen(() => qi.gateway.hold(request, { signal })))
-        resolve({ handle, secrets });
+      for await (const { secrets } of qi.keepOpen(() => qi.gateway.hold(request, { signal }))) resolve(secrets);
     };
     hold().catch(reject);
   });

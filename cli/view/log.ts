@@ -30,6 +30,8 @@ function detail({ body }: Event): string {
       return `${body.value.step} ${body.value.notes.join(" ")}`;
     case "stepRetried":
       return `${body.value.step} ${body.value.message}`;
+    case "modelSwitched":
+      return `${body.value.step} to ${body.value.provider}/${body.value.model}: ${body.value.message}`;
     case "stepCompleted":
       return `${[body.value.step, ...spending(body.value)].join(" · ")} ${body.value.text}`;
     case "actionProposed":

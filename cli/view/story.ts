@@ -64,6 +64,12 @@ export class Story {
             text: `↻ ${oneLine(body.value.message, 300)} Retry ${body.value.retry} in ${duration(body.value.waitMs)}.`,
           },
         ];
+      case "modelSwitched": {
+        const { provider, model, message } = body.value;
+        return [
+          { tone: "caution", text: `⇄ ${oneLine(message, 300)} Going on with ${oneLine(`${provider}/${model}`)}.` },
+        ];
+      }
       case "stepCompleted":
         this.#said = body.value.text;
         this.activity = SURVEYING;

@@ -9,7 +9,8 @@ import { VERSION } from "../../proto/runtime/build.ts";
 import { hostEntry } from "../../proto/runtime/patterns.ts";
 import { quote } from "../../proto/runtime/shell.ts";
 import { Feedback } from "../feedback.ts";
-import { MAX_REDIRECTS } from "../limits.ts";
+import { MAX_IMAGE_BYTES, MAX_REDIRECTS } from "../limits.ts";
+import { isImage, SIGNATURE_BYTES } from "../media/images.ts";
 import { pin, type Reach, type Resolver } from "./addresses.ts";
 
 export interface Rules extends Pick<Policy, "hosts" | "privateHosts"> {
@@ -76,12 +77,15 @@ export async function download(first: URL, maxBytes: number, rules: Rules, signa
 }
 
 /** The limit is on the bytes after decompression. */
-async function take(body: NodeJS.ReadableStream | null, maxBytes: number): Promise<Pick<Download, "bytes" | "cut">> {
+async function take(body: NodeJS.ReadableStream | null, limit: number): Promise<Pick<Download, "bytes" | "cut">> {
   const chunks: Buffer[] = [];
   let size = 0;
+  let maxBytes = limit;
   for await (const chunk of (body ?? []) as AsyncIterable<Buffer>) {
     chunks.push(chunk);
     size += chunk.length;
+    // Half of a page is of use, and half of an image is not.
+    if (size > maxBytes && isImage(Buffer.concat(chunks, SIGNATURE_BYTES))) maxBytes = MAX_IMAGE_BYTES;
     if (size > maxBytes) break;
   }
   return { bytes: Buffer.concat(chunks, Math.min(size, maxBytes)), cut: size > maxBytes };

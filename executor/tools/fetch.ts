@@ -13,6 +13,7 @@ import {
   PAGE_CHARS,
   SAVE_TIMEOUT_MS,
 } from "../limits.ts";
+import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
 import { systemResolver } from "../network/addresses.ts";
 import type { Download } from "../network/download.ts";
 import { planRewrite, readCurrent } from "../workspace/files.ts";
@@ -23,7 +24,7 @@ const ERROR_BODY_CHARS = 1000;
 
 export const fetch: Tool = defineTool({
   name: "fetch",
-  description: "Get a public web page as Markdown, or other text as it is.",
+  description: "Get a public web page as Markdown, an image, or other text as it is.",
   capability: "network",
   parameters: z.strictObject({
     url: z
@@ -52,6 +53,11 @@ export const fetch: Tool = defineTool({
 async function show(url: URL, map: boolean, context: Context): Promise<Result> {
   const { pageText, siteMap } = await import("../network/pages.ts");
   const page = await get(url, MAX_PAGE_BYTES, context);
+  if (!map && page.status < 400 && isImage(page.bytes)) {
+    checkImageSize(page.bytes.length + Number(page.cut));
+    const { image, text } = await prepareImage(page.bytes, context.artifacts);
+    return completed(text, { images: [image] });
+  }
   const raw = map ? await siteMap(page, (each) => get(each, MAX_PAGE_BYTES, context)) : pageText(page);
   const { text, count: masked } = maskText(raw, context.scope.secrets);
   if (page.status >= 400 && !map) throw httpError(page, text.slice(0, ERROR_BODY_CHARS));

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
-import { createReadStream, readdirSync, readFileSync, statSync } from "node:fs";
+import { closeSync, createReadStream, openSync, readdirSync, readFileSync, readSync, statSync } from "node:fs";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { Feedback } from "../feedback.ts";
 import { MAX_DIFF_FILE_BYTES, MAX_READ_BYTES, MAX_READ_LINES } from "../limits.ts";
+import { checkImageSize, isImage, prepareImage, SIGNATURE_BYTES } from "../media/images.ts";
 import { notFound, readable } from "../workspace/paths.ts";
 import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
@@ -13,14 +14,19 @@ const SNIFF_BYTES = 8000;
 
 export const read: Tool = defineTool({
   name: "read",
-  description: `Read a text file (up to ${MAX_READ_LINES} lines a call), list a directory, or read an artifact:// reference.`,
+  description: `Read a text file (up to ${MAX_READ_LINES} lines a call) or an image, list a directory, or read an artifact:// reference.`,
   capability: "read",
   parameters: z.strictObject({
     path: SystemText,
     offset: z.int().min(0).optional().describe("First line, from 1"),
     limit: z.int().min(1).optional().describe("Number of lines"),
+    region: z
+      .array(z.int().min(0))
+      .length(4)
+      .optional()
+      .describe("Zoom into an image: [x, y, width, height] in its own pixels"),
   }),
-  declare({ path, offset, limit = MAX_READ_LINES }, scope): Declared {
+  declare({ path, offset, limit = MAX_READ_LINES, region }, scope): Declared {
     const source = readable(scope, path);
     return {
       resources: [source.resource],
@@ -32,12 +38,31 @@ export const read: Tool = defineTool({
         const page = new Page(offset || 1, Math.min(limit, MAX_READ_LINES));
         if (stats.isDirectory()) return list(file, page);
         if (!stats.isFile()) throw new Feedback("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
+        if (isImage(startOf(file))) {
+          checkImageSize(stats.size);
+          const [x = 0, y = 0, width = 0, height = 0] = region ?? [];
+          const { image, text } = await prepareImage(
+            readFileSync(file),
+            context.artifacts,
+            region && { x, y, width, height },
+          );
+          return completed(text, { images: [image], seen: [{ path: file, hash: image.original }] });
+        }
         const hash = await scan(file, stats.size, page, context);
         return completed(page.text("(empty file)"), { seen: [{ path: file, hash }] });
       },
     };
   },
 });
+
+function startOf(file: string): Buffer {
+  const [descriptor, start] = [openSync(file, "r"), Buffer.alloc(SIGNATURE_BYTES)];
+  try {
+    return start.subarray(0, readSync(descriptor, start));
+  } finally {
+    closeSync(descriptor);
+  }
+}
 
 function list(directory: string, page: Page): Result {
   const entries = readdirSync(directory, { withFileTypes: true });

@@ -1,5 +1,5 @@
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
-import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import type { Image, Result } from "../../proto/gen/qi/v1/types.ts";
 import type { Body } from "../core/state.ts";
 
 /** The conversation, folded from events. Once a model has been sent a message, it never changes. */
@@ -7,6 +7,7 @@ export class Transcript {
   readonly messages: Message[] = [];
   /** What the next Step opens with, beside its notes. */
   private unsaid: string[] = [];
+  private unshown: Image[] = [];
   private reply: Message | undefined;
   /** The place kept for each call's result, so that results come in the order of the calls. */
   private readonly awaited = new Map<string, Message>();
@@ -15,13 +16,14 @@ export class Transcript {
     switch (body.$case) {
       case "runStarted":
       case "runResumed":
-        this.unsaid = body.value.errand ? [] : [body.value.prompt, body.value.briefing];
+        this.unsaid = body.value.errand ? [] : [body.value.prompt, ...body.value.attachments, body.value.briefing];
+        this.unshown = body.value.images;
         return;
       case "stepStarted": {
         // One message, because some chat templates refuse two from the user in a row.
         const text = [...body.value.notes, ...this.unsaid].filter(Boolean).join("\n\n");
-        this.unsaid = [];
-        if (text) this.#push({ role: "user", text });
+        if (text) this.#push({ role: "user", text, images: this.unshown });
+        [this.unsaid, this.unshown] = [[], []];
         return;
       }
       case "stepCompleted":
@@ -38,7 +40,8 @@ export class Transcript {
       }
       case "actionSettled": {
         const message = this.awaited.get(body.value.action);
-        if (message && body.value.result) message.text = feedback(body.value.action, body.value.result);
+        const { action, result } = body.value;
+        if (message && result) Object.assign(message, { text: feedback(action, result), images: result.images });
         this.awaited.delete(body.value.action);
         return;
       }
@@ -48,7 +51,7 @@ export class Transcript {
   }
 
   #push(fields: Partial<Message> & Pick<Message, "role">): Message {
-    const message = { text: "", reasoning: undefined, calls: [], callId: "", ...fields };
+    const message = { text: "", reasoning: undefined, calls: [], callId: "", images: [], ...fields };
     this.messages.push(message);
     return message;
   }

@@ -27,6 +27,8 @@ export function apply(state: State, body: Body): State {
       return withRun({ ...state, notes: [] }, { steps: body.value.step, call: { retries: 0, waitMs: 0 }, actions: [] });
     case "stepRetried":
       return withRun(state, { call: { retries: body.value.retry, waitMs: body.value.waitMs } });
+    case "modelSwitched":
+      return withRun(state, { switches: current(state).switches + 1, call: { retries: 0, waitMs: 0 } });
     case "stepCompleted":
       return completeStep(state, body.value);
     case "actionProposed":
@@ -72,6 +74,7 @@ function begin(settings: RunStarted, earlier?: RunState): RunState {
     usage: earlier?.usage ?? Usage.create(),
     costUsd: earlier ? earlier.costUsd : 0,
     spentUsd: 0,
+    switches: 0,
     actions: [],
     answered,
     text: answered ? (earlier?.text ?? "") : "",

@@ -5,7 +5,7 @@ import { callKey, type Input, surveyKey } from "./record.ts";
 import { type ActionState, type Body, inTurn, isEffect, liveRun, type State } from "./state.ts";
 
 export type Command = { key: string } & (
-  | { kind: "generate"; waitMs: number; handoff: boolean }
+  | { kind: "generate"; waitMs: number; handoff: boolean; switches: number }
   | { kind: "authorize"; action: string; call: ToolCall }
   | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant }
   | { kind: "recover"; action: string }
@@ -17,7 +17,15 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
   const run = liveRun(state);
   if (!run) return [];
   if (run.call) {
-    return [{ kind: "generate", key: callKey(run), waitMs: run.call.waitMs, handoff: run.steps === run.lastStep }];
+    return [
+      {
+        kind: "generate",
+        key: callKey(run),
+        waitMs: run.call.waitMs,
+        handoff: run.steps === run.lastStep,
+        switches: run.switches,
+      },
+    ];
   }
   const actions = inTurn(run);
   if (actions.length === 0) return [{ kind: "survey", key: surveyKey(state) }];

@@ -33,7 +33,7 @@ export type Input =
 
 /** Names the model call in hand. An answer under any other name is stale. */
 export function callKey(run: RunState): string {
-  return `call ${run.settings.run}.${run.steps}.${run.call?.retries}`;
+  return `call ${run.settings.run}.${run.steps}.${run.switches}.${run.call?.retries}`;
 }
 
 /** Names a survey by the Actions that came before it. */
@@ -104,6 +104,12 @@ function faulted(run: RunState, retries: number, { kind, message, retryAfterMs }
   if (kind === "transient" && retries < MAX_MODEL_RETRIES && waitMs <= MAX_RETRY_WAIT_MS) {
     return { $case: "stepRetried", value: { step: run.steps, retry: retries + 1, waitMs, message } };
   }
+  const backup = kind !== "overflow" && kind !== "no_handle" && run.settings.options?.backups[run.switches];
+  if (backup)
+    return {
+      $case: "modelSwitched",
+      value: { step: run.steps, provider: backup.provider, model: backup.model, message },
+    };
   if (kind === "transient" || kind === "fatal") {
     return { $case: "runStopping", value: { status: "failed", reason: "no_reason", message } };
   }

@@ -39,6 +39,8 @@ export interface RunState {
   readonly costUsd?: number;
   /** The same since the Run started or resumed. */
   readonly spentUsd?: number;
+  /** How many backups it has gone on to. */
+  readonly switches: number;
   /** Set while the model is being called. */
   readonly call?: { readonly retries: number; readonly waitMs: number };
   /** Proposed since the last Step started: the model's calls, or the checks after its answer. */

@@ -116,8 +116,17 @@ function turnsOf(call: Call): [string, object[]][] {
   return inTurns(
     call.messages.map((message): [string, object[]] => {
       const { role, text, callId } = message;
-      if (role === "user") return [role, [{ type: "text", text }]];
-      if (role === "tool") return ["user", [{ type: "tool_result", tool_use_id: latest.get(callId), content: text }]];
+      const images = message.images.map(({ mediaType, base64 }) => ({
+        type: "image",
+        source: { type: "base64", media_type: mediaType, data: base64 },
+      }));
+      const said = [{ type: "text", text }, ...images];
+      if (role === "user") return [role, said];
+      if (role === "tool")
+        return [
+          "user",
+          [{ type: "tool_result", tool_use_id: latest.get(callId), content: images.length > 0 ? said : text }],
+        ];
       const calls = message.calls.map(use);
       const blocks = stateOf<Block[]>(message, origin) ?? [
         { type: "text", text },

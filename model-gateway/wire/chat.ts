@@ -1,7 +1,7 @@
 // Chat Completions, in the shapes that vendors really send.
 import * as z from "zod";
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
-import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import type { Image, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { WireError } from "../faults.ts";
 import type { Draft } from "./draft.ts";
 import { post } from "./openai.ts";
@@ -9,6 +9,7 @@ import { Count, Failure, failureOf, Text } from "./shapes.ts";
 import {
   type Call,
   cutShort,
+  dataUrl,
   growingBody,
   NO_REPLY,
   originOf,
@@ -67,7 +68,7 @@ export const chat: Wire = {
     post(
       call.credential,
       "/chat/completions",
-      growingBody(head(call), call, (message) => [item(message, call)]),
+      growingBody(head(call), call, (message, index) => [item(message, call), ...resultImages(call.messages, index)]),
       signal,
     ),
   reader: (draft) => new ChatReader(draft),
@@ -101,7 +102,7 @@ function head({ model, tools, forbidTools, effort, system, credential }: Call): 
 
 function item(message: Message, call: Call): object {
   const { role, text, calls, callId, reasoning } = message;
-  if (role === "user") return { role, content: text };
+  if (role === "user") return { role, content: withImages(text, message.images) };
   if (role === "tool") return { role, content: text, tool_call_id: callId };
   const { reasoning_content: own, ...opaque } = stateOf<State>(message, originOf(call)) ?? {};
   // These two refuse a history without the field, even where another model wrote it.
@@ -115,6 +116,21 @@ function item(message: Message, call: Call): object {
   }));
   // Some refuse an empty text beside calls.
   return { role, ...(text && { content: text }), tool_calls: toolCalls, ...thinking };
+}
+
+function withImages(text: string, images: readonly Image[]): string | object[] {
+  const shown = images.map((image) => ({ type: "image_url", image_url: { url: dataUrl(image) } }));
+  return shown.length > 0 ? [{ type: "text", text }, ...shown] : text;
+}
+
+/** A result can hold only text, so the images of a Step's results follow the last of them. */
+function resultImages(messages: readonly Message[], index: number): object[] {
+  const images: Image[] = [];
+  if (messages[index + 1]?.role === "tool") return [];
+  for (let at = index; messages[at]?.role === "tool"; at -= 1) images.unshift(...(messages[at]?.images ?? []));
+  return images.length > 0
+    ? [{ role: "user", content: withImages("The images from those results, in order:", images) }]
+    : [];
 }
 
 class ChatReader implements Reader {

@@ -121,8 +121,12 @@ function contentsOf(call: Call): Content[] {
   const asked = new Map<string, { name: string; id?: string }>();
   const turns = call.messages.map((message): [string, SentPart[]] => {
     const { role, text, callId } = message;
-    if (role === "user") return [role, [{ text }]];
-    if (role === "tool") return ["user", [{ functionResponse: { ...asked.get(callId), response: { output: text } } }]];
+    const images = message.images.map(({ mediaType, base64 }) => ({
+      inlineData: { mimeType: mediaType, data: base64 },
+    }));
+    if (role === "user") return [role, [{ text }, ...images]];
+    const result = { ...asked.get(callId), response: { output: text } };
+    if (role === "tool") return ["user", [{ functionResponse: result }, ...images]];
     const calls = [...message.calls];
     const foreign: SentPart[] = [
       ...(text ? [{ text }] : []),
@@ -137,7 +141,11 @@ function contentsOf(call: Call): Content[] {
     });
     return ["model", text || message.calls.length > 0 ? parts : [...parts, { text: NO_REPLY }]];
   });
-  return inTurns(turns).map(([role, parts]) => ({ role, parts }));
+  return inTurns(turns).map(([role, parts]) => ({
+    role,
+    // The results come together, ahead of their images.
+    parts: parts.toSorted((a, b) => Number(!a.functionResponse) - Number(!b.functionResponse)),
+  }));
 }
 
 class GeminiReader implements Reader {

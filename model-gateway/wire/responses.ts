@@ -8,6 +8,7 @@ import { Count, Failure, failureOf, Text } from "./shapes.ts";
 import {
   type Call,
   cutShort,
+  dataUrl,
   growingBody,
   NO_REPLY,
   originOf,
@@ -89,8 +90,10 @@ function head({ model, system, tools, forbidTools, effort, credential }: Call): 
 
 function items(message: Message, call: Call): object[] {
   const { role, text, callId } = message;
-  if (role === "user") return [{ role, content: text }];
-  if (role === "tool") return [{ type: "function_call_output", call_id: callId, output: text }];
+  const images = message.images.map((image) => ({ type: "input_image", image_url: dataUrl(image), detail: "auto" }));
+  const content = images.length > 0 ? [{ type: "input_text", text }, ...images] : text;
+  if (role === "user") return [{ role, content }];
+  if (role === "tool") return [{ type: "function_call_output", call_id: callId, output: content }];
   const calls = message.calls.map(({ id, tool, arguments: args }) => ({
     type: "function_call",
     call_id: id,

@@ -3,6 +3,7 @@
 // cut stream, is not used.
 import type * as z from "zod";
 import type { Generate, Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Image } from "../../proto/gen/qi/v1/types.ts";
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../faults.ts";
 import type { Response } from "../transport.ts";
@@ -42,6 +43,10 @@ export function parseEvent<Schema extends z.ZodType>(schema: Schema, data: strin
   }
 }
 
+export function dataUrl({ mediaType, base64 }: Image): string {
+  return `data:${mediaType};base64,${base64}`;
+}
+
 export function cutShort(): WireError {
   return new WireError("the stream ended before the reply did");
 }
@@ -60,13 +65,13 @@ const serialized = new WeakMap<Message, { origin: string; bytes: Buffer }>();
  * A JSON body whose last field is a list, with each message's items added to that. A message is
  * serialized once, not at every Step, so a Step's cost hardly grows with the history.
  */
-export function growingBody(head: object, call: Call, itemsOf: (message: Message) => object[]): Buffer {
-  const origin = originOf(call);
+export function growingBody(head: object, call: Call, itemsOf: (message: Message, index: number) => object[]): Buffer {
+  const origin = `${originOf(call)} ${call.credential.provider.blind}`;
   const opening = JSON.stringify(head).slice(0, -2);
   const rest = call.messages.map((message, index) => {
     let known = serialized.get(message);
     if (known?.origin !== origin) {
-      known = { origin, bytes: Buffer.from(`,${JSON.stringify(itemsOf(message)).slice(1, -1)}`) };
+      known = { origin, bytes: Buffer.from(`,${JSON.stringify(itemsOf(message, index)).slice(1, -1)}`) };
       serialized.set(message, known);
     }
     return index === 0 && opening.endsWith("[") ? known.bytes.subarray(1) : known.bytes;

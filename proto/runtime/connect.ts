@@ -13,8 +13,8 @@ import { readIdentity } from "./deployment.ts";
 import { messageOf, Refusal, required } from "./errors.ts";
 import { type ServiceName, socketPath } from "./paths.ts";
 
-/** Above any one prompt, reply or batch of events; each of those has a lower limit of its own. */
-export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;
+/** Above any one prompt, reply, set of attachments or batch of events; each of those has a lower limit of its own. */
+export const MAX_MESSAGE_BYTES: number = 96 * 1024 * 1024;
 const REDIAL_MS = 50;
 const KEEPALIVE_MS = 10_000;
 

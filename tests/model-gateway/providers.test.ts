@@ -200,3 +200,35 @@ test.each([
   ["https://xa.test", { HTTPS_PROXY: "p", NO_PROXY: "a.test,,xa.test:80" }, "http://p/"],
   ["https://a.test", { HTTPS_PROXY: "p", no_proxy: "*" }, ""],
 ])("%s with %j goes through %j", (url, env, proxy) => expect(routeTo(url, env).proxy).toBe(proxy));
+
+test("backups are tried in order, each with its own key, and every switch is recorded", async () => {
+  const refuse = (status: number) => (response) => response.writeHead(status, { "retry-after-ms": "1" }).end("no");
+  const servers = [
+    await startWire("chat", [{ calls: [read(".")] }, ...Array(6).fill(refuse(503))]),
+    await startWire("gemini", [refuse(401)]),
+    await startWire("anthropic", [{ calls: [read(".")] }, { text: "rescued" }]),
+  ];
+  const entries = servers.map(({ entry }, n) => `${entry.replace(".x]", `.p${n}]`)}api_key_env = "K${n}"\n`).join("");
+  const config = `provider = "p0"\nmodel = "m"\nroles.backups = ["p1/m", "P2/a/b"]\n${entries}`;
+  expect((await runWith(home, cwd, config, [], { K0: "0", K1: "1" })).stderr).toMatch(/roles\.backups.*K2/);
+  const { result, of, stderr } = await runWith(home, cwd, config, [], { K0: "0", K1: "1", K2: "2" });
+  expect([result.text, of("model.switched").map(({ provider, model }) => `${provider} ${model}`)]).toEqual([
+    "rescued",
+    ["p1 m", "p2 a/b"],
+  ]);
+  expect(servers.map(({ requests }) => requests.length)).toEqual([7, 1, 2]);
+  expect([servers[2].requests[0].headers["x-api-key"], servers[2].results().length, stderr]).toEqual([
+    "2",
+    2,
+    expect.stringContaining("Going on with p2/a/b"),
+  ]);
+});
+
+test("the planner takes plan mode, unless a model is typed", async () => {
+  const [main, planner] = [await startWire("chat", []), await startWire("responses", [])];
+  const config = `provider = "x"\nmodel = "m"\neffort = "low"\nroles.planner = "y/deep"\n${main.entry}${planner.entry.replace(".x]", ".y]")}`;
+  for (const flags of [["--mode", "plan"], [], ["--mode", "plan", "--model", "typed"]])
+    await runWith(home, cwd, config, flags);
+  expect(planner.requests.map(({ body }) => [body.model, body.reasoning])).toEqual([["deep", undefined]]);
+  expect(main.requests.map(({ body }) => body.model)).toEqual(["m", "typed"]);
+});

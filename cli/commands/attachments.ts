@@ -1,0 +1,29 @@
+import { createReadStream } from "node:fs";
+import { basename } from "node:path";
+import { buffer } from "node:stream/consumers";
+import type { Attachment } from "../../proto/gen/qi/v1/types.ts";
+import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
+import { readStdin } from "./invocation.ts";
+
+const MAX_ATTACHMENTS = 16;
+/** Of all of them together. */
+const MAX_BYTES = 64 * 1024 * 1024;
+const TOO_LARGE = `Attachments may have ${MAX_BYTES} bytes in all. Put the material in the workspace, and name it in the prompt.`;
+
+export async function readAttachments(paths: readonly string[]): Promise<Attachment[]> {
+  if (paths.length > MAX_ATTACHMENTS) throw new Refusal(`A Run takes at most ${MAX_ATTACHMENTS} attachments.`);
+  const attachments: Attachment[] = [];
+  let room = MAX_BYTES;
+  for (const path of paths) {
+    const content = await (path === "-"
+      ? readStdin(room, TOO_LARGE)
+      : buffer(createReadStream(path, { end: room }))
+    ).catch((error: unknown) => {
+      throw new Refusal(`--attach ${path}: ${messageOf(error)}`);
+    });
+    room -= content.length;
+    if (room < 0) throw new Refusal(TOO_LARGE);
+    attachments.push({ name: path === "-" ? "stdin" : basename(path), content });
+  }
+  return attachments;
+}
