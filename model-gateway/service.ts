@@ -24,7 +24,7 @@ const NO_HANDLE: ModelFault = ModelFault.create({
   message: "The client that held the key is gone.",
 });
 
-const NO_VISION = /image|vision|multi.?modal/i;
+const NO_VISION = /\b(images?|image_url|input_image|vision|multi.?modal)\b/i;
 const UNSEEN = "[You cannot see images, so this one was left out. Say so if the task depends on it.]";
 
 export function gatewayService(home: string): Served<ModelGatewayServiceImplementation> {
@@ -65,8 +65,8 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
         );
       }
       const letGo = credentials.hold(request);
-      // It loads while the kernel starts the Run.
-      setImmediate(() => wireOf(provider.wire).catch(() => {}));
+      // The wire and the prices load while the kernel starts the Run.
+      setImmediate(() => Promise.allSettled([wireOf(provider.wire), priceOf(provider, provider.defaultModel)]));
       try {
         yield { secrets: credentials.fingerprints([request.key, ...request.otherKeys]) };
         if (!signal.aborted) await once(signal, "abort");
