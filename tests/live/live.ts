@@ -58,7 +58,7 @@ const CASES = {
     assert.equal(code, 0, "it did not stop by itself");
   },
   async "a cancel"() {
-    const { code, result } = await run("Without using any tool, write a story of two thousand words.", (interrupt) =>
+    const { code, result } = await run("Without using any tool, say in about five hundred words what a compiler does.", (interrupt) =>
       interrupt(),
     );
     assert.deepEqual([code, result.status], [130, "cancelled"]);
@@ -69,11 +69,12 @@ const CASES = {
   },
 };
 
+const chosen = Object.entries(CASES).filter(([name]) => name.match(process.env.QI_LIVE_CASES ?? ""));
 let failed = 0;
-for (const [name, attempt] of Object.entries(CASES)) {
+for (const [name, attempt] of chosen) {
   console.log(name);
   await attempt().catch((error) => console.log(`  FAILED (${++failed}): ${error.message}`));
 }
 await home.remove();
-console.log(`${Object.keys(CASES).length - failed} passed, ${failed} failed`);
+console.log(`${chosen.length - failed} passed, ${failed} failed`);
 process.exitCode = Number(failed > 0);
