@@ -14,7 +14,7 @@ export function addressProblem(address: string): string | undefined {
   return extra ? "must hold no password, key or query; name a variable with api_key_env" : undefined;
 }
 
-export const HOST_ADVICE = "must be a host, such as pypi.org, *.example.com or mirror.lan:8443";
+export const HOST_ADVICE = "must be a host, such as example.org, *.example.com or mirror.lan:8443";
 
 /** An allow-list's entry as it is matched, from the ways in which people write one. */
 export function normalHost(given: string): string | undefined {

@@ -113,13 +113,13 @@ test.each([
 });
 
 test.each([
-  ["HTTPS://PyPI.org/", "https://pypi.org/simple", true],
-  ["pypi.org", "http://PYPI.org./", true],
-  ["pypi.org", "https://pypi.org:8443/", false],
-  ["pypi.org", "https://a.pypi.org/", false],
-  ["pypi.org", "https://pypi.org.example/", false],
-  ["pypi.org", "https://pypi.org@example.com/", false],
-  ["pypi.org:443", "http://pypi.org/", false],
+  ["HTTPS://Repo.test/", "https://repo.test/simple", true],
+  ["repo.test", "http://REPO.test./", true],
+  ["repo.test", "https://repo.test:8443/", false],
+  ["repo.test", "https://a.repo.test/", false],
+  ["repo.test", "https://repo.test.example/", false],
+  ["repo.test", "https://repo.test@example.com/", false],
+  ["repo.test:443", "http://repo.test/", false],
   ["*.example.com", "https://a.b.example.com/", true],
   ["*.example.com", "https://example.com/", false],
   ["*.example.com", "https://badexample.com/", false],

@@ -58,8 +58,9 @@ const CASES = {
     assert.equal(code, 0, "it did not stop by itself");
   },
   async "a cancel"() {
-    const { code, result } = await run("Without using any tool, say in about five hundred words what a compiler does.", (interrupt) =>
-      interrupt(),
+    const { code, result } = await run(
+      "Without using any tool, say in about five hundred words what a compiler does.",
+      (interrupt) => interrupt(),
     );
     assert.deepEqual([code, result.status], [130, "cancelled"]);
   },
