@@ -95,7 +95,7 @@ test("R4: a malformed call runs nothing, is feedback, and leaves a history that 
   ]);
   expect(model.results()[0]).toContain("not valid JSON");
   expect(model.results()[1]).toContain("split");
-  expect(model.results()[6]).toContain("read(path, offset?, limit?)");
+  expect(model.results()[6]).toContain("read(path, offset?, limit?, region?)");
   expect([code, workspace.read("a.txt")]).toEqual([0, undefined]);
   expect((await run(home, workspace, ["still fine"], [...WRITE, "--continue"])).code).toBe(0);
 });
