@@ -63,6 +63,7 @@ export async function perform(
     const staged = stage(declared, { ...context, signal, onOutput });
     return {
       ...staged,
+      meanwhile: prepared.capability === "execute" ? (): void => sandboxes.foresee(scope, sandbox) : undefined,
       act: () => (writes ? snapshots.during(scope, staged.act) : staged.act()).finally(() => spool.close()),
     };
   });

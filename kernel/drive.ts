@@ -73,7 +73,7 @@ export async function* drive(
     if (owns()) driver.supply(supplies);
     signal.addEventListener("abort", hangUp);
     yield* feed.follow(request.after || (session.requests.get(request.request) ?? 1) - 1, "run_ended", signal);
-    if (request.reversal && !session.summary.worktree && !driver.busy)
+    if (request.reversal && request.reversal.worktree !== "keep" && !session.summary.worktree && !driver.busy)
       await persist(() => peers.executor.removeWorktree(session.ref));
   } finally {
     signal.removeEventListener("abort", hangUp);

@@ -14,6 +14,7 @@ const PLACEHOLDER = /^.{0,7}$|^\D{0,11}$|no.?key|not.?(needed|required|used)|you
 export interface Credential {
   provider: Provider;
   key: string;
+  account: string;
   idleTimeoutMs: number;
   advice: string;
   fetch: Fetch;
@@ -83,7 +84,7 @@ export class Credentials {
     return [...this.#held.values()].map(({ provider }) => provider.id);
   }
 
-  open({ key, idleTimeoutMs, advice, route, ...request }: HoldRequest): Credential {
+  open({ key, account, idleTimeoutMs, advice, route, ...request }: HoldRequest): Credential {
     const provider = required(request.provider, "provider");
     checkKey(key, provider.apiKeyEnv);
     const sealed = key ? undefined : this.#vault.get("login", provider.id);
@@ -92,6 +93,7 @@ export class Credentials {
     return {
       provider,
       key: bound ? login.key : key,
+      account,
       idleTimeoutMs,
       advice,
       fetch: createFetch(provider.baseUrl, route),

@@ -1,4 +1,5 @@
 // Sorts what went wrong into the kinds that the kernel's retry policy tells apart.
+import { isRedirect } from "node-fetch";
 import type { ModelFault, ModelFaultKind } from "../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../proto/runtime/errors.ts";
 import type { Credential } from "./credentials.ts";
@@ -7,7 +8,6 @@ const MAX_MESSAGE_CHARS = 600;
 const MAX_BODY_CHARS = 16_000;
 const OVERFLOW =
   /context_length_exceeded|exceed_context_size|exceeds the context window|prompt (is )?too long|maximum (context|prompt) length|exceeded model token limit|range of input length|exceed max message tokens|reduce the length|input token count.*exceeds the maximum/i;
-const REDIRECTS: unknown[] = [301, 302, 303, 307, 308];
 const UNTRUSTED = /self.signed certificate|unable to (verify the first|get local issuer) certificate/i;
 const NO_QUOTA = /insufficient_quota|exceeded_current_quota|enforced_spend_limit/i;
 
@@ -39,6 +39,11 @@ export function httpFailure(status: number, body: unknown, headers?: HeaderList)
   return new WireError(`HTTP ${status} ${message}`, { status, codes: codes.slice(0, MAX_BODY_CHARS), headers });
 }
 
+/** For what the OpenAI and Anthropic SDKs throw, whose HTTP errors have one shape. */
+export function sdkFailure(error: Error & { status?: number; error?: unknown; headers?: HeaderList }): never {
+  throw error.status ? httpFailure(error.status, error.error ?? error.message, error.headers) : error;
+}
+
 export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Credential): ModelFault {
   const wire = error instanceof WireError ? error : new WireError(rootCause(error));
   const kind = kindOf(wire);
@@ -49,7 +54,7 @@ export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Cre
     fatal:
       wire.status === 402 || NO_QUOTA.test(wire.codes)
         ? " Add credit or raise the limit there, or resume with another --provider."
-        : wire.status === 404 || REDIRECTS.includes(wire.status)
+        : wire.status === 404 || isRedirect(wire.status ?? 0)
           ? " Check the model's name, and the provider's base_url and wire."
           : UNTRUSTED.test(wire.message)
             ? " If it has a private authority, name that in NODE_EXTRA_CA_CERTS."

@@ -37,6 +37,7 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
   // An untrusted list cannot add to the user's own, and alone it only narrows.
   const listed = layers.some(({ values }) => values.network?.allow) ? all(({ network }) => network?.allow) : undefined;
   const hosts = listed ?? layers.find(({ untrustedHosts }) => untrustedHosts)?.untrustedHosts;
+  const account = environment.GOOGLE_APPLICATION_CREDENTIALS;
   const container = Object.assign(
     {},
     CONTAINER_DEFAULTS,
@@ -45,7 +46,7 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
   return {
     denyRead: bans(({ paths }) => paths?.deny_read),
     denyWrite: bans(({ paths }) => paths?.deny_write),
-    sensitive: bans(({ paths }) => paths?.sensitive),
+    sensitive: [...bans(({ paths }) => paths?.sensitive), ...(account ? followed(pattern(resolve(account))) : [])],
     reveal: all(({ paths }) => paths?.reveal)
       .map(pattern)
       .flatMap(grant),

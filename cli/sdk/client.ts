@@ -12,7 +12,8 @@ import type { Environment } from "../home.ts";
 import { ensureServices, type Link } from "./services.ts";
 
 const RETRY_MS = 50;
-const STATUS_WAIT_MS = 2000;
+/** One that is gone refuses at once. This is for one that is stuck, or slow on a busy machine. */
+const STATUS_WAIT_MS = 10_000;
 /** A service that stays away this long, with its supervisor alive, is not coming back. */
 const MAX_OUTAGE_MS = 30_000;
 

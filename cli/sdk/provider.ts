@@ -2,6 +2,7 @@ import { type Catalog, HoldRequest, Provider } from "../../proto/gen/qi/v1/gatew
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
+import { googleAccount } from "./google.ts";
 import { routeTo } from "./route.ts";
 
 const DEFAULT_IDLE_TIMEOUT_MS = 300_000;
@@ -14,6 +15,8 @@ export interface Access {
   provider: Provider;
   /** Empty if there is none, or if the gateway has it from a login. */
   key: string;
+  /** A Google account's JSON, in its place. */
+  account?: string;
   /** Where the key comes from, for a person. */
   source: string;
   /** What to do if the provider refuses the key, or wants one. */
@@ -95,8 +98,18 @@ export function usableProviders(settings: Settings, catalog: Catalog, environmen
   });
 }
 
-export function holdOf({ provider, key, advice, idleTimeoutMs }: Access, environment: Environment): HoldRequest {
-  return HoldRequest.create({ provider, key, advice, idleTimeoutMs, route: routeTo(provider.baseUrl, environment) });
+export function holdOf(
+  { provider, key, account, advice, idleTimeoutMs }: Access,
+  environment: Environment,
+): HoldRequest {
+  return HoldRequest.create({
+    provider,
+    key,
+    account,
+    advice,
+    idleTimeoutMs,
+    route: routeTo(provider.baseUrl, environment),
+  });
 }
 
 function accessTo(id: string, settings: Settings, catalog: Catalog, environment: Environment): Access {
@@ -121,6 +134,20 @@ function accessTo(id: string, settings: Settings, catalog: Catalog, environment:
   const remedy = `${other}Give it a key with ${relogin}${atHome && provider.apiKeyEnv ? `, or in ${provider.apiKeyEnv}` : ""}.`;
   // Another address may need no key, and will say so itself if it does.
   const official = catalog.providers.some((each) => each.baseUrl === provider.baseUrl);
+  const idleTimeoutMs = settings.providers[id]?.idle_timeout_ms ?? DEFAULT_IDLE_TIMEOUT_MS;
+  const google = provider.dialect === "vertex" && atHome && !key && !sealed ? googleAccount(environment) : undefined;
+  if (google) {
+    const project = provider.project || google.project;
+    return {
+      provider: { ...provider, project },
+      lacking: project ? undefined : `${google.path} names no project. Set project under [providers.${id}].`,
+      key: "",
+      account: google.json,
+      source: `account in ${google.path}`,
+      advice: `Check the account in ${google.path}.`,
+      idleTimeoutMs,
+    };
+  }
   const lacks = provider.apiKeyEnv && !key && !sealed && atHome && (official || settings.providers[id]?.api_key_env);
   return {
     provider,
@@ -132,7 +159,7 @@ function accessTo(id: string, settings: Settings, catalog: Catalog, environment:
       : sealed
         ? `Replace the key with: ${relogin}`
         : `No key was sent. ${remedy}`,
-    idleTimeoutMs: settings.providers[id]?.idle_timeout_ms ?? DEFAULT_IDLE_TIMEOUT_MS,
+    idleTimeoutMs,
   };
 }
 

@@ -1,14 +1,17 @@
 // The way from this terminal to a provider, which the gateway cannot learn from an environment of its own.
-import { readFileSync } from "node:fs";
 import type { Route } from "../../proto/gen/qi/v1/gateway.ts";
-import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
+import { authoritiesOf } from "../../proto/runtime/authorities.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Environment } from "../home.ts";
 
 const LOOPBACK = /^(localhost|127\.[\d.]+|\[::1\])$/;
 
 export function routeTo(address: string, environment: Environment): Route {
   const url = new URL(address);
-  return { proxy: proxyFor(url, environment), authorities: url.protocol === "https:" ? authorities(environment) : "" };
+  return {
+    proxy: proxyFor(url, environment),
+    authorities: url.protocol === "https:" ? authoritiesOf(environment) : "",
+  };
 }
 
 /** As curl reads the variables, except that this machine is never reached through a proxy. */
@@ -36,17 +39,4 @@ function proxyFor({ protocol, hostname, port }: URL, environment: Environment): 
   throw new Refusal(
     `${name.toUpperCase()} must be an http or https proxy, such as http://127.0.0.1:7890. Change it, or unset it.`,
   );
-}
-
-function authorities(environment: Environment): string {
-  return ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"]
-    .map((name) => {
-      try {
-        return environment[name] ? readFileSync(environment[name], "utf8") : "";
-      } catch (error) {
-        throw new Refusal(`${name} cannot be read: ${messageOf(error)}. Point it at a PEM file, or unset it.`);
-      }
-    })
-    .filter(Boolean)
-    .join("\n");
 }

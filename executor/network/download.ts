@@ -1,9 +1,8 @@
 // One GET, with every rule applied again at each redirect.
-import { readFileSync } from "node:fs";
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { rootCertificates } from "node:tls";
-import fetch from "node-fetch";
+import fetch, { isRedirect } from "node-fetch";
 import type { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { VERSION } from "../../proto/runtime/build.ts";
 import { hostEntry } from "../../proto/runtime/patterns.ts";
@@ -15,7 +14,7 @@ import { pin, type Reach, type Resolver } from "./addresses.ts";
 
 export interface Rules extends Pick<Policy, "hosts" | "privateHosts"> {
   resolve: Resolver;
-  /** A file of more certificate authorities to trust. */
+  /** More certificate authorities to trust, as PEM. */
   authorities?: string;
 }
 
@@ -29,7 +28,6 @@ export interface Download {
   cut: boolean;
 }
 
-const REDIRECTS = [301, 302, 303, 307, 308];
 const HEADERS = { "user-agent": `qi/${VERSION}`, accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
 
 /** What a URL may resolve to. Throws if it may not be fetched at all. `from` redirected to it. */
@@ -61,11 +59,11 @@ export async function download(first: URL, maxBytes: number, rules: Rules, signa
     const agent =
       url.protocol === "http:"
         ? new HttpAgent({ lookup })
-        : new HttpsAgent({ lookup, ca: rules.authorities && [...rootCertificates, readFileSync(rules.authorities)] });
+        : new HttpsAgent({ lookup, ca: rules.authorities ? [...rootCertificates, rules.authorities] : undefined });
     try {
       const { status, headers, body } = await fetch(url, { agent, signal, redirect: "manual", headers: HEADERS });
       body?.on("error", () => {});
-      const location = REDIRECTS.includes(status) && headers.get("location");
+      const location = isRedirect(status) && headers.get("location");
       if (!location)
         return { url, status, contentType: headers.get("content-type") ?? "", ...(await take(body, maxBytes)) };
       [url, from] = [new URL(location, url), url];

@@ -128,7 +128,7 @@ export class Covers {
       const versions = git ? await stagedVersions(this.#home, git, repository, fresh, at) : undefined;
       for (const file of fresh) {
         this.#staged.set(file, versions?.get(file));
-        if (versions?.get(file) === "same") this.#open.set(at(file), { target: file, stamp: stampOf(at(file)) });
+        if (versions?.get(file) === "same") this.adopt(at(file));
       }
     }
     return [...groups.values()];

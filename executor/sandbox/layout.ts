@@ -41,6 +41,9 @@ export const OPEN: Layout = { trees: [], frozen: [], covers: [], pins: [], watch
 /** Changing one of these would let a command start a process outside the sandbox later. */
 const GIT_CONTROLS = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
 
+/** How old a layout may be when its command starts. */
+const FORESEEN_MS = 20;
+
 /** The layouts for one stretch of a Run. */
 export class Surveyor {
   readonly covers: Covers;
@@ -51,6 +54,7 @@ export class Surveyor {
   readonly #finder: Finder;
   /** Those that the user had. One that a command clones is the Run's to delete. */
   #innerRepositories: string[] | undefined;
+  #foreseen: { writable: boolean; atMs: number; layout: Promise<Layout | undefined> } | undefined;
 
   constructor(home: string, scope: Scope) {
     this.#home = home;
@@ -63,6 +67,25 @@ export class Surveyor {
 
   /** `withHost` is for a sandbox that shows the rest of this machine's files too. */
   async layout(writable: boolean, withHost = true): Promise<Layout> {
+    const foreseen = this.#foreseen;
+    this.#foreseen = undefined;
+    const fits = foreseen?.writable === writable && performance.now() - foreseen.atMs < FORESEEN_MS;
+    const early = await foreseen?.layout;
+    return (fits && early) || this.#survey(writable, withHost);
+  }
+
+  /** Starts on the next layout now. One that fails, or has to wait, is worked out again. */
+  foresee(writable: boolean, withHost: boolean): void {
+    const atMs = performance.now();
+    const earlier = this.#foreseen?.layout ?? Promise.resolve();
+    this.#foreseen = {
+      writable,
+      atMs,
+      layout: earlier.then(() => this.#survey(writable, withHost)).catch(() => undefined),
+    };
+  }
+
+  async #survey(writable: boolean, withHost: boolean): Promise<Layout> {
     const { origin, workspace } = this.#scope;
     const repository = this.#repository();
     const at = locator(this.#scope, repository);

@@ -4,6 +4,7 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox, SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
+import { policyDigest } from "../../proto/runtime/signed.ts";
 import { Feedback } from "../feedback.ts";
 import { copyWorkspace, removeTree } from "../workspace/scratch.ts";
 import { reapContainers } from "./engine.ts";
@@ -21,7 +22,8 @@ export type Placement = "session" | "fresh" | ((copy: string) => void);
 
 /** What is kept for a Session from one command to the next. */
 interface Kept {
-  stretch: string;
+  /** The stretch and the policy that it is for. */
+  purpose: string;
   surveyor: Surveyor;
   idle?: { instance: Instance; made: string };
 }
@@ -55,7 +57,9 @@ export class Sandboxes {
       return await withLayout(sandbox.kind, kept.surveyor, writable, (layout) =>
         where === "session"
           ? this.#inSession(scope, sandbox, kept, layout, command)
-          : this.#inFresh(scope, sandbox, where, layout, command),
+          : this.#fresh(scope, sandbox, where, layout, command.signal).then(({ instance, layout: own }) =>
+              instance.run(command, own).finally(() => instance.close()),
+            ),
       ).finally(() =>
         kept.surveyor.covers.commandEnded(
           startMs,
@@ -67,11 +71,16 @@ export class Sandboxes {
     }
   }
 
+  /** Works out a command's layout while the journal records that it begins. */
+  foresee(scope: Scope, { kind, writable }: Sandbox): void {
+    if (kind !== "host") this.#keep(scope).surveyor.foresee(writable, kind !== "docker");
+  }
+
   /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. */
   async probe(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
     const sandbox = { kind, writable: false, network: false, policy: "" };
     await withLayout(kind, new Surveyor(this.#home, scope), false, (layout) =>
-      this.#inFresh(scope, sandbox, "fresh", layout),
+      this.#fresh(scope, sandbox, "fresh", layout).then(({ instance }) => instance.close()),
     );
   }
 
@@ -89,8 +98,9 @@ export class Sandboxes {
   #keep(scope: Scope): Kept {
     const session = required(scope.session, "session");
     const known = this.#kept.get(session.id);
-    if (known?.stretch === scope.stretch) return known;
-    const kept = { stretch: scope.stretch, surveyor: new Surveyor(this.#home, scope) };
+    const purpose = `${scope.stretch} ${policyDigest(scope.policy)}`;
+    if (known?.purpose === purpose) return known;
+    const kept = { purpose, surveyor: new Surveyor(this.#home, scope) };
     this.#kept.set(session.id, kept);
     void known?.idle?.instance.close();
     return kept;
@@ -118,18 +128,18 @@ export class Sandboxes {
     }
   }
 
-  async #inFresh(
+  async #fresh(
     scope: Scope,
     sandbox: Sandbox,
     where: Exclude<Placement, "session">,
     plain: Layout,
-    command: Command = { line: ":", timeoutMs: 20_000, onOutput: (): void => {} },
-  ): Promise<Outcome> {
+    signal?: AbortSignal,
+  ): Promise<{ instance: Instance; layout: Layout }> {
     const own = mkdtempSync(`${this.#scratch}/`);
     const files = where === "fresh" ? scope.workspace : join(own, "workspace");
     try {
       if (where !== "fresh") {
-        await copyWorkspace(scope.workspace, files, { ...plain, origin: scope.origin }, command.signal);
+        await copyWorkspace(scope.workspace, files, { ...plain, origin: scope.origin }, signal);
         where(files);
       }
     } catch (error) {
@@ -141,8 +151,7 @@ export class Sandboxes {
         ? plain
         : onCopy(plain, scope.workspace, files, (sandbox.writable && scope.policy?.writable) || []);
     const places = { layout, files, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
-    const instance = await Instance.start(this.#home, scope, sandbox, places);
-    return instance.run(command, layout).finally(() => instance.close());
+    return { instance: await Instance.start(this.#home, scope, sandbox, places), layout };
   }
 }
 

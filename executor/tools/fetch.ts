@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import * as z from "zod";
 import { Policy, Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
+import { authoritiesOf } from "../../proto/runtime/authorities.ts";
 import { messageOf } from "../../proto/runtime/errors.ts";
 import { maskText } from "../../proto/runtime/secrets.ts";
 import { ARTIFACT_SCHEME } from "../artifacts.ts";
@@ -90,11 +91,10 @@ async function save(url: URL, target: Target, context: Context): Promise<Result>
 
 async function get(url: URL, maxBytes: number, { scope, signal }: Context): Promise<Download> {
   const { download } = await import("../network/download.ts");
-  const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE } = scope.environment;
   const rules = {
     ...(scope.policy ?? Policy.create()),
     resolve: systemResolver,
-    authorities: NODE_EXTRA_CA_CERTS || SSL_CERT_FILE,
+    authorities: authoritiesOf(scope.environment),
   };
   return download(url, maxBytes, rules, signal);
 }

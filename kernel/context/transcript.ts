@@ -2,6 +2,10 @@ import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Image, Result } from "../../proto/gen/qi/v1/types.ts";
 import type { Body } from "../core/state.ts";
 
+/** Small models make a call again instead of using its result. */
+const REPEATED =
+  "[You have just made this same call, with this same result. Do not make it again. If the result is enough, answer the user now in plain words; otherwise do something else.]";
+
 /** The conversation, folded from events. Once a model has been sent a message, it never changes. */
 export class Transcript {
   readonly messages: Message[] = [];
@@ -10,7 +14,10 @@ export class Transcript {
   private unshown: Image[] = [];
   private reply: Message | undefined;
   /** The place kept for each call's result, so that results come in the order of the calls. */
-  private readonly awaited = new Map<string, Message>();
+  private readonly awaited = new Map<string, { message: Message; call: string }>();
+  /** What each call of this Step, and of the one before, was answered with. */
+  private answers = new Map<string, string>();
+  private earlierAnswers = new Map<string, string>();
 
   add(body: Body): void {
     switch (body.$case) {
@@ -24,6 +31,7 @@ export class Transcript {
         const text = [...body.value.notes, ...this.unsaid].filter(Boolean).join("\n\n");
         if (text) this.#push({ role: "user", text, images: this.unshown });
         [this.unsaid, this.unshown] = [[], []];
+        [this.earlierAnswers, this.answers] = [text ? new Map() : this.answers, new Map()];
         return;
       }
       case "stepCompleted":
@@ -35,14 +43,18 @@ export class Transcript {
         // Some providers refuse a history with an odd name, too.
         const name = tool.replace(/[^\w-]/g, "_").slice(0, 64);
         this.reply?.calls.push({ id: callId, tool: name, arguments: replayable(body.value.arguments) });
-        this.awaited.set(action, this.#push({ role: "tool", callId }));
+        this.awaited.set(action, { message: this.#push({ role: "tool", callId }), call: tool + body.value.arguments });
         return;
       }
       case "actionSettled": {
-        const message = this.awaited.get(body.value.action);
         const { action, result } = body.value;
-        if (message && result) Object.assign(message, { text: feedback(action, result), images: result.images });
-        this.awaited.delete(body.value.action);
+        const { message, call = "" } = this.awaited.get(action) ?? {};
+        this.awaited.delete(action);
+        if (!message || !result) return;
+        const text = feedback(action, result);
+        this.answers.set(call, text);
+        message.text = this.earlierAnswers.get(call) === text ? `${text}\n\n${REPEATED}` : text;
+        message.images = result.images;
         return;
       }
       default:

@@ -1,10 +1,10 @@
 // Anthropic Messages, at the API version that compatible servers also speak.
-import Anthropic, { APIError, type ClientOptions } from "@anthropic-ai/sdk";
+import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
 import * as z from "zod";
 import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import type { Credential } from "../credentials.ts";
-import { httpFailure, WireError } from "../faults.ts";
+import { sdkFailure, WireError } from "../faults.ts";
 import { type Response, SDK_OPTIONS, USER_AGENT } from "../transport.ts";
 import type { Draft } from "./draft.ts";
 import { Count, Failure, failureOf, Text } from "./shapes.ts";
@@ -54,13 +54,8 @@ export const anthropic: Wire = {
   async send(call, signal): Promise<Response> {
     const client = clients.get(call.credential) ?? createClient(call.credential);
     clients.set(call.credential, client);
-    try {
-      return (await client.post("/v1/messages", { body: request(call), signal }).asResponse()) as unknown as Response;
-    } catch (error) {
-      throw error instanceof APIError && error.status
-        ? httpFailure(error.status, error.error ?? error.message, error.headers)
-        : error;
-    }
+    const sent = client.post("/v1/messages", { body: request(call), signal });
+    return (await sent.asResponse().catch(sdkFailure)) as unknown as Response;
   },
   reader: (draft) => new AnthropicReader(draft),
 };

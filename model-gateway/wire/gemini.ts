@@ -13,6 +13,7 @@ import { required } from "../../proto/runtime/errors.ts";
 import { httpFailure, WireError } from "../faults.ts";
 import { type Response as Answer, USER_AGENT } from "../transport.ts";
 import type { Draft } from "./draft.ts";
+import { accountHeaders } from "./google-account.ts";
 import { Count, Failure, failureOf, Text } from "./shapes.ts";
 import {
   type Call,
@@ -74,7 +75,8 @@ const ACCESS_TOKEN = "ya29.";
 export const gemini: Wire = { origin: originOf, send, reader: (draft) => new GeminiReader(draft) };
 
 async function send(call: Call, signal: AbortSignal): Promise<Answer> {
-  const { provider, key, fetch } = call.credential;
+  const { provider, key, account, fetch } = call.credential;
+  const own = account && (await accountHeaders(call.credential));
   const vertex = provider.dialect === "vertex";
   let answer: Answer | undefined;
   // The SDK cannot hand over a response unread, so it is given an empty one.
@@ -86,7 +88,7 @@ async function send(call: Call, signal: AbortSignal): Promise<Answer> {
       method: "POST",
       body: String(body),
       signal,
-      headers: { ...rest, ...auth, "user-agent": USER_AGENT },
+      headers: { ...rest, ...auth, ...own, "user-agent": USER_AGENT },
     });
     return new Response("");
   };

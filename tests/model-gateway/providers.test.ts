@@ -232,3 +232,67 @@ test("the planner takes plan mode, unless a model is typed", async () => {
   expect(planner.requests.map(({ body }) => [body.model, body.reasoning])).toEqual([["deep", undefined]]);
   expect(main.requests.map(({ body }) => body.model)).toEqual(["m", "typed"]);
 });
+
+test("Vertex takes a service account or gcloud's login, which no tool can read, and a refused one parks", async () => {
+  const keys = home.workspace();
+  const make =
+    "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=DNS:*.googleapis.com";
+  execFileSync("openssl", make.split(" "), { cwd: keys.path, stdio: "ignore" });
+  const secure = () => createServer({ key: keys.read("key"), cert: keys.read("cert") });
+  const asked: string[] = [];
+  const tokens = await startServer(async (request, response) => {
+    const form = new URLSearchParams(Buffer.concat(await request.toArray()).toString());
+    asked.push(form.get("grant_type") ?? "");
+    const refused = form.get("refresh_token") === "revoked";
+    response.writeHead(refused ? 400 : 200, { "content-type": "application/json" });
+    response.end(
+      JSON.stringify(refused ? { error: "invalid_grant" } : { access_token: "ya29.made", expires_in: 3600 }),
+    );
+  }, secure());
+  const model = await startWire("gemini", [{ calls: [read("account.json")] }], secure());
+  // The proxy leads Google's names to this test's own servers.
+  const relay = createHttp().on("connect", ({ url = "" }, client) => {
+    const { port } = url.startsWith("aiplatform.") ? model : tokens;
+    const inner = connect(port, "127.0.0.1", () => client.write("HTTP/1.1 200 OK\r\n\r\n"));
+    client
+      .on("error", () => {})
+      .pipe(inner.on("error", () => {}))
+      .pipe(client);
+  });
+  const { host } = await startServer(undefined, relay);
+  const env = {
+    HTTPS_PROXY: host,
+    NODE_EXTRA_CA_CERTS: keys.at("cert"),
+    GOOGLE_APPLICATION_CREDENTIALS: "account.json",
+  };
+  const using = (account: object | string) => {
+    keys.write("account.json", typeof account === "string" ? account : `\ufeff${JSON.stringify(account)}`);
+    return runWith(home, keys.path, 'provider = "vertex"', [], env);
+  };
+  const service = { type: "service_account", project_id: "p", client_email: "a@b.test", private_key: keys.read("key") };
+  const ran = await using(service);
+  expect([ran.code, ran.of("action.settled")[0]?.code], ran.stderr).toEqual([0, "SENSITIVE_PATH"]);
+  const user = {
+    type: "authorized_user",
+    client_id: "i",
+    client_secret: "s",
+    refresh_token: "r",
+    quota_project_id: "q",
+  };
+  expect((await using(user)).code).toBe(0);
+  expect(asked).toEqual(["urn:ietf:params:oauth:grant-type:jwt-bearer", "refresh_token"]);
+  expect(model.requests.map(({ url, headers }) => `${url.split("/")[3]} ${headers.authorization}`)).toEqual(
+    ["p", "p", "q"].map((project) => `${project} Bearer ya29.made`),
+  );
+  expect((await using({ ...user, refresh_token: "revoked" })).result).toMatchObject({
+    reason: "credentials",
+    message: expect.stringMatching(/invalid_grant.*account\.json/),
+  });
+  expect(await using("secret-not-json")).toMatchObject({ code: 2, stderr: expect.not.stringContaining("secret-not") });
+});
+
+test("a model that repeats a call, and gets the same result, is told so", async () => {
+  const server = await startWire("chat", [{ calls: [read(".")] }, { calls: [read("."), read("absent")] }]);
+  await runWith(home, cwd, `model = "m"\n${server.entry}`);
+  expect(server.results().map((text) => text.includes("Do not make it again"))).toEqual([false, true, false]);
+});

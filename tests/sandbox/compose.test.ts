@@ -114,6 +114,9 @@ deployed("five containers complete a Run over mutual TLS, each with only what is
   const path = join(client, "deployment/identity.json");
   const { key, certificate } = JSON.parse(readFileSync(join(directory, "identities/executor/identity.json"), "utf8"));
   writeFileSync(path, JSON.stringify({ ...JSON.parse(readFileSync(path, "utf8")), key, certificate }));
-  const answering = (await home.json(["services", "status"])).filter(({ state }) => state === "running");
+  const answering = await until(async () => {
+    const running = (await home.json(["services", "status"])).filter(({ state }) => state === "running");
+    return running.length >= 2 ? running : undefined;
+  });
   expect(answering.map(({ name }) => name)).toEqual(["broker", "journal"]);
 });
