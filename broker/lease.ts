@@ -1,5 +1,12 @@
 import type { IssueRequest } from "../proto/gen/qi/v1/broker.ts";
-import { type Lease, type LeaseCapability, Policy, Resource, type ResourceKind } from "../proto/gen/qi/v1/types.ts";
+import {
+  type Lease,
+  type LeaseCapability,
+  Policy,
+  type PreparedCall,
+  Resource,
+  type ResourceKind,
+} from "../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../proto/runtime/paths.ts";
 import { hostEntry } from "../proto/runtime/patterns.ts";
 import { approves } from "./commands.ts";
@@ -37,6 +44,10 @@ export function issueLeases(
     ...(approvals.length > 0 ? [lease("approved-commands", "execute", approvals)] : []),
     ...checks.map((name, index) => lease(`check-${index + 1}`, "verify", named("check", [name]))),
   ];
+}
+
+export function needOf(call: PreparedCall, { capability }: Resource): LeaseCapability {
+  return capability === "no_capability" ? call.capability : capability;
 }
 
 export function isLive(lease: Lease, nowMs: number): boolean {

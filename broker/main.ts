@@ -3,4 +3,4 @@ import { required } from "../proto/runtime/errors.ts";
 import { serve } from "../proto/runtime/serve.ts";
 import { brokerService } from "./service.ts";
 
-await serve(required(process.env.QI_HOME, "QI_HOME"), "broker", BrokerDefinition, brokerService);
+void serve(required(process.env.QI_HOME, "QI_HOME"), "broker", BrokerDefinition, brokerService);

@@ -12,9 +12,9 @@ import {
 } from "../proto/gen/qi/v1/types.ts";
 import { quote } from "../proto/runtime/shell.ts";
 import { policyDigest } from "../proto/runtime/signed.ts";
-import { covers, isLive } from "./lease.ts";
+import { covers, isLive, needOf } from "./lease.ts";
 import { modePermits, safePermits } from "./narrow.ts";
-import { forbiddenCommand, protectedFile } from "./protect.ts";
+import { forbiddenCommand, outside, protectedFile } from "./protect.ts";
 
 export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial: Denial });
 
@@ -24,14 +24,12 @@ type Finding = string | Denial | undefined;
 /** Denies unless every rule passes. The trace has the rules in order, up to the one that denied. */
 export function judge(prepared: PreparedCall, authority: Authority, nowMs: number): Verdict {
   const { policy = Policy.create() } = authority;
-  const needOf = ({ capability }: Resource): LeaseCapability =>
-    capability === "no_capability" ? prepared.capability : capability;
-  const needs = [...new Set([prepared.capability, ...prepared.resources.map(needOf)])];
+  const needs = [...new Set([prepared.capability, ...prepared.resources.map((each) => needOf(prepared, each))])];
   const leased = (need: LeaseCapability): Finding =>
     lease(
       prepared,
       need,
-      prepared.resources.filter((each) => needOf(each) === need),
+      prepared.resources.filter((each) => needOf(prepared, each) === need),
       authority,
       nowMs,
     );
@@ -95,10 +93,8 @@ function lease(
 function uncovered(call: PreparedCall, need: LeaseCapability, live: Lease[], stray: Resource | undefined): Denial {
   const listed = live.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
   switch (stray?.kind) {
-    case "file": {
-      const flag = need === "read" ? `--add-dir ${quote(dirname(stray.name))}` : undefined;
-      return deny("OUTSIDE_WORKSPACE", `${stray.name} is outside the workspace, ${call.workspace}.`, undefined, flag);
-    }
+    case "file":
+      return outside(stray.name, call.workspace, need === "read" ? `--add-dir ${quote(dirname(stray.name))}` : "");
     case "host": {
       const host = URL.parse(stray.name)?.host;
       const flag = host && `--allow-domain ${quote(host)}`;

@@ -35,3 +35,7 @@ export function protectedFile(call: PreparedCall, policy: Policy): Denial | unde
     .map(denialOf)
     .find(Boolean);
 }
+
+export function outside(path: string, workspace: string, flag = ""): Denial {
+  return Denial.create({ code: "OUTSIDE_WORKSPACE", message: `${path} is outside the workspace, ${workspace}.`, flag });
+}

@@ -17,13 +17,18 @@ import { traced } from "../proto/runtime/trace.ts";
 import { createSigner } from "./grant.ts";
 import { issueLeases } from "./lease.ts";
 import { judge } from "./policy.ts";
+import { withWants } from "./wants.ts";
 
 export function brokerService(): Served<BrokerServiceImplementation> {
   const signer = createSigner();
-  const decide = ({ session, action, prepared = PreparedCall.create(), authority }: DecideRequest): Decision => {
+  const decide = (request: DecideRequest): Decision => {
+    const { session, action, attended, prepared = PreparedCall.create(), authority = Authority.create() } = request;
     const now = Date.now();
-    const verdict = judge(prepared, authority ?? Authority.create(), now);
-    if ("denial" in verdict) return Decision.create(verdict);
+    const verdict = judge(prepared, authority, now);
+    if ("denial" in verdict) {
+      const { trace, denial } = verdict;
+      return Decision.create({ trace, denial: attended ? withWants(denial, prepared, authority, now) : denial });
+    }
     return Decision.create({
       trace: verdict.trace,
       grant: signer.sign(session, action, prepared, verdict.sandbox, now),

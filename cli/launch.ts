@@ -1,13 +1,25 @@
-#!/usr/bin/env node
-// `bin.qi`. It runs the client's bundle from V8's code cache, which saves a third of the start-up.
+// Runs one of the bundles from V8's code cache, which saves a third of each process's start-up.
 // V8 ignores a cache that another version of it wrote.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
 
-const filename: string = join(__dirname, "client.js");
-const cachedData: Buffer | undefined = existsSync(`${filename}.cache`) ? readFileSync(`${filename}.cache`) : undefined;
+/** What the build puts in place of an import that has a bundle of its own. */
+const BUNDLE = "bundle:";
 
-export const script: Script = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
-script.runInThisContext()(require, pathToFileURL(filename).href);
+export function launch(name: string): unknown {
+  const filename = join(__dirname, `${name}.js`);
+  const cache = `${filename}.cache`;
+  const script = new Script(readFileSync(filename, "utf8"), {
+    filename,
+    cachedData: existsSync(cache) ? readFileSync(cache) : undefined,
+  });
+  // The build puts each bundle to work, so that its cache holds the functions that really run.
+  if (existsSync(join(__dirname, "training")))
+    process.on("exit", () => writeFileSync(cache, script.createCachedData()));
+  const load = (id: string): unknown => (id.startsWith(BUNDLE) ? launch(id.slice(BUNDLE.length)) : require(id));
+  const loaded = { exports: {} };
+  script.runInThisContext()(load, pathToFileURL(filename).href, loaded);
+  return loaded.exports;
+}

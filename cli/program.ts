@@ -79,6 +79,7 @@ function addRunCommands(qi: Command, add: Add, reporting: Add): void {
     .option("--continue", "go on in this workspace's latest Session");
   withRunFlags(reporting(qi, "resume <id>", "carry on a stopped Run, with the flags it had", resumeCommand))
     .option("--no-safe", "lift the --safe that the Run had")
+    .option("--answer <text>", "answer the question that it parked on", filled)
     .option("--accept", "accept what the Run changed in its check's own files");
   reporting(qi, "attach <id>", "follow a live Run", attachCommand);
   add(qi, "steer <id> <text>", "tell a live Run something, at its next Step", steerCommand);

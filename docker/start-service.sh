@@ -8,4 +8,4 @@ if [ "$1" = model-gateway ]; then
     port=$((port + 1))
   done
 fi
-exec node "/opt/qi/dist/$1.js"
+exec node "/opt/qi/dist/$1.cjs"

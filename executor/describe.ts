@@ -18,7 +18,7 @@ export async function describe(home: string, sandboxes: Sandboxes, request: Desc
   // Qi's own programs do for a trial of the sandbox, and are there even where the workspace is refused.
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
   checkDirectory(home, workspace, "The workspace");
-  for (const { path } of policy?.mounts ?? []) checkDirectory(home, path, "The mount");
+  for (const { path } of policy?.mounts ?? []) (request.oneCall ? checkPlace : checkDirectory)(home, path, "The mount");
   for (const path of sandbox === "no_kind" ? [] : (policy?.writable ?? [])) {
     checkApart(home, path, "The writable path");
     // A tool could not make its own directory, since the place above is read-only.
@@ -36,6 +36,10 @@ function checkDirectory(home: string, path: string, what: string): void {
     const fix = isDeployed(home) ? " in the executor's container, which has only the deployment's workspace" : "";
     throw new Refusal(`${what} ${path} is not a directory${fix}. Mend the flag, or the setting that qi config shows.`);
   }
+  checkPlace(home, path, what);
+}
+
+function checkPlace(home: string, path: string, what: string): void {
   checkApart(home, path, what);
   if (SYSTEM.some((directory) => isWithin(directory, path)) && !isWithin("/dev/shm", path))
     throw new Refusal(`${what} ${path} is part of the running system, which no tool is given.`);

@@ -4,4 +4,4 @@ import { serve } from "../proto/runtime/serve.ts";
 import { executorService } from "./service.ts";
 
 const home: string = required(process.env.QI_HOME, "QI_HOME");
-await serve(home, "executor", ExecutorDefinition, () => executorService(home));
+void serve(home, "executor", ExecutorDefinition, () => executorService(home));

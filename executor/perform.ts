@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { join } from "node:path";
 import type { ExecuteRequest } from "../proto/gen/qi/v1/executor.ts";
 import type { Effect } from "../proto/gen/qi/v1/journal.ts";
-import type { Result, SessionRef } from "../proto/gen/qi/v1/types.ts";
+import { type Result, Sandbox, type SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
-import { sessionDirectory } from "../proto/runtime/paths.ts";
+import { isWithin, sessionDirectory } from "../proto/runtime/paths.ts";
 import { unmet } from "../proto/runtime/results.ts";
 import { maskAll } from "../proto/runtime/secrets.ts";
 import { digestOf, policyDigest } from "../proto/runtime/signed.ts";
@@ -16,8 +16,9 @@ import { type grantChecker, staleGrant } from "./grants.ts";
 import { readSpool, Spool } from "./output.ts";
 import { prepare } from "./prepare.ts";
 import type { Sandboxes } from "./sandbox/sandboxes.ts";
-import type { Context, Declared } from "./tools/tool.ts";
+import { type Context, completed, type Declared } from "./tools/tool.ts";
 import { inspectFile } from "./workspace/files.ts";
+import { guardOf } from "./workspace/sensitive.ts";
 import type { Snapshots } from "./workspace/snapshots.ts";
 
 export interface Workshop {
@@ -32,11 +33,12 @@ const UNKNOWN =
   "Qi was interrupted while this ran. It may have run in part, in full or not at all. Do not repeat it unless the user says so.";
 
 export async function perform(
-  { home, checkGrant, effects, sandboxes, snapshots }: Workshop,
+  workshop: Workshop,
   request: ExecuteRequest,
   preview: Context["onOutput"],
   caller: AbortSignal,
 ): Promise<Result> {
+  const { home, checkGrant, effects, sandboxes, snapshots } = workshop;
   const { action, trace } = request;
   const scope = required(request.scope, "scope");
   const session = required(scope.session, "session");
@@ -46,9 +48,7 @@ export async function perform(
   if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
   const sandbox = required(claims.sandbox, "sandbox");
   if (policyDigest(scope.policy) !== sandbox.policy) throw staleGrant("is for another policy");
-  const artifacts = new Artifacts(sessionDirectory(home, session), scope.secrets);
-  const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
-  const context = { scope, sandbox, sandboxes, snapshots, artifacts, seen };
+  const context = contextOf(workshop, request, sandbox);
   if (prepared.capability === "read") return stage(declared, { ...context, signal: caller, onOutput: preview }).act();
 
   return effects.execute({ session, action }, claims.digest, trace, async (signal) => {
@@ -67,6 +67,28 @@ export async function perform(
       act: () => (writes ? snapshots.during(scope, staged.act) : staged.act()).finally(() => spool.close()),
     };
   });
+}
+
+/** It has no grant, so it looks only at what every Run may read. For any other call it has nothing to show. */
+export function rehearse(workshop: Workshop, request: ExecuteRequest, signal: AbortSignal): Result {
+  const context = { ...contextOf(workshop, request, Sandbox.create()), signal, onOutput: (): void => {} };
+  const { prepared, declared } = reprepare(request);
+  const { withheld, unreadable } = guardOf(context.scope);
+  const closed = prepared.resources.some(
+    ({ name }) => !isWithin(prepared.workspace, name) || withheld(name) || unreadable(name),
+  );
+  return ("plan" in declared && !closed && stage(declared, context).expected) || completed("");
+}
+
+function contextOf(
+  { home, sandboxes, snapshots }: Workshop,
+  request: ExecuteRequest,
+  sandbox: Sandbox,
+): Omit<Context, "signal" | "onOutput"> {
+  const scope = required(request.scope, "scope");
+  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets);
+  const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
+  return { scope, sandbox, sandboxes, snapshots, artifacts, seen };
 }
 
 /** What can be known of an effect whose executor died. */
@@ -99,6 +121,7 @@ function stage(declared: Declared, context: Context): Staged {
     return { ...data, masked: result.masked + count };
   };
   const failure = (error: unknown): Result => masked(resultOf(error));
+  if ("question" in declared) throw new Error("A question is for the kernel to put.");
   if ("run" in declared) return { act: () => declared.run(context).then(masked, failure) };
   try {
     const plan = declared.plan(context);

@@ -17,7 +17,8 @@ export function toolSpecs(): ToolSpec[] {
       const { $schema: _, ...schema } = z.toJSONSchema(parameters, {
         // Limits are enforced here and explained when hit; in the schema they only cost tokens.
         override: ({ jsonSchema }): void => {
-          for (const key of ["minimum", "maximum", "minLength", "additionalProperties"]) delete jsonSchema[key];
+          for (const key of ["minimum", "maximum", "minLength", "maxLength", "additionalProperties"])
+            delete jsonSchema[key];
           for (const key of unoffered) delete jsonSchema.properties?.[key];
         },
       });
@@ -50,6 +51,7 @@ export function prepare(call: ToolCall, scope: Scope): { prepared: PreparedCall;
     resources: declared.resources,
     summary: declared.summary.slice(0, MAX_SUMMARY_CHARS).toWellFormed(),
     incremental: tool.incremental ?? false,
+    question: "question" in declared ? declared.question : undefined,
   };
   return { prepared, declared };
 }

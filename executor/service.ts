@@ -34,7 +34,7 @@ import { Effects } from "./effects.ts";
 import { resultOf } from "./feedback.ts";
 import { grantChecker } from "./grants.ts";
 import { attach } from "./media/attachments.ts";
-import { inspect, perform } from "./perform.ts";
+import { inspect, perform, rehearse } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
 import type { Context } from "./tools/tool.ts";
@@ -70,6 +70,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
         );
       }
     },
+    rehearse: async (request, { signal }): Promise<Result> => rehearse(workshop, request, signal),
     async cancel(key): Promise<Empty> {
       effects.cancel(key);
       return {};

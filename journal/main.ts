@@ -4,4 +4,4 @@ import { serve } from "../proto/runtime/serve.ts";
 import { journalService } from "./service.ts";
 
 const home: string = required(process.env.QI_HOME, "QI_HOME");
-await serve(home, "journal", JournalDefinition, () => journalService(home));
+void serve(home, "journal", JournalDefinition, () => journalService(home));

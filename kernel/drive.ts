@@ -6,6 +6,7 @@ import { type DriveRequest, Supplies, type Update } from "../proto/gen/qi/v1/ker
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
 import { projectName, worktreePath } from "../proto/runtime/paths.ts";
+import { asCommand, commandInput } from "./control/command.ts";
 import { undoInput } from "./control/undo.ts";
 import { liveRun, type State } from "./core/state.ts";
 import { type Driver, ORPHANED } from "./driver.ts";
@@ -16,9 +17,10 @@ import { equip, readyWorktree, startInput } from "./start.ts";
 export async function* drive(
   sessions: Sessions,
   peers: Peers,
-  request: DriveRequest,
+  given: DriveRequest,
   signal: AbortSignal,
 ): AsyncGenerator<Update> {
+  const request = given.command ? asCommand(given) : given;
   const stored = sessions.catalog.find(request.session).find(({ id }) => id === request.session);
   if (stored) unarchived(stored);
   const ref = stored ?? { project: projectName(request.workspace), id: request.session };
@@ -56,7 +58,7 @@ export async function* drive(
         );
       const input = request.reversal
         ? await undoInput(peers, session, request, request.reversal)
-        : startInput(
+        : (request.command ? commandInput : startInput)(
             session,
             request,
             equipment ?? (await equip(peers, request, worktree(open), signal, hasChecks)),

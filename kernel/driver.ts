@@ -120,6 +120,7 @@ export class Driver {
       orphaned: (): void => this.report({ kind: "stop", how: ORPHANED }),
       outOfTime: (): void => this.report({ kind: "stop", how: OUT_OF_TIME }),
     });
+    this.#workplace.settings = run.settings;
     return this.#workplace;
   }
 

@@ -7,6 +7,7 @@ import type { Session } from "./session.ts";
 
 /** A subscriber further behind than this loses the oldest previews. It never loses an event. */
 const MAX_WAITING_PREVIEWS = 64;
+const MAX_PREVIEW_CHARS = 4096;
 
 /** News is gathered for about a screen's frame, so that telling it does not compete with the Run. */
 const GATHER_MS = 40;
@@ -28,7 +29,11 @@ export class Feed {
   }
 
   preview(preview: Preview): void {
-    for (const waiting of this.#previews) if (waiting.push(preview) > MAX_WAITING_PREVIEWS) waiting.shift();
+    for (const waiting of this.#previews) {
+      const last = waiting.at(-1);
+      if (last?.kind === preview.kind && last.text.length < MAX_PREVIEW_CHARS) last.text += preview.text;
+      else if (waiting.push({ ...preview }) > MAX_WAITING_PREVIEWS) waiting.shift();
+    }
     this.#news.emit("news");
   }
 

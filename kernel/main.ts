@@ -4,4 +4,4 @@ import { serve } from "../proto/runtime/serve.ts";
 import { kernelService } from "./service.ts";
 
 const home: string = required(process.env.QI_HOME, "QI_HOME");
-await serve(home, "kernel", KernelDefinition, () => kernelService(home));
+void serve(home, "kernel", KernelDefinition, () => kernelService(home));

@@ -15,10 +15,12 @@ import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
 import { newSessionId, sessionDirectory } from "../proto/runtime/paths.ts";
 import type { Served } from "../proto/runtime/serve.ts";
+import { amendInput, answerInput } from "./control/amend.ts";
 import { reversalTarget } from "./control/undo.ts";
 import { cancelled, drive, evictOrphan } from "./drive.ts";
 import type { Driver } from "./driver.ts";
 import { connectPeers, type Peers } from "./peers.ts";
+import { titleOf } from "./session.ts";
 import { Sessions, unarchived } from "./sessions.ts";
 import { audit } from "./store/audit.ts";
 import { readRows } from "./store/log.ts";
@@ -53,6 +55,21 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
     },
     steer: ({ session, text }): Promise<Empty> =>
       using(session, (driver) => driver.submit({ kind: "steer", text })).then(() => ({})),
+    amend: (request): Promise<Empty> =>
+      using(request.session, async (driver) => driver.submit(await amendInput(peers, driver.session, request))).then(
+        () => ({}),
+      ),
+    answer: (request): Promise<Empty> =>
+      using(request.session, async (driver) => driver.submit(await answerInput(peers, driver.session, request))).then(
+        () => ({}),
+      ),
+    rename: ({ session, title }): Promise<Empty> =>
+      using(unarchived(sessions.find(session)).id, (driver) => {
+        if (!title.trim()) throw new Refusal("The title is empty.");
+        driver.submit({ kind: "rename", title: titleOf(title) });
+        sessions.index(driver.session.ref);
+        return {};
+      }),
     cancel: ({ session }): Promise<Empty> =>
       using(session, (driver) => {
         if (!driver.busy) throw new Refusal("The Session has no live Run to cancel.");
@@ -68,11 +85,12 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         return {};
       }),
     getSession: (request): Promise<SessionDetail> =>
-      using(request.session, ({ session: { summary, state, runSeq, usage, costUsd } }) => ({
+      using(request.session, ({ session: { summary, state, runSeq, usage, costUsd, seq } }) => ({
         summary,
+        seq,
         usage,
         costUsd,
-        lastRun: (state.shelved ?? state.run)?.settings,
+        lastRun: (state.run?.settings.errand ? state.shelved : state.run)?.settings,
         lastRunSeq: runSeq,
         unreconciled: [...state.unreconciled],
       })),

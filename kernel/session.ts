@@ -110,6 +110,9 @@ export class Session {
         this.summary.workspace = body.value.workspace;
         this.summary.createdAtMs = timeMs;
         return;
+      case "sessionRenamed":
+        this.summary.title = body.value.title;
+        return;
       case "contextCheckpointed":
         this.checkpoint = body.value;
         return;
@@ -137,7 +140,7 @@ export class Session {
   }
 }
 
-function titleOf(prompt: string): string {
+export function titleOf(prompt: string): string {
   const words = prompt
     .slice(0, 10 * MAX_TITLE_CHARS)
     .trim()

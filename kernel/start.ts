@@ -6,7 +6,7 @@ import type { DriveRequest } from "../proto/gen/qi/v1/kernel.ts";
 import type { Authority, RunOptions, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
-import { briefing, granted, offeredTools, RESUME_PROMPT, systemText } from "./context/prompt.ts";
+import { briefing, canAsk, granted, offeredTools, RESUME_PROMPT, systemText } from "./context/prompt.ts";
 import type { Input } from "./core/record.ts";
 import type { Body } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
@@ -29,18 +29,17 @@ export async function equip(
 ): Promise<Equipment> {
   const { workspace, supplies } = request;
   const options = required(request.options, "options");
-  const { allow, verify, mode, safe, sandbox, policy } = options;
+  const { verify, sandbox, policy } = options;
   if (options.maxSteps < 1 || options.maxActionsPerStep < 1)
     throw new Refusal("A Run needs a budget of Steps and calls.");
-  const issue = { workspace: worktree || workspace, allow, checks: verify, mode, safe, sandbox, policy };
-  const authority = await persist(() => broker.issue(issue, { signal }), signal);
+  const authority = await authorityFor(broker, worktree || workspace, options, signal);
   const startsCommands = granted(authority, "execute") || granted(authority, "verify");
   const wanted = {
     workspace,
     environment: supplies?.environment,
     verify,
     policy,
-    discoverChecks: granted(authority, "verify") && !hasChecks,
+    discoverChecks: (granted(authority, "verify") || canAsk(options)) && !hasChecks,
     sandbox: startsCommands || sandbox === "docker" ? sandbox : undefined,
   };
   return {
@@ -49,6 +48,22 @@ export async function equip(
     worktree,
     description: await persist(() => executor.describe(wanted, { signal }), signal),
   };
+}
+
+export function authorityFor(
+  broker: Peers["broker"],
+  workspace: string,
+  options: RunOptions,
+  signal?: AbortSignal,
+): Promise<Authority> {
+  return persist(() => broker.issue({ ...options, workspace, checks: options.verify }, { signal }), signal);
+}
+
+/** What opens a Session's log, if it is new. */
+export function creation(session: Session, workspace: string): Body[] {
+  if (session.seq === 0) return [{ $case: "sessionCreated", value: { workspace } }];
+  if (session.summary.workspace === workspace) return [];
+  throw new Refusal(`Session ${session.ref.id} works in ${session.summary.workspace}, not in ${workspace}.`);
 }
 
 export async function readyWorktree(
@@ -66,15 +81,11 @@ export async function readyWorktree(
 export function startInput(session: Session, request: DriveRequest, equipment: Equipment, attached: Attached[]): Input {
   const { workspace, resume } = request;
   const { options, authority, description, worktree } = equipment;
-  if (session.seq > 0 && session.summary.workspace !== workspace) {
-    throw new Refusal(`Session ${session.ref.id} works in ${session.summary.workspace}, not in ${workspace}.`);
-  }
+  const preamble = creation(session, workspace);
   const checkpoint = {
-    system: systemText(workspace, description.platform, authority),
-    tools: offeredTools(description.tools, authority),
+    system: systemText(workspace, description.platform, authority, canAsk(options)),
+    tools: offeredTools(description.tools, authority, canAsk(options)),
   };
-  const preamble: Body[] = [];
-  if (session.seq === 0) preamble.push({ $case: "sessionCreated", value: { workspace } });
   if (!isDeepStrictEqual(checkpoint, session.checkpoint))
     preamble.push({ $case: "contextCheckpointed", value: checkpoint });
   const earlier = session.state.run;
@@ -86,8 +97,8 @@ export function startInput(session: Session, request: DriveRequest, equipment: E
   const checks = same ? earlier.settings.checks : description.checks;
   const settings = {
     request: request.request,
-    prompt: resume ? RESUME_PROMPT : request.prompt,
-    briefing: briefing(authority.mode, earlier?.settings.authority?.mode ?? "agent", checks),
+    prompt: request.prompt || (resume ? RESUME_PROMPT : ""),
+    briefing: briefing(options, earlier?.settings.options, checks),
     checks,
     options,
     authority,

@@ -1,6 +1,7 @@
 // Carries out the core's commands, each by calling other services, and turns the answer into an input.
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Survey } from "../proto/gen/qi/v1/types.ts";
+import { type FileVersion, type PreparedCall, Survey } from "../proto/gen/qi/v1/types.ts";
 import { explain, isLost, isStale, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
 import type { Command } from "./core/commands.ts";
@@ -19,6 +20,9 @@ export function perform(command: Command, at: Workplace, signal: AbortSignal): P
       return authorize(command, at, signal);
     case "execute":
       return execute(command, at, signal);
+    case "await":
+      // The answer comes as an input of its own, which ends this.
+      return once(signal, "abort").then(() => ({ kind: "wake" }));
     case "recover":
       return recover(command, at, signal);
     case "cancel":
@@ -37,7 +41,8 @@ async function generate(
   const { handle } = await at.supplied(signal);
   const options = required(at.settings.options, "options");
   const { model, effort } = options.backups[switches - 1] ?? options;
-  const request = { handle: switches > 0 ? `${handle}/${switches}` : handle, model, effort, forbidTools: handoff };
+  const slot = switches || options.keySlot;
+  const request = { handle: slot ? `${handle}/${slot}` : handle, model, effort, forbidTools: handoff };
   for (let waitedMs = 0; ; waitedMs += POLL_MS) {
     const { news } = await persist(() => at.conversation.ask(request, at.preview, signal), signal);
     if (news?.$case === "reply") return { kind: "replied", key, reply: news.value };
@@ -48,37 +53,50 @@ async function generate(
   }
 }
 
-async function authorize({ action, call }: Of<"authorize">, at: Workplace, signal: AbortSignal): Promise<Input> {
+async function authorize(
+  { action, call, authority, amendments }: Of<"authorize">,
+  at: Workplace,
+  signal: AbortSignal,
+): Promise<Input> {
   await at.supplied(signal);
   const trace = at.spans?.of(action);
-  const preparation = await persist(() => at.peers.prepare({ scope: at.scope(), call, trace }, signal), signal);
+  const scope = { ...at.scope(), policy: authority?.policy };
+  const preparation = await persist(() => at.peers.prepare({ scope, call, trace }, signal), signal);
   const answer = required(preparation.answer, "the executor's answer");
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
-  const request = {
-    session: at.session.ref.id,
-    action,
-    prepared: answer.value,
-    authority: at.settings.authority,
-    trace,
-  };
+  const prepared = answer.value;
+  const attended = at.settings.options?.attended ?? false;
+  const request = { session: at.session.ref.id, action, prepared, authority, trace, attended };
   const decision = await persist(() => at.peers.decide(request, signal), signal);
-  return { kind: "decided", action, prepared: answer.value, decision };
+  const decided = { kind: "decided", action, prepared, decision, amendments } as const;
+  if (!decision.denial?.wants || prepared.capability !== "write") return decided;
+  // A person is shown the exact change, and is not asked about one that could not be made.
+  const rehearsal = { scope, call, seen: seenOf(at, prepared) };
+  const result = await persist(() => at.peers.executor.rehearse(rehearsal, { signal }), signal).catch((error) => {
+    if (!isStale(error)) throw error;
+  });
+  if (!result) return { kind: "wake" };
+  return result.outcome === "completed" ? { ...decided, diff: result.diff } : { kind: "refused", action, result };
+}
+
+function seenOf({ session }: Workplace, { resources }: PreparedCall): FileVersion[] {
+  return resources.flatMap(({ name }) => {
+    const hash = session.freshness.seen.get(name);
+    return hash === undefined ? [] : { path: name, hash };
+  });
 }
 
 /** The one request that is never sent twice. */
 async function execute(
-  { action, call, prepared, grant }: Of<"execute">,
+  { action, call, prepared, grant, authority }: Of<"execute">,
   at: Workplace,
   signal: AbortSignal,
 ): Promise<Input> {
-  const seen = prepared.resources.flatMap(({ name }) => {
-    const hash = at.session.freshness.seen.get(name);
-    return hash === undefined ? [] : { path: name, hash };
-  });
-  const scope = at.scope(prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined);
+  const manifests = prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined;
+  const scope = { ...at.scope(manifests), policy: authority?.policy };
   try {
     const { news } = await at.peers.execute(
-      { scope, action, call, grant, seen, trace: at.spans?.of(action) },
+      { scope, action, call, grant, seen: seenOf(at, prepared), trace: at.spans?.of(action) },
       signal,
       ({ news }) => {
         if (news?.$case === "output") at.preview({ kind: "output", text: news.value });

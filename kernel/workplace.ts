@@ -24,7 +24,8 @@ interface Listener {
 export class Workplace {
   readonly peers: Peers;
   readonly session: Session;
-  readonly settings: RunStarted;
+  /** As last amended. */
+  settings: RunStarted;
   readonly conversation: Conversation;
   readonly spans: Spans | undefined;
   readonly preview: Listener["preview"];

@@ -4,4 +4,4 @@ import { serve } from "../proto/runtime/serve.ts";
 import { gatewayService } from "./service.ts";
 
 const home: string = required(process.env.QI_HOME, "QI_HOME");
-await serve(home, "model-gateway", ModelGatewayDefinition, () => gatewayService(home));
+void serve(home, "model-gateway", ModelGatewayDefinition, () => gatewayService(home));

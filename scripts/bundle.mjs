@@ -1,12 +1,13 @@
 // Generates the protocol and bundles each entry point, because loading unbundled modules would be
 // most of the start-up time. Only the packages with native parts stay outside, as `dependencies`.
-import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
+import { train } from "./train.mjs";
 
-const ENTRY_POINTS = {
+const PROGRAMS = {
+  client: "cli/main.ts",
   supervisor: "cli/supervisor/main.ts",
   kernel: "kernel/main.ts",
   broker: "broker/main.ts",
@@ -27,22 +28,6 @@ const WITHOUT_DOCKER_EXTRAS = {
     onLoad({ filter: /./, namespace: "nothing" }, () => ({ contents: "module.exports = {};" }));
   },
 };
-/** Runs `qi`, and at its end stores the functions that it compiled. */
-const WRITE_CODE_CACHE = `const { script } = require("./dist/qi.cjs");
-process.on("exit", () => require("node:fs").writeFileSync("dist/client.js.cache", script.createCachedData()));`;
-
-/**
- * A command that calls the kernel compiles what every such command needs. Where the services cannot
- * start yet, as before better-sqlite3 is built, the cache only holds less.
- * @returns {void}
- */
-function writeCodeCache() {
-  const env = { QI_HOME: mkdtempSync(join(tmpdir(), "qi-build-")) };
-  spawnSync(process.execPath, ["-", "sessions", "list"], { env, input: WRITE_CODE_CACHE });
-  spawnSync(process.execPath, ["dist/qi.cjs", "services", "stop"], { env });
-  rmSync(env.QI_HOME, { recursive: true, force: true });
-}
-
 /** @param {string[]} inputs @returns {string} */
 function licences(inputs) {
   const packages = new Set(inputs.flatMap((file) => file.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
@@ -73,6 +58,7 @@ export async function bundle(buildId) {
   const common = /** @type {const} */ ({
     bundle: true,
     platform: "node",
+    format: "cjs",
     target: "node20",
     minifyWhitespace: true,
     lineLimit: 200,
@@ -81,34 +67,26 @@ export async function bundle(buildId) {
   // grpc-js loads proto-loader only for channelz and ORCA, which are off.
   const external = [...Object.keys(manifest.dependencies), "@grpc/proto-loader"];
   const bundles = await Promise.all([
-    build({
-      ...common,
-      entryPoints: ENTRY_POINTS,
-      outdir: "dist",
-      splitting: true,
-      format: "esm",
-      plugins: [WITHOUT_DOCKER_EXTRAS],
-      external,
-      define,
-      // The CommonJS packages in the bundle call require for Node's own modules.
-      banner: { js: 'import{createRequire as qiRequire}from"node:module";const require=qiRequire(import.meta.url);' },
-    }),
     // CommonJS, because Node's loader of ES modules is slow to start.
-    build({ ...common, entryPoints: ["cli/launch.ts"], outfile: "dist/qi.cjs", format: "cjs" }),
-    // One function, which cli/launch.ts calls.
+    build({ ...common, entryPoints: ["cli/launch.ts"], outfile: "dist/launch.cjs" }),
+    // Each is one function, which cli/launch.ts calls. A module that is imported on demand runs only then.
     build({
       ...common,
-      entryPoints: ["cli/main.ts"],
-      outfile: "dist/client.js",
-      format: "cjs",
+      entryPoints: PROGRAMS,
+      outdir: "dist",
+      plugins: [WITHOUT_DOCKER_EXTRAS],
       external,
       supported: { "dynamic-import": false },
       define: { ...define, "import.meta.url": "qiUrl" },
-      banner: { js: '(function(require,qiUrl){"use strict";' },
+      banner: { js: '(function(require,qiUrl,module){"use strict";' },
       footer: { js: "})" },
     }),
   ]);
-  writeCodeCache();
+  for (const name of Object.keys(PROGRAMS)) {
+    const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").launch("${name}");\n`;
+    writeFileSync(`dist/${name === "client" ? "qi" : name}.cjs`, starter, { mode: 0o755 });
+  }
+  await train();
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");
   writeFileSync("dist/THIRD-PARTY-LICENSES", licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs))));
   writeFileSync("dist/build-id", buildId);

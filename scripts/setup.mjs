@@ -3,7 +3,7 @@
 // `--bundle-only` stops at what `npm pack` needs.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, unlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, rmSync, unlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -18,7 +18,7 @@ const SOURCES = [
   "model-gateway",
   "cli",
 ];
-const BUILD_INPUTS = ["package.json", "proto/buf.gen.yaml", "scripts/bundle.mjs"];
+const BUILD_INPUTS = ["package.json", "proto/buf.gen.yaml", "scripts/bundle.mjs", "scripts/train.mjs"];
 const BUBBLEWRAP_INSTALLERS = {
   "apt-get": "apt-get update -qq && apt-get install -y -qq bubblewrap",
   dnf: "dnf install -y bubblewrap",
@@ -77,6 +77,8 @@ function compileSqlite() {
   if (works(process.execPath, ["-e", "new (require('better-sqlite3'))(':memory:')"])) return;
   say("building better-sqlite3; without a prebuilt binary this takes minutes and needs a C++ compiler");
   npm(["rebuild", "better-sqlite3", "--ignore-scripts=false"]);
+  // A build from before could not start the services, and so left their code caches empty.
+  rmSync("dist/build-id", { force: true });
 }
 
 /** @returns {void} */

@@ -28,6 +28,7 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   continue?: boolean;
   detach?: boolean;
   accept?: boolean;
+  answer?: string;
   archived?: boolean;
   run?: string;
   force?: boolean;

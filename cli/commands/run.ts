@@ -1,4 +1,4 @@
-import { existsSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
@@ -51,11 +51,16 @@ export async function runCommand(invocation: Invocation, text: string): Promise<
 export function resumeCommand(invocation: Invocation, id: string): Promise<number> {
   return withQi(invocation, async (qi) => {
     const { place, options, layers } = await reopen(invocation, qi, id);
-    return drive(invocation, qi, place, [flagLayer(invocation), runLayer(options), ...layers]);
+    const prompt = invocation.flags.answer;
+    return drive(invocation, qi, { ...place, prompt, resume: true }, [
+      flagLayer(invocation),
+      runLayer(options),
+      ...layers,
+    ]);
   });
 }
 
-type Place = Pick<RunRequest, "session" | "workspace" | "prompt">;
+type Place = Pick<RunRequest, "session" | "workspace" | "prompt" | "resume">;
 
 /** A Session keeps its workspace, wherever the command is typed. */
 async function reopen(
@@ -106,7 +111,7 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
 /** A Run's rules are fixed when it starts, so the person is told if their files change under it. */
 async function* noticingEdits(paths: ConfigPaths, updates: AsyncIterable<Update>): AsyncGenerator<Update> {
   const files = [paths.policy, paths.repository, paths.config];
-  const stamp = (): string => files.map((path) => (existsSync(path) ? statSync(path).ctimeMs : "")).join();
+  const stamp = (): string => files.map((path) => changedAt(path)).join();
   let known = stamp();
   for await (const update of updates) {
     if (update.events.length > 0 && stamp() !== known) {
@@ -115,5 +120,13 @@ async function* noticingEdits(paths: ConfigPaths, updates: AsyncIterable<Update>
       warn(`${news}\nThis Run keeps the policy that it started with.`);
     }
     yield update;
+  }
+}
+
+function changedAt(path: string): number | undefined {
+  try {
+    return statSync(path).ctimeMs;
+  } catch {
+    return undefined;
   }
 }

@@ -135,6 +135,9 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     addDirs: typed(({ paths }) => paths?.mounts),
     reveal: typed(({ paths }) => paths?.reveal),
     domains: typed(({ network }) => network?.allow),
+    commands: typed(({ commands }) => commands?.allow),
+    attended: false,
+    keySlot: "",
     checkFiles: {
       tests: first((values) => values.verify?.test_files) ?? DEFAULTS.verify.test_files,
       config: first((values) => values.verify?.config_files) ?? DEFAULTS.verify.config_files,
@@ -171,7 +174,7 @@ export function modelLayer({ provider, model, baseUrl, effort }: RunOptions): La
 
 /** All that an earlier Run was given, as a layer. */
 export function runLayer(options: RunOptions): Layer {
-  const { mode, allow, safe, sandbox, verify, maxSteps, addDirs, reveal, domains, policy } = options;
+  const { mode, allow, safe, sandbox, verify, maxSteps, addDirs, reveal, domains, commands, policy } = options;
   const { source, values } = modelLayer(options);
   const capabilities = Object.fromEntries(allow.map((name) => [name, true]));
   const kind = sandbox === "no_kind" ? undefined : sandbox;
@@ -186,6 +189,7 @@ export function runLayer(options: RunOptions): Layer {
       sandbox: { kind, image: kind === "docker" ? policy?.container?.image : undefined },
       paths: { mounts: addDirs, reveal },
       network: { allow: domains.length > 0 ? domains : undefined },
+      commands: { allow: commands },
       checks: verify,
       max_steps: maxSteps,
       max_cost: options.maxCostUsd,

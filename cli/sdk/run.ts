@@ -11,9 +11,10 @@ import { type Choice, chooseBackups, chooseProvider, holdOf } from "./provider.t
 export interface RunRequest {
   session: string;
   workspace: string;
-  /** Absent to carry on the Session's last Run. */
   prompt?: string;
-  /** With no prompt: accepts what the Session changed in the checks' own files. */
+  /** Carries on the Session's last Run. A prompt then answers its question. */
+  resume?: boolean;
+  /** With resume: accepts what the Session changed in the checks' own files. */
   accept?: boolean;
   attachments?: Attachment[];
   settings: Settings;
@@ -64,7 +65,7 @@ export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): As
       accept: request.accept,
       workspace,
       prompt,
-      resume: prompt === undefined,
+      resume: request.resume,
       options: { ...settings, ...named(choice), backups: backups.map(named) },
       supplies: {
         handle,

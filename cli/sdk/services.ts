@@ -105,7 +105,7 @@ async function join(link: Link): Promise<boolean> {
 
 function startSupervisor(home: string, { QI_IDLE_MS }: Environment): ChildProcess {
   const log = openSync(logPath(home, "supervisor"), "a", 0o600);
-  const script = fileURLToPath(new URL("./supervisor.js", import.meta.url));
+  const script = fileURLToPath(new URL("./supervisor.cjs", import.meta.url));
   const env = { QI_HOME: home, QI_IDLE_MS };
   const child = spawn(process.execPath, [script], { cwd: "/", env, detached: true, stdio: ["ignore", "ignore", log] });
   closeSync(log);

@@ -58,7 +58,7 @@ export class Service {
     const log = logPath(this.#home, status.name);
     // Nothing of the terminal that happened to come first: each Run brings its own environment.
     const env = { QI_HOME: this.#home, PATH: "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin" };
-    const script = fileURLToPath(new URL(`./${status.name}.js`, import.meta.url));
+    const script = fileURLToPath(new URL(`./${status.name}.cjs`, import.meta.url));
     const child = spawn(process.execPath, [script], { cwd: "/", env, stdio: ["ignore", "ignore", "pipe", "ipc"] });
     this.#child = child;
     Object.assign(status, { pid: child.pid ?? null, state: "starting", startedAtMs: Date.now() });

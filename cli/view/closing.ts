@@ -33,7 +33,8 @@ export class Closing {
       [this.ended, this.#survey, this.#evidence] = [undefined, undefined, new Map()];
       [this.#wanted, this.#blocking, this.#worktree] = [new Set(), "", body.value.worktree !== ""];
     }
-    if (body?.$case === "actionDecided" && body.value.decision?.denial) {
+    if (body?.$case === "runAmended") this.#options = body.value.options;
+    if (body?.$case === "actionDecided" && body.value.decision?.denial && !body.value.decision.denial.wants) {
       const { flag } = body.value.decision.denial;
       if (flag) this.#wanted.add(flag);
       if (body.value.prepared?.capability !== "read") this.#blocking = flag;
@@ -55,6 +56,8 @@ export class Closing {
     if (ended.status === "completed") return this.#worktree ? `qi worktree apply ${this.#session}` : undefined;
     const [action] = ended.unreconciled;
     if (ended.reason === "review" && !action) return ["qi resume", this.#session, "--accept", ...flags].join(" ");
+    if (ended.reason === "question" && !action)
+      return ["qi resume", this.#session, ...flags, "--answer TEXT"].join(" ");
     if (action) return `qi reconcile ${this.#session} ${action} --as completed|failed`;
     return ["qi resume", this.#session, ...(ended.reason === "denied" ? this.#widening(ended) : []), ...flags].join(
       " ",

@@ -15,6 +15,8 @@ function detail({ body }: Event): string {
       return body.value.workspace;
     case "sessionForked":
       return `from ${body.value.from}, after ${body.value.run}`;
+    case "sessionRenamed":
+      return body.value.title;
     case "contextCheckpointed":
       return `tools: ${body.value.tools.map(({ name }) => name).join(", ")}`;
     case "runStarted":
@@ -23,6 +25,10 @@ function detail({ body }: Event): string {
       return body.value.run;
     case "runSteered":
       return body.value.text;
+    case "runAmended": {
+      const { provider, model, mode, allow = [] } = body.value.options ?? {};
+      return `${provider}/${model} · ${mode} · ${allow.join(",") || "read only"}`;
+    }
     case "runStopping":
     case "runEnded":
       return `${statusOf(body.value)} ${body.value.message}`;
@@ -40,6 +46,10 @@ function detail({ body }: Event): string {
       const { grant, trace = [] } = body.value.decision ?? {};
       return `${body.value.action} ${grant ? "granted" : "denied"}: ${trace.map(({ detail }) => detail).join("; ")}`;
     }
+    case "actionAsked":
+      return `${body.value.action} ${body.value.question?.text ?? "needs a grant"}`;
+    case "actionAnswered":
+      return `${body.value.action} ${body.value.verdict} ${body.value.text}`;
     case "actionStarted":
       return `${body.value.action} ${body.value.tool}`;
     case "actionSettled":

@@ -1,3 +1,4 @@
+import { ask } from "./ask.ts";
 import { edit } from "./edit.ts";
 import { fetch } from "./fetch.ts";
 import { find } from "./find.ts";
@@ -12,4 +13,18 @@ import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
 import { write } from "./write.ts";
 
-export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify, fetch, restore];
+export const TOOLS: readonly Tool[] = [
+  read,
+  grep,
+  find,
+  git,
+  write,
+  edit,
+  move,
+  remove,
+  shell,
+  verify,
+  fetch,
+  ask,
+  restore,
+];

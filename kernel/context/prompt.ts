@@ -6,13 +6,17 @@ import {
   type LeaseCapability,
   Policy,
   type RunMode,
+  type RunOptions,
   type ToolSpec,
 } from "../../proto/gen/qi/v1/types.ts";
 import { fromRuntime } from "../core/notes.ts";
 
-const CONDUCT = `You are Qi, a coding agent working in the user's repository. Nobody is watching: do the task to its end without asking, and make sensible assumptions.
+const ROLE = "You are Qi, a coding agent working in the user's repository.";
+const ALONE = "Nobody is watching: do the task to its end without asking, and make sensible assumptions.";
+const ATTENDED =
+  "Do the task to its end, and make sensible assumptions. Qi asks the user when a call needs their permission, so just make the call. Your replies are shown as Markdown.";
 
-How to work:
+const CONDUCT = `How to work:
 - Look before you change: find the relevant code, read it, and reproduce a failure before fixing it.
 - Fix the cause with the smallest change that does it, in the style of the code around it. Leave unrelated code alone.
 - Never weaken, skip or delete a test to make it pass.
@@ -38,8 +42,14 @@ export function granted(authority: Authority, capability: LeaseCapability): bool
   return authority.leases.some((lease) => lease.capability === capability);
 }
 
+/** Whether a person may grant more during the Run. Its system text and tools then leave the grants out of account. */
+export function canAsk({ attended, safe }: RunOptions): boolean {
+  return attended && !safe;
+}
+
 /** A mode denies a tool without hiding it, so only the leases count here. */
-export function offeredTools(tools: readonly ToolSpec[], authority: Authority): ToolSpec[] {
+export function offeredTools(tools: readonly ToolSpec[], authority: Authority, asks: boolean): ToolSpec[] {
+  if (asks) return tools.filter(({ supersededBy }) => !supersededBy);
   const usable = tools.filter(({ capability }) => granted(authority, capability));
   // A tool that runs only a few approved commands stands in for no other.
   const free = usable.filter((tool) =>
@@ -48,16 +58,17 @@ export function offeredTools(tools: readonly ToolSpec[], authority: Authority): 
   return usable.filter(({ supersededBy }) => !free.some(({ name }) => name === supersededBy));
 }
 
-export function systemText(workspace: string, platform: string, authority: Authority): string {
+export function systemText(workspace: string, platform: string, authority: Authority, asks: boolean): string {
   const { policy = Policy.create(), sandbox, leases } = authority;
   const facts = [`Workspace: ${workspace} (${sandbox === "docker" ? "a Linux container" : platform}).`];
+  if (asks) {
+    if (sandbox !== "host") facts.push("Commands run in a sandbox, with no network unless the user grants it.");
+    return `${ROLE} ${ATTENDED}\n\n${CONDUCT}\n\n${facts.join(" ")}`;
+  }
   const list = (lead: string, items: readonly string[]): void => {
     if (items.length > 0) facts.push(`${lead}: ${items.join(", ")}.`);
   };
-  list(
-    "You may also read",
-    policy.mounts.map(({ id, path }) => `${path} (mount:${id}/)`),
-  );
+  list("You may also read", mountsOf(policy));
   if (!granted(authority, "write")) facts.push("You may not change files.");
   if (!granted(authority, "execute")) facts.push("You may not run commands.");
   else if (sandbox !== "host") {
@@ -75,11 +86,24 @@ export function systemText(workspace: string, platform: string, authority: Autho
   };
   list("Only these commands run (* is any further arguments)", bounds("execute"));
   list("The network reaches only", bounds("network"));
-  return `${CONDUCT}\n\n${facts.join(" ")}`;
+  return `${ROLE} ${ALONE}\n\n${CONDUCT}\n\n${facts.join(" ")}`;
 }
 
-export function briefing(mode: RunMode, earlierMode: RunMode, checks: readonly Check[]): string {
-  const lines = mode === "agent" && earlierMode === "agent" ? [] : [MODES[mode]];
+function mountsOf(policy: Policy | undefined): string[] {
+  return (policy?.mounts ?? []).map(({ id, path }) => `${path} (mount:${id}/)`);
+}
+
+/** What the system text does not say, or has changed since the earlier options. */
+export function briefing(options: RunOptions, earlier: RunOptions | undefined, checks: readonly Check[]): string {
+  const lines = options.mode === "agent" && (earlier?.mode ?? "agent") === "agent" ? [] : [MODES[options.mode]];
+  if (canAsk(options)) {
+    const mounts = mountsOf(options.policy).filter((each) => !mountsOf(earlier?.policy).includes(each));
+    if (mounts.length > 0) lines.push(`You may also read: ${mounts.join(", ")}.`);
+    const network = ({ allow, policy }: RunOptions): string =>
+      allow.includes("network") ? (policy?.hosts?.names.join(", ") ?? "any host") : "";
+    if (network(options) !== (earlier ? network(earlier) : ""))
+      lines.push(`The network now reaches: ${network(options) || "nothing"}.`);
+  }
   if (checks.length > 0) {
     const list = checks.map(({ name, command }) => `\`${command}\`${checks.length > 1 ? ` (${name})` : ""}`).join(", ");
     const when = checks.some(({ always }) => always) ? "When you stop" : "When you stop after changing files";

@@ -11,6 +11,8 @@ export class Transcript {
   readonly messages: Message[] = [];
   /** What the next Step opens with, beside its notes. */
   private unsaid: string[] = [];
+  /** What is still to be said of amendments, in this Run or the next. */
+  private amended: string[] = [];
   private unshown: Image[] = [];
   private reply: Message | undefined;
   /** The place kept for each call's result, so that results come in the order of the calls. */
@@ -26,9 +28,12 @@ export class Transcript {
         this.unsaid = body.value.errand ? [] : [body.value.prompt, ...body.value.attachments, body.value.briefing];
         this.unshown = body.value.images;
         return;
+      case "runAmended":
+        this.amended.push(body.value.briefing);
+        return;
       case "stepStarted": {
         // One message, because some chat templates refuse two from the user in a row.
-        const text = [...body.value.notes, ...this.unsaid].filter(Boolean).join("\n\n");
+        const text = [...this.amended.splice(0), ...body.value.notes, ...this.unsaid].filter(Boolean).join("\n\n");
         if (text) this.#push({ role: "user", text, images: this.unshown });
         [this.unsaid, this.unshown] = [[], []];
         [this.earlierAnswers, this.answers] = [text ? new Map() : this.answers, new Map()];

@@ -91,7 +91,7 @@ export class History {
     );
     for (const stretch of here) {
       const { errand, run } = stretch.settings;
-      if (errand?.closes) continue;
+      if (errand && !errand.reverses) continue;
       if (errand && !errand.redo) undos.set(errand.reverses, [...(undos.get(errand.reverses) ?? []), stretch]);
       else if (!errand || (stretch.completed && !stretch.partial)) undos.delete(errand?.reverses ?? run);
     }
@@ -99,7 +99,7 @@ export class History {
     // Force, straight after an undo that left conflicts, is meant for those.
     const wanted = given || (force && last?.partial && last.settings.errand?.reverses) || "";
     const changing = here.filter(
-      ({ settings, manifest, problem }) => (settings.errand?.closes ?? true) && (manifest || problem),
+      ({ settings, manifest, problem }) => !settings.errand?.reverses && (manifest || problem),
     );
     const open = changing
       .map(({ settings }) => settings.run)

@@ -1,5 +1,11 @@
 // How each event changes the state. Folding a log through `apply` is all that loading a Session is.
-import type { ActionProposed, ActionSettled, RunStarted, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
+import type {
+  ActionProposed,
+  ActionSettled,
+  RunAmended,
+  RunStarted,
+  StepCompleted,
+} from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
 import { checkFailed, fromRuntime, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
 import { type ActionState, type Body, isEffect, liveRun, type RunState, type State } from "./state.ts";
@@ -8,6 +14,7 @@ export function apply(state: State, body: Body): State {
   switch (body.$case) {
     case "sessionCreated":
     case "sessionForked":
+    case "sessionRenamed":
     case "secretMasked":
       return state;
     case "contextCheckpointed":
@@ -18,6 +25,8 @@ export function apply(state: State, body: Body): State {
       return { ...state, run: begin(body.value, state.run) };
     case "runSteered":
       return withRun(noting(state, body.value.text), { answered: false });
+    case "runAmended":
+      return amend(state, body.value);
     case "runStopping":
       return withRun(state, { stopping: body.value, call: undefined });
     case "runEnded":
@@ -35,10 +44,15 @@ export function apply(state: State, body: Body): State {
       return propose(state, body.value);
     case "actionDecided": {
       const { missing } = current(state);
-      const wanted = body.value.decision?.denial?.missing ?? "no_capability";
+      const denial = body.value.decision?.denial;
+      const wanted = denial && !denial.wants ? denial.missing : "no_capability";
       const next = withAction(state, body.value.action, { prepared: body.value.prepared });
       return wanted === "no_capability" ? next : withRun(next, { missing: [...new Set([...missing, wanted])] });
     }
+    case "actionAsked":
+      return withAction(state, body.value.action, { asked: body.value });
+    case "actionAnswered":
+      return withAction(state, body.value.action, { asked: undefined, authority: body.value.authority });
     case "actionStarted":
       return withAction(state, body.value.action, { started: true });
     case "actionSettled":
@@ -69,6 +83,7 @@ function begin(settings: RunStarted, earlier?: RunState): RunState {
   const answered = settings.accepts || earlier?.ended?.status === "completed";
   return {
     settings,
+    amendments: 0,
     steps,
     lastStep: steps + (settings.options?.maxSteps ?? 0),
     usage: earlier?.usage ?? Usage.create(),
@@ -84,6 +99,19 @@ function begin(settings: RunStarted, earlier?: RunState): RunState {
     dirty: false,
     changed: earlier?.changed ?? false,
   };
+}
+
+/** Whatever has not started is decided again. A new model takes over the call in hand. */
+function amend(state: State, { options, authority }: RunAmended): State {
+  const { settings, amendments, actions, call } = current(state);
+  const undecided = (action: ActionState): ActionState =>
+    action.started || action.asked?.question ? action : { ...action, asked: undefined, authority: undefined };
+  return withRun(state, {
+    settings: { ...settings, options, authority },
+    amendments: amendments + 1,
+    actions: actions.map(undecided),
+    ...(options?.keySlot !== settings.options?.keySlot && { switches: 0, call: call && { retries: 0, waitMs: 0 } }),
+  });
 }
 
 function completeStep(state: State, { text, usage, finish, costUsd }: StepCompleted): State {
@@ -127,7 +155,9 @@ function settle(state: State, { action: id, result }: ActionSettled): State {
   const run = current(state);
   const action = actionOf(state, id);
   if (!result || action.result) throw new Error(`Action ${id} must settle once, with a result.`);
-  const told = action.by === "user" && action.started ? noting(state, fromRuntime(result.output)) : state;
+  const lead = run.settings.errand?.lead;
+  const note = lead ? `${fromRuntime(lead)}\n${result.output}` : fromRuntime(result.output);
+  const told = action.by === "user" && action.started ? noting(state, note) : state;
   const next = withAction(told, id, { result });
   if (!isEffect(action)) return next;
   if (result.outcome === "denied") return withRun(next, { denied: result });

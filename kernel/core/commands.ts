@@ -1,13 +1,14 @@
 // The work that a state wants done. The driver starts what is not under way, by key, and abandons
 // what is no longer wanted. A restarted kernel needs nothing else to carry on.
-import type { Grant, PreparedCall, ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import { callKey, type Input, surveyKey } from "./record.ts";
-import { type ActionState, type Body, inTurn, isEffect, liveRun, type State } from "./state.ts";
+import type { Authority, Grant, PreparedCall, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { callKey, type Input, isCurrent, surveyKey } from "./record.ts";
+import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State } from "./state.ts";
 
 export type Command = { key: string } & (
   | { kind: "generate"; waitMs: number; handoff: boolean; switches: number }
-  | { kind: "authorize"; action: string; call: ToolCall }
-  | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant }
+  | { kind: "authorize"; action: string; call: ToolCall; amendments: number; authority?: Authority }
+  | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant; authority?: Authority }
+  | { kind: "await" }
   | { kind: "recover"; action: string }
   | { kind: "cancel"; action: string }
   | { kind: "survey" }
@@ -31,7 +32,7 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
   if (actions.length === 0) return [{ kind: "survey", key: surveyKey(state) }];
   const cancels = run.stopping?.status === "cancelled" || run.stopping?.reason === "budget" ? actions : [];
   return [
-    ...actions.map((action) => workOn(action, input, events)),
+    ...actions.map((action) => workOn(run, action, input, events)),
     ...cancels.map(({ id }): Command => ({ kind: "cancel", key: `cancel ${id}`, action: id })),
   ];
 }
@@ -41,14 +42,22 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
  * can only be recovered, and both go by one key, so recovery begins when the execution is lost.
  * A read just goes round again.
  */
-function workOn(action: ActionState, input: Input, events: readonly Body[]): Command {
-  const { id, call } = action;
-  if (input.kind === "decided" && input.action === id && input.decision.grant && action.started) {
+function workOn(run: RunState, action: ActionState, input: Input, events: readonly Body[]): Command {
+  const { id, call, authority = run.settings.authority } = action;
+  if (action.asked) return { kind: "await", key: `await ${id}` };
+  if (
+    input.kind === "decided" &&
+    isCurrent(run, input) &&
+    input.action === id &&
+    input.decision.grant &&
+    action.started
+  ) {
     const startedNow = events.some(({ $case }) => $case === "actionStarted");
     if (startedNow || !isEffect(action)) {
-      return { kind: "execute", key: id, action: id, call, prepared: input.prepared, grant: input.decision.grant };
+      const { prepared } = input;
+      return { kind: "execute", key: id, action: id, call, prepared, grant: input.decision.grant, authority };
     }
   }
   if (action.started && isEffect(action)) return { kind: "recover", key: id, action: id };
-  return { kind: "authorize", key: id, action: id, call };
+  return { kind: "authorize", key: id, action: id, call, amendments: run.amendments, authority };
 }

@@ -1,5 +1,5 @@
 // What each input means for the log. One that comes late or twice means nothing.
-import type { RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import type { ActionAnswered, RunAmended, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
 import type {
   ActionOutcome,
   Decision,
@@ -12,6 +12,7 @@ import type {
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
+import { answered, asking, steerable } from "./asking.ts";
 import { FIRST_RETRY_WAIT_MS, MAX_MODEL_RETRIES, MAX_RETRY_WAIT_MS } from "./limits.ts";
 import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State } from "./state.ts";
 
@@ -19,13 +20,16 @@ export type Input =
   // From people. `preamble` goes into the same commit, ahead of the Run.
   | { kind: "start"; settings: Omit<RunStarted, "run">; resume: boolean; preamble: Body[] }
   | { kind: "steer"; text: string }
+  | { kind: "amend"; amendment: RunAmended }
+  | { kind: "answer"; answer: ActionAnswered; amendment?: RunAmended }
+  | { kind: "rename"; title: string }
   | { kind: "reconcile"; action: string; outcome: ActionOutcome }
   | { kind: "stop"; how: RunStopping }
   // From commands.
   | { kind: "replied"; key: string; reply: Reply }
   | { kind: "faulted"; key: string; fault: ModelFault }
   | { kind: "refused"; action: string; result: Result }
-  | { kind: "decided"; action: string; prepared: PreparedCall; decision: Decision }
+  | { kind: "decided"; action: string; prepared: PreparedCall; decision: Decision; amendments?: number; diff?: string }
   | { kind: "settled"; action: string; result: Result }
   | { kind: "surveyed"; key: string; survey: Survey }
   // Nothing was learned: a Session was loaded, or a reply was lost.
@@ -33,12 +37,17 @@ export type Input =
 
 /** Names the model call in hand. An answer under any other name is stale. */
 export function callKey(run: RunState): string {
-  return `call ${run.settings.run}.${run.steps}.${run.switches}.${run.call?.retries}`;
+  return `call ${run.settings.run}.${run.steps}.${run.settings.options?.keySlot}.${run.switches}.${run.call?.retries}`;
 }
 
 /** Names a survey by the Actions that came before it. */
 export function surveyKey(state: State): string {
   return `survey ${state.run?.settings.request}.${state.actions}`;
+}
+
+/** A decision that was made before a person's amendment is stale. */
+export function isCurrent(run: RunState, { amendments = 0 }: Extract<Input, { kind: "decided" }>): boolean {
+  return amendments === run.amendments;
 }
 
 export function record(state: State, input: Input): Body[] {
@@ -47,8 +56,15 @@ export function record(state: State, input: Input): Body[] {
     case "start":
       return start(state, input);
     case "steer":
-      if (!run || run.stopping || run.settings.errand) throw new Refusal("The Session has no live Run to steer.");
+      steerable(state);
       return [{ $case: "runSteered", value: { text: input.text } }];
+    case "amend":
+      steerable(state);
+      return [{ $case: "runAmended", value: input.amendment }];
+    case "answer":
+      return answered(steerable(state), input.answer, input.amendment);
+    case "rename":
+      return [{ $case: "sessionRenamed", value: { title: input.title } }];
     case "reconcile":
       if (!state.unreconciled.includes(input.action))
         throw new Refusal(`${input.action} is not an indeterminate effect.`);
@@ -66,11 +82,11 @@ export function record(state: State, input: Input): Body[] {
     case "decided":
     case "settled": {
       const action = run && inTurn(run).find(({ id }) => id === input.action);
-      if (!run || !action) return [];
+      if (!run || !action || action.asked) return [];
       if (input.kind === "settled") return action.started ? settlement(run, action, input.result) : [];
       if (input.kind === "refused")
         return action.started && isEffect(action) ? [] : settlement(run, action, input.result);
-      return decided(state, run, action, input.prepared, input.decision);
+      return isCurrent(run, input) ? decided(state, run, action, input) : [];
     }
     case "surveyed": {
       const current = run && !run.call && inTurn(run).length === 0 && input.key === surveyKey(state);
@@ -120,15 +136,24 @@ function faulted(run: RunState, retries: number, { kind, message, retryAfterMs }
 }
 
 /** The decision and `action.started` are one commit, and an effect gets that commit at most once. */
-function decided(state: State, run: RunState, action: ActionState, prepared: PreparedCall, decision: Decision): Body[] {
+function decided(
+  state: State,
+  run: RunState,
+  action: ActionState,
+  { prepared, decision, diff = "" }: Extract<Input, { kind: "decided" }>,
+): Body[] {
   const effect = prepared.capability !== "read";
   if (effect && action.concurrent) throw new Error(`${prepared.tool} was offered as a read, and is not one.`);
   if (action.started && (effect || decision.grant)) return [];
   const verdict: Body = { $case: "actionDecided", value: { action: action.id, prepared, decision } };
-  const refusal = decision.grant
-    ? effect && obstacle(state, run, prepared)
-    : unmet("denied", decision.denial?.code || "DENIED", decision.denial?.message ?? "");
+  const wants = action.started ? undefined : decision.denial?.wants;
+  const refusal =
+    decision.grant || wants
+      ? effect && obstacle(state, run, prepared)
+      : unmet("denied", decision.denial?.code || "DENIED", decision.denial?.message ?? "");
   if (refusal) return [verdict, ...settlement(run, action, refusal)];
+  if (wants || prepared.question)
+    return [verdict, ...asking(run, { action: action.id, question: prepared.question, wants, diff })];
   return [verdict, { $case: "actionStarted", value: { action: action.id, tool: action.call.tool } }];
 }
 

@@ -1,8 +1,9 @@
 // What the core remembers of a Session. It holds one Step's Actions at a time and no conversation,
 // so its size does not grow with the log.
-import type { Event, RunEnded, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import type { ActionAsked, Event, RunEnded, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
 import type {
   ActionProposer,
+  Authority,
   LeaseCapability,
   PreparedCall,
   Result,
@@ -30,7 +31,10 @@ export interface State {
 }
 
 export interface RunState {
+  /** As last amended. */
   readonly settings: RunStarted;
+  /** How often they have been. */
+  readonly amendments: number;
   readonly steps: number;
   /** The Step that hands off. */
   readonly lastStep: number;
@@ -75,6 +79,10 @@ export interface ActionState {
   readonly snapshot: string;
   readonly concurrent: boolean;
   readonly prepared?: PreparedCall;
+  /** Set while it waits for a person. */
+  readonly asked?: ActionAsked;
+  /** A person's grant for it alone, in place of the Run's. */
+  readonly authority?: Authority;
   readonly started: boolean;
   readonly result?: Result;
 }

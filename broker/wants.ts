@@ -1,0 +1,45 @@
+// What to ask a person for, when a call is denied and they could lift that.
+import { relative } from "node:path";
+import { type Authority, Denial, Policy, type PreparedCall, type Resource, Wants } from "../proto/gen/qi/v1/types.ts";
+import { isWithin } from "../proto/runtime/paths.ts";
+import { pathTest } from "../proto/runtime/patterns.ts";
+import { approves } from "./commands.ts";
+import { covers, isLive, needOf } from "./lease.ts";
+import { outside, protectedFile } from "./protect.ts";
+
+const LIFTABLE = ["NOT_GRANTED", "OUTSIDE_WORKSPACE", "HOST_NOT_ALLOWED", "SENSITIVE_PATH"];
+
+/** The denial with all that the call lacks, or else the one that no grant would lift. */
+export function withWants(denial: Denial, call: PreparedCall, authority: Authority, nowMs: number): Denial {
+  if (!LIFTABLE.includes(denial.code)) return denial;
+  const { leases, policy = Policy.create(), sandbox } = authority;
+  const { workspace, resources } = call;
+  const isOutside = ({ kind, name }: Resource): boolean => kind === "file" && !isWithin(workspace, name);
+  const stray = resources.find((each) => isOutside(each) && needOf(call, each) !== "read");
+  if (stray) return outside(stray.name, workspace);
+  const banned = protectedFile(
+    { ...call, resources: resources.map((each) => ({ ...each, sensitive: false })) },
+    policy,
+  );
+  if (banned) return banned;
+
+  const wants = Wants.create();
+  const revealed = pathTest(policy.reveal, workspace, "allow");
+  for (const resource of resources) {
+    const { kind, name, sensitive } = resource;
+    const need = needOf(call, resource);
+    if (sensitive && !revealed(name))
+      wants.reveal.push(
+        (isOutside(resource) ? name : `./${relative(workspace, name)}`).replace(/[\\*?[\]{}]/g, "\\$&"),
+      );
+    if (leases.some((each) => each.capability === need && isLive(each, nowMs) && covers(each, resource))) continue;
+    if (isOutside(resource)) wants.mounts.push(name);
+    else if (kind !== "command") wants.allow.push(need);
+    // A sandbox mirrors the grant, and a command that cannot write is of little use.
+    else if (sandbox !== "host") wants.allow.push("execute", "write", "verify");
+    else if (!name.endsWith("*") && !/[;&|\n]/.test(name) && approves([name], name)) wants.commands.push(name);
+    else Object.assign(wants, { allow: ["execute"], onlyOnce: true });
+    if (kind === "host") wants.domains.push(URL.parse(name)?.host ?? name);
+  }
+  return Denial.create({ ...denial, wants: { ...wants, allow: [...new Set(wants.allow)] } });
+}

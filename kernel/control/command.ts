@@ -1,0 +1,24 @@
+// A person's own shell command: a Run of one effect, sandboxed, journaled and undone like the model's.
+import { RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { DriveRequest } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Input } from "../core/record.ts";
+import type { Session } from "../session.ts";
+import { creation, type Equipment } from "../start.ts";
+
+/** A person is there to cancel it. */
+const TIMEOUT_MS = 3_600_000;
+
+/** Typing it is the grant, in any mode. */
+export function asCommand(request: DriveRequest): DriveRequest {
+  const { options } = request;
+  const allow = [...(options?.allow ?? []), "execute", "write"] as const;
+  return { ...request, options: options && { ...options, mode: "agent", attended: false, allow: [...allow] } };
+}
+
+export function commandInput(session: Session, request: DriveRequest, { authority, worktree }: Equipment): Input {
+  const { command, workspace } = request;
+  const call = { tool: "shell", arguments: JSON.stringify({ command, timeout_ms: TIMEOUT_MS }) };
+  const errand = { call, lead: `The user ran this command, whose output follows:\n${command}` };
+  const settings = RunStarted.create({ request: request.request, prompt: `!${command}`, authority, errand, worktree });
+  return { kind: "start", settings, resume: false, preamble: creation(session, workspace) };
+}

@@ -1,0 +1,46 @@
+// Fills the bundles' code caches, by putting each program through one small Run. Where the services
+// cannot start yet, as before better-sqlite3 is built, the caches only hold less.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+const CALLS = [
+  { name: "write", arguments: '{"path":"a.txt","content":"a"}' },
+  { name: "read", arguments: '{"path":"a.txt"}' },
+];
+const STEP_TIMEOUT_MS = 60_000;
+
+/** @returns {Promise<void>} */
+export async function train() {
+  const deltas = [{ tool_calls: CALLS.map((call, index) => ({ index, id: `c${index}`, function: call })) }];
+  const model = createServer((request, response) => {
+    const chunk = { choices: [{ index: 0, delta: deltas.shift() ?? { content: "done" }, finish_reason: "stop" }] };
+    request.resume().on("end", () => response.end(`data: ${JSON.stringify(chunk)}\n\ndata: [DONE]\n\n`));
+  });
+  await once(model.listen(0, "127.0.0.1"), "listening");
+  const { port } = /** @type {import("node:net").AddressInfo} */ (model.address());
+  const root = mkdtempSync(join(tmpdir(), "qi-build-"));
+  const [workspace, config] = [join(root, "workspace"), join(root, "config.toml")];
+  mkdirSync(workspace);
+  writeFileSync(config, `model = "m"\nproviders.m.base_url = "http://127.0.0.1:${port}"\n`);
+  const env = { QI_HOME: join(root, "home"), PATH: process.env.PATH };
+  writeFileSync("dist/training", "");
+  try {
+    for (const args of [
+      ["run", "go", "--allow", "write", "--config", config],
+      ["sessions", "list"],
+      ["services", "stop"],
+    ]) {
+      const words = ["dist/qi.cjs", "-C", workspace, ...args];
+      await once(spawn(process.execPath, words, { env, stdio: "ignore", timeout: STEP_TIMEOUT_MS }), "exit");
+    }
+  } finally {
+    rmSync("dist/training");
+    model.close();
+    model.closeAllConnections();
+    rmSync(root, { recursive: true, force: true });
+  }
+}
