@@ -43,14 +43,25 @@ export function withRunFlags(command: Command): Command {
     .option("--max-cost <usd>", "park once it has cost this many US dollars", dollars)
     .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds)
     .option("--attach <file>", 'give it a text or an image; "-" reads stdin; may repeat', repeated(filled))
-    .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards")
-    .option("--detach", "print the Session's id, and leave the Run going");
+    .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards");
+}
+
+export function withSessionFlags(command: Command): Command {
+  return withRunFlags(command)
+    .addOption(new Option("--session <id>", "go on in this Session").conflicts("continue"))
+    .option("--continue", "go on in this workspace's latest Session");
+}
+
+export function detachOption(): Option {
+  return new Option("--detach", "print the Session's id, and leave the Run going");
 }
 
 export function runOption(): Option {
-  return new Option("--run <run>", "this Run, such as r2").argParser((value) =>
-    filled(value).toLowerCase().replace(/^r?/, "r"),
-  );
+  return new Option("--run <run>", "this Run, such as r2").argParser(runName);
+}
+
+export function runName(value: string): string {
+  return filled(value).toLowerCase().replace(/^r?/, "r");
 }
 
 export function sandboxOption(): Option {

@@ -1,14 +1,16 @@
 // Every command.
 import { Argument, Command, Option } from "commander";
 import { VERSION } from "../proto/runtime/build.ts";
+import { Refusal } from "../proto/runtime/errors.ts";
 import { SERVICES } from "../proto/runtime/paths.ts";
+import { complete, completionsCommand, SCRIPTS } from "./commands/completions.ts";
 import { configCommand } from "./commands/config.ts";
 import { attachCommand, cancelCommand, steerCommand } from "./commands/control.ts";
 import { demoCommand } from "./commands/demo.ts";
 import { deployCommand } from "./commands/deploy.ts";
 import { doctorCommand } from "./commands/doctor.ts";
 import { auditCommand, journalCommand } from "./commands/inspect.ts";
-import type { Flags, Invocation } from "./commands/invocation.ts";
+import { type Flags, type Invocation, print } from "./commands/invocation.ts";
 import { loginCommand, logoutCommand } from "./commands/login.ts";
 import { modelsCommand } from "./commands/models.ts";
 import { addRuleCommand, listsOf, policyCommand, removeRuleCommand, trustCommand } from "./commands/policy.ts";
@@ -31,6 +33,7 @@ import { type Environment, locateHome } from "./home.ts";
 import {
   baseUrl,
   configOption,
+  detachOption,
   filled,
   imageOption,
   providerOption,
@@ -40,8 +43,11 @@ import {
   wholeNumber,
   withGrantFlags,
   withRunFlags,
+  withSessionFlags,
 } from "./options.ts";
 import { plain } from "./view/text.ts";
+
+const MAX_TYPO_EDITS = 2;
 
 /** Returns its exit code, if that is not 0. */
 type Handler = (invocation: Invocation, ...args: string[]) => Promise<number | undefined>;
@@ -51,6 +57,7 @@ type Add = (parent: Command, usage: string, description: string, handler: Handle
 export function createProgram(environment: Environment): Command {
   const qi = new Command("qi")
     .description("A coding agent that can be left alone. To see it work with no key: qi demo")
+    .usage("[options] [prompt | command]")
     .version(VERSION)
     .option("-C <dir>", "the workspace (default: the current directory)")
     .configureHelp({ showGlobalOptions: true })
@@ -59,13 +66,14 @@ export function createProgram(environment: Environment): Command {
     .exitOverride();
   const add: Add = (parent, usage, description, handler): Command =>
     parent
-      .command(usage)
+      .command(usage, { isDefault: usage.startsWith("chat ") })
       .description(description)
       .action(async function (this: Command): Promise<void> {
         const invocation = { environment, home: locateHome(environment), flags: this.optsWithGlobals<Flags>() };
         process.exitCode = await handler(invocation, ...this.processedArgs);
       });
   const reporting: Add = (...args): Command => add(...args).option("--json", "print JSON");
+  addClientCommands(qi, add);
   addRunCommands(qi, add, reporting);
   addSessionCommands(qi, reporting);
   addAuthorityCommands(qi, reporting);
@@ -73,11 +81,42 @@ export function createProgram(environment: Environment): Command {
   return qi;
 }
 
+function addClientCommands(qi: Command, add: Add): void {
+  const chat = withSessionFlags(
+    add(qi, "chat [prompt]", "the terminal client; also plain qi, with these flags", async (invocation, prompt) => {
+      await checkSpelling(qi, prompt);
+      return (await import("./commands/chat.ts")).chatCommand(invocation, prompt);
+    }),
+  )
+    .allowExcessArguments()
+    .hook("preAction", ({ args }) => {
+      if (args.length > 1)
+        throw new Refusal(
+          `There is no command ${args[0]}. If that was a prompt, put it in quotes. To see the commands: qi --help`,
+        );
+    });
+  add(qi, "completions", "print a shell's completion script", completionsCommand).addArgument(
+    new Argument("<shell>").choices(Object.keys(SCRIPTS)),
+  );
+  qi.command("complete [words...]", { hidden: true }).action((words: string[]) => {
+    for (const word of complete(qi, chat, words)) print(word);
+  });
+}
+
+/** A command that is misspelt should not become a paid Run. */
+async function checkSpelling(qi: Command, prompt = ""): Promise<void> {
+  if (!/^[a-z]{3,}$/.test(prompt) || process.argv.includes("chat")) return;
+  const { diffChars } = await import("diff");
+  const meant = qi.commands.find((each) => diffChars(prompt, each.name(), { maxEditLength: MAX_TYPO_EDITS }));
+  if (meant) throw new Refusal(`Did you mean qi ${meant.name()}? If that was a prompt: qi chat ${prompt}`);
+}
+
 function addRunCommands(qi: Command, add: Add, reporting: Add): void {
-  withRunFlags(reporting(qi, "run <prompt>", 'do one task, headless; "-" reads the prompt from stdin', runCommand))
-    .addOption(new Option("--session <id>", "go on in this Session").conflicts("continue"))
-    .option("--continue", "go on in this workspace's latest Session");
+  withSessionFlags(
+    reporting(qi, "run <prompt>", 'do one task, headless; "-" reads the prompt from stdin', runCommand),
+  ).addOption(detachOption());
   withRunFlags(reporting(qi, "resume <id>", "carry on a stopped Run, with the flags it had", resumeCommand))
+    .addOption(detachOption())
     .option("--no-safe", "lift the --safe that the Run had")
     .option("--answer <text>", "answer the question that it parked on", filled)
     .option("--accept", "accept what the Run changed in its check's own files");

@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
 import type { Environment } from "./home.ts";
 import type { Line } from "./view/story.ts";
-import { duration, oneLine } from "./view/text.ts";
+import { duration, oneLine, SPINNER } from "./view/text.ts";
 
 const STYLES = {
   normal: undefined,
@@ -11,7 +11,6 @@ const STYLES = {
   bad: "red",
   caution: "yellow",
 } as const;
-const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const FRAME_MS = 100;
 const CLEAR_LINE = "\r\x1b[K";
 const PREVIEW_CHARS = 50;

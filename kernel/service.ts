@@ -7,6 +7,7 @@ import {
   type ListSessionsResponse,
   Reversal,
   type SessionDetail,
+  type SessionOutline,
   type SessionSummary,
   type Update,
 } from "../proto/gen/qi/v1/kernel.ts";
@@ -19,6 +20,7 @@ import { amendInput, answerInput } from "./control/amend.ts";
 import { reversalTarget } from "./control/undo.ts";
 import { cancelled, drive, evictOrphan } from "./drive.ts";
 import type { Driver } from "./driver.ts";
+import { outlineOf } from "./outline.ts";
 import { connectPeers, type Peers } from "./peers.ts";
 import { titleOf } from "./session.ts";
 import { Sessions, unarchived } from "./sessions.ts";
@@ -33,17 +35,9 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
   const sessions = new Sessions(home, peers);
   sessions.recover();
 
-  async function using<T>(id: string, use: (driver: Driver) => T | Promise<T>): Promise<T> {
-    const { driver, release } = sessions.hold(sessions.find(id));
-    try {
-      return await use(driver);
-    } finally {
-      release();
-    }
-  }
-
   return {
     ...keeping(home, sessions, peers),
+    ...directing(sessions, peers),
     drive: (request, { signal }) => drive(sessions, peers, request, signal),
     async *subscribe({ session, after, until }, { signal }): AsyncGenerator<Update> {
       const { driver, release } = sessions.hold(sessions.find(session));
@@ -53,39 +47,8 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         release();
       }
     },
-    steer: ({ session, text }): Promise<Empty> =>
-      using(session, (driver) => driver.submit({ kind: "steer", text })).then(() => ({})),
-    amend: (request): Promise<Empty> =>
-      using(request.session, async (driver) => driver.submit(await amendInput(peers, driver.session, request))).then(
-        () => ({}),
-      ),
-    answer: (request): Promise<Empty> =>
-      using(request.session, async (driver) => driver.submit(await answerInput(peers, driver.session, request))).then(
-        () => ({}),
-      ),
-    rename: ({ session, title }): Promise<Empty> =>
-      using(unarchived(sessions.find(session)).id, (driver) => {
-        if (!title.trim()) throw new Refusal("The title is empty.");
-        driver.submit({ kind: "rename", title: titleOf(title) });
-        sessions.index(driver.session.ref);
-        return {};
-      }),
-    cancel: ({ session }): Promise<Empty> =>
-      using(session, (driver) => {
-        if (!driver.busy) throw new Refusal("The Session has no live Run to cancel.");
-        driver.submit({ kind: "stop", how: cancelled("Cancelled by the user.") });
-        return {};
-      }),
-    recover: ({ session }, { signal }): Promise<Empty> =>
-      using(session, (driver) => evictOrphan(driver, signal)).then(() => ({})),
-    reconcile: ({ session, action, outcome }): Promise<Empty> =>
-      using(session, (driver) => {
-        if (outcome !== "completed" && outcome !== "failed") throw new Refusal("An effect either completed or failed.");
-        driver.submit({ kind: "reconcile", action, outcome });
-        return {};
-      }),
     getSession: (request): Promise<SessionDetail> =>
-      using(request.session, ({ session: { summary, state, runSeq, usage, costUsd, seq } }) => ({
+      sessions.using(request.session, ({ session: { summary, state, runSeq, usage, costUsd, seq } }) => ({
         summary,
         seq,
         usage,
@@ -94,8 +57,9 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         lastRunSeq: runSeq,
         unreconciled: [...state.unreconciled],
       })),
+    outline: (request): Promise<SessionOutline> => sessions.using(request.session, ({ session }) => outlineOf(session)),
     compare: ({ session: id, reversal = Reversal.create(), diff }, { signal }): Promise<Comparison> =>
-      using(unarchived(sessions.find(id)).id, async (driver) => {
+      sessions.using(unarchived(sessions.find(id)).id, async (driver) => {
         await evictOrphan(driver, signal);
         const { run, manifests, worktree } = await reversalTarget(peers, driver.session, reversal, diff);
         const { ref, summary } = driver.session;
@@ -103,7 +67,7 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         return { ...(await persist(() => peers.executor.compare(request), signal)), run };
       }),
     fork: ({ session: id, run }): Promise<SessionSummary> =>
-      using(unarchived(sessions.find(id)).id, ({ session }) => {
+      sessions.using(unarchived(sessions.find(id)).id, ({ session }) => {
         if (session.summary.worktree)
           throw new Refusal(
             `Session ${session.ref.id} has a worktree. First: qi worktree apply|drop ${session.ref.id}`,
@@ -114,6 +78,41 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
       }),
     workInHand: (): string[] =>
       sessions.busy().map(({ ref, state }) => `${ref.id} ${state.run?.settings.run}, Step ${state.run?.steps}`),
+  };
+}
+
+type Directing = Pick<
+  KernelServiceImplementation,
+  "steer" | "amend" | "answer" | "rename" | "cancel" | "recover" | "reconcile"
+>;
+
+/** What a person tells a Session. */
+function directing(sessions: Sessions, peers: Peers): Directing {
+  const tell = (id: string, act: (driver: Driver) => unknown): Promise<Empty> =>
+    sessions.using(id, act).then(() => ({}));
+  return {
+    steer: ({ session, text }): Promise<Empty> => tell(session, (driver) => driver.submit({ kind: "steer", text })),
+    amend: (request): Promise<Empty> =>
+      tell(request.session, async (driver) => driver.submit(await amendInput(peers, driver.session, request))),
+    answer: (request): Promise<Empty> =>
+      tell(request.session, async (driver) => driver.submit(await answerInput(peers, driver.session, request))),
+    rename: ({ session, title }): Promise<Empty> =>
+      tell(unarchived(sessions.find(session)).id, (driver) => {
+        if (!title.trim()) throw new Refusal("The title is empty.");
+        driver.submit({ kind: "rename", title: titleOf(title) });
+        sessions.index(driver.session.ref);
+      }),
+    cancel: ({ session }): Promise<Empty> =>
+      tell(session, (driver) => {
+        if (!driver.busy) throw new Refusal("The Session has no live Run to cancel.");
+        driver.submit({ kind: "stop", how: cancelled("Cancelled by the user.") });
+      }),
+    recover: ({ session }, { signal }): Promise<Empty> => tell(session, (driver) => evictOrphan(driver, signal)),
+    reconcile: ({ session, action, outcome }): Promise<Empty> =>
+      tell(session, (driver) => {
+        if (outcome !== "completed" && outcome !== "failed") throw new Refusal("An effect either completed or failed.");
+        driver.submit({ kind: "reconcile", action, outcome });
+      }),
   };
 }
 

@@ -83,6 +83,15 @@ export class Sessions {
     return { driver: open.driver, release };
   }
 
+  async using<T>(id: string, use: (driver: Driver) => T | Promise<T>): Promise<T> {
+    const { driver, release } = this.hold(this.find(id));
+    try {
+      return await use(driver);
+    } finally {
+      release();
+    }
+  }
+
   /** The catalog hears of a Run before the log does, so that no live Run is missed after a crash. */
   begin(session: Session, start: () => void): void {
     this.catalog.put({ ...session.summary, status: "running" });

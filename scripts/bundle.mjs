@@ -2,7 +2,7 @@
 // most of the start-up time. Only the packages with native parts stay outside, as `dependencies`.
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { build } from "esbuild";
 import { train } from "./train.mjs";
 
@@ -28,6 +28,26 @@ const WITHOUT_DOCKER_EXTRAS = {
     onLoad({ filter: /./, namespace: "nothing" }, () => ({ contents: "module.exports = {};" }));
   },
 };
+/** The terminal client's drawing, with Ink and React, which no other command should have to load. */
+const DRAWING = "cli/ui/draw/index.ts";
+/**
+ * A bundle that is one function cannot await at its top, as Ink does for its developer tools and Yoga for
+ * its WebAssembly. So Ink goes without the tools, and gets a Yoga that the drawing fills in.
+ * @type {import("esbuild").Plugin}
+ */
+const WITH_INK = {
+  name: "with-ink",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /\/draw\/index\.ts$/ }, ({ kind }) =>
+      kind === "dynamic-import" ? { path: "bundle:drawing", external: true } : undefined,
+    );
+    onResolve({ filter: /^yoga-layout$/ }, () => ({ path: resolve("cli/ui/draw/yoga.ts") }));
+    onLoad({ filter: /ink\/build\/reconciler\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, "utf8").replaceAll("isDev()", "false"),
+    }));
+  },
+};
+
 /** @param {string[]} inputs @returns {string} */
 function licences(inputs) {
   const packages = new Set(inputs.flatMap((file) => file.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
@@ -72,12 +92,12 @@ export async function bundle(buildId) {
     // Each is one function, which cli/launch.ts calls. A module that is imported on demand runs only then.
     build({
       ...common,
-      entryPoints: PROGRAMS,
+      entryPoints: { ...PROGRAMS, drawing: DRAWING },
       outdir: "dist",
-      plugins: [WITHOUT_DOCKER_EXTRAS],
+      plugins: [WITHOUT_DOCKER_EXTRAS, WITH_INK],
       external,
       supported: { "dynamic-import": false },
-      define: { ...define, "import.meta.url": "qiUrl" },
+      define: { ...define, "import.meta.url": "qiUrl", "process.env.NODE_ENV": '"production"' },
       banner: { js: '(function(require,qiUrl,module){"use strict";' },
       footer: { js: "})" },
     }),

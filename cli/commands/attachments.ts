@@ -7,13 +7,13 @@ import { readStdin } from "./invocation.ts";
 
 const MAX_ATTACHMENTS = 16;
 /** Of all of them together. */
-const MAX_BYTES = 64 * 1024 * 1024;
-const TOO_LARGE = `Attachments may have ${MAX_BYTES} bytes in all. Put the material in the workspace, and name it in the prompt.`;
+export const MAX_ATTACHED_BYTES: number = 64 * 1024 * 1024;
+const TOO_LARGE = `Attachments may have ${MAX_ATTACHED_BYTES} bytes in all. Put the material in the workspace, and name it in the prompt.`;
 
 export async function readAttachments(paths: readonly string[]): Promise<Attachment[]> {
   if (paths.length > MAX_ATTACHMENTS) throw new Refusal(`A Run takes at most ${MAX_ATTACHMENTS} attachments.`);
   const attachments: Attachment[] = [];
-  let room = MAX_BYTES;
+  let room = MAX_ATTACHED_BYTES;
   for (const path of paths) {
     const content = await (path === "-"
       ? readStdin(room, TOO_LARGE)

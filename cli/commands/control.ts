@@ -8,7 +8,7 @@ import { watch } from "./watch.ts";
 export function attachCommand(invocation: Invocation, id: string): Promise<number> {
   return withQi(invocation, async (qi) => {
     const session = await findSession(qi, id);
-    return watch(invocation, session.id, subscribe(qi, session.id, session.lastRunSeq - 1, "run_ended"));
+    return watch(invocation, session.id, subscribe(qi, session.id, Math.max(session.lastRunSeq - 1, 0), "run_ended"));
   });
 }
 

@@ -65,6 +65,12 @@ export function workspaceOf({ flags }: Invocation): string {
   }
 }
 
+/** A Session keeps its workspace, wherever the command is typed. */
+export function checkWorkspace(invocation: Invocation, { id, workspace }: { id: string; workspace: string }): void {
+  if (invocation.flags.C && workspaceOf(invocation) !== workspace)
+    throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
+}
+
 export function pathsOf({ home, flags, environment }: Invocation, workspace: string): ConfigPaths {
   return configPaths(home, workspace, flags.config ?? environment.QI_CONFIG);
 }

@@ -4,7 +4,7 @@ import type { Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { fileLayers, resolveSettings } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
-import { CUSTOM, findProvider, originOf } from "../sdk/provider.ts";
+import { bareKey, CUSTOM, findProvider, originOf } from "../sdk/provider.ts";
 import { json, oneLine, table } from "../view/text.ts";
 import { EXIT, flagLayer, type Invocation, pathsOf, print, readStdin, withQi, workspaceOf } from "./invocation.ts";
 
@@ -27,7 +27,7 @@ export async function loginCommand(invocation: Invocation, name?: string): Promi
     const provider = findProvider(id, settings, catalog);
     const key = await askForKey(oneLine(`Key for ${id} at ${originOf(provider)} (not shown): `, 400));
     if (key === undefined) return EXIT.cancelled;
-    await qi.ask(() => qi.gateway.login({ provider, key: bare(key) }));
+    await qi.ask(() => qi.gateway.login({ provider, key: bareKey(key) }));
     const shadowed = environment[provider.apiKeyEnv] ? ` ${provider.apiKeyEnv} is set, and is used while it is.` : "";
     const text = `Sealed the key for ${id}. It will be sent only to ${originOf(provider)}.${shadowed}`;
     return print(flags.json ? json(loginJson(provider)) : oneLine(text, 600));
@@ -62,12 +62,6 @@ function showLogins({ flags }: Invocation, logins: Provider[]): undefined {
 
 function loginJson(provider: Provider): object {
   return { provider: provider.id, origin: originOf(provider) };
-}
-
-/** Password managers print notes on later lines, and a key is often copied with its quotes. */
-function bare(given: string): string {
-  const [line = ""] = given.trim().split(/[\r\n]/);
-  return line.trim().replace(/^(["'])(.*)\1$/, "$2");
 }
 
 /** From a pipe, or from the terminal with nothing echoed. Nothing, if the person gives up. */

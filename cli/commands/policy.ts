@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { BrokerDefinition } from "../../proto/gen/qi/v1/broker.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { DECLARATION, fileLayers, resolveSettings } from "../config/settings.ts";
+import { DECLARATION, fileLayers, leaves, resolveSettings } from "../config/settings.ts";
 import { prepareHome } from "../home.ts";
 import { json, plain, table } from "../view/text.ts";
 import {
@@ -104,6 +104,7 @@ async function changeRule(
 ): Promise<undefined> {
   prepareHome(invocation.home);
   const { policy: file } = pathsOf(invocation, workspaceOf(invocation));
-  const list = (await import("../config/edit.ts")).editList(file, key, change);
+  const config = (await import("../config/edit.ts")).editConfig(file, { [key]: change });
+  const list = new Map(leaves(config)).get(key);
   return print(invocation.flags.json ? json({ file, key, list }) : `${key} = ${json(list)}\nin ${plain(file)}`);
 }

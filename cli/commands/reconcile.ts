@@ -1,17 +1,7 @@
-import type { FileChange } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import type { Qi } from "../sdk/client.ts";
-import { findSession, subscribe } from "../sdk/sessions.ts";
+import { findSession, gatherUnknown, type Unknown } from "../sdk/sessions.ts";
 import { json, oneLine, plain } from "../view/text.ts";
 import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
-
-interface Unknown {
-  action: string;
-  command: string;
-  output: string;
-  /** All that its Run changed, since it last started or resumed. */
-  changes: FileChange[];
-}
 
 /** Without --as it only shows what there is to go by. */
 export function reconcileCommand(invocation: Invocation, id: string, given?: string): Promise<number> {
@@ -28,7 +18,7 @@ export function reconcileCommand(invocation: Invocation, id: string, given?: str
           : `Session ${session} has no indeterminate effect.`,
       );
     }
-    const unknown = await gather(qi, session, action);
+    const unknown = await gatherUnknown(qi, session, action);
     if (outcome) await qi.kernel.reconcile({ session, action, outcome });
     const next = outcome ? `qi resume ${session}` : `qi reconcile ${session} ${action} --as completed|failed`;
     print(
@@ -38,20 +28,6 @@ export function reconcileCommand(invocation: Invocation, id: string, given?: str
     );
     return outcome ? EXIT.completed : EXIT.parked;
   });
-}
-
-async function gather(qi: Qi, session: string, action: string): Promise<Unknown> {
-  const unknown: Unknown = { action, command: "", output: "", changes: [] };
-  for await (const { events } of subscribe(qi, session, 0, "now")) {
-    for (const { body } of events) {
-      if (body?.$case === "actionDecided" && body.value.action === action)
-        unknown.command = body.value.prepared?.resources[0]?.name ?? "";
-      if (body?.$case === "actionSettled" && body.value.action === action)
-        unknown.output = body.value.result?.output ?? "";
-      if (body?.$case === "workspaceSurveyed" && unknown.output) return { ...unknown, changes: body.value.changes };
-    }
-  }
-  return unknown;
 }
 
 function describe({ action, command, output, changes }: Unknown): string {

@@ -3,12 +3,14 @@ import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { checkApart, newSessionId } from "../../proto/runtime/paths.ts";
+import { MAX_PROMPT_BYTES } from "../config/choices.ts";
 import { type ConfigPaths, fileLayers, type Layer, modelLayer, resolveSettings, runLayer } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
-import { type RunRequest, run } from "../sdk/run.ts";
-import { listSessions } from "../sdk/sessions.ts";
+import { Run, type RunRequest } from "../sdk/run.ts";
+import { latestSession } from "../sdk/sessions.ts";
 import { readAttachments } from "./attachments.ts";
 import {
+  checkWorkspace,
   EXIT,
   flagLayer,
   type Invocation,
@@ -21,7 +23,6 @@ import {
 } from "./invocation.ts";
 import { leave, watch } from "./watch.ts";
 
-const MAX_PROMPT_BYTES = 8 * 1024 * 1024;
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
@@ -44,13 +45,18 @@ export async function runCommand(invocation: Invocation, text: string): Promise<
       ]);
     }
     const { place, options, layers } = await reopen(invocation, qi, id);
-    return drive(invocation, qi, { ...place, prompt }, [flagLayer(invocation), ...layers, modelLayer(options)]);
+    return drive(invocation, qi, { ...place, prompt }, [
+      flagLayer(invocation),
+      ...layers,
+      ...(options ? [modelLayer(options)] : []),
+    ]);
   });
 }
 
 export function resumeCommand(invocation: Invocation, id: string): Promise<number> {
   return withQi(invocation, async (qi) => {
     const { place, options, layers } = await reopen(invocation, qi, id);
+    if (!options) throw new Refusal("The Session has no Run to resume.");
     const prompt = invocation.flags.answer;
     return drive(invocation, qi, { ...place, prompt, resume: true }, [
       flagLayer(invocation),
@@ -62,25 +68,16 @@ export function resumeCommand(invocation: Invocation, id: string): Promise<numbe
 
 type Place = Pick<RunRequest, "session" | "workspace" | "prompt" | "resume">;
 
-/** A Session keeps its workspace, wherever the command is typed. */
 async function reopen(
   invocation: Invocation,
   qi: Qi,
   id: string,
-): Promise<{ place: Place; options: RunOptions; layers: Layer[] }> {
+): Promise<{ place: Place; options?: RunOptions; layers: Layer[] }> {
   const { summary, lastRun } = await qi.ask(() => qi.kernel.getSession({ session: id }));
   const { id: session, workspace } = required(summary, "summary");
-  if (invocation.flags.C && workspaceOf(invocation) !== workspace) {
-    throw new Refusal(`Session ${session} works in ${workspace}. Leave out -C, or start a new Session.`);
-  }
+  checkWorkspace(invocation, { id: session, workspace });
   const layers = await fileLayers(pathsOf(invocation, workspace));
-  return { place: { session, workspace }, options: required(lastRun?.options, "the last Run"), layers };
-}
-
-async function latestSession(qi: Qi, workspace: string): Promise<string> {
-  const [latest] = await listSessions(qi, { workspace, limit: 1 }, ({ id }) => id);
-  if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
-  return latest;
+  return { place: { session, workspace }, options: lastRun?.options, layers };
 }
 
 /** The first signal cancels the Run and waits to report how it ended. A second does not wait. */
@@ -98,7 +95,7 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
       environment: invocation.environment,
     };
     warnOfUntrusted(layers);
-    const updates = noticingEdits(pathsOf(invocation, place.workspace), run(qi, request, cancel.signal));
+    const updates = noticingEdits(pathsOf(invocation, place.workspace), new Run(qi, request).updates(cancel.signal));
     return await (invocation.flags.detach ? leave : watch)(invocation, place.session, updates);
   } catch (error) {
     if (cancel.signal.aborted) return EXIT.cancelled;

@@ -4,7 +4,10 @@ export const CAPABILITIES = ["write", "verify", "network", "execute", "backgroun
 export const MODES = ["ask", "plan", "agent"] as const;
 export const SANDBOXES = ["local", "docker", "host"] as const;
 export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+export const DENSITIES = ["compact", "standard", "diagnostic"] as const;
+export const NOTIFICATIONS = ["bell", "desktop", "off"] as const;
 export const MAX_STEPS = 10_000;
+export const MAX_PROMPT_BYTES: number = 8 * 1024 * 1024;
 
 export function addressProblem(address: string): string | undefined {
   const url = URL.parse(address);

@@ -1,4 +1,4 @@
-// Changing one list in a TOML file, with the user's comments and layout left as they are.
+// Changing settings in a TOML file, with the user's comments and layout left as they are.
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { parse, patch } from "@decimalturn/toml-patch";
@@ -6,28 +6,36 @@ import { writeDurably } from "../../proto/runtime/disk.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { lock } from "../../proto/runtime/sqlite.ts";
 import { parseConfig, readText } from "./file.ts";
+import type { Config } from "./schema.ts";
 
 const LOCK_WAIT_MS = 10_000;
 
-/** `key` is `table.name`. Nothing is written unless the result is valid. Returns the list as it now is. */
-export function editList(path: string, key: string, change: (list: string[]) => string[]): string[] {
+type Table = Record<string, unknown>;
+/** By dotted name: a value, nothing to remove the key, or a function of the list that is there. */
+export type Changes = Record<string, string | boolean | undefined | ((list: string[]) => string[])>;
+
+/** The file is read under a lock, so no other process's change is lost. Nothing is written unless the result is valid. */
+export function editConfig(path: string, changes: Changes): Config {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  if (!lock(`${path}.lock`, LOCK_WAIT_MS)) throw new Refusal(`Another qi is changing ${path}. Try again.`);
-  const text = existsSync(path) ? readText(path) : "version = 1\n";
-  parseConfig(text, path);
-  const document = parse(text);
-  const [wantedTable = "", wantedName = ""] = key.split(".");
-  const spelling = (within: object, name: string): string =>
-    Object.keys(within).find((each) => each.toLowerCase() === name) ?? name;
-  const tableName = spelling(document, wantedTable);
-  const table = document[tableName] ?? {};
-  const name = spelling(table, wantedName);
-  const list = change(table[name] ?? []);
-  const patched = patch(text, { ...document, [tableName]: { ...table, [name]: list } });
-  parseConfig(patched, "Nothing was changed");
-  writeDurably(
-    existsSync(path) ? realpathSync(path) : path,
-    Buffer.from(patched.endsWith("\n") ? patched : `${patched}\n`),
-  );
-  return list;
+  const unlock = lock(`${path}.lock`, LOCK_WAIT_MS);
+  if (!unlock) throw new Refusal(`Another qi is changing ${path}. Try again.`);
+  try {
+    let text = existsSync(path) ? readText(path) : "version = 1\n";
+    parseConfig(text, path);
+    for (const [key, change] of Object.entries(changes)) text = patch(text, changed(parse(text), key, change));
+    const config = parseConfig(text, "Nothing was changed");
+    writeDurably(existsSync(path) ? realpathSync(path) : path, Buffer.from(text.endsWith("\n") ? text : `${text}\n`));
+    return config;
+  } finally {
+    unlock();
+  }
+}
+
+function changed(table: Table, key: string, change: Changes[string]): Table {
+  const [wanted = "", ...rest] = key.split(".");
+  const name = Object.keys(table).find((each) => each.toLowerCase() === wanted) ?? wanted;
+  const { [name]: old, ...others } = table;
+  if (rest.length > 0) return { ...table, [name]: changed((old ?? {}) as Table, rest.join("."), change) };
+  if (change === undefined) return others;
+  return { ...table, [name]: typeof change === "function" ? change((old ?? []) as string[]) : change };
 }

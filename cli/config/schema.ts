@@ -3,10 +3,12 @@ import * as z from "zod";
 import {
   addressProblem,
   CAPABILITIES,
+  DENSITIES,
   EFFORTS,
   HOST_ADVICE,
   MAX_STEPS,
   MODES,
+  NOTIFICATIONS,
   normalHost,
   SANDBOXES,
 } from "./choices.ts";
@@ -108,7 +110,7 @@ export const ConfigFile = z
     network: z.strictObject({ allow: Hosts, fetch_private: Hosts }).partial(),
     verify: z.strictObject({ test_files: Globs, config_files: Globs, exempt_files: Globs }).partial(),
     telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
-    ui: z.strictObject({ timeline_density: choice(["compact", "standard", "diagnostic"]) }).partial(),
+    ui: z.strictObject({ timeline_density: choice(DENSITIES), notify: choice(NOTIFICATIONS) }).partial(),
     delegate: z
       .strictObject({ wall_time_ms: z.int().min(1), max_steps_percent: Percent, context_tokens_percent: Percent })
       .partial(),

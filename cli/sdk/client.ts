@@ -37,6 +37,8 @@ export async function inspectService(home: string, name: ServiceName): Promise<S
 export class Qi {
   readonly kernel: KernelClient;
   readonly gateway: ModelGatewayClient;
+  /** Called again and again while a service is being waited for. */
+  onOutage: (() => void) | undefined;
   readonly #home: string;
   readonly #environment: Environment;
   readonly #channels: Channel[] = [];
@@ -115,9 +117,10 @@ export class Qi {
 
   /** Waits a moment for a lost service, and starts a new set if the whole one is gone. Throws anything else. */
   async #weather(error: unknown, since: number): Promise<void> {
-    if (!isLost(error)) throw error;
+    if (!isLost(error) || this.#closed) throw error;
     if (Date.now() - since > MAX_OUTAGE_MS)
       throw new Error(`A service cannot be reached. ${this.deployed ? COMPOSE_ADVICE : "Try: qi services restart"}`);
+    this.onOutage?.();
     await sleep(RETRY_MS);
     if (this.#link?.status?.failure) throw new Error(this.#link.status.failure);
     if (this.#link?.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");

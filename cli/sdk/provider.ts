@@ -112,7 +112,7 @@ export function holdOf(
   });
 }
 
-function accessTo(id: string, settings: Settings, catalog: Catalog, environment: Environment): Access {
+export function accessTo(id: string, settings: Settings, catalog: Catalog, environment: Environment): Access {
   const { baseUrl } = settings;
   const provider = findProvider(id, settings, catalog);
   const given = environment[provider.apiKeyEnv]?.trim() ?? "";
@@ -178,7 +178,7 @@ export function findProvider(id: string, settings: Settings, catalog: Catalog): 
   return { ...found, baseUrl };
 }
 
-function knownProviders(settings: Settings, catalog: Catalog): Map<string, Provider> {
+export function knownProviders(settings: Settings, catalog: Catalog): Map<string, Provider> {
   const custom = Provider.create({ id: CUSTOM, wire: "chat", apiKeyEnv: CUSTOM_KEY });
   const known = new Map([...catalog.providers, custom].map((provider) => [provider.id, provider]));
   for (const [id, entry] of Object.entries(settings.providers)) {
@@ -193,4 +193,10 @@ function knownProviders(settings: Settings, catalog: Catalog): Map<string, Provi
     known.set(id, { ...base, wire, baseUrl: regional, apiKeyEnv, dialect, project, location, price: own });
   }
   return known;
+}
+
+/** Password managers print notes on later lines, and a key is often copied with its quotes. */
+export function bareKey(given: string): string {
+  const [line = ""] = given.trim().split(/[\r\n]/);
+  return line.trim().replace(/^(["'])(.*)\1$/, "$2");
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
-import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
-import type { Attachment, Backup, Fingerprint } from "../../proto/gen/qi/v1/types.ts";
+import type { DriveRequest, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import { type Attachment, type Backup, type Fingerprint, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
@@ -12,6 +12,8 @@ export interface RunRequest {
   session: string;
   workspace: string;
   prompt?: string;
+  /** A person's own shell command, in its place. */
+  command?: string;
   /** Carries on the Session's last Run. A prompt then answers its question. */
   resume?: boolean;
   /** With resume: accepts what the Session changed in the checks' own files. */
@@ -21,70 +23,97 @@ export interface RunRequest {
   environment: Environment;
 }
 
-/**
- * Starts a Run and yields its updates, to the end. Aborting `cancel` cancels the Run, whose last
- * events still come; leaving the loop early cancels it too, unless it is detached.
- */
-export async function* run(qi: Qi, request: RunRequest, cancel: AbortSignal): AsyncGenerator<Update> {
-  const { session, workspace, prompt, settings, environment } = request;
-  const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
-  const [choice, backups] = [
-    chooseProvider(settings, catalog, environment),
-    chooseBackups(settings, catalog, environment),
-  ];
-  const over = new AbortController();
-  const id = randomUUID();
-  let started = false;
-  let ended = false;
-  const onCancel = (): void => {
-    // Until it has started, a live Run in this Session may be someone else's.
-    if (started) qi.ask(() => qi.kernel.cancel({ session })).catch(() => {});
-    else over.abort();
-  };
-  cancel.throwIfAborted();
-  cancel.addEventListener("abort", onCancel);
-  try {
+/** One Run, from the side of the client that supplies its keys. */
+export class Run {
+  readonly #qi: Qi;
+  readonly #request: RunRequest;
+  readonly #id = randomUUID();
+  readonly #handle: string;
+  readonly #over = new AbortController();
+  #slots = 0;
+
+  constructor(qi: Qi, request: RunRequest) {
+    this.#qi = qi;
+    this.#request = request;
     // A detached Run's key is sealed under the name of its request.
-    const handle = settings.detach ? id : randomUUID();
-    const hold = (each: Choice, name: string): Promise<Fingerprint[]> => {
-      const otherKeys = each.keyVariables.flatMap((variable) => environment[variable]?.trim() || []);
-      const own = {
-        handle: name,
-        seal: settings.detach,
-        otherKeys,
-        pricedModel: settings.maxCostUsd ? each.model : "",
-      };
-      return holdKey(qi, { ...holdOf(each, environment), ...own }, over.signal);
-    };
-    const secrets = await hold(choice, handle);
-    for (const [index, backup] of backups.entries()) await hold(backup, `${handle}/${index + 1}`);
-    const named = ({ provider, model, effort }: Choice): Backup => ({ provider: provider.id, model, effort });
-    const drive = {
-      session,
-      request: id,
-      accept: request.accept,
-      workspace,
-      prompt,
-      resume: request.resume,
-      options: { ...settings, ...named(choice), backups: backups.map(named) },
-      supplies: {
-        handle,
-        secrets,
-        environment: qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets),
-      },
-    };
-    for await (const update of qi.follow(0, (after) =>
-      qi.kernel.drive({ ...drive, after, attachments: started ? [] : request.attachments }, { signal: over.signal }),
-    )) {
-      started = true;
-      ended ||= update.events.some(({ body }) => body?.$case === "runEnded");
-      yield update;
-    }
-  } finally {
-    cancel.removeEventListener("abort", onCancel);
-    over.abort();
-    if (settings.detach && (!started || ended)) await qi.gateway.drop({ handle: id }).catch(() => {});
+    this.#handle = request.settings.detach ? this.#id : randomUUID();
   }
+
+  /**
+   * Starts it and yields its updates, to the end. Aborting `cancel` cancels the Run, whose last
+   * events still come; leaving the loop early cancels it too, unless it is detached.
+   */
+  async *updates(cancel: AbortSignal): AsyncGenerator<Update> {
+    const [qi, { session, settings, attachments }, { signal }] = [this.#qi, this.#request, this.#over];
+    let [started, ended] = [false, false];
+    const onCancel = (): void => {
+      // Until it has started, a live Run in this Session may be someone else's.
+      if (started) qi.ask(() => qi.kernel.cancel({ session })).catch(() => {});
+      else this.#over.abort();
+    };
+    cancel.throwIfAborted();
+    cancel.addEventListener("abort", onCancel);
+    try {
+      const drive = await this.#supplied();
+      for await (const update of qi.follow(0, (after) =>
+        qi.kernel.drive({ ...drive, after, attachments: started ? [] : attachments }, { signal }),
+      )) {
+        started = true;
+        ended ||= update.events.some(({ body }) => body?.$case === "runEnded");
+        yield update;
+      }
+    } finally {
+      cancel.removeEventListener("abort", onCancel);
+      this.#over.abort();
+      if (settings.detach && (!started || ended)) await qi.gateway.drop({ handle: this.#id }).catch(() => {});
+    }
+  }
+
+  /** Goes on with the model of these settings, and with their mode and grants. */
+  async switchModel(settings: Settings): Promise<void> {
+    const [qi, { session, environment }] = [this.#qi, this.#request];
+    const choice = chooseProvider(settings, await qi.ask(() => qi.gateway.getCatalog({})), environment);
+    const keySlot = `m${++this.#slots}`;
+    const secrets = await this.#hold(choice, `${this.#handle}/${keySlot}`);
+    const options = { ...grantsOf(settings), ...named(choice), keySlot };
+    await qi.ask(() => qi.kernel.amend({ session, options, secrets }));
+  }
+
+  async #supplied(): Promise<Partial<DriveRequest>> {
+    const [qi, handle, { session, workspace, prompt, command, resume, accept, settings, environment }] = [
+      this.#qi,
+      this.#handle,
+      this.#request,
+    ];
+    const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
+    const choice = chooseProvider(settings, catalog, environment);
+    const backups = chooseBackups(settings, catalog, environment);
+    const secrets = await this.#hold(choice, handle);
+    for (const [index, backup] of backups.entries()) await this.#hold(backup, `${handle}/${index + 1}`);
+    const scrubbed = qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets);
+    return {
+      ...{ session, workspace, prompt, command, resume, accept },
+      request: this.#id,
+      options: { ...grantsOf(settings), ...named(choice), backups: backups.map(named) },
+      supplies: { handle, secrets, environment: scrubbed },
+    };
+  }
+
+  #hold(choice: Choice, handle: string): Promise<Fingerprint[]> {
+    const { settings, environment } = this.#request;
+    const otherKeys = choice.keyVariables.flatMap((variable) => environment[variable]?.trim() || []);
+    const own = { handle, seal: settings.detach, otherKeys, pricedModel: settings.maxCostUsd ? choice.model : "" };
+    return holdKey(this.#qi, { ...holdOf(choice, environment), ...own }, this.#over.signal);
+  }
+}
+
+/** A Run's options, as far as they need no provider to be chosen. */
+export function grantsOf(settings: Settings): RunOptions {
+  return RunOptions.create({ ...settings, backups: [] });
+}
+
+function named({ provider, model, effort }: Choice): Backup {
+  return { provider: provider.id, model, effort };
 }
 
 /** Gives the key straight to the gateway, again whenever that restarts. */

@@ -7,15 +7,16 @@ import type {
   SubscribeRequestUntil,
   Update,
 } from "../../proto/gen/qi/v1/kernel.ts";
-import { required } from "../../proto/runtime/errors.ts";
+import type { FileChange } from "../../proto/gen/qi/v1/types.ts";
+import { Refusal, required } from "../../proto/runtime/errors.ts";
 import type { Qi } from "./client.ts";
 
 /** Takes an id, or the start of one. `lastRunSeq` is where the last Run's events begin. */
 export async function findSession(
   qi: Qi,
   id: string,
-): Promise<SessionSummary & Omit<SessionDetail, "summary" | "lastRun">> {
-  const { summary, lastRun: _, ...rest } = await qi.ask(() => qi.kernel.getSession({ session: id }));
+): Promise<SessionSummary & Omit<SessionDetail, "summary" | "lastRun" | "seq">> {
+  const { summary, lastRun: _, seq: __, ...rest } = await qi.ask(() => qi.kernel.getSession({ session: id }));
   return { ...required(summary, "summary"), ...rest };
 }
 
@@ -47,7 +48,7 @@ export function listSessions<T>(
 /** Runs an undo, a redo or the end of a worktree. Returns the files that it left alone as conflicts. */
 export async function runErrand(
   qi: Qi,
-  { id, workspace }: SessionSummary,
+  { id, workspace }: Pick<SessionSummary, "id" | "workspace">,
   reversal: Partial<Reversal>,
   verb: string,
 ): Promise<string[]> {
@@ -61,4 +62,33 @@ export async function runErrand(
     }
   }
   return kept;
+}
+
+export async function latestSession(qi: Qi, workspace: string): Promise<string> {
+  const [latest] = await listSessions(qi, { workspace, limit: 1 }, ({ id }) => id);
+  if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
+  return latest;
+}
+
+/** What there is to go by, for an effect whose outcome is unknown. */
+export interface Unknown {
+  action: string;
+  command: string;
+  output: string;
+  /** All that its Run changed, since it last started or resumed. */
+  changes: FileChange[];
+}
+
+export async function gatherUnknown(qi: Qi, session: string, action: string): Promise<Unknown> {
+  const unknown: Unknown = { action, command: "", output: "", changes: [] };
+  for await (const { events } of subscribe(qi, session, 0, "now")) {
+    for (const { body } of events) {
+      if (body?.$case === "actionDecided" && body.value.action === action)
+        unknown.command = body.value.prepared?.resources[0]?.name ?? "";
+      if (body?.$case === "actionSettled" && body.value.action === action)
+        unknown.output = body.value.result?.output ?? "";
+      if (body?.$case === "workspaceSurveyed" && unknown.output) return { ...unknown, changes: body.value.changes };
+    }
+  }
+  return unknown;
 }

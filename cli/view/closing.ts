@@ -5,6 +5,16 @@ import { count, duration, oneLine, spending, statusOf } from "./text.ts";
 
 const MAX_NAMED_FILES = 12;
 
+export interface Ending {
+  ended: RunEnded;
+  survey?: Survey;
+  evidence: Evidence[];
+  /** Flags that would have let a denied call or a stopped command through. */
+  wanted: string[];
+  worktree: boolean;
+  tookMs: number;
+}
+
 /** How a Run ended: what changed, what was checked, and what to type next. */
 export class Closing {
   ended: RunEnded | undefined;
@@ -13,7 +23,6 @@ export class Closing {
   #checks = 0;
   #survey: Survey | undefined;
   #evidence = new Map<string, Evidence>();
-  /** Flags that would have let a denied call or a stopped command through. */
   #wanted = new Set<string>();
   /** That of the last denied effect. */
   #blocking = "";
@@ -47,6 +56,12 @@ export class Closing {
     if (body?.$case === "workspaceSurveyed") this.#survey = body.value;
     if (body?.$case === "evidenceRecorded") this.#evidence.set(body.value.check, body.value);
     if (body?.$case === "runEnded") [this.ended, this.#endedAtMs] = [body.value, timeMs];
+  }
+
+  get ending(): Ending | undefined {
+    const [ended, survey, worktree] = [this.ended, this.#survey, this.#worktree];
+    const [evidence, wanted] = [[...this.#evidence.values()], [...this.#wanted]];
+    return ended && { ended, survey, evidence, wanted, worktree, tookMs: this.#endedAtMs - this.#startedAtMs };
   }
 
   /** The command that carries the work on. `flags` are those that a resumed Run does not inherit. */

@@ -1,41 +1,26 @@
 // A Run's events, told as lines for a person. Every line is plain text; a front end adds the colour.
-import type { ActionSettled, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
-import type { ActionOutcome, Result } from "../../proto/gen/qi/v1/types.ts";
+import type { Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { Actions, type ActionView, MARKS, runsCommand } from "./actions.ts";
 import { Closing } from "./closing.ts";
-import { count, duration, oneLine, plain } from "./text.ts";
+import { count, duration, oneLine, plain, type Tone } from "./text.ts";
 
 export interface Line {
-  tone: "normal" | "quiet" | "strong" | "good" | "bad" | "caution";
+  tone: Tone;
   text: string;
 }
 
-/** Each outcome looks different without colour. */
-const MARKS: Record<ActionOutcome, [string, Line["tone"]]> = {
-  unsettled: ["…", "quiet"],
-  completed: ["✓", "normal"],
-  failed: ["✗", "bad"],
-  denied: ["⊘", "caution"],
-  cancelled: ["–", "quiet"],
-  indeterminate: ["?", "caution"],
-};
 const FAILURE_TAIL_LINES = 6;
 const DIFF_LINES = 8;
 /** What a Run is waiting for when it is neither with the model nor in an Action. */
 const SURVEYING = "taking a snapshot";
-
-interface Doing {
-  label: string;
-  /** When it started, if it is a command: those are announced, since they can take long. */
-  announcedAtMs?: number;
-  runsCommand: boolean;
-}
 
 export class Story {
   readonly closing: Closing;
   /** What is going on right now. */
   activity = "";
   readonly #session: string;
-  readonly #actions = new Map<string, Doing>();
+  readonly #actions = new Actions();
   /** The model's last words. They are the answer unless more follows. */
   #said = "";
 
@@ -45,8 +30,9 @@ export class Story {
   }
 
   tell(event: Event): Line[] {
-    const { body, timeMs } = event;
+    const { body } = event;
     this.closing.note(event);
+    const action = this.#actions.note(event);
     switch (body?.$case) {
       case "runStarted":
       case "runResumed":
@@ -75,31 +61,16 @@ export class Story {
         this.activity = SURVEYING;
         return [];
       case "actionProposed":
-        this.#actions.set(body.value.action, {
-          label: body.value.check
-            ? `check${body.value.original ? " (its own files as they were)" : ""}`
-            : oneLine(body.value.tool, 40),
-          runsCommand: false,
-        });
         return body.value.by === "model" ? this.#aside() : [];
-      case "actionDecided": {
-        const { action, prepared } = body.value;
-        const label = `${this.#actions.get(action)?.label} ${oneLine(prepared?.summary ?? "")}`;
-        this.#actions.set(action, {
-          label,
-          runsCommand: prepared?.capability === "execute" || prepared?.capability === "verify",
-        });
+      case "actionAsked":
+        this.activity = "waiting for a person";
         return [];
-      }
-      case "actionStarted": {
-        const doing = this.#actions.get(body.value.action);
-        this.activity = doing?.runsCommand ? "running" : (doing?.label ?? "");
-        if (!doing?.runsCommand) return [];
-        doing.announcedAtMs = timeMs;
-        return [{ tone: "normal", text: `▸ ${doing.label}` }];
-      }
+      case "actionStarted":
+        // Commands are announced, since they can take long.
+        this.activity = action && !runsCommand(action) ? labelOf(action) : "running";
+        return action && runsCommand(action) ? [{ tone: "normal", text: `▸ ${labelOf(action)}` }] : [];
       case "actionSettled":
-        return this.#settled(body.value, timeMs);
+        return action ? settled(action) : [];
       case "evidenceRecorded":
         this.activity = SURVEYING;
         return body.value.passed ? [] : this.#aside("The model had said: ");
@@ -157,21 +128,24 @@ export class Story {
     this.#said = "";
     return text ? [{ tone: "quiet", text: lead + text }] : [];
   }
+}
 
-  #settled({ action, tool, result }: ActionSettled, timeMs: number): Line[] {
-    const { label, announcedAtMs } = this.#actions.get(action) ?? { label: tool };
-    this.#actions.delete(action);
-    if (!result) return [];
-    const [mark, tone] = MARKS[result.outcome];
-    if (announcedAtMs !== undefined) {
-      const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
-      return [...tail(result), { tone, text: `  ${mark} ${how} · ${duration(timeMs - announcedAtMs)}` }];
-    }
-    if (result.outcome === "completed") return [{ tone, text: `${mark} ${label}` }, ...diffLines(result.diff)];
-    return [
-      { tone, text: `${mark} ${label} · ${result.outcome}: ${oneLine(result.output.split("\n")[0] ?? "", 200)}` },
-    ];
+function labelOf({ check, original, tool, prepared }: ActionView): string {
+  const name = check ? `check${original ? " (its own files as they were)" : ""}` : oneLine(tool, 40);
+  return prepared ? `${name} ${oneLine(prepared.summary)}` : name;
+}
+
+function settled(action: ActionView): Line[] {
+  const { result, startedAtMs, tookMs = 0 } = action;
+  if (!result) return [];
+  const [[mark, marked], label] = [MARKS[result.outcome], labelOf(action)];
+  const tone = marked === "good" ? "normal" : marked;
+  if (runsCommand(action) && startedAtMs !== undefined) {
+    const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
+    return [...tail(result), { tone, text: `  ${mark} ${how} · ${duration(tookMs)}` }];
   }
+  if (result.outcome === "completed") return [{ tone, text: `${mark} ${label}` }, ...diffLines(result.diff)];
+  return [{ tone, text: `${mark} ${label} · ${result.outcome}: ${oneLine(result.output.split("\n")[0] ?? "", 200)}` }];
 }
 
 function tail({ outcome, output }: Result): Line[] {

@@ -2,14 +2,23 @@
 import { stripVTControlCharacters } from "node:util";
 import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
 
+export type Tone = "normal" | "quiet" | "strong" | "good" | "bad" | "caution";
+
 /** Control characters other than tab and newline, and those that reorder text. */
 const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+export const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 
 const MAX_LISTED = 200;
 const ALREADY_ONE_LINE = /^[!-~]+( [!-~]+)*$/;
 
 export function plain(text: string): string {
   return stripVTControlCharacters(text).replace(ACTIVE, "");
+}
+
+/** For what a person is to approve: nothing is left out, and what a terminal would act on is spelled out. */
+export function exact(text: string): string {
+  return text.replace(ACTIVE, (char) => `‹${char.charCodeAt(0).toString(16).padStart(2, "0")}›`);
 }
 
 export function oneLine(text: string, maxChars = 160): string {
@@ -37,11 +46,24 @@ export function count(number: number, noun: string): string {
 export function spending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
   if (!usage?.input) return [];
   const cached = usage.cached ? ` (${usage.cached.toLocaleString("en")} cached)` : "";
-  const money = costUsd?.toLocaleString(
-    "en",
-    costUsd < 1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 },
-  );
-  return [count(usage.input + usage.output, "token") + cached, money ? `$${money}` : "cost unknown"];
+  return [
+    count(usage.input + usage.output, "token") + cached,
+    costUsd === undefined ? "cost unknown" : dollars(costUsd),
+  ];
+}
+
+/** Such as 128K. */
+export function compact(number: number): string {
+  return number < 1000
+    ? String(number)
+    : number < 1e6
+      ? `${Math.round(number / 1000)}K`
+      : `${Number((number / 1e6).toFixed(1))}M`;
+}
+
+export function dollars(usd: number): string {
+  const digits = usd < 1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+  return `$${usd.toLocaleString("en", digits)}`;
 }
 
 export function duration(ms: number): string {

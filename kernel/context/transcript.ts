@@ -2,9 +2,8 @@ import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Image, Result } from "../../proto/gen/qi/v1/types.ts";
 import type { Body } from "../core/state.ts";
 
-/** Small models make a call again instead of using its result. */
-const REPEATED =
-  "[You have just made this same call, with this same result. Do not make it again. If the result is enough, answer the user now in plain words; otherwise do something else.]";
+/** Small models make a call again instead of using its result. Told not to, they do so all the more. */
+const REPEATED = "[That is the same result as before. If it is enough, now answer the user's question in plain words.]";
 
 /** The conversation, folded from events. Once a model has been sent a message, it never changes. */
 export class Transcript {

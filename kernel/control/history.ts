@@ -1,15 +1,18 @@
 // What each of a Session's Runs changed, folded from events: the material for undo, and for telling
 // whether the checks' own files were altered.
-import type { RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { RunEnded, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Reversal } from "../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Body } from "../core/state.ts";
 
 /** A Run from its start or resumption to its end. */
-interface Stretch {
+export interface Stretch {
   settings: RunStarted;
   manifest: string;
   problem: string;
+  firstSeq: number;
+  resumed: boolean;
+  ended?: RunEnded;
   completed: boolean;
   /** An undo that left conflicts. */
   partial: boolean;
@@ -30,7 +33,7 @@ export interface Target {
 export class History {
   /** The one that is open. Every Run works there until it is applied or dropped. */
   worktree = "";
-  private readonly stretches: Stretch[] = [];
+  readonly stretches: Stretch[] = [];
 
   add(seq: number, body: Body): void {
     const last = this.stretches.at(-1);
@@ -39,6 +42,8 @@ export class History {
         settings: body.value,
         manifest: "",
         problem: "",
+        firstSeq: seq,
+        resumed: body.$case === "runResumed",
         completed: false,
         partial: false,
         endSeq: 0,
@@ -53,6 +58,7 @@ export class History {
       last.partial = Boolean(body.value.result?.kept.length);
     } else if (last && body.$case === "runEnded") {
       [last.completed, last.endSeq] = [body.value.status === "completed", seq];
+      last.ended = { ...body.value, text: "" };
       if (last.settings.errand?.closes && last.completed && !last.partial) this.#closeWorktree();
     }
   }

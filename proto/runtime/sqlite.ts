@@ -35,18 +35,18 @@ export function openDatabase(path: string, migrations: readonly string[]): Datab
 }
 
 // A collected connection would let go of its lock.
-const locks: Database.Database[] = [];
+const locks = new Set<Database.Database>();
 
-/** Takes a lock for the life of the process. The system frees it however the process ends. */
-export function lock(path: string, waitMs: number): boolean {
+/** Takes a lock, and returns the function that frees it. So does the system, however the process ends. */
+export function lock(path: string, waitMs: number): (() => void) | undefined {
   const database = new Database(path, { timeout: waitMs });
   try {
     database.exec("BEGIN IMMEDIATE");
-    locks.push(database);
-    return true;
+    locks.add(database);
+    return (): void => void locks.delete(database.close());
   } catch (error) {
     database.close();
-    if (codeOf(error) === "SQLITE_BUSY") return false;
+    if (codeOf(error) === "SQLITE_BUSY") return undefined;
     throw error;
   }
 }

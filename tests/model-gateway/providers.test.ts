@@ -294,5 +294,5 @@ test("Vertex takes a service account or gcloud's login, which no tool can read, 
 test("a model that repeats a call, and gets the same result, is told so", async () => {
   const server = await startWire("chat", [{ calls: [read(".")] }, { calls: [read("."), read("absent")] }]);
   await runWith(home, cwd, `model = "m"\n${server.entry}`);
-  expect(server.results().map((text) => text.includes("Do not make it again"))).toEqual([false, true, false]);
+  expect(server.results().map((text) => text.includes("same result as before"))).toEqual([false, true, false]);
 });

@@ -78,6 +78,7 @@ export async function startModel(turns: Turn[]) {
   const server = createServer(async (incoming, response) => {
     const bytes = await incoming.toArray().then(Buffer.concat, () => undefined);
     if (!bytes) return;
+    if (incoming.url === "/v1/models") return response.end('{"data":[]}');
     const request = { headers: incoming.headers, arrivedAt: performance.now() } as Request;
     try {
       if (incoming.url !== "/v1/chat/completions") throw new Error(`no route ${incoming.url}`);

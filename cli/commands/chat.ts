@@ -1,0 +1,88 @@
+// `qi [PROMPT]`: the terminal client.
+import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { checkApart } from "../../proto/runtime/paths.ts";
+import type { Qi } from "../sdk/client.ts";
+import { findSession, latestSession } from "../sdk/sessions.ts";
+import { Client } from "../ui/client.ts";
+import { login } from "../ui/commands/models.ts";
+import { Lines } from "../ui/lines.ts";
+import { askForTrust } from "../ui/settling.ts";
+import { Setup } from "../ui/setup.ts";
+import type { Surface } from "../ui/surface.ts";
+import { Tty } from "../ui/tty.ts";
+import { notice } from "../view/timeline.ts";
+import { readAttachments } from "./attachments.ts";
+import { checkWorkspace, EXIT, type Invocation, warnOfUntrusted, withQi, workspaceOf } from "./invocation.ts";
+
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
+/** How long leaving waits to see a cancelled Run end. The kernel ends it either way. */
+const CANCEL_WAIT_MS = 3000;
+
+export function chatCommand(invocation: Invocation, prompt?: string): Promise<number> {
+  const { flags, environment } = invocation;
+  if (flags.attach?.includes("-"))
+    throw new Refusal("The terminal client reads stdin itself. Use qi run for --attach -.");
+  return withQi(invocation, async (qi) => {
+    const { session, workspace } = await placeOf(invocation, qi);
+    const setup = await Setup.read(invocation, workspace);
+    const images = await readAttachments(flags.attach ?? []);
+    const drawing = await (await import("../ui/draw/index.ts")).createDrawing();
+    const connect = (surface: Surface): Client => new Client(invocation, qi, setup, surface);
+    const [input, output] = [process.stdin, process.stdout];
+    const terminal = input.isTTY && output.isTTY && environment.TERM !== "dumb";
+    const surface = new (terminal ? Tty : Lines)(input, output, drawing, connect);
+    const { client } = surface;
+    let code: number = EXIT.completed;
+    for (const signal of STOP_SIGNALS)
+      process.on(signal, () => {
+        // While an editor has the terminal, Ctrl+C is meant for that.
+        if (terminal && !input.isRaw && (signal === "SIGINT" || signal === "SIGQUIT")) return;
+        code = 128 + constants.signals[signal];
+        client.leave();
+      });
+    try {
+      await client.show(session, (problem) => {
+        if (!terminal) throw new Refusal(problem);
+      });
+      if (surface instanceof Tty) surface.start();
+      void client
+        .guard(async () => {
+          if (terminal) await prepare(client);
+          else warnOfUntrusted(setup.files);
+          await client.thread.idle;
+          if (prompt?.trim() && client.model) await client.submit({ text: prompt, images });
+          else surface.offer({ text: prompt ?? "", images });
+        })
+        .then(() => (surface instanceof Lines ? surface.serve() : undefined));
+      await client.left;
+      await Promise.race([client.thread.close(), sleep(CANCEL_WAIT_MS, undefined, { ref: false })]);
+      if (client.thread.stored) surface.print(notice(["farewell", client.thread.id]));
+    } finally {
+      surface.close();
+    }
+    return code;
+  });
+}
+
+async function placeOf(invocation: Invocation, qi: Qi): Promise<{ session?: string; workspace: string }> {
+  const { flags, home } = invocation;
+  if (flags.session) {
+    const found = await findSession(qi, flags.session);
+    checkWorkspace(invocation, found);
+    return { session: found.id, workspace: found.workspace };
+  }
+  const workspace = workspaceOf(invocation);
+  checkApart(home, workspace);
+  return { session: flags.continue ? await latestSession(qi, workspace) : undefined, workspace };
+}
+
+/** A repository's settings may name the model, so trust comes first. */
+async function prepare(client: Client): Promise<void> {
+  await askForTrust(client);
+  const problem = await client.review();
+  if (!problem) return;
+  if (!problem.startsWith("No model")) client.surface.print(notice(problem, "caution"));
+  await login(client);
+}

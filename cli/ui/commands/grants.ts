@@ -1,0 +1,105 @@
+// The commands for what Qi may do in this Session.
+import { realpathSync, statSync } from "node:fs";
+import { Refusal } from "../../../proto/runtime/errors.ts";
+import { checkApart } from "../../../proto/runtime/paths.ts";
+import { MODES } from "../../config/choices.ts";
+import { notice } from "../../view/timeline.ts";
+import type { Client } from "../client.ts";
+import type { Option } from "../surface.ts";
+
+const GRANTS = ["write", "execute", "verify", "network"] as const;
+
+export async function mode(client: Client, given: string): Promise<void> {
+  const named = MODES.find((each) => each === given.toLowerCase());
+  if (given && !named) throw new Refusal(client.say("chooseFrom", MODES.join(", ")));
+  const options = MODES.map((value) => ({ label: client.say(value), detail: client.say(`${value}About`), value }));
+  const selected = options.findIndex(({ value }) => value === client.mode);
+  const chosen = named ?? (await client.surface.choose({ title: client.say("/mode"), options, selected }));
+  if (!chosen) return;
+  await client.setMode(chosen);
+  client.surface.print(notice(["modeSet", client.say(chosen)]));
+}
+
+export async function permissions(client: Client): Promise<void> {
+  const { setup, surface } = client;
+  for (let selected = 0; ; ) {
+    const { allow, reveal, domains, commands } = setup.settings();
+    const takeBack = (label: string, rule: string): Option<() => void> => ({
+      label,
+      detail: client.say("takeBack"),
+      value: (): void => {
+        setup.takeBack(rule);
+        // Without its last host, the grant would reach every one.
+        if (domains.includes(rule) && !setup.settings().policy?.hosts) setup.add({ capabilities: { network: false } });
+      },
+    });
+    const options = [
+      ...GRANTS.map((name) => ({
+        label: `[${allow.includes(name) ? "x" : " "}] ${client.say(name)}`,
+        detail: client.say(allow.includes(name) ? "allowed" : "asksFirst"),
+        value: (): void => setup.add({ capabilities: { [name]: !allow.includes(name) } }),
+      })),
+      ...reveal.map((path) => takeBack(client.say("keepsReading", path), path)),
+      ...domains.map((host) => takeBack(client.say("keepsHost", host), host)),
+      ...commands.map((line) => takeBack(`$ ${line}`, line)),
+    ];
+    const change = await surface.choose({ title: client.say("permissions"), options, selected });
+    if (!change) return;
+    selected = Math.min(
+      options.findIndex(({ value }) => value === change),
+      GRANTS.length - 1,
+    );
+    change();
+    await client.apply();
+  }
+}
+
+export async function mounts(client: Client, given: string): Promise<void> {
+  const { setup, surface } = client;
+  const { policy, addDirs } = setup.settings();
+  const options = [
+    { label: client.say("addMount"), value: "" },
+    ...(policy?.mounts ?? []).map(({ path }) => ({ label: path, detail: client.say("takeBack"), value: path })),
+  ];
+  const chosen = given ? "" : await surface.choose({ title: client.say("pickMount"), options });
+  if (chosen === undefined) return;
+  if (chosen) {
+    const own = addDirs.filter((path) => real(setup.locate(path)) === chosen);
+    if (own.length === 0) throw new Refusal(client.say("fromFile"));
+    for (const path of own) setup.takeBack(path);
+    return client.apply();
+  }
+  const typed = given || (await surface.enter({ title: client.say("directory") }));
+  if (!typed) return;
+  const path = real(setup.locate(typed));
+  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw new Refusal(client.say("notDirectory", path));
+  checkApart(client.invocation.home, path, "The mount");
+  setup.add({ paths: { mounts: [path] } });
+  await client.apply();
+  surface.print(notice(["mounted", path]));
+}
+
+function real(path: string): string {
+  return statSync(path, { throwIfNoEntry: false }) ? realpathSync(path) : path;
+}
+
+export async function verify(client: Client, given: string): Promise<void> {
+  const { setup, surface, thread } = client;
+  const own = setup.settings().verify;
+  const known = own.length > 0 ? own : thread.timeline.checks.map(({ command }) => command);
+  const words = [...(known.length > 0 ? (["runCheck"] as const) : []), "setCheck", "autoCheck"] as const;
+  const chosen = given
+    ? "setCheck"
+    : await surface.choose({
+        title: client.say("pickCheck"),
+        body: known.map((text) => ({ kind: "command", text })),
+        options: words.map((value) => ({ label: client.say(value), value })),
+      });
+  if (chosen === "runCheck") for (const command of known) await thread.enqueue({ text: `!${command}` });
+  if (!chosen || chosen === "runCheck") return;
+  const command =
+    chosen === "autoCheck" ? "" : given || (await surface.enter({ title: client.say("pickCheck"), initial: known[0] }));
+  if (chosen === "setCheck" && !command) return;
+  setup.add({ checks: command ? [command] : [] });
+  surface.print(notice(["checkSet", command || client.say("ownCheck")]));
+}

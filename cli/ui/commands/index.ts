@@ -1,0 +1,50 @@
+// Every slash command. The menu and /help are made from this list, and each one's description is the word "/name".
+import type { Word } from "../../view/words.ts";
+import type { Client } from "../client.ts";
+import { redo, resume, showAction, showDiff, undo } from "./changes.ts";
+import { mode, mounts, permissions, verify } from "./grants.ts";
+import { login, model } from "./models.ts";
+import { context, cost, help, status } from "./reports.ts";
+import { exportSession, fork, rename, runs, sessions } from "./sessions.ts";
+import { settings } from "./settings.ts";
+
+type Named<Each> = Each extends `/${infer Name}` ? Name : never;
+
+export interface SlashCommand {
+  name: Named<Word>;
+  /** What may follow it, for the help. */
+  takes?: string;
+  /** "idle" has to wait for a live Run. */
+  when?: "idle";
+  run(client: Client, argument: string): Promise<unknown> | undefined;
+}
+
+export const COMMANDS: readonly SlashCommand[] = [
+  { name: "help", run: (client) => help(client, COMMANDS) },
+  { name: "status", run: status },
+  { name: "model", takes: "NAME", run: model },
+  { name: "mode", takes: "ask|plan|agent", run: mode },
+  { name: "permissions", run: permissions },
+  { name: "diff", takes: "RUN", run: showDiff },
+  { name: "undo", takes: "RUN", when: "idle", run: undo },
+  { name: "redo", takes: "RUN", when: "idle", run: redo },
+  { name: "resume", when: "idle", run: resume },
+  { name: "show", takes: "ACTION", run: showAction },
+  { name: "verify", takes: "COMMAND", run: verify },
+  { name: "mounts", takes: "DIR", run: mounts },
+  { name: "context", run: context },
+  { name: "cost", run: cost },
+  { name: "runs", run: runs },
+  { name: "sessions", when: "idle", run: sessions },
+  { name: "new", when: "idle", run: (client) => client.show() },
+  { name: "fork", takes: "RUN", when: "idle", run: fork },
+  { name: "rename", takes: "TITLE", run: rename },
+  { name: "export", takes: "FILE", run: exportSession },
+  { name: "login", run: login },
+  { name: "settings", run: settings },
+  { name: "quit", run: (client) => void client.leave() },
+];
+
+export function findCommand(name: string): SlashCommand | undefined {
+  return COMMANDS.find((each) => each.name === (name === "exit" ? "quit" : name));
+}

@@ -1,0 +1,112 @@
+// The commands that only show something.
+import { Usage } from "../../../proto/gen/qi/v1/types.ts";
+import { findSession } from "../../sdk/sessions.ts";
+import { dollars } from "../../view/text.ts";
+import type { Word } from "../../view/words.ts";
+import type { Client } from "../client.ts";
+import type { SlashCommand } from "./index.ts";
+import { outline, storedId } from "./sessions.ts";
+
+const KEYS: [string, Word][] = [
+  ["Enter", "keySend"],
+  ["Tab", "keyQueue"],
+  ["Ctrl+J", "keyNewline"],
+  ["Esc", "keyCancel"],
+  ["Shift+Tab", "keyMode"],
+  ["↑ ↓, Ctrl+R", "keyHistory"],
+  ["Ctrl+O", "/show"],
+  ["Ctrl+G", "keyEditor"],
+  ["Ctrl+V", "keyImage"],
+  ["@", "keyFile"],
+  ["!", "keyShell"],
+  ["Ctrl+D", "/quit"],
+];
+const BAR_CELLS = 20;
+
+export async function help(client: Client, commands: readonly SlashCommand[]): Promise<void> {
+  const rows = commands.map(({ name, takes }) => [`/${name}${takes ? ` [${takes}]` : ""}`, client.say(`/${name}`)]);
+  client.surface.print(
+    { kind: "table", title: ["commands"], rows },
+    { kind: "table", title: ["keys"], rows: KEYS.map(([key, word]) => [key, client.say(word)]) },
+  );
+}
+
+export function modelName({ model }: Client): string {
+  return model ? `${model.provider.id}/${model.model} ${model.effort}`.trim() : "";
+}
+
+/** What a Session is opened with. */
+export function facts(client: Client, title = ""): string[][] {
+  const { allow, safe, policy, verify } = client.setup.settings();
+  const { HOME } = client.invocation.environment;
+  const { workspace } = client.setup;
+  const named = allow.map((name) =>
+    name === "network" && policy?.hosts ? `network (${policy.hosts.names.join(" ")})` : name,
+  );
+  return [
+    [
+      client.say("workspace"),
+      HOME && `${workspace}/`.startsWith(`${HOME}/`) ? `~${workspace.slice(HOME.length)}` : workspace,
+    ],
+    ...(title ? [[client.say("session"), title]] : []),
+    [client.say("model"), modelName(client) || client.say("noModel")],
+    [client.say("grants"), safe ? client.say("safe") : named.join(", ") || client.say("readOnly")],
+    ...verify.map((command) => [client.say("check"), command]),
+  ];
+}
+
+export async function status(client: Client): Promise<void> {
+  const { thread, setup, model } = client;
+  const { policy } = setup.settings();
+  const title = thread.stored ? (await findSession(client.qi, thread.id)).title : "";
+  const rows = [
+    ...facts(client, `${thread.id} ${title}`),
+    ...(model ? [[client.say("provider"), `${model.provider.baseUrl} · ${model.source}`]] : []),
+    [client.say("mode"), client.say(client.mode)],
+    [client.say("sandbox"), client.sandbox === "docker" ? `docker (${policy?.container?.image})` : client.sandbox],
+    ...(policy?.mounts ?? []).map(({ id, path }) => [client.say("mounts"), `${path} (mount:${id}/)`]),
+    [client.say("config"), setup.files.map(({ source }) => source).join("\n") || client.say("none")],
+  ];
+  client.surface.print({ kind: "table", rows });
+}
+
+/** Providers count only the whole, so the parts are shares of its characters. */
+export async function context(client: Client): Promise<void> {
+  const { systemChars, toolsChars, userChars, modelChars, resultsChars } = await outline(client);
+  const parts = {
+    systemText: systemChars,
+    tools: toolsChars,
+    yours: userChars,
+    replies: modelChars,
+    results: resultsChars,
+  };
+  const all = Object.values(parts).reduce((a, b) => a + b) || 1;
+  const { input, output } = client.thread.timeline.usage ?? Usage.create();
+  const share = (part: number): string =>
+    `${"█".repeat(Math.round(part * BAR_CELLS)).padEnd(BAR_CELLS, "░")} ${Math.round(100 * part)}%`;
+  const tokens = (count: number): string =>
+    count ? client.say("tokens", count.toLocaleString("en")) : client.say("unknown");
+  const rows = [
+    [client.say("used"), tokens(input + output)],
+    [client.say("windowSize"), tokens(client.window)],
+    ...Object.entries(parts).map(([word, chars]) => [client.say(word as Word), share(chars / all)]),
+  ];
+  client.surface.print({ kind: "table", title: ["context"], rows });
+}
+
+export async function cost(client: Client): Promise<void> {
+  const row = (name: string, { usage = Usage.create(), costUsd }: { usage?: Usage; costUsd?: number }): string[] => [
+    name,
+    costUsd === undefined ? client.say("costUnknown") : dollars(costUsd),
+    client.say("inOut", ...[usage.input, usage.cached, usage.output].map((count) => count.toLocaleString("en"))),
+  ];
+  // A resumed Run's totals take in its earlier stretches.
+  const ends = new Map(
+    (await outline(client)).stretches.flatMap(({ run, ended }) => (ended?.steps ? [[run, ended]] : [])),
+  );
+  const rows = [
+    ...[...ends].map(([run, ended]) => row(run, ended)),
+    row(client.say("total"), await findSession(client.qi, storedId(client))),
+  ];
+  client.surface.print({ kind: "table", title: ["cost"], rows });
+}

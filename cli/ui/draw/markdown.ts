@@ -1,0 +1,91 @@
+// A model's Markdown, as lines for a terminal. Nothing in it becomes a link or markup that a terminal acts on.
+import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import { highlight } from "./code.ts";
+import { type Pen, widthOf } from "./pen.ts";
+
+/** Past this, parsing could take long, and the text is shown as it is. */
+const MAX_PARSED_CHARS = 200_000;
+const MAX_DEPTH = 8;
+const RULE_CELLS = 40;
+
+export function markdown(pen: Pen, text: string): string[] {
+  if (text.length > MAX_PARSED_CHARS || pen.style.plain) return pen.wrap(text);
+  try {
+    return blocks(pen, Lexer.lex(text), 0);
+  } catch {
+    // Nested too deeply for the parser.
+    return pen.wrap(text);
+  }
+}
+
+function blocks(pen: Pen, tokens: Token[], depth: number, tight = false): string[] {
+  return (tokens as MarkedToken[])
+    .filter(({ type, raw }) => type !== "space" && raw.trim())
+    .flatMap((token, index) => [...(index > 0 && !tight ? [""] : []), ...block(pen, token, depth)]);
+}
+
+function block(pen: Pen, token: MarkedToken, depth: number): string[] {
+  if (depth > MAX_DEPTH) return pen.wrap(token.raw.trimEnd());
+  switch (token.type) {
+    case "heading":
+      return pen.wrap(
+        pen.in("strong", token.depth > 2 ? inline(pen, token.tokens) : pen.in("accent", inline(pen, token.tokens))),
+      );
+    case "code":
+      return pen.wrap(highlight(pen, token.text, token.lang?.split(/\s/)[0] ?? ""), "  ", "  ", true);
+    case "blockquote":
+      return blocks(pen.inset(2), token.tokens, depth + 1).map((line) => `${pen.in("quiet", "│")} ${line}`);
+    case "list":
+      return token.items.flatMap((item, index) => {
+        const box = item.task ? `[${item.checked ? "x" : " "}] ` : "";
+        const lead = `${token.ordered ? `${Number(token.start) + index}.` : "-"} ${box}`;
+        const lines = blocks(pen.inset(lead.length), item.tokens, depth + 1, true);
+        return (lines.length > 0 ? lines : [""]).map((line, at) => (at === 0 ? lead : " ".repeat(lead.length)) + line);
+      });
+    case "table":
+      return table(pen, token);
+    case "hr":
+      return [pen.in("quiet", "─".repeat(Math.max(Math.min(pen.width, RULE_CELLS), 1)))];
+    case "paragraph":
+    case "text":
+      return pen.wrap(token.tokens ? inline(pen, token.tokens) : token.text);
+    default:
+      return pen.wrap(token.raw.trimEnd());
+  }
+}
+
+function table(pen: Pen, { header, rows }: Tokens.Table): string[] {
+  const head = header.map((cell) => pen.in("strong", inline(pen, cell.tokens)));
+  const body = rows.map((row) => row.map((cell) => inline(pen, cell.tokens)));
+  const rule = head.map((cell) => pen.in("quiet", "─".repeat(Math.max(widthOf(cell), 1))));
+  return pen.table([head, rule, ...body]);
+}
+
+function inline(pen: Pen, tokens: Token[]): string {
+  return (tokens as MarkedToken[]).map((token) => span(pen, token)).join("");
+}
+
+function span(pen: Pen, token: MarkedToken): string {
+  switch (token.type) {
+    case "strong":
+      // __init__.py is a name far more often than it is bold.
+      return token.raw.startsWith("_") ? token.raw : pen.in("strong", inline(pen, token.tokens));
+    case "em":
+      return pen.in("italic", inline(pen, token.tokens));
+    case "del":
+      return token.raw.startsWith("~~") ? pen.in("struck", inline(pen, token.tokens)) : token.raw;
+    case "codespan":
+      return pen.style.colour ? pen.in("accent", token.text) : token.raw;
+    case "link":
+    case "image":
+      return token.text === token.href || token.raw === token.text
+        ? pen.in("link", token.text)
+        : `${inline(pen, token.tokens)} (${pen.in("link", token.href)})`;
+    case "br":
+      return "\n";
+    case "escape":
+      return token.text;
+    default:
+      return token.raw;
+  }
+}

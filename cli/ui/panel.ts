@@ -1,0 +1,52 @@
+// A form while it is open: a list to choose from, or a field.
+import { Draft } from "./draft.ts";
+import type { Key } from "./keys.ts";
+import type { Choice, Field, Option } from "./surface.ts";
+
+const PAGE = 8;
+
+export class Panel {
+  readonly form: Choice | Field;
+  /** The field's text, or what is searched for. */
+  readonly draft: Draft = new Draft();
+  options: Option[];
+  selected: number;
+  readonly close: (value?: unknown) => void;
+
+  constructor(form: Choice | Field, close: (value?: unknown) => void) {
+    this.form = form;
+    this.close = close;
+    this.options = "options" in form ? form.options : [];
+    this.selected = "options" in form ? Math.max(form.selected ?? 0, 0) : 0;
+    if ("initial" in form) this.draft.set(form.initial ?? "");
+  }
+
+  press(key: Key): void {
+    const { form, options } = this;
+    if (key.name === "escape" || key.name === "ctrl+c") this.close();
+    else if (!("options" in form)) {
+      if (key.name === "return") this.close(this.draft.text.trim());
+      else this.draft.press(key);
+    } else if (key.name === "return") this.#pick(this.selected);
+    else if (["up", "ctrl+p"].includes(key.name)) this.selected = (this.selected || options.length || 1) - 1;
+    else if (["down", "ctrl+n", "ctrl+r", "tab"].includes(key.name))
+      this.selected = (this.selected + 1) % (options.length || 1);
+    else if (key.name === "pageup") this.selected = Math.max(this.selected - PAGE, 0);
+    else if (key.name === "pagedown") this.selected = Math.max(Math.min(this.selected + PAGE, options.length - 1), 0);
+    else if (form.searchable && this.draft.press(key)) this.#search(form.options);
+    else if (key.name === "text" && /^[1-9]$/.test(key.text)) this.#pick(Number(key.text) - 1);
+  }
+
+  #pick(index: number): void {
+    const option = this.options[index];
+    if (option) this.close(option.value);
+  }
+
+  #search(all: Option[]): void {
+    const words = this.draft.text.toLowerCase().split(/\s+/);
+    this.options = all.filter(({ label, detail = "" }) =>
+      words.every((word) => `${label} ${detail}`.toLowerCase().includes(word)),
+    );
+    this.selected = 0;
+  }
+}

@@ -1,0 +1,114 @@
+// What only a person can settle, between Runs: each takes one key.
+import { CAPABILITIES } from "../config/choices.ts";
+import { DECLARATION } from "../config/settings.ts";
+import { findSession, gatherUnknown } from "../sdk/sessions.ts";
+import type { Ending } from "../view/closing.ts";
+import { json } from "../view/text.ts";
+import { type Entry, notice } from "../view/timeline.ts";
+import type { Word } from "../view/words.ts";
+import type { Client } from "./client.ts";
+import { showDiff } from "./commands/changes.ts";
+
+const OUTPUT_TAIL_LINES = 6;
+
+export async function settle(client: Client, { ended, wanted }: Ending): Promise<void> {
+  if (ended.status === "cancelled" && ended.unreconciled.length === 0) return;
+  const [action] = ended.unreconciled.length > 0 ? (await findSession(client.qi, client.thread.id)).unreconciled : [];
+  if (action) return reconcile(client, action);
+  if (ended.reason === "review") return reviewCheck(client, ended.message);
+  const lacking = CAPABILITIES.filter(
+    (name) => wanted.includes(`--allow ${name}`) && !client.setup.settings().allow.includes(name),
+  );
+  if (lacking.length > 0 && client.mode === "agent" && !client.thread.timeline.run?.errand)
+    await offerGrants(client, lacking);
+}
+
+/** For what the person put off: an indeterminate effect, or else the review of a check. */
+export function settleStored(client: Client, action: string | undefined): Promise<void> {
+  return action ? reconcile(client, action) : reviewCheck(client, "");
+}
+
+function pick<Picked extends Word>(
+  client: Client,
+  title: string,
+  body: Entry[],
+  words: Picked[],
+): Promise<Picked | undefined> {
+  const options = words.map((value) => ({ label: client.say(value), value }));
+  client.surface.alert();
+  return client.surface.choose({ title, body, options, unbidden: true });
+}
+
+async function reconcile(client: Client, action: string): Promise<void> {
+  const { qi, thread } = client;
+  const { command, output, changes } = await gatherUnknown(qi, thread.id, action);
+  const tail = output.split("\n").slice(2).slice(-OUTPUT_TAIL_LINES).join("\n");
+  const body: Entry[] = [
+    { kind: "command", text: command },
+    ...(tail.trim() ? [{ kind: "output", text: tail } as const] : []),
+    ...(changes.length > 0
+      ? [
+          notice([
+            "changed",
+            changes.length,
+            changes
+              .slice(0, 12)
+              .map(({ path }) => path)
+              .join(", "),
+          ]),
+        ]
+      : []),
+  ];
+  const chosen = await pick(client, client.say("unknownEffect"), body, [
+    "lookFirst",
+    "itCompleted",
+    "runAgain",
+    "skipIt",
+  ]);
+  if (!chosen) return;
+  if (chosen === "lookFirst") return thread.start({ prompt: client.say("lookPrompt", command) });
+  await qi.kernel.reconcile({ session: thread.id, action, outcome: chosen === "itCompleted" ? "completed" : "failed" });
+  await thread.catchUp();
+  const { run, closing } = thread.timeline;
+  if (run?.errand) return;
+  const next = { itCompleted: "Do not run it again.", runAgain: "Run it again.", skipIt: "Leave it out." }[chosen];
+  // After a look, the Run that was interrupted is no longer the last.
+  thread.start({ prompt: `${next} Then carry on with the task.`, resume: closing.ended?.status !== "completed" });
+}
+
+async function reviewCheck(client: Client, message: string): Promise<void> {
+  for (;;) {
+    const chosen = await pick(client, client.say("reviewCheck"), message ? [notice(message)] : [], [
+      "showDiff",
+      "accept",
+      "notNow",
+    ]);
+    if (chosen === "accept") client.thread.start({ resume: true, accept: true });
+    if (chosen !== "showDiff") return;
+    await client.guard(() => showDiff(client, ""));
+  }
+}
+
+async function offerGrants(client: Client, lacking: readonly string[]): Promise<void> {
+  const names = lacking.join(", ");
+  if ((await pick(client, client.say("wantedGrant", names), [], ["grantAndRetry", "notNow"])) !== "grantAndRetry")
+    return;
+  client.setup.add({ capabilities: Object.fromEntries(lacking.map((name) => [name, true])) });
+  client.thread.start({ prompt: client.say("retryPrompt", names) });
+}
+
+/** Asks once for each content of the repository's own policy. */
+export async function askForTrust(client: Client): Promise<void> {
+  const { setup } = client;
+  if (!setup.files.some(({ untrusted }) => untrusted?.length)) return;
+  const { readDeclaration, trust } = await import("../config/trust.ts");
+  const declaration = readDeclaration(setup.paths);
+  if (declaration.text === client.declined) return;
+  client.declined = declaration.text;
+  const text = declaration.widening.map(([key, value]) => `${key} = ${json(value)}`).join("\n");
+  const body = [notice(["trustBody"]), { kind: "output", text } as const];
+  if ((await pick(client, client.say("trustIt", DECLARATION), body, ["notNow", "trustYes"])) !== "trustYes") return;
+  trust(setup.paths, declaration);
+  await setup.reload();
+  await client.review();
+}

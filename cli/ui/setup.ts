@@ -1,0 +1,127 @@
+// The settings of one terminal: its files, its flags, and what the person has chosen in this Session.
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import { flagLayer, type Invocation, pathsOf } from "../commands/invocation.ts";
+import type { Changes } from "../config/edit.ts";
+import {
+  type ConfigPaths,
+  fileLayers,
+  type Layer,
+  leaves,
+  modelLayer,
+  resolveSettings,
+  runLayer,
+  type Settings,
+} from "../config/settings.ts";
+import { localeLanguage } from "../view/words.ts";
+import type { Look } from "./surface.ts";
+
+type Values = Layer["values"];
+
+const NO_MODEL: Values = { provider: undefined, model: undefined, base_url: undefined, effort: undefined };
+
+export class Setup {
+  readonly workspace: string;
+  readonly paths: ConfigPaths;
+  /** As they last were when they could be read. */
+  files: Layer[] = [];
+  readonly #invocation: Invocation;
+  /** Newest first. A Run's options record them, which is how a Session keeps them. */
+  #own: Layer[];
+  #model: Layer[] = [];
+
+  static async read(invocation: Invocation, workspace: string): Promise<Setup> {
+    const setup = new Setup(invocation, workspace);
+    await setup.reload();
+    return setup;
+  }
+
+  private constructor(invocation: Invocation, workspace: string) {
+    this.#invocation = invocation;
+    this.workspace = workspace;
+    this.paths = pathsOf(invocation, workspace);
+    this.#own = [flagLayer(invocation)];
+  }
+
+  get look(): Look {
+    const first = <T>(pick: (values: Values) => T | undefined): T | undefined =>
+      this.files.map(({ values }) => pick(values)).find(Boolean);
+    return {
+      language: first(({ language }) => language) ?? localeLanguage(this.#invocation.environment),
+      density: first(({ ui }) => ui?.timeline_density) ?? "standard",
+      notify: first(({ ui }) => ui?.notify) ?? "bell",
+    };
+  }
+
+  /** A path as a person types it. */
+  locate(path: string): string {
+    return resolve(
+      this.workspace,
+      path.replace(/^~(?=\/|$)/, () => this.#invocation.environment.HOME ?? homedir()),
+    );
+  }
+
+  /** Throws, and changes nothing, if a file has a mistake. */
+  async reload(): Promise<void> {
+    this.files = await fileLayers(this.paths);
+  }
+
+  /** `extra` counts for these settings alone. */
+  settings(extra: Values = {}): Settings {
+    const own = this.#model.length > 0 ? this.#own.map((layer) => without(layer, NO_MODEL)) : this.#own;
+    const layers = [typed(extra), ...this.#model, ...own, ...this.files];
+    return { ...resolveSettings(layers, this.workspace, this.#invocation.environment), attended: true };
+  }
+
+  /** Starts again from the flags, and from what a Session's last Run had. */
+  adopt(last: RunOptions | undefined): void {
+    this.#own = [flagLayer(this.#invocation)];
+    if (!last) return;
+    const planned = last.mode === "plan" && this.files.some(({ values }) => values.roles?.planner);
+    this.#own.push(without(runLayer(last), NO_MODEL), ...(planned ? [] : [modelLayer(last)]));
+    this.#model = [];
+  }
+
+  add(values: Values): void {
+    this.#own.unshift(typed(values));
+  }
+
+  chooseModel(values: Pick<Values, "provider" | "model" | "base_url" | "effort">): void {
+    this.#model = [typed(values)];
+  }
+
+  /** Takes a rule out of the lists that the Session or the flags gave. */
+  takeBack(rule: string): void {
+    const rest = <T extends object>(table: T | undefined): T | undefined =>
+      table &&
+      (Object.fromEntries(
+        Object.entries(table).map(([key, list]) => [key, nonEmpty(list?.filter((each: string) => each !== rule))]),
+      ) as T);
+    this.#own = this.#own.map((layer) => {
+      const { paths, network, commands } = layer.values;
+      return without(layer, { paths: rest(paths), network: rest(network), commands: rest(commands) });
+    });
+  }
+
+  /** Returns the file that overrides one of the changes, if there is one. */
+  async save(path: string, changes: Changes): Promise<string | undefined> {
+    (await import("../config/edit.ts")).editConfig(path, changes);
+    await this.reload();
+    const deciding = this.files.find(({ values }) => leaves(values).some(([key]) => key in changes));
+    return deciding?.source === path ? undefined : deciding?.source;
+  }
+}
+
+function typed(values: Values): Layer {
+  return { source: "this Session", typed: true, values };
+}
+
+function without(layer: Layer, replaced: Values): Layer {
+  return { ...layer, values: { ...layer.values, ...replaced } };
+}
+
+/** An empty allow-list would mean no host, where an absent one means any. */
+function nonEmpty(list: string[] | undefined): string[] | undefined {
+  return list?.length ? list : undefined;
+}

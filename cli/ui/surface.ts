@@ -1,0 +1,57 @@
+// What the client needs of a terminal. There is one for a real terminal, and one for plain lines.
+import type { DENSITIES, NOTIFICATIONS } from "../config/choices.ts";
+import type { Entry } from "../view/timeline.ts";
+import type { Language } from "../view/words.ts";
+
+export interface Look {
+  language: Language;
+  density: (typeof DENSITIES)[number];
+  notify: (typeof NOTIFICATIONS)[number];
+}
+
+export interface Option<T = unknown> {
+  label: string;
+  detail?: string;
+  value: T;
+}
+
+export interface Form {
+  title: string;
+  body?: Entry[];
+  /** It is Qi that asks, so it waits for a pause in the person's typing. */
+  unbidden?: boolean;
+  /** Closes it, as Esc would. */
+  signal?: AbortSignal;
+  /** In place of the usual line about its keys. */
+  hint?: string;
+}
+
+export interface Choice<T = unknown> extends Form {
+  options: Option<T>[];
+  selected?: number;
+  searchable?: boolean;
+}
+
+export interface Field extends Form {
+  initial?: string;
+  masked?: boolean;
+}
+
+/** Each form gives nothing if the person closes it. */
+export interface Surface {
+  /** A person is typing, rather than a script that cannot know what it will be asked. */
+  readonly interactive: boolean;
+  print(...entries: Entry[]): void;
+  choose<T>(choice: Choice<T>): Promise<T | undefined>;
+  enter(field: Field): Promise<string | undefined>;
+  /** Gives a message that was not sent back to the person. */
+  offer(message: Message): void;
+  /** Something live has changed. */
+  refresh(): void;
+  alert(): void;
+}
+
+export interface Message {
+  text: string;
+  images?: { name: string; content: Buffer }[];
+}

@@ -1,0 +1,203 @@
+// The Session that is on show: it follows the kernel's events, and sends what the person says.
+import type { SessionDetail, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import { explain, isRefusal } from "../../proto/runtime/connect.ts";
+import { newSessionId } from "../../proto/runtime/paths.ts";
+import { grantsOf, Run, type RunRequest } from "../sdk/run.ts";
+import { subscribe } from "../sdk/sessions.ts";
+import { type Entry, notice, Timeline } from "../view/timeline.ts";
+import { attend } from "./asking.ts";
+import type { Client } from "./client.ts";
+import { settle } from "./settling.ts";
+import type { Message } from "./surface.ts";
+
+/** How much of a long Session is shown when it is opened. */
+const RECENT_EVENTS = 200;
+/** A Run that took this long ends with an alert, since the person may be elsewhere. */
+const LONG_RUN_MS = 15_000;
+
+export type Request = Pick<RunRequest, "prompt" | "command" | "resume" | "accept" | "attachments">;
+
+export class Thread {
+  readonly id: string;
+  readonly timeline: Timeline;
+  /** Messages for after the live Run. */
+  readonly queue: Message[] = [];
+  /** Of the whole Session. Absent if any Step's is not known. */
+  costUsd: number | undefined = 0;
+  /** Set from the moment that a Run is asked for until it has ended. */
+  live: { sinceMs: number; cancel: AbortController; run?: Run } | undefined;
+  /** Resolves when nothing is live, queued or being settled. */
+  idle: Promise<void> = Promise.resolve();
+  readonly #client: Client;
+  #seq = 0;
+  /** The events up to here are already in the cost. */
+  #counted = 0;
+  #asking: { about: unknown; stop: AbortController } | undefined;
+  #closed = false;
+
+  constructor(client: Client, id: string = newSessionId()) {
+    this.#client = client;
+    this.id = id;
+    this.timeline = new Timeline(id);
+  }
+
+  /** The kernel has it. */
+  get stored(): boolean {
+    return this.#seq > 0;
+  }
+
+  /** Shows the end of a stored Session, and takes up what is open in it. */
+  async open({ seq, costUsd }: SessionDetail): Promise<void> {
+    [this.#seq, this.#counted, this.costUsd] = [Math.max(seq - RECENT_EVENTS, 0), seq, costUsd];
+    if (this.#seq > 0) this.#client.surface.print(notice(["earlier"]));
+    this.#work(async (cancel) => {
+      const { qi } = this.#client;
+      await qi.ask(() => qi.kernel.recover({ session: this.id }));
+      await this.catchUp();
+      cancel.addEventListener("abort", () => void qi.ask(() => qi.kernel.cancel({ session: this.id })).catch(() => {}));
+      // A Run of another terminal's, or a detached one.
+      await this.#absorb(subscribe(qi, this.id, this.#seq, "idle"));
+    });
+  }
+
+  /** Shows what was recorded while no Run of this terminal's was live. */
+  async catchUp(): Promise<void> {
+    if (this.stored || this.#counted > 0) await this.#absorb(subscribe(this.#client.qi, this.id, this.#seq, "now"));
+  }
+
+  /** Starts a Run with it, or steers the live one. */
+  async send(message: Message): Promise<void> {
+    const { text, images } = message;
+    if (!this.live)
+      return this.start(
+        text.startsWith("!") ? { command: text.slice(1) } : { prompt: text, attachments: images },
+        message,
+      );
+    if (text.startsWith("!") || images?.length) return this.enqueue(message);
+    try {
+      await this.#client.qi.kernel.steer({ session: this.id, text });
+    } catch (error) {
+      // The Run had not yet started, or had just ended.
+      if (isRefusal(error)) return this.enqueue(message);
+      this.#client.surface.offer(message);
+      throw error;
+    }
+  }
+
+  async enqueue(message: Message): Promise<void> {
+    if (this.live) this.queue.push(message);
+    else await this.send(message);
+    this.#client.surface.refresh();
+  }
+
+  /** `message` goes back to the person if no Run comes of it. */
+  start(request: Request, message?: Message): void {
+    this.#work(async (cancel) => {
+      const { qi, setup, surface, invocation } = this.#client;
+      let seq: number | undefined;
+      try {
+        await Promise.all([this.#client.reload(), this.catchUp()]);
+        seq = this.#seq;
+        const place = { session: this.id, workspace: setup.workspace, environment: invocation.environment };
+        const run = new Run(qi, { ...request, ...place, settings: setup.settings() });
+        if (this.live) this.live.run = run;
+        await this.#absorb(run.updates(cancel));
+      } finally {
+        if (message && (seq ?? this.#seq) === this.#seq) surface.offer(message);
+      }
+    });
+  }
+
+  cancel(): void {
+    this.live?.cancel.abort();
+    this.#client.surface.refresh();
+  }
+
+  /** Gives a live Run the present settings. Its model changes only if it is this terminal's Run. */
+  async amend(withModel = false): Promise<void> {
+    const { qi, setup } = this.#client;
+    const { run } = this.live ?? {};
+    if (!this.live || this.timeline.run?.errand || this.timeline.phase === "stopping") return;
+    // A Run that is still starting took the earlier settings.
+    while (this.live && !this.timeline.phase) await this.#client.news();
+    if (!this.live) return;
+    const amending =
+      withModel && run
+        ? run.switchModel(setup.settings())
+        : qi.ask(() => qi.kernel.amend({ session: this.id, options: grantsOf(setup.settings()) }));
+    await amending.catch((error: unknown) => {
+      if (!/no live Run/.test(explain(error))) throw error;
+    });
+  }
+
+  /** A Run of this terminal's is cancelled; anyone else's goes on. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#asking?.stop.abort();
+    if (!this.live?.run) return;
+    this.cancel();
+    await this.idle;
+  }
+
+  #work(job: (cancel: AbortSignal) => Promise<void>): void {
+    const live = { sinceMs: Date.now(), cancel: new AbortController() };
+    this.live = live;
+    this.#client.changed();
+    this.idle = this.#client.guard(async () => {
+      let whole = false;
+      try {
+        await job(live.cancel.signal);
+        whole = true;
+      } catch (error) {
+        if (!live.cancel.signal.aborted && !this.#closed) throw error;
+      } finally {
+        [this.live, this.timeline.phase] = [undefined, undefined];
+        this.#asking?.stop.abort();
+        this.#client.changed();
+        if (!this.#closed) await this.#afterwards(whole && !live.cancel.signal.aborted, Date.now() - live.sinceMs);
+      }
+    });
+  }
+
+  /** What was queued assumed that the work would be done, so otherwise it goes back to the person. */
+  async #afterwards(whole: boolean, tookMs: number): Promise<void> {
+    const { surface } = this.#client;
+    const { ending } = this.timeline.closing;
+    const next = whole && (ending?.ended.status ?? "completed") === "completed" ? this.queue.shift() : undefined;
+    if (next) await this.send(next);
+    else {
+      for (const message of this.queue.splice(0).reverse()) surface.offer(message);
+      if (whole && tookMs > LONG_RUN_MS) surface.alert();
+      if (whole && ending) await settle(this.#client, ending);
+    }
+    if (this.live) await this.idle;
+  }
+
+  async #absorb(updates: AsyncIterable<Update>): Promise<void> {
+    for await (const { events, previews } of updates) {
+      if (this.#closed && !this.live?.run) return;
+      const entries: Entry[] = [];
+      for (const preview of previews) this.timeline.stream(preview);
+      for (const event of events.filter(({ seq }) => seq > this.#seq)) {
+        this.#seq = event.seq;
+        entries.push(...this.timeline.add(event));
+        if (event.body?.$case !== "stepCompleted" || event.seq <= this.#counted) continue;
+        const { costUsd } = event.body.value;
+        this.costUsd = costUsd === undefined || this.costUsd === undefined ? undefined : this.costUsd + costUsd;
+      }
+      this.#client.surface.print(...entries);
+      this.#client.changed();
+      this.#ask();
+    }
+  }
+
+  /** Keeps the form that is open the one that the log is waiting for. */
+  #ask(): void {
+    const action = this.live && this.timeline.phase !== "stopping" ? this.timeline.asking : undefined;
+    if (this.#asking?.about === action?.asked) return;
+    this.#asking?.stop.abort();
+    const stop = new AbortController();
+    this.#asking = action && { about: action.asked, stop };
+    if (action) void this.#client.guard(() => attend(this.#client, { ...action }, stop.signal));
+  }
+}

@@ -1,0 +1,216 @@
+// The client on a real terminal: it hands out the keys, and keeps the screen up to date.
+import type { ReadStream, WriteStream } from "node:tty";
+import { MODES } from "../config/choices.ts";
+import { type Entry, notice } from "../view/timeline.ts";
+import type { Client } from "./client.ts";
+import { showAction } from "./commands/changes.ts";
+import { Composer } from "./composer.ts";
+import { edited } from "./desktop.ts";
+import type { Drawing, Style } from "./draw/index.ts";
+import { type Key, keyReader } from "./keys.ts";
+import { Panel } from "./panel.ts";
+import { Screen } from "./screen.ts";
+import type { Choice, Field, Message, Surface } from "./surface.ts";
+
+const SPIN_MS = 120;
+/** A form that Qi opens waits for this long a pause in typing, so that no key meant for the draft answers it. */
+const PAUSE_MS = 700;
+/** A terminal may tell of a new size late, and lines drawn meanwhile could be left behind. So streaming text waits. */
+const RESIZE_MS = 400;
+const QUIT_MS = 2000;
+/** What a form needs beside its body and its options. */
+const FORM_ROWS = 7;
+
+export class Tty implements Surface {
+  readonly interactive = true;
+  readonly #screen: Screen;
+  readonly #drawing: Drawing;
+  readonly client: Client;
+  readonly #composer: Composer;
+  readonly #panels: Panel[] = [];
+  #waiting: Entry[] = [];
+  #scheduled = false;
+  #spinner: NodeJS.Timeout | undefined;
+  #resizing: NodeJS.Timeout | undefined;
+  #quitting: NodeJS.Timeout | undefined;
+  #typedAtMs = 0;
+  #lastKey = "";
+
+  constructor(input: ReadStream, output: WriteStream, drawing: Drawing, connect: (surface: Surface) => Client) {
+    this.#screen = new Screen(input, output);
+    this.#drawing = drawing;
+    this.client = connect(this);
+    this.#composer = new Composer(this.client);
+  }
+
+  /** Takes the terminal. Keys that were typed before this are still waiting to be read. */
+  start(): void {
+    const read = keyReader((key) => {
+      void this.client.guard(() => this.#press(key)).then(() => this.refresh());
+      this.refresh();
+    });
+    this.#screen.take();
+    this.#screen.input
+      .setEncoding("utf8")
+      .on("data", read)
+      .on("end", () => this.client.leave());
+    this.#screen.output.on("resize", () => {
+      clearTimeout(this.#resizing);
+      this.#resizing = this.#later(RESIZE_MS, () => {
+        this.#resizing = undefined;
+      });
+      this.#paint();
+    });
+    this.#paint();
+  }
+
+  close(): void {
+    this.#paint();
+    clearInterval(this.#spinner);
+    this.#screen.release();
+  }
+
+  print(...entries: Entry[]): void {
+    this.#waiting = this.#waiting.concat(entries);
+    this.refresh();
+  }
+
+  choose<T>(choice: Choice<T>): Promise<T | undefined> {
+    return this.#open(choice) as Promise<T | undefined>;
+  }
+
+  enter(field: Field): Promise<string | undefined> {
+    return this.#open(field) as Promise<string | undefined>;
+  }
+
+  offer(message: Message): void {
+    this.#composer.offer(message);
+    this.refresh();
+  }
+
+  alert(): void {
+    const { notify } = this.client.setup.look;
+    if (notify !== "off")
+      this.#screen.signal(notify === "desktop" ? `\x1b]9;${this.client.say("needsYou")}\x07` : "\x07");
+  }
+
+  refresh(): void {
+    if (!this.#scheduled) setImmediate(() => this.#paint());
+    this.#scheduled = true;
+  }
+
+  get #style(): Style {
+    const { setup, invocation } = this.client;
+    return { ...setup.look, ...this.#screen.size, colour: !invocation.environment.NO_COLOR, plain: false };
+  }
+
+  #later(ms: number, then: () => void): NodeJS.Timeout {
+    return setTimeout(() => {
+      then();
+      this.refresh();
+    }, ms).unref();
+  }
+
+  async #open(given: Choice | Field): Promise<unknown> {
+    const { signal, unbidden, body = [] } = given;
+    while (unbidden && !signal?.aborted && (this.#panels.length > 0 || Date.now() - this.#typedAtMs < PAUSE_MS))
+      await new Promise<void>((resolve) => this.#later(PAUSE_MS / 4, resolve));
+    if (signal?.aborted) return undefined;
+    // Nothing of what is to be approved may be cut off, so what does not fit goes into the scrollback.
+    const rows = FORM_ROWS + Math.min("options" in given ? given.options.length : 1, FORM_ROWS);
+    const fits = body.length === 0 || this.#drawing.body(body, this.#style).length + rows <= this.#screen.size.rows;
+    if (!fits) this.print(notice(given.title, "strong"), ...body);
+    return new Promise((resolve) => {
+      const abort = (): void => panel.close();
+      const panel = new Panel(fits ? given : { ...given, body: [notice(["shownAbove"])] }, (value) => {
+        signal?.removeEventListener("abort", abort);
+        this.#panels.splice(this.#panels.indexOf(panel), 1);
+        this.refresh();
+        resolve(value);
+      });
+      signal?.addEventListener("abort", abort);
+      this.#panels.push(panel);
+      this.refresh();
+    });
+  }
+
+  #press(key: Key): Promise<unknown> | undefined {
+    const [client, composer, { name }, panel] = [this.client, this.#composer, key, this.#panels.at(-1)];
+    const chord = `${this.#lastKey} ${name}`;
+    this.#lastKey = name;
+    if (name === "ctrl+z") return void this.#suspend();
+    if (name === "shift+tab") return client.setMode(MODES[(MODES.indexOf(client.mode) + 1) % MODES.length] ?? "agent");
+    if (panel) return void panel.press(key);
+    this.#typedAtMs = name === "return" || name === "tab" ? 0 : Date.now();
+    if (name === "escape" && composer.menu) composer.menu = undefined;
+    else if (name === "escape") client.thread.cancel();
+    else if (name === "ctrl+c") this.#interrupt();
+    else if (name === "ctrl+d" && composer.empty) client.leave();
+    else if (name === "ctrl+o") return showAction(client, "");
+    else if (name === "ctrl+g" || chord === "ctrl+x ctrl+e") return this.#edit();
+    else return composer.press(key);
+    return undefined;
+  }
+
+  /** Clears the draft, else cancels the Run, else asks to be pressed again. */
+  #interrupt(): void {
+    const { thread } = this.client;
+    if (this.#quitting) this.client.leave();
+    else if (!this.#composer.empty) this.#composer.clear();
+    else if (thread.live && !thread.live.cancel.signal.aborted) thread.cancel();
+    else
+      this.#quitting = this.#later(QUIT_MS, () => {
+        this.#quitting = undefined;
+      });
+  }
+
+  #suspend(): void {
+    this.#screen.release();
+    process.kill(0, "SIGTSTP");
+    // This goes on when the shell continues the job.
+    this.#screen.take();
+  }
+
+  async #edit(): Promise<void> {
+    const { draft } = this.#composer;
+    this.#screen.release();
+    const text = await edited(draft.text, this.client.invocation.environment).finally(() => this.#screen.take());
+    if (text === undefined) this.print(notice(["editorFailed"], "bad"));
+    else draft.set(text);
+  }
+
+  #paint(): void {
+    this.#scheduled = false;
+    if (!this.#screen.held) return;
+    const [{ thread, model, mode, sandbox, window }, composer, style] = [this.client, this.#composer, this.#style];
+    const [{ live, timeline, queue, costUsd }, panel] = [thread, this.#panels.at(-1)];
+    const frame = this.#drawing.frame(
+      {
+        live: live && {
+          timeline,
+          elapsedMs: Date.now() - live.sinceMs,
+          spin: Math.floor(Date.now() / SPIN_MS),
+          stopping: live.cancel.signal.aborted,
+          previews: !this.#resizing,
+        },
+        queue,
+        panel,
+        composer,
+        status: {
+          model: model && `${model.model} ${model.effort}`.trim(),
+          mode,
+          sandbox,
+          window,
+          usage: timeline.usage,
+          costUsd,
+        },
+        quitting: Boolean(this.#quitting),
+      },
+      style,
+    );
+    this.#screen.paint(this.#drawing.entries(this.#waiting.splice(0), style), frame);
+    // No timer runs while nothing moves.
+    if (live && !panel) this.#spinner ??= setInterval(() => this.refresh(), SPIN_MS);
+    else this.#spinner = void clearInterval(this.#spinner);
+  }
+}

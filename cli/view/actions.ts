@@ -1,0 +1,49 @@
+// Each Action as a whole, gathered from its events.
+import type { ActionAsked, ActionProposed, Event } from "../../proto/gen/qi/v1/events.ts";
+import type { ActionOutcome, PreparedCall, Result } from "../../proto/gen/qi/v1/types.ts";
+import type { Tone } from "./text.ts";
+
+export interface ActionView extends ActionProposed {
+  prepared?: PreparedCall;
+  /** Set while it waits for a person. */
+  asked?: ActionAsked;
+  startedAtMs?: number;
+  tookMs?: number;
+  result?: Result;
+}
+
+/** Each outcome looks different without colour. */
+export const MARKS: Record<ActionOutcome, [string, Tone]> = {
+  unsettled: ["…", "quiet"],
+  completed: ["✓", "good"],
+  failed: ["✗", "bad"],
+  denied: ["⊘", "caution"],
+  cancelled: ["–", "quiet"],
+  indeterminate: ["?", "caution"],
+};
+
+export function runsCommand({ prepared }: ActionView): boolean {
+  return prepared?.capability === "execute" || prepared?.capability === "verify";
+}
+
+export class Actions {
+  readonly open: Map<string, ActionView> = new Map();
+
+  /** Returns the Action that the event is about. */
+  note({ body, timeMs }: Event): ActionView | undefined {
+    if (body?.$case === "actionProposed") this.open.set(body.value.action, { ...body.value });
+    if (body?.$case === "runAmended")
+      for (const action of this.open.values()) if (!action.asked?.question) action.asked = undefined;
+    const action = body && "action" in body.value ? this.open.get(body.value.action) : undefined;
+    if (!action) return undefined;
+    if (body?.$case === "actionDecided") action.prepared = body.value.prepared;
+    if (body?.$case === "actionAsked") action.asked = body.value;
+    if (body?.$case === "actionAnswered") action.asked = undefined;
+    if (body?.$case === "actionStarted") action.startedAtMs = timeMs;
+    if (body?.$case === "actionSettled") {
+      Object.assign(action, { result: body.value.result, tookMs: timeMs - (action.startedAtMs ?? timeMs) });
+      this.open.delete(action.action);
+    }
+    return action;
+  }
+}

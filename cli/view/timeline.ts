@@ -1,0 +1,129 @@
+// A Session's events as the terminal client shows them: entries, which are final, and what is live.
+import type { Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { Check, Preview, Usage } from "../../proto/gen/qi/v1/types.ts";
+import { Actions, type ActionView } from "./actions.ts";
+import { Closing, type Ending } from "./closing.ts";
+import { logLine } from "./log.ts";
+import { duration, type Tone } from "./text.ts";
+import type { Phrase } from "./words.ts";
+
+/** Its texts are as they came, and are made safe where they are drawn. */
+export type Entry =
+  | { kind: "welcome"; version: string; facts: string[][] }
+  | { kind: "prompt"; text: string; images?: number; steers?: boolean }
+  | { kind: "answer" | "thinking" | "diff" | "command" | "output" | "event"; text: string }
+  | { kind: "action"; action: ActionView; whole?: boolean }
+  | { kind: "closing"; ending: Ending; session: string }
+  | { kind: "notice"; tone: Tone; text: Phrase | string }
+  | { kind: "table"; title?: Phrase; rows: string[][] };
+
+const MAX_PREVIEW_CHARS = 4000;
+/** How many of the latest can be expanded. */
+const MAX_KEPT_ACTIONS = 200;
+
+export function notice(text: Phrase | string, tone: Tone = "quiet"): Entry {
+  return { kind: "notice", tone, text };
+}
+
+export class Timeline {
+  readonly actions: Actions = new Actions();
+  readonly closing: Closing;
+  readonly settled: ActionView[] = [];
+  /** The live Run's, or the last one's. */
+  run: RunStarted | undefined;
+  /** Of the model's last Run. */
+  checks: Check[] = [];
+  /** What the live Run is doing, apart from its Actions. */
+  phase: "thinking" | "retrying" | "working" | "stopping" | undefined;
+  /** The end of what is streaming. */
+  preview: Preview | undefined;
+  /** Of the last Step, and so the size of the context. */
+  usage: Usage | undefined;
+  readonly #session: string;
+
+  constructor(session: string) {
+    this.#session = session;
+    this.closing = new Closing(session);
+  }
+
+  /** The Action whose turn it is to have a person's answer. */
+  get asking(): ActionView | undefined {
+    return [...this.actions.open.values()].find(({ asked }) => asked);
+  }
+
+  stream({ kind, text }: Preview): void {
+    const before = this.preview?.kind === kind ? this.preview.text : "";
+    this.preview = { kind, text: (before + text).slice(-MAX_PREVIEW_CHARS) };
+    if (this.phase === "retrying") this.phase = "thinking";
+  }
+
+  add(event: Event): Entry[] {
+    this.closing.note(event);
+    const action = this.actions.note(event);
+    return [{ kind: "event", text: logLine(event) }, ...this.#entries(event, action)];
+  }
+
+  #entries({ body }: Event, action: ActionView | undefined): Entry[] {
+    switch (body?.$case) {
+      case "runStarted":
+      case "runResumed": {
+        const { prompt, images, errand } = body.value;
+        [this.run, this.phase] = [body.value, "working"];
+        if (!errand) this.checks = body.value.checks;
+        if (errand && !errand.lead) return [];
+        if (body.$case === "runResumed") return [notice([body.value.accepts ? "accepted" : "resumed"])];
+        return [{ kind: "prompt", text: prompt, images: images.length }];
+      }
+      case "runSteered":
+        return [{ kind: "prompt", text: body.value.text, steers: true }];
+      case "runAmended":
+        this.run &&= { ...this.run, ...body.value };
+        return [];
+      case "stepStarted":
+        [this.phase, this.preview] = ["thinking", undefined];
+        return [];
+      case "stepRetried":
+        [this.phase, this.preview] = ["retrying", undefined];
+        return [notice(["retry", body.value.message, body.value.retry, duration(body.value.waitMs)], "caution")];
+      case "modelSwitched":
+        return [notice(["backup", body.value.message, `${body.value.provider}/${body.value.model}`], "caution")];
+      case "stepCompleted": {
+        const { text, reasoning, usage } = body.value;
+        [this.phase, this.preview, this.usage] = ["working", undefined, usage];
+        const said = [
+          { kind: "thinking", text: reasoning?.text ?? "" },
+          { kind: "answer", text },
+        ] as const;
+        return said.filter((each) => each.text.trim());
+      }
+      case "actionSettled":
+        this.preview = undefined;
+        if (!action || (action.by === "user" && !this.run?.errand?.lead)) return [];
+        if (this.settled.push(action) > MAX_KEPT_ACTIONS) this.settled.shift();
+        return [{ kind: "action", action }];
+      case "actionReconciled":
+        return [notice([body.value.outcome === "completed" ? "reconciledDone" : "reconciledNot", body.value.action])];
+      case "secretMasked":
+        return [notice(["masked"], "caution")];
+      case "sessionForked":
+        return [notice(["forked", body.value.from, body.value.run])];
+      case "runStopping":
+        this.phase = "stopping";
+        return [];
+      case "runEnded":
+        [this.phase, this.preview] = [undefined, undefined];
+        return this.#ending();
+      default:
+        return [];
+    }
+  }
+
+  #ending(): Entry[] {
+    const [ending, errand] = [this.closing.ending, this.run?.errand];
+    if (!ending) return [];
+    if (!errand) return [{ kind: "closing", ending, session: this.#session }];
+    if (errand.reverses && ending.ended.status === "completed")
+      return [notice([errand.redo ? "redone" : "undone", errand.reverses], "good")];
+    return errand.lead && ending.survey?.changed ? [notice(["changedUndo", ending.survey.changed])] : [];
+  }
+}
