@@ -1,6 +1,7 @@
 // `npm run bench [-- NAME…]`. Qi runs as users get it, against a scripted model that answers at once.
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
+import { client } from "./client.ts";
 import { longSession, manySessions, snapshots } from "./scale.ts";
 import { container, memory, restarts, startUp, steps } from "./steps.ts";
 
@@ -13,6 +14,7 @@ const SUITES = {
   sessions: manySessions,
   resume: longSession,
   snapshots,
+  client,
 };
 const chosen = process.argv.slice(2);
 const unknown = chosen.find((name) => !(name in SUITES));
