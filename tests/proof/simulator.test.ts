@@ -14,6 +14,7 @@ test("10,000 schedules of crashes and stray messages keep every invariant", () =
       "SIBLING_INDETERMINATE",
       "UNRECONCILED_EFFECT",
       "CANCELLED",
+      "REFUSED",
     ]),
   );
 });
@@ -23,6 +24,7 @@ const SYMPTOMS = [
   /before it was begun/,
   /never would|log is wrong/,
   /happened twice/,
+  /without the person/,
 ];
 
 test.each(SABOTAGES.map((sabotage, index) => [sabotage, SYMPTOMS[index]]))(

@@ -11,11 +11,17 @@ import { type Body, INITIAL, liveRun, type State } from "../../kernel/core/state
 import { knownResult } from "../../kernel/recover.ts";
 import { RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import { type Effect, Intent } from "../../proto/gen/qi/v1/journal.ts";
-import { Decision, ModelFault, PreparedCall, Reply, Result, Survey } from "../../proto/gen/qi/v1/types.ts";
+import { Authority, Decision, ModelFault, PreparedCall, Reply, Result, Survey } from "../../proto/gen/qi/v1/types.ts";
 import { random } from "../support/random.ts";
 
 /** Orderings broken on purpose, to show that the invariants notice. */
-export const SABOTAGES = ["dispatch before commit", "act before begun", "no tombstone", "rerun the unknown"] as const;
+export const SABOTAGES = [
+  "dispatch before commit",
+  "act before begun",
+  "no tombstone",
+  "rerun the unknown",
+  "stale grant",
+] as const;
 export type Sabotage = (typeof SABOTAGES)[number];
 
 const FAULTY_MOVES = 60;
@@ -24,9 +30,13 @@ const UNKNOWN = Result.create({ outcome: "indeterminate", code: "EXECUTOR_LOST" 
 const STOPPED = Result.create({ outcome: "cancelled", code: "CANCELLED" });
 const [READ, EFFECT] = [PreparedCall.create({ capability: "read" }), PreparedCall.create({ capability: "execute" })];
 const [GRANTED, DENIED] = [Decision.create({ grant: {} }), Decision.create({ denial: { code: "NO" } })];
+const WANTED = Decision.create({ denial: { code: "NO", wants: {} } });
+/** The modelled broker grants an effect under the first, and asks under the second. */
+const [OPEN, CLOSED] = [Authority.create({ leases: [{}] }), Authority.create()];
 const TOOLS = { system: "", tools: [{ name: "look", capability: "read" }] };
 const SETTINGS = RunStarted.create({
-  options: { maxSteps: 4, maxActionsPerStep: 3 },
+  options: { maxSteps: 4, maxActionsPerStep: 3, attended: true },
+  authority: OPEN,
   checks: [{ name: "c", always: true, call: { tool: "act" } }],
 });
 
@@ -56,6 +66,8 @@ class World {
   readonly #settled = new Map<string, Result>();
   readonly #blocking = new Set<string>();
   readonly #proposed = new Set<string>();
+  /** By the log alone: whether the Run may have effects, and the Action that a person has approved. */
+  #allowed = { all: true, once: "" };
   #requests = 0;
 
   constructor(
@@ -67,6 +79,7 @@ class World {
 
   submit(input: Input) {
     const { kernel } = this;
+    if (this.sabotage === "stale grant" && input.kind === "decided") input.amendments = kernel.state.run?.amendments;
     const { state, events, commands } = decide(kernel.state, input);
     kernel.state = state;
     kernel.unwritten.push(...events);
@@ -119,9 +132,17 @@ class World {
           kind: "decided",
           action: command.action,
           prepared,
-          decision: this.calm || this.pick(10) ? GRANTED : DENIED,
+          amendments: command.amendments,
+          decision:
+            !this.calm && this.pick(10) === 0
+              ? DENIED
+              : prepared === READ || command.authority?.leases.length
+                ? GRANTED
+                : WANTED,
         });
       }
+      case "await":
+        return this.#answer(key.replace("await ", ""));
       case "execute":
         return command.prepared === READ
           ? answer({ kind: "settled", action: command.action, result: DONE })
@@ -213,13 +234,34 @@ class World {
 
   // A person.
 
+  amend(authority: Authority) {
+    const options = { ...SETTINGS.options, keySlot: `m${this.pick(2)}` };
+    this.submit({ kind: "amend", amendment: { options, authority, briefing: "" } });
+  }
+
+  #answer(action: string) {
+    const run = liveRun(this.kernel.state);
+    if (!run?.actions.some(({ id, asked, result }) => id === action && asked && !result)) return;
+    const verdict = (["once", "session", "refused"] as const)[this.calm ? 1 : this.pick(3)];
+    const answer = { action, verdict, text: "", authority: verdict === "once" ? OPEN : undefined };
+    const amendment =
+      verdict === "session" ? { options: run.settings.options, authority: OPEN, briefing: "" } : undefined;
+    this.submit({ kind: "answer", answer, amendment });
+  }
+
   /** Does what the last line would say, or else starts a Run. */
   carryOn(reconcile: boolean) {
     const { run, unreconciled } = this.kernel.state;
     if (reconcile) for (const action of unreconciled) this.submit({ kind: "reconcile", action, outcome: "failed" });
     const resume = reconcile && run !== undefined && run.ended?.status !== "completed";
     const preamble = [{ $case: "contextCheckpointed", value: TOOLS }] as Body[];
-    this.submit({ kind: "start", settings: { ...SETTINGS, request: String(++this.#requests) }, resume, preamble });
+    const authority = this.pick(3) ? OPEN : CLOSED;
+    this.submit({
+      kind: "start",
+      settings: { ...SETTINGS, authority, request: String(++this.#requests) },
+      resume,
+      preamble,
+    });
   }
 
   // The invariants, checked at each move that could break one.
@@ -237,11 +279,15 @@ class World {
     for (const body of events) {
       this.log.push(body);
       const { action, tool, result } = body.value as { action: string; tool?: string; result: Result };
-      if (body.$case === "actionProposed") {
+      if (body.$case === "runStarted" || body.$case === "runResumed" || body.$case === "runAmended")
+        this.#allowed = { all: body.value.authority === OPEN, once: "" };
+      else if (body.$case === "actionAnswered" && body.value.verdict === "once") this.#allowed.once = action;
+      else if (body.$case === "actionProposed") {
         assert(!this.#proposed.has(action), `${action} names two Actions`);
         this.#proposed.add(action);
       } else if (body.$case === "actionStarted" && tool === "act") {
         assert.equal(this.#blocking.size, 0, `${action} started while another effect was open or unknown`);
+        assert(this.#allowed.all || this.#allowed.once === action, `${action} started without the person's leave`);
         this.#started.add(action);
         this.#blocking.add(action);
       } else if (body.$case === "actionSettled") {
@@ -267,6 +313,7 @@ function faultyMove(world: World) {
   if (roll < 8) return world.crashExecutor();
   if (roll < 9) return world.submit({ kind: "stop", how: { status: "cancelled", reason: "no_reason", message: "" } });
   if (roll < 10 && run && !run.stopping) return world.submit({ kind: "steer", text: "also" });
+  if (roll > 96 && run && !run.stopping) return world.amend(pick(3) ? CLOSED : OPEN);
   const index = pick(wire.length);
   const message = wire[index];
   // A dead broker, journal or gateway is its messages being lost: none keeps anything in memory that counts.
