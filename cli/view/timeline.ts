@@ -17,7 +17,8 @@ export type Entry =
   | { kind: "notice"; tone: Tone; text: Phrase | string }
   | { kind: "table"; title?: Phrase; rows: string[][] };
 
-const MAX_PREVIEW_CHARS = 4000;
+/** Enough to know, in most answers, whether a code block is open. */
+const MAX_PREVIEW_CHARS = 64_000;
 /** How many of the latest can be expanded. */
 const MAX_KEPT_ACTIONS = 200;
 

@@ -6,7 +6,9 @@ export function fromRuntime(text: string): string {
   return `<runtime>\n${text}\n</runtime>`;
 }
 
-export const LAST_WORKING_STEP: string = fromRuntime("This is the last step in which tools run. Make it count.");
+export const LAST_WORKING_STEP: string = fromRuntime(
+  "This is the last step in which tools run. If you are done, answer now.",
+);
 
 export const HANDOFF: string = fromRuntime(
   "The step budget is spent, and no tool will run. Write a short hand-off: what is done, what is left, what to try next.",

@@ -16,7 +16,7 @@ const OVERFLOW_WORDS = 2_200_000;
 /** `onPreview` hears the reply's text as it arrives. */
 async function run(prompt: string, onPreview: (interrupt: () => void) => void = () => {}) {
   const { child, output, done } = home.start(
-    ["run", "-", "--json", "--max-steps", "4", "-C", workspace.path, ...flags],
+    ["run", "-", "--json", "--max-steps", "6", "-C", workspace.path, ...flags],
     { input: prompt },
   );
   const first = await until(() => lines(output.stdout)[0] ?? child.exitCode);

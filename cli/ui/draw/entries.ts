@@ -19,10 +19,7 @@ export function drawEntry(pen: Pen, entry: Entry): string[] {
   const diagnostic = pen.style.density === "diagnostic";
   switch (entry.kind) {
     case "welcome":
-      return [
-        `${pen.in("strong", pen.in("accent", "栖 Qi"))} ${pen.in("quiet", entry.version)}`,
-        ...table(pen, entry.facts),
-      ];
+      return [`${pen.in("strong", "栖 Qi")} ${pen.in("quiet", entry.version)}`, ...table(pen, entry.facts)];
     case "prompt":
       return prompt(pen, entry);
     case "answer":

@@ -1,7 +1,7 @@
 // What is live, from top to bottom: the streaming text, what the Run is doing, a form or the composer, and the status.
 import { renderToString } from "ink";
 import type { ReactElement } from "react";
-import type { Usage } from "../../../proto/gen/qi/v1/types.ts";
+import type { Preview, Usage } from "../../../proto/gen/qi/v1/types.ts";
 import { compact, dollars, duration, oneLine, plain, SPINNER } from "../../view/text.ts";
 import type { Timeline } from "../../view/timeline.ts";
 import type { Composer } from "../composer.ts";
@@ -10,6 +10,7 @@ import type { Panel } from "../panel.ts";
 import type { Frame } from "../screen.ts";
 import type { Message, Option } from "../surface.ts";
 import { actionLine, drawEntry } from "./entries.ts";
+import { markdown } from "./markdown.ts";
 import { Bar, List } from "./parts.tsx";
 import { type Pen, widthOf } from "./pen.ts";
 import { layOut } from "./typing.ts";
@@ -34,6 +35,7 @@ type Part = Pick<Frame, "lines" | "cursor">;
 
 const MAX_STRIP_ROWS = 12;
 const MAX_QUIET_STRIP_ROWS = 4;
+const MAX_STRIP_CHARS = 2400;
 const MAX_LIST_ROWS = 10;
 const MAX_RUNNING = 3;
 const MAX_QUEUED = 2;
@@ -100,25 +102,16 @@ export class Framer {
     const most =
       preview?.kind === "answer" ? Math.min(MAX_STRIP_ROWS, Math.floor(pen.style.rows / 3)) : MAX_QUIET_STRIP_ROWS;
     const rows = Math.min(most, room - actionLines.length - last.length - 1);
-    const strip =
-      preview && previews && rows > 0
-        ? this.#keep(pen, "strip", [preview, rows], () => {
-            const tail = plain(preview.text.toWellFormed().replace(/\r(?!\n)/g, "\n"))
-              .trimEnd()
-              .split("\n")
-              .slice(-rows)
-              .join("\n");
-            const lead = preview.kind === "output" ? "  │ " : "  ";
-            const lines = pen.wrap(tail, lead, lead, preview.kind === "output").slice(-rows);
-            return preview.kind === "answer" ? ["", ...lines] : lines.map((line) => pen.in("quiet", line));
-          })
-        : [];
+    const shown = preview && previews && rows > 0;
+    const strip = shown
+      ? this.#keep(pen, "strip", [preview.text.slice(-MAX_STRIP_CHARS), rows], () => streaming(pen, preview, rows))
+      : [];
     return room > 0 ? [...actionLines, ...strip, ...last].slice(-room) : [];
   }
 
   #composer(pen: Pen, { composer: { draft, images }, live }: Scene, height: number): Part {
     const { rows, cursor, clipped } = layOut(draft, pen.width - 3, Math.max(Math.floor(height * 0.4), 1));
-    const lead = pen.in("strong", pen.in(draft.text.startsWith("!") ? "caution" : "accent", "❯"));
+    const lead = pen.in(draft.text.startsWith("!") ? "caution" : "accent", "❯");
     const hint = draft.text
       ? ""
       : pen.in("quiet", pen.clip(pen.say(live ? "placeholderBusy" : "placeholder"), pen.width - 2));
@@ -190,7 +183,7 @@ export class Framer {
     const rows = options.slice(top, top + count).map(({ label, detail = "" }, index) => {
       const [at, own] = [top + index, top + index === selected];
       const number = numbered ? `${at < 9 ? `${at + 1}.` : "  "} ` : "";
-      const emphasis = (text: string): string => (own ? pen.in("strong", pen.in("accent", text)) : text);
+      const emphasis = (text: string): string => (own ? pen.in("accent", text) : text);
       return {
         id: at,
         lead: emphasis(`  ${own ? "›" : " "} ${number}`),
@@ -208,4 +201,25 @@ export class Framer {
       options.length > count && most > 1 ? [pen.in("quiet", `    ${selected + 1}/${options.length}`)] : [];
     return [...this.#ink(pen, <List rows={rows} labelWidth={labelWidth} />), ...position];
   }
+}
+
+/** The last rows of what is streaming. */
+function streaming(pen: Pen, { kind, text }: Preview, rows: number): string[] {
+  const lines = text.trimEnd().split(/\r\n|[\r\n]/);
+  const tail = plain(lines.slice(-rows).join("\n").slice(-MAX_STRIP_CHARS).toWellFormed());
+  if (kind !== "answer") {
+    const lead = kind === "output" ? "  │ " : "  ";
+    return pen
+      .wrap(tail, lead, lead, kind === "output")
+      .slice(-rows)
+      .map((line) => pen.in("quiet", line));
+  }
+  const fences = lines.slice(0, -rows).filter((line) => /^\s*```/.test(line));
+  const opening = fences.length % 2 === 1 ? `${plain(fences.at(-1) ?? "").trim()}\n` : "";
+  return [
+    "",
+    ...markdown(pen.inset(2), opening + tail)
+      .slice(-rows)
+      .map((line) => `  ${line}`),
+  ];
 }

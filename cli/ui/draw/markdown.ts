@@ -29,7 +29,7 @@ function block(pen: Pen, token: MarkedToken, depth: number): string[] {
   switch (token.type) {
     case "heading":
       return pen.wrap(
-        pen.in("strong", token.depth > 2 ? inline(pen, token.tokens) : pen.in("accent", inline(pen, token.tokens))),
+        pen.in("strong", token.depth > 2 ? inline(pen, token.tokens) : pen.in("underlined", inline(pen, token.tokens))),
       );
     case "code":
       return pen.wrap(highlight(pen, token.text, token.lang?.split(/\s/)[0] ?? ""), "  ", "  ", true);
@@ -79,8 +79,8 @@ function span(pen: Pen, token: MarkedToken): string {
     case "link":
     case "image":
       return token.text === token.href || token.raw === token.text
-        ? pen.in("link", token.text)
-        : `${inline(pen, token.tokens)} (${pen.in("link", token.href)})`;
+        ? pen.in("underlined", token.text)
+        : `${inline(pen, token.tokens)} (${pen.in("underlined", token.href)})`;
     case "br":
       return "\n";
     case "escape":

@@ -1,4 +1,5 @@
-// Styles, widths and wrapping. The colours are four of the terminal's own, which read on light and on dark.
+// Styles, widths and wrapping. The colours are four of the terminal's own, which read on light and on dark
+// as long as they are not bold, which many terminals make pale.
 import { styleText } from "node:util";
 import cliTruncate from "cli-truncate";
 import stringWidth from "string-width";
@@ -20,7 +21,7 @@ const ATTRIBUTES = {
   strong: "bold",
   italic: "italic",
   struck: "strikethrough",
-  link: "underline",
+  underlined: "underline",
 } as const;
 export const TAB = "    ";
 const MIN_COLUMNS = 12;
