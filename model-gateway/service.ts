@@ -106,12 +106,18 @@ async function* generate(
     const fault = faultOf(error, credential);
     const shown = !provider.blind && messages.some(({ images }) => images.length > 0);
     // Otherwise one image would end every later Step of the Session.
-    if (shown && error instanceof WireError && error.status !== 429 && NO_VISION.test(error.message)) {
+    if (shown && aboutImages(error, fault, request.model)) {
       provider.blind = true;
       Object.assign(fault, { kind: "transient", message: `${fault.message} Its images are left out from here on.` });
     }
     yield { news: { $case: "fault", value: fault } };
   }
+}
+
+/** A model's own name may hold such a word. llama.cpp says that it has no vision with a 500. */
+function aboutImages(error: unknown, { kind }: ModelFault, model: string): boolean {
+  if (!(error instanceof WireError) || (kind !== "fatal" && error.status !== 500)) return false;
+  return NO_VISION.test(error.message.replaceAll(model.length > 4 ? model : "\0", ""));
 }
 
 function withoutImages(message: Message): Message {

@@ -31,6 +31,7 @@ export async function train() {
   try {
     for (const args of [
       ["run", "go", "--allow", "write", "--config", config],
+      ["chat", "--continue", "--config", config],
       ["sessions", "list"],
       ["services", "stop"],
     ]) {

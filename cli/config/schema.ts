@@ -106,7 +106,7 @@ export const ConfigFile = z
         writable: Paths,
       })
       .partial(),
-    commands: z.strictObject({ allow: Commands, deny: Commands }).partial(),
+    commands: z.strictObject({ allow: Commands, deny: Commands, sandboxed: z.boolean() }).partial(),
     network: z.strictObject({ allow: Hosts, fetch_private: Hosts }).partial(),
     verify: z.strictObject({ test_files: Globs, config_files: Globs, exempt_files: Globs }).partial(),
     telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),

@@ -109,6 +109,7 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
   // A model, an address or an effort set beside another provider is that provider's.
   const fitting = layers.filter(({ values }) => (values.provider ?? provider) === provider);
   const model = first((values) => values.model, fitting);
+  const sandbox = first((values) => values.sandbox?.kind) ?? DEFAULTS.sandbox.kind;
   const providers: Settings["providers"] = {};
   for (const [id, entry] of layers.flatMap(({ values }) => Object.entries(values.providers ?? {}))) {
     providers[id] = { ...entry, ...providers[id] };
@@ -125,9 +126,10 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     maxCostUsd: first((values) => values.max_cost) ?? 0,
     maxTimeMs: first((values) => values.max_time_ms) ?? 0,
     mode: first((values) => values.mode) ?? DEFAULTS.mode,
-    allow: CAPABILITIES.filter((name) => first((values) => values.capabilities?.[name])),
+    allow: CAPABILITIES.filter((name) => first((values) => grantOf(values, name, sandbox))),
+    grants: ownGrants(layers),
     safe: first((values) => values.safe) ?? false,
-    sandbox: first((values) => values.sandbox?.kind) ?? DEFAULTS.sandbox.kind,
+    sandbox,
     verify: first((values) => values.checks) ?? [],
     detach: first((values) => values.detach) ?? false,
     worktree: first((values) => values.worktree) ?? false,
@@ -147,6 +149,29 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,
     maxActionsPerStep: first((values) => values.max_actions_per_step) ?? DEFAULTS.max_actions_per_step,
   };
+}
+
+/** An approval of sandboxed commands is none of commands on the host. */
+function grantOf(
+  { capabilities, commands }: Layer["values"],
+  name: (typeof CAPABILITIES)[number],
+  sandbox: string,
+): boolean | undefined {
+  const implied = commands?.sandboxed && sandbox !== "host" && (name === "execute" || name === "verify");
+  return capabilities?.[name] ?? (implied || undefined);
+}
+
+function ownGrants(layers: readonly Layer[]): Settings["grants"] {
+  const grants: Settings["grants"] = {};
+  for (const { values } of layers.filter(({ typed }) => typed).reverse()) {
+    if (values.commands?.sandboxed) {
+      grants.sandboxed = true;
+      // It overrides an older no.
+      for (const name of ["execute", "verify"]) if (!grants[name]) delete grants[name];
+    }
+    Object.assign(grants, values.capabilities);
+  }
+  return grants;
 }
 
 function named(text: string): Pick<Config, "provider" | "model"> {
@@ -172,11 +197,11 @@ export function modelLayer({ provider, model, baseUrl, effort }: RunOptions): La
   return { source: "the last Run", values };
 }
 
-/** All that an earlier Run was given, as a layer. */
+/** All that flags and people gave an earlier Run, as a layer. */
 export function runLayer(options: RunOptions): Layer {
-  const { mode, allow, safe, sandbox, verify, maxSteps, addDirs, reveal, domains, commands, policy } = options;
+  const { mode, grants, safe, sandbox, verify, maxSteps, addDirs, reveal, domains, commands, policy } = options;
   const { source, values } = modelLayer(options);
-  const capabilities = Object.fromEntries(allow.map((name) => [name, true]));
+  const { sandboxed, ...capabilities } = grants;
   const kind = sandbox === "no_kind" ? undefined : sandbox;
   return {
     source,
@@ -189,7 +214,7 @@ export function runLayer(options: RunOptions): Layer {
       sandbox: { kind, image: kind === "docker" ? policy?.container?.image : undefined },
       paths: { mounts: addDirs, reveal },
       network: { allow: domains.length > 0 ? domains : undefined },
-      commands: { allow: commands },
+      commands: { allow: commands, sandboxed },
       checks: verify,
       max_steps: maxSteps,
       max_cost: options.maxCostUsd,

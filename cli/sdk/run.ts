@@ -69,13 +69,13 @@ export class Run {
     }
   }
 
-  /** Goes on with the model of these settings, and with their mode and grants. */
+  /** Goes on with the model of these settings, and their mode. */
   async switchModel(settings: Settings): Promise<void> {
     const [qi, { session, environment }] = [this.#qi, this.#request];
     const choice = chooseProvider(settings, await qi.ask(() => qi.gateway.getCatalog({})), environment);
     const keySlot = `m${++this.#slots}`;
     const secrets = await this.#hold(choice, `${this.#handle}/${keySlot}`);
-    const options = { ...grantsOf(settings), ...named(choice), keySlot };
+    const options = { mode: settings.mode, ...named(choice), keySlot };
     await qi.ask(() => qi.kernel.amend({ session, options, secrets }));
   }
 

@@ -101,7 +101,7 @@ function request(client: Client, action: ActionView, { reveal, mounts }: Wants):
   ];
   if (runsCommand(action)) {
     const where =
-      client.sandbox === "host"
+      client.thread.timeline.run?.authority?.sandbox === "host"
         ? [notice(["onHost"], "caution")]
         : capability === "execute"
           ? [notice(["inSandbox"])]
@@ -137,12 +137,13 @@ function keeping(client: Client, { allow, mounts, reveal, domains, commands }: W
   ].join(", ");
 }
 
-function valuesOf({ allow, mounts, reveal, domains, commands }: Wants): Layer["values"] {
+function valuesOf({ allow, mounts, reveal, domains, commands, onlyOnce }: Wants): Layer["values"] {
+  const sandboxed = (allow.includes("execute") && !onlyOnce) || undefined;
   return {
-    capabilities: Object.fromEntries(allow.map((name) => [name, true])),
+    capabilities: Object.fromEntries((sandboxed ? ["write"] : allow).map((name) => [name, true])),
     paths: { mounts, reveal },
     network: { allow: domains.length > 0 ? domains : undefined },
-    commands: { allow: commands },
+    commands: { allow: commands, sandboxed },
   };
 }
 

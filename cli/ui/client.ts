@@ -16,7 +16,7 @@ import { facts } from "./commands/reports.ts";
 import { askForTrust } from "./settling.ts";
 import type { Setup } from "./setup.ts";
 import type { Message, Surface } from "./surface.ts";
-import { Thread } from "./thread.ts";
+import { type Change, Thread } from "./thread.ts";
 
 /** Services that are lost together are one outage. */
 const OUTAGE_GAP_MS = 3000;
@@ -95,6 +95,7 @@ export class Client {
     if (problem && problem !== this.#problem) this.surface.print(notice(["lastGood", problem], "caution"));
     this.#problem = problem;
     if (!problem && this.surface.interactive) await askForTrust(this);
+    await this.review();
   }
 
   catalog(): Promise<Catalog> {
@@ -124,15 +125,16 @@ export class Client {
   }
 
   /** After a change of settings: a live Run gets them at once. */
-  async apply(newModel = false): Promise<void> {
+  async apply(what: Change = "grants"): Promise<void> {
     const before = this.model;
-    await this.review();
-    await this.thread.amend(newModel || this.model?.model !== before?.model);
+    await Promise.all([this.thread.amend(what), this.review()]);
+    // Plan mode may have a model of its own.
+    if (what === "mode" && this.model?.model !== before?.model) await this.thread.amend("model");
   }
 
   setMode(mode: (typeof MODES)[number]): Promise<void> {
     this.setup.add({ mode });
-    return this.apply();
+    return this.apply("mode");
   }
 
   leave(): void {

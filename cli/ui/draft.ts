@@ -11,7 +11,15 @@ let segmenter: Intl.Segmenter | undefined;
 export function graphemes(text: string): string[] {
   if (/^[\t -~]*$/.test(text)) return [...text];
   segmenter ??= new Intl.Segmenter();
-  return Array.from(segmenter.segment(text), ({ segment }) => segment);
+  const all: string[] = [];
+  // In pieces, because the segmenter's time grows with the square of its text's length.
+  for (let at = 0; at < text.length; ) {
+    const piece = Array.from(segmenter.segment(text.slice(at, at + 4 * NEARBY)), ({ segment }) => segment);
+    if (at + 4 * NEARBY < text.length && piece.length > 2) piece.length -= 2;
+    all.push(...piece);
+    at += piece.join("").length;
+  }
+  return all;
 }
 
 export class Draft {

@@ -11,11 +11,15 @@ export class Panel {
   readonly draft: Draft = new Draft();
   options: Option[];
   selected: number;
+  /** It was opened unbidden, and the person has not yet turned to it. */
+  passive: boolean;
+  readonly openedAtMs: number = Date.now();
   readonly close: (value?: unknown) => void;
 
   constructor(form: Choice | Field, close: (value?: unknown) => void) {
     this.form = form;
     this.close = close;
+    this.passive = Boolean(form.unbidden);
     this.options = "options" in form ? form.options : [];
     this.selected = "options" in form ? Math.max(form.selected ?? 0, 0) : 0;
     if ("initial" in form) this.draft.set(form.initial ?? "");

@@ -36,12 +36,13 @@ function pick<Picked extends Word>(
 ): Promise<Picked | undefined> {
   const options = words.map((value) => ({ label: client.say(value), value }));
   client.surface.alert();
-  return client.surface.choose({ title, body, options, unbidden: true });
+  return client.surface.choose({ title, body, options, unbidden: true, signal: client.thread.settling });
 }
 
 async function reconcile(client: Client, action: string): Promise<void> {
   const { qi, thread } = client;
   const { command, output, changes } = await gatherUnknown(qi, thread.id, action);
+  if (thread.live) return;
   const tail = output.split("\n").slice(2).slice(-OUTPUT_TAIL_LINES).join("\n");
   const body: Entry[] = [
     { kind: "command", text: command },

@@ -19,6 +19,8 @@ import type { Look } from "./surface.ts";
 
 type Values = Layer["values"];
 
+export type RuleList = "paths.reveal" | "paths.mounts" | "network.allow" | "commands.allow";
+
 const NO_MODEL: Values = { provider: undefined, model: undefined, base_url: undefined, effort: undefined };
 
 export class Setup {
@@ -91,17 +93,21 @@ export class Setup {
     this.#model = [typed(values)];
   }
 
-  /** Takes a rule out of the lists that the Session or the flags gave. */
-  takeBack(rule: string): void {
-    const rest = <T extends object>(table: T | undefined): T | undefined =>
-      table &&
-      (Object.fromEntries(
-        Object.entries(table).map(([key, list]) => [key, nonEmpty(list?.filter((each: string) => each !== rule))]),
-      ) as T);
-    this.#own = this.#own.map((layer) => {
-      const { paths, network, commands } = layer.values;
-      return without(layer, { paths: rest(paths), network: rest(network), commands: rest(commands) });
-    });
+  /** The rules that a person can take back here: the Session's, the flags' and the project's. */
+  rules(list: RuleList): string[] {
+    const layers = [...this.#own, ...this.files.filter(({ source }) => source === this.paths.policy)];
+    return [...new Set(layers.flatMap((layer) => rulesOf(layer, list)))];
+  }
+
+  async takeBack(list: RuleList, rule: string): Promise<void> {
+    const [table, name] = list.split(".") as ["paths" | "network" | "commands", string];
+    const rest = (rules: string[]): string[] => rules.filter((each) => each !== rule);
+    this.#own = this.#own.map((layer) =>
+      without(layer, { [table]: { ...layer.values[table], [name]: nonEmpty(rest(rulesOf(layer, list))) } }),
+    );
+    if (this.rules(list).includes(rule)) await this.save(this.paths.policy, { [list]: rest });
+    // Without its last host, the grant would reach every one.
+    if (table === "network" && !this.settings().policy?.hosts) this.add({ capabilities: { network: false } });
   }
 
   /** Returns the file that overrides one of the changes, if there is one. */
@@ -115,6 +121,10 @@ export class Setup {
 
 function typed(values: Values): Layer {
   return { source: "this Session", typed: true, values };
+}
+
+function rulesOf({ values }: Layer, list: RuleList): string[] {
+  return (new Map(leaves(values)).get(list) as string[] | undefined) ?? [];
 }
 
 function without(layer: Layer, replaced: Values): Layer {

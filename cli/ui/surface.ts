@@ -18,7 +18,7 @@ export interface Option<T = unknown> {
 export interface Form {
   title: string;
   body?: Entry[];
-  /** It is Qi that asks, so it waits for a pause in the person's typing. */
+  /** It is Qi that asks, so the next keys may still be meant for the draft. */
   unbidden?: boolean;
   /** Closes it, as Esc would. */
   signal?: AbortSignal;

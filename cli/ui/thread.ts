@@ -1,6 +1,7 @@
 // The Session that is on show: it follows the kernel's events, and sends what the person says.
 import type { SessionDetail, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import { explain, isRefusal } from "../../proto/runtime/connect.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
 import { grantsOf, Run, type RunRequest } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
@@ -16,6 +17,8 @@ const RECENT_EVENTS = 200;
 const LONG_RUN_MS = 15_000;
 
 export type Request = Pick<RunRequest, "prompt" | "command" | "resume" | "accept" | "attachments">;
+
+export type Change = "mode" | "model" | "grants";
 
 export class Thread {
   readonly id: string;
@@ -33,6 +36,8 @@ export class Thread {
   /** The events up to here are already in the cost. */
   #counted = 0;
   #asking: { about: unknown; stop: AbortController } | undefined;
+  #amending: Promise<void> = Promise.resolve();
+  #settling = new AbortController();
   #closed = false;
 
   constructor(client: Client, id: string = newSessionId()) {
@@ -44,6 +49,11 @@ export class Thread {
   /** The kernel has it. */
   get stored(): boolean {
     return this.#seq > 0;
+  }
+
+  /** Aborted when new work starts, which makes a form about the last Run stale. */
+  get settling(): AbortSignal {
+    return this.#settling.signal;
   }
 
   /** Shows the end of a stored Session, and takes up what is open in it. */
@@ -113,19 +123,20 @@ export class Thread {
     this.#client.surface.refresh();
   }
 
-  /** Gives a live Run the present settings. Its model changes only if it is this terminal's Run. */
-  async amend(withModel = false): Promise<void> {
-    const { qi, setup } = this.#client;
-    const { run } = this.live ?? {};
-    if (!this.live || this.timeline.run?.errand || this.timeline.phase === "stopping") return;
-    // A Run that is still starting took the earlier settings.
-    while (this.live && !this.timeline.phase) await this.#client.news();
-    if (!this.live) return;
-    const amending =
-      withModel && run
-        ? run.switchModel(setup.settings())
-        : qi.ask(() => qi.kernel.amend({ session: this.id, options: grantsOf(setup.settings()) }));
-    await amending.catch((error: unknown) => {
+  /** Gives a live Run the settings as they are by its turn. Its model changes only if it is this terminal's Run. */
+  amend(what: Change): Promise<void> {
+    const turn = this.#amending.then(async () => {
+      const { qi, setup } = this.#client;
+      // A Run that is still starting took the earlier settings.
+      while (this.live && !this.timeline.phase) await this.#client.news();
+      if (!this.live || this.timeline.run?.errand) return;
+      const settings = setup.settings();
+      if (what === "model" && this.live.run) return this.live.run.switchModel(settings);
+      const options = what === "grants" ? grantsOf(settings) : { mode: settings.mode };
+      await qi.ask(() => qi.kernel.amend({ session: this.id, options }));
+    });
+    this.#amending = turn.catch(() => {});
+    return turn.catch((error: unknown) => {
       if (!/no live Run/.test(explain(error))) throw error;
     });
   }
@@ -133,6 +144,7 @@ export class Thread {
   /** A Run of this terminal's is cancelled; anyone else's goes on. */
   async close(): Promise<void> {
     this.#closed = true;
+    this.#settling.abort();
     this.#asking?.stop.abort();
     if (!this.live?.run) return;
     this.cancel();
@@ -141,7 +153,10 @@ export class Thread {
 
   #work(job: (cancel: AbortSignal) => Promise<void>): void {
     const live = { sinceMs: Date.now(), cancel: new AbortController() };
+    if (this.live) throw new Refusal(this.#client.say("busy"));
     this.live = live;
+    this.#settling.abort();
+    this.#settling = new AbortController();
     this.#client.changed();
     this.idle = this.#client.guard(async () => {
       let whole = false;

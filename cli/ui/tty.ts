@@ -1,4 +1,5 @@
 // The client on a real terminal: it hands out the keys, and keeps the screen up to date.
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream, WriteStream } from "node:tty";
 import { MODES } from "../config/choices.ts";
 import { type Entry, notice } from "../view/timeline.ts";
@@ -13,8 +14,8 @@ import { Screen } from "./screen.ts";
 import type { Choice, Field, Message, Surface } from "./surface.ts";
 
 const SPIN_MS = 120;
-/** A form that Qi opens waits for this long a pause in typing, so that no key meant for the draft answers it. */
-const PAUSE_MS = 700;
+/** A form that Qi opens takes no key for this long, nor while there is a draft, until an arrow turns to it. */
+const NOTICE_MS = 500;
 /** A terminal may tell of a new size late, and lines drawn meanwhile could be left behind. So streaming text waits. */
 const RESIZE_MS = 400;
 const QUIT_MS = 2000;
@@ -33,7 +34,8 @@ export class Tty implements Surface {
   #spinner: NodeJS.Timeout | undefined;
   #resizing: NodeJS.Timeout | undefined;
   #quitting: NodeJS.Timeout | undefined;
-  #typedAtMs = 0;
+  /** A number that is pressed again and again is for the next form, and is dropped until that takes keys. */
+  #answeredAtMs = 0;
   #lastKey = "";
 
   constructor(input: ReadStream, output: WriteStream, drawing: Drawing, connect: (surface: Surface) => Client) {
@@ -113,8 +115,7 @@ export class Tty implements Surface {
 
   async #open(given: Choice | Field): Promise<unknown> {
     const { signal, unbidden, body = [] } = given;
-    while (unbidden && !signal?.aborted && (this.#panels.length > 0 || Date.now() - this.#typedAtMs < PAUSE_MS))
-      await new Promise<void>((resolve) => this.#later(PAUSE_MS / 4, resolve));
+    while (unbidden && !signal?.aborted && this.#panels.length > 0) await sleep(NOTICE_MS / 4);
     if (signal?.aborted) return undefined;
     // Nothing of what is to be approved may be cut off, so what does not fit goes into the scrollback.
     const rows = FORM_ROWS + Math.min("options" in given ? given.options.length : 1, FORM_ROWS);
@@ -130,6 +131,7 @@ export class Tty implements Surface {
       });
       signal?.addEventListener("abort", abort);
       this.#panels.push(panel);
+      if (unbidden) this.#later(NOTICE_MS + 1, () => {});
       this.refresh();
     });
   }
@@ -140,8 +142,16 @@ export class Tty implements Surface {
     this.#lastKey = name;
     if (name === "ctrl+z") return void this.#suspend();
     if (name === "shift+tab") return client.setMode(MODES[(MODES.indexOf(client.mode) + 1) % MODES.length] ?? "agent");
-    if (panel) return void panel.press(key);
-    this.#typedAtMs = name === "return" || name === "tab" ? 0 : Date.now();
+    if (panel && this.#takes(panel, key)) {
+      this.#answeredAtMs = Date.now();
+      return void panel.press(key);
+    }
+    if (panel && composer.empty && Date.now() - this.#answeredAtMs < 2 * NOTICE_MS && /^[1-9]$/.test(key.text))
+      return undefined;
+    if (panel && !composer.menu && (name === "up" || name === "down")) {
+      panel.passive = false;
+      return undefined;
+    }
     if (name === "escape" && composer.menu) composer.menu = undefined;
     else if (name === "escape") client.thread.cancel();
     else if (name === "ctrl+c") this.#interrupt();
@@ -150,6 +160,16 @@ export class Tty implements Surface {
     else if (name === "ctrl+g" || chord === "ctrl+x ctrl+e") return this.#edit();
     else return composer.press(key);
     return undefined;
+  }
+
+  #listening({ passive, openedAtMs }: Panel): boolean {
+    return !passive || (this.#composer.empty && Date.now() - openedAtMs >= NOTICE_MS);
+  }
+
+  /** Words that are typed at a form of Qi's start a draft. */
+  #takes(panel: Panel, { name, text }: Key): boolean {
+    if (name === "escape") return !this.#composer.menu || !panel.passive;
+    return this.#listening(panel) && !(panel.passive && text !== "" && !/^[1-9]$/.test(text));
   }
 
   /** Clears the draft, else cancels the Run, else asks to be pressed again. */
@@ -174,9 +194,13 @@ export class Tty implements Surface {
   async #edit(): Promise<void> {
     const { draft } = this.#composer;
     this.#screen.release();
-    const text = await edited(draft.text, this.client.invocation.environment).finally(() => this.#screen.take());
+    // Whatever comes back to the draft meanwhile is kept too.
+    const before = draft.text;
+    draft.set("");
+    const text = await edited(before, this.client.invocation.environment).catch(() => undefined);
+    this.#screen.take();
     if (text === undefined) this.print(notice(["editorFailed"], "bad"));
-    else draft.set(text);
+    this.offer({ text: text ?? before });
   }
 
   #paint(): void {
@@ -195,6 +219,7 @@ export class Tty implements Surface {
         },
         queue,
         panel,
+        listening: !panel || this.#listening(panel),
         composer,
         status: {
           model: model && `${model.model} ${model.effort}`.trim(),

@@ -7,6 +7,8 @@ export type Tone = "normal" | "quiet" | "strong" | "good" | "bad" | "caution";
 /** Control characters other than tab and newline, and those that reorder text. */
 const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
+const UNSEEN = /(?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
 export const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 
 const MAX_LISTED = 200;
@@ -16,9 +18,9 @@ export function plain(text: string): string {
   return stripVTControlCharacters(text).replace(ACTIVE, "");
 }
 
-/** For what a person is to approve: nothing is left out, and what a terminal would act on is spelled out. */
+/** For what a person is to approve: nothing is left out, and what a terminal would act on or hide is spelled out. */
 export function exact(text: string): string {
-  return text.replace(ACTIVE, (char) => `‹${char.charCodeAt(0).toString(16).padStart(2, "0")}›`);
+  return text.replace(UNSEEN, (char) => `‹${(char.codePointAt(0) ?? 0).toString(16).padStart(2, "0")}›`);
 }
 
 export function oneLine(text: string, maxChars = 160): string {

@@ -44,6 +44,7 @@ const CATALOG = {
   // Panels.
   chooseHint: ["number or ↑↓ Enter · Esc closes", "数字或 ↑↓ Enter 选择 · Esc 关闭"],
   askHint: ["number or ↑↓ Enter · Esc cancels the Run", "数字或 ↑↓ Enter 选择 · Esc 取消运行"],
+  draftHint: ["↑↓ to answer this · typing goes on in your draft", "按 ↑↓ 作答 · 输入的内容仍进入草稿"],
   searchHint: ["type to search · ↑↓ Enter · Esc closes", "输入以搜索 · ↑↓ Enter 选择 · Esc 关闭"],
   fieldHint: ["Enter confirms · Esc goes back", "Enter 确认 · Esc 返回"],
   typeNumber: ["Type a number.", "请输入编号。"],
@@ -186,6 +187,7 @@ const CATALOG = {
   // Commands.
   noCommand: ["There is no command /{0}. /help lists them.", "没有 /{0} 命令。/help 可查看全部命令。"],
   notWhileBusy: ["/{0} has to wait for the Run. Esc cancels that.", "/{0} 需等待运行结束。Esc 可取消运行。"],
+  busy: ["A Run is live. Esc cancels it.", "已有运行在进行。Esc 可取消。"],
   noRunYet: ["This Session has no Run yet.", "此会话还没有运行记录。"],
   chooseFrom: ["Choose from: {0}", "可选：{0}"],
   commands: ["Commands", "命令"],

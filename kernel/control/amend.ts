@@ -1,7 +1,7 @@
 // What a person changes in a live Run: its model, its mode and its grants.
 import type { RunAmended } from "../../proto/gen/qi/v1/events.ts";
 import type { AmendRequest, AnswerRequest } from "../../proto/gen/qi/v1/kernel.ts";
-import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import { Policy, type RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { persist } from "../../proto/runtime/connect.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { briefing } from "../context/prompt.ts";
@@ -16,25 +16,43 @@ export async function amendInput(peers: Peers, session: Session, request: AmendR
   const { provider, model, baseUrl, effort, keySlot, mode } = options;
   session.secrets.add(request.secrets);
   // Without a slot, no key came with the model.
-  const change = { ...grantsOf(options), mode, ...(keySlot && { provider, model, baseUrl, effort, keySlot }) };
+  const change = {
+    ...(options.policy && grantsOf(options, session)),
+    mode,
+    ...(keySlot && { provider, model, baseUrl, effort, keySlot }),
+  };
   return { kind: "amend", amendment: await amendmentOf(peers, session, change, false) };
 }
 
 export async function answerInput(peers: Peers, session: Session, request: AnswerRequest): Promise<Input> {
   const { action, verdict, text, options } = request;
   const answer = { action, verdict, text, authority: undefined };
-  if (verdict === "refused" || verdict === "replied") return { kind: "answer", answer };
-  const amendment = await amendmentOf(peers, session, grantsOf(required(options, "options")), verdict === "once");
+  if (verdict !== "once" && verdict !== "session" && verdict !== "project")
+    return { kind: "answer", answer: { ...answer, verdict: verdict === "replied" ? verdict : "refused" } };
+  const amendment = await amendmentOf(
+    peers,
+    session,
+    grantsOf(required(options, "options"), session),
+    verdict === "once",
+  );
   if (verdict === "once") return { kind: "answer", answer: { ...answer, authority: amendment.authority } };
   return { kind: "answer", answer, amendment };
 }
 
-function grantsOf({ allow, policy, addDirs, reveal, domains, commands }: RunOptions): Partial<RunOptions> {
-  return { allow, policy, addDirs, reveal, domains, commands };
+/** The person may be at a terminal with other settings than the Run's, so no ban of the Run's is lifted. */
+function grantsOf(options: RunOptions, { state }: Session): Partial<RunOptions> {
+  const { allow, grants, addDirs, reveal, domains, commands } = options;
+  const { policy: before = Policy.create(), domains: typed = [] } = steerable(state).settings.options ?? {};
+  const policy = { ...required(options.policy, "the policy"), container: before.container };
+  for (const bans of ["denyRead", "denyWrite", "denyCommands", "sensitive"] as const)
+    policy[bans] = [...new Set([...before[bans], ...policy[bans]])];
+  const listed = before.hosts?.names.filter((name) => !typed.includes(name));
+  if (listed && (listed.length > 0 || typed.length === 0)) policy.hosts ??= { names: listed };
+  return { allow, grants, policy, addDirs, reveal, domains, commands };
 }
 
 async function amendmentOf(
-  { broker, executor }: Peers,
+  { broker, executor }: Pick<Peers, "broker" | "executor">,
   session: Session,
   change: Partial<RunOptions>,
   oneCall: boolean,
@@ -45,6 +63,8 @@ async function amendmentOf(
   // Only for its refusal of a place that no Run is given.
   await persist(() => executor.describe({ workspace, policy: options.policy, oneCall }));
   const authority = await authorityFor(broker, settings.worktree || workspace, options);
-  if (steerable(session.state).settings !== settings) throw new Refusal("The Run has just changed. Try again.");
+  const now = steerable(session.state).settings;
+  if (now.request !== settings.request) throw new Refusal("The Session has no live Run to steer.");
+  if (now !== settings) return amendmentOf({ broker, executor }, session, change, oneCall);
   return { options, authority, briefing: briefing(options, settings.options, []) };
 }

@@ -2,18 +2,17 @@
 import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
 import * as z from "zod";
 import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
 import type { Credential } from "../credentials.ts";
 import { sdkFailure, WireError } from "../faults.ts";
 import { type Response, SDK_OPTIONS, USER_AGENT } from "../transport.ts";
 import type { Draft } from "./draft.ts";
 import { Count, Failure, failureOf, Text } from "./shapes.ts";
 import {
+  boundOrigin,
   type Call,
   cutShort,
   inTurns,
   NO_REPLY,
-  originOf,
   parseEvent,
   type Reader,
   stateOf,
@@ -49,8 +48,7 @@ const BUDGETS: Record<string, number> = { minimal: 1024, low: 2048, medium: 8192
 const clients = new WeakMap<Credential, Anthropic>();
 
 export const anthropic: Wire = {
-  // Thinking is bound to all that came before it, so other tools or another system text make another origin.
-  origin: (call) => `${originOf(call)} ${sha256(JSON.stringify([call.system, call.tools])).slice(0, 12)}`,
+  origin: boundOrigin,
   async send(call, signal): Promise<Response> {
     const client = clients.get(call.credential) ?? createClient(call.credential);
     clients.set(call.credential, client);
@@ -78,7 +76,7 @@ function request(call: Call): object {
   const budget = Math.min(BUDGETS[effort] ?? Number.POSITIVE_INFINITY, Math.floor(maxTokens * 0.75));
   const thinking = BUDGETED.test(model)
     ? { thinking: { type: "enabled", budget_tokens: budget } }
-    : { thinking: { type: "adaptive" }, output_config: { effort } };
+    : { thinking: { type: "adaptive" }, output_config: { effort: effort === "minimal" ? "low" : effort } };
   const turns = turnsOf(call);
   const last = turns.at(-1)?.[1];
   last?.push({ ...last.pop(), ...CACHED });

@@ -7,9 +7,11 @@ import type { Draft } from "./draft.ts";
 import { post } from "./openai.ts";
 import { Count, Failure, failureOf, Text } from "./shapes.ts";
 import {
+  boundOrigin,
   type Call,
   cutShort,
   dataUrl,
+  fittingId,
   growingBody,
   NO_REPLY,
   originOf,
@@ -60,10 +62,11 @@ interface State {
   encrypted_content?: string;
 }
 
+const BROKEN_ENDINGS = ["error", "abort", "insufficient_system_resource"];
 const GROWING_DETAILS = ["text", "summary"];
 
 export const chat: Wire = {
-  origin: originOf,
+  origin: (call) => (/claude/i.test(call.model) ? boundOrigin(call) : originOf(call)),
   send: (call, signal) =>
     post(
       call.credential,
@@ -103,14 +106,14 @@ function head({ model, tools, forbidTools, effort, system, credential }: Call): 
 function item(message: Message, call: Call): object {
   const { role, text, calls, callId, reasoning } = message;
   if (role === "user") return { role, content: withImages(text, message.images) };
-  if (role === "tool") return { role, content: text, tool_call_id: callId };
-  const { reasoning_content: own, ...opaque } = stateOf<State>(message, originOf(call)) ?? {};
+  if (role === "tool") return { role, content: text, tool_call_id: fittingId(callId, call) };
+  const { reasoning_content: own, ...opaque } = stateOf<State>(message, chat.origin(call)) ?? {};
   // These two refuse a history without the field, even where another model wrote it.
-  const insists = ["deepseek", "kimi"].includes(call.credential.provider.dialect);
+  const insists = /^(deepseek|kimi)/i.test(call.credential.provider.dialect || call.model);
   const thinking = { ...opaque, ...((own || insists) && { reasoning_content: own ? reasoning?.text : "" }) };
   if (calls.length === 0) return { role, content: text || NO_REPLY, ...thinking };
   const toolCalls = calls.map(({ id, tool, arguments: args }) => ({
-    id,
+    id: fittingId(id, call),
     type: "function",
     function: { name: tool, arguments: args },
   }));
@@ -160,7 +163,7 @@ class ChatReader implements Reader {
 
   finish(): State | undefined {
     if (!this.#ending) throw cutShort();
-    if (this.#ending === "error") throw new WireError("the reply ended in an error");
+    if (BROKEN_ENDINGS.includes(this.#ending)) throw new WireError(`the reply ended in: ${this.#ending}`);
     if (this.#ending === "content_filter") throw withheld("content filter");
     if (this.#ending === "length") this.#draft.finish = "length";
     return Object.keys(this.#state).length > 0 ? this.#state : undefined;

@@ -68,6 +68,7 @@ const Chunk = z.object({
 /** Gemini 3 refuses a call with no signature, and takes this for one that another model made. */
 const FOREIGN = "skip_thought_signature_validator";
 const BUDGETS: Record<string, number> = { none: 0, minimal: 512, low: 2048, medium: 8192 };
+const NEAREST_LEVELS: Record<string, string> = { none: "minimal", xhigh: "high", max: "high" };
 const MAX_BUDGET = 24_576;
 /** How Google's OAuth access tokens begin. */
 const ACCESS_TOKEN = "ya29.";
@@ -104,7 +105,7 @@ async function send(call: Call, signal: AbortSignal): Promise<Answer> {
 function configOf({ model, system, tools, forbidTools, effort, credential }: Call): GenerateContentConfig {
   const depth = model.includes("gemini-2")
     ? { thinkingBudget: BUDGETS[effort] ?? MAX_BUDGET }
-    : { thinkingLevel: effort.toUpperCase() as ThinkingLevel };
+    : { thinkingLevel: (NEAREST_LEVELS[effort] ?? effort).toUpperCase() as ThinkingLevel };
   const functionDeclarations = tools.map(({ name, description, parameters }) => ({
     name,
     description,

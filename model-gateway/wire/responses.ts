@@ -9,6 +9,7 @@ import {
   type Call,
   cutShort,
   dataUrl,
+  fittingId,
   growingBody,
   NO_REPLY,
   originOf,
@@ -93,10 +94,10 @@ function items(message: Message, call: Call): object[] {
   const images = message.images.map((image) => ({ type: "input_image", image_url: dataUrl(image), detail: "auto" }));
   const content = images.length > 0 ? [{ type: "input_text", text }, ...images] : text;
   if (role === "user") return [{ role, content }];
-  if (role === "tool") return [{ type: "function_call_output", call_id: callId, output: content }];
+  if (role === "tool") return [{ type: "function_call_output", call_id: fittingId(callId, call), output: content }];
   const calls = message.calls.map(({ id, tool, arguments: args }) => ({
     type: "function_call",
-    call_id: id,
+    call_id: fittingId(id, call),
     name: tool,
     arguments: args,
   }));

@@ -4,6 +4,7 @@
 import type * as z from "zod";
 import type { Generate, Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Image } from "../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../faults.ts";
 import type { Response } from "../transport.ts";
@@ -26,8 +27,26 @@ export interface Reader {
   finish(): object | undefined;
 }
 
+const MAX_ID_CHARS = 40;
+const bound = new WeakMap<Call, string>();
+
 export function originOf({ credential: { provider }, model }: Call): string {
   return `${provider.id}/${model} ${provider.wire}`;
+}
+
+/** Claude's thinking is bound to all that came before it: the system text, the tools, and any image that is now left out. */
+export function boundOrigin(call: Call): string {
+  const known = bound.get(call);
+  if (known) return known;
+  const origin = `${originOf(call)} ${sha256(JSON.stringify([call.system, call.tools, call.credential.provider.blind])).slice(0, 12)}`;
+  bound.set(call, origin);
+  return origin;
+}
+
+/** Another provider's id for a call may be too long for this one. Mistral takes only nine letters and digits. */
+export function fittingId(id: string, { model }: Call): string {
+  const fits = /stral/i.test(model) ? /^[a-z0-9]{9}$/i.test(id) : id.length <= MAX_ID_CHARS;
+  return fits ? id : sha256(id).slice(0, 9);
 }
 
 /** What the wire's reader returned for this message, if that came from the same origin. */

@@ -95,10 +95,59 @@ sandboxed("once is once, a no has its reason, and what no grant would lift is no
     expect.stringContaining("qi-secret"),
     ...Array(2).fill(expect.stringContaining("Created")),
   ]);
-  expect((await run(home, workspace, [write("d", "1"), sh("true"), "done"])).outcomes).toEqual([
-    "completed",
-    "denied NOT_GRANTED",
-  ]);
+  const headless = await run(home, workspace, [write("d", "1"), sh("true"), "done"]);
+  expect(headless.outcomes).toEqual(["completed", "denied NOT_GRANTED"]);
+});
+
+sandboxed("what is kept is no more than was shown, and what is taken back stays so", async () => {
+  const workspace = home.workspace({ ".env": "A=1" });
+  const config = home.workspace({ c: "capabilities.network = true" }).at("c");
+  const turns = [read(".env"), sh("true"), "one", read(".env"), write("a", "1"), sh("true"), "two"];
+  const { terminal, model } = await chat(home, workspace, turns, ["go", "--config", config]);
+  await terminal.pick("always in this project");
+  await terminal.see("Run this command?");
+  await terminal.pick("always in this project");
+  await terminal.see(/✓ done.*❯ Ask/s);
+  await terminal.send("/permissions");
+  await terminal.pick("reading ./.env");
+  await until(() => !terminal.text.includes("take it back"));
+  await terminal.pick("[x] Change files");
+  await terminal.see("[ ] Change files");
+  terminal.press(KEY.escape);
+  await terminal.ready();
+  await terminal.send("again");
+  await terminal.see("Allow read .env?");
+  terminal.press(KEY.escape);
+  await terminal.see(/– cancelled.*❯ Ask/s);
+
+  const later = openTerminal(home, workspace, ["on", "--continue", "--sandbox", "host"]);
+  await later.see(/allowed +reading;.*Change a\?/s);
+  await later.pick("Yes, once");
+  await later.see("With no sandbox");
+  expect(model.requests).toHaveLength(6);
+});
+
+sandboxed("a form about the last Run goes when another starts, and the last of quick mode changes holds", async () => {
+  const workspace = home.workspace();
+  const [first, second] = [gate(sh("touch x")), gate(write("a", "1"))];
+  const { terminal, model } = await chat(
+    home,
+    workspace,
+    [first.turn, "stuck", second.turn, "done"],
+    ["go", "--allow", "execute"],
+  );
+  terminal.press("next");
+  await terminal.see("❯ next");
+  first.open();
+  await terminal.see("needs: write");
+  terminal.press(KEY.enter);
+  await until(() => model.requests.length === 3 && !terminal.text.includes("needs: write"));
+  terminal.press(KEY.shiftTab.repeat(5));
+  await terminal.see("Plan · sandbox");
+  const [{ id }] = await home.json(["sessions", "list"], { cwd: workspace.path });
+  await until(async () => (await home.log(id)).filter(({ type }) => type === "run.amended").length === 5);
+  second.open();
+  await terminal.see(/⊘ write a.*plan mode/s);
 });
 
 test("Shift+Tab and /model change a live Run, and keys meant for the draft answer no form", async () => {
@@ -117,11 +166,9 @@ test("Shift+Tab and /model change a live Run, and keys meant for the draft answe
   terminal.press("x");
   await terminal.see("❯ x");
   held.open();
-  const typing = setInterval(() => terminal.press("1"), 20);
-  await until(() => terminal.raw.includes("\x07"));
-  await terminal.see(/❯ x1{20}/);
-  clearInterval(typing);
   await terminal.see("Change a?");
+  terminal.press("1");
+  await terminal.see(/Change a\?.*❯ x1/s);
   terminal.press(KEY.shiftTab);
   await terminal.see(/⊘ write a.*Retry 1.*Ask · sandbox/s);
   expect([workspace.read("a"), told()]).toEqual([undefined, expect.stringContaining("Mode: ask")]);

@@ -173,6 +173,17 @@ test("control sequences from a model or a tool never reach the terminal, at any 
   ]);
 });
 
+test("text that would take a parser or a wrapper minutes is shown all the same", async () => {
+  const { terminal } = await chat(
+    home,
+    home.workspace(),
+    [`${"[a](".repeat(5000)}\n${"宽x".repeat(20_000)}END`],
+    ["go"],
+  );
+  await terminal.see("✓ done");
+  expect(terminal.text.match(/\[a\]|宽/g)?.length).toBeGreaterThan(24_900);
+});
+
 test.each(["Ctrl+C", "SIGTERM", "SIGHUP", "a crash"])(
   "the terminal is as it was after %s, and the Run is cancelled",
   async (way) => {

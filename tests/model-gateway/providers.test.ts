@@ -5,7 +5,7 @@ import { createServer } from "node:https";
 import { connect } from "node:net";
 import { expect, test } from "vitest";
 import { routeTo } from "../../cli/sdk/route.ts";
-import { read, sh } from "../support/model.ts";
+import { delta, read, sh } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
 import { sandboxed, sharedHome } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
@@ -295,4 +295,20 @@ test("a model that repeats a call, and gets the same result, is told so", async 
   const server = await startWire("chat", [{ calls: [read(".")] }, { calls: [read("."), read("absent")] }]);
   await runWith(home, cwd, `model = "m"\n${server.entry}`);
   expect(server.results().map((text) => text.includes("same result as before"))).toEqual([false, true, false]);
+});
+
+test("on the chat wire, Claude's signed thinking goes with its tools, a long id is fitted, and a broken ending is retried", async () => {
+  const id = `chatcmpl-tool-${"0".repeat(32)}`;
+  const reasoning_details = [{ index: 0, type: "reasoning.text", text: "t", signature: "SIGNED" }];
+  const tool_calls = [{ index: 0, id, function: { name: "read", arguments: '{"path":"."}' } }];
+  const server = await startWire("chat", [
+    [delta({ reasoning_details, tool_calls }, "tool_calls")],
+    [delta({ content: "I will" }, "insufficient_system_resource")],
+  ]);
+  const [config, own] = [`model = "anthropic/claude-x"\n${server.entry}`, home.workspace().path];
+  expect((await runWith(home, own, config)).result.text).toBe("done");
+  await runWith(home, own, config, ["--continue", "--allow", "write"]);
+  expect(server.requests.map(({ text }) => [text.includes("SIGNED"), text.includes(id)])).toEqual(
+    [false, true, true, false].map((signed) => [signed, false]),
+  );
 });

@@ -105,6 +105,7 @@ export class Terminal {
   async pick(label: string) {
     const option = new RegExp(`^  [› ] (\\d)\\. .*${label.replace(/[[\].]/g, "\\$&")}`, "m");
     await this.see(option);
+    await this.see(/^ {2}› \d\. /m);
     const seen = this.text;
     this.press(option.exec(this.lines.slice(this.#from).join("\n"))?.[1] ?? "");
     await until(() => this.text !== seen);

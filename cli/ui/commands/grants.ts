@@ -5,6 +5,7 @@ import { checkApart } from "../../../proto/runtime/paths.ts";
 import { MODES } from "../../config/choices.ts";
 import { notice } from "../../view/timeline.ts";
 import type { Client } from "../client.ts";
+import type { RuleList } from "../setup.ts";
 import type { Option } from "../surface.ts";
 
 const GRANTS = ["write", "execute", "verify", "network"] as const;
@@ -23,25 +24,22 @@ export async function mode(client: Client, given: string): Promise<void> {
 export async function permissions(client: Client): Promise<void> {
   const { setup, surface } = client;
   for (let selected = 0; ; ) {
-    const { allow, reveal, domains, commands } = setup.settings();
-    const takeBack = (label: string, rule: string): Option<() => void> => ({
-      label,
-      detail: client.say("takeBack"),
-      value: (): void => {
-        setup.takeBack(rule);
-        // Without its last host, the grant would reach every one.
-        if (domains.includes(rule) && !setup.settings().policy?.hosts) setup.add({ capabilities: { network: false } });
-      },
-    });
+    const { allow } = setup.settings();
+    const rules = (list: RuleList, label: (rule: string) => string): Option<() => unknown>[] =>
+      setup.rules(list).map((rule) => ({
+        label: label(rule),
+        detail: client.say("takeBack"),
+        value: (): Promise<void> => setup.takeBack(list, rule),
+      }));
     const options = [
       ...GRANTS.map((name) => ({
         label: `[${allow.includes(name) ? "x" : " "}] ${client.say(name)}`,
         detail: client.say(allow.includes(name) ? "allowed" : "asksFirst"),
         value: (): void => setup.add({ capabilities: { [name]: !allow.includes(name) } }),
       })),
-      ...reveal.map((path) => takeBack(client.say("keepsReading", path), path)),
-      ...domains.map((host) => takeBack(client.say("keepsHost", host), host)),
-      ...commands.map((line) => takeBack(`$ ${line}`, line)),
+      ...rules("paths.reveal", (path) => client.say("keepsReading", path)),
+      ...rules("network.allow", (host) => client.say("keepsHost", host)),
+      ...rules("commands.allow", (line) => `$ ${line}`),
     ];
     const change = await surface.choose({ title: client.say("permissions"), options, selected });
     if (!change) return;
@@ -49,14 +47,14 @@ export async function permissions(client: Client): Promise<void> {
       options.findIndex(({ value }) => value === change),
       GRANTS.length - 1,
     );
-    change();
+    await change();
     await client.apply();
   }
 }
 
 export async function mounts(client: Client, given: string): Promise<void> {
   const { setup, surface } = client;
-  const { policy, addDirs } = setup.settings();
+  const { policy } = setup.settings();
   const options = [
     { label: client.say("addMount"), value: "" },
     ...(policy?.mounts ?? []).map(({ path }) => ({ label: path, detail: client.say("takeBack"), value: path })),
@@ -64,9 +62,9 @@ export async function mounts(client: Client, given: string): Promise<void> {
   const chosen = given ? "" : await surface.choose({ title: client.say("pickMount"), options });
   if (chosen === undefined) return;
   if (chosen) {
-    const own = addDirs.filter((path) => real(setup.locate(path)) === chosen);
+    const own = setup.rules("paths.mounts").filter((path) => real(setup.locate(path)) === chosen);
     if (own.length === 0) throw new Refusal(client.say("fromFile"));
-    for (const path of own) setup.takeBack(path);
+    for (const path of own) await setup.takeBack("paths.mounts", path);
     return client.apply();
   }
   const typed = given || (await surface.enter({ title: client.say("directory") }));

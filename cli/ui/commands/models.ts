@@ -80,7 +80,7 @@ async function use(client: Client, picked: Picked, save = false): Promise<void> 
   };
   chooseProvider({ ...setup.settings(), ...asked }, await client.catalog(), invocation.environment);
   setup.chooseModel({ ...picked, effort: asked.effort as Config["effort"] });
-  await client.apply(true);
+  await client.apply("model");
   if (save) await saveModel(client);
   else client.surface.print(notice(["modelSet", modelName(client)]));
 }

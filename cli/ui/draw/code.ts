@@ -1,11 +1,13 @@
 // Code and diffs, in colour.
 import { common, createLowlight } from "lowlight";
+import { within } from "./deadline.ts";
 import type { Mark, Pen } from "./pen.ts";
 
 type Lowlight = ReturnType<typeof createLowlight>;
 type Node = ReturnType<Lowlight["highlight"]>["children"][number];
 
 const MAX_HIGHLIGHTED_CHARS = 50_000;
+const HIGHLIGHT_MS = 500;
 const SCOPES: [RegExp, Mark][] = [
   [/comment|quote|meta/, "quiet"],
   [/keyword|selector-tag|name/, "caution"],
@@ -20,17 +22,15 @@ let lowlight: Lowlight | undefined;
 export function highlight(pen: Pen, code: string, language: string): string {
   if (!language || !pen.style.colour || code.length > MAX_HIGHLIGHTED_CHARS) return code;
   lowlight ??= createLowlight(common);
-  if (!lowlight.registered(language)) return code;
+  const tree = lowlight.registered(language) && within(HIGHLIGHT_MS, () => lowlight?.highlight(language, code));
+  if (!tree) return code;
   const paint = (node: Node, outer: Mark): string => {
     if (node.type === "text") return pen.in(outer, node.value);
     if (node.type !== "element") return "";
     const mark = SCOPES.find(([scope]) => scope.test(String(node.properties.className)))?.[1] ?? "normal";
     return node.children.map((child) => paint(child, mark)).join("");
   };
-  return lowlight
-    .highlight(language, code)
-    .children.map((node) => paint(node, "normal"))
-    .join("");
+  return tree.children.map((node) => paint(node, "normal")).join("");
 }
 
 export interface DiffLine {

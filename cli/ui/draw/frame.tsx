@@ -19,6 +19,8 @@ export interface Scene {
   live?: { timeline: Timeline; elapsedMs: number; spin: number; stopping: boolean; previews: boolean };
   queue: readonly Message[];
   panel?: Panel;
+  /** Keys go to the panel, if there is one, and not to the draft. */
+  listening: boolean;
   composer: Pick<Composer, "draft" | "images" | "menu">;
   status: {
     model?: string;
@@ -36,6 +38,7 @@ type Part = Pick<Frame, "lines" | "cursor">;
 const MAX_STRIP_ROWS = 12;
 const MAX_QUIET_STRIP_ROWS = 4;
 const MAX_STRIP_CHARS = 2400;
+const STRIP_PARSE_MS = 40;
 const MAX_LIST_ROWS = 10;
 const MAX_RUNNING = 3;
 const MAX_QUEUED = 2;
@@ -48,8 +51,12 @@ export class Framer {
   draw(pen: Pen, scene: Scene): Frame {
     const { panel, composer, live } = scene;
     const height = Math.max(pen.style.rows - 1, 1);
-    const middle = panel ? this.#panel(pen, panel, height - 1) : this.#composer(pen, scene, height);
-    const menu = !panel && composer.menu;
+    const typing = !panel || (!scene.listening && composer.draft.text !== "");
+    const draft = typing ? this.#composer(pen, scene, panel ? 3 : height) : undefined;
+    const form =
+      panel && this.#panel(pen, panel, height - 1 - (draft ? draft.lines.length + 1 : 0), scene.listening, typing);
+    const middle = stacked(form, draft);
+    const menu = typing && composer.menu;
     const below = menu
       ? this.#list(pen, menu.options, menu.selected, height - middle.lines.length - 1, false)
       : panel
@@ -146,7 +153,13 @@ export class Framer {
     return ["", ...this.#ink(pen, <Bar left={quitting ? pen.say("quitAgain") : left} right={roomy ? right : ""} />)];
   }
 
-  #panel(pen: Pen, { form, draft, options, selected }: Panel, height: number): Part {
+  #panel(
+    pen: Pen,
+    { form, draft, options, selected }: Panel,
+    height: number,
+    listening: boolean,
+    typing: boolean,
+  ): Part {
     const choice = "options" in form ? form : undefined;
     const head = this.#keep(pen, "head", [form.title, form.body], () => {
       const body = (form.body ?? []).flatMap((entry) => drawEntry(pen, entry));
@@ -155,7 +168,9 @@ export class Framer {
     });
     const hint = pen.in(
       "quiet",
-      pen.clip(`  ${form.hint ?? pen.say(choice ? (choice.searchable ? "searchHint" : "chooseHint") : "fieldHint")}`),
+      pen.clip(
+        `  ${typing ? pen.say("draftHint") : (form.hint ?? pen.say(choice ? (choice.searchable ? "searchHint" : "chooseHint") : "fieldHint"))}`,
+      ),
     );
     const hide = (text: string): string => "•".repeat(graphemes(text).length);
     const hidden = "masked" in form &&
@@ -168,7 +183,7 @@ export class Framer {
     const list = !choice
       ? []
       : options.length > 0
-        ? this.#list(pen, options, selected, room, !choice.searchable)
+        ? this.#list(pen, options, listening ? selected : -1, room, !choice.searchable)
         : [pen.in("quiet", `    ${pen.say("noMatch")}`)];
     return {
       lines: [...head, ...field, ...list, hint],
@@ -203,6 +218,14 @@ export class Framer {
   }
 }
 
+function stacked(upper: Part | undefined, lower: Part | undefined): Part {
+  if (!upper || !lower?.cursor) return upper ?? lower ?? { lines: [] };
+  return {
+    lines: [...upper.lines, "", ...lower.lines],
+    cursor: { ...lower.cursor, row: upper.lines.length + 1 + lower.cursor.row },
+  };
+}
+
 /** The last rows of what is streaming. */
 function streaming(pen: Pen, { kind, text }: Preview, rows: number): string[] {
   const lines = text.trimEnd().split(/\r\n|[\r\n]/);
@@ -218,7 +241,7 @@ function streaming(pen: Pen, { kind, text }: Preview, rows: number): string[] {
   const opening = fences.length % 2 === 1 ? `${plain(fences.at(-1) ?? "").trim()}\n` : "";
   return [
     "",
-    ...markdown(pen.inset(2), opening + tail)
+    ...markdown(pen.inset(2), opening + tail, STRIP_PARSE_MS)
       .slice(-rows)
       .map((line) => `  ${line}`),
   ];

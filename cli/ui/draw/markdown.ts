@@ -1,21 +1,16 @@
 // A model's Markdown, as lines for a terminal. Nothing in it becomes a link or markup that a terminal acts on.
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { highlight } from "./code.ts";
+import { within } from "./deadline.ts";
 import { type Pen, widthOf } from "./pen.ts";
 
-/** Past this, parsing could take long, and the text is shown as it is. */
-const MAX_PARSED_CHARS = 200_000;
+const PARSE_MS = 1000;
 const MAX_DEPTH = 8;
 const RULE_CELLS = 40;
 
-export function markdown(pen: Pen, text: string): string[] {
-  if (text.length > MAX_PARSED_CHARS || pen.style.plain) return pen.wrap(text);
-  try {
-    return blocks(pen, Lexer.lex(text), 0);
-  } catch {
-    // Nested too deeply for the parser.
-    return pen.wrap(text);
-  }
+export function markdown(pen: Pen, text: string, ms: number = PARSE_MS): string[] {
+  const tokens = pen.style.plain ? undefined : within(ms, () => Lexer.lex(text));
+  return tokens ? blocks(pen, tokens, 0) : pen.wrap(text);
 }
 
 function blocks(pen: Pen, tokens: Token[], depth: number, tight = false): string[] {
@@ -61,26 +56,28 @@ function table(pen: Pen, { header, rows }: Tokens.Table): string[] {
   return pen.table([head, rule, ...body]);
 }
 
-function inline(pen: Pen, tokens: Token[]): string {
-  return (tokens as MarkedToken[]).map((token) => span(pen, token)).join("");
+function inline(pen: Pen, tokens: Token[], depth = 0): string {
+  return (tokens as MarkedToken[])
+    .map((token) => (depth > MAX_DEPTH ? token.raw : span(pen, token, depth + 1)))
+    .join("");
 }
 
-function span(pen: Pen, token: MarkedToken): string {
+function span(pen: Pen, token: MarkedToken, depth: number): string {
   switch (token.type) {
     case "strong":
       // __init__.py is a name far more often than it is bold.
-      return token.raw.startsWith("_") ? token.raw : pen.in("strong", inline(pen, token.tokens));
+      return token.raw.startsWith("_") ? token.raw : pen.in("strong", inline(pen, token.tokens, depth));
     case "em":
-      return pen.in("italic", inline(pen, token.tokens));
+      return pen.in("italic", inline(pen, token.tokens, depth));
     case "del":
-      return token.raw.startsWith("~~") ? pen.in("struck", inline(pen, token.tokens)) : token.raw;
+      return token.raw.startsWith("~~") ? pen.in("struck", inline(pen, token.tokens, depth)) : token.raw;
     case "codespan":
       return pen.style.colour ? pen.in("accent", token.text) : token.raw;
     case "link":
     case "image":
       return token.text === token.href || token.raw === token.text
         ? pen.in("underlined", token.text)
-        : `${inline(pen, token.tokens)} (${pen.in("underlined", token.href)})`;
+        : `${inline(pen, token.tokens, depth)} (${pen.in("underlined", token.href)})`;
     case "br":
       return "\n";
     case "escape":

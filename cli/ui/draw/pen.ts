@@ -6,6 +6,7 @@ import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
 import type { Tone } from "../../view/text.ts";
 import { type Say, speaking } from "../../view/words.ts";
+import { graphemes } from "../draft.ts";
 import type { Size } from "../screen.ts";
 import type { Look } from "../surface.ts";
 
@@ -24,6 +25,7 @@ const ATTRIBUTES = {
   underlined: "underline",
 } as const;
 export const TAB = "    ";
+const LONG_LINE_CHARS = 2000;
 const MIN_COLUMNS = 12;
 
 export type Mark = Tone | keyof typeof COLOURS | keyof typeof ATTRIBUTES;
@@ -54,7 +56,9 @@ export class Pen {
   wrap(text: string, lead = "", rest: string = " ".repeat(widthOf(lead)), code = false): string[] {
     const room = Math.max(this.width - widthOf(lead), 4);
     const fit = (line: string): string[] => {
-      if (line.length * 2 <= room || widthOf(line) <= room) return [line];
+      if (line.length * 2 <= room) return [line];
+      if (line.length > LONG_LINE_CHARS) return breakLongLine(line, room);
+      if (widthOf(line) <= room) return [line];
       // Chinese has no spaces to break at.
       const wordWrap = !code && !/\p{Script=Han}{8}/u.test(line);
       const indent = code ? "" : (/^ */.exec(line)?.[0] ?? "").slice(0, room / 2);
@@ -93,4 +97,40 @@ export class Pen {
   inset(cells: number): Pen {
     return new Pen(this.style, Math.max(this.style.columns, MIN_COLUMNS) - 1 - this.width + cells || 0);
   }
+}
+
+/** Rows that join to the line again. One breaks after its last space, unless the next word is wide. */
+export function breakLine(line: string, width: number): string[] {
+  if (line.length * TAB.length < width) return [line];
+  const rows: string[] = [];
+  let [row, used] = ["", 0];
+  for (const grapheme of graphemes(line)) {
+    const cells = cellsOf(grapheme);
+    if (used + cells > width && row) {
+      const cut = (cells === 1 && row.lastIndexOf(" ") + 1) || row.length;
+      rows.push(row.slice(0, cut));
+      row = row.slice(cut);
+      used = graphemes(row).reduce((sum, each) => sum + cellsOf(each), 0);
+    }
+    [row, used] = [row + grapheme, used + cells];
+  }
+  return [...rows, row];
+}
+
+const measured = new Map<string, number>([["\t", TAB.length]]);
+
+function cellsOf(grapheme: string): number {
+  if (grapheme.length > 2) return widthOf(grapheme);
+  const cells = measured.get(grapheme) ?? widthOf(grapheme);
+  measured.set(grapheme, cells);
+  return cells;
+}
+
+/** wrap-ansi takes seconds over a long line. Here one keeps its style only if that is the same throughout. */
+function breakLongLine(line: string, width: number): string[] {
+  const pieces = line.split("\x1b[");
+  const bare = pieces.map((piece, index) => (index === 0 ? piece : piece.slice(piece.indexOf("m") + 1))).join("");
+  const whole = pieces.length === 3 && pieces[1]?.endsWith(bare);
+  const [open, close] = whole ? line.split(bare) : ["", ""];
+  return breakLine(bare, width).map((row) => open + row + close);
 }

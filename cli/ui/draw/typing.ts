@@ -1,6 +1,6 @@
 // A draft's rows, and the cell that the terminal's own cursor belongs in. An input method puts its window there.
-import { type Draft, graphemes } from "../draft.ts";
-import { TAB, widthOf } from "./pen.ts";
+import type { Draft } from "../draft.ts";
+import { breakLine, TAB, widthOf } from "./pen.ts";
 
 export interface Typed {
   rows: string[];
@@ -38,22 +38,4 @@ export function layOut({ text, cursor }: Pick<Draft, "text" | "cursor">, width: 
 
 function shown(row: string): string {
   return row.toWellFormed().replaceAll("\t", TAB);
-}
-
-/** Rows that join to the line again. One breaks after its last space, unless the next word is wide. */
-function breakLine(line: string, width: number): string[] {
-  if (line.length * TAB.length < width) return [line];
-  const rows: string[] = [];
-  let [row, used] = ["", 0];
-  for (const grapheme of graphemes(line)) {
-    const cells = widthOf(shown(grapheme));
-    if (used + cells > width && row) {
-      const cut = (cells === 1 && row.lastIndexOf(" ") + 1) || row.length;
-      rows.push(row.slice(0, cut));
-      row = row.slice(cut);
-      used = widthOf(shown(row));
-    }
-    [row, used] = [row + grapheme, used + cells];
-  }
-  return [...rows, row];
 }
