@@ -181,7 +181,7 @@ test("text that would take a parser or a wrapper minutes is shown all the same",
     ["go"],
   );
   await terminal.see("✓ done");
-  expect(terminal.text.match(/\[a\]|宽/g)?.length).toBeGreaterThan(24_900);
+  expect(terminal.text.match(/[[宽]/g)).toHaveLength(25_000);
 });
 
 test.each(["Ctrl+C", "SIGTERM", "SIGHUP", "a crash"])(
