@@ -44,7 +44,7 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
  */
 function workOn(run: RunState, action: ActionState, input: Input, events: readonly Body[]): Command {
   const { id, call, authority = run.settings.authority } = action;
-  if (action.asked) return { kind: "await", key: `await ${id}` };
+  if (action.asked) return { kind: "await", key: `asked ${id}` };
   if (
     input.kind === "decided" &&
     isCurrent(run, input) &&

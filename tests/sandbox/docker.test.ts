@@ -17,7 +17,7 @@ withDocker("a Session's commands share one labelled container, with nothing gran
     sh("hostname; echo $MINE $HOST_PLACE"),
     sh("tail /dev/zero"),
     sh("for n in $(seq 50); do sleep 9 & done; wait"),
-    sh("hostname"),
+    sh("uname -n"),
   ]);
   const live = await startRun(
     home,
