@@ -104,6 +104,8 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
       await workshop.sandboxes.release(session);
       return {};
     },
+    listTasks: () => Promise.resolve({ tasks: [] }),
+    stopTasks: () => Promise.resolve({ tasks: [] }),
     async keep(request): Promise<Empty> {
       if (Object.keys(request.environment).length === 0) rmSync(kept(request.session), { force: true });
       else writeDurably(kept(request.session), KeptEnvironment.encode(request).finish());

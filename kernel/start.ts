@@ -12,6 +12,8 @@ import type { Body } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
 
+const GRANTABLE = ["write", "verify", "network", "execute", "background", "delegate"] as const;
+
 export interface Equipment {
   options: RunOptions;
   authority: Authority;
@@ -39,6 +41,7 @@ export async function equip(
     environment: supplies?.environment,
     verify,
     policy,
+    capabilities: GRANTABLE.filter((capability) => canAsk(options) || granted(authority, capability)),
     discoverChecks: (granted(authority, "verify") || canAsk(options)) && !hasChecks,
     sandbox: startsCommands || sandbox === "docker" ? sandbox : undefined,
   };
