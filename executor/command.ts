@@ -5,6 +5,7 @@ import { hintsFor, tell } from "./sandbox/hints.ts";
 import type { Outcome } from "./sandbox/instance.ts";
 import type { Placement } from "./sandbox/sandboxes.ts";
 import { type Context, completed } from "./tools/tool.ts";
+import { touchedBy } from "./workspace/touched.ts";
 
 /** Runs a command line in a sandbox, and says how it went in the model's terms. */
 export async function runCommand(line: string, timeoutMs: number, where: Placement, context: Context): Promise<Result> {
@@ -14,6 +15,7 @@ export async function runCommand(line: string, timeoutMs: number, where: Placeme
     capture.add(chunk);
     context.onOutput(chunk);
   });
+  const startMs = Date.now();
   const outcome = await sandboxes.run(scope, sandbox, where, { line, timeoutMs, signal, onOutput: masker.add });
   const masked = masker.finish();
   const { output, artifact } = capture.finish(artifacts);
@@ -25,6 +27,7 @@ export async function runCommand(line: string, timeoutMs: number, where: Placeme
     ...verdict,
     artifact,
     masked,
+    touched: where === "session" ? touchedBy(line, startMs, scope) : [],
     wanted: hints.flatMap(({ flag }) => flag ?? []),
     output: [output, survivors, ...hints.map(tell), verdict.output].filter(Boolean).join("\n"),
   };

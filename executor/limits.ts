@@ -64,8 +64,3 @@ export const IMAGE_EDGE_PX = 2000;
 export const IMAGE_BYTES: number = 3.75 * MIB;
 /** A longer text is attached as an artifact. */
 export const INLINE_ATTACHMENT_BYTES: number = 256 * KIB;
-
-/** What `ask` may put to a person. */
-export const MAX_QUESTION_CHARS = 4000;
-export const MAX_CHOICES = 12;
-export const MAX_CHOICE_CHARS = 400;

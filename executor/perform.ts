@@ -121,7 +121,6 @@ function stage(declared: Declared, context: Context): Staged {
     return { ...data, masked: result.masked + count };
   };
   const failure = (error: unknown): Result => masked(resultOf(error));
-  if ("question" in declared) throw new Error("A question is for the kernel to put.");
   if ("run" in declared) return { act: () => declared.run(context).then(masked, failure) };
   try {
     const plan = declared.plan(context);

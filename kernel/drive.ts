@@ -7,6 +7,7 @@ import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
 import { projectName, worktreePath } from "../proto/runtime/paths.ts";
 import { asCommand, commandInput } from "./control/command.ts";
+import { compactInput } from "./control/compact.ts";
 import { undoInput } from "./control/undo.ts";
 import { liveRun, type State } from "./core/state.ts";
 import { type Driver, ORPHANED } from "./driver.ts";
@@ -58,13 +59,15 @@ export async function* drive(
         );
       const input = request.reversal
         ? await undoInput(peers, session, request, request.reversal)
-        : (request.command ? commandInput : startInput)(
-            session,
-            request,
-            equipment ?? (await equip(peers, request, worktree(open), signal, hasChecks)),
-            attached,
-          );
-      if (!request.reversal && worktree(open))
+        : request.compact
+          ? compactInput(session, request)
+          : await (request.command ? commandInput : startInput)(
+              session,
+              given,
+              equipment ?? (await equip(peers, request, worktree(open), signal, hasChecks)),
+              attached,
+            );
+      if (!request.reversal && !request.compact && worktree(open))
         await readyWorktree(peers, session.ref, request, worktree(open), open, signal);
       if (detach)
         await persist(() => peers.executor.keep({ session: session.ref, environment: supplies.environment }), signal);

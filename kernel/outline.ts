@@ -1,28 +1,44 @@
 // A Session at a glance: its Runs, and what its context is made of.
 import type { MessageRole } from "../proto/gen/qi/v1/gateway.ts";
-import type { SessionOutline } from "../proto/gen/qi/v1/kernel.ts";
+import type { ContextUse, SessionOutline } from "../proto/gen/qi/v1/kernel.ts";
+import { tokensOf, toolTokens } from "./context/tokens.ts";
+import { recallId } from "./context/transcript.ts";
 import { type Session, titleOf } from "./session.ts";
 
+const LARGEST_RESULTS = 3;
 const MAX_RECALLED_CHARS = 32_000;
 
-export function outlineOf({ history, checkpoint, transcript }: Session): SessionOutline {
-  const chars = (role: MessageRole): number =>
-    transcript.messages
-      .filter((message) => message.role === role)
-      .flatMap(({ text, calls }) => [text, ...calls.map((call) => call.arguments)])
-      .reduce((sum, text) => sum + text.length, 0);
+export function outlineOf(session: Session): SessionOutline {
   return {
-    stretches: history.stretches.map(({ settings: { run, prompt, errand }, resumed, firstSeq, ended }) => {
+    stretches: session.history.stretches.map(({ settings: { run, prompt, errand }, resumed, firstSeq, ended }) => {
       const typed = !resumed && (!errand || errand.lead) && prompt.length <= MAX_RECALLED_CHARS;
       return { run, prompt: typed ? prompt : "", title: resumed ? "" : titleOf(prompt), firstSeq, ended };
     }),
-    systemChars: checkpoint.system.length,
-    toolsChars: checkpoint.tools.reduce(
-      (sum, { description, parameters }) => sum + (description + parameters).length,
-      0,
-    ),
-    userChars: chars("user"),
-    modelChars: chars("assistant"),
-    resultsChars: chars("tool"),
+    context: contextOf(session),
+  };
+}
+
+function contextOf({ checkpoint, transcript: { entries }, gauge }: Session): ContextUse {
+  const part = (name: MessageRole | "digest"): number =>
+    gauge.counted(
+      entries.reduce(
+        (sum, { message, digest, tokens }) => sum + ((digest ? "digest" : message.role) === name ? tokens : 0),
+        0,
+      ),
+    );
+  const largest = entries
+    .flatMap(({ call, seq, tokens }) => (call ? { call, seq, tokens } : []))
+    .sort((a, b) => b.tokens - a.tokens)
+    .slice(0, LARGEST_RESULTS);
+  return {
+    system: gauge.counted(tokensOf(checkpoint.system)),
+    tools: gauge.counted(toolTokens(checkpoint.tools)),
+    ...{ digest: part("digest"), user: part("user"), model: part("assistant"), results: part("tool") },
+    ...{ window: gauge.window, assumed: !gauge.known, threshold: gauge.threshold, compactions: gauge.compactions },
+    largest: largest.map(({ call, seq, tokens }) => ({
+      id: recallId(seq),
+      call: titleOf(`${call.tool} ${call.arguments}`),
+      tokens: gauge.counted(tokens),
+    })),
   };
 }

@@ -5,16 +5,18 @@ import {
   type AuditReport,
   type KernelServiceImplementation,
   type ListSessionsResponse,
+  type MemoryList,
+  type MemoryQuery,
   Reversal,
   type SessionDetail,
   type SessionOutline,
   type SessionSummary,
   type Update,
 } from "../proto/gen/qi/v1/kernel.ts";
-import type { Comparison, Empty, SessionRef } from "../proto/gen/qi/v1/types.ts";
+import type { Comparison, Empty, Memory, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
-import { Refusal } from "../proto/runtime/errors.ts";
-import { newSessionId, sessionDirectory } from "../proto/runtime/paths.ts";
+import { Refusal, required } from "../proto/runtime/errors.ts";
+import { newSessionId, projectName, sessionDirectory } from "../proto/runtime/paths.ts";
 import type { Served } from "../proto/runtime/serve.ts";
 import { amendInput, answerInput } from "./control/amend.ts";
 import { reversalTarget } from "./control/undo.ts";
@@ -22,6 +24,8 @@ import { cancelled, drive, evictOrphan } from "./drive.ts";
 import type { Driver } from "./driver.ts";
 import { outlineOf } from "./outline.ts";
 import { connectPeers, type Peers } from "./peers.ts";
+import type { Place } from "./recall/book.ts";
+import { changeMemory, listMemories } from "./recall/memory.ts";
 import { titleOf } from "./session.ts";
 import { Sessions, unarchived } from "./sessions.ts";
 import { audit } from "./store/audit.ts";
@@ -38,6 +42,7 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
   return {
     ...keeping(home, sessions, peers),
     ...directing(sessions, peers),
+    ...remembering(sessions),
     drive: (request, { signal }) => drive(sessions, peers, request, signal),
     async *subscribe({ session, after, until }, { signal }): AsyncGenerator<Update> {
       const { driver, release } = sessions.hold(sessions.find(session));
@@ -48,15 +53,21 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
       }
     },
     getSession: (request): Promise<SessionDetail> =>
-      sessions.using(request.session, ({ session: { summary, state, runSeq, usage, costUsd, seq } }) => ({
-        summary,
-        seq,
-        usage,
-        costUsd,
-        lastRun: (state.run?.settings.errand ? state.shelved : state.run)?.settings,
-        lastRunSeq: runSeq,
-        unreconciled: [...state.unreconciled],
-      })),
+      sessions.using(
+        request.session,
+        ({ session: { summary, state, runSeq, usage, costUsd, seq, ledger, history } }) => ({
+          options: history.stretches.findLast(({ settings }) => settings.options && !settings.errand?.compacts)
+            ?.settings.options,
+          todos: ledger.todos,
+          summary,
+          seq,
+          usage,
+          costUsd,
+          lastRun: (state.run?.settings.errand ? state.shelved : state.run)?.settings,
+          lastRunSeq: runSeq,
+          unreconciled: [...state.unreconciled],
+        }),
+      ),
     outline: (request): Promise<SessionOutline> => sessions.using(request.session, ({ session }) => outlineOf(session)),
     compare: ({ session: id, reversal = Reversal.create(), diff }, { signal }): Promise<Comparison> =>
       sessions.using(unarchived(sessions.find(id)).id, async (driver) => {
@@ -116,6 +127,17 @@ function directing(sessions: Sessions, peers: Peers): Directing {
   };
 }
 
+function remembering(sessions: Sessions): Pick<KernelServiceImplementation, "listMemories" | "changeMemory"> {
+  const placeOf = ({ workspace, session }: MemoryQuery): Place => {
+    const { project, id } = session ? unarchived(sessions.find(session)) : { project: projectName(workspace), id: "" };
+    return { home: sessions.home, project, id };
+  };
+  return {
+    listMemories: async (query): Promise<MemoryList> => ({ memories: await listMemories(placeOf(query)) }),
+    changeMemory: async (change): Promise<Memory> => changeMemory(placeOf(required(change.place, "place")), change),
+  };
+}
+
 type Keeping = Pick<KernelServiceImplementation, "listSessions" | "audit" | "shelve" | "prune">;
 
 /** What is done with Sessions as wholes, without opening them. */
@@ -145,6 +167,8 @@ function keeping(home: string, sessions: Sessions, { journal, executor }: Peers)
       );
     },
     async shelve({ session, to }): Promise<SessionSummary> {
+      const idle = !sessions.busy().some(({ ref }) => ref.id === sessions.find(session).id);
+      if (idle && to !== "sessions") await persist(() => executor.stopTasks({ session: sessions.find(session) }));
       await persist(() => journal.close(sessions.find(session)));
       const found = sessions.find(session);
       const from = found.archived ? "archives" : "sessions";

@@ -4,15 +4,21 @@ import { SessionSummary } from "../proto/gen/qi/v1/kernel.ts";
 import { type SessionRef, Usage } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { Freshness } from "./context/freshness.ts";
+import { Gauge } from "./context/gauge.ts";
+import { Ledger } from "./context/ledger.ts";
+import { Progress } from "./context/progress.ts";
+import { Reminders } from "./context/reminders.ts";
 import { Transcript } from "./context/transcript.ts";
 import { History } from "./control/history.ts";
 import { addCost, addUsage, apply } from "./core/apply.ts";
 import { type Body, INITIAL, type State } from "./core/state.ts";
+import type { Place } from "./recall/book.ts";
 import { readFold, writeFold } from "./store/fold-cache.ts";
 import { EventLog } from "./store/log.ts";
 import { SecretList } from "./store/secret-list.ts";
 
 const MAX_TITLE_CHARS = 80;
+const FOLDS = ["transcript", "gauge", "ledger", "progress", "reminders", "freshness", "history"] as const;
 const CACHE_EVERY_EVENTS = 2000;
 /** What may stand ahead of a Run's start, in the same commit. */
 const PREAMBLES: readonly (Body["$case"] | undefined)[] = ["sessionCreated", "contextCheckpointed"];
@@ -21,10 +27,16 @@ const OPENINGS: readonly (Body["$case"] | undefined)[] = [...PREAMBLES, "runStar
 /** A Session's log, and all that is folded from it. The folds move only after a commit. */
 export class Session {
   readonly ref: SessionRef;
+  readonly place: Place;
+  readonly directory: string;
   readonly log: EventLog;
   readonly secrets: SecretList;
   readonly summary: SessionSummary;
   readonly transcript: Transcript = new Transcript();
+  readonly gauge: Gauge = new Gauge();
+  readonly ledger: Ledger = new Ledger();
+  readonly progress: Progress = new Progress();
+  readonly reminders: Reminders = new Reminders();
   readonly freshness: Freshness = new Freshness();
   readonly history: History = new History();
   /** The seq of the first event of each client request's Run. */
@@ -37,14 +49,18 @@ export class Session {
   /** The seq of the first event of the opening commit of the model's last Run. */
   runSeq = 0;
   private openingSeq = 0;
+  /** Until then, a person's own command stands in for the title. */
+  private titled = false;
   /** How the model's last Run ended. An errand does not change what the Session is listed as. */
   private ending: Pick<SessionSummary, "status" | "reason"> | undefined;
   private previous: Body["$case"] | undefined;
   readonly #cachePath: string;
   #cachedSeq = 0;
 
-  constructor(directory: string, ref: SessionRef, archived: boolean) {
+  constructor(home: string, directory: string, ref: SessionRef, archived: boolean) {
     this.ref = ref;
+    this.place = { home, ...ref };
+    this.directory = directory;
     this.summary = SessionSummary.create({ ...ref, archived });
     this.secrets = new SecretList(directory);
     this.log = new EventLog(join(directory, "events.db"));
@@ -78,19 +94,16 @@ export class Session {
   /** The cache takes every field that is not `#private`, here and in the folds, so those hold only data. */
   #cache(): void {
     if (this.seq - this.#cachedSeq < CACHE_EVERY_EVENTS) return;
-    const { ref: _, secrets: __, log, ...fold } = this;
+    const { ref: _, secrets: __, place: ___, directory: ____, log, ...fold } = this;
     writeFold(this.#cachePath, log, { ...fold, seq: this.seq });
     this.#cachedSeq = this.seq;
   }
 
   #restore(fold: Session | undefined): void {
     if (!fold) return;
-    Object.assign(this, fold, {
-      summary: { ...fold.summary, ...this.ref, archived: this.summary.archived },
-      transcript: Object.assign(this.transcript, fold.transcript),
-      freshness: Object.assign(this.freshness, fold.freshness),
-      history: Object.assign(this.history, fold.history),
-    });
+    const folds = FOLDS.map((name) => [name, Object.assign(this[name], fold[name])]);
+    const summary = { ...fold.summary, ...this.ref, archived: this.summary.archived };
+    Object.assign(this, fold, Object.fromEntries(folds), { summary });
     this.#cachedSeq = this.seq;
   }
 
@@ -101,7 +114,11 @@ export class Session {
     this.previous = body.$case;
     this.seq = seq;
     this.summary.updatedAtMs = timeMs;
-    this.transcript.add(body);
+    this.gauge.add(body, this.transcript);
+    this.transcript.add(body, seq);
+    this.ledger.add(body, seq);
+    this.progress.add(body);
+    this.reminders.add(body);
     this.freshness.add(body);
     this.history.add(seq, body);
     this.summary.worktree = this.history.worktree;
@@ -111,7 +128,7 @@ export class Session {
         this.summary.createdAtMs = timeMs;
         return;
       case "sessionRenamed":
-        this.summary.title = body.value.title;
+        [this.summary.title, this.titled] = [body.value.title, true];
         return;
       case "contextCheckpointed":
         this.checkpoint = body.value;
@@ -120,13 +137,16 @@ export class Session {
       case "runResumed":
         this.requests.set(body.value.request, this.openingSeq);
         Object.assign(this.summary, { status: "running", reason: "no_reason" });
+        if (!this.titled && (!body.value.errand || body.value.errand.lead))
+          this.summary.title = titleOf(body.value.prompt);
         if (body.value.errand) return;
         this.runSeq = this.openingSeq;
         this.ending = undefined;
-        this.summary.title ||= titleOf(body.value.prompt);
+        this.titled = true;
         if (body.$case === "runStarted") this.summary.runs += 1;
         return;
       case "stepCompleted":
+      case "contextCompacted":
         this.usage = addUsage(this.usage, body.value.usage);
         this.costUsd = addCost(this.costUsd, body.value.costUsd);
         return;

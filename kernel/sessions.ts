@@ -124,7 +124,7 @@ export class Sessions {
     try {
       // SQLite would take an emptied file for a new one.
       if (!create && statSync(join(directory, "events.db")).size === 0) throw new Error("its log is empty");
-      session = new Session(directory, ref, archived);
+      session = new Session(this.home, directory, ref, archived);
     } catch (error) {
       throw new Refusal(`Session ${id} cannot be opened: ${explain(error)}. It is untouched, in ${directory}`);
     }

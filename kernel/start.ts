@@ -6,11 +6,14 @@ import type { DriveRequest } from "../proto/gen/qi/v1/kernel.ts";
 import type { Authority, RunOptions, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
-import { briefing, canAsk, granted, offeredTools, RESUME_PROMPT, systemText } from "./context/prompt.ts";
+import { briefing, canAsk, granted, offeredTools, RESUME_PROMPT, recollection, systemText } from "./context/prompt.ts";
 import type { Input } from "./core/record.ts";
 import type { Body } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
+import { recalledFor } from "./recall/history.ts";
+import { memoriesFor } from "./recall/memory.ts";
 import type { Session } from "./session.ts";
+import { ownSpecs } from "./tools/calls.ts";
 
 const GRANTABLE = ["write", "verify", "network", "execute", "background", "delegate"] as const;
 
@@ -81,13 +84,18 @@ export async function readyWorktree(
   await persist(() => (open ? executor.refreshWorktree : executor.openWorktree)(scope, { signal }), signal);
 }
 
-export function startInput(session: Session, request: DriveRequest, equipment: Equipment, attached: Attached[]): Input {
+export async function startInput(
+  session: Session,
+  request: DriveRequest,
+  equipment: Equipment,
+  attached: Attached[],
+): Promise<Input> {
   const { workspace, resume } = request;
   const { options, authority, description, worktree } = equipment;
   const preamble = creation(session, workspace);
   const checkpoint = {
     system: systemText(workspace, description.platform, authority, canAsk(options)),
-    tools: offeredTools(description.tools, authority, canAsk(options)),
+    tools: [...offeredTools(description.tools, authority, canAsk(options)), ...ownSpecs(options)],
   };
   if (!isDeepStrictEqual(checkpoint, session.checkpoint))
     preamble.push({ $case: "contextCheckpointed", value: checkpoint });
@@ -98,7 +106,10 @@ export function startInput(session: Session, request: DriveRequest, equipment: E
   const same =
     resume && earlier?.settings.checks.length && isDeepStrictEqual(earlier.settings.options?.verify, options.verify);
   const checks = same ? earlier.settings.checks : description.checks;
+  const memories = options.memory ? await memoriesFor(session.place, request.prompt, session.ledger.memories) : [];
   const settings = {
+    memories,
+    recalled: recollection(memories, await recalledFor(session, request.prompt)),
     request: request.request,
     prompt: request.prompt || (resume ? RESUME_PROMPT : ""),
     briefing: briefing(options, earlier?.settings.options, checks),

@@ -1,14 +1,16 @@
 // Carries out the core's commands, each by calling other services, and turns the answer into an input.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type FileVersion, type PreparedCall, Survey } from "../proto/gen/qi/v1/types.ts";
-import { explain, isLost, isStale, persist } from "../proto/runtime/connect.ts";
+import type { FileVersion, PreparedCall } from "../proto/gen/qi/v1/types.ts";
+import { isLost, isStale, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { POLL_MS } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
 import type { Input } from "./core/record.ts";
 import { knownResult } from "./recover.ts";
-
-import { CLIENT_GRACE_MS, POLL_MS, type Workplace } from "./workplace.ts";
+import { tend } from "./tend.ts";
+import { prepareOwn, runOwn } from "./tools/calls.ts";
+import type { Workplace } from "./workplace.ts";
 
 type Of<Kind> = Extract<Command, { kind: Kind }>;
 
@@ -28,29 +30,18 @@ export function perform(command: Command, at: Workplace, signal: AbortSignal): P
     case "cancel":
       return cancel(command, at, signal);
     case "survey":
-      return survey(command, at, signal);
+      return at.survey(signal).then((survey) => ({ kind: "surveyed", key: command.key, survey }));
   }
 }
 
-async function generate(
-  { key, waitMs, handoff, switches }: Of<"generate">,
-  at: Workplace,
-  signal: AbortSignal,
-): Promise<Input> {
+async function generate(command: Of<"generate">, at: Workplace, signal: AbortSignal): Promise<Input> {
+  const { key, waitMs, handoff, switches } = command;
   if (waitMs > 0) await sleep(waitMs, undefined, { signal });
-  const { handle } = await at.supplied(signal);
-  const options = required(at.settings.options, "options");
-  const { model, effort } = options.backups[switches - 1] ?? options;
-  const slot = switches || options.keySlot;
-  const request = { handle: slot ? `${handle}/${slot}` : handle, model, effort, forbidTools: handoff };
-  for (let waitedMs = 0; ; waitedMs += POLL_MS) {
-    const { news } = await persist(() => at.conversation.ask(request, at.preview, signal), signal);
-    if (news?.$case === "reply") return { kind: "replied", key, reply: news.value };
-    if (news?.$case !== "fault") throw new Error("The gateway gave no answer.");
-    if (news.value.kind !== "no_handle" || waitedMs >= CLIENT_GRACE_MS)
-      return { kind: "faulted", key, fault: news.value };
-    await sleep(POLL_MS, undefined, { signal });
-  }
+  const request = { ...(await at.generating(switches, signal)), forbidTools: handoff };
+  const tended = await tend(command, at, signal);
+  if (tended) return tended;
+  const answer = await at.conversation.ask(request, at.preview, signal);
+  return "kind" in answer ? { kind: "faulted", key, fault: answer } : { kind: "replied", key, reply: answer };
 }
 
 async function authorize(
@@ -61,7 +52,9 @@ async function authorize(
   await at.supplied(signal);
   const trace = at.spans?.of(action);
   const scope = { ...at.scope(), policy: authority?.policy };
-  const preparation = await persist(() => at.peers.prepare({ scope, call, trace }, signal), signal);
+  const preparation =
+    prepareOwn(call, at.settings.options, scope.workspace) ??
+    (await persist(() => at.peers.prepare({ scope, call, trace }, signal), signal));
   const answer = required(preparation.answer, "the executor's answer");
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
   const prepared = answer.value;
@@ -92,6 +85,8 @@ async function execute(
   at: Workplace,
   signal: AbortSignal,
 ): Promise<Input> {
+  const own = await runOwn(call, at.settings.options, at.session);
+  if (own) return { kind: "settled", action, ...own };
   const manifests = prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined;
   const scope = { ...at.scope(manifests), policy: authority?.policy };
   try {
@@ -123,12 +118,4 @@ async function cancel({ action }: Of<"cancel">, { peers, session }: Workplace, s
   await persist(() => peers.executor.cancel({ session: session.ref, action }, { signal }), signal);
   await sleep(POLL_MS, undefined, { signal });
   return { kind: "wake" };
-}
-
-async function survey({ key }: Of<"survey">, at: Workplace, signal: AbortSignal): Promise<Input> {
-  const taken = await persist(
-    () => at.peers.executor.takeSurvey(at.scope(at.session.history.unaccepted(false)), { signal }),
-    signal,
-  ).catch((error) => Survey.create({ problem: explain(error) }));
-  return { kind: "surveyed", key, survey: taken };
 }

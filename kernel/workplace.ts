@@ -1,17 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RunStarted } from "../proto/gen/qi/v1/events.ts";
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
+import type { Generate } from "../proto/gen/qi/v1/gateway.ts";
 import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
-import type { Preview } from "../proto/gen/qi/v1/types.ts";
-import { persist } from "../proto/runtime/connect.ts";
-import { Conversation } from "./conversation.ts";
+import { type Preview, type Reply, Survey } from "../proto/gen/qi/v1/types.ts";
+import { explain, persist } from "../proto/runtime/connect.ts";
+import { required } from "../proto/runtime/errors.ts";
+import { CLIENT_GRACE_MS, Conversation, POLL_MS } from "./conversation.ts";
 import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
 import { Spans } from "./spans.ts";
-
-/** How long a client has to come back after the kernel or the gateway was restarted. */
-export const CLIENT_GRACE_MS = 10_000;
-export const POLL_MS = 100;
 
 interface Listener {
   preview(preview: Preview): void;
@@ -29,6 +27,8 @@ export class Workplace {
   readonly conversation: Conversation;
   readonly spans: Spans | undefined;
   readonly preview: Listener["preview"];
+  /** By piece, the summaries that a compaction already has, for when it is tried again. */
+  readonly summaries: Map<string, Reply> = new Map();
   #supplies: Supplies | undefined;
   readonly #deadline: NodeJS.Timeout | undefined;
   readonly #grace: NodeJS.Timeout | undefined;
@@ -66,6 +66,22 @@ export class Workplace {
   async supplied(signal: AbortSignal): Promise<Supplies> {
     while (!this.#supplies) await sleep(POLL_MS, undefined, { signal });
     return this.#supplies;
+  }
+
+  /** The model in hand, after that many switches. */
+  async generating(switches: number, signal: AbortSignal): Promise<Generate> {
+    const { handle } = await this.supplied(signal);
+    const options = required(this.settings.options, "options");
+    const { model, effort } = options.backups[switches - 1] ?? options;
+    const slot = switches || options.keySlot;
+    return { handle: slot ? `${handle}/${slot}` : handle, model, effort, forbidTools: false };
+  }
+
+  survey(signal: AbortSignal): Promise<Survey> {
+    return persist(
+      () => this.peers.executor.takeSurvey(this.scope(this.session.history.unaccepted(false)), { signal }),
+      signal,
+    ).catch((error) => Survey.create({ problem: explain(error) }));
   }
 
   /** `manifests` are for surveys and checks. */

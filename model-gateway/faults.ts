@@ -8,6 +8,8 @@ const MAX_MESSAGE_CHARS = 600;
 const MAX_BODY_CHARS = 16_000;
 const OVERFLOW =
   /context_length_exceeded|exceed_context_size|exceeds the context window|prompt (is )?too long|maximum (context|prompt) length|exceeded model token limit|range of input length|exceed max message tokens|reduce the length|input token count.*exceeds the maximum/i;
+const WINDOW =
+  /(?:"n_ctx":|maximum (?:context|prompt) length (?:is|of)|max context length|token limit:|tokens >|tokens allowed \(?|\[1,) ?(\d{3,9})\b/i;
 const UNTRUSTED = /self.signed certificate|unable to (verify the first|get local issuer) certificate/i;
 const NO_QUOTA = /insufficient_quota|exceeded_current_quota|enforced_spend_limit/i;
 
@@ -49,8 +51,7 @@ export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Cre
   const kind = kindOf(wire);
   const advice = {
     rejected_key: ` ${aboutKey}`,
-    overflow:
-      " The conversation no longer fits: resume with a --model that has a larger window, or start a new Session.",
+    overflow: "",
     fatal:
       wire.status === 402 || NO_QUOTA.test(wire.codes)
         ? " Add credit or raise the limit there, or resume with another --provider."
@@ -70,6 +71,7 @@ export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Cre
     kind,
     message: `${provider.id} (${provider.baseUrl}): ${said}${advice}`,
     retryAfterMs: retryAfterMs(wire),
+    windowTokens: kind === "overflow" ? Number(WINDOW.exec(`${wire.codes} ${wire.message}`)?.[1] ?? 0) : 0,
   };
 }
 

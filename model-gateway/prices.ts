@@ -43,6 +43,13 @@ export async function priceOf(provider: Provider, model: string): Promise<Price 
   return input === undefined ? undefined : { input, output, cached };
 }
 
+/** 0 if it is not listed. The list also knows a model by its dated names. */
+export async function listedWindow({ priceList }: Provider, model: string): Promise<number> {
+  if (!priceList) return 0;
+  const { calcPrice } = await import("@pydantic/genai-prices");
+  return calcPrice({}, model, { providerId: priceList })?.model.context_window ?? 0;
+}
+
 /** The price list's models that have a window, which leaves out most that cannot hold a conversation. */
 export async function listedModels({ priceList }: Provider): Promise<Pick<Model, "id" | "contextWindow">[]> {
   const found = priceList

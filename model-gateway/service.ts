@@ -35,6 +35,7 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
       credentials.drop(handle);
       return {};
     },
+    fingerprint: async ({ keys }): Promise<Fingerprints> => ({ secrets: credentials.fingerprints(keys) }),
     async getCatalog(): Promise<Catalog> {
       return Catalog.create({
         providers: [...CATALOG],

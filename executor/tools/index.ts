@@ -1,4 +1,3 @@
-import { ask } from "./ask.ts";
 import { edit } from "./edit.ts";
 import { fetch } from "./fetch.ts";
 import { find } from "./find.ts";
@@ -13,18 +12,4 @@ import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
 import { write } from "./write.ts";
 
-export const TOOLS: readonly Tool[] = [
-  read,
-  grep,
-  find,
-  git,
-  write,
-  edit,
-  move,
-  remove,
-  shell,
-  verify,
-  fetch,
-  ask,
-  restore,
-];
+export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify, fetch, restore];

@@ -1,13 +1,7 @@
 import * as z from "zod";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
-import {
-  type LeaseCapability,
-  type Question,
-  type Resource,
-  Result,
-  type Sandbox,
-} from "../../proto/gen/qi/v1/types.ts";
+import { type LeaseCapability, type Resource, Result, type Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import type { Artifacts } from "../artifacts.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import type { Snapshots } from "../workspace/snapshots.ts";
@@ -32,7 +26,6 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
 export type Declared = { resources: Resource[]; summary: string } & (
   | { run(context: Context): Promise<Result> }
   | { plan(context: Context): FilePlan }
-  | { question: Question }
 );
 
 export interface FilePlan {

@@ -13,13 +13,13 @@ import { authorityFor } from "../start.ts";
 
 export async function amendInput(peers: Peers, session: Session, request: AmendRequest): Promise<Input> {
   const options = required(request.options, "options");
-  const { provider, model, baseUrl, effort, keySlot, mode } = options;
+  const { provider, model, baseUrl, effort, keySlot, mode, windowTokens, outputTokens } = options;
   session.secrets.add(request.secrets);
   // Without a slot, no key came with the model.
   const change = {
     ...(options.policy && grantsOf(options, session)),
     mode,
-    ...(keySlot && { provider, model, baseUrl, effort, keySlot }),
+    ...(keySlot && { provider, model, baseUrl, effort, keySlot, windowTokens, outputTokens }),
   };
   return { kind: "amend", amendment: await amendmentOf(peers, session, change, false) };
 }

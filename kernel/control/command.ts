@@ -15,10 +15,19 @@ export function asCommand(request: DriveRequest): DriveRequest {
   return { ...request, options: options && { ...options, mode: "agent", attended: false, allow: [...allow] } };
 }
 
+/** The request is as it was typed, so that the Session keeps those options and not the command's grants. */
 export function commandInput(session: Session, request: DriveRequest, { authority, worktree }: Equipment): Input {
   const { command, workspace } = request;
+  const options = { ...request.options, attended: false };
   const call = { tool: "shell", arguments: JSON.stringify({ command, timeout_ms: TIMEOUT_MS }) };
   const errand = { call, lead: `The user ran this command, whose output follows:\n${command}` };
-  const settings = RunStarted.create({ request: request.request, prompt: `!${command}`, authority, errand, worktree });
+  const settings = RunStarted.create({
+    request: request.request,
+    prompt: `!${command}`,
+    options,
+    authority,
+    errand,
+    worktree,
+  });
   return { kind: "start", settings, resume: false, preamble: creation(session, workspace) };
 }

@@ -2,13 +2,24 @@
 import type {
   ActionProposed,
   ActionSettled,
+  ContextCompacted,
   RunAmended,
   RunStarted,
   StepCompleted,
 } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
 import { checkFailed, fromRuntime, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
-import { type ActionState, type Body, isEffect, liveRun, type RunState, type State } from "./state.ts";
+import {
+  type ActionState,
+  type Body,
+  FRESH_CALL,
+  isEffect,
+  isOpen,
+  liveRun,
+  owesTodos,
+  type RunState,
+  type State,
+} from "./state.ts";
 
 export function apply(state: State, body: Body): State {
   switch (body.$case) {
@@ -16,9 +27,23 @@ export function apply(state: State, body: Body): State {
     case "sessionForked":
     case "sessionRenamed":
     case "secretMasked":
+    case "stepReminded":
+    case "compactionRequested":
+    case "memoryRecorded":
       return state;
-    case "contextCheckpointed":
-      return { ...state, readers: body.value.tools.filter((t) => t.capability === "read").map((t) => t.name) };
+    case "contextCheckpointed": {
+      const readers = body.value.tools.filter(({ capability, inOrder }) => capability === "read" && !inOrder);
+      return { ...state, readers: readers.map(({ name }) => name) };
+    }
+    case "contextCompacted":
+      return compacted(state, body.value);
+    case "contextOverflowed":
+      return withCall(state, { retries: 0, waitMs: 0, overflows: (current(state).call?.overflows ?? 0) + 1 });
+    case "todosUpdated": {
+      const open = body.value.todos.filter(isOpen).map(({ title }) => title);
+      const todos = { open, closed: body.value.todos.length - open.length };
+      return withRun({ ...state, todos }, { nudgedAt: current(state).nudgedAt ?? -1 });
+    }
     case "runStarted":
       return { ...state, runs: state.runs + 1, run: begin(body.value), shelved: body.value.errand && state.run };
     case "runResumed":
@@ -32,12 +57,14 @@ export function apply(state: State, body: Body): State {
     case "runEnded":
       if (current(state).settings.errand) return { ...state, run: state.shelved, shelved: undefined };
       return withRun(state, { ended: body.value });
-    case "stepStarted":
-      return withRun({ ...state, notes: [] }, { steps: body.value.step, call: { retries: 0, waitMs: 0 }, actions: [] });
+    case "stepStarted": {
+      const nudged = owesTodos(state, current(state)) && { nudgedAt: state.todos.closed };
+      return withRun({ ...state, notes: [] }, { steps: body.value.step, call: FRESH_CALL, actions: [], ...nudged });
+    }
     case "stepRetried":
-      return withRun(state, { call: { retries: body.value.retry, waitMs: body.value.waitMs } });
+      return withCall(state, { retries: body.value.retry, waitMs: body.value.waitMs });
     case "modelSwitched":
-      return withRun(state, { switches: current(state).switches + 1, call: { retries: 0, waitMs: 0 } });
+      return withRun(state, { switches: current(state).switches + 1, call: FRESH_CALL });
     case "stepCompleted":
       return completeStep(state, body.value);
     case "actionProposed":
@@ -90,6 +117,8 @@ function begin(settings: RunStarted, earlier?: RunState): RunState {
     costUsd: earlier ? earlier.costUsd : 0,
     spentUsd: 0,
     switches: 0,
+    call: settings.errand?.compacts && FRESH_CALL,
+    nudgedAt: answered || earlier?.nudgedAt === undefined ? undefined : -1,
     actions: [],
     answered,
     text: answered ? (earlier?.text ?? "") : "",
@@ -110,7 +139,7 @@ function amend(state: State, { options, authority }: RunAmended): State {
     settings: { ...settings, options, authority },
     amendments: amendments + 1,
     actions: actions.map(undecided),
-    ...(options?.keySlot !== settings.options?.keySlot && { switches: 0, call: call && { retries: 0, waitMs: 0 } }),
+    ...(options?.keySlot !== settings.options?.keySlot && { switches: 0, call: call && FRESH_CALL }),
   });
 }
 
@@ -122,10 +151,28 @@ function completeStep(state: State, { text, usage, finish, costUsd }: StepComple
     answered: next.notes.length === 0,
     text: run.cuts > 0 ? run.text + text : text,
     cuts: finish === "length" ? run.cuts + 1 : 0,
+    ...spend(run, usage, costUsd),
+  });
+}
+
+/** The call in hand goes on, with its retries anew, unless a compaction is all that the Run is for. */
+function compacted(state: State, { usage, costUsd, problem }: ContextCompacted): State {
+  const run = current(state);
+  const paid = withRun(state, spend(run, usage, costUsd));
+  if (!run.settings.errand) return withCall(paid, { retries: 0, waitMs: 0 });
+  const message = problem && `No summary was written, and no message was dropped: ${problem}`;
+  return withRun(paid, {
+    call: undefined,
+    stopping: { status: problem ? "failed" : "completed", reason: "no_reason", message },
+  });
+}
+
+function spend(run: RunState, usage: Usage | undefined, costUsd: number | undefined): Partial<RunState> {
+  return {
     usage: addUsage(run.usage, usage),
     costUsd: addCost(run.costUsd, costUsd),
     spentUsd: addCost(run.spentUsd, costUsd),
-  });
+  };
 }
 
 export function addUsage(a: Usage, b: Usage = Usage.create()): Usage {
@@ -189,6 +236,11 @@ function actionOf(state: State, id: string): ActionState {
 
 function withRun(state: State, change: Partial<RunState>): State {
   return { ...state, run: { ...current(state), ...change } };
+}
+
+function withCall(state: State, change: Partial<RunState["call"]>): State {
+  const { call } = current(state);
+  return withRun(state, { call: call && { ...call, ...change } });
 }
 
 function withAction(state: State, id: string, change: Partial<ActionState>): State {

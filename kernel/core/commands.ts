@@ -5,7 +5,7 @@ import { callKey, type Input, isCurrent, surveyKey } from "./record.ts";
 import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State } from "./state.ts";
 
 export type Command = { key: string } & (
-  | { kind: "generate"; waitMs: number; handoff: boolean; switches: number }
+  | { kind: "generate"; waitMs: number; retries: number; handoff: boolean; switches: number }
   | { kind: "authorize"; action: string; call: ToolCall; amendments: number; authority?: Authority }
   | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant; authority?: Authority }
   | { kind: "await" }
@@ -23,6 +23,7 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
         kind: "generate",
         key: callKey(run),
         waitMs: run.call.waitMs,
+        retries: run.call.retries,
         handoff: run.steps === run.lastStep,
         switches: run.switches,
       },

@@ -9,3 +9,5 @@ export const MAX_MODEL_RETRIES = 5;
 export const FIRST_RETRY_WAIT_MS = 500;
 /** A server that asks for a longer wait is not waited for. */
 export const MAX_RETRY_WAIT_MS = 300_000;
+/** Compactions for one Step whose prompt the provider keeps refusing as too long. */
+export const MAX_OVERFLOWS = 4;

@@ -6,8 +6,8 @@ import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
 import { verdictOf } from "./gate.ts";
 import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES } from "./limits.ts";
-import { HANDOFF, LAST_WORKING_STEP } from "./notes.ts";
-import { type ActionState, type Body, isEffect, liveRun, type RunState, type State } from "./state.ts";
+import { HANDOFF, LAST_WORKING_STEP, todosOpen } from "./notes.ts";
+import { type ActionState, type Body, isEffect, liveRun, owesTodos, type RunState, type State } from "./state.ts";
 
 const COMPLETED: RunStopping = { status: "completed", reason: "no_reason", message: "" };
 
@@ -28,7 +28,7 @@ export function advance(state: State): Body[] {
   if (run.settings.errand) return errand(state, run, run.settings.errand);
   if (run.steps >= run.lastStep) return end(state, run, parked("budget", "The step budget is spent."));
   if (run.cuts >= MAX_CUT_REPLIES) return end(state, run, failed("The model's replies keep hitting its output limit."));
-  return run.answered ? gate(state, run) : step(state, run);
+  return run.answered && !owesTodos(state, run) ? gate(state, run) : step(state, run);
 }
 
 /** Why an open Action will not run. An effect that has started is never withdrawn. */
@@ -55,7 +55,8 @@ function step(state: State, run: RunState): Body[] {
     return end(state, run, parked("budget", `The budget of $${limit} is spent.`));
   const number = run.steps + 1;
   const budget = [[HANDOFF], [LAST_WORKING_STEP]][run.lastStep - number] ?? [];
-  const value = { step: number, notes: [...state.notes, ...budget], handoff: number === run.lastStep };
+  const todos = owesTodos(state, run) ? [todosOpen(state.todos.open)] : [];
+  const value = { step: number, notes: [...state.notes, ...todos, ...budget], handoff: number === run.lastStep };
   return [{ $case: "stepStarted", value }];
 }
 
@@ -100,7 +101,8 @@ function errand(state: State, run: RunState, { call = ToolCall.create() }: Erran
 function end(state: State, run: RunState, how: RunStopping, verified = false): Body[] {
   if (run.dirty) return [];
   const { text, steps, usage, costUsd } = run;
-  const lists = { missing: [...run.missing], unreconciled: [...state.unreconciled] };
+  const openTodos = run.settings.errand ? [] : [...state.todos.open];
+  const lists = { missing: [...run.missing], unreconciled: [...state.unreconciled], openTodos };
   return [
     { $case: "runEnded", value: { run: run.settings.run, ...how, verified, text, steps, usage, costUsd, ...lists } },
   ];

@@ -2,8 +2,15 @@
 import type { Evidence } from "../../proto/gen/qi/v1/events.ts";
 import type { ActionOutcome } from "../../proto/gen/qi/v1/types.ts";
 
+const MAX_NAMED_TODOS = 20;
+
 export function fromRuntime(text: string): string {
-  return `<runtime>\n${text}\n</runtime>`;
+  return `<runtime>\n${quoted(text)}\n</runtime>`;
+}
+
+/** Such that it can neither end nor open any of the runtime's frames. */
+export function quoted(text: string): string {
+  return text.replace(/<(\/?(?:runtime|request|notes|transcript)\b)/gi, "&lt;$1");
 }
 
 export const LAST_WORKING_STEP: string = fromRuntime(
@@ -28,4 +35,11 @@ export function passesOnlyAltered({ command, putBack }: Evidence, output: string
 
 export function reconciled(action: string, outcome: ActionOutcome): string {
   return fromRuntime(`The user looked into ${action}, whose outcome was unknown, and says that it ${outcome}.`);
+}
+
+export function todosOpen(titles: readonly string[]): string {
+  const list = titles.slice(0, MAX_NAMED_TODOS).map((title) => `- ${title}`);
+  return fromRuntime(
+    `These todos are still open:\n${list.join("\n")}\nDo them, or mark each done or dropped. If one cannot be done, give your whole answer again and say why.`,
+  );
 }

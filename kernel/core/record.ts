@@ -13,7 +13,7 @@ import { Refusal } from "../../proto/runtime/errors.ts";
 import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
 import { answered, asking, steerable } from "./asking.ts";
-import { FIRST_RETRY_WAIT_MS, MAX_MODEL_RETRIES, MAX_RETRY_WAIT_MS } from "./limits.ts";
+import { FIRST_RETRY_WAIT_MS, MAX_MODEL_RETRIES, MAX_OVERFLOWS, MAX_RETRY_WAIT_MS } from "./limits.ts";
 import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State } from "./state.ts";
 
 export type Input =
@@ -28,16 +28,18 @@ export type Input =
   // From commands.
   | { kind: "replied"; key: string; reply: Reply }
   | { kind: "faulted"; key: string; fault: ModelFault }
+  // The conversation was compacted, or given reminders, ahead of the model call.
+  | { kind: "tended"; key: string; events: Body[] }
   | { kind: "refused"; action: string; result: Result }
   | { kind: "decided"; action: string; prepared: PreparedCall; decision: Decision; amendments?: number; diff?: string }
-  | { kind: "settled"; action: string; result: Result }
+  | { kind: "settled"; action: string; result: Result; events?: Body[] }
   | { kind: "surveyed"; key: string; survey: Survey }
   // Nothing was learned: a Session was loaded, or a reply was lost.
   | { kind: "wake" };
 
 /** Names the model call in hand. An answer under any other name is stale. */
 export function callKey(run: RunState): string {
-  return `call ${run.settings.run}.${run.steps}.${run.settings.options?.keySlot}.${run.switches}.${run.call?.retries}`;
+  return `call ${run.settings.run}.${run.steps}.${run.settings.options?.keySlot}.${run.switches}.${run.call?.overflows}.${run.call?.retries}`;
 }
 
 /** Names a survey by the Actions that came before it. */
@@ -77,13 +79,16 @@ export function record(state: State, input: Input): Body[] {
     case "replied":
       return run?.call && input.key === callKey(run) ? replied(state, run, input.reply) : [];
     case "faulted":
-      return run?.call && input.key === callKey(run) ? [faulted(run, run.call.retries, input.fault)] : [];
+      return run?.call && input.key === callKey(run) ? [faulted(run, run.call, input.fault)] : [];
+    case "tended":
+      return run?.call && input.key === callKey(run) ? input.events : [];
     case "refused":
     case "decided":
     case "settled": {
       const action = run && inTurn(run).find(({ id }) => id === input.action);
       if (!run || !action || action.asked) return [];
-      if (input.kind === "settled") return action.started ? settlement(run, action, input.result) : [];
+      if (input.kind === "settled")
+        return action.started ? [...settlement(run, action, input.result), ...(input.events ?? [])] : [];
       if (input.kind === "refused")
         return action.started && isEffect(action) ? [] : settlement(run, action, input.result);
       return isCurrent(run, input) ? decided(state, run, action, input) : [];
@@ -104,23 +109,29 @@ function start(state: State, { settings, resume, preamble }: Extract<Input, { ki
   return [...preamble, { $case: "runResumed", value: { ...settings, run: state.run.settings.run } }];
 }
 
-function replied(state: State, run: RunState, { text, reasoning, usage, calls, finish, costUsd }: Reply): Body[] {
+function replied(state: State, run: RunState, { calls, finish, ...reply }: Reply): Body[] {
   return [
     // A cut that falls inside a call shows in that call's own feedback.
     {
       $case: "stepCompleted",
-      value: { step: run.steps, text, reasoning, usage, costUsd, finish: calls.length ? "stop" : finish },
+      value: { step: run.steps, ...reply, finish: calls.length ? "stop" : finish },
     },
     ...calls.map((call, index) => proposal(state.actions + index + 1, call, "model")),
   ];
 }
 
-function faulted(run: RunState, retries: number, { kind, message, retryAfterMs }: ModelFault): Body {
+function faulted(run: RunState, { retries, overflows }: NonNullable<RunState["call"]>, fault: ModelFault): Body {
+  const { kind, message, retryAfterMs, windowTokens } = fault;
+  if (kind === "overflow") {
+    return overflows < MAX_OVERFLOWS
+      ? { $case: "contextOverflowed", value: { step: run.steps, message, windowTokens } }
+      : { $case: "runStopping", value: tooLong(message) };
+  }
   const waitMs = retryAfterMs || FIRST_RETRY_WAIT_MS * 2 ** retries;
   if (kind === "transient" && retries < MAX_MODEL_RETRIES && waitMs <= MAX_RETRY_WAIT_MS) {
     return { $case: "stepRetried", value: { step: run.steps, retry: retries + 1, waitMs, message } };
   }
-  const backup = kind !== "overflow" && kind !== "no_handle" && run.settings.options?.backups[run.switches];
+  const backup = kind !== "no_handle" && run.settings.options?.backups[run.switches];
   if (backup)
     return {
       $case: "modelSwitched",
@@ -129,9 +140,15 @@ function faulted(run: RunState, retries: number, { kind, message, retryAfterMs }
   if (kind === "transient" || kind === "fatal") {
     return { $case: "runStopping", value: { status: "failed", reason: "no_reason", message } };
   }
+  return { $case: "runStopping", value: { status: "parked", reason: "credentials", message } };
+}
+
+export function tooLong(why: string): RunStopping {
+  const advice = "Resume with a --model that has a larger window, or start a new Session with less.";
   return {
-    $case: "runStopping",
-    value: { status: "parked", reason: kind === "overflow" ? "budget" : "credentials", message },
+    status: "parked",
+    reason: "budget",
+    message: `${why} The conversation does not fit, even compacted. ${advice}`,
   };
 }
 

@@ -8,6 +8,7 @@ import type {
   PreparedCall,
   Result,
   Survey,
+  Todo,
   ToolCall,
   Usage,
 } from "../../proto/gen/qi/v1/types.ts";
@@ -24,6 +25,8 @@ export interface State {
   readonly notes: readonly string[];
   /** Indeterminate effects that no person has settled. They block every further effect. */
   readonly unreconciled: readonly string[];
+  /** The titles of the open todos, and how many others there are. */
+  readonly todos: { readonly open: readonly string[]; readonly closed: number };
   /** The live Run, or the last one. */
   readonly run?: RunState;
   /** While an errand is live: the model's last Run, which takes its place again afterwards. */
@@ -46,7 +49,7 @@ export interface RunState {
   /** How many backups it has gone on to. */
   readonly switches: number;
   /** Set while the model is being called. */
-  readonly call?: { readonly retries: number; readonly waitMs: number };
+  readonly call?: { readonly retries: number; readonly waitMs: number; readonly overflows: number };
   /** Proposed since the last Step started: the model's calls, or the checks after its answer. */
   readonly actions: readonly ActionState[];
   /** The model has stopped calling tools, and nothing waits to be told to it. */
@@ -55,6 +58,8 @@ export interface RunState {
   /** Replies in a row that the output limit cut short. */
   readonly cuts: number;
   readonly checkFailures: number;
+  /** Absent until it keeps todos. Then how many were closed when it was last sent back to them, or -1. */
+  readonly nudgedAt?: number;
   /** Set while the Run's last attempt at an effect is one that was denied. */
   readonly denied?: Result;
   readonly missing: readonly LeaseCapability[];
@@ -87,10 +92,25 @@ export interface ActionState {
   readonly result?: Result;
 }
 
-export const INITIAL: State = { runs: 0, actions: 0, readers: [], notes: [], unreconciled: [] };
+export const INITIAL: State = {
+  runs: 0,
+  actions: 0,
+  readers: [],
+  notes: [],
+  unreconciled: [],
+  todos: { open: [], closed: 0 },
+};
 
 export function liveRun(state: State): RunState | undefined {
   return state.run?.ended ? undefined : state.run;
+}
+
+export const FRESH_CALL: RunState["call"] = { retries: 0, waitMs: 0, overflows: 0 };
+
+/** The model has stopped with its todos open, and has closed some since it was last told so. */
+export function owesTodos({ todos }: State, run: RunState): boolean {
+  const room = run.settings.authority?.mode === "agent" && !run.denied && run.steps + 1 < run.lastStep;
+  return room && run.answered && todos.open.length > 0 && run.nudgedAt !== undefined && todos.closed > run.nudgedAt;
 }
 
 /** Until it is prepared, anything not known to read counts as an effect. */
@@ -103,4 +123,8 @@ export function inTurn(run: RunState): readonly ActionState[] {
   const open = run.actions.filter((action) => !action.result);
   const barrier = open.findIndex((action) => !action.concurrent);
   return barrier < 0 ? open : open.slice(0, Math.max(barrier, 1));
+}
+
+export function isOpen({ status }: Todo): boolean {
+  return status === "pending" || status === "in_progress";
 }

@@ -35,6 +35,7 @@ export function* readRows(path: string): Generator<Row> {
 export class EventLog {
   readonly #database: Database;
   readonly #after: Statement<[number], Buffer>;
+  readonly #at: Statement<[number], Buffer>;
   readonly #insert: (events: readonly Event[]) => Buffer;
   #hash: Buffer;
 
@@ -43,6 +44,7 @@ export class EventLog {
     const insert = database.prepare("INSERT INTO events VALUES (?, ?, ?)");
     this.#database = database;
     this.#after = database.prepare<[number], Buffer>("SELECT event FROM events WHERE seq > ? ORDER BY seq").pluck();
+    this.#at = database.prepare<[number], Buffer>("SELECT event FROM events WHERE seq = ?").pluck();
     this.#hash =
       database.prepare<[], Buffer>("SELECT hash FROM events ORDER BY seq DESC LIMIT 1").pluck().get() ?? Buffer.of();
     this.#insert = database.transaction((events: readonly Event[]) =>
@@ -69,6 +71,11 @@ export class EventLog {
       if (size > PAGE_BYTES) break;
     }
     return events;
+  }
+
+  at(seq: number): Event | undefined {
+    const bytes = this.#at.get(seq);
+    return bytes && Event.decode(bytes);
   }
 
   hashAt(seq: number): Buffer | undefined {

@@ -31,8 +31,8 @@ export function fork(home: string, source: Session, end: { run: string; seq: num
   const value: SessionForked = { from: source.ref.id, run: end.run };
   log.append([{ seq: end.seq + 1, timeMs: Date.now(), body: { $case: "sessionForked", value } }]);
   log.close();
-  const artifacts = join(sessionDirectory(home, source.ref), "artifacts");
-  if (existsSync(artifacts)) cpSync(artifacts, join(draft, "artifacts"), { recursive: true });
+  for (const name of ["artifacts", "memory"].filter((each) => existsSync(join(source.directory, each))))
+    cpSync(join(source.directory, name), join(draft, name), { recursive: true });
   new SecretList(draft).add(source.secrets.known);
   const ref = { project: source.ref.project, id };
   move(draft, sessionDirectory(home, ref));

@@ -16,6 +16,7 @@ import {
   parseEvent,
   type Reader,
   stateOf,
+  toolList,
   type Wire,
   withheld,
 } from "./wire.ts";
@@ -85,7 +86,7 @@ function request(call: Call): object {
     stream: true,
     max_tokens: maxTokens,
     system: [{ type: "text", text: system, ...CACHED }],
-    tools: tools.map(({ name, description, parameters }) => ({
+    tools: toolList(tools, ({ name, description, parameters }) => ({
       name,
       description,
       input_schema: JSON.parse(parameters),

@@ -18,6 +18,7 @@ import {
   parseEvent,
   type Reader,
   stateOf,
+  toolList,
   type Wire,
   withheld,
 } from "./wire.ts";
@@ -90,7 +91,7 @@ function head({ model, tools, forbidTools, effort, system, credential }: Call): 
     model,
     stream: true,
     stream_options: { include_usage: true },
-    tools: tools.map(({ name, description, parameters }) => ({
+    tools: toolList(tools, ({ name, description, parameters }) => ({
       type: "function",
       function: { name, description, parameters: JSON.parse(parameters) },
     })),
@@ -108,8 +109,10 @@ function item(message: Message, call: Call): object {
   if (role === "user") return { role, content: withImages(text, message.images) };
   if (role === "tool") return { role, content: text, tool_call_id: fittingId(callId, call) };
   const { reasoning_content: own, ...opaque } = stateOf<State>(message, chat.origin(call)) ?? {};
-  // These two refuse a history without the field, even where another model wrote it.
-  const insists = /^(deepseek|kimi)/i.test(call.credential.provider.dialect || call.model);
+  // These two refuse a history without the field, even where another model wrote it. So may any server that sent it.
+  const insists =
+    /^(deepseek|kimi)/i.test(call.credential.provider.dialect || call.model) ||
+    (reasoning?.stale && reasoning.origin === chat.origin(call) && reasoning.state.includes('"reasoning_content"'));
   const thinking = { ...opaque, ...((own || insists) && { reasoning_content: own ? reasoning?.text : "" }) };
   if (calls.length === 0) return { role, content: text || NO_REPLY, ...thinking };
   const toolCalls = calls.map(({ id, tool, arguments: args }) => ({

@@ -57,11 +57,12 @@ export class Draft {
     const { text, thinking, calls, usage, finish, costUsd } = this;
     return {
       text,
-      reasoning: thinking || state ? { text: thinking, origin, state } : undefined,
+      reasoning: thinking || state ? { text: thinking, origin, state, stale: false } : undefined,
       calls,
       usage,
       finish,
       costUsd,
+      windowTokens: 0,
     };
   }
 }

@@ -24,6 +24,7 @@ import {
   parseEvent,
   type Reader,
   stateOf,
+  toolList,
   type Wire,
   withheld,
 } from "./wire.ts";
@@ -106,14 +107,14 @@ function configOf({ model, system, tools, forbidTools, effort, credential }: Cal
   const depth = model.includes("gemini-2")
     ? { thinkingBudget: BUDGETS[effort] ?? MAX_BUDGET }
     : { thinkingLevel: (NEAREST_LEVELS[effort] ?? effort).toUpperCase() as ThinkingLevel };
-  const functionDeclarations = tools.map(({ name, description, parameters }) => ({
+  const functionDeclarations = toolList(tools, ({ name, description, parameters }) => ({
     name,
     description,
     parametersJsonSchema: JSON.parse(parameters),
   }));
   return {
     systemInstruction: system,
-    tools: [{ functionDeclarations }],
+    tools: functionDeclarations && [{ functionDeclarations }],
     ...(forbidTools && { toolConfig: { functionCallingConfig: { mode: FunctionCallingConfigMode.NONE } } }),
     ...(effort && { thinkingConfig: { includeThoughts: effort !== "none", ...depth } }),
     maxOutputTokens: credential.provider.maxOutputTokens || undefined,

@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import { createParser } from "eventsource-parser";
 import type { ConverseResponse, ProviderWire } from "../../proto/gen/qi/v1/gateway.ts";
 import { WireError } from "../faults.ts";
-import { costOf } from "../prices.ts";
+import { costOf, listedWindow } from "../prices.ts";
 import { Draft } from "./draft.ts";
 import type { Call, Wire } from "./wire.ts";
 
@@ -65,6 +65,7 @@ export async function* converse(call: Call, caller: AbortSignal): AsyncGenerator
       throw new WireError(`answered with ${type}, not a stream`, { status: 404 });
     const reply = draft.reply(wire.origin(call), reader.finish());
     reply.costUsd ??= await costOf(provider, call.model, draft.usage, draft.cacheWritten);
+    reply.windowTokens = await listedWindow(provider, call.model);
     yield { news: { $case: "reply", value: reply } };
   } catch (error) {
     abort();

@@ -16,6 +16,7 @@ import {
   parseEvent,
   type Reader,
   stateOf,
+  toolList,
   type Wire,
   withheld,
 } from "./wire.ts";
@@ -72,7 +73,7 @@ function head({ model, system, tools, forbidTools, effort, credential }: Call): 
     stream: true,
     store: false,
     instructions: system,
-    tools: tools.map(({ name, description, parameters }) => ({
+    tools: toolList(tools, ({ name, description, parameters }) => ({
       type: "function",
       name,
       description,

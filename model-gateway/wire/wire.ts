@@ -3,7 +3,7 @@
 // cut stream, is not used.
 import type * as z from "zod";
 import type { Generate, Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
-import type { Image } from "../../proto/gen/qi/v1/types.ts";
+import type { Image, ToolSpec } from "../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../faults.ts";
@@ -51,7 +51,7 @@ export function fittingId(id: string, { model }: Call): string {
 
 /** What the wire's reader returned for this message, if that came from the same origin. */
 export function stateOf<State>({ reasoning }: Message, origin: string): State | undefined {
-  return reasoning?.origin === origin && reasoning.state ? JSON.parse(reasoning.state) : undefined;
+  return reasoning?.origin === origin && reasoning.state && !reasoning.stale ? JSON.parse(reasoning.state) : undefined;
 }
 
 export function parseEvent<Schema extends z.ZodType>(schema: Schema, data: string): z.infer<Schema> {
@@ -60,6 +60,11 @@ export function parseEvent<Schema extends z.ZodType>(schema: Schema, data: strin
   } catch {
     throw new WireError(`sent a chunk that cannot be read: ${data}`);
   }
+}
+
+/** Providers refuse an empty list. */
+export function toolList<Item>(tools: readonly ToolSpec[], itemOf: (tool: ToolSpec) => Item): Item[] | undefined {
+  return tools.length > 0 ? tools.map(itemOf) : undefined;
 }
 
 export function dataUrl({ mediaType, base64 }: Image): string {

@@ -13,9 +13,9 @@ const bodies = readFileSync(new URL("golden.log", import.meta.url), "utf8")
 
 function replay(events) {
   const transcript = new Transcript();
-  for (const body of events) transcript.add(body);
+  for (const [index, body] of events.entries()) transcript.add(body, index + 1);
   const { runs, actions, notes, unreconciled, run } = events.reduce(apply, INITIAL);
-  const conversation = transcript.messages.map(({ role, text, calls }) =>
+  const conversation = transcript.entries.map(({ message: { role, text, calls } }) =>
     [role, text, ...calls.map((call) => `${call.tool} ${call.arguments}`)].join(" | "),
   );
   return `${JSON.stringify({ runs, actions, notes, unreconciled, ended: run.ended, conversation }, null, 2)}\n`;

@@ -1,0 +1,102 @@
+// The message that stands for all that compactions have dropped. Only its notes are a model's words.
+import type { FileChange } from "../../proto/gen/qi/v1/types.ts";
+import { fromRuntime, quoted } from "../core/notes.ts";
+import type { Chapter, Instruction, Ledger } from "./ledger.ts";
+import { briefing, memoryNotes } from "./prompt.ts";
+import { checklist } from "./todos.ts";
+import { clip, tokensOf } from "./tokens.ts";
+import { recallId } from "./transcript.ts";
+
+/** Shares of the room. */
+const INSTRUCTIONS_SHARE = 0.3;
+export const NOTES_SHARE = 0.15;
+const FACTS_SHARE = 0.06;
+/** An earlier request is never cut below this. */
+const MIN_INSTRUCTION_TOKENS = 100;
+const TITLE_TOKENS = 24;
+
+const OPENING: string = fromRuntime(
+  "Earlier messages were compacted into this one. Nothing is lost: recall finds any of it, by query or by id.\n" +
+    "First come the user's own messages, word for word. Every rule in them still holds. Work only on the open request, and never redo a finished one.",
+);
+
+export interface Subject {
+  ledger: Ledger;
+  /** The summary of what is dropped now. */
+  summary: string;
+  /** Changes that no event has yet. */
+  changes: readonly FileChange[];
+  /** The seq of the first message that stays. */
+  keptSeq: number;
+  room: number;
+}
+
+export function digestOf({ ledger, summary, changes, keptSeq, room }: Subject): string {
+  const { run, evidence, todos, memories } = ledger;
+  const changed = new Map([...ledger.changes, ...changes.map(({ path, kind }) => [path, kind] as const)]);
+  const files = [...changed].map(([path, kind]) => (kind === "modified" ? path : `${path} (${kind})`));
+  const checks = [...evidence.values()].map(({ command, passed, outdated, putBack }) => {
+    const verdict = passed ? "passed" : putBack.length > 0 ? "failed with its own files put back" : "failed";
+    return `\`${command}\` ${verdict}${outdated ? ", before later changes" : ""}`;
+  });
+  const facts = [
+    `Checks that Qi ran: ${checks.join("; ") || "none yet, so nothing is verified"}.`,
+    files.length > 0 && `Files changed in this Session: ${clip(files.join(", "), room * FACTS_SHARE)}`,
+    todos.length > 0 && `Your todos:\n${checklist(todos, room * FACTS_SHARE)}`,
+    memoryNotes([...memories.values()].filter(({ status }) => status === "accepted")),
+  ];
+  return [
+    OPENING,
+    ...instructions(ledger, keptSeq, room * INSTRUCTIONS_SHARE),
+    `Your own notes on the work, oldest first:\n<notes>\n${quoted(notes(ledger.chapters, summary, room * NOTES_SHARE))}\n</notes>`,
+    fromRuntime(facts.filter(Boolean).join("\n")),
+    run?.options && briefing(run.options, undefined, run.checks),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+/** Past their share, the longest of the earlier ones are cut, and then the oldest but the first left out. */
+function instructions({ instructions: all, finished, run }: Ledger, keptSeq: number, budget: number): string[] {
+  const isOpen = (each: Instruction): boolean => each.run === run?.run && !finished.has(each.run);
+  const show = (each: Instruction, cap: number): string => {
+    const id = recallId(each.seq);
+    const status = isOpen(each) ? "open" : finished.has(each.run) ? "finished" : "stopped, and no longer asked for";
+    const text =
+      each.seq > keptSeq
+        ? `${clip(each.text, TITLE_TOKENS)}\n(It follows below.)`
+        : clip(each.text, isOpen(each) ? Infinity : cap, `[cut; recall id ${id}]`);
+    const about = each.about ? `(${quoted(clip(each.about, MIN_INSTRUCTION_TOKENS))})\n` : "";
+    return `<request id="${id}" status="${status}">\n${about}${text}\n</request>`;
+  };
+  const earlier = all.filter((each) => !isOpen(each));
+  const size = (cap: number): number => earlier.reduce((sum, each) => sum + tokensOf(show(each, cap)), 0);
+  let cap = budget;
+  while (size(cap) > budget && cap > MIN_INSTRUCTION_TOKENS) cap = Math.max(cap * 0.7, MIN_INSTRUCTION_TOKENS);
+  const shown = earlier.map((each) => show(each, cap));
+  const left = leftOut(shown, budget);
+  const gap = `[${left} more of the user's messages are left out here; recall finds them]`;
+  return [...(left > 0 ? shown.toSpliced(1, left, gap) : shown), ...all.filter(isOpen).map((each) => show(each, cap))];
+}
+
+/** Old chapters keep only their decisions, and are then left out, but the first. No word of one ever changes. */
+function notes(chapters: readonly Chapter[], latest: string, budget: number): string {
+  const texts = [...chapters.map(({ text }) => text), latest];
+  let size = texts.reduce((sum, text) => sum + tokensOf(text), 0);
+  for (const [index, { seq, text }] of chapters.entries()) {
+    const end = text.search(/^\W*Progress\b/im);
+    if (size <= budget || end <= 0) continue;
+    texts[index] = `${text.slice(0, end).trim()}\n[more: recall id ${recallId(seq)}]`;
+    size -= tokensOf(text) - tokensOf(texts[index]);
+  }
+  const left = Math.min(leftOut(texts, budget), Math.max(texts.length - 2, 0));
+  const gap = `[${left} more sets of notes are left out here; recall finds them]`;
+  return (left > 0 ? texts.toSpliced(1, left, gap) : texts).join("\n\n");
+}
+
+/** How many after the first have to go, for the rest to be within the budget. */
+function leftOut(texts: readonly string[], budget: number): number {
+  let [size, left] = [texts.reduce((sum, text) => sum + tokensOf(text), 0), 0];
+  while (size > budget && left < texts.length - 1) size -= tokensOf(texts[++left] ?? "");
+  return left;
+}

@@ -1,0 +1,91 @@
+// A full-text index beside an event log. It holds no truth: it catches up when it is opened, and is
+// made anew if it is damaged or was made from another log.
+import { rmSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
+import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { codeOf } from "../../proto/runtime/errors.ts";
+import { type Database, openDatabase } from "../../proto/runtime/sqlite.ts";
+import type { EventLog } from "../store/log.ts";
+import { queryOf, termsOf } from "./terms.ts";
+
+const MIGRATIONS = [
+  `CREATE VIRTUAL TABLE texts USING fts5(terms, content = '', tokenize = 'porter unicode61');
+   CREATE TABLE latest (name TEXT PRIMARY KEY, seq INTEGER NOT NULL);
+   CREATE TABLE cursor (seq INTEGER NOT NULL, hash BLOB);
+   INSERT INTO cursor VALUES (0, NULL);`,
+];
+
+/** What is indexed of an event. A later event with the same name takes its place in `latest`. */
+export type Reader = (event: Event) => { text: string; name?: string } | undefined;
+
+export interface Hit {
+  seq: number;
+  /** BM25; higher is better. */
+  score: number;
+}
+
+export class Index {
+  readonly #database: Database;
+  readonly #log: EventLog;
+
+  /** `use` gets it with every event of the log in it. */
+  static async using<T>(
+    path: string,
+    log: EventLog,
+    read: Reader,
+    use: (index: Index) => T,
+    again = false,
+  ): Promise<T> {
+    let index: Index | undefined;
+    try {
+      index = new Index(path, log);
+      while (index.#catchUp(read)) await setImmediate();
+      return use(index);
+    } catch (error) {
+      if (again || !/^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? "")) throw error;
+    } finally {
+      if (index) index.#database.close();
+    }
+    for (const suffix of ["", "-wal", "-shm"]) rmSync(path + suffix, { force: true });
+    return Index.using(path, log, read, use, true);
+  }
+
+  private constructor(path: string, log: EventLog) {
+    this.#database = openDatabase(path, MIGRATIONS);
+    this.#log = log;
+  }
+
+  /** The best first, and of equals the latest. */
+  search(words: string, limit: number): Hit[] {
+    const query = queryOf(words);
+    const sql = "SELECT rowid AS seq, -rank AS score FROM texts WHERE texts MATCH ? ORDER BY rank, rowid DESC LIMIT ?";
+    return query ? this.#database.prepare<[string, number], Hit>(sql).all(query, limit) : [];
+  }
+
+  /** The seq of each name's last event, in the order of their first. */
+  latest(): number[] {
+    return this.#database.prepare<[], number>("SELECT seq FROM latest ORDER BY rowid").pluck().all();
+  }
+
+  /** Takes one page, and says whether there was any. */
+  #catchUp(read: Reader): boolean {
+    const database = this.#database;
+    const cursor = database.prepare<[], { seq: number; hash: Buffer }>("SELECT * FROM cursor").get();
+    const fits = cursor && (cursor.seq === 0 || this.#log.hashAt(cursor.seq)?.equals(cursor.hash));
+    const page = this.#log.page(fits ? cursor.seq : 0);
+    const seq = page.at(-1)?.seq ?? 0;
+    if (fits && !seq) return false;
+    const insert = database.prepare("INSERT INTO texts (rowid, terms) VALUES (?, ?)");
+    const name = database.prepare("INSERT INTO latest VALUES (?, ?) ON CONFLICT DO UPDATE SET seq = excluded.seq");
+    database.transaction(() => {
+      if (!fits) database.exec("INSERT INTO texts (texts) VALUES ('delete-all'); DELETE FROM latest");
+      for (const event of page) {
+        const found = read(event);
+        if (found?.text) insert.run(event.seq, termsOf(found.text));
+        if (found?.name) name.run(found.name, event.seq);
+      }
+      database.prepare("UPDATE cursor SET seq = ?, hash = ?").run(seq, this.#log.hashAt(seq) ?? null);
+    })();
+    return true;
+  }
+}

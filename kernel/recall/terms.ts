@@ -1,0 +1,36 @@
+// Text as the index sees it. Scripts that are written without spaces are indexed by pairs of characters.
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]+/gu;
+const MAX_QUERY_TERMS = 64;
+/** They would count as rare in a Session that is mostly code. */
+const COMMON = new Set(
+  `a about again an and any are as at be but by can could did do does earlier for from had has have how i if in is it its me
+  my no not now of on or our please so that the then there these this to us was we were what when where which who why will with
+  would you your 什么 怎么 一下 我们 这个 那个 是什 之前 刚才`.split(/\s+/),
+);
+
+/** Each character opens a pair, and so can be found alone as a prefix. */
+export function termsOf(text: string): string {
+  return text.normalize("NFKC").replace(UNSPACED, (run) => ` ${pairs(run).join(" ")} ${[...run].at(-1)} `);
+}
+
+export function wordsOf(query: string): string[] {
+  const spaced = query
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(UNSPACED, (run) => ` ${pairs(run).join(" ") || run} `);
+  const all = [...new Set(spaced.match(/[\p{L}\p{N}\p{M}]+/gu))];
+  const telling = all.filter((word) => !COMMON.has(word));
+  return (telling.length > 0 ? telling : all).slice(0, MAX_QUERY_TERMS);
+}
+
+/** Any of its words. No sign of the query reaches the index's own syntax. */
+export function queryOf(query: string): string {
+  return wordsOf(query)
+    .map((word) => `"${word}"${[...word].length === 1 && word.search(UNSPACED) === 0 ? "*" : ""}`)
+    .join(" OR ");
+}
+
+function pairs(run: string): string[] {
+  const characters = [...run];
+  return characters.slice(1).map((second, index) => characters[index] + second);
+}
