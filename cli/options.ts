@@ -42,14 +42,14 @@ export function withRunFlags(command: Command): Command {
     )
     .option("--max-cost <usd>", "park once it has cost this many US dollars", dollars)
     .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds)
-    .option("--attach <file>", 'give it a text or an image; "-" reads stdin; may repeat', repeated(filled))
+    .option("--attach <file>", 'give it a text, a document or an image; "-" reads stdin; may repeat', repeated(filled))
     .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards");
 }
 
 export function withSessionFlags(command: Command): Command {
   return withRunFlags(command)
     .addOption(new Option("--session <id>", "go on in this Session").conflicts("continue"))
-    .option("--continue", "go on in this workspace's latest Session");
+    .option("-c, --continue", "go on in this workspace's latest Session");
 }
 
 export function detachOption(): Option {
@@ -61,7 +61,9 @@ export function runOption(): Option {
 }
 
 export function runName(value: string): string {
-  return filled(value).toLowerCase().replace(/^r?/, "r");
+  return filled(value)
+    .toLowerCase()
+    .replace(/^(?=\d)/, "r");
 }
 
 export function sandboxOption(): Option {

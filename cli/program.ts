@@ -3,7 +3,7 @@ import { Argument, Command, Option } from "commander";
 import { VERSION } from "../proto/runtime/build.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
 import { SERVICES } from "../proto/runtime/paths.ts";
-import { complete, completionsCommand, SCRIPTS } from "./commands/completions.ts";
+import { complete, completionsCommand, SCRIPTS, sessionIds } from "./commands/completions.ts";
 import { configCommand } from "./commands/config.ts";
 import { attachCommand, cancelCommand, steerCommand } from "./commands/control.ts";
 import { demoCommand } from "./commands/demo.ts";
@@ -12,10 +12,11 @@ import { doctorCommand } from "./commands/doctor.ts";
 import { auditCommand, journalCommand } from "./commands/inspect.ts";
 import { type Flags, type Invocation, print } from "./commands/invocation.ts";
 import { loginCommand, logoutCommand } from "./commands/login.ts";
+import { changeMemoryCommand, listMemoryCommand } from "./commands/memory.ts";
 import { modelsCommand } from "./commands/models.ts";
 import { addRuleCommand, listsOf, policyCommand, removeRuleCommand, trustCommand } from "./commands/policy.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
-import { resumeCommand, runCommand } from "./commands/run.ts";
+import { compactCommand, resumeCommand, runCommand } from "./commands/run.ts";
 import { logsCommand, restartCommand, startCommand, statusCommand, stopCommand } from "./commands/services.ts";
 import { listCommand, logCommand, showCommand } from "./commands/sessions.ts";
 import {
@@ -73,21 +74,23 @@ export function createProgram(environment: Environment): Command {
         process.exitCode = await handler(invocation, ...this.processedArgs);
       });
   const reporting: Add = (...args): Command => add(...args).option("--json", "print JSON");
-  addClientCommands(qi, add);
+  addClientCommands(qi, add, environment);
   addRunCommands(qi, add, reporting);
   addSessionCommands(qi, reporting);
+  addMemoryCommands(qi, reporting);
   addAuthorityCommands(qi, reporting);
   addOperatorCommands(qi, reporting);
   return qi;
 }
 
-function addClientCommands(qi: Command, add: Add): void {
+function addClientCommands(qi: Command, add: Add, environment: Environment): void {
   const chat = withSessionFlags(
     add(qi, "chat [prompt]", "the terminal client; also plain qi, with these flags", async (invocation, prompt) => {
       await checkSpelling(qi, prompt);
       return (await import("./commands/chat.ts")).chatCommand(invocation, prompt);
     }),
   )
+    .option("--no-safe", "lift the --safe that the Session had")
     .allowExcessArguments()
     .hook("preAction", ({ args }) => {
       if (args.length > 1)
@@ -99,7 +102,7 @@ function addClientCommands(qi: Command, add: Add): void {
     new Argument("<shell>").choices(Object.keys(SCRIPTS)),
   );
   qi.command("complete [words...]", { hidden: true }).action((words: string[]) => {
-    for (const word of complete(qi, chat, words)) print(word);
+    for (const word of complete(qi, chat, words, () => sessionIds(locateHome(environment)))) print(word);
   });
 }
 
@@ -120,6 +123,9 @@ function addRunCommands(qi: Command, add: Add, reporting: Add): void {
     .option("--no-safe", "lift the --safe that the Run had")
     .option("--answer <text>", "answer the question that it parked on", filled)
     .option("--accept", "accept what the Run changed in its check's own files");
+  withRunFlags(
+    reporting(qi, "compact <id> [focus]", "replace a Session's older messages with a summary", compactCommand),
+  );
   reporting(qi, "attach <id>", "follow a live Run", attachCommand);
   add(qi, "steer <id> <text>", "tell a live Run something, at its next Step", steerCommand);
   add(qi, "cancel <id>", "cancel a live Run", cancelCommand);
@@ -176,6 +182,29 @@ function addSessionCommands(qi: Command, reporting: Add): void {
     .option("-y, --yes", "do not ask");
   reporting(sessions, "usage", "show the disk space that Qi takes", usageCommand);
   reporting(sessions, "prune", "free the space of caches; every Session and undo stays", pruneCommand);
+}
+
+function addMemoryCommands(qi: Command, reporting: Add): void {
+  const memory = qi.command("memory").description("list and change what later Runs are told");
+  const scope = (what: string): Option => new Option("--scope <scope>", what).choices(["project", "session", "user"]);
+  reporting(memory, "add <text>", "remember something", changeMemoryCommand("add")).addOption(
+    scope("where it holds (default: project)"),
+  );
+  reporting(memory, "list", "list the memories that hold here, and proposals", listMemoryCommand)
+    .addOption(scope("only these"))
+    .option("--all", "also those that were corrected or forgotten");
+  reporting(memory, "accept <id>", "confirm one that the model proposed", changeMemoryCommand("accept"));
+  reporting(memory, "correct <id> <text>", "replace one", changeMemoryCommand("correct"));
+  reporting(memory, "forget <id>", "stop using one, or turn a proposal down", changeMemoryCommand("forget"));
+  reporting(
+    memory,
+    "promote <id>",
+    "move one from a Session to its project, or from there to all projects",
+    changeMemoryCommand("promote"),
+  );
+  reporting(memory, "pin <id>", "have every Run told of it", changeMemoryCommand("pin")).option("--off", "unpin it");
+  for (const command of memory.commands)
+    command.option("--session <id>", "the Session, for its own memories").addOption(configOption());
 }
 
 function addAuthorityCommands(qi: Command, reporting: Add): void {

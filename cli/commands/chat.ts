@@ -1,4 +1,5 @@
 // `qi [PROMPT]`: the terminal client.
+import { fstatSync } from "node:fs";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../proto/runtime/errors.ts";
@@ -15,6 +16,7 @@ import { Tty } from "../ui/tty.ts";
 import { notice } from "../view/timeline.ts";
 import { readAttachments } from "./attachments.ts";
 import { checkWorkspace, EXIT, type Invocation, warnOfUntrusted, withQi, workspaceOf } from "./invocation.ts";
+import { runCommand } from "./run.ts";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 /** How long leaving waits to see a cancelled Run end. The kernel ends it either way. */
@@ -24,6 +26,15 @@ export function chatCommand(invocation: Invocation, prompt?: string): Promise<nu
   const { flags, environment } = invocation;
   if (flags.attach?.includes("-"))
     throw new Refusal("The terminal client reads stdin itself. Use qi run for --attach -.");
+  // Otherwise each line of `git diff | qi "review"` would be a Run of its own.
+  if (prompt && !process.stdin.isTTY)
+    return runCommand(
+      {
+        ...invocation,
+        flags: { ...flags, attach: [...(flags.attach ?? []), ...(fstatSync(0).isCharacterDevice() ? [] : ["-"])] },
+      },
+      prompt,
+    );
   return withQi(invocation, async (qi) => {
     const { session, workspace } = await placeOf(invocation, qi);
     const setup = await Setup.read(invocation, workspace);
@@ -59,6 +70,9 @@ export function chatCommand(invocation: Invocation, prompt?: string): Promise<nu
       await client.left;
       await Promise.race([client.thread.close(), sleep(CANCEL_WAIT_MS, undefined, { ref: false })]);
       if (client.thread.stored) surface.print(notice(["farewell", client.thread.id]));
+      if (client.thread.worktree) surface.print(notice(["worktreeOpen", client.thread.id], "caution"));
+      const last = terminal ? undefined : client.thread.timeline.closing.ended?.status;
+      if (last && last !== "running" && client.thread.ran) code ||= EXIT[last];
     } finally {
       surface.close();
     }

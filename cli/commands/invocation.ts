@@ -2,6 +2,7 @@
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline/promises";
+import type { MemoryScope } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Config } from "../config/schema.ts";
 import { type ConfigPaths, configPaths, type Layer } from "../config/settings.ts";
@@ -45,6 +46,8 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   revoke?: boolean;
   list?: boolean;
   port?: number;
+  scope?: MemoryScope;
+  off?: boolean;
   as?: "completed" | "failed";
 }
 

@@ -66,7 +66,15 @@ export function resumeCommand(invocation: Invocation, id: string): Promise<numbe
   });
 }
 
-type Place = Pick<RunRequest, "session" | "workspace" | "prompt" | "resume">;
+export function compactCommand(invocation: Invocation, id: string, focus = ""): Promise<number> {
+  return withQi(invocation, async (qi) => {
+    const { place, options, layers } = await reopen(invocation, qi, id);
+    const own = [flagLayer(invocation), ...(options ? [runLayer(options)] : [])];
+    return drive(invocation, qi, { ...place, compact: { focus } }, [...own, ...layers]);
+  });
+}
+
+type Place = Pick<RunRequest, "session" | "workspace" | "prompt" | "resume" | "compact">;
 
 async function reopen(
   invocation: Invocation,

@@ -24,7 +24,10 @@ export function editConfig(path: string, changes: Changes): Config {
     parseConfig(text, path);
     for (const [key, change] of Object.entries(changes)) text = patch(text, changed(parse(text), key, change));
     const config = parseConfig(text, "Nothing was changed");
-    writeDurably(existsSync(path) ? realpathSync(path) : path, Buffer.from(text.endsWith("\n") ? text : `${text}\n`));
+    writeDurably(
+      existsSync(path) ? realpathSync(path) : path,
+      Buffer.from(text.endsWith("\n") ? text : text + (text.includes("\r\n") ? "\r\n" : "\n")),
+    );
     return config;
   } finally {
     unlock();

@@ -29,7 +29,11 @@ export interface Layer {
   untrustedHosts?: string[];
 }
 
-export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseUrl" | "backups"> {
+export interface Settings
+  extends Omit<
+    RunOptions,
+    "provider" | "model" | "baseUrl" | "backups" | "summarizer" | "windowTokens" | "outputTokens"
+  > {
   provider?: string;
   model?: string;
   baseUrl?: string;
@@ -37,6 +41,7 @@ export interface Settings extends Omit<RunOptions, "provider" | "model" | "baseU
   contextWindowTokens?: number;
   maxOutputTokens?: number;
   backups: Pick<Config, "provider" | "model">[];
+  summarizer?: Pick<Config, "provider" | "model">;
 }
 
 const DEFAULTS = {
@@ -45,6 +50,7 @@ const DEFAULTS = {
   max_actions_per_step: 16,
   capabilities: Object.fromEntries(CAPABILITIES.map((name) => [name, false])),
   sandbox: { kind: "local", ...CONTAINER_DEFAULTS },
+  memory: { enabled: true, auto_accept_project: true },
   verify: { test_files: [...TEST_FILES], config_files: [...CONFIG_FILES] },
 } satisfies Config;
 export const DEFAULT_LAYER: Layer = { source: "default", values: DEFAULTS };
@@ -123,6 +129,9 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     contextWindowTokens: first((values) => values.context_window_tokens, fitting),
     maxOutputTokens: first((values) => values.max_output_tokens, fitting),
     backups: (first((values) => values.roles?.backups) ?? []).map(named),
+    summarizer: first(({ roles }) => (roles?.summary ? named(roles.summary) : undefined)),
+    memory: first((values) => values.memory?.enabled) ?? DEFAULTS.memory.enabled,
+    acceptsMemory: first((values) => values.memory?.auto_accept_project) ?? DEFAULTS.memory.auto_accept_project,
     maxCostUsd: first((values) => values.max_cost) ?? 0,
     maxTimeMs: first((values) => values.max_time_ms) ?? 0,
     mode: first((values) => values.mode) ?? DEFAULTS.mode,

@@ -109,6 +109,12 @@ export class Qi {
     }
   }
 
+  /** For a front end that outlives the services: starts them again, and forgets how the last set ended. */
+  async renew(): Promise<void> {
+    if (this.#link?.open === false) this.#relinking ??= this.#relink();
+    await this.#relinking;
+  }
+
   close(): void {
     this.#closed = true;
     for (const channel of this.#channels) channel.close();
@@ -125,13 +131,13 @@ export class Qi {
     if (this.#link?.status?.failure) throw new Error(this.#link.status.failure);
     if (this.#link?.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");
     if (this.#closed) throw error;
-    if (this.#link?.open === false) this.#relinking ??= this.#relink();
-    await this.#relinking;
+    await this.renew();
   }
 
   async #relink(): Promise<void> {
-    this.#link = await ensureServices(this.#home, this.#environment);
-    this.#relinking = undefined;
+    this.#link = await ensureServices(this.#home, this.#environment).finally(() => {
+      this.#relinking = undefined;
+    });
     if (this.#closed) this.#link.close();
   }
 }

@@ -32,3 +32,7 @@ export function scrub(
   }
   return kept;
 }
+
+export function secretValues(environment: Environment): string[] {
+  return Object.entries(environment).flatMap(([name, value]) => (SECRET_NAME.test(name) && value?.trim()) || []);
+}

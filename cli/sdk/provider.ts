@@ -29,6 +29,8 @@ export interface Access {
 export interface Choice extends Access {
   model: string;
   effort: string;
+  /** 0 if neither the settings nor the catalog have it. */
+  windowTokens: number;
   /** Every variable that may hold some provider's key. */
   keyVariables: string[];
 }
@@ -72,19 +74,31 @@ export function chooseProvider(settings: Settings, catalog: Catalog, environment
   const maxOutputTokens = settings.maxOutputTokens ?? entry?.max_output_tokens ?? declared?.maxOutputTokens ?? 0;
   const effort = settings.effort || (declared?.defaultEffort ?? "");
   const blind = !(entry?.vision ?? !declared?.blind);
-  return { ...access, provider: { ...provider, wire, maxOutputTokens, blind }, model, effort, keyVariables };
+  const windowTokens = settings.contextWindowTokens ?? declared?.contextWindow ?? 0;
+  return {
+    ...access,
+    provider: { ...provider, wire, maxOutputTokens, blind },
+    model,
+    effort,
+    windowTokens,
+    keyVariables,
+  };
 }
 
-/** Each is at its own address, with its own defaults. */
-export function chooseBackups(settings: Settings, catalog: Catalog, environment: Environment): Choice[] {
-  const plain = { ...settings, baseUrl: undefined, effort: "", maxOutputTokens: undefined };
-  return settings.backups.map((backup) => {
-    try {
-      return chooseProvider({ ...plain, ...backup }, catalog, environment);
-    } catch (error) {
-      throw new Refusal(`roles.backups: ${messageOf(error)}`);
-    }
-  });
+/** The model that a key of `[roles]` names. It is at its own address, with its own defaults. */
+export function chooseRole(
+  role: string,
+  named: Pick<Settings, "provider" | "model">,
+  settings: Settings,
+  catalog: Catalog,
+  environment: Environment,
+): Choice {
+  const plain = { baseUrl: undefined, effort: "", maxOutputTokens: undefined, contextWindowTokens: undefined };
+  try {
+    return chooseProvider({ ...settings, ...plain, ...named }, catalog, environment);
+  } catch (error) {
+    throw new Refusal(`roles.${role}: ${messageOf(error)}`);
+  }
 }
 
 /** Those that have a key, and those that the user has named or set up. */

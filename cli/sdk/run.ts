@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { Compacting } from "../../proto/gen/qi/v1/events.ts";
 import type { HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
 import type { DriveRequest, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import { type Attachment, type Backup, type Fingerprint, RunOptions } from "../../proto/gen/qi/v1/types.ts";
@@ -6,7 +7,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
 import { forDeployment, scrub } from "./environment.ts";
-import { type Choice, chooseBackups, chooseProvider, holdOf } from "./provider.ts";
+import { type Choice, chooseProvider, chooseRole, holdOf } from "./provider.ts";
 
 export interface RunRequest {
   session: string;
@@ -14,6 +15,8 @@ export interface RunRequest {
   prompt?: string;
   /** A person's own shell command, in its place. */
   command?: string;
+  /** Or a compaction, with what its summary should take most care of. */
+  compact?: Compacting;
   /** Carries on the Session's last Run. A prompt then answers its question. */
   resume?: boolean;
   /** With resume: accepts what the Session changed in the checks' own files. */
@@ -80,21 +83,29 @@ export class Run {
   }
 
   async #supplied(): Promise<Partial<DriveRequest>> {
-    const [qi, handle, { session, workspace, prompt, command, resume, accept, settings, environment }] = [
+    const [qi, handle, { session, workspace, prompt, command, compact, resume, accept, settings, environment }] = [
       this.#qi,
       this.#handle,
       this.#request,
     ];
     const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
     const choice = chooseProvider(settings, catalog, environment);
-    const backups = chooseBackups(settings, catalog, environment);
+    const backups = settings.backups.map((each) => chooseRole("backups", each, settings, catalog, environment));
+    const summarizer =
+      settings.summarizer && chooseRole("summary", settings.summarizer, settings, catalog, environment);
     const secrets = await this.#hold(choice, handle);
-    for (const [index, backup] of backups.entries()) await this.#hold(backup, `${handle}/${index + 1}`);
+    for (const [index, backup] of [...backups, ...(summarizer ? [summarizer] : [])].entries())
+      await this.#hold(backup, `${handle}/${index + 1}`);
     const scrubbed = qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets);
     return {
-      ...{ session, workspace, prompt, command, resume, accept },
+      ...{ session, workspace, prompt, command, compact, resume, accept },
       request: this.#id,
-      options: { ...grantsOf(settings), ...named(choice), backups: backups.map(named) },
+      options: {
+        ...grantsOf(settings),
+        ...named(choice),
+        backups: backups.map(named),
+        summarizer: summarizer && named(summarizer),
+      },
       supplies: { handle, secrets, environment: scrubbed },
     };
   }
@@ -109,11 +120,11 @@ export class Run {
 
 /** A Run's options, as far as they need no provider to be chosen. */
 export function grantsOf(settings: Settings): RunOptions {
-  return RunOptions.create({ ...settings, backups: [] });
+  return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
 }
 
-function named({ provider, model, effort }: Choice): Backup {
-  return { provider: provider.id, model, effort };
+function named({ provider, model, effort, windowTokens }: Choice): Backup {
+  return { provider: provider.id, model, effort, windowTokens, outputTokens: provider.maxOutputTokens };
 }
 
 /** Gives the key straight to the gateway, again whenever that restarts. */

@@ -1,6 +1,7 @@
 // The terminal client, apart from its terminal. It keeps nothing that the kernel's log does not have,
 // except what the person has chosen for the next Run.
 import { EventEmitter, once } from "node:events";
+import { existsSync } from "node:fs";
 import type { Catalog } from "../../proto/gen/qi/v1/gateway.ts";
 import { VERSION } from "../../proto/runtime/build.ts";
 import { explain } from "../../proto/runtime/connect.ts";
@@ -32,6 +33,9 @@ export class Client {
   window = 0;
   mode: (typeof MODES)[number] = "agent";
   sandbox: "local" | "docker" | "host" = "local";
+  safe = false;
+  /** The next Run opens a worktree, unless the Session has one. */
+  opensWorktree = false;
   /** Resolves when the person leaves. */
   readonly left: Promise<unknown>;
   /** The repository's declaration that the person last declined to trust. */
@@ -60,8 +64,11 @@ export class Client {
   /** A slash command, a shell command or a prompt. */
   async submit(message: Message, queued = false): Promise<void> {
     const [, name, argument = ""] = /^\/([a-z]+)(?: +(.*))?$/i.exec(message.text) ?? [];
-    if (!name) return queued ? this.thread.enqueue(message) : this.thread.send(message);
-    const command = findCommand(name.toLowerCase());
+    await this.qi.renew();
+    const command = name && findCommand(name.toLowerCase());
+    // A prompt may start with a path such as /tmp.
+    if (!name || (!command && existsSync(`/${name}`)))
+      return queued ? this.thread.enqueue(message) : this.thread.send(message);
     if (!command) this.surface.offer(message);
     if (!command) throw new Refusal(this.say("noCommand", name));
     if (command.when === "idle" && this.thread.live) throw new Refusal(this.say("notWhileBusy", name));
@@ -82,7 +89,8 @@ export class Client {
     const detail = id ? await this.qi.ask(() => this.qi.kernel.getSession({ session: id })) : undefined;
     await this.thread.close();
     this.thread = new Thread(this, detail && required(detail.summary, "summary").id);
-    this.setup.adopt(detail?.lastRun?.options);
+    this.setup.adopt(detail?.options);
+    this.thread.worktree = detail?.summary?.worktree ?? "";
     const problem = await this.review();
     if (problem) onProblem?.(problem);
     this.surface.print({ kind: "welcome", version: VERSION, facts: facts(this, detail?.summary?.title) });
@@ -107,6 +115,7 @@ export class Client {
     const [settings, { environment }, before] = [this.setup.settings(), this.invocation, this.model];
     this.mode = settings.mode === "no_mode" ? "agent" : settings.mode;
     this.sandbox = settings.sandbox === "no_kind" ? "local" : settings.sandbox;
+    [this.safe, this.opensWorktree] = [settings.safe, settings.worktree];
     this.changed();
     const catalog = await this.catalog();
     let problem: string | undefined;

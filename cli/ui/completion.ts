@@ -21,13 +21,13 @@ const MAX_WORD_CHARS = 300;
 const FRESH_MS = 10_000;
 
 export class Completion {
-  readonly #workspace: string;
+  readonly #workspace: () => string;
   readonly #onFiles: () => void;
   #files: Snapshot | undefined;
   #first: string[] = [];
   #listedAtMs = 0;
 
-  constructor(workspace: string, onFiles: () => void) {
+  constructor(workspace: () => string, onFiles: () => void) {
     this.#workspace = workspace;
     this.#onFiles = onFiles;
   }
@@ -57,7 +57,7 @@ export class Completion {
     this.#listedAtMs = Number.POSITIVE_INFINITY;
     const { rgPath } = await import("@vscode/ripgrep");
     const flags = ["--files", "--no-config", "--hidden", "--no-require-git", "--glob=!.git"];
-    const search = spawn(rgPath, flags, { cwd: this.#workspace, stdio: ["ignore", "pipe", "ignore"] }).on(
+    const search = spawn(rgPath, flags, { cwd: this.#workspace(), stdio: ["ignore", "pipe", "ignore"] }).on(
       "error",
       () => {},
     );

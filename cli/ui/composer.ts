@@ -32,10 +32,13 @@ export class Composer {
 
   constructor(client: Client) {
     this.#client = client;
-    this.#completion = new Completion(client.setup.workspace, () => {
-      this.#suggest();
-      client.surface.refresh();
-    });
+    this.#completion = new Completion(
+      () => client.thread.worktree || client.setup.workspace,
+      () => {
+        this.#suggest();
+        client.surface.refresh();
+      },
+    );
   }
 
   get empty(): boolean {

@@ -28,8 +28,13 @@ export class Lines implements Surface {
   /** Takes each line once the one before it is done with, until the input ends. */
   async serve(): Promise<void> {
     const { client } = this;
+    let left = false;
+    void client.left.then(() => {
+      left = true;
+    });
     for (;;) {
       await client.thread.idle;
+      if (left) return;
       const text = await this.#read();
       if (text === undefined) return client.leave();
       if (text) await client.guard(() => client.submit({ text }));

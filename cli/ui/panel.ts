@@ -6,7 +6,7 @@ import type { Choice, Field, Option } from "./surface.ts";
 const PAGE = 8;
 
 export class Panel {
-  readonly form: Choice | Field;
+  form: Choice | Field;
   /** The field's text, or what is searched for. */
   readonly draft: Draft = new Draft();
   options: Option[];

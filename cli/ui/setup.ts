@@ -60,7 +60,7 @@ export class Setup {
   locate(path: string): string {
     return resolve(
       this.workspace,
-      path.replace(/^~(?=\/|$)/, () => this.#invocation.environment.HOME ?? homedir()),
+      path.replace(/^(["'])(.*)\1$/, "$2").replace(/^~(?=\/|$)/, () => this.#invocation.environment.HOME ?? homedir()),
     );
   }
 

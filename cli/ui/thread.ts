@@ -1,8 +1,10 @@
 // The Session that is on show: it follows the kernel's events, and sends what the person says.
+import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import { explain, isRefusal } from "../../proto/runtime/connect.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
+import { runLayer } from "../config/settings.ts";
 import { grantsOf, Run, type RunRequest } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
 import { type Entry, notice, Timeline } from "../view/timeline.ts";
@@ -16,7 +18,7 @@ const RECENT_EVENTS = 200;
 /** A Run that took this long ends with an alert, since the person may be elsewhere. */
 const LONG_RUN_MS = 15_000;
 
-export type Request = Pick<RunRequest, "prompt" | "command" | "resume" | "accept" | "attachments">;
+export type Request = Pick<RunRequest, "prompt" | "command" | "compact" | "resume" | "accept" | "attachments">;
 
 export type Change = "mode" | "model" | "grants";
 
@@ -27,6 +29,10 @@ export class Thread {
   readonly queue: Message[] = [];
   /** Of the whole Session. Absent if any Step's is not known. */
   costUsd: number | undefined = 0;
+  /** The path of the one that is open. */
+  worktree = "";
+  /** This terminal has started a Run in it. */
+  ran = false;
   /** Set from the moment that a Run is asked for until it has ended. */
   live: { sinceMs: number; cancel: AbortController; run?: Run } | undefined;
   /** Resolves when nothing is live, queued or being settled. */
@@ -39,6 +45,7 @@ export class Thread {
   #amending: Promise<void> = Promise.resolve();
   #settling = new AbortController();
   #closed = false;
+  #approved = false;
 
   constructor(client: Client, id: string = newSessionId()) {
     this.#client = client;
@@ -57,17 +64,20 @@ export class Thread {
   }
 
   /** Shows the end of a stored Session, and takes up what is open in it. */
-  async open({ seq, costUsd }: SessionDetail): Promise<void> {
+  async open({ seq, costUsd, todos }: SessionDetail): Promise<void> {
+    this.timeline.todos = todos;
     [this.#seq, this.#counted, this.costUsd] = [Math.max(seq - RECENT_EVENTS, 0), seq, costUsd];
     if (this.#seq > 0) this.#client.surface.print(notice(["earlier"]));
-    this.#work(async (cancel) => {
-      const { qi } = this.#client;
-      await qi.ask(() => qi.kernel.recover({ session: this.id }));
-      await this.catchUp();
-      cancel.addEventListener("abort", () => void qi.ask(() => qi.kernel.cancel({ session: this.id })).catch(() => {}));
-      // A Run of another terminal's, or a detached one.
-      await this.#absorb(subscribe(qi, this.id, this.#seq, "idle"));
-    });
+    this.#work((cancel) => this.#follow(cancel));
+  }
+
+  /** Follows a Run of another terminal's, or a detached one, if there is one. */
+  async #follow(cancel: AbortSignal): Promise<void> {
+    const { qi } = this.#client;
+    await qi.ask(() => qi.kernel.recover({ session: this.id }));
+    await this.catchUp();
+    cancel.addEventListener("abort", () => void qi.ask(() => qi.kernel.cancel({ session: this.id })).catch(() => {}));
+    await this.#absorb(subscribe(qi, this.id, this.#seq, "idle"));
   }
 
   /** Shows what was recorded while no Run of this terminal's was live. */
@@ -107,10 +117,17 @@ export class Thread {
       let seq: number | undefined;
       try {
         await Promise.all([this.#client.reload(), this.catchUp()]);
+        if (this.timeline.phase) {
+          if (message) this.queue.push(message);
+          surface.print(notice(["elsewhere"], "caution"));
+          await this.#follow(cancel);
+          seq = -1;
+          return;
+        }
         seq = this.#seq;
         const place = { session: this.id, workspace: setup.workspace, environment: invocation.environment };
         const run = new Run(qi, { ...request, ...place, settings: setup.settings() });
-        if (this.live) this.live.run = run;
+        if (this.live) [this.live.run, this.ran] = [run, true];
         await this.#absorb(run.updates(cancel));
       } finally {
         if (message && (seq ?? this.#seq) === this.#seq) surface.offer(message);
@@ -196,14 +213,30 @@ export class Thread {
       for (const event of events.filter(({ seq }) => seq > this.#seq)) {
         this.#seq = event.seq;
         entries.push(...this.timeline.add(event));
-        if (event.body?.$case !== "stepCompleted" || event.seq <= this.#counted) continue;
-        const { costUsd } = event.body.value;
+        const { body } = event;
+        if (event.seq > this.#counted) this.#note(event);
+        if ((body?.$case !== "stepCompleted" && body?.$case !== "contextCompacted") || event.seq <= this.#counted)
+          continue;
+        const { costUsd } = body.value;
         this.costUsd = costUsd === undefined || this.costUsd === undefined ? undefined : this.costUsd + costUsd;
       }
       this.#client.surface.print(...entries);
       this.#client.changed();
       this.#ask();
     }
+  }
+
+  /** An approval for the Session holds here too, whichever terminal gave it. */
+  #note({ body }: Event): void {
+    if (body?.$case === "runStarted" || body?.$case === "runResumed")
+      this.worktree = body.value.worktree || this.worktree;
+    if (body?.$case === "runEnded" && body.value.status === "completed" && this.timeline.run?.errand?.closes)
+      this.worktree = "";
+    if (body?.$case === "runAmended" && body.value.options && this.#approved) {
+      const { capabilities, paths, network, commands } = runLayer(body.value.options).values;
+      this.#client.setup.add({ capabilities, paths, network, commands });
+    }
+    this.#approved = body?.$case === "actionAnswered" && body.value.verdict === "session";
   }
 
   /** Keeps the form that is open the one that the log is waiting for. */

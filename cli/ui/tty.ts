@@ -21,6 +21,7 @@ const RESIZE_MS = 400;
 const QUIT_MS = 2000;
 /** What a form needs beside its body and its options. */
 const FORM_ROWS = 7;
+const SHOWN_ABOVE: Entry[] = [notice(["shownAbove"])];
 
 export class Tty implements Surface {
   readonly interactive = true;
@@ -61,6 +62,14 @@ export class Tty implements Surface {
       this.#resizing = this.#later(RESIZE_MS, () => {
         this.#resizing = undefined;
       });
+      for (const panel of this.#panels) panel.form = this.#fitted(panel.form);
+      this.#paint();
+    });
+    // A shell puts its own modes back while a job is stopped.
+    process.on("SIGCONT", () => {
+      if (!this.#screen.held) return;
+      this.#screen.release();
+      this.#screen.take();
       this.#paint();
     });
     this.#paint();
@@ -114,16 +123,13 @@ export class Tty implements Surface {
   }
 
   async #open(given: Choice | Field): Promise<unknown> {
-    const { signal, unbidden, body = [] } = given;
+    const { signal, unbidden } = given;
     while (unbidden && !signal?.aborted && this.#panels.length > 0) await sleep(NOTICE_MS / 4);
     if (signal?.aborted) return undefined;
-    // Nothing of what is to be approved may be cut off, so what does not fit goes into the scrollback.
-    const rows = FORM_ROWS + Math.min("options" in given ? given.options.length : 1, FORM_ROWS);
-    const fits = body.length === 0 || this.#drawing.body(body, this.#style).length + rows <= this.#screen.size.rows;
-    if (!fits) this.print(notice(given.title, "strong"), ...body);
+    const form = this.#fitted(given);
     return new Promise((resolve) => {
       const abort = (): void => panel.close();
-      const panel = new Panel(fits ? given : { ...given, body: [notice(["shownAbove"])] }, (value) => {
+      const panel = new Panel(form, (value) => {
         signal?.removeEventListener("abort", abort);
         this.#panels.splice(this.#panels.indexOf(panel), 1);
         this.refresh();
@@ -134,6 +140,16 @@ export class Tty implements Surface {
       if (unbidden) this.#later(NOTICE_MS + 1, () => {});
       this.refresh();
     });
+  }
+
+  /** Nothing of what is to be approved may be cut off, so what does not fit goes into the scrollback. */
+  #fitted(form: Choice | Field): Choice | Field {
+    const { body = [] } = form;
+    const rows = FORM_ROWS + Math.min("options" in form ? form.options.length : 1, FORM_ROWS);
+    if (body.length === 0 || body === SHOWN_ABOVE) return form;
+    if (this.#drawing.body(body, this.#style).length + rows <= this.#screen.size.rows) return form;
+    this.print(notice(form.title, "strong"), ...body);
+    return { ...form, body: SHOWN_ABOVE };
   }
 
   #press(key: Key): Promise<unknown> | undefined {
@@ -206,7 +222,11 @@ export class Tty implements Surface {
   #paint(): void {
     this.#scheduled = false;
     if (!this.#screen.held) return;
-    const [{ thread, model, mode, sandbox, window }, composer, style] = [this.client, this.#composer, this.#style];
+    const [{ thread, model, mode, sandbox, safe, opensWorktree, window }, composer, style] = [
+      this.client,
+      this.#composer,
+      this.#style,
+    ];
     const [{ live, timeline, queue, costUsd }, panel] = [thread, this.#panels.at(-1)];
     const frame = this.#drawing.frame(
       {
@@ -225,8 +245,12 @@ export class Tty implements Surface {
           model: model && `${model.model} ${model.effort}`.trim(),
           mode,
           sandbox,
+          marks: [
+            ...(safe ? (["safeMark"] as const) : []),
+            ...(thread.worktree || opensWorktree ? (["worktreeMark"] as const) : []),
+          ],
           window,
-          usage: timeline.usage,
+          used: timeline.contextTokens,
           costUsd,
         },
         quitting: Boolean(this.#quitting),

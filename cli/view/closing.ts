@@ -27,6 +27,7 @@ export class Closing {
   /** That of the last denied effect. */
   #blocking = "";
   #worktree = false;
+  #errand = false;
   #startedAtMs = 0;
   #endedAtMs = 0;
 
@@ -37,6 +38,7 @@ export class Closing {
   note({ body, timeMs }: Event): void {
     if (body?.$case === "runStarted" || body?.$case === "runResumed") {
       this.#options = body.value.options;
+      this.#errand = body.value.errand !== undefined;
       this.#checks = body.value.checks.length;
       this.#startedAtMs = timeMs;
       [this.ended, this.#survey, this.#evidence] = [undefined, undefined, new Map()];
@@ -74,6 +76,7 @@ export class Closing {
     if (ended.reason === "question" && !action)
       return ["qi resume", this.#session, ...flags, "--answer TEXT"].join(" ");
     if (action) return `qi reconcile ${this.#session} ${action} --as completed|failed`;
+    if (this.#errand) return undefined;
     return ["qi resume", this.#session, ...(ended.reason === "denied" ? this.#widening(ended) : []), ...flags].join(
       " ",
     );
@@ -82,11 +85,10 @@ export class Closing {
   lines(flags: readonly string[] = []): Line[] {
     const { ended } = this;
     if (!ended) return [];
-    const { status, message, steps } = ended;
+    const { status, message, steps, openTodos } = ended;
     const facts = [
       statusOf(ended),
-      this.#verdict(ended),
-      count(steps, "step"),
+      ...(this.#errand ? [] : [this.#verdict(ended), count(steps, "step")]),
       ...spending(ended),
       duration(this.#endedAtMs - this.#startedAtMs),
     ];
@@ -102,6 +104,14 @@ export class Closing {
                 `Not granted, and wanted by a call: ${[...this.#wanted].slice(0, MAX_NAMED_FILES).join(" ")}`,
                 600,
               ),
+            } as const,
+          ]
+        : []),
+      ...(openTodos.length > 0
+        ? [
+            {
+              tone: "caution",
+              text: oneLine(`${count(openTodos.length, "todo")} still open: ${openTodos.join("; ")}`, 600),
             } as const,
           ]
         : []),

@@ -16,6 +16,7 @@ export function eventJson(session: string, event: Event): object {
       return { ...head, action, tool, ...result, code: result?.code || undefined };
     }
     case "stepCompleted":
+    case "contextCompacted":
       return { ...head, ...body.value, costUsd: body.value.costUsd ?? null };
     case "runEnded":
       return { ...head, ...body.value, reason: reasonJson(body.value.reason), costUsd: body.value.costUsd ?? null };
@@ -28,7 +29,7 @@ export function eventJson(session: string, event: Event): object {
 
 /** `next` is the command that a person should type, if there is one. */
 export function resultJson(session: string, ended: RunEnded, next: string | undefined): object {
-  const { status, reason, verified, text, steps, usage = Usage.create(), message, missing } = ended;
+  const { status, reason, verified, text, steps, usage = Usage.create(), message, missing, openTodos } = ended;
   return {
     type: "result",
     session,
@@ -41,6 +42,7 @@ export function resultJson(session: string, ended: RunEnded, next: string | unde
     costUsd: ended.costUsd ?? null,
     message,
     missing,
+    openTodos,
     next: next ?? null,
   };
 }

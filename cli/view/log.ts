@@ -1,6 +1,7 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { eventType } from "./json.ts";
 import { clock, count, oneLine, spending, statusOf } from "./text.ts";
+import { isOpen } from "./todos.ts";
 
 /** One line for one event, as `qi log` prints it. */
 export function logLine(event: Event): string {
@@ -19,6 +20,20 @@ function detail({ body }: Event): string {
       return body.value.title;
     case "contextCheckpointed":
       return `tools: ${body.value.tools.map(({ name }) => name).join(", ")}`;
+    case "contextCompacted": {
+      const { cause, beforeTokens, afterTokens, stubs, dropped, problem } = body.value;
+      return `${cause}: ${beforeTokens} to ${afterTokens} tokens, ${stubs.length} pruned, ${dropped} summarised ${problem}`;
+    }
+    case "contextOverflowed":
+      return body.value.message;
+    case "compactionRequested":
+      return body.value.focus;
+    case "stepReminded":
+      return body.value.text;
+    case "todosUpdated":
+      return `${body.value.todos.filter(isOpen).length} of ${body.value.todos.length} open`;
+    case "memoryRecorded":
+      return `${body.value.id} ${body.value.status}: ${body.value.text}`;
     case "runStarted":
       return `${body.value.run} ${body.value.prompt}`;
     case "runResumed":

@@ -21,6 +21,8 @@ export function markdownOf(session: string, { body, timeMs }: Event): string {
       );
     case "actionSettled":
       return section(`**${body.value.action}** ${body.value.result?.outcome}`, body.value.result?.output ?? "");
+    case "contextCompacted":
+      return section("**Compacted**", body.value.summary);
     case "actionReconciled":
       return section(`**${body.value.action}** ${body.value.outcome}, says the user`, "");
     case "runEnded": {

@@ -1,9 +1,10 @@
 // A Run's events, told as lines for a person. Every line is plain text; a front end adds the colour.
-import type { Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { ContextCompacted, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView, MARKS, runsCommand } from "./actions.ts";
 import { Closing } from "./closing.ts";
-import { count, duration, oneLine, plain, type Tone } from "./text.ts";
+import { compact, count, duration, oneLine, plain, type Tone } from "./text.ts";
+import { todoLines } from "./todos.ts";
 
 export interface Line {
   tone: Tone;
@@ -11,6 +12,7 @@ export interface Line {
 }
 
 const FAILURE_TAIL_LINES = 6;
+const TODO_LINES = 8;
 const DIFF_LINES = 8;
 /** What a Run is waiting for when it is neither with the model nor in an Action. */
 const SURVEYING = "taking a snapshot";
@@ -56,6 +58,18 @@ export class Story {
           { tone: "caution", text: `⇄ ${oneLine(message, 300)} Going on with ${oneLine(`${provider}/${model}`)}.` },
         ];
       }
+      case "contextCompacted":
+        return compaction(body.value);
+      case "contextOverflowed":
+        return [{ tone: "caution", text: "The provider says that the prompt is too long." }];
+      case "stepReminded":
+        return body.value.stall ? [{ tone: "caution", text: `↺ Nudged: ${oneLine(body.value.stall, 300)}.` }] : [];
+      case "todosUpdated":
+        return todoLines(body.value.todos, TODO_LINES);
+      case "memoryRecorded":
+        return body.value.status === "proposed"
+          ? [{ tone: "caution", text: `  To let it count: qi memory accept ${oneLine(body.value.id)}` }]
+          : [];
       case "stepCompleted":
         this.#said = body.value.text;
         this.activity = SURVEYING;
@@ -128,6 +142,17 @@ export class Story {
     this.#said = "";
     return text ? [{ tone: "quiet", text: lead + text }] : [];
   }
+}
+
+function compaction({ beforeTokens, afterTokens, problem }: ContextCompacted): Line[] {
+  const done: Line = {
+    tone: "normal",
+    text: `⇣ Compacted from about ${compact(beforeTokens)} to ${compact(afterTokens)} tokens.`,
+  };
+  if (!problem) return [done];
+  return afterTokens < beforeTokens
+    ? [done, { tone: "caution", text: `  No summary was written: ${oneLine(problem, 300)}` }]
+    : [];
 }
 
 function labelOf({ check, original, tool, prepared }: ActionView): string {

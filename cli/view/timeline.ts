@@ -1,10 +1,10 @@
 // A Session's events as the terminal client shows them: entries, which are final, and what is live.
 import type { Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
-import type { Check, Preview, Usage } from "../../proto/gen/qi/v1/types.ts";
+import type { Check, Preview, Todo } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView } from "./actions.ts";
 import { Closing, type Ending } from "./closing.ts";
 import { logLine } from "./log.ts";
-import { duration, type Tone } from "./text.ts";
+import { compact, duration, type Tone } from "./text.ts";
 import type { Phrase } from "./words.ts";
 
 /** Its texts are as they came, and are made safe where they are drawn. */
@@ -13,7 +13,7 @@ export type Entry =
   | { kind: "prompt"; text: string; images?: number; steers?: boolean }
   | { kind: "answer" | "thinking" | "diff" | "command" | "output" | "event"; text: string }
   | { kind: "action"; action: ActionView; whole?: boolean }
-  | { kind: "closing"; ending: Ending; session: string }
+  | { kind: "closing"; ending: Ending }
   | { kind: "notice"; tone: Tone; text: Phrase | string }
   | { kind: "table"; title?: Phrase; rows: string[][] };
 
@@ -38,12 +38,11 @@ export class Timeline {
   phase: "thinking" | "retrying" | "working" | "stopping" | undefined;
   /** The end of what is streaming. */
   preview: Preview | undefined;
-  /** Of the last Step, and so the size of the context. */
-  usage: Usage | undefined;
-  readonly #session: string;
+  /** As of the last Step or compaction. */
+  contextTokens = 0;
+  todos: Todo[] = [];
 
   constructor(session: string) {
-    this.#session = session;
     this.closing = new Closing(session);
   }
 
@@ -90,7 +89,8 @@ export class Timeline {
         return [notice(["backup", body.value.message, `${body.value.provider}/${body.value.model}`], "caution")];
       case "stepCompleted": {
         const { text, reasoning, usage } = body.value;
-        [this.phase, this.preview, this.usage] = ["working", undefined, usage];
+        [this.phase, this.preview] = ["working", undefined];
+        this.contextTokens = (usage?.input ?? 0) + (usage?.output ?? 0);
         const said = [
           { kind: "thinking", text: reasoning?.text ?? "" },
           { kind: "answer", text },
@@ -102,6 +102,22 @@ export class Timeline {
         if (!action || (action.by === "user" && !this.run?.errand?.lead)) return [];
         if (this.settled.push(action) > MAX_KEPT_ACTIONS) this.settled.shift();
         return [{ kind: "action", action }];
+      case "contextCompacted": {
+        const { beforeTokens, afterTokens, problem } = body.value;
+        [this.preview, this.contextTokens] = [undefined, afterTokens];
+        const done =
+          problem && afterTokens >= beforeTokens
+            ? []
+            : [notice(["compacted", compact(beforeTokens), compact(afterTokens)])];
+        return problem ? [...done, notice(["noSummary", problem], "caution")] : done;
+      }
+      case "stepReminded":
+        return body.value.stall ? [notice(["nudged", body.value.stall], "caution")] : [];
+      case "todosUpdated":
+        this.todos = body.value.todos;
+        return [];
+      case "memoryRecorded":
+        return body.value.status === "proposed" ? [notice(["memoryProposed", body.value.id], "caution")] : [];
       case "actionReconciled":
         return [notice([body.value.outcome === "completed" ? "reconciledDone" : "reconciledNot", body.value.action])];
       case "secretMasked":
@@ -122,7 +138,8 @@ export class Timeline {
   #ending(): Entry[] {
     const [ending, errand] = [this.closing.ending, this.run?.errand];
     if (!ending) return [];
-    if (!errand) return [{ kind: "closing", ending, session: this.#session }];
+    if (!errand) return [{ kind: "closing", ending }];
+    if (errand.compacts && ending.ended.status === "parked") return [notice(ending.ended.message, "caution")];
     if (errand.reverses && ending.ended.status === "completed")
       return [notice([errand.redo ? "redone" : "undone", errand.reverses], "good")];
     return errand.lead && ending.survey?.changed ? [notice(["changedUndo", ending.survey.changed])] : [];

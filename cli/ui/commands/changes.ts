@@ -1,7 +1,7 @@
 // The commands for what a Run did: looking at it, reversing it, and going on with it.
 import { Refusal } from "../../../proto/runtime/errors.ts";
 import { runName } from "../../options.ts";
-import { runErrand } from "../../sdk/sessions.ts";
+import { findSession, runErrand } from "../../sdk/sessions.ts";
 import { MARKS } from "../../view/actions.ts";
 import { notice } from "../../view/timeline.ts";
 import type { Client } from "../client.ts";
@@ -48,6 +48,36 @@ async function reverse(client: Client, given: string, redo: boolean): Promise<vo
   const kept = await runErrand(qi, { id: session, workspace: setup.workspace }, reversal, redo ? "redo" : "undo");
   await thread.catchUp();
   if (kept.length > 0) surface.print(notice(["kept", kept.join(", ")], "caution"));
+}
+
+export async function worktree(client: Client): Promise<void> {
+  const { qi, surface, thread, setup } = client;
+  if (!thread.worktree) throw new Refusal(client.say("noWorktree"));
+  const { changes, conflicts, unrestorable, unsaved } = await qi.ask(() =>
+    qi.kernel.compare({ session: thread.id, reversal: { worktree: "apply" } }),
+  );
+  // The comparison is of the way back.
+  const forward = { no_kind: "modified", added: "deleted", modified: "modified", deleted: "added" } as const;
+  const rows = [
+    ...changes.map(({ path, kind }) => [client.say(conflicts.includes(path) ? "conflict" : forward[kind]), path]),
+    ...unrestorable.map((what) => [client.say("notApplied"), what]),
+  ];
+  const force = conflicts.length + unsaved.length > 0;
+  const words = force
+    ? (["notNow", "worktreeForce", "worktreeDrop"] as const)
+    : (["worktreeApply", "notNow", "worktreeDrop"] as const);
+  const chosen = await surface.choose({
+    title: client.say("worktreeTitle"),
+    body: [{ kind: "table", rows }],
+    options: words.map((value) => ({ label: client.say(value), value })),
+  });
+  if (!chosen || chosen === "notNow") return;
+  const how = chosen === "worktreeDrop" ? "drop" : "apply";
+  const kept = await runErrand(qi, { id: thread.id, workspace: setup.workspace }, { worktree: how, force }, how);
+  await thread.catchUp();
+  thread.worktree = (await findSession(qi, thread.id)).worktree;
+  if (kept.length > 0) surface.print(notice(["kept", kept.join(", ")], "caution"));
+  else surface.print(notice([how === "drop" ? "worktreeDropped" : "worktreeApplied"], "good"));
 }
 
 export async function resume(client: Client): Promise<void> {

@@ -24,7 +24,7 @@ export async function mode(client: Client, given: string): Promise<void> {
 export async function permissions(client: Client): Promise<void> {
   const { setup, surface } = client;
   for (let selected = 0; ; ) {
-    const { allow } = setup.settings();
+    const { allow, safe } = setup.settings();
     const rules = (list: RuleList, label: (rule: string) => string): Option<() => unknown>[] =>
       setup.rules(list).map((rule) => ({
         label: label(rule),
@@ -32,9 +32,18 @@ export async function permissions(client: Client): Promise<void> {
         value: (): Promise<void> => setup.takeBack(list, rule),
       }));
     const options = [
+      ...(safe
+        ? [
+            {
+              label: client.say("liftSafe"),
+              detail: client.say("fromNextRun"),
+              value: (): void => setup.add({ safe: false }),
+            },
+          ]
+        : []),
       ...GRANTS.map((name) => ({
         label: `[${allow.includes(name) ? "x" : " "}] ${client.say(name)}`,
-        detail: client.say(allow.includes(name) ? "allowed" : "asksFirst"),
+        detail: client.say(safe ? "denied" : allow.includes(name) ? "allowed" : "asksFirst"),
         value: (): void => setup.add({ capabilities: { [name]: !allow.includes(name) } }),
       })),
       ...rules("paths.reveal", (path) => client.say("keepsReading", path)),

@@ -1,11 +1,12 @@
 // Every slash command. The menu and /help are made from this list, and each one's description is the word "/name".
 import type { Word } from "../../view/words.ts";
 import type { Client } from "../client.ts";
-import { redo, resume, showAction, showDiff, undo } from "./changes.ts";
+import { redo, resume, showAction, showDiff, undo, worktree } from "./changes.ts";
 import { mode, mounts, permissions, verify } from "./grants.ts";
+import { memory } from "./memory.ts";
 import { login, model } from "./models.ts";
-import { context, cost, help, status } from "./reports.ts";
-import { exportSession, fork, rename, runs, sessions } from "./sessions.ts";
+import { context, cost, help, status, todos } from "./reports.ts";
+import { compact, exportSession, fork, rename, runs, sessions } from "./sessions.ts";
 import { settings } from "./settings.ts";
 
 type Named<Each> = Each extends `/${infer Name}` ? Name : never;
@@ -28,11 +29,15 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "diff", takes: "RUN", run: showDiff },
   { name: "undo", takes: "RUN", when: "idle", run: undo },
   { name: "redo", takes: "RUN", when: "idle", run: redo },
+  { name: "worktree", when: "idle", run: worktree },
   { name: "resume", when: "idle", run: resume },
   { name: "show", takes: "ACTION", run: showAction },
   { name: "verify", takes: "COMMAND", run: verify },
   { name: "mounts", takes: "DIR", run: mounts },
   { name: "context", run: context },
+  { name: "compact", takes: "FOCUS", when: "idle", run: compact },
+  { name: "todos", run: todos },
+  { name: "memory", takes: "TEXT", run: memory },
   { name: "cost", run: cost },
   { name: "runs", run: runs },
   { name: "sessions", when: "idle", run: sessions },
@@ -45,6 +50,12 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "quit", run: (client) => void client.leave() },
 ];
 
+/** What other agents call them. */
+const ALIASES = new Map([
+  ["exit", "quit"],
+  ["clear", "new"],
+]);
+
 export function findCommand(name: string): SlashCommand | undefined {
-  return COMMANDS.find((each) => each.name === (name === "exit" ? "quit" : name));
+  return COMMANDS.find((each) => each.name === (ALIASES.get(name) ?? name));
 }

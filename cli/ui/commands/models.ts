@@ -99,8 +99,8 @@ async function pickProvider(client: Client): Promise<Picked | undefined> {
     const body = problem ? [notice(problem, "bad")] : [];
     initial = await client.surface.enter({ title: client.say("address"), body, initial });
     if (initial === undefined) return pickProvider(client);
-    problem = addressProblem(initial);
-    if (!problem) return { provider, base_url: initial };
+    if (!addressProblem(initial)) return { provider, base_url: initial };
+    problem = `It ${addressProblem(initial)}.`;
   }
 }
 

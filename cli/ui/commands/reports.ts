@@ -1,7 +1,11 @@
 // The commands that only show something.
+
+import { ContextUse } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Usage } from "../../../proto/gen/qi/v1/types.ts";
 import { findSession } from "../../sdk/sessions.ts";
-import { dollars } from "../../view/text.ts";
+import { dollars, oneLine } from "../../view/text.ts";
+import { notice } from "../../view/timeline.ts";
+import { todoLines } from "../../view/todos.ts";
 import type { Word } from "../../view/words.ts";
 import type { Client } from "../client.ts";
 import type { SlashCommand } from "./index.ts";
@@ -49,6 +53,7 @@ export function facts(client: Client, title = ""): string[][] {
       HOME && `${workspace}/`.startsWith(`${HOME}/`) ? `~${workspace.slice(HOME.length)}` : workspace,
     ],
     ...(title ? [[client.say("session"), title]] : []),
+    ...(client.thread.worktree ? [[client.say("worktreeMark"), client.thread.worktree]] : []),
     [client.say("model"), modelName(client) || client.say("noModel")],
     [client.say("grants"), safe ? client.say("safe") : named.join(", ") || client.say("readOnly")],
     ...verify.map((command) => [client.say("check"), command]),
@@ -70,28 +75,46 @@ export async function status(client: Client): Promise<void> {
   client.surface.print({ kind: "table", rows });
 }
 
-/** Providers count only the whole, so the parts are shares of its characters. */
+/** Providers count only the whole, so the parts are estimates, scaled to that count. */
 export async function context(client: Client): Promise<void> {
-  const { systemChars, toolsChars, userChars, modelChars, resultsChars } = await outline(client);
+  const use = (await outline(client)).context ?? ContextUse.create();
   const parts = {
-    systemText: systemChars,
-    tools: toolsChars,
-    yours: userChars,
-    replies: modelChars,
-    results: resultsChars,
+    systemText: use.system,
+    tools: use.tools,
+    digest: use.digest,
+    yours: use.user,
+    replies: use.model,
+    results: use.results,
   };
-  const all = Object.values(parts).reduce((a, b) => a + b) || 1;
-  const { input, output } = client.thread.timeline.usage ?? Usage.create();
-  const share = (part: number): string =>
-    `${"█".repeat(Math.round(part * BAR_CELLS)).padEnd(BAR_CELLS, "░")} ${Math.round(100 * part)}%`;
-  const tokens = (count: number): string =>
-    count ? client.say("tokens", count.toLocaleString("en")) : client.say("unknown");
+  const all = Object.values(parts).reduce((a, b) => a + b);
+  const tokens = (count: number): string => client.say("tokens", count.toLocaleString("en"));
+  const bar = (count: number): string =>
+    "█".repeat(Math.round((count / (all || 1)) * BAR_CELLS)).padEnd(BAR_CELLS, "░");
+  const window = client.say(
+    use.assumed ? "windowAssumed" : "windowKnown",
+    tokens(use.window),
+    use.threshold.toLocaleString("en"),
+  );
   const rows = [
-    [client.say("used"), tokens(input + output)],
-    [client.say("windowSize"), tokens(client.window)],
-    ...Object.entries(parts).map(([word, chars]) => [client.say(word as Word), share(chars / all)]),
+    [client.say("used"), `${tokens(all)} · ${client.say("compactions", use.compactions)}`],
+    [client.say("windowSize"), window],
+    ...Object.entries(parts).flatMap(([word, count]) =>
+      count ? [[client.say(word as Word), `${bar(count)} ${tokens(count)}`]] : [],
+    ),
+    ...use.largest.map(({ call, tokens: count }, index) => [
+      index ? "" : client.say("largest"),
+      `${tokens(count)} · ${oneLine(call, 40)}`,
+    ]),
   ];
   client.surface.print({ kind: "table", title: ["context"], rows });
+}
+
+export async function todos(client: Client): Promise<void> {
+  const all = client.thread.timeline.todos;
+  const text = todoLines(all, all.length)
+    .map((line) => line.text.slice(2))
+    .join("\n");
+  client.surface.print(text ? { kind: "output", text } : notice(["noTodos"]));
 }
 
 export async function cost(client: Client): Promise<void> {
@@ -102,7 +125,9 @@ export async function cost(client: Client): Promise<void> {
   ];
   // A resumed Run's totals take in its earlier stretches.
   const ends = new Map(
-    (await outline(client)).stretches.flatMap(({ run, ended }) => (ended?.steps ? [[run, ended]] : [])),
+    (await outline(client)).stretches.flatMap(({ run, ended }) =>
+      ended?.steps || ended?.usage?.input ? [[run, ended]] : [],
+    ),
   );
   const rows = [
     ...[...ends].map(([run, ended]) => row(run, ended)),

@@ -81,6 +81,11 @@ export async function sessions(client: Client): Promise<void> {
   if (id) await client.show(id);
 }
 
+export function compact(client: Client, focus: string): undefined {
+  storedId(client);
+  client.thread.start({ compact: { focus } });
+}
+
 export async function rename(client: Client, given: string): Promise<void> {
   const { qi, surface } = client;
   const session = storedId(client);
@@ -94,7 +99,7 @@ export async function exportSession(client: Client, given: string): Promise<void
   const session = storedId(client);
   const path = client.setup.locate(given || `qi-${session}.md`);
   const file = await open(path, "wx").catch((error: unknown) => {
-    throw codeOf(error) === "EEXIST" ? new Refusal(client.say("exists", path)) : error;
+    throw new Refusal(client.say(codeOf(error) === "EEXIST" ? "exists" : "cannotWrite", path));
   });
   try {
     for await (const { events } of subscribe(client.qi, session, 0, "now"))

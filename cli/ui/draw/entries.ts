@@ -43,7 +43,7 @@ export function drawEntry(pen: Pen, entry: Entry): string[] {
     case "action":
       return action(pen, entry.action, Boolean(entry.whole));
     case "closing":
-      return closing(pen, entry.ending, entry.session);
+      return closing(pen, entry.ending);
     case "notice": {
       const text = plain(typeof entry.text === "string" ? entry.text : pen.say(...entry.text));
       return pen.wrap(text, "  ").map((line) => pen.in(entry.tone, line));
@@ -139,7 +139,7 @@ function action(pen: Pen, view: ActionView, whole: boolean): string[] {
   return runsCommand(view) ? [line, ...more, ...shown] : [line, ...shown, ...more];
 }
 
-function closing(pen: Pen, { ended, survey, evidence, worktree, tookMs }: Ending, session: string): string[] {
+function closing(pen: Pen, { ended, survey, evidence, worktree, tookMs }: Ending): string[] {
   const { status, reason, verified, steps, usage, costUsd, message } = ended;
   const [mark, tone] =
     status === "parked" ? (["‖", "caution"] as const) : MARKS[status === "running" ? "unsettled" : status];
@@ -165,21 +165,19 @@ function closing(pen: Pen, { ended, survey, evidence, worktree, tookMs }: Ending
     .toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted"))
     .slice(0, MAX_NAMED_FILES)
     .map(({ path, kind }) => oneLine(path) + (kind === "added" || kind === "deleted" ? ` (${pen.say(kind)})` : ""));
-  const hint =
-    reason === "credentials"
-      ? "loginHint"
-      : status !== "completed" && reason !== "denied"
-        ? "resumeHint"
-        : worktree && "worktreeHint";
+  const hint = reason === "credentials" ? "loginHint" : status !== "completed" && reason !== "denied" && "resumeHint";
   const notes = [
     survey?.changed &&
       pen.say("changed", survey.changed, names.join(", ") + (survey.changed > names.length ? ", …" : "")),
     survey?.problem && pen.say("changesUnknown", oneLine(survey.problem, 300)),
     survey?.omitted.length && pen.say("unsaved", oneLine(survey.omitted.join(", "), 300)),
     verdict,
-    (status === "failed" || ["budget", "credentials", "question"].includes(reason)) &&
+    ended.openTodos.length &&
+      pen.in("caution", pen.say("openTodos", ended.openTodos.length, oneLine(ended.openTodos.join("; "), 300))),
+    (status === "failed" || ["budget", "credentials", "question", "stagnation"].includes(reason)) &&
       pen.in(tone, oneLine(message, 900)),
-    hint && pen.in("quiet", pen.say(hint, session)),
+    hint && pen.in("quiet", pen.say(hint)),
+    worktree && pen.in("quiet", pen.say("worktreeHint")),
   ];
   return [
     pen.clip(`${pen.in(tone, `${mark} ${how}`)} ${pen.in("quiet", `· ${facts.join(" · ")}`)}`),

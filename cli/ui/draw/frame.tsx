@@ -1,9 +1,10 @@
 // What is live, from top to bottom: the streaming text, what the Run is doing, a form or the composer, and the status.
 import { renderToString } from "ink";
 import type { ReactElement } from "react";
-import type { Preview, Usage } from "../../../proto/gen/qi/v1/types.ts";
+import type { Preview } from "../../../proto/gen/qi/v1/types.ts";
 import { compact, dollars, duration, oneLine, plain, SPINNER } from "../../view/text.ts";
 import type { Timeline } from "../../view/timeline.ts";
+import { isOpen, todoLines } from "../../view/todos.ts";
 import type { Composer } from "../composer.ts";
 import { graphemes } from "../draft.ts";
 import type { Panel } from "../panel.ts";
@@ -26,8 +27,9 @@ export interface Scene {
     model?: string;
     mode: "ask" | "plan" | "agent";
     sandbox: "local" | "docker" | "host";
+    marks: ("safeMark" | "worktreeMark")[];
     window: number;
-    usage?: Usage;
+    used: number;
     costUsd?: number;
   };
   quitting: boolean;
@@ -41,6 +43,7 @@ const MAX_STRIP_CHARS = 2400;
 const STRIP_PARSE_MS = 40;
 const MAX_LIST_ROWS = 10;
 const MAX_RUNNING = 3;
+const MAX_TODOS = 6;
 const MAX_QUEUED = 2;
 
 export class Framer {
@@ -98,14 +101,24 @@ export class Framer {
     const { preview, phase = "working", actions } = timeline;
     const mark = pen.in("accent", SPINNER[spin % SPINNER.length] ?? "");
     const running = [...actions.open.values()].filter(({ startedAtMs }) => startedAtMs).slice(0, MAX_RUNNING);
-    const word = stopping ? "stopping" : preview?.kind === "answer" ? "answering" : phase;
+    const compacts = preview?.kind === "summary" || timeline.run?.errand?.compacts;
+    const todos =
+      timeline.todos.some(isOpen) && !timeline.run?.errand
+        ? todoLines(timeline.todos, Math.min(MAX_TODOS, Math.floor(room / 3)))
+        : [];
+    const word = stopping ? "stopping" : preview?.kind === "answer" ? "answering" : compacts ? "compacting" : phase;
     const doing = `${mark} ${pen.say(word)} ${pen.in("quiet", `${duration(elapsedMs).replace(/\.\d/, "")} · ${pen.say("escCancels")}`)}`;
     const queued = [
       ...queue.slice(0, MAX_QUEUED).map(({ text }) => pen.say("queued", oneLine(text))),
       ...(queue.length > MAX_QUEUED ? [pen.say("moreQueued", queue.length - MAX_QUEUED)] : []),
     ];
     const actionLines = running.map((action) => actionLine(pen, action, pen.in("accent", "▸")));
-    const last = ["", pen.clip(doing), ...queued.map((line) => pen.in("quiet", pen.clip(`  ${line}`)))];
+    const last = [
+      "",
+      pen.clip(doing),
+      ...todos.map(({ tone, text }) => pen.in(tone, pen.clip(text))),
+      ...queued.map((line) => pen.in("quiet", pen.clip(`  ${line}`))),
+    ];
     const most =
       preview?.kind === "answer" ? Math.min(MAX_STRIP_ROWS, Math.floor(pen.style.rows / 3)) : MAX_QUIET_STRIP_ROWS;
     const rows = Math.min(most, room - actionLines.length - last.length - 1);
@@ -138,14 +151,14 @@ export class Framer {
     };
   }
 
-  #status(pen: Pen, { status: { model, mode, sandbox, window, usage, costUsd }, quitting }: Scene): string[] {
-    const used = (usage?.input ?? 0) + (usage?.output ?? 0);
+  #status(pen: Pen, { status: { model, mode, sandbox, marks, window, used, costUsd }, quitting }: Scene): string[] {
     const context = window
       ? pen.say("contextShare", Math.ceil((100 * used) / window))
       : pen.say("contextTokens", compact(used));
     const right = pen.in("quiet", `${context} · ${costUsd === undefined ? pen.say("costUnknown") : dollars(costUsd)}`);
     const left = [
       pen.in(mode === "agent" ? "accent" : "caution", pen.say(mode)),
+      ...marks.map((mark) => pen.in("caution", pen.say(mark))),
       pen.in(sandbox === "host" ? "bad" : "quiet", pen.say(sandbox)),
       pen.in("quiet", oneLine(model ?? pen.say("noModel"))),
     ].join(pen.in("quiet", " · "));
