@@ -46,22 +46,24 @@ export function approves(rules: readonly string[], line: string): boolean {
   return plain && commands.length > 0 && commands.every((words) => rules.some((rule) => matches(words, rule)));
 }
 
-/** Why the rules forbid the line, if they do. */
-export function forbids(rules: readonly string[], line: string, depth = 0): string | undefined {
+/** Why the rules forbid the line, if they do. What is `typed` into a task may be in any language, so it need not parse. */
+export function forbids(rules: readonly string[], line: string, typed = false, depth = 0): string | undefined {
   if (rules.length === 0) return undefined;
   const { commands, broken } = read(line);
-  if (broken || depth > MAX_DEPTH) return "The policy forbids some commands, and this line cannot be parsed to tell.";
+  if ((broken && !typed) || depth > MAX_DEPTH)
+    return "The policy forbids some commands, and this line cannot be parsed to tell.";
   for (const [name, ...rest] of commands) {
+    if (name === undefined && typed) continue;
     if (name === undefined) return UNKNOWN_PROGRAM;
     const inner = wrapped(basename(name), rest);
     const first = inner.findIndex((word) => !/^-|=|^\d/.test(word ?? ""));
-    if (first >= 0 && inner[first] === undefined) return UNKNOWN_PROGRAM;
+    if (first >= 0 && inner[first] === undefined && !typed) return UNKNOWN_PROGRAM;
     const candidates = [[name, ...rest], ...inner.slice(0, MAX_WRAPPER_WORDS).map((_, index) => inner.slice(index))];
     for (const [program = "", ...args] of candidates) {
       const rule = rules.find((each) => resembles(program, args, each));
       if (rule) return `The policy forbids \`${rule}\`, in commands.deny.`;
       const script = scriptIn(basename(program), args);
-      const why = script && forbids(rules, script, depth + 1);
+      const why = script && forbids(rules, script, false, depth + 1);
       if (why) return why;
     }
   }

@@ -6,9 +6,13 @@ import { pathTest } from "../proto/runtime/patterns.ts";
 import { quote } from "../proto/runtime/shell.ts";
 import { forbids } from "./commands.ts";
 
-export function forbiddenCommand({ resources }: PreparedCall, { denyCommands }: Policy): Denial | undefined {
+export function forbiddenCommand(
+  { resources, capability }: PreparedCall,
+  { denyCommands }: Policy,
+): Denial | undefined {
   for (const { kind, name } of resources) {
-    const message = (kind === "command" || kind === "check") && forbids(denyCommands, name);
+    const message =
+      (kind === "command" || kind === "check") && forbids(denyCommands, name, capability === "background");
     if (message) return Denial.create({ code: "FORBIDDEN_COMMAND", message });
   }
   return undefined;

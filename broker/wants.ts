@@ -34,11 +34,11 @@ export function withWants(denial: Denial, call: PreparedCall, authority: Authori
       );
     if (leases.some((each) => each.capability === need && isLive(each, nowMs) && covers(each, resource))) continue;
     if (isOutside(resource)) wants.mounts.push(name);
-    else if (kind !== "command") wants.allow.push(need);
+    else if (kind !== "command" || need !== "execute") wants.allow.push(need);
     // A sandbox mirrors the grant, and a command that cannot write is of little use.
     else if (sandbox !== "host") wants.allow.push("execute", "write", "verify");
     else if (!name.endsWith("*") && !/[;&|\n]/.test(name) && approves([name], name)) wants.commands.push(name);
-    else Object.assign(wants, { allow: ["execute"], onlyOnce: true });
+    else Object.assign(wants, { allow: [...wants.allow, "execute"], onlyOnce: true });
     if (kind === "host") wants.domains.push(URL.parse(name)?.host ?? name);
   }
   return Denial.create({ ...denial, wants: { ...wants, allow: [...new Set(wants.allow)] } });

@@ -27,6 +27,7 @@ import {
   restoreCommand,
   usageCommand,
 } from "./commands/shelves.ts";
+import { tasksCommand } from "./commands/tasks.ts";
 import { diffCommand, redoCommand, undoCommand } from "./commands/undo.ts";
 import { applyCommand, dropCommand, listWorktreesCommand } from "./commands/worktree.ts";
 import { type Environment, locateHome } from "./home.ts";
@@ -145,6 +146,11 @@ function addRunCommands(qi: Command, add: Add, reporting: Add): void {
 function addSessionCommands(qi: Command, reporting: Add): void {
   reporting(qi, "log <id>", "print a Session's events", logCommand);
   reporting(qi, "audit <id>", "check a Session's log against its hashes and the journal", auditCommand);
+  reporting(qi, "tasks <id>", "list a Session's background tasks", tasksCommand).option(
+    "--stop <task>",
+    'stop one, or "all"',
+    filled,
+  );
   const worktree = qi.command("worktree").description("list, apply and drop what --worktree Runs did");
   reporting(worktree, "list", "list this workspace's worktrees", listWorktreesCommand).option(
     "--all",
@@ -213,7 +219,7 @@ function addOperatorCommands(qi: Command, reporting: Add): void {
   const name = new Argument("[name]", "only this one").choices(["supervisor", ...SERVICES]);
   reporting(services, "status", "show the processes; starts nothing", statusCommand).addArgument(name);
   reporting(services, "start", "start them", startCommand);
-  reporting(services, "stop", "cancel live Runs, and stop them", stopCommand);
+  reporting(services, "stop", "cancel live Runs and tasks, and stop them", stopCommand);
   reporting(services, "restart", "stop and start them, or replace one", restartCommand).addArgument(name);
   reporting(services, "logs", "print the end of their logs", logsCommand).addArgument(name);
   reporting(

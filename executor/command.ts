@@ -18,24 +18,40 @@ export async function runCommand(line: string, timeoutMs: number, where: Placeme
   const masked = masker.finish();
   const { output, artifact } = capture.finish(artifacts);
   const verdict = judge(outcome, timeoutMs);
-  const survivors =
-    outcome.survivors.length > 0 && `[left running, and stopped: ${[...new Set(outcome.survivors)].join(", ")}]`;
-  const hints = hintsFor(outcome, line, output, sandbox, scope);
+  const { remarks, wanted } = remarksOn(outcome, line, output, context);
   return {
     ...verdict,
     artifact,
     masked,
-    wanted: hints.flatMap(({ flag }) => flag ?? []),
-    output: [output, survivors, ...hints.map(tell), verdict.output].filter(Boolean).join("\n"),
+    wanted,
+    output: [output, ...remarks, verdict.output].filter(Boolean).join("\n"),
   };
 }
 
-function judge(outcome: Outcome, timeoutMs: number): Result {
+/** What the sandbox did about a command, and the flags that would have let it through. */
+export function remarksOn(
+  outcome: Outcome,
+  line: string,
+  output: string,
+  { scope, sandbox }: Pick<Context, "scope" | "sandbox">,
+): { remarks: string[]; wanted: string[] } {
+  const { survivors, reverted } = outcome;
+  const hints = hintsFor(outcome, line, output, sandbox, scope);
+  return {
+    remarks: [
+      ...(survivors.length > 0 ? [`[left running, and stopped: ${[...new Set(survivors)].join(", ")}]`] : []),
+      ...hints.map(tell),
+      ...(reverted.length > 0 ? [`[sandbox: commands may not make or change ${reverted.join(", ")}]`] : []),
+    ],
+    wanted: hints.flatMap(({ flag }) => flag ?? []),
+  };
+}
+
+export function judge(outcome: Outcome, timeoutMs: number): Result {
   switch (outcome.how) {
     case "exited": {
       const { exitCode, reverted } = outcome;
-      const undone = `[sandbox: commands may not make or change ${reverted.join(", ")}]`;
-      if (reverted.length > 0) return { ...unmet("failed", "PROTECTED_PATH", undone), exitCode };
+      if (reverted.length > 0) return { ...unmet("failed", "PROTECTED_PATH", ""), exitCode };
       if (exitCode === 0) return completed("", { exitCode });
       return { ...unmet("failed", "NONZERO_EXIT", `[exit code ${exitCode}]`), exitCode };
     }

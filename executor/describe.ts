@@ -7,6 +7,7 @@ import { Refusal } from "../proto/runtime/errors.ts";
 import { checkApart, isWithin } from "../proto/runtime/paths.ts";
 import { chooseChecks } from "./checks.ts";
 import { toolSpecs } from "./prepare.ts";
+import { profilesInImage, profilesOnPath } from "./profiles.ts";
 import type { Sandboxes } from "./sandbox/sandboxes.ts";
 
 /** Through these, a file tool would read other processes. */
@@ -14,7 +15,7 @@ const SYSTEM = ["/proc", "/sys", "/dev"];
 
 /** What a new Run has to work with. Refuses one that could not work, before any model is paid. */
 export async function describe(home: string, sandboxes: Sandboxes, request: DescribeRequest): Promise<Description> {
-  const { environment, sandbox, policy } = request;
+  const { environment, sandbox, policy, capabilities } = request;
   // Qi's own programs do for a trial of the sandbox, and are there even where the workspace is refused.
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
   checkDirectory(home, workspace, "The workspace");
@@ -26,9 +27,10 @@ export async function describe(home: string, sandboxes: Sandboxes, request: Desc
     checkDirectory(home, path, "The writable path");
   }
   const checks = chooseChecks(request);
-  if (sandbox !== "no_kind")
-    await sandboxes.probe(Scope.create({ workspace, origin: workspace, environment, policy }), sandbox);
-  return { tools: toolSpecs(), checks, platform: process.platform };
+  const scope = Scope.create({ workspace, origin: workspace, environment, policy });
+  if (sandbox !== "no_kind" && sandbox !== "docker") await sandboxes.probe(scope, sandbox);
+  const profiles = sandbox === "docker" ? await profilesInImage(sandboxes, scope) : profilesOnPath(scope);
+  return { tools: toolSpecs({ capabilities, profiles }), checks, platform: process.platform };
 }
 
 function checkDirectory(home: string, path: string, what: string): void {

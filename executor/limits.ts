@@ -31,6 +31,22 @@ export const MAX_TIMEOUT_MS = 3_600_000;
 export const STOP_GRACE_MS = 1500;
 export const KILL_CONFIRM_MS = 5000;
 
+/** Tasks: how many of a Session's may run, for how long, and how much unread output each keeps. */
+export const MAX_RUNNING_TASKS = 16;
+export const TASK_LIFETIME_MS: number = 8 * 3_600_000;
+export const TASK_LOG_BYTES: number = MIB;
+export const TERMINAL_COLUMNS = 200;
+export const TERMINAL_ROWS = 50;
+/** A terminal drops the rest of a longer line. */
+export const MAX_INPUT_LINE_BYTES = 4000;
+/** With no pattern, a wait ends once output has paused, or at the latest after the second. */
+export const QUIET_MS = 400;
+export const MAX_SETTLE_MS = 3000;
+export const DEFAULT_WAIT_MS = 30_000;
+export const MATCH_TIMEOUT_MS = 1000;
+/** How often a task's protected paths are looked at. */
+export const WALL_CHECK_MS = 500;
+
 export const MAX_CHECKS = 32;
 export const MAX_MANIFEST_BYTES: number = 4 * MIB;
 

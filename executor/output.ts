@@ -31,7 +31,11 @@ export class Masker {
     else this.#release(this.#held + chunk.toString("latin1"), this.#longest - 1);
   };
 
-  /** Returns how many times it masked. */
+  /** How many times it has masked. */
+  get count(): number {
+    return this.#count;
+  }
+
   finish(): number {
     this.#release(this.#held, 0);
     return this.#count;
@@ -96,7 +100,7 @@ export class Capture {
 
 /**
  * The start and the latest of a running command's output, on disk, for the person who has to say
- * what it did if the executor dies. A Session runs one effect at a time, so one file does.
+ * what it did if the executor dies. A Session runs one effect at a time, so one file does for all but tasks.
  */
 export class Spool {
   readonly #path: string;
@@ -123,6 +127,12 @@ export class Spool {
     this.#timer ??= setTimeout(() => this.#write(), SPOOL_EVERY_MS);
   }
 
+  flush(): void {
+    if (!this.#timer) return;
+    clearTimeout(this.#timer);
+    this.#write();
+  }
+
   close(): void {
     clearTimeout(this.#timer);
     if (this.#descriptor !== undefined) closeSync(this.#descriptor);
@@ -145,7 +155,7 @@ export function readSpool(path: string, action: string): string {
 }
 
 /** As a terminal would leave it: no colours, and a progress bar in its last state. */
-function printable(text: string): string {
+export function printable(text: string): string {
   return stripVTControlCharacters(text)
     .replace(/\0+/g, (run) => (run.length > 1 ? `[${run.length} NUL bytes]` : "␀"))
     .split("\n")

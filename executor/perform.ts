@@ -16,6 +16,7 @@ import { type grantChecker, staleGrant } from "./grants.ts";
 import { readSpool, Spool } from "./output.ts";
 import { prepare } from "./prepare.ts";
 import type { Sandboxes } from "./sandbox/sandboxes.ts";
+import type { Tasks } from "./tasks/tasks.ts";
 import { type Context, completed, type Declared } from "./tools/tool.ts";
 import { inspectFile } from "./workspace/files.ts";
 import { guardOf } from "./workspace/sensitive.ts";
@@ -27,6 +28,7 @@ export interface Workshop {
   effects: Effects;
   sandboxes: Sandboxes;
   snapshots: Snapshots;
+  tasks: Tasks;
 }
 
 const UNKNOWN =
@@ -81,14 +83,14 @@ export function rehearse(workshop: Workshop, request: ExecuteRequest, signal: Ab
 }
 
 function contextOf(
-  { home, sandboxes, snapshots }: Workshop,
+  { home, sandboxes, snapshots, tasks }: Workshop,
   request: ExecuteRequest,
   sandbox: Sandbox,
 ): Omit<Context, "signal" | "onOutput"> {
   const scope = required(request.scope, "scope");
   const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets);
   const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
-  return { scope, sandbox, sandboxes, snapshots, artifacts, seen };
+  return { scope, sandbox, sandboxes, snapshots, tasks, artifacts, seen };
 }
 
 /** What can be known of an effect whose executor died. */
@@ -122,7 +124,8 @@ function stage(declared: Declared, context: Context): Staged {
   };
   const failure = (error: unknown): Result => masked(resultOf(error));
   if ("question" in declared) throw new Error("A question is for the kernel to put.");
-  if ("run" in declared) return { act: () => declared.run(context).then(masked, failure) };
+  if ("run" in declared)
+    return { expected: declared.interrupted, act: () => declared.run(context).then(masked, failure) };
   try {
     const plan = declared.plan(context);
     const expected = masked(plan.expected);

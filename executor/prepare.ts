@@ -7,14 +7,14 @@ import { sha256 } from "../proto/runtime/hash.ts";
 import { holdsMask } from "../proto/runtime/secrets.ts";
 import { Feedback } from "./feedback.ts";
 import { TOOLS } from "./tools/index.ts";
-import type { Declared, Tool } from "./tools/tool.ts";
+import type { Declared, Offer, Tool } from "./tools/tool.ts";
 
 const MAX_SUMMARY_CHARS = 500;
 
-export function toolSpecs(): ToolSpec[] {
+export function toolSpecs(offer: Offer): ToolSpec[] {
   return TOOLS.filter(({ errand }) => !errand).map(
-    ({ name, description, capability, supersededBy = "", unoffered = [], parameters }) => {
-      const { $schema: _, ...schema } = z.toJSONSchema(parameters, {
+    ({ name, description, capability, supersededBy = "", unoffered = [], parameters, offered }) => {
+      const { $schema: _, ...schema } = z.toJSONSchema(offered?.(offer) ?? parameters, {
         // Limits are enforced here and explained when hit; in the schema they only cost tokens.
         override: ({ jsonSchema }): void => {
           for (const key of ["minimum", "maximum", "minLength", "maxLength", "additionalProperties"])

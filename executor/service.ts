@@ -11,6 +11,7 @@ import {
   type Preparation,
   type PrepareRequest,
   type Progress,
+  type TaskList,
 } from "../proto/gen/qi/v1/executor.ts";
 import { JournalDefinition } from "../proto/gen/qi/v1/journal.ts";
 import {
@@ -37,6 +38,7 @@ import { attach } from "./media/attachments.ts";
 import { inspect, perform, rehearse } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
+import { Tasks } from "./tasks/tasks.ts";
 import type { Context } from "./tools/tool.ts";
 import { compare } from "./workspace/reversal.ts";
 import { removeTree } from "./workspace/scratch.ts";
@@ -50,7 +52,8 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   const checkGrant = grantChecker(connect(home, "broker", BrokerDefinition));
   const journal = connect(home, "journal", JournalDefinition);
   const effects = new Effects({ begin: pooled(journal.begin), settle: pooled(journal.settle) });
-  const workshop = { home, checkGrant, effects, sandboxes: new Sandboxes(home), snapshots: new Snapshots(home) };
+  const tasks = new Tasks(home);
+  const workshop = { home, checkGrant, effects, tasks, sandboxes: new Sandboxes(home), snapshots: new Snapshots(home) };
   const directory = (session: SessionRef | undefined): string => sessionDirectory(home, required(session, "session"));
   const kept = (session: SessionRef | undefined): string => join(directory(session), "environment.v1");
   const emptyTrash = async (): Promise<Empty> => {
@@ -97,15 +100,17 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
       return { ...image, base64: new Artifacts(directory(session)).get(image.prepared)?.toString("base64") ?? "" };
     },
     async removeWorktree(session): Promise<Empty> {
+      await tasks.stop({ session, id: "" });
       await removeWorktree(home, session);
       return {};
     },
     async release(session): Promise<Empty> {
+      tasks.release(session);
       await workshop.sandboxes.release(session);
       return {};
     },
-    listTasks: () => Promise.resolve({ tasks: [] }),
-    stopTasks: () => Promise.resolve({ tasks: [] }),
+    listTasks: async (session): Promise<TaskList> => tasks.list(session),
+    stopTasks: (request): Promise<TaskList> => tasks.stop(request),
     async keep(request): Promise<Empty> {
       if (Object.keys(request.environment).length === 0) rmSync(kept(request.session), { force: true });
       else writeDurably(kept(request.session), KeptEnvironment.encode(request).finish());
@@ -115,7 +120,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
       return KeptEnvironment.decode(existsSync(kept(session)) ? readFileSync(kept(session)) : Buffer.of());
     },
     emptyTrash,
-    workInHand: (): string[] => effects.names(),
+    workInHand: (): string[] => [...effects.names(), ...tasks.names()],
   };
 }
 

@@ -5,6 +5,7 @@ import { Refusal } from "../../proto/runtime/errors.ts";
 import { checkApart } from "../../proto/runtime/paths.ts";
 import type { Qi } from "../sdk/client.ts";
 import { findSession, latestSession } from "../sdk/sessions.ts";
+import { stopTasks } from "../sdk/tasks.ts";
 import { Client } from "../ui/client.ts";
 import { login } from "../ui/commands/models.ts";
 import { Lines } from "../ui/lines.ts";
@@ -17,7 +18,7 @@ import { readAttachments } from "./attachments.ts";
 import { checkWorkspace, EXIT, type Invocation, warnOfUntrusted, withQi, workspaceOf } from "./invocation.ts";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
-/** How long leaving waits to see a cancelled Run end. The kernel ends it either way. */
+/** How long leaving waits to see a cancelled Run end, and then its tasks. The services end them either way. */
 const CANCEL_WAIT_MS = 3000;
 
 export function chatCommand(invocation: Invocation, prompt?: string): Promise<number> {
@@ -58,6 +59,8 @@ export function chatCommand(invocation: Invocation, prompt?: string): Promise<nu
         .then(() => (surface instanceof Lines ? surface.serve() : undefined));
       await client.left;
       await Promise.race([client.thread.close(), sleep(CANCEL_WAIT_MS, undefined, { ref: false })]);
+      const stopping = Promise.allSettled([...client.withTasks].map((id) => stopTasks(qi, id)));
+      await Promise.race([stopping, sleep(CANCEL_WAIT_MS, undefined, { ref: false })]);
       if (client.thread.stored) surface.print(notice(["farewell", client.thread.id]));
     } finally {
       surface.close();

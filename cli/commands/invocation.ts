@@ -45,6 +45,7 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   revoke?: boolean;
   list?: boolean;
   port?: number;
+  stop?: string;
   as?: "completed" | "failed";
 }
 

@@ -7,6 +7,7 @@ import { logPath, type ProcessName, SERVICES, socketDirectory, socketPath } from
 import { addressOf, COMPOSE_ADVICE, inspectService } from "../sdk/client.ts";
 import { ensureServices, Link } from "../sdk/services.ts";
 import { cancelRun, listSessions } from "../sdk/sessions.ts";
+import { stopTasks } from "../sdk/tasks.ts";
 import type { ProcessStatus } from "../supervisor/protocol.ts";
 import { duration, json, mebibytes, plain, table } from "../view/text.ts";
 import { type Invocation, print, withQi } from "./invocation.ts";
@@ -111,7 +112,7 @@ function logEntry(line: string): object {
   }
 }
 
-/** Live Runs are cancelled first, so that none is left with an effect of unknown outcome. */
+/** Live Runs and tasks are ended first, so that no effect is left with an unknown outcome, and no task lost. */
 export async function stopServices(invocation: Invocation): Promise<boolean> {
   const link = await Link.dial(invocation.home);
   if (!link) return false;
@@ -120,6 +121,7 @@ export async function stopServices(invocation: Invocation): Promise<boolean> {
       const live = (await listSessions(qi, {}, ({ id, status }) => (status === "running" ? [id] : []))).flat();
       const patience = sleep(CANCEL_WAIT_MS, undefined, { ref: false });
       await Promise.race([Promise.allSettled(live.map((id) => cancelRun(qi, id))), patience]);
+      await Promise.race([stopTasks(qi), patience]);
     }).catch(() => {
       // A kernel that cannot cancel is one more reason to stop.
     });

@@ -16,7 +16,7 @@ export interface Status {
   build: string;
   /** The supervisor first. It is `running` once all five have been. */
   processes: ProcessStatus[];
-  /** A Run is live. */
+  /** A Run is live, or a task is running. */
   busy: boolean;
   /** Clients that are connected. */
   users: number;

@@ -9,7 +9,7 @@ import { isWithin } from "../../proto/runtime/paths.ts";
 import type { Changes } from "../config/edit.ts";
 import { type Layer, leaves } from "../config/settings.ts";
 import { grantsOf } from "../sdk/run.ts";
-import { type ActionView, runsCommand } from "../view/actions.ts";
+import { type ActionView, runsCommand, startsTask } from "../view/actions.ts";
 import { type Entry, notice } from "../view/timeline.ts";
 import type { Client } from "./client.ts";
 import type { Form, Option } from "./surface.ts";
@@ -106,6 +106,7 @@ function request(client: Client, action: ActionView, { reveal, mounts }: Wants):
         : capability === "execute"
           ? [notice(["inSandbox"])]
           : [];
+    if (startsTask(action)) where.push(notice(["inBackground"]));
     const title = client.say(capability === "verify" ? "approveCheck" : "approveCommand");
     return { title, body: [{ kind: "command", text: resources[0]?.name ?? "" }, ...where] };
   }
@@ -131,6 +132,7 @@ function keeping(client: Client, { allow, mounts, reveal, domains, commands }: W
       : allow.includes("verify") && "keepsVerify";
   return [
     ...(files ? [client.say(files)] : []),
+    ...(allow.includes("background") ? [client.say("keepsTasks")] : []),
     ...(commands.length > 0 ? [client.say("keepsCommand")] : []),
     ...[...mounts, ...reveal].map((path) => client.say("keepsReading", path.replace(/^\.\//, ""))),
     ...domains.map((host) => client.say("keepsHost", host)),
@@ -139,8 +141,9 @@ function keeping(client: Client, { allow, mounts, reveal, domains, commands }: W
 
 function valuesOf({ allow, mounts, reveal, domains, commands, onlyOnce }: Wants): Layer["values"] {
   const sandboxed = (allow.includes("execute") && !onlyOnce) || undefined;
+  const named = allow.filter((name) => !sandboxed || (name !== "execute" && name !== "verify"));
   return {
-    capabilities: Object.fromEntries((sandboxed ? ["write"] : allow).map((name) => [name, true])),
+    capabilities: Object.fromEntries(named.map((name) => [name, true])),
     paths: { mounts, reveal },
     network: { allow: domains.length > 0 ? domains : undefined },
     commands: { allow: commands, sandboxed },

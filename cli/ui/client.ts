@@ -36,6 +36,8 @@ export class Client {
   readonly left: Promise<unknown>;
   /** The repository's declaration that the person last declined to trust. */
   declined = "";
+  /** The Sessions in which this terminal's Runs have started tasks, which stop when the person leaves. */
+  readonly withTasks: Set<string> = new Set();
   readonly #events = new EventEmitter();
   #problem = "";
 

@@ -5,6 +5,7 @@ import { Refusal } from "../../proto/runtime/errors.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
 import { grantsOf, Run, type RunRequest } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
+import { startsTask } from "../view/actions.ts";
 import { type Entry, notice, Timeline } from "../view/timeline.ts";
 import { attend } from "./asking.ts";
 import type { Client } from "./client.ts";
@@ -196,6 +197,13 @@ export class Thread {
       for (const event of events.filter(({ seq }) => seq > this.#seq)) {
         this.#seq = event.seq;
         entries.push(...this.timeline.add(event));
+        if (
+          this.live?.run &&
+          event.body?.$case === "actionDecided" &&
+          event.body.value.decision?.grant &&
+          startsTask(event.body.value)
+        )
+          this.#client.withTasks.add(this.id);
         if (event.body?.$case !== "stepCompleted" || event.seq <= this.#counted) continue;
         const { costUsd } = event.body.value;
         this.costUsd = costUsd === undefined || this.costUsd === undefined ? undefined : this.costUsd + costUsd;

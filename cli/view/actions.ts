@@ -26,6 +26,10 @@ export function runsCommand({ prepared }: ActionView): boolean {
   return prepared?.capability === "execute" || prepared?.capability === "verify";
 }
 
+export function startsTask({ prepared }: Pick<ActionView, "prepared">): boolean {
+  return prepared?.resources.some(({ capability }) => capability === "background") ?? false;
+}
+
 export class Actions {
   readonly open: Map<string, ActionView> = new Map();
 

@@ -1,5 +1,6 @@
 import type { Event, Evidence, RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
+import { startsTask } from "./actions.ts";
 import type { Line } from "./story.ts";
 import { count, duration, oneLine, spending, statusOf } from "./text.ts";
 
@@ -27,6 +28,7 @@ export class Closing {
   /** That of the last denied effect. */
   #blocking = "";
   #worktree = false;
+  #startedTask = false;
   #startedAtMs = 0;
   #endedAtMs = 0;
 
@@ -39,6 +41,7 @@ export class Closing {
       this.#options = body.value.options;
       this.#checks = body.value.checks.length;
       this.#startedAtMs = timeMs;
+      this.#startedTask = false;
       [this.ended, this.#survey, this.#evidence] = [undefined, undefined, new Map()];
       [this.#wanted, this.#blocking, this.#worktree] = [new Set(), "", body.value.worktree !== ""];
     }
@@ -48,6 +51,7 @@ export class Closing {
       if (flag) this.#wanted.add(flag);
       if (body.value.prepared?.capability !== "read") this.#blocking = flag;
     }
+    if (body?.$case === "actionDecided" && body.value.decision?.grant) this.#startedTask ||= startsTask(body.value);
     if (body?.$case === "actionSettled") {
       const { wanted = [], outcome } = body.value.result ?? {};
       for (const flag of wanted) this.#wanted.add(flag);
@@ -94,6 +98,9 @@ export class Closing {
     const next = this.next(flags);
     return [
       ...this.#changes(),
+      ...(this.#startedTask
+        ? [{ tone: "normal", text: `Tasks outlive the Run. To see or stop them: qi tasks ${this.#session}` } as const]
+        : []),
       ...(this.#wanted.size > 0
         ? [
             {

@@ -1,7 +1,7 @@
 // A Run's events, told as lines for a person. Every line is plain text; a front end adds the colour.
 import type { Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { Actions, type ActionView, MARKS, runsCommand } from "./actions.ts";
+import { Actions, type ActionView, MARKS, runsCommand, startsTask } from "./actions.ts";
 import { Closing } from "./closing.ts";
 import { count, duration, oneLine, plain, type Tone } from "./text.ts";
 
@@ -140,6 +140,8 @@ function settled(action: ActionView): Line[] {
   if (!result) return [];
   const [[mark, marked], label] = [MARKS[result.outcome], labelOf(action)];
   const tone = marked === "good" ? "normal" : marked;
+  if (startsTask(action) && result.outcome === "completed")
+    return [{ tone, text: `  ${mark} ${oneLine(result.output.match(/^\[t\d+ .*\]$/gm)?.join(" ") ?? "")}` }];
   if (runsCommand(action) && startedAtMs !== undefined) {
     const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
     return [...tail(result), { tone, text: `  ${mark} ${how} · ${duration(tookMs)}` }];

@@ -1,11 +1,10 @@
 // Downloads as a model should read them: a page as Markdown, and a site as a list of its pages.
 import { MIMEType } from "node:util";
-import { runInNewContext } from "node:vm";
 import sniffEncoding from "html-encoding-sniffer";
 import { NodeHtmlMarkdown } from "node-html-markdown";
 import { type HTMLElement, parse } from "node-html-parser";
 import { parse as parseDocument, serialize } from "parse5";
-import { codeOf } from "../../proto/runtime/errors.ts";
+import { withDeadline } from "../deadline.ts";
 import { Feedback } from "../feedback.ts";
 import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../limits.ts";
 import type { Download } from "./download.ts";
@@ -87,12 +86,9 @@ function links(root: HTMLElement, page: URL): [HTMLElement, URL][] {
   });
 }
 
-/** A page can be built to take a parser for ever, and the executor serves every Session. */
+/** A page can be built to take a parser for ever. */
 function bounded<T>(work: () => T): T {
-  try {
-    return runInNewContext("work()", { work }, { timeout: CONVERT_TIMEOUT_MS });
-  } catch (error) {
-    if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT" && !/timed out|call stack/.test(String(error))) throw error;
+  return withDeadline(CONVERT_TIMEOUT_MS, work, () => {
     throw new Feedback("FETCH_FAILED", "The page is too tangled to convert. To keep it as it is, give save_to.");
-  }
+  });
 }

@@ -96,6 +96,10 @@ export class Covers {
     this.#open.set(source, { target, stamp: stampOf(source) });
   }
 
+  leavesOpen(source: string): boolean {
+    return this.#open.get(source)?.stamp === stampOf(source);
+  }
+
   /**
    * A file that was born while the last command ran. The user might have made it just then, so a
    * file of settings counts only if the command named it. Builds and tests make keys unasked.

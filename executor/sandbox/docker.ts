@@ -2,11 +2,12 @@
 // only way in: a command costs no call to the engine, and the container ends when the stream does.
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { PassThrough } from "node:stream";
+import { type Duplex, PassThrough } from "node:stream";
 import type Docker from "dockerode";
 import { execa } from "execa";
 import type { PolicyContainer } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
+import { TERMINAL_COLUMNS, TERMINAL_ROWS } from "../limits.ts";
 import { findGit } from "../programs.ts";
 import { moved } from "../workspace/places.ts";
 import { type Engine, OWNER, OWNER_LABEL, openEngine, removeContainer } from "./engine.ts";
@@ -20,6 +21,12 @@ const LOCKED = "/run/qi/locked";
 /** What is true of the host and not of an image. */
 const HOST_NAME = /^(PATH|HOME|SHELL|HOSTNAME|LANG|LANGUAGE|LC_\w+|\w+_VERSION|NODE_OPTIONS|LD_\w+|DYLD_\w+)$/;
 const HOST_VALUE = /(^|[:= ])~?\/(?!\/)/;
+/**
+ * A container's own terminal would carry the script too. So for a task the first process only waits,
+ * with nothing but sh, until its child is killed; and the shell, on an exec's terminal, reads its input.
+ */
+const WAIT = `trap '' TERM; sh -c 'while :; do kill -STOP $$; done'; exit`;
+const ON_TERMINAL = "trap : HUP INT QUIT TERM; exec 2>/proc/1/fd/2; sh -s </proc/1/fd/0; kill -KILL -1";
 
 export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> {
   const settings = required(blueprint.policy.container, "the container's settings");
@@ -44,15 +51,17 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
     const gone = new Promise((resolve) => input.on("error", resolve).on("end", resolve).on("close", resolve));
     engine.docker.modem.demuxStream(input, output, errors);
     await container.start();
+    const terminal = blueprint.terminal ? await shellOnTerminal(container) : undefined;
     const portable = Object.entries(blueprint.environment).filter(
       ([name, value]) => !HOST_NAME.test(name) && !HOST_VALUE.test(value),
     );
     return {
       input: input as unknown as Enclosure["input"],
-      output,
+      output: terminal ?? output,
+      keyboard: terminal,
       errors,
       gone,
-      directory: blueprint.workspace,
+      directory: blueprint.holds ? "/" : blueprint.workspace,
       environment: {
         ...Object.fromEntries(portable),
         HOME: CACHE,
@@ -63,6 +72,7 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
         ...relay.environment,
       },
       relay: relay.line,
+      handle: Promise.resolve(`container:${container.id}`),
       destroy: () => removeContainer(container),
       advice: `The image ${settings.image} needs a POSIX sh on its PATH.`,
     };
@@ -72,8 +82,16 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
   }
 }
 
+async function shellOnTerminal(container: Docker.Container): Promise<Duplex> {
+  const attached = { AttachStdin: true, AttachStdout: true, AttachStderr: true, Tty: true };
+  const exec = await container.exec({ Cmd: ["sh", "-c", ON_TERMINAL], ...attached });
+  const terminal = await exec.start({ hijack: true, stdin: true, Tty: true });
+  await exec.resize({ w: TERMINAL_COLUMNS, h: TERMINAL_ROWS });
+  return terminal.on("error", () => {});
+}
+
 function specification(
-  { session, network }: Blueprint,
+  { session, network, joins, terminal }: Blueprint,
   { image, memoryMib, cpus, processes }: PolicyContainer,
   engine: Engine,
   mounts: readonly Mount[],
@@ -81,7 +99,7 @@ function specification(
   return {
     Image: image,
     Entrypoint: ["sh"],
-    Cmd: ["-s"],
+    Cmd: terminal ? ["-c", WAIT] : ["-s"],
     User: engine.rootless ? "0:0" : `${process.getuid?.()}:${process.getgid?.()}`,
     Labels: { [OWNER_LABEL]: OWNER, "qi.session": session },
     WorkingDir: "/",
@@ -92,7 +110,7 @@ function specification(
     HostConfig: {
       AutoRemove: true,
       Init: false,
-      NetworkMode: network ? "host" : "none",
+      NetworkMode: joins ?? (network ? "host" : "none"),
       ReadonlyRootfs: true,
       CapDrop: ["ALL"],
       SecurityOpt: ["no-new-privileges"],

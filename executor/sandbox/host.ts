@@ -1,8 +1,9 @@
-// No sandbox: commands have all of the user's rights. They still get no terminal, and are stopped
-// with their descendants, short of one that has detached itself as a daemon.
+// No sandbox: commands have all of the user's rights. They still do not get the user's terminal, and are
+// stopped with their descendants, short of one that has detached itself as a daemon.
 import { spawn } from "node:child_process";
 import { basename } from "node:path";
 import { execa } from "execa";
+import type { Outlet } from "./outlet.ts";
 import type { Blueprint, Enclosure } from "./port.ts";
 import { signalQuietly, spawnShell } from "./process.ts";
 
@@ -11,8 +12,8 @@ export async function encloseOnHost(blueprint: Blueprint): Promise<Enclosure> {
 }
 
 /** A shell in a process group of its own. `wrapper` is a command that ends by becoming that shell. */
-export function encloseInGroup(blueprint: Blueprint, wrapper: string[]): Enclosure {
-  const spawned = spawnShell(blueprint, [...wrapper, "/bin/sh"], { detached: true });
+export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?: Outlet): Enclosure {
+  const spawned = spawnShell(blueprint, [...wrapper, "/bin/sh"], { detached: true }, outlet);
   const shell = spawned.child;
   const group = shell.pid;
   if (!group) throw new Error("/bin/sh could not be started.");

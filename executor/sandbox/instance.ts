@@ -2,6 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { join, relative } from "node:path";
+import type { Writable } from "node:stream";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy, type Sandbox, type SandboxKind } from "../../proto/gen/qi/v1/types.ts";
 import { isDeployed } from "../../proto/runtime/deployment.ts";
@@ -35,21 +36,24 @@ export class Instance {
   readonly #runner: Runner;
   readonly #proxy: AllowListProxy | undefined;
 
-  /** `own` is removed with it. Throws a Refusal if it does not start. */
+  /** `own` is removed with it. With a `holder`, it has that one's network and proxy. Throws a Refusal if it does not start. */
   static async start(
     home: string,
     { session, origin, environment, policy = Policy.create() }: Scope,
     { kind, network }: Sandbox,
-    places: Pick<Blueprint, "layout" | "files" | "own" | "tmp" | "cache">,
+    places: Pick<Blueprint, "layout" | "files" | "own" | "tmp" | "cache" | "holds" | "terminal">,
+    holder?: Instance,
   ): Promise<Instance> {
     let proxy: AllowListProxy | undefined;
     try {
       const enclose = enclosureOf(home, kind);
       for (const directory of [places.tmp, places.cache]) mkdirSync(directory, { recursive: true, mode: 0o700 });
       const socket = join(socketDirectory(home), `${randomBytes(8).toString("hex")}.proxy`);
-      if (network && policy.hosts && kind !== "host")
+      if (network && policy.hosts && kind !== "host" && !holder)
         proxy = await startProxy(policy.hosts.names, process.platform === "darwin" ? undefined : socket);
-      const reach = { network: network && !policy.hosts, proxy: proxy?.address };
+      const shared = holder ? holder.#proxy : proxy;
+      const joins = holder && (await holder.#runner.enclosure.handle);
+      const reach = { network: network && !policy.hosts, proxy: shared?.address, joins };
       const blueprint = {
         home,
         session: session?.id ?? "",
@@ -59,7 +63,7 @@ export class Instance {
         ...places,
         ...reach,
       };
-      return new Instance(blueprint, await tried(new Runner(await enclose(blueprint))), proxy);
+      return new Instance(blueprint, await tried(new Runner(await enclose(blueprint))), shared);
     } catch (error) {
       proxy?.close();
       void removeTree(places.own);
@@ -77,6 +81,10 @@ export class Instance {
     return this.#runner.alive;
   }
 
+  get keyboard(): Writable | undefined {
+    return this.#runner.enclosure.keyboard;
+  }
+
   async run(command: Command, { covers, watched }: Layout): Promise<Outcome> {
     const { own, tmp, files } = this.#blueprint;
     const [ending, put] = await watching(watched, own, tmp, () => this.#runner.run(command));
@@ -86,7 +94,7 @@ export class Instance {
 
   async close(): Promise<void> {
     await this.#runner.close();
-    this.#proxy?.close();
+    if (!this.#blueprint.joins) this.#proxy?.close();
     void removeTree(this.#blueprint.own);
   }
 }
@@ -113,6 +121,6 @@ async function tried(runner: Runner): Promise<Runner> {
   if (ending.how === "exited" && ending.exitCode === 0) return runner;
   await runner.close();
   throw new Refusal(
-    `The sandbox does not start: ${(runner.diagnostics + said).trim() || "it gave no reason"}\n${runner.advice}`,
+    `The sandbox does not start: ${(runner.diagnostics + said).trim() || "it gave no reason"}\n${runner.enclosure.advice}`,
   );
 }

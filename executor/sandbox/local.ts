@@ -1,6 +1,6 @@
 // The local sandbox on Linux: bubblewrap, with the shell as the first process of a namespace of its
 // own. When that shell dies, and it dies with the executor, the system kills everything inside.
-import { readFileSync } from "node:fs";
+import { readFileSync, readlinkSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join, normalize } from "node:path";
 import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
@@ -36,7 +36,7 @@ const APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 const Info = z.object({ "child-pid": z.int().min(2) });
 
 export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
-  const { network, workspace, environment } = blueprint;
+  const { network, workspace, environment, holds, joins } = blueprint;
   const bwrap = findProgram("bwrap", environment.PATH, workspace);
   if (!bwrap) {
     throw new Refusal(
@@ -46,10 +46,13 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
   const relay = await relayFor(blueprint);
   const perl = network && findProgram("perl", "/usr/bin:/run/current-system/sw/bin", workspace);
   const shell = spawnShell(blueprint, [
+    ...(joins ? entering(joins, blueprint) : []),
     bwrap,
-    ...["--unshare-all", ...(network ? ["--share-net"] : []), "--cap-drop", "ALL", "--new-session"],
+    ...["--unshare-all", ...(network || joins ? ["--share-net"] : []), "--cap-drop", "ALL", "--new-session"],
     ...["--die-with-parent", "--as-pid-1", "--info-fd", "3"],
-    ...["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"],
+    ...["--ro-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/run"],
+    // For a /dev, bubblewrap nests a second user namespace, from which the network cannot be entered.
+    ...(holds ? ["--dev-bind", "/dev/null", "/dev/null"] : ["--dev", "/dev"]),
     ...bindings(blueprint, relay.mounts),
     ...(perl ? [perl, "-e", SCOPE_SOCKETS] : []),
     "/bin/sh",
@@ -68,14 +71,28 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
   const caches = cacheSettings(blueprint, CACHE);
   return {
     ...shell,
-    directory: workspace,
+    directory: holds ? "/" : workspace,
     environment: { ...environment, TMPDIR: "/tmp", ...caches.environment, ...relay.environment },
     setUp: caches.setUp,
     relay: relay.line,
+    handle: first.then((pid) => `/proc/${pid}/ns`),
     interrupt: () => send(true, "SIGTERM"),
     destroy: () => send(false, "SIGKILL"),
     advice: `${whyNot(bwrap)}\n${WITHOUT_SANDBOX}`,
   };
+}
+
+/** A command that ends by becoming the rest of its line, in a holder's network. */
+function entering(namespaces: string, { environment, workspace }: Blueprint): string[] {
+  const nsenter = findProgram("nsenter", `${environment.PATH}:/usr/bin`, workspace);
+  if (!nsenter) throw new Refusal("A task needs nsenter, which is not on PATH. Install util-linux.");
+  // Root gets a sandbox even where there are no user namespaces.
+  const apart = readlinkSync(`${namespaces}/user`) !== readlinkSync("/proc/self/ns/user");
+  return [
+    nsenter,
+    ...(apart ? [`--user=${namespaces}/user`, "--preserve-credentials"] : []),
+    `--net=${namespaces}/net`,
+  ];
 }
 
 /** A later mount covers an earlier one. */

@@ -23,6 +23,12 @@ export interface Blueprint {
   network: boolean;
   /** A Unix socket, or on macOS a loopback port. */
   proxy?: string | number;
+  /** It is there only for others to join its network. */
+  holds?: boolean;
+  /** The handle of the holder whose network, and relay, it has in place of its own. */
+  joins?: string;
+  /** Its commands run on a terminal. */
+  terminal?: boolean;
   policy: Policy;
   environment: Record<string, string>;
 }
@@ -31,6 +37,8 @@ export interface Blueprint {
 export interface Shell {
   input: Writable;
   output: Readable;
+  /** There if `output` is a terminal's. */
+  keyboard?: Writable;
   /** What explains a failed start. */
   errors: Readable;
   gone: Promise<unknown>;
@@ -45,6 +53,8 @@ export interface Enclosure extends Shell {
   setUp?: string;
   /** The command line of a relay to the proxy, which the shell keeps running. */
   relay?: string;
+  /** What another sandbox of its kind joins its network by. */
+  handle?: Promise<string>;
   /** Asks the running command and its descendants to stop. Without it, the shell is asked to. */
   interrupt?(): Promise<void>;
   /** Kills what a finished command left running, if the shell cannot. Returns their names. */

@@ -1,31 +1,35 @@
 // A shell that is a child of the executor.
-import { type ChildProcess, execFileSync, type SpawnOptions, spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
-import { closeSync, constants, openSync, rmSync } from "node:fs";
-import { Socket } from "node:net";
-import { join } from "node:path";
+import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
 import { required } from "../../proto/runtime/errors.ts";
-import { socketDirectory } from "../../proto/runtime/paths.ts";
+import { type Outlet, openOutlet, terminalMasters } from "./outlet.ts";
 import type { Blueprint, Shell } from "./port.ts";
 
-/** The child has one more pipe, as descriptor 3. */
+/** The child has one more pipe, as descriptor 3. With a terminal, the shell has to lead a session. */
 export function spawnShell(
-  { home, environment }: Blueprint,
+  blueprint: Blueprint,
   [program = "", ...args]: string[],
   options: SpawnOptions = {},
+  { descriptor, output, keyboard, device }: Outlet = openOutlet(blueprint),
 ): Shell & { child: ChildProcess; ended(): boolean } {
-  const { reader, writer } = realPipe(socketDirectory(home));
-  const output = new Socket({ fd: reader, readable: true, writable: false });
-  const child = spawn(program, args, {
-    ...options,
-    env: { PATH: environment.PATH },
-    stdio: ["pipe", writer, "pipe", "pipe"],
-  });
-  closeSync(writer);
+  const stdio: ("pipe" | "ignore" | number)[] = ["pipe", descriptor, "pipe", "pipe"];
+  // Whoever has a task's master can type into that task, so the child gets nothing in their places.
+  const masters = terminalMasters();
+  const nothing = masters.length > 0 ? openSync("/dev/null", "r") : undefined;
+  while (nothing && stdio.length <= Math.max(...masters))
+    stdio.push(masters.includes(stdio.length) ? nothing : "ignore");
+  const child = spawn(program, args, { ...options, env: { PATH: blueprint.environment.PATH }, stdio });
+  closeSync(descriptor);
+  if (nothing) closeSync(nothing);
+  const input = required(child.stdin ?? undefined, "the shell's input");
+  // Opening it makes it the controlling terminal. A sandbox on Linux has a /dev/pts of its own.
+  if (device)
+    input.on("error", () => {}).write(`exec 1<>${process.platform === "linux" ? "/proc/self/fd/1" : device}\n`);
   return {
     child,
+    input,
     output,
-    input: required(child.stdin ?? undefined, "the shell's input"),
+    keyboard,
     errors: required(child.stderr ?? undefined, "the shell's errors"),
     gone: new Promise((resolve) => child.on("error", resolve).on("close", resolve)),
     ended: (): boolean => child.exitCode !== null || child.signalCode !== null,
@@ -37,18 +41,4 @@ export function signalQuietly(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch {}
-}
-
-/** Node's own pipes are sockets, on which `echo >/dev/stderr` fails. */
-function realPipe(directory: string): { reader: number; writer: number } {
-  const path = join(directory, `${randomBytes(8).toString("hex")}.pipe`);
-  execFileSync("mkfifo", [path]);
-  try {
-    return {
-      reader: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK),
-      writer: openSync(path, constants.O_WRONLY),
-    };
-  } finally {
-    rmSync(path);
-  }
 }

@@ -43,6 +43,12 @@ let libraries: Promise<string[]> | undefined;
 export async function relayFor(blueprint: Blueprint): Promise<Relay> {
   const { proxy } = blueprint;
   if (typeof proxy !== "string") return { mounts: [], environment: {} };
+  const hosts = blueprint.policy.hosts?.names ?? [];
+  const environment = proxyVariables(
+    hosts.filter((host) => !FORWARDED.test(host)),
+    PORT,
+  );
+  if (blueprint.joins) return { mounts: [], environment };
   libraries ??= execa(process.execPath, ["-p", 'process.report.getReport().sharedObjects.join("\\n")'], {
     lines: true,
   }).then(({ stdout }) => stdout.filter((path) => path.startsWith("/")));
@@ -50,14 +56,10 @@ export async function relayFor(blueprint: Blueprint): Promise<Relay> {
   const files = [...shared, ["node", process.execPath], ["socket", proxy]];
   const loader = shared.find(([name]) => /^ld-/.test(name))?.[0];
   const words = [...(loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : []), `${DIRECTORY}/node`];
-  const hosts = blueprint.policy.hosts?.names ?? [];
   return {
     mounts: files.map(([name, source = ""]) => ({ target: `${DIRECTORY}/${name}`, source, writable: false })),
     line: [...words, "-e", SCRIPT, ...hosts.filter((host) => FORWARDED.test(host))].map(quote).join(" "),
-    environment: proxyVariables(
-      hosts.filter((host) => !FORWARDED.test(host)),
-      PORT,
-    ),
+    environment,
   };
 }
 

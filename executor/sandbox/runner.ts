@@ -21,7 +21,7 @@ export type Ending = { survivors: string[] } & (
 // As the first process of its own namespace, the shell can see and kill all that a command left.
 // Those get a moment first, in which one that is only flushing its output ends by itself.
 const PRELUDE = `
-trap : HUP INT TERM
+trap : HUP INT QUIT TERM
 exec 3<&0
 qi_relay= qi_relaying= qi_listener=
 qi_scan() {
@@ -57,6 +57,7 @@ const UNATTENDED = {
   VISUAL: "true",
   GIT_TERMINAL_PROMPT: "0",
   TERM: "dumb",
+  PYTHON_BASIC_REPL: "1",
   // Signing keys and their agents are out of reach.
   GIT_CONFIG_PARAMETERS: "'commit.gpgsign=false' 'tag.gpgsign=false'",
 };
@@ -66,16 +67,14 @@ export class Runner {
   /** The start of what the enclosure said on stderr, which explains a failed start. */
   diagnostics = "";
   alive = true;
-  readonly advice: string;
-  readonly #enclosure: Enclosure;
+  readonly enclosure: Enclosure;
   /** What goes ahead of each command line. */
   readonly #opening: string;
   readonly #gone: Promise<void>;
 
   constructor(enclosure: Enclosure) {
     const { input, errors, gone, environment, directory, setUp = "", relay, interrupt } = enclosure;
-    this.#enclosure = enclosure;
-    this.advice = enclosure.advice;
+    this.enclosure = enclosure;
     const exports = Object.entries({ ...environment, ...UNATTENDED })
       .filter(([name]) => /^[A-Za-z_]\w*$/.test(name))
       .map(([name, value]) => `${name}=${quote(value)}`)
@@ -96,12 +95,13 @@ export class Runner {
 
   async run({ line, timeoutMs, signal, onOutput }: Command): Promise<Ending> {
     if (signal?.aborted) return { how: "cancelled", survivors: [] };
-    const { input, output, interrupt, sweep } = this.#enclosure;
+    const { input, output, keyboard, interrupt, sweep } = this.enclosure;
     const nonce = randomBytes(12).toString("hex");
     const finished = Promise.race([readUntilMark(output, nonce, onOutput), this.#gone]).then((report) => ({ report }));
     input.write(
       `${this.#opening}set -- ${quote(line)}\n` +
-        `command -v bash >/dev/null && exec bash -c -- "$1"; exec sh -c -- "$1") </dev/null 2>&1 3<&-; qi_end ${nonce} $?\n`,
+        `command -v bash >/dev/null && exec bash -c -- "$1"; exec sh -c -- "$1") ` +
+        `${keyboard ? "<&1" : "</dev/null"} 2>&1 3<&-; qi_end ${nonce} $?\n`,
     );
     const early = await within(timeoutMs, finished, signal);
     if (early?.report !== undefined) {
@@ -119,7 +119,7 @@ export class Runner {
 
   /** Whether everything inside is known to have stopped. */
   async close(): Promise<boolean> {
-    const { input, output, destroy } = this.#enclosure;
+    const { input, output, keyboard, destroy } = this.enclosure;
     this.alive = false;
     const confirmed = await within(
       KILL_CONFIRM_MS,
@@ -129,6 +129,7 @@ export class Runner {
     );
     input.destroy();
     output.destroy();
+    keyboard?.destroy();
     return confirmed ?? false;
   }
 }
@@ -148,7 +149,7 @@ function readUntilMark(output: Readable, nonce: string, onOutput: (chunk: Buffer
       const end = found >= 0 ? held.indexOf("\n") : -1;
       if (end < 0) return;
       output.off("data", onData);
-      resolve(held.toString("utf8", mark.length, end));
+      resolve(held.toString("utf8", mark.length, end).trimEnd());
     });
   });
 }

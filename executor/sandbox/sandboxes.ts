@@ -1,5 +1,6 @@
 import { mkdirSync, mkdtempSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import type { Writable } from "node:stream";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox, SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
@@ -10,7 +11,10 @@ import { copyWorkspace, removeTree } from "../workspace/scratch.ts";
 import { reapContainers } from "./engine.ts";
 import { Instance, type Outcome } from "./instance.ts";
 import { type Layout, OPEN, onCopy, Surveyor } from "./layout.ts";
+import { Loopbacks, type Share } from "./loopbacks.ts";
+import type { Blueprint } from "./port.ts";
 import type { Command } from "./runner.ts";
+import { Walls } from "./walls.ts";
 import { finishWatch } from "./watch.ts";
 
 /**
@@ -25,7 +29,15 @@ interface Kept {
   /** The stretch and the policy that it is for. */
   purpose: string;
   surveyor: Surveyor;
-  idle?: { instance: Instance; made: string };
+  idle?: { instance: Instance; made: string; holder?: Instance };
+}
+
+/** A sandbox with a terminal, for one task. */
+export interface TaskSandbox {
+  keyboard: Writable;
+  walls: Walls;
+  run(command: Command): Promise<Outcome>;
+  close(): Promise<void>;
 }
 
 const MAX_STARTS = 5;
@@ -35,6 +47,7 @@ export class Sandboxes {
   readonly #scratch: string;
   readonly #cleared: Promise<void>;
   readonly #kept = new Map<string, Kept>();
+  readonly #loopbacks = new Loopbacks();
 
   constructor(home: string) {
     this.#home = home;
@@ -67,8 +80,38 @@ export class Sandboxes {
         ),
       );
     } catch (error) {
-      throw error instanceof Refusal ? new Feedback("SANDBOX_UNAVAILABLE", error.message) : error;
+      throw asFeedback(error);
     }
+  }
+
+  /** It has the Session's /tmp, cache and loopback, and is not released with the Run. */
+  async openForTask(scope: Scope, sandbox: Sandbox): Promise<TaskSandbox> {
+    let share: Share | undefined;
+    try {
+      await this.#cleared;
+      const { surveyor } = this.#keep(scope);
+      share = await this.#loopbacks.hold(scope, sandbox, () => {
+        const own = mkdtempSync(`${this.#scratch}/`);
+        const places = { layout: OPEN, files: own, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
+        return Instance.start(this.#home, scope, sandbox, { ...places, holds: true });
+      });
+      return await withLayout(sandbox.kind, surveyor, sandbox.writable, async (layout) => {
+        const walls = new Walls(layout, surveyor, sandbox.kind);
+        const places = { ...this.#sessionPlaces(scope, layout), terminal: true };
+        const instance = await Instance.start(this.#home, scope, sandbox, places, share?.holder);
+        const close = (): Promise<void> => instance.close().then(share?.leave);
+        const keyboard = required(instance.keyboard, "the keyboard");
+        return { keyboard, walls, close, run: (command): Promise<Outcome> => instance.run(command, layout) };
+      });
+    } catch (error) {
+      await share?.leave();
+      throw asFeedback(error);
+    }
+  }
+
+  /** What lays out the sandboxes of the scope's stretch. */
+  surveyor(scope: Scope): Surveyor {
+    return this.#keep(scope).surveyor;
   }
 
   /** Works out a command's layout while the journal records that it begins. */
@@ -76,11 +119,13 @@ export class Sandboxes {
     if (kind !== "host") this.#keep(scope).surveyor.foresee(writable, kind !== "docker");
   }
 
-  /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. */
-  async probe(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
+  /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. Runs `command` in one that does. */
+  async probe(scope: Scope, kind: Sandbox["kind"], command?: Command): Promise<void> {
     const sandbox = { kind, writable: false, network: false, policy: "" };
     await withLayout(kind, new Surveyor(this.#home, scope), false, (layout) =>
-      this.#fresh(scope, sandbox, "fresh", layout).then(({ instance }) => instance.close()),
+      this.#fresh(scope, sandbox, "fresh", layout).then(({ instance }) =>
+        Promise.resolve(command && instance.run(command, OPEN)).finally(() => instance.close()),
+      ),
     );
   }
 
@@ -111,21 +156,28 @@ export class Sandboxes {
     const made = JSON.stringify([sandbox, scope.environment, layout.stamp]);
     const { idle } = kept;
     kept.idle = undefined;
-    let instance = idle?.made === made && idle.instance.alive ? idle.instance : undefined;
-    if (!instance) await idle?.instance.close();
-    instance ??= await Instance.start(this.#home, scope, sandbox, {
+    const { holder, leave } = this.#loopbacks.join(scope, sandbox) ?? {};
+    let instance = idle?.made === made && idle.holder === holder && idle.instance.alive ? idle.instance : undefined;
+    try {
+      if (!instance) await idle?.instance.close();
+      instance ??= await Instance.start(this.#home, scope, sandbox, this.#sessionPlaces(scope, layout), holder);
+      return await instance.run(command, layout);
+    } finally {
+      if (instance && this.#kept.get(session.id) === kept) kept.idle = { instance, made, holder };
+      else await instance?.close();
+      await leave?.();
+    }
+  }
+
+  #sessionPlaces(scope: Scope, layout: Layout): Pick<Blueprint, "layout" | "files" | "own" | "tmp" | "cache"> {
+    const session = required(scope.session, "session");
+    return {
       layout,
       files: scope.workspace,
       own: mkdtempSync(`${this.#scratch}/`),
       tmp: join(sessionDirectory(this.#home, session), "tmp"),
       cache: join(projectDirectory(this.#home, session.project), "cache"),
-    });
-    try {
-      return await instance.run(command, layout);
-    } finally {
-      if (this.#kept.get(session.id) === kept) kept.idle = { instance, made };
-      else await instance.close();
-    }
+    };
   }
 
   async #fresh(
@@ -153,6 +205,10 @@ export class Sandboxes {
     const places = { layout, files, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
     return { instance: await Instance.start(this.#home, scope, sandbox, places), layout };
   }
+}
+
+function asFeedback(error: unknown): unknown {
+  return error instanceof Refusal ? new Feedback("SANDBOX_UNAVAILABLE", error.message) : error;
 }
 
 /** A sandbox does not start if something that it was to cover has just gone, so then it is laid out again. */

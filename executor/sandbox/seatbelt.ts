@@ -5,6 +5,7 @@ import { moved } from "../workspace/places.ts";
 import { cacheSettings } from "./caches.ts";
 import { encloseInGroup } from "./host.ts";
 import { byDepth, treeOf } from "./layout.ts";
+import { openOutlet } from "./outlet.ts";
 import { type Blueprint, type Enclosure, WITHOUT_SANDBOX } from "./port.ts";
 import { proxyVariables } from "./relay.ts";
 
@@ -25,8 +26,9 @@ const RESOLVERS = ["com.apple.SystemConfiguration.DNSConfiguration", "com.apple.
 export async function encloseInSeatbelt(blueprint: Blueprint): Promise<Enclosure> {
   const { environment, tmp, cache, proxy } = blueprint;
   const caches = cacheSettings(blueprint, cache);
+  const outlet = openOutlet(blueprint);
   return {
-    ...encloseInGroup(blueprint, ["/usr/bin/sandbox-exec", "-p", seatbeltProfile(blueprint)]),
+    ...encloseInGroup(blueprint, ["/usr/bin/sandbox-exec", "-p", seatbeltProfile(blueprint, outlet.device)], outlet),
     environment: {
       ...environment,
       TMPDIR: tmp,
@@ -39,7 +41,10 @@ export async function encloseInSeatbelt(blueprint: Blueprint): Promise<Enclosure
 }
 
 /** Of the rules that match, the last decides. */
-export function seatbeltProfile({ home, files, layout, tmp, cache, network, proxy }: Blueprint): string {
+export function seatbeltProfile(
+  { home, files, layout, tmp, cache, network, proxy }: Blueprint,
+  terminal?: string,
+): string {
   const text = (value: string): string => `"${value.replace(/["\\]/g, "\\$&")}"`;
   const under = (path: string): string => `(subpath ${text(path)})`;
   const lookUp = (names: string[]): string =>
@@ -56,6 +61,7 @@ export function seatbeltProfile({ home, files, layout, tmp, cache, network, prox
     "(allow signal process-info* (target same-sandbox))",
     lookUp(SERVICES),
     '(allow file-write-data file-ioctl (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))',
+    ...(terminal ? [`(allow file-write-data file-ioctl (literal "/dev/tty") (literal ${text(terminal)}))`] : []),
     `(deny file-read-data ${under(home)} ${under(`/private${socketDirectory(home)}`)})`,
     ...[files, tmp, cache].map((path) => `(allow file-read-data ${under(path)})`),
     ...[tmp, cache].map((path) => `(allow file-write* ${under(path)})`),

@@ -9,6 +9,7 @@ import { read } from "./read.ts";
 import { remove } from "./remove.ts";
 import { restore } from "./restore.ts";
 import { shell } from "./shell.ts";
+import { task } from "./task.ts";
 import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
 import { write } from "./write.ts";
@@ -23,6 +24,7 @@ export const TOOLS: readonly Tool[] = [
   move,
   remove,
   shell,
+  task,
   verify,
   fetch,
   ask,

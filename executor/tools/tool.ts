@@ -10,6 +10,7 @@ import {
 } from "../../proto/gen/qi/v1/types.ts";
 import type { Artifacts } from "../artifacts.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
+import type { Tasks } from "../tasks/tasks.ts";
 import type { Snapshots } from "../workspace/snapshots.ts";
 
 export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
@@ -24,13 +25,25 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   unoffered?: string[];
   /** For people only: no model is offered it, or can call it. */
   errand?: boolean;
+  /** The parameters to advertise, where they depend on the Run. */
+  offered?(offer: Offer): z.ZodObject;
   /** Runs before authorization, so it reads no content and changes nothing. */
   declare(args: z.infer<Parameters>, scope: Scope): Declared;
 }
 
+/** What a Run has, or can ask for. */
+export interface Offer {
+  capabilities: readonly LeaseCapability[];
+  profiles: readonly string[];
+}
+
 /** A file tool gives a plan instead of running, so that the journal knows its intent beforehand. */
 export type Declared = { resources: Resource[]; summary: string } & (
-  | { run(context: Context): Promise<Result> }
+  | {
+      run(context: Context): Promise<Result>;
+      /** Its result if the executor dies under it, where that is not in doubt. */
+      interrupted?: Result;
+    }
   | { plan(context: Context): FilePlan }
   | { question: Question }
 );
@@ -47,6 +60,7 @@ export interface Context {
   sandbox: Sandbox;
   sandboxes: Sandboxes;
   snapshots: Snapshots;
+  tasks: Tasks;
   artifacts: Artifacts;
   /** By path, the hash of what the Session last read or wrote. */
   seen: ReadonlyMap<string, string>;

@@ -2,7 +2,8 @@
 import { expect, test } from "vitest";
 import { chat, openTerminal } from "../support/client.ts";
 import { until } from "../support/home.ts";
-import { call, edit, httpError, read, sh, write } from "../support/model.ts";
+import { background, call, edit, httpError, read, sh, write } from "../support/model.ts";
+import { markedSleep } from "../support/processes.ts";
 import { gate, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
 import { KEY } from "../support/terminal.ts";
 
@@ -248,3 +249,21 @@ sandboxed(
     expect([workspace.read("made"), (await home.json(["journal", id]))[0].state]).toEqual([undefined, "settled"]);
   },
 );
+
+sandboxed("a server is approved, shown and stopped in /tasks, and quitting stops the rest", async () => {
+  const sleepers = [markedSleep(), markedSleep()];
+  const turns = [...sleepers.map(({ command }) => background(`printf 'on%s\\n' line; ${command}`)), "serving"];
+  const { terminal } = await chat(home, home.workspace(), turns, ["serve"]);
+  await terminal.see(/Run this command\?.*in the background.*edits, background tasks/s);
+  await terminal.pick("Yes, for this Session");
+  await terminal.see(/• serving.*❯ Ask/s);
+  await until(() => sleepers.every(({ running }) => running()));
+  await terminal.send("/tasks");
+  await terminal.pick("t1 printf");
+  await terminal.see(/t1 · running.*online/s);
+  await terminal.pick("Stop t1");
+  await terminal.see("t1 · stopped");
+  expect(sleepers.map(({ running }) => running())).toEqual([false, true]);
+  terminal.press(KEY.ctrl("d"));
+  expect([await terminal.exited, sleepers[1].running()]).toEqual([0, false]);
+});

@@ -19,7 +19,7 @@ import { socketDirectory } from "../../proto/runtime/paths.ts";
 import { expose } from "../support/docker.ts";
 import { type Engine, which } from "../support/engine.ts";
 import { type Files, Home, NATIVE_MODULES, ROOT, until, Workspace } from "../support/home.ts";
-import { sh, type Turn, write } from "../support/model.ts";
+import { background, sh, type Turn, task, write } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
 import { needing, run, startRun } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
@@ -129,6 +129,36 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
       true,
     ]);
     expect([readdirSync(outside.path), readdirSync(extra.path)]).toEqual([[], ["x"]]);
+  });
+
+  test("a task has a terminal, and its server is reached by the Session's commands, which share its allow-list", async () => {
+    const listed = await startServer();
+    if (engine) await expose(engine, listed.port);
+    const [workspace, sleeper] = [home.workspace({ page: "served" }), markedSleep()];
+    const turns = [
+      background(
+        `busybox httpd -p 8123; trap 'echo caught' INT; echo up; while :; do read x </dev/tty && sh -c "$x"; done`,
+      ),
+      task("t1", { wait_for: "up" }),
+      sh(
+        `busybox wget -Y off -qO- http://127.0.0.1:8123/page; ls -l /proc/1/fd/ | grep -c ptmx; busybox wget -qO- ${listed.url}/a`,
+      ),
+      task("t1", { input: "\x03", wait_for: "caught" }),
+      task("t1", { input: `busybox wget -qO- ${listed.url}/b; ${sleeper.command} & stty size`, wait_for: "50 200" }),
+      async () => {
+        await until(sleeper.running);
+        return task("t1", { stop: true });
+      },
+      sh("busybox wget -Y off -qO- http://127.0.0.1:8123/page"),
+    ];
+    const live = await start(workspace, turns, "execute,background", ["--allow-domain", listed.host]);
+    const { outcomes, model } = await live.finished();
+    expect(outcomes, model.results().join("\n")).toEqual([...Array(6).fill("completed"), "failed NONZERO_EXIT"]);
+    expect([model.results()[2], listed.paths, sleeper.running()]).toEqual([
+      expect.stringMatching(/^served0\n/),
+      ["/a", "/b"],
+      false,
+    ]);
   });
 
   test("D1: what it makes is the user's, with ordinary modes", async () => {

@@ -2,7 +2,7 @@ import { expect, onTestFinished } from "vitest";
 import { sharedEngine, withDocker } from "../support/docker.ts";
 import { which } from "../support/engine.ts";
 import { until } from "../support/home.ts";
-import { call, sh } from "../support/model.ts";
+import { background, call, sh, task } from "../support/model.ts";
 import { killEverything, markedSleep } from "../support/processes.ts";
 import { gate, run, scripted, sharedHome, startRun } from "../support/qi.ts";
 
@@ -66,6 +66,28 @@ withDocker("an image with nothing but a POSIX sh works, and the git tool runs in
   const status = await run(home, workspace, [call("git", { operation: "status" }), "ok"], ["--sandbox", "docker"]);
   expect(status.model.results()).toEqual(["## main\n?? a"]);
 });
+
+withDocker(
+  "a task needs only sh, is offered the image's profiles, and its containers end with the executor",
+  async () => {
+    engine.importImage("two-shells", { sh: which("dash"), bash: which("bash") });
+    const turns = [
+      background('echo name?; while read x; do echo "<$x>"; done'),
+      task("t1", { input: "a", wait_for: "<a>" }),
+      "ok",
+    ];
+    const flags = ["--image", "two-shells", "--allow", "execute,background"];
+    const { outcomes, model } = await run(home, home.workspace(), turns, flags);
+    const shell = model.requests[0].body.tools.find((tool) => tool.function.name === "shell");
+    expect([outcomes, shell?.function.parameters.properties.profile.enum]).toEqual([
+      ["completed", "completed"],
+      ["bash", "sh"],
+    ]);
+    expect(engine.containers().length).toBeGreaterThanOrEqual(2);
+    await killEverything(home);
+    await until(() => engine.containers().length === 0);
+  },
+);
 
 withDocker("a missing engine, image or shell is a clear error before the model is called", async () => {
   engine.importImage("no-sh", { git: which("git") });

@@ -27,6 +27,7 @@ export const NATIVE_MODULES = [
   "bindings",
   "file-uri-to-path",
   "@vscode",
+  "@lydell",
 ].map((name) => `node_modules/${name}`);
 
 export type Files = Record<string, string | Buffer>;

@@ -32,7 +32,7 @@ export interface Request {
   body: {
     model: string;
     messages: WireMessage[];
-    tools: { function: { name: string } }[];
+    tools: { function: { name: string; parameters: { properties: Record<string, { enum?: string[] }> } } }[];
     tool_choice?: string;
     reasoning_effort?: string;
   };
@@ -50,6 +50,8 @@ export const write = (path: string, content: string) => call("write", { path, co
 export const edit = (path: string, old_text: string, new_text: string, more = {}) =>
   call("edit", { path, old_text, new_text, ...more });
 export const sh = (command: string, more = {}) => call("shell", { command, ...more });
+export const background = (command: string, more = {}) => sh(command, { background: true, ...more });
+export const task = (id: string, more = {}) => call("task", { id, ...more });
 
 export function sse(...chunks: unknown[]) {
   return chunks.map((chunk) => `data: ${typeof chunk === "string" ? chunk : JSON.stringify(chunk)}\n\n`).join("");

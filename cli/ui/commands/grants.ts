@@ -8,7 +8,7 @@ import type { Client } from "../client.ts";
 import type { RuleList } from "../setup.ts";
 import type { Option } from "../surface.ts";
 
-const GRANTS = ["write", "execute", "verify", "network"] as const;
+const GRANTS = ["write", "execute", "verify", "network", "background"] as const;
 
 export async function mode(client: Client, given: string): Promise<void> {
   const named = MODES.find((each) => each === given.toLowerCase());

@@ -7,6 +7,7 @@ import { login, model } from "./models.ts";
 import { context, cost, help, status } from "./reports.ts";
 import { exportSession, fork, rename, runs, sessions } from "./sessions.ts";
 import { settings } from "./settings.ts";
+import { tasks } from "./tasks.ts";
 
 type Named<Each> = Each extends `/${infer Name}` ? Name : never;
 
@@ -35,6 +36,7 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "context", run: context },
   { name: "cost", run: cost },
   { name: "runs", run: runs },
+  { name: "tasks", run: tasks },
   { name: "sessions", when: "idle", run: sessions },
   { name: "new", when: "idle", run: (client) => client.show() },
   { name: "fork", takes: "RUN", when: "idle", run: fork },

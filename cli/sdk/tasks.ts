@@ -1,0 +1,19 @@
+import { ExecutorDefinition, type Task } from "../../proto/gen/qi/v1/executor.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import type { Qi } from "./client.ts";
+import { findSession } from "./sessions.ts";
+
+export async function listTasks(qi: Qi, id: string): Promise<Task[]> {
+  const session = await findSession(qi, id);
+  if (session.archived)
+    throw new Refusal(`Session ${session.id} is archived. First: qi sessions restore ${session.id}`);
+  const executor = qi.service("executor", ExecutorDefinition);
+  return (await qi.ask(() => executor.listTasks(session))).tasks;
+}
+
+/** All of the Session's unless one is named, and with no Session everyone's. Gives the Session's as they then are. */
+export async function stopTasks(qi: Qi, id?: string, task = ""): Promise<Task[]> {
+  const session = id === undefined ? undefined : await findSession(qi, id);
+  const executor = qi.service("executor", ExecutorDefinition);
+  return (await qi.ask(() => executor.stopTasks({ session, id: task }))).tasks;
+}

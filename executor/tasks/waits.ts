@@ -1,0 +1,90 @@
+// Waiting on a task's output. A wait ends with the task, or when its call is cancelled.
+import { setTimeout as sleep } from "node:timers/promises";
+import { stripVTControlCharacters } from "node:util";
+import { withDeadline } from "../deadline.ts";
+import { MATCH_TIMEOUT_MS, MAX_SETTLE_MS, QUIET_MS } from "../limits.ts";
+import type { Context } from "../tools/tool.ts";
+import type { LiveTask } from "./live.ts";
+
+type Caller = Pick<Context, "signal" | "onOutput">;
+
+const POLL_MS = 25;
+
+/** Until there has been new output, and then none for a moment. */
+export async function untilQuiet(task: LiveTask, caller: Caller): Promise<void> {
+  let lastMs = Infinity;
+  for await (const grew of polls(task, MAX_SETTLE_MS, caller)) {
+    if (grew) lastMs = Date.now();
+    else if (Date.now() - lastMs >= QUIET_MS) return;
+  }
+}
+
+/** `typed` has just been sent, and its echo is no match. Returns why there was none, if so. */
+export async function untilMatch(
+  task: LiveTask,
+  pattern: string,
+  typed: string,
+  timeoutMs: number,
+  caller: Caller,
+): Promise<string | undefined> {
+  const expression = compile(pattern);
+  const search = (): boolean | undefined => {
+    const raw = stripVTControlCharacters(task.log.since(task.searchedTo).bytes.toString());
+    const text = withoutEcho(raw.replace(/\r+\n/g, "\n"), typed, task.running);
+    // A prompt such as "$ " or "(Pdb)" is often meant as it is written.
+    return (
+      text.includes(pattern) ||
+      withDeadline(
+        MATCH_TIMEOUT_MS,
+        () => expression?.test(text) ?? false,
+        () => undefined,
+      )
+    );
+  };
+  let found = search();
+  if (found === false) {
+    for await (const grew of polls(task, timeoutMs, caller)) {
+      if (grew || !task.running) found = search();
+      if (found !== false) break;
+    }
+  }
+  // A prompt often follows, and input that came ahead of it would be echoed twice.
+  if (found) await sleep(2 * POLL_MS);
+  if (found === undefined) return "[wait_for takes too long to match; give a simpler pattern]";
+  return found ? undefined : `[nothing matched wait_for${task.running ? ` within ${timeoutMs} ms` : ""}]`;
+}
+
+/** Says each time whether there is more output. */
+async function* polls(task: LiveTask, timeoutMs: number, { signal, onOutput }: Caller): AsyncGenerator<boolean> {
+  let seen = task.log.end;
+  for (const deadline = Date.now() + timeoutMs; task.running && !signal.aborted && Date.now() < deadline; ) {
+    await sleep(POLL_MS);
+    const { bytes } = task.log.since(seen);
+    seen = task.log.end;
+    if (bytes.length > 0) onOutput(bytes);
+    yield bytes.length > 0;
+  }
+}
+
+function compile(pattern: string): RegExp | undefined {
+  try {
+    return new RegExp(pattern, "m");
+  } catch {
+    return undefined;
+  }
+}
+
+/** While `more` may come, the text may end in the middle of an echo. */
+function withoutEcho(text: string, typed: string, more: boolean): string {
+  let [done, rest] = ["", text];
+  for (const line of typed.split(/[\r\n]/).filter(Boolean)) {
+    const at = rest.indexOf(`${line}\n`);
+    if (at < 0) {
+      let length = more ? line.length + 1 : 0;
+      while (length > 0 && !rest.endsWith(`${line}\r`.slice(0, length))) length -= 1;
+      return done + rest.slice(0, rest.length - length);
+    }
+    [done, rest] = [done + rest.slice(0, at), rest.slice(at + line.length)];
+  }
+  return done + rest;
+}
