@@ -14,11 +14,13 @@ export async function runCommand(line: string, timeoutMs: number, where: Placeme
     capture.add(chunk);
     context.onOutput(chunk);
   });
+  const writers = where === "session" ? [] : context.tasks.writersOf(scope.workspace);
   const outcome = await sandboxes.run(scope, sandbox, where, { line, timeoutMs, signal, onOutput: masker.add });
   const masked = masker.finish();
   const { output, artifact } = capture.finish(artifacts);
   const verdict = judge(outcome, timeoutMs);
   const { remarks, wanted } = remarksOn(outcome, line, output, context);
+  if (writers.length > 0) remarks.push(`[sandbox: meanwhile, files could be changed by task ${writers.join(", ")}]`);
   return {
     ...verdict,
     artifact,

@@ -1,4 +1,4 @@
-import { accessSync, constants, realpathSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import { isWithin } from "../proto/runtime/paths.ts";
@@ -16,13 +16,14 @@ export function findGit({ environment, origin }: Pick<Scope, "environment" | "or
  */
 export function findProgram(name: string, path: string | undefined, workspace: string): string | undefined {
   for (const directory of (path ?? "").split(delimiter).filter(isAbsolute)) {
+    if (!existsSync(join(directory, name))) continue;
     try {
       const real = realpathSync(join(directory, name));
       accessSync(real, constants.X_OK);
       const foreign = !isWithin(workspace, real) && !isWithin(workspace, realpathSync(directory));
       if (foreign && statSync(real).isFile()) return join(directory, name);
     } catch {
-      // Not in this directory.
+      // It cannot be run.
     }
   }
   return undefined;

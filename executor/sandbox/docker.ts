@@ -61,7 +61,7 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
       keyboard: terminal,
       errors,
       gone,
-      directory: blueprint.holds ? "/" : blueprint.workspace,
+      directory: blueprint.workspace,
       environment: {
         ...Object.fromEntries(portable),
         HOME: CACHE,

@@ -71,7 +71,7 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
   const caches = cacheSettings(blueprint, CACHE);
   return {
     ...shell,
-    directory: holds ? "/" : workspace,
+    directory: workspace,
     environment: { ...environment, TMPDIR: "/tmp", ...caches.environment, ...relay.environment },
     setUp: caches.setUp,
     relay: relay.line,

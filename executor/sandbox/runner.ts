@@ -57,7 +57,9 @@ const UNATTENDED = {
   VISUAL: "true",
   GIT_TERMINAL_PROMPT: "0",
   TERM: "dumb",
+  // Without these, a REPL opens with a complaint about its terminal or its history.
   PYTHON_BASIC_REPL: "1",
+  NODE_REPL_HISTORY: "",
   // Signing keys and their agents are out of reach.
   GIT_CONFIG_PARAMETERS: "'commit.gpgsign=false' 'tag.gpgsign=false'",
 };

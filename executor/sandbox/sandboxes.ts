@@ -90,11 +90,12 @@ export class Sandboxes {
     try {
       await this.#cleared;
       const { surveyor } = this.#keep(scope);
-      share = await this.#loopbacks.hold(scope, sandbox, () => {
-        const own = mkdtempSync(`${this.#scratch}/`);
-        const places = { layout: OPEN, files: own, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
-        return Instance.start(this.#home, scope, sandbox, { ...places, holds: true });
-      });
+      // A holder's trial starts a shell from the Run's PATH, so it is closed off like any other sandbox.
+      share = await this.#loopbacks.hold(scope, sandbox, () =>
+        withLayout(sandbox.kind, surveyor, false, (layout) =>
+          Instance.start(this.#home, scope, sandbox, { ...this.#sessionPlaces(scope, layout), holds: true }),
+        ),
+      );
       return await withLayout(sandbox.kind, surveyor, sandbox.writable, async (layout) => {
         const walls = new Walls(layout, surveyor, sandbox.kind);
         const places = { ...this.#sessionPlaces(scope, layout), terminal: true };

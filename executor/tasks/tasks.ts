@@ -99,7 +99,7 @@ export class Tasks {
     if (record.state === "running") return `[${record.id} is running]`;
     if (!record.told) {
       record.told = true;
-      saveQuietly(this.#keep(required(session, "session")).directory, record);
+      saveQuietly(this.#directoryOf(required(session, "session")), record);
     }
     return record.ending;
   }
@@ -134,16 +134,31 @@ export class Tasks {
     if (roster?.live.length === 0) this.#rosters.delete(id);
   }
 
+  /** Of any Session, the running tasks that can change a workspace. */
+  writersOf(workspace: string): string[] {
+    return [...this.#rosters.values()]
+      .flatMap(runningIn)
+      .filter(
+        ({ terms: { scope, sandbox } }) =>
+          scope.workspace === workspace && (sandbox.writable || sandbox.kind === "host"),
+      )
+      .map(({ record, terms }) => `${record.id} of Session ${terms.scope.session?.id}`);
+  }
+
   names(): string[] {
     return [...this.#rosters].flatMap(([session, roster]) =>
       runningIn(roster).map(({ record }) => `${session} ${record.id}`),
     );
   }
 
+  #directoryOf(session: SessionRef): string {
+    return join(sessionDirectory(this.#home, session), "tasks");
+  }
+
   #rosterOf(session: SessionRef): Roster {
     const known = this.#rosters.get(session.id);
     if (known) return known;
-    const directory = join(sessionDirectory(this.#home, session), "tasks");
+    const directory = this.#directoryOf(session);
     return { directory, records: loadRecords(directory), live: [] };
   }
 

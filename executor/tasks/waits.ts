@@ -9,6 +9,7 @@ import type { LiveTask } from "./live.ts";
 type Caller = Pick<Context, "signal" | "onOutput">;
 
 const POLL_MS = 25;
+const ECHO_END_CHARS = 16;
 
 /** Until there has been new output, and then none for a moment. */
 export async function untilQuiet(task: LiveTask, caller: Caller): Promise<void> {
@@ -74,17 +75,20 @@ function compile(pattern: string): RegExp | undefined {
   }
 }
 
-/** While `more` may come, the text may end in the middle of an echo. */
+/** A line editor shows only the end of a long line. While `more` may come, the text may stop in the middle of an echo. */
 function withoutEcho(text: string, typed: string, more: boolean): string {
-  let [done, rest] = ["", text];
+  const lines = text.split("\n");
+  let next = 0;
   for (const line of typed.split(/[\r\n]/).filter(Boolean)) {
-    const at = rest.indexOf(`${line}\n`);
-    if (at < 0) {
-      let length = more ? line.length + 1 : 0;
-      while (length > 0 && !rest.endsWith(`${line}\r`.slice(0, length))) length -= 1;
-      return done + rest.slice(0, rest.length - length);
+    const end = line.slice(-ECHO_END_CHARS);
+    const at = lines.findIndex((each, index) => index >= next && index < lines.length - 1 && each.endsWith(end));
+    if (at >= 0) {
+      const echoed = lines[at] ?? "";
+      [lines[at], next] = [echoed.endsWith(line) ? echoed.slice(0, -line.length) : "", at + 1];
+    } else {
+      if (more && line.includes(lines.at(-1)?.trim().slice(-ECHO_END_CHARS) ?? "")) lines.pop();
+      break;
     }
-    [done, rest] = [done + rest.slice(0, at), rest.slice(at + line.length)];
   }
-  return done + rest;
+  return lines.join("\n");
 }

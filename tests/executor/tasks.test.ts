@@ -29,7 +29,10 @@ needing("bubblewrap and python3", canSandbox && Boolean(which("python3")))(
           background("python3"),
           task("t1", { wait_for: ">>> " }),
           task("t1", { input: "x = [6, 7]; print(x[0] * x[1])", wait_for: "^42\n>>> " }),
-          task("t1", { input: "import time; time.sleep(0.2); print('late')", wait_for: "late" }),
+          task("t1", {
+            input: `import time; ${"x = 1; ".repeat(40)}time.sleep(0.2); print('late')`,
+            wait_for: "late(\n>>> |')",
+          }),
           task("t1", { input: "print('a' * 40, '(('); time.sleep(600)", wait_for: "((" }),
           task("t1", { input: "\x03", wait_for: "KeyboardInterrupt\n>>> " }),
           task("t1", { input: "print('a' * 40 + '!')", wait_for: "^(a+)+$" }),
@@ -38,7 +41,7 @@ needing("bubblewrap and python3", canSandbox && Boolean(which("python3")))(
         [
           task("t1", { input: "ls \x15git push" }),
           task("t1", { input: `print('${key.slice(0, 9)}' + '${key.slice(9)}', 'end'.upper())`, wait_for: "END" }),
-          task("t1", { input: "for n in range(300000): print(n)\n\n", wait_for: "299999\n>>> " }),
+          task("t1", { input: "print('\\n'.join(map(str, range(200000))))", wait_for: "199999\n>>> " }),
           task("t1", { input: "\x04", wait_for: "never" }),
           task("t1", { input: "1" }),
           task("t2"),
@@ -63,7 +66,7 @@ needing("bubblewrap and python3", canSandbox && Boolean(which("python3")))(
     expect(said[3]).toMatch(/^late$/m);
     expect(said[6]).toContain("simpler pattern");
     expect([said[9], home.filesHolding(key)]).toEqual([expect.stringContaining("[qi-secret"), ""]);
-    expect(said[10]).toMatch(/^\[\d+ earlier bytes were not kept\].*bytes omitted.*299999.*artifact:/s);
+    expect(said[10]).toMatch(/^\[\d+ earlier bytes were not kept\].*bytes omitted.*199999.*artifact:/s);
     expect(said[10].length).toBeLessThan(17_000);
     expect([said[11], said[14]]).toEqual([expect.stringContaining("[t1 exited with code 0]"), "42"]);
     expect(await home.json(["tasks", session])).toMatchObject([{ id: "t1", state: "exited", exitCode: 0 }]);
@@ -82,7 +85,7 @@ sandboxed(
     );
     const { session } = first;
     expect([first.result.verified, first.model.results()[3]]).toEqual([true, "pong"]);
-    expect(first.stderr).toContain(`qi tasks ${session}`);
+    expect(first.stderr).toMatch(new RegExp(`could be changed by task t1.*qi tasks ${session}`, "s"));
     expect((await home.json(["services", "status", "executor"]))[0].work).toEqual([`${session} t1`]);
 
     const narrower = await go(
