@@ -6,10 +6,12 @@ import { holdsMask } from "../proto/runtime/secrets.ts";
 import { checkArguments, clipSummary, specOf } from "../proto/runtime/tool-calls.ts";
 import { Feedback } from "./feedback.ts";
 import { TOOLS } from "./tools/index.ts";
-import type { Declared } from "./tools/tool.ts";
+import type { Declared, Offer } from "./tools/tool.ts";
 
-export function toolSpecs(): ToolSpec[] {
-  return TOOLS.filter(({ errand }) => !errand).map(specOf);
+export function toolSpecs(offer: Offer): ToolSpec[] {
+  return TOOLS.filter(({ errand }) => !errand).map((tool) =>
+    specOf({ ...tool, parameters: tool.offered?.(offer) ?? tool.parameters }),
+  );
 }
 
 /** Throws Feedback for a call that cannot be made. */

@@ -48,6 +48,7 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   port?: number;
   scope?: MemoryScope;
   off?: boolean;
+  stop?: string;
   as?: "completed" | "failed";
 }
 

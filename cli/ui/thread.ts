@@ -7,6 +7,7 @@ import { newSessionId } from "../../proto/runtime/paths.ts";
 import { runLayer } from "../config/settings.ts";
 import { grantsOf, Run, type RunRequest } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
+import { startsTask } from "../view/actions.ts";
 import { type Entry, notice, Timeline } from "../view/timeline.ts";
 import { attend } from "./asking.ts";
 import type { Client } from "./client.ts";
@@ -236,6 +237,8 @@ export class Thread {
       const { capabilities, paths, network, commands } = runLayer(body.value.options).values;
       this.#client.setup.add({ capabilities, paths, network, commands });
     }
+    if (this.live?.run && body?.$case === "actionDecided" && body.value.decision?.grant && startsTask(body.value))
+      this.#client.withTasks.add(this.id);
     this.#approved = body?.$case === "actionAnswered" && body.value.verdict === "session";
   }
 

@@ -8,8 +8,23 @@ import { read } from "./read.ts";
 import { remove } from "./remove.ts";
 import { restore } from "./restore.ts";
 import { shell } from "./shell.ts";
+import { task } from "./task.ts";
 import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
 import { write } from "./write.ts";
 
-export const TOOLS: readonly Tool[] = [read, grep, find, git, write, edit, move, remove, shell, verify, fetch, restore];
+export const TOOLS: readonly Tool[] = [
+  read,
+  grep,
+  find,
+  git,
+  write,
+  edit,
+  move,
+  remove,
+  shell,
+  task,
+  verify,
+  fetch,
+  restore,
+];
