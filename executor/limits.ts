@@ -69,3 +69,28 @@ export const INLINE_ATTACHMENT_BYTES: number = 256 * KIB;
 export const MAX_QUESTION_CHARS = 4000;
 export const MAX_CHOICES = 12;
 export const MAX_CHOICE_CHARS = 400;
+
+/** The largest file whose syntax is checked after a change, and how long the check may take. */
+export const MAX_SYNTAX_BYTES: number = 2 * MIB;
+export const SYNTAX_TIMEOUT_MS = 2000;
+
+/** The largest PDF, docx or notebook, and what a docx may unpack to. */
+export const MAX_DOCUMENT_BYTES: number = 64 * MIB;
+export const MAX_UNPACKED_BYTES: number = 256 * MIB;
+/** What one conversion may take and give, and how many run at once. */
+export const DOCUMENT_TIMEOUT_MS = 30_000;
+export const DOCUMENT_MEMORY_BYTES: number = 1024 * MIB;
+export const MAX_DOCUMENT_CHARS: number = 16 * MIB;
+export const MAX_PDF_PAGES = 50;
+export const MAX_CELL_OUTPUT_CHARS = 4000;
+export const MAX_CONVERSIONS = 2;
+
+/** What a rendered page may ask for: in all, at once, and in one request. */
+export const MAX_RENDER_REQUESTS = 300;
+export const MAX_RENDER_BYTES: number = 64 * MIB;
+export const RENDER_REQUESTS_AT_ONCE = 8;
+export const MAX_RESOURCE_BYTES: number = 16 * MIB;
+export const RENDER_HEAP_BYTES: number = 512 * MIB;
+/** A page is taken when it has been still for the first, or after the second. */
+export const RENDER_QUIET_MS = 1000;
+export const RENDER_WAIT_MS = 15_000;

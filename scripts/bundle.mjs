@@ -2,7 +2,7 @@
 // most of the start-up time. Only the packages with native parts stay outside, as `dependencies`.
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { build } from "esbuild";
 import { train } from "./train.mjs";
 
@@ -14,6 +14,8 @@ const PROGRAMS = {
   executor: "executor/main.ts",
   journal: "journal/main.ts",
   "model-gateway": "model-gateway/main.ts",
+  converter: "executor/media/convert/main.ts",
+  documents: "executor/media/convert/worker.ts",
 };
 /**
  * dockerode loads these for ssh:// engines and for building images, and Qi does neither.
@@ -28,8 +30,19 @@ const WITHOUT_DOCKER_EXTRAS = {
     onLoad({ filter: /./, namespace: "nothing" }, () => ({ contents: "module.exports = {};" }));
   },
 };
-/** The terminal client's drawing, with Ink and React, which no other command should have to load. */
-const DRAWING = "cli/ui/draw/index.ts";
+/** Parts with large libraries, which a program loads only when it needs them. */
+const PARTS = { drawing: "cli/ui/draw/index.ts", parsers: "executor/syntax/parsers.ts" };
+/** @type {import("esbuild").Plugin} */
+const WITHOUT_PARTS = {
+  name: "without-parts",
+  setup({ onResolve }) {
+    onResolve({ filter: /^\..*\.ts$/ }, ({ kind, path, resolveDir }) => {
+      const [name] = Object.entries(PARTS).find(([, file]) => resolve(file) === resolve(resolveDir, path)) ?? [];
+      return name && kind !== "entry-point" ? { path: `bundle:${name}`, external: true } : undefined;
+    });
+  },
+};
+const CMAPS = "node_modules/pdfjs-dist/cmaps";
 /**
  * A bundle that is one function cannot await at its top, as Ink does for its developer tools and Yoga for
  * its WebAssembly. So Ink goes without the tools, and gets a Yoga that the drawing fills in.
@@ -38,9 +51,6 @@ const DRAWING = "cli/ui/draw/index.ts";
 const WITH_INK = {
   name: "with-ink",
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /\/draw\/index\.ts$/ }, ({ kind }) =>
-      kind === "dynamic-import" ? { path: "bundle:drawing", external: true } : undefined,
-    );
     onResolve({ filter: /^yoga-layout$/ }, () => ({ path: resolve("cli/ui/draw/yoga.ts") }));
     onLoad({ filter: /ink\/build\/reconciler\.js$/ }, ({ path }) => ({
       contents: readFileSync(path, "utf8").replaceAll("isDev()", "false"),
@@ -59,6 +69,14 @@ function licences(inputs) {
       return `${name} ${version} (${license})\n\n${file ? readFileSync(join(directory, file), "utf8") : ""}`;
     })
     .join("\n\n");
+}
+
+/** PDF.js's tables for Chinese, Japanese and Korean fonts, as one file. @returns {string} */
+function cmaps() {
+  const names = readdirSync(CMAPS).filter((name) => name.endsWith(".bcmap"));
+  return JSON.stringify(
+    Object.fromEntries(names.map((name) => [basename(name, ".bcmap"), readFileSync(join(CMAPS, name), "base64")])),
+  );
 }
 
 /** @param {string[]} args @returns {void} */
@@ -92,9 +110,11 @@ export async function bundle(buildId) {
     // Each is one function, which cli/launch.ts calls. A module that is imported on demand runs only then.
     build({
       ...common,
-      entryPoints: { ...PROGRAMS, drawing: DRAWING },
+      entryPoints: { ...PROGRAMS, ...PARTS },
       outdir: "dist",
-      plugins: [WITHOUT_DOCKER_EXTRAS, WITH_INK],
+      plugins: [WITHOUT_DOCKER_EXTRAS, WITHOUT_PARTS, WITH_INK],
+      // Its main file hides its imports from a bundler.
+      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
       external,
       supported: { "dynamic-import": false },
       define: { ...define, "import.meta.url": "qiUrl", "process.env.NODE_ENV": '"production"' },
@@ -106,8 +126,13 @@ export async function bundle(buildId) {
     const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").launch("${name}");\n`;
     writeFileSync(`dist/${name === "client" ? "qi" : name}.cjs`, starter, { mode: 0o755 });
   }
+  writeFileSync("dist/cmaps.json", cmaps());
   await train();
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");
-  writeFileSync("dist/THIRD-PARTY-LICENSES", licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs))));
+  const bundled = licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs)));
+  writeFileSync(
+    "dist/THIRD-PARTY-LICENSES",
+    `${bundled}\n\ncmaps.json\n\n${readFileSync(join(CMAPS, "LICENSE"), "utf8")}`,
+  );
   writeFileSync("dist/build-id", buildId);
 }

@@ -4,21 +4,25 @@ import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import { maskText } from "../../proto/runtime/secrets.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
 import { INLINE_ATTACHMENT_BYTES } from "../limits.ts";
+import { documentKind, documentText } from "./documents.ts";
 import { isImage, prepareImage } from "./images.ts";
 
 export async function attach({ attachment, secrets }: AttachRequest, artifacts: Artifacts): Promise<Attached> {
   const { name = "", content = Buffer.of() } = attachment ?? {};
   const framed = (body: string): string => `<attachment name=${JSON.stringify(name)}>\n${body}\n</attachment>`;
+  const refuse = (error: unknown): never => {
+    throw new Refusal(`${name} cannot be attached. ${messageOf(error)}`);
+  };
   if (isImage(content)) {
-    const { image, text } = await prepareImage(content, artifacts).catch((error: unknown) => {
-      throw new Refusal(`${name} cannot be attached. ${messageOf(error)}`);
-    });
+    const { image, text } = await prepareImage(content, artifacts).catch(refuse);
     return { text: framed(text), image };
   }
-  if (content.includes(0))
-    throw new Refusal(`${name} cannot be attached: it is neither UTF-8 text nor PNG, JPEG, GIF or WebP.`);
-  const text = new TextDecoder().decode(content);
-  if (content.length <= INLINE_ATTACHMENT_BYTES) return { text: framed(text), image: undefined };
+  const kind = documentKind(name, content);
+  if (!kind && content.includes(0))
+    throw new Refusal(`${name} cannot be attached: it is neither UTF-8 text nor PDF, docx, PNG, JPEG, GIF or WebP.`);
+  const text = kind ? await documentText(kind, content, artifacts).catch(refuse) : new TextDecoder().decode(content);
+  const size = Buffer.byteLength(text);
+  if (size <= INLINE_ATTACHMENT_BYTES) return { text: framed(text), image: undefined };
   const hash = artifacts.putDurably(Buffer.from(maskText(text, secrets).text));
-  return { text: framed(`[${content.length} bytes; read or grep ${ARTIFACT_SCHEME}${hash}]`), image: undefined };
+  return { text: framed(`[${size} bytes; read or grep ${ARTIFACT_SCHEME}${hash}]`), image: undefined };
 }

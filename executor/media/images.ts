@@ -13,7 +13,7 @@ export interface Region {
 }
 
 /** Enough of a file's start to tell an image. */
-export const SIGNATURE_BYTES = 12;
+const SIGNATURE_BYTES = 12;
 const SIGNATURE = /^(89504e470d0a1a0a|ffd8ff|474946383[79]61|52494646.{8}57454250)/;
 const QUALITY = 85;
 

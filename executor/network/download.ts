@@ -8,8 +8,9 @@ import { VERSION } from "../../proto/runtime/build.ts";
 import { hostEntry } from "../../proto/runtime/patterns.ts";
 import { quote } from "../../proto/runtime/shell.ts";
 import { Feedback } from "../feedback.ts";
-import { MAX_IMAGE_BYTES, MAX_REDIRECTS } from "../limits.ts";
-import { isImage, SIGNATURE_BYTES } from "../media/images.ts";
+import { MAX_DOCUMENT_BYTES, MAX_IMAGE_BYTES, MAX_REDIRECTS } from "../limits.ts";
+import { DOCUMENT_START_BYTES, documentKind } from "../media/documents.ts";
+import { isImage } from "../media/images.ts";
 import { pin, type Reach, type Resolver } from "./addresses.ts";
 
 export interface Rules extends Pick<Policy, "hosts" | "privateHosts"> {
@@ -23,6 +24,7 @@ export interface Download {
   url: URL;
   status: number;
   contentType: string;
+  headers: [name: string, value: string][];
   bytes: Buffer;
   /** There was more than `maxBytes`. */
   cut: boolean;
@@ -52,7 +54,13 @@ export function admit(url: URL, from: URL | undefined, { hosts, privateHosts }: 
   return ["public"];
 }
 
-export async function download(first: URL, maxBytes: number, rules: Rules, signal: AbortSignal): Promise<Download> {
+export async function download(
+  first: URL,
+  maxBytes: number,
+  rules: Rules,
+  signal: AbortSignal,
+  moreHeaders: Record<string, string> = {},
+): Promise<Download> {
   let [url, from]: [URL, URL | undefined] = [first, undefined];
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects += 1) {
     const lookup = await pin(url, admit(url, from, rules), rules.resolve);
@@ -61,11 +69,16 @@ export async function download(first: URL, maxBytes: number, rules: Rules, signa
         ? new HttpAgent({ lookup })
         : new HttpsAgent({ lookup, ca: rules.authorities ? [...rootCertificates, rules.authorities] : undefined });
     try {
-      const { status, headers, body } = await fetch(url, { agent, signal, redirect: "manual", headers: HEADERS });
+      const { status, headers, body } = await fetch(url, {
+        agent,
+        signal,
+        redirect: "manual",
+        headers: { ...HEADERS, ...moreHeaders },
+      });
       body?.on("error", () => {});
       const location = isRedirect(status) && headers.get("location");
-      if (!location)
-        return { url, status, contentType: headers.get("content-type") ?? "", ...(await take(body, maxBytes)) };
+      const contentType = headers.get("content-type") ?? "";
+      if (!location) return { url, status, contentType, headers: [...headers], ...(await take(url, body, maxBytes)) };
       [url, from] = [new URL(location, url), url];
     } finally {
       agent.destroy();
@@ -75,15 +88,23 @@ export async function download(first: URL, maxBytes: number, rules: Rules, signa
 }
 
 /** The limit is on the bytes after decompression. */
-async function take(body: NodeJS.ReadableStream | null, limit: number): Promise<Pick<Download, "bytes" | "cut">> {
+async function take(
+  url: URL,
+  body: NodeJS.ReadableStream | null,
+  limit: number,
+): Promise<Pick<Download, "bytes" | "cut">> {
   const chunks: Buffer[] = [];
   let size = 0;
   let maxBytes = limit;
   for await (const chunk of (body ?? []) as AsyncIterable<Buffer>) {
     chunks.push(chunk);
     size += chunk.length;
-    // Half of a page is of use, and half of an image is not.
-    if (size > maxBytes && isImage(Buffer.concat(chunks, SIGNATURE_BYTES))) maxBytes = MAX_IMAGE_BYTES;
+    if (size > maxBytes) {
+      // Half of a page is of use, and half of an image or a document is not.
+      const start = Buffer.concat(chunks, DOCUMENT_START_BYTES);
+      if (isImage(start)) maxBytes = MAX_IMAGE_BYTES;
+      else if (documentKind(url.pathname, start)) maxBytes = MAX_DOCUMENT_BYTES;
+    }
     if (size > maxBytes) break;
   }
   return { bytes: Buffer.concat(chunks, Math.min(size, maxBytes)), cut: size > maxBytes };

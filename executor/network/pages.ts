@@ -1,11 +1,10 @@
 // Downloads as a model should read them: a page as Markdown, and a site as a list of its pages.
 import { MIMEType } from "node:util";
-import { runInNewContext } from "node:vm";
 import sniffEncoding from "html-encoding-sniffer";
 import { NodeHtmlMarkdown } from "node-html-markdown";
 import { type HTMLElement, parse } from "node-html-parser";
 import { parse as parseDocument, serialize } from "parse5";
-import { codeOf } from "../../proto/runtime/errors.ts";
+import { bounded } from "../bounded.ts";
 import { Feedback } from "../feedback.ts";
 import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../limits.ts";
 import type { Download } from "./download.ts";
@@ -16,7 +15,7 @@ const CLUTTER = "head, script, style, noscript, template, svg, iframe, nav, foot
 export function pageText(page: Download): string {
   const text = textOf(page);
   if (!isHtml(page)) return text;
-  return bounded(() => {
+  return converted(() => {
     // Pages may leave out closing tags, which only a parser that follows the standard puts back rightly.
     const root = parse(serialize(parseDocument(text)), { blockTextElements: { script: true, style: true } });
     const title = root.querySelector("title")?.text.trim();
@@ -49,7 +48,7 @@ export async function siteMap(start: Download, get: (url: URL) => Promise<Downlo
     if (read++ >= MAX_SITEMAPS) break;
     const text = await optional(new URL(sitemap));
     const listed = own(
-      bounded(() =>
+      converted(() =>
         parse(text)
           .querySelectorAll("loc")
           .map((each) => each.text.replace(/<!\[CDATA\[|\]\]>/g, "").trim()),
@@ -57,7 +56,7 @@ export async function siteMap(start: Download, get: (url: URL) => Promise<Downlo
     );
     for (const url of listed) text.includes("<sitemapindex") ? sitemaps.add(url.href) : found.push(url);
   }
-  const linked = isHtml(start) ? bounded(() => links(parse(textOf(start)), base).map(([, url]) => url.href)) : [];
+  const linked = isHtml(start) ? converted(() => links(parse(textOf(start)), base).map(([, url]) => url.href)) : [];
   const prefix = base.pathname.replace(/[^/]*\.[^/]*$/, "").replace(/\/$/, "");
   const below = [...own(linked), ...found].filter(({ pathname }) => `${pathname}/`.startsWith(`${prefix}/`));
   const urls = [...new Set(below.map(({ href }) => href.replace(/#.*/, "")))];
@@ -65,7 +64,7 @@ export async function siteMap(start: Download, get: (url: URL) => Promise<Downlo
   return [...urls.slice(0, MAX_MAP_URLS).sort(), ...more].join("\n") || "No pages found.";
 }
 
-function isHtml({ contentType }: Download): boolean {
+export function isHtml({ contentType }: Download): boolean {
   return /html/i.test(contentType);
 }
 
@@ -87,12 +86,8 @@ function links(root: HTMLElement, page: URL): [HTMLElement, URL][] {
   });
 }
 
-/** A page can be built to take a parser for ever, and the executor serves every Session. */
-function bounded<T>(work: () => T): T {
-  try {
-    return runInNewContext("work()", { work }, { timeout: CONVERT_TIMEOUT_MS });
-  } catch (error) {
-    if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT" && !/timed out|call stack/.test(String(error))) throw error;
-    throw new Feedback("FETCH_FAILED", "The page is too tangled to convert. To keep it as it is, give save_to.");
-  }
+function converted<T>(work: () => T): T {
+  const value = bounded(work, CONVERT_TIMEOUT_MS);
+  if (value !== undefined) return value;
+  throw new Feedback("FETCH_FAILED", "The page is too tangled to convert. To keep it as it is, give save_to.");
 }

@@ -1,6 +1,9 @@
 import * as z from "zod";
+import { isNotebook } from "../media/documents.ts";
+import { syntaxNote } from "../syntax/index.ts";
 import { planRewrite, readCurrent } from "../workspace/files.ts";
 import { checkFresh } from "../workspace/freshness.ts";
+import { replaceInCells } from "../workspace/notebooks.ts";
 import { fileResource, notFound, writable } from "../workspace/paths.ts";
 import { replaceText } from "../workspace/replace.ts";
 import { type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
@@ -26,8 +29,10 @@ export const edit: Tool = defineTool({
         const before = readCurrent(target);
         if (!before) throw notFound(target.shown);
         checkFresh(target, before, context);
-        const { bytes, where } = replaceText(before, old_text, new_text, replace_all);
-        return planRewrite(target, before, bytes, `Edited ${target.shown} at ${where}.`, context);
+        const inCells = isNotebook(target.real) && replaceInCells(before, old_text, new_text, replace_all);
+        const { bytes, where } = inCells || replaceText(before, old_text, new_text, replace_all);
+        const note = inCells ? "" : syntaxNote(target.real, before, bytes);
+        return planRewrite(target, before, bytes, `Edited ${target.shown} at ${where}.${note}`, context);
       },
     };
   },

@@ -10,13 +10,16 @@ import {
   FETCH_TIMEOUT_MS,
   MAX_EDIT_BYTES,
   MAX_PAGE_BYTES,
+  MAX_RESOURCE_BYTES,
   MAX_URL_CHARS,
   PAGE_CHARS,
   SAVE_TIMEOUT_MS,
 } from "../limits.ts";
+import { checkDocumentSize, documentKind, documentText } from "../media/documents.ts";
 import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
 import { systemResolver } from "../network/addresses.ts";
-import type { Download } from "../network/download.ts";
+import type { Download, Rules } from "../network/download.ts";
+import type { Rendered } from "../network/render.ts";
 import { planRewrite, readCurrent } from "../workspace/files.ts";
 import { fileResource, type Target, writable } from "../workspace/paths.ts";
 import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
@@ -33,33 +36,37 @@ export const fetch: Tool = defineTool({
       .max(MAX_URL_CHARS)
       .refine((url) => /^https?:$/.test(URL.parse(url)?.protocol ?? ""), "must be a whole http or https URL"),
     map: z.boolean().optional().describe("List the site's pages under this URL instead"),
+    render: z.boolean().optional().describe("Run its scripts in a browser first"),
     save_to: SystemText.optional().describe("Save the raw bytes as this new file instead"),
   }),
-  declare({ url: address, map, save_to }, scope): Declared {
-    if (map && save_to) throw new Feedback("INVALID_ARGUMENTS", "Give map or save_to, not both.");
+  declare({ url: address, map, render, save_to }, scope): Declared {
+    if ([map, render, save_to].filter(Boolean).length > 1)
+      throw new Feedback("INVALID_ARGUMENTS", "Give only one of map, render and save_to.");
     const url = new URL(address);
     const target = save_to ? writable(scope, save_to) : undefined;
     const file = target ? [{ ...fileResource(target), capability: "write" } as const] : [];
     return {
       resources: [Resource.create({ kind: "host", name: url.origin }), ...file],
-      summary: `${map ? "map of " : ""}${url.href}${target ? ` → ${target.shown}` : ""}`,
+      summary: `${map ? "map of " : ""}${render ? "render of " : ""}${url.href}${target ? ` → ${target.shown}` : ""}`,
       run: (context): Promise<Result> =>
         withDeadline(target ? SAVE_TIMEOUT_MS : FETCH_TIMEOUT_MS, context, (signal) =>
-          target ? save(url, target, { ...context, signal }) : show(url, Boolean(map), { ...context, signal }),
+          target ? save(url, target, { ...context, signal }) : show(url, { map, render }, { ...context, signal }),
         ),
     };
   },
 });
 
-async function show(url: URL, map: boolean, context: Context): Promise<Result> {
-  const { pageText, siteMap } = await import("../network/pages.ts");
-  const page = await get(url, MAX_PAGE_BYTES, context);
+async function show(url: URL, { map, render }: { map?: boolean; render?: boolean }, context: Context): Promise<Result> {
+  const { siteMap } = await import("../network/pages.ts");
+  const { page, notes } = render
+    ? await rendered(url, context)
+    : { page: await get(url, MAX_PAGE_BYTES, context), notes: [] };
   if (!map && page.status < 400 && isImage(page.bytes)) {
     checkImageSize(page.bytes.length + Number(page.cut));
     const { image, text } = await prepareImage(page.bytes, context.artifacts);
     return completed(text, { images: [image] });
   }
-  const raw = map ? await siteMap(page, (each) => get(each, MAX_PAGE_BYTES, context)) : pageText(page);
+  const raw = map ? await siteMap(page, (each) => get(each, MAX_PAGE_BYTES, context)) : await textOf(page, context);
   const { text, count: masked } = maskText(raw, context.scope.secrets);
   if (page.status >= 400 && !map) throw httpError(page, text.slice(0, ERROR_BODY_CHARS));
   const end = text.length <= PAGE_CHARS ? text.length : text.lastIndexOf("\n", PAGE_CHARS) + 1 || PAGE_CHARS;
@@ -70,8 +77,26 @@ async function show(url: URL, map: boolean, context: Context): Promise<Result> {
     shown || "(empty page)",
     artifact && `[${text.length} characters in all; read ${artifact} from offset=${shown.split("\n").length}]`,
     page.cut && !map && `[only the first ${MAX_PAGE_BYTES} bytes were fetched; save_to takes the whole]`,
+    ...notes,
   ];
   return completed(lines.filter(Boolean).join("\n"), { artifact, masked });
+}
+
+/** What is not a page comes as it would without a browser. */
+async function rendered(url: URL, context: Context): Promise<Rendered> {
+  const [{ isHtml }, { render }] = await Promise.all([import("../network/pages.ts"), import("../network/render.ts")]);
+  const page = await get(url, MAX_RESOURCE_BYTES, context);
+  if (page.cut) throw new Feedback("FILE_TOO_LARGE", "It is too large to render. Fetch without render.");
+  if (page.status >= 400 || !isHtml(page)) return { page, notes: [] };
+  return render(page, rulesOf(context), context.scope, context.signal);
+}
+
+async function textOf(page: Download, { artifacts, signal }: Context): Promise<string> {
+  const { isHtml, pageText } = await import("../network/pages.ts");
+  const kind = page.status < 400 && documentKind(isHtml(page) ? "" : page.url.pathname, page.bytes);
+  if (!kind) return pageText(page);
+  checkDocumentSize(page.bytes.length + Number(page.cut));
+  return documentText(kind, page.bytes, artifacts, signal);
 }
 
 async function save(url: URL, target: Target, context: Context): Promise<Result> {
@@ -89,14 +114,17 @@ async function save(url: URL, target: Target, context: Context): Promise<Result>
   return { ...expected, diff: "", seen: [] };
 }
 
-async function get(url: URL, maxBytes: number, { scope, signal }: Context): Promise<Download> {
+async function get(url: URL, maxBytes: number, context: Context): Promise<Download> {
   const { download } = await import("../network/download.ts");
-  const rules = {
+  return download(url, maxBytes, rulesOf(context), context.signal);
+}
+
+function rulesOf({ scope }: Context): Rules {
+  return {
     ...(scope.policy ?? Policy.create()),
     resolve: systemResolver,
     authorities: authoritiesOf(scope.environment),
   };
-  return download(url, maxBytes, rules, signal);
 }
 
 function httpError({ status, url }: Download, body: string): Feedback {

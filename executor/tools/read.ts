@@ -2,9 +2,12 @@ import { createHash } from "node:crypto";
 import { closeSync, createReadStream, openSync, readdirSync, readFileSync, readSync, statSync } from "node:fs";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
 import { Feedback } from "../feedback.ts";
 import { MAX_DIFF_FILE_BYTES, MAX_READ_BYTES, MAX_READ_LINES } from "../limits.ts";
-import { checkImageSize, isImage, prepareImage, SIGNATURE_BYTES } from "../media/images.ts";
+import type { DocumentKind } from "../media/convert/job.ts";
+import { checkDocumentSize, convertDocument, DOCUMENT_START_BYTES, documentKind } from "../media/documents.ts";
+import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
 import { notFound, readable } from "../workspace/paths.ts";
 import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
@@ -14,19 +17,20 @@ const SNIFF_BYTES = 8000;
 
 export const read: Tool = defineTool({
   name: "read",
-  description: `Read a text file (up to ${MAX_READ_LINES} lines a call) or an image, list a directory, or read an artifact:// reference.`,
+  description: `Read a text file (up to ${MAX_READ_LINES} lines a call), image, PDF, docx or notebook, list a directory, or read an artifact:// reference.`,
   capability: "read",
   parameters: z.strictObject({
     path: SystemText,
     offset: z.int().min(0).optional().describe("First line, from 1"),
     limit: z.int().min(1).optional().describe("Number of lines"),
+    pages: z.coerce.string().optional().describe("PDF pages or notebook cells, as 2-5"),
     region: z
       .array(z.int().min(0))
       .length(4)
       .optional()
       .describe("Zoom into an image: [x, y, width, height] in its own pixels"),
   }),
-  declare({ path, offset, limit = MAX_READ_LINES, region }, scope): Declared {
+  declare({ path, offset, limit = MAX_READ_LINES, pages, region }, scope): Declared {
     const source = readable(scope, path);
     return {
       resources: [source.resource],
@@ -38,7 +42,8 @@ export const read: Tool = defineTool({
         const page = new Page(offset || 1, Math.min(limit, MAX_READ_LINES));
         if (stats.isDirectory()) return list(file, page);
         if (!stats.isFile()) throw new Feedback("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
-        if (isImage(startOf(file))) {
+        const start = startOf(file);
+        if (isImage(start)) {
           checkImageSize(stats.size);
           const [x = 0, y = 0, width = 0, height = 0] = region ?? [];
           const { image, text } = await prepareImage(
@@ -48,6 +53,11 @@ export const read: Tool = defineTool({
           );
           return completed(text, { images: [image], seen: [{ path: file, hash: image.original }] });
         }
+        const kind = pages !== "raw" && documentKind(file, start);
+        if (kind) {
+          checkDocumentSize(stats.size);
+          return readDocument(file, kind, pages, page, context);
+        }
         const hash = await scan(file, stats.size, page, context);
         return completed(page.text("(empty file)"), { seen: [{ path: file, hash }] });
       },
@@ -56,7 +66,7 @@ export const read: Tool = defineTool({
 });
 
 function startOf(file: string): Buffer {
-  const [descriptor, start] = [openSync(file, "r"), Buffer.alloc(SIGNATURE_BYTES)];
+  const [descriptor, start] = [openSync(file, "r"), Buffer.allocUnsafe(DOCUMENT_START_BYTES)];
   try {
     return start.subarray(0, readSync(descriptor, start));
   } finally {
@@ -70,6 +80,23 @@ function list(directory: string, page: Page): Result {
     page.add(Buffer.from(`${name}\n`));
   }
   return completed(page.text("(empty directory)"));
+}
+
+/** What counts as seen is the file, not its Markdown, so that a notebook can then be changed. */
+async function readDocument(
+  file: string,
+  kind: DocumentKind,
+  pages: string | undefined,
+  page: Page,
+  { artifacts, signal }: Context,
+): Promise<Result> {
+  const bytes = readFileSync(file);
+  const { text, rest } = await convertDocument(kind, bytes, pages, signal);
+  page.add(Buffer.from(text));
+  if (rest) page.add(Buffer.from(`\n[continue with pages="${rest}" and no offset]\n`));
+  if (kind === "notebook") page.add(Buffer.from(`\n[edit takes a cell's text as shown; pages="raw" reads the JSON]\n`));
+  if (kind === "notebook" && bytes.length <= MAX_DIFF_FILE_BYTES) artifacts.putLater(bytes);
+  return completed(page.text("(no text)"), { seen: [{ path: file, hash: sha256(bytes) }] });
 }
 
 /** Passes a file of any size through the page. A small one is kept, to show later how it changed. */

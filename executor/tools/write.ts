@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import * as z from "zod";
 import { Feedback } from "../feedback.ts";
+import { syntaxNote } from "../syntax/index.ts";
 import { planRewrite, readCurrent } from "../workspace/files.ts";
 import { checkFresh } from "../workspace/freshness.ts";
 import { fileResource, writable } from "../workspace/paths.ts";
@@ -19,7 +20,9 @@ export const write: Tool = defineTool({
       plan(context): FilePlan {
         const before = readCurrent(target);
         const after = Buffer.from(content);
-        if (!before) return planRewrite(target, before, after, `Created ${target.shown}.`, context);
+        const planned = (message: string): FilePlan =>
+          planRewrite(target, before, after, message + syntaxNote(target.real, before, after), context);
+        if (!before) return planned(`Created ${target.shown}.`);
         if (!context.seen.get(target.real)) {
           throw new Feedback("READ_REQUIRED", `${target.shown} exists. Read it before replacing it.`);
         }
@@ -32,7 +35,7 @@ export const write: Tool = defineTool({
         }
         const lost = before.includes("\r\n") && content.includes("\n") && !content.includes("\r\n");
         const note = lost ? " It had CRLF line endings and now has LF; edit would have kept them." : "";
-        return planRewrite(target, before, after, `Replaced ${target.shown}.${note}`, context);
+        return planned(`Replaced ${target.shown}.${note}`);
       },
     };
   },

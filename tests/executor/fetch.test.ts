@@ -212,7 +212,7 @@ test("HTTPS is verified, and never left for HTTP", async () => {
 
 test("a server that never answers meets the deadline, or a cancel", async () => {
   const server = await startServer(site);
-  const hasty = variant(home, (_, text) => text.replace("FETCH_TIMEOUT_MS=3e4", "FETCH_TIMEOUT_MS=300"));
+  const hasty = variant(home, (_, text) => text.replace(/FETCH_TIMEOUT_MS=\s*3e4/, "FETCH_TIMEOUT_MS=300"));
   const turns = [fetch(`${server.url}/never`), "ok"];
   const live = await startRun(home, home.workspace(), turns, reaching([server]));
   await until(() => server.paths.length);

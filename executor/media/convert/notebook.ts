@@ -1,0 +1,69 @@
+import { stripVTControlCharacters } from "node:util";
+import { NodeHtmlMarkdown } from "node-html-markdown";
+import * as z from "zod";
+import { messageOf } from "../../../proto/runtime/errors.ts";
+import { Feedback } from "../../feedback.ts";
+import { MAX_CELL_OUTPUT_CHARS } from "../../limits.ts";
+import { type Converted, type Job, lastOf } from "./job.ts";
+
+const Text = z.union([z.string(), z.array(z.string()).transform((lines) => lines.join(""))]);
+const Output = z.object({
+  text: Text.optional(),
+  data: z.record(z.string(), z.unknown()).optional(),
+  ename: z.string().optional(),
+  evalue: z.string().optional(),
+  traceback: z.array(z.string()).optional(),
+});
+const Language = z.object({ name: z.string().optional(), language: z.string().optional() }).optional();
+const Notebook = z.object({
+  cells: z.array(z.object({ cell_type: z.string(), source: Text.default(""), outputs: z.array(Output).default([]) })),
+  metadata: z.object({ language_info: Language, kernelspec: Language }).optional(),
+});
+
+export function convert(job: Job): Converted {
+  const { cells, metadata } = parse(job.bytes);
+  const language = metadata?.language_info?.name ?? metadata?.kernelspec?.language ?? "";
+  const last = lastOf(job, cells.length, "cells");
+  const sections = cells.slice(job.first - 1, last).flatMap(({ cell_type: type, source, outputs }, index) => {
+    const output = shortened(outputs.map((each) => outputText(each).trimEnd()).join("\n"));
+    return [
+      `## Cell ${job.first + index} (${type})`,
+      type === "markdown" ? source : fenced(source, type === "code" ? language : ""),
+      output && `Output:\n${fenced(output, "")}`,
+    ].filter(Boolean);
+  });
+  const range = last ? `cells ${job.first}-${last} of ${cells.length}` : "no cells";
+  return { text: `${[`[notebook, ${range}]`, ...sections].join("\n\n")}\n` };
+}
+
+function parse(bytes: Uint8Array): z.infer<typeof Notebook> {
+  try {
+    return Notebook.parse(JSON.parse(new TextDecoder().decode(bytes)));
+  } catch (error) {
+    const why = error instanceof z.ZodError ? z.prettifyError(error).split("\n", 2).join("") : messageOf(error);
+    throw new Feedback("BAD_DOCUMENT", `This is not a valid version 4 notebook (${why}). pages="raw" reads its text.`);
+  }
+}
+
+function outputText({ text, data = {}, ename, evalue, traceback }: z.infer<typeof Output>): string {
+  if (ename !== undefined) return traceback?.join("\n") || `${ename}: ${evalue}`;
+  const [markdown, plain, html] = ["markdown", "plain", "html"].map(
+    (type) => Text.safeParse(data[`text/${type}`]).data,
+  );
+  // `<IPython.core.display.HTML object>` only stands in for the real output.
+  const rich = html && (!plain || /^<.*>$/.test(plain)) ? NodeHtmlMarkdown.translate(html) : undefined;
+  const unshown = Object.keys(data).filter((type) => !type.startsWith("text/"));
+  return [text ?? markdown ?? rich ?? plain, ...unshown.map((type) => `[${type}]`)].filter(Boolean).join("\n");
+}
+
+/** An error is told at the end. */
+function shortened(output: string): string {
+  const text = stripVTControlCharacters(output);
+  const [half, over] = [MAX_CELL_OUTPUT_CHARS / 2, text.length - MAX_CELL_OUTPUT_CHARS];
+  return over > 0 ? `${text.slice(0, half)}\n[${over} characters left out]\n${text.slice(-half)}` : text;
+}
+
+function fenced(text: string, language: string): string {
+  const fence = "`".repeat((text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length + 1), 3));
+  return `${fence}${language}\n${text}\n${fence}`;
+}

@@ -1,0 +1,145 @@
+// The user's Chromium with no way out, driven over a pipe. When the pipe closes, the browser ends.
+import { type ChildProcess, spawn } from "node:child_process";
+import { EventEmitter } from "node:events";
+import { mkdtempSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Readable, Writable } from "node:stream";
+import type { ProtocolMapping } from "devtools-protocol/types/protocol-mapping.js";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Feedback } from "../feedback.ts";
+import { MAX_RESOURCE_BYTES, RENDER_HEAP_BYTES } from "../limits.ts";
+import { findProgram } from "../programs.ts";
+import { signalQuietly } from "../sandbox/process.ts";
+
+type Commands = ProtocolMapping.Commands;
+
+const NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
+const MAC_NAMES = ["Chromium", "Google Chrome"];
+const ERROR_CHARS = 500;
+const FLAGS = [
+  "--headless",
+  "--remote-debugging-pipe",
+  // Whatever is not answered over the pipe goes to a proxy that cannot be found, loopback included.
+  "--proxy-server=http://nowhere.invalid",
+  "--proxy-bypass-list=<-loopback>",
+  "--host-resolver-rules=MAP * ~NOTFOUND",
+  // These would go round a proxy, by UDP. Chrome and its headless shell spell the first differently.
+  "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+  "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+  "--disable-quic",
+  "--disable-features=MediaRouter,DialMediaRouteProvider,WebRtcHideLocalIpsWithMdns",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-component-extensions-with-background-pages",
+  "--disable-extensions",
+  "--disable-sync",
+  "--disable-breakpad",
+  "--disable-gpu",
+  "--disable-dev-shm-usage",
+  "--no-first-run",
+  "--mute-audio",
+  "--password-store=basic",
+  "--use-mock-keychain",
+  "--window-size=1280,2000",
+  `--js-flags=--max-old-space-size=${RENDER_HEAP_BYTES / 2 ** 20}`,
+];
+
+/** One command failed, and the browser goes on. */
+export class CommandError extends Error {}
+
+export function findBrowser({ environment: { PATH, HOME = "" }, origin }: Scope): string {
+  const onMac = (name: string): string =>
+    ["", HOME].map((root) => `${root}/Applications/${name}.app/Contents/MacOS`).join(":");
+  const [program] = [
+    ...NAMES.flatMap((name) => findProgram(name, PATH, origin) ?? []),
+    ...MAC_NAMES.flatMap((name) => findProgram(name, onMac(name), origin) ?? []),
+  ];
+  if (program) return program;
+  throw new Feedback(
+    "BROWSER_UNAVAILABLE",
+    `render needs Chromium or Chrome, and none of ${NAMES.join(", ")} is on PATH. Fetch without render, or ask the user to install one.`,
+  );
+}
+
+export class Browser extends EventEmitter<ProtocolMapping.Events> {
+  readonly #profile: string = mkdtempSync(join(tmpdir(), "qi-browser-"));
+  readonly #child: ChildProcess;
+  readonly #gone: Promise<unknown>;
+  readonly #waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
+  #sent = 0;
+  #failure: Error | undefined;
+
+  constructor(program: string, path: string | undefined, signal: AbortSignal) {
+    super();
+    // Chromium's sandbox does not work for root.
+    const asRoot = process.getuid?.() === 0 ? ["--no-sandbox"] : [];
+    this.#child = spawn(program, [...FLAGS, ...asRoot, `--user-data-dir=${this.#profile}`, "about:blank"], {
+      env: { PATH: path, HOME: this.#profile, TMPDIR: this.#profile },
+      stdio: ["ignore", "ignore", "pipe", "pipe", "pipe"],
+      detached: true,
+    });
+    let errors = "";
+    this.#child.stderr?.on("data", (chunk: Buffer) => {
+      errors = (errors + chunk).slice(-ERROR_CHARS);
+    });
+    for (const pipe of this.#child.stdio) pipe?.on("error", () => {});
+    this.#listen(this.#child.stdio[4] as Readable);
+    this.#gone = new Promise((resolve) => this.#child.on("error", resolve).on("exit", resolve)).then(() =>
+      this.stop(new Feedback("BROWSER_UNAVAILABLE", `${program} ended early. Fetch without render.\n${errors}`.trim())),
+    );
+    signal.addEventListener("abort", () => this.stop(signal.reason));
+  }
+
+  send<Method extends keyof Commands>(
+    method: Method,
+    params: Commands[Method]["paramsType"][0],
+    sessionId?: string,
+  ): Promise<Commands[Method]["returnType"]> {
+    if (this.#failure) return Promise.reject(this.#failure);
+    const id = ++this.#sent;
+    (this.#child.stdio[3] as Writable).write(`${JSON.stringify({ id, method, params, sessionId })}\0`);
+    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+  }
+
+  /** Kills the browser. Every command, sent or to come, fails with this reason. */
+  stop(reason: Error): void {
+    if (this.#failure) return;
+    this.#failure = reason;
+    if (this.#child.pid) signalQuietly(-this.#child.pid, "SIGKILL");
+    for (const { reject } of this.#waiting.values()) reject(reason);
+  }
+
+  async close(): Promise<void> {
+    this.stop(new Error("The browser is closed."));
+    await this.#gone;
+    await rm(this.#profile, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  /** Each message ends in a NUL. */
+  #listen(pipe: Readable): void {
+    let partial = "";
+    pipe.setEncoding("utf8").on("data", (chunk: string) => {
+      const [first = "", ...others] = chunk.split("\0");
+      const messages = [partial + first, ...others];
+      partial = messages.pop() ?? "";
+      try {
+        if (partial.length > MAX_RESOURCE_BYTES) throw new Error("The page is too large to render.");
+        for (const message of messages) this.#receive(message);
+      } catch (error) {
+        pipe.destroy();
+        this.stop(error as Error);
+      }
+    });
+  }
+
+  #receive(message: string): void {
+    const { id, method, params, result, error } = JSON.parse(message);
+    const waiting = this.#waiting.get(id);
+    this.#waiting.delete(id);
+    if (method) this.emit(method, params);
+    else if (error) waiting?.reject(new CommandError(error.message));
+    else waiting?.resolve(result);
+  }
+}

@@ -1,0 +1,20 @@
+// Where the source of each cell lies in a notebook's JSON.
+import { findNodeAtLocation, getNodeValue, type ParseError, parseTree } from "jsonc-parser";
+
+export interface CellSource {
+  start: number;
+  end: number;
+  text: string;
+}
+
+/** Empty for what is not a whole notebook. */
+export function cellSources(notebook: string): CellSource[] {
+  const errors: ParseError[] = [];
+  const root = parseTree(notebook.replace(/^\ufeff/, " "), errors);
+  const cells = (root && errors.length === 0 && findNodeAtLocation(root, ["cells"])?.children) || [];
+  return cells.map((cell) => {
+    const node = findNodeAtLocation(cell, ["source"]);
+    if (!node) return { start: cell.offset, end: cell.offset, text: "" };
+    return { start: node.offset, end: node.offset + node.length, text: [getNodeValue(node)].flat().join("") };
+  });
+}
