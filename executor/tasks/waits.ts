@@ -1,7 +1,7 @@
 // Waiting on a task's output. A wait ends with the task, or when its call is cancelled.
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
-import { withDeadline } from "../deadline.ts";
+import { bounded } from "../bounded.ts";
 import { MATCH_TIMEOUT_MS, MAX_SETTLE_MS, QUIET_MS } from "../limits.ts";
 import type { Context } from "../tools/tool.ts";
 import type { LiveTask } from "./live.ts";
@@ -33,14 +33,7 @@ export async function untilMatch(
     const raw = stripVTControlCharacters(task.log.since(task.searchedTo).bytes.toString());
     const text = withoutEcho(raw.replace(/\r+\n/g, "\n"), typed, task.running);
     // A prompt such as "$ " or "(Pdb)" is often meant as it is written.
-    return (
-      text.includes(pattern) ||
-      withDeadline(
-        MATCH_TIMEOUT_MS,
-        () => expression?.test(text) ?? false,
-        () => undefined,
-      )
-    );
+    return text.includes(pattern) || bounded(() => expression?.test(text) ?? false, MATCH_TIMEOUT_MS);
   };
   let found = search();
   if (found === false) {

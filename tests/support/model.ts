@@ -15,6 +15,7 @@ export interface Reply {
   calls?: Call[];
   reasoning?: string;
   finish?: string;
+  promptTokens?: number;
   /** Answers by hand instead. */
   raw?: (response: ServerResponse) => unknown;
 }
@@ -42,7 +43,7 @@ export interface Request {
 
 /** A text, one call, several calls, a whole reply, or a function that gives one of those. */
 export type Turn = Answer | ((request: Request) => Answer | Promise<Answer>);
-type Answer = string | Call | Call[] | Reply;
+export type Answer = string | Call | Call[] | Reply;
 
 export const call = (name: string, args: object | string = {}): Call => ({ name, args });
 export const read = (path: string, more = {}) => call("read", { path, ...more });
@@ -113,14 +114,14 @@ export async function startModel(turns: Turn[]) {
 
 export type Model = Awaited<ReturnType<typeof startModel>>;
 
-function asReply(answer: Answer): Reply {
+export function asReply(answer: Answer): Reply {
   if (typeof answer === "string") return { text: answer };
   if (Array.isArray(answer)) return { calls: answer };
   return "name" in answer ? { calls: [answer] } : answer;
 }
 
 /** Arguments come in two fragments, and usage after the finish reason, as they do from OpenAI. */
-function chunks({ text, calls = [], reasoning, finish }: Reply, newId: () => string) {
+function chunks({ text, calls = [], reasoning, finish, promptTokens = 100 }: Reply, newId: () => string) {
   return sse(
     delta({ role: "assistant", content: "" }),
     ...(reasoning === undefined ? [] : [delta({ reasoning_content: reasoning })]),
@@ -138,7 +139,10 @@ function chunks({ text, calls = [], reasoning, finish }: Reply, newId: () => str
       ];
     }),
     delta({}, finish ?? (calls.length > 0 ? "tool_calls" : "stop")),
-    { choices: [], usage: { prompt_tokens: 100, completion_tokens: 10, prompt_tokens_details: { cached_tokens: 40 } } },
+    {
+      choices: [],
+      usage: { prompt_tokens: promptTokens, completion_tokens: 10, prompt_tokens_details: { cached_tokens: 40 } },
+    },
     "[DONE]",
   );
 }
