@@ -40,7 +40,7 @@ export async function compact(
   const [room, asked] = [gauge.room(transcript), gauge.requested !== undefined];
   const from = recentFrom(transcript, room, asked);
   let pruning = new Pruning(transcript).prune(from, room * PRUNED_ENOUGH);
-  const old = entries.slice(0, from).reduce((sum, { tokens, digest }) => sum + (digest ? 0 : tokens), 0);
+  const old = pruning.before(from);
   // A provider that refuses what seems to fit is not helped by a little less.
   const unmoved = cause === "overflow" && pruning.stubs.length === 0;
   const wanted = asked || unmoved || (pruning.tokens > room * PRUNED_ENOUGH && old > room * WORTH_A_SUMMARY);

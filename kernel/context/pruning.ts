@@ -43,6 +43,11 @@ export class Pruning {
     return [...this.#stubs.values()];
   }
 
+  /** What a summary of the messages before `end` would take the place of. */
+  before(end: number): number {
+    return this.#sizes.slice(this.#entries[0]?.digest ? 1 : 0, end).reduce((a, b) => a + b, 0);
+  }
+
   /** Of the results before `end`: all that a later one stands in for, and then the oldest, down to the goal. */
   prune(end: number, goal: number): this {
     const open = this.#entries.flatMap((entry, index) => {
@@ -76,7 +81,9 @@ export class Pruning {
     const entry = this.#entries[index];
     if (!entry || this.#stubs.has(index)) return;
     const made = { index, text, bareCalls };
-    this.tokens += messageTokens(stubbed(entry.message, made)) - (this.#sizes[index] ?? 0);
+    const size = messageTokens(stubbed(entry.message, made));
+    this.tokens += size - (this.#sizes[index] ?? 0);
+    this.#sizes[index] = size;
     this.#stubs.set(index, made);
   }
 }

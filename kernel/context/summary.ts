@@ -28,7 +28,11 @@ export interface Material {
 /** One text for each request. Where there would be too many, the earliest messages are left to recall. */
 export function piecesOf({ entries, request, focus }: Material, pieceTokens: number): string[] {
   const own = entries.filter(({ digest }) => !digest);
-  const cap = Math.min(Math.max(pieceTokens / own.length, SHOWN_TOKENS.least), SHOWN_TOKENS.most, pieceTokens / 2);
+  const cap = Math.min(
+    Math.max((3 * pieceTokens) / own.length, SHOWN_TOKENS.least),
+    SHOWN_TOKENS.most,
+    pieceTokens / 2,
+  );
   const pieces: string[][] = [];
   let size = Infinity;
   for (const entry of own) {

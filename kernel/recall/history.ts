@@ -16,7 +16,7 @@ const CANDIDATES = 40;
 const MAX_CALL_DISTANCE = 400;
 const LABEL_TOKENS = 30;
 /** For what comes unasked: how many, how good a match, and how good beside the best. */
-const UNASKED = { count: 3, score: 2, share: 0.5 };
+const UNASKED = { count: 3, score: 1, share: 0.5 };
 
 export interface Passage {
   seq: number;

@@ -15,6 +15,11 @@ const MIGRATIONS = [
    INSERT INTO cursor VALUES (0, NULL);`,
 ];
 
+/** BM25 marks a long text down, so each is indexed in parts, and scores as its best. */
+const PART_CHARS = 1000;
+const OVERLAP_CHARS = 100;
+const MAX_PARTS = 1024;
+
 /** What is indexed of an event. A later event with the same name takes its place in `latest`. */
 export type Reader = (event: Event) => { text: string; name?: string } | undefined;
 
@@ -58,7 +63,8 @@ export class Index {
   /** The best first, and of equals the latest. */
   search(words: string, limit: number): Hit[] {
     const query = queryOf(words);
-    const sql = "SELECT rowid AS seq, -rank AS score FROM texts WHERE texts MATCH ? ORDER BY rank, rowid DESC LIMIT ?";
+    const sql = `SELECT rowid / ${MAX_PARTS} AS seq, max(-rank) AS score FROM texts WHERE texts MATCH ?
+                 GROUP BY 1 ORDER BY 2 DESC, 1 DESC LIMIT ?`;
     return query ? this.#database.prepare<[string, number], Hit>(sql).all(query, limit) : [];
   }
 
@@ -81,11 +87,19 @@ export class Index {
       if (!fits) database.exec("INSERT INTO texts (texts) VALUES ('delete-all'); DELETE FROM latest");
       for (const event of page) {
         const found = read(event);
-        if (found?.text) insert.run(event.seq, termsOf(found.text));
+        for (const [part, text] of partsOf(found?.text ?? "").entries())
+          insert.run(event.seq * MAX_PARTS + part, termsOf(text));
         if (found?.name) name.run(found.name, event.seq);
       }
       database.prepare("UPDATE cursor SET seq = ?, hash = ?").run(seq, this.#log.hashAt(seq) ?? null);
     })();
     return true;
   }
+}
+
+function partsOf(text: string): string[] {
+  const step = Math.max(PART_CHARS, Math.ceil(text.length / MAX_PARTS));
+  return Array.from({ length: Math.ceil(text.length / step) }, (_, part) =>
+    text.slice(part * step, (part + 1) * step + OVERLAP_CHARS),
+  );
 }

@@ -37,7 +37,7 @@ export const remember: Tool = defineTool({
           "Nothing was kept: neither the user nor a tool said that in this Session. Quote their exact words.",
         );
       const status = scope === "session" || (scope === "project" && acceptsMemory && !safe) ? "accepted" : "proposed";
-      const origin = { quote, source: session.ref.id, seq: source.seq, fromUser: source.source === "user" };
+      const origin = { quote, source: session.ref.id, sourceSeq: source.seq, fromUser: source.source === "user" };
       const value = await keep(session.place, { text, scope, status, ...origin }, session.secrets.known, false);
       if (!holds(value)) throw new Refusal(`Nothing was kept: the user has ${value.status} that memory.`);
       const output =

@@ -26,7 +26,10 @@ function cpuMs(pid: number) {
 
 export async function client(home: Home): Promise<Row[]> {
   const workspace = home.workspace({ a: "some text\n".repeat(10) });
-  const said = (n: number) => ({ text: `Reading **part ${n}** of \`a\`, to see what it has.`, calls: [read("a")] });
+  const said = (n: number) => ({
+    text: `Reading **part ${n}** of \`a\`, to see what it has.`,
+    calls: [read("a", { limit: 10 + n })],
+  });
   await timedRun(home, workspace, [...Array.from({ length: 1000 }, (_, n) => said(n)), "the end"]);
   const stream = async (response) => {
     response.writeHead(200);

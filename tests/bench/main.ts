@@ -2,6 +2,7 @@
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
 import { client } from "./client.ts";
+import { long } from "./long.ts";
 import { longSession, manySessions, snapshots } from "./scale.ts";
 import { container, memory, restarts, startUp, steps } from "./steps.ts";
 
@@ -9,6 +10,7 @@ const SUITES = {
   "start-up": startUp,
   steps,
   container,
+  long,
   memory,
   restarts,
   sessions: manySessions,

@@ -39,7 +39,10 @@ export async function manySessions(home: Home): Promise<Row[]> {
 
 /** The log of a real Run of 100 Steps, repeated as further Runs. */
 export async function longSession(home: Home): Promise<Row[]> {
-  const { workspace, id, directory } = await newSession(home, [...Array(100).fill(read("a")), "done"]);
+  const reads = Array.from({ length: 100 }, (_, n) => read("a", { limit: 10 + n }));
+  const { workspace, id, directory } = await newSession(home, [...reads, "done"]);
+  // The hardest case: a window so large that nothing was ever compacted.
+  home.configure("context_window_tokens = 100_000_000\n");
   const log = new EventLog(join(directory, "events.db"));
   const template = log.page(2);
   for (let seq = template.length + 2, run = 2; seq < 100_000; run += 1) {

@@ -23,16 +23,21 @@ export async function startUp(home: Home): Promise<Row[]> {
     return timedRun(home, workspace, ["done"]);
   });
   const warm = await repeat(9, () => timedRun(home, workspace, ["done"]));
-  const { messages, tools } = warm[0].model.requests[0].body;
+  const all = await timedRun(
+    home,
+    workspace,
+    ["done"],
+    ["run", "go", "--allow", "write,verify,network,execute,background,delegate"],
+  );
+  const tokens = ({ model }: typeof all) => {
+    const { messages, tools } = model.requests[0].body;
+    return encode(messages[0].content + JSON.stringify(tools)).length;
+  };
   return [
     { measure: "spawn to first request, services cold", value: median(cold.map((run) => run.startMs)), unit: "ms" },
     { measure: "spawn to first request, services warm", value: median(warm.map((run) => run.startMs)), unit: "ms" },
-    {
-      measure: "system prompt and tools",
-      value: encode(messages[0].content + JSON.stringify(tools)).length,
-      unit: "tokens",
-      atMost: 2000,
-    },
+    { measure: "system prompt and tools", value: tokens(warm[0]), unit: "tokens", atMost: 2000 },
+    { measure: "the same with everything granted", value: tokens(all), unit: "tokens", atMost: 3000 },
   ];
 }
 
@@ -102,7 +107,11 @@ export async function memory(home: Home): Promise<Row[]> {
     return total;
   };
   return [
-    { measure: "PSS of all processes at Step 50", value: await sample(Array(50).fill("echo END")), unit: "MiB" },
+    {
+      measure: "PSS of all processes at Step 50",
+      value: await sample(Array.from({ length: 50 }, (_, n) => `echo END ${n}`)),
+      unit: "MiB",
+    },
     {
       measure: "PSS after 700 MB of output",
       value: await sample(["head -c 700000000 /dev/zero; echo END"]),

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { chat, openTerminal } from "../support/client.ts";
 import { ROOT } from "../support/home.ts";
-import { read, write } from "../support/model.ts";
-import { ownHome, scripted, sharedHome } from "../support/qi.ts";
+import { call, read, write } from "../support/model.ts";
+import { gate, ownHome, sandboxed, scripted, sharedHome } from "../support/qi.ts";
 import { KEY } from "../support/terminal.ts";
 
 const home = sharedHome();
@@ -129,8 +129,82 @@ test("with no terminal it takes lines and prints plain ones, in the locale's lan
 test("bash completes commands, flags and their values", async () => {
   const script = `qi() { "${process.execPath}" "${join(ROOT, "dist/qi.cjs")}" "$@"; }; eval "$(qi completions bash)"
     try() { COMP_WORDS=(qi "$@"); COMP_CWORD=$#; _qi; echo "\${COMPREPLY[@]}"; }
-    try se; try sessions e; try --con; try run --mode ""`;
+    try se; try sessions e; try --con; try run --mode ""; try --mode = p; try --allow write,e`;
   expect(spawnSync("bash", ["-c", script], { env: home.env, encoding: "utf8" }).stdout).toBe(
-    "sessions services\nexport\n--config --continue\nask plan agent\n",
+    "sessions services\nexport\n--config --continue\nask plan agent\nplan\nwrite,execute\n",
   );
+});
+
+test("todos are live, and /compact, /context and /memory work", async () => {
+  const held = gate("Stopping here.");
+  const plan = call("todo", { items: [{ title: "Find it", status: "in_progress" }, { title: "Fix\x1b[2J it" }] });
+  const propose = call("remember", { text: "Answers in French", quote: "answer in French", scope: "user" });
+  const turns = [[plan, propose], held.turn, "Blocked.", "Decisions: none.", "Oui."];
+  const { terminal, model } = await chat(home, home.workspace(), turns);
+  await terminal.send("always answer in French");
+  await terminal.see(/Thinking.*\n +\[>\] Find it\n +\[ \] Fix/);
+  held.open();
+  await terminal.see("2 todos still open");
+  await terminal.ready();
+  await terminal.send("/compact the plan");
+  await terminal.see("Compacted from about");
+  await terminal.ready();
+  expect(model.requests[3].body.tools).toBeUndefined();
+  await terminal.send("/context");
+  await terminal.see(/1 compaction\n.*128,000 tokens \(assumed\).*\n(.*\n)+ +summary +[█░]+ \d+ tokens/);
+  await terminal.send("/memory");
+  await terminal.see(/u1 Answers in French +all projects, waits for you/);
+  terminal.press(KEY.enter);
+  await terminal.pick("Forget it");
+  await terminal.see("u1 (all projects, forgotten)");
+});
+
+sandboxed("a worktree is marked and applied, and a Session of one's own commands keeps its flags", async () => {
+  const workspace = home.workspace();
+  const { terminal } = await chat(home, workspace, ["ok"], ["--worktree", "--mode", "plan"]);
+  await terminal.send("!touch made");
+  await terminal.see("1 file changed");
+  await terminal.ready();
+  terminal.press(KEY.ctrl("d"));
+  await terminal.exited;
+  expect([terminal.text, workspace.read("made")]).toEqual([
+    expect.stringContaining("worktree is still open"),
+    undefined,
+  ]);
+  const again = openTerminal(home, workspace, ["-c"]);
+  await again.see("Plan · worktree · sandbox · m");
+  await again.ready();
+  await again.send("/worktree");
+  await again.pick("Apply it to the workspace");
+  await again.see("Plan · sandbox · m");
+  expect(workspace.read("made")).toBe("");
+});
+
+test("two terminals share a Session's approvals, and outlast a stop of the services", async () => {
+  const [own, turns] = [ownHome(), ["hi", write("a", "1"), "one", write("b", "2"), "two"]];
+  const workspace = own.workspace();
+  const { terminal: first } = await chat(own, workspace, turns);
+  await first.send("hello");
+  await first.see("done");
+  const second = openTerminal(own, workspace, ["--continue"]);
+  await second.ready();
+  await first.ready();
+  await first.send("write a");
+  await first.pick("for this Session");
+  await first.see("• one");
+  await first.ready();
+  await own.qi(["services", "stop"]);
+  await second.send("write b");
+  await second.see("• two");
+  expect(workspace.read("b")).toBe("2");
+});
+
+test("a prompt with piped input is one Run, with the input attached", async () => {
+  const model = await scripted(["Fine."]);
+  const { code, stdout } = await home.qi(["look at this", ...model.flags], {
+    cwd: home.workspace().path,
+    input: "one\n!two\n",
+  });
+  expect([code, stdout, model.requests.length]).toEqual([0, "Fine.\n", 1]);
+  expect(model.requests[0].body.messages[1].content).toContain("one\n!two\n");
 });
