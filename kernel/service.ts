@@ -56,8 +56,7 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
       sessions.using(
         request.session,
         ({ session: { summary, state, runSeq, usage, costUsd, seq, ledger, history } }) => ({
-          options: history.stretches.findLast(({ settings }) => settings.options && !settings.errand?.compacts)
-            ?.settings.options,
+          options: history.settings?.options,
           todos: ledger.todos,
           summary,
           seq,

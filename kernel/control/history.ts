@@ -7,6 +7,7 @@ import type { Body } from "../core/state.ts";
 
 /** A Run from its start or resumption to its end. */
 export interface Stretch {
+  /** As last amended. */
   settings: RunStarted;
   manifest: string;
   problem: string;
@@ -50,6 +51,8 @@ export class History {
         gone: false,
       });
       this.worktree = body.value.worktree || this.worktree;
+    } else if (last && body.$case === "runAmended") {
+      last.settings = { ...last.settings, options: body.value.options, authority: body.value.authority };
     } else if (body.$case === "sessionForked") {
       this.#closeWorktree();
     } else if (last && body.$case === "workspaceSurveyed") {
@@ -61,6 +64,11 @@ export class History {
       last.ended = { ...body.value, text: "" };
       if (last.settings.errand?.closes && last.completed && !last.partial) this.#closeWorktree();
     }
+  }
+
+  /** Of the last Run, or of a person's own command after it. */
+  get settings(): RunStarted | undefined {
+    return this.stretches.findLast(({ settings }) => settings.options && !settings.errand?.compacts)?.settings;
   }
 
   #closeWorktree(): void {

@@ -16,10 +16,10 @@ export async function reversalTarget(
   reversal: Reversal,
   viewing: boolean,
 ): Promise<Target> {
-  const { history, state, ref } = session;
+  const { history, ref } = session;
   if (reversal.worktree === "keep") return history.target(reversal, viewing);
   if (!history.worktree) throw new Refusal(`Session ${ref.id} has no worktree. To see those that do: qi worktree list`);
-  const { settings } = required(state.shelved ?? state.run, "the last Run");
+  const settings = required(history.settings, "the last Run");
   if (reversal.worktree === "drop") return { run: settings.run, manifests: [], worktree: "" };
   const { manifest } = await persist(() => executor.harvest(scopeOf(session, settings)));
   return { run: settings.run, manifests: [manifest], worktree: "" };
@@ -35,7 +35,7 @@ export async function undoInput(
   const { run, manifests, worktree } = await reversalTarget(peers, session, reversal, false);
   const { redo, force } = reversal;
   // Of the last Run's policy only this binds a person: what snapshots leave out.
-  const { sensitive, denyRead } = session.state.run?.settings.authority?.policy ?? {};
+  const { sensitive, denyRead } = session.history.settings?.authority?.policy ?? {};
   const workspace = worktree || session.summary.workspace;
   const authority = await persist(() =>
     peers.broker.issue({

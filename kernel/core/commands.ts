@@ -8,7 +8,7 @@ export type Command = { key: string } & (
   | { kind: "generate"; waitMs: number; retries: number; handoff: boolean; switches: number }
   | { kind: "authorize"; action: string; call: ToolCall; amendments: number; authority?: Authority }
   | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant; authority?: Authority }
-  | { kind: "await" }
+  | { kind: "await"; action: string }
   | { kind: "recover"; action: string }
   | { kind: "cancel"; action: string }
   | { kind: "survey" }
@@ -45,7 +45,7 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
  */
 function workOn(run: RunState, action: ActionState, input: Input, events: readonly Body[]): Command {
   const { id, call, authority = run.settings.authority } = action;
-  if (action.asked) return { kind: "await", key: `asked ${id}` };
+  if (action.asked) return { kind: "await", key: `asked ${id}`, action: id };
   if (
     input.kind === "decided" &&
     isCurrent(run, input) &&

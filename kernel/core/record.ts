@@ -148,7 +148,7 @@ export function tooLong(why: string): RunStopping {
   return {
     status: "parked",
     reason: "budget",
-    message: `${why} The conversation does not fit, even compacted. ${advice}`,
+    message: `${why} The conversation no longer fits, even compacted. ${advice}`,
   };
 }
 

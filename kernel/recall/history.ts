@@ -6,7 +6,7 @@ import { clip } from "../context/tokens.ts";
 import { recallId } from "../context/transcript.ts";
 import type { Session } from "../session.ts";
 import { Index } from "./index.ts";
-import { wordsOf } from "./terms.ts";
+import { stemOf, wordsOf } from "./terms.ts";
 
 /** These only repeat what is in the log, and would match their own queries. */
 const ECHOES = ["recall", "inspect", "remember", "compact", "todo"];
@@ -115,10 +115,7 @@ export async function recalledFor(session: Session, prompt: string): Promise<str
 /** The stretch with the most of the words, a word counting for more the rarer it is there. */
 function excerpt(text: string, words: readonly string[]): string {
   if (text.length <= EXCERPT_CHARS) return text;
-  const places = words.map((word) =>
-    // Without its last letters, a word also matches its other forms.
-    Array.from(text.matchAll(new RegExp(word.length > 5 ? word.slice(0, -2) : word, "giu")), ({ index }) => index),
-  );
+  const places = words.map((word) => Array.from(text.matchAll(new RegExp(stemOf(word), "giu")), ({ index }) => index));
   const worth = (start: number): number =>
     places.reduce(
       (sum, all) => sum + (all.some((at) => at >= start && at < start + EXCERPT_CHARS / 2) ? 1 + 1 / all.length : 0),

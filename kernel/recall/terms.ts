@@ -34,3 +34,8 @@ function pairs(run: string): string[] {
   const characters = [...run];
   return characters.slice(1).map((second, index) => characters[index] + second);
 }
+
+/** Roughly what its other forms start with. */
+export function stemOf(word: string): string {
+  return word.replace(/(?<=\p{L}{3})(?:ing|ions?|ie[sd]|e[sd]|[esy])$/u, "");
+}

@@ -3,7 +3,7 @@ import type { Todo } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { checklist } from "../context/todos.ts";
 import { isOpen } from "../core/state.ts";
-import { wordsOf } from "../recall/terms.ts";
+import { stemOf, wordsOf } from "../recall/terms.ts";
 import { type Declared, defineTool, type Outcome, type Tool } from "./tool.ts";
 
 const MAX_TODOS = 500;
@@ -107,10 +107,9 @@ function find(todos: readonly Todo[], title: string, loose: readonly Todo[]): To
 
 function alike(a: string, b: string): boolean {
   if (a === b || /\d/.test(a + b) || Math.min(a.length, b.length) < MIN_LOOSE_LETTERS) return a === b;
-  const stem = (word: string): string => word.replace(/(ing|ed|es|s|e)$/, "");
   const slips = (word: string): string[] => [word, ...[...word].map((_, at) => word.slice(0, at) + word.slice(at + 1))];
   return (
-    stem(a) === stem(b) ||
+    stemOf(a) === stemOf(b) ||
     (Math.min(a.length, b.length) > MIN_LOOSE_LETTERS && slips(a).some((each) => slips(b).includes(each)))
   );
 }

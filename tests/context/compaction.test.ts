@@ -65,7 +65,7 @@ test("a window that the provider does not name is found, and what cannot fit par
   expect([found.code, found.of("context.compacted")[0].cause]).toEqual([0, "overflow"]);
   const parked = await next(["run", prose("huge", 700), "--session", session], { window: 4000 });
   expect([parked.code, parked.result.reason]).toEqual([3, "budget"]);
-  expect(parked.result.message).toContain("does not fit, even compacted");
+  expect(parked.result.message).toContain("no longer fits, even compacted");
   // The Session is not stuck on it.
   expect((await next(["run", "never mind", "--session", session], { window: 4000 })).code).toBe(0);
 });
@@ -127,7 +127,6 @@ test("pruning comes first, spares what is unseen, and leaves no thinking behind"
   expect(model.seen.last.messages.at(-1)?.content).toBe(prose("delta", 380));
   // The field stays, since a server that sends it may insist on it.
   expect(model.seen.last.messages.flatMap((each) => each.reasoning_content ?? [])).toEqual(Array(7).fill(""));
-  expect(of("step.reminded").map(({ topic }) => topic)).toContain("context");
 });
 
 test("a result that alone is larger than the window is cut, and says so", async () => {

@@ -21,6 +21,7 @@ test("2,000 Steps in a 32,000-token window keep the first instruction, an early 
   expect(seen.summaries.length).toBeGreaterThan(3);
   expect(JSON.stringify(seen.summaries)).not.toContain("choice-");
   expect(text()).toContain("Decisions: choice-1.");
+  expect(of("step.reminded").map(({ topic }) => topic)).toContain("context");
   const compactions = of("context.compacted");
   expect(compactions.filter(({ stubs, summary }) => stubs.length > 0 && !summary).length).toBeGreaterThan(0);
   expect(result.usage.output).toBe(10 * (2000 + seen.summaries.length));

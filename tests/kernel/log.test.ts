@@ -53,7 +53,7 @@ test("the catalog is rebuilt from the logs", async () => {
 test("a long Session opens the same from its fold cache, from a damaged one, and from none", async () => {
   const home = ownHome();
   const workspace = home.workspace({ a: "1" });
-  const steps = Array(33).fill(Array(16).fill(read("a")));
+  const steps = Array.from({ length: 33 }, (_, n) => Array(16).fill(read("a", { limit: n + 1 })));
   const { session } = await run(home, workspace, [...steps, edit("a", "1", "2"), "done"], ["--allow", "write"]);
   const cache = home.sessionPath(session, "fold.cache");
   const view = async (tamper: () => void) => {

@@ -95,7 +95,7 @@ test("R4: a malformed call runs nothing, is feedback, and leaves a history that 
   ]);
   expect(model.results()[0]).toContain("not valid JSON");
   expect(model.results()[1]).toContain("split");
-  expect(model.results()[6]).toContain("read(path, offset?, limit?, region?)");
+  expect(model.results()[6]).toContain("read(path, offset?, limit?, pages?, region?)");
   expect([code, workspace.read("a.txt")]).toEqual([0, undefined]);
   expect((await run(home, workspace, ["still fine"], [...WRITE, "--continue"])).code).toBe(0);
 });
@@ -183,9 +183,9 @@ test("--continue and --session extend the prompt without changing a byte of it, 
 });
 
 test("a prompt larger than gRPC's usual limit gets through, on a new line to the gateway too", async () => {
-  const workspace = home.workspace();
-  const input = "长".repeat(2_000_000);
-  await run(home, workspace, ["one"], [], { command: ["run", "-"], input });
-  const { model } = await run(home, workspace, ["two"], ["--continue"], { command: ["run", "-"], input });
+  const workspace = home.workspace({ config: "context_window_tokens = 10_000_000" });
+  const [input, flags] = ["长".repeat(2_000_000), ["--config", workspace.at("config")]];
+  await run(home, workspace, ["one"], flags, { command: ["run", "-"], input });
+  const { model } = await run(home, workspace, ["two"], ["--continue", ...flags], { command: ["run", "-"], input });
   expect(model.requests[0].body.messages.map(({ content }) => content === input)).toEqual([false, true, false, true]);
 });

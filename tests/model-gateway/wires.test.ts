@@ -1,7 +1,7 @@
 // One suite, run against each wire.
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { read, write } from "../support/model.ts";
+import { call, read, write } from "../support/model.ts";
 import { sharedHome } from "../support/qi.ts";
 import { frames, runWith, startWire, USAGE, WIRES } from "../support/wires.ts";
 
@@ -63,6 +63,20 @@ describe.each(Object.keys(WIRES))("%s", (name) => {
       undefined,
     ]);
     expect(server.requests[0].headers[wire.keyHeader]).toBeUndefined();
+  });
+
+  test("after a compaction no earlier thinking goes back, and a summary is asked for with no tools", async () => {
+    const server = await startWire(name, [
+      { thought: "t1", calls: [read(".")] },
+      { thought: "t2", calls: [call("compact")] },
+      { text: "Decisions: none." },
+      { thought: "t3", calls: [read(".")] },
+      { text: "done" },
+    ]);
+    expect((await runWith(home, home.workspace().path, MODEL + server.entry)).code).toBe(0);
+    const signed = server.requests.map(({ text }) => text.match(/signed:t\d/g)?.join());
+    expect(signed).toEqual([undefined, "signed:t1", undefined, undefined, "signed:t3"]);
+    expect(server.requests[2].text).not.toContain('"tools"');
   });
 
   test("P3, P5: a cut, failed or silent stream is retried in plain sight and runs nothing; a slow one completes", async () => {

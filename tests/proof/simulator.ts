@@ -9,7 +9,7 @@ import { commitMayWait, decide } from "../../kernel/core/decide.ts";
 import type { Input } from "../../kernel/core/record.ts";
 import { type Body, INITIAL, liveRun, type State } from "../../kernel/core/state.ts";
 import { knownResult } from "../../kernel/recover.ts";
-import { RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import { ContextCompacted, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import { type Effect, Intent } from "../../proto/gen/qi/v1/journal.ts";
 import { Authority, Decision, ModelFault, PreparedCall, Reply, Result, Survey } from "../../proto/gen/qi/v1/types.ts";
 import { random } from "../support/random.ts";
@@ -33,6 +33,7 @@ const [GRANTED, DENIED] = [Decision.create({ grant: {} }), Decision.create({ den
 const WANTED = Decision.create({ denial: { code: "NO", wants: {} } });
 /** The modelled broker grants an effect under the first, and asks under the second. */
 const [OPEN, CLOSED] = [Authority.create({ leases: [{}] }), Authority.create()];
+const COMPACTED: Body = { $case: "contextCompacted", value: ContextCompacted.create() };
 const TOOLS = { system: "", tools: [{ name: "look", capability: "read" }] };
 const SETTINGS = RunStarted.create({
   options: { maxSteps: 4, maxActionsPerStep: 3, attended: true },
@@ -121,6 +122,9 @@ class World {
       case "generate": {
         if (!this.calm && this.pick(8) === 0)
           return answer({ kind: "faulted", key, fault: ModelFault.create({ kind: "transient" }) });
+        if (!this.calm && this.pick(8) === 0)
+          return answer({ kind: "faulted", key, fault: ModelFault.create({ kind: "overflow" }) });
+        if (!this.calm && this.pick(8) === 0) return answer({ kind: "tended", key, events: [COMPACTED] });
         const calls = Array.from({ length: this.calm ? 0 : this.pick(5) }, () => ({
           tool: this.pick(3) ? "act" : "look",
         }));
@@ -142,7 +146,7 @@ class World {
         });
       }
       case "await":
-        return this.#answer(key.replace("await ", ""));
+        return this.#answer(command.action);
       case "execute":
         return command.prepared === READ
           ? answer({ kind: "settled", action: command.action, result: DONE })
