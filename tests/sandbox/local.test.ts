@@ -202,3 +202,10 @@ needing("root and bubblewrap", canSandbox && process.getuid?.() === 0)(
     expect((await run(home, workspace, [sh("true"), "ok"], AGENT)).outcomes).toEqual(["completed"]);
   },
 );
+
+sandboxed("a descriptor that the first terminal left open does not reach a command", async () => {
+  const own = ownHome();
+  own.launcher = ["bash", "-c", 'exec "$@" 77</etc/passwd', "bash"];
+  const { model } = await run(own, own.workspace(), [sh("ls /proc/self/fd"), "ok"], ["--allow", "execute"]);
+  expect(model.results()).toEqual(["0\n1\n2\n3"]);
+});

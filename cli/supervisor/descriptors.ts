@@ -1,0 +1,16 @@
+import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
+
+const INFO = "/proc/self/fdinfo";
+const CLOSE_ON_EXEC = 0o2000000;
+
+/**
+ * What the first terminal's shell left open would otherwise reach every sandbox. Node marks its own
+ * descriptors close-on-exec, and of the inherited ones only the lowest.
+ */
+export function closeInherited(): void {
+  for (const name of existsSync(INFO) ? readdirSync(INFO) : []) {
+    const flags =
+      existsSync(`${INFO}/${name}`) && /^flags:\s*(\d+)/m.exec(readFileSync(`${INFO}/${name}`, "utf8"))?.[1];
+    if (Number(name) > 2 && flags && !(Number.parseInt(flags, 8) & CLOSE_ON_EXEC)) closeSync(Number(name));
+  }
+}
