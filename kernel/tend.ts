@@ -3,16 +3,12 @@ import type { Reminder } from "../proto/gen/qi/v1/events.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { compact } from "./compaction.ts";
 import { nudge } from "./context/reminders.ts";
-import type { Command } from "./core/commands.ts";
+import type { Generating } from "./core/commands.ts";
 import { type Input, tooLong } from "./core/record.ts";
 import type { Workplace } from "./workplace.ts";
 
 /** Nothing, once the prompt can be sent. Each other answer is recorded, and then this is asked again. */
-export async function tend(
-  command: Extract<Command, { kind: "generate" }>,
-  at: Workplace,
-  signal: AbortSignal,
-): Promise<Input | undefined> {
+export async function tend(command: Generating, at: Workplace, signal: AbortSignal): Promise<Input | undefined> {
   const { key, handoff } = command;
   const { transcript, gauge, progress, reminders, ledger, state } = at.session;
   const run = required(state.run, "the Run");

@@ -1,4 +1,5 @@
 // The message that stands for all that compactions have dropped. Only its notes are a model's words.
+import type { Task } from "../../proto/gen/qi/v1/executor.ts";
 import type { FileChange } from "../../proto/gen/qi/v1/types.ts";
 import { fromRuntime, quoted } from "../core/notes.ts";
 import type { Chapter, Instruction, Ledger } from "./ledger.ts";
@@ -17,7 +18,7 @@ const TITLE_TOKENS = 24;
 
 const OPENING: string = fromRuntime(
   "Earlier messages were compacted into this one. Nothing is lost: recall finds any of it, by query or by id.\n" +
-    "First come the user's own messages, word for word. Every rule in them still holds. Work only on the open request, and never redo a finished one.",
+    "First come the user's own messages, word for word. Every rule in them still holds. Never redo a finished request. Everything after this message happened later.",
 );
 
 export interface Subject {
@@ -26,12 +27,13 @@ export interface Subject {
   summary: string;
   /** Changes that no event has yet. */
   changes: readonly FileChange[];
+  tasks: readonly Task[];
   /** The seq of the first message that stays. */
   keptSeq: number;
   room: number;
 }
 
-export function digestOf({ ledger, summary, changes, keptSeq, room }: Subject): string {
+export function digestOf({ ledger, summary, changes, tasks, keptSeq, room }: Subject): string {
   const { run, evidence, todos, memories } = ledger;
   const changed = new Map([...ledger.changes, ...changes.map(({ path, kind }) => [path, kind] as const)]);
   const files = [...changed].map(([path, kind]) => (kind === "modified" ? path : `${path} (${kind})`));
@@ -42,6 +44,9 @@ export function digestOf({ ledger, summary, changes, keptSeq, room }: Subject): 
   const facts = [
     `Checks that Qi ran: ${checks.join("; ") || "none yet, so nothing is verified"}.`,
     files.length > 0 && `Files changed in this Session: ${clip(files.join(", "), room * FACTS_SHARE)}`,
+    ...tasks.flatMap(({ id, state, command }) =>
+      state === "running" ? `Task ${id} is running: ${clip(command, TITLE_TOKENS)}` : [],
+    ),
     todos.length > 0 && `Your todos:\n${checklist(todos, room * FACTS_SHARE)}`,
     memoryNotes([...memories.values()].filter(({ status }) => status === "accepted")),
   ];
@@ -61,7 +66,7 @@ function instructions({ instructions: all, finished, run }: Ledger, keptSeq: num
   const isOpen = (each: Instruction): boolean => each.run === run?.run && !finished.has(each.run);
   const show = (each: Instruction, cap: number): string => {
     const id = recallId(each.seq);
-    const status = isOpen(each) ? "open" : finished.has(each.run) ? "finished" : "stopped, and no longer asked for";
+    const status = isOpen(each) ? "open" : finished.has(each.run) ? "finished" : "stopped unfinished";
     const text =
       each.seq > keptSeq
         ? `${clip(each.text, TITLE_TOKENS)}\n(It follows below.)`

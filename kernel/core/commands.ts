@@ -14,6 +14,8 @@ export type Command = { key: string } & (
   | { kind: "survey" }
 );
 
+export type Generating = Extract<Command, { kind: "generate" }>;
+
 export function commandsFor(state: State, input: Input, events: readonly Body[]): Command[] {
   const run = liveRun(state);
   if (!run) return [];

@@ -1,4 +1,5 @@
 import { rmSync, writeFileSync } from "node:fs";
+import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
 import { expect, test, vi } from "vitest";
 import { Gauge } from "../../kernel/context/gauge.ts";
 import { StepCompleted } from "../../proto/gen/qi/v1/events.ts";
@@ -72,13 +73,17 @@ test("a window that the provider does not name is found, and what cannot fit par
 
 sandboxed("C2: after three compactions the rule stands word for word, X is finished and only Y is open", async () => {
   const workspace = home.workspace({ x: "1", y: "1" });
-  const flags = ["--allow", "write,execute", "--verify", "true"];
+  const flags = ["--allow", "write,execute,background", "--verify", "true"];
   const rule = "Never touch db/  — not even to <fix> it.";
   const { session } = await run(home, workspace, ["Understood."], flags, { command: ["run", rule] });
   const say = (prompt: string) => ({ command: ["run", prompt, "--session", session] });
   await run(home, workspace, [edit("x", "1", "2"), "X is done."], flags, say("do X"));
   const steps = [
-    [sh("echo 2 > y"), call("todo", { items: [{ title: "Finish Y", note: "mind the tabs" }] })],
+    [
+      sh("echo 2 > y"),
+      sh("echo up; sleep 600", { background: true }),
+      call("todo", { items: [{ title: "Finish Y", note: "mind the tabs" }] }),
+    ],
     ...["x", "y", "."].flatMap((path) => [read(path), call("compact", { focus: path })]),
   ];
   const model = windowed({ window: 100_000, step: (n) => steps[n - 1] ?? "Y is done." });
@@ -95,6 +100,7 @@ sandboxed("C2: after three compactions the rule stands word for word, X is finis
     "choice-3",
     "`true` passed, before later changes",
     "Session: x, y",
+    "Task t1 is running: echo up",
     "[ ] Finish Y (mind the tabs)",
     "Qi itself runs `true`",
   ])
@@ -215,4 +221,14 @@ test("the estimate follows the provider's count, unless that cannot be true", ()
     return gauge.counted(2000);
   };
   expect([1700, 800, 10, 0].map(counted)).toEqual([3400, 1600, 2000, 2000]);
+});
+
+sandboxed("the system text and tools stay within 2,000 tokens, and 3,000 with everything granted", async () => {
+  for (const [grants, most] of [
+    ["write,execute,verify", 2000],
+    ["write,execute,verify,network,background,delegate", 3000],
+  ] as const) {
+    const { messages, tools } = (await run(home, home.workspace(), ["ok"], ["--allow", grants])).model.requests[0].body;
+    expect(countTokens(messages[0].content + JSON.stringify(tools))).toBeLessThanOrEqual(most);
+  }
 });
