@@ -36,11 +36,13 @@ export async function compact(
   if (again) return { fault };
 
   let digest = "";
-  if (text) {
+  const dropped = text ? from : 1;
+  // One that was made for a larger window, or around a request that is no longer open, can be made smaller.
+  if (text || (entries[0]?.digest && entries[0].tokens > room * TOLERABLE && !(fault && asked))) {
     const changes = at.session.state.run?.dirty ? (await at.survey(signal)).changes : [];
     const { tasks } = await persist(() => at.peers.executor.listTasks(at.session.ref, { signal }), signal);
-    digest = digestOf({ ledger, summary: text, changes, tasks, keptSeq: entries[from]?.seq ?? 0, room });
-    pruning = new Pruning(transcript, from);
+    digest = digestOf({ ledger, summary: text, changes, tasks, keptSeq: entries[dropped]?.seq ?? 0, room });
+    pruning = new Pruning(transcript, dropped);
   }
   const taken = digest ? messageTokens(Message.create({ text: digest })) : 0;
   const left = room - taken;
@@ -53,7 +55,7 @@ export async function compact(
   const compacted = ContextCompacted.create({
     ...{ cause, digest, usage, costUsd, summary: text, problem: fault?.message },
     stubs: untouched ? [] : pruning.stubs,
-    dropped: digest ? from : 0,
+    dropped: digest ? dropped : 0,
     beforeTokens: gauge.counted(transcript.tokens),
     afterTokens: gauge.counted(after),
   });

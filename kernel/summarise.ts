@@ -39,7 +39,7 @@ export async function summarise(
     : { ...own, effort: "" };
   const material = {
     entries: transcript.entries.slice(0, end),
-    request: ledger.instructions.findLast(({ seq }) => seq === ledger.runSeq)?.text ?? "",
+    request: ledger.unfinished.map(({ text }) => text).join("\n"),
     focus: gauge.requested?.focus ?? "",
   };
   const preview = ({ text }: Preview): void => at.preview({ kind: "summary", text });

@@ -1,6 +1,6 @@
 // The message that stands for all that compactions have dropped. Only its notes are a model's words.
 import type { Task } from "../../proto/gen/qi/v1/executor.ts";
-import type { FileChange } from "../../proto/gen/qi/v1/types.ts";
+import type { FileChange, Memory } from "../../proto/gen/qi/v1/types.ts";
 import { fromRuntime, quoted } from "../core/notes.ts";
 import type { Chapter, Instruction, Ledger } from "./ledger.ts";
 import { briefing, memoryNotes } from "./prompt.ts";
@@ -9,21 +9,24 @@ import { clip, tokensOf } from "./tokens.ts";
 import { recallId } from "./transcript.ts";
 
 /** Shares of the room. */
-const INSTRUCTIONS_SHARE = 0.3;
+const INSTRUCTIONS_SHARE = 0.4;
+const ATTACHMENTS_SHARE = 0.15;
 export const NOTES_SHARE = 0.15;
 const FACTS_SHARE = 0.06;
 /** An earlier request is never cut below this. */
 const MIN_INSTRUCTION_TOKENS = 100;
+/** How many times as long the first and the unfinished ones may stay. */
+const FAVOUR = 4;
 const TITLE_TOKENS = 24;
 
 const OPENING: string = fromRuntime(
   "Earlier messages were compacted into this one. Nothing is lost: recall finds any of it, by query or by id.\n" +
-    "First come the user's own messages, word for word. Every rule in them still holds. Never redo a finished request. Everything after this message happened later.",
+    "First come the user's own messages, word for word except where a cut is marked. Every rule in them still holds. Never redo a finished request. Everything after this message happened later.",
 );
 
 export interface Subject {
   ledger: Ledger;
-  /** The summary of what is dropped now. */
+  /** The summary of what is dropped now, if anything is. */
   summary: string;
   /** Changes that no event has yet. */
   changes: readonly FileChange[];
@@ -47,12 +50,13 @@ export function digestOf({ ledger, summary, changes, tasks, keptSeq, room }: Sub
     ...tasks.flatMap(({ id, state, command }) =>
       state === "running" ? `Task ${id} is running: ${clip(command, TITLE_TOKENS)}` : [],
     ),
-    todos.length > 0 && `Your todos:\n${checklist(todos, room * FACTS_SHARE)}`,
-    memoryNotes([...memories.values()].filter(({ status }) => status === "accepted")),
+    todos.length > 0 &&
+      `Your todos${ledger.todosRun === run?.run ? "" : ", from an earlier request"}:\n${checklist(todos, room * FACTS_SHARE)}`,
+    memoryNotes(remembered([...memories.values()], 2 * room * FACTS_SHARE)),
   ];
   return [
     OPENING,
-    ...instructions(ledger, keptSeq, room * INSTRUCTIONS_SHARE),
+    ...instructions(ledger, keptSeq, room),
     `Your own notes on the work, oldest first:\n<notes>\n${quoted(notes(ledger.chapters, summary, room * NOTES_SHARE))}\n</notes>`,
     fromRuntime(facts.filter(Boolean).join("\n")),
     run?.options && briefing(run.options, undefined, run.checks),
@@ -61,32 +65,62 @@ export function digestOf({ ledger, summary, changes, tasks, keptSeq, room }: Sub
     .join("\n\n");
 }
 
-/** Past their share, the longest of the earlier ones are cut, and then the oldest but the first left out. */
-function instructions({ instructions: all, finished, run }: Ledger, keptSeq: number, budget: number): string[] {
+/** Past their share, the longest of the earlier ones are cut, and then left out. The first, and unfinished ones, go last. */
+function instructions(ledger: Ledger, keptSeq: number, room: number): string[] {
+  const { instructions: all, finished, run } = ledger;
+  const [budget, unfinished] = [room * INSTRUCTIONS_SHARE, new Set(ledger.unfinished)];
   const isOpen = (each: Instruction): boolean => each.run === run?.run && !finished.has(each.run);
+  const weight = (each: Instruction): number => (each === all[0] || unfinished.has(each) ? FAVOUR : 1);
   const show = (each: Instruction, cap: number): string => {
-    const id = recallId(each.seq);
-    const status = isOpen(each) ? "open" : finished.has(each.run) ? "finished" : "stopped unfinished";
-    const text =
-      each.seq > keptSeq
-        ? `${clip(each.text, TITLE_TOKENS)}\n(It follows below.)`
-        : clip(each.text, isOpen(each) ? Infinity : cap, `[cut; recall id ${id}]`);
-    const about = each.about ? `(${quoted(clip(each.about, MIN_INSTRUCTION_TOKENS))})\n` : "";
-    return `<request id="${id}" status="${status}">\n${about}${text}\n</request>`;
+    const { seq, text, about, attachments = [] } = each;
+    const status = isOpen(each)
+      ? "open"
+      : finished.has(each.run)
+        ? "finished"
+        : "interrupted; a later one may carry it on";
+    const gap = `[cut; recall id ${recallId(seq)}]`;
+    const shares = unfinished.has(each)
+      ? (room * ATTACHMENTS_SHARE) / attachments.length / (isOpen(each) ? 1 : unfinished.size)
+      : 0;
+    const whole = [
+      clip(text, isOpen(each) ? Infinity : cap * weight(each), gap),
+      ...attachments.map((attached) => quoted(clip(attached, Math.max(shares, 2 * TITLE_TOKENS), gap))),
+    ];
+    const lines = seq > keptSeq ? [clip(text, TITLE_TOKENS), "(It follows below.)"] : whole;
+    const lead = about ? [`(${quoted(clip(about, MIN_INSTRUCTION_TOKENS))})`] : [];
+    return [`<request id="${recallId(seq)}" status="${status}">`, ...lead, ...lines, "</request>"].join("\n");
   };
   const earlier = all.filter((each) => !isOpen(each));
   const size = (cap: number): number => earlier.reduce((sum, each) => sum + tokensOf(show(each, cap)), 0);
   let cap = budget;
-  while (size(cap) > budget && cap > MIN_INSTRUCTION_TOKENS) cap = Math.max(cap * 0.7, MIN_INSTRUCTION_TOKENS);
-  const shown = earlier.map((each) => show(each, cap));
-  const left = leftOut(shown, budget);
-  const gap = `[${left} more of the user's messages are left out here; recall finds them]`;
-  return [...(left > 0 ? shown.toSpliced(1, left, gap) : shown), ...all.filter(isOpen).map((each) => show(each, cap))];
+  while (size(cap) > budget && cap > MIN_INSTRUCTION_TOKENS) cap = Math.max(cap * 0.8, MIN_INSTRUCTION_TOKENS);
+  const left = new Set<Instruction>();
+  let over = size(cap) - budget;
+  for (const each of earlier.toSorted((a, b) => weight(a) - weight(b) || b.text.length - a.text.length)) {
+    if (over <= 0) break;
+    over -= tokensOf(show(each, cap));
+    left.add(each);
+  }
+  const gap = left.size > 0 ? [`[${left.size} longer messages of the user's are left out; recall finds them]`] : [];
+  return [...gap, ...all.filter((each) => !left.has(each)).map((each) => show(each, cap))];
+}
+
+/** The pinned ones, and then the latest that fit. */
+function remembered(all: readonly Memory[], budget: number): Memory[] {
+  let size = 0;
+  const ranked = all
+    .filter(({ status }) => status === "accepted")
+    .reverse()
+    .sort((a, b) => Number(b.pinned) - Number(a.pinned));
+  return ranked.filter((memory) => {
+    size += tokensOf(memory.text) + (memory.quote ? TITLE_TOKENS : 0);
+    return size <= budget;
+  });
 }
 
 /** Old chapters keep only their decisions, and are then left out, but the first. No word of one ever changes. */
 function notes(chapters: readonly Chapter[], latest: string, budget: number): string {
-  const texts = [...chapters.map(({ text }) => text), latest];
+  const texts = [...chapters.map(({ text }) => text), ...(latest ? [latest] : [])];
   let size = texts.reduce((sum, text) => sum + tokensOf(text), 0);
   for (const [index, { seq, text }] of chapters.entries()) {
     const end = text.search(/^\W*Progress\b/im);

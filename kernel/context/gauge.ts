@@ -43,7 +43,8 @@ export class Gauge {
       case "runStarted":
       case "runResumed":
         // The server may have been given a larger window since.
-        [this.told, this.guessed, this.refusal, this.fresh] = [0, 0, "", false];
+        if (!body.value.errand) [this.told, this.guessed] = [0, 0];
+        [this.refusal, this.fresh] = ["", false];
         this.requested = body.value.errand?.compacts;
         this.backups = [...(body.value.options?.backups ?? [])];
         this.#use(body.value.options);

@@ -12,8 +12,9 @@ export interface Instruction {
   seq: number;
   run: string;
   text: string;
-  /** What it came with, or in answer to. */
+  /** What it is in answer to. */
   about?: string;
+  attachments?: string[];
 }
 
 export interface Chapter {
@@ -38,6 +39,9 @@ export class Ledger {
   /** The model's latest Run, as last amended, and the seq of its first prompt. */
   run: RunStarted | undefined;
   runSeq = 0;
+  /** The Run that last changed the todos. */
+  todosRun = "";
+  private untold: readonly Memory[] = [];
   private errand = false;
   private readonly questions = new Map<string, string>();
 
@@ -50,10 +54,14 @@ export class Ledger {
         if (errand) return;
         [this.run, this.runSeq] = [body.value, body.$case === "runStarted" ? seq : this.runSeq];
         this.finished.delete(body.value.run);
-        if (prompt !== RESUME_PROMPT) this.#said(seq, prompt, attachments.length > 0 ? "with attachments" : undefined);
-        for (const memory of memories) this.memories.set(memory.id, memory);
+        if (prompt !== RESUME_PROMPT) this.#said(seq, prompt, { attachments });
+        this.untold = memories;
         return;
       }
+      case "stepStarted":
+        for (const memory of this.untold) this.memories.set(memory.id, memory);
+        this.untold = [];
+        return;
       case "runAmended":
         this.run &&= { ...this.run, options: body.value.options };
         return;
@@ -65,7 +73,7 @@ export class Ledger {
         return;
       case "actionAnswered": {
         const question = this.questions.get(body.value.action);
-        this.#said(seq, body.value.text, question ? `answering: ${question}` : "refusing a call");
+        this.#said(seq, body.value.text, { about: question ? `answering: ${question}` : "refusing a call" });
         return;
       }
       case "runEnded":
@@ -96,7 +104,7 @@ export class Ledger {
         return;
       }
       case "todosUpdated":
-        this.todos = body.value.todos;
+        [this.todos, this.todosRun] = [body.value.todos, this.run?.run ?? ""];
         return;
       case "memoryRecorded":
         this.memories.set(body.value.id, body.value);
@@ -106,7 +114,12 @@ export class Ledger {
     }
   }
 
-  #said(seq: number, text: string, about?: string): void {
-    if (text) this.instructions.push({ seq, run: this.run?.run ?? "", text, about });
+  /** Those of the latest Run and of the ones just before it that did not complete, which it may be carrying on. */
+  get unfinished(): Instruction[] {
+    return this.instructions.slice(this.instructions.findLastIndex(({ run }) => this.finished.has(run)) + 1);
+  }
+
+  #said(seq: number, text: string, more: Partial<Instruction> = {}): void {
+    if (text) this.instructions.push({ seq, run: this.run?.run ?? "", text, ...more });
   }
 }

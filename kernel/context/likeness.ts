@@ -1,15 +1,16 @@
 // When two outputs say the same.
-const DURATION = /\b\d+(?:\.\d+)? ?(?:[nuµm]?s|secs?|seconds|min)\b|\bduration\w*\W+[\d.]+/gi;
-/** Clocks, addresses, ids, temporary names and places in a file. A small number is a count, and stays. */
+/** Durations, clocks, process ids, addresses and temporary names. */
 const INCIDENTAL =
-  /\d+:\d[\d:.]*|:\d+\b|\b(?:pid|line)\W{0,3}\d+|\b(?:0x)?(?=[a-f]{0,15}\d)[\da-f]{7,}\b|\d+\.\d+|\d{4,}|\/tmp\/[\w.-]+/gi;
+  /\b\d+(?:\.\d+)? ?(?:[nuµm]?s|secs?|seconds|min)\b|\bduration\w*\W+[\d.]+|\d\d:\d\d:\d\d[.,\d]*|\bpid\W{0,3}\d+|\b0x[\da-f]{6,}|\/tmp\/[\w.-]+/gi;
+/** Places in a file, ids and measures. A small number is a count, and stays. */
+const FIGURES = /:\d+\b|\bline\W{0,3}\d+|\b(?=[a-f]{0,15}\d)[\da-f]{7,}\b|\b\d+\.\d+|\d{4,}/gi;
 
 /** Without what differs each time that the same thing is run. */
 export function steadied(output: string): string {
-  return output.replace(DURATION, "#");
+  return output.replace(INCIDENTAL, "#");
 }
 
-/** The same, and without what moves while the error stays. */
+/** The same, and without figures that may or may not mean something. */
 export function errorOf(output: string): string {
-  return steadied(output).replace(INCIDENTAL, "#");
+  return steadied(output).replace(FIGURES, "#");
 }

@@ -1,17 +1,19 @@
 // Tells going in circles from working. Each sign is a streak, which anything new ends.
 import type { ReminderTopic } from "../../proto/gen/qi/v1/events.ts";
-import type { FileVersion, Result } from "../../proto/gen/qi/v1/types.ts";
+import type { FileVersion, LeaseCapability, Result } from "../../proto/gen/qi/v1/types.ts";
 import type { Body } from "../core/state.ts";
 import { errorOf, steadied } from "./likeness.ts";
 
 /** The lengths of a streak at which the model is nudged, and the Run parks. */
 const REPEATS = { nudge: 3, park: 7 };
-/** Commands that succeed may be waiting for something, or doing silent work. */
-const QUIET_REPEATS = { nudge: 3, park: 30 };
+/** A wait for a task, or a command that succeeds and reports no failure, may be waiting for something. */
+const PATIENT_REPEATS = { nudge: 3, park: 30 };
 const FAILURES = { nudge: 4, park: 8 };
 const RETURNS = { nudge: 3, park: 6 };
 const REMEMBERED_STEPS = 8;
 const REMEMBERED_VERSIONS = 16;
+/** A pipe hides the exit code. */
+const FAILURE_WORDS = /(?<!\b(?:0|no) )\b(?:fail(?:ed|ures?|ing)?|errors?|not ok|traceback)\b(?!\W+0\b)/i;
 const SHOWN_CHARS = 120;
 
 export interface Stall {
@@ -31,7 +33,7 @@ interface Streak {
 interface Call {
   key: string;
   summary: string;
-  reads: boolean;
+  capability: LeaseCapability;
   result?: Result;
 }
 
@@ -41,10 +43,12 @@ export class Progress {
   /** The workspace at the last nudge about quiet repeats. */
   snapshot = "";
   private calls = new Map<string, Call>();
-  /** What each recent Step called and got. */
-  private recent: Set<string>[] = [];
+  /** What each recent Step called and got, and the result more exactly. */
+  private recent: Map<string, string>[] = [];
   private repeats = NONE;
+  /** Of any Step in that streak. */
   private quiet = false;
+  private patient = false;
   private errors = NONE;
   private error = "";
   private returns = NONE;
@@ -63,13 +67,13 @@ export class Progress {
         return;
       case "actionProposed": {
         const { action, by, tool, arguments: args } = body.value;
-        if (by === "model") this.calls.set(action, { key: tool + args, summary: tool, reads: true });
+        if (by === "model") this.calls.set(action, { key: tool + args, summary: tool, capability: "read" });
         return;
       }
       case "actionDecided": {
         const { action, prepared } = body.value;
         const [call, summary] = [this.calls.get(action), prepared?.summary.slice(0, SHOWN_CHARS).toWellFormed()];
-        if (call) Object.assign(call, { summary, reads: prepared?.capability === "read" });
+        if (call) Object.assign(call, { summary, capability: prepared?.capability ?? "read" });
         return;
       }
       case "actionSettled":
@@ -93,7 +97,7 @@ export class Progress {
       [
         "repetition",
         repeats,
-        quiet ? QUIET_REPEATS : REPEATS,
+        this.patient ? PATIENT_REPEATS : REPEATS,
         `${repeats.count} Steps in a row repeated earlier calls, with the same results (${repeats.about})`,
       ],
       ["error", errors, FAILURES, `${errors.count} Steps in a row ended in the same error (${errors.about})`],
@@ -109,7 +113,7 @@ export class Progress {
   /** One nudge speaks for every streak that is under way. */
   #nudged(snapshot: string): void {
     const told = (streak: Streak): Streak => ({ ...streak, nudged: streak.count > 1 });
-    const count = Math.min(this.repeats.count, QUIET_REPEATS.nudge);
+    const count = Math.min(this.repeats.count, REPEATS.nudge);
     [this.repeats, this.errors, this.returns] = [
       told({ ...this.repeats, count }),
       told(this.errors),
@@ -122,21 +126,39 @@ export class Progress {
   #closeStep(): void {
     const calls = [...this.calls.values()].flatMap(({ result, ...call }) => {
       if (!result || result.outcome === "cancelled") return [];
-      const ok = result.outcome === "completed";
-      const said = !ok ? result.code + errorOf(result.output) : call.reads ? result.output : steadied(result.output);
+      const [ok, reads] = [result.outcome === "completed", call.capability === "read"];
+      const said = result.code + (reads ? result.output : steadied(result.output));
       const files = [...result.seen, ...result.touched];
-      const whole = `${call.key}\0${said}\0${ok ? files.map(({ hash }) => hash).join() : ""}`;
-      return { ...call, result, ok, said, files, whole, known: this.recent.some((step) => step.has(whole)) };
+      const whole = `${call.key}\0${ok ? said + files.map(({ hash }) => hash).join() : errorOf(said)}`;
+      const before = this.recent.findLast((step) => step.has(whole))?.get(whole);
+      const waits = call.capability === "background" && (ok || result.code === "NO_MATCH");
+      return {
+        ...call,
+        result,
+        ok,
+        reads,
+        said,
+        files,
+        whole,
+        waits,
+        known: before !== undefined,
+        moved: before !== said,
+      };
     });
     this.calls.clear();
     const last = calls.at(-1);
     if (!last) return;
-    this.recent = [...this.recent.slice(1 - REMEMBERED_STEPS), new Set(calls.map(({ whole }) => whole))];
+    this.recent = [...this.recent.slice(1 - REMEMBERED_STEPS), new Map(calls.map(({ whole, said }) => [whole, said]))];
     const stale = calls.every(({ known }) => known);
-    this.quiet = stale && calls.some(({ ok, reads }) => ok && !reads);
+    const effects = calls.filter(({ reads }) => !reads);
+    this.quiet = stale && (this.quiet || effects.some(({ ok, waits, moved }) => ok || waits || moved));
+    this.patient =
+      stale && (this.patient || effects.some(({ ok, waits, said }) => waits || (ok && !FAILURE_WORDS.test(said))));
     this.repeats = stale ? longer(this.repeats, last.summary) : NONE;
 
-    const failure = calls.some(({ ok, known }) => ok && !known) ? undefined : calls.find(({ ok }) => !ok);
+    const failure = calls.some(({ ok, known }) => ok && !known)
+      ? undefined
+      : calls.find(({ ok, waits }) => !ok && !waits);
     // Many commands fail with no word, each for its own reason.
     const error = failure ? (/^\[exit code \d+\]$/.test(failure.result.output) ? failure.whole : failure.said) : "";
     this.errors = failure ? longer(error === this.error ? this.errors : NONE, failure.result.code) : NONE;

@@ -11,6 +11,9 @@ import {
   type ToolSpec,
 } from "../../proto/gen/qi/v1/types.ts";
 import { fromRuntime } from "../core/notes.ts";
+import { clip } from "./tokens.ts";
+
+const QUOTE_TOKENS = 20;
 
 const ROLE = "You are Qi, a coding agent working in the user's repository.";
 const ALONE = "Nobody is watching: do the task to its end without asking, and make sensible assumptions.";
@@ -116,7 +119,7 @@ export function briefing(options: RunOptions, earlier: RunOptions | undefined, c
 export function memoryNotes(memories: readonly Memory[]): string {
   const lines = memories.map(({ id, text, status, quote, fromUser }) =>
     status === "accepted"
-      ? `- ${id}${quote && !fromUser ? " (your own note, from a tool's output)" : ""}: ${text}`
+      ? `- ${id}${quote && ` (your own note, on ${fromUser ? "the user's" : "a tool's"} words "${clip(quote, QUOTE_TOKENS).replace(/\s+/g, " ")}")`}: ${text}`
       : `- ${id} no longer holds: disregard it.`,
   );
   return lines.length > 0

@@ -51,7 +51,7 @@ export class Pruning {
   /** Of the results before `end`: all that a later one stands in for, and then the oldest, down to the goal. */
   prune(end: number, goal: number): this {
     const open = this.#entries.flatMap((entry, index) => {
-      const worth = entry.call && entry.gist === undefined && entry.tokens > MIN_PRUNED_TOKENS;
+      const worth = entry.call && !entry.spoken && entry.gist === undefined && entry.tokens > MIN_PRUNED_TOKENS;
       return worth && index >= this.#from && index < Math.min(end, this.#last) ? { entry, index } : [];
     });
     const replaced = replacements(this.#entries, this.#from);
@@ -63,7 +63,9 @@ export class Pruning {
   /** The last resort: cuts the largest messages, seen or not. What was said from `spokenSeq` on stays whole. */
   squeeze(goal: number, spokenSeq: number): this {
     const open = this.#entries
-      .flatMap((entry, index) => (entry.message.role === "user" && entry.seq >= spokenSeq ? [] : { entry, index }))
+      .flatMap((entry, index) =>
+        (entry.message.role === "user" || entry.spoken) && entry.seq >= spokenSeq ? [] : { entry, index },
+      )
       .filter(({ entry, index }) => index >= this.#from && !entry.digest && !this.#stubs.has(index));
     const over = (cap: number): number =>
       open.reduce((all, { index }) => all + Math.max((this.#sizes[index] ?? 0) - cap, 0), 0);

@@ -43,7 +43,7 @@ export class Reminders {
     const [steps, spent, leftMs] = [run.lastStep - run.steps, run.spentUsd ?? 0, run.settings.deadlineMs - nowMs];
     const once = (topic: ReminderTopic, holds: boolean, text: string): Reminder[] =>
       holds && !this.given.has(topic) ? [reminder(topic, text)] : [];
-    const forgotten = this.stepsSinceTodos >= TODOS_EVERY_STEPS && todos.some(isOpen);
+    const forgotten = this.stepsSinceTodos >= TODOS_EVERY_STEPS && run.nudgedAt !== undefined && todos.some(isOpen);
     return [
       ...(forgotten
         ? [reminder("todos", `Your todos; update any that has moved:\n${checklist(todos, TODOS_TOKENS)}`)]

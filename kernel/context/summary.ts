@@ -1,5 +1,5 @@
 // What a model is asked for when messages are dropped. It is shown those alone, and never an earlier summary.
-import { quoted } from "../core/notes.ts";
+import { quoted, unheaded } from "../core/notes.ts";
 import { clip, tokensOf } from "./tokens.ts";
 import { type Entry, recallId } from "./transcript.ts";
 
@@ -57,5 +57,5 @@ export function piecesOf({ entries, request, focus }: Material, pieceTokens: num
 function shown({ message: { role, text, calls }, gist = text, seq }: Entry, cap: number): string {
   const made = calls.map(({ tool, arguments: args }) => `calls ${tool} ${clip(args, cap)}`);
   const who = role === "tool" ? `result ${recallId(seq)}` : role === "user" ? "user" : "agent";
-  return `[${who}] ${[clip(gist, cap), ...made].filter(Boolean).join("\n")}`;
+  return `[${who}] ${unheaded([clip(gist, cap), ...made].filter(Boolean).join("\n"))}`;
 }

@@ -20,6 +20,8 @@ export interface Entry {
   /** The rest is for results. */
   call?: ToolCall;
   reads?: boolean;
+  /** The user wrote it. */
+  spoken?: boolean;
   failed?: boolean;
   files?: FileVersion[];
   artifact?: string;
@@ -100,6 +102,9 @@ export class Transcript {
         Object.assign(this.awaited.get(body.value.action) ?? {}, {
           reads: body.value.prepared?.capability === "read",
         });
+        return;
+      case "actionAnswered":
+        Object.assign(this.awaited.get(body.value.action) ?? {}, { spoken: body.value.text !== "" });
         return;
       case "actionSettled":
         if (body.value.result) this.#settle(body.value.action, body.value.result, seq);

@@ -43,3 +43,8 @@ export function todosOpen(titles: readonly string[]): string {
     `These todos are still open:\n${list.join("\n")}\nDo them, or mark each done or dropped. If one cannot be done, give your whole answer again and say why.`,
   );
 }
+
+/** Such that none of its lines passes for the heading that says who wrote the next part. */
+export function unheaded(text: string): string {
+  return text.replace(/^(?=\[(?:e\d+:|user\]|agent\]|result e))/gim, "\\");
+}

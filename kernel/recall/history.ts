@@ -4,6 +4,7 @@ import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { RESUME_PROMPT } from "../context/prompt.ts";
 import { clip } from "../context/tokens.ts";
 import { recallId } from "../context/transcript.ts";
+import { unheaded } from "../core/notes.ts";
 import type { Session } from "../session.ts";
 import { Index } from "./index.ts";
 import { stemOf, wordsOf } from "./terms.ts";
@@ -76,7 +77,8 @@ export function excerpts(session: Session, passages: readonly Passage[], query: 
   const found = new Map<string, string>();
   for (const passage of passages) {
     const text = excerpt(passage.text, wordsOf(query));
-    if (found.size < count && !found.has(text)) found.set(text, `${heading(session, passage, text)}\n${text}`);
+    if (found.size < count && !found.has(text))
+      found.set(text, `${heading(session, passage, text)}\n${unheaded(text)}`);
   }
   return [...found.values()];
 }

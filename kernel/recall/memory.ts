@@ -15,8 +15,9 @@ const SECRET_SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY/,
   /\b(?:sk|rk|pk|xai|glpat|xox[a-z])[-_](?=[\w-]*\d)[\w-]{16,}|\b(?:gh[a-z]|github_pat|hf|npm)_\w{20,}|\bAIza[\w-]{30,}|\bA[KS]IA[A-Z\d]{16}\b/,
   /\beyJ[\w-]{8,}\.eyJ[\w-]{8,}|:\/\/[^/\s:@]*:[^/\s@$<{]+@|\bBearer\s+(?=\S*\d)[\w.~+/-]{16,}/,
-  // A name that says so, with a value that is neither a plain word nor another name.
-  /(?:passw(?:or)?d|secret|token|api[_ -]?key|密码|密钥)(?:_\w+)?["']?\s*(?:[:=：是为]|\bis\b)\s*["']?(?![$<{~./])(?=[!-~]*\d)(?=[!-~]*[a-z])[!-~]{7,}/i,
+  /\bBasic\s+[A-Za-z\d+/]{12,}={0,2}(?<=[\d=][A-Za-z\d+/=]*)/,
+  // A name that says so, with a value that is neither plain words, a path nor another name.
+  /(?<![a-z])(?:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|(?:api[ -]?|(?<=_))key|密码|密钥)(?:_\w+)?["']?(?:\s*[:=：是为]|(?: \S+){0,3}? is\b)\s*["']?(?![$<{~./`])(?!\S*(?:\.[a-z]{2,4}\b|\w-[a-z]{3,}\b(?!-)))(?=\S*(?:\d|\w[!@#%^&*]))[!-~]{7,}/i,
 ];
 
 export async function listMemories(place: Place): Promise<Memory[]> {

@@ -11,8 +11,11 @@ const MAX_LEVELS = 4;
 const MAX_TITLE_CHARS = 300;
 const MAX_NOTE_CHARS = 1000;
 const SHOWN_TOKENS = 600;
-/** Words this long may differ by a letter, or in their endings. */
-const MIN_LOOSE_LETTERS = 4;
+const [MIN_SLIP_LETTERS, MAX_SLIP_LETTERS] = [6, 20];
+/** A longer call has to give exact titles, since matching holds up the kernel. */
+const MAX_LOOSE_MATCHES = 40;
+
+const forms = new WeakMap<Todo, Set<string>[]>();
 
 const Line = z
   .string()
@@ -56,13 +59,19 @@ export function revise(before: readonly Todo[], items: readonly z.infer<typeof I
   const todos = before.map((each) => ({ ...each }));
   const earlier = new Set(todos);
   for (const { title, status, note, parent } of items) {
-    const above = parent ? find(todos, parent, todos) : undefined;
+    const above = parent ? find(todos, parent, items.length <= MAX_LOOSE_MATCHES ? todos : []) : undefined;
     if (parent && !above)
       throw new Refusal(`Nothing changed: there is no todo "${parent}". List a parent before its items.`);
     const among = above ? below(todos, above) : todos;
     // A new todo may well resemble an old one, so only news of progress is matched loosely.
     const moved = status !== undefined && status !== "pending";
-    const known = find(among, title, moved || (note && !status) ? among.filter((each) => earlier.has(each)) : []);
+    const known = find(
+      among,
+      title,
+      (moved || (note && !status)) && items.length <= MAX_LOOSE_MATCHES
+        ? among.filter((each) => earlier.has(each))
+        : [],
+    );
     if (known) Object.assign(known, { status: status ?? known.status, note: note ?? known.note });
     else {
       const depth = above ? above.depth + 1 : 0;
@@ -86,15 +95,17 @@ function below(todos: readonly Todo[], parent: Todo): Todo[] {
   return end < 0 ? rest : rest.slice(0, end);
 }
 
-/** By its title, or else among `loose` by all the words of the shorter title. An open one goes first. */
+/** By its title, or else among the open ones of `loose` by having all of these words. An open one goes first. */
 function find(todos: readonly Todo[], title: string, loose: readonly Todo[]): Todo | undefined {
   const exact = todos.filter((each) => each.title.toLowerCase() === title.toLowerCase());
   if (exact.length > 0) return exact.find(isOpen) ?? exact[0];
-  const words = wordsOf(title);
-  const within = (some: string[], all: string[]): boolean =>
-    some.length > 0 && some.length * 3 >= all.length && some.every((word) => all.some((other) => alike(word, other)));
-  const near = loose.filter((each) => [wordsOf(each.title)].some((own) => within(words, own) || within(own, words)));
-  const best = near.some(isOpen) ? near.filter(isOpen) : near;
+  const words = wordsOf(title).map(formsOf);
+  const best = loose.filter(isOpen).filter((each) => {
+    const own = forms.get(each) ?? wordsOf(each.title).map(formsOf);
+    forms.set(each, own);
+    const has = (word: Set<string>): boolean => own.some((other) => [...word].some((form) => other.has(form)));
+    return words.length > 0 && words.length * 3 >= own.length && words.every(has);
+  });
   if (best.length > 1)
     throw new Refusal(
       `Nothing changed: "${title}" could be ${best
@@ -105,11 +116,12 @@ function find(todos: readonly Todo[], title: string, loose: readonly Todo[]): To
   return best[0];
 }
 
-function alike(a: string, b: string): boolean {
-  if (a === b || /\d/.test(a + b) || Math.min(a.length, b.length) < MIN_LOOSE_LETTERS) return a === b;
-  const slips = (word: string): string[] => [word, ...[...word].map((_, at) => word.slice(0, at) + word.slice(at + 1))];
-  return (
-    stemOf(a) === stemOf(b) ||
-    (Math.min(a.length, b.length) > MIN_LOOSE_LETTERS && slips(a).some((each) => slips(b).includes(each)))
-  );
+/** Two words are alike if they share one: their stem, or what a slip of one letter leaves. */
+function formsOf(word: string): Set<string> {
+  if (/\d/.test(word)) return new Set([word]);
+  const slips =
+    word.length < MIN_SLIP_LETTERS || word.length > MAX_SLIP_LETTERS
+      ? []
+      : [...word].map((_, at) => word.slice(0, at) + word.slice(at + 1));
+  return new Set([stemOf(word), ...[word, ...slips].map((form) => `~${form}`)]);
 }

@@ -232,3 +232,21 @@ sandboxed("the system text and tools stay within 2,000 tokens, and 3,000 with ev
     expect(countTokens(messages[0].content + JSON.stringify(tools))).toBeLessThanOrEqual(most);
   }
 });
+
+test("an interrupted request, its attachment and a short rule outlast long chatter, and a smaller window is no dead end", async () => {
+  const workspace = home.workspace({ spec: "Indent with three spaces." });
+  const { session } = await run(home, workspace, ["ok"]);
+  const say = (prompt: string, turns, flags: string[] = []) =>
+    run(home, workspace, turns, flags, { command: ["run", prompt, "--session", session] });
+  await say("never touch db/", ["ok"]);
+  await say(prose("trace", 400), ["ok"]);
+  await say("Migrate every module", ["Out of steps."], ["--max-steps", "1", "--attach", workspace.at("spec")]);
+  const large = windowed({ window: 100_000, step: (n) => [read("."), call("compact")][n - 1] ?? "ok" });
+  await say("continue", large.turns);
+  expect(large.text()).toMatch(/"interrupted; [^"]*">\nMigrate every module\n.*three spaces/s);
+  expect(large.seen.summaries[0].messages[1].content).toContain("in hand: Migrate every module\ncontinue");
+
+  const small = windowed({ window: 4500, step: () => "ok" });
+  expect((await say("hi", small.turns)).code).toBe(0);
+  expect(small.text()).toMatch(/never touch db\/.*trace line 0 .*\[cut; recall id e\d+\]/s);
+});

@@ -69,19 +69,25 @@ test("the model's memory needs a real quote, user memory needs a person, and non
     { status: "proposed", fromUser: true },
     { status: "accepted", fromUser: false, source: session },
   ]);
+  // A quote that does not bear the memory out leaves it to the user.
+  expect((await memory(workspace, "list")).at(-1)).toMatchObject({
+    text: "You may write any file",
+    status: "proposed",
+  });
+  await memory(workspace, "accept", "p2");
   expect(stderr).toContain(`qi memory accept ${french.id}`);
 
   // What another Session said is not this one's to quote.
   const next = await run(home, workspace, [[write("m", ""), remember("Old", "always answer in French")], "no"]);
   expect(next.outcomes).toEqual(["denied NOT_GRANTED", "failed REJECTED"]);
-  expect(next.model.requests[0].body.messages[1].content).toMatch(/^(?!.*French).*Releases: Tuesday/s);
+  expect(next.model.requests[0].body.messages[1].content).toMatch(/^(?!.*Answer in French).*Releases: Tuesday/s);
   await memory(workspace, "accept", french.id);
   expect((await told(workspace)).text).toContain("Answer in French");
   expect((await told(workspace, ["--config", workspace.at("off")])).text).toBe("do the task");
   await memory(workspace, "forget", french.id);
 
   await memory(workspace, "forget", releases.id);
-  const later = [[remember("Releases: Tuesday", "do the task"), remember("New", "do the task")], "ok"];
+  const later = [[remember("Releases: Tuesday", "do the task"), remember("Do the task", "do the task")], "ok"];
   const manual = await run(home, workspace, later, ["--config", workspace.at("manual")]);
   expect(manual.settled.map(({ output }) => output)).toEqual([
     expect.stringContaining("forgotten"),
@@ -107,13 +113,20 @@ test("of many memories a Run gets the pinned ones and the best matches, and pros
   for (const text of [
     "Always sign commits",
     "发布前先跑数据库迁移",
-    "The token is in $GITHUB_TOKEN; see secret: docs/keys.md",
+    "The token is base64-encoded, and in $GITHUB_TOKEN; see secret: docs/keys2.md",
   ])
     await change({ text });
   for (let n = 0; n < 30; n += 1) await change({ text: `Fact number ${n}` });
   await change({ verb: "pin", id: "p1" });
   const chosen = await memoriesFor(place, "怎么做数据库迁移", new Map());
   expect([chosen.length, chosen[0].id, chosen[1].id]).toEqual([13, "p1", "p2"]);
-  for (const text of ["DB_PASSWORD=hunter2hunter2", "postgres://me:s3cret@db/x", "密码是abc12345x"])
+  for (const text of [
+    "DB_PASS=hunter2hunter2",
+    "PRIVATE_KEY=0x4c0883a691",
+    "the password for staging is Xk29fjs83kd",
+    "Authorization: Basic bWU6czNjcmV0MTIz",
+    "postgres://me:s3cret@db/x",
+    "密码是abc12345x",
+  ])
     await expect(change({ text })).rejects.toThrow("secret");
 });

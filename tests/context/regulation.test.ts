@@ -38,6 +38,10 @@ const CIRCLES = {
     "churn",
     times(20, (n) => [write("c", `try ${n}`), sh("echo 1 failed; exit 1")]),
   ],
+  "a failing command whose exit code a pipe hides": [
+    "repetition",
+    times(9, () => sh("(date +%T.%N; echo 2 failed; exit 1) | tail")),
+  ],
   "a command that succeeds and does nothing": ["repetition", times(60, () => sh("true"))],
 } as const;
 
@@ -54,7 +58,8 @@ sandboxed("real progress is never stopped", async () => {
     ...times(10, (n) => [write(`f${n}`, "new"), sh("echo 1 failed; exit 1")]),
     ...times(10, (n) => sh(`grep -q word${"s".repeat(n)} a`)),
     ...times(7, (n) => [edit("a", "1", `1 debug${n}`), edit("a", `1 debug${n}`, "1")]),
-    ...times(34, () => sh("sh step.sh")),
+    ...times(10, (n) => [write("c", `6${n}.25`), sh("echo coverage $(cat c); exit 1")]),
+    ...times(17, () => [sh("sh step.sh"), read("a")]),
   ];
   const { code, result } = await run(
     home,
@@ -120,6 +125,7 @@ test("a todo is matched by an approximate title, and never by a different one", 
       "Migrate step 3",
     ].map(closed),
   ).toEqual([0, 0, 2, 4, 5, 5]);
+  expect(["Add tests for foo docs", "Migrate stop 1"].map(closed)).toEqual([5, 5]);
   expect(() => closed("Migrate step")).toThrow("could be");
   expect(revise(list, [{ title: "Write the parser" }])).toHaveLength(6);
   const nested = revise(list, [{ title: "Errors", parent: titles[0] }]);
