@@ -62,8 +62,10 @@ export function showCommand(invocation: Invocation, id: string): Promise<undefin
 }
 
 function prompt({ body, timeMs }: Event): Line[] {
-  if (body?.$case === "runStarted")
-    return [{ tone: "strong", text: `\n${clock(timeMs)} » ${oneLine(body.value.prompt, 1000)}` }];
+  if (body?.$case === "runStarted") {
+    const asked = body.value.errand?.compacts ? "compact" : oneLine(body.value.prompt, 1000);
+    return [{ tone: "strong", text: `\n${clock(timeMs)} » ${asked}` }];
+  }
   return body?.$case === "runResumed" ? [{ tone: "strong", text: `\n${clock(timeMs)} resumed` }] : [];
 }
 

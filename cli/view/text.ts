@@ -59,7 +59,7 @@ export function compact(number: number): string {
   return number < 1000
     ? String(number)
     : number < 1e6
-      ? `${Math.round(number / 1000)}K`
+      ? `${Number((number / 1000).toFixed(number < 10_000 ? 1 : 0))}K`
       : `${Number((number / 1e6).toFixed(1))}M`;
 }
 

@@ -4,7 +4,7 @@ import sniffEncoding from "html-encoding-sniffer";
 import { NodeHtmlMarkdown } from "node-html-markdown";
 import { type HTMLElement, parse } from "node-html-parser";
 import { parse as parseDocument, serialize } from "parse5";
-import { bounded } from "../bounded.ts";
+import { bounded } from "../../proto/runtime/bounded.ts";
 import { Feedback } from "../feedback.ts";
 import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../limits.ts";
 import type { Download } from "./download.ts";

@@ -1,6 +1,6 @@
 // The parsers, which load at the first change to a file that needs one.
 import { isUtf8 } from "node:buffer";
-import { bounded } from "../bounded.ts";
+import { bounded } from "../../proto/runtime/bounded.ts";
 import { MAX_SYNTAX_BYTES, SYNTAX_TIMEOUT_MS } from "../limits.ts";
 import { formatOf } from "./formats.ts";
 

@@ -1,7 +1,7 @@
 // Waiting on a task's output. A wait ends with the task, or when its call is cancelled.
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
-import { bounded } from "../bounded.ts";
+import { bounded } from "../../proto/runtime/bounded.ts";
 import { MATCH_TIMEOUT_MS, MAX_SETTLE_MS, QUIET_MS } from "../limits.ts";
 import type { Context } from "../tools/tool.ts";
 import type { LiveTask } from "./live.ts";

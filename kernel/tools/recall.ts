@@ -9,6 +9,8 @@ import { type Declared, defineTool, type Outcome, type Tool } from "./tool.ts";
 
 const MAX_QUERY_CHARS = 2000;
 const MATCHES = 6;
+/** Not in the schema, where every request would pay for it. */
+const ID = /^(e?\d{1,12}(\+\d{1,9})?)?$/i;
 /** A page is also kept to a fifth of the window. */
 const PAGE_CHARS = 24_000;
 
@@ -21,7 +23,7 @@ export const recall: Tool = defineTool({
       id: z
         .string()
         .trim()
-        .regex(/^(e?\d{1,12}(\+\d{1,9})?)?$/i, "must be an id such as e12")
+        .refine((id) => ID.test(id), "must be an id such as e12")
         .optional(),
     })
     .refine(({ query, id }) => query || id, "Give a query, or an id."),

@@ -30,6 +30,7 @@ test("C1: a history larger than the window is compacted on request, and the Sess
   const { session, next } = await overgrown();
   const compacted = await next(["compact", session, "the beta lines"], { window: 1500 });
   expect(compacted.code).toBe(0);
+  expect((await home.qi(["sessions", "show", session])).stdout).toMatch(/» compact\n⇣ Compacted from about/);
   expect(compacted.seen.overflows).toBeGreaterThan(0);
   expect(compacted.seen.summaries.length).toBeGreaterThan(1);
   expect(compacted.seen.summaries[0].messages[1].content).toContain("the beta lines");

@@ -1,14 +1,9 @@
-import { createContext, Script } from "node:vm";
+import { bounded } from "../../../proto/runtime/bounded.ts";
 
-let context: { work?: () => unknown } | undefined;
-const script = new Script("work()");
-
-/** Nothing, if it fails or takes longer. Some small texts take a parser minutes, during which no key would be read. */
+/** Nothing, if a parser fails or takes longer: the text is then shown plain. */
 export function within<T>(ms: number, work: () => T): T | undefined {
-  context ??= createContext({});
-  context.work = work;
   try {
-    return script.runInContext(context, { timeout: ms });
+    return bounded(work, ms);
   } catch {
     return undefined;
   }
