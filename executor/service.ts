@@ -12,6 +12,7 @@ import {
   type PrepareRequest,
   type Progress,
   type TaskList,
+  type TaskProjects,
 } from "../proto/gen/qi/v1/executor.ts";
 import { JournalDefinition } from "../proto/gen/qi/v1/journal.ts";
 import {
@@ -82,7 +83,8 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
       const [session, effect] = [required(request.session, "session"), required(request.effect, "effect")];
       return effects.recover({ session, action: effect.action }, () => inspect(home, session, effect));
     },
-    takeSurvey: (scope): Promise<Survey> => workshop.snapshots.survey(scope),
+    takeSurvey: (scope): Promise<Survey> =>
+      workshop.snapshots.survey(scope, tasks.writersOf(scope.workspace).length > 0),
     compare: async (request): Promise<Comparison> => compare(request, new Artifacts(directory(request.session))),
     async openWorktree(scope, { signal }): Promise<Empty> {
       await openWorktree(home, scope, workshop.snapshots, signal);
@@ -111,6 +113,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     },
     listTasks: async (session): Promise<TaskList> => tasks.list(session),
     stopTasks: (request): Promise<TaskList> => tasks.stop(request),
+    listTaskProjects: async (): Promise<TaskProjects> => ({ projects: tasks.projects() }),
     async keep(request): Promise<Empty> {
       if (Object.keys(request.environment).length === 0) rmSync(kept(request.session), { force: true });
       else writeDurably(kept(request.session), KeptEnvironment.encode(request).finish());

@@ -183,10 +183,10 @@ function keeping(home: string, sessions: Sessions, { journal, executor }: Peers)
       return moved;
     },
     async prune(): Promise<Empty> {
+      const { projects } = await persist(() => executor.listTaskProjects({}));
       const live = sessions.catalog.list("", false, 0).filter(({ status }) => status === "running");
-      for (const project of directories(join(home, "projects"))) {
-        if (!live.some((summary) => summary.project === project)) discardCaches(home, project);
-      }
+      const busy = new Set([...projects, ...live.map(({ project }) => project)]);
+      for (const project of directories(join(home, "projects"))) if (!busy.has(project)) discardCaches(home, project);
       return persist(() => executor.emptyTrash({}));
     },
   };

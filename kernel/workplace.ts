@@ -123,6 +123,7 @@ export function scopeOf(
     checks,
     checkFiles: manifests && options?.checkFiles,
     manifests: manifests ?? [],
+    left: manifests ? session.history.left : "",
     errand: errand !== undefined,
     policy: authority?.policy,
     secrets: session.secrets.known,

@@ -145,6 +145,10 @@ export class Tasks {
       .map(({ record, terms }) => `${record.id} of Session ${terms.scope.session?.id}`);
   }
 
+  projects(): string[] {
+    return [...this.#rosters.values()].flatMap(runningIn).flatMap(({ terms }) => terms.scope.session?.project ?? []);
+  }
+
   names(): string[] {
     return [...this.#rosters].flatMap(([session, roster]) =>
       runningIn(roster).map(({ record }) => `${session} ${record.id}`),

@@ -11,7 +11,7 @@ import { Artifacts } from "../artifacts.ts";
 import { MAX_LISTED_CHANGES } from "../limits.ts";
 import { findGit } from "../programs.ts";
 import { changedByOthers, recordActivity } from "./activity.ts";
-import { summarize } from "./manifests.ts";
+import { stored, summarize } from "./manifests.ts";
 import { alteredFiles } from "./originals.ts";
 import { guardOf } from "./sensitive.ts";
 import { type Secretive, type Snapshot, SnapshotStore } from "./store.ts";
@@ -65,7 +65,8 @@ export class Snapshots {
     });
   }
 
-  async survey(scope: Scope): Promise<Survey> {
+  /** `unsettled` is for when a task can go on changing files. */
+  async survey(scope: Scope, unsettled: boolean): Promise<Survey> {
     const path = this.#markPath(scope);
     const mark = existsSync(path) ? Mark.decode(readFileSync(path)) : undefined;
     if (mark?.problem) return Survey.create({ problem: mark.problem });
@@ -76,17 +77,18 @@ export class Snapshots {
       const manifest = describeChanges(before, now, await store.changes(before.snapshot, now.snapshot, artifacts));
       attribute(manifest, scope.workspace, changedByOthers(`${path}.activity`, before.timeMs));
       const own = manifest.changes.filter(({ theirs }) => !theirs);
-      const omitted = manifest.omissions.flatMap(({ path, stamp }) => (stamp && !path.endsWith("/") ? path : []));
-      const news = manifest.changes.length + omitted.length > 0;
-      const hash = news ? artifacts.putDurably(Buffer.from(Manifest.encode(manifest).finish())) : "";
-      const manifests = [...scope.manifests, ...(hash ? [hash] : [])];
+      const hash = keep(manifest, artifacts);
+      const between = scope.left && keep(await changesBetween(scope.left, before, store, artifacts), artifacts);
+      const manifests = [...scope.manifests, between, hash].filter(Boolean);
       return Survey.create({
         before: before.snapshot,
         snapshot: now.snapshot,
         changes: own.slice(0, MAX_LISTED_CHANGES).map(summarize),
         changed: own.length,
         manifest: hash,
-        omitted: omitted.slice(0, MAX_LISTED_CHANGES),
+        between,
+        left: unsettled ? artifacts.putDurably(Buffer.from(Mark.encode(Mark.create(now)).finish())) : "",
+        omitted: changedOmissions(manifest).slice(0, MAX_LISTED_CHANGES),
         altered: alteredFiles({ ...scope, manifests }, artifacts)
           .map((change) => change.path)
           .slice(0, MAX_LISTED_CHANGES),
@@ -125,6 +127,23 @@ export function secretive(scope: Scope): Secretive {
     sensitive(path) ||
     unreadable(path) ||
     (read && scope.secrets.length > 0 && holdsSecret(readFileSync(path), scope.secrets));
+}
+
+/** Returns the manifest's artifact, or nothing if it holds no change. */
+function keep(manifest: Manifest, artifacts: Artifacts): string {
+  const news = manifest.changes.length + changedOmissions(manifest).length > 0;
+  return news ? artifacts.putDurably(Buffer.from(Manifest.encode(manifest).finish())) : "";
+}
+
+function changedOmissions({ omissions }: Manifest): string[] {
+  return omissions.flatMap(({ path, stamp }) => (stamp && !path.endsWith("/") ? path : []));
+}
+
+/** From the mark in an artifact to a later one. Nothing, if the user has pruned the store since. */
+async function changesBetween(left: string, to: Mark, store: SnapshotStore, artifacts: Artifacts): Promise<Manifest> {
+  const from = Mark.decode(stored(artifacts, left));
+  if (!(await store.has(from.snapshot))) return Manifest.create();
+  return describeChanges(from, to, await store.changes(from.snapshot, to.snapshot, artifacts));
 }
 
 /** In a manifest, an omission keeps its stamp only if it is known to have changed. */

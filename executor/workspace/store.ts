@@ -86,6 +86,10 @@ export class SnapshotStore {
     return nested && snapshot !== head ? this.take() : { snapshot, omissions };
   }
 
+  async has(snapshot: string): Promise<boolean> {
+    return !(await this.#git(["cat-file", "--batch-check"], snapshot)).includes("missing");
+  }
+
   /** Copies both sides of each change to the Session's artifacts, so that it needs this store no more. */
   async changes(before: string, after: string, artifacts: Artifacts): Promise<ManifestChange[]> {
     if (before === after) return [];

@@ -2,6 +2,7 @@
 // whether the checks' own files were altered.
 import type { RunEnded, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Reversal } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Survey } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Body } from "../core/state.ts";
 
@@ -9,6 +10,8 @@ import type { Body } from "../core/state.ts";
 export interface Stretch {
   /** As last amended. */
   settings: RunStarted;
+  /** As its last survey has them. */
+  survey?: Pick<Survey, "left" | "between">;
   manifest: string;
   problem: string;
   firstSeq: number;
@@ -56,7 +59,8 @@ export class History {
     } else if (body.$case === "sessionForked") {
       this.#closeWorktree();
     } else if (last && body.$case === "workspaceSurveyed") {
-      [last.manifest, last.problem] = [body.value.manifest, body.value.problem];
+      const { manifest, problem, left, between } = body.value;
+      Object.assign(last, { manifest, problem, survey: { left, between } });
     } else if (last && body.$case === "actionSettled") {
       last.partial = Boolean(body.value.result?.kept.length);
     } else if (last && body.$case === "runEnded") {
@@ -79,15 +83,23 @@ export class History {
   /** Since the user last accepted, oldest first. An undo counts as the user's own edit. A survey
    * adds the live stretch's manifest itself. */
   unaccepted(withLive: boolean): string[] {
-    const since = Math.max(
-      this.stretches.findLastIndex(({ settings }) => settings.accepts),
-      0,
+    return this.#sinceAccepted()
+      .filter(({ endSeq }) => endSeq || withLive)
+      .flatMap(({ settings, manifest, survey }) => [survey?.between ?? "", settings.errand ? "" : manifest])
+      .filter(Boolean);
+  }
+
+  /** Where the last survey before the live stretch left off, if a task could write then. */
+  get left(): string {
+    const last = this.#sinceAccepted().findLast(
+      ({ endSeq, survey, gone, settings }) => endSeq && survey && !gone && settings.worktree === this.worktree,
     );
-    return this.stretches
-      .slice(since)
-      .flatMap(({ settings, manifest, endSeq }) =>
-        manifest && !settings.errand && (endSeq || withLive) ? manifest : [],
-      );
+    return last?.survey?.left ?? "";
+  }
+
+  #sinceAccepted(): Stretch[] {
+    const accepted = this.stretches.findLastIndex(({ settings }) => settings.accepts);
+    return this.stretches.slice(Math.max(accepted, 0));
   }
 
   /** Where a fork that takes this Run along ends. */

@@ -162,3 +162,20 @@ sandboxed("a cancelled wait leaves its task, and people stop tasks, on the host 
   await home.qi(["services", "stop"]);
   expect([sleepers[1].running(), await states(session)]).toEqual([false, ["stopped", "stopped"]]);
 });
+
+sandboxed("a Session runs 16 tasks and no more, and prune leaves their files until they have ended", async () => {
+  const workspace = home.workspace();
+  const eight = Array(8).fill(background("echo up | tee /tmp/kept; sleep 600"));
+  const { outcomes, session } = await go(workspace, [eight, eight, eight[0]], ALL);
+  expect(outcomes).toEqual([...Array(16).fill("completed"), "failed TOO_MANY_TASKS"]);
+  const afterPrune = async () => {
+    await home.qi(["sessions", "prune"]);
+    const flags = ["--session", session, ...ALL, "--verify", "true"];
+    const { result, outcomes } = await go(workspace, [sh("cat /tmp/kept")], flags);
+    return [outcomes[0], result.verified];
+  };
+  expect(await afterPrune()).toEqual(["completed", true]);
+  await home.qi(["tasks", session, "--stop", "all"]);
+  workspace.write("new", "");
+  expect(await afterPrune()).toEqual(["failed NONZERO_EXIT", true]);
+});

@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { edit, sh, write } from "../support/model.ts";
+import { until } from "../support/home.ts";
+import { background, edit, sh, write } from "../support/model.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
 import { run, sandboxed, sharedHome } from "../support/qi.ts";
 
@@ -34,6 +35,24 @@ sandboxed(
     expect((await home.qi(["resume", parked.session, "--accept", "--verify", "true"])).code).toBe(2);
   },
 );
+
+sandboxed("a test that a task changes between Runs is not the user's edit, and undo leaves the user's", async () => {
+  const workspace = home.workspace(FAILING);
+  const later = background("until test -e go; do sleep 0.05; done; echo > sum.test.js");
+  const { session } = await run(home, workspace, [later, "started"], ["--allow", "write,execute,background"]);
+  workspace.write("notes", "mine");
+  workspace.write("go", "");
+  await until(async () => (await home.json(["tasks", session]))[0].state === "exited");
+  const again = ["--session", session, ...MAIN_JOB];
+  await run(home, workspace, ["only talk"], ["--session", session]);
+  for (const turns of [[sh("echo more >> notes"), "done"], ["done"]]) {
+    const { result } = await run(home, workspace, turns, again);
+    expect([result.reason, result.message]).toEqual(["review", expect.stringContaining("sum.test.js")]);
+  }
+  expect(verdict(await run(home, workspace, [], [], { command: ["resume", session, "--accept"] }))).toBe("verified");
+  expect(verdict(await run(home, workspace, ["ok"], again))).toBe("verified");
+  expect([(await home.qi(["undo", session])).code, workspace.read("notes")]).toEqual([0, "mine"]);
+});
 
 const RUN_ALL = { ...FAILING, "all.sh": "for t in *.test.js; do test -e $t || continue; node $t || exit 1; done" };
 for (const [what, expected, calls, check = "npm test"] of [
