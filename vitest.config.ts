@@ -1,5 +1,22 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
+
+/** Vitest starts the largest files first. These are small and slow, and would run alone at the end. */
+const SLOW = /(contract|matrix|long|compose|simulator|recordings)\.test\.ts$/;
+
+class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => (SLOW.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
-  test: { include: ["tests/**/*.test.ts"], testTimeout: 90_000, hookTimeout: 60_000, maxWorkers: 3 },
+  test: {
+    include: ["tests/**/*.test.ts"],
+    testTimeout: 90_000,
+    hookTimeout: 60_000,
+    maxWorkers: 3,
+    sequence: { sequencer: SlowFirst },
+  },
 });
