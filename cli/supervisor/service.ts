@@ -13,6 +13,8 @@ const MAX_SHORT_LIVES = 10;
 /** The same for one that dies before it is ready. */
 const MAX_FAILED_STARTS = 3;
 const EXIT_WAIT_MS = 2000;
+/** Left alone over a long Run, V8 lets a heap grow to several times what is alive in it. */
+const HEAP_FLAGS = ["--max-semi-space-size=4", "--heap-growing-percent=50"];
 
 export interface Observer {
   changed(): void;
@@ -59,7 +61,11 @@ export class Service {
     // Nothing of the terminal that happened to come first: each Run brings its own environment.
     const env = { QI_HOME: this.#home, PATH: "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin" };
     const script = fileURLToPath(new URL(`./${status.name}.cjs`, import.meta.url));
-    const child = spawn(process.execPath, [script], { cwd: "/", env, stdio: ["ignore", "ignore", "pipe", "ipc"] });
+    const child = spawn(process.execPath, [...HEAP_FLAGS, script], {
+      cwd: "/",
+      env,
+      stdio: ["ignore", "ignore", "pipe", "ipc"],
+    });
     this.#child = child;
     Object.assign(status, { pid: child.pid ?? null, state: "starting", startedAtMs: Date.now() });
     child.stderr?.on("data", (data: Buffer) => appendLog(log, data));
