@@ -11,6 +11,7 @@ import { Driver } from "./driver.ts";
 import type { Peers } from "./peers.ts";
 import { Session } from "./session.ts";
 import { Catalog } from "./store/catalog.ts";
+import { establish } from "./store/shelves.ts";
 
 /** One command often makes several calls, and a long log should be folded once for them. */
 const LINGER_MS = 3000;
@@ -120,10 +121,11 @@ export class Sessions {
   #load({ project, id, archived = false }: Located, create: boolean): Open {
     const ref = { project, id };
     const directory = sessionDirectory(this.home, ref, archived ? "archives" : "sessions");
+    if (create) establish(this.home, ref);
     let session: Session;
     try {
       // SQLite would take an emptied file for a new one.
-      if (!create && statSync(join(directory, "events.db")).size === 0) throw new Error("its log is empty");
+      if (statSync(join(directory, "events.db")).size === 0) throw new Error("its log is empty");
       session = new Session(this.home, directory, ref, archived);
     } catch (error) {
       throw new Refusal(`Session ${id} cannot be opened: ${explain(error)}. It is untouched, in ${directory}`);

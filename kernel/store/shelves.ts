@@ -1,4 +1,4 @@
-// Moving and copying whole Sessions. Each takes effect by one rename, so a crash leaves a Session
+// Making, moving and copying whole Sessions. Each takes effect by one rename, so a crash leaves a Session
 // whole, in one place or the other.
 import { randomUUID } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readdirSync, renameSync } from "node:fs";
@@ -6,7 +6,9 @@ import { dirname, join } from "node:path";
 import type { SessionForked } from "../../proto/gen/qi/v1/events.ts";
 import type { ShelveRequestPlace } from "../../proto/gen/qi/v1/kernel.ts";
 import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import { explain } from "../../proto/runtime/connect.ts";
 import { syncDirectory } from "../../proto/runtime/disk.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
 import type { Session } from "../session.ts";
 import { EventLog } from "./log.ts";
@@ -18,10 +20,23 @@ export function shelve(home: string, ref: SessionRef, from: ShelveRequestPlace, 
   move(sessionDirectory(home, ref, from), to === "trash" ? inTrash(home) : sessionDirectory(home, ref, to));
 }
 
+/** Made in place, a log that a crash cut off before its first byte would look like one that was emptied. */
+export function establish(home: string, ref: SessionRef): void {
+  const directory = sessionDirectory(home, ref);
+  if (existsSync(directory)) return;
+  try {
+    const draft = newDraft(home);
+    new EventLog(join(draft, "events.db")).close();
+    move(draft, directory);
+  } catch (error) {
+    throw new Refusal(
+      `A new Session cannot be stored: ${explain(error)}. Check that ${home} has room and is writable.`,
+    );
+  }
+}
+
 export function fork(home: string, source: Session, end: { run: string; seq: number }, id: string): SessionRef {
-  // Half a fork is trash. It has a directory of its own, which emptying the trash leaves alone.
-  const draft = statePath(home, "fork", id);
-  if (existsSync(dirname(draft))) move(dirname(draft), inTrash(home));
+  const draft = newDraft(home);
   const log = new EventLog(join(draft, "events.db"));
   for (let seq = 0; seq < end.seq; ) {
     const page = source.log.page(seq).slice(0, end.seq - seq);
@@ -50,6 +65,13 @@ export function discardCaches(home: string, project: string): void {
 export function directories(parent: string): string[] {
   if (!existsSync(parent)) return [];
   return readdirSync(parent, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
+}
+
+/** Half a Session is trash. It has a directory of its own, which emptying the trash leaves alone. */
+function newDraft(home: string): string {
+  const draft = statePath(home, "draft");
+  if (existsSync(draft)) move(draft, inTrash(home));
+  return draft;
 }
 
 function inTrash(home: string): string {

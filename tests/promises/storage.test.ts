@@ -37,6 +37,17 @@ for (const service of ["kernel", "journal"]) {
   });
 }
 
+limited("a Session whose log could not be made leaves nothing that looks damaged", async () => {
+  const home = ownHome();
+  await home.qi(["services", "start"]);
+  execFileSync("prlimit", ["--pid", String((await home.pids()).kernel), "--fsize=0:unlimited"]);
+  const refused = await (await startRun(home, home.workspace(), ["done"])).exited;
+  expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining("A new Session cannot be stored")]);
+  await home.qi(["services", "restart"]);
+  expect(await home.json(["sessions", "list", "--all"])).toEqual([]);
+  expect((await run(home, home.workspace(), ["done"])).code).toBe(0);
+});
+
 needing(
   "the right to mount a tmpfs",
   spawnSync("unshare", ["-m", "mount", "-t", "tmpfs", "tmpfs", "/tmp"]).status === 0,
