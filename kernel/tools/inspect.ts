@@ -16,7 +16,7 @@ const VIEWS: Record<(typeof TOPICS)[number], (session: Session, options: RunOpti
 
 export const inspect: Tool = defineTool({
   name: "inspect",
-  description: "Show this Session's Runs, tool errors, grants or budgets.",
+  description: "Only when stuck: show this Session's earlier Runs, tool errors, grants or budgets.",
   parameters: z.strictObject({ what: z.enum(TOPICS).optional() }),
   declare: ({ what }): Declared => ({
     summary: what ?? "all",
