@@ -34,6 +34,11 @@ export class Tty implements Surface {
   #scheduled = false;
   #spinner: NodeJS.Timeout | undefined;
   #resizing: NodeJS.Timeout | undefined;
+  /**
+   * A terminal that rewraps pushes rows into its scrollback, where they cannot be erased. Each resize leaves fewer
+   * rows above the strip to be pushed first, so an answer that has met one is not shown again until it is whole.
+   */
+  #answerResized = false;
   #quitting: NodeJS.Timeout | undefined;
   /** A number that is pressed again and again is for the next form, and is dropped until that takes keys. */
   #answeredAtMs = 0;
@@ -58,6 +63,7 @@ export class Tty implements Surface {
       .on("data", read)
       .on("end", () => this.client.leave());
     this.#screen.output.on("resize", () => {
+      this.#answerResized = true;
       clearTimeout(this.#resizing);
       this.#resizing = this.#later(RESIZE_MS, () => {
         this.#resizing = undefined;
@@ -228,6 +234,7 @@ export class Tty implements Surface {
       this.#style,
     ];
     const [{ live, timeline, queue, costUsd }, panel] = [thread, this.#panels.at(-1)];
+    this.#answerResized &&= timeline.preview?.kind === "answer";
     const frame = this.#drawing.frame(
       {
         live: live && {
@@ -235,7 +242,7 @@ export class Tty implements Surface {
           elapsedMs: Date.now() - live.sinceMs,
           spin: Math.floor(Date.now() / SPIN_MS),
           stopping: live.cancel.signal.aborted,
-          previews: !this.#resizing,
+          previews: !this.#resizing && !this.#answerResized,
         },
         queue,
         panel,

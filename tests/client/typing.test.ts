@@ -217,23 +217,22 @@ needing("tmux", Boolean(which("tmux")))(
         encoding: "utf8",
       });
     const history = () => tmux("capture-pane", "-p", "-J", "-S", "-");
+    const sizes = ["-x 50 -y 24", "-x 120 -y 14", "-x 33 -y 40", "-x 80 -y 24"];
     const raw = async (response) => {
       response.writeHead(200);
       for (let n = 1; n <= 200; n += 1) {
         response.write(sse(delta({ content: `number ${n}: ${"word ".repeat(n % 14)}\n` })));
-        if (n % 10 === 5)
-          tmux(
-            "resize-window",
-            "-x",
-            `${[50, 120, 33, 80][((n - 5) / 10) % 4]}`,
-            "-y",
-            `${[24, 14, 40, 24][((n - 5) / 10) % 4]}`,
-          );
+        if (n === 5) await until(() => history().includes("number 5:"));
+        // Some come after a pause, and the others hard on each other's heels.
+        if (n % 60 === 25) await sleep(700);
+        if (n % 10 === 5) tmux("resize-window", ...sizes[((n - 5) / 10) % 4].split(" "));
+        if (n === 5) await until(() => !history().includes("number 5:"));
         await sleep(15);
       }
       response.end(sse(delta({}, "stop"), "[DONE]"));
     };
-    const { flags } = await scripted([{ raw }]);
+    const endless = (response) => void response.writeHead(200).write(sse(delta({ content: "the next answer" })));
+    const { flags } = await scripted([{ raw }, { raw: endless }]);
     tmux(
       "new-session",
       "-d",
@@ -255,5 +254,7 @@ needing("tmux", Boolean(which("tmux")))(
       Array.from({ length: 200 }, (_, n) => n + 1),
     );
     expect([history().split("› go").length, workspace.read("raw")]).toEqual([2, expect.not.stringMatching(/\[[23]J/)]);
+    tmux("send-keys", "more", "Enter");
+    await until(() => history().includes("the next answer"));
   },
 );
