@@ -47,7 +47,7 @@ export class Composer {
 
   /** Ahead of whatever has been typed since. */
   offer({ text, images = [] }: Message): void {
-    this.draft.set([text, this.draft.text].filter(Boolean).join("\n"));
+    if (text) this.draft.set([text, this.draft.text].filter(Boolean).join("\n"));
     this.images.unshift(...images);
   }
 

@@ -4,7 +4,8 @@ import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import sharp from "sharp";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Composer } from "../../cli/ui/composer.ts";
 import { Draft } from "../../cli/ui/draft.ts";
 import { keyReader } from "../../cli/ui/keys.ts";
 import { chat } from "../support/client.ts";
@@ -13,6 +14,9 @@ import { ROOT, until } from "../support/home.ts";
 import { call, delta, read, sse, write } from "../support/model.ts";
 import { gate, needing, scripted, sharedHome } from "../support/qi.ts";
 import { KEY } from "../support/terminal.ts";
+
+// The build fills these in.
+vi.hoisted(() => vi.stubGlobal("QI_BUILD", "").stubGlobal("QI_VERSION", ""));
 
 const home = sharedHome();
 
@@ -38,6 +42,14 @@ test.each([
   [["ab", KEY.ctrl("t"), KEY.ctrl("u"), "\x1f"], "ba|"],
   [[KEY.paste("a\r\n\x1b[31m b\x07")], "a\n b|"],
 ])("the keys %j make %j", (chunks, draft) => expect(typed(...chunks)).toEqual([draft]));
+
+test("a start with no prompt leaves the caret of someone who is typing already", () => {
+  const composer = new Composer({});
+  composer.draft.set("ab");
+  composer.draft.cursor = 1;
+  composer.offer({ text: "" });
+  expect([composer.draft.text, composer.draft.cursor]).toEqual(["ab", 1]);
+});
 
 test("T1, T2: pastes wait for Enter, and the terminal's own cursor is at the caret", async () => {
   const { terminal, model, told } = await chat(home, home.workspace({ "src/deep file.ts": "" }), ["ok"]);
