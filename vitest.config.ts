@@ -12,6 +12,8 @@ class SlowFirst extends BaseSequencer {
 }
 
 export default defineConfig({
+  // What the build fills in, for tests that import the source.
+  define: { QI_BUILD: '"test"', QI_VERSION: '"test"' },
   test: {
     include: ["tests/**/*.test.ts"],
     testTimeout: 90_000,

@@ -4,7 +4,7 @@ import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import sharp from "sharp";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { Composer } from "../../cli/ui/composer.ts";
 import { Draft } from "../../cli/ui/draft.ts";
 import { keyReader } from "../../cli/ui/keys.ts";
@@ -14,9 +14,6 @@ import { ROOT, until } from "../support/home.ts";
 import { call, delta, read, sse, write } from "../support/model.ts";
 import { gate, needing, scripted, sharedHome } from "../support/qi.ts";
 import { KEY } from "../support/terminal.ts";
-
-// The build fills these in.
-vi.hoisted(() => vi.stubGlobal("QI_BUILD", "").stubGlobal("QI_VERSION", ""));
 
 const home = sharedHome();
 

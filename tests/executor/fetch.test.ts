@@ -4,16 +4,14 @@ import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { createServer } from "node:https";
 import { gzipSync } from "node:zlib";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { pin, reachOf } from "../../executor/network/addresses.ts";
+import { admit, download } from "../../executor/network/download.ts";
 import { reachFor, startProxy } from "../../executor/network/proxy.ts";
 import { until, variant } from "../support/home.ts";
 import { call, read } from "../support/model.ts";
 import { run, sharedHome, startRun } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
-
-vi.stubGlobal("QI_BUILD", "test").stubGlobal("QI_VERSION", "test");
-const { admit, download } = await import("../../executor/network/download.ts");
 
 const home = sharedHome();
 const fetch = (url: string, more = {}) => call("fetch", { url, ...more });
