@@ -9,6 +9,8 @@ import type { LiveTask } from "./live.ts";
 type Caller = Pick<Context, "signal" | "onOutput">;
 
 const POLL_MS = 25;
+/** No output is read during a search, so this many times its duration passes before the next. */
+const REST_PER_SEARCH = 4;
 const ECHO_END_CHARS = 16;
 
 /** Until there has been new output, and then none for a moment. */
@@ -37,10 +39,16 @@ export async function untilMatch(
   };
   let found = search();
   if (found === false) {
+    let [unsearched, dueMs] = [false, 0];
     for await (const grew of polls(task, timeoutMs, caller)) {
-      if (grew || !task.running) found = search();
+      unsearched ||= grew;
+      const startMs = Date.now();
+      if (!unsearched || startMs < dueMs) continue;
+      found = search();
       if (found !== false) break;
+      [unsearched, dueMs] = [false, Date.now() + REST_PER_SEARCH * (Date.now() - startMs)];
     }
+    if (found === false) found = search();
   }
   // A prompt often follows, and input that came ahead of it would be echoed twice.
   if (found) await sleep(2 * POLL_MS);
