@@ -67,6 +67,7 @@ export function covers(lease: Lease, { kind, name }: Resource): boolean {
       return URL.canParse(name) && hostEntry(held, new URL(name)) !== undefined;
     case "check":
     case "artifacts":
+    case "children":
       return held.includes(name);
   }
 }

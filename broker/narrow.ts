@@ -1,5 +1,6 @@
 // What takes authority away. Nothing here can add any: a lease is still needed afterwards.
-import type { Authority, LeaseCapability, RunMode } from "../proto/gen/qi/v1/types.ts";
+import type { NarrowRequest } from "../proto/gen/qi/v1/broker.ts";
+import { Authority, type LeaseCapability, type Resource, type RunMode } from "../proto/gen/qi/v1/types.ts";
 
 export function modePermits(mode: RunMode, capability: LeaseCapability): boolean {
   switch (mode) {
@@ -16,4 +17,22 @@ export function modePermits(mode: RunMode, capability: LeaseCapability): boolean
 
 export function safePermits({ safe }: Authority, capability: LeaseCapability): boolean {
   return !safe || capability === "read";
+}
+
+/**
+ * A child has what its parent can use now, with the worktree in the workspace's place. It starts
+ * nothing that would outlive it, and no child of its own.
+ */
+export function narrow({ authority = Authority.create(), workspace, worktree }: NarrowRequest): Authority {
+  const { mode, sandbox } = authority;
+  // No sandbox keeps a command on the host from writing.
+  const changing: LeaseCapability[] = sandbox === "host" ? ["write", "execute", "verify"] : ["write"];
+  const withheld: LeaseCapability[] = ["delegate", "background", ...(worktree ? [] : changing)];
+  const moved = (each: Resource): Resource =>
+    worktree && each.kind === "file" && each.name === workspace ? { ...each, name: worktree } : each;
+  const leases = authority.leases
+    .filter(({ capability }) => !withheld.includes(capability))
+    .filter(({ capability }) => modePermits(mode, capability) && safePermits(authority, capability))
+    .map((lease) => ({ ...lease, resources: lease.resources.map(moved) }));
+  return { ...authority, leases, mode: mode === "plan" ? "ask" : mode };
 }

@@ -16,6 +16,7 @@ import type { Served } from "../proto/runtime/serve.ts";
 import { traced } from "../proto/runtime/trace.ts";
 import { createSigner } from "./grant.ts";
 import { issueLeases } from "./lease.ts";
+import { narrow } from "./narrow.ts";
 import { judge } from "./policy.ts";
 import { withWants } from "./wants.ts";
 
@@ -36,6 +37,7 @@ export function brokerService(): Served<BrokerServiceImplementation> {
   };
   return {
     issue: async (request): Promise<Authority> => authorityFor(request),
+    narrow: async (request): Promise<Authority> => narrow(request),
     decide: answerEach((request) => traced(request.trace, "broker", "decide", () => decide(request))),
     explain: async (request): Promise<Explanation> => explain(request),
     getPublicKey: async (): Promise<{ pem: string }> => ({ pem: signer.publicKeyPem }),
@@ -59,6 +61,7 @@ function explain(request: IssueRequest): Explanation {
     ["write", "file", workspace],
     ...(commands.length > 0 ? commands : ["any command"]).map((line): Sample => ["execute", "command", line]),
     ["network", "host", "any host"],
+    ["delegate", "children", "session"],
     ["verify", "check", "any check"],
     ...checks.map((check): Sample => ["verify", "check", check]),
   ];

@@ -1,19 +1,23 @@
 // The flags that several commands share, and how their values are checked.
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { WatcherHours } from "../proto/gen/qi/v1/watchers.ts";
 import {
   addressProblem,
   CAPABILITIES,
   EFFORTS,
   HOST_ADVICE,
+  MAX_ATTEMPTS,
+  MAX_RUNS,
   MAX_STEPS,
+  MAX_TIME_MS,
   MODES,
   normalHost,
   SANDBOXES,
 } from "./config/choices.ts";
 
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-/** As long as a lease lasts. */
-const MAX_TIME_MS = 7 * 86_400_000;
+const DAY_MS = 86_400_000;
+export const MAX_TOKENS: number = 10 ** 12;
 
 export function withGrantFlags(command: Command): Command {
   return command
@@ -41,7 +45,8 @@ export function withRunFlags(command: Command): Command {
       wholeNumber(MAX_STEPS),
     )
     .option("--max-cost <usd>", "park once it has cost this many US dollars", dollars)
-    .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds)
+    .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds())
+    .option("--max-tokens <n>", "park once it has used this many tokens", wholeNumber(MAX_TOKENS))
     .option("--attach <file>", 'give it a text, a document or an image; "-" reads stdin; may repeat', repeated(filled))
     .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards");
 }
@@ -50,6 +55,31 @@ export function withSessionFlags(command: Command): Command {
   return withRunFlags(command)
     .addOption(new Option("--session <id>", "go on in this Session").conflicts("continue"))
     .option("-c, --continue", "go on in this workspace's latest Session");
+}
+
+/** For a Run that inherits the flags of the one before it. */
+export function withSequelFlags(command: Command): Command {
+  return withRunFlags(command).addOption(detachOption()).option("--no-safe", "lift the --safe that the Run had");
+}
+
+export function answerOption(): Option {
+  return new Option("--answer <text>", "answer its question, or say what is still missing").argParser(filled);
+}
+
+export function withAttemptFlags(command: Command): Command {
+  return command
+    .option(
+      "--best-of <n>",
+      `make up to ${MAX_ATTEMPTS} attempts at once, and apply the best`,
+      wholeNumber(MAX_ATTEMPTS),
+    )
+    .addOption(
+      new Option("--pick <how>", "among those that pass the check (default: self)").choices(["self", "majority"]),
+    );
+}
+
+export function maxRunsOption(description: string): Option {
+  return new Option("--max-runs <n>", description).argParser(wholeNumber(MAX_RUNS));
 }
 
 export function detachOption(): Option {
@@ -122,16 +152,37 @@ export function baseUrl(value: string): string {
   return value;
 }
 
-function dollars(value: string): number {
+export function dollars(value: string): number {
   const amount = Number(/^\$?(\d+\.?\d*|\.\d+)$/.exec(value.trim())?.[1]);
   if (amount > 0) return amount;
   throw new InvalidArgumentError("Give an amount above 0, such as 2.50.");
 }
 
-function milliseconds(value: string): number {
-  const text = value.toLowerCase().replaceAll(" ", "");
-  const parts = [...text.matchAll(/(\d+(?:\.\d+)?)(ms|[smhd])/g)];
-  const total = Math.ceil(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS_MS[unit] ?? 0), 0));
-  if (parts.map(([part]) => part).join("") === text && total > 0 && total <= MAX_TIME_MS) return total;
-  throw new InvalidArgumentError("Give a time with its unit, such as 90s, 20m or 1h30m, of at most 7d.");
+export function milliseconds(mostMs: number = MAX_TIME_MS): (value: string) => number {
+  return (value): number => {
+    const text = value.toLowerCase().replaceAll(" ", "");
+    const parts = [...text.matchAll(/(\d+(?:\.\d+)?)(ms|[smhd])/g)];
+    const total = Math.ceil(
+      parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS_MS[unit] ?? 0), 0),
+    );
+    if (parts.map(([part]) => part).join("") === text && total > 0 && total <= mostMs) return total;
+    throw new InvalidArgumentError(
+      `Give a time with its unit, such as 90s, 20m or 1h30m, of at most ${mostMs / DAY_MS}d.`,
+    );
+  };
+}
+
+/** Such as 22:00-07:00, or 22-7. */
+export function hours(value: string): WatcherHours {
+  const [from, to, more] = value.split(/[-–]/).map((time) => {
+    const [, hour, minute = 0] = /^([01]?\d|2[0-4])(?::([0-5]\d))?$/.exec(time.trim()) ?? [];
+    return (60 * Number(hour) + Number(minute)) % (24 * 60);
+  });
+  if (from !== undefined && to !== undefined && more === undefined && Math.abs(from - to) > 0) return { from, to };
+  throw new InvalidArgumentError("Give two different times of day, such as 22:00-07:00.");
+}
+
+export function eventName(value: string): string {
+  if (/^[\p{L}\p{N}][\p{L}\p{N}_.:-]{0,63}$/u.test(value)) return value.toLowerCase();
+  throw new InvalidArgumentError("Give one word of up to 64 letters, digits and _.:- such as deploy-done.");
 }

@@ -10,7 +10,7 @@ import { demoCommand } from "./commands/demo.ts";
 import { deployCommand } from "./commands/deploy.ts";
 import { doctorCommand } from "./commands/doctor.ts";
 import { auditCommand, journalCommand } from "./commands/inspect.ts";
-import { type Flags, type Invocation, print } from "./commands/invocation.ts";
+import { type Add, type Flags, print } from "./commands/invocation.ts";
 import { loginCommand, logoutCommand } from "./commands/login.ts";
 import { changeMemoryCommand, listMemoryCommand } from "./commands/memory.ts";
 import { modelsCommand } from "./commands/models.ts";
@@ -33,6 +33,7 @@ import { diffCommand, redoCommand, undoCommand } from "./commands/undo.ts";
 import { applyCommand, dropCommand, listWorktreesCommand } from "./commands/worktree.ts";
 import { type Environment, locateHome } from "./home.ts";
 import {
+  answerOption,
   baseUrl,
   configOption,
   detachOption,
@@ -43,18 +44,16 @@ import {
   runOption,
   sandboxOption,
   wholeNumber,
+  withAttemptFlags,
   withGrantFlags,
   withRunFlags,
+  withSequelFlags,
   withSessionFlags,
 } from "./options.ts";
+import { addWorkCommands } from "./program-work.ts";
 import { plain } from "./view/text.ts";
 
 const MAX_TYPO_EDITS = 2;
-
-/** Returns its exit code, if that is not 0. */
-type Handler = (invocation: Invocation, ...args: string[]) => Promise<number | undefined>;
-
-type Add = (parent: Command, usage: string, description: string, handler: Handler) => Command;
 
 export function createProgram(environment: Environment): Command {
   const qi = new Command("qi")
@@ -77,6 +76,7 @@ export function createProgram(environment: Environment): Command {
   const reporting: Add = (...args): Command => add(...args).option("--json", "print JSON");
   addClientCommands(qi, add, environment);
   addRunCommands(qi, add, reporting);
+  addWorkCommands(qi, reporting);
   addSessionCommands(qi, reporting);
   addMemoryCommands(qi, reporting);
   addAuthorityCommands(qi, reporting);
@@ -116,14 +116,16 @@ async function checkSpelling(qi: Command, prompt = ""): Promise<void> {
 }
 
 function addRunCommands(qi: Command, add: Add, reporting: Add): void {
-  withSessionFlags(
-    reporting(qi, "run <prompt>", 'do one task, headless; "-" reads the prompt from stdin', runCommand),
+  withAttemptFlags(
+    withSessionFlags(
+      reporting(qi, "run <prompt>", 'do one task, headless; "-" reads the prompt from stdin', runCommand),
+    ),
   ).addOption(detachOption());
-  withRunFlags(reporting(qi, "resume <id>", "carry on a stopped Run, with the flags it had", resumeCommand))
-    .addOption(detachOption())
-    .option("--no-safe", "lift the --safe that the Run had")
-    .option("--answer <text>", "answer the question that it parked on", filled)
-    .option("--accept", "accept what the Run changed in its check's own files");
+  withAttemptFlags(
+    withSequelFlags(reporting(qi, "resume <id>", "carry on a stopped Run, with the flags it had", resumeCommand)),
+  )
+    .addOption(answerOption())
+    .option("--accept", "accept what it parked to have reviewed");
   withRunFlags(
     reporting(qi, "compact <id> [focus]", "replace a Session's older messages with a summary", compactCommand),
   );

@@ -61,6 +61,15 @@ export class Artifacts {
     if (hashes.length > 0) syncDirectory(this.#directory);
   }
 
+  /** Those of the hashes that the other has, durably. */
+  async copy(other: Artifacts, hashes: readonly string[]): Promise<void> {
+    const copied = [...new Set(hashes)].flatMap((hash) => {
+      const bytes = other.get(hash);
+      return bytes ? this.put(bytes) : [];
+    });
+    await this.sync(copied);
+  }
+
   /** Nothing, if it was never stored or a crash tore it. */
   get(hash: string): Buffer | undefined {
     const path = hash && [this.#sealedPath(hash), this.path(hash)].find((each) => existsSync(each));

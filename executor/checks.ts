@@ -37,6 +37,7 @@ export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequ
   return found.map((check) => ({
     ...check,
     always: given.length > 0,
+    onRequest: false,
     timeoutMs: check.timeoutMs ?? DEFAULT_CHECK_TIMEOUT_MS,
     call: { id: "", tool: "verify", arguments: JSON.stringify({ name: check.name }) },
     originalCall: { id: "", tool: "verify", arguments: JSON.stringify({ name: check.name, original: true }) },

@@ -46,7 +46,7 @@ export async function perform(
   const session = required(scope.session, "session");
   const claims = await checkGrant(request.grant, session.id, action);
   // Preparing again shows whether a path still leads where it did when the broker judged it.
-  const { prepared, declared } = reprepare(request);
+  const { prepared, declared } = reprepare(request, home);
   if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
   const sandbox = required(claims.sandbox, "sandbox");
   if (policyDigest(scope.policy) !== sandbox.policy) throw staleGrant("is for another policy");
@@ -74,7 +74,7 @@ export async function perform(
 /** It has no grant, so it looks only at what every Run may read. For any other call it has nothing to show. */
 export function rehearse(workshop: Workshop, request: ExecuteRequest, signal: AbortSignal): Result {
   const context = { ...contextOf(workshop, request, Sandbox.create()), signal, onOutput: (): void => {} };
-  const { prepared, declared } = reprepare(request);
+  const { prepared, declared } = reprepare(request, workshop.home);
   const { withheld, unreadable } = guardOf(context.scope);
   const closed = prepared.resources.some(
     ({ name }) => !isWithin(prepared.workspace, name) || withheld(name) || unreadable(name),
@@ -108,9 +108,9 @@ function spoolPath(home: string, session: SessionRef): string {
   return join(sessionDirectory(home, session), "output-so-far");
 }
 
-function reprepare({ call, scope }: ExecuteRequest): ReturnType<typeof prepare> {
+function reprepare({ call, scope }: ExecuteRequest, home: string): ReturnType<typeof prepare> {
   try {
-    return prepare(required(call, "call"), required(scope, "scope"));
+    return prepare(required(call, "call"), required(scope, "scope"), home);
   } catch {
     throw staleGrant("is for a call that can no longer be made");
   }

@@ -1,21 +1,24 @@
 // Discovery and validation: from the model's call to something that the broker can judge.
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import type { PreparedCall, ToolCall, ToolSpec } from "../proto/gen/qi/v1/types.ts";
+import { required } from "../proto/runtime/errors.ts";
 import { sha256 } from "../proto/runtime/hash.ts";
+import { sessionDirectory } from "../proto/runtime/paths.ts";
 import { holdsMask } from "../proto/runtime/secrets.ts";
 import { checkArguments, clipSummary, specOf } from "../proto/runtime/tool-calls.ts";
+import { Artifacts } from "./artifacts.ts";
 import { Feedback } from "./feedback.ts";
 import { TOOLS } from "./tools/index.ts";
 import type { Declared, Offer } from "./tools/tool.ts";
 
 export function toolSpecs(offer: Offer): ToolSpec[] {
-  return TOOLS.filter(({ errand }) => !errand).map((tool) =>
-    specOf({ ...tool, parameters: tool.offered?.(offer) ?? tool.parameters }),
+  return TOOLS.filter(({ errand, onlyWith }) => !errand && (!onlyWith || offer.capabilities.includes(onlyWith))).map(
+    (tool) => specOf({ ...tool, parameters: tool.offered?.(offer) ?? tool.parameters }),
   );
 }
 
 /** Throws Feedback for a call that cannot be made. */
-export function prepare(call: ToolCall, scope: Scope): { prepared: PreparedCall; declared: Declared } {
+export function prepare(call: ToolCall, scope: Scope, home: string): { prepared: PreparedCall; declared: Declared } {
   const tool = TOOLS.find(({ name, errand }) => name === call.tool && (scope.errand || !errand));
   if (!tool) {
     throw new Feedback(
@@ -31,7 +34,11 @@ export function prepare(call: ToolCall, scope: Scope): { prepared: PreparedCall;
   }
   const args = checkArguments(tool, call.arguments);
   if (typeof args === "string") throw new Feedback("INVALID_ARGUMENTS", args);
-  const declared = tool.declare(args, scope);
+  const declared = tool.declare(
+    args,
+    scope,
+    new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets),
+  );
   const prepared = {
     tool: tool.name,
     workspace: scope.workspace,

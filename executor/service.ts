@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BrokerDefinition } from "../proto/gen/qi/v1/broker.ts";
 import {
   type Attached,
+  type Delivery,
   type Description,
   type ExecutorServiceImplementation,
   type Harvested,
@@ -11,6 +12,7 @@ import {
   type Preparation,
   type PrepareRequest,
   type Progress,
+  type Stamped,
   type TaskList,
   type TaskProjects,
 } from "../proto/gen/qi/v1/executor.ts";
@@ -26,6 +28,7 @@ import {
 import { connect } from "../proto/runtime/connect.ts";
 import { writeDurably } from "../proto/runtime/disk.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { sha256 } from "../proto/runtime/hash.ts";
 import { answerEach, pooled } from "../proto/runtime/line.ts";
 import { sessionDirectory, statePath } from "../proto/runtime/paths.ts";
 import type { Served } from "../proto/runtime/serve.ts";
@@ -41,9 +44,12 @@ import { prepare } from "./prepare.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
 import { Tasks } from "./tasks/tasks.ts";
 import type { Context } from "./tools/tool.ts";
+import { Turns } from "./turns.ts";
+import { collect } from "./workspace/deliveries.ts";
 import { compare } from "./workspace/reversal.ts";
 import { removeTree } from "./workspace/scratch.ts";
 import { Snapshots } from "./workspace/snapshots.ts";
+import { stamp } from "./workspace/stamp.ts";
 import { harvest, openWorktree, refreshWorktree, removeWorktree } from "./workspace/worktree.ts";
 
 const PREVIEW_EVERY_MS = 100;
@@ -56,7 +62,10 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   const tasks = new Tasks(home);
   const workshop = { home, checkGrant, effects, tasks, sandboxes: new Sandboxes(home), snapshots: new Snapshots(home) };
   const directory = (session: SessionRef | undefined): string => sessionDirectory(home, required(session, "session"));
-  const kept = (session: SessionRef | undefined): string => join(directory(session), "environment.v1");
+  const kept = ({ session, watcher }: KeptEnvironment): string =>
+    watcher ? statePath(home, "environments", `${sha256(watcher)}.v1`) : join(directory(session), "environment.v1");
+  // A copy that a lost kernel asked for may still be under way when the next one asks.
+  const worktrees = new Turns();
   const emptyTrash = async (): Promise<Empty> => {
     const trash = statePath(home, "trash");
     for (const name of existsSync(trash) ? readdirSync(trash) : []) await removeTree(join(trash, name));
@@ -66,7 +75,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
 
   return {
     describe: (request): Promise<Description> => describe(home, workshop.sandboxes, request),
-    prepare: answerEach((request) => traced(request.trace, "executor", "prepare", () => preparation(request))),
+    prepare: answerEach((request) => traced(request.trace, "executor", "prepare", () => preparation(request, home))),
     async *execute(requests, { signal }): AsyncGenerator<Progress> {
       for await (const request of requests) {
         yield* withPreviews((preview) =>
@@ -87,7 +96,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
       workshop.snapshots.survey(scope, tasks.writersOf(scope.workspace).length > 0),
     compare: async (request): Promise<Comparison> => compare(request, new Artifacts(directory(request.session))),
     async openWorktree(scope, { signal }): Promise<Empty> {
-      await openWorktree(home, scope, workshop.snapshots, signal);
+      await worktrees.take(directory(scope.session), () => openWorktree(home, scope, workshop.snapshots, signal));
       return {};
     },
     async refreshWorktree(scope): Promise<Empty> {
@@ -97,13 +106,23 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     harvest: async (scope): Promise<Harvested> => ({
       manifest: await harvest(scope, workshop.snapshots, new Artifacts(directory(scope.session), scope.secrets)),
     }),
+    collect: (request): Promise<Delivery> =>
+      worktrees.take(directory(request.scope?.session), async () => {
+        await workshop.sandboxes.release(required(request.scope?.session, "session"));
+        return collect(home, request, workshop.snapshots);
+      }),
+    async share({ from, to, artifacts }): Promise<Empty> {
+      await new Artifacts(directory(to)).copy(new Artifacts(directory(from)), artifacts);
+      return {};
+    },
+    stamp: async (request): Promise<Stamped> => ({ stamp: await stamp(request) }),
     attach: (request): Promise<Attached> => attach(request, new Artifacts(directory(request.session), request.secrets)),
     async loadImage({ session, image = Image.create() }): Promise<Image> {
       return { ...image, base64: new Artifacts(directory(session)).get(image.prepared)?.toString("base64") ?? "" };
     },
     async removeWorktree(session): Promise<Empty> {
       await tasks.stop({ session, id: "" });
-      await removeWorktree(home, session);
+      await worktrees.take(directory(session), () => removeWorktree(home, session));
       return {};
     },
     async release(session): Promise<Empty> {
@@ -115,21 +134,23 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     stopTasks: (request): Promise<TaskList> => tasks.stop(request),
     listTaskProjects: async (): Promise<TaskProjects> => ({ projects: tasks.projects() }),
     async keep(request): Promise<Empty> {
-      if (Object.keys(request.environment).length === 0) rmSync(kept(request.session), { force: true });
-      else writeDurably(kept(request.session), KeptEnvironment.encode(request).finish());
+      if (Object.keys(request.environment).length === 0) rmSync(kept(request), { force: true });
+      else writeDurably(kept(request), KeptEnvironment.encode(request).finish());
       return {};
     },
-    async fetch(session): Promise<KeptEnvironment> {
-      return KeptEnvironment.decode(existsSync(kept(session)) ? readFileSync(kept(session)) : Buffer.of());
+    async fetch(request): Promise<KeptEnvironment> {
+      return KeptEnvironment.decode(existsSync(kept(request)) ? readFileSync(kept(request)) : Buffer.of());
     },
     emptyTrash,
     workInHand: (): string[] => [...effects.names(), ...tasks.names()],
   };
 }
 
-function preparation({ call, scope }: PrepareRequest): Preparation {
+function preparation({ call, scope }: PrepareRequest, home: string): Preparation {
   try {
-    return { answer: { $case: "prepared", value: prepare(required(call, "call"), required(scope, "scope")).prepared } };
+    return {
+      answer: { $case: "prepared", value: prepare(required(call, "call"), required(scope, "scope"), home).prepared },
+    };
   } catch (error) {
     return { answer: { $case: "refusal", value: resultOf(error) } };
   }

@@ -2,14 +2,15 @@ import type { RunStopping } from "../proto/gen/qi/v1/events.ts";
 import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
 import { explain } from "../proto/runtime/connect.ts";
 import { log } from "../proto/runtime/log.ts";
+import { pursued } from "./control/goal.ts";
 import type { Command } from "./core/commands.ts";
 import { commitMayWait, decide, type Transition } from "./core/decide.ts";
 import type { Input } from "./core/record.ts";
 import { liveRun, type RunState } from "./core/state.ts";
 import { Feed } from "./feed.ts";
 import { maskInput, withMasking } from "./masking.ts";
-import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
+import type { Sessions } from "./sessions.ts";
 import { perform } from "./work.ts";
 import { Workplace } from "./workplace.ts";
 
@@ -27,17 +28,17 @@ export class Driver {
   readonly feed: Feed;
   /** Set when the Session could not be stored. It is then left as a crash would leave it. */
   failure: Error | undefined;
-  readonly #peers: Peers;
+  readonly #sessions: Sessions;
   readonly #onRest: () => void;
   readonly #underWay = new Map<string, AbortController>();
   #draft: Omit<Transition, "commands"> | undefined;
   #workplace: Workplace | undefined;
 
   /** `onRest` is called when a Run ends, or cannot go on. */
-  constructor(session: Session, peers: Peers, onRest: () => void) {
+  constructor(session: Session, sessions: Sessions, onRest: () => void) {
     this.session = session;
     this.feed = new Feed(session);
-    this.#peers = peers;
+    this.#sessions = sessions;
     this.#onRest = onRest;
   }
 
@@ -54,7 +55,8 @@ export class Driver {
   submit(raw: Input): void {
     if (this.failure) throw this.failure;
     const { input, count } = maskInput(raw, this.session.secrets.known);
-    const { state, commands, ...decided } = decide(this.#draft?.state ?? this.session.state, input);
+    const transition = decide(this.#draft?.state ?? this.session.state, input);
+    const { state, commands, ...decided } = pursued(this.session.summary.goal, transition);
     const events = [...(this.#draft?.events ?? []), ...withMasking(decided.events, count)];
     const waits = commitMayWait(input, commands);
     this.#draft = waits ? { state, events } : undefined;
@@ -68,6 +70,7 @@ export class Driver {
       this.#workplace?.spans?.committed(events);
     }
     this.#steer(commands);
+    if (events.some(({ $case }) => $case === "goalContinued")) this.#onRest();
   }
 
   supply(supplies: Supplies): void {
@@ -91,9 +94,9 @@ export class Driver {
       work.abort();
     }
     const run = commands.length > 0 && liveRun(this.session.state);
-    if (!run) this.#rest();
-    else
-      for (const command of commands) if (!this.#underWay.has(command.key)) void this.#start(command, this.#enter(run));
+    const at = run && this.#enter(run);
+    if (!at) this.#rest();
+    else for (const command of commands) if (!this.#underWay.has(command.key)) void this.#start(command, at);
   }
 
   async #start(command: Command, at: Workplace): Promise<void> {
@@ -115,12 +118,13 @@ export class Driver {
   }
 
   #enter(run: RunState): Workplace {
-    this.#workplace ??= new Workplace(this.#peers, this.session, run.settings, {
+    this.#workplace ??= new Workplace(this.#sessions, this.session, run.settings, {
       preview: (text): void => this.feed.preview(text),
       orphaned: (): void => this.report({ kind: "stop", how: ORPHANED }),
       outOfTime: (): void => this.report({ kind: "stop", how: OUT_OF_TIME }),
+      append: (...events): void => this.submit({ kind: "append", events }),
     });
-    this.#workplace.settings = run.settings;
+    this.#workplace.follow(run);
     return this.#workplace;
   }
 

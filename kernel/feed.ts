@@ -2,6 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SubscribeRequestUntil, Update } from "../proto/gen/qi/v1/kernel.ts";
 import type { Preview } from "../proto/gen/qi/v1/types.ts";
+import { isLast } from "../proto/runtime/events.ts";
 import { liveRun } from "./core/state.ts";
 import type { Session } from "./session.ts";
 
@@ -43,7 +44,7 @@ export class Feed {
     this.#news.emit("news");
   }
 
-  async *follow(after: number, until: SubscribeRequestUntil, signal: AbortSignal): AsyncGenerator<Update> {
+  async *follow(after: number, until: SubscribeRequestUntil, signal?: AbortSignal): AsyncGenerator<Update> {
     const waiting: Preview[] = [];
     const last = until === "now" ? this.#session.seq : Infinity;
     this.#previews.add(waiting);
@@ -51,7 +52,7 @@ export class Feed {
       for (let cursor = after; cursor < last; ) {
         if (cursor < this.#session.seq) {
           const page = this.#session.log.page(cursor);
-          const end = until === "run_ended" ? page.findIndex(({ body }) => body?.$case === "runEnded") : -1;
+          const end = until === "run_ended" ? page.findIndex(isLast) : -1;
           yield { events: end < 0 ? page : page.slice(0, end + 1), previews: [] };
           if (end >= 0) return;
           cursor += page.length;

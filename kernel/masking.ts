@@ -4,6 +4,7 @@ import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
 import { maskAll } from "../proto/runtime/secrets.ts";
 import type { Input } from "./core/record.ts";
 import type { Body } from "./core/state.ts";
+import { isPreamble } from "./preamble.ts";
 
 export function maskInput(raw: Input, secrets: readonly Fingerprint[]): { input: Input; count: number } {
   const { data: input, count } = maskAll(raw, secrets);
@@ -12,6 +13,6 @@ export function maskInput(raw: Input, secrets: readonly Fingerprint[]): { input:
 
 /** Records that the guard acted, straight after the event that the input became. */
 export function withMasking(events: Body[], count: number): Body[] {
-  const index = events.findIndex(({ $case }) => $case !== "sessionCreated" && $case !== "contextCheckpointed");
+  const index = events.findIndex((body) => !isPreamble(body));
   return count > 0 && index >= 0 ? events.toSpliced(index + 1, 0, { $case: "secretMasked", value: { count } }) : events;
 }

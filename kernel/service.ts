@@ -1,10 +1,5 @@
-import { join } from "node:path";
-import { setImmediate } from "node:timers/promises";
-import type { Effect } from "../proto/gen/qi/v1/journal.ts";
 import {
-  type AuditReport,
   type KernelServiceImplementation,
-  type ListSessionsResponse,
   type MemoryList,
   type MemoryQuery,
   Reversal,
@@ -13,37 +8,42 @@ import {
   type SessionSummary,
   type Update,
 } from "../proto/gen/qi/v1/kernel.ts";
-import type { Comparison, Empty, Memory, SessionRef } from "../proto/gen/qi/v1/types.ts";
+import type { Comparison, Empty, Memory } from "../proto/gen/qi/v1/types.ts";
+import type { Inbox, Watcher, WatcherList } from "../proto/gen/qi/v1/watchers.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
-import { newSessionId, projectName, sessionDirectory } from "../proto/runtime/paths.ts";
+import { newSessionId, projectName } from "../proto/runtime/paths.ts";
 import type { Served } from "../proto/runtime/serve.ts";
 import { amendInput, answerInput } from "./control/amend.ts";
+import { openGoal } from "./control/goal.ts";
+import { rejectInput } from "./control/plan.ts";
 import { reversalTarget } from "./control/undo.ts";
-import { cancelled, drive, evictOrphan } from "./drive.ts";
+import { Watchers } from "./control/watchers.ts";
+import { parked } from "./core/loop.ts";
+import { drive } from "./drive.ts";
 import type { Driver } from "./driver.ts";
+import { keeping } from "./keeping.ts";
+import { cancelled, evictOrphan } from "./launch.ts";
 import { outlineOf } from "./outline.ts";
 import { connectPeers, type Peers } from "./peers.ts";
 import type { Place } from "./recall/book.ts";
 import { changeMemory, listMemories } from "./recall/memory.ts";
 import { titleOf } from "./session.ts";
 import { Sessions, unarchived } from "./sessions.ts";
-import { audit } from "./store/audit.ts";
-import { readRows } from "./store/log.ts";
-import { directories, discardCaches, fork, shelve } from "./store/shelves.ts";
-
-const LIST_PAGE = 400;
+import { fork } from "./store/shelves.ts";
 
 export function kernelService(home: string): Served<KernelServiceImplementation> {
   const peers = connectPeers(home);
   const sessions = new Sessions(home, peers);
   sessions.recover();
+  const watchers = new Watchers(sessions);
 
   return {
-    ...keeping(home, sessions, peers),
+    ...keeping(sessions),
+    ...watching(watchers),
     ...directing(sessions, peers),
     ...remembering(sessions),
-    drive: (request, { signal }) => drive(sessions, peers, request, signal),
+    drive: (request, { signal }) => drive(sessions, request, signal),
     async *subscribe({ session, after, until }, { signal }): AsyncGenerator<Update> {
       const { driver, release } = sessions.hold(sessions.find(session));
       try {
@@ -57,6 +57,8 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         request.session,
         ({ session: { summary, state, runSeq, usage, costUsd, seq, ledger, history } }) => ({
           options: history.settings?.options,
+          goalOptions: history.pursuing?.options,
+          plan: state.plan,
           todos: ledger.todos,
           summary,
           seq,
@@ -86,31 +88,52 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         sessions.index(ref);
         return sessions.find(ref.id);
       }),
-    workInHand: (): string[] =>
-      sessions.busy().map(({ ref, state }) => `${ref.id} ${state.run?.settings.run}, Step ${state.run?.steps}`),
+    workInHand: (): string[] => [
+      ...sessions.busy().map(({ ref, state }) => `${ref.id} ${state.run?.settings.run}, Step ${state.run?.steps}`),
+      ...watchers.live.map((id) => `watcher ${id}`),
+    ],
   };
 }
 
 type Directing = Pick<
   KernelServiceImplementation,
-  "steer" | "amend" | "answer" | "rename" | "cancel" | "recover" | "reconcile"
+  "steer" | "amend" | "answer" | "rename" | "cancel" | "recover" | "reconcile" | "rejectPlan" | "stopGoal"
 >;
 
 /** What a person tells a Session. */
 function directing(sessions: Sessions, peers: Peers): Directing {
   const tell = (id: string, act: (driver: Driver) => unknown): Promise<Empty> =>
     sessions.using(id, act).then(() => ({}));
+  const relist = (id: string, act: (driver: Driver) => unknown): Promise<Empty> =>
+    tell(unarchived(sessions.find(id)).id, (driver) => {
+      act(driver);
+      sessions.index(driver.session.ref);
+    });
   return {
     steer: ({ session, text }): Promise<Empty> => tell(session, (driver) => driver.submit({ kind: "steer", text })),
     amend: (request): Promise<Empty> =>
       tell(request.session, async (driver) => driver.submit(await amendInput(peers, driver.session, request))),
     answer: (request): Promise<Empty> =>
       tell(request.session, async (driver) => driver.submit(await answerInput(peers, driver.session, request))),
+    rejectPlan: ({ session, revision }): Promise<Empty> =>
+      relist(session, (driver) => {
+        if (driver.busy)
+          throw new Refusal(`The Session is at work. Wait for it, or stop it with: qi cancel ${session}`);
+        driver.submit(rejectInput(driver.session, revision));
+      }),
+    stopGoal: ({ session, cancel }): Promise<Empty> =>
+      relist(session, (driver) => {
+        const live = openGoal(driver.session).status === "active";
+        const how = cancel ? cancelled("The goal was cancelled.") : parked("paused", "Paused by the user.");
+        if (live) driver.submit({ kind: "stop", how });
+        if (!cancel) return;
+        const value = { ...openGoal(driver.session), status: "cancelled", reason: "no_reason" } as const;
+        driver.submit({ kind: "append", events: [{ $case: "goalStopped", value }] });
+      }),
     rename: ({ session, title }): Promise<Empty> =>
-      tell(unarchived(sessions.find(session)).id, (driver) => {
+      relist(session, (driver) => {
         if (!title.trim()) throw new Refusal("The title is empty.");
-        driver.submit({ kind: "rename", title: titleOf(title) });
-        sessions.index(driver.session.ref);
+        driver.submit({ kind: "append", events: [{ $case: "sessionRenamed", value: { title: titleOf(title) } }] });
       }),
     cancel: ({ session }): Promise<Empty> =>
       tell(session, (driver) => {
@@ -126,6 +149,22 @@ function directing(sessions: Sessions, peers: Peers): Directing {
   };
 }
 
+type Watching = Pick<
+  KernelServiceImplementation,
+  "addWatcher" | "listWatchers" | "stopWatcher" | "fireWatchers" | "readInbox"
+>;
+
+function watching(watchers: Watchers): Watching {
+  return {
+    addWatcher: ({ watcher, supplies }, { signal }): Promise<Watcher> =>
+      watchers.add(required(watcher, "watcher"), required(supplies, "supplies"), signal),
+    listWatchers: async (): Promise<WatcherList> => ({ watchers: watchers.list() }),
+    stopWatcher: ({ watcher }): Promise<Watcher> => watchers.stop(watcher),
+    fireWatchers: async (request): Promise<WatcherList> => ({ watchers: watchers.fire(request) }),
+    readInbox: async ({ all }): Promise<Inbox> => ({ occurrences: watchers.inbox(all) }),
+  };
+}
+
 function remembering(sessions: Sessions): Pick<KernelServiceImplementation, "listMemories" | "changeMemory"> {
   const placeOf = ({ workspace, session }: MemoryQuery): Place => {
     const { project, id } = session ? unarchived(sessions.find(session)) : { project: projectName(workspace), id: "" };
@@ -135,63 +174,4 @@ function remembering(sessions: Sessions): Pick<KernelServiceImplementation, "lis
     listMemories: async (query): Promise<MemoryList> => ({ memories: await listMemories(placeOf(query)) }),
     changeMemory: async (change): Promise<Memory> => changeMemory(placeOf(required(change.place, "place")), change),
   };
-}
-
-type Keeping = Pick<KernelServiceImplementation, "listSessions" | "audit" | "shelve" | "prune">;
-
-/** What is done with Sessions as wholes, without opening them. */
-function keeping(home: string, sessions: Sessions, { journal, executor }: Peers): Keeping {
-  const records = async (session: SessionRef): Promise<Effect[]> => {
-    const all: Effect[] = [];
-    for await (const effect of journal.list(session)) all.push(effect);
-    return all;
-  };
-  return {
-    async *listSessions({ workspace, archived, limit, brief }): AsyncGenerator<ListSessionsResponse> {
-      const all = sessions.catalog.list(workspace, archived, limit);
-      const omitted = brief && { project: "", createdAtMs: 0, ...(workspace && { workspace: "" }) };
-      for (let start = 0; start < all.length; start += LIST_PAGE) {
-        yield { sessions: all.slice(start, start + LIST_PAGE).map((each) => ({ ...each, ...omitted })) };
-        // Lets the page go out, so that the client reads it while the next is made.
-        await setImmediate();
-      }
-    },
-    async audit({ session }): Promise<AuditReport> {
-      const ref = unarchived(sessions.find(session));
-      if (sessions.busy().some((each) => each.ref.id === ref.id)) throw inUse(ref.id);
-      return audit(
-        ref.id,
-        () => readRows(join(sessionDirectory(home, ref), "events.db")),
-        await persist(() => records(ref)),
-      );
-    },
-    async shelve({ session, to }): Promise<SessionSummary> {
-      const idle = !sessions.busy().some(({ ref }) => ref.id === sessions.find(session).id);
-      if (idle && to !== "sessions") await persist(() => executor.stopTasks({ session: sessions.find(session) }));
-      await persist(() => journal.close(sessions.find(session)));
-      const found = sessions.find(session);
-      const from = found.archived ? "archives" : "sessions";
-      if (from === to) return found;
-      if (!sessions.close(found.id)) throw inUse(found.id);
-      shelve(home, found, from, to);
-      const moved = { ...found, archived: to === "archives" };
-      if (to !== "trash") sessions.catalog.put(moved);
-      else {
-        sessions.catalog.drop(found.id);
-        await persist(() => executor.emptyTrash({}));
-      }
-      return moved;
-    },
-    async prune(): Promise<Empty> {
-      const { projects } = await persist(() => executor.listTaskProjects({}));
-      const live = sessions.catalog.list("", false, 0).filter(({ status }) => status === "running");
-      const busy = new Set([...projects, ...live.map(({ project }) => project)]);
-      for (const project of directories(join(home, "projects"))) if (!busy.has(project)) discardCaches(home, project);
-      return persist(() => executor.emptyTrash({}));
-    },
-  };
-}
-
-function inUse(id: string): Refusal {
-  return new Refusal(`Session ${id} is in use. Wait for its Run, or stop that with: qi cancel ${id}`);
 }

@@ -3,15 +3,18 @@ import { ContextCheckpointed, type Event } from "../proto/gen/qi/v1/events.ts";
 import { SessionSummary } from "../proto/gen/qi/v1/kernel.ts";
 import { type SessionRef, Usage } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { paidFor } from "../proto/runtime/events.ts";
 import { Freshness } from "./context/freshness.ts";
 import { Gauge } from "./context/gauge.ts";
 import { Ledger } from "./context/ledger.ts";
 import { Progress } from "./context/progress.ts";
 import { Reminders } from "./context/reminders.ts";
 import { Transcript } from "./context/transcript.ts";
+import { goalOf } from "./control/goal.ts";
 import { History } from "./control/history.ts";
 import { addCost, addUsage, apply } from "./core/apply.ts";
 import { type Body, INITIAL, type State } from "./core/state.ts";
+import { isPreamble } from "./preamble.ts";
 import type { Place } from "./recall/book.ts";
 import { readFold, writeFold } from "./store/fold-cache.ts";
 import { EventLog } from "./store/log.ts";
@@ -20,9 +23,6 @@ import { SecretList } from "./store/secret-list.ts";
 const MAX_TITLE_CHARS = 80;
 const FOLDS = ["transcript", "gauge", "ledger", "progress", "reminders", "freshness", "history"] as const;
 const CACHE_EVERY_EVENTS = 2000;
-/** What may stand ahead of a Run's start, in the same commit. */
-const PREAMBLES: readonly (Body["$case"] | undefined)[] = ["sessionCreated", "contextCheckpointed"];
-const OPENINGS: readonly (Body["$case"] | undefined)[] = [...PREAMBLES, "runStarted", "runResumed"];
 
 /** A Session's log, and all that is folded from it. The folds move only after a commit. */
 export class Session {
@@ -32,15 +32,17 @@ export class Session {
   readonly log: EventLog;
   readonly secrets: SecretList;
   readonly summary: SessionSummary;
-  readonly transcript: Transcript = new Transcript();
+  transcript: Transcript = new Transcript();
   readonly gauge: Gauge = new Gauge();
-  readonly ledger: Ledger = new Ledger();
+  ledger: Ledger = new Ledger();
   readonly progress: Progress = new Progress();
   readonly reminders: Reminders = new Reminders();
-  readonly freshness: Freshness = new Freshness();
+  freshness: Freshness = new Freshness();
   readonly history: History = new History();
   /** The seq of the first event of each client request's Run. */
   readonly requests: Map<string, number> = new Map();
+  /** Those of the live Run, or of the last one. */
+  readonly children: Map<string, "started" | "ended"> = new Map();
   checkpoint: ContextCheckpointed = ContextCheckpointed.create();
   state: State = INITIAL;
   seq = 0;
@@ -53,7 +55,8 @@ export class Session {
   private titled = false;
   /** How the model's last Run ended. An errand does not change what the Session is listed as. */
   private ending: Pick<SessionSummary, "status" | "reason"> | undefined;
-  private previous: Body["$case"] | undefined;
+  /** The last event was a preamble. */
+  private opening = false;
   readonly #cachePath: string;
   #cachedSeq = 0;
 
@@ -88,7 +91,7 @@ export class Session {
     this.log.append(events);
     this.state = state;
     for (const event of events) this.#project(event);
-    if (this.previous === "runEnded") this.#cache();
+    if (bodies.some(({ $case }) => $case === "runEnded")) this.#cache();
   }
 
   /** The cache takes every field that is not `#private`, here and in the folds, so those hold only data. */
@@ -109,9 +112,8 @@ export class Session {
 
   #project({ seq, timeMs, body }: Event): void {
     if (!body) return;
-    const opens = OPENINGS.includes(body.$case) && !PREAMBLES.includes(this.previous);
-    if (opens) this.openingSeq = seq;
-    this.previous = body.$case;
+    if (!this.opening) this.openingSeq = seq;
+    this.opening = isPreamble(body);
     this.seq = seq;
     this.summary.updatedAtMs = timeMs;
     this.gauge.add(body, this.transcript);
@@ -122,10 +124,26 @@ export class Session {
     this.freshness.add(body);
     this.history.add(seq, body);
     this.summary.worktree = this.history.worktree;
+    this.summary.goal = goalOf(body) ?? this.summary.goal;
+    const paid = paidFor(body);
+    if (paid) [this.usage, this.costUsd] = [addUsage(this.usage, paid.usage), addCost(this.costUsd, paid.costUsd)];
     switch (body.$case) {
       case "sessionCreated":
-        this.summary.workspace = body.value.workspace;
-        this.summary.createdAtMs = timeMs;
+        Object.assign(this.summary, body.value, { createdAtMs: timeMs });
+        return;
+      case "sessionForked":
+        Object.assign(this.summary, { parent: "", watcher: "", goal: undefined });
+        return;
+      case "planReviewed":
+        if (body.value.verdict === "accepted") this.#forget(seq);
+        else if (body.value.verdict === "rejected") this.#settle();
+        return;
+      case "goalStopped":
+        if (body.value.status === "cancelled" && this.history.stretches.at(-1)?.settings.pursuit) this.#settle();
+        return;
+      case "childStarted":
+      case "childEnded":
+        this.children.set(body.value.child, body.$case === "childEnded" ? "ended" : "started");
         return;
       case "sessionRenamed":
         [this.summary.title, this.titled] = [body.value.title, true];
@@ -140,15 +158,11 @@ export class Session {
         if (!this.titled && (!body.value.errand || body.value.errand.lead))
           this.summary.title = titleOf(body.value.prompt);
         if (body.value.errand) return;
+        this.children.clear();
         this.runSeq = this.openingSeq;
         this.ending = undefined;
         this.titled = true;
         if (body.$case === "runStarted") this.summary.runs += 1;
-        return;
-      case "stepCompleted":
-      case "contextCompacted":
-        this.usage = addUsage(this.usage, body.value.usage);
-        this.costUsd = addCost(this.costUsd, body.value.costUsd);
         return;
       case "runEnded":
         this.ending ??= { status: body.value.status, reason: body.value.reason };
@@ -157,6 +171,19 @@ export class Session {
       default:
         return;
     }
+  }
+
+  /** The model starts afresh. The log keeps everything, and `recall` still finds it. */
+  #forget(seq: number): void {
+    [this.transcript, this.ledger, this.freshness] = [new Transcript(), new Ledger(), new Freshness()];
+    this.transcript.add({ $case: "contextCheckpointed", value: this.checkpoint }, seq);
+  }
+
+  /** What it parked for has been called off, so it is not listed as waiting. */
+  #settle(): void {
+    if (this.ending?.status !== "parked") return;
+    this.ending = { status: "cancelled", reason: "no_reason" };
+    Object.assign(this.summary, this.ending);
   }
 }
 

@@ -12,6 +12,7 @@ import type { Peers } from "./peers.ts";
 import { Session } from "./session.ts";
 import { Catalog } from "./store/catalog.ts";
 import { establish } from "./store/shelves.ts";
+import { vacate } from "./workplace.ts";
 
 /** One command often makes several calls, and a long log should be folded once for them. */
 const LINGER_MS = 3000;
@@ -34,33 +35,38 @@ export type Located = SessionRef & { archived?: boolean };
 export class Sessions {
   readonly catalog: Catalog;
   readonly home: string;
-  readonly #peers: Peers;
+  readonly peers: Peers;
   readonly #open = new Map<string, Open>();
 
   constructor(home: string, peers: Peers) {
     this.catalog = new Catalog(home);
     this.home = home;
-    this.#peers = peers;
+    this.peers = peers;
   }
 
   /** Carries on each Run that the last kernel left live, and indexes Sessions that are new to it. */
   recover(): void {
-    for (const ref of this.catalog.review()) this.index(ref);
+    for (const ref of this.catalog.review()) this.index(ref, this.lookUp(ref.id)?.status === "running");
   }
 
   /** A Session that cannot be opened is still listed, so that it can be named, audited and deleted. */
-  index(ref: Located): void {
+  index(ref: Located, wasLive = false): void {
     try {
       const { driver, release } = this.hold(ref);
       this.#list(driver.session);
+      // The last kernel died just as the Run ended.
+      if (wasLive && !driver.busy) vacate(this.peers, ref, driver.session.history.stretches.at(-1)?.settings);
       release();
       this.close(ref.id);
     } catch (error) {
       log("error", explain(error), { session: ref.id });
-      const [known] = this.catalog.find(ref.id);
-      if (known?.id !== ref.id)
+      if (!this.lookUp(ref.id))
         this.catalog.put(SessionSummary.create({ ...ref, title: "(cannot be opened)", status: "failed" }));
     }
+  }
+
+  lookUp(id: string): SessionSummary | undefined {
+    return this.catalog.find(id).find((each) => each.id === id);
   }
 
   /** Takes an id, or the start of one. */
@@ -130,7 +136,7 @@ export class Sessions {
     } catch (error) {
       throw new Refusal(`Session ${id} cannot be opened: ${explain(error)}. It is untouched, in ${directory}`);
     }
-    const driver = new Driver(session, this.#peers, () => {
+    const driver = new Driver(session, this, () => {
       this.#list(session);
       this.#tidy(open);
     });

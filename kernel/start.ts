@@ -1,12 +1,16 @@
 // Turns a client's request into the input that starts a Run: leases from the broker, tools and
 // checks from the executor. Whatever is refused here is refused before anything is stored.
 import { isDeepStrictEqual } from "node:util";
+import { RunStarted } from "../proto/gen/qi/v1/events.ts";
 import type { Attached, Description } from "../proto/gen/qi/v1/executor.ts";
 import type { DriveRequest } from "../proto/gen/qi/v1/kernel.ts";
-import type { Authority, RunOptions, SessionRef } from "../proto/gen/qi/v1/types.ts";
+import type { Authority, Check, RunOptions } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
 import { briefing, canAsk, granted, offeredTools, RESUME_PROMPT, recollection, systemText } from "./context/prompt.ts";
+import { attempting } from "./control/best-of.ts";
+import { pursuing } from "./control/goal.ts";
+import { reviewing } from "./control/plan.ts";
 import type { Input } from "./core/record.ts";
 import type { Body } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
@@ -25,19 +29,50 @@ export interface Equipment {
   worktree: string;
 }
 
+/** What only the kernel can ask for, in a Run that it starts itself. */
+export interface Own {
+  parent?: string;
+  watcher?: string;
+  /** In place of what the options would be issued. */
+  authority?: Authority;
+  checks?: Check[];
+  /** The parent's worktree, if it has one. The Run works there, or in a copy of that. */
+  source?: string;
+  /** What the runtime tells the model beside the prompt. */
+  note?: string;
+  attach?(): Promise<Attached[]>;
+  /** For a command. */
+  timeoutMs?: number;
+}
+
+/** How a plan, a goal or a best-of-N shapes the Run that it starts. */
+export interface Opening {
+  prompt: string;
+  resume: boolean;
+  /** Committed with its start. */
+  events?: Body[];
+  /** It starts with none of the conversation. */
+  afresh?: boolean;
+  note?: string;
+  settings?: Partial<RunStarted>;
+}
+
 export async function equip(
   { broker, executor }: Peers,
   request: DriveRequest,
   worktree: string,
   signal: AbortSignal,
   hasChecks = false,
+  given?: Authority,
 ): Promise<Equipment> {
   const { workspace, supplies } = request;
   const options = required(request.options, "options");
   const { verify, sandbox, policy } = options;
   if (options.maxSteps < 1 || options.maxActionsPerStep < 1)
     throw new Refusal("A Run needs a budget of Steps and calls.");
-  const authority = await authorityFor(broker, worktree || workspace, options, signal);
+  // Asking for attempts is the grant to start them. No model is called in that Run itself.
+  const asked = request.bestOf ? { ...options, allow: [...options.allow, "delegate" as const] } : options;
+  const authority = given ?? (await authorityFor(broker, worktree || workspace, asked, signal));
   const startsCommands = granted(authority, "execute") || granted(authority, "verify");
   const wanted = {
     workspace,
@@ -66,22 +101,15 @@ export function authorityFor(
 }
 
 /** What opens a Session's log, if it is new. */
-export function creation(session: Session, workspace: string): Body[] {
-  if (session.seq === 0) return [{ $case: "sessionCreated", value: { workspace } }];
+export function creation(session: Session, workspace: string, { parent = "", watcher = "" }: Own): Body[] {
+  if (session.seq === 0) return [{ $case: "sessionCreated", value: { workspace, parent, watcher } }];
   if (session.summary.workspace === workspace) return [];
   throw new Refusal(`Session ${session.ref.id} works in ${session.summary.workspace}, not in ${workspace}.`);
 }
 
-export async function readyWorktree(
-  { executor }: Peers,
-  session: SessionRef,
-  { workspace: origin, options, supplies }: DriveRequest,
-  workspace: string,
-  open: boolean,
-  signal: AbortSignal,
-): Promise<void> {
-  const scope = { ...supplies, session, workspace, origin, policy: options?.policy };
-  await persist(() => (open ? executor.refreshWorktree : executor.openWorktree)(scope, { signal }), signal);
+/** The Run whose work a request carries on. */
+export function carriedOn({ state, history }: Session, { resume, goal }: DriveRequest): RunStarted | undefined {
+  return resume ? (goal ? history.pursuing : state.run?.settings) : undefined;
 }
 
 export async function startInput(
@@ -89,39 +117,49 @@ export async function startInput(
   request: DriveRequest,
   equipment: Equipment,
   attached: Attached[],
+  own: Own,
 ): Promise<Input> {
-  const { workspace, resume } = request;
   const { options, authority, description, worktree } = equipment;
-  const preamble = creation(session, workspace);
-  const checkpoint = {
-    system: systemText(workspace, description.platform, authority, canAsk(options)),
-    tools: [...offeredTools(description.tools, authority, canAsk(options)), ...ownSpecs(options)],
-  };
-  if (!isDeepStrictEqual(checkpoint, session.checkpoint))
-    preamble.push({ $case: "contextCheckpointed", value: checkpoint });
-  const earlier = session.state.run;
-  if (request.accept && earlier?.ended?.reason !== "review")
-    throw new Refusal("The Run is not waiting for a review. Leave out --accept.");
+  const carried = carriedOn(session, request);
   // Found again, a resumed Run's checks would be whatever the model had made of the project.
-  const same =
-    resume && earlier?.settings.checks.length && isDeepStrictEqual(earlier.settings.options?.verify, options.verify);
-  const checks = same ? earlier.settings.checks : description.checks;
-  const memories = options.memory ? await memoriesFor(session.place, request.prompt, session.ledger.memories) : [];
-  const settings = {
+  const same = carried?.checks.length && isDeepStrictEqual(carried.options?.verify, options.verify);
+  const found = own.checks ?? (same ? carried.checks : description.checks);
+  const opening = openingOf(session, request, authority, found);
+  const { prompt, resume, afresh, events = [], note = own.note } = opening;
+  const checks = opening.settings?.checks ?? found;
+  const checkpoint = {
+    system: systemText(request.workspace, description.platform, authority, canAsk(options)),
+    tools: offeredTools([...description.tools, ...ownSpecs(options)], authority, canAsk(options)),
+  };
+  const preamble = creation(session, request.workspace, own);
+  if (!opening.settings?.lead && !isDeepStrictEqual(checkpoint, session.checkpoint))
+    preamble.push({ $case: "contextCheckpointed", value: checkpoint });
+  const told = afresh ? new Map() : session.ledger.memories;
+  const memories = options.memory ? await memoriesFor(session.place, prompt, told) : [];
+  const settings = RunStarted.create({
     memories,
-    recalled: recollection(memories, await recalledFor(session, request.prompt)),
+    recalled: recollection(memories, afresh ? [] : await recalledFor(session, prompt)),
     request: request.request,
-    prompt: request.prompt || (resume ? RESUME_PROMPT : ""),
-    briefing: briefing(options, earlier?.settings.options, checks),
+    prompt: prompt || (request.resume ? RESUME_PROMPT : ""),
+    briefing: briefing(options, afresh ? undefined : session.state.run?.settings.options, checks, note),
     checks,
     options,
     authority,
-    errand: undefined,
-    accepts: request.accept,
     worktree,
     attachments: attached.map(({ text }) => text),
     images: attached.flatMap(({ image }) => image ?? []),
     deadlineMs: options.maxTimeMs && Date.now() + options.maxTimeMs,
-  };
-  return { kind: "start", settings, resume, preamble };
+    ...opening.settings,
+  });
+  return { kind: "start", settings, resume, preamble: [...preamble, ...events] };
+}
+
+function openingOf(session: Session, request: DriveRequest, authority: Authority, checks: Check[]): Opening {
+  const { plan, goal, bestOf, prompt, resume, accept } = request;
+  if (bestOf && (goal || plan)) throw new Refusal("--best-of is for one Run, not for a goal or a plan. Leave it out.");
+  if (plan) return reviewing(session, request);
+  if (goal) return pursuing(session, request, authority, checks);
+  if (accept && session.state.run?.ended?.reason !== "review")
+    throw new Refusal("The Run is not waiting for a review. Leave out --accept.");
+  return bestOf ? attempting(session, request, bestOf, authority) : { prompt, resume, settings: { accepts: accept } };
 }

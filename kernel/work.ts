@@ -53,7 +53,7 @@ async function authorize(
   const trace = at.spans?.of(action);
   const scope = { ...at.scope(), policy: authority?.policy };
   const preparation =
-    prepareOwn(call, at.settings.options, scope.workspace) ??
+    prepareOwn(call, at.settings, scope.workspace) ??
     (await persist(() => at.peers.prepare({ scope, call, trace }, signal), signal));
   const answer = required(preparation.answer, "the executor's answer");
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
@@ -85,8 +85,8 @@ async function execute(
   at: Workplace,
   signal: AbortSignal,
 ): Promise<Input> {
-  const own = await runOwn(call, at.settings.options, at.session);
-  if (own) return { kind: "settled", action, ...own };
+  const own = await runOwn(call, { at, action, signal });
+  if (own) return own;
   const manifests = prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined;
   const scope = { ...at.scope(manifests), policy: authority?.policy };
   try {
@@ -105,7 +105,10 @@ async function execute(
   }
 }
 
-async function recover({ action }: Of<"recover">, { peers, session }: Workplace, signal: AbortSignal): Promise<Input> {
+async function recover({ action, call }: Of<"recover">, at: Workplace, signal: AbortSignal): Promise<Input> {
+  const { peers, session } = at;
+  const own = await runOwn(call, { at, action, signal });
+  if (own) return own;
   const result = await persist(async () => {
     const effect = await peers.journal.resolve({ session: session.ref, action }, { signal });
     return knownResult(effect) ?? peers.executor.recover({ session: session.ref, effect }, { signal });

@@ -1,14 +1,18 @@
+import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RunStarted } from "../proto/gen/qi/v1/events.ts";
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import type { Generate } from "../proto/gen/qi/v1/gateway.ts";
 import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
-import { type Preview, type Reply, Survey } from "../proto/gen/qi/v1/types.ts";
+import { type Preview, type Reply, type SessionRef, Survey } from "../proto/gen/qi/v1/types.ts";
 import { explain, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { ownerOf } from "./control/goal.ts";
 import { CLIENT_GRACE_MS, Conversation, POLL_MS } from "./conversation.ts";
+import type { Body, RunState } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
+import type { Sessions } from "./sessions.ts";
 import { Spans } from "./spans.ts";
 
 interface Listener {
@@ -16,27 +20,36 @@ interface Listener {
   /** Nobody is left to supply the Run. */
   orphaned(): void;
   outOfTime(): void;
+  append(...events: Body[]): void;
 }
 
 /** What a live Run has in memory and not in the log. A new kernel makes it again. */
 export class Workplace {
   readonly peers: Peers;
+  readonly sessions: Sessions;
   readonly session: Session;
   /** As last amended. */
   settings: RunStarted;
+  /** For what an Action has to record before it settles. */
+  readonly append: Listener["append"];
   readonly conversation: Conversation;
   readonly spans: Spans | undefined;
   readonly preview: Listener["preview"];
   /** By piece, the summaries that a compaction already has, for when it is tried again. */
   readonly summaries: Map<string, Reply> = new Map();
   #supplies: Supplies | undefined;
+  readonly #stopping = new AbortController();
+  readonly #news = new EventEmitter().setMaxListeners(0);
   readonly #deadline: NodeJS.Timeout | undefined;
   readonly #grace: NodeJS.Timeout | undefined;
 
-  constructor(peers: Peers, session: Session, settings: RunStarted, { preview, orphaned, outOfTime }: Listener) {
+  constructor(sessions: Sessions, session: Session, settings: RunStarted, listener: Listener) {
+    const [{ peers }, { preview, orphaned, outOfTime, append }] = [sessions, listener];
     const { detach, otlpEndpoint } = settings.options ?? {};
     this.peers = peers;
+    this.sessions = sessions;
     this.session = session;
+    this.append = append;
     this.settings = settings;
     this.preview = preview;
     this.conversation = new Conversation(peers, session);
@@ -47,14 +60,31 @@ export class Workplace {
     this.#grace = detach ? undefined : setTimeout(orphaned, CLIENT_GRACE_MS);
     if (!detach) return;
     // A detached Run's key is sealed under the name of its request.
-    persist(() => peers.executor.fetch(session.ref)).then(({ environment }) => {
-      this.#supplies ??= { handle: settings.request, environment, secrets: [] };
+    persist(() => peers.executor.fetch({ session: session.ref })).then(({ environment }) => {
+      this.#supplies ??= { handle: ownerOf(settings), environment, secrets: [] };
     }, orphaned);
   }
 
   /** No client has claimed the Run since the kernel started. */
   get unclaimed(): boolean {
     return this.#grace !== undefined && !this.#supplies;
+  }
+
+  /** Aborted once the Run is to stop. */
+  get stopping(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
+  /** Keeps up with the log. One workplace serves all of a goal's Runs in a row. */
+  follow({ settings, stopping }: RunState): void {
+    if (stopping) this.#stopping.abort();
+    if (settings === this.settings) return;
+    this.settings = settings;
+    this.#news.emit("amended");
+  }
+
+  async amended(signal: AbortSignal): Promise<void> {
+    await once(this.#news, "amended", { signal });
   }
 
   supply(supplies: Supplies): void {
@@ -91,19 +121,22 @@ export class Workplace {
 
   /** A Run that has not ended will be carried on, and keeps what was stored for it. */
   close(ended: boolean): void {
-    const { executor, gateway } = this.peers;
-    const session = this.session.ref;
     clearTimeout(this.#grace);
     clearTimeout(this.#deadline);
     this.conversation.close();
-    // An executor that cannot be reached has no sandboxes left.
-    executor.release(session).catch(() => {});
-    if (!ended || !this.settings.options?.detach) return;
-    void Promise.allSettled([
-      persist(() => gateway.drop({ handle: this.settings.request })),
-      persist(() => executor.keep({ session })),
-    ]);
+    vacate(this.peers, this.session.ref, ended ? this.settings : undefined);
   }
+}
+
+/** Ends a Session's sandboxes, and deletes what was stored for a detached Run that has ended. */
+export function vacate({ executor, gateway }: Peers, session: SessionRef, ended: RunStarted | undefined): void {
+  // An executor that cannot be reached has no sandboxes left.
+  executor.release(session).catch(() => {});
+  if (!ended?.options?.detach) return;
+  void Promise.allSettled([
+    persist(() => gateway.drop({ handle: ownerOf(ended) })),
+    persist(() => executor.keep({ session })),
+  ]);
 }
 
 export function scopeOf(
@@ -124,6 +157,7 @@ export function scopeOf(
     checkFiles: manifests && options?.checkFiles,
     manifests: manifests ?? [],
     left: manifests ? session.history.left : "",
+    source: "",
     errand: errand !== undefined,
     policy: authority?.policy,
     secrets: session.secrets.known,

@@ -31,10 +31,11 @@ export class Credentials {
 
   /** Returns the function that lets go of it. */
   hold(request: HoldRequest): () => void {
-    const { handle, seal } = request;
+    const { handle, seal, neededUntilMs } = request;
     const credential = this.open(request);
     if (!handle) throw new Refusal("A key needs a handle.");
-    if (seal) this.#vault.put("held", handle, HoldRequest.encode({ ...request, otherKeys: [] }).finish());
+    if (seal)
+      this.#vault.put("held", handle, HoldRequest.encode({ ...request, otherKeys: [] }).finish(), neededUntilMs);
     this.#held.set(handle, credential);
     return (): void => {
       if (this.#held.get(handle) === credential) this.#held.delete(handle);

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { writeDurably } from "../proto/runtime/disk.ts";
 import { sha256 } from "../proto/runtime/hash.ts";
@@ -8,7 +8,7 @@ import { seal, sealingKey, unseal } from "../proto/runtime/seal.ts";
 /** As long as a lease. Only a crash at the very end of a Run leaves one to expire. */
 const HELD_LIFETIME_MS = 7 * 24 * 3_600_000;
 
-/** A detached Run's key, by its handle, or a login's, by its provider. */
+/** A detached Run's or a watcher's key, by its handle, or a login's, by its provider. */
 type Shelf = "held" | "login";
 
 /** Keys at rest. One that cannot be opened counts as absent, and stays until it is replaced. */
@@ -25,8 +25,10 @@ export class Vault {
     return createHmac("sha256", sealingKey(this.#directory)).update("salt").digest("hex").slice(0, 32);
   }
 
-  put(shelf: Shelf, name: string, secret: Uint8Array): void {
+  /** A held key's lifetime counts from `sinceMs`, or from now. */
+  put(shelf: Shelf, name: string, secret: Uint8Array, sinceMs = 0): void {
     writeDurably(this.#path(shelf, name), seal(this.#directory, secret));
+    if (sinceMs) utimesSync(this.#path(shelf, name), new Date(), new Date(sinceMs));
   }
 
   get(shelf: Shelf, name: string): Buffer | undefined {

@@ -9,6 +9,7 @@ import { findSession, latestSession } from "../sdk/sessions.ts";
 import { stopTasks } from "../sdk/tasks.ts";
 import { Client } from "../ui/client.ts";
 import { login } from "../ui/commands/models.ts";
+import { showNews } from "../ui/commands/watch.ts";
 import { Lines } from "../ui/lines.ts";
 import { askForTrust } from "../ui/settling.ts";
 import { Setup } from "../ui/setup.ts";
@@ -97,6 +98,7 @@ async function placeOf(invocation: Invocation, qi: Qi): Promise<{ session?: stri
 
 /** A repository's settings may name the model, so trust comes first. */
 async function prepare(client: Client): Promise<void> {
+  await showNews(client);
   await askForTrust(client);
   const problem = await client.review();
   if (!problem) return;

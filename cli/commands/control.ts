@@ -2,13 +2,13 @@
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { cancelRun, findSession, subscribe } from "../sdk/sessions.ts";
 import { statusOf } from "../view/text.ts";
+import { follow } from "./follow.ts";
 import { type Invocation, print, withQi } from "./invocation.ts";
-import { watch } from "./watch.ts";
 
 export function attachCommand(invocation: Invocation, id: string): Promise<number> {
   return withQi(invocation, async (qi) => {
     const session = await findSession(qi, id);
-    return watch(invocation, session.id, subscribe(qi, session.id, Math.max(session.lastRunSeq - 1, 0), "run_ended"));
+    return follow(invocation, session.id, subscribe(qi, session.id, Math.max(session.lastRunSeq - 1, 0), "run_ended"));
   });
 }
 

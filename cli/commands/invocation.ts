@@ -2,17 +2,19 @@
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline/promises";
+import type { Command } from "commander";
 import type { MemoryScope } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Config } from "../config/schema.ts";
 import { type ConfigPaths, configPaths, type Layer } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import { Qi } from "../sdk/client.ts";
+import type { Watch } from "../sdk/watchers.ts";
 import { oneLine, plain } from "../view/text.ts";
 
 export const EXIT = { completed: 0, failed: 1, usage: 2, parked: 3, cancelled: 130 } as const;
 
-export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "effort"> {
+export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "effort">, Watch {
   C?: string;
   json?: boolean;
   all?: boolean;
@@ -24,6 +26,12 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   maxSteps?: number;
   maxCost?: number;
   maxTime?: number;
+  maxTokens?: number;
+  maxRuns?: number;
+  bestOf?: number;
+  pick?: "self" | "majority";
+  assert?: string[];
+  revision?: string;
   config?: string;
   session?: string;
   continue?: boolean;
@@ -58,6 +66,11 @@ export interface Invocation {
   flags: Flags;
 }
 
+/** Returns its exit code, if that is not 0. */
+export type Handler = (invocation: Invocation, ...args: string[]) => Promise<number | undefined>;
+
+export type Add = (parent: Command, usage: string, description: string, handler: Handler) => Command;
+
 export function workspaceOf({ flags }: Invocation): string {
   const directory = flags.C ?? ".";
   try {
@@ -90,6 +103,8 @@ export function flagLayer({ flags }: Invocation): Layer {
     max_steps: flags.maxSteps,
     max_cost: flags.maxCost,
     max_time_ms: flags.maxTime,
+    max_tokens: flags.maxTokens,
+    max_runs: flags.maxRuns,
     sandbox: { kind: flags.sandbox ?? (image ? "docker" : undefined), image },
     paths: { mounts: flags.addDir?.map((path) => (path.startsWith("~") ? path : resolve(path))), reveal: flags.reveal },
     network: { allow: allowDomain },

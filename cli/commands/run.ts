@@ -1,14 +1,23 @@
 import { statSync } from "node:fs";
-import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { SessionDetail, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { checkApart, newSessionId } from "../../proto/runtime/paths.ts";
 import { MAX_PROMPT_BYTES } from "../config/choices.ts";
-import { type ConfigPaths, fileLayers, type Layer, modelLayer, resolveSettings, runLayer } from "../config/settings.ts";
+import {
+  type ConfigPaths,
+  fileLayers,
+  type Layer,
+  modelLayer,
+  resolveSettings,
+  runLayer,
+  sequelLayer,
+} from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { Run, type RunRequest } from "../sdk/run.ts";
 import { latestSession } from "../sdk/sessions.ts";
 import { readAttachments } from "./attachments.ts";
+import { follow, leave } from "./follow.ts";
 import {
   checkWorkspace,
   EXIT,
@@ -21,17 +30,27 @@ import {
   withQi,
   workspaceOf,
 } from "./invocation.ts";
-import { leave, watch } from "./watch.ts";
 
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
+const AGENT: Layer = { source: "the accepted plan", values: { mode: "agent" } };
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-export async function runCommand(invocation: Invocation, text: string): Promise<number> {
-  const { flags } = invocation;
+export function runCommand(invocation: Invocation, text: string): Promise<number> {
+  return startRun(invocation, text, {});
+}
+
+/** "-" stands for stdin. */
+export async function readPrompt({ flags }: Invocation, text: string): Promise<string> {
   if ([text, ...(flags.attach ?? [])].filter((name) => name === "-").length > 1)
     throw new Refusal("Only one of the prompt and the attachments can come from stdin.");
   const prompt = text === "-" ? new TextDecoder().decode(await readStdin(MAX_PROMPT_BYTES, PROMPT_TOO_LONG)) : text;
   if (!prompt.trim()) throw new Refusal('The prompt is empty. Say what to do: qi run "fix the failing test"');
+  return prompt;
+}
+
+export async function startRun(invocation: Invocation, text: string, asked: Asked): Promise<number> {
+  const { flags } = invocation;
+  const prompt = await readPrompt(invocation, text);
   const here = workspaceOf(invocation);
   if (!flags.session) checkApart(invocation.home, here);
   // A mistake in a file is reported before any service starts.
@@ -39,13 +58,13 @@ export async function runCommand(invocation: Invocation, text: string): Promise<
   return withQi(invocation, async (qi) => {
     const id = flags.continue ? await latestSession(qi, here) : flags.session;
     if (id === undefined) {
-      return drive(invocation, qi, { session: newSessionId(), workspace: here, prompt }, [
+      return drive(invocation, qi, { session: newSessionId(), workspace: here, prompt, ...asked }, [
         flagLayer(invocation),
         ...files,
       ]);
     }
     const { place, options, layers } = await reopen(invocation, qi, id);
-    return drive(invocation, qi, { ...place, prompt }, [
+    return drive(invocation, qi, { ...place, prompt, ...asked }, [
       flagLayer(invocation),
       ...layers,
       ...(options ? [modelLayer(options)] : []),
@@ -54,15 +73,19 @@ export async function runCommand(invocation: Invocation, text: string): Promise<
 }
 
 export function resumeCommand(invocation: Invocation, id: string): Promise<number> {
+  const { answer: prompt, accept } = invocation.flags;
+  return carryOn(invocation, id, () => ({ prompt, accept, resume: true }));
+}
+
+/** Starts a Run with the flags that the Session's last one had, or its goal's last one. */
+export function carryOn(invocation: Invocation, id: string, ask: (detail: SessionDetail) => Asked): Promise<number> {
   return withQi(invocation, async (qi) => {
-    const { place, options, layers } = await reopen(invocation, qi, id);
+    const { place, layers, detail, ...last } = await reopen(invocation, qi, id);
+    const asked = ask(detail);
+    const options = (asked.goal && detail.goalOptions) || last.options;
     if (!options) throw new Refusal("The Session has no Run to resume.");
-    const prompt = invocation.flags.answer;
-    return drive(invocation, qi, { ...place, prompt, resume: true }, [
-      flagLayer(invocation),
-      runLayer(options),
-      ...layers,
-    ]);
+    const carried = asked.accept && detail.plan ? [AGENT, sequelLayer(options, layers)] : [runLayer(options)];
+    return drive(invocation, qi, { ...place, ...asked }, [flagLayer(invocation), ...carried, ...layers]);
   });
 }
 
@@ -74,23 +97,26 @@ export function compactCommand(invocation: Invocation, id: string, focus = ""): 
   });
 }
 
-type Place = Pick<RunRequest, "session" | "workspace" | "prompt" | "resume" | "compact">;
+type Asked = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal">;
+type Place = Pick<RunRequest, "session" | "workspace"> & Asked;
 
 async function reopen(
   invocation: Invocation,
   qi: Qi,
   id: string,
-): Promise<{ place: Place; options?: RunOptions; layers: Layer[] }> {
-  const { summary, lastRun } = await qi.ask(() => qi.kernel.getSession({ session: id }));
-  const { id: session, workspace } = required(summary, "summary");
+): Promise<{ place: Place; options?: RunOptions; layers: Layer[]; detail: SessionDetail }> {
+  const detail = await qi.ask(() => qi.kernel.getSession({ session: id }));
+  const { id: session, workspace } = required(detail.summary, "summary");
   checkWorkspace(invocation, { id: session, workspace });
   const layers = await fileLayers(pathsOf(invocation, workspace));
-  return { place: { session, workspace }, options: lastRun?.options, layers };
+  return { place: { session, workspace }, options: detail.lastRun?.options, layers, detail };
 }
 
 /** The first signal cancels the Run and waits to report how it ended. A second does not wait. */
 async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer[]): Promise<number> {
-  const attachments = await readAttachments(invocation.flags.attach ?? []);
+  const { attach = [], bestOf, pick } = invocation.flags;
+  if (pick && !bestOf) throw new Refusal("--pick is for --best-of N. Add that, or leave it out.");
+  const attachments = await readAttachments(attach);
   const cancel = new AbortController();
   const onSignal = (): void => (cancel.signal.aborted ? process.exit(EXIT.cancelled) : cancel.abort());
   for (const signal of STOP_SIGNALS) process.on(signal, onSignal);
@@ -99,12 +125,12 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
       ...place,
       settings: resolveSettings(layers, place.workspace, invocation.environment),
       attachments,
-      accept: invocation.flags.accept,
+      bestOf: bestOf ? { count: bestOf, majority: pick === "majority" } : undefined,
       environment: invocation.environment,
     };
     warnOfUntrusted(layers);
     const updates = noticingEdits(pathsOf(invocation, place.workspace), new Run(qi, request).updates(cancel.signal));
-    return await (invocation.flags.detach ? leave : watch)(invocation, place.session, updates);
+    return await (invocation.flags.detach ? leave : follow)(invocation, place.session, updates);
   } catch (error) {
     if (cancel.signal.aborted) return EXIT.cancelled;
     throw error;

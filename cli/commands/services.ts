@@ -8,9 +8,9 @@ import { addressOf, COMPOSE_ADVICE, inspectService } from "../sdk/client.ts";
 import { ensureServices, Link } from "../sdk/services.ts";
 import { cancelRun, listSessions } from "../sdk/sessions.ts";
 import { stopTasks } from "../sdk/tasks.ts";
-import type { ProcessStatus } from "../supervisor/protocol.ts";
+import type { ProcessStatus, Status } from "../supervisor/protocol.ts";
 import { duration, json, mebibytes, plain, table } from "../view/text.ts";
-import { type Invocation, print, withQi } from "./invocation.ts";
+import { type Invocation, print, warn, withQi } from "./invocation.ts";
 
 const PROCESSES: readonly ProcessName[] = ["supervisor", ...SERVICES];
 const LOG_LINES = 200;
@@ -74,6 +74,7 @@ export async function startCommand(invocation: Invocation): Promise<undefined> {
 export async function stopCommand(invocation: Invocation): Promise<undefined> {
   checkLocal(invocation.home);
   const stopped = await stopServices(invocation);
+  if (stopped?.awake) warn("Watchers sleep until the services start again: qi services start");
   return invocation.flags.json ? statusCommand(invocation) : print(stopped ? "Stopped." : "Nothing was running.");
 }
 
@@ -113,9 +114,9 @@ function logEntry(line: string): object {
 }
 
 /** Live Runs and tasks are ended first, so that no effect is left with an unknown outcome, and no task lost. */
-export async function stopServices(invocation: Invocation): Promise<boolean> {
+export async function stopServices(invocation: Invocation): Promise<Status | undefined> {
   const link = await Link.dial(invocation.home);
-  if (!link) return false;
+  if (!link) return undefined;
   if (link.status?.busy && link.status.build === BUILD) {
     await withQi(invocation, async (qi) => {
       const live = (await listSessions(qi, {}, ({ id, status }) => (status === "running" ? [id] : []))).flat();
@@ -130,5 +131,5 @@ export async function stopServices(invocation: Invocation): Promise<boolean> {
   }
   link.send("stop");
   await link.closed();
-  return true;
+  return link.status;
 }

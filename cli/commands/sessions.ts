@@ -28,7 +28,7 @@ export function listCommand(invocation: Invocation): Promise<undefined> {
         statusOf(each),
         `${each.runs}`,
         oneLine(each.workspace, 300),
-        oneLine(each.title),
+        `${each.parent ? "↳ " : each.watcher ? "◷ " : ""}${oneLine(each.title)}`,
       ),
     );
     if (rows.length === 0)
@@ -63,6 +63,8 @@ export function showCommand(invocation: Invocation, id: string): Promise<undefin
 
 function prompt({ body, timeMs }: Event): Line[] {
   if (body?.$case === "runStarted") {
+    if (body.value.pursuit && body.value.prompt.startsWith("<runtime>"))
+      return [{ tone: "strong", text: `\n${clock(timeMs)} the goal goes on` }];
     const asked = body.value.errand?.compacts ? "compact" : oneLine(body.value.prompt, 1000);
     return [{ tone: "strong", text: `\n${clock(timeMs)} » ${asked}` }];
   }
@@ -70,7 +72,7 @@ function prompt({ body, timeMs }: Event): Line[] {
 }
 
 function ending({ body }: Event, story: Story): Line[] {
-  if (body?.$case !== "runEnded" || body.value.steps === 0) return [];
-  const answer = plain(body.value.text).trim();
+  if (body?.$case !== "runEnded" || !story.closing.ending || story.closing.errand) return [];
+  const answer = plain(body.value.plan?.text ?? body.value.text).trim();
   return [...(answer ? [{ tone: "normal", text: answer } as const] : []), ...story.closing.lines()];
 }

@@ -1,61 +1,96 @@
-import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
-import { quote } from "../../proto/runtime/shell.ts";
-import { Terminal } from "../terminal.ts";
-import { eventJson, resultJson } from "../view/json.ts";
-import { Story } from "../view/story.ts";
-import { json, plain } from "../view/text.ts";
-import { EXIT, type Invocation, print } from "./invocation.ts";
+// Watchers, and the inbox of what they did.
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { checkApart } from "../../proto/runtime/paths.ts";
+import { fileLayers, resolveSettings } from "../config/settings.ts";
+import { addWatcher, fireWatchers } from "../sdk/watchers.ts";
+import { occurrenceJson, watcherJson } from "../view/json.ts";
+import { clock, json, money, oneLine, statusOf, table } from "../view/text.ts";
+import { triggersOf } from "../view/watchers.ts";
+import { flagLayer, type Invocation, pathsOf, print, warnOfUntrusted, withQi, workspaceOf } from "./invocation.ts";
+import { readPrompt } from "./run.ts";
 
-/** Shows a Run as it goes: progress on stderr, and the answer or JSON on stdout. Returns the exit code. */
-export async function watch(
-  { flags, environment }: Invocation,
-  session: string,
-  updates: AsyncIterable<Update>,
-): Promise<number> {
-  const terminal = new Terminal(process.stderr, environment);
-  const story = new Story(session);
-  try {
-    for await (const { events, previews } of updates) {
-      for (const { text } of previews) terminal.preview(text);
-      if (events.length === 0) continue;
-      if (flags.json) {
-        terminal.settle();
-        print(events.map((event) => json(eventJson(session, event))).join("\n"));
-      }
-      terminal.print(events.flatMap((event) => story.tell(event)));
-      terminal.show(story.activity);
-    }
-  } finally {
-    terminal.settle();
-  }
-  const { closing } = story;
-  if (!closing.ended || closing.ended.status === "running")
-    throw new Error(`The Run did not end. To go on: qi resume ${session}`);
-  const again = flags.config ? ["--config", quote(flags.config)] : [];
-  const answer = plain(closing.ended.text).trim();
-  if (flags.json) print(json(resultJson(session, closing.ended, closing.next(again))));
-  else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);
-  terminal.print(closing.lines(again));
-  return EXIT[closing.ended.status];
+export async function addWatcherCommand(invocation: Invocation, text: string): Promise<undefined> {
+  const { flags, environment, home } = invocation;
+  if (flags.attach) throw new Refusal("A watcher takes no --attach. Name the file in its prompt.");
+  const [prompt, workspace] = [await readPrompt(invocation, text), workspaceOf(invocation)];
+  checkApart(home, workspace);
+  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
+  const settings = resolveSettings(layers, workspace, environment);
+  warnOfUntrusted(layers);
+  return withQi(invocation, async (qi) => {
+    const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment });
+    const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
+    const facts = `${triggersOf(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
+    process.stderr.write(`Watching: ${oneLine(facts, 600)}\nTo stop it: qi watch stop ${watcher.id}\n`);
+    return print(flags.json ? json(watcherJson(watcher)) : watcher.id);
+  });
 }
 
-/** Returns as soon as a detached Run is in the log. */
-export async function leave(
-  { flags, environment }: Invocation,
-  session: string,
-  updates: AsyncIterable<Update>,
-): Promise<number> {
-  for await (const { events } of updates) {
-    const story = new Story(session);
-    const opening = events.filter(({ body }) => body?.$case === "runStarted" || body?.$case === "runResumed");
-    if (opening.length === 0) continue;
-    const lines = [
-      ...opening.flatMap((event) => story.tell(event)),
-      { tone: "normal", text: `Detached. To follow it: qi attach ${session}` } as const,
-    ];
-    new Terminal(process.stderr, environment).print(lines);
-    break;
-  }
-  print(flags.json ? json({ type: "detached", session }) : session);
-  return EXIT.completed;
+export function listWatchersCommand(invocation: Invocation): Promise<undefined> {
+  const { all, json: asJson } = invocation.flags;
+  return withQi(invocation, async (qi) => {
+    const { watchers } = await qi.ask(() => qi.kernel.listWatchers({}));
+    const shown = watchers.filter(({ status }) => all || status === "active");
+    if (asJson) return print(json(shown.map(watcherJson)));
+    if (shown.length === 0)
+      return print(all ? "No watchers." : "No live watchers. For those that ended: qi watch list --all");
+    const rows = shown.map((each) => {
+      const { current, blockedBy, runs = 0, costUsd } = each.progress ?? {};
+      const status = current ? "running" : blockedBy && each.status === "active" ? "blocked" : each.status;
+      return [
+        each.id,
+        status,
+        triggersOf(each),
+        `${runs}`,
+        money(costUsd),
+        clock(each.expiresAtMs),
+        each.workspace,
+        oneLine(each.prompt, 60),
+      ];
+    });
+    print(table([["ID", "STATUS", "WAKES", "RUNS", "COST", "UNTIL", "WORKSPACE", "PROMPT"], ...rows]));
+    for (const { id, progress } of shown.filter(({ status }) => status === "active")) {
+      if (progress?.blockedBy)
+        print(`${id} waits on an effect whose outcome is unknown: qi reconcile ${progress.blockedBy}`);
+      else if (progress?.problem) print(`${id}: ${oneLine(progress.problem, 400)}`);
+    }
+  });
+}
+
+export function stopWatcherCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const watcher = await qi.ask(() => qi.kernel.stopWatcher({ watcher: id }));
+    return print(invocation.flags.json ? json(watcherJson(watcher)) : `Watcher ${watcher.id} is ${watcher.status}.`);
+  });
+}
+
+export function fireCommand(invocation: Invocation, name: string, note?: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const woken = await fireWatchers(qi, name, note);
+    const ids = woken.map(({ id }) => id).join(", ");
+    return print(invocation.flags.json ? json(woken.map(watcherJson)) : `Woke ${ids}. For the result: qi watch inbox`);
+  });
+}
+
+export function inboxCommand(invocation: Invocation): Promise<undefined> {
+  const { all, json: asJson } = invocation.flags;
+  return withQi(invocation, async (qi): Promise<undefined> => {
+    const { occurrences } = await qi.ask(() => qi.kernel.readInbox({ all }));
+    if (asJson) return print(json(occurrences.map(occurrenceJson)));
+    if (occurrences.length === 0)
+      return print(all ? "The inbox is empty." : "Nothing new. For all: qi watch inbox --all");
+    for (const each of occurrences) {
+      const facts = [
+        clock(each.timeMs),
+        statusOf(each),
+        each.verified && "verified",
+        each.changed && `${each.changed} changed`,
+        money(each.costUsd),
+      ];
+      print(`${facts.filter(Boolean).join(" · ")} · ${oneLine(each.title)}`);
+      if (each.text) print(`  ${oneLine(each.text, 600)}`);
+      if (each.session)
+        print(`  ${each.waits ? "It waits for you: qi --session" : "qi sessions show"} ${each.session}`);
+    }
+  });
 }

@@ -11,7 +11,9 @@ export function listWorktreesCommand(invocation: Invocation): Promise<undefined>
   const { flags } = invocation;
   return withQi(invocation, async (qi) => {
     const all = await listSessions(qi, { workspace: flags.all ? "" : workspaceOf(invocation) }, (each) => each);
-    const open = all.filter(({ worktree }) => worktree).map((each) => ({ ...each, path: each.worktree }));
+    const open = all
+      .filter(({ worktree, parent }) => worktree && !parent)
+      .map((each) => ({ ...each, path: each.worktree }));
     if (flags.json)
       return print(json(open.map(({ id, workspace, path, title }) => ({ session: id, workspace, path, title }))));
     const rows = open.map((each) => [each.id, clock(each.updatedAtMs), statusOf(each), each.title, each.path]);

@@ -7,6 +7,10 @@ export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "ma
 export const DENSITIES = ["compact", "standard", "diagnostic"] as const;
 export const NOTIFICATIONS = ["bell", "desktop", "off"] as const;
 export const MAX_STEPS = 10_000;
+/** As long as a lease lasts. */
+export const MAX_TIME_MS: number = 7 * 86_400_000;
+export const MAX_RUNS = 100_000;
+export const MAX_ATTEMPTS = 8;
 export const MAX_PROMPT_BYTES: number = 8 * 1024 * 1024;
 
 export function addressProblem(address: string): string | undefined {

@@ -12,7 +12,7 @@ const LOCK_WAIT_MS = 10_000;
 
 type Table = Record<string, unknown>;
 /** By dotted name: a value, nothing to remove the key, or a function of the list that is there. */
-export type Changes = Record<string, string | boolean | undefined | ((list: string[]) => string[])>;
+export type Changes = Record<string, string | number | boolean | undefined | ((list: string[]) => string[])>;
 
 /** The file is read under a lock, so no other process's change is lost. Nothing is written unless the result is valid. */
 export function editConfig(path: string, changes: Changes): Config {

@@ -7,6 +7,7 @@ import {
   EFFORTS,
   HOST_ADVICE,
   MAX_STEPS,
+  MAX_TIME_MS,
   MODES,
   NOTIFICATIONS,
   normalHost,
@@ -112,7 +113,11 @@ export const ConfigFile = z
     telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
     ui: z.strictObject({ timeline_density: choice(DENSITIES), notify: choice(NOTIFICATIONS) }).partial(),
     delegate: z
-      .strictObject({ wall_time_ms: z.int().min(1), max_steps_percent: Percent, context_tokens_percent: Percent })
+      .strictObject({
+        wall_time_ms: z.int().min(1).max(MAX_TIME_MS),
+        max_steps_percent: Percent,
+        context_tokens_percent: Percent,
+      })
       .partial(),
     memory: z.strictObject({ enabled: z.boolean(), auto_accept_project: z.boolean() }).partial(),
   })

@@ -20,6 +20,8 @@ export interface Layer {
     worktree?: boolean;
     max_cost?: number;
     max_time_ms?: number;
+    max_tokens?: number;
+    max_runs?: number;
   };
   /** It was typed for this Run, so a resumed Run inherits its rules. */
   typed?: boolean;
@@ -42,6 +44,7 @@ export interface Settings
   maxOutputTokens?: number;
   backups: Pick<Config, "provider" | "model">[];
   summarizer?: Pick<Config, "provider" | "model">;
+  delegate?: Pick<Config, "provider" | "model">;
 }
 
 const DEFAULTS = {
@@ -50,12 +53,22 @@ const DEFAULTS = {
   max_actions_per_step: 16,
   capabilities: Object.fromEntries(CAPABILITIES.map((name) => [name, false])),
   sandbox: { kind: "local", ...CONTAINER_DEFAULTS },
+  delegate: { wall_time_ms: 300_000, max_steps_percent: 50, context_tokens_percent: 50 },
   memory: { enabled: true, auto_accept_project: true },
   verify: { test_files: [...TEST_FILES], config_files: [...CONFIG_FILES] },
 } satisfies Config;
 export const DEFAULT_LAYER: Layer = { source: "default", values: DEFAULTS };
 
+const GOAL_RUNS = 20;
+
 export const DECLARATION = ".qi/policy.toml";
+
+export const NO_MODEL: Layer["values"] = {
+  provider: undefined,
+  model: undefined,
+  base_url: undefined,
+  effort: undefined,
+};
 
 export interface ConfigPaths {
   policy: string;
@@ -111,6 +124,8 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
   ];
   const first = <T>(pick: (values: Layer["values"]) => T | undefined, among = layers): T | undefined =>
     among.map(({ values }) => pick(values)).find((value) => value !== undefined);
+  const limit = (key: keyof typeof DEFAULTS.delegate): number =>
+    first((values) => values.delegate?.[key]) ?? DEFAULTS.delegate[key];
   const provider = first((values) => values.provider);
   // A model, an address or an effort set beside another provider is that provider's.
   const fitting = layers.filter(({ values }) => (values.provider ?? provider) === provider);
@@ -130,10 +145,19 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     maxOutputTokens: first((values) => values.max_output_tokens, fitting),
     backups: (first((values) => values.roles?.backups) ?? []).map(named),
     summarizer: first(({ roles }) => (roles?.summary ? named(roles.summary) : undefined)),
+    delegate: first(({ roles }) => (roles?.delegate ? named(roles.delegate) : undefined)),
+    delegation: {
+      wallTimeMs: limit("wall_time_ms"),
+      maxStepsPercent: limit("max_steps_percent"),
+      contextTokensPercent: limit("context_tokens_percent"),
+      model: undefined,
+    },
     memory: first((values) => values.memory?.enabled) ?? DEFAULTS.memory.enabled,
     acceptsMemory: first((values) => values.memory?.auto_accept_project) ?? DEFAULTS.memory.auto_accept_project,
     maxCostUsd: first((values) => values.max_cost) ?? 0,
     maxTimeMs: first((values) => values.max_time_ms) ?? 0,
+    maxTokens: first((values) => values.max_tokens) ?? 0,
+    maxRuns: first((values) => values.max_runs) ?? GOAL_RUNS,
     mode: first((values) => values.mode) ?? DEFAULTS.mode,
     allow: CAPABILITIES.filter((name) => first((values) => grantOf(values, name, sandbox))),
     grants: ownGrants(layers),
@@ -148,6 +172,7 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     domains: typed(({ network }) => network?.allow),
     commands: typed(({ commands }) => commands?.allow),
     attended: false,
+    child: false,
     keySlot: "",
     checkFiles: {
       tests: first((values) => values.verify?.test_files) ?? DEFAULTS.verify.test_files,
@@ -208,7 +233,7 @@ export function modelLayer({ provider, model, baseUrl, effort }: RunOptions): La
 
 /** All that flags and people gave an earlier Run, as a layer. */
 export function runLayer(options: RunOptions): Layer {
-  const { mode, grants, safe, sandbox, verify, maxSteps, addDirs, reveal, domains, commands, policy } = options;
+  const { mode, grants, safe, sandbox, addDirs, reveal, domains, commands, policy } = options;
   const { source, values } = modelLayer(options);
   const { sandboxed, ...capabilities } = grants;
   const kind = sandbox === "no_kind" ? undefined : sandbox;
@@ -224,10 +249,27 @@ export function runLayer(options: RunOptions): Layer {
       paths: { mounts: addDirs, reveal },
       network: { allow: domains.length > 0 ? domains : undefined },
       commands: { allow: commands, sandboxed },
-      checks: verify,
-      max_steps: maxSteps,
-      max_cost: options.maxCostUsd,
-      max_time_ms: options.maxTimeMs,
+      ...termsOf(options),
     },
   };
+}
+
+/** An earlier Run's checks and budgets. */
+export function termsOf({ verify, maxSteps, maxCostUsd, maxTimeMs, maxTokens, maxRuns }: RunOptions): Layer["values"] {
+  const budgets = {
+    max_cost: maxCostUsd,
+    max_time_ms: maxTimeMs,
+    max_tokens: maxTokens,
+    max_runs: maxRuns || undefined,
+  };
+  return { checks: verify, max_steps: maxSteps, ...budgets };
+}
+
+/** The layer for what follows a Run in another mode. A model that was only the planner does not come along. */
+export function sequelLayer(options: RunOptions, files: readonly Layer[]): Layer {
+  const layer = runLayer(options);
+  const role = files.find(({ values }) => values.roles?.planner)?.values.roles?.planner;
+  const { provider, model = options.model } = named(role ?? "");
+  const planned = options.mode === "plan" && provider === options.provider && model === options.model;
+  return planned ? { ...layer, values: { ...layer.values, ...NO_MODEL } } : layer;
 }

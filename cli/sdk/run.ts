@@ -1,13 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { Compacting } from "../../proto/gen/qi/v1/events.ts";
-import type { HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
-import type { DriveRequest, Update } from "../../proto/gen/qi/v1/kernel.ts";
-import { type Attachment, type Backup, type Fingerprint, RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import type { BestOf, DriveRequest, GoalRequest, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Attachment } from "../../proto/gen/qi/v1/types.ts";
+import { isLast } from "../../proto/runtime/events.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
-import { forDeployment, scrub } from "./environment.ts";
-import { type Choice, chooseProvider, chooseRole, holdOf } from "./provider.ts";
+import { Keys } from "./keys.ts";
 
 export interface RunRequest {
   session: string;
@@ -19,8 +18,13 @@ export interface RunRequest {
   compact?: Compacting;
   /** Carries on the Session's last Run. A prompt then answers its question. */
   resume?: boolean;
-  /** With resume: accepts what the Session changed in the checks' own files. */
+  /** Accepts what waits for a review: a plan, a goal, or the Session's changes to the checks' own files. */
   accept?: boolean;
+  /** The revision that is accepted, or that the prompt asks to change. */
+  plan?: string;
+  /** The prompt is a goal's objective. With resume, the Session's goal goes on. */
+  goal?: GoalRequest;
+  bestOf?: BestOf;
   attachments?: Attachment[];
   settings: Settings;
   environment: Environment;
@@ -31,7 +35,7 @@ export class Run {
   readonly #qi: Qi;
   readonly #request: RunRequest;
   readonly #id = randomUUID();
-  readonly #handle: string;
+  readonly #keys: Keys;
   readonly #over = new AbortController();
   #slots = 0;
 
@@ -39,7 +43,8 @@ export class Run {
     this.#qi = qi;
     this.#request = request;
     // A detached Run's key is sealed under the name of its request.
-    this.#handle = request.settings.detach ? this.#id : randomUUID();
+    const seal = request.settings.detach;
+    this.#keys = new Keys(qi, request.environment, { handle: seal ? this.#id : randomUUID(), seal }, this.#over.signal);
   }
 
   /**
@@ -62,7 +67,7 @@ export class Run {
         qi.kernel.drive({ ...drive, after, attachments: started ? [] : attachments }, { signal }),
       )) {
         started = true;
-        ended ||= update.events.some(({ body }) => body?.$case === "runEnded");
+        ended ||= update.events.some(isLast);
         yield update;
       }
     } finally {
@@ -74,65 +79,15 @@ export class Run {
 
   /** Goes on with the model of these settings, and their mode. */
   async switchModel(settings: Settings): Promise<void> {
-    const [qi, { session, environment }] = [this.#qi, this.#request];
-    const choice = chooseProvider(settings, await qi.ask(() => qi.gateway.getCatalog({})), environment);
+    const [qi, { session }] = [this.#qi, this.#request];
     const keySlot = `m${++this.#slots}`;
-    const secrets = await this.#hold(choice, `${this.#handle}/${keySlot}`);
-    const options = { mode: settings.mode, ...named(choice), keySlot };
+    const { model, secrets } = await this.#keys.add(settings, keySlot);
+    const options = { mode: settings.mode, ...model, keySlot };
     await qi.ask(() => qi.kernel.amend({ session, options, secrets }));
   }
 
   async #supplied(): Promise<Partial<DriveRequest>> {
-    const [qi, handle, { session, workspace, prompt, command, compact, resume, accept, settings, environment }] = [
-      this.#qi,
-      this.#handle,
-      this.#request,
-    ];
-    const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
-    const choice = chooseProvider(settings, catalog, environment);
-    const backups = settings.backups.map((each) => chooseRole("backups", each, settings, catalog, environment));
-    const summarizer =
-      settings.summarizer && chooseRole("summary", settings.summarizer, settings, catalog, environment);
-    const secrets = await this.#hold(choice, handle);
-    for (const [index, backup] of [...backups, ...(summarizer ? [summarizer] : [])].entries())
-      await this.#hold(backup, `${handle}/${index + 1}`);
-    const scrubbed = qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets);
-    return {
-      ...{ session, workspace, prompt, command, compact, resume, accept },
-      request: this.#id,
-      options: {
-        ...grantsOf(settings),
-        ...named(choice),
-        backups: backups.map(named),
-        summarizer: summarizer && named(summarizer),
-      },
-      supplies: { handle, secrets, environment: scrubbed },
-    };
+    const { settings: _, environment: __, attachments: ___, ...asked } = this.#request;
+    return { ...asked, request: this.#id, ...(await this.#keys.supply(this.#request.settings)) };
   }
-
-  #hold(choice: Choice, handle: string): Promise<Fingerprint[]> {
-    const { settings, environment } = this.#request;
-    const otherKeys = choice.keyVariables.flatMap((variable) => environment[variable]?.trim() || []);
-    const own = { handle, seal: settings.detach, otherKeys, pricedModel: settings.maxCostUsd ? choice.model : "" };
-    return holdKey(this.#qi, { ...holdOf(choice, environment), ...own }, this.#over.signal);
-  }
-}
-
-/** A Run's options, as far as they need no provider to be chosen. */
-export function grantsOf(settings: Settings): RunOptions {
-  return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
-}
-
-function named({ provider, model, effort, windowTokens }: Choice): Backup {
-  return { provider: provider.id, model, effort, windowTokens, outputTokens: provider.maxOutputTokens };
-}
-
-/** Gives the key straight to the gateway, again whenever that restarts. */
-function holdKey(qi: Qi, request: HoldRequest, signal: AbortSignal): Promise<Fingerprint[]> {
-  return new Promise((resolve, reject) => {
-    const hold = async (): Promise<void> => {
-      for await (const { secrets } of qi.keepOpen(() => qi.gateway.hold(request, { signal }))) resolve(secrets);
-    };
-    hold().catch(reject);
-  });
 }

@@ -21,8 +21,14 @@ export async function findSession(
 }
 
 /** The events after a cursor. */
-export function subscribe(qi: Qi, session: string, from: number, until: SubscribeRequestUntil): AsyncGenerator<Update> {
-  return qi.follow(from, (after) => qi.kernel.subscribe({ session, after, until }));
+export function subscribe(
+  qi: Qi,
+  session: string,
+  from: number,
+  until: SubscribeRequestUntil,
+  signal?: AbortSignal,
+): AsyncGenerator<Update> {
+  return qi.follow(from, (after) => qi.kernel.subscribe({ session, after, until }, { signal }));
 }
 
 /** Returns once the Run has ended. */
@@ -30,6 +36,13 @@ export async function cancelRun(qi: Qi, id: string): Promise<void> {
   const session = await findSession(qi, id);
   await qi.ask(() => qi.kernel.cancel({ session: session.id }));
   for await (const _ of subscribe(qi, session.id, session.lastRunSeq, "idle"));
+}
+
+/** Returns once its Run has ended. A pause lets a running command finish. */
+export async function stopGoal(qi: Qi, id: string, cancel: boolean): Promise<void> {
+  const { id: session, lastRunSeq } = await findSession(qi, id);
+  await qi.ask(() => qi.kernel.stopGoal({ session, cancel }));
+  for await (const _ of subscribe(qi, session, lastRunSeq, "idle"));
 }
 
 /** Newest first: what `take` makes of each. */
@@ -65,7 +78,7 @@ export async function runErrand(
 }
 
 export async function latestSession(qi: Qi, workspace: string): Promise<string> {
-  const [latest] = await listSessions(qi, { workspace, limit: 1 }, ({ id }) => id);
+  const [latest] = await listSessions(qi, { workspace, limit: 1, own: true }, ({ id }) => id);
   if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
   return latest;
 }

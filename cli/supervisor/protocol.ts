@@ -18,6 +18,8 @@ export interface Status {
   processes: ProcessStatus[];
   /** A Run is live, or a task is running. */
   busy: boolean;
+  /** A watcher is live. */
+  awake?: boolean;
   /** Clients that are connected. */
   users: number;
   memoryBytes: number;

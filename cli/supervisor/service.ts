@@ -25,6 +25,7 @@ export interface Observer {
 export class Service {
   readonly status: ProcessStatus;
   busy = false;
+  awake = false;
   readonly #home: string;
   readonly #observer: Observer;
   #child: ChildProcess | undefined;
@@ -71,6 +72,7 @@ export class Service {
     child.stderr?.on("data", (data: Buffer) => appendLog(log, data));
     child.on("message", (report: Report) => {
       if (report.kind === "busy") this.busy = report.busy;
+      else if (report.kind === "awake") this.awake = report.awake;
       else if (status.state === "starting") status.state = "running";
       this.#observer.changed();
     });

@@ -56,6 +56,10 @@ export class Supervisor {
     return this.#services.some(({ busy }) => busy);
   }
 
+  get #awake(): boolean {
+    return this.#services.some(({ awake }) => awake);
+  }
+
   #welcome(client: Socket): void {
     this.#clients.add(client);
     client.on("close", () => {
@@ -77,7 +81,8 @@ export class Supervisor {
       this.#self.state = "running";
     }
     clearTimeout(this.#idle);
-    if (!this.#busy && this.#users.size === 0) this.#idle = setTimeout(() => void this.stop(), this.#idleMs);
+    const needed = this.#busy || this.#users.size > 0 || this.#awake;
+    if (!needed) this.#idle = setTimeout(() => void this.stop(), this.#idleMs);
     for (const client of this.#clients) this.#tell(client);
   }
 
@@ -87,6 +92,7 @@ export class Supervisor {
       build: BUILD,
       processes,
       busy: this.#busy,
+      awake: this.#awake,
       users: this.#users.size,
       memoryBytes: process.memoryUsage.rss(),
       failure: this.#failure,

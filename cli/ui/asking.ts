@@ -8,7 +8,7 @@ import { explain } from "../../proto/runtime/connect.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import type { Changes } from "../config/edit.ts";
 import { type Layer, leaves } from "../config/settings.ts";
-import { grantsOf } from "../sdk/run.ts";
+import { grantsOf } from "../sdk/keys.ts";
 import { type ActionView, runsCommand, startsTask } from "../view/actions.ts";
 import { type Entry, notice } from "../view/timeline.ts";
 import type { Client } from "./client.ts";
@@ -110,6 +110,11 @@ function request(client: Client, action: ActionView, { reveal, mounts }: Wants):
     const title = client.say(capability === "verify" ? "approveCheck" : "approveCommand");
     return { title, body: [{ kind: "command", text: resources[0]?.name ?? "" }, ...where] };
   }
+  if (capability === "delegate") {
+    const tasks: string[] = JSON.parse(action.arguments).tasks ?? [];
+    const body = tasks.map((text, index): Entry => ({ kind: "output", text: `${index + 1}. ${text}` }));
+    return { title: client.say("approveChildren", tasks.length), body: [...body, notice(["childrenGet"])] };
+  }
   if (asked?.diff)
     return { title: client.say("approveWrite", summary), body: [{ kind: "diff", text: asked.diff }, ...cautions] };
   // A summary may be cut short, so all but a plain read is shown whole.
@@ -133,6 +138,7 @@ function keeping(client: Client, { allow, mounts, reveal, domains, commands }: W
   return [
     ...(files ? [client.say(files)] : []),
     ...(allow.includes("background") ? [client.say("keepsTasks")] : []),
+    ...(allow.includes("delegate") ? [client.say("keepsChildren")] : []),
     ...(commands.length > 0 ? [client.say("keepsCommand")] : []),
     ...[...mounts, ...reveal].map((path) => client.say("keepsReading", path.replace(/^\.\//, ""))),
     ...domains.map((host) => client.say("keepsHost", host)),

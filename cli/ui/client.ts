@@ -65,7 +65,7 @@ export class Client {
 
   /** A slash command, a shell command or a prompt. */
   async submit(message: Message, queued = false): Promise<void> {
-    const [, name, argument = ""] = /^\/([a-z]+)(?: +(.*))?$/i.exec(message.text) ?? [];
+    const [, name, argument = ""] = /^\/([a-z][a-z-]*)(?: +(.*))?$/i.exec(message.text) ?? [];
     await this.qi.renew();
     const command = name && findCommand(name.toLowerCase());
     // A prompt may start with a path such as /tmp.

@@ -33,7 +33,7 @@ export class Completion {
   }
 
   menu({ text, cursor }: Draft, say: Say): Menu | undefined {
-    if (/^\/[a-z]*$/i.test(text)) {
+    if (/^\/[a-z-]*$/i.test(text)) {
       const typed = text.slice(1).toLowerCase();
       const rank = (name: string): number => (name === typed ? -1 : name.indexOf(typed));
       const options = COMMANDS.filter(({ name }) => name.includes(typed))

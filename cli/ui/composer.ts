@@ -104,7 +104,7 @@ export class Composer {
     const text = this.draft.text.replace(/^\s*\n|\s+$/g, "");
     if (!text.trim() || text === "!") return;
     // A command leaves the images for the prompt that follows.
-    const kept = /^(!|\/[a-z]+( |$))/i.test(text) ? this.images : [];
+    const kept = /^(!|\/[a-z-]+( |$))/i.test(text) ? this.images : [];
     const message = { text, images: kept.length > 0 ? [] : this.images };
     this.clear();
     this.images = kept;
@@ -154,7 +154,11 @@ export class Composer {
         ({ stretches }) => stretches.flatMap(({ prompt }) => prompt || []).reverse(),
         () => [],
       );
-    this.#stored ??= listSessions(qi, { workspace: setup.workspace, limit: RECALLED_SESSIONS }, ({ id }) => id)
+    this.#stored ??= listSessions(
+      qi,
+      { workspace: setup.workspace, limit: RECALLED_SESSIONS, own: true },
+      ({ id }) => id,
+    )
       .then((ids) => Promise.all(ids.map(promptsOf)))
       .then((lists) => lists.flat());
     return [...new Set([...this.#sent, ...(await this.#stored)])];

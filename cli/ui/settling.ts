@@ -8,6 +8,8 @@ import { type Entry, notice } from "../view/timeline.ts";
 import type { Word } from "../view/words.ts";
 import type { Client } from "./client.ts";
 import { showDiff } from "./commands/changes.ts";
+import { goal } from "./commands/goal.ts";
+import { reviewPlan } from "./commands/plan.ts";
 
 const OUTPUT_TAIL_LINES = 6;
 
@@ -15,7 +17,7 @@ export async function settle(client: Client, { ended, wanted }: Ending): Promise
   if (ended.status === "cancelled" && ended.unreconciled.length === 0) return;
   const [action] = ended.unreconciled.length > 0 ? (await findSession(client.qi, client.thread.id)).unreconciled : [];
   if (action) return reconcile(client, action);
-  if (ended.reason === "review") return reviewCheck(client, ended.message);
+  if (ended.reason === "review") return review(client, ended.message);
   const lacking = CAPABILITIES.filter(
     (name) => wanted.includes(`--allow ${name}`) && !client.setup.settings().allow.includes(name),
   );
@@ -23,9 +25,30 @@ export async function settle(client: Client, { ended, wanted }: Ending): Promise
     await offerGrants(client, lacking);
 }
 
-/** For what the person put off: an indeterminate effect, or else the review of a check. */
+/** For what the person put off: an indeterminate effect, or else a review. */
 export function settleStored(client: Client, action: string | undefined): Promise<void> {
-  return action ? reconcile(client, action) : reviewCheck(client, "");
+  return action ? reconcile(client, action) : review(client, "");
+}
+
+/** It may have been settled since, in another terminal. */
+async function review(client: Client, message: string): Promise<void> {
+  const { qi, thread } = client;
+  const { summary, plan, lastRun } = await qi.ask(() => qi.kernel.getSession({ session: thread.id }));
+  if (summary?.reason !== "review" || thread.live) return;
+  if (lastRun?.pursuit) return reviewGoal(client, message);
+  return plan ? reviewPlan(client, plan, true) : reviewCheck(client, message);
+}
+
+async function reviewGoal(client: Client, message: string): Promise<void> {
+  for (;;) {
+    const body = message ? [notice(message)] : [];
+    const chosen = await pick(client, client.say("goalMet"), body, ["showDiff", "goalAccept", "goalMissing", "notNow"]);
+    if (chosen === "goalAccept") return goal(client, "accept");
+    const prompt = chosen === "goalMissing" && (await client.surface.enter({ title: client.say("whatIsMissing") }));
+    if (prompt) return client.thread.start({ resume: true, prompt });
+    if (chosen === "showDiff") await client.guard(() => showDiff(client, ""));
+    else if (chosen !== "goalMissing") return;
+  }
 }
 
 function pick<Picked extends Word>(

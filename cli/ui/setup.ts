@@ -10,6 +10,7 @@ import {
   type Layer,
   leaves,
   modelLayer,
+  NO_MODEL,
   resolveSettings,
   runLayer,
   type Settings,
@@ -20,8 +21,6 @@ import type { Look } from "./surface.ts";
 type Values = Layer["values"];
 
 export type RuleList = "paths.reveal" | "paths.mounts" | "network.allow" | "commands.allow";
-
-const NO_MODEL: Values = { provider: undefined, model: undefined, base_url: undefined, effort: undefined };
 
 export class Setup {
   readonly workspace: string;
@@ -73,7 +72,8 @@ export class Setup {
   settings(extra: Values = {}): Settings {
     const own = this.#model.length > 0 ? this.#own.map((layer) => without(layer, NO_MODEL)) : this.#own;
     const layers = [typed(extra), ...this.#model, ...own, ...this.files];
-    return { ...resolveSettings(layers, this.workspace, this.#invocation.environment), attended: true };
+    const settings = resolveSettings(layers, this.workspace, this.#invocation.environment);
+    return { ...settings, attended: !settings.detach };
   }
 
   /** Starts again from the flags, and from what a Session's last Run had. */

@@ -3,12 +3,14 @@ import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import { explain, isRefusal } from "../../proto/runtime/connect.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { paidFor } from "../../proto/runtime/events.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
-import { runLayer } from "../config/settings.ts";
-import { grantsOf, Run, type RunRequest } from "../sdk/run.ts";
+import { type Layer, runLayer, termsOf } from "../config/settings.ts";
+import { grantsOf } from "../sdk/keys.ts";
+import { Run, type RunRequest } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
 import { startsTask } from "../view/actions.ts";
-import { type Entry, notice, Timeline } from "../view/timeline.ts";
+import { type ChildView, type Entry, notice, Timeline } from "../view/timeline.ts";
 import { attend } from "./asking.ts";
 import type { Client } from "./client.ts";
 import { settle } from "./settling.ts";
@@ -19,7 +21,10 @@ const RECENT_EVENTS = 200;
 /** A Run that took this long ends with an alert, since the person may be elsewhere. */
 const LONG_RUN_MS = 15_000;
 
-export type Request = Pick<RunRequest, "prompt" | "command" | "compact" | "resume" | "accept" | "attachments">;
+/** `values` are settings for this request alone. */
+export type Request = Omit<RunRequest, "session" | "workspace" | "settings" | "environment"> & {
+  values?: Layer["values"];
+};
 
 export type Change = "mode" | "model" | "grants";
 
@@ -39,13 +44,14 @@ export class Thread {
   /** Resolves when nothing is live, queued or being settled. */
   idle: Promise<void> = Promise.resolve();
   readonly #client: Client;
+  readonly #followed = new WeakSet<ChildView>();
   #seq = 0;
   /** The events up to here are already in the cost. */
   #counted = 0;
   #asking: { about: unknown; stop: AbortController } | undefined;
   #amending: Promise<void> = Promise.resolve();
   #settling = new AbortController();
-  #closed = false;
+  readonly #closing = new AbortController();
   #approved = false;
 
   constructor(client: Client, id: string = newSessionId()) {
@@ -57,6 +63,10 @@ export class Thread {
   /** The kernel has it. */
   get stored(): boolean {
     return this.#seq > 0;
+  }
+
+  get #closed(): boolean {
+    return this.#closing.signal.aborted;
   }
 
   /** Aborted when new work starts, which makes a form about the last Run stale. */
@@ -78,7 +88,7 @@ export class Thread {
     await qi.ask(() => qi.kernel.recover({ session: this.id }));
     await this.catchUp();
     cancel.addEventListener("abort", () => void qi.ask(() => qi.kernel.cancel({ session: this.id })).catch(() => {}));
-    await this.#absorb(subscribe(qi, this.id, this.#seq, "idle"));
+    await this.#absorb(subscribe(qi, this.id, this.#seq, "idle", this.#closing.signal));
   }
 
   /** Shows what was recorded while no Run of this terminal's was live. */
@@ -112,7 +122,7 @@ export class Thread {
   }
 
   /** `message` goes back to the person if no Run comes of it. */
-  start(request: Request, message?: Message): void {
+  start({ values, ...request }: Request, message?: Message): void {
     this.#work(async (cancel) => {
       const { qi, setup, surface, invocation } = this.#client;
       let seq: number | undefined;
@@ -127,13 +137,30 @@ export class Thread {
         }
         seq = this.#seq;
         const place = { session: this.id, workspace: setup.workspace, environment: invocation.environment };
-        const run = new Run(qi, { ...request, ...place, settings: setup.settings() });
+        const settings = setup.settings(values ?? (await this.#goalTerms(request)));
+        const run = new Run(qi, { ...request, ...place, settings });
+        if (settings.detach) {
+          for await (const update of run.updates(cancel)) {
+            await this.#absorb([update]);
+            break;
+          }
+          surface.print(notice(["detached"]));
+          return await this.#follow(cancel);
+        }
         if (this.live) [this.live.run, this.ran] = [run, true];
         await this.#absorb(run.updates(cancel));
       } finally {
         if (message && (seq ?? this.#seq) === this.#seq) surface.offer(message);
       }
     });
+  }
+
+  /** A goal goes on with its own checks and budgets, which are not this terminal's. */
+  async #goalTerms({ resume, goal }: Request): Promise<Layer["values"]> {
+    const { qi } = this.#client;
+    if (!resume) return {};
+    const { lastRun, goalOptions } = await qi.ask(() => qi.kernel.getSession({ session: this.id }));
+    return (goal || lastRun?.pursuit) && goalOptions ? { ...termsOf(goalOptions), mode: "agent" } : {};
   }
 
   cancel(): void {
@@ -161,7 +188,7 @@ export class Thread {
 
   /** A Run of this terminal's is cancelled; anyone else's goes on. */
   async close(): Promise<void> {
-    this.#closed = true;
+    this.#closing.abort();
     this.#settling.abort();
     this.#asking?.stop.abort();
     if (!this.live?.run) return;
@@ -206,7 +233,7 @@ export class Thread {
     if (this.live) await this.idle;
   }
 
-  async #absorb(updates: AsyncIterable<Update>): Promise<void> {
+  async #absorb(updates: AsyncIterable<Update> | Update[]): Promise<void> {
     for await (const { events, previews } of updates) {
       if (this.#closed && !this.live?.run) return;
       const entries: Entry[] = [];
@@ -216,15 +243,28 @@ export class Thread {
         entries.push(...this.timeline.add(event));
         const { body } = event;
         if (event.seq > this.#counted) this.#note(event);
-        if ((body?.$case !== "stepCompleted" && body?.$case !== "contextCompacted") || event.seq <= this.#counted)
-          continue;
-        const { costUsd } = body.value;
+        const paid = body && paidFor(body);
+        if (!paid || event.seq <= this.#counted) continue;
+        const { costUsd } = paid;
         this.costUsd = costUsd === undefined || this.costUsd === undefined ? undefined : this.costUsd + costUsd;
       }
       this.#client.surface.print(...entries);
       this.#client.changed();
       this.#ask();
+      for (const [id, child] of this.timeline.children)
+        if (!this.#followed.has(child)) void this.#followChild(id, child);
     }
+  }
+
+  /** Only for its live line, so a stream that breaks is no loss. */
+  async #followChild(id: string, child: ChildView): Promise<void> {
+    this.#followed.add(child);
+    try {
+      for await (const { events } of subscribe(this.#client.qi, id, 0, "run_ended", this.#closing.signal)) {
+        for (const event of events) child.timeline.add(event);
+        this.#client.surface.refresh();
+      }
+    } catch {}
   }
 
   /** An approval for the Session holds here too, whichever terminal gave it. */

@@ -1,6 +1,6 @@
 // Each Action as a whole, gathered from its events.
 import type { ActionAsked, ActionProposed, Event } from "../../proto/gen/qi/v1/events.ts";
-import type { ActionOutcome, PreparedCall, Result } from "../../proto/gen/qi/v1/types.ts";
+import type { ActionOutcome, PreparedCall, Result, RunStatus } from "../../proto/gen/qi/v1/types.ts";
 import type { Tone } from "./text.ts";
 
 export interface ActionView extends ActionProposed {
@@ -21,6 +21,10 @@ export const MARKS: Record<ActionOutcome, [string, Tone]> = {
   cancelled: ["–", "quiet"],
   indeterminate: ["?", "caution"],
 };
+
+export function markOf(status: RunStatus): [string, Tone] {
+  return status === "parked" ? ["‖", "caution"] : MARKS[status === "running" ? "unsettled" : status];
+}
 
 export function runsCommand({ prepared }: ActionView): boolean {
   return prepared?.capability === "execute" || prepared?.capability === "verify";

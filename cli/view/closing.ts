@@ -1,5 +1,5 @@
 import type { Event, Evidence, RunEnded } from "../../proto/gen/qi/v1/events.ts";
-import type { RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
+import type { FileChange, Goal, RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
 import { startsTask } from "./actions.ts";
 import type { Line } from "./story.ts";
 import { count, duration, oneLine, spending, statusOf } from "./text.ts";
@@ -13,12 +13,17 @@ export interface Ending {
   /** Flags that would have let a denied call or a stopped command through. */
   wanted: string[];
   worktree: boolean;
+  goal?: Goal;
   tookMs: number;
 }
 
 /** How a Run ended: what changed, what was checked, and what to type next. */
 export class Closing {
+  /** For a goal, with the totals of all its Runs. */
   ended: RunEnded | undefined;
+  /** As it stopped, if this was a goal's Run. */
+  goal: Goal | undefined;
+  errand = false;
   readonly #session: string;
   #options: RunOptions | undefined;
   #checks = 0;
@@ -28,7 +33,12 @@ export class Closing {
   /** That of the last denied effect. */
   #blocking = "";
   #worktree = false;
-  #errand = false;
+  #led = false;
+  #pursues = false;
+  /** What a goal's earlier Runs changed. */
+  #earlier: FileChange[] = [];
+  /** A best-of-N's. */
+  #winner = "";
   #startedTask = false;
   #startedAtMs = 0;
   #endedAtMs = 0;
@@ -40,11 +50,13 @@ export class Closing {
   note({ body, timeMs }: Event): void {
     if (body?.$case === "runStarted" || body?.$case === "runResumed") {
       this.#options = body.value.options;
-      this.#errand = body.value.errand !== undefined;
+      this.errand = body.value.errand !== undefined;
+      [this.#led, this.#pursues] = [body.value.lead !== undefined, body.value.pursuit !== undefined];
       this.#checks = body.value.checks.length;
-      this.#startedAtMs = timeMs;
-      this.#startedTask = false;
-      [this.ended, this.#survey, this.#evidence] = [undefined, undefined, new Map()];
+      if (!body.value.pursuit?.runs || !this.#startedAtMs)
+        [this.#startedAtMs, this.#startedTask, this.#survey] = [timeMs, false, undefined];
+      this.#earlier = this.#survey?.changes ?? [];
+      [this.ended, this.goal, this.#winner, this.#evidence] = [undefined, undefined, "", new Map()];
       [this.#wanted, this.#blocking, this.#worktree] = [new Set(), "", body.value.worktree !== ""];
     }
     if (body?.$case === "runAmended") this.#options = body.value.options;
@@ -59,15 +71,30 @@ export class Closing {
       for (const flag of wanted) this.#wanted.add(flag);
       if (outcome === "denied") this.#blocking = wanted[0] ?? this.#blocking;
     }
-    if (body?.$case === "workspaceSurveyed") this.#survey = body.value;
+    if (body?.$case === "workspaceSurveyed") this.#survey = withEarlier(body.value, this.#earlier);
     if (body?.$case === "evidenceRecorded") this.#evidence.set(body.value.check, body.value);
-    if (body?.$case === "runEnded") [this.ended, this.#endedAtMs] = [body.value, timeMs];
+    if (body?.$case === "attemptChosen") this.#winner = body.value.child;
+    if (body?.$case === "goalStopped" && this.#pursues) this.goal = body.value;
+    if (body?.$case === "runEnded" && !body.value.continues) {
+      const { steps, usage, costUsd } = this.goal ?? body.value;
+      [this.ended, this.#endedAtMs] = [{ ...body.value, steps, usage, costUsd }, timeMs];
+    }
   }
 
   get ending(): Ending | undefined {
     const [ended, survey, worktree] = [this.ended, this.#survey, this.#worktree];
     const [evidence, wanted] = [[...this.#evidence.values()], [...this.#wanted]];
-    return ended && { ended, survey, evidence, wanted, worktree, tookMs: this.#endedAtMs - this.#startedAtMs };
+    return (
+      ended && {
+        ended,
+        survey,
+        evidence,
+        wanted,
+        worktree,
+        goal: this.goal,
+        tookMs: this.#endedAtMs - this.#startedAtMs,
+      }
+    );
   }
 
   /** The command that carries the work on. `flags` are those that a resumed Run does not inherit. */
@@ -76,14 +103,16 @@ export class Closing {
     if (!ended) return undefined;
     if (ended.status === "completed") return this.#worktree ? `qi worktree apply ${this.#session}` : undefined;
     const [action] = ended.unreconciled;
+    if (this.goal?.status === "cancelled" && !action) return undefined;
+    const resume = this.goal ? "qi goal resume" : "qi resume";
+    const grants = this.#options?.allow.includes("write") ? [] : ["--allow write,execute"];
+    if (ended.plan && !action) return ["qi plan accept", this.#session, ...grants, ...flags].join(" ");
+    if (ended.reason === "review" && !action && this.goal) return ["qi goal accept", this.#session, ...flags].join(" ");
     if (ended.reason === "review" && !action) return ["qi resume", this.#session, "--accept", ...flags].join(" ");
-    if (ended.reason === "question" && !action)
-      return ["qi resume", this.#session, ...flags, "--answer TEXT"].join(" ");
+    if (ended.reason === "question" && !action) return [resume, this.#session, ...flags, "--answer TEXT"].join(" ");
     if (action) return `qi reconcile ${this.#session} ${action} --as completed|failed`;
-    if (this.#errand) return undefined;
-    return ["qi resume", this.#session, ...(ended.reason === "denied" ? this.#widening(ended) : []), ...flags].join(
-      " ",
-    );
+    if (this.errand) return undefined;
+    return [resume, this.#session, ...(ended.reason === "denied" ? this.#widening(ended) : []), ...flags].join(" ");
   }
 
   lines(flags: readonly string[] = []): Line[] {
@@ -92,7 +121,7 @@ export class Closing {
     const { status, message, steps, openTodos } = ended;
     const facts = [
       statusOf(ended),
-      ...(this.#errand ? [] : [this.#verdict(ended), count(steps, "step")]),
+      ...(this.errand ? [] : [...(ended.plan ? [] : [this.#verdict(ended)]), ...this.#effort(steps)]),
       ...spending(ended),
       duration(this.#endedAtMs - this.#startedAtMs),
     ];
@@ -122,6 +151,12 @@ export class Closing {
             } as const,
           ]
         : []),
+      ...(this.goal?.assertions ?? []).map(
+        ({ text, met }): Line => ({ tone: met ? "good" : "normal", text: `[${met ? "x" : " "}] ${oneLine(text)}` }),
+      ),
+      ...(this.#winner && !this.#survey?.changed
+        ? [{ tone: "normal", text: `To see the winner: qi diff ${this.#winner}` } as const]
+        : []),
       { tone, text: facts.join(" · ") },
       ...(message ? [{ tone, text: oneLine(message, 900) } as const] : []),
       ...(next
@@ -135,10 +170,19 @@ export class Closing {
     ];
   }
 
-  #lead({ unreconciled, reason, status }: RunEnded): string {
+  /** A Run with no Steps of its own has nothing to count. */
+  #effort(steps: number): string[] {
+    return [
+      ...(this.goal ? [count(this.goal.runs, "Run")] : []),
+      ...(steps > 0 || !this.#led ? [count(steps, "step")] : []),
+    ];
+  }
+
+  #lead({ unreconciled, reason, status, plan }: RunEnded): string {
     if (status === "completed")
       return `The workspace is untouched. To drop the result: qi worktree drop ${this.#session}. To keep it`;
     if (unreconciled.length > 0) return `After a look at qi reconcile ${this.#session}, to settle it`;
+    if (plan) return `To ask for changes: qi plan revise ${this.#session} TEXT. To carry it out`;
     return reason === "review" ? `After a look at qi diff ${this.#session}, to accept` : "To go on";
   }
 
@@ -165,6 +209,7 @@ export class Closing {
     if (failed)
       return `not verified: ${oneLine(failed.command, 60)} ${failed.exitCode === undefined ? "failed" : `exited ${failed.exitCode}`}`;
     if (status !== "completed") return "not verified";
+    if (this.goal) return "accepted by you";
     return this.#checks > 0 ? "not verified: no change was seen, so no check ran" : "not verified: no check";
   }
 
@@ -185,4 +230,9 @@ export class Closing {
     const more = survey.changed > names.length ? `, and ${survey.changed - names.length} more` : "";
     return [{ tone: "normal", text: `${count(survey.changed, "file")} changed: ${names.join(", ")}${more}` }, ...notes];
   }
+}
+
+function withEarlier(survey: Survey, earlier: readonly FileChange[]): Survey {
+  const others = earlier.filter(({ path }) => !survey.changes.some((change) => change.path === path));
+  return { ...survey, changes: [...others, ...survey.changes], changed: survey.changed + others.length };
 }

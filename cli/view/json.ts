@@ -1,7 +1,8 @@
 // The JSON that scripts depend on. Fields may be added; none may go or change.
 import type { Event, RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
-import { type RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
+import { type Goal, type RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
+import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
 
 export function eventType({ body }: Event): string {
   return body?.$case.replace(/[A-Z]/, (letter) => `.${letter.toLowerCase()}`) ?? "unknown";
@@ -17,8 +18,14 @@ export function eventJson(session: string, event: Event): object {
     }
     case "stepCompleted":
     case "contextCompacted":
+    case "attemptChosen":
       return { ...head, ...body.value, costUsd: body.value.costUsd ?? null };
     case "runEnded":
+    case "childEnded":
+    case "goalStarted":
+    case "goalContinued":
+    case "goalStopped":
+    case "goalResumed":
       return { ...head, ...body.value, reason: reasonJson(body.value.reason), costUsd: body.value.costUsd ?? null };
     case "runStopping":
       return { ...head, ...body.value, reason: reasonJson(body.value.reason) };
@@ -28,7 +35,7 @@ export function eventJson(session: string, event: Event): object {
 }
 
 /** `next` is the command that a person should type, if there is one. */
-export function resultJson(session: string, ended: RunEnded, next: string | undefined): object {
+export function resultJson(session: string, ended: RunEnded, next: string | undefined, goal?: Goal): object {
   const { status, reason, verified, text, steps, usage = Usage.create(), message, missing, openTodos } = ended;
   return {
     type: "result",
@@ -44,15 +51,49 @@ export function resultJson(session: string, ended: RunEnded, next: string | unde
     missing,
     openTodos,
     next: next ?? null,
+    plan: ended.plan,
+    goal: goal && goalJson(session, goal),
   };
 }
 
-export function sessionJson({ createdAtMs, updatedAtMs, reason, ...rest }: SessionSummary): object {
+export function sessionJson({ createdAtMs, updatedAtMs, reason, goal, ...rest }: SessionSummary): object {
   return {
     ...rest,
+    goal: goal ? goalJson(rest.id, goal) : null,
     reason: reasonJson(reason),
     created: new Date(createdAtMs).toISOString(),
     updated: new Date(updatedAtMs).toISOString(),
+  };
+}
+
+export function goalJson(session: string, goal: Goal): object {
+  const { reason, costUsd = null, usage = Usage.create() } = goal;
+  return { id: session, session, ...goal, reason: reasonJson(reason), usage, costUsd };
+}
+
+export function watcherJson(watcher: Watcher): object {
+  const { id, workspace, prompt, status, everyMs, cron, paths, events, condition, notify, options } = watcher;
+  const { nextAtMs, occurrences, runs, costUsd = null, current, blockedBy, problem } = watcher.progress ?? {};
+  return {
+    ...{ id, workspace, prompt, status, everyMs, cron, paths, events, condition, notify },
+    allow: options?.safe ? [] : options?.allow,
+    created: new Date(watcher.createdAtMs).toISOString(),
+    expires: new Date(watcher.expiresAtMs).toISOString(),
+    next: status === "active" && nextAtMs ? new Date(nextAtMs).toISOString() : null,
+    ...{ occurrences, runs, costUsd, running: current !== undefined },
+    blockedBy: blockedBy || null,
+    problem: problem || null,
+  };
+}
+
+export function occurrenceJson({ timeMs, needed: _, evidence: __, ...rest }: Occurrence): object {
+  const { session, reason, costUsd = null } = rest;
+  return {
+    ...rest,
+    time: new Date(timeMs).toISOString(),
+    session: session || null,
+    reason: reasonJson(reason),
+    costUsd,
   };
 }
 

@@ -1,6 +1,6 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { eventType } from "./json.ts";
-import { clock, count, oneLine, spending, statusOf } from "./text.ts";
+import { clock, count, oneLine, shortRevision, spending, statusOf } from "./text.ts";
 import { isOpen } from "./todos.ts";
 
 /** One line for one event, as `qi log` prints it. */
@@ -34,6 +34,21 @@ function detail({ body }: Event): string {
       return `${body.value.todos.filter(isOpen).length} of ${body.value.todos.length} open`;
     case "memoryRecorded":
       return `${body.value.id} ${body.value.status}: ${body.value.text}`;
+    case "planRevised":
+      return `${shortRevision(body.value.revision)} ${body.value.text}`;
+    case "planReviewed":
+      return `${shortRevision(body.value.revision)} ${body.value.verdict}`;
+    case "goalStarted":
+    case "goalContinued":
+    case "goalStopped":
+    case "goalResumed":
+      return `${statusOf(body.value)} after ${count(body.value.runs, "Run")}: ${body.value.objective}`;
+    case "childStarted":
+      return `${body.value.action} ${body.value.child} ${body.value.task}`;
+    case "childEnded":
+      return [`${body.value.action} ${body.value.child} ${statusOf(body.value)}`, ...spending(body.value)].join(" · ");
+    case "attemptChosen":
+      return `${body.value.child} ${body.value.why}`;
     case "runStarted":
       return `${body.value.run} ${body.value.prompt}`;
     case "runResumed":

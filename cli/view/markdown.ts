@@ -21,6 +21,10 @@ export function markdownOf(session: string, { body, timeMs }: Event): string {
       );
     case "actionSettled":
       return section(`**${body.value.action}** ${body.value.result?.outcome}`, body.value.result?.output ?? "");
+    case "planReviewed":
+      return section(`**Plan ${body.value.verdict}** by the user`, "");
+    case "goalStopped":
+      return section(`**Goal ${body.value.status}**`, body.value.objective);
     case "contextCompacted":
       return section("**Compacted**", body.value.summary);
     case "actionReconciled":

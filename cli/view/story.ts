@@ -1,9 +1,9 @@
 // A Run's events, told as lines for a person. Every line is plain text; a front end adds the colour.
-import type { ContextCompacted, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { ChildEnded, ContextCompacted, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { Actions, type ActionView, MARKS, runsCommand, startsTask } from "./actions.ts";
+import { Actions, type ActionView, MARKS, markOf, runsCommand, startsTask } from "./actions.ts";
 import { Closing } from "./closing.ts";
-import { compact, count, duration, oneLine, plain, type Tone } from "./text.ts";
+import { compact, count, duration, oneLine, plain, spending, statusOf, type Tone } from "./text.ts";
 import { todoLines } from "./todos.ts";
 
 export interface Line {
@@ -38,7 +38,15 @@ export class Story {
     switch (body?.$case) {
       case "runStarted":
       case "runResumed":
-        return body.value.errand ? [] : this.#opening(body.value);
+        return body.value.errand || body.value.pursuit?.runs ? [] : this.#opening(body.value);
+      case "goalContinued":
+        return [
+          { tone: "caution", text: `↻ The goal is not met after ${count(body.value.runs, "Run")}. Starting another.` },
+        ];
+      case "childStarted":
+        return [{ tone: "normal", text: `▸ child ${body.value.child}: ${oneLine(body.value.task)}` }];
+      case "childEnded":
+        return [childLine(body.value)];
       case "runSteered":
         return [{ tone: "strong", text: `» ${oneLine(body.value.text)}` }];
       case "stepStarted":
@@ -88,6 +96,8 @@ export class Story {
       case "evidenceRecorded":
         this.activity = SURVEYING;
         return body.value.passed ? [] : this.#aside("The model had said: ");
+      case "attemptChosen":
+        return [{ tone: "strong", text: oneLine(`★ ${body.value.child} wins. ${body.value.why}`, 400) }];
       case "secretMasked":
         return [{ tone: "caution", text: "A known key was masked, and is in neither the log nor the prompt." }];
       case "runStopping":
@@ -144,6 +154,18 @@ export class Story {
   }
 }
 
+function childLine(ended: ChildEnded): Line {
+  const { child, status, verified, steps, changed } = ended;
+  const facts = [
+    statusOf(ended),
+    verified && "verified",
+    count(steps, "step"),
+    changed && `${count(changed, "file")} changed`,
+  ];
+  const text = [...facts, ...spending(ended)].filter(Boolean).join(" · ");
+  return { tone: "normal", text: `  ${markOf(status)[0]} child ${child}: ${text}` };
+}
+
 function compaction({ beforeTokens, afterTokens, problem }: ContextCompacted): Line[] {
   const done: Line = {
     tone: "normal",
@@ -189,7 +211,7 @@ function tail({ outcome, output }: Result): Line[] {
 function diffLines(diff: string): Line[] {
   const changed = plain(diff)
     .split("\n")
-    .filter((line) => /^[+-]/.test(line));
+    .filter((line) => /^[+-]/.test(line) && !/^(---|\+\+\+) ("?[ab]\/|\/dev\/null)/.test(line));
   const lines = changed
     .slice(0, DIFF_LINES)
     .map((line): Line => ({ tone: line[0] === "+" ? "good" : "bad", text: `  ${clip(line)}` }));

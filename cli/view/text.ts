@@ -36,8 +36,8 @@ export function json(value: unknown): string {
   return JSON.stringify(value).replace(ACTIVE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-export function statusOf({ status, reason }: Pick<RunEnded, "status" | "reason">): string {
-  return reason === "no_reason" ? status : `${status} (${reason})`;
+export function statusOf({ status, reason }: { status: string; reason: RunEnded["reason"] }): string {
+  return reason === "no_reason" || reason === status ? status : `${status} (${reason})`;
 }
 
 export function count(number: number, noun: string): string {
@@ -48,10 +48,7 @@ export function count(number: number, noun: string): string {
 export function spending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
   if (!usage?.input) return [];
   const cached = usage.cached ? ` (${usage.cached.toLocaleString("en")} cached)` : "";
-  return [
-    count(usage.input + usage.output, "token") + cached,
-    costUsd === undefined ? "cost unknown" : dollars(costUsd),
-  ];
+  return [count(usage.input + usage.output, "token") + cached, money(costUsd)];
 }
 
 /** Such as 128K. */
@@ -66,6 +63,14 @@ export function compact(number: number): string {
 export function dollars(usd: number): string {
   const digits = usd < 1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
   return `$${usd.toLocaleString("en", digits)}`;
+}
+
+export function money(usd: number | undefined): string {
+  return usd === undefined ? "cost unknown" : dollars(usd);
+}
+
+export function shortRevision(revision: string): string {
+  return revision.slice(0, 12);
 }
 
 export function duration(ms: number): string {

@@ -1,6 +1,6 @@
 // A Session's events as the terminal client shows them: entries, which are final, and what is live.
-import type { Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
-import type { Check, Preview, Todo } from "../../proto/gen/qi/v1/types.ts";
+import type { ChildEnded, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { Check, Goal, Preview, Todo } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView } from "./actions.ts";
 import { Closing, type Ending } from "./closing.ts";
 import { logLine } from "./log.ts";
@@ -14,6 +14,8 @@ export type Entry =
   | { kind: "answer" | "thinking" | "diff" | "command" | "output" | "event"; text: string }
   | { kind: "action"; action: ActionView; whole?: boolean }
   | { kind: "closing"; ending: Ending }
+  | { kind: "child"; task: string; ended: ChildEnded }
+  | { kind: "goal"; goal: Goal }
   | { kind: "notice"; tone: Tone; text: Phrase | string }
   | { kind: "table"; title?: Phrase; rows: string[][] };
 
@@ -21,6 +23,12 @@ export type Entry =
 const MAX_PREVIEW_CHARS = 64_000;
 /** How many of the latest can be expanded. */
 const MAX_KEPT_ACTIONS = 200;
+
+/** A live child. Whoever shows it feeds its timeline. */
+export interface ChildView {
+  task: string;
+  timeline: Timeline;
+}
 
 export function notice(text: Phrase | string, tone: Tone = "quiet"): Entry {
   return { kind: "notice", tone, text };
@@ -41,6 +49,11 @@ export class Timeline {
   /** As of the last Step or compaction. */
   contextTokens = 0;
   todos: Todo[] = [];
+  /** By Session. */
+  readonly children: Map<string, ChildView> = new Map();
+
+  /** The next Run's prompt is not what a person typed, and a notice has stood in for it. */
+  #announced = false;
 
   constructor(session: string) {
     this.closing = new Closing(session);
@@ -68,12 +81,38 @@ export class Timeline {
       case "runStarted":
       case "runResumed": {
         const { prompt, images, errand } = body.value;
+        const announced = this.#announced;
+        this.#announced = false;
         [this.run, this.phase] = [body.value, "working"];
         if (!errand) this.checks = body.value.checks;
-        if (errand && !errand.lead) return [];
+        if (announced || (errand && !errand.lead)) return [];
         if (body.$case === "runResumed") return [notice([body.value.accepts ? "accepted" : "resumed"])];
         return [{ kind: "prompt", text: prompt, images: images.length }];
       }
+      case "planReviewed": {
+        const { verdict } = body.value;
+        this.#announced = verdict === "accepted";
+        if (verdict === "accepted") [this.todos, this.contextTokens] = [[], 0];
+        return verdict === "returned" ? [] : [notice([verdict === "accepted" ? "planAccepted" : "planRejected"])];
+      }
+      case "goalContinued":
+        this.#announced = true;
+        return [notice(["goalContinues", body.value.runs], "caution")];
+      case "goalResumed":
+        this.#announced = true;
+        return [notice(["goalResumed"])];
+      case "goalStopped":
+        return body.value.status === "cancelled" && !this.phase ? [notice(["goalCancelled"])] : [];
+      case "childStarted":
+        this.children.set(body.value.child, { task: body.value.task, timeline: new Timeline(body.value.child) });
+        return [];
+      case "childEnded": {
+        const task = this.children.get(body.value.child)?.task ?? "";
+        this.children.delete(body.value.child);
+        return [{ kind: "child", task, ended: body.value }];
+      }
+      case "attemptChosen":
+        return [notice(["won", body.value.child, body.value.why], "good"), { kind: "answer", text: body.value.text }];
       case "runSteered":
         return [{ kind: "prompt", text: body.value.text, steers: true }];
       case "runAmended":
@@ -128,7 +167,8 @@ export class Timeline {
         this.phase = "stopping";
         return [];
       case "runEnded":
-        [this.phase, this.preview] = [undefined, undefined];
+        [this.phase, this.preview] = [body.value.continues ? "working" : undefined, undefined];
+        this.children.clear();
         return this.#ending();
       default:
         return [];
@@ -138,7 +178,9 @@ export class Timeline {
   #ending(): Entry[] {
     const [ending, errand] = [this.closing.ending, this.run?.errand];
     if (!ending) return [];
-    if (!errand) return [{ kind: "closing", ending }];
+    const { ended, goal } = ending;
+    const plan: Entry[] = ended.plan ? [{ kind: "answer", text: ended.plan.text }] : [];
+    if (!errand) return [...plan, ...(goal ? [{ kind: "goal", goal } as const] : []), { kind: "closing", ending }];
     if (errand.compacts && ending.ended.status === "parked") return [notice(ending.ended.message, "caution")];
     if (errand.reverses && ending.ended.status === "completed")
       return [notice([errand.redo ? "redone" : "undone", errand.reverses], "good")];

@@ -1,3 +1,4 @@
+import { apply } from "./apply.ts";
 import { edit } from "./edit.ts";
 import { fetch } from "./fetch.ts";
 import { find } from "./find.ts";
@@ -26,5 +27,6 @@ export const TOOLS: readonly Tool[] = [
   task,
   verify,
   fetch,
+  apply,
   restore,
 ];

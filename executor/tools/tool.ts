@@ -14,6 +14,8 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   capability: LeaseCapability;
   parameters: Parameters;
   supersededBy?: string;
+  /** It is of no use to a Run that cannot have this capability too. */
+  onlyWith?: LeaseCapability;
   incremental?: boolean;
   /** Parameters that only the runtime has a use for. */
   unoffered?: string[];
@@ -21,8 +23,8 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   errand?: boolean;
   /** The parameters to advertise, where they depend on the Run. */
   offered?(offer: Offer): z.ZodObject;
-  /** Runs before authorization, so it reads no content and changes nothing. */
-  declare(args: z.infer<Parameters>, scope: Scope): Declared;
+  /** Runs before authorization, so it reads no file's content and changes nothing. */
+  declare(args: z.infer<Parameters>, scope: Scope, artifacts: Artifacts): Declared;
 }
 
 /** What a Run has, or can ask for. */

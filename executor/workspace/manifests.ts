@@ -17,6 +17,14 @@ export function stored(artifacts: Artifacts, hash: string): Buffer {
   return bytes;
 }
 
+export function store(manifest: Manifest, artifacts: Artifacts): string {
+  return artifacts.putDurably(Buffer.from(Manifest.encode(manifest).finish()));
+}
+
+export function inverse(change: ManifestChange): ManifestChange {
+  return { ...change, before: change.after, after: change.before };
+}
+
 /** Several manifests as one. Where someone changed a file between two, their version is where it starts. */
 export function merge(hashes: readonly string[], artifacts: Artifacts): Manifest {
   const manifests = hashes.map((hash) => Manifest.decode(stored(artifacts, hash)));

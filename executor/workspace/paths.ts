@@ -82,7 +82,7 @@ export function notFound(shown: string): Feedback {
 }
 
 /** File tools run outside the sandbox, so they themselves keep out of what could start a process later. */
-function unprotected(scope: Scope, path: string, found: Target): Target {
+export function unprotected(scope: Scope, path: string, found: Target): Target {
   const { workspace } = scope;
   const names = [absolute(scope, path), found.real].flatMap((full) => relative(workspace, full).split("/"));
   const guarded = PROTECTED.find(

@@ -1,8 +1,9 @@
-// Putting files back as a manifest had them: for an undo, and in a check's scratch copy.
+// Putting files back as a manifest had them: for an undo or a child's diff, and in a check's scratch copy.
 import { chmodSync, lstatSync, mkdirSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import type { CompareRequest, Manifest, ManifestChange } from "../../proto/gen/qi/v1/executor.ts";
+import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
 import { Comparison } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../../proto/runtime/errors.ts";
 import type { Artifacts } from "../artifacts.ts";
@@ -10,6 +11,8 @@ import { MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../limits.ts";
 import { readCurrent, writeInPlace } from "./files.ts";
 import { EXECUTABLE, entryAt, LINK, merge, same, stored, summarize } from "./manifests.ts";
 import { realPath } from "./paths.ts";
+
+const MAX_NAMED_FILES = 50;
 
 /** Files that are already as they were are in neither list. */
 export function sortOut(root: string, { changes }: Manifest): { clean: ManifestChange[]; conflicts: ManifestChange[] } {
@@ -28,15 +31,36 @@ export function compare({ workspace, manifests, diff }: CompareRequest, artifact
   const omitted = manifest.omissions.map(({ path, why, stamp }) => `${path} (${why}${stamp ? ", and changed" : ""})`);
   const theirs = manifest.changes.flatMap((change) => (change.theirs ? `${change.path} (made by someone else)` : []));
   const own = manifest.changes.filter((change) => !change.theirs);
-  let patch = "";
-  for (const change of diff ? own : []) patch += patchOf(change, artifacts, patch.length > MAX_PATCH_CHARS);
   return Comparison.create({
-    diff: patch,
+    diff: diff ? diffOf(own, artifacts) : "",
     changes: (diff ? own : [...clean, ...conflicts]).map(summarize),
     conflicts: conflicts.map(({ path }) => path),
     unrestorable: [...new Set(omitted), ...theirs],
     unsaved: manifest.omissions.flatMap(({ path, why, stamp }) => (stamp && why !== "ignored" ? path : [])),
   });
+}
+
+export function diffOf(changes: readonly ManifestChange[], artifacts: Artifacts): string {
+  let patch = "";
+  for (const change of changes) patch += patchOf(change, artifacts, patch.length > MAX_PATCH_CHARS);
+  return patch;
+}
+
+/** For the journal. Nothing is touched unless all that is needed is there, and what is overwritten is kept. */
+export function intentsOf(root: string, changes: readonly ManifestChange[], artifacts: Artifacts): FileIntent[] {
+  return changes.map(({ path, before }) => {
+    const [real, now] = [join(root, path), entryAt(root, path)];
+    if (before) stored(artifacts, before.hash);
+    const bytes = now && now.mode !== LINK && !artifacts.get(now.hash) && readCurrent({ real, shown: path });
+    return { path: real, before: bytes ? artifacts.putDurably(bytes) : (now?.hash ?? ""), after: before?.hash ?? "" };
+  });
+}
+
+/** A line that names some changed files, if there are any. */
+export function naming(title: string, changes: readonly { path: string }[]): string[] {
+  const names = changes.slice(0, MAX_NAMED_FILES).map(({ path }) => path);
+  const more = changes.length > names.length ? `, and ${changes.length - names.length} more` : "";
+  return names.length > 0 ? [`${title}: ${names.join(", ")}${more}`] : [];
 }
 
 /** Goes on past a file that cannot be put back, and returns those. Directories made since `sinceMs` go when empty. */

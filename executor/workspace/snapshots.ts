@@ -10,8 +10,9 @@ import { holdsSecret } from "../../proto/runtime/secrets.ts";
 import { Artifacts } from "../artifacts.ts";
 import { MAX_LISTED_CHANGES } from "../limits.ts";
 import { findGit } from "../programs.ts";
+import { Turns } from "../turns.ts";
 import { changedByOthers, recordActivity } from "./activity.ts";
-import { stored, summarize } from "./manifests.ts";
+import { stored, store as storeManifest, summarize } from "./manifests.ts";
 import { alteredFiles } from "./originals.ts";
 import { guardOf } from "./sensitive.ts";
 import { type Secretive, type Snapshot, SnapshotStore } from "./store.ts";
@@ -19,7 +20,7 @@ import { type Secretive, type Snapshot, SnapshotStore } from "./store.ts";
 /** What a Run changed, told by comparing snapshots, so it covers what commands did too. */
 export class Snapshots {
   readonly #home: string;
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new Turns();
 
   constructor(home: string) {
     this.#home = home;
@@ -115,9 +116,7 @@ export class Snapshots {
       if (!git) throw new Error("git is not installed");
       return use(new SnapshotStore(directory, workspace, git, secretive(scope)));
     };
-    const turn = (this.#turns.get(directory) ?? Promise.resolve()).then(start, start);
-    this.#turns.set(directory, turn);
-    return turn;
+    return this.#turns.take(directory, start);
   }
 }
 
@@ -132,7 +131,7 @@ export function secretive(scope: Scope): Secretive {
 /** Returns the manifest's artifact, or nothing if it holds no change. */
 function keep(manifest: Manifest, artifacts: Artifacts): string {
   const news = manifest.changes.length + changedOmissions(manifest).length > 0;
-  return news ? artifacts.putDurably(Buffer.from(Manifest.encode(manifest).finish())) : "";
+  return news ? storeManifest(manifest, artifacts) : "";
 }
 
 function changedOmissions({ omissions }: Manifest): string[] {

@@ -2,8 +2,8 @@
 // copy of the repository, so nothing done in it reaches the user's branches, index or stash.
 import { copyFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { execa } from "execa";
-import { Manifest, type ManifestChange, type Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { execaSync } from "execa";
+import type { Manifest, ManifestChange, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin, worktreePath } from "../../proto/runtime/paths.ts";
@@ -12,7 +12,7 @@ import { findGit } from "../programs.ts";
 import { WITHHELD } from "../sandbox/covers.ts";
 import { outerRepositoryCopy, Surveyor } from "../sandbox/layout.ts";
 import { Finder } from "./finder.ts";
-import { entryAt, LINK, same } from "./manifests.ts";
+import { entryAt, inverse, LINK, same, store } from "./manifests.ts";
 import { look, moved, resolved } from "./places.ts";
 import { copyTree, copyWorkspace, removeTree } from "./scratch.ts";
 import { guardOf } from "./sensitive.ts";
@@ -28,11 +28,12 @@ export async function openWorktree(
   signal: AbortSignal,
 ): Promise<void> {
   const { origin, workspace } = scope;
+  const source = scope.source || origin;
   await removeTree(dirname(workspace));
   try {
     mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
-    const { covers, trees } = await new Surveyor(home, { ...scope, workspace: origin }).layout(true);
-    await copyWorkspace(origin, workspace, { origin, covers }, signal);
+    const { covers, trees } = await new Surveyor(home, { ...scope, workspace: source }).layout(true);
+    await copyWorkspace(source, workspace, { origin, covers }, signal);
     const outer = trees.find(
       ({ target, writable }) => writable && !isWithin(origin, target) && !scope.policy?.writable.includes(target),
     );
@@ -64,25 +65,30 @@ export async function removeWorktree(home: string, session: SessionRef): Promise
   if (existsSync(directory)) await removeTree(directory);
 }
 
-/** Reversing the manifest that this stores takes the user's files to what the worktree has. */
-export async function harvest(scope: Scope, snapshots: Snapshots, artifacts: Artifacts): Promise<string> {
+/** Reversing it makes the worktree's changes in the files that it was copied from. */
+export async function changesOf(scope: Scope, snapshots: Snapshots): Promise<Manifest> {
   if (!existsSync(scope.workspace)) throw new Refusal(`The worktree ${scope.workspace} is gone. Drop it.`);
   const made = await snapshots.changesSince({ ...scope, stretch: BASE });
   const omissions = made.omissions.filter(({ stamp }) => stamp);
-  const changes: ManifestChange[] = [];
   // A file that has only dropped out of the snapshots was not deleted.
-  for (const change of made.changes.filter(({ path }) => !omissions.some((each) => each.path === path)))
-    changes.push(await rebased({ ...change, before: change.after, after: change.before }, scope, artifacts));
-  return artifacts.putDurably(Buffer.from(Manifest.encode({ changes, omissions, sinceMs: 0 }).finish()));
+  const changes = made.changes.filter(({ path }) => !omissions.some((each) => each.path === path));
+  return { changes: changes.map(inverse), omissions, sinceMs: 0 };
 }
 
-/** Where the user has changed other lines of the same file, both changes are kept. */
-async function rebased(change: ManifestChange, scope: Scope, artifacts: Artifacts): Promise<ManifestChange> {
+/** Reversing the manifest that this stores takes the user's files to what the worktree has. */
+export async function harvest(scope: Scope, snapshots: Snapshots, artifacts: Artifacts): Promise<string> {
+  const made = await changesOf(scope, snapshots);
+  const changes = made.changes.map((change) => rebased(change, scope.origin, scope, artifacts));
+  return store({ ...made, changes }, artifacts);
+}
+
+/** Where other lines of the same file have changed under `root`, both changes are kept. */
+export function rebased(change: ManifestChange, root: string, scope: Scope, artifacts: Artifacts): ManifestChange {
   const { path, before: wanted, after: base } = change;
-  const [now, git] = [entryAt(scope.origin, path), findGit(scope)];
+  const [now, git] = [entryAt(root, path), findGit(scope)];
   if (!git || !wanted || !base || !now || same(now, base) || same(now, wanted)) return change;
   if (now.hash === "unknown" || [wanted, base, now].some(({ mode }) => mode === LINK)) return change;
-  const versions = [join(scope.origin, path), artifacts.path(base.hash), artifacts.path(wanted.hash)];
+  const versions = [join(root, path), artifacts.path(base.hash), artifacts.path(wanted.hash)];
   const options = {
     cwd: "/",
     env: {},
@@ -91,7 +97,7 @@ async function rebased(change: ManifestChange, scope: Scope, artifacts: Artifact
     stripFinalNewline: false,
     reject: false,
   } as const;
-  const { failed, stdout } = await execa(git, ["merge-file", "--stdout", "--", ...versions], options);
+  const { failed, stdout } = execaSync(git, ["merge-file", "--stdout", "--", ...versions], options);
   if (failed) return change;
   const mode = wanted.mode === base.mode ? now.mode : wanted.mode;
   return { ...change, after: now, before: { mode, hash: artifacts.putDurably(Buffer.from(stdout)) } };

@@ -55,7 +55,7 @@ export class Ledger {
         [this.run, this.runSeq] = [body.value, body.$case === "runStarted" ? seq : this.runSeq];
         this.finished.delete(body.value.run);
         if (prompt !== RESUME_PROMPT) this.#said(seq, prompt, { attachments });
-        this.untold = memories;
+        this.untold = body.value.lead ? [] : memories;
         return;
       }
       case "stepStarted":

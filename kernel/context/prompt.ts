@@ -34,7 +34,7 @@ When you are done, reply without calling a tool: in a few plain sentences and in
 const MODES: Record<RunMode, string> = {
   no_mode: "",
   ask: "Mode: ask. Only reading tools run. Answer the question, and change nothing.",
-  plan: "Mode: plan. Only reading tools run. Research the task, then reply with a step-by-step plan.",
+  plan: "Mode: plan. Only reading tools run. Research the task, then submit a step-by-step plan with the plan tool. Whoever carries it out sees nothing else, so include the task itself, the files to change and how to check the result.",
   agent: "Mode: agent. You may use every tool that you were granted.",
 };
 
@@ -98,7 +98,13 @@ function mountsOf(policy: Policy | undefined): string[] {
 }
 
 /** What the system text does not say, or has changed since the earlier options. */
-export function briefing(options: RunOptions, earlier: RunOptions | undefined, checks: readonly Check[]): string {
+export function briefing(
+  options: RunOptions,
+  earlier: RunOptions | undefined,
+  all: readonly Check[],
+  note = "",
+): string {
+  const checks = all.filter(({ onRequest }) => !onRequest);
   const lines = options.mode === "agent" && (earlier?.mode ?? "agent") === "agent" ? [] : [MODES[options.mode]];
   if (canAsk(options)) {
     const mounts = mountsOf(options.policy).filter((each) => !mountsOf(earlier?.policy).includes(each));
@@ -108,6 +114,7 @@ export function briefing(options: RunOptions, earlier: RunOptions | undefined, c
     if (network(options) !== (earlier ? network(earlier) : ""))
       lines.push(`The network now reaches: ${network(options) || "nothing"}.`);
   }
+  if (note) lines.push(note);
   if (checks.length > 0) {
     const list = checks.map(({ name, command }) => `\`${command}\`${checks.length > 1 ? ` (${name})` : ""}`).join(", ");
     const when = checks.some(({ always }) => always) ? "When you stop" : "When you stop after changing files";

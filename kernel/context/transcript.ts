@@ -1,6 +1,7 @@
 import type { ContextCompacted, ContextCompactedStub } from "../../proto/gen/qi/v1/events.ts";
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { FileVersion, Image, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { fromRuntime } from "../core/notes.ts";
 import type { Body } from "../core/state.ts";
 import { clip, messageTokens, tokensOf, toolTokens } from "./tokens.ts";
 
@@ -39,6 +40,8 @@ export class Transcript {
   private unsaidSeq = 0;
   /** What is still to be said of amendments, in this Run or the next. */
   private amended: string[] = [];
+  /** The prompt of a best-of-N, which the model hears of afterwards. */
+  private attempted = "";
   private unshown: Image[] = [];
   private reply: Entry | undefined;
   /** The place kept for each call's result, so that results come in the order of the calls. */
@@ -59,9 +62,10 @@ export class Transcript {
         return;
       case "runStarted":
       case "runResumed": {
-        const { errand, recalled, prompt, attachments, briefing, images } = body.value;
+        const { errand, lead, recalled, prompt, attachments, briefing, images } = body.value;
+        this.attempted = lead?.calls.length ? prompt : "";
         [this.unsaid, this.unshown, this.unsaidSeq] = [
-          errand ? [] : [recalled, prompt, ...attachments, briefing],
+          errand || lead ? [] : [recalled, prompt, ...attachments, briefing],
           images,
           seq,
         ];
@@ -70,6 +74,13 @@ export class Transcript {
       case "runAmended":
         this.amended.push(body.value.briefing);
         return;
+      case "runEnded": {
+        const { status, message, text } = body.value;
+        const request = `Other agents made attempts at this request of the user's:\n${this.attempted}`;
+        if (this.attempted)
+          this.amended.push(fromRuntime(`${request}\n\nThat ended as ${status}. ${message}\n${text}`.trim()));
+        return;
+      }
       case "stepStarted": {
         // One message, because some chat templates refuse two from the user in a row.
         const text = [...this.amended.splice(0), ...body.value.notes, ...this.unsaid].filter(Boolean).join("\n\n");

@@ -58,6 +58,8 @@ async function amendmentOf(
   oneCall: boolean,
 ): Promise<RunAmended> {
   const { settings } = steerable(session.state);
+  const { id, parent } = session.summary;
+  if (parent) throw new Refusal(`Session ${id} is a child, and has only what ${parent} has. Change that there.`);
   const options = { ...required(settings.options, "options"), ...change };
   const { workspace } = session.summary;
   // Only for its refusal of a place that no Run is given.

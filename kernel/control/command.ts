@@ -3,7 +3,7 @@ import { RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { DriveRequest } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Input } from "../core/record.ts";
 import type { Session } from "../session.ts";
-import { creation, type Equipment } from "../start.ts";
+import { creation, type Equipment, type Own } from "../start.ts";
 
 /** A person is there to cancel it. */
 const TIMEOUT_MS = 3_600_000;
@@ -16,10 +16,15 @@ export function asCommand(request: DriveRequest): DriveRequest {
 }
 
 /** The request is as it was typed, so that the Session keeps those options and not the command's grants. */
-export function commandInput(session: Session, request: DriveRequest, { authority, worktree }: Equipment): Input {
+export function commandInput(
+  session: Session,
+  request: DriveRequest,
+  { authority, worktree }: Equipment,
+  own: Own,
+): Input {
   const { command, workspace } = request;
   const options = { ...request.options, attended: false };
-  const call = { tool: "shell", arguments: JSON.stringify({ command, timeout_ms: TIMEOUT_MS }) };
+  const call = { tool: "shell", arguments: JSON.stringify({ command, timeout_ms: own.timeoutMs ?? TIMEOUT_MS }) };
   const errand = { call, lead: `The user ran this command, whose output follows:\n${command}` };
   const settings = RunStarted.create({
     request: request.request,
@@ -29,5 +34,5 @@ export function commandInput(session: Session, request: DriveRequest, { authorit
     errand,
     worktree,
   });
-  return { kind: "start", settings, resume: false, preamble: creation(session, workspace) };
+  return { kind: "start", settings, resume: false, preamble: creation(session, workspace, own) };
 }

@@ -66,13 +66,19 @@ export class History {
     } else if (last && body.$case === "runEnded") {
       [last.completed, last.endSeq] = [body.value.status === "completed", seq];
       last.ended = { ...body.value, text: "" };
-      if (last.settings.errand?.closes && last.completed && !last.partial) this.#closeWorktree();
+      const closed = last.settings.errand?.closes && last.completed && !last.partial;
+      if (closed || last.settings.options?.child) this.#closeWorktree();
     }
   }
 
   /** Of the last Run, or of a person's own command after it. */
   get settings(): RunStarted | undefined {
     return this.stretches.findLast(({ settings }) => settings.options && !settings.errand?.compacts)?.settings;
+  }
+
+  /** Of a goal's last Run. */
+  get pursuing(): RunStarted | undefined {
+    return this.stretches.findLast(({ settings }) => settings.pursuit)?.settings;
   }
 
   #closeWorktree(): void {
@@ -113,7 +119,9 @@ export class History {
   target({ run: given, redo, force }: Reversal, viewing: boolean): Target {
     const undos = new Map<string, Stretch[]>();
     const here = this.stretches.filter(
-      ({ gone, settings }) => (viewing && given) || (!gone && Boolean(settings.worktree) === Boolean(this.worktree)),
+      ({ gone, settings }) =>
+        (viewing && (given || settings.options?.child)) ||
+        (!gone && Boolean(settings.worktree) === Boolean(this.worktree)),
     );
     for (const stretch of here) {
       const { errand, run } = stretch.settings;

@@ -8,11 +8,12 @@ import type {
   StepCompleted,
 } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
-import { checkFailed, fromRuntime, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
+import { checkFailed, fromRuntime, PLAN_REJECTED, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
 import {
   type ActionState,
   type Body,
   FRESH_CALL,
+  INITIAL,
   isEffect,
   isOpen,
   liveRun,
@@ -30,7 +31,23 @@ export function apply(state: State, body: Body): State {
     case "stepReminded":
     case "compactionRequested":
     case "memoryRecorded":
+    case "goalStarted":
+    case "goalContinued":
+    case "goalStopped":
+    case "goalResumed":
+    case "childStarted":
       return state;
+    case "planRevised":
+      return { ...state, plan: body.value };
+    case "planReviewed":
+      if (body.value.verdict === "accepted") return { ...state, plan: undefined, notes: [], todos: INITIAL.todos };
+      return body.value.verdict === "rejected" ? noting({ ...state, plan: undefined }, PLAN_REJECTED) : state;
+    case "childEnded":
+      return withRun(state, spend(current(state), body.value));
+    case "attemptChosen": {
+      const [run, { text, call }] = [current(state), body.value];
+      return withRun(state, { ...spend(run, body.value), text, lead: run.lead?.concat(call ?? []) });
+    }
     case "contextCheckpointed": {
       const readers = body.value.tools.filter(({ capability, inOrder }) => capability === "read" && !inOrder);
       return { ...state, readers: readers.map(({ name }) => name) };
@@ -45,9 +62,9 @@ export function apply(state: State, body: Body): State {
       return withRun({ ...state, todos }, { nudgedAt: current(state).nudgedAt ?? -1 });
     }
     case "runStarted":
-      return { ...state, runs: state.runs + 1, run: begin(body.value), shelved: body.value.errand && state.run };
+      return { ...begin(state, body.value), runs: state.runs + 1, shelved: body.value.errand && state.run };
     case "runResumed":
-      return { ...state, run: begin(body.value, state.run) };
+      return begin(state, body.value, state.run);
     case "runSteered":
       return withRun(noting(state, body.value.text), { answered: false });
     case "runAmended":
@@ -105,17 +122,19 @@ export function apply(state: State, body: Body): State {
 
 /** A resumed Run keeps its totals and what it changed, and gets new budgets. One that was only
  * waiting for a verdict goes straight to the gate. */
-function begin(settings: RunStarted, earlier?: RunState): RunState {
+function begin(state: State, settings: RunStarted, earlier?: RunState): State {
   const steps = earlier?.steps ?? 0;
   const answered = settings.accepts || earlier?.ended?.status === "completed";
-  return {
+  const run = {
     settings,
     amendments: 0,
     steps,
     lastStep: steps + (settings.options?.maxSteps ?? 0),
     usage: earlier?.usage ?? Usage.create(),
     costUsd: earlier ? earlier.costUsd : 0,
-    spentUsd: 0,
+    spentUsd: settings.pursuit?.spentUsd ?? 0,
+    spentTokens: settings.pursuit?.spentTokens ?? 0,
+    lead: settings.lead?.calls,
     switches: 0,
     call: settings.errand?.compacts && FRESH_CALL,
     nudgedAt: answered || earlier?.nudgedAt === undefined ? undefined : -1,
@@ -128,6 +147,7 @@ function begin(settings: RunStarted, earlier?: RunState): RunState {
     dirty: false,
     changed: earlier?.changed ?? false,
   };
+  return { ...state, run, plan: settings.errand || settings.authority?.mode !== "agent" ? state.plan : undefined };
 }
 
 /** Whatever has not started is decided again. A new model takes over the call in hand. */
@@ -143,7 +163,7 @@ function amend(state: State, { options, authority }: RunAmended): State {
   });
 }
 
-function completeStep(state: State, { text, usage, finish, costUsd }: StepCompleted): State {
+function completeStep(state: State, { text, finish, ...paid }: StepCompleted): State {
   const run = current(state);
   const next = finish === "length" ? noting(state, REPLY_CUT) : state;
   return withRun(next, {
@@ -151,14 +171,14 @@ function completeStep(state: State, { text, usage, finish, costUsd }: StepComple
     answered: next.notes.length === 0,
     text: run.cuts > 0 ? run.text + text : text,
     cuts: finish === "length" ? run.cuts + 1 : 0,
-    ...spend(run, usage, costUsd),
+    ...spend(run, paid),
   });
 }
 
 /** The call in hand goes on, with its retries anew, unless a compaction is all that the Run is for. */
-function compacted(state: State, { usage, costUsd, problem }: ContextCompacted): State {
+function compacted(state: State, { problem, ...summary }: ContextCompacted): State {
   const run = current(state);
-  const paid = withRun(state, spend(run, usage, costUsd));
+  const paid = withRun(state, spend(run, summary));
   if (!run.settings.errand) return withCall(paid, { retries: 0, waitMs: 0 });
   const message = problem && `No summary was written, and no message was dropped: ${problem}`;
   return withRun(paid, {
@@ -167,11 +187,12 @@ function compacted(state: State, { usage, costUsd, problem }: ContextCompacted):
   });
 }
 
-function spend(run: RunState, usage: Usage | undefined, costUsd: number | undefined): Partial<RunState> {
+function spend(run: RunState, { usage, costUsd }: Pick<StepCompleted, "usage" | "costUsd">): Partial<RunState> {
   return {
     usage: addUsage(run.usage, usage),
     costUsd: addCost(run.costUsd, costUsd),
     spentUsd: addCost(run.spentUsd, costUsd),
+    spentTokens: run.spentTokens + (usage?.input ?? 0) + (usage?.output ?? 0),
   };
 }
 

@@ -9,7 +9,7 @@ export type Command = { key: string } & (
   | { kind: "authorize"; action: string; call: ToolCall; amendments: number; authority?: Authority }
   | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant; authority?: Authority }
   | { kind: "await"; action: string }
-  | { kind: "recover"; action: string }
+  | { kind: "recover"; action: string; call: ToolCall }
   | { kind: "cancel"; action: string }
   | { kind: "survey" }
 );
@@ -61,6 +61,6 @@ function workOn(run: RunState, action: ActionState, input: Input, events: readon
       return { kind: "execute", key: id, action: id, call, prepared, grant: input.decision.grant, authority };
     }
   }
-  if (action.started && isEffect(action)) return { kind: "recover", key: id, action: id };
+  if (action.started && isEffect(action)) return { kind: "recover", key: id, action: id, call };
   return { kind: "authorize", key: id, action: id, call, amendments: run.amendments, authority };
 }

@@ -42,7 +42,7 @@ export function verdictOf(run: RunState): Verdict {
 }
 
 function dueChecks({ settings, changed, checkFailures }: RunState): Check[] {
-  return settings.checks.filter(({ always }) => always || changed || checkFailures > 0);
+  return settings.checks.filter(({ always, onRequest }) => !onRequest && (always || changed || checkFailures > 0));
 }
 
 function passes(run: RunState, { name }: Check, original: boolean): ActionState[] {
@@ -52,7 +52,7 @@ function passes(run: RunState, { name }: Check, original: boolean): ActionState[
 }
 
 /** A pass stands unless a later check, such as a formatter, has changed files since. */
-function stands(run: RunState, check: Check): boolean {
+export function stands(run: RunState, check: Check): boolean {
   const all = passes(run, check, false);
   const latest = all.at(-1);
   const next = latest && run.actions[run.actions.indexOf(latest) + 1];

@@ -1,7 +1,7 @@
 // The agent loop: what follows from a state, with no news from outside. `advance` returns nothing
 // when the Run has to wait for the model, an Action or a survey.
 import type { Errand, RunStopping } from "../../proto/gen/qi/v1/events.ts";
-import { type Result, type RunReason, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { type Plan, type Result, type RunReason, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
 import { verdictOf } from "./gate.ts";
@@ -26,6 +26,7 @@ export function advance(state: State): Body[] {
   if (lost) return end(state, run, parked("indeterminate", `It is not known how much of ${lost.id} ran.`));
   if (run.stopping) return end(state, run, run.stopping);
   if (run.settings.errand) return errand(state, run, run.settings.errand);
+  if (run.lead) return led(state, run, run.lead);
   if (run.steps >= run.lastStep) return end(state, run, parked("budget", "The step budget is spent."));
   if (run.cuts >= MAX_CUT_REPLIES) return end(state, run, failed("The model's replies keep hitting its output limit."));
   return run.answered && !owesTodos(state, run) ? gate(state, run) : step(state, run);
@@ -43,16 +44,18 @@ function withdrawal(run: RunState, action: ActionState, index: number, lost?: Ac
   return unmet("failed", "ACTION_BATCH_LIMIT", `Not run: a step takes at most ${limit} calls. Send this one again.`);
 }
 
+/** Which budget of money or tokens allows no further Step, if any. */
+export function overspent({ settings, spentUsd, spentTokens }: RunState): string | undefined {
+  const { maxCostUsd, maxTokens } = settings.options ?? {};
+  if (maxTokens && spentTokens >= maxTokens) return `The budget of ${maxTokens} tokens is spent.`;
+  if (!maxCostUsd) return undefined;
+  if (spentUsd === undefined) return "The provider did not count a Step's tokens, so --max-cost cannot be kept.";
+  return spentUsd >= maxCostUsd ? `The budget of $${maxCostUsd} is spent.` : undefined;
+}
+
 function step(state: State, run: RunState): Body[] {
-  const limit = run.settings.options?.maxCostUsd;
-  if (limit && run.spentUsd === undefined)
-    return end(
-      state,
-      run,
-      parked("budget", "The provider did not count a Step's tokens, so --max-cost cannot be kept."),
-    );
-  if (limit && (run.spentUsd ?? 0) >= limit)
-    return end(state, run, parked("budget", `The budget of $${limit} is spent.`));
+  const spent = overspent(run);
+  if (spent) return end(state, run, parked("budget", spent));
   const number = run.steps + 1;
   const budget = [[HANDOFF], [LAST_WORKING_STEP]][run.lastStep - number] ?? [];
   const todos = owesTodos(state, run) ? [todosOpen(state.todos.open)] : [];
@@ -62,6 +65,7 @@ function step(state: State, run: RunState): Body[] {
 
 function gate(state: State, run: RunState): Body[] {
   if (run.dirty) return [];
+  if (underReview(state, run)) return end(state, run, parked("review", "The plan waits for your review."));
   const verdict = verdictOf(run);
   if (verdict.kind === "run") {
     const { check, original } = verdict;
@@ -82,6 +86,8 @@ function gate(state: State, run: RunState): Body[] {
     case "review":
       return end(state, run, parked("review", verdict.why));
     case "failed":
+      if (run.lead)
+        return end(state, run, parked("unverified", `\`${verdict.check.command}\` fails in the workspace.`));
       if (run.checkFailures < MAX_CHECK_FAILURES) return step(state, run);
       return end(
         state,
@@ -89,6 +95,21 @@ function gate(state: State, run: RunState): Body[] {
         parked("unverified", `\`${verdict.check.command}\` still fails after ${run.checkFailures} tries.`),
       );
   }
+}
+
+/** A call that was lost before it began is proposed again. */
+function led(state: State, run: RunState, calls: readonly ToolCall[]): Body[] {
+  const results = run.actions.flatMap(
+    ({ check, result }) => (!check && result?.code !== "NOT_STARTED" && result) || [],
+  );
+  const short = results.find(({ outcome }) => outcome !== "completed");
+  if (short) return end(state, run, parked(short.outcome === "denied" ? "denied" : "unverified", short.output));
+  const next = calls[results.length];
+  return next ? [proposal(state.actions + 1, next, "runtime")] : gate(state, run);
+}
+
+function underReview({ plan }: State, run: RunState): Plan | undefined {
+  return run.settings.authority?.mode === "plan" ? plan : undefined;
 }
 
 function errand(state: State, run: RunState, { call = ToolCall.create() }: Errand): Body[] {
@@ -103,12 +124,17 @@ function end(state: State, run: RunState, how: RunStopping, verified = false): B
   const { text, steps, usage, costUsd } = run;
   const openTodos = run.settings.errand ? [] : [...state.todos.open];
   const lists = { missing: [...run.missing], unreconciled: [...state.unreconciled], openTodos };
+  const plan = how.reason === "review" ? underReview(state, run) : undefined;
+  const totals = { text, steps, usage, costUsd };
   return [
-    { $case: "runEnded", value: { run: run.settings.run, ...how, verified, text, steps, usage, costUsd, ...lists } },
+    {
+      $case: "runEnded",
+      value: { run: run.settings.run, ...how, verified, ...totals, ...lists, plan, continues: false },
+    },
   ];
 }
 
-function parked(reason: RunReason, message: string): RunStopping {
+export function parked(reason: RunReason, message: string): RunStopping {
   return { status: "parked", reason, message };
 }
 

@@ -23,6 +23,8 @@ export const HANDOFF: string = fromRuntime(
 
 export const REPLY_CUT: string = fromRuntime("Your reply hit the output limit. Continue exactly where it stopped.");
 
+export const PLAN_REJECTED: string = fromRuntime("The user rejected your plan. Do not carry it out.");
+
 export function checkFailed(command: string, output: string): string {
   return fromRuntime(`The check \`${command}\` failed, so the work is not done. Fix the cause.\n\n${output}`);
 }

@@ -22,7 +22,8 @@ export type Input =
   | { kind: "steer"; text: string }
   | { kind: "amend"; amendment: RunAmended }
   | { kind: "answer"; answer: ActionAnswered; amendment?: RunAmended }
-  | { kind: "rename"; title: string }
+  // Facts that need no decision, such as a title or a child's end.
+  | { kind: "append"; events: Body[] }
   | { kind: "reconcile"; action: string; outcome: ActionOutcome }
   | { kind: "stop"; how: RunStopping }
   // From commands.
@@ -58,15 +59,15 @@ export function record(state: State, input: Input): Body[] {
     case "start":
       return start(state, input);
     case "steer":
-      steerable(state);
+      if (steerable(state).lead) throw new Refusal("The Run has no Steps to steer.");
       return [{ $case: "runSteered", value: { text: input.text } }];
     case "amend":
       steerable(state);
       return [{ $case: "runAmended", value: input.amendment }];
     case "answer":
       return answered(steerable(state), input.answer, input.amendment);
-    case "rename":
-      return [{ $case: "sessionRenamed", value: { title: input.title } }];
+    case "append":
+      return input.events;
     case "reconcile":
       if (!state.unreconciled.includes(input.action))
         throw new Refusal(`${input.action} is not an indeterminate effect.`);

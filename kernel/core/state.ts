@@ -5,6 +5,7 @@ import type {
   ActionProposer,
   Authority,
   LeaseCapability,
+  Plan,
   PreparedCall,
   Result,
   Survey,
@@ -27,6 +28,8 @@ export interface State {
   readonly unreconciled: readonly string[];
   /** The titles of the open todos, and how many others there are. */
   readonly todos: { readonly open: readonly string[]; readonly closed: number };
+  /** The latest revision, until a person accepts it, rejects it or gets to work without it. */
+  readonly plan?: Plan;
   /** The live Run, or the last one. */
   readonly run?: RunState;
   /** While an errand is live: the model's last Run, which takes its place again afterwards. */
@@ -44,8 +47,11 @@ export interface RunState {
   readonly usage: Usage;
   /** Absent once any Step's is not known. */
   readonly costUsd?: number;
-  /** The same since the Run started or resumed. */
+  /** The same since the Run, or its goal, started or resumed. */
   readonly spentUsd?: number;
+  readonly spentTokens: number;
+  /** What the runtime proposes in turn, in a Run with no Steps. */
+  readonly lead?: readonly ToolCall[];
   /** How many backups it has gone on to. */
   readonly switches: number;
   /** Set while the model is being called. */

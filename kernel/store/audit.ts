@@ -9,6 +9,8 @@ import { digestOf } from "../../proto/runtime/signed.ts";
 import { chain, type Row } from "./log.ts";
 
 const MAX_PROBLEMS = 100;
+/** A child's effects are in its own journal. */
+const UNJOURNALED = ["read", "delegate"];
 
 interface Logged {
   digest: string;
@@ -18,7 +20,7 @@ interface Logged {
 export function audit(session: string, rows: () => Iterable<Row>, records: readonly Effect[]): AuditReport {
   const problems: string[] = [];
   const effects = new Map<string, Logged>();
-  const granted = new Map<string, Logged | "read">();
+  const granted = new Map<string, Logged | "unjournaled">();
   let [head, events, inherited]: [Buffer, number, number] = [Buffer.of(), 0, 0];
   try {
     for (const row of rows()) {
@@ -31,12 +33,12 @@ export function audit(session: string, rows: () => Iterable<Row>, records: reado
         const claims = decision?.grant?.claims;
         const digest = prepared && digestOf(prepared);
         if (digest && claims?.action === action && claims.digest === digest)
-          granted.set(action, prepared.capability === "read" ? "read" : { digest });
+          granted.set(action, UNJOURNALED.includes(prepared.capability) ? "unjournaled" : { digest });
       } else if (body?.$case === "actionStarted") {
         const grant = granted.get(body.value.action);
         if (!grant) problems.push(`${body.value.action} started without a grant for it.`);
         if (effects.has(body.value.action)) problems.push(`${body.value.action} started twice.`);
-        if (grant && grant !== "read") effects.set(body.value.action, grant);
+        if (grant && grant !== "unjournaled") effects.set(body.value.action, grant);
       } else if (body?.$case === "actionSettled") {
         const effect = effects.get(body.value.action);
         if (effect) effect.result = body.value.result;

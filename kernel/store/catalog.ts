@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
+import { type ListSessionsRequest, SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { type Database, openDatabase } from "../../proto/runtime/sqlite.ts";
@@ -48,10 +48,13 @@ export class Catalog {
     return this.#select("id >= ? AND id < ? ORDER BY id LIMIT 2", prefix, `${prefix}\u{10ffff}`);
   }
 
-  list(workspace: string, archived: boolean, limit: number): SessionSummary[] {
+  list({ workspace = "", archived = false, limit = 0, own = false }: Partial<ListSessionsRequest>): SessionSummary[] {
     this.#newestFirst ??= this.#select("1 ORDER BY updated_at_ms DESC");
     const wanted = this.#newestFirst.filter(
-      (each) => each.archived === archived && each.workspace === (workspace || each.workspace),
+      (each) =>
+        each.archived === archived &&
+        each.workspace === (workspace || each.workspace) &&
+        !(own && (each.parent || each.watcher)),
     );
     return limit ? wanted.slice(0, limit) : wanted;
   }

@@ -1,14 +1,19 @@
 import type * as z from "zod";
-import type { Question, RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import type { Question, Result, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Body } from "../core/state.ts";
 import type { Session } from "../session.ts";
+import type { Workplace } from "../workplace.ts";
 
-/** A tool that only reads the Session's log or appends to it. Like any read, it runs again after a crash. */
+/** A tool that only reads Sessions' logs or appends to them. After a crash it runs again, so that has to be harmless. */
 export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   name: string;
   /** Every word is paid for in every request. */
   description: string;
   parameters: Parameters;
+  /** Absent, it is a read. */
+  capability?: "delegate";
+  /** For Runs with no Steps: no model is offered it, or can call it. */
+  led?: boolean;
   /** It builds on what earlier calls of the Step appended. */
   inOrder?: boolean;
   offered?(options: RunOptions): boolean;
@@ -17,12 +22,20 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
 
 /** `run` throws a Refusal for what the model can mend. */
 export type Declared = { summary: string } & (
-  | { run(session: Session, options: RunOptions): Outcome | Promise<Outcome> }
+  | { run(session: Session, options: RunOptions, call: Call): Outcome | Promise<Outcome> }
   | { question: Question }
 );
 
+export interface Call {
+  at: Workplace;
+  action: string;
+  signal: AbortSignal;
+}
+
 export interface Outcome {
   output: string;
+  /** Its result, if it did not complete. */
+  unmet?: Result;
   /** Committed with the settlement. */
   events?: Body[];
 }

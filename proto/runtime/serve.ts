@@ -16,8 +16,8 @@ import { addOperations } from "./operations.ts";
 import { type ServiceName, socketDirectory, socketPath, statePath } from "./paths.ts";
 import { lock } from "./sqlite.ts";
 
-/** What a service tells the supervisor over their pipe. */
-export type Report = { kind: "ready" } | { kind: "busy"; busy: boolean };
+/** What a service tells the supervisor over their pipe. One that is awake waits for work, and can be replaced. */
+export type Report = { kind: "ready" } | { kind: "busy"; busy: boolean } | { kind: "awake"; awake: boolean };
 
 /** A service's methods, and what it tells an operator that it is doing. */
 export type Served<Methods> = Methods & { workInHand(): string[] };

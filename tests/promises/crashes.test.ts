@@ -185,12 +185,9 @@ test("a client that loses all the services just before it hands over its key sta
   const pids = Object.values(await own.pids());
   const unlucky = variant(own, (file, text) => {
     if (file !== "client.js") return text;
-    expect(text).toContain("function holdKey(");
-    const kill = `for(const pid of [${pids}])process.kill(pid,"SIGKILL");`;
-    return text.replace(
-      "function holdKey(",
-      `function holdKey(...all){${kill}return holdKey0(...all)}function holdKey0(`,
-    );
+    const holding = /#hold\(choice\d*,\{[^}]*\},\s*suffix\d*\)\s*\{/;
+    expect(holding.test(text)).toBe(true);
+    return text.replace(holding, `$&for(const pid of [${pids}])process.kill(pid,"SIGKILL");`);
   });
   expect((await run(unlucky, own.workspace(), ["ok"])).code).toBe(0);
 });

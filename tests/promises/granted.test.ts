@@ -21,7 +21,7 @@ test("V3: with no grant a write and a command are denied, nothing changes, and t
   expect(denied.code).toBe(3);
   expect(denied.result).toMatchObject({ status: "parked", reason: "denied", missing: ["write", "execute"] });
   expect(denied.lastLine).toBe(`To go on: qi resume ${denied.session} --allow write,execute`);
-  expect(offered(denied)).toBe("read grep find git ask todo recall remember inspect compact");
+  expect(offered(denied)).toBe("read grep find git ask todo plan recall remember inspect compact");
 });
 
 test("the command in the last line really carries the Run on", async () => {
@@ -45,7 +45,7 @@ test("a denial that the model gets past does not park the Run", async () => {
 sandboxed("what is offered follows the grants, and a mode denies a tool without hiding it", async () => {
   const workspace = home.workspace();
   expect(offered(await run(home, workspace, ["ok"], ["--allow", "write"]))).toBe(
-    "read grep find git write edit move remove ask todo recall remember inspect compact",
+    "read grep find git write edit move remove ask todo plan recall remember inspect compact",
   );
   for (const mode of ["ask", "plan"]) {
     const narrowed = await run(
@@ -54,7 +54,7 @@ sandboxed("what is offered follows the grants, and a mode denies a tool without 
       [[write("m", ""), sh("echo x > m"), read(".")], "ok"],
       ["--allow", "write,execute", "--mode", mode],
     );
-    expect(offered(narrowed)).toBe("read grep find write edit shell ask todo recall remember inspect compact");
+    expect(offered(narrowed)).toBe("read grep find write edit shell ask todo plan recall remember inspect compact");
     expect(narrowed.outcomes).toEqual(["denied MODE_DENIED", "denied MODE_DENIED", "completed"]);
   }
   expect(readdirSync(workspace.path)).toEqual([]);
@@ -62,7 +62,7 @@ sandboxed("what is offered follows the grants, and a mode denies a tool without 
 
 test("--safe overrides every grant, and the trace says so", async () => {
   const safe = await run(home, home.workspace(), [write("m", ""), "ok"], ["--allow", "write,execute", "--safe"]);
-  expect(offered(safe)).toBe("read grep find git ask todo recall remember inspect compact");
+  expect(offered(safe)).toBe("read grep find git ask todo plan recall remember inspect compact");
   expect(safe.outcomes).toEqual(["denied SAFE_MODE"]);
   expect(safe.of("action.decided")[0].decision.trace).toEqual([
     { rule: "safe", passed: false, detail: expect.stringContaining("--safe") },

@@ -118,6 +118,18 @@ export class Home {
     return spawnSync("grep", ["-rlsF", text, this.path], { encoding: "utf8" }).stdout;
   }
 
+  /** Those of its Sessions that have one. */
+  worktrees() {
+    return spawnSync("find", [join(this.path, "projects"), "-maxdepth", "4", "-name", "worktree"], { encoding: "utf8" })
+      .stdout;
+  }
+
+  /** The keys that are sealed for detached Runs and watchers. */
+  heldKeys() {
+    const directory = join(this.path, "credentials");
+    return (existsSync(directory) ? readdirSync(directory) : []).filter((name) => name.startsWith("held-"));
+  }
+
   async pids(): Promise<Record<string, number>> {
     return Object.fromEntries((await this.json(["services", "status"])).map(({ name, pid }) => [name, pid]));
   }

@@ -52,7 +52,32 @@ export const edit = (path: string, old_text: string, new_text: string, more = {}
   call("edit", { path, old_text, new_text, ...more });
 export const sh = (command: string, more = {}) => call("shell", { command, ...more });
 export const background = (command: string, more = {}) => sh(command, { background: true, ...more });
+export const delegate = (...tasks: string[]) => call("delegate", { tasks });
+export const plan = (text: string) => call("plan", { text });
 export const task = (id: string, more = {}) => call("task", { id, ...more });
+
+/**
+ * Turns for conversations that run side by side, or are asked twice. Each script is found by words of
+ * the first message, and goes by how far that conversation has come. A call that never began is made again.
+ */
+export function routed(scripts: Record<string, Turn[]>): Turn[] {
+  const turn = (request: Request) => {
+    const { messages } = request.body;
+    const [, script = []] = Object.entries(scripts).find(([words]) => messages[1]?.content?.includes(words)) ?? [];
+    const lost = messages.filter(({ role, content }) => role === "tool" && content?.includes("NOT_STARTED"));
+    const next = script[messages.filter(({ role }) => role === "assistant").length - lost.length] ?? "done";
+    return typeof next === "function" ? next(request) : next;
+  };
+  return Array(200).fill(turn);
+}
+
+/** Applies the diff of the nth child that the last `delegate` named. */
+export const applyChild =
+  (index: number) =>
+  ({ body }: Request) => {
+    const told = body.messages.findLast(({ content }) => content?.includes("[Task 1, child"))?.content ?? "";
+    return call("apply", { id: [...told.matchAll(/\[Task \d, child (\w+)/g)][index][1] });
+  };
 
 export function sse(...chunks: unknown[]) {
   return chunks.map((chunk) => `data: ${typeof chunk === "string" ? chunk : JSON.stringify(chunk)}\n\n`).join("");

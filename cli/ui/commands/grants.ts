@@ -8,7 +8,7 @@ import type { Client } from "../client.ts";
 import type { RuleList } from "../setup.ts";
 import type { Option } from "../surface.ts";
 
-const GRANTS = ["write", "execute", "verify", "network", "background"] as const;
+const GRANTS = ["write", "execute", "verify", "network", "background", "delegate"] as const;
 
 export async function mode(client: Client, given: string): Promise<void> {
   const named = MODES.find((each) => each === given.toLowerCase());
@@ -59,6 +59,23 @@ export async function permissions(client: Client): Promise<void> {
     await change();
     await client.apply();
   }
+}
+
+/** For work that cannot ask as it goes. False if the person calls it off. */
+export async function grantAhead(client: Client): Promise<boolean> {
+  const { setup, surface } = client;
+  const { allow, sandbox } = setup.settings();
+  if (allow.includes("write") && (allow.includes("execute") || sandbox === "host")) return true;
+  const options = [
+    ...(sandbox === "host"
+      ? []
+      : [{ label: client.say("forSession"), detail: client.say("keepsCommands"), value: "all" }]),
+    { label: client.say("forSession"), detail: client.say("keepsWrite"), value: "write" },
+    { label: client.say("notNow"), value: "" },
+  ];
+  const chosen = await surface.choose({ title: client.say("grantAhead"), options });
+  if (chosen) setup.add({ capabilities: { write: true }, commands: { sandboxed: chosen === "all" || undefined } });
+  return Boolean(chosen);
 }
 
 export async function mounts(client: Client, given: string): Promise<void> {

@@ -2,13 +2,17 @@
 import type { Word } from "../../view/words.ts";
 import type { Client } from "../client.ts";
 import { redo, resume, showAction, showDiff, undo, worktree } from "./changes.ts";
+import { bestOf, subagent } from "./children.ts";
+import { goal } from "./goal.ts";
 import { mode, mounts, permissions, verify } from "./grants.ts";
 import { memory } from "./memory.ts";
 import { login, model } from "./models.ts";
+import { plan } from "./plan.ts";
 import { context, cost, help, status, todos } from "./reports.ts";
 import { compact, exportSession, fork, rename, runs, sessions } from "./sessions.ts";
 import { settings } from "./settings.ts";
 import { tasks } from "./tasks.ts";
+import { watch } from "./watch.ts";
 
 type Named<Each> = Each extends `/${infer Name}` ? Name : never;
 
@@ -27,6 +31,11 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "model", takes: "NAME", run: model },
   { name: "mode", takes: "ask|plan|agent", run: mode },
   { name: "permissions", run: permissions },
+  { name: "plan", takes: "TASK", when: "idle", run: plan },
+  { name: "goal", takes: "TEXT", run: goal },
+  { name: "watch", takes: "PROMPT", run: watch },
+  { name: "best-of", takes: "N PROMPT", when: "idle", run: bestOf },
+  { name: "subagent", run: subagent },
   { name: "diff", takes: "RUN", run: showDiff },
   { name: "undo", takes: "RUN", when: "idle", run: undo },
   { name: "redo", takes: "RUN", when: "idle", run: redo },

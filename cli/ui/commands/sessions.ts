@@ -21,7 +21,7 @@ export function outline(client: Client): Promise<SessionOutline> {
   return client.qi.ask(() => client.qi.kernel.outline({ session }));
 }
 
-function statusWord(client: Client, { status, reason }: Pick<RunEnded, "status" | "reason">): string {
+export function statusWord(client: Client, { status, reason }: Pick<RunEnded, "status" | "reason">): string {
   return client.say(reason === "no_reason" ? status : reason);
 }
 
@@ -72,11 +72,15 @@ export async function fork(client: Client, given: string): Promise<void> {
 }
 
 export async function sessions(client: Client): Promise<void> {
-  const options = await listSessions(client.qi, { workspace: client.setup.workspace, brief: true }, (each) => ({
-    label: each.title || each.id,
-    detail: `${clock(each.updatedAtMs).slice(0, -3)} · ${each.id === client.thread.id ? client.say("current") : statusWord(client, each)}`,
-    value: each.id,
-  }));
+  const options = await listSessions(
+    client.qi,
+    { workspace: client.setup.workspace, brief: true, own: true },
+    (each) => ({
+      label: each.title || each.id,
+      detail: `${clock(each.updatedAtMs).slice(0, -3)} · ${each.id === client.thread.id ? client.say("current") : statusWord(client, each)}`,
+      value: each.id,
+    }),
+  );
   const id = await client.surface.choose({ title: client.say("pickSession"), options, searchable: true });
   if (id) await client.show(id);
 }

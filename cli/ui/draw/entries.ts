@@ -1,5 +1,6 @@
 // Each entry of the timeline as lines. This is where text from models, tools and files is made plain.
-import { type ActionView, MARKS, runsCommand } from "../../view/actions.ts";
+import type { Goal } from "../../../proto/gen/qi/v1/types.ts";
+import { type ActionView, MARKS, markOf, runsCommand } from "../../view/actions.ts";
 import type { Ending } from "../../view/closing.ts";
 import { dollars, duration, exact, oneLine, plain } from "../../view/text.ts";
 import type { Entry } from "../../view/timeline.ts";
@@ -44,6 +45,10 @@ export function drawEntry(pen: Pen, entry: Entry): string[] {
       return action(pen, entry.action, Boolean(entry.whole));
     case "closing":
       return closing(pen, entry.ending);
+    case "child":
+      return [child(pen, entry)];
+    case "goal":
+      return goal(pen, entry.goal);
     case "notice": {
       const text = plain(typeof entry.text === "string" ? entry.text : pen.say(...entry.text));
       return pen.wrap(text, "  ").map((line) => pen.in(entry.tone, line));
@@ -51,6 +56,36 @@ export function drawEntry(pen: Pen, entry: Entry): string[] {
     case "table":
       return [...(entry.title ? [`  ${pen.in("strong", pen.say(...entry.title))}`] : []), ...table(pen, entry.rows)];
   }
+}
+
+function child(pen: Pen, { task, ended }: Extract<Entry, { kind: "child" }>): string {
+  const { status, reason, verified, steps, changed, costUsd } = ended;
+  const [mark, tone] = markOf(status);
+  const facts = [
+    status !== "completed" && pen.say(reason === "no_reason" ? status : reason),
+    verified && pen.say("passed"),
+    pen.say("steps", steps),
+    changed && pen.say("files", changed),
+    costUsd !== undefined && dollars(costUsd),
+  ];
+  return childLine(pen, pen.in(tone, mark), ended.child, task, facts.filter(Boolean).join(" · "));
+}
+
+export function childLine(pen: Pen, mark: string, id: string, task: string, after: string): string {
+  const head = `  ${mark} ${pen.in("quiet", id)} `;
+  const room = Math.max(pen.width - widthOf(head + after) - 3, Math.floor(pen.width / 4));
+  return pen.clip(`${head}${pen.clip(oneLine(task), room)}${pen.in("quiet", ` · ${after}`)}`);
+}
+
+function goal(pen: Pen, { objective, assertions, status, runs }: Goal): string[] {
+  const head = `${pen.in("strong", pen.say("goalTitle", oneLine(objective, 300)))} ${pen.in("quiet", `· ${pen.say(`goal.${status}`)} · ${pen.say("runs", runs)}`)}`;
+  const lines = assertions.map(({ text, check, met }) =>
+    pen.in(
+      met ? "good" : "normal",
+      `[${met ? "x" : " "}] ${pen.say(check ? "assertCheck" : "assertPerson", oneLine(text, 300))}`,
+    ),
+  );
+  return [head, ...lines].flatMap((line) => pen.wrap(line, "  ", "      "));
 }
 
 function table(pen: Pen, rows: string[][]): string[] {
@@ -139,10 +174,9 @@ function action(pen: Pen, view: ActionView, whole: boolean): string[] {
   return runsCommand(view) ? [line, ...more, ...shown] : [line, ...shown, ...more];
 }
 
-function closing(pen: Pen, { ended, survey, evidence, worktree, tookMs }: Ending): string[] {
+function closing(pen: Pen, { ended, survey, evidence, worktree, goal, tookMs }: Ending): string[] {
   const { status, reason, verified, steps, usage, costUsd, message } = ended;
-  const [mark, tone] =
-    status === "parked" ? (["‖", "caution"] as const) : MARKS[status === "running" ? "unsettled" : status];
+  const [mark, tone] = markOf(status);
   const failed = evidence.findLast(({ passed }) => !passed);
   const commands = (failed && !verified ? [failed] : evidence).map(({ command }) => oneLine(command, 60)).join(", ");
   const verdict = verified
@@ -158,14 +192,16 @@ function closing(pen: Pen, { ended, survey, evidence, worktree, tookMs }: Ending
         )
       : survey?.changed && pen.in("caution", pen.say("unchecked"));
   const money = costUsd === undefined ? pen.say("costUnknown") : dollars(costUsd);
-  const facts = [duration(tookMs), pen.say("steps", steps), ...(usage?.input ? [money] : [])];
+  const facts = [duration(tookMs), ...(steps > 0 ? [pen.say("steps", steps)] : []), ...(usage?.input ? [money] : [])];
   const how = reason === "no_reason" ? pen.say(status) : `${pen.say(status)}: ${pen.say(reason)}`;
   // What was lost matters most, so it is named first.
   const names = (survey?.changes ?? [])
     .toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted"))
     .slice(0, MAX_NAMED_FILES)
     .map(({ path, kind }) => oneLine(path) + (kind === "added" || kind === "deleted" ? ` (${pen.say(kind)})` : ""));
-  const hint = reason === "credentials" ? "loginHint" : status !== "completed" && reason !== "denied" && "resumeHint";
+  const resumable = status !== "completed" && reason !== "denied" && goal?.status !== "cancelled";
+  const hint =
+    reason === "credentials" ? "loginHint" : ended.plan ? "planHint" : resumable && (goal ? "goalHint" : "resumeHint");
   const notes = [
     survey?.changed &&
       pen.say("changed", survey.changed, names.join(", ") + (survey.changed > names.length ? ", …" : "")),

@@ -10,7 +10,7 @@ import { graphemes } from "../draft.ts";
 import type { Panel } from "../panel.ts";
 import type { Frame } from "../screen.ts";
 import type { Message, Option } from "../surface.ts";
-import { actionLine, drawEntry } from "./entries.ts";
+import { actionLine, childLine, drawEntry } from "./entries.ts";
 import { markdown } from "./markdown.ts";
 import { Bar, List } from "./parts.tsx";
 import { type Pen, widthOf } from "./pen.ts";
@@ -112,7 +112,12 @@ export class Framer {
       ...queue.slice(0, MAX_QUEUED).map(({ text }) => pen.say("queued", oneLine(text))),
       ...(queue.length > MAX_QUEUED ? [pen.say("moreQueued", queue.length - MAX_QUEUED)] : []),
     ];
-    const actionLines = running.map((action) => actionLine(pen, action, pen.in("accent", "▸")));
+    const actionLines = [
+      ...running.map((action) => actionLine(pen, action, pen.in("accent", "▸"))),
+      ...[...timeline.children].map(([id, child]) =>
+        childLine(pen, mark, id, child.task, doingOf(pen, child.timeline)),
+      ),
+    ];
     const last = [
       "",
       pen.clip(doing),
@@ -229,6 +234,11 @@ export class Framer {
       options.length > count && most > 1 ? [pen.in("quiet", `    ${selected + 1}/${options.length}`)] : [];
     return [...this.#ink(pen, <List rows={rows} labelWidth={labelWidth} />), ...position];
   }
+}
+
+function doingOf(pen: Pen, { actions, phase = "working" }: Timeline): string {
+  const action = [...actions.open.values()].find(({ startedAtMs }) => startedAtMs);
+  return action ? oneLine(`${action.tool} ${action.prepared?.summary ?? ""}`, 60) : pen.say(phase);
 }
 
 function stacked(upper: Part | undefined, lower: Part | undefined): Part {

@@ -1,0 +1,61 @@
+import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+import { quote } from "../../proto/runtime/shell.ts";
+import { Terminal } from "../terminal.ts";
+import { eventJson, resultJson } from "../view/json.ts";
+import { Story } from "../view/story.ts";
+import { json, plain } from "../view/text.ts";
+import { EXIT, type Invocation, print } from "./invocation.ts";
+
+/** Shows a Run as it goes: progress on stderr, and the answer or JSON on stdout. Returns the exit code. */
+export async function follow(
+  { flags, environment }: Invocation,
+  session: string,
+  updates: AsyncIterable<Update>,
+): Promise<number> {
+  const terminal = new Terminal(process.stderr, environment);
+  const story = new Story(session);
+  try {
+    for await (const { events, previews } of updates) {
+      for (const { text } of previews) terminal.preview(text);
+      if (events.length === 0) continue;
+      if (flags.json) {
+        terminal.settle();
+        print(events.map((event) => json(eventJson(session, event))).join("\n"));
+      }
+      terminal.print(events.flatMap((event) => story.tell(event)));
+      terminal.show(story.activity);
+    }
+  } finally {
+    terminal.settle();
+  }
+  const { closing } = story;
+  if (!closing.ended || closing.ended.status === "running")
+    throw new Error(`The Run did not end. To go on: qi resume ${session}`);
+  const again = flags.config ? ["--config", quote(flags.config)] : [];
+  const answer = plain(closing.ended.plan?.text ?? closing.ended.text).trim();
+  if (flags.json) print(json(resultJson(session, closing.ended, closing.next(again), closing.goal)));
+  else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);
+  terminal.print(closing.lines(again));
+  return EXIT[closing.ended.status];
+}
+
+/** Returns as soon as a detached Run is in the log. */
+export async function leave(
+  { flags, environment }: Invocation,
+  session: string,
+  updates: AsyncIterable<Update>,
+): Promise<number> {
+  for await (const { events } of updates) {
+    const story = new Story(session);
+    const opening = events.filter(({ body }) => body?.$case === "runStarted" || body?.$case === "runResumed");
+    if (opening.length === 0) continue;
+    const lines = [
+      ...opening.flatMap((event) => story.tell(event)),
+      { tone: "normal", text: `Detached. To follow it: qi attach ${session}` } as const,
+    ];
+    new Terminal(process.stderr, environment).print(lines);
+    break;
+  }
+  print(flags.json ? json({ type: "detached", session }) : session);
+  return EXIT.completed;
+}

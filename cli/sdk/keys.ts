@@ -1,0 +1,85 @@
+// What a Run or a watcher needs from the terminal that starts it: its models' keys, and its environment.
+import type { HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Supplies } from "../../proto/gen/qi/v1/kernel.ts";
+import { type Backup, Delegation, type Fingerprint, RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Environment } from "../home.ts";
+import type { Qi } from "./client.ts";
+import { forDeployment, scrub } from "./environment.ts";
+import { type Choice, chooseProvider, chooseRole, holdOf } from "./provider.ts";
+
+type Terms = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
+
+/** Gives keys straight to the gateway, and again whenever that restarts, until `over`. */
+export class Keys {
+  readonly #qi: Qi;
+  readonly #environment: Environment;
+  readonly #terms: Terms;
+  readonly #over: AbortSignal;
+
+  constructor(qi: Qi, environment: Environment, terms: Terms, over: AbortSignal) {
+    this.#qi = qi;
+    this.#environment = environment;
+    this.#terms = terms;
+    this.#over = over;
+  }
+
+  async supply(settings: Settings): Promise<{ options: RunOptions; supplies: Supplies }> {
+    const [qi, environment] = [this.#qi, this.#environment];
+    const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
+    const choice = chooseProvider(settings, catalog, environment);
+    const role = (name: string, model: Settings["backups"][number]): Choice =>
+      chooseRole(name, model, settings, catalog, environment);
+    const backups = settings.backups.map((each) => role("backups", each));
+    const summarizer = settings.summarizer && role("summary", settings.summarizer);
+    const delegates = settings.attended || settings.allow.includes("delegate");
+    const delegate = delegates && settings.delegate ? role("delegate", settings.delegate) : undefined;
+    const secrets = await this.#hold(choice, settings, "");
+    for (const [index, each] of [...backups, summarizer, delegate].filter((each) => each !== undefined).entries())
+      await this.#hold(each, settings, `/${index + 1}`);
+    const scrubbed = qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets);
+    return {
+      options: {
+        ...grantsOf(settings),
+        ...named(choice),
+        backups: backups.map(named),
+        summarizer: summarizer && named(summarizer),
+        delegation: Delegation.create({ ...settings.delegation, model: delegate && named(delegate) }),
+      },
+      supplies: { handle: this.#terms.handle, secrets, environment: scrubbed },
+    };
+  }
+
+  /** The key of these settings' model, beside the others. */
+  async add(settings: Settings, slot: string): Promise<{ model: Backup; secrets: Fingerprint[] }> {
+    const qi = this.#qi;
+    const choice = chooseProvider(settings, await qi.ask(() => qi.gateway.getCatalog({})), this.#environment);
+    return { model: named(choice), secrets: await this.#hold(choice, settings, `/${slot}`) };
+  }
+
+  #hold(choice: Choice, { maxCostUsd }: Settings, suffix: string): Promise<Fingerprint[]> {
+    const [qi, environment, signal] = [this.#qi, this.#environment, this.#over];
+    const request = {
+      ...holdOf(choice, environment),
+      ...this.#terms,
+      handle: this.#terms.handle + suffix,
+      otherKeys: choice.keyVariables.flatMap((variable) => environment[variable]?.trim() || []),
+      pricedModel: maxCostUsd ? choice.model : "",
+    };
+    return new Promise((resolve, reject) => {
+      const hold = async (): Promise<void> => {
+        for await (const { secrets } of qi.keepOpen(() => qi.gateway.hold(request, { signal }))) resolve(secrets);
+      };
+      hold().catch(reject);
+    });
+  }
+}
+
+/** A Run's options, as far as they need no provider to be chosen. */
+export function grantsOf(settings: Settings): RunOptions {
+  return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
+}
+
+function named({ provider, model, effort, windowTokens }: Choice): Backup {
+  return { provider: provider.id, model, effort, windowTokens, outputTokens: provider.maxOutputTokens };
+}

@@ -1,0 +1,87 @@
+import { randomUUID } from "node:crypto";
+import { resolve } from "node:path";
+import { Watcher, type WatcherHours } from "../../proto/gen/qi/v1/watchers.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { isWithin, newSessionId } from "../../proto/runtime/paths.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Environment } from "../home.ts";
+import type { Qi } from "./client.ts";
+import { Keys } from "./keys.ts";
+
+const DAY_MS = 86_400_000;
+export const MAX_WATCH_MS: number = 90 * DAY_MS;
+const DEFAULT_WATCH_MS = 7 * DAY_MS;
+const MIN_EVERY_MS = 1000;
+const DEFAULT_INTERRUPTIONS = 10;
+/** What a notification needs to reach the desktop. No other command gets these. */
+const DESKTOP = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+
+/** When a watcher wakes, and how it reports. Times are in milliseconds. */
+export interface Watch {
+  every?: number;
+  cron?: string;
+  onChange?: string[];
+  onEvent?: string[];
+  if?: string;
+  for?: number;
+  maxRuns?: number;
+  notify?: string;
+  quiet?: WatcherHours;
+  maxInterruptions?: number;
+}
+
+export interface WatchRequest {
+  workspace: string;
+  prompt: string;
+  watch: Watch;
+  settings: Settings;
+  environment: Environment;
+}
+
+/** Its keys are sealed, and its environment kept, until it ends. */
+export async function addWatcher(
+  qi: Qi,
+  { workspace, prompt, watch, settings, environment }: WatchRequest,
+): Promise<Watcher> {
+  checkWatch(watch, workspace);
+  const [id, expiresAtMs, over] = [newSessionId(), Date.now() + (watch.for ?? DEFAULT_WATCH_MS), new AbortController()];
+  try {
+    const keys = new Keys(qi, environment, { handle: id, seal: true, neededUntilMs: expiresAtMs }, over.signal);
+    const { options, supplies } = await keys.supply({ ...settings, attended: false, detach: false });
+    const desktop = DESKTOP.flatMap((name) => (watch.notify && environment[name] ? [[name, environment[name]]] : []));
+    const watcher = Watcher.create({
+      ...{ id, workspace, prompt, options, expiresAtMs },
+      ...{ everyMs: watch.every, cron: watch.cron, paths: watch.onChange, events: watch.onEvent, condition: watch.if },
+      ...{ notify: watch.notify, desktop: Object.fromEntries(desktop), quiet: watch.quiet, maxRuns: watch.maxRuns },
+      maxInterruptions: watch.maxInterruptions ?? DEFAULT_INTERRUPTIONS,
+      timezone: Intl.DateTimeFormat().resolvedOptions().timeZone,
+    });
+    return await qi.ask(() => qi.kernel.addWatcher({ watcher, supplies }));
+  } catch (error) {
+    await qi.gateway.drop({ handle: id }).catch(() => {});
+    throw error;
+  } finally {
+    over.abort();
+  }
+}
+
+/** `name` is a watcher's id, or an event. */
+export async function fireWatchers(qi: Qi, name: string, note = ""): Promise<Watcher[]> {
+  const request = randomUUID();
+  return (await qi.ask(() => qi.kernel.fireWatchers({ name, note, request }))).watchers;
+}
+
+function checkWatch(
+  { every, cron, onChange = [], onEvent, notify, quiet, maxInterruptions }: Watch,
+  workspace: string,
+): void {
+  if (!every && !cron && onChange.length === 0 && !onEvent)
+    throw new Refusal("Say when it wakes: --every DURATION, --cron PATTERN, --on-change GLOB or --on-event NAME.");
+  if (every && every < MIN_EVERY_MS) throw new Refusal("--every must be at least 1s.");
+  const outside = onChange.find((glob) => glob.startsWith("~") || !isWithin(workspace, resolve(workspace, glob)));
+  if (outside) throw new Refusal(`--on-change ${outside} is outside the workspace. For that, use --every with --if.`);
+  if (!notify && (quiet || maxInterruptions))
+    throw new Refusal(
+      "--quiet and --max-interruptions hold back notifications. Add --notify COMMAND, or leave them out.",
+    );
+}

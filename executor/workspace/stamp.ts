@@ -1,0 +1,23 @@
+// Tells a watcher whether its files have changed. Looking again needs no state, so nothing is missed while Qi is down.
+import { createHash } from "node:crypto";
+import { rgPath } from "@vscode/ripgrep";
+import { execa } from "execa";
+import type { StampRequest } from "../../proto/gen/qi/v1/executor.ts";
+import { pathTest } from "../../proto/runtime/patterns.ts";
+import { look } from "./places.ts";
+
+/** A log or a build's output is worth watching, and is ignored. */
+const FLAGS = ["--files", "--null", "--no-config", "--hidden", "--no-ignore", "--glob=!.git", "--glob=!node_modules"];
+
+export async function stamp({ workspace, globs }: StampRequest): Promise<string> {
+  const { stdout } = await execa(rgPath, [...FLAGS, "--", workspace], { stdin: "ignore", reject: false });
+  const hash = createHash("sha256");
+  for (const path of stdout
+    .split("\0")
+    .filter(pathTest(globs, workspace, "allow"))
+    .sort()) {
+    const stats = look(path);
+    hash.update(`${path}\0${stats?.size} ${stats?.mtimeMs}\0`);
+  }
+  return hash.digest("hex");
+}

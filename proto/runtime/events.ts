@@ -1,0 +1,19 @@
+import type { Event, StepCompleted } from "../gen/qi/v1/events.ts";
+
+/** The end of what one request started: of a Run, or of the last of a goal's Runs in a row. */
+export function isLast({ body }: Event): boolean {
+  return body?.$case === "runEnded" && !body.value.continues;
+}
+
+/** What an event adds to its Session's tokens and cost, if anything. */
+export function paidFor(body: NonNullable<Event["body"]>): Pick<StepCompleted, "usage" | "costUsd"> | undefined {
+  switch (body.$case) {
+    case "stepCompleted":
+    case "contextCompacted":
+    case "childEnded":
+    case "attemptChosen":
+      return body.value;
+    default:
+      return undefined;
+  }
+}
