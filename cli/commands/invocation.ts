@@ -14,6 +14,8 @@ import { oneLine, plain } from "../view/text.ts";
 
 export const EXIT = { completed: 0, failed: 1, usage: 2, parked: 3, cancelled: 130 } as const;
 
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
 export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "effort">, Watch {
   C?: string;
   json?: boolean;
@@ -144,6 +146,21 @@ export async function withQi<T>({ home, environment }: Invocation, use: (qi: Qi)
     return await use(qi);
   } finally {
     qi.close();
+  }
+}
+
+/** The first signal cancels the work and waits for it to end. A second does not wait. */
+export async function cancellable(work: (cancel: AbortSignal) => Promise<number>): Promise<number> {
+  const cancel = new AbortController();
+  const onSignal = (): void => (cancel.signal.aborted ? process.exit(EXIT.cancelled) : cancel.abort());
+  for (const signal of STOP_SIGNALS) process.on(signal, onSignal);
+  try {
+    return await work(cancel.signal);
+  } catch (error) {
+    if (cancel.signal.aborted) return EXIT.cancelled;
+    throw error;
+  } finally {
+    for (const signal of STOP_SIGNALS) process.off(signal, onSignal);
   }
 }
 

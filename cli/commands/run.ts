@@ -19,8 +19,8 @@ import { latestSession } from "../sdk/sessions.ts";
 import { readAttachments } from "./attachments.ts";
 import { follow, leave } from "./follow.ts";
 import {
+  cancellable,
   checkWorkspace,
-  EXIT,
   flagLayer,
   type Invocation,
   pathsOf,
@@ -33,7 +33,6 @@ import {
 
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
 const AGENT: Layer = { source: "the accepted plan", values: { mode: "agent" } };
-const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export function runCommand(invocation: Invocation, text: string): Promise<number> {
   return startRun(invocation, text, {});
@@ -112,15 +111,11 @@ async function reopen(
   return { place: { session, workspace }, options: detail.lastRun?.options, layers, detail };
 }
 
-/** The first signal cancels the Run and waits to report how it ended. A second does not wait. */
 async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer[]): Promise<number> {
   const { attach = [], bestOf, pick } = invocation.flags;
   if (pick && !bestOf) throw new Refusal("--pick is for --best-of N. Add that, or leave it out.");
   const attachments = await readAttachments(attach);
-  const cancel = new AbortController();
-  const onSignal = (): void => (cancel.signal.aborted ? process.exit(EXIT.cancelled) : cancel.abort());
-  for (const signal of STOP_SIGNALS) process.on(signal, onSignal);
-  try {
+  return cancellable(async (cancel) => {
     const request = {
       ...place,
       settings: resolveSettings(layers, place.workspace, invocation.environment),
@@ -129,14 +124,9 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
       environment: invocation.environment,
     };
     warnOfUntrusted(layers);
-    const updates = noticingEdits(pathsOf(invocation, place.workspace), new Run(qi, request).updates(cancel.signal));
-    return await (invocation.flags.detach ? leave : follow)(invocation, place.session, updates);
-  } catch (error) {
-    if (cancel.signal.aborted) return EXIT.cancelled;
-    throw error;
-  } finally {
-    for (const signal of STOP_SIGNALS) process.off(signal, onSignal);
-  }
+    const updates = noticingEdits(pathsOf(invocation, place.workspace), new Run(qi, request).updates(cancel));
+    return (invocation.flags.detach ? leave : follow)(invocation, place.session, updates);
+  });
 }
 
 /** A Run's rules are fixed when it starts, so the person is told if their files change under it. */

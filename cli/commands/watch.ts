@@ -6,10 +6,20 @@ import { addWatcher, fireWatchers } from "../sdk/watchers.ts";
 import { occurrenceJson, watcherJson } from "../view/json.ts";
 import { clock, json, money, oneLine, statusOf, table } from "../view/text.ts";
 import { triggersOf } from "../view/watchers.ts";
-import { flagLayer, type Invocation, pathsOf, print, warnOfUntrusted, withQi, workspaceOf } from "./invocation.ts";
+import {
+  cancellable,
+  EXIT,
+  flagLayer,
+  type Invocation,
+  pathsOf,
+  print,
+  warnOfUntrusted,
+  withQi,
+  workspaceOf,
+} from "./invocation.ts";
 import { readPrompt } from "./run.ts";
 
-export async function addWatcherCommand(invocation: Invocation, text: string): Promise<undefined> {
+export async function addWatcherCommand(invocation: Invocation, text: string): Promise<number> {
   const { flags, environment, home } = invocation;
   if (flags.attach) throw new Refusal("A watcher takes no --attach. Name the file in its prompt.");
   const [prompt, workspace] = [await readPrompt(invocation, text), workspaceOf(invocation)];
@@ -17,13 +27,16 @@ export async function addWatcherCommand(invocation: Invocation, text: string): P
   const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
   const settings = resolveSettings(layers, workspace, environment);
   warnOfUntrusted(layers);
-  return withQi(invocation, async (qi) => {
-    const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment });
-    const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
-    const facts = `${triggersOf(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
-    process.stderr.write(`Watching: ${oneLine(facts, 600)}\nTo stop it: qi watch stop ${watcher.id}\n`);
-    return print(flags.json ? json(watcherJson(watcher)) : watcher.id);
-  });
+  return withQi(invocation, (qi) =>
+    cancellable(async (cancel) => {
+      const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment }, cancel);
+      const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
+      const facts = `${triggersOf(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
+      process.stderr.write(`Watching: ${oneLine(facts, 600)}\nTo stop it: qi watch stop ${watcher.id}\n`);
+      print(flags.json ? json(watcherJson(watcher)) : watcher.id);
+      return EXIT.completed;
+    }),
+  );
 }
 
 export function listWatchersCommand(invocation: Invocation): Promise<undefined> {

@@ -42,6 +42,7 @@ export interface WatchRequest {
 export async function addWatcher(
   qi: Qi,
   { workspace, prompt, watch, settings, environment }: WatchRequest,
+  signal?: AbortSignal,
 ): Promise<Watcher> {
   checkWatch(watch, workspace);
   const [id, expiresAtMs, over] = [newSessionId(), Date.now() + (watch.for ?? DEFAULT_WATCH_MS), new AbortController()];
@@ -56,8 +57,10 @@ export async function addWatcher(
       maxInterruptions: watch.maxInterruptions ?? DEFAULT_INTERRUPTIONS,
       timezone: Intl.DateTimeFormat().resolvedOptions().timeZone,
     });
-    return await qi.ask(() => qi.kernel.addWatcher({ watcher, supplies }));
+    return await qi.ask(() => qi.kernel.addWatcher({ watcher, supplies }, { signal }));
   } catch (error) {
+    // It may have been added just as the request was called off.
+    await qi.kernel.stopWatcher({ watcher: id }).catch(() => {});
     await qi.gateway.drop({ handle: id }).catch(() => {});
     throw error;
   } finally {

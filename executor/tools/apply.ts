@@ -6,7 +6,7 @@ import { MAX_DIFF_CHARS } from "../limits.ts";
 import { findDelivery } from "../workspace/deliveries.ts";
 import { merge } from "../workspace/manifests.ts";
 import { unprotected } from "../workspace/paths.ts";
-import { intentsOf, naming, putBack, sortOut } from "../workspace/reversal.ts";
+import { intentsOf, naming, obstructed, putBack, sortOut } from "../workspace/reversal.ts";
 import { rebased } from "../workspace/worktree.ts";
 import { completed, type Declared, defineTool, type FilePlan, type Tool } from "./tool.ts";
 
@@ -31,10 +31,10 @@ export const apply: Tool = defineTool({
       plan(): FilePlan {
         const changes = made.changes.map((change) => rebased(change, workspace, scope, artifacts));
         const { clean, conflicts } = sortOut(workspace, { ...made, changes });
-        const [clash] = naming(
-          `Nothing was applied. ${id} conflicts with what has changed since it began, in`,
-          conflicts,
-        );
+        const [clash] = naming(`Nothing was applied. ${id} conflicts with what has changed since it began, in`, [
+          ...conflicts,
+          ...obstructed(workspace, clean),
+        ]);
         if (clash) throw new Feedback("CONFLICT", clash);
         const diff = delivery.diffChars <= MAX_DIFF_CHARS ? delivery.diff : "";
         return {

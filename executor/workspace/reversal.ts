@@ -1,16 +1,18 @@
 // Putting files back as a manifest had them: for an undo or a child's diff, and in a check's scratch copy.
-import { chmodSync, lstatSync, mkdirSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
+import { chmodSync, lstatSync, mkdirSync, readdirSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import type { CompareRequest, Manifest, ManifestChange } from "../../proto/gen/qi/v1/executor.ts";
 import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
 import { Comparison } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../../proto/runtime/errors.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
 import type { Artifacts } from "../artifacts.ts";
 import { MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../limits.ts";
 import { readCurrent, writeInPlace } from "./files.ts";
 import { EXECUTABLE, entryAt, LINK, merge, same, stored, summarize } from "./manifests.ts";
 import { realPath } from "./paths.ts";
+import { ancestors, look } from "./places.ts";
 
 const MAX_NAMED_FILES = 50;
 
@@ -23,6 +25,20 @@ export function sortOut(root: string, { changes }: Manifest): { clean: ManifestC
       sorted[same(now, change.after) && !change.foreign ? "clean" : "conflicts"].push(change);
   }
   return sorted;
+}
+
+/** Those that could not be written, as something that these changes do not remove stands in their way. */
+export function obstructed(root: string, changes: readonly ManifestChange[]): ManifestChange[] {
+  const removed = new Set(changes.flatMap(({ path, before }) => (before ? [] : join(root, path))));
+  const holdsFiles = (directory: string): boolean =>
+    readdirSync(directory, { recursive: true, withFileTypes: true }).some(
+      (entry) => !entry.isDirectory() && !removed.has(join(entry.parentPath, entry.name)),
+    );
+  return changes.filter(({ path, before }) => {
+    const full = join(root, path);
+    const above = ancestors(full).find((each) => isWithin(root, each) && look(each)?.isDirectory() === false);
+    return before && (above ? !removed.has(above) : look(full)?.isDirectory() && holdsFiles(full));
+  });
 }
 
 export function compare({ workspace, manifests, diff }: CompareRequest, artifacts: Artifacts): Comparison {

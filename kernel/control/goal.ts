@@ -75,9 +75,14 @@ export function pursuing(session: Session, request: DriveRequest, authority: Aut
       checks,
       pursuit: Pursuit.create({ owner: request.request, accepted: accept }),
       // Accepting does not stand in for a check: they all run again, on the files as they are now.
-      ...(accept && { lead: { calls: [] }, accepts: before.reason === "review" }),
+      ...(accept && { lead: { calls: [] }, accepts: isDoubted(session) }),
     },
   };
+}
+
+/** The goal has just paused over changes to its checks' own files, so those are what the person has been shown. */
+function isDoubted({ state: { run } }: Session): boolean {
+  return Boolean(run?.settings.pursuit && run.ended?.reason === "review" && !run.ended.verified);
 }
 
 /** If a goal's Run ends in this transition, adds what becomes of the goal. */

@@ -1,6 +1,6 @@
 // The three things that a watcher's occurrence may run: its condition, the model, and its notification.
 // Each is a Run under a name that follows from the occurrence, so a new kernel finds it instead of repeating it.
-import { DriveRequest } from "../../proto/gen/qi/v1/kernel.ts";
+import { DriveRequest, Reversal } from "../../proto/gen/qi/v1/kernel.ts";
 import { type Authority, type Result, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
 import { persist } from "../../proto/runtime/connect.ts";
@@ -17,7 +17,14 @@ const EVIDENCE_TOKENS = 2000;
 /** From here up, a shell says that it could not run the command, or that a signal ended it. */
 const FIRST_SHELL_ERROR = 126;
 
+const MAX_TRIES = 5;
+
 type Variables = Record<string, string>;
+
+interface Errand extends Pick<DriveRequest, "command" | "request"> {
+  authority: Authority;
+  variables: Variables;
+}
 
 /** Throws what the first occurrence would. */
 export async function rehearse(
@@ -39,18 +46,16 @@ export async function testCondition(
   stop: AbortSignal,
 ): Promise<string | undefined> {
   const authority = await conditionAuthority(sessions.peers, watcher);
-  const errand = { command: watcher.condition, request: `if ${occurrence.session}` };
-  const {
-    outcome,
-    exitCode = FIRST_SHELL_ERROR,
-    output,
-  } = await runErrand(sessions, watcher, errand, authority, {}, stop);
+  const errand = { command: watcher.condition, request: `if ${occurrence.session}`, authority, variables: {} };
+  // It is made to be run again and again, and one that was cut off has not said no.
+  const again = ({ outcome }: Result): boolean => outcome === "cancelled" || outcome === "indeterminate";
+  const { outcome, exitCode = FIRST_SHELL_ERROR, output } = await runErrand(sessions, watcher, errand, again, stop);
   if (outcome === "completed") return clip(output, EVIDENCE_TOKENS);
-  if (outcome === "cancelled" || exitCode < FIRST_SHELL_ERROR) return undefined;
+  if (exitCode < FIRST_SHELL_ERROR) return undefined;
   throw new Refusal(`The condition could not run: ${clip(output, 100)}`);
 }
 
-export function runOccurrence(
+export async function runOccurrence(
   sessions: Sessions,
   watcher: Watcher,
   { session, trigger, evidence, timeMs }: Occurrence,
@@ -64,7 +69,16 @@ export function runOccurrence(
     last && `Your answer the last time:\n${last}`,
   ];
   const request = { session, request: session, prompt: watcher.prompt, options: watcher.options };
-  return run(sessions, watcher, request, { note: note.filter(Boolean).join("\n") }, {}, stop);
+  const outcome = await run(sessions, watcher, request, { note: note.filter(Boolean).join("\n") }, {}, stop);
+  const { settings, ended, survey } = outcome;
+  // Otherwise every quiet Run would leave a copy of the workspace for the person to drop.
+  if (settings.worktree && ended.status === "completed" && !survey?.manifest && !survey?.problem) {
+    const drop = { session, request: `drop ${session}`, reversal: Reversal.create({ worktree: "drop" }) };
+    await run(sessions, watcher, drop, {}, {}, new AbortController().signal);
+    const { worktree, ...ref } = sessions.find(session);
+    if (!worktree) await persist(() => sessions.peers.executor.removeWorktree(ref));
+  }
+  return outcome;
 }
 
 /**
@@ -85,8 +99,8 @@ export async function notify(sessions: Sessions, watcher: Watcher, news: Occurre
     QI_TITLE: news.title.replaceAll("\0", ""),
     QI_MESSAGE: news.text.replaceAll("\0", ""),
   };
-  const errand = { command: `cd || cd /\n${watcher.notify}`, request: `notify ${news.timeMs}` };
-  const { outcome, output } = await runErrand(sessions, watcher, errand, authority, variables, stop);
+  const errand = { command: `cd || cd /\n${watcher.notify}`, request: `notify ${news.timeMs}`, authority, variables };
+  const { outcome, output } = await runErrand(sessions, watcher, errand, ({ code }) => code === "NOT_STARTED", stop);
   if (outcome === "failed") throw new Refusal(`The notification failed: ${clip(output, 100)}`);
 }
 
@@ -104,17 +118,15 @@ function conditionAuthority(
   { broker }: Peers,
   { workspace, options = RunOptions.create() }: Watcher,
 ): Promise<Authority> {
-  const network = options.safe ? [] : options.allow.filter((name) => name === "network");
+  const network = options.safe || options.mode !== "agent" ? [] : options.allow.filter((name) => name === "network");
   return authorityFor(broker, workspace, { ...options, allow: ["execute", ...network], mode: "agent", safe: false });
 }
 
-/** One that a crash cut off before it began is run after all. */
 async function runErrand(
   sessions: Sessions,
   watcher: Watcher,
-  { command, request }: Pick<DriveRequest, "command" | "request">,
-  authority: Authority,
-  variables: Variables,
+  { command, request, authority, variables }: Errand,
+  again: (result: Result) => boolean,
   stop: AbortSignal,
 ): Promise<Result> {
   const options = {
@@ -133,7 +145,8 @@ async function runErrand(
       variables,
       stop,
     );
-    if (result?.code !== "NOT_STARTED" || stop.aborted) return required(result, "the command's result");
+    if (!result || !again(result) || stop.aborted || tries >= MAX_TRIES)
+      return required(result, "the command's result");
   }
 }
 

@@ -1,13 +1,11 @@
 // One watcher's life. It does one thing at a time, so no two of its Runs overlap, and each thing is
 // stored before it is done, so a new kernel takes up the same one.
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Occurrence, type Watcher, type WatcherProgress } from "../../proto/gen/qi/v1/watchers.ts";
 import { explain, persist } from "../../proto/runtime/connect.ts";
 import { required } from "../../proto/runtime/errors.ts";
 import { log } from "../../proto/runtime/log.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
-import { pathTest } from "../../proto/runtime/patterns.ts";
 import { maskText } from "../../proto/runtime/secrets.ts";
 import { clip } from "../context/tokens.ts";
 import { addCost } from "../core/apply.ts";
@@ -164,16 +162,13 @@ export class Vigil {
   }
 
   async #record(occurrence: Occurrence, { ended, survey, settings }: Outcome): Promise<void> {
-    const [{ workspace, paths }, progress] = [this.watcher, this.#progress];
+    const progress = this.#progress;
     const { status, reason, verified, usage, costUsd, message, unreconciled } = ended;
     const [changed, answer] = [survey?.changed ?? 0, clip(ended.text, TEXT_TOKENS)];
     const text = status === "completed" ? answer : clip(message, TEXT_TOKENS);
     const news = { ...occurrence, evidence: "", status, reason, verified, usage, costUsd, changed, text };
-    const touched = settings.worktree
-      ? []
-      : [...(survey?.changes ?? []).map(({ path }) => path), ...(survey?.omitted ?? [])];
-    // Its own changes to the files must not wake it.
-    const own = touched.map((path) => join(workspace, path)).some(pathTest(paths, workspace, "allow"));
+    // Its own changes must not wake it, and no survey shows those that only touch a file or are ignored.
+    const own = survey && !settings.worktree && this.watcher.paths.length > 0;
     const stamp = own ? await this.#stamp() : progress.stamp;
     const blockedBy = unreconciled.length > 0 ? occurrence.session : "";
     const totals = { runs: progress.runs + 1, costUsd: addCost(progress.costUsd, costUsd) };

@@ -2,7 +2,7 @@
 // what is no longer wanted. A restarted kernel needs nothing else to carry on.
 import type { Authority, Grant, PreparedCall, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { callKey, type Input, isCurrent, surveyKey } from "./record.ts";
-import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State } from "./state.ts";
+import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State, urgency } from "./state.ts";
 
 export type Command = { key: string } & (
   | { kind: "generate"; waitMs: number; retries: number; handoff: boolean; switches: number }
@@ -33,7 +33,7 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
   }
   const actions = inTurn(run);
   if (actions.length === 0) return [{ kind: "survey", key: surveyKey(state) }];
-  const cancels = run.stopping?.status === "cancelled" || run.stopping?.reason === "budget" ? actions : [];
+  const cancels = run.stopping && urgency(run.stopping) > 0 ? actions : [];
   return [
     ...actions.map((action) => workOn(run, action, input, events)),
     ...cancels.map(({ id }): Command => ({ kind: "cancel", key: `cancel ${id}`, action: id })),

@@ -14,7 +14,7 @@ import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
 import { answered, asking, steerable } from "./asking.ts";
 import { FIRST_RETRY_WAIT_MS, MAX_MODEL_RETRIES, MAX_OVERFLOWS, MAX_RETRY_WAIT_MS } from "./limits.ts";
-import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State } from "./state.ts";
+import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State, urgency } from "./state.ts";
 
 export type Input =
   // From people. `preamble` goes into the same commit, ahead of the Run.
@@ -73,8 +73,8 @@ export function record(state: State, input: Input): Body[] {
         throw new Refusal(`${input.action} is not an indeterminate effect.`);
       return [{ $case: "actionReconciled", value: { action: input.action, outcome: input.outcome } }];
     case "stop": {
-      // A cancel also overtakes a gentler stop, which would wait for a running command.
-      const fresh = run && (!run.stopping || (input.how.status === "cancelled" && run.stopping.status !== "cancelled"));
+      // One that ends a running command overtakes a gentler one, which would wait for it.
+      const fresh = run && (!run.stopping || urgency(input.how) > urgency(run.stopping));
       return fresh ? [{ $case: "runStopping", value: input.how }] : [];
     }
     case "replied":

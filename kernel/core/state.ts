@@ -111,6 +111,11 @@ export function liveRun(state: State): RunState | undefined {
   return state.run?.ended ? undefined : state.run;
 }
 
+/** Above 0, a stop does not wait for a running command. */
+export function urgency({ status, reason }: RunStopping): number {
+  return status === "cancelled" ? 2 : Number(reason === "budget");
+}
+
 export const FRESH_CALL: RunState["call"] = { retries: 0, waitMs: 0, overflows: 0 };
 
 /** The model has stopped with its todos open, and has closed some since it was last told so. */

@@ -111,6 +111,16 @@ sandboxed("a conflict with the user's newer edit changes nothing, and an edit el
   ]);
 });
 
+test.each(["lib", "lib/x/mine"])(
+  "a winner that the user's new %s stands in the way of is not half applied",
+  async (mine) => {
+    const workspace = home.workspace();
+    const turns = attempts([[write("a", ""), write("lib/x", "")]], "", () => workspace.write(mine, ""));
+    const done = await run(home, workspace, turns, ["--allow", "write", "--best-of", "1"]);
+    expect([done.outcomes[1], readdirSync(workspace.path)]).toEqual(["failed CONFLICT", ["lib"]]);
+  },
+);
+
 test.each([
   [["--best-of", "2"], "--allow write"],
   [["--best-of", "2", "--allow", "write", "--mode", "plan"], "agent mode"],

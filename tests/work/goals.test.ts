@@ -3,7 +3,7 @@ import { lines, until } from "../support/home.ts";
 import { edit, read, sh, type Turn, write } from "../support/model.ts";
 import { KEY, priced } from "../support/priced.ts";
 import { markedSleep } from "../support/processes.ts";
-import { FAILING, FIX } from "../support/projects.ts";
+import { BREAK, FAILING, FIX } from "../support/projects.ts";
 import { gate, ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
 
 const home = sharedHome();
@@ -98,6 +98,31 @@ sandboxed(
     });
   },
 );
+
+sandboxed("accepting an assertion accepts no test that was weakened after the pause", async () => {
+  const workspace = home.workspace(FAILING);
+  const { session } = await run(home, workspace, [FIX, "ok"], [...CHECKED, "--assert", "it reads well"], START);
+  await run(home, workspace, [[BREAK, edit("sum.test.js", "!== 3", "=== 99")]], ["--continue", "--allow", "write"]);
+  const shown = await run(home, workspace, [], [], about("accept", session));
+  expect([shown.code, shown.result.message]).toEqual([
+    3,
+    expect.stringContaining("changes to its own files: sum.test.js"),
+  ]);
+  expect((await run(home, workspace, [], [], about("accept", session))).code).toBe(0);
+});
+
+sandboxed("the budget of time ends a command that a pause would wait for", async () => {
+  const sleep = markedSleep();
+  const live = await startRun(
+    home,
+    home.workspace(),
+    [sh(sleep.command)],
+    ["--allow", "execute", "--max-time", "4s"],
+    START,
+  );
+  await home.qi(["goal", "pause", (await live.seen("action.started")).session]);
+  expect([(await live.finished()).result.reason, sleep.running()]).toEqual(["budget", false]);
+});
 
 sandboxed("a test that an earlier Run of the goal weakened does not complete it", async () => {
   const turns = [edit("sum.test.js", "!== 3", "=== 99"), "Out of Steps.", "Done."];

@@ -176,6 +176,47 @@ sandboxed("an indeterminate effect holds the next occurrence back, and stopping 
   expect([second.running(), (await own.qi(["watch", "fire", id])).code]).toEqual([false, 2]);
 });
 
+sandboxed(
+  "a Run that only touches a watched file does not wake it, and one that changes nothing leaves no worktree",
+  async () => {
+    const workspace = home.workspace({ "src/a": "" });
+    const model = await scripted(routed({ "": [sh("touch src/a")] }));
+    const flags = ["--allow", "write,execute", ...model.flags];
+    const touching = await add(home, workspace.path, "--on-change", "src", ...flags);
+    const apart = await add(home, workspace.path, "--on-event", "apart", "--worktree", ...flags);
+    for (const id of [touching, apart]) await home.qi(["watch", "fire", id]);
+    for (const id of [touching, apart]) await reaches(home, id, { runs: 1 });
+    await sleep(2500);
+    for (const id of [touching, apart])
+      expect(await home.json(["watch", "stop", id])).toMatchObject({ occurrences: 1 });
+    expect(home.worktrees()).toBe("");
+  },
+);
+
+sandboxed("a condition that stopping the services cuts off is run again, with no network in Ask mode", async () => {
+  const own = ownHome();
+  const [workspace, model, wait] = [own.workspace(), await scripted(["ok"]), markedSleep()];
+  const condition = `test -e go || ${wait.command}; ! (exec 3<>/dev/tcp/127.0.0.1/${new URL(model.url).port})`;
+  const id = await add(
+    own,
+    workspace.path,
+    "--on-event",
+    "e",
+    "--if",
+    condition,
+    "--mode",
+    "ask",
+    "--allow",
+    "network",
+    ...model.flags,
+  );
+  await own.qi(["watch", "fire", id]);
+  await until(wait.running);
+  await own.qi(["services", "stop"]);
+  workspace.write("go", "");
+  expect(await reaches(own, id, { running: false })).toMatchObject({ runs: 1, occurrences: 1 });
+});
+
 test("a watcher expires at its time", async () => {
   const id = await add(
     home,
