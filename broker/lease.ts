@@ -14,9 +14,9 @@ import { approves } from "./commands.ts";
 /** A lease also ends with its Run. */
 const LEASE_LIFETIME_MS = 7 * 24 * 3_600_000;
 
-/** Reading the workspace is always leased, and under --safe nothing else is. */
+/** Reading the workspace and the person's hooks are always leased, and under --safe nothing else is. */
 export function issueLeases(
-  { workspace, allow, checks, safe, policy = Policy.create() }: IssueRequest,
+  { workspace, allow, checks, safe, hooks = [], policy = Policy.create() }: IssueRequest,
   nowMs: number,
 ): Lease[] {
   const lease = (id: string, capability: LeaseCapability, resources?: Resource[]): Lease => ({
@@ -29,17 +29,22 @@ export function issueLeases(
   const named = (kind: ResourceKind, names: string[]): Resource[] =>
     names.map((name) => Resource.create({ kind, name }));
   const readable = named("file", [workspace, ...policy.mounts.map(({ path }) => path)]);
-  const reading = lease("workspace", "read", [...readable, ...named("artifacts", ["session"])]);
-  if (safe) return [reading];
+  const reading = lease("workspace", "read", [
+    ...readable,
+    ...named("artifacts", ["session"]),
+    ...named("tool", ["*"]),
+  ]);
+  const always = [reading, ...(hooks.length > 0 ? [lease("hooks", "hook", named("check", hooks))] : [])];
+  if (safe) return always;
   const bounds: Partial<Record<LeaseCapability, Resource[]>> = {
     write: named("file", [workspace]),
     network: policy.hosts && named("host", policy.hosts.names),
   };
   const approvals = named("command", policy.allowCommands);
   return [
-    reading,
+    ...always,
     ...[...new Set(allow)]
-      .filter((capability) => capability !== "read" && capability !== "no_capability")
+      .filter((capability) => !["read", "hook", "no_capability"].includes(capability))
       .map((capability) => lease(`allow-${capability}`, capability, bounds[capability])),
     ...(approvals.length > 0 ? [lease("approved-commands", "execute", approvals)] : []),
     ...checks.map((name, index) => lease(`check-${index + 1}`, "verify", named("check", [name]))),
@@ -65,6 +70,8 @@ export function covers(lease: Lease, { kind, name }: Resource): boolean {
       return approves(held, name);
     case "host":
       return URL.canParse(name) && hostEntry(held, new URL(name)) !== undefined;
+    case "tool":
+      return held.includes("*");
     case "check":
     case "artifacts":
     case "children":

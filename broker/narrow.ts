@@ -1,8 +1,11 @@
 // What takes authority away. Nothing here can add any: a lease is still needed afterwards.
 import type { NarrowRequest } from "../proto/gen/qi/v1/broker.ts";
+import type { ToolList } from "../proto/gen/qi/v1/extensions.ts";
 import { Authority, type LeaseCapability, type Resource, type RunMode } from "../proto/gen/qi/v1/types.ts";
 
 export function modePermits(mode: RunMode, capability: LeaseCapability): boolean {
+  // A hook may be what keeps something from being read, and its sandbox still mirrors the mode.
+  if (capability === "hook") return mode !== "no_mode";
   switch (mode) {
     case "no_mode":
       return false;
@@ -16,7 +19,11 @@ export function modePermits(mode: RunMode, capability: LeaseCapability): boolean
 }
 
 export function safePermits({ safe }: Authority, capability: LeaseCapability): boolean {
-  return !safe || capability === "read";
+  return !safe || capability === "read" || capability === "hook";
+}
+
+export function listsPermit(lists: readonly ToolList[], ...tools: string[]): boolean {
+  return lists.every(({ names }) => tools.some((tool) => names.includes(tool)));
 }
 
 /**

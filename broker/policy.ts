@@ -1,4 +1,5 @@
 import { dirname } from "node:path";
+import type { ToolList } from "../proto/gen/qi/v1/extensions.ts";
 import {
   type Authority,
   Denial,
@@ -13,7 +14,7 @@ import {
 import { quote } from "../proto/runtime/shell.ts";
 import { policyDigest } from "../proto/runtime/signed.ts";
 import { covers, isLive, needOf } from "./lease.ts";
-import { modePermits, safePermits } from "./narrow.ts";
+import { listsPermit, modePermits, safePermits } from "./narrow.ts";
 import { forbiddenCommand, outside, protectedFile } from "./protect.ts";
 
 export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial: Denial });
@@ -22,7 +23,12 @@ export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial
 type Finding = string | Denial | undefined;
 
 /** Denies unless every rule passes. The trace has the rules in order, up to the one that denied. */
-export function judge(prepared: PreparedCall, authority: Authority, nowMs: number): Verdict {
+export function judge(
+  prepared: PreparedCall,
+  authority: Authority,
+  nowMs: number,
+  tools: readonly ToolList[] = [],
+): Verdict {
   const { policy = Policy.create() } = authority;
   const needs = [...new Set([prepared.capability, ...prepared.resources.map((each) => needOf(prepared, each))])];
   const leased = (need: LeaseCapability): Finding =>
@@ -35,6 +41,7 @@ export function judge(prepared: PreparedCall, authority: Authority, nowMs: numbe
     );
   const rules: (readonly [string, () => Finding])[] = [
     ["request", (): Finding => incomplete(prepared, authority)],
+    ["tools", (): Finding => listed(prepared, tools)],
     ...needs.map((need) => ["safe", (): Finding => safe(authority, need)] as const),
     ...needs.map((need) => ["mode", (): Finding => mode(authority, need)] as const),
     ["commands", (): Finding => forbiddenCommand(prepared, policy)],
@@ -47,7 +54,7 @@ export function judge(prepared: PreparedCall, authority: Authority, nowMs: numbe
     if (typeof finding === "string") trace.push({ rule, passed: true, detail: finding });
     else if (finding) return { trace: [...trace, { rule, passed: false, detail: finding.message }], denial: finding };
   }
-  return { trace, sandbox: mirror(authority, prepared.capability, nowMs) };
+  return { trace, sandbox: mirror(authority, prepared, tools, nowMs) };
 }
 
 function deny(code: string, message: string, missing?: LeaseCapability, flag?: string): Denial {
@@ -57,6 +64,12 @@ function deny(code: string, message: string, missing?: LeaseCapability, flag?: s
 function incomplete({ capability, resources }: PreparedCall, { sandbox }: Authority): Finding {
   const whole = capability !== "no_capability" && resources.length > 0 && sandbox !== "no_kind";
   return whole ? undefined : deny("INCOMPLETE_REQUEST", "The request names no capability, resource or sandbox.");
+}
+
+function listed({ tool }: PreparedCall, lists: readonly ToolList[]): Finding {
+  if (listsPermit(lists, tool)) return lists.length > 0 ? `${tool} is among its tools` : undefined;
+  const allowed = lists[0]?.names.filter((name) => listsPermit(lists, name)).join(", ");
+  return deny("TOOL_NOT_ALLOWED", `This part of the work has only these tools: ${allowed || "none"}.`);
 }
 
 function safe(authority: Authority, need: LeaseCapability): Finding {
@@ -91,19 +104,19 @@ function lease(
 }
 
 function uncovered(call: PreparedCall, need: LeaseCapability, live: Lease[], stray: Resource | undefined): Denial {
-  const listed = live.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
+  const names = live.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
   switch (stray?.kind) {
     case "file":
       return outside(stray.name, call.workspace, need === "read" ? `--add-dir ${quote(dirname(stray.name))}` : "");
     case "host": {
       const host = URL.parse(stray.name)?.host;
       const flag = host && `--allow-domain ${quote(host)}`;
-      return deny("HOST_NOT_ALLOWED", `The network grant reaches only: ${listed}.`, undefined, flag);
+      return deny("HOST_NOT_ALLOWED", `The network grant reaches only: ${names}.`, undefined, flag);
     }
     case "command":
       return deny(
         "NOT_GRANTED",
-        `Only these commands are approved, with no substitution, variable or redirection to a file: ${listed}.`,
+        `Only these commands are approved, with no substitution, variable or redirection to a file: ${names}.`,
         need,
       );
     default:
@@ -111,13 +124,15 @@ function uncovered(call: PreparedCall, need: LeaseCapability, live: Lease[], str
   }
 }
 
-/** A command reaches what the Run was granted and no more. A read reaches nothing. */
-function mirror(authority: Authority, needed: LeaseCapability, nowMs: number): Sandbox {
+/** A command reaches what the Run was granted and no more. A read by one of Qi's own tools reaches nothing. */
+function mirror(authority: Authority, call: PreparedCall, tools: readonly ToolList[], nowMs: number): Sandbox {
+  const reaches = call.capability !== "read" || call.resources.some(({ kind }) => kind === "tool");
   const holds = (capability: LeaseCapability): boolean =>
-    needed !== "read" &&
+    reaches &&
     safePermits(authority, capability) &&
     modePermits(authority.mode, capability) &&
     authority.leases.some((each) => each.capability === capability && isLive(each, nowMs));
   const policy = policyDigest(authority.policy);
-  return { kind: authority.sandbox, writable: holds("write"), network: holds("network"), policy };
+  const writable = holds("write") && (call.capability === "write" || listsPermit(tools, "write", "edit"));
+  return { kind: authority.sandbox, writable, network: holds("network"), policy };
 }

@@ -25,7 +25,7 @@ export function brokerService(): Served<BrokerServiceImplementation> {
   const decide = (request: DecideRequest): Decision => {
     const { session, action, attended, prepared = PreparedCall.create(), authority = Authority.create() } = request;
     const now = Date.now();
-    const verdict = judge(prepared, authority, now);
+    const verdict = judge(prepared, authority, now, request.tools);
     if ("denial" in verdict) {
       const { trace, denial } = verdict;
       return Decision.create({ trace, denial: attended ? withWants(denial, prepared, authority, now) : denial });

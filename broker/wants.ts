@@ -11,7 +11,7 @@ const LIFTABLE = ["NOT_GRANTED", "OUTSIDE_WORKSPACE", "HOST_NOT_ALLOWED", "SENSI
 
 /** The denial with all that the call lacks, or else the one that no grant would lift. */
 export function withWants(denial: Denial, call: PreparedCall, authority: Authority, nowMs: number): Denial {
-  if (!LIFTABLE.includes(denial.code)) return denial;
+  if (!LIFTABLE.includes(denial.code) || call.capability === "hook") return denial;
   const { leases, policy = Policy.create(), sandbox } = authority;
   const { workspace, resources } = call;
   const isOutside = ({ kind, name }: Resource): boolean => kind === "file" && !isWithin(workspace, name);
@@ -34,10 +34,11 @@ export function withWants(denial: Denial, call: PreparedCall, authority: Authori
       );
     if (leases.some((each) => each.capability === need && isLive(each, nowMs) && covers(each, resource))) continue;
     if (isOutside(resource)) wants.mounts.push(name);
-    else if (kind !== "command" || need !== "execute") wants.allow.push(need);
+    else if ((kind !== "command" && kind !== "tool") || need !== "execute") wants.allow.push(need);
     // A sandbox mirrors the grant, and a command that cannot write is of little use.
     else if (sandbox !== "host") wants.allow.push("execute", "write", "verify");
-    else if (!name.endsWith("*") && !/[;&|\n]/.test(name) && approves([name], name)) wants.commands.push(name);
+    else if (kind === "command" && !name.endsWith("*") && !/[;&|\n]/.test(name) && approves([name], name))
+      wants.commands.push(name);
     else Object.assign(wants, { allow: [...wants.allow, "execute"], onlyOnce: true });
     if (kind === "host") wants.domains.push(URL.parse(name)?.host ?? name);
   }

@@ -3,12 +3,18 @@ import { unmet } from "../proto/runtime/results.ts";
 import { Capture, Masker } from "./output.ts";
 import { hintsFor, tell } from "./sandbox/hints.ts";
 import type { Outcome } from "./sandbox/instance.ts";
-import type { Placement } from "./sandbox/sandboxes.ts";
+import type { Apart, Placement } from "./sandbox/sandboxes.ts";
 import { type Context, completed } from "./tools/tool.ts";
 import { touchedBy } from "./workspace/touched.ts";
 
 /** Runs a command line in a sandbox, and says how it went in the model's terms. */
-export async function runCommand(line: string, timeoutMs: number, where: Placement, context: Context): Promise<Result> {
+export async function runCommand(
+  line: string,
+  timeoutMs: number,
+  where: Placement | Apart,
+  context: Context,
+  variables?: Record<string, string>,
+): Promise<Result> {
   const { scope, sandbox, sandboxes, artifacts, signal } = context;
   const capture = new Capture();
   const masker = new Masker(scope.secrets, (chunk) => {
@@ -17,7 +23,10 @@ export async function runCommand(line: string, timeoutMs: number, where: Placeme
   });
   const startMs = Date.now();
   const writers = where === "session" ? [] : context.tasks.writersOf(scope.workspace);
-  const outcome = await sandboxes.run(scope, sandbox, where, { line, timeoutMs, signal, onOutput: masker.add });
+  const command = { line, variables, timeoutMs, signal, onOutput: masker.add };
+  const outcome = await (typeof where === "object"
+    ? where.run(command)
+    : sandboxes.run(scope, sandbox, where, command));
   const masked = masker.finish();
   const { output, artifact } = capture.finish(artifacts);
   const verdict = judge(outcome, timeoutMs);

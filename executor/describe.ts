@@ -2,20 +2,24 @@ import { existsSync, mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type DescribeRequest, type Description, Scope } from "../proto/gen/qi/v1/executor.ts";
+import { Extensions } from "../proto/gen/qi/v1/extensions.ts";
 import { isDeployed } from "../proto/runtime/deployment.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
 import { checkApart, isWithin } from "../proto/runtime/paths.ts";
 import { chooseChecks } from "./checks.ts";
+import type { Workshop } from "./perform.ts";
 import { toolSpecs } from "./prepare.ts";
 import { profilesInImage, profilesOnPath } from "./profiles.ts";
-import type { Sandboxes } from "./sandbox/sandboxes.ts";
 
 /** Through these, a file tool would read other processes. */
 const SYSTEM = ["/proc", "/sys", "/dev"];
 
 /** What a new Run has to work with. Refuses one that could not work, before any model is paid. */
-export async function describe(home: string, sandboxes: Sandboxes, request: DescribeRequest): Promise<Description> {
-  const { environment, sandbox, policy, capabilities } = request;
+export async function describe(
+  { home, sandboxes, servers: mcp }: Workshop,
+  request: DescribeRequest,
+): Promise<Description> {
+  const { environment, sandbox, policy, capabilities, extensions = Extensions.create() } = request;
   // Qi's own programs do for a trial of the sandbox, and are there even where the workspace is refused.
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
   checkDirectory(home, workspace, "The workspace");
@@ -30,7 +34,13 @@ export async function describe(home: string, sandboxes: Sandboxes, request: Desc
   const scope = Scope.create({ workspace, origin: workspace, environment, policy });
   if (sandbox !== "no_kind" && sandbox !== "docker") await sandboxes.probe(scope, sandbox);
   const profiles = sandbox === "docker" ? await profilesInImage(sandboxes, scope) : profilesOnPath(scope);
-  return { tools: toolSpecs({ capabilities, profiles }), checks, platform: process.platform };
+  const servers = extensions.servers.flatMap((server) => (mcp.bound(server).length > 0 ? server.name : []));
+  return {
+    tools: toolSpecs({ capabilities, profiles, extensions, servers }),
+    servers,
+    checks,
+    platform: process.platform,
+  };
 }
 
 function checkDirectory(home: string, path: string, what: string): void {

@@ -105,3 +105,21 @@ export const RENDER_HEAP_BYTES: number = 512 * MIB;
 /** A page is taken when it has been still for the first, or after the second. */
 export const RENDER_QUIET_MS = 1000;
 export const RENDER_WAIT_MS = 15_000;
+
+export const MAX_SKILL_FILES = 2048;
+export const MAX_SKILL_DEPTH = 16;
+export const MAX_SKILL_BYTES: number = 64 * MIB;
+/** Of one file of a skill, as the model is given it. */
+export const MAX_SKILL_TEXT_BYTES: number = 256 * 1024;
+
+/** Of a program's own time, without the calls that it waits for. */
+export const PROGRAM_TIME_MS = 30_000;
+export const PROGRAM_HEAP_MIB = 256;
+
+/** A first start often downloads the server. */
+export const MCP_START_MS = 120_000;
+export const MCP_CALL_MS = 120_000;
+export const MCP_LOGIN_MS = 300_000;
+/** One message from a stdio server or a program. */
+export const MAX_PIPED_LINE_BYTES: number = 32 * MIB;
+export const MAX_MCP_ITEMS = 5000;

@@ -13,6 +13,7 @@ import { Artifacts } from "./artifacts.ts";
 import type { Effects, Staged } from "./effects.ts";
 import { resultOf } from "./feedback.ts";
 import { type grantChecker, staleGrant } from "./grants.ts";
+import type { Servers } from "./mcp/servers.ts";
 import { readSpool, Spool } from "./output.ts";
 import { prepare } from "./prepare.ts";
 import type { Sandboxes } from "./sandbox/sandboxes.ts";
@@ -29,6 +30,7 @@ export interface Workshop {
   sandboxes: Sandboxes;
   snapshots: Snapshots;
   tasks: Tasks;
+  servers: Servers;
 }
 
 const UNKNOWN =
@@ -46,7 +48,7 @@ export async function perform(
   const session = required(scope.session, "session");
   const claims = await checkGrant(request.grant, session.id, action);
   // Preparing again shows whether a path still leads where it did when the broker judged it.
-  const { prepared, declared } = reprepare(request, home);
+  const { prepared, declared } = reprepare(request, workshop);
   if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
   const sandbox = required(claims.sandbox, "sandbox");
   if (policyDigest(scope.policy) !== sandbox.policy) throw staleGrant("is for another policy");
@@ -74,7 +76,7 @@ export async function perform(
 /** It has no grant, so it looks only at what every Run may read. For any other call it has nothing to show. */
 export function rehearse(workshop: Workshop, request: ExecuteRequest, signal: AbortSignal): Result {
   const context = { ...contextOf(workshop, request, Sandbox.create()), signal, onOutput: (): void => {} };
-  const { prepared, declared } = reprepare(request, workshop.home);
+  const { prepared, declared } = reprepare(request, workshop);
   const { withheld, unreadable } = guardOf(context.scope);
   const closed = prepared.resources.some(
     ({ name }) => !isWithin(prepared.workspace, name) || withheld(name) || unreadable(name),
@@ -83,14 +85,14 @@ export function rehearse(workshop: Workshop, request: ExecuteRequest, signal: Ab
 }
 
 function contextOf(
-  { home, sandboxes, snapshots, tasks }: Workshop,
+  { home, sandboxes, snapshots, tasks, servers }: Workshop,
   request: ExecuteRequest,
   sandbox: Sandbox,
 ): Omit<Context, "signal" | "onOutput"> {
   const scope = required(request.scope, "scope");
   const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets);
   const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
-  return { scope, sandbox, sandboxes, snapshots, tasks, artifacts, seen };
+  return { scope, sandbox, sandboxes, snapshots, tasks, servers, artifacts, seen, home, subject: request.subject };
 }
 
 /** What can be known of an effect whose executor died. */
@@ -108,9 +110,9 @@ function spoolPath(home: string, session: SessionRef): string {
   return join(sessionDirectory(home, session), "output-so-far");
 }
 
-function reprepare({ call, scope }: ExecuteRequest, home: string): ReturnType<typeof prepare> {
+function reprepare({ call, scope }: ExecuteRequest, workshop: Workshop): ReturnType<typeof prepare> {
   try {
-    return prepare(required(call, "call"), required(scope, "scope"), home);
+    return prepare(required(call, "call"), required(scope, "scope"), workshop);
   } catch {
     throw staleGrant("is for a call that can no longer be made");
   }

@@ -9,16 +9,20 @@ import { checkArguments, clipSummary, specOf } from "../proto/runtime/tool-calls
 import { Artifacts } from "./artifacts.ts";
 import { Feedback } from "./feedback.ts";
 import { TOOLS } from "./tools/index.ts";
-import type { Declared, Offer } from "./tools/tool.ts";
+import type { Context, Declared, Offer } from "./tools/tool.ts";
 
 export function toolSpecs(offer: Offer): ToolSpec[] {
-  return TOOLS.filter(({ errand, onlyWith }) => !errand && (!onlyWith || offer.capabilities.includes(onlyWith))).map(
-    (tool) => specOf({ ...tool, parameters: tool.offered?.(offer) ?? tool.parameters }),
+  return TOOLS.filter((tool) => !tool.errand && (tool.useful?.(offer) ?? true)).map((tool) =>
+    specOf({ ...tool, parameters: tool.offered?.(offer) ?? tool.parameters }),
   );
 }
 
 /** Throws Feedback for a call that cannot be made. */
-export function prepare(call: ToolCall, scope: Scope, home: string): { prepared: PreparedCall; declared: Declared } {
+export function prepare(
+  call: ToolCall,
+  scope: Scope,
+  { home, servers }: Pick<Context, "home" | "servers">,
+): { prepared: PreparedCall; declared: Declared } {
   const tool = TOOLS.find(({ name, errand }) => name === call.tool && (scope.errand || !errand));
   if (!tool) {
     throw new Feedback(
@@ -26,7 +30,7 @@ export function prepare(call: ToolCall, scope: Scope, home: string): { prepared:
       `There is no tool ${JSON.stringify(call.tool)}. Use one of those you were offered.`,
     );
   }
-  if (tool.capability !== "read" && holdsMask(call.arguments)) {
+  if ((tool.capability !== "read" || tool.inOrder) && holdsMask(call.arguments)) {
     throw new Feedback(
       "MASKED_TEXT",
       "Nothing ran: the call holds a [qi-secret:…] mask, which stands for a secret and is in no file. Use edit on the text around it.",
@@ -34,16 +38,13 @@ export function prepare(call: ToolCall, scope: Scope, home: string): { prepared:
   }
   const args = checkArguments(tool, call.arguments);
   if (typeof args === "string") throw new Feedback("INVALID_ARGUMENTS", args);
-  const declared = tool.declare(
-    args,
-    scope,
-    new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets),
-  );
+  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets);
+  const declared = tool.declare(args, scope, { artifacts, servers });
   const prepared = {
     tool: tool.name,
     workspace: scope.workspace,
     argumentsHash: sha256(call.arguments),
-    capability: tool.capability,
+    capability: declared.capability ?? tool.capability,
     resources: declared.resources,
     summary: clipSummary(declared.summary),
     incremental: tool.incremental ?? false,

@@ -38,9 +38,12 @@ import { describe } from "./describe.ts";
 import { Effects } from "./effects.ts";
 import { resultOf } from "./feedback.ts";
 import { grantChecker } from "./grants.ts";
+import { managing } from "./mcp/manage.ts";
+import { Servers } from "./mcp/servers.ts";
 import { attach } from "./media/attachments.ts";
-import { inspect, perform, rehearse } from "./perform.ts";
+import { inspect, perform, rehearse, type Workshop } from "./perform.ts";
 import { prepare } from "./prepare.ts";
+import { runProgram } from "./program.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
 import { Tasks } from "./tasks/tasks.ts";
 import type { Context } from "./tools/tool.ts";
@@ -60,12 +63,16 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   const journal = connect(home, "journal", JournalDefinition);
   const effects = new Effects({ begin: pooled(journal.begin), settle: pooled(journal.settle) });
   const tasks = new Tasks(home);
-  const workshop = { home, checkGrant, effects, tasks, sandboxes: new Sandboxes(home), snapshots: new Snapshots(home) };
+  const sandboxes = new Sandboxes(home);
+  const servers = new Servers(home, sandboxes);
+  const workshop = { home, checkGrant, effects, tasks, sandboxes, servers, snapshots: new Snapshots(home) };
   const directory = (session: SessionRef | undefined): string => sessionDirectory(home, required(session, "session"));
   const kept = ({ session, watcher }: KeptEnvironment): string =>
     watcher ? statePath(home, "environments", `${sha256(watcher)}.v1`) : join(directory(session), "environment.v1");
   // A copy that a lost kernel asked for may still be under way when the next one asks.
   const worktrees = new Turns();
+  const release = (session: SessionRef): Promise<unknown> =>
+    Promise.all([sandboxes.release(session), servers.release(session)]);
   const emptyTrash = async (): Promise<Empty> => {
     const trash = statePath(home, "trash");
     for (const name of existsSync(trash) ? readdirSync(trash) : []) await removeTree(join(trash, name));
@@ -74,8 +81,10 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   void emptyTrash();
 
   return {
-    describe: (request): Promise<Description> => describe(home, workshop.sandboxes, request),
-    prepare: answerEach((request) => traced(request.trace, "executor", "prepare", () => preparation(request, home))),
+    describe: (request): Promise<Description> => describe(workshop, request),
+    prepare: answerEach((request) =>
+      traced(request.trace, "executor", "prepare", () => preparation(request, workshop)),
+    ),
     async *execute(requests, { signal }): AsyncGenerator<Progress> {
       for await (const request of requests) {
         yield* withPreviews((preview) =>
@@ -108,7 +117,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     }),
     collect: (request): Promise<Delivery> =>
       worktrees.take(directory(request.scope?.session), async () => {
-        await workshop.sandboxes.release(required(request.scope?.session, "session"));
+        await release(required(request.scope?.session, "session"));
         return collect(home, request, workshop.snapshots);
       }),
     async share({ from, to, artifacts }): Promise<Empty> {
@@ -127,7 +136,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     },
     async release(session): Promise<Empty> {
       tasks.release(session);
-      await workshop.sandboxes.release(session);
+      await release(session);
       return {};
     },
     listTasks: async (session): Promise<TaskList> => tasks.list(session),
@@ -142,14 +151,19 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
       return KeptEnvironment.decode(existsSync(kept(request)) ? readFileSync(kept(request)) : Buffer.of());
     },
     emptyTrash,
-    workInHand: (): string[] => [...effects.names(), ...tasks.names()],
+    runProgram: (inputs, { signal }) => runProgram(workshop, inputs, signal),
+    ...managing(servers),
+    workInHand: (): string[] => [...effects.names(), ...tasks.names(), ...servers.names()],
   };
 }
 
-function preparation({ call, scope }: PrepareRequest, home: string): Preparation {
+function preparation({ call, scope }: PrepareRequest, workshop: Workshop): Preparation {
   try {
     return {
-      answer: { $case: "prepared", value: prepare(required(call, "call"), required(scope, "scope"), home).prepared },
+      answer: {
+        $case: "prepared",
+        value: prepare(required(call, "call"), required(scope, "scope"), workshop).prepared,
+      },
     };
   } catch (error) {
     return { answer: { $case: "refusal", value: resultOf(error) } };

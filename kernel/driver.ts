@@ -3,6 +3,8 @@ import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
 import { explain } from "../proto/runtime/connect.ts";
 import { log } from "../proto/runtime/log.ts";
 import { pursued } from "./control/goal.ts";
+import { withSequel } from "./control/sequel.ts";
+import { coursed } from "./control/workflow.ts";
 import type { Command } from "./core/commands.ts";
 import { commitMayWait, decide, type Transition } from "./core/decide.ts";
 import type { Input } from "./core/record.ts";
@@ -56,7 +58,9 @@ export class Driver {
     if (this.failure) throw this.failure;
     const { input, count } = maskInput(raw, this.session.secrets.known);
     const transition = decide(this.#draft?.state ?? this.session.state, input);
-    const { state, commands, ...decided } = pursued(this.session.summary.goal, transition);
+    const { state, commands, ...decided } = withSequel(transition, (run, ended) =>
+      run.settings.pursuit ? pursued(this.session.summary.goal, transition.events, run, ended) : coursed(run, ended),
+    );
     const events = [...(this.#draft?.events ?? []), ...withMasking(decided.events, count)];
     const waits = commitMayWait(input, commands);
     this.#draft = waits ? { state, events } : undefined;
@@ -122,7 +126,7 @@ export class Driver {
       preview: (text): void => this.feed.preview(text),
       orphaned: (): void => this.report({ kind: "stop", how: ORPHANED }),
       outOfTime: (): void => this.report({ kind: "stop", how: OUT_OF_TIME }),
-      append: (...events): void => this.submit({ kind: "append", events }),
+      submit: (input): void => this.submit(input),
     });
     this.#workplace.follow(run);
     return this.#workplace;

@@ -1,6 +1,7 @@
 // A Session at a glance: its Runs, and what its context is made of.
 import type { MessageRole } from "../proto/gen/qi/v1/gateway.ts";
 import type { ContextUse, SessionOutline } from "../proto/gen/qi/v1/kernel.ts";
+import { RESUME_PROMPT } from "./context/prompt.ts";
 import { tokensOf, toolTokens } from "./context/tokens.ts";
 import { recallId } from "./context/transcript.ts";
 import { type Session, titleOf } from "./session.ts";
@@ -11,7 +12,8 @@ const MAX_RECALLED_CHARS = 32_000;
 export function outlineOf(session: Session): SessionOutline {
   return {
     stretches: session.history.stretches.map(({ settings: { run, prompt, errand }, resumed, firstSeq, ended }) => {
-      const typed = !resumed && (!errand || errand.lead) && prompt.length <= MAX_RECALLED_CHARS;
+      const typed =
+        !resumed && prompt !== RESUME_PROMPT && (!errand || errand.lead) && prompt.length <= MAX_RECALLED_CHARS;
       return { run, prompt: typed ? prompt : "", title: resumed ? "" : titleOf(prompt), firstSeq, ended };
     }),
     context: contextOf(session),

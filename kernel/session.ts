@@ -159,7 +159,7 @@ export class Session {
           this.summary.title = titleOf(body.value.prompt);
         if (body.value.errand) return;
         this.children.clear();
-        this.runSeq = this.openingSeq;
+        if (!body.value.course || !body.value.carried) this.runSeq = this.openingSeq;
         this.ending = undefined;
         this.titled = true;
         if (body.$case === "runStarted") this.summary.runs += 1;

@@ -3,14 +3,17 @@
 import { isDeepStrictEqual } from "node:util";
 import { RunStarted } from "../proto/gen/qi/v1/events.ts";
 import type { Attached, Description } from "../proto/gen/qi/v1/executor.ts";
+import { Extensions } from "../proto/gen/qi/v1/extensions.ts";
 import type { DriveRequest } from "../proto/gen/qi/v1/kernel.ts";
 import type { Authority, Check, RunOptions } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
+import { extensionTexts } from "./context/extensions.ts";
 import { briefing, canAsk, granted, offeredTools, RESUME_PROMPT, recollection, systemText } from "./context/prompt.ts";
 import { attempting } from "./control/best-of.ts";
 import { pursuing } from "./control/goal.ts";
 import { reviewing } from "./control/plan.ts";
+import { courseToResume, coursing } from "./control/workflow.ts";
 import type { Input } from "./core/record.ts";
 import type { Body } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
@@ -45,7 +48,7 @@ export interface Own {
   timeoutMs?: number;
 }
 
-/** How a plan, a goal or a best-of-N shapes the Run that it starts. */
+/** How a plan, a goal, a workflow or a best-of-N shapes the Run that it starts. */
 export interface Opening {
   prompt: string;
   resume: boolean;
@@ -73,12 +76,13 @@ export async function equip(
   // Asking for attempts is the grant to start them. No model is called in that Run itself.
   const asked = request.bestOf ? { ...options, allow: [...options.allow, "delegate" as const] } : options;
   const authority = given ?? (await authorityFor(broker, worktree || workspace, asked, signal));
-  const startsCommands = granted(authority, "execute") || granted(authority, "verify");
+  const startsCommands = granted(authority, "execute") || granted(authority, "verify") || granted(authority, "hook");
   const wanted = {
     workspace,
     environment: supplies?.environment,
     verify,
     policy,
+    extensions: options.extensions,
     capabilities: GRANTABLE.filter((capability) => canAsk(options) || granted(authority, capability)),
     discoverChecks: (granted(authority, "verify") || canAsk(options)) && !hasChecks,
     sandbox: startsCommands || sandbox === "docker" ? sandbox : undefined,
@@ -97,7 +101,8 @@ export function authorityFor(
   options: RunOptions,
   signal?: AbortSignal,
 ): Promise<Authority> {
-  return persist(() => broker.issue({ ...options, workspace, checks: options.verify }, { signal }), signal);
+  const hooks = options.extensions?.hooks.map(({ command }) => command);
+  return persist(() => broker.issue({ ...options, workspace, checks: options.verify, hooks }, { signal }), signal);
 }
 
 /** What opens a Session's log, if it is new. */
@@ -123,16 +128,20 @@ export async function startInput(
   const carried = carriedOn(session, request);
   // Found again, a resumed Run's checks would be whatever the model had made of the project.
   const same = carried?.checks.length && isDeepStrictEqual(carried.options?.verify, options.verify);
-  const found = own.checks ?? (same ? carried.checks : description.checks);
+  const found =
+    own.checks ?? (same ? carried.checks.map((check) => ({ ...check, onRequest: false })) : description.checks);
   const opening = openingOf(session, request, authority, found);
   const { prompt, resume, afresh, events = [], note = own.note } = opening;
   const checks = opening.settings?.checks ?? found;
-  const checkpoint = {
-    system: systemText(request.workspace, description.platform, authority, canAsk(options)),
-    tools: offeredTools([...description.tools, ...ownSpecs(options)], authority, canAsk(options)),
-  };
+  const all = [...description.tools, ...ownSpecs(options)].filter(({ name }) =>
+    options.tools.every(({ names }) => names.includes(name)),
+  );
+  const tools = offeredTools(all, authority, canAsk(options));
+  const { extensions = Extensions.create() } = options;
+  const base = systemText(request.workspace, description.platform, authority, canAsk(options), extensions.systemPrompt);
+  const checkpoint = { system: [base, ...extensionTexts(extensions, tools, description.servers)].join("\n\n"), tools };
   const preamble = creation(session, request.workspace, own);
-  if (!opening.settings?.lead && !isDeepStrictEqual(checkpoint, session.checkpoint))
+  if (!request.bestOf && !isDeepStrictEqual(checkpoint, session.checkpoint))
     preamble.push({ $case: "contextCheckpointed", value: checkpoint });
   const told = afresh ? new Map() : session.ledger.memories;
   const memories = options.memory ? await memoriesFor(session.place, prompt, told) : [];
@@ -143,6 +152,11 @@ export async function startInput(
     prompt: prompt || (request.resume ? RESUME_PROMPT : ""),
     briefing: briefing(options, afresh ? undefined : session.state.run?.settings.options, checks, note),
     checks,
+    hooks: extensions.hooks.map(({ when, tools, ...hook }) => ({
+      when,
+      tools,
+      call: { tool: "hook", arguments: JSON.stringify(hook) },
+    })),
     options,
     authority,
     worktree,
@@ -156,10 +170,14 @@ export async function startInput(
 
 function openingOf(session: Session, request: DriveRequest, authority: Authority, checks: Check[]): Opening {
   const { plan, goal, bestOf, prompt, resume, accept } = request;
-  if (bestOf && (goal || plan)) throw new Refusal("--best-of is for one Run, not for a goal or a plan. Leave it out.");
+  const course = goal ? undefined : courseToResume(session, request);
+  const workflow = course?.workflow ?? request.workflow;
+  if ([plan, goal, bestOf, workflow].filter(Boolean).length > 1)
+    throw new Refusal("A Run is one of these at most: a plan's, a goal's, a workflow's or --best-of. Leave one out.");
   if (plan) return reviewing(session, request);
   if (goal) return pursuing(session, request, authority, checks);
   if (accept && session.state.run?.ended?.reason !== "review")
     throw new Refusal("The Run is not waiting for a review. Leave out --accept.");
+  if (workflow) return coursing(request, workflow, course, checks);
   return bestOf ? attempting(session, request, bestOf, authority) : { prompt, resume, settings: { accepts: accept } };
 }

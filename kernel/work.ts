@@ -1,9 +1,10 @@
 // Carries out the core's commands, each by calling other services, and turns the answer into an input.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { FileVersion, PreparedCall } from "../proto/gen/qi/v1/types.ts";
+import type { ActionProposer, FileVersion, PreparedCall } from "../proto/gen/qi/v1/types.ts";
 import { isLost, isStale, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
+import { toolLists } from "./control/workflow.ts";
 import { POLL_MS } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
 import type { Input } from "./core/record.ts";
@@ -45,13 +46,13 @@ async function generate(command: Of<"generate">, at: Workplace, signal: AbortSig
 }
 
 async function authorize(
-  { action, call, authority, amendments }: Of<"authorize">,
+  { action, call, by, authority, amendments }: Of<"authorize">,
   at: Workplace,
   signal: AbortSignal,
 ): Promise<Input> {
   await at.supplied(signal);
   const trace = at.spans?.of(action);
-  const scope = { ...at.scope(), policy: authority?.policy };
+  const scope = { ...at.scope(), policy: authority?.policy, errand: !isModels(by) };
   const preparation =
     prepareOwn(call, at.settings, scope.workspace) ??
     (await persist(() => at.peers.prepare({ scope, call, trace }, signal), signal));
@@ -59,7 +60,8 @@ async function authorize(
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
   const prepared = answer.value;
   const attended = at.settings.options?.attended ?? false;
-  const request = { session: at.session.ref.id, action, prepared, authority, trace, attended };
+  const tools = isModels(by) ? toolLists(at.settings) : [];
+  const request = { session: at.session.ref.id, action, prepared, authority, trace, attended, tools };
   const decision = await persist(() => at.peers.decide(request, signal), signal);
   const decided = { kind: "decided", action, prepared, decision, amendments } as const;
   if (!decision.denial?.wants || prepared.capability !== "write") return decided;
@@ -72,6 +74,19 @@ async function authorize(
   return result.outcome === "completed" ? { ...decided, diff: result.diff } : { kind: "refused", action, result };
 }
 
+function isModels(by: ActionProposer): boolean {
+  return by === "model" || by === "program";
+}
+
+/** What a hook is given on its input. */
+function subjectOf({ session: { state, ref } }: Workplace, id: string): string {
+  const { actions = [], text } = state.run ?? {};
+  const { hook: when, about } = actions.find((each) => each.id === id) ?? {};
+  const { call, result } = actions.find((each) => each.id === about) ?? {};
+  const rest = call ? { tool: call.tool, arguments: call.arguments, output: result?.output } : { answer: text };
+  return JSON.stringify({ when, session: ref.id, ...rest });
+}
+
 function seenOf({ session }: Workplace, { resources }: PreparedCall): FileVersion[] {
   return resources.flatMap(({ name }) => {
     const hash = session.freshness.seen.get(name);
@@ -81,17 +96,18 @@ function seenOf({ session }: Workplace, { resources }: PreparedCall): FileVersio
 
 /** The one request that is never sent twice. */
 async function execute(
-  { action, call, prepared, grant, authority }: Of<"execute">,
+  { action, call, by, prepared, grant, authority }: Of<"execute">,
   at: Workplace,
   signal: AbortSignal,
 ): Promise<Input> {
-  const own = await runOwn(call, { at, action, signal });
+  const own = await runOwn(call, { at, action, signal, granted: { call, prepared, grant } });
   if (own) return own;
   const manifests = prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined;
-  const scope = { ...at.scope(manifests), policy: authority?.policy };
+  const scope = { ...at.scope(manifests), policy: authority?.policy, errand: !isModels(by) };
+  const subject = prepared.capability === "hook" ? subjectOf(at, action) : "";
   try {
     const { news } = await at.peers.execute(
-      { scope, action, call, grant, seen: seenOf(at, prepared), trace: at.spans?.of(action) },
+      { scope, action, call, grant, subject, seen: seenOf(at, prepared), trace: at.spans?.of(action) },
       signal,
       ({ news }) => {
         if (news?.$case === "output") at.preview({ kind: "output", text: news.value });

@@ -7,9 +7,10 @@ import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
 import { type Preview, type Reply, type SessionRef, Survey } from "../proto/gen/qi/v1/types.ts";
 import { explain, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
-import { ownerOf } from "./control/goal.ts";
+import { ownerOf } from "./control/sequel.ts";
 import { CLIENT_GRACE_MS, Conversation, POLL_MS } from "./conversation.ts";
-import type { Body, RunState } from "./core/state.ts";
+import type { Input } from "./core/record.ts";
+import type { RunState } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
 import type { Session } from "./session.ts";
 import type { Sessions } from "./sessions.ts";
@@ -20,7 +21,7 @@ interface Listener {
   /** Nobody is left to supply the Run. */
   orphaned(): void;
   outOfTime(): void;
-  append(...events: Body[]): void;
+  submit(input: Input): void;
 }
 
 /** What a live Run has in memory and not in the log. A new kernel makes it again. */
@@ -31,7 +32,7 @@ export class Workplace {
   /** As last amended. */
   settings: RunStarted;
   /** For what an Action has to record before it settles. */
-  readonly append: Listener["append"];
+  readonly submit: Listener["submit"];
   readonly conversation: Conversation;
   readonly spans: Spans | undefined;
   readonly preview: Listener["preview"];
@@ -44,12 +45,12 @@ export class Workplace {
   readonly #grace: NodeJS.Timeout | undefined;
 
   constructor(sessions: Sessions, session: Session, settings: RunStarted, listener: Listener) {
-    const [{ peers }, { preview, orphaned, outOfTime, append }] = [sessions, listener];
+    const [{ peers }, { preview, orphaned, outOfTime, submit }] = [sessions, listener];
     const { detach, otlpEndpoint } = settings.options ?? {};
     this.peers = peers;
     this.sessions = sessions;
     this.session = session;
-    this.append = append;
+    this.submit = submit;
     this.settings = settings;
     this.preview = preview;
     this.conversation = new Conversation(peers, session);
@@ -75,16 +76,16 @@ export class Workplace {
     return this.#stopping.signal;
   }
 
-  /** Keeps up with the log. One workplace serves all of a goal's Runs in a row. */
+  /** Keeps up with the log. One workplace serves a Run and its sequels. */
   follow({ settings, stopping }: RunState): void {
     if (stopping) this.#stopping.abort();
-    if (settings === this.settings) return;
     this.settings = settings;
-    this.#news.emit("amended");
+    this.#news.emit("news");
   }
 
-  async amended(signal: AbortSignal): Promise<void> {
-    await once(this.#news, "amended", { signal });
+  /** Waits for something to hold of the Session. */
+  async until(holds: () => boolean, signal: AbortSignal): Promise<void> {
+    while (!holds()) await once(this.#news, "news", { signal });
   }
 
   supply(supplies: Supplies): void {
@@ -158,6 +159,8 @@ export function scopeOf(
     manifests: manifests ?? [],
     left: manifests ? session.history.left : "",
     source: "",
+    skills: Object.fromEntries((options?.extensions?.skills ?? []).map(({ name, directory }) => [name, directory])),
+    servers: options?.extensions?.servers ?? [],
     errand: errand !== undefined,
     policy: authority?.policy,
     secrets: session.secrets.known,

@@ -31,7 +31,7 @@ const WITHOUT_DOCKER_EXTRAS = {
   },
 };
 /** Parts with large libraries, which a program loads only when it needs them. */
-const PARTS = { drawing: "cli/ui/draw/index.ts", parsers: "executor/syntax/parsers.ts" };
+const PARTS = { drawing: "cli/ui/draw/index.ts", parsers: "executor/syntax/parsers.ts", mcp: "executor/mcp/sdk.ts" };
 /** @type {import("esbuild").Plugin} */
 const WITHOUT_PARTS = {
   name: "without-parts",

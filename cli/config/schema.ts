@@ -7,14 +7,16 @@ import {
   EFFORTS,
   HOST_ADVICE,
   MAX_STEPS,
+  MAX_SYSTEM_PROMPT_CHARS,
   MAX_TIME_MS,
   MODES,
   NOTIFICATIONS,
   normalHost,
   SANDBOXES,
+  TOOLS,
 } from "./choices.ts";
 
-function choice<const Values extends readonly [string, ...string[]]>(
+export function choice<const Values extends readonly [string, ...string[]]>(
   values: Values,
 ): z.ZodType<Values[number], string> {
   return z.string().toLowerCase().pipe(z.enum(values));
@@ -44,6 +46,18 @@ const Tokens = z
   .max(2 ** 31);
 const Dollars = z.number().min(0);
 const Percent = z.int().min(1).max(100);
+
+const Prompt = z.string().trim().max(MAX_SYSTEM_PROMPT_CHARS);
+const MAX_HOOKS = 64;
+const Hook = z
+  .strictObject({
+    when: choice(["before", "after", "end"]),
+    command: z.string().trim().min(1).max(16_384),
+    tools: z.array(choice(TOOLS)).optional(),
+    paths: Paths.optional(),
+    timeout_ms: z.int().min(100).max(3_600_000).optional(),
+  })
+  .refine(({ when, tools, paths }) => when !== "end" || !(tools || paths), "a hook at the end has no tools or paths");
 
 const ProviderEntry = z
   .strictObject({
@@ -111,7 +125,13 @@ export const ConfigFile = z
     network: z.strictObject({ allow: Hosts, fetch_private: Hosts }).partial(),
     verify: z.strictObject({ test_files: Globs, config_files: Globs, exempt_files: Globs }).partial(),
     telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
-    ui: z.strictObject({ timeline_density: choice(DENSITIES), notify: choice(NOTIFICATIONS) }).partial(),
+    ui: z
+      .strictObject({
+        timeline_density: choice(DENSITIES),
+        notify: choice(NOTIFICATIONS),
+        theme: z.string().toLowerCase(),
+      })
+      .partial(),
     delegate: z
       .strictObject({
         wall_time_ms: z.int().min(1).max(MAX_TIME_MS),
@@ -120,6 +140,11 @@ export const ConfigFile = z
       })
       .partial(),
     memory: z.strictObject({ enabled: z.boolean(), auto_accept_project: z.boolean() }).partial(),
+    system_prompt: Prompt,
+    append_system_prompt: Prompt,
+    codeact: z.boolean(),
+    hooks: z.array(Hook).max(MAX_HOOKS),
+    skills: z.strictObject({ directories: Paths }).partial(),
   })
   .partial();
 

@@ -1,6 +1,7 @@
 // Precedence: flags, then the project's policy.toml, then the repository's own, then config.toml, then the defaults.
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { projectDirectory, projectName } from "../../proto/runtime/paths.ts";
 import type { Environment } from "../home.ts";
@@ -45,6 +46,8 @@ export interface Settings
   backups: Pick<Config, "provider" | "model">[];
   summarizer?: Pick<Config, "provider" | "model">;
   delegate?: Pick<Config, "provider" | "model">;
+  /** The variables that hold MCP servers' secrets, which no command gets. */
+  serverVariables: string[];
 }
 
 const DEFAULTS = {
@@ -60,6 +63,7 @@ const DEFAULTS = {
 export const DEFAULT_LAYER: Layer = { source: "default", values: DEFAULTS };
 
 const GOAL_RUNS = 20;
+const HOOK_MS = 60_000;
 
 export const DECLARATION = ".qi/policy.toml";
 
@@ -171,6 +175,17 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     reveal: typed(({ paths }) => paths?.reveal),
     domains: typed(({ network }) => network?.allow),
     commands: typed(({ commands }) => commands?.allow),
+    extensions: Extensions.create({
+      systemPrompt: first((values) => values.system_prompt),
+      appendedPrompt: first((values) => values.append_system_prompt),
+      codeact: first((values) => values.codeact),
+      hooks: layers
+        .toReversed()
+        .flatMap(({ values }) => values.hooks ?? [])
+        .map(({ timeout_ms: timeoutMs = HOOK_MS, ...hook }) => ({ ...hook, timeoutMs })),
+    }),
+    tools: [],
+    serverVariables: [],
     attended: false,
     child: false,
     keySlot: "",
@@ -233,7 +248,7 @@ export function modelLayer({ provider, model, baseUrl, effort }: RunOptions): La
 
 /** All that flags and people gave an earlier Run, as a layer. */
 export function runLayer(options: RunOptions): Layer {
-  const { mode, grants, safe, sandbox, addDirs, reveal, domains, commands, policy } = options;
+  const { mode, grants, safe, sandbox, addDirs, reveal, domains, commands, policy, extensions } = options;
   const { source, values } = modelLayer(options);
   const { sandboxed, ...capabilities } = grants;
   const kind = sandbox === "no_kind" ? undefined : sandbox;
@@ -249,6 +264,9 @@ export function runLayer(options: RunOptions): Layer {
       paths: { mounts: addDirs, reveal },
       network: { allow: domains.length > 0 ? domains : undefined },
       commands: { allow: commands, sandboxed },
+      system_prompt: extensions?.systemPrompt || undefined,
+      append_system_prompt: extensions?.appendedPrompt || undefined,
+      codeact: extensions?.codeact || undefined,
       ...termsOf(options),
     },
   };

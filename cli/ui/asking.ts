@@ -124,7 +124,8 @@ function request(client: Client, action: ActionView, { reveal, mounts }: Wants):
 
 function argumentsOf(action: ActionView): string {
   return Object.entries(JSON.parse(action.arguments))
-    .map(([name, value]) => `${name}:${String(value).includes("\n") ? "\n" : " "}${value}`)
+    .map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value, null, 2)] as const)
+    .map(([name, text]) => `${name}:${text.includes("\n") ? "\n" : " "}${text}`)
     .join("\n");
 }
 

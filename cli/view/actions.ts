@@ -26,8 +26,21 @@ export function markOf(status: RunStatus): [string, Tone] {
   return status === "parked" ? ["‖", "caution"] : MARKS[status === "running" ? "unsettled" : status];
 }
 
-export function runsCommand({ prepared }: ActionView): boolean {
-  return prepared?.capability === "execute" || prepared?.capability === "verify";
+export function runsCommand({ prepared, tool }: ActionView): boolean {
+  return ["execute", "verify", "hook"].includes(prepared?.capability ?? "") && !["mcp", "codeact"].includes(tool);
+}
+
+export function isHook({ hook }: ActionView): boolean {
+  return hook !== "no_hook";
+}
+
+/** A hook with nothing to say is in the log alone. */
+export function isSilent(action: ActionView): boolean {
+  const { outcome, code, output = "" } = action.result ?? {};
+  return (
+    isHook(action) &&
+    (code === "HOOK_SKIPPED" || (outcome === "completed" && /^(\[exit code 0\])?$/.test(output.trim())))
+  );
 }
 
 export function startsTask({ prepared }: Pick<ActionView, "prepared">): boolean {

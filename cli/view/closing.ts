@@ -53,9 +53,10 @@ export class Closing {
       this.errand = body.value.errand !== undefined;
       [this.#led, this.#pursues] = [body.value.lead !== undefined, body.value.pursuit !== undefined];
       this.#checks = body.value.checks.length;
-      if (!body.value.pursuit?.runs || !this.#startedAtMs)
+      if (!body.value.carried?.count || !this.#startedAtMs)
         [this.#startedAtMs, this.#startedTask, this.#survey] = [timeMs, false, undefined];
-      this.#earlier = this.#survey?.changes ?? [];
+      // The nodes of a workflow are one Run, whose last survey has all that they changed.
+      this.#earlier = (this.#pursues && this.#survey?.changes) || [];
       [this.ended, this.goal, this.#winner, this.#evidence] = [undefined, undefined, "", new Map()];
       [this.#wanted, this.#blocking, this.#worktree] = [new Set(), "", body.value.worktree !== ""];
     }

@@ -1,7 +1,7 @@
 // A Run's events, told as lines for a person. Every line is plain text; a front end adds the colour.
 import type { ChildEnded, ContextCompacted, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { Actions, type ActionView, MARKS, markOf, runsCommand, startsTask } from "./actions.ts";
+import { Actions, type ActionView, isHook, isSilent, MARKS, markOf, runsCommand, startsTask } from "./actions.ts";
 import { Closing } from "./closing.ts";
 import { compact, count, duration, oneLine, plain, spending, statusOf, type Tone } from "./text.ts";
 import { todoLines } from "./todos.ts";
@@ -38,7 +38,10 @@ export class Story {
     switch (body?.$case) {
       case "runStarted":
       case "runResumed":
-        return body.value.errand || body.value.pursuit?.runs ? [] : this.#opening(body.value);
+        return [
+          ...(body.value.errand || body.value.carried?.count ? [] : this.#opening(body.value)),
+          ...this.#node(body.value),
+        ];
       case "goalContinued":
         return [
           { tone: "caution", text: `↻ The goal is not met after ${count(body.value.runs, "Run")}. Starting another.` },
@@ -90,9 +93,11 @@ export class Story {
       case "actionStarted":
         // Commands are announced, since they can take long.
         this.activity = action && !runsCommand(action) ? labelOf(action) : "running";
-        return action && runsCommand(action) ? [{ tone: "normal", text: `▸ ${labelOf(action)}` }] : [];
+        return action && runsCommand(action) && !isHook(action)
+          ? [{ tone: "normal", text: `▸ ${labelOf(action)}` }]
+          : [];
       case "actionSettled":
-        return action ? settled(action) : [];
+        return action && !isSilent(action) ? settled(action) : [];
       case "evidenceRecorded":
         this.activity = SURVEYING;
         return body.value.passed ? [] : this.#aside("The model had said: ");
@@ -103,9 +108,10 @@ export class Story {
       case "runStopping":
         this.activity = "stopping";
         return [];
-      case "runEnded":
-        this.#said = "";
-        return [];
+      case "runEnded": {
+        const said = this.#aside();
+        return body.value.continues ? said : [];
+      }
       default:
         return [];
     }
@@ -147,6 +153,12 @@ export class Story {
     ];
   }
 
+  #node({ course }: RunStarted): Line[] {
+    return course && !course.checking
+      ? [{ tone: "strong", text: oneLine(`◆ ${course.workflow?.name}: ${course.node}`) }]
+      : [];
+  }
+
   #aside(lead = ""): Line[] {
     const text = oneLine(this.#said, 300);
     this.#said = "";
@@ -177,8 +189,9 @@ function compaction({ beforeTokens, afterTokens, problem }: ContextCompacted): L
     : [];
 }
 
-function labelOf({ check, original, tool, prepared }: ActionView): string {
-  const name = check ? `check${original ? " (its own files as they were)" : ""}` : oneLine(tool, 40);
+function labelOf({ check, original, tool, prepared, by }: ActionView): string {
+  const own = `${by === "program" ? "↳ " : ""}${oneLine(tool, 40)}`;
+  const name = check ? `check${original ? " (its own files as they were)" : ""}` : own;
   return prepared ? `${name} ${oneLine(prepared.summary)}` : name;
 }
 
@@ -189,6 +202,8 @@ function settled(action: ActionView): Line[] {
   const tone = marked === "good" ? "normal" : marked;
   if (startsTask(action) && result.outcome === "completed")
     return [{ tone, text: `  ${mark} ${oneLine(result.output.match(/^\[t\d+ .*\]$/gm)?.join(" ") ?? "")}` }];
+  if (isHook(action))
+    return [{ tone, text: `${mark} ${label}` }, ...(result.diff ? diffLines(result.diff) : tail(result))];
   if (runsCommand(action) && startedAtMs !== undefined) {
     const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
     return [...tail(result), { tone, text: `  ${mark} ${how} · ${duration(tookMs)}` }];

@@ -1,7 +1,7 @@
 // A Session's events as the terminal client shows them: entries, which are final, and what is live.
 import type { ChildEnded, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Check, Goal, Preview, Todo } from "../../proto/gen/qi/v1/types.ts";
-import { Actions, type ActionView } from "./actions.ts";
+import { Actions, type ActionView, isSilent } from "./actions.ts";
 import { Closing, type Ending } from "./closing.ts";
 import { logLine } from "./log.ts";
 import { compact, duration, type Tone } from "./text.ts";
@@ -80,14 +80,16 @@ export class Timeline {
     switch (body?.$case) {
       case "runStarted":
       case "runResumed": {
-        const { prompt, images, errand } = body.value;
+        const { prompt, images, errand, course, carried } = body.value;
         const announced = this.#announced;
         this.#announced = false;
         [this.run, this.phase] = [body.value, "working"];
         if (!errand) this.checks = body.value.checks;
         if (announced || (errand && !errand.lead)) return [];
-        if (body.$case === "runResumed") return [notice([body.value.accepts ? "accepted" : "resumed"])];
-        return [{ kind: "prompt", text: prompt, images: images.length }];
+        const node = course && !course.checking ? [notice(`◆ ${course.workflow?.name}: ${course.node}`, "strong")] : [];
+        if (carried?.count) return node;
+        if (body.$case === "runResumed") return [notice([body.value.accepts ? "accepted" : "resumed"]), ...node];
+        return [{ kind: "prompt", text: prompt, images: images.length }, ...node];
       }
       case "planReviewed": {
         const { verdict } = body.value;
@@ -138,7 +140,7 @@ export class Timeline {
       }
       case "actionSettled":
         this.preview = undefined;
-        if (!action || (action.by === "user" && !this.run?.errand?.lead)) return [];
+        if (!action || isSilent(action) || (action.by === "user" && !this.run?.errand?.lead)) return [];
         if (this.settled.push(action) > MAX_KEPT_ACTIONS) this.settled.shift();
         return [{ kind: "action", action }];
       case "contextCompacted": {

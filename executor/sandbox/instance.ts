@@ -4,10 +4,10 @@ import { mkdirSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Writable } from "node:stream";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { Policy, type Sandbox, type SandboxKind } from "../../proto/gen/qi/v1/types.ts";
+import { Policy, type Sandbox, type SandboxKind, type SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { isDeployed } from "../../proto/runtime/deployment.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { socketDirectory } from "../../proto/runtime/paths.ts";
+import { sessionDirectory, socketDirectory } from "../../proto/runtime/paths.ts";
 import { type AllowListProxy, startProxy } from "../network/proxy.ts";
 import { removeTree } from "../workspace/scratch.ts";
 import type { Cover } from "./covers.ts";
@@ -39,7 +39,7 @@ export class Instance {
   /** `own` is removed with it. With a `holder`, it has that one's network and proxy. Throws a Refusal if it does not start. */
   static async start(
     home: string,
-    { session, origin, environment, policy = Policy.create() }: Scope,
+    { session, origin, environment, skills: named, policy = Policy.create() }: Scope,
     { kind, network }: Sandbox,
     places: Pick<Blueprint, "layout" | "files" | "own" | "tmp" | "cache" | "holds" | "terminal">,
     holder?: Instance,
@@ -47,7 +47,9 @@ export class Instance {
     let proxy: AllowListProxy | undefined;
     try {
       const enclose = enclosureOf(home, kind);
-      for (const directory of [places.tmp, places.cache]) mkdirSync(directory, { recursive: true, mode: 0o700 });
+      const skills = session && Object.keys(named).length > 0 ? skillsDirectory(home, session) : undefined;
+      for (const directory of [places.tmp, places.cache, ...(skills ? [skills] : [])])
+        mkdirSync(directory, { recursive: true, mode: 0o700 });
       const socket = join(socketDirectory(home), `${randomBytes(8).toString("hex")}.proxy`);
       if (network && policy.hosts && kind !== "host" && !holder)
         proxy = await startProxy(policy.hosts.names, process.platform === "darwin" ? undefined : socket);
@@ -60,6 +62,7 @@ export class Instance {
         workspace: origin,
         environment,
         policy,
+        skills,
         ...places,
         ...reach,
       };
@@ -97,6 +100,10 @@ export class Instance {
     if (!this.#blueprint.joins) this.#proxy?.close();
     void removeTree(this.#blueprint.own);
   }
+}
+
+export function skillsDirectory(home: string, session: SessionRef): string {
+  return join(sessionDirectory(home, session), "skills");
 }
 
 function enclosureOf(home: string, kind: SandboxKind): Enclose {

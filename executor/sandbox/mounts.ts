@@ -5,14 +5,14 @@ import { isWithin } from "../../proto/runtime/paths.ts";
 import { ancestors, look, moved } from "../workspace/places.ts";
 import { materialize } from "./covers.ts";
 import { byDepth, type Mount } from "./layout.ts";
-import { type Blueprint, CACHE } from "./port.ts";
+import { type Blueprint, CACHE, SKILLS } from "./port.ts";
 
 /**
  * Parents first. `extra` are the sandbox's own, and `shows` says what it has of the host beside
  * these mounts: a cover over anything else would have nothing to be mounted on.
  */
 export function mountsOf(blueprint: Blueprint, extra: Mount[], shows: (target: string) => boolean): Mount[] {
-  const { layout, tmp, cache, own } = blueprint;
+  const { layout, tmp, cache, own, skills } = blueprint;
   const trees = byDepth([...extra, ...layout.trees]);
   for (const { target, source } of trees)
     if (isWithin("/tmp", target)) makeMountPoint(tmp, moved(target, "/tmp", tmp), look(source)?.isDirectory() ?? false);
@@ -27,6 +27,7 @@ export function mountsOf(blueprint: Blueprint, extra: Mount[], shows: (target: s
   return byDepth([
     { target: "/tmp", source: tmp, writable: true },
     { target: CACHE, source: cache, writable: true },
+    ...(skills ? [{ target: SKILLS, source: skills, writable: false }] : []),
     ...[...trees, ...layout.frozen].filter(reachable),
     ...covers,
   ]);

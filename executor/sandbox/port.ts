@@ -1,9 +1,17 @@
 import type { Readable, Writable } from "node:stream";
-import type { Policy } from "../../proto/gen/qi/v1/types.ts";
+import type { Policy, SandboxKind } from "../../proto/gen/qi/v1/types.ts";
 import type { Layout } from "./layout.ts";
 
 /** Where a sandbox has the project's cache. */
 export const CACHE = "/run/qi/cache";
+
+/** Where it has the skills that were loaded from outside the workspace. */
+export const SKILLS = "/run/qi/skills";
+
+/** The path by which commands know a host directory. Only some sandboxes mount it elsewhere. */
+export function knownAs(kind: SandboxKind, source: string, target: string): string {
+  return kind === "docker" || (kind === "local" && process.platform === "linux") ? target : source;
+}
 
 /** What a sandbox is to be like. */
 export interface Blueprint {
@@ -19,6 +27,8 @@ export interface Blueprint {
   tmp: string;
   cache: string;
   own: string;
+  /** For SKILLS, if the Run has any. */
+  skills?: string;
   /** It shares the host's network. Otherwise it has none, except through the proxy if there is one. */
   network: boolean;
   /** A Unix socket, or on macOS a loopback port. */

@@ -8,6 +8,8 @@ import type { Enclosure } from "./port.ts";
 
 export interface Command {
   line: string;
+  /** For this command alone. They travel on the shell's input, so no process list shows them. */
+  variables?: Record<string, string>;
   timeoutMs: number;
   signal?: AbortSignal;
   onOutput(chunk: Buffer): void;
@@ -77,14 +79,10 @@ export class Runner {
   constructor(enclosure: Enclosure) {
     const { input, errors, gone, environment, directory, setUp = "", relay, interrupt } = enclosure;
     this.enclosure = enclosure;
-    const exports = Object.entries({ ...environment, ...UNATTENDED })
-      .filter(([name]) => /^[A-Za-z_]\w*$/.test(name))
-      .map(([name, value]) => `${name}=${quote(value)}`)
-      .join(" ");
     this.#opening = [
       relay ? `[ -n "$qi_relaying" ] || qi_relay=$(${relay} </dev/null 3<&- &); ` : "",
       interrupt ? "" : LISTEN,
-      `(command export ${exports} 2>/dev/null; cd ${quote(directory)} || exit; `,
+      `(${exporting({ ...environment, ...UNATTENDED })}cd ${quote(directory)} || exit; `,
     ].join("");
     this.#gone = gone.then(() => {
       this.alive = false;
@@ -95,13 +93,13 @@ export class Runner {
     input.on("error", () => {}).write(`${PRELUDE}${setUp}\n`);
   }
 
-  async run({ line, timeoutMs, signal, onOutput }: Command): Promise<Ending> {
+  async run({ line, variables = {}, timeoutMs, signal, onOutput }: Command): Promise<Ending> {
     if (signal?.aborted) return { how: "cancelled", survivors: [] };
     const { input, output, keyboard, interrupt, sweep } = this.enclosure;
     const nonce = randomBytes(12).toString("hex");
     const finished = Promise.race([readUntilMark(output, nonce, onOutput), this.#gone]).then((report) => ({ report }));
     input.write(
-      `${this.#opening}set -- ${quote(line)}\n` +
+      `${this.#opening}${exporting(variables)}set -- ${quote(line)}\n` +
         `command -v bash >/dev/null && exec bash -c -- "$1"; exec sh -c -- "$1") ` +
         `${keyboard ? "<&1" : "</dev/null"} 2>&1 3<&-; qi_end ${nonce} $?\n`,
     );
@@ -134,6 +132,13 @@ export class Runner {
     keyboard?.destroy();
     return confirmed ?? false;
   }
+}
+
+function exporting(variables: Record<string, string>): string {
+  const words = Object.entries(variables).flatMap(([name, value]) =>
+    /^[A-Za-z_]\w*$/.test(name) ? `${name}=${quote(value)}` : [],
+  );
+  return words.length > 0 ? `command export ${words.join(" ")} 2>/dev/null; ` : "";
 }
 
 /** Passes output on up to the shell's mark, and gives the rest of the mark's line. */

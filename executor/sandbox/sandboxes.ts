@@ -12,7 +12,7 @@ import { reapContainers } from "./engine.ts";
 import { Instance, type Outcome } from "./instance.ts";
 import { type Layout, OPEN, onCopy, Surveyor } from "./layout.ts";
 import { Loopbacks, type Share } from "./loopbacks.ts";
-import type { Blueprint } from "./port.ts";
+import { type Blueprint, knownAs } from "./port.ts";
 import type { Command } from "./runner.ts";
 import { Walls } from "./walls.ts";
 import { finishWatch } from "./watch.ts";
@@ -38,6 +38,12 @@ export interface TaskSandbox {
   walls: Walls;
   run(command: Command): Promise<Outcome>;
   close(): Promise<void>;
+}
+
+export interface Apart extends Pick<TaskSandbox, "run" | "close"> {
+  tmp: { outside: string; inside: string };
+  /** It still covers all that a new one would. */
+  fits(): Promise<boolean>;
 }
 
 const MAX_STARTS = 5;
@@ -106,6 +112,34 @@ export class Sandboxes {
       });
     } catch (error) {
       await share?.leave();
+      throw asFeedback(error);
+    }
+  }
+
+  /** One that no other command has touched or can reach, with a /tmp of its own. Its cache is new, unless given. */
+  async openApart(scope: Scope, sandbox: Sandbox, cache?: string): Promise<Apart> {
+    try {
+      await this.#cleared;
+      const [surveyor, { kind, writable }] = [new Surveyor(this.#home, scope), sandbox];
+      return await withLayout(kind, surveyor, writable, async (layout) => {
+        const own = mkdtempSync(`${this.#scratch}/`);
+        const places = {
+          layout,
+          files: scope.workspace,
+          own,
+          tmp: join(own, "tmp"),
+          cache: cache ?? join(own, "cache"),
+        };
+        const instance = await Instance.start(this.#home, scope, sandbox, places);
+        return {
+          tmp: { outside: places.tmp, inside: knownAs(kind, places.tmp, "/tmp") },
+          run: (command): Promise<Outcome> => instance.run(command, layout),
+          fits: (): Promise<boolean> =>
+            withLayout(kind, surveyor, writable, async ({ stamp }) => stamp === layout.stamp),
+          close: (): Promise<void> => instance.close(),
+        };
+      });
+    } catch (error) {
       throw asFeedback(error);
     }
   }

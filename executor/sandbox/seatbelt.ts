@@ -42,7 +42,7 @@ export async function encloseInSeatbelt(blueprint: Blueprint): Promise<Enclosure
 
 /** Of the rules that match, the last decides. */
 export function seatbeltProfile(
-  { home, files, layout, tmp, cache, network, proxy }: Blueprint,
+  { home, files, layout, tmp, cache, skills, network, proxy }: Blueprint,
   terminal?: string,
 ): string {
   const text = (value: string): string => `"${value.replace(/["\\]/g, "\\$&")}"`;
@@ -63,7 +63,7 @@ export function seatbeltProfile(
     '(allow file-write-data file-ioctl (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))',
     ...(terminal ? [`(allow file-write-data file-ioctl (literal "/dev/tty") (literal ${text(terminal)}))`] : []),
     `(deny file-read-data ${under(home)} ${under(`/private${socketDirectory(home)}`)})`,
-    ...[files, tmp, cache].map((path) => `(allow file-read-data ${under(path)})`),
+    ...[files, tmp, cache, ...(skills ? [skills] : [])].map((path) => `(allow file-read-data ${under(path)})`),
     ...[tmp, cache].map((path) => `(allow file-write* ${under(path)})`),
     ...byDepth([...layout.trees, ...layout.frozen]).flatMap(({ source, writable }) => [
       `(allow file-read-data ${under(source)})`,

@@ -14,10 +14,10 @@ export const apply: Tool = defineTool({
   name: "apply",
   description: "Apply a child's diff to the workspace, whole or not at all.",
   capability: "write",
-  onlyWith: "delegate",
+  useful: ({ capabilities }) => capabilities.includes("delegate"),
   incremental: true,
   parameters: z.strictObject({ id: z.string().regex(/^[0-9a-f]{12}$/, "must be a child's id") }),
-  declare({ id }, scope, artifacts): Declared {
+  declare({ id }, scope, { artifacts }): Declared {
     const delivery = findDelivery(artifacts, id);
     if (!delivery?.manifest) throw new Feedback("NOT_FOUND", `No child ${id} has delivered a diff to this Session.`);
     const made = merge([delivery.manifest], artifacts);

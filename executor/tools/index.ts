@@ -4,11 +4,14 @@ import { fetch } from "./fetch.ts";
 import { find } from "./find.ts";
 import { git } from "./git.ts";
 import { grep } from "./grep.ts";
+import { hook } from "./hook.ts";
+import { mcp } from "./mcp.ts";
 import { move } from "./move.ts";
 import { read } from "./read.ts";
 import { remove } from "./remove.ts";
 import { restore } from "./restore.ts";
 import { shell } from "./shell.ts";
+import { draft, skill } from "./skill.ts";
 import { task } from "./task.ts";
 import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
@@ -28,5 +31,9 @@ export const TOOLS: readonly Tool[] = [
   verify,
   fetch,
   apply,
+  skill,
+  draft,
+  mcp,
+  hook,
   restore,
 ];

@@ -1,8 +1,10 @@
 import * as z from "zod";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
 import { type LeaseCapability, type Resource, Result, type Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import type { Artifacts } from "../artifacts.ts";
+import type { Servers } from "../mcp/servers.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import type { Tasks } from "../tasks/tasks.ts";
 import type { Snapshots } from "../workspace/snapshots.ts";
@@ -14,27 +16,32 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   capability: LeaseCapability;
   parameters: Parameters;
   supersededBy?: string;
-  /** It is of no use to a Run that cannot have this capability too. */
-  onlyWith?: LeaseCapability;
+  /** Absent, every Run has a use for it. */
+  useful?(offer: Offer): boolean;
+  /** What a call to it needs is told by the call, so it waits for those before it. */
+  inOrder?: boolean;
   incremental?: boolean;
   /** Parameters that only the runtime has a use for. */
   unoffered?: string[];
-  /** For people only: no model is offered it, or can call it. */
+  /** For people and the runtime: no model is offered it, or can call it. */
   errand?: boolean;
   /** The parameters to advertise, where they depend on the Run. */
   offered?(offer: Offer): z.ZodObject;
   /** Runs before authorization, so it reads no file's content and changes nothing. */
-  declare(args: z.infer<Parameters>, scope: Scope, artifacts: Artifacts): Declared;
+  declare(args: z.infer<Parameters>, scope: Scope, known: Pick<Context, "artifacts" | "servers">): Declared;
 }
 
 /** What a Run has, or can ask for. */
 export interface Offer {
   capabilities: readonly LeaseCapability[];
   profiles: readonly string[];
+  extensions: Extensions;
+  /** The MCP servers that have anything bound. */
+  servers: readonly string[];
 }
 
 /** A file tool gives a plan instead of running, so that the journal knows its intent beforehand. */
-export type Declared = { resources: Resource[]; summary: string } & (
+export type Declared = { resources: Resource[]; summary: string; capability?: LeaseCapability } & (
   | {
       run(context: Context): Promise<Result>;
       /** Its result if the executor dies under it, where that is not in doubt. */
@@ -56,7 +63,11 @@ export interface Context {
   sandboxes: Sandboxes;
   snapshots: Snapshots;
   tasks: Tasks;
+  servers: Servers;
   artifacts: Artifacts;
+  home: string;
+  /** For a hook: what it is about, as JSON. */
+  subject: string;
   /** By path, the hash of what the Session last read or wrote. */
   seen: ReadonlyMap<string, string>;
   signal: AbortSignal;

@@ -12,6 +12,7 @@ import { recallId } from "./transcript.ts";
 const INSTRUCTIONS_SHARE = 0.4;
 const ATTACHMENTS_SHARE = 0.15;
 export const NOTES_SHARE = 0.15;
+const KEPT_SHARE = 0.25;
 const FACTS_SHARE = 0.06;
 /** An earlier request is never cut below this. */
 const MIN_INSTRUCTION_TOKENS = 100;
@@ -58,8 +59,9 @@ export function digestOf({ ledger, summary, changes, tasks, keptSeq, room }: Sub
     OPENING,
     ...instructions(ledger, keptSeq, room),
     `Your own notes on the work, oldest first:\n<notes>\n${quoted(notes(ledger.chapters, summary, room * NOTES_SHARE))}\n</notes>`,
+    ...kept(ledger, keptSeq, room * KEPT_SHARE),
     fromRuntime(facts.filter(Boolean).join("\n")),
-    run?.options && briefing(run.options, undefined, run.checks),
+    run?.course ? run.briefing : run?.options && briefing(run.options, undefined, run.checks),
   ]
     .filter(Boolean)
     .join("\n\n");
@@ -103,6 +105,19 @@ function instructions(ledger: Ledger, keptSeq: number, room: number): string[] {
   }
   const gap = left.size > 0 ? [`[${left.size} longer messages of the user's are left out; recall finds them]`] : [];
   return [...gap, ...all.filter((each) => !left.has(each)).map((each) => show(each, cap))];
+}
+
+/** Word for word: the latest that fit. The rest are named, to be loaded again. */
+function kept(ledger: Ledger, keptSeq: number, budget: number): string[] {
+  let size = 0;
+  const dropped = [...ledger.kept].filter(([, { seq }]) => seq < keptSeq);
+  const texts = dropped.reverse().map(([name, { seq, text }]) => {
+    if (size + tokensOf(text) > budget)
+      return `[You loaded ${quoted(name)}, which is left out: recall id ${recallId(seq)}]`;
+    size += tokensOf(text);
+    return `You loaded ${quoted(name)}, which still holds:\n<notes>\n${quoted(text)}\n</notes>`;
+  });
+  return texts.reverse();
 }
 
 /** The pinned ones, and then the latest that fit. */

@@ -35,6 +35,8 @@ export class Ledger {
   /** Those that the model has been told of, as they were then. */
   readonly memories: Map<string, Memory> = new Map();
   readonly errors: string[] = [];
+  /** Results that outlast compactions, such as skills, by name. The latest last. */
+  readonly kept: Map<string, Chapter> = new Map();
   todos: Todo[] = [];
   /** The model's latest Run, as last amended, and the seq of its first prompt. */
   run: RunStarted | undefined;
@@ -55,7 +57,7 @@ export class Ledger {
         [this.run, this.runSeq] = [body.value, body.$case === "runStarted" ? seq : this.runSeq];
         this.finished.delete(body.value.run);
         if (prompt !== RESUME_PROMPT) this.#said(seq, prompt, { attachments });
-        this.untold = body.value.lead ? [] : memories;
+        if (!body.value.carried) this.untold = body.value.lead && !body.value.course ? [] : memories;
         return;
       }
       case "stepStarted":
@@ -98,6 +100,10 @@ export class Ledger {
         return;
       case "actionSettled": {
         const { tool, result } = body.value;
+        if (result?.keeps) {
+          this.kept.delete(result.keeps);
+          this.kept.set(result.keeps, { seq, text: result.output });
+        }
         if (!result || result.outcome === "completed") return;
         const line = `e${seq} ${tool} ${result.outcome} ${result.code}: ${result.output.slice(-ERROR_CHARS)}`;
         if (this.errors.push(line.toWellFormed()) > MAX_ERRORS) this.errors.shift();

@@ -62,12 +62,20 @@ export function offeredTools(tools: readonly ToolSpec[], authority: Authority, a
   return usable.filter(({ supersededBy }) => !free.some(({ name }) => name === supersededBy));
 }
 
-export function systemText(workspace: string, platform: string, authority: Authority, asks: boolean): string {
+/** `custom` takes the place of the role and the conduct. */
+export function systemText(
+  workspace: string,
+  platform: string,
+  authority: Authority,
+  asks: boolean,
+  custom = "",
+): string {
+  const opening = custom || `${ROLE} ${asks ? ATTENDED : ALONE}\n\n${CONDUCT}`;
   const { policy = Policy.create(), sandbox, leases } = authority;
   const facts = [`Workspace: ${workspace} (${sandbox === "docker" ? "a Linux container" : platform}).`];
   if (asks) {
     if (sandbox !== "host") facts.push("Commands run in a sandbox, with no network unless the user grants it.");
-    return `${ROLE} ${ATTENDED}\n\n${CONDUCT}\n\n${facts.join(" ")}`;
+    return `${opening}\n\n${facts.join(" ")}`;
   }
   const list = (lead: string, items: readonly string[]): void => {
     if (items.length > 0) facts.push(`${lead}: ${items.join(", ")}.`);
@@ -90,7 +98,7 @@ export function systemText(workspace: string, platform: string, authority: Autho
   };
   list("Only these commands run (* is any further arguments)", bounds("execute"));
   list("The network reaches only", bounds("network"));
-  return `${ROLE} ${ALONE}\n\n${CONDUCT}\n\n${facts.join(" ")}`;
+  return `${opening}\n\n${facts.join(" ")}`;
 }
 
 function mountsOf(policy: Policy | undefined): string[] {

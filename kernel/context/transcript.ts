@@ -21,7 +21,7 @@ export interface Entry {
   /** The rest is for results. */
   call?: ToolCall;
   reads?: boolean;
-  /** The user wrote it. */
+  /** The user wrote it, or it is a skill. Either way it is not pruned. */
   spoken?: boolean;
   failed?: boolean;
   files?: FileVersion[];
@@ -62,13 +62,18 @@ export class Transcript {
         return;
       case "runStarted":
       case "runResumed": {
-        const { errand, lead, recalled, prompt, attachments, briefing, images } = body.value;
+        const { errand, lead, course, carried, recalled, prompt, attachments, briefing, images } = body.value;
         this.attempted = lead?.calls.length ? prompt : "";
-        [this.unsaid, this.unshown, this.unsaidSeq] = [
-          errand || lead ? [] : [recalled, prompt, ...attachments, briefing],
-          images,
-          seq,
-        ];
+        // A workflow may begin with its checks, so that the task is still to be said at a later node.
+        if (course && carried) this.unsaid.push(briefing);
+        else {
+          const silent = errand || (lead && !course);
+          [this.unsaid, this.unshown, this.unsaidSeq] = [
+            silent ? [] : [recalled, prompt, ...attachments, briefing],
+            images,
+            seq,
+          ];
+        }
         return;
       }
       case "runAmended":
@@ -135,6 +140,7 @@ export class Transcript {
       text: this.earlierAnswers.get(call) === text ? `${text}\n\n${REPEATED}` : text,
       images: result.images,
     });
+    if (result.keeps) entry.spoken = true;
     const files = [...result.seen, ...result.touched];
     Object.assign(entry, { seq, files, failed: result.outcome !== "completed", artifact: result.artifact });
   }

@@ -13,7 +13,7 @@ import { unmet } from "../../proto/runtime/results.ts";
 import { granted } from "../context/prompt.ts";
 import { overspent } from "../core/loop.ts";
 import { fromRuntime } from "../core/notes.ts";
-import { liveRun } from "../core/state.ts";
+import { type Body, liveRun } from "../core/state.ts";
 import { cancelled, type Launched, launch, seeOut } from "../launch.ts";
 import { scopeOf, type Workplace } from "../workplace.ts";
 
@@ -84,6 +84,7 @@ async function runChild(family: Family, task: string, index: number): Promise<Re
   const { session, peers } = at;
   const child = sha256(`${session.ref.id} ${action} ${index}`).slice(0, 12);
   const ref = { project: session.ref.project, id: child };
+  const append = (event: Body): void => at.submit({ kind: "append", events: [event] });
   let launched: Launched;
   try {
     launched = await launchChild(family, ref, task);
@@ -96,14 +97,14 @@ async function runChild(family: Family, task: string, index: number): Promise<Re
     const own = worktreePath(at.sessions.home, ref);
     const worktree = launched.driver.session.history.settings?.worktree === own ? own : "";
     if (!session.children.has(child))
-      at.append({ $case: "childStarted", value: { action, child, task, writes: worktree !== "" } });
+      append({ $case: "childStarted", value: { action, child, task, writes: worktree !== "" } });
     keepNarrow(at, launched, worktree, over.signal).catch((error: unknown) => launched.stop(cancelled(explain(error))));
     const { settings, ended } = await seeOut(launched, stop, "Cancelled with its parent.");
     const scope = scopeOf(launched.driver.session, settings, family.supplies.environment);
     const delivery = await persist(() => peers.executor.collect({ scope, parent: session.ref, answer: ended.text }));
     const { status, reason, verified, steps, usage, costUsd } = ended;
     const value = { action, child, status, reason, verified, steps, usage, costUsd, changed: delivery.changed };
-    if (session.children.get(child) !== "ended") at.append({ $case: "childEnded", value });
+    if (session.children.get(child) !== "ended") append({ $case: "childEnded", value });
     return { child, ended, delivery };
   } catch (error) {
     launched.stop(cancelled(explain(error)));
@@ -167,7 +168,7 @@ async function keepNarrow(at: Workplace, { driver }: Launched, worktree: string,
       const options = within(authority, required(run.settings.options, "options"));
       driver.submit({ kind: "amend", amendment: { options, authority, briefing: AMENDED } });
     }
-    if (known === at.settings) await at.amended(over);
+    await at.until(() => known !== at.settings, over);
   }
 }
 

@@ -1,26 +1,20 @@
-// A goal carries on across Runs until each assertion has evidence. One Run's end and the next one's
-// start are one commit, so a crash can neither lose a Run nor start one twice.
-import { Pursuit, type RunEnded, type RunStarted, type RunStopping } from "../../proto/gen/qi/v1/events.ts";
+// A goal carries on across Runs until each assertion has evidence.
+import { Pursuit, type RunEnded, type RunStopping } from "../../proto/gen/qi/v1/events.ts";
 import type { DriveRequest } from "../../proto/gen/qi/v1/kernel.ts";
 import { type Authority, type Check, Goal, type GoalAssertion, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { briefing, RESUME_PROMPT } from "../context/prompt.ts";
 import { addCost, addUsage } from "../core/apply.ts";
-import { decide, type Transition } from "../core/decide.ts";
 import { stands } from "../core/gate.ts";
 import { overspent, parked } from "../core/loop.ts";
 import type { Body, RunState } from "../core/state.ts";
 import type { Session } from "../session.ts";
 import type { Opening } from "../start.ts";
+import type { Sequel } from "./sequel.ts";
 
 /** Runs in a row that may end on files that an earlier one ended on. */
 const MAX_STALE_RUNS = 3;
 const REMEMBERED_SNAPSHOTS = 8;
-
-/** The request that a Run belongs to. A goal's Runs share one. */
-export function ownerOf({ pursuit, request }: RunStarted): string {
-  return pursuit?.owner || request;
-}
 
 export function goalOf(body: Body): Goal | undefined {
   const { $case } = body;
@@ -73,7 +67,7 @@ export function pursuing(session: Session, request: DriveRequest, authority: Aut
     note: noteOf(goal, resume),
     settings: {
       checks,
-      pursuit: Pursuit.create({ owner: request.request, accepted: accept }),
+      pursuit: Pursuit.create({ accepted: accept }),
       // Accepting does not stand in for a check: they all run again, on the files as they are now.
       ...(accept && { lead: { calls: [] }, accepts: isDoubted(session) }),
     },
@@ -85,40 +79,22 @@ function isDoubted({ state: { run } }: Session): boolean {
   return Boolean(run?.settings.pursuit && run.ended?.reason === "review" && !run.ended.verified);
 }
 
-/** If a goal's Run ends in this transition, adds what becomes of the goal. */
-export function pursued(stored: Goal | undefined, transition: Transition): Transition {
-  const { state, events } = transition;
-  const { run } = state;
-  if (!run?.ended || !run.settings.pursuit || events.at(-1)?.value !== run.ended) return transition;
-  const before = required(events.map(goalOf).findLast(Boolean) ?? stored, "the goal");
-  const pursuit = carried(run.settings.pursuit, run);
-  const goal = tallied(before, run, run.ended);
-  const how = stopOf(goal, run, run.ended, pursuit);
-  const ended = { ...run.ended, ...how, continues: !how };
-  const after = { ...state, run: { ...run, ended } };
-  const closing = (first: Body): Body[] => [...events.slice(0, -1), first, { $case: "runEnded", value: ended }];
-  if (how)
-    return { ...transition, state: after, events: closing({ $case: "goalStopped", value: stopped(goal, ended) }) };
-  const { options, checks } = run.settings;
-  const settings = {
-    ...run.settings,
-    ...{ attachments: [], images: [], memories: [], recalled: "" },
-    request: `${pursuit.owner}.${pursuit.runs}`,
-    prompt: RESUME_PROMPT,
-    briefing: briefing(required(options, "options"), options, checks, noteOf(goal, true)),
-    pursuit,
-  };
-  const next = decide(after, { kind: "start", settings, resume: false, preamble: [] });
-  return { ...next, events: [...closing({ $case: "goalContinued", value: goal }), ...next.events] };
+/** What becomes of a goal when its Run ends. `events` are those that are not committed yet. */
+export function pursued(stored: Goal | undefined, events: readonly Body[], run: RunState, ended: RunEnded): Sequel {
+  const { options, checks, pursuit: before = Pursuit.create() } = run.settings;
+  const pursuit = moved(before, run);
+  const goal = tallied(required(events.map(goalOf).findLast(Boolean) ?? stored, "the goal"), run, ended);
+  const stop = stopOf(goal, run, ended, pursuit);
+  if (stop) return { stop, events: [{ $case: "goalStopped", value: stopped(goal, { ...ended, ...stop }) }] };
+  const told = briefing(required(options, "options"), options, checks, noteOf(goal, true));
+  const next = { prompt: RESUME_PROMPT, briefing: told, pursuit };
+  return { next, resume: false, events: [{ $case: "goalContinued", value: goal }] };
 }
 
-function carried(pursuit: Pursuit, { survey, spentUsd = 0, spentTokens }: RunState): Pursuit {
+function moved(pursuit: Pursuit, { survey }: RunState): Pursuit {
   const snapshot = survey?.snapshot ?? pursuit.snapshots.at(-1) ?? "";
   return {
     ...pursuit,
-    runs: pursuit.runs + 1,
-    spentUsd,
-    spentTokens,
     snapshots: [...pursuit.snapshots.slice(1 - REMEMBERED_SNAPSHOTS), snapshot],
     // With no snapshot, anything may have changed.
     stale: !survey?.problem && pursuit.snapshots.includes(snapshot) ? pursuit.stale + 1 : 0,
@@ -143,7 +119,7 @@ function tallied(goal: Goal, run: RunState, { verified, status, steps, usage, co
 }
 
 /** Nothing, if another Run is due: the last one only ran out of tries or of Steps. */
-function stopOf(goal: Goal, run: RunState, ended: RunEnded, { runs, stale }: Pursuit): RunStopping | undefined {
+function stopOf(goal: Goal, run: RunState, ended: RunEnded, { stale }: Pursuit): RunStopping | undefined {
   const { status, reason, message } = ended;
   const unmet = goal.assertions.flatMap(({ text, check, met }) => (check || met ? [] : text));
   if ((status === "completed" || reason === "review") && unmet.length > 0)
@@ -155,7 +131,7 @@ function stopOf(goal: Goal, run: RunState, ended: RunEnded, { runs, stale }: Pur
   if (stale >= MAX_STALE_RUNS)
     return parked("stagnation", `${stale} Runs in a row left the files as an earlier one had.`);
   const most = run.settings.options?.maxRuns ?? 0;
-  return runs >= most
+  return (run.settings.carried?.count ?? 0) + 1 >= most
     ? parked("budget", `The budget of ${most} Run${most === 1 ? "" : "s"} is spent. ${message}`)
     : undefined;
 }

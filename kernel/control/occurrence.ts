@@ -119,7 +119,13 @@ function conditionAuthority(
   { workspace, options = RunOptions.create() }: Watcher,
 ): Promise<Authority> {
   const network = options.safe || options.mode !== "agent" ? [] : options.allow.filter((name) => name === "network");
-  return authorityFor(broker, workspace, { ...options, allow: ["execute", ...network], mode: "agent", safe: false });
+  return authorityFor(broker, workspace, {
+    ...options,
+    allow: ["execute", ...network],
+    mode: "agent",
+    safe: false,
+    extensions: undefined,
+  });
 }
 
 async function runErrand(

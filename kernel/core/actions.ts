@@ -1,18 +1,12 @@
 // The events that open and close an Action.
+import { ActionProposed } from "../../proto/gen/qi/v1/events.ts";
 import type { ActionProposer, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import type { ActionState, Body, RunState } from "./state.ts";
 
 /** Ids count up through the Session, so the same call made twice is two Actions. */
-export function proposal(number: number, call: ToolCall, by: ActionProposer, check = "", original = false): Body {
-  const value = {
-    action: `a${number}`,
-    tool: call.tool,
-    arguments: call.arguments,
-    callId: call.id,
-    by,
-    check,
-    original,
-  };
+export function proposal(number: number, call: ToolCall, by: ActionProposer, more: Partial<ActionProposed> = {}): Body {
+  const { tool, arguments: args, id: callId } = call;
+  const value = ActionProposed.create({ action: `a${number}`, tool, arguments: args, callId, by, ...more });
   return { $case: "actionProposed", value };
 }
 

@@ -8,7 +8,7 @@ import type {
   StepCompleted,
 } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
-import { checkFailed, fromRuntime, PLAN_REJECTED, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
+import { checkFailed, noteOn, PLAN_REJECTED, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
 import {
   type ActionState,
   type Body,
@@ -124,23 +124,23 @@ export function apply(state: State, body: Body): State {
  * waiting for a verdict goes straight to the gate. */
 function begin(state: State, settings: RunStarted, earlier?: RunState): State {
   const steps = earlier?.steps ?? 0;
-  const answered = settings.accepts || earlier?.ended?.status === "completed";
+  const answered = settings.accepts || (earlier?.ended?.status === "completed" && !settings.course);
   const run = {
     settings,
     amendments: 0,
     steps,
-    lastStep: steps + (settings.options?.maxSteps ?? 0),
+    lastStep: settings.carried?.lastStep || steps + (settings.options?.maxSteps ?? 0),
     usage: earlier?.usage ?? Usage.create(),
     costUsd: earlier ? earlier.costUsd : 0,
-    spentUsd: settings.pursuit?.spentUsd ?? 0,
-    spentTokens: settings.pursuit?.spentTokens ?? 0,
+    spentUsd: settings.carried?.spentUsd ?? 0,
+    spentTokens: settings.carried?.spentTokens ?? 0,
     lead: settings.lead?.calls,
     switches: 0,
     call: settings.errand?.compacts && FRESH_CALL,
     nudgedAt: answered || earlier?.nudgedAt === undefined ? undefined : -1,
     actions: [],
     answered,
-    text: answered ? (earlier?.text ?? "") : "",
+    text: answered || settings.lead ? (earlier?.text ?? "") : "",
     cuts: 0,
     checkFailures: 0,
     missing: [],
@@ -205,14 +205,11 @@ export function addCost(a: number | undefined, b: number | undefined): number | 
   return a === undefined || b === undefined ? undefined : a + b;
 }
 
-function propose(
-  state: State,
-  { action: id, tool, arguments: args, callId, by, check, original }: ActionProposed,
-): State {
-  const run = current(state);
+function propose(state: State, { action: id, tool, arguments: args, callId, ...rest }: ActionProposed): State {
+  const [run, { by }] = [current(state), rest];
   const call = { id: callId, tool, arguments: args };
   const [concurrent, snapshot] = [state.readers.includes(tool), run.survey?.snapshot ?? ""];
-  const action: ActionState = { id, call, by, check, original, snapshot, concurrent, started: false };
+  const action: ActionState = { id, call, ...rest, snapshot, concurrent, started: false };
   return withRun(
     { ...state, actions: state.actions + 1 },
     { actions: [...run.actions, action], answered: run.answered && by !== "model" },
@@ -223,12 +220,11 @@ function settle(state: State, { action: id, result }: ActionSettled): State {
   const run = current(state);
   const action = actionOf(state, id);
   if (!result || action.result) throw new Error(`Action ${id} must settle once, with a result.`);
-  const lead = run.settings.errand?.lead;
-  const note = lead ? `${fromRuntime(lead)}\n${result.output}` : fromRuntime(result.output);
-  const told = action.by === "user" && action.started ? noting(state, note) : state;
-  const next = withAction(told, id, { result });
+  const note = action.started && noteOn(run, action, result);
+  const next = withAction(note ? noting(state, note) : state, id, { result });
   if (!isEffect(action)) return next;
-  if (result.outcome === "denied") return withRun(next, { denied: result });
+  // A tool that its part of the work has no use for is nothing that a person could grant.
+  if (result.outcome === "denied") return result.code === "TOOL_NOT_ALLOWED" ? next : withRun(next, { denied: result });
   if (!action.started || result.code === "NOT_STARTED") return next;
   const capability = action.prepared?.capability;
   const unreconciled = result.outcome === "indeterminate" ? [...state.unreconciled, id] : state.unreconciled;
@@ -237,8 +233,9 @@ function settle(state: State, { action: id, result }: ActionSettled): State {
     {
       dirty: true,
       changed: run.changed || (capability === "write" && result.outcome === "completed"),
-      // Running a check does not make up for work that was denied.
-      denied: capability === "verify" ? run.denied : undefined,
+      // Running a check or a hook does not make up for work that was denied.
+      denied: capability === "verify" || capability === "hook" ? run.denied : undefined,
+      checkFailures: run.checkFailures + Number(action.hook === "end" && result.outcome === "failed"),
     },
   );
 }

@@ -1,13 +1,21 @@
 // The work that a state wants done. The driver starts what is not under way, by key, and abandons
 // what is no longer wanted. A restarted kernel needs nothing else to carry on.
-import type { Authority, Grant, PreparedCall, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import type { ActionProposer, Authority, Grant, PreparedCall, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { callKey, type Input, isCurrent, surveyKey } from "./record.ts";
 import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State, urgency } from "./state.ts";
 
 export type Command = { key: string } & (
   | { kind: "generate"; waitMs: number; retries: number; handoff: boolean; switches: number }
-  | { kind: "authorize"; action: string; call: ToolCall; amendments: number; authority?: Authority }
-  | { kind: "execute"; action: string; call: ToolCall; prepared: PreparedCall; grant: Grant; authority?: Authority }
+  | { kind: "authorize"; action: string; call: ToolCall; by: ActionProposer; amendments: number; authority?: Authority }
+  | {
+      kind: "execute";
+      action: string;
+      call: ToolCall;
+      by: ActionProposer;
+      prepared: PreparedCall;
+      grant: Grant;
+      authority?: Authority;
+    }
   | { kind: "await"; action: string }
   | { kind: "recover"; action: string; call: ToolCall }
   | { kind: "cancel"; action: string }
@@ -46,7 +54,7 @@ export function commandsFor(state: State, input: Input, events: readonly Body[])
  * A read just goes round again.
  */
 function workOn(run: RunState, action: ActionState, input: Input, events: readonly Body[]): Command {
-  const { id, call, authority = run.settings.authority } = action;
+  const { id, call, by, authority = run.settings.authority } = action;
   if (action.asked) return { kind: "await", key: `asked ${id}`, action: id };
   if (
     input.kind === "decided" &&
@@ -58,9 +66,9 @@ function workOn(run: RunState, action: ActionState, input: Input, events: readon
     const startedNow = events.some(({ $case }) => $case === "actionStarted");
     if (startedNow || !isEffect(action)) {
       const { prepared } = input;
-      return { kind: "execute", key: id, action: id, call, prepared, grant: input.decision.grant, authority };
+      return { kind: "execute", key: id, action: id, call, by, prepared, grant: input.decision.grant, authority };
     }
   }
   if (action.started && isEffect(action)) return { kind: "recover", key: id, action: id, call };
-  return { kind: "authorize", key: id, action: id, call, amendments: run.amendments, authority };
+  return { kind: "authorize", key: id, action: id, call, by, amendments: run.amendments, authority };
 }

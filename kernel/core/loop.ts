@@ -5,6 +5,7 @@ import { type Plan, type Result, type RunReason, ToolCall } from "../../proto/ge
 import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
 import { verdictOf } from "./gate.ts";
+import { endHooks, hookWithdrawal } from "./hooks.ts";
 import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES } from "./limits.ts";
 import { HANDOFF, LAST_WORKING_STEP, todosOpen } from "./notes.ts";
 import { type ActionState, type Body, isEffect, liveRun, owesTodos, type RunState, type State } from "./state.ts";
@@ -17,8 +18,8 @@ export function advance(state: State): Body[] {
   const lost = run.actions.find(({ result }) => result?.outcome === "indeterminate");
 
   if (run.actions.some(({ result }) => !result)) {
-    return run.actions.flatMap((action, index) => {
-      const refusal = !action.result && withdrawal(run, action, index, lost);
+    return run.actions.flatMap((action) => {
+      const refusal = !action.result && withdrawal(run, action, lost);
       return refusal ? settlement(run, action, refusal) : [];
     });
   }
@@ -33,14 +34,15 @@ export function advance(state: State): Body[] {
 }
 
 /** Why an open Action will not run. An effect that has started is never withdrawn. */
-function withdrawal(run: RunState, action: ActionState, index: number, lost?: ActionState): Result | undefined {
+function withdrawal(run: RunState, action: ActionState, lost?: ActionState): Result | undefined {
   if (action.started && isEffect(action)) return undefined;
   if (run.stopping) return unmet("cancelled", "RUN_STOPPED", "Not run: the Run was stopped.");
   if (lost) return unmet("cancelled", "SIBLING_INDETERMINATE", `Not run: the outcome of ${lost.id} is unknown.`);
-  if (action.by !== "model") return undefined;
+  const hooked = hookWithdrawal(run, action);
+  if (hooked || action.by !== "model") return hooked;
   if (run.steps >= run.lastStep) return unmet("cancelled", "STEP_BUDGET", "Not run: the step budget is spent.");
   const limit = run.settings.options?.maxActionsPerStep ?? 0;
-  if (index < limit) return undefined;
+  if (run.actions.filter(({ by }) => by === "model").indexOf(action) < limit) return undefined;
   return unmet("failed", "ACTION_BATCH_LIMIT", `Not run: a step takes at most ${limit} calls. Send this one again.`);
 }
 
@@ -66,11 +68,14 @@ function step(state: State, run: RunState): Body[] {
 function gate(state: State, run: RunState): Body[] {
   if (run.dirty) return [];
   if (underReview(state, run)) return end(state, run, parked("review", "The plan waits for your review."));
+  const { objection, due } = endHooks(run);
+  if (objection) return retry(state, run, `A hook says that the work is not done: ${objection.output}`);
+  if (due) return [proposal(state.actions + 1, due, "runtime", { hook: "end" })];
   const verdict = verdictOf(run);
   if (verdict.kind === "run") {
     const { check, original } = verdict;
     const call = (original ? check.originalCall : check.call) ?? ToolCall.create();
-    return run.survey ? [proposal(state.actions + 1, call, "runtime", check.name, original)] : [];
+    return run.survey ? [proposal(state.actions + 1, call, "runtime", { check: check.name, original })] : [];
   }
   const verified = verdict.kind === "verified";
   if (run.denied) {
@@ -85,22 +90,24 @@ function gate(state: State, run: RunState): Body[] {
       return end(state, run, failed(verdict.why));
     case "review":
       return end(state, run, parked("review", verdict.why));
-    case "failed":
-      if (run.lead)
-        return end(state, run, parked("unverified", `\`${verdict.check.command}\` fails in the workspace.`));
-      if (run.checkFailures < MAX_CHECK_FAILURES) return step(state, run);
-      return end(
-        state,
-        run,
-        parked("unverified", `\`${verdict.check.command}\` still fails after ${run.checkFailures} tries.`),
-      );
+    case "failed": {
+      const how = run.lead ? "fails in the workspace" : `still fails after ${run.checkFailures} tries`;
+      return retry(state, run, `\`${verdict.check.command}\` ${how}.`);
+    }
   }
+}
+
+/** The model is sent back to work, as long as it has tries left. */
+function retry(state: State, run: RunState, why: string): Body[] {
+  return !run.lead && run.checkFailures < MAX_CHECK_FAILURES
+    ? step(state, run)
+    : end(state, run, parked("unverified", why));
 }
 
 /** A call that was lost before it began is proposed again. */
 function led(state: State, run: RunState, calls: readonly ToolCall[]): Body[] {
   const results = run.actions.flatMap(
-    ({ check, result }) => (!check && result?.code !== "NOT_STARTED" && result) || [],
+    ({ check, hook, result }) => (!check && hook === "no_hook" && result?.code !== "NOT_STARTED" && result) || [],
   );
   const short = results.find(({ outcome }) => outcome !== "completed");
   if (short) return end(state, run, parked(short.outcome === "denied" ? "denied" : "unverified", short.output));

@@ -1,6 +1,7 @@
 // What the runtime says to the model. The log keeps each note as it was sent.
 import type { Evidence } from "../../proto/gen/qi/v1/events.ts";
-import type { ActionOutcome } from "../../proto/gen/qi/v1/types.ts";
+import type { ActionOutcome, Result } from "../../proto/gen/qi/v1/types.ts";
+import type { ActionState, RunState } from "./state.ts";
 
 const MAX_NAMED_TODOS = 20;
 
@@ -33,6 +34,18 @@ export function passesOnlyAltered({ command, putBack }: Evidence, output: string
   return fromRuntime(
     `\`${command}\` fails with ${putBack.join(", ")} as the user had them, so it proves nothing yet.\n\n${output}`,
   );
+}
+
+/** What the model is told of an Action that it did not propose. A hook's refusal reaches it as the call's own result. */
+export function noteOn(run: RunState, { by, hook, about, prepared }: ActionState, { outcome, output }: Result): string {
+  const lead = run.settings.errand?.lead;
+  if (by === "user") return lead ? `${fromRuntime(lead)}\n${output}` : fromRuntime(output);
+  const name = `The user's hook \`${prepared?.summary}\``;
+  if (hook === "end")
+    return outcome === "failed" ? fromRuntime(`${name} says that the work is not done:\n${output}`) : "";
+  const heard = outcome === "completed" || (hook === "after" && outcome === "failed");
+  const tool = run.actions.find(({ id }) => id === about)?.call.tool;
+  return tool && heard && output ? fromRuntime(`${name}, ${hook} your call to ${tool}, says:\n${output}`) : "";
 }
 
 export function reconciled(action: string, outcome: ActionOutcome): string {

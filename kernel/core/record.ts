@@ -8,11 +8,13 @@ import type {
   Reply,
   Result,
   Survey,
+  ToolCall,
 } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { unmet } from "../../proto/runtime/results.ts";
-import { proposal, settlement } from "./actions.ts";
+import { settlement } from "./actions.ts";
 import { answered, asking, steerable } from "./asking.ts";
+import { withHooks } from "./hooks.ts";
 import { FIRST_RETRY_WAIT_MS, MAX_MODEL_RETRIES, MAX_OVERFLOWS, MAX_RETRY_WAIT_MS } from "./limits.ts";
 import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State, urgency } from "./state.ts";
 
@@ -31,6 +33,8 @@ export type Input =
   | { kind: "faulted"; key: string; fault: ModelFault }
   // The conversation was compacted, or given reminders, ahead of the model call.
   | { kind: "tended"; key: string; events: Body[] }
+  // The program that an Action runs makes a call.
+  | { kind: "called"; action: string; call: ToolCall }
   | { kind: "refused"; action: string; result: Result }
   | { kind: "decided"; action: string; prepared: PreparedCall; decision: Decision; amendments?: number; diff?: string }
   | { kind: "settled"; action: string; result: Result; events?: Body[] }
@@ -83,6 +87,12 @@ export function record(state: State, input: Input): Body[] {
       return run?.call && input.key === callKey(run) ? [faulted(run, run.call, input.fault)] : [];
     case "tended":
       return run?.call && input.key === callKey(run) ? input.events : [];
+    case "called": {
+      const [program, inner] = run ? inTurn(run) : [];
+      return run && program?.id === input.action && program.started && !inner
+        ? withHooks(state, run, [input.call], program.id)
+        : [];
+    }
     case "refused":
     case "decided":
     case "settled": {
@@ -117,7 +127,7 @@ function replied(state: State, run: RunState, { calls, finish, ...reply }: Reply
       $case: "stepCompleted",
       value: { step: run.steps, ...reply, finish: calls.length ? "stop" : finish },
     },
-    ...calls.map((call, index) => proposal(state.actions + index + 1, call, "model")),
+    ...withHooks(state, run, calls),
   ];
 }
 

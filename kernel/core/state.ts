@@ -1,6 +1,7 @@
 // What the core remembers of a Session. It holds one Step's Actions at a time and no conversation,
 // so its size does not grow with the log.
 import type { ActionAsked, Event, RunEnded, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import type { HookWhen } from "../../proto/gen/qi/v1/extensions.ts";
 import type {
   ActionProposer,
   Authority,
@@ -47,7 +48,7 @@ export interface RunState {
   readonly usage: Usage;
   /** Absent once any Step's is not known. */
   readonly costUsd?: number;
-  /** The same since the Run, or its goal, started or resumed. */
+  /** The same since the Run, or the goal or workflow that it is part of, started or resumed. */
   readonly spentUsd?: number;
   readonly spentTokens: number;
   /** What the runtime proposes in turn, in a Run with no Steps. */
@@ -86,6 +87,11 @@ export interface ActionState {
   readonly check: string;
   /** The check runs with its own files as they were. */
   readonly original: boolean;
+  /** Set for a hook, with the Action that it comes before or after. */
+  readonly hook: HookWhen;
+  readonly about: string;
+  /** The Action whose program it is part of, if any. */
+  readonly within: string;
   /** The workspace when it was proposed, as last surveyed. */
   readonly snapshot: string;
   readonly concurrent: boolean;
@@ -129,9 +135,14 @@ export function isEffect(action: ActionState): boolean {
   return action.prepared ? action.prepared.capability !== "read" : !action.concurrent;
 }
 
-/** The Actions whose turn it is: the leading reads together, or else the first Action alone. */
+/** The Actions whose turn it is: the leading reads together, or else the first Action alone. A program goes on beside its own. */
 export function inTurn(run: RunState): readonly ActionState[] {
   const open = run.actions.filter((action) => !action.result);
+  const inner = open.filter(({ within }) => within);
+  return inner.length > 0 ? [...open.filter(({ id }) => id === inner[0]?.within), ...leading(inner)] : leading(open);
+}
+
+function leading(open: readonly ActionState[]): readonly ActionState[] {
   const barrier = open.findIndex((action) => !action.concurrent);
   return barrier < 0 ? open : open.slice(0, Math.max(barrier, 1));
 }

@@ -12,7 +12,9 @@ import { TOOLS } from "./index.ts";
 import type { Call, Tool } from "./tool.ts";
 
 export function ownSpecs(options: RunOptions): ToolSpec[] {
-  return available({ options, lead: undefined }).map((tool) => specOf({ capability: "read", ...tool }));
+  return available({ options, lead: undefined }).map((tool) =>
+    specOf({ capability: tool.needs ?? "read", ...tool, unoffered: tool.useless?.(options) }),
+  );
 }
 
 /** Nothing, if the call is for the executor. */
@@ -28,7 +30,10 @@ export function prepareOwn(call: ToolCall, settings: RunStarted, workspace: stri
     workspace,
     argumentsHash: sha256(call.arguments),
     capability: tool.capability ?? "read",
-    resources: [{ kind: tool.capability ? "children" : "artifacts", name: "session" }],
+    resources: [
+      { kind: tool.capability ? "children" : "artifacts", name: "session" },
+      ...(tool.needs ? [{ kind: "tool", name: tool.name, capability: tool.needs } as const] : []),
+    ],
     summary: clipSummary(declared.summary),
     question: "question" in declared ? declared.question : undefined,
   });

@@ -1,8 +1,12 @@
 import * as z from "zod";
+import type { RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import { Delegation, type RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
 import { unmet } from "../../proto/runtime/results.ts";
 import { clip } from "../context/tokens.ts";
 import { interruption, type Report, runChildren } from "../control/children.ts";
+import { toolLists } from "../control/workflow.ts";
 import type { Workplace } from "../workplace.ts";
 import { type Declared, defineTool, type Outcome, type Tool } from "./tool.ts";
 
@@ -25,13 +29,21 @@ export const delegate: Tool = defineTool({
   parameters: z.strictObject({
     tasks: z.array(z.string().trim().min(1).max(MAX_TASK_CHARS)).min(1).max(MAX_CHILDREN),
     read_only: z.boolean().optional().describe("For research; starts sooner"),
+    agent: z.string().toLowerCase().optional(),
   }),
-  declare: ({ tasks, read_only: readOnly = false }): Declared => ({
+  useless: ({ extensions }) => (extensions?.agents.length ? [] : ["agent"]),
+  declare: ({ tasks, read_only: readOnly = false, agent }): Declared => ({
     summary: tasks.join(" | "),
     async run(_, options, { at, action, signal }): Promise<Outcome> {
       // The parent's checks are about the whole task, of which a child has a part.
       const checks = at.settings.checks.map((check) => ({ ...check, onRequest: true }));
-      const briefs = { tasks, readOnly, checks, note: NOTE, options: limitsOf(options, at) };
+      const briefs = {
+        tasks,
+        readOnly,
+        checks,
+        note: NOTE,
+        options: { ...limitsOf(options, at), ...roleOf(at.settings, agent) },
+      };
       const reports = await runChildren(at, action, briefs, signal);
       const output = reports.map(tell).join("\n\n");
       const any = reports.some((each) => "ended" in each && each.ended.status !== "failed");
@@ -42,6 +54,25 @@ export const delegate: Tool = defineTool({
     },
   }),
 });
+
+/** An agent adds words and takes tools away. Hooks at the end are about the parent's work, as its checks are. */
+function roleOf(settings: RunStarted, name: string | undefined): Partial<RunOptions> {
+  const { extensions = Extensions.create() } = settings.options ?? {};
+  const { agents, hooks, appendedPrompt } = extensions;
+  const agent = agents.find((each) => each.name === name);
+  if (name && !agent)
+    throw new Refusal(
+      `There is no agent ${name}. Leave it out, or use one of: ${agents.map((each) => each.name).join(", ")}`,
+    );
+  return {
+    tools: [...toolLists(settings), ...(agent?.tools ? [agent.tools] : [])],
+    extensions: {
+      ...extensions,
+      hooks: hooks.filter(({ when }) => when !== "end"),
+      appendedPrompt: [appendedPrompt, agent?.prompt].filter(Boolean).join("\n\n"),
+    },
+  };
+}
 
 function limitsOf(options: RunOptions, { session }: Workplace): Partial<RunOptions> {
   const { wallTimeMs, maxStepsPercent, contextTokensPercent, model } = options.delegation ?? Delegation.create();

@@ -1,5 +1,6 @@
 import { ask } from "./ask.ts";
 import { attempts } from "./attempts.ts";
+import { codeact } from "./codeact.ts";
 import { compact } from "./compact.ts";
 import { delegate } from "./delegate.ts";
 import { inspect } from "./inspect.ts";
@@ -9,4 +10,15 @@ import { remember } from "./remember.ts";
 import { todo } from "./todo.ts";
 import type { Tool } from "./tool.ts";
 
-export const TOOLS: readonly Tool[] = [ask, todo, plan, recall, remember, inspect, compact, delegate, attempts];
+export const TOOLS: readonly Tool[] = [
+  ask,
+  todo,
+  plan,
+  recall,
+  remember,
+  inspect,
+  compact,
+  delegate,
+  attempts,
+  codeact,
+];

@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import type { Question, Result, RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import type { Grant, PreparedCall, Question, Result, RunOptions, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import type { Body } from "../core/state.ts";
 import type { Session } from "../session.ts";
 import type { Workplace } from "../workplace.ts";
@@ -12,11 +12,15 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   parameters: Parameters;
   /** Absent, it is a read. */
   capability?: "delegate";
+  /** It runs code that is not Qi's, so it needs this grant although it has no effect of its own. */
+  needs?: "execute";
   /** For Runs with no Steps: no model is offered it, or can call it. */
   led?: boolean;
   /** It builds on what earlier calls of the Step appended. */
   inOrder?: boolean;
   offered?(options: RunOptions): boolean;
+  /** Parameters that such a Run has no use for. */
+  useless?(options: RunOptions): string[];
   declare(args: z.infer<Parameters>): Declared;
 }
 
@@ -30,6 +34,8 @@ export interface Call {
   at: Workplace;
   action: string;
   signal: AbortSignal;
+  /** Absent when an effect is being recovered. */
+  granted?: { call: ToolCall; prepared: PreparedCall; grant: Grant };
 }
 
 export interface Outcome {

@@ -1,6 +1,6 @@
 import type { Event, StepCompleted } from "../gen/qi/v1/events.ts";
 
-/** The end of what one request started: of a Run, or of the last of a goal's Runs in a row. */
+/** The end of what one request started: a Run that no goal or workflow carries on. */
 export function isLast({ body }: Event): boolean {
   return body?.$case === "runEnded" && !body.value.continues;
 }

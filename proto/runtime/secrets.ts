@@ -1,6 +1,7 @@
 // Recognising and masking keys by their fingerprints, in processes that never hold one.
 import type { Fingerprint } from "../gen/qi/v1/types.ts";
 import { sha256 } from "./hash.ts";
+import { mapTexts } from "./variables.ts";
 
 const MASK = /\[qi-secret:\w{8}\]/;
 
@@ -38,12 +39,8 @@ export function holdsSecret(bytes: Buffer, secrets: readonly Fingerprint[]): boo
 /** Plain data, with every string in it masked. */
 export function maskAll<T>(data: T, secrets: readonly Fingerprint[]): { data: T; count: number } {
   let count = 0;
-  const walk = (value: unknown): unknown => {
-    if (Array.isArray(value)) return value.map(walk);
-    if (typeof value === "object" && value !== null)
-      return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, walk(inner)]));
-    if (typeof value !== "string") return value;
-    const masked = maskText(value, secrets);
+  const mask = (text: string): string => {
+    const masked = maskText(text, secrets);
     count += masked.count;
     return masked.text;
   };
@@ -51,5 +48,5 @@ export function maskAll<T>(data: T, secrets: readonly Fingerprint[]): { data: T;
     typeof value === "string"
       ? secrets.some(({ prefix }) => value.includes(prefix))
       : typeof value === "object" && value !== null && Object.values(value).some(suspect);
-  return { data: secrets.length > 0 && suspect(data) ? (walk(data) as T) : data, count };
+  return { data: secrets.length > 0 && suspect(data) ? mapTexts(data, mask) : data, count };
 }

@@ -1,0 +1,85 @@
+// What is kept of each server, sealed: its declaration, secrets, tokens, last listing and bindings.
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { type McpCatalog, McpDeclaration, McpRecord } from "../../proto/gen/qi/v1/mcp.ts";
+import { writeDurably } from "../../proto/runtime/disk.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { statePath } from "../../proto/runtime/paths.ts";
+import { seal, unseal } from "../../proto/runtime/seal.ts";
+import { mapTexts, substitute } from "../../proto/runtime/variables.ts";
+import { removeTree } from "../workspace/scratch.ts";
+
+export class Records {
+  readonly #root: string;
+  readonly #known = new Map<string, McpRecord>();
+
+  constructor(home: string) {
+    this.#root = statePath(home, "mcp");
+  }
+
+  /** An empty one, for a server that was never started. */
+  get(id: string): McpRecord {
+    if (!this.#known.has(id) && existsSync(this.#path(id))) {
+      const bytes = unseal(this.#root, readFileSync(this.#path(id)));
+      if (bytes) this.#known.set(id, McpRecord.decode(bytes));
+    }
+    return this.#known.get(id) ?? McpRecord.create();
+  }
+
+  update(id: string, change: Partial<McpRecord>): McpRecord {
+    const record = { ...this.get(id), ...change };
+    writeDurably(this.#path(id), seal(this.#root, McpRecord.encode(record).finish()));
+    this.#known.set(id, record);
+    return record;
+  }
+
+  async forget(id: string): Promise<void> {
+    await removeTree(this.#directory(id));
+    this.#known.delete(id);
+  }
+
+  /** Its own, so that no command can plant code for it to run. */
+  cache(id: string): string {
+    return join(this.#directory(id), "cache");
+  }
+
+  #path(id: string): string {
+    return join(this.#directory(id), "record.v1");
+  }
+
+  #directory(id: string): string {
+    if (!/^[0-9a-f]{32}$/.test(id)) throw new Refusal(`${JSON.stringify(id)} is not a server's id.`);
+    return join(this.#root, id);
+  }
+}
+
+export function catalogOf({ items, bindings, listedAtMs }: McpRecord): McpCatalog {
+  const bound = new Map(bindings.map((binding) => [keyOf(binding.item), binding]));
+  const entries = items.map((item) => {
+    const { item: was, capability = "no_capability" } = bound.get(keyOf(item)) ?? {};
+    return {
+      item,
+      capability,
+      state: !was ? "quarantined" : was.fingerprint === item.fingerprint ? "bound" : "changed",
+    } as const;
+  });
+  return { entries, listedAtMs };
+}
+
+export function keyOf(item: { kind: string; name: string } | undefined): string {
+  return `${item?.kind} ${item?.name}`;
+}
+
+/** With its variables filled in. */
+export function declarationOf({ declaration = McpDeclaration.create(), variables }: McpRecord): McpDeclaration {
+  return mapTexts(declaration, (text) =>
+    substitute(text, (name, fallback) => {
+      const value = (Object.hasOwn(variables, name) && variables[name]) || fallback;
+      if (value === undefined)
+        throw new Refusal(
+          `The MCP server ${declaration.name} needs ${name}. Export it, and then: qi mcp refresh ${declaration.name}`,
+        );
+      return value;
+    }),
+  );
+}

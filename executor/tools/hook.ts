@@ -1,0 +1,75 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
+import { pathTest } from "../../proto/runtime/patterns.ts";
+import { quote } from "../../proto/runtime/shell.ts";
+import { runCommand } from "../command.ts";
+import { showChange } from "../workspace/diff.ts";
+import { readCurrent } from "../workspace/files.ts";
+import { locate, type Target } from "../workspace/paths.ts";
+import { guardOf } from "../workspace/sensitive.ts";
+import { type Context, completed, type Declared, defineTool, type Tool } from "./tool.ts";
+
+interface Subject {
+  when: string;
+  tool?: string;
+  arguments?: { path?: unknown };
+}
+
+/** It runs in a sandbox that no command of the model's has touched. */
+export const hook: Tool = defineTool({
+  name: "hook",
+  description: "",
+  capability: "hook",
+  errand: true,
+  parameters: z.strictObject({ command: z.string(), paths: z.array(z.string()), timeoutMs: z.int() }),
+  declare: ({ command, paths, timeoutMs }): Declared => ({
+    resources: [Resource.create({ kind: "check", name: command })],
+    summary: command,
+    async run(context): Promise<Result> {
+      const { scope, sandbox, sandboxes } = context;
+      const subject: Subject = JSON.parse(context.subject);
+      subject.arguments &&= attempt(() => JSON.parse(String(subject.arguments))) ?? {};
+      const path = subject.arguments?.path;
+      const target = typeof path === "string" ? attempt(() => locate(scope, path)) : undefined;
+      if (paths.length > 0 && !(target && pathTest(paths, scope.workspace, "forbid")(target.real)))
+        return completed("");
+      const own = target && subject.when === "after" && isWithin(scope.workspace, target.real) ? target : undefined;
+      const before = own && attempt(() => readCurrent(own));
+      const apart = await sandboxes.openApart(scope, sandbox);
+      try {
+        writeFileSync(join(apart.tmp.outside, ".qi-hook.json"), `${JSON.stringify(subject)}\n`);
+        const line = `exec <${quote(`${apart.tmp.inside}/.qi-hook.json`)}\n${command}`;
+        // A name that starts with a dash would be taken for an option.
+        const variables = { QI_TOOL: subject.tool ?? "", QI_PATH: target?.shown.replace(/^-/, "./-") ?? "" };
+        const result = await runCommand(line, timeoutMs, apart, context, variables);
+        return own && before ? withChange(result, own, before, context) : result;
+      } finally {
+        await apart.close();
+      }
+    },
+  }),
+});
+
+/** The model is shown what a formatter did to its file, and so can go on editing it. */
+function withChange(result: Result, target: Target, before: Buffer, { scope, artifacts }: Context): Result {
+  const { withheld, unreadable } = guardOf(scope);
+  const after = !withheld(target.real) && !unreadable(target.real) && attempt(() => readCurrent(target));
+  const diff = after && !after.equals(before) && showChange(before, after);
+  if (!after || !diff) return result;
+  artifacts.putLater(after);
+  const output = `${result.output}\n[It changed ${target.shown}:]\n${diff}`.trim();
+  return { ...result, output, diff, seen: [{ path: target.real, hash: sha256(after) }] };
+}
+
+/** The call that a hook is about may be malformed, and is refused for that in its own turn. */
+function attempt<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}

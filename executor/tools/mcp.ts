@@ -1,0 +1,62 @@
+import * as z from "zod";
+import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
+import { Feedback } from "../feedback.ts";
+import { callServer } from "../mcp/calls.ts";
+import { search } from "../mcp/items.ts";
+import { declarationOf } from "../mcp/records.ts";
+import { completed, type Declared, defineTool, type Tool } from "./tool.ts";
+
+const MAX_QUERY_CHARS = 2000;
+
+export const mcp: Tool = defineTool({
+  name: "mcp",
+  description: "Search the MCP servers' tools, resources and prompts with query. Then call one by server and name.",
+  capability: "read",
+  inOrder: true,
+  useful: ({ servers }) => servers.length > 0,
+  parameters: z.strictObject({
+    query: z.string().max(MAX_QUERY_CHARS).optional(),
+    server: z.string().toLowerCase().optional(),
+    name: z.string().optional(),
+    arguments: z.looseObject({}).optional(),
+  }),
+  declare({ query = "", server: given, name, arguments: args = {} }, scope, { servers }): Declared {
+    const named = scope.servers.filter((each) => each.name === (given || each.name));
+    const all = named.flatMap((server) => servers.bound(server).map((binding) => ({ server, ...binding })));
+    if (!name) {
+      const found = all.map(({ server, item }) => ({ server: server.name, item }));
+      const run = async (): Promise<Result> => completed(search(found, query));
+      return {
+        resources: [Resource.create({ kind: "artifacts", name: "session" })],
+        summary: query || (given ?? ""),
+        run,
+      };
+    }
+    const matches = all.filter(({ item }) => item.name === name);
+    const match = matches.find(({ item }) => item.kind === "tool") ?? matches[0];
+    if (!match) {
+      const known = named.find(({ id }) => servers.records.get(id).items.some((item) => item.name === name));
+      if (!known)
+        throw new Feedback(
+          "NOT_FOUND",
+          `${given ?? "No server"} has ${given ? "nothing" : "anything"} named ${name}. Search with query.`,
+        );
+      throw new Feedback(
+        "MCP_NOT_BOUND",
+        `${name} is not bound. Only the user can do that: qi mcp bind ${known.name}`,
+        { outcome: "denied" },
+      );
+    }
+    const { server, item, capability } = match;
+    if (matches.some((each) => each.server !== server))
+      throw new Feedback("INVALID_ARGUMENTS", "Several servers have that. Give server.");
+    const origin = capability === "network" && URL.parse(declarationOf(servers.records.get(server.id)).url)?.origin;
+    const what = `${server.name} ${name}`;
+    return {
+      capability,
+      resources: [Resource.create(origin ? { kind: "host", name: origin } : { kind: "tool", name: what })],
+      summary: `${what} ${JSON.stringify(args)}`,
+      run: (context): Promise<Result> => callServer(server, item, args, capability !== "read", context),
+    };
+  },
+});
