@@ -9,6 +9,7 @@ import {
   MAX_ATTEMPTS,
   MAX_RUNS,
   MAX_STEPS,
+  MAX_SYSTEM_PROMPT_CHARS,
   MAX_TIME_MS,
   MODES,
   normalHost,
@@ -48,7 +49,10 @@ export function withRunFlags(command: Command): Command {
     .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds())
     .option("--max-tokens <n>", "park once it has used this many tokens", wholeNumber(MAX_TOKENS))
     .option("--attach <file>", 'give it a text, a document or an image; "-" reads stdin; may repeat', repeated(filled))
-    .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards");
+    .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards")
+    .option("--system-prompt <text>", "in place of Qi's own words on its role and conduct", systemText)
+    .option("--append-system-prompt <text>", "after them", systemText)
+    .option("--codeact", "let it call tools from a JavaScript program; needs execute");
 }
 
 export function withSessionFlags(command: Command): Command {
@@ -117,6 +121,12 @@ export function configOption(): Option {
 export function filled(value: string): string {
   if (!value.trim()) throw new InvalidArgumentError("It is empty.");
   return value;
+}
+
+function systemText(value: string): string {
+  if (value.length > MAX_SYSTEM_PROMPT_CHARS)
+    throw new InvalidArgumentError(`It is over ${MAX_SYSTEM_PROMPT_CHARS} characters.`);
+  return filled(value).trim();
 }
 
 function capabilities(list: string, earlier: string[] = []): string[] {

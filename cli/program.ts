@@ -14,7 +14,7 @@ import { type Add, type Flags, print } from "./commands/invocation.ts";
 import { loginCommand, logoutCommand } from "./commands/login.ts";
 import { changeMemoryCommand, listMemoryCommand } from "./commands/memory.ts";
 import { modelsCommand } from "./commands/models.ts";
-import { addRuleCommand, listsOf, policyCommand, removeRuleCommand, trustCommand } from "./commands/policy.ts";
+import { addRuleCommand, listsOf, policyCommand, removeRuleCommand } from "./commands/policy.ts";
 import { reconcileCommand } from "./commands/reconcile.ts";
 import { compactCommand, resumeCommand, runCommand } from "./commands/run.ts";
 import { logsCommand, restartCommand, startCommand, statusCommand, stopCommand } from "./commands/services.ts";
@@ -50,10 +50,13 @@ import {
   withSequelFlags,
   withSessionFlags,
 } from "./options.ts";
+import { addExtensionCommands } from "./program-extensions.ts";
 import { addWorkCommands } from "./program-work.ts";
 import { plain } from "./view/text.ts";
 
 const MAX_TYPO_EDITS = 2;
+/** Typed alone, these list. */
+const LISTING = ["skills", "workflow", "mcp"];
 
 export function createProgram(environment: Environment): Command {
   const qi = new Command("qi")
@@ -67,16 +70,19 @@ export function createProgram(environment: Environment): Command {
     .exitOverride();
   const add: Add = (parent, usage, description, handler): Command =>
     parent
-      .command(usage, { isDefault: usage.startsWith("chat ") })
+      .command(usage, {
+        isDefault: usage.startsWith("chat ") || (usage.startsWith("list") && LISTING.includes(parent.name())),
+      })
       .description(description)
       .action(async function (this: Command): Promise<void> {
         const invocation = { environment, home: locateHome(environment), flags: this.optsWithGlobals<Flags>() };
-        process.exitCode = await handler(invocation, ...this.processedArgs);
+        process.exitCode = await handler(invocation, ...(this.processedArgs as never));
       });
   const reporting: Add = (...args): Command => add(...args).option("--json", "print JSON");
   addClientCommands(qi, add, environment);
   addRunCommands(qi, add, reporting);
   addWorkCommands(qi, reporting);
+  addExtensionCommands(qi, reporting);
   addSessionCommands(qi, reporting);
   addMemoryCommands(qi, reporting);
   addAuthorityCommands(qi, reporting);
@@ -86,10 +92,15 @@ export function createProgram(environment: Environment): Command {
 
 function addClientCommands(qi: Command, add: Add, environment: Environment): void {
   const chat = withSessionFlags(
-    add(qi, "chat [prompt]", "the terminal client; also plain qi, with these flags", async (invocation, prompt) => {
-      await checkSpelling(qi, prompt);
-      return (await import("./commands/chat.ts")).chatCommand(invocation, prompt);
-    }),
+    add(
+      qi,
+      "chat [prompt]",
+      "the terminal client; also plain qi, with these flags",
+      async (invocation, prompt?: string) => {
+        await checkSpelling(qi, prompt);
+        return (await import("./commands/chat.ts")).chatCommand(invocation, prompt);
+      },
+    ),
   )
     .option("--no-safe", "lift the --safe that the Session had")
     .allowExcessArguments()
@@ -239,7 +250,12 @@ function addAuthorityCommands(qi: Command, reporting: Add): void {
       .addArgument(new Argument("<list>", "which list").choices(Object.keys(listsOf())))
       .argument("<value>", "the rule", filled);
   }
-  reporting(qi, "trust", "let this repository's .qi/policy.toml, as it is now, widen what Runs may do", trustCommand)
+  reporting(
+    qi,
+    "trust",
+    "use this repository's policy, hooks, MCP servers and packages, as they are now",
+    async (invocation) => (await import("./commands/trust.ts")).trustCommand(invocation),
+  )
     .option("--dry-run", "only show what it sets")
     .option("--revoke", "take the trust back")
     .option("-y, --yes", "do not ask");

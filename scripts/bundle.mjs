@@ -31,7 +31,13 @@ const WITHOUT_DOCKER_EXTRAS = {
   },
 };
 /** Parts with large libraries, which a program loads only when it needs them. */
-const PARTS = { drawing: "cli/ui/draw/index.ts", parsers: "executor/syntax/parsers.ts", mcp: "executor/mcp/sdk.ts" };
+const PARTS = {
+  drawing: "cli/ui/draw/index.ts",
+  parsers: "executor/syntax/parsers.ts",
+  mcp: "executor/mcp/sdk.ts",
+  formats: "cli/extensions/formats.ts",
+  tar: "cli/packages/tar.ts",
+};
 /** @type {import("esbuild").Plugin} */
 const WITHOUT_PARTS = {
   name: "without-parts",

@@ -64,6 +64,7 @@ export function chatCommand(invocation: Invocation, prompt?: string): Promise<nu
         .guard(async () => {
           if (terminal) await prepare(client);
           else warnOfUntrusted(setup.files);
+          await client.additions.notice();
           await client.thread.idle;
           if (prompt?.trim() && client.model) await client.submit({ text: prompt, images });
           else surface.offer({ text: prompt ?? "", images });

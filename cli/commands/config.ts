@@ -15,7 +15,7 @@ export async function configCommand(invocation: Invocation): Promise<undefined> 
   const names = Object.fromEntries(Object.entries(files).map(([name, path]) => [path, name]));
   for (const { source, values } of [DEFAULT_LAYER, ...layers.toReversed()]) {
     for (const [key, value] of leaves(values)) {
-      const adds = key in listsOf() && settings.has(key);
+      const adds = (key in listsOf() || ["hooks", "skills.directories"].includes(key)) && settings.has(key);
       settings.set(key, { value: adds ? [value, settings.get(key)?.value].flat() : value, source });
       const own = [value].flat().map((each) => [key, names[source] ?? source, JSON.stringify(each)]);
       rows.set(key, [...own, ...((adds && rows.get(key)) || [])]);

@@ -60,6 +60,21 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   off?: boolean;
   stop?: string;
   as?: "completed" | "failed";
+  systemPrompt?: string;
+  appendSystemPrompt?: string;
+  codeact?: boolean;
+  /** Set by qi skills draft. */
+  drafts?: boolean;
+  effect?: "read" | "execute" | "network";
+  env?: string[];
+  header?: string[];
+  sse?: boolean;
+  timeout?: number;
+  clientId?: string;
+  clientSecret?: string;
+  privateKey?: string;
+  machine?: boolean;
+  callbackPort?: number;
 }
 
 export interface Invocation {
@@ -69,9 +84,17 @@ export interface Invocation {
 }
 
 /** Returns its exit code, if that is not 0. */
-export type Handler = (invocation: Invocation, ...args: string[]) => Promise<number | undefined>;
+export type Handler<Args extends unknown[] = string[]> = (
+  invocation: Invocation,
+  ...args: Args
+) => Promise<number | undefined>;
 
-export type Add = (parent: Command, usage: string, description: string, handler: Handler) => Command;
+export type Add = <Args extends unknown[] = string[]>(
+  parent: Command,
+  usage: string,
+  description: string,
+  handler: Handler<Args>,
+) => Command;
 
 export function workspaceOf({ flags }: Invocation): string {
   const directory = flags.C ?? ".";
@@ -110,11 +133,25 @@ export function flagLayer({ flags }: Invocation): Layer {
     sandbox: { kind: flags.sandbox ?? (image ? "docker" : undefined), image },
     paths: { mounts: flags.addDir?.map((path) => (path.startsWith("~") ? path : resolve(path))), reveal: flags.reveal },
     network: { allow: allowDomain },
+    system_prompt: flags.systemPrompt,
+    append_system_prompt: flags.appendSystemPrompt,
   } as const;
   return {
     source: "flags",
     typed: true,
-    values: { provider, model, effort, mode, safe, checks, detach, worktree, ...renamed },
+    values: {
+      provider,
+      model,
+      effort,
+      mode,
+      safe,
+      checks,
+      detach,
+      worktree,
+      codeact: flags.codeact,
+      drafts: flags.drafts,
+      ...renamed,
+    },
   };
 }
 

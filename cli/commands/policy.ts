@@ -1,22 +1,11 @@
-// The project's policy: what it allows, changing its lists, and trusting a repository's own.
-import { existsSync } from "node:fs";
+// The project's policy: what it allows, and changing its lists.
 import { BrokerDefinition } from "../../proto/gen/qi/v1/broker.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { DECLARATION, fileLayers, leaves, resolveSettings } from "../config/settings.ts";
+import { fileLayers, leaves, resolveSettings } from "../config/settings.ts";
 import { prepareHome } from "../home.ts";
 import { json, plain, table } from "../view/text.ts";
-import {
-  confirm,
-  EXIT,
-  flagLayer,
-  type Invocation,
-  pathsOf,
-  print,
-  warnOfUntrusted,
-  withQi,
-  workspaceOf,
-} from "./invocation.ts";
+import { flagLayer, type Invocation, pathsOf, print, warnOfUntrusted, withQi, workspaceOf } from "./invocation.ts";
 
 export async function policyCommand(invocation: Invocation): Promise<undefined> {
   const { flags, environment } = invocation;
@@ -51,35 +40,6 @@ export function removeRuleCommand(invocation: Invocation, key: string, value: st
     if (list.includes(value)) return list.filter((each) => each !== value);
     throw new Refusal(`The project's ${key} does not have that. To see where each rule comes from: qi config`);
   });
-}
-
-export async function trustCommand(invocation: Invocation): Promise<number> {
-  const { flags, home } = invocation;
-  const paths = pathsOf(invocation, workspaceOf(invocation));
-  const { distrust, readDeclaration, trust } = await import("../config/trust.ts");
-  const report = (trusted: boolean, text: string, widening: object = {}): number => {
-    print(flags.json ? json({ file: paths.repository, trusted, widening }) : text);
-    return EXIT.completed;
-  };
-  prepareHome(home);
-  if (flags.revoke) {
-    distrust(paths);
-    return report(false, `${DECLARATION} is not trusted: only its bans apply.`);
-  }
-  if (!existsSync(paths.repository)) return report(false, `There is no ${DECLARATION} here, so nothing to trust.`);
-  const declaration = readDeclaration(paths);
-  const { widening, trusted } = declaration;
-  // Whole, since a value that was cut short could hide anything.
-  const lines = widening.map(([key, value]) => `  ${plain(key).replaceAll("\n", " ")} = ${json(value)}`);
-  if (!flags.json)
-    print(
-      [`With trust, ${DECLARATION} sets:`, ...(lines.length > 0 ? lines : ["  nothing beyond its bans"])].join("\n"),
-    );
-  if (flags.dryRun || trusted)
-    return report(trusted, trusted ? "It is trusted." : "It is not trusted.", Object.fromEntries(widening));
-  if (!(await confirm(invocation, "Trust it?"))) return EXIT.cancelled;
-  trust(paths, declaration);
-  return report(true, "Trusted, until its content changes.", Object.fromEntries(widening));
 }
 
 export function listsOf(policy: Policy = Policy.create()): Record<string, string[]> {

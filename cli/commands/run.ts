@@ -13,7 +13,10 @@ import {
   runLayer,
   sequelLayer,
 } from "../config/settings.ts";
+import { discover, extended, warningsOf } from "../extensions/discover.ts";
+import { expandPrompt } from "../extensions/templates.ts";
 import type { Qi } from "../sdk/client.ts";
+import { Mcp } from "../sdk/mcp.ts";
 import { Run, type RunRequest } from "../sdk/run.ts";
 import { latestSession } from "../sdk/sessions.ts";
 import { readAttachments } from "./attachments.ts";
@@ -96,7 +99,7 @@ export function compactCommand(invocation: Invocation, id: string, focus = ""): 
   });
 }
 
-type Asked = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal">;
+type Asked = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal"> & { workflow?: string };
 type Place = Pick<RunRequest, "session" | "workspace"> & Asked;
 
 async function reopen(
@@ -115,15 +118,21 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
   const { attach = [], bestOf, pick } = invocation.flags;
   if (pick && !bestOf) throw new Refusal("--pick is for --best-of N. Add that, or leave it out.");
   const attachments = await readAttachments(attach);
+  const [{ environment }, { workspace, prompt, workflow }] = [invocation, place];
+  const found = await discover(pathsOf(invocation, workspace), layers, environment);
+  const settings = extended(resolveSettings(layers, workspace, environment), found);
+  warnOfUntrusted(layers);
+  for (const warning of warningsOf(found)) warn(warning);
+  const request = {
+    ...{ ...place, settings, attachments, environment },
+    prompt: (prompt && (await expandPrompt(found, prompt, new Mcp(qi, workspace, settings, environment)))) || prompt,
+    bestOf: bestOf ? { count: bestOf, majority: pick === "majority" } : undefined,
+    workflow:
+      workflow === undefined
+        ? undefined
+        : (await import("../extensions/workflows.ts")).workflowNamed(found.workflows, workflow),
+  };
   return cancellable(async (cancel) => {
-    const request = {
-      ...place,
-      settings: resolveSettings(layers, place.workspace, invocation.environment),
-      attachments,
-      bestOf: bestOf ? { count: bestOf, majority: pick === "majority" } : undefined,
-      environment: invocation.environment,
-    };
-    warnOfUntrusted(layers);
     const updates = noticingEdits(pathsOf(invocation, place.workspace), new Run(qi, request).updates(cancel));
     return (invocation.flags.detach ? leave : follow)(invocation, place.session, updates);
   });

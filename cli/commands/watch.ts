@@ -1,34 +1,25 @@
 // Watchers, and the inbox of what they did.
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { checkApart } from "../../proto/runtime/paths.ts";
-import { fileLayers, resolveSettings } from "../config/settings.ts";
+import { expandPrompt } from "../extensions/templates.ts";
+import { Mcp } from "../sdk/mcp.ts";
 import { addWatcher, fireWatchers } from "../sdk/watchers.ts";
 import { occurrenceJson, watcherJson } from "../view/json.ts";
 import { clock, json, money, oneLine, statusOf, table } from "../view/text.ts";
 import { triggersOf } from "../view/watchers.ts";
-import {
-  cancellable,
-  EXIT,
-  flagLayer,
-  type Invocation,
-  pathsOf,
-  print,
-  warnOfUntrusted,
-  withQi,
-  workspaceOf,
-} from "./invocation.ts";
+import { surroundings } from "./extensions.ts";
+import { cancellable, EXIT, type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
 import { readPrompt } from "./run.ts";
 
 export async function addWatcherCommand(invocation: Invocation, text: string): Promise<number> {
   const { flags, environment, home } = invocation;
   if (flags.attach) throw new Refusal("A watcher takes no --attach. Name the file in its prompt.");
-  const [prompt, workspace] = [await readPrompt(invocation, text), workspaceOf(invocation)];
+  const [typed, workspace] = [await readPrompt(invocation, text), workspaceOf(invocation)];
   checkApart(home, workspace);
-  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
-  const settings = resolveSettings(layers, workspace, environment);
-  warnOfUntrusted(layers);
+  const { settings, found } = await surroundings(invocation);
   return withQi(invocation, (qi) =>
     cancellable(async (cancel) => {
+      const prompt = (await expandPrompt(found, typed, new Mcp(qi, workspace, settings, environment))) ?? typed;
       const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment }, cancel);
       const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
       const facts = `${triggersOf(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;

@@ -1,4 +1,4 @@
-// Reading one TOML file. No message here quotes a value, since the mistake may be a pasted key.
+// Reading one file of settings. No message here quotes a value, since the mistake may be a pasted key.
 import { readFileSync, statSync } from "node:fs";
 import { parse, TomlError } from "smol-toml";
 import * as z from "zod";
@@ -7,6 +7,8 @@ import { type Config, ConfigFile } from "./schema.ts";
 
 const MAX_FILE_BYTES = 1024 * 1024;
 const KEY_LIKE = /(^|[_-]|api)(key|token|secret|password)$|^authorization$/;
+/** The tables whose keys are an MCP server's own. */
+const CASED = /^(env|headers)$/i;
 
 export function readText(path: string): string {
   try {
@@ -20,11 +22,19 @@ export function readText(path: string): string {
 }
 
 export function parseConfig(text: string, path: string): Config {
-  const parsed = ConfigFile.safeParse(lowerKeys(parseToml(text, path), path));
+  return parseAs(ConfigFile, text, path);
+}
+
+export function parseAs<T>(schema: z.ZodType<T>, text: string, path: string): T {
+  return checked(schema, lowerKeys(parseToml(text, path), path), path);
+}
+
+export function checked<T>(schema: z.ZodType<T>, data: unknown, path: string): T {
+  const parsed = schema.safeParse(data);
   if (parsed.success) return parsed.data;
   throw new Refusal(
     parsed.error.issues
-      .flatMap(describe)
+      .flatMap((issue) => describe(issue, schema))
       .map((problem) => `${path}: ${problem}`)
       .join("\n"),
   );
@@ -43,27 +53,31 @@ function parseToml(text: string, path: string): unknown {
 }
 
 function lowerKeys(value: unknown, path: string): unknown {
-  if (typeof value !== "object" || value === null || Array.isArray(value) || value instanceof Date) return value;
-  const entries = Object.entries(value).map(([key, inner]) => [key.toLowerCase(), lowerKeys(inner, path)] as const);
+  if (Array.isArray(value)) return value.map((each) => lowerKeys(each, path));
+  if (typeof value !== "object" || value === null || value instanceof Date) return value;
+  const entries = Object.entries(value).map(
+    ([key, inner]) => [key.toLowerCase(), CASED.test(key) ? inner : lowerKeys(inner, path)] as const,
+  );
   const twice = entries.find(([key], index) => entries.findIndex(([other]) => other === key) < index);
   if (twice) throw new Refusal(`${path}: ${twice[0]} is given twice, in different letter case. Remove one.`);
   return Object.fromEntries(entries);
 }
 
-function describe(issue: z.core.$ZodIssue): string[] {
+function describe(issue: z.core.$ZodIssue, schema: z.ZodType): string[] {
   const at = issue.path.map(String);
-  if (issue.code !== "unrecognized_keys") return [`${at.join(".")}: ${issue.message}`];
+  if (issue.code !== "unrecognized_keys") return [[at.join("."), issue.message].filter(Boolean).join(": ")];
   return issue.keys.map((key) => {
     const name = [...at, key].join(".");
-    return KEY_LIKE.test(key)
+    return schema === ConfigFile && KEY_LIKE.test(key)
       ? `${name}: an API key does not belong in a file. Remove it, and store the key with qi login, or export it in a variable and name that with api_key_env under [providers.NAME].`
-      : `unknown key ${name}. Remove it, or use one of: ${keysAt(at).join(", ")}`;
+      : `unknown key ${name}. Remove it, or use one of: ${keysAt(schema, at).join(", ")}`;
   });
 }
 
-function keysAt(path: readonly string[]): string[] {
-  let schema = z.toJSONSchema(ConfigFile, { io: "input" }) as z.core.JSONSchema.JSONSchema;
-  for (const key of path) schema = (schema.properties?.[key] ?? schema.additionalProperties) as typeof schema;
+function keysAt(whole: z.ZodType, path: readonly string[]): string[] {
+  let schema = z.toJSONSchema(whole, { io: "input" }) as z.core.JSONSchema.JSONSchema;
+  for (const key of path)
+    schema = (schema.properties?.[key] ?? schema.items ?? schema.additionalProperties) as typeof schema;
   const names = typeof schema.propertyNames === "object" ? schema.propertyNames.enum : undefined;
   return names?.map(String) ?? Object.keys(schema.properties ?? {});
 }

@@ -22,6 +22,8 @@ export function choice<const Values extends readonly [string, ...string[]]>(
   return z.string().toLowerCase().pipe(z.enum(values));
 }
 
+export const Version: z.ZodLiteral<1> = z.literal(1, "must be 1; a later version needs a newer Qi");
+
 const BaseUrl = z.string().refine((address) => !addressProblem(address), {
   error: ({ input }): string | undefined => addressProblem(String(input)),
 });
@@ -81,7 +83,7 @@ const ProviderEntry = z
 /** config.toml, a project's policy.toml and a repository's own. */
 export const ConfigFile = z
   .strictObject({
-    version: z.literal(1, "must be 1; a later version needs a newer Qi"),
+    version: Version,
     language: choice(["en", "zh"]),
     provider: z.string().toLowerCase().min(1),
     model: z.string().min(1),

@@ -23,6 +23,7 @@ export interface Layer {
     max_time_ms?: number;
     max_tokens?: number;
     max_runs?: number;
+    drafts?: boolean;
   };
   /** It was typed for this Run, so a resumed Run inherits its rules. */
   typed?: boolean;
@@ -75,6 +76,8 @@ export const NO_MODEL: Layer["values"] = {
 };
 
 export interface ConfigPaths {
+  home: string;
+  workspace: string;
   policy: string;
   repository: string;
   trust: string;
@@ -86,6 +89,8 @@ export interface ConfigPaths {
 export function configPaths(home: string, workspace: string, named: string | undefined): ConfigPaths {
   const project = projectDirectory(home, projectName(workspace));
   return {
+    home,
+    workspace,
     policy: join(project, "policy.toml"),
     repository: join(workspace, DECLARATION),
     trust: join(project, "trust.json"),
@@ -179,6 +184,7 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
       systemPrompt: first((values) => values.system_prompt),
       appendedPrompt: first((values) => values.append_system_prompt),
       codeact: first((values) => values.codeact),
+      drafts: first((values) => values.drafts),
       hooks: layers
         .toReversed()
         .flatMap(({ values }) => values.hooks ?? [])

@@ -1,5 +1,5 @@
-// A repository's own policy. It may always narrow what a Run can do, and may widen it only while its
-// content is exactly what the user trusted.
+// A repository's own declarations. They may always narrow what a Run can do, and may widen it or name
+// a process only while their content is exactly what the user trusted.
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import * as z from "zod";
 import { writeDurably } from "../../proto/runtime/disk.ts";
@@ -12,19 +12,24 @@ import { type ConfigPaths, DECLARATION, type Layer, leaves } from "./settings.ts
 const TrustFile = z.object({ version: z.literal(1), files: z.record(z.string(), z.string()) });
 
 export interface Declaration {
+  /** Its path in the workspace. */
+  name: string;
   text: string;
   trusted: boolean;
-  values: Config;
   /** The settings that apply only with trust. */
   widening: [string, unknown][];
 }
 
-export function readDeclaration(paths: ConfigPaths): Declaration {
+export function readDeclaration(paths: ConfigPaths): Declaration & { values: Config } {
   const text = readText(paths.repository);
   const values = parseConfig(text, paths.repository);
   const narrow = new Set(leaves(narrowing(values)).map(([key]) => key));
   const widening = leaves(values).filter(([key]) => !narrow.has(key));
-  return { text, values, widening, trusted: trustedFiles(paths)[DECLARATION] === sha256(text) };
+  return { name: DECLARATION, text, values, widening, trusted: isTrusted(paths, DECLARATION, text) };
+}
+
+export function isTrusted(paths: ConfigPaths, name: string, text: string): boolean {
+  return trustedFiles(paths)[name] === sha256(text);
 }
 
 export function repositoryLayer(paths: ConfigPaths): Layer {
@@ -38,8 +43,11 @@ export function repositoryLayer(paths: ConfigPaths): Layer {
   };
 }
 
-export function trust(paths: ConfigPaths, { text }: Declaration): void {
-  const files = { ...trustedFiles(paths), [DECLARATION]: sha256(text) };
+export function trust(paths: ConfigPaths, ...declared: Pick<Declaration, "name" | "text">[]): void {
+  const files = {
+    ...trustedFiles(paths),
+    ...Object.fromEntries(declared.map(({ name, text }) => [name, sha256(text)])),
+  };
   writeDurably(paths.trust, Buffer.from(`${JSON.stringify({ version: 1, files })}\n`));
 }
 

@@ -1,5 +1,6 @@
 import type { Fingerprint } from "../../proto/gen/qi/v1/types.ts";
 import { maskText } from "../../proto/runtime/secrets.ts";
+import { mayBeSecret } from "../../proto/runtime/variables.ts";
 import type { Environment } from "../home.ts";
 
 const SECRET_NAME =
@@ -31,6 +32,15 @@ export function scrub(
     if (!SECRET_VALUE.test(value) && maskText(value, secrets).count === 0) kept[name] = value;
   }
   return kept;
+}
+
+/** Those of the variables that MCP servers are declared with which may hold their secrets. */
+export function serverSecrets(environment: Environment, variables: readonly string[]): string[] {
+  return variables.filter((name) => mayBeSecret(environment[name] ?? ""));
+}
+
+export function isSecretName(name: string): boolean {
+  return SECRET_NAME.test(name);
 }
 
 export function secretValues(environment: Environment): string[] {

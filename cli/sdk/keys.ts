@@ -5,7 +5,7 @@ import { type Backup, Delegation, type Fingerprint, RunOptions } from "../../pro
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
-import { forDeployment, scrub } from "./environment.ts";
+import { forDeployment, scrub, serverSecrets } from "./environment.ts";
 import { type Choice, chooseProvider, chooseRole, holdOf } from "./provider.ts";
 
 type Terms = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
@@ -37,7 +37,8 @@ export class Keys {
     const secrets = await this.#hold(choice, settings, "");
     for (const [index, each] of [...backups, summarizer, delegate].filter((each) => each !== undefined).entries())
       await this.#hold(each, settings, `/${index + 1}`);
-    const scrubbed = qi.deployed ? forDeployment(environment) : scrub(environment, choice.keyVariables, secrets);
+    const withheld = [...choice.keyVariables, ...serverSecrets(environment, settings.serverVariables)];
+    const scrubbed = qi.deployed ? forDeployment(environment) : scrub(environment, withheld, secrets);
     return {
       options: {
         ...grantsOf(settings),

@@ -43,9 +43,7 @@ export function originOf({ baseUrl }: Pick<Provider, "baseUrl">): string {
 export function chooseProvider(settings: Settings, catalog: Catalog, environment: Environment): Choice {
   const known = knownProviders(settings, catalog);
   const keyOf = ({ apiKeyEnv }: Provider): string => environment[apiKeyEnv]?.trim() ?? "";
-  const keyVariables = [
-    ...new Set([...catalog.providers, ...known.values()].map(({ apiKeyEnv }) => apiKeyEnv).filter(Boolean)),
-  ];
+  const keyVariables = keyVariablesOf(settings, catalog);
   const own = Object.keys(settings.providers);
   const { baseUrl } = settings;
   const usable = [...[...known.values()].filter((each) => each.baseUrl && keyOf(each)), ...catalog.logins]
@@ -190,6 +188,11 @@ export function findProvider(id: string, settings: Settings, catalog: Catalog): 
   if (!baseUrl)
     throw new Refusal(`Provider ${id} has no address. Set base_url under [providers.${id}], or pass --base-url.`);
   return { ...found, baseUrl };
+}
+
+export function keyVariablesOf(settings: Settings, catalog: Catalog): string[] {
+  const providers = [...catalog.providers, ...knownProviders(settings, catalog).values()];
+  return [...new Set(providers.map(({ apiKeyEnv }) => apiKeyEnv).filter(Boolean))];
 }
 
 export function knownProviders(settings: Settings, catalog: Catalog): Map<string, Provider> {

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Compacting } from "../../proto/gen/qi/v1/events.ts";
+import type { Workflow } from "../../proto/gen/qi/v1/extensions.ts";
 import type { BestOf, DriveRequest, GoalRequest, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Attachment } from "../../proto/gen/qi/v1/types.ts";
 import { isLast } from "../../proto/runtime/events.ts";
@@ -25,6 +26,7 @@ export interface RunRequest {
   /** The prompt is a goal's objective. With resume, the Session's goal goes on. */
   goal?: GoalRequest;
   bestOf?: BestOf;
+  workflow?: Workflow;
   attachments?: Attachment[];
   settings: Settings;
   environment: Environment;

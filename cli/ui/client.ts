@@ -12,6 +12,7 @@ import type { Qi } from "../sdk/client.ts";
 import { type Choice, chooseProvider, holdOf } from "../sdk/provider.ts";
 import { notice } from "../view/timeline.ts";
 import { type Phrase, speaking } from "../view/words.ts";
+import { Additions } from "./additions.ts";
 import { findCommand } from "./commands/index.ts";
 import { facts } from "./commands/reports.ts";
 import { askForTrust } from "./settling.ts";
@@ -27,6 +28,7 @@ export class Client {
   readonly qi: Qi;
   readonly setup: Setup;
   readonly surface: Surface;
+  readonly additions: Additions = new Additions(this);
   thread: Thread;
   /** Who the next Run would call, and its window if that is known. */
   model: Choice | undefined;
@@ -38,7 +40,7 @@ export class Client {
   opensWorktree = false;
   /** Resolves when the person leaves. */
   readonly left: Promise<unknown>;
-  /** The repository's declaration that the person last declined to trust. */
+  /** The repository's declarations that the person last declined to trust. */
   declined = "";
   /** The Sessions in which this terminal's Runs have started tasks, which stop when the person leaves. */
   readonly withTasks: Set<string> = new Set();
@@ -65,12 +67,13 @@ export class Client {
 
   /** A slash command, a shell command or a prompt. */
   async submit(message: Message, queued = false): Promise<void> {
-    const [, name, argument = ""] = /^\/([a-z][a-z-]*)(?: +(.*))?$/i.exec(message.text) ?? [];
+    const [, name, argument = ""] = /^\/([a-z][a-z:-]*)(?: +(.*))?$/i.exec(message.text) ?? [];
     await this.qi.renew();
     const command = name && findCommand(name.toLowerCase());
+    const prompt = command ? undefined : await this.additions.expand(message);
     // A prompt may start with a path such as /tmp.
-    if (!name || (!command && existsSync(`/${name}`)))
-      return queued ? this.thread.enqueue(message) : this.thread.send(message);
+    if (prompt || !name || (!command && existsSync(`/${name}`)))
+      return queued ? this.thread.enqueue({ ...message, prompt }) : this.thread.send({ ...message, prompt });
     if (!command) this.surface.offer(message);
     if (!command) throw new Refusal(this.say("noCommand", name));
     if (command.when === "idle" && this.thread.live) throw new Refusal(this.say("notWhileBusy", name));
@@ -105,7 +108,7 @@ export class Client {
     if (problem && problem !== this.#problem) this.surface.print(notice(["lastGood", problem], "caution"));
     this.#problem = problem;
     if (!problem && this.surface.interactive) await askForTrust(this);
-    await this.review();
+    await Promise.all([this.review(), this.additions.notice()]);
   }
 
   catalog(): Promise<Catalog> {

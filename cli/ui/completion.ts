@@ -2,7 +2,9 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import fuzzysort, { type Snapshot } from "fuzzysort";
+import { oneLine } from "../view/text.ts";
 import type { Say } from "../view/words.ts";
+import type { Addition } from "./additions.ts";
 import { COMMANDS } from "./commands/index.ts";
 import type { Draft } from "./draft.ts";
 import type { Option } from "./surface.ts";
@@ -32,13 +34,14 @@ export class Completion {
     this.#onFiles = onFiles;
   }
 
-  menu({ text, cursor }: Draft, say: Say): Menu | undefined {
-    if (/^\/[a-z-]*$/i.test(text)) {
+  menu({ text, cursor }: Draft, say: Say, additions: () => Addition[]): Menu | undefined {
+    if (/^\/[\p{L}\p{N}_.:-]*$/u.test(text)) {
       const typed = text.slice(1).toLowerCase();
       const rank = (name: string): number => (name === typed ? -1 : name.indexOf(typed));
-      const options = COMMANDS.filter(({ name }) => name.includes(typed))
+      const options = [...COMMANDS.map(({ name }) => ({ name, description: say(`/${name}`) })), ...additions()]
+        .filter(({ name }) => name.includes(typed))
         .toSorted((a, b) => rank(a.name) - rank(b.name))
-        .map(({ name }) => ({ label: `/${name}`, detail: say(`/${name}`), value: `/${name}` }));
+        .map(({ name, description }) => ({ label: `/${name}`, detail: oneLine(description), value: `/${name}` }));
       return options.length > 0 ? { kind: "command", start: 0, options, selected: 0 } : undefined;
     }
     const [, query] = /(?:^|[^\w@./-])@([^\s@]*)$/.exec(text.slice(Math.max(cursor - MAX_WORD_CHARS, 0), cursor)) ?? [];

@@ -79,7 +79,11 @@ export class Composer {
   }
 
   #suggest(): void {
-    this.menu = this.#completion.menu(this.draft, speaking(this.#client.setup.look.language));
+    this.menu = this.#completion.menu(
+      this.draft,
+      speaking(this.#client.setup.look.language),
+      () => this.#client.additions.commands,
+    );
   }
 
   /** Enter on a command also runs it, so that one goes on to be sent. */

@@ -1,9 +1,9 @@
 // What only a person can settle, between Runs: each takes one key.
 import { CAPABILITIES } from "../config/choices.ts";
-import { DECLARATION } from "../config/settings.ts";
+import { untrustedOf } from "../extensions/discover.ts";
 import { findSession, gatherUnknown } from "../sdk/sessions.ts";
 import type { Ending } from "../view/closing.ts";
-import { json } from "../view/text.ts";
+import { exact, json } from "../view/text.ts";
 import { type Entry, notice } from "../view/timeline.ts";
 import type { Word } from "../view/words.ts";
 import type { Client } from "./client.ts";
@@ -121,18 +121,23 @@ async function offerGrants(client: Client, lacking: readonly string[]): Promise<
   client.thread.start({ prompt: client.say("retryPrompt", names) });
 }
 
-/** Asks once for each content of the repository's own policy. */
+/** One question for all of the repository's files, once for each content. */
 export async function askForTrust(client: Client): Promise<void> {
   const { setup } = client;
-  if (!setup.files.some(({ untrusted }) => untrusted?.length)) return;
+  const policy = setup.files.some(({ untrusted }) => untrusted?.length);
+  if (!policy && untrustedOf(setup.found).length === 0) return;
   const { readDeclaration, trust } = await import("../config/trust.ts");
-  const declaration = readDeclaration(setup.paths);
-  if (declaration.text === client.declined) return;
-  client.declined = declaration.text;
-  const text = declaration.widening.map(([key, value]) => `${key} = ${json(value)}`).join("\n");
+  const all = [...(policy ? [readDeclaration(setup.paths)] : []), ...untrustedOf(setup.found)];
+  const content = JSON.stringify(all.map(({ name, text }) => [name, text]));
+  if (content === client.declined) return;
+  client.declined = content;
+  const text = all
+    .flatMap(({ widening }) => widening.map(([key, value]) => exact(`${key} = ${json(value)}`)))
+    .join("\n");
   const body = [notice(["trustBody"]), { kind: "output", text } as const];
-  if ((await pick(client, client.say("trustIt", DECLARATION), body, ["notNow", "trustYes"])) !== "trustYes") return;
-  trust(setup.paths, declaration);
+  const title = client.say("trustIt", all.map(({ name }) => name).join(", "));
+  if ((await pick(client, title, body, ["notNow", "trustYes"])) !== "trustYes") return;
+  trust(setup.paths, ...all);
   await setup.reload();
   await client.review();
 }

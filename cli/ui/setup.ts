@@ -15,6 +15,7 @@ import {
   runLayer,
   type Settings,
 } from "../config/settings.ts";
+import { discover, extended, type Found, nothingFound } from "../extensions/discover.ts";
 import { localeLanguage } from "../view/words.ts";
 import type { Look } from "./surface.ts";
 
@@ -27,6 +28,7 @@ export class Setup {
   readonly paths: ConfigPaths;
   /** As they last were when they could be read. */
   files: Layer[] = [];
+  found: Found = nothingFound();
   readonly #invocation: Invocation;
   /** Newest first. A Run's options record them, which is how a Session keeps them. */
   #own: Layer[];
@@ -52,6 +54,7 @@ export class Setup {
       language: first(({ language }) => language) ?? localeLanguage(this.#invocation.environment),
       density: first(({ ui }) => ui?.timeline_density) ?? "standard",
       notify: first(({ ui }) => ui?.notify) ?? "bell",
+      theme: this.found.themes.find(({ name }) => name === first(({ ui }) => ui?.theme)),
     };
   }
 
@@ -65,7 +68,9 @@ export class Setup {
 
   /** Throws, and changes nothing, if a file has a mistake. */
   async reload(): Promise<void> {
-    this.files = await fileLayers(this.paths);
+    const files = await fileLayers(this.paths);
+    this.found = await discover(this.paths, files, this.#invocation.environment);
+    this.files = files;
   }
 
   /** `extra` counts for these settings alone. */
@@ -73,7 +78,7 @@ export class Setup {
     const own = this.#model.length > 0 ? this.#own.map((layer) => without(layer, NO_MODEL)) : this.#own;
     const layers = [typed(extra), ...this.#model, ...own, ...this.files];
     const settings = resolveSettings(layers, this.workspace, this.#invocation.environment);
-    return { ...settings, attended: !settings.detach };
+    return extended({ ...settings, attended: !settings.detach }, this.found);
   }
 
   /** Starts again from the flags, and from what a Session's last Run had. */

@@ -1,5 +1,6 @@
 // What the client needs of a terminal. There is one for a real terminal, and one for plain lines.
 import type { DENSITIES, NOTIFICATIONS } from "../config/choices.ts";
+import type { Theme } from "../extensions/themes.ts";
 import type { Entry } from "../view/timeline.ts";
 import type { Language } from "../view/words.ts";
 
@@ -7,6 +8,7 @@ export interface Look {
   language: Language;
   density: (typeof DENSITIES)[number];
   notify: (typeof NOTIFICATIONS)[number];
+  theme?: Theme;
 }
 
 export interface Option<T = unknown> {
@@ -53,5 +55,7 @@ export interface Surface {
 
 export interface Message {
   text: string;
+  /** What the text stands for, if it names a template. */
+  prompt?: string;
   images?: { name: string; content: Buffer }[];
 }

@@ -98,15 +98,12 @@ export class Thread {
 
   /** Starts a Run with it, or steers the live one. */
   async send(message: Message): Promise<void> {
-    const { text, images } = message;
+    const { text, images, prompt = text } = message;
     if (!this.live)
-      return this.start(
-        text.startsWith("!") ? { command: text.slice(1) } : { prompt: text, attachments: images },
-        message,
-      );
+      return this.start(text.startsWith("!") ? { command: text.slice(1) } : { prompt, attachments: images }, message);
     if (text.startsWith("!") || images?.length) return this.enqueue(message);
     try {
-      await this.#client.qi.kernel.steer({ session: this.id, text });
+      await this.#client.qi.kernel.steer({ session: this.id, text: prompt });
     } catch (error) {
       // The Run had not yet started, or had just ended.
       if (isRefusal(error)) return this.enqueue(message);

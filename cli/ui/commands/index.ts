@@ -3,8 +3,10 @@ import type { Word } from "../../view/words.ts";
 import type { Client } from "../client.ts";
 import { redo, resume, showAction, showDiff, undo, worktree } from "./changes.ts";
 import { bestOf, subagent } from "./children.ts";
+import { skills, workflow } from "./extensions.ts";
 import { goal } from "./goal.ts";
 import { mode, mounts, permissions, verify } from "./grants.ts";
+import { mcp } from "./mcp.ts";
 import { memory } from "./memory.ts";
 import { login, model } from "./models.ts";
 import { plan } from "./plan.ts";
@@ -35,6 +37,9 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "goal", takes: "TEXT", run: goal },
   { name: "watch", takes: "PROMPT", run: watch },
   { name: "best-of", takes: "N PROMPT", when: "idle", run: bestOf },
+  { name: "workflow", takes: "NAME TASK", when: "idle", run: workflow },
+  { name: "skills", takes: "TEXT", when: "idle", run: skills },
+  { name: "mcp", run: mcp },
   { name: "subagent", run: subagent },
   { name: "diff", takes: "RUN", run: showDiff },
   { name: "undo", takes: "RUN", when: "idle", run: undo },

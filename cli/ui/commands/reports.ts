@@ -29,6 +29,8 @@ const BAR_CELLS = 20;
 
 export async function help(client: Client, commands: readonly SlashCommand[]): Promise<void> {
   const rows = commands.map(({ name, takes }) => [`/${name}${takes ? ` [${takes}]` : ""}`, client.say(`/${name}`)]);
+  for (const { name, takes, description } of client.additions.commands)
+    rows.push([oneLine(`/${name} ${takes ?? ""}`, 40), oneLine(description, 70)]);
   client.surface.print(
     { kind: "table", title: ["commands"], rows },
     { kind: "table", title: ["keys"], rows: KEYS.map(([key, word]) => [key, client.say(word)]) },
@@ -41,9 +43,18 @@ export function modelName({ model }: Client): string {
 
 /** What a Session is opened with. */
 export function facts(client: Client, title = ""): string[][] {
-  const { allow, safe, policy, verify } = client.setup.settings();
+  const { allow, safe, policy, verify, extensions } = client.setup.settings();
   const { HOME } = client.invocation.environment;
-  const { workspace } = client.setup;
+  const { workspace, found } = client.setup;
+  const counts = [
+    ["skillCount", found.skills],
+    ["serverCount", found.servers],
+    ["hookCount", extensions?.hooks ?? []],
+  ] as const;
+  const added = [
+    ...found.instructions.map(({ path }) => path),
+    ...counts.flatMap(([word, { length }]) => (length > 0 ? client.say(word, length) : [])),
+  ];
   const named = allow.map((name) =>
     name === "network" && policy?.hosts ? `network (${policy.hosts.names.join(" ")})` : name,
   );
@@ -57,6 +68,7 @@ export function facts(client: Client, title = ""): string[][] {
     [client.say("model"), modelName(client) || client.say("noModel")],
     [client.say("grants"), safe ? client.say("safe") : named.join(", ") || client.say("readOnly")],
     ...verify.map((command) => [client.say("check"), command]),
+    ...(added.length > 0 ? [[client.say("extensions"), added.join(", ")]] : []),
   ];
 }
 

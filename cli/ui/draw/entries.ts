@@ -125,7 +125,9 @@ function diff(pen: Pen, text: string, most: number, whole: boolean): string[] {
 
 /** Its name and what it is about, on one line, with room left for `after`. */
 export function actionLine(pen: Pen, view: ActionView, mark: string, after = ""): string {
-  const name = view.check ? pen.say(view.original ? "checkOriginal" : "check") : oneLine(view.tool, 40);
+  const name = view.check
+    ? pen.say(view.original ? "checkOriginal" : "check")
+    : `${view.by === "program" ? "↳ " : ""}${oneLine(view.tool, 40)}`;
   const head = `${mark} ${pen.in("strong", name)} `;
   const tail = after && pen.in("quiet", ` · ${after}`);
   const summary = pen.clip(oneLine(view.prepared?.summary ?? "", 500), Math.max(pen.width - widthOf(head + tail), 8));

@@ -46,8 +46,9 @@ export class Pen {
   }
 
   in(mark: Mark, text: string): string {
-    const { colour, plain } = this.style;
-    const format = (colour && COLOURS[mark as keyof typeof COLOURS]) || ATTRIBUTES[mark as keyof typeof ATTRIBUTES];
+    const { colour, plain, theme } = this.style;
+    const own = mark as keyof typeof COLOURS;
+    const format = (colour && (theme?.[own] ?? COLOURS[own])) || ATTRIBUTES[mark as keyof typeof ATTRIBUTES];
     if (!format || plain || !text) return text;
     return text.replace(/[^\n]+/g, (line) => styleText(format, line, { validateStream: false }));
   }

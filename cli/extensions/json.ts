@@ -1,0 +1,12 @@
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { type ParseError, parseJsonc, printParseErrorCode } from "./formats.ts";
+
+/** Its message quotes nothing, since the file may hold a secret. */
+export function parseJson(text: string, path: string): unknown {
+  const errors: ParseError[] = [];
+  const data: unknown = parseJsonc(text, errors, { allowTrailingComma: true });
+  const [first] = errors;
+  if (!first) return data;
+  const line = text.slice(0, first.offset).split("\n").length;
+  throw new Refusal(`${path}, line ${line}: it is not valid JSON (${printParseErrorCode(first.error)}).`);
+}
