@@ -135,10 +135,7 @@ export function removeServerCommand(invocation: Invocation, name: string): Promi
   });
 }
 
-async function atDesk(
-  invocation: Invocation,
-  work: (desk: Desk) => Promise<number | undefined>,
-): Promise<number> {
+async function atDesk(invocation: Invocation, work: (desk: Desk) => Promise<number | undefined>): Promise<number> {
   const { workspace, settings, found } = await surroundings(invocation);
   const onLogin = (url: string): void => warn(`To log in, open this address, if your browser has not:\n${url}`);
   return withQi(invocation, (qi) =>

@@ -77,7 +77,7 @@ export function declarationOf({ declaration = McpDeclaration.create(), variables
       const value = (Object.hasOwn(variables, name) && variables[name]) || fallback;
       if (value === undefined)
         throw new Refusal(
-          `The MCP server ${declaration.name} needs ${name}. Export it, and then: qi mcp refresh ${declaration.name}`,
+          `The MCP server ${declaration.name} needs ${name}. Export it where you type qi mcp add or qi mcp refresh.`,
         );
       return value;
     }),
