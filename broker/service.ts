@@ -28,7 +28,10 @@ export function brokerService(): Served<BrokerServiceImplementation> {
     const verdict = judge(prepared, authority, now, request.tools);
     if ("denial" in verdict) {
       const { trace, denial } = verdict;
-      return Decision.create({ trace, denial: attended ? withWants(denial, prepared, authority, now) : denial });
+      return Decision.create({
+        trace,
+        denial: attended ? withWants(denial, prepared, authority, now, request.asks) : denial,
+      });
     }
     return Decision.create({
       trace: verdict.trace,

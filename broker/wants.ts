@@ -1,8 +1,17 @@
 // What to ask a person for, when a call is denied and they could lift that.
 import { relative } from "node:path";
-import { type Authority, Denial, Policy, type PreparedCall, type Resource, Wants } from "../proto/gen/qi/v1/types.ts";
+import {
+  type Asks,
+  type Authority,
+  Denial,
+  type LeaseCapability,
+  Policy,
+  type PreparedCall,
+  type Resource,
+  Wants,
+} from "../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../proto/runtime/paths.ts";
-import { pathTest } from "../proto/runtime/patterns.ts";
+import { hostEntry, pathTest } from "../proto/runtime/patterns.ts";
 import { approves } from "./commands.ts";
 import { covers, isLive, needOf } from "./lease.ts";
 import { outside, protectedFile } from "./protect.ts";
@@ -10,7 +19,13 @@ import { outside, protectedFile } from "./protect.ts";
 const LIFTABLE = ["NOT_GRANTED", "OUTSIDE_WORKSPACE", "HOST_NOT_ALLOWED", "SENSITIVE_PATH"];
 
 /** The denial with all that the call lacks, or else the one that no grant would lift. */
-export function withWants(denial: Denial, call: PreparedCall, authority: Authority, nowMs: number): Denial {
+export function withWants(
+  denial: Denial,
+  call: PreparedCall,
+  authority: Authority,
+  nowMs: number,
+  asks?: Asks,
+): Denial {
   if (!LIFTABLE.includes(denial.code) || call.capability === "hook") return denial;
   const { leases, policy = Policy.create(), sandbox } = authority;
   const { workspace, resources } = call;
@@ -24,6 +39,7 @@ export function withWants(denial: Denial, call: PreparedCall, authority: Authori
   if (banned) return banned;
 
   const wants = Wants.create();
+  const askable = (capability: LeaseCapability): boolean => asks?.capabilities.includes(capability) ?? true;
   const revealed = pathTest(policy.reveal, workspace, "allow");
   for (const resource of resources) {
     const { kind, name, sensitive } = resource;
@@ -33,6 +49,9 @@ export function withWants(denial: Denial, call: PreparedCall, authority: Authori
         (isOutside(resource) ? name : `./${relative(workspace, name)}`).replace(/[\\*?[\]{}]/g, "\\$&"),
       );
     if (leases.some((each) => each.capability === need && isLive(each, nowMs) && covers(each, resource))) continue;
+    if (!isOutside(resource) && !askable(need)) return denial;
+    if (kind === "host" && asks?.hosts && !(URL.canParse(name) && hostEntry(asks.hosts.names, new URL(name))))
+      return denial;
     if (isOutside(resource)) wants.mounts.push(name);
     else if ((kind !== "command" && kind !== "tool") || need !== "execute") wants.allow.push(need);
     // A sandbox mirrors the grant, and a command that cannot write is of little use.
@@ -42,5 +61,6 @@ export function withWants(denial: Denial, call: PreparedCall, authority: Authori
     else Object.assign(wants, { allow: [...wants.allow, "execute"], onlyOnce: true });
     if (kind === "host") wants.domains.push(URL.parse(name)?.host ?? name);
   }
-  return Denial.create({ ...denial, wants: { ...wants, allow: [...new Set(wants.allow)] } });
+  if (asks && !asks.places && wants.reveal.length + wants.mounts.length > 0) return denial;
+  return Denial.create({ ...denial, wants: { ...wants, allow: [...new Set(wants.allow)].filter(askable) } });
 }

@@ -82,6 +82,12 @@ export function withAttemptFlags(command: Command): Command {
     );
 }
 
+export function schemaOption(): Option {
+  return new Option("--output-schema <file>", "a JSON Schema for the answer; stdout is then just that JSON").argParser(
+    filled,
+  );
+}
+
 export function maxRunsOption(description: string): Option {
   return new Option("--max-runs <n>", description).argParser(wholeNumber(MAX_RUNS));
 }
@@ -129,7 +135,7 @@ function systemText(value: string): string {
   return filled(value).trim();
 }
 
-function capabilities(list: string, earlier: string[] = []): string[] {
+export function capabilities(list: string, earlier: string[] = []): string[] {
   const names = list
     .toLowerCase()
     .split(/[\s,]+/)

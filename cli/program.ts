@@ -43,6 +43,7 @@ import {
   repeated,
   runOption,
   sandboxOption,
+  schemaOption,
   wholeNumber,
   withAttemptFlags,
   withGrantFlags,
@@ -131,11 +132,14 @@ function addRunCommands(qi: Command, add: Add, reporting: Add): void {
     withSessionFlags(
       reporting(qi, "run <prompt>", 'do one task, headless; "-" reads the prompt from stdin', runCommand),
     ),
-  ).addOption(detachOption());
+  )
+    .addOption(detachOption())
+    .addOption(schemaOption());
   withAttemptFlags(
     withSequelFlags(reporting(qi, "resume <id>", "carry on a stopped Run, with the flags it had", resumeCommand)),
   )
     .addOption(answerOption())
+    .addOption(schemaOption())
     .option("--accept", "accept what it parked to have reviewed");
   withRunFlags(
     reporting(qi, "compact <id> [focus]", "replace a Session's older messages with a summary", compactCommand),

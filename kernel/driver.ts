@@ -65,12 +65,14 @@ export class Driver {
     const waits = commitMayWait(input, commands);
     this.#draft = waits ? { state, events } : undefined;
     if (events.length > 0 && !waits) {
+      const after = this.session.seq;
       try {
         this.session.commit(events, state);
       } catch (error) {
         throw this.#abandon(error);
       }
       this.feed.committed();
+      if (!this.busy || !liveRun(state)) this.#sessions.news.tell(this.session.summary, after);
       this.#workplace?.spans?.committed(events);
     }
     this.#steer(commands);

@@ -4,6 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import type { Effect } from "../proto/gen/qi/v1/journal.ts";
 import type {
   AuditReport,
+  CreateRequest,
   KernelServiceImplementation,
   ListSessionsResponse,
   SessionSummary,
@@ -12,8 +13,11 @@ import type {
 import type { Empty, SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal } from "../proto/runtime/errors.ts";
-import { sessionDirectory } from "../proto/runtime/paths.ts";
+import { projectName, sessionDirectory } from "../proto/runtime/paths.ts";
+import type { Body } from "./core/state.ts";
+import { titleOf } from "./session.ts";
 import { type Sessions, unarchived } from "./sessions.ts";
+import { creation } from "./start.ts";
 import { audit } from "./store/audit.ts";
 import { readRows } from "./store/log.ts";
 import { directories, discardCaches, shelve } from "./store/shelves.ts";
@@ -68,6 +72,20 @@ export function keeping(sessions: Sessions): Keeping {
   };
 }
 
+export function create(sessions: Sessions, { session: id, workspace, title }: CreateRequest): SessionSummary {
+  const known = sessions.lookUp(id);
+  if (known) return known;
+  const { driver, release } = sessions.hold({ project: projectName(workspace), id }, true);
+  try {
+    const named: Body[] = title.trim() ? [{ $case: "sessionRenamed", value: { title: titleOf(title) } }] : [];
+    driver.submit({ kind: "append", events: [...creation(driver.session, workspace, {}), ...named] });
+    sessions.index(driver.session.ref);
+    return driver.session.summary;
+  } finally {
+    release();
+  }
+}
+
 export async function move(sessions: Sessions, id: string, to: ShelveRequestPlace): Promise<SessionSummary> {
   const { journal, executor } = sessions.peers;
   if (!isBusy(sessions, id) && to !== "sessions")
@@ -79,6 +97,7 @@ export async function move(sessions: Sessions, id: string, to: ShelveRequestPlac
   if (!sessions.close(id)) throw inUse(id);
   shelve(sessions.home, found, from, to);
   const moved = { ...found, archived: to === "archives" };
+  sessions.news.tell(moved, Number.MAX_SAFE_INTEGER, to === "trash");
   if (to !== "trash") sessions.catalog.put(moved);
   else {
     sessions.catalog.drop(id);

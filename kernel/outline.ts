@@ -11,11 +11,21 @@ const MAX_RECALLED_CHARS = 32_000;
 
 export function outlineOf(session: Session): SessionOutline {
   return {
-    stretches: session.history.stretches.map(({ settings: { run, prompt, errand }, resumed, firstSeq, ended }) => {
-      const typed =
-        !resumed && prompt !== RESUME_PROMPT && (!errand || errand.lead) && prompt.length <= MAX_RECALLED_CHARS;
-      return { run, prompt: typed ? prompt : "", title: resumed ? "" : titleOf(prompt), firstSeq, ended };
-    }),
+    stretches: session.history.stretches.map(
+      ({ settings: { run, prompt, errand, request }, resumed, firstSeq, ended }) => {
+        const typed =
+          !resumed && prompt !== RESUME_PROMPT && (!errand || errand.lead) && prompt.length <= MAX_RECALLED_CHARS;
+        return {
+          run,
+          prompt: typed ? prompt : "",
+          title: resumed ? "" : titleOf(prompt),
+          firstSeq,
+          ended,
+          request,
+          errand: errand !== undefined,
+        };
+      },
+    ),
     context: contextOf(session),
   };
 }

@@ -4,6 +4,7 @@ import {
   type MemoryQuery,
   Reversal,
   type SessionDetail,
+  type SessionNews,
   type SessionOutline,
   type SessionSummary,
   type Update,
@@ -22,7 +23,7 @@ import { Watchers } from "./control/watchers.ts";
 import { parked } from "./core/loop.ts";
 import { drive } from "./drive.ts";
 import type { Driver } from "./driver.ts";
-import { keeping } from "./keeping.ts";
+import { create, keeping } from "./keeping.ts";
 import { cancelled, evictOrphan } from "./launch.ts";
 import { outlineOf } from "./outline.ts";
 import { connectPeers, type Peers } from "./peers.ts";
@@ -52,6 +53,12 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         release();
       }
     },
+    watchSessions: (_, { signal }): AsyncIterable<SessionNews> =>
+      sessions.news.follow(
+        sessions.busy().map(({ summary, runSeq }) => ({ summary, after: Math.max(runSeq - 1, 0), deleted: false })),
+        signal,
+      ),
+    create: async (request): Promise<SessionSummary> => create(sessions, request),
     getSession: (request): Promise<SessionDetail> =>
       sessions.using(
         request.session,
@@ -86,6 +93,7 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
           );
         const ref = fork(home, session, session.history.end(run), newSessionId());
         sessions.index(ref);
+        sessions.news.tell(sessions.find(ref.id), Number.MAX_SAFE_INTEGER);
         return sessions.find(ref.id);
       }),
     workInHand: (): string[] => [

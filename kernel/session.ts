@@ -129,7 +129,7 @@ export class Session {
     if (paid) [this.usage, this.costUsd] = [addUsage(this.usage, paid.usage), addCost(this.costUsd, paid.costUsd)];
     switch (body.$case) {
       case "sessionCreated":
-        Object.assign(this.summary, body.value, { createdAtMs: timeMs });
+        Object.assign(this.summary, body.value, { createdAtMs: timeMs, status: "completed" });
         return;
       case "sessionForked":
         Object.assign(this.summary, { parent: "", watcher: "", goal: undefined });

@@ -8,6 +8,7 @@ import { log } from "../proto/runtime/log.ts";
 import { sessionDirectory } from "../proto/runtime/paths.ts";
 import { report } from "../proto/runtime/serve.ts";
 import { Driver } from "./driver.ts";
+import { News } from "./news.ts";
 import type { Peers } from "./peers.ts";
 import { Session } from "./session.ts";
 import { Catalog } from "./store/catalog.ts";
@@ -36,6 +37,7 @@ export class Sessions {
   readonly catalog: Catalog;
   readonly home: string;
   readonly peers: Peers;
+  readonly news: News = new News();
   readonly #open = new Map<string, Open>();
 
   constructor(home: string, peers: Peers) {

@@ -9,7 +9,16 @@ import type { Authority, Check, RunOptions } from "../proto/gen/qi/v1/types.ts";
 import { persist } from "../proto/runtime/connect.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
 import { extensionTexts } from "./context/extensions.ts";
-import { briefing, canAsk, granted, offeredTools, RESUME_PROMPT, recollection, systemText } from "./context/prompt.ts";
+import {
+  briefing,
+  canAsk,
+  granted,
+  obtainable,
+  offeredTools,
+  RESUME_PROMPT,
+  recollection,
+  systemText,
+} from "./context/prompt.ts";
 import { attempting } from "./control/best-of.ts";
 import { pursuing } from "./control/goal.ts";
 import { reviewing } from "./control/plan.ts";
@@ -19,6 +28,7 @@ import type { Body } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
 import { recalledFor } from "./recall/history.ts";
 import { memoriesFor } from "./recall/memory.ts";
+import { schemaNote } from "./schema/answer.ts";
 import type { Session } from "./session.ts";
 import { ownSpecs } from "./tools/calls.ts";
 
@@ -83,8 +93,8 @@ export async function equip(
     verify,
     policy,
     extensions: options.extensions,
-    capabilities: GRANTABLE.filter((capability) => canAsk(options) || granted(authority, capability)),
-    discoverChecks: (granted(authority, "verify") || canAsk(options)) && !hasChecks,
+    capabilities: GRANTABLE.filter((capability) => obtainable(options, authority, capability)),
+    discoverChecks: obtainable(options, authority, "verify") && !hasChecks,
     sandbox: startsCommands || sandbox === "docker" ? sandbox : undefined,
   };
   return {
@@ -133,10 +143,14 @@ export async function startInput(
   const opening = openingOf(session, request, authority, found);
   const { prompt, resume, afresh, events = [], note = own.note } = opening;
   const checks = opening.settings?.checks ?? found;
+  const outputSchema = request.outputSchema || carried?.outputSchema;
+  if (outputSchema && (opening.settings?.course || request.bestOf || authority.mode === "plan"))
+    throw new Refusal("An output schema is for one answer, so not for Plan mode, a workflow or --best-of.");
+  const notes = [note, outputSchema ? await schemaNote(outputSchema) : ""].filter(Boolean).join("\n");
   const all = [...description.tools, ...ownSpecs(options)].filter(({ name }) =>
     options.tools.every(({ names }) => names.includes(name)),
   );
-  const tools = offeredTools(all, authority, canAsk(options));
+  const tools = offeredTools(all, authority, options);
   const { extensions = Extensions.create() } = options;
   const base = systemText(request.workspace, description.platform, authority, canAsk(options), extensions.systemPrompt);
   const checkpoint = { system: [base, ...extensionTexts(extensions, tools, description.servers)].join("\n\n"), tools };
@@ -150,7 +164,8 @@ export async function startInput(
     recalled: recollection(memories, afresh ? [] : await recalledFor(session, prompt)),
     request: request.request,
     prompt: prompt || (request.resume ? RESUME_PROMPT : ""),
-    briefing: briefing(options, afresh ? undefined : session.state.run?.settings.options, checks, note),
+    briefing: briefing(options, afresh ? undefined : session.state.run?.settings.options, checks, notes),
+    outputSchema,
     checks,
     hooks: extensions.hooks.map(({ when, tools, ...hook }) => ({
       when,

@@ -9,6 +9,7 @@ import { POLL_MS } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
 import type { Input } from "./core/record.ts";
 import { knownResult } from "./recover.ts";
+import { mismatchOf } from "./schema/answer.ts";
 import { tend } from "./tend.ts";
 import { prepareOwn, runOwn } from "./tools/calls.ts";
 import type { Workplace } from "./workplace.ts";
@@ -42,7 +43,8 @@ async function generate(command: Of<"generate">, at: Workplace, signal: AbortSig
   const tended = await tend(command, at, signal);
   if (tended) return tended;
   const answer = await at.conversation.ask(request, at.preview, signal);
-  return "kind" in answer ? { kind: "faulted", key, fault: answer } : { kind: "replied", key, reply: answer };
+  if ("kind" in answer) return { kind: "faulted", key, fault: answer };
+  return { kind: "replied", key, reply: answer, mismatch: await mismatchOf(at.session.state.run, answer) };
 }
 
 async function authorize(
@@ -59,9 +61,9 @@ async function authorize(
   const answer = required(preparation.answer, "the executor's answer");
   if (answer.$case === "refusal") return { kind: "refused", action, result: answer.value };
   const prepared = answer.value;
-  const attended = at.settings.options?.attended ?? false;
+  const { attended = false, asks } = at.settings.options ?? {};
   const tools = isModels(by) ? toolLists(at.settings) : [];
-  const request = { session: at.session.ref.id, action, prepared, authority, trace, attended, tools };
+  const request = { session: at.session.ref.id, action, prepared, authority, trace, attended, asks, tools };
   const decision = await persist(() => at.peers.decide(request, signal), signal);
   const decided = { kind: "decided", action, prepared, decision, amendments } as const;
   if (!decision.denial?.wants || prepared.capability !== "write") return decided;

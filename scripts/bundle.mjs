@@ -37,6 +37,7 @@ const PARTS = {
   mcp: "executor/mcp/sdk.ts",
   formats: "cli/extensions/formats.ts",
   tar: "cli/packages/tar.ts",
+  ajv: "kernel/schema/ajv.ts",
 };
 /** @type {import("esbuild").Plugin} */
 const WITHOUT_PARTS = {

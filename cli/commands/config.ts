@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
+import { pathsOf, workspaceOf } from "../config/flags.ts";
 import { DEFAULT_LAYER, fileLayers, leaves } from "../config/settings.ts";
 import { json, table } from "../view/text.ts";
-import { type Invocation, pathsOf, print, warnOfUntrusted, workspaceOf } from "./invocation.ts";
+import { type Invocation, print, warnOfUntrusted } from "./invocation.ts";
 import { listsOf } from "./policy.ts";
 
 export async function configCommand(invocation: Invocation): Promise<undefined> {

@@ -9,9 +9,10 @@ import { writeDurably } from "../../proto/runtime/disk.ts";
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import { checkApart, SERVICES, type ServiceName } from "../../proto/runtime/paths.ts";
 import { quote } from "../../proto/runtime/shell.ts";
+import { workspaceOf } from "../config/flags.ts";
 import { prepareHome } from "../home.ts";
 import { json, plain } from "../view/text.ts";
-import { type Invocation, print, workspaceOf } from "./invocation.ts";
+import { type Invocation, print } from "./invocation.ts";
 
 type Participant = ServiceName | "client";
 

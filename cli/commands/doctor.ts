@@ -3,12 +3,13 @@ import { promisify } from "node:util";
 import { ExecutorDefinition } from "../../proto/gen/qi/v1/executor.ts";
 import { BUILD, VERSION } from "../../proto/runtime/build.ts";
 import { explain } from "../../proto/runtime/connect.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, resolveSettings, type Settings } from "../config/settings.ts";
 import { Qi } from "../sdk/client.ts";
 import { forDeployment } from "../sdk/environment.ts";
 import { chooseProvider } from "../sdk/provider.ts";
 import { json, plain } from "../view/text.ts";
-import { EXIT, flagLayer, type Invocation, pathsOf, print, workspaceOf } from "./invocation.ts";
+import { EXIT, type Invocation, print } from "./invocation.ts";
 
 interface Finding {
   name: string;

@@ -1,12 +1,13 @@
 // What the user and the repository have added: listing it, drafting a skill and running a workflow.
 
 import { messageOf } from "../../proto/runtime/errors.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, resolveSettings, type Settings } from "../config/settings.ts";
 import { discover, extended, type Found, untrustedOf, warningsOf } from "../extensions/discover.ts";
 import type { Resource } from "../extensions/places.ts";
 import { draftPrompt } from "../extensions/templates.ts";
 import { json, oneLine, table } from "../view/text.ts";
-import { flagLayer, type Invocation, pathsOf, print, warn, warnOfUntrusted, workspaceOf } from "./invocation.ts";
+import { type Invocation, print, warn, warnOfUntrusted } from "./invocation.ts";
 import { readPrompt, startRun } from "./run.ts";
 
 /** For a command that starts no Run. */

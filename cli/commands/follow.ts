@@ -3,7 +3,7 @@ import { quote } from "../../proto/runtime/shell.ts";
 import { Terminal } from "../terminal.ts";
 import { eventJson, resultJson } from "../view/json.ts";
 import { Story } from "../view/story.ts";
-import { json, plain } from "../view/text.ts";
+import { json } from "../view/text.ts";
 import { EXIT, type Invocation, print } from "./invocation.ts";
 
 /** Shows a Run as it goes: progress on stderr, and the answer or JSON on stdout. Returns the exit code. */
@@ -32,8 +32,8 @@ export async function follow(
   if (!closing.ended || closing.ended.status === "running")
     throw new Error(`The Run did not end. To go on: qi resume ${session}`);
   const again = flags.config ? ["--config", quote(flags.config)] : [];
-  const answer = plain(closing.ended.plan?.text ?? closing.ended.text).trim();
-  if (flags.json) print(json(resultJson(session, closing.ended, closing.next(again), closing.goal)));
+  const { answer } = closing;
+  if (flags.json) print(json(resultJson(session, closing, again)));
   else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);
   terminal.print(closing.lines(again));
   return EXIT[closing.ended.status];

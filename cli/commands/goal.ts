@@ -1,9 +1,10 @@
 // A goal goes by the id of its Session.
 import { required } from "../../proto/runtime/errors.ts";
+import { workspaceOf } from "../config/flags.ts";
 import { findSession, listSessions, stopGoal } from "../sdk/sessions.ts";
 import { goalJson } from "../view/json.ts";
 import { json, money, statusOf, table } from "../view/text.ts";
-import { type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
+import { type Invocation, print, withQi } from "./invocation.ts";
 import { carryOn, startRun } from "./run.ts";
 
 const OWN_GOAL = { resume: true, goal: { assertions: [] } };

@@ -1,13 +1,10 @@
 // What every command is given, and the few things that they all do with it.
-import { realpathSync } from "node:fs";
-import { resolve } from "node:path";
 import { createInterface } from "node:readline/promises";
 import type { Command } from "commander";
 import type { MemoryScope } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import type { Config } from "../config/schema.ts";
-import { type ConfigPaths, configPaths, type Layer } from "../config/settings.ts";
-import type { Environment } from "../home.ts";
+import { type Origin, type RunFlags, workspaceOf } from "../config/flags.ts";
+import type { Layer } from "../config/settings.ts";
 import { Qi } from "../sdk/client.ts";
 import type { Watch } from "../sdk/watchers.ts";
 import { oneLine, plain } from "../view/text.ts";
@@ -16,28 +13,15 @@ export const EXIT = { completed: 0, failed: 1, usage: 2, parked: 3, cancelled: 1
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "effort">, Watch {
-  C?: string;
+export interface Flags extends RunFlags, Watch {
   json?: boolean;
   all?: boolean;
-  allow?: string[];
-  verify?: string[];
-  safe?: boolean;
-  sandbox?: NonNullable<Config["sandbox"]>["kind"];
-  baseUrl?: string;
-  maxSteps?: number;
-  maxCost?: number;
-  maxTime?: number;
-  maxTokens?: number;
-  maxRuns?: number;
   bestOf?: number;
   pick?: "self" | "majority";
   assert?: string[];
   revision?: string;
-  config?: string;
   session?: string;
   continue?: boolean;
-  detach?: boolean;
   accept?: boolean;
   answer?: string;
   archived?: boolean;
@@ -47,24 +31,17 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   yes?: boolean;
   format?: string;
   attach?: string[];
-  addDir?: string[];
-  reveal?: string[];
-  allowDomain?: string[];
-  image?: string;
-  worktree?: boolean;
   command?: string[];
   revoke?: boolean;
   list?: boolean;
   port?: number;
+  host?: string;
+  ask?: string[];
+  outputSchema?: string;
   scope?: MemoryScope;
   off?: boolean;
   stop?: string;
   as?: "completed" | "failed";
-  systemPrompt?: string;
-  appendSystemPrompt?: string;
-  codeact?: boolean;
-  /** Set by qi skills draft. */
-  drafts?: boolean;
   effect?: "read" | "execute" | "network";
   env?: string[];
   header?: string[];
@@ -77,9 +54,7 @@ export interface Flags extends Pick<Config, "mode" | "provider" | "model" | "eff
   callbackPort?: number;
 }
 
-export interface Invocation {
-  home: string;
-  environment: Environment;
+export interface Invocation extends Origin {
   flags: Flags;
 }
 
@@ -96,63 +71,10 @@ export type Add = <Args extends unknown[] = string[]>(
   handler: Handler<Args>,
 ) => Command;
 
-export function workspaceOf({ flags }: Invocation): string {
-  const directory = flags.C ?? ".";
-  try {
-    return realpathSync.native(`${directory}/.`);
-  } catch {
-    throw new Refusal(
-      `${flags.C ? `-C ${directory}` : "The current directory"}: there is no such directory. Name the workspace with -C DIR.`,
-    );
-  }
-}
-
 /** A Session keeps its workspace, wherever the command is typed. */
 export function checkWorkspace(invocation: Invocation, { id, workspace }: { id: string; workspace: string }): void {
   if (invocation.flags.C && workspaceOf(invocation) !== workspace)
     throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
-}
-
-export function pathsOf({ home, flags, environment }: Invocation, workspace: string): ConfigPaths {
-  return configPaths(home, workspace, flags.config ?? environment.QI_CONFIG);
-}
-
-export function flagLayer({ flags }: Invocation): Layer {
-  const { provider, model, effort, mode, safe, verify: checks, detach, worktree, allowDomain, image } = flags;
-  if (image && (flags.sandbox ?? "docker") !== "docker")
-    throw new Refusal("--image is for --sandbox docker. Leave one of them out.");
-  const granted = [...(flags.allow ?? []), ...(allowDomain ? ["network"] : [])];
-  const renamed = {
-    capabilities: Object.fromEntries(granted.map((name) => [name, true])),
-    base_url: flags.baseUrl,
-    max_steps: flags.maxSteps,
-    max_cost: flags.maxCost,
-    max_time_ms: flags.maxTime,
-    max_tokens: flags.maxTokens,
-    max_runs: flags.maxRuns,
-    sandbox: { kind: flags.sandbox ?? (image ? "docker" : undefined), image },
-    paths: { mounts: flags.addDir?.map((path) => (path.startsWith("~") ? path : resolve(path))), reveal: flags.reveal },
-    network: { allow: allowDomain },
-    system_prompt: flags.systemPrompt,
-    append_system_prompt: flags.appendSystemPrompt,
-  } as const;
-  return {
-    source: "flags",
-    typed: true,
-    values: {
-      provider,
-      model,
-      effort,
-      mode,
-      safe,
-      checks,
-      detach,
-      worktree,
-      codeact: flags.codeact,
-      drafts: flags.drafts,
-      ...renamed,
-    },
-  };
 }
 
 export function warn(text: string): void {

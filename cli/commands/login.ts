@@ -2,11 +2,12 @@
 import { createInterface } from "node:readline";
 import type { Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, resolveSettings } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { bareKey, CUSTOM, findProvider, originOf } from "../sdk/provider.ts";
 import { json, oneLine, table } from "../view/text.ts";
-import { EXIT, flagLayer, type Invocation, pathsOf, print, readStdin, withQi, workspaceOf } from "./invocation.ts";
+import { EXIT, type Invocation, print, readStdin, withQi } from "./invocation.ts";
 
 const MAX_INPUT_BYTES = 16 * 1024;
 

@@ -5,6 +5,7 @@ import { stringify } from "smol-toml";
 import type { McpCatalog, McpCatalogEntry } from "../../proto/gen/qi/v1/mcp.ts";
 import { writeDurably } from "../../proto/runtime/disk.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { pathsOf, workspaceOf } from "../config/flags.ts";
 import { trust } from "../config/trust.ts";
 import { type Found, untrustedOf } from "../extensions/discover.ts";
 import { checkNoLinks } from "../extensions/links.ts";
@@ -14,17 +15,7 @@ import { type Discovering, defaultEffect, Mcp } from "../sdk/mcp.ts";
 import { addressOf, countOf, describeItem, serverJson } from "../view/mcp.ts";
 import { json, oneLine, table } from "../view/text.ts";
 import { surroundings } from "./extensions.ts";
-import {
-  cancellable,
-  confirm,
-  EXIT,
-  type Invocation,
-  pathsOf,
-  print,
-  warn,
-  withQi,
-  workspaceOf,
-} from "./invocation.ts";
+import { cancellable, confirm, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
 import { declare } from "./mcp-flags.ts";
 
 interface Desk {

@@ -1,9 +1,10 @@
 import type { MemoryChangeVerb, MemoryQuery } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Memory } from "../../proto/gen/qi/v1/types.ts";
+import { pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, resolveSettings } from "../config/settings.ts";
 import { changeMemory, isCurrent } from "../sdk/memory.ts";
 import { json, oneLine, table } from "../view/text.ts";
-import { type Invocation, pathsOf, print, warn, withQi, workspaceOf } from "./invocation.ts";
+import { type Invocation, print, warn, withQi } from "./invocation.ts";
 
 const MAX_SHOWN_CHARS = 2000;
 

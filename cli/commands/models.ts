@@ -1,8 +1,9 @@
 import type { Model } from "../../proto/gen/qi/v1/gateway.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, resolveSettings } from "../config/settings.ts";
 import { holdOf, usableProviders } from "../sdk/provider.ts";
 import { json, table } from "../view/text.ts";
-import { flagLayer, type Invocation, pathsOf, print, warn, withQi, workspaceOf } from "./invocation.ts";
+import { type Invocation, print, warn, withQi } from "./invocation.ts";
 
 export async function modelsCommand(invocation: Invocation): Promise<undefined> {
   const { environment, flags } = invocation;

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { readText } from "../config/file.ts";
+import { pathsOf, workspaceOf } from "../config/flags.ts";
 import { isTrusted, trust } from "../config/trust.ts";
 import { checkNoLinks } from "../extensions/links.ts";
 import { PROJECT_LOCK, type Scope } from "../extensions/places.ts";
@@ -11,7 +12,7 @@ import { type Lock, lockText, parseLock, readLock, storePath, userLock } from ".
 import { parseSource, type Wanted } from "../packages/sources.ts";
 import { type Staged, Store } from "../packages/store.ts";
 import { exact, json, oneLine, table } from "../view/text.ts";
-import { cancellable, confirm, EXIT, type Invocation, pathsOf, print, warn, workspaceOf } from "./invocation.ts";
+import { cancellable, confirm, EXIT, type Invocation, print, warn } from "./invocation.ts";
 
 type Entry = Lock["packages"][string];
 type Report = Entry & { id: string; scope: Scope; status: string; resources?: { kind: string; id: string }[] };

@@ -2,10 +2,11 @@
 import { BrokerDefinition } from "../../proto/gen/qi/v1/broker.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, leaves, resolveSettings } from "../config/settings.ts";
 import { prepareHome } from "../home.ts";
 import { json, plain, table } from "../view/text.ts";
-import { flagLayer, type Invocation, pathsOf, print, warnOfUntrusted, withQi, workspaceOf } from "./invocation.ts";
+import { type Invocation, print, warnOfUntrusted, withQi } from "./invocation.ts";
 
 export async function policyCommand(invocation: Invocation): Promise<undefined> {
   const { flags, environment } = invocation;

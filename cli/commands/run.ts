@@ -4,6 +4,7 @@ import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { checkApart, newSessionId } from "../../proto/runtime/paths.ts";
 import { MAX_PROMPT_BYTES } from "../config/choices.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import {
   type ConfigPaths,
   fileLayers,
@@ -24,14 +25,11 @@ import { follow, leave } from "./follow.ts";
 import {
   cancellable,
   checkWorkspace,
-  flagLayer,
   type Invocation,
-  pathsOf,
   readStdin,
   warn,
   warnOfUntrusted,
   withQi,
-  workspaceOf,
 } from "./invocation.ts";
 
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
@@ -115,7 +113,7 @@ async function reopen(
 }
 
 async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer[]): Promise<number> {
-  const { attach = [], bestOf, pick } = invocation.flags;
+  const { attach = [], bestOf, pick, outputSchema } = invocation.flags;
   if (pick && !bestOf) throw new Refusal("--pick is for --best-of N. Add that, or leave it out.");
   const attachments = await readAttachments(attach);
   const [{ environment }, { workspace, prompt, workflow }] = [invocation, place];
@@ -126,6 +124,7 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
   const request = {
     ...{ ...place, settings, attachments, environment },
     prompt: (prompt && (await expandPrompt(found, prompt, new Mcp(qi, workspace, settings, environment)))) || prompt,
+    outputSchema: outputSchema && (await import("../extensions/json.ts")).readSchema(outputSchema),
     bestOf: bestOf ? { count: bestOf, majority: pick === "majority" } : undefined,
     workflow:
       workflow === undefined

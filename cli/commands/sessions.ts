@@ -1,11 +1,12 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { workspaceOf } from "../config/flags.ts";
 import { findSession, listSessions, subscribe } from "../sdk/sessions.ts";
 import { Terminal } from "../terminal.ts";
 import { eventJson, sessionJson } from "../view/json.ts";
 import { logLine } from "../view/log.ts";
 import { type Line, Story } from "../view/story.ts";
 import { clock, count, json, oneLine, plain, spending, statusOf } from "../view/text.ts";
-import { type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
+import { type Invocation, print, withQi } from "./invocation.ts";
 
 export function logCommand(invocation: Invocation, given: string): Promise<undefined> {
   return withQi(invocation, async (qi): Promise<undefined> => {

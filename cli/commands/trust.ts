@@ -1,12 +1,13 @@
 // Trusting a repository's own declarations, as they are now.
 import { existsSync } from "node:fs";
+import { pathsOf, workspaceOf } from "../config/flags.ts";
 import { DECLARATION } from "../config/settings.ts";
 import { distrust, readDeclaration, trust } from "../config/trust.ts";
 import { attempting } from "../extensions/attempt.ts";
 import { readDeclared } from "../extensions/declared.ts";
 import { prepareHome } from "../home.ts";
 import { exact, json } from "../view/text.ts";
-import { confirm, EXIT, type Invocation, pathsOf, print, warn, workspaceOf } from "./invocation.ts";
+import { confirm, EXIT, type Invocation, print, warn } from "./invocation.ts";
 
 export async function trustCommand(invocation: Invocation): Promise<number> {
   const { flags, home } = invocation;

@@ -1,6 +1,7 @@
 // Watchers, and the inbox of what they did.
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { checkApart } from "../../proto/runtime/paths.ts";
+import { workspaceOf } from "../config/flags.ts";
 import { expandPrompt } from "../extensions/templates.ts";
 import { Mcp } from "../sdk/mcp.ts";
 import { addWatcher, fireWatchers } from "../sdk/watchers.ts";
@@ -8,7 +9,7 @@ import { occurrenceJson, watcherJson } from "../view/json.ts";
 import { clock, json, money, oneLine, statusOf, table } from "../view/text.ts";
 import { triggersOf } from "../view/watchers.ts";
 import { surroundings } from "./extensions.ts";
-import { cancellable, EXIT, type Invocation, print, withQi, workspaceOf } from "./invocation.ts";
+import { cancellable, EXIT, type Invocation, print, withQi } from "./invocation.ts";
 import { readPrompt } from "./run.ts";
 
 export async function addWatcherCommand(invocation: Invocation, text: string): Promise<number> {

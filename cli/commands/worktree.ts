@@ -1,9 +1,10 @@
 // A Session's worktree: seeing what it holds, and bringing that into the workspace or throwing it away.
 import type { Comparison } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { workspaceOf } from "../config/flags.ts";
 import { findSession, listSessions, runErrand } from "../sdk/sessions.ts";
 import { clock, count, indented, json, oneLine, statusOf, table } from "../view/text.ts";
-import { confirm, EXIT, type Invocation, print, warn, withQi, workspaceOf } from "./invocation.ts";
+import { confirm, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
 
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 

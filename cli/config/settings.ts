@@ -193,6 +193,7 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     tools: [],
     serverVariables: [],
     attended: false,
+    asks: undefined,
     child: false,
     keySlot: "",
     checkFiles: {

@@ -41,7 +41,7 @@ export class Qi {
   onOutage: (() => void) | undefined;
   readonly #home: string;
   readonly #environment: Environment;
-  readonly #channels: Channel[] = [];
+  readonly #channels = new Map<ServiceName, Channel>();
   /** A deployment has no supervisor. */
   #link: Link | undefined;
   /** Several streams may find the services gone at once. */
@@ -71,8 +71,8 @@ export class Qi {
   }
 
   service<Service extends CompatServiceDefinition>(name: ServiceName, definition: Service): Client<Service> {
-    const channel = dial(this.#home, name);
-    this.#channels.push(channel);
+    const channel = this.#channels.get(name) ?? dial(this.#home, name);
+    this.#channels.set(name, channel);
     return createClient(definition, channel);
   }
 
@@ -117,7 +117,7 @@ export class Qi {
 
   close(): void {
     this.#closed = true;
-    for (const channel of this.#channels) channel.close();
+    for (const channel of this.#channels.values()) channel.close();
     this.#link?.close();
   }
 

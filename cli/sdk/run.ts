@@ -28,6 +28,10 @@ export interface RunRequest {
   bestOf?: BestOf;
   workflow?: Workflow;
   attachments?: Attachment[];
+  /** A JSON Schema for the answer. */
+  outputSchema?: string;
+  /** Sent again, the same id starts nothing, and gives the Run that it started. */
+  request?: string;
   settings: Settings;
   environment: Environment;
 }
@@ -36,7 +40,7 @@ export interface RunRequest {
 export class Run {
   readonly #qi: Qi;
   readonly #request: RunRequest;
-  readonly #id = randomUUID();
+  readonly #id: string;
   readonly #keys: Keys;
   readonly #over = new AbortController();
   #slots = 0;
@@ -44,6 +48,7 @@ export class Run {
   constructor(qi: Qi, request: RunRequest) {
     this.#qi = qi;
     this.#request = request;
+    this.#id = request.request ?? randomUUID();
     // A detached Run's key is sealed under the name of its request.
     const seal = request.settings.detach;
     this.#keys = new Keys(qi, request.environment, { handle: seal ? this.#id : randomUUID(), seal }, this.#over.signal);

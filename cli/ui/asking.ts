@@ -1,41 +1,30 @@
 // The forms for an Action that waits: an approval, or the model's question.
-import { statSync } from "node:fs";
-import { dirname, relative } from "node:path";
+import { relative } from "node:path";
 import type { ActionAnsweredVerdict } from "../../proto/gen/qi/v1/events.ts";
-import type { AnswerRequest } from "../../proto/gen/qi/v1/kernel.ts";
-import { type Question, Wants } from "../../proto/gen/qi/v1/types.ts";
+import type { Question, Wants } from "../../proto/gen/qi/v1/types.ts";
 import { explain } from "../../proto/runtime/connect.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
-import type { Changes } from "../config/edit.ts";
-import { type Layer, leaves } from "../config/settings.ts";
-import { grantsOf } from "../sdk/keys.ts";
+import { type Answer, answer, keptWants, UNANSWERED } from "../sdk/answers.ts";
 import { type ActionView, runsCommand, startsTask } from "../view/actions.ts";
 import { type Entry, notice } from "../view/timeline.ts";
 import type { Client } from "./client.ts";
 import type { Form, Option } from "./surface.ts";
 
-type Answer = Partial<AnswerRequest> & { keep?(): Promise<unknown> };
-
 /** Asks until the kernel has an answer, or has stopped waiting for one. Closing the form cancels the Run. */
 export async function attend(client: Client, action: ActionView, signal: AbortSignal): Promise<void> {
-  const { qi, surface, thread } = client;
+  const { qi, setup, surface, thread } = client;
   const { question } = action.asked ?? {};
   surface.alert();
   for (let unbidden = true; !signal.aborted; unbidden = false) {
     const form = { signal, unbidden, hint: client.say("askHint") };
-    const answer = await (question ? reply(client, question, form) : approval(client, action, form));
+    const given = await (question ? reply(client, question, form) : approval(client, action, form));
     if (signal.aborted) return;
-    if (answer === "cancel") return thread.cancel();
-    if (!answer) continue;
+    if (given === "cancel") return thread.cancel();
     try {
-      await qi.ask(() => qi.kernel.answer({ ...answer, session: thread.id, action: action.action }));
+      if (given) return await answer(qi, setup, thread.id, action, given);
     } catch (error) {
-      // Sent again after a lost reply, or answered in another terminal.
-      if (/is not waiting|no live Run/.test(explain(error))) return;
       surface.print(notice(explain(error), "bad"));
-      continue;
     }
-    return void (await answer.keep?.());
   }
 }
 
@@ -52,19 +41,15 @@ async function reply(client: Client, { text, choices }: Question, form: Omit<For
   const chosen = await client.surface.choose({ ...asked, options });
   if (!chosen) return "cancel";
   if (typeof chosen === "string") return { verdict: "replied", text: chosen };
-  if (!chosen.own) return { verdict: "replied", text: "Decide this yourself." };
+  if (!chosen.own) return UNANSWERED;
   const own = await client.surface.enter({ ...asked, unbidden: false, hint: undefined });
   return own ? { verdict: "replied", text: own } : undefined;
 }
 
 async function approval(client: Client, action: ActionView, form: Omit<Form, "title">): Asking {
-  const { setup, surface } = client;
-  const wants = action.asked?.wants ?? Wants.create();
-  // What is kept has to be a directory.
-  const mounts = wants.mounts.map((path) =>
-    statSync(path, { throwIfNoEntry: false })?.isDirectory() ? path : dirname(path),
-  );
-  const detail = keeping(client, { ...wants, mounts });
+  const { surface } = client;
+  const wants = keptWants(action);
+  const detail = keeping(client, wants);
   const options: Option<ActionAnsweredVerdict>[] = [
     { label: client.say("once"), value: "once" },
     ...(wants.onlyOnce
@@ -75,22 +60,16 @@ async function approval(client: Client, action: ActionView, form: Omit<Form, "ti
         ] as const)),
     { label: client.say("refuse"), value: "refused" },
   ];
-  const verdict = await surface.choose({ ...form, ...request(client, action, wants), options });
+  const verdict = await surface.choose({ ...form, ...request(client, action), options });
   if (!verdict) return "cancel";
-  if (verdict === "refused") {
-    const text = await surface.enter({ title: client.say("reason"), signal: form.signal });
-    return text === undefined ? undefined : { verdict, text };
-  }
-  const values = valuesOf(verdict === "once" ? wants : { ...wants, mounts });
-  const keep = async (): Promise<void> => {
-    if (verdict !== "once") setup.add(values);
-    if (verdict === "project") await setup.save(setup.paths.policy, changesOf(values));
-  };
-  return { verdict, options: grantsOf(setup.settings(values)), keep };
+  if (verdict !== "refused") return { verdict };
+  const text = await surface.enter({ title: client.say("reason"), signal: form.signal });
+  return text === undefined ? undefined : { verdict, text };
 }
 
-function request(client: Client, action: ActionView, { reveal, mounts }: Wants): Pick<Form, "title" | "body"> {
+function request(client: Client, action: ActionView): Pick<Form, "title" | "body"> {
   const { prepared, asked, tool } = action;
+  const { reveal = [], mounts = [] } = asked?.wants ?? {};
   const { resources = [], summary = "", capability, workspace = "" } = prepared ?? {};
   const shown = (path: string): string => (isWithin(workspace, path) ? relative(workspace, path) : path);
   const cautions = [
@@ -144,26 +123,4 @@ function keeping(client: Client, { allow, mounts, reveal, domains, commands }: W
     ...[...mounts, ...reveal].map((path) => client.say("keepsReading", path.replace(/^\.\//, ""))),
     ...domains.map((host) => client.say("keepsHost", host)),
   ].join(", ");
-}
-
-function valuesOf({ allow, mounts, reveal, domains, commands, onlyOnce }: Wants): Layer["values"] {
-  const sandboxed = (allow.includes("execute") && !onlyOnce) || undefined;
-  const named = allow.filter((name) => !sandboxed || (name !== "execute" && name !== "verify"));
-  return {
-    capabilities: Object.fromEntries(named.map((name) => [name, true])),
-    paths: { mounts, reveal },
-    network: { allow: domains.length > 0 ? domains : undefined },
-    commands: { allow: commands, sandboxed },
-  };
-}
-
-function changesOf(values: Layer["values"]): Changes {
-  const added =
-    (more: string[]) =>
-    (list: string[]): string[] => [...new Set([...list, ...more])];
-  return Object.fromEntries(
-    leaves(values).flatMap(([key, value]): [string, Changes[string]][] =>
-      Array.isArray(value) ? (value.length > 0 ? [[key, added(value)]] : []) : [[key, true]],
-    ),
-  );
 }

@@ -10,13 +10,13 @@ import type { Invocation } from "../commands/invocation.ts";
 import type { MODES } from "../config/choices.ts";
 import type { Qi } from "../sdk/client.ts";
 import { type Choice, chooseProvider, holdOf } from "../sdk/provider.ts";
+import type { Setup } from "../sdk/setup.ts";
 import { notice } from "../view/timeline.ts";
 import { type Phrase, speaking } from "../view/words.ts";
 import { Additions } from "./additions.ts";
 import { findCommand } from "./commands/index.ts";
 import { facts } from "./commands/reports.ts";
 import { askForTrust } from "./settling.ts";
-import type { Setup } from "./setup.ts";
 import type { Message, Surface } from "./surface.ts";
 import { type Change, Thread } from "./thread.ts";
 

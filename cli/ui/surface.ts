@@ -1,15 +1,5 @@
 // What the client needs of a terminal. There is one for a real terminal, and one for plain lines.
-import type { DENSITIES, NOTIFICATIONS } from "../config/choices.ts";
-import type { Theme } from "../extensions/themes.ts";
 import type { Entry } from "../view/timeline.ts";
-import type { Language } from "../view/words.ts";
-
-export interface Look {
-  language: Language;
-  density: (typeof DENSITIES)[number];
-  notify: (typeof NOTIFICATIONS)[number];
-  theme?: Theme;
-}
 
 export interface Option<T = unknown> {
   label: string;

@@ -6,6 +6,7 @@ import { Refusal } from "../../proto/runtime/errors.ts";
 import { paidFor } from "../../proto/runtime/events.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
 import { type Layer, runLayer, termsOf } from "../config/settings.ts";
+import { Asker } from "../sdk/answers.ts";
 import { grantsOf } from "../sdk/keys.ts";
 import { Run, type RunRequest } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
@@ -48,7 +49,7 @@ export class Thread {
   #seq = 0;
   /** The events up to here are already in the cost. */
   #counted = 0;
-  #asking: { about: unknown; stop: AbortController } | undefined;
+  readonly #asker = new Asker((action, signal) => void this.#client.guard(() => attend(this.#client, action, signal)));
   #amending: Promise<void> = Promise.resolve();
   #settling = new AbortController();
   readonly #closing = new AbortController();
@@ -187,7 +188,7 @@ export class Thread {
   async close(): Promise<void> {
     this.#closing.abort();
     this.#settling.abort();
-    this.#asking?.stop.abort();
+    this.#asker.follow();
     if (!this.live?.run) return;
     this.cancel();
     await this.idle;
@@ -209,7 +210,7 @@ export class Thread {
         if (!live.cancel.signal.aborted && !this.#closed) throw error;
       } finally {
         [this.live, this.timeline.phase] = [undefined, undefined];
-        this.#asking?.stop.abort();
+        this.#asker.follow();
         this.#client.changed();
         if (!this.#closed) await this.#afterwards(whole && !live.cancel.signal.aborted, Date.now() - live.sinceMs);
       }
@@ -247,7 +248,7 @@ export class Thread {
       }
       this.#client.surface.print(...entries);
       this.#client.changed();
-      this.#ask();
+      this.#asker.follow(this.live ? this.timeline.asking : undefined);
       for (const [id, child] of this.timeline.children)
         if (!this.#followed.has(child)) void this.#followChild(id, child);
     }
@@ -277,15 +278,5 @@ export class Thread {
     if (this.live?.run && body?.$case === "actionDecided" && body.value.decision?.grant && startsTask(body.value))
       this.#client.withTasks.add(this.id);
     this.#approved = body?.$case === "actionAnswered" && body.value.verdict === "session";
-  }
-
-  /** Keeps the form that is open the one that the log is waiting for. */
-  #ask(): void {
-    const action = this.live && this.timeline.phase !== "stopping" ? this.timeline.asking : undefined;
-    if (this.#asking?.about === action?.asked) return;
-    this.#asking?.stop.abort();
-    const stop = new AbortController();
-    this.#asking = action && { about: action.asked, stop };
-    if (action) void this.#client.guard(() => attend(this.#client, { ...action }, stop.signal));
   }
 }

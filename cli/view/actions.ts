@@ -50,6 +50,11 @@ export function startsTask({ prepared }: Pick<ActionView, "prepared">): boolean 
 export class Actions {
   readonly open: Map<string, ActionView> = new Map();
 
+  /** The one whose turn it is to have a person's answer. */
+  get asking(): ActionView | undefined {
+    return [...this.open.values()].find(({ asked }) => asked);
+  }
+
   /** Returns the Action that the event is about. */
   note({ body, timeMs }: Event): ActionView | undefined {
     if (body?.$case === "actionProposed") this.open.set(body.value.action, { ...body.value });

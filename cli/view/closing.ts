@@ -1,8 +1,9 @@
 import type { Event, Evidence, RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { FileChange, Goal, RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
+import { jsonIn } from "../../proto/runtime/answer.ts";
 import { startsTask } from "./actions.ts";
 import type { Line } from "./story.ts";
-import { count, duration, oneLine, spending, statusOf } from "./text.ts";
+import { count, duration, inert, oneLine, plain, spending, statusOf } from "./text.ts";
 
 const MAX_NAMED_FILES = 12;
 
@@ -24,6 +25,7 @@ export class Closing {
   /** As it stopped, if this was a goal's Run. */
   goal: Goal | undefined;
   errand = false;
+  #structured = false;
   readonly #session: string;
   #options: RunOptions | undefined;
   #checks = 0;
@@ -50,7 +52,7 @@ export class Closing {
   note({ body, timeMs }: Event): void {
     if (body?.$case === "runStarted" || body?.$case === "runResumed") {
       this.#options = body.value.options;
-      this.errand = body.value.errand !== undefined;
+      [this.errand, this.#structured] = [body.value.errand !== undefined, body.value.outputSchema !== ""];
       [this.#led, this.#pursues] = [body.value.lead !== undefined, body.value.pursuit !== undefined];
       this.#checks = body.value.checks.length;
       if (!body.value.carried?.count || !this.#startedAtMs)
@@ -80,6 +82,18 @@ export class Closing {
       const { steps, usage, costUsd } = this.goal ?? body.value;
       [this.ended, this.#endedAtMs] = [{ ...body.value, steps, usage, costUsd }, timeMs];
     }
+  }
+
+  /** What a program takes as the answer. With an output schema that is JSON, or nothing unless it completed. */
+  get answer(): string {
+    const { plan, text = "", status } = this.ended ?? {};
+    if (!this.#structured) return plain(plan?.text ?? text).trim();
+    return status === "completed" ? inert(jsonIn(text)) : "";
+  }
+
+  /** Undefined unless the Run had an output schema, and completed. */
+  get output(): unknown {
+    return this.#structured && this.answer ? JSON.parse(this.answer) : undefined;
   }
 
   get ending(): Ending | undefined {

@@ -1,8 +1,9 @@
 // The JSON that scripts depend on. Fields may be added; none may go or change.
-import type { Event, RunEnded } from "../../proto/gen/qi/v1/events.ts";
+import { type Event, RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import { type Goal, type RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
+import type { Closing } from "./closing.ts";
 
 export function eventType({ body }: Event): string {
   return body?.$case.replace(/[A-Z]/, (letter) => `.${letter.toLowerCase()}`) ?? "unknown";
@@ -34,8 +35,9 @@ export function eventJson(session: string, event: Event): object {
   }
 }
 
-/** `next` is the command that a person should type, if there is one. */
-export function resultJson(session: string, ended: RunEnded, next: string | undefined, goal?: Goal): object {
+/** `flags` are those that the command in `next` would not inherit. */
+export function resultJson(session: string, closing: Closing, flags: readonly string[] = []): object {
+  const { ended = RunEnded.create(), goal, output } = closing;
   const { status, reason, verified, text, steps, usage = Usage.create(), message, missing, openTodos } = ended;
   return {
     type: "result",
@@ -50,7 +52,8 @@ export function resultJson(session: string, ended: RunEnded, next: string | unde
     message,
     missing,
     openTodos,
-    next: next ?? null,
+    next: closing.next(flags) ?? null,
+    output,
     plan: ended.plan,
     goal: goal && goalJson(session, goal),
   };

@@ -31,9 +31,15 @@ export function oneLine(text: string, maxChars = 160): string {
   return line.length > maxChars || text.length > 4 * maxChars ? `${line.slice(0, maxChars - 1).toWellFormed()}…` : line;
 }
 
-/** JSON leaves some control characters as they are; escaped, they parse to the same value. */
 export function json(value: unknown): string {
-  return JSON.stringify(value).replace(ACTIVE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return inert(JSON.stringify(value));
+}
+
+/** JSON leaves some control characters as they are; escaped, they parse to the same value. */
+export function inert(source: string): string {
+  return source
+    .replaceAll("\r", "")
+    .replace(ACTIVE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 export function statusOf({ status, reason }: { status: string; reason: RunEnded["reason"] }): string {

@@ -59,9 +59,8 @@ export class Timeline {
     this.closing = new Closing(session);
   }
 
-  /** The Action whose turn it is to have a person's answer. */
   get asking(): ActionView | undefined {
-    return [...this.actions.open.values()].find(({ asked }) => asked);
+    return this.phase === "stopping" ? undefined : this.actions.asking;
   }
 
   stream({ kind, text }: Preview): void {

@@ -47,17 +47,23 @@ export function granted(authority: Authority, capability: LeaseCapability): bool
 }
 
 /** Whether a person may grant more during the Run. Its system text and tools then leave the grants out of account. */
-export function canAsk({ attended, safe }: RunOptions): boolean {
-  return attended && !safe;
+export function canAsk({ attended, safe, asks }: RunOptions): boolean {
+  return attended && !safe && asks?.capabilities.length !== 0;
+}
+
+/** Whether the Run has it, or may be given it. */
+export function obtainable(options: RunOptions, authority: Authority, capability: LeaseCapability): boolean {
+  return (
+    granted(authority, capability) || (canAsk(options) && options.asks?.capabilities.includes(capability) !== false)
+  );
 }
 
 /** A mode denies a tool without hiding it, so only the leases count here. */
-export function offeredTools(tools: readonly ToolSpec[], authority: Authority, asks: boolean): ToolSpec[] {
-  if (asks) return tools.filter(({ supersededBy }) => !supersededBy);
-  const usable = tools.filter(({ capability }) => granted(authority, capability));
+export function offeredTools(tools: readonly ToolSpec[], authority: Authority, options: RunOptions): ToolSpec[] {
+  const usable = tools.filter(({ capability }) => obtainable(options, authority, capability));
   // A tool that runs only a few approved commands stands in for no other.
-  const free = usable.filter((tool) =>
-    authority.leases.some((l) => l.capability === tool.capability && l.unrestricted),
+  const free = usable.filter(
+    (tool) => canAsk(options) || authority.leases.some((l) => l.capability === tool.capability && l.unrestricted),
   );
   return usable.filter(({ supersededBy }) => !free.some(({ name }) => name === supersededBy));
 }

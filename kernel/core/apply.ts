@@ -8,7 +8,7 @@ import type {
   StepCompleted,
 } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
-import { checkFailed, noteOn, PLAN_REJECTED, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
+import { checkFailed, mismatched, noteOn, PLAN_REJECTED, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
 import {
   type ActionState,
   type Body,
@@ -142,6 +142,7 @@ function begin(state: State, settings: RunStarted, earlier?: RunState): State {
     answered,
     text: answered || settings.lead ? (earlier?.text ?? "") : "",
     cuts: 0,
+    mismatches: [],
     checkFailures: 0,
     missing: [],
     dirty: false,
@@ -163,14 +164,16 @@ function amend(state: State, { options, authority }: RunAmended): State {
   });
 }
 
-function completeStep(state: State, { text, finish, ...paid }: StepCompleted): State {
+function completeStep(state: State, { text, finish, mismatch, ...paid }: StepCompleted): State {
   const run = current(state);
-  const next = finish === "length" ? noting(state, REPLY_CUT) : state;
+  const note = finish === "length" ? REPLY_CUT : mismatch && mismatched(mismatch);
+  const next = note ? noting(state, note) : state;
   return withRun(next, {
     call: undefined,
     answered: next.notes.length === 0,
     text: run.cuts > 0 ? run.text + text : text,
     cuts: finish === "length" ? run.cuts + 1 : 0,
+    mismatches: mismatch ? [...run.mismatches, mismatch] : run.mismatches,
     ...spend(run, paid),
   });
 }

@@ -16,7 +16,8 @@ export function steerable(state: State): RunState {
 /** With nobody there, the Run parks on the question. */
 export function asking(run: RunState, asked: ActionAsked): Body[] {
   const body: Body = { $case: "actionAsked", value: asked };
-  if (run.settings.options?.attended) return [body];
+  const { attended, asks } = run.settings.options ?? {};
+  if (attended && (!asked.question || asks?.questions !== false)) return [body];
   const { text = "", choices = [] } = asked.question ?? {};
   const message = choices.length > 0 ? `${text} (${choices.join(" / ")})` : text;
   return [body, { $case: "runStopping", value: { status: "parked", reason: "question", message } }];

@@ -26,6 +26,10 @@ export const REPLY_CUT: string = fromRuntime("Your reply hit the output limit. C
 
 export const PLAN_REJECTED: string = fromRuntime("The user rejected your plan. Do not carry it out.");
 
+export function mismatched(why: string): string {
+  return fromRuntime(`Your reply does not fit the schema. Reply again, with only the JSON.\n\n${why}`);
+}
+
 export function checkFailed(command: string, output: string): string {
   return fromRuntime(`The check \`${command}\` failed, so the work is not done. Fix the cause.\n\n${output}`);
 }

@@ -29,7 +29,7 @@ export type Input =
   | { kind: "reconcile"; action: string; outcome: ActionOutcome }
   | { kind: "stop"; how: RunStopping }
   // From commands.
-  | { kind: "replied"; key: string; reply: Reply }
+  | { kind: "replied"; key: string; reply: Reply; mismatch?: string }
   | { kind: "faulted"; key: string; fault: ModelFault }
   // The conversation was compacted, or given reminders, ahead of the model call.
   | { kind: "tended"; key: string; events: Body[] }
@@ -82,7 +82,7 @@ export function record(state: State, input: Input): Body[] {
       return fresh ? [{ $case: "runStopping", value: input.how }] : [];
     }
     case "replied":
-      return run?.call && input.key === callKey(run) ? replied(state, run, input.reply) : [];
+      return run?.call && input.key === callKey(run) ? replied(state, run, input.reply, input.mismatch) : [];
     case "faulted":
       return run?.call && input.key === callKey(run) ? [faulted(run, run.call, input.fault)] : [];
     case "tended":
@@ -120,12 +120,12 @@ function start(state: State, { settings, resume, preamble }: Extract<Input, { ki
   return [...preamble, { $case: "runResumed", value: { ...settings, run: state.run.settings.run } }];
 }
 
-function replied(state: State, run: RunState, { calls, finish, ...reply }: Reply): Body[] {
+function replied(state: State, run: RunState, { calls, finish, ...reply }: Reply, mismatch = ""): Body[] {
   return [
     // A cut that falls inside a call shows in that call's own feedback.
     {
       $case: "stepCompleted",
-      value: { step: run.steps, ...reply, finish: calls.length ? "stop" : finish },
+      value: { step: run.steps, ...reply, finish: calls.length ? "stop" : finish, mismatch },
     },
     ...withHooks(state, run, calls),
   ];

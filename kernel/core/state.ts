@@ -64,6 +64,8 @@ export interface RunState {
   readonly text: string;
   /** Replies in a row that the output limit cut short. */
   readonly cuts: number;
+  /** What was wrong with each answer that did not fit the output schema. */
+  readonly mismatches: readonly string[];
   readonly checkFailures: number;
   /** Absent until it keeps todos. Then how many were closed when it was last sent back to them, or -1. */
   readonly nudgedAt?: number;

@@ -3,9 +3,9 @@ import { realpathSync, statSync } from "node:fs";
 import { Refusal } from "../../../proto/runtime/errors.ts";
 import { checkApart } from "../../../proto/runtime/paths.ts";
 import { MODES } from "../../config/choices.ts";
+import type { RuleList } from "../../sdk/setup.ts";
 import { notice } from "../../view/timeline.ts";
 import type { Client } from "../client.ts";
-import type { RuleList } from "../setup.ts";
 import type { Option } from "../surface.ts";
 
 const GRANTS = ["write", "execute", "verify", "network", "background", "delegate"] as const;

@@ -4,11 +4,11 @@ import { styleText } from "node:util";
 import cliTruncate from "cli-truncate";
 import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
+import type { Look } from "../../sdk/setup.ts";
 import type { Tone } from "../../view/text.ts";
 import { type Say, speaking } from "../../view/words.ts";
 import { graphemes } from "../draft.ts";
 import type { Size } from "../screen.ts";
-import type { Look } from "../surface.ts";
 
 export interface Style extends Look, Size {
   colour: boolean;

@@ -1,9 +1,10 @@
-// The settings of one terminal: its files, its flags, and what the person has chosen in this Session.
+// The settings of one terminal, script or editor: its files, its flags, and what the person has chosen in this Session.
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
-import { flagLayer, type Invocation, pathsOf } from "../commands/invocation.ts";
+import type { Asks, RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import type { DENSITIES, NOTIFICATIONS } from "../config/choices.ts";
 import type { Changes } from "../config/edit.ts";
+import { flagLayer, type Origin, pathsOf, type RunFlags } from "../config/flags.ts";
 import {
   type ConfigPaths,
   fileLayers,
@@ -16,10 +17,19 @@ import {
   type Settings,
 } from "../config/settings.ts";
 import { discover, extended, type Found, nothingFound } from "../extensions/discover.ts";
-import { localeLanguage } from "../view/words.ts";
-import type { Look } from "./surface.ts";
+import type { Theme } from "../extensions/themes.ts";
+import { type Language, localeLanguage } from "../view/words.ts";
 
 type Values = Layer["values"];
+
+const OWN = "this Session";
+
+export interface Look {
+  language: Language;
+  density: (typeof DENSITIES)[number];
+  notify: (typeof NOTIFICATIONS)[number];
+  theme?: Theme;
+}
 
 export type RuleList = "paths.reveal" | "paths.mounts" | "network.allow" | "commands.allow";
 
@@ -29,29 +39,31 @@ export class Setup {
   /** As they last were when they could be read. */
   files: Layer[] = [];
   found: Found = nothingFound();
-  readonly #invocation: Invocation;
+  /** All that the person can be asked. Unless it is set, anything. */
+  asks: Asks | undefined;
+  readonly origin: Origin;
   /** Newest first. A Run's options record them, which is how a Session keeps them. */
   #own: Layer[];
   #model: Layer[] = [];
 
-  static async read(invocation: Invocation, workspace: string): Promise<Setup> {
-    const setup = new Setup(invocation, workspace);
+  static async read(origin: Origin, workspace: string): Promise<Setup> {
+    const setup = new Setup(origin, workspace);
     await setup.reload();
     return setup;
   }
 
-  private constructor(invocation: Invocation, workspace: string) {
-    this.#invocation = invocation;
+  private constructor(origin: Origin, workspace: string) {
+    this.origin = origin;
     this.workspace = workspace;
-    this.paths = pathsOf(invocation, workspace);
-    this.#own = [flagLayer(invocation)];
+    this.paths = pathsOf(origin, workspace);
+    this.#own = [flagLayer(origin)];
   }
 
   get look(): Look {
     const first = <T>(pick: (values: Values) => T | undefined): T | undefined =>
       this.files.map(({ values }) => pick(values)).find(Boolean);
     return {
-      language: first(({ language }) => language) ?? localeLanguage(this.#invocation.environment),
+      language: first(({ language }) => language) ?? localeLanguage(this.origin.environment),
       density: first(({ ui }) => ui?.timeline_density) ?? "standard",
       notify: first(({ ui }) => ui?.notify) ?? "bell",
       theme: this.found.themes.find(({ name }) => name === first(({ ui }) => ui?.theme)),
@@ -62,14 +74,14 @@ export class Setup {
   locate(path: string): string {
     return resolve(
       this.workspace,
-      path.replace(/^(["'])(.*)\1$/, "$2").replace(/^~(?=\/|$)/, () => this.#invocation.environment.HOME ?? homedir()),
+      path.replace(/^(["'])(.*)\1$/, "$2").replace(/^~(?=\/|$)/, () => this.origin.environment.HOME ?? homedir()),
     );
   }
 
   /** Throws, and changes nothing, if a file has a mistake. */
   async reload(): Promise<void> {
     const files = await fileLayers(this.paths);
-    this.found = await discover(this.paths, files, this.#invocation.environment);
+    this.found = await discover(this.paths, files, this.origin.environment);
     this.files = files;
   }
 
@@ -77,17 +89,26 @@ export class Setup {
   settings(extra: Values = {}): Settings {
     const own = this.#model.length > 0 ? this.#own.map((layer) => without(layer, NO_MODEL)) : this.#own;
     const layers = [typed(extra), ...this.#model, ...own, ...this.files];
-    const settings = resolveSettings(layers, this.workspace, this.#invocation.environment);
-    return extended({ ...settings, attended: !settings.detach }, this.found);
+    const settings = resolveSettings(layers, this.workspace, this.origin.environment);
+    const { asks } = this;
+    const attended = !settings.detach && (!asks || asks.questions || asks.capabilities.length > 0);
+    return extended({ ...settings, attended, asks }, this.found);
   }
 
   /** Starts again from the flags, and from what a Session's last Run had. */
   adopt(last: RunOptions | undefined): void {
-    this.#own = [flagLayer(this.#invocation)];
+    this.#own = [flagLayer(this.origin)];
     if (!last) return;
     const planned = last.mode === "plan" && this.files.some(({ values }) => values.roles?.planner);
     this.#own.push(without(runLayer(last), NO_MODEL), ...(planned ? [] : [modelLayer(last)]));
     this.#model = [];
+  }
+
+  /** Other flags, under all that the person has chosen so far. */
+  withFlags(flags: RunFlags): Setup {
+    const setup = new Setup({ ...this.origin, flags }, this.workspace);
+    setup.#own.unshift(...this.#own.filter(({ source }) => source === OWN));
+    return setup;
   }
 
   add(values: Values): void {
@@ -125,7 +146,7 @@ export class Setup {
 }
 
 function typed(values: Values): Layer {
-  return { source: "this Session", typed: true, values };
+  return { source: OWN, typed: true, values };
 }
 
 function rulesOf({ values }: Layer, list: RuleList): string[] {
