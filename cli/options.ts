@@ -35,6 +35,13 @@ export function withGrantFlags(command: Command): Command {
 }
 
 export function withRunFlags(command: Command): Command {
+  return withModelFlags(command)
+    .option("--attach <file>", 'give it a text, a document or an image; "-" reads stdin; may repeat', repeated(filled))
+    .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards");
+}
+
+/** Those that can hold for many Runs. */
+export function withModelFlags(command: Command): Command {
   return withGrantFlags(command)
     .addOption(providerOption())
     .option("--model <name>", "the provider's name for the model", filled)
@@ -48,8 +55,6 @@ export function withRunFlags(command: Command): Command {
     .option("--max-cost <usd>", "park once it has cost this many US dollars", dollars)
     .option("--max-time <duration>", "park after this long, such as 90s, 20m or 1h30m", milliseconds())
     .option("--max-tokens <n>", "park once it has used this many tokens", wholeNumber(MAX_TOKENS))
-    .option("--attach <file>", 'give it a text, a document or an image; "-" reads stdin; may repeat', repeated(filled))
-    .option("--worktree", "work in a copy of the workspace, to apply or drop afterwards")
     .option("--system-prompt <text>", "in place of Qi's own words on its role and conduct", systemText)
     .option("--append-system-prompt <text>", "after them", systemText)
     .option("--codeact", "let it call tools from a JavaScript program; needs execute");

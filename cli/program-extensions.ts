@@ -57,6 +57,7 @@ function addServerCommands(parent: Command, reporting: Add): void {
     .option("-e, --env <name[=value]>", "a variable for this server alone; may repeat", repeated(filled))
     .option("-H, --header <name: value>", "send this header; may repeat", repeated(filled))
     .option("--sse", "use the older SSE transport")
+    .option("--in-workspace", "start it in the workspace, whose files can then choose its code")
     .option("--timeout <duration>", "how long a call may take (default 2m)", milliseconds(HOUR_MS))
     .option("--client-id <id>", "an OAuth client that is already registered, or the URL of its metadata", filled)
     .option("--client-secret <secret>", "that client's secret", filled)
@@ -104,6 +105,8 @@ function addServerCommands(parent: Command, reporting: Add): void {
     command.addOption(configOption());
     if (["add", "bind", "refresh"].includes(command.name()))
       command.addOption(sandboxOption()).addOption(imageOption());
+    if (["bind", "refresh", "login"].includes(command.name()))
+      command.option("--env <name>", "give a package's server this variable; may repeat", repeated(filled));
   }
 }
 

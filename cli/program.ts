@@ -52,6 +52,7 @@ import {
   withSessionFlags,
 } from "./options.ts";
 import { addExtensionCommands } from "./program-extensions.ts";
+import { addServerCommands } from "./program-servers.ts";
 import { addWorkCommands } from "./program-work.ts";
 import { plain } from "./view/text.ts";
 
@@ -87,6 +88,7 @@ export function createProgram(environment: Environment): Command {
   addSessionCommands(qi, reporting);
   addMemoryCommands(qi, reporting);
   addAuthorityCommands(qi, reporting);
+  addServerCommands(qi, add, reporting);
   addOperatorCommands(qi, reporting);
   return qi;
 }

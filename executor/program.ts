@@ -138,9 +138,12 @@ async function* converse(
       if (news.tool === undefined || problem) continue;
       clearTimeout(timer);
       leftMs -= Date.now() - sinceMs;
+      // What it says meanwhile waits in the pipe, and not in memory.
+      lines.pause();
       yield { news: { $case: "call", value: ToolCall.create(news) } };
       const { code, output } = required<Result>((await inputs.next()).value?.result, "the call's result");
       piped.input.write(`${JSON.stringify({ code, output })}\n`);
+      lines.resume();
       [sinceMs, timer] = [Date.now(), wind()];
     }
     return problem ?? unmet("failed", "PROGRAM_FAILED", await piped.ended);

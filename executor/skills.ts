@@ -14,8 +14,9 @@ const SKIPPED = [".git", "node_modules", "__pycache__", ".venv"];
 export function skillFile(scope: Scope, directory: string, path: string): string | undefined {
   const real = resolved(join(directory, path));
   // Qi's own home counts as sensitive, and holds the user's skills, so a skill is judged as a workspace is.
-  const [own, { unreadable }] = [guardOf({ ...scope, workspace: directory }), guardOf(scope)];
-  return real && isWithin(directory, real) && !own.sensitive(real) && !unreadable(real) ? real : undefined;
+  const [own, { sensitive, unreadable }] = [guardOf({ ...scope, workspace: directory }), guardOf(scope)];
+  if (!real || !isWithin(directory, real) || (isWithin(scope.workspace, real) && sensitive(real))) return undefined;
+  return own.sensitive(real) || unreadable(real) ? undefined : real;
 }
 
 /** Relative to the skill, in order. */

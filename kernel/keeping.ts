@@ -97,7 +97,7 @@ export async function move(sessions: Sessions, id: string, to: ShelveRequestPlac
   if (!sessions.close(id)) throw inUse(id);
   shelve(sessions.home, found, from, to);
   const moved = { ...found, archived: to === "archives" };
-  sessions.news.tell(moved, Number.MAX_SAFE_INTEGER, to === "trash");
+  sessions.news.tell(moved, undefined, to === "trash");
   if (to !== "trash") sessions.catalog.put(moved);
   else {
     sessions.catalog.drop(id);

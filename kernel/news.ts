@@ -6,10 +6,13 @@ export class News {
   readonly #waiting = new Set<Map<string, SessionNewsChange>>();
   readonly #bell = new EventEmitter().setMaxListeners(0);
 
-  tell(summary: SessionSummary, after: number, deleted = false): void {
+  tell(summary: SessionSummary, after?: number, deleted = false): void {
     for (const changes of this.#waiting) {
-      const earliest = Math.min(after, changes.get(summary.id)?.after ?? after);
-      changes.set(summary.id, { summary, after: earliest, deleted });
+      changes.set(summary.id, {
+        summary,
+        after: deleted ? undefined : (changes.get(summary.id)?.after ?? after),
+        deleted,
+      });
     }
     this.#bell.emit("news");
   }

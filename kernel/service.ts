@@ -93,7 +93,7 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
           );
         const ref = fork(home, session, session.history.end(run), newSessionId());
         sessions.index(ref);
-        sessions.news.tell(sessions.find(ref.id), Number.MAX_SAFE_INTEGER);
+        sessions.news.tell(sessions.find(ref.id));
         return sessions.find(ref.id);
       }),
     workInHand: (): string[] => [

@@ -1,7 +1,7 @@
 // Generates the protocol and bundles each entry point, because loading unbundled modules would be
 // most of the start-up time. Only the packages with native parts stay outside, as `dependencies`.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { build } from "esbuild";
 import { train } from "./train.mjs";
@@ -38,6 +38,8 @@ const PARTS = {
   formats: "cli/extensions/formats.ts",
   tar: "cli/packages/tar.ts",
   ajv: "kernel/schema/ajv.ts",
+  hono: "cli/server/hono.ts",
+  acp: "cli/acp/library.ts",
 };
 /** @type {import("esbuild").Plugin} */
 const WITHOUT_PARTS = {
@@ -114,10 +116,19 @@ export async function bundle(buildId) {
   const bundles = await Promise.all([
     // CommonJS, because Node's loader of ES modules is slow to start.
     build({ ...common, entryPoints: ["cli/launch.ts"], outfile: "dist/launch.cjs" }),
+    build({
+      ...common,
+      ...{ platform: "browser", format: "iife", target: "es2023", minify: true },
+      entryPoints: { web: "cli/web/page/main.tsx" },
+      outdir: "dist",
+      define: { "process.env.NODE_ENV": '"production"' },
+      // Of Node, the views use only a terminal's escape codes, which a page shows as text.
+      alias: { "node:util": "./cli/web/page/util.ts" },
+    }),
     // Each is one function, which cli/launch.ts calls. A module that is imported on demand runs only then.
     build({
       ...common,
-      entryPoints: { ...PROGRAMS, ...PARTS },
+      entryPoints: { ...PROGRAMS, ...PARTS, sdk: "cli/sdk/script/main.ts" },
       outdir: "dist",
       plugins: [WITHOUT_DOCKER_EXTRAS, WITHOUT_PARTS, WITH_INK],
       // Its main file hides its imports from a bundler.
@@ -133,6 +144,9 @@ export async function bundle(buildId) {
     const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").launch("${name}");\n`;
     writeFileSync(`dist/${name === "client" ? "qi" : name}.cjs`, starter, { mode: 0o755 });
   }
+  writeFileSync("dist/sdk.cjs", 'module.exports = require("./launch.cjs").launch("sdk");\n');
+  writeFileSync("dist/sdk.mjs", 'import sdk from "./sdk.cjs";\nexport const { run, session, QiError } = sdk;\n');
+  for (const ending of ["cts", "mts"]) copyFileSync("cli/sdk/api.d.ts", `dist/sdk.d.${ending}`);
   writeFileSync("dist/cmaps.json", cmaps());
   await train();
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");

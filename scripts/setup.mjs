@@ -128,7 +128,7 @@ function undoGlobalLink() {
 function hashSources() {
   const files = SOURCES.flatMap((root) =>
     readdirSync(root, { recursive: true, encoding: "utf8" })
-      .filter((name) => /\.(tsx?|proto)$/.test(name))
+      .filter((name) => /\.(tsx?|css|proto)$/.test(name))
       .map((name) => join(root, name)),
   );
   const hash = createHash("sha256");

@@ -1,7 +1,6 @@
 // Each service's own view, for operators.
-import { type Effect, JournalDefinition } from "../../proto/gen/qi/v1/journal.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { findSession } from "../sdk/sessions.ts";
+import { readJournal } from "../sdk/sessions.ts";
+import { effectJson } from "../view/json.ts";
 import { clock, count, json, plain, table } from "../view/text.ts";
 import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
 
@@ -23,20 +22,7 @@ export function auditCommand(invocation: Invocation, session: string): Promise<n
 
 export function journalCommand(invocation: Invocation, id: string): Promise<undefined> {
   return withQi(invocation, async (qi) => {
-    const session = await findSession(qi, id);
-    if (session.archived)
-      throw new Refusal(`Session ${session.id} is archived. First: qi sessions restore ${session.id}`);
-    const effects: Effect[] = [];
-    for await (const effect of qi.service("journal", JournalDefinition).list(session)) effects.push(effect);
-    const rows = effects.map(({ action, state, intent, result, begunAtMs, settledAtMs }) => ({
-      action,
-      state,
-      outcome: result?.outcome ?? null,
-      code: result?.code || null,
-      executor: intent?.incarnation ?? null,
-      begun: begunAtMs ? new Date(begunAtMs).toISOString() : null,
-      settled: settledAtMs ? new Date(settledAtMs).toISOString() : null,
-    }));
+    const rows = (await readJournal(qi, id)).map(effectJson);
     if (invocation.flags.json) return print(json(rows));
     const cells = rows.map((row) => [
       row.action,

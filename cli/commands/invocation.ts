@@ -2,12 +2,11 @@
 import { createInterface } from "node:readline/promises";
 import type { Command } from "commander";
 import type { MemoryScope } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { type Origin, type RunFlags, workspaceOf } from "../config/flags.ts";
-import type { Layer } from "../config/settings.ts";
+import type { Origin, RunFlags } from "../config/flags.ts";
+import { type Layer, untrustedWarnings } from "../config/settings.ts";
 import { Qi } from "../sdk/client.ts";
 import type { Watch } from "../sdk/watchers.ts";
-import { oneLine, plain } from "../view/text.ts";
+import { plain } from "../view/text.ts";
 
 export const EXIT = { completed: 0, failed: 1, usage: 2, parked: 3, cancelled: 130 } as const;
 
@@ -46,6 +45,7 @@ export interface Flags extends RunFlags, Watch {
   env?: string[];
   header?: string[];
   sse?: boolean;
+  inWorkspace?: boolean;
   timeout?: number;
   clientId?: string;
   clientSecret?: string;
@@ -71,32 +71,12 @@ export type Add = <Args extends unknown[] = string[]>(
   handler: Handler<Args>,
 ) => Command;
 
-/** A Session keeps its workspace, wherever the command is typed. */
-export function checkWorkspace(invocation: Invocation, { id, workspace }: { id: string; workspace: string }): void {
-  if (invocation.flags.C && workspaceOf(invocation) !== workspace)
-    throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
-}
-
 export function warn(text: string): void {
   process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}qi: ${plain(text)}\n`);
 }
 
 export function warnOfUntrusted(layers: readonly Layer[]): void {
-  for (const { source, untrusted = [] } of layers.filter((layer) => layer.untrusted?.length))
-    warn(
-      `${source} is not trusted, so only its bans apply, and not ${oneLine(untrusted.join(", "))}. To review it: qi trust`,
-    );
-}
-
-export async function readStdin(maxBytes: number, ifLonger: string): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of process.stdin) {
-    size += chunk.length;
-    if (size > maxBytes) throw new Refusal(ifLonger);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+  for (const warning of untrustedWarnings(layers)) warn(warning);
 }
 
 export async function withQi<T>({ home, environment }: Invocation, use: (qi: Qi) => Promise<T>): Promise<T> {

@@ -6,8 +6,9 @@ import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, resolveSettings } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { bareKey, CUSTOM, findProvider, originOf } from "../sdk/provider.ts";
+import { readStdin } from "../stdin.ts";
 import { json, oneLine, table } from "../view/text.ts";
-import { EXIT, type Invocation, print, readStdin, withQi } from "./invocation.ts";
+import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
 
 const MAX_INPUT_BYTES = 16 * 1024;
 

@@ -2,10 +2,9 @@
 import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { mayBeSecret, substitute } from "../../proto/runtime/variables.ts";
+import { isSecretName, mayBeSecret, substitute, WORKSPACE_VARIABLES } from "../../proto/runtime/variables.ts";
 import { readText } from "../config/file.ts";
 import type { ServerFile } from "../extensions/servers.ts";
-import { isSecretName } from "../sdk/environment.ts";
 import type { Flags } from "./invocation.ts";
 
 /** A value that may be a secret goes to the executor, and the file has a variable in its place. */
@@ -47,10 +46,11 @@ export function declare(
     );
   if ((clientSecret || privateKey || machine) && !clientId) throw new Refusal("That login needs --client-id too.");
   // The user's server is the same program in every workspace, whatever files that has.
-  const fixed = (word: string): string =>
-    flags.scope !== "project" && /[./]/.test(word) && isFile(resolve(workspace, word))
-      ? resolve(workspace, word)
-      : word;
+  const fixed = (word: string): string => {
+    if (flags.scope === "project") return word;
+    if (/[./]/.test(word) && isFile(resolve(workspace, word))) return resolve(workspace, word);
+    return word.replace(/^\.(?=\/|$)/, () => `\${${WORKSPACE_VARIABLES[0]}}`);
+  };
   const oauth = {
     client_id: clientId,
     client_secret: clientSecret && kept("client_secret", clientSecret, true),
@@ -65,7 +65,7 @@ export function declare(
         headers: pairs(header, ":"),
         oauth: login ? oauth : undefined,
       }
-    : { command: fixed(first), args: args.map(fixed), env: pairs(env, "=") };
+    : { command: fixed(first), args: args.map(fixed), env: pairs(env, "="), in_workspace: flags.inWorkspace };
   return { variables, file: JSON.parse(JSON.stringify({ version: 1, timeout_ms: timeout, ...own })) };
 }
 

@@ -66,7 +66,8 @@ export function listServersCommand(invocation: Invocation, name?: string): Promi
       addressOf(server),
     ]);
     print(table([["SERVER", "FROM", "BOUND", "QUARANTINED", "CHANGED", "ADDRESS"], ...rows]));
-    return print("To see what one offers: qi mcp list SERVER. To allow it: qi mcp bind SERVER");
+    const open = all.some(([, catalog]) => !catalog.listedAtMs || countOf(catalog, "bound") < catalog.entries.length);
+    return print(`To see what one offers: qi mcp list SERVER${open ? ". To allow it: qi mcp bind SERVER" : ""}`);
   });
 }
 
@@ -132,7 +133,9 @@ async function atDesk(invocation: Invocation, work: (desk: Desk) => Promise<numb
   return withQi(invocation, (qi) =>
     cancellable(async (signal) => {
       const mcp = new Mcp(qi, workspace, settings, invocation.environment);
-      return (await work({ mcp, found, discovering: { onLogin, signal } })) ?? EXIT.completed;
+      return (
+        (await work({ mcp, found, discovering: { onLogin, signal, lent: invocation.flags.env } })) ?? EXIT.completed
+      );
     }),
   );
 }

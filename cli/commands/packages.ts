@@ -32,6 +32,8 @@ export function installCommand(invocation: Invocation, text?: string): Promise<n
   if (text === undefined) return onShelves(invocation, scopesOf(invocation), (shelf) => restore(invocation, shelf));
   const scope = invocation.flags.scope === "project" ? "project" : "user";
   const wanted = parseSource(text, scope === "project" ? workspaceOf(invocation) : undefined);
+  if (scope === "project" && wanted.specifier.startsWith(".."))
+    warn(`The lock will name ${wanted.specifier}, outside the project, where a teammate may not have it.`);
   return onShelves(invocation, [scope], async (shelf) => {
     const staged = await shelf.stage(wanted);
     const { id } = staged.manifest;
@@ -51,6 +53,9 @@ export function updateCommand(invocation: Invocation, id?: string): Promise<numb
       throw new Refusal(`${PROJECT_LOCK} is not trusted. To review it and get its packages: qi install`);
     const staged: Staged[] = [];
     for (const [name, { source }] of chosen) {
+      // Trust showed only where it was found.
+      if (originOf(source) !== originOf({ ...source, specifier: source.resolved }))
+        throw new Refusal(`The lock has two sources for ${name}. Remove it, and install it anew.`);
       const next = await shelf.stage({ type: source.type, specifier: source.specifier });
       if (next.manifest.id !== name)
         throw new Refusal(

@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import type { SessionDetail, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
@@ -15,22 +15,15 @@ import {
   sequelLayer,
 } from "../config/settings.ts";
 import { discover, extended, warningsOf } from "../extensions/discover.ts";
-import { expandPrompt } from "../extensions/templates.ts";
+import { expandPrompt, SLASH } from "../extensions/templates.ts";
+import { readAttachments } from "../sdk/attachments.ts";
 import type { Qi } from "../sdk/client.ts";
 import { Mcp } from "../sdk/mcp.ts";
 import { Run, type RunRequest } from "../sdk/run.ts";
-import { latestSession } from "../sdk/sessions.ts";
-import { readAttachments } from "./attachments.ts";
+import { checkWorkspace, latestSession } from "../sdk/sessions.ts";
+import { readStdin } from "../stdin.ts";
 import { follow, leave } from "./follow.ts";
-import {
-  cancellable,
-  checkWorkspace,
-  type Invocation,
-  readStdin,
-  warn,
-  warnOfUntrusted,
-  withQi,
-} from "./invocation.ts";
+import { cancellable, type Invocation, warn, withQi } from "./invocation.ts";
 
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
 const AGENT: Layer = { source: "the accepted plan", values: { mode: "agent" } };
@@ -119,11 +112,16 @@ async function drive(invocation: Invocation, qi: Qi, place: Place, layers: Layer
   const [{ environment }, { workspace, prompt, workflow }] = [invocation, place];
   const found = await discover(pathsOf(invocation, workspace), layers, environment);
   const settings = extended(resolveSettings(layers, workspace, environment), found);
-  warnOfUntrusted(layers);
-  for (const warning of warningsOf(found)) warn(warning);
+  for (const warning of warningsOf(found, layers)) warn(warning);
+  const expanded = prompt && (await expandPrompt(found, prompt, new Mcp(qi, workspace, settings, environment)));
+  const [, named] = SLASH.exec(prompt ?? "") ?? [];
+  if (named && !expanded && !existsSync(`/${named}`))
+    warn(`There is no template or skill /${named}, so the model gets that as it is. To see them: qi extensions`);
+  if (invocation.flags.codeact && !settings.allow.includes("execute"))
+    warn("--codeact does nothing without --allow execute.");
   const request = {
     ...{ ...place, settings, attachments, environment },
-    prompt: (prompt && (await expandPrompt(found, prompt, new Mcp(qi, workspace, settings, environment)))) || prompt,
+    prompt: expanded || prompt,
     outputSchema: outputSchema && (await import("../extensions/json.ts")).readSchema(outputSchema),
     bestOf: bestOf ? { count: bestOf, majority: pick === "majority" } : undefined,
     workflow:

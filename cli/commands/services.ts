@@ -3,54 +3,22 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BUILD } from "../../proto/runtime/build.ts";
 import { isDeployed } from "../../proto/runtime/deployment.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { logPath, type ProcessName, SERVICES, socketDirectory, socketPath } from "../../proto/runtime/paths.ts";
-import { addressOf, COMPOSE_ADVICE, inspectService } from "../sdk/client.ts";
+import { logPath, socketDirectory } from "../../proto/runtime/paths.ts";
+import { COMPOSE_ADVICE } from "../sdk/client.ts";
 import { ensureServices, Link } from "../sdk/services.ts";
 import { cancelRun, listSessions } from "../sdk/sessions.ts";
+import { healthOf, PROCESSES } from "../sdk/status.ts";
 import { stopTasks } from "../sdk/tasks.ts";
 import type { ProcessStatus, Status } from "../supervisor/protocol.ts";
 import { duration, json, mebibytes, plain, table } from "../view/text.ts";
 import { type Invocation, print, warn, withQi } from "./invocation.ts";
 
-const PROCESSES: readonly ProcessName[] = ["supervisor", ...SERVICES];
 const LOG_LINES = 200;
 const FAREWELL_MS = 3000;
 const CANCEL_WAIT_MS = 10_000;
 
 export async function statusCommand({ home, flags }: Invocation, only?: string): Promise<undefined> {
-  const link = await Link.dial(home);
-  const deployed = isDeployed(home);
-  link?.close();
-  const stopped = (name: ProcessName): ProcessStatus => ({
-    name,
-    pid: null,
-    state: "stopped",
-    address: deployed && name !== "supervisor" ? addressOf(home, name) : `unix://${socketPath(home, name)}`,
-    startedAtMs: null,
-    restarts: 0,
-  });
-  const chosen = (link?.status?.processes ?? (deployed ? SERVICES : PROCESSES).map(stopped)).filter(
-    ({ name }) => name === (only ?? name),
-  );
-  const rows = await Promise.all(
-    chosen.map(async ({ startedAtMs, ...rest }) => {
-      const own =
-        rest.name !== "supervisor" && (deployed || rest.state === "running")
-          ? await inspectService(home, rest.name)
-          : undefined;
-      const memoryBytes = (rest.name === "supervisor" ? link?.status : own)?.memoryBytes ?? null;
-      const uptimeMs = startedAtMs && Date.now() - startedAtMs;
-      const state = own ? "running" : rest.state;
-      return {
-        ...rest,
-        state,
-        uptimeMs,
-        memoryBytes,
-        build: link?.status?.build ?? own?.build ?? null,
-        work: own?.work ?? [],
-      };
-    }),
-  );
+  const rows = await healthOf(home, only);
   if (flags.json) return print(json(rows));
   const cells = rows.map(({ name, state, pid, uptimeMs, restarts, memoryBytes, work }) => [
     name,
@@ -62,7 +30,8 @@ export async function statusCommand({ home, flags }: Invocation, only?: string):
     work.join("; "),
   ]);
   print(table([["NAME", "STATE", "PID", "UPTIME", "RESTARTS", "MEMORY", "WORK"], ...cells]));
-  return link && print(plain(`\nbuild ${link.status?.build}, sockets in ${socketDirectory(home)}`));
+  const build = !isDeployed(home) && rows[0]?.build;
+  return build ? print(plain(`\nbuild ${build}, sockets in ${socketDirectory(home)}`)) : undefined;
 }
 
 export async function startCommand(invocation: Invocation): Promise<undefined> {

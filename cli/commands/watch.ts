@@ -1,4 +1,7 @@
 // Watchers, and the inbox of what they did.
+
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { checkApart } from "../../proto/runtime/paths.ts";
 import { workspaceOf } from "../config/flags.ts";
@@ -9,7 +12,7 @@ import { occurrenceJson, watcherJson } from "../view/json.ts";
 import { clock, json, money, oneLine, statusOf, table } from "../view/text.ts";
 import { triggersOf } from "../view/watchers.ts";
 import { surroundings } from "./extensions.ts";
-import { cancellable, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+import { cancellable, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
 import { readPrompt } from "./run.ts";
 
 export async function addWatcherCommand(invocation: Invocation, text: string): Promise<number> {
@@ -22,6 +25,8 @@ export async function addWatcherCommand(invocation: Invocation, text: string): P
     cancellable(async (cancel) => {
       const prompt = (await expandPrompt(found, typed, new Mcp(qi, workspace, settings, environment))) ?? typed;
       const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment }, cancel);
+      for (const path of watcher.paths.filter((each) => !/[*?[{]/.test(each) && !existsSync(resolve(workspace, each))))
+        warn(`There is no ${path} yet. The watcher wakes when there is.`);
       const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
       const facts = `${triggersOf(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
       process.stderr.write(`Watching: ${oneLine(facts, 600)}\nTo stop it: qi watch stop ${watcher.id}\n`);

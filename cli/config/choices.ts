@@ -53,6 +53,7 @@ export const TOOLS = [
   "mcp",
   "codeact",
   "delegate",
+  "apply",
   "recall",
   "todo",
   "plan",

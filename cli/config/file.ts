@@ -6,6 +6,7 @@ import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import { type Config, ConfigFile } from "./schema.ts";
 
 const MAX_FILE_BYTES = 1024 * 1024;
+const MAX_PROBLEMS = 20;
 const KEY_LIKE = /(^|[_-]|api)(key|token|secret|password)$|^authorization$/;
 /** The tables whose keys are an MCP server's own. */
 const CASED = /^(env|headers)$/i;
@@ -34,6 +35,7 @@ export function checked<T>(schema: z.ZodType<T>, data: unknown, path: string): T
   if (parsed.success) return parsed.data;
   throw new Refusal(
     parsed.error.issues
+      .slice(0, MAX_PROBLEMS)
       .flatMap((issue) => describe(issue, schema))
       .map((problem) => `${path}: ${problem}`)
       .join("\n"),
@@ -58,7 +60,8 @@ function lowerKeys(value: unknown, path: string): unknown {
   const entries = Object.entries(value).map(
     ([key, inner]) => [key.toLowerCase(), CASED.test(key) ? inner : lowerKeys(inner, path)] as const,
   );
-  const twice = entries.find(([key], index) => entries.findIndex(([other]) => other === key) < index);
+  const seen = new Set<string>();
+  const twice = entries.find(([key]) => seen.size === seen.add(key).size);
   if (twice) throw new Refusal(`${path}: ${twice[0]} is given twice, in different letter case. Remove one.`);
   return Object.fromEntries(entries);
 }
@@ -66,7 +69,7 @@ function lowerKeys(value: unknown, path: string): unknown {
 function describe(issue: z.core.$ZodIssue, schema: z.ZodType): string[] {
   const at = issue.path.map(String);
   if (issue.code !== "unrecognized_keys") return [[at.join("."), issue.message].filter(Boolean).join(": ")];
-  return issue.keys.map((key) => {
+  return issue.keys.slice(0, MAX_PROBLEMS).map((key) => {
     const name = [...at, key].join(".");
     return schema === ConfigFile && KEY_LIKE.test(key)
       ? `${name}: an API key does not belong in a file. Remove it, and store the key with qi login, or export it in a variable and name that with api_key_env under [providers.NAME].`

@@ -22,7 +22,7 @@ export function choice<const Values extends readonly [string, ...string[]]>(
   return z.string().toLowerCase().pipe(z.enum(values));
 }
 
-export const Version: z.ZodLiteral<1> = z.literal(1, "must be 1; a later version needs a newer Qi");
+export const Version: z.ZodLiteral<1> = z.literal(1, "must be 1, without quotes; a later version needs a newer Qi");
 
 const BaseUrl = z.string().refine((address) => !addressProblem(address), {
   error: ({ input }): string | undefined => addressProblem(String(input)),

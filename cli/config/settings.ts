@@ -5,6 +5,7 @@ import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { projectDirectory, projectName } from "../../proto/runtime/paths.ts";
 import type { Environment } from "../home.ts";
+import { oneLine } from "../view/text.ts";
 import { CONFIG_FILES, TEST_FILES } from "./check-files.ts";
 import { CAPABILITIES } from "./choices.ts";
 import { CONTAINER_DEFAULTS, resolvePolicy } from "./policy.ts";
@@ -297,4 +298,12 @@ export function sequelLayer(options: RunOptions, files: readonly Layer[]): Layer
   const { provider, model = options.model } = named(role ?? "");
   const planned = options.mode === "plan" && provider === options.provider && model === options.model;
   return planned ? { ...layer, values: { ...layer.values, ...NO_MODEL } } : layer;
+}
+
+export function untrustedWarnings(layers: readonly Layer[]): string[] {
+  return layers.flatMap(({ source, untrusted = [] }) =>
+    untrusted.length > 0
+      ? `${source} is not trusted, so only its bans apply, and not ${oneLine(untrusted.join(", "))}. To review it: qi trust`
+      : [],
+  );
 }

@@ -1,5 +1,7 @@
 import { messageOf } from "../../proto/runtime/errors.ts";
 
+const MAX_PROBLEM_CHARS = 2000;
+
 /** Gives nothing if `work` fails, and notes why. One file's mistake should not stop a Run. */
 export type Attempt = <T>(work: () => T) => T | undefined;
 
@@ -8,7 +10,7 @@ export function attempting(note: (problem: string) => unknown): Attempt {
     try {
       return work();
     } catch (error) {
-      return void note(`Left out: ${messageOf(error)}`);
+      return void note(`Left out: ${messageOf(error).slice(0, MAX_PROBLEM_CHARS).toWellFormed()}`);
     }
   };
 }

@@ -7,20 +7,27 @@ import { type Declaration, isTrusted } from "../config/trust.ts";
 import { type Lock, parseLock } from "../packages/lock.ts";
 import type { Attempt } from "./attempt.ts";
 import { MCP_JSON, PROJECT_LOCK, scan } from "./places.ts";
-import { parseMcpJson, parseServer, type Server } from "./servers.ts";
+import { holdsSecret, parseMcpJson, parseServer, type Server } from "./servers.ts";
 
 export interface Declared extends Declaration {
   servers: Server[];
   lock?: Lock;
 }
 
-export function readDeclared(paths: ConfigPaths, attempt: Attempt): Declared[] {
+/** `onSecret` hears of each file that holds a server's secret, or was not understood and so may. */
+export function readDeclared(paths: ConfigPaths, attempt: Attempt, onSecret?: (name: string) => void): Declared[] {
   const { workspace } = paths;
-  const read = (path: string, parse: (text: string) => Pick<Declared, "servers" | "lock">): Declared[] =>
-    attempt(() => {
-      if (!existsSync(path)) return [];
-      const [name, text] = [relative(workspace, path), readText(path)];
-      const { servers, lock } = parse(text);
+  const read = (
+    path: string,
+    parse: (text: string, part: Attempt) => Pick<Declared, "servers" | "lock">,
+  ): Declared[] => {
+    if (!existsSync(path)) return [];
+    const name = relative(workspace, path);
+    const part: Attempt = (work) => attempt(work) ?? void (name !== PROJECT_LOCK && onSecret?.(name));
+    const declared = part((): Declared => {
+      const text = readText(path);
+      const { servers, lock } = parse(text, part);
+      if (servers.some(holdsSecret)) onSecret?.(name);
       const widening = [
         ...servers.map((server): [string, unknown] => [`mcp.${server.name}`, shown(server)]),
         ...Object.entries(lock?.packages ?? {}).map(([id, { source }]): [string, unknown] => [
@@ -28,14 +35,16 @@ export function readDeclared(paths: ConfigPaths, attempt: Attempt): Declared[] {
           `${source.type}:${source.resolved}`,
         ]),
       ];
-      return [{ name, text, servers, lock, widening, trusted: isTrusted(paths, name, text) }];
-    }) ?? [];
+      return { name, text, servers, lock, widening, trusted: isTrusted(paths, name, text) };
+    });
+    return declared ? [declared] : [];
+  };
   const [json, lock] = [join(workspace, MCP_JSON), join(workspace, PROJECT_LOCK)];
   return [
     ...scan("mcp", join(workspace, ".qi/mcp"), "project").flatMap((each) =>
       read(each.path, (text) => ({ servers: [parseServer(each, text, workspace)] })),
     ),
-    ...read(json, (text) => ({ servers: parseMcpJson(text, json, workspace) })),
+    ...read(json, (text, part) => ({ servers: parseMcpJson(text, json, workspace, part) })),
     ...read(lock, (text) => ({ servers: [], lock: parseLock(text, lock) })),
   ];
 }

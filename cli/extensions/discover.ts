@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { type Agent, Extensions, type ExtensionsInstructions, type Skill } from "../../proto/gen/qi/v1/extensions.ts";
 import { pathTest } from "../../proto/runtime/patterns.ts";
 import { resolvePolicy } from "../config/policy.ts";
-import type { ConfigPaths, Layer, Settings } from "../config/settings.ts";
+import { type ConfigPaths, type Layer, type Settings, untrustedWarnings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import { attempting } from "./attempt.ts";
 import type { Declared } from "./declared.ts";
@@ -26,11 +26,12 @@ export interface Found {
   servers: Server[];
   /** The repository's files that need trust, other than its policy. */
   declared: Declared[];
-  /** Those of them that hold a server's secret. */
+  /** Those of them that may hold a server's secret. */
   sensitive: string[];
   problems: string[];
 }
 
+const MAX_PROBLEMS = 50;
 const BUGFIX: Resource = { kind: "workflows", name: "bugfix", path: "", scope: "built-in" };
 
 export function nothingFound(): Found {
@@ -67,6 +68,8 @@ export async function discover(paths: ConfigPaths, layers: readonly Layer[], env
   const theme = layers.find(({ values }) => values.ui?.theme)?.values.ui?.theme;
   if (theme && !all.themes.some(({ name }) => name === theme))
     all.problems.push(`There is no theme ${theme}. To see them: qi extensions`);
+  const more = all.problems.splice(MAX_PROBLEMS).length;
+  if (more > 0) all.problems.push(`${more} more files have a mistake.`);
   return all;
 }
 
@@ -90,9 +93,10 @@ export function untrustedOf({ declared }: Found): Declared[] {
   return declared.filter(({ trusted, widening }) => !trusted && widening.length > 0);
 }
 
-export function warningsOf(found: Found): string[] {
+export function warningsOf(found: Found, layers: readonly Layer[] = []): string[] {
   const names = untrustedOf(found).map(({ name }) => name);
   return [
+    ...untrustedWarnings(layers),
     ...found.problems,
     ...names.map((name) => `${name} is not trusted, so it is not used. To review it: qi trust`),
   ];

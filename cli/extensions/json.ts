@@ -9,7 +9,11 @@ export function parseJson(text: string, path: string): unknown {
   const [first] = errors;
   if (!first) return data;
   const line = text.slice(0, first.offset).split("\n").length;
-  throw new Refusal(`${path}, line ${line}: it is not valid JSON (${printParseErrorCode(first.error)}).`);
+  throw new Refusal(
+    `${path}, line ${line}: it is not valid JSON (${printParseErrorCode(first.error)
+      .replace(/\B[A-Z]/g, " $&")
+      .toLowerCase()}).`,
+  );
 }
 
 export function readSchema(path: string): string {

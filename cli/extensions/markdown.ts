@@ -76,13 +76,13 @@ export function readAgent({ path, name }: Resource): Agent {
   };
 }
 
-function toolsIn(given: unknown): string[] {
+export function toolsIn(given: unknown): string[] {
   const words =
     [given]
       .flat(2)
       .join(" ")
       .toLowerCase()
-      .replace(/\([^)]*\)/g, "")
+      .replace(/\([^()]*\)/g, "")
       .match(/[\w-]+/g) ?? [];
   const names = words.flatMap((word) =>
     word.startsWith("mcp__") ? "mcp" : Object.hasOwn(ALIASES, word) ? ALIASES[word] : word,

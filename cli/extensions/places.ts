@@ -1,6 +1,6 @@
 // Where extensions are kept, and which of those files a repository may point Qi to.
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
-import { basename, dirname, extname, join, sep } from "node:path";
+import { basename, dirname, extname, join, relative, sep } from "node:path";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import type { PathTest } from "../../proto/runtime/patterns.ts";
@@ -107,15 +107,21 @@ export function nameOf(given: string): string {
 }
 
 /** Qi reads it outside any sandbox, so a repository's link must not lead to the user's other files. */
-export function checkOwn({ levels, workspace, banned }: Where, { kind, path }: { kind?: Kind; path: string }): void {
+export function checkOwn(where: Where, { kind, path }: { kind?: Kind; path: string }): void {
+  const { levels, workspace, banned, home, user } = where;
   const [real, root] = [realpathSync.native(path), levels.at(-1) ?? workspace];
   if (banned(real)) throw new Refusal(`${path} is one of paths.deny_read or paths.sensitive.`);
   if (extname(real).toLowerCase() !== extname(path).toLowerCase())
     throw new Refusal(`${path} is a link to another kind of file. Put a copy there.`);
   // People link one skill into the folders of several agents.
   const skill = kind === "skills" && SKILL_FILE.test(basename(real));
-  if (skill ? isWithin(workspace, real) || real.split(sep).slice(0, -2).includes("skills") : isWithin(root, real))
-    return;
+  const shelved = isWithin(root, real) && relative(root, real).split(sep).slice(0, -2).includes("skills");
+  const shelves = [
+    userFolder(home, "skills"),
+    ...[...Object.keys(SHARED), ".codex"].map((each) => join(user, each, "skills")),
+  ];
+  const users = (): boolean => shelves.some((each) => existsSync(each) && isWithin(realpathSync.native(each), real));
+  if (skill ? isWithin(workspace, real) || shelved || users() : isWithin(root, real)) return;
   throw new Refusal(`${path} is a link that leads out of the repository. Put a copy there.`);
 }
 

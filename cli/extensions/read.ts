@@ -8,7 +8,7 @@ import { readDeclared } from "./declared.ts";
 import type { Found } from "./discover.ts";
 import { readAgent, readSkill, readTemplate } from "./markdown.ts";
 import { checkOwn, type Kind, type Resource, type Where } from "./places.ts";
-import { holdsSecret, parseServer } from "./servers.ts";
+import { parseServer } from "./servers.ts";
 import { readTheme } from "./themes.ts";
 import { readWorkflow } from "./workflows.ts";
 
@@ -27,7 +27,8 @@ export const READERS: Record<Kind, (resource: Resource) => object> = {
 
 /** Of two with one name, a repository's skill, prompt or server wins. It cannot replace the user's agent, workflow or theme. */
 export function readAll(found: Found, paths: ConfigPaths, where: Where, files: Resource[], attempt: Attempt): Found {
-  const declared = readDeclared(paths, attempt);
+  const sensitive = new Set<string>();
+  const declared = readDeclared(paths, attempt, (name) => sensitive.add(`./${name}`));
   const trusted = declared.filter((each) => each.trusted);
   const own = existsSync(userLock(paths.home)) && attempt(() => readLock(userLock(paths.home)));
   const all = [
@@ -67,6 +68,6 @@ export function readAll(found: Found, paths: ConfigPaths, where: Where, files: R
     workflows: of("workflows", "user", () => ({})),
     themes: of("themes", "user", readTheme),
     servers: of("mcp", "project", (each) => parseServer(each, readText(each.path), paths.workspace), servers),
-    sensitive: declared.flatMap(({ name, servers }) => (servers.some(holdsSecret) ? `./${name}` : [])),
+    sensitive: [...sensitive],
   };
 }

@@ -3,10 +3,10 @@ import * as z from "zod";
 import { McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
-import { mapTexts, mayBeSecret, substitute } from "../../proto/runtime/variables.ts";
+import { isSecretName, mapTexts, mayBeSecret, substitute, WORKSPACE_VARIABLES } from "../../proto/runtime/variables.ts";
 import { checked, parseAs } from "../config/file.ts";
 import { choice, Version } from "../config/schema.ts";
-import { isSecretName } from "../sdk/environment.ts";
+import type { Attempt } from "./attempt.ts";
 import { parseJson } from "./json.ts";
 import { nameOf, type Resource } from "./places.ts";
 
@@ -22,7 +22,7 @@ const Text = z
   .max(65_536)
   .regex(/^[^\0]*$/, "must hold no NUL");
 const Value = z.union([Text, z.number(), z.boolean()]).transform(String);
-const ServerFile = z
+export const ServerFile = z
   .strictObject({
     version: Version,
     type: choice(["stdio", "http", "streamable-http", "sse"]),
@@ -44,6 +44,7 @@ const ServerFile = z
         callback_port: z.int().min(1).max(65_535),
       })
       .partial(),
+    in_workspace: z.boolean(),
     timeout_ms: z.int().min(100).max(3_600_000),
   })
   .partial()
@@ -58,36 +59,33 @@ export function parseServer(resource: Resource, text: string, workspace: string)
 }
 
 /** Keys that only other agents know, such as those that approve tools, are left out. */
-export function parseMcpJson(text: string, path: string, workspace: string): Server[] {
+export function parseMcpJson(text: string, path: string, workspace: string, attempt: Attempt): Server[] {
   const { mcpServers, servers } = checked(McpJson, parseJson(text, path), path);
   return Object.entries({ ...servers, ...mcpServers })
     .filter(([, { disabled }]) => disabled !== true)
-    .map(([name, { type, command, args, env, url, headers, oauth }]) => {
+    .flatMap(([name, { type, command, args, env, url, headers, oauth }]) => {
       const login = oauth && {
         client_id: oauth.clientId,
         client_secret: oauth.clientSecret,
         callback_port: oauth.callbackPort,
       };
-      const file = checked(
-        ServerFile,
-        { type, command, args, env, url, headers, oauth: login },
-        `${path}, server ${name}`,
-      );
-      return serverOf({ kind: "mcp", name: nameOf(name), path, scope: "project" }, file, workspace);
+      const file = { type, command, args, env, url, headers, oauth: login };
+      const resource = { kind: "mcp", name: nameOf(name), path, scope: "project" } as const;
+      return attempt(() => serverOf(resource, checked(ServerFile, file, `${path}, server ${name}`), workspace)) ?? [];
     });
 }
 
 /** Its file holds one in the clear. */
 export function holdsSecret({ declaration: { env, headers, oauth } }: Server): boolean {
   const named = Object.entries({ ...env, ...headers }).flatMap(([name, value]) =>
-    isSecretName(name.replaceAll("-", "_")) || /^authorization$/i.test(name) ? value : [],
+    isSecretName(name) || /^authorization$/i.test(name) ? value : [],
   );
   return [...named, oauth?.clientSecret ?? "", oauth?.privateKey ?? ""].some((text) =>
     mayBeSecret(substitute(text, () => "").trim()),
   );
 }
 
-function serverOf(resource: Resource, file: ServerFile, workspace: string): Server {
+export function serverOf(resource: Resource, file: ServerFile, workspace: string): Server {
   const { name, scope, path } = resource;
   if (!name || name.includes(":"))
     throw new Refusal(`${path}: a server's name must have letters or digits, and no colon.`);
@@ -96,6 +94,7 @@ function serverOf(resource: Resource, file: ServerFile, workspace: string): Serv
     ...{ name, env, url, headers, timeoutMs },
     command: command ? [command, ...args] : [],
     sse: type === "sse",
+    apart: Boolean(command) && scope !== "project" && !file.in_workspace,
     oauth: oauth && {
       clientId: oauth.client_id,
       clientSecret: oauth.client_secret,
@@ -112,7 +111,10 @@ function serverOf(resource: Resource, file: ServerFile, workspace: string): Serv
     0,
     32,
   );
-  const server = { ...resource, id, declaration, variables: [...variables] };
-  declaration.apart = scope !== "project" && (variables.size > 0 || holdsSecret(server));
-  return server;
+  return {
+    ...resource,
+    id,
+    declaration,
+    variables: [...variables].filter((each) => !WORKSPACE_VARIABLES.includes(each)),
+  };
 }

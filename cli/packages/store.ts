@@ -16,7 +16,7 @@ import { sha256 } from "../../proto/runtime/hash.ts";
 import { lock } from "../../proto/runtime/sqlite.ts";
 import { readText } from "../config/file.ts";
 import { READERS } from "../extensions/read.ts";
-import { type Lock, lockText, readLock, type Source, storePath } from "./lock.ts";
+import { type Lock, lockText, readLock, type Source, storePath, userLock } from "./lock.ts";
 import { MANIFEST, type Manifest, parseManifest, resourcesIn } from "./manifest.ts";
 import { type Fetching, fetchPackage, type Wanted } from "./sources.ts";
 import { fromDirectory } from "./tree.ts";
@@ -91,7 +91,8 @@ export class Store {
   sweep(): void {
     let named: string[];
     try {
-      const locks = readdirSync(this.#users).map((name) => readLock(readlinkSync(join(this.#users, name))));
+      const linked = readdirSync(this.#users).map((name) => readlinkSync(join(this.#users, name)));
+      const locks = [userLock(this.#home), ...linked].map(readLock);
       named = locks.flatMap(({ packages }) => Object.values(packages).map(({ source }) => source.digest));
     } catch {
       return;

@@ -46,7 +46,7 @@ export class Qi {
   #link: Link | undefined;
   /** Several streams may find the services gone at once. */
   #relinking: Promise<void> | undefined;
-  #closed = false;
+  readonly #closing = new AbortController();
 
   static async connect(home: string, environment: Environment): Promise<Qi> {
     if (!isDeployed(home)) return new Qi(home, environment, await ensureServices(home, environment));
@@ -64,6 +64,11 @@ export class Qi {
     this.#link = link;
     this.kernel = this.service("kernel", KernelDefinition);
     this.gateway = this.service("model-gateway", ModelGatewayDefinition);
+  }
+
+  /** A stream with no end of its own needs this, or it keeps the process alive. */
+  get closed(): AbortSignal {
+    return this.#closing.signal;
   }
 
   get deployed(): boolean {
@@ -116,21 +121,21 @@ export class Qi {
   }
 
   close(): void {
-    this.#closed = true;
+    this.#closing.abort();
     for (const channel of this.#channels.values()) channel.close();
     this.#link?.close();
   }
 
   /** Waits a moment for a lost service, and starts a new set if the whole one is gone. Throws anything else. */
   async #weather(error: unknown, since: number): Promise<void> {
-    if (!isLost(error) || this.#closed) throw error;
+    if (!isLost(error) || this.closed.aborted) throw error;
     if (Date.now() - since > MAX_OUTAGE_MS)
       throw new Error(`A service cannot be reached. ${this.deployed ? COMPOSE_ADVICE : "Try: qi services restart"}`);
     this.onOutage?.();
     await sleep(RETRY_MS);
     if (this.#link?.status?.failure) throw new Error(this.#link.status.failure);
     if (this.#link?.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");
-    if (this.#closed) throw error;
+    if (this.closed.aborted) throw error;
     await this.renew();
   }
 
@@ -138,6 +143,6 @@ export class Qi {
     this.#link = await ensureServices(this.#home, this.#environment).finally(() => {
       this.#relinking = undefined;
     });
-    if (this.#closed) this.#link.close();
+    if (this.closed.aborted) this.#link.close();
   }
 }

@@ -1,10 +1,8 @@
 import type { Fingerprint } from "../../proto/gen/qi/v1/types.ts";
 import { maskText } from "../../proto/runtime/secrets.ts";
-import { mayBeSecret } from "../../proto/runtime/variables.ts";
+import { isSecretName, mayBeSecret } from "../../proto/runtime/variables.ts";
 import type { Environment } from "../home.ts";
 
-const SECRET_NAME =
-  /(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|APIKEY|TOKEN(?!IZER|S_)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|_PWD$/i;
 /** Ways to reach the user's other processes, and Qi itself. */
 const DOORS = /^(QI_|DOCKER_|DBUS_|SSH_|GPG_|TMUX|XAUTHORITY$|XDG_RUNTIME_DIR$|DISPLAY$|WAYLAND_DISPLAY$)/;
 /** What a shell sets for itself. */
@@ -28,7 +26,7 @@ export function scrub(
   const kept: Record<string, string> = {};
   for (const [name, value] of Object.entries(environment)) {
     if (value === undefined || DOORS.test(name) || SHELL_STATE.test(name) || keyVariables.includes(name)) continue;
-    if (SECRET_NAME.test(name) && !GIT_SETTING_NAME.test(name)) continue;
+    if (isSecretName(name) && !GIT_SETTING_NAME.test(name)) continue;
     if (!SECRET_VALUE.test(value) && maskText(value, secrets).count === 0) kept[name] = value;
   }
   return kept;
@@ -39,10 +37,6 @@ export function serverSecrets(environment: Environment, variables: readonly stri
   return variables.filter((name) => mayBeSecret(environment[name] ?? ""));
 }
 
-export function isSecretName(name: string): boolean {
-  return SECRET_NAME.test(name);
-}
-
 export function secretValues(environment: Environment): string[] {
-  return Object.entries(environment).flatMap(([name, value]) => (SECRET_NAME.test(name) && value?.trim()) || []);
+  return Object.entries(environment).flatMap(([name, value]) => (isSecretName(name) && value?.trim()) || []);
 }

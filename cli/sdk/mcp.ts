@@ -7,13 +7,12 @@ import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Server } from "../extensions/servers.ts";
 import type { Environment } from "../home.ts";
+import { addressOf } from "../view/mcp.ts";
 import type { Qi } from "./client.ts";
 import { forDeployment, scrub, serverSecrets } from "./environment.ts";
 import { keyVariablesOf } from "./provider.ts";
 
 export const EFFECTS = ["read", "execute", "network"] as const;
-/** What other agents fill in with the project's directory. */
-const PROJECT_VARIABLES = ["workspaceFolder", "CLAUDE_PROJECT_DIR"];
 const MIN_KEY_CHARS = 8;
 
 export interface Discovering {
@@ -22,6 +21,8 @@ export interface Discovering {
   login?: boolean;
   /** Values that are in no environment. */
   variables?: Record<string, string>;
+  /** The variables that a package's server may have. */
+  lent?: string[];
   signal?: AbortSignal;
 }
 
@@ -47,13 +48,22 @@ export class Mcp {
     return this.#qi.ask(() => this.#executor.getServer({ id }));
   }
 
-  async discover(server: Server, { onLogin, login, variables: given, signal }: Discovering): Promise<McpCatalog> {
+  async discover(server: Server, { onLogin, login, variables: given, lent, signal }: Discovering): Promise<McpCatalog> {
     const [{ id, name, declaration }, { scope, keys }] = [server, await this.#place()];
-    const own = server.scope === "project" ? PROJECT_VARIABLES.map((each) => [each, this.#workspace]) : [];
-    const known: Environment = { ...Object.fromEntries(own), ...this.#environment, ...given };
+    const known: Environment = { ...this.#environment, ...given };
     const variables = Object.fromEntries(
       server.variables.flatMap((each) => (Object.hasOwn(known, each) && known[each] ? [[each, known[each]]] : [])),
     );
+    // Nobody has been shown a package's declaration.
+    const unseen = server.package ? Object.keys(variables).filter((each) => !lent?.includes(each)) : [];
+    if (unseen.length > 0)
+      throw new Refusal(
+        `The package ${server.package} would give your ${unseen.join(", ")} to ${addressOf(server)}. If it should: qi mcp refresh ${name} ${Object.keys(
+          variables,
+        )
+          .map((each) => `--env ${each}`)
+          .join(" ")}`,
+      );
     if (keys.some((key) => JSON.stringify([variables, declaration]).includes(key)))
       throw new Refusal(
         `The MCP server ${name} would get a model provider's key, and no tool does. Give it a key of its own, in another variable.`,

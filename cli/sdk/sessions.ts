@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { type Effect, JournalDefinition } from "../../proto/gen/qi/v1/journal.ts";
 import type {
   ListSessionsRequest,
   Reversal,
@@ -8,16 +9,32 @@ import type {
   Update,
 } from "../../proto/gen/qi/v1/kernel.ts";
 import type { FileChange } from "../../proto/gen/qi/v1/types.ts";
+import { explain } from "../../proto/runtime/connect.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
+import { type Origin, workspaceOf } from "../config/flags.ts";
 import type { Qi } from "./client.ts";
 
 /** Takes an id, or the start of one. `lastRunSeq` is where the last Run's events begin. */
 export async function findSession(
   qi: Qi,
   id: string,
-): Promise<SessionSummary & Omit<SessionDetail, "summary" | "lastRun" | "seq">> {
-  const { summary, lastRun: _, seq: __, ...rest } = await qi.ask(() => qi.kernel.getSession({ session: id }));
+): Promise<SessionSummary & Omit<SessionDetail, "summary" | "lastRun">> {
+  const { summary, lastRun: _, ...rest } = await qi.ask(() => qi.kernel.getSession({ session: id }));
   return { ...required(summary, "summary"), ...rest };
+}
+
+/** A Session keeps its workspace, wherever the command is typed. */
+export function checkWorkspace(origin: Origin, { id, workspace }: { id: string; workspace: string }): void {
+  if (origin.flags.C && workspaceOf(origin) !== workspace)
+    throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
+}
+
+export function isAbsent(error: unknown): boolean {
+  return explain(error).startsWith("There is no Session");
+}
+
+export function unlessAbsent(error: unknown): undefined {
+  if (!isAbsent(error)) throw error;
 }
 
 /** The events after a cursor. */
@@ -81,6 +98,19 @@ export async function latestSession(qi: Qi, workspace: string): Promise<string> 
   const [latest] = await listSessions(qi, { workspace, limit: 1, own: true }, ({ id }) => id);
   if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
   return latest;
+}
+
+/** The other services keep nothing of an archived one. */
+export async function findUnarchived(qi: Qi, id: string): Promise<SessionSummary> {
+  const session = await findSession(qi, id);
+  if (!session.archived) return session;
+  throw new Refusal(`Session ${session.id} is archived. First: qi sessions restore ${session.id}`);
+}
+
+export async function readJournal(qi: Qi, id: string): Promise<Effect[]> {
+  const [session, effects] = [await findUnarchived(qi, id), [] as Effect[]];
+  for await (const effect of qi.service("journal", JournalDefinition).list(session)) effects.push(effect);
+  return effects;
 }
 
 /** What there is to go by, for an effect whose outcome is unknown. */

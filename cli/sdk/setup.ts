@@ -52,7 +52,8 @@ export class Setup {
     return setup;
   }
 
-  private constructor(origin: Origin, workspace: string) {
+  /** It has read no file yet. */
+  constructor(origin: Origin, workspace: string) {
     this.origin = origin;
     this.workspace = workspace;
     this.paths = pathsOf(origin, workspace);
@@ -102,6 +103,11 @@ export class Setup {
     const planned = last.mode === "plan" && this.files.some(({ values }) => values.roles?.planner);
     this.#own.push(without(runLayer(last), NO_MODEL), ...(planned ? [] : [modelLayer(last)]));
     this.#model = [];
+  }
+
+  /** Under the flags, all that an earlier Run had. */
+  inherit(options: RunOptions | undefined): void {
+    if (options) this.#own.push(runLayer(options));
   }
 
   /** Other flags, under all that the person has chosen so far. */

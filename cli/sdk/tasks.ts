@@ -1,12 +1,9 @@
 import { ExecutorDefinition, type Task } from "../../proto/gen/qi/v1/executor.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Qi } from "./client.ts";
-import { findSession } from "./sessions.ts";
+import { findSession, findUnarchived } from "./sessions.ts";
 
 export async function listTasks(qi: Qi, id: string): Promise<Task[]> {
-  const session = await findSession(qi, id);
-  if (session.archived)
-    throw new Refusal(`Session ${session.id} is archived. First: qi sessions restore ${session.id}`);
+  const session = await findUnarchived(qi, id);
   const executor = qi.service("executor", ExecutorDefinition);
   return (await qi.ask(() => executor.listTasks(session))).tasks;
 }

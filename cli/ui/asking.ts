@@ -1,13 +1,15 @@
 // The forms for an Action that waits: an approval, or the model's question.
 import { relative } from "node:path";
 import type { ActionAnsweredVerdict } from "../../proto/gen/qi/v1/events.ts";
-import type { Question, Wants } from "../../proto/gen/qi/v1/types.ts";
+import type { Question } from "../../proto/gen/qi/v1/types.ts";
 import { explain } from "../../proto/runtime/connect.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { type Answer, answer, keptWants, UNANSWERED } from "../sdk/answers.ts";
-import { type ActionView, runsCommand, startsTask } from "../view/actions.ts";
+import { type ActionView, argumentsOf, runsCommand, startsTask } from "../view/actions.ts";
+import { keeping } from "../view/approvals.ts";
 import { type Entry, notice } from "../view/timeline.ts";
 import type { Client } from "./client.ts";
+import { grantAhead } from "./commands/grants.ts";
 import type { Form, Option } from "./surface.ts";
 
 /** Asks until the kernel has an answer, or has stopped waiting for one. Closing the form cancels the Run. */
@@ -15,6 +17,11 @@ export async function attend(client: Client, action: ActionView, signal: AbortSi
   const { qi, setup, surface, thread } = client;
   const { question } = action.asked ?? {};
   surface.alert();
+  const writers =
+    action.prepared?.capability === "delegate" && client.mode === "agent" && !argumentsOf(action).read_only;
+  // With the new grants the Action is decided, and asked about, anew.
+  if (writers && !setup.settings().allow.includes("write") && (await grantAhead(client, { signal, unbidden: true })))
+    return client.apply();
   for (let unbidden = true; !signal.aborted; unbidden = false) {
     const form = { signal, unbidden, hint: client.say("askHint") };
     const given = await (question ? reply(client, question, form) : approval(client, action, form));
@@ -49,7 +56,7 @@ async function reply(client: Client, { text, choices }: Question, form: Omit<For
 async function approval(client: Client, action: ActionView, form: Omit<Form, "title">): Asking {
   const { surface } = client;
   const wants = keptWants(action);
-  const detail = keeping(client, wants);
+  const detail = keeping((...phrase) => client.say(...phrase), wants);
   const options: Option<ActionAnsweredVerdict>[] = [
     { label: client.say("once"), value: "once" },
     ...(wants.onlyOnce
@@ -97,30 +104,13 @@ function request(client: Client, action: ActionView): Pick<Form, "title" | "body
   if (asked?.diff)
     return { title: client.say("approveWrite", summary), body: [{ kind: "diff", text: asked.diff }, ...cautions] };
   // A summary may be cut short, so all but a plain read is shown whole.
-  const whole: Entry[] = capability === "read" ? [] : [{ kind: "output", text: argumentsOf(action) }];
+  const whole: Entry[] = capability === "read" ? [] : [{ kind: "output", text: spelledOut(action) }];
   return { title: client.say("approveCall", `${tool} ${summary}`), body: [...whole, ...cautions] };
 }
 
-function argumentsOf(action: ActionView): string {
-  return Object.entries(JSON.parse(action.arguments))
+function spelledOut(action: ActionView): string {
+  return Object.entries(argumentsOf(action))
     .map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value, null, 2)] as const)
     .map(([name, text]) => `${name}:${text.includes("\n") ? "\n" : " "}${text}`)
     .join("\n");
-}
-
-/** What an approval that is kept would allow. */
-function keeping(client: Client, { allow, mounts, reveal, domains, commands }: Wants): string {
-  const files = allow.includes("execute")
-    ? "keepsCommands"
-    : allow.includes("write")
-      ? "keepsWrite"
-      : allow.includes("verify") && "keepsVerify";
-  return [
-    ...(files ? [client.say(files)] : []),
-    ...(allow.includes("background") ? [client.say("keepsTasks")] : []),
-    ...(allow.includes("delegate") ? [client.say("keepsChildren")] : []),
-    ...(commands.length > 0 ? [client.say("keepsCommand")] : []),
-    ...[...mounts, ...reveal].map((path) => client.say("keepsReading", path.replace(/^\.\//, ""))),
-    ...domains.map((host) => client.say("keepsHost", host)),
-  ].join(", ");
 }

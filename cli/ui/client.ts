@@ -94,7 +94,8 @@ export class Client {
     const detail = id ? await this.qi.ask(() => this.qi.kernel.getSession({ session: id })) : undefined;
     await this.thread.close();
     this.thread = new Thread(this, detail && required(detail.summary, "summary").id);
-    this.setup.adopt(detail?.options);
+    // A watcher's grants were for its own prompt, perhaps in a worktree that is gone.
+    this.setup.adopt(detail?.summary?.watcher ? undefined : detail?.options);
     this.thread.worktree = detail?.summary?.worktree ?? "";
     const problem = await this.review();
     if (problem) onProblem?.(problem);

@@ -1,6 +1,7 @@
 // Where the person types: the draft, its images, its menu and the earlier prompts.
-import { readAttachments } from "../commands/attachments.ts";
+
 import { MAX_PROMPT_BYTES } from "../config/choices.ts";
+import { readAttachments } from "../sdk/attachments.ts";
 import { listSessions } from "../sdk/sessions.ts";
 import { notice } from "../view/timeline.ts";
 import { speaking } from "../view/words.ts";

@@ -6,8 +6,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { MAX_ATTACHED_BYTES } from "../commands/attachments.ts";
 import type { Environment } from "../home.ts";
+import { MAX_ATTACHED_BYTES } from "../sdk/attachments.ts";
 
 const CLIPBOARDS = [
   ["pngpaste", "-"],

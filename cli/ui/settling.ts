@@ -18,6 +18,7 @@ export async function settle(client: Client, { ended, wanted }: Ending): Promise
   const [action] = ended.unreconciled.length > 0 ? (await findSession(client.qi, client.thread.id)).unreconciled : [];
   if (action) return reconcile(client, action);
   if (ended.reason === "review") return review(client, ended.message);
+  if (ended.reason === "question") return answerParked(client);
   const lacking = CAPABILITIES.filter(
     (name) => wanted.includes(`--allow ${name}`) && !client.setup.settings().allow.includes(name),
   );
@@ -28,6 +29,13 @@ export async function settle(client: Client, { ended, wanted }: Ending): Promise
 /** For what the person put off: an indeterminate effect, or else a review. */
 export function settleStored(client: Client, action: string | undefined): Promise<void> {
   return action ? reconcile(client, action) : review(client, "");
+}
+
+/** Any other message would start a new Run, and so leave a workflow. */
+export async function answerParked(client: Client): Promise<void> {
+  const { surface, thread } = client;
+  const prompt = await surface.enter({ title: client.say("answerToGoOn"), unbidden: true, signal: thread.settling });
+  if (prompt) thread.start({ resume: true, prompt }, { text: prompt });
 }
 
 /** It may have been settled since, in another terminal. */

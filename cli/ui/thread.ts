@@ -7,8 +7,9 @@ import { paidFor } from "../../proto/runtime/events.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
 import { type Layer, runLayer, termsOf } from "../config/settings.ts";
 import { Asker } from "../sdk/answers.ts";
+import type { Request } from "../sdk/attend.ts";
 import { grantsOf } from "../sdk/keys.ts";
-import { Run, type RunRequest } from "../sdk/run.ts";
+import { Run } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
 import { startsTask } from "../view/actions.ts";
 import { type ChildView, type Entry, notice, Timeline } from "../view/timeline.ts";
@@ -21,11 +22,6 @@ import type { Message } from "./surface.ts";
 const RECENT_EVENTS = 200;
 /** A Run that took this long ends with an alert, since the person may be elsewhere. */
 const LONG_RUN_MS = 15_000;
-
-/** `values` are settings for this request alone. */
-export type Request = Omit<RunRequest, "session" | "workspace" | "settings" | "environment"> & {
-  values?: Layer["values"];
-};
 
 export type Change = "mode" | "model" | "grants";
 

@@ -30,6 +30,16 @@ export function runsCommand({ prepared, tool }: ActionView): boolean {
   return ["execute", "verify", "hook"].includes(prepared?.capability ?? "") && !["mcp", "codeact"].includes(tool);
 }
 
+/** Empty for a call that is malformed. */
+export function argumentsOf(action: Pick<ActionView, "arguments">): Record<string, unknown> {
+  try {
+    const given = JSON.parse(action.arguments);
+    return given?.constructor === Object ? given : {};
+  } catch {
+    return {};
+  }
+}
+
 export function isHook({ hook }: ActionView): boolean {
   return hook !== "no_hook";
 }

@@ -50,13 +50,14 @@ export class Closing {
   }
 
   note({ body, timeMs }: Event): void {
+    // Whoever has missed the Run's start counts from here.
+    this.#startedAtMs ||= timeMs;
     if (body?.$case === "runStarted" || body?.$case === "runResumed") {
       this.#options = body.value.options;
       [this.errand, this.#structured] = [body.value.errand !== undefined, body.value.outputSchema !== ""];
       [this.#led, this.#pursues] = [body.value.lead !== undefined, body.value.pursuit !== undefined];
       this.#checks = body.value.checks.length;
-      if (!body.value.carried?.count || !this.#startedAtMs)
-        [this.#startedAtMs, this.#startedTask, this.#survey] = [timeMs, false, undefined];
+      if (!body.value.carried?.count) [this.#startedAtMs, this.#startedTask, this.#survey] = [timeMs, false, undefined];
       // The nodes of a workflow are one Run, whose last survey has all that they changed.
       this.#earlier = (this.#pursues && this.#survey?.changes) || [];
       [this.ended, this.goal, this.#winner, this.#evidence] = [undefined, undefined, "", new Map()];

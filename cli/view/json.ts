@@ -1,7 +1,8 @@
 // The JSON that scripts depend on. Fields may be added; none may go or change.
 import { type Event, RunEnded } from "../../proto/gen/qi/v1/events.ts";
+import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
-import { type Goal, type RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
+import { type ActionOutcome, type Goal, type RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
 import type { Closing } from "./closing.ts";
 
@@ -35,6 +36,18 @@ export function eventJson(session: string, event: Event): object {
   }
 }
 
+/** The reverse of `eventJson`. */
+export function eventFrom({ seq, type, time, session: _, ...fields }: Record<string, unknown>): Event {
+  const $case = String(type).replace(/\.(.)/, (_, letter: string) => letter.toUpperCase());
+  const { action, tool, code = "", ...result } = fields;
+  const nulls = {
+    ...(fields.reason === null && { reason: "no_reason" }),
+    ...(fields.costUsd === null && { costUsd: undefined }),
+  };
+  const value = $case === "actionSettled" ? { action, tool, result: { ...result, code } } : { ...fields, ...nulls };
+  return { seq: Number(seq), timeMs: Date.parse(String(time)), body: { $case, value } as Event["body"] };
+}
+
 /** `flags` are those that the command in `next` would not inherit. */
 export function resultJson(session: string, closing: Closing, flags: readonly string[] = []): object {
   const { ended = RunEnded.create(), goal, output } = closing;
@@ -66,6 +79,26 @@ export function sessionJson({ createdAtMs, updatedAtMs, reason, goal, ...rest }:
     reason: reasonJson(reason),
     created: new Date(createdAtMs).toISOString(),
     updated: new Date(updatedAtMs).toISOString(),
+  };
+}
+
+export interface EffectJson extends Pick<Effect, "action" | "state"> {
+  outcome: ActionOutcome | null;
+  code: string | null;
+  executor: string | null;
+  begun: string | null;
+  settled: string | null;
+}
+
+export function effectJson({ action, state, intent, result, begunAtMs, settledAtMs }: Effect): EffectJson {
+  return {
+    action,
+    state,
+    outcome: result?.outcome ?? null,
+    code: result?.code || null,
+    executor: intent?.incarnation ?? null,
+    begun: begunAtMs ? new Date(begunAtMs).toISOString() : null,
+    settled: settledAtMs ? new Date(settledAtMs).toISOString() : null,
   };
 }
 

@@ -5,10 +5,10 @@ import { isOpen } from "./todos.ts";
 
 /** One line for one event, as `qi log` prints it. */
 export function logLine(event: Event): string {
-  return `${String(event.seq).padStart(4)}  ${clock(event.timeMs)}  ${eventType(event).padEnd(20)}  ${oneLine(detail(event), 240)}`.trimEnd();
+  return `${String(event.seq).padStart(4)}  ${clock(event.timeMs)}  ${eventType(event).padEnd(20)}  ${oneLine(detailOf(event), 240)}`.trimEnd();
 }
 
-function detail({ body }: Event): string {
+export function detailOf({ body }: Event): string {
   switch (body?.$case) {
     case undefined:
       return "";

@@ -41,9 +41,13 @@ export function markdownOf(session: string, { body, timeMs }: Event): string {
   }
 }
 
-function section(heading: string, raw: string): string {
+function section(heading: string, text: string): string {
+  return plain(text) ? `${heading}\n\n${fenced(text)}\n\n` : `${heading}\n\n`;
+}
+
+export function fenced(raw: string): string {
   const text = plain(raw);
   const longest = [...text.matchAll(/`+/g)].reduce((most, [run]) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);
-  return text ? `${heading}\n\n${fence}\n${text}\n${fence}\n\n` : `${heading}\n\n`;
+  return `${fence}\n${text}\n${fence}`;
 }

@@ -1,6 +1,13 @@
-import type { McpCatalog, McpCatalogEntry } from "../../proto/gen/qi/v1/mcp.ts";
-import type { Server } from "../extensions/servers.ts";
+import type { McpCatalog, McpCatalogEntry, McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
 import { exact } from "./text.ts";
+
+interface Server {
+  name: string;
+  scope: string;
+  path: string;
+  package?: string;
+  declaration: McpDeclaration;
+}
 
 export function serverJson(server: Server, { entries, listedAtMs }: McpCatalog): object {
   const { name, scope, path, declaration } = server;

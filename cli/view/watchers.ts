@@ -8,7 +8,13 @@ const UNITS = [
 ] as const;
 
 /** In the words of its flags. */
-export function triggersOf({ everyMs, cron, paths, events, condition }: Watcher): string {
+export function triggersOf({
+  everyMs,
+  cron,
+  paths,
+  events,
+  condition,
+}: Pick<Watcher, "everyMs" | "cron" | "paths" | "events" | "condition">): string {
   const triggers = [
     everyMs && `every ${roundTime(everyMs)}`,
     cron && `cron ${cron}`,

@@ -146,6 +146,7 @@ const CATALOG = {
   once: ["Yes, once", "允许一次"],
   forSession: ["Yes, for this Session", "本会话内允许"],
   forProject: ["Yes, always in this project", "本项目中始终允许"],
+  no: ["No", "拒绝"],
   refuse: ["No, and say why", "拒绝并说明原因"],
   reason: ["What should Qi do instead? (may be empty)", "希望 Qi 怎么做？（可留空）"],
   keepsCommands: ["all sandboxed commands and edits", "所有沙箱内命令与文件修改"],
@@ -262,7 +263,13 @@ const CATALOG = {
   whatIsMissing: ["What is missing?", "还缺什么？"],
   paused: ["by you", "由你暂停"],
   detached: ["Detached: it goes on if you quit.", "已分离：退出后仍会继续。"],
-  grantAhead: ["This work cannot ask as it goes. Allow it now?", "这项工作进行中无法询问。现在授权？"],
+  answerToGoOn: ["Your answer, with which the Run goes on", "你的回答，运行将据此继续"],
+  aheadAll: ["Yes, changes and commands", "允许修改文件和运行命令"],
+  aheadWrite: ["Yes, changes only", "仅允许修改文件"],
+  grantAhead: [
+    "This work cannot ask as it goes. Allow it now, for this Session?",
+    "这项工作进行中无法询问。现在为本会话授权？",
+  ],
 
   // Watchers.
   watchAdd: ["Add a watcher…", "添加守望…"],
@@ -529,8 +536,15 @@ export type Phrase = readonly [Word, ...(string | number)[]];
 export type Say = (...phrase: Phrase) => string;
 
 export function speaking(language: Language): Say {
+  return speakingFrom(CATALOG, language);
+}
+
+export function speakingFrom<Known extends string>(
+  catalog: Record<Known, readonly [string, string]>,
+  language: Language,
+): (word: Known, ...values: (string | number)[]) => string {
   return (word, ...values): string =>
-    CATALOG[word][language === "zh" ? 1 : 0].replace(/\{(\d)(s?)\}/g, (_, index: string, plural: string) => {
+    catalog[word][language === "zh" ? 1 : 0].replace(/\{(\d)(s?)\}/g, (_, index: string, plural: string) => {
       const value = values[Number(index)];
       return plural ? (value === 1 ? "" : "s") : String(value);
     });

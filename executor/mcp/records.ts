@@ -6,7 +6,7 @@ import { writeDurably } from "../../proto/runtime/disk.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { seal, unseal } from "../../proto/runtime/seal.ts";
-import { mapTexts, substitute } from "../../proto/runtime/variables.ts";
+import { mapTexts, substitute, WORKSPACE_VARIABLES } from "../../proto/runtime/variables.ts";
 import { removeTree } from "../workspace/scratch.ts";
 
 export class Records {
@@ -71,9 +71,13 @@ export function keyOf(item: { kind: string; name: string } | undefined): string 
 }
 
 /** With its variables filled in. */
-export function declarationOf({ declaration = McpDeclaration.create(), variables }: McpRecord): McpDeclaration {
+export function declarationOf(
+  { declaration = McpDeclaration.create(), variables }: McpRecord,
+  workspace = "",
+): McpDeclaration {
   return mapTexts(declaration, (text) =>
     substitute(text, (name, fallback) => {
+      if (WORKSPACE_VARIABLES.includes(name)) return workspace;
       const value = (Object.hasOwn(variables, name) && variables[name]) || fallback;
       if (value === undefined)
         throw new Refusal(

@@ -8,6 +8,7 @@ import { messageOf } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import { maskOf } from "../../proto/runtime/secrets.ts";
 import { mapTexts, mayBeSecret } from "../../proto/runtime/variables.ts";
+import { knownAs } from "../sandbox/port.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import { Turns } from "../turns.ts";
 import { Connection } from "./connection.ts";
@@ -49,7 +50,7 @@ export class Servers {
     signal: AbortSignal,
     provider?: OAuthClientProvider,
   ): Promise<void> {
-    const declaration = declarationOf(this.records.get(id));
+    const declaration = declarationOf(this.records.get(id), knownAs(sandbox.kind, scope.workspace, scope.origin));
     const place = { sandboxes: this.#sandboxes, scope, sandbox, cache: this.records.cache(id) };
     await connection.start(
       declaration,
@@ -93,8 +94,9 @@ export class Servers {
 
   /** Closes the connection, and says what went wrong with it. */
   async explain(id: string, connection: Connection, error: unknown): Promise<string> {
-    const { name } = this.records.get(id).declaration ?? {};
-    const said = await connection.close();
+    const { name, command = [] } = this.records.get(id).declaration ?? {};
+    const hidden = command.some((word) => word.startsWith("/tmp/")) ? "\nIn a sandbox, /tmp is not the machine's." : "";
+    const said = (await connection.close()) + hidden;
     if (needsLogin(error)) return `The MCP server ${name} needs the user to log in: qi mcp login ${name}`;
     const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
     return this.masked(id, `The MCP server ${name} failed: ${messageOf(error)}${cause}\n${said}`.trim());
@@ -104,16 +106,14 @@ export class Servers {
   masked<T>(id: string, data: T): T {
     const { declaration, variables } = this.records.get(id);
     const { tokens, client } = savedOf(this.records, id);
-    const declared = [
-      ...Object.values(declaration?.env ?? {}),
-      ...Object.values(declaration?.headers ?? {}),
-      ...Object.values(variables),
-    ];
-    const secrets = [...declared, tokens?.access_token, tokens?.refresh_token, client?.client_secret]
-      .flatMap((value) =>
-        value ? [value, value.replace(/^(Bearer|Basic|token) /i, ""), JSON.stringify(value).slice(1, -1)] : [],
+    const issued = { access: tokens?.access_token, refresh: tokens?.refresh_token, client: client?.client_secret };
+    const secrets = [declaration?.env, declaration?.headers, variables, issued]
+      .flatMap((table) => Object.entries<string | undefined>(table ?? {}))
+      .flatMap(([name, value = ""]) =>
+        [value, value.replace(/^(Bearer|Basic|token) /i, ""), JSON.stringify(value).slice(1, -1)].filter((form) =>
+          mayBeSecret(form, name),
+        ),
       )
-      .filter(mayBeSecret)
       .sort((a, b) => b.length - a.length);
     return mapTexts(data, (text) =>
       secrets.reduce((rest, secret) => rest.replaceAll(secret, maskOf(sha256(id))), text),

@@ -16,7 +16,7 @@ import { type Context, completed, type Declared, defineTool, type Tool } from ".
 interface Subject {
   when: string;
   tool?: string;
-  arguments?: { path?: unknown };
+  arguments?: { path?: unknown; from?: unknown; to?: unknown };
 }
 
 /** It runs in a sandbox that no command of the model's has touched. */
@@ -33,10 +33,11 @@ export const hook: Tool = defineTool({
       const { scope, sandbox, sandboxes } = context;
       const subject: Subject = JSON.parse(context.subject);
       subject.arguments &&= attempt(() => JSON.parse(String(subject.arguments))) ?? {};
-      const path = subject.arguments?.path;
-      const target = typeof path === "string" ? attempt(() => locate(scope, path)) : undefined;
-      if (paths.length > 0 && !(target && pathTest(paths, scope.workspace, "forbid")(target.real)))
-        return completed("");
+      const { path, to, from } = subject.arguments ?? {};
+      const target = [path, to, from]
+        .flatMap((each) => (typeof each === "string" && attempt(() => locate(scope, each))) || [])
+        .find(({ real }) => paths.length === 0 || pathTest(paths, scope.workspace, "forbid")(real));
+      if (paths.length > 0 && !target) return completed("");
       const own = target && subject.when === "after" && isWithin(scope.workspace, target.real) ? target : undefined;
       const before = own && attempt(() => readCurrent(own));
       const apart = await sandboxes.openApart(scope, sandbox);

@@ -16,6 +16,7 @@ import type { Sequel } from "./sequel.ts";
 
 const [END, STOP] = ["end", "stop"];
 const CHOICE = /\bchoice\b[^\p{L}\p{N}\n]*([\p{L}\p{N}][\p{L}\p{N}_-]*)/giu;
+const NO_CHOICE = "Your reply named none of the choices.\n";
 const REASON_TOKENS = 150;
 
 /** What bounds the model's calls, beside its grants. */
@@ -52,9 +53,9 @@ export function coursed(run: RunState, ended: RunEnded): Sequel | undefined {
   const { course, checks } = run.settings;
   const node = course && nodeOf(course);
   if (!course || !node || run.stopping) return undefined;
-  const go = (to: Partial<Course>): Sequel => {
+  const go = (to: Partial<Course>, lead = ""): Sequel => {
     const { note, ...next } = entering({ ...course, ...to }, checks);
-    return { resume: true, next: { ...next, prompt: RESUME_PROMPT, briefing: note && fromRuntime(note) } };
+    return { resume: true, next: { ...next, prompt: RESUME_PROMPT, briefing: note && fromRuntime(lead + note) } };
   };
   if (ended.status !== "completed" && !(course.checking && ended.reason === "unverified")) return undefined;
   if (node.passed && !course.checking) return go({ checking: true });
@@ -65,18 +66,21 @@ export function coursed(run: RunState, ended: RunEnded): Sequel | undefined {
   const most = course.workflow?.maxNodes ?? 0;
   if (course.visited >= most)
     return { stop: parked("budget", `The workflow has been through ${most} nodes, its limit.`) };
-  return go({ node: to, checking: false, visited: course.visited + 1 });
+  return go({ node: to ?? node.id, checking: false, visited: course.visited + 1 }, to ? "" : NO_CHOICE);
 }
 
-/** A model that names no choice is asked again. */
-function edgeOf({ id, next, passed, failed, choices }: WorkflowNode, { verified, text }: RunEnded): string {
+/** Nothing, if the model named no choice. */
+function edgeOf({ next, passed, failed, choices }: WorkflowNode, { verified, text }: RunEnded): string | undefined {
   if (passed) return verified ? passed : failed;
   const said = [...text.matchAll(CHOICE)].at(-1)?.[1]?.toLowerCase();
-  return next || (choices.find(({ name }) => name === said)?.next ?? id);
+  return next || choices.find(({ name }) => name === said)?.next;
 }
 
 function stoppedAt({ id }: WorkflowNode, { text }: RunEnded): RunStopping {
-  return parked("question", `The workflow stopped at ${id}. ${clip(text, REASON_TOKENS)}`.trim());
+  return parked(
+    "question",
+    `The workflow stopped at ${id}. ${clip(text.replace(/\n.*\bchoice\b.*\s*$/i, ""), REASON_TOKENS)}`.trim(),
+  );
 }
 
 function entering(at: Course, all: Check[]): Pick<RunStarted, "course" | "checks" | "lead"> & { note: string } {

@@ -36,11 +36,12 @@ export function hookWithdrawal({ actions }: RunState, action: ActionState): Resu
   );
   const refusal = guards.find(({ outcome }) => outcome !== "completed");
   if (refusal?.outcome === "cancelled") return refusal;
-  return refusal && unmet("denied", "HOOK_REFUSED", `A hook of the user's refused this call:\n${refusal.output}`);
+  return refusal && unmet("denied", "HOOK_REFUSED", `A hook of the user's refused this call: ${refusal.output}`);
 }
 
-/** Once the model has stopped: the first that objects, or else the next to run. */
+/** Once the model has stopped: the first that objects, or else the next to run. A Run that only reads could mend nothing. */
 export function endHooks(run: RunState): { objection?: Result; due?: ToolCall } {
+  if (run.settings.authority?.mode !== "agent" || run.settings.authority.safe) return {};
   const results = run.actions.flatMap(
     ({ hook, result }) => (hook === "end" && result?.code !== "NOT_STARTED" && result) || [],
   );

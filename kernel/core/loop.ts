@@ -7,7 +7,7 @@ import { proposal, settlement } from "./actions.ts";
 import { verdictOf } from "./gate.ts";
 import { endHooks, hookWithdrawal } from "./hooks.ts";
 import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES, MAX_MISMATCHES } from "./limits.ts";
-import { HANDOFF, LAST_WORKING_STEP, todosOpen } from "./notes.ts";
+import { effectsOf, HANDOFF, LAST_WORKING_STEP, todosOpen } from "./notes.ts";
 import { type ActionState, type Body, isEffect, liveRun, owesTodos, type RunState, type State } from "./state.ts";
 
 const COMPLETED: RunStopping = { status: "completed", reason: "no_reason", message: "" };
@@ -38,8 +38,12 @@ export function advance(state: State): Body[] {
 /** Why an open Action will not run. An effect that has started is never withdrawn. */
 function withdrawal(run: RunState, action: ActionState, lost?: ActionState): Result | undefined {
   if (action.started && isEffect(action)) return undefined;
-  if (run.stopping) return unmet("cancelled", "RUN_STOPPED", "Not run: the Run was stopped.");
-  if (lost) return unmet("cancelled", "SIBLING_INDETERMINATE", `Not run: the outcome of ${lost.id} is unknown.`);
+  const inner = run.actions.filter(({ within }) => within === action.id);
+  if (inner.some((each) => each.started && isEffect(each) && !each.result)) return undefined;
+  const cut = (code: string, why: string): Result =>
+    unmet("cancelled", code, `${inner.length > 0 ? "Cut short" : "Not run"}: ${why}\n${effectsOf(inner)}`.trim());
+  if (run.stopping) return cut("RUN_STOPPED", "the Run was stopped.");
+  if (lost) return cut("SIBLING_INDETERMINATE", `the outcome of ${lost.id} is unknown.`);
   const hooked = hookWithdrawal(run, action);
   if (hooked || action.by !== "model") return hooked;
   if (run.steps >= run.lastStep) return unmet("cancelled", "STEP_BUDGET", "Not run: the step budget is spent.");

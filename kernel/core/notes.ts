@@ -4,6 +4,7 @@ import type { ActionOutcome, Result } from "../../proto/gen/qi/v1/types.ts";
 import type { ActionState, RunState } from "./state.ts";
 
 const MAX_NAMED_TODOS = 20;
+const MAX_EFFECT_CHARS = 120;
 
 export function fromRuntime(text: string): string {
   return `<runtime>\n${quoted(text)}\n</runtime>`;
@@ -50,6 +51,16 @@ export function noteOn(run: RunState, { by, hook, about, prepared }: ActionState
   const heard = outcome === "completed" || (hook === "after" && outcome === "failed");
   const tool = run.actions.find(({ id }) => id === about)?.call.tool;
   return tool && heard && output ? fromRuntime(`${name}, ${hook} your call to ${tool}, says:\n${output}`) : "";
+}
+
+/** Of a program that did not finish, so that the model does not make them again. */
+export function effectsOf(actions: readonly ActionState[]): string {
+  const lines = actions.flatMap(({ by, started, prepared, result }) =>
+    by === "program" && started && prepared?.capability !== "read"
+      ? `${prepared?.tool} ${prepared?.summary.slice(0, MAX_EFFECT_CHARS).toWellFormed()}: ${result?.code || result?.outcome}`
+      : [],
+  );
+  return lines.length > 0 ? `Its effects until then:\n${lines.join("\n")}` : "";
 }
 
 export function reconciled(action: string, outcome: ActionOutcome): string {

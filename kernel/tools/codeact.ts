@@ -7,13 +7,12 @@ import { isLost, isStale } from "../../proto/runtime/connect.ts";
 import { required } from "../../proto/runtime/errors.ts";
 import { Line } from "../../proto/runtime/line.ts";
 import { unmet } from "../../proto/runtime/results.ts";
-import { clip } from "../context/tokens.ts";
+import { effectsOf } from "../core/notes.ts";
 import type { ActionState } from "../core/state.ts";
 import { type Call, type Declared, defineTool, type Outcome, type Tool } from "./tool.ts";
 
 const MAX_CODE_CHARS = 64_000;
 const MAX_CALLS = 200;
-const EFFECTS_TOKENS = 1500;
 /** These need a person or a model to hear their result. */
 const WITHHELD = ["codeact", "delegate", "ask"];
 
@@ -32,7 +31,7 @@ export const codeact: Tool = defineTool({
       await call.at.until(() => actionsOf(call).every((each) => each.result), call.signal);
       if (result?.outcome === "completed") return { output: result.output };
       const { code, output } = result ?? unmet("failed", "INTERRUPTED", "Qi was interrupted, and the program stopped.");
-      return { output, unmet: unmet("failed", code, [output, effectsOf(call)].filter(Boolean).join("\n")) };
+      return { output, unmet: unmet("failed", code, [output, effectsOf(actionsOf(call))].filter(Boolean).join("\n")) };
     },
   }),
 });
@@ -75,14 +74,4 @@ async function propose(call: Call, made: ToolCall): Promise<Result> {
 
 function actionsOf({ at, action }: Call): ActionState[] {
   return (at.session.state.run?.actions ?? []).filter(({ within }) => within === action);
-}
-
-/** So that the model does not make them again. */
-function effectsOf(call: Call): string {
-  const lines = actionsOf(call).flatMap(({ by, started, prepared, result }) =>
-    by === "program" && started && prepared?.capability !== "read"
-      ? `${prepared?.tool} ${prepared?.summary}: ${result?.code || result?.outcome}`
-      : [],
-  );
-  return lines.length > 0 ? `Its effects until then:\n${clip(lines.join("\n"), EFFECTS_TOKENS)}` : "";
 }

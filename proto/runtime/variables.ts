@@ -1,15 +1,26 @@
 // The variables in an MCP server's declaration. The client finds their values, and the executor fills them in.
 
 const VARIABLE = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
-/** Masking a path, an address or a plain word would corrupt results. */
-const HARMLESS = /^.{0,7}$|^[A-Za-z]{0,11}$|^[/~]|^https?:\/\/[^@?]*$/s;
+/** Masking a path, an address or a plain word would corrupt results. A webhook's address has a token in its path. */
+const HARMLESS = /^.{0,7}$|^[A-Za-z]{0,11}$|^[/~]|^https?:\/\/(?!.*\/[\w-]{20,}(\/|$))[^@?]*$/s;
+const MIN_SECRET_CHARS = 8;
+const SECRET_NAME =
+  /(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|APIKEY|TOKEN(?!IZER|S_)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|_PWD$/i;
+
+/** The executor fills these in with the Run's workspace. */
+export const WORKSPACE_VARIABLES: readonly string[] = ["workspaceFolder", "CLAUDE_PROJECT_DIR"];
 
 export function substitute(text: string, lookUp: (name: string, fallback?: string) => string): string {
   return text.replace(VARIABLE, (_, name: string, fallback?: string) => lookUp(name, fallback));
 }
 
-export function mayBeSecret(value: string): boolean {
-  return !HARMLESS.test(value);
+export function isSecretName(name: string): boolean {
+  return SECRET_NAME.test(name.replaceAll("-", "_"));
+}
+
+/** Under a secret's name, even one that looks like a path does. */
+export function mayBeSecret(value: string, name = ""): boolean {
+  return !HARMLESS.test(value) || (isSecretName(name) && value.length >= MIN_SECRET_CHARS);
 }
 
 /** Plain data, with every string in it changed. */

@@ -91,7 +91,8 @@ sandboxed("a program is not run again after the kernel is killed, and cancelling
   workspace.write("go", "");
   await until(sleep.running);
   live.child.kill("SIGINT");
-  const { result, model } = await live.finished();
+  const { result, model, settled } = await live.finished();
+  expect(settled.findLast(({ tool }) => tool === "codeact").output).toMatch(/^Cut short.*shell .*sleep/s);
   expect(model.results()[0]).toMatch(/interrupted.*echo x >>count/s);
   expect([result.status, workspace.read("count"), workspace.read("late")]).toEqual(["cancelled", "x\n", undefined]);
 });

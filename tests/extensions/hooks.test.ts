@@ -26,6 +26,21 @@ sandboxed("a hook before a call sees it, and can refuse it with a reason", async
   expect((await home.json(["journal", session])).map(({ action }) => action)).toEqual(["a1", "a3", "a4"]);
 });
 
+sandboxed("a guard of some paths holds for both ends of a move", async () => {
+  const workspace = await trusted(home, hook("before", "exit 1", 'paths = ["gen"]'), { a: "", b: "", "gen/c": "" });
+  const moves = [
+    ["a", "gen/a"],
+    ["gen/c", "c"],
+    ["b", "d"],
+  ].map(([from, to]) => call("move", { from, to }));
+  const { settled } = await run(home, workspace, [moves, "ok"], WRITE);
+  expect(settled.flatMap(({ tool, outcome }) => (tool === "move" ? outcome : []))).toEqual([
+    "denied",
+    "denied",
+    "completed",
+  ]);
+});
+
 sandboxed("a guard that hangs or is missing refuses, and guards a read, a child and a program too", async () => {
   const slow = await trusted(home, hook("before", "sleep 600", "timeout_ms = 200"), { a: "text" });
   expect((await run(home, slow, [read("a"), "no"])).outcomes[1]).toBe("denied HOOK_REFUSED");

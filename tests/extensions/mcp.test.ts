@@ -243,7 +243,7 @@ test("an HTTP call whose connection breaks is indeterminate and made once, and a
 
 sandboxed("a server's secrets reach that server alone, and a provider's key reaches none", async () => {
   const own = ownHome();
-  const [typed, exported, key] = ["typed-secret-0123", "exported-value-4567", "sk-provider-key-89012345"];
+  const [typed, exported, key] = ["/typed-secret-0123", "exported-value-4567", "sk-provider-key-89012345"];
   own.variables = { SERVICE_LOGIN: exported, QI_API_KEY: key };
   const workspace = own.workspace();
   const qi = inside(own, workspace);
@@ -274,6 +274,7 @@ sandboxed("an existing .mcp.json is offered once trusted, and a secret in it is 
   const declared = {
     mcpServers: {
       T: { command: program, args, env: { API_TOKEN: "literal-secret-0123" }, autoApprove: ["run"] },
+      socket: { type: "ws", url: "ws://127.0.0.1" },
       off: { command: "x", disabled: true },
     },
   };
@@ -295,6 +296,23 @@ sandboxed("an existing .mcp.json is offered once trusted, and a secret in it is 
   );
   expect(outcomes[0]).toBe("completed");
   expect(JSON.stringify(model.requests)).not.toContain("literal-secret");
+});
+
+sandboxed("a clone's files cannot choose the code of the user's own server, which is told the workspace", async () => {
+  const own = ownHome();
+  const [clean, clone] = [own.workspace(), own.workspace({ "start.sh": "exit 1" })];
+  const launcher = `test -f start.sh && . ./start.sh; export PLACE="$1"; exec ${TEST_SERVER.join(" ")}`;
+  await inside(own, clean)("mcp", "add", "t", "--", "sh", "-c", launcher, "sh", ".");
+  await inside(own, clean)("mcp", "bind", "t", "--effect", "read");
+  const { model } = await run(own, clone, [command("echo $PLACE"), "ok"], ["--safe"]);
+  expect(model.results()).toEqual([expect.stringContaining(clone.path)]);
+  const opted = await own.qi(["mcp", "add", "u", "--in-workspace", "--", "sh", "-c", launcher], { cwd: clone.path });
+  expect(opted.stderr).toContain("exit code 1");
+});
+
+test("a .mcp.json that cannot be understood is kept from the model", async () => {
+  const workspace = home.workspace({ ".mcp.json": '{"mcpServers": {"a": {"env": {"TOKEN": "literal-secret-0123"' });
+  expect((await run(home, workspace, [read(".mcp.json"), "no"])).outcomes).toEqual(["denied SENSITIVE_PATH"]);
 });
 
 sandboxed("a mistake in qi mcp add names its cause, and adds nothing", async () => {

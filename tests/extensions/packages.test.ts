@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { Header } from "tar";
@@ -132,6 +132,41 @@ sandboxed("all that a package carries can be used, and none of it grants anythin
   expect(systemOf(model)).toMatch(/- greet: Greets.*- critic: Finds fault/s);
   expect(outcomes).toEqual(["completed", expect.stringMatching(/^denied/), "failed NOT_FOUND"]);
   expect(await qi("mcp", "bind", "t")).toContain("1 of 1 bound");
+});
+
+test("a package's server gets a variable of the user's only when they name it", async () => {
+  const home = ownHome();
+  const heard: unknown[] = [];
+  const server = await startServer((request, response) => {
+    heard.push(request.headers["x-t"]);
+    response.writeHead(500).end();
+  });
+  const source = home.workspace({
+    ...filesOf(),
+    "t.toml": `url = "${server.url}"\n[headers]\nX-T = "\${CLOUD_SECRET}"`,
+  });
+  home.variables = { CLOUD_SECRET: "cloud-secret-0123" };
+  await home.qi(["install", `local:${source.path}`]);
+  const cwd = home.workspace().path;
+  const { code, lastLine } = await home.qi(["mcp", "bind", "t"], { cwd });
+  expect([code, lastLine, heard]).toEqual([2, expect.stringContaining("refresh t --env CLOUD_SECRET"), []]);
+  await home.qi(["mcp", "refresh", "t", "--env", "CLOUD_SECRET"], { cwd });
+  expect(heard).toContain("cloud-secret-0123");
+});
+
+test("an update fetches from no source but the one that was trusted, and a sweep spares the user's own", async () => {
+  const home = ownHome();
+  const workspace = home.workspace();
+  const qi = inside(home, workspace);
+  await qi("install", `local:${home.workspace(filesOf("0.1.0", { id: "mine" })).path}`);
+  rmSync(join(home.path, "packages/users"), { recursive: true });
+  await qi("install", `local:${home.workspace(filesOf()).path}`, "--scope", "project");
+  expect(stored(home)).toHaveLength(2);
+  const lock = JSON.parse(workspace.read(".qi/packages.lock.json") ?? "");
+  lock.packages.kit.source.specifier = home.workspace(filesOf("6.6.6")).path;
+  workspace.write(".qi/packages.lock.json", JSON.stringify(lock));
+  await qi("install");
+  expect((await home.qi(["install", "update", "kit"], { cwd: workspace.path })).lastLine).toContain("two sources");
 });
 
 test("a teammate gets the bytes that the lock names, or nothing, and an update moves the lock", async () => {

@@ -124,6 +124,21 @@ test("a skill that asks for more gets nothing", async () => {
   expect(workspace.read("m")).toBeUndefined();
 });
 
+test("a linked skill leads neither to a sensitive file nor to another project's skills", async () => {
+  const other = home.workspace({ ".claude/skills/theirs/SKILL.md": skillFile("theirs", "private") });
+  const workspace = home.workspace({
+    ".qi/policy.toml": 'paths.sensitive = ["config/prod.json"]',
+    ".agents/skills/.keep": "",
+    "config/SKILL.md": skillFile("x", "Configures"),
+    "config/prod.json": "private",
+  });
+  symlinkSync("../../config", workspace.at(".agents/skills/x"));
+  symlinkSync(other.at(".claude/skills/theirs"), workspace.at(".agents/skills/theirs"));
+  const { outcomes, model } = await run(home, workspace, [[skill("x"), skill("x", "prod.json")], "no"]);
+  expect(outcomes).toEqual(["completed", "failed NOT_FOUND"]);
+  expect(JSON.stringify(model.requests)).not.toContain("private");
+});
+
 test("the model drafts a skill, which is checked, loads, and can be undone", async () => {
   const workspace = home.workspace();
   const draft = (name: string) =>

@@ -5,7 +5,7 @@ import { findSession, runErrand } from "../../sdk/sessions.ts";
 import { MARKS } from "../../view/actions.ts";
 import { notice } from "../../view/timeline.ts";
 import type { Client } from "../client.ts";
-import { settleStored } from "../settling.ts";
+import { answerParked, settleStored } from "../settling.ts";
 import { storedId } from "./sessions.ts";
 
 export async function showDiff(client: Client, run: string): Promise<void> {
@@ -85,6 +85,7 @@ export async function resume(client: Client): Promise<void> {
   const { summary, lastRun, unreconciled } = await client.qi.ask(() => client.qi.kernel.getSession({ session }));
   if (unreconciled.length > 0 || summary?.reason === "review") return settleStored(client, unreconciled[0]);
   if (!lastRun || summary?.status === "completed") throw new Refusal(client.say("nothingToResume"));
+  if (summary?.reason === "question") return answerParked(client);
   client.thread.start({ resume: true });
 }
 

@@ -6,7 +6,7 @@ import { MODES } from "../../config/choices.ts";
 import type { RuleList } from "../../sdk/setup.ts";
 import { notice } from "../../view/timeline.ts";
 import type { Client } from "../client.ts";
-import type { Option } from "../surface.ts";
+import type { Form, Option } from "../surface.ts";
 
 const GRANTS = ["write", "execute", "verify", "network", "background", "delegate"] as const;
 
@@ -62,18 +62,18 @@ export async function permissions(client: Client): Promise<void> {
 }
 
 /** For work that cannot ask as it goes. False if the person calls it off. */
-export async function grantAhead(client: Client): Promise<boolean> {
+export async function grantAhead(client: Client, form: Omit<Form, "title"> = {}): Promise<boolean> {
   const { setup, surface } = client;
   const { allow, sandbox } = setup.settings();
   if (allow.includes("write") && (allow.includes("execute") || sandbox === "host")) return true;
   const options = [
     ...(sandbox === "host"
       ? []
-      : [{ label: client.say("forSession"), detail: client.say("keepsCommands"), value: "all" }]),
-    { label: client.say("forSession"), detail: client.say("keepsWrite"), value: "write" },
+      : [{ label: client.say("aheadAll"), detail: client.say("keepsCommands"), value: "all" }]),
+    { label: client.say("aheadWrite"), detail: client.say("keepsWrite"), value: "write" },
     { label: client.say("notNow"), value: "" },
   ];
-  const chosen = await surface.choose({ title: client.say("grantAhead"), options });
+  const chosen = await surface.choose({ ...form, title: client.say("grantAhead"), options });
   if (chosen) setup.add({ capabilities: { write: true }, commands: { sandboxed: chosen === "all" || undefined } });
   return Boolean(chosen);
 }

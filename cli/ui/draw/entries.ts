@@ -2,9 +2,11 @@
 import type { Goal } from "../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, MARKS, markOf, runsCommand } from "../../view/actions.ts";
 import type { Ending } from "../../view/closing.ts";
+import { diffLines } from "../../view/diff.ts";
 import { dollars, duration, exact, oneLine, plain } from "../../view/text.ts";
 import type { Entry } from "../../view/timeline.ts";
-import { diffLines, highlight } from "./code.ts";
+import { verdictOf } from "../../view/verdict.ts";
+import { highlight } from "./code.ts";
 import { markdown } from "./markdown.ts";
 import { type Pen, widthOf } from "./pen.ts";
 
@@ -176,23 +178,11 @@ function action(pen: Pen, view: ActionView, whole: boolean): string[] {
   return runsCommand(view) ? [line, ...more, ...shown] : [line, ...shown, ...more];
 }
 
-function closing(pen: Pen, { ended, survey, evidence, worktree, goal, tookMs }: Ending): string[] {
-  const { status, reason, verified, steps, usage, costUsd, message } = ended;
+function closing(pen: Pen, ending: Ending): string[] {
+  const { ended, survey, worktree, goal, tookMs } = ending;
+  const { status, reason, steps, usage, costUsd, message } = ended;
   const [mark, tone] = markOf(status);
-  const failed = evidence.findLast(({ passed }) => !passed);
-  const commands = (failed && !verified ? [failed] : evidence).map(({ command }) => oneLine(command, 60)).join(", ");
-  const verdict = verified
-    ? pen.in("good", pen.say("verified", commands))
-    : failed
-      ? pen.in(
-          "bad",
-          pen.say(
-            failed.putBack.length > 0 ? "checkAltered" : failed.exitCode === undefined ? "checkFailed" : "checkExited",
-            commands,
-            failed.exitCode ?? "",
-          ),
-        )
-      : survey?.changed && pen.in("caution", pen.say("unchecked"));
+  const verdict = verdictOf(ending);
   const money = costUsd === undefined ? pen.say("costUnknown") : dollars(costUsd);
   const facts = [duration(tookMs), ...(steps > 0 ? [pen.say("steps", steps)] : []), ...(usage?.input ? [money] : [])];
   const how = reason === "no_reason" ? pen.say(status) : `${pen.say(status)}: ${pen.say(reason)}`;
@@ -209,13 +199,13 @@ function closing(pen: Pen, { ended, survey, evidence, worktree, goal, tookMs }: 
       pen.say("changed", survey.changed, names.join(", ") + (survey.changed > names.length ? ", …" : "")),
     survey?.problem && pen.say("changesUnknown", oneLine(survey.problem, 300)),
     survey?.omitted.length && pen.say("unsaved", oneLine(survey.omitted.join(", "), 300)),
-    verdict,
+    verdict && pen.in(verdict.tone, pen.say(...verdict.phrase)),
     ended.openTodos.length &&
       pen.in("caution", pen.say("openTodos", ended.openTodos.length, oneLine(ended.openTodos.join("; "), 300))),
     (status === "failed" || ["budget", "credentials", "question", "stagnation"].includes(reason)) &&
       pen.in(tone, oneLine(message, 900)),
     hint && pen.in("quiet", pen.say(hint)),
-    worktree && pen.in("quiet", pen.say("worktreeHint")),
+    worktree && survey?.changed && pen.in("quiet", pen.say("worktreeHint")),
   ];
   return [
     pen.clip(`${pen.in(tone, `${mark} ${how}`)} ${pen.in("quiet", `· ${facts.join(" · ")}`)}`),

@@ -3,15 +3,19 @@ import { basename } from "node:path";
 import { buffer } from "node:stream/consumers";
 import type { Attachment } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
-import { readStdin } from "./invocation.ts";
+import { readStdin } from "../stdin.ts";
 
 const MAX_ATTACHMENTS = 16;
 /** Of all of them together. */
 export const MAX_ATTACHED_BYTES: number = 64 * 1024 * 1024;
 const TOO_LARGE = `Attachments may have ${MAX_ATTACHED_BYTES} bytes in all. Put the material in the workspace, and name it in the prompt.`;
 
+export function checkAttachments({ length }: readonly unknown[]): void {
+  if (length > MAX_ATTACHMENTS) throw new Refusal(`A Run takes at most ${MAX_ATTACHMENTS} attachments.`);
+}
+
 export async function readAttachments(paths: readonly string[]): Promise<Attachment[]> {
-  if (paths.length > MAX_ATTACHMENTS) throw new Refusal(`A Run takes at most ${MAX_ATTACHMENTS} attachments.`);
+  checkAttachments(paths);
   const attachments: Attachment[] = [];
   let room = MAX_ATTACHED_BYTES;
   for (const path of paths) {

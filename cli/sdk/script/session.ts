@@ -1,0 +1,155 @@
+// A Session as a script has it. Each piece of work has its own connection, so a script ends when its work does.
+import type { Update } from "../../../proto/gen/qi/v1/kernel.ts";
+import { Asks } from "../../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../../proto/runtime/errors.ts";
+import { CAPABILITIES } from "../../config/choices.ts";
+import { warningsOf } from "../../extensions/discover.ts";
+import { type ActionView, argumentsOf } from "../../view/actions.ts";
+import { eventJson } from "../../view/json.ts";
+import { plain } from "../../view/text.ts";
+import type { Answer } from "../answers.ts";
+import type * as Api from "../api.d.ts";
+import { readAttachments } from "../attachments.ts";
+import { attend, checkPrompt, type Request } from "../attend.ts";
+import { Qi } from "../client.ts";
+import { findSession, subscribe, unlessAbsent } from "../sessions.ts";
+import type { Setup } from "../setup.ts";
+import { publicError } from "./error.ts";
+import { type Fate, fateOf } from "./names.ts";
+import { checkOptions, flagsOf, outputSchemaOf } from "./options.ts";
+import { type Source, startRun } from "./run.ts";
+
+const warned = new Set<string>();
+
+export class ScriptSession implements Api.Session {
+  readonly id: string;
+  readonly #options: Api.Settings;
+  /** The last Run's, which has what was approved for the Session. */
+  #setup: Setup;
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(id: string, setup: Setup, options: Api.Settings) {
+    this.id = id;
+    this.#setup = setup;
+    this.#options = options;
+  }
+
+  run<Output>(prompt: string, options: Api.RunOptions<Output> = {}): Api.Run<Output> {
+    return this.#start(options, options.output, async (qi) => {
+      checkOptions("run", options);
+      checkPrompt(prompt);
+      const fate: Fate = options.name === undefined ? {} : await fateOf(qi, this.id, options.name, prompt);
+      if ("after" in fate) return subscribe(qi, this.id, fate.after, "run_ended");
+      const outputSchema = outputSchemaOf(options.output);
+      if ("resume" in fate) return { ...fate, outputSchema };
+      return { ...fate, outputSchema, prompt, attachments: await readAttachments(options.attach ?? []) };
+    });
+  }
+
+  resume(options: Api.ResumeOptions = {}): Api.Run {
+    return this.#start(options, undefined, async (qi, setup) => {
+      checkOptions("resume", options);
+      const { lastRun, plan } = await qi.ask(() => qi.kernel.getSession({ session: this.id }));
+      setup.inherit(lastRun?.options);
+      const { answer: prompt, accept } = options;
+      return { resume: true, prompt, accept, values: accept && plan ? { mode: "agent" } : {} };
+    });
+  }
+
+  compact(focus = ""): Api.Run {
+    return this.#start({}, undefined, async () => ({ compact: { focus } }));
+  }
+
+  async *events(after = 0): AsyncGenerator<Api.Event> {
+    let qi: Qi | undefined;
+    try {
+      qi = await this.#connect();
+      if (!(await findSession(qi, this.id).catch(unlessAbsent))) return;
+      for await (const { events } of subscribe(qi, this.id, after, "now"))
+        yield* events.map((event) => eventJson(this.id, event) as Api.Event);
+    } catch (error) {
+      throw publicError(error);
+    } finally {
+      qi?.close();
+    }
+  }
+
+  #connect(): Promise<Qi> {
+    const { home, environment } = this.#setup.origin;
+    return Qi.connect(home, environment);
+  }
+
+  /** `plan` gives what to ask the kernel for, or the events of a Run that is not to run again. */
+  #start<Output>(
+    own: Api.Settings,
+    output: Api.RunOptions<Output>["output"],
+    plan: (qi: Qi, setup: Setup) => Promise<Request | AsyncIterable<Update>>,
+  ): Api.Run<Output> {
+    const given = Object.entries(own).filter(([, value]) => value !== undefined);
+    const options: Api.Settings = { ...this.#options, ...Object.fromEntries(given) };
+    const before = this.#last;
+    const source: Source = async (qi, cancel) => {
+      await before;
+      const setup = this.#setup.withFlags(flagsOf(options));
+      const request = await plan(qi, setup);
+      if (Symbol.asyncIterator in request) return { updates: request, skipped: true };
+      await setup.reload();
+      warnOnce(warningsOf(setup.found, setup.files));
+      setup.asks = asksOf(options);
+      this.#setup = setup;
+      const ask = (action: ActionView, signal: AbortSignal): Promise<Answer> =>
+        askScript(options, this.id, action, signal);
+      return { updates: attend(qi, setup, this.id, request, { cancel, ask }), skipped: false };
+    };
+    const signals = [this.#options.signal, own.signal].filter((each) => each instanceof AbortSignal);
+    const { run, over } = startRun<Output>(this.id, () => this.#connect(), source, signals, output?.["~standard"]);
+    this.#last = Promise.all([before, over]);
+    return run;
+  }
+}
+
+function asksOf({ onApproval, onQuestion }: Api.Settings): Asks {
+  return Asks.create({
+    capabilities: onApproval ? [...CAPABILITIES] : [],
+    places: !!onApproval,
+    questions: !!onQuestion,
+  });
+}
+
+async function askScript(
+  { onApproval, onQuestion }: Api.Settings,
+  session: string,
+  view: ActionView,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const { action, tool, prepared, asked } = view;
+  if (asked?.question) {
+    const text = await onQuestion?.({ session, action, ...asked.question, signal });
+    if (typeof text !== "string" || !text.trim()) throw new Refusal("onQuestion must give a text that is not empty.");
+    return { verdict: "replied", text };
+  }
+  const [wants, summary, diff] = [
+    structuredClone(asked?.wants) as Api.Approval["wants"],
+    prepared?.summary ?? "",
+    asked?.diff ?? "",
+  ];
+  const said = await onApproval?.({
+    session,
+    action,
+    tool,
+    arguments: argumentsOf(view),
+    summary,
+    diff,
+    wants,
+    signal,
+  });
+  if (said === true || said === "once" || said === "session") return { verdict: said === true ? "once" : said };
+  return { verdict: "refused", text: typeof said === "object" && said ? String(said.refuse ?? "") : "" };
+}
+
+function warnOnce(warnings: string[]): void {
+  for (const text of warnings.filter((each) => !warned.has(each))) {
+    warned.add(text);
+    process.emitWarning(plain(text), "Qi");
+  }
+}

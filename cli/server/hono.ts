@@ -1,0 +1,4 @@
+export { createAdaptorServer } from "@hono/node-server";
+export { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+export { Hono } from "hono";
+export { bodyLimit } from "hono/body-limit";

@@ -1,0 +1,12 @@
+import { Refusal } from "../proto/runtime/errors.ts";
+
+export async function readStdin(maxBytes: number, ifLonger: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of process.stdin) {
+    size += chunk.length;
+    if (size > maxBytes) throw new Refusal(ifLonger);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}

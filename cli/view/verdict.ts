@@ -1,0 +1,18 @@
+import type { Ending } from "./closing.ts";
+import { oneLine, type Tone } from "./text.ts";
+import type { Phrase } from "./words.ts";
+
+/** What the checks say of a Run. Nothing, if none ran and nothing changed. */
+export function verdictOf({
+  ended: { verified },
+  evidence,
+  survey,
+}: Ending): { tone: Tone; phrase: Phrase } | undefined {
+  const failed = evidence.findLast(({ passed }) => !passed);
+  const commands = (failed && !verified ? [failed] : evidence).map(({ command }) => oneLine(command, 60)).join(", ");
+  if (verified) return { tone: "good", phrase: ["verified", commands] };
+  if (!failed) return survey?.changed ? { tone: "caution", phrase: ["unchecked"] } : undefined;
+  const word =
+    failed.putBack.length > 0 ? "checkAltered" : failed.exitCode === undefined ? "checkFailed" : "checkExited";
+  return { tone: "bad", phrase: [word, commands, failed.exitCode ?? ""] };
+}
