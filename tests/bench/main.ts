@@ -5,6 +5,7 @@ import { client } from "./client.ts";
 import { long } from "./long.ts";
 import { longSession, manySessions, snapshots } from "./scale.ts";
 import { container, memory, restarts, startUp, steps } from "./steps.ts";
+import { subscribers, workbench } from "./ways.ts";
 
 const SUITES = {
   "start-up": startUp,
@@ -17,6 +18,8 @@ const SUITES = {
   resume: longSession,
   snapshots,
   client,
+  workbench,
+  subscribers,
 };
 const chosen = process.argv.slice(2);
 const unknown = chosen.find((name) => !(name in SUITES));

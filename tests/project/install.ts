@@ -2,11 +2,12 @@
 // it do the main job. It is apart from `npm test` because it needs the package registry and, where
 // there is no prebuilt better-sqlite3, minutes of compiling.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { execFile, execFileSync } from "node:child_process";
+import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
 import { Home, ROOT } from "../support/home.ts";
 import { startModel } from "../support/model.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
@@ -29,6 +30,45 @@ async function doesTheMainJob(how: string, program: string) {
   console.log(`Installed ${how}, qi does the main job.`);
 }
 
+const CONSUMERS = {
+  "plain.cjs": `require("qi").run("fix it", { allow: ["write"], verify: "npm test" }).then(({ verified }) => console.log(verified));`,
+  "typed.mts": `import { type Event, QiError, run } from "qi";
+import * as z from "zod";
+const task = run("count", { output: z.object({ count: z.number() }) });
+const events: Event[] = [];
+for await (const event of task) if (event.type === "step.completed" && event.text.length > 0) events.push(event);
+const result = await task;
+const count: number = result.status === "completed" ? result.output.count : 0;
+console.log(count, events.length, typeof QiError);
+export function mistakes(): void {
+  // @ts-expect-error
+  void run("go", { allow: ["root"] });
+  // @ts-expect-error
+  void result.output.count;
+  // @ts-expect-error
+  if (result.status === "completed") void result.output.other;
+}
+`,
+  "tsconfig.json":
+    '{"compilerOptions":{"strict":true,"module":"nodenext","target":"es2022","types":[]},"files":["typed.mts"]}',
+};
+
+/** They have the packed package and zod, and nothing of the checkout. */
+async function usesTheSdk(installed: string) {
+  const home = new Home(root, join(installed, "dist/qi.cjs"));
+  const [model, folder] = [await startModel([FIX, "Fixed.", '{"count":3}']), home.workspace(CONSUMERS)];
+  cpSync(join(ROOT, "node_modules/zod"), folder.at("node_modules/zod"), { recursive: true });
+  symlinkSync(installed, folder.at("node_modules/qi"));
+  sh(join(ROOT, "node_modules/.bin/tsc"), [], folder.path);
+  home.configure(`model = "m"\nproviders.m.base_url = "${model.url}"\n`);
+  const options = { cwd: home.workspace(FAILING).path, env: home.env };
+  const said = async (name: string) => (await promisify(execFile)(process.execPath, [folder.at(name)], options)).stdout;
+  assert.deepEqual([await said("plain.cjs"), await said("typed.mjs")], ["true\n", "3 1 function\n"]);
+  model.close();
+  await home.remove();
+  console.log("JavaScript and strict TypeScript use the packed SDK.");
+}
+
 try {
   sh("git", ["clone", "--quiet", ROOT, "clone"]);
   sh("npm", ["pack", "--loglevel=warn", "--pack-destination", root], join(root, "clone"));
@@ -36,6 +76,7 @@ try {
   rmSync(join(root, "clone/node_modules"), { recursive: true });
   sh("npm", ["install", "--global", "--prefix", join(root, "global"), `./${tarball}`]);
   await doesTheMainJob("from npm pack", join(root, "global/bin/qi"));
+  await usesTheSdk(join(root, "global/lib/node_modules/qi"));
 
   sh("npm", ["install", "--global", "--prefix", join(root, "git"), `git+${pathToFileURL(join(root, "clone"))}`]);
   await doesTheMainJob("from a git URL", join(root, "git/bin/qi"));
