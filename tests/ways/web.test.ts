@@ -3,7 +3,7 @@ import sharp from "sharp";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { CHROMIUM, startBrowser } from "../support/browser.ts";
 import { inside } from "../support/extensions.ts";
-import { type Home, until } from "../support/home.ts";
+import type { Home } from "../support/home.ts";
 import { background, delegate, delta, plan, read, routed, sh, sse, write } from "../support/model.ts";
 import { priced } from "../support/priced.ts";
 import { markedSleep } from "../support/processes.ts";
@@ -49,7 +49,7 @@ inChromium(
       .png()
       .toBuffer();
     const workspace = home.workspace({ ...FAILING, "shot.png": picture });
-    const turns = [[read("shot.png"), read("/etc/passwd")], FIX, "It **adds** now."];
+    const turns = [read("shot.png"), read("/etc/passwd"), FIX, "It **adds** now."];
     const { session } = await run(home, workspace, turns, MAIN_JOB, { command: ["run", "mend the sum"] });
     await run(home, workspace, ["Fine."], [], { command: ["run", "another matter"] });
     const { page, shows, follow } = await workbench();
@@ -87,8 +87,10 @@ inChromium("it follows a Run live, and HTML in a prompt, a reply, an output and 
   const { page, shows, follow } = await workbench();
   const [held, name] = [gate(undefined), '<img src=x onerror="window.hit=1">'];
   const raw = async (response) => {
-    response.writeHead(200, { "content-type": "text/event-stream" }).write(sse(delta({ content: `So far ${HTML}` })));
-    await held.turn();
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    // A preview is for those who are already listening.
+    const talking = setInterval(() => response.write(sse(delta({ content: `So far ${HTML} ` }))), 200);
+    await held.turn().finally(() => clearInterval(talking));
     const rest = "\n\n[link](javascript:window.hit=1) ![far](http://example.invalid/a.png)\n\n<iframe src=x></iframe>";
     response.end(sse(delta({ content: rest }, "stop"), "[DONE]"));
   };
@@ -103,7 +105,7 @@ inChromium("it follows a Run live, and HTML in a prompt, a reply, an output and 
   await shows(`1 file changed: ${name}`, ".closing");
   await shows("done", "h1");
   await shows(HTML, ".output");
-  await run(home, home.workspace(), ["A later answer."], ["--session", session], { cwd: undefined });
+  await run(home, home.workspace(), ["A later answer."], ["--session", session]);
   await shows("A later answer.");
   await page.getByRole("combobox").selectOption("r1");
   await follow(/^✓ write/);
@@ -146,7 +148,7 @@ inChromium("it shows plans, goals, watchers, memory, children and tasks, and loo
   await expect
     .poll(() => page.locator('[aria-label="Cost per Step"] .bar').first().getAttribute("title"))
     .toContain("$1.00");
-  await follow("Children and tasks");
+  await follow("Tasks");
   await shows(/done\s+count the files.*t1.*sleep.*running/s);
   await follow("count the files");
   await shows(/Child of.*Three\./s);
