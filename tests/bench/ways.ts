@@ -28,7 +28,9 @@ export async function workbench(home: Home): Promise<Row[]> {
     await page.addInitScript(`localStorage.setItem("token", "${server.token}")`);
     await page.goto(new URL(`/#/s/${id}?action=a1`, server.url).href, { waitUntil: "commit" });
     const at = async (text: string) =>
-      (await page.waitForFunction(`document.body?.textContent.includes("${text}") && performance.now()`)).jsonValue();
+      (
+        await page.waitForFunction((words) => document.body?.textContent.includes(words) && performance.now(), text)
+      ).jsonValue();
     const [open, whole] = [await at("All were read."), await at("path: f0.js")];
     await Promise.all([page.close(), server.stop()]);
     return { open, whole };
