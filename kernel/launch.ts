@@ -102,13 +102,14 @@ async function begin(
   signal: AbortSignal,
 ): Promise<void> {
   const [{ peers }, { session }] = [sessions, driver];
-  const { ref, seq } = session;
+  const [{ ref }, seq] = [session, given.onlyAt ?? session.seq];
   const checkIdle = (): void => {
     signal.throwIfAborted();
     if (driver.busy)
       throw new Refusal(
         `Session ${ref.id} is busy with another Run. Wait for it, or stop it with: qi cancel ${ref.id}`,
       );
+    if (session.seq !== seq) throw new Refusal(`Session ${ref.id} has just changed. Try again.`);
   };
   checkIdle();
   const request = asBestOf(session, asGoal(session, asReview(session, given)));
@@ -134,7 +135,6 @@ async function begin(
   if (options?.detach)
     await persist(() => peers.executor.keep({ session: ref, environment: supplies.environment }), signal);
   checkIdle();
-  if (session.seq !== seq) throw new Refusal(`Session ${ref.id} has just changed. Try again.`);
   sessions.begin(session, () => driver.submit(input));
 }
 

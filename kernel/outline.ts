@@ -18,7 +18,7 @@ export function outlineOf(session: Session): SessionOutline {
         return {
           run,
           prompt: typed ? prompt : "",
-          title: resumed ? "" : titleOf(prompt),
+          title: resumed || prompt === RESUME_PROMPT ? "" : titleOf(prompt),
           firstSeq,
           ended,
           request,

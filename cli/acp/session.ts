@@ -16,7 +16,7 @@ import { attend, type Request } from "../sdk/attend.ts";
 import type { Qi } from "../sdk/client.ts";
 import { Mcp } from "../sdk/mcp.ts";
 import { chooseProvider } from "../sdk/provider.ts";
-import { checkWorkspace, findSession, subscribe } from "../sdk/sessions.ts";
+import { checkWorkspace, findSession, subscribe, unlessAbsent } from "../sdk/sessions.ts";
 import { Setup } from "../sdk/setup.ts";
 import { stopTasks } from "../sdk/tasks.ts";
 import { type ActionView, startsTask } from "../view/actions.ts";
@@ -49,6 +49,8 @@ export class EditorSession {
   #live: { cancel: AbortController; over: Promise<unknown> } | undefined;
   #ended: RunEnded | undefined;
   #startedTask = false;
+  #running = false;
+  #amended: Promise<void> = Promise.resolve();
 
   static async open(given: Origin, qi: Qi, editor: Editor, opening: Opening): Promise<EditorSession> {
     const { sessionId, cwd, mcpServers = [], additionalDirectories = [] } = opening;
@@ -101,17 +103,23 @@ export class EditorSession {
 
   /** A live Run gets it at once. */
   async setMode(id: string): Promise<void> {
-    const [qi, mode] = [this.#qi, MODES.find((each) => each === id)];
+    const mode = MODES.find((each) => each === id);
     if (!mode) throw new Refusal(`The modes are: ${MODES.join(", ")}.`);
     this.#setup.add({ mode });
-    await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: mode });
-    // One that is still starting has taken the earlier mode.
-    for (const live = this.#live; live && live === this.#live; await sleep(RETRY_MS)) {
-      const amended = await qi.kernel.amend({ session: this.id, options: { mode } }).then(
-        () => true,
-        () => false,
-      );
-      if (amended) return;
+    this.#amended = this.#amended.then(() => this.#amend());
+    await this.#amended;
+    await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: this.#setup.settings().mode });
+  }
+
+  /** A Run that is still starting has taken an earlier mode, and cannot be told yet. */
+  async #amend(): Promise<void> {
+    while (this.#running) {
+      try {
+        await this.#qi.kernel.amend({ session: this.id, options: { mode: this.#setup.settings().mode } });
+        return;
+      } catch {
+        await sleep(RETRY_MS);
+      }
     }
   }
 
@@ -150,7 +158,7 @@ export class EditorSession {
     const [, command, rest = ""] = OWN_COMMAND.exec(request.prompt) ?? [];
     if (command === "compact") await this.#run({ compact: { focus: rest } }, asking);
     else if (command) await this.#run({ resume: true, prompt: rest }, asking);
-    else await this.#run({ ...request, resume: this.#ended?.reason === "question" }, asking);
+    else await this.#run({ ...request, resume: await this.#awaitsAnswer() }, asking);
     const plan = this.#ended?.plan;
     if (plan && (await accepts(asking, plan))) {
       this.#setup.add({ mode: "agent" });
@@ -158,6 +166,11 @@ export class EditorSession {
       await this.#run({ plan: plan.revision, accept: true }, asking);
     }
     return this.#ended;
+  }
+
+  /** The log says, since a terminal may have answered meanwhile. */
+  async #awaitsAnswer(): Promise<boolean> {
+    return (await findSession(this.#qi, this.id).catch(unlessAbsent))?.reason === "question";
   }
 
   async #prepare(asking: Asking): Promise<void> {
@@ -181,7 +194,11 @@ export class EditorSession {
       if (!given && !signal.aborted) this.cancel();
       return given ?? { verdict: "refused" };
     };
-    return this.#show(attend(this.#qi, this.#setup, this.id, request, { cancel: asking.signal, ask }), false);
+    this.#running = true;
+    const updates = attend(this.#qi, this.#setup, this.id, request, { cancel: asking.signal, ask });
+    return this.#show(updates, false).finally(() => {
+      this.#running = false;
+    });
   }
 
   async #show(source: AsyncIterable<Update>, replay: boolean): Promise<void> {

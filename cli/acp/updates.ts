@@ -131,7 +131,8 @@ export function toolCallOf(action: ActionView): ToolCall {
     title: `${tool} ${oneLine(prepared?.summary ?? "").replace(/[\\`*[\]<]/g, "\\$&")}`.trim(),
     kind: (Object.hasOwn(KINDS, tool) ? KINDS[tool] : NEEDS[prepared?.capability ?? ""]) ?? "other",
     status: result
-      ? result.outcome === "completed"
+      ? // A question that the next message answers has done its work.
+        result.outcome === "completed" || (tool === "ask" && result.outcome === "cancelled")
         ? "completed"
         : "failed"
       : startedAtMs

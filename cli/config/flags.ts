@@ -44,7 +44,9 @@ export function workspaceOf({ flags }: Origin): string {
     return realpathSync.native(`${directory}/.`);
   } catch {
     throw new Refusal(
-      `${flags.C ? `-C ${directory}` : "The current directory"}: there is no such directory. Name the workspace with -C DIR.`,
+      flags.C
+        ? `The workspace ${directory}: there is no such directory. Name one that exists.`
+        : "The current directory: there is no such directory. Name the workspace with -C DIR.",
     );
   }
 }

@@ -70,6 +70,11 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
   };
 }
 
+/** The pattern for just this path. */
+export function literal(path: string): string {
+  return path.replace(/[\\*?[\]{}()]/g, "\\$&");
+}
+
 function defined(values: object = {}): object {
   return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
 }

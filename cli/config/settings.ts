@@ -1,14 +1,14 @@
 // Precedence: flags, then the project's policy.toml, then the repository's own, then config.toml, then the defaults.
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
-import { projectDirectory, projectName } from "../../proto/runtime/paths.ts";
+import { isWithin, projectDirectory, projectName } from "../../proto/runtime/paths.ts";
 import type { Environment } from "../home.ts";
 import { oneLine } from "../view/text.ts";
 import { CONFIG_FILES, TEST_FILES } from "./check-files.ts";
 import { CAPABILITIES } from "./choices.ts";
-import { CONTAINER_DEFAULTS, resolvePolicy } from "./policy.ts";
+import { CONTAINER_DEFAULTS, literal, resolvePolicy } from "./policy.ts";
 import type { Config, ProviderEntry } from "./schema.ts";
 
 /** One source of settings. Some can come only from flags. */
@@ -112,8 +112,14 @@ export async function fileLayers(paths: ConfigPaths): Promise<Layer[]> {
     // Naming the repository's file with --config is the user's own choice.
     source === repository && sources.indexOf(source) === index
       ? repositoryLayer(paths)
-      : { source, values: parseConfig(readText(source), source) },
+      : { source, values: guarded(parseConfig(readText(source), source), source, paths.workspace) },
   );
+}
+
+/** A Run that could change a file of settings in its workspace could widen the next one. */
+function guarded(values: Config, path: string, workspace: string): Config {
+  if (![path, realpathSync.native(path)].some((each) => isWithin(workspace, each))) return values;
+  return { ...values, paths: { ...values.paths, deny_write: [...(values.paths?.deny_write ?? []), literal(path)] } };
 }
 
 /** Each setting that is set, by its dotted name. */

@@ -49,7 +49,7 @@ export interface Settings {
 export interface Place {
   /** The current directory by default. */
   workspace?: string;
-  /** In place of `process.env`: it has the keys, and `QI_HOME`. */
+  /** In place of the process's whole environment: it has the keys, `PATH` and `QI_HOME`. */
   env?: Readonly<Record<string, string | undefined>>;
 }
 

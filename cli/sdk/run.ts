@@ -32,6 +32,8 @@ export interface RunRequest {
   outputSchema?: string;
   /** Sent again, the same id starts nothing, and gives the Run that it started. */
   request?: string;
+  /** It starts only if the log still ends at this event. */
+  onlyAt?: number;
   settings: Settings;
   environment: Environment;
 }

@@ -79,9 +79,9 @@ export class Setup {
     );
   }
 
-  /** Throws, and changes nothing, if a file has a mistake. */
-  async reload(): Promise<void> {
-    const files = await fileLayers(this.paths);
+  /** Throws, and changes nothing, if a file has a mistake. With `kept` settings, only extensions are read. */
+  async reload(kept?: Layer[]): Promise<void> {
+    const files = kept ?? (await fileLayers(this.paths));
     this.found = await discover(this.paths, files, this.origin.environment);
     this.files = files;
   }

@@ -5,6 +5,7 @@ export class Broadcast<T> {
   readonly #readers = new Set<{ waiting: T[]; weight: number; missed: boolean }>();
   readonly #bell = new EventEmitter().setMaxListeners(0);
   readonly #room: number;
+  #ended = false;
 
   constructor(room: number) {
     this.#room = room;
@@ -23,17 +24,22 @@ export class Broadcast<T> {
     this.#bell.emit("news");
   }
 
+  end(): void {
+    this.#ended = true;
+    this.#bell.emit("news");
+  }
+
   /** The first batch is empty, and comes as soon as the reader is in place. */
   async *batches(over: AbortSignal): AsyncGenerator<{ waiting: T[]; missed: boolean }> {
     const reader = { waiting: [] as T[], weight: 0, missed: false };
     this.#readers.add(reader);
     try {
-      for (;;) {
+      while (!this.#ended) {
         const batch = { ...reader };
         Object.assign(reader, { waiting: [], weight: 0, missed: false });
         yield batch;
         over.throwIfAborted();
-        if (reader.waiting.length === 0) await once(this.#bell, "news", { signal: over });
+        if (reader.waiting.length === 0 && !this.#ended) await once(this.#bell, "news", { signal: over });
       }
     } finally {
       this.#readers.delete(reader);

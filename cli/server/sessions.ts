@@ -12,11 +12,11 @@ const MAX_LOG_CHARS = 16 * 1024 * 1024;
 
 export type Found = Awaited<ReturnType<typeof findSession>>;
 
-/** The one in the route. With a workspace, no other's Session is there. */
+/** The one in the route. With a workspace, no other's Session is there, and an id must be whole. */
 export async function sessionOf(qi: Qi, c: Context, workspace: string): Promise<Found> {
   const id = c.req.param("id") ?? "";
   const found = await findSession(qi, id);
-  if (found.workspace === (workspace || found.workspace)) return found;
+  if (!workspace || (found.workspace === workspace && found.id === id)) return found;
   throw new HttpError(404, `There is no Session ${id} in ${workspace}.`);
 }
 

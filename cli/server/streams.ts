@@ -27,6 +27,7 @@ export class Streams {
     this.following = new Following(qi, {
       changed: (change): boolean => {
         this.changes.send(change);
+        if (change.deleted) this.#sessions.get(change.summary?.id ?? "")?.end();
         return this.#sessions.has(change.summary?.id ?? "");
       },
       updated: (session, update): void => {

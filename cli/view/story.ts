@@ -84,7 +84,11 @@ export class Story {
       case "stepCompleted":
         this.#said = body.value.text;
         this.activity = SURVEYING;
-        return [];
+        if (!body.value.mismatch) return [];
+        return [
+          ...this.#aside(),
+          { tone: "caution", text: `↺ It does not fit the schema: ${oneLine(body.value.mismatch, 300)}` },
+        ];
       case "actionProposed":
         return body.value.by === "model" ? this.#aside() : [];
       case "actionAsked":

@@ -128,14 +128,15 @@ export class Timeline {
       case "modelSwitched":
         return [notice(["backup", body.value.message, `${body.value.provider}/${body.value.model}`], "caution")];
       case "stepCompleted": {
-        const { text, reasoning, usage } = body.value;
+        const { text, reasoning, usage, mismatch } = body.value;
         [this.phase, this.preview] = ["working", undefined];
         this.contextTokens = (usage?.input ?? 0) + (usage?.output ?? 0);
         const said = [
           { kind: "thinking", text: reasoning?.text ?? "" },
           { kind: "answer", text },
         ] as const;
-        return said.filter((each) => each.text.trim());
+        const unfit = mismatch ? [notice(["mismatched", mismatch], "caution")] : [];
+        return [...said.filter((each) => each.text.trim()), ...unfit];
       }
       case "actionSettled":
         this.preview = undefined;

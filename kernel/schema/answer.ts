@@ -16,7 +16,10 @@ const MAX_WORK_MS = 5000;
 export async function schemaNote(schema: string): Promise<string> {
   if (schema.length > MAX_SCHEMA_CHARS) throw new Refusal(`The output schema is over ${MAX_SCHEMA_CHARS} characters.`);
   await compile(schema).catch((error: unknown) => {
-    throw new Refusal(`The output schema is not a valid JSON Schema: ${messageOf(error)}`);
+    const advice = (error as { missingSchema?: string }).missingSchema
+      ? ". No other file is read: put it in $defs."
+      : "";
+    throw new Refusal(`The output schema is not a valid JSON Schema: ${messageOf(error)}${advice}`);
   });
   return `A program reads your last reply. It must be one JSON value and nothing else, fitting this JSON Schema:\n${schema}`;
 }
@@ -36,9 +39,8 @@ export async function mismatchOf(run: RunState | undefined, { text, calls, finis
 }
 
 async function compile(text: string): Promise<ValidateFunction> {
-  const { $schema: draft, $async: _, ...schema } = JSON.parse(text);
-  const ajv = (await import("./ajv.ts")).validatorFor(String(draft));
-  return bounded(() => ajv.compile(schema));
+  const { compileSchema } = await import("./ajv.ts");
+  return bounded(() => compileSchema(text));
 }
 
 function bounded<T>(work: () => T): T {

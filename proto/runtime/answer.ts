@@ -1,6 +1,17 @@
-const FENCED = /^ {0,3}```(?:json5?|jsonc)?[ \t]*\r?\n(.*?)^ {0,3}```[ \t]*\r?$/gims;
+const FENCE = /^ {0,3}```([^`]*)$/;
 
-/** The JSON of a structured answer, as written: all of it, or else its last code block. */
+/** The JSON of a structured answer, as written: all of it, or else its last code block of JSON or of no language. */
 export function jsonIn(answer: string): string {
-  return ([...answer.matchAll(FENCED)].at(-1)?.[1] ?? answer).trim();
+  const lines = answer.split("\n");
+  let [found, open] = [lines, undefined as { from: number; language: string } | undefined];
+  for (const [index, line] of lines.entries()) {
+    const language = FENCE.exec(line)?.[1]?.trim();
+    if (language === undefined) continue;
+    if (!open) open = { from: index + 1, language };
+    else if (language === "") {
+      if (/^(json[5c]?)?$/i.test(open.language)) found = lines.slice(open.from, index);
+      open = undefined;
+    }
+  }
+  return found.join("\n").trim();
 }

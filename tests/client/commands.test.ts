@@ -131,7 +131,7 @@ test("bash completes commands, flags and their values", async () => {
     try() { COMP_WORDS=(qi "$@"); COMP_CWORD=$#; _qi; echo "\${COMPREPLY[@]}"; }
     try se; try sessions e; try --con; try run --mode ""; try --mode = p; try --allow write,e`;
   expect(spawnSync("bash", ["-c", script], { env: home.env, encoding: "utf8" }).stdout).toBe(
-    "sessions services\nexport\n--config --continue\nask plan agent\nplan\nwrite,execute\n",
+    "sessions serve services\nexport\n--config --continue\nask plan agent\nplan\nwrite,execute\n",
   );
 });
 

@@ -253,7 +253,7 @@ sandboxed(
 sandboxed("a server is approved, shown and stopped in /tasks, and quitting stops the rest", async () => {
   const sleepers = [markedSleep(), markedSleep()];
   const turns = [...sleepers.map(({ command }) => background(`printf 'on%s\\n' line; ${command}`)), "serving"];
-  const { terminal } = await chat(home, home.workspace(), turns, ["serve"]);
+  const { terminal } = await chat(home, home.workspace(), turns, ["start it"]);
   await terminal.see(/Run this command\?.*in the background.*edits, background tasks/s);
   await terminal.pick("Yes, for this Session");
   await terminal.see(/• serving.*❯ Ask/s);

@@ -331,6 +331,6 @@ sandboxed("a mistake in qi mcp add names its cause, and adds nothing", async () 
   const { stdout, stderr } = await home.qi(["mcp", "list", "--json"], { cwd: workspace.path });
   expect([stdout, stderr]).toEqual([
     "[]\n",
-    expect.stringMatching(/\.mcp\.json, line 2: it is not valid JSON \(\w+\)\.\n$/),
+    expect.stringMatching(/\.mcp\.json, line 2: it is not valid JSON \(invalid symbol\)\.\n$/),
   ]);
 });

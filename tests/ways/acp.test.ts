@@ -184,3 +184,23 @@ test("when the editor goes, its Run is cancelled and qi acp ends", async () => {
   child.stdin.end();
   expect([(await once(child, "exit"))[0], (await home.log(sessionId)).at(-1).status]).toEqual([0, "cancelled"]);
 });
+
+test("a prompt is no answer to a question that a terminal has answered", async () => {
+  const { open, model } = await editor(home.workspace(), [call("ask", { question: "Which?" }), "ok"]);
+  const { prompt, sessionId } = await open();
+  await prompt("go");
+  expect((await home.qi(["resume", sessionId, "--answer", "that"])).code).toBe(0);
+  await prompt("a new task");
+  expect(model.requests.at(-1)?.body.messages.at(-1)?.content).toContain("a new task");
+});
+
+test("of modes that are chosen while a Run starts, the last holds", async () => {
+  const [workspace, held] = [home.workspace(), gate(write("a", ""))];
+  const { agent, open, of, asked } = await editor(workspace, [held.turn, "no"], ["allow_once"]);
+  const { prompt, sessionId } = await open();
+  const turn = prompt("go");
+  await Promise.all(["plan", "agent", "ask"].map((modeId) => agent.request("session/set_mode", { sessionId, modeId })));
+  held.open();
+  await turn;
+  expect([asked, workspace.read("a"), of("current_mode_update").at(-1).currentModeId]).toEqual([[], undefined, "ask"]);
+});

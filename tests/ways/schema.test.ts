@@ -61,7 +61,12 @@ test("a schema with a mistake is exit 2, before the model is called", async () =
     ['{"type":\n', "s.json, line 2"],
     [[], "must be a JSON Schema"],
     [{ type: "thing" }, "not a valid JSON Schema"],
-    [{ $ref: "other.json" }, "other.json"],
+    [{ $ref: "other.json" }, "other.json from id #. No other file is read"],
+    [{ properties: { a: { type: "str" } } }, '/properties/a/type is "str", and must be one of: array,'],
+    [{ items: [{ type: "object" }] }, "prefixItems"],
+    [{ type: "object", require: ["a"] }, 'Did you mean "required"?'],
+    [{ name: "todos", strict: true, schema: SCHEMA }, 'under its key "schema"'],
+    [{ todos: [{ file: "string" }] }, "checks nothing"],
     [SCHEMA, "not for Plan mode", "--mode", "plan"],
   ];
   for (const [schema, said, ...more] of cases) {
@@ -81,4 +86,16 @@ test("a schema of draft 7 means what it meant there", async () => {
   };
   const { result } = await run(home, withSchema(schema), ['["soon"]', '["2026-01-02",1]', '["2026-01-02"]'], FLAGS);
   expect([result.steps, result.output]).toEqual([3, ["2026-01-02"]]);
+});
+
+test("a schema as people write it is held to the letter, also after a block in another language", async () => {
+  const properties = { valueOf: { type: "number" }, id: { pattern: "^[\\w\\-\\_]+$", example: "a", "x-order": 1 } };
+  const last = '```js\nlet a;\n```\nAnswer:\n```JSON\r\n{"valueOf":1,"id":"a-b"}\r\n```';
+  const answers = ["{}", '{"valueOf":1e999}', "```json\n".repeat(50_000), last];
+  const workspace = withSchema({ properties, required: ["valueOf"] });
+  const { result } = await run(home, workspace, answers, FLAGS);
+  expect([result.steps, result.output]).toEqual([4, { valueOf: 1, id: "a-b" }]);
+  const model = await scripted(["{}", last]);
+  const { stderr } = await home.qi(["run", "go", ...FLAGS, ...model.flags], { cwd: workspace.path });
+  expect(stderr).toContain("It does not fit the schema: The value must have required property 'valueOf'");
 });

@@ -221,3 +221,36 @@ test("a mistake names its cause, also in a loop over the events, and an answer t
     message: expect.stringContaining("even"),
   });
 });
+
+test("of those that start one name together, one runs it, and one that waits can give up", async () => {
+  const held = gate("once");
+  const { model, options } = await place([held.turn, "twice"]);
+  const named = (more = {}) => qi.run("go", { ...options, name: "shared", ...more });
+  const all = Promise.all([named(), named(), named()]);
+  await until(() => model.requests[0]);
+  await expect(named({ signal: AbortSignal.timeout(300) })).rejects.toMatchObject({ name: "TimeoutError" });
+  held.open();
+  expect((await all).map(({ text, skipped }) => `${text} ${skipped}`).sort()).toEqual([
+    "once false",
+    "once true",
+    "once true",
+  ]);
+  await expect(named({ output: { required: ["a"] } })).rejects.toThrow("another output");
+  expect(model.requests).toHaveLength(1);
+});
+
+test("a Run that waits its turn can be cancelled, and a resumed one can be given less", async () => {
+  const held = gate(call("ask", { question: "Which?" }));
+  const { model, workspace, options } = await place([held.turn, write("a", ""), "no"]);
+  const session = await qi.session(options);
+  const [first, second] = [session.run("go", { allow: ["write"] }), session.run("next")];
+  await until(() => model.requests[0]);
+  second.cancel();
+  await expect(second).rejects.toMatchObject({ name: "AbortError" });
+  held.open();
+  expect((await first).reason).toBe("question");
+  expect([(await session.resume({ answer: "a", allow: [] })).reason, workspace.read("a")]).toEqual([
+    "denied",
+    undefined,
+  ]);
+});

@@ -1,8 +1,11 @@
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { request } from "node:http";
+import { promisify } from "node:util";
 import { createOpencodeClient } from "@opencode-ai/sdk";
 import { createOpencodeClient as createV2Client } from "@opencode-ai/sdk/v2";
 import { expect, onTestFinished, test } from "vitest";
-import { type Files, until } from "../support/home.ts";
+import { type Files, ROOT, until } from "../support/home.ts";
 import { call, delta, read, sh, sse, type Turn, write } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
 import { gate, ownHome, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
@@ -282,4 +285,32 @@ test("stopping the server cancels its Runs, and it outlives the services", async
   expect((await call(`/session/${id}/prompt_async`, { parts: parts("go") })).status).toBe(204);
   await until(() => model.requests[0]);
   expect([(await stop()).code, (await own.log(id)).at(-1).status]).toEqual([0, "cancelled"]);
+});
+
+test("its settings stay as they were at its start, and no Run can change their file", async () => {
+  const turns = [read("qi.toml"), write("qi.toml", "capabilities.network = true"), "no", sh("touch a"), "no"];
+  const { json, workspace, model } = await server(turns, ["--allow", "write", "--config", "qi.toml"], {
+    "qi.toml": "#",
+  });
+  const prompt = async () => json(`/session/${(await json("/session", {})).id}/message`, { parts: parts("go") });
+  await prompt();
+  expect([workspace.read("qi.toml"), model.results()[1]]).toEqual(["#", expect.stringContaining("PROTECTED_PATH")]);
+  workspace.write("qi.toml", 'capabilities.execute = true\nsandbox.kind = "host"');
+  expect([(await prompt()).info.qi.reason, workspace.read("a")]).toEqual(["denied", undefined]);
+});
+
+test("the manual's example runs, an id must be whole, and a stream ends with its Session", async () => {
+  const { url, token, call: send, json, workspace } = await server([write("a", ""), "ok"], ["--ask", "write"]);
+  const [, code] = /```js\n(.*?)```/s.exec(readFileSync(`${ROOT}/docs/server.md`, "utf8")) ?? [];
+  const env = { QI_URL: url, QI_SERVER_TOKEN: token };
+  await promisify(execFile)(process.execPath, ["--input-type=module", "-e", code], { cwd: ROOT, env });
+  expect(workspace.read("a")).toBe("");
+  const [{ id }] = await json("/session");
+  const ask = (method: string, path: string) =>
+    fetch(url + path, { method, headers: { authorization: `Bearer ${token}` } });
+  const stream = await send(`/qi/sessions/${id}/events`);
+  expect((await ask("HEAD", "/event")).status).toBe(200);
+  expect((await ask("DELETE", `/session/${id.slice(0, 6)}`)).status).toBe(404);
+  expect((await ask("DELETE", `/session/${id}`)).status).toBe(200);
+  expect(await stream.text()).toContain("run.ended");
 });

@@ -1,33 +1,44 @@
 // A named prompt's request id follows from its name, so the log alone says what became of it.
+import { randomUUID } from "node:crypto";
+import { explain } from "../../../proto/runtime/connect.ts";
 import { Refusal } from "../../../proto/runtime/errors.ts";
 import { sha256 } from "../../../proto/runtime/hash.ts";
 import type { Qi } from "../client.ts";
 import { subscribe, unlessAbsent } from "../sessions.ts";
 
 /** To start it under this id; to resume it; or to tell again of its last stretch, which follows that event. */
-export type Fate = { request?: string } | { resume: true } | { after: number };
+export type Fate = { request?: string; onlyAt?: number } | { resume: true; onlyAt: number } | { after: number };
 
 export function namedSession(workspace: string, kind: "run" | "session", name: string): string {
   return sha256(`${kind}\0${workspace}\0${name}`).slice(0, 12);
 }
 
-export async function fateOf(qi: Qi, session: string, name: string, prompt: string): Promise<Fate> {
+/** `work` is the prompt, and its output schema. */
+export async function fateOf(qi: Qi, session: string, name: string, work: string, cancel: AbortSignal): Promise<Fate> {
   const prefix = `named-${sha256(name).slice(0, 24)}-`;
-  const request = prefix + sha256(prompt).slice(0, 12);
+  const same = `${prefix}${sha256(work).slice(0, 12)}-`;
+  // Two scripts with one id would both own its Run, so each has its own, and `onlyAt` lets only one start.
+  const request = same + randomUUID().slice(0, 8);
   const stored = await qi.ask(() => qi.kernel.getSession({ session })).catch(unlessAbsent);
-  if (!stored) return { request };
+  if (!stored) return { request, onlyAt: 0 };
   // The Run of a script that has just died may still be stopping.
-  await qi.ask(() => qi.kernel.recover({ session }));
-  for await (const _ of subscribe(qi, session, stored.seq, "idle"));
+  await qi.ask(() => qi.kernel.recover({ session }, { signal: cancel }));
+  let onlyAt = stored.seq;
+  for await (const { events } of subscribe(qi, session, onlyAt, "idle", cancel)) onlyAt = events.at(-1)?.seq ?? onlyAt;
   const stretches = (await qi.ask(() => qi.kernel.outline({ session }))).stretches.filter(({ errand }) => !errand);
   const first = stretches.find((each) => each.request.startsWith(prefix));
-  if (!first) return { request };
-  if (first.request !== request)
+  if (!first) return { request, onlyAt };
+  if (!first.request.startsWith(same))
     throw new Refusal(
-      `The name ${JSON.stringify(name)} was given to another prompt. Use a new name, or start afresh with: qi sessions delete ${session}`,
+      `The name ${JSON.stringify(name)} was given to another prompt, or one with another output. Use a new name, or start afresh with: qi sessions delete ${session}`,
     );
   const last = stretches.findLast(({ run }) => run === first.run) ?? first;
   // Only a Session's last Run can be resumed.
   const open = last.ended?.status !== "completed" && last === stretches.at(-1);
-  return open ? { resume: true } : { after: last.firstSeq - 1 };
+  return open ? { resume: true, onlyAt } : { after: last.firstSeq - 1 };
+}
+
+/** Another process got there between the look at the log and the start. */
+export function isOvertaken(error: unknown): boolean {
+  return /is busy with another Run|has just changed/.test(explain(error));
 }

@@ -1,6 +1,6 @@
 // A script's options, which may come from plain JavaScript and so are checked.
 import * as z from "zod";
-import { Refusal } from "../../../proto/runtime/errors.ts";
+import { messageOf, Refusal } from "../../../proto/runtime/errors.ts";
 import {
   addressProblem,
   CAPABILITIES,
@@ -78,6 +78,13 @@ export function outputSchemaOf(output: Api.RunOptions["output"]): string | undef
   if (output === undefined) return undefined;
   const standard = output?.["~standard"];
   if (standard && !standard.jsonSchema)
-    throw new Refusal("options: output cannot give its JSON Schema. Use zod 4.2 or later, or give the JSON Schema.");
-  return schemaText(standard?.jsonSchema.input({ target: "draft-2020-12" }) ?? output, "options: output");
+    throw new Refusal(
+      "options: output cannot give its JSON Schema. Use zod 4.2 or later, and not zod/mini, or give the JSON Schema.",
+    );
+  if (!standard) return schemaText(output, "options: output");
+  try {
+    return JSON.stringify(standard.jsonSchema.input({ target: "draft-2020-12" }));
+  } catch (error) {
+    throw new Refusal(`options: output must be of what JSON can hold. ${messageOf(error)}.`);
+  }
 }

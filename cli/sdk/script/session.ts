@@ -1,4 +1,5 @@
 // A Session as a script has it. Each piece of work has its own connection, so a script ends when its work does.
+import { once } from "node:events";
 import type { Update } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/runtime/errors.ts";
@@ -15,7 +16,7 @@ import { Qi } from "../client.ts";
 import { findSession, subscribe, unlessAbsent } from "../sessions.ts";
 import type { Setup } from "../setup.ts";
 import { publicError } from "./error.ts";
-import { type Fate, fateOf } from "./names.ts";
+import { type Fate, fateOf, isOvertaken } from "./names.ts";
 import { checkOptions, flagsOf, outputSchemaOf } from "./options.ts";
 import { type Source, startRun } from "./run.ts";
 
@@ -35,12 +36,13 @@ export class ScriptSession implements Api.Session {
   }
 
   run<Output>(prompt: string, options: Api.RunOptions<Output> = {}): Api.Run<Output> {
-    return this.#start(options, options.output, async (qi) => {
+    return this.#start(options, options.output, async (qi, _, cancel) => {
       checkOptions("run", options);
       checkPrompt(prompt);
-      const fate: Fate = options.name === undefined ? {} : await fateOf(qi, this.id, options.name, prompt);
+      const [{ name }, outputSchema] = [options, outputSchemaOf(options.output)];
+      const fate: Fate =
+        name === undefined ? {} : await fateOf(qi, this.id, name, prompt + (outputSchema ?? ""), cancel);
       if ("after" in fate) return subscribe(qi, this.id, fate.after, "run_ended");
-      const outputSchema = outputSchemaOf(options.output);
       if ("resume" in fate) return { ...fate, outputSchema };
       return { ...fate, outputSchema, prompt, attachments: await readAttachments(options.attach ?? []) };
     });
@@ -49,8 +51,10 @@ export class ScriptSession implements Api.Session {
   resume(options: Api.ResumeOptions = {}): Api.Run {
     return this.#start(options, undefined, async (qi, setup) => {
       checkOptions("resume", options);
-      const { lastRun, plan } = await qi.ask(() => qi.kernel.getSession({ session: this.id }));
-      setup.inherit(lastRun?.options);
+      const { lastRun, plan } =
+        (await qi.ask(() => qi.kernel.getSession({ session: this.id })).catch(unlessAbsent)) ?? {};
+      if (!lastRun?.options) throw new Refusal("The Session has no Run to resume.");
+      setup.inherit(setup.origin.flags.allow ? { ...lastRun.options, grants: {} } : lastRun.options);
       const { answer: prompt, accept } = options;
       return { resume: true, prompt, accept, values: accept && plan ? { mode: "agent" } : {} };
     });
@@ -83,15 +87,16 @@ export class ScriptSession implements Api.Session {
   #start<Output>(
     own: Api.Settings,
     output: Api.RunOptions<Output>["output"],
-    plan: (qi: Qi, setup: Setup) => Promise<Request | AsyncIterable<Update>>,
+    plan: (qi: Qi, setup: Setup, cancel: AbortSignal) => Promise<Request | AsyncIterable<Update>>,
   ): Api.Run<Output> {
     const given = Object.entries(own).filter(([, value]) => value !== undefined);
     const options: Api.Settings = { ...this.#options, ...Object.fromEntries(given) };
     const before = this.#last;
     const source: Source = async (qi, cancel) => {
-      await before;
+      await Promise.race([before, cancel.aborted || once(cancel, "abort")]);
+      cancel.throwIfAborted();
       const setup = this.#setup.withFlags(flagsOf(options));
-      const request = await plan(qi, setup);
+      const request = await plan(qi, setup, cancel);
       if (Symbol.asyncIterator in request) return { updates: request, skipped: true };
       await setup.reload();
       warnOnce(warningsOf(setup.found, setup.files));
@@ -99,13 +104,24 @@ export class ScriptSession implements Api.Session {
       this.#setup = setup;
       const ask = (action: ActionView, signal: AbortSignal): Promise<Answer> =>
         askScript(options, this.id, action, signal);
-      return { updates: attend(qi, setup, this.id, request, { cancel, ask }), skipped: false };
+      const updates = attend(qi, setup, this.id, request, { cancel, ask });
+      try {
+        return { updates: after(await updates.next(), updates), skipped: false };
+      } catch (error) {
+        if (request.onlyAt === undefined || !isOvertaken(error)) throw error;
+        return source(qi, cancel);
+      }
     };
     const signals = [this.#options.signal, own.signal].filter((each) => each instanceof AbortSignal);
     const { run, over } = startRun<Output>(this.id, () => this.#connect(), source, signals, output?.["~standard"]);
     this.#last = Promise.all([before, over]);
     return run;
   }
+}
+
+async function* after<T>(first: IteratorResult<T>, rest: AsyncIterable<T>): AsyncGenerator<T> {
+  if (!first.done) yield first.value;
+  yield* rest;
 }
 
 function asksOf({ onApproval, onQuestion }: Api.Settings): Asks {

@@ -98,7 +98,8 @@ export class Runs {
     cancel: AbortSignal,
     started: () => void,
   ): Promise<Turn | undefined> {
-    await setup.reload();
+    // What the server said that it grants holds until it stops, whatever becomes of the files.
+    await setup.reload(this.#setup.files);
     setup.asks = this.#asks.bounds;
     const messages = new Messages(session, setup.workspace);
     const ask = (action: ActionView, withdrawn: AbortSignal): Promise<Answer> =>

@@ -51,7 +51,7 @@ function one(token: MarkedToken, depth: number): ReactNode {
       return <code>{token.text}</code>;
     case "list": {
       const items = each(token.items, ({ task, checked, tokens }) => (
-        <li>
+        <li className={task ? "task" : undefined}>
           {task && (checked ? "☑ " : "☐ ")}
           {all(tokens, depth)}
         </li>
@@ -83,7 +83,7 @@ function one(token: MarkedToken, depth: number): ReactNode {
           {inner}
         </a>
       ) : (
-        token.raw
+        <span title={token.href}>{inner}</span>
       );
     case "text":
     case "escape":

@@ -64,7 +64,9 @@ function Session({ detail, route: given, tick }: Props & { detail: Detail }): Re
             {runs
               .filter((each) => each === runs.find((other) => other.run === each.run))
               .map((each) => (
-                <option key={each.run} value={each.run}>{`${each.run} · ${oneLine(each.title)}`}</option>
+                <option key={each.run} value={each.run}>
+                  {[each.run, oneLine(each.title)].filter(Boolean).join(" · ")}
+                </option>
               ))}
           </select>
         )}

@@ -6,7 +6,7 @@ import { compact, dollars, duration, exact, oneLine, plain } from "../../view/te
 import { verdictOf } from "../../view/verdict.ts";
 import type { Item, Log, StepView } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
-import { Diff, Empty, Output, Pictures, Status } from "./parts.tsx";
+import { Diff, Empty, Output, Pictures, Status, Waiting } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 import { GoalCard } from "./work.tsx";
@@ -56,7 +56,7 @@ export function Story({
       {live && preview?.kind === "answer" && <Markdown text={preview.text} />}
       {live && preview && preview.kind !== "answer" && <Output text={tailOf(preview.text)} />}
       {live && !preview && actions.open.size === 0 && <p className="pulse">{say("thinking")}</p>}
-      {items.length === 0 && !live && !log.loading && <Empty />}
+      {items.length === 0 && !live && (log.loading ? <Waiting /> : <Empty />)}
     </div>
   );
 }
@@ -141,6 +141,11 @@ function Step({ step: { step, usage, costUsd, modelMs } }: { step: StepView }): 
 function Action({ action, log, route }: Props & { action: ActionView }): ReactNode {
   const { say, label } = useWords();
   const { result, prepared, asked, tookMs = 0 } = action;
+  const chosen = route.action === action.action;
+  const card = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (chosen) card.current?.scrollIntoView({ block: "nearest" });
+  }, [chosen]);
   if (isSilent(action)) return null;
   const [mark, tone] = MARKS[result?.outcome ?? "unsettled"];
   const unmet = result && result.outcome !== "completed" && result.outcome !== "unsettled" && say(result.outcome);
@@ -150,9 +155,8 @@ function Action({ action, log, route }: Props & { action: ActionView }): ReactNo
     tookMs >= 100 && duration(tookMs),
   ];
   const [diff, output] = [result ? result.diff : asked?.diff, result?.output.replace(/\s*\[exit code \d+\]$/, "")];
-  const chosen = route.action === action.action;
   return (
-    <div className={`card ${chosen ? "chosen" : ""}`}>
+    <div ref={card} className={`card ${chosen ? "chosen" : ""}`}>
       <a className="action" href={linkTo({ ...route, action: chosen ? undefined : action.action })}>
         <span className={`mark ${tone}`}>{mark}</span>
         <b>{action.check ? say(action.original ? "checkOriginal" : "check") : oneLine(action.tool, 40)}</b>
