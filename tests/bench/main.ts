@@ -1,8 +1,12 @@
-// `npm run bench [-- NAME…]`. Qi runs as users get it, against a scripted model that answers at once.
+// `npm run bench [-- NAME…]`, or `-- --peers`. Qi runs as users get it, against a scripted model that answers at once.
+import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
+import { installPeers } from "./agents.ts";
 import { client } from "./client.ts";
+import { concurrent, grep } from "./load.ts";
 import { long } from "./long.ts";
+import { peers } from "./peers.ts";
 import { longSession, manySessions, snapshots } from "./scale.ts";
 import { container, memory, restarts, startUp, steps } from "./steps.ts";
 import { subscribers, workbench } from "./ways.ts";
@@ -17,17 +21,42 @@ const SUITES = {
   sessions: manySessions,
   resume: longSession,
   snapshots,
+  concurrent,
+  grep,
   client,
   workbench,
   subscribers,
+  "--peers": peers,
 };
-const chosen = process.argv.slice(2);
+const chosen =
+  process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SUITES).filter((name) => name !== "--peers");
 const unknown = chosen.find((name) => !(name in SUITES));
 if (unknown) throw new Error(`There is no suite ${unknown}. Choose from: ${Object.keys(SUITES).join(", ")}`);
 
+// Other agents run only where they can reach nothing but the scripted server.
+if (chosen.includes("--peers") && !process.env.QI_BENCH_ALONE) {
+  installPeers();
+  const again = [
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "-",
+    process.execPath,
+    ...process.execArgv,
+    ...process.argv.slice(1),
+  ];
+  const env = { ...process.env, QI_BENCH_ALONE: "1" };
+  const { status, error } = spawnSync("unshare", [process.getuid?.() === 0 ? "-n" : "-rn", ...again], {
+    env,
+    stdio: "inherit",
+  });
+  if (error) throw new Error("--peers needs Linux, with unshare and ip.", { cause: error });
+  process.exit(status ?? 1);
+}
+
 console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.versions.node}; medians\n`);
 for (const [name, suite] of Object.entries(SUITES)) {
-  if (chosen.length > 0 && !chosen.includes(name)) continue;
+  if (!chosen.includes(name)) continue;
   const home = new Home();
   // With a key, as for most users: all that is read and printed is searched for it.
   home.variables = { QI_API_KEY: "sk-benchmark-0123456789abcdef" };
@@ -36,7 +65,7 @@ for (const [name, suite] of Object.entries(SUITES)) {
       const met = atMost === undefined || value <= atMost;
       const target = atMost === undefined ? "" : `target ${atMost}: ${met ? "met" : "MISSED"}`;
       const figure = value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0);
-      console.log(`${measure.padEnd(48)}${figure.padStart(8)} ${unit.padEnd(8)}${target}`.trimEnd());
+      console.log(`${measure.padEnd(48)}${figure.padStart(8)} ${unit.padEnd(9)}${target}`.trimEnd());
       if (!met) process.exitCode = 1;
     }
   } finally {

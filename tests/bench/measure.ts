@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import type { Home, Workspace } from "../support/home.ts";
 import { startModel, type Turn } from "../support/model.ts";
 
@@ -7,6 +7,16 @@ export interface Row {
   value: number;
   unit: string;
   atMost?: number;
+}
+
+export const FILES = Object.fromEntries(
+  Array.from({ length: 300 }, (_, n) => [`src/f${n}.js`, `export const marker${n} = "${n}";\n`.repeat(20)]),
+);
+
+export function expectAll(results: string[], count: number, expected: (index: number) => string) {
+  if (results.length !== count || !results.every((text, index) => text.includes(expected(index)))) {
+    throw new Error("A tool's result did not reach the model.");
+  }
 }
 
 export function median(values: number[]) {
@@ -38,9 +48,16 @@ export async function timedRun(
   return { startMs: requests[0].arrivedAt - spawnedAt, steps, model };
 }
 
-/** Proportional set size of a process and its descendants. Linux only. */
-export function pssMib(pid: number): number {
-  const own = Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"))?.[1]) / 1024;
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean);
-  return children.reduce((sum, child) => sum + pssMib(Number(child)), own);
+/** Proportional set size of some processes and their descendants, each counted once. Linux only. */
+export function pssMib(...roots: number[]): number {
+  const pids = new Set(roots);
+  // One that has just ended has no files.
+  const text = (path: string) => (existsSync(path) ? readFileSync(path, "utf8") : "");
+  let total = 0;
+  for (const pid of pids) {
+    total += Number(/^Pss:\s+(\d+)/m.exec(text(`/proc/${pid}/smaps_rollup`))?.[1] ?? 0) / 1024;
+    for (const task of existsSync(`/proc/${pid}`) ? readdirSync(`/proc/${pid}/task`) : [])
+      for (const child of text(`/proc/${pid}/task/${task}/children`).match(/\d+/g) ?? []) pids.add(Number(child));
+  }
+  return total;
 }

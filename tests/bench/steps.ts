@@ -4,17 +4,7 @@ import { encode } from "gpt-tokenizer/encoding/o200k_base";
 import { canRunDocker, Engine, which } from "../support/engine.ts";
 import { type Home, lines, until, type Workspace } from "../support/home.ts";
 import { read, sh, startModel } from "../support/model.ts";
-import { median, pssMib, type Row, repeat, timedRun } from "./measure.ts";
-
-const FILES = Object.fromEntries(
-  Array.from({ length: 300 }, (_, n) => [`src/f${n}.js`, `export const marker${n} = "${n}";\n`.repeat(20)]),
-);
-
-function expectAll(results: string[], count: number, expected: (index: number) => string) {
-  if (results.length !== count || !results.every((text, index) => text.includes(expected(index)))) {
-    throw new Error("A tool's result did not reach the model.");
-  }
-}
+import { expectAll, FILES, median, pssMib, type Row, repeat, timedRun } from "./measure.ts";
 
 export async function startUp(home: Home): Promise<Row[]> {
   const workspace = home.workspace(FILES);
@@ -95,7 +85,7 @@ export async function memory(home: Home): Promise<Row[]> {
     const { supervisor } = await home.pids();
     let total = 0;
     const last = () => {
-      total = pssMib(supervisor) + pssMib(client.child.pid as number);
+      total = pssMib(supervisor, client.child.pid as number);
       return "done";
     };
     const model = await startModel([...commands.map((command) => sh(command)), last]);
