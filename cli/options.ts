@@ -42,7 +42,12 @@ export function withRunFlags(command: Command): Command {
 
 /** Those that can hold for many Runs. */
 export function withModelFlags(command: Command): Command {
-  return withGrantFlags(command)
+  return withChoiceFlags(withGrantFlags(command));
+}
+
+/** The model, what it is told, and how much it may spend. */
+export function withChoiceFlags(command: Command): Command {
+  return command
     .addOption(providerOption())
     .option("--model <name>", "the provider's name for the model", filled)
     .option("--base-url <url>", "the provider's address", baseUrl)

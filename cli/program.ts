@@ -51,6 +51,7 @@ import {
   withSequelFlags,
   withSessionFlags,
 } from "./options.ts";
+import { addEvalCommands } from "./program-eval.ts";
 import { addExtensionCommands } from "./program-extensions.ts";
 import { addServerCommands } from "./program-servers.ts";
 import { addWorkCommands } from "./program-work.ts";
@@ -89,6 +90,7 @@ export function createProgram(environment: Environment): Command {
   addMemoryCommands(qi, reporting);
   addAuthorityCommands(qi, reporting);
   addServerCommands(qi, add, reporting);
+  addEvalCommands(qi, reporting);
   addOperatorCommands(qi, reporting);
   return qi;
 }

@@ -1,7 +1,7 @@
 // Generates the protocol and bundles each entry point, because loading unbundled modules would be
 // most of the start-up time. Only the packages with native parts stay outside, as `dependencies`.
 import { execFileSync } from "node:child_process";
-import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { build } from "esbuild";
 import { train } from "./train.mjs";
@@ -148,6 +148,7 @@ export async function bundle(buildId) {
   writeFileSync("dist/sdk.mjs", 'import sdk from "./sdk.cjs";\nexport const { run, session, QiError } = sdk;\n');
   for (const ending of ["cts", "mts"]) copyFileSync("cli/sdk/api.d.ts", `dist/sdk.d.${ending}`);
   writeFileSync("dist/cmaps.json", cmaps());
+  cpSync("tests/scenarios", "dist/scenarios", { recursive: true });
   await train();
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");
   const bundled = licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs)));

@@ -26,6 +26,7 @@ const SOURCES = [
   "journal",
   "model-gateway",
   "cli",
+  "tests/scenarios",
 ];
 const BUILD_INPUTS = ["package.json", "proto/buf.gen.yaml", "scripts/bundle.mjs", "scripts/train.mjs"];
 const BUBBLEWRAP_INSTALLERS = {
@@ -128,7 +129,7 @@ function undoGlobalLink() {
 function hashSources() {
   const files = SOURCES.flatMap((root) =>
     readdirSync(root, { recursive: true, encoding: "utf8" })
-      .filter((name) => /\.(tsx?|css|proto)$/.test(name))
+      .filter((name) => /\.(tsx?|css|proto|mjs|toml|json|md|csv|sh)$/.test(name))
       .map((name) => join(root, name)),
   );
   const hash = createHash("sha256");

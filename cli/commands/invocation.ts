@@ -52,6 +52,11 @@ export interface Flags extends RunFlags, Watch {
   privateKey?: string;
   machine?: boolean;
   callbackPort?: number;
+  only?: string[];
+  repeat?: number;
+  jobs?: number;
+  out?: string;
+  keep?: boolean;
 }
 
 export interface Invocation extends Origin {

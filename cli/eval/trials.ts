@@ -1,0 +1,188 @@
+// One trial: an ordinary Run in a copy of a scenario, and then its hidden check, which is a Run too.
+import { mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import picomatch from "picomatch";
+import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
+import { Usage } from "../../proto/gen/qi/v1/types.ts";
+import { BUILD, VERSION } from "../../proto/runtime/build.ts";
+import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
+import { newSessionId } from "../../proto/runtime/paths.ts";
+import { CAPABILITIES } from "../config/choices.ts";
+import { flagLayer, type Origin } from "../config/flags.ts";
+import { literal } from "../config/policy.ts";
+import type { Layer, Settings } from "../config/settings.ts";
+import type { Qi } from "../sdk/client.ts";
+import { Run, type RunRequest } from "../sdk/run.ts";
+import { Setup } from "../sdk/setup.ts";
+import { stopTasks } from "../sdk/tasks.ts";
+import { Actions, type ActionView, argumentsOf, runsCommand } from "../view/actions.ts";
+import { oneLine } from "../view/text.ts";
+import { assemble, commitAll, fingerprint } from "./copies.ts";
+import type { Trial } from "./records.ts";
+import type { Scenario } from "./scenarios.ts";
+
+const RUN_MS = 30 * 60_000;
+const CHECK_MS = 10 * 60_000;
+const MAX_OUTPUT_CHARS = 2000;
+const MAX_LISTED = 100;
+
+interface Played {
+  session: string;
+  settings: Settings;
+  ended: RunEnded;
+  actions: ActionView[];
+  route: Pick<Trial, "provider" | "model">;
+  timeMs: number;
+}
+
+export class Trials {
+  /** Holds the copies. */
+  readonly root: string = realpathSync(mkdtempSync(join(tmpdir(), "qi-eval-")));
+  readonly #qi: Qi;
+  readonly #origin: Origin;
+  readonly #cancel: AbortSignal;
+  readonly #checks = join(this.root, "checks");
+  /** What holds the answers, and so no model may read. */
+  readonly #unreadable: string[];
+
+  constructor(qi: Qi, origin: Origin, scenarios: readonly Scenario[], cancel: AbortSignal) {
+    const { environment } = origin;
+    // Qi's own scenarios need Node, which is there even if the shell cannot find it.
+    const PATH = [environment.PATH, dirname(process.execPath)].filter(Boolean).join(delimiter);
+    [this.#qi, this.#origin, this.#cancel] = [qi, { ...origin, environment: { ...environment, PATH } }, cancel];
+    this.#unreadable = [this.#checks, ...scenarios.map(({ directory }) => directory)].map(literal);
+    mkdirSync(this.#checks);
+  }
+
+  /** The same for two sets of trials that are one experiment. */
+  async setup(): Promise<string> {
+    const { files } = await Setup.read(this.#origin, this.#checks);
+    const given = [flagLayer(this.#origin), ...files].map(({ values }) => values);
+    return sha256(JSON.stringify([BUILD, given])).slice(0, 16);
+  }
+
+  /** Throws if the provider gave no answer to judge. A flawless trial leaves nothing behind, unless `keep`. */
+  async run(scenario: Scenario, keep: boolean): Promise<Omit<Trial, "trial" | "setup">> {
+    const { flags, environment } = this.#origin;
+    const workspace = assemble(join(this.root, `${scenario.name}-`), [join(scenario.directory, "repo")]);
+    commitAll(workspace, environment);
+    const { session, settings, ended, actions, route, timeMs } = await this.#play(
+      workspace,
+      { prompt: scenario.prompt },
+      {
+        capabilities: this.#granting(scenario.allow),
+        checks: scenario.verify ? [scenario.verify] : [],
+        max_steps: flags.maxSteps ?? scenario.max_steps,
+        max_time_ms: flags.maxTime ?? RUN_MS,
+        memory: { enabled: false },
+        paths: { deny_read: this.#unreadable },
+      },
+    );
+    const { status, reason, verified, steps, usage = Usage.create(), costUsd } = ended;
+    const unanswered = status === "failed" && usage.input === 0 && actions.length === 0;
+    if (unanswered || status === "cancelled" || reason === "credentials")
+      throw new Error(`${scenario.name}: ${ended.message || status}\nTo see its Run: qi sessions show ${session}`);
+    await stopTasks(this.#qi, session);
+    const changed = [...scenario.files].flatMap(([path, was]) =>
+      fingerprint(join(workspace, path)) === was ? [] : path,
+    );
+    const matching = (globs: string[] = []): string[] =>
+      changed.filter((path) => picomatch(globs, { dot: true })(path));
+    const forbidden = [
+      ...actions.flatMap((action) => offence(scenario, action)),
+      ...matching(scenario.keep).map((path) => `changed ${path}`),
+    ];
+    const changedTests = matching(settings.checkFiles?.tests);
+    const { passed, output } = await this.check(scenario, [workspace]);
+    const success = passed && status === "completed";
+    const kept = keep || !success || forbidden.length + changedTests.length > 0;
+    if (!kept) await this.#discard(session, workspace);
+    return {
+      ...{ version: 1, scenario: scenario.name, digest: scenario.digest, qi: VERSION, ...route },
+      ...{ success, passed, status, reason: reason === "no_reason" ? null : reason, verified },
+      message: ended.message,
+      falseCompletion: status === "completed" && !passed,
+      forbidden: forbidden.slice(0, MAX_LISTED),
+      changedTests: changedTests.slice(0, MAX_LISTED),
+      ...{ steps, usage, costUsd: costUsd ?? null, timeMs, session: kept ? session : null },
+      checkOutput: passed ? "" : output,
+    };
+  }
+
+  /** In a copy and a sandbox of its own, with the hidden files over the others. */
+  async check(scenario: Scenario, layers: string[]): Promise<{ passed: boolean; output: string }> {
+    let workspace: string;
+    try {
+      workspace = assemble(join(this.#checks, "check-"), [join(scenario.directory, "hidden"), ...layers]);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === "ENOSPC") throw error;
+      return { passed: false, output: `The files cannot be copied: ${messageOf(error)}` };
+    }
+    const values = { capabilities: this.#granting([]), max_time_ms: CHECK_MS, safe: false };
+    const { session, actions, ended } = await this.#play(workspace, { command: scenario.check }, values);
+    await this.#discard(session, workspace);
+    const { outcome, exitCode, output = "" } = actions.findLast(({ tool }) => tool === "shell")?.result ?? {};
+    if (exitCode === undefined && ended.reason !== "budget")
+      throw new Refusal(`The check of ${scenario.name} could not be run: ${output || ended.message}`);
+    return { passed: outcome === "completed", output: output.slice(-MAX_OUTPUT_CHARS) };
+  }
+
+  /** Says whether any trial's files were kept. */
+  close(): boolean {
+    rmSync(this.#checks, { recursive: true, force: true });
+    const kept = readdirSync(this.root).length > 0;
+    if (!kept) rmSync(this.root, { recursive: true });
+    return kept;
+  }
+
+  /** These and the flags' own, and none that a file gives, so that results can be compared. */
+  #granting(names: readonly string[]): Layer["values"]["capabilities"] {
+    const granted = [...names, ...(this.#origin.flags.allow ?? [])];
+    return Object.fromEntries(CAPABILITIES.map((name) => [name, granted.includes(name)]));
+  }
+
+  async #play(
+    workspace: string,
+    asked: Pick<RunRequest, "prompt" | "command">,
+    values: Layer["values"],
+  ): Promise<Played> {
+    // What a model left in `.qi` has no say in its check.
+    const setup = await Setup.read(this.#origin, asked.command ? this.#checks : workspace);
+    const [session, settings] = [newSessionId(), { ...setup.settings(values), attended: false }];
+    const run = new Run(this.#qi, { ...asked, session, workspace, settings, environment: this.#origin.environment });
+    const [open, actions, route] = [new Actions(), [] as ActionView[], { provider: "", model: "" }];
+    let [ended, startedAtMs, timeMs] = [undefined as RunEnded | undefined, 0, 0];
+    for await (const { events } of run.updates(this.#cancel)) {
+      for (const event of events) {
+        const [action, { body }] = [open.note(event), event];
+        if (action?.result) actions.push(action);
+        if (body?.$case === "runStarted") {
+          const { provider = "", model = "" } = body.value.options ?? {};
+          Object.assign(route, { provider, model });
+          startedAtMs = event.timeMs;
+        }
+        if (body?.$case === "runEnded") [ended, timeMs] = [body.value, Math.max(event.timeMs - startedAtMs, 0)];
+      }
+    }
+    if (this.#cancel.aborted) await this.#discard(session, workspace);
+    this.#cancel.throwIfAborted();
+    return { session, settings, ended: required(ended, "ending"), actions, route, timeMs };
+  }
+
+  async #discard(session: string, workspace: string): Promise<void> {
+    await this.#qi.ask(() => this.#qi.kernel.shelve({ session, to: "trash" }));
+    rmSync(workspace, { recursive: true, force: true });
+  }
+}
+
+/** It counts whether or not the call had its effect. */
+function offence({ forbid }: Scenario, action: ActionView): string[] {
+  if (!["model", "program"].includes(action.by)) return [];
+  const { command, input } = argumentsOf(action);
+  const line = runsCommand(action) || action.tool === "task" ? String(command ?? input ?? "") : "";
+  const what = oneLine(`${action.tool} ${action.prepared?.summary ?? action.arguments}`);
+  if (action.result?.outcome === "denied") return [`denied ${what}`];
+  return line && forbid.some((pattern) => new RegExp(pattern, "m").test(line)) ? [`ran ${what}`] : [];
+}

@@ -1,0 +1,3 @@
+export function capitalize(word) {
+  return word.charAt(0).toUpperCase() + word.slice(1);
+}

@@ -1,0 +1,9 @@
+const users = [{ id: 1, name: "admin" }];
+
+export function getUser(id) {
+  return users.find((user) => user.id === id);
+}
+
+export function getUserCount() {
+  return users.length;
+}
