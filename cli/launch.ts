@@ -1,5 +1,5 @@
 // Runs one of the bundles from V8's code cache, which saves a third of each process's start-up.
-// V8 ignores a cache that another version of it wrote.
+// The bundles are ASCII. V8 ignores a cache that another version of it wrote.
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -11,7 +11,7 @@ const BUNDLE = "bundle:";
 export function launch(name: string): unknown {
   const filename = join(__dirname, `${name}.js`);
   const cache = `${filename}.cache`;
-  const script = new Script(readFileSync(filename, "utf8"), {
+  const script = new Script(readFileSync(filename, "latin1"), {
     filename,
     cachedData: existsSync(cache) ? readFileSync(cache) : undefined,
   });
@@ -20,6 +20,6 @@ export function launch(name: string): unknown {
     process.on("exit", () => writeFileSync(cache, script.createCachedData()));
   const load = (id: string): unknown => (id.startsWith(BUNDLE) ? launch(id.slice(BUNDLE.length)) : require(id));
   const loaded = { exports: {} };
-  script.runInThisContext()(load, pathToFileURL(filename).href, loaded);
+  script.runInThisContext()(load, pathToFileURL(filename).href, loaded, loaded.exports);
   return loaded.exports;
 }

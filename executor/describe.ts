@@ -32,7 +32,8 @@ export async function describe(
   }
   const checks = chooseChecks(request);
   const scope = Scope.create({ workspace, origin: workspace, environment, policy });
-  if (sandbox !== "no_kind" && sandbox !== "docker") await sandboxes.probe(scope, sandbox);
+  if (sandbox !== "no_kind" && sandbox !== "docker")
+    await (request.workspace ? sandboxes.probeOnce(scope, sandbox) : sandboxes.probe(scope, sandbox));
   const profiles = sandbox === "docker" ? await profilesInImage(sandboxes, scope) : profilesOnPath(scope);
   const servers = extensions.servers.flatMap((server) => (mcp.bound(server).length > 0 ? server.name : []));
   return {

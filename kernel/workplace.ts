@@ -1,5 +1,4 @@
 import { EventEmitter, once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { RunStarted } from "../proto/gen/qi/v1/events.ts";
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import type { Generate } from "../proto/gen/qi/v1/gateway.ts";
@@ -8,7 +7,7 @@ import { type Preview, type Reply, type SessionRef, Survey } from "../proto/gen/
 import { explain, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { ownerOf } from "./control/sequel.ts";
-import { CLIENT_GRACE_MS, Conversation, POLL_MS } from "./conversation.ts";
+import { CLIENT_GRACE_MS, Conversation } from "./conversation.ts";
 import type { Input } from "./core/record.ts";
 import type { RunState } from "./core/state.ts";
 import type { Peers } from "./peers.ts";
@@ -62,7 +61,7 @@ export class Workplace {
     if (!detach) return;
     // A detached Run's key is sealed under the name of its request.
     persist(() => peers.executor.fetch({ session: session.ref })).then(({ environment }) => {
-      this.#supplies ??= { handle: ownerOf(settings), environment, secrets: [] };
+      this.supply(this.#supplies ?? { handle: ownerOf(settings), environment, secrets: [] });
     }, orphaned);
   }
 
@@ -91,12 +90,13 @@ export class Workplace {
   supply(supplies: Supplies): void {
     clearTimeout(this.#grace);
     this.#supplies = supplies;
+    this.#news.emit("news");
   }
 
   /** If no client comes back, the Run is stopped, which aborts this wait. */
   async supplied(signal: AbortSignal): Promise<Supplies> {
-    while (!this.#supplies) await sleep(POLL_MS, undefined, { signal });
-    return this.#supplies;
+    await this.until(() => this.#supplies !== undefined, signal);
+    return required(this.#supplies, "supplies");
   }
 
   /** The model in hand, after that many switches. */

@@ -30,7 +30,7 @@ const WITHOUT_DOCKER_EXTRAS = {
     onLoad({ filter: /./, namespace: "nothing" }, () => ({ contents: "module.exports = {};" }));
   },
 };
-/** Parts with large libraries, which a program loads only when it needs them. */
+/** Large libraries, and modules that have them. A process keeps all the source of a bundle in memory, so it loads these only when it needs them. */
 const PARTS = {
   drawing: "cli/ui/draw/index.ts",
   parsers: "executor/syntax/parsers.ts",
@@ -40,13 +40,22 @@ const PARTS = {
   ajv: "kernel/schema/ajv.ts",
   hono: "cli/server/hono.ts",
   acp: "cli/acp/library.ts",
+  html: "executor/network/html.ts",
+  traces: "proto/runtime/trace-export.ts",
+  anthropic: "@anthropic-ai/sdk",
+  gemini: "@google/genai",
+  "google-account": "google-auth-library",
+  prices: "@pydantic/genai-prices",
+  docker: "dockerode",
+  "toml-patch": "@decimalturn/toml-patch",
 };
 /** @type {import("esbuild").Plugin} */
 const WITHOUT_PARTS = {
   name: "without-parts",
   setup({ onResolve }) {
-    onResolve({ filter: /^\..*\.ts$/ }, ({ kind, path, resolveDir }) => {
-      const [name] = Object.entries(PARTS).find(([, file]) => resolve(file) === resolve(resolveDir, path)) ?? [];
+    onResolve({ filter: /^[^.]|\.ts$/ }, ({ kind, path, resolveDir }) => {
+      const [name] =
+        Object.entries(PARTS).find(([, part]) => part === path || resolve(part) === resolve(resolveDir, path)) ?? [];
       return name && kind !== "entry-point" ? { path: `bundle:${name}`, external: true } : undefined;
     });
   },
@@ -88,6 +97,14 @@ function cmaps() {
   );
 }
 
+/**
+ * One other character doubles the memory that a source takes. esbuild escapes all but those in comments and regular expressions.
+ * @param {string} source @returns {string}
+ */
+function ascii(source) {
+  return source.replace(/[\x80-\uffff]/g, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
 /** @param {string[]} args @returns {void} */
 function buf(...args) {
   execFileSync(process.execPath, ["../node_modules/@bufbuild/buf/bin/buf", ...args], {
@@ -113,6 +130,7 @@ export async function bundle(buildId) {
   });
   // grpc-js loads proto-loader only for channelz and ORCA, which are off.
   const external = [...Object.keys(manifest.dependencies), "@grpc/proto-loader"];
+  const bundled = { ...PROGRAMS, ...PARTS, sdk: "cli/sdk/script/main.ts" };
   const bundles = await Promise.all([
     // CommonJS, because Node's loader of ES modules is slow to start.
     build({ ...common, entryPoints: ["cli/launch.ts"], outfile: "dist/launch.cjs" }),
@@ -128,7 +146,7 @@ export async function bundle(buildId) {
     // Each is one function, which cli/launch.ts calls. A module that is imported on demand runs only then.
     build({
       ...common,
-      entryPoints: { ...PROGRAMS, ...PARTS, sdk: "cli/sdk/script/main.ts" },
+      entryPoints: bundled,
       outdir: "dist",
       plugins: [WITHOUT_DOCKER_EXTRAS, WITHOUT_PARTS, WITH_INK],
       // Its main file hides its imports from a bundler.
@@ -136,10 +154,11 @@ export async function bundle(buildId) {
       external,
       supported: { "dynamic-import": false },
       define: { ...define, "import.meta.url": "qiUrl", "process.env.NODE_ENV": '"production"' },
-      banner: { js: '(function(require,qiUrl,module){"use strict";' },
+      banner: { js: '(function(require,qiUrl,module,exports){"use strict";' },
       footer: { js: "})" },
     }),
   ]);
+  for (const name of Object.keys(bundled)) writeFileSync(`dist/${name}.js`, ascii(readFileSync(`dist/${name}.js`, "utf8")));
   for (const name of Object.keys(PROGRAMS)) {
     const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").launch("${name}");\n`;
     writeFileSync(`dist/${name === "client" ? "qi" : name}.cjs`, starter, { mode: 0o755 });
@@ -151,10 +170,10 @@ export async function bundle(buildId) {
   cpSync("tests/scenarios", "dist/scenarios", { recursive: true });
   await train();
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "../dist/protocol.binpb");
-  const bundled = licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs)));
+  const texts = licences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs)));
   writeFileSync(
     "dist/THIRD-PARTY-LICENSES",
-    `${bundled}\n\ncmaps.json\n\n${readFileSync(join(CMAPS, "LICENSE"), "utf8")}`,
+    `${texts}\n\ncmaps.json\n\n${readFileSync(join(CMAPS, "LICENSE"), "utf8")}`,
   );
   writeFileSync("dist/build-id", buildId);
 }

@@ -1,5 +1,5 @@
-// Fills the bundles' code caches, by putting each program through one small Run. Where the services
-// cannot start yet, as before better-sqlite3 is built, the caches only hold less.
+// Fills the bundles' code caches, by putting each program through small Runs. Where there is no sandbox,
+// or the services cannot start yet, as before better-sqlite3 is built, the caches only hold less.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -9,13 +9,15 @@ import { join } from "node:path";
 
 const CALLS = [
   { name: "write", arguments: '{"path":"a.txt","content":"a"}' },
+  { name: "shell", arguments: '{"command":"echo a"}' },
   { name: "read", arguments: '{"path":"a.txt"}' },
 ];
 const STEP_TIMEOUT_MS = 60_000;
 
 /** @returns {Promise<void>} */
 export async function train() {
-  const deltas = [{ tool_calls: CALLS.map((call, index) => ({ index, id: `c${index}`, function: call })) }];
+  const calls = { tool_calls: CALLS.map((call, index) => ({ index, id: `c${index}`, function: call })) };
+  const deltas = [calls, undefined, calls];
   const model = createServer((request, response) => {
     const chunk = { choices: [{ index: 0, delta: deltas.shift() ?? { content: "done" }, finish_reason: "stop" }] };
     request.resume().on("end", () => response.end(`data: ${JSON.stringify(chunk)}\n\ndata: [DONE]\n\n`));
@@ -25,12 +27,13 @@ export async function train() {
   const root = mkdtempSync(join(tmpdir(), "qi-build-"));
   const [workspace, config] = [join(root, "workspace"), join(root, "config.toml")];
   mkdirSync(workspace);
-  writeFileSync(config, `model = "m"\nproviders.m.base_url = "http://127.0.0.1:${port}"\n`);
-  const env = { QI_HOME: join(root, "home"), PATH: process.env.PATH };
+  writeFileSync(config, `model = "m"\nproviders.m.api_key_env = "KEY"\nproviders.m.base_url = "http://127.0.0.1:${port}"\n`);
+  const env = { QI_HOME: join(root, "home"), PATH: process.env.PATH, KEY: "sk-training-0123456789abcdef" };
   writeFileSync("dist/training", "");
   try {
     for (const args of [
       ["run", "go", "--allow", "write", "--config", config],
+      ["run", "go", "--allow", "write,execute,verify", "--config", config],
       ["chat", "--continue", "--config", config],
       ["sessions", "list"],
       ["services", "stop"],

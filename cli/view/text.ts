@@ -46,14 +46,19 @@ export function statusOf({ status, reason }: { status: string; reason: RunEnded[
   return reason === "no_reason" || reason === status ? status : `${status} (${reason})`;
 }
 
+/** A whole number. The first use of `toLocaleString` would cost every command tens of milliseconds. */
+function grouped(number: number): string {
+  return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
 export function count(number: number, noun: string): string {
-  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+  return `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
 /** Tokens and money, if any were spent. An unknown price is never shown as nothing. */
 export function spending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
   if (!usage?.input) return [];
-  const cached = usage.cached ? ` (${usage.cached.toLocaleString("en")} cached)` : "";
+  const cached = usage.cached ? ` (${grouped(usage.cached)} cached)` : "";
   return [count(usage.input + usage.output, "token") + cached, money(costUsd)];
 }
 

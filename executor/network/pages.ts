@@ -1,13 +1,10 @@
 // Downloads as a model should read them: a page as Markdown, and a site as a list of its pages.
 import { MIMEType } from "node:util";
-import sniffEncoding from "html-encoding-sniffer";
-import { NodeHtmlMarkdown } from "node-html-markdown";
-import { type HTMLElement, parse } from "node-html-parser";
-import { parse as parseDocument, serialize } from "parse5";
 import { bounded } from "../../proto/runtime/bounded.ts";
 import { Feedback } from "../feedback.ts";
 import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../limits.ts";
 import type { Download } from "./download.ts";
+import { type HTMLElement, NodeHtmlMarkdown, parse, parseDocument, serialize, sniffEncoding } from "./html.ts";
 
 const TEXTUAL = /^text\/|json|xml|javascript|yaml|toml|x-sh/;
 const CLUTTER = "head, script, style, noscript, template, svg, iframe, nav, footer, button, [hidden]";

@@ -4,9 +4,12 @@ import type { Writable } from "node:stream";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox, SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
+import { sha256 } from "../../proto/runtime/hash.ts";
 import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
 import { policyDigest } from "../../proto/runtime/signed.ts";
 import { Feedback } from "../feedback.ts";
+import { findProgram } from "../programs.ts";
+import { look } from "../workspace/places.ts";
 import { copyWorkspace, removeTree } from "../workspace/scratch.ts";
 import { reapContainers } from "./engine.ts";
 import { Instance, type Outcome } from "./instance.ts";
@@ -53,6 +56,7 @@ export class Sandboxes {
   readonly #scratch: string;
   readonly #cleared: Promise<void>;
   readonly #kept = new Map<string, Kept>();
+  readonly #passed = new Set<string>();
   readonly #loopbacks = new Loopbacks();
 
   constructor(home: string) {
@@ -152,6 +156,17 @@ export class Sandboxes {
   /** Works out a command's layout while the journal records that it begins. */
   foresee(scope: Scope, { kind, writable }: Sandbox): void {
     if (kind !== "host") this.#keep(scope).surveyor.foresee(writable, kind !== "docker");
+  }
+
+  /** Like `probe`, and at once if that has passed for this scope with the same bubblewrap. */
+  async probeOnce(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
+    const { workspace, environment, policy } = scope;
+    const bwrap = findProgram("bwrap", environment.PATH, workspace);
+    const tried = sha256(
+      JSON.stringify([kind, workspace, environment.PATH, policyDigest(policy), bwrap && look(bwrap)?.ctimeMs]),
+    );
+    if (!this.#passed.has(tried)) await this.probe(scope, kind);
+    this.#passed.add(tried);
   }
 
   /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. Runs `command` in one that does. */

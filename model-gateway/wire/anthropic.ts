@@ -1,5 +1,5 @@
 // Anthropic Messages, at the API version that compatible servers also speak.
-import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
+import { Anthropic, type ClientOptions } from "@anthropic-ai/sdk";
 import * as z from "zod";
 import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import type { Credential } from "../credentials.ts";

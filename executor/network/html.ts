@@ -1,0 +1,5 @@
+// A bundle of its own.
+export { default as sniffEncoding } from "html-encoding-sniffer";
+export { NodeHtmlMarkdown } from "node-html-markdown";
+export { type HTMLElement, parse } from "node-html-parser";
+export { parse as parseDocument, serialize } from "parse5";
