@@ -93,8 +93,8 @@ function retryAfterMs({ headers, codes }: WireError): number {
   return Math.min(Math.max(Math.ceil(ms), 0), 2 ** 31);
 }
 
-/** "fetch failed" says nothing; the error under it does. */
+/** "fetch failed" says nothing; the error under it does. Node's word for a response that breaks off is "aborted". */
 function rootCause(error: unknown): string {
   const inner = error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause;
-  return inner ? rootCause(inner) : messageOf(error);
+  return inner ? rootCause(inner) : messageOf(error).replace(/^aborted$/, "the connection broke off");
 }

@@ -1,12 +1,12 @@
 // How requests leave. The gateway has no environment of its own, so the proxy and the authorities
 // are those of the terminal that started the Run, and no SDK has an ambient key or header to find.
-import { Agent as HttpAgent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
+import { Agent as HttpAgent, request } from "node:http";
+import { Agent as HttpsAgent, request as secureRequest } from "node:https";
 import type { Socket } from "node:net";
 import { rootCertificates } from "node:tls";
 import { HttpProxyAgent } from "http-proxy-agent";
 import { HttpsProxyAgent } from "https-proxy-agent";
-import fetch, { type RequestInit, type Response } from "node-fetch";
+import { Headers, type RequestInit, Response } from "node-fetch";
 import type { Route } from "../proto/gen/qi/v1/gateway.ts";
 import { VERSION } from "../proto/runtime/build.ts";
 
@@ -20,11 +20,28 @@ export const SDK_OPTIONS = { maxRetries: 0, timeout: 2_147_483_647 } as const;
 const CONNECT_TIMEOUT_MS = 5000;
 const IDLE_CONNECTION_MS = 30_000;
 
-/** Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes. */
+/**
+ * Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes;
+ * node-fetch's spends one. The key is for this origin alone, and this follows no redirect.
+ */
 export function createFetch(baseUrl: string, route: Route | undefined): Fetch {
   const agent = createAgent(baseUrl.startsWith("https:"), route);
-  // The key is for this origin alone, so no redirect is followed.
-  return (url, init) => fetch(url, { ...init, agent, redirect: "manual" });
+  return (address, { method, headers, body, signal, size } = {}) =>
+    new Promise((resolve, reject) => {
+      const url = new URL(address);
+      const options = {
+        agent,
+        method,
+        signal: signal as AbortSignal,
+        headers: Object.fromEntries(new Headers(headers)),
+      };
+      (url.protocol === "https:" ? secureRequest : request)(url, options, (incoming) => {
+        const answer = { status: incoming.statusCode, headers: incoming.headers as Record<string, string>, size };
+        resolve(new Response(incoming, answer));
+      })
+        .on("error", reject)
+        .end(body instanceof URLSearchParams ? String(body) : body);
+    });
 }
 
 function createAgent(secure: boolean, { proxy, authorities }: Partial<Route> = {}): HttpAgent {

@@ -158,7 +158,8 @@ export async function bundle(buildId) {
       footer: { js: "})" },
     }),
   ]);
-  for (const name of Object.keys(bundled)) writeFileSync(`dist/${name}.js`, ascii(readFileSync(`dist/${name}.js`, "utf8")));
+  for (const name of Object.keys(bundled))
+    writeFileSync(`dist/${name}.js`, ascii(readFileSync(`dist/${name}.js`, "utf8")));
   for (const name of Object.keys(PROGRAMS)) {
     const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").launch("${name}");\n`;
     writeFileSync(`dist/${name === "client" ? "qi" : name}.cjs`, starter, { mode: 0o755 });

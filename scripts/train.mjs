@@ -27,7 +27,10 @@ export async function train() {
   const root = mkdtempSync(join(tmpdir(), "qi-build-"));
   const [workspace, config] = [join(root, "workspace"), join(root, "config.toml")];
   mkdirSync(workspace);
-  writeFileSync(config, `model = "m"\nproviders.m.api_key_env = "KEY"\nproviders.m.base_url = "http://127.0.0.1:${port}"\n`);
+  writeFileSync(
+    config,
+    `model = "m"\nproviders.m.api_key_env = "KEY"\nproviders.m.base_url = "http://127.0.0.1:${port}"\n`,
+  );
   const env = { QI_HOME: join(root, "home"), PATH: process.env.PATH, KEY: "sk-training-0123456789abcdef" };
   writeFileSync("dist/training", "");
   try {

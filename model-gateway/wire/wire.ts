@@ -83,24 +83,42 @@ export function withheld(why: string): WireError {
 /** Providers refuse an assistant message with nothing in it. */
 export const NO_REPLY = "(no reply)";
 
-const serialized = new WeakMap<Message, { origin: string; bytes: Buffer }>();
+interface Body {
+  /** All that its bytes depend on, other than the messages. */
+  made: string;
+  bytes: Buffer;
+  written: { message: Message; end: number }[];
+}
+
+/** By a conversation's first message. */
+const bodies = new WeakMap<object, Body>();
 
 /**
- * A JSON body whose last field is a list, with each message's items added to that. A message is
- * serialized once, not at every Step, so a Step's cost hardly grows with the history.
+ * A JSON body whose last field is a list, with each message's items added to that. It is the last
+ * Step's, with the new messages written at its end, so a Step's cost hardly grows with the history.
  */
 export function growingBody(head: object, call: Call, itemsOf: (message: Message, index: number) => object[]): Buffer {
-  const origin = `${originOf(call)} ${call.credential.provider.blind}`;
-  const opening = JSON.stringify(head).slice(0, -2);
-  const rest = call.messages.map((message, index) => {
-    let known = serialized.get(message);
-    if (known?.origin !== origin) {
-      known = { origin, bytes: Buffer.from(`,${JSON.stringify(itemsOf(message, index)).slice(1, -1)}`) };
-      serialized.set(message, known);
-    }
-    return index === 0 && opening.endsWith("[") ? known.bytes.subarray(1) : known.bytes;
-  });
-  return Buffer.concat([Buffer.from(opening), ...rest, Buffer.from("]}")]);
+  const [{ messages }, opening] = [call, JSON.stringify(head).slice(0, -2)];
+  const [made, key] = [`${originOf(call)} ${call.credential.provider.blind} ${opening}`, messages[0] ?? call];
+  const known = bodies.get(key);
+  const body = known?.made === made ? known : { made, bytes: Buffer.from(opening), written: [] };
+  bodies.set(key, body);
+  const changed = body.written.findIndex(({ message }, index) => message !== messages[index]);
+  if (changed >= 0) body.written.length = changed;
+  const append = (text: string): number => {
+    const at = body.written.at(-1)?.end ?? Buffer.byteLength(opening);
+    const end = at + Buffer.byteLength(text);
+    if (end > body.bytes.length) body.bytes = Buffer.concat([body.bytes], Math.ceil(1.25 * end));
+    body.bytes.write(text, at);
+    return end;
+  };
+  for (const message of messages.slice(body.written.length)) {
+    const index = body.written.length;
+    const comma = index === 0 && opening.endsWith("[") ? "" : ",";
+    body.written.push({ message, end: append(comma + JSON.stringify(itemsOf(message, index)).slice(1, -1)) });
+  }
+  const end = append("]}");
+  return body.bytes.subarray(0, end);
 }
 
 /** Joins neighbours that have one role, for the wires whose turns must alternate. */
