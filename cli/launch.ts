@@ -7,6 +7,16 @@ import { Script } from "node:vm";
 
 /** What the build puts in place of an import that has a bundle of its own. */
 const BUNDLE = "bundle:";
+const TRAINING: boolean = existsSync(join(__dirname, "training"));
+/** Left alone over a long Run, V8 lets a heap grow to several times what is alive in it. */
+const HEAP_FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
+const START_MS = 500;
+
+/** Once any flag is set, V8 ignores the caches of Node's own modules too. So the flags wait until those are loaded. */
+export function launchService(name: string): void {
+  launch(name);
+  if (!TRAINING) setTimeout(() => require("node:v8").setFlagsFromString(HEAP_FLAGS), START_MS).unref();
+}
 
 export function launch(name: string): unknown {
   const filename = join(__dirname, `${name}.js`);
@@ -16,8 +26,7 @@ export function launch(name: string): unknown {
     cachedData: existsSync(cache) ? readFileSync(cache) : undefined,
   });
   // The build puts each bundle to work, so that its cache holds the functions that really run.
-  if (existsSync(join(__dirname, "training")))
-    process.on("exit", () => writeFileSync(cache, script.createCachedData()));
+  if (TRAINING) process.on("exit", () => writeFileSync(cache, script.createCachedData()));
   const load = (id: string): unknown => (id.startsWith(BUNDLE) ? launch(id.slice(BUNDLE.length)) : require(id));
   const loaded = { exports: {} };
   script.runInThisContext()(load, pathToFileURL(filename).href, loaded, loaded.exports);

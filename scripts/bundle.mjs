@@ -6,14 +6,17 @@ import { basename, join, resolve } from "node:path";
 import { build } from "esbuild";
 import { train } from "./train.mjs";
 
-const PROGRAMS = {
-  client: "cli/main.ts",
-  supervisor: "cli/supervisor/main.ts",
+const SERVICES = {
   kernel: "kernel/main.ts",
   broker: "broker/main.ts",
   executor: "executor/main.ts",
   journal: "journal/main.ts",
   "model-gateway": "model-gateway/main.ts",
+};
+const PROGRAMS = {
+  ...SERVICES,
+  client: "cli/main.ts",
+  supervisor: "cli/supervisor/main.ts",
   converter: "executor/media/convert/main.ts",
   documents: "executor/media/convert/worker.ts",
 };
@@ -161,7 +164,7 @@ export async function bundle(buildId) {
   for (const name of Object.keys(bundled))
     writeFileSync(`dist/${name}.js`, ascii(readFileSync(`dist/${name}.js`, "utf8")));
   for (const name of Object.keys(PROGRAMS)) {
-    const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").launch("${name}");\n`;
+    const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").${name in SERVICES ? "launchService" : "launch"}("${name}");\n`;
     writeFileSync(`dist/${name === "client" ? "qi" : name}.cjs`, starter, { mode: 0o755 });
   }
   writeFileSync("dist/sdk.cjs", 'module.exports = require("./launch.cjs").launch("sdk");\n');

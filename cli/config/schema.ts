@@ -16,6 +16,9 @@ import {
   TOOLS,
 } from "./choices.ts";
 
+// Each of these schemas reads a file or two, and compiling it would take longer than that.
+z.config({ jitless: true });
+
 export function choice<const Values extends readonly [string, ...string[]]>(
   values: Values,
 ): z.ZodType<Values[number], string> {

@@ -13,11 +13,6 @@ const MAX_SHORT_LIVES = 10;
 /** The same for one that dies before it is ready. */
 const MAX_FAILED_STARTS = 3;
 const EXIT_WAIT_MS = 2000;
-/**
- * Left alone over a long Run, V8 lets a heap grow to several times what is alive in it. And most of a
- * Step's code runs too seldom for V8 to compile it unasked.
- */
-const V8_FLAGS = ["--max-semi-space-size=4", "--heap-growing-percent=50", "--always-sparkplug"];
 /** glibc would keep the freed memory of each of V8's threads apart. */
 const ONE_ARENA = { MALLOC_ARENA_MAX: "1" };
 
@@ -67,7 +62,7 @@ export class Service {
     // Nothing of the terminal that happened to come first: each Run brings its own environment.
     const env = { ...ONE_ARENA, QI_HOME: this.#home, PATH: "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin" };
     const script = fileURLToPath(new URL(`./${status.name}.cjs`, import.meta.url));
-    const child = spawn(process.execPath, [...V8_FLAGS, script], {
+    const child = spawn(process.execPath, [script], {
       cwd: "/",
       env,
       stdio: ["ignore", "ignore", "pipe", "ipc"],

@@ -137,6 +137,10 @@ export async function peers(): Promise<Row[]> {
         note(agent, "shell", ...(await play(place, echoes, true)).steps);
         services("stop");
         note(agent, "read", ...(await play(place, reads)).steps);
+        if (agent.spec) continue;
+        await play(place, echoes);
+        note(agent, "shellAgain", ...(await play(place, echoes)).steps);
+        note(agent, "readAgain", ...(await play(place, reads)).steps);
       }
     }
   } finally {
@@ -180,6 +184,11 @@ function report(figure: (name: string, measure: string) => number): Row[] {
         atMost,
       })),
     ),
+    ...(["shell", "read"] as const).map((key) => ({
+      measure: `${key} step, on services that have run before`,
+      value: figure("Qi", `${key}Again`),
+      unit: "ms",
+    })),
     { measure: MEASURES.tokens[0], value: figure("Qi", "tokens"), unit: "tokens", atMost: 2000 },
   ];
 }
