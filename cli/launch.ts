@@ -4,18 +4,15 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
+import { keepHeapSmall } from "./supervisor/heap.ts";
 
 /** What the build puts in place of an import that has a bundle of its own. */
 const BUNDLE = "bundle:";
 const TRAINING: boolean = existsSync(join(__dirname, "training"));
-/** Left alone over a long Run, V8 lets a heap grow to several times what is alive in it. */
-const HEAP_FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
-const START_MS = 500;
 
-/** Once any flag is set, V8 ignores the caches of Node's own modules too. So the flags wait until those are loaded. */
 export function launchService(name: string): void {
   launch(name);
-  if (!TRAINING) setTimeout(() => require("node:v8").setFlagsFromString(HEAP_FLAGS), START_MS).unref();
+  if (!TRAINING) keepHeapSmall();
 }
 
 export function launch(name: string): unknown {

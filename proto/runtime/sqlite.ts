@@ -22,7 +22,7 @@ export function openDatabase(path: string, migrations: readonly string[]): Datab
     // A short WAL is soon reused, and syncing a file that has not grown is several times cheaper.
     database.pragma("wal_autocheckpoint = 100");
     // Most pages are written once and not read again, and would fill the default cache of 16 MB.
-    database.pragma("cache_size = -1000");
+    database.pragma("cache_size = -128");
     if (version < migrations.length) {
       database.transaction(() => {
         for (const migration of migrations.slice(version)) database.exec(migration);

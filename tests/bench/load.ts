@@ -8,7 +8,7 @@ import { expectAll, FILES, median, pssMib, type Row, repeat, timedRun } from "./
 
 const SESSIONS = 32;
 const STEPS = 100;
-const SETTLE_MS = 40_000;
+const SETTLE_MS = 60_000;
 
 /** Every other Step is an effect that leaves a line, so one that is lost or done twice shows. */
 export async function concurrent(home: Home): Promise<Row[]> {
@@ -30,6 +30,8 @@ export async function concurrent(home: Home): Promise<Row[]> {
   const before = await settled();
   const all = await together(SESSIONS);
   const after = await settled();
+  await together(SESSIONS);
+  const afterTwice = await settled();
   for (const { id } of await home.json(["sessions", "list", "--all"]))
     if ((await home.qi(["audit", id])).code !== 0) throw new Error(`Session ${id} fails its audit.`);
   return [
@@ -38,6 +40,7 @@ export async function concurrent(home: Home): Promise<Row[]> {
     { measure: "one against those", value: alone / all, unit: "×", atMost: 1 },
     { measure: "the services' memory before", value: before, unit: "MiB" },
     { measure: "and afterwards, against that", value: after / before, unit: "×", atMost: 1.2 },
+    { measure: "after as many again, against the first time", value: afterTwice / after, unit: "×", atMost: 1.1 },
   ];
 }
 

@@ -181,7 +181,7 @@ export class Workspace {
     this.git("config", "user.name", "test");
     this.git("config", "user.email", "test@example.invalid");
     this.git("add", "-A");
-    this.git("commit", "-q", "--allow-empty", "-m", "first");
+    this.git("-c", "gc.auto=0", "commit", "-q", "--allow-empty", "-m", "first");
     return this;
   }
 }

@@ -1,0 +1,29 @@
+// A service's heap. Left alone, V8 lets it grow to several times what is alive in it, and seldom gives that back.
+const FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
+/** Once any flag is set, V8 ignores the code caches of Node's own modules. By now they are loaded. */
+const START_MS = 500;
+const LOOK_EVERY_MS = 15_000;
+/** Between two looks, a service that works for less than this is at rest. */
+const RESTING_MS = 15;
+/** Of work, since the last collection. */
+const WORTH_COLLECTING_MS = 500;
+
+export function keepHeapSmall(): void {
+  setTimeout(() => require("node:v8").setFlagsFromString(FLAGS), START_MS).unref();
+  let [looked, collected] = [0, 0];
+  setInterval(() => {
+    const { active } = performance.eventLoopUtilization();
+    if (active - looked < RESTING_MS && active - collected > WORTH_COLLECTING_MS && process.features.inspector) {
+      collected = active;
+      collect();
+    }
+    looked = active;
+  }, LOOK_EVERY_MS).unref();
+}
+
+/** The inspector's is the one collection that also shrinks the heap. This session is in-process, and opens no port. */
+function collect(): void {
+  const session: import("node:inspector").Session = new (require("node:inspector").Session)();
+  session.connect();
+  session.post("HeapProfiler.collectGarbage", () => setImmediate(() => session.disconnect()));
+}
