@@ -19,6 +19,7 @@ export const SDK_OPTIONS = { maxRetries: 0, timeout: 2_147_483_647 } as const;
 /** With the kernel's retries, a host that never answers is given up within a minute. */
 const CONNECT_TIMEOUT_MS = 5000;
 const IDLE_CONNECTION_MS = 30_000;
+const NO_ANSWER = "no answer came";
 
 /**
  * Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes;
@@ -28,18 +29,26 @@ export function createFetch(baseUrl: string, route: Route | undefined): Fetch {
   const agent = createAgent(baseUrl.startsWith("https:"), route);
   return (address, { method, headers, body, signal, size } = {}) =>
     new Promise((resolve, reject) => {
+      if (signal?.aborted) throw new Error(NO_ANSWER);
       const url = new URL(address);
-      const options = {
-        agent,
-        method,
-        signal: signal as AbortSignal,
-        headers: Object.fromEntries(new Headers(headers)),
+      const sent = { ...Object.fromEntries(new Headers(headers)), "accept-encoding": "identity" };
+      const outgoing = (url.protocol === "https:" ? secureRequest : request)(url, { agent, method, headers: sent });
+      // Node's own `signal` does not end a wait for a proxy, and can raise an error on a socket that nobody listens to.
+      const giveUp = (): void => {
+        reject(new Error(NO_ANSWER));
+        outgoing.destroy();
       };
-      (url.protocol === "https:" ? secureRequest : request)(url, options, (incoming) => {
-        const answer = { status: incoming.statusCode, headers: incoming.headers as Record<string, string>, size };
-        resolve(new Response(incoming, answer));
-      })
+      signal?.addEventListener("abort", giveUp);
+      outgoing
+        .on("response", (incoming) => {
+          const answer = { status: incoming.statusCode, headers: incoming.headers as Record<string, string>, size };
+          resolve(new Response(incoming, answer));
+        })
         .on("error", reject)
+        .on("close", () => {
+          signal?.removeEventListener("abort", giveUp);
+          reject(new Error(NO_ANSWER));
+        })
         .end(body instanceof URLSearchParams ? String(body) : body);
     });
 }

@@ -1,4 +1,6 @@
 // A service's heap. Left alone, V8 lets it grow to several times what is alive in it, and seldom gives that back.
+import { performance } from "node:perf_hooks";
+
 const FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
 /** Once any flag is set, V8 ignores the code caches of Node's own modules. By now they are loaded. */
 const START_MS = 500;

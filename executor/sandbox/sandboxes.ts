@@ -90,6 +90,7 @@ export class Sandboxes {
         ),
       );
     } catch (error) {
+      this.#passed.clear();
       throw asFeedback(error);
     }
   }
@@ -158,7 +159,7 @@ export class Sandboxes {
     if (kind !== "host") this.#keep(scope).surveyor.foresee(writable, kind !== "docker");
   }
 
-  /** Like `probe`, and at once if that has passed for this scope with the same bubblewrap. */
+  /** Like `probe`, and at once if that has passed for this scope with the same bubblewrap, and no sandbox has failed since. */
   async probeOnce(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
     const { workspace, environment, policy } = scope;
     const bwrap = findProgram("bwrap", environment.PATH, workspace);

@@ -1,6 +1,7 @@
 // Much at once: many Sessions on one set of services, and a search of a large repository.
 import { spawnSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { rgPath } from "@vscode/ripgrep";
 import type { Home } from "../support/home.ts";
 import { call, read, sh } from "../support/model.ts";
@@ -27,12 +28,16 @@ export async function concurrent(home: Home): Promise<Row[]> {
   };
   const settled = () => sleep(SETTLE_MS).then(async () => pssMib((await home.pids()).supervisor));
   const alone = median((await repeat(8, () => together(1))).slice(3));
+  const pids = await home.pids();
   const before = await settled();
   const all = await together(SESSIONS);
   const after = await settled();
   await together(SESSIONS);
   const afterTwice = await settled();
-  for (const { id } of await home.json(["sessions", "list", "--all"]))
+  if (!isDeepStrictEqual(await home.pids(), pids)) throw new Error("A service was restarted.");
+  const sessions = await home.json(["sessions", "list", "--all"]);
+  if (sessions.length !== 8 + 2 * SESSIONS) throw new Error("A Session was lost.");
+  for (const { id } of sessions)
     if ((await home.qi(["audit", id])).code !== 0) throw new Error(`Session ${id} fails its audit.`);
   return [
     { measure: "one Session", value: alone, unit: "Steps/s" },

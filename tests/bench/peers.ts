@@ -120,8 +120,8 @@ export async function peers(): Promise<Row[]> {
         const { agent, options } = place;
         console.error(`round ${round} of ${ROUNDS}: ${agent.name}`);
         const echoes = Array.from({ length: 50 }, (_, n) => ({
-          ...agent.shell(`echo step${n}x`),
-          expected: `step${n}x`,
+          ...agent.shell(`echo step$((1000 + ${n}))x`),
+          expected: `step${1000 + n}x`,
         }));
         const reads = Object.keys(FILES).map((path, n) => ({
           ...agent.read(join(options.cwd, path)),

@@ -5,6 +5,7 @@ import { createServer } from "node:https";
 import { connect } from "node:net";
 import { expect, test } from "vitest";
 import { routeTo } from "../../cli/sdk/route.ts";
+import { until } from "../support/home.ts";
 import { delta, read, sh } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
 import { sandboxed, sharedHome } from "../support/qi.ts";
@@ -190,6 +191,24 @@ test("every wire goes through the terminal's proxy, and trusts its private autho
     [],
     4,
   ]);
+});
+
+test("a proxy that never answers is given up, and tried again", async () => {
+  const proxy = await startServer(
+    undefined,
+    createHttp().on("connect", (_, client) =>
+      client
+        .on("error", () => {})
+        .resume()
+        .on("end", () => client.end()),
+    ),
+  );
+  const config = 'model = "m"\n[providers.x]\nbase_url = "https://model.test/v1"\nidle_timeout_ms = 100\n';
+  const cwd = home.workspace({ "c.toml": config }).path;
+  const running = home.start(["run", "go", "--config", "c.toml"], { cwd, env: { HTTPS_PROXY: proxy.host } });
+  await until(() => running.output.stderr.includes("silent for 100 ms"));
+  running.child.kill("SIGINT");
+  expect((await running.done).code).toBe(130);
 });
 
 test.each([

@@ -208,7 +208,9 @@ export function variant(home: Home, change: (file: string, text: string) => stri
   mkdirSync(dist, { recursive: true });
   cpSync(join(ROOT, "package.json"), join(dist, "../package.json"));
   symlinkSync(join(ROOT, "node_modules"), join(dist, "../node_modules"));
-  for (const file of readdirSync(join(ROOT, "dist")).filter((name) => !name.endsWith(".cache"))) {
+  for (const file of readdirSync(join(ROOT, "dist")).filter(
+    (name) => !name.endsWith(".cache") && name !== "scenarios",
+  )) {
     writeFileSync(join(dist, file), change(file, readFileSync(join(ROOT, "dist", file), "latin1")), "latin1");
   }
   return Object.assign(new Home(home.root, join(dist, "qi.cjs")), { path: home.path });
