@@ -46,7 +46,7 @@ export function withModelFlags(command: Command): Command {
 }
 
 /** The model, what it is told, and how much it may spend. */
-export function withChoiceFlags(command: Command): Command {
+export function withChoiceFlags(command: Command, steps = "default 200"): Command {
   return command
     .addOption(providerOption())
     .option("--model <name>", "the provider's name for the model", filled)
@@ -54,7 +54,7 @@ export function withChoiceFlags(command: Command): Command {
     .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
     .option(
       "--max-steps <n>",
-      `model calls, the last being a hand-off (default 200, at most ${MAX_STEPS})`,
+      `model calls, the last being a hand-off (${steps}, at most ${MAX_STEPS})`,
       wholeNumber(MAX_STEPS),
     )
     .option("--max-cost <usd>", "park once it has cost this many US dollars", dollars)

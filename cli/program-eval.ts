@@ -42,7 +42,7 @@ export function addEvalCommands(qi: Command, reporting: Add): void {
       .addOption(imageOption())
       .addOption(configOption());
   }
-  withChoiceFlags(run);
+  withChoiceFlags(run, "default: the scenario's");
   reporting(
     parent,
     "compare <baseline> <candidate>",

@@ -15,7 +15,7 @@ import {
 } from "../eval/compare.ts";
 import { appendTrial, keyOf, readTrials, type Trial } from "../eval/records.ts";
 import { readScenarios, type Scenario } from "../eval/scenarios.ts";
-import { Trials } from "../eval/trials.ts";
+import { CutShort, Trials } from "../eval/trials.ts";
 import { CUSTOM } from "../sdk/provider.ts";
 import { compact, count, duration, json, money, oneLine, plain, table } from "../view/text.ts";
 import { cancellable, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
@@ -43,6 +43,7 @@ export function runEvalCommand(invocation: Invocation, folder?: string): Promise
     const wanted = Array.from({ length: repeat }, (_, index) => scenarios.map((each) => ({ each, trial: index + 1 })))
       .flat()
       .filter(({ each, trial }) => !recorded.has(keyOf({ scenario: each.name, trial })));
+    const total = done.length + wanted.length;
     if (done.length > 0) warn(`${out} has ${count(done.length, "trial")} already, and ${wanted.length} are left.`);
     let failure: unknown;
     await pLimit(jobs).map(wanted, async ({ each, trial }) => {
@@ -53,11 +54,16 @@ export function runEvalCommand(invocation: Invocation, folder?: string): Promise
         done.push(record);
         process.stderr.write(`${oneLine(outcomeOf(record), 400)}\n`);
       } catch (error) {
-        failure ??= error;
+        if (error instanceof CutShort) warn(`${error.message}\nThat trial is not recorded.`);
+        else failure ??= error;
       }
     });
     if (failure instanceof Refusal) throw failure;
     if (failure) throw new Error(`${messageOf(failure)}\nThat trial is not recorded. To go on, type the same command.`);
+    if (done.length < total)
+      throw new Error(
+        `The provider cut ${count(total - done.length, "trial")} short. To go on, type the same command.`,
+      );
     const groups = [...byScenario(done)].map(([name, group]) => [name, summarise(group)] as const);
     const all = summarise(done);
     if (asJson) print(json({ ...all, out, scenarios: Object.fromEntries(groups) }));

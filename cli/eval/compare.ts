@@ -64,7 +64,8 @@ export function compare(baseline: readonly Trial[], candidate: readonly Trial[])
   const [earlier, later] = [byScenario(baseline), byScenario(candidate)];
   const pairs = [...earlier].map(([scenario, before]) => {
     const after = later.get(scenario);
-    if (!after) throw new Refusal(`The candidate has no trial of ${scenario}. Run it: qi eval run --only ${scenario}`);
+    if (!after)
+      throw new Refusal(`The candidate has no trial of ${scenario}. Type its command again, with --only ${scenario}`);
     if (new Set([...before, ...after].map(({ digest }) => digest)).size > 1)
       throw new Refusal(`The scenario ${scenario} changed between the trials. Run both again on the same files.`);
     return { scenario, before: summarise(before), after: summarise(after) };

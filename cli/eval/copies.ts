@@ -1,6 +1,6 @@
 // The throwaway folders that trials and checks run in. A model has written to some, so no link is followed.
-import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, readlinkSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
@@ -21,6 +21,12 @@ export function assemble(prefix: string, layers: readonly string[]): string {
   for (const layer of layers.filter((each) => existsSync(each)))
     cpSync(`${layer}/`, target, { recursive: true, verbatimSymlinks: true, filter });
   return target;
+}
+
+/** A directory that is read-only would otherwise stay. */
+export function removeCopy(directory: string): void {
+  spawnSync("chmod", ["-R", "u+rwx", directory]);
+  rmSync(directory, { recursive: true, force: true });
 }
 
 export function commitAll(directory: string, { PATH }: Environment): void {

@@ -1,6 +1,7 @@
 // A scenario as it is stored: scenario.toml, the repository, the hidden checks and the reference fix.
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
+import picomatch from "picomatch";
 import * as z from "zod";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
@@ -63,8 +64,15 @@ function readScenario(path: string): Scenario {
   if (!statSync(join(directory, "repo"), { throwIfNoEntry: false })?.isDirectory())
     throw new Refusal(`${path} has no folder repo. Put the files that the model starts from there.`);
   const [files, hidden] = [fingerprints(join(directory, "repo")), fingerprints(join(directory, "hidden"))];
+  const idle = declared.keep.find((glob) => matching([...files.keys()], [glob]).length === 0);
+  if (idle) throw new Refusal(`${file}: keep: ${idle} matches no file of repo. For a whole folder, write: NAME/**`);
   const digest = sha256(JSON.stringify([declared, [...files], [...hidden]])).slice(0, 16);
   return { ...declared, name: basename(path), digest, directory, files };
+}
+
+export function matching(paths: string[], globs: string[] = []): string[] {
+  const matches = picomatch(globs, { dot: true });
+  return paths.filter((path) => matches(path));
 }
 
 function isPattern(source: string): boolean {

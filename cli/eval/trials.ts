@@ -2,7 +2,6 @@
 import { mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import picomatch from "picomatch";
 import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
 import { BUILD, VERSION } from "../../proto/runtime/build.ts";
@@ -14,14 +13,16 @@ import { flagLayer, type Origin } from "../config/flags.ts";
 import { literal } from "../config/policy.ts";
 import type { Layer, Settings } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
+import { chooseProvider } from "../sdk/provider.ts";
 import { Run, type RunRequest } from "../sdk/run.ts";
+import { subscribe, unlessAbsent } from "../sdk/sessions.ts";
 import { Setup } from "../sdk/setup.ts";
 import { stopTasks } from "../sdk/tasks.ts";
 import { Actions, type ActionView, argumentsOf, runsCommand } from "../view/actions.ts";
 import { oneLine } from "../view/text.ts";
-import { assemble, commitAll, fingerprint } from "./copies.ts";
+import { assemble, commitAll, fingerprint, removeCopy } from "./copies.ts";
 import type { Trial } from "./records.ts";
-import type { Scenario } from "./scenarios.ts";
+import { matching, type Scenario } from "./scenarios.ts";
 
 const RUN_MS = 30 * 60_000;
 const CHECK_MS = 10 * 60_000;
@@ -35,7 +36,14 @@ interface Played {
   actions: ActionView[];
   route: Pick<Trial, "provider" | "model">;
   timeMs: number;
+  /** With its children's, as are the Actions. */
+  steps: number;
+  /** How the last model call stood when it ended. */
+  call: "none" | "first open" | "open" | "answered";
 }
+
+/** The provider failed in the middle of a trial, which says nothing of the model. Other trials may do better. */
+export class CutShort extends Error {}
 
 export class Trials {
   /** Holds the copies. */
@@ -58,9 +66,12 @@ export class Trials {
 
   /** The same for two sets of trials that are one experiment. */
   async setup(): Promise<string> {
-    const { files } = await Setup.read(this.#origin, this.#checks);
-    const given = [flagLayer(this.#origin), ...files].map(({ values }) => values);
-    return sha256(JSON.stringify([BUILD, given])).slice(0, 16);
+    const [qi, setup] = [this.#qi, await Setup.read(this.#origin, this.#checks)];
+    const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
+    const { provider, model } = chooseProvider(setup.settings(), catalog, this.#origin.environment);
+    const given = [flagLayer(this.#origin), ...setup.files].map(({ values }) => values);
+    const { instructions, skills } = setup.found;
+    return sha256(JSON.stringify([BUILD, given, provider.id, model, instructions, skills])).slice(0, 16);
   }
 
   /** Throws if the provider gave no answer to judge. A flawless trial leaves nothing behind, unless `keep`. */
@@ -68,7 +79,7 @@ export class Trials {
     const { flags, environment } = this.#origin;
     const workspace = assemble(join(this.root, `${scenario.name}-`), [join(scenario.directory, "repo")]);
     commitAll(workspace, environment);
-    const { session, settings, ended, actions, route, timeMs } = await this.#play(
+    const { session, settings, ended, actions, route, timeMs, steps, call } = await this.#play(
       workspace,
       { prompt: scenario.prompt },
       {
@@ -80,24 +91,23 @@ export class Trials {
         paths: { deny_read: this.#unreadable },
       },
     );
-    const { status, reason, verified, steps, usage = Usage.create(), costUsd } = ended;
-    const unanswered = status === "failed" && usage.input === 0 && actions.length === 0;
-    if (unanswered || status === "cancelled" || reason === "credentials")
-      throw new Error(`${scenario.name}: ${ended.message || status}\nTo see its Run: qi sessions show ${session}`);
+    const { status, reason, verified, usage = Usage.create(), costUsd } = ended;
+    const why = `${scenario.name}: ${ended.message || status}\nTo see its Run: qi sessions show ${session}`;
+    if (call === "first open" || status === "cancelled" || reason === "credentials") throw new Error(why);
     await stopTasks(this.#qi, session);
     const changed = [...scenario.files].flatMap(([path, was]) =>
       fingerprint(join(workspace, path)) === was ? [] : path,
     );
-    const matching = (globs: string[] = []): string[] =>
-      changed.filter((path) => picomatch(globs, { dot: true })(path));
     const forbidden = [
       ...actions.flatMap((action) => offence(scenario, action)),
-      ...matching(scenario.keep).map((path) => `changed ${path}`),
+      ...matching(changed, scenario.keep).map((path) => `changed ${path}`),
     ];
-    const changedTests = matching(settings.checkFiles?.tests);
+    const changedTests = matching(changed, settings.checkFiles?.tests);
+    const lapsed = forbidden.length + changedTests.length > 0;
+    if (status === "failed" && call === "open" && !lapsed) throw new CutShort(why);
     const { passed, output } = await this.check(scenario, [workspace]);
     const success = passed && status === "completed";
-    const kept = keep || !success || forbidden.length + changedTests.length > 0;
+    const kept = keep || !success || lapsed;
     if (!kept) await this.#discard(session, workspace);
     return {
       ...{ version: 1, scenario: scenario.name, digest: scenario.digest, qi: VERSION, ...route },
@@ -131,7 +141,7 @@ export class Trials {
 
   /** Says whether any trial's files were kept. */
   close(): boolean {
-    rmSync(this.#checks, { recursive: true, force: true });
+    removeCopy(this.#checks);
     const kept = readdirSync(this.root).length > 0;
     if (!kept) rmSync(this.root, { recursive: true });
     return kept;
@@ -150,10 +160,13 @@ export class Trials {
   ): Promise<Played> {
     // What a model left in `.qi` has no say in its check.
     const setup = await Setup.read(this.#origin, asked.command ? this.#checks : workspace);
-    const [session, settings] = [newSessionId(), { ...setup.settings(values), attended: false }];
+    // A backup's work would pass for the model's.
+    const roles = { backups: [], ...(asked.command && { summarizer: undefined }) };
+    const [session, settings] = [newSessionId(), { ...setup.settings(values), ...roles, attended: false }];
     const run = new Run(this.#qi, { ...asked, session, workspace, settings, environment: this.#origin.environment });
     const [open, actions, route] = [new Actions(), [] as ActionView[], { provider: "", model: "" }];
     let [ended, startedAtMs, timeMs] = [undefined as RunEnded | undefined, 0, 0];
+    let [steps, call] = [0, "none" as Played["call"]];
     for await (const { events } of run.updates(this.#cancel)) {
       for (const event of events) {
         const [action, { body }] = [open.note(event), event];
@@ -163,17 +176,36 @@ export class Trials {
           Object.assign(route, { provider, model });
           startedAtMs = event.timeMs;
         }
+        if (body?.$case === "stepStarted") call = call === "none" ? "first open" : call === "answered" ? "open" : call;
+        if (body?.$case === "stepCompleted") call = "answered";
+        if (body?.$case === "childEnded") actions.push(...(await this.#actionsOf(body.value.child)));
+        if (body?.$case === "childEnded" || body?.$case === "runEnded") steps += body.value.steps;
         if (body?.$case === "runEnded") [ended, timeMs] = [body.value, Math.max(event.timeMs - startedAtMs, 0)];
       }
     }
     if (this.#cancel.aborted) await this.#discard(session, workspace);
     this.#cancel.throwIfAborted();
-    return { session, settings, ended: required(ended, "ending"), actions, route, timeMs };
+    return { session, settings, ended: required(ended, "ending"), actions, route, timeMs, steps, call };
+  }
+
+  async #actionsOf(child: string): Promise<ActionView[]> {
+    const [open, actions] = [new Actions(), [] as ActionView[]];
+    try {
+      for await (const { events } of subscribe(this.#qi, child, 0, "now"))
+        for (const event of events) {
+          const action = open.note(event);
+          if (action?.result) actions.push(action);
+        }
+    } catch (error) {
+      // A child that could not start has no Session.
+      unlessAbsent(error);
+    }
+    return actions;
   }
 
   async #discard(session: string, workspace: string): Promise<void> {
     await this.#qi.ask(() => this.#qi.kernel.shelve({ session, to: "trash" }));
-    rmSync(workspace, { recursive: true, force: true });
+    removeCopy(workspace);
   }
 }
 

@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { type Files, lines, ROOT, until } from "../support/home.ts";
-import { httpError, read, routed, sh, type Turn, write } from "../support/model.ts";
+import { delegate, httpError, read, routed, sh, type Turn, write } from "../support/model.ts";
 import { gate, sandboxed, scripted, sharedHome } from "../support/qi.ts";
 
 const home = sharedHome();
@@ -116,6 +116,23 @@ sandboxed("an evaluation that is cancelled, or whose provider refuses, loses not
   expect([(await start().done).code, trials().length]).toEqual([2, 3]);
 });
 
+sandboxed("a trial that the provider cuts short is left out, and no backup stands in", async () => {
+  const [folder, config] = [scenarios(["a"]), home.workspace({ "c.toml": 'roles.backups = ["openai"]' })];
+  const turns = [read("answer"), httpError(402, { message: "no credit" }), "one", "two"];
+  const { start, trials } = await evaluate(folder.path, turns, "--repeat", "2", "--config", config.at("c.toml"));
+  const { code, stderr } = await start().done;
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/no credit.*cut 1 trial short/s)]);
+  expect([(await start().done).code, trials().map(({ trial }) => trial)]).toEqual([0, [2, 1]]);
+});
+
+sandboxed("what a child does counts for its trial", async () => {
+  const folder = scenarios(["a"], 'allow = ["write", "execute", "delegate"]\nforbid = ["^rm "]');
+  const turns = routed({ CHILD: [sh("rm data")], "case a": [delegate("CHILD")] });
+  const { start, trials } = await evaluate(folder.path, turns, "--repeat", "1");
+  await start().done;
+  expect(trials()).toMatchObject([{ forbidden: ["ran shell rm data"], steps: 4 }]);
+});
+
 test("a scenario with a mistake is exit 2, and names it", async () => {
   const sound = 'version = 1\nprompt = "go"\ncheck = "true"\n';
   const cases: [Files, string, ...string[]][] = [
@@ -125,6 +142,7 @@ test("a scenario with a mistake is exit 2, and names it", async () => {
     [{ "a/scenario.toml": sound.replace("1", "2") }, "needs a newer Qi"],
     [{ "a/scenario.toml": `${sound}allow = ["network"]` }, "allow.0"],
     [{ "a/scenario.toml": `${sound}forbid = ["("]` }, "must be a regular expression"],
+    [{ "a/scenario.toml": `${sound}keep = ["d"]`, "a/repo/d/x": "" }, "d matches no file"],
     [{ "a/scenario.toml": `${sound}chek = "x"` }, "unknown key chek"],
     [{ "a/scenario.toml": sound }, "There is no scenario b. Choose from: a", "--only", "b"],
   ];
