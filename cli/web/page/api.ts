@@ -3,6 +3,7 @@ import { createParser } from "eventsource-parser";
 import { useEffect, useState } from "react";
 
 const RETRY_MS = 1000;
+const foreseen = new Map<string, Promise<unknown>>();
 
 export class Unauthorized extends Error {}
 
@@ -21,7 +22,17 @@ export async function request(path: string, signal?: AbortSignal): Promise<Respo
 }
 
 export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
-  return (await request(path, signal)).json();
+  const answer = foreseen.get(path) as Promise<T> | undefined;
+  foreseen.delete(path);
+  return answer ?? (await request(path, signal)).json();
+}
+
+/** Asks now for what the next `get` of that path will want. */
+export function foresee<T>(path: string): Promise<T> {
+  const answer = get<T>(path);
+  foreseen.set(path, answer);
+  answer.catch(() => foreseen.delete(path));
+  return answer;
 }
 
 /** What it had stays while a new `version` of the same path is fetched. */

@@ -4,9 +4,11 @@ import type { Event, StepCompleted } from "../../../proto/gen/qi/v1/events.ts";
 import type { Image, Preview } from "../../../proto/gen/qi/v1/types.ts";
 import { eventFrom } from "../../view/json.ts";
 import { type Entry, Timeline } from "../../view/timeline.ts";
-import { get, listen } from "./api.ts";
+import type { Detail } from "../shapes.ts";
+import { foresee, get, listen } from "./api.ts";
 
 const FIRST_EVENTS = 300;
+const DRAWN_MS = 200;
 /** Past these, earlier ones are loaded when they are asked for. */
 export const MORE_EVENTS = 20_000;
 
@@ -58,6 +60,8 @@ export class Log {
       (batch) => this.#hear(batch),
       signal,
     );
+    // The earlier ones would compete with drawing these.
+    await new Promise((resolve) => setTimeout(resolve, DRAWN_MS));
     await this.reach(this.skipped - MORE_EVENTS);
   }
 
@@ -72,7 +76,7 @@ export class Log {
     this.#changed();
     try {
       for (let at = after; at < to; at = earlier.at(-1)?.seq ?? to) {
-        const path = `/qi/sessions/${this.id}/log?after=${at}&limit=${to - at}`;
+        const path = logPath(this.id, at, to);
         earlier.push(...(await get<Record<string, unknown>[]>(path, this.#signal)).map(eventFrom));
       }
       const [all, { preview }] = [earlier.concat(this.events), this.timeline];
@@ -111,6 +115,17 @@ export class Log {
       entries.push({ kind: "images", images: body.value.images });
     for (const [index, entry] of entries.entries()) this.items.push({ key: seq * 10 + index, seq, entry } as Item);
   }
+}
+
+function logPath(id: string, after: number, to: number): string {
+  return `/qi/sessions/${id}/log?after=${after}&limit=${to - after}`;
+}
+
+/** Has a Session's latest events on their way while the page is first drawn. Its own page reports a failure. */
+export function foreseeSession(named: string): void {
+  foresee<Detail>(`/page/sessions/${named}`)
+    .then(({ id, seq }) => foresee(logPath(id, Math.max(seq - FIRST_EVENTS, 0), seq)))
+    .catch(() => {});
 }
 
 /** `seq` is where the Session was when it was opened. */

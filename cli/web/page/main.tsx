@@ -5,8 +5,9 @@ import type { Language } from "../../view/words.ts";
 import type { Project } from "../shapes.ts";
 import { listen, takeToken, Unauthorized, useData } from "./api.ts";
 import { HomePage, ProjectPage, ServicesPage } from "./lists.tsx";
+import { foreseeSession } from "./log.ts";
 import { Chip, nameOf } from "./parts.tsx";
-import { linkTo, useRoute } from "./route.ts";
+import { linkTo, type Route, routeOf, useRoute } from "./route.ts";
 import { SessionPage } from "./session.tsx";
 import "./style.css";
 import { Speech, wordsIn } from "./words.ts";
@@ -135,4 +136,6 @@ function useChoice(name: string, usual: string): [string, (value: string) => voi
 }
 
 takeToken();
+const opened: Route = routeOf(location.hash);
+if (opened.kind === "s") foreseeSession(opened.id);
 createRoot(document.getElementById("page") ?? document.body).render(<Workbench />);

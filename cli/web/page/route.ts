@@ -13,7 +13,10 @@ export interface Route {
 }
 
 export function useRoute(): Route {
-  const hash = useSyncExternalStore(onChange, () => location.hash);
+  return routeOf(useSyncExternalStore(onChange, () => location.hash));
+}
+
+export function routeOf(hash: string): Route {
   const { pathname, searchParams } = new URL(
     `/${hash.replace(/^#\/*/, "")}`.replace(/^\/[/\\]+/, "/"),
     location.origin,

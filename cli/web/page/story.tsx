@@ -11,7 +11,7 @@ import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 import { GoalCard } from "./work.tsx";
 
-const SHOWN_ITEMS = 120;
+const SHOWN_ITEMS = 60;
 const DIFF_LINES = 14;
 const OUTPUT_LINES = 6;
 const MAX_PROMPT_CHARS = 4000;
