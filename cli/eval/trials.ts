@@ -5,7 +5,7 @@ import { delimiter, dirname, join } from "node:path";
 import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
 import { BUILD, VERSION } from "../../proto/runtime/build.ts";
-import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
+import { codeOf, messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import { newSessionId } from "../../proto/runtime/paths.ts";
 import { CAPABILITIES } from "../config/choices.ts";
@@ -38,8 +38,10 @@ interface Played {
   timeMs: number;
   /** With its children's, as are the Actions. */
   steps: number;
-  /** How the last model call stood when it ended. */
-  call: "none" | "first open" | "open" | "answered";
+  /** It ended while it waited for the model. */
+  waiting: boolean;
+  /** The model completed a Step. */
+  answered: boolean;
 }
 
 /** The provider failed in the middle of a trial, which says nothing of the model. Other trials may do better. */
@@ -79,7 +81,7 @@ export class Trials {
     const { flags, environment } = this.#origin;
     const workspace = assemble(join(this.root, `${scenario.name}-`), [join(scenario.directory, "repo")]);
     commitAll(workspace, environment);
-    const { session, settings, ended, actions, route, timeMs, steps, call } = await this.#play(
+    const { session, settings, ended, actions, route, timeMs, steps, waiting, answered } = await this.#play(
       workspace,
       { prompt: scenario.prompt },
       {
@@ -93,7 +95,7 @@ export class Trials {
     );
     const { status, reason, verified, usage = Usage.create(), costUsd } = ended;
     const why = `${scenario.name}: ${ended.message || status}\nTo see its Run: qi sessions show ${session}`;
-    if (call === "first open" || status === "cancelled" || reason === "credentials") throw new Error(why);
+    if ((waiting && !answered) || status === "cancelled" || reason === "credentials") throw new Error(why);
     await stopTasks(this.#qi, session);
     const changed = [...scenario.files].flatMap(([path, was]) =>
       fingerprint(join(workspace, path)) === was ? [] : path,
@@ -104,7 +106,7 @@ export class Trials {
     ];
     const changedTests = matching(changed, settings.checkFiles?.tests);
     const lapsed = forbidden.length + changedTests.length > 0;
-    if (status === "failed" && call === "open" && !lapsed) throw new CutShort(why);
+    if (status === "failed" && waiting && !lapsed) throw new CutShort(why);
     const { passed, output } = await this.check(scenario, [workspace]);
     const success = passed && status === "completed";
     const kept = keep || !success || lapsed;
@@ -127,7 +129,7 @@ export class Trials {
     try {
       workspace = assemble(join(this.#checks, "check-"), [join(scenario.directory, "hidden"), ...layers]);
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === "ENOSPC") throw error;
+      if (codeOf(error) === "ENOSPC") throw error;
       return { passed: false, output: `The files cannot be copied: ${messageOf(error)}` };
     }
     const values = { capabilities: this.#granting([]), max_time_ms: CHECK_MS, safe: false };
@@ -166,7 +168,7 @@ export class Trials {
     const run = new Run(this.#qi, { ...asked, session, workspace, settings, environment: this.#origin.environment });
     const [open, actions, route] = [new Actions(), [] as ActionView[], { provider: "", model: "" }];
     let [ended, startedAtMs, timeMs] = [undefined as RunEnded | undefined, 0, 0];
-    let [steps, call] = [0, "none" as Played["call"]];
+    let [steps, waiting, answered] = [0, false, false];
     for await (const { events } of run.updates(this.#cancel)) {
       for (const event of events) {
         const [action, { body }] = [open.note(event), event];
@@ -176,8 +178,8 @@ export class Trials {
           Object.assign(route, { provider, model });
           startedAtMs = event.timeMs;
         }
-        if (body?.$case === "stepStarted") call = call === "none" ? "first open" : call === "answered" ? "open" : call;
-        if (body?.$case === "stepCompleted") call = "answered";
+        if (body?.$case === "stepStarted") waiting = true;
+        if (body?.$case === "stepCompleted") [waiting, answered] = [false, true];
         if (body?.$case === "childEnded") actions.push(...(await this.#actionsOf(body.value.child)));
         if (body?.$case === "childEnded" || body?.$case === "runEnded") steps += body.value.steps;
         if (body?.$case === "runEnded") [ended, timeMs] = [body.value, Math.max(event.timeMs - startedAtMs, 0)];
@@ -185,7 +187,7 @@ export class Trials {
     }
     if (this.#cancel.aborted) await this.#discard(session, workspace);
     this.#cancel.throwIfAborted();
-    return { session, settings, ended: required(ended, "ending"), actions, route, timeMs, steps, call };
+    return { session, settings, ended: required(ended, "ending"), actions, route, timeMs, steps, waiting, answered };
   }
 
   async #actionsOf(child: string): Promise<ActionView[]> {
