@@ -1,9 +1,11 @@
 // A project's snapshots: git commits in a private repository. The user's own repository, if there is
 // one, is never opened, so its index and refs stay as they are and its configuration starts nothing.
 import { isUtf8 } from "node:buffer";
+import { type ExecFileException, execFile } from "node:child_process";
+import { setMaxListeners } from "node:events";
 import { accessSync, constants, existsSync, lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { execa } from "execa";
+import { promisify } from "node:util";
 import type { ManifestChange, ManifestEntry, ManifestOmission } from "../../proto/gen/qi/v1/executor.ts";
 import { writeDurably } from "../../proto/runtime/disk.ts";
 import type { Artifacts } from "../artifacts.ts";
@@ -37,6 +39,12 @@ const PACKING = ["-c", "core.bigFileThreshold=1", "-c", "core.fsyncMethod=fsync"
 /** git's time to fill one grows with the square of its files. */
 const MAX_PACK_FILES = 4000;
 const BATCH_BYTES = 32 * 1024 * 1024;
+const MAX_OUTPUT_BYTES = 100_000_000;
+
+/** Ends the gits that are still at work when the executor stops. */
+const EXITING = new AbortController();
+setMaxListeners(0, EXITING.signal);
+process.once("exit", () => EXITING.abort());
 
 /** Whether a file holds secrets: told by its path, or when `read` by its content too. */
 export type Secretive = (path: string, read: boolean) => boolean;
@@ -200,18 +208,20 @@ export class SnapshotStore {
 
   async #git(args: string[], input = "", overrides: Record<string, string> = {}): Promise<string> {
     const env = { GIT_DIR: this.#directory, GIT_WORK_TREE: this.#workspace, GIT_CONFIG_NOSYSTEM: "1", ...overrides };
-    const { stdout, stderr, failed, shortMessage } = await execa(this.#program, args, {
+    // Not execa: a Run starts ten of these, and it would double what each costs the executor.
+    const running = promisify(execFile)(this.#program, args, {
       cwd: env.GIT_WORK_TREE,
       env,
-      extendEnv: false,
-      input: Buffer.from(input, "latin1"),
       encoding: "latin1",
-      stripFinalNewline: false,
+      maxBuffer: MAX_OUTPUT_BYTES,
       // git waits for ever on a pipe that is named .gitignore.
       timeout: SNAPSHOT_TIMEOUT_MS,
-      reject: false,
+      signal: EXITING.signal,
     });
-    if (failed) throw new Error(decoded(stderr ?? "").trim() || shortMessage);
+    running.child.stdin?.on("error", () => {}).end(input, "latin1");
+    const { stdout } = await running.catch(({ stderr = "", killed, message }: ExecFileException) => {
+      throw new Error(killed ? `git took over ${SNAPSHOT_TIMEOUT_MS / 1000} s` : decoded(stderr).trim() || message);
+    });
     return stdout;
   }
 }
