@@ -4,7 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
-import { keepHeapSmall } from "./supervisor/heap.ts";
+import { keepHeapSmall, withDefaultFlags } from "./supervisor/heap.ts";
 
 /** What the build puts in place of an import that has a bundle of its own. */
 const BUNDLE = "bundle:";
@@ -25,7 +25,8 @@ export function launch(name: string): unknown {
   });
   // The build puts each bundle to work, so that its cache holds the functions that really run.
   if (TRAINING) process.on("exit", () => writeFileSync(cache, script.createCachedData()));
-  const load = (id: string): unknown => (id.startsWith(BUNDLE) ? launch(id.slice(BUNDLE.length)) : require(id));
+  const load = (id: string): unknown =>
+    id.startsWith(BUNDLE) ? withDefaultFlags(() => launch(id.slice(BUNDLE.length))) : require(id);
   const loaded = { exports: {} };
   script.runInThisContext()(load, pathToFileURL(filename).href, loaded, loaded.exports);
   return loaded.exports;

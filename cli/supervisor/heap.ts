@@ -2,7 +2,8 @@
 import { performance } from "node:perf_hooks";
 
 const FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
-/** Once any flag is set, V8 ignores the code caches of Node's own modules. By now they are loaded. */
+const DEFAULT_FLAGS = "--semi-space-growth-factor=2 --heap-growing-percent=0";
+/** V8 ignores a code cache that was made under other flags. By now Node's own modules are loaded. */
 const START_MS = 500;
 const LOOK_EVERY_MS = 15_000;
 /** Between two looks, a service that works for less than this is at rest. */
@@ -10,8 +11,26 @@ const RESTING_MS = 15;
 /** Of work, since the last collection. */
 const WORTH_COLLECTING_MS = 500;
 
+let flagged = false;
+
+function setFlags(on: boolean): void {
+  flagged = on;
+  require("node:v8").setFlagsFromString(on ? FLAGS : DEFAULT_FLAGS);
+}
+
+/** For a bundle that is loaded later, so that it too runs from its code cache. */
+export function withDefaultFlags<T>(load: () => T): T {
+  if (!flagged) return load();
+  setFlags(false);
+  try {
+    return load();
+  } finally {
+    setFlags(true);
+  }
+}
+
 export function keepHeapSmall(): void {
-  setTimeout(() => require("node:v8").setFlagsFromString(FLAGS), START_MS).unref();
+  setTimeout(() => setFlags(true), START_MS).unref();
   let [looked, collected] = [0, 0];
   setInterval(() => {
     const { active } = performance.eventLoopUtilization();
