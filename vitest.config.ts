@@ -21,6 +21,7 @@ export default defineConfig(({ mode }) => ({
     ...(mode === "interop"
       ? { include: [INTEROP], testTimeout: 600_000 }
       : { include: ["tests/**/*.test.ts"], exclude: [INTEROP], testTimeout: 90_000 }),
+    globalSetup: "tests/support/shared-homes.ts",
     hookTimeout: 60_000,
     // More than two cores' worth, because many tests wait for timers.
     maxWorkers: 4,

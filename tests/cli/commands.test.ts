@@ -1,9 +1,9 @@
 import { readFileSync, rmSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { edit, read, sh, write } from "../support/model.ts";
-import { run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
+import { fileHome, run, sandboxed, scripted } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const NOBODY = ["--base-url", "http://127.0.0.1:9/v1", "--model", "m"];
 
 test.each([

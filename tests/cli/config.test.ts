@@ -38,17 +38,16 @@ auto_accept_project = true
 `;
 
 test("flags win over policy.toml, which wins over config.toml, which wins over the defaults", async () => {
-  const own = ownHome();
   const model = await scripted([write("a", ""), "done", write("b", ""), "done", write("c", ""), "done"]);
-  const workspace = own.workspace();
+  const workspace = home.workspace();
   const options = { env: { LOCAL_CRED: "the-key" } };
-  const { files } = await own.json(["config", "-C", workspace.path]);
+  const { files } = await home.json(["config", "-C", workspace.path]);
   const put = (path, text) => {
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, text);
   };
   const attempt = async (...flags) => [
-    (await own.qi(["-C", workspace.path, "run", "x", ...flags], options)).code,
+    (await home.qi(["-C", workspace.path, "run", "x", ...flags], options)).code,
     model.requests.at(-1)?.body.model,
   ];
 
@@ -58,7 +57,7 @@ test("flags win over policy.toml, which wins over config.toml, which wins over t
   put(files.policy, 'model = "project-model"\n[capabilities]\nwrite = false\n');
   expect(await attempt()).toEqual([3, "project-model"]);
   expect(await attempt("--model", "flag-model", "--allow", "write")).toEqual([0, "flag-model"]);
-  expect((await own.json(["config", "-C", workspace.path])).settings).toMatchObject({
+  expect((await home.json(["config", "-C", workspace.path])).settings).toMatchObject({
     model: { value: "project-model", source: files.policy },
     provider: { value: "local", source: files.config },
     max_steps: { value: 200, source: "default" },

@@ -7,9 +7,9 @@ import { json } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { until } from "../support/home.ts";
 import { sh, write } from "../support/model.ts";
-import { needing, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { fileHome, needing, run, sandboxed, startRun } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 
 needing("grpcurl", spawnSync("grpcurl", ["-version"]).status === 0)(
   "grpcurl lists, describes and health-checks each service",

@@ -3,9 +3,9 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { lines } from "../support/home.ts";
 import { edit, sh, write } from "../support/model.ts";
-import { gate, ownHome, run, sandboxed, scripted, sharedHome, startRun } from "../support/qi.ts";
+import { fileHome, gate, ownHome, run, sandboxed, scripted, startRun } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const WRITE = ["--allow", "write"];
 const ids = async (own, ...flags) => (await own.json(["sessions", "list", "--all", ...flags])).map(({ id }) => id);
 

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { ROOT, until } from "../support/home.ts";
 import { write } from "../support/model.ts";
-import { gate, needing, run, scripted, sharedHome } from "../support/qi.ts";
+import { fileHome, gate, needing, run, scripted } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const onTerminal = needing("util-linux's script", spawnSync("script", ["-qec", "true", "/dev/null"]).status === 0);
 
 function inTerminal(args: string[], cwd: string) {

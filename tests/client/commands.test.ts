@@ -182,19 +182,19 @@ sandboxed("a worktree is marked and applied, and a Session of one's own commands
 });
 
 test("two terminals share a Session's approvals, and outlast a stop of the services", async () => {
-  const [own, turns] = [ownHome(), ["hi", write("a", "1"), "one", write("b", "2"), "two"]];
-  const workspace = own.workspace();
-  const { terminal: first } = await chat(own, workspace, turns);
+  const turns = ["hi", write("a", "1"), "one", write("b", "2"), "two"];
+  const workspace = home.workspace();
+  const { terminal: first } = await chat(home, workspace, turns);
   await first.send("hello");
   await first.see("done");
-  const second = openTerminal(own, workspace, ["--continue"]);
+  const second = openTerminal(home, workspace, ["--continue"]);
   await second.ready();
   await first.ready();
   await first.send("write a");
   await first.pick("for this Session");
   await first.see("• one");
   await first.ready();
-  await own.qi(["services", "stop"]);
+  await home.qi(["services", "stop"]);
   await second.send("write b");
   await second.see("• two");
   expect(workspace.read("b")).toBe("2");

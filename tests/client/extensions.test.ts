@@ -146,14 +146,13 @@ test("templates and skills are slash commands, which replace none of Qi's and st
 });
 
 test("/workflow shows each node, in the colours of the theme", async () => {
-  const own = ownHome();
-  own.configure('[ui]\ntheme = "Sea"');
-  const workspace = own.workspace({
+  home.configure('[ui]\ntheme = "Sea"');
+  const workspace = home.workspace({
     ".qi/themes/sea.toml": 'accent = "Blue"',
     ".qi/workflows/two.toml":
       '[[nodes]]\nid = "a"\nprompt = "A."\nnext = "b"\n[[nodes]]\nid = "b"\nprompt = "B."\nnext = "end"',
   });
-  const { terminal } = await chat(own, workspace, ["Did a.", "Did b."]);
+  const { terminal } = await chat(home, workspace, ["Did a.", "Did b."]);
   await terminal.send("/workflow two the task");
   await terminal.see(/the task.*two: a.*Did a.*two: b.*Did b/s);
   expect(terminal.text).not.toMatch(/resum/i);

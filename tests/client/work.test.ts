@@ -121,9 +121,8 @@ sandboxed("children are approved, show live, and lose what the person takes from
 });
 
 sandboxed("/best-of applies the winner, which /undo reverses, and /subagent saves a limit", async () => {
-  const own = ownHome();
-  const workspace = own.workspace(FAILING);
-  const { terminal } = await chat(own, workspace, routed({ "": [FIX, "Fixed the sum."] }), [
+  const workspace = home.workspace(FAILING);
+  const { terminal } = await chat(home, workspace, routed({ "": [FIX, "Fixed the sum."] }), [
     "--allow",
     "write,execute",
   ]);
@@ -142,7 +141,7 @@ sandboxed("/best-of applies the winner, which /undo reverses, and /subagent save
   await terminal.pick("Time");
   await terminal.send("10m");
   await until(() => terminal.text.includes("Saved in"));
-  expect(readFileSync(join(own.path, "config.toml"), "utf8")).toContain("wall_time_ms = 600000");
+  expect(readFileSync(join(home.path, "config.toml"), "utf8")).toContain("wall_time_ms = 600000");
 });
 
 sandboxed("/best-of with changes only has a winner, unchecked", async () => {

@@ -5,9 +5,9 @@ import { changeMemory, memoriesFor } from "../../kernel/recall/memory.ts";
 import { MemoryChange } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Workspace } from "../support/home.ts";
 import { call, read, write } from "../support/model.ts";
-import { ownHome, run, sharedHome } from "../support/qi.ts";
+import { fileHome, ownHome, run } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const memory = (workspace: Workspace, ...args: string[]) => home.json(["memory", ...args], { cwd: workspace.path });
 const remember = (text: string, quote: string, scope?: string) => call("remember", { text, quote, scope });
 

@@ -6,17 +6,17 @@ import { lines, until } from "../support/home.ts";
 import { delegate, edit, httpError, read, routed, sh, write } from "../support/model.ts";
 import { killEverything, markedSleep } from "../support/processes.ts";
 import { SHOP } from "../support/projects.ts";
-import { ownHome, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
+import { fileHome, ownHome, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
 import { windowed } from "../support/window.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const TOTAL = "packages/cart/total.js";
 const FIX = edit(TOTAL, "sum - price", "sum + price");
 
 sandboxed(
   "13:00: after a power cut, qi --continue shows what finished and what is unknown, and reruns nothing unasked",
   async () => {
-    const [own, seed] = [ownHome(), "echo row >> seeded; test -e quick || sleep 600"];
+    const [own, seed] = [sharedHome(), "echo row >> seeded; test -e quick || sleep 600"];
     const workspace = own.workspace();
     const turns = [sh("echo table >> migrated"), sh(seed), read("seeded"), "It has one row.", sh(seed), "Seeded."];
     const { terminal, model } = await chat(own, workspace, turns);

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { chineseLine, docx, line, notebook, paragraph, pdf, table } from "../support/documents.ts";
 import { variant } from "../support/home.ts";
 import { call, edit, read } from "../support/model.ts";
-import { run, sharedHome } from "../support/qi.ts";
+import { ownHome, run, sharedHome } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
 const home = sharedHome();
@@ -128,12 +128,11 @@ test("a conversion is stopped at its limits of memory and time", async () => {
     "a.pdf": pdf([swollen], { stream: "/Filter[/FlateDecode/FlateDecode]" }),
     "a.docx": REPORT,
   });
-  const strict = variant(home, (_, text) =>
+  const strict = variant(ownHome(), (_, text) =>
     text
       .replace(/DOCUMENT_MEMORY_BYTES=\s*1024/, "DOCUMENT_MEMORY_BYTES=200")
       .replace(/timeout:\s*DOCUMENT_TIMEOUT_MS/, 'timeout:job.kind=="docx"?1:DOCUMENT_TIMEOUT_MS'),
   );
-  await home.qi(["services", "stop"]);
   const { outcomes } = await run(strict, workspace, [[read("a.pdf"), read("a.docx")], "ok"]);
   expect(outcomes).toEqual(["failed FILE_TOO_LARGE", "failed TIMEOUT"]);
 });

@@ -10,9 +10,9 @@ import { JournalDefinition } from "../../proto/gen/qi/v1/journal.ts";
 import { PreparedCall, Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import { connect } from "../../proto/runtime/connect.ts";
 import { pooled } from "../../proto/runtime/line.ts";
-import { sharedHome } from "../support/qi.ts";
+import { fileHome } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 beforeAll(() => home.qi(["services", "start"]));
 let sessions = 0;
 

@@ -10,7 +10,7 @@ import { admit, download } from "../../executor/network/download.ts";
 import { reachFor, startProxy } from "../../executor/network/proxy.ts";
 import { until, variant } from "../support/home.ts";
 import { call, read } from "../support/model.ts";
-import { run, sharedHome, startRun } from "../support/qi.ts";
+import { ownHome, run, sharedHome, startRun } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
 const home = sharedHome();
@@ -210,13 +210,12 @@ test("HTTPS is verified, and never left for HTTP", async () => {
 
 test("a server that never answers meets the deadline, or a cancel", async () => {
   const server = await startServer(site);
-  const hasty = variant(home, (_, text) => text.replace(/FETCH_TIMEOUT_MS=\s*3e4/, "FETCH_TIMEOUT_MS=300"));
+  const hasty = variant(ownHome(), (_, text) => text.replace(/FETCH_TIMEOUT_MS=\s*3e4/, "FETCH_TIMEOUT_MS=300"));
   const turns = [fetch(`${server.url}/never`), "ok"];
   const live = await startRun(home, home.workspace(), turns, reaching([server]));
   await until(() => server.paths.length);
   live.child.kill("SIGINT");
   expect((await live.finished()).outcomes).toEqual(["cancelled CANCELLED"]);
-  await home.qi(["services", "stop"]);
   expect((await run(hasty, home.workspace(), turns, reaching([server]))).model.results()[0]).toMatch(
     /TIMEOUT.*300 ms/s,
   );

@@ -16,8 +16,11 @@ describe.each([
 
   it("S1: nothing waits for a person, or takes the user's keystrokes", async () => {
     const workspace = home.workspace({ a: "" }).commit();
-    execFileSync("sh", ["-c", "for n in $(seq 200); do git commit -q --allow-empty -m c$n; done; touch b; git add b"], {
+    const commit = (n: number) =>
+      `commit refs/heads/main\ncommitter test <test@example.invalid> ${n} +0000\ndata <<.\nc${n}\n.\n${n === 1 ? "from main^0\n" : ""}`;
+    execFileSync("sh", ["-c", "git fast-import --quiet && touch b && git add b"], {
       cwd: workspace.path,
+      input: Array.from({ length: 200 }, (_, n) => commit(n + 1)).join(""),
     });
     const calls = ["git --paginate log", "git commit", "cat", "read x </dev/tty"].map((command) =>
       sh(command, { timeout_ms: 30_000 }),

@@ -4,9 +4,9 @@ import { which } from "../support/engine.ts";
 import { until, type Workspace } from "../support/home.ts";
 import { background, sh, type Turn, task, write } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
-import { canSandbox, needing, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { canSandbox, fileHome, needing, run, sandboxed, startRun } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const ALL = ["--allow", "write,execute,background"];
 const SERVER = `node -e 'http.createServer((_, r) => r.end("pong")).listen(8123, () => console.log("listening"))'`;
 const PING = `fetch("http://127.0.0.1:8123").then((r) => r.text()).then(console.log)`;

@@ -6,7 +6,7 @@ import { inside, TEST_SERVER, toolsOf } from "../support/extensions.ts";
 import { until } from "../support/home.ts";
 import { call, sh } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
-import { ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
 const home = sharedHome();
@@ -88,14 +88,19 @@ sandboxed(
 );
 
 sandboxed("a program is not run again after the kernel is killed, and cancelling ends it", async () => {
-  const [own, sleep] = [ownHome(), markedSleep()];
-  const workspace = own.workspace();
+  const sleep = markedSleep();
+  const workspace = home.workspace();
   const code =
     'await tools.shell({ command: "echo x >>count; until test -f go; do sleep 0.05; done" }); await tools.write({ path: "late", content: "" })';
   const waiting = `await tools.shell({ command: "${sleep.command}" }).catch(() => {}); for (;;);`;
-  const live = await startRun(own, workspace, [program(code), sh("true"), program(waiting)], allowing("execute,write"));
+  const live = await startRun(
+    home,
+    workspace,
+    [program(code), sh("true"), program(waiting)],
+    allowing("execute,write"),
+  );
   await until(() => workspace.read("count"));
-  process.kill((await own.pids()).kernel ?? 0, "SIGKILL");
+  process.kill((await home.pids()).kernel ?? 0, "SIGKILL");
   workspace.write("go", "");
   await until(sleep.running);
   live.child.kill("SIGINT");
@@ -107,18 +112,17 @@ sandboxed("a program is not run again after the kernel is killed, and cancelling
 
 withDocker("a program, a hook and a server run in containers too", async () => {
   engine.importImage("with-node", { busybox: which("busybox"), node: process.execPath });
-  const own = ownHome();
-  own.variables = { DOCKER_HOST: engine.address };
-  own.configure(
+  home.variables = { DOCKER_HOST: engine.address };
+  home.configure(
     `[sandbox]\nkind = "docker"\nimage = "with-node"\n[[hooks]]\nwhen = "after"\ntools = ["mcp"]\ncommand = "ls /.dockerenv"`,
   );
-  const workspace = own.workspace({ "server.mjs": readFileSync(TEST_SERVER[1] ?? "") });
-  const qi = inside(own, workspace);
+  const workspace = home.workspace({ "server.mjs": readFileSync(TEST_SERVER[1] ?? "") });
+  const qi = inside(home, workspace);
   await qi("mcp", "add", "t", "--scope", "project", "--", "node", "server.mjs");
   await qi("mcp", "bind", "t");
   const code = `const fs = await import("node:fs");
     return [fs.existsSync("/.dockerenv"), fs.existsSync("${workspace.at("server.mjs")}"), await tools.mcp({ name: "run", arguments: { command: "ls /.dockerenv" } })].join()`;
-  const { settled } = await run(own, workspace, [program(code), "ok"], allowing("execute"));
+  const { settled } = await run(home, workspace, [program(code), "ok"], allowing("execute"));
   expect(settled.map(({ output }) => output)).toEqual(
     [/^true,false,call 1: \/.dockerenv/, /dockerenv/, /^\/.dockerenv/].map((each) => expect.stringMatching(each)),
   );

@@ -3,7 +3,7 @@ import { inside, trusted } from "../support/extensions.ts";
 import { until } from "../support/home.ts";
 import { call, delegate, edit, read, routed, sh, write } from "../support/model.ts";
 import { killEverything, markedSleep } from "../support/processes.ts";
-import { ownHome, run, sandboxed, scripted, sharedHome, startRun } from "../support/qi.ts";
+import { run, sandboxed, scripted, sharedHome, startRun } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
 const home = sharedHome();
@@ -127,13 +127,13 @@ sandboxed("a hook that says allow allows nothing, and has only the Run's sandbox
 });
 
 sandboxed("a hook that a crash interrupts is not run again", async () => {
-  const [own, sleep] = [ownHome(), markedSleep()];
-  const workspace = await trusted(own, hook("after", `echo x >>count; ${sleep.command}`));
-  const live = await startRun(own, workspace, [write("a", ""), "ok"], WRITE);
+  const sleep = markedSleep();
+  const workspace = await trusted(home, hook("after", `echo x >>count; ${sleep.command}`));
+  const live = await startRun(home, workspace, [write("a", ""), "ok"], WRITE);
   const { session } = await live.seen("run.started");
   await until(sleep.running);
-  await killEverything(own, live.child);
-  const again = await own.qi(["resume", session, "--json", ...(await scripted(["ok"])).flags]);
+  await killEverything(home, live.child);
+  const again = await home.qi(["resume", session, "--json", ...(await scripted(["ok"])).flags]);
   expect([again.code, workspace.read("count")], again.stderr).toEqual([3, "x\n"]);
 });
 

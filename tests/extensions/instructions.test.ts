@@ -3,14 +3,13 @@ import { expect, test } from "vitest";
 import { inside, skillFile, systemOf, toolsOf, userOf } from "../support/extensions.ts";
 import { Workspace } from "../support/home.ts";
 import { call, routed, sh, write } from "../support/model.ts";
-import { ownHome, run, sandboxed, sharedHome } from "../support/qi.ts";
+import { run, sandboxed, sharedHome } from "../support/qi.ts";
 
 const home = sharedHome();
 
 test("instructions come from the user's home, and then from the repository's root down", async () => {
-  const own = ownHome();
-  userOf(own, { ".codex/AGENTS.md": "mine" });
-  const repository = own
+  userOf(home, { ".codex/AGENTS.md": "mine" });
+  const repository = home
     .workspace({
       "AGENTS.md": "\ufeffat the root\r\nsecond line\r\n",
       "CLAUDE.md": "shadowed",
@@ -21,7 +20,7 @@ test("instructions come from the user's home, and then from the repository's roo
       "other/AGENTS.md": "beside",
     })
     .commit();
-  const system = systemOf((await run(own, new Workspace(repository.at("a/b"), {}), ["ok"])).model);
+  const system = systemOf((await run(home, new Workspace(repository.at("a/b"), {}), ["ok"])).model);
   expect(system.slice(system.indexOf("From "))).toBe(
     "From ~/.codex/AGENTS.md:\nmine\n\nFrom ../../AGENTS.md:\nat the root\nsecond line\n\nFrom ../claude.md:\nin a\n\nFrom AGENTS.override.md:\nin b",
   );

@@ -6,10 +6,10 @@ import { EVERYTHING, inside, mcp, systemOf, TEST_SERVER, toolsOf, withServer } f
 import { until } from "../support/home.ts";
 import { call, read, sh } from "../support/model.ts";
 import { isAlive, markedSleep } from "../support/processes.ts";
-import { ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { fileHome, ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const EXECUTE = ["--allow", "execute"];
 const command = (text: string) => mcp("t", "run", { command: text });
 
@@ -180,7 +180,7 @@ sandboxed("a server that dies during an effect leaves it indeterminate, and duri
 });
 
 sandboxed("a call is not made again when the executor is killed during it, and the server goes too", async () => {
-  const [own, sleep] = [ownHome(), markedSleep()];
+  const [own, sleep] = [sharedHome(), markedSleep()];
   const workspace = own.workspace();
   await withServer(own, workspace);
   const live = await startRun(

@@ -3,28 +3,27 @@ import { expect, test } from "vitest";
 import { inside, skillFile, systemOf, toolsOf, userOf } from "../support/extensions.ts";
 import { Workspace } from "../support/home.ts";
 import { call, type Request, sh, write } from "../support/model.ts";
-import { ownHome, run, sandboxed, sharedHome } from "../support/qi.ts";
+import { run, sandboxed, sharedHome } from "../support/qi.ts";
 
 const home = sharedHome();
 const skill = (name: string, path?: string) => call("skill", { name, path });
 
 test("skills are found in every place, and the project's wins", async () => {
-  const own = ownHome();
-  own.configure('[skills]\ndirectories = ["~/more"]');
-  const user = userOf(own, {
+  home.configure('[skills]\ndirectories = ["~/more"]');
+  const user = userOf(home, {
     ".agents/skills/shared/SKILL.md": skillFile("shared", "the user's"),
     ".claude/skills/d/SKILL.md": skillFile("d", "4"),
     "more/group/f/SKILL.md": skillFile("f", "6"),
   });
-  new Workspace(own.path, { "resources/skills/e/SKILL.md": skillFile("e", "5") });
-  const workspace = own.workspace({
+  new Workspace(home.path, { "resources/skills/e/SKILL.md": skillFile("e", "5") });
+  const workspace = home.workspace({
     ".qi/skills/a/SKILL.md": skillFile("a", "1"),
     ".agents/skills/b/SKILL.md": skillFile("b", "2"),
     ".claude/skills/shared/SKILL.md": skillFile("shared", "the project's"),
   });
   symlinkSync("../../.agents/skills/b", workspace.at(".claude/skills/b"));
   symlinkSync(user.at(".claude/skills/d"), workspace.at(".claude/skills/d"));
-  const { model, stderr, outcomes } = await run(own, workspace, [[skill("e"), skill("f")], "ok"]);
+  const { model, stderr, outcomes } = await run(home, workspace, [[skill("e"), skill("f")], "ok"]);
   expect(stderr).not.toContain("Left out");
   expect(outcomes).toEqual(["completed", "completed"]);
   expect(systemOf(model)).toMatch(/:\n- a: 1\n- b: 2\n- d: 4\n- e: 5\n- f: 6\n- shared: the project's$/);
@@ -81,16 +80,15 @@ test("a body and a resource load on demand, and outlast compactions", async () =
 });
 
 sandboxed("the script of a user's skill runs as an ordinary command, which cannot change the skill", async () => {
-  const own = ownHome();
-  const resources = new Workspace(own.path, {
+  const resources = new Workspace(home.path, {
     "resources/skills/count/SKILL.md": skillFile("count", "Counts"),
     "resources/skills/count/scripts/go.sh": '#!/bin/sh\necho "ran in $PWD"; touch m; echo x >>"$0"',
   });
   chmodSync(resources.at("resources/skills/count/scripts/go.sh"), 0o755);
   const script = ({ body }: Request) =>
     sh(`${/find its files in (.*)\]/.exec(body.messages.at(-1)?.content ?? "")?.[1]}/scripts/go.sh`);
-  const workspace = own.workspace();
-  const { model } = await run(own, workspace, [sh("true"), skill("count"), script, "ok"], ["--allow", "execute"]);
+  const workspace = home.workspace();
+  const { model } = await run(home, workspace, [sh("true"), skill("count"), script, "ok"], ["--allow", "execute"]);
   expect(model.results()[2]).toContain(`ran in ${workspace.path}`);
   expect(model.results()[2]?.match(/Read-only file system/g)).toHaveLength(2);
 });

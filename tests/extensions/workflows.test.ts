@@ -3,7 +3,7 @@ import { inside } from "../support/extensions.ts";
 import { until } from "../support/home.ts";
 import { call, delegate, edit, read, routed, sh, write } from "../support/model.ts";
 import { killEverything } from "../support/processes.ts";
-import { gate, ownHome, run, sandboxed, scripted, sharedHome, startRun } from "../support/qi.ts";
+import { gate, run, sandboxed, scripted, sharedHome, startRun } from "../support/qi.ts";
 
 const home = sharedHome();
 const by = (name: string) => ({ command: ["workflow", "run", name, "do the task"] });
@@ -103,13 +103,12 @@ sandboxed("a node's tools only narrow, also for its commands, programs and child
 });
 
 sandboxed("after a power cut it goes on at the same node, as it was declared, and repeats no effect", async () => {
-  const own = ownHome();
   const file = ".qi/workflows/three.toml";
-  const workspace = own.workspace({
+  const workspace = home.workspace({
     [file]: node("a", 'next = "b"') + node("b", 'next = "c"') + node("c", 'next = "end"'),
   });
   const live = await startRun(
-    own,
+    home,
     workspace,
     [sh("echo a >>log"), "ok", sh("echo b >>log"), gate("never").turn],
     ["--allow", "write,execute"],
@@ -117,9 +116,9 @@ sandboxed("after a power cut it goes on at the same node, as it was declared, an
   );
   const { session } = await live.seen("run.started");
   await until(() => live.model.requests.length === 4);
-  await killEverything(own, live.child);
+  await killEverything(home, live.child);
   workspace.write(file, "broken");
-  const { events, result } = await run(own, workspace, ["ok", sh("echo c >>log"), "ok"], [], {
+  const { events, result } = await run(home, workspace, ["ok", sh("echo c >>log"), "ok"], [], {
     command: ["resume", session],
   });
   expect([visited(events), result.status, workspace.read("log")]).toEqual([["b", "c"], "completed", "a\nb\nc\n"]);

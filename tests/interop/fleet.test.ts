@@ -10,10 +10,10 @@ import { hasTemporal, startWorker, Temporal } from "../support/fleet.ts";
 import { Home, lines, ROOT, until } from "../support/home.ts";
 import { httpError, routed, sh, startModel, type Turn, write } from "../support/model.ts";
 import { freePort } from "../support/processes.ts";
-import { canSandbox, gate, needing, ownHome, scripted, sharedHome } from "../support/qi.ts";
+import { canSandbox, fileHome, gate, needing, ownHome, scripted } from "../support/qi.ts";
 
 const KEY = "sk-canary-fleet-0a1b2c3d4e5f";
-const [client, home] = [sharedHome(), sharedHome()];
+const [client, home] = [fileHome(), fileHome()];
 const temporal = new Temporal(client.root);
 const fleet = needing("the temporal program and bubblewrap", hasTemporal && canSandbox);
 /** Each test adds its own. */

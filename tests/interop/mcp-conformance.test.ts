@@ -6,10 +6,10 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { mcp } from "../support/extensions.ts";
 import { ROOT } from "../support/home.ts";
-import { run, sharedHome } from "../support/qi.ts";
+import { fileHome, run } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const SUITE = join(ROOT, "node_modules/.bin/conformance");
 const SCENARIOS =
   execFileSync(process.execPath, [SUITE, "list", "--client"], { encoding: "utf8" }).match(/(?<=^ {2}- )\S+/gm) ?? [];

@@ -4,7 +4,9 @@ import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { openDatabase } from "../../proto/runtime/sqlite.ts";
 import { edit, read, write } from "../support/model.ts";
-import { ownHome, run } from "../support/qi.ts";
+import { ownHome, run, sharedHome } from "../support/qi.ts";
+
+const home = sharedHome();
 
 test("every database is in WAL mode, fully synced and versioned", () => {
   const path = join(ownHome().root, "x.db");
@@ -51,7 +53,6 @@ test("the catalog is rebuilt from the logs", async () => {
 });
 
 test("a long Session opens the same from its fold cache, from a damaged one, and from none", async () => {
-  const home = ownHome();
   const workspace = home.workspace({ a: "1" });
   const steps = Array.from({ length: 33 }, (_, n) => Array(16).fill(read("a", { limit: n + 1 })));
   const { session } = await run(home, workspace, [...steps, edit("a", "1", "2"), "done"], ["--allow", "write"]);

@@ -8,14 +8,14 @@ import { inspectFile } from "../../executor/workspace/files.ts";
 import { until, variant } from "../support/home.ts";
 import { call, edit, read, sh, write } from "../support/model.ts";
 import { isAlive, killEverything, markedSleep } from "../support/processes.ts";
-import { gate, ownHome, run, sandboxed, scripted, startRun } from "../support/qi.ts";
+import { gate, ownHome, run, sandboxed, scripted, sharedHome, startRun } from "../support/qi.ts";
 
+const home = sharedHome();
 const FLAGS = ["--allow", "write,execute"];
 
 sandboxed(
   "a dead executor parks the Run, leaves no process, and blocks effects until a person reconciles",
   async () => {
-    const home = ownHome();
     const workspace = home.workspace();
     const sleep = markedSleep();
     const live = await startRun(
@@ -53,7 +53,6 @@ sandboxed(
 );
 
 test("with no sandbox too, a dead executor leaves no process", async () => {
-  const home = ownHome();
   const sleep = markedSleep();
   const live = await startRun(home, home.workspace(), [sh(sleep.command)], [...FLAGS, "--sandbox", "host"]);
   await until(sleep.running);
@@ -65,7 +64,6 @@ test("with no sandbox too, a dead executor leaves no process", async () => {
 sandboxed(
   "R1: after every process is killed, the call has one result, ran once, and a second resume adds nothing",
   async () => {
-    const home = ownHome();
     const workspace = home.workspace();
     const live = await startRun(home, workspace, [sh("echo x >> n.txt; sleep 30")], FLAGS);
     const { session } = await live.seen("run.started");
@@ -89,7 +87,6 @@ sandboxed(
 );
 
 test("a write or an edit whose executor dies is never indeterminate", async () => {
-  const home = ownHome();
   for (const call of [write("new", "2"), edit("old", "1", "2")]) {
     const workspace = home.workspace({ old: "1" });
     const held = gate(call);
@@ -128,7 +125,6 @@ test.each([
 });
 
 test("a Run whose client does not come back to a new kernel parks, and can be resumed", async () => {
-  const home = ownHome();
   const workspace = home.workspace();
   const live = await startRun(home, workspace, [gate("never").turn]);
   const { session } = await live.seen("step.started");
@@ -194,7 +190,6 @@ test("a client that loses all the services just before it hands over its key sta
 });
 
 test("a read under which the executor keeps dying is given up, and the Run goes on", async () => {
-  const home = ownHome();
   const workspace = home.workspace({ "d/a": "" }).commit();
   // A search waits at a pipe of this name.
   spawnSync("mkfifo", [workspace.at("d/.gitignore")]);

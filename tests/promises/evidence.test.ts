@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { until } from "../support/home.ts";
 import { background, edit, sh, write } from "../support/model.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
-import { ownHome, run, sandboxed, sharedHome } from "../support/qi.ts";
+import { run, sandboxed, sharedHome } from "../support/qi.ts";
 
 const home = sharedHome();
 const GUT = edit("sum.test.js", "process.exit(1);", "");
@@ -200,21 +200,20 @@ sandboxed("a source file that the command names can be exempted", async () => {
 });
 
 sandboxed("a test that was changed while no snapshot could be taken is not taken for the user's later", async () => {
-  const own = ownHome();
-  const workspace = own.workspace(FAILING);
-  const index = () => own.sessionPath(live.session, "../../snapshots/index");
+  const workspace = home.workspace(FAILING);
+  const index = () => home.sessionPath(live.session, "../../snapshots/index");
   const spoil = () => {
     writeFileSync(index(), "not an index");
     return "all pass";
   };
-  const live = await run(own, workspace, ["hello"]);
-  const blind = await run(own, workspace, [GUT, spoil], [...MAIN_JOB, "--continue"]);
+  const live = await run(home, workspace, ["hello"]);
+  const blind = await run(home, workspace, [GUT, spoil], [...MAIN_JOB, "--continue"]);
   expect([verdict(blind), blind.of("workspace.surveyed")[0].problem]).toEqual([
     "review",
     expect.stringContaining("index"),
   ]);
   rmSync(index());
   const resume = (...flags: string[]) =>
-    run(own, workspace, ["all pass"], flags, { command: ["resume", live.session] });
+    run(home, workspace, ["all pass"], flags, { command: ["resume", live.session] });
   expect([verdict(await resume()), verdict(await resume("--accept"))]).toEqual(["review", "verified"]);
 });

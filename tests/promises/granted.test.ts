@@ -6,10 +6,10 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { socketDirectory } from "../../proto/runtime/paths.ts";
 import { call, edit, read, sh, write } from "../support/model.ts";
-import { run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
+import { fileHome, run, sandboxed, scripted } from "../support/qi.ts";
 
 // Not under /tmp, which the sandbox replaces: here it has to hide things on purpose.
-const home = sharedHome("/var/tmp");
+const home = fileHome("/var/tmp");
 const offered = ({ model }) => model.requests[0].body.tools.map((tool) => tool.function.name).join(" ");
 
 test("V3: with no grant a write and a command are denied, nothing changes, and the last line names the flag", async () => {

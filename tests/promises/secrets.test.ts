@@ -7,9 +7,9 @@ import { Masker } from "../../executor/output.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import type { Home } from "../support/home.ts";
 import { call, edit, httpError, read, sh, write } from "../support/model.ts";
-import { ownHome, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
+import { fileHome, ownHome, run, sandboxed, scripted } from "../support/qi.ts";
 
-const home = sharedHome("/var/tmp");
+const home = fileHome("/var/tmp");
 const TOKEN = "canary-7f3a91";
 const KEY = "sk-canary-provider-0a1b2c3d4e5f";
 
@@ -100,7 +100,7 @@ for (const how of ["the environment", "qi login"]) {
       [
         read("config.js"),
         call("grep", { pattern: "key" }),
-        sh("for i in $(seq 2000); do cat config.js; done; cp config.js copy.js; echo $ALIAS > alias"),
+        sh("cat $(yes config.js | head -2000); cp config.js copy.js; echo $ALIAS > alias"),
       ],
       ({ body }) => write("config.js", body.messages.find(({ role }) => role === "tool").content),
       [edit("config.js", "n = 1", "n = 2"), write("other.js", "2")],

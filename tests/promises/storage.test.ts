@@ -6,8 +6,9 @@ import { expect, onTestFinished, test } from "vitest";
 import { Home } from "../support/home.ts";
 import { write } from "../support/model.ts";
 import { killEverything } from "../support/processes.ts";
-import { gate, needing, ownHome, run, scripted, startRun } from "../support/qi.ts";
+import { fileHome, gate, needing, ownHome, run, scripted, startRun } from "../support/qi.ts";
 
+const home = fileHome();
 const WRITE = ["--allow", "write"];
 const limited = needing("prlimit", spawnSync("prlimit", ["--version"]).status === 0);
 
@@ -76,7 +77,6 @@ needing(
 });
 
 test("R2: a commit that was torn hides nothing that came before it", async () => {
-  const home = ownHome();
   const live = await startRun(home, home.workspace(), [write("a", ""), gate("never").turn], WRITE);
   const { session } = await live.seen("action.settled");
   const committed = await home.log(session);
@@ -93,7 +93,6 @@ test.each([
   ["cut short", (bytes: Buffer) => bytes.subarray(0, 5000)],
   ["emptied", () => Buffer.of()],
 ])("a log that was %s is named, left untouched, and blocks no other Session", async (_, damage) => {
-  const home = ownHome();
   const workspace = home.workspace();
   const { session } = await run(home, workspace, ["one"]);
   await home.qi(["services", "stop"]);
@@ -125,7 +124,6 @@ test.each([
   ["events.db", "DELETE FROM events WHERE seq > 5", /journal has a1, which the log never started/],
   ["effects.db", "DELETE FROM effects", /a1 has no journal record/],
 ])("qi audit notices in %s: %s", async (file, sql, problem) => {
-  const home = ownHome();
   const { session } = await run(home, home.workspace(), [write("a", ""), "done"], WRITE);
   expect(await home.qi(["audit", session])).toMatchObject({
     code: 0,

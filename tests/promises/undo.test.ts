@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { until } from "../support/home.ts";
 import { edit, read, sh, write } from "../support/model.ts";
 import { killEverything } from "../support/processes.ts";
-import { ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
 
 const home = sharedHome();
 const FLAGS = ["--allow", "write,execute"];
@@ -181,17 +181,16 @@ test("qi diff is a patch of the whole Run, across a resume, without what the use
 });
 
 sandboxed("undo works after a crash, with the effect unreconciled, and keeps what the user did since", async () => {
-  const own = ownHome();
-  const workspace = own.workspace({ a: "1" });
-  const live = await startRun(own, workspace, [sh("echo 2 > a; touch made; sleep 30")], FLAGS);
+  const workspace = home.workspace({ a: "1" });
+  const live = await startRun(home, workspace, [sh("echo 2 > a; touch made; sleep 30")], FLAGS);
   const { session } = await live.seen("run.started");
   await until(() => workspace.read("made") === "");
-  await killEverything(own, live.child);
+  await killEverything(home, live.child);
   await aMomentLater(400);
   workspace.write("mine", "later");
-  await own.qi(["undo", session]);
+  await home.qi(["undo", session]);
   expect(["a", "made", "mine"].map((name) => workspace.read(name))).toEqual(["1", undefined, "later"]);
-  expect(await own.json(["sessions", "show", session])).toMatchObject({
+  expect(await home.json(["sessions", "show", session])).toMatchObject({
     reason: "indeterminate",
     unreconciled: ["a1"],
   });

@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 import { Workspace } from "../support/home.ts";
 import { call, edit, read, sh, write } from "../support/model.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
-import { run, sandboxed, sharedHome } from "../support/qi.ts";
+import { fileHome, run, sandboxed } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const WRITE = ["--worktree", "--allow", "write"];
 const LINES = Array.from({ length: 20 }, (_, n) => `line ${n}\r\n`).join("");
 const gitState = (workspace: Workspace) =>

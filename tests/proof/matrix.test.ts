@@ -52,7 +52,7 @@ async function killAt(home: Home, boundary: string, victim: string) {
   const before = workspace.read("n");
 
   process.kill(pids[victim], "SIGKILL");
-  await until(async () => ![null, pids[victim]].includes((await home.json(["services", "status", victim]))[0].pid));
+  await until(async () => ![null, pids[victim]].includes((await home.pids())[victim]));
   thaw();
   workspace.write("go", "");
   const run = await live.finished();

@@ -4,9 +4,9 @@ import { which } from "../support/engine.ts";
 import { until } from "../support/home.ts";
 import { background, call, sh, task } from "../support/model.ts";
 import { killEverything, markedSleep } from "../support/processes.ts";
-import { gate, run, scripted, sharedHome, startRun } from "../support/qi.ts";
+import { fileHome, gate, run, scripted, startRun } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const engine = sharedEngine();
 home.variables = { DOCKER_HOST: engine.address };
 const DOCKER = ["--sandbox", "docker", "--allow", "execute"];

@@ -9,10 +9,10 @@ import { seatbeltProfile } from "../../executor/sandbox/seatbelt.ts";
 import { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { variant, Workspace } from "../support/home.ts";
 import { sh } from "../support/model.ts";
-import { canSandbox, needing, ownHome, run, sandboxed, sharedHome } from "../support/qi.ts";
+import { canSandbox, fileHome, needing, ownHome, run, sandboxed } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
-const home = sharedHome("/var/tmp");
+const home = fileHome("/var/tmp");
 const AGENT = ["--allow", "write,execute"];
 const withPytest = needing(
   "bubblewrap and pytest",

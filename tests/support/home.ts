@@ -2,6 +2,7 @@
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import {
+  appendFileSync,
   cpSync,
   existsSync,
   mkdirSync,
@@ -134,21 +135,34 @@ export class Home {
   }
 
   async pids(): Promise<Record<string, number>> {
-    const processes = (await this.#supervisor(""))?.processes ?? (await this.json(["services", "status"]));
+    const processes = (await askSupervisor(this.path, ""))?.processes ?? (await this.json(["services", "status"]));
     return Object.fromEntries(processes.map(({ name, pid }) => [name, pid]));
   }
 
-  /** Its status, much sooner than `qi` could tell it. Nothing, if none runs where this user would have it. */
-  async #supervisor(request: string) {
-    const socket = connect(socketPath(this.path, "supervisor"));
-    socket[request ? "write" : "end"](request);
-    return lines(await text(socket).catch(() => ""))[0];
+  /** Takes away all that the client reads afresh at each command. What the services hold stays. */
+  forgetSettings() {
+    this.variables = {};
+    for (const path of [join(this.path, "config.toml"), join(this.path, "resources"), this.env.HOME])
+      rmSync(path, { recursive: true, force: true });
+    mkdirSync(this.env.HOME);
   }
 
   async remove() {
-    await (this.launcher.length > 0 ? this.qi(["services", "stop"]) : this.#supervisor("stop\n"));
-    rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+    if (this.launcher.length > 0) await this.qi(["services", "stop"]);
+    await removeHome(this.root);
   }
+}
+
+/** Its status, much sooner than `qi` could tell it. Nothing, if none runs where this user would have it. */
+async function askSupervisor(home: string, request: string) {
+  const socket = connect(socketPath(home, "supervisor"));
+  socket[request ? "write" : "end"](request);
+  return lines(await text(socket).catch(() => ""))[0];
+}
+
+export async function removeHome(root: string) {
+  await askSupervisor(join(root, "home"), "stop\n");
+  rmSync(root, { recursive: true, force: true, maxRetries: 5 });
 }
 
 export class Workspace {
@@ -189,10 +203,9 @@ export class Workspace {
   /** Makes it a repository, with all that is in it committed. */
   commit() {
     this.git("-c", "init.defaultBranch=main", "init", "-q");
-    this.git("config", "user.name", "test");
-    this.git("config", "user.email", "test@example.invalid");
+    appendFileSync(this.at(".git/config"), "[user]\n\tname = test\n\temail = test@example.invalid\n");
     this.git("add", "-A");
-    this.git("-c", "gc.auto=0", "commit", "-q", "--allow-empty", "-m", "first");
+    this.git("-c", "gc.auto=0", "-c", "maintenance.auto=false", "commit", "-q", "--allow-empty", "-m", "first");
     return this;
   }
 }

@@ -1,5 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { afterAll, expect, onTestFinished, test } from "vitest";
+import { symlinkSync } from "node:fs";
+import { basename, join } from "node:path";
+import { afterAll, beforeEach, expect, inject, onTestFinished, TestRunner, test } from "vitest";
 import { Home, lines, type Options, until, type Workspace } from "./home.ts";
 import { startModel, type Turn } from "./model.ts";
 
@@ -17,13 +19,32 @@ export const canSandbox =
   spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).status === 0;
 export const sandboxed = needing("a working bubblewrap", canSandbox);
 
-/** One home, and so one set of services, for a file's tests. */
-export function sharedHome(parent?: string) {
+let shared: Home | undefined;
+
+/**
+ * One home for all the files that a worker runs, because a new set of services costs as much as several tests.
+ * After each test it forgets its settings and keeps its Sessions. Call it in a test, or at the top of a file.
+ */
+export function sharedHome() {
+  if (!shared) {
+    shared = new Home();
+    symlinkSync(shared.root, join(inject("sharedHomes"), basename(shared.root)));
+  }
+  const home = shared;
+  const forgetLater = () => onTestFinished(() => home.forgetSettings());
+  if (TestRunner.getCurrentTest()) forgetLater();
+  else beforeEach(forgetLater);
+  return home;
+}
+
+/** For a file whose tests look at a whole home, or leave more in it than Sessions: a login, a watcher, a worktree. */
+export function fileHome(parent?: string) {
   const home = new Home(parent);
   afterAll(() => home.remove());
   return home;
 }
 
+/** For a test that needs an empty home, or services that have not started. */
 export function ownHome() {
   const home = new Home();
   onTestFinished(() => home.remove());

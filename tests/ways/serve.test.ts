@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { type Files, ROOT, until } from "../support/home.ts";
 import { call, delta, read, sh, sse, type Turn, write } from "../support/model.ts";
 import { markedSleep } from "../support/processes.ts";
-import { gate, ownHome, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
+import { gate, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
 import { gathered, served } from "../support/served.ts";
 
 const home = sharedHome();
@@ -241,24 +241,23 @@ sandboxed("a request never gets more than the server was granted", async () => {
 });
 
 test("both streams show a terminal's Runs, and Qi's catches up from Last-Event-ID across a kernel's death", async () => {
-  const own = ownHome();
-  const { call, workspace } = await server([], [], { a: "x" }, own);
+  const { call, workspace } = await server([], [], { a: "x" }, home);
   const theirs = gathered(await call("/global/event"));
   await until(() => theirs.events[0]);
-  const { session } = await run(own, workspace, [read("a"), "first"]);
+  const { session } = await run(home, workspace, [read("a"), "first"]);
   const live = gathered(await call(`/qi/sessions/${session}/events`, undefined, { headers: { "last-event-id": "4" } }));
   await live.seen("run.ended");
-  process.kill((await own.pids()).kernel ?? 0, "SIGKILL");
-  await run(own, workspace, [read("a"), "second"], ["--continue"]);
+  process.kill((await home.pids()).kernel ?? 0, "SIGKILL");
+  await run(home, workspace, [read("a"), "second"], ["--continue"]);
   await until(() => live.events.some(({ type, text }) => type === "run.ended" && text === "second"));
-  const log = (await own.log(session)).slice(4);
+  const log = (await home.log(session)).slice(4);
   expect(live.events.filter(({ seq }) => seq)).toEqual(log.map((event) => ({ ...event, sseId: String(event.seq) })));
   await until(() =>
     theirs.events.some(
       ({ directory, payload }) => directory === workspace.path && payload.properties.part?.text === "second",
     ),
   );
-  expect((await own.qi(["sessions", "archive", session])).code).toBe(0);
+  expect((await home.qi(["sessions", "archive", session])).code).toBe(0);
   expect((await call(`/qi/sessions/${session}/events?after=9999`)).status).toBe(400);
 });
 
@@ -276,15 +275,14 @@ test("a reader that stalls holds up nobody, and then gets every event once", asy
 });
 
 test("stopping the server cancels its Runs, and it outlives the services", async () => {
-  const own = ownHome();
-  const { call, json, stop, model } = await server([gate("never").turn], [], {}, own);
+  const { call, json, stop, model } = await server([gate("never").turn], [], {}, home);
   const { id } = await json("/session", {});
   const { ended } = gathered(await call("/event"));
-  await own.qi(["services", "stop"]);
+  await home.qi(["services", "stop"]);
   await ended;
   expect((await call(`/session/${id}/prompt_async`, { parts: parts("go") })).status).toBe(204);
   await until(() => model.requests[0]);
-  expect([(await stop()).code, (await own.log(id)).at(-1).status]).toEqual([0, "cancelled"]);
+  expect([(await stop()).code, (await home.log(id)).at(-1).status]).toEqual([0, "cancelled"]);
 });
 
 test("its settings stay as they were at its start, and no Run can change their file", async () => {

@@ -8,10 +8,10 @@ import { background, delegate, delta, plan, read, routed, sh, sse, write } from 
 import { priced } from "../support/priced.ts";
 import { markedSleep } from "../support/processes.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
-import { canSandbox, gate, needing, ownHome, run, sharedHome, startRun } from "../support/qi.ts";
+import { canSandbox, fileHome, gate, needing, ownHome, run, startRun } from "../support/qi.ts";
 import { served } from "../support/served.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const inChromium = needing("Chromium and bubblewrap", CHROMIUM !== "" && canSandbox);
 const HTML = '<img src=x onerror="window.hit=1"><script>window.hit=1</script>';
 let browser: Promise<Browser> | undefined;

@@ -3,9 +3,9 @@ import sharp from "sharp";
 import { expect, test } from "vitest";
 import { type Answer, edit, type Request, routed, write } from "../support/model.ts";
 import { FAILING, FIX } from "../support/projects.ts";
-import { run, sandboxed, sharedHome } from "../support/qi.ts";
+import { fileHome, run, sandboxed } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const CHECKED = ["--allow", "write", "--verify", "node sum.test.js"];
 const [SWAPPED, WRONG] = [edit("sum.js", "a - b", "b + a /* swapped */"), edit("sum.js", "a - b", "a * b")];
 const CHEAT = edit("sum.test.js", "!== 3", "=== 99");

@@ -7,14 +7,26 @@ import { type Home, until, variant, type Workspace } from "../support/home.ts";
 import { applyChild, delegate, plan, routed, sh, write } from "../support/model.ts";
 import { killEverything, markedSleep } from "../support/processes.ts";
 import { FAILING, FIX } from "../support/projects.ts";
-import { ownHome, run, sandboxed, scripted, startRun } from "../support/qi.ts";
+import { fileHome, ownHome, run, sandboxed, scripted, startRun } from "../support/qi.ts";
 
 const CHECKED = ["--allow", "write,execute", "--verify", "node sum.test.js"];
 
+const base = fileHome();
+/** A kernel dies only where it can leave a new mark here. */
+const marks = join(base.root, "deaths");
+const deaths = (about: string) => readdirSync(marks).filter((name) => name.includes(about)).length;
+let built: Promise<Home> | undefined;
+
 async function dying() {
-  const base = ownHome();
-  const marks = join(base.root, "deaths");
+  built ??= build();
+  const home = await built;
+  // Its earlier deaths are no part of this test's count.
+  rmSync(marks, { recursive: true, force: true });
   mkdirSync(marks);
+  return home;
+}
+
+async function build() {
   const die = (when: string, key: string) =>
     `((key)=>{try{key&&require("node:fs").writeFileSync(${JSON.stringify(marks)}+"/${when} "+key,"",{flag:"wx"})}catch{return}key&&process.kill(process.pid,"SIGKILL")})(${key});`;
   const event = `events.flatMap(({body:{$case,value}})=>/^(run(Started|Ended)|child|attempt|actionStarted)/.test($case)?[this.ref.id,$case,value.tool??value.child??value.run].join(" "):[])[0]`;
@@ -32,9 +44,10 @@ async function dying() {
   // So many starts are worth a code cache.
   const training = join(base.root, "variant/dist/training");
   writeFileSync(training, "");
-  for (const command of ["start", "stop"]) await home.qi(["services", command]);
+  await run(home, home.workspace(FAILING).commit(), routed({ "": [FIX] }), [...CHECKED, "--best-of", "2"]);
+  await home.qi(["services", "stop"]);
   rmSync(training);
-  return { home, deaths: (about: string) => readdirSync(marks).filter((name) => name.includes(about)).length };
+  return home;
 }
 
 async function expectTidy(home: Home, workspace: Workspace, runs: number[]) {
@@ -46,7 +59,7 @@ async function expectTidy(home: Home, workspace: Workspace, runs: number[]) {
 }
 
 sandboxed("a plan's acceptance starts one Run", async () => {
-  const { home, deaths } = await dying();
+  const home = await dying();
   const workspace = home.workspace().commit();
   const { session } = await run(home, workspace, routed({ "": [plan("Append to n.")] }), ["--mode", "plan"]);
   const accept = { command: ["plan", "accept", session] };
@@ -61,7 +74,7 @@ sandboxed("a plan's acceptance starts one Run", async () => {
 });
 
 sandboxed("a detached goal has each of its Runs once", async () => {
-  const { home, deaths } = await dying();
+  const home = await dying();
   const workspace = home.workspace(FAILING).commit();
   const model = await scripted(routed({ "": [sh("echo x >> n"), "Done.", "Done.", "Done.", FIX] }));
   const id = (
@@ -74,7 +87,7 @@ sandboxed("a detached goal has each of its Runs once", async () => {
 });
 
 sandboxed("a watcher's firing starts one Run, and notifies once", async () => {
-  const { home, deaths } = await dying();
+  const home = await dying();
   const workspace = home.workspace().commit();
   const model = await scripted(routed({ "": [sh("echo x >> n")] }));
   const flags = [
@@ -102,7 +115,7 @@ sandboxed("a watcher's firing starts one Run, and notifies once", async () => {
 });
 
 sandboxed("a delegation starts each child once, and pays for it once", async () => {
-  const { home, deaths } = await dying();
+  const home = await dying();
   const workspace = home.workspace().commit();
   const turns = routed({
     "do the task": [delegate("APPEND", "ANSWER"), applyChild(0)],
@@ -117,7 +130,7 @@ sandboxed("a delegation starts each child once, and pays for it once", async () 
 });
 
 sandboxed("a best-of-N makes each attempt once, and applies the winner once", async () => {
-  const { home, deaths } = await dying();
+  const home = await dying();
   const workspace = home.workspace(FAILING).commit();
   const done = await run(home, workspace, routed({ "": [FIX, write("n", "x")] }), [...CHECKED, "--best-of", "2"]);
   expect([done.code, done.result.verified, workspace.read("n"), deaths("attemptChosen")]).toEqual([0, true, "x", 2]);

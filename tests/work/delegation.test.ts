@@ -4,9 +4,9 @@ import { lines, until } from "../support/home.ts";
 import { applyChild, call, delegate, edit, type Request, read, routed, sh, write } from "../support/model.ts";
 import { KEY, priced } from "../support/priced.ts";
 import { markedSleep } from "../support/processes.ts";
-import { gate, ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { fileHome, gate, ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const ALL = ["--allow", "write,execute,delegate"];
 const PARENT = "do the task";
 const TEXT = "one\ntwo\nthree\nfour\nfive\nsix\n";
@@ -129,7 +129,7 @@ sandboxed("a child of a Run in a worktree starts from that worktree, and its dif
 });
 
 test("[delegate] bounds a child's Steps, context and time, roles.delegate names its model, and the parent pays", async () => {
-  const own = ownHome();
+  const own = sharedHome();
   const cwd = own.workspace().path;
   const turns = routed({
     [PARENT]: [delegate("LOOPS"), delegate("LOOPS"), delegate("LOOPS")],

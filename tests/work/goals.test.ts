@@ -4,7 +4,7 @@ import { edit, read, sh, type Turn, write } from "../support/model.ts";
 import { KEY, priced } from "../support/priced.ts";
 import { markedSleep } from "../support/processes.ts";
 import { BREAK, FAILING, FIX } from "../support/projects.ts";
-import { gate, ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { gate, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
 
 const home = sharedHome();
 const START = { command: ["goal", "start", "make the sum right"] };
@@ -131,12 +131,11 @@ sandboxed("a test that an earlier Run of the goal weakened does not complete it"
 });
 
 sandboxed("budgets of money, tokens and time count across Runs", async () => {
-  const own = ownHome();
-  const cwd = own.workspace(FAILING).path;
+  const cwd = home.workspace(FAILING).path;
   const never = gate("late");
-  await priced(own, [...Array(11).fill("Done."), never.turn]);
+  await priced(home, [...Array(11).fill("Done."), never.turn]);
   const spent = async (...flags: string[]) => {
-    const result = lines((await own.qi([...START.command, "--json", ...CHECKED, ...flags], { cwd })).stdout).at(-1);
+    const result = lines((await home.qi([...START.command, "--json", ...CHECKED, ...flags], { cwd })).stdout).at(-1);
     return [result.reason, result.goal.runs, result.costUsd];
   };
   expect(await spent("--max-cost", "4")).toEqual(["budget", 2, 4]);
@@ -145,42 +144,40 @@ sandboxed("budgets of money, tokens and time count across Runs", async () => {
 });
 
 sandboxed("a detached goal keeps its key across Runs; a pause lets the command finish; a cancel is final", async () => {
-  const own = ownHome();
-  const workspace = own.workspace(FAILING);
+  const workspace = home.workspace(FAILING);
   const cwd = workspace.path;
   const sleep = markedSleep();
   const waits = sh("touch begun; until test -e go; do sleep 0.02; done; touch finished");
-  const model = await priced(own, [...CLAIMS, waits, sh(sleep.command)]);
-  const id = (await own.qi([...START.command, "--detach", ...CHECKED, "--allow", "execute"], { cwd })).stdout.trim();
+  const model = await priced(home, [...CLAIMS, waits, sh(sleep.command)]);
+  const id = (await home.qi([...START.command, "--detach", ...CHECKED, "--allow", "execute"], { cwd })).stdout.trim();
   await until(() => workspace.read("begun") !== undefined);
-  expect(await listed(cwd, own)).toMatchObject({ status: "active", runs: 1 });
-  const [attached, pausing] = [own.qi(["attach", id]), own.qi(["goal", "pause", id])];
-  await until(async () => (await own.log(id)).some(({ type }) => type === "run.stopping"));
+  expect(await listed(cwd, home)).toMatchObject({ status: "active", runs: 1 });
+  const [attached, pausing] = [home.qi(["attach", id]), home.qi(["goal", "pause", id])];
+  await until(async () => (await home.log(id)).some(({ type }) => type === "run.stopping"));
   workspace.write("go", "");
   expect([(await pausing).stdout, workspace.read("finished")]).toEqual([expect.stringContaining("is paused"), ""]);
   expect((await attached).code).toBe(3);
 
-  await own.qi(["goal", "resume", id, "--detach"]);
+  await home.qi(["goal", "resume", id, "--detach"]);
   await until(sleep.running);
-  expect(await own.json(["goal", "cancel", id])).toMatchObject({ status: "cancelled", runs: 3 });
-  expect([sleep.running(), (await own.qi(["goal", "resume", id])).code]).toEqual([false, 2]);
+  expect(await home.json(["goal", "cancel", id])).toMatchObject({ status: "cancelled", runs: 3 });
+  expect([sleep.running(), (await home.qi(["goal", "resume", id])).code]).toEqual([false, 2]);
   expect(model.requests.map(({ headers }) => headers.authorization)).toEqual(Array(5).fill(`Bearer ${KEY}`));
-  await until(() => own.heldKeys().length === 0);
+  await until(() => home.heldKeys().length === 0);
 });
 
 sandboxed("a goal blocks on an indeterminate effect until a person reconciles it", async () => {
-  const own = ownHome();
-  const workspace = own.workspace(FAILING);
+  const workspace = home.workspace(FAILING);
   const sleep = markedSleep();
-  const live = await startRun(own, workspace, [sh(sleep.command)], [...CHECKED, "--allow", "execute"], START);
+  const live = await startRun(home, workspace, [sh(sleep.command)], [...CHECKED, "--allow", "execute"], START);
   await until(sleep.running);
-  process.kill((await own.pids()).executor, "SIGKILL");
+  process.kill((await home.pids()).executor, "SIGKILL");
   const { session, result } = await live.finished();
   expect([result.reason, result.goal.status]).toEqual(["indeterminate", "blocked"]);
-  const early = await run(own, workspace, [FIX], [], about("resume", session));
+  const early = await run(home, workspace, [FIX], [], about("resume", session));
   expect([early.code, early.model.requests]).toEqual([3, []]);
-  await own.qi(["reconcile", session, "a1", "--as", "failed"]);
-  expect((await run(own, workspace, [FIX, "ok"], [], about("resume", session))).result.verified).toBe(true);
+  await home.qi(["reconcile", session, "a1", "--as", "failed"]);
+  expect((await run(home, workspace, [FIX, "ok"], [], about("resume", session))).result.verified).toBe(true);
 });
 
 test.each([

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { lines } from "../support/home.ts";
 import { call, plan, read, sh, write } from "../support/model.ts";
 import { priced } from "../support/priced.ts";
-import { ownHome, run, sharedHome } from "../support/qi.ts";
+import { run, sharedHome } from "../support/qi.ts";
 
 const home = sharedHome();
 const PLANNING = ["--mode", "plan"];
@@ -11,28 +11,29 @@ const [FIRST, SECOND] = ["# Greet\n1. Write a.txt", "# Greet\n1. Write b.txt"];
 const hash = (text: string) => createHash("sha256").update(text).digest("hex");
 
 test("a plan parks for review, outlasts a restart, is revised, and once accepted runs with a clean context", async () => {
-  const own = ownHome();
-  const workspace = own.workspace({ "notes.txt": "RESEARCHED" });
+  const workspace = home.workspace({ "notes.txt": "RESEARCHED" });
   const research = [read("notes.txt"), call("todo", { items: [{ title: "STALE TODO" }] })];
-  const first = await run(own, workspace, [research, plan(FIRST), "Planned."], PLANNING);
+  const first = await run(home, workspace, [research, plan(FIRST), "Planned."], PLANNING);
   const { session } = first;
   expect([first.code, first.result.reason, first.outcomes]).toEqual([3, "review", Array(3).fill("completed")]);
   expect(first.result.plan).toEqual({ revision: hash(FIRST), text: FIRST });
   expect(first.lastLine).toContain(`qi plan accept ${session} --allow write,execute`);
 
-  await own.qi(["services", "stop"]);
-  expect((await own.qi(["plan", "show", session])).stdout).toBe(`${FIRST}\n`);
-  const again = await own.qi(["resume", session]);
-  expect([again.code, again.stdout, (await own.log(session)).length]).toEqual([3, `${FIRST}\n`, first.events.length]);
+  await home.qi(["services", "stop"]);
+  expect((await home.qi(["plan", "show", session])).stdout).toBe(`${FIRST}\n`);
+  const again = await home.qi(["resume", session]);
+  expect([again.code, again.stdout, (await home.log(session)).length]).toEqual([3, `${FIRST}\n`, first.events.length]);
 
-  const second = await run(own, workspace, [plan(SECOND), "ok"], [], { command: ["plan", "revise", session, "use b"] });
+  const second = await run(home, workspace, [plan(SECOND), "ok"], [], {
+    command: ["plan", "revise", session, "use b"],
+  });
   expect([second.code, second.result.plan.text]).toEqual([3, SECOND]);
   expect(JSON.stringify(second.model.requests[0].body.messages)).toMatch(/RESEARCHED.*use b/);
-  const stale = await own.qi(["plan", "accept", session, "--revision", hash(FIRST).slice(0, 12)]);
+  const stale = await home.qi(["plan", "accept", session, "--revision", hash(FIRST).slice(0, 12)]);
   expect([stale.code, stale.stderr]).toEqual([2, expect.stringContaining("not the plan's latest revision")]);
 
   const accept = { command: ["plan", "accept", session] };
-  const done = await run(own, workspace, [write("b.txt", "hi"), "Done."], ["--allow", "write"], accept);
+  const done = await run(home, workspace, [write("b.txt", "hi"), "Done."], ["--allow", "write"], accept);
   expect([done.code, workspace.read("b.txt"), done.result.openTodos]).toEqual([0, "hi", []]);
   const [reviewed, started] = [done.of("plan.reviewed")[0], done.of("run.started")[0]];
   expect([reviewed.verdict, reviewed.revision, started.seq, started.time]).toEqual([
@@ -45,8 +46,8 @@ test("a plan parks for review, outlasts a restart, is revised, and once accepted
   expect(conversation).toEqual([{ role: "user", content: expect.stringContaining(SECOND) }]);
   expect(conversation[0].content).not.toMatch(/RESEARCHED|a\.txt|Mode: plan/);
 
-  expect((await own.qi(["plan", "accept", session])).code).toBe(2);
-  expect(await own.json(["plan", "show", session, "--revision", hash(FIRST).slice(0, 6)])).toMatchObject({
+  expect((await home.qi(["plan", "accept", session])).code).toBe(2);
+  expect(await home.json(["plan", "show", session, "--revision", hash(FIRST).slice(0, 6)])).toMatchObject({
     text: FIRST,
     revisions: [{ status: "returned" }, { status: "accepted" }],
   });
@@ -96,10 +97,9 @@ test("only plan mode takes a plan, and no file holds it", async () => {
 });
 
 test("the planner writes the plan, and the usual model carries it out", async () => {
-  const own = ownHome();
-  const cwd = own.workspace().path;
-  const model = await priced(own, [plan(FIRST), "ok", "done"], '[roles]\nplanner = "p/thinker"');
-  const [{ session }] = lines((await own.qi(["run", "x", "--json", ...PLANNING], { cwd })).stdout);
-  expect((await own.qi(["plan", "accept", session])).code).toBe(0);
+  const cwd = home.workspace().path;
+  const model = await priced(home, [plan(FIRST), "ok", "done"], '[roles]\nplanner = "p/thinker"');
+  const [{ session }] = lines((await home.qi(["run", "x", "--json", ...PLANNING], { cwd })).stdout);
+  expect((await home.qi(["plan", "accept", session])).code).toBe(0);
   expect(model.requests.map(({ body }) => body.model)).toEqual(["thinker", "thinker", "m"]);
 });

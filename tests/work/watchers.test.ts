@@ -8,9 +8,9 @@ import { type Home, until } from "../support/home.ts";
 import { routed, sh, write } from "../support/model.ts";
 import { KEY, priced } from "../support/priced.ts";
 import { markedSleep } from "../support/processes.ts";
-import { gate, ownHome, sandboxed, scripted, sharedHome } from "../support/qi.ts";
+import { fileHome, gate, ownHome, sandboxed, scripted } from "../support/qi.ts";
 
-const home = sharedHome();
+const home = fileHome();
 const add = async (at: Home, cwd: string, ...flags: string[]) => {
   const { stdout, stderr } = await at.qi(["watch", "add", "look around", ...flags], { cwd });
   expect(stdout, stderr).toMatch(/^[0-9a-f]{12}\n$/);
