@@ -4,4 +4,6 @@ import { serve } from "../proto/runtime/serve.ts";
 import { gatewayService } from "./service.ts";
 
 const home: string = required(process.env.QI_HOME, "QI_HOME");
+// Node loads its fetch classes on first use, and has their code cache only until the heap's flags are set.
+void Headers;
 void serve(home, "model-gateway", ModelGatewayDefinition, () => gatewayService(home));

@@ -38,6 +38,8 @@ export async function train(libraries) {
   writeFileSync("dist/training", "");
   try {
     await node("-e", `${JSON.stringify(libraries)}.forEach(require("./dist/launch.cjs").launch)`);
+    // A cache serves only under the flags that it was made with, and the converter has this one.
+    await node("--disallow-code-generation-from-strings", "dist/documents.cjs");
     for (const args of [
       ["run", "go", "--allow", "write", "--config", config],
       ["run", "go", "--allow", "write,execute,verify", "--verify", "true", "--json", "--config", config],

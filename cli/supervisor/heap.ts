@@ -1,5 +1,4 @@
 // A service's heap. Left alone, V8 lets it grow to several times what is alive in it, and seldom gives that back.
-import { performance } from "node:perf_hooks";
 
 const FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
 const DEFAULT_FLAGS = "--semi-space-growth-factor=2 --heap-growing-percent=0";

@@ -1,0 +1,19 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { ROOT } from "../support/home.ts";
+
+test("a bundle that a service loads late runs once, and from its code cache", () => {
+  const script = `
+    const vm = require("node:vm"), { Script } = vm, rejected = [];
+    vm.Script = function (...args) {
+      const made = new Script(...args);
+      if (args[1].filename.endsWith("prices.js")) rejected.push(made.cachedDataRejected);
+      return made;
+    };
+    const { launch, launchService } = require("./launch.cjs");
+    launchService("tar");
+    setTimeout(() => console.log(JSON.stringify([launch("prices") === launch("prices"), rejected])), 600);`;
+  const printed = execFileSync(process.execPath, ["-e", script], { cwd: join(ROOT, "dist"), env: {} });
+  expect(JSON.parse(String(printed))).toEqual([true, [false]]);
+});
