@@ -29,7 +29,8 @@ const FLAGS = [
   "--webrtc-ip-handling-policy=disable_non_proxied_udp",
   "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
   "--disable-quic",
-  "--disable-features=MediaRouter,DialMediaRouteProvider,WebRtcHideLocalIpsWithMdns",
+  // The last two are pages of its own that no one sees here, and cost more than most that it is sent to.
+  "--disable-features=MediaRouter,DialMediaRouteProvider,WebRtcHideLocalIpsWithMdns,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
   "--disable-background-networking",
   "--disable-component-update",
   "--disable-component-extensions-with-background-pages",

@@ -5,6 +5,12 @@ export const CHROMIUM = spawnSync("sh", ["-c", "command -v chromium || command -
   encoding: "utf8",
 }).stdout.trim();
 
+/** This list replaces Playwright's. The address bar's popups would be most of what a new window costs. */
+const FEATURES_OFF = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,MediaRouter,PaintHolding,DestroyProfileOnBrowserClose";
+
 export function startBrowser() {
-  return chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
+  return chromium.launch({
+    executablePath: CHROMIUM,
+    args: ["--disable-gpu", "--disable-quic", `--disable-features=${FEATURES_OFF}`],
+  });
 }
