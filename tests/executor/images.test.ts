@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { crc32 } from "node:zlib";
 import sharp from "sharp";
 import { expect, test } from "vitest";
 import { call, read } from "../support/model.ts";
@@ -81,7 +82,11 @@ test("an image is made upright and small enough, keeps its transparency, and can
 
 test("a damaged or oversized image, or a region outside it, is feedback; as an attachment, exit 2", async () => {
   const small = await plain(10, 10).png().toBuffer();
-  const huge = await plain(10_001, 10_000).toColourspace("b-w").png({ compressionLevel: 1 }).toBuffer();
+  // Its header says 10,001 by 10,000.
+  const huge = Buffer.from(small);
+  huge.writeUInt32BE(10_001, 16);
+  huge.writeUInt32BE(10_000, 20);
+  huge.writeUInt32BE(crc32(huge.subarray(12, 29)), 29);
   const workspace = home.workspace({
     small,
     huge,

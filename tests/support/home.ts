@@ -224,7 +224,7 @@ export async function until<T>(condition: () => T | Promise<T>): Promise<NonNull
     const asked = Date.now();
     const value = await condition();
     if (value) return value;
-    await sleep(Math.min(10 + 3 * (Date.now() - asked), 1000));
+    await sleep(Math.min(20 + 5 * (Date.now() - asked), 1000));
   }
   throw new Error(`Never came true: ${condition}`);
 }
