@@ -32,7 +32,7 @@ export function keepHeapSmall(): void {
   setTimeout(() => setFlags(true), START_MS).unref();
   let [looked, collected] = [0, 0];
   setInterval(() => {
-    const { active } = performance.eventLoopUtilization();
+    const { active } = require("node:perf_hooks").performance.eventLoopUtilization();
     if (active - looked < RESTING_MS && active - collected > WORTH_COLLECTING_MS && process.features.inspector) {
       collected = active;
       collect();
