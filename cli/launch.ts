@@ -18,12 +18,9 @@ export function launchService(name: string): void {
 
 /** Each bundle runs once, however often it is imported. */
 export function launch(name: string): unknown {
-  if (!launched.has(name))
-    launched.set(
-      name,
-      withDefaultFlags(() => evaluate(name)),
-    );
-  return launched.get(name);
+  const exported = launched.get(name) ?? withDefaultFlags(() => evaluate(name));
+  launched.set(name, exported);
+  return exported;
 }
 
 function evaluate(name: string): unknown {

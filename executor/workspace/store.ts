@@ -40,6 +40,7 @@ const PACKING = ["-c", "core.bigFileThreshold=1", "-c", "core.fsyncMethod=fsync"
 const MAX_PACK_FILES = 4000;
 const BATCH_BYTES = 32 * 1024 * 1024;
 const MAX_OUTPUT_BYTES = 100_000_000;
+const TOO_SLOW = `git took over ${SNAPSHOT_TIMEOUT_MS / 1000} s`;
 
 /** Ends the gits that are still at work when the executor stops. */
 const EXITING = new AbortController();
@@ -220,8 +221,10 @@ export class SnapshotStore {
     });
     running.child.stdin?.on("error", () => {}).end(input, "latin1");
     const { stdout } = await running.catch(({ stderr = "", killed, message }: ExecFileException) => {
-      throw new Error(killed ? `git took over ${SNAPSHOT_TIMEOUT_MS / 1000} s` : decoded(stderr).trim() || message);
+      throw new Error(killed ? TOO_SLOW : decoded(stderr).trim() || message);
     });
+    // When the time runs out just as git ends, Node cuts its output short and reports success.
+    if (!running.child.stdout?.readableEnded) throw new Error(TOO_SLOW);
     return stdout;
   }
 }
