@@ -14,9 +14,9 @@ import { gathered, served } from "../support/served.ts";
 const home = sharedHome();
 const parts = (text: string) => [{ type: "text" as const, text }];
 
-async function server(turns: Turn[], flags: string[] = [], files: Files = {}, own = home) {
-  const [model, workspace] = [await scripted(turns), own.workspace(files)];
-  return { model, workspace, ...(await served(own, workspace, "serve", ...model.flags, ...flags)) };
+async function server(turns: Turn[], flags: string[] = [], files: Files = {}) {
+  const [model, workspace] = [await scripted(turns), home.workspace(files)];
+  return { model, workspace, ...(await served(home, workspace, "serve", ...model.flags, ...flags)) };
 }
 
 /** What one of the library's own subscriptions gives. */
@@ -241,7 +241,7 @@ sandboxed("a request never gets more than the server was granted", async () => {
 });
 
 test("both streams show a terminal's Runs, and Qi's catches up from Last-Event-ID across a kernel's death", async () => {
-  const { call, workspace } = await server([], [], { a: "x" }, home);
+  const { call, workspace } = await server([], [], { a: "x" });
   const theirs = gathered(await call("/global/event"));
   await until(() => theirs.events[0]);
   const { session } = await run(home, workspace, [read("a"), "first"]);
@@ -275,7 +275,7 @@ test("a reader that stalls holds up nobody, and then gets every event once", asy
 });
 
 test("stopping the server cancels its Runs, and it outlives the services", async () => {
-  const { call, json, stop, model } = await server([gate("never").turn], [], {}, home);
+  const { call, json, stop, model } = await server([gate("never").turn]);
   const { id } = await json("/session", {});
   const { ended } = gathered(await call("/event"));
   await home.qi(["services", "stop"]);

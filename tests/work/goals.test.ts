@@ -11,7 +11,7 @@ const START = { command: ["goal", "start", "make the sum right"] };
 const CHECKED = ["--allow", "write", "--verify", "node sum.test.js"];
 const CLAIMS: Turn[] = Array(3).fill("The goal is complete, and all tests pass.");
 const about = (verb: string, id: string) => ({ command: ["goal", verb, id] });
-const listed = async (cwd: string, at = home) => (await at.json(["goal", "list"], { cwd }))[0];
+const listed = async (cwd: string) => (await home.json(["goal", "list"], { cwd }))[0];
 
 sandboxed("a model that claims success early, three times over, goes on until the check passes", async () => {
   const workspace = home.workspace(FAILING);
@@ -151,7 +151,7 @@ sandboxed("a detached goal keeps its key across Runs; a pause lets the command f
   const model = await priced(home, [...CLAIMS, waits, sh(sleep.command)]);
   const id = (await home.qi([...START.command, "--detach", ...CHECKED, "--allow", "execute"], { cwd })).stdout.trim();
   await until(() => workspace.read("begun") !== undefined);
-  expect(await listed(cwd, home)).toMatchObject({ status: "active", runs: 1 });
+  expect(await listed(cwd)).toMatchObject({ status: "active", runs: 1 });
   const [attached, pausing] = [home.qi(["attach", id]), home.qi(["goal", "pause", id])];
   await until(async () => (await home.log(id)).some(({ type }) => type === "run.stopping"));
   workspace.write("go", "");
