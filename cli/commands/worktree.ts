@@ -49,7 +49,7 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
       }
       return conflicted(session, preview.conflicts, "Nothing was applied");
     }
-    const kept = await runErrand(qi, found, reversal, "apply");
+    const kept = await runErrand(qi, found, reversal, "apply", found.seq);
     report(true, kept);
     if (kept.length > 0) return conflicted(session, kept, "The rest was applied, and the worktree stays");
     if (!flags.json)
@@ -65,7 +65,9 @@ export function dropCommand(invocation: Invocation, id: string): Promise<number>
     const session = await findSession(qi, id);
     if (session.worktree && !(await confirm(invocation, "Drop the worktree, with all that was done in it?")))
       return EXIT.cancelled;
-    await runErrand(qi, session, { worktree: "drop" }, "drop");
+    // A Run that a crash left live is ended first, which is no news.
+    const seen = session.status === "running" ? undefined : session.seq;
+    await runErrand(qi, session, { worktree: "drop" }, "drop", seen);
     print(
       invocation.flags.json ? json({ session: session.id, dropped: true }) : "Dropped. The workspace is as it was.",
     );

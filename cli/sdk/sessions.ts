@@ -75,14 +75,18 @@ export function listSessions<T>(
   });
 }
 
-/** Runs an undo, a redo or the end of a worktree. Returns the files that it left alone as conflicts. */
+/**
+ * Runs an undo, a redo or the end of a worktree. Returns the files that it left alone as conflicts.
+ * With `onlyAt`, the last event when the person was asked, it is refused if the Session has gone on since.
+ */
 export async function runErrand(
   qi: Qi,
   { id, workspace }: Pick<SessionSummary, "id" | "workspace">,
   reversal: Partial<Reversal>,
   verb: string,
+  onlyAt?: number,
 ): Promise<string[]> {
-  const request = { session: id, workspace, request: randomUUID(), reversal };
+  const request = { session: id, workspace, request: randomUUID(), reversal, onlyAt };
   let kept: string[] = [];
   for await (const { events } of qi.follow(0, (after) => qi.kernel.drive({ ...request, after }))) {
     for (const { body } of events) {

@@ -45,6 +45,20 @@ onTerminal("on a terminal, undo shows its preview and asks first", async () => {
   ]);
 });
 
+onTerminal("a yes to a worktree's preview does not cover what a Run has added since", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, [write("a", "1"), "done"], ["--allow", "write", "--worktree"]);
+  for (const verb of ["apply", "drop"]) {
+    const { screen, type } = inTerminal(["worktree", verb, session], workspace.path);
+    await until(() => screen.text.includes("[y/N]"));
+    await run(home, workspace, [write(verb, "2"), "done"], ["--allow", "write", "--session", session]);
+    expect([await type("[y/N]", "y\n"), workspace.read("a")]).toEqual([2, undefined]);
+    expect(screen.text).toContain("has just changed");
+  }
+  expect(await inTerminal(["worktree", "apply", session], workspace.path).type("[y/N]", "y\n")).toBe(0);
+  expect(["a", "apply", "drop"].map((name) => workspace.read(name))).toEqual(["1", "2", "2"]);
+});
+
 onTerminal("qi login does not show the key, and Ctrl-C stores none", async () => {
   const login = () => inTerminal(["login", "deepseek"], home.workspace().path);
   expect([await login().type("not shown", "half\x03"), await home.json(["login", "--list"])]).toEqual([130, []]);

@@ -53,8 +53,9 @@ async function reverse(client: Client, given: string, redo: boolean): Promise<vo
 }
 
 export async function worktree(client: Client): Promise<void> {
-  const { qi, surface, thread, setup } = client;
+  const { qi, surface, thread } = client;
   if (!thread.worktree) throw new Refusal(client.say("noWorktree"));
+  const found = await findSession(qi, thread.id);
   const { changes, conflicts, unrestorable, unsaved } = await qi.ask(() =>
     qi.kernel.compare({ session: thread.id, reversal: { worktree: "apply" } }),
   );
@@ -73,7 +74,7 @@ export async function worktree(client: Client): Promise<void> {
   });
   if (!chosen || chosen === "notNow") return;
   const how = chosen === "worktreeDrop" ? "drop" : "apply";
-  const kept = await runErrand(qi, { id: thread.id, workspace: setup.workspace }, { worktree: how, force }, how);
+  const kept = await runErrand(qi, found, { worktree: how, force }, how, found.seq);
   await thread.catchUp();
   thread.worktree = (await findSession(qi, thread.id)).worktree;
   if (kept.length > 0) surface.print(notice(["kept", kept.join(", ")], "caution"));
