@@ -14,6 +14,7 @@ import { asGoal } from "./control/goal.ts";
 import { asReview } from "./control/plan.ts";
 import { ownerOf } from "./control/sequel.ts";
 import { undoInput } from "./control/undo.ts";
+import { takesQuestions } from "./core/asking.ts";
 import type { Input } from "./core/record.ts";
 import { liveRun, type State } from "./core/state.ts";
 import { type Driver, ORPHANED } from "./driver.ts";
@@ -169,6 +170,9 @@ async function attach(
 function isOver({ run, unreconciled, plan }: State, { resume, options, goal, accept, prompt }: DriveRequest): boolean {
   if (!resume || !run?.ended) return false;
   if (run.ended.plan && plan && !goal) return !accept && !prompt && options?.mode === "plan";
+  // The model would have to guess. A workflow's stop is no question of the model's, and can be tried again.
+  const unanswered = run.ended.reason === "question" && !prompt && !accept && !takesQuestions(options);
+  if (unanswered && !goal && !run.settings.course) return true;
   if (run.ended.status !== "completed") return unreconciled.length > 0;
   return !goal && isDeepStrictEqual(run.settings.options?.verify, options?.verify);
 }

@@ -1,6 +1,6 @@
 // An Action that waits for a person, and what their answer means.
 import type { ActionAnswered, ActionAsked, RunAmended } from "../../proto/gen/qi/v1/events.ts";
-import { Result } from "../../proto/gen/qi/v1/types.ts";
+import { Result, type RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { unmet } from "../../proto/runtime/results.ts";
 import { settlement } from "./actions.ts";
@@ -13,11 +13,15 @@ export function steerable(state: State): RunState {
   return run;
 }
 
+export function takesQuestions(options: RunOptions | undefined): boolean {
+  return Boolean(options?.attended) && options?.asks?.questions !== false;
+}
+
 /** With nobody there, the Run parks on the question. */
 export function asking(run: RunState, asked: ActionAsked): Body[] {
   const body: Body = { $case: "actionAsked", value: asked };
-  const { attended, asks } = run.settings.options ?? {};
-  if (attended && (!asked.question || asks?.questions !== false)) return [body];
+  const { options } = run.settings;
+  if (asked.question ? takesQuestions(options) : options?.attended) return [body];
   const { text = "", choices = [] } = asked.question ?? {};
   const message = choices.length > 0 ? `${text} (${choices.join(" / ")})` : text;
   return [body, { $case: "runStopping", value: { status: "parked", reason: "question", message } }];

@@ -197,6 +197,13 @@ test("the model's question is a form, and headless it parks until --answer", asy
     "Which one? (red / blue)",
     expect.stringContaining("--answer TEXT"),
   ]);
+  const unanswered = await run(home, workspace, ["a guess"], [], { command: ["resume", parked.session] });
+  expect([unanswered.code, unanswered.result.message, unanswered.lastLine, unanswered.model.requests]).toEqual([
+    3,
+    parked.result.message,
+    expect.stringContaining("--answer TEXT"),
+    [],
+  ]);
   const resumed = await run(home, workspace, ["done"], [], { command: ["resume", parked.session, "--answer", "red"] });
   expect([resumed.code, resumed.model.requests[0].body.messages.at(-1)?.content]).toEqual([0, "red"]);
 });
