@@ -54,7 +54,7 @@ export interface Place {
 }
 
 export interface SessionOptions extends Settings, Place {
-  /** Goes on in this Session. The start of its id is enough. */
+  /** Goes on in this Session, with its model. The start of its id is enough. */
   id?: string;
   /** In one workspace, the same name is the same Session. */
   name?: string;

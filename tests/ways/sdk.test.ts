@@ -169,6 +169,25 @@ test("without its callback a call is denied and a question parks, and the Run ca
   expect(workspace.read("a")).toBe("");
 });
 
+test("a named Run that parked on a question waits there until a script can answer", async () => {
+  const question = call("ask", { question: "Sure?" });
+  const { model, options } = await place([question, question, "ok"]);
+  const again = (more = {}) => qi.run("go", { ...options, name: "asks", ...more });
+  expect([(await again()).reason, (await again()).reason, model.requests.length]).toEqual(["question", "question", 1]);
+  expect([(await again({ onQuestion: () => "yes" })).status, model.results().at(-1)]).toEqual(["completed", "yes"]);
+});
+
+test("a Session that is opened by its id keeps its model, and none of its grants", async () => {
+  const { model, workspace, options } = await place(["one", write("a", ""), "no", "three", "four", "a summary"]);
+  const first = await qi.run("go", { ...options, allow: ["write"] });
+  const session = await qi.session({ env: home.env, id: first.session });
+  expect([(await session.run("more")).reason, workspace.read("a")]).toEqual(["denied", undefined]);
+  await session.run("once", { model: "other" });
+  await session.run("again");
+  await session.compact();
+  expect(model.requests.map(({ body }) => body.model)).toEqual(["m", "m", "m", "other", "m", "m"]);
+});
+
 test("a signal cancels a Run and stops the next from starting, and so does a callback that throws", async () => {
   const { model, workspace, options } = await place([gate("never").turn, write("a", "")]);
   const stop = new AbortController();

@@ -33,7 +33,7 @@ export async function session(options: Api.SessionOptions = {}): Promise<Api.Ses
     const qi = await Qi.connect(origin.home, origin.environment);
     const found = await findSession(qi, options.id).finally(() => qi.close());
     checkWorkspace(origin, found);
-    return new ScriptSession(found.id, new Setup(origin, found.workspace), options);
+    return new ScriptSession(found.id, new Setup(origin, found.workspace), options, found.options);
   } catch (error) {
     throw publicError(error);
   }

@@ -1,7 +1,7 @@
 // A Session as a script has it. Each piece of work has its own connection, so a script ends when its work does.
 
 import type { Update } from "../../../proto/gen/qi/v1/kernel.ts";
-import { Asks } from "../../../proto/gen/qi/v1/types.ts";
+import { Asks, type RunOptions } from "../../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../../proto/runtime/connect.ts";
 import { Refusal } from "../../../proto/runtime/errors.ts";
 import { CAPABILITIES } from "../../config/choices.ts";
@@ -27,14 +27,17 @@ const warned = new Set<string>();
 export class ScriptSession implements Api.Session {
   readonly id: string;
   readonly #options: Api.Settings;
+  /** Of the last Run before it was opened by its id. */
+  readonly #stored: RunOptions | undefined;
   /** The last Run's, which has what was approved for the Session. */
   #setup: Setup;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(id: string, setup: Setup, options: Api.Settings) {
+  constructor(id: string, setup: Setup, options: Api.Settings, stored?: RunOptions) {
     this.id = id;
     this.#setup = setup;
     this.#options = options;
+    this.#stored = stored;
   }
 
   run<Output>(prompt: string, options: Api.RunOptions<Output> = {}): Api.Run<Output> {
@@ -102,6 +105,7 @@ export class ScriptSession implements Api.Session {
       const request = await plan(qi, setup, cancel);
       if (Symbol.asyncIterator in request) return { updates: request, skipped: true };
       await setup.reload();
+      setup.keepModel(this.#stored);
       warnOnce(warningsOf(setup.found, setup.files));
       setup.asks = asksOf(options);
       this.#setup = setup;
