@@ -157,7 +157,7 @@ export class EditorSession {
     await this.#prepare(asking);
     const [, command, rest = ""] = OWN_COMMAND.exec(request.prompt) ?? [];
     if (command === "compact") await this.#run({ compact: { focus: rest } }, asking);
-    else if (command) await this.#run({ resume: true, prompt: rest }, asking);
+    else if (command) await this.#resume(rest, asking);
     else await this.#run({ ...request, resume: await this.#awaitsAnswer() }, asking);
     const plan = this.#ended?.plan;
     if (plan && (await accepts(asking, plan))) {
@@ -166,6 +166,12 @@ export class EditorSession {
       await this.#run({ plan: plan.revision, accept: true }, asking);
     }
     return this.#ended;
+  }
+
+  async #resume(prompt: string, asking: Asking): Promise<void> {
+    const stored = await findSession(this.#qi, this.id).catch(unlessAbsent);
+    if (!stored || stored.status === "completed") throw new Refusal(asking.say("nothingToResume"));
+    await this.#run({ resume: true, prompt }, asking);
   }
 
   /** The log says, since a terminal may have answered meanwhile. */

@@ -194,6 +194,17 @@ test("a prompt is no answer to a question that a terminal has answered", async (
   expect(model.requests.at(-1)?.body.messages.at(-1)?.content).toContain("a new task");
 });
 
+test("/resume carries on a Run that was cancelled, and does not tell a completed one again", async () => {
+  const { open, model, said } = await editor(home.workspace(), [gate("never").turn, "Finished."]);
+  const { prompt, cancel } = await open();
+  const first = prompt("go");
+  await until(() => model.requests[0]);
+  await cancel();
+  expect([await first, await prompt("/resume")]).toEqual(["cancelled", "end_turn"]);
+  await expect(prompt("/resume")).rejects.toThrow("nothing to resume");
+  expect(said().match(/Finished/g)).toHaveLength(1);
+});
+
 test("of modes that are chosen while a Run starts, the last holds", async () => {
   const [workspace, held] = [home.workspace(), gate(write("a", ""))];
   const { agent, open, of, asked } = await editor(workspace, [held.turn, "no"], ["allow_once"]);
