@@ -76,7 +76,14 @@ export function refreshCommand(invocation: Invocation, name: string, login = fal
     const server = named(found, name);
     if (login && !server.declaration.url)
       throw new Refusal(`${server.name} is a program, and has no login. Give it a secret with --env.`);
-    return show(invocation, server, await mcp.discover(server, { ...discovering, login }));
+    let asked = false;
+    const onLogin = (url: string): void => {
+      asked = true;
+      discovering.onLogin(url);
+    };
+    const catalog = await mcp.discover(server, { ...discovering, login, onLogin });
+    if (login && !asked) warn(`${server.name} let Qi in without asking you to log in.`);
+    return show(invocation, server, catalog);
   });
 }
 

@@ -229,6 +229,10 @@ test("an HTTP call whose connection breaks is indeterminate and made once, and a
   const [workspace, { url, host, seen }, key] = [home.workspace(), await flakyServer(), "header-secret-0123"];
   const qi = inside(home, workspace);
   await qi("mcp", "add", "f", url, "--scope", "project", "--header", `X-Api-Key: ${key}`);
+  expect(await home.qi(["mcp", "login", "f"], { cwd: workspace.path })).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("without asking you to log in"),
+  });
   await qi("mcp", "bind", "f");
   expect((await run(home, workspace, [mcp("f", "pay"), "no"], ["--allow-domain", "example.com"])).outcomes[0]).toMatch(
     /^denied/,
