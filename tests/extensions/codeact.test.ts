@@ -100,7 +100,7 @@ sandboxed("a program is not run again after the kernel is killed, and cancelling
     allowing("execute,write"),
   );
   await until(() => workspace.read("count"));
-  process.kill((await home.pids()).kernel ?? 0, "SIGKILL");
+  process.kill((await home.pids()).kernel, "SIGKILL");
   workspace.write("go", "");
   await until(sleep.running);
   live.child.kill("SIGINT");

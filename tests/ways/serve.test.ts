@@ -247,7 +247,7 @@ test("both streams show a terminal's Runs, and Qi's catches up from Last-Event-I
   const { session } = await run(home, workspace, [read("a"), "first"]);
   const live = gathered(await call(`/qi/sessions/${session}/events`, undefined, { headers: { "last-event-id": "4" } }));
   await live.seen("run.ended");
-  process.kill((await home.pids()).kernel ?? 0, "SIGKILL");
+  process.kill((await home.pids()).kernel, "SIGKILL");
   await run(home, workspace, [read("a"), "second"], ["--continue"]);
   await until(() => live.events.some(({ type, text }) => type === "run.ended" && text === "second"));
   const log = (await home.log(session)).slice(4);
