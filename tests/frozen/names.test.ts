@@ -49,7 +49,10 @@ function sdkNames() {
 
 /** Those in the manual's table that a service has in its bundle. */
 function codes() {
-  const bundles = ["kernel", "broker", "executor"].map((name) => readFileSync(join(ROOT, `dist/${name}.js`), "utf8"));
+  // The bundler wraps long lines, also inside a string.
+  const bundles = ["kernel", "broker", "executor"].map((name) =>
+    readFileSync(join(ROOT, `dist/${name}.js`), "utf8").replaceAll("\\\n", ""),
+  );
   const [, table] = readFileSync(join(ROOT, "docs/tools.md"), "utf8").split("| Outcome | Codes |");
   const listed = table.match(/(?<=`)[A-Z][A-Z0-9_]+(?=`)/g) ?? [];
   return listed.filter((code) => bundles.some((text) => text.includes(`"${code}"`))).map((code) => `code ${code}`);
