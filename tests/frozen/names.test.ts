@@ -50,7 +50,7 @@ function sdkNames() {
 /** Those in the manual's table that a service has in its bundle. */
 function codes() {
   // The bundler wraps long lines, also inside a string.
-  const bundles = ["kernel", "broker", "executor"].map((name) =>
+  const bundles = ["kernel", "broker", "executor", "documents"].map((name) =>
     readFileSync(join(ROOT, `dist/${name}.js`), "utf8").replaceAll("\\\n", ""),
   );
   const [, table] = readFileSync(join(ROOT, "docs/tools.md"), "utf8").split("| Outcome | Codes |");
