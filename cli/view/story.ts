@@ -84,6 +84,7 @@ export class Story {
       case "stepCompleted":
         this.#said = body.value.text;
         this.activity = SURVEYING;
+        if (body.value.empty) return [{ tone: "caution", text: "↺ The model's reply was empty." }];
         if (!body.value.mismatch) return [];
         return [
           ...this.#aside(),

@@ -128,7 +128,7 @@ export class Timeline {
       case "modelSwitched":
         return [notice(["backup", body.value.message, `${body.value.provider}/${body.value.model}`], "caution")];
       case "stepCompleted": {
-        const { text, reasoning, usage, mismatch } = body.value;
+        const { text, reasoning, usage, mismatch, empty } = body.value;
         [this.phase, this.preview] = ["working", undefined];
         this.contextTokens = (usage?.input ?? 0) + (usage?.output ?? 0);
         const said = [
@@ -136,7 +136,7 @@ export class Timeline {
           { kind: "answer", text },
         ] as const;
         const unfit = mismatch ? [notice(["mismatched", mismatch], "caution")] : [];
-        return [...said.filter((each) => each.text.trim()), ...unfit];
+        return [...said.filter((each) => each.text.trim()), ...(empty ? [notice(["emptyReply"], "caution")] : unfit)];
       }
       case "actionSettled":
         this.preview = undefined;

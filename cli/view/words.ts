@@ -73,6 +73,7 @@ const CATALOG = {
   backup: ["⇄ {0} Going on with {1}.", "⇄ {0} 改用 {1} 继续。"],
   compacted: ["⇣ Compacted from about {0} to {1} tokens.", "⇣ 上下文已从约 {0} 压缩到 {1} tokens。"],
   noSummary: ["No summary was written, and no message was dropped: {0}", "未能生成摘要，没有丢弃任何消息：{0}"],
+  emptyReply: ["The model's reply was empty.", "模型的回复为空。"],
   mismatched: ["↺ It does not fit the schema: {0}", "↺ 回答不符合 schema：{0}"],
   nudged: ["↺ Nudged: {0}.", "↺ 已提醒模型：{0}。"],
   memoryProposed: ["Memory {0} counts once you accept it in /memory.", "记忆 {0} 需在 /memory 中确认后才生效。"],

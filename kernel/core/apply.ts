@@ -8,7 +8,16 @@ import type {
   StepCompleted,
 } from "../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../proto/gen/qi/v1/types.ts";
-import { checkFailed, mismatched, noteOn, PLAN_REJECTED, passesOnlyAltered, REPLY_CUT, reconciled } from "./notes.ts";
+import {
+  checkFailed,
+  mismatched,
+  noteOn,
+  PLAN_REJECTED,
+  passesOnlyAltered,
+  REPLY_CUT,
+  REPLY_EMPTY,
+  reconciled,
+} from "./notes.ts";
 import {
   type ActionState,
   type Body,
@@ -142,6 +151,7 @@ function begin(state: State, settings: RunStarted, earlier?: RunState): State {
     answered,
     text: answered || settings.lead ? (earlier?.text ?? "") : "",
     cuts: 0,
+    emptyReplies: 0,
     mismatches: [],
     checkFailures: 0,
     missing: [],
@@ -164,18 +174,27 @@ function amend(state: State, { options, authority }: RunAmended): State {
   });
 }
 
-function completeStep(state: State, { text, finish, mismatch, ...paid }: StepCompleted): State {
+function completeStep(state: State, step: StepCompleted): State {
+  const { text, finish, mismatch, empty, ...paid } = step;
   const run = current(state);
-  const note = finish === "length" ? REPLY_CUT : mismatch && mismatched(mismatch);
+  const note = noteOnReply(step);
   const next = note ? noting(state, note) : state;
   return withRun(next, {
     call: undefined,
     answered: next.notes.length === 0,
     text: run.cuts > 0 ? run.text + text : text,
     cuts: finish === "length" ? run.cuts + 1 : 0,
+    emptyReplies: empty ? run.emptyReplies + 1 : 0,
     mismatches: mismatch ? [...run.mismatches, mismatch] : run.mismatches,
     ...spend(run, paid),
   });
+}
+
+/** Tells the model why its reply is not an answer. Returns an empty text if it is one. */
+function noteOnReply({ finish, empty, mismatch }: StepCompleted): string {
+  if (finish === "length") return REPLY_CUT;
+  if (mismatch) return mismatched(mismatch);
+  return empty ? REPLY_EMPTY : "";
 }
 
 /** The call in hand goes on, with its retries anew, unless a compaction is all that the Run is for. */

@@ -4,6 +4,8 @@ export const MAX_CHECK_CANCELS = 3;
 /** Times that a check passes at one stop, when other checks keep changing files after it. */
 export const MAX_CHECK_ROUNDS = 2;
 export const MAX_CUT_REPLIES = 3;
+/** Replies in a row with neither text nor a call. */
+export const MAX_EMPTY_REPLIES = 3;
 /** Answers that do not fit the output schema, from a start or a resumption. */
 export const MAX_MISMATCHES = 4;
 export const MAX_MODEL_RETRIES = 5;

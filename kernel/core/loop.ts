@@ -6,7 +6,7 @@ import { unmet } from "../../proto/runtime/results.ts";
 import { proposal, settlement } from "./actions.ts";
 import { verdictOf } from "./gate.ts";
 import { endHooks, hookWithdrawal } from "./hooks.ts";
-import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES, MAX_MISMATCHES } from "./limits.ts";
+import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES, MAX_EMPTY_REPLIES, MAX_MISMATCHES } from "./limits.ts";
 import { effectsOf, HANDOFF, LAST_WORKING_STEP, todosOpen } from "./notes.ts";
 import { type ActionState, type Body, isEffect, liveRun, owesTodos, type RunState, type State } from "./state.ts";
 
@@ -30,6 +30,8 @@ export function advance(state: State): Body[] {
   if (run.lead) return led(state, run, run.lead);
   if (run.steps >= run.lastStep) return end(state, run, parked("budget", "The step budget is spent."));
   if (run.cuts >= MAX_CUT_REPLIES) return end(state, run, failed("The model's replies keep hitting its output limit."));
+  if (run.emptyReplies >= MAX_EMPTY_REPLIES)
+    return end(state, run, failed(`The model sent ${MAX_EMPTY_REPLIES} empty replies in a row. Try another --model.`));
   if (run.mismatches.length >= MAX_MISMATCHES)
     return end(state, run, failed(`The model's answers do not fit the output schema. ${run.mismatches.at(-1)}`));
   return run.answered && !owesTodos(state, run) ? gate(state, run) : step(state, run);

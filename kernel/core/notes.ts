@@ -25,6 +25,10 @@ export const HANDOFF: string = fromRuntime(
 
 export const REPLY_CUT: string = fromRuntime("Your reply hit the output limit. Continue exactly where it stopped.");
 
+export const REPLY_EMPTY: string = fromRuntime(
+  "Your reply was empty. Call a tool if work is left, or else give your answer.",
+);
+
 export const PLAN_REJECTED: string = fromRuntime("The user rejected your plan. Do not carry it out.");
 
 export function mismatched(why: string): string {

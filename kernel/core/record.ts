@@ -121,11 +121,14 @@ function start(state: State, { settings, resume, preamble }: Extract<Input, { ki
 }
 
 function replied(state: State, run: RunState, { calls, finish, ...reply }: Reply, mismatch = ""): Body[] {
+  // A reply that continues a cut one may have nothing to add.
+  const text = run.cuts > 0 ? run.text + reply.text : reply.text;
+  const empty = calls.length === 0 && finish === "stop" && text.trim() === "";
   return [
     // A cut that falls inside a call shows in that call's own feedback.
     {
       $case: "stepCompleted",
-      value: { step: run.steps, ...reply, finish: calls.length ? "stop" : finish, mismatch },
+      value: { step: run.steps, ...reply, finish: calls.length ? "stop" : finish, mismatch, empty },
     },
     ...withHooks(state, run, calls),
   ];

@@ -64,6 +64,8 @@ export interface RunState {
   readonly text: string;
   /** Replies in a row that the output limit cut short. */
   readonly cuts: number;
+  /** Replies in a row that had neither text nor a call. */
+  readonly emptyReplies: number;
   /** What was wrong with each answer that did not fit the output schema. */
   readonly mismatches: readonly string[];
   readonly checkFailures: number;

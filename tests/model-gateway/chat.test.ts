@@ -150,6 +150,16 @@ test("an answer cut by the output limit is continued, and an empty one does not 
   expect((await run(home, workspace, [write("a", ""), "ok"], ["--continue", "--allow", "write"])).code).toBe(0);
 });
 
+test("a reply with no text and no call is asked for again, twice at most, and then the Run fails", async () => {
+  const recovered = await run(home, home.workspace(), [{}, { reasoning: "hmm" }, "the answer"]);
+  expect([recovered.code, recovered.result.text]).toEqual([0, "the answer"]);
+  expect(recovered.model.requests[1].body.messages.at(-1)?.content).toContain("Your reply was empty");
+
+  const silent = await run(home, home.workspace(), [{}, { text: " \n" }, { reasoning: "hmm" }, "too late"]);
+  expect([silent.code, silent.result.status, silent.model.requests.length]).toEqual([1, "failed", 3]);
+  expect(silent.result.message).toContain("3 empty replies");
+});
+
 test("a request names Qi, carries the effort, and has no key unless one was given", async () => {
   const { model } = await run(home, home.workspace(), ["ok"], ["--effort", "high"], {
     env: { OPENAI_ORG_ID: "ambient" },

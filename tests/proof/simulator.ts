@@ -128,7 +128,11 @@ class World {
         const calls = Array.from({ length: this.calm ? 0 : this.pick(5) }, () => ({
           tool: this.pick(3) ? "act" : "look",
         }));
-        return answer({ kind: "replied", key, reply: Reply.create({ calls }) });
+        return answer({
+          kind: "replied",
+          key,
+          reply: Reply.create({ calls, text: !this.calm && this.pick(8) === 0 ? "" : "done" }),
+        });
       }
       case "authorize": {
         const prepared = command.call.tool === "look" ? READ : EFFECT;
