@@ -24,7 +24,6 @@ export type Ending = { survivors: string[] } & (
 // Those get a moment first, in which one that is only flushing its output ends by itself.
 const PRELUDE = `
 trap : HUP INT QUIT TERM
-exec 3<&0
 qi_relay= qi_relaying= qi_listener=
 qi_scan() {
   qi_left= qi_relaying=
@@ -49,6 +48,8 @@ qi_end() {
  * it to stop, and the end of that input, as when the executor dies, kills it.
  */
 const LISTEN = "{ while read -r _; do kill -TERM -1; done; kill -KILL -1; } <&3 & qi_listener=$!; ";
+/** Only LISTEN gets this copy of the input. With one, bash 3.2, which is macOS's sh, frees the input's buffer twice. */
+const COPY_INPUT = "exec 3<&0\n";
 /** Keeps every tool from waiting for a person. */
 const UNATTENDED = {
   PAGER: "cat",
@@ -90,7 +91,7 @@ export class Runner {
     errors.on("data", (text) => {
       this.diagnostics = `${this.diagnostics}${text}`.slice(0, MAX_DIAGNOSTIC_CHARS);
     });
-    input.on("error", () => {}).write(`${PRELUDE}${setUp}\n`);
+    input.on("error", () => {}).write(`${PRELUDE}${interrupt ? "" : COPY_INPUT}${setUp}\n`);
   }
 
   async run({ line, variables = {}, timeoutMs, signal, onOutput }: Command): Promise<Ending> {
