@@ -50,6 +50,9 @@ export const WALL_CHECK_MS = 500;
 export const MAX_CHECKS = 32;
 export const MAX_MANIFEST_BYTES: number = 4 * MIB;
 
+/** For each git command with which the executor reads the user's repository. */
+export const GIT_READ_TIMEOUT_MS = 60_000;
+
 export const MAX_SNAPSHOT_FILES = 500_000;
 export const MAX_SNAPSHOT_FILE_BYTES: number = 32 * MIB;
 /** For each git command of a snapshot. */

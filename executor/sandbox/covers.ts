@@ -6,11 +6,12 @@ import type { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { maskOf } from "../../proto/runtime/secrets.ts";
 import { quote } from "../../proto/runtime/shell.ts";
-import { findGit } from "../programs.ts";
 import { TICK_MS } from "../workspace/activity.ts";
-import { look, moved, resolved } from "../workspace/places.ts";
-import { type Repository, readSmall, repositoryOf, type Staged, stagedVersions } from "../workspace/repository.ts";
+import { GitReader } from "../workspace/git.ts";
+import { look, moved, resolved, smallText } from "../workspace/places.ts";
+import { located, type Repository, repositoryOf } from "../workspace/repository.ts";
 import { isSpecimen } from "../workspace/sensitive.ts";
+import { type Staged, stagedVersions } from "../workspace/staged.ts";
 
 export interface Cover {
   target: string;
@@ -72,6 +73,8 @@ export class Covers {
         const staged = this.#staged.get(target);
         if (staged === "same") return [];
         const flag = `--reveal ${quote(isWithin(origin, target) ? relative(origin, target) : target)}`;
+        // If git tracks it, any stand-in that opens would be committed in its place.
+        if (staged === "unknown") return [{ target, flag, locked: true, content: Buffer.of() }];
         return [{ target, flag, content: isDirectory(target) ? undefined : (staged ?? standIn(at(target), flag)) }];
       }),
       ...repositories.flatMap(([repository, files]) => this.#exclusion(repository, files, at)),
@@ -128,11 +131,14 @@ export class Covers {
     }
     for (const [repository, all] of groups.values()) {
       const fresh = all.filter((file) => !this.#staged.has(file));
-      const git = fresh.length > 0 && findGit(this.#scope);
-      const versions = git ? await stagedVersions(this.#home, git, repository, fresh, at) : undefined;
+      if (fresh.length === 0) continue;
+      const real = located(repository, at);
+      const names = fresh.map((file) => relative(repository.top, file));
+      const versions = await stagedVersions(new GitReader(this.#home, this.#scope, real), real.top, names);
       for (const file of fresh) {
-        this.#staged.set(file, versions?.get(file));
-        if (versions?.get(file) === "same") this.adopt(at(file));
+        const version = versions.get(relative(repository.top, file));
+        this.#staged.set(file, version);
+        if (version === "same") this.adopt(at(file));
       }
     }
     return [...groups.values()];
@@ -140,32 +146,26 @@ export class Covers {
 
   /** Has git ignore the covered files, or `git add -A` would commit their covers. */
   #exclusion({ top, common }: Repository, files: string[], at: (target: string) => string): Cover[] {
-    const untracked = files.filter((file) => !this.#staged.get(file));
+    const untracked = files.filter(
+      (file) => !Buffer.isBuffer(this.#staged.get(file)) && this.#staged.get(file) !== "same",
+    );
     const target = join(common, "info/exclude");
     if (untracked.length === 0 || resolved(at(target)) !== at(target)) return [];
     const lines = untracked.map((file) => `/${relative(top, file).replace(/[\\*?[ ]/g, "\\$&")}`);
-    return [{ target, content: Buffer.from([textOf(at(target)), ...lines, ""].join("\n")) }];
+    return [{ target, content: Buffer.from([smallText(at(target)), ...lines, ""].join("\n")) }];
   }
 }
 
 /** A comment in most formats, so that a program that loads the file goes on without it. */
 function standIn(source: string, flag: string): Buffer {
   // npm still needs to know its registry.
-  if (basename(source) === ".npmrc") return Buffer.from(textOf(source).replace(NPM_SECRET, ""));
+  if (basename(source) === ".npmrc") return Buffer.from(smallText(source).replace(NPM_SECRET, ""));
   return Buffer.from(`# ${WITHHELD} This file may hold secrets. Only the user can grant its content, with ${flag}\n`);
 }
 
 function stampOf(path: string): string {
   const stats = look(path);
   return `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
-}
-
-function textOf(path: string): string {
-  try {
-    return readSmall(path);
-  } catch {
-    return "";
-  }
 }
 
 /** A read-only mount does not stop a connection, so each socket that the host has open is covered. */

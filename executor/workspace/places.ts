@@ -1,8 +1,9 @@
 // Small questions about paths, whose answer is "nothing" where the path cannot be reached.
-import { accessSync, constants, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
+import { accessSync, constants, lstatSync, readFileSync, realpathSync, type Stats, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { codeOf } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
+import { MAX_MANIFEST_BYTES } from "../limits.ts";
 
 /** The same place under another root. A path outside `from` stays as it is. */
 export function moved(path: string, from: string, to: string): string {
@@ -39,5 +40,21 @@ export function isShut(directory: string): boolean {
     return stats?.isDirectory() === true && ((stats.mode >> shift) & 0o5) !== 0o5;
   } catch (error) {
     return codeOf(error) === "EACCES" && look(directory)?.isDirectory() === true;
+  }
+}
+
+/** Throws for anything but a small regular file, so that a pipe in its place blocks nothing. */
+export function readSmall(path: string): string {
+  const stats = lstatSync(path);
+  if (!stats.isFile() || stats.size > MAX_MANIFEST_BYTES) throw new Error(`${path} is not a small file`);
+  return new TextDecoder().decode(readFileSync(path));
+}
+
+/** Like `readSmall`, but it gives an empty text where that throws. */
+export function smallText(path: string): string {
+  try {
+    return readSmall(path);
+  } catch {
+    return "";
   }
 }

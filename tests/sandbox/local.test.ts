@@ -130,6 +130,17 @@ sandboxed(
   },
 );
 
+sandboxed("a commit keeps the tracked sensitive files as they were, also in a SHA-256 repository", async () => {
+  const workspace = home.workspace({ ".env.test": "A=1\n", "t.pem": "old\n", code: "1" });
+  workspace.git("init", "-q", "--object-format=sha256");
+  workspace.commit().write("t.pem", "changed by the user\n");
+  const { outcomes } = await run(home, workspace, [sh("echo 2 > code && git commit -qam second"), "ok"], AGENT);
+  expect([outcomes, workspace.git("log", "-1", "--format=%s", "--name-only")]).toEqual([
+    ["completed"],
+    "second\n\ncode\n",
+  ]);
+});
+
 test("the macOS profile denies by default, quotes its paths, and mirrors the grant", async () => {
   const parent = home.workspace({ 'a "b"/.env': "1", 'a "b"/.qi/x': "1" });
   const files = parent.at('a "b"');
