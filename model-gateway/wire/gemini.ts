@@ -74,6 +74,8 @@ const NEAREST_LEVELS: Record<string, string> = { none: "low", minimal: "low", xh
 const MAX_BUDGET = 24_576;
 /** How Google's OAuth access tokens begin. */
 const ACCESS_TOKEN = "ya29.";
+/** From this version on, a function's result may hold images. Earlier models refuse that. */
+const FIRST_WITH_RESULT_IMAGES = 3;
 
 export const gemini: Wire = { origin: originOf, send, reader: (draft) => new GeminiReader(draft) };
 
@@ -124,6 +126,7 @@ function configOf({ model, system, tools, forbidTools, effort, credential }: Cal
 
 function contentsOf(call: Call): Content[] {
   const asked = new Map<string, { name: string; id?: string }>();
+  const nestsImages = takesImagesInResults(call.model);
   const turns = call.messages.map((message): [string, SentPart[]] => {
     const { role, text, callId } = message;
     const images = message.images.map(({ mediaType, base64 }) => ({
@@ -131,6 +134,8 @@ function contentsOf(call: Call): Content[] {
     }));
     if (role === "user") return [role, [{ text }, ...images]];
     const result = { ...asked.get(callId), response: { output: text } };
+    if (role === "tool" && nestsImages && images.length > 0)
+      return ["user", [{ functionResponse: { ...result, parts: images } }]];
     if (role === "tool") return ["user", [{ functionResponse: result }, ...images]];
     const calls = [...message.calls];
     const foreign: SentPart[] = [
@@ -146,11 +151,20 @@ function contentsOf(call: Call): Content[] {
     });
     return ["model", text || message.calls.length > 0 ? parts : [...parts, { text: NO_REPLY }]];
   });
-  return inTurns(turns).map(([role, parts]) => ({
-    role,
-    // The results come together, ahead of their images.
-    parts: parts.toSorted((a, b) => Number(!a.functionResponse) - Number(!b.functionResponse)),
-  }));
+  return inTurns(turns).flatMap(([role, parts]) => separateResults(role, parts));
+}
+
+/** A name with no version counts as an earlier model, because every model takes images after the results. */
+function takesImagesInResults(model: string): boolean {
+  const version = /gemini-(\d+)/i.exec(model)?.[1] ?? "0";
+  return Number(version) >= FIRST_WITH_RESULT_IMAGES;
+}
+
+/** Vertex wants all of a Step's results in one content, and refuses that content if it holds anything else. */
+function separateResults(role: string, parts: SentPart[]): Content[] {
+  const results = parts.filter((part) => part.functionResponse);
+  const others = parts.filter((part) => !part.functionResponse);
+  return [results, others].filter((group) => group.length > 0).map((group) => ({ role, parts: group }));
 }
 
 class GeminiReader implements Reader {

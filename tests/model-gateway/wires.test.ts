@@ -1,5 +1,6 @@
 // One suite, run against each wire.
 import { setTimeout as sleep } from "node:timers/promises";
+import sharp from "sharp";
 import { describe, expect, test } from "vitest";
 import { call, read, write } from "../support/model.ts";
 import { sharedHome } from "../support/qi.ts";
@@ -146,6 +147,37 @@ test("a Session goes through all four wires, whatever ids and malformed calls th
     const { code, stderr } = await runWith(home, cwd, MODEL + server.entry, results ? ["--continue"] : []);
     results += results ? 1 : 3;
     expect([code, server.results().length], stderr).toEqual([0, results]);
+  }
+});
+
+test("Gemini gets a Step's results in a content of their own, and the text that follows in the next", async () => {
+  const server = await startWire("gemini", [{ calls: [read("a"), read("b")] }]);
+  const cwd = home.workspace({ a: "1", b: "2" }).path;
+  // The second Step is the last, so a note about the budget follows the results.
+  await runWith(home, cwd, MODEL + server.entry, ["--max-steps", "2"]);
+  expect(server.requests[1].body.contents.slice(2)).toEqual([
+    {
+      role: "user",
+      parts: ["1", "2"].map((output) => ({ functionResponse: { name: "read", response: { output } } })),
+    },
+    { role: "user", parts: [{ text: expect.stringContaining("The step budget is spent") }] },
+  ]);
+});
+
+test("Gemini 3 gets an image inside its result, and an earlier or unknown model gets it after the results", async () => {
+  const picture = sharp({ create: { width: 8, height: 8, channels: 3, background: "red" } });
+  const cwd = home.workspace({ "a.png": await picture.png().toBuffer(), b: "2" }).path;
+  const image = { inlineData: { mimeType: "image/png", data: expect.any(String) } };
+  const first = { name: "read", response: { output: expect.any(String) } };
+  const second = { name: "read", response: { output: "2" } };
+  const inside = [[{ functionResponse: { ...first, parts: [image] } }, { functionResponse: second }]];
+  const after = [[{ functionResponse: first }, { functionResponse: second }], [image]];
+  for (const [model, expected] of Object.entries({ "gemini-3.8-flash": inside, "gemini-2.5-pro": after, m: after })) {
+    const server = await startWire("gemini", [{ calls: [read("a.png"), read("b")] }]);
+    const { code, stderr } = await runWith(home, cwd, server.entry, ["--model", model]);
+    expect(code, stderr).toBe(0);
+    const sent = server.requests[1].body.contents.slice(2).map(({ parts }) => parts);
+    expect(sent, model).toEqual(expected);
   }
 });
 

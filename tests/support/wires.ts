@@ -174,6 +174,21 @@ export const WIRES = {
   },
 };
 
+/** Throws for what Vertex refuses in a function's results. The Gemini API takes more, and Qi sends both the same. */
+function checkGeminiResults(url: string, contents: { parts: { functionCall?; functionResponse? }[] }[]): void {
+  for (const [index, { parts }] of contents.entries()) {
+    const results = parts.flatMap(({ functionResponse }) => functionResponse ?? []);
+    const calls = contents[index - 1]?.parts.filter(({ functionCall }) => functionCall) ?? [];
+    if (results.length !== calls.length)
+      throw new Error("The number of function response parts is not that of the function call parts before them.");
+    // Vertex gives this misleading reason for a content that mixes results with other parts.
+    if (results.length > 0 && results.length < parts.length)
+      throw new Error("Requests ending with a model turn are not supported.");
+    if (url.includes("/gemini-2") && results.some((result) => result.parts))
+      throw new Error("This model takes no parts in a function response.");
+  }
+}
+
 export type WireName = keyof typeof WIRES;
 /** What to say, the events to send, or a function that answers by hand. */
 export type WireTurn = Said | (object | string)[] | ((response) => unknown);
@@ -205,6 +220,7 @@ export async function startWire(name: WireName, turns: WireTurn[], server?) {
     };
     try {
       expect(wire.answered(body).map(([id]) => id)).toEqual(wire.asked(body));
+      if (name === "gemini") checkGeminiResults(incoming.url ?? "", body.contents);
     } catch (error) {
       return response.writeHead(400).end(String(error));
     }
