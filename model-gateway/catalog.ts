@@ -3,10 +3,11 @@ import type { Model, Provider } from "../proto/gen/qi/v1/gateway.ts";
 
 type Entry = Partial<Omit<Provider, "models">> & { models?: Partial<Model>[] };
 
+const MILLION = 1_000_000;
 const MEGA = 1_048_576;
 const QUARTER = 262_144;
 const efforts = (list: string): Pick<Model, "efforts"> => ({ efforts: { names: list.split(" ").filter(Boolean) } });
-const DEEPSEEK = { blind: true, maxOutputTokens: 65_536, ...efforts("none low high max") };
+const DEEPSEEK = { maxOutputTokens: 65_536, ...efforts("none low high max") };
 const QIANWEN = { maxOutputTokens: 65_536, ...efforts("low medium high max") };
 const K3 = { ...efforts("low high max"), defaultEffort: "high" };
 
@@ -52,11 +53,11 @@ export const CATALOG: readonly Entry[] = [
     dialect: "deepseek",
     baseUrl: "https://api.deepseek.com/v1",
     apiKeyEnv: "DEEPSEEK_API_KEY",
-    defaultModel: "deepseek-v4-flash",
+    defaultModel: "deepseek-flash",
     priceList: "deepseek",
     models: [
-      { id: "deepseek-v4-flash", ...DEEPSEEK },
-      { id: "deepseek-v4-pro", ...DEEPSEEK },
+      { id: "deepseek-flash", ...DEEPSEEK },
+      { id: "deepseek-v4-pro", blind: true, ...DEEPSEEK },
     ],
   },
   {
@@ -69,8 +70,8 @@ export const CATALOG: readonly Entry[] = [
     models: [
       { id: "k3", contextWindow: MEGA, ...K3 },
       { id: "k3-256k", contextWindow: QUARTER, ...K3 },
-      // K2.7 Code always thinks, and takes no effort.
-      { id: "kimi-for-coding", contextWindow: QUARTER, ...efforts("") },
+      { id: "kimi-for-coding", contextWindow: MEGA, ...efforts("low high max") },
+      // This one is K2.7 Code, which always thinks and takes no effort.
       { id: "kimi-for-coding-highspeed", contextWindow: QUARTER, ...efforts("") },
     ],
   },
@@ -80,9 +81,9 @@ export const CATALOG: readonly Entry[] = [
     dialect: "kimi",
     baseUrl: "https://api.moonshot.cn/v1",
     apiKeyEnv: "MOONSHOT_API_KEY",
-    defaultModel: "moonshot-v1-128k",
+    defaultModel: "kimi-k3",
     priceList: "moonshotai",
-    models: [{ id: "moonshot-v1-128k", contextWindow: 128_000, blind: true, ...efforts("") }],
+    models: [{ id: "kimi-k3", ...K3 }],
   },
   {
     id: "xai",
@@ -114,10 +115,10 @@ export const CATALOG: readonly Entry[] = [
     wire: "responses",
     baseUrl: "https://token-plan.cn-beijing.maas.aliyuncs.com/compatible-mode/v1",
     apiKeyEnv: "QIANWENAI_API_KEY",
-    defaultModel: "qwen3.8-max-preview",
+    defaultModel: "qwen3.8-max",
     models: [
-      { id: "qwen3.8-max-preview", contextWindow: MEGA, ...QIANWEN },
-      { id: "glm-5-2", wire: "chat", ...QIANWEN },
+      { id: "qwen3.8-max", contextWindow: MILLION, ...QIANWEN, ...efforts("low medium xhigh") },
+      { id: "glm-5.2", wire: "chat", ...QIANWEN },
       { id: "deepseek-v4-pro", wire: "chat", blind: true, ...QIANWEN },
     ],
   },

@@ -101,11 +101,11 @@ test("with no configuration, the provider is the one whose key is set", async ()
   const model = await scripted(["ok"]);
   const moved = file(`providers.deepseek.base_url = "${model.url}"\nproviders.xai.base_url = "${model.url}"`);
   const bare = await home.qi(["doctor"], { env: { DEEPSEEK_API_KEY: "the-key" } });
-  expect(bare.stdout).toContain("deepseek/deepseek-v4-flash at https://api.deepseek.com/v1, key in DEEPSEEK_API_KEY");
+  expect(bare.stdout).toContain("deepseek/deepseek-flash at https://api.deepseek.com/v1, key in DEEPSEEK_API_KEY");
   const { stderr } = await home.qi(["run", "x", "--config", moved], {
     env: { DEEPSEEK_API_KEY: " the-key\r\n" },
   });
-  expect(stderr).toContain("model: deepseek/deepseek-v4-flash");
+  expect(stderr).toContain("model: deepseek/deepseek-flash");
   expect(model.requests[0].headers.authorization).toBe("Bearer the-key");
 });
 

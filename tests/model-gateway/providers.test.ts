@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { createServer as createHttp } from "node:http";
 import { createServer } from "node:https";
 import { connect } from "node:net";
+import sharp from "sharp";
 import { expect, test } from "vitest";
 import { routeTo } from "../../cli/sdk/route.ts";
 import { until } from "../support/home.ts";
@@ -35,8 +36,8 @@ test("each built-in provider gets its own wire, default model, effort and quirks
     undefined,
     undefined,
   ]);
-  expect((await firstRequest("qianwenai", "responses")).body.model).toBe("qwen3.8-max-preview");
-  expect((await firstRequest("qianwenai", "chat", ["--model", "glm-5-2"])).url).toBe("/v1/chat/completions");
+  expect((await firstRequest("qianwenai", "responses")).body.model).toBe("qwen3.8-max");
+  expect((await firstRequest("qianwenai", "chat", ["--model", "glm-5.2"])).url).toBe("/v1/chat/completions");
   expect((await firstRequest("openai", "responses")).body).toMatchObject({
     store: false,
     prompt_cache_key: expect.any(String),
@@ -57,12 +58,35 @@ test("each built-in provider gets its own wire, default model, effort and quirks
   ]);
 });
 
+test("DeepSeek, Kimi, Moonshot and Qianwen list the models that they serve, with their windows and efforts", async () => {
+  const env = { DEEPSEEK_API_KEY: "k", KIMI_API_KEY: "k", MOONSHOT_API_KEY: "k", QIANWENAI_API_KEY: "k" };
+  const all = await home.json(["models"], { env });
+  const listed = Object.fromEntries(all.map((each) => [`${each.provider}/${each.model}`, each]));
+  expect(listed).toMatchObject({
+    "deepseek/deepseek-flash": { default: true, contextWindow: 1_000_000, efforts: ["none", "low", "high", "max"] },
+    "kimi/kimi-for-coding": { contextWindow: 1_048_576, efforts: ["low", "high", "max"] },
+    "moonshot/kimi-k3": { default: true, contextWindow: 1_048_576, efforts: ["low", "high", "max"] },
+    "qianwenai/qwen3.8-max": { default: true, contextWindow: 1_000_000, efforts: ["low", "medium", "xhigh"] },
+  });
+});
+
+test("the default models of DeepSeek and Moonshot get the user's images", async () => {
+  const picture = sharp({ create: { width: 8, height: 8, channels: 3, background: "red" } });
+  const path = home.workspace({ "a.png": await picture.png().toBuffer() }).at("a.png");
+  for (const provider of ["deepseek", "moonshot"]) {
+    const { body } = await firstRequest(provider, "chat", ["--attach", path]);
+    expect(body.messages[1].content, provider).toMatchObject([{ type: "text" }, { type: "image_url" }]);
+  }
+});
+
 test("a model offers only the efforts that it declares, and an unknown one takes any", async () => {
   expect(await firstRequest("kimi", "chat", ["--effort", "medium"])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining("low, high, max"),
   });
   expect((await firstRequest("kimi", "chat", ["--model", "kimi-for-coding", "--effort", "none"])).code).toBe(2);
+  const fast = await firstRequest("kimi", "chat", ["--model", "kimi-for-coding-highspeed", "--effort", "low"]);
+  expect(fast.stderr).toContain("does not offer the effort low. Leave it out.");
   expect((await firstRequest("kimi", "chat", ["--model", "k9", "--effort", "medium"])).body.reasoning_effort).toBe(
     "medium",
   );
