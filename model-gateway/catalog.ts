@@ -21,6 +21,8 @@ export const CATALOG: readonly Entry[] = [
     apiKeyEnv: "OPENAI_API_KEY",
     defaultModel: "gpt-5.4-mini",
     priceList: "openai",
+    // This model does no reasoning unless it is sent an effort.
+    models: [{ id: "gpt-5.4-mini", ...efforts("none low medium high xhigh"), defaultEffort: "medium" }],
   },
   {
     id: "anthropic",

@@ -70,7 +70,9 @@ export function chooseProvider(settings: Settings, catalog: Catalog, environment
   const entry = settings.providers[id];
   const wire = entry?.wire ?? (declared && declared.wire !== "no_wire" ? declared.wire : provider.wire);
   const maxOutputTokens = settings.maxOutputTokens ?? entry?.max_output_tokens ?? declared?.maxOutputTokens ?? 0;
-  const effort = settings.effort || (declared?.defaultEffort ?? "");
+  // On the chat wire, OpenAI refuses an effort in a request that has tools.
+  const defaultEffort = provider.dialect === "openai" && wire === "chat" ? "" : declared?.defaultEffort;
+  const effort = settings.effort || defaultEffort || "";
   const blind = !(entry?.vision ?? !declared?.blind);
   const windowTokens = settings.contextWindowTokens ?? declared?.contextWindow ?? 0;
   return {

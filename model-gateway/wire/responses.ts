@@ -2,6 +2,9 @@
 import * as z from "zod";
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
+import type { Credential } from "../credentials.ts";
+import { WireError } from "../faults.ts";
+import type { Response } from "../transport.ts";
 import type { Draft } from "./draft.ts";
 import { post } from "./openai.ts";
 import { Count, Failure, failureOf, Text } from "./shapes.ts";
@@ -56,21 +59,31 @@ type Item = z.infer<typeof Item>;
 /** OpenAI's models that refuse to be asked for their reasoning. */
 const UNREASONING = /^(gpt-[34]|chatgpt)|-chat/;
 
-export const responses: Wire = {
-  origin: originOf,
-  send: (call, signal) =>
-    post(
-      call.credential,
-      "/responses",
-      growingBody(head(call), call, (message) => items(message, call)),
-      signal,
-    ),
-  reader: (draft) => new ResponsesReader(draft),
-};
+/** OpenAI gives summaries of reasoning only to organizations that it has verified. */
+const SUMMARY_REFUSAL = /verified to generate reasoning summaries/i;
+const withoutSummaries = new WeakSet<Credential>();
+
+export const responses: Wire = { origin: originOf, send, reader: (draft) => new ResponsesReader(draft) };
+
+/** If the summary of the model's reasoning is refused, the request is sent once more without asking for it. */
+async function send(call: Call, signal: AbortSignal): Promise<Response> {
+  try {
+    return await post(call.credential, "/responses", bodyOf(call), signal);
+  } catch (error) {
+    if (!(error instanceof WireError && SUMMARY_REFUSAL.test(error.message))) throw error;
+    withoutSummaries.add(call.credential);
+    return post(call.credential, "/responses", bodyOf(call), signal);
+  }
+}
+
+function bodyOf(call: Call): Buffer {
+  return growingBody(head(call), call, (message) => items(message, call));
+}
 
 function head({ model, system, tools, forbidTools, effort, credential }: Call): object {
   const { dialect, maxOutputTokens } = credential.provider;
   const official = dialect === "openai";
+  const wantsSummary = official && effort !== "none" && !withoutSummaries.has(credential);
   return {
     model,
     stream: true,
@@ -84,7 +97,7 @@ function head({ model, system, tools, forbidTools, effort, credential }: Call): 
       strict: false,
     })),
     ...(forbidTools && { tool_choice: "none" }),
-    ...(effort && { reasoning: { effort, ...(official && effort !== "none" && { summary: "auto" }) } }),
+    ...(effort && { reasoning: { effort, ...(wantsSummary && { summary: "auto" }) } }),
     ...(maxOutputTokens && { max_output_tokens: maxOutputTokens }),
     // Ark refuses any field that it does not know.
     ...(dialect !== "ark" && !(official && UNREASONING.test(model)) && { include: ["reasoning.encrypted_content"] }),

@@ -79,6 +79,31 @@ test("the default models of DeepSeek and Moonshot get the user's images", async 
   }
 });
 
+test("OpenAI's default model reasons, unless it is told not to or is on the chat wire", async () => {
+  const { body } = await firstRequest("openai", "responses");
+  expect([body.model, body.reasoning]).toEqual(["gpt-5.4-mini", { effort: "medium", summary: "auto" }]);
+  expect((await firstRequest("openai", "responses", ["--effort", "none"])).body.reasoning).toEqual({ effort: "none" });
+  expect((await firstRequest("openai", "responses", ["--model", "gpt-4.1"])).body).not.toHaveProperty("reasoning");
+  expect((await firstRequest("openai", "chat", [], 'wire = "chat"')).body).not.toHaveProperty("reasoning_effort");
+});
+
+test("an organization that OpenAI has not verified still gets reasoning, without its summaries", async () => {
+  const error = {
+    message: "Your organization must be verified to generate reasoning summaries.",
+    param: "reasoning.summary",
+    code: "unsupported_value",
+  };
+  const refuse = (response) => response.writeHead(400).end(JSON.stringify({ error }));
+  const server = await startWire("responses", [refuse, { calls: [read(".")] }]);
+  const { code, stderr } = await runWith(home, cwd, `providers.openai.base_url = "${server.url}/v1"`);
+  expect(code, stderr).toBe(0);
+  expect(server.requests.map(({ body }) => body.reasoning)).toEqual([
+    { effort: "medium", summary: "auto" },
+    { effort: "medium" },
+    { effort: "medium" },
+  ]);
+});
+
 test("a model offers only the efforts that it declares, and an unknown one takes any", async () => {
   expect(await firstRequest("kimi", "chat", ["--effort", "medium"])).toMatchObject({
     code: 2,
