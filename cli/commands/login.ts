@@ -26,7 +26,7 @@ export async function loginCommand(invocation: Invocation, name?: string): Promi
       throw new Refusal(
         `Name the provider: qi login ${[...own, ...catalog.providers.map((each) => each.id)].join("|")}`,
       );
-    const provider = findProvider(id, settings, catalog);
+    const provider = findProvider(id, settings, catalog, environment);
     const key = await askForKey(oneLine(`Key for ${id} at ${originOf(provider)} (not shown): `, 400));
     if (key === undefined) return EXIT.cancelled;
     await qi.ask(() => qi.gateway.login({ provider, key: bareKey(key) }));

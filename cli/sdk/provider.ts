@@ -1,5 +1,6 @@
 import { type Catalog, HoldRequest, Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
+import { addressProblem } from "../config/choices.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import { googleAccount } from "./google.ts";
@@ -41,7 +42,7 @@ export function originOf({ baseUrl }: Pick<Provider, "baseUrl">): string {
 
 /** Settles who is called, with which model and key. */
 export function chooseProvider(settings: Settings, catalog: Catalog, environment: Environment): Choice {
-  const known = knownProviders(settings, catalog);
+  const known = knownProviders(settings, catalog, environment);
   const keyOf = ({ apiKeyEnv }: Provider): string => environment[apiKeyEnv]?.trim() ?? "";
   const keyVariables = keyVariablesOf(settings, catalog);
   const own = Object.keys(settings.providers);
@@ -104,7 +105,7 @@ export function chooseRole(
 /** Those that have a key, and those that the user has named or set up. */
 export function usableProviders(settings: Settings, catalog: Catalog, environment: Environment): Access[] {
   const chosen = settings.provider ?? (settings.baseUrl && CUSTOM);
-  return [...knownProviders(settings, catalog).values()].flatMap(({ id, baseUrl, apiKeyEnv }) => {
+  return [...knownProviders(settings, catalog, environment).values()].flatMap(({ id, baseUrl, apiKeyEnv }) => {
     const login = catalog.logins.some((each) => each.id === id);
     if (id !== chosen && !login && !(baseUrl && (id in settings.providers || environment[apiKeyEnv]))) return [];
     const access = accessTo(id, id === chosen ? settings : { ...settings, baseUrl: undefined }, catalog, environment);
@@ -128,14 +129,18 @@ export function holdOf(
 
 export function accessTo(id: string, settings: Settings, catalog: Catalog, environment: Environment): Access {
   const { baseUrl } = settings;
-  const provider = findProvider(id, settings, catalog);
+  const provider = findProvider(id, settings, catalog, environment);
   const given = environment[provider.apiKeyEnv]?.trim() ?? "";
   const home =
     id === CUSTOM && !settings.providers[id]?.base_url
       ? provider
-      : (knownProviders(settings, catalog).get(id) ?? provider);
+      : (knownProviders(settings, catalog, environment).get(id) ?? provider);
+  const divertedBy = variableDivertingKey(provider, catalog, environment);
   // A key is for its provider's origin, and a flag does not move that.
-  const atHome = !home.baseUrl || originOf(home) === originOf(provider);
+  const atHome = !divertedBy && (!home.baseUrl || originOf(home) === originOf(provider));
+  const homeVariable = divertedBy ?? addressVariableOf(home, settings, environment);
+  const homeName = homeVariable ? `the address in ${homeVariable}` : originOf(home);
+  const addressNote = homeVariable && !divertedBy && !baseUrl ? ` The address comes from ${homeVariable}.` : "";
   const key = atHome ? given : "";
   const login = catalog.logins.find((each) => each.id === id);
   const sealed = !key && login !== undefined && originOf(login) === originOf(provider);
@@ -143,7 +148,7 @@ export function accessTo(id: string, settings: Settings, catalog: Catalog, envir
   const other = login
     ? `The stored key is for ${originOf(login)} alone. `
     : !atHome && given
-      ? `${provider.apiKeyEnv} is for ${originOf(home)} alone. `
+      ? `${provider.apiKeyEnv} is for ${homeName} alone. `
       : "";
   const remedy = `${other}Give it a key with ${relogin}${atHome && provider.apiKeyEnv ? `, or in ${provider.apiKeyEnv}` : ""}.`;
   // Another address may need no key, and will say so itself if it does.
@@ -169,23 +174,56 @@ export function accessTo(id: string, settings: Settings, catalog: Catalog, envir
     key,
     source: key ? `key in ${provider.apiKeyEnv}` : sealed ? "key from qi login" : "no key",
     advice: key
-      ? `Check the key in ${provider.apiKeyEnv}.`
+      ? `Check the key in ${provider.apiKeyEnv}.${addressNote}`
       : sealed
         ? `Replace the key with: ${relogin}`
-        : `No key was sent. ${remedy}`,
+        : `No key was sent. ${remedy}${addressNote}`,
     idleTimeoutMs,
   };
 }
 
+/**
+ * With OPENAI_BASE_URL at a gateway, OPENAI_API_KEY is that gateway's key, and OpenAI must not get it whatever the
+ * settings say. Returns the name of such a variable, if this provider would take the key to its maker's own host.
+ */
+function variableDivertingKey(provider: Provider, catalog: Catalog, environment: Environment): string | undefined {
+  const maker = catalog.providers.find(
+    (each) => each.apiKeyEnv === provider.apiKeyEnv && isMakersHost(provider.baseUrl, each),
+  );
+  if (!maker) return undefined;
+  const baseUrl = addressInEnvironment(maker, environment);
+  return baseUrl && !isMakersHost(baseUrl, maker) ? maker.baseUrlEnv : undefined;
+}
+
+/** A maker's regional hosts, such as us-east5-aiplatform.googleapis.com, end with its main one. */
+function isMakersHost(address: string, maker: Provider): boolean {
+  return URL.parse(address)?.hostname.endsWith(new URL(maker.baseUrl).hostname) ?? false;
+}
+
+/** Returns the name of the variable that gives this provider its address, if one is set and no file overrides it. */
+function addressVariableOf(provider: Provider, settings: Settings, environment: Environment): string | undefined {
+  if (settings.providers[provider.id]?.base_url) return undefined;
+  return addressInEnvironment(provider, environment) ? provider.baseUrlEnv : undefined;
+}
+
+/** A blank variable counts as unset, as it does for the makers' SDKs. */
+function addressInEnvironment({ baseUrlEnv }: Provider, environment: Environment): string | undefined {
+  return environment[baseUrlEnv]?.trim() || undefined;
+}
+
 /** At the address that it will be called at. */
-export function findProvider(id: string, settings: Settings, catalog: Catalog): Provider {
-  const known = knownProviders(settings, catalog);
+export function findProvider(id: string, settings: Settings, catalog: Catalog, environment: Environment): Provider {
+  const known = knownProviders(settings, catalog, environment);
   const found = known.get(id);
   if (!found) {
     throw new Refusal(
       `There is no provider ${id}. Use one of ${[...known.keys()].join(", ")}, or add [providers.${id}] to config.toml.`,
     );
   }
+  const variable = settings.baseUrl ? undefined : addressVariableOf(found, settings, environment);
+  const problem = variable && addressProblem(found.baseUrl);
+  // The message leaves out the value, which may hold a password.
+  if (problem) throw new Refusal(`${variable} ${problem}. Correct it, or unset it.`);
   const baseUrl = settings.baseUrl ?? (found.baseUrl || catalog.logins.find((each) => each.id === id)?.baseUrl);
   if (!baseUrl)
     throw new Refusal(`Provider ${id} has no address. Set base_url under [providers.${id}], or pass --base-url.`);
@@ -193,11 +231,12 @@ export function findProvider(id: string, settings: Settings, catalog: Catalog): 
 }
 
 export function keyVariablesOf(settings: Settings, catalog: Catalog): string[] {
-  const providers = [...catalog.providers, ...knownProviders(settings, catalog).values()];
+  const providers = [...catalog.providers, ...knownProviders(settings, catalog, {}).values()];
   return [...new Set(providers.map(({ apiKeyEnv }) => apiKeyEnv).filter(Boolean))];
 }
 
-export function knownProviders(settings: Settings, catalog: Catalog): Map<string, Provider> {
+/** A provider's address is its `base_url`, else the one in its variable, else the built-in one. */
+export function knownProviders(settings: Settings, catalog: Catalog, environment: Environment): Map<string, Provider> {
   const custom = Provider.create({ id: CUSTOM, wire: "chat", apiKeyEnv: CUSTOM_KEY });
   const known = new Map([...catalog.providers, custom].map((provider) => [provider.id, provider]));
   for (const [id, entry] of Object.entries(settings.providers)) {
@@ -210,6 +249,10 @@ export function knownProviders(settings: Settings, catalog: Catalog): Map<string
     const own = price && { ...price, cached: price.cached ?? price.input };
     const dialect = project ? "vertex" : base.dialect;
     known.set(id, { ...base, wire, baseUrl: regional, apiKeyEnv, dialect, project, location, price: own });
+  }
+  for (const [id, provider] of known) {
+    const baseUrl = addressInEnvironment(provider, environment);
+    if (baseUrl && !settings.providers[id]?.base_url) known.set(id, { ...provider, baseUrl });
   }
   return known;
 }

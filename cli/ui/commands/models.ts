@@ -86,7 +86,9 @@ async function use(client: Client, picked: Picked, save = false): Promise<void> 
 }
 
 async function pickProvider(client: Client): Promise<Picked | undefined> {
-  const all = [...knownProviders(client.setup.settings(), await client.catalog()).values()];
+  const all = [
+    ...knownProviders(client.setup.settings(), await client.catalog(), client.invocation.environment).values(),
+  ];
   const options = [
     ...all
       .filter(({ id }) => id !== CUSTOM)
