@@ -1,5 +1,4 @@
 // `qi [PROMPT]`: the terminal client.
-import { fstatSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { checkApart } from "../../proto/runtime/paths.ts";
@@ -26,17 +25,10 @@ const CANCEL_WAIT_MS = 3000;
 
 export function chatCommand(invocation: Invocation, prompt?: string): Promise<number> {
   const { flags, environment } = invocation;
+  // Otherwise each line of `git diff | qi "review"` would be a Run of its own.
+  if (prompt && !process.stdin.isTTY) return runCommand(invocation, prompt);
   if (flags.attach?.includes("-"))
     throw new Refusal("The terminal client reads stdin itself. Use qi run for --attach -.");
-  // Otherwise each line of `git diff | qi "review"` would be a Run of its own.
-  if (prompt && !process.stdin.isTTY)
-    return runCommand(
-      {
-        ...invocation,
-        flags: { ...flags, attach: [...(flags.attach ?? []), ...(fstatSync(0).isCharacterDevice() ? [] : ["-"])] },
-      },
-      prompt,
-    );
   return withQi(invocation, async (qi) => {
     const { session, workspace } = await placeOf(invocation, qi);
     const setup = await Setup.read(invocation, workspace);

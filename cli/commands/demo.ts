@@ -8,7 +8,7 @@ import { Link } from "../sdk/services.ts";
 import { Terminal } from "../terminal.ts";
 import { plain } from "../view/text.ts";
 import type { Invocation } from "./invocation.ts";
-import { runCommand } from "./run.ts";
+import { runPrompt } from "./run.ts";
 import { stopServices } from "./services.ts";
 
 /** An ordinary `qi run`, in a home and a workspace of its own, so that it touches nothing of the user's. */
@@ -48,7 +48,7 @@ export async function demoCommand({ flags, environment }: Invocation): Promise<n
     void killKernel(invocation);
   });
   try {
-    const code = await runCommand(invocation, PROMPT);
+    const code = await runPrompt(invocation, PROMPT, {});
     if (code === 0) {
       const lines = readFileSync(join(workspace, CRASH_MARK), "utf8").trim().replaceAll("\n", ", ");
       say(`\nThe command outlived the kernel, and ran once. ${CRASH_MARK} holds: ${lines}`);

@@ -5,6 +5,7 @@ import { Refusal } from "../../proto/runtime/errors.ts";
 import { findSession, subscribe } from "../sdk/sessions.ts";
 import { json, plain, shortRevision } from "../view/text.ts";
 import { type Invocation, print, withQi } from "./invocation.ts";
+import { attachPipedInput } from "./piped-input.ts";
 import { carryOn, readPrompt } from "./run.ts";
 
 interface Revision {
@@ -43,7 +44,8 @@ export function acceptPlanCommand(invocation: Invocation, id: string): Promise<n
 
 export async function revisePlanCommand(invocation: Invocation, id: string, text: string): Promise<number> {
   const prompt = await readPrompt(invocation, text);
-  return carryOn(invocation, id, (detail) => ({ plan: revisionOf(invocation, id, detail), prompt }));
+  const withInput = await attachPipedInput(invocation);
+  return carryOn(withInput, id, (detail) => ({ plan: revisionOf(invocation, id, detail), prompt }));
 }
 
 export function rejectPlanCommand(invocation: Invocation, given: string): Promise<undefined> {

@@ -17,6 +17,7 @@ import { Setup } from "../sdk/setup.ts";
 import { readAtMost } from "../streams.ts";
 import { follow, leave } from "./follow.ts";
 import { cancellable, type Invocation, warn, withQi } from "./invocation.ts";
+import { attachPipedInput } from "./piped-input.ts";
 
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
 
@@ -35,8 +36,13 @@ export async function readPrompt({ flags }: Invocation, text: string): Promise<s
 }
 
 export async function startRun(invocation: Invocation, text: string, asked: Asked): Promise<number> {
-  const { flags } = invocation;
   const prompt = await readPrompt(invocation, text);
+  return runPrompt(await attachPipedInput(invocation), prompt, asked);
+}
+
+/** Starts a Run that takes nothing from stdin unless a flag says so. */
+export async function runPrompt(invocation: Invocation, prompt: string, asked: Asked): Promise<number> {
+  const { flags } = invocation;
   const here = workspaceOf(invocation);
   if (!flags.session) checkApart(invocation.home, here);
   // A mistake in a file is reported before any service starts.

@@ -12,12 +12,19 @@ import { clock, json, money, oneLine, statusOf, table } from "../view/text.ts";
 import { triggersOf } from "../view/watchers.ts";
 import { surroundings } from "./extensions.ts";
 import { cancellable, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
+import { probeStdin } from "./piped-input.ts";
 import { readPrompt } from "./run.ts";
 
 export async function addWatcherCommand(invocation: Invocation, text: string): Promise<number> {
   const { flags, environment, home } = invocation;
   const [typed, workspace] = [await readPrompt(invocation, text), workspaceOf(invocation)];
   checkApart(home, workspace);
+  if ((await probeStdin(invocation)) === "input") {
+    warn(
+      "A watcher takes no attachments, so stdin is left out. Put the material in a file, and name that in the prompt.",
+    );
+    process.stdin.destroy();
+  }
   const { settings, found } = await surroundings(invocation);
   return withQi(invocation, (qi) =>
     cancellable(async (cancel) => {
