@@ -97,7 +97,18 @@ export function resultJson(session: string, closing: Closing, flags: readonly st
   };
 }
 
-export function sessionJson(summary: SessionSummary): object {
+export interface SessionJson
+  extends Pick<SessionSummary, "id" | "workspace" | "title" | "status" | "runs" | "project" | "archived"> {
+  reason: RunReason | null;
+  worktree: string | null;
+  parent: string | null;
+  watcher: string | null;
+  goal: object | null;
+  created: string;
+  updated: string;
+}
+
+export function sessionJson(summary: SessionSummary): SessionJson {
   const { id, workspace, title, status, reason, runs, project, archived, worktree, parent, watcher, goal } = summary;
   return {
     ...{ id, workspace, title, status, reason: reasonJson(reason), runs, project, archived },
@@ -160,6 +171,6 @@ export function occurrenceJson({ timeMs, needed: _, evidence: __, ...rest }: Occ
   };
 }
 
-function reasonJson(reason: RunReason): string | null {
+function reasonJson(reason: RunReason): RunReason | null {
   return reason === "no_reason" ? null : reason;
 }

@@ -14,10 +14,15 @@ import { served } from "../support/served.ts";
 const home = fileHome();
 const inChromium = needing("Chromium and bubblewrap", CHROMIUM !== "" && canSandbox);
 const HTML = '<img src=x onerror="window.hit=1"><script>window.hit=1</script>';
+/** What JavaScript and protobuf print for a value that is missing. No test's own text has these words. */
+const MISSING_VALUE = /null|undefined|(?<![\w-])NaN|\[object |\bno_[a-z]+/;
 let browser: Promise<Browser> | undefined;
 afterAll(async () => (await browser)?.close());
 
-/** No test passes if the page has thrown, broken its own policy, or asked another server for anything. */
+/**
+ * No test passes if the page has thrown, broken its own policy, asked another server for anything, or shown a
+ * missing value as text.
+ */
 async function workbench(own: Home = home, options = {}) {
   const server = await served(own, own.workspace(), "web");
   browser ??= startBrowser();
@@ -37,6 +42,7 @@ async function workbench(own: Home = home, options = {}) {
   const shows = async (text: string | RegExp, within = "main") => {
     const now = async () => (await page.locator(within).allInnerTexts()).join("\n");
     await expect.poll(now, { timeout: 30_000 }).toMatch(text);
+    expect(await page.locator("#page").innerText()).not.toMatch(MISSING_VALUE);
   };
   const follow = (name: string | RegExp) => page.getByRole("link", { name }).first().click();
   return { ...server, page, origin, shows, follow, open: (hash: string) => page.goto(`${origin}/#/${hash}`) };
@@ -82,6 +88,21 @@ inChromium(
     }
   },
 );
+
+inChromium("a list shows each Session by its title alone, and a child's after an arrow", async () => {
+  const own = ownHome();
+  const turns = routed({ survey: [delegate("count the files"), "Done."], count: ["Three."] });
+  await run(own, own.workspace(), turns, ["--allow", "delegate"], { command: ["run", "survey the project"] });
+  const { page, shows } = await workbench(own);
+  const titles = async () => (await page.locator(".listed b").allInnerTexts()).toSorted();
+  await expect.poll(titles, { timeout: 30_000 }).toEqual(["survey the project", "↳ count the files"]);
+  await page.locator(".projects a").click();
+  await shows("Archived");
+  await expect.poll(titles, { timeout: 30_000 }).toEqual(["survey the project", "↳ count the files"]);
+  await page.getByRole("searchbox").fill("survey");
+  await shows("Sessions that match “survey”");
+  await expect.poll(titles, { timeout: 30_000 }).toEqual(["survey the project"]);
+});
 
 inChromium("it follows a Run live, and HTML in a prompt, a reply, an output and a file's name stays text", async () => {
   const { page, shows, follow } = await workbench();

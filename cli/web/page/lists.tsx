@@ -1,7 +1,7 @@
 // The pages that are lists: Sessions, a project's, and the services.
 import { type ReactNode, useState } from "react";
-import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Health } from "../../sdk/status.ts";
+import type { SessionJson } from "../../view/json.ts";
 import { clock, duration, exact, mebibytes, oneLine, plain } from "../../view/text.ts";
 import { triggersOf } from "../../view/watchers.ts";
 import type { ProjectDetail } from "../shapes.ts";
@@ -13,10 +13,6 @@ import { GoalCard, Memories } from "./work.tsx";
 
 const TABS = ["sessions", "goals", "watchers", "memory", "archived"] as const;
 const PAGE = 100;
-
-type Listed = Pick<SessionSummary, "id" | "title" | "workspace" | "status" | "reason" | "runs" | "parent"> & {
-  updated: string;
-};
 
 interface Props {
   route: Route;
@@ -37,7 +33,7 @@ export function HomePage({ route: { search = "" }, tick }: Props): ReactNode {
 
 function Sessions({ query, tick }: { query: Record<string, string>; tick: number }): ReactNode {
   const [{ say, label }, [limit, setLimit]] = [useWords(), useState(PAGE)];
-  const { data, error } = useData<Listed[]>(
+  const { data, error } = useData<SessionJson[]>(
     `/qi/sessions?${new URLSearchParams({ ...query, limit: String(limit) })}`,
     tick,
   );
@@ -50,7 +46,10 @@ function Sessions({ query, tick }: { query: Record<string, string>; tick: number
         {data.map((each) => (
           <a key={each.id} className="listed" href={linkTo({ kind: "s", id: each.id })}>
             <span className="grows">
-              <b>{(each.parent && "↳ ") + (oneLine(each.title) || label("untitled"))}</b>
+              <b>
+                {each.parent && "↳ "}
+                {oneLine(each.title) || label("untitled")}
+              </b>
               <span className="quiet">
                 {[
                   plain(nameOf(each.workspace)),
