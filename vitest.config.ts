@@ -1,4 +1,4 @@
-import { defineConfig } from "vitest/config";
+import { defineConfig, type TestUserConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** Vitest starts the largest files first. These are small and slow, and would run alone at the end. */
@@ -14,18 +14,31 @@ class SlowFirst extends BaseSequencer {
 /** They build images, or drive another project's server or suite. That takes minutes, so they have a command of their own. */
 const INTEROP = "tests/interop/*.test.ts";
 
+/** They install real projects from the package registries, and build them. */
+const PROJECTS = "tests/projects/*.test.ts";
+
+function suiteOptions(mode: string): TestUserConfig {
+  switch (mode) {
+    case "interop":
+      return { include: [INTEROP], testTimeout: 600_000 };
+    case "projects":
+      // Compilers keep a core busy, so more workers would only slow each other down.
+      return { include: [PROJECTS], testTimeout: 900_000, maxWorkers: 2 };
+    default:
+      return { include: ["tests/**/*.test.ts"], exclude: [INTEROP, PROJECTS], testTimeout: 90_000 };
+  }
+}
+
 export default defineConfig(({ mode }) => ({
   // What the build fills in, for tests that import the source.
   define: { QI_BUILD: '"test"', QI_VERSION: '"test"' },
   test: {
-    ...(mode === "interop"
-      ? { include: [INTEROP], testTimeout: 600_000 }
-      : { include: ["tests/**/*.test.ts"], exclude: [INTEROP], testTimeout: 90_000 }),
     globalSetup: "tests/support/shared-homes.ts",
     hookTimeout: 60_000,
     // More than two cores' worth, because many tests wait for timers.
     maxWorkers: 4,
     isolate: false,
     sequence: { sequencer: SlowFirst },
+    ...suiteOptions(mode),
   },
 }));
