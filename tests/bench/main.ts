@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
 import { installPeers } from "./agents.ts";
+import { checks } from "./checks.ts";
 import { client } from "./client.ts";
 import { fleet } from "./fleet.ts";
 import { concurrent, grep } from "./load.ts";
@@ -24,6 +25,7 @@ const SUITES = {
   snapshots,
   concurrent,
   grep,
+  checks,
   client,
   workbench,
   subscribers,
