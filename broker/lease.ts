@@ -59,12 +59,14 @@ export function isLive(lease: Lease, nowMs: number): boolean {
   return nowMs < lease.expiresAtMs;
 }
 
-export function covers(lease: Lease, { kind, name }: Resource): boolean {
-  if (kind === "no_kind") return false;
+export function covers(lease: Lease, { kind, name, area }: Resource): boolean {
+  // The last three belong to the sandbox, and only the policy opens them.
+  if (kind === "no_kind" || kind === "socket" || kind === "directory" || kind === "machine") return false;
   if (lease.unrestricted) return true;
   const held = lease.resources.flatMap((each) => (each.kind === kind && each.name) || []);
   switch (kind) {
     case "file":
+      if (area === "temporary" || (area === "repository" && lease.capability === "read")) return held.length > 0;
       return held.some((directory) => isWithin(directory, name));
     case "command":
       return approves(held, name);

@@ -41,5 +41,6 @@ export function narrow({ authority = Authority.create(), workspace, worktree }: 
     .filter(({ capability }) => !withheld.includes(capability))
     .filter(({ capability }) => modePermits(mode, capability) && safePermits(authority, capability))
     .map((lease) => ({ ...lease, resources: lease.resources.map(moved) }));
-  return { ...authority, leases, mode: mode === "plan" ? "ask" : mode };
+  const policy = authority.policy && { ...authority.policy, forwardPorts: false };
+  return { ...authority, leases, policy, mode: mode === "plan" ? "ask" : mode };
 }

@@ -1,4 +1,3 @@
-import { dirname } from "node:path";
 import type { ToolList } from "../proto/gen/qi/v1/extensions.ts";
 import {
   type Authority,
@@ -16,6 +15,7 @@ import { policyDigest } from "../proto/runtime/signed.ts";
 import { covers, isLive, needOf } from "./lease.ts";
 import { listsPermit, modePermits, safePermits } from "./narrow.ts";
 import { forbiddenCommand, outside, protectedFile } from "./protect.ts";
+import { unmetRequests } from "./requests.ts";
 
 export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial: Denial });
 
@@ -30,12 +30,14 @@ export function judge(
   tools: readonly ToolList[] = [],
 ): Verdict {
   const { policy = Policy.create() } = authority;
-  const needs = [...new Set([prepared.capability, ...prepared.resources.map((each) => needOf(prepared, each))])];
+  const own = prepared.resources.filter(({ requested }) => !requested);
+  const requested = prepared.resources.filter((each) => each.requested);
+  const needs = [...new Set([prepared.capability, ...own.map((each) => needOf(prepared, each))])];
   const leased = (need: LeaseCapability): Finding =>
     lease(
       prepared,
       need,
-      prepared.resources.filter((each) => needOf(prepared, each) === need),
+      own.filter((each) => needOf(prepared, each) === need),
       authority,
       nowMs,
     );
@@ -46,6 +48,7 @@ export function judge(
     ...needs.map((need) => ["mode", (): Finding => mode(authority, need)] as const),
     ["commands", (): Finding => forbiddenCommand(prepared, policy)],
     ...needs.map((need) => ["lease", (): Finding => leased(need)] as const),
+    ["sandbox", (): Finding => unmetRequests(requested, authority, nowMs)],
     ["paths", (): Finding => protectedFile(prepared, policy)],
   ];
   const trace: TraceEntry[] = [];
@@ -107,7 +110,11 @@ function uncovered(call: PreparedCall, need: LeaseCapability, live: Lease[], str
   const names = live.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
   switch (stray?.kind) {
     case "file":
-      return outside(stray.name, call.workspace, need === "read" ? `--add-dir ${quote(dirname(stray.name))}` : "");
+      return outside(
+        stray.name,
+        call.workspace,
+        need === "read" && stray.mount ? `--add-dir ${quote(stray.mount)}` : "",
+      );
     case "host": {
       const host = URL.parse(stray.name)?.host;
       const flag = host && `--allow-domain ${quote(host)}`;

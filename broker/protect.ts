@@ -5,6 +5,7 @@ import { isWithin } from "../proto/runtime/paths.ts";
 import { pathTest } from "../proto/runtime/patterns.ts";
 import { quote } from "../proto/runtime/shell.ts";
 import { forbids } from "./commands.ts";
+import { needOf } from "./lease.ts";
 
 export function forbiddenCommand(
   { resources, capability }: PreparedCall,
@@ -19,23 +20,24 @@ export function forbiddenCommand(
 }
 
 export function protectedFile(call: PreparedCall, policy: Policy): Denial | undefined {
-  const { workspace, capability } = call;
+  const { workspace } = call;
   const unreadable = pathTest(policy.denyRead, workspace, "forbid");
   const unwritable = pathTest(policy.denyWrite, workspace, "forbid");
   const revealed = pathTest(policy.reveal, workspace, "allow");
-  const denialOf = ({ name, sensitive }: Resource): Denial | undefined => {
+  const denialOf = (resource: Resource): Denial | undefined => {
+    const { name, sensitive } = resource;
     const shown = isWithin(workspace, name) ? relative(workspace, name) : name;
     const kept = (from: string): Denial =>
       Denial.create({ code: "PROTECTED_PATH", message: `The policy protects ${shown} from ${from}.` });
     if (unreadable(name)) return kept("reading and writing");
-    if (capability !== "read" && unwritable(name)) return kept("writing");
+    if (needOf(call, resource) !== "read" && unwritable(name)) return kept("writing");
     if (!sensitive || revealed(name)) return undefined;
     const flag = `--reveal ${quote(shown)}`;
     const message = `${shown} may hold secrets. Only the user can grant its content, with ${flag}.`;
     return Denial.create({ code: "SENSITIVE_PATH", message, flag });
   };
   return call.resources
-    .filter(({ kind }) => kind === "file")
+    .filter(({ kind, area }) => (kind === "file" || kind === "directory") && area !== "temporary")
     .map(denialOf)
     .find(Boolean);
 }

@@ -16,8 +16,9 @@ import { hostEntry, literal, pathTest } from "../proto/runtime/patterns.ts";
 import { approves } from "./commands.ts";
 import { covers, isLive, needOf } from "./lease.ts";
 import { outside, protectedFile } from "./protect.ts";
+import { provides } from "./requests.ts";
 
-const LIFTABLE = ["NOT_GRANTED", "OUTSIDE_WORKSPACE", "HOST_NOT_ALLOWED", "SENSITIVE_PATH"];
+const LIFTABLE = ["NOT_GRANTED", "OUTSIDE_WORKSPACE", "HOST_NOT_ALLOWED", "SENSITIVE_PATH", "OUTSIDE_SANDBOX"];
 
 /** The denial with all that the call lacks, or else the one that no grant would lift. */
 export function withWants(
@@ -30,7 +31,8 @@ export function withWants(
   if (!LIFTABLE.includes(denial.code) || call.capability === "hook") return denial;
   const { leases, policy = Policy.create(), sandbox } = authority;
   const { workspace, resources } = call;
-  const isOutside = ({ kind, name }: Resource): boolean => kind === "file" && !isWithin(workspace, name);
+  const isOutside = ({ kind, name, area }: Resource): boolean =>
+    kind === "file" && area !== "temporary" && !isWithin(workspace, name);
   const stray = resources.find((each) => isOutside(each) && needOf(call, each) !== "read");
   if (stray) return outside(stray.name, workspace);
   const banned = protectedFile(
@@ -47,10 +49,15 @@ export function withWants(
     const need = needOf(call, resource);
     if (sensitive && !revealed(name))
       wants.reveal.push(literal(isOutside(resource) ? name : `./${relative(workspace, name)}`));
+    if (kind === "machine" || kind === "socket" || kind === "directory") {
+      if (!provides(authority, resource, nowMs)) addRequest(wants, resource);
+      continue;
+    }
     if (leases.some((each) => each.capability === need && isLive(each, nowMs) && covers(each, resource))) continue;
     if (!isOutside(resource) && !askable(need)) return denial;
     if (kind === "host" && asks?.hosts && !(URL.canParse(name) && hostEntry(asks.hosts.names, new URL(name))))
       return denial;
+    if (isOutside(resource) && resource.requested && !resource.mount) return denial;
     if (isOutside(resource)) wants.mounts.push(name);
     else if ((kind !== "command" && kind !== "tool") || need !== "execute") wants.allow.push(need);
     // A sandbox mirrors the grant, and a command that cannot write is of little use.
@@ -60,6 +67,18 @@ export function withWants(
     else Object.assign(wants, { allow: [...wants.allow, "execute"], onlyOnce: true });
     if (kind === "host") wants.domains.push(URL.parse(name)?.host ?? name);
   }
-  if (asks && !asks.places && wants.reveal.length + wants.mounts.length > 0) return denial;
+  const places = [...wants.reveal, ...wants.mounts, ...wants.sockets, ...wants.writable];
+  if (asks && !asks.places && (places.length > 0 || wants.unsandboxed)) return denial;
   return Denial.create({ ...denial, wants: { ...wants, allow: [...new Set(wants.allow)].filter(askable) } });
+}
+
+function addRequest(wants: Wants, { kind, name }: Resource): void {
+  if (kind === "socket") wants.sockets.push(name);
+  else if (kind === "directory") {
+    wants.writable.push(name);
+    wants.allow.push("write");
+  } else {
+    wants.unsandboxed = true;
+    wants.onlyOnce = true;
+  }
 }

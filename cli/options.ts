@@ -14,6 +14,8 @@ import {
   MODES,
   normalHost,
   SANDBOXES,
+  VARIABLE_ADVICE,
+  VARIABLE_NAME,
 } from "./config/choices.ts";
 
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -25,7 +27,14 @@ export function withGrantFlags(command: Command): Command {
     .addOption(allowOption())
     .option("--verify <command>", "a check that must pass when the model stops; may repeat", repeated(filled))
     .addOption(domainOption())
-    .option("--add-dir <dir>", "let it read this directory too; may repeat", repeated(filled))
+    .option("--add-dir <dir>", "let it read this directory or file too; may repeat", repeated(filled))
+    .option(
+      "--writable-dir <dir>",
+      "with write, let commands write in this directory too; may repeat",
+      repeated(filled),
+    )
+    .option("--allow-socket <path>", "let commands connect to this Unix socket; may repeat", repeated(filled))
+    .option("--pass-env <name>", "give commands this withheld variable; may repeat", repeated(variableName))
     .option("--reveal <path>", "grant the content of a sensitive file, such as .env; may repeat", repeated(filled))
     .option("--safe", "only read, whatever is granted")
     .addOption(new Option("--mode <mode>", "ask and plan only read").choices(MODES))
@@ -191,6 +200,11 @@ export function wholeNumber(most: number): (value: string) => number {
 
 export function repeated(check: (value: string) => string): (value: string, earlier?: string[]) => string[] {
   return (value, earlier = []): string[] => [...earlier, check(value)];
+}
+
+function variableName(value: string): string {
+  if (VARIABLE_NAME.test(value)) return value;
+  throw new InvalidArgumentError(`It ${VARIABLE_ADVICE}.`);
 }
 
 function host(value: string): string {

@@ -1,6 +1,7 @@
 // The commands that let other programs in. Each loads its code only when it is typed.
 import { type Command, InvalidArgumentError } from "commander";
 import type { Add } from "./commands/invocation.ts";
+import { SERVE_PORT, WEB_PORT } from "./config/choices.ts";
 import { capabilities, configOption, filled, withModelFlags } from "./options.ts";
 
 export function addServerCommands(qi: Command, add: Add, reporting: Add): void {
@@ -14,11 +15,15 @@ export function addServerCommands(qi: Command, add: Add, reporting: Add): void {
     "serve this workspace over HTTP, to OpenCode's clients too",
     async (invocation) => (await import("./commands/serve.ts")).serveCommand(invocation),
   );
-  withModelFlags(listening(serve, 4096)).option("--ask <list>", "the grants that a client may approve", capabilities);
+  withModelFlags(listening(serve, SERVE_PORT)).option(
+    "--ask <list>",
+    "the grants that a client may approve",
+    capabilities,
+  );
   const web = reporting(qi, "web", "serve the read-only workbench, for a browser", async (invocation) =>
     (await import("./commands/serve.ts")).webCommand(invocation),
   );
-  listening(web, 4317).addOption(configOption());
+  listening(web, WEB_PORT).addOption(configOption());
   withModelFlags(
     add(qi, "acp", "be an editor's agent, over the Agent Client Protocol", async (invocation) =>
       (await import("./acp/agent.ts")).acpCommand(invocation),

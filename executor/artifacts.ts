@@ -11,7 +11,7 @@ export const ARTIFACT_SCHEME = "artifact://";
 
 /**
  * A Session's large bodies, each named by its SHA-256. A file's bytes must stay exact for recovery
- * and undo, so one that holds a known key is sealed and not masked, and no tool can read it.
+ * and undo, so one that holds a known secret is sealed and not masked, and no tool can read it.
  */
 export class Artifacts {
   readonly #directory: string;
@@ -35,7 +35,11 @@ export class Artifacts {
   }
 
   put(bytes: Buffer): string {
-    if (holdsSecret(bytes, this.#secrets)) return this.putDurably(bytes);
+    return holdsSecret(bytes, this.#secrets) ? this.putDurably(bytes) : this.putMasked(bytes);
+  }
+
+  /** For output whose secrets have been masked. It is never sealed, so a tool can read it. */
+  putMasked(bytes: Buffer): string {
     const hash = sha256(bytes);
     if (statSync(this.path(hash), { throwIfNoEntry: false })?.size === bytes.length) return hash;
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });

@@ -1,7 +1,8 @@
 import type { Result } from "../proto/gen/qi/v1/types.ts";
 import { unmet } from "../proto/runtime/results.ts";
 import { Capture, Masker } from "./output.ts";
-import { hintsFor, tell } from "./sandbox/hints.ts";
+import { tell } from "./sandbox/hints/hint.ts";
+import { hintsFor } from "./sandbox/hints/index.ts";
 import type { Outcome } from "./sandbox/instance.ts";
 import type { Apart, Placement } from "./sandbox/sandboxes.ts";
 import { type Context, completed } from "./tools/tool.ts";
@@ -15,7 +16,7 @@ export async function runCommand(
   context: Context,
   variables?: Record<string, string>,
 ): Promise<Result> {
-  const { scope, sandbox, sandboxes, artifacts, signal } = context;
+  const { scope, sandbox, sandboxes, signal } = context;
   const capture = new Capture();
   const masker = new Masker(scope.secrets, (chunk) => {
     capture.add(chunk);
@@ -27,15 +28,16 @@ export async function runCommand(
   const outcome = await (typeof where === "object"
     ? where.run(command)
     : sandboxes.run(scope, sandbox, where, command));
-  const masked = masker.finish();
-  const { output, artifact } = capture.finish(artifacts);
+  const maskedKeys = masker.finish();
+  const { output, artifact, masked } = await capture.finish(context);
   const verdict = judge(outcome, timeoutMs);
-  const { remarks, wanted } = remarksOn(outcome, line, output, context);
+  const { remarks, wanted, blocked } = remarksOn(outcome, line, output, context);
   if (writers.length > 0) remarks.push(`[sandbox: meanwhile, files could be changed by task ${writers.join(", ")}]`);
   return {
     ...verdict,
     artifact,
-    masked,
+    masked: maskedKeys + masked,
+    blocked,
     touched: where === "session" ? touchedBy(line, startMs, scope) : [],
     wantedFlags: wanted,
     output: [output, ...remarks, verdict.output].filter(Boolean).join("\n"),
@@ -48,16 +50,18 @@ export function remarksOn(
   line: string,
   output: string,
   { scope, sandbox }: Pick<Context, "scope" | "sandbox">,
-): { remarks: string[]; wanted: string[] } {
-  const { survivors, reverted } = outcome;
+): { remarks: string[]; wanted: string[]; blocked: boolean } {
+  const { survivors, reverted, removedSettings = [] } = outcome;
   const hints = hintsFor(outcome, line, output, sandbox, scope);
   return {
     remarks: [
       ...(survivors.length > 0 ? [`[left running, and stopped: ${[...new Set(survivors)].join(", ")}]`] : []),
       ...hints.map(tell),
+      ...removedSettings.map((path) => `[sandbox: a command had made ${path}, which was removed before this check]`),
       ...(reverted.length > 0 ? [`[sandbox: commands may not make or change ${reverted.join(", ")}]`] : []),
     ],
     wanted: hints.flatMap(({ flag }) => flag ?? []),
+    blocked: sandbox.kind !== "host" && hints.length + reverted.length > 0,
   };
 }
 

@@ -10,9 +10,13 @@ import { chooseChecks } from "./checks.ts";
 import type { Workshop } from "./perform.ts";
 import { toolSpecs } from "./prepare.ts";
 import { profilesInImage, profilesOnPath } from "./profiles.ts";
+import { findPathDependencies } from "./sandbox/view/dependencies.ts";
+import { look, resolved } from "./workspace/places.ts";
+import { homesOf } from "./workspace/sensitive.ts";
 
 /** Through these, a file tool would read other processes. */
 const SYSTEM = ["/proc", "/sys", "/dev"];
+const MEND = "Mend the flag, or the setting that qi config shows.";
 
 /** What a new Run has to work with. Refuses one that could not work, before any model is paid. */
 export async function describe(
@@ -23,7 +27,8 @@ export async function describe(
   // Qi's own programs do for a trial of the sandbox, and are there even where the workspace is refused.
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
   checkDirectory(home, workspace, "The workspace");
-  for (const { path } of policy?.mounts ?? []) (request.oneCall ? checkPlace : checkDirectory)(home, path, "The mount");
+  for (const { path } of policy?.mounts ?? []) checkExisting(home, path, "The mount");
+  for (const path of policy?.sockets ?? []) checkSocket(home, path);
   for (const path of sandbox === "no_kind" ? [] : (policy?.writable ?? [])) {
     checkApart(home, path, "The writable path");
     // A tool could not make its own directory, since the place above is read-only.
@@ -37,7 +42,9 @@ export async function describe(
   const profiles = sandbox === "docker" ? await profilesInImage(sandboxes, scope) : profilesOnPath(scope);
   const servers = extensions.servers.flatMap((server) => (mcp.bound(server).length > 0 ? server.name : []));
   return {
-    tools: toolSpecs({ capabilities, profiles, extensions, servers }),
+    tools: toolSpecs({ capabilities, profiles, extensions, servers, sandboxed: request.kind !== "host" }),
+    pathDependencies:
+      request.kind === "local" ? findPathDependencies(workspace, [home, workspace, ...homesOf(environment)]) : [],
     servers,
     checks,
     platform: process.platform,
@@ -45,12 +52,23 @@ export async function describe(
 }
 
 function checkDirectory(home: string, path: string, what: string): void {
-  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) {
-    const problem = existsSync(path) ? "is not a directory" : "does not exist";
-    const fix = isDeployed(home) ? " in the executor's container, which has only the deployment's workspace" : "";
-    throw new Refusal(`${what} ${path} ${problem}${fix}. Mend the flag, or the setting that qi config shows.`);
-  }
+  checkExisting(home, path, what);
+  if (!statSync(path).isDirectory()) throw new Refusal(`${what} ${path} is not a directory. ${MEND}`);
+}
+
+function checkExisting(home: string, path: string, what: string): void {
+  const place = isDeployed(home) ? " in the executor's container, which has only the deployment's workspace" : "";
+  if (!existsSync(path)) throw new Refusal(`${what} ${path} does not exist${place}. ${MEND}`);
+  if (look(resolved(path) ?? path)?.isSocket())
+    throw new Refusal(`${what} ${path} is a socket. Grant it with --allow-socket.`);
   checkPlace(home, path, what);
+}
+
+/** One that is not there yet may be by the time that a command needs it. */
+function checkSocket(home: string, path: string): void {
+  const real = resolved(path) ?? path;
+  checkApart(home, real, "The socket");
+  if (look(real)?.isSocket() === false) throw new Refusal(`${path} is not a Unix socket. ${MEND}`);
 }
 
 function checkPlace(home: string, path: string, what: string): void {

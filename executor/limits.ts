@@ -27,6 +27,8 @@ export const MAX_COMMAND_BYTES: number = 120 * KIB;
 export const DEFAULT_COMMAND_TIMEOUT_MS = 120_000;
 export const DEFAULT_CHECK_TIMEOUT_MS = 1_800_000;
 export const MAX_TIMEOUT_MS = 3_600_000;
+/** The longest that a timer can wait. */
+export const FOREVER_MS: number = 2 ** 31 - 1;
 /** From SIGTERM to SIGKILL, and from SIGKILL to giving up on confirming the stop. */
 export const STOP_GRACE_MS = 1500;
 export const KILL_CONFIRM_MS = 5000;
@@ -46,6 +48,16 @@ export const DEFAULT_WAIT_MS = 30_000;
 export const MATCH_TIMEOUT_MS = 1000;
 /** How often a task's protected paths are looked at. */
 export const WALL_CHECK_MS = 500;
+
+/** How often a Session's tasks are asked which ports they listen on, and how many of those are forwarded. */
+export const PORT_CHECK_MS = 500;
+export const MAX_FORWARDED_PORTS = 64;
+
+/** What is read for secrets: a sensitive file, the ignored files nearest the top, and git's latest commits. */
+export const MAX_SECRET_FILE_BYTES: number = MIB;
+export const MAX_IGNORED_FILES = 1000;
+export const MAX_IGNORED_FILE_BYTES: number = 64 * KIB;
+export const MAX_HISTORY_COMMITS = 10_000;
 
 export const MAX_CHECKS = 32;
 export const MAX_MANIFEST_BYTES: number = 4 * MIB;

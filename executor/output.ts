@@ -1,9 +1,10 @@
 import { closeSync, existsSync, openSync, readFileSync, writeSync } from "node:fs";
 import { stripVTControlCharacters } from "node:util";
-import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
+import type { Fingerprint, Result } from "../proto/gen/qi/v1/types.ts";
 import { maskText } from "../proto/runtime/secrets.ts";
-import { ARTIFACT_SCHEME, type Artifacts } from "./artifacts.ts";
+import { ARTIFACT_SCHEME } from "./artifacts.ts";
 import { ARTIFACT_HEAD_BYTES, ARTIFACT_TAIL_BYTES, OUTPUT_HEAD_CHARS, OUTPUT_TAIL_CHARS } from "./limits.ts";
+import type { Context } from "./tools/tool.ts";
 
 const INLINE_CHARS: number = OUTPUT_HEAD_CHARS + OUTPUT_TAIL_CHARS;
 const CAPACITY_BYTES: number = ARTIFACT_HEAD_BYTES + 2 * ARTIFACT_TAIL_BYTES;
@@ -11,10 +12,13 @@ const CAPACITY_BYTES: number = ARTIFACT_HEAD_BYTES + 2 * ARTIFACT_TAIL_BYTES;
 const MIN_FOLDED_LINES = 4;
 const SPOOL_EVERY_MS = 20;
 
-/** Masks known keys in a stream before anything cuts, stores or shows it. */
+/** Masks known secrets in a stream before anything cuts, stores or shows it. */
 export class Masker {
   readonly #secrets: readonly Fingerprint[];
   readonly #longest: number;
+  readonly #prefixChars: number;
+  /** The secrets' prefixes, and every start of one. */
+  readonly #starts: Set<string>;
   readonly #pass: (chunk: Buffer) => void;
   /** The end of the output so far, where that may be the start of a key. */
   #held = "";
@@ -23,6 +27,8 @@ export class Masker {
   constructor(secrets: readonly Fingerprint[], pass: (chunk: Buffer) => void) {
     this.#secrets = secrets;
     this.#longest = Math.max(0, ...secrets.map(({ length }) => length));
+    this.#prefixChars = secrets[0]?.prefix.length ?? 0;
+    this.#starts = new Set(secrets.flatMap(({ prefix }) => [...prefix].map((_, end) => prefix.slice(0, end + 1))));
     this.#pass = pass;
   }
 
@@ -43,8 +49,7 @@ export class Masker {
 
   #release(raw: string, doubtful: number): void {
     const { text, count } = maskText(raw, this.#secrets);
-    const opensKey = (at: number): boolean =>
-      this.#secrets.some(({ prefix }) => prefix.startsWith(text.slice(at, at + prefix.length)));
+    const opensKey = (at: number): boolean => this.#starts.has(text.slice(at, at + this.#prefixChars));
     let end = Math.max(text.length - doubtful, text.lastIndexOf("\n") + 1);
     while (end < text.length && !opensKey(end)) end += 1;
     this.#count += count;
@@ -52,6 +57,8 @@ export class Masker {
     if (end > 0) this.#pass(Buffer.from(text.slice(0, end), "latin1"));
   }
 }
+
+type Captured = Pick<Result, "output" | "artifact" | "masked">;
 
 /** Keeps the start and the end of a command's output, in bounded memory however much comes. */
 export class Capture {
@@ -70,12 +77,14 @@ export class Capture {
   }
 
   /** What the model sees, and the artifact with the rest if that is not all. */
-  finish(artifacts: Artifacts): { output: string; artifact: string } {
+  async finish({ artifacts, secrets }: Pick<Context, "artifacts" | "secrets">): Promise<Captured> {
     const kept = this.#kept();
-    const text = printable(kept.toString());
-    if (this.#total <= INLINE_CHARS) return { output: text, artifact: "" };
-    const artifact = ARTIFACT_SCHEME + artifacts.put(kept);
-    return { output: `${headAndTail(fold(text))}\n[${this.#total} bytes in all; read or grep ${artifact}]`, artifact };
+    const { text: whole, count: masked } = await secrets.mask(kept.toString());
+    const text = printable(whole);
+    if (this.#total <= INLINE_CHARS) return { output: text, artifact: "", masked };
+    const artifact = ARTIFACT_SCHEME + artifacts.putMasked(masked > 0 ? Buffer.from(whole) : kept);
+    const output = `${headAndTail(fold(text))}\n[${this.#total} bytes in all; read or grep ${artifact}]`;
+    return { output, artifact, masked };
   }
 
   #makeRoom(): void {

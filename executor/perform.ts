@@ -3,20 +3,20 @@ import { once } from "node:events";
 import { join } from "node:path";
 import type { ExecuteRequest } from "../proto/gen/qi/v1/executor.ts";
 import type { Effect } from "../proto/gen/qi/v1/journal.ts";
-import { type Result, Sandbox, type SessionRef } from "../proto/gen/qi/v1/types.ts";
+import { type PreparedCall, type Result, Sandbox, type SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { isWithin, sessionDirectory } from "../proto/runtime/paths.ts";
 import { unmet } from "../proto/runtime/results.ts";
-import { maskAll } from "../proto/runtime/secrets.ts";
 import { digestOf, policyDigest } from "../proto/runtime/signed.ts";
 import { Artifacts } from "./artifacts.ts";
 import type { Effects, Staged } from "./effects.ts";
 import { resultOf } from "./feedback.ts";
 import { type grantChecker, staleGrant } from "./grants.ts";
 import type { Servers } from "./mcp/servers.ts";
-import { readSpool, Spool } from "./output.ts";
+import { Masker, readSpool, Spool } from "./output.ts";
 import { prepare } from "./prepare.ts";
 import type { Sandboxes } from "./sandbox/sandboxes.ts";
+import type { Secrets } from "./secrets/secrets.ts";
 import type { Tasks } from "./tasks/tasks.ts";
 import { type Context, completed, type Declared } from "./tools/tool.ts";
 import { inspectFile } from "./workspace/files.ts";
@@ -28,6 +28,7 @@ export interface Workshop {
   checkGrant: ReturnType<typeof grantChecker>;
   effects: Effects;
   sandboxes: Sandboxes;
+  secrets: Secrets;
   snapshots: Snapshots;
   tasks: Tasks;
   servers: Servers;
@@ -52,19 +53,28 @@ export async function perform(
   if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
   const sandbox = required(claims.sandbox, "sandbox");
   if (policyDigest(scope.policy) !== sandbox.policyDigest) throw staleGrant("is for another policy");
-  const context = contextOf(workshop, request, sandbox);
-  if (prepared.capability === "read") return stage(declared, { ...context, signal: caller, onOutput: preview }).act();
+  if (prepared.capability === "read") {
+    const context = await contextOf(workshop, request, prepared, sandbox);
+    return (
+      await stage(declared, {
+        ...context,
+        signal: caller,
+        onOutput: new Masker(context.secrets.suspected, preview).add,
+      })
+    ).act();
+  }
 
   return effects.execute({ session, action }, claims.digest, trace, async (signal) => {
     const writes = sandbox.writable || sandbox.kind === "host";
     // The first snapshot of a large workspace takes long, and a cancel does not wait for it.
     if (writes) await Promise.race([snapshots.markBefore(scope), once(signal, "abort")]);
+    const context = await contextOf(workshop, request, prepared, sandbox);
     const spool = new Spool(spoolPath(home, session), action);
-    const onOutput = (chunk: Buffer): void => {
+    const masker = new Masker(context.secrets.suspected, (chunk) => {
       spool.add(chunk);
       preview(chunk);
-    };
-    const staged = stage(declared, { ...context, signal, onOutput });
+    });
+    const staged = await stage(declared, { ...context, signal, onOutput: masker.add });
     return {
       ...staged,
       act: () => (writes ? snapshots.during(scope, staged.act) : staged.act()).finally(() => spool.close()),
@@ -73,31 +83,48 @@ export async function perform(
 }
 
 /** It has no grant, so it looks only at what every Run may read. For any other call it has nothing to show. */
-export function rehearse(workshop: Workshop, request: ExecuteRequest, signal: AbortSignal): Result {
-  const context = { ...contextOf(workshop, request, Sandbox.create()), signal, onOutput: (): void => {} };
+export async function rehearse(workshop: Workshop, request: ExecuteRequest, signal: AbortSignal): Promise<Result> {
   const { prepared, declared } = reprepare(request, workshop);
-  const { withheld, unreadable } = guardOf(context.scope);
+  const { withheld, unreadable } = guardOf(required(request.scope, "scope"));
   const closed = prepared.resources.some(
-    ({ name }) => !isWithin(prepared.workspace, name) || withheld(name) || unreadable(name),
+    ({ name, area }) =>
+      area !== "temporary" && (!isWithin(prepared.workspace, name) || withheld(name) || unreadable(name)),
   );
-  return ("plan" in declared && !closed && stage(declared, context).expected) || completed("");
+  if (closed || !("plan" in declared)) return completed("");
+  const context = await contextOf(workshop, request, prepared, Sandbox.create());
+  return (await stage(declared, { ...context, signal, onOutput: (): void => {} })).expected ?? completed("");
 }
 
-function contextOf(
-  { home, sandboxes, snapshots, tasks, servers }: Workshop,
+async function contextOf(
+  workshop: Workshop,
   request: ExecuteRequest,
+  prepared: PreparedCall,
   sandbox: Sandbox,
-): Omit<Context, "signal" | "onOutput"> {
-  const scope = required(request.scope, "scope");
-  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets);
+): Promise<Omit<Context, "signal" | "onOutput">> {
+  const { home, sandboxes, snapshots, tasks, servers } = workshop;
+  const scope = { ...required(request.scope, "scope"), home };
+  const secrets = await workshop.secrets.forCall(scope, prepared);
+  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), secrets.suspected);
   const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
-  return { scope, sandbox, sandboxes, snapshots, tasks, servers, artifacts, seen, home, subject: request.subject };
+  return {
+    scope,
+    sandbox,
+    sandboxes,
+    snapshots,
+    tasks,
+    servers,
+    artifacts,
+    secrets,
+    seen,
+    home,
+    subject: request.subject,
+  };
 }
 
 /** What can be known of an effect whose executor died. */
-export function inspect(home: string, session: SessionRef, { action, intent }: Effect): Result {
+export function inspect({ home, secrets }: Workshop, session: SessionRef, { action, intent }: Effect): Result {
   if (!intent?.expected) {
-    const output = readSpool(spoolPath(home, session), action);
+    const output = secrets.maskVendorTokens(readSpool(spoolPath(home, session), action));
     return unmet("indeterminate", "EXECUTOR_LOST", output ? `${UNKNOWN}\nIts output so far:\n${output}` : UNKNOWN);
   }
   const artifacts = new Artifacts(sessionDirectory(home, session));
@@ -118,17 +145,17 @@ function reprepare({ call, scope }: ExecuteRequest, workshop: Workshop): ReturnT
 }
 
 /** Every result is masked here, before the journal has it. */
-function stage(declared: Declared, context: Context): Staged {
-  const masked = (result: Result): Result => {
-    const { data, count } = maskAll(result, context.scope.secrets);
-    return { ...data, masked: result.masked + count };
-  };
-  const failure = (error: unknown): Result => masked(resultOf(error));
+async function stage(declared: Declared, context: Context): Promise<Staged> {
+  const masked = (result: Result): Promise<Result> => context.secrets.maskResult(result);
+  const failure = (error: unknown): Promise<Result> => masked(resultOf(error));
   if ("run" in declared)
-    return { expected: declared.interrupted, act: () => declared.run(context).then(masked, failure) };
+    return {
+      expected: declared.interrupted,
+      act: () => Promise.resolve(context).then(declared.run).then(masked, failure),
+    };
   try {
     const plan = declared.plan(context);
-    const expected = masked(plan.expected);
+    const expected = await masked(plan.expected);
     return {
       files: plan.files,
       expected,
@@ -138,7 +165,7 @@ function stage(declared: Declared, context: Context): Staged {
           .then(() => expected, failure),
     };
   } catch (error) {
-    const expected = failure(error);
+    const expected = await failure(error);
     return { expected, act: async () => expected };
   }
 }

@@ -39,7 +39,7 @@ export function prepare(
   const args = checkArguments(tool, call.arguments);
   if (typeof args === "string") throw new Feedback("INVALID_ARGUMENTS", args);
   const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), scope.secrets);
-  const declared = tool.declare(args, scope, { artifacts, servers });
+  const declared = tool.declare(args, { ...scope, home }, { artifacts, servers });
   const prepared = {
     tool: tool.name,
     workspace: scope.workspace,
@@ -49,6 +49,7 @@ export function prepare(
     summary: clipSummary(declared.summary),
     incremental: tool.incremental ?? false,
     question: undefined,
+    reason: declared.reason ?? "",
   };
   return { prepared, declared };
 }

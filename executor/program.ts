@@ -10,6 +10,7 @@ import { sha256 } from "../proto/runtime/hash.ts";
 import { sessionDirectory, statePath } from "../proto/runtime/paths.ts";
 import { literal } from "../proto/runtime/patterns.ts";
 import { unmet } from "../proto/runtime/results.ts";
+import { quote } from "../proto/runtime/shell.ts";
 import { digestOf, policyDigest } from "../proto/runtime/signed.ts";
 import { Artifacts } from "./artifacts.ts";
 import { resultOf } from "./feedback.ts";
@@ -86,8 +87,11 @@ export async function* runProgram(
     await piped?.close();
   }
   masker.finish();
-  const { output, artifact } = capture.finish(new Artifacts(sessionDirectory(workshop.home, session), scope.secrets));
-  yield { news: { $case: "result", value: { ...ending, artifact, output: `${output}\n${ending.output}`.trim() } } };
+  const secrets = await workshop.secrets.forCall(scope, prepared);
+  const artifacts = new Artifacts(sessionDirectory(workshop.home, session));
+  const { output, artifact, masked } = await capture.finish({ artifacts, secrets });
+  const result = { ...ending, artifact, masked, output: `${output}\n${ending.output}`.trim() };
+  yield { news: { $case: "result", value: await secrets.maskResult(result) } };
 }
 
 /** Even a Run whose commands have no sandbox gives its programs one. */
@@ -102,7 +106,8 @@ async function open({ home, sandboxes }: Workshop, scope: Scope, granted: Sandbo
     environment: { PATH: environment.PATH ?? "", HOME: environment.HOME ?? "" },
     policy: { container: policy.container, sensitive: policy.sensitive, denyRead: [...policy.denyRead, ...hidden] },
   });
-  const apart = await sandboxes.openApart(bare, Sandbox.create({ kind }));
+  const audience = { kind: "server", commands: [quote(process.execPath)] } as const;
+  const apart = await sandboxes.openApart(bare, Sandbox.create({ kind }), { audience });
   return startPiped(
     apart,
     [kind === "docker" ? "node" : process.execPath, `--max-old-space-size=${PROGRAM_HEAP_MIB}`, "-e", HARNESS],

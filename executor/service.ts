@@ -1,20 +1,21 @@
-import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BrokerDefinition } from "../proto/gen/qi/v1/broker.ts";
-import {
-  type Attached,
-  type Delivery,
-  type Description,
-  type ExecutorServiceImplementation,
-  type Harvested,
+import type {
+  Attached,
+  Delivery,
+  Description,
+  ExecutorServiceImplementation,
+  Harvested,
   KeptEnvironment,
-  type Preparation,
-  type PrepareRequest,
-  type Progress,
-  type Stamped,
-  type TaskList,
-  type TaskProjects,
+  Preparation,
+  PrepareRequest,
+  Progress,
+  Stamped,
+  TaskList,
+  TaskProjects,
+  ViewReport,
 } from "../proto/gen/qi/v1/executor.ts";
 import { JournalDefinition } from "../proto/gen/qi/v1/journal.ts";
 import {
@@ -26,9 +27,7 @@ import {
   type Survey,
 } from "../proto/gen/qi/v1/types.ts";
 import { connect } from "../proto/runtime/connect.ts";
-import { writeDurably } from "../proto/runtime/disk.ts";
 import { required } from "../proto/runtime/errors.ts";
-import { sha256 } from "../proto/runtime/hash.ts";
 import { answerEach, pooled, withWholeMessages } from "../proto/runtime/line.ts";
 import { sessionDirectory, statePath } from "../proto/runtime/paths.ts";
 import { removeTree } from "../proto/runtime/remove.ts";
@@ -37,6 +36,7 @@ import { traced } from "../proto/runtime/trace.ts";
 import { Artifacts } from "./artifacts.ts";
 import { describe } from "./describe.ts";
 import { Effects } from "./effects.ts";
+import { keepEnvironment, keptEnvironment } from "./environments.ts";
 import { resultOf } from "./feedback.ts";
 import { grantChecker } from "./grants.ts";
 import { managing } from "./mcp/manage.ts";
@@ -46,11 +46,14 @@ import { inspect, perform, rehearse, type Workshop } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { runProgram } from "./program.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
+import { findPathDependencies } from "./sandbox/view/dependencies.ts";
+import { Secrets } from "./secrets/secrets.ts";
 import { Tasks } from "./tasks/tasks.ts";
 import type { Context } from "./tools/tool.ts";
 import { Turns } from "./turns.ts";
 import { collect } from "./workspace/deliveries.ts";
 import { compare } from "./workspace/reversal.ts";
+import { homesOf } from "./workspace/sensitive.ts";
 import { Snapshots } from "./workspace/snapshots.ts";
 import { stamp } from "./workspace/stamp.ts";
 import { harvest, openWorktree, refreshWorktree, removeWorktree } from "./workspace/worktree.ts";
@@ -65,14 +68,15 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   const tasks = new Tasks(home);
   const sandboxes = new Sandboxes(home);
   const servers = new Servers(home, sandboxes);
-  const workshop = { home, checkGrant, effects, tasks, sandboxes, servers, snapshots: new Snapshots(home) };
+  const secrets = new Secrets(home);
+  const workshop = { home, checkGrant, effects, tasks, sandboxes, servers, secrets, snapshots: new Snapshots(home) };
   const directory = (session: SessionRef | undefined): string => sessionDirectory(home, required(session, "session"));
-  const kept = ({ session, watcher }: KeptEnvironment): string =>
-    watcher ? statePath(home, "environments", `${sha256(watcher)}.v1`) : join(directory(session), "environment.v1");
   // A copy that a lost kernel asked for may still be under way when the next one asks.
   const worktrees = new Turns();
-  const release = (session: SessionRef): Promise<unknown> =>
-    Promise.all([sandboxes.release(session), servers.release(session)]);
+  const release = (session: SessionRef): Promise<unknown> => {
+    secrets.release(session);
+    return Promise.all([sandboxes.release(session), servers.release(session)]);
+  };
   const emptyTrash = async (): Promise<Empty> => {
     const trash = statePath(home, "trash");
     for (const name of existsSync(trash) ? readdirSync(trash) : []) await removeTree(join(trash, name));
@@ -82,6 +86,10 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
 
   return {
     describe: (request): Promise<Description> => describe(workshop, request),
+    describeView(scope): Promise<ViewReport> {
+      const held = [home, scope.origin, ...homesOf(scope.environment)];
+      return sandboxes.describeView({ ...scope, pathDependencies: findPathDependencies(scope.origin, held) });
+    },
     prepare: answerEach((request) =>
       traced(request.trace, "executor", "prepare", () => preparation(request, workshop)),
     ),
@@ -92,14 +100,14 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
         );
       }
     },
-    rehearse: async (request, { signal }): Promise<Result> => rehearse(workshop, request, signal),
+    rehearse: (request, { signal }): Promise<Result> => rehearse(workshop, request, signal),
     async cancel(key): Promise<Empty> {
       effects.cancel(key);
       return {};
     },
     recover(request): Promise<Result> {
       const [session, effect] = [required(request.session, "session"), required(request.effect, "effect")];
-      return effects.recover({ session, action: effect.action }, () => inspect(home, session, effect));
+      return effects.recover({ session, action: effect.action }, () => inspect(workshop, session, effect));
     },
     takeSurvey: (scope): Promise<Survey> =>
       workshop.snapshots.survey(scope, tasks.writersOf(scope.workspace).length > 0),
@@ -117,8 +125,10 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     }),
     collect: (request): Promise<Delivery> =>
       worktrees.take(directory(request.scope?.session), async () => {
-        await release(required(request.scope?.session, "session"));
-        return collect(home, request, workshop.snapshots);
+        const scope = required(request.scope, "scope");
+        const masks = await secrets.forCall(scope, { tool: "", resources: [] });
+        await release(required(scope.session, "session"));
+        return collect(home, request, workshop.snapshots, masks);
       }),
     async share({ from, to, artifacts }): Promise<Empty> {
       await new Artifacts(directory(to)).copy(new Artifacts(directory(from)), artifacts);
@@ -142,14 +152,8 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     listTasks: async (session): Promise<TaskList> => tasks.list(session),
     stopTasks: (request): Promise<TaskList> => tasks.stop(request),
     listTaskProjects: async (): Promise<TaskProjects> => ({ projects: tasks.projects() }),
-    async keepEnvironment(request): Promise<Empty> {
-      if (Object.keys(request.environment).length === 0) rmSync(kept(request), { force: true });
-      else writeDurably(kept(request), KeptEnvironment.encode(request).finish());
-      return {};
-    },
-    async getEnvironment(request): Promise<KeptEnvironment> {
-      return KeptEnvironment.decode(existsSync(kept(request)) ? readFileSync(kept(request)) : Buffer.of());
-    },
+    keepEnvironment: async (request): Promise<Empty> => keepEnvironment(home, request),
+    getEnvironment: async (request): Promise<KeptEnvironment> => keptEnvironment(home, request),
     emptyTrash,
     runProgram: (inputs, { signal }) => runProgram(workshop, inputs, signal),
     ...managing(servers),

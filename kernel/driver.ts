@@ -56,7 +56,7 @@ export class Driver {
   /** Throws if the core refuses the input, or if the log cannot be written. */
   submit(raw: Input): void {
     if (this.failure) throw this.failure;
-    const { input, count } = maskInput(raw, this.session.secrets.known);
+    const { input, count } = maskInput(raw, this.session.secrets.known, this.session.transcript);
     const transition = decide(this.#draft?.state ?? this.session.state, input);
     const { state, commands, ...decided } = withSequel(transition, (run, ended) =>
       run.settings.pursuit ? pursued(this.session.summary.goal, transition.events, run, ended) : coursed(run, ended),

@@ -134,8 +134,7 @@ async function begin(
       await persist(() => ready({ ...supplies, ...place, policy: options?.policy }, { signal }), signal);
     }
   }
-  if (options?.detach)
-    await persist(() => peers.executor.keepEnvironment({ session: ref, environment: supplies.environment }), signal);
+  if (options?.detach) await persist(() => peers.executor.keepEnvironment({ ...supplies, session: ref }), signal);
   checkIdle();
   sessions.begin(session, () => driver.submit(input));
 }

@@ -1,7 +1,8 @@
 // Carries out the core's commands, each by calling other services, and turns the answer into an input.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ActionProposer, FileVersion, PreparedCall } from "../proto/gen/qi/v1/types.ts";
+import type { Scope } from "../proto/gen/qi/v1/executor.ts";
+import type { ActionProposer, Authority, FileVersion, PreparedCall } from "../proto/gen/qi/v1/types.ts";
 import { isLost, isStale, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
 import { unmet } from "../proto/runtime/results.ts";
@@ -10,6 +11,7 @@ import { POLL_MS } from "./conversation.ts";
 import type { Command } from "./core/commands.ts";
 import { MAX_READ_LOSSES } from "./core/limits.ts";
 import type { Input } from "./core/record.ts";
+import { unmaskSupplied } from "./masking.ts";
 import { knownResult } from "./recover.ts";
 import { mismatchOf } from "./schema/answer.ts";
 import { tend } from "./tend.ts";
@@ -56,7 +58,7 @@ async function authorize(
 ): Promise<Input> {
   await at.supplied(signal);
   const trace = at.spans?.of(action);
-  const scope = { ...at.scope(), policy: authority?.policy, errand: !isModels(by) };
+  const scope = scopeFor(at.scope(), authority, by);
   const preparation =
     prepareOwn(call, at.settings, scope.workspace) ??
     (await persist(() => at.peers.prepare({ scope, call, trace }, signal), signal));
@@ -75,7 +77,14 @@ async function authorize(
     if (!isStale(error)) throw error;
   });
   if (!result) return { kind: "wake" };
-  return result.outcome === "completed" ? { ...decided, diff: result.diff } : { kind: "refused", action, result };
+  return result.outcome === "completed"
+    ? { ...decided, diff: unmaskSupplied(result, at.session.transcript).diff }
+    : { kind: "refused", action, result };
+}
+
+/** An Action may have an authority of its own, which a person gave it alone. */
+function scopeFor(scope: Scope, authority: Authority | undefined, by: ActionProposer): Scope {
+  return { ...scope, policy: authority?.policy, sandbox: authority?.sandbox ?? "no_kind", errand: !isModels(by) };
 }
 
 function isModels(by: ActionProposer): boolean {
@@ -107,7 +116,7 @@ async function execute(
   const own = await runOwn(call, { at, action, signal, granted: { call, prepared, grant } });
   if (own) return own;
   const manifests = prepared.capability === "verify" ? at.session.history.unaccepted(true) : undefined;
-  const scope = { ...at.scope(manifests), policy: authority?.policy, errand: !isModels(by) };
+  const scope = scopeFor(at.scope(manifests), authority, by);
   const subject = prepared.capability === "hook" ? subjectOf(at, action) : "";
   try {
     const { news } = await at.peers.execute(

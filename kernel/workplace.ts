@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import type { RunStarted } from "../proto/gen/qi/v1/events.ts";
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
 import type { Generate } from "../proto/gen/qi/v1/gateway.ts";
-import type { Supplies } from "../proto/gen/qi/v1/kernel.ts";
+import { Supplies } from "../proto/gen/qi/v1/kernel.ts";
 import { type Preview, type Reply, type SessionRef, Survey } from "../proto/gen/qi/v1/types.ts";
 import { explain, persist } from "../proto/runtime/connect.ts";
 import { required } from "../proto/runtime/errors.ts";
@@ -62,8 +62,8 @@ export class Workplace {
     this.#grace = detach ? undefined : setTimeout(orphaned, CLIENT_GRACE_MS);
     if (!detach) return;
     // A detached Run's key is sealed under the name of its request.
-    persist(() => peers.executor.getEnvironment({ session: session.ref })).then(({ environment }) => {
-      this.supply(this.#supplies ?? { handle: ownerOf(settings), environment, secrets: [] });
+    persist(() => peers.executor.getEnvironment({ session: session.ref })).then(({ environment, withheld }) => {
+      this.supply(this.#supplies ?? { handle: ownerOf(settings), environment, withheld, secrets: [] });
     }, orphaned);
   }
 
@@ -121,7 +121,7 @@ export class Workplace {
 
   /** `manifests` are for surveys and checks. */
   scope(manifests?: string[]): Scope {
-    return scopeOf(this.session, this.settings, this.#supplies?.environment, manifests);
+    return scopeOf(this.session, this.settings, this.#supplies, manifests);
   }
 
   /** A Run that has not ended will be carried on, and keeps what was stored for it. */
@@ -147,11 +147,13 @@ export function vacate({ executor, gateway }: Peers, session: SessionRef, ended:
 export function scopeOf(
   session: Session,
   settings: RunStarted,
-  environment: Scope["environment"] = {},
+  { environment, withheld }: Supplies = Supplies.create(),
   manifests?: string[],
 ): Scope {
-  const { request, checks, options, authority, worktree } = settings;
-  const origin = session.summary.workspace;
+  const { request, checks, options, authority, worktree, pathDependencies, errand, prompt } = settings;
+  const { workspace: origin, watcher } = session.summary;
+  // A watcher's own command is its condition, which the user wrote.
+  const condition = watcher && errand ? [prompt.slice("!".length)] : [];
   return {
     session: session.ref,
     stretch: request,
@@ -168,5 +170,10 @@ export function scopeOf(
     errand: false,
     policy: authority?.policy,
     secrets: session.secrets.known,
+    withheld,
+    sandbox: authority?.sandbox ?? "no_kind",
+    userCommands: [...(options?.verify ?? []), ...condition],
+    pathDependencies,
+    home: "",
   };
 }

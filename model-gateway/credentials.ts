@@ -1,12 +1,11 @@
 import { HoldRequest, LoginRequest, type Provider } from "../proto/gen/qi/v1/gateway.ts";
 import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../proto/runtime/errors.ts";
-import { sha256 } from "../proto/runtime/hash.ts";
+import { fingerprintOf } from "../proto/runtime/secrets.ts";
 import { createFetch, type Fetch } from "./transport.ts";
 import type { Vault } from "./vault.ts";
 
 const MAX_KEY_CHARS = 8192;
-const PREFIX_CHARS = 4;
 /** What people give a local server that wants no key. Masking these would corrupt ordinary text. */
 const PLACEHOLDER = /^.{0,7}$|^\D{0,11}$|no.?key|not.?(needed|required|used)|your.?(api.?)?key|^placeholder$/i;
 
@@ -73,12 +72,7 @@ export class Credentials {
   /** Of these keys and of every login's. */
   fingerprints(keys: readonly string[]): Fingerprint[] {
     const all = new Set([...keys, ...this.logins().map(({ key }) => key)]);
-    return [...all]
-      .filter((key) => !PLACEHOLDER.test(key))
-      .map((key) => {
-        const { salt } = this.#vault;
-        return { length: key.length, prefix: key.slice(0, PREFIX_CHARS), salt, hash: sha256(salt + key) };
-      });
+    return [...all].filter((key) => !PLACEHOLDER.test(key)).map((key) => fingerprintOf(key, this.#vault.salt));
   }
 
   providers(): string[] {

@@ -5,4 +5,7 @@ lint:
   except: [ENUM_VALUE_UPPER_SNAKE_CASE]
 breaking:
   # Names count too, because the events' JSON has them.
-  use: [PACKAGE]
+  # A field that nothing stores may go, once its number and name are reserved.
+  use: [PACKAGE, FIELD_NO_DELETE_UNLESS_NAME_RESERVED, FIELD_NO_DELETE_UNLESS_NUMBER_RESERVED]
+  ignore_only:
+    FIELD_NO_DELETE: [qi/v1/executor.proto]

@@ -11,7 +11,7 @@ import type { Question } from "../../proto/gen/qi/v1/types.ts";
 import { type Answer, keptWants, UNANSWERED } from "../sdk/answers.ts";
 import { aborted } from "../streams.ts";
 import { type ActionView, runsCommand } from "../view/actions.ts";
-import { keeping } from "../view/approvals.ts";
+import { cautionsOn, keeping } from "../view/approvals.ts";
 import { exact } from "../view/text.ts";
 import type { Say } from "../view/words.ts";
 import { block, toolCallOf } from "./updates.ts";
@@ -46,10 +46,12 @@ export async function choose<Id extends string>(
 
 export async function approve(asking: Asking, action: ActionView): Promise<Answer | undefined> {
   const [{ say }, wants, call] = [asking, keptWants(action), toolCallOf(action)];
-  const cautions = [
+  const beyond = cautionsOn(action).map((phrase) => say(...phrase));
+  const places = [
     ...wants.reveal.map((path) => say("isSensitive", path)),
     ...wants.mounts.map((path) => say("isOutside", path)),
   ];
+  const cautions = beyond.length > 0 ? [say("givenReason", action.prepared?.reason ?? ""), ...beyond] : places;
   // A title may be cut short, so what is neither a command nor a diff is shown whole.
   const whole = runsCommand(action) || action.asked?.diff ? [] : [JSON.stringify(call.rawInput, null, 2)];
   const content = [...(call.content ?? []), ...[...whole, ...cautions].map((text) => block(exact(text)))];

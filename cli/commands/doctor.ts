@@ -7,7 +7,8 @@ import { flagLayer, pathsOf, workspaceOf } from "../config/flags.ts";
 import { fileLayers, resolveSettings, type Settings } from "../config/settings.ts";
 import { Qi } from "../sdk/client.ts";
 import { chooseModels } from "../sdk/keys.ts";
-import { bareEnvironment, probeSandbox } from "../sdk/probe.ts";
+import { bareEnvironment, probeSandbox, scopeOutsideRun } from "../sdk/probe.ts";
+import { viewText } from "../view/sandbox.ts";
 import { json, plain } from "../view/text.ts";
 import { EXIT, type Invocation, print } from "./invocation.ts";
 
@@ -60,6 +61,11 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
         ? "host: none, so commands have all your rights"
         : `${settings.sandbox}: a command ran in it`;
     });
+    if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
+      await examine("view", async () => {
+        const scope = await scopeOutsideRun(qi, workspace, settings, environment);
+        return viewText(await executor.describeView(scope), scope, environment.HOME);
+      });
     await examine("model", async () => {
       const { provider, model, source } = (await chooseModels(qi, settings, environment)).choice;
       return `${provider.id}/${model} at ${provider.baseUrl}, ${source} (not called)`;

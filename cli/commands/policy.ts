@@ -52,6 +52,8 @@ export function listsOf(policy: Policy = Policy.create()): Record<string, string
     "paths.reveal": policy.reveal,
     "paths.mounts": policy.mounts.map(({ id, path }) => `${path} (mount:${id}/)`),
     "paths.writable": policy.writable,
+    "paths.sockets": policy.sockets,
+    "environment.pass": policy.passedVariables,
     "network.allow": policy.hosts?.names ?? [],
     "network.fetch_private": policy.privateHosts,
   };

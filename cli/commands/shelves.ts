@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { ShelveRequestPlace } from "../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
+import { PROJECT_CACHES, projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
 import type { Qi } from "../sdk/client.ts";
 import { findSession, listSessions, subscribe } from "../sdk/sessions.ts";
 import { eventLines, sessionJson } from "../view/json.ts";
@@ -97,7 +97,7 @@ async function measure({ home }: Invocation, qi: Qi): Promise<Usage> {
     .map((s) => ({ ...s, path: sessionDirectory(home, s, s.archived ? "archives" : "sessions") }));
   const caches = all.flatMap(({ project, path }) => [
     join(path, "tmp"),
-    ...["cache", "snapshots"].map((name) => join(projectDirectory(home, project), name)),
+    ...PROJECT_CACHES.map((name) => join(projectDirectory(home, project), name)),
   ]);
   const sizes = await diskUsage(all.map(({ path }) => path));
   return {

@@ -1,6 +1,8 @@
 import type { Task } from "../../proto/gen/qi/v1/executor.ts";
 import { listTasks, stopTasks } from "../sdk/tasks.ts";
+import { portPhrase, portsOf } from "../view/ports.ts";
 import { clock, json, oneLine, table } from "../view/text.ts";
+import { speaking } from "../view/words.ts";
 import { type Invocation, print, withQi } from "./invocation.ts";
 
 export function tasksCommand(invocation: Invocation, id: string): Promise<undefined> {
@@ -16,11 +18,21 @@ export function tasksCommand(invocation: Invocation, id: string): Promise<undefi
       oneLine(command, 50),
       oneLine(output.slice(output.lastIndexOf("\n") + 1), 120),
     ]);
-    return print(table([["TASK", "STATE", "STARTED", "COMMAND", "LAST LINE"], ...rows]));
+    const ports = portsOf(tasks).map((port) => speaking("en")(...portPhrase(port)));
+    return print([table([["TASK", "STATE", "STARTED", "COMMAND", "LAST LINE"], ...rows]), ...ports].join("\n"));
   });
 }
 
-function taskJson({ id, state, command, exitCode, startedAtMs, endedAtMs, output }: Task): object {
+function taskJson({ id, state, command, exitCode, startedAtMs, endedAtMs, output, ports }: Task): object {
   const time = (ms: number): string | null => (ms ? new Date(ms).toISOString() : null);
-  return { id, state, command, exitCode: exitCode ?? null, started: time(startedAtMs), ended: time(endedAtMs), output };
+  return {
+    id,
+    state,
+    command,
+    exitCode: exitCode ?? null,
+    started: time(startedAtMs),
+    ended: time(endedAtMs),
+    output,
+    ports,
+  };
 }

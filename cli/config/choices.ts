@@ -33,3 +33,10 @@ export function normalHost(given: string): string | undefined {
 }
 
 export const MAX_SYSTEM_PROMPT_CHARS = 100_000;
+
+/** Where `qi serve` and `qi web` listen by default. */
+export const SERVE_PORT = 4096;
+export const WEB_PORT = 4317;
+
+export const VARIABLE_NAME: RegExp = /^(?!QI_)[A-Za-z_]\w*$/;
+export const VARIABLE_ADVICE = "must be a variable's name alone, such as DATABASE_URL, and not one of Qi's own";

@@ -22,6 +22,9 @@ export interface RunFlags extends Pick<Config, "mode" | "provider" | "model" | "
   detach?: boolean;
   addDir?: string[];
   reveal?: string[];
+  passEnv?: string[];
+  allowSocket?: string[];
+  writableDir?: string[];
   allowDomain?: string[];
   image?: string;
   worktree?: boolean;
@@ -55,10 +58,12 @@ export function pathsOf({ home, flags, environment }: Origin, workspace: string)
   return configPaths(home, workspace, flags.config ?? environment.QI_CONFIG);
 }
 
-export function flagLayer({ flags }: Origin): Layer {
+export function flagLayer({ flags, environment }: Origin): Layer {
   const { provider, model, effort, mode, safe, verify: checks, detach, worktree, allowDomain, image } = flags;
   if (image && (flags.sandbox ?? "docker") !== "docker")
     throw new Refusal("--image is for --sandbox docker. Leave one of them out.");
+  const unset = flags.passEnv?.find((name) => environment[name] === undefined);
+  if (unset) throw new Refusal(`--pass-env ${unset}: there is no such variable here. Export it first.`);
   const granted = [...(flags.allow ?? []), ...(allowDomain ? ["network"] : [])];
   const renamed = {
     capabilities: Object.fromEntries(granted.map((name) => [name, true])),
@@ -69,7 +74,13 @@ export function flagLayer({ flags }: Origin): Layer {
     max_tokens: flags.maxTokens,
     max_runs: flags.maxRuns,
     sandbox: { kind: flags.sandbox ?? (image ? "docker" : undefined), image },
-    paths: { mounts: flags.addDir?.map((path) => (path.startsWith("~") ? path : resolve(path))), reveal: flags.reveal },
+    paths: {
+      mounts: flags.addDir?.map(fromHere),
+      writable: flags.writableDir?.map(fromHere),
+      sockets: flags.allowSocket?.map((path) => fromHere(path.replace(/^unix:\/\//, ""))),
+      reveal: flags.reveal,
+    },
+    environment: { pass: flags.passEnv },
     network: { allow: allowDomain },
     system_prompt: flags.systemPrompt,
     append_system_prompt: flags.appendSystemPrompt,
@@ -91,4 +102,9 @@ export function flagLayer({ flags }: Origin): Layer {
       ...renamed,
     },
   };
+}
+
+/** A flag's path starts at the current directory, where a file's starts at the workspace. */
+function fromHere(path: string): string {
+  return path.startsWith("~") ? path : resolve(path);
 }

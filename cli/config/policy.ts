@@ -24,6 +24,11 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
     return isWithin(workspace, full) ? `./${relative(workspace, full)}` : full;
   };
   const directory = (path: string): string => real(resolve(workspace, expand(path)));
+  // A client finds a socket by the path that it was given as, and a command asks for one by its real path.
+  const socketPaths = (path: string): string[] => {
+    const given = resolve(workspace, expand(path));
+    return isWithin(workspace, given) ? [given] : [given, real(given)];
+  };
   // Rules are held against real paths, so one for a link is also one for what it leads to.
   const followed = (path: string): string[] => {
     const [, literal = "", rest = ""] = /^(.*?)((?:(?:^|\/)[^/]*[*?[{].*)?)$/s.exec(path) ?? [];
@@ -56,6 +61,9 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
     writable: all(({ paths }) => paths?.writable)
       .map(directory)
       .map((path) => outside(workspace, path)),
+    sockets: [...new Set(all(({ paths }) => paths?.sockets).flatMap(socketPaths))],
+    passedVariables: all((values) => values.environment?.pass),
+    forwardPorts: container.forward_ports ?? true,
     denyCommands: all(({ commands }) => commands?.deny),
     allowCommands: all(({ commands }) => commands?.allow),
     hosts: hosts && { names: hosts },

@@ -14,6 +14,8 @@ import {
   NOTIFICATIONS,
   normalHost,
   SANDBOXES,
+  VARIABLE_ADVICE,
+  VARIABLE_NAME,
 } from "./choices.ts";
 
 // Each of these schemas reads a file or two, and compiling it would take longer than that.
@@ -105,6 +107,7 @@ export const ConfigFile = z
       .strictObject({
         kind: choice(SANDBOXES),
         image: z.string().min(1),
+        forward_ports: z.boolean(),
         memory_mib: z
           .int()
           .min(16)
@@ -124,7 +127,11 @@ export const ConfigFile = z
         reveal: Paths,
         mounts: Paths,
         writable: Paths,
+        sockets: Paths,
       })
+      .partial(),
+    environment: z
+      .strictObject({ pass: z.array(z.string().regex(VARIABLE_NAME, VARIABLE_ADVICE)).max(MAX_RULES) })
       .partial(),
     commands: z.strictObject({ allow: Commands, deny: Commands, sandboxed: z.boolean() }).partial(),
     network: z.strictObject({ allow: Hosts, fetch_private: Hosts }).partial(),

@@ -59,7 +59,7 @@ const DEFAULTS = {
   max_steps: 200,
   max_actions_per_step: 16,
   capabilities: Object.fromEntries(CAPABILITIES.map((name) => [name, false])),
-  sandbox: { kind: "local", ...CONTAINER_DEFAULTS },
+  sandbox: { kind: "local", forward_ports: true, ...CONTAINER_DEFAULTS },
   delegate: { wall_time_ms: 300_000, max_steps_percent: 50, context_tokens_percent: 50 },
   memory: { enabled: true, auto_accept_project: true },
   verify: { test_files: [...TEST_FILES], config_files: [...CONFIG_FILES] },
@@ -189,6 +189,9 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     reveal: typed(({ paths }) => paths?.reveal),
     domains: typed(({ network }) => network?.allow),
     commands: typed(({ commands }) => commands?.allow),
+    sockets: typed(({ paths }) => paths?.sockets),
+    writable: typed(({ paths }) => paths?.writable),
+    passedVariables: typed(({ environment }) => environment?.pass),
     extensions: Extensions.create({
       systemPrompt: first((values) => values.system_prompt),
       appendedPrompt: first((values) => values.append_system_prompt),
@@ -214,6 +217,11 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
     maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,
     maxActionsPerStep: first((values) => values.max_actions_per_step) ?? DEFAULTS.max_actions_per_step,
   };
+}
+
+/** For Runs whose servers nobody is there to open, and which would take ports from those who are. */
+export function withoutForwarding(settings: Settings): Settings {
+  return { ...settings, policy: settings.policy && { ...settings.policy, forwardPorts: false } };
 }
 
 /** An approval of sandboxed commands is none of commands on the host. */
@@ -277,7 +285,8 @@ export function runLayer(options: RunOptions): Layer {
       capabilities,
       safe,
       sandbox: { kind, image: kind === "docker" ? policy?.container?.image : undefined },
-      paths: { mounts: addDirs, reveal },
+      paths: { mounts: addDirs, reveal, sockets: options.sockets, writable: options.writable },
+      environment: { pass: options.passedVariables },
       network: { allow: domains.length > 0 ? domains : undefined },
       commands: { allow: commands, sandboxed },
       system_prompt: extensions?.systemPrompt || undefined,

@@ -56,11 +56,12 @@ export function distrust(paths: ConfigPaths): void {
 }
 
 /** Not the allow-list: lists add up, so an entry there would widen the user's own. */
-function narrowing({ version, paths, commands, capabilities = {} }: Config): Config {
+function narrowing({ version, paths, commands, sandbox, capabilities = {} }: Config): Config {
   return {
     version,
     paths: { deny_read: paths?.deny_read, deny_write: paths?.deny_write, sensitive: paths?.sensitive },
     commands: { deny: commands?.deny },
+    sandbox: { forward_ports: sandbox?.forward_ports === false ? false : undefined },
     capabilities: Object.fromEntries(Object.entries(capabilities).filter(([, granted]) => !granted)),
   };
 }

@@ -12,7 +12,7 @@ import { literal } from "../../proto/runtime/patterns.ts";
 import { removeTree } from "../../proto/runtime/remove.ts";
 import { CAPABILITIES } from "../config/choices.ts";
 import { flagLayer, type Origin } from "../config/flags.ts";
-import type { Layer, Settings } from "../config/settings.ts";
+import { type Layer, type Settings, withoutForwarding } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { discardWorkspace } from "../sdk/discard.ts";
 import { chooseProvider } from "../sdk/provider.ts";
@@ -172,7 +172,10 @@ export class Trials {
     const setup = await Setup.read(this.#origin, asked.command ? this.#checks : workspace);
     // A backup's work would pass for the model's.
     const roles = { backups: [], ...(asked.command && { summarizer: undefined }) };
-    const [session, settings] = [newSessionId(), { ...setup.settings(values), ...roles, attended: false }];
+    const [session, settings] = [
+      newSessionId(),
+      { ...withoutForwarding(setup.settings(values)), ...roles, attended: false },
+    ];
     const run = new Run(this.#qi, { ...asked, session, workspace, settings, environment: this.#origin.environment });
     const [open, actions, route] = [new Actions(), [] as ActionView[], { provider: "", model: "" }];
     let [ended, startedAtMs, timeMs] = [undefined as RunEnded | undefined, 0, 0];

@@ -50,6 +50,7 @@ export function waysOut({ allow, sandbox, policy, extensions }: Settings): strin
     ...(sandbox === "host" ? ["--sandbox host"] : []),
     ...(allow.includes("network") ? ["the network grant"] : []),
     ...(policy?.writable.length ? ["paths.writable"] : []),
+    ...(policy?.sockets.length ? ["paths.sockets"] : []),
     ...(extensions?.servers ?? []).map(({ name }) => `the MCP server ${name}`),
   ];
 }

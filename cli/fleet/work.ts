@@ -4,6 +4,7 @@ import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { literal } from "../../proto/runtime/patterns.ts";
 import type { Origin } from "../config/flags.ts";
 import type { Layer } from "../config/settings.ts";
+import { withoutForwarding } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { Run } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
@@ -50,7 +51,8 @@ export async function workOn(task: RepositoryTask, bench: Bench): Promise<Done |
   checkWithin(ceiling, [...(task.allow ?? []), ...(task.verify.length > 0 ? ["verify"] : [])]);
   if (!once && !isConfined(narrowed(ceiling, task.allow))) return undefined;
   const { workspace, commit, patch } = await clone(task, directory, origin.environment, cancel);
-  const settings = narrowed({ ...(await Setup.read(origin, workspace)).settings(values), attended: false }, task.allow);
+  const own = (await Setup.read(origin, workspace)).settings(values);
+  const settings = narrowed({ ...withoutForwarding(own), attended: false }, task.allow);
   // The worker's files may have changed meanwhile.
   const confined = isConfined(settings);
   if (!once && !confined) return undefined;

@@ -1,6 +1,4 @@
 // Answering an Action that waits for a person, from any front end.
-import { statSync } from "node:fs";
-import { dirname } from "node:path";
 import type { ActionAnswered } from "../../proto/gen/qi/v1/events.ts";
 import { Wants } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/runtime/connect.ts";
@@ -34,12 +32,11 @@ export class Asker {
   }
 }
 
-/** What an approval that is kept would allow. A mount then has to be a directory. */
-export function keptWants({ asked }: ActionView): Wants {
+/** What an approval that is kept would allow. A file's mount is then its directory, unless that is too wide. */
+export function keptWants({ asked, prepared }: ActionView): Wants {
   const wants = asked?.wants ?? Wants.create();
-  const directory = (path: string): string =>
-    statSync(path, { throwIfNoEntry: false })?.isDirectory() ? path : dirname(path);
-  return { ...wants, mounts: wants.mounts.map(directory) };
+  const widened = (path: string): string => prepared?.resources.find(({ name }) => name === path)?.mount || path;
+  return { ...wants, mounts: wants.mounts.map(widened) };
 }
 
 /** Does nothing if the Action no longer waits. */
@@ -64,12 +61,13 @@ export async function answer(qi: Qi, setup: Setup, session: string, action: Acti
   if (keeps && given.verdict === "project") await setup.save(setup.paths.policy, changesOf(values));
 }
 
-function valuesOf({ allow, mounts, reveal, domains, commands, onlyOnce }: Wants): Layer["values"] {
+function valuesOf(wants: Wants): Layer["values"] {
+  const { allow, mounts, reveal, sockets, writable, domains, commands, onlyOnce } = wants;
   const sandboxed = (allow.includes("execute") && !onlyOnce) || undefined;
   const named = allow.filter((name) => !sandboxed || (name !== "execute" && name !== "verify"));
   return {
     capabilities: Object.fromEntries(named.map((name) => [name, true])),
-    paths: { mounts, reveal },
+    paths: { mounts, reveal, sockets, writable },
     network: { allow: domains.length > 0 ? domains : undefined },
     commands: { allow: commands, sandboxed },
   };

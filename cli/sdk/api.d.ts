@@ -24,6 +24,9 @@ export interface Settings {
   allowDomain?: readonly string[];
   addDir?: readonly string[];
   reveal?: readonly string[];
+  writableDir?: readonly string[];
+  allowSocket?: readonly string[];
+  passEnv?: readonly string[];
   worktree?: boolean;
   provider?: string;
   model?: string;
@@ -100,8 +103,21 @@ export interface Approval {
   diff: string;
   /** What an approval grants: capabilities, paths outside the workspace, sensitive files, hosts and commands. */
   wants: { allow: Grant[]; mounts: string[]; reveal: string[]; domains: string[]; commands: string[] };
+  /** There if a command asks for more than its sandbox gives. An approval grants this too. */
+  needs?: Needs;
   /** Aborted when no answer is wanted any more. */
   signal: AbortSignal;
+}
+
+export interface Needs {
+  reason: string;
+  sockets: string[];
+  /** Directories outside the workspace. */
+  writable: string[];
+  /** The command would have all of your rights. This is approved once, whatever the verdict. */
+  unsandboxed: boolean;
+  /** What it could reach, and what an undo would not cover, in sentences for a person. */
+  cautions: string[];
 }
 
 /** `true` is "once". A refusal may have a reason, which the model gets. */

@@ -1,15 +1,42 @@
-import type { Fingerprint } from "../../proto/gen/qi/v1/types.ts";
-import { maskText } from "../../proto/runtime/secrets.ts";
+// Which of this terminal's variables a Run's commands get, and what the executor is told of the others.
+import { randomBytes } from "node:crypto";
+import { type Fingerprint, Policy, type Withheld } from "../../proto/gen/qi/v1/types.ts";
+import {
+  holdsCredential,
+  secretsIn,
+  secretsInSensitive,
+  withoutCredentials,
+  worthMasking,
+} from "../../proto/runtime/credentials.ts";
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { fingerprintOf, maskText } from "../../proto/runtime/secrets.ts";
 import { isSecretName, mayBeSecret } from "../../proto/runtime/variables.ts";
 import type { Environment } from "../home.ts";
 
-/** Ways to reach the user's other processes, and Qi itself. */
-const DOORS = /^(QI_|DOCKER_|DBUS_|SSH_|GPG_|TMUX|XAUTHORITY$|XDG_RUNTIME_DIR$|DISPLAY$|WAYLAND_DISPLAY$)/;
-/** What a shell sets for itself. */
-const SHELL_STATE = /^(_|PWD|OLDPWD|SHLVL|IFS|OPTIND)$/;
-/** git's way of passing settings: the count is useless, and fatal, without the names. */
-const GIT_SETTING_NAME = /^GIT_CONFIG_KEY_\d+$/;
-const SECRET_VALUE = /:\/\/[^/\s:@]*:[^/\s@]+@|-----BEGIN [A-Z ]*PRIVATE KEY|^Authorization:/i;
+/** Ways to reach the user's other processes. */
+const DESKTOP = /^(DOCKER_|DBUS_|SSH_|GPG_|TMUX|XAUTHORITY$|XDG_RUNTIME_DIR$|DISPLAY$|WAYLAND_DISPLAY$)/;
+/** Qi's own, and what a shell sets for itself. */
+const LEFT_OUT = /^(QI_.*|_|PWD|OLDPWD|SHLVL|IFS|OPTIND)$/;
+/** git's way of passing settings. With one of these missing, git refuses to run. */
+const GIT_SETTING = /^GIT_CONFIG_((KEY|VALUE)_\d+|PARAMETERS)$/;
+/** A switch is no secret, whatever its name, and nor are the public keys that corepack checks downloads with. */
+const SWITCH = /^(|0|1|true|false)$/i;
+const PUBLIC_NAME = /^COREPACK_INTEGRITY_KEYS$/;
+const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY/;
+
+export interface ScrubRules {
+  /** The variables of providers' keys, and those keys' fingerprints. Nothing passes these. */
+  keyVariables: readonly string[];
+  keys: readonly Fingerprint[];
+  /** The variables that MCP servers are declared with. */
+  serverVariables: readonly string[];
+  policy: Policy | undefined;
+}
+
+export interface Scrubbed {
+  environment: Record<string, string>;
+  withheld: Omit<Withheld, "ports">;
+}
 
 /** A deployment's commands run in another system, where this terminal's paths mean nothing. */
 export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
@@ -17,26 +44,51 @@ export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
   return { PATH, HOME: "/tmp", LANG: "C.UTF-8", ...(CI && { CI }), ...(TZ && { TZ }) };
 }
 
-/** The environment for a Run's commands: this terminal's, without what is or looks like a secret. */
-export function scrub(
-  environment: Environment,
-  keyVariables: readonly string[],
-  secrets: readonly Fingerprint[],
-): Record<string, string> {
-  const kept: Record<string, string> = {};
-  for (const [name, value] of Object.entries(environment)) {
-    if (value === undefined || DOORS.test(name) || SHELL_STATE.test(name) || keyVariables.includes(name)) continue;
-    if (isSecretName(name) && !GIT_SETTING_NAME.test(name)) continue;
-    if (!SECRET_VALUE.test(value) && maskText(value, secrets).count === 0) kept[name] = value;
+/** Splits this terminal's environment into what commands get, and what is or looks like a secret. */
+export function scrub(all: Environment, rules: ScrubRules, deployed = false): Scrubbed {
+  const { keyVariables, keys, serverVariables, policy = Policy.create() } = rules;
+  const environment: Scrubbed["environment"] = deployed ? forDeployment(all) : {};
+  const withheld: Scrubbed["withheld"] = { variables: [], desktop: {} };
+  const salt = randomBytes(16).toString("hex");
+  for (const [name, value] of Object.entries(all)) {
+    if (value === undefined) continue;
+    const isKey = keyVariables.includes(name) || maskText(value, keys).count > 0;
+    const isPassed = policy.passedVariables.includes(name) || namesSocket(name, value, policy);
+    if (isKey && isPassed)
+      throw new Refusal(
+        `${name} holds a model provider's key, and no command gets one. Do not pass it, or give it a key of its own.`,
+      );
+    if (LEFT_OUT.test(name)) continue;
+    const isNamedSecret = hasSecretName(name, value) || (serverVariables.includes(name) && mayBeSecret(value));
+    const isSecret = isKey || isNamedSecret || holdsCredential(value) || PRIVATE_KEY.test(value);
+    const isDesktop = DESKTOP.test(name);
+    if (isSecret || isDesktop) {
+      const values = isKey ? [] : isNamedSecret && !isDesktop ? secretsOfValue(value) : secretsIn(value);
+      withheld.variables.push({ name, secrets: values.map((each) => fingerprintOf(each, salt)), passable: !isKey });
+    }
+    if (isDesktop && !isKey && !deployed) withheld.desktop[name] = value;
+    if (isPassed) environment[name] = value;
+    else if (deployed || isDesktop) continue;
+    else if (GIT_SETTING.test(name)) environment[name] = isKey ? "" : withoutCredentials(value);
+    else if (!isSecret) environment[name] = value;
   }
-  return kept;
-}
-
-/** Those of the variables that MCP servers are declared with which may hold their secrets. */
-export function serverSecrets(environment: Environment, variables: readonly string[]): string[] {
-  return variables.filter((name) => mayBeSecret(environment[name] ?? ""));
+  return { environment, withheld };
 }
 
 export function secretValues(environment: Environment): string[] {
   return Object.entries(environment).flatMap(([name, value]) => (isSecretName(name) && value?.trim()) || []);
+}
+
+function hasSecretName(name: string, value: string): boolean {
+  return isSecretName(name) && !GIT_SETTING.test(name) && !PUBLIC_NAME.test(name) && !SWITCH.test(value);
+}
+
+/** The whole value, and the secrets inside one that is a document or an address. */
+function secretsOfValue(value: string): string[] {
+  return [...new Set([...worthMasking([value.trim()]), ...secretsInSensitive(value)])];
+}
+
+/** A socket is of little use without the variable by which its clients find it, such as SSH_AUTH_SOCK. */
+function namesSocket(name: string, value: string, { sockets }: Policy): boolean {
+  return DESKTOP.test(name) && sockets.includes(value.replace(/^unix:(\/\/|path=)/, ""));
 }

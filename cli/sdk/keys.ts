@@ -1,11 +1,12 @@
 // What a Run or a watcher needs from the terminal that starts it: its models' keys, and its environment.
-import type { HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Catalog, HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Supplies } from "../../proto/gen/qi/v1/kernel.ts";
 import { Delegation, type Fingerprint, type ModelChoice, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
-import { forDeployment, scrub, serverSecrets } from "./environment.ts";
+import { scrub } from "./environment.ts";
+import { reservedPorts } from "./ports.ts";
 import { type Choice, chooseProvider, chooseRole, holdOf } from "./provider.ts";
 
 type Terms = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
@@ -26,12 +27,15 @@ export class Keys {
 
   async supply(settings: Settings): Promise<{ options: RunOptions; supplies: Supplies }> {
     const [qi, environment] = [this.#qi, this.#environment];
-    const { choice, backups, summarizer, delegate } = await chooseModels(qi, settings, environment);
+    const { choice, backups, summarizer, delegate, catalog } = await chooseModels(qi, settings, environment);
     const secrets = await this.#hold(choice, settings, "");
-    for (const [index, each] of [...backups, summarizer, delegate].filter((each) => each !== undefined).entries())
-      await this.#hold(each, settings, `/${index + 1}`);
-    const withheld = [...choice.keyVariables, ...serverSecrets(environment, settings.serverVariables)];
-    const scrubbed = qi.deployed ? forDeployment(environment) : scrub(environment, withheld, secrets);
+    const others = [...backups, summarizer, delegate].filter((each) => each !== undefined);
+    for (const [index, each] of others.entries()) await this.#hold(each, settings, `/${index + 1}`);
+    const scrubbed = scrub(environment, { ...settings, keyVariables: choice.keyVariables, keys: secrets }, qi.deployed);
+    const withheld = {
+      ...scrubbed.withheld,
+      ports: reservedPorts(settings, catalog, [choice, ...others], environment),
+    };
     return {
       options: {
         ...grantsOf(settings),
@@ -40,7 +44,7 @@ export class Keys {
         summarizer: summarizer && named(summarizer),
         delegation: Delegation.create({ ...settings.delegation, model: delegate && named(delegate) }),
       },
-      supplies: { handle: this.#terms.handle, secrets, environment: scrubbed },
+      supplies: { handle: this.#terms.handle, secrets, withheld, environment: scrubbed.environment },
     };
   }
 
@@ -74,12 +78,13 @@ export async function chooseModels(
   qi: Qi,
   settings: Settings,
   environment: Environment,
-): Promise<{ choice: Choice; backups: Choice[]; summarizer?: Choice; delegate?: Choice }> {
+): Promise<{ choice: Choice; backups: Choice[]; summarizer?: Choice; delegate?: Choice; catalog: Catalog }> {
   const catalog = await qi.ask(() => qi.gateway.getCatalog({}));
   const role = (name: string, model: Settings["backups"][number]): Choice =>
     chooseRole(name, model, settings, catalog, environment);
   const delegates = settings.attended || settings.allow.includes("delegate");
   return {
+    catalog,
     choice: chooseProvider(settings, catalog, environment),
     backups: settings.backups.map((each) => role("backups", each)),
     summarizer: settings.summarizer && role("summary", settings.summarizer),

@@ -1,6 +1,6 @@
 // What a person does with MCP servers. The executor starts them, and keeps their secrets and bindings.
 import { spawn } from "node:child_process";
-import { type ExecutorClient, ExecutorDefinition, Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { type ExecutorClient, ExecutorDefinition, type Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { McpCatalog, McpCatalogEntry } from "../../proto/gen/qi/v1/mcp.ts";
 import type { LeaseCapability } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
@@ -9,7 +9,7 @@ import type { Server } from "../extensions/servers.ts";
 import type { Environment } from "../home.ts";
 import { addressOf } from "../view/mcp.ts";
 import type { Qi } from "./client.ts";
-import { forDeployment, scrub, serverSecrets } from "./environment.ts";
+import { scopeOutsideRun } from "./probe.ts";
 import { keyVariablesOf } from "./provider.ts";
 
 export const EFFECTS = ["read", "execute", "network"] as const;
@@ -139,19 +139,11 @@ export class Mcp {
   }
 
   async #place(): Promise<{ scope: Scope; keys: string[] }> {
-    const [qi, all, workspace, { policy, serverVariables }] = [
-      this.#qi,
-      this.#environment,
-      this.#workspace,
-      this.#settings,
-    ];
-    const names = keyVariablesOf(this.#settings, await qi.ask(() => qi.gateway.getCatalog({})));
-    const keys = names.map((name) => all[name]?.trim() ?? "").filter((key) => key.length >= MIN_KEY_CHARS);
-    const copies = Object.keys(all).filter((name) => keys.some((key) => all[name]?.includes(key)));
-    const environment = qi.deployed
-      ? forDeployment(all)
-      : scrub(all, [...names, ...copies, ...serverSecrets(all, serverVariables)], []);
-    return { keys, scope: Scope.create({ workspace, origin: workspace, environment, policy }) };
+    const catalog = await this.#qi.ask(() => this.#qi.gateway.getCatalog({}));
+    const keys = keyVariablesOf(this.#settings, catalog)
+      .map((name) => this.#environment[name]?.trim() ?? "")
+      .filter((key) => key.length >= MIN_KEY_CHARS);
+    return { keys, scope: await scopeOutsideRun(this.#qi, this.#workspace, this.#settings, this.#environment) };
   }
 }
 

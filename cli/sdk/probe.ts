@@ -1,8 +1,9 @@
-import { ExecutorDefinition } from "../../proto/gen/qi/v1/executor.ts";
+import { ExecutorDefinition, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
-import { forDeployment } from "./environment.ts";
+import { forDeployment, scrub } from "./environment.ts";
+import { keyVariablesOf } from "./provider.ts";
 
 /** All that the executor needs to find its programs. */
 export function bareEnvironment(qi: Qi, environment: Environment): Record<string, string> {
@@ -13,4 +14,19 @@ export function bareEnvironment(qi: Qi, environment: Environment): Record<string
 export async function probeSandbox(qi: Qi, { sandbox, policy }: Settings, environment: Environment): Promise<void> {
   const request = { environment: bareEnvironment(qi, environment), sandbox, policy: { container: policy?.container } };
   await qi.service("executor", ExecutorDefinition).describe(request);
+}
+
+/** What a Run here would give the executor, for work that is no Run's. */
+export async function scopeOutsideRun(qi: Qi, workspace: string, settings: Settings, all: Environment): Promise<Scope> {
+  const keyVariables = keyVariablesOf(settings, await qi.ask(() => qi.gateway.getCatalog({})));
+  const values = keyVariables.flatMap((name) => all[name]?.trim() || []);
+  const { secrets: keys } = await qi.ask(() => qi.gateway.fingerprint({ keys: values }));
+  const scrubbed = scrub(all, { ...settings, keyVariables, keys }, qi.deployed);
+  return Scope.create({
+    ...scrubbed,
+    workspace,
+    origin: workspace,
+    policy: settings.policy,
+    userCommands: settings.verify,
+  });
 }

@@ -15,6 +15,8 @@ export interface RunRequest {
   prompt?: string;
   /** A person's own shell command, in its place. */
   command?: string;
+  /** The person has said that it may run outside the sandbox. */
+  unsandboxed?: boolean;
   /** Or a compaction, with what its summary should take most care of. */
   compact?: Compacting;
   /** Carries on the Session's last Run. A prompt then answers its question. */

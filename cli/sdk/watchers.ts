@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { Watcher, type WatcherHours } from "../../proto/gen/qi/v1/watchers.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin, newSessionId } from "../../proto/runtime/paths.ts";
-import type { Settings } from "../config/settings.ts";
+import { type Settings, withoutForwarding } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import type { Qi } from "./client.ts";
 import { Keys } from "./keys.ts";
@@ -48,7 +48,7 @@ export async function addWatcher(
   const [id, expiresAtMs, over] = [newSessionId(), Date.now() + (watch.for ?? DEFAULT_WATCH_MS), new AbortController()];
   try {
     const keys = new Keys(qi, environment, { handle: id, seal: true, neededUntilMs: expiresAtMs }, over.signal);
-    const { options, supplies } = await keys.supply({ ...settings, attended: false, detach: false });
+    const { options, supplies } = await keys.supply({ ...withoutForwarding(settings), attended: false, detach: false });
     const desktop = DESKTOP.flatMap((name) => (watch.notify && environment[name] ? [[name, environment[name]]] : []));
     const watcher = Watcher.create({
       ...{ id, workspace, prompt, options, expiresAtMs },

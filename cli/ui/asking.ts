@@ -6,7 +6,7 @@ import { explain } from "../../proto/runtime/connect.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { type Answer, answer, keptWants, UNANSWERED } from "../sdk/answers.ts";
 import { type ActionView, argumentsOf, runsCommand, startsTask } from "../view/actions.ts";
-import { keeping } from "../view/approvals.ts";
+import { cautionsOn, keeping } from "../view/approvals.ts";
 import { type Entry, notice } from "../view/timeline.ts";
 import type { Client } from "./client.ts";
 import { grantAhead } from "./commands/grants.ts";
@@ -85,6 +85,16 @@ function request(client: Client, action: ActionView): Pick<Form, "title" | "body
       .map(({ name }) => notice(["isSensitive", shown(name)], "caution")),
     ...mounts.map((path) => notice(["isOutside", path], "caution")),
   ];
+  const beyond = cautionsOn(action);
+  if (beyond.length > 0) {
+    const body: Entry[] = [
+      { kind: "command", text: resources[0]?.name ?? "" },
+      notice(["givenReason", prepared?.reason ?? ""]),
+      ...beyond.map((phrase) => notice(phrase, "caution")),
+      ...(startsTask(action) ? [notice(["inBackground"])] : []),
+    ];
+    return { title: client.say(asked?.wants?.unsandboxed ? "approveUnsandboxed" : "approveNeeds"), body };
+  }
   if (runsCommand(action)) {
     const where =
       client.thread.timeline.run?.authority?.sandbox === "host"

@@ -19,11 +19,11 @@ export async function settle(client: Client, { ended, wanted }: Ending): Promise
   if (action) return reconcile(client, action);
   if (ended.reason === "review") return review(client, ended.message);
   if (ended.reason === "question") return answerParked(client);
+  if (client.thread.timeline.run?.errand) return offerOutside(client);
   const lacking = CAPABILITIES.filter(
     (name) => wanted.includes(`--allow ${name}`) && !client.setup.settings().allow.includes(name),
   );
-  if (lacking.length > 0 && client.mode === "agent" && !client.thread.timeline.run?.errand)
-    await offerGrants(client, lacking);
+  if (lacking.length > 0 && client.mode === "agent") await offerGrants(client, lacking);
 }
 
 /** For what the person put off: an indeterminate effect, or else a review. */
@@ -119,6 +119,22 @@ async function reviewCheck(client: Client, message: string): Promise<void> {
     if (chosen !== "showDiff") return;
     await client.guard(() => showDiff(client, ""));
   }
+}
+
+/** For a command of the person's own that the sandbox has just stopped. */
+async function offerOutside(client: Client): Promise<void> {
+  const { run, settled } = client.thread.timeline;
+  const action = settled.at(-1);
+  const wasStopped = action?.result?.blocked || action?.result?.code === "OUTSIDE_SANDBOX";
+  if (!run?.errand?.preface || !client.thread.ran || client.qi.deployed || !action || !wasStopped) return;
+  const command = run.prompt.slice("!".length);
+  const body: Entry[] = [
+    { kind: "command", text: command },
+    ...(action.result?.blocked ? [notice(["ranInSandbox"])] : []),
+    notice(["leavesSandbox"], "caution"),
+  ];
+  if ((await pick(client, client.say("approveUnsandboxed"), body, ["runOutside", "notNow"])) === "runOutside")
+    client.thread.start({ command, unsandboxed: true });
 }
 
 async function offerGrants(client: Client, lacking: readonly string[]): Promise<void> {

@@ -1,6 +1,10 @@
 // How many of a Session's background tasks are running. One can end with no event, so this asks while any is.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Task } from "../../proto/gen/qi/v1/executor.ts";
+import type { TaskPortState } from "../../proto/gen/qi/v1/types.ts";
 import { listTasks } from "../sdk/tasks.ts";
+import { portPhrase, portsOf } from "../view/ports.ts";
+import { notice } from "../view/timeline.ts";
 import type { Client } from "./client.ts";
 
 const ASK_EVERY_MS = 2000;
@@ -10,6 +14,7 @@ export class TaskTally {
   readonly #client: Client;
   readonly #session: string;
   readonly #closed: AbortSignal;
+  readonly #told = new Map<number, TaskPortState>();
   #asking: AbortController | undefined;
 
   constructor(client: Client, session: string, closed: AbortSignal) {
@@ -27,10 +32,20 @@ export class TaskTally {
     for (; ; await sleep(ASK_EVERY_MS, undefined, { signal, ref: false })) {
       const running = (await listTasks(this.#client.qi, this.#session)).filter(({ state }) => state === "running");
       signal.throwIfAborted();
+      this.#tellOfPorts(running);
       const changed = running.length !== this.running;
       this.running = running.length;
       if (changed) this.#client.surface.refresh();
       if (this.running === 0) return;
+    }
+  }
+
+  #tellOfPorts(running: Task[]): void {
+    const fresh = portsOf(running).filter(({ port, state }) => this.#told.get(port) !== state);
+    if (running.length === 0) this.#told.clear();
+    for (const each of fresh) {
+      this.#told.set(each.port, each.state);
+      this.#client.surface.print(notice(portPhrase(each), each.state === "forwarded" ? "good" : "caution"));
     }
   }
 }

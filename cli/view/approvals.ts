@@ -1,8 +1,9 @@
 import type { Wants } from "../../proto/gen/qi/v1/types.ts";
-import type { Say } from "./words.ts";
+import type { ActionView } from "./actions.ts";
+import type { Phrase, Say } from "./words.ts";
 
 /** What an approval that is kept would allow. */
-export function keeping(say: Say, { allow, mounts, reveal, domains, commands }: Wants): string {
+export function keeping(say: Say, { allow, mounts, reveal, domains, commands, sockets, writable }: Wants): string {
   const files = allow.includes("execute")
     ? "keepsCommands"
     : allow.includes("write")
@@ -14,6 +15,22 @@ export function keeping(say: Say, { allow, mounts, reveal, domains, commands }: 
     ...(allow.includes("delegate") ? [say("keepsChildren")] : []),
     ...(commands.length > 0 ? [say("keepsCommand")] : []),
     ...[...mounts, ...reveal].map((path) => say("keepsReading", path.replace(/^\.\//, ""))),
-    ...domains.map((host) => say("keepsHost", host)),
+    ...writable.map((path) => say("keepsWriting", path)),
+    ...[...domains, ...sockets].map((host) => say("keepsHost", host)),
   ].join(", ");
+}
+
+/** For a command that asks for more than its sandbox gives: what it would reach, and what no undo would cover. */
+export function cautionsOn({ asked, prepared }: ActionView): Phrase[] {
+  if (!prepared?.reason || !asked?.wants) return [];
+  const { unsandboxed, domains, mounts, writable, sockets } = asked.wants;
+  if (unsandboxed) return [["leavesSandbox"]];
+  const sensitive = prepared.resources.filter((each) => each.sensitive).map(({ name }) => name);
+  return [
+    ...domains.map((host): Phrase => ["reachesHost", host]),
+    ...mounts.map((path): Phrase => ["readsPath", path]),
+    ...sensitive.map((path): Phrase => ["isSensitive", path]),
+    ...writable.map((path): Phrase => ["writesPath", path]),
+    ...sockets.map((path): Phrase => ["reachesSocket", path]),
+  ];
 }

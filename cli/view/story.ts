@@ -3,8 +3,10 @@ import type { ChildEnded, ContextCompacted, Event, RunStarted } from "../../prot
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView, isHook, isSilent, MARKS, markOf, runsCommand, startsTask } from "./actions.ts";
 import { Closing } from "./closing.ts";
+import { portPhrase } from "./ports.ts";
 import { compact, count, duration, oneLine, plain, spending, statusOf, type Tone } from "./text.ts";
 import { todoLines } from "./todos.ts";
+import { speaking } from "./words.ts";
 
 export interface Line {
   tone: Tone;
@@ -102,14 +104,14 @@ export class Story {
           ? [{ tone: "normal", text: `▸ ${labelOf(action)}` }]
           : [];
       case "actionSettled":
-        return action && !isSilent(action) ? settled(action) : [];
+        return action && !isSilent(action) ? [...settled(action), ...portLines(action)] : [];
       case "evidenceRecorded":
         this.activity = SURVEYING;
         return body.value.passed ? [] : this.#aside("The model had said: ");
       case "attemptChosen":
         return [{ tone: "strong", text: oneLine(`★ ${body.value.child} wins. ${body.value.why}`, 400) }];
       case "secretMasked":
-        return [{ tone: "caution", text: "A known key was masked, and is in neither the log nor the prompt." }];
+        return [{ tone: "caution", text: "A secret was masked, and is in neither the log nor the prompt." }];
       case "runStopping":
         this.activity = "stopping";
         return [];
@@ -217,6 +219,13 @@ function settled(action: ActionView): Line[] {
   return [{ tone, text: `${mark} ${label} · ${result.outcome}: ${oneLine(result.output.split("\n")[0] ?? "", 200)}` }];
 }
 
+function portLines({ result }: ActionView): Line[] {
+  return (result?.ports ?? []).map((port) => ({
+    tone: port.state === "forwarded" ? "good" : "caution",
+    text: speaking("en")(...portPhrase(port)),
+  }));
+}
+
 function tail({ outcome, output }: Result): Line[] {
   const lines = plain(output)
     .split("\n")
@@ -225,7 +234,11 @@ function tail({ outcome, output }: Result): Line[] {
     outcome === "completed"
       ? lines.filter((line) => /^\[(left running|sandbox:)/.test(line))
       : lines.slice(-FAILURE_TAIL_LINES);
-  return shown.map((line) => ({ tone: "quiet", text: `  │ ${clip(line)}` }));
+  // A hint ends in its flag, so it is never cut.
+  return shown.map((line) => ({
+    tone: "quiet",
+    text: `  │ ${line.startsWith("[sandbox:") ? oneLine(line, 1000) : clip(line)}`,
+  }));
 }
 
 function diffLines(diff: string): Line[] {

@@ -5,7 +5,6 @@ import type { McpItem } from "../../proto/gen/qi/v1/mcp.ts";
 import type { Image, Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../../proto/runtime/errors.ts";
 import { unmet } from "../../proto/runtime/results.ts";
-import { maskText } from "../../proto/runtime/secrets.ts";
 import { Feedback } from "../feedback.ts";
 import { MCP_CALL_MS } from "../limits.ts";
 import { prepareImage } from "../media/images.ts";
@@ -124,19 +123,16 @@ export function textOf(block: ContentBlock): string {
     : `[${resource.uri}: ${resource.mimeType ?? "binary data"} left out]`;
 }
 
-async function resultOf(
-  { content, failed }: Answer,
-  { id }: ServerRef,
-  { servers, artifacts, scope }: Context,
-): Promise<Result> {
+async function resultOf({ content, failed }: Answer, { id }: ServerRef, context: Context): Promise<Result> {
+  const { servers, artifacts } = context;
   const [capture, images]: [Capture, Image[]] = [new Capture(), []];
   for (const block of content) {
     const wanted = block.type === "image" && images.length < MAX_IMAGES;
     const shown = wanted && (await prepareImage(Buffer.from(block.data, "base64"), artifacts).catch(() => undefined));
     if (shown) images.push(shown.image);
-    const text = shown ? shown.text : maskText(servers.masked(id, textOf(block)), scope.secrets).text;
+    const text = shown ? shown.text : servers.masked(id, textOf(block));
     capture.add(Buffer.from(`${text}\n`));
   }
-  const { output, artifact } = capture.finish(artifacts);
-  return { ...(failed ? unmet("failed", "MCP_ERROR", output) : completed(output)), artifact, images };
+  const { output, artifact, masked } = await capture.finish(context);
+  return { ...(failed ? unmet("failed", "MCP_ERROR", output) : completed(output)), artifact, images, masked };
 }

@@ -13,6 +13,7 @@ import type { McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
 import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import { VERSION } from "../../proto/runtime/build.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { quote } from "../../proto/runtime/shell.ts";
 import { MAX_MCP_ITEMS, MAX_PIPED_LINE_BYTES, MCP_START_MS } from "../limits.ts";
 import { type Piped, startPiped } from "../sandbox/piped.ts";
 import type { Apart, Sandboxes } from "../sandbox/sandboxes.ts";
@@ -28,7 +29,7 @@ export interface Place {
   sandboxes: Sandboxes;
   scope: Scope;
   sandbox: Sandbox;
-  cache: string;
+  store: string;
 }
 
 export class Connection {
@@ -102,9 +103,10 @@ export class Connection {
 
   async #spawn(
     { command, env, apart: away }: McpDeclaration,
-    { sandboxes, scope, sandbox, cache }: Place,
+    { sandboxes, scope, sandbox, store }: Place,
   ): Promise<Transport> {
-    const apart = await sandboxes.openApart(scope, sandbox, cache);
+    const audience = { kind: "server", commands: [...command, ...Object.values(env)].map(quote) } as const;
+    const apart = await sandboxes.openApart(withoutPassedVariables(scope), sandbox, { audience, store });
     const piped = startPiped(
       apart,
       command,
@@ -114,6 +116,12 @@ export class Connection {
     this.#local = { apart, piped };
     return overPipes(piped);
   }
+}
+
+/** --pass-env is for commands and checks. A server gets only the secrets of its own declaration. */
+function withoutPassedVariables(scope: Scope): Scope {
+  const kept = Object.entries(scope.environment).filter(([name]) => !scope.policy?.passedVariables.includes(name));
+  return { ...scope, environment: Object.fromEntries(kept) };
 }
 
 function overPipes({ input, output, ended, close }: Piped): Transport {

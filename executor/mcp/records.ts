@@ -38,9 +38,9 @@ export class Records {
     this.#known.delete(id);
   }
 
-  /** Its own, so that no command can plant code for it to run. */
-  cache(id: string): string {
-    return join(this.#directory(id), "cache");
+  /** Where its own cache and layer are, so that no command can plant code for it to run. */
+  store(id: string): string {
+    return this.#directory(id);
   }
 
   #path(id: string): string {

@@ -51,7 +51,7 @@ export class Servers {
     provider?: OAuthClientProvider,
   ): Promise<void> {
     const declaration = declarationOf(this.records.get(id), knownAs(sandbox.kind, scope.workspace, scope.origin));
-    const place = { sandboxes: this.#sandboxes, scope, sandbox, cache: this.records.cache(id) };
+    const place = { sandboxes: this.#sandboxes, scope, sandbox, store: this.records.store(id) };
     await connection.start(
       declaration,
       place,
@@ -94,9 +94,8 @@ export class Servers {
 
   /** Closes the connection, and says what went wrong with it. */
   async explain(id: string, connection: Connection, error: unknown): Promise<string> {
-    const { name, command = [] } = this.records.get(id).declaration ?? {};
-    const hidden = command.some((word) => word.startsWith("/tmp/")) ? "\nIn a sandbox, /tmp is not the machine's." : "";
-    const said = (await connection.close()) + hidden;
+    const { name } = this.records.get(id).declaration ?? {};
+    const said = await connection.close();
     if (needsLogin(error)) return `The MCP server ${name} needs the user to log in: qi mcp login ${name}`;
     const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
     return this.masked(id, `The MCP server ${name} failed: ${messageOf(error)}${cause}\n${said}`.trim());

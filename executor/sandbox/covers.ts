@@ -3,6 +3,7 @@ import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Policy } from "../../proto/gen/qi/v1/types.ts";
+import { withoutCredentials } from "../../proto/runtime/credentials.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { maskOf } from "../../proto/runtime/secrets.ts";
 import { quote } from "../../proto/runtime/shell.ts";
@@ -21,11 +22,12 @@ export interface Cover {
   locked?: boolean;
   /** The flag that would take it off. */
   flag?: string;
+  /** It is the file itself, with its credentials taken out. */
+  stripped?: boolean;
 }
 
 export const WITHHELD: string = maskOf("withheld");
 const GENERATED = /\.(pem|key|p12|pfx|jks|keystore)$/i;
-const NPM_SECRET = /^.*(_auth|_password|\bkey\s*=|:\/\/[^/\s]*@).*$/gim;
 
 /** The covers for one stretch of a Run. */
 export class Covers {
@@ -72,10 +74,10 @@ export class Covers {
       ...secrets.flatMap((target): Cover[] => {
         const staged = this.#staged.get(target);
         if (staged === "same") return [];
-        const flag = `--reveal ${quote(isWithin(origin, target) ? relative(origin, target) : target)}`;
+        const flag = revealFlag(target, origin);
         // If git tracks it, any stand-in that opens would be committed in its place.
         if (staged === "unknown") return [{ target, flag, locked: true, content: Buffer.of() }];
-        return [{ target, flag, content: isDirectory(target) ? undefined : (staged ?? standIn(at(target), flag)) }];
+        return [{ target, flag, content: isDirectory(target) ? undefined : (staged ?? standIn(flag)) }];
       }),
       ...repositories.flatMap(([repository, files]) => this.#exclusion(repository, files, at)),
       ...real(locked).map((target) => ({
@@ -156,10 +158,22 @@ export class Covers {
   }
 }
 
+/** The covers for those files of settings that hold a credential. A tool that needs none goes on working. */
+export function strippedCovers(targets: string[], at: (target: string) => string, origin: string): Cover[] {
+  return targets.flatMap((target) => {
+    const text = smallText(at(target));
+    const stripped = withoutCredentials(text);
+    if (stripped === text) return [];
+    return { target, flag: revealFlag(target, origin), stripped: true, content: Buffer.from(stripped) };
+  });
+}
+
+export function revealFlag(target: string, origin: string): string {
+  return `--reveal ${quote(isWithin(origin, target) ? relative(origin, target) : target)}`;
+}
+
 /** A comment in most formats, so that a program that loads the file goes on without it. */
-function standIn(source: string, flag: string): Buffer {
-  // npm still needs to know its registry.
-  if (basename(source) === ".npmrc") return Buffer.from(smallText(source).replace(NPM_SECRET, ""));
+function standIn(flag: string): Buffer {
   return Buffer.from(`# ${WITHHELD} This file may hold secrets. Only the user can grant its content, with ${flag}\n`);
 }
 

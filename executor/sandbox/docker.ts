@@ -13,7 +13,7 @@ import { moved } from "../workspace/places.ts";
 import { type Engine, OWNER, OWNER_LABEL, openEngine, removeContainer } from "./engine.ts";
 import { byDepth, type Mount, treeOf } from "./layout.ts";
 import { mountsOf } from "./mounts.ts";
-import { type Blueprint, CACHE, type Enclosure } from "./port.ts";
+import { type Blueprint, CACHE, type Enclosure, PROGRAMS } from "./port.ts";
 import { relayFor } from "./relay.ts";
 
 const GIT_IDENTITY = "/run/qi/gitconfig";
@@ -32,10 +32,7 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
   const settings = required(blueprint.policy.container, "the container's settings");
   const engine = await openEngine(blueprint.home, settings.engine);
   const relay = await relayFor(blueprint);
-  const mounts = [
-    ...mountsOf(blueprint, [...relay.mounts, await gitIdentity(blueprint)], () => false),
-    ...pins(blueprint),
-  ];
+  const mounts = [...mountsOf(blueprint, [...relay.mounts, await gitIdentity(blueprint)]), ...pins(blueprint)];
   const container = await engine.docker
     .createContainer(specification(blueprint, settings, engine, mounts))
     .catch((error: { statusCode?: number }) => {
@@ -53,7 +50,7 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
     await container.start();
     const terminal = blueprint.terminal ? await shellOnTerminal(container) : undefined;
     const portable = Object.entries(blueprint.environment).filter(
-      ([name, value]) => !HOST_NAME.test(name) && !HOST_VALUE.test(value),
+      ([name, value]) => blueprint.policy.passedVariables.includes(name) || isPortable(name, value),
     );
     return {
       input: input as unknown as Enclosure["input"],
@@ -64,13 +61,11 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
       directory: blueprint.workspace,
       environment: {
         ...Object.fromEntries(portable),
-        HOME: CACHE,
-        XDG_CACHE_HOME: CACHE,
-        GOPATH: `${CACHE}/go`,
-        CARGO_HOME: `${CACHE}/cargo`,
+        ...homeVariables(CACHE),
         GIT_CONFIG_GLOBAL: GIT_IDENTITY,
         ...relay.environment,
       },
+      setUp: `PATH=$PATH:${PROGRAMS}`,
       relay: relay.line,
       handle: Promise.resolve(`container:${container.id}`),
       destroy: () => removeContainer(container),
@@ -80,6 +75,15 @@ export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> 
     await removeContainer(container).catch(() => {});
     throw failedStart(settings.image, error);
   }
+}
+
+function isPortable(name: string, value: string): boolean {
+  return !HOST_NAME.test(name) && !HOST_VALUE.test(value);
+}
+
+/** A container's home is the project's cache. */
+export function homeVariables(cache: string): Record<string, string> {
+  return { HOME: cache, XDG_CACHE_HOME: cache, GOPATH: `${cache}/go`, CARGO_HOME: `${cache}/cargo` };
 }
 
 async function shellOnTerminal(container: Docker.Container): Promise<Duplex> {

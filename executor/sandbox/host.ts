@@ -1,7 +1,8 @@
 // No sandbox: commands have all of the user's rights. They still do not get the user's terminal, and are
 // stopped with their descendants, short of one that has detached itself as a daemon.
 import { spawn } from "node:child_process";
-import { basename } from "node:path";
+import { basename, dirname } from "node:path";
+import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
 import type { Outlet } from "./outlet.ts";
 import type { Blueprint, Enclosure } from "./port.ts";
@@ -37,7 +38,7 @@ export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?:
     // A daemon that got away may hold the shell's pipes open.
     gone: new Promise((resolve) => shell.on("exit", resolve)),
     directory: blueprint.files,
-    environment: blueprint.environment,
+    environment: { ...blueprint.environment, PATH: `${blueprint.environment.PATH}:${dirname(rgPath)}` },
     advice: "",
     interrupt: async () => void (await send("SIGTERM")),
     sweep: () => send("SIGKILL"),

@@ -9,24 +9,35 @@ import { isDeployed } from "../../proto/runtime/deployment.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { sessionDirectory, socketDirectory } from "../../proto/runtime/paths.ts";
 import { removeTree } from "../../proto/runtime/remove.ts";
+import { quote } from "../../proto/runtime/shell.ts";
 import { type AllowListProxy, startProxy } from "../network/proxy.ts";
-import type { Cover } from "./covers.ts";
 import { encloseInDocker } from "./docker.ts";
 import { encloseOnHost } from "./host.ts";
 import type { Layout } from "./layout.ts";
 import { encloseLocally } from "./local.ts";
-import { type Blueprint, type Enclose, WITHOUT_SANDBOX } from "./port.ts";
+import { type Blueprint, type Enclose, knownAs, WITHOUT_SANDBOX } from "./port.ts";
 import { type Command, type Ending, Runner } from "./runner.ts";
 import { encloseInSeatbelt } from "./seatbelt.ts";
 import { watching } from "./watch.ts";
 
 /** How a command ended, and what stood in its way. */
 export type Outcome = Ending & {
-  covers: Cover[];
+  layout: Layout;
+  /** The directory that it had as /tmp. */
+  tmp: string;
+  /** Why some of the user's caches are read-only, if any should have had a layer. */
+  layerProblem?: string;
+  /** Files of settings that earlier commands made, and that were removed ahead of this one. */
+  removedSettings?: string[];
   refusedHosts: string[];
   /** Protected paths that it made or changed, which have been put back. */
   reverted: string[];
 };
+
+export type Places = Pick<
+  Blueprint,
+  "layout" | "viewMounts" | "files" | "own" | "tmp" | "cache" | "holds" | "inlet" | "terminal"
+>;
 
 const START_TIMEOUT_MS = 20_000;
 const LOCAL: Partial<Record<NodeJS.Platform, Enclose>> = { linux: encloseLocally, darwin: encloseInSeatbelt };
@@ -41,7 +52,7 @@ export class Instance {
     home: string,
     { session, origin, environment, skills: named, policy = Policy.create() }: Scope,
     { kind, network }: Sandbox,
-    places: Pick<Blueprint, "layout" | "files" | "own" | "tmp" | "cache" | "holds" | "terminal">,
+    places: Places,
     holder?: Instance,
   ): Promise<Instance> {
     let proxy: AllowListProxy | undefined;
@@ -66,9 +77,11 @@ export class Instance {
         ...places,
         ...reach,
       };
-      return new Instance(blueprint, await tried(new Runner(await enclose(blueprint))), shared);
+      const runner = new Runner(await enclose(blueprint), { GIT_CONFIG_PARAMETERS: gitSettings(kind, places) });
+      return new Instance(blueprint, await tried(runner), shared);
     } catch (error) {
       proxy?.close();
+      void places.viewMounts?.release();
       void removeTree(places.own);
       throw error;
     }
@@ -78,7 +91,11 @@ export class Instance {
     this.#blueprint = blueprint;
     this.#runner = runner;
     this.#proxy = proxy;
+    // Its mounts would outlive their namespace, and then share an upper directory with the next one's.
+    blueprint.viewMounts?.namespace?.ended.addEventListener("abort", this.#abandon);
   }
+
+  readonly #abandon = (): void => void this.#runner.close();
 
   get alive(): boolean {
     return this.#runner.alive;
@@ -88,18 +105,29 @@ export class Instance {
     return this.#runner.enclosure.keyboard;
   }
 
-  async run(command: Command, { covers, watched }: Layout): Promise<Outcome> {
-    const { own, tmp, files } = this.#blueprint;
-    const [ending, put] = await watching(watched, own, tmp, () => this.#runner.run(command));
+  async run(command: Command, layout: Layout): Promise<Outcome> {
+    const { own, tmp, files, viewMounts } = this.#blueprint;
+    const [ending, put] = await watching(layout.watched, own, tmp, () => this.#runner.run(command));
     const reverted = put.map(({ source, kept }) => relative(files, source) + (kept ? ` (moved to /tmp/${kept})` : ""));
-    return { ...ending, covers, refusedHosts: this.#proxy?.takeRefused() ?? [], reverted };
+    const refusedHosts = this.#proxy?.takeRefused() ?? [];
+    return { ...ending, layout, tmp, layerProblem: viewMounts?.problem, refusedHosts, reverted };
   }
 
   async close(): Promise<void> {
     await this.#runner.close();
     if (!this.#blueprint.joins) this.#proxy?.close();
-    void removeTree(this.#blueprint.own);
+    const { own, viewMounts } = this.#blueprint;
+    viewMounts?.namespace?.ended.removeEventListener("abort", this.#abandon);
+    void viewMounts?.release();
+    void removeTree(own);
   }
+}
+
+/** Signing keys are out of reach. Git LFS writes even to show a diff, so in a read-only repository it uses /tmp. */
+function gitSettings(kind: SandboxKind, { layout, tmp }: Places): string {
+  const isReadOnly = kind !== "host" && !layout.trees.some(({ writable }) => writable);
+  const lfs = isReadOnly ? [`lfs.storage=${knownAs(kind, tmp, "/tmp")}/.qi-lfs`] : [];
+  return ["commit.gpgsign=false", "tag.gpgsign=false", ...lfs].map(quote).join(" ");
 }
 
 export function skillsDirectory(home: string, session: SessionRef): string {

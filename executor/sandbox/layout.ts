@@ -1,18 +1,29 @@
 // What a sandbox shows, hides and keeps unchanged, whatever its kind. It is worked out before each
 // command, because an editor that saves by rename takes the cover off a file.
 import { existsSync, readlinkSync } from "node:fs";
-import { dirname, isAbsolute, join } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { isWithin } from "../../proto/runtime/paths.ts";
+import { isWithin, socketDirectory } from "../../proto/runtime/paths.ts";
 import { MAX_PROTECTED_PATHS } from "../limits.ts";
-import { Finder, type Finding } from "../workspace/finder.ts";
+import { listHistory } from "../secrets/history.ts";
+import { type Finding, finderOf } from "../workspace/finder.ts";
+import { GitReader } from "../workspace/git.ts";
 import { ancestors, look, moved, resolved } from "../workspace/places.ts";
-import { gitDirectories, type Repository, repositoryOf } from "../workspace/repository.ts";
-import { type Guard, guardOf, homesOf } from "../workspace/sensitive.ts";
-import { type Cover, Covers, hostSockets } from "./covers.ts";
+import {
+  gitDirectories,
+  located,
+  locator,
+  projectRepository,
+  type Repository,
+  repositoryOf,
+} from "../workspace/repository.ts";
+import { type Guard, guardOf } from "../workspace/sensitive.ts";
+import { type Cover, Covers, hostSockets, strippedCovers } from "./covers.ts";
+import { crosses, followLinks } from "./view/links.ts";
+import { type Audience, View } from "./view/view.ts";
 import type { Watched } from "./watch.ts";
 
 /** A target is a path as commands see it, and a source is where the content really is. */
@@ -20,9 +31,21 @@ export interface Mount {
   target: string;
   source: string;
   writable: boolean;
+  /** The source is a directory of Qi's, with none of the machine's files in it. */
+  private?: boolean;
+}
+
+export interface LayoutTerms {
+  writable: boolean;
+  /** The sandbox shows parts of this machine beside the trees, and not an image. */
+  local: boolean;
+  /** The repository's history stays open even if it holds a file that the policy denies. The caller filters it. */
+  history?: boolean;
 }
 
 export interface Layout {
+  /** Absent for a sandbox that is not the local one. */
+  view?: View;
   /** The workspace, and the other trees that the Run was given. */
   trees: Mount[];
   /** Read-only places inside the writable ones. */
@@ -34,6 +57,8 @@ export interface Layout {
   watched: Watched[];
   /** Changes when a mount or a cover has come off. */
   stamp: string;
+  /** If git's history is closed: a file in it that the policy denies. */
+  deniedInHistory?: string;
 }
 
 export const OPEN: Layout = { trees: [], frozen: [], covers: [], pins: [], watched: [], stamp: "" };
@@ -51,67 +76,81 @@ export class Surveyor {
   readonly #scope: Scope;
   readonly #policy: Policy;
   readonly #guard: Guard;
-  readonly #finder: Finder;
+  readonly #audience: Audience;
+  #view: View | undefined;
   /** Those that the user had. One that a command clones is the Run's to delete. */
   #innerRepositories: string[] | undefined;
-  #last: { writable: boolean; withHost: boolean } | undefined;
+  #deniedInHistory: Promise<string | undefined> | undefined;
+  #last: LayoutTerms | undefined;
   #foreseen: { atMs: number; layout: Promise<Layout | undefined> } | undefined;
 
-  constructor(home: string, scope: Scope) {
+  constructor(home: string, scope: Scope, audience: Audience = { kind: "model", commands: scope.userCommands }) {
     this.#home = home;
     this.#scope = scope;
     this.#policy = scope.policy ?? Policy.create();
     this.#guard = guardOf(scope);
-    this.#finder = new Finder(this.#guard);
+    this.#audience = audience;
     this.covers = new Covers(home, scope);
   }
 
-  /** `withHost` is for a sandbox that shows the rest of this machine's files too. */
-  async layout(writable: boolean, withHost = true): Promise<Layout> {
+  async layout(terms: LayoutTerms): Promise<Layout> {
     const foreseen = this.#foreseen;
-    const fits = foreseen && this.#last?.writable === writable && performance.now() - foreseen.atMs < FORESEEN_MS;
-    [this.#foreseen, this.#last] = [undefined, { writable, withHost }];
+    const isSame = JSON.stringify(this.#last) === JSON.stringify(terms);
+    const fits = foreseen && isSame && performance.now() - foreseen.atMs < FORESEEN_MS;
+    this.#foreseen = undefined;
+    this.#last = terms;
     const early = await foreseen?.layout;
-    return (fits && early) || this.#survey(writable, withHost);
+    return (fits && early) || this.#survey(terms);
   }
 
   /** Starts on another layout like the last. One that fails, or has to wait, is worked out again. */
   foresee(): void {
-    if (!this.#last) return;
-    const [{ writable, withHost }, atMs] = [this.#last, performance.now()];
+    const terms = this.#last;
+    if (!terms) return;
     const earlier = this.#foreseen?.layout ?? Promise.resolve();
     this.#foreseen = {
-      atMs,
-      layout: earlier.then(() => this.#survey(writable, withHost)).catch(() => undefined),
+      atMs: performance.now(),
+      layout: earlier.then(() => this.#survey(terms)).catch(() => undefined),
     };
   }
 
-  async #survey(writable: boolean, withHost: boolean): Promise<Layout> {
+  async #survey({ writable, local, history }: LayoutTerms): Promise<Layout> {
     const { origin, workspace } = this.#scope;
-    const repository = this.#repository();
+    const repository = projectRepository(this.#home, this.#scope);
     const at = locator(this.#scope, repository);
     const mount = (target: string, open: boolean): Mount => ({ target, source: at(target), writable: open });
     const outer = repository && !isWithin(origin, repository.common) ? repository : undefined;
-    const trees = [
+    const given = [
       ...this.#policy.mounts.map(({ path }) => mount(path, false)),
       ...(outer ? [mount(outer.top, false), mount(outer.common, writable)] : []),
       ...this.#policy.writable.filter((path) => existsSync(path)).map((path) => mount(path, writable)),
       mount(origin, writable),
     ];
-    const shown = (path: string): boolean => withHost || trees.some(({ target }) => isWithin(target, path));
-    const findings = this.#find(outer, shown).map(({ path, kind }) => ({ path: moved(path, workspace, origin), kind }));
+    const view = local ? this.#viewBeside(given) : undefined;
+    const sockets = this.#allowedSockets({ trees: given, view });
+    const trees = [...given, ...sockets];
+    const shown = (path: string): boolean => shows({ trees, view }, path);
+    const findings = this.#find(outer, view, shown);
     const named = (kind: Finding["kind"]): string[] =>
-      findings.flatMap((each) => (each.kind === kind ? each.path : []));
+      findings.flatMap((each) => (each.kind === kind ? moved(each.path, workspace, origin) : []));
     this.#innerRepositories ??= named("repository").filter((top) => top !== origin && isWithin(origin, top));
     const isWritable = (target: string): boolean => treeOf(trees, target)?.writable ?? false;
-    const controls = writable ? [...this.#controls(repository, at), ...named("unwritable")].filter(isWritable) : [];
+    const gitControls = this.#controls(repository, at);
+    const controls = [...gitControls, ...named("unwritable")].filter(isWritable);
 
-    const sockets = hostSockets(
-      this.#policy,
-      (path) => treeOf(trees, path) !== undefined || (withHost && !/^\/(tmp|run)\//.test(path)),
-    );
-    const locked = [this.#home, ...named("unreadable"), ...sockets];
-    const covers = outermost(await this.covers.over(named("withheld"), locked, at));
+    const deniedInHistory = repository && !history ? await this.#findDeniedInHistory(repository, at) : undefined;
+    const locked = [
+      this.#home,
+      ...named("unreadable"),
+      ...(repository && deniedInHistory ? [join(repository.common, "objects")] : []),
+      ...hostSockets(this.#policy, (path) => shown(path) && !sockets.some(({ target }) => target === path)),
+    ];
+    const settings = [...(view?.settings.keys() ?? []), ...gitControls.filter((path) => basename(path) === "config")];
+    const withheldSettings = settings.filter((path) => shown(path) && !this.#guard.revealed(at(path)));
+    const covers = outermost([
+      ...strippedCovers(withheldSettings, at, origin),
+      ...(await this.covers.over(named("withheld"), locked, at)),
+    ]);
     const bare = (target: string): boolean => !covers.some((cover) => isWithin(cover.target, target));
     const [frozen, watched]: [Mount[], Watched[]] = [[], []];
     for (const target of controls.filter(bare)) {
@@ -131,39 +170,83 @@ export class Surveyor {
       const stats = look(at(target));
       return `${target} ${stats?.ino} ${stats?.birthtimeMs}`;
     });
-    return { trees, frozen, covers, pins, watched, stamp: stamp.join("\n") };
+    return { view, trees, frozen, covers, pins, watched, deniedInHistory, stamp: stamp.join("\n") };
   }
 
-  /** One that holds a home directory keeps someone's dotfiles, and is not the project's. */
-  #repository(): Repository | undefined {
-    const { origin, workspace, environment } = this.#scope;
-    const found = repositoryOf(origin, (path) => moved(path, origin, workspace));
-    const homes = [this.#home, ...homesOf(environment)];
-    return found && (found.top === origin || !homes.some((home) => isWithin(found.top, home))) ? found : undefined;
+  /** The view is worked out once, since it reads every directory on PATH. */
+  #viewBeside(trees: readonly Mount[]): View {
+    const { origin } = this.#scope;
+    const isOpen = (target: string): boolean => target === origin || this.#policy.writable.includes(target);
+    const given = trees.map(({ target }) => ({ path: target, writable: isOpen(target) }));
+    this.#view ??= new View(this.#home, this.#scope, this.#audience, given);
+    return this.#view;
   }
 
-  #find(outer: Repository | undefined, shown: (path: string) => boolean): Finding[] {
+  /** Each appears at its real path, and also as it was spelled if the links on the way are not shown. */
+  #allowedSockets(shown: Pick<Layout, "trees" | "view">): Mount[] {
+    return this.#policy.sockets.flatMap((spelled) => {
+      const { real, links } = followLinks(spelled);
+      const isQis = [this.#home, socketDirectory(this.#home)].some((directory) => isWithin(directory, real));
+      if (isQis || crosses(links, this.#scope.origin) || !look(real)?.isSocket()) return [];
+      const isReached = links.every(
+        (link) => shows(shown, link.path) || shown.view?.links.some(({ path }) => path === link.path),
+      );
+      return (isReached ? [real] : [real, spelled]).map((target) => ({ target, source: real, writable: false }));
+    });
+  }
+
+  /** A cover hides a file and not its past, which any `git log -p` would print. */
+  #findDeniedInHistory(repository: Repository, at: (path: string) => string): Promise<string | undefined> {
+    const find = async (): Promise<string | undefined> => {
+      if (this.#policy.denyRead.length === 0) return undefined;
+      const real = located(repository, at);
+      const isDenied = (name: string): boolean => this.#guard.unreadable(at(join(repository.top, name)));
+      const found = await listHistory(new GitReader(this.#home, this.#scope, real), isDenied);
+      return found ? found.at(-1)?.name : "perhaps a file";
+    };
+    this.#deniedInHistory ??= find();
+    return this.#deniedInHistory;
+  }
+
+  #find(outer: Repository | undefined, view: View | undefined, shown: (path: string) => boolean): Finding[] {
     const { origin, workspace } = this.#scope;
     const { mounts, writable, denyRead, sensitive, reveal } = this.#policy;
-    const [finder, guard] = [this.#finder, this.#guard];
+    const guard = this.#guard;
+    const finder = finderOf(guard);
     const given = [...mounts.map(({ path }) => path), ...writable, ...(outer ? [outer.top] : [])];
+    const roots = [...given, ...(view?.searched ?? [])];
     const bases = [...denyRead, ...sensitive].filter(isAbsolute).map((pattern) => picomatch.scan(pattern).base);
-    const others = [...guard.credentials, ...bases].filter((path) => path !== "/" && shown(path) && existsSync(path));
+    // What a pattern may match below a directory that is hidden counts only in the places that are shown.
+    const shownBelow = (base: string): string[] =>
+      shown(base)
+        ? [base]
+        : (view?.places ?? []).flatMap(({ path }) => (isWithin(base, path) && shown(path) ? path : []));
+    const others = [...guard.credentials.filter(shown), ...bases.filter((base) => base !== "/").flatMap(shownBelow)];
     // A place of credentials is hidden whole, unless something in it was granted.
     const opened = (place: string): boolean => [...given, ...reveal, origin].some((path) => isWithin(place, path));
-    return [
+    const examine = (path: string): Finding[] => {
+      if (guard.unreadable(path)) return [{ path, kind: "unreadable" }];
+      if (guard.withheld(path) && !opened(path)) return [{ path, kind: "withheld" }];
+      return finder.below(path, origin);
+    };
+    const credentials = (view?.credentials ?? []).filter((path) => shown(path) && look(path) && !guard.revealed(path));
+    const findings = [
       ...finder.below(workspace),
-      ...given.flatMap((root) => finder.below(root, origin)),
-      ...ancestors(origin)
-        .filter((directory) => shown(directory) && directory !== "/" && !directory.endsWith("/tmp"))
+      ...roots.flatMap((root) => (look(root)?.isDirectory() ? finder.below(root, origin) : this.#examineFile(root))),
+      ...[...ancestors(origin).filter(shown), ...(view?.installRoots ?? [])]
         .flatMap((directory) => finder.within(directory))
         .filter(({ kind, path }) => kind === "withheld" || (kind === "unreadable" && !isWithin(path, origin))),
-      ...others.flatMap((path): Finding[] => {
-        if (guard.unreadable(path)) return [{ path, kind: "unreadable" }];
-        if (guard.withheld(path) && !opened(path)) return [{ path, kind: "withheld" }];
-        return finder.below(path, origin);
-      }),
+      ...others.filter((path) => existsSync(path)).flatMap(examine),
+      ...credentials.map((path): Finding => ({ path, kind: "withheld" })),
     ];
+    return findings.filter(
+      ({ kind, path }) => kind !== "settings" && !(kind === "withheld" && view?.settings.has(path)),
+    );
+  }
+
+  #examineFile(path: string): Finding[] {
+    if (this.#guard.unreadable(path)) return [{ path, kind: "unreadable" }];
+    return this.#guard.withheld(path) ? [{ path, kind: "withheld" }] : [];
   }
 
   #controls(repository: Repository | undefined, at: (path: string) => string): string[] {
@@ -180,9 +263,9 @@ export class Surveyor {
   }
 }
 
-/** A worktree has its own copy of a repository that lies outside the workspace. */
-export function outerRepositoryCopy(worktree: string): string {
-  return join(dirname(worktree), "git");
+/** Whether a command finds the machine's own file at that path, or at least its cover. */
+export function shows({ trees, view }: Pick<Layout, "trees" | "view">, path: string): boolean {
+  return trees.some(({ target }) => isWithin(target, path)) || (view?.shows(path) ?? false);
 }
 
 /** The same layout over a scratch copy of the workspace, which is writable whatever was granted. Beside it, only `writable` is. */
@@ -200,7 +283,14 @@ export function onCopy(layout: Layout, workspace: string, copy: string, writable
     const tree = treeOf(trees, target);
     return !tree || look(moved(target, tree.target, tree.source)) !== undefined;
   };
-  return { ...OPEN, trees, frozen: shift(layout.frozen), covers: layout.covers.filter(present) };
+  return {
+    ...layout,
+    trees,
+    frozen: shift(layout.frozen),
+    covers: layout.covers.filter(present),
+    pins: [],
+    watched: [],
+  };
 }
 
 /** The innermost one that holds a target. */
@@ -213,14 +303,6 @@ export function byDepth<T extends { target: string }>(mounts: readonly T[]): T[]
   return [...new Map(mounts.map((each) => [each.target, each])).values()].sort(
     (a, b) => a.target.length - b.target.length,
   );
-}
-
-function locator({ origin, workspace }: Scope, repository: Repository | undefined): (target: string) => string {
-  if (origin === workspace) return (target): string => target;
-  return (target): string =>
-    repository && !isWithin(origin, target)
-      ? moved(target, repository.common, outerRepositoryCopy(workspace))
-      : moved(target, origin, workspace);
 }
 
 function outermost(covers: Cover[]): Cover[] {

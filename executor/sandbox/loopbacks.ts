@@ -1,16 +1,25 @@
 // While a Session has tasks, its sandboxes share the network namespace of one that runs nothing but
-// the relay. So a server stays within reach when the sandbox for commands is replaced.
+// the relay and the inlet. So a server stays within reach when the sandbox for commands is replaced.
+import { mkdtempSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
+import { isDeployed } from "../../proto/runtime/deployment.ts";
+import { socketDirectory } from "../../proto/runtime/paths.ts";
+import { Forwarder } from "./forwarder.ts";
 import type { Instance } from "./instance.ts";
 
 export interface Share {
   holder: Instance;
+  /** Absent where ports are not forwarded. */
+  forwarder?: Forwarder;
   leave(): Promise<void>;
 }
 
 interface Held {
   holder: Instance;
+  forwarder?: Forwarder;
+  inlet?: string;
   users: number;
 }
 
@@ -22,7 +31,12 @@ export function networkOf({ policy }: Scope, { kind, network }: Sandbox): string
 }
 
 export class Loopbacks {
+  readonly #home: string;
   readonly #held = new Map<string, Held>();
+
+  constructor(home: string) {
+    this.#home = home;
+  }
 
   /** Nothing, if no task of the Session's holds that network. */
   join(scope: Scope, sandbox: Sandbox): Share | undefined {
@@ -34,17 +48,28 @@ export class Loopbacks {
       held.users -= 1;
       if (held.users > 0) return;
       if (this.#held.get(key) === held) this.#held.delete(key);
+      await held.forwarder?.close();
       await held.holder.close();
+      if (held.inlet) rmSync(held.inlet, { recursive: true, force: true });
     };
-    return { holder: held.holder, leave };
+    return { holder: held.holder, forwarder: held.forwarder, leave };
   }
 
-  /** Nothing, if the sandbox has no network namespace to share. */
-  async hold(scope: Scope, sandbox: Sandbox, start: () => Promise<Instance>): Promise<Share | undefined> {
-    if (networkOf(scope, sandbox) === "host" || (sandbox.kind === "local" && process.platform !== "linux"))
-      return undefined;
+  /** Nothing, if the sandbox has no network namespace to share. `start` is given the directory for an inlet. */
+  async hold(scope: Scope, sandbox: Sandbox, start: (inlet?: string) => Promise<Instance>): Promise<Share | undefined> {
+    const isLinux = process.platform === "linux";
+    if (networkOf(scope, sandbox) === "host" || (sandbox.kind === "local" && !isLinux)) return undefined;
     const key = keyOf(scope, sandbox);
-    if (!this.#held.get(key)?.holder.alive) this.#held.set(key, { holder: await start(), users: 0 });
+    // A deployment's loopback is its container's, which nobody browses.
+    const forwards = scope.policy?.forwardPorts && isLinux && !isDeployed(this.#home);
+    const known = this.#held.get(key);
+    if (known?.holder.alive && !forwards) await known.forwarder?.close();
+    if (!known?.holder.alive) {
+      const inlet = forwards ? mkdtempSync(join(socketDirectory(this.#home), "inlet-")) : undefined;
+      const holder = await start(inlet);
+      const forwarder = inlet ? await Forwarder.start(holder, inlet, scope.withheld?.ports ?? []) : undefined;
+      this.#held.set(key, { holder, forwarder, inlet, users: 0 });
+    }
     return this.join(scope, sandbox);
   }
 }

@@ -8,11 +8,10 @@ import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../proto/runtime/errors.ts";
 import { quote } from "../../proto/runtime/shell.ts";
+import { FOREVER_MS } from "../limits.ts";
 import { printable } from "../output.ts";
 import type { Apart } from "./sandboxes.ts";
 
-/** The longest that a timer can wait. */
-const FOREVER_MS = 2 ** 31 - 1;
 /** For what it wrote just before its end. */
 const DRAIN_MS = 20;
 const KEPT_ERROR_CHARS = 2000;

@@ -1,5 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import type { Policy, SandboxKind } from "../../proto/gen/qi/v1/types.ts";
+import type { ViewMounts } from "./layer/layers.ts";
 import type { Layout } from "./layout.ts";
 
 /** Where a sandbox has the project's cache. */
@@ -7,6 +8,9 @@ export const CACHE = "/run/qi/cache";
 
 /** Where it has the skills that were loaded from outside the workspace. */
 export const SKILLS = "/run/qi/skills";
+
+/** Where it has Qi's own programs, which end its PATH. */
+export const PROGRAMS = "/run/qi/bin";
 
 /** The path by which commands know a host directory. Only some sandboxes mount it elsewhere. */
 export function knownAs(kind: SandboxKind, source: string, target: string): string {
@@ -23,6 +27,8 @@ export interface Blueprint {
   workspace: string;
   files: string;
   layout: Layout;
+  /** What stands at each place of the layout's view, if that has one. */
+  viewMounts?: ViewMounts;
   /** Host directories: for /tmp, for tools' caches, and one for the sandbox's own making. */
   tmp: string;
   cache: string;
@@ -35,6 +41,8 @@ export interface Blueprint {
   proxy?: string | number;
   /** It is there only for others to join its network. */
   holds?: boolean;
+  /** For a holder: the host directory in which it listens for connections to forward. */
+  inlet?: string;
   /** The handle of the holder whose network, and relay, it has in place of its own. */
   joins?: string;
   /** Its commands run on a terminal. */

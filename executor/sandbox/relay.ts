@@ -9,6 +9,8 @@ import type { Mount } from "./layout.ts";
 import type { Blueprint } from "./port.ts";
 
 const DIRECTORY = "/run/qi/relay";
+/** Where a holder has the directory of its inlet's socket. */
+export const INLET = "/run/qi/inlet";
 const PORT = 14_280;
 /**
  * Its arguments are loopback addresses of the host, which it serves at their own ports. It prints its
@@ -41,25 +43,33 @@ export interface Relay {
 let libraries: Promise<string[]> | undefined;
 
 export async function relayFor(blueprint: Blueprint): Promise<Relay> {
-  const { proxy } = blueprint;
-  if (typeof proxy !== "string") return { mounts: [], environment: {} };
+  const { proxy, inlet } = blueprint;
   const hosts = blueprint.policy.hosts?.names ?? [];
-  const environment = proxyVariables(
-    hosts.filter((host) => !FORWARDED.test(host)),
-    PORT,
-  );
-  if (blueprint.joins) return { mounts: [], environment };
+  const proxied = hosts.filter((host) => !FORWARDED.test(host));
+  const environment = typeof proxy === "string" ? proxyVariables(proxied, PORT) : {};
+  const relays = typeof proxy === "string" && !blueprint.joins;
+  if (!relays && !inlet) return { mounts: [], environment };
+  const node = await portableNode();
+  const mounts = [...node.mounts, ...(inlet ? [{ target: INLET, source: inlet, writable: true }] : [])];
+  if (!relays) return { mounts, environment };
+  return {
+    mounts: [...mounts, { target: `${DIRECTORY}/socket`, source: proxy, writable: false }],
+    line: [...node.words, "-e", SCRIPT, ...hosts.filter((host) => FORWARDED.test(host))].map(quote).join(" "),
+    environment,
+  };
+}
+
+/** The executor's own Node as a sandbox of any kind can run it: the mounts that it needs, and its command. */
+export async function portableNode(): Promise<{ mounts: Mount[]; words: string[] }> {
   libraries ??= execa(process.execPath, ["-p", 'process.report.getReport().sharedObjects.join("\\n")'], {
     lines: true,
   }).then(({ stdout }) => stdout.filter((path) => path.startsWith("/")));
   const shared = (await libraries).map((path) => [basename(path), realpathSync(path)] as const);
-  const files = [...shared, ["node", process.execPath], ["socket", proxy]];
+  const files = [...shared, ["node", process.execPath] as const];
   const loader = shared.find(([name]) => /^ld-/.test(name))?.[0];
-  const words = [...(loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : []), `${DIRECTORY}/node`];
   return {
-    mounts: files.map(([name, source = ""]) => ({ target: `${DIRECTORY}/${name}`, source, writable: false })),
-    line: [...words, "-e", SCRIPT, ...hosts.filter((host) => FORWARDED.test(host))].map(quote).join(" "),
-    environment,
+    mounts: files.map(([name, source]) => ({ target: `${DIRECTORY}/${name}`, source, writable: false })),
+    words: [...(loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : []), `${DIRECTORY}/node`],
   };
 }
 

@@ -63,8 +63,6 @@ const UNATTENDED = {
   // Without these, a REPL opens with a complaint about its terminal or its history.
   PYTHON_BASIC_REPL: "1",
   NODE_REPL_HISTORY: "",
-  // Signing keys and their agents are out of reach.
-  GIT_CONFIG_PARAMETERS: "'commit.gpgsign=false' 'tag.gpgsign=false'",
 };
 const MAX_DIAGNOSTIC_CHARS = 2000;
 
@@ -77,13 +75,14 @@ export class Runner {
   readonly #opening: string;
   readonly #gone: Promise<void>;
 
-  constructor(enclosure: Enclosure) {
+  /** `variables` are for every command, beside the enclosure's. */
+  constructor(enclosure: Enclosure, variables: Record<string, string> = {}) {
     const { input, errors, gone, environment, directory, setUp = "", relay, interrupt } = enclosure;
     this.enclosure = enclosure;
     this.#opening = [
       relay ? `[ -n "$qi_relaying" ] || qi_relay=$(${relay} </dev/null 3<&- &); ` : "",
       interrupt ? "" : LISTEN,
-      `(${exporting({ ...environment, ...UNATTENDED })}cd ${quote(directory)} || exit; `,
+      `(${exporting({ ...environment, ...UNATTENDED, ...variables })}cd ${quote(directory)} || exit; `,
     ].join("");
     this.#gone = gone.then(() => {
       this.alive = false;

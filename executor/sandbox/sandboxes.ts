@@ -1,11 +1,11 @@
-import { mkdirSync, mkdtempSync, readdirSync } from "node:fs";
+import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Writable } from "node:stream";
-import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import type { Sandbox, SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import type { Scope, ViewReport } from "../../proto/gen/qi/v1/executor.ts";
+import { Sandbox, type SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
-import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
+import { projectDirectory, sessionTmp, statePath } from "../../proto/runtime/paths.ts";
 import { removeTree } from "../../proto/runtime/remove.ts";
 import { policyDigest } from "../../proto/runtime/signed.ts";
 import { Feedback } from "../feedback.ts";
@@ -13,20 +13,31 @@ import { findProgram } from "../programs.ts";
 import { look } from "../workspace/places.ts";
 import { copyWorkspace } from "../workspace/scratch.ts";
 import { reapContainers } from "./engine.ts";
-import { Instance, type Outcome } from "./instance.ts";
-import { type Layout, OPEN, onCopy, Surveyor } from "./layout.ts";
+import type { Forwarder } from "./forwarder.ts";
+import type { Instance, Outcome } from "./instance.ts";
+import { type Launch, Launcher } from "./launcher.ts";
+import { type Layout, type LayoutTerms, OPEN, onCopy, Surveyor } from "./layout.ts";
 import { Loopbacks, type Share } from "./loopbacks.ts";
-import { type Blueprint, knownAs } from "./port.ts";
+import { knownAs } from "./port.ts";
 import type { Command } from "./runner.ts";
+import { reportView } from "./view/report.ts";
+import type { Audience } from "./view/view.ts";
 import { Walls } from "./walls.ts";
 import { finishWatch } from "./watch.ts";
 
 /**
- * Where a command runs: in the Session's long-lived sandbox; in a fresh one that no earlier command
- * could have touched; or, given a function, in a fresh one over a throwaway copy of the workspace
- * that the function may change first.
+ * Where a command runs. `session` is the Session's long-lived sandbox. `check` is a new one with the same view, and
+ * given a function it is over a throwaway copy of the workspace that the function may change first. `inspection` is
+ * a new one for Qi's own reading of the repository, which shares nothing with the model's commands.
  */
-export type Placement = "session" | "fresh" | ((copy: string) => void);
+export type Placement = "session" | "check" | "inspection" | ((copy: string) => void);
+
+/** What a sandbox that stands apart is for. */
+export interface ApartTerms {
+  audience: Audience;
+  /** The directory that keeps its cache and its layer, or "project" for the project's. Without it, it has neither. */
+  store?: string;
+}
 
 /** What is kept for a Session from one command to the next. */
 interface Kept {
@@ -40,6 +51,8 @@ interface Kept {
 export interface TaskSandbox {
   keyboard: Writable;
   walls: Walls;
+  /** Absent where its ports are not forwarded. */
+  forwarder?: Forwarder;
   run(command: Command): Promise<Outcome>;
   close(): Promise<void>;
 }
@@ -54,18 +67,20 @@ const MAX_STARTS = 5;
 
 export class Sandboxes {
   readonly #home: string;
-  readonly #scratch: string;
   readonly #cleared: Promise<void>;
   readonly #kept = new Map<string, Kept>();
   readonly #passed = new Set<string>();
-  readonly #loopbacks = new Loopbacks();
+  readonly #loopbacks: Loopbacks;
+  readonly #launcher: Launcher;
 
   constructor(home: string) {
     this.#home = home;
-    this.#scratch = statePath(home, "scratch");
-    mkdirSync(this.#scratch, { recursive: true, mode: 0o700 });
+    this.#loopbacks = new Loopbacks(home);
+    this.#launcher = new Launcher(home);
+    const scratch = statePath(home, "scratch");
+    mkdirSync(scratch, { recursive: true, mode: 0o700 });
     // What an executor that died left behind.
-    const left = readdirSync(this.#scratch).map((name) => join(this.#scratch, name));
+    const left = readdirSync(scratch).map((name) => join(scratch, name));
     this.#cleared = reapContainers(home).then(async () => {
       for (const own of left) await finishWatch(own);
       for (const own of left) void removeTree(own);
@@ -77,19 +92,16 @@ export class Sandboxes {
       await this.#cleared;
       const kept = this.#keep(scope);
       const startMs = Date.now();
-      const writable = sandbox.writable || typeof where === "function";
-      return await withLayout(sandbox.kind, kept.surveyor, writable, (layout) =>
+      const terms = termsOf(sandbox.kind, sandbox.writable || typeof where === "function", where === "inspection");
+      return await withLayout(terms, kept.surveyor, (layout) =>
         where === "session"
           ? this.#inSession(scope, sandbox, kept, layout, command)
-          : this.#fresh(scope, sandbox, where, layout, command.signal).then(({ instance, layout: own }) =>
-              instance.run(command, own).finally(() => instance.close()),
-            ),
-      ).finally(() =>
-        kept.surveyor.covers.commandEnded(
-          startMs,
-          sandbox.writable && typeof where === "string" ? command.line : undefined,
-        ),
-      );
+          : this.#inNew(scope, sandbox, where, layout, command),
+      ).finally(() => {
+        if (sandbox.kind === "host") this.#launcher.layers.markStale();
+        const couldWrite = sandbox.writable && typeof where === "string";
+        kept.surveyor.covers.commandEnded(startMs, couldWrite ? command.line : undefined);
+      });
     } catch (error) {
       this.#passed.clear();
       throw asFeedback(error);
@@ -103,18 +115,22 @@ export class Sandboxes {
       await this.#cleared;
       const { surveyor } = this.#keep(scope);
       // A holder's trial starts a shell from the Run's PATH, so it is closed off like any other sandbox.
-      share = await this.#loopbacks.hold(scope, sandbox, () =>
-        withLayout(sandbox.kind, surveyor, false, (layout) =>
-          Instance.start(this.#home, scope, sandbox, { ...this.#sessionPlaces(scope, layout), holds: true }),
+      share = await this.#loopbacks.hold(scope, sandbox, (inlet) =>
+        withLayout(termsOf(sandbox.kind, false), surveyor, (layout) =>
+          this.#startInSession(scope, sandbox, { layout, inlet, holds: true }),
         ),
       );
-      return await withLayout(sandbox.kind, surveyor, sandbox.writable, async (layout) => {
+      const { holder, forwarder, leave } = share ?? {};
+      return await withLayout(termsOf(sandbox.kind, sandbox.writable), surveyor, async (layout) => {
         const walls = new Walls(layout, surveyor, sandbox.kind);
-        const places = { ...this.#sessionPlaces(scope, layout), terminal: true };
-        const instance = await Instance.start(this.#home, scope, sandbox, places, share?.holder);
-        const close = (): Promise<void> => instance.close().then(share?.leave);
-        const keyboard = required(instance.keyboard, "the keyboard");
-        return { keyboard, walls, close, run: (command): Promise<Outcome> => instance.run(command, layout) };
+        const instance = await this.#startInSession(scope, sandbox, { layout, holder, terminal: true });
+        return {
+          keyboard: required(instance.keyboard, "the keyboard"),
+          walls,
+          forwarder,
+          close: (): Promise<void> => instance.close().then(leave),
+          run: (command): Promise<Outcome> => instance.run(command, layout),
+        };
       });
     } catch (error) {
       await share?.leave();
@@ -122,32 +138,37 @@ export class Sandboxes {
     }
   }
 
-  /** One that no other command has touched or can reach, with a /tmp of its own. Its cache is new, unless given. */
-  async openApart(scope: Scope, sandbox: Sandbox, cache?: string): Promise<Apart> {
+  /** One that no other command can reach, with a /tmp of its own. */
+  async openApart(scope: Scope, sandbox: Sandbox, { audience, store }: ApartTerms): Promise<Apart> {
     try {
       await this.#cleared;
-      const [surveyor, { kind, writable }] = [new Surveyor(this.#home, scope), sandbox];
-      return await withLayout(kind, surveyor, writable, async (layout) => {
-        const own = mkdtempSync(`${this.#scratch}/`);
-        const places = {
-          layout,
-          files: scope.workspace,
-          own,
-          tmp: join(own, "tmp"),
-          cache: cache ?? join(own, "cache"),
-        };
-        const instance = await Instance.start(this.#home, scope, sandbox, places);
+      const surveyor = new Surveyor(this.#home, scope, audience);
+      const terms = termsOf(sandbox.kind, sandbox.writable);
+      return await withLayout(terms, surveyor, async (layout) => {
+        const storage = store === "project" ? this.#projectStore(scope) : { store };
+        const { instance, tmp } = await this.#launcher.start(scope, sandbox, { layout, ...storage });
         return {
-          tmp: { outside: places.tmp, inside: knownAs(kind, places.tmp, "/tmp") },
+          tmp: { outside: tmp, inside: knownAs(sandbox.kind, tmp, "/tmp") },
           run: (command): Promise<Outcome> => instance.run(command, layout),
-          fits: (): Promise<boolean> =>
-            withLayout(kind, surveyor, writable, async ({ stamp }) => stamp === layout.stamp),
+          fits: (): Promise<boolean> => withLayout(terms, surveyor, async ({ stamp }) => stamp === layout.stamp),
           close: (): Promise<void> => instance.close(),
         };
       });
     } catch (error) {
       throw asFeedback(error);
     }
+  }
+
+  /** What the local sandbox would show. Its overlays are tried on a throwaway layer. */
+  async describeView(scope: Scope): Promise<ViewReport> {
+    await this.#cleared;
+    const layout = await new Surveyor(this.#home, scope).layout({ writable: false, local: true });
+    const own = this.#launcher.makeDirectory();
+    const storage = { layer: join(own, "layer"), cache: join(own, "cache"), own, onCopy: false };
+    const viewMounts = await this.#launcher.layers.use(required(layout.view, "the view"), storage, scope);
+    await viewMounts.release();
+    void removeTree(own);
+    return reportView(layout, viewMounts);
   }
 
   /** What lays out the sandboxes of the scope's stretch. */
@@ -173,12 +194,10 @@ export class Sandboxes {
 
   /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. Runs `command` in one that does. */
   async probe(scope: Scope, kind: Sandbox["kind"], command?: Command): Promise<void> {
-    const sandbox = { kind, writable: false, network: false, policyDigest: "" };
-    await withLayout(kind, new Surveyor(this.#home, scope), false, (layout) =>
-      this.#fresh(scope, sandbox, "fresh", layout).then(({ instance }) =>
-        Promise.resolve(command && instance.run(command, OPEN)).finally(() => instance.close()),
-      ),
-    );
+    await withLayout(termsOf(kind, false), new Surveyor(this.#home, scope), async (layout) => {
+      const { instance } = await this.#launcher.start(scope, Sandbox.create({ kind }), { layout });
+      await Promise.resolve(command && instance.run(command, OPEN)).finally(() => instance.close());
+    });
   }
 
   /** A file tool has made a sensitive file. Its content is the model's own, so commands may see it. */
@@ -190,6 +209,7 @@ export class Sandboxes {
     const idle = this.#kept.get(id)?.idle;
     this.#kept.delete(id);
     await idle?.instance.close();
+    await this.#launcher.layers.release(id);
   }
 
   #keep(scope: Scope): Kept {
@@ -208,12 +228,14 @@ export class Sandboxes {
     const made = JSON.stringify([sandbox, scope.environment, layout.stamp]);
     const { idle } = kept;
     kept.idle = undefined;
-    const { holder, leave } = this.#loopbacks.join(scope, sandbox) ?? {};
+    const { holder, forwarder, leave } = this.#loopbacks.join(scope, sandbox) ?? {};
     let instance = idle?.made === made && idle.holder === holder && idle.instance.alive ? idle.instance : undefined;
     try {
       if (!instance) await idle?.instance.close();
-      instance ??= await Instance.start(this.#home, scope, sandbox, this.#sessionPlaces(scope, layout), holder);
-      return await instance.run(command, layout);
+      const ready = instance ?? (await this.#startInSession(scope, sandbox, { layout, holder }));
+      instance = ready;
+      const run = (): Promise<Outcome> => ready.run(command, layout);
+      return await (forwarder ? forwarder.during(run) : run());
     } finally {
       if (instance && this.#kept.get(session.id) === kept) kept.idle = { instance, made, holder };
       else await instance?.close();
@@ -221,42 +243,55 @@ export class Sandboxes {
     }
   }
 
-  #sessionPlaces(scope: Scope, layout: Layout): Pick<Blueprint, "layout" | "files" | "own" | "tmp" | "cache"> {
-    const session = required(scope.session, "session");
-    return {
-      layout,
-      files: scope.workspace,
-      own: mkdtempSync(`${this.#scratch}/`),
-      tmp: join(sessionDirectory(this.#home, session), "tmp"),
-      cache: join(projectDirectory(this.#home, session.project), "cache"),
-    };
+  async #startInSession(scope: Scope, sandbox: Sandbox, launch: Launch): Promise<Instance> {
+    const tmp = sessionTmp(this.#home, required(scope.session, "session"));
+    return (await this.#launcher.start(scope, sandbox, { ...launch, ...this.#projectStore(scope), tmp })).instance;
   }
 
-  async #fresh(
+  #projectStore(scope: Scope): Pick<Launch, "store" | "session"> {
+    const { project, id } = required(scope.session, "session");
+    return { store: projectDirectory(this.#home, project), session: id };
+  }
+
+  async #inNew(
     scope: Scope,
     sandbox: Sandbox,
     where: Exclude<Placement, "session">,
     plain: Layout,
-    signal?: AbortSignal,
-  ): Promise<{ instance: Instance; layout: Layout }> {
-    const own = mkdtempSync(`${this.#scratch}/`);
-    const files = where === "fresh" ? scope.workspace : join(own, "workspace");
+    command: Command,
+  ): Promise<Outcome> {
+    const launch =
+      typeof where === "function" ? await this.#copy(scope, sandbox, plain, where, command) : { layout: plain };
+    const purpose = where === "inspection" ? {} : { ...this.#projectStore(scope), forCheck: true };
+    const { instance, removedSettings } = await this.#launcher.start(scope, sandbox, { ...launch, ...purpose });
+    const outcome = await instance.run(command, launch.layout).finally(() => instance.close());
+    return { ...outcome, removedSettings };
+  }
+
+  async #copy(
+    scope: Scope,
+    sandbox: Sandbox,
+    plain: Layout,
+    change: (copy: string) => void,
+    { signal }: Command,
+  ): Promise<Launch> {
+    const own = this.#launcher.makeDirectory();
+    const files = join(own, "workspace");
     try {
-      if (where !== "fresh") {
-        await copyWorkspace(scope.workspace, files, { ...plain, origin: scope.origin }, signal);
-        where(files);
-      }
+      await copyWorkspace(scope.workspace, files, { ...plain, origin: scope.origin }, signal);
+      change(files);
     } catch (error) {
       void removeTree(own);
       throw error;
     }
-    const layout =
-      where === "fresh"
-        ? plain
-        : onCopy(plain, scope.workspace, files, (sandbox.writable && scope.policy?.writable) || []);
-    const places = { layout, files, own, tmp: join(own, "tmp"), cache: join(own, "cache") };
-    return { instance: await Instance.start(this.#home, scope, sandbox, places), layout };
+    const writable = (sandbox.writable && scope.policy?.writable) || [];
+    return { own, files, layout: onCopy(plain, scope.workspace, files, writable) };
   }
+}
+
+/** Returns undefined for the host, which has no layout. */
+function termsOf(kind: Sandbox["kind"], writable: boolean, history = false): LayoutTerms | undefined {
+  return kind === "host" ? undefined : { writable, local: kind === "local", history };
 }
 
 function asFeedback(error: unknown): unknown {
@@ -265,19 +300,18 @@ function asFeedback(error: unknown): unknown {
 
 /** A sandbox does not start if something that it was to cover has just gone, so then it is laid out again. */
 async function withLayout<T>(
-  kind: Sandbox["kind"],
+  terms: LayoutTerms | undefined,
   surveyor: Surveyor,
-  writable: boolean,
   use: (layout: Layout) => Promise<T>,
 ): Promise<T> {
-  if (kind === "host") return use(OPEN);
-  for (let [layout, tries] = [await surveyor.layout(writable, kind !== "docker"), 1]; ; tries += 1) {
+  if (!terms) return use(OPEN);
+  for (let [layout, tries] = [await surveyor.layout(terms), 1]; ; tries += 1) {
     try {
       return await use(layout);
     } catch (error) {
       if (!(error instanceof Refusal) || tries >= MAX_STARTS) throw error;
       const { stamp } = layout;
-      layout = await surveyor.layout(writable, kind !== "docker");
+      layout = await surveyor.layout(terms);
       if (layout.stamp === stamp) throw error;
     }
   }

@@ -1,8 +1,8 @@
 // A task's sandbox keeps the layout that it started with, while the files under it change for hours.
-import { readlinkSync } from "node:fs";
 import type { SandboxKind } from "../../proto/gen/qi/v1/types.ts";
 import { look, moved } from "../workspace/places.ts";
 import { type Layout, type Surveyor, treeOf } from "./layout.ts";
+import { linkTarget } from "./view/links.ts";
 
 export class Walls {
   readonly #layout: Layout;
@@ -23,16 +23,17 @@ export class Walls {
   /** A protected path that was replaced or made. Cheap enough to ask often. */
   breach(): string | undefined {
     const replaced = [...this.#mounted].find(([source, identity]) => look(source) && identityOf(source) !== identity);
-    const made = this.#layout.watched.find(({ source, link }) => (link ? linkOf(source) !== link : look(source)));
+    const made = this.#layout.watched.find(({ source, link }) => (link ? linkTarget(source) !== link : look(source)));
     return replaced?.[0] ?? made?.source;
   }
 
   /** That, or a sensitive file that has appeared. `latest` knows which of those the Session has made itself. */
   async exposure(latest: Surveyor): Promise<string | undefined> {
     if (this.#kind === "host") return undefined;
-    const [own, withHost] = [this.#surveyor, this.#kind !== "docker"];
-    const found = secretsOf(await own.layout(false, withHost)).filter((source) => !this.#mounted.has(source));
-    if (found.length > 0 && latest !== own) await latest.layout(false, withHost);
+    const own = this.#surveyor;
+    const terms = { writable: false, local: this.#kind === "local" };
+    const found = secretsOf(await own.layout(terms)).filter((source) => !this.#mounted.has(source));
+    if (found.length > 0 && latest !== own) await latest.layout(terms);
     const foreign = found.find((source) => !latest.covers.leavesOpen(source));
     if (!foreign) for (const source of found) own.covers.adopt(source);
     return foreign ?? this.breach();
@@ -53,12 +54,4 @@ function secretsOf({ covers, trees }: Layout): string[] {
 function identityOf(path: string): string {
   const stats = look(path);
   return `${stats?.ino} ${stats?.birthtimeMs}`;
-}
-
-function linkOf(path: string): string | undefined {
-  try {
-    return readlinkSync(path);
-  } catch {
-    return undefined;
-  }
 }

@@ -80,19 +80,19 @@ function isWider(task: Terms, now: Terms): boolean {
     task.scope.workspace === now.scope.workspace &&
     (!task.sandbox.writable || (now.sandbox.writable && among(then.writable, policy.writable))) &&
     (!task.sandbox.network || (now.sandbox.network && listed)) &&
-    among(then.reveal, policy.reveal) &&
+    (["reveal", "sockets", "passedVariables"] as const).every((grants) => among(then[grants], policy[grants])) &&
     among(opened(then), opened(policy)) &&
     (["denyRead", "denyWrite", "sensitive"] as const).every((bans) => among(policy[bans], then[bans]))
   );
 }
 
 /** Puts the output since the last read ahead of the result's own. */
-function withNews(result: Result, task: LiveTask, { artifacts }: Context): Result {
+async function withNews(result: Result, task: LiveTask, context: Context): Promise<Result> {
   const { bytes, dropped } = task.log.since(task.readTo);
   task.readTo = task.log.end;
   const capture = new Capture();
   capture.add(bytes);
-  const { output, artifact } = capture.finish(artifacts);
+  const { output, artifact, masked } = await capture.finish(context);
   const lines = [dropped > 0 && `[${dropped} earlier bytes were not kept]`, output, result.output];
-  return { ...result, artifact, masked: task.takeMasked(), output: lines.filter(Boolean).join("\n") };
+  return { ...result, artifact, masked: masked + task.takeMasked(), output: lines.filter(Boolean).join("\n") };
 }

@@ -1,7 +1,7 @@
 // A task from its start to its end.
 import { relative } from "node:path";
 import type { Scope, TaskState } from "../../proto/gen/qi/v1/executor.ts";
-import type { Result, Sandbox } from "../../proto/gen/qi/v1/types.ts";
+import type { Fingerprint, Result, Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { judge, remarksOn } from "../command.ts";
@@ -26,6 +26,7 @@ export class LiveTask {
   readonly log: TaskLog = new TaskLog();
   readonly spool: Spool;
   readonly keyboard: TaskSandbox["keyboard"];
+  readonly forwarder: TaskSandbox["forwarder"];
   /** The verdict that a command would have got. Never rejects. */
   readonly ended: Promise<Result>;
   /** Positions in the log: of what the model has been given, and of what a pattern is no longer looked for in. */
@@ -36,18 +37,28 @@ export class LiveTask {
   readonly #place: TaskSandbox;
   readonly #stop = new AbortController();
   readonly #masker: Masker;
+  readonly #spoolMasker: Masker;
   #maskedTo = 0;
 
   /** Fills in the record when it ends. */
-  constructor(record: TaskRecord, directory: string, terms: Terms, place: TaskSandbox, lifetimeMs: number) {
+  constructor(
+    record: TaskRecord,
+    directory: string,
+    terms: Terms,
+    place: TaskSandbox,
+    lifetimeMs: number,
+    suspected: Fingerprint[],
+  ) {
     this.record = record;
     this.terms = terms;
     this.keyboard = place.keyboard;
     this.spool = new Spool(outputPath(directory, record.id), record.id);
     this.#place = place;
+    this.forwarder = place.forwarder;
+    this.#spoolMasker = new Masker(suspected, (chunk) => this.spool.add(chunk));
     this.#masker = new Masker(terms.scope.secrets, (chunk) => {
       this.log.add(chunk);
-      this.spool.add(chunk);
+      this.#spoolMasker.add(chunk);
     });
     this.ended = this.#run(lifetimeMs);
   }
@@ -93,12 +104,13 @@ export class LiveTask {
     clearInterval(guard);
     await this.#place.close();
     this.#masker.finish();
+    this.#spoolMasker.finish();
     this.spool.flush();
     this.spool.close();
     if (run.status === "rejected") return this.#end(resultOf(run.reason), "cancelled", [messageOf(run.reason)]);
     const output = printable(this.log.since(0).bytes.subarray(-OUTPUT_TAIL_CHARS).toString());
-    const { remarks, wanted } = remarksOn(run.value, command.line, output, this.terms);
-    return this.#end({ ...judge(run.value, timeoutMs), wantedFlags: wanted }, run.value.how, remarks);
+    const { remarks, wanted, blocked } = remarksOn(run.value, command.line, output, this.terms);
+    return this.#end({ ...judge(run.value, timeoutMs), wantedFlags: wanted, blocked }, run.value.how, remarks);
   }
 
   #end(result: Result, how: Outcome["how"], remarks: string[]): Result {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Task } from "../../proto/gen/qi/v1/executor.ts";
 import { writeDurably } from "../../proto/runtime/disk.ts";
 
-export interface TaskRecord extends Omit<Task, "output"> {
+export interface TaskRecord extends Omit<Task, "output" | "ports"> {
   /** How it ended, in the model's terms, and whether the model has heard. */
   ending: string;
   told: boolean;

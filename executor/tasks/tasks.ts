@@ -1,7 +1,7 @@
 // Every Session's tasks.
 import { join } from "node:path";
 import type { StopTasksRequest, Task, TaskList } from "../../proto/gen/qi/v1/executor.ts";
-import type { Result, SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import type { Result, SessionRef, TaskPort } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { log } from "../../proto/runtime/log.ts";
 import { sessionDirectory } from "../../proto/runtime/paths.ts";
@@ -46,10 +46,13 @@ export class Tasks {
       task.apartFrom = here;
       news.push(`[${task.record.id} was started with another network grant; to reach it, stop it and start it again]`);
     }
-    return { ...result, output: [result.output, ...news].filter(Boolean).join("\n") };
+    const forwarders = [...new Set(runningIn(roster).flatMap(({ forwarder }) => forwarder ?? []))];
+    await Promise.all(forwarders.map((forwarder) => forwarder.check()));
+    const ports = forwarders.flatMap((forwarder) => forwarder.takeNews());
+    return { ...result, ports, output: [result.output, ...news, ...ports.map(tellOfPort)].filter(Boolean).join("\n") };
   }
 
-  async start(command: string, lifetimeMs: number, { scope, sandbox, sandboxes }: Context): Promise<LiveTask> {
+  async start(command: string, lifetimeMs: number, { scope, sandbox, sandboxes, secrets }: Context): Promise<LiveTask> {
     const session = required(scope.session, "session");
     const running = runningIn(this.#keep(session)).map(({ record }) => record.id);
     if (running.length >= MAX_RUNNING_TASKS)
@@ -72,7 +75,7 @@ export class Tasks {
       await place.close();
       throw error;
     }
-    const task = new LiveTask(record, roster.directory, { scope, sandbox }, place, lifetimeMs);
+    const task = new LiveTask(record, roster.directory, { scope, sandbox }, place, lifetimeMs, secrets.suspected);
     roster.records.push(record);
     roster.live.push(task);
     report({ kind: "busy", busy: true });
@@ -109,7 +112,8 @@ export class Tasks {
     for (const { spool } of live) spool.flush();
     const tasks = records.map(({ ending, told: _, ...task }): Task => {
       const output = readSpool(outputPath(directory, task.id), task.id);
-      return { ...task, output: [output, ending].filter(Boolean).join("\n") };
+      const forwarder = live.find(({ record, running }) => running && record.id === task.id)?.forwarder;
+      return { ...task, ports: forwarder?.ports ?? [], output: [output, ending].filter(Boolean).join("\n") };
     });
     return { tasks };
   }
@@ -171,6 +175,12 @@ export class Tasks {
     this.#rosters.set(session.id, roster);
     return roster;
   }
+}
+
+function tellOfPort({ port, state }: TaskPort): string {
+  if (state === "forwarded") return `[port ${port} is open, and the user can reach it at localhost:${port}]`;
+  const owner = state === "reserved" ? "is kept for Qi or a model provider" : "is in use on the user's machine";
+  return `[port ${port} is open, but the user cannot reach it, since it ${owner}. If they should, use another port]`;
 }
 
 function runningIn({ live }: Roster): LiveTask[] {

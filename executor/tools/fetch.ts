@@ -3,7 +3,6 @@ import * as z from "zod";
 import { Policy, Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { authoritiesOf } from "../../proto/runtime/authorities.ts";
 import { messageOf } from "../../proto/runtime/errors.ts";
-import { maskText } from "../../proto/runtime/secrets.ts";
 import { ARTIFACT_SCHEME } from "../artifacts.ts";
 import { Feedback } from "../feedback.ts";
 import {
@@ -67,10 +66,10 @@ async function show(url: URL, { map, render }: { map?: boolean; render?: boolean
     return completed(text, { images: [image] });
   }
   const raw = map ? await siteMap(page, (each) => get(each, MAX_PAGE_BYTES, context)) : await textOf(page, context);
-  const { text, count: masked } = maskText(raw, context.scope.secrets);
+  const { text, count: masked } = await context.secrets.mask(raw);
   if (page.status >= 400 && !map) throw httpError(page, text.slice(0, ERROR_BODY_CHARS));
   const end = text.length <= PAGE_CHARS ? text.length : text.lastIndexOf("\n", PAGE_CHARS) + 1 || PAGE_CHARS;
-  const artifact = end < text.length ? ARTIFACT_SCHEME + context.artifacts.put(Buffer.from(text)) : "";
+  const artifact = end < text.length ? ARTIFACT_SCHEME + context.artifacts.putMasked(Buffer.from(text)) : "";
   const shown = text.slice(0, end).toWellFormed();
   const lines = [
     page.url.href !== url.href && `[redirected to ${page.url.href}]`,
@@ -105,7 +104,7 @@ async function save(url: URL, target: Target, context: Context): Promise<Result>
   if (page.status >= 400) throw httpError(page, "");
   if (page.cut) throw new Feedback("FILE_TOO_LARGE", `Nothing was saved: it is over ${MAX_EDIT_BYTES} bytes.`);
   context.signal.throwIfAborted();
-  if (writable(context.scope, target.real).real !== target.real)
+  if (writable(context.scope, target.shown).real !== target.real)
     throw new Feedback("STALE_READ", `Nothing was saved: ${target.shown} now leads elsewhere.`);
   const message = `Saved ${page.bytes.length} bytes of ${page.contentType || "an unknown type"} as ${target.shown}.`;
   const { apply, expected } = planRewrite(target, undefined, page.bytes, message, context);

@@ -67,9 +67,9 @@ export const git: Tool = defineTool({
         const patches = OPERATIONS[operation].includes("--no-ext-diff");
         const shut = patches ? await shutFiles(line(NAMES_ONLY, []), context) : [];
         // With no list of what to leave out, no patch is shown, only git's reason.
-        if (!shut) return runCommand(line(NAMES_ONLY, []), DEFAULT_COMMAND_TIMEOUT_MS, "fresh", context);
+        if (!shut) return runCommand(line(NAMES_ONLY, []), DEFAULT_COMMAND_TIMEOUT_MS, "inspection", context);
         const without = shut.map((name) => `:(top,literal,exclude)${name}`);
-        const result = await runCommand(line([], without), DEFAULT_COMMAND_TIMEOUT_MS, "fresh", context);
+        const result = await runCommand(line([], without), DEFAULT_COMMAND_TIMEOUT_MS, "inspection", context);
         const note =
           shut.length > 0 && `[left out, as they may hold secrets: ${shut.slice(0, MAX_NAMED_FILES).join(", ")}]`;
         return { ...result, output: [result.output, note].filter(Boolean).join("\n") };
@@ -83,7 +83,7 @@ async function shutFiles(line: string, { scope, sandbox, sandboxes, signal }: Co
   const chunks: Buffer[] = [];
   const onOutput = (chunk: Buffer): void => void chunks.push(chunk);
   const listing = `git rev-parse --show-cdup 2>/dev/null && printf '\\0' && (${line} 2>/dev/null && printf ${WHOLE}) | head -c ${MAX_MANIFEST_BYTES}`;
-  const { how } = await sandboxes.run(scope, sandbox, "fresh", {
+  const { how } = await sandboxes.run(scope, sandbox, "inspection", {
     line: listing,
     timeoutMs: DEFAULT_COMMAND_TIMEOUT_MS,
     signal,

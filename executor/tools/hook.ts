@@ -19,7 +19,7 @@ interface Subject {
   arguments?: { path?: unknown; from?: unknown; to?: unknown };
 }
 
-/** It runs in a sandbox that no command of the model's has touched. */
+/** It runs in a sandbox of its own. */
 export const hook: Tool = defineTool({
   name: "hook",
   description: "",
@@ -40,7 +40,12 @@ export const hook: Tool = defineTool({
       if (paths.length > 0 && !target) return completed("");
       const own = target && subject.when === "after" && isWithin(scope.workspace, target.real) ? target : undefined;
       const before = own && attempt(() => readCurrent(own));
-      const apart = await sandboxes.openApart(scope, sandbox);
+      // A guard must not run what a command has put in the layer. Other hooks need the packages that it has added.
+      const store = subject.when === "before" ? undefined : "project";
+      const apart = await sandboxes.openApart(scope, sandbox, {
+        audience: { kind: "server", commands: [command] },
+        store,
+      });
       try {
         writeFileSync(join(apart.tmp.outside, ".qi-hook.json"), `${JSON.stringify(subject)}\n`);
         const line = `exec <${quote(`${apart.tmp.inside}/.qi-hook.json`)}\n${command}`;

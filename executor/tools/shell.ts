@@ -1,3 +1,4 @@
+import { mkdirSync } from "node:fs";
 import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { runCommand } from "../command.ts";
@@ -5,42 +6,61 @@ import { Feedback } from "../feedback.ts";
 import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_COMMAND_BYTES, MAX_TIMEOUT_MS, TASK_LIFETIME_MS } from "../limits.ts";
 import { lineOf, PROFILES } from "../profiles.ts";
 import { startTask } from "../tasks/calls.ts";
-import { type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { evidentNeeds, Needs, resourcesFor } from "./needs.ts";
+import { type Context, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 const ALWAYS = {
   command: SystemText.min(1),
   timeout_ms: z.int().min(1).max(MAX_TIMEOUT_MS).optional().describe(`Default ${DEFAULT_COMMAND_TIMEOUT_MS}`),
 };
 const background = z.boolean().optional().describe("Keep it running on a terminal, as a task: for servers and REPLs");
+const needs = Needs.optional().describe(
+  "Ask the user for what the sandbox lacks, for this command. read and write take paths",
+);
 
 export const shell: Tool = defineTool({
   name: "shell",
   description:
     "Run a bash command in the workspace. No stdin or terminal; cd and variables do not carry over; processes left running are stopped. Prefer read, grep and edit for files.",
   capability: "execute",
-  parameters: z.strictObject({ ...ALWAYS, profile: z.enum(PROFILES).optional(), background }),
-  offered: ({ capabilities, profiles }) =>
+  parameters: z.strictObject({ ...ALWAYS, profile: z.enum(PROFILES).optional(), background, needs }),
+  offered: ({ capabilities, profiles, sandboxed }) =>
     z.strictObject({
       ...ALWAYS,
       ...(profiles.length > 1 && { profile: z.enum(profiles).optional() }),
       ...(capabilities.includes("background") && { background }),
+      ...(sandboxed && { needs }),
     }),
-  declare({ command, timeout_ms, profile, background }): Declared {
+  declare({ command, timeout_ms, profile, background, needs: given }, scope): Declared {
     const line = lineOf(command, profile);
     if (Buffer.byteLength(line) > MAX_COMMAND_BYTES) {
       const problem = `command: must be at most ${MAX_COMMAND_BYTES} bytes; put long text in a file with write`;
       throw new Feedback("INVALID_ARGUMENTS", problem);
     }
     const resource = Resource.create({ kind: "command", name: line });
+    const wanted = given?.unsandboxed ? given : (evidentNeeds(line, scope) ?? given);
+    const requested = wanted ? resourcesFor(wanted, scope) : [];
     return {
-      resources: background ? [resource, { ...resource, capability: "background" }] : [resource],
+      resources: [resource, ...(background ? [{ ...resource, capability: "background" } as const] : []), ...requested],
       summary: line,
-      run: (context): Promise<Result> =>
-        context.tasks.around(context, () =>
+      reason: requested.length > 0 ? wanted?.reason : "",
+      run(granted): Promise<Result> {
+        const context = wanted?.unsandboxed ? withDesktop(granted) : granted;
+        // A sandbox mounts only a directory that exists, and could not make one in a read-only place.
+        for (const { kind, name } of requested) if (kind === "directory") mkdirSync(name, { recursive: true });
+        return context.tasks.around(context, () =>
           background
             ? startTask(line, timeout_ms ?? TASK_LIFETIME_MS, context)
             : runCommand(line, timeout_ms ?? DEFAULT_COMMAND_TIMEOUT_MS, "session", context),
-        ),
+        );
+      },
     };
   },
 });
+
+/** A command that asked to leave the sandbox also gets the user's SSH agent and keyring, as `git push` needs. */
+function withDesktop(context: Context): Context {
+  const { scope, sandbox } = context;
+  if (sandbox.kind !== "host") return context;
+  return { ...context, scope: { ...scope, environment: { ...scope.environment, ...scope.withheld?.desktop } } };
+}

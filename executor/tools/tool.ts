@@ -6,6 +6,7 @@ import { type LeaseCapability, type Resource, Result, type Sandbox } from "../..
 import type { Artifacts } from "../artifacts.ts";
 import type { Servers } from "../mcp/servers.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
+import type { CallSecrets } from "../secrets/secrets.ts";
 import type { Tasks } from "../tasks/tasks.ts";
 import type { Snapshots } from "../workspace/snapshots.ts";
 
@@ -35,13 +36,15 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
 export interface Offer {
   capabilities: readonly LeaseCapability[];
   profiles: readonly string[];
+  /** Its commands run in a sandbox. */
+  sandboxed: boolean;
   extensions: Extensions;
   /** The MCP servers that have anything bound. */
   servers: readonly string[];
 }
 
 /** A file tool gives a plan instead of running, so that the journal knows its intent beforehand. */
-export type Declared = { resources: Resource[]; summary: string; capability?: LeaseCapability } & (
+export type Declared = { resources: Resource[]; summary: string; reason?: string; capability?: LeaseCapability } & (
   | {
       run(context: Context): Promise<Result>;
       /** Its result if the executor dies under it, where that is not in doubt. */
@@ -65,6 +68,7 @@ export interface Context {
   tasks: Tasks;
   servers: Servers;
   artifacts: Artifacts;
+  secrets: CallSecrets;
   home: string;
   /** For a hook: what it is about, as JSON. */
   subject: string;

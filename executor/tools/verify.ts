@@ -25,7 +25,7 @@ export const verify: Tool = defineTool({
         if (original)
           return runCommand(check.command, check.timeoutMs, (copy) => restoreOriginals(copy, context), context);
         // Test runners write caches and reports, so without the write grant they get a copy to write in.
-        return runCommand(check.command, check.timeoutMs, context.sandbox.writable ? "fresh" : (): void => {}, context);
+        return runCommand(check.command, check.timeoutMs, context.sandbox.writable ? "check" : (): void => {}, context);
       },
     };
   },

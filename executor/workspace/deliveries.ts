@@ -7,6 +7,7 @@ import { messageOf, required } from "../../proto/runtime/errors.ts";
 import { sessionDirectory, worktreePath } from "../../proto/runtime/paths.ts";
 import { Artifacts } from "../artifacts.ts";
 import { MAX_DIFF_CHARS, MAX_LISTED_CHANGES } from "../limits.ts";
+import type { CallSecrets } from "../secrets/secrets.ts";
 import { inverse, store, summarize } from "./manifests.ts";
 import { diffOf } from "./reversal.ts";
 import type { Snapshots } from "./snapshots.ts";
@@ -17,7 +18,12 @@ export function findDelivery(artifacts: Artifacts, child: string): Delivery | un
   return existsSync(path) ? Delivery.decode(readFileSync(path)) : undefined;
 }
 
-export async function collect(home: string, request: CollectRequest, snapshots: Snapshots): Promise<Delivery> {
+export async function collect(
+  home: string,
+  request: CollectRequest,
+  snapshots: Snapshots,
+  secrets: CallSecrets,
+): Promise<Delivery> {
   const scope = required(request.scope, "scope");
   const child = required(scope.session, "session");
   const [theirs, ours] = [child, required(request.parent, "parent")].map(
@@ -35,16 +41,21 @@ export async function collect(home: string, request: CollectRequest, snapshots: 
       theirs,
       made.changes.flatMap(({ before, after }) => [before?.hash ?? "", after?.hash ?? ""]),
     );
-    delivery = { ...describe(made, request.answer, ours), problem };
+    delivery = { ...(await describe(made, request.answer, ours, secrets)), problem };
     writeDurably(pathOf(ours, child.id), Delivery.encode(delivery).finish());
   }
   await removeWorktree(home, child);
   return delivery;
 }
 
-function describe({ changes, omissions }: Manifest, answer: string, artifacts: Artifacts): Omit<Delivery, "problem"> {
+async function describe(
+  { changes, omissions }: Manifest,
+  answer: string,
+  artifacts: Artifacts,
+  secrets: CallSecrets,
+): Promise<Omit<Delivery, "problem">> {
   const forward = changes.map(inverse);
-  const diff = diffOf(forward, artifacts);
+  const { text: diff } = await secrets.mask(diffOf(forward, artifacts));
   return {
     manifest: changes.length > 0 ? store(Manifest.create({ changes }), artifacts) : "",
     changes: forward.slice(0, MAX_LISTED_CHANGES).map(summarize),

@@ -8,7 +8,7 @@ import type { Guard } from "./sensitive.ts";
 
 export interface Finding {
   path: string;
-  kind: "withheld" | "unreadable" | "unwritable" | "repository";
+  kind: "withheld" | "unreadable" | "unwritable" | "repository" | "revealed" | "settings" | "generated";
 }
 
 interface Listing {
@@ -22,7 +22,26 @@ const DEPENDENCIES = ["node_modules", "site-packages", "__pycache__"];
 /** A directory that changed this recently may change again without its time moving. */
 const SETTLE_MS = 50;
 
-export class Finder {
+/** Files that may hold a secret although their names are not sensitive ones: all that are not plainly code or media. */
+const SETTINGS =
+  /^\.|^[^.]+$|\.(json[c5]?|ya?ml|toml|ini|cfg|conf|config|properties|xml|txt|tfvars|vars|local|bak)$|secret|token|cred|auth|passw|key|local|config|settings|private|env/i;
+/** With one of these in it, a directory is a tool's output, and holds nobody's settings. */
+const GENERATED = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
+const finders = new WeakMap<Guard, Finder>();
+
+/** All that work under one guard share what has been read. */
+export function finderOf(guard: Guard): Finder {
+  const finder = finders.get(guard) ?? new Finder(guard);
+  finders.set(guard, finder);
+  return finder;
+}
+
+export function mayHoldSettings(name: string): boolean {
+  return SETTINGS.test(name);
+}
+
+class Finder {
   readonly #guard: Guard;
   readonly #listings = new Map<string, Listing>();
 
@@ -74,7 +93,10 @@ export class Finder {
     // A command could lock a directory now, and unlock it once its secrets have gone unnoticed.
     if (isShut(directory)) return { directories, findings: [{ path: directory, kind: "unreadable" }] };
     const covered = unwritable(directory);
-    for (const entry of readdirSync(directory, { withFileTypes: true })) {
+    const entries = readdirSync(directory, { withFileTypes: true });
+    const generated = entries.some(({ name }) => GENERATED.includes(name));
+    if (generated) findings.push({ path: directory, kind: "generated" });
+    for (const entry of entries) {
       const path = `${directory === "/" ? "" : directory}/${entry.name}`;
       if (unreadable(path)) findings.push({ path, kind: "unreadable" });
       else {
@@ -83,6 +105,8 @@ export class Finder {
         else if (!entry.isDirectory() && withheld(path) && !revealed(resolved(path) ?? path))
           findings.push({ path, kind: "withheld" });
         else if (entry.isDirectory() && !DEPENDENCIES.includes(entry.name)) directories.push(path);
+        else if (entry.isFile() && revealed(path)) findings.push({ path, kind: "revealed" });
+        else if (entry.isFile() && mayHoldSettings(entry.name)) findings.push({ path, kind: "settings" });
       }
     }
     return { directories, findings };

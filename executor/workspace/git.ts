@@ -7,13 +7,15 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { GIT_READ_TIMEOUT_MS } from "../limits.ts";
 import { findGit } from "../programs.ts";
-import { look, smallText } from "./places.ts";
+import { look, resolved, smallText } from "./places.ts";
 import type { Repository } from "./repository.ts";
 
 /** What a repository stores, apart from its settings and hooks. */
 const DATA = ["objects", "refs", "packed-refs", "reftable", "logs", "shallow", "info"];
 /** The two settings without which git misreads that data. */
 const FORMAT = /^\s*(objectformat|refstorage)\s*=\s*"?\w+"?\s*$/gim;
+/** The one setting of the user's own that counts here. */
+const IGNORES = /^\s*excludesfile\s*=[^\\\n]*$/gim;
 
 export interface GitOptions {
   input?: string;
@@ -81,9 +83,11 @@ export class GitReader {
       else if (name === "objects" || name === "refs") mkdirSync(join(directory, name));
     }
     const format = smallText(join(common, "config")).match(FORMAT) ?? [];
+    const userSettings = resolved(join(this.#scope.environment.HOME ?? "/", ".gitconfig"));
+    const ignores = smallText(userSettings ?? "").match(IGNORES) ?? [];
     writeFileSync(
       join(directory, "config"),
-      ["[core]", "repositoryformatversion = 1", "[extensions]", ...format, ""].join("\n"),
+      ["[core]", "repositoryformatversion = 1", ...ignores, "[extensions]", ...format, ""].join("\n"),
     );
     writeFileSync(join(directory, "HEAD"), smallText(join(gitDirectory, "HEAD")) || "ref: refs/heads/none\n");
     return directory;

@@ -2,12 +2,13 @@
 import { lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { Resource } from "../../proto/gen/qi/v1/types.ts";
+import { Resource, type ResourceArea } from "../../proto/gen/qi/v1/types.ts";
 import { codeOf } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
 import { Feedback } from "../feedback.ts";
-import { Finder } from "./finder.ts";
+import { finderOf } from "./finder.ts";
+import { areaOf, inSessionTmp, mountFor, tmpOf } from "./outside.ts";
 import { look, moved } from "./places.ts";
 import { guardOf, isSpecimen } from "./sensitive.ts";
 
@@ -22,6 +23,9 @@ export interface Target {
   shown: string;
   /** It is a file whose content needs a person's grant. */
   sensitive?: boolean;
+  /** These two are for one outside the workspace. */
+  area?: ResourceArea;
+  mount?: string;
 }
 
 /** Something to read: a place in the file system, or an artifact. */
@@ -31,8 +35,8 @@ export interface Source {
   locate(artifacts: Artifacts): string;
 }
 
-export function locate(scope: Scope, path: string): Target {
-  const full = absolute(scope, path);
+export function locate(scope: Scope, path: string, writing = false): Target {
+  const full = absolute(scope, path, writing);
   return target(scope, followed(scope, full), full);
 }
 
@@ -52,23 +56,25 @@ export function readable(scope: Scope, path: string): Source {
 
 /** A file to change. A link is followed, so the link itself stays. */
 export function writable(scope: Scope, path: string): Target {
-  return unprotected(scope, path, locate(scope, path));
+  return unprotected(scope, path, locate(scope, path, true));
 }
 
 /** A directory entry to move or remove. If it is a link, that means the link. */
 export function writableEntry(scope: Scope, path: string): Target {
-  const full = absolute(scope, path);
+  const full = absolute(scope, path, true);
   return unprotected(scope, path, target(scope, join(followed(scope, dirname(full)), basename(full))));
 }
 
-export function fileResource({ real, sensitive }: Target): Resource {
-  return Resource.create({ kind: "file", name: real, sensitive });
+export function fileResource({ real, sensitive, area, mount }: Target): Resource {
+  return Resource.create({ kind: "file", name: real, sensitive, area, mount });
 }
 
 /** The protected files that would go along if a directory moved. */
 export function protectedInside(scope: Scope, { real }: Target): Resource[] {
   if (!isWithin(scope.workspace, real) || !look(real)?.isDirectory()) return [];
-  const found = new Finder(guardOf(scope)).below(real).filter(({ kind }) => kind !== "repository");
+  const found = finderOf(guardOf(scope))
+    .below(real)
+    .filter(({ kind }) => kind === "withheld" || kind === "unreadable" || kind === "unwritable");
   return found
     .slice(0, 1)
     .map(({ path, kind }) => fileResource({ real: path, shown: path, sensitive: kind === "withheld" }));
@@ -84,7 +90,11 @@ export function notFound(shown: string): Feedback {
 /** File tools run outside the sandbox, so they themselves keep out of what could start a process later. */
 export function unprotected(scope: Scope, path: string, found: Target): Target {
   const { workspace } = scope;
-  const names = [absolute(scope, path), found.real].flatMap((full) => relative(workspace, full).split("/"));
+  if (found.area === "temporary") {
+    if (found.shown === "/tmp") throw new Feedback("NOT_A_FILE", "That is /tmp itself.");
+    return found;
+  }
+  const names = [absolute(scope, path, true), found.real].flatMap((full) => relative(workspace, full).split("/"));
   const guarded = PROTECTED.find(
     (name) =>
       names.some((each) => each.toLowerCase() === name) || isWithin(realPath(join(workspace, name)), found.real),
@@ -95,7 +105,8 @@ export function unprotected(scope: Scope, path: string, found: Target): Target {
   return found;
 }
 
-function absolute({ workspace, origin, environment, policy }: Scope, path: string): string {
+function absolute(scope: Scope, path: string, writing: boolean): string {
+  const { workspace, origin, environment, policy } = scope;
   const [, id, rest = ""] = MOUNT.exec(path) ?? [];
   const mounts = policy?.mounts ?? [];
   const mount = mounts.find((each) => each.id === id);
@@ -106,12 +117,15 @@ function absolute({ workspace, origin, environment, policy }: Scope, path: strin
     );
   if (mount) return moved(resolve(mount.path, rest), origin, workspace);
   const expanded = path.replace(/^~(?=\/|$)/, () => environment.HOME ?? "/");
-  return moved(resolve(origin, expanded), origin, workspace);
+  return inSessionTmp(scope, moved(resolve(origin, expanded), origin, workspace), writing);
 }
 
 /** In a worktree, a link into the user's directory leads to the same place in the copy, as it does for commands. */
-function followed({ origin, workspace }: Scope, path: string): string {
+function followed(scope: Scope, path: string): string {
+  const { origin, workspace } = scope;
   let real = realPath(path);
+  // A link that a command made to /tmp means the Session's.
+  if (real !== path) real = realPath(inSessionTmp(scope, real, false));
   for (let links = 0; origin !== workspace && isWithin(origin, real); links += 1) {
     if (links > MAX_LINKS) throw notFound(path);
     real = realPath(moved(real, origin, workspace));
@@ -123,10 +137,14 @@ function followed({ origin, workspace }: Scope, path: string): string {
 function target(scope: Scope, real: string, named = real): Target {
   const { workspace } = scope;
   const inside = isWithin(workspace, real);
+  const area = inside ? "no_area" : areaOf(scope, real);
+  // All that is there came from the Session's own commands.
+  if (area === "temporary") return { real, area, shown: moved(real, tmpOf(scope) ?? "", "/tmp") };
   const guard = guardOf(scope);
   const sensitive =
     (guard.sensitive(real) || (guard.sensitive(named) && !isSpecimen(real))) && look(real)?.isDirectory() === false;
-  return { real, shown: inside ? relative(workspace, real) || "." : real, sensitive };
+  if (inside) return { real, shown: relative(workspace, real) || ".", sensitive };
+  return { real, shown: real, sensitive, area, mount: mountFor(real, scope) };
 }
 
 /** Like realpath, but also for a file that does not exist yet, behind links that may dangle. */

@@ -1,8 +1,10 @@
 // Where the user's git repository is, told without starting git.
 import { existsSync, lstatSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
-import { readSmall } from "./places.ts";
+import { moved, readSmall } from "./places.ts";
+import { homesOf } from "./sensitive.ts";
 
 export interface Repository {
   top: string;
@@ -58,4 +60,25 @@ export function gitDirectories(common: string): string[] {
 /** The same repository, by the paths where its content really is. */
 export function located({ top, gitDirectory, common }: Repository, at: (path: string) => string): Repository {
   return { top: at(top), gitDirectory: at(gitDirectory), common: at(common) };
+}
+
+/** The workspace's repository. One that holds a home directory keeps someone's dotfiles, and is not the project's. */
+export function projectRepository(qiHome: string, { origin, workspace, environment }: Scope): Repository | undefined {
+  const found = repositoryOf(origin, (path) => moved(path, origin, workspace));
+  const homes = [qiHome, ...homesOf(environment)];
+  return found && (found.top === origin || !homes.some((home) => isWithin(found.top, home))) ? found : undefined;
+}
+
+/** A worktree has its own copy of a repository that lies outside the workspace. */
+export function outerRepositoryCopy(worktree: string): string {
+  return join(dirname(worktree), "git");
+}
+
+/** Gives where the content really is of a path as commands know it. */
+export function locator({ origin, workspace }: Scope, repository: Repository | undefined): (target: string) => string {
+  if (origin === workspace) return (target): string => target;
+  return (target): string =>
+    repository && !isWithin(origin, target)
+      ? moved(target, repository.common, outerRepositoryCopy(workspace))
+      : moved(target, origin, workspace);
 }

@@ -20,7 +20,7 @@ const byPathAndLine: Intl.Collator["compare"] = (a, b) => a.localeCompare(b, "en
 export async function ripgrep(
   flags: string[],
   source: Source,
-  { scope, artifacts, signal }: Context,
+  { scope, artifacts, secrets, signal }: Context,
   glob?: string,
 ): Promise<string> {
   const place = source.locate(artifacts);
@@ -47,17 +47,21 @@ export async function ripgrep(
   const wanted = (file: string): boolean =>
     !glob || matches(file) || (source.shown !== "." && matches(relative(source.shown, file)));
   const guard = guardOf(scope);
+  const isTemporary = source.resource.area === "temporary";
+  const { suspected } = secrets;
   const shut = (file: string): boolean => {
     const path = resolve(scope.workspace, file);
     // A mount may hold the user's own directory, which a worktree stands in for.
     if (scope.origin !== scope.workspace && isWithin(scope.origin, path)) return true;
     return (
-      source.resource.kind === "file" && (guard.unreadable(path) || (flags.includes("--null") && guard.withheld(path)))
+      source.resource.kind === "file" &&
+      !isTemporary &&
+      (guard.unreadable(path) || (flags.includes("--null") && guard.withheld(path)))
     );
   };
   const lines: string[] = [];
   for await (const printed of search) {
-    const line = printed.replace(/^\.\//, "");
+    const line = isTemporary ? printed.replace(place, () => source.shown) : printed.replace(/^\.\//, "");
     const [file = "", text] = line.split("\0");
     // Nothing is said of a file that is shut: that it matches would give it away, one guess at a time.
     if (
@@ -65,7 +69,7 @@ export async function ripgrep(
       !wanted(file)
     )
       continue;
-    if (lines.push(withoutCutKey(line, scope.secrets).replace("\0", ":")) > MAX_MATCHES) {
+    if (lines.push(withoutCutKey(line, suspected).replace("\0", ":")) > MAX_MATCHES) {
       search.kill();
       break;
     }

@@ -8,7 +8,7 @@ import { isWithin } from "../../proto/runtime/paths.ts";
 import { type PathTest, pathTest } from "../../proto/runtime/patterns.ts";
 
 const SENSITIVE = [
-  /^\.env([._-].*|rc)?$|\.env$/i,
+  /^\.env([._-].*|rc)?$|\.env$|^\.dev\.vars(\..*)?$/i,
   /^(credentials\.(json|xml)|service-account\.json|secrets\.(ya?ml|toml|json))$/i,
   /^application-(local|secret)\.(properties|ya?ml)$/i,
   /^id_(rsa|dsa|ecdsa|ed25519)(_sk)?$|\.(pem|key|ppk|p12|pfx|jks|keystore|tfstate)$/i,
@@ -32,7 +32,10 @@ const CREDENTIALS = `
   .trim()
   .split(/\s+/);
 /** Root can read these even with no capability. */
-const SYSTEM = ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"];
+const SYSTEM = [
+  ...["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"],
+  ...["rsa", "ecdsa", "ed25519"].map((kind) => `/etc/ssh/ssh_host_${kind}_key`),
+];
 
 const ACCOUNT_HOME: string = accountHome();
 

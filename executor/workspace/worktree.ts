@@ -11,16 +11,19 @@ import { removeTree } from "../../proto/runtime/remove.ts";
 import type { Artifacts } from "../artifacts.ts";
 import { findGit } from "../programs.ts";
 import { WITHHELD } from "../sandbox/covers.ts";
-import { outerRepositoryCopy, Surveyor } from "../sandbox/layout.ts";
-import { Finder } from "./finder.ts";
+import { Surveyor } from "../sandbox/layout.ts";
+import { finderOf } from "./finder.ts";
 import { entryAt, inverse, LINK, same, store } from "./manifests.ts";
 import { look, moved, resolved } from "./places.ts";
+import { outerRepositoryCopy } from "./repository.ts";
 import { copyTree, copyWorkspace } from "./scratch.ts";
 import { guardOf } from "./sensitive.ts";
 import type { Snapshots } from "./snapshots.ts";
 
 /** The stretch whose mark is the worktree as it was made. */
 const BASE = "worktree";
+/** The copy gets the repository's history. Each sandbox on it closes that again where it has to. */
+const WHOLE = { writable: true, local: false, history: true };
 
 export async function openWorktree(
   home: string,
@@ -33,7 +36,7 @@ export async function openWorktree(
   await removeTree(dirname(workspace));
   try {
     mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
-    const { covers, trees } = await new Surveyor(home, { ...scope, workspace: source }).layout(true);
+    const { covers, trees } = await new Surveyor(home, { ...scope, workspace: source }).layout(WHOLE);
     await copyWorkspace(source, workspace, { origin, covers }, signal);
     const outer = trees.find(
       ({ target, writable }) => writable && !isWithin(origin, target) && !scope.policy?.writable.includes(target),
@@ -53,7 +56,7 @@ export function refreshWorktree(scope: Scope): void {
     throw new Refusal(`The worktree ${workspace} is gone. Drop it with: qi worktree drop ${scope.session?.id}`);
   if (!policy?.reveal.length) return;
   const { revealed } = guardOf(scope);
-  for (const { path, kind } of new Finder(guardOf({ ...scope, policy: { ...policy, reveal: [] } })).below(workspace)) {
+  for (const { path, kind } of finderOf(guardOf({ ...scope, policy: { ...policy, reveal: [] } })).below(workspace)) {
     const original = moved(path, workspace, origin);
     const plain = [path, original].every((each) => resolved(each) === each && look(each)?.isFile());
     if (kind === "withheld" && revealed(path) && plain && readFileSync(path).includes(WITHHELD))

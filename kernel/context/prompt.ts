@@ -80,7 +80,10 @@ export function systemText(
   const { policy = Policy.create(), sandbox, leases } = authority;
   const facts = [`Workspace: ${workspace} (${sandbox === "docker" ? "a Linux container" : platform}).`];
   if (asks) {
-    if (sandbox !== "host") facts.push("Commands run in a sandbox, with no network unless the user grants it.");
+    if (sandbox !== "host")
+      facts.push(
+        "Commands run in a sandbox, with no network or other files of the user's. One that lacks something can ask with needs.",
+      );
     return `${opening}\n\n${facts.join(" ")}`;
   }
   const list = (lead: string, items: readonly string[]): void => {

@@ -164,8 +164,8 @@ async function run(
   variables: Variables,
   stop: AbortSignal,
 ): Promise<Outcome> {
-  const { environment } = await persist(() => sessions.peers.executor.getEnvironment({ watcher: id }));
-  const supplies = { handle: id, secrets, environment: { ...environment, ...variables } };
+  const { environment, withheld } = await persist(() => sessions.peers.executor.getEnvironment({ watcher: id }));
+  const supplies = { handle: id, secrets, withheld, environment: { ...environment, ...variables } };
   const launched = await launch(sessions, DriveRequest.create({ ...request, workspace, supplies }), stop, {
     ...own,
     watcher: id,

@@ -35,7 +35,7 @@ export class Watchers {
   }
 
   /** What could never work is refused now, while a person is there to mend it. */
-  async add(given: Watcher, { environment, secrets }: Supplies, signal: AbortSignal): Promise<Watcher> {
+  async add(given: Watcher, { environment, secrets, withheld }: Supplies, signal: AbortSignal): Promise<Watcher> {
     const { executor } = this.#sessions.peers;
     const { id, workspace, paths: globs } = given;
     if (this.#vigils.size >= MAX_WATCHERS)
@@ -45,7 +45,7 @@ export class Watchers {
     const progress = WatcherProgress.create({ costUsd: 0, nextAtMs: firstTime(watcher) });
     await rehearse(this.#sessions.peers, watcher, environment, signal);
     if (globs.length > 0) progress.stamp = (await persist(() => executor.stamp({ workspace, globs }), signal)).stamp;
-    await persist(() => executor.keepEnvironment({ watcher: id, environment }), signal);
+    await persist(() => executor.keepEnvironment({ watcher: id, environment, withheld }), signal);
     const known = this.list().find((each) => each.id === id);
     if (known) return known;
     const added = { ...watcher, progress };

@@ -9,7 +9,7 @@ import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { explain } from "../../proto/runtime/connect.ts";
 import { syncDirectory } from "../../proto/runtime/disk.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
+import { PROJECT_CACHES, projectDirectory, sessionDirectory, statePath } from "../../proto/runtime/paths.ts";
 import type { Session } from "../session.ts";
 import { EventLog } from "./log.ts";
 import { SecretList } from "./secret-list.ts";
@@ -58,7 +58,7 @@ export function fork(home: string, source: Session, end: { run: string; seq: num
 export function discardCaches(home: string, project: string): void {
   const root = projectDirectory(home, project);
   const sessions = SHELVES.flatMap((shelf) => directories(join(root, shelf)).map((id) => join(root, shelf, id, "tmp")));
-  for (const path of [join(root, "cache"), join(root, "snapshots"), ...sessions])
+  for (const path of [...PROJECT_CACHES.map((name) => join(root, name)), ...sessions])
     if (existsSync(path)) move(path, inTrash(home));
 }
 

@@ -41,8 +41,16 @@ export function projectDirectory(home: string, project: string): string {
   return join(home, "projects", segment(project));
 }
 
+/** What can be made again, in a project's directory. */
+export const PROJECT_CACHES: readonly string[] = ["cache", "layer", "snapshots"];
+
 export function sessionDirectory(home: string, session: SessionRef, shelf = "sessions"): string {
   return join(projectDirectory(home, session.project), shelf, segment(session.id));
+}
+
+/** What a Session's commands have as /tmp. */
+export function sessionTmp(home: string, session: SessionRef): string {
+  return join(sessionDirectory(home, session), "tmp");
 }
 
 /** The files of a Session's worktree. What else belongs to it lies beside them. */

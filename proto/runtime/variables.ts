@@ -5,7 +5,7 @@ const VARIABLE = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 const HARMLESS = /^.{0,7}$|^[A-Za-z]{0,11}$|^[/~]|^https?:\/\/(?!.*\/[\w-]{20,}(\/|$))[^@?]*$/s;
 const MIN_SECRET_CHARS = 8;
 const SECRET_NAME =
-  /(^|_)(KEYS?|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|APIKEY|TOKEN(?!IZER|S_)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|_PWD$/i;
+  /(^|_)(KEYS?|PASS|PAT|AUTH|AUTHORIZATION|DSN|COOKIE|WEBHOOK)(_|$)|APIKEY|TOKEN(?!IZER|S_)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|_PWD$/i;
 
 /** The executor fills these in with the Run's workspace. */
 export const WORKSPACE_VARIABLES: readonly string[] = ["workspaceFolder", "CLAUDE_PROJECT_DIR"];
@@ -15,7 +15,8 @@ export function substitute(text: string, lookUp: (name: string, fallback?: strin
 }
 
 export function isSecretName(name: string): boolean {
-  return SECRET_NAME.test(name.replaceAll("-", "_"));
+  const words = name.replace(/[.-]/g, "_").replace(/(?<=[a-z])(?=[A-Z])/g, "_");
+  return SECRET_NAME.test(words);
 }
 
 /** Under a secret's name, even one that looks like a path does. */

@@ -4,8 +4,9 @@ import { once } from "node:events";
 import { chmodSync, readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
+import { withoutLayer } from "../../executor/sandbox/layer/layers.ts";
 import { Surveyor } from "../../executor/sandbox/layout.ts";
-import { seatbeltProfile } from "../../executor/sandbox/seatbelt.ts";
+import { placeVariables, seatbeltProfile } from "../../executor/sandbox/seatbelt.ts";
 import { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { variant, Workspace } from "../support/home.ts";
 import { sh } from "../support/model.ts";
@@ -118,7 +119,7 @@ sandboxed(
       "touch .git/hooks/y",
       "rm .git/hooks && mkdir .git/hooks",
     ];
-    const free = [`git clone -q ${library.path} mine`, "rm -rf mine"];
+    const free = ["git clone -q inner mine", "rm -rf mine"];
     const { settled } = await run(home, workspace, [[...blocked, ...free].map((line) => sh(line)), "ok"], AGENT);
     expect(settled.map(({ outcome }) => outcome)).toEqual([...blocked.map(() => "failed"), "completed", "completed"]);
     expect(readlinkSync(workspace.at(".git/hooks"))).toBe("../hooks");
@@ -145,9 +146,17 @@ test("the macOS profile denies by default, quotes its paths, and mirrors the gra
   const parent = home.workspace({ 'a "b"/.env': "1", 'a "b"/.qi/x': "1" });
   const files = parent.at('a "b"');
   const quoted = JSON.stringify(files).slice(0, -1);
+  const user = home.workspace({ ".cargo/registry/a": "", ".cache/go-build/a": "", "Documents/a": "" });
+  const own = home.workspace().path;
+  let variables = {};
   const profile = async (writable: boolean, network: boolean) => {
-    const layout = await new Surveyor(home.path, Scope.create({ workspace: files, origin: files })).layout(writable);
-    return seatbeltProfile({ home: home.path, files, layout, tmp: "/t", cache: "/c", network });
+    const environment = { HOME: user.path };
+    const scope = Scope.create({ workspace: files, origin: files, environment, policy: {} });
+    const layout = await new Surveyor(home.path, scope).layout({ writable, local: true });
+    const viewMounts = withoutLayer(layout.view, { layer: own, cache: own, own, onCopy: false });
+    const blueprint = { home: home.path, files, layout, viewMounts, tmp: "/t", cache: "/c", network, ...scope };
+    variables = placeVariables(blueprint);
+    return seatbeltProfile(blueprint);
   };
   const [closed, open] = [await profile(false, false), await profile(true, true)];
   expect(closed).toMatch(/^\(version 1\)\n\(deny default\)/);
@@ -160,6 +169,13 @@ test("the macOS profile denies by default, quotes its paths, and mirrors the gra
     open.indexOf(`(allow file-write* (subpath ${quoted}"))`),
   );
   expect(closed).toContain(`(deny file-read-data file-write* (subpath ${quoted}/.env"))`);
+  expect(closed).not.toMatch(/\(allow [^(]*file-read(\*|-data)[^(]*\)/);
+  expect([".cargo/registry", "Documents", ""].map((name) => closed.includes(`(subpath "${user.at(name)}")`))).toEqual([
+    true,
+    false,
+    false,
+  ]);
+  expect(variables).toMatchObject({ CARGO_HOME: user.at(".cargo"), GOCACHE: expect.stringContaining(own) });
 });
 
 test.skipIf(process.platform !== "linux")(

@@ -32,6 +32,8 @@ export const NATIVE_MODULES = [
   "file-uri-to-path",
   "@vscode",
   "@lydell",
+  "koffi",
+  "@koromix",
 ].map((name) => `node_modules/${name}`);
 
 export type Files = Record<string, string | Buffer>;

@@ -12,6 +12,8 @@ import {
   MODES,
   normalHost,
   SANDBOXES,
+  VARIABLE_ADVICE,
+  VARIABLE_NAME,
 } from "../../config/choices.ts";
 import { checked } from "../../config/file.ts";
 import type { RunFlags } from "../../config/flags.ts";
@@ -30,6 +32,9 @@ const Settings = {
   allowDomain: z.array(z.string().refine(normalHost, HOST_ADVICE)),
   addDir: z.array(Text),
   reveal: z.array(Text),
+  writableDir: z.array(Text),
+  allowSocket: z.array(Text),
+  passEnv: z.array(z.string().regex(VARIABLE_NAME, VARIABLE_ADVICE)),
   worktree: z.boolean(),
   provider: Text,
   model: Text,
@@ -69,6 +74,9 @@ export function flagsOf(settings: Api.Settings): RunFlags {
     allowDomain: allowDomain?.flatMap((host) => normalHost(host) ?? []),
     addDir: addDir?.slice(),
     reveal: reveal?.slice(),
+    writableDir: settings.writableDir?.slice(),
+    allowSocket: settings.allowSocket?.slice(),
+    passEnv: settings.passEnv?.slice(),
     provider: provider?.toLowerCase(),
     maxTime: maxTimeMs,
   };

@@ -8,8 +8,10 @@ import { CAPABILITIES } from "../../config/choices.ts";
 import { warningsOf } from "../../extensions/discover.ts";
 import { aborted } from "../../streams.ts";
 import { type ActionView, argumentsOf } from "../../view/actions.ts";
+import { cautionsOn } from "../../view/approvals.ts";
 import { eventJson } from "../../view/json.ts";
 import { plain } from "../../view/text.ts";
+import { speaking } from "../../view/words.ts";
 import type { Answer } from "../answers.ts";
 import type * as Api from "../api.d.ts";
 import { readAttachments } from "../attachments.ts";
@@ -160,10 +162,24 @@ async function askScript(
     summary,
     diff,
     wants,
+    needs: needsOf(view),
     signal,
   });
   if (said === true || said === "once" || said === "session") return { verdict: said === true ? "once" : said };
   return { verdict: "refused", text: typeof said === "object" && said ? String(said.refuse ?? "") : "" };
+}
+
+function needsOf(view: ActionView): Api.Needs | undefined {
+  const reason = view.prepared?.reason;
+  if (!reason || !view.asked?.wants) return undefined;
+  const { sockets, writable, unsandboxed } = structuredClone(view.asked.wants);
+  return {
+    reason,
+    sockets,
+    writable,
+    unsandboxed,
+    cautions: cautionsOn(view).map((phrase) => speaking("en")(...phrase)),
+  };
 }
 
 function warnOnce(warnings: string[]): void {

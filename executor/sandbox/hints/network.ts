@@ -1,0 +1,31 @@
+import { quote } from "../../../proto/runtime/shell.ts";
+import type { Hint, Symptoms } from "./hint.ts";
+
+const OFFLINE = [
+  /network is unreachable|connect ENETUNREACH|getaddrinfo (EAI_AGAIN|ENOTFOUND)|error \(EAI_AGAIN\)|(not|n't) resolve host/i,
+  /failure in name resolution|name or service not known|bad address '|dial (tcp|udp).*lookup|Unknown ?Host/i,
+  // Poetry's words, and those of the tools that are told to stay offline.
+  /All attempts to connect to|network (was|connectivity is) disabled|--offline was specified|using offline mode/i,
+];
+const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect/i;
+
+export function networkHints({ outcome, lines, failed, sandbox, scope }: Symptoms): Hint[] {
+  const refusedHosts = outcome.refusedHosts.map((host) => ({
+    text: `${host} is not on the allow-list`,
+    flag: `--allow-domain ${quote(host)}`,
+  }));
+  const offline = lines.some((line) => OFFLINE.some((pattern) => pattern.test(line)));
+  if (sandbox.network) {
+    const missedProxy = scope.policy?.hosts && offline;
+    return [
+      ...refusedHosts,
+      ...(missedProxy ? [{ text: "only programs that honour HTTPS_PROXY can reach the allow-list" }] : []),
+    ];
+  }
+  if (offline) return [{ text: "there is no network", flag: "--allow network" }];
+  // A server on a Unix socket has a hint of its own.
+  const refused = failed && lines.some((line) => REFUSED.test(line) && !/\.sock\b|\bunix\b|on socket/i.test(line));
+  return refused
+    ? [{ text: "localhost is the sandbox's own; if that server runs outside it, reaching it needs --allow network" }]
+    : [];
+}

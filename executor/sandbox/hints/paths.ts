@@ -1,0 +1,130 @@
+// Hints about paths that a command could not write, or could not find although the machine has them.
+import { dirname, resolve } from "node:path";
+import { isWithin, socketDirectory } from "../../../proto/runtime/paths.ts";
+import { quote } from "../../../proto/runtime/shell.ts";
+import { mountFor } from "../../workspace/outside.ts";
+import { look, moved } from "../../workspace/places.ts";
+import { guardOf, homesOf } from "../../workspace/sensitive.ts";
+import { revealFlag } from "../covers.ts";
+import { shows } from "../layout.ts";
+import { followLinks } from "../view/links.ts";
+import { isSandboxOwn, isSystemPath, isTooWide } from "../view/system.ts";
+import { isLayered } from "../view/view.ts";
+import { DENIED, type Hint, READ_ONLY, type Symptoms, WITHOUT_SANDBOX_FLAG } from "./hint.ts";
+import { coversNamedIn } from "./secrets.ts";
+
+const MISSING =
+  /no such file|\bENOENT\b|not found|(cannot|can't|could not|couldn't|unable to|failed to) (find|open|read|load|access|stat|connect|get)|does ?n.t (exist|appear)|nonexistent|FileNotFound|NoSuchFile/i;
+const CREATING = /cannot (touch|create)|nonexistent|^(ba)?sh: .*: No such file/i;
+const CONTROLS = /\.git\/(\S*\/)?(config|hooks)|\.qi\b/;
+const QUOTED_OR_WORD = /["'`‘]([^"'`‘’]*\/[^"'`‘’]*)["'`’]|[^\s"'`‘’;&|<>()[\]=,]+/g;
+const MAX_LOOKED_UP = 200;
+
+export function writingHints(symptoms: Symptoms): Hint[] {
+  const { lines, sandbox, scope, outcome } = symptoms;
+  const complaints = lines.filter((line) => coversNamedIn(line, symptoms).every(({ stripped }) => stripped));
+  const isAboutWriting = (line: string): boolean =>
+    READ_ONLY.test(line) || (process.platform === "darwin" && DENIED.test(line));
+  const complaint = complaints.find(isAboutWriting);
+  if (!complaint) return complaints.some((line) => DENIED.test(line)) ? ownerHints(symptoms) : [];
+  if (CONTROLS.test(complaint) && sandbox.writable) {
+    const text =
+      "git's config and hooks, and .qi, are read-only, whatever is granted. This has to run outside the sandbox";
+    return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
+  }
+  const [path] = pathsNamedIn(complaint, symptoms)
+    .filter((each) => !isWithin(scope.origin, each))
+    .slice(-1);
+  const isGiven = path === undefined || scope.policy?.writable.some((directory) => isWithin(directory, path));
+  if (!sandbox.writable && (isGiven || path.includes("/.git/")))
+    return [{ text: "the workspace is read-only", flag: "--allow write" }];
+  if (/busy/i.test(complaint))
+    return [{ text: "a directory that holds a sensitive or protected file cannot be moved or removed" }];
+  if (path === undefined) {
+    const banned = scope.policy?.denyWrite.length
+      ? `; the policy also protects ${scope.policy.denyWrite.join(", ")}`
+      : "";
+    return [
+      {
+        text: `outside ${scope.origin}, only /tmp and toolchains' caches can be written, and what the user lists in paths.writable${banned}`,
+      },
+    ];
+  }
+  const place = outcome.layout.view?.placeOf(path);
+  if (place && isLayered(place) && outcome.layerProblem)
+    return [
+      writableHint(
+        `${place.path} is read-only, since it has no private layer here: ${outcome.layerProblem}`,
+        place.path,
+        symptoms,
+      ),
+    ];
+  const directory =
+    look(path)?.isDirectory() || /mkdir|directory '|directory ‘/i.test(complaint) ? path : dirname(path);
+  return [writableHint(`${path} is outside the workspace, and is not in paths.writable`, directory, symptoms)];
+}
+
+export function hiddenPathHints(symptoms: Symptoms): Hint[] {
+  const { lines, line, failed, scope } = symptoms;
+  const complaints = lines.filter((each) => MISSING.test(each));
+  if (complaints.length === 0) return [];
+  const named = [...complaints, ...(failed ? [line] : [])].flatMap((text) => pathsNamedIn(text, symptoms));
+  const creates = complaints.some((each) => CREATING.test(each));
+  const hidden = [...new Set(named)].slice(0, MAX_LOOKED_UP).filter((path) => isHidden(path, symptoms));
+  return hidden.flatMap((path): Hint[] => {
+    const stats = look(path);
+    if (stats?.isSocket())
+      return [{ text: `${path} is a socket outside the sandbox`, flag: `--allow-socket ${quote(path)}` }];
+    const text = `${path} is outside what the sandbox shows`;
+    if (stats && guardOf(scope).withheld(path))
+      return [{ text: `${text}, and may hold secrets`, flag: revealFlag(path, scope.origin) }];
+    const mount = stats && mountFor(path, scope);
+    if (mount) return [{ text, flag: `--add-dir ${quote(mount)}` }];
+    const parent = dirname(path);
+    const wouldBeNew = !stats && creates && look(parent)?.isDirectory() && isHidden(parent, symptoms);
+    return wouldBeNew ? [writableHint(`${parent} is outside what the sandbox shows`, parent, symptoms)] : [];
+  });
+}
+
+/** Root has none of its privileges in a sandbox, so it cannot write in another user's directory. */
+function ownerHints({ scope, sandbox }: Symptoms): Hint[] {
+  const owner = look(scope.workspace)?.uid;
+  if (process.getuid?.() !== 0 || !owner || !sandbox.writable) return [];
+  const text = `the workspace belongs to user ${owner}, and root has no privileges in the sandbox. Run qi as that user, or run this outside the sandbox`;
+  return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
+}
+
+/** A directory that holds Qi's home, or all of the system's programs, is granted to no sandbox. */
+function writableHint(text: string, directory: string, { scope, sandbox }: Symptoms): Hint {
+  const isWide = isTooWide(directory, [scope.home, ...homesOf(scope.environment)]) || /^\/[^/]*$/.test(directory);
+  if (isWide) return { text, flag: WITHOUT_SANDBOX_FLAG };
+  return { text, flag: `${sandbox.writable ? "" : "--allow write "}--writable-dir ${quote(directory)}` };
+}
+
+/** Whether a command would find nothing of the machine's there, nor anything of its own. */
+function isHidden(path: string, { outcome: { layout, tmp }, scope, sandbox }: Symptoms): boolean {
+  const isQis = [scope.home, socketDirectory(scope.home)].some((directory) => isWithin(directory, path));
+  if (isQis || isSandboxOwn(path) || shows(layout, path)) return false;
+  // An image has system directories of its own.
+  if (sandbox.kind === "docker" && isSystemPath(path)) return false;
+  if (isWithin("/tmp", path) && look(moved(path, "/tmp", tmp))) return false;
+  const mounted = [
+    ...layout.trees.map(({ target }) => target),
+    ...(layout.view?.places ?? []).map((place) => place.path),
+  ];
+  return !mounted.some((target) => isWithin(path, target));
+}
+
+/** The real paths that the words of a text lead to on the machine. */
+function pathsNamedIn(text: string, { scope }: Symptoms): string[] {
+  const [home = "/"] = homesOf(scope.environment);
+  // A complaint starts with the name of the program that makes it.
+  const words = [...text.replace(/^\/\S+: (?=.*\/)/, "").matchAll(QUOTED_OR_WORD)]
+    .map(([word, quoted]) => quoted ?? word.replace(/(:\d+)*[:.]*$/, ""))
+    .map((word) => word.replace(/^(file|unix):\/\//, "").replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home))
+    .filter((word) => word.includes("/") && !word.includes("://"));
+  return words.map((word) => {
+    const { real } = followLinks(moved(resolve(scope.origin, word), scope.origin, scope.workspace));
+    return moved(real, scope.workspace, scope.origin);
+  });
+}

@@ -1,0 +1,29 @@
+// The extended attributes with which overlayfs marks a directory of its upper layer. Node has no call for them.
+
+export interface Attributes {
+  /** It hides the lower directory of the same name. */
+  isOpaque(directory: string): boolean;
+  /** It was made to hold changes to a lower directory. */
+  isCopy(directory: string): boolean;
+  /** Lets the lower directory show through again. */
+  makeTransparent(directory: string): void;
+}
+
+const OPAQUE = "user.overlay.opaque";
+const ORIGIN = "user.overlay.origin";
+
+let loaded: Promise<Attributes> | undefined;
+
+export function loadAttributes(): Promise<Attributes> {
+  loaded ??= import("koffi").then(({ default: koffi }) => {
+    const libc = koffi.load(null);
+    const get = libc.func("long lgetxattr(const char *path, const char *name, void *value, size_t size)");
+    const remove = libc.func("int lremovexattr(const char *path, const char *name)");
+    return {
+      isOpaque: (directory) => get(directory, OPAQUE, null, 0) >= 0,
+      isCopy: (directory) => get(directory, ORIGIN, null, 0) >= 0,
+      makeTransparent: (directory) => void remove(directory, OPAQUE),
+    };
+  });
+  return loaded;
+}

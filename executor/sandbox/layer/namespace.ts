@@ -1,0 +1,121 @@
+// The mount namespace that holds a layer's overlays. Two live overlays must not share an upper directory, so there
+// is one such namespace for a layer, and all of its sandboxes start inside it.
+import { type ChildProcess, spawn } from "node:child_process";
+import { once, setMaxListeners } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { json, text } from "node:stream/consumers";
+import { execa } from "execa";
+import * as z from "zod";
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { findProgram } from "../../programs.ts";
+import { look } from "../../workspace/places.ts";
+
+export const BubblewrapInfo: z.ZodType<{ "child-pid": number }> = z.object({ "child-pid": z.int().min(2) });
+
+/** With these off, overlayfs allows the lower directory to change between mounts. */
+const OPTIONS = "userxattr,index=off,xino=off";
+const AS_OWN_ROOT = ["--unshare-user", "--uid", "0", "--gid", "0"];
+
+export class MountNamespace {
+  /** The start of a command line that runs the rest inside it. */
+  readonly enter: string[];
+  /** It has a user namespace of its own, in which the user is root. */
+  readonly hasOwnUsers: boolean;
+  /** Aborted once its holder has exited. */
+  readonly ended: AbortSignal;
+  readonly #gone: Promise<unknown>;
+  readonly #holder: ChildProcess;
+  readonly #pid: number;
+  readonly #mount: string;
+
+  /** Throws an error that says why this machine allows none. */
+  static async open({ environment, origin }: Scope): Promise<MountNamespace> {
+    const [bwrap = "", nsenter = "", mount = ""] = ["bwrap", "nsenter", "mount"].map((name) => {
+      const program = findProgram(name, `${environment.PATH}:/usr/bin:/bin`, origin);
+      if (!program) throw new Error(`${name} is not on PATH`);
+      return program;
+    });
+    const start = async (users: string[]): Promise<MountNamespace> => {
+      const { holder, pid } = await startHolder(bwrap, users);
+      return new MountNamespace(holder, pid, users.length > 0, nsenter, mount);
+    };
+    // Real root can also copy up the files of other users, but in a container it may lack the right to mount.
+    return process.getuid?.() === 0 ? start([]).catch(() => start(AS_OWN_ROOT)) : start(AS_OWN_ROOT);
+  }
+
+  private constructor(holder: ChildProcess, pid: number, hasOwnUsers: boolean, nsenter: string, mount: string) {
+    const users = hasOwnUsers ? [`--user=/proc/${pid}/ns/user`, "--preserve-credentials"] : [];
+    this.enter = [nsenter, ...users, `--mount=/proc/${pid}/ns/mnt`];
+    this.hasOwnUsers = hasOwnUsers;
+    const exit = new AbortController();
+    setMaxListeners(0, exit.signal);
+    this.ended = exit.signal;
+    this.#gone = once(holder, "exit").then(() => exit.abort());
+    this.#holder = holder;
+    this.#pid = pid;
+    this.#mount = mount;
+  }
+
+  /**
+   * Each name is a folder of `directory` that has `lower`, `upper`, `work` and `merged`. The paths stay relative,
+   * because a comma or a colon would end an option. Returns what `mount` complained of.
+   */
+  async mount(directory: string, names: readonly string[]): Promise<string> {
+    const lines = names.map(
+      (name) =>
+        `overlay ${name}/merged overlay lowerdir=${name}/lower,upperdir=${name}/upper,workdir=${name}/work,${OPTIONS} 0 0\n`,
+    );
+    writeFileSync(join(directory, "fstab"), lines.join(""));
+    return this.#run(directory, '"$1" --no-mtab --all --fstab fstab', []);
+  }
+
+  /** Makes live overlays forget what they have looked up, so that they show the user's later changes. */
+  async refresh(directory: string, names: readonly string[]): Promise<void> {
+    const script = 'mount=$1; shift; for name; do "$mount" -n -t overlay -o remount,rw overlay "$name/merged"; done';
+    await this.#run(directory, script, names);
+  }
+
+  isMounted(directory: string, name: string): boolean {
+    const folder = `/proc/${this.#pid}/root${directory}/${name}`;
+    return look(`${folder}/merged`)?.dev !== look(folder)?.dev;
+  }
+
+  async close(): Promise<void> {
+    this.#holder.stdin?.end();
+    await this.#gone;
+  }
+
+  async #run(directory: string, script: string, args: readonly string[]): Promise<string> {
+    const [nsenter = "", ...flags] = this.enter;
+    const line = [...flags, "/bin/sh", "-c", `cd "$0" || exit; ${script}`, directory, this.#mount, ...args];
+    const { stderr } = await execa(nsenter, line, { env: {}, extendEnv: false, stdin: "ignore", reject: false });
+    return stderr;
+  }
+}
+
+/** bubblewrap makes the namespace, since it is the one program that AppArmor may allow to. It ends with its input. */
+async function startHolder(bwrap: string, users: string[]): Promise<{ holder: ChildProcess; pid: number }> {
+  const args = [
+    ...users,
+    "--dev-bind",
+    "/",
+    "/",
+    "--die-with-parent",
+    "--info-fd",
+    "3",
+    "/bin/sh",
+    "-c",
+    "echo; read _",
+  ];
+  const holder = spawn(bwrap, args, { cwd: "/", env: {}, stdio: ["pipe", "pipe", "pipe", "pipe"] });
+  holder.stdin.on("error", () => {});
+  const info = json(holder.stdio[3] as Readable).catch(() => undefined);
+  const ready = once(holder.stdout, "readable").then(() => holder.stdout.read() !== null);
+  const [isReady] = await Promise.all([ready, once(holder, "spawn")]);
+  if (!isReady) throw new Error((await text(holder.stderr)).trim());
+  holder.stderr.destroy();
+  holder.stdout.destroy();
+  return { holder, pid: BubblewrapInfo.parse(await info)["child-pid"] };
+}

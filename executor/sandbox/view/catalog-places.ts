@@ -1,0 +1,67 @@
+// Where the catalog's toolchains keep things on this machine, for one Run's environment.
+import { join } from "node:path";
+import { ancestors, look, resolved } from "../../workspace/places.ts";
+import { homesOf } from "../../workspace/sensitive.ts";
+import { followGitSettings } from "./git-settings.ts";
+import { entriesOf } from "./programs.ts";
+import { TOOLCHAINS, type Toolchain } from "./toolchains.ts";
+import { expandPath, type Surroundings } from "./variables.ts";
+
+const KINDS = ["private", "installs", "packages", "caches", "builds", "readable", "settings", "credentials"] as const;
+
+export interface CatalogPlace {
+  /** As it is spelled, so possibly through links. It need not exist. */
+  path: string;
+  kind: (typeof KINDS)[number];
+  toolchain: Toolchain;
+  /** The variable that names exactly this path, if one does. */
+  variable?: string;
+}
+
+export function catalogPlaces(scope: Surroundings): CatalogPlace[] {
+  return TOOLCHAINS.flatMap((toolchain) => {
+    const places = KINDS.flatMap((kind) =>
+      (toolchain[kind] ?? []).flatMap((template) => {
+        const variable = /^\$(\w+)$/.exec(template)?.[1];
+        return expandPath(template, toolchain, scope).map((path) => ({ path, kind, toolchain, variable }));
+      }),
+    );
+    return toolchain.name === "git" ? withGitReferences(places, toolchain, scope) : places.flatMap(withFilesInside);
+  });
+}
+
+/** The variables that the toolchains need in a sandbox, apart from those that the user has set. */
+export function toolchainVariables(scope: Surroundings, offline: boolean): Record<string, string> {
+  const variables: Record<string, string> = {};
+  for (const toolchain of TOOLCHAINS) {
+    const { environment, projectFile } = toolchain;
+    const applies = !projectFile || projectsAround(scope).some((directory) => look(join(directory, projectFile)));
+    const wanted = { ...(applies && environment), ...(offline && toolchain.offline) };
+    for (const [name, template] of Object.entries(wanted)) {
+      const [value] = template.startsWith("$") ? expandPath(template, toolchain, scope) : [template];
+      if (value && !(name in scope.environment)) variables[name] = value;
+    }
+  }
+  return variables;
+}
+
+function projectsAround({ origin }: Surroundings): string[] {
+  return [origin, ...ancestors(origin)];
+}
+
+/** A directory of settings stands for the files in it. */
+function withFilesInside(place: CatalogPlace): CatalogPlace[] {
+  const real = place.kind === "settings" ? resolved(place.path) : undefined;
+  if (!real || !look(real)?.isDirectory()) return [place];
+  return entriesOf(real).map(({ name }) => ({ ...place, path: join(place.path, name) }));
+}
+
+function withGitReferences(places: CatalogPlace[], toolchain: Toolchain, scope: Surroundings): CatalogPlace[] {
+  const own = places.filter(({ kind }) => kind === "settings").map(({ path }) => path);
+  const { settings, readable } = followGitSettings(own, homesOf(scope.environment)[0] ?? "/");
+  return [
+    ...places.filter(({ kind }) => kind !== "settings"),
+    ...settings.map((path) => ({ path, kind: "settings", toolchain }) as const),
+    ...readable.map((path) => ({ path, kind: "readable", toolchain }) as const),
+  ];
+}

@@ -1,0 +1,86 @@
+// The packages outside the workspace that a project is built with, such as Cargo's `path = "../shared"`.
+import { dirname, join, resolve } from "node:path";
+import { isWithin } from "../../../proto/runtime/paths.ts";
+import { look, resolved, smallText } from "../../workspace/places.ts";
+import { repositoryOf } from "../../workspace/repository.ts";
+import { entriesOf } from "./programs.ts";
+import { isTooWide } from "./system.ts";
+import { TOOLCHAINS } from "./toolchains.ts";
+
+const MAX_DEPENDENCIES = 64;
+/** How far below a project's root its members' manifests are looked for. */
+const MEMBER_DEPTH = 2;
+const NOT_MEMBERS = /^(\.|node_modules$|target$|vendor$|build$|dist$)/;
+const PATH = /(?<=["'\s=]|file:(?:\/\/)?)(?:\.\.|\/[\w.-]+)\/[^\s"'()[\]#,;]+/g;
+const VIRTUALENVS = [".venv", "venv"];
+
+/** No directory is returned that holds one of `held`. */
+export function findPathDependencies(workspace: string, held: readonly string[]): string[] {
+  const owners = ownersOf(workspace);
+  const projects = [workspace];
+  for (const project of projects) {
+    for (const path of [...declaredIn(project), ...linkedIn(project), ...editableIn(project)]) {
+      const real = resolved(path);
+      if (!real || isTooWide(real, held) || projects.some((known) => isWithin(known, real))) continue;
+      // A clone of someone else's repository could name any project on this machine.
+      if (owners.length > 0 && !ownersOf(real).some((owner) => owners.includes(owner))) continue;
+      if (projects.length <= MAX_DEPENDENCIES) projects.push(real);
+    }
+  }
+  return projects.slice(1);
+}
+
+/** The directories that a manifest names, if they hold a package of the same toolchain. */
+function declaredIn(project: string): string[] {
+  return TOOLCHAINS.flatMap(({ manifests = [] }) => {
+    const isPackage = (directory: string): boolean => manifests.some((name) => look(join(directory, name)));
+    if (!isPackage(project)) return [];
+    const named = membersOf(project, MEMBER_DEPTH).flatMap((member) => {
+      const text = manifests.map((name) => smallText(join(member, name))).join("\n");
+      return (text.match(PATH) ?? []).map((path) => resolve(member, path));
+    });
+    // A member of another workspace needs that one's root too.
+    return named.filter(isPackage).map((directory) => {
+      const top = repositoryOf(directory)?.top;
+      return top && isPackage(top) && !isWithin(top, project) ? top : directory;
+    });
+  });
+}
+
+function membersOf(directory: string, depth: number): string[] {
+  if (depth === 0) return [directory];
+  const inner = entriesOf(directory).filter((entry) => entry.isDirectory() && !NOT_MEMBERS.test(entry.name));
+  return [directory, ...inner.flatMap(({ name }) => membersOf(join(directory, name), depth - 1))];
+}
+
+/** npm, pnpm and Yarn install a path dependency as a link. */
+function linkedIn(project: string): string[] {
+  const linksIn = (directory: string): string[] =>
+    entriesOf(directory).flatMap((entry) => {
+      const path = join(directory, entry.name);
+      if (entry.isDirectory() && entry.name.startsWith("@")) return linksIn(path);
+      return entry.isSymbolicLink() && look(join(path, "package.json")) ? path : [];
+    });
+  return linksIn(join(project, "node_modules"));
+}
+
+/** `pip install -e` records the directory in the virtualenv. */
+function editableIn(project: string): string[] {
+  const below = (directory: string): string[] => entriesOf(directory).map(({ name }) => join(directory, name));
+  const packages = VIRTUALENVS.flatMap((name) => below(join(project, name, "lib")))
+    .flatMap((directory) => below(join(directory, "site-packages")))
+    .filter((path) => path.endsWith(".dist-info"));
+  return packages
+    .flatMap((path) => /"file:\/\/([^"]+)"/.exec(smallText(join(path, "direct_url.json")))?.[1] ?? [])
+    .map((path) => path.replaceAll("%20", " "))
+    .filter((directory) => ["pyproject.toml", "setup.py"].some((name) => look(join(directory, name))));
+}
+
+/** The accounts that a directory's repository has remotes at, such as github.com/someone. */
+function ownersOf(directory: string): string[] {
+  const repository = repositoryOf(directory);
+  const config = repository ? smallText(join(repository.common, "config")) : "";
+  return [...config.matchAll(/^\s*url\s*=\s*(\S+)/gim)].map(([, url = ""]) =>
+    dirname(url.replace(/^\w+:\/\/|[^/@]*@/g, "").replace(":", "/")).toLowerCase(),
+  );
+}

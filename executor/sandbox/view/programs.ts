@@ -1,0 +1,163 @@
+// What the programs on a PATH need in order to run: their install roots, what their links lead to, and their
+// interpreters.
+import { closeSync, type Dirent, openSync, readdirSync, readSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { isWithin } from "../../../proto/runtime/paths.ts";
+import { look, resolved } from "../../workspace/places.ts";
+import { crosses, followLinks, linkTarget } from "./links.ts";
+import { isHome, isSystemPath, isTooWide } from "./system.ts";
+
+/** What an installer puts beside `bin`. Of a directory that also has a person's own files, only these are shown. */
+const INSTALL_PARTS = `
+  bin sbin shims lib lib64 libexec include share conf boot jre release pyvenv.cfg
+  versions version installs plugins toolchains pyenv.d rbenv.d`
+  .trim()
+  .split(/\s+/);
+const PROGRAM_DIRECTORIES = ["bin", "sbin", "shims", "condabin"];
+const SCRIPT_START_BYTES = 8192;
+const MAX_CACHED_DIRECTORIES = 256;
+
+interface Listing {
+  stamp: string;
+  names: string[];
+  /** Its links that lead out of the system's directories, and the programs that its scripts start. */
+  needs: string[];
+}
+
+const listings = new Map<string, Listing>();
+
+export class Programs {
+  /** The paths to show, as they were spelled, so possibly through links. */
+  readonly paths: Set<string> = new Set();
+  readonly names: Set<string> = new Set();
+  readonly #homes: readonly string[];
+  readonly #held: readonly string[];
+  readonly #workspace: string;
+  readonly #visited = new Set<string>();
+
+  /** No directory is shown that holds one of `held`, such as a home or the workspace. */
+  constructor(homes: readonly string[], held: readonly string[], workspace: string) {
+    this.#workspace = workspace;
+    this.#homes = homes;
+    this.#held = held;
+  }
+
+  /** Adds one entry of PATH. */
+  addDirectory(directory: string): void {
+    const real = this.#endOf(directory);
+    if (!real) return;
+    this.paths.add(directory);
+    if (this.#visited.has(real)) return;
+    this.#visited.add(real);
+    for (const path of this.#installRoot(real)) this.paths.add(path);
+    const { names, needs } = list(real, this.#homes[0] ?? "/");
+    for (const name of names) this.names.add(name);
+    for (const path of needs) this.addProgram(path);
+  }
+
+  addProgram(path: string): void {
+    const real = this.#endOf(path);
+    if (!real) return;
+    this.paths.add(path);
+    // A virtualenv's python is a link, and finds its packages by where that link lies.
+    for (const directory of new Set([dirname(path), dirname(real)])) {
+      if (isSystemPath(directory)) continue;
+      if (PROGRAM_DIRECTORIES.includes(basename(directory)) && !directory.includes("/node_modules/"))
+        this.addDirectory(directory);
+      else if (directory === dirname(real) && !this.#isPersonal(directory))
+        this.paths.add(packagesOf(directory) ?? directory);
+    }
+  }
+
+  /** Returns undefined for a path that is missing or too wide, or that the workspace has a say in. */
+  #endOf(path: string): string | undefined {
+    const { real, links } = followLinks(path);
+    const isForeign = !isWithin(this.#workspace, real) && !crosses(links, this.#workspace);
+    return isForeign && look(real) && !isTooWide(real, this.#held) ? real : undefined;
+  }
+
+  #installRoot(directory: string): string[] {
+    const packages = packagesOf(directory);
+    if (packages) return [packages];
+    const root = dirname(directory);
+    if (!PROGRAM_DIRECTORIES.includes(basename(directory)) || isTooWide(root, this.#held)) return [];
+    if (!this.#isPersonal(root)) return [root];
+    // Every application keeps the user's data in ~/.local/share.
+    const parts = INSTALL_PARTS.filter((name) => name !== "share" || basename(root) !== ".local");
+    return parts.map((name) => join(root, name));
+  }
+
+  /** A repository, or a folder directly in a home, unless that is plainly an unpacked program. */
+  #isPersonal(directory: string): boolean {
+    if (isTooWide(directory, this.#held) || look(join(directory, ".git"))) return true;
+    if (!isHome(dirname(directory), this.#homes)) return false;
+    return basename(directory).startsWith(".") || !look(join(directory, "lib"));
+  }
+}
+
+/** A program in node_modules may need any package beside its own. */
+export function packagesOf(path: string): string | undefined {
+  return /^.*?\/node_modules(?=\/|$)/.exec(path)?.[0];
+}
+
+function list(directory: string, home: string): Listing {
+  const stats = look(directory);
+  const stamp = `${stats?.ino} ${stats?.ctimeMs} ${home}`;
+  const known = listings.get(directory);
+  if (known?.stamp === stamp) return known;
+  const entries = entriesOf(directory);
+  const needs = entries.flatMap((entry) => needsOf(entry, directory, home));
+  const listing = { stamp, names: entries.map(({ name }) => name), needs: [...new Set(needs)] };
+  if (listings.size >= MAX_CACHED_DIRECTORIES) listings.clear();
+  listings.set(directory, listing);
+  return listing;
+}
+
+function needsOf(entry: Dirent, directory: string, home: string): string[] {
+  const path = join(directory, entry.name);
+  const target = entry.isSymbolicLink() ? linkTarget(path) : undefined;
+  if (target === undefined) return entry.isFile() && !isSystemPath(directory) ? scriptNeeds(path, home) : [];
+  const next = resolve(directory, target);
+  if (isSystemPath(next) && isSystemPath(resolved(path) ?? next)) return [];
+  return [next, ...scriptNeeds(resolved(path) ?? path, home)];
+}
+
+/** A script's interpreter, the program that it becomes, and the directory of its own name in ~/.local/share. */
+function scriptNeeds(path: string, home: string): string[] {
+  const start = startOf(path);
+  if (!start.startsWith("#!")) return [];
+  const text = start.replace(/\$HOME|\$\{HOME\}|(?<=\s)~(?=\/)/g, () => home).replace(/["']/g, "");
+  const lines = text.match(/^#!.*|^\s*exec\s.*/gm) ?? [];
+  const programs = lines.flatMap((line) => line.match(/(?<=^#!|\s)\/\S+/g) ?? []).filter(isProgram);
+  const own = join(dirname(path), "../share", basename(path));
+  const needsOwn = text.includes(`share/${basename(path)}`);
+  return [...programs, ...(needsOwn ? [own] : [])].filter((each) => !isSystemPath(each));
+}
+
+function isProgram(path: string): boolean {
+  const stats = look(resolved(path) ?? path);
+  return stats?.isFile() === true && ((stats.mode & 0o111) !== 0 || /\.([cm]?js|py|rb|jar|phar|sh)$/.test(path));
+}
+
+function startOf(path: string): string {
+  try {
+    if (!look(path)?.isFile()) return "";
+    const descriptor = openSync(path, "r");
+    const start = Buffer.allocUnsafe(SCRIPT_START_BYTES);
+    try {
+      return start.toString("utf8", 0, readSync(descriptor, start));
+    } finally {
+      closeSync(descriptor);
+    }
+  } catch {
+    return "";
+  }
+}
+
+export function entriesOf(directory: string): Dirent[] {
+  try {
+    return readdirSync(directory, { withFileTypes: true });
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,22 @@
+// A view as `qi doctor` tells of it.
+import type { ViewReport, ViewReportEntryAccess } from "../../../proto/gen/qi/v1/executor.ts";
+import { isWithin } from "../../../proto/runtime/paths.ts";
+import type { ViewMounts } from "../layer/layers.ts";
+import type { Layout, Mount } from "../layout.ts";
+
+export function reportView({ view, covers }: Layout, { mounts, problem = "" }: ViewMounts): ViewReport {
+  const accessOf = ({ target, writable, private: isPrivate }: Mount): ViewReportEntryAccess => {
+    if (isPrivate) return "empty";
+    if (covers.some((cover) => cover.stripped && cover.target === target)) return "stripped";
+    return writable ? "layered" : "readable";
+  };
+  const entries = (view?.places ?? []).flatMap(({ path, kind, reason }) => {
+    const mount = mounts.find(({ target }) => target === path);
+    return mount && kind !== "blank" ? { path, reason, access: accessOf(mount) } : [];
+  });
+  // A private directory inside another is nothing new.
+  const empty = entries.filter(({ access }) => access === "empty");
+  const isNested = (entry: (typeof entries)[number]): boolean =>
+    empty.includes(entry) && empty.some((outer) => outer !== entry && isWithin(outer.path, entry.path));
+  return { entries: entries.filter((entry) => !isNested(entry)), layerProblem: problem };
+}

@@ -1,0 +1,43 @@
+// Turns the paths of a toolchain's entry into real ones.
+import { isAbsolute, join, resolve } from "node:path";
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { resolved, smallText } from "../../workspace/places.ts";
+import { homesOf } from "../../workspace/sensitive.ts";
+import { COMMON_DEFAULTS, SYSTEM_DEFAULTS, type Toolchain } from "./toolchains.ts";
+
+const JAVA_OPTIONS = ["MAVEN_OPTS", "GRADLE_OPTS", "JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"];
+
+export type Surroundings = Pick<Scope, "environment" | "origin">;
+
+/** Returns several paths where the variable is a list, and none where it has no value. */
+export function expandPath(template: string, toolchain: Toolchain, scope: Surroundings): string[] {
+  if (template.startsWith("./")) return [join(scope.origin, template)];
+  const [, start, rest = ""] = /^(~|\$\w+)(.*)$/.exec(template) ?? [];
+  if (!start) return isAbsolute(template) ? [resolve(template)] : [];
+  const roots = start === "~" ? homesOf(scope.environment).slice(0, 1) : valuesOf(start.slice(1), toolchain, scope);
+  return roots.map((root) => resolve(root + rest));
+}
+
+function valuesOf(name: string, toolchain: Toolchain, scope: Surroundings): string[] {
+  const { environment } = scope;
+  if (name === "JAVA_USER_HOME") return javaHomes(environment);
+  // npm reads its variables in either case.
+  const given = environment[name] || environment[name.toUpperCase()] || configuredValue(name, toolchain, scope);
+  if (given) return given.split(":").flatMap((path) => (/^[~/]/.test(path) ? expandPath(path, toolchain, scope) : []));
+  const fallback = toolchain.defaults?.[name] ?? SYSTEM_DEFAULTS[name] ?? COMMON_DEFAULTS[name];
+  return fallback ? expandPath(fallback, toolchain, scope) : [];
+}
+
+function configuredValue(name: string, toolchain: Toolchain, scope: Surroundings): string | undefined {
+  const [template, pattern] = toolchain.configured?.[name] ?? [];
+  if (!template || !pattern) return undefined;
+  const texts = expandPath(template, toolchain, scope).map((path) => smallText(resolved(path) ?? path));
+  return pattern.exec(texts.join("\n").replace(/<!--.*?-->/gs, ""))?.[1]?.trim();
+}
+
+/** A launcher may go by HOME where Java itself goes by the account, so both count. */
+function javaHomes(environment: Scope["environment"]): string[] {
+  const options = JAVA_OPTIONS.map((name) => environment[name]).join(" ");
+  const [, given] = /-Duser\.home=(\/\S+)/.exec(options) ?? [];
+  return given ? [given] : homesOf(environment);
+}

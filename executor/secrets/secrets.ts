@@ -1,0 +1,155 @@
+// Decides what is masked in a call's result, beside providers' keys. A value is a candidate if a withheld file or
+// variable has it, or if it has a vendor's shape. It is masked unless the project's source or a revealed file has it.
+// The kernel then puts back those that the user or the model wrote.
+import { createHash } from "node:crypto";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { Fingerprint, PreparedCall, Result, SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import { required } from "../../proto/runtime/errors.ts";
+import { statePath } from "../../proto/runtime/paths.ts";
+import { sealingKey } from "../../proto/runtime/seal.ts";
+import { findSecrets, fingerprintOf, maskAll, maskOf, maskText } from "../../proto/runtime/secrets.ts";
+import { look } from "../workspace/places.ts";
+import { vendorTokensIn } from "./shapes.ts";
+import { Sources } from "./sources.ts";
+import { TrackedFiles } from "./tracked.ts";
+
+const READS_HISTORY =
+  /\bgit\b.*\b(log|show|stash|diff|grep|blame|cat-file|archive|format-patch|whatchanged|checkout|restore)/s;
+
+/** What is kept from one of a Run's calls to the next. */
+interface RunSecrets {
+  stretch: string;
+  sources: Sources;
+  tracked: TrackedFiles;
+  /** Of the sources' values, in their order. */
+  fingerprints: Fingerprint[];
+}
+
+export class Secrets {
+  readonly #home: string;
+  readonly #runs = new Map<string, RunSecrets>();
+  #salt: string | undefined;
+
+  constructor(home: string) {
+    this.#home = home;
+  }
+
+  /** Call it before the call acts. */
+  async forCall(scope: Scope, call: Pick<PreparedCall, "tool" | "resources">): Promise<CallSecrets> {
+    const { id } = required(scope.session, "session");
+    const known = this.#runs.get(id);
+    const run = known?.stretch === scope.stretch ? known : this.#begin(scope);
+    this.#runs.set(id, run);
+    const secrets = new CallSecrets(scope, call, run, this.#saltOfHome());
+    await secrets.collectBefore();
+    return secrets;
+  }
+
+  /** For output that was stored by an executor that has died, with all but these masked. */
+  maskVendorTokens(text: string): string {
+    const fingerprints = vendorTokensIn(text).map((value) => fingerprintOf(value, this.#saltOfHome()));
+    return maskText(text, fingerprints).text;
+  }
+
+  release({ id }: SessionRef): void {
+    this.#runs.delete(id);
+  }
+
+  #begin(scope: Scope): RunSecrets {
+    const tracked = new TrackedFiles(this.#home, scope);
+    return { stretch: scope.stretch, sources: new Sources(this.#home), tracked, fingerprints: [] };
+  }
+
+  /** It is the same for every executor, so that a secret keeps its mask. */
+  #saltOfHome(): string {
+    this.#salt ??= createHash("sha256")
+      .update("masks")
+      .update(sealingKey(statePath(this.#home)))
+      .digest("hex");
+    return this.#salt;
+  }
+}
+
+export class CallSecrets {
+  readonly #scope: Scope;
+  readonly #run: RunSecrets;
+  readonly #salt: string;
+  readonly #files: string[];
+  /** It only reads or changes files that it names, so no other can show in its result. */
+  readonly #namesAll: boolean;
+  readonly #startsPrograms: boolean;
+  readonly #readsHistory: boolean;
+  readonly #masked = new Map<string, Fingerprint>();
+  #collectedAfter: Promise<void> | undefined;
+
+  constructor(
+    scope: Scope,
+    { tool, resources }: Pick<PreparedCall, "tool" | "resources">,
+    run: RunSecrets,
+    salt: string,
+  ) {
+    this.#scope = scope;
+    this.#run = run;
+    this.#salt = salt;
+    this.#files = resources.flatMap(({ kind, name, area }) => (kind === "file" && area !== "temporary" ? name : []));
+    this.#startsPrograms = resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
+    this.#namesAll = this.#files.every((path) => !look(path)?.isDirectory());
+    this.#readsHistory = tool === "git" || resources.some(({ name }) => READS_HISTORY.test(name));
+  }
+
+  /** All that may be a secret. It is for output that cannot wait for a verdict, and for files that are put away. */
+  get suspected(): Fingerprint[] {
+    return [...this.#scope.secrets, ...this.#ofVariables(), ...this.#ofFiles()];
+  }
+
+  async collectBefore(): Promise<void> {
+    const { sources } = this.#run;
+    if (this.#namesAll) await sources.examine(this.#scope, this.#files);
+    else await sources.search(this.#scope, false);
+    // The command may drop the stash that it prints.
+    if (this.#readsHistory) await sources.searchHistory(this.#scope);
+  }
+
+  /** For output that is about to be cut or stored. */
+  async mask(text: string): Promise<{ text: string; count: number }> {
+    return maskText(text, await this.#confirm(text));
+  }
+
+  async maskResult(result: Result): Promise<Result> {
+    const { data, count } = maskAll(result, await this.#confirm(`${result.output}\n${result.diff}`));
+    const masks = [...this.#masked.values()].filter(({ hash }) => `${data.output}${data.diff}`.includes(maskOf(hash)));
+    return { ...data, masks, masked: result.masked + count };
+  }
+
+  /** Returns all that is to be masked in the text, providers' keys included. */
+  async #confirm(text: string): Promise<Fingerprint[]> {
+    const scope = this.#scope;
+    const { sources, tracked } = this.#run;
+    if (text.trim() === "") return scope.secrets;
+    // A file may have got its secret while the command ran.
+    if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, true);
+    await this.#collectedAfter;
+    const withoutKeys = maskText(text, scope.secrets).text;
+    const sightings = [this.#ofVariables(), this.#ofFiles()].flatMap((secrets) => findSecrets(withoutKeys, secrets));
+    const candidates = [...new Set([...sightings.map(({ value }) => value), ...vendorTokensIn(withoutKeys)])];
+    if (candidates.length === 0) return scope.secrets;
+    const revealed = sources.revealedTexts(scope, this.#files);
+    const withheld = candidates.filter((value) => !revealed.some((content) => content.includes(value)));
+    const inSource = new Set(await tracked.holding(scope, withheld, sources.repositories));
+    for (const value of withheld) if (!inSource.has(value)) this.#masked.set(value, fingerprintOf(value, this.#salt));
+    return [...scope.secrets, ...this.#masked.values()];
+  }
+
+  #ofVariables(): Fingerprint[] {
+    return this.#scope.withheld?.variables.flatMap(({ secrets }) => secrets) ?? [];
+  }
+
+  #ofFiles(): Fingerprint[] {
+    const run = this.#run;
+    if (run.fingerprints.length < run.sources.values.size) {
+      const fresh = [...run.sources.values].slice(run.fingerprints.length);
+      run.fingerprints = [...run.fingerprints, ...fresh.map((value) => fingerprintOf(value, this.#salt))];
+    }
+    return run.fingerprints;
+  }
+}

@@ -1,0 +1,76 @@
+// Tells which values are part of the project's own source, such as a test's made-up token. Those must read exactly.
+import { copyFileSync, mkdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { required } from "../../proto/runtime/errors.ts";
+import { sessionDirectory } from "../../proto/runtime/paths.ts";
+import { GitReader } from "../workspace/git.ts";
+import { look } from "../workspace/places.ts";
+import { located, locator, projectRepository, type Repository, repositoryOf } from "../workspace/repository.ts";
+import { guardOf } from "../workspace/sensitive.ts";
+import { isToolSettings } from "./sources.ts";
+
+const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];
+
+/** Only files as they were before the Run count, or copying a secret into one would unmask it. */
+export class TrackedFiles {
+  readonly #home: string;
+  readonly #startMs = Date.now();
+  /** A copy of git's index, for the files that the Run goes on to change. */
+  readonly #index: string | undefined;
+  readonly #verdicts = new Map<string, boolean>();
+
+  /** Make it ahead of the Run's first call. */
+  constructor(home: string, scope: Scope) {
+    this.#home = home;
+    const repository = projectRepository(home, scope);
+    const index = repository && locator(scope, repository)(join(repository.gitDirectory, "index"));
+    const copy = join(sessionDirectory(home, required(scope.session, "session")), "index.cache");
+    this.#index = index && copyIfPossible(index, copy) ? copy : undefined;
+  }
+
+  /** Those of the values that an ordinary tracked file holds. `inner` are the tops of the repositories in the workspace. */
+  async holding(scope: Scope, values: readonly string[], inner: readonly string[]): Promise<string[]> {
+    const fresh = values.filter((value) => !this.#verdicts.has(value));
+    const found = new Set<string>();
+    const search = async (repository: Repository, at: (path: string) => string, index?: string): Promise<void> => {
+      const wanted = fresh.filter((value) => !found.has(value));
+      if (wanted.length === 0) return;
+      const git = new GitReader(this.#home, scope, located(repository, at));
+      const printed = await git.run([...GREP, ...(index ? ["--cached"] : [])], {
+        input: `${wanted.join("\n")}\n`,
+        index,
+        searches: true,
+      });
+      for (const [, name = "", value = ""] of String(printed ?? "").matchAll(/([^\0]+)\0(.*)\n/g)) {
+        const path = at(join(repository.top, name));
+        if (this.#isOrdinary(scope, path) && (index || (look(path)?.ctimeMs ?? this.#startMs) < this.#startMs))
+          for (const each of wanted) if (value.includes(each)) found.add(each);
+      }
+    };
+    const own = fresh.length > 0 ? projectRepository(this.#home, scope) : undefined;
+    if (own) await search(own, locator(scope, own));
+    if (own && this.#index) await search(own, locator(scope, own), this.#index);
+    for (const repository of inner.filter((top) => top !== scope.workspace).flatMap((top) => repositoryOf(top) ?? []))
+      await search(repository, (path) => path);
+    for (const value of fresh) this.#verdicts.set(value, found.has(value));
+    return values.filter((value) => this.#verdicts.get(value));
+  }
+
+  #isOrdinary(scope: Scope, path: string): boolean {
+    const { sensitive, unreadable } = guardOf(scope);
+    return !sensitive(path) && !unreadable(path) && !isToolSettings(path);
+  }
+}
+
+function copyIfPossible(source: string, copy: string): boolean {
+  try {
+    if (!look(source)?.isFile()) return false;
+    mkdirSync(dirname(copy), { recursive: true, mode: 0o700 });
+    copyFileSync(source, copy);
+    return true;
+  } catch {
+    // A full disk must not stop a read. More is then masked, and never less.
+    return false;
+  }
+}

@@ -1,0 +1,95 @@
+// What a `shell` call can ask for beyond its sandbox, as resources for the broker to judge.
+import { resolve } from "node:path";
+import * as z from "zod";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Resource } from "../../proto/gen/qi/v1/types.ts";
+import { messageOf } from "../../proto/runtime/errors.ts";
+import { checkApart, isWithin } from "../../proto/runtime/paths.ts";
+import { Feedback } from "../feedback.ts";
+import { isSystemPath } from "../sandbox/view/system.ts";
+import { fileResource, locate, notFound, realPath, type Target } from "../workspace/paths.ts";
+import { look } from "../workspace/places.ts";
+import { SystemText } from "./tool.ts";
+
+const MAX_NEEDS = 16;
+const List = z.array(SystemText.min(1)).max(MAX_NEEDS).optional();
+
+export interface Needs {
+  reason: string;
+  hosts?: string[];
+  read?: string[];
+  write?: string[];
+  sockets?: string[];
+  unsandboxed?: boolean;
+}
+
+export const Needs: z.ZodType<Needs> = z.strictObject({
+  reason: z.string().trim().min(1).max(1000),
+  hosts: List,
+  read: List,
+  write: List,
+  sockets: List,
+  unsandboxed: z.boolean().optional(),
+});
+
+/** In the sandbox git would rename the branch, and then fail to write its settings. */
+const RENAMES_BRANCH = /(^|[;&|\n])\s*git branch\s+(-\w*[mM]\b|--move\b)/;
+const LEAVES_REPOSITORY = /\b(cd|pushd)\s|\bgit (init|clone)\b/;
+
+/** The needs of a command that is known to work only in part inside a sandbox. */
+export function evidentNeeds(line: string, { sandbox }: Scope): Needs | undefined {
+  if (sandbox === "host" || !RENAMES_BRANCH.test(line) || LEAVES_REPOSITORY.test(line)) return undefined;
+  return { reason: "Renaming a branch writes git's configuration.", unsandboxed: true };
+}
+
+export function resourcesFor(needs: Needs, scope: Scope): Resource[] {
+  const { hosts = [], read = [], write = [], sockets = [], unsandboxed } = needs;
+  if (unsandboxed) return [Resource.create({ kind: "machine", name: "outside the sandbox", requested: true })];
+  if (scope.sandbox === "host") return [];
+  const all = [
+    ...hosts.map(hostResource),
+    ...read.flatMap((path) => readResource(locate(scope, path))),
+    ...write.flatMap((path) => directoryResource(locate(scope, path), scope)),
+    ...sockets.map((path) => socketResource(path, scope)),
+  ];
+  return all.map((resource) => ({ ...resource, requested: true }));
+}
+
+function hostResource(host: string): Resource {
+  const url = URL.parse(/^https?:\/\//.test(host) ? host : `https://${host}`);
+  if (!url || !/^[\w.:[\]-]+$/.test(url.host))
+    throw invalid(`needs.hosts: ${host} is not a host, such as example.com or localhost:5432.`);
+  return Resource.create({ kind: "host", name: url.origin, capability: "network" });
+}
+
+function readResource(target: Target): Resource[] {
+  if (!look(target.real)) throw notFound(target.shown);
+  return isSystemPath(target.real) && !target.sensitive ? [] : [{ ...fileResource(target), capability: "read" }];
+}
+
+function directoryResource({ real, shown, area }: Target, { workspace, home }: Scope): Resource[] {
+  if (isWithin(workspace, real) || area === "temporary") return [];
+  if (look(real)?.isDirectory() === false)
+    throw invalid(`needs.write: ${shown} is not a directory. Name the one that holds it.`);
+  try {
+    checkApart(home, real, "needs.write:");
+  } catch (error) {
+    throw invalid(messageOf(error));
+  }
+  return [Resource.create({ kind: "directory", name: real, capability: "write" })];
+}
+
+function socketResource(path: string, { origin, home }: Scope): Resource {
+  const real = realPath(resolve(origin, path.replace(/^unix:\/\//, "")));
+  if (!look(real)?.isSocket()) throw invalid(`needs.sockets: ${path} is not a Unix socket on this machine.`);
+  try {
+    checkApart(home, real, "needs.sockets:");
+  } catch (error) {
+    throw invalid(messageOf(error));
+  }
+  return Resource.create({ kind: "socket", name: real });
+}
+
+function invalid(message: string): Feedback {
+  return new Feedback("INVALID_ARGUMENTS", message);
+}
