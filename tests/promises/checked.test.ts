@@ -71,9 +71,9 @@ sandboxed("every --verify has to pass, on the same files", async () => {
   expect(code).toBe(0);
 });
 
-sandboxed("a check sees nothing that earlier commands left in /tmp or the cache", async () => {
-  const plant = sh('touch /tmp/planted "$XDG_CACHE_HOME/planted"');
-  const check = 'test -e /tmp/planted || test -e "$XDG_CACHE_HOME/planted"';
+sandboxed("a check sees nothing that earlier commands left in /tmp", async () => {
+  const plant = sh("touch /tmp/planted");
+  const check = "test -e /tmp/planted";
   const { outcomes, result } = await run(
     home,
     home.workspace(),

@@ -13,14 +13,14 @@ import {
   writeFileSync,
 } from "node:fs";
 import { createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { afterAll, describe, expect, onTestFinished } from "vitest";
 import { socketDirectory } from "../../proto/runtime/paths.ts";
 import { expose } from "../support/docker.ts";
 import { type Engine, which } from "../support/engine.ts";
 import { type Files, Home, NATIVE_MODULES, ROOT, until, Workspace } from "../support/home.ts";
 import { background, sh, type Turn, task, write } from "../support/model.ts";
-import { markedSleep } from "../support/processes.ts";
+import { freePort, markedSleep } from "../support/processes.ts";
 import { needing, run, startRun } from "../support/qi.ts";
 import { startServer } from "../support/servers.ts";
 
@@ -159,6 +159,35 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
       ["/a", "/b"],
       false,
     ]);
+  });
+
+  test("a check starts with the cache that commands left, and without the settings that they planted", async () => {
+    const lines = ['mkdir -p "$XDG_CACHE_HOME/go-build" && touch "$XDG_CACHE_HOME/go-build/warm"; echo x > ~/.condarc'];
+    const check = 'test -e "$XDG_CACHE_HOME/go-build/warm" && ! test -e ~/.condarc && rg --version';
+    expect((await go(home.workspace(), lines, "execute", ["--verify", check])).result.verified).toBe(true);
+  });
+
+  test("an allowed socket can be reached, and a passed variable arrives and is masked", async () => {
+    const path = home.workspace().at("db.sock");
+    const server = createServer((socket) => socket.end("served"));
+    await once(server.listen({ path, writableAll: true }), "listening");
+    onTestFinished(() => void server.close());
+    give(dirname(path));
+    const flags = ["--sandbox", kind, "--allow", "execute", "--allow-socket", path, "--pass-env", "DB_TOKEN"];
+    const turns = [sh(`socat -u UNIX-CONNECT:${path} -; echo " $DB_TOKEN"`), "ok"];
+    const workspace = home.workspace();
+    give(workspace.path);
+    const { model } = await run(home, workspace, turns, flags, { env: { DB_TOKEN: CANARY } });
+    expect(model.results()).toEqual([expect.stringMatching(/^served \[qi-secret:\w{8}\]$/)]);
+  });
+
+  test("a task's port appears on the machine's loopback", async () => {
+    const port = await freePort();
+    const turns = [background(`busybox httpd -p ${port}; echo up; sleep 600`), task("t1", { wait_for: "up" })];
+    const { session } = await (await start(home.workspace({ page: "served" }), turns, "execute,background")).finished();
+    const page = await fetch(`http://127.0.0.1:${port}/page`).then((response) => response.text(), String);
+    await home.qi(["tasks", session, "--stop", "all"]);
+    expect(page).toBe("served");
   });
 
   test("D1: what it makes is the user's, with ordinary modes", async () => {

@@ -154,7 +154,16 @@ test("the macOS profile denies by default, quotes its paths, and mirrors the gra
     const scope = Scope.create({ workspace: files, origin: files, environment, policy: {} });
     const layout = await new Surveyor(home.path, scope).layout({ writable, local: true });
     const viewMounts = withoutLayer(layout.view, { layer: own, cache: own, own, onCopy: false });
-    const blueprint = { home: home.path, files, layout, viewMounts, tmp: "/t", cache: "/c", network, ...scope };
+    const blueprint = {
+      home: home.path,
+      files,
+      layout,
+      viewMounts,
+      tmp: "/t",
+      cache: "/c",
+      network,
+      policy: scope.policy,
+    };
     variables = placeVariables(blueprint);
     return seatbeltProfile(blueprint);
   };
