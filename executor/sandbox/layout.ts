@@ -233,9 +233,14 @@ export class Surveyor {
     const findings = [
       ...finder.below(workspace),
       ...roots.flatMap((root) => (look(root)?.isDirectory() ? finder.below(root, origin) : this.#examineFile(root))),
-      ...[...ancestors(origin).filter(shown), ...(view?.installRoots ?? [])]
+      ...ancestors(origin)
+        .filter(shown)
         .flatMap((directory) => finder.within(directory))
         .filter(({ kind, path }) => kind === "withheld" || (kind === "unreadable" && !isWithin(path, origin))),
+      // An installer's own files are needed whatever their names, as Go needs its go.env. A hidden one is the user's.
+      ...(view?.installRoots ?? [])
+        .flatMap((directory) => finder.within(directory))
+        .filter(({ kind, path }) => kind === "withheld" && basename(path).startsWith(".")),
       ...others.filter((path) => existsSync(path)).flatMap(examine),
       ...credentials.map((path): Finding => ({ path, kind: "withheld" })),
     ];

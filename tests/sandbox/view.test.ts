@@ -187,8 +187,9 @@ sandboxed("a program on PATH runs with all that it needs, and the private files 
   install(
     user,
     {
-      "tools/sdk-1.2/bin/sdk": showsOwn("../VERSION"),
-      "tools/sdk-1.2/VERSION": "sdk ",
+      "tools/sdk-1.2/bin/sdk": showsOwn("../sdk.env"),
+      "tools/sdk-1.2/sdk.env": "sdk ",
+      "tools/sdk-1.2/.env": "private words",
       ".local/share/pipx/venvs/black/bin/black": `#!${user.at(".local/share/pipx/venvs/black/bin/python")}\n`,
       "pythons/3.12.1/bin/python": showsOwn("../lib/words"),
       "pythons/3.12.1/lib/words": "black ",
