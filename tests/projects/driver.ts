@@ -1,7 +1,7 @@
 // Takes one project through a developer's first day with Qi, with default settings:
 //   1. The developer sets it up outside Qi, where its check fails.
 //   2. A Run without network fixes it, appends a test, and is verified.
-//   3. A Run with network adds a dependency, and a later Run without network uses it.
+//   3. A Run that adds a dependency is told to ask for network. With it, it works, and a later Run without uses it.
 //   4. The developer's home is as it was before those Runs.
 //   5. The developer's own shell uses the dependency.
 //   6. The developer adds another outside Qi, and a Run without network uses both.
@@ -92,6 +92,7 @@ export function testProject(project: Project) {
     await setUp(trial);
     const before = digestTree(home.env.HOME);
     await fixWithoutNetwork(trial);
+    if (dependency) await expectNetworkHint(trial, dependency);
     const added = dependency && (await addWithNetwork(trial, dependency));
     if (added) await expectUsableWithoutNetwork(trial, dependency.use, "the model's dependency");
     expectHomeUnchanged(trial, before);
@@ -126,6 +127,14 @@ async function fixWithoutNetwork(trial: Trial) {
   const verdicts = originalRuns.map(({ passed }) => passed);
   expect.soft(verdicts, "the fix: the check passes with the original tests").toContain(true);
   commit(trial.workspace);
+}
+
+async function expectNetworkHint(trial: Trial, { add, use }: Dependency) {
+  const ran = await runModel(trial, [...add, shell(use.command)], ["--allow", "write,execute"]);
+  const step = `adding a dependency without network\n${ran.transcript}`;
+  expect.soft(ran.result.wantedFlags, step).toEqual(["--allow network"]);
+  trial.workspace.git("reset", "-q", "--hard");
+  trial.workspace.git("clean", "-qfd");
 }
 
 /** Returns whether it worked. */

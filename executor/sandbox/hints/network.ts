@@ -6,6 +6,8 @@ const OFFLINE = [
   /failure in name resolution|name or service not known|bad address '|dial (tcp|udp).*lookup|Unknown ?Host/i,
   // Poetry's words, and those of the tools that are told to stay offline.
   /All attempts to connect to|network (was|connectivity is) disabled|--offline was specified|using offline mode/i,
+  // Cargo, Maven and pnpm do not say why they could not ask.
+  /could not be found in registry index|No plugin found for prefix|GET https:\S+: fetch failed/,
 ];
 const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect/i;
 

@@ -30,7 +30,7 @@ export interface Toolchain {
   environment?: Record<string, string>;
   /** With this, `environment` is set only for a project that has that file. */
   projectFile?: string;
-  /** Variables that keep it from asking a registry when there is no network. */
+  /** Variables that keep it from asking a registry, or from asking again and again, when there is no network. */
   offline?: Record<string, string>;
   /** The manifest in which a project can name a package by its path. */
   manifests?: string[];
@@ -67,6 +67,7 @@ const NODE: Toolchain[] = [
     caches: ["$npm_config_cache/_cacache", "$npm_config_cache/_npx", "$npm_config_devdir"],
     readable: ["$NODE_PATH", "$NODE_EXTRA_CA_CERTS"],
     settings: ["$npm_config_userconfig", "$npm_config_globalconfig"],
+    offline: { npm_config_fetch_retries: "0" },
   },
   {
     name: "pnpm",
@@ -86,6 +87,7 @@ const NODE: Toolchain[] = [
     // pnpm cannot link across mounts, so left to itself it would start a new store inside the workspace.
     environment: { npm_config_store_dir: "$npm_config_store_dir", pnpm_config_store_dir: "$npm_config_store_dir" },
     projectFile: "pnpm-lock.yaml",
+    offline: { pnpm_config_fetch_retries: "0" },
   },
   {
     name: "Yarn",
