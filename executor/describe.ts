@@ -10,9 +10,7 @@ import { chooseChecks } from "./checks.ts";
 import type { Workshop } from "./perform.ts";
 import { toolSpecs } from "./prepare.ts";
 import { profilesInImage, profilesOnPath } from "./profiles.ts";
-import { findPathDependencies } from "./sandbox/view/dependencies.ts";
 import { look, resolved } from "./workspace/places.ts";
-import { homesOf } from "./workspace/sensitive.ts";
 
 /** Through these, a file tool would read other processes. */
 const SYSTEM = ["/proc", "/sys", "/dev"];
@@ -43,8 +41,6 @@ export async function describe(
   const servers = extensions.servers.flatMap((server) => (mcp.bound(server).length > 0 ? server.name : []));
   return {
     tools: toolSpecs({ capabilities, profiles, extensions, servers, sandboxed: request.kind !== "host" }),
-    pathDependencies:
-      request.kind === "local" ? findPathDependencies(workspace, [home, workspace, ...homesOf(environment)]) : [],
     servers,
     checks,
     platform: process.platform,

@@ -46,14 +46,12 @@ import { inspect, perform, rehearse, type Workshop } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { runProgram } from "./program.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
-import { findPathDependencies } from "./sandbox/view/dependencies.ts";
 import { Secrets } from "./secrets/secrets.ts";
 import { Tasks } from "./tasks/tasks.ts";
 import type { Context } from "./tools/tool.ts";
 import { Turns } from "./turns.ts";
 import { collect } from "./workspace/deliveries.ts";
 import { compare } from "./workspace/reversal.ts";
-import { homesOf } from "./workspace/sensitive.ts";
 import { Snapshots } from "./workspace/snapshots.ts";
 import { stamp } from "./workspace/stamp.ts";
 import { harvest, openWorktree, refreshWorktree, removeWorktree } from "./workspace/worktree.ts";
@@ -86,10 +84,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
 
   return {
     describe: (request): Promise<Description> => describe(workshop, request),
-    describeView(scope): Promise<ViewReport> {
-      const held = [home, scope.origin, ...homesOf(scope.environment)];
-      return sandboxes.describeView({ ...scope, pathDependencies: findPathDependencies(scope.origin, held) });
-    },
+    describeView: (scope): Promise<ViewReport> => sandboxes.describeView(scope),
     prepare: answerEach((request) =>
       traced(request.trace, "executor", "prepare", () => preparation(request, workshop)),
     ),

@@ -49,7 +49,6 @@ export interface Own {
   /** In place of what the options would be issued. */
   authority?: Authority;
   checks?: Check[];
-  pathDependencies?: string[];
   /** The parent's worktree, if it has one. The Run works there, or in a copy of that. */
   source?: string;
   /** What the runtime tells the model beside the prompt. */
@@ -179,21 +178,12 @@ export async function startInput(
     options,
     authority,
     worktree,
-    pathDependencies: pathDependenciesOf(session, equipment, own),
     attachments: attached.map(({ text }) => text),
     images: attached.flatMap(({ image }) => image ?? []),
     deadlineMs: options.maxTimeMs && Date.now() + options.maxTimeMs,
     ...opening.settings,
   });
   return { kind: "start", settings, resume, preamble: [...preamble, ...events] };
-}
-
-/** A Session keeps those that its first Run found. Found again, they would be whatever the model had written. */
-export function pathDependenciesOf({ history }: Session, { description }: Equipment, own: Own): string[] {
-  const first = history.stretches.find(
-    ({ settings }) => settings.options && (!settings.errand || settings.errand.preface),
-  );
-  return own.pathDependencies ?? first?.settings.pathDependencies ?? description.pathDependencies;
 }
 
 function openingOf(session: Session, request: DriveRequest, authority: Authority, checks: Check[]): Opening {

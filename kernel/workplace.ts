@@ -150,7 +150,7 @@ export function scopeOf(
   { environment, withheld }: Supplies = Supplies.create(),
   manifests?: string[],
 ): Scope {
-  const { request, checks, options, authority, worktree, pathDependencies, errand, prompt } = settings;
+  const { request, checks, options, authority, worktree, errand, prompt } = settings;
   const { workspace: origin, watcher } = session.summary;
   // A watcher's own command is its condition, which the user wrote.
   const condition = watcher && errand ? [prompt.slice("!".length)] : [];
@@ -173,7 +173,6 @@ export function scopeOf(
     withheld,
     sandbox: authority?.sandbox ?? "no_kind",
     userCommands: [...(options?.verify ?? []), ...condition],
-    pathDependencies,
     home: "",
   };
 }

@@ -15,6 +15,8 @@ export class TaskTally {
   readonly #session: string;
   readonly #closed: AbortSignal;
   readonly #told = new Map<number, TaskPortState>();
+  /** The tasks that have been seen with a port. */
+  readonly #servers = new Set<string>();
   #asking: AbortController | undefined;
 
   constructor(client: Client, session: string, closed: AbortSignal) {
@@ -30,13 +32,24 @@ export class TaskTally {
 
   async #ask(signal: AbortSignal): Promise<void> {
     for (; ; await sleep(ASK_EVERY_MS, undefined, { signal, ref: false })) {
-      const running = (await listTasks(this.#client.qi, this.#session)).filter(({ state }) => state === "running");
+      const tasks = await listTasks(this.#client.qi, this.#session);
+      const running = tasks.filter(({ state }) => state === "running");
       signal.throwIfAborted();
+      this.#tellOfEndings(tasks);
       this.#tellOfPorts(running);
       const changed = running.length !== this.running;
       this.running = running.length;
       if (changed) this.#client.surface.refresh();
       if (this.running === 0) return;
+    }
+  }
+
+  /** A person who was told of a server is also told when it ends. The last line of its output says why. */
+  #tellOfEndings(tasks: Task[]): void {
+    for (const { id, state, ports, output } of tasks) {
+      if (ports.length > 0) this.#servers.add(id);
+      else if (state !== "running" && this.#servers.delete(id))
+        this.#client.surface.print(notice(output.split("\n").at(-1) ?? "", "caution"));
     }
   }
 

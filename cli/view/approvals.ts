@@ -23,7 +23,7 @@ export function keeping(say: Say, { allow, mounts, reveal, domains, commands, so
 /** For a command that asks for more than its sandbox gives: what it would reach, and what no undo would cover. */
 export function cautionsOn({ asked, prepared }: ActionView): Phrase[] {
   if (!prepared?.reason || !asked?.wants) return [];
-  const { unsandboxed, domains, mounts, writable, sockets } = asked.wants;
+  const { unsandboxed, allow, domains, mounts, writable, sockets } = asked.wants;
   if (unsandboxed) return [["leavesSandbox"]];
   const sensitive = prepared.resources.filter((each) => each.sensitive).map(({ name }) => name);
   return [
@@ -31,6 +31,7 @@ export function cautionsOn({ asked, prepared }: ActionView): Phrase[] {
     ...mounts.map((path): Phrase => ["readsPath", path]),
     ...sensitive.map((path): Phrase => ["isSensitive", path]),
     ...writable.map((path): Phrase => ["writesPath", path]),
+    ...(writable.length > 0 && allow.includes("write") ? [["writesWorkspace"] satisfies Phrase] : []),
     ...sockets.map((path): Phrase => ["reachesSocket", path]),
   ];
 }

@@ -6,6 +6,7 @@ const HEADINGS: [ViewReportEntryAccess, string][] = [
   ["stripped", "read-only, without their credentials"],
   ["layered", "yours, under this project's private layer"],
   ["empty", "this project's own, with none of your files"],
+  ["open", "yours, as you granted"],
 ];
 const WIDTH = 100;
 

@@ -153,6 +153,7 @@ const CATALOG = {
   reachesHost: ["It can reach {0}. Undo cannot take back what it sends.", "它可以访问 {0}。撤销无法收回它发出的内容。"],
   readsPath: ["It can read {0}, and what it prints goes to the model.", "它可以读取 {0}，其输出将发送给模型。"],
   writesPath: ["It can write in {0}. Undo does not cover that.", "它可以写入 {0}。撤销不涵盖该处。"],
+  writesWorkspace: ["It can also change the workspace.", "它也可以改动工作区。"],
   reachesSocket: [
     "It can use the server at {0}, with that server's rights. Undo does not cover that.",
     "它可以使用 {0} 上的服务，并获得该服务的权限。撤销不涵盖这些操作。",

@@ -19,6 +19,7 @@ import {
   projectRepository,
   type Repository,
   repositoryOf,
+  worktreesElsewhere,
 } from "../workspace/repository.ts";
 import { type Guard, guardOf } from "../workspace/sensitive.ts";
 import { type Cover, Covers, hostSockets, strippedCovers } from "./covers.ts";
@@ -136,7 +137,8 @@ export class Surveyor {
     this.#innerRepositories ??= named("repository").filter((top) => top !== origin && isWithin(origin, top));
     const isWritable = (target: string): boolean => treeOf(trees, target)?.writable ?? false;
     const gitControls = this.#controls(repository, at);
-    const controls = [...gitControls, ...named("unwritable")].filter(isWritable);
+    const elsewhere = repository ? worktreesElsewhere(repository, origin, at) : [];
+    const controls = [...gitControls, ...elsewhere, ...named("unwritable")].filter(isWritable);
 
     const deniedInHistory = repository && !history ? await this.#findDeniedInHistory(repository, at) : undefined;
     const locked = [

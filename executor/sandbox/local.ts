@@ -1,9 +1,11 @@
 // The local sandbox on Linux: bubblewrap, with the shell as the first process of a namespace of its
 // own. When that shell dies, and it dies with the executor, the system kills everything inside.
-import { readFileSync, readlinkSync } from "node:fs";
+import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { quote } from "../../proto/runtime/shell.ts";
 import { findProgram } from "../programs.ts";
 import { look } from "../workspace/places.ts";
 import { BubblewrapInfo } from "./layer/namespace.ts";
@@ -31,6 +33,8 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
     );
   }
   const relay = await relayFor(blueprint);
+  const path = `${environment.PATH ?? "/usr/bin:/bin"}:${PROGRAMS}`;
+  writeProfiles(blueprint, path);
   const perl = network && findProgram("perl", "/usr/bin:/run/current-system/sw/bin", workspace);
   const shell = spawnShell(blueprint, [
     ...entering(blueprint),
@@ -63,7 +67,7 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
     environment: {
       ...environment,
       ...toolchainVariables({ environment, origin: workspace }, !network && proxy === undefined),
-      PATH: `${environment.PATH ?? "/usr/bin:/bin"}:${PROGRAMS}`,
+      PATH: path,
       TMPDIR: "/tmp",
       XDG_CACHE_HOME: layout.view?.cacheHome ?? CACHE,
       ...relay.environment,
@@ -74,6 +78,13 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
     destroy: () => send(false, "SIGKILL"),
     advice: `${whyNot(bwrap)}\n${WITHOUT_SANDBOX}`,
   };
+}
+
+/** /etc/profile resets a login shell's PATH, and the user's own profile, which would mend that, is not shown. */
+function writeProfiles({ layout, viewMounts }: Blueprint, path: string): void {
+  for (const { target, source } of viewMounts?.mounts ?? [])
+    if (layout.view?.placeOf(target)?.kind === "blank")
+      writeFileSync(join(source, ".profile"), `export PATH=${quote(path)}\n`);
 }
 
 /** A command that ends by becoming the rest of its line, inside the layer's mounts and a holder's network. */

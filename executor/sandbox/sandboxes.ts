@@ -168,7 +168,7 @@ export class Sandboxes {
     const viewMounts = await this.#launcher.layers.use(required(layout.view, "the view"), storage, scope);
     await viewMounts.release();
     void removeTree(own);
-    return reportView(layout, viewMounts);
+    return reportView(layout, viewMounts, scope.policy);
   }
 
   /** What lays out the sandboxes of the scope's stretch. */

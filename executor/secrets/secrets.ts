@@ -8,17 +8,21 @@ import { required } from "../../proto/runtime/errors.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { sealingKey } from "../../proto/runtime/seal.ts";
 import { findSecrets, fingerprintOf, maskAll, maskOf, maskText } from "../../proto/runtime/secrets.ts";
+import { pathDependenciesOf } from "../sandbox/view/dependencies.ts";
 import { look } from "../workspace/places.ts";
 import { vendorTokensIn } from "./shapes.ts";
 import { Sources } from "./sources.ts";
 import { TrackedFiles } from "./tracked.ts";
 
-const READS_HISTORY =
-  /\bgit\b.*\b(log|show|stash|diff|grep|blame|cat-file|archive|format-patch|whatchanged|checkout|restore)/s;
+/** Any use of git may print old files, under an alias too. The common ones that do so only as a patch need not wait. */
+const READS_HISTORY = /\bgit\b(?!\s+(status|add|commit|rev-parse|ls-files)\b)/;
+const PATCH = /^diff --git /m;
 
 /** What is kept from one of a Run's calls to the next. */
 interface RunSecrets {
   stretch: string;
+  /** The directories beside the project that a command can read. */
+  reachable: string[];
   sources: Sources;
   tracked: TrackedFiles;
   /** Of the sources' values, in their order. */
@@ -57,7 +61,9 @@ export class Secrets {
 
   #begin(scope: Scope): RunSecrets {
     const tracked = new TrackedFiles(this.#home, scope);
-    return { stretch: scope.stretch, sources: new Sources(this.#home), tracked, fingerprints: [] };
+    const { mounts = [], writable = [] } = scope.policy ?? {};
+    const reachable = [...mounts.map(({ path }) => path), ...writable, ...pathDependenciesOf(this.#home, scope)];
+    return { stretch: scope.stretch, reachable, sources: new Sources(this.#home), tracked, fingerprints: [] };
   }
 
   /** It is the same for every executor, so that a secret keeps its mask. */
@@ -75,8 +81,8 @@ export class CallSecrets {
   readonly #run: RunSecrets;
   readonly #salt: string;
   readonly #files: string[];
-  /** It only reads or changes files that it names, so no other can show in its result. */
-  readonly #namesAll: boolean;
+  /** Those of them below which it may read any file. */
+  readonly #directories: string[];
   readonly #startsPrograms: boolean;
   readonly #readsHistory: boolean;
   readonly #masked = new Map<string, Fingerprint>();
@@ -93,7 +99,7 @@ export class CallSecrets {
     this.#salt = salt;
     this.#files = resources.flatMap(({ kind, name, area }) => (kind === "file" && area !== "temporary" ? name : []));
     this.#startsPrograms = resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
-    this.#namesAll = this.#files.every((path) => !look(path)?.isDirectory());
+    this.#directories = this.#files.filter((path) => look(path)?.isDirectory());
     this.#readsHistory = tool === "git" || resources.some(({ name }) => READS_HISTORY.test(name));
   }
 
@@ -104,8 +110,8 @@ export class CallSecrets {
 
   async collectBefore(): Promise<void> {
     const { sources } = this.#run;
-    if (this.#namesAll) await sources.examine(this.#scope, this.#files);
-    else await sources.search(this.#scope, false);
+    if (this.#directories.length > 0) await sources.search(this.#scope, this.#directories);
+    else await sources.examine(this.#scope, this.#files);
     // The command may drop the stash that it prints.
     if (this.#readsHistory) await sources.searchHistory(this.#scope);
   }
@@ -124,11 +130,12 @@ export class CallSecrets {
   /** Returns all that is to be masked in the text, providers' keys included. */
   async #confirm(text: string): Promise<Fingerprint[]> {
     const scope = this.#scope;
-    const { sources, tracked } = this.#run;
+    const { sources, tracked, reachable } = this.#run;
     if (text.trim() === "") return scope.secrets;
     // A file may have got its secret while the command ran.
-    if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, true);
+    if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, reachable);
     await this.#collectedAfter;
+    if (this.#startsPrograms && !this.#readsHistory && PATCH.test(text)) await sources.searchHistory(scope);
     const withoutKeys = maskText(text, scope.secrets).text;
     const sightings = [this.#ofVariables(), this.#ofFiles()].flatMap((secrets) => findSecrets(withoutKeys, secrets));
     const candidates = [...new Set([...sightings.map(({ value }) => value), ...vendorTokensIn(withoutKeys)])];

@@ -1,14 +1,14 @@
 // Collects the secrets in the files that a Run is not shown, so that they are masked wherever else they turn up.
 import { basename, join, relative } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { secretsIn, secretsInSensitive } from "../../proto/runtime/credentials.ts";
+import { secretsIn, secretsInFile, secretsInSensitive } from "../../proto/runtime/credentials.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { MAX_IGNORED_FILE_BYTES, MAX_IGNORED_FILES, MAX_SECRET_FILE_BYTES } from "../limits.ts";
 import { catalogPlaces } from "../sandbox/view/catalog-places.ts";
 import { type Finding, finderOf, mayHoldSettings } from "../workspace/finder.ts";
 import { GitReader } from "../workspace/git.ts";
-import { look, moved, resolved, smallText } from "../workspace/places.ts";
+import { ancestors, look, moved, resolved, smallText } from "../workspace/places.ts";
 import { gitDirectories, projectRepository, type Repository, repositoryOf } from "../workspace/repository.ts";
 import { guardOf } from "../workspace/sensitive.ts";
 import { listHistory, listTips, readStored } from "./history.ts";
@@ -35,7 +35,7 @@ export function isToolSettings(path: string): boolean {
 /** For one Run. A value stays known even once its file has changed. */
 export class Sources {
   readonly values: Set<string> = new Set();
-  /** The repositories inside the workspace, such as submodules. */
+  /** The repositories that were searched beside the project's own, such as its submodules. */
   repositories: string[] = [];
   readonly #home: string;
   readonly #files = new Map<string, Source>();
@@ -43,51 +43,55 @@ export class Sources {
   readonly #ignored = new Map<string, boolean>();
   #revealed: string[] = [];
   #searched = false;
+  #top: string | undefined;
+  /** git could not list the history, and would take as long to fail again. */
+  #historyFailed = false;
 
   constructor(home: string) {
     this.#home = home;
   }
 
-  /** Looks at every file that could have come or changed. Only a command can reach into the mounts unannounced. */
-  async search(scope: Scope, withMounts: boolean): Promise<void> {
+  /** Looks at every file that could have come or changed, in the project and in the `others` directories. */
+  async search(scope: Scope, others: readonly string[] = []): Promise<void> {
     const repository = this.#repository(scope);
-    const { mounts = [], writable = [] } = (withMounts && scope.policy) || {};
-    const roots = [repository.top, scope.workspace, ...mounts.map(({ path }) => path), ...writable];
-    const outermost = [...new Set(roots)].filter((root) => root !== scope.origin || root === repository.top);
+    const beside = others.filter((root) => !this.#isInProject(scope, root));
+    const roots = [...new Set([repository.top, scope.workspace, ...beside])];
+    const outermost = roots.filter((root) => root !== scope.origin || root === repository.top);
     const findings = outermost.flatMap((root) => findBelow(root, scope));
     const named = (kind: Finding["kind"]): string[] =>
       findings.flatMap((each) => (each.kind === kind ? each.path : []));
     if (!this.#searched) this.#addHome(scope);
     this.#searched = true;
     this.#revealed = named("revealed");
-    this.repositories = named("repository").filter((top) => isWithin(scope.workspace, top));
+    const tops = [...named("repository"), ...beside.flatMap((root) => repositoryOf(root)?.top ?? [])];
+    this.repositories = [...new Set(tops)].filter((top) => top !== repository.top);
     for (const path of named("withheld")) this.#add(path, secretsInSensitive);
     for (const { common } of [repository, ...this.repositories.flatMap((top) => repositoryOf(top) ?? [])])
       for (const directory of gitDirectories(common)) this.#add(join(directory, "config"), secretsIn);
-    const generated = named("generated");
-    const settings = named("settings").filter((path) => !generated.some((directory) => isWithin(directory, path)));
+    const generated = new Set(named("generated"));
+    const settings = named("settings").filter((path) => !ancestors(path).some((each) => generated.has(each)));
     for (const path of settings.filter(isToolSettings)) this.#add(path, secretsIn);
-    const ignored = (await this.#keepIgnored(scope, settings)).slice(0, MAX_IGNORED_FILES);
+    const outside = settings.filter((path) => !this.#isInProject(scope, path));
+    const ignored = [...(await this.#keepIgnored(scope, settings)), ...outside].slice(0, MAX_IGNORED_FILES);
     for (const path of ignored.filter((each) => !this.#files.has(each)))
-      if ((look(path)?.size ?? 0) <= MAX_IGNORED_FILE_BYTES) this.#add(path, secretsIn);
+      if ((look(path)?.size ?? 0) <= MAX_IGNORED_FILE_BYTES) this.#addOrdinary(path);
     this.#readChanged();
   }
 
   /** Looks at the files that a call names, and at those that are already known. */
   async examine(scope: Scope, paths: string[]): Promise<void> {
-    if (!this.#searched) await this.search(scope, false);
+    if (!this.#searched) await this.search(scope);
     const settings = paths.filter((path) => mayHoldSettings(basename(path)));
-    const isOutside = (path: string): boolean =>
-      !isWithin(scope.workspace, path) && !isWithin(this.#repository(scope).top, path);
     const own = settings.filter(
-      (path) => isToolSettings(path) || /\/\.git\/(.*\/)?config$/.test(path) || isOutside(path),
+      (path) => isToolSettings(path) || /\/\.git\/(.*\/)?config$/.test(path) || !this.#isInProject(scope, path),
     );
-    for (const path of [...own, ...(await this.#keepIgnored(scope, settings))]) this.#add(path, secretsIn);
+    for (const path of [...own, ...(await this.#keepIgnored(scope, settings))]) this.#addOrdinary(path);
     this.#readChanged();
   }
 
   /** Reads the sensitive files that git has kept, which `git log -p` or `git stash show` would print. */
   async searchHistory(scope: Scope): Promise<void> {
+    if (this.#historyFailed) return;
     const repository = this.#repository(scope);
     const git = new GitReader(this.#home, scope, repository);
     const { sensitive } = guardOf({ ...scope, workspace: scope.origin });
@@ -96,6 +100,7 @@ export class Sources {
     const tips = await listTips(git);
     const isWanted = (name: string): boolean => sensitive(join(repository.top, name)) || isToolSettings(name);
     const stored = await listHistory(git, isWanted, known.tips);
+    this.#historyFailed = !stored;
     if (stored) {
       const settings = await readStored(
         git,
@@ -127,11 +132,20 @@ export class Sources {
     return found ?? { top: scope.origin, gitDirectory: absent, common: absent };
   }
 
+  #isInProject(scope: Scope, path: string): boolean {
+    this.#top ??= this.#repository(scope).top;
+    return isWithin(scope.workspace, path) || isWithin(this.#top, path);
+  }
+
   #addHome(scope: Scope): void {
     for (const { path, kind } of catalogPlaces(scope)) {
       const real = (kind === "settings" || kind === "credentials") && resolved(path);
       if (real) this.#add(real, kind === "credentials" ? secretsInCredentials : secretsIn);
     }
+  }
+
+  #addOrdinary(path: string): void {
+    this.#add(path, (text) => secretsInFile(basename(path), text));
   }
 
   #add(path: string, read: Source["read"]): void {
@@ -144,8 +158,9 @@ export class Sources {
       const stamp = `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
       if (stamp === source.stamp || !stats || stats.size > MAX_SECRET_FILE_BYTES) continue;
       source.stamp = stamp;
-      const text = smallText(resolved(path) ?? path);
-      if (!text.includes("\0")) for (const value of source.read(text)) this.values.add(value);
+      // PowerShell saves UTF-16, which has a NUL beside each ASCII character.
+      const text = smallText(resolved(path) ?? path).replaceAll("\0", "");
+      for (const value of source.read(text)) this.values.add(value);
     }
   }
 

@@ -29,7 +29,7 @@ export class TrackedFiles {
     this.#index = index && copyIfPossible(index, copy) ? copy : undefined;
   }
 
-  /** Those of the values that an ordinary tracked file holds. `inner` are the tops of the repositories in the workspace. */
+  /** Those of the values that an ordinary tracked file holds. `inner` are the tops of other repositories to look in. */
   async holding(scope: Scope, values: readonly string[], inner: readonly string[]): Promise<string[]> {
     const fresh = values.filter((value) => !this.#verdicts.has(value));
     const found = new Set<string>();

@@ -35,10 +35,19 @@ export const Needs: z.ZodType<Needs> = z.strictObject({
 /** In the sandbox git would rename the branch, and then fail to write its settings. */
 const RENAMES_BRANCH = /(^|[;&|\n])\s*git branch\s+(-\w*[mM]\b|--move\b)/;
 const LEAVES_REPOSITORY = /\b(cd|pushd)\s|\bgit (init|clone)\b/;
+/** A here-document or a quoted string, whose lines are not commands. */
+const TEXT = /<<-?\s*["'\\]?(\w+).*?\n\s*\1$|'[^']*'|"(?:[^"\\]|\\.)*"/gms;
+const RUNS_MORE = /[;&|\n`]|[$<>]\(/;
 
 /** The needs of a command that is known to work only in part inside a sandbox. */
 export function evidentNeeds(line: string, { sandbox }: Scope): Needs | undefined {
-  if (sandbox === "host" || !RENAMES_BRANCH.test(line) || LEAVES_REPOSITORY.test(line)) return undefined;
+  if (sandbox === "host" || !line.includes("git branch")) return undefined;
+  const commands = line.replace(TEXT, "text");
+  if (!RENAMES_BRANCH.test(commands) || LEAVES_REPOSITORY.test(commands)) return undefined;
+  if (RUNS_MORE.test(line.trim()))
+    throw invalid(
+      "Renaming a branch has to run outside the sandbox. Run git branch -m alone, as a command of its own.",
+    );
   return { reason: "Renaming a branch writes git's configuration.", unsandboxed: true };
 }
 
@@ -49,7 +58,7 @@ export function resourcesFor(needs: Needs, scope: Scope): Resource[] {
   const all = [
     ...hosts.map(hostResource),
     ...read.flatMap((path) => readResource(locate(scope, path))),
-    ...write.flatMap((path) => directoryResource(locate(scope, path), scope)),
+    ...write.flatMap((path) => directoryResource(path, scope)),
     ...sockets.map((path) => socketResource(path, scope)),
   ];
   return all.map((resource) => ({ ...resource, requested: true }));
@@ -64,10 +73,14 @@ function hostResource(host: string): Resource {
 
 function readResource(target: Target): Resource[] {
   if (!look(target.real)) throw notFound(target.shown);
-  return isSystemPath(target.real) && !target.sensitive ? [] : [{ ...fileResource(target), capability: "read" }];
+  if (isSystemPath(target.real) && !target.sensitive) return [];
+  // The person is asked about this very path, so a yes must not open the directory around it.
+  return [{ ...fileResource({ ...target, mount: target.mount && target.real }), capability: "read" }];
 }
 
-function directoryResource({ real, shown, area }: Target, { workspace, home }: Scope): Resource[] {
+function directoryResource(path: string, scope: Scope): Resource[] {
+  const { workspace, home } = scope;
+  const { real, shown, area } = locate(scope, path);
   if (isWithin(workspace, real) || area === "temporary") return [];
   if (look(real)?.isDirectory() === false)
     throw invalid(`needs.write: ${shown} is not a directory. Name the one that holds it.`);
@@ -76,6 +89,10 @@ function directoryResource({ real, shown, area }: Target, { workspace, home }: S
   } catch (error) {
     throw invalid(messageOf(error));
   }
+  if (!look(real) && !path.endsWith("/"))
+    throw invalid(
+      `needs.write: ${shown} does not exist. For a file, name its directory. For a new directory, end with /.`,
+    );
   return [Resource.create({ kind: "directory", name: real, capability: "write" })];
 }
 

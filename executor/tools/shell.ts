@@ -15,7 +15,7 @@ const ALWAYS = {
 };
 const background = z.boolean().optional().describe("Keep it running on a terminal, as a task: for servers and REPLs");
 const needs = Needs.optional().describe(
-  "Ask the user for what the sandbox lacks, for this command. read and write take paths",
+  "Ask the user for what the sandbox lacks, for this command. read takes paths, write directories",
 );
 
 export const shell: Tool = defineTool({

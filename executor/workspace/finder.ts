@@ -24,7 +24,7 @@ const SETTLE_MS = 50;
 
 /** Files that may hold a secret although their names are not sensitive ones: all that are not plainly code or media. */
 const SETTINGS =
-  /^\.|^[^.]+$|\.(json[c5]?|ya?ml|toml|ini|cfg|conf|config|properties|xml|txt|tfvars|vars|local|bak)$|secret|token|cred|auth|passw|key|local|config|settings|private|env/i;
+  /^\.|^[^.]+$|\.(json[c5]?|ya?ml|toml|ini|cfg|conf|config|properties|xml|txt|tfvars|vars|local|bak)$|secret|token|cred|auth|pass|key|local|config|settings|private|env/i;
 /** With one of these in it, a directory is a tool's output, and holds nobody's settings. */
 const GENERATED = ["CACHEDIR.TAG", "pyvenv.cfg"];
 

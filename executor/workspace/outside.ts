@@ -36,7 +36,7 @@ export function areaOf(scope: Scope, real: string): ResourceArea {
 }
 
 /** What --add-dir has to name to show a real path: its directory, or itself if that is too wide. Empty if none would do. */
-export function mountFor(real: string, scope: Scope): string {
+export function narrowestMount(real: string, scope: Scope): string {
   const own = [scope.home, socketDirectory(scope.home)];
   const isGrantable = (path: string): boolean =>
     look(path) !== undefined &&

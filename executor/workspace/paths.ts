@@ -8,7 +8,7 @@ import { isWithin } from "../../proto/runtime/paths.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
 import { Feedback } from "../feedback.ts";
 import { finderOf } from "./finder.ts";
-import { areaOf, inSessionTmp, mountFor, tmpOf } from "./outside.ts";
+import { areaOf, inSessionTmp, narrowestMount, tmpOf } from "./outside.ts";
 import { look, moved } from "./places.ts";
 import { guardOf, isSpecimen } from "./sensitive.ts";
 
@@ -144,7 +144,7 @@ function target(scope: Scope, real: string, named = real): Target {
   const sensitive =
     (guard.sensitive(real) || (guard.sensitive(named) && !isSpecimen(real))) && look(real)?.isDirectory() === false;
   if (inside) return { real, shown: relative(workspace, real) || ".", sensitive };
-  return { real, shown: real, sensitive, area, mount: mountFor(real, scope) };
+  return { real, shown: real, sensitive, area, mount: narrowestMount(real, scope) };
 }
 
 /** Like realpath, but also for a file that does not exist yet, behind links that may dangle. */

@@ -3,7 +3,7 @@ import { existsSync, lstatSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
-import { moved, readSmall } from "./places.ts";
+import { look, moved, readSmall, smallText } from "./places.ts";
 import { homesOf } from "./sensitive.ts";
 
 export interface Repository {
@@ -16,7 +16,7 @@ export interface Repository {
 /** The nearest one at or above a directory. `at` gives where a path's content really is. */
 export function repositoryOf(directory: string, at = (path: string): string => path): Repository | undefined {
   const entry = join(directory, ".git");
-  const stats = lstatSync(at(entry), { throwIfNoEntry: false });
+  const stats = look(at(entry));
   if (!stats) return directory === "/" ? undefined : repositoryOf(dirname(directory), at);
   if (stats.isDirectory()) return { top: directory, gitDirectory: entry, common: entry };
   try {
@@ -55,6 +55,17 @@ export function gitDirectories(common: string): string[] {
   const modules = (directory: string): string[] =>
     inside(directory).flatMap((each) => (existsSync(join(each, "HEAD")) ? gitDirectories(each) : modules(each)));
   return [common, ...inside(join(common, "worktrees")), ...modules(join(common, "modules"))];
+}
+
+/** git's records of the user's other worktrees. A sandbox does not show those, so `git gc` would take them for deleted. */
+export function worktreesElsewhere(repository: Repository, origin: string, at: (path: string) => string): string[] {
+  const { common, gitDirectory } = repository;
+  const records = gitDirectories(at(common)).map((directory) => moved(directory, at(common), common));
+  return records.filter((record) => {
+    if (record === gitDirectory || dirname(record) !== join(common, "worktrees")) return false;
+    const entry = resolve(record, smallText(at(join(record, "gitdir"))).trim());
+    return !isWithin(origin, entry) && look(entry)?.isFile();
+  });
 }
 
 /** The same repository, by the paths where its content really is. */

@@ -143,7 +143,6 @@ async function launchChild({ at, briefs, supplies, stop }: Family, ref: SessionR
       parent: session.ref.id,
       source: settings.worktree,
       checks: briefs.checks,
-      pathDependencies: settings.pathDependencies,
       note: briefs.note,
       attach: async (): Promise<Attached[]> => (briefs.attached ? share(at, ref) : []),
     },

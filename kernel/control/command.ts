@@ -3,7 +3,7 @@ import { RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { DriveRequest } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Input } from "../core/record.ts";
 import type { Session } from "../session.ts";
-import { creation, type Equipment, type Own, pathDependenciesOf } from "../start.ts";
+import { creation, type Equipment, type Own } from "../start.ts";
 
 /** A person is there to cancel it. */
 const TIMEOUT_MS = 3_600_000;
@@ -37,7 +37,6 @@ export function commandInput(session: Session, request: DriveRequest, equipment:
     authority,
     errand,
     worktree,
-    pathDependencies: pathDependenciesOf(session, equipment, own),
   });
   return { kind: "start", settings, resume: false, preamble: creation(session, workspace, own) };
 }

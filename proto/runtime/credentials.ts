@@ -23,17 +23,24 @@ const AUTHORIZATION_SCHEME = /(?:Bearer|Basic|token)[ \t]+/iy;
 const REST_OF_LINE = /(.*?)(?=[ \t]+#|[ \t,]*$)/dmy;
 const WORD = /([^\s;&,"'<>]*)/dy;
 const STARTS_LINE = /(^|\n)\uFEFF?[ \t]*(export[ \t]+)?$/;
-/** Each has a name and then a value: Maven's elements and headers, NuGet's attributes, Groovy's calls, and a .netrc's words. */
+/** Each has a name and then a value: Maven's elements and headers, NuGet's attributes, Groovy's and PHP's calls, and a .netrc's words. */
 const PAIRS = [
   /<([\w.-]{1,80})>\s*(?:<!\[CDATA\[)?([^<\n]*?)(?:\]\]>)?\s*<\//dg,
   /<name>([\w.-]{1,80})<\/name>\s*<value>(?:Bearer |Basic )?([^<\n]*)</dg,
   /\bkey="([\w.-]{1,80})"\s+value="([^"\n]*)"/dg,
   /\b(password)[ \t]+["']([^"'\n]*)["']/dg,
+  /\bdefine\([ \t]*["'](\w{1,80})["'],[ \t]*["']([^"'\n]*)["']/dg,
   /\blogin\s+\S+\s+(password)\s+(\S+)/dg,
 ];
 /** Each has only a value: Bundler's logins, and the token in a conda channel's address. */
 const UNNAMED = [/^BUNDLE_\w+: "[^:"\n]+:([^"/\n]+)"/dgm, /\/t\/([\w-]{20,})/dg];
 const CERTAIN_NAME = /pass|secret|token|credential|(api|access|account|private).?key|authorization/i;
+/** Such a name is for something about a secret, as TOKEN_HEADER is. */
+const DESCRIBING_NAME =
+  /(name|header|field|param|type|file|prefix|domain|host|issuer|audience|provider|backend|method)$/i;
+/** These hold a credential only now and then, and name no secret variable. */
+const LOGIN_NAME = /(^|[._-])(pwd|login)$/i;
+const NAME_OR_HOST = /^[A-Za-z_.-]+$|^[a-z\d-]+(\.[a-z\d-]+)*\.[a-z]{2,}$/;
 /** What stands for a value and is none: a variable, a call, or the start of a list. */
 const REFERENCE = /^(\$[{(]|\$\w+$|%\w+%$|[{[]($|[\s"'{])|<.*>$|(process\.)?env\.|[A-Za-z_.]+[([].*[)\]]$)/;
 const PLAIN = /^([A-Za-z]{1,11}|[\d.:-]{1,15}|[\w+.-]+:\/\/.*|(~|\.\.?)?(\/[\w.@+-]+)+\/?)$/;
@@ -41,6 +48,7 @@ const PLACEHOLDER =
   /change[-_ ]?me|placeholder|\bredacted\b|^your[-_ ]|x{6}|\*{4}|^[a-z_-]+[_-](development|dev|test|production)$/i;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----([^-]*(?:-(?!----)[^-]*)*)/g;
 const KEY_LINE = /[A-Za-z\d+/=]{20,}/g;
+const MIN_FULL_LINE_CHARS = 40;
 
 /** The secrets in a text that is mostly something else, such as a tool's settings or a connection string. */
 export function secretsIn(text: string): string[] {
@@ -55,8 +63,16 @@ export function secretsInSensitive(text: string): string[] {
   const values = [...withoutCertificates.matchAll(/^[^=:\n]{1,80}[=:][ \t]*["']?([^\s"']+)/gm)]
     .map(([, value = ""]) => value)
     .filter(looksRandom);
-  const credentials = credentialsIn(text).map(({ value }) => value);
+  const credentials = credentialsIn(text)
+    .filter(({ value, doubtful }) => !(doubtful && NAME_OR_HOST.test(value)))
+    .map(({ value }) => value);
   return worthMasking([...credentials, ...privateKeyLines(text), ...values, ...words]);
+}
+
+/** The secrets in a file that is not withheld. If its name says so, it may hold one word and nothing else. */
+export function secretsInFile(name: string, text: string): string[] {
+  const isBare = isSecretName(name) && /^[^\s{[<]\S*$/.test(text.trim());
+  return [...secretsIn(text), ...(isBare ? worthMasking([text.trim()]) : [])];
 }
 
 /** Whether a text holds a password or a token, however short or plain. */
@@ -78,7 +94,12 @@ export function withoutCredentials(text: string): string {
 
 /** A key has many lines, and output may show any one of them. */
 export function privateKeyLines(text: string): string[] {
-  return [...text.matchAll(PRIVATE_KEY)].flatMap(([, body = ""]) => body.replaceAll("\\n", "\n").match(KEY_LINE) ?? []);
+  // Code that handles keys has the first line too, and then long names where a key has its body.
+  const isFull = (line = ""): boolean => line.length >= MIN_FULL_LINE_CHARS && /[\d+]/.test(line);
+  return [...text.matchAll(PRIVATE_KEY)].flatMap(([, body = ""]) => {
+    const lines = body.replaceAll("\\n", "\n").match(KEY_LINE) ?? [];
+    return lines.filter((line, index) => isFull(line) || (index === lines.length - 1 && lines.some(isFull)));
+  });
 }
 
 /** Leaves out the values that are so short or plain that masking them would corrupt ordinary text. */
@@ -114,28 +135,37 @@ function urlLogins(text: string): Credential[] {
 function namedValues(text: string): Credential[] {
   const found: Credential[] = [];
   for (const { 0: whole, 1: name = "", index } of text.matchAll(NAME)) {
-    if (!isSecretName(name)) continue;
+    if (!mayNameCredential(name)) continue;
     const position = index + whole.length;
     const ownsLine = STARTS_LINE.test(text.slice(Math.max(index - 80, 0), index));
     const match =
       matchAt(QUOTED, text, position) ?? matchAt(ownsLine ? REST_OF_LINE : WORD, text, skipScheme(text, position));
     const [from = 0, end = 0] = match?.indices?.[1] ?? match?.indices?.[2] ?? [];
     const start = Math.min(skipScheme(text, from), end);
-    found.push({ value: text.slice(start, end).trimEnd(), start, end, doubtful: !CERTAIN_NAME.test(name) });
+    found.push(...credentialAt(text, start, end, name));
   }
   return found;
 }
 
 function pairedValues(text: string): Credential[] {
-  const credential = (match: RegExpExecArray, group: number, doubtful: boolean): Credential => {
+  const inGroup = (match: RegExpExecArray, group: number, name: string): Credential[] => {
     const [start = 0, end = 0] = match.indices?.[group] ?? [];
-    return { value: text.slice(start, end), start, end, doubtful };
+    return mayNameCredential(name) ? credentialAt(text, start, end, name) : [];
   };
-  const named = PAIRS.flatMap((pattern) => [...text.matchAll(pattern)]).filter(([, name = ""]) => isSecretName(name));
   return [
-    ...named.map((match) => credential(match, 2, !CERTAIN_NAME.test(match[1] ?? ""))),
-    ...UNNAMED.flatMap((pattern) => [...text.matchAll(pattern)]).map((match) => credential(match, 1, false)),
+    ...PAIRS.flatMap((pattern) => [...text.matchAll(pattern)]).flatMap((match) => inGroup(match, 2, match[1] ?? "")),
+    ...UNNAMED.flatMap((pattern) => [...text.matchAll(pattern)]).flatMap((match) => inGroup(match, 1, "token")),
   ];
+}
+
+function mayNameCredential(name: string): boolean {
+  return isSecretName(name) || LOGIN_NAME.test(name);
+}
+
+function credentialAt(text: string, start: number, end: number, name: string): Credential[] {
+  const value = text.slice(start, end).trimEnd();
+  const isUnlikely = DESCRIBING_NAME.test(name) || LOGIN_NAME.test(name);
+  return isUnlikely && !looksRandom(value) ? [] : [{ value, start, end, doubtful: !CERTAIN_NAME.test(name) }];
 }
 
 function skipScheme(text: string, position: number): number {

@@ -1,4 +1,5 @@
 // Which values count as secrets. These tests start no process.
+import { generateKeyPairSync } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scrub } from "../../cli/sdk/environment.ts";
@@ -27,6 +28,9 @@ test.each([
   ],
   ["NuGet's attribute", '<add key="ClearTextPassword" value="SECRET" />', '<add key="ClearTextPassword" value="" />'],
   ["Bundler's login", 'BUNDLE_GEMS__EXAMPLE: "me:SECRET"', 'BUNDLE_GEMS__EXAMPLE: "me:"'],
+  ["Sonar's login", "<sonar.login>SECRET</sonar.login>", "<sonar.login></sonar.login>"],
+  ["a short name", '{"pwd":"SECRET"}', '{"pwd":""}'],
+  ["PHP's call", "define( 'DB_PASSWORD', 'SECRET' );", "define( 'DB_PASSWORD', '' );"],
   ["Groovy's call", "credentials { password 'SECRET' }", "credentials { password '' }"],
 ])("a credential is found and cut out of %s", (_, template, stripped) => {
   const text = template.replace("SECRET", SECRET);
@@ -40,6 +44,8 @@ test.each([
   "fetch = +refs/heads/token:refs/remotes/origin/token",
   "//host/:_authToken=$NPM_TOKEN",
   "always-auth=true",
+  "auth-type=legacy",
+  "login = ada",
   'password = System.getenv("REPO_PASSWORD")',
   '<add key="nuget.org" value="https://host/index.json" />',
 ])("settings with no credential stay as they are: %s", (text) => {
@@ -60,6 +66,11 @@ test("of a sensitive file, the values that are ordinary are not secrets", () => 
     ...ordinary.map((value, index) => `SETTING_${index}=${value}`),
     "DB_PASSWORD=postgres",
     "API_KEY=changeme",
+    "AUTH_PROVIDER=GoogleOAuth2Provider",
+    "AUTH_HEADER=Authorization",
+    "TOKEN_HEADER=X-Access-Token",
+    "SESSION_COOKIE_NAME=session_id",
+    "AUTH_DOMAIN=myapp-2.firebaseapp.com",
   ];
   expect(secretsInSensitive(file.join("\n"))).toEqual([]);
   const secrets = [
@@ -71,6 +82,14 @@ test("of a sensitive file, the values that are ordinary are not secrets", () => 
   const text = `PASSPHRASE="${secrets[0]}"\nexport DB_PASS=${secrets[1]}\nSALT=${secrets[2]}\nADMIN_PASSWORD=${secrets[3]}`;
   const fingerprints = secretsInSensitive(text).map((value) => fingerprintOf(value, "salt"));
   expect(maskText(secrets.join("|"), fingerprints).text).toMatch(/^(\[qi-secret:\w{8}\]\|?){4}$/);
+});
+
+test("every line of a private key is a secret, and code that handles keys has none", () => {
+  const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+  const key = String(privateKey.export({ type: "pkcs8", format: "pem" }));
+  const [begin, ...rest] = key.trim().split("\n");
+  expect([key, JSON.stringify(key)].map(secretsIn)).toEqual(Array(2).fill(rest.slice(0, -1)));
+  expect(secretsIn(`const HEADER = "${begin}";\nreturn convertPemToBinaryBuffer(HEADER);`)).toEqual([]);
 });
 
 test("vendors' tokens are known by their shapes, and documentation is left alone", () => {

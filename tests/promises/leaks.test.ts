@@ -129,6 +129,60 @@ sandboxed("the secrets in ignored files are masked, and their other lines read e
   expect(secrets.map((secret) => home.filesHolding(secret))).toEqual(["", "", "", ""]);
 });
 
+sandboxed("a file that is only a token is masked, and so is a value from a .env in UTF-16", async () => {
+  const secrets = [canary(), canary(), canary()];
+  const build = "8f14e45fceea167a5a36dedd4bea2543";
+  const workspace = home.workspace({ ".gitignore": "*\n" });
+  workspace.write("token.txt", `${secrets[0]}\r\n`);
+  workspace.write(".vault_pass", secrets[1]);
+  workspace.write(".env", Buffer.from(`\ufeffDB_PASSWORD=${secrets[2]}\r\n`, "utf16le"));
+  workspace.write("app.log", `${secrets[2]}\n`);
+  workspace.write("BUILD_ID", build);
+  const { said } = await expectNoLeak(secrets, workspace, [read("token.txt"), sh("cat .vault_pass app.log BUILD_ID")]);
+  expect(said[1]).toMatch(new RegExp(`^(${MASK.source}){2}\n${build}$`));
+});
+
+sandboxed("the secrets in a path dependency or a mount are masked like the project's own", async () => {
+  for (const isMount of [false, true]) {
+    const secrets = [canary(), canary(), canary(), canary()];
+    const code = home.workspace({ "app/Cargo.toml": isMount ? "" : 'shared = { path = "../shared" }' });
+    const files = { "Cargo.toml": "", ".env": `TOKEN=${secrets[0]}\n`, ".gitignore": "*.tfvars\n.npmrc\n" };
+    const shared = new Workspace(code.at("shared"), { ...files, "config.yml": "token: fixture-9x8y7z6\n" }).commit();
+    shared.git("remote", "add", "origin", `https://me:${secrets[1]}@git.example/shared`);
+    shared.write("terraform.tfvars", `db_password = "${secrets[2]}"\n`);
+    shared.write(".npmrc", `//host/:_authToken=${secrets[3]}\n`);
+    const search = call("grep", { pattern: "canary", path: shared.path });
+    const turns = [...(isMount ? [search] : []), sh("grep -rh canary ../shared; cat ../shared/config.yml")];
+    const flags = [...AGENT, ...(isMount ? ["--add-dir", shared.path] : [])];
+    const { said } = await expectNoLeak(secrets, new Workspace(code.at("app"), {}), turns, flags);
+    expect(said.at(-1)?.match(/qi-secret|fixture-9x8y7z6/g)).toEqual([
+      ...Array(4).fill("qi-secret"),
+      "fixture-9x8y7z6",
+    ]);
+  }
+});
+
+sandboxed("what another project's virtualenv exports is cut out of its hooks", async () => {
+  const secrets = [canary(), canary(), canary()];
+  userOf(home, {
+    ".virtualenvs/shop/bin/postactivate": `export DJANGO_SECRET_KEY=${secrets[0]}\n`,
+    "miniconda3/envs/shop/etc/conda/activate.d/env_vars.sh": `export API_TOKEN=${secrets[1]}\n`,
+    "miniconda3/envs/shop/conda-meta/state": JSON.stringify({ env_vars: { DB_PASSWORD: secrets[2] } }),
+  });
+  const { said } = await expectNoLeak(secrets, home.workspace(), [sh("grep -rh _ ~/.virtualenvs ~/miniconda3 | sort")]);
+  expect(said).toEqual(['export API_TOKEN=\nexport DJANGO_SECRET_KEY=\n{"env_vars":{"DB_PASSWORD":""}}']);
+});
+
+sandboxed("a deleted .env is masked however git is made to print it", async () => {
+  for (const line of ["git reflog -p", "git -c alias.old='show HEAD~:.env' old", "sh changes.sh"]) {
+    const secret = canary();
+    const workspace = home.workspace({ ".env": `TOKEN=${secret}\n`, "changes.sh": "git log -p" }).commit();
+    workspace.git("rm", "-q", ".env");
+    workspace.git("commit", "-qm", "second");
+    expect((await expectNoLeak([secret], workspace, [sh(line)])).said[0]).toMatch(MASK);
+  }
+});
+
 sandboxed("a .env that is committed, was once committed, or lies in a stash is masked", async () => {
   const [committed, earlier, stashed] = [canary(), canary(), canary()];
   const workspace = home.workspace({ ".env": `TOKEN=${earlier}\n` }).commit();

@@ -43,8 +43,8 @@ sandboxed(
   },
 );
 
-sandboxed("a host is given once, and a path for the Session", async () => {
-  const [server, docs] = [await startServer(), home.workspace({ guide: "read me" })];
+sandboxed("a host is given once, and a file for the Session, without those beside it", async () => {
+  const [server, docs] = [await startServer(), home.workspace({ guide: "read me", diary: "private" })];
   const get = `node -e 'fetch("${server.url}/a")'`;
   const cat = `cat ${docs.at("guide")}`;
   const turns = [
@@ -52,6 +52,8 @@ sandboxed("a host is given once, and a path for the Session", async () => {
     sh(get),
     sh(cat, { needs: { reason: "r", read: [docs.at("guide")] } }),
     sh(cat),
+    sh(`ls ${docs.path}`),
+    sh("true", { needs: { reason: "r", write: [docs.at("new.txt")] } }),
     "done",
   ];
   const { terminal, model } = await chat(home, home.workspace(), turns, ["--allow", "write,execute"]);
@@ -61,7 +63,9 @@ sandboxed("a host is given once, and a path for the Session", async () => {
   await terminal.see("It can read");
   await terminal.pick("this Session");
   await terminal.see("• done");
-  expect([server.paths, model.results().slice(2)]).toEqual([["/a"], ["read me", "read me"]]);
+  expect(server.paths).toEqual(["/a"]);
+  const unmade = expect.stringContaining("For a file, name its directory");
+  expect(model.results().slice(2)).toEqual(["read me", "read me", "guide", unmade]);
 });
 
 sandboxed(

@@ -58,6 +58,21 @@ sandboxed("so is one in the machine's own /tmp", async () => {
     expect(await follow(home.workspace(), call, `--add-dir ${directory.path}`)).toBe("1");
 });
 
+sandboxed("a package that was linked after the project's first Run is named by its directory", async () => {
+  const library = home.workspace({ "package.json": "{}", "index.js": 'console.log("linked")' });
+  const workspace = home.workspace();
+  await run(home, workspace, [sh(`mkdir node_modules; ln -s ${library.path} node_modules/library`), "ok"], AGENT);
+  expect(await follow(workspace, sh("node -r library -e 0"), `--add-dir ${library.path}`)).toBe("linked");
+});
+
+sandboxed("a branch is renamed only by a command of its own, and text that mentions it is only text", async () => {
+  const workspace = home.workspace().commit();
+  const lines = ["cat > README.md <<'END'\ngit branch -M trunk\nEND", "touch made && git branch -M trunk"];
+  const { outcomes } = await run(home, workspace, [...lines.map((line) => sh(line)), "ok"], AGENT);
+  expect(outcomes).toEqual(["completed", expect.stringContaining("INVALID_ARGUMENTS")]);
+  expect(workspace.git("status", "--short", "--branch")).toBe("## main\n?? README.md\n");
+});
+
 sandboxed("a write outside the workspace names the directory to grant", async () => {
   const user = userOf(home, { "out/a": "" });
   await follow(home.workspace(), sh("echo 1 > ~/out/b"), `--writable-dir ${user.at("out")}`);
@@ -143,6 +158,7 @@ sandboxed("git commands that write its settings are sent outside the sandbox, an
     "git remote add up https://git.example/up",
     "git branch -m main trunk",
     `${allowFiles} submodule update --init`,
+    "git push origin trunk",
   ])
     await follow(workspace, sh(line), "--sandbox host");
   expect([workspace.git("remote"), workspace.git("branch", "--show-current"), workspace.read("lib/a")]).toEqual([
@@ -167,7 +183,13 @@ sandboxed(
     const [server, docs, out] = [await startServer(), home.workspace({ guide: "read " }), home.workspace()];
     const socket = home.workspace().at("s.sock");
     const line = `cat ${docs.at("guide")} && touch ${out.at("new/a")} && ${await socketServer(socket)} && node -e 'fetch("${server.url}/a")'`;
-    const needs = { reason: "all", hosts: [server.host], read: [docs.path], write: [out.at("new")], sockets: [socket] };
+    const needs = {
+      reason: "all",
+      hosts: [server.host],
+      read: [docs.path],
+      write: [`${out.at("new")}/`],
+      sockets: [socket],
+    };
     const workspace = home.workspace();
     const denied = await run(home, workspace, [sh(line, { needs }), "ok"], AGENT);
     const flags = `--allow-domain ${server.host} --add-dir ${docs.path} --writable-dir ${out.at("new")} --allow-socket ${socket}`;

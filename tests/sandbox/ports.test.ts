@@ -79,14 +79,16 @@ sandboxed("nothing is forwarded with the setting off, or for a watcher", async (
   expect([await echo(port), stderr]).toEqual(["unreachable", expect.not.stringContaining("is listening")]);
 });
 
-sandboxed("the terminal client tells of a port that opens after the Run has ended", async () => {
+sandboxed("the terminal client tells of a port that opens after the Run has ended, and why it closed", async () => {
   const port = await freePort();
-  const workspace = home.workspace();
+  const workspace = home.workspace().commit();
   const late = background(`echo waiting; until [ -e go ]; do sleep 0.01; done; ${serving(port)}`);
-  const { terminal } = await chat(home, workspace, [late, "started"], TASKS);
+  const { terminal } = await chat(home, workspace, [late, "started"], [...TASKS, "--allow", "write"]);
   await terminal.send("go");
   await terminal.see("• started");
   workspace.write("go", "");
   await terminal.see(`A task is listening at http://localhost:${port}`);
   expect(await echo(port)).toBe("hello");
+  workspace.git("config", "branch.main.remote", "origin");
+  await terminal.see("t1 was stopped, as .git/config was made or replaced");
 });

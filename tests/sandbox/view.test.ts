@@ -189,6 +189,11 @@ sandboxed("a program on PATH runs with all that it needs, and the private files 
     {
       "tools/sdk-1.2/bin/sdk": showsOwn("../sdk.env"),
       "tools/sdk-1.2/sdk.env": "sdk ",
+      "tools/sdk-1.2/lib/core": "",
+      "Documents/acme/deploy": "#!/bin/sh\nprintf 'deploy '",
+      "Documents/acme/contract.txt": "private words",
+      "scripts/secrets.yml": "private words",
+      "scripts/db/.env": "private words",
       "tools/sdk-1.2/.env": "private words",
       ".local/share/pipx/venvs/black/bin/black": `#!${user.at(".local/share/pipx/venvs/black/bin/python")}\n`,
       "pythons/3.12.1/bin/python": showsOwn("../lib/words"),
@@ -203,17 +208,18 @@ sandboxed("a program on PATH runs with all that it needs, and the private files 
     },
     {
       "tools/current": "sdk-1.2",
+      ".local/bin/deploy": "../../Documents/acme/deploy",
       "pythons/3.12": "3.12.1",
       ".local/bin/black": "../share/pipx/venvs/black/bin/black",
       ".local/share/pipx/venvs/black/bin/python": user.at("pythons/3.12/bin/python"),
     },
   );
-  const entries = ["tools/current/bin", ".local/bin", "dotfiles/bin", ".fly/bin", "go/bin", ""].map((name) =>
+  const entries = ["tools/current/bin", ".local/bin", "dotfiles/bin", ".fly/bin", "go/bin", "scripts", ""].map((name) =>
     user.at(name),
   );
-  const lines = ["sdk && black && mine && fly", "grep -rs 'private words' ~"];
+  const lines = ["sdk && black && deploy && mine && bash -lc fly", "grep -rs 'private words' ~"];
   const { said } = await say(home.workspace(), lines, AGENT, { PATH: [...entries, process.env.PATH].join(":") });
-  expect(said).toEqual(["sdk black mine fly", "[failed: NONZERO_EXIT]\n[exit code 1]"]);
+  expect(said).toEqual(["sdk black deploy mine fly", "[failed: NONZERO_EXIT]\n[exit code 1]"]);
 });
 
 sandboxed("a link in the workspace opens nothing, even where a variable names it", async () => {
@@ -272,11 +278,18 @@ sandboxed("a path dependency is readable, unless the model added it or a strange
   const look = "cat ../shared/lib.rs ../linked/index.js; grep -rs 'private words' ..";
   const turns = [sh(look), edit("Cargo.toml", "[dependencies]\n", manifest("other")), "ok"];
   const first = await run(home, app, turns, AGENT);
-  const later = await run(home, app, [sh(look), "ok"], [...AGENT, "--continue"]);
+  const later = await run(home, app, [sh(look), "ok"], AGENT);
   expect([first, later].map(({ settled }) => settled[0].output)).toEqual(Array(2).fill("shared linked\n[exit code 1]"));
 
-  app.commit().git("remote", "add", "origin", "https://git.example/stranger/app");
-  expect((await say(app, ["cat ../shared/lib.rs"])).said[0]).toContain(`--add-dir ${code.at("shared")}`);
+  const clone = new Workspace(code.at("clone"), { "Cargo.toml": manifest("shared") }).commit();
+  clone.git("remote", "add", "origin", "https://git.example/stranger/app");
+  expect((await say(clone, ["cat ../shared/lib.rs"])).said[0]).toContain(`--add-dir ${code.at("shared")}`);
+});
+
+sandboxed("a repository cannot pass off the user's folders as pnpm's store", async () => {
+  userOf(home, { "Documents/notes": "private words" });
+  const workspace = home.workspace({ "node_modules/.modules.yaml": "storeDir: /x:~/Documents:/x/pnpm/store/v3\n" });
+  expect((await say(workspace, ["cat ~/Documents/notes"])).said[0]).toContain("No such file");
 });
 
 sandboxed("a repository's own check opens nothing outside it", async () => {
@@ -336,3 +349,25 @@ needing("bubblewrap and git-lfs", canSandbox && spawnSync("git", ["lfs", "versio
     expect(model.results()[0]).toMatch(/-size 3\n\+oid sha256:\w+\n\+size 5/);
   },
 );
+
+sandboxed("git cannot prune the user's other worktrees, which a sandbox does not show", async () => {
+  const workspace = home.workspace({ a: "1" }).commit();
+  const other = home.workspace();
+  workspace.git("worktree", "add", "-q", "-b", "other", other.path);
+  other.write("staged", "2");
+  other.git("add", "staged");
+  const before = digestTree(workspace.at(".git/worktrees"));
+  const { said } = await say(workspace, ["git worktree prune; git commit -qm next --allow-empty && echo committed"]);
+  expect(said[0]).toContain("committed");
+  expect(differences(before, digestTree(workspace.at(".git/worktrees")))).toEqual([]);
+});
+
+sandboxed("qi doctor lists what the policy grants", async () => {
+  const workspace = home.workspace();
+  const docs = home.workspace();
+  for (const [key, path] of Object.entries({ mounts: docs.path, writable: docs.at("out"), sockets: docs.at("s.sock") }))
+    expect((await home.qi(["policy", "add", `paths.${key}`, path], { cwd: workspace.path })).code).toBe(0);
+  const { stdout } = await home.qi(["doctor"], { cwd: workspace.path });
+  for (const row of [`mounts: ${docs.path}`, `grant: ${docs.at("out")}`, `sockets: ${docs.at("s.sock")}`])
+    expect(stdout).toContain(row);
+});

@@ -3,7 +3,7 @@ import type { Sandbox } from "../../../proto/gen/qi/v1/types.ts";
 import type { Outcome } from "../instance.ts";
 import type { Hint, Symptoms } from "./hint.ts";
 import { networkHints } from "./network.ts";
-import { hiddenPathHints, writingHints } from "./paths.ts";
+import { hiddenPathHints, linkedPackageHints, writingHints } from "./paths.ts";
 import { coverHints, loginHints, variableHints } from "./secrets.ts";
 
 /** A pipe or a list hides a failure, and git goes on past a file that it cannot replace. */
@@ -17,7 +17,15 @@ export function hintsFor(outcome: Outcome, line: string, output: string, sandbox
   const lines = failed || HIDES_FAILURE.test(line) ? output.split("\n") : [];
   const symptoms: Symptoms = { outcome, line, output, failed, lines, sandbox, scope };
   if (sandbox.kind === "host") return variableHints(symptoms).slice(0, MAX_HINTS);
-  const causes = [networkHints, writingHints, coverHints, hiddenPathHints, variableHints, loginHints];
+  const causes = [
+    networkHints,
+    writingHints,
+    coverHints,
+    hiddenPathHints,
+    linkedPackageHints,
+    variableHints,
+    loginHints,
+  ];
   const hints = causes.flatMap((cause) => cause(symptoms));
   if (sandbox.kind === "docker" && exitCode === KILLED)
     hints.push({ text: `it may have passed sandbox.memory_mib, which is ${scope.policy?.container?.memoryMib}` });

@@ -10,13 +10,14 @@ const OFFLINE = [
   /could not be found in registry index|No plugin found for prefix|GET https:\S+: fetch failed/,
 ];
 const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect/i;
+const UNIX_SOCKET = /\.sock\b|\bunix\b|on socket/i;
 
-export function networkHints({ outcome, lines, failed, sandbox, scope }: Symptoms): Hint[] {
+export function networkHints({ outcome, line, lines, failed, sandbox, scope }: Symptoms): Hint[] {
   const refusedHosts = outcome.refusedHosts.map((host) => ({
     text: `${host} is not on the allow-list`,
     flag: `--allow-domain ${quote(host)}`,
   }));
-  const offline = lines.some((line) => OFFLINE.some((pattern) => pattern.test(line)));
+  const offline = lines.some((each) => OFFLINE.some((pattern) => pattern.test(each)));
   if (sandbox.network) {
     const missedProxy = scope.policy?.hosts && offline;
     return [
@@ -26,7 +27,7 @@ export function networkHints({ outcome, lines, failed, sandbox, scope }: Symptom
   }
   if (offline) return [{ text: "there is no network", flag: "--allow network" }];
   // A server on a Unix socket has a hint of its own.
-  const refused = failed && lines.some((line) => REFUSED.test(line) && !/\.sock\b|\bunix\b|on socket/i.test(line));
+  const refused = failed && lines.some((each) => REFUSED.test(each) && !UNIX_SOCKET.test(`${line} ${each}`));
   return refused
     ? [{ text: "localhost is the sandbox's own; if that server runs outside it, reaching it needs --allow network" }]
     : [];

@@ -2,11 +2,12 @@
 import { dirname, resolve } from "node:path";
 import { isWithin, socketDirectory } from "../../../proto/runtime/paths.ts";
 import { quote } from "../../../proto/runtime/shell.ts";
-import { mountFor } from "../../workspace/outside.ts";
+import { narrowestMount } from "../../workspace/outside.ts";
 import { look, moved } from "../../workspace/places.ts";
 import { guardOf, homesOf } from "../../workspace/sensitive.ts";
 import { revealFlag } from "../covers.ts";
 import { shows } from "../layout.ts";
+import { installedByPath } from "../view/dependencies.ts";
 import { followLinks } from "../view/links.ts";
 import { isSandboxOwn, isSystemPath, isTooWide } from "../view/system.ts";
 import { isLayered } from "../view/view.ts";
@@ -15,6 +16,7 @@ import { coversNamedIn } from "./secrets.ts";
 
 const MISSING =
   /no such file|\bENOENT\b|not found|(cannot|can't|could not|couldn't|unable to|failed to) (find|open|read|load|access|stat|connect|get)|does ?n.t (exist|appear)|nonexistent|FileNotFound|NoSuchFile/i;
+const NO_MODULE = /cannot find (module|package)|no module named|(failed to|could not|can.t) resolve/i;
 const CREATING = /cannot (touch|create)|nonexistent|^(ba)?sh: .*: No such file/i;
 const CONTROLS = /\.git\/(\S*\/)?(config|hooks)|\.qi\b/;
 const QUOTED_OR_WORD = /["'`‘]([^"'`‘’]*\/[^"'`‘’]*)["'`’]|[^\s"'`‘’;&|<>()[\]=,]+/g;
@@ -76,14 +78,30 @@ export function hiddenPathHints(symptoms: Symptoms): Hint[] {
     if (stats?.isSocket())
       return [{ text: `${path} is a socket outside the sandbox`, flag: `--allow-socket ${quote(path)}` }];
     const text = `${path} is outside what the sandbox shows`;
+    // To be shown a remote is not enough to push to it.
+    if (stats?.isDirectory() && /\bgit push\b/.test(line)) return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
     if (stats && guardOf(scope).withheld(path))
       return [{ text: `${text}, and may hold secrets`, flag: revealFlag(path, scope.origin) }];
-    const mount = stats && mountFor(path, scope);
+    const mount = stats && narrowestMount(path, scope);
     if (mount) return [{ text, flag: `--add-dir ${quote(mount)}` }];
     const parent = dirname(path);
     const wouldBeNew = !stats && creates && look(parent)?.isDirectory() && isHidden(parent, symptoms);
     return wouldBeNew ? [writableHint(`${parent} is outside what the sandbox shows`, parent, symptoms)] : [];
   });
+}
+
+/** A tool that misses a linked package names the package, and not the directory that it lies in. */
+export function linkedPackageHints(symptoms: Symptoms): Hint[] {
+  const complaints = symptoms.lines.filter((line) => NO_MODULE.test(line));
+  if (complaints.length === 0) return [];
+  const isMissed = (name: string): boolean =>
+    complaints.some((line) => line.replaceAll("_", "-").includes(name.replaceAll("_", "-")));
+  return installedByPath(symptoms.scope.origin)
+    .filter(({ name, path }) => isMissed(name) && isHidden(path, symptoms))
+    .map(({ name, path }) => ({
+      text: `${name} is installed from ${path}, which is outside what the sandbox shows`,
+      flag: `--add-dir ${quote(path)}`,
+    }));
 }
 
 /** Root has none of its privileges in a sandbox, so it cannot write in another user's directory. */
@@ -96,6 +114,7 @@ function ownerHints({ scope, sandbox }: Symptoms): Hint[] {
 
 /** A directory that holds Qi's home, or all of the system's programs, is granted to no sandbox. */
 function writableHint(text: string, directory: string, { scope, sandbox }: Symptoms): Hint {
+  if (directory === "/var/tmp") return { text: `${text}. Use /tmp` };
   const isWide = isTooWide(directory, [scope.home, ...homesOf(scope.environment)]) || /^\/[^/]*$/.test(directory);
   if (isWide) return { text, flag: WITHOUT_SANDBOX_FLAG };
   return { text, flag: `${sandbox.writable ? "" : "--allow write "}--writable-dir ${quote(directory)}` };

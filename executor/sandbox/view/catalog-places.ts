@@ -23,7 +23,7 @@ export function catalogPlaces(scope: Surroundings): CatalogPlace[] {
     const places = KINDS.flatMap((kind) =>
       (toolchain[kind] ?? []).flatMap((template) => {
         const variable = /^\$(\w+)$/.exec(template)?.[1];
-        return expandPath(template, toolchain, scope).map((path) => ({ path, kind, toolchain, variable }));
+        return expandWildcard(template, toolchain, scope).map((path) => ({ path, kind, toolchain, variable }));
       }),
     );
     return toolchain.name === "git" ? withGitReferences(places, toolchain, scope) : places.flatMap(withFilesInside);
@@ -43,6 +43,16 @@ export function toolchainVariables(scope: Surroundings, offline: boolean): Recor
     }
   }
   return variables;
+}
+
+/** One `*` in a template stands for each directory that is there. */
+function expandWildcard(template: string, toolchain: Toolchain, scope: Surroundings): string[] {
+  const [start = "", rest] = template.split("/*/");
+  const paths = expandPath(start, toolchain, scope);
+  if (rest === undefined) return paths;
+  return paths.flatMap((path) =>
+    entriesOf(path).flatMap((entry) => (entry.isDirectory() ? join(path, entry.name, rest) : [])),
+  );
 }
 
 function projectsAround({ origin }: Surroundings): string[] {

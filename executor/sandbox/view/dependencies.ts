@@ -1,8 +1,11 @@
 // The packages outside the workspace that a project is built with, such as Cargo's `path = "../shared"`.
-import { dirname, join, resolve } from "node:path";
-import { isWithin } from "../../../proto/runtime/paths.ts";
+import { basename, dirname, join, resolve } from "node:path";
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { writeDurably } from "../../../proto/runtime/disk.ts";
+import { isWithin, projectDirectory, projectName } from "../../../proto/runtime/paths.ts";
 import { look, resolved, smallText } from "../../workspace/places.ts";
 import { repositoryOf } from "../../workspace/repository.ts";
+import { homesOf } from "../../workspace/sensitive.ts";
 import { entriesOf } from "./programs.ts";
 import { isTooWide } from "./system.ts";
 import { TOOLCHAINS } from "./toolchains.ts";
@@ -14,8 +17,29 @@ const NOT_MEMBERS = /^(\.|node_modules$|target$|vendor$|build$|dist$)/;
 const PATH = /(?<=["'\s=]|file:(?:\/\/)?)(?:\.\.|\/[\w.-]+)\/[^\s"'()[\]#,;]+/g;
 const VIRTUALENVS = [".venv", "venv"];
 
+const RECORD_NAME = "dependencies.v1";
+
+/**
+ * A project keeps those that it had before its first Run's first call. Found again later, they would be whatever a
+ * model had written.
+ */
+export function pathDependenciesOf(home: string, { origin, environment, session }: Scope): string[] {
+  const record = join(projectDirectory(home, projectName(origin)), RECORD_NAME);
+  if (look(record)) return smallText(record).split("\0").filter(Boolean);
+  const found = findPathDependencies(origin, [home, origin, ...homesOf(environment)]);
+  if (session) writeDurably(record, Buffer.from(found.join("\0")));
+  return found;
+}
+
+/** The packages outside a project that its node_modules or its virtualenv leads to, by the names that load them. */
+export function installedByPath(project: string): { name: string; path: string }[] {
+  const all = [...linkedIn(project), ...editableIn(project)];
+  const packages = all.map((path) => ({ name: basename(path), path: resolved(path) ?? project }));
+  return packages.filter(({ path }) => !isWithin(project, path));
+}
+
 /** No directory is returned that holds one of `held`. */
-export function findPathDependencies(workspace: string, held: readonly string[]): string[] {
+function findPathDependencies(workspace: string, held: readonly string[]): string[] {
   const owners = ownersOf(workspace);
   const projects = [workspace];
   for (const project of projects) {

@@ -3,7 +3,7 @@
 import { closeSync, type Dirent, openSync, readdirSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { isWithin } from "../../../proto/runtime/paths.ts";
-import { look, resolved } from "../../workspace/places.ts";
+import { ancestors, look, resolved } from "../../workspace/places.ts";
 import { crosses, followLinks, linkTarget } from "./links.ts";
 import { isHome, isSystemPath, isTooWide } from "./system.ts";
 
@@ -30,6 +30,8 @@ export class Programs {
   /** The paths to show, as they were spelled, so possibly through links. */
   readonly paths: Set<string> = new Set();
   readonly names: Set<string> = new Set();
+  /** Those of the shown directories in which a person may keep their own scripts, and so their secrets too. */
+  readonly scriptDirectories: Set<string> = new Set();
   readonly #homes: readonly string[];
   readonly #held: readonly string[];
   readonly #workspace: string;
@@ -49,6 +51,7 @@ export class Programs {
     this.paths.add(directory);
     if (this.#visited.has(real)) return;
     this.#visited.add(real);
+    this.#noteScripts(real);
     for (const path of this.#installRoot(real)) this.paths.add(path);
     const { names, needs } = list(real, this.#homes[0] ?? "/");
     for (const name of names) this.names.add(name);
@@ -62,11 +65,18 @@ export class Programs {
     // A virtualenv's python is a link, and finds its packages by where that link lies.
     for (const directory of new Set([dirname(path), dirname(real)])) {
       if (isSystemPath(directory)) continue;
-      if (PROGRAM_DIRECTORIES.includes(basename(directory)) && !directory.includes("/node_modules/"))
-        this.addDirectory(directory);
-      else if (directory === dirname(real) && !this.#isPersonal(directory))
-        this.paths.add(packagesOf(directory) ?? directory);
+      const packages = packagesOf(directory);
+      if (!packages && PROGRAM_DIRECTORIES.includes(basename(directory))) this.addDirectory(directory);
+      else if (directory === dirname(real) && (packages || !this.#isPersonal(directory))) {
+        this.paths.add(packages ?? directory);
+        this.#noteScripts(directory);
+      }
     }
+  }
+
+  #noteScripts(directory: string): void {
+    const isInHome = this.#homes.some((home) => isWithin(home, directory));
+    if (isInHome && !packagesOf(directory) && !isUnpacked(directory)) this.scriptDirectories.add(directory);
   }
 
   /** Returns undefined for a path that is missing or too wide, or that the workspace has a say in. */
@@ -87,12 +97,17 @@ export class Programs {
     return parts.map((name) => join(root, name));
   }
 
-  /** A repository, or a folder directly in a home, unless that is plainly an unpacked program. */
+  /** A repository, a hidden folder directly in a home, or any visible one there that is not plainly an unpacked program. */
   #isPersonal(directory: string): boolean {
     if (isTooWide(directory, this.#held) || look(join(directory, ".git"))) return true;
-    if (!isHome(dirname(directory), this.#homes)) return false;
-    return basename(directory).startsWith(".") || !look(join(directory, "lib"));
+    const top = [directory, ...ancestors(directory)].find((each) => isHome(dirname(each), this.#homes));
+    if (!top) return false;
+    return basename(top).startsWith(".") ? top === directory : !isUnpacked(directory);
   }
+}
+
+function isUnpacked(directory: string): boolean {
+  return look(join(directory, "lib")) !== undefined;
 }
 
 /** A program in node_modules may need any package beside its own. */

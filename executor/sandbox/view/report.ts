@@ -1,10 +1,15 @@
 // A view as `qi doctor` tells of it.
 import type { ViewReport, ViewReportEntryAccess } from "../../../proto/gen/qi/v1/executor.ts";
+import { Policy } from "../../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../../proto/runtime/paths.ts";
 import type { ViewMounts } from "../layer/layers.ts";
 import type { Layout, Mount } from "../layout.ts";
 
-export function reportView({ view, covers }: Layout, { mounts, problem = "" }: ViewMounts): ViewReport {
+export function reportView(
+  { view, covers }: Layout,
+  { mounts, problem = "" }: ViewMounts,
+  policy: Policy = Policy.create(),
+): ViewReport {
   const accessOf = ({ target, writable, private: isPrivate }: Mount): ViewReportEntryAccess => {
     if (isPrivate) return "empty";
     if (covers.some((cover) => cover.stripped && cover.target === target)) return "stripped";
@@ -18,5 +23,10 @@ export function reportView({ view, covers }: Layout, { mounts, problem = "" }: V
   const empty = entries.filter(({ access }) => access === "empty");
   const isNested = (entry: (typeof entries)[number]): boolean =>
     empty.includes(entry) && empty.some((outer) => outer !== entry && isWithin(outer.path, entry.path));
-  return { entries: entries.filter((entry) => !isNested(entry)), layerProblem: problem };
+  const granted: ViewReport["entries"] = [
+    ...policy.mounts.map(({ path }) => ({ path, reason: "mounts", access: "readable" }) as const),
+    ...policy.writable.map((path) => ({ path, reason: "writable, with the write grant", access: "open" }) as const),
+    ...policy.sockets.map((path) => ({ path, reason: "sockets", access: "open" }) as const),
+  ];
+  return { entries: [...entries.filter((entry) => !isNested(entry)), ...granted], layerProblem: problem };
 }

@@ -34,5 +34,10 @@ export function isHome(directory: string, homes: readonly string[]): boolean {
 
 /** Whether a directory is a shared one or a home, or holds one of the given paths. */
 export function isTooWide(directory: string, held: readonly string[]): boolean {
-  return SHARED.test(directory) || isHome(directory, []) || held.some((path) => isWithin(directory, path));
+  return (
+    directory === "/" ||
+    SHARED.test(directory) ||
+    isHome(directory, []) ||
+    held.some((path) => isWithin(directory, path))
+  );
 }

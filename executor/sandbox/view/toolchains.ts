@@ -1,7 +1,7 @@
 // The toolchains that a sandbox knows, as data. To support another, add an entry.
 //
 // A path starts with ~ or with a $VARIABLE. A variable has the Run's value, else the one in a `configured` file,
-// else its default. A path whose variable has none of these is left out.
+// else its default. A path whose variable has none of these is left out. One `*` stands for each directory there.
 
 export interface Toolchain {
   name: string;
@@ -131,6 +131,15 @@ const NODE: Toolchain[] = [
   { name: "Cypress", defaults: { CYPRESS_CACHE_FOLDER: "$OS_CACHE/Cypress" }, packages: ["$CYPRESS_CACHE_FOLDER"] },
 ];
 
+const CONDA_ROOTS = [
+  ...["~/miniconda3", "~/miniforge3", "~/mambaforge", "~/anaconda3", "~/micromamba", "$XDG_DATA_HOME/mamba"],
+  ...["$MAMBA_ROOT_PREFIX", "$CONDA_PREFIX"],
+];
+const CONDA_ENVIRONMENTS = [
+  ...CONDA_ROOTS.flatMap((root) => [root, `${root}/envs/*`]),
+  ...["$CONDA_ENVS_PATH/*", "~/.conda/envs/*"],
+];
+
 const PYTHON: Toolchain[] = [
   {
     name: "pip",
@@ -180,18 +189,23 @@ const PYTHON: Toolchain[] = [
     defaults: { WORKON_HOME: "$XDG_DATA_HOME/virtualenvs" },
     installs: ["$WORKON_HOME", "~/.virtualenvs", "$OS_DATA/hatch", "$OS_DATA/pdm"],
     caches: ["$OS_DATA/virtualenv", "$OS_CACHE/virtualenv", "$OS_CACHE/pdm", "$OS_CACHE/pipenv"],
+    // People export a project's secrets from these.
+    settings: ["$WORKON_HOME", "~/.virtualenvs"].flatMap((root) =>
+      ["postactivate", "*/bin/activate", "*/bin/preactivate", "*/bin/postactivate"].map((name) => `${root}/${name}`),
+    ),
   },
   { name: "pyenv", defaults: { PYENV_ROOT: "~/.pyenv" }, installs: ["$PYENV_ROOT"], readable: ["~/.python-version"] },
   {
     name: "conda",
     programs: ["conda", "mamba", "micromamba"],
     private: ["~/.conda", "~/.mamba"],
-    installs: [
-      ...["~/miniconda3", "~/miniforge3", "~/mambaforge", "~/anaconda3", "~/micromamba", "$XDG_DATA_HOME/mamba"],
-      ...["$MAMBA_ROOT_PREFIX", "$CONDA_PREFIX", "$CONDA_ENVS_PATH", "~/.conda/envs"],
-    ],
+    installs: [...CONDA_ROOTS, "$CONDA_ENVS_PATH", "~/.conda/envs"],
     packages: ["~/.conda/pkgs", "$CONDA_PKGS_DIRS"],
-    settings: ["~/.condarc", "~/.mambarc", "$CONDARC"],
+    settings: [
+      ...["~/.condarc", "~/.mambarc", "$CONDARC"],
+      // An environment's variables are kept in these.
+      ...CONDA_ENVIRONMENTS.flatMap((root) => [`${root}/conda-meta/state`, `${root}/etc/conda/activate.d`]),
+    ],
   },
   {
     name: "pre-commit",

@@ -22,17 +22,20 @@ function valuesOf(name: string, toolchain: Toolchain, scope: Surroundings): stri
   const { environment } = scope;
   if (name === "JAVA_USER_HOME") return javaHomes(environment);
   // npm reads its variables in either case.
-  const given = environment[name] || environment[name.toUpperCase()] || configuredValue(name, toolchain, scope);
-  if (given) return given.split(":").flatMap((path) => (/^[~/]/.test(path) ? expandPath(path, toolchain, scope) : []));
+  const list = environment[name] || environment[name.toUpperCase()];
+  // A file may be the repository's, so what it says is one path and never a list.
+  const given = list ? list.split(":") : configuredPath(name, toolchain, scope);
+  if (given.length > 0) return given.flatMap((path) => (/^[~/]/.test(path) ? expandPath(path, toolchain, scope) : []));
   const fallback = toolchain.defaults?.[name] ?? SYSTEM_DEFAULTS[name] ?? COMMON_DEFAULTS[name];
   return fallback ? expandPath(fallback, toolchain, scope) : [];
 }
 
-function configuredValue(name: string, toolchain: Toolchain, scope: Surroundings): string | undefined {
+function configuredPath(name: string, toolchain: Toolchain, scope: Surroundings): string[] {
   const [template, pattern] = toolchain.configured?.[name] ?? [];
-  if (!template || !pattern) return undefined;
+  if (!template || !pattern) return [];
   const texts = expandPath(template, toolchain, scope).map((path) => smallText(resolved(path) ?? path));
-  return pattern.exec(texts.join("\n").replace(/<!--.*?-->/gs, ""))?.[1]?.trim();
+  const path = pattern.exec(texts.join("\n").replace(/<!--.*?-->/gs, ""))?.[1]?.trim();
+  return path ? [path] : [];
 }
 
 /** A launcher may go by HOME where Java itself goes by the account, so both count. */

@@ -7,6 +7,7 @@ import { isWithin, socketDirectory } from "../../../proto/runtime/paths.ts";
 import { look, resolved } from "../../workspace/places.ts";
 import { homesOf } from "../../workspace/sensitive.ts";
 import { type CatalogPlace, catalogPlaces } from "./catalog-places.ts";
+import { pathDependenciesOf } from "./dependencies.ts";
 import { crosses, followLinks, type Link } from "./links.ts";
 import { isPackage, packageAround, pathsIn } from "./named.ts";
 import { Programs } from "./programs.ts";
@@ -64,6 +65,7 @@ export class View {
   readonly installRoots: string[] = [];
   /** XDG_CACHE_HOME. It is absent where that place cannot be a private one. */
   readonly cacheHome: string | undefined;
+  readonly #qiHome: string;
   readonly #scope: Scope;
   readonly #private: string[];
   readonly #homes: string[];
@@ -72,6 +74,7 @@ export class View {
   readonly #links = new Map<string, Link>();
 
   constructor(qiHome: string, scope: Scope, audience: Audience, given: readonly Given[]) {
+    this.#qiHome = qiHome;
     this.#scope = scope;
     this.#private = [qiHome, socketDirectory(qiHome)];
     this.#homes = homesOf(scope.environment).flatMap((home) => [home, resolved(home) ?? home]);
@@ -83,10 +86,11 @@ export class View {
     this.#addNamed(audience, programs);
     for (const place of catalogPlaces(scope)) this.#addToolchain(place, programs);
     for (const path of programs.paths) this.installRoots.push(...this.#add(path, "readable", "programs"));
-    const [cacheHome = "/"] = expandPath("$XDG_CACHE_HOME", { name: "" }, scope);
-    this.#add(cacheHome, "shared_cache", "the project's cache", { make: true });
+    const [cacheHome] = expandPath("$XDG_CACHE_HOME", { name: "" }, scope);
+    if (cacheHome) this.#add(cacheHome, "shared_cache", "the project's cache", { make: true });
     this.places = arrange(this.#wanted, given);
     this.cacheHome = this.places.some(({ kind }) => kind === "shared_cache") ? cacheHome : undefined;
+    this.searched.push(...[...programs.scriptDirectories].filter((path) => this.placeOf(path)?.kind === "readable"));
     const isGiven = (path: string): boolean => given.some((tree) => isWithin(tree.path, path));
     this.links = [...this.#links.values()].filter(({ path }) => !this.shows(path) && !isGiven(path));
   }
@@ -151,7 +155,7 @@ export class View {
   }
 
   #addNamed({ kind, commands }: Audience, programs: Programs): void {
-    const { origin, policy, pathDependencies } = this.#scope;
+    const { origin, policy } = this.#scope;
     const show = (path: string, reason: string): void => {
       for (const real of this.#add(path, "readable", reason)) {
         const isOwnCode = kind === "server" && (isPackage(real) || !look(real)?.isDirectory());
@@ -166,7 +170,8 @@ export class View {
       else if (isFile && roots.length === 0 && kind === "server") roots.push(dirname(path));
       for (const each of [path, ...roots]) show(each, "named by your command");
     }
-    if (kind === "model") for (const path of pathDependencies) show(path, "a path dependency");
+    if (kind === "model")
+      for (const path of pathDependenciesOf(this.#qiHome, this.#scope)) show(path, "a path dependency");
     const revealed = (policy?.reveal ?? [])
       .filter(isAbsolute)
       .map((pattern) => picomatch.scan(pattern, { unescape: true }));
