@@ -17,7 +17,7 @@ const MAX_SECRET_CHARS = 8192;
 const URL_LOGIN = /(?<=:\/\/)([^/\s:@"']*)(?::([^/\s"']*))?@/g;
 /** A bare colon does not end a name, since addresses and git's refspecs are full of them. */
 const NAME =
-  /(?<![\w.-])(?!key="[^"]*"\s+value=)([\w.-]{2,80})["']?[ \t]*(?:=>|=|:(?=[ \t"'])|(?<=["']):|(?<=")[ \t](?="))[ \t]*/g;
+  /(?<![\w.-])(?!key="[^"]*"\s+value=)([\w.-]{2,80})["']?[ \t\u00a0]*(?:=>|=|:(?=[ \t"'])|(?<=["']):|(?<=")[ \t](?="))[ \t]*/g;
 const QUOTED = /(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)')/dy;
 const AUTHORIZATION_SCHEME = /(?:Bearer|Basic|token)[ \t]+/iy;
 const REST_OF_LINE = /(.*?)(?=[ \t]+#|[ \t,]*$)/dmy;

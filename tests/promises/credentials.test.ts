@@ -16,6 +16,7 @@ test.each([
   ["npm's token", "//host/:_authToken=SECRET\nfund=false", "//host/:_authToken=\nfund=false"],
   ["Yarn's token", '"//host/:_authToken" "SECRET"', '"//host/:_authToken" ""'],
   ["YAML", "npmAuthToken: SECRET # mine", "npmAuthToken:  # mine"],
+  ["a line pasted from a page", "password\u00a0: SECRET", "password\u00a0: "],
   ["JSON", '{"client_secret":"SECRET","id":"a"}', '{"client_secret":"","id":"a"}'],
   ["a properties file from Windows", "\ufeffgpr.key=SECRET\r\na=1\r\n", "\ufeffgpr.key=\r\na=1\r\n"],
   ["a header", "extraheader = AUTHORIZATION: basic SECRET", "extraheader = AUTHORIZATION: basic "],

@@ -96,6 +96,18 @@ sandboxed("an editor does a task with a diff and permissions, and cancels a comm
   ]);
 });
 
+sandboxed("an editor is asked for one command to leave the sandbox, with the reason and what undo misses", async () => {
+  const workspace = home.workspace().commit();
+  const line = "git remote add up https://git.example/up";
+  const turns = [sh(line, { needs: { reason: "It writes git's settings.", unsandboxed: true } }), "Added."];
+  const { open, asked } = await editor(workspace, turns, ["allow_once"]);
+  expect(await (await open()).prompt("add it")).toBe("end_turn");
+  const [{ toolCall, options }] = asked;
+  expect(JSON.stringify(toolCall.content)).toMatch(/It writes git's settings\..*Undo covers only/);
+  expect(options.map(({ kind }) => kind)).toEqual(["allow_once", "reject_once"]);
+  expect(workspace.git("remote")).toBe("up\n");
+});
+
 test("a terminal's Session is listed, loaded with its story, and carried on", async () => {
   const workspace = home.workspace({ a: "x", ".qi/prompts/hello.md": "Say hello to $1." });
   const { session } = await run(home, workspace, [read("a"), "It says x."]);
