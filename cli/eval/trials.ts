@@ -172,10 +172,8 @@ export class Trials {
     const setup = await Setup.read(this.#origin, asked.command ? this.#checks : workspace);
     // A backup's work would pass for the model's.
     const roles = { backups: [], ...(asked.command && { summarizer: undefined }) };
-    const [session, settings] = [
-      newSessionId(),
-      { ...withoutForwarding(setup.settings(values)), ...roles, attended: false },
-    ];
+    const session = newSessionId();
+    const settings = { ...withoutForwarding(setup.settings(values)), ...roles, attended: false };
     const run = new Run(this.#qi, { ...asked, session, workspace, settings, environment: this.#origin.environment });
     const [open, actions, route] = [new Actions(), [] as ActionView[], { provider: "", model: "" }];
     let [ended, startedAtMs, timeMs] = [undefined as RunEnded | undefined, 0, 0];

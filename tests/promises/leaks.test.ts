@@ -89,7 +89,8 @@ sandboxed("tools' settings are shown without their credentials, and other agents
 });
 
 sandboxed("a token in a remote's address or in the project's .npmrc is not shown, and git still works", async () => {
-  const [remote, registry] = [canary(), canary()];
+  const remote = canary();
+  const registry = canary();
   const workspace = home.workspace({ a: "1" }).commit();
   workspace.git("remote", "add", "origin", `https://me:${remote}@git.example/me/app.git`);
   workspace.write(".npmrc", `fund=false\n//npm.example/:_authToken=${registry}\n`);
@@ -184,7 +185,9 @@ sandboxed("a deleted .env is masked however git is made to print it", async () =
 });
 
 sandboxed("a .env that is committed, was once committed, or lies in a stash is masked", async () => {
-  const [committed, earlier, stashed] = [canary(), canary(), canary()];
+  const committed = canary();
+  const earlier = canary();
+  const stashed = canary();
   const workspace = home.workspace({ ".env": `TOKEN=${earlier}\n` }).commit();
   workspace.write(".env", `TOKEN=${committed}\nDEBUG=true\n`);
   workspace.git("commit", "-qam", "second");
@@ -263,7 +266,10 @@ sandboxed("a token in a vendor's shape is masked with no file to say that it is 
 });
 
 sandboxed("source code, plain values, and what the user or the model wrote all read exactly", async () => {
-  const [shared, typed, invented, revealed] = [canary(), canary(), canary(), canary()];
+  const shared = canary();
+  const typed = canary();
+  const invented = canary();
+  const revealed = canary();
   const source = `headers.Authorization = "Bearer " + token;\nconst fake = "${GITHUB_TOKEN}";\nconnect("myapp_development", true, "${shared}");\n`;
   const workspace = home.workspace({ "api.js": source, ".gitignore": ".env*\n" }).commit();
   workspace.write(

@@ -44,7 +44,8 @@ sandboxed(
 );
 
 sandboxed("a host is given once, and a file for the Session, without those beside it", async () => {
-  const [server, docs] = [await startServer(), home.workspace({ guide: "read me", diary: "private" })];
+  const server = await startServer();
+  const docs = home.workspace({ guide: "read me", diary: "private" });
   const get = `node -e 'fetch("${server.url}/a")'`;
   const cat = `cat ${docs.at("guide")}`;
   const turns = [

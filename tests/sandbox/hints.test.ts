@@ -180,7 +180,9 @@ needing("root and bubblewrap", canSandbox && process.getuid?.() === 0)(
 sandboxed(
   "headless, a command that asks for more is denied with the flags, and the Run goes on with them",
   async () => {
-    const [server, docs, out] = [await startServer(), home.workspace({ guide: "read " }), home.workspace()];
+    const server = await startServer();
+    const docs = home.workspace({ guide: "read " });
+    const out = home.workspace();
     const socket = home.workspace().at("s.sock");
     const line = `cat ${docs.at("guide")} && touch ${out.at("new/a")} && ${await socketServer(socket)} && node -e 'fetch("${server.url}/a")'`;
     const needs = {

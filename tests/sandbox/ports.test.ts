@@ -42,7 +42,9 @@ sandboxed("a task's server answers on the same port, the user is told, and the p
 });
 
 sandboxed("a port that is taken, or is a provider's, is not forwarded, and both are told so", async () => {
-  const [taken, provider, free] = [await startServer(), await freePort(), await freePort()];
+  const taken = await startServer();
+  const provider = await freePort();
+  const free = await freePort();
   home.configure(`provider = "custom"\n[providers.down]\nbase_url = "http://127.0.0.1:${provider}/v1"`);
   const { stderr, model } = await runTasks(serve(taken.port, provider, free));
   expect([await echo(taken.port), await echo(provider), await echo(free)]).toEqual(["served", "unreachable", "hello"]);
