@@ -21,8 +21,7 @@ const PATCH = /^diff --git /m;
 /** What is kept from one of a Run's calls to the next. */
 interface RunSecrets {
   stretch: string;
-  /** The directories beside the project that a command can read. */
-  reachable: string[];
+  pathDependencies: string[];
   sources: Sources;
   tracked: TrackedFiles;
   /** Of the sources' values, in their order. */
@@ -61,9 +60,8 @@ export class Secrets {
 
   #begin(scope: Scope): RunSecrets {
     const tracked = new TrackedFiles(this.#home, scope);
-    const { mounts = [], writable = [] } = scope.policy ?? {};
-    const reachable = [...mounts.map(({ path }) => path), ...writable, ...pathDependenciesOf(this.#home, scope)];
-    return { stretch: scope.stretch, reachable, sources: new Sources(this.#home), tracked, fingerprints: [] };
+    const pathDependencies = pathDependenciesOf(this.#home, scope);
+    return { stretch: scope.stretch, pathDependencies, sources: new Sources(this.#home), tracked, fingerprints: [] };
   }
 
   /** It is the same for every executor, so that a secret keeps its mask. */
@@ -130,10 +128,10 @@ export class CallSecrets {
   /** Returns all that is to be masked in the text, providers' keys included. */
   async #confirm(text: string): Promise<Fingerprint[]> {
     const scope = this.#scope;
-    const { sources, tracked, reachable } = this.#run;
+    const { sources, tracked } = this.#run;
     if (text.trim() === "") return scope.secrets;
     // A file may have got its secret while the command ran.
-    if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, reachable);
+    if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, this.#reachable());
     await this.#collectedAfter;
     if (this.#startsPrograms && !this.#readsHistory && PATCH.test(text)) await sources.searchHistory(scope);
     const withoutKeys = maskText(text, scope.secrets).text;
@@ -145,6 +143,12 @@ export class CallSecrets {
     const inSource = new Set(await tracked.holding(scope, withheld, sources.repositories));
     for (const value of withheld) if (!inSource.has(value)) this.#masked.set(value, fingerprintOf(value, this.#salt));
     return [...scope.secrets, ...this.#masked.values()];
+  }
+
+  /** The directories beside the project that a command can read. A person may grant more while the Run lasts. */
+  #reachable(): string[] {
+    const { mounts = [], writable = [] } = this.#scope.policy ?? {};
+    return [...mounts.map(({ path }) => path), ...writable, ...this.#run.pathDependencies];
   }
 
   #ofVariables(): Fingerprint[] {

@@ -113,6 +113,13 @@ sandboxed(
   },
 );
 
+sandboxed("the secrets in a directory that is granted during a Run are masked", async () => {
+  const outside = home.workspace({ ".npmrc": "//host/:_authToken=canary-7f3a91e\n" });
+  const needs = { reason: "r", write: [outside.path] };
+  const { model } = await script([sh("echo first"), sh(`cat ${outside.at(".npmrc")}`, { needs }), "ok"], true);
+  expect(model.results()[1]).toMatch(/_authToken=\[qi-secret:\w{8}\]$/);
+});
+
 sandboxed("nobody is asked for a child, in a mode that only reads, or for Qi's own home", async () => {
   const turns = routed({ go: [delegate("inner"), "ok"], inner: [sh("true", OUTSIDE), "ok"] });
   const child = await script(turns, true, { allow: ["write", "execute", "delegate"] });
