@@ -55,13 +55,9 @@ export async function perform(
   if (policyDigest(scope.policy) !== sandbox.policyDigest) throw staleGrant("is for another policy");
   if (prepared.capability === "read") {
     const context = await contextOf(workshop, request, prepared, sandbox);
-    return (
-      await stage(declared, {
-        ...context,
-        signal: caller,
-        onOutput: new Masker(context.secrets.suspected, preview).add,
-      })
-    ).act();
+    const masker = new Masker(context.secrets.suspected, preview);
+    const staged = await stage(declared, { ...context, signal: caller, onOutput: masker.add });
+    return staged.act();
   }
 
   return effects.execute({ session, action }, claims.digest, trace, async (signal) => {

@@ -1,4 +1,5 @@
 // Lays out a deployment for docker/compose.yaml: a certificate for each participant, and their homes.
+
 import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -9,6 +10,7 @@ import { writeDurably } from "../../proto/runtime/disk.ts";
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
 import { checkApart, SERVICES, type ServiceName } from "../../proto/runtime/paths.ts";
 import { quote } from "../../proto/runtime/shell.ts";
+import { FIRST_DEPLOYMENT_PORT } from "../config/choices.ts";
 import { workspaceOf } from "../config/flags.ts";
 import { prepareHome } from "../home.ts";
 import { json, plain } from "../view/text.ts";
@@ -26,14 +28,13 @@ const CALLS: Record<Participant, readonly ServiceName[]> = {
   "model-gateway": [],
 };
 const PARTICIPANTS: readonly Participant[] = [...SERVICES, "client"];
-const FIRST_PORT = 7401;
 const CERTIFICATE_DAYS = 825;
 /** The services' homes. The broker stores nothing, and the keys are the gateway's alone. */
 const HOMES = ["state", "keys"];
 
 export async function deployCommand(invocation: Invocation, given: string): Promise<undefined> {
   const workspace = workspaceOf(invocation);
-  const { port = FIRST_PORT, json: asJson } = invocation.flags;
+  const { port = FIRST_DEPLOYMENT_PORT, json: asJson } = invocation.flags;
   const pairs = await Promise.all(PARTICIPANTS.map(async (name) => [name, await selfSigned(name)] as const));
   const keys = Object.fromEntries(pairs) as Record<Participant, Pick<Identity, "key" | "certificate">>;
   const directory = claim(resolve(given), workspace);

@@ -37,6 +37,8 @@ export const MAX_SYSTEM_PROMPT_CHARS = 100_000;
 /** Where `qi serve` and `qi web` listen by default. */
 export const SERVE_PORT = 4096;
 export const WEB_PORT = 4317;
+/** By default, a deployment's services listen on this port and those after it. */
+export const FIRST_DEPLOYMENT_PORT = 7401;
 
 export const VARIABLE_NAME: RegExp = /^(?!QI_)[A-Za-z_]\w*$/;
 export const VARIABLE_ADVICE = "must be a variable's name alone, such as DATABASE_URL, and not one of Qi's own";

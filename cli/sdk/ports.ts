@@ -1,12 +1,13 @@
 // The loopback ports that Qi or a provider may use. A task that got one could pose as that server.
 import type { Catalog, Provider } from "../../proto/gen/qi/v1/gateway.ts";
-import { SERVE_PORT, WEB_PORT } from "../config/choices.ts";
+import { SERVICES } from "../../proto/runtime/paths.ts";
+import { FIRST_DEPLOYMENT_PORT, SERVE_PORT, WEB_PORT } from "../config/choices.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Environment } from "../home.ts";
 import { type Choice, knownProviders } from "./provider.ts";
 
-/** Those of a deployment's services, and Temporal's. */
-const OTHER_QI_PORTS = [7401, 7402, 7403, 7404, 7405, 7233];
+const DEPLOYMENT_PORTS = SERVICES.map((_, index) => FIRST_DEPLOYMENT_PORT + index);
+const TEMPORAL_PORT = 7233;
 /** vLLM and llama.cpp default to the ports that most development servers do, so these count only once in use. */
 const COMMON_PORTS = [8000, 8080];
 
@@ -24,7 +25,7 @@ export function reservedPorts(
   const builtIn = catalog.providers
     .flatMap(({ baseUrl }) => portOf(baseUrl))
     .filter((port) => !COMMON_PORTS.includes(port));
-  return [...new Set([SERVE_PORT, WEB_PORT, ...OTHER_QI_PORTS, ...own, ...builtIn])];
+  return [...new Set([SERVE_PORT, WEB_PORT, ...DEPLOYMENT_PORTS, TEMPORAL_PORT, ...own, ...builtIn])];
 }
 
 function portOf(address: string): number[] {

@@ -9,7 +9,7 @@ import { maskOf } from "../../proto/runtime/secrets.ts";
 import { quote } from "../../proto/runtime/shell.ts";
 import { TICK_MS } from "../workspace/activity.ts";
 import { GitReader } from "../workspace/git.ts";
-import { look, moved, resolved, smallText } from "../workspace/places.ts";
+import { look, moved, resolved, smallText, stampOf } from "../workspace/places.ts";
 import { located, type Repository, repositoryOf } from "../workspace/repository.ts";
 import { isSpecimen } from "../workspace/sensitive.ts";
 import { type Staged, stagedVersions } from "../workspace/staged.ts";
@@ -50,7 +50,7 @@ export class Covers {
   async over(withheld: string[], locked: string[], at: (target: string) => string): Promise<Cover[]> {
     const { workspace, origin } = this.#scope;
     for (const [source, { target, stamp }] of this.#open) {
-      if (stampOf(source) === stamp) continue;
+      if (stampOf(look(source)) === stamp) continue;
       this.#open.delete(source);
       this.#staged.delete(target);
     }
@@ -90,7 +90,7 @@ export class Covers {
 
   /** `line` is given for a command that could write. */
   commandEnded(startMs: number, line?: string): void {
-    for (const [source, known] of this.#open) known.stamp = stampOf(source);
+    for (const [source, known] of this.#open) known.stamp = stampOf(look(source));
     if (line !== undefined) this.#lastWriter = { startMs, endMs: Date.now(), line };
   }
 
@@ -98,11 +98,11 @@ export class Covers {
   adopt(source: string): void {
     const target = moved(source, this.#scope.workspace, this.#scope.origin);
     this.#staged.set(target, "same");
-    this.#open.set(source, { target, stamp: stampOf(source) });
+    this.#open.set(source, { target, stamp: stampOf(look(source)) });
   }
 
   leavesOpen(source: string): boolean {
-    return this.#open.get(source)?.stamp === stampOf(source);
+    return this.#open.get(source)?.stamp === stampOf(look(source));
   }
 
   /**
@@ -175,11 +175,6 @@ export function revealFlag(target: string, origin: string): string {
 /** A comment in most formats, so that a program that loads the file goes on without it. */
 function standIn(flag: string): Buffer {
   return Buffer.from(`# ${WITHHELD} This file may hold secrets. Only the user can grant its content, with ${flag}\n`);
-}
-
-function stampOf(path: string): string {
-  const stats = look(path);
-  return `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
 }
 
 /** A read-only mount does not stop a connection, so each socket that the host has open is covered. */

@@ -6,7 +6,7 @@ import picomatch from "picomatch";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { isWithin, socketDirectory } from "../../proto/runtime/paths.ts";
+import { isWithin, privateDirectories } from "../../proto/runtime/paths.ts";
 import { MAX_PROTECTED_PATHS } from "../limits.ts";
 import { listHistory } from "../secrets/history.ts";
 import { type Finding, finderOf } from "../workspace/finder.ts";
@@ -188,7 +188,7 @@ export class Surveyor {
   #allowedSockets(shown: Pick<Layout, "trees" | "view">): Mount[] {
     return this.#policy.sockets.flatMap((spelled) => {
       const { real, links } = followLinks(spelled);
-      const isQis = [this.#home, socketDirectory(this.#home)].some((directory) => isWithin(directory, real));
+      const isQis = privateDirectories(this.#home).some((directory) => isWithin(directory, real));
       if (isQis || crosses(links, this.#scope.origin) || !look(real)?.isSocket()) return [];
       const isReached = links.every(
         (link) => shows(shown, link.path) || shown.view?.links.some(({ path }) => path === link.path),

@@ -8,7 +8,7 @@ import { MAX_IGNORED_FILE_BYTES, MAX_IGNORED_FILES, MAX_SECRET_FILE_BYTES } from
 import { catalogPlaces } from "../sandbox/view/catalog-places.ts";
 import { type Finding, finderOf, mayHoldSettings } from "../workspace/finder.ts";
 import { GitReader } from "../workspace/git.ts";
-import { ancestors, look, moved, resolved, smallText } from "../workspace/places.ts";
+import { ancestors, linkedText, look, moved, resolved, stampOf } from "../workspace/places.ts";
 import { gitDirectories, projectRepository, type Repository, repositoryOf } from "../workspace/repository.ts";
 import { guardOf } from "../workspace/sensitive.ts";
 import { listHistory, listTips, readStored } from "./history.ts";
@@ -122,7 +122,7 @@ export class Sources {
     const { revealed } = guardOf(scope);
     const isRevealed = (path: string): boolean => revealed(moved(path, scope.origin, scope.workspace));
     const paths = new Set([...this.#revealed, ...this.#files.keys(), ...named]);
-    return [...paths].filter(isRevealed).map((path) => smallText(resolved(path) ?? path));
+    return [...paths].filter(isRevealed).map(linkedText);
   }
 
   /** The user's own. Outside git it is an empty one, so that a .gitignore still counts. */
@@ -155,11 +155,11 @@ export class Sources {
   #readChanged(): void {
     for (const [path, source] of this.#files) {
       const stats = look(path);
-      const stamp = `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
+      const stamp = stampOf(stats);
       if (stamp === source.stamp || !stats || stats.size > MAX_SECRET_FILE_BYTES) continue;
       source.stamp = stamp;
       // PowerShell saves UTF-16, which has a NUL beside each ASCII character.
-      const text = smallText(resolved(path) ?? path).replaceAll("\0", "");
+      const text = linkedText(path).replaceAll("\0", "");
       for (const value of source.read(text)) this.values.add(value);
     }
   }

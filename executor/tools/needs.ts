@@ -84,11 +84,7 @@ function directoryResource(path: string, scope: Scope): Resource[] {
   if (isWithin(workspace, real) || area === "temporary") return [];
   if (look(real)?.isDirectory() === false)
     throw invalid(`needs.write: ${shown} is not a directory. Name the one that holds it.`);
-  try {
-    checkApart(home, real, "needs.write:");
-  } catch (error) {
-    throw invalid(messageOf(error));
-  }
+  refuseQisOwn(home, real, "needs.write:");
   if (!look(real) && !path.endsWith("/"))
     throw invalid(
       `needs.write: ${shown} does not exist. For a file, name its directory. For a new directory, end with /.`,
@@ -99,12 +95,16 @@ function directoryResource(path: string, scope: Scope): Resource[] {
 function socketResource(path: string, { origin, home }: Scope): Resource {
   const real = realPath(resolve(origin, path.replace(/^unix:\/\//, "")));
   if (!look(real)?.isSocket()) throw invalid(`needs.sockets: ${path} is not a Unix socket on this machine.`);
+  refuseQisOwn(home, real, "needs.sockets:");
+  return Resource.create({ kind: "socket", name: real });
+}
+
+function refuseQisOwn(home: string, real: string, what: string): void {
   try {
-    checkApart(home, real, "needs.sockets:");
+    checkApart(home, real, what);
   } catch (error) {
     throw invalid(messageOf(error));
   }
-  return Resource.create({ kind: "socket", name: real });
 }
 
 function invalid(message: string): Feedback {

@@ -7,7 +7,7 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { GIT_READ_TIMEOUT_MS } from "../limits.ts";
 import { findGit } from "../programs.ts";
-import { look, resolved, smallText } from "./places.ts";
+import { linkedText, look, smallText } from "./places.ts";
 import type { Repository } from "./repository.ts";
 
 /** What a repository stores, apart from its settings and hooks. */
@@ -83,8 +83,7 @@ export class GitReader {
       else if (name === "objects" || name === "refs") mkdirSync(join(directory, name));
     }
     const format = smallText(join(common, "config")).match(FORMAT) ?? [];
-    const userSettings = resolved(join(this.#scope.environment.HOME ?? "/", ".gitconfig"));
-    const ignores = smallText(userSettings ?? "").match(IGNORES) ?? [];
+    const ignores = linkedText(join(this.#scope.environment.HOME ?? "/", ".gitconfig")).match(IGNORES) ?? [];
     writeFileSync(
       join(directory, "config"),
       ["[core]", "repositoryformatversion = 1", ...ignores, "[extensions]", ...format, ""].join("\n"),

@@ -2,7 +2,7 @@
 import { dirname, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { ResourceArea } from "../../proto/gen/qi/v1/types.ts";
-import { isWithin, sessionTmp, socketDirectory } from "../../proto/runtime/paths.ts";
+import { isWithin, privateDirectories, sessionTmp } from "../../proto/runtime/paths.ts";
 import { isSandboxOwn, isTooWide } from "../sandbox/view/system.ts";
 import { look, moved } from "./places.ts";
 import { projectRepository } from "./repository.ts";
@@ -37,7 +37,7 @@ export function areaOf(scope: Scope, real: string): ResourceArea {
 
 /** What --add-dir has to name to show a real path: its directory, or itself if that is too wide. Empty if none would do. */
 export function narrowestMount(real: string, scope: Scope): string {
-  const own = [scope.home, socketDirectory(scope.home)];
+  const own = privateDirectories(scope.home);
   const isGrantable = (path: string): boolean =>
     look(path) !== undefined &&
     !isSandboxOwn(path) &&

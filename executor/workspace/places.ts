@@ -1,5 +1,15 @@
 // Small questions about paths, whose answer is "nothing" where the path cannot be reached.
-import { accessSync, constants, lstatSync, readFileSync, realpathSync, type Stats, statSync } from "node:fs";
+import {
+  accessSync,
+  constants,
+  type Dirent,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  type Stats,
+  statSync,
+} from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { codeOf } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
@@ -57,4 +67,22 @@ export function smallText(path: string): string {
   } catch {
     return "";
   }
+}
+
+/** Like `smallText`, but the path may be a link, as a file of settings often is. */
+export function linkedText(path: string): string {
+  return smallText(resolved(path) ?? path);
+}
+
+export function entriesOf(directory: string): Dirent[] {
+  try {
+    return readdirSync(directory, { withFileTypes: true });
+  } catch {
+    return [];
+  }
+}
+
+/** Changes whenever a file is written or replaced. */
+export function stampOf(stats: Stats | undefined): string {
+  return `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
 }

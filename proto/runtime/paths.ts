@@ -64,7 +64,7 @@ export function isWithin(directory: string, path: string): boolean {
 }
 
 export function checkApart(home: string, directory: string, what = "The workspace"): void {
-  for (const own of [home, socketDirectory(home)]) {
+  for (const own of privateDirectories(home)) {
     if (isWithin(directory, own) || isWithin(own, directory)) {
       throw new Refusal(
         `${what} ${directory} overlaps Qi's private ${own}, where tools must not reach. ` +
@@ -77,4 +77,9 @@ export function checkApart(home: string, directory: string, what = "The workspac
 function segment(name: string): string {
   if (!/^[\p{L}\p{N}_-]{1,64}$/u.test(name)) throw new Refusal(`${JSON.stringify(name)} is not a valid id.`);
   return name;
+}
+
+/** The directories that no tool may reach. */
+export function privateDirectories(home: string): string[] {
+  return [home, socketDirectory(home)];
 }

@@ -1,6 +1,6 @@
 // Hints about paths that a command could not write, or could not find although the machine has them.
 import { dirname, resolve } from "node:path";
-import { isWithin, socketDirectory } from "../../../proto/runtime/paths.ts";
+import { isWithin, privateDirectories } from "../../../proto/runtime/paths.ts";
 import { quote } from "../../../proto/runtime/shell.ts";
 import { narrowestMount } from "../../workspace/outside.ts";
 import { look, moved } from "../../workspace/places.ts";
@@ -9,6 +9,7 @@ import { revealFlag } from "../covers.ts";
 import { shows } from "../layout.ts";
 import { installedByPath } from "../view/dependencies.ts";
 import { followLinks } from "../view/links.ts";
+import { expandHome } from "../view/named.ts";
 import { isSandboxOwn, isSystemPath, isTooWide } from "../view/system.ts";
 import { isLayered } from "../view/view.ts";
 import { DENIED, type Hint, READ_ONLY, type Symptoms, WITHOUT_SANDBOX_FLAG } from "./hint.ts";
@@ -24,7 +25,9 @@ const MAX_LOOKED_UP = 200;
 
 export function writingHints(symptoms: Symptoms): Hint[] {
   const { lines, sandbox, scope, outcome } = symptoms;
-  const complaints = lines.filter((line) => coversNamedIn(line, symptoms).every(({ stripped }) => stripped));
+  const complaints = lines
+    .filter((line) => READ_ONLY.test(line) || DENIED.test(line))
+    .filter((line) => coversNamedIn(line, symptoms).every(({ stripped }) => stripped));
   const isAboutWriting = (line: string): boolean =>
     READ_ONLY.test(line) || (process.platform === "darwin" && DENIED.test(line));
   const complaint = complaints.find(isAboutWriting);
@@ -122,7 +125,7 @@ function writableHint(text: string, directory: string, { scope, sandbox }: Sympt
 
 /** Whether a command would find nothing of the machine's there, nor anything of its own. */
 function isHidden(path: string, { outcome: { layout, tmp }, scope, sandbox }: Symptoms): boolean {
-  const isQis = [scope.home, socketDirectory(scope.home)].some((directory) => isWithin(directory, path));
+  const isQis = privateDirectories(scope.home).some((directory) => isWithin(directory, path));
   if (isQis || isSandboxOwn(path) || shows(layout, path)) return false;
   // An image has system directories of its own.
   if (sandbox.kind === "docker" && isSystemPath(path)) return false;
@@ -140,7 +143,7 @@ function pathsNamedIn(text: string, { scope }: Symptoms): string[] {
   // A complaint starts with the name of the program that makes it.
   const words = [...text.replace(/^\/\S+: (?=.*\/)/, "").matchAll(QUOTED_OR_WORD)]
     .map(([word, quoted]) => quoted ?? word.replace(/(:\d+)*[:.]*$/, ""))
-    .map((word) => word.replace(/^(file|unix):\/\//, "").replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home))
+    .map((word) => expandHome(word.replace(/^(file|unix):\/\//, ""), home))
     .filter((word) => word.includes("/") && !word.includes("://"));
   return words.map((word) => {
     const { real } = followLinks(moved(resolve(scope.origin, word), scope.origin, scope.workspace));

@@ -32,11 +32,14 @@ export class MountNamespace {
 
   /** Throws an error that says why this machine allows none. */
   static async open({ environment, origin }: Scope): Promise<MountNamespace> {
-    const [bwrap = "", nsenter = "", mount = ""] = ["bwrap", "nsenter", "mount"].map((name) => {
+    const find = (name: string): string => {
       const program = findProgram(name, `${environment.PATH}:/usr/bin:/bin`, origin);
       if (!program) throw new Error(`${name} is not on PATH`);
       return program;
-    });
+    };
+    const bwrap = find("bwrap");
+    const nsenter = find("nsenter");
+    const mount = find("mount");
     const start = async (users: string[]): Promise<MountNamespace> => {
       const { holder, pid } = await startHolder(bwrap, users);
       return new MountNamespace(holder, pid, users.length > 0, nsenter, mount);

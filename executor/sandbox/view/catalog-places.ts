@@ -1,9 +1,8 @@
 // Where the catalog's toolchains keep things on this machine, for one Run's environment.
 import { join } from "node:path";
-import { ancestors, look, resolved } from "../../workspace/places.ts";
+import { ancestors, entriesOf, look, resolved } from "../../workspace/places.ts";
 import { homesOf } from "../../workspace/sensitive.ts";
 import { followGitSettings } from "./git-settings.ts";
-import { entriesOf } from "./programs.ts";
 import { TOOLCHAINS, type Toolchain } from "./toolchains.ts";
 import { expandPath, type Surroundings } from "./variables.ts";
 

@@ -3,10 +3,9 @@ import { basename, dirname, join, resolve } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { writeDurably } from "../../../proto/runtime/disk.ts";
 import { isWithin, projectDirectory, projectName } from "../../../proto/runtime/paths.ts";
-import { look, resolved, smallText } from "../../workspace/places.ts";
+import { entriesOf, look, resolved, smallText } from "../../workspace/places.ts";
 import { repositoryOf } from "../../workspace/repository.ts";
 import { homesOf } from "../../workspace/sensitive.ts";
-import { entriesOf } from "./programs.ts";
 import { isTooWide } from "./system.ts";
 import { TOOLCHAINS } from "./toolchains.ts";
 

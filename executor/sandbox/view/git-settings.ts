@@ -1,6 +1,6 @@
 // The files that the user's git configuration refers to, without which git would behave otherwise in a sandbox.
 import { dirname, resolve } from "node:path";
-import { resolved, smallText } from "../../workspace/places.ts";
+import { linkedText } from "../../workspace/places.ts";
 
 const REFERENCE =
   /^\s*(path|excludesfile|attributesfile|hookspath|template|templatedir|sslcainfo)\s*=\s*"?([^"#;\n]+)/gim;
@@ -11,7 +11,7 @@ export function followGitSettings(files: string[], home: string): { settings: st
   const settings = [...files];
   const readable: string[] = [];
   for (const file of settings) {
-    for (const [, key = "", value = ""] of smallText(resolved(file) ?? file).matchAll(REFERENCE)) {
+    for (const [, key = "", value = ""] of linkedText(file).matchAll(REFERENCE)) {
       const spelled = value.trim().replace(/^~(?=\/)/, () => home);
       const path = resolve(dirname(file), spelled);
       if (key.toLowerCase() === "path") {

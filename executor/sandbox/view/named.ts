@@ -18,10 +18,15 @@ export function pathsIn(text: string, origin: string, home: string): string[] {
       : [quoted, ...(quoted.match(/[^\s"';&|<>()=:,`]+/g) ?? [])];
   });
   const paths = words
-    .map((word) => word.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home))
+    .map((word) => expandHome(word, home))
     .filter((word) => /^(\.\.)?\//.test(word))
     .map((word) => resolve(origin, word));
   return [...new Set(paths)].filter((path) => !isWithin(origin, path));
+}
+
+/** Expands the home at the start of a word, as a shell would. */
+export function expandHome(word: string, home: string): string {
+  return word.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home);
 }
 
 export function isPackage(directory: string): boolean {

@@ -1,9 +1,9 @@
 // What the programs on a PATH need in order to run: their install roots, what their links lead to, and their
 // interpreters.
-import { closeSync, type Dirent, openSync, readdirSync, readSync } from "node:fs";
+import { closeSync, type Dirent, openSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { isWithin } from "../../../proto/runtime/paths.ts";
-import { ancestors, look, resolved } from "../../workspace/places.ts";
+import { ancestors, entriesOf, look, resolved } from "../../workspace/places.ts";
 import { crosses, followLinks, linkTarget } from "./links.ts";
 import { isHome, isSystemPath, isTooWide } from "./system.ts";
 
@@ -166,13 +166,5 @@ function startOf(path: string): string {
     }
   } catch {
     return "";
-  }
-}
-
-export function entriesOf(directory: string): Dirent[] {
-  try {
-    return readdirSync(directory, { withFileTypes: true });
-  } catch {
-    return [];
   }
 }

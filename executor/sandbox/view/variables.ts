@@ -1,7 +1,7 @@
 // Turns the paths of a toolchain's entry into real ones.
 import { isAbsolute, join, resolve } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { resolved, smallText } from "../../workspace/places.ts";
+import { linkedText } from "../../workspace/places.ts";
 import { homesOf } from "../../workspace/sensitive.ts";
 import { COMMON_DEFAULTS, SYSTEM_DEFAULTS, type Toolchain } from "./toolchains.ts";
 
@@ -33,7 +33,7 @@ function valuesOf(name: string, toolchain: Toolchain, scope: Surroundings): stri
 function configuredPath(name: string, toolchain: Toolchain, scope: Surroundings): string[] {
   const [template, pattern] = toolchain.configured?.[name] ?? [];
   if (!template || !pattern) return [];
-  const texts = expandPath(template, toolchain, scope).map((path) => smallText(resolved(path) ?? path));
+  const texts = expandPath(template, toolchain, scope).map(linkedText);
   const path = pattern.exec(texts.join("\n").replace(/<!--.*?-->/gs, ""))?.[1]?.trim();
   return path ? [path] : [];
 }

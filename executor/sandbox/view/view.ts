@@ -3,7 +3,7 @@
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { isWithin, socketDirectory } from "../../../proto/runtime/paths.ts";
+import { isWithin, privateDirectories } from "../../../proto/runtime/paths.ts";
 import { look, resolved } from "../../workspace/places.ts";
 import { homesOf } from "../../workspace/sensitive.ts";
 import { type CatalogPlace, catalogPlaces } from "./catalog-places.ts";
@@ -16,8 +16,8 @@ import type { Toolchain } from "./toolchains.ts";
 import { expandPath } from "./variables.ts";
 
 /**
- * The catalog's kinds, and two more. `shared_cache` is XDG_CACHE_HOME, which is the project's cache. `blank` is an
- * empty directory over a home that lies inside something that is shown.
+ * The catalog's kinds, and two more. `shared_cache` is XDG_CACHE_HOME, which is the project's cache. `blank` is the
+ * read-only, empty directory that stands in for a home.
  */
 export type PlaceKind = Exclude<CatalogPlace["kind"], "credentials"> | "shared_cache" | "blank";
 
@@ -76,7 +76,7 @@ export class View {
   constructor(qiHome: string, scope: Scope, audience: Audience, given: readonly Given[]) {
     this.#qiHome = qiHome;
     this.#scope = scope;
-    this.#private = [qiHome, socketDirectory(qiHome)];
+    this.#private = privateDirectories(qiHome);
     this.#homes = homesOf(scope.environment).flatMap((home) => [home, resolved(home) ?? home]);
     this.#held = [...this.#homes, ...this.#private, scope.origin];
     const programs = new Programs(this.#homes, this.#held, scope.origin);
