@@ -24,7 +24,8 @@ function journalState(home: Home, session: string) {
   return Effect.decode(record).state;
 }
 
-async function killAt(home: Home, boundary: string, victim: string) {
+/** `actsEarly` is for an executor that is known to: the kill then waits for that, however busy the machine is. */
+async function killAt(home: Home, boundary: string, victim: string, actsEarly = false) {
   const workspace = home.workspace();
   const held = gate(sh(COMMAND));
   // A kernel that dies before committing a reply asks for it again.
@@ -48,7 +49,7 @@ async function killAt(home: Home, boundary: string, victim: string) {
     await until(() => workspace.read("n") === "x\ny\n");
   }
   if (boundary === "journaled") await until(() => journalState(home, session) === "settled");
-  if (boundary === "started") await home.qi(["services", "status", "executor"]);
+  if (boundary === "started") await (actsEarly ? acting() : home.qi(["services", "status", "executor"]));
   const before = workspace.read("n");
 
   process.kill(pids[victim], "SIGKILL");
@@ -104,5 +105,5 @@ sandboxed("the matrix catches an executor that acts before the journal has answe
       .replace(/(const\s*intent=\s*\{\s*incarnation)/, "const early=act();$1")
       .replace(/CANCELLED:\s*act\(\)/, "CANCELLED:early"),
   );
-  await expect(killAt(sabotaged, "started", "executor")).rejects.toThrow("acted before it was begun");
+  await expect(killAt(sabotaged, "started", "executor", true)).rejects.toThrow("acted before it was begun");
 });
