@@ -79,6 +79,13 @@ export const MAX_SEARCHED_DIRECTORIES = 200_000;
 export const MAX_PROTECTED_PATHS = 1000;
 export const MAX_PROXY_CONNECTIONS = 512;
 
+/** The part of the user's inotify watches that those searches may hold, and how long an unused tree keeps its own. */
+export const MAX_SHARE_OF_WATCHES = 0.5;
+export const WATCH_IDLE_MS: number = 10 * 60_000;
+/** How often events are read between searches, and how many at once. Past that, every directory is looked at. */
+export const EVENT_READ_MS = 1000;
+export const MAX_EVENTS_AT_ONCE = 100_000;
+
 /** What `fetch` takes of a page, and how much of that the model sees at once. */
 export const MAX_PAGE_BYTES: number = MIB;
 export const PAGE_CHARS = 24_000;

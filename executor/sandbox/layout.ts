@@ -226,15 +226,17 @@ export class Surveyor {
     const others = [...guard.credentials.filter(shown), ...bases.filter((base) => base !== "/").flatMap(shownBelow)];
     // A place of credentials is hidden whole, unless something in it was granted.
     const opened = (place: string): boolean => [...given, ...reveal, origin].some((path) => isWithin(place, path));
-    const examine = (path: string): Finding[] => {
+    const examine = (path: string): readonly Finding[] => {
       if (guard.unreadable(path)) return [{ path, kind: "unreadable" }];
       if (guard.withheld(path) && !opened(path)) return [{ path, kind: "withheld" }];
-      return finder.below(path, origin);
+      return finder.search(path, origin).findings;
     };
     const credentials = (view?.credentials ?? []).filter((path) => shown(path) && look(path) && !guard.revealed(path));
     const findings = [
-      ...finder.below(workspace),
-      ...roots.flatMap((root) => (look(root)?.isDirectory() ? finder.below(root, origin) : this.#examineFile(root))),
+      ...finder.search(workspace).findings,
+      ...roots.flatMap((root) =>
+        look(root)?.isDirectory() ? finder.search(root, origin).findings : this.#examineFile(root),
+      ),
       ...ancestors(origin)
         .filter(shown)
         .flatMap((directory) => finder.within(directory))
@@ -246,9 +248,7 @@ export class Surveyor {
       ...others.filter((path) => existsSync(path)).flatMap(examine),
       ...credentials.map((path): Finding => ({ path, kind: "withheld" })),
     ];
-    return findings.filter(
-      ({ kind, path }) => kind !== "settings" && !(kind === "withheld" && view?.settings.has(path)),
-    );
+    return findings.filter(({ kind, path }) => !(kind === "withheld" && view?.settings.has(path)));
   }
 
   #examineFile(path: string): Finding[] {

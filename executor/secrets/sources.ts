@@ -1,36 +1,34 @@
 // Collects the secrets in the files that a Run is not shown, so that they are masked wherever else they turn up.
-import { basename, join, relative } from "node:path";
+import type { Stats } from "node:fs";
+import { basename, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { secretsIn, secretsInFile, secretsInSensitive } from "../../proto/runtime/credentials.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
-import { MAX_IGNORED_FILE_BYTES, MAX_IGNORED_FILES, MAX_SECRET_FILE_BYTES } from "../limits.ts";
+import { MAX_IGNORED_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../limits.ts";
 import { catalogPlaces } from "../sandbox/view/catalog-places.ts";
-import { type Finding, finderOf, mayHoldSettings } from "../workspace/finder.ts";
+import { directoryCache } from "../workspace/directory-cache.ts";
+import { type Finding, finderOf, mayHoldSettings, type Subtree } from "../workspace/finder.ts";
 import { GitReader } from "../workspace/git.ts";
-import { ancestors, linkedText, look, moved, resolved, stampOf } from "../workspace/places.ts";
+import { linkedText, look, moved, resolved, stampOf } from "../workspace/places.ts";
 import { gitDirectories, projectRepository, type Repository, repositoryOf } from "../workspace/repository.ts";
 import { guardOf } from "../workspace/sensitive.ts";
 import { listHistory, listTips, readStored } from "./history.ts";
-
-/** A tool's settings in a project. They are read for secrets whether or not git ignores them. */
-const TOOL_SETTINGS =
-  /^(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pip\.conf|auth\.(json|toml)|token\.json|gradle\.properties|settings\.xml|nuget\.config|\.gitmodules)$/i;
+import { isToolSettings, SettingsFiles } from "./settings-files.ts";
 
 const MIN_TOKEN_CHARS = 20;
 
 interface Source {
   read: (text: string) => string[];
-  stamp?: string;
+  /** There can be a thousand ordinary files, so a watch tells when one has changed. */
+  isOrdinary: boolean;
+  /** As it was when it was last read. */
+  stats?: Stats;
 }
 
 /** By repository and policy, what was found in its history. Walking that takes a second in a large one. */
 const histories = new Map<string, { tips: string[]; values: string[] }>();
 const MAX_HISTORIES = 32;
-
-export function isToolSettings(path: string): boolean {
-  return TOOL_SETTINGS.test(basename(path));
-}
 
 /** For one Run. A value stays known even once its file has changed. */
 export class Sources {
@@ -41,6 +39,7 @@ export class Sources {
   readonly #files = new Map<string, Source>();
   /** By path, whether git ignores it. */
   readonly #ignored = new Map<string, boolean>();
+  readonly #settings = new SettingsFiles();
   #revealed: string[] = [];
   #searched = false;
   #top: string | undefined;
@@ -57,7 +56,8 @@ export class Sources {
     const beside = others.filter((root) => !this.#isInProject(scope, root));
     const roots = [...new Set([repository.top, scope.workspace, ...beside])];
     const outermost = roots.filter((root) => root !== scope.origin || root === repository.top);
-    const findings = outermost.flatMap((root) => findBelow(root, scope));
+    const trees = outermost.flatMap((root) => searchTree(root, scope) ?? []);
+    const findings = trees.flatMap((tree) => tree.findings);
     const named = (kind: Finding["kind"]): string[] =>
       findings.flatMap((each) => (each.kind === kind ? each.path : []));
     if (!this.#searched) this.#addHome(scope);
@@ -68,13 +68,12 @@ export class Sources {
     for (const path of named("withheld")) this.#add(path, secretsInSensitive);
     for (const { common } of [repository, ...this.repositories.flatMap((top) => repositoryOf(top) ?? [])])
       for (const directory of gitDirectories(common)) this.#add(join(directory, "config"), secretsIn);
-    const generated = new Set(named("generated"));
-    const settings = named("settings").filter((path) => !ancestors(path).some((each) => generated.has(each)));
-    for (const path of settings.filter(isToolSettings)) this.#add(path, secretsIn);
-    const outside = settings.filter((path) => !this.#isInProject(scope, path));
-    const ignored = [...(await this.#keepIgnored(scope, settings)), ...outside].slice(0, MAX_IGNORED_FILES);
-    for (const path of ignored.filter((each) => !this.#files.has(each)))
-      if ((look(path)?.size ?? 0) <= MAX_IGNORED_FILE_BYTES) this.#addOrdinary(path);
+    const { ofTools, nearest } = await this.#settings.pick(trees, (paths) => this.#keepPrivate(scope, paths));
+    for (const path of ofTools) this.#add(path, secretsIn);
+    const unread = nearest.filter((path) => !this.#files.has(path));
+    const stats = directoryCache.lookAtFiles(unread);
+    for (const [index, path] of unread.entries())
+      if ((stats[index]?.size ?? 0) <= MAX_IGNORED_FILE_BYTES) this.#addOrdinary(path);
     this.#readChanged();
   }
 
@@ -82,10 +81,8 @@ export class Sources {
   async examine(scope: Scope, paths: string[]): Promise<void> {
     if (!this.#searched) await this.search(scope);
     const settings = paths.filter((path) => mayHoldSettings(basename(path)));
-    const own = settings.filter(
-      (path) => isToolSettings(path) || /\/\.git\/(.*\/)?config$/.test(path) || !this.#isInProject(scope, path),
-    );
-    for (const path of [...own, ...(await this.#keepIgnored(scope, settings))]) this.#addOrdinary(path);
+    const own = settings.filter((path) => isToolSettings(path) || /\/\.git\/(.*\/)?config$/.test(path));
+    for (const path of [...own, ...(await this.#keepPrivate(scope, settings))]) this.#addOrdinary(path);
     this.#readChanged();
   }
 
@@ -145,39 +142,49 @@ export class Sources {
   }
 
   #addOrdinary(path: string): void {
-    this.#add(path, (text) => secretsInFile(basename(path), text));
+    this.#add(path, (text) => secretsInFile(basename(path), text), true);
   }
 
-  #add(path: string, read: Source["read"]): void {
-    if (!this.#files.has(path)) this.#files.set(path, { read });
+  #add(path: string, read: Source["read"], isOrdinary = false): void {
+    if (!this.#files.has(path)) this.#files.set(path, { read, isOrdinary });
   }
 
   #readChanged(): void {
-    for (const [path, source] of this.#files) {
-      const stats = look(path);
-      const stamp = stampOf(stats);
-      if (stamp === source.stamp || !stats || stats.size > MAX_SECRET_FILE_BYTES) continue;
-      source.stamp = stamp;
-      // PowerShell saves UTF-16, which has a NUL beside each ASCII character.
-      const text = linkedText(path).replaceAll("\0", "");
-      for (const value of source.read(text)) this.values.add(value);
+    const ordinary: string[] = [];
+    for (const [path, { isOrdinary }] of this.#files) {
+      if (isOrdinary) ordinary.push(path);
+      else this.#readIfChanged(path, look(path));
     }
+    const stats = directoryCache.lookAtFiles(ordinary);
+    for (const [index, path] of ordinary.entries()) this.#readIfChanged(path, stats[index]);
   }
 
-  async #keepIgnored(scope: Scope, paths: string[]): Promise<string[]> {
+  #readIfChanged(path: string, stats: Stats | undefined): void {
+    const source = this.#files.get(path);
+    if (!source || !stats || stats === source.stats || stats.size > MAX_SECRET_FILE_BYTES) return;
+    const isUnchanged = stampOf(stats) === stampOf(source.stats);
+    source.stats = stats;
+    if (isUnchanged) return;
+    // PowerShell saves UTF-16, which has a NUL beside each ASCII character.
+    const text = linkedText(path).replaceAll("\0", "");
+    for (const value of source.read(text)) this.values.add(value);
+  }
+
+  /** Keeps the paths that are not the project's source, as git ignores them or they lie outside it. */
+  async #keepPrivate(scope: Scope, paths: string[]): Promise<string[]> {
+    const fresh = paths.filter((path) => !this.#ignored.has(path) && this.#isInProject(scope, path));
+    if (fresh.length > 0) await this.#askIgnored(scope, fresh);
+    return paths.filter((path) => this.#ignored.get(path) ?? !this.#isInProject(scope, path));
+  }
+
+  async #askIgnored(scope: Scope, paths: string[]): Promise<void> {
     const repository = this.#repository(scope);
-    const nameOf = (path: string): string => relative(repository.top, moved(path, scope.workspace, scope.origin));
-    const fresh = paths.filter((path) => !this.#ignored.has(path));
-    const names = fresh.map(nameOf).filter((name) => !name.startsWith("../"));
-    if (names.length > 0) {
-      const git = new GitReader(this.#home, scope, repository);
-      const input = names.map((name) => `./${name}\0`).join("");
-      const ignored = new Set(
-        await git.list(["check-ignore", "--no-index", "-z", "--stdin"], { input, searches: true }),
-      );
-      for (const path of fresh) this.#ignored.set(path, ignored.has(`./${nameOf(path)}`));
-    }
-    return paths.filter((path) => this.#ignored.get(path));
+    const prefixLength = join(repository.top, "/").length;
+    const names = paths.map((path) => `./${moved(path, scope.workspace, scope.origin).slice(prefixLength)}`);
+    const git = new GitReader(this.#home, scope, repository);
+    const input = `${names.join("\0")}\0`;
+    const ignored = new Set(await git.list(["check-ignore", "--no-index", "-z", "--stdin"], { input, searches: true }));
+    for (const [index, path] of paths.entries()) this.#ignored.set(path, ignored.has(names[index] ?? ""));
   }
 }
 
@@ -187,12 +194,12 @@ function secretsInCredentials(text: string): string[] {
 }
 
 /** A tree that is too large to search gets no sandbox either, and its files are still read one by one. */
-function findBelow(root: string, scope: Scope): Finding[] {
+function searchTree(root: string, scope: Scope): Subtree | undefined {
   const inOrigin = scope.workspace !== scope.origin && isWithin(root, scope.origin);
   try {
-    return finderOf(guardOf(inOrigin ? { ...scope, workspace: scope.origin } : scope)).below(root);
+    return finderOf(guardOf(inOrigin ? { ...scope, workspace: scope.origin } : scope)).search(root);
   } catch (error) {
-    if (error instanceof Refusal) return [];
+    if (error instanceof Refusal) return undefined;
     throw error;
   }
 }

@@ -8,7 +8,7 @@ import { GitReader } from "../workspace/git.ts";
 import { look } from "../workspace/places.ts";
 import { located, locator, projectRepository, type Repository, repositoryOf } from "../workspace/repository.ts";
 import { guardOf } from "../workspace/sensitive.ts";
-import { isToolSettings } from "./sources.ts";
+import { isToolSettings } from "./settings-files.ts";
 
 const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];
 

@@ -1,26 +1,56 @@
-// Finds what a Guard protects in a tree. It runs before every command, so a directory is read again
-// only when it has changed.
-import { lstatSync, readdirSync } from "node:fs";
-import { codeOf, Refusal } from "../../proto/runtime/errors.ts";
+// Finds what a Guard protects in a tree. It runs before and after every command, so it keeps what it found below
+// each directory, and goes down again only where something may have changed.
+import { Refusal } from "../../proto/runtime/errors.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
 import { MAX_SEARCHED_DIRECTORIES } from "../limits.ts";
-import { isShut, resolved } from "./places.ts";
-import type { Guard } from "./sensitive.ts";
+import { type Directory, type Listing, pathIn } from "./directory.ts";
+import { type DirectoryCache, directoryCache } from "./directory-cache.ts";
+import { resolved } from "./places.ts";
+import { type Guard, isSensitiveName } from "./sensitive.ts";
 
 export interface Finding {
   path: string;
   kind: "withheld" | "unreadable" | "unwritable" | "repository" | "revealed" | "settings" | "generated";
 }
 
-interface Listing {
-  stamp: string;
-  directories: string[];
-  findings: Finding[];
+/** What a guard makes of one directory's own entries. It is the same object until the directory is read again. */
+export interface Contents {
+  path: string;
+  listing: Listing;
+  /** All but the files of settings, which are many. `settingsIn` gives those. */
+  findings: readonly Finding[];
+  /** The names of the directories that a search enters. */
+  searched: readonly string[];
+  isGenerated: boolean;
+}
+
+/** A directory and all below it. It is the same object until one of them is read again. */
+export interface Subtree {
+  contents: Contents;
+  children: readonly Subtree[];
+  /** Those of all its directories, again without the files of settings. */
+  findings: readonly Finding[];
+  directoryCount: number;
+}
+
+/** What a Finder remembers of a directory. */
+interface Memo {
+  contents: Contents;
+  subtree?: Subtree;
+  /** The directory's revision for which the subtree holds. Absent if some directory in it has no watch. */
+  revision?: number;
+}
+
+interface Search {
+  root: string;
+  except: string;
+  directoryCount: number;
+  /** How many of those have no watch. */
+  unwatchedCount: number;
 }
 
 /** Other people's code. Its keys are test fixtures, and hiding its certificates would break it. */
 const DEPENDENCIES = ["node_modules", "site-packages", "__pycache__"];
-/** A directory that changed this recently may change again without its time moving. */
-const SETTLE_MS = 50;
 
 /** Files that may hold a secret although their names are not sensitive ones: all that are not plainly code or media. */
 const SETTINGS =
@@ -28,11 +58,13 @@ const SETTINGS =
 /** With one of these in it, a directory is a tool's output, and holds nobody's settings. */
 const GENERATED = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
+const NONE: readonly never[] = [];
+
 const finders = new WeakMap<Guard, Finder>();
 
-/** All that work under one guard share what has been read. */
+/** All that work under one guard share what has been found. All guards share what has been read. */
 export function finderOf(guard: Guard): Finder {
-  const finder = finders.get(guard) ?? new Finder(guard);
+  const finder = finders.get(guard) ?? new Finder(guard, directoryCache);
   finders.set(guard, finder);
   return finder;
 }
@@ -41,74 +73,136 @@ export function mayHoldSettings(name: string): boolean {
   return SETTINGS.test(name);
 }
 
-class Finder {
-  readonly #guard: Guard;
-  readonly #listings = new Map<string, Listing>();
+/** The paths of a directory's files that may hold settings, and that are not hidden or revealed. */
+export function settingsIn({ path, listing, findings }: Contents): string[] {
+  const paths = listing.files
+    .filter((name) => name !== ".git" && mayHoldSettings(name))
+    .map((name) => pathIn(path, name));
+  if (findings.length === 0) return paths;
+  const taken = new Set(findings.flatMap((finding) => (finding.kind === "unwritable" ? [] : finding.path)));
+  return paths.filter((each) => !taken.has(each));
+}
 
-  constructor(guard: Guard) {
+export class Finder {
+  readonly #guard: Guard;
+  readonly #cache: DirectoryCache;
+  readonly #memos = new WeakMap<Directory, Memo>();
+
+  constructor(guard: Guard, cache: DirectoryCache) {
     this.#guard = guard;
+    this.#cache = cache;
   }
 
-  /** Does not go into `except`. */
+  /** Its cost grows with what has changed, and not with the tree. Does not go into `except`. */
+  search(root: string, except = ""): Subtree {
+    const search = { root, except, directoryCount: 0, unwatchedCount: 0 };
+    if (root !== except) return this.#searchBelow(this.#cache.open(root, "tree"), search);
+    const listing = { shut: false, directories: [], files: [], others: [] };
+    return joinSubtree(judgeListing(this.#guard, root, listing), NONE);
+  }
+
+  /** All that `search` finds and the files of settings too, as one list with those nearest the top first. */
   below(root: string, except = ""): Finding[] {
-    const findings: Finding[] = [];
-    const directories = [root];
-    for (const directory of directories) {
-      if (directory === except) continue;
-      const listing = this.#list(directory);
-      for (const finding of listing.findings) findings.push(finding);
-      for (const inner of listing.directories) directories.push(inner);
-      if (directories.length > MAX_SEARCHED_DIRECTORIES) {
-        throw new Refusal(
-          `${root} has over ${MAX_SEARCHED_DIRECTORIES} directories, too many to search for secrets. Work in a smaller one.`,
-        );
-      }
-    }
-    return findings;
+    const subtrees = [this.search(root, except)];
+    for (const { children } of subtrees) for (const child of children) subtrees.push(child);
+    return subtrees.flatMap(({ contents }) => allFindingsIn(contents));
   }
 
   /** Among a directory's own entries. */
   within(directory: string): Finding[] {
-    return this.#list(directory).findings;
+    return allFindingsIn(this.#recall(this.#cache.open(directory, "entries")).contents);
   }
 
-  #list(directory: string): Listing {
-    try {
-      const { ino, ctimeMs } = lstatSync(directory);
-      const stamp = `${ino} ${ctimeMs}`;
-      const known = this.#listings.get(directory);
-      if (known?.stamp === stamp) return known;
-      const listing = { ...this.#read(directory), stamp: Date.now() - ctimeMs > SETTLE_MS ? stamp : "" };
-      this.#listings.set(directory, listing);
-      return listing;
-    } catch (error) {
-      if (!["ENOENT", "ENOTDIR", "EACCES", "ENAMETOOLONG"].includes(codeOf(error) ?? "")) throw error;
-      return { stamp: "", directories: [], findings: [] };
+  #searchBelow(directory: Directory, search: Search): Subtree {
+    const isWhole = search.except === "" || !isWithin(directory.path, search.except);
+    const known = this.#memos.get(directory);
+    if (isWhole && known?.subtree && known.revision === directory.revision) {
+      countDirectories(search, known.subtree.directoryCount);
+      return known.subtree;
     }
+    countDirectories(search, 1);
+    const memo = this.#recall(directory, known);
+    const { revision } = directory;
+    const { unwatchedCount } = search;
+    if (!directory.isCurrent) search.unwatchedCount += 1;
+    const children: Subtree[] = [];
+    for (const name of memo.contents.searched) {
+      const child = directory.child(name);
+      if (child.path !== search.except) children.push(this.#searchBelow(child, search));
+    }
+    if (!isWhole) return joinSubtree(memo.contents, children);
+    if (!memo.subtree || !consistsOf(memo.subtree, memo.contents, children))
+      memo.subtree = joinSubtree(memo.contents, children);
+    memo.revision = search.unwatchedCount === unwatchedCount ? revision : undefined;
+    return memo.subtree;
   }
 
-  #read(directory: string): Omit<Listing, "stamp"> {
-    const { withheld, revealed, unreadable, unwritable } = this.#guard;
-    const [directories, findings]: [string[], Finding[]] = [[], []];
-    // A command could lock a directory now, and unlock it once its secrets have gone unnoticed.
-    if (isShut(directory)) return { directories, findings: [{ path: directory, kind: "unreadable" }] };
-    const covered = unwritable(directory);
-    const entries = readdirSync(directory, { withFileTypes: true });
-    const generated = entries.some(({ name }) => GENERATED.includes(name));
-    if (generated) findings.push({ path: directory, kind: "generated" });
-    for (const entry of entries) {
-      const path = `${directory === "/" ? "" : directory}/${entry.name}`;
-      if (unreadable(path)) findings.push({ path, kind: "unreadable" });
-      else {
-        if (!covered && unwritable(path)) findings.push({ path, kind: "unwritable" });
-        if (entry.name === ".git") findings.push({ path: directory, kind: "repository" });
-        else if (!entry.isDirectory() && withheld(path) && !revealed(resolved(path) ?? path))
-          findings.push({ path, kind: "withheld" });
-        else if (entry.isDirectory() && !DEPENDENCIES.includes(entry.name)) directories.push(path);
-        else if (entry.isFile() && revealed(path)) findings.push({ path, kind: "revealed" });
-        else if (entry.isFile() && mayHoldSettings(entry.name)) findings.push({ path, kind: "settings" });
+  /** Returns the directory's memo, with its contents brought up to date. */
+  #recall(directory: Directory, known: Memo | undefined = this.#memos.get(directory)): Memo {
+    const listing = directory.list();
+    if (known?.contents.listing === listing) return known;
+    const contents = judgeListing(this.#guard, directory.path, listing);
+    const memo = { contents, subtree: undefined, revision: undefined };
+    this.#memos.set(directory, memo);
+    return memo;
+  }
+}
+
+function countDirectories(search: Search, count: number): void {
+  search.directoryCount += count;
+  if (search.directoryCount <= MAX_SEARCHED_DIRECTORIES) return;
+  throw new Refusal(
+    `${search.root} has over ${MAX_SEARCHED_DIRECTORIES} directories, too many to search for secrets. Work in a smaller one.`,
+  );
+}
+
+function consistsOf(subtree: Subtree, contents: Contents, children: readonly Subtree[]): boolean {
+  return subtree.contents === contents && subtree.children.every((child, index) => child === children[index]);
+}
+
+function joinSubtree(contents: Contents, children: readonly Subtree[]): Subtree {
+  if (children.length === 0) return { contents, children: NONE, findings: contents.findings, directoryCount: 1 };
+  const findings = [...contents.findings];
+  let directoryCount = 1;
+  for (const child of children) {
+    directoryCount += child.directoryCount;
+    for (const finding of child.findings) findings.push(finding);
+  }
+  return { contents, children, findings, directoryCount };
+}
+
+function allFindingsIn(contents: Contents): Finding[] {
+  return [...contents.findings, ...settingsIn(contents).map((path): Finding => ({ path, kind: "settings" }))];
+}
+
+function judgeListing(guard: Guard, directory: string, listing: Listing): Contents {
+  const { withheld, revealed, unreadable, unwritable } = guard;
+  const findings: Finding[] = [];
+  const searched: string[] = [];
+  // A command could lock a directory now, and unlock it once its secrets have gone unnoticed.
+  if (listing.shut) findings.push({ path: directory, kind: "unreadable" });
+  const covered = unwritable(directory);
+  const goesByName = guard.goesByNameIn(directory);
+  let isGenerated = false;
+  for (const type of ["directories", "files", "others"] as const) {
+    for (const name of listing[type]) {
+      isGenerated ||= GENERATED.includes(name);
+      const isSearched = type === "directories" && name !== ".git" && !DEPENDENCIES.includes(name);
+      if (goesByName && isSearched) searched.push(name);
+      if (goesByName && (isSearched || (name !== ".git" && !isSensitiveName(name)))) continue;
+      const path = pathIn(directory, name);
+      if (unreadable(path)) {
+        findings.push({ path, kind: "unreadable" });
+        continue;
       }
+      if (!covered && unwritable(path)) findings.push({ path, kind: "unwritable" });
+      if (name === ".git") findings.push({ path: directory, kind: "repository" });
+      else if (isSearched) searched.push(name);
+      else if (type !== "directories" && withheld(path) && !revealed(resolved(path) ?? path))
+        findings.push({ path, kind: "withheld" });
+      else if (type === "files" && revealed(path)) findings.push({ path, kind: "revealed" });
     }
-    return { directories, findings };
   }
+  if (isGenerated) findings.push({ path: directory, kind: "generated" });
+  return { path: directory, listing, findings, searched, isGenerated };
 }

@@ -14,6 +14,8 @@ const SENSITIVE = [
   /^id_(rsa|dsa|ecdsa|ed25519)(_sk)?$|\.(pem|key|ppk|p12|pfx|jks|keystore|tfstate)$/i,
   /^\.(netrc|pgpass|pypirc|git-credentials)$/i,
 ];
+/** One pattern is faster than five, and a search tries it on every name in a tree. */
+const ANY_SENSITIVE = new RegExp(SENSITIVE.map(({ source }) => source).join("|"), "i");
 const HARMLESS =
   /(^|[._-])(example|sample|template|dist)(\.env)?$|\.d\.ts$|^(ca|cacert|ca-bundle|cert|chain|fullchain|public)\.pem$/i;
 
@@ -47,6 +49,8 @@ export interface Guard {
   withheld: PathTest;
   unreadable: PathTest;
   unwritable: PathTest;
+  /** In such a directory, none of those tests holds for an entry unless its name is a sensitive one. */
+  goesByNameIn: PathTest;
   /** The places outside projects that hold credentials. They need not exist. */
   credentials: string[];
 }
@@ -72,16 +76,22 @@ function makeGuard({ workspace, environment, policy = Policy.create() }: Scope):
   const listed = pathTest(policy.sensitive, workspace, "forbid");
   const revealed = pathTest(policy.reveal, workspace, "allow");
   const apart = !credentials.some((place) => isWithin(workspace, place));
+  const isPlainWorkspace = (path: string): boolean => apart && isWithin(workspace, path);
   const sensitive = (path: string): boolean =>
     isSensitiveName(basename(path)) ||
     listed(path) ||
-    (!(apart && isWithin(workspace, path)) && credentials.some((place) => isWithin(place, path)));
+    (!isPlainWorkspace(path) && credentials.some((place) => isWithin(place, path)));
+  const hasPatterns = [policy.sensitive, policy.reveal, policy.denyRead, policy.denyWrite].flat().length > 0;
+  const isNearCredentials = (directory: string): boolean =>
+    !isPlainWorkspace(directory) &&
+    credentials.some((place) => isWithin(place, directory) || isWithin(directory, place));
   return {
     sensitive,
     revealed,
     withheld: (path): boolean => sensitive(path) && !revealed(path),
     unreadable: pathTest(policy.denyRead, workspace, "forbid"),
     unwritable: pathTest(policy.denyWrite, workspace, "forbid"),
+    goesByNameIn: (directory): boolean => !hasPatterns && !isNearCredentials(directory),
     credentials,
   };
 }
@@ -104,6 +114,6 @@ export function isSpecimen(path: string): boolean {
   return HARMLESS.test(basename(path));
 }
 
-function isSensitiveName(name: string): boolean {
-  return SENSITIVE.some((pattern) => pattern.test(name)) && !isSpecimen(name);
+export function isSensitiveName(name: string): boolean {
+  return ANY_SENSITIVE.test(name) && !isSpecimen(name);
 }

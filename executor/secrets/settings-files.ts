@@ -1,0 +1,69 @@
+// Picks the files of settings that are read for secrets: tools' own, those that git ignores, and those outside the
+// project. It remembers each subtree that it has been through, so a later search costs only what has changed.
+import { MAX_IGNORED_FILES } from "../limits.ts";
+import { type Contents, type Subtree, settingsIn } from "../workspace/finder.ts";
+
+/** A tool's settings in a project. They are read for secrets whether or not git ignores them. */
+const TOOL_SETTINGS =
+  /(^|\/)(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pip\.conf|auth\.(json|toml)|token\.json|gradle\.properties|settings\.xml|nuget\.config|\.gitmodules)$/i;
+
+export interface PickedSettings {
+  /** Tools' settings, in the directories that are new or have changed. */
+  ofTools: string[];
+  /** The private files that are nearest the top, whether new or not. */
+  nearest: string[];
+}
+
+export function isToolSettings(path: string): boolean {
+  return TOOL_SETTINGS.test(path);
+}
+
+/** For one Run. A file is private if it is not the project's source. */
+export class SettingsFiles {
+  readonly #privateFiles = new WeakMap<Contents, string[]>();
+  readonly #holdsPrivateFiles = new WeakMap<Subtree, boolean>();
+
+  /** `keepPrivate` is given the paths in the directories that are new or have changed. */
+  async pick(trees: readonly Subtree[], keepPrivate: (paths: string[]) => Promise<string[]>): Promise<PickedSettings> {
+    const unseen = new Set<Subtree>();
+    for (const tree of trees) this.#collectUnseen(tree, unseen);
+    const changed = [...unseen]
+      .filter(({ contents }) => !this.#privateFiles.has(contents))
+      .map(({ contents }) => ({ contents, paths: settingsIn(contents) }));
+    const paths = changed.flatMap((each) => each.paths);
+    const kept = new Set(paths.length > 0 ? await keepPrivate(paths) : []);
+    for (const each of changed) {
+      const privateFiles = each.paths.filter((path) => kept.has(path));
+      this.#privateFiles.set(each.contents, privateFiles);
+    }
+    for (const subtree of unseen) {
+      const holdsOwn = (this.#privateFiles.get(subtree.contents)?.length ?? 0) > 0;
+      const holdsInner = subtree.children.some((child) => this.#holdsPrivateFiles.get(child));
+      this.#holdsPrivateFiles.set(subtree, holdsOwn || holdsInner);
+    }
+    return { ofTools: paths.filter(isToolSettings), nearest: this.#listNearest(trees) };
+  }
+
+  /** Adds children before their parents, and leaves out what a tool has generated. */
+  #collectUnseen(subtree: Subtree, unseen: Set<Subtree>): void {
+    if (subtree.contents.isGenerated || this.#holdsPrivateFiles.has(subtree) || unseen.has(subtree)) return;
+    for (const child of subtree.children) this.#collectUnseen(child, unseen);
+    unseen.add(subtree);
+  }
+
+  #listNearest(trees: readonly Subtree[]): string[] {
+    const nearest = new Set<string>();
+    for (const tree of trees) {
+      const queue = [tree];
+      for (const subtree of queue) {
+        if (!this.#holdsPrivateFiles.get(subtree)) continue;
+        for (const path of this.#privateFiles.get(subtree.contents) ?? []) {
+          nearest.add(path);
+          if (nearest.size >= MAX_IGNORED_FILES) return [...nearest];
+        }
+        for (const child of subtree.children) queue.push(child);
+      }
+    }
+    return [...nearest];
+  }
+}
