@@ -6,10 +6,11 @@ import { installPeers } from "./agents.ts";
 import { checks } from "./checks.ts";
 import { client } from "./client.ts";
 import { fleet } from "./fleet.ts";
+import { large } from "./large.ts";
 import { concurrent, grep } from "./load.ts";
 import { long } from "./long.ts";
 import { peers } from "./peers.ts";
-import { longSession, manySessions, snapshots } from "./scale.ts";
+import { longSession, manySessions } from "./scale.ts";
 import { container, memory, restarts, startUp, steps } from "./steps.ts";
 import { subscribers, workbench } from "./ways.ts";
 
@@ -22,7 +23,7 @@ const SUITES = {
   restarts,
   sessions: manySessions,
   resume: longSession,
-  snapshots,
+  large,
   concurrent,
   grep,
   checks,

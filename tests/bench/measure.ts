@@ -29,6 +29,12 @@ export async function repeat<T>(times: number, measure: () => Promise<T>) {
   return results;
 }
 
+export async function timed(work: () => unknown) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
 /** A Step is timed from the end of one model reply to the arrival of the next request. */
 export async function timedRun(
   home: Home,

@@ -1,19 +1,9 @@
-import { execFileSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { secretive } from "../../executor/workspace/snapshots.ts";
-import { SnapshotStore } from "../../executor/workspace/store.ts";
 import { EventLog } from "../../kernel/store/log.ts";
-import { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { type Home, lines } from "../support/home.ts";
 import { read } from "../support/model.ts";
-import { median, type Row, repeat, timedRun } from "./measure.ts";
-
-async function timed(work: () => unknown) {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
-}
+import { median, type Row, repeat, timed, timedRun } from "./measure.ts";
 
 async function newSession(home: Home, turns) {
   const workspace = home.workspace({ a: "some text\n".repeat(10) });
@@ -75,50 +65,5 @@ export async function longSession(home: Home): Promise<Row[]> {
     },
     { measure: "the same with no fold cache, once", value: first.resumedMs, unit: "ms" },
     { measure: "until the model has all 40,000 messages", value: median(runs.map((run) => run.startMs)), unit: "ms" },
-  ];
-}
-
-export async function snapshots(home: Home): Promise<Row[]> {
-  const files = Array.from({ length: 50_000 }, (_, n) => [
-    `src/d${n % 500}/f${n}.js`,
-    `export const n = ${n};\n`.repeat(40),
-  ]);
-  const workspace = home.workspace(Object.fromEntries(files));
-  workspace.git("init", "-q", "-b", "main");
-  workspace.git("config", "gc.auto", "0");
-  workspace.commit();
-  const store = new SnapshotStore(
-    join(home.root, "store"),
-    workspace.path,
-    execFileSync("which", ["git"], { encoding: "utf8" }).trim(),
-    secretive(Scope.create({ workspace: workspace.path })),
-  );
-  const first = await timed(() => store.take());
-  let edits = 0;
-  const rounds = await repeat(11, async () => {
-    workspace.write(`src/d${edits}/f${edits}.js`, `edit ${++edits}`);
-    const changed = await timed(() => store.take());
-    return {
-      changed,
-      unchanged: await timed(() => store.take()),
-      status: await timed(() => workspace.git("status", "--porcelain")),
-    };
-  });
-  const of = (name) => median(rounds.map((round) => round[name]));
-  return [
-    { measure: "50,000 files: git status", value: of("status"), unit: "ms" },
-    { measure: "50,000 files: first snapshot", value: first, unit: "ms" },
-    {
-      measure: "a later one, nothing changed, over git status",
-      value: of("unchanged") / of("status"),
-      unit: "times",
-      atMost: 2,
-    },
-    {
-      measure: "a later one, a file changed, over git status",
-      value: of("changed") / of("status"),
-      unit: "times",
-      atMost: 2,
-    },
   ];
 }
