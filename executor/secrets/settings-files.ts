@@ -5,7 +5,7 @@ import { type Contents, type Subtree, settingsIn } from "../workspace/finder.ts"
 
 /** A tool's settings in a project. They are read for secrets whether or not git ignores them. */
 const TOOL_SETTINGS =
-  /(^|\/)(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pip\.conf|auth\.(json|toml)|token\.json|gradle\.properties|settings\.xml|nuget\.config|\.gitmodules)$/i;
+  /^(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pip\.conf|auth\.(json|toml)|token\.json|gradle\.properties|settings\.xml|nuget\.config|\.gitmodules)$/i;
 
 export interface PickedSettings {
   /** Tools' settings, in the directories that are new or have changed. */
@@ -15,7 +15,7 @@ export interface PickedSettings {
 }
 
 export function isToolSettings(path: string): boolean {
-  return TOOL_SETTINGS.test(path);
+  return TOOL_SETTINGS.test(path.slice(path.lastIndexOf("/") + 1));
 }
 
 /** For one Run. A file is private if it is not the project's source. */

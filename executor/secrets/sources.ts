@@ -179,12 +179,15 @@ export class Sources {
 
   async #askIgnored(scope: Scope, paths: string[]): Promise<void> {
     const repository = this.#repository(scope);
-    const prefixLength = join(repository.top, "/").length;
-    const names = paths.map((path) => `./${moved(path, scope.workspace, scope.origin).slice(prefixLength)}`);
+    const prefix = join(repository.top, "/");
+    const inOrigin = (path: string): string => moved(path, scope.workspace, scope.origin);
+    const inside = paths.filter((path) => inOrigin(path).startsWith(prefix));
+    if (inside.length === 0) return;
+    const names = inside.map((path) => `./${inOrigin(path).slice(prefix.length)}`);
     const git = new GitReader(this.#home, scope, repository);
     const input = `${names.join("\0")}\0`;
     const ignored = new Set(await git.list(["check-ignore", "--no-index", "-z", "--stdin"], { input, searches: true }));
-    for (const [index, path] of paths.entries()) this.#ignored.set(path, ignored.has(names[index] ?? ""));
+    for (const [index, path] of inside.entries()) this.#ignored.set(path, ignored.has(names[index] ?? ""));
   }
 }
 

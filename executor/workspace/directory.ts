@@ -145,7 +145,9 @@ export class Directory implements Holder {
     const stats = statSync(this.path);
     this.#isWatchable = watches.isReliable(this.path, stats.dev);
     if (!this.#isWatchable) watches.release(this);
-    if (stats.ctimeMs === this.#changedMs && stats.ino === this.#inode && stats.dev === this.#device) return;
+    const isReplaced = stats.ino !== this.#inode || stats.dev !== this.#device;
+    if (isReplaced) this.#childrenMayDiffer = true;
+    else if (stats.ctimeMs === this.#changedMs) return;
     const isSettled = Date.now() - stats.ctimeMs > SETTLE_MS;
     // On a local file system, the mode alone says what the owner may do.
     const isOpenToOwner = this.#isWatchable && stats.uid === USER && (stats.mode & 0o500) === 0o500;

@@ -122,7 +122,6 @@ export class Finder {
     }
     countDirectories(search, 1);
     const memo = this.#recall(directory, known);
-    const { revision } = directory;
     const { unwatchedCount } = search;
     if (!directory.isCurrent) search.unwatchedCount += 1;
     const children: Subtree[] = [];
@@ -133,7 +132,7 @@ export class Finder {
     if (!isWhole) return joinSubtree(memo.contents, children);
     if (!memo.subtree || !consistsOf(memo.subtree, memo.contents, children))
       memo.subtree = joinSubtree(memo.contents, children);
-    memo.revision = search.unwatchedCount === unwatchedCount ? revision : undefined;
+    memo.revision = search.unwatchedCount === unwatchedCount ? directory.revision : undefined;
     return memo.subtree;
   }
 

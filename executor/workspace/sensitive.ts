@@ -1,7 +1,8 @@
 // Which files hold secrets, told by name and place. Whether one may be shown is the broker's decision;
 // what lists or mounts many files at once follows the same rules through a Guard.
 import { homedir } from "node:os";
-import { basename, isAbsolute, join } from "node:path";
+import { basename, isAbsolute, join, resolve } from "node:path";
+import picomatch from "picomatch";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
@@ -38,6 +39,8 @@ const SYSTEM = [
   ...["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"],
   ...["rsa", "ecdsa", "ed25519"].map((kind) => `/etc/ssh/ssh_host_${kind}_key`),
 ];
+
+const LITERAL_BASE = { nonegate: true, unescape: true };
 
 const ACCOUNT_HOME: string = accountHome();
 
@@ -81,19 +84,25 @@ function makeGuard({ workspace, environment, policy = Policy.create() }: Scope):
     isSensitiveName(basename(path)) ||
     listed(path) ||
     (!isPlainWorkspace(path) && credentials.some((place) => isWithin(place, path)));
-  const hasPatterns = [policy.sensitive, policy.reveal, policy.denyRead, policy.denyWrite].flat().length > 0;
-  const isNearCredentials = (directory: string): boolean =>
-    !isPlainWorkspace(directory) &&
-    credentials.some((place) => isWithin(place, directory) || isWithin(directory, place));
+  const forbidsByPattern = [policy.sensitive, policy.denyRead, policy.denyWrite].flat().length > 0;
+  const revealBases = policy.reveal.map((pattern) => resolve(workspace, picomatch.scan(pattern, LITERAL_BASE).base));
+  const goesByNameIn = (directory: string): boolean =>
+    !forbidsByPattern &&
+    !overlapsAny(directory, revealBases) &&
+    (isPlainWorkspace(directory) || !overlapsAny(directory, credentials));
   return {
     sensitive,
     revealed,
     withheld: (path): boolean => sensitive(path) && !revealed(path),
     unreadable: pathTest(policy.denyRead, workspace, "forbid"),
     unwritable: pathTest(policy.denyWrite, workspace, "forbid"),
-    goesByNameIn: (directory): boolean => !hasPatterns && !isNearCredentials(directory),
+    goesByNameIn,
     credentials,
   };
+}
+
+function overlapsAny(directory: string, places: readonly string[]): boolean {
+  return places.some((place) => isWithin(place, directory) || isWithin(directory, place));
 }
 
 /** The Run's HOME, and the account's own if that is another. */

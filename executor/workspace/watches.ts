@@ -72,7 +72,8 @@ export class Watches {
     const watch = this.#inotify.add(path, MASKS[kind]);
     if (watch === holder.watch) return;
     this.release(holder);
-    if (watch === "full") this.#giveBackHalf();
+    // The user's other programs hold the rest of the watches, and must be able to add more.
+    if (watch === "full") this.#limit = Math.min(this.#limit, Math.floor(this.#holders.size / 2));
     if (typeof watch !== "number") return;
     holder.watch = watch;
     const others = this.#holders.get(watch);
@@ -104,6 +105,7 @@ export class Watches {
   deliver(): void {
     const inotify = this.#inotify ?? this.#open();
     if (!inotify) return;
+    if (this.#holders.size > this.#limit) this.#giveBackExcess(inotify);
     const mountsChanged = inotify.haveMountsChanged();
     if (mountsChanged) this.#local.clear();
     const isComplete = this.#drain(inotify);
@@ -154,11 +156,10 @@ export class Watches {
     else for (const holder of this.#holders.get(watch) ?? []) holder.notify(hasName ? entryChange : "unknown");
   }
 
-  /** The user's other programs hold the rest of the watches, and must be able to add more. */
-  #giveBackHalf(): void {
-    this.#limit = Math.floor(this.#holders.size / 2);
+  /** It waits for a delivery, since a search that is under way relies on the watches that it has passed. */
+  #giveBackExcess(inotify: Inotify): void {
     for (const watch of [...this.#holders.keys()].slice(this.#limit)) {
-      this.#inotify?.remove(watch);
+      inotify.remove(watch);
       this.#drop(watch);
     }
   }
