@@ -10,8 +10,8 @@ import { holdsSecret } from "../proto/runtime/secrets.ts";
 export const ARTIFACT_SCHEME = "artifact://";
 
 /**
- * A Session's large bodies, each named by its SHA-256. A file's bytes must stay exact for recovery
- * and undo, so one that holds a known secret is sealed and not masked, and no tool can read it.
+ * A Session's large bodies, each named by its SHA-256. An attached file's bytes must stay exact,
+ * so one that holds a known secret is sealed and not masked, and no tool can read it.
  */
 export class Artifacts {
   readonly #directory: string;
@@ -45,15 +45,6 @@ export class Artifacts {
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
     writeFileSync(this.path(hash), bytes);
     return hash;
-  }
-
-  /** For bytes that are only good to have: the result goes out first, and a failure is let pass. */
-  putLater(bytes: Buffer): void {
-    setTimeout(() => {
-      try {
-        this.put(bytes);
-      } catch {}
-    });
   }
 
   /** Makes many that were `put` durable, without holding up other Sessions meanwhile. */

@@ -60,9 +60,9 @@ export class Effects {
   }
 
   /** `inspect` says what can be known of an effect that nobody is at work on. */
-  recover(key: EffectKey, inspect: () => Result): Promise<Result> {
+  async recover(key: EffectKey, inspect: () => Promise<Result>): Promise<Result> {
     const work = this.#atWork.get(nameOf(key));
-    return work ? this.#finish(key, work) : this.#settle(key, inspect());
+    return work ? this.#finish(key, work) : this.#settle(key, await inspect());
   }
 
   async #beginAndAct(

@@ -65,10 +65,12 @@ export const MAX_MANIFEST_BYTES: number = 4 * MIB;
 /** For each git command with which the executor reads the user's repository. */
 export const GIT_READ_TIMEOUT_MS = 60_000;
 
-export const MAX_SNAPSHOT_FILES = 500_000;
-export const MAX_SNAPSHOT_FILE_BYTES: number = 32 * MIB;
-/** For each git command of a snapshot. */
-export const SNAPSHOT_TIMEOUT_MS = 300_000;
+/** A larger original is kept as a whole file, and shares no storage with its other versions. */
+export const MAX_CHUNKED_BYTES: number = 256 * MIB;
+/** The largest file that a diff shows, and whose lines an undo merges. */
+export const MAX_MERGED_BYTES: number = 32 * MIB;
+/** Keeping originals leaves this much of the disk free. */
+export const MIN_FREE_BYTES: number = 64 * MIB;
 export const MAX_LISTED_CHANGES = 1000;
 /** Past these, `qi diff` only names a file: for the whole patch, and for changed lines in one file. */
 export const MAX_PATCH_CHARS: number = 16 * MIB;

@@ -1,7 +1,6 @@
 // One granted call, from checking its grant to its result.
-import { once } from "node:events";
 import { join } from "node:path";
-import type { ExecuteRequest } from "../proto/gen/qi/v1/executor.ts";
+import type { ExecuteRequest, Scope } from "../proto/gen/qi/v1/executor.ts";
 import type { Effect } from "../proto/gen/qi/v1/journal.ts";
 import { type PreparedCall, type Result, Sandbox, type SessionRef } from "../proto/gen/qi/v1/types.ts";
 import { required } from "../proto/runtime/errors.ts";
@@ -9,8 +8,9 @@ import { isWithin, sessionDirectory } from "../proto/runtime/paths.ts";
 import { unmet } from "../proto/runtime/results.ts";
 import { digestOf, policyDigest } from "../proto/runtime/signed.ts";
 import { Artifacts } from "./artifacts.ts";
+import type { Changes } from "./changes/changes.ts";
 import type { Effects, Staged } from "./effects.ts";
-import { resultOf } from "./feedback.ts";
+import { Feedback, resultOf } from "./feedback.ts";
 import { type grantChecker, staleGrant } from "./grants.ts";
 import type { Servers } from "./mcp/servers.ts";
 import { Masker, readSpool, Spool } from "./output.ts";
@@ -21,7 +21,6 @@ import type { Tasks } from "./tasks/tasks.ts";
 import { type Context, completed, type Declared } from "./tools/tool.ts";
 import { inspectFile } from "./workspace/files.ts";
 import { guardOf } from "./workspace/sensitive.ts";
-import type { Snapshots } from "./workspace/snapshots.ts";
 
 export interface Workshop {
   home: string;
@@ -29,7 +28,7 @@ export interface Workshop {
   effects: Effects;
   sandboxes: Sandboxes;
   secrets: Secrets;
-  snapshots: Snapshots;
+  changes: Changes;
   tasks: Tasks;
   servers: Servers;
 }
@@ -43,7 +42,7 @@ export async function perform(
   preview: Context["onOutput"],
   caller: AbortSignal,
 ): Promise<Result> {
-  const { home, checkGrant, effects, snapshots } = workshop;
+  const { home, checkGrant, effects, changes } = workshop;
   const { action, trace } = request;
   const scope = required(request.scope, "scope");
   const session = required(scope.session, "session");
@@ -61,9 +60,15 @@ export async function perform(
   }
 
   return effects.execute({ session, action }, claims.digest, trace, async (signal) => {
-    const writes = sandbox.writable || sandbox.kind === "host";
-    // The first snapshot of a large workspace takes long, and a cancel does not wait for it.
-    if (writes) await Promise.race([snapshots.markBefore(scope), once(signal, "abort")]);
+    const isRecorded = (sandbox.writable || sandbox.kind === "host") && !scope.unrecorded;
+    const programs = startsPrograms(prepared) ? sandbox.kind : undefined;
+    try {
+      if (isRecorded)
+        await changes.prepare(scope, programs, { signal, onProgress: (text) => preview(Buffer.from(`${text}\n`)) });
+    } catch (error) {
+      const expected = resultOf(error);
+      return { expected, act: async () => expected };
+    }
     const context = await contextOf(workshop, request, prepared, sandbox);
     const spool = new Spool(spoolPath(home, session), action);
     const masker = new Masker(context.secrets.suspected, (chunk) => {
@@ -73,7 +78,7 @@ export async function perform(
     const staged = await stage(declared, { ...context, signal, onOutput: masker.add });
     return {
       ...staged,
-      act: () => (writes ? snapshots.during(scope, staged.act) : staged.act()).finally(() => spool.close()),
+      act: () => (isRecorded ? changes.record(scope, programs, staged.act) : staged.act()).finally(() => spool.close()),
     };
   });
 }
@@ -97,7 +102,7 @@ async function contextOf(
   prepared: PreparedCall,
   sandbox: Sandbox,
 ): Promise<Omit<Context, "signal" | "onOutput">> {
-  const { home, sandboxes, snapshots, tasks, servers } = workshop;
+  const { home, sandboxes, changes, tasks, servers } = workshop;
   const scope = { ...required(request.scope, "scope"), home };
   const secrets = await workshop.secrets.forCall(scope, prepared);
   const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), secrets.suspected);
@@ -106,7 +111,8 @@ async function contextOf(
     scope,
     sandbox,
     sandboxes,
-    snapshots,
+    changes,
+    versions: changes.versions(scope),
     tasks,
     servers,
     artifacts,
@@ -118,14 +124,32 @@ async function contextOf(
 }
 
 /** What can be known of an effect whose executor died. */
-export function inspect({ home, secrets }: Workshop, session: SessionRef, { action, intent }: Effect): Result {
+export async function inspect(
+  { home, secrets, changes }: Workshop,
+  scope: Scope,
+  { action, intent }: Effect,
+): Promise<Result> {
   if (!intent?.expected) {
-    const output = secrets.maskVendorTokens(readSpool(spoolPath(home, session), action));
+    const output = secrets.maskVendorTokens(readSpool(spoolPath(home, required(scope.session, "session")), action));
     return unmet("indeterminate", "EXECUTOR_LOST", output ? `${UNKNOWN}\nIts output so far:\n${output}` : UNKNOWN);
   }
-  const artifacts = new Artifacts(sessionDirectory(home, session));
-  const failures = intent.files.flatMap((file) => inspectFile(file, artifacts) ?? []);
-  return failures[0] ?? intent.expected;
+  for (const file of intent.files) {
+    const mend = async (write: () => void): Promise<void> => {
+      const { outcome, code, output } = await changes.record(scope, undefined, async () => {
+        await changes.before(scope, { access: "write", path: file.path });
+        write();
+        return completed("");
+      });
+      if (outcome !== "completed") throw new Feedback(code, output);
+    };
+    const failure = await inspectFile(file, changes.versions(scope), mend);
+    if (failure) return failure;
+  }
+  return intent.expected;
+}
+
+export function startsPrograms({ resources }: PreparedCall): boolean {
+  return resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
 }
 
 function spoolPath(home: string, session: SessionRef): string {

@@ -7,7 +7,6 @@ import type {
   Delivery,
   Description,
   ExecutorServiceImplementation,
-  Harvested,
   KeptEnvironment,
   Preparation,
   PrepareRequest,
@@ -34,6 +33,9 @@ import { removeTree } from "../proto/runtime/remove.ts";
 import type { Served } from "../proto/runtime/serve.ts";
 import { traced } from "../proto/runtime/trace.ts";
 import { Artifacts } from "./artifacts.ts";
+import { Changes } from "./changes/changes.ts";
+import { collect } from "./changes/worktree/collect.ts";
+import { openWorktree, refreshWorktree, removeWorktree } from "./changes/worktree/worktrees.ts";
 import { describe } from "./describe.ts";
 import { Effects } from "./effects.ts";
 import { keepEnvironment, keptEnvironment } from "./environments.ts";
@@ -42,7 +44,7 @@ import { grantChecker } from "./grants.ts";
 import { managing } from "./mcp/manage.ts";
 import { Servers } from "./mcp/servers.ts";
 import { attach } from "./media/attachments.ts";
-import { inspect, perform, rehearse, type Workshop } from "./perform.ts";
+import { inspect, perform, rehearse, startsPrograms, type Workshop } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { runProgram } from "./program.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
@@ -50,11 +52,7 @@ import { Secrets } from "./secrets/secrets.ts";
 import { Tasks } from "./tasks/tasks.ts";
 import type { Context } from "./tools/tool.ts";
 import { Turns } from "./turns.ts";
-import { collect } from "./workspace/deliveries.ts";
-import { compare } from "./workspace/reversal.ts";
-import { Snapshots } from "./workspace/snapshots.ts";
 import { stamp } from "./workspace/stamp.ts";
-import { harvest, openWorktree, refreshWorktree, removeWorktree } from "./workspace/worktree.ts";
 
 const PREVIEW_EVERY_MS = 100;
 const PREVIEW_BYTES = 1024;
@@ -64,16 +62,17 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   const journal = connect(home, "journal", withWholeMessages(JournalDefinition));
   const effects = new Effects({ begin: pooled(journal.begin), settle: pooled(journal.settle) });
   const tasks = new Tasks(home);
-  const sandboxes = new Sandboxes(home);
+  const changes = new Changes(home);
+  const sandboxes = new Sandboxes(home, changes);
   const servers = new Servers(home, sandboxes);
   const secrets = new Secrets(home);
-  const workshop = { home, checkGrant, effects, tasks, sandboxes, servers, secrets, snapshots: new Snapshots(home) };
+  const workshop = { home, checkGrant, effects, tasks, sandboxes, servers, secrets, changes };
   const directory = (session: SessionRef | undefined): string => sessionDirectory(home, required(session, "session"));
   // A copy that a lost kernel asked for may still be under way when the next one asks.
   const worktrees = new Turns();
   const release = (session: SessionRef): Promise<unknown> => {
     secrets.release(session);
-    return Promise.all([sandboxes.release(session), servers.release(session)]);
+    return Promise.all([sandboxes.release(session), servers.release(session), changes.release(session)]);
   };
   const emptyTrash = async (): Promise<Empty> => {
     const trash = statePath(home, "trash");
@@ -102,31 +101,46 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     },
     recover(request): Promise<Result> {
       const [session, effect] = [required(request.session, "session"), required(request.effect, "effect")];
-      return effects.recover({ session, action: effect.action }, () => inspect(workshop, session, effect));
+      return effects.recover({ session, action: effect.action }, () =>
+        inspect(workshop, required(request.scope, "scope"), effect),
+      );
     },
     takeSurvey: (scope): Promise<Survey> =>
-      workshop.snapshots.survey(scope, tasks.writersOf(scope.workspace).length > 0),
-    compare: async (request): Promise<Comparison> => compare(request, new Artifacts(directory(request.session))),
+      changes.survey(scope).finally(() => {
+        // Runs that have aged out are in the trash.
+        void emptyTrash();
+      }),
+    compare: ({ scope, diff, ...subject }): Promise<Comparison> =>
+      changes.compare(required(scope, "scope"), subject, diff),
     async openWorktree(scope, { signal }): Promise<Empty> {
-      await worktrees.take(directory(scope.session), () => openWorktree(home, scope, workshop.snapshots, signal));
+      await worktrees.take(directory(scope.session), () => openWorktree(home, scope, changes, signal));
       return {};
     },
     async refreshWorktree(scope): Promise<Empty> {
-      refreshWorktree(scope);
+      await refreshWorktree(scope, changes);
       return {};
     },
-    harvest: async (scope): Promise<Harvested> => ({
-      manifest: await harvest(scope, workshop.snapshots, new Artifacts(directory(scope.session), scope.secrets)),
-    }),
     collect: (request): Promise<Delivery> =>
       worktrees.take(directory(request.scope?.session), async () => {
         const scope = required(request.scope, "scope");
         const masks = await secrets.forCall(scope, { tool: "", resources: [] });
         await release(required(scope.session, "session"));
-        return collect(home, request, workshop.snapshots, masks);
+        return collect(home, request, changes, masks);
       }),
     async share({ from, to, artifacts }): Promise<Empty> {
       await new Artifacts(directory(to)).copy(new Artifacts(directory(from)), artifacts);
+      return {};
+    },
+    async shareRecordings({ from, to }): Promise<Empty> {
+      await changes.maintain("share", [required(from, "from"), required(to, "to")]);
+      return {};
+    },
+    async forgetRecordings(session): Promise<Empty> {
+      await changes.maintain("forget", [session]);
+      return {};
+    },
+    async pruneRecordings(): Promise<Empty> {
+      await changes.maintain("prune", []);
       return {};
     },
     stamp: async (request): Promise<Stamped> => ({ stamp: await stamp(request) }),
@@ -162,6 +176,7 @@ function preparation({ call, scope }: PrepareRequest, workshop: Workshop): Prepa
     // An answer leaves in the turn after it is made.
     if (scope && prepared.capability === "execute")
       setImmediate(() => setImmediate(() => workshop.sandboxes.foresee(scope)));
+    if (scope && prepared.capability !== "read") workshop.changes.foresee(scope, startsPrograms(prepared));
     return { answer: { $case: "prepared", value: prepared } };
   } catch (error) {
     return { answer: { $case: "refusal", value: resultOf(error) } };

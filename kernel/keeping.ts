@@ -67,6 +67,7 @@ export function keeping(sessions: Sessions): Keeping {
       const live = catalog.list({}).filter(({ status }) => status === "running");
       const busy = new Set([...projects, ...live.map(({ project }) => project)]);
       for (const project of directories(join(home, "projects"))) if (!busy.has(project)) discardCaches(home, project);
+      await persist(() => executor.pruneRecordings({}));
       return persist(() => executor.emptyTrash({}));
     },
   };
@@ -101,6 +102,7 @@ export async function move(sessions: Sessions, id: string, to: ShelveRequestPlac
   if (to !== "trash") sessions.catalog.put(moved);
   else {
     sessions.catalog.drop(id);
+    await persist(() => executor.forgetRecordings(found));
     await persist(() => executor.emptyTrash({}));
   }
   return moved;

@@ -18,7 +18,7 @@ import type { Served } from "../proto/runtime/serve.ts";
 import { amendInput, answerInput } from "./control/amend.ts";
 import { openGoal } from "./control/goal.ts";
 import { rejectInput } from "./control/plan.ts";
-import { reversalTarget } from "./control/undo.ts";
+import { compare } from "./control/undo.ts";
 import { Watchers } from "./control/watchers.ts";
 import { parked } from "./core/loop.ts";
 import { drive } from "./drive.ts";
@@ -77,22 +77,20 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
         }),
       ),
     outline: (request): Promise<SessionOutline> => sessions.using(request.session, ({ session }) => outlineOf(session)),
-    compare: ({ session: id, reversal = Reversal.create(), diff }, { signal }): Promise<Comparison> =>
+    compare: ({ session: id, reversal = Reversal.create(), diff, all }, { signal }): Promise<Comparison> =>
       sessions.using(unarchived(sessions.find(id)).id, async (driver) => {
         await evictOrphan(driver, signal);
-        const { run, manifests, worktree } = await reversalTarget(peers, driver.session, reversal, diff);
-        const { ref, summary } = driver.session;
-        const request = { session: ref, workspace: worktree || summary.workspace, manifests, diff };
-        return { ...(await persist(() => peers.executor.compare(request), signal)), run };
+        return compare(peers, driver.session, reversal, { diff, all }, signal);
       }),
     fork: ({ session: id, run }): Promise<SessionSummary> =>
-      sessions.using(unarchived(sessions.find(id)).id, ({ session }) => {
+      sessions.using(unarchived(sessions.find(id)).id, async ({ session }) => {
         if (session.summary.worktree)
           throw new Refusal(
             `Session ${session.ref.id} has a worktree. First: qi worktree apply/drop ${session.ref.id}`,
           );
         const ref = fork(home, session, session.history.end(run), newSessionId());
         sessions.index(ref);
+        await persist(() => peers.executor.shareRecordings({ from: session.ref, to: ref }));
         sessions.news.tell(sessions.find(ref.id));
         return sessions.find(ref.id);
       }),

@@ -32,10 +32,10 @@ export class Session {
   readonly secrets: SecretList;
   readonly summary: SessionSummary;
   transcript: Transcript = new Transcript();
-  readonly gauge: Gauge = new Gauge();
+  gauge: Gauge = new Gauge();
   ledger: Ledger = new Ledger();
-  readonly progress: Progress = new Progress();
-  readonly reminders: Reminders = new Reminders();
+  progress: Progress = new Progress();
+  reminders: Reminders = new Reminders();
   freshness: Freshness = new Freshness();
   readonly history: History = new History();
   /** The seq of the first event of each client request's Run. */
@@ -116,12 +116,7 @@ export class Session {
     this.opening = isPreamble(body);
     this.seq = seq;
     this.summary.updatedAtMs = timeMs;
-    this.gauge.add(body, this.transcript);
-    this.transcript.add(body, seq);
-    this.ledger.add(body, seq);
-    this.progress.add(body);
-    this.reminders.add(body);
-    this.freshness.add(body);
+    this.#foldContext(body, seq);
     this.history.add(seq, body);
     this.summary.worktree = this.history.worktree;
     this.summary.goal = goalOf(body) ?? this.summary.goal;
@@ -135,8 +130,11 @@ export class Session {
         Object.assign(this.summary, { parent: "", watcher: "", goal: undefined });
         return;
       case "planReviewed":
-        if (body.value.verdict === "accepted") this.#forget(seq);
-        else if (body.value.verdict === "rejected") this.#settle();
+        if (body.value.verdict === "rejected") this.#settle();
+        return;
+      case "contextRewound":
+        this.#refoldContext(seq);
+        if (body.value.beforeRun) this.#settle();
         return;
       case "goalStopped":
         if (body.value.status === "cancelled" && this.history.stretches.at(-1)?.settings.pursuit) this.#settle();
@@ -170,6 +168,35 @@ export class Session {
         return;
       default:
         return;
+    }
+  }
+
+  #foldContext(body: Body, seq: number): void {
+    this.gauge.add(body, this.transcript);
+    this.transcript.add(body, seq);
+    this.ledger.add(body, seq);
+    this.progress.add(body);
+    this.reminders.add(body);
+    this.freshness.add(body);
+    if (body.$case === "planReviewed" && body.value.verdict === "accepted") this.#forget(seq);
+  }
+
+  /** After a rewind, the folds are made again from the events that are still part of the conversation. */
+  #refoldContext(endSeq: number): void {
+    this.gauge = new Gauge();
+    this.progress = new Progress();
+    this.reminders = new Reminders();
+    this.#forget(0);
+    for (const { seq, body } of this.eventsUpTo(endSeq))
+      if (body && this.history.isInConversation(seq)) this.#foldContext(body, seq);
+    this.#foldContext({ $case: "contextCheckpointed", value: this.checkpoint }, endSeq);
+  }
+
+  *eventsUpTo(endSeq: number): Generator<Event> {
+    for (let seq = 0; seq < endSeq; ) {
+      const page = this.log.page(seq).slice(0, endSeq - seq);
+      yield* page;
+      seq += page.length || endSeq;
     }
   }
 

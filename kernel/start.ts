@@ -127,6 +127,11 @@ export function creation(session: Session, workspace: string, { parent = "", wat
 
 /** The Run whose work a request carries on. */
 export function carriedOn({ state, history }: Session, { resume, goal }: DriveRequest): RunStarted | undefined {
+  const last = history.stretches.findLast(({ settings }) => !settings.errand);
+  if (resume && last && !history.isInConversation(last.firstSeq))
+    throw new Refusal(
+      `Run ${last.settings.run} was rewound, so there is nothing to resume. Give a new prompt, or use qi redo.`,
+    );
   return resume ? (goal ? history.pursuing : state.run?.settings) : undefined;
 }
 

@@ -150,7 +150,9 @@ async function recover({ action, call }: Of<"recover">, at: Workplace, signal: A
   if (own) return own;
   const result = await persist(async () => {
     const effect = await peers.journal.resolve({ session: session.ref, action }, { signal });
-    return knownResult(effect) ?? peers.executor.recover({ session: session.ref, effect }, { signal });
+    return (
+      knownResult(effect) ?? peers.executor.recover({ session: session.ref, effect, scope: at.scope() }, { signal })
+    );
   }, signal);
   return { kind: "settled", action, result };
 }

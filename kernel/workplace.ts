@@ -116,7 +116,7 @@ export class Workplace {
       () => this.peers.executor.takeSurvey(this.scope(history.unaccepted(false)), { signal }),
       signal,
     ).catch((error) => Survey.create({ problem: explain(error) }));
-    return { ...survey, uncertain: history.uncertain };
+    return { ...survey, uncertain: survey.uncertain || history.uncertain };
   }
 
   /** `manifests` are for surveys and checks. */
@@ -163,7 +163,6 @@ export function scopeOf(
     checks,
     checkFiles: manifests && options?.checkFiles,
     manifests: manifests ?? [],
-    left: manifests ? session.history.left : "",
     source: "",
     skills: Object.fromEntries((options?.extensions?.skills ?? []).map(({ name, directory }) => [name, directory])),
     servers: options?.extensions?.servers ?? [],
@@ -174,5 +173,9 @@ export function scopeOf(
     sandbox: authority?.sandbox ?? "no_kind",
     userCommands: [...(options?.verify ?? []), ...condition],
     home: "",
+    run: settings.run,
+    byUser: errand !== undefined,
+    undoBudgetBytes: (options ?? session.history.settings?.options)?.undoBudgetBytes ?? 0,
+    unrecorded: condition.length > 0,
   };
 }

@@ -8,4 +8,6 @@ breaking:
   # A field that nothing stores may go, once its number and name are reserved.
   use: [PACKAGE, FIELD_NO_DELETE_UNLESS_NAME_RESERVED, FIELD_NO_DELETE_UNLESS_NUMBER_RESERVED]
   ignore_only:
-    FIELD_NO_DELETE: [qi/v1/executor.proto]
+    FIELD_NO_DELETE: [qi/v1/executor.proto, qi/v1/types.proto]
+    RPC_NO_DELETE: [qi/v1/executor.proto]
+    PACKAGE_MESSAGE_NO_DELETE: [qi/v1/executor.proto]

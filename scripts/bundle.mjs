@@ -20,6 +20,8 @@ const PROGRAMS = {
   supervisor: "cli/supervisor/main.ts",
   converter: "executor/media/convert/main.ts",
   documents: "executor/media/convert/worker.ts",
+  changes: "executor/changes/thread-main.ts",
+  spawner: "executor/changes/barrier/spawner-main.ts",
 };
 /**
  * dockerode loads these for ssh:// engines and for building images, and Qi does neither.

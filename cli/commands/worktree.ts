@@ -4,8 +4,8 @@ import { Refusal } from "../../proto/runtime/errors.ts";
 import { workspaceOf } from "../config/flags.ts";
 import { findSession, listSessions, runErrand } from "../sdk/sessions.ts";
 import { FORWARD } from "../view/diff.ts";
-import { clock, count, indented, json, oneLine, statusOf, table } from "../view/text.ts";
-import { confirm, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
+import { clock, count, indented, json, statusOf, table } from "../view/text.ts";
+import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
 
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 
@@ -37,16 +37,11 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
       if (flags.json) print(json({ session, changes, conflicts, unrestorable: preview.unrestorable, applied }));
     };
     if (!flags.json) print(describe(preview, Boolean(flags.force)).join("\n"));
-    const blocked = preview.conflicts.length + preview.unsaved.length > 0 && !flags.force;
+    const blocked = preview.conflicts.length > 0 && !flags.force;
     if (flags.dryRun || blocked || !(await confirm(invocation, "Apply it?"))) {
       report(false, preview.conflicts);
       if (flags.dryRun) return EXIT.completed;
       if (!blocked) return EXIT.cancelled;
-      if (preview.unsaved.length > 0) {
-        warn(
-          `Qi cannot bring ${oneLine(preview.unsaved.join(", "), 600)} over. Copy what you need from ${found.worktree}`,
-        );
-      }
       return conflicted(session, preview.conflicts, "Nothing was applied");
     }
     const kept = await runErrand(qi, found, reversal, "apply", found.seq);

@@ -136,6 +136,7 @@ export const ConfigFile = z
     commands: z.strictObject({ allow: Commands, deny: Commands, sandboxed: z.boolean() }).partial(),
     network: z.strictObject({ allow: Hosts, fetch_private: Hosts }).partial(),
     verify: z.strictObject({ test_files: Globs, config_files: Globs, exempt_files: Globs }).partial(),
+    undo: z.strictObject({ max_gb: z.number().positive().max(1e6) }).partial(),
     telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
     ui: z
       .strictObject({

@@ -213,6 +213,7 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
       config: first((values) => values.verify?.config_files) ?? DEFAULTS.verify.config_files,
       exempt: first((values) => values.verify?.exempt_files) ?? [],
     },
+    undoBudgetBytes: Math.ceil((first((values) => values.undo?.max_gb) ?? 0) * 1e9),
     otlpEndpoint: first((values) => values.telemetry?.otlp_endpoint) ?? "",
     maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,
     maxActionsPerStep: first((values) => values.max_actions_per_step) ?? DEFAULTS.max_actions_per_step,

@@ -88,6 +88,8 @@ export function detailOf({ body }: Event): string {
       return `${body.value.action} ${body.value.outcome}`;
     case "secretMasked":
       return `a known key was masked ${count(body.value.count, "time")}`;
+    case "contextRewound":
+      return `the conversation goes on from event ${body.value.afterSeq}`;
     case "workspaceSurveyed":
       return (
         body.value.problem ||

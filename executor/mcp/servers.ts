@@ -61,7 +61,7 @@ export class Servers {
   }
 
   /**
-   * A read never starts a server that can write, since no snapshot would have come before it. It does
+   * A read never starts a server that can write, since only effects are recorded. It does
    * use one that an effect has started, so that the server keeps its state.
    */
   connect(

@@ -14,8 +14,7 @@ export async function encloseOnHost(blueprint: Blueprint): Promise<Enclosure> {
 
 /** A shell in a process group of its own. `wrapper` is a command that ends by becoming that shell. */
 export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?: Outlet): Enclosure {
-  const spawned = spawnShell(blueprint, [...wrapper, "/bin/sh"], { detached: true }, outlet);
-  const shell = spawned.child;
+  const shell = spawnShell(blueprint, [...wrapper, "/bin/sh"], { detached: true }, outlet);
   const group = shell.pid;
   if (!group) throw new Error("/bin/sh could not be started.");
   // Its stdin closes when the shell or the executor ends, however that happens.
@@ -23,20 +22,20 @@ export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?:
     detached: true,
     stdio: ["pipe", "ignore", "ignore"],
   });
-  shell.on("exit", () => watchdog.stdin.end());
+  void shell.exited.then(() => watchdog.stdin.end());
   /** Those that left the group, remembered from before their parents were stopped. */
   let strays: number[] = [];
   const send = async (signal: NodeJS.Signals): Promise<string[]> => {
-    if (spawned.ended()) return [];
+    if (shell.hasExited()) return [];
     const found = await descendants(group, strays);
     for (const pid of found.keys()) signalQuietly(pid, signal);
     strays = signal === "SIGKILL" ? [] : [...found.keys()];
     return [...found.values()];
   };
   return {
-    ...spawned,
+    ...shell,
     // A daemon that got away may hold the shell's pipes open.
-    gone: new Promise((resolve) => shell.on("exit", resolve)),
+    gone: shell.exited,
     directory: blueprint.files,
     environment: { ...blueprint.environment, PATH: `${blueprint.environment.PATH}:${dirname(rgPath)}` },
     advice: "",
@@ -44,7 +43,7 @@ export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?:
     sweep: () => send("SIGKILL"),
     async destroy(): Promise<void> {
       await send("SIGKILL");
-      shell.kill("SIGKILL");
+      shell.kill();
     },
   };
 }

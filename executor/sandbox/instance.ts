@@ -36,7 +36,7 @@ export type Outcome = Ending & {
 
 export type Places = Pick<
   Blueprint,
-  "layout" | "viewMounts" | "files" | "own" | "tmp" | "cache" | "holds" | "inlet" | "terminal"
+  "layout" | "viewMounts" | "attachment" | "files" | "own" | "tmp" | "cache" | "holds" | "inlet" | "terminal"
 >;
 
 const START_TIMEOUT_MS = 20_000;
@@ -82,6 +82,7 @@ export class Instance {
     } catch (error) {
       proxy?.close();
       void places.viewMounts?.release();
+      void places.attachment?.release();
       void removeTree(places.own);
       throw error;
     }
@@ -116,7 +117,8 @@ export class Instance {
   async close(): Promise<void> {
     await this.#runner.close();
     if (!this.#blueprint.joins) this.#proxy?.close();
-    const { own, viewMounts } = this.#blueprint;
+    const { own, viewMounts, attachment } = this.#blueprint;
+    await attachment?.release();
     viewMounts?.namespace?.ended.removeEventListener("abort", this.#abandon);
     void viewMounts?.release();
     void removeTree(own);

@@ -5,6 +5,7 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin, statePath } from "../../proto/runtime/paths.ts";
 import { removeTree } from "../../proto/runtime/remove.ts";
+import type { Attachment, Changes, Purpose } from "../changes/changes.ts";
 import { homeVariables } from "./docker.ts";
 import { Instance, type Places } from "./instance.ts";
 import { Layers, type ViewMounts, withoutLayer } from "./layer/layers.ts";
@@ -27,6 +28,8 @@ export interface Launch extends Pick<Places, "layout" | "holds" | "inlet" | "ter
   forCheck?: boolean;
   /** The sandbox whose network it has. */
   holder?: Instance;
+  /** Without it, nothing runs in the sandbox between commands. */
+  purpose?: Purpose;
 }
 
 export interface Launched {
@@ -38,9 +41,11 @@ export interface Launched {
 export class Launcher {
   readonly layers: Layers = new Layers();
   readonly #home: string;
+  readonly #changes: Changes;
 
-  constructor(home: string) {
+  constructor(home: string, changes: Changes) {
     this.#home = home;
+    this.#changes = changes;
   }
 
   makeDirectory(): string {
@@ -49,23 +54,37 @@ export class Launcher {
 
   /** Throws a Refusal if the sandbox does not start. */
   async start(scope: Scope, sandbox: Sandbox, launch: Launch): Promise<Launched> {
-    const { own = this.makeDirectory(), files = scope.workspace, store, session, forCheck, holder, ...rest } = launch;
+    const {
+      own = this.makeDirectory(),
+      files = scope.workspace,
+      store,
+      session,
+      forCheck,
+      holder,
+      purpose = "commands",
+      ...rest
+    } = launch;
     const { view } = launch.layout;
     const tmp = launch.tmp ?? join(own, "tmp");
     const cache = join(store ?? own, "cache");
     const storage = { layer: join(store ?? own, "layer"), cache, own, onCopy: files !== scope.origin };
     let viewMounts: ViewMounts | undefined;
     let removedSettings: string[] = [];
+    let attachment: Attachment | undefined;
+    const canWrite = (sandbox.writable || sandbox.kind === "host") && files === scope.workspace && !launch.holds;
     try {
+      if (canWrite && scope.session && !scope.unrecorded)
+        attachment = await this.#changes.attach(scope, sandbox.kind, purpose);
       if (view) viewMounts = store ? await this.layers.use(view, storage, scope, session) : withoutLayer(view, storage);
       if (forCheck && view && viewMounts) removedSettings = removePlantedSettings(view, viewMounts.mounts);
       if (forCheck && sandbox.kind === "docker") removedSettings = removeContainerSettings(cache);
     } catch (error) {
       void viewMounts?.release();
+      void attachment?.release();
       void removeTree(own);
       throw error;
     }
-    const places = { ...rest, viewMounts, files, own, tmp, cache };
+    const places = { ...rest, viewMounts, attachment, files, own, tmp, cache };
     return { instance: await Instance.start(this.#home, scope, sandbox, places, holder), tmp, removedSettings };
   }
 }

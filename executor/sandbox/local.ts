@@ -2,7 +2,6 @@
 // own. When that shell dies, and it dies with the executor, the system kills everything inside.
 import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { quote } from "../../proto/runtime/shell.ts";
@@ -50,16 +49,16 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
     ...(perl ? [perl, "-e", SCOPE_SOCKETS] : []),
     "/bin/sh",
   ]);
-  const first = json(shell.child.stdio[3] as Readable).then(
+  const first = json(shell.extra).then(
     (info) => BubblewrapInfo.safeParse(info).data?.["child-pid"],
     () => undefined,
   );
   const send = async (toGroup: boolean, signal: NodeJS.Signals): Promise<void> => {
     const pid = await first;
     // Once bubblewrap has exited, that id may be another process's.
-    if (shell.ended()) return;
+    if (shell.hasExited()) return;
     if (pid) signalQuietly(toGroup ? -pid : pid, signal);
-    else shell.child.kill("SIGKILL");
+    else shell.kill();
   };
   return {
     ...shell,

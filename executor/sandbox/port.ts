@@ -1,5 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import type { Policy, SandboxKind } from "../../proto/gen/qi/v1/types.ts";
+import type { Attachment } from "../changes/changes.ts";
 import type { ViewMounts } from "./layer/layers.ts";
 import type { Layout } from "./layout.ts";
 
@@ -29,6 +30,8 @@ export interface Blueprint {
   layout: Layout;
   /** What stands at each place of the layout's view, if that has one. */
   viewMounts?: ViewMounts;
+  /** It is there if the sandbox can change the workspace. */
+  attachment?: Attachment;
   /** Host directories: for /tmp, for tools' caches, and one for the sandbox's own making. */
   tmp: string;
   cache: string;

@@ -8,6 +8,7 @@ import { sha256 } from "../../proto/runtime/hash.ts";
 import { projectDirectory, sessionTmp, statePath } from "../../proto/runtime/paths.ts";
 import { removeTree } from "../../proto/runtime/remove.ts";
 import { policyDigest } from "../../proto/runtime/signed.ts";
+import type { Changes } from "../changes/changes.ts";
 import { Feedback } from "../feedback.ts";
 import { findProgram } from "../programs.ts";
 import { look } from "../workspace/places.ts";
@@ -30,7 +31,7 @@ import { finishWatch } from "./watch.ts";
  * given a function it is over a throwaway copy of the workspace that the function may change first. `inspection` is
  * a new one for Qi's own reading of the repository, which shares nothing with the model's commands.
  */
-export type Placement = "session" | "check" | "inspection" | ((copy: string) => void);
+export type Placement = "session" | "check" | "inspection" | ((copy: string) => Promise<void>);
 
 /** What a sandbox that stands apart is for. */
 export interface ApartTerms {
@@ -73,10 +74,10 @@ export class Sandboxes {
   readonly #loopbacks: Loopbacks;
   readonly #launcher: Launcher;
 
-  constructor(home: string) {
+  constructor(home: string, changes: Changes) {
     this.#home = home;
     this.#loopbacks = new Loopbacks(home);
-    this.#launcher = new Launcher(home);
+    this.#launcher = new Launcher(home, changes);
     const scratch = statePath(home, "scratch");
     mkdirSync(scratch, { recursive: true, mode: 0o700 });
     // What an executor that died left behind.
@@ -123,7 +124,12 @@ export class Sandboxes {
       const { holder, forwarder, leave } = share ?? {};
       return await withLayout(termsOf(sandbox.kind, sandbox.writable), surveyor, async (layout) => {
         const walls = new Walls(layout, surveyor, sandbox.kind);
-        const instance = await this.#startInSession(scope, sandbox, { layout, holder, terminal: true });
+        const instance = await this.#startInSession(scope, sandbox, {
+          layout,
+          holder,
+          terminal: true,
+          purpose: "task",
+        });
         return {
           keyboard: required(instance.keyboard, "the keyboard"),
           walls,
@@ -146,7 +152,7 @@ export class Sandboxes {
       const terms = termsOf(sandbox.kind, sandbox.writable);
       return await withLayout(terms, surveyor, async (layout) => {
         const storage = store === "project" ? this.#projectStore(scope) : { store };
-        const { instance, tmp } = await this.#launcher.start(scope, sandbox, { layout, ...storage });
+        const { instance, tmp } = await this.#launcher.start(scope, sandbox, { layout, ...storage, purpose: "server" });
         return {
           tmp: { outside: tmp, inside: knownAs(sandbox.kind, tmp, "/tmp") },
           run: (command): Promise<Outcome> => instance.run(command, layout),
@@ -272,14 +278,14 @@ export class Sandboxes {
     scope: Scope,
     sandbox: Sandbox,
     plain: Layout,
-    change: (copy: string) => void,
+    change: (copy: string) => Promise<void>,
     { signal }: Command,
   ): Promise<Launch> {
     const own = this.#launcher.makeDirectory();
     const files = join(own, "workspace");
     try {
       await copyWorkspace(scope.workspace, files, { ...plain, origin: scope.origin }, signal);
-      change(files);
+      await change(files);
     } catch (error) {
       void removeTree(own);
       throw error;

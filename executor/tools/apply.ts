@@ -1,14 +1,13 @@
 import { join } from "node:path";
 import * as z from "zod";
-import { Resource } from "../../proto/gen/qi/v1/types.ts";
+import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
+import { unmet } from "../../proto/runtime/results.ts";
+import { findDelivery } from "../changes/worktree/collect.ts";
 import { Feedback } from "../feedback.ts";
 import { MAX_DIFF_CHARS } from "../limits.ts";
-import { findDelivery } from "../workspace/deliveries.ts";
-import { merge } from "../workspace/manifests.ts";
 import { unprotected } from "../workspace/paths.ts";
-import { intentsOf, naming, obstructed, putBack, sortOut } from "../workspace/reversal.ts";
-import { rebased } from "../workspace/worktree.ts";
-import { completed, type Declared, defineTool, type FilePlan, type Tool } from "./tool.ts";
+import { naming } from "./restore.ts";
+import { completed, type Declared, defineTool, type Tool } from "./tool.ts";
 
 export const apply: Tool = defineTool({
   name: "apply",
@@ -20,32 +19,39 @@ export const apply: Tool = defineTool({
   declare({ id }, scope, { artifacts }): Declared {
     const delivery = findDelivery(artifacts, id);
     if (!delivery?.manifest) throw new Feedback("NOT_FOUND", `No child ${id} has delivered a diff to this Session.`);
-    const made = merge([delivery.manifest], artifacts);
-    const { workspace } = scope;
-    const targets = made.changes.map(({ path }) =>
-      unprotected(scope, `./${path}`, { real: join(workspace, path), shown: path }),
+    const named = delivery.changes.map(({ path }) => path);
+    const targets = [...new Set([...named, ...delivery.paths])].map((path) =>
+      unprotected(scope, `./${path}`, { real: join(scope.workspace, path, "."), shown: path }),
     );
     return {
       resources: targets.map(({ real }) => Resource.create({ kind: "file", name: real })),
-      summary: naming(id, made.changes).join(),
-      plan(): FilePlan {
-        const changes = made.changes.map((change) => rebased(change, workspace, scope, artifacts));
-        const { clean, conflicts } = sortOut(workspace, { ...made, changes });
-        const [clash] = naming(`Nothing was applied. ${id} conflicts with what has changed since it began, in`, [
-          ...conflicts,
-          ...obstructed(workspace, clean),
+      summary: naming(id, named).join(),
+      interrupted: unmet(
+        "failed",
+        "INTERRUPTED",
+        "Qi was interrupted, and only a part may be in place. Apply it again.",
+      ),
+      async run({ changes }): Promise<Result> {
+        const subject = { manifests: [delivery.manifest] };
+        const { comparison, failures, isRefused } = await changes.call(scope, "restore", [
+          scope,
+          subject,
+          { force: false, whole: true },
         ]);
-        if (clash) throw new Feedback("CONFLICT", clash);
+        const { conflicts, summary } = comparison;
+        if (isRefused)
+          throw new Feedback(
+            "CONFLICT",
+            naming(`Nothing was applied. ${id} conflicts with what has changed since it began, in`, conflicts).join(),
+          );
+        if (failures.length > 0)
+          throw new Feedback("NOT_APPLIED", `The rest was applied, but these failed:\n${failures.join("\n")}`);
+        const applied = [...comparison.changes, ...(summary?.ignored ?? [])].flatMap(({ path }) =>
+          conflicts.includes(path) ? [] : path,
+        );
+        const told = [...naming("Applied", applied), ...naming("Left as they are here", conflicts)];
         const diff = delivery.diffChars <= MAX_DIFF_CHARS ? delivery.diff : "";
-        return {
-          files: intentsOf(workspace, clean, artifacts),
-          expected: completed(naming("Applied", clean)[0] ?? "The workspace already has these changes.", { diff }),
-          apply(): void {
-            const failures = putBack(workspace, clean, artifacts, 0);
-            if (failures.length > 0)
-              throw new Feedback("NOT_APPLIED", `The rest was applied, but these failed:\n${failures.join("\n")}`);
-          },
-        };
+        return completed(told.join("\n") || "The workspace already has these changes.", { diff });
       },
     };
   },

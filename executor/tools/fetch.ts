@@ -108,7 +108,7 @@ async function save(url: URL, target: Target, context: Context): Promise<Result>
     throw new Feedback("STALE_READ", `Nothing was saved: ${target.shown} now leads elsewhere.`);
   const message = `Saved ${page.bytes.length} bytes of ${page.contentType || "an unknown type"} as ${target.shown}.`;
   const { apply, expected } = planRewrite(target, undefined, page.bytes, message, context);
-  apply();
+  await apply();
   // The model has not seen what it saved.
   return { ...expected, diff: "", seen: [] };
 }

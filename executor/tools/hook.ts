@@ -61,12 +61,12 @@ export const hook: Tool = defineTool({
 });
 
 /** The model is shown what a formatter did to its file, and so can go on editing it. */
-function withChange(result: Result, target: Target, before: Buffer, { scope, artifacts }: Context): Result {
+function withChange(result: Result, target: Target, before: Buffer, { scope, versions }: Context): Result {
   const { withheld, unreadable } = guardOf(scope);
   const after = !withheld(target.real) && !unreadable(target.real) && attempt(() => readCurrent(target));
   const diff = after && !after.equals(before) && showChange(before, after);
   if (!after || !diff) return result;
-  artifacts.putLater(after);
+  versions.putLater(after);
   const output = `${result.output}\n[It changed ${target.shown}:]\n${diff}`.trim();
   return { ...result, output, diff, seen: [{ path: target.real, hash: sha256(after) }] };
 }

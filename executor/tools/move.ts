@@ -22,11 +22,17 @@ export const move: Tool = defineTool({
       summary: `${from.shown} → ${to.shown}`,
       plan(context): FilePlan {
         const seen = [{ path: to.real, hash: context.seen.get(from.real) ?? "" }];
-        const plan = planDeparture(from, completed(`Moved ${from.shown} to ${to.shown}.`, { seen }), () => {
-          mkdirSync(dirname(to.real), { recursive: true });
-          renameSync(from.real, to.real);
-          syncDirectory(dirname(to.real));
-        });
+        const plan = planDeparture(
+          from,
+          to,
+          completed(`Moved ${from.shown} to ${to.shown}.`, { seen }),
+          context,
+          () => {
+            mkdirSync(dirname(to.real), { recursive: true });
+            renameSync(from.real, to.real);
+            syncDirectory(dirname(to.real));
+          },
+        );
         if (lstatSync(to.real, { throwIfNoEntry: false })) {
           throw new Feedback("ALREADY_EXISTS", `${to.shown} exists. Give the full new path, or remove it first.`);
         }

@@ -88,19 +88,19 @@ async function readDocument(
   kind: DocumentKind,
   pages: string | undefined,
   page: Page,
-  { artifacts, signal }: Context,
+  { versions, signal }: Context,
 ): Promise<Result> {
   const bytes = readFileSync(file);
   const { text, rest } = await convertDocument(kind, bytes, pages, signal);
   page.add(Buffer.from(text));
   if (rest) page.add(Buffer.from(`\n[continue with pages="${rest}" and no offset]\n`));
   if (kind === "notebook") page.add(Buffer.from(`\n[edit takes a cell's text as shown; pages="raw" reads the JSON]\n`));
-  if (kind === "notebook" && bytes.length <= MAX_DIFF_FILE_BYTES) artifacts.putLater(bytes);
+  if (kind === "notebook" && bytes.length <= MAX_DIFF_FILE_BYTES) versions.putLater(bytes);
   return completed(page.text("(no text)"), { seen: [{ path: file, hash: sha256(bytes) }] });
 }
 
 /** Passes a file of any size through the page. A small one is kept, to show later how it changed. */
-async function scan(file: string, size: number, page: Page, { artifacts, signal }: Context): Promise<string> {
+async function scan(file: string, size: number, page: Page, { versions, signal }: Context): Promise<string> {
   const hash = createHash("sha256");
   const whole = size <= MAX_DIFF_FILE_BYTES ? readFileSync(file) : undefined;
   let first = true;
@@ -112,7 +112,7 @@ async function scan(file: string, size: number, page: Page, { artifacts, signal 
     hash.update(chunk);
     page.add(chunk);
   }
-  if (whole) artifacts.putLater(whole);
+  if (whole) versions.putLater(whole);
   return hash.digest("hex");
 }
 

@@ -21,7 +21,9 @@ export const remove: Tool = defineTool({
         const before = stats?.isFile() && context.seen.get(target.real) ? readCurrent(target) : undefined;
         if (before) checkFresh(target, before, context);
         const erase = stats?.isDirectory() ? rmdirSync : unlinkSync;
-        return planDeparture(target, completed(`Removed ${target.shown}.`), () => erase(target.real));
+        return planDeparture(target, undefined, completed(`Removed ${target.shown}.`), context, () =>
+          erase(target.real),
+        );
       },
     };
   },

@@ -4,11 +4,12 @@ import type { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
 import { type LeaseCapability, type Resource, Result, type Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import type { Artifacts } from "../artifacts.ts";
+import type { Changes } from "../changes/changes.ts";
+import type { Versions } from "../changes/store/versions.ts";
 import type { Servers } from "../mcp/servers.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import type { CallSecrets } from "../secrets/secrets.ts";
 import type { Tasks } from "../tasks/tasks.ts";
-import type { Snapshots } from "../workspace/snapshots.ts";
 
 export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
   name: string;
@@ -56,7 +57,7 @@ export type Declared = { resources: Resource[]; summary: string; reason?: string
 export interface FilePlan {
   files: FileIntent[];
   expected: Result;
-  apply(): void;
+  apply(): Promise<void>;
 }
 
 /** What a granted call has to work with. */
@@ -64,7 +65,8 @@ export interface Context {
   scope: Scope;
   sandbox: Sandbox;
   sandboxes: Sandboxes;
-  snapshots: Snapshots;
+  changes: Changes;
+  versions: Versions;
   tasks: Tasks;
   servers: Servers;
   artifacts: Artifacts;

@@ -2,8 +2,6 @@ import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { runCommand } from "../command.ts";
 import { Feedback } from "../feedback.ts";
-import { originalFiles } from "../workspace/originals.ts";
-import { putBack } from "../workspace/reversal.ts";
 import { type Context, type Declared, defineTool, type Tool } from "./tool.ts";
 
 export const verify: Tool = defineTool({
@@ -25,13 +23,17 @@ export const verify: Tool = defineTool({
         if (original)
           return runCommand(check.command, check.timeoutMs, (copy) => restoreOriginals(copy, context), context);
         // Test runners write caches and reports, so without the write grant they get a copy to write in.
-        return runCommand(check.command, check.timeoutMs, context.sandbox.writable ? "check" : (): void => {}, context);
+        return runCommand(
+          check.command,
+          check.timeoutMs,
+          context.sandbox.writable ? "check" : async (): Promise<void> => {},
+          context,
+        );
       },
     };
   },
 });
 
-function restoreOriginals(copy: string, { scope, artifacts }: Context): void {
-  const failures = putBack(copy, originalFiles(scope, artifacts), artifacts, 0);
-  if (failures.length > 0) throw new Feedback("NOT_RESTORED", failures.join("\n"));
+function restoreOriginals(copy: string, { scope, changes }: Context): Promise<void> {
+  return changes.call(scope, "restoreCheckFiles", [scope, copy]);
 }

@@ -8,7 +8,6 @@ import {
   mkdirSync,
   openSync,
   readFileSync,
-  readlinkSync,
   rmSync,
   writeFileSync,
 } from "node:fs";
@@ -18,7 +17,8 @@ import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { syncDirectory } from "../../proto/runtime/disk.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import { unmet } from "../../proto/runtime/results.ts";
-import type { Artifacts } from "../artifacts.ts";
+import type { FileOperation } from "../changes/operations.ts";
+import type { Versions } from "../changes/store/versions.ts";
 import { Feedback, resultOf } from "../feedback.ts";
 import { MAX_EDIT_BYTES } from "../limits.ts";
 import { type Context, completed, type FilePlan } from "../tools/tool.ts";
@@ -46,15 +46,13 @@ export function planRewrite(
 ): FilePlan {
   if (after.length > MAX_EDIT_BYTES) throw tooLarge(target.shown);
   const path = target.real;
-  const file = {
-    path,
-    before: before ? context.artifacts.putDurably(before) : "",
-    after: context.artifacts.putDurably(after),
-  };
+  const [afterHash = "", beforeHash = ""] = context.versions.putDurably(after, ...(before ? [before] : []));
+  const file = { path, before: beforeHash, after: afterHash };
   return {
     files: [file],
     expected: completed(message, { seen: [{ path, hash: file.after }], diff: showChange(before ?? NOTHING, after) }),
-    apply(): void {
+    async apply(): Promise<void> {
+      await context.changes.before(context.scope, { access: "write", path });
       // The journal was asked in between, and that can take as long as its restart.
       const now = readCurrent(target);
       if (now && before ? !now.equals(before) : now !== before) {
@@ -67,21 +65,35 @@ export function planRewrite(
   };
 }
 
-/** For a move or a removal, which the system does whole or not at all. */
-export function planDeparture({ real, shown }: Target, result: Result, depart: () => void): FilePlan {
+/** For a move `to` another place or a removal, which the system does whole or not at all. */
+export function planDeparture(
+  { real, shown }: Target,
+  to: Target | undefined,
+  result: Result,
+  { changes, scope }: Context,
+  depart: () => void,
+): FilePlan {
   if (!lstatSync(real, { throwIfNoEntry: false })) throw notFound(shown);
   return {
     files: [{ path: real, before: "", after: "" }],
     expected: { ...result, seen: [...result.seen, { path: real, hash: "" }] },
-    apply(): void {
+    async apply(): Promise<void> {
+      const operation: FileOperation = to
+        ? { access: "move", path: real, to: to.real }
+        : { access: "remove", path: real };
+      await changes.before(scope, operation);
       depart();
       syncDirectory(dirname(real));
     },
   };
 }
 
-/** For a file tool whose executor died: nothing if the file is now as intended, or else the failure. */
-export function inspectFile({ path, before, after }: FileIntent, artifacts: Artifacts): Result | undefined {
+/** For a file tool whose executor died: nothing if the file is now as intended, or else the failure. `mend` records a write. */
+export async function inspectFile(
+  { path, before, after }: FileIntent,
+  versions: Versions,
+  mend: (write: () => void) => Promise<unknown>,
+): Promise<Result | undefined> {
   const interrupted = unmet(
     "failed",
     "INTERRUPTED",
@@ -89,15 +101,14 @@ export function inspectFile({ path, before, after }: FileIntent, artifacts: Arti
   );
   try {
     if (!after) return lstatSync(path, { throwIfNoEntry: false }) ? interrupted : undefined;
-    if (lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink())
-      return sha256(readlinkSync(path, "buffer")) === after ? undefined : interrupted;
     const current = readCurrent({ real: path, shown: path });
     if (!current) return interrupted;
     const hash = sha256(current);
     if (hash === after) return undefined;
-    const [old, intended] = [before ? artifacts.get(before) : NOTHING, artifacts.get(after)];
+    const old = before ? versions.get(before) : NOTHING;
+    const intended = versions.get(after);
     if (hash === before || !old || !intended || !isTorn(current, old, intended)) return interrupted;
-    writeInPlace(path, intended, current);
+    await mend(() => writeInPlace(path, intended, current));
     return undefined;
   } catch (error) {
     return resultOf(error);
@@ -112,7 +123,7 @@ function isTorn(current: Buffer, old: Buffer, intended: Buffer): boolean {
 }
 
 /** Renaming a new file over the old would lose its other links, its owner and its attributes. */
-export function writeInPlace(path: string, bytes: Buffer, before: Buffer | undefined): void {
+function writeInPlace(path: string, bytes: Buffer, before: Buffer | undefined): void {
   const descriptor = openSync(path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW);
   try {
     writeFileSync(descriptor, bytes);

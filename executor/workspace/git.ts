@@ -7,7 +7,7 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { GIT_READ_TIMEOUT_MS } from "../limits.ts";
 import { findGit } from "../programs.ts";
-import { linkedText, look, smallText } from "./places.ts";
+import { entriesOf, linkedText, look, smallText } from "./places.ts";
 import type { Repository } from "./repository.ts";
 
 /** What a repository stores, apart from its settings and hooks. */
@@ -18,7 +18,7 @@ const FORMAT = /^\s*(objectformat|refstorage)\s*=\s*"?\w+"?\s*$/gim;
 const IGNORES = /^\s*excludesfile\s*=[^\\\n]*$/gim;
 
 export interface GitOptions {
-  input?: string;
+  input?: string | Buffer;
   /** Another index file than the repository's own. */
   index?: string;
   /** Exit code 1 means that nothing was found. */
@@ -82,6 +82,9 @@ export class GitReader {
       if (look(join(common, name))) symlinkSync(join(common, name), join(directory, name));
       else if (name === "objects" || name === "refs") mkdirSync(join(directory, name));
     }
+    // A split index names its other part, which lies beside it.
+    for (const { name } of entriesOf(gitDirectory))
+      if (name.startsWith("sharedindex.")) symlinkSync(join(gitDirectory, name), join(directory, name));
     const format = smallText(join(common, "config")).match(FORMAT) ?? [];
     const ignores = linkedText(join(this.#scope.environment.HOME ?? "/", ".gitconfig")).match(IGNORES) ?? [];
     writeFileSync(

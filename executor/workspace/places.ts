@@ -15,6 +15,9 @@ import { codeOf } from "../../proto/runtime/errors.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { MAX_MANIFEST_BYTES } from "../limits.ts";
 
+/** A file's clock moves in ticks, and so runs a little behind. */
+export const TICK_MS = 12;
+
 /** The same place under another root. A path outside `from` stays as it is. */
 export function moved(path: string, from: string, to: string): string {
   return from !== to && isWithin(from, path) ? join(to, relative(from, path)) : path;

@@ -6,7 +6,7 @@ import type { FileVersion } from "../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
 import { isWithin } from "../../proto/runtime/paths.ts";
 import { MAX_DIFF_FILE_BYTES } from "../limits.ts";
-import { TICK_MS } from "./activity.ts";
+import { TICK_MS } from "./places.ts";
 import { guardOf } from "./sensitive.ts";
 
 const MAX_WORDS = 32;

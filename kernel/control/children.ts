@@ -100,7 +100,7 @@ async function runChild(family: Family, task: string, index: number): Promise<Re
       append({ $case: "childStarted", value: { action, child, task, writes: worktree !== "" } });
     keepNarrow(at, launched, worktree, over.signal).catch((error: unknown) => launched.stop(cancelled(explain(error))));
     const { settings, ended } = await seeOut(launched, stop, "Cancelled with its parent.");
-    const scope = scopeOf(launched.driver.session, settings, family.supplies);
+    const scope = { ...scopeOf(launched.driver.session, settings, family.supplies), source: at.settings.worktree };
     const delivery = await persist(() => peers.executor.collect({ scope, parent: session.ref, answer: ended.text }));
     const { status, reason, verified, steps, usage, costUsd } = ended;
     const value = { action, child, status, reason, verified, steps, usage, costUsd, changed: delivery.changed };

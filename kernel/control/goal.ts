@@ -96,7 +96,7 @@ function moved(pursuit: Pursuit, { survey }: RunState): Pursuit {
   return {
     ...pursuit,
     snapshots: [...pursuit.snapshots.slice(1 - REMEMBERED_SNAPSHOTS), snapshot],
-    // With no snapshot, anything may have changed.
+    // After a survey that failed, anything may have changed.
     stale: !survey?.problem && pursuit.snapshots.includes(snapshot) ? pursuit.stale + 1 : 0,
   };
 }

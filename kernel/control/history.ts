@@ -2,7 +2,6 @@
 // whether the checks' own files were altered.
 import type { RunEnded, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Reversal } from "../../proto/gen/qi/v1/kernel.ts";
-import type { Survey } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import type { Body } from "../core/state.ts";
 
@@ -10,10 +9,11 @@ import type { Body } from "../core/state.ts";
 export interface Stretch {
   /** As last amended. */
   settings: RunStarted;
-  /** As its last survey has them. */
-  survey?: Pick<Survey, "left" | "between">;
+  /** These four are as its last survey has them. */
   manifest: string;
+  between: string;
   problem: string;
+  hasSourceChanges: boolean;
   firstSeq: number;
   resumed: boolean;
   ended?: RunEnded;
@@ -30,14 +30,15 @@ export interface Target {
   run: string;
   /** Of the changes to reverse: the Run's, or for a redo those of its undos. */
   manifests: string[];
-  /** Where to reverse them, if not in the workspace itself. */
-  worktree: string;
+  /** For a rewind, or the redo of one: the last event of the conversation that is to go on. */
+  afterSeq?: number;
 }
 
 export class History {
   /** The one that is open. Every Run works there until it is applied or dropped. */
   worktree = "";
   readonly stretches: Stretch[] = [];
+  readonly rewinds: { seq: number; afterSeq: number }[] = [];
 
   add(seq: number, body: Body): void {
     const last = this.stretches.at(-1);
@@ -45,7 +46,9 @@ export class History {
       this.stretches.push({
         settings: body.value,
         manifest: "",
+        between: "",
         problem: "",
+        hasSourceChanges: false,
         firstSeq: seq,
         resumed: body.$case === "runResumed",
         completed: false,
@@ -59,10 +62,12 @@ export class History {
     } else if (body.$case === "sessionForked") {
       this.#closeWorktree();
     } else if (last && body.$case === "workspaceSurveyed") {
-      const { manifest, problem, left, between } = body.value;
-      Object.assign(last, { manifest, problem, survey: { left, between } });
+      const { manifest, problem, between, changed } = body.value;
+      Object.assign(last, { manifest, problem, between, hasSourceChanges: changed > 0 });
+    } else if (body.$case === "contextRewound") {
+      this.rewinds.push({ seq, afterSeq: body.value.afterSeq });
     } else if (last && body.$case === "actionSettled") {
-      last.partial = Boolean(body.value.result?.conflicts.length);
+      last.partial = Boolean(body.value.result?.conflicts.length || body.value.result?.obstacles.length);
     } else if (last && body.$case === "runEnded") {
       [last.completed, last.endSeq] = [body.value.status === "completed", seq];
       last.ended = { ...body.value, text: "" };
@@ -91,21 +96,13 @@ export class History {
   unaccepted(withLive: boolean): string[] {
     return this.#sinceAccepted()
       .filter(({ endSeq }) => endSeq || withLive)
-      .flatMap(({ settings, manifest, survey }) => [survey?.between ?? "", settings.errand ? "" : manifest])
+      .flatMap(({ settings, manifest, between }) => [between, settings.errand ? "" : manifest])
       .filter(Boolean);
   }
 
   /** What some stretch since then changed is not known. */
   get uncertain(): boolean {
     return this.#sinceAccepted().some(({ endSeq, problem, settings }) => endSeq && problem && !settings.errand);
-  }
-
-  /** Where the last survey before the live stretch left off, if a task could write then. */
-  get left(): string {
-    const last = this.#sinceAccepted().findLast(
-      ({ endSeq, survey, gone, settings }) => endSeq && survey && !gone && settings.worktree === this.worktree,
-    );
-    return last?.survey?.left ?? "";
   }
 
   #sinceAccepted(): Stretch[] {
@@ -120,37 +117,102 @@ export class History {
     return { run: stretch.settings.run, seq: stretch.endSeq };
   }
 
+  /** Whether an event is part of the conversation, and not of a stretch that a rewind has left behind. */
+  isInConversation(seq: number): boolean {
+    let end = Number.POSITIVE_INFINITY;
+    for (const rewind of this.rewinds.toReversed()) {
+      if (rewind.seq > end) continue;
+      if (seq > rewind.seq) break;
+      end = rewind.afterSeq;
+    }
+    return seq <= end;
+  }
+
+  /** All that the Session has changed where it works now, its undos included. */
+  everything(): Target {
+    return { run: "", manifests: manifestsOf(this.#here()) };
+  }
+
+  /** That Run, or else the last prompt, and all that came after it. */
+  rewindTarget(run: string): Target & { prompt: string } {
+    const isWanted = ({ settings, resumed, firstSeq }: Stretch): boolean =>
+      !resumed &&
+      (run ? settings.run === run : !settings.errand && !settings.carried?.count && this.isInConversation(firstSeq));
+    const first = this.stretches.findLast(isWanted);
+    if (!first) throw nothingTo("rewind", run);
+    const stretches = this.stretches.slice(this.stretches.indexOf(first));
+    const elsewhere =
+      this.worktree && stretches.find(({ gone, settings, manifest }) => manifest && !gone && !settings.worktree);
+    if (elsewhere) throw new Refusal(`${elsewhere.settings.run} came before the worktree. First apply or drop that.`);
+    const manifests = manifestsOf(this.#here().filter(({ firstSeq }) => firstSeq >= first.firstSeq));
+    const prompt = first.settings.errand?.reverses ? "" : first.settings.prompt;
+    return { run: first.settings.run, manifests, afterSeq: first.firstSeq - 1, prompt };
+  }
+
   /** Undo goes back one Run at a time, and redo forward again. `viewing` also takes a Run that is undone. */
   target({ run: given, redo, force }: Reversal, viewing: boolean): Target {
-    const undos = new Map<string, Stretch[]>();
-    const here = this.stretches.filter(
-      ({ gone, settings }) =>
-        (viewing && (given || settings.options?.child)) ||
-        (!gone && Boolean(settings.worktree) === Boolean(this.worktree)),
-    );
-    for (const stretch of here) {
-      const { errand, run } = stretch.settings;
-      if (errand && !errand.reverses) continue;
-      if (errand && !errand.redo) undos.set(errand.reverses, [...(undos.get(errand.reverses) ?? []), stretch]);
-      else if (!errand || (stretch.completed && !stretch.partial)) undos.delete(errand?.reverses ?? run);
-    }
+    const anywhere = ({ settings }: Stretch): boolean => viewing && Boolean(given || settings.options?.child);
+    const here = this.#here(anywhere);
+    const undos = undosAmong(here);
     const last = this.stretches.at(-1);
     // Force, straight after an undo that left conflicts, is meant for those.
     const wanted = given || (force && last?.partial && last.settings.errand?.reverses) || "";
+    if (redo) return this.#redoTarget(undos, wanted);
     const changing = here.filter(
       ({ settings, manifest, problem }) => !settings.errand?.reverses && (manifest || problem),
     );
-    const open = changing
-      .map(({ settings }) => settings.run)
-      .filter((run) => viewing || wanted || !undos.get(run)?.some(({ completed }) => completed));
-    const run = (redo ? [...undos.keys()] : open).findLast((each) => each === (wanted || each));
-    if (!run) {
-      const which = wanted && ` for ${wanted}. The Runs' ids are in: qi sessions show`;
-      throw new Refusal(`There is nothing to ${viewing ? "show" : redo ? "redo" : "undo"}${which || "."}`);
-    }
-    const stretches = (redo && undos.get(run)) || changing.filter(({ settings }) => settings.run === run);
-    const blind = stretches.find(({ problem }) => problem);
-    if (blind) throw new Refusal(`What ${run} changed is not known: ${blind.problem}`);
-    return { run, manifests: stretches.flatMap(({ manifest }) => manifest || []), worktree: this.worktree };
+    const isOpen = ({ settings, firstSeq }: Stretch): boolean =>
+      this.isInConversation(firstSeq) && !undos.get(settings.run)?.some(({ completed }) => completed);
+    const candidates = changing.filter((stretch) =>
+      wanted ? stretch.settings.run === wanted : viewing || isOpen(stretch),
+    );
+    const run = ((viewing && candidates.findLast(({ hasSourceChanges }) => hasSourceChanges)) || candidates.at(-1))
+      ?.settings.run;
+    if (!run) throw nothingTo(viewing ? "show" : "undo", wanted);
+    return { run, manifests: manifestsOf(changing.filter(({ settings }) => settings.run === run)) };
   }
+
+  #redoTarget(undos: Map<string, Stretch[]>, wanted: string): Target {
+    const run = [...undos.keys()].findLast((each) => each === (wanted || each));
+    const stretches = undos.get(run ?? "");
+    if (!run || !stretches) throw nothingTo("redo", wanted);
+    const rewind = stretches.find(({ settings, completed }) => completed && settings.errand?.rewinds);
+    if (!rewind) return { run, manifests: manifestsOf(stretches) };
+    const hasGoneOn = this.stretches.some(({ firstSeq, settings }) => firstSeq > rewind.firstSeq && !settings.errand);
+    if (hasGoneOn) {
+      const remedy = `To go back to before the rewind, rewind again, with: --run ${rewind.settings.run}`;
+      throw new Refusal(`The conversation has gone on since it was rewound. ${remedy}`);
+    }
+    return { run, manifests: manifestsOf(stretches), afterSeq: rewind.firstSeq - 1 };
+  }
+
+  /** The stretches that worked where the Session works now, and those that `also` takes. */
+  #here(also: (stretch: Stretch) => boolean = () => false): Stretch[] {
+    return this.stretches.filter(
+      (stretch) => also(stretch) || (!stretch.gone && Boolean(stretch.settings.worktree) === Boolean(this.worktree)),
+    );
+  }
+}
+
+/** By Run, its undos since it was last resumed or redone. The Run that was undone last comes last. */
+function undosAmong(stretches: readonly Stretch[]): Map<string, Stretch[]> {
+  const undos = new Map<string, Stretch[]>();
+  for (const stretch of stretches) {
+    const { errand, run } = stretch.settings;
+    if (errand && !errand.reverses) continue;
+    const earlier = undos.get(errand?.reverses ?? run) ?? [];
+    if (!errand?.redo || (stretch.completed && !stretch.partial)) undos.delete(errand?.reverses ?? run);
+    if (errand && !errand.redo) undos.set(errand.reverses, [...earlier, stretch]);
+  }
+  return undos;
+}
+
+function manifestsOf(stretches: readonly Stretch[]): string[] {
+  const blind = stretches.find(({ problem, manifest }) => problem && !manifest);
+  if (blind) throw new Refusal(`What ${blind.settings.run} changed is not known: ${blind.problem}`);
+  return stretches.flatMap(({ manifest }) => manifest || []);
+}
+
+function nothingTo(verb: string, run: string): Refusal {
+  return new Refusal(`There is nothing to ${verb}${run ? ` for ${run}. The Runs' ids are in: qi sessions show` : "."}`);
 }

@@ -72,7 +72,12 @@ export async function runOccurrence(
   const outcome = await run(sessions, watcher, request, { note: note.filter(Boolean).join("\n") }, {}, stop);
   const { settings, ended, survey } = outcome;
   // Otherwise every quiet Run would leave a copy of the workspace for the person to drop.
-  if (settings.worktree && ended.status === "completed" && !survey?.manifest && !survey?.problem) {
+  if (
+    settings.worktree &&
+    ended.status === "completed" &&
+    (!survey?.manifest || (survey.incidental && !survey.summary?.refs.length)) &&
+    !survey?.problem
+  ) {
     const drop = { session, request: `drop ${session}`, reversal: Reversal.create({ worktree: "drop" }) };
     await run(sessions, watcher, drop, {}, {}, new AbortController().signal);
     const { worktree, ...ref } = sessions.find(session);
@@ -86,10 +91,7 @@ export async function runOccurrence(
  * and what the model said reaches it only in variables.
  */
 export async function notify(sessions: Sessions, watcher: Watcher, news: Occurrence, stop: AbortSignal): Promise<void> {
-  const granted = RunOptions.create({ allow: ["execute"], mode: "agent", sandbox: "host" });
-  // Its snapshots, like any Run's, leave these out.
-  const { sensitive, denyRead } = watcher.options?.policy ?? {};
-  const options = RunOptions.create({ ...granted, policy: { sensitive, denyRead } });
+  const options = RunOptions.create({ allow: ["execute"], mode: "agent", sandbox: "host" });
   const authority = await authorityFor(sessions.peers.broker, watcher.workspace, options);
   const variables = {
     ...watcher.desktop,

@@ -167,7 +167,7 @@ export class Vigil {
     const [changed, answer] = [survey?.changed ?? 0, clip(ended.text, TEXT_TOKENS)];
     const text = status === "completed" ? answer : clip(message, TEXT_TOKENS);
     const news = { ...occurrence, evidence: "", status, reason, verified, usage, costUsd, changed, text };
-    // Its own changes must not wake it, and no survey shows those that only touch a file or are ignored.
+    // Its own changes must not wake it, and no survey shows those that only touch a file.
     const own = survey && !settings.worktree && this.watcher.paths.length > 0;
     const stamp = own ? await this.#stamp() : progress.stamp;
     const blockedBy = unreconciled.length > 0 ? occurrence.session : "";

@@ -63,6 +63,10 @@ export function apply(state: State, body: Body): State {
     }
     case "contextCompacted":
       return compacted(state, body.value);
+    case "contextRewound": {
+      const { notes, openTodos, closedTodos, plan } = body.value;
+      return { ...state, notes, todos: { open: openTodos, closed: closedTodos }, plan };
+    }
     case "contextOverflowed":
       return withCall(state, { retries: 0, waitMs: 0, overflows: (current(state).call?.overflows ?? 0) + 1 });
     case "todosUpdated": {
@@ -116,7 +120,8 @@ export function apply(state: State, body: Body): State {
       return noting({ ...state, unreconciled }, reconciled(action, outcome));
     }
     case "workspaceSurveyed": {
-      const changed = current(state).changed || Boolean(body.value.manifest || body.value.problem);
+      const { manifest, incidental, problem } = body.value;
+      const changed = current(state).changed || Boolean((manifest && !incidental) || problem);
       return withRun(state, { survey: body.value, dirty: false, changed });
     }
     case "evidenceRecorded": {

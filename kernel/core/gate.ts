@@ -34,7 +34,7 @@ export function verdictOf(run: RunState): Verdict {
   if ((run.survey?.problem || run.survey?.uncertain) && !run.settings.acceptsChanges) {
     return {
       kind: "review",
-      why: "The check passes, but with no snapshot Qi cannot tell whether its own files were changed.",
+      why: "The check passes, but Qi no longer knows all that the Session changed, and so cannot tell whether the check's own files were.",
     };
   }
   const untried = run.survey?.altered.length ? due.find((each) => passes(run, each, true).length === 0) : undefined;

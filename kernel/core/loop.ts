@@ -127,10 +127,15 @@ function underReview({ plan }: State, run: RunState): Plan | undefined {
   return run.settings.authority?.mode === "plan" ? plan : undefined;
 }
 
-function errand(state: State, run: RunState, { call = ToolCall.create() }: Errand): Body[] {
+function errand(state: State, run: RunState, { call = ToolCall.create(), rewinds }: Errand): Body[] {
   const result = run.actions[0]?.result;
   if (!result) return [proposal(state.actions + 1, call, "user")];
-  return end(state, run, result.outcome === "completed" ? COMPLETED : failed(result.output));
+  if (result.outcome !== "completed") return end(state, run, failed(result.output));
+  const ending = end(state, run, COMPLETED);
+  if (!rewinds || ending.length === 0) return ending;
+  // The model hears of a rewind only if some files could not go back with it.
+  const notes = result.conflicts.length > 0 ? [...rewinds.notes, ...state.notes.slice(-1)] : rewinds.notes;
+  return [{ $case: "contextRewound", value: { ...rewinds, notes } }, ...ending];
 }
 
 /** A Run ends only once the log says what it changed. */

@@ -66,7 +66,7 @@ export async function search(
   const { directory, log } = session;
   const hits = await Index.using(join(directory, "recall.db"), log, indexed, (index) => index.search(query, limit));
   return hits.flatMap(({ seq, score }) => {
-    const event = log.at(seq);
+    const event = session.history.isInConversation(seq) ? log.at(seq) : undefined;
     const passage = event && passageOf(event);
     return passage ? { ...passage, score } : [];
   });

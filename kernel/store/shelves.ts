@@ -54,7 +54,7 @@ export function fork(home: string, source: Session, end: { run: string; seq: num
   return ref;
 }
 
-/** What can be made again: a project's cache and snapshot store, and its Sessions' /tmp. */
+/** What can be made again: a project's cache and layer, and its Sessions' /tmp. */
 export function discardCaches(home: string, project: string): void {
   const root = projectDirectory(home, project);
   const sessions = SHELVES.flatMap((shelf) => directories(join(root, shelf)).map((id) => join(root, shelf, id, "tmp")));

@@ -61,8 +61,9 @@ function candidatesOf(reports: readonly Report[], checked: boolean): Candidate[]
   for (const report of reports) {
     if ("problem" in report || !report.delivery.manifest) continue;
     if (report.ended.status !== "completed" || (checked && !report.ended.verified)) continue;
-    const known = byDiff.get(report.delivery.manifest) ?? { ...report, votes: 0 };
-    byDiff.set(report.delivery.manifest, { ...known, votes: known.votes + 1 });
+    const diff = report.delivery.fingerprint || report.delivery.manifest;
+    const known = byDiff.get(diff) ?? { ...report, votes: 0 };
+    byDiff.set(diff, { ...known, votes: known.votes + 1 });
   }
   return [...byDiff.values()].sort((a, b) => b.votes - a.votes || a.delivery.diffChars - b.delivery.diffChars);
 }

@@ -98,7 +98,7 @@ function tell(report: Report, index: number): string {
     changed > 0 &&
       `[It changed ${changed} file(s) in its own copy. They reach the workspace only if you apply ${report.child}.]`,
     clip(diff, DIFF_TOKENS),
-    omitted.length > 0 && `[Left behind, as no snapshot holds them: ${clip(omitted.join(", "), 100)}]`,
+    omitted.length > 0 && `[Left behind, as they are sensitive: ${clip(omitted.join(", "), 100)}]`,
     problem && `[Its changes are lost: ${problem}]`,
     `[In full: artifact://${artifact}]`,
   ]

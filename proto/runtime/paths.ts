@@ -41,7 +41,12 @@ export function projectDirectory(home: string, project: string): string {
   return join(home, "projects", segment(project));
 }
 
-/** What can be made again, in a project's directory. */
+/** The store of what Runs changed, from which they are shown and undone. */
+export function changesDirectory(home: string): string {
+  return join(home, "changes");
+}
+
+/** What can be made again, in a project's directory. Qi 0.1.0 left `snapshots` there. */
 export const PROJECT_CACHES: readonly string[] = ["cache", "layer", "snapshots"];
 
 export function sessionDirectory(home: string, session: SessionRef, shelf = "sessions"): string {

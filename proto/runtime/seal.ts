@@ -8,15 +8,23 @@ import { writeDurably } from "./disk.ts";
 const [NONCE_BYTES, TAG_BYTES] = [12, 16];
 
 export function seal(directory: string, secret: Uint8Array): Buffer {
+  return sealWith(sealingKey(directory), secret);
+}
+
+export function sealWith(key: Buffer, secret: Uint8Array): Buffer {
   const nonce = randomBytes(NONCE_BYTES);
-  const cipher = createCipheriv("aes-256-gcm", sealingKey(directory), nonce);
+  const cipher = createCipheriv("aes-256-gcm", key, nonce);
   return Buffer.concat([nonce, cipher.update(secret), cipher.final(), cipher.getAuthTag()]);
 }
 
 /** Nothing, if the bytes are damaged or were sealed with another key. */
 export function unseal(directory: string, sealed: Buffer): Buffer | undefined {
+  return unsealWith(sealingKey(directory), sealed);
+}
+
+export function unsealWith(key: Buffer, sealed: Buffer): Buffer | undefined {
   try {
-    const decipher = createDecipheriv("aes-256-gcm", sealingKey(directory), sealed.subarray(0, NONCE_BYTES));
+    const decipher = createDecipheriv("aes-256-gcm", key, sealed.subarray(0, NONCE_BYTES));
     decipher.setAuthTag(sealed.subarray(-TAG_BYTES));
     return Buffer.concat([decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
   } catch {

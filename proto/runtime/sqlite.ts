@@ -7,16 +7,19 @@ export type { Database, Statement } from "better-sqlite3";
 
 /**
  * Opens a database whose commits are on disk when they return. Its format version is the number of
- * migrations applied; one from a newer Qi is refused before anything is written.
+ * migrations applied; one from a newer Qi is refused before anything is written. With `shrinks`, the file
+ * gives back the space of deleted rows.
  */
-export function openDatabase(path: string, migrations: readonly string[]): Database.Database {
+export function openDatabase(path: string, migrations: readonly string[], { shrinks = false } = {}): Database.Database {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const database = new Database(path);
   try {
-    const version = Number(database.pragma("user_version", { simple: true }));
+    const readVersion = (): number => Number(database.pragma("user_version", { simple: true }));
+    const version = readVersion();
     if (version > migrations.length) {
       throw new Refusal(`${path} has format ${version}, and this Qi reads up to ${migrations.length}. Upgrade Qi.`);
     }
+    if (shrinks && version === 0) database.pragma("auto_vacuum = FULL");
     database.pragma("journal_mode = WAL");
     database.pragma("synchronous = FULL");
     // A short WAL is soon reused, and syncing a file that has not grown is several times cheaper.
@@ -24,10 +27,12 @@ export function openDatabase(path: string, migrations: readonly string[]): Datab
     // Most pages are written once and not read again, and would fill the default cache of 16 MB.
     database.pragma("cache_size = -128");
     if (version < migrations.length) {
-      database.transaction(() => {
-        for (const migration of migrations.slice(version)) database.exec(migration);
+      const migrate = database.transaction(() => {
+        // Another thread may have been first.
+        for (const migration of migrations.slice(readVersion())) database.exec(migration);
         database.pragma(`user_version = ${migrations.length}`);
-      })();
+      });
+      migrate.immediate();
     }
     return database;
   } catch (error) {

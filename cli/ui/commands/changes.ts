@@ -56,14 +56,14 @@ export async function worktree(client: Client): Promise<void> {
   const { qi, surface, thread } = client;
   if (!thread.worktree) throw new Refusal(client.say("noWorktree"));
   const found = await findSession(qi, thread.id);
-  const { changes, conflicts, unrestorable, unsaved } = await qi.ask(() =>
+  const { changes, conflicts, unrestorable } = await qi.ask(() =>
     qi.kernel.compare({ session: thread.id, reversal: { worktree: "apply" } }),
   );
   const rows = [
     ...changes.map(({ path, kind }) => [client.say(conflicts.includes(path) ? "conflict" : FORWARD[kind]), path]),
     ...unrestorable.map((what) => [client.say("notApplied"), what]),
   ];
-  const force = conflicts.length + unsaved.length > 0;
+  const force = conflicts.length > 0;
   const words = force
     ? (["notNow", "worktreeForce", "worktreeDrop"] as const)
     : (["worktreeApply", "notNow", "worktreeDrop"] as const);

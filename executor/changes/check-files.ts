@@ -3,85 +3,94 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { parse as parseToml } from "smol-toml";
-import { ManifestChange, type ManifestEntry, type Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { globTest } from "../../proto/runtime/patterns.ts";
-import type { Artifacts } from "../artifacts.ts";
 import { Feedback } from "../feedback.ts";
-import { entryAt, merge, same, stored } from "./manifests.ts";
+import type { ChangeSet } from "./change-set.ts";
+import { type Change, decodePath, type Entry, isUnchanged, kindOf } from "./entry.ts";
+import { gitFileOf } from "./git-files.ts";
+import { isAboutDirectory } from "./report/summary.ts";
+import { haveSameContent, isAvailable, readContent } from "./store/contents.ts";
+import { fileOf } from "./undo/refs.ts";
+import { lookNow, reverseSegments } from "./undo/reverse.ts";
 
 /** The parts of a package.json that decide what a check runs. The rest is the code's. */
 const PACKAGE_KEYS = ["scripts", "config", "jest", "mocha", "ava", "tap", "vitest", "nyc", "c8"];
 const MAKEFILES = ["Makefile", "makefile", "GNUmakefile"];
 
 /** For each, `before` is what to put back. A file that the user has changed since is theirs, and not here. */
-export function alteredFiles(scope: Scope, artifacts: Artifacts): ManifestChange[] {
-  return survey(scope, artifacts).altered;
+export function alteredFiles(set: ChangeSet): Change[] {
+  return examine(set).altered;
 }
 
 /** Tests that the Session added go too, as they may lean on what is put back. */
-export function originalFiles(scope: Scope, artifacts: Artifacts): ManifestChange[] {
-  const { altered, addedTests, lostTests } = survey(scope, artifacts);
-  if (lostTests.length > 0) throw new Feedback("NOT_RESTORED", `No snapshot holds ${lostTests.join(", ")}.`);
+export function originalFiles(set: ChangeSet): Change[] {
+  const { altered, addedTests } = examine(set);
+  const lost = altered.filter(
+    ({ before, metadata }) => before && !metadata && !isAvailable(set.workspace.store, before),
+  );
+  if (lost.length > 0)
+    throw new Feedback("NOT_RESTORED", `Qi has no original of ${lost.map(({ path }) => decodePath(path)).join(", ")}.`);
   return [...altered, ...addedTests];
 }
 
-function survey(
-  scope: Scope,
-  artifacts: Artifacts,
-): { altered: ManifestChange[]; addedTests: ManifestChange[]; lostTests: string[] } {
-  if (scope.checks.length === 0 || scope.manifests.length === 0) return { altered: [], addedTests: [], lostTests: [] };
-  const { workspace, checkFiles } = scope;
-  const [isTest, isConfig, isExempt] = [
-    matcher(checkFiles?.tests),
-    matcher(checkFiles?.config),
-    matcher(checkFiles?.exempt),
-  ];
-  const merged = merge(scope.manifests, artifacts);
-  const changes = merged.changes.filter(({ path }) => !isExempt(path));
-  const unstored = merged.omissions.filter(({ path, stamp }) => stamp && !path.endsWith("/") && !isExempt(path));
-  const text = (entry: ManifestEntry | undefined): string =>
-    entry ? new TextDecoder().decode(stored(artifacts, entry.hash)) : "";
-  const current = (path: string): string => readOrEmpty(join(workspace, path));
-  const isNamed = namer(scope, (path) => {
-    const change = changes.find((each) => each.path === path);
-    return change ? text(change.before) : current(path);
-  });
+function examine(set: ChangeSet): { altered: Change[]; addedTests: Change[] } {
+  const { scope, store, tree } = set.workspace;
+  if (scope.checks.length === 0) return { altered: [], addedTests: [] };
+  const isTest = matcher(scope.checkFiles?.tests);
+  const isConfig = matcher(scope.checkFiles?.config);
+  const isExempt = matcher(scope.checkFiles?.exempt);
+  tree.refresh();
+  const changes = new Map(
+    ownChanges(set).flatMap((change) => (isExempt(decodePath(change.path)) ? [] : [[decodePath(change.path), change]])),
+  );
+  const text = (entry: Entry | undefined): string => new TextDecoder().decode(entry && readContent(store, entry));
+  const current = (path: string): string => readOrEmpty(join(scope.workspace, path));
+  const isNamed = namer(scope, (path) => (changes.has(path) ? text(changes.get(path)?.before) : current(path)));
 
-  const altered = changes.flatMap((change): ManifestChange | [] => {
-    const { path, before, after } = change;
+  const altered = [...changes].flatMap(([path, change]): Change | [] => {
+    const { before, after } = change;
     // Of a manifest only the runner's part counts, in the Session's change and in a later one of the user's.
-    if (/(^|\/)package\.json$/.test(path) && before && after) {
+    if (/(^|\/)package\.json$/.test(path) && before && after && !change.metadata) {
       const original =
         withOldKeys(text(after), current(path)) === undefined && withOldKeys(text(before), current(path));
-      return original ? { ...change, before: { ...before, hash: artifacts.put(Buffer.from(original)) } } : [];
+      return original ? { ...change, before: fileOf(Buffer.from(original).toString("latin1"), before) } : [];
     }
     if (/(^|\/)pyproject\.toml$/.test(path)) {
       const [old, left, now] = [text(before), text(after), current(path)].map(pytestOptions);
       return isDeepStrictEqual(left, now) && !isDeepStrictEqual(old, left) ? change : [];
     }
     const steers = isConfig(path) || (MAKEFILES.includes(basename(path)) && isNamed(path));
-    if (!steers && !(before && (isTest(path) || isNamed(path)))) return [];
-    return same(entryAt(workspace, path), after) || unstored.some((each) => each.path === path) ? change : [];
+    // A check writes ignored files among its tests, such as logs, so those count only if its command names them.
+    if (!steers && !(before && ((isTest(path) && set.isSource(change.path)) || isNamed(path)))) return [];
+    return haveSameContent(store, lookNow(set.workspace, change.path, [change]), after) ? change : [];
   });
-  // What no snapshot holds cannot be put back, so the check has to do without it.
-  const hidden = unstored
-    .filter(({ path, appeared }) => isConfig(path) || (!appeared && isNamed(path)))
-    .map(({ path }) => path);
-  // Without one of those that is a test, a pass would prove nothing.
-  const lostTests = unstored
-    .filter(
-      ({ path, why, appeared }) =>
-        !appeared && why !== "ignored" && isTest(path) && !changes.some((each) => each.path === path),
+  const isAddedTest = ([path, change]: [string, Change]): boolean =>
+    !change.before && set.isSource(change.path) && isTest(path) && !isNamed(path);
+  return { altered, addedTests: [...changes].filter(isAddedTest).map(([, change]) => change) };
+}
+
+/** The changes to files, but for those in ignored directories. Each starts from the file with only others' edits. */
+function ownChanges(set: ChangeSet): Change[] {
+  return [...set.histories.keys()].flatMap((path) => {
+    if (gitFileOf(path) || set.ignoredAs.get(path)?.endsWith("/")) return [];
+    const segments = set.segmentsOf(path).filter((segment) => !isUnchanged(segment));
+    const last = segments.at(-1);
+    if (
+      !last ||
+      isAboutDirectory(last) ||
+      (last.metadata && segments.length === 1 && last.before?.mode === last.after?.mode)
     )
-    .map(({ path }) => path);
-  const removals = [...new Set([...hidden, ...lostTests])].filter(
-    (path) => !altered.some((each) => each.path === path),
-  );
-  return {
-    altered: [...altered, ...removals.map((path) => ManifestChange.create({ path }))],
-    addedTests: changes.filter(({ path, before }) => !before && isTest(path) && !isNamed(path)),
-    lostTests,
-  };
+      return [];
+    const before =
+      segments.length > 1 ? reverseSegments(set.workspace, last.after, segments, { merges: true }).target : last.before;
+    const change = {
+      ...last,
+      before: kindOf(before) === "directory" ? undefined : before,
+      metadata: segments.every((each) => each.metadata),
+    };
+    return isUnchanged(change) ? [] : change;
+  });
 }
 
 function matcher(globs: string[] = []): (path: string) => boolean {

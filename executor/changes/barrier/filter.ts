@@ -1,0 +1,61 @@
+// The seccomp filter, as a classic BPF program. It lets reads pass and stops each call that could change a file.
+// Calls that could change one unseen fail as if the kernel lacked them, so that programs take the ordinary way.
+import { constants } from "node:fs";
+import { type Architecture, syscallsOf } from "./syscalls.ts";
+
+type Instruction = [code: number, skipIfTrue: number, skipIfFalse: number, value: number];
+
+const LOAD = 0x20;
+const IF_EQUAL = 0x15;
+const IF_ABOVE = 0x25;
+const IF_ANY_BIT = 0x45;
+const RETURN = 0x06;
+
+const ALLOW: Instruction = [RETURN, 0, 0, 0x7fff0000];
+const NOTIFY: Instruction = [RETURN, 0, 0, 0x7fc00000];
+/** It fails the call with ENOSYS. */
+const REFUSE: Instruction = [RETURN, 0, 0, 0x00050000 | 38];
+
+/** Offsets in the kernel's `seccomp_data`. */
+const NUMBER = 0;
+const ARCHITECTURE = 4;
+const ARGUMENTS = 16;
+
+const AUDIT_ARCHITECTURES: Record<Architecture, number> = { x64: 0xc000003e, arm64: 0xc00000b7 };
+const IO_URING_SETUP = 425;
+/** The last call that was read for whether it changes files. The x32 ABI's numbers lie above it too. */
+const LAST_KNOWN_SYSCALL = 469;
+
+export const CHANGING_FLAGS: number = constants.O_WRONLY | constants.O_RDWR | constants.O_CREAT | constants.O_TRUNC;
+
+export function buildFilter(architecture: Architecture): Buffer {
+  const program: Instruction[] = [
+    [LOAD, 0, 0, ARCHITECTURE],
+    [IF_EQUAL, 1, 0, AUDIT_ARCHITECTURES[architecture]],
+    REFUSE,
+    [LOAD, 0, 0, NUMBER],
+    [IF_ABOVE, 1, 0, LAST_KNOWN_SYSCALL],
+    [IF_EQUAL, 0, 1, IO_URING_SETUP],
+    REFUSE,
+  ];
+  for (const [number, { does, flags = 0 }] of syscallsOf(architecture)) {
+    const ifChanging: Instruction[] = [
+      [LOAD, 0, 0, ARGUMENTS + 8 * flags],
+      [IF_ANY_BIT, 0, 1, CHANGING_FLAGS],
+      NOTIFY,
+      ALLOW,
+    ];
+    const rule = does === "open" ? ifChanging : [NOTIFY];
+    program.push([IF_EQUAL, 0, rule.length, number], ...rule);
+  }
+  return Buffer.concat([...program, ALLOW].map(encode));
+}
+
+function encode([code, skipIfTrue, skipIfFalse, value]: Instruction): Buffer {
+  const bytes = Buffer.alloc(8);
+  bytes.writeUInt16LE(code, 0);
+  bytes.writeUInt8(skipIfTrue, 2);
+  bytes.writeUInt8(skipIfFalse, 3);
+  bytes.writeUInt32LE(value, 4);
+  return bytes;
+}

@@ -1,0 +1,62 @@
+// The thread that starts sandboxes behind the write barrier. A seccomp filter binds only the thread that installs it
+// and what that thread starts, so the rest of the executor stays free. This thread must itself change no file.
+import { type StdioOptions, spawn } from "node:child_process";
+import { type MessagePort, parentPort } from "node:worker_threads";
+import koffi from "koffi";
+import { buildFilter } from "./filter.ts";
+import { isSupported } from "./syscalls.ts";
+
+/** The first message from the thread. */
+export type Installed = { listener: number } | { problem: string };
+
+export interface SpawnRequest {
+  command: string[];
+  env: Record<string, string | undefined>;
+  stdio: StdioOptions;
+  /** It gets the process's id, or 0. The sender waits on it, and may close its descriptors afterwards. */
+  pid: Int32Array;
+  /** It gets a message when the process has exited. */
+  exit: MessagePort;
+}
+
+const SECCOMP = { x64: 317, arm64: 277 };
+const SET_MODE_FILTER = 1;
+const SET_NO_NEW_PRIVILEGES = 38;
+/** The first spares commands the slowdown that older kernels give any filtered process. */
+const SPEC_ALLOW = 4;
+const NEW_LISTENER = 8;
+/** From Linux 5.19: once the barrier has a call, only a fatal signal interrupts it. */
+const WAIT_KILLABLE = 32;
+
+function install(): Installed {
+  const { arch } = process;
+  if (!isSupported(arch)) return { problem: `Qi has no table of system calls for ${arch}` };
+  const libc = koffi.load(null);
+  const prctl = libc.func("int prctl(int option, long, long, long, long)");
+  const syscall = libc.func("long syscall(long number, long operation, long flags, void *program)");
+  const filter = buildFilter(arch);
+  const program = Buffer.alloc(16);
+  program.writeUInt16LE(filter.length / 8);
+  program.writeBigUInt64LE(koffi.address(filter), 8);
+  prctl(SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0);
+  for (const flags of [WAIT_KILLABLE, 0]) {
+    const listener = syscall(SECCOMP[arch], SET_MODE_FILTER, SPEC_ALLOW | NEW_LISTENER | flags, program);
+    // The filter's length is read here so that it is not collected during the call.
+    if (listener >= 0 && filter.length > 0) return { listener };
+  }
+  return { problem: `seccomp refused a listener, with error ${koffi.errno()}` };
+}
+
+function start({ command: [program = "", ...args], env, stdio, pid, exit }: SpawnRequest): void {
+  const report = (): void => exit.postMessage("exited");
+  let id = 0;
+  try {
+    id = spawn(program, args, { env, stdio }).on("error", report).on("exit", report).pid ?? 0;
+  } catch {
+    report();
+  }
+  Atomics.store(pid, 0, id);
+  Atomics.notify(pid, 0);
+}
+
+parentPort?.on("message", start).postMessage(install());

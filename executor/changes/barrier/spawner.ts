@@ -1,0 +1,101 @@
+// The executor's side of the thread that starts programs behind the write barrier.
+import { once } from "node:events";
+import { closeSync } from "node:fs";
+import { Socket } from "node:net";
+import { text } from "node:stream/consumers";
+import { MessageChannel, Worker } from "node:worker_threads";
+import { messageOf } from "../../../proto/runtime/errors.ts";
+import type { Installed, SpawnRequest } from "./spawner-main.ts";
+
+/** A started program, with a socket for each descriptor that was asked for as "pipe". */
+export interface Spawned {
+  pid: number | undefined;
+  pipes: (Socket | undefined)[];
+  exited: Promise<unknown>;
+  hasExited(): boolean;
+  kill(): void;
+}
+
+export type Stdio = ("pipe" | "ignore" | number)[];
+
+const AF_UNIX = 1;
+const STREAM_CLOSED_ON_EXEC = 1 | 0o2000000;
+const SPAWN_TIMEOUT_MS = 20_000;
+/** It passes only if the barrier can read the call of a process other than the executor. */
+const TRIAL = ["/bin/sh", "-c", "echo >/dev/null && echo passed"];
+
+export class Spawner {
+  readonly listener: number;
+  readonly #worker: Worker;
+  readonly #socketPair: (pair: Int32Array) => number;
+
+  /** Returns the reason if this machine allows no barrier. `listen` has to start answering the listener's calls. */
+  static async start(listen: (listener: number) => Promise<void>): Promise<Spawner | string> {
+    if (process.platform !== "linux") return "only Linux has seccomp";
+    const resourceLimits = { maxYoungGenerationSizeMb: 1 };
+    const worker = new Worker(new URL("./spawner.cjs", import.meta.url), { resourceLimits });
+    try {
+      const [installed] = (await once(worker, "message")) as [Installed];
+      if ("problem" in installed) throw new Error(installed.problem);
+      const { default: koffi } = await import("koffi");
+      const socketpair = koffi.load(null).func("int socketpair(int domain, int type, int protocol, void *pair)");
+      const spawner = new Spawner(worker, installed.listener, (pair) =>
+        socketpair(AF_UNIX, STREAM_CLOSED_ON_EXEC, 0, pair),
+      );
+      await listen(installed.listener);
+      const [, output] = spawner.spawn(TRIAL, {}, ["pipe", "pipe", "pipe"]).pipes;
+      if (!output || (await text(output)) !== "passed\n")
+        throw new Error("Linux does not let Qi read its commands' calls");
+      worker.unref();
+      return spawner;
+    } catch (error) {
+      void worker.terminate();
+      return messageOf(error);
+    }
+  }
+
+  private constructor(worker: Worker, listener: number, socketPair: (pair: Int32Array) => number) {
+    this.#worker = worker;
+    this.listener = listener;
+    this.#socketPair = socketPair;
+  }
+
+  /** Like Node's own, it returns once the program has started, so the caller's descriptors can then be closed. */
+  spawn(command: string[], env: SpawnRequest["env"], wanted: Stdio): Spawned {
+    const pairs = wanted.map((each) => (each === "pipe" ? this.#makePair() : undefined));
+    const stdio = wanted.map((each, index) => pairs[index]?.theirs ?? each);
+    const { port1, port2: exit } = new MessageChannel();
+    const pid = new Int32Array(new SharedArrayBuffer(4)).fill(-1);
+    this.#worker.postMessage({ command, env, stdio, pid, exit } satisfies SpawnRequest, [exit]);
+    Atomics.wait(pid, 0, -1, SPAWN_TIMEOUT_MS);
+    for (const pair of pairs) if (pair) closeSync(pair.theirs);
+    const pipes = pairs.map((pair) => pair && new Socket({ fd: pair.ours }).on("error", () => {}));
+    const id = Atomics.load(pid, 0);
+    let hasExited = false;
+    const exited = new Promise((resolve) => port1.on("message", resolve).on("close", resolve)).then(() => {
+      hasExited = true;
+      port1.close();
+      // What is left to read stays readable, and the sockets close at its end.
+      for (const pipe of pipes) pipe?.end().resume();
+    });
+    const kill = (): void => {
+      try {
+        if (id > 0 && !hasExited) process.kill(id, "SIGKILL");
+      } catch {
+        // It has just exited.
+      }
+    };
+    return { pid: id > 0 ? id : undefined, pipes, exited, hasExited: (): boolean => hasExited, kill };
+  }
+
+  /** Sandboxes die with the thread that started them. */
+  close(): void {
+    void this.#worker.terminate();
+  }
+
+  #makePair(): { ours: number; theirs: number } {
+    const pair = new Int32Array(2);
+    if (this.#socketPair(pair) !== 0) throw new Error("The executor has run out of file descriptors.");
+    return { ours: pair[0] as number, theirs: pair[1] as number };
+  }
+}

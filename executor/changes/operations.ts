@@ -1,0 +1,253 @@
+// All that the executor asks of a Session's thread. Recording and undoing wait for the disk, and the barrier holds a
+// command until its thread answers, so no Session shares that thread with another.
+import { existsSync } from "node:fs";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { Comparison, SessionRef, Survey } from "../../proto/gen/qi/v1/types.ts";
+import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
+import { log } from "../../proto/runtime/log.ts";
+import { isWithin, sessionDirectory, worktreePath } from "../../proto/runtime/paths.ts";
+import { Feedback } from "../feedback.ts";
+import type { Barrier } from "./barrier/barrier.ts";
+import { isSupported } from "./barrier/syscalls.ts";
+import { ChangeSet, hasLog } from "./change-set.ts";
+import { originalFiles } from "./check-files.ts";
+import { decodePath } from "./entry.ts";
+import { labelOf, ownerOf } from "./label.ts";
+import { LiveRecording } from "./record/live.ts";
+import { classify } from "./report/classify.ts";
+import { takeSurvey } from "./report/survey.ts";
+import { forget, prune, share } from "./store/budget.ts";
+import { readMarkers, removeMarker } from "./store/markers.ts";
+import { Store } from "./store/store.ts";
+import { Tree, tokenOf } from "./tree.ts";
+import { applySteps } from "./undo/apply.ts";
+import { planUndo } from "./undo/plan.ts";
+import { describeChanges, describePlan } from "./undo/undo.ts";
+import { Workspace } from "./workspace.ts";
+import { compareWithBase, listFiles, readBase, writeBase } from "./worktree/base.ts";
+import { type Fetch, fetchCommits, findFetches, listRepositories } from "./worktree/commits.ts";
+import { type Delivered, deliver, opposite } from "./worktree/deliveries.ts";
+
+/** Whether a task or a server of the Session may be writing, behind the barrier or without it. */
+export interface Background {
+  barrier: boolean;
+  scan: boolean;
+}
+
+/** The changes to take back: those of some recordings, or the opposite of those in the Session's worktree. */
+export interface Subject {
+  manifests: string[];
+  worktree?: boolean;
+}
+
+/** What a file tool is about to do, by real paths. */
+export type FileOperation = { access: "write" | "remove"; path: string } | { access: "move"; path: string; to: string };
+
+export interface Restored {
+  comparison: Comparison;
+  failures: string[];
+  /** A conflict stopped it before it had done anything. */
+  isRefused: boolean;
+}
+
+export class Operations {
+  readonly #home: string;
+  /** Tells the caller how far a long operation is. It throws if the caller has cancelled. */
+  readonly #progress: (text: string) => void;
+  #opened: Store | undefined;
+  #barrier: Barrier | undefined;
+  #live: LiveRecording | undefined;
+
+  constructor(home: string, progress: (text: string) => void) {
+    this.#home = home;
+    this.#progress = progress;
+  }
+
+  /** Starts answering the calls that a seccomp listener gets. */
+  async listen(listener: number): Promise<void> {
+    const { Barrier } = await import("./barrier/barrier.ts");
+    if (isSupported(process.arch)) this.#barrier = new Barrier(listener, process.arch);
+    this.#connectBarrier();
+  }
+
+  /** Records what follows for the scope's stretch. With `scans`, it is for a command that has no barrier. */
+  begin(scope: Scope, scans: boolean): void {
+    if (!this.#live) this.#live = new LiveRecording(this.#workspace(scope), this.#progress);
+    else if (this.#live.scope.stretch !== scope.stretch) this.#live.switchTo(this.#workspace(scope));
+    this.#connectBarrier();
+    if (scans) this.#live.beginScan();
+  }
+
+  before(operation: FileOperation): void {
+    const { workspace, recorder } = required(this.#live, "the recording");
+    const inside = (real: string): string | undefined =>
+      isWithin(workspace.scope.workspace, real) ? workspace.pathOf(real) : undefined;
+    const path = inside(operation.path);
+    const made = operation.access === "move" ? inside(operation.to) : path;
+    recorder.process = 0;
+    if (made) recorder.beforeDirectoriesOf(made);
+    if (operation.access === "move") recorder.beforeMove(path, made);
+    else if (path) recorder.before(operation.access, path);
+  }
+
+  /** Returns the changes that the barrier has refused, each with the reason. */
+  settle(background: Background): string[] {
+    this.#live?.settle(background);
+    return this.#barrier?.takeRefusals() ?? [];
+  }
+
+  /** Leaves the thread ready for another Session. */
+  end(): void {
+    const live = this.#live;
+    this.#live = undefined;
+    this.#connectBarrier();
+    this.#barrier?.takeRefusals();
+    live?.close();
+  }
+
+  async survey(scope: Scope, background: Background, goesOn: boolean): Promise<Survey> {
+    this.#live?.settle(background);
+    return takeSurvey(this.#workspace(scope), goesOn);
+  }
+
+  /** `background` is absent while an effect is under way, whose changes then count as far as they have come. */
+  async compare(scope: Scope, subject: Subject, wantsDiff: boolean, background?: Background): Promise<Comparison> {
+    if (background) this.#live?.settle(background);
+    const { set, fetches } = await this.#load(scope, subject);
+    return withFetches(wantsDiff ? describeChanges(set) : describePlan(set, await planUndo(set, false)), fetches);
+  }
+
+  /** With `whole`, a conflict in a source file stops all of it. */
+  async restore(
+    scope: Scope,
+    subject: Subject,
+    { force, whole }: { force: boolean; whole: boolean },
+  ): Promise<Restored> {
+    const { recorder } = required(this.#live, "the recording");
+    const { set, fetches, worktree } = await this.#load(scope, subject);
+    const { workspace } = set;
+    const plan = await planUndo(set, force);
+    if (whole && [...plan.conflicts, ...plan.refused].some((path) => set.isSource(path)))
+      return { comparison: describePlan(set, plan), failures: [], isRefused: true };
+    recorder.process = 0;
+    for (const fetch of fetches) await fetchCommits(required(worktree, "the worktree"), workspace, fetch, recorder);
+    const progress = (done: number, all: number): void => this.#tell(`${done} of ${all} files and directories`);
+    const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder, progress }, plan.steps);
+    const comparison = withFetches(describePlan(set, plan, { ...applied, force }), fetches);
+    return { comparison, failures: applied.failures, isRefused: false };
+  }
+
+  /** Puts the checks' own files back as they were, in a throwaway copy of the workspace. */
+  async restoreCheckFiles(scope: Scope, copy: string): Promise<void> {
+    const workspace = this.#workspace(scope);
+    const own = [labelOf(scope).id].filter((id) => hasLog(workspace, id));
+    const set = ChangeSet.load(workspace, [...new Set([...scope.manifests, ...own])]);
+    await classify(set);
+    const tree = new Tree(copy);
+    const steps = originalFiles(set).map(({ path, before, metadata }) => ({
+      path,
+      now: tree.look(path),
+      target: before,
+      keepsContent: metadata,
+    }));
+    const { failures, overtaken } = applySteps({ tree, store: workspace.store }, steps);
+    const problems = [...failures, ...overtaken.map((path) => `${decodePath(path)} could not be put back`)];
+    if (problems.length > 0) throw new Feedback("NOT_RESTORED", problems.join("\n"));
+  }
+
+  /** For a worktree that has just been made. */
+  async noteBase(scope: Scope): Promise<void> {
+    const worktree = this.#workspace(scope);
+    const files = listFiles(worktree);
+    writeBase(worktree, [...files, ...(await listRepositories(worktree, files))]);
+  }
+
+  /** For a file that has just been copied from the origin into the worktree, with its time. */
+  noteCopy(scope: Scope, real: string): void {
+    const worktree = this.#workspace(scope);
+    const path = worktree.pathOf(real);
+    if (readBase(worktree))
+      writeBase(worktree, [{ path, entry: worktree.tree.look(path), token: tokenOf(worktree.tree.stat(path)) }]);
+  }
+
+  deliver(scope: Scope, parent: SessionRef): Promise<Delivered> {
+    return deliver(
+      this.#worktree(scope),
+      this.#workspace({ ...scope, workspace: scope.source || scope.origin }),
+      parent,
+    );
+  }
+
+  /** Ends the recordings that an executor left when it died. */
+  recover(): void {
+    for (const marker of readMarkers(this.#store.directory)) {
+      try {
+        // A workspace that is away, as on a disk that is not mounted, must not be taken for emptied.
+        if (existsSync(marker.scope.workspace)) LiveRecording.recover(this.#workspace(marker.scope), marker);
+      } catch (error) {
+        log("error", `A recording could not be ended: ${messageOf(error)}`);
+      }
+      removeMarker(this.#store.directory, marker.recording);
+    }
+  }
+
+  share(from: SessionRef, to: SessionRef): void {
+    share(this.#store, ownerOf(from), ownerOf(to));
+  }
+
+  forget(session: SessionRef): void {
+    forget(this.#store, [ownerOf(session)]);
+  }
+
+  prune(): void {
+    prune(this.#store, (owner) => {
+      const [project = "", id = ""] = owner.split("/");
+      return ["sessions", "archives"].some((shelf) => existsSync(sessionDirectory(this.#home, { project, id }, shelf)));
+    });
+  }
+
+  get #store(): Store {
+    this.#opened ??= new Store(this.#home);
+    return this.#opened;
+  }
+
+  #workspace(scope: Scope): Workspace {
+    return new Workspace(this.#home, this.#store, scope);
+  }
+
+  #worktree(scope: Scope): Workspace {
+    const workspace = worktreePath(this.#home, required(scope.session, "session"));
+    if (!existsSync(workspace)) throw new Refusal(`The worktree ${workspace} is gone. Drop it.`);
+    return this.#workspace({ ...scope, workspace });
+  }
+
+  async #load(scope: Scope, subject: Subject): Promise<{ set: ChangeSet; fetches: Fetch[]; worktree?: Workspace }> {
+    const workspace = this.#workspace(scope);
+    const worktree = subject.worktree ? this.#worktree(scope) : undefined;
+    const set = worktree
+      ? new ChangeSet(workspace, (await compareWithBase(worktree, workspace)).map(opposite))
+      : ChangeSet.load(workspace, subject.manifests);
+    await classify(set, worktree);
+    return { set, worktree, fetches: worktree ? await findFetches(worktree, workspace) : [] };
+  }
+
+  /** An undo that has begun goes on to its end, whether or not its caller still listens. */
+  #tell(text: string): void {
+    try {
+      this.#progress(text);
+    } catch {}
+  }
+
+  #connectBarrier(): void {
+    if (!this.#barrier) return;
+    this.#barrier.destination = this.#live;
+    if (!this.#live) return;
+    this.#live.recorder.isBusy = this.#barrier.isBusy;
+    this.#store.onPause = this.#barrier.takeWaiting;
+  }
+}
+
+/** Adds the refs that applying a worktree makes. */
+function withFetches(comparison: Comparison, fetches: readonly Fetch[]): Comparison {
+  return { ...comparison, fetched: fetches.flatMap(({ refs }) => refs) };
+}

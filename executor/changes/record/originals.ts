@@ -1,0 +1,60 @@
+// How the original of a file is kept, by what is about to happen to the file.
+import { type BigIntStats, lstatSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { MAX_CHUNKED_BYTES, MAX_SECRET_FILE_BYTES } from "../../limits.ts";
+import type { Entry } from "../entry.ts";
+import { isGenerated } from "../generated.ts";
+import { gitFileOf } from "../git-files.ts";
+import { wholeFileOf } from "../store/contents.ts";
+import { detach, movedName, type Recording } from "../store/recording.ts";
+import type { Workspace } from "../workspace.ts";
+
+/** `remove` is also for a name that another file is about to take. */
+export type Access = "create" | "write" | "metadata" | "remove" | "move";
+
+export interface Original {
+  entry: Entry;
+  /** It is a hard link, which holds only if the file does lose its name. */
+  isProvisional?: boolean;
+}
+
+export function keepOriginal(
+  recording: Recording,
+  path: string,
+  entry: Entry,
+  stats: BigIntStats,
+  access: Access,
+): Original {
+  const isLastName = access === "remove" && stats.nlink === 1n;
+  // A file that lives on under another name is linked only if it is too large to copy. `protectMoved` guards that.
+  const isTooLarge = access !== "write" && entry.size > MAX_CHUNKED_BYTES;
+  const linked = (isLastName || isTooLarge) && recording.link(path, entry, isLastName ? undefined : movedName(stats));
+  return linked ? { entry: linked, isProvisional: isLastName } : { entry: recording.copy(path, entry) };
+}
+
+/** Before a write in place, copies the file for each recording that has only a link to it. */
+export function protectMoved(workspace: Workspace, stats: BigIntStats): void {
+  if (stats.nlink === 1n || stats.size <= MAX_CHUNKED_BYTES) return;
+  for (const id of readdirSync(join(workspace.store.directory, "recordings"))) {
+    const file = `recordings/${id}/${movedName(stats)}`;
+    if (isLinkTo(workspace, file, stats)) detach(workspace, wholeFileOf(workspace.store, file));
+  }
+}
+
+/** Whether a whole file in the store is the very file that the workspace has. */
+export function isLinkTo({ store }: Workspace, file: string, stats: BigIntStats): boolean {
+  if (stats.nlink === 1n) return false;
+  const kept = lstatSync(wholeFileOf(store, file), { bigint: true, throwIfNoEntry: false });
+  return kept?.ino === stats.ino && kept.dev === stats.dev;
+}
+
+/** Whether a linked original should move into the sealed chunks: it may hold a secret, or share them with its successor. */
+export function isWorthSealing(workspace: Workspace, path: string, before: Entry, after: Entry | undefined): boolean {
+  if (gitFileOf(path)?.role === "object") return false;
+  if (workspace.isSensitive(path)) return true;
+  return !isGenerated(path) && before.size <= (after ? MAX_CHUNKED_BYTES : MAX_SECRET_FILE_BYTES);
+}
+
+export function discard({ store }: Workspace, files: Iterable<string>): void {
+  for (const file of files) rmSync(wholeFileOf(store, file), { force: true });
+}

@@ -1,0 +1,157 @@
+// The recorder for commands that run without the write barrier. It keeps every file before a command, and compares
+// afterwards, so it cannot know who changed a file in between.
+import type { BigIntStats } from "node:fs";
+import { messageOf } from "../../../proto/runtime/errors.ts";
+import { type Change, decodePath, type Entry, isKept, isUnchanged, kindOf, type Position } from "../entry.ts";
+import { packedRefsFor, readPosition } from "../git-files.ts";
+import { checkRoom, type Recording, sizeOf } from "../store/recording.ts";
+import { tokenOf } from "../tree.ts";
+import type { Workspace } from "../workspace.ts";
+import { hasJustChanged, type Recorder, Results } from "./recorder.ts";
+import type { Indexed, ScanIndex } from "./scan-index.ts";
+
+export interface ScanListener {
+  /** Whether the other recorder saw the file become what it is now. */
+  explains(path: string, stats: BigIntStats | undefined): boolean;
+  /** It may throw, to stop a look before a command. */
+  progress(text: string): void;
+}
+
+const NAMED_PLACES = 3;
+
+export class ScanRecorder implements Recorder {
+  readonly index: ScanIndex;
+  #workspace: Workspace;
+  #recording: Recording;
+  readonly #listener: ScanListener;
+  #position: Position | undefined;
+
+  constructor(workspace: Workspace, recording: Recording, index: ScanIndex, listener: ScanListener) {
+    this.index = index;
+    this.#workspace = workspace;
+    this.#recording = recording;
+    this.#listener = listener;
+  }
+
+  use(workspace: Workspace, recording: Recording): void {
+    this.#workspace = workspace;
+    this.#recording = recording;
+  }
+
+  /** Makes sure that the store has every file as it is now. Throws an error that names what does not fit. */
+  prepare(background: boolean): void {
+    if (background) this.#recordChanges();
+    else {
+      this.index.catchUp();
+      this.index.update(this.#findDifferences().map(([path, stats]) => this.#describe(path, stats)));
+    }
+    this.#keepAll();
+    this.#position = readPosition(this.#workspace.tree, this.#workspace.git);
+  }
+
+  settle(background: boolean): void {
+    this.#recordChanges();
+    // A task may overwrite what has just been found before the next command starts.
+    if (background) this.#keepAll();
+  }
+
+  close(): void {
+    this.index.close();
+  }
+
+  #recordChanges(): void {
+    const results = new Results(this.#workspace, this.#recording);
+    const updates: Indexed[] = [];
+    const changes: Change[] = [];
+    for (const [path, stats] of this.#findDifferences()) {
+      const before = this.index.entries.get(path)?.entry;
+      const found = this.#describe(path, stats);
+      const after = found.entry && results.keep(path, before, found.entry);
+      const change = { path, before, after, uncertain: true };
+      const isSame = isUnchanged(change);
+      if (!isSame && !this.#listener.explains(path, stats)) changes.push(change);
+      updates.push(isSame && after ? { ...found, entry: { ...after, hash: before?.hash, file: before?.file } } : found);
+    }
+    const lines = [...changes, ...this.#packedRefsBeside(changes)].map((change) => ({
+      ended: { ...change, before: this.#recording.claim(change.before) },
+    }));
+    if (lines.length > 0) {
+      this.#recording.append([{ position: this.#position ?? null }, ...lines]);
+      this.#recording.sync();
+    }
+    this.index.update(updates);
+    this.#position = readPosition(this.#workspace.tree, this.#workspace.git);
+  }
+
+  /** An undo needs `packed-refs` as it was when a loose ref changed, even if that file did not change itself. */
+  #packedRefsBeside(changes: readonly Change[]): Change[] {
+    const paths = new Set(changes.flatMap(({ path }) => packedRefsFor(path) ?? []));
+    for (const { path } of changes) paths.delete(path);
+    return [...paths].map((path) => {
+      const entry = this.index.entries.get(path)?.entry;
+      return { path, before: entry, after: entry };
+    });
+  }
+
+  #findDifferences(): [string, BigIntStats | undefined][] {
+    const { tree, roots } = this.#workspace;
+    const differences: [string, BigIntStats | undefined][] = [];
+    const seen = new Set<string>();
+    tree.refresh();
+    for (const root of roots) {
+      for (const [path, stats] of tree.walk(root.path)) {
+        seen.add(path);
+        if (this.index.entries.get(path)?.token !== tokenOf(stats)) differences.push([path, stats]);
+      }
+    }
+    for (const path of this.index.entries.keys()) if (!seen.has(path)) differences.push([path, undefined]);
+    return differences;
+  }
+
+  /** A file that may change again unnoticed gets no token, so the next look reads it again. */
+  #describe(path: string, stats: BigIntStats | undefined): Indexed {
+    if (!stats) return { path };
+    const isSettled = stats.isDirectory() || !hasJustChanged(stats);
+    return { path, entry: this.#workspace.tree.describe(path, stats), token: isSettled ? tokenOf(stats) : undefined };
+  }
+
+  #keepAll(): void {
+    const files = [...this.index.entries.values()].filter(({ entry }) => kindOf(entry) === "file" && !isKept(entry));
+    const total = files.reduce((sum, { entry }) => sum + (entry?.size ?? 0), 0);
+    try {
+      if (total > 0) checkRoom(this.#workspace, total);
+    } catch (error) {
+      throw new Error(`${messageOf(error)}, or move what is largest out of the workspace: ${largestAmong(files)}`);
+    }
+    const kept: Indexed[] = [];
+    try {
+      for (const file of files) {
+        this.#listener.progress(`Keeping the originals for undo: ${kept.length} of ${files.length} files`);
+        kept.push({ ...file, entry: file.entry && this.#copy(file.path, file.entry) });
+      }
+    } finally {
+      this.index.update(kept);
+    }
+  }
+
+  /** A file that has just gone needs no original, and one that the user may not read can have none. */
+  #copy(path: string, entry: Entry): Entry {
+    try {
+      return this.index.recording.copy(path, entry);
+    } catch (error) {
+      if (/^(ENOENT|ENOTDIR|EACCES|ELOOP|EISDIR)\b/.test(messageOf(error))) return entry;
+      throw error;
+    }
+  }
+}
+
+/** Names the top-level files and directories that hold most. */
+function largestAmong(files: readonly Indexed[]): string {
+  const sizes = new Map<string, number>();
+  for (const { path, entry } of files) {
+    const top = path.replace(/(?<=[^./])\/.*/s, "/");
+    sizes.set(top, (sizes.get(top) ?? 0) + (entry?.size ?? 0));
+  }
+  const largest = [...sizes].sort(([, a], [, b]) => b - a).slice(0, NAMED_PLACES);
+  return largest.map(([path, size]) => `${decodePath(path)} (${sizeOf(size)})`).join(", ");
+}

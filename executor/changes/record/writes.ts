@@ -1,0 +1,277 @@
+// The recorder that is told of each change before it happens. It keeps the original then, and looks at the result
+// when the effect ends or the file has come to rest. A path that nobody told it of is never recorded.
+import type { BigIntStats } from "node:fs";
+import { ancestorsOf, type Change, type Entry, kindOf } from "../entry.ts";
+import { packedRefsFor, readPosition } from "../git-files.ts";
+import { wholeFileOf } from "../store/contents.ts";
+import { detach, isMoved, type Line, type Recording } from "../store/recording.ts";
+import { tokenOf } from "../tree.ts";
+import type { Workspace } from "../workspace.ts";
+import { HardLinks } from "./hard-links.ts";
+import { type Access, discard, isLinkTo, isWorthSealing, keepOriginal, protectMoved } from "./originals.ts";
+import { hasJustChanged, type Recorder, Results } from "./recorder.ts";
+
+/** A change that has begun. */
+export interface Pending {
+  change: Change;
+  /** The file's token before the change. It is absent if the same token would not prove the file unchanged. */
+  token?: string;
+  /** Its original is a hard link that the workspace may still share. */
+  isProvisional?: boolean;
+  /** The last process that was about to change it, and when. A file tool is process 0. */
+  process: number;
+  atMs: number;
+}
+
+/** Says whether a process may still write to the file of a pending change. */
+export type BusyTest = (workspace: Workspace, pending: Pending) => boolean;
+
+export class WriteRecorder implements Recorder {
+  /** The barrier sets these two: the process whose call is being handled, and the test for files in use. */
+  process = 0;
+  isBusy: BusyTest = () => false;
+  #workspace: Workspace;
+  #recording: Recording;
+  readonly #pending = new Map<string, Pending>();
+  /** Files as this recording last left them. If one is still so, its original is already kept. */
+  readonly #left = new Map<string, { token: string; entry: Entry }>();
+  /** By path, whole copies of files that have been opened for writing and not changed. */
+  readonly #unneeded = new Map<string, string>();
+  #hardLinks = new HardLinks();
+  #lines: Line[] = [];
+  /** Whole files that the log no longer needs once it has `#lines`. */
+  #obsolete: string[] = [];
+  #knowsPosition = false;
+  #hasUnsyncedOriginals = false;
+
+  constructor(workspace: Workspace, recording: Recording) {
+    this.#workspace = workspace;
+    this.#recording = recording;
+  }
+
+  get hasPending(): boolean {
+    return this.#pending.size > 0;
+  }
+
+  /** Whether this recorder saw the file become what it is now. */
+  explains(path: string, stats: BigIntStats | undefined): boolean {
+    return this.#pending.has(path) || this.#left.get(path)?.token === tokenOf(stats);
+  }
+
+  /** A file that a task still has open gets a new original in the next recording. */
+  use(workspace: Workspace, recording: Recording): void {
+    const open = [...this.#pending.values()];
+    this.close();
+    this.#workspace = workspace;
+    this.#recording = recording;
+    for (const { change, process } of open) {
+      this.process = process;
+      this.before("write", change.path);
+    }
+  }
+
+  /** Takes over changes that an executor began and did not live to end. */
+  adopt(changes: readonly Change[]): void {
+    for (const change of changes) {
+      const isProvisional = change.before?.file !== undefined && !isMoved(change.before.file);
+      this.#pending.set(change.path, { change: { ...change, uncertain: true }, isProvisional, process: 0, atMs: 0 });
+    }
+  }
+
+  /** Throws if the original cannot be kept, and the change must then not happen. The path has no link in it. */
+  before(access: Exclude<Access, "move">, spelled: string): void {
+    const { tree } = this.#workspace;
+    tree.refresh();
+    const path = tree.spell(spelled);
+    const stats = tree.lstat(path);
+    if (!canChange(access, stats)) return;
+    this.#begin(access, path, stats);
+    const isInPlace = access === "write" || access === "metadata";
+    if (isInPlace && stats?.isFile() && stats.nlink > 1n) {
+      if (access === "write") protectMoved(this.#workspace, stats);
+      for (const name of this.#hardLinks.namesOf(this.#workspace, path, stats)) this.#begin(access, name, stats);
+    }
+    this.#flush();
+    if (access === "write" && stats && this.#hasUnsyncedOriginals) this.#sync();
+  }
+
+  /** For a file that is about to be made together with its directories. */
+  beforeDirectoriesOf(path: string): void {
+    for (const directory of ancestorsOf(path)) this.before("create", directory);
+  }
+
+  /** A side that lies outside the workspace, as a file tool's /tmp does, is absent. With `exchange`, the two swap. */
+  beforeMove(from: string | undefined, to: string | undefined, exchange = false): void {
+    const { tree } = this.#workspace;
+    tree.refresh();
+    const source = from && tree.spell(from);
+    if (source && !tree.lstat(source)) return;
+    // Where case is ignored, a new spelling of the same name is a new path.
+    const destination = to && (tree.spell(to) === source ? to : tree.spell(to));
+    if (destination) this.#begin(exchange ? "move" : "remove", destination, tree.stat(destination));
+    if (source) this.#beginMove(source, destination);
+    if (destination && exchange) this.#beginMove(destination, source);
+    this.#flush();
+  }
+
+  beforeLink(from: string | undefined, to: string): void {
+    const stats = from === undefined ? undefined : this.#workspace.tree.lstat(from);
+    if (from && stats) {
+      this.#hardLinks.note(stats, from, to);
+      this.#secure(from, stats);
+    }
+    this.before("create", to);
+  }
+
+  settle(background: boolean): void {
+    const wasChanging = this.#pending.size > 0;
+    this.#endAll((pending) => (background && this.isBusy(this.#workspace, pending) ? "continue" : "end"));
+    this.#hardLinks = new HardLinks();
+    this.#knowsPosition = false;
+    if (wasChanging) this.#sync();
+  }
+
+  /** Ends the changes that have come to rest, so that a later edit of the user's is not taken for part of them. */
+  settleIdle(): void {
+    this.#endAll((pending) => (this.isBusy(this.#workspace, pending) ? "wait" : "end"));
+    this.#knowsPosition &&= this.#pending.size > 0;
+  }
+
+  close(): void {
+    this.settle(false);
+    discard(this.#workspace, this.#unneeded.values());
+    this.#unneeded.clear();
+    this.#left.clear();
+  }
+
+  #beginMove(from: string, to: string | undefined): void {
+    const { tree } = this.#workspace;
+    const top = tree.stat(from);
+    if (!top) return;
+    for (const [path, stats] of [[from, top] as const, ...(top.isDirectory() ? tree.walk(from) : [])]) {
+      this.#begin("move", path, stats);
+      if (!to) continue;
+      const arrival = to + path.slice(from.length);
+      if (path !== from) this.#begin("move", arrival, tree.stat(arrival));
+      if (stats.isFile() && stats.nlink > 1n) this.#hardLinks.note(stats, arrival);
+    }
+  }
+
+  #begin(access: Access, path: string, stats: BigIntStats | undefined): void {
+    const pending = this.#pending.get(path);
+    if (pending && (access === "metadata" || !pending.change.metadata)) {
+      if (stats && (access === "write" || access === "move")) this.#secure(path, stats);
+      pending.process = this.process;
+      pending.atMs = Date.now();
+      return;
+    }
+    if (pending) this.#end(pending, new Results(this.#workspace, this.#recording));
+    if (!this.#knowsPosition) this.#notePosition();
+    const begun = { ...this.#keep(access, path, stats), process: this.process, atMs: Date.now() };
+    this.#pending.set(path, begun);
+    this.#lines.push({ began: begun.change });
+    const packed = packedRefsFor(path);
+    if (packed) this.#begin("move", packed, this.#workspace.tree.stat(packed));
+  }
+
+  #keep(access: Access, path: string, stats: BigIntStats | undefined): Omit<Pending, "process" | "atMs"> {
+    const before = stats && this.#workspace.tree.describe(path, stats);
+    if (!stats?.isFile() || !before) return { change: { path, before } };
+    const token = hasJustChanged(stats) ? undefined : tokenOf(stats);
+    const left = this.#left.get(path);
+    if (left?.token === tokenOf(stats)) return { change: { path, before: left.entry }, token };
+    if (access === "metadata") return { change: { path, before, metadata: true } };
+    const { entry, isProvisional } = keepOriginal(this.#recording, path, before, stats, access);
+    this.#hasUnsyncedOriginals = true;
+    return { change: { path, before: entry }, token, isProvisional };
+  }
+
+  /** A removal has failed, and the file that was linked for it is about to be written or to get another name. */
+  #secure(path: string, stats: BigIntStats): void {
+    const pending = this.#pending.get(path);
+    const before = pending?.change.before;
+    if (pending?.isProvisional && before?.file && isLinkTo(this.#workspace, before.file, stats))
+      detach(this.#workspace, wholeFileOf(this.#workspace.store, before.file));
+  }
+
+  #notePosition(): void {
+    this.#lines.push({ position: readPosition(this.#workspace.tree, this.#workspace.git) ?? null });
+    this.#knowsPosition = true;
+  }
+
+  /** A change that is to `continue` is recorded as far as it has come, and then begins again. */
+  #endAll(decide: (pending: Pending) => "end" | "continue" | "wait"): void {
+    const results = new Results(this.#workspace, this.#recording);
+    this.#workspace.tree.refresh();
+    for (const pending of [...this.#pending.values()]) {
+      this.#workspace.store.onPause();
+      const decision = decide(pending);
+      if (decision === "wait") continue;
+      const { path, after, metadata } = this.#end(pending, results);
+      if (decision === "end") continue;
+      const change = { path, before: after, metadata };
+      this.#pending.set(path, { change, process: pending.process, atMs: pending.atMs });
+      this.#lines.push({ began: change });
+    }
+    this.#flush();
+  }
+
+  #end(pending: Pending, results: Results): Change {
+    const { tree } = this.#workspace;
+    const { path } = pending.change;
+    const stats = tree.stat(path);
+    const found = stats && tree.describe(path, stats);
+    const change = pending.isProvisional ? this.#confirmLink(pending.change, found, stats) : { ...pending.change };
+    const isUntouched = pending.token === tokenOf(stats);
+    if (isUntouched) change.after = change.before;
+    else change.after = found && !change.metadata ? results.keep(path, change.before, found) : found;
+    if (!isUntouched) this.#unneeded.delete(path);
+    else if (change.before?.file && !this.#left.has(path)) this.#unneeded.set(path, change.before.file);
+    if (kindOf(change.after) === "file" && change.after && !change.metadata)
+      this.#left.set(path, { token: tokenOf(stats), entry: change.after });
+    else this.#left.delete(path);
+    this.#pending.delete(path);
+    this.#lines.push({ ended: change });
+    return change;
+  }
+
+  /** Drops the link if the file was not removed after all, and seals the original where that is worth its cost. */
+  #confirmLink(change: Change, found: Entry | undefined, stats: BigIntStats | undefined): Change {
+    const { path, before } = change;
+    if (!before?.file) return change;
+    if (stats && isLinkTo(this.#workspace, before.file, stats)) {
+      this.#obsolete.push(before.file);
+      return { ...change, before: { ...before, file: undefined }, metadata: true };
+    }
+    if (!isWorthSealing(this.#workspace, path, before, found)) return change;
+    try {
+      const sealed = this.#recording.seal(before);
+      this.#obsolete.push(before.file);
+      return { ...change, before: sealed };
+    } catch {
+      // Its owner may not read it. The link still has it.
+      return change;
+    }
+  }
+
+  /** If this throws, the lines wait for the next time. */
+  #flush(): void {
+    if (this.#lines.length === 0) return;
+    this.#recording.append(this.#lines);
+    this.#lines = [];
+    if (this.#obsolete.length === 0) return;
+    this.#sync();
+    discard(this.#workspace, this.#obsolete.splice(0));
+  }
+
+  #sync(): void {
+    this.#recording.sync();
+    this.#hasUnsyncedOriginals = false;
+  }
+}
+
+/** Whether a call could do anything to what it finds. Writing to a pipe or a device changes no file. */
+function canChange(access: Access, stats: BigIntStats | undefined): boolean {
+  if (access === "create") return !stats;
+  return access === "write" ? !stats || stats.isFile() : stats !== undefined;
+}

@@ -1,0 +1,68 @@
+// Tells source files from ignored ones, as git does. That decides how a change is shown, and never whether it is undone.
+import type { ChangeSet } from "../change-set.ts";
+import { ancestorsOf, kindOf } from "../entry.ts";
+import { dependencyDirectoryOf } from "../generated.ts";
+import { gitFileOf } from "../git-files.ts";
+import type { Line } from "../store/recording.ts";
+import type { Workspace } from "../workspace.ts";
+
+/** Classifies the paths that are new to the set, by the rules of `workspace`. Returns lines that say so in a recording. */
+export async function classify(set: ChangeSet, workspace: Workspace = set.workspace): Promise<Line[]> {
+  const { histories, ignoredAs } = set;
+  const paths = [...histories.keys()].filter((path) => !ignoredAs.has(path) && !gitFileOf(path));
+  // A rule can be for directories alone, so git is asked about those with a slash.
+  const names = paths.map((path) => {
+    const last = histories.get(path)?.findLast(({ before, after }) => before || after);
+    return kindOf(last?.after ?? last?.before) === "directory" ? `${path}/` : path;
+  });
+  const places = await findIgnoredPlaces(workspace, names);
+  const tracked = places.some(Boolean) ? await listTracked(workspace) : new Set();
+  const groups = new Map<string, string[]>();
+  for (const [index, path] of paths.entries()) {
+    const place = tracked.has(workspace.prefix + path) ? "" : (places[index] ?? "");
+    ignoredAs.set(path, place);
+    if (!groups.get(place)?.push(path)) groups.set(place, [path]);
+  }
+  const sensitive = paths.filter((path) => !dependencyDirectoryOf(path) && workspace.isSensitive(path));
+  for (const path of sensitive) set.sensitive.add(path);
+  const lines: Line[] = [...groups].map(([place, members]) => ({ ignoredAs: place, paths: members }));
+  return sensitive.length > 0 ? [...lines, { sensitive: true, paths: sensitive }] : lines;
+}
+
+/** For each name, the outermost path that makes it ignored, or undefined. A directory's name ends with a slash. */
+export async function findIgnoredPlaces(
+  workspace: Workspace,
+  names: readonly string[],
+): Promise<(string | undefined)[]> {
+  const chains = names.map((name) => {
+    const asked = dependencyDirectoryOf(name) ?? name;
+    return [...new Set([...ancestorsOf(asked).map((directory) => `${directory}/`), asked])];
+  });
+  const ignored = await checkIgnore(workspace, [...new Set(chains.flat())]);
+  return chains.map((chain, index) => {
+    const dependencies = dependencyDirectoryOf(names[index] ?? "");
+    if (!dependencies && !ignored.has(chain.at(-1) ?? "")) return undefined;
+    return chain.find((each) => ignored.has(each)) ?? dependencies;
+  });
+}
+
+/** The index's paths, from the top of the repository. */
+export async function listTracked(workspace: Workspace): Promise<Set<string>> {
+  return new Set((await workspace.reader().run(["ls-files", "-z"]))?.toString("latin1").split("\0"));
+}
+
+async function checkIgnore(workspace: Workspace, names: readonly string[]): Promise<Set<string>> {
+  const { tree, prefix } = workspace;
+  tree.refresh();
+  // git gives up on all of them over one that leads through a link.
+  const leadsThroughLink = (name: string): boolean =>
+    ancestorsOf(name).some((directory) => !tree.isDirectory(directory) && tree.stat(directory)?.isSymbolicLink());
+  const asked = names.filter((name) => name !== "./" && !leadsThroughLink(name));
+  if (asked.length === 0) return new Set();
+  const input = Buffer.from(asked.map((name) => `./${prefix}${name}\0`).join(""), "latin1");
+  const printed = await workspace
+    .reader()
+    .run(["check-ignore", "--no-index", "-z", "--stdin"], { input, searches: true });
+  const answers = printed?.toString("latin1").split("\0").slice(0, -1) ?? [];
+  return new Set(answers.map((name) => name.slice(`./${prefix}`.length)));
+}

@@ -1,0 +1,80 @@
+// The changes to source files, as a patch that git can apply.
+import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
+import type { FileStat } from "../../../proto/gen/qi/v1/types.ts";
+import { holdsSecret } from "../../../proto/runtime/secrets.ts";
+import { MAX_MERGED_BYTES, MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../../limits.ts";
+import type { ChangeSet } from "../change-set.ts";
+import { type Change, decodePath, type Entry, gitModeOf, kindOf } from "../entry.ts";
+import { readContent } from "../store/contents.ts";
+import { reverseSegments } from "../undo/reverse.ts";
+import { describeChange } from "./summary.ts";
+
+export interface Patch {
+  diff: string;
+  stats: FileStat[];
+}
+
+const NOTHING: Buffer = Buffer.of();
+
+/** Sensitive files are left out of the patch, and their lines are not counted. */
+export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
+  const patch: Patch = { diff: "", stats: [] };
+  for (const change of changes) {
+    const text = set.sensitive.has(change.path)
+      ? ""
+      : patchOf(set, ownPartOf(set, change), patch.diff.length > MAX_PATCH_CHARS);
+    const hunks = text.includes("\n@@") ? text.slice(text.indexOf("\n@@")) : "";
+    const added = hunks.split("\n+").length - 1;
+    const removed = hunks.split("\n-").length - 1;
+    patch.diff += text;
+    patch.stats.push({ ...describeChange(change), added, removed });
+  }
+  return patch;
+}
+
+/** Where the user edited a file between two effects, the patch starts from the file with their edits alone. */
+function ownPartOf(set: ChangeSet, change: Change): Change {
+  const segments = set.segmentsOf(change.path);
+  if (segments.length < 2) return change;
+  return { ...change, before: reverseSegments(set.workspace, change.after, segments, { merges: true }).target };
+}
+
+function patchOf(set: ChangeSet, change: Change, isBrief: boolean): string {
+  const { store, scope } = set.workspace;
+  const path = decodePath(change.path);
+  const [before, after] = [change.before, change.after].map((entry) => (hasContent(entry) ? entry : undefined));
+  if (!before && !after) return "";
+  const name = (side: string): string => (/[\p{Cc}"\\]/u.test(path) ? JSON.stringify(side + path) : side + path);
+  const head = `${[`diff --git ${name("a/")} ${name("b/")}`, ...modeLines(before, after)].join("\n")}\n`;
+  if (change.metadata) return head;
+  const from = before ? name("a/") : "/dev/null";
+  const to = after ? name("b/") : "/dev/null";
+  const read = (entry: Entry | undefined): Buffer | undefined => {
+    if (!entry) return NOTHING;
+    return isBrief || entry.size > MAX_MERGED_BYTES ? undefined : readContent(store, entry);
+  };
+  const old = read(before);
+  const fresh = read(after);
+  const unshown = `${head}Files ${from} and ${to} differ too much to show\n`;
+  if (!old || !fresh) return unshown;
+  if (holdsSecret(old, scope.secrets) || holdsSecret(fresh, scope.secrets)) return "";
+  if (old.equals(fresh)) return head;
+  if (old.includes(0) || fresh.includes(0)) return `${head}Binary files ${from} and ${to} differ\n`;
+  const maxEditLength = before && after ? MAX_PATCH_EDITS : Infinity;
+  const options = { context: 3, maxEditLength, headerOptions: FILE_HEADERS_ONLY };
+  const hunks = createTwoFilesPatch("a", "b", old.toString(), fresh.toString(), undefined, undefined, options);
+  return hunks ? `${head}--- ${from}\n+++ ${to}\n${hunks.slice(hunks.indexOf("@@"))}` : unshown;
+}
+
+function hasContent(entry: Entry | undefined): boolean {
+  return kindOf(entry) === "file" || kindOf(entry) === "link";
+}
+
+function modeLines(before: Entry | undefined, after: Entry | undefined): string[] {
+  if (!before) return after ? [`new file mode ${gitModeOf(after)}`] : [];
+  if (!after) return [`deleted file mode ${gitModeOf(before)}`];
+  if (before.mode === after.mode) return [];
+  // git has no name for a change such as 644 to 600, so the modes are then given in full.
+  const format = gitModeOf(before) === gitModeOf(after) ? ({ mode }: Entry): string => mode.toString(8) : gitModeOf;
+  return [`old mode ${format(before)}`, `new mode ${format(after)}`];
+}

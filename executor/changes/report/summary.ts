@@ -1,0 +1,69 @@
+// Sorts changes into what people are shown: source files by name, ignored files by their place, and refs.
+import { type ChangeSummary, type FileChange, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
+import { MAX_LISTED_CHANGES } from "../../limits.ts";
+import type { ChangeSet } from "../change-set.ts";
+import { ancestorsOf, type Change, decodePath, kindOf } from "../entry.ts";
+import { isGenerated } from "../generated.ts";
+import type { RefHistory } from "../undo/refs.ts";
+
+/** A directory counts only where no change below it speaks for it. A file whose time alone changed does not count. */
+export function noteworthy(changes: readonly Change[]): Change[] {
+  const real = changes.filter(({ metadata, before, after }) => !metadata || before?.mode !== after?.mode);
+  const parents = new Set(real.flatMap(({ path }) => ancestorsOf(path)));
+  return real.filter((change) => !isAboutDirectory(change) || !parents.has(change.path));
+}
+
+/** In the order of their paths. */
+export function sourceChanges(set: ChangeSet, changes: readonly Change[]): Change[] {
+  return noteworthy(changes)
+    .filter(({ path }) => set.isSource(path))
+    .sort((a, b) => (a.path < b.path ? -1 : 1));
+}
+
+export function isAboutDirectory({ before, after }: Change): boolean {
+  return [before, after].every((entry) => !entry || kindOf(entry) === "directory");
+}
+
+export function describeChange(change: Change): FileChange {
+  return { path: decodePath(change.path) + (isAboutDirectory(change) ? "/" : ""), kind: kindOfChange(change) };
+}
+
+export function summarize(set: ChangeSet, changes: readonly Change[], refs: readonly RefHistory[]): ChangeSummary {
+  const places = new Map<string, IgnoredChange>();
+  const removed = new Set(changes.flatMap(({ path, after }) => (after ? [] : `${path}/`)));
+  for (const change of noteworthy(changes)) {
+    const place = set.ignoredAs.get(change.path);
+    if (!place) continue;
+    const known = places.get(place);
+    const counts =
+      known ??
+      IgnoredChange.create({ path: decodePath(place), generated: isGenerated(place), gone: removed.has(place) });
+    counts[kindOfChange(change)] += 1;
+    places.set(place, counts);
+  }
+  const byLoss = (a: IgnoredChange, b: IgnoredChange): number =>
+    Number(a.generated) - Number(b.generated) || b.deleted + b.modified - a.deleted - a.modified || b.added - a.added;
+  return {
+    ignored: [...places.values()].sort(byLoss).slice(0, MAX_LISTED_CHANGES),
+    refs: refs
+      .filter(({ before, after }) => before !== after)
+      .slice(0, MAX_LISTED_CHANGES)
+      .map(({ directory, name, before, after }) => ({
+        repository: isProjects(set, directory) ? "" : decodePath(directory),
+        name: decodePath(name),
+        before: decodePath(before),
+        after: decodePath(after),
+      })),
+  };
+}
+
+export function isProjects({ workspace: { git } }: ChangeSet, directory: string): boolean {
+  return directory === git.own || directory === git.common;
+}
+
+function kindOfChange({ before, after }: Change): "added" | "modified" | "deleted" {
+  const isFileToDirectory = kindOf(after) === "directory" && before && kindOf(before) !== "directory";
+  const isDirectoryToFile = kindOf(before) === "directory" && after && kindOf(after) !== "directory";
+  if (!before || isDirectoryToFile) return "added";
+  return !after || isFileToDirectory ? "deleted" : "modified";
+}

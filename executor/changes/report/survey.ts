@@ -1,0 +1,141 @@
+// What a stretch of a Run has changed so far, for the log and for the checks.
+import { createHash } from "node:crypto";
+import { Survey } from "../../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../../proto/runtime/errors.ts";
+import { MAX_LISTED_CHANGES, MAX_MERGED_BYTES } from "../../limits.ts";
+import { ChangeSet, hasLog } from "../change-set.ts";
+import { alteredFiles } from "../check-files.ts";
+import { type Change, decodePath, type Entry, isKept, isSame, isUnchanged, kindOf } from "../entry.ts";
+import { dependencyDirectoryOf, isGenerated } from "../generated.ts";
+import { gitFileOf } from "../git-files.ts";
+import { labelOf } from "../label.ts";
+import { ageOut } from "../store/budget.ts";
+import { type Line, Recording } from "../store/recording.ts";
+import { changesEntries } from "../undo/index-entries.ts";
+import { refHistoriesOf } from "../undo/refs.ts";
+import type { Workspace } from "../workspace.ts";
+import { classify } from "./classify.ts";
+import { describeChange, noteworthy, sourceChanges, summarize } from "./summary.ts";
+
+/** `goesOn` says that a task may add to the recording after the Run has ended. */
+export async function takeSurvey(workspace: Workspace, goesOn: boolean): Promise<Survey> {
+  const { id } = labelOf(workspace.scope);
+  const ids = hasLog(workspace, id) ? [id] : [];
+  const own = ids.length > 0 ? await describeRecording(workspace, goesOn) : {};
+  const { set, isWhole } = await loadUnaccepted(workspace, [...workspace.scope.manifests, ...ids]);
+  return Survey.create({
+    ...own,
+    snapshot: await fingerprint(set),
+    altered: alteredFiles(set)
+      .slice(0, MAX_LISTED_CHANGES)
+      .map(({ path }) => decodePath(path)),
+    uncertain: !isWhole,
+    agedOut: ids.length > 0 ? ageOut(workspace.store, workspace.budgetBytes) : 0,
+  });
+}
+
+/** Goes without the recordings that have aged out, and says whether there were any. */
+async function loadUnaccepted(workspace: Workspace, ids: string[]): Promise<{ set: ChangeSet; isWhole: boolean }> {
+  let set: ChangeSet;
+  let isWhole = true;
+  try {
+    set = ChangeSet.load(workspace, ids);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    const left = ids.filter((id) => hasLog(workspace, id));
+    set = ChangeSet.load(workspace, left);
+    isWhole = false;
+  }
+  await classify(set);
+  return { set, isWhole };
+}
+
+async function describeRecording(workspace: Workspace, goesOn: boolean): Promise<Partial<Survey>> {
+  const recording = new Recording(workspace, labelOf(workspace.scope));
+  try {
+    const set = ChangeSet.load(workspace, [recording.id]);
+    const classes = await classify(set);
+    recording.append([...classes, ...keepResults(set, recording)]);
+    recording.sync();
+    const all = set.netChanges();
+    const source = sourceChanges(set, all);
+    const summary = summarize(set, all, refHistoriesOf(set));
+    const isUndoable = goesOn || (await hasEffect(set, all));
+    const bytes = isUndoable ? recording.measure() : 0;
+    workspace.store.sql("UPDATE recordings SET file_bytes = ? WHERE key = ?").run(bytes, recording.key);
+    const matters = source.length > 0 || summary.ignored.some(({ path }) => !isGenerated(path));
+    return {
+      manifest: isUndoable ? recording.id : "",
+      changes: source.slice(0, MAX_LISTED_CHANGES).map(describeChange),
+      changed: source.length,
+      summary,
+      incidental: isUndoable && !matters,
+    };
+  } finally {
+    recording.close();
+  }
+}
+
+/** A diff needs what each source file became, and the recorders keep that only where it is cheap. */
+function keepResults(set: ChangeSet, recording: Recording): Line[] {
+  const { tree } = set.workspace;
+  return [...set.histories.keys()].flatMap((path) => {
+    const last = set.isSource(path) ? set.segmentsOf(path).at(-1) : undefined;
+    const after = last?.after;
+    if (!after || kindOf(after) !== "file" || after.hash || last.metadata || after.size > MAX_MERGED_BYTES) return [];
+    if (!isSame(tree.look(path), after)) return [];
+    try {
+      after.hash = recording.copy(path, after).hash;
+    } catch {
+      // The diff then only names the file.
+    }
+    return after.hash ? { result: { path, hash: after.hash } } : [];
+  });
+}
+
+/** `git status` rewrites the index without changing what it lists, and that is nothing to undo. */
+async function hasEffect(set: ChangeSet, changes: readonly Change[]): Promise<boolean> {
+  const real = noteworthy(changes);
+  if (real.some(({ path }) => gitFileOf(path)?.role !== "index")) return true;
+  for (const change of real) if (await changesEntries(set.workspace, change)) return true;
+  return false;
+}
+
+/**
+ * Two surveys of a Session have the same fingerprint if its Runs left the source files alike. A check's result
+ * stands only for the files that it ran on, so with a check it also covers the files that others have changed.
+ */
+async function fingerprint(set: ChangeSet): Promise<string> {
+  const { scope, tree } = set.workspace;
+  const states = new Map<string, string>();
+  const changed = sourceChanges(set, set.netChanges());
+  for (const { path, after } of changed) states.set(path, stateOf(after));
+  for (const path of scope.checks.length > 0 ? await listSourceFiles(set.workspace) : []) {
+    const now = tree.look(path);
+    const segments = set.segmentsOf(path);
+    const last = segments.at(-1);
+    const isExplained = last && isSame(now, last.after);
+    if (isExplained && states.has(path)) continue;
+    const entry = isExplained && isUnchanged(last) ? last.before : now;
+    if (entry && kindOf(entry) !== "directory") states.set(path, stateOf({ ...entry, hash: undefined }));
+  }
+  const hash = createHash("sha256");
+  for (const path of [...states.keys()].sort()) hash.update(`${path}\0${states.get(path)}\0`);
+  return hash.digest("hex");
+}
+
+function stateOf(entry: Entry | undefined): string {
+  if (!entry) return "";
+  const isTold = kindOf(entry) !== "file" || (entry.hash && isKept(entry));
+  return `${entry.mode} ${isTold ? (entry.hash ?? entry.target) : `${entry.size} ${entry.mtime}`}`;
+}
+
+async function listSourceFiles(workspace: Workspace): Promise<string[]> {
+  const { prefix, tree } = workspace;
+  const args = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+  const printed = await workspace.reader().run(args);
+  tree.refresh();
+  return (printed?.toString("latin1").split("\0") ?? []).flatMap((name) =>
+    name.startsWith(prefix) && /[^/]$/.test(name) && !dependencyDirectoryOf(name) ? name.slice(prefix.length) : [],
+  );
+}

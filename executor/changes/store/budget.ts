@@ -1,0 +1,68 @@
+// How much the store holds, and which recordings go when it holds too much or nobody needs them.
+import { statfsSync } from "node:fs";
+import { MIN_FREE_BYTES } from "../../limits.ts";
+import { readMarkers } from "./markers.ts";
+import type { Store } from "./store.ts";
+
+/** The `run` of a recording that only saves time, and that no undo reads. */
+export const CACHE = "cache";
+
+export function usedBytes(store: Store): number {
+  const pragma = (name: string): number => Number(store.database.pragma(name, { simple: true }));
+  const files = store.sql("SELECT total(file_bytes) FROM recordings").pluck().get() as number;
+  return files + pragma("page_size") * (pragma("page_count") - pragma("freelist_count"));
+}
+
+/** What copies may still take of the store's disk. */
+export function freeBytes(store: Store): number {
+  const { bavail, bsize } = statfsSync(store.directory);
+  return Math.max(bavail * bsize - MIN_FREE_BYTES, 0);
+}
+
+/** Drops whole Runs, oldest first, until the store fits. Returns how many of them could have been undone. */
+export function ageOut(store: Store, budgetBytes: number): number {
+  if (usedBytes(store) <= budgetBytes) return 0;
+  const groups = store.sql(
+    `SELECT json_group_array(id) AS ids, max(file_bytes) > 0 AND run != '${CACHE}' AS undoable FROM recordings
+     GROUP BY iif(run = '${CACHE}', id, run) ORDER BY max(time)`,
+  );
+  let count = 0;
+  for (const { ids, undoable } of groups.all() as { ids: string; undoable: number }[]) {
+    if (usedBytes(store) <= budgetBytes) break;
+    if (!dropUnlessLive(store, JSON.parse(ids))) continue;
+    store.sweep();
+    count += undoable;
+  }
+  return count;
+}
+
+/** Lets another Session, such as a fork, keep all that one has. */
+export function share(store: Store, from: string, to: string): void {
+  store.sql("INSERT OR IGNORE INTO owners SELECT ?, recording FROM owners WHERE session = ?").run(to, from);
+}
+
+/** Drops the recordings that only these Sessions had. */
+export function forget(store: Store, sessions: readonly string[]): void {
+  for (const session of sessions) store.sql("DELETE FROM owners WHERE session = ?").run(session);
+  const orphans = store.sql("SELECT id FROM recordings WHERE run != ? AND key NOT IN (SELECT recording FROM owners)");
+  for (const id of orphans.pluck().all(CACHE) as string[]) dropUnlessLive(store, [id]);
+  store.sweep();
+}
+
+/** Drops the caches, and what belongs to Sessions that are gone. */
+export function prune(store: Store, exists: (session: string) => boolean): void {
+  for (const id of store.sql("SELECT id FROM recordings WHERE run = ?").pluck().all(CACHE) as string[])
+    dropUnlessLive(store, [id]);
+  const owners = store.sql("SELECT DISTINCT session FROM owners").pluck().all() as string[];
+  const gone = owners.filter((session) => !exists(session));
+  forget(store, gone);
+}
+
+function dropUnlessLive(store: Store, ids: readonly string[]): boolean {
+  return store.exclusively(() => {
+    const live = readMarkers(store.directory).flatMap(({ recording, scan }) => [recording, scan?.index]);
+    if (ids.some((id) => live.includes(id))) return false;
+    for (const id of ids) store.drop(id);
+    return true;
+  });
+}

@@ -1,0 +1,93 @@
+// The content of an entry, wherever that lies: in the store's chunks, in a whole file, or in the workspace.
+import { createHash } from "node:crypto";
+import { closeSync, constants, copyFileSync, fstatSync, lstatSync, openSync, readSync, writeFileSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { type Entry, encodePath, hasSameContent, isKept, kindOf } from "../entry.ts";
+import type { Tree } from "../tree.ts";
+import type { Store } from "./store.ts";
+
+const READ_BYTES: number = 1024 * 1024;
+
+/** Where an entry's whole file lies. */
+export function wholeFileOf(store: Store, file: string): Buffer {
+  return Buffer.from(isAbsolute(file) ? file : `${encodePath(store.directory)}/${file}`, "latin1");
+}
+
+/** Whether the store can still give the entry's content. */
+export function isAvailable(store: Store, entry: Entry): boolean {
+  if (kindOf(entry) !== "file" || entry.size === 0 || entry.bytes) return true;
+  if (entry.file) return lstatSync(wholeFileOf(store, entry.file), { throwIfNoEntry: false }) !== undefined;
+  return entry.hash !== undefined && store.has(entry.hash);
+}
+
+/** A file's bytes or a link's target. Returns undefined if they were not kept. */
+export function readContent(store: Store, entry: Entry): Buffer | undefined {
+  if (entry.target !== undefined) return Buffer.from(entry.target, "latin1");
+  if (!isAvailable(store, entry)) return undefined;
+  if (entry.bytes || entry.size === 0) return entry.bytes ?? Buffer.of();
+  return entry.file ? readAll(openSync(wholeFileOf(store, entry.file), "r")) : store.get(entry.hash ?? "");
+}
+
+/** Makes a new file with an entry's content. */
+export function writeContent(store: Store, entry: Entry, destination: Buffer): void {
+  if (entry.file) {
+    copyFileSync(wholeFileOf(store, entry.file), destination, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+    return;
+  }
+  const descriptor = openSync(destination, "wx", 0o600);
+  try {
+    const chunks = entry.bytes || entry.size === 0 ? [entry.bytes ?? Buffer.of()] : store.read(entry.hash ?? "");
+    for (const chunk of chunks) writeFileSync(descriptor, chunk);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Whether two entries have the same content. It reads a whole file where size and time do not tell. */
+export function haveSameContent(store: Store, a: Entry | undefined, b: Entry | undefined): boolean {
+  if (hasSameContent(a, b)) return true;
+  if (!a || !b || kindOf(a) !== "file" || kindOf(b) !== "file" || a.size !== b.size) return false;
+  if (![a, b].every((entry) => entry.hash || (isKept(entry) && isAvailable(store, entry)))) return false;
+  return hashOf(store, a) === hashOf(store, b);
+}
+
+/** The workspace's entry at a path, with a hash if one of `others` can be compared with that. */
+export function lookToCompare(tree: Tree, path: string, others: readonly (Entry | undefined)[]): Entry | undefined {
+  const entry = tree.look(path);
+  if (!entry || kindOf(entry) !== "file") return entry;
+  const needsHash = (other: Entry | undefined): boolean =>
+    other?.size === entry.size && Boolean(other.hash || (other.file && other.mtime !== entry.mtime));
+  return others.some(needsHash) ? { ...entry, hash: hashAll(tree.open(path)) } : entry;
+}
+
+function hashOf(store: Store, entry: Entry): string {
+  if (entry.hash) return entry.hash;
+  if (entry.file) return hashAll(openSync(wholeFileOf(store, entry.file), "r"));
+  return createHash("sha256")
+    .update(entry.bytes ?? "")
+    .digest("hex");
+}
+
+/** Reads an open file to its end, and closes it. */
+export function readAll(descriptor: number): Buffer {
+  const parts: Buffer[] = [];
+  consume(descriptor, (part) => parts.push(Buffer.from(part)));
+  return Buffer.concat(parts);
+}
+
+/** Hashes an open file, and closes it. */
+export function hashAll(descriptor: number): string {
+  const hash = createHash("sha256");
+  consume(descriptor, (part) => hash.update(part));
+  return hash.digest("hex");
+}
+
+function consume(descriptor: number, take: (part: Buffer) => void): void {
+  try {
+    const buffer = Buffer.allocUnsafe(Math.min(fstatSync(descriptor).size + 1, READ_BYTES));
+    for (let count = readSync(descriptor, buffer); count > 0; count = readSync(descriptor, buffer))
+      take(buffer.subarray(0, count));
+  } finally {
+    closeSync(descriptor);
+  }
+}

@@ -1,0 +1,63 @@
+// A file of JSON lines that only grows. An append survives the executor's death at once, and a power cut after `sync`.
+import { closeSync, fdatasyncSync, fstatSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { Refusal } from "../../../proto/runtime/errors.ts";
+
+const FORMAT = 1;
+
+export class Log<Line> {
+  readonly #descriptor: number;
+  #unsynced = false;
+  /** A crash or a full disk may have cut the last line short, and the next must not continue it. */
+  #mayBeCut = true;
+
+  constructor(path: string) {
+    this.#descriptor = openSync(path, "a", 0o600);
+    if (this.length === 0) writeFileSync(this.#descriptor, `{"format":${FORMAT}}`);
+  }
+
+  get length(): number {
+    return fstatSync(this.#descriptor).size;
+  }
+
+  append(lines: readonly Line[]): void {
+    if (lines.length === 0) return;
+    const text = (this.#mayBeCut ? "\n" : "") + lines.map((line) => `${JSON.stringify(line)}\n`).join("");
+    this.#unsynced = true;
+    this.#mayBeCut = true;
+    writeFileSync(this.#descriptor, text);
+    this.#mayBeCut = false;
+  }
+
+  sync(): void {
+    if (this.#unsynced) fdatasyncSync(this.#descriptor);
+    this.#unsynced = false;
+  }
+
+  close(): void {
+    closeSync(this.#descriptor);
+  }
+}
+
+/** Reads the whole lines between two offsets, and says where they end. A line that a crash cut short is left out. */
+export function readLog<Line>(path: string, start = 0, end?: number): { lines: Line[]; end: number } {
+  const bytes = readFileSync(path).subarray(start, end);
+  const length = bytes.lastIndexOf("\n") + 1;
+  const lines: Line[] = [];
+  for (let offset = 0; offset < length; ) {
+    const next = bytes.indexOf("\n", offset) + 1;
+    const line = parseLine(bytes.toString("utf8", offset, next));
+    if (line?.format > FORMAT)
+      throw new Refusal(`${path} has format ${line.format}, and this Qi reads up to ${FORMAT}. Upgrade Qi.`);
+    if (line && !line.format) lines.push(line);
+    offset = next;
+  }
+  return { lines, end: start + length };
+}
+
+function parseLine(text: string): ReturnType<typeof JSON.parse> {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,55 @@
+// A marker says that a recording is being written. One that outlives its executor says what is left to finish.
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { codeOf } from "../../../proto/runtime/errors.ts";
+
+const SUFFIX = ".v1";
+
+export interface Marker {
+  recording: string;
+  /** With no environment. */
+  scope: Scope;
+  scan?: {
+    /** The recording that keeps the scan's index. */
+    index: string;
+    /** While a command runs: how much of that index describes the files before it. */
+    length?: number;
+  };
+}
+
+export function writeMarker(directory: string, marker: Marker): void {
+  const { session, stretch, run, workspace, origin, policy, undoBudgetBytes } = marker.scope;
+  const scope = Scope.create({ session, stretch, run, workspace, origin, policy, undoBudgetBytes });
+  const path = join(directory, "live", marker.recording);
+  mkdirSync(join(directory, "live"), { recursive: true, mode: 0o700 });
+  writeFileSync(
+    path,
+    JSON.stringify({ ...marker, scope: Buffer.from(Scope.encode(scope).finish()).toString("base64") }),
+  );
+  renameSync(path, path + SUFFIX);
+}
+
+export function removeMarker(directory: string, recording: string): void {
+  rmSync(join(directory, "live", recording + SUFFIX), { force: true });
+}
+
+export function readMarkers(directory: string): Marker[] {
+  const names = unlessGone(() => readdirSync(join(directory, "live"))) ?? [];
+  return names.flatMap((name) => {
+    // A power cut can leave a marker empty.
+    const text = name.endsWith(SUFFIX) && unlessGone(() => readFileSync(join(directory, "live", name), "utf8"));
+    if (!text) return [];
+    const marker = JSON.parse(text);
+    return { ...marker, scope: Scope.decode(Buffer.from(marker.scope, "base64")) };
+  });
+}
+
+function unlessGone<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,42 @@
+// Files as the file tools saw or wrote them, for showing how one has changed since and for mending a torn write.
+// They lie in the store, so that they share their chunks with each other and with the originals.
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { labelOf } from "../label.ts";
+import type { Store } from "./store.ts";
+
+export class Versions {
+  readonly #open: () => Store;
+  readonly #scope: Scope;
+
+  /** The store is opened at the first use. */
+  constructor(open: () => Store, scope: Scope) {
+    this.#open = open;
+    this.#scope = scope;
+  }
+
+  /** Returns their hashes. They are on disk when it returns. */
+  putDurably(...versions: Buffer[]): string[] {
+    const store = this.#open();
+    const recording = store.register(labelOf(this.#scope));
+    const hashes = versions.map((bytes) => store.put(recording, bytes));
+    store.commit();
+    return hashes;
+  }
+
+  /** For a version that is only good to have: the result goes out first, and a failure is let pass. */
+  putLater(bytes: Buffer): void {
+    setTimeout(() => {
+      try {
+        const store = this.#open();
+        const label = labelOf(this.#scope);
+        // Under a name of its own, it cannot pass for an original that has been synced.
+        store.put(store.register({ ...label, id: `${label.id}-seen` }), bytes);
+        store.commitLoosely();
+      } catch {}
+    });
+  }
+
+  get(hash: string): Buffer | undefined {
+    return this.#open().get(hash);
+  }
+}

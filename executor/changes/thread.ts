@@ -1,0 +1,109 @@
+// The executor's side of a Session's thread.
+import { closeSync } from "node:fs";
+import { Worker } from "node:worker_threads";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
+import { log } from "../../proto/runtime/log.ts";
+import { Feedback } from "../feedback.ts";
+import { Spawner } from "./barrier/spawner.ts";
+import type { Operations } from "./operations.ts";
+
+export interface Request {
+  id: number;
+  name: keyof Operations;
+  args: unknown[];
+  /** The executor sets it to 1 to stop an operation that can be stopped. */
+  cancelled?: Int32Array;
+}
+
+export interface Reply {
+  id: number;
+  value?: unknown;
+  progress?: string;
+  failure?: { message: string; code?: string; isRefusal: boolean; result?: Result };
+}
+
+/** For an operation that may take long. */
+export interface Observer {
+  signal?: AbortSignal;
+  onProgress(text: string): void;
+}
+
+export type Answer<Name extends keyof Operations> = Promise<Awaited<ReturnType<Operations[Name]>>>;
+
+interface Waiting {
+  resolve(value: unknown): void;
+  reject(error: Error): void;
+  observer?: Observer;
+}
+
+export class ChangesThread {
+  isAlive = true;
+  readonly #worker: Worker;
+  readonly #waiting = new Map<number, Waiting>();
+  #requests = 0;
+  #spawner: Promise<Spawner | string> | undefined;
+
+  constructor(home: string) {
+    const resourceLimits = { maxYoungGenerationSizeMb: 8 };
+    this.#worker = new Worker(new URL("./changes.cjs", import.meta.url), { workerData: home, resourceLimits });
+    this.#worker.on("message", (reply: Reply) => this.#receive(reply));
+    this.#worker.on("error", (error) => log("error", `A recording thread failed: ${error.stack ?? messageOf(error)}`));
+    this.#worker.on("exit", () => this.#ended());
+    this.#worker.unref();
+  }
+
+  call<Name extends keyof Operations>(
+    name: Name,
+    args: Parameters<Operations[Name]>,
+    observer?: Observer,
+  ): Answer<Name> {
+    if (!this.isAlive) return Promise.reject(new Error("The thread that records changes has stopped."));
+    this.#requests += 1;
+    const id = this.#requests;
+    const cancelled = observer?.signal && new Int32Array(new SharedArrayBuffer(4));
+    if (cancelled) observer.signal?.addEventListener("abort", () => Atomics.store(cancelled, 0, 1), { once: true });
+    this.#worker.postMessage({ id, name, args, cancelled } satisfies Request);
+    return new Promise((resolve, reject) =>
+      this.#waiting.set(id, { resolve: resolve as Waiting["resolve"], reject, observer }),
+    );
+  }
+
+  /** What starts sandboxes behind this thread's barrier, or else why there can be no barrier here. */
+  spawner(): Promise<Spawner | string> {
+    this.#spawner ??= Spawner.start((listener) => this.call("listen", [listener]));
+    return this.#spawner;
+  }
+
+  close(): void {
+    void this.#worker.terminate();
+  }
+
+  #receive({ id, value, progress, failure }: Reply): void {
+    const waiting = this.#waiting.get(id);
+    if (progress === undefined) this.#waiting.delete(id);
+    if (progress !== undefined) waiting?.observer?.onProgress(progress);
+    else if (failure) waiting?.reject(errorOf(failure));
+    else waiting?.resolve(value);
+  }
+
+  /** Closing the listener fails every later call of its commands, so that none goes unrecorded. */
+  #ended(): void {
+    this.isAlive = false;
+    for (const { reject } of this.#waiting.values()) reject(new Error("The thread that records changes has stopped."));
+    this.#waiting.clear();
+    void this.#spawner?.then((spawner) => {
+      if (typeof spawner === "string") return;
+      closeSync(spawner.listener);
+      spawner.close();
+    });
+  }
+}
+
+function errorOf({ message, code, isRefusal, result }: NonNullable<Reply["failure"]>): Error {
+  if (result)
+    return new Feedback(result.code, result.output, {
+      outcome: result.outcome === "cancelled" ? "cancelled" : undefined,
+    });
+  return isRefusal ? new Refusal(message) : Object.assign(new Error(message), { code });
+}

@@ -1,0 +1,176 @@
+// A workspace's files, by the paths that changes have. No path leads through a symbolic link.
+import {
+  type BigIntStats,
+  chmodSync,
+  constants,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  type Stats,
+} from "node:fs";
+import { codeOf } from "../../proto/runtime/errors.ts";
+import { ancestorsOf, childOf, type Entry, encodePath, parentOf } from "./entry.ts";
+
+const MISSING = ["ENOTDIR", "ENAMETOOLONG", "ELOOP"];
+const READING: number = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+
+export class Tree {
+  /** Directories whose content lies somewhere else for now, by their paths here. */
+  readonly redirects: Map<string, string> = new Map();
+  readonly #root: string;
+  readonly #directories = new Map<string, boolean>();
+  readonly #listings = new Map<string, string[]>();
+  #ignoresCase: boolean | undefined;
+
+  constructor(root: string) {
+    this.#root = encodePath(root);
+  }
+
+  /** Forgets what it knows of directories. Call it before looking at files that may have changed. */
+  refresh(): void {
+    if (this.#directories.size > 0) this.#directories.clear();
+    if (this.#listings.size > 0) this.#listings.clear();
+  }
+
+  /** The path to give to the system. */
+  locate(path: string): Buffer {
+    for (const [directory, real] of this.redirects)
+      if (path.startsWith(`${directory}/`) || path === directory)
+        return Buffer.from(real + path.slice(directory.length), "latin1");
+    return Buffer.from(`${this.#root}/${path}`, "latin1");
+  }
+
+  /** Returns undefined unless there is something with exactly this name, below real directories. */
+  stat(path: string): BigIntStats | undefined {
+    if (!this.isDirectory(parentOf(path))) return undefined;
+    const stats = this.lstat(path);
+    return stats && this.spell(path) === path ? stats : undefined;
+  }
+
+  /** As the system answers. It is for a path that is known to have no link in it. */
+  lstat(path: string): BigIntStats | undefined {
+    try {
+      return this.withAccess(parentOf(path), () =>
+        lstatSync(this.locate(path), { bigint: true, throwIfNoEntry: false }),
+      );
+    } catch (error) {
+      if (MISSING.includes(codeOf(error) ?? "")) return undefined;
+      throw error;
+    }
+  }
+
+  look(path: string): Entry | undefined {
+    const stats = this.stat(path);
+    return stats && this.describe(path, stats);
+  }
+
+  describe(path: string, stats: BigIntStats): Entry {
+    const entry: Entry = {
+      mode: Number(stats.mode),
+      size: stats.isFile() ? Number(stats.size) : 0,
+      mtime: Number(stats.mtimeNs / 1000n),
+      inode: Number(stats.ino),
+      uid: Number(stats.uid),
+      gid: Number(stats.gid),
+    };
+    if (stats.isSymbolicLink())
+      entry.target = this.withAccess(parentOf(path), () => readlinkSync(this.locate(path), "latin1"));
+    return entry;
+  }
+
+  isDirectory(path: string): boolean {
+    if (path === "." || path === "..") return true;
+    const known = this.#directories.get(path) ?? this.stat(path)?.isDirectory() ?? false;
+    this.#directories.set(path, known);
+    return known;
+  }
+
+  /** The names in a directory. One that has gone, or that another user has closed, has none. */
+  list(directory: string): string[] {
+    try {
+      return this.withAccess(directory, () => readdirSync(this.locate(directory), "latin1"));
+    } catch (error) {
+      if (["ENOENT", "EACCES", ...MISSING].includes(codeOf(error) ?? "")) return [];
+      throw error;
+    }
+  }
+
+  /** Everything below a directory, parents first. It does not go into directories for which `enters` is false. */
+  *walk(directory: string, enters: (path: string) => boolean = () => true): Generator<[string, BigIntStats]> {
+    const directories = [directory];
+    for (const parent of directories) {
+      for (const name of this.list(parent)) {
+        const path = childOf(parent, name);
+        const stats = this.lstat(path);
+        if (!stats) continue;
+        yield [path, stats];
+        if (stats.isDirectory() && enters(path)) directories.push(path);
+      }
+    }
+  }
+
+  /** Opens a file for reading. The caller closes it. */
+  open(path: string): number {
+    return this.withAccess(path, () => openSync(this.locate(path), READING));
+  }
+
+  /** Where the file system ignores case, gives the path as its directories list it. */
+  spell(path: string): string {
+    if (path === "." || path === ".." || !this.#isCaseIgnored()) return path;
+    const directory = this.spell(parentOf(path));
+    const name = path.slice(path.lastIndexOf("/") + 1);
+    const names = this.#listings.get(directory) ?? this.list(directory);
+    this.#listings.set(directory, names);
+    const listed = names.includes(name) ? name : names.find((each) => fold(each) === fold(name));
+    return childOf(directory, listed ?? name);
+  }
+
+  /** If `use` is denied, tries it again with the owner's rights on `path` and the directories above it. */
+  withAccess<T>(path: string, use: () => T): T {
+    try {
+      return use();
+    } catch (error) {
+      if (codeOf(error) !== "EACCES") throw error;
+    }
+    const opened: { place: Buffer; mode: number }[] = [];
+    try {
+      for (const place of [".", ...ancestorsOf(path), path].map((each) => this.locate(each))) {
+        const stats = lstatSync(place, { throwIfNoEntry: false });
+        const rights = missingRights(stats);
+        if (!stats || !rights) continue;
+        chmodSync(place, stats.mode | rights);
+        opened.unshift({ place, mode: stats.mode });
+      }
+      return use();
+    } finally {
+      for (const { place, mode } of opened) chmodSync(place, mode);
+    }
+  }
+
+  /** An empty workspace cannot tell, and is asked again. */
+  #isCaseIgnored(): boolean {
+    if (this.#ignoresCase !== undefined) return this.#ignoresCase;
+    const names = this.list(".");
+    const sample = names.find((name) => /[a-z]/i.test(name));
+    if (!sample) return false;
+    const swapped = sample.replace(/[a-z]/gi, (letter) => (letter < "a" ? letter.toLowerCase() : letter.toUpperCase()));
+    this.#ignoresCase = !names.includes(swapped) && this.lstat(swapped) !== undefined;
+    return this.#ignoresCase;
+  }
+}
+
+/** Changes whenever a file is written or replaced, or its mode is. */
+export function tokenOf(stats: BigIntStats | undefined): string {
+  if (!stats) return "";
+  return stats.isDirectory() ? `${stats.mode}` : `${stats.ino} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;
+}
+
+function missingRights(stats: Stats | undefined): number {
+  if (!stats || stats.isSymbolicLink() || stats.uid !== process.getuid?.()) return 0;
+  return (stats.isDirectory() ? 0o700 : 0o600) & ~stats.mode;
+}
+
+function fold(name: string): string {
+  return Buffer.from(name, "latin1").toString().normalize().toLowerCase();
+}

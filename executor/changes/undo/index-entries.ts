@@ -1,0 +1,90 @@
+// git's index by its entries. Any `git status` rewrites the file, so its bytes seldom stay as a Run left them.
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { statePath } from "../../../proto/runtime/paths.ts";
+import { type Change, type Entry, isUnchanged, parentOf } from "../entry.ts";
+import { readText } from "../git-files.ts";
+import { readContent } from "../store/contents.ts";
+import type { Workspace } from "../workspace.ts";
+
+/** By path, its lines as `git ls-files --stage` prints them. A path in a conflicted merge has several. */
+type Entries = Map<string, string>;
+
+export async function changesEntries(workspace: Workspace, change: Change): Promise<boolean> {
+  const before = await listEntries(workspace, change.path, bytesOf(workspace, change.before));
+  const after = await listEntries(workspace, change.path, bytesOf(workspace, change.after));
+  return !before || !after || differingPaths(before, after).length > 0;
+}
+
+/**
+ * The index as it is now, with the changes' entries taken back. An entry that someone has changed since stays, as does
+ * one for which `stays` is true. Returns "same" if no entry has to change, and undefined if git cannot read the index.
+ */
+export async function reverseEntries(
+  workspace: Workspace,
+  path: string,
+  segments: readonly Change[],
+  stays: (segment: Change, name: string) => boolean,
+): Promise<Buffer | "same" | undefined> {
+  const bytes = Buffer.from(readText(workspace.tree, path), "latin1");
+  const now = await listEntries(workspace, path, bytes);
+  if (!now) return undefined;
+  const wanted = new Map(now);
+  for (const segment of segments.filter((each) => !isUnchanged(each)).reverse()) {
+    const before = await listEntries(workspace, path, bytesOf(workspace, segment.before));
+    const after = await listEntries(workspace, path, bytesOf(workspace, segment.after));
+    if (!before || !after) return undefined;
+    for (const name of differingPaths(before, after))
+      if ((wanted.get(name) ?? "") === (after.get(name) ?? "") && !stays(segment, name))
+        wanted.set(name, before.get(name) ?? "");
+  }
+  // A line with the mode 0 removes all stages of its path.
+  const removalOf = (name: string): string => `0 ${now.get(name)?.split(" ")[1]}\t${name}\0`;
+  const lines = differingPaths(now, wanted).map(
+    (name) => (now.has(name) ? removalOf(name) : "") + (wanted.get(name) ?? ""),
+  );
+  if (lines.length === 0) return "same";
+  return withIndexFile(workspace, bytes, async (index) => {
+    const input = Buffer.from(lines.join(""), "latin1");
+    const printed = await workspace
+      .reader(parentOf(path))
+      .run(["update-index", "-z", "--index-info"], { input, index });
+    return printed && readFileSync(index);
+  });
+}
+
+function bytesOf({ store }: Workspace, entry: Entry | undefined): Buffer | undefined {
+  return entry ? readContent(store, entry) : Buffer.of();
+}
+
+async function listEntries(
+  workspace: Workspace,
+  path: string,
+  bytes: Buffer | undefined,
+): Promise<Entries | undefined> {
+  if (!bytes?.length) return bytes && new Map();
+  const reader = workspace.reader(parentOf(path));
+  const printed = await withIndexFile(workspace, bytes, (index) =>
+    reader.run(["ls-files", "--stage", "-z"], { index }),
+  );
+  if (!printed) return undefined;
+  const entries: Entries = new Map();
+  for (const [line, name = ""] of printed.toString("latin1").matchAll(/[^\t]+\t([^\0]+)\0/g))
+    entries.set(name, (entries.get(name) ?? "") + line);
+  return entries;
+}
+
+function differingPaths(a: Entries, b: Entries): string[] {
+  return [...new Set([...a.keys(), ...b.keys()])].filter((name) => (a.get(name) ?? "") !== (b.get(name) ?? ""));
+}
+
+async function withIndexFile<T>({ home }: Workspace, bytes: Buffer, use: (index: string) => Promise<T>): Promise<T> {
+  mkdirSync(statePath(home, "scratch"), { recursive: true, mode: 0o700 });
+  const directory = mkdtempSync(`${statePath(home, "scratch")}/`);
+  try {
+    if (bytes.length > 0) writeFileSync(join(directory, "index"), bytes);
+    return await use(join(directory, "index"));
+  } finally {
+    rmSync(directory, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,71 @@
+// git's own locks on the refs and the indexes that an undo changes, so that it never races the user's git.
+import { rmSync, writeFileSync } from "node:fs";
+import { codeOf } from "../../../proto/runtime/errors.ts";
+import { Feedback } from "../../feedback.ts";
+import { decodePath, kindOf, parentOf } from "../entry.ts";
+import { gitFileOf, readText } from "../git-files.ts";
+import type { Tree } from "../tree.ts";
+import type { Step } from "./step.ts";
+
+const LOCKED_ROLES = ["ref", "head", "packed-refs", "index"];
+/** By this text, a lock is known for one that an undo left when it was cut short. */
+const OWN = "qi undo\n";
+
+export class GitLocks {
+  readonly #tree: Tree;
+  readonly #held = new Set<string>();
+  readonly #removed = new Set<string>();
+
+  /** Takes all the locks, or throws and holds none. */
+  constructor(tree: Tree, steps: readonly Step[]) {
+    this.#tree = tree;
+    tree.refresh();
+    const leftByTheRun = new Set(steps.flatMap(({ path, target }) => (!target && path.endsWith(".lock") ? path : [])));
+    try {
+      for (const step of steps.filter(needsLock)) this.#take(step, leftByTheRun.has(`${step.path}.lock`));
+    } catch (error) {
+      this.releaseAll();
+      throw error;
+    }
+  }
+
+  /** Whether the path is a stale lock that has made way for one of these. */
+  hasRemoved(path: string): boolean {
+    return this.#removed.has(path);
+  }
+
+  release(path: string): void {
+    if (this.#held.delete(path)) rmSync(this.#tree.locate(`${path}.lock`), { force: true });
+  }
+
+  releaseAll(): void {
+    for (const path of this.#held) this.release(path);
+  }
+
+  #take({ path, now }: Step, isStale: boolean): void {
+    const lock = `${path}.lock`;
+    if (!this.#tree.isDirectory(parentOf(path))) return;
+    if (isStale || readText(this.#tree, lock) === OWN) {
+      rmSync(this.#tree.locate(lock), { force: true });
+      this.#removed.add(lock);
+    }
+    try {
+      writeFileSync(this.#tree.locate(lock), OWN, { flag: "wx" });
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+      const advice = `Try again when it has finished. If no git is running, first remove ${decodePath(lock)}`;
+      throw new Feedback("NOT_RESTORED", `Nothing was changed, because git is at work in the repository. ${advice}`);
+    }
+    this.#held.add(path);
+    const found = this.#tree.look(path);
+    if (found?.inode !== now?.inode || (kindOf(now) === "file" && found?.mtime !== now?.mtime))
+      throw new Feedback(
+        "NOT_RESTORED",
+        `Nothing was changed, because git has just changed ${decodePath(path)}. Try again.`,
+      );
+  }
+}
+
+function needsLock({ path, now, target }: Step): boolean {
+  return LOCKED_ROLES.includes(gitFileOf(path)?.role ?? "") && (kindOf(now) === "file" || kindOf(target) === "file");
+}

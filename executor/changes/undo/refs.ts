@@ -1,0 +1,144 @@
+// Refs by their values. git keeps a ref loose or packed, and moves it between the two without changing it.
+import { constants } from "node:fs";
+import type { ChangeSet } from "../change-set.ts";
+import { type Change, type Entry, isUnchanged, kindOf } from "../entry.ts";
+import { gitFileOf, headIn, parsePackedRefs, readText } from "../git-files.ts";
+import { readContent } from "../store/contents.ts";
+import type { Workspace } from "../workspace.ts";
+import type { Step } from "./step.ts";
+
+/** What the changes did to one ref, or to HEAD. An empty value means that there is no such ref. */
+export interface RefHistory {
+  repository: string;
+  directory: string;
+  name: string;
+  /** Since someone else last moved it. */
+  before: string;
+  after: string;
+  /** Every value that it had. */
+  values: Set<string>;
+  /** Its loose file before the changes, if it had one. */
+  loose?: Entry;
+  /** Its loose file was among the changes. */
+  isTouched: boolean;
+  /** The changes also moved it before someone else did. */
+  wasInterrupted: boolean;
+}
+
+export function refHistoriesOf(set: ChangeSet): RefHistory[] {
+  const found = new Map<string, RefHistory>();
+  const packedNow = new Map<string, Map<string, string>>();
+  const files = [...set.histories.keys()].flatMap((path) => {
+    const file = gitFileOf(path);
+    return file ? { path, ...file } : [];
+  });
+  for (const { path, repository, directory } of files.filter(({ role }) => role === "packed-refs")) {
+    for (const segment of set.segmentsOf(path)) {
+      const before = parsePackedRefs(textOf(set.workspace, segment.before));
+      const after = parsePackedRefs(textOf(set.workspace, segment.after));
+      packedNow.set(directory, after);
+      for (const name of new Set([...before.keys(), ...after.keys()])) {
+        const values = { before: before.get(name) ?? "", after: after.get(name) ?? "" };
+        if (values.before === values.after) continue;
+        const rest = { values: new Set(Object.values(values)), isTouched: false, wasInterrupted: false };
+        found.set(`${directory}/${name}`, { repository, directory, name, ...values, ...rest });
+      }
+    }
+  }
+  for (const { path, repository, directory, name } of files.filter(({ role }) => role === "ref" || role === "head")) {
+    const packed = found.get(path);
+    const unmoved = packedNow.get(directory)?.get(name) ?? "";
+    const loose = looseHistoryOf(set, path, { before: packed?.before ?? unmoved, after: packed?.after ?? unmoved });
+    if (loose) found.set(path, { repository, directory, name, ...loose });
+  }
+  return [...found.values()];
+}
+
+function looseHistoryOf(
+  set: ChangeSet,
+  path: string,
+  packed: { before: string; after: string },
+): Omit<RefHistory, "repository" | "directory" | "name"> | undefined {
+  const valueIn = (entry: Entry | undefined): string => headIn(textOf(set.workspace, entry));
+  const hasFile = ({ before, after }: Change): boolean => kindOf(before) === "file" || kindOf(after) === "file";
+  const segments = set.segmentsOf(path).filter((segment) => hasFile(segment) && !segment.metadata);
+  const real = segments.filter((segment) => !isUnchanged(segment));
+  const last = real.at(-1) ?? segments.at(-1);
+  if (!last) return undefined;
+  const before = valueIn(last.before) || packed.before;
+  const after = valueIn(last.after) || packed.after;
+  const passed = (set.histories.get(path) ?? []).map((change) => valueIn(change.after));
+  return {
+    before,
+    after,
+    values: new Set([before, after, ...passed]),
+    loose: kindOf(last.before) === "file" ? last.before : undefined,
+    isTouched: true,
+    wasInterrupted: real.slice(0, -1).some((each) => each.after && valueIn(each.after) !== before),
+  };
+}
+
+/** Reads many refs of a repository as they are now. */
+export class CurrentRefs {
+  readonly #workspace: Workspace;
+  readonly #packed = new Map<string, Map<string, string>>();
+
+  constructor(workspace: Workspace) {
+    this.#workspace = workspace;
+  }
+
+  get(directory: string, name: string): string {
+    return this.getLoose(directory, name) || (this.#packedIn(directory).get(name) ?? "");
+  }
+
+  getLoose(directory: string, name: string): string {
+    return headIn(readText(this.#workspace.tree, `${directory}/${name}`));
+  }
+
+  #packedIn(directory: string): Map<string, string> {
+    const known =
+      this.#packed.get(directory) ?? parsePackedRefs(readText(this.#workspace.tree, `${directory}/packed-refs`));
+    this.#packed.set(directory, known);
+    return known;
+  }
+}
+
+/**
+ * The steps that give refs of one directory their earlier values. `packedStep` is there if `packed-refs` can go back
+ * as a whole. Otherwise that file only loses the refs that must go.
+ */
+export function stepsForRefs(
+  workspace: Workspace,
+  directory: string,
+  refs: readonly RefHistory[],
+  packedStep?: Step,
+): Step[] {
+  const { tree } = workspace;
+  const packedPath = `${directory}/packed-refs`;
+  const original = packedStep ? textOf(workspace, packedStep.target) : readText(tree, packedPath);
+  const packed = parsePackedRefs(original);
+  const gone = new Set(refs.flatMap(({ name, before }) => (before === "" && packed.has(name) ? name : [])));
+  const steps = refs.flatMap(({ name, before, loose }): Step | [] => {
+    const path = `${directory}/${name}`;
+    const now = tree.look(path);
+    if (headIn(readText(tree, path)) === before && loose) return [];
+    if (loose) return { path, now, target: loose };
+    if (before !== "" && packed.get(name) !== before) return { path, now, target: fileOf(`${before}\n`, now) };
+    return kindOf(now) === "file" ? { path, now, target: undefined } : [];
+  });
+  if (gone.size === 0) return packedStep ? [...steps, packedStep] : steps;
+  const text = original.replace(/^[0-9a-f]+ (.+)\n(\^.*\n)?/gm, (entry, name) => (gone.has(name) ? "" : entry));
+  const now = tree.look(packedPath);
+  return [...steps, { path: packedPath, now, target: fileOf(text, now) }];
+}
+
+/** A file with that text, in the place of `like`. */
+export function fileOf(text: string, like: Entry | undefined): Entry {
+  const bytes = Buffer.from(text, "latin1");
+  const mode = like && kindOf(like) === "file" ? like.mode : constants.S_IFREG | 0o644;
+  return { mode, size: bytes.length, mtime: 0, inode: 0, uid: like?.uid ?? -1, gid: like?.gid ?? -1, bytes };
+}
+
+function textOf({ store }: Workspace, entry: Entry | undefined): string {
+  return (entry && kindOf(entry) === "file" && readContent(store, entry)?.toString("latin1")) || "";
+}

@@ -1,0 +1,109 @@
+// Takes one path's changes back, newest first, around what others have done to it since.
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { statePath } from "../../../proto/runtime/paths.ts";
+import { GIT_READ_TIMEOUT_MS, MAX_MERGED_BYTES } from "../../limits.ts";
+import { findGit } from "../../programs.ts";
+import { type Change, type Entry, encodePath, isUnchanged, kindOf } from "../entry.ts";
+import { haveSameContent, lookToCompare, readContent } from "../store/contents.ts";
+import type { Workspace } from "../workspace.ts";
+
+export interface Reversed {
+  /** What should stand at the path. */
+  target: Entry | undefined;
+  /** The target has the content that is there now. */
+  keepsContent: boolean;
+  /** Some of the changes could not be taken back, and the target is as far as it got. */
+  hasConflict: boolean;
+}
+
+export interface ReverseOptions {
+  /** Lines may be merged. */
+  merges: boolean;
+  /** For changes that must stay, although the file allows taking them back. */
+  isBlocked?(segment: Change): boolean;
+}
+
+/** What stands at a path now, with its content in reach, ready to be compared with the segments. */
+export function lookNow(workspace: Workspace, path: string, segments: readonly Change[]): Entry | undefined {
+  const others = segments.flatMap(({ before, after }) => [before, after]);
+  return lookToCompare(workspace.tree, path, others);
+}
+
+export function reverseSegments(
+  workspace: Workspace,
+  now: Entry | undefined,
+  segments: readonly Change[],
+  { merges, isBlocked }: ReverseOptions,
+): Reversed {
+  const isAlike = (a: Entry | undefined, b: Entry | undefined): boolean => haveSameContent(workspace.store, a, b);
+  const state: Reversed = { target: now, keepsContent: true, hasConflict: false };
+  const real = segments.filter((segment) => !isUnchanged(segment));
+  // An earlier undo, or the user, may have put it back already.
+  const isBack = real.length > 1 && isAlike(now, real[0]?.before) && !isAlike(now, real.at(-1)?.after);
+  for (const segment of isBack ? real.slice(0, 1) : real.toReversed()) {
+    const { before, after } = segment;
+    const current = state.target;
+    const isAsLeft = isAlike(current, after);
+    if (isAboutMetadata(segment) || (!isAsLeft && isAlike(current, before))) {
+      state.target = current && withMetadataBack(current, current, segment, isAsLeft);
+      continue;
+    }
+    if (segment.disputed || isBlocked?.(segment)) return { ...state, hasConflict: true };
+    const merged = !isAsLeft && merges ? mergeLines(workspace, segment, current, current === now) : undefined;
+    if (!isAsLeft && !merged) return { ...state, hasConflict: true };
+    const content = merged ?? before;
+    state.target = content && current ? withMetadataBack(content, current, segment, false) : content;
+    state.keepsContent = false;
+  }
+  return state;
+}
+
+function isAboutMetadata({ before, after, metadata }: Change): boolean {
+  const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
+  return Boolean(metadata || isDirectory || (before?.hash && before.hash === after?.hash));
+}
+
+/** The mode goes back too, unless someone has changed it since. */
+function withMetadataBack(content: Entry, current: Entry, { before, after }: Change, takesTime: boolean): Entry {
+  if (!before || !after || [before, after, current].some((entry) => kindOf(entry) !== kindOf(content))) return content;
+  const mode = current.mode === after.mode ? before.mode : current.mode;
+  return { ...content, mode, mtime: takesTime ? before.mtime : content.mtime };
+}
+
+/** Returns undefined if the lines conflict, or one of the three versions is not a text that is known. */
+function mergeLines(
+  workspace: Workspace,
+  change: Change,
+  current: Entry | undefined,
+  isOnDisk: boolean,
+): Entry | undefined {
+  const { home, scope, store } = workspace;
+  const readable = current && isOnDisk && !current.bytes ? onDisk(workspace, change.path, current) : current;
+  const versions = [readable, change.after, change.before].flatMap((entry) =>
+    entry && kindOf(entry) === "file" && entry.size <= MAX_MERGED_BYTES ? (readContent(store, entry) ?? []) : [],
+  );
+  const git = findGit(scope);
+  if (!git || !current || versions.length < 3 || versions.some((bytes) => bytes.includes(0))) return undefined;
+  mkdirSync(statePath(home, "scratch"), { recursive: true, mode: 0o700 });
+  const cwd = mkdtempSync(`${statePath(home, "scratch")}/`);
+  try {
+    for (const [index, bytes] of versions.entries()) writeFileSync(join(cwd, `${index}`), bytes);
+    const env = { GIT_DIR: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
+    const limits = { timeout: GIT_READ_TIMEOUT_MS, maxBuffer: Number.POSITIVE_INFINITY };
+    const bytes = execFileSync(git, ["merge-file", "--stdout", "0", "1", "2"], { cwd, env, stdio: "pipe", ...limits });
+    return { ...current, size: bytes.length, mtime: 0, hash: undefined, file: undefined, bytes };
+  } catch {
+    return undefined;
+  } finally {
+    rmSync(cwd, { recursive: true, force: true });
+  }
+}
+
+/** For an entry that is in the workspace now, unless the store has its content. */
+function onDisk({ store, tree, scope }: Workspace, path: string, entry: Entry): Entry {
+  if (entry.file || (entry.hash && store.has(entry.hash))) return entry;
+  const isStillThere = tree.look(path)?.mtime === entry.mtime;
+  return isStillThere ? { ...entry, file: `${encodePath(scope.workspace)}/${path}` } : entry;
+}

@@ -1,0 +1,100 @@
+// Brings the commits that were made in a worktree into the user's repository, under refs/qi/. No branch of theirs moves.
+import { dirname } from "node:path";
+import type { RefChange } from "../../../proto/gen/qi/v1/types.ts";
+import { required } from "../../../proto/runtime/errors.ts";
+import { Feedback } from "../../feedback.ts";
+import { gitDirectories } from "../../workspace/repository.ts";
+import { decodePath, encodePath, kindOf } from "../entry.ts";
+import { gitFileOf } from "../git-files.ts";
+import type { WriteRecorder } from "../record/writes.ts";
+import type { Workspace } from "../workspace.ts";
+import { type BaseLine, readBase } from "./base.ts";
+
+/** The new refs of one repository. */
+export interface Fetch {
+  /** Its directory in the worktree, and in the user's workspace. */
+  from: string;
+  to: string;
+  refs: RefChange[];
+}
+
+/** For the base: the refs of the project's repository, of those among `files`, and of their submodules. */
+export async function listRepositories(worktree: Workspace, files: readonly BaseLine[]): Promise<BaseLine[]> {
+  const inner = files.filter(({ path, entry }) => gitFileOf(path) && kindOf(entry) === "directory");
+  const tops = new Set([worktree.git.common, ...inner.map(({ path }) => path)]);
+  const directories = [...tops].flatMap((top) => gitDirectories(worktree.realPathOf(top)));
+  const withObjects = directories
+    .filter((real) => !dirname(real).endsWith("/worktrees"))
+    .map((real) => worktree.pathOf(real));
+  const lines: BaseLine[] = [];
+  for (const path of withObjects.filter((each) => worktree.tree.isDirectory(`${each}/objects`)))
+    lines.push({ path, refs: await listRefs(worktree, path) });
+  return lines;
+}
+
+/** The refs that were made or moved in the worktree. */
+export async function findFetches(worktree: Workspace, origin: Workspace): Promise<Fetch[]> {
+  const { id } = required(worktree.scope.session, "session");
+  const { common } = worktree.git;
+  const base = readBase(worktree) ?? [{ path: common, refs: await listRefs(origin, origin.git.common) }];
+  const fetches: Fetch[] = [];
+  for (const { path: from, refs: first } of base) {
+    const to = from.startsWith(common) ? origin.git.common + from.slice(common.length) : from;
+    if (!first || !origin.tree.isDirectory(`${to}/objects`)) continue;
+    const repository = from === common ? "" : decodePath(to);
+    const moved = Object.entries(await listRefs(worktree, from)).filter(([name, commit]) => first[name] !== commit);
+    const named = moved.filter(
+      ([name, commit]) => name !== "HEAD" || !moved.some((other) => other[0] !== name && other[1] === commit),
+    );
+    const refs = named.map(([name, after]) => ({
+      repository,
+      name: `refs/qi/${id}/${name.replace(/^refs\/(heads\/)?/, "")}`,
+      before: "",
+      after,
+    }));
+    if (refs.length > 0) fetches.push({ from, to, refs });
+  }
+  return fetches;
+}
+
+/** Throws if git fails, so that the worktree stays. */
+export async function fetchCommits(
+  worktree: Workspace,
+  origin: Workspace,
+  { from, to, refs }: Fetch,
+  recorder: WriteRecorder,
+): Promise<void> {
+  const copy = readerOf(worktree, from);
+  const user = readerOf(origin, to);
+  const theirs = Object.values(await listRefs(origin, to));
+  const checked = String(
+    await copy.run(["cat-file", "--batch-check"], { input: theirs.map((id) => `${id}\n`).join("") }),
+  );
+  const known = [...checked.matchAll(/^(\w+) commit /gm)].map(([, id]) => `^${id}\n`);
+  const wanted = refs.map(({ after }) => `${after}\n`);
+  const pack = await copy.run(["pack-objects", "--revs", "--stdout", "--quiet"], {
+    input: [...wanted, ...known].join(""),
+  });
+  const isUnpacked = pack && (await user.run(["unpack-objects", "-q"], { input: pack }));
+  for (const { name } of refs) {
+    recorder.beforeDirectoriesOf(`${to}/${encodePath(name)}`);
+    recorder.before("write", `${to}/${encodePath(name)}`);
+  }
+  const input = refs.map(({ name, after }) => `update ${name} ${after}\n`).join("");
+  if (!isUnpacked || !(await user.run(["update-ref", "--stdin"], { input })))
+    throw new Feedback(
+      "NOT_RESTORED",
+      `Nothing was applied: git could not fetch the worktree's commits from ${worktree.realPathOf(from)}`,
+    );
+}
+
+async function listRefs(workspace: Workspace, directory: string): Promise<Record<string, string>> {
+  const printed = String((await readerOf(workspace, directory).run(["show-ref", "--head"], { searches: true })) ?? "");
+  const refs = [...printed.matchAll(/^(\w+) (HEAD|refs\/(?:heads\/.+|tags\/.+|stash))$/gm)];
+  return Object.fromEntries(refs.map(([, commit, name]) => [name, commit]));
+}
+
+/** In a linked worktree, HEAD lies apart from the rest. */
+function readerOf(workspace: Workspace, directory: string): ReturnType<Workspace["reader"]> {
+  return workspace.reader(directory === workspace.git.common ? undefined : directory);
+}

@@ -1,0 +1,85 @@
+// A child's changes, kept for its parent to apply after the child's worktree has gone.
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import type { FileChange } from "../../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../../proto/runtime/hash.ts";
+import { holdsSecret } from "../../../proto/runtime/secrets.ts";
+import { MAX_MERGED_BYTES } from "../../limits.ts";
+import { ChangeSet } from "../change-set.ts";
+import { type Change, decodePath, type Entry, kindOf } from "../entry.ts";
+import { isGenerated } from "../generated.ts";
+import { gitFileOf } from "../git-files.ts";
+import { labelOf } from "../label.ts";
+import { classify } from "../report/classify.ts";
+import { buildPatch } from "../report/patch.ts";
+import { describeChange, isAboutDirectory, sourceChanges } from "../report/summary.ts";
+import { readContent } from "../store/contents.ts";
+import { Recording } from "../store/recording.ts";
+import type { Workspace } from "../workspace.ts";
+import { compareWithBase } from "./base.ts";
+
+export interface Delivered {
+  /** The recording whose undo makes the changes. It is empty if there are none. */
+  manifest: string;
+  /** Equal changes to source files have the same one. */
+  fingerprint: string;
+  changes: FileChange[];
+  /** Of all files, the ignored ones too. */
+  paths: string[];
+  diff: string;
+  /** Sensitive files, which only a person may bring over. */
+  omitted: string[];
+}
+
+/** Build output, dependencies and commits stay behind, as the parent has its own. */
+export async function deliver(worktree: Workspace, source: Workspace, parent: Scope["session"]): Promise<Delivered> {
+  const { store, scope } = worktree;
+  const set = new ChangeSet(worktree, await compareWithBase(worktree, source));
+  await classify(set);
+  const all = set
+    .netChanges()
+    .filter(({ path }) => !gitFileOf(path) && (set.isSource(path) || !isGenerated(`${path}/`)));
+  const isSecret = ({ path, after }: Change): boolean =>
+    set.sensitive.has(path) ||
+    (after !== undefined &&
+      after.size <= MAX_MERGED_BYTES &&
+      kindOf(after) === "file" &&
+      holdsSecret(readContent(store, after) ?? Buffer.of(), scope.secrets));
+  const omitted = new Set(all.filter(isSecret));
+  const label = labelOf({
+    ...scope,
+    session: parent,
+    stretch: `delivery ${scope.session?.id}`,
+    run: `delivery ${scope.session?.id}`,
+  });
+  store.drop(label.id);
+  const recording = new Recording(worktree, label);
+  const kept = all.flatMap((change) => (omitted.has(change) ? [] : keep(recording, change)));
+  const classes = kept.map(({ path }) => ({ ignoredAs: set.ignoredAs.get(path), paths: [path] }));
+  recording.append([...kept.map((change) => ({ ended: opposite(change) })), ...classes]);
+  recording.sync();
+  recording.close();
+  const changes = sourceChanges(set, kept);
+  const identity = changes.map(({ path, after }) => [path, after?.mode, after?.hash ?? after?.target ?? after?.file]);
+  const files = kept.filter((change) => !isAboutDirectory(change));
+  return {
+    manifest: files.length + changes.length > 0 ? recording.id : "",
+    fingerprint: sha256(JSON.stringify(identity)),
+    changes: changes.map(describeChange),
+    paths: kept.map(({ path }) => decodePath(path)),
+    diff: buildPatch(new ChangeSet(worktree, changes), changes).diff,
+    omitted: [...omitted].map(({ path }) => decodePath(path)),
+  };
+}
+
+/** Undoing the opposite of a change makes that change. */
+export function opposite({ path, before, after }: Change): Change {
+  return { path, before: after, after: before };
+}
+
+function keep(recording: Recording, { path, before, after }: Change): Change {
+  const first = (entry: Entry): Entry | undefined => {
+    if (!entry.file) return recording.claim(entry);
+    return entry.size <= MAX_MERGED_BYTES ? recording.seal(entry) : { ...entry, file: undefined };
+  };
+  return { path, before: before && first(before), after: after && recording.copy(path, { ...after, file: undefined }) };
+}

@@ -1,0 +1,59 @@
+// A Session's worktree: a scratch copy that lasts until a person applies or drops it. It has its own
+// copy of the repository, so nothing done in it reaches the user's branches, index or stash.
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import type { SessionRef } from "../../../proto/gen/qi/v1/types.ts";
+import { messageOf, Refusal } from "../../../proto/runtime/errors.ts";
+import { isWithin, worktreePath } from "../../../proto/runtime/paths.ts";
+import { removeTree } from "../../../proto/runtime/remove.ts";
+import { WITHHELD } from "../../sandbox/covers.ts";
+import { Surveyor } from "../../sandbox/layout.ts";
+import { finderOf } from "../../workspace/finder.ts";
+import { look, moved, resolved } from "../../workspace/places.ts";
+import { outerRepositoryCopy } from "../../workspace/repository.ts";
+import { copyTree, copyWorkspace } from "../../workspace/scratch.ts";
+import { guardOf } from "../../workspace/sensitive.ts";
+import type { Changes } from "../changes.ts";
+
+/** The copy gets the repository's history. Each sandbox on it closes that again where it has to. */
+const WHOLE = { writable: true, local: false, history: true };
+
+export async function openWorktree(home: string, scope: Scope, changes: Changes, signal: AbortSignal): Promise<void> {
+  const { origin, workspace } = scope;
+  const source = scope.source || origin;
+  await removeTree(dirname(workspace));
+  try {
+    mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
+    const { covers, trees } = await new Surveyor(home, { ...scope, workspace: source }).layout(WHOLE);
+    await copyWorkspace(source, workspace, { origin, covers }, signal);
+    const outer = trees.find(
+      ({ target, writable }) => writable && !isWithin(origin, target) && !scope.policy?.writable.includes(target),
+    );
+    if (outer) await copyTree([outer.source], outerRepositoryCopy(workspace), signal);
+    await changes.call(scope, "noteBase", [scope]);
+  } catch (error) {
+    await removeTree(dirname(workspace));
+    throw new Refusal(`No worktree could be made: ${messageOf(error)}`);
+  }
+}
+
+export async function refreshWorktree(scope: Scope, changes: Changes): Promise<void> {
+  const { origin, workspace, policy } = scope;
+  if (!existsSync(workspace))
+    throw new Refusal(`The worktree ${workspace} is gone. Drop it with: qi worktree drop ${scope.session?.id}`);
+  if (!policy?.reveal.length) return;
+  const { revealed } = guardOf(scope);
+  for (const { path, kind } of finderOf(guardOf({ ...scope, policy: { ...policy, reveal: [] } })).below(workspace)) {
+    const original = moved(path, workspace, origin);
+    const plain = [path, original].every((each) => resolved(each) === each && look(each)?.isFile());
+    if (kind !== "withheld" || !revealed(path) || !plain || !readFileSync(path).includes(WITHHELD)) continue;
+    await copyTree([original], path);
+    await changes.call(scope, "noteCopy", [scope, path]);
+  }
+}
+
+export async function removeWorktree(home: string, session: SessionRef): Promise<void> {
+  const directory = dirname(worktreePath(home, session));
+  if (existsSync(directory)) await removeTree(directory);
+}
