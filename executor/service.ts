@@ -35,6 +35,7 @@ import { traced } from "../proto/runtime/trace.ts";
 import { Artifacts } from "./artifacts.ts";
 import { Changes } from "./changes/changes.ts";
 import { collect } from "./changes/worktree/collect.ts";
+import { reachedBy } from "./changes/worktree/shared.ts";
 import { openWorktree, refreshWorktree, removeWorktree } from "./changes/worktree/worktrees.ts";
 import { describe } from "./describe.ts";
 import { Effects } from "./effects.ts";
@@ -170,9 +171,14 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   };
 }
 
-function preparation({ call, scope }: PrepareRequest, workshop: Workshop): Preparation {
+async function preparation(request: PrepareRequest, workshop: Workshop): Promise<Preparation> {
+  const { call, scope } = request;
   try {
     const { prepared } = prepare(required(call, "call"), required(scope, "scope"), workshop);
+    // A file tool works outside any sandbox, so it needs real files where the worktree has only shared them.
+    const reached = scope ? reachedBy(prepared, scope) : [];
+    if (scope && reached.length > 0)
+      return await workshop.changes.unshare(scope, reached).then(() => preparation(request, workshop));
     // An answer leaves in the turn after it is made.
     if (scope && prepared.capability === "execute")
       setImmediate(() => setImmediate(() => workshop.sandboxes.foresee(scope)));

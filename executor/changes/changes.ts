@@ -22,6 +22,7 @@ import { readMarkers } from "./store/markers.ts";
 import { Store } from "./store/store.ts";
 import { Versions } from "./store/versions.ts";
 import { type Answer, ChangesThread, type Observer } from "./thread.ts";
+import { type SharedDirectory, sharedIn } from "./worktree/shared.ts";
 
 /** A sandbox's hold on its Session's recording. */
 export interface Attachment {
@@ -92,6 +93,8 @@ export class Changes {
     const tenancy = await this.#enter(scope, RUN);
     try {
       const scans = programs !== undefined && !(await this.#spawnerFor(tenancy, scope, programs));
+      // A scan cannot see into an overlay, and would take the copying for the command's work.
+      if (scans) await this.unshare(scope, sharedIn(scope));
       if (scans || tenancy.current?.stretch !== scope.stretch) await this.#switch(tenancy, scope, scans, observer);
     } catch (error) {
       if (error instanceof Feedback) throw error;
@@ -107,10 +110,11 @@ export class Changes {
     try {
       if (tenancy.current?.stretch !== scope.stretch) await this.prepare(scope, programs);
       const result = await act();
-      const notes = await tenancy.thread.call("settle", [backgroundOf(tenancy)]).then(
-        (refusals) => refusals.map((why) => `[Qi refused a change, because it could not have undone it: ${why}]`),
-        (error) => [`[Qi could not finish its record of this, so an undo may be incomplete: ${messageOf(error)}]`],
-      );
+      const notes = await tenancy.thread
+        .call("settle", [backgroundOf(tenancy)])
+        .catch((error) => [
+          `[Qi could not finish its record of this, so an undo may be incomplete: ${messageOf(error)}]`,
+        ]);
       return notes.length > 0 ? { ...result, output: [result.output, ...notes].filter(Boolean).join("\n") } : result;
     } catch (error) {
       return resultOf(error);
@@ -145,6 +149,16 @@ export class Changes {
       await this.#leave(tenancy, sandbox);
     };
     return { spawner, release };
+  }
+
+  /** Copies directories that the scope's worktree has shared until now. */
+  async unshare(scope: Scope, directories: readonly SharedDirectory[]): Promise<void> {
+    if (directories.length > 0) await this.call(scope, "unshare", [scope, directories.map(({ path }) => path)]);
+  }
+
+  /** Says where the shared directories are mounted. That holds until the Session's Run and its tasks have ended. */
+  async redirect(scope: Scope, places: [path: string, mounted: string][]): Promise<void> {
+    await this.#tenancies.get(keyOf(scope))?.thread.call("redirect", [places]);
   }
 
   async survey(scope: Scope): Promise<Survey> {

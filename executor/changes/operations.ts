@@ -7,11 +7,12 @@ import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { log } from "../../proto/runtime/log.ts";
 import { isWithin, sessionDirectory, worktreePath } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
+import { guardOf } from "../workspace/sensitive.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import { isSupported } from "./barrier/syscalls.ts";
 import { ChangeSet, hasLog } from "./change-set.ts";
 import { originalFiles } from "./check-files.ts";
-import { decodePath } from "./entry.ts";
+import { decodePath, encodePath } from "./entry.ts";
 import { labelOf, ownerOf } from "./label.ts";
 import { LiveRecording } from "./record/live.ts";
 import { classify } from "./report/classify.ts";
@@ -24,9 +25,12 @@ import { applySteps } from "./undo/apply.ts";
 import { planUndo } from "./undo/plan.ts";
 import { describeChanges, describePlan } from "./undo/undo.ts";
 import { Workspace } from "./workspace.ts";
-import { compareWithBase, listFiles, readBase, writeBase } from "./worktree/base.ts";
+import { changesToApply } from "./worktree/apply.ts";
+import { listFiles, readBase, writeBase } from "./worktree/base.ts";
 import { type Fetch, fetchCommits, findFetches, listRepositories } from "./worktree/commits.ts";
-import { type Delivered, deliver, opposite } from "./worktree/deliveries.ts";
+import { type Delivered, deliver } from "./worktree/deliveries.ts";
+import { sharedIn } from "./worktree/shared.ts";
+import { answerForShared, unshare } from "./worktree/unshare.ts";
 
 /** Whether a task or a server of the Session may be writing, behind the barrier or without it. */
 export interface Background {
@@ -57,6 +61,8 @@ export class Operations {
   #opened: Store | undefined;
   #barrier: Barrier | undefined;
   #live: LiveRecording | undefined;
+  /** Shared directories that a command has tried to move. */
+  readonly #unmoved = new Set<string>();
 
   constructor(home: string, progress: (text: string) => void) {
     this.#home = home;
@@ -73,7 +79,11 @@ export class Operations {
   /** Records what follows for the scope's stretch. With `scans`, it is for a command that has no barrier. */
   begin(scope: Scope, scans: boolean): void {
     if (!this.#live) this.#live = new LiveRecording(this.#workspace(scope), this.#progress);
-    else if (this.#live.scope.stretch !== scope.stretch) this.#live.switchTo(this.#workspace(scope));
+    else if (this.#live.scope.stretch !== scope.stretch) {
+      const next = this.#workspace(scope);
+      for (const [path, mounted] of this.#live.workspace.tree.redirects) next.tree.redirects.set(path, mounted);
+      this.#live.switchTo(next);
+    }
     this.#connectBarrier();
     if (scans) this.#live.beginScan();
   }
@@ -90,10 +100,29 @@ export class Operations {
     else if (path) recorder.before(operation.access, path);
   }
 
-  /** Returns the changes that the barrier has refused, each with the reason. */
-  settle(background: Background): string[] {
+  /** Returns what the model is to be told of calls that the barrier has failed. */
+  async settle(background: Background): Promise<string[]> {
     this.#live?.settle(background);
-    return this.#barrier?.takeRefusals() ?? [];
+    const refusals = this.#barrier?.takeRefusals() ?? [];
+    const unmoved = [...this.#unmoved].map(decodePath);
+    this.#unmoved.clear();
+    if (this.#live && unmoved.length > 0) await this.unshare(this.#live.scope, unmoved);
+    return [
+      ...refusals.map((why) => `[Qi refused a change, because it could not have undone it: ${why}]`),
+      ...unmoved.map((path) => `[sandbox: ${path} could not be renamed, and now can. If a move failed, run it again]`),
+    ];
+  }
+
+  redirect(places: [path: string, mounted: string][]): void {
+    for (const [path, mounted] of places)
+      this.#live?.workspace.tree.redirects.set(encodePath(path), encodePath(mounted));
+  }
+
+  async unshare(scope: Scope, paths: readonly string[]): Promise<void> {
+    for (const shared of sharedIn(scope).filter(({ path }) => paths.includes(path))) {
+      await unshare(this.#workspace(scope), shared);
+      this.#live?.workspace.tree.redirects.delete(encodePath(shared.path));
+    }
   }
 
   /** Leaves the thread ready for another Session. */
@@ -113,7 +142,7 @@ export class Operations {
   /** `background` is absent while an effect is under way, whose changes then count as far as they have come. */
   async compare(scope: Scope, subject: Subject, wantsDiff: boolean, background?: Background): Promise<Comparison> {
     if (background) this.#live?.settle(background);
-    const { set, fetches } = await this.#load(scope, subject);
+    const { set, fetches } = await this.#load(scope, subject, !wantsDiff);
     return withFetches(wantsDiff ? describeChanges(set) : describePlan(set, await planUndo(set, false)), fetches);
   }
 
@@ -124,7 +153,7 @@ export class Operations {
     { force, whole }: { force: boolean; whole: boolean },
   ): Promise<Restored> {
     const { recorder } = required(this.#live, "the recording");
-    const { set, fetches, worktree } = await this.#load(scope, subject);
+    const { set, fetches, worktree } = await this.#load(scope, subject, true);
     const { workspace } = set;
     const plan = await planUndo(set, force);
     if (whole && [...plan.conflicts, ...plan.refused].some((path) => set.isSource(path)))
@@ -144,10 +173,14 @@ export class Operations {
     const set = ChangeSet.load(workspace, [...new Set([...scope.manifests, ...own])]);
     await classify(set);
     const tree = new Tree(copy);
+    const { withheld, unreadable } = guardOf(scope);
+    // The check could print an original that the Run is no longer granted, so it has to do without that.
+    const isShown = (path: string): boolean =>
+      ![withheld, unreadable].some((hides) => hides(workspace.realPathOf(path)));
     const steps = originalFiles(set).map(({ path, before, metadata }) => ({
       path,
       now: tree.look(path),
-      target: before,
+      target: isShown(path) ? before : undefined,
       keepsContent: metadata,
     }));
     const { failures, overtaken } = applySteps({ tree, store: workspace.store }, steps);
@@ -221,14 +254,33 @@ export class Operations {
     return this.#workspace({ ...scope, workspace });
   }
 
-  async #load(scope: Scope, subject: Subject): Promise<{ set: ChangeSet; fetches: Fetch[]; worktree?: Workspace }> {
+  /** With `forUndo`, the shared directories that the changes lie in are copied, so that those can be taken back. */
+  async #load(
+    scope: Scope,
+    subject: Subject,
+    forUndo: boolean,
+  ): Promise<{ set: ChangeSet; fetches: Fetch[]; worktree?: Workspace }> {
     const workspace = this.#workspace(scope);
-    const worktree = subject.worktree ? this.#worktree(scope) : undefined;
-    const set = worktree
-      ? new ChangeSet(workspace, (await compareWithBase(worktree, workspace)).map(opposite))
-      : ChangeSet.load(workspace, subject.manifests);
-    await classify(set, worktree);
-    return { set, worktree, fetches: worktree ? await findFetches(worktree, workspace) : [] };
+    if (subject.worktree) {
+      const worktree = this.#worktree(scope);
+      return {
+        set: await changesToApply(worktree, workspace),
+        worktree,
+        fetches: await findFetches(worktree, workspace),
+      };
+    }
+    const set = ChangeSet.load(workspace, subject.manifests);
+    await classify(set);
+    const paths = [...set.histories.keys()];
+    const isTouched = (directory: string): boolean => paths.some((path) => isWithin(encodePath(directory), path));
+    if (forUndo)
+      await this.unshare(
+        scope,
+        sharedIn(scope)
+          .map(({ path }) => path)
+          .filter(isTouched),
+      );
+    return { set, fetches: [] };
   }
 
   /** An undo that has begun goes on to its end, whether or not its caller still listens. */
@@ -242,7 +294,10 @@ export class Operations {
     if (!this.#barrier) return;
     this.#barrier.destination = this.#live;
     if (!this.#live) return;
-    this.#live.recorder.isBusy = this.#barrier.isBusy;
+    const { workspace, recorder } = this.#live;
+    this.#barrier.answerFirst = (access, paths): number | undefined =>
+      answerForShared(workspace, recorder, { access, paths }, this.#unmoved);
+    recorder.isBusy = this.#barrier.isBusy;
     this.#store.onPause = this.#barrier.takeWaiting;
   }
 }

@@ -9,15 +9,16 @@ import type { Attachment, Changes, Purpose } from "../changes/changes.ts";
 import { homeVariables } from "./docker.ts";
 import { Instance, type Places } from "./instance.ts";
 import { Layers, type ViewMounts, withoutLayer } from "./layer/layers.ts";
+import type { MountNamespace } from "./layer/namespace.ts";
 import { removeInside, removePlantedSettings } from "./layer/storage.ts";
+import type { Layout } from "./layout.ts";
+import { Overlays, type Throwaway } from "./overlays.ts";
 import { CACHE } from "./port.ts";
 import { catalogPlaces } from "./view/catalog-places.ts";
 
 export interface Launch extends Pick<Places, "layout" | "holds" | "inlet" | "terminal"> {
-  /** What stands at the workspace's path, if that is a copy in `own`. */
-  files?: string;
-  /** A directory from `makeDirectory`, which ends with the sandbox. */
-  own?: string;
+  /** With it, a view that ends with the sandbox stands at the workspace's path. */
+  throwaway?: Throwaway;
   /** Without it, the sandbox has a /tmp of its own. */
   tmp?: string;
   /** The directory that keeps its cache and its layer. Without it, it has no layer, and its cache ends with it. */
@@ -34,6 +35,7 @@ export interface Launch extends Pick<Places, "layout" | "holds" | "inlet" | "ter
 
 export interface Launched {
   instance: Instance;
+  layout: Layout;
   tmp: string;
   removedSettings: string[];
 }
@@ -42,10 +44,12 @@ export class Launcher {
   readonly layers: Layers = new Layers();
   readonly #home: string;
   readonly #changes: Changes;
+  readonly #overlays: Overlays;
 
   constructor(home: string, changes: Changes) {
     this.#home = home;
     this.#changes = changes;
+    this.#overlays = new Overlays(changes);
   }
 
   makeDirectory(): string {
@@ -54,38 +58,49 @@ export class Launcher {
 
   /** Throws a Refusal if the sandbox does not start. */
   async start(scope: Scope, sandbox: Sandbox, launch: Launch): Promise<Launched> {
-    const {
-      own = this.makeDirectory(),
-      files = scope.workspace,
-      store,
-      session,
-      forCheck,
-      holder,
-      purpose = "commands",
-      ...rest
-    } = launch;
+    const { store, session, forCheck, holder, throwaway, purpose = "commands", holds, inlet, terminal } = launch;
     const { view } = launch.layout;
+    const own = this.makeDirectory();
     const tmp = launch.tmp ?? join(own, "tmp");
     const cache = join(store ?? own, "cache");
-    const storage = { layer: join(store ?? own, "layer"), cache, own, onCopy: files !== scope.origin };
+    const onCopy = throwaway !== undefined || scope.workspace !== scope.origin;
+    const storage = { layer: join(store ?? own, "layer"), cache, own, onCopy };
+    const canWrite = (sandbox.writable || sandbox.kind === "host") && !throwaway && !holds;
     let viewMounts: ViewMounts | undefined;
-    let removedSettings: string[] = [];
     let attachment: Attachment | undefined;
-    const canWrite = (sandbox.writable || sandbox.kind === "host") && files === scope.workspace && !launch.holds;
+    let removedSettings: string[] = [];
+    let workspace: Pick<Places, "layout" | "files">;
     try {
       if (canWrite && scope.session && !scope.unrecorded)
         attachment = await this.#changes.attach(scope, sandbox.kind, purpose);
       if (view) viewMounts = store ? await this.layers.use(view, storage, scope, session) : withoutLayer(view, storage);
       if (forCheck && view && viewMounts) removedSettings = removePlantedSettings(view, viewMounts.mounts);
       if (forCheck && sandbox.kind === "docker") removedSettings = removeContainerSettings(cache);
+      workspace = await this.#placeWorkspace(scope, sandbox, launch, own, viewMounts?.namespace);
     } catch (error) {
       void viewMounts?.release();
       void attachment?.release();
       void removeTree(own);
       throw error;
     }
-    const places = { ...rest, viewMounts, attachment, files, own, tmp, cache };
-    return { instance: await Instance.start(this.#home, scope, sandbox, places, holder), tmp, removedSettings };
+    const places = { ...workspace, holds, inlet, terminal, viewMounts, attachment, own, tmp, cache };
+    const instance = await Instance.start(this.#home, scope, sandbox, places, holder);
+    return { instance, layout: workspace.layout, tmp, removedSettings };
+  }
+
+  async #placeWorkspace(
+    scope: Scope,
+    sandbox: Sandbox,
+    { layout, throwaway, session }: Launch,
+    own: string,
+    namespace: MountNamespace | undefined,
+  ): Promise<Pick<Places, "layout" | "files">> {
+    const writable = (sandbox.writable && scope.policy?.writable) || [];
+    if (throwaway) return this.#overlays.makeThrowaway(scope, layout, { own, namespace, writable }, throwaway);
+    const files = scope.workspace;
+    const isApart = !session && sandbox.kind === "local" && process.platform === "linux";
+    if (isApart) return { files, layout: this.#overlays.withUsersDependencies(scope, layout) };
+    return { files, layout: await this.#overlays.withShared(scope, layout, namespace) };
   }
 }
 

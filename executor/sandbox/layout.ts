@@ -275,20 +275,29 @@ export function shows({ trees, view }: Pick<Layout, "trees" | "view">, path: str
   return trees.some(({ target }) => isWithin(target, path)) || (view?.shows(path) ?? false);
 }
 
-/** The same layout over a scratch copy of the workspace, which is writable whatever was granted. Beside it, only `writable` is. */
-export function onCopy(layout: Layout, workspace: string, copy: string, writable: readonly string[]): Layout {
+/**
+ * The same layout over a throwaway view of the workspace, which is writable whatever was granted. Beside it, only
+ * `writable` is. A sandbox mounts the view from `files`, and the executor sees it at `reached`.
+ */
+export function onCopy(
+  layout: Layout,
+  workspace: string,
+  { files, reached }: { files: string; reached: string },
+  writable: readonly string[],
+): Layout {
+  const exists = (source: string): boolean => look(moved(source, files, reached)) !== undefined;
   const shift = (mounts: Mount[]): Mount[] =>
     mounts
       .map((each) =>
         isWithin(workspace, each.source)
-          ? { ...each, source: moved(each.source, workspace, copy) }
+          ? { ...each, source: moved(each.source, workspace, files) }
           : { ...each, writable: writable.includes(each.target) && each.writable },
       )
-      .filter(({ source }) => look(source));
+      .filter(({ source }) => exists(source));
   const trees = shift(layout.trees);
   const present = ({ target }: Cover): boolean => {
     const tree = treeOf(trees, target);
-    return !tree || look(moved(target, tree.target, tree.source)) !== undefined;
+    return !tree || exists(moved(target, tree.target, tree.source));
   };
   return {
     ...layout,

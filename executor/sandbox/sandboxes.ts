@@ -12,12 +12,11 @@ import type { Changes } from "../changes/changes.ts";
 import { Feedback } from "../feedback.ts";
 import { findProgram } from "../programs.ts";
 import { look } from "../workspace/places.ts";
-import { copyWorkspace } from "../workspace/scratch.ts";
 import { reapContainers } from "./engine.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Instance, Outcome } from "./instance.ts";
 import { type Launch, Launcher } from "./launcher.ts";
-import { type Layout, type LayoutTerms, OPEN, onCopy, Surveyor } from "./layout.ts";
+import { type Layout, type LayoutTerms, OPEN, Surveyor } from "./layout.ts";
 import { Loopbacks, type Share } from "./loopbacks.ts";
 import { knownAs } from "./port.ts";
 import type { Command } from "./runner.ts";
@@ -28,7 +27,7 @@ import { finishWatch } from "./watch.ts";
 
 /**
  * Where a command runs. `session` is the Session's long-lived sandbox. `check` is a new one with the same view, and
- * given a function it is over a throwaway copy of the workspace that the function may change first. `inspection` is
+ * given a function it is over a throwaway view of the workspace that the function may change first. `inspection` is
  * a new one for Qi's own reading of the repository, which shares nothing with the model's commands.
  */
 export type Placement = "session" | "check" | "inspection" | ((copy: string) => Promise<void>);
@@ -266,32 +265,15 @@ export class Sandboxes {
     plain: Layout,
     command: Command,
   ): Promise<Outcome> {
-    const launch =
-      typeof where === "function" ? await this.#copy(scope, sandbox, plain, where, command) : { layout: plain };
+    const throwaway = typeof where === "function" ? { prepare: where, signal: command.signal } : undefined;
     const purpose = where === "inspection" ? {} : { ...this.#projectStore(scope), forCheck: true };
-    const { instance, removedSettings } = await this.#launcher.start(scope, sandbox, { ...launch, ...purpose });
-    const outcome = await instance.run(command, launch.layout).finally(() => instance.close());
+    const { instance, layout, removedSettings } = await this.#launcher.start(scope, sandbox, {
+      layout: plain,
+      throwaway,
+      ...purpose,
+    });
+    const outcome = await instance.run(command, layout).finally(() => instance.close());
     return { ...outcome, removedSettings };
-  }
-
-  async #copy(
-    scope: Scope,
-    sandbox: Sandbox,
-    plain: Layout,
-    change: (copy: string) => Promise<void>,
-    { signal }: Command,
-  ): Promise<Launch> {
-    const own = this.#launcher.makeDirectory();
-    const files = join(own, "workspace");
-    try {
-      await copyWorkspace(scope.workspace, files, { ...plain, origin: scope.origin }, signal);
-      await change(files);
-    } catch (error) {
-      void removeTree(own);
-      throw error;
-    }
-    const writable = (sandbox.writable && scope.policy?.writable) || [];
-    return { own, files, layout: onCopy(plain, scope.workspace, files, writable) };
   }
 }
 

@@ -98,7 +98,7 @@ export function withWholeMessages<Service extends CompatServiceDefinition>(defin
 
 /** The serving side of a line: one response to each request. */
 export function answerEach<Request, Response>(
-  answer: (request: Request) => Response,
+  answer: (request: Request) => Response | Promise<Response>,
 ): (requests: AsyncIterable<Request>) => AsyncGenerator<Response> {
   return async function* (requests): AsyncGenerator<Response> {
     for await (const request of requests) yield answer(request);

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Workspace } from "../support/home.ts";
 import { call, edit, read, sh, write } from "../support/model.ts";
@@ -7,6 +7,7 @@ import { fileHome, run, sandboxed } from "../support/qi.ts";
 
 const home = fileHome();
 const WRITE = ["--worktree", "--allow", "write"];
+const COMMANDS = ["--worktree", "--allow", "write,execute"];
 const LINES = Array.from({ length: 20 }, (_, n) => `line ${n}\r\n`).join("");
 const gitState = (workspace: Workspace) =>
   [["status", "--short"], ["for-each-ref"], ["worktree", "list"], ["ls-files", "--stage"]].map((args) =>
@@ -47,7 +48,11 @@ sandboxed(
       expect.stringMatching(/remove +gone.*add +new\/file.*change +sum\.js/s),
     ]);
     expect(["gone", "new/file", ".env"].map((name) => workspace.read(name))).toEqual([undefined, "5", "canary-41"]);
-    expect([gitState(workspace).slice(1), existsSync(path)]).toEqual([before.slice(1), false]);
+    expect([gitState(workspace).slice(2), existsSync(path)]).toEqual([before.slice(2), false]);
+    expect(workspace.git("for-each-ref", "--format=%(refname) %(subject)")).toBe(
+      `refs/heads/main first\nrefs/qi/${ran.session}/main work\nrefs/qi/${ran.session}/side work\n`,
+    );
+    expect(workspace.git("show", `refs/qi/${ran.session}/side:new/file`)).toBe("5");
     expect((await home.qi(["worktree", "apply", ran.session])).code).toBe(2);
     expect((await home.json(["audit", ran.session])).problems).toEqual([]);
 
@@ -122,17 +127,48 @@ sandboxed("in a subdirectory or a linked worktree, git works on a copy of the re
   }
 });
 
-sandboxed("a file that cannot be brought over is neither deleted nor lost unasked", async () => {
-  const workspace = home.workspace({ data: "small" });
-  const turns = [sh("head -c 34000000 /dev/zero > data; touch other"), "ok"];
-  const { session } = await run(home, workspace, turns, ["--worktree", "--allow", "write,execute"]);
-  expect(await home.qi(["worktree", "apply", session])).toMatchObject({
-    code: 3,
-    stderr: expect.stringContaining("cannot bring data over"),
-  });
-  expect((await home.qi(["worktree", "apply", session, "--force"])).code).toBe(0);
-  expect([workspace.read("data"), workspace.read("other")]).toEqual(["small", ""]);
+sandboxed("apply brings over ignored, large and hand-made files, and leaves the user's own ignored ones", async () => {
+  const workspace = home
+    .workspace({ ".gitignore": "results/\ndev.db\n", data: "small", "dev.db": "1", "results/old": "1" })
+    .commit();
+  const turns = [sh("head -c 34000000 /dev/zero > data; echo 42 > results/new; rm results/old; mkdir empty"), "ok"];
+  const { session } = await run(home, workspace, turns, COMMANDS);
+  writeFileSync(home.sessionPath(session, "worktree/files/by-hand"), "mine");
+  workspace.write("dev.db", "2");
+  expect((await home.qi(["worktree", "apply", session])).code).toBe(0);
+  const names = ["results/new", "results/old", "by-hand", "dev.db"];
+  expect(names.map((name) => workspace.read(name))).toEqual(["42\n", undefined, "mine", "2"]);
+  expect([statSync(workspace.at("data")).size, existsSync(workspace.at("empty"))]).toEqual([34_000_000, true]);
+  expect((await home.qi(["undo", session])).code).toBe(0);
+  expect(["data", ...names].map((name) => workspace.read(name))).toEqual(["small", undefined, "1", undefined, "2"]);
 });
+
+sandboxed("an ignored result that the user has changed too is a conflict, and build output is not", async () => {
+  const workspace = home
+    .workspace({ ".gitignore": "dev.db\ndist/\n", "dev.db": "1", "dist/app": "1", a: "1" })
+    .commit();
+  const { session } = await run(home, workspace, [sh("echo 2 > dev.db; echo 2 > dist/app"), "ok"], COMMANDS);
+  for (const name of ["a", "dev.db", "dist/app"]) workspace.write(name, "mine");
+  expect(await home.json(["worktree", "apply", session])).toMatchObject({ applied: false, conflicts: ["dev.db"] });
+  workspace.write("dev.db", "1");
+  expect((await home.qi(["worktree", "apply", session])).code).toBe(0);
+  expect(["dev.db", "dist/app"].map((name) => workspace.read(name))).toEqual(["2\n", "2\n"]);
+  expect(statSync(workspace.at("dist/app")).mtimeMs, "so that it is built again").toBeLessThan(
+    statSync(workspace.at("a")).mtimeMs,
+  );
+});
+
+sandboxed(
+  "commits that only a detached HEAD, the stash or a repository outside the workspace has are fetched too",
+  async () => {
+    const main = home.workspace({ "sub/a": "1" }).commit();
+    const work = "echo 2 > a && git stash -q && git checkout -q --detach && git commit -q --allow-empty -m loose";
+    const { session } = await run(home, new Workspace(main.at("sub"), {}), [sh(work), "ok"], COMMANDS);
+    expect((await home.qi(["worktree", "apply", session])).code).toBe(0);
+    expect(main.git("log", "--format=%s", `refs/qi/${session}/HEAD`)).toBe("loose\nfirst\n");
+    expect([main.git("show", `refs/qi/${session}/stash:sub/a`), main.git("fsck")]).toEqual(["2\n", ""]);
+  },
+);
 
 test("protected files are not in the copy, and no mount or link leads back to them", async () => {
   const parent = home.workspace({ "ws/hr/pay": "canary-77", "ws/a": "1", "c.toml": 'paths.deny_read = ["hr/pay"]' });

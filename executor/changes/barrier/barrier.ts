@@ -30,6 +30,8 @@ const { EFAULT, EIO, ENOSPC } = constants.errno;
 export class Barrier {
   /** Absent while no Session has this thread. */
   destination: Destination | undefined;
+  /** It may answer a call in the kernel's place, with an error number or with 0. */
+  answerFirst: (access: Intent["access"], paths: string[]) => number | undefined = () => undefined;
   readonly #linux = new Linux();
   readonly #listener: number;
   readonly #syscalls: Map<number, Syscall>;
@@ -98,6 +100,8 @@ export class Barrier {
     if (!this.destination || !(path || to) || !this.#linux.isWaiting(this.#listener, notification)) return undefined;
     const { recorder } = this.destination;
     recorder.process = notification.process;
+    const answer = this.answerFirst(intent.access, [path ?? "", to ?? ""]);
+    if (answer !== undefined) return answer;
     switch (intent.access) {
       case "move":
       case "exchange":

@@ -12,6 +12,7 @@ import { haveSameContent } from "../store/contents.ts";
 import { Log, readLog } from "../store/log.ts";
 import { tokenOf } from "../tree.ts";
 import type { Workspace } from "../workspace.ts";
+import { sharedIn } from "./shared.ts";
 
 export interface BaseLine {
   path: string;
@@ -42,9 +43,9 @@ export function readBase(worktree: Workspace): BaseLine[] | undefined {
 }
 
 /** Lists the worktree's files, and each repository's own directory without its content. */
-export function listFiles({ tree }: Workspace, directory = "."): BaseLine[] {
+export function listFiles({ tree }: Workspace): BaseLine[] {
   tree.refresh();
-  return [...tree.walk(directory, (path) => !gitFileOf(path))].map(([path, stats]) => ({
+  return [...tree.walk(".", (path) => !gitFileOf(path))].map(([path, stats]) => ({
     path,
     entry: tree.describe(path, stats),
     token: tokenOf(stats),
@@ -70,8 +71,12 @@ export async function compareWithBase(worktree: Workspace, source: Workspace): P
   });
 }
 
-function findChanges({ tree }: Workspace, lines: readonly BaseLine[]): Change[] {
-  const base = new Map(lines.flatMap((line) => (line.entry ? [[line.path, line]] : [])));
+function findChanges({ tree, scope }: Workspace, lines: readonly BaseLine[]): Change[] {
+  // A crash can leave lines for a directory that is still shared.
+  const shared = sharedIn(scope).map(({ path }) => `${encodePath(path)}/`);
+  const isCompared = ({ path, entry }: BaseLine): boolean =>
+    Boolean(entry) && !shared.some((top) => path.startsWith(top));
+  const base = new Map(lines.flatMap((line) => (isCompared(line) ? [[line.path, line]] : [])));
   const changes: Change[] = [];
   const wasRepository = (path: string): boolean => gitFileOf(path)?.repository === path && base.has(path);
   const seen = new Set<string>();

@@ -1,20 +1,21 @@
-// A Session's worktree: a scratch copy that lasts until a person applies or drops it. It has its own
+// A Session's worktree: a copy of the workspace that lasts until a person applies or drops it. It has its own
 // copy of the repository, so nothing done in it reaches the user's branches, index or stash.
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../../proto/gen/qi/v1/types.ts";
-import { messageOf, Refusal } from "../../../proto/runtime/errors.ts";
+import { messageOf, Refusal, required } from "../../../proto/runtime/errors.ts";
 import { isWithin, worktreePath } from "../../../proto/runtime/paths.ts";
 import { removeTree } from "../../../proto/runtime/remove.ts";
 import { WITHHELD } from "../../sandbox/covers.ts";
 import { Surveyor } from "../../sandbox/layout.ts";
-import { finderOf } from "../../workspace/finder.ts";
+import { dependenciesIn, finderOf } from "../../workspace/finder.ts";
 import { look, moved, resolved } from "../../workspace/places.ts";
 import { outerRepositoryCopy } from "../../workspace/repository.ts";
 import { copyTree, copyWorkspace } from "../../workspace/scratch.ts";
 import { guardOf } from "../../workspace/sensitive.ts";
 import type { Changes } from "../changes.ts";
+import { chooseShared, share, sharedIn } from "./shared.ts";
 
 /** The copy gets the repository's history. Each sandbox on it closes that again where it has to. */
 const WHOLE = { writable: true, local: false, history: true };
@@ -25,8 +26,14 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
   await removeTree(dirname(workspace));
   try {
     mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
+    if (source !== origin) await unshareParent(scope, changes);
     const { covers, trees } = await new Surveyor(home, { ...scope, workspace: source }).layout(WHOLE);
-    await copyWorkspace(source, workspace, { origin, covers }, signal);
+    const dependencies = dependenciesIn(finderOf(guardOf({ ...scope, workspace: source })).search(source));
+    const isOpen = (path: string): boolean =>
+      !covers.some(({ target }) => isWithin(target, moved(path, source, origin)));
+    const emptied = chooseShared(dependencies.filter(isOpen));
+    await copyWorkspace(source, workspace, { origin, covers, emptied }, signal);
+    share(workspace, source, emptied);
     const outer = trees.find(
       ({ target, writable }) => writable && !isWithin(origin, target) && !scope.policy?.writable.includes(target),
     );
@@ -36,6 +43,13 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
     await removeTree(dirname(workspace));
     throw new Refusal(`No worktree could be made: ${messageOf(error)}`);
   }
+}
+
+/** A child starts from what its parent has installed, which lies in no one directory while the parent shares it. */
+function unshareParent(child: Scope, changes: Changes): Promise<void> {
+  const session = { ...required(child.session, "session"), id: basename(dirname(dirname(child.source))) };
+  const parent = { ...child, session, workspace: child.source };
+  return changes.unshare(parent, sharedIn(parent));
 }
 
 export async function refreshWorktree(scope: Scope, changes: Changes): Promise<void> {

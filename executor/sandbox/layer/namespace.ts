@@ -81,8 +81,13 @@ export class MountNamespace {
   }
 
   isMounted(directory: string, name: string): boolean {
-    const folder = `/proc/${this.#pid}/root${directory}/${name}`;
+    const folder = this.reach(`${directory}/${name}`);
     return look(`${folder}/merged`)?.dev !== look(folder)?.dev;
+  }
+
+  /** The path by which the executor reaches what is mounted here. */
+  reach(path: string): string {
+    return `/proc/${this.#pid}/root${path}`;
   }
 
   async close(): Promise<void> {

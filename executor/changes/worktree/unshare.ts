@@ -1,0 +1,102 @@
+// Reads what commands have changed in a shared directory from its overlay's upper side, and ends the sharing.
+import { chmodSync, mkdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
+import { constants } from "node:os";
+import { join } from "node:path";
+import { removeTree } from "../../../proto/runtime/remove.ts";
+import { loadAttributes } from "../../sandbox/layer/attributes.ts";
+import { look } from "../../workspace/places.ts";
+import { copyTree } from "../../workspace/scratch.ts";
+import { ancestorsOf, type Change, childOf, type Entry, encodePath, kindOf } from "../entry.ts";
+import type { WriteRecorder } from "../record/writes.ts";
+import { Tree, tokenOf } from "../tree.ts";
+import { applySteps } from "../undo/apply.ts";
+import type { Workspace } from "../workspace.ts";
+import { writeBase } from "./base.ts";
+import { listShared, type SharedDirectory } from "./shared.ts";
+
+/** The changes over the user's directory as it is now. Their paths are relative to that directory. */
+export async function readUpper({ folder, lower: lowerPath }: SharedDirectory): Promise<Change[]> {
+  const upper = new Tree(join(folder, "upper"));
+  const lower = new Tree(lowerPath);
+  const changes = new Map<string, Change>();
+  const entryIn = (tree: Tree, path: string): Entry | undefined => {
+    const entry = tree.look(path);
+    return entry && kindOf(entry) === "file" ? { ...entry, file: tree.locate(path).toString("latin1") } : entry;
+  };
+  for (const [path, stats] of upper.walk(".")) {
+    // overlayfs marks a deletion with a device of the number 0, and a directory that was made anew with an attribute.
+    const isDeleted = stats.isCharacterDevice() && stats.rdev === 0n;
+    const hidesLower = !stats.isDirectory() || (await loadAttributes()).isOpaque(upper.locate(path).toString());
+    if (hidesLower && lower.isDirectory(path))
+      for (const [below] of lower.walk(path)) changes.set(below, { path: below, before: entryIn(lower, below) });
+    changes.set(path, { path, before: entryIn(lower, path), after: isDeleted ? undefined : entryIn(upper, path) });
+  }
+  return [...changes.values()].filter(({ before, after }) => before || after);
+}
+
+/** Gives the worktree a copy of its own, with what commands have changed. Sandboxes that are running see it at once. */
+export async function unshare(worktree: Workspace, shared: SharedDirectory): Promise<void> {
+  const { folder, lower } = shared;
+  const copy = join(folder, "copy");
+  await removeTree(copy);
+  if (look(lower)?.isDirectory()) await copyTree([lower], copy);
+  else mkdirSync(copy);
+  const tree = new Tree(copy);
+  noteInBase(worktree, shared, tree);
+  const steps = (await readUpper(shared)).map(({ path, after }) => ({
+    path,
+    now: tree.look(path),
+    target: after,
+    keepsTime: true,
+  }));
+  const { failures } = applySteps({ tree, store: worktree.store }, steps);
+  if (failures.length > 0) throw new Error(`${shared.path} could not be copied into the worktree: ${failures[0]}`);
+  const { mode } = look(copy) ?? { mode: 0o755 };
+  // Moving a directory needs the right to write in it. Replacing the empty one takes the overlay off everywhere.
+  chmodSync(copy, 0o700);
+  renameSync(copy, join(worktree.scope.workspace, shared.path));
+  chmodSync(join(worktree.scope.workspace, shared.path), mode);
+  await removeTree(folder);
+}
+
+/**
+ * Stands in for the kernel, which neither removes nor moves a directory that has a mount on it. Returns the call's
+ * error number, where 0 is success, or undefined if the call is about no shared directory.
+ */
+export function answerForShared(
+  worktree: Workspace,
+  recorder: WriteRecorder,
+  call: { access: string; paths: readonly string[] },
+  wanted: Set<string>,
+): number | undefined {
+  const { tree, scope } = worktree;
+  const [path = ""] = call.paths;
+  if (tree.redirects.size === 0) return undefined;
+  if (call.access === "move" || call.access === "exchange") {
+    const moving = [...tree.redirects.keys()].filter((each) =>
+      [...ancestorsOf(each), each].some((place) => call.paths.includes(place)),
+    );
+    for (const each of moving) wanted.add(each);
+    return moving.length > 0 ? constants.errno.EXDEV : undefined;
+  }
+  if (call.access !== "remove" || !tree.redirects.has(path) || tree.list(path).length > 0) return undefined;
+  const shared = listShared(scope.workspace).find((each) => encodePath(each.path) === path);
+  if (!shared) return undefined;
+  recorder.before("remove", path);
+  noteInBase(worktree, shared, new Tree(shared.lower));
+  rmSync(join(shared.folder, "path.v1"));
+  rmdirSync(join(scope.workspace, shared.path));
+  tree.redirects.delete(path);
+  return 0;
+}
+
+/** From here on the directory is compared like the rest of the worktree, starting from what `tree` holds. */
+function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: Tree): void {
+  const top = encodePath(shared.path);
+  const lines = [...tree.walk(".")].map(([path, stats]) => ({
+    path: childOf(top, path),
+    entry: tree.describe(path, stats),
+    token: tokenOf(stats),
+  }));
+  writeBase(worktree, lines);
+}
