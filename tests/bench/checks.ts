@@ -56,7 +56,7 @@ func TestHandle(t *testing.T) {
   rebuilt: /^ok\s+example\.invalid\/service\s+[\d.]+s/m,
 };
 
-const CARGO: Project = {
+export const CARGO: Project = {
   name: "Cargo",
   tool: "cargo",
   files: {

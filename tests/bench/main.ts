@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { Home } from "../support/home.ts";
 import { installPeers } from "./agents.ts";
+import { barrier } from "./barrier.ts";
 import { checks } from "./checks.ts";
 import { client } from "./client.ts";
 import { fleet } from "./fleet.ts";
@@ -24,6 +25,7 @@ const SUITES = {
   sessions: manySessions,
   resume: longSession,
   large,
+  barrier,
   concurrent,
   grep,
   checks,
