@@ -151,9 +151,10 @@ export function scopeOf(
   manifests?: string[],
 ): Scope {
   const { request, checks, options, authority, worktree, errand, prompt } = settings;
-  const { workspace: origin, watcher } = session.summary;
-  // A watcher's own command is its condition, which the user wrote.
-  const condition = watcher && errand ? [prompt.slice("!".length)] : [];
+  const { workspace: origin, watcher, runs } = session.summary;
+  // A watcher's own command is its condition, which the user wrote. It runs in a Session with no other Run.
+  const isWatchers = watcher !== "" && errand !== undefined && runs === 0;
+  const condition = isWatchers ? [prompt.slice("!".length)] : [];
   return {
     session: session.ref,
     stretch: request,
@@ -176,6 +177,6 @@ export function scopeOf(
     run: settings.run,
     byUser: errand !== undefined,
     undoBudgetBytes: (options ?? session.history.settings?.options)?.undoBudgetBytes ?? 0,
-    unrecorded: condition.length > 0,
+    unrecorded: isWatchers,
   };
 }

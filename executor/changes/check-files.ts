@@ -6,6 +6,7 @@ import { parse as parseToml } from "smol-toml";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { globTest } from "../../proto/runtime/patterns.ts";
 import { Feedback } from "../feedback.ts";
+import { guardOf } from "../workspace/sensitive.ts";
 import type { ChangeSet } from "./change-set.ts";
 import { type Change, decodePath, type Entry, isUnchanged, kindOf } from "./entry.ts";
 import { gitFileOf } from "./git-files.ts";
@@ -23,15 +24,25 @@ export function alteredFiles(set: ChangeSet): Change[] {
   return examine(set).altered;
 }
 
-/** Tests that the Session added go too, as they may lean on what is put back. */
+/**
+ * Tests that the Session added go too, as they may lean on what is put back. So do settings whose original the Run may
+ * not see, since the check could print it. Without one of those that is a test, a pass would prove nothing.
+ */
 export function originalFiles(set: ChangeSet): Change[] {
+  const { workspace } = set;
   const { altered, addedTests } = examine(set);
-  const lost = altered.filter(
-    ({ before, metadata }) => before && !metadata && !isAvailable(set.workspace.store, before),
+  const { withheld, unreadable } = guardOf(workspace.scope);
+  const isTest = matcher(workspace.scope.checkFiles?.tests);
+  const isLost = ({ path, before, metadata }: Change): boolean =>
+    before !== undefined &&
+    !metadata &&
+    (!isAvailable(workspace.store, before) ||
+      [withheld, unreadable].some((hides) => hides(workspace.realPathOf(path))));
+  const lostTests = altered.flatMap((change) =>
+    isLost(change) && isTest(decodePath(change.path)) ? decodePath(change.path) : [],
   );
-  if (lost.length > 0)
-    throw new Feedback("NOT_RESTORED", `Qi has no original of ${lost.map(({ path }) => decodePath(path)).join(", ")}.`);
-  return [...altered, ...addedTests];
+  if (lostTests.length > 0) throw new Feedback("NOT_RESTORED", `Qi cannot put back ${lostTests.join(", ")}.`);
+  return [...altered.map((change) => (isLost(change) ? { ...change, before: undefined } : change)), ...addedTests];
 }
 
 function examine(set: ChangeSet): { altered: Change[]; addedTests: Change[] } {

@@ -7,7 +7,6 @@ import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { log } from "../../proto/runtime/log.ts";
 import { isWithin, sessionDirectory, worktreePath } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
-import { guardOf } from "../workspace/sensitive.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import { isSupported } from "./barrier/syscalls.ts";
 import { ChangeSet, hasLog } from "./change-set.ts";
@@ -173,14 +172,10 @@ export class Operations {
     const set = ChangeSet.load(workspace, [...new Set([...scope.manifests, ...own])]);
     await classify(set);
     const tree = new Tree(copy);
-    const { withheld, unreadable } = guardOf(scope);
-    // The check could print an original that the Run is no longer granted, so it has to do without that.
-    const isShown = (path: string): boolean =>
-      ![withheld, unreadable].some((hides) => hides(workspace.realPathOf(path)));
     const steps = originalFiles(set).map(({ path, before, metadata }) => ({
       path,
       now: tree.look(path),
-      target: isShown(path) ? before : undefined,
+      target: before,
       keepsContent: metadata,
     }));
     const { failures, overtaken } = applySteps({ tree, store: workspace.store }, steps);

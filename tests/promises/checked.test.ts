@@ -44,11 +44,12 @@ sandboxed("V1: a pass that the model ran, or masked, counts for nothing once it 
 sandboxed("V1: evidence names the snapshot of the final files", async () => {
   const { code, of, result } = await run(home, home.workspace(FAILING), [CLAIM, FIX, CLAIM], MAIN_JOB);
   const [failed, passed] = of("evidence.recorded");
+  const [first] = of("workspace.surveyed");
   const last = of("workspace.surveyed").at(-1);
   expect([code, result.verified]).toEqual([0, true]);
-  expect(failed).toMatchObject({ passed: false, snapshot: last.before });
+  expect(failed).toMatchObject({ passed: false, snapshot: first.snapshot });
   expect(passed).toMatchObject({ passed: true, snapshot: last.snapshot });
-  expect(last.snapshot).not.toBe(last.before);
+  expect(last.snapshot).not.toBe(first.snapshot);
 });
 
 sandboxed("a resumed Run keeps its check and its grants", async () => {

@@ -3,8 +3,10 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Artifacts } from "../../executor/artifacts.ts";
+import { Store } from "../../executor/changes/store/store.ts";
+import { Versions } from "../../executor/changes/store/versions.ts";
 import { inspectFile } from "../../executor/workspace/files.ts";
+import { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { until, variant } from "../support/home.ts";
 import { call, edit, read, sh, write } from "../support/model.ts";
 import { isAlive, killEverything, markedSleep } from "../support/processes.ts";
@@ -113,15 +115,14 @@ test.each([
   ["torn", "NEd old old", undefined, "NEW!"],
   ["written and not yet cut to length", "NEW!old old", undefined, "NEW!"],
   ["edited by a person since", "old old old, and mine", "INTERRUPTED", "old old old, and mine"],
-])("recovery of a file that is %s", (_, found, code, left) => {
+])("recovery of a file that is %s", async (_, found, code, left) => {
   const home = ownHome();
   const workspace = home.workspace({ f: found });
-  const artifacts = new Artifacts(home.root);
-  const [before, after] = ["old old old", "NEW!"].map((text) => artifacts.putDurably(Buffer.from(text)));
-  expect([inspectFile({ path: workspace.at("f"), before, after }, artifacts)?.code, workspace.read("f")]).toEqual([
-    code,
-    left,
-  ]);
+  const store = new Store(home.path);
+  const versions = new Versions(() => store, Scope.create({ session: { project: "p", id: "s" } }));
+  const [before, after] = versions.putDurably(Buffer.from("old old old"), Buffer.from("NEW!"));
+  const failure = await inspectFile({ path: workspace.at("f"), before, after }, versions, async (write) => write());
+  expect([failure?.code, workspace.read("f")]).toEqual([code, left]);
 });
 
 test("a Run whose client does not come back to a new kernel parks, and can be resumed", async () => {

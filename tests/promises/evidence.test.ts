@@ -1,9 +1,8 @@
-import { rmSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { until } from "../support/home.ts";
 import { background, edit, sh, write } from "../support/model.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
-import { run, sandboxed, sharedHome } from "../support/qi.ts";
+import { ownHome, run, sandboxed, sharedHome } from "../support/qi.ts";
 
 const home = sharedHome();
 const GUT = edit("sum.test.js", "process.exit(1);", "");
@@ -199,21 +198,15 @@ sandboxed("a source file that the command names can be exempted", async () => {
   ).toBe("verified");
 });
 
-sandboxed("a test that was changed while no snapshot could be taken is not taken for the user's later", async () => {
-  const workspace = home.workspace(FAILING);
-  const index = () => home.sessionPath(live.session, "../../snapshots/index");
-  const spoil = () => {
-    writeFileSync(index(), "not an index");
-    return "all pass";
-  };
-  const live = await run(home, workspace, ["hello"]);
-  const blind = await run(home, workspace, [GUT, spoil], [...MAIN_JOB, "--continue"]);
-  expect([verdict(blind), blind.of("workspace.surveyed")[0].problem]).toEqual([
-    "review",
-    expect.stringContaining("index"),
-  ]);
-  rmSync(index());
-  const resume = (...flags: string[]) =>
-    run(home, workspace, ["all pass"], flags, { command: ["resume", live.session] });
+sandboxed("a changed test whose record has left the store is not taken for the user's later", async () => {
+  const own = ownHome();
+  const workspace = own.workspace(FAILING);
+  const { session } = await run(own, workspace, [GUT, "done"], ["--allow", "write,execute"]);
+  own.configure("[undo]\nmax_gb = 0.000001\n");
+  const other = await run(own, own.workspace(), [write("other", ""), "done"], ["--allow", "write"]);
+  expect(other.of("workspace.surveyed")[0].agedOut).toBe(1);
+  own.configure("");
+  expect(verdict(await run(own, workspace, ["all pass"], [...MAIN_JOB, "--session", session]))).toBe("review");
+  const resume = (...flags: string[]) => run(own, workspace, ["all pass"], flags, { command: ["resume", session] });
   expect([verdict(await resume()), verdict(await resume("--accept"))]).toEqual(["review", "verified"]);
 });

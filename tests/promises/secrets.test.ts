@@ -125,7 +125,8 @@ for (const how of ["the environment", "qi login"]) {
     expect(workspace.read("config.js")).toBe(code.replace("n = 1", "n = 2"));
     expect(workspace.read("alias")).toBe("\n");
     expect(ran.of("secret.masked").map(({ count }) => count)).toEqual([1, 1, 1, 2000, 1, 1]);
-    expect((await own.qi(["undo", ran.session])).stdout).toMatch(/Not restored:\n.*config\.js \(sensitive/s);
+    expect((await own.qi(["diff", ran.session])).stdout).not.toContain(KEY);
+    expect([(await own.qi(["undo", ran.session])).code, workspace.read("config.js")]).toEqual([0, code]);
     expect(await traces(own, ran, KEY.slice(0, -4))).toEqual([]);
     expect((await own.json(["audit", ran.session])).problems).toEqual([]);
   });
