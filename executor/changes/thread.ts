@@ -1,5 +1,4 @@
 // The executor's side of a Session's thread.
-import { closeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
@@ -37,9 +36,12 @@ interface Waiting {
   observer?: Observer;
 }
 
+const STOPPED = "The thread that records changes has stopped.";
+
 export class ChangesThread {
   isAlive = true;
   readonly #worker: Worker;
+  readonly #exited: Promise<void>;
   readonly #waiting = new Map<number, Waiting>();
   #requests = 0;
   #spawner: Promise<Spawner | string> | undefined;
@@ -49,7 +51,7 @@ export class ChangesThread {
     this.#worker = new Worker(new URL("./changes.cjs", import.meta.url), { workerData: home, resourceLimits });
     this.#worker.on("message", (reply: Reply) => this.#receive(reply));
     this.#worker.on("error", (error) => log("error", `A recording thread failed: ${error.stack ?? messageOf(error)}`));
-    this.#worker.on("exit", () => this.#ended());
+    this.#exited = new Promise((resolve) => this.#worker.on("exit", resolve)).then(() => this.#rejectWaiting());
     this.#worker.unref();
   }
 
@@ -58,7 +60,7 @@ export class ChangesThread {
     args: Parameters<Operations[Name]>,
     observer?: Observer,
   ): Answer<Name> {
-    if (!this.isAlive) return Promise.reject(new Error("The thread that records changes has stopped."));
+    if (!this.isAlive) return Promise.reject(new Error(STOPPED));
     this.#requests += 1;
     const id = this.#requests;
     const cancelled = observer?.signal && new Int32Array(new SharedArrayBuffer(4));
@@ -71,7 +73,7 @@ export class ChangesThread {
 
   /** What starts sandboxes behind this thread's barrier, or else why there can be no barrier here. */
   spawner(): Promise<Spawner | string> {
-    this.#spawner ??= Spawner.start((listener) => this.call("listen", [listener]));
+    this.#spawner ??= this.#startSpawner().catch(messageOf);
     return this.#spawner;
   }
 
@@ -87,16 +89,19 @@ export class ChangesThread {
     else waiting?.resolve(value);
   }
 
-  /** Closing the listener fails every later call of its commands, so that none goes unrecorded. */
-  #ended(): void {
+  /** One that fails its trial is kept too, since its listener must stay open while this thread watches it. */
+  async #startSpawner(): Promise<Spawner> {
+    const spawner = await Spawner.start();
+    void this.#exited.then(() => spawner.close());
+    await this.call("listen", [spawner.listener]);
+    await spawner.tryOut();
+    return spawner;
+  }
+
+  #rejectWaiting(): void {
     this.isAlive = false;
-    for (const { reject } of this.#waiting.values()) reject(new Error("The thread that records changes has stopped."));
+    for (const { reject } of this.#waiting.values()) reject(new Error(STOPPED));
     this.#waiting.clear();
-    void this.#spawner?.then((spawner) => {
-      if (typeof spawner === "string") return;
-      closeSync(spawner.listener);
-      spawner.close();
-    });
   }
 }
 

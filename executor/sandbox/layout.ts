@@ -23,6 +23,7 @@ import {
 } from "../workspace/repository.ts";
 import { type Guard, guardOf } from "../workspace/sensitive.ts";
 import { type Cover, Covers, hostSockets, strippedCovers } from "./covers.ts";
+import { checkUndecodable } from "./undecodable.ts";
 import { crosses, followLinks } from "./view/links.ts";
 import { type Audience, View } from "./view/view.ts";
 import type { Watched } from "./watch.ts";
@@ -132,6 +133,7 @@ export class Surveyor {
     const trees = [...given, ...sockets];
     const shown = (path: string): boolean => shows({ trees, view }, path);
     const findings = this.#find(outer, view, shown);
+    for (const { kind, path } of findings) if (kind === "undecodable") checkUndecodable(path, this.#guard);
     const named = (kind: Finding["kind"]): string[] =>
       findings.flatMap((each) => (each.kind === kind ? moved(each.path, workspace, origin) : []));
     this.#innerRepositories ??= named("repository").filter((top) => top !== origin && isWithin(origin, top));

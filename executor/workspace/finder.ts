@@ -10,7 +10,8 @@ import { type Guard, isSensitiveName } from "./sensitive.ts";
 
 export interface Finding {
   path: string;
-  kind: "withheld" | "unreadable" | "unwritable" | "repository" | "revealed" | "settings" | "generated";
+  /** `undecodable` is for a directory that has a name in it which is not UTF-8. No search goes below that name. */
+  kind: "withheld" | "unreadable" | "unwritable" | "repository" | "revealed" | "settings" | "generated" | "undecodable";
 }
 
 /** What a guard makes of one directory's own entries. It is the same object until the directory is read again. */
@@ -189,9 +190,11 @@ function judgeListing(guard: Guard, directory: string, listing: Listing): Conten
   const covered = unwritable(directory);
   const goesByName = guard.goesByNameIn(directory);
   let isGenerated = false;
+  let isUndecodable = false;
   for (const type of ["directories", "files", "others"] as const) {
     for (const name of listing[type]) {
       isGenerated ||= GENERATED.includes(name);
+      isUndecodable ||= name.includes("\ufffd");
       const isSearched = type === "directories" && name !== ".git" && !DEPENDENCIES.includes(name);
       if (goesByName && isSearched) searched.push(name);
       if (goesByName && (isSearched || (name !== ".git" && !isSensitiveName(name)))) continue;
@@ -208,6 +211,7 @@ function judgeListing(guard: Guard, directory: string, listing: Listing): Conten
       else if (type === "files" && revealed(path)) findings.push({ path, kind: "revealed" });
     }
   }
+  if (isUndecodable) findings.push({ path: directory, kind: "undecodable" });
   if (isGenerated) findings.push({ path: directory, kind: "generated" });
   return { path: directory, listing, findings, searched, isGenerated };
 }

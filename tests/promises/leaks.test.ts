@@ -1,5 +1,5 @@
 // The user's private files and secrets reach neither the model nor an export, under default settings.
-import { chmodSync, mkdtempSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { userOf } from "../support/extensions.ts";
@@ -325,3 +325,19 @@ sandboxed("a tool in ~/.local runs, and the rest of ~/.local/share stays hidden"
   const turns = [sh("greet"), sh("grep -rs words ~/.local/share/notes; true")];
   expect((await expectNoLeak(["private words"], home.workspace(), turns, AGENT, { env })).said[0]).toBe("hello");
 });
+
+sandboxed(
+  "no command runs beside a sensitive file whose path is not UTF-8, and other such names are no obstacle",
+  async () => {
+    const workspace = home.workspace();
+    const directory = Buffer.from(workspace.at("caf\xe9"), "latin1");
+    mkdirSync(directory);
+    const saveSecret = () => {
+      writeFileSync(Buffer.concat([directory, Buffer.from("/.env")]), "TOKEN=canary-in-latin1\n");
+      return sh("cat caf*/.env");
+    };
+    const { outcomes, model } = await run(home, workspace, [sh("ls"), saveSecret, "done"], ["--allow", "execute"]);
+    expect(outcomes).toEqual(["completed", "failed SANDBOX_UNAVAILABLE"]);
+    expect(model.results()[1]).toMatch(/cannot hide .*\.env, since its path is not UTF-8/);
+  },
+);

@@ -4,7 +4,8 @@ import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { MessageChannel, Worker } from "node:worker_threads";
-import { messageOf } from "../../../proto/runtime/errors.ts";
+import { messageOf, required } from "../../../proto/runtime/errors.ts";
+import { log } from "../../../proto/runtime/log.ts";
 import type { Installed, SpawnRequest } from "./spawner-main.ts";
 
 /** A started program, with a socket for each descriptor that was asked for as "pipe". */
@@ -29,35 +30,35 @@ export class Spawner {
   readonly #worker: Worker;
   readonly #socketPair: (pair: Int32Array) => number;
 
-  /** Returns the reason if this machine allows no barrier. `listen` has to start answering the listener's calls. */
-  static async start(listen: (listener: number) => Promise<void>): Promise<Spawner | string> {
-    if (process.platform !== "linux") return "only Linux has seccomp";
+  /** Throws an error that says why, if this machine gives Qi no listener. */
+  static async start(): Promise<Spawner> {
+    if (process.platform !== "linux") throw new Error("only Linux has seccomp");
     const resourceLimits = { maxYoungGenerationSizeMb: 1 };
     const worker = new Worker(new URL("./spawner.cjs", import.meta.url), { resourceLimits });
-    try {
-      const [installed] = (await once(worker, "message")) as [Installed];
-      if ("problem" in installed) throw new Error(installed.problem);
-      const { default: koffi } = await import("koffi");
-      const socketpair = koffi.load(null).func("int socketpair(int domain, int type, int protocol, void *pair)");
-      const spawner = new Spawner(worker, installed.listener, (pair) =>
-        socketpair(AF_UNIX, STREAM_CLOSED_ON_EXEC, 0, pair),
-      );
-      await listen(installed.listener);
-      const [, output] = spawner.spawn(TRIAL, {}, ["pipe", "pipe", "pipe"]).pipes;
-      if (!output || (await text(output)) !== "passed\n")
-        throw new Error("Linux does not let Qi read its commands' calls");
-      worker.unref();
-      return spawner;
-    } catch (error) {
+    worker.on("error", (error) => log("error", `The thread that starts sandboxes failed: ${messageOf(error)}`));
+    const [installed] = (await once(worker, "message")) as [Installed];
+    worker.unref();
+    if ("problem" in installed) {
       void worker.terminate();
-      return messageOf(error);
+      throw new Error(installed.problem);
     }
+    const { default: koffi } = await import("koffi");
+    const socketpair = koffi.load(null).func("int socketpair(int domain, int type, int protocol, void *pair)");
+    return new Spawner(worker, installed.listener, (pair) => socketpair(AF_UNIX, STREAM_CLOSED_ON_EXEC, 0, pair));
   }
 
   private constructor(worker: Worker, listener: number, socketPair: (pair: Int32Array) => number) {
     this.#worker = worker;
     this.listener = listener;
     this.#socketPair = socketPair;
+  }
+
+  /** Throws unless a program can write behind the barrier. Something has to answer the listener's calls by now. */
+  async tryOut(): Promise<void> {
+    const { pipes, kill } = this.spawn(TRIAL, {}, ["pipe", "pipe", "pipe"]);
+    const timer = setTimeout(kill, SPAWN_TIMEOUT_MS);
+    const printed = await text(required(pipes[1], "the trial's output")).finally(() => clearTimeout(timer));
+    if (printed !== "passed\n") throw new Error("Linux does not let Qi read its commands' calls");
   }
 
   /** Like Node's own, it returns once the program has started, so the caller's descriptors can then be closed. */
@@ -88,8 +89,9 @@ export class Spawner {
     return { pid: id > 0 ? id : undefined, pipes, exited, hasExited: (): boolean => hasExited, kill };
   }
 
-  /** Sandboxes die with the thread that started them. */
+  /** Sandboxes die with the thread that started them. Until then the closed listener fails their calls. */
   close(): void {
+    closeSync(this.listener);
     void this.#worker.terminate();
   }
 
