@@ -6,6 +6,7 @@ import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin, projectDirectory, projectName } from "../../proto/runtime/paths.ts";
 import { literal } from "../../proto/runtime/patterns.ts";
+import { DEFAULT_UNDO_BUDGET_BYTES } from "../../proto/runtime/undo.ts";
 import type { Environment } from "../home.ts";
 import { oneLine } from "../view/text.ts";
 import { CONFIG_FILES, TEST_FILES } from "./check-files.ts";
@@ -32,6 +33,8 @@ export interface Layer {
   typed?: boolean;
   /** The keys that were left out of a repository's file for want of trust. */
   untrusted?: string[];
+  /** The keys that were left out of a repository's file because they apply to the whole home. */
+  homeOnly?: string[];
   /** Its allow-list, which applies if no other layer has one. */
   untrustedHosts?: string[];
 }
@@ -63,6 +66,7 @@ const DEFAULTS = {
   delegate: { wall_time_ms: 300_000, max_steps_percent: 50, context_tokens_percent: 50 },
   memory: { enabled: true, auto_accept_project: true },
   verify: { test_files: [...TEST_FILES], config_files: [...CONFIG_FILES] },
+  undo: { max_gb: DEFAULT_UNDO_BUDGET_BYTES / 1e9 },
 } satisfies Config;
 export const DEFAULT_LAYER: Layer = { source: "default", values: DEFAULTS };
 
@@ -213,11 +217,17 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
       config: first((values) => values.verify?.config_files) ?? DEFAULTS.verify.config_files,
       exempt: first((values) => values.verify?.exempt_files) ?? [],
     },
-    undoBudgetBytes: Math.ceil((first((values) => values.undo?.max_gb) ?? 0) * 1e9),
+    undoBudgetBytes: undoBudgetOf(layers),
     otlpEndpoint: first((values) => values.telemetry?.otlp_endpoint) ?? "",
     maxSteps: first((values) => values.max_steps) ?? DEFAULTS.max_steps,
     maxActionsPerStep: first((values) => values.max_actions_per_step) ?? DEFAULTS.max_actions_per_step,
   };
+}
+
+/** In bytes. */
+export function undoBudgetOf(layers: readonly Layer[]): number {
+  const gigabytes = layers.find(({ values }) => values.undo?.max_gb)?.values.undo?.max_gb ?? DEFAULTS.undo.max_gb;
+  return Math.ceil(gigabytes * 1e9);
 }
 
 /** For Runs whose servers nobody is there to open, and which would take ports from those who are. */
@@ -319,9 +329,12 @@ export function sequelLayer(options: RunOptions, files: readonly Layer[]): Layer
 }
 
 export function untrustedWarnings(layers: readonly Layer[]): string[] {
-  return layers.flatMap(({ source, untrusted = [] }) =>
-    untrusted.length > 0
-      ? `${source} is not trusted, so only its bans apply, and not ${oneLine(untrusted.join(", "))}. To review it: qi trust`
-      : [],
-  );
+  return layers.flatMap(({ source, untrusted = [], homeOnly = [] }) => [
+    ...(untrusted.length > 0
+      ? [
+          `${source} is not trusted, so only its bans apply, and not ${oneLine(untrusted.join(", "))}. To review it: qi trust`,
+        ]
+      : []),
+    ...homeOnly.map((key) => `${source} cannot set ${key}, which applies to all projects. Set it in config.toml.`),
+  ]);
 }

@@ -20,12 +20,14 @@ export interface Declaration {
   widening: [string, unknown][];
 }
 
-export function readDeclaration(paths: ConfigPaths): Declaration & { values: Config } {
+export function readDeclaration(paths: ConfigPaths): Declaration & { values: Config; homeOnly: string[] } {
   const text = readText(paths.repository);
-  const values = parseConfig(text, paths.repository);
+  // A small budget for undo would drop the Runs of other projects, so not even a trusted file sets it.
+  const { undo, ...values } = parseConfig(text, paths.repository);
+  const homeOnly = leaves({ undo }).map(([key]) => key);
   const narrow = new Set(leaves(narrowing(values)).map(([key]) => key));
   const widening = leaves(values).filter(([key]) => !narrow.has(key));
-  return { name: DECLARATION, text, values, widening, trusted: isTrusted(paths, DECLARATION, text) };
+  return { name: DECLARATION, text, values, homeOnly, widening, trusted: isTrusted(paths, DECLARATION, text) };
 }
 
 export function isTrusted(paths: ConfigPaths, name: string, text: string): boolean {
@@ -33,11 +35,12 @@ export function isTrusted(paths: ConfigPaths, name: string, text: string): boole
 }
 
 export function repositoryLayer(paths: ConfigPaths): Layer {
-  const { values, trusted, widening } = readDeclaration(paths);
-  if (trusted) return { source: paths.repository, values };
+  const { values, homeOnly, trusted, widening } = readDeclaration(paths);
+  if (trusted) return { source: paths.repository, values, homeOnly };
   return {
     source: paths.repository,
     values: narrowing(values),
+    homeOnly,
     untrusted: widening.map(([key]) => key),
     untrustedHosts: values.network?.allow,
   };
