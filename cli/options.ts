@@ -142,8 +142,8 @@ export function detachOption(): Option {
   return new Option("--detach", "print the Session's id, and leave the Run going");
 }
 
-export function runOption(): Option {
-  return new Option("--run <run>", "this Run, such as r2").argParser(runName);
+export function runOption(description = "this Run, such as r2"): Option {
+  return new Option("--run <run>", description).argParser(runName);
 }
 
 export function runName(value: string): string {

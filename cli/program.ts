@@ -8,6 +8,7 @@ import { configCommand } from "./commands/config.ts";
 import { attachCommand, cancelCommand, steerCommand } from "./commands/control.ts";
 import { demoCommand } from "./commands/demo.ts";
 import { deployCommand } from "./commands/deploy.ts";
+import { diffCommand } from "./commands/diff.ts";
 import { doctorCommand } from "./commands/doctor.ts";
 import { auditCommand, journalCommand } from "./commands/inspect.ts";
 import { type Add, type Flags, print } from "./commands/invocation.ts";
@@ -29,7 +30,7 @@ import {
   usageCommand,
 } from "./commands/shelves.ts";
 import { tasksCommand } from "./commands/tasks.ts";
-import { diffCommand, redoCommand, undoCommand } from "./commands/undo.ts";
+import { redoCommand, rewindCommand, undoCommand } from "./commands/undo.ts";
 import { applyCommand, dropCommand, listWorktreesCommand } from "./commands/worktree.ts";
 import { type Environment, locateHome } from "./home.ts";
 import {
@@ -170,13 +171,26 @@ function addRunCommands(qi: Command, reporting: Add): void {
     "look at, and settle, an effect whose outcome is unknown",
     reconcileCommand,
   ).addOption(new Option("--as <outcome>", "what you found").choices(["completed", "failed"]));
-  reporting(qi, "diff <session>", "show what the last Run changed", diffCommand).addOption(runOption());
+  reporting(qi, "diff <session>", "show what the last Run changed", diffCommand)
+    .addOption(runOption())
+    .addOption(new Option("--all", "what the whole Session changed").conflicts("run"))
+    .option("--stat", "count the lines of each file, in place of the patch");
   for (const command of [
-    reporting(qi, "undo <session>", "reverse the last Run's changes to the workspace", undoCommand),
-    reporting(qi, "redo <session>", "reverse the last undo", redoCommand),
+    reporting(
+      qi,
+      "undo <session>",
+      "reverse the last Run's changes to the workspace and its repository",
+      undoCommand,
+    ).addOption(runOption()),
+    reporting(qi, "redo <session>", "reverse the last undo or rewind", redoCommand).addOption(runOption()),
+    reporting(
+      qi,
+      "rewind <session>",
+      "take files and conversation back to before the last prompt",
+      rewindCommand,
+    ).addOption(runOption("back to before this Run, such as r2")),
   ]) {
     command
-      .addOption(runOption())
       .option("--dry-run", "only show what would happen")
       .option("--force", "also overwrite files that someone changed since")
       .option("-y, --yes", "do not ask");
@@ -220,7 +234,7 @@ function addSessionCommands(qi: Command, reporting: Add): void {
   reporting(sessions, "delete <session>", "delete a Session for good", deleteCommand)
     .option("--force", "even with an open worktree")
     .option("-y, --yes", "do not ask");
-  reporting(sessions, "usage", "show the disk space that Qi takes", usageCommand);
+  reporting(sessions, "usage", "show the disk space that Qi and its store for undo take", usageCommand);
   reporting(sessions, "prune", "free the space of caches; every Session and undo stays", pruneCommand);
 }
 

@@ -14,6 +14,7 @@ const STYLES = {
 const FRAME_MS = 100;
 const CLEAR_LINE = "\r\x1b[K";
 const PREVIEW_CHARS = 50;
+const PLAIN_PROGRESS_EVERY_MS = 2000;
 
 /** Prints lines. On a terminal it keeps one live line below them, which is never left behind. */
 export class Terminal {
@@ -23,6 +24,7 @@ export class Terminal {
   #activity = "";
   #preview = "";
   #sinceMs = 0;
+  #progressAtMs = 0;
   #ticker: NodeJS.Timeout | undefined;
 
   constructor(stream: NodeJS.WriteStream, environment: Environment) {
@@ -44,6 +46,14 @@ export class Terminal {
 
   preview(text: string): void {
     this.#preview = (this.#preview + text).slice(-PREVIEW_CHARS).toWellFormed();
+  }
+
+  /** On a terminal it replaces the end of the live line. Elsewhere it is a line of its own, now and then. */
+  progress(text: string): void {
+    this.#preview = `${text}\n`;
+    if (this.#live || Date.now() - this.#progressAtMs < PLAIN_PROGRESS_EVERY_MS) return;
+    this.#progressAtMs = Date.now();
+    this.print([{ tone: "quiet", text }]);
   }
 
   settle(): void {

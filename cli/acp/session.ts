@@ -13,9 +13,10 @@ import type { Server } from "../extensions/servers.ts";
 import type { Answer } from "../sdk/answers.ts";
 import { attend, type Request, withFirst } from "../sdk/attend.ts";
 import type { Qi } from "../sdk/client.ts";
+import { replayConversation } from "../sdk/conversation.ts";
 import { Mcp } from "../sdk/mcp.ts";
 import { chooseProvider } from "../sdk/provider.ts";
-import { checkWorkspace, findSession, subscribe, unlessAbsent } from "../sdk/sessions.ts";
+import { checkWorkspace, findSession, unlessAbsent } from "../sdk/sessions.ts";
 import { Setup } from "../sdk/setup.ts";
 import { stopTasks } from "../sdk/tasks.ts";
 import { type ActionView, startsTask } from "../view/actions.ts";
@@ -88,7 +89,7 @@ export class EditorSession {
 
   async greet(replay: boolean): Promise<{ sessionId: string; modes: SessionModeState }> {
     const [say, { prompts, skills }] = [this.#say, this.#setup.found];
-    if (replay) await this.#show(subscribe(this.#qi, this.id, 0, "now"), true);
+    if (replay) await this.#show(replayConversation(this.#qi, this.id), true);
     const availableCommands = [
       ...(["compact", "resume"] as const).map((name) => ({ name, description: say(`/${name}`) })),
       ...prompts.map(({ name, description, takes }) => ({ name, description, input: { hint: takes } })),

@@ -5,6 +5,7 @@ import { parsePatch } from "diff";
 import type { Event, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
 import type { Preview, Todo } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView, argumentsOf, isHook, isSilent, runsCommand } from "../view/actions.ts";
+import { hasChanges } from "../view/changes.ts";
 import { Closing } from "../view/closing.ts";
 import { fenced } from "../view/markdown.ts";
 import { exact, oneLine } from "../view/text.ts";
@@ -91,7 +92,8 @@ export class Updates {
     if (!ended || (ended.status === "cancelled" && ended.unreconciled.length === 0)) return [];
     const own = ended.plan?.text ?? (ended.reason === "question" && ended.message);
     if (own) return [said("agent", `\n\n${own}`)];
-    if (ended.status === "completed" && !survey?.changed && evidence.length === 0 && !this.closing.errand) return [];
+    const hasNews = hasChanges(survey) || survey?.agedOut || evidence.length > 0 || this.closing.errand;
+    if (ended.status === "completed" && !hasNews) return [];
     return [
       said(
         "agent",

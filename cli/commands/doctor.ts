@@ -80,9 +80,9 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
 
 async function gitVersion(): Promise<string> {
   const { stdout } = await promisify(execFile)("git", ["--version"]).catch(() => {
-    throw new Error("git is not on PATH. Install it: without it Qi cannot tell which files a Run changed.");
+    throw new Error("git is not on PATH. Install it: without it Qi cannot tell source files from ignored ones.");
   });
-  const older = (than: string): boolean => stdout.localeCompare(`git version ${than}`, "en", { numeric: true }) < 0;
-  if (older("2.32")) throw new Error(`${stdout.trim()} is too old. Install 2.32 or later.`);
-  return stdout.trim() + (older("2.36") ? "; before 2.36, a power cut can damage the last snapshot" : "");
+  const isTooOld = stdout.localeCompare("git version 2.32", "en", { numeric: true }) < 0;
+  if (isTooOld) throw new Error(`${stdout.trim()} is too old. Install 2.32 or later.`);
+  return stdout.trim();
 }

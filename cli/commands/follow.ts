@@ -1,9 +1,15 @@
-import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { SessionSummary, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Preview } from "../../proto/gen/qi/v1/types.ts";
 import { quote } from "../../proto/runtime/shell.ts";
+import type { Qi } from "../sdk/client.ts";
+import { type ReversalOrder, type ReversalOutcome, runReversal, verbOf } from "../sdk/reversal.ts";
 import { Terminal } from "../terminal.ts";
+import { describeAgedOut } from "../view/changes.ts";
 import { eventLines, resultJson } from "../view/json.ts";
+import { findProgress } from "../view/progress.ts";
 import { Story } from "../view/story.ts";
 import { json } from "../view/text.ts";
+import { sayInEnglish } from "../view/words.ts";
 import { EXIT, type Invocation, print } from "./invocation.ts";
 
 /** Shows a Run as it goes: progress on stderr, and the answer or JSON on stdout. Returns the exit code. */
@@ -16,7 +22,7 @@ export async function follow(
   const story = new Story(session);
   try {
     for await (const { events, previews } of updates) {
-      for (const { text } of previews) terminal.preview(text);
+      showPreviews(terminal, previews);
       if (events.length === 0) continue;
       if (flags.json) {
         terminal.settle();
@@ -37,6 +43,32 @@ export async function follow(
   else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);
   terminal.print(closing.lines(again));
   return EXIT[closing.ended.status];
+}
+
+/** Runs an undo or the like, with its progress on stderr. */
+export async function followReversal(
+  { environment }: Invocation,
+  qi: Qi,
+  session: SessionSummary,
+  order: ReversalOrder,
+): Promise<ReversalOutcome> {
+  const terminal = new Terminal(process.stderr, environment);
+  terminal.show(verbOf(order.reversal));
+  try {
+    const outcome = await runReversal(qi, session, order, ({ previews }) => showPreviews(terminal, previews));
+    terminal.print(describeAgedOut(sayInEnglish, outcome.agedOut));
+    return outcome;
+  } finally {
+    terminal.settle();
+  }
+}
+
+function showPreviews(terminal: Terminal, previews: readonly Preview[]): void {
+  for (const preview of previews) {
+    const progress = findProgress(preview);
+    if (progress) terminal.progress(progress);
+    else terminal.preview(preview.text);
+  }
 }
 
 /** Returns as soon as a detached Run is in the log. */

@@ -16,6 +16,7 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 export interface Flags extends RunFlags, Watch, ServerFlags {
   json?: boolean;
   all?: boolean;
+  stat?: boolean;
   bestOf?: number;
   pick?: "self" | "majority";
   assert?: string[];

@@ -1,6 +1,8 @@
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { findSession, gatherUnknown, type Unknown } from "../sdk/sessions.ts";
+import { describeSummary } from "../view/changes.ts";
 import { json, oneLine, plain } from "../view/text.ts";
+import { sayInEnglish } from "../view/words.ts";
 import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
 
 /** Without --as it only shows what there is to go by. */
@@ -30,8 +32,12 @@ export function reconcileCommand(invocation: Invocation, id: string, given?: str
   });
 }
 
-function describe({ action, command, output, changes }: Unknown): string {
+function describe({ action, command, output, changes, summary }: Unknown): string {
   const indent = (text: string): string => plain(text).replace(/^/gm, "  ");
-  const files = changes.map(({ path, kind }) => `${kind} ${oneLine(path, 400)}`).join("\n") || "nothing";
+  const lines = [
+    ...changes.map(({ path, kind }) => `${kind} ${oneLine(path, 400)}`),
+    ...describeSummary(sayInEnglish, summary).map(({ text }) => text),
+  ];
+  const files = lines.join("\n") || "nothing";
   return `${action} ran:\n${indent(command)}\nWhat is known:\n${indent(output)}\nIts Run changed, in the workspace:\n${indent(files)}`;
 }

@@ -5,7 +5,9 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { ShelveRequestPlace } from "../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
-import { PROJECT_CACHES, projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
+import { changesDirectory, PROJECT_CACHES, projectDirectory, sessionDirectory } from "../../proto/runtime/paths.ts";
+import { pathsOf, workspaceOf } from "../config/flags.ts";
+import { fileLayers, undoBudgetOf } from "../config/settings.ts";
 import type { Qi } from "../sdk/client.ts";
 import { findSession, listSessions, subscribe } from "../sdk/sessions.ts";
 import { eventLines, sessionJson } from "../view/json.ts";
@@ -65,11 +67,14 @@ export function usageCommand(invocation: Invocation): Promise<undefined> {
     if (qi.deployed)
       throw new Refusal("A deployment keeps its Sessions in its own state directory. Measure that with du.");
     const usage = await measure(invocation, qi);
-    if (invocation.flags.json) return print(json(usage));
+    const budgetBytes = undoBudgetOf(await fileLayers(pathsOf(invocation, workspaceOf(invocation))));
+    if (invocation.flags.json) return print(json({ ...usage, undo: { ...usage.undo, budgetBytes } }));
     const rows = usage.sessions.slice(0, LARGEST).map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
     print(table([["LARGEST", "SIZE", "TITLE"], ...rows]));
+    const store = `${mebibytes(usage.undo.bytes)} of its ${budgetBytes / 1e9} GB`;
+    print(`\nThe store for undo takes ${store}. That budget is max_gb under [undo] in config.toml.`);
     return print(
-      `\n${mebibytes(usage.bytes)} in all. ${mebibytes(usage.reclaimableBytes)} is caches, which this frees: qi sessions prune`,
+      `${mebibytes(usage.bytes)} in all. ${mebibytes(usage.reclaimableBytes)} is caches, which this frees: qi sessions prune`,
     );
   });
 }
@@ -78,15 +83,20 @@ export function pruneCommand(invocation: Invocation): Promise<undefined> {
   return withQi(invocation, async (qi) => {
     const before = await measure(invocation, qi);
     await qi.ask(() => qi.kernel.prune({}));
-    if (qi.deployed) return print(invocation.flags.json ? json({ freedBytes: null }) : "Freed the caches.");
-    const freedBytes = Math.max(before.reclaimableBytes - (await measure(invocation, qi)).reclaimableBytes, 0);
-    return print(invocation.flags.json ? json({ freedBytes }) : `Freed ${mebibytes(freedBytes)}.`);
+    if (qi.deployed)
+      return print(invocation.flags.json ? json({ freedBytes: null, freedUndoBytes: null }) : "Freed the caches.");
+    const after = await measure(invocation, qi);
+    const freedUndoBytes = Math.max(before.undo.bytes - after.undo.bytes, 0);
+    const freedBytes = Math.max(before.reclaimableBytes - after.reclaimableBytes, 0) + freedUndoBytes;
+    if (invocation.flags.json) return print(json({ freedBytes, freedUndoBytes }));
+    return print(`Freed ${mebibytes(freedBytes)}, of which ${mebibytes(freedUndoBytes)} was in the store for undo.`);
   });
 }
 
 interface Usage {
   bytes: number;
   reclaimableBytes: number;
+  undo: { bytes: number };
   sessions: { id: string; title: string; bytes: number }[];
 }
 
@@ -100,9 +110,11 @@ async function measure({ home }: Invocation, qi: Qi): Promise<Usage> {
     ...PROJECT_CACHES.map((name) => join(projectDirectory(home, project), name)),
   ]);
   const sizes = await diskUsage(all.map(({ path }) => path));
+  const store = changesDirectory(home);
   return {
     bytes: (await diskUsage([home])).get(home) ?? 0,
     reclaimableBytes: [...(await diskUsage([...new Set(caches)])).values()].reduce((a, b) => a + b, 0),
+    undo: { bytes: (await diskUsage([store])).get(store) ?? 0 },
     sessions: all
       .map(({ id, title, path }) => ({ id, title, bytes: sizes.get(path) ?? 0 }))
       .sort((a, b) => b.bytes - a.bytes),

@@ -1,10 +1,14 @@
 // A Session's worktree: seeing what it holds, and bringing that into the workspace or throwing it away.
-import type { Comparison } from "../../proto/gen/qi/v1/types.ts";
+import type { Comparison, IgnoredChange } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
 import { workspaceOf } from "../config/flags.ts";
-import { findSession, listSessions, runErrand } from "../sdk/sessions.ts";
+import { findSession, listSessions } from "../sdk/sessions.ts";
+import { describePlanned, hasEntries } from "../view/changes.ts";
 import { FORWARD } from "../view/diff.ts";
-import { clock, count, indented, json, statusOf, table } from "../view/text.ts";
+import { clock, count, grouped, indented, json, statusOf, table } from "../view/text.ts";
+import { describeFetched, pickListed } from "../view/undo.ts";
+import { sayInEnglish } from "../view/words.ts";
+import { followReversal } from "./follow.ts";
 import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
 
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
@@ -34,7 +38,9 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
     const preview = await qi.ask(() => qi.kernel.compare({ session, reversal }));
     const report = (applied: boolean, conflicts: string[]): void => {
       const changes = preview.changes.map(({ path, kind }) => ({ path, kind: FORWARD[kind] }));
-      if (flags.json) print(json({ session, changes, conflicts, unrestorable: preview.unrestorable, applied }));
+      const ignored = preview.summary?.ignored.map(turnForward) ?? [];
+      const { unrestorable, fetched } = preview;
+      if (flags.json) print(json({ session, changes, ignored, fetched, conflicts, unrestorable, applied }));
     };
     if (!flags.json) print(describe(preview, Boolean(flags.force)).join("\n"));
     const blocked = preview.conflicts.length > 0 && !flags.force;
@@ -44,13 +50,12 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
       if (!blocked) return EXIT.cancelled;
       return conflicted(session, preview.conflicts, "Nothing was applied");
     }
-    const kept = await runErrand(qi, found, reversal, "apply", found.seq);
+    const { conflicts: kept } = await followReversal(invocation, qi, found, { reversal, onlyAt: found.seq });
     report(true, kept);
     if (kept.length > 0) return conflicted(session, kept, "The rest was applied, and the worktree stays");
+    const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasEntries(preview.summary);
     if (!flags.json)
-      print(
-        `Applied, and the worktree is gone.${preview.changes.length > 0 ? ` To reverse this: qi undo ${session}` : ""}`,
-      );
+      print(`Applied, and the worktree is gone.${hasEffect ? ` To reverse this: qi undo ${session}` : ""}`);
     return EXIT.completed;
   });
 }
@@ -62,7 +67,7 @@ export function dropCommand(invocation: Invocation, id: string): Promise<number>
       return EXIT.cancelled;
     // A Run that a crash left live is ended first, which is no news.
     const seen = session.status === "running" ? undefined : session.seq;
-    await runErrand(qi, session, { worktree: "drop" }, "drop", seen);
+    await followReversal(invocation, qi, session, { reversal: { worktree: "drop" }, onlyAt: seen });
     print(
       invocation.flags.json ? json({ session: session.id, dropped: true }) : "Dropped. The workspace is as it was.",
     );
@@ -70,15 +75,27 @@ export function dropCommand(invocation: Invocation, id: string): Promise<number>
   });
 }
 
-function describe({ changes, conflicts, unrestorable }: Comparison, force: boolean): string[] {
+function describe(preview: Comparison, force: boolean): string[] {
+  const { changes, summary, fetched, unrestorable } = preview;
   const note = force ? " (overwrites your own change)" : " (conflict: you changed it too)";
-  const lines = changes.map(({ path, kind }) => `${VERBS[kind]}  ${path}${conflicts.includes(path) ? note : ""}`);
+  const disputed = new Set(preview.conflicts);
+  const listed = pickListed(preview);
+  const rest = [...describePlanned(sayInEnglish, summary, "apply"), ...describeFetched(sayInEnglish, fetched)];
+  const lines = [
+    ...listed.map(({ path, kind }) => `${VERBS[kind]}  ${path}${disputed.has(path) ? note : ""}`),
+    ...(changes.length > listed.length ? [`and ${grouped(changes.length - listed.length)} more`] : []),
+    ...rest.map(({ text }) => text),
+  ];
   return [
     "To apply the worktree:",
     ...indented(lines.length > 0 ? lines : ["nothing to change"]),
-    "Not applied:",
-    ...indented([...unrestorable, "commits, branches and anything else inside .git"]),
+    ...(unrestorable.length > 0 ? ["Not applied:", ...indented(unrestorable)] : []),
   ];
+}
+
+/** The comparison has the opposite of the worktree's changes. */
+function turnForward({ path, generated, added, modified, deleted }: IgnoredChange): Omit<IgnoredChange, "gone"> {
+  return { path, generated, added: deleted, modified, deleted: added };
 }
 
 function conflicted(session: string, conflicts: string[], state: string): number {

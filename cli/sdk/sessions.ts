@@ -1,14 +1,12 @@
-import { randomUUID } from "node:crypto";
 import { type Effect, JournalDefinition } from "../../proto/gen/qi/v1/journal.ts";
 import type {
   ListSessionsRequest,
-  Reversal,
   SessionDetail,
   SessionSummary,
   SubscribeRequestUntil,
   Update,
 } from "../../proto/gen/qi/v1/kernel.ts";
-import type { FileChange } from "../../proto/gen/qi/v1/types.ts";
+import type { ChangeSummary, FileChange } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/runtime/connect.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { type Origin, workspaceOf } from "../config/flags.ts";
@@ -75,29 +73,6 @@ export function listSessions<T>(
   });
 }
 
-/**
- * Runs an undo, a redo or the end of a worktree. Returns the files that it left alone as conflicts.
- * With `onlyAt`, the last event when the person was asked, it is refused if the Session has gone on since.
- */
-export async function runErrand(
-  qi: Qi,
-  { id, workspace }: Pick<SessionSummary, "id" | "workspace">,
-  reversal: Partial<Reversal>,
-  verb: string,
-  onlyAt?: number,
-): Promise<string[]> {
-  const request = { session: id, workspace, request: randomUUID(), reversal, onlyAt };
-  let kept: string[] = [];
-  for await (const { events } of qi.follow(0, (after) => qi.kernel.drive({ ...request, after }))) {
-    for (const { body } of events) {
-      if (body?.$case === "actionSettled") kept = body.value.result?.conflicts ?? [];
-      if (body?.$case === "runEnded" && body.value.status !== "completed")
-        throw new Error(`The ${verb} did not finish. It is safe to run again.\n${body.value.message}`);
-    }
-  }
-  return kept;
-}
-
 export async function latestSession(qi: Qi, workspace: string): Promise<string> {
   const [latest] = await listSessions(qi, { workspace, limit: 1, own: true }, ({ id }) => id);
   if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
@@ -124,6 +99,7 @@ export interface Unknown {
   output: string;
   /** All that its Run changed, since it last started or resumed. */
   changes: FileChange[];
+  summary?: ChangeSummary;
 }
 
 export async function gatherUnknown(qi: Qi, session: string, action: string): Promise<Unknown> {
@@ -134,7 +110,8 @@ export async function gatherUnknown(qi: Qi, session: string, action: string): Pr
         unknown.command = body.value.prepared?.resources[0]?.name ?? "";
       if (body?.$case === "actionSettled" && body.value.action === action)
         unknown.output = body.value.result?.output ?? "";
-      if (body?.$case === "workspaceSurveyed" && unknown.output) return { ...unknown, changes: body.value.changes };
+      if (body?.$case === "workspaceSurveyed" && unknown.output)
+        return { ...unknown, changes: body.value.changes, summary: body.value.summary };
     }
   }
   return unknown;

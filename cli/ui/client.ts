@@ -12,7 +12,7 @@ import type { Qi } from "../sdk/client.ts";
 import { type Choice, chooseProvider, holdOf } from "../sdk/provider.ts";
 import type { Setup } from "../sdk/setup.ts";
 import { notice } from "../view/timeline.ts";
-import { type Phrase, speaking } from "../view/words.ts";
+import { type Phrase, type Say, speaking } from "../view/words.ts";
 import { Additions } from "./additions.ts";
 import { COMMAND, findCommand } from "./commands/index.ts";
 import { facts } from "./commands/reports.ts";
@@ -61,9 +61,7 @@ export class Client {
     };
   }
 
-  say(...phrase: Phrase): string {
-    return speaking(this.setup.look.language)(...phrase);
-  }
+  readonly say: Say = (...phrase): string => speaking(this.setup.look.language)(...phrase);
 
   /** A command's line of help, as the title of its form. */
   heading(...phrase: Phrase): string {

@@ -16,6 +16,8 @@ const BURST_MS = 40;
 const BURST_CHARS = 256;
 const UNENDED_PASTE_MS = 3000;
 const ONLY_TEXT = /^(?:[\t\r\n]|\P{Cc})+$/u;
+/** Node reads two quick presses of Esc as one key. */
+const TWO_ESCAPES = "\x1b\x1b";
 /** What Node does not name, or names as something else. */
 const SEQUENCES: Record<string, string> = {
   "\n": "newline",
@@ -44,6 +46,7 @@ export function keyReader(onKey: (key: Key) => void): (chunk: string) => void {
       paste += sequence;
       if (sequence.endsWith("~") && paste.endsWith(PASTE_END)) endPaste();
     } else if (sequence === PASTE_START) paste = "";
+    else if (sequence === TWO_ESCAPES) for (const _ of sequence) onKey({ name: "escape", text: "" });
     else if (!/\p{Cc}/u.test(sequence)) onKey({ name: "text", text: sequence });
     else {
       const modifiers = name === "escape" ? [] : [ctrl && "ctrl", meta && "alt", shift && "shift"];

@@ -2,6 +2,7 @@
 import { CAPABILITIES } from "../config/choices.ts";
 import { untrustedOf } from "../extensions/discover.ts";
 import { findSession, gatherUnknown } from "../sdk/sessions.ts";
+import { describeSummary } from "../view/changes.ts";
 import type { Ending } from "../view/closing.ts";
 import { exact, json } from "../view/text.ts";
 import { type Entry, notice } from "../view/timeline.ts";
@@ -72,7 +73,7 @@ function pick<Picked extends Word>(
 
 async function reconcile(client: Client, action: string): Promise<void> {
   const { qi, thread } = client;
-  const { command, output, changes } = await gatherUnknown(qi, thread.id, action);
+  const { command, output, changes, summary } = await gatherUnknown(qi, thread.id, action);
   if (thread.live) return;
   const tail = output.split("\n").slice(2).slice(-OUTPUT_TAIL_LINES).join("\n");
   const body: Entry[] = [
@@ -90,6 +91,7 @@ async function reconcile(client: Client, action: string): Promise<void> {
           ]),
         ]
       : []),
+    ...describeSummary(client.say, summary).map(({ text, tone }) => notice(text, tone)),
   ];
   const chosen = await pick(client, client.say("unknownEffect"), body, [
     "lookFirst",

@@ -9,12 +9,14 @@ import { type Layer, runLayer, termsOf } from "../config/settings.ts";
 import { Asker } from "../sdk/answers.ts";
 import type { Request } from "../sdk/attend.ts";
 import { grantsOf } from "../sdk/keys.ts";
+import { type ReversalOrder, type ReversalOutcome, runReversal } from "../sdk/reversal.ts";
 import { Run } from "../sdk/run.ts";
 import { subscribe } from "../sdk/sessions.ts";
 import { startsTask } from "../view/actions.ts";
 import { type ChildView, type Entry, notice, Timeline } from "../view/timeline.ts";
 import { attend } from "./asking.ts";
 import type { Client } from "./client.ts";
+import { catchUpOnRewind } from "./rewound.ts";
 import { settle } from "./settling.ts";
 import type { Message } from "./surface.ts";
 import { TaskTally } from "./tally.ts";
@@ -39,7 +41,7 @@ export class Thread {
   /** This terminal has started a Run in it. */
   ran = false;
   /** Set from the moment that a Run is asked for until it has ended. */
-  live: { sinceMs: number; cancel: AbortController; run?: Run } | undefined;
+  live: { sinceMs: number; cancel: AbortController; run?: Run; canCancel: boolean } | undefined;
   /** Resolves when nothing is live, queued or being settled. */
   idle: Promise<void> = Promise.resolve();
   readonly #client: Client;
@@ -102,7 +104,7 @@ export class Thread {
     const { text, images, prompt = text } = message;
     if (!this.live)
       return this.start(text.startsWith("!") ? { command: text.slice(1) } : { prompt, attachments: images }, message);
-    if (text.startsWith("!") || images?.length) return this.enqueue(message);
+    if (text.startsWith("!") || images?.length || !this.live.canCancel) return this.enqueue(message);
     try {
       await this.#client.qi.kernel.steer({ session: this.id, text: prompt });
     } catch (error) {
@@ -156,6 +158,17 @@ export class Thread {
     });
   }
 
+  /** Runs an undo, a redo, a rewind or the end of a worktree. One that has begun goes on to its end. */
+  reverse(order: ReversalOrder, onDone: (outcome: ReversalOutcome) => Promise<void> | void): void {
+    const { qi, setup } = this.#client;
+    const job = async (): Promise<void> => {
+      await this.catchUp();
+      const session = { id: this.id, workspace: setup.workspace };
+      await onDone(await runReversal(qi, session, order, (update) => this.#absorb([update])));
+    };
+    this.#work(job, { canCancel: false });
+  }
+
   /** A goal goes on with its own checks and budgets, which are not this terminal's. */
   async #goalTerms({ resume, goal }: Request): Promise<Layer["values"]> {
     const { qi } = this.#client;
@@ -165,7 +178,7 @@ export class Thread {
   }
 
   cancel(): void {
-    this.live?.cancel.abort();
+    if (this.live?.canCancel) this.live.cancel.abort();
     this.#client.surface.refresh();
   }
 
@@ -197,8 +210,8 @@ export class Thread {
     await this.idle;
   }
 
-  #work(job: (cancel: AbortSignal) => Promise<void>): void {
-    const live = { sinceMs: Date.now(), cancel: new AbortController() };
+  #work(job: (cancel: AbortSignal) => Promise<void>, { canCancel } = { canCancel: true }): void {
+    const live = { sinceMs: Date.now(), cancel: new AbortController(), canCancel };
     if (this.live) throw new Refusal(this.#client.say("busy"));
     this.live = live;
     this.#settling.abort();
@@ -239,7 +252,8 @@ export class Thread {
       if (this.#closed && !this.live?.run) return;
       const entries: Entry[] = [];
       for (const preview of previews) this.timeline.stream(preview);
-      for (const event of events.filter(({ seq }) => seq > this.#seq)) {
+      const fresh = events.filter(({ seq }) => seq > this.#seq);
+      for (const event of fresh) {
         this.#seq = event.seq;
         entries.push(...this.timeline.add(event));
         const { body } = event;
@@ -250,6 +264,8 @@ export class Thread {
         this.costUsd = costUsd === undefined || this.costUsd === undefined ? undefined : this.costUsd + costUsd;
       }
       this.#client.surface.print(...entries);
+      if (fresh.some(({ body }) => body?.$case === "contextRewound"))
+        await catchUpOnRewind(this.#client, this.id, this.timeline);
       this.#client.changed();
       this.#asker.follow(this.live ? this.timeline.asking : undefined);
       for (const [id, child] of this.timeline.children)

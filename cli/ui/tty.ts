@@ -5,6 +5,7 @@ import { MODES } from "../config/choices.ts";
 import { type Entry, notice } from "../view/timeline.ts";
 import type { Client } from "./client.ts";
 import { showAction } from "./commands/changes.ts";
+import { rewind } from "./commands/undo.ts";
 import { Composer } from "./composer.ts";
 import { edited } from "./desktop.ts";
 import type { Drawing, Style } from "./draw/index.ts";
@@ -19,6 +20,8 @@ const NOTICE_MS = 500;
 /** A terminal may tell of a new size late, and lines drawn meanwhile could be left behind. So streaming text waits. */
 const RESIZE_MS = 400;
 const QUIT_MS = 2000;
+/** A second Esc within this time opens the list for a rewind. */
+const SECOND_ESCAPE_MS = 1000;
 /** What a form needs beside its body and its options. */
 const FORM_ROWS = 7;
 const SHOWN_ABOVE: Entry[] = [notice(["shownAbove"])];
@@ -43,6 +46,8 @@ export class Tty implements Surface {
   /** A number that is pressed again and again is for the next form, and is dropped until that takes keys. */
   #answeredAtMs = 0;
   #lastKey = "";
+  /** When the last key was pressed, if that was an Esc with nothing to close or cancel. */
+  #idleEscapeAtMs = 0;
 
   constructor(input: ReadStream, output: WriteStream, drawing: Drawing, connect: (surface: Surface) => Client) {
     this.#screen = new Screen(input, output);
@@ -162,6 +167,7 @@ export class Tty implements Surface {
     const [client, composer, { name }, panel] = [this.client, this.#composer, key, this.#panels.at(-1)];
     const chord = `${this.#lastKey} ${name}`;
     this.#lastKey = name;
+    if (this.#isSecondEscape(key)) return rewind(client, "");
     if (name === "ctrl+z") return void this.#suspend();
     if (name === "shift+tab") return client.setMode(MODES[(MODES.indexOf(client.mode) + 1) % MODES.length] ?? "agent");
     if (panel && this.#takes(panel, key)) {
@@ -184,6 +190,16 @@ export class Tty implements Surface {
     return undefined;
   }
 
+  /** An Esc that closes a form or a menu, or cancels a Run, is neither the first nor the second. */
+  #isSecondEscape({ name }: Key): boolean {
+    const { thread } = this.client;
+    const isIdle = thread.stored && !thread.live && this.#panels.length === 0 && this.#composer.empty;
+    const counts = name === "escape" && isIdle;
+    const isSecond = counts && Date.now() - this.#idleEscapeAtMs < SECOND_ESCAPE_MS;
+    this.#idleEscapeAtMs = counts && !isSecond ? Date.now() : 0;
+    return isSecond;
+  }
+
   #listening({ passive, openedAtMs }: Panel): boolean {
     return !passive || (this.#composer.empty && Date.now() - openedAtMs >= NOTICE_MS);
   }
@@ -199,7 +215,7 @@ export class Tty implements Surface {
     const { thread } = this.client;
     if (this.#quitting) this.client.leave();
     else if (!this.#composer.empty) this.#composer.clear();
-    else if (thread.live && !thread.live.cancel.signal.aborted) thread.cancel();
+    else if (thread.live?.canCancel && !thread.live.cancel.signal.aborted) thread.cancel();
     else
       this.#quitting = this.#later(QUIT_MS, () => {
         this.#quitting = undefined;
@@ -242,6 +258,7 @@ export class Tty implements Surface {
           elapsedMs: Date.now() - live.sinceMs,
           spin: Math.floor(Date.now() / SPIN_MS),
           stopping: live.cancel.signal.aborted,
+          canCancel: live.canCancel,
           previews: !this.#resizing && !this.#answerResized,
         },
         queue,

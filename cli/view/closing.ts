@@ -1,9 +1,12 @@
 import type { Event, Evidence, RunEnded } from "../../proto/gen/qi/v1/events.ts";
-import type { FileChange, Goal, RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
+import type { Goal, RunOptions, Survey } from "../../proto/gen/qi/v1/types.ts";
 import { jsonIn } from "../../proto/runtime/answer.ts";
 import { startsTask } from "./actions.ts";
+import { describeSurvey, hasChanges } from "./changes.ts";
 import type { Line } from "./story.ts";
+import { mergeSurveys } from "./surveys.ts";
 import { count, duration, inert, oneLine, plain, spending, statusOf } from "./text.ts";
+import { sayInEnglish } from "./words.ts";
 
 const MAX_NAMED_FILES = 12;
 
@@ -38,7 +41,7 @@ export class Closing {
   #led = false;
   #pursues = false;
   /** What a goal's earlier Runs, or a workflow's earlier nodes, changed. */
-  #earlier: FileChange[] = [];
+  #earlier: Survey | undefined;
   /** A best-of-N's. */
   #winner = "";
   #startedTask = false;
@@ -58,7 +61,7 @@ export class Closing {
       [this.#led, this.#pursues] = [body.value.lead !== undefined, body.value.pursuit !== undefined];
       this.#checks = body.value.checks.length;
       if (!body.value.carried?.count) [this.#startedAtMs, this.#startedTask, this.#survey] = [timeMs, false, undefined];
-      this.#earlier = this.#survey?.changes ?? [];
+      this.#earlier = this.#survey;
       [this.ended, this.goal, this.#winner, this.#evidence] = [undefined, undefined, "", new Map()];
       [this.#wanted, this.#blocking, this.#worktree] = [new Set(), "", body.value.worktree !== ""];
     }
@@ -74,7 +77,11 @@ export class Closing {
       for (const flag of wanted) this.#wanted.add(flag);
       if (outcome === "denied") this.#blocking = wanted[0] ?? this.#blocking;
     }
-    if (body?.$case === "workspaceSurveyed") this.#survey = withEarlier(body.value, this.#earlier);
+    if (body?.$case === "workspaceSurveyed") {
+      // Each survey repeats its Run's changes, and tells only once of the Runs that left the store.
+      const agedOut = (this.#survey?.agedOut ?? 0) + body.value.agedOut;
+      this.#survey = { ...mergeSurveys(this.#earlier, body.value), agedOut };
+    }
     if (body?.$case === "evidenceRecorded") this.#evidence.set(body.value.check, body.value);
     if (body?.$case === "attemptChosen") this.#winner = body.value.child;
     if (body?.$case === "goalStopped" && this.#pursues) this.goal = body.value;
@@ -225,17 +232,15 @@ export class Closing {
       return `not verified: ${oneLine(failed.command, 60)} ${failed.exitCode === undefined ? "failed" : `exited ${failed.exitCode}`}`;
     if (status !== "completed") return "not verified";
     if (this.goal) return "accepted by you";
-    return this.#checks > 0 ? "not verified: no change was seen, so no check ran" : "not verified: no check";
+    if (this.#checks === 0) return "not verified: no check";
+    return `not verified: ${hasChanges(this.#survey) ? "no source file changed" : "no change was seen"}, so no check ran`;
   }
 
   #changes(): Line[] {
     const survey = this.#survey;
     if (survey?.problem)
       return [{ tone: "caution", text: `Changed files are not known: ${oneLine(survey.problem, 300)}` }];
-    const omitted = survey?.omitted.length
-      ? [`Changed, and in no snapshot: ${oneLine(survey.omitted.join(", "), 300)}`]
-      : [];
-    const notes = omitted.map((text): Line => ({ tone: "normal", text }));
+    const notes = describeSurvey(sayInEnglish, survey);
     if (!survey?.changed) return notes;
     // What was lost matters most, so it is named first.
     const names = survey.changes
@@ -245,9 +250,4 @@ export class Closing {
     const more = survey.changed > names.length ? `, and ${survey.changed - names.length} more` : "";
     return [{ tone: "normal", text: `${count(survey.changed, "file")} changed: ${names.join(", ")}${more}` }, ...notes];
   }
-}
-
-function withEarlier(survey: Survey, earlier: readonly FileChange[]): Survey {
-  const others = earlier.filter(({ path }) => !survey.changes.some((change) => change.path === path));
-  return { ...survey, changes: [...others, ...survey.changes], changed: survey.changed + others.length };
 }

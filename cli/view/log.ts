@@ -1,7 +1,9 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { describeSurvey } from "./changes.ts";
 import { eventType } from "./json.ts";
 import { clock, count, oneLine, shortRevision, spending, statusOf } from "./text.ts";
 import { isOpen } from "./todos.ts";
+import { sayInEnglish } from "./words.ts";
 
 /** One line for one event, as `qi log` prints it. */
 export function logLine(event: Event): string {
@@ -89,12 +91,12 @@ export function detailOf({ body }: Event): string {
     case "secretMasked":
       return `a known key was masked ${count(body.value.count, "time")}`;
     case "contextRewound":
-      return `the conversation goes on from event ${body.value.afterSeq}`;
-    case "workspaceSurveyed":
-      return (
-        body.value.problem ||
-        `${count(body.value.changed, "file")} changed ${body.value.changes.map(({ path }) => path).join(" ")}`
-      );
+      return `${body.value.beforeRun ? `to before ${body.value.beforeRun}` : "reversed"}: the conversation goes on from event ${body.value.afterSeq}`;
+    case "workspaceSurveyed": {
+      const { problem, changed, changes } = body.value;
+      const files = [`${count(changed, "file")} changed`, ...changes.map(({ path }) => path)].join(" ");
+      return problem || [files, ...describeSurvey(sayInEnglish, body.value).map(({ text }) => text)].join(" · ");
+    }
     case "evidenceRecorded":
       return `${body.value.passed ? "passed" : "failed"}: ${body.value.command}, on snapshot ${body.value.snapshot.slice(0, 12)}${body.value.putBack.length ? " with its own files put back" : ""}`;
   }

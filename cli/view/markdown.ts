@@ -1,5 +1,7 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { describeRewind } from "./conversation.ts";
 import { oneLine, plain } from "./text.ts";
+import { sayInEnglish } from "./words.ts";
 
 /** One event's part of a Session's export. What people, models and tools wrote is fenced, so it stays text. */
 export function markdownOf(session: string, { body, timeMs }: Event): string {
@@ -27,6 +29,8 @@ export function markdownOf(session: string, { body, timeMs }: Event): string {
       return section(`**Goal ${body.value.status}**`, body.value.objective);
     case "contextCompacted":
       return section("**Compacted**", body.value.summary);
+    case "contextRewound":
+      return section(`**${oneLine(sayInEnglish(...describeRewind(body.value)))}**`, "");
     case "actionReconciled":
       return section(`**${body.value.action}** ${body.value.outcome}, says the user`, "");
     case "runEnded": {

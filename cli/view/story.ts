@@ -3,10 +3,11 @@ import type { ChildEnded, ContextCompacted, Event, RunStarted } from "../../prot
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView, isHook, isSilent, MARKS, markOf, runsCommand, startsTask } from "./actions.ts";
 import { Closing } from "./closing.ts";
+import { describeRewind } from "./conversation.ts";
 import { portPhrase } from "./ports.ts";
 import { compact, count, duration, oneLine, plain, spending, statusOf, type Tone } from "./text.ts";
 import { todoLines } from "./todos.ts";
-import { speaking } from "./words.ts";
+import { sayInEnglish } from "./words.ts";
 
 export interface Line {
   tone: Tone;
@@ -17,7 +18,7 @@ const FAILURE_TAIL_LINES = 6;
 const TODO_LINES = 8;
 const DIFF_LINES = 8;
 /** What a Run is waiting for when it is neither with the model nor in an Action. */
-const SURVEYING = "taking a snapshot";
+const SURVEYING = "listing the changes";
 
 export class Story {
   readonly closing: Closing;
@@ -73,6 +74,8 @@ export class Story {
       }
       case "contextCompacted":
         return compaction(body.value);
+      case "contextRewound":
+        return [{ tone: "strong", text: oneLine(sayInEnglish(...describeRewind(body.value))) }];
       case "contextOverflowed":
         return [{ tone: "caution", text: "The provider says that the prompt is too long." }];
       case "stepReminded":
@@ -222,7 +225,7 @@ function settled(action: ActionView): Line[] {
 function portLines({ result }: ActionView): Line[] {
   return (result?.ports ?? []).map((port) => ({
     tone: port.state === "forwarded" ? "good" : "caution",
-    text: speaking("en")(...portPhrase(port)),
+    text: sayInEnglish(...portPhrase(port)),
   }));
 }
 

@@ -47,7 +47,7 @@ export function statusOf({ status, reason }: { status: string; reason: RunEnded[
 }
 
 /** A whole number. The first use of `toLocaleString` would cost every command tens of milliseconds. */
-function grouped(number: number): string {
+export function grouped(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 

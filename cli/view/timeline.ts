@@ -1,9 +1,12 @@
 // A Session's events as the terminal client shows them: entries, which are final, and what is live.
 import type { ChildEnded, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
-import type { Check, Goal, Preview, Todo } from "../../proto/gen/qi/v1/types.ts";
+import type { Check, Goal, Preview, Survey, Todo } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView, isSilent } from "./actions.ts";
+import { hasChanges } from "./changes.ts";
 import { Closing, type Ending } from "./closing.ts";
+import { describeRewind } from "./conversation.ts";
 import { logLine } from "./log.ts";
+import { findProgress } from "./progress.ts";
 import { compact, duration, type Tone } from "./text.ts";
 import type { Phrase } from "./words.ts";
 
@@ -14,6 +17,8 @@ export type Entry =
   | { kind: "answer" | "thinking" | "diff" | "command" | "output" | "event"; text: string }
   | { kind: "action"; action: ActionView; whole?: boolean }
   | { kind: "closing"; ending: Ending }
+  /** What a survey says beside its source files. */
+  | { kind: "changes"; survey: Survey }
   | { kind: "child"; task: string; ended: ChildEnded }
   | { kind: "goal"; goal: Goal }
   | { kind: "notice"; tone: Tone; text: Phrase | string }
@@ -65,7 +70,8 @@ export class Timeline {
 
   stream({ kind, text }: Preview): void {
     const before = this.preview?.kind === kind ? this.preview.text : "";
-    this.preview = { kind, text: (before + text).slice(-MAX_PREVIEW_CHARS) };
+    const progress = findProgress({ kind, text });
+    this.preview = { kind, text: progress ? `${progress}\n` : (before + text).slice(-MAX_PREVIEW_CHARS) };
     if (this.phase === "retrying") this.phase = "thinking";
   }
 
@@ -152,6 +158,11 @@ export class Timeline {
             : [notice(["compacted", compact(beforeTokens), compact(afterTokens)])];
         return problem ? [...done, notice(["noSummary", problem], "caution")] : done;
       }
+      case "contextRewound":
+        // The events that they came from may not have been seen, so a client asks the kernel for these.
+        this.todos = [];
+        this.contextTokens = 0;
+        return [notice(describeRewind(body.value), "good")];
       case "stepReminded":
         return body.value.stall ? [notice(["nudged", body.value.stall], "caution")] : [];
       case "todosUpdated":
@@ -184,8 +195,19 @@ export class Timeline {
     const plan: Entry[] = ended.plan ? [{ kind: "answer", text: ended.plan.text }] : [];
     if (!errand) return [...plan, ...(goal ? [{ kind: "goal", goal } as const] : []), { kind: "closing", ending }];
     if (errand.compacts && ending.ended.status === "parked") return [notice(ending.ended.message, "caution")];
-    if (errand.reverses && ending.ended.status === "completed")
-      return [notice([errand.redo ? "redone" : "undone", errand.reverses], "good")];
-    return errand.preface && ending.survey?.changed ? [notice(["changedUndo", ending.survey.changed])] : [];
+    const { survey } = ending;
+    if (errand.preface) return survey ? describeOwnCommand(survey) : [];
+    const isUndo = errand.reverses && !errand.rewinds && ended.status === "completed";
+    return [
+      ...(isUndo ? [notice([errand.redo ? "redone" : "undone", errand.reverses], "good")] : []),
+      ...(survey?.agedOut ? [notice(["agedOut", survey.agedOut], "caution")] : []),
+    ];
   }
+}
+
+/** What a person's own command changed. */
+function describeOwnCommand(survey: Survey): Entry[] {
+  const rest: Entry = { kind: "changes", survey };
+  if (survey.changed) return [notice(["changedUndo", survey.changed]), rest];
+  return hasChanges(survey) ? [rest, notice(["undoHint"])] : [rest];
 }

@@ -1,6 +1,10 @@
 // All that the terminal client says, in English and in Chinese. {0} is the first value, and {0s} a
 // plural's s. What the services say, such as a provider's error, is shown as it comes.
+import { CHANGE_WORDS } from "./change-words.ts";
+
 const CATALOG = {
+  ...CHANGE_WORDS,
+
   // The composer and the status line.
   placeholder: ["Ask, or give a task.  / commands  @ files  ! shell", "提问或下达任务。  / 命令  @ 文件  ! shell"],
   placeholderBusy: ["Enter steers the Run, Tab queues for afterwards", "Enter 插入指示，Tab 排队稍后执行"],
@@ -82,8 +86,6 @@ const CATALOG = {
   forked: ["Forked from Session {0}, after Run {1}.", "从会话 {0} 的运行 {1} 之后分叉。"],
   reconciledDone: ["You settled {0} as completed.", "你已将 {0} 认定为完成。"],
   reconciledNot: ["You settled {0} as failed.", "你已将 {0} 认定为失败。"],
-  undone: ["↶ Run {0} is undone. /redo brings it back.", "↶ 已撤销运行 {0}。/redo 可恢复。"],
-  redone: ["↷ Run {0} is redone.", "↷ 已重做运行 {0}。"],
   changedUndo: ["{0} file{0s} changed. /undo reverses that.", "{0} 个文件有改动。/undo 可撤销。"],
   earlier: ["… Earlier parts of this Session are in /runs.", "… 更早的内容见 /runs。"],
   outage: ["A service has stopped. Reconnecting; nothing is lost.", "一个服务已停止，正在重连；不会丢失任何内容。"],
@@ -111,12 +113,6 @@ const CATALOG = {
   checkExited: ["not verified: {0} exited {1}", "未验证：{0} 退出码 {1}"],
   checkAltered: ["not verified: the check passes only as changed", "未验证：检查仅在被修改后才通过"],
   unchecked: ["not verified: no check ran", "未验证：没有运行检查"],
-  changed: ["{0} file{0s} changed: {1}", "{0} 个文件有改动：{1}"],
-  changesUnknown: ["Changed files are not known: {0}", "无法得知改动了哪些文件：{0}"],
-  unsaved: ["Changed, and in no snapshot: {0}", "有改动但不在快照中：{0}"],
-  added: ["new", "新增"],
-  modified: ["changed", "修改"],
-  deleted: ["deleted", "删除"],
   steps: ["{0} step{0s}", "{0} 步"],
   tokens: ["{0} tokens", "{0} tokens"],
   resumeHint: ["/resume goes on.", "/resume 可继续。"],
@@ -147,8 +143,8 @@ const CATALOG = {
   approveUnsandboxed: ["Run this command outside the sandbox?", "在沙箱之外运行这条命令？"],
   givenReason: ["Its reason: {0}", "理由：{0}"],
   leavesSandbox: [
-    "It gets all your rights, files, logins and network. Undo covers only the workspace's files: not git's own state, a push, or anything else.",
-    "它将拥有你的全部权限、文件、登录凭据和网络。撤销只涵盖工作区的文件，不涵盖 git 自身的状态、推送或其他任何改动。",
+    "It gets all your rights, files, logins and network. Undo covers only the workspace and its repository: not a push, or anything else.",
+    "它将拥有你的全部权限、文件、登录凭据和网络。撤销只涵盖工作区及其仓库，不涵盖推送或其他任何改动。",
   ],
   reachesHost: ["It can reach {0}. Undo cannot take back what it sends.", "它可以访问 {0}。撤销无法收回它发出的内容。"],
   readsPath: ["It can read {0}, and what it prints goes to the model.", "它可以读取 {0}，其输出将发送给模型。"],
@@ -260,6 +256,7 @@ const CATALOG = {
   ],
   planRejected: ["The plan is rejected.", "计划已拒绝。"],
   planHint: ["/plan reviews it.", "/plan 可审阅。"],
+  planWaits: ["A plan waits for a review. /plan shows it.", "有一份计划待审阅。/plan 可查看。"],
   noPlan: ["No plan waits for a review. /plan TASK asks for one.", "没有待审阅的计划。用 /plan 任务 生成一份。"],
 
   // Goals.
@@ -481,17 +478,6 @@ const CATALOG = {
   cost: ["Cost", "费用"],
   total: ["Session", "会话合计"],
   inOut: ["{0} in ({1} cached), {2} out", "输入 {0}（缓存 {1}），输出 {2}"],
-  undoRun: ["Undo Run {0}?", "撤销运行 {0}？"],
-  redoRun: ["Redo Run {0}?", "重做运行 {0}？"],
-  remove: ["remove", "删除"],
-  restore: ["restore", "还原"],
-  conflict: ["conflict", "冲突"],
-  notRestored: ["not restored", "无法还原"],
-  outsideEffects: ["anything outside the workspace or in .git", "工作区之外或 .git 中的内容"],
-  goAhead: ["Go ahead", "执行"],
-  keepConflicts: ["Go ahead, and keep the conflicts as they are", "执行，冲突文件保持原样"],
-  overwrite: ["Go ahead, and overwrite them", "执行并覆盖冲突文件"],
-  kept: ["Kept as they are: {0}", "保持原样：{0}"],
   pickRun: ["Runs in this Session", "本会话的运行"],
   pickFork: ["Fork after which Run? Files stay as they are.", "从哪次运行之后分叉？文件保持不变。"],
   showRun: ["Show it", "查看"],
@@ -532,9 +518,10 @@ const CATALOG = {
   "/memory": ["list and change memories, or add one", "查看、修改或添加记忆"],
   "/cost": ["show tokens and money for each Run", "查看每次运行的用量与费用"],
   "/show": ["expand an Action", "展开一个动作"],
-  "/diff": ["show what the last Run changed", "查看上一次运行的改动"],
+  "/diff": ["show what the last Run changed, or all Runs", "查看上一次或全部运行的改动"],
   "/undo": ["reverse the last Run's changes", "撤销上一次运行的改动"],
-  "/redo": ["reverse the last undo", "恢复上一次撤销"],
+  "/redo": ["reverse the last undo or rewind", "恢复上一次撤销或回退"],
+  "/rewind": ["take files and conversation back to an earlier prompt", "将文件和对话回退到之前的提示"],
   "/worktree": ["apply or drop this Session's worktree", "应用或丢弃本会话的工作树"],
   "/resume": ["go on with a stopped Run", "继续已停止的运行"],
   "/fork": ["go on in a copy of this Session", "在此会话的副本中继续"],
@@ -568,6 +555,9 @@ export type Say = (...phrase: Phrase) => string;
 export function speaking(language: Language): Say {
   return speakingFrom(CATALOG, language);
 }
+
+/** The command line speaks only English. */
+export const sayInEnglish: Say = speaking("en");
 
 export function speakingFrom<Known extends string>(
   catalog: Record<Known, readonly [string, string]>,

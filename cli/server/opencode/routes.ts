@@ -8,8 +8,9 @@ import { VERSION } from "../../../proto/runtime/build.ts";
 import { Refusal } from "../../../proto/runtime/errors.ts";
 import { newSessionId } from "../../../proto/runtime/paths.ts";
 import type { Qi } from "../../sdk/client.ts";
+import { replayConversation } from "../../sdk/conversation.ts";
 import type { Choice } from "../../sdk/provider.ts";
-import { cancelRun, listSessions, subscribe } from "../../sdk/sessions.ts";
+import { cancelRun, listSessions } from "../../sdk/sessions.ts";
 import type { Setup } from "../../sdk/setup.ts";
 import { type App, bodyOf, type Context, HttpError, numberOf } from "../http.ts";
 import { type Found, sessionOf } from "../sessions.ts";
@@ -115,7 +116,7 @@ function addMessageRoutes(app: App, qi: Qi, setup: Setup, choice: Choice, runs: 
   const turnsOf = async (c: Context, limit?: number): Promise<Turn[]> => {
     const { id } = await named(c);
     const messages = new Messages(id, workspace, limit || Infinity);
-    for await (const { events } of subscribe(qi, id, 0, "now")) for (const event of events) messages.add(event);
+    for await (const { events } of replayConversation(qi, id)) for (const event of events) messages.add(event);
     return messages.turns;
   };
   app.get("/session/:id/message", async (c) => c.json(await turnsOf(c, numberOf("limit", c.req.query("limit")))));

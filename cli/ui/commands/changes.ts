@@ -1,84 +1,25 @@
-// The commands for what a Run did: looking at it, reversing it, and going on with it.
+// The commands for what a Run did: looking at it, and going on with it.
 
 import { Refusal } from "../../../proto/runtime/errors.ts";
 import { runName } from "../../options.ts";
-import { findSession, runErrand } from "../../sdk/sessions.ts";
 import { MARKS } from "../../view/actions.ts";
-import { FORWARD } from "../../view/diff.ts";
-import { notice } from "../../view/timeline.ts";
+import { describeSummary } from "../../view/changes.ts";
+import { type Entry, notice } from "../../view/timeline.ts";
 import type { Client } from "../client.ts";
 import { answerParked, settleStored } from "../settling.ts";
 import { storedId } from "./sessions.ts";
 
-export async function showDiff(client: Client, run: string): Promise<void> {
-  const request = { session: storedId(client), reversal: { run: run && runName(run) }, diff: true };
-  const { diff } = await client.qi.ask(() => client.qi.kernel.compare(request));
-  client.surface.print(diff ? { kind: "diff", text: diff } : notice(["none"]));
-}
-
-export function undo(client: Client, run: string): Promise<void> {
-  return reverse(client, run, false);
-}
-
-export function redo(client: Client, run: string): Promise<void> {
-  return reverse(client, run, true);
-}
-
-async function reverse(client: Client, given: string, redo: boolean): Promise<void> {
-  const { qi, surface, thread, setup } = client;
-  const session = storedId(client);
-  const { run, changes, conflicts, unrestorable } = await qi.ask(() =>
-    qi.kernel.compare({ session, reversal: { run: given && runName(given), redo } }),
-  );
-  const disputed = new Set(conflicts);
-  const rows = [
-    ...changes.map(({ path, kind }) => [
-      client.say(disputed.has(path) ? "conflict" : kind === "added" ? "remove" : "restore"),
-      path,
-    ]),
-    ...[...unrestorable, client.say("outsideEffects")].map((what) => [client.say("notRestored"), what]),
+/** `given` is a Run, or "all" for the whole Session. */
+export async function showDiff(client: Client, given: string): Promise<void> {
+  const all = given.toLowerCase() === "all";
+  const run = given && !all ? runName(given) : "";
+  const request = { session: storedId(client), reversal: { run }, diff: true, all };
+  const { diff, summary } = await client.qi.ask(() => client.qi.kernel.compare(request));
+  const entries: Entry[] = [
+    ...(diff ? [{ kind: "diff", text: diff } as const] : []),
+    ...describeSummary(client.say, summary).map(({ text, tone }) => notice(text, tone)),
   ];
-  const words =
-    conflicts.length > 0 ? (["keepConflicts", "overwrite", "notNow"] as const) : (["goAhead", "notNow"] as const);
-  const chosen = await surface.choose({
-    title: client.say(redo ? "redoRun" : "undoRun", run),
-    body: [{ kind: "table", rows }],
-    options: words.map((value) => ({ label: client.say(value), value })),
-  });
-  if (!chosen || chosen === "notNow") return;
-  const reversal = { run, redo, force: chosen === "overwrite" };
-  const kept = await runErrand(qi, { id: session, workspace: setup.workspace }, reversal, redo ? "redo" : "undo");
-  await thread.catchUp();
-  if (kept.length > 0) surface.print(notice(["kept", kept.join(", ")], "caution"));
-}
-
-export async function worktree(client: Client): Promise<void> {
-  const { qi, surface, thread } = client;
-  if (!thread.worktree) throw new Refusal(client.say("noWorktree"));
-  const found = await findSession(qi, thread.id);
-  const { changes, conflicts, unrestorable } = await qi.ask(() =>
-    qi.kernel.compare({ session: thread.id, reversal: { worktree: "apply" } }),
-  );
-  const rows = [
-    ...changes.map(({ path, kind }) => [client.say(conflicts.includes(path) ? "conflict" : FORWARD[kind]), path]),
-    ...unrestorable.map((what) => [client.say("notApplied"), what]),
-  ];
-  const force = conflicts.length > 0;
-  const words = force
-    ? (["notNow", "worktreeForce", "worktreeDrop"] as const)
-    : (["worktreeApply", "notNow", "worktreeDrop"] as const);
-  const chosen = await surface.choose({
-    title: client.say("worktreeTitle"),
-    body: [{ kind: "table", rows }],
-    options: words.map((value) => ({ label: client.say(value), value })),
-  });
-  if (!chosen || chosen === "notNow") return;
-  const how = chosen === "worktreeDrop" ? "drop" : "apply";
-  const kept = await runErrand(qi, found, { worktree: how, force }, how, found.seq);
-  await thread.catchUp();
-  thread.worktree = (await findSession(qi, thread.id)).worktree;
-  if (kept.length > 0) surface.print(notice(["kept", kept.join(", ")], "caution"));
-  else surface.print(notice([how === "drop" ? "worktreeDropped" : "worktreeApplied"], "good"));
+  client.surface.print(...(entries.length > 0 ? entries : [notice(["none"])]));
 }
 
 export async function resume(client: Client): Promise<void> {

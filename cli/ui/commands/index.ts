@@ -1,7 +1,7 @@
 // Every slash command. The menu and /help are made from this list, and each one's description is the word "/name".
 import type { Word } from "../../view/words.ts";
 import type { Client } from "../client.ts";
-import { redo, resume, showAction, showDiff, undo, worktree } from "./changes.ts";
+import { resume, showAction, showDiff } from "./changes.ts";
 import { bestOf, subagent } from "./children.ts";
 import { skills, workflow } from "./extensions.ts";
 import { goal } from "./goal.ts";
@@ -14,6 +14,7 @@ import { context, cost, help, status, todos } from "./reports.ts";
 import { compact, exportSession, fork, rename, runs, sessions } from "./sessions.ts";
 import { settings } from "./settings.ts";
 import { tasks } from "./tasks.ts";
+import { redo, rewind, undo, worktree } from "./undo.ts";
 import { watch } from "./watch.ts";
 
 type Named<Each> = Each extends `/${infer Name}` ? Name : never;
@@ -41,9 +42,10 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "skills", takes: "TEXT", when: "idle", run: skills },
   { name: "mcp", run: mcp },
   { name: "subagent", run: subagent },
-  { name: "diff", takes: "RUN", run: showDiff },
+  { name: "diff", takes: "RUN|all", run: showDiff },
   { name: "undo", takes: "RUN", when: "idle", run: undo },
   { name: "redo", takes: "RUN", when: "idle", run: redo },
+  { name: "rewind", takes: "RUN", when: "idle", run: rewind },
   { name: "worktree", when: "idle", run: worktree },
   { name: "resume", when: "idle", run: resume },
   { name: "show", takes: "ACTION", run: showAction },

@@ -16,6 +16,7 @@ const KEYS: [string, Word][] = [
   ["Tab", "keyQueue"],
   ["Ctrl+J", "keyNewline"],
   ["Esc", "keyCancel"],
+  ["Esc Esc", "/rewind"],
   ["Shift+Tab", "keyMode"],
   ["↑ ↓, Ctrl+R", "keyHistory"],
   ["Ctrl+O", "/show"],

@@ -4,12 +4,15 @@ import type { RunEnded } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionOutline, SessionOutlineStretch } from "../../../proto/gen/qi/v1/kernel.ts";
 import { codeOf, Refusal } from "../../../proto/runtime/errors.ts";
 import { runName } from "../../options.ts";
+import { findRewinds } from "../../sdk/conversation.ts";
 import { listSessions, subscribe } from "../../sdk/sessions.ts";
+import { isInConversation } from "../../view/conversation.ts";
 import { markdownOf } from "../../view/markdown.ts";
 import { clock } from "../../view/text.ts";
 import { notice, Timeline } from "../../view/timeline.ts";
 import type { Client } from "../client.ts";
-import { showDiff, undo } from "./changes.ts";
+import { showDiff } from "./changes.ts";
+import { rewind, undo } from "./undo.ts";
 
 export function storedId(client: Client): string {
   if (!client.thread.stored) throw new Refusal(client.say("noRunYet"));
@@ -27,11 +30,16 @@ export function statusWord(client: Client, { status, reason }: Pick<RunEnded, "s
 
 async function pickRun(client: Client, title: string): Promise<SessionOutlineStretch[] | undefined> {
   const all = new Map<string, SessionOutlineStretch[]>();
-  for (const stretch of (await outline(client)).stretches)
-    all.set(stretch.run, [...(all.get(stretch.run) ?? []), stretch]);
+  const { stretches } = await outline(client);
+  const rewinds = await findRewinds(client.qi, client.thread.id, stretches);
+  const isRewound = ({ errand, prompt, firstSeq }: SessionOutlineStretch): boolean =>
+    (!errand || prompt !== "") && !isInConversation(rewinds, firstSeq);
+  for (const stretch of stretches) all.set(stretch.run, [...(all.get(stretch.run) ?? []), stretch]);
   const options = [...all].reverse().map(([run, value]) => ({
     label: `${run} ${value[0]?.prompt || value[0]?.title}`,
-    detail: statusWord(client, value.at(-1)?.ended ?? { status: "running", reason: "no_reason" }),
+    detail: value.every(isRewound)
+      ? client.say("rewoundMark")
+      : statusWord(client, value.at(-1)?.ended ?? { status: "running", reason: "no_reason" }),
     value,
   }));
   return client.surface.choose({ title, options, searchable: true });
@@ -49,6 +57,7 @@ export async function runs(client: Client): Promise<void> {
     ...(!client.thread.live && {
       undoIt: (): Promise<void> => undo(client, run),
       forkHere: (): Promise<void> => fork(client, run),
+      rewindHere: (): Promise<void> => rewind(client, run),
     }),
   };
   const options = Object.entries(acts).map(([word, value]) => ({

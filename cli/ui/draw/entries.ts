@@ -1,6 +1,7 @@
 // Each entry of the timeline as lines. This is where text from models, tools and files is made plain.
-import type { Goal } from "../../../proto/gen/qi/v1/types.ts";
+import type { Goal, Survey } from "../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, MARKS, markOf, runsCommand } from "../../view/actions.ts";
+import { describeSurvey, hasChanges } from "../../view/changes.ts";
 import type { Ending } from "../../view/closing.ts";
 import { diffLines } from "../../view/diff.ts";
 import { dollars, duration, exact, oneLine, plain } from "../../view/text.ts";
@@ -47,6 +48,8 @@ export function drawEntry(pen: Pen, entry: Entry): string[] {
       return action(pen, entry.action, Boolean(entry.whole));
     case "closing":
       return closing(pen, entry.ending);
+    case "changes":
+      return drawSurvey(pen, entry.survey).flatMap((note) => pen.wrap(note, "  "));
     case "child":
       return [child(pen, entry)];
     case "goal":
@@ -178,6 +181,10 @@ function action(pen: Pen, view: ActionView, whole: boolean): string[] {
   return runsCommand(view) ? [line, ...more, ...shown] : [line, ...shown, ...more];
 }
 
+function drawSurvey(pen: Pen, survey: Survey | undefined): string[] {
+  return describeSurvey(pen.say, survey).map(({ tone, text }) => pen.in(tone, text));
+}
+
 function closing(pen: Pen, ending: Ending): string[] {
   const { ended, survey, worktree, goal, tookMs } = ending;
   const { status, reason, steps, usage, costUsd, message } = ended;
@@ -198,14 +205,14 @@ function closing(pen: Pen, ending: Ending): string[] {
     survey?.changed &&
       pen.say("changed", survey.changed, names.join(", ") + (survey.changed > names.length ? ", …" : "")),
     survey?.problem && pen.say("changesUnknown", oneLine(survey.problem, 300)),
-    survey?.omitted.length && pen.say("unsaved", oneLine(survey.omitted.join(", "), 300)),
+    ...drawSurvey(pen, survey),
     verdict && pen.in(verdict.tone, pen.say(...verdict.phrase)),
     ended.openTodos.length &&
       pen.in("caution", pen.say("openTodos", ended.openTodos.length, oneLine(ended.openTodos.join("; "), 300))),
     (status === "failed" || ["budget", "credentials", "question", "stagnation"].includes(reason)) &&
       pen.in(tone, oneLine(message, 900)),
     hint && pen.in("quiet", pen.say(hint)),
-    worktree && survey?.changed && pen.in("quiet", pen.say("worktreeHint")),
+    worktree && hasChanges(survey) && pen.in("quiet", pen.say("worktreeHint")),
   ];
   return [
     pen.clip(`${pen.in(tone, `${mark} ${how}`)} ${pen.in("quiet", `· ${facts.join(" · ")}`)}`),

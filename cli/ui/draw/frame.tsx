@@ -18,7 +18,14 @@ import { type Pen, widthOf } from "./pen.ts";
 import { layOut } from "./typing.ts";
 
 export interface Scene {
-  live?: { timeline: Timeline; elapsedMs: number; spin: number; stopping: boolean; previews: boolean };
+  live?: {
+    timeline: Timeline;
+    elapsedMs: number;
+    spin: number;
+    stopping: boolean;
+    canCancel: boolean;
+    previews: boolean;
+  };
   queue: readonly Message[];
   panel?: Panel;
   /** Keys go to the panel, if there is one, and not to the draft. */
@@ -95,7 +102,7 @@ export class Framer {
 
   #live(
     pen: Pen,
-    { timeline, elapsedMs, spin, stopping, previews }: NonNullable<Scene["live"]>,
+    { timeline, elapsedMs, spin, stopping, canCancel, previews }: NonNullable<Scene["live"]>,
     queue: readonly Message[],
     room: number,
   ): string[] {
@@ -108,7 +115,8 @@ export class Framer {
         ? todoLines(timeline.todos, Math.min(MAX_TODOS, Math.floor(room / 3)))
         : [];
     const word = stopping ? "stopping" : preview?.kind === "answer" ? "answering" : compacts ? "compacting" : phase;
-    const doing = `${mark} ${pen.say(word)} ${pen.in("quiet", `${duration(elapsedMs).replace(/\.\d/, "")} · ${pen.say("escCancels")}`)}`;
+    const facts = [duration(elapsedMs).replace(/\.\d/, ""), ...(canCancel ? [pen.say("escCancels")] : [])];
+    const doing = `${mark} ${pen.say(word)} ${pen.in("quiet", facts.join(" · "))}`;
     const queued = [
       ...queue.slice(0, MAX_QUEUED).map(({ text }) => pen.say("queued", oneLine(text))),
       ...(queue.length > MAX_QUEUED ? [pen.say("moreQueued", queue.length - MAX_QUEUED)] : []),

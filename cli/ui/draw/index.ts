@@ -26,8 +26,9 @@ export async function createDrawing(): Promise<Drawing> {
       return entries.flatMap((entry) => {
         const lines = drawEntry(pen, entry);
         if (lines.length === 0 || entry.kind === "event") return lines;
-        const together = entry.kind === last && (last === "notice" || (entry.kind === "action" && !entry.whole));
-        last = entry.kind;
+        const kind = entry.kind === "changes" ? "notice" : entry.kind;
+        const together = kind === last && (last === "notice" || (entry.kind === "action" && !entry.whole));
+        last = kind;
         return together ? lines : ["", ...lines];
       });
     },

@@ -1,8 +1,10 @@
 // The small pieces that every view is made of. All text goes in as text.
+
 import { type ReactNode, useEffect, useState } from "react";
 import type { Image, RunReason, RunStatus } from "../../../proto/gen/qi/v1/types.ts";
 import { markOf } from "../../view/actions.ts";
 import { diffLines } from "../../view/diff.ts";
+import type { Line } from "../../view/story.ts";
 import { exact, plain, type Tone } from "../../view/text.ts";
 import { request, Unauthorized } from "./api.ts";
 import { linkTo, type Route } from "./route.ts";
@@ -152,4 +154,12 @@ function Picture({ path }: { path: string }): ReactNode {
 
 export function nameOf(workspace: string): string {
   return workspace.split("/").at(-1) || workspace;
+}
+
+export function Notes({ lines }: { lines: readonly Line[] }): ReactNode {
+  return lines.map(({ tone, text }) => (
+    <p key={text} className={tone}>
+      {text}
+    </p>
+  ));
 }

@@ -1,11 +1,12 @@
 import { type ReactNode, useEffect } from "react";
+import { isInConversation } from "../../view/conversation.ts";
 import { clock, compact, dollars, oneLine, plain } from "../../view/text.ts";
 import type { Detail } from "../shapes.ts";
 import { useData } from "./api.ts";
 import { Charts } from "./charts.tsx";
 import { Events } from "./events.tsx";
 import { Inspector } from "./inspector.tsx";
-import { MORE_EVENTS, useLog } from "./log.ts";
+import { MORE_EVENTS, useLog, valuesOf } from "./log.ts";
 import { Chip, Empty, Facts, nameOf, Status, Tabs, Waiting } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { Story } from "./story.tsx";
@@ -32,7 +33,8 @@ export function SessionPage({ route, tick }: Props): ReactNode {
 }
 
 function Session({ detail, route: given, tick }: Props & { detail: Detail }): ReactNode {
-  const [{ label }, { id, stretches, title }] = [useWords(), detail];
+  const { label, say } = useWords();
+  const { id, stretches, title } = detail;
   const log = useLog(id, detail.seq);
   const runs = stretches.filter(({ run }, index) => run !== stretches[index - 1]?.run);
   const first =
@@ -44,6 +46,9 @@ function Session({ detail, route: given, tick }: Props & { detail: Detail }): Re
   );
   const items = log.items.filter(({ seq }) => spans.some(([start, end]) => seq >= start && seq < end));
   const route = { ...given, id };
+  const rewinds = valuesOf(log.events, "contextRewound");
+  const isRewound = ({ errand, prompt, firstSeq }: Detail["stretches"][number]): boolean =>
+    (!errand || prompt !== "") && !isInConversation(rewinds, firstSeq);
   useEffect(() => {
     document.title = `${plain(title) || id} · Qi`;
   }, [title, id]);
@@ -65,10 +70,13 @@ function Session({ detail, route: given, tick }: Props & { detail: Detail }): Re
               .filter((each) => each === runs.find((other) => other.run === each.run))
               .map((each) => (
                 <option key={each.run} value={each.run}>
-                  {[each.run, oneLine(each.title)].filter(Boolean).join(" · ")}
+                  {[each.run, oneLine(each.title), isRewound(each) && say("rewoundMark")].filter(Boolean).join(" · ")}
                 </option>
               ))}
           </select>
+        )}
+        {OF_ONE_RUN.includes(route.tab) && first && isRewound(first) && (
+          <p className="notice caution">{say("runWasRewound")}</p>
         )}
         {log.error && <Waiting error={log.error} />}
         {log.skipped > 0 && !log.loading && log.events.length > MORE_EVENTS && (

@@ -1,12 +1,13 @@
 // A Run as it went: its prompt, each Step's words and Actions, and how it ended.
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { type ActionView, isSilent, MARKS, runsCommand } from "../../view/actions.ts";
+import { describeSurvey } from "../../view/changes.ts";
 import type { Ending } from "../../view/closing.ts";
 import { compact, dollars, duration, exact, oneLine, plain } from "../../view/text.ts";
 import { verdictOf } from "../../view/verdict.ts";
 import type { Item, Log, StepView } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
-import { Diff, Empty, Output, Pictures, Status, Waiting } from "./parts.tsx";
+import { Diff, Empty, Notes, Output, Pictures, Status, Waiting } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 import { GoalCard } from "./work.tsx";
@@ -105,6 +106,8 @@ function Told({ entry, log, route }: Props & Pick<Item, "entry">): ReactNode {
       return <GoalCard goal={entry.goal} />;
     case "closing":
       return <Closing ending={entry.ending} />;
+    case "changes":
+      return <Notes lines={describeSurvey(say, entry.survey)} />;
     case "notice":
       return (
         <p className={`notice ${entry.tone}`}>
@@ -196,6 +199,7 @@ function Closing({ ending }: { ending: Ending }): ReactNode {
       </p>
       {verdict && <p className={verdict.tone}>{say(...verdict.phrase)}</p>}
       {survey && survey.changed > 0 && <p>{say("changed", survey.changed, names.join(", "))}</p>}
+      <Notes lines={describeSurvey(say, survey)} />
       {openTodos.length > 0 && <p className="caution">{say("openTodos", openTodos.length, openTodos.join("; "))}</p>}
       {message && <p className="as-is">{plain(message)}</p>}
     </div>

@@ -2,12 +2,14 @@
 import type { ReactNode } from "react";
 import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
 import type { Comparison, Goal, Memory } from "../../../proto/gen/qi/v1/types.ts";
+import { describeSummary } from "../../view/changes.ts";
+import { isInConversation } from "../../view/conversation.ts";
 import { clock, exact, oneLine, plain, shortRevision } from "../../view/text.ts";
 import type { Detail } from "../shapes.ts";
 import { useData } from "./api.ts";
 import { type Log, valuesOf } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
-import { Chip, Diff, Empty, Output, Section, Status, Table, Waiting } from "./parts.tsx";
+import { Chip, Diff, Empty, Notes, Output, Section, Status, Table, Waiting } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 
@@ -15,13 +17,23 @@ const TODO_MARKS = { pending: "☐", in_progress: "▸", done: "☑", dropped: "
 
 export function Changes({ session, run, version }: { session: string; run: string; version: string }): ReactNode {
   const { data, error } = useData<Comparison>(`/page/sessions/${session}/diff/${run}`, version);
+  const { say } = useWords();
   if (!data) return <Waiting error={error} />;
-  return data.diff ? (
-    <div className="card">
-      <Diff text={data.diff} />
-    </div>
-  ) : (
-    <Empty />
+  const lines = describeSummary(say, data.summary);
+  if (!data.diff && lines.length === 0) return <Empty />;
+  return (
+    <>
+      {lines.length > 0 && (
+        <div className="card closing">
+          <Notes lines={lines} />
+        </div>
+      )}
+      {data.diff && (
+        <div className="card">
+          <Diff text={data.diff} />
+        </div>
+      )}
+    </>
   );
 }
 
@@ -83,8 +95,11 @@ export function Plans({
   detail: Detail;
 }): ReactNode {
   const { label } = useWords();
-  const [plans, reviews] = [valuesOf(log.events, "planRevised"), valuesOf(log.events, "planReviewed")];
-  const todos = valuesOf(log.events, "todosUpdated").at(-1)?.todos ?? stored;
+  const rewinds = valuesOf(log.events, "contextRewound");
+  const events = log.events.filter(({ seq }) => isInConversation(rewinds, seq));
+  const plans = valuesOf(events, "planRevised");
+  const reviews = valuesOf(events, "planReviewed");
+  const todos = valuesOf(events, "todosUpdated").at(-1)?.todos ?? stored;
   if (!goal && plans.length + todos.length === 0) return <Empty />;
   return (
     <>

@@ -1,0 +1,24 @@
+// After a rewind the client takes the conversation's state from the kernel, as it may not have seen the earlier events.
+import { ContextUse } from "../../proto/gen/qi/v1/kernel.ts";
+import { listPrompts } from "../sdk/conversation.ts";
+import { findSession } from "../sdk/sessions.ts";
+import { oneLine } from "../view/text.ts";
+import { notice, type Timeline } from "../view/timeline.ts";
+import type { Client } from "./client.ts";
+
+/** If the rewind is the last thing that happened, this also says where the conversation stands. */
+export async function catchUpOnRewind({ qi, surface }: Client, session: string, timeline: Timeline): Promise<void> {
+  const { todos, plan } = await findSession(qi, session);
+  const { stretches, context = ContextUse.create() } = await qi.ask(() => qi.kernel.outline({ session }));
+  timeline.todos = todos;
+  timeline.contextTokens ||=
+    context.system + context.tools + context.digest + context.user + context.model + context.results;
+  const rewind = timeline.run?.errand?.rewinds;
+  if (!rewind || timeline.run?.run !== stretches.at(-1)?.run) return;
+  const last = (await listPrompts(qi, session, stretches)).at(-1);
+  surface.print(
+    notice(last ? ["conversationEnds", last.run, oneLine(last.title)] : ["conversationEmpty"], "strong"),
+    ...(plan ? [notice(["planWaits"], "caution")] : []),
+    ...(rewind.beforeRun ? [notice(["redoRewind"])] : []),
+  );
+}

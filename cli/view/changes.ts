@@ -1,0 +1,137 @@
+// The changes beside those to source files, as lines for every front end: ignored files, build output and refs.
+import type { ChangeSummary, IgnoredChange, RefChange, Survey } from "../../proto/gen/qi/v1/types.ts";
+import type { Line } from "./story.ts";
+import { grouped, oneLine, type Tone } from "./text.ts";
+import type { Say, Word } from "./words.ts";
+
+const MAX_NAMED = 12;
+const SHORT_ID_CHARS = 7;
+const KINDS = ["added", "modified", "deleted"] as const;
+
+/** The word for each kind of change. Kinds that share a word are counted together. */
+type Wording = Record<(typeof KINDS)[number], Word>;
+
+const DONE: Wording = { added: "wasAdded", modified: "modified", deleted: "deleted" };
+const PLANNED: Record<"undo" | "apply", Wording> = {
+  undo: { added: "toRemove", modified: "toRestore", deleted: "toRestore" },
+  apply: { added: "toRemove", modified: "toChange", deleted: "toAdd" },
+};
+
+/** Whether the Run changed anything that its closing lines name. */
+export function hasChanges(survey: Survey | undefined): boolean {
+  return Boolean(survey?.changed || survey?.omitted.length || hasEntries(survey?.summary));
+}
+
+export function hasEntries(summary: ChangeSummary | undefined): boolean {
+  return Boolean(summary?.ignored.length || summary?.refs.length);
+}
+
+/** All that a survey says, after the line that names the source files. */
+export function describeSurvey(say: Say, survey: Survey | undefined): Line[] {
+  if (!survey) return [];
+  const omitted = survey.omitted.map((path) => oneLine(path));
+  return [
+    ...describeSummary(say, survey.summary),
+    ...listOnOneLine(say, "unsaved", omitted, "normal"),
+    ...describeAgedOut(say, survey.agedOut),
+  ];
+}
+
+export function describeAgedOut(say: Say, runs: number): Line[] {
+  return runs > 0 ? [{ tone: "caution", text: say("agedOut", runs) }] : [];
+}
+
+/** What happened. Each line names no more than `most` places or refs. */
+export function describeSummary(say: Say, summary: ChangeSummary | undefined, most = MAX_NAMED): Line[] {
+  const { ignored = [], refs = [] } = summary ?? {};
+  const lost = ignored.filter(isLoss).map((place) => describePlace(say, place, DONE));
+  const others = ignored.filter((place) => !isLoss(place));
+  const fresh = others
+    .filter(({ generated }) => !generated)
+    .map((place) => (isDirectory(place) ? describePlace(say, place, DONE) : oneLine(place.path)));
+  const generated = others.filter((place) => place.generated).map((place) => describePlace(say, place, DONE));
+  const moved = refs.map((ref) => describeRef(say, ref, DONE));
+  return [
+    ...listOnOneLine(say, "ignoredLost", lost, "caution", most),
+    ...listOnOneLine(say, "ignoredNew", fresh, "normal", most),
+    ...listOnOneLine(say, "generatedFiles", generated, "normal", most),
+    ...listOnOneLine(say, "refs", moved, "normal", most),
+  ];
+}
+
+/** What an undo, or applying a worktree, would do. The summary has the changes that it takes back. */
+export function describePlanned(say: Say, summary: ChangeSummary | undefined, action: "undo" | "apply"): Line[] {
+  const { ignored = [], refs = [] } = summary ?? {};
+  const wording = PLANNED[action];
+  const describePlaces = (generated: boolean): string[] =>
+    ignored.filter((place) => place.generated === generated).map((place) => describePlace(say, place, wording));
+  const moved = refs.map((ref) => describeRef(say, ref, wording));
+  return [
+    ...listOnOneLine(say, "ignoredFiles", describePlaces(false), "normal"),
+    ...listOnOneLine(say, "generatedFiles", describePlaces(true), "normal"),
+    ...listOnOneLine(say, "refs", moved, "normal"),
+  ];
+}
+
+export function joinNames(say: Say, names: readonly string[], most = MAX_NAMED): string {
+  const more = names.length > most ? [say("andMore", grouped(names.length - most))] : [];
+  return [...names.slice(0, most), ...more].join(", ");
+}
+
+/** A commit's id or a ref's name, as git abbreviates it. */
+export function abbreviate(value: string): string {
+  if (isCommitId(value)) return value.slice(0, SHORT_ID_CHARS);
+  return oneLine(value.replace(/^refs\/(heads|tags|remotes)\//, ""));
+}
+
+export function isCommitId(value: string): boolean {
+  return /^[0-9a-f]{40,64}$/.test(value);
+}
+
+/** Says which repository a text is about, unless that is the project's own. */
+export function placeInRepository(say: Say, repository: string, text: string): string {
+  return repository ? say("inRepository", oneLine(repository), text) : text;
+}
+
+function listOnOneLine(say: Say, word: Word, names: readonly string[], tone: Tone, most = MAX_NAMED): Line[] {
+  return names.length > 0 ? [{ tone, text: say(word, joinNames(say, names, most)) }] : [];
+}
+
+/** Build output changes all the time, so it counts as lost only when its whole directory has gone. */
+function isLoss({ generated, gone, modified, deleted }: IgnoredChange): boolean {
+  return generated ? gone : modified + deleted > 0;
+}
+
+function isDirectory({ path }: IgnoredChange): boolean {
+  return path.endsWith("/");
+}
+
+function describePlace(say: Say, place: IgnoredChange, wording: Wording): string {
+  const counts = new Map<Word, number>();
+  for (const kind of KINDS.filter((each) => place[each] > 0))
+    counts.set(wording[kind], (counts.get(wording[kind]) ?? 0) + place[kind]);
+  const parts = [...counts].map(([word, number]) =>
+    isDirectory(place) ? say("counted", grouped(number), say(word)) : say(word),
+  );
+  return `${oneLine(place.path)} (${parts.join(", ")})`;
+}
+
+function describeRef(say: Say, ref: RefChange, wording: Wording): string {
+  return placeInRepository(say, ref.repository, describeMove(say, ref, wording));
+}
+
+function describeMove(say: Say, { name, before, after }: RefChange, wording: Wording): string {
+  const isDone = wording === DONE;
+  const kind = !before ? "added" : !after ? "deleted" : "modified";
+  if (name === "refs/stash") return `${say("stash")} (${say(wording[kind])})`;
+  if (kind !== "modified") return say("refAt", nameRef(say, name), say(wording[kind]), abbreviate(before || after));
+  const from = abbreviate(isDone ? before : after);
+  const to = abbreviate(isDone ? after : before);
+  const isSwitch = name === "HEAD" && !(isCommitId(before) && isCommitId(after));
+  return isSwitch ? say(isDone ? "headSwitched" : "headToSwitch", from, to) : `${abbreviate(name)} ${from} → ${to}`;
+}
+
+function nameRef(say: Say, name: string): string {
+  if (name.startsWith("refs/heads/")) return say("branch", abbreviate(name));
+  return name.startsWith("refs/tags/") ? say("tag", abbreviate(name)) : abbreviate(name);
+}

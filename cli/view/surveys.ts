@@ -1,0 +1,49 @@
+// Merges the surveys of a goal's Runs, or of a workflow's nodes, into one for the closing lines.
+import type { ChangeSummary, IgnoredChange, RefChange, Survey } from "../../proto/gen/qi/v1/types.ts";
+
+export function mergeSurveys(earlier: Survey | undefined, later: Survey): Survey {
+  if (!earlier) return later;
+  const paths = new Set(later.changes.map(({ path }) => path));
+  const others = earlier.changes.filter(({ path }) => !paths.has(path));
+  const unlisted = earlier.changed - earlier.changes.length;
+  return {
+    ...later,
+    changes: [...others, ...later.changes],
+    changed: later.changed + others.length + unlisted,
+    omitted: [...new Set([...earlier.omitted, ...later.omitted])],
+    summary: mergeSummaries(earlier.summary, later.summary),
+  };
+}
+
+function mergeSummaries(earlier: ChangeSummary | undefined, later: ChangeSummary | undefined): ChangeSummary {
+  const places = new Map(earlier?.ignored.map((place) => [place.path, place]));
+  for (const place of later?.ignored ?? []) places.set(place.path, mergePlaces(places.get(place.path), place));
+  const keyOf = ({ repository, name }: RefChange): string => `${repository}\0${name}`;
+  const refs = new Map(earlier?.refs.map((ref) => [keyOf(ref), ref]));
+  for (const ref of later?.refs ?? []) refs.set(keyOf(ref), { ...ref, before: (refs.get(keyOf(ref)) ?? ref).before });
+  return {
+    ignored: [...places.values()].filter(({ added, modified, deleted }) => added + modified + deleted > 0),
+    refs: [...refs.values()].filter(({ before, after }) => before !== after),
+  };
+}
+
+/** A summary does not name the files in a directory, so a directory's counts add up and no loss is hidden. */
+function mergePlaces(earlier: IgnoredChange | undefined, later: IgnoredChange): IgnoredChange {
+  if (!earlier) return later;
+  if (later.path.endsWith("/")) {
+    return {
+      ...later,
+      added: earlier.added + later.added,
+      modified: earlier.modified + later.modified,
+      deleted: earlier.deleted + later.deleted,
+    };
+  }
+  const wasThere = earlier.added === 0;
+  const isThere = later.deleted === 0;
+  return {
+    ...later,
+    added: Number(!wasThere && isThere),
+    modified: Number(wasThere && isThere),
+    deleted: Number(wasThere && !isThere),
+  };
+}

@@ -1,0 +1,87 @@
+// What the previews of undo, redo, rewind and applying a worktree say beside their lists of files.
+import type { Comparison, FileChange, Obstacle, RefChange } from "../../proto/gen/qi/v1/types.ts";
+import { quote } from "../../proto/runtime/shell.ts";
+import { abbreviate, describePlanned, isCommitId, joinNames, placeInRepository } from "./changes.ts";
+import type { Line } from "./story.ts";
+import { oneLine } from "./text.ts";
+import type { Say } from "./words.ts";
+
+const MAX_LISTED_FILES = 100;
+const MAX_COMMAND_CHARS = 1000;
+
+/** How the person forces an undo in this front end, and whether they have. */
+export interface Force {
+  name: string;
+  isOn: boolean;
+}
+
+/** The files that a preview lists, in their order. A list that is too long loses its conflicts last. */
+export function pickListed({ changes, conflicts }: Pick<Comparison, "changes" | "conflicts">): FileChange[] {
+  const disputed = new Set(conflicts);
+  const ranked = changes.toSorted((a, b) => Number(disputed.has(b.path)) - Number(disputed.has(a.path)));
+  const listed = new Set(ranked.slice(0, MAX_LISTED_FILES));
+  return changes.filter((change) => listed.has(change));
+}
+
+/** What goes back beside the source files. */
+export function describeRest(
+  say: Say,
+  { summary, repositoryFiles }: Pick<Comparison, "summary" | "repositoryFiles">,
+): Line[] {
+  const lines = describePlanned(say, summary, "undo");
+  if (repositoryFiles === 0 || summary?.refs.length) return lines;
+  return [...lines, { tone: "normal", text: say("refs", say("repositoryState")) }];
+}
+
+/** `command` is what reverses the operation. */
+export function describeUncertain(say: Say, paths: readonly string[], command: string): Line[] {
+  if (paths.length === 0) return [];
+  const names = paths.map((path) => oneLine(path));
+  return [{ tone: "caution", text: say("uncertain", joinNames(say, names, MAX_LISTED_FILES), command) }];
+}
+
+export function explainObstacles(say: Say, obstacles: readonly Obstacle[], force: Force): string[] {
+  const sentences = obstacles.map((each) => placeInRepository(say, each.repository, explain(say, each, force)));
+  return [...new Set(sentences)];
+}
+
+/** The refs that applying a worktree makes, and how to look at them. */
+export function describeFetched(say: Say, refs: readonly RefChange[]): Line[] {
+  const [first] = refs;
+  if (!first) return [];
+  const names = refs.map(({ repository, name, after }) =>
+    placeInRepository(say, repository, `${oneLine(name)} (${abbreviate(after)})`),
+  );
+  const git = first.repository ? `git --git-dir ${quote(first.repository)}` : "git";
+  const command = oneLine(`${git} log ${quote(first.name)}`, MAX_COMMAND_CHARS);
+  return [
+    { tone: "normal", text: say("fetched", joinNames(say, names)) },
+    { tone: "normal", text: say("fetchedHint", command) },
+  ];
+}
+
+function explain(say: Say, { kind, name, original, earlier, now }: Obstacle, force: Force): string {
+  const ref = name === "refs/stash" ? say("stash") : abbreviate(name);
+  switch (kind) {
+    case "switched":
+      return force.isOn
+        ? say("obstacle.switchedForced", abbreviate(now), abbreviate(earlier))
+        : say("obstacle.switched", abbreviate(now), abbreviate(earlier), commandToSwitch(earlier), force.name);
+    case "committed":
+      return say(force.isOn ? "obstacle.committedForced" : "obstacle.committed", ref, abbreviate(now), force.name);
+    case "moved": {
+      const stays = say(now ? "obstacle.moved" : "obstacle.deleted", ref, force.name);
+      return isCommitId(original) ? `${stays} ${say("obstacle.original", original)}` : stays;
+    }
+    case "pruned":
+      return say("obstacle.pruned", ref, oneLine(original));
+    case "changed":
+    case "no_kind":
+      return say("obstacle.changed", oneLine(name));
+  }
+}
+
+function commandToSwitch(head: string): string {
+  const target = isCommitId(head) ? `--detach ${head}` : quote(head.replace(/^refs\/heads\//, ""));
+  return oneLine(`git switch ${target}`, MAX_COMMAND_CHARS);
+}
