@@ -56,7 +56,7 @@ async function reply(client: Client, { text, choices }: Question, form: Omit<For
 async function approval(client: Client, action: ActionView, form: Omit<Form, "title">): Asking {
   const { surface } = client;
   const wants = keptWants(action);
-  const detail = keeping((...phrase) => client.say(...phrase), wants);
+  const detail = keeping(client.say, wants);
   const options: Option<ActionAnsweredVerdict>[] = [
     { label: client.say("once"), value: "once" },
     ...(wants.onlyOnce

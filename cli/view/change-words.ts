@@ -27,7 +27,7 @@ export const CHANGE_WORDS = {
   headToSwitch: ["HEAD to switch from {0} to {1}", "HEAD 将从 {0} 切换到 {1}"],
   inRepository: ["in {0}: {1}", "在 {0} 中：{1}"],
   agedOut: [
-    "The store for undo was full, so its oldest {0} Run{0s} left it and can no longer be undone. To keep more, raise max_gb under [undo] in config.toml.",
+    "The store for undo is full, so {0} Run{0s}, the oldest, left it and can no longer be undone. To keep more, raise max_gb under [undo] in config.toml.",
     "撤销存储已满，最早的 {0} 次运行已被移出，无法再撤销。如需保留更多，请调高 config.toml 中 [undo] 下的 max_gb。",
   ],
   undoHint: ["/undo reverses that.", "/undo 可撤销。"],

@@ -6,6 +6,7 @@ import type { Say, Word } from "./words.ts";
 
 const MAX_NAMED = 12;
 const SHORT_ID_CHARS = 7;
+const REF_ORDER = ["HEAD", "refs/heads/", "refs/stash", "refs/tags/", ""];
 const KINDS = ["added", "modified", "deleted"] as const;
 
 /** The word for each kind of change. Kinds that share a word are counted together. */
@@ -50,7 +51,7 @@ export function describeSummary(say: Say, summary: ChangeSummary | undefined, mo
     .filter(({ generated }) => !generated)
     .map((place) => (isDirectory(place) ? describePlace(say, place, DONE) : oneLine(place.path)));
   const generated = others.filter((place) => place.generated).map((place) => describePlace(say, place, DONE));
-  const moved = refs.map((ref) => describeRef(say, ref, DONE));
+  const moved = describeRefs(say, refs, DONE);
   return [
     ...listOnOneLine(say, "ignoredLost", lost, "caution", most),
     ...listOnOneLine(say, "ignoredNew", fresh, "normal", most),
@@ -65,7 +66,7 @@ export function describePlanned(say: Say, summary: ChangeSummary | undefined, ac
   const wording = PLANNED[action];
   const describePlaces = (generated: boolean): string[] =>
     ignored.filter((place) => place.generated === generated).map((place) => describePlace(say, place, wording));
-  const moved = refs.map((ref) => describeRef(say, ref, wording));
+  const moved = describeRefs(say, refs, wording);
   return [
     ...listOnOneLine(say, "ignoredFiles", describePlaces(false), "normal"),
     ...listOnOneLine(say, "generatedFiles", describePlaces(true), "normal"),
@@ -116,8 +117,12 @@ function describePlace(say: Say, place: IgnoredChange, wording: Wording): string
   return `${oneLine(place.path)} (${parts.join(", ")})`;
 }
 
-function describeRef(say: Say, ref: RefChange, wording: Wording): string {
-  return placeInRepository(say, ref.repository, describeMove(say, ref, wording));
+/** A fetch can move hundreds of remote refs, so the user's own come first. */
+function describeRefs(say: Say, refs: readonly RefChange[], wording: Wording): string[] {
+  const rank = ({ name }: RefChange): number => REF_ORDER.findIndex((start) => name.startsWith(start));
+  return refs
+    .toSorted((a, b) => rank(a) - rank(b))
+    .map((ref) => placeInRepository(say, ref.repository, describeMove(say, ref, wording)));
 }
 
 function describeMove(say: Say, { name, before, after }: RefChange, wording: Wording): string {

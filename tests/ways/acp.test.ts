@@ -227,3 +227,18 @@ test("of modes that are chosen while a Run starts, the last holds", async () => 
   await turn;
   expect([asked, workspace.read("a"), of("current_mode_update").at(-1).currentModeId]).toEqual([[], undefined, "ask"]);
 });
+
+test("a loaded Session leaves its rewound Runs out, until a redo", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, ["One."]);
+  await run(home, workspace, ["Two."], ["--session", session]);
+  const load = async () => {
+    const { open, said } = await editor(workspace, []);
+    await open("session/load", { sessionId: session });
+    return [said("user_message_chunk"), said()];
+  };
+  await home.qi(["rewind", session]);
+  expect(await load()).toEqual(["do the task", "One."]);
+  await home.qi(["redo", session]);
+  expect(await load()).toEqual(["do the taskdo the task", "One.Two."]);
+});

@@ -312,3 +312,15 @@ test("the manual's example runs, an id must be whole, and a stream ends with its
   expect((await ask("DELETE", `/session/${id}`)).status).toBe(200);
   expect(await stream.text()).toContain("run.ended");
 });
+
+test("OpenCode's messages leave rewound Runs out", async () => {
+  const { url, token, workspace } = await server([]);
+  const { session } = await run(home, workspace, ["One."]);
+  await run(home, workspace, ["Two."], ["--session", session]);
+  await home.qi(["rewind", session]);
+  const headers = { authorization: `Bearer ${token}` };
+  const client = createOpencodeClient({ baseUrl: url, headers, directory: workspace.path, throwOnError: true });
+  const { data = [] } = await client.session.messages({ path: { id: session } });
+  const texts = data.map((turn) => turn.parts.flatMap((part) => (part.type === "text" ? part.text : [])));
+  expect(texts).toEqual([["do the task"], ["One."]]);
+});

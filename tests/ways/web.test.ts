@@ -4,7 +4,7 @@ import { afterAll, expect, onTestFinished } from "vitest";
 import { CHROMIUM, startBrowser } from "../support/browser.ts";
 import { inside } from "../support/extensions.ts";
 import type { Home } from "../support/home.ts";
-import { background, delegate, delta, plan, read, routed, sh, sse, write } from "../support/model.ts";
+import { background, call, delegate, delta, plan, read, routed, sh, sse, write } from "../support/model.ts";
 import { priced } from "../support/priced.ts";
 import { markedSleep } from "../support/processes.ts";
 import { FAILING, FIX, MAIN_JOB } from "../support/projects.ts";
@@ -220,4 +220,24 @@ inChromium("without the token the page has nothing, and a bookmark outlasts the 
   await shows("Open the address that qi web printed");
   await page.goto(url);
   await shows("a private matter");
+});
+
+inChromium("a Run's lost ignored files are named, and a rewound Run is marked and loses its todos", async () => {
+  const workspace = home.workspace({ ".gitignore": "*.db\n", "dev.db": "rows" }).commit();
+  const todo = (title: string) => call("todo", { items: [{ title, status: "done" }] });
+  const { session } = await run(home, workspace, [todo("first todo"), "Noted."]);
+  const flags = ["--allow", "write,execute", "--session", session];
+  await run(home, workspace, [todo("second todo"), sh("rm dev.db"), "Cleaned."], flags);
+  await home.qi(["rewind", session]);
+  const { open, shows } = await workbench();
+  const loss = "Ignored files that were there before: dev.db (deleted)";
+  await open(`s/${session}/story?run=r2`);
+  await shows("This Run was rewound, so the model no longer sees it.");
+  await shows(loss);
+  await open(`s/${session}/story?run=r3`);
+  await shows("↶ Rewound to before Run r2.");
+  await open(`s/${session}/changes?run=r2`);
+  await shows(loss);
+  await open(`s/${session}/plans`);
+  await shows("first todo");
 });
