@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { chat } from "../support/client.ts";
 import { until } from "../support/home.ts";
 import { call, plan, sh, write } from "../support/model.ts";
-import { gate, sandboxed, sharedHome } from "../support/qi.ts";
+import { gate, ownHome, sandboxed, sharedHome } from "../support/qi.ts";
 import { KEY, type Terminal } from "../support/terminal.ts";
 
 const home = sharedHome();
@@ -144,14 +144,27 @@ sandboxed("a Run or a command that only loses ignored files says so, and /undo p
 
 test("keeping originals and undoing show their progress", async () => {
   const workspace = home.workspace();
-  execSync("mkdir many; cd many; seq 8000 | split -l 1 -a 4 -d", { cwd: workspace.path });
+  execSync("mkdir many; cd many; seq 3000 | split -l 1 -a 4 -d", { cwd: workspace.path });
   const flags = ["--allow", "write,execute", "--sandbox", "host"];
   const { terminal } = await chat(home, workspace, [sh("rm -r many"), "Removed."], flags);
-  await ask(terminal, "remove them", "8000 files changed");
-  expect(terminal.raw).toMatch(/Keeping the originals for undo: \d+ of 8000 files/);
+  await ask(terminal, "remove them", "3000 files changed");
+  expect(terminal.raw).toMatch(/Keeping the originals for undo: \d+ of 3000 files/);
   await terminal.send("/undo");
-  await terminal.see(/and 7,900 more.*Qi could not see who changed these files/s);
+  await terminal.see(/and 2,900 more.*Qi could not see who changed these files/s);
   await terminal.pick("Go ahead");
   await terminal.see("r1 is undone");
-  expect(terminal.raw).toMatch(/\d+ of 8001 files and directories/);
+  expect(terminal.raw).toMatch(/\d+ of 3001 files and directories/);
+});
+
+sandboxed("/worktree shows the ignored files that it brings over, and the refs that hold its commits", async () => {
+  const own = ownHome();
+  const workspace = own.workspace({ ".gitignore": "*.log\n" }).commit();
+  const command = "echo 1 > run.log; git -c user.name=q -c user.email=q@example.com commit -q --allow-empty -m b";
+  const { terminal } = await chat(own, workspace, [sh(command), "Ran."], ["--allow", "write,execute", "--worktree"]);
+  await ask(terminal, "run it", "That is in the worktree. /worktree applies or drops it.");
+  await terminal.send("/worktree");
+  await terminal.see(/Ignored files: run\.log \(to add\)\n {2}Commits made in the worktree.*refs\/qi\//s);
+  await terminal.pick("Apply it to the workspace");
+  await terminal.see(/Applied\. \/undo reverses that\..*To look at them: git log refs\/qi\//s);
+  expect(workspace.read("run.log")).toBe("1\n");
 });

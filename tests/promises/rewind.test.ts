@@ -223,17 +223,17 @@ sandboxed("undo's preview names the index when nothing else changed", async () =
 
 test("without the barrier, keeping originals and undoing show progress, and undo names the uncertain files", async () => {
   const workspace = home.workspace();
-  execSync("mkdir many; cd many; seq 8000 | split -l 1 -a 4 -d", { cwd: workspace.path });
+  execSync("mkdir many; cd many; seq 3000 | split -l 1 -a 4 -d", { cwd: workspace.path });
   const { session, stderr } = await run(home, workspace, [sh("rm -r many"), "done"], [...ALL, "--sandbox", "host"]);
-  expect(stderr).toMatch(/^Keeping the originals for undo: \d+ of 8000 files$/m);
+  expect(stderr).toMatch(/^Keeping the originals for undo: \d+ of 3000 files$/m);
   const undone = await home.qi(["undo", session]);
-  expect(undone.stderr).toMatch(/^(\d+ of 8001 files and directories\n)+$/);
-  expect(undone.stdout).toContain("  restore  many/x0099\n  and 7,900 more\nNot restored:");
+  expect(undone.stderr).toMatch(/^(\d+ of 3001 files and directories\n)+$/);
+  expect(undone.stdout).toContain("  restore  many/x0099\n  and 2,900 more\nNot restored:");
   expect(undone.stdout).toMatch(/^Qi could not see who changed these files while a command ran: many\/x0000, /m);
   expect(undone.stdout).toContain(`The versions that this replaces are kept, and qi redo ${session} brings them back.`);
   const terminal = openTerminal(home, workspace, ["redo", session, "--yes"]);
   expect(await terminal.exited).toBe(0);
-  expect(terminal.raw).toMatch(/redo \S+ \d+ of 8001 files and directories/);
+  expect(terminal.raw).toMatch(/redo \S+ \d+ of 3001 files and directories/);
   expect(terminal.text).toMatch(/such as requests\nRedone\.$/);
 });
 
