@@ -12,7 +12,7 @@ const MAX_RECALLED_CHARS = 32_000;
 export function outlineOf(session: Session): SessionOutline {
   return {
     stretches: session.history.stretches.map(
-      ({ settings: { run, prompt, errand, request }, resumed, firstSeq, ended }) => {
+      ({ settings: { run, prompt, errand, request, carried }, resumed, firstSeq, ended }) => {
         const typed =
           !resumed && prompt !== RESUME_PROMPT && (!errand || errand.preface) && prompt.length <= MAX_RECALLED_CHARS;
         return {
@@ -23,10 +23,12 @@ export function outlineOf(session: Session): SessionOutline {
           ended,
           request,
           errand: errand !== undefined,
+          carried: Boolean(carried?.count),
         };
       },
     ),
     context: contextOf(session),
+    rewinds: session.history.rewinds,
   };
 }
 

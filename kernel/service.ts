@@ -71,7 +71,7 @@ export function kernelService(home: string): Served<KernelServiceImplementation>
           seq,
           usage,
           costUsd,
-          lastRun: (state.run?.settings.errand ? state.shelved : state.run)?.settings,
+          lastRun: history.lastOfModel?.settings,
           lastRunSeq: runSeq,
           unreconciled: [...state.unreconciled],
         }),

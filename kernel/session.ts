@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { ContextCheckpointed, type Event } from "../proto/gen/qi/v1/events.ts";
+import { ContextCheckpointed, type ContextRewound, type Event } from "../proto/gen/qi/v1/events.ts";
 import { SessionSummary } from "../proto/gen/qi/v1/kernel.ts";
 import { type SessionRef, Usage } from "../proto/gen/qi/v1/types.ts";
 import { paidFor } from "../proto/runtime/events.ts";
@@ -9,7 +9,7 @@ import { Ledger } from "./context/ledger.ts";
 import { Progress } from "./context/progress.ts";
 import { Reminders } from "./context/reminders.ts";
 import { Transcript } from "./context/transcript.ts";
-import { goalOf } from "./control/goal.ts";
+import { goalOf, isOpen } from "./control/goal.ts";
 import { History } from "./control/history.ts";
 import { addCost, addUsage, apply } from "./core/apply.ts";
 import { type Body, INITIAL, type State } from "./core/state.ts";
@@ -117,7 +117,7 @@ export class Session {
     this.seq = seq;
     this.summary.updatedAtMs = timeMs;
     this.#foldContext(body, seq);
-    this.history.add(seq, body);
+    this.history.add(seq, body, this.openingSeq);
     this.summary.worktree = this.history.worktree;
     this.summary.goal = goalOf(body) ?? this.summary.goal;
     const paid = paidFor(body);
@@ -134,7 +134,8 @@ export class Session {
         return;
       case "contextRewound":
         this.#refoldContext(seq);
-        if (body.value.beforeRun) this.#settle();
+        this.summary.goal = body.value.goal;
+        this.#endAsBefore(body.value);
         return;
       case "goalStopped":
         if (body.value.status === "cancelled" && this.history.stretches.at(-1)?.settings.pursuit) this.#settle();
@@ -190,6 +191,13 @@ export class Session {
     for (const { seq, body } of this.eventsUpTo(endSeq))
       if (body && this.history.isInConversation(seq)) this.#foldContext(body, seq);
     this.#foldContext({ $case: "contextCheckpointed", value: this.checkpoint }, endSeq);
+  }
+
+  /** A Run that was rewound waits for nobody. Of the earlier ones, only a plan's review and a goal can go on. */
+  #endAsBefore({ beforeRun, plan, goal }: ContextRewound): void {
+    const { status = "completed", reason = "no_reason" } = this.history.lastOfModel?.ended ?? {};
+    this.ending = { status, reason };
+    if (beforeRun && !plan && !isOpen(goal)) this.#settle();
   }
 
   *eventsUpTo(endSeq: number): Generator<Event> {

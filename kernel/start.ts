@@ -128,7 +128,7 @@ export function creation(session: Session, workspace: string, { parent = "", wat
 /** The Run whose work a request carries on. */
 export function carriedOn({ state, history }: Session, { resume, goal }: DriveRequest): RunStarted | undefined {
   const last = history.stretches.findLast(({ settings }) => !settings.errand);
-  if (resume && last && !history.isInConversation(last.firstSeq))
+  if (resume && !goal && last && !history.isInConversation(last.firstSeq))
     throw new Refusal(
       `Run ${last.settings.run} was rewound, so there is nothing to resume. Give a new prompt, or use qi redo.`,
     );
@@ -172,7 +172,7 @@ export async function startInput(
     recalled: recollection(memories, afresh ? [] : await recalledFor(session, prompt)),
     request: request.request,
     prompt: prompt || (request.resume ? RESUME_PROMPT : ""),
-    briefing: briefing(options, afresh ? undefined : session.state.run?.settings.options, checks, notes),
+    briefing: briefing(options, afresh ? undefined : session.history.lastOfModel?.settings.options, checks, notes),
     outputSchema,
     checks,
     hooks: extensions.hooks.map(({ when, tools, ...hook }) => ({

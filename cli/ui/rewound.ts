@@ -9,13 +9,14 @@ import type { Client } from "./client.ts";
 /** If the rewind is the last thing that happened, this also says where the conversation stands. */
 export async function catchUpOnRewind({ qi, surface }: Client, session: string, timeline: Timeline): Promise<void> {
   const { todos, plan } = await findSession(qi, session);
-  const { stretches, context = ContextUse.create() } = await qi.ask(() => qi.kernel.outline({ session }));
+  const outline = await qi.ask(() => qi.kernel.outline({ session }));
+  const { stretches, context = ContextUse.create() } = outline;
   timeline.todos = todos;
   timeline.contextTokens ||=
     context.system + context.tools + context.digest + context.user + context.model + context.results;
   const rewind = timeline.run?.errand?.rewinds;
   if (!rewind || timeline.run?.run !== stretches.at(-1)?.run) return;
-  const last = (await listPrompts(qi, session, stretches)).at(-1);
+  const last = listPrompts(outline).at(-1);
   surface.print(
     notice(last ? ["conversationEnds", last.run, oneLine(last.title)] : ["conversationEmpty"], "strong"),
     ...(plan ? [notice(["planWaits"], "caution")] : []),

@@ -1,5 +1,5 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
-import { describeRewind } from "./conversation.ts";
+import { describeRewind } from "./rewinds.ts";
 import { oneLine, plain } from "./text.ts";
 import { sayInEnglish } from "./words.ts";
 

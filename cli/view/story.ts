@@ -3,8 +3,8 @@ import type { ChildEnded, ContextCompacted, Event, RunStarted } from "../../prot
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView, isHook, isSilent, MARKS, markOf, runsCommand, startsTask } from "./actions.ts";
 import { Closing } from "./closing.ts";
-import { describeRewind } from "./conversation.ts";
 import { portPhrase } from "./ports.ts";
+import { describeRewind } from "./rewinds.ts";
 import { compact, count, duration, oneLine, plain, spending, statusOf, type Tone } from "./text.ts";
 import { todoLines } from "./todos.ts";
 import { sayInEnglish } from "./words.ts";

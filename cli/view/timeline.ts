@@ -4,9 +4,9 @@ import type { Check, Goal, Preview, Survey, Todo } from "../../proto/gen/qi/v1/t
 import { Actions, type ActionView, isSilent } from "./actions.ts";
 import { hasChanges } from "./changes.ts";
 import { Closing, type Ending } from "./closing.ts";
-import { describeRewind } from "./conversation.ts";
 import { logLine } from "./log.ts";
 import { findProgress } from "./progress.ts";
+import { describeRewind } from "./rewinds.ts";
 import { compact, duration, type Tone } from "./text.ts";
 import type { Phrase } from "./words.ts";
 

@@ -1,8 +1,9 @@
 // What each of a Session's Runs changed, folded from events: the material for undo, and for telling
 // whether the checks' own files were altered.
 import type { RunEnded, RunStarted } from "../../proto/gen/qi/v1/events.ts";
-import type { Reversal } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Reversal, Rewind } from "../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../proto/runtime/errors.ts";
+import { isInConversation } from "../../proto/runtime/rewinds.ts";
 import type { Body } from "../core/state.ts";
 
 /** A Run from its start or resumption to its end. */
@@ -15,6 +16,7 @@ export interface Stretch {
   problem: string;
   hasSourceChanges: boolean;
   firstSeq: number;
+  openingSeq: number;
   resumed: boolean;
   ended?: RunEnded;
   completed: boolean;
@@ -38,9 +40,10 @@ export class History {
   /** The one that is open. Every Run works there until it is applied or dropped. */
   worktree = "";
   readonly stretches: Stretch[] = [];
-  readonly rewinds: { seq: number; afterSeq: number }[] = [];
+  readonly rewinds: Rewind[] = [];
 
-  add(seq: number, body: Body): void {
+  /** `openingSeq` is that of the first event in the commit that starts a Run, such as a plan's acceptance. */
+  add(seq: number, body: Body, openingSeq: number): void {
     const last = this.stretches.at(-1);
     if (body.$case === "runStarted" || body.$case === "runResumed") {
       this.stretches.push({
@@ -50,6 +53,7 @@ export class History {
         problem: "",
         hasSourceChanges: false,
         firstSeq: seq,
+        openingSeq,
         resumed: body.$case === "runResumed",
         completed: false,
         partial: false,
@@ -65,7 +69,8 @@ export class History {
       const { manifest, problem, between, changed } = body.value;
       Object.assign(last, { manifest, problem, between, hasSourceChanges: changed > 0 });
     } else if (body.$case === "contextRewound") {
-      this.rewinds.push({ seq, afterSeq: body.value.afterSeq });
+      // The end of its own Run follows in the same commit, and is left behind with the rest.
+      this.rewinds.push({ seq: seq + 1, afterSeq: body.value.afterSeq });
     } else if (last && body.$case === "actionSettled") {
       last.partial = Boolean(body.value.result?.conflicts.length || body.value.result?.obstacles.length);
     } else if (last && body.$case === "runEnded") {
@@ -81,9 +86,15 @@ export class History {
     return this.stretches.findLast(({ settings }) => settings.options && !settings.errand?.compacts)?.settings;
   }
 
+  /** The model's last Run that no rewind has left behind. */
+  get lastOfModel(): Stretch | undefined {
+    return this.stretches.findLast(({ settings, firstSeq }) => !settings.errand && this.isInConversation(firstSeq));
+  }
+
   /** Of a goal's last Run. */
   get pursuing(): RunStarted | undefined {
-    return this.stretches.findLast(({ settings }) => settings.pursuit)?.settings;
+    return this.stretches.findLast(({ settings, firstSeq }) => settings.pursuit && this.isInConversation(firstSeq))
+      ?.settings;
   }
 
   #closeWorktree(): void {
@@ -119,13 +130,7 @@ export class History {
 
   /** Whether an event is part of the conversation, and not of a stretch that a rewind has left behind. */
   isInConversation(seq: number): boolean {
-    let end = Number.POSITIVE_INFINITY;
-    for (const rewind of this.rewinds.toReversed()) {
-      if (rewind.seq > end) continue;
-      if (seq > rewind.seq) break;
-      end = rewind.afterSeq;
-    }
-    return seq <= end;
+    return isInConversation(this.rewinds, seq);
   }
 
   /** All that the Session has changed where it works now, its undos included. */
@@ -146,7 +151,7 @@ export class History {
     if (elsewhere) throw new Refusal(`${elsewhere.settings.run} came before the worktree. First apply or drop that.`);
     const manifests = manifestsOf(this.#here().filter(({ firstSeq }) => firstSeq >= first.firstSeq));
     const prompt = first.settings.errand?.reverses ? "" : first.settings.prompt;
-    return { run: first.settings.run, manifests, afterSeq: first.firstSeq - 1, prompt };
+    return { run: first.settings.run, manifests, afterSeq: Math.max(first.openingSeq - 1, 1), prompt };
   }
 
   /** Undo goes back one Run at a time, and redo forward again. `viewing` also takes a Run that is undone. */

@@ -1,7 +1,7 @@
 // What a person does to a Session's changes: undo, redo, rewind, and applying or dropping its worktree.
 import { type ContextRewound, type Errand, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { DriveRequest, Reversal } from "../../proto/gen/qi/v1/kernel.ts";
-import type { Comparison } from "../../proto/gen/qi/v1/types.ts";
+import type { Comparison, Goal } from "../../proto/gen/qi/v1/types.ts";
 import { persist } from "../../proto/runtime/connect.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { apply } from "../core/apply.ts";
@@ -10,6 +10,7 @@ import { INITIAL } from "../core/state.ts";
 import type { Peers } from "../peers.ts";
 import type { Session } from "../session.ts";
 import { scopeOf } from "../workplace.ts";
+import { goalOf } from "./goal.ts";
 import type { Target } from "./history.ts";
 
 /** What a reversal would do, or with `diff` what the changes were. */
@@ -89,10 +90,22 @@ function describe({ worktree, redo, rewind }: Reversal, run: string): { prompt: 
   };
 }
 
-/** The part of the core's state that belongs to the conversation, as it was after an event. */
+/** What belongs to the conversation beside its messages, as it was after an event. */
 function conversationAfter(session: Session, afterSeq: number, beforeRun: string): ContextRewound {
   let state = INITIAL;
-  for (const { body } of session.eventsUpTo(afterSeq)) if (body) state = apply(state, body);
+  let goal: Goal | undefined;
+  for (const { body } of session.eventsUpTo(afterSeq)) {
+    if (!body) continue;
+    state = apply(state, body);
+    goal = body.$case === "contextRewound" ? body.value.goal : (goalOf(body) ?? goal);
+  }
   const { notes, todos, plan } = state;
-  return { afterSeq, beforeRun, notes: [...notes], openTodos: [...todos.open], closedTodos: todos.closed, plan };
+  const conversation = { notes: [...notes], openTodos: [...todos.open], closedTodos: todos.closed, plan };
+  // Between two of a goal's Runs it was active, and now nothing carries it on.
+  return {
+    afterSeq,
+    beforeRun,
+    ...conversation,
+    goal: goal?.status === "active" ? { ...goal, status: "paused" } : goal,
+  };
 }

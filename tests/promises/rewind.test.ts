@@ -103,6 +103,41 @@ test("a rewind keeps a file that the user changed, exits 3, and what it says to 
   });
 });
 
+test("rewinding an accepted plan puts it up for review again, with the conversation that led to it", async () => {
+  const workspace = home.workspace();
+  const planning = { command: ["run", "PLAN THE WORK"] };
+  const { session } = await run(
+    home,
+    workspace,
+    [call("plan", { text: "# Greet" }), "Planned."],
+    ["--mode", "plan"],
+    planning,
+  );
+  await run(home, workspace, [write("a", "1"), "Done."], WRITE, { command: ["plan", "accept", session] });
+  expect([(await home.qi(["rewind", session])).code, workspace.read("a")]).toEqual([0, undefined]);
+  expect(await home.json(["sessions", "show", session])).toMatchObject({ status: "parked", reason: "review" });
+  const { model } = await run(home, workspace, ["ok"], [], { command: ["plan", "revise", session, "shorter"] });
+  expect(JSON.stringify(model.requests[0].body.messages)).toMatch(/PLAN THE WORK.*# Greet.*shorter/);
+});
+
+test("rewinding a goal takes the goal back too, and redo brings it back", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, ["A poem."], [], { command: ["goal", "start", "a poem"] });
+  const goals = async () => (await home.json(["goal", "list"], { cwd: workspace.path })).length;
+  await home.qi(["rewind", session]);
+  expect(await goals()).toBe(0);
+  await home.qi(["redo", session]);
+  expect(await goals()).toBe(1);
+});
+
+test("after a rewind of the first prompt, the next one opens as the first did", async () => {
+  const workspace = home.workspace();
+  const first = await run(home, workspace, ["ok"], WRITE);
+  await home.qi(["rewind", first.session]);
+  const again = await run(home, workspace, ["ok"], [...WRITE, "--session", first.session]);
+  expect(again.model.requests[0].body.messages).toEqual(first.model.requests[0].body.messages);
+});
+
 test("diff --all covers the whole Session, and --stat counts its lines", async () => {
   const { session } = await threePrompts(home);
   const patched = async (...flags: string[]) =>

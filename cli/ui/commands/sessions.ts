@@ -3,10 +3,9 @@ import { open } from "node:fs/promises";
 import type { RunEnded } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionOutline, SessionOutlineStretch } from "../../../proto/gen/qi/v1/kernel.ts";
 import { codeOf, Refusal } from "../../../proto/runtime/errors.ts";
+import { isInConversation } from "../../../proto/runtime/rewinds.ts";
 import { runName } from "../../options.ts";
-import { findRewinds } from "../../sdk/conversation.ts";
 import { listSessions, subscribe } from "../../sdk/sessions.ts";
-import { isInConversation } from "../../view/conversation.ts";
 import { markdownOf } from "../../view/markdown.ts";
 import { clock } from "../../view/text.ts";
 import { notice, Timeline } from "../../view/timeline.ts";
@@ -30,8 +29,7 @@ export function statusWord(client: Client, { status, reason }: Pick<RunEnded, "s
 
 async function pickRun(client: Client, title: string): Promise<SessionOutlineStretch[] | undefined> {
   const all = new Map<string, SessionOutlineStretch[]>();
-  const { stretches } = await outline(client);
-  const rewinds = await findRewinds(client.qi, client.thread.id, stretches);
+  const { stretches, rewinds } = await outline(client);
   const isRewound = ({ errand, prompt, firstSeq }: SessionOutlineStretch): boolean =>
     (!errand || prompt !== "") && !isInConversation(rewinds, firstSeq);
   for (const stretch of stretches) all.set(stretch.run, [...(all.get(stretch.run) ?? []), stretch]);

@@ -33,8 +33,7 @@ export async function rewind(client: Client, given: string): Promise<void> {
 }
 
 async function pickPrompt(client: Client): Promise<string | undefined> {
-  const { stretches } = await outline(client);
-  const prompts = await listPrompts(client.qi, client.thread.id, stretches);
+  const prompts = listPrompts(await outline(client));
   if (prompts.length === 0) return void client.surface.print(notice(["nothingToRewind"]));
   const options = prompts.toReversed().map(({ run, prompt, title }) => ({
     label: `${run} ${oneLine(prompt || title, MAX_PROMPT_CHARS)}`,

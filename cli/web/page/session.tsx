@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect } from "react";
-import { isInConversation } from "../../view/conversation.ts";
+import { isInConversation } from "../../../proto/runtime/rewinds.ts";
 import { clock, compact, dollars, oneLine, plain } from "../../view/text.ts";
 import type { Detail } from "../shapes.ts";
 import { useData } from "./api.ts";

@@ -2,8 +2,8 @@
 import type { ReactNode } from "react";
 import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
 import type { Comparison, Goal, Memory } from "../../../proto/gen/qi/v1/types.ts";
+import { isInConversation } from "../../../proto/runtime/rewinds.ts";
 import { describeSummary } from "../../view/changes.ts";
-import { isInConversation } from "../../view/conversation.ts";
 import { clock, exact, oneLine, plain, shortRevision } from "../../view/text.ts";
 import type { Detail } from "../shapes.ts";
 import { useData } from "./api.ts";
