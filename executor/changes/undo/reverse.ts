@@ -51,7 +51,9 @@ export function reverseSegments(
       continue;
     }
     if (segment.disputed || isBlocked?.(segment)) return { ...state, hasConflict: true };
-    const merged = !isAsLeft && merges ? mergeLines(workspace, segment, current, current === now) : undefined;
+    const mergeable = (): Entry | undefined =>
+      state.keepsContent ? now && onDisk(workspace, segment.path, now) : current;
+    const merged = !isAsLeft && merges ? mergeLines(workspace, segment, mergeable()) : undefined;
     if (!isAsLeft && !merged) return { ...state, hasConflict: true };
     const content = merged ?? before;
     state.target = content && current ? withMetadataBack(content, current, segment, false) : content;
@@ -73,15 +75,9 @@ function withMetadataBack(content: Entry, current: Entry, { before, after }: Cha
 }
 
 /** Returns undefined if the lines conflict, or one of the three versions is not a text that is known. */
-function mergeLines(
-  workspace: Workspace,
-  change: Change,
-  current: Entry | undefined,
-  isOnDisk: boolean,
-): Entry | undefined {
+function mergeLines(workspace: Workspace, change: Change, current: Entry | undefined): Entry | undefined {
   const { home, scope, store } = workspace;
-  const readable = current && isOnDisk && !current.bytes ? onDisk(workspace, change.path, current) : current;
-  const versions = [readable, change.after, change.before].flatMap((entry) =>
+  const versions = [current, change.after, change.before].flatMap((entry) =>
     entry && kindOf(entry) === "file" && entry.size <= MAX_MERGED_BYTES ? (readContent(store, entry) ?? []) : [],
   );
   const git = findGit(scope);
@@ -103,7 +99,7 @@ function mergeLines(
 
 /** For an entry that is in the workspace now, unless the store has its content. */
 function onDisk({ store, tree, scope }: Workspace, path: string, entry: Entry): Entry {
-  if (entry.file || (entry.hash && store.has(entry.hash))) return entry;
+  if (entry.bytes || entry.file || (entry.hash && store.has(entry.hash))) return entry;
   const isStillThere = tree.look(path)?.mtime === entry.mtime;
   return isStillThere ? { ...entry, file: `${encodePath(scope.workspace)}/${path}` } : entry;
 }
