@@ -1,24 +1,15 @@
 // What every sandbox promises. The same tests run against each kind, as root and as an ordinary user.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import {
-  chmodSync,
-  cpSync,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+import { chmodSync, existsSync, readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { afterAll, describe, expect, onTestFinished } from "vitest";
 import { socketDirectory } from "../../proto/runtime/paths.ts";
 import { expose } from "../support/docker.ts";
 import { type Engine, which } from "../support/engine.ts";
-import { type Files, Home, NATIVE_MODULES, ROOT, until, Workspace } from "../support/home.ts";
+import { type Files, Home, until, Workspace } from "../support/home.ts";
+import { installedCopy } from "../support/installed.ts";
 import { background, sh, type Turn, task, write } from "../support/model.ts";
 import { freePort, markedSleep } from "../support/processes.ts";
 import { needing, run, startRun } from "../support/qi.ts";
@@ -41,16 +32,6 @@ export function contract(kind: Kind) {
   describe("as root", () => clauses(kind, 0, needing(`root, busybox, socat and ${what}`, ready && AM_ROOT)));
   describe("as an ordinary user", () =>
     clauses(kind, AM_ROOT ? ORDINARY : (process.getuid?.() ?? 0), needing(`busybox, socat and ${what}`, ready)));
-}
-
-/** The checkout may be where another user cannot read. */
-function installedCopy() {
-  const root = mkdtempSync("/var/tmp/qi-installed-");
-  chmodSync(root, 0o755);
-  for (const name of ["package.json", "dist", ...NATIVE_MODULES])
-    cpSync(join(ROOT, name), join(root, name), { recursive: true });
-  afterAll(() => rmSync(root, { recursive: true }));
-  return join(root, "dist/qi.cjs");
 }
 
 function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typeof needing>) {
