@@ -1,7 +1,7 @@
 // The write barrier. Each call that would change a file waits here until the recorder has kept the original, and
 // then goes on. If the original cannot be kept, the call fails. The barrier records; it is not one of the sandbox's
 // walls, since a process can change a path in its memory after that was read.
-import { existsSync } from "node:fs";
+import { type BigIntStats, existsSync } from "node:fs";
 import { constants } from "node:os";
 import { messageOf } from "../../../proto/runtime/errors.ts";
 import { isWithin } from "../../../proto/runtime/paths.ts";
@@ -80,8 +80,10 @@ export class Barrier {
     const syscall = this.#syscalls.get(notification.number);
     let intent: Intent | undefined;
     try {
-      intent = syscall && new Call(this.#linux, notification).read(syscall);
-      return intent && this.#record(intent, notification);
+      const call = new Call(this.#linux, notification);
+      intent = syscall && call.read(syscall);
+      if (intent) this.#record(intent, call.unnamed, notification);
+      return undefined;
     } catch (error) {
       if (Object(error).errno === -EFAULT) return EFAULT;
       if (!this.#linux.isWaiting(this.#listener, notification)) return EIO;
@@ -92,26 +94,27 @@ export class Barrier {
     }
   }
 
-  #record(intent: Intent, notification: Notification): number | undefined {
+  #record(intent: Intent, unnamed: BigIntStats | undefined, notification: Notification): void {
     const path = this.#inWorkspace(intent.path);
     const to = "to" in intent ? this.#inWorkspace(intent.to) : undefined;
-    if (!this.destination || !(path || to) || !this.#linux.isWaiting(this.#listener, notification)) return undefined;
+    if (!this.destination || !(path || to) || !this.#linux.isWaiting(this.#listener, notification)) return;
     const { recorder } = this.destination;
     recorder.process = notification.process;
+    if (unnamed && path) recorder.beforeUnnamed(intent.access === "metadata" ? "metadata" : "write", unnamed);
     switch (intent.access) {
       case "move":
       case "exchange":
         // Each recorded directory is a mount of its own, so the kernel refuses a move from outside.
         if (path && to) recorder.beforeMove(path, to, intent.access === "exchange");
-        return undefined;
+        return;
       case "link":
         if (to) recorder.beforeLink(path, to);
-        return undefined;
+        return;
       default:
         // git freshens the times of objects that it already has.
         if (path && (intent.access !== "metadata" || gitFileOf(path)?.role !== "object"))
           recorder.before(intent.access, path);
-        return undefined;
+        return;
     }
   }
 

@@ -1,5 +1,5 @@
 // Reads a waiting call: what it would do, and to which paths, as its process resolves them.
-import { constants, lstatSync, readlinkSync } from "node:fs";
+import { type BigIntStats, constants, lstatSync, readlinkSync, statSync } from "node:fs";
 import { posix } from "node:path";
 import { codeOf } from "../../../proto/runtime/errors.ts";
 import { CHANGING_FLAGS } from "./filter.ts";
@@ -21,7 +21,12 @@ const MAX_LINKS = 40;
 /** Most paths fit in this, and it is quicker to read. */
 const SHORT_PATH_BYTES = 512;
 
+/** Linux puts this after the path of an open file that has lost that name. */
+const DELETED = " (deleted)";
+
 export class Call {
+  /** Set by `read` if the call reaches, through a descriptor, a file that has lost the name by which it was opened. */
+  unnamed: BigIntStats | undefined;
   readonly #linux: Linux;
   readonly #notification: Notification;
   readonly #process: string;
@@ -93,7 +98,7 @@ export class Call {
   /** Returns undefined for a descriptor that is closed or has no path, such as a pipe's. */
   #pathOf(descriptor: number): string | undefined {
     try {
-      const path = readlinkSync(`${this.#process}/${descriptor === AT_CWD ? "cwd" : `fd/${descriptor}`}`, "latin1");
+      const path = this.#readLink(`${this.#process}/${descriptor === AT_CWD ? "cwd" : `fd/${descriptor}`}`);
       return path.startsWith("/") ? path : undefined;
     } catch (error) {
       if (codeOf(error) === "ENOENT") return undefined;
@@ -135,11 +140,17 @@ export class Call {
     if (own && !rest) return undefined;
     const place = Buffer.from(own ? this.#process + rest : `${this.#process}/root${path}`, "latin1");
     try {
-      return lstatSync(place).isSymbolicLink() ? readlinkSync(place, "latin1") : undefined;
+      return lstatSync(place).isSymbolicLink() ? this.#readLink(place) : undefined;
     } catch {
       // The call itself will fail there.
       return undefined;
     }
+  }
+
+  #readLink(place: string | Buffer): string {
+    const target = readlinkSync(place, "latin1");
+    if (target.endsWith(DELETED)) this.unnamed ??= statSync(place, { bigint: true, throwIfNoEntry: false });
+    return target;
   }
 }
 

@@ -15,15 +15,14 @@ export class HardLinks {
   }
 
   /** Walks the workspace if the known names are too few, and at most once. */
-  namesOf(workspace: Workspace, path: string, stats: BigIntStats): string[] {
+  namesOf(workspace: Workspace, stats: BigIntStats): string[] {
     const { tree, roots } = workspace;
-    this.note(stats, path);
     const known = [...(this.#names.get(stats.ino) ?? [])].filter((each) => tree.stat(each)?.ino === stats.ino);
     if (this.#hasWalked || known.length >= stats.nlink) return known;
     this.#hasWalked = true;
     for (const root of roots)
       for (const [other, found] of tree.walk(root.path))
-        if (found.isFile() && found.nlink > 1n) this.note(found, other);
-    return this.namesOf(workspace, path, stats);
+        if (found.isFile() && (found.nlink > 1n || found.ino === stats.ino)) this.note(found, other);
+    return this.namesOf(workspace, stats);
   }
 }

@@ -2,11 +2,13 @@
 import { type BigIntStats, lstatSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MAX_CHUNKED_BYTES, MAX_SECRET_FILE_BYTES } from "../../limits.ts";
+import { entriesOf } from "../../workspace/places.ts";
 import type { Entry } from "../entry.ts";
 import { isGenerated } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";
 import { wholeFileOf } from "../store/contents.ts";
 import { detach, movedName, type Recording } from "../store/recording.ts";
+import type { Store } from "../store/store.ts";
 import type { Workspace } from "../workspace.ts";
 
 /** `remove` is also for a name that another file is about to take. */
@@ -37,13 +39,28 @@ export function protectMoved(workspace: Workspace, stats: BigIntStats): void {
   if (stats.nlink === 1n || stats.size <= MAX_CHUNKED_BYTES) return;
   for (const id of readdirSync(join(workspace.store.directory, "recordings"))) {
     const file = `recordings/${id}/${movedName(stats)}`;
-    if (isLinkTo(workspace, file, stats)) detach(workspace, wholeFileOf(workspace.store, file));
+    if (isLinkTo(workspace, file, stats)) detach(workspace, file);
   }
+}
+
+/** Does the same for a file that has been removed, whose links may have any name. Returns how many there were. */
+export function protectUnnamed(workspace: Workspace, stats: BigIntStats): number {
+  const { store } = workspace;
+  const recordings = readdirSync(join(store.directory, "recordings"));
+  const files = recordings.flatMap((id) =>
+    entriesOf(store.directoryOf(id)).map(({ name }) => `recordings/${id}/${name}`),
+  );
+  const links = files.filter((file) => hasInode(store, file, stats));
+  for (const file of links) detach(workspace, file);
+  return links.length;
 }
 
 /** Whether a whole file in the store is the very file that the workspace has. */
 export function isLinkTo({ store }: Workspace, file: string, stats: BigIntStats): boolean {
-  if (stats.nlink === 1n) return false;
+  return stats.nlink > 1n && hasInode(store, file, stats);
+}
+
+function hasInode(store: Store, file: string, stats: BigIntStats): boolean {
   const kept = lstatSync(wholeFileOf(store, file), { bigint: true, throwIfNoEntry: false });
   return kept?.ino === stats.ino && kept.dev === stats.dev;
 }

@@ -3,12 +3,19 @@
 import type { BigIntStats } from "node:fs";
 import { ancestorsOf, type Change, type Entry, kindOf } from "../entry.ts";
 import { packedRefsFor, readPosition } from "../git-files.ts";
-import { wholeFileOf } from "../store/contents.ts";
 import { detach, isMoved, type Line, type Recording } from "../store/recording.ts";
 import { tokenOf } from "../tree.ts";
 import type { Workspace } from "../workspace.ts";
 import { HardLinks } from "./hard-links.ts";
-import { type Access, discard, isLinkTo, isWorthSealing, keepOriginal, protectMoved } from "./originals.ts";
+import {
+  type Access,
+  discard,
+  isLinkTo,
+  isWorthSealing,
+  keepOriginal,
+  protectMoved,
+  protectUnnamed,
+} from "./originals.ts";
 import { hasJustChanged, type Recorder, Results } from "./recorder.ts";
 
 /** A change that has begun. */
@@ -89,7 +96,8 @@ export class WriteRecorder implements Recorder {
     const isInPlace = access === "write" || access === "metadata";
     if (isInPlace && stats?.isFile() && stats.nlink > 1n) {
       if (access === "write") protectMoved(this.#workspace, stats);
-      for (const name of this.#hardLinks.namesOf(this.#workspace, path, stats)) this.#begin(access, name, stats);
+      this.#hardLinks.note(stats, path);
+      for (const name of this.#hardLinks.namesOf(this.#workspace, stats)) this.#begin(access, name, stats);
     }
     this.#flush();
     if (access === "write" && stats && this.#hasUnsyncedOriginals) this.#sync();
@@ -121,6 +129,16 @@ export class WriteRecorder implements Recorder {
       this.#secure(from, stats);
     }
     this.before("create", to);
+  }
+
+  /** For a file that is reached through a descriptor after losing its name. The store or the workspace may have others. */
+  beforeUnnamed(access: "write" | "metadata", stats: BigIntStats): void {
+    if (!stats.isFile() || stats.nlink === 0n) return;
+    const detached = access === "write" ? protectUnnamed(this.#workspace, stats) : 0;
+    if (detached >= stats.nlink) return;
+    this.#workspace.tree.refresh();
+    const [name] = new HardLinks().namesOf(this.#workspace, stats);
+    if (name) this.before(access, name);
   }
 
   settle(background: boolean): void {
@@ -191,7 +209,7 @@ export class WriteRecorder implements Recorder {
     const pending = this.#pending.get(path);
     const before = pending?.change.before;
     if (pending?.isProvisional && before?.file && isLinkTo(this.#workspace, before.file, stats))
-      detach(this.#workspace, wholeFileOf(this.#workspace.store, before.file));
+      detach(this.#workspace, before.file);
   }
 
   #notePosition(): void {
@@ -249,7 +267,7 @@ export class WriteRecorder implements Recorder {
       this.#obsolete.push(before.file);
       return { ...change, before: sealed };
     } catch {
-      // Its owner may not read it. The link still has it.
+      // It may be another user's, or the disk may be full. The link still has it.
       return change;
     }
   }

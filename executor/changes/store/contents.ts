@@ -1,6 +1,16 @@
 // The content of an entry, wherever that lies: in the store's chunks, in a whole file, or in the workspace.
 import { createHash } from "node:crypto";
-import { closeSync, constants, copyFileSync, fstatSync, lstatSync, openSync, readSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  copyFileSync,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readSync,
+  writeFileSync,
+} from "node:fs";
 import { isAbsolute } from "node:path";
 import { type Entry, encodePath, hasSameContent, isKept, kindOf } from "../entry.ts";
 import type { Tree } from "../tree.ts";
@@ -11,6 +21,24 @@ const READ_BYTES: number = 1024 * 1024;
 /** Where an entry's whole file lies. */
 export function wholeFileOf(store: Store, file: string): Buffer {
   return Buffer.from(isAbsolute(file) ? file : `${encodePath(store.directory)}/${file}`, "latin1");
+}
+
+/** Gives `read` a whole file's path. A file that was kept by a link has its own mode, which may keep its owner out. */
+export function readWholeFile<T>(store: Store, file: string, read: (place: Buffer) => T): T {
+  const place = wholeFileOf(store, file);
+  const { mode, uid } = lstatSync(place);
+  if (mode & constants.S_IRUSR || uid !== process.getuid?.()) return read(place);
+  chmodSync(place, mode | constants.S_IRUSR);
+  try {
+    return read(place);
+  } finally {
+    chmodSync(place, mode);
+  }
+}
+
+/** The caller closes it. */
+export function openWholeFile(store: Store, file: string): number {
+  return readWholeFile(store, file, (place) => openSync(place, "r"));
 }
 
 /** Whether the store can still give the entry's content. */
@@ -25,13 +53,14 @@ export function readContent(store: Store, entry: Entry): Buffer | undefined {
   if (entry.target !== undefined) return Buffer.from(entry.target, "latin1");
   if (!isAvailable(store, entry)) return undefined;
   if (entry.bytes || entry.size === 0) return entry.bytes ?? Buffer.of();
-  return entry.file ? readAll(openSync(wholeFileOf(store, entry.file), "r")) : store.get(entry.hash ?? "");
+  return entry.file ? readAll(openWholeFile(store, entry.file)) : store.get(entry.hash ?? "");
 }
 
 /** Makes a new file with an entry's content. */
 export function writeContent(store: Store, entry: Entry, destination: Buffer): void {
   if (entry.file) {
-    copyFileSync(wholeFileOf(store, entry.file), destination, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+    const flags = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE;
+    readWholeFile(store, entry.file, (place) => copyFileSync(place, destination, flags));
     return;
   }
   const descriptor = openSync(destination, "wx", 0o600);
@@ -62,7 +91,7 @@ export function lookToCompare(tree: Tree, path: string, others: readonly (Entry 
 
 function hashOf(store: Store, entry: Entry): string {
   if (entry.hash) return entry.hash;
-  if (entry.file) return hashAll(openSync(wholeFileOf(store, entry.file), "r"));
+  if (entry.file) return hashAll(openWholeFile(store, entry.file));
   return createHash("sha256")
     .update(entry.bytes ?? "")
     .digest("hex");

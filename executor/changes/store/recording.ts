@@ -21,7 +21,7 @@ import { MAX_CHUNKED_BYTES } from "../../limits.ts";
 import { type Change, type Entry, kindOf, type Position, parentOf } from "../entry.ts";
 import type { Workspace } from "../workspace.ts";
 import { freeBytes } from "./budget.ts";
-import { wholeFileOf } from "./contents.ts";
+import { openWholeFile, readWholeFile, wholeFileOf } from "./contents.ts";
 import { Log } from "./log.ts";
 import type { Label, Store } from "./store.ts";
 
@@ -122,7 +122,7 @@ export class Recording {
 
   /** Moves a whole file's content into the sealed chunks. The file can go once the log has the new entry. */
   seal({ file = "", ...entry }: Entry): Entry {
-    return this.#putChunks(entry, openSync(wholeFileOf(this.#store, file), "r"));
+    return this.#putChunks(entry, openWholeFile(this.#store, file));
   }
 
   /** What its log and its whole files take on disk. A file that the workspace still has takes nothing. */
@@ -165,12 +165,14 @@ export function isMoved(file: string): boolean {
 }
 
 /** Gives a hard link in the store an inode of its own, so that a write under another name leaves it as it is. */
-export function detach(workspace: Workspace, file: Buffer): void {
-  const copy = Buffer.concat([file, Buffer.from(".copy")]);
-  checkRoom(workspace, lstatSync(file).size);
-  copyDurably(file, copy);
-  renameSync(copy, file);
-  syncDirectory(dirname(file.toString()));
+export function detach(workspace: Workspace, file: string): void {
+  const { store } = workspace;
+  const place = wholeFileOf(store, file);
+  const copy = wholeFileOf(store, `${file}.copy`);
+  checkRoom(workspace, lstatSync(place).size);
+  readWholeFile(store, file, (source) => copyDurably(source, copy));
+  renameSync(copy, place);
+  syncDirectory(dirname(place.toString()));
 }
 
 /** Throws an error that says what to do, if the store cannot take that much more. */
