@@ -138,7 +138,7 @@ class Applier {
     const isShared = kindOf(now) === "file" && this.#tree.lstat(path)?.nlink !== 1n;
     if (kindOf(target) === "directory") {
       recorder?.before(kindOf(now) === "directory" ? "metadata" : "create", path);
-      if (kindOf(now) !== "directory") mkdirSync(place, 0o700);
+      if (kindOf(now) !== "directory") this.#makeDirectory(place, target);
     } else if (keepsContent) {
       recorder?.before("metadata", path);
       this.#setMetadata(place, step);
@@ -146,6 +146,13 @@ class Applier {
     } else if (isShared && recorder && this.#mayRewrite(now, target)) this.#rewrite(step, target);
     else this.#replace(step, target);
     this.#locks.release(path);
+  }
+
+  /** It gets its mode at once, since an undo that finds it there after a crash takes the mode for the user's. */
+  #makeDirectory(place: Buffer, target: Entry): void {
+    const mode = permissionsOf(target) | 0o700;
+    mkdirSync(place, mode);
+    chmodSync(place, mode);
   }
 
   #makeParents(path: string): void {
@@ -193,7 +200,7 @@ class Applier {
       else if (target.file && isMoved(target.file) && this.#destination.recorder)
         linkSync(wholeFileOf(store, target.file), draft);
       else if (kindOf(target) === "file") writeContent(store, target, draft);
-      else if ((target.mode & constants.S_IFMT) === constants.S_IFIFO) execFileSync("mkfifo", [draft.toString()]);
+      else if ((target.mode & constants.S_IFMT) === constants.S_IFIFO) makePipe(draft);
       // A socket or a device means nothing without what made it.
       else return;
       use(draft);
@@ -227,6 +234,11 @@ class Applier {
       closeSync(descriptor);
     }
   }
+}
+
+/** The path goes as input, since an argument would have to be UTF-8. */
+function makePipe(place: Buffer): void {
+  execFileSync("xargs", ["-0", "mkfifo"], { input: place });
 }
 
 /** Whether what is there must go first. One file replaces another by a rename. */

@@ -45,7 +45,8 @@ export function reverseSegments(
   for (const segment of isBack ? real.slice(0, 1) : real.toReversed()) {
     const { before, after } = segment;
     const current = state.target;
-    const isAsLeft = isAlike(current, after);
+    // An undo that was cut short may have removed a directory and not yet put the file back, or the other way round.
+    const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(segment));
     if (isAboutMetadata(segment) || (!isAsLeft && isAlike(current, before))) {
       state.target = current && withMetadataBack(current, current, segment, isAsLeft);
       continue;
@@ -65,6 +66,10 @@ export function reverseSegments(
 function isAboutMetadata({ before, after, metadata }: Change): boolean {
   const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
   return Boolean(metadata || isDirectory || (before?.hash && before.hash === after?.hash));
+}
+
+function swapsFileAndDirectory({ before, after }: Change): boolean {
+  return Boolean(before && after) && (kindOf(before) === "directory") !== (kindOf(after) === "directory");
 }
 
 /** The mode goes back too, unless someone has changed it since. */
