@@ -5,6 +5,7 @@
 //   4. The developer's home is as it was before those Runs.
 //   5. The developer's own shell uses the dependency.
 //   6. The developer adds another outside Qi, and a Run without network uses both.
+// Each Run that changed anything is undone, which must restore the workspace exactly, and then redone.
 // Expectations after the set-up are soft, so that one run of a test reports every step that is broken.
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
@@ -13,6 +14,7 @@ import { expect, onTestFinished } from "vitest";
 import type { Home, Workspace } from "../support/home.ts";
 import { type Call, edit, sh } from "../support/model.ts";
 import { canSandbox, needing, run } from "../support/qi.ts";
+import { picture } from "../undo/support.ts";
 import { developerHome, removeDeveloperHome, runOutside, tryOutside } from "./developer.ts";
 import { type Digest, differences, digestTree } from "./digest.ts";
 
@@ -177,8 +179,10 @@ async function addOutside(trial: Trial, { add, files, use }: UsersDependency) {
 }
 
 /** Runs Qi with a model that makes the calls, one a Step, and then says that it is done. */
-async function runModel({ home, workspace }: Trial, calls: Call[], flags: string[]) {
-  const ran = await run(home, workspace, [...calls, "done"], flags);
+async function runModel(trial: Trial, calls: Call[], flags: string[]) {
+  const before = digestWorkspace(trial);
+  const ran = await run(trial.home, trial.workspace, [...calls, "done"], flags);
+  await expectUndoAndRedo(trial, ran.session, before);
   const outputs: string[] = ran.settled.map(({ output }) => output ?? "");
   const actions = ran.settled.map(
     ({ tool }, index) => `[${tool}: ${ran.outcomes[index]}]\n${outputs[index].slice(-1500)}`,
@@ -186,6 +190,21 @@ async function runModel({ home, workspace }: Trial, calls: Call[], flags: string
   // A check that fails is run again, and mostly prints the same.
   const transcript = [...new Set(actions), ran.stderr].join("\n");
   return { ...ran, outputs, transcript, evidence: ran.of("evidence.recorded") };
+}
+
+async function expectUndoAndRedo(trial: Trial, session: string, before: Digest) {
+  const after = digestWorkspace(trial);
+  if (differences(before, after).length === 0) return;
+  for (const [verb, expected] of Object.entries({ undo: before, redo: after })) {
+    const { code, stderr } = await trial.home.qi([verb, session]);
+    expect.soft(code, `qi ${verb}: the exit code\n${stderr}`).toBe(0);
+    const found = differences(expected, digestWorkspace(trial));
+    expect.soft(found.slice(0, 20), `after qi ${verb}: ${found.length} paths differ`).toEqual([]);
+  }
+}
+
+function digestWorkspace({ workspace }: Trial): Digest {
+  return new Map(Object.entries(picture(workspace)));
 }
 
 function expectVerified({ code, result, transcript }: Awaited<ReturnType<typeof runModel>>, step: string) {

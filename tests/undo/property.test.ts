@@ -94,7 +94,7 @@ test.each(SEEDS.slice(0, SEEDS.length / 2))(
 );
 
 sandboxed("the property fails when the filter leaves out a system call", async () => {
-  const row = /unlinkat:\{[^}]*\},/;
+  const row = /unlinkat:\s*\{[^}]*\},/;
   const changed: string[] = [];
   const blind = variant(ownHome(), (file, text) => {
     if (!row.test(text)) return text;
@@ -102,5 +102,8 @@ sandboxed("the property fails when the filter leaves out a system call", async (
     return text.replace(row, "");
   });
   expect(changed).toEqual(["changes.js", "spawner.js"]);
-  await expect(checkSeed(blind, "local", 1)).rejects.toThrow(/after the undo|qi undo/);
+  const checkAll = async () => {
+    for (const seed of SEEDS) await checkSeed(blind, "local", seed);
+  };
+  await expect(checkAll()).rejects.toThrow(/after the undo|qi undo/);
 });

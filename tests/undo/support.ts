@@ -10,7 +10,7 @@ import type { Answer } from "../support/model.ts";
 export const COMMANDS = ["--allow", "write,execute"];
 export const FILE_TOOLS = ["--allow", "write"];
 
-/** By path, each entry's kind, mode, and bytes or target. It leaves out what lies in a directory named `.git`. */
+/** By path, each entry's kind, mode, and bytes or target. It leaves out the content of anything named `.git`. */
 export function picture({ path }: { path: string }) {
   const entries: Record<string, string> = {};
   const visit = (name: string) => {
@@ -18,7 +18,7 @@ export function picture({ path }: { path: string }) {
     const stats = lstatSync(place);
     let content = "";
     if (stats.isSymbolicLink()) content = readlinkSync(place, "latin1");
-    if (stats.isFile()) content = describeBytes(readFileSync(place));
+    if (stats.isFile() && !name.endsWith("/.git")) content = describeBytes(readFileSync(place));
     entries[name] = `${stats.mode.toString(8)} ${content}`;
     if (!stats.isDirectory() || name.endsWith("/.git")) return;
     for (const child of readdirSync(place, "latin1")) visit(`${name}/${child}`);

@@ -1,0 +1,78 @@
+// Undo after a crash, and a crash during an undo.
+import { expect, test } from "vitest";
+import { variant } from "../support/home.ts";
+import { sh } from "../support/model.ts";
+import { killEverything } from "../support/processes.ts";
+import { fileHome, ownHome, sandboxed, startRun } from "../support/qi.ts";
+import { makeRepository, runGit } from "./git-cases.ts";
+import { asUser, COMMANDS, pause, picture, reverse, reverseCleanly, stateOf } from "./support.ts";
+
+const home = fileHome();
+
+sandboxed("undo works after a crash, with the effect unreconciled, and keeps what the user did since", async () => {
+  const workspace = home.workspace({ a: "1", removed: "2" });
+  const waiting = pause(workspace);
+  const live = await startRun(home, workspace, [sh(`echo 2 > a; rm removed; ${waiting.command}`)], COMMANDS);
+  const { session } = await live.seen("run.started");
+  await waiting.reached();
+  await killEverything(home, live.child);
+  workspace.write("mine", "later");
+  await reverseCleanly(home, "undo", session);
+  expect(Object.keys(picture(workspace))).toEqual([".", "./a", "./mine", "./removed"]);
+  expect(["a", "removed", "mine"].map((name) => workspace.read(name))).toEqual(["1", "2", "later"]);
+  expect(await home.json(["sessions", "show", session])).toMatchObject({
+    reason: "indeterminate",
+    unreconciled: ["a1"],
+  });
+});
+
+test("without the barrier, a command whose executor was killed under it is undone", async () => {
+  const workspace = home.workspace({ a: "1", "dir/removed": "2", ".gitignore": "dir\n" }).commit();
+  const before = stateOf(workspace);
+  const waiting = pause(workspace);
+  const command = sh(`echo 2 > a; git commit -qam run; rm -r dir; ${waiting.command}`);
+  const live = await startRun(home, workspace, [command], [...COMMANDS, "--sandbox", "host"]);
+  await waiting.reached();
+  process.kill((await home.pids()).executor, "SIGKILL");
+  await reverseCleanly(home, "undo", (await live.finished()).session);
+  expect(stateOf(workspace)).toEqual(before);
+});
+
+/** Makes the executor die just before it renames something onto a path that ends as the file `plan` says. */
+function dyingAtRename(plan: string) {
+  return `{
+    const fs = require("node:fs");
+    const rename = fs.renameSync;
+    fs.renameSync = (from, to) => {
+      if (fs.existsSync("${plan}") && String(to).endsWith(fs.readFileSync("${plan}", "utf8"))) {
+        fs.rmSync("${plan}");
+        process.kill(process.pid, "SIGKILL");
+        for (;;);
+      }
+      rename(from, to);
+    };
+  }`;
+}
+
+sandboxed("an undo that is killed half-way is finished by the next, and a redo reverses both", async () => {
+  const ordinary = ownHome();
+  const plan = ordinary.workspace();
+  const mortal = variant(ordinary, (file, text) =>
+    file === "changes.cjs" ? text.replace("\n", `\n${dyingAtRename(plan.at("path"))}`) : text,
+  );
+  const workspace = makeRepository(ordinary, { setUp: "mkdir -p gone/deep; touch gone/deep/a was-file; git add ." });
+  const before = stateOf(workspace);
+  const command = "echo run > a.txt; rm -r gone was-file; mkdir was-file; touch was-file/a; git add .; git commit -m x";
+  const session = await runGit(mortal, workspace, command);
+  const after = stateOf(workspace);
+  for (const path of [".git/refs/heads/main", "gone/deep/a", "was-file"]) {
+    plan.write("path", path);
+    expect((await reverse(mortal, "undo", session)).code, `the undo that dies at ${path}`).toBe(1);
+    expect(plan.read("path")).toBeUndefined();
+  }
+  await reverseCleanly(mortal, "undo", session);
+  expect(stateOf(workspace)).toEqual(before);
+  expect(asUser(workspace, "find .git -name '*.lock' -o -name '.qi-*'")).toBe("");
+  await reverseCleanly(mortal, "redo", session);
+  expect(stateOf(workspace)).toEqual(after);
+});

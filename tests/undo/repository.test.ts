@@ -1,0 +1,96 @@
+// Undo and git. Each kind of work meets one of the user's sequels here, and all of them in tests/interop.
+import { rmSync } from "node:fs";
+import { expect, test } from "vitest";
+import { sandboxed, sharedHome } from "../support/qi.ts";
+import { canFollow, checkGitCase, makeRepository, NOTHING, runGit, SEQUELS, WORK } from "./git-cases.ts";
+import { asUser, expectRoundTrip, gitState, picture, reverse, reverseCleanly, stateOf } from "./support.ts";
+
+const home = sharedHome();
+const COMMIT = "echo run > a.txt && git commit -am run";
+
+for (const [index, work] of WORK.entries()) {
+  const sequels = [NOTHING, ...SEQUELS].filter((sequel) => canFollow(work, sequel));
+  const sequel = sequels[index % sequels.length];
+  sandboxed(`undo of ${work.name} keeps the user's work, after ${sequel.name}`, () =>
+    checkGitCase(home, "local", work, sequel),
+  );
+}
+
+sandboxed("while git holds the index's lock an undo changes nothing, and it works once the lock has gone", async () => {
+  const workspace = makeRepository(home);
+  const before = stateOf(workspace);
+  const session = await runGit(home, workspace, COMMIT);
+  const after = stateOf(workspace);
+  workspace.write(".git/index.lock", "git's");
+  const { code, stderr } = await reverse(home, "undo", session);
+  expect([code === 0, stderr]).toEqual([false, expect.stringContaining(".git/index.lock")]);
+  expect(stateOf(workspace)).toEqual(after);
+  expect(asUser(workspace, "find .git -name '*.lock' -exec cat {} +")).toBe("git's");
+  rmSync(workspace.at(".git/index.lock"));
+  await expectRoundTrip(home, session, before, () => stateOf(workspace));
+});
+
+sandboxed("a lock that the Run's own git left behind goes with the undo", async () => {
+  const workspace = makeRepository(home);
+  const before = stateOf(workspace);
+  await reverseCleanly(home, "undo", await runGit(home, workspace, `${COMMIT} && touch .git/index.lock`));
+  expect(stateOf(workspace)).toEqual(before);
+  expect(asUser(workspace, "find .git -name '*.lock'")).toBe("");
+});
+
+sandboxed("the user's commit of a file that the Run wrote stays, and the Run's other files go", async () => {
+  const workspace = makeRepository(home);
+  const session = await runGit(home, workspace, "echo run > a.txt; echo run > dir/b.txt");
+  asUser(workspace, "git commit -qm mine a.txt");
+  const undone = await reverse(home, "undo", session);
+  expect(undone).toMatchObject({ code: 3, conflicts: ["a.txt"], obstacles: [{ kind: "committed" }] });
+  expect([gitState(workspace).status, workspace.read("a.txt")]).toEqual(["", "run\n"]);
+});
+
+sandboxed("a ref does not go back to a commit that git has since collected", async () => {
+  const workspace = makeRepository(home);
+  const session = await runGit(home, workspace, "git branch -D packed");
+  asUser(workspace, "git reflog expire --expire=now --all; git gc -q --prune=now");
+  const after = stateOf(workspace);
+  const { obstacles } = await reverse(home, "undo", session);
+  expect(obstacles).toMatchObject([{ kind: "pruned", name: "refs/heads/packed" }]);
+  expect(stateOf(workspace)).toEqual(after);
+});
+
+sandboxed("a stash that the Run dropped is not put over one that the user has made since", async () => {
+  const workspace = makeRepository(home);
+  const session = await runGit(home, workspace, "git stash drop");
+  asUser(workspace, "echo later > a.txt; git stash -q");
+  const after = stateOf(workspace);
+  const { obstacles } = await reverse(home, "undo", session);
+  expect(obstacles).toMatchObject([{ kind: "moved", name: "refs/stash" }]);
+  expect(stateOf(workspace)).toEqual(after);
+});
+
+sandboxed("a repository that the Run made stays whole once the user has committed in it", async () => {
+  const workspace = makeRepository(home);
+  const session = await runGit(home, workspace, "git clone -q . copy");
+  asUser(workspace, "cd copy; echo mine > a.txt; git -c user.name=t -c user.email=t@example.invalid commit -qam mine");
+  const look = () => ({ files: picture(workspace), git: gitState(workspace, "copy") });
+  const after = look();
+  const { obstacles } = await reverse(home, "undo", session);
+  expect(obstacles).toMatchObject([{ kind: "moved", repository: "copy/.git" }]);
+  expect(look()).toEqual(after);
+});
+
+test("a repository that a Run made of the workspace goes, with its first commit", async () => {
+  const workspace = home.workspace({ "a.txt": "mine" });
+  const before = picture(workspace);
+  const command = "git init -q && git add . && git -c user.name=t -c user.email=t@example.invalid commit -m first";
+  const session = await runGit(home, workspace, command, "host");
+  await expectRoundTrip(home, session, before, () => picture(workspace));
+  expect(gitState(workspace).status).toBe("");
+});
+
+test("a repository that was removed whole, and begun again, comes back with its settings", async () => {
+  const workspace = makeRepository(home);
+  const look = () => ({ ...stateOf(workspace), config: workspace.read(".git/config") });
+  const before = look();
+  const command = "rm -rf .git && git init -q && git add . && git -c user.name=t -c user.email=t@t.invalid commit -m x";
+  await expectRoundTrip(home, await runGit(home, workspace, command, "host"), before, look);
+});
