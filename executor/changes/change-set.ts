@@ -126,7 +126,10 @@ export function agedOut(): Refusal {
 
 /** A change of metadata keeps no content, so it takes its neighbour's. */
 function join(earlier: Change, later: Change): Change {
-  const before = earlier.metadata && earlier.before ? { ...later.before, ...earlier.before } : earlier.before;
+  const before =
+    earlier.metadata && earlier.before && later.before
+      ? { ...later.before, ...earlier.before, size: later.before.size }
+      : earlier.before;
   const inherits = later.after && !isKept(later.after) && (later.metadata || isUnchanged(later));
   const isSameFile = inherits && (later.metadata || hasSameContent(earlier.after, later.after));
   return {

@@ -1,4 +1,5 @@
 // What the files in a repository's own directory are for, and how to read its refs without starting git.
+import { posix } from "node:path";
 import { kindOf, type Position, parentOf } from "./entry.ts";
 import { readAll } from "./store/contents.ts";
 import type { Tree } from "./tree.ts";
@@ -57,6 +58,12 @@ export function packedRefsFor(path: string): string | undefined {
 /** The directory that has the files of the repository whose own directory this is. */
 export function topOf(repository: string): string {
   return repository.startsWith("../") ? "." : parentOf(repository);
+}
+
+/** The same for a submodule, whose settings name it. */
+export function submoduleTopOf(tree: Tree, directory: string): string | undefined {
+  const [, top] = /^\s*worktree = (.+)$/m.exec(readText(tree, `${directory}/config`)) ?? [];
+  return top && posix.join(directory, top);
 }
 
 /** By name, the objects that the text of `packed-refs` lists. */

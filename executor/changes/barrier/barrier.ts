@@ -100,7 +100,8 @@ export class Barrier {
     if (!this.destination || !(path || to) || !this.#linux.isWaiting(this.#listener, notification)) return;
     const { recorder } = this.destination;
     recorder.process = notification.process;
-    if (unnamed && path) recorder.beforeUnnamed(intent.access === "metadata" ? "metadata" : "write", unnamed);
+    const keepsContent = intent.access === "metadata" || intent.access === "times";
+    if (unnamed && path) recorder.beforeUnnamed(keepsContent ? "metadata" : "write", unnamed);
     switch (intent.access) {
       case "move":
       case "exchange":
@@ -110,11 +111,12 @@ export class Barrier {
       case "link":
         if (to) recorder.beforeLink(path, to);
         return;
-      default:
+      case "times":
         // git freshens the times of objects that it already has.
-        if (path && (intent.access !== "metadata" || gitFileOf(path)?.role !== "object"))
-          recorder.before(intent.access, path);
+        if (path && gitFileOf(path)?.role !== "object") recorder.before("metadata", path);
         return;
+      default:
+        if (path) recorder.before(intent.access, path);
     }
   }
 

@@ -8,7 +8,7 @@ import { AT_CWD, integerArgument, isNullArgument, type Linux, MAX_PATH_BYTES, ty
 
 /** Paths are absolute, as the sandbox has them, with no link in them and a character for each byte. */
 export type Intent =
-  | { access: "create" | "write" | "metadata" | "remove"; path: string | undefined }
+  | { access: "create" | "write" | "metadata" | "times" | "remove"; path: string | undefined }
   | { access: "move" | "exchange" | "link"; path: string | undefined; to: string | undefined };
 
 const AT_NO_FOLLOW = 0x100;
@@ -53,6 +53,7 @@ export class Call {
       case "remove":
         return { access: does, path: this.#resolve(path, false) };
       case "metadata":
+      case "times":
         return { access: does, path: this.#resolve(path, !isAboutLink && !(flags & AT_NO_FOLLOW)) };
       case "move": {
         const access = flags & RENAME_EXCHANGE ? "exchange" : "move";

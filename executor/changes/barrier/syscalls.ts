@@ -11,7 +11,7 @@ export interface Syscall {
   /** Its number on x86-64 and on arm64, which lacks the older calls. */
   x64: number;
   arm64?: number;
-  does: "open" | "open-how" | "truncate" | "create" | "remove" | "move" | "link" | "metadata" | "bind";
+  does: "open" | "open-how" | "truncate" | "create" | "remove" | "move" | "link" | "metadata" | "times" | "bind";
   path: PathArguments;
   /** Where `path` is moved or linked to. */
   to?: PathArguments;
@@ -55,10 +55,10 @@ export const SYSCALLS: Record<string, Syscall> = {
   lchown: { x64: 94, does: "metadata", path: FIRST, isAboutLink: true },
   fchown: { x64: 93, arm64: 55, does: "metadata", path: DESCRIPTOR },
   fchownat: { x64: 260, arm64: 54, does: "metadata", path: FIRST_AT, flags: 4 },
-  utime: { x64: 132, does: "metadata", path: FIRST },
-  utimes: { x64: 235, does: "metadata", path: FIRST },
-  futimesat: { x64: 261, does: "metadata", path: FIRST_AT },
-  utimensat: { x64: 280, arm64: 88, does: "metadata", path: FIRST_AT, flags: 3 },
+  utime: { x64: 132, does: "times", path: FIRST },
+  utimes: { x64: 235, does: "times", path: FIRST },
+  futimesat: { x64: 261, does: "times", path: FIRST_AT },
+  utimensat: { x64: 280, arm64: 88, does: "times", path: FIRST_AT, flags: 3 },
   // An access control list sets the mode too, and `cp -p` uses one.
   setxattr: { x64: 188, arm64: 5, does: "metadata", path: FIRST },
   lsetxattr: { x64: 189, arm64: 6, does: "metadata", path: FIRST, isAboutLink: true },

@@ -10,6 +10,8 @@ import type { Workspace } from "../workspace.ts";
 /** By path, its lines as `git ls-files --stage` prints them. A path in a conflicted merge has several. */
 type Entries = Map<string, string>;
 
+const SUBMODULE_MODE = "160000";
+
 export async function changesEntries(workspace: Workspace, change: Change): Promise<boolean> {
   const before = await listEntries(workspace, change.path, bytesOf(workspace, change.before));
   const after = await listEntries(workspace, change.path, bytesOf(workspace, change.after));
@@ -26,7 +28,7 @@ export async function reverseEntries(
   segments: readonly Change[],
   stays: (segment: Change, name: string) => boolean,
 ): Promise<Buffer | "same" | undefined> {
-  const bytes = Buffer.from(readText(workspace.tree, path), "latin1");
+  const bytes = currentBytes(workspace, path);
   const now = await listEntries(workspace, path, bytes);
   if (!now) return undefined;
   const wanted = new Map(now);
@@ -51,6 +53,30 @@ export async function reverseEntries(
       .run(["update-index", "-z", "--index-info"], { input, index });
     return printed && readFileSync(index);
   });
+}
+
+/** Whether the index lists other entries now than `entry` did. */
+export async function differsNow(workspace: Workspace, path: string, entry: Entry | undefined): Promise<boolean> {
+  const earlier = await listEntries(workspace, path, bytesOf(workspace, entry));
+  const now = await listEntries(workspace, path, currentBytes(workspace, path));
+  return !earlier || !now || differingPaths(earlier, now).length > 0;
+}
+
+/** Whether `target` would stage content that the repository no longer has. */
+export async function stagesMissingObjects(workspace: Workspace, path: string, target: Entry): Promise<boolean> {
+  const wanted = await listEntries(workspace, path, bytesOf(workspace, target));
+  const now = await listEntries(workspace, path, currentBytes(workspace, path));
+  if (!wanted || !now) return false;
+  const lines = differingPaths(now, wanted).flatMap((name) => wanted.get(name)?.split("\0") ?? []);
+  // A submodule's commit lies in another repository.
+  const ids = lines.flatMap((line) => (line && !line.startsWith(SUBMODULE_MODE) ? `${line.split(" ")[1]}\n` : []));
+  if (ids.length === 0) return false;
+  const printed = await workspace.reader(parentOf(path)).run(["cat-file", "--batch-check"], { input: ids.join("") });
+  return printed?.includes(" missing") ?? false;
+}
+
+function currentBytes({ tree }: Workspace, path: string): Buffer {
+  return Buffer.from(readText(tree, path), "latin1");
 }
 
 function bytesOf({ store }: Workspace, entry: Entry | undefined): Buffer | undefined {

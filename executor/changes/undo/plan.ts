@@ -3,7 +3,7 @@ import type { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { ancestorsOf, type Change, decodePath, isUnchanged, kindOf } from "../entry.ts";
 import { isGenerated } from "../generated.ts";
-import { gitFileOf, topOf } from "../git-files.ts";
+import { gitFileOf } from "../git-files.ts";
 import { isAvailable } from "../store/contents.ts";
 import { Positions } from "./positions.ts";
 import { type RefHistory, refHistoriesOf } from "./refs.ts";
@@ -34,10 +34,10 @@ export async function planUndo(set: ChangeSet, force: boolean): Promise<Plan> {
     unrestorable: [...set.unrestorable],
   };
   const repositories = repositoriesOf(set);
-  for (const repository of repositories) await repository.examineCommits();
+  for (const repository of repositories) await repository.examineWithGit();
   const own = repositories.find(({ isProjects }) => isProjects);
   const positions = await examinePositions(set, own);
-  const heldTops = repositories.flatMap((each) => (each.staysPut && each !== own ? `${topOf(each.repository)}/` : []));
+  const heldTops = repositories.flatMap((each) => each.heldTops).map((top) => `${top}/`);
   const isBlocked = (change: Change): boolean =>
     kindOf(change.before ?? change.after) !== "directory" &&
     (heldTops.some((top) => change.path.startsWith(top)) || (set.isSource(change.path) && positions.blocks(change)));

@@ -1,7 +1,7 @@
 // Whether the user has switched branch, or committed a file, since a change was made. Taking that change back would
 // then write one branch's file into another, or work against their commit.
 import { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
-import { type Change, decodePath, type Position } from "../entry.ts";
+import { ancestorsOf, type Change, decodePath, type Position } from "../entry.ts";
 import { readPosition } from "../git-files.ts";
 import type { Workspace } from "../workspace.ts";
 import type { RefHistory } from "./refs.ts";
@@ -43,7 +43,9 @@ export class Positions {
   /** For a source file's change, or with `name` for the index's entry of that file. */
   blocks({ position, path }: Change, name: string = this.#workspace.prefix + path): boolean {
     const objection = position && this.#objections.get(keyOf(position));
-    if (!objection || objection.paths?.has(name) === false) return false;
+    // A commit has a submodule by its directory.
+    const isCommitted = (paths: Set<string>): boolean => [name, ...ancestorsOf(name)].some((each) => paths.has(each));
+    if (!objection || (objection.paths && !isCommitted(objection.paths))) return false;
     this.obstacles.add(objection.obstacle);
     return true;
   }

@@ -4,9 +4,10 @@
 import { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { decodePath, isUnchanged, kindOf, parentOf } from "../entry.ts";
-import { type GitFile, gitFileOf } from "../git-files.ts";
+import { type GitFile, gitFileOf, submoduleTopOf, topOf } from "../git-files.ts";
 import { isProjects } from "../report/summary.ts";
-import { reverseEntries } from "./index-entries.ts";
+import { haveSameContent } from "../store/contents.ts";
+import { differsNow, reverseEntries, stagesMissingObjects } from "./index-entries.ts";
 import type { Positions } from "./positions.ts";
 import { CurrentRefs, fileOf, type RefHistory, stepsForRefs } from "./refs.ts";
 import { lookNow, reverseSegments } from "./reverse.ts";
@@ -14,6 +15,7 @@ import type { Step } from "./step.ts";
 
 /** git rewrites these in passing, so a newer one is no conflict. */
 const TRANSIENT = /(^|\/)([A-Z_]+|gc\.(log|pid)|info\/refs)$/;
+const STASH = "refs/stash";
 
 export class RepositoryUndo {
   readonly repository: string;
@@ -42,6 +44,15 @@ export class RepositoryUndo {
     return gitFileOf(this.#set.workspace.git.common)?.repository === this.repository;
   }
 
+  /** The directories whose files must stay with the refs. The project's own files are judged one by one instead. */
+  get heldTops(): string[] {
+    if (!this.staysPut) return [];
+    if (!this.isProjects) return [topOf(this.repository)];
+    const moved = this.#files.filter(({ role }) => role === "ref" || role === "head");
+    const submodules = new Set(moved.flatMap(({ directory }) => (isProjects(this.#set, directory) ? [] : directory)));
+    return [...submodules].flatMap((directory) => submoduleTopOf(this.#set.workspace.tree, directory) ?? []);
+  }
+
   /** The refs that `plan` moves. */
   get moving(): RefHistory[] {
     return this.staysPut
@@ -49,8 +60,19 @@ export class RepositoryUndo {
       : this.reversible.filter((ref) => this.#current.get(ref.directory, ref.name) === ref.after);
   }
 
+  /** Finds the obstacles that only git can tell. */
+  async examineWithGit(): Promise<void> {
+    await this.#examineCommits();
+    for (const { path, directory } of this.#files.filter(({ role }) => role === "index")) {
+      const isChanged = !this.staysPut && this.#wasMade(`${directory}/HEAD`) && this.#stepFor(path) === "conflict";
+      // The repository would go, and with it what the user has staged there.
+      if (isChanged && (await differsNow(this.#set.workspace, path, this.#set.segmentsOf(path).at(-1)?.after)))
+        this.#hold(path);
+    }
+  }
+
   /** A ref must not go back to a commit that git has since collected. */
-  async examineCommits(): Promise<void> {
+  async #examineCommits(): Promise<void> {
     if (this.#objectSteps(false).length > 0) return;
     for (const directory of new Set(this.moving.map((ref) => ref.directory))) {
       const refs = this.moving.filter(
@@ -96,7 +118,7 @@ export class RepositoryUndo {
   async #planFile(file: GitFile & { path: string }, positions: Positions | undefined): Promise<Step | undefined> {
     const { path, role, name, directory } = file;
     if (role === "index")
-      return this.#planIndex(path, directory === this.#set.workspace.git.own ? positions : undefined);
+      return this.#planIndex(file, directory === this.#set.workspace.git.own ? positions : undefined);
     const step = this.#stepFor(path);
     if (role === "ref" || role === "head" || role === "packed-refs") {
       const isDirectory = step !== "conflict" && [step?.now, step?.target].every((entry) => kindOf(entry) !== "file");
@@ -105,12 +127,25 @@ export class RepositoryUndo {
     const isOfKeptRef =
       role === "reflog" && this.obstacles.some((obstacle) => `logs/${obstacle.name}` === decodePath(name));
     if (step !== "conflict") return isOfKeptRef ? undefined : step;
-    if (role !== "reflog" && !TRANSIENT.test(path))
-      this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
+    const isNoteworthy = role === "reflog" ? name === `logs/${STASH}` && !isOfKeptRef : !TRANSIENT.test(path);
+    if (isNoteworthy) this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
     return undefined;
   }
 
-  async #planIndex(path: string, positions: Positions | undefined): Promise<Step | undefined> {
+  async #planIndex({ path, directory }: GitFile & { path: string }, positions?: Positions): Promise<Step | undefined> {
+    const { workspace } = this.#set;
+    if (this.#wasMade(`${directory}/HEAD`) && this.#wasMade(path)) {
+      const now = workspace.tree.look(path);
+      return now && { path, now, target: undefined };
+    }
+    const step = await this.#reverseIndex(path, positions);
+    if (!step?.target || this.#objectSteps(false).length > 0) return step;
+    if (!(await stagesMissingObjects(workspace, path, step.target))) return step;
+    this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
+    return undefined;
+  }
+
+  async #reverseIndex(path: string, positions: Positions | undefined): Promise<Step | undefined> {
     const { workspace } = this.#set;
     const segments = this.#set.segmentsOf(path, true).filter((segment) => !isUnchanged(segment));
     const whole = this.#stepFor(path);
@@ -129,11 +164,20 @@ export class RepositoryUndo {
       if (role !== "object") return [];
       const now = this.#set.workspace.tree.look(path);
       const original = this.#set.segmentsOf(path)[0]?.before;
-      if (original) return now ? [] : { path, now, target: original, keepsTime: true };
+      if (original && !now) return { path, now, target: original, keepsTime: true };
+      if (original) return this.#repairObject(path) ?? [];
       const isDeleted =
         mayDelete && this.#wasMade(`${directory}/${name.split("/")[0]}`) && this.#wasMade(`${directory}/objects`);
       return now && isDeleted ? { path, now, target: undefined } : [];
     });
+  }
+
+  /** For an object that is still there. git may have written the same one again, and that needs no step. */
+  #repairObject(path: string): Step | undefined {
+    const step = this.#stepFor(path);
+    if (!step || step === "conflict") return undefined;
+    const { now, target } = step;
+    return now?.mode === target?.mode && haveSameContent(this.#set.workspace.store, now, target) ? undefined : step;
   }
 
   /** A repository that stays put still gets back the directories that it lost, since git needs some of them. */
@@ -156,6 +200,11 @@ export class RepositoryUndo {
       : { path, now, target, keepsContent, keepsTime: true };
   }
 
+  /** The stash's reflog is the list of stashes, so the two go back together or not at all. */
+  #isStashListDisputed(directory: string): boolean {
+    return this.#stepFor(`${directory}/logs/${STASH}`) === "conflict";
+  }
+
   #wasMade(path: string): boolean {
     const [first] = this.#set.histories.get(path) ?? [];
     return first !== undefined && !first.before;
@@ -167,6 +216,7 @@ export class RepositoryUndo {
     if (!ref.isTouched && this.#current.getLoose(directory, name)) return;
     const now = this.#current.get(directory, name);
     if (now === after || now === before) {
+      if (name === STASH && this.#isStashListDisputed(directory)) return;
       this.reversible.push(ref);
       if (ref.wasInterrupted) this.#object("moved", { ...ref, after: before, before: "" });
       return;
@@ -185,7 +235,9 @@ export class RepositoryUndo {
     const loose = [...tree.walk(`${directory}/refs`)].find(([path, stats]) => stats.isFile() && isForeign(path));
     const packed = `${directory}/packed-refs`;
     const isRepacked = isForeign(packed) ? tree.stat(packed) : this.#stepFor(packed) === "conflict";
+    const index = `${directory}/index`;
     if (loose || isRepacked) this.#hold(loose?.[0] ?? packed);
+    else if (isForeign(index) && tree.stat(index)) this.#hold(index);
     else if (
       refs.some(
         (ref) =>

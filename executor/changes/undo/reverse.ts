@@ -47,7 +47,7 @@ export function reverseSegments(
     const current = state.target;
     // An undo that was cut short may have removed a directory and not yet put the file back, or the other way round.
     const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(segment));
-    if (isAboutMetadata(segment) || (!isAsLeft && isAlike(current, before))) {
+    if (isAboutMetadata(segment, isAsLeft) || (!isAsLeft && isAlike(current, before))) {
       state.target = current && withMetadataBack(current, current, segment, isAsLeft);
       continue;
     }
@@ -63,9 +63,11 @@ export function reverseSegments(
   return state;
 }
 
-function isAboutMetadata({ before, after, metadata }: Change): boolean {
+/** An equal file that has taken the original's place may have other names, so it is replaced where that loses nothing. */
+function isAboutMetadata({ before, after, metadata }: Change, isAsLeft: boolean): boolean {
   const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
-  return Boolean(metadata || isDirectory || (before?.hash && before.hash === after?.hash));
+  const isEqual = before?.hash !== undefined && before.hash === after?.hash;
+  return Boolean(metadata) || isDirectory || (isEqual && (before.inode === after?.inode || !isAsLeft));
 }
 
 function swapsFileAndDirectory({ before, after }: Change): boolean {
