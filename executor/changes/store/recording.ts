@@ -20,7 +20,7 @@ import { codeOf } from "../../../proto/runtime/errors.ts";
 import { MAX_CHUNKED_BYTES } from "../../limits.ts";
 import { type Change, type Entry, kindOf, type Position, parentOf } from "../entry.ts";
 import type { Workspace } from "../workspace.ts";
-import { freeBytes } from "./budget.ts";
+import { CACHE, freeBytes } from "./budget.ts";
 import { openWholeFile, readWholeFile, wholeFileOf } from "./contents.ts";
 import { Log } from "./log.ts";
 import type { Label, Store } from "./store.ts";
@@ -54,13 +54,17 @@ export class Recording {
   readonly #log: Log<Line>;
   /** They tell this writer's files from those of an earlier executor. */
   readonly #stem: string = randomBytes(4).toString("hex");
+  readonly #isCache: boolean;
   #files = 0;
+  /** Of the files that were copied whole. */
+  #copiedBytes = 0;
   #hasNewFiles = true;
   #isNew = true;
 
   constructor(workspace: Workspace, label: Label) {
     this.id = label.id;
     this.key = workspace.store.register(label);
+    this.#isCache = label.run === CACHE;
     this.#workspace = workspace;
     this.#store = workspace.store;
     mkdirSync(this.#store.directoryOf(this.id), { recursive: true, mode: 0o700 });
@@ -90,11 +94,14 @@ export class Recording {
   copy(path: string, entry: Entry): Entry {
     const { tree } = this.#workspace;
     if (kindOf(entry) !== "file") return entry;
+    // Earlier Runs age out to make room, so only this one's own copies can fill the budget.
+    if (!this.#isCache) checkBudget(this.#workspace, this.#copiedBytes + this.#store.addedBy(this.key) + entry.size);
     if (entry.size > SMALL_BYTES) checkRoom(this.#workspace, entry.size);
     if (entry.size <= MAX_CHUNKED_BYTES || this.#workspace.isSensitive(path))
       return this.#putChunks(entry, tree.open(path));
     const file = this.#newFile();
     tree.withAccess(path, () => copyDurably(tree.locate(path), wholeFileOf(this.#store, file)));
+    this.#copiedBytes += entry.size;
     return { ...entry, file };
   }
 
@@ -176,15 +183,18 @@ export function detach(workspace: Workspace, file: string): void {
 }
 
 /** Throws an error that says what to do, if the store cannot take that much more. */
-export function checkRoom({ store, budgetBytes }: Workspace, bytes: number): void {
-  const needed = `${sizeOf(bytes)} must be kept`;
-  if (bytes > budgetBytes) {
-    const remedy = "raise max_gb under [undo] in config.toml";
-    throw new Error(`${needed}, and undo may use ${sizeOf(budgetBytes)}. The user can ${remedy}`);
-  }
-  const free = freeBytes(store);
-  if (bytes > free)
-    throw new Error(`${needed}, and the disk of Qi's home has ${sizeOf(free)} to spare. The user can free some space`);
+export function checkRoom(workspace: Workspace, bytes: number): void {
+  checkBudget(workspace, bytes);
+  const free = freeBytes(workspace.store);
+  if (bytes <= free) return;
+  const spare = `the disk of Qi's home has ${sizeOf(free)} to spare`;
+  throw new Error(`${sizeOf(bytes)} must be kept, and ${spare}. The user can free some space`);
+}
+
+function checkBudget({ budgetBytes }: Workspace, bytes: number): void {
+  if (bytes <= budgetBytes) return;
+  const remedy = "raise max_gb under [undo] in config.toml";
+  throw new Error(`${sizeOf(bytes)} must be kept, and undo may use ${sizeOf(budgetBytes)}. The user can ${remedy}`);
 }
 
 export function sizeOf(bytes: number): string {

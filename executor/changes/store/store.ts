@@ -49,6 +49,8 @@ export class Store {
   readonly #home: string;
   readonly #key: Buffer;
   readonly #statements = new Map<string, Statement>();
+  /** By recording, the bytes of the content that it was the first to have. */
+  readonly #added = new Map<number, number>();
   #pending: Blob[] = [];
   #pendingBytes = 0;
 
@@ -131,6 +133,11 @@ export class Store {
     } finally {
       this.database.pragma("synchronous = FULL");
     }
+  }
+
+  /** How much the store has grown by what this thread has committed for a recording. */
+  addedBy(recording: number): number {
+    return this.#added.get(recording) ?? 0;
   }
 
   has(hash: string): boolean {
@@ -216,6 +223,7 @@ export class Store {
       if (!isList && data.length === 0) throw new Error(`The content ${hash.toString("hex")} has just aged out.`);
       const insert = this.sql("INSERT INTO blobs (hash, is_list, data) VALUES (?, ?, ?)");
       key = insert.run(hash, Number(isList), isList ? data : sealWith(this.#key, data)).lastInsertRowid;
+      this.#added.set(recording, this.addedBy(recording) + data.length);
     }
     this.sql("INSERT OR IGNORE INTO uses VALUES (?, ?)").run(recording, key);
   }
