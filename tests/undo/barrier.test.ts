@@ -97,6 +97,15 @@ withPerl("a removed file that is given a name again through its descriptor keeps
   await expectUndone(home.workspace(named("file")), `${perl(relink)}\necho run >> again`);
 });
 
+sandboxed(
+  "a file that was replaced by a link to its equal gets its mode back, and the other keeps its own",
+  async () => {
+    const workspace = home.workspace({ public: "same", private: "same" });
+    asUser(workspace, "chmod 600 private");
+    await expectUndone(workspace, "ln -f public private");
+  },
+);
+
 sandboxed("a removal or a rename that fails changes nothing, and a write after it is undone", async () => {
   const workspace = home.workspace(named("written", "left", "full/inner", "source/inner"));
   const { session } = await runCommands(workspace, [

@@ -21,9 +21,9 @@ export interface GitWork {
   inner?: string[];
 }
 
-const IDENTITY = "-c user.name=test -c user.email=test@example.invalid";
+export const IDENTITY = "-c user.name=test -c user.email=test@example.invalid";
 const COMMIT = "echo run > a.txt && echo new > new.txt && git add . && git commit -m run";
-const SUBMODULE = `git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library library
+export const SUBMODULE = `git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library library
   git commit -qm submodule`;
 
 export const WORK: GitWork[] = [
@@ -37,6 +37,10 @@ export const WORK: GitWork[] = [
   },
   { name: "checkout -b", command: `git checkout -b feature/new && ${COMMIT}`, movesHead: true },
   { name: "branch -D of a packed branch", command: "git branch -D packed" },
+  {
+    name: "a branch in the place of another's name",
+    command: "git branch x/y && git branch -D x/y packed && git branch packed/below",
+  },
   { name: "tags", command: "git tag light && git tag -a heavy -m heavy && git tag -d v1" },
   { name: "a stash", setUp: "echo mine > a.txt; echo mine > loose.txt", command: "git stash -u" },
   { name: "stash drop", command: "git stash drop" },
@@ -70,6 +74,8 @@ export interface Sequel {
   /** Whether the undo must stop short, because taking all of the work back would work against the user's. */
   obstructs(work: GitWork): boolean;
   needsCleanIndex?: boolean;
+  /** What it comes to without the Run, if the same command would then do more. */
+  alone?: string;
 }
 
 const never = () => false;
@@ -87,6 +93,7 @@ export const SEQUELS: Sequel[] = [
   {
     name: "a commit of all that has changed",
     command: "echo edited > mine.txt; git commit -qam mine",
+    alone: "echo edited > mine.txt; git commit -qm mine mine.txt",
     obstructs: ({ movesHead, leavesChanges }) => Boolean(movesHead || leavesChanges),
     needsCleanIndex: true,
   },
@@ -138,7 +145,7 @@ export async function checkGitCase(home: Home, sandbox: string, work: GitWork, s
   if (sequel === NOTHING) return expectRoundTrip(home, session, before, look);
 
   const twin = makeRepository(home, work);
-  asUser(twin, sequel.command);
+  asUser(twin, sequel.alone ?? sequel.command);
   const after = look();
   if (!sequel.obstructs(work)) {
     const expected = { files: picture(twin), git: gitState(twin), inner: before.inner };
@@ -151,12 +158,14 @@ export async function checkGitCase(home: Home, sandbox: string, work: GitWork, s
   const undone = look();
   expect(usersPlace(), "the user's branch and commit").toBe(place);
   expect(obstacles, stderr).toBeDefined();
+  if (work.movesHead) expect(obstacles).not.toEqual([]);
   if (obstacles.length === 0) expect(undone.git, "an undo with no obstacle").toEqual(gitState(twin));
-  if (after.git.status === "") expect(trackedChanges(undone.git.status), "what git would now commit").toEqual([]);
+  const known = [before, after].flatMap(({ git }) => changedFiles(git.status));
+  expect(known, "the files that git would now commit").toEqual(expect.arrayContaining(changedFiles(undone.git.status)));
   await reverse(home, "redo", session);
   expect(look(), "after the redo").toEqual(after);
 }
 
-function trackedChanges(status: string) {
-  return status.split("\n").filter((line) => line && !line.startsWith("??"));
+function changedFiles(status: string) {
+  return status.split("\n").flatMap((line) => (line && !line.startsWith("??") ? line.slice(3) : []));
 }

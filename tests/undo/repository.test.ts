@@ -2,7 +2,17 @@
 import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { sandboxed, sharedHome } from "../support/qi.ts";
-import { canFollow, checkGitCase, makeRepository, NOTHING, runGit, SEQUELS, WORK } from "./git-cases.ts";
+import {
+  canFollow,
+  checkGitCase,
+  IDENTITY,
+  makeRepository,
+  NOTHING,
+  runGit,
+  SEQUELS,
+  SUBMODULE,
+  WORK,
+} from "./git-cases.ts";
 import { asUser, expectRoundTrip, gitState, picture, reverse, reverseCleanly, stateOf } from "./support.ts";
 
 const home = sharedHome();
@@ -70,7 +80,7 @@ sandboxed("a stash that the Run dropped is not put over one that the user has ma
 sandboxed("a repository that the Run made stays whole once the user has committed in it", async () => {
   const workspace = makeRepository(home);
   const session = await runGit(home, workspace, "git clone -q . copy");
-  asUser(workspace, "cd copy; echo mine > a.txt; git -c user.name=t -c user.email=t@example.invalid commit -qam mine");
+  asUser(workspace, `cd copy; echo mine > a.txt; git ${IDENTITY} commit -qam mine`);
   const look = () => ({ files: picture(workspace), git: gitState(workspace, "copy") });
   const after = look();
   const { obstacles } = await reverse(home, "undo", session);
@@ -78,10 +88,65 @@ sandboxed("a repository that the Run made stays whole once the user has committe
   expect(look()).toEqual(after);
 });
 
+sandboxed("a clone that the Run made goes although the user's git status has rewritten its index", async () => {
+  const workspace = makeRepository(home);
+  const before = picture(workspace);
+  const session = await runGit(home, workspace, "git clone -q . copy");
+  asUser(workspace, "cd copy; touch -t 202001010000 a.txt; git status");
+  await expectRoundTrip(home, session, before, () => picture(workspace));
+});
+
+for (const making of ["git clone -q . made", "git init -q made"])
+  sandboxed(`the repository of ${making} stays whole once the user has staged something in it`, async () => {
+    const workspace = makeRepository(home);
+    const session = await runGit(home, workspace, making);
+    asUser(workspace, "cd made; echo mine > new.txt; git add new.txt");
+    const after = gitState(workspace, "made");
+    expect((await reverse(home, "undo", session)).obstacles).toMatchObject([{ kind: "changed" }]);
+    expect(gitState(workspace, "made")).toEqual(after);
+  });
+
+sandboxed(
+  "a submodule's files stay with its branch once the user has committed on top of the Run's commit",
+  async () => {
+    const workspace = makeRepository(home, { setUp: SUBMODULE });
+    const session = await runGit(home, workspace, `cd library && echo run > a.txt && git ${IDENTITY} commit -am run`);
+    asUser(workspace, `cd library; echo mine > mine.txt; git ${IDENTITY} commit -qam mine`);
+    const after = gitState(workspace, "library");
+    expect(await reverse(home, "undo", session)).toMatchObject({ code: 3, obstacles: [{ kind: "moved" }] });
+    expect(gitState(workspace, "library")).toEqual(after);
+  },
+);
+
+sandboxed("where both the Run and the user changed the list of stashes, it stays and the undo says so", async () => {
+  const workspace = makeRepository(home, { setUp: "for n in 3 4; do echo $n > a.txt; git stash -q; done" });
+  const session = await runGit(home, workspace, "git stash drop");
+  asUser(workspace, "git stash drop -q stash@{1}");
+  const after = stateOf(workspace);
+  expect((await reverse(home, "undo", session)).obstacles).toMatchObject([{ kind: "changed" }]);
+  expect(stateOf(workspace)).toEqual(after);
+});
+
+sandboxed("the index does not go back to staged content that git has since collected", async () => {
+  const workspace = makeRepository(home, { setUp: "echo staged > a.txt; git add a.txt" });
+  const session = await runGit(home, workspace, "git reset --hard");
+  asUser(workspace, "git gc -q --prune=now");
+  expect((await reverse(home, "undo", session)).obstacles).toMatchObject([{ kind: "changed", name: ".git/index" }]);
+  expect([gitState(workspace).status, workspace.read("a.txt")]).toEqual([" M a.txt\n", "staged\n"]);
+});
+
+sandboxed("objects that the Run overwrote, or whose modes it changed, come back", async () => {
+  const workspace = makeRepository(home);
+  const look = () => picture({ path: workspace.at(".git/objects") });
+  const before = look();
+  const command = "cd .git/objects; chmod -R u+w .; for pack in pack/*.pack; do echo damaged > $pack; done";
+  await expectRoundTrip(home, await runGit(home, workspace, command), before, look);
+});
+
 test("a repository that a Run made of the workspace goes, with its first commit", async () => {
   const workspace = home.workspace({ "a.txt": "mine" });
   const before = picture(workspace);
-  const command = "git init -q && git add . && git -c user.name=t -c user.email=t@example.invalid commit -m first";
+  const command = `git init -q && git add . && git ${IDENTITY} commit -m first`;
   const session = await runGit(home, workspace, command, "host");
   await expectRoundTrip(home, session, before, () => picture(workspace));
   expect(gitState(workspace).status).toBe("");
@@ -91,6 +156,6 @@ test("a repository that was removed whole, and begun again, comes back with its 
   const workspace = makeRepository(home);
   const look = () => ({ ...stateOf(workspace), config: workspace.read(".git/config") });
   const before = look();
-  const command = "rm -rf .git && git init -q && git add . && git -c user.name=t -c user.email=t@t.invalid commit -m x";
+  const command = `rm -rf .git && git init -q && git add . && git ${IDENTITY} commit -m x`;
   await expectRoundTrip(home, await runGit(home, workspace, command, "host"), before, look);
 });

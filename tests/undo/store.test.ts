@@ -86,6 +86,17 @@ sandboxed(
   },
 );
 
+sandboxed("once a Run's own originals fill the budget, its further changes do not happen", async () => {
+  setBudget(2);
+  const workspace = home.workspace(Object.fromEntries([..."abcde"].map((name) => [name, randomBytes(0.6 * MB)])));
+  const before = picture(workspace);
+  const { session, model } = await run(home, workspace, [sh("for f in *; do echo > $f; done"), "done"], COMMANDS);
+  expect(model.results()[0]).toContain("max_gb");
+  expect([..."abcde"].filter((name) => workspace.read(name) === "\n")).toEqual(["a", "b", "c"]);
+  await reverseCleanly(home, "undo", session);
+  expect(picture(workspace)).toEqual(before);
+});
+
 test("without the barrier, no command runs in a workspace that does not fit the budget", async () => {
   setBudget(2);
   const workspace = home.workspace({ "data/a": randomBytes(1.5 * MB), "data/b": randomBytes(1.5 * MB) });
