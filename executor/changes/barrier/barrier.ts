@@ -1,7 +1,7 @@
 // The write barrier. Each call that would change a file waits here until the recorder has kept the original, and
 // then goes on. If the original cannot be kept, the call fails. The barrier records; it is not one of the sandbox's
 // walls, since a process can change a path in its memory after that was read.
-import { type BigIntStats, existsSync } from "node:fs";
+import { type BigIntStats, existsSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
 import { messageOf } from "../../../proto/runtime/errors.ts";
 import { isWithin } from "../../../proto/runtime/paths.ts";
@@ -58,13 +58,23 @@ export class Barrier {
   }
 
   readonly isBusy = ({ tree }: Workspace, { change, process, atMs }: Pending): boolean => {
-    if (process && Date.now() - atMs < REST_MS && existsSync(`/proc/${process}`)) return true;
+    if (process && Date.now() - atMs < REST_MS && this.#mayBeInCall(process)) return true;
     try {
       return Boolean(tree.stat(change.path)?.isFile()) && this.#linux.isOpenForWriting(tree.open(change.path));
     } catch {
       return false;
     }
   };
+
+  /** A process that has exited, or that waits in a call of another kind, is done with the one that was let through. */
+  #mayBeInCall(process: number): boolean {
+    try {
+      const number = Number.parseInt(readFileSync(`/proc/${process}/syscall`, "latin1"), 10);
+      return Number.isNaN(number) || this.#syscalls.has(number);
+    } catch {
+      return existsSync(`/proc/${process}`);
+    }
+  }
 
   #serve(): void {
     for (const end = Date.now() + MAX_TURN_MS; this.#taken.length > 0 || Date.now() < end; ) {
