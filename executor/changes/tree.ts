@@ -13,6 +13,7 @@ import { codeOf } from "../../proto/runtime/errors.ts";
 import { ancestorsOf, childOf, type Entry, encodePath, parentOf } from "./entry.ts";
 
 const MISSING = ["ENOTDIR", "ENAMETOOLONG", "ELOOP"];
+const MAX_PATH_BYTES = 4096;
 const READING: number = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 export class Tree {
@@ -39,6 +40,12 @@ export class Tree {
       if (path.startsWith(`${directory}/`) || path === directory)
         return Buffer.from(real + path.slice(directory.length), "latin1");
     return Buffer.from(`${this.#root}/${path}`, "latin1");
+  }
+
+  /** Throws for a path that a command can reach step by step, and that is too long to be given to the system whole. */
+  checkLength(path: string): void {
+    if (this.#root.length + 1 + path.length < MAX_PATH_BYTES) return;
+    throw Object.assign(new Error("its path is too long. Use a shorter one"), { code: "ENAMETOOLONG" });
   }
 
   /** Returns undefined unless there is something with exactly this name, below real directories. */

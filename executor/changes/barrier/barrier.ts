@@ -3,7 +3,7 @@
 // walls, since a process can change a path in its memory after that was read.
 import { type BigIntStats, existsSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
-import { messageOf } from "../../../proto/runtime/errors.ts";
+import { codeOf, messageOf } from "../../../proto/runtime/errors.ts";
 import { isWithin } from "../../../proto/runtime/paths.ts";
 import { childOf, decodePath } from "../entry.ts";
 import { gitFileOf } from "../git-files.ts";
@@ -25,7 +25,7 @@ const MAX_TURN_MS = 20;
 /** A call that was let through has happened after this long. It is also how often files are looked at. */
 const REST_MS = 1000;
 const MAX_REFUSALS = 5;
-const { EFAULT, EIO, ENOSPC } = constants.errno;
+const { EFAULT, EIO, ENAMETOOLONG, ENOSPC } = constants.errno;
 
 export class Barrier {
   /** Absent while no Session has this thread. */
@@ -100,6 +100,7 @@ export class Barrier {
       const path = this.#inWorkspace(intent?.path);
       const refusal = `${path ? decodePath(path) : "a file"}: ${messageOf(error)}`;
       if (this.#refusals.length < MAX_REFUSALS && !this.#refusals.includes(refusal)) this.#refusals.push(refusal);
+      if (codeOf(error) === "ENAMETOOLONG") return ENAMETOOLONG;
       return /space|full|must be kept/.test(refusal) ? ENOSPC : EIO;
     }
   }

@@ -89,6 +89,7 @@ export class WriteRecorder implements Recorder {
   before(access: Exclude<Access, "move">, spelled: string): void {
     const { tree } = this.#workspace;
     tree.refresh();
+    tree.checkLength(spelled);
     const path = tree.spell(spelled);
     const stats = tree.lstat(path);
     if (!canChange(access, stats)) return;
@@ -112,6 +113,7 @@ export class WriteRecorder implements Recorder {
   beforeMove(from: string | undefined, to: string | undefined, exchange = false): void {
     const { tree } = this.#workspace;
     tree.refresh();
+    if (from) tree.checkLength(from);
     const source = from && tree.spell(from);
     if (source && !tree.lstat(source)) return;
     // Where case is ignored, a new spelling of the same name is a new path.
@@ -176,6 +178,7 @@ export class WriteRecorder implements Recorder {
   }
 
   #begin(access: Access, path: string, stats: BigIntStats | undefined): void {
+    this.#workspace.tree.checkLength(path);
     const pending = this.#pending.get(path);
     if (pending && (access === "metadata" || !pending.change.metadata)) {
       if (stats && (access === "write" || access === "move")) this.#secure(path, stats);
