@@ -1,13 +1,14 @@
 // The ways in which a command can reach a file, each of which the write barrier has to follow.
+import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { type Architecture, SYSCALLS } from "../../executor/changes/barrier/syscalls.ts";
 import { CHROMIUM } from "../support/browser.ts";
 import { which } from "../support/engine.ts";
-import type { Files, Workspace } from "../support/home.ts";
+import { type Files, until, type Workspace } from "../support/home.ts";
 import { sh } from "../support/model.ts";
-import { canSandbox, needing, run, sandboxed, sharedHome } from "../support/qi.ts";
-import { asUser, COMMANDS, expectRoundTrip, picture, reverseCleanly } from "./support.ts";
+import { canSandbox, needing, ownHome, run, sandboxed, sharedHome, startRun } from "../support/qi.ts";
+import { asUser, COMMANDS, expectRoundTrip, picture, reverseCleanly, storeBytes, storeOf } from "./support.ts";
 
 const home = sharedHome();
 const withPerl = needing("a working bubblewrap, and perl", canSandbox && Boolean(which("perl")));
@@ -178,16 +179,24 @@ sandboxed("files whose names are not UTF-8 come back under the same names", asyn
   await expectUndone(workspace, "rm $'caf\\xe9'; echo run >> $'caf\\xe8'; mv $'d\\xff' $'e\\xfd'; mkfifo $'p\\xff'");
 });
 
+sandboxed("a path that is too long to record is refused", async () => {
+  const descend = `for level in $(seq 20); do mkdir ${"x".repeat(250)} 2>/tmp/why || break; cd x*; done`;
+  await expectUndone(home.workspace(), `${descend}; grep -q 'too long' /tmp/why`);
+});
+
 withPerl("a signal does not fail a call while a large original is being kept", async () => {
-  const workspace = home.workspace({ large: Buffer.alloc(48 << 20, "large") });
-  // Perl's handlers do not restart calls. The child's call comes while the barrier is busy with the parent's.
-  const script = `$SIG{USR1} = sub { $signals += 1 }; $parent = $$;
-    if (!($child = fork)) { select(undef, undef, undef, 0.01), kill("USR1", $parent) while 1 }
-    select(undef, undef, undef, 1) until $signals;
-    $signals = 0; sysopen($h, "large", 1) or $error = $!; kill("KILL", $child);
-    print $error || ($signals ? "opened" : "no signal came");`;
-  const { model } = await runCommands(workspace, [perl(script)]);
-  expect(model.results()).toEqual(["opened"]);
+  const own = ownHome();
+  const workspace = own.workspace({ large: randomBytes(64 << 20) });
+  // Perl's handlers do not restart calls.
+  const script = `$SIG{USR1} = sub { $signalled = 1 };
+    if (!fork) { select(undef, undef, undef, 0.005) until -e "keeping"; kill("USR1", getppid); exit }
+    $outcome = sysopen($h, "large", 1) ? "opened" : "$!";
+    select(undef, undef, undef, 0.005) until $signalled;
+    print $outcome;`;
+  const live = await startRun(own, workspace, [sh(perl(script)), "done"], COMMANDS);
+  await until(() => existsSync(storeOf(own)) && storeBytes(own) > 4 << 20);
+  workspace.write("keeping", "");
+  expect((await live.finished()).model.results()).toEqual(["opened"]);
 });
 
 sandboxed("git mv of a directory and a file watcher work behind the barrier", async () => {

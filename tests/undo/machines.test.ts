@@ -1,15 +1,10 @@
 // Undo where the machine, or the user, allows less.
-import { execFileSync } from "node:child_process";
-import { afterAll, describe, expect } from "vitest";
+import { describe, expect } from "vitest";
 import { which } from "../support/engine.ts";
-import { Home } from "../support/home.ts";
-import { installedCopy } from "../support/installed.ts";
 import { sh } from "../support/model.ts";
 import { canSandbox, needing, ownHome, run } from "../support/qi.ts";
+import { asOrdinaryUser, ordinaryHome } from "./ordinary-user.ts";
 import { asUser, COMMANDS, expectRoundTrip, picture, reverseCleanly } from "./support.ts";
-
-const ORDINARY = 1234;
-const AM_ROOT = process.getuid?.() === 0;
 
 /** Runs its arguments under a seccomp filter that allows all calls and has a listener, as some containers do. */
 const UNDER_A_LISTENER = `
@@ -33,19 +28,16 @@ needing("a working bubblewrap, and perl", canSandbox && Boolean(which("perl")))(
 );
 
 describe("as an ordinary user", () => {
-  const test = needing("root, and a working bubblewrap", AM_ROOT && canSandbox);
-  const home = new Home("/var/tmp", installedCopy());
-  afterAll(() => home.remove());
-  if (AM_ROOT) home.launcher = ["setpriv", `--reuid=${ORDINARY}`, `--regid=${ORDINARY}`, "--clear-groups"];
+  const { home, handOver } = ordinaryHome();
 
   for (const sandbox of ["local", "host"])
-    test(`read-only and closed files and directories come back (--sandbox ${sandbox})`, async () => {
+    asOrdinaryUser(`read-only and closed files and directories come back (--sandbox ${sandbox})`, async () => {
       const names = ["read-only", "closed", "locked", "frozen/deep/a", "shut/deep/a", "kept/a", "open/a", "moved/a"];
       const workspace = home.workspace(Object.fromEntries(names.map((name) => [name, name])));
       asUser(workspace, "chmod 444 read-only; chmod -R a-w frozen kept; chmod 0 closed locked moved/a");
       // The local sandbox hides a directory that it cannot search for secrets.
       if (sandbox === "host") asUser(workspace, "chmod 0 shut");
-      execFileSync("chown", ["-R", `${ORDINARY}:${ORDINARY}`, home.root]);
+      handOver(workspace.path);
       const before = picture(workspace);
       const commands = [
         "rm -f read-only closed; chmod 600 locked; echo run > locked; chmod 0 locked; mv moved there",

@@ -1,10 +1,11 @@
 // After any Run and its undo, the workspace is what the user alone would have made.
 // For more seeds: QI_UNDO_SEEDS=100-300 npx vitest run tests/undo/property.test.ts
 import { existsSync, watch } from "node:fs";
-import { expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { type Home, variant, type Workspace } from "../support/home.ts";
 import { sh, type Turn } from "../support/model.ts";
 import { fileHome, ownHome, sandboxed, startRun } from "../support/qi.ts";
+import { asOrdinaryUser, ordinaryHome } from "./ordinary-user.ts";
 import { FILES, LINKS, Programs } from "./programs.ts";
 import { asUser, COMMANDS, meanwhile, pause, picture, reverseCleanly } from "./support.ts";
 
@@ -23,12 +24,13 @@ function onceMade(workspace: Workspace, name: string, act: () => void) {
   onTestFinished(() => watcher.close());
 }
 
-async function checkSeed(home: Home, sandbox: "local" | "host", seed: number) {
+async function checkSeed(home: Home, sandbox: "local" | "host", seed: number, handOver?: (path: string) => unknown) {
   const workspace = home.workspace(FILES);
   const twin = home.workspace(FILES);
   const programs = new Programs(seed, workspace, twin);
   const isInGit = programs.below(2) === 0;
   for (const each of [workspace, twin]) asUser(isInGit ? each.commit() : each, LINKS);
+  handOver?.(workspace.path);
   const userEdits = () => {
     if (programs.below(2)) programs.editOwnFile();
     if (programs.below(3)) programs.editSharedFile();
@@ -77,6 +79,8 @@ async function checkSeed(home: Home, sandbox: "local" | "host", seed: number) {
     expect(picture(workspace), "after the undo").toEqual(picture(twin));
     await reverseCleanly(home, "redo", session);
     expect(picture(workspace), "after the redo").toEqual(after);
+    await reverseCleanly(home, "undo", session);
+    expect(picture(workspace), "after the second undo").toEqual(picture(twin));
   } catch (error) {
     Object(error).message += `\n${programs.transcript.join("\n")}`;
     throw error;
@@ -92,6 +96,16 @@ test.each(SEEDS.slice(0, SEEDS.length / 2))(
   "with the scan, undo leaves what the user alone would have made (seed %i)",
   (seed) => checkSeed(home, "host", seed),
 );
+
+describe("as an ordinary user", () => {
+  const { home, handOver } = ordinaryHome();
+  for (const seed of SEEDS.slice(0, SEEDS.length / 2)) {
+    const sandbox = seed % 3 ? "local" : "host";
+    asOrdinaryUser(`undo leaves what the user alone would have made (seed ${seed}, --sandbox ${sandbox})`, () =>
+      checkSeed(home, sandbox, seed, handOver),
+    );
+  }
+});
 
 sandboxed("the property fails when the filter leaves out a system call", async () => {
   const row = /unlinkat:\s*\{[^}]*\},/;

@@ -1,5 +1,5 @@
 // What the tests of undo share: pictures of a workspace and its repository, and ways to act while a Run is live.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
@@ -107,7 +107,7 @@ export function storeOf(home: Home) {
   return join(home.path, "changes");
 }
 
-/** What the store takes on disk. */
+/** What the store takes on disk. `du` complains of a file that goes while it counts, and still gives the sum. */
 export function storeBytes(home: Home) {
-  return 1024 * Number.parseInt(execFileSync("du", ["-sk", storeOf(home)], { encoding: "utf8" }), 10);
+  return 1024 * Number.parseInt(spawnSync("du", ["-sk", storeOf(home)], { encoding: "utf8" }).stdout, 10);
 }

@@ -3,8 +3,9 @@ import { expect, onTestFinished } from "vitest";
 import { mcp, trusted, withServer } from "../support/extensions.ts";
 import { until } from "../support/home.ts";
 import { background, sh, task, write } from "../support/model.ts";
+import { markedSleep } from "../support/processes.ts";
 import { fileHome, run, sandboxed } from "../support/qi.ts";
-import { COMMANDS, expectRoundTrip, pause, picture, reverseCleanly } from "./support.ts";
+import { COMMANDS, expectRoundTrip, meanwhile, pause, picture, reverseCleanly } from "./support.ts";
 
 const home = fileHome();
 const TASKS = ["--allow", "write,execute,background"];
@@ -52,7 +53,9 @@ for (const sandbox of ["local", "host"])
 
 sandboxed("the user's edit of a file that a running task wrote earlier is kept", async () => {
   const workspace = home.workspace({ "a.txt": "mine\n" });
-  const turns = [background("echo run > a.txt; echo ready; sleep 600"), sh("true"), "done"];
+  const sleep = markedSleep();
+  const writer = background(`echo run > a.txt; echo ready; ${sleep.command}; echo woke`);
+  const turns = [writer, meanwhile(() => until(sleep.running), sh("true")), "done"];
   const { session } = await run(home, workspace, turns, TASKS);
   onTestFinished(async () => void (await home.qi(["tasks", session, "--stop", "t1"])));
   workspace.write("a.txt", "the user's\n");
