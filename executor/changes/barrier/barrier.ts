@@ -1,9 +1,9 @@
 // The write barrier. Each call that would change a file waits here until the recorder has kept the original, and
 // then goes on. If the original cannot be kept, the call fails. The barrier records; it is not one of the sandbox's
 // walls, since a process can change a path in its memory after that was read.
-import { existsSync } from "node:fs";
+import { type BigIntStats, existsSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
-import { messageOf } from "../../../proto/runtime/errors.ts";
+import { codeOf, messageOf } from "../../../proto/runtime/errors.ts";
 import { isWithin } from "../../../proto/runtime/paths.ts";
 import { childOf, decodePath } from "../entry.ts";
 import { gitFileOf } from "../git-files.ts";
@@ -25,7 +25,7 @@ const MAX_TURN_MS = 20;
 /** A call that was let through has happened after this long. It is also how often files are looked at. */
 const REST_MS = 1000;
 const MAX_REFUSALS = 5;
-const { EFAULT, EIO, ENOSPC } = constants.errno;
+const { EFAULT, EIO, ENAMETOOLONG, ENOSPC } = constants.errno;
 
 export class Barrier {
   /** Absent while no Session has this thread. */
@@ -60,13 +60,23 @@ export class Barrier {
   }
 
   readonly isBusy = ({ tree }: Workspace, { change, process, atMs }: Pending): boolean => {
-    if (process && Date.now() - atMs < REST_MS && existsSync(`/proc/${process}`)) return true;
+    if (process && Date.now() - atMs < REST_MS && this.#mayBeInCall(process)) return true;
     try {
       return Boolean(tree.stat(change.path)?.isFile()) && this.#linux.isOpenForWriting(tree.open(change.path));
     } catch {
       return false;
     }
   };
+
+  /** A process that has exited, or that waits in a call of another kind, is done with the one that was let through. */
+  #mayBeInCall(process: number): boolean {
+    try {
+      const number = Number.parseInt(readFileSync(`/proc/${process}/syscall`, "latin1"), 10);
+      return Number.isNaN(number) || this.#syscalls.has(number);
+    } catch {
+      return existsSync(`/proc/${process}`);
+    }
+  }
 
   #serve(): void {
     for (const end = Date.now() + MAX_TURN_MS; this.#taken.length > 0 || Date.now() < end; ) {
@@ -82,40 +92,25 @@ export class Barrier {
     const syscall = this.#syscalls.get(notification.number);
     let intent: Intent | undefined;
     try {
-      intent = syscall && new Call(this.#linux, notification).read(syscall);
-      return intent && this.#record(intent, notification);
+      const call = new Call(this.#linux, notification);
+      intent = syscall && call.read(syscall);
+      const { destination } = this;
+      const path = this.#inWorkspace(intent?.path);
+      const to = intent && "to" in intent ? this.#inWorkspace(intent.to) : undefined;
+      if (!intent || !destination || !(path || to) || !this.#linux.isWaiting(this.#listener, notification))
+        return undefined;
+      destination.recorder.process = notification.process;
+      const answer = this.answerFirst(intent.access, [path ?? "", to ?? ""]);
+      if (answer === undefined) record(destination.recorder, { ...intent, path, to }, call.unnamed);
+      return answer;
     } catch (error) {
       if (Object(error).errno === -EFAULT) return EFAULT;
       if (!this.#linux.isWaiting(this.#listener, notification)) return EIO;
       const path = this.#inWorkspace(intent?.path);
       const refusal = `${path ? decodePath(path) : "a file"}: ${messageOf(error)}`;
       if (this.#refusals.length < MAX_REFUSALS && !this.#refusals.includes(refusal)) this.#refusals.push(refusal);
+      if (codeOf(error) === "ENAMETOOLONG") return ENAMETOOLONG;
       return /space|full|must be kept/.test(refusal) ? ENOSPC : EIO;
-    }
-  }
-
-  #record(intent: Intent, notification: Notification): number | undefined {
-    const path = this.#inWorkspace(intent.path);
-    const to = "to" in intent ? this.#inWorkspace(intent.to) : undefined;
-    if (!this.destination || !(path || to) || !this.#linux.isWaiting(this.#listener, notification)) return undefined;
-    const { recorder } = this.destination;
-    recorder.process = notification.process;
-    const answer = this.answerFirst(intent.access, [path ?? "", to ?? ""]);
-    if (answer !== undefined) return answer;
-    switch (intent.access) {
-      case "move":
-      case "exchange":
-        // Each recorded directory is a mount of its own, so the kernel refuses a move from outside.
-        if (path && to) recorder.beforeMove(path, to, intent.access === "exchange");
-        return undefined;
-      case "link":
-        if (to) recorder.beforeLink(path, to);
-        return undefined;
-      default:
-        // git freshens the times of objects that it already has.
-        if (path && (intent.access !== "metadata" || gitFileOf(path)?.role !== "object"))
-          recorder.before(intent.access, path);
-        return undefined;
     }
   }
 
@@ -137,5 +132,32 @@ export class Barrier {
       }
       this.#settleLater();
     }, REST_MS);
+  }
+}
+
+/** The intent's paths are those that changes have, and absent outside the workspace. */
+function record(
+  recorder: WriteRecorder,
+  intent: Intent & { to: string | undefined },
+  unnamed: BigIntStats | undefined,
+): void {
+  const { path, to } = intent;
+  const keepsContent = intent.access === "metadata" || intent.access === "times";
+  if (unnamed && path) recorder.beforeUnnamed(keepsContent ? "metadata" : "write", unnamed);
+  switch (intent.access) {
+    case "move":
+    case "exchange":
+      // Each recorded directory is a mount of its own, so the kernel refuses a move from outside.
+      if (path && to) recorder.beforeMove(path, to, intent.access === "exchange");
+      return;
+    case "link":
+      if (to) recorder.beforeLink(path, to);
+      return;
+    case "times":
+      // git freshens the times of objects that it already has.
+      if (path && gitFileOf(path)?.role !== "object") recorder.before("metadata", path);
+      return;
+    default:
+      if (path) recorder.before(intent.access, path);
   }
 }

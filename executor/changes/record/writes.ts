@@ -3,12 +3,19 @@
 import type { BigIntStats } from "node:fs";
 import { ancestorsOf, type Change, type Entry, kindOf } from "../entry.ts";
 import { packedRefsFor, readPosition } from "../git-files.ts";
-import { wholeFileOf } from "../store/contents.ts";
 import { detach, isMoved, type Line, type Recording } from "../store/recording.ts";
 import { tokenOf } from "../tree.ts";
 import type { Workspace } from "../workspace.ts";
 import { HardLinks } from "./hard-links.ts";
-import { type Access, discard, isLinkTo, isWorthSealing, keepOriginal, protectMoved } from "./originals.ts";
+import {
+  type Access,
+  discard,
+  isLinkTo,
+  isWorthSealing,
+  keepOriginal,
+  protectMoved,
+  protectUnnamed,
+} from "./originals.ts";
 import { hasJustChanged, type Recorder, Results } from "./recorder.ts";
 
 /** A change that has begun. */
@@ -82,6 +89,7 @@ export class WriteRecorder implements Recorder {
   before(access: Exclude<Access, "move">, spelled: string): void {
     const { tree } = this.#workspace;
     tree.refresh();
+    tree.checkLength(spelled);
     const path = tree.spell(spelled);
     const stats = tree.lstat(path);
     if (!canChange(access, stats)) return;
@@ -89,7 +97,8 @@ export class WriteRecorder implements Recorder {
     const isInPlace = access === "write" || access === "metadata";
     if (isInPlace && stats?.isFile() && stats.nlink > 1n) {
       if (access === "write") protectMoved(this.#workspace, stats);
-      for (const name of this.#hardLinks.namesOf(this.#workspace, path, stats)) this.#begin(access, name, stats);
+      this.#hardLinks.note(stats, path);
+      for (const name of this.#hardLinks.namesOf(this.#workspace, stats)) this.#begin(access, name, stats);
     }
     this.#flush();
     if (access === "write" && stats && this.#hasUnsyncedOriginals) this.#sync();
@@ -104,6 +113,7 @@ export class WriteRecorder implements Recorder {
   beforeMove(from: string | undefined, to: string | undefined, exchange = false): void {
     const { tree } = this.#workspace;
     tree.refresh();
+    if (from) tree.checkLength(from);
     const source = from && tree.spell(from);
     if (source && !tree.lstat(source)) return;
     // Where case is ignored, a new spelling of the same name is a new path.
@@ -121,6 +131,16 @@ export class WriteRecorder implements Recorder {
       this.#secure(from, stats);
     }
     this.before("create", to);
+  }
+
+  /** For a file that is reached through a descriptor after losing its name. The store or the workspace may have others. */
+  beforeUnnamed(access: "write" | "metadata", stats: BigIntStats): void {
+    if (!stats.isFile() || stats.nlink === 0n) return;
+    const detached = access === "write" ? protectUnnamed(this.#workspace, stats) : 0;
+    if (detached >= stats.nlink) return;
+    this.#workspace.tree.refresh();
+    const [name] = new HardLinks().namesOf(this.#workspace, stats);
+    if (name) this.before(access, name);
   }
 
   settle(background: boolean): void {
@@ -158,6 +178,7 @@ export class WriteRecorder implements Recorder {
   }
 
   #begin(access: Access, path: string, stats: BigIntStats | undefined): void {
+    this.#workspace.tree.checkLength(path);
     const pending = this.#pending.get(path);
     if (pending && (access === "metadata" || !pending.change.metadata)) {
       if (stats && (access === "write" || access === "move")) this.#secure(path, stats);
@@ -191,7 +212,7 @@ export class WriteRecorder implements Recorder {
     const pending = this.#pending.get(path);
     const before = pending?.change.before;
     if (pending?.isProvisional && before?.file && isLinkTo(this.#workspace, before.file, stats))
-      detach(this.#workspace, wholeFileOf(this.#workspace.store, before.file));
+      detach(this.#workspace, before.file);
   }
 
   #notePosition(): void {
@@ -249,7 +270,7 @@ export class WriteRecorder implements Recorder {
       this.#obsolete.push(before.file);
       return { ...change, before: sealed };
     } catch {
-      // Its owner may not read it. The link still has it.
+      // It may be another user's, or the disk may be full. The link still has it.
       return change;
     }
   }

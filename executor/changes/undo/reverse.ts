@@ -45,13 +45,16 @@ export function reverseSegments(
   for (const segment of isBack ? real.slice(0, 1) : real.toReversed()) {
     const { before, after } = segment;
     const current = state.target;
-    const isAsLeft = isAlike(current, after);
-    if (isAboutMetadata(segment) || (!isAsLeft && isAlike(current, before))) {
+    // An undo that was cut short may have removed a directory and not yet put the file back, or the other way round.
+    const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(segment));
+    if (isAboutMetadata(segment, isAsLeft) || (!isAsLeft && isAlike(current, before))) {
       state.target = current && withMetadataBack(current, current, segment, isAsLeft);
       continue;
     }
     if (segment.disputed || isBlocked?.(segment)) return { ...state, hasConflict: true };
-    const merged = !isAsLeft && merges ? mergeLines(workspace, segment, current, current === now) : undefined;
+    const mergeable = (): Entry | undefined =>
+      state.keepsContent ? now && onDisk(workspace, segment.path, now) : current;
+    const merged = !isAsLeft && merges ? mergeLines(workspace, segment, mergeable()) : undefined;
     if (!isAsLeft && !merged) return { ...state, hasConflict: true };
     const content = merged ?? before;
     state.target = content && current ? withMetadataBack(content, current, segment, false) : content;
@@ -60,9 +63,15 @@ export function reverseSegments(
   return state;
 }
 
-function isAboutMetadata({ before, after, metadata }: Change): boolean {
+/** An equal file that has taken the original's place may have other names, so it is replaced where that loses nothing. */
+function isAboutMetadata({ before, after, metadata }: Change, isAsLeft: boolean): boolean {
   const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
-  return Boolean(metadata || isDirectory || (before?.hash && before.hash === after?.hash));
+  const isEqual = before?.hash !== undefined && before.hash === after?.hash;
+  return Boolean(metadata) || isDirectory || (isEqual && (before.inode === after?.inode || !isAsLeft));
+}
+
+function swapsFileAndDirectory({ before, after }: Change): boolean {
+  return Boolean(before && after) && (kindOf(before) === "directory") !== (kindOf(after) === "directory");
 }
 
 /** The mode goes back too, unless someone has changed it since. */
@@ -73,15 +82,9 @@ function withMetadataBack(content: Entry, current: Entry, { before, after }: Cha
 }
 
 /** Returns undefined if the lines conflict, or one of the three versions is not a text that is known. */
-function mergeLines(
-  workspace: Workspace,
-  change: Change,
-  current: Entry | undefined,
-  isOnDisk: boolean,
-): Entry | undefined {
+function mergeLines(workspace: Workspace, change: Change, current: Entry | undefined): Entry | undefined {
   const { home, scope, store } = workspace;
-  const readable = current && isOnDisk && !current.bytes ? onDisk(workspace, change.path, current) : current;
-  const versions = [readable, change.after, change.before].flatMap((entry) =>
+  const versions = [current, change.after, change.before].flatMap((entry) =>
     entry && kindOf(entry) === "file" && entry.size <= MAX_MERGED_BYTES ? (readContent(store, entry) ?? []) : [],
   );
   const git = findGit(scope);
@@ -103,7 +106,7 @@ function mergeLines(
 
 /** For an entry that is in the workspace now, unless the store has its content. */
 function onDisk({ store, tree, scope }: Workspace, path: string, entry: Entry): Entry {
-  if (entry.file || (entry.hash && store.has(entry.hash))) return entry;
+  if (entry.bytes || entry.file || (entry.hash && store.has(entry.hash))) return entry;
   const isStillThere = tree.look(path)?.mtime === entry.mtime;
   return isStillThere ? { ...entry, file: `${encodePath(scope.workspace)}/${path}` } : entry;
 }
