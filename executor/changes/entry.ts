@@ -26,6 +26,8 @@ export interface Position {
   /** A branch's ref, or a commit if HEAD was detached. */
   head: string;
   commit: string;
+  /** Absent for the project's own repository. `top` has its files, and the other two are its own directories. */
+  nested?: { top: string; own: string; common: string };
 }
 
 /** Paths are relative to the workspace, with one character for each byte, because a name need not be UTF-8. */
@@ -39,7 +41,7 @@ export interface Change {
   uncertain?: boolean;
   /** It is known to hold someone else's work too, so an undo leaves it unless forced. */
   disputed?: boolean;
-  /** Where the project's repository stood when the change began. */
+  /** Where the path's repository stood when the change began. */
   position?: Position;
 }
 

@@ -1,7 +1,8 @@
 // Undo and git. Each kind of work meets one of the user's sequels here, and all of them in tests/interop.
 import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
-import { sandboxed, sharedHome } from "../support/qi.ts";
+import { sh } from "../support/model.ts";
+import { run, sandboxed, sharedHome } from "../support/qi.ts";
 import {
   canFollow,
   checkGitCase,
@@ -13,7 +14,7 @@ import {
   SUBMODULE,
   WORK,
 } from "./git-cases.ts";
-import { asUser, expectRoundTrip, gitState, picture, reverse, reverseCleanly, stateOf } from "./support.ts";
+import { asUser, COMMANDS, expectRoundTrip, gitState, picture, reverse, reverseCleanly, stateOf } from "./support.ts";
 
 const home = sharedHome();
 const COMMIT = "echo run > a.txt && git commit -am run";
@@ -117,6 +118,38 @@ sandboxed(
     expect(gitState(workspace, "library")).toEqual(after);
   },
 );
+
+for (const [kind, setUp] of [
+  ["a submodule", SUBMODULE],
+  [
+    "a nested repository",
+    `git init -q library; cd library; echo 1 > a.txt; git add .; git ${IDENTITY} commit -qm first`,
+  ],
+]) {
+  for (const flags of [[], ["--sandbox", "host"]]) {
+    sandboxed(
+      `in ${kind}, a file that the user has committed or left on another branch stays ${flags.join(" ")}`.trim(),
+      async () => {
+        const workspace = makeRepository(home, { setUp });
+        const turns = [sh("echo run > library/a.txt; echo run > outside"), "done"];
+        const { session } = await run(home, workspace, turns, [...COMMANDS, ...flags]);
+        const outcome = async () => {
+          const { code, obstacles } = await reverse(home, "undo", session, "--run", "r1");
+          return [
+            code,
+            obstacles.map((obstacle) => obstacle.kind),
+            workspace.read("library/a.txt"),
+            workspace.read("outside"),
+          ];
+        };
+        asUser(workspace, "cd library; git switch -qc other");
+        expect(await outcome()).toEqual([3, ["switched"], "run\n", undefined]);
+        asUser(workspace, `cd library; git switch -q -; git ${IDENTITY} commit -qam mine`);
+        expect(await outcome()).toEqual([3, ["committed"], "run\n", undefined]);
+      },
+    );
+  }
+}
 
 sandboxed("where both the Run and the user changed the list of stashes, it stays and the undo says so", async () => {
   const workspace = makeRepository(home, { setUp: "for n in 3 4; do echo $n > a.txt; git stash -q; done" });

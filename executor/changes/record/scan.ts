@@ -2,11 +2,12 @@
 // afterwards, so it cannot know who changed a file in between.
 import type { BigIntStats } from "node:fs";
 import { messageOf } from "../../../proto/runtime/errors.ts";
-import { type Change, decodePath, type Entry, isKept, isUnchanged, kindOf, type Position } from "../entry.ts";
-import { packedRefsFor, readPosition } from "../git-files.ts";
+import { type Change, decodePath, type Entry, isKept, isUnchanged, kindOf, parentOf } from "../entry.ts";
+import { packedRefsFor } from "../git-files.ts";
 import { checkRoom, type Recording, sizeOf } from "../store/recording.ts";
 import { tokenOf } from "../tree.ts";
 import type { Workspace } from "../workspace.ts";
+import { PositionReader } from "./positions.ts";
 import { hasJustChanged, type Recorder, Results } from "./recorder.ts";
 import type { Indexed, ScanIndex } from "./scan-index.ts";
 
@@ -24,7 +25,8 @@ export class ScanRecorder implements Recorder {
   #workspace: Workspace;
   #recording: Recording;
   readonly #listener: ScanListener;
-  #position: Position | undefined;
+  /** As they were at the last look. After a crash they are not known. */
+  #positions: PositionReader | undefined;
 
   constructor(workspace: Workspace, recording: Recording, index: ScanIndex, listener: ScanListener) {
     this.index = index;
@@ -46,7 +48,7 @@ export class ScanRecorder implements Recorder {
       this.index.update(this.#findDifferences().map(([path, stats]) => this.#describe(path, stats)));
     }
     this.#keepAll();
-    this.#position = readPosition(this.#workspace.tree, this.#workspace.git);
+    this.#readPositions();
   }
 
   settle(background: boolean): void {
@@ -73,14 +75,22 @@ export class ScanRecorder implements Recorder {
       updates.push(isSame && after ? { ...found, entry: { ...after, hash: before?.hash, file: before?.file } } : found);
     }
     const lines = [...changes, ...this.#packedRefsBeside(changes)].map((change) => ({
+      position: this.#positions?.of(change.path) ?? null,
       ended: { ...change, before: this.#recording.claim(change.before) },
     }));
     if (lines.length > 0) {
-      this.#recording.append([{ position: this.#position ?? null }, ...lines]);
+      this.#recording.append(lines);
       this.#recording.sync();
     }
     this.index.update(updates);
-    this.#position = readPosition(this.#workspace.tree, this.#workspace.git);
+    this.#readPositions();
+  }
+
+  #readPositions(): void {
+    const tops = new Set(["."]);
+    for (const path of this.index.entries.keys()) if (path.endsWith("/.git")) tops.add(parentOf(path));
+    this.#positions = new PositionReader(this.#workspace, (directory) => tops.has(directory));
+    for (const top of tops) this.#positions.in(top);
   }
 
   /** An undo needs `packed-refs` as it was when a loose ref changed, even if that file did not change itself. */

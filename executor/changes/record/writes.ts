@@ -1,8 +1,8 @@
 // The recorder that is told of each change before it happens. It keeps the original then, and looks at the result
 // when the effect ends or the file has come to rest. A path that nobody told it of is never recorded.
 import type { BigIntStats } from "node:fs";
-import { ancestorsOf, type Change, type Entry, kindOf } from "../entry.ts";
-import { packedRefsFor, readPosition } from "../git-files.ts";
+import { ancestorsOf, type Change, type Entry, kindOf, type Position } from "../entry.ts";
+import { packedRefsFor } from "../git-files.ts";
 import { detach, isMoved, type Line, type Recording } from "../store/recording.ts";
 import { tokenOf } from "../tree.ts";
 import type { Workspace } from "../workspace.ts";
@@ -16,6 +16,7 @@ import {
   protectMoved,
   protectUnnamed,
 } from "./originals.ts";
+import { PositionReader } from "./positions.ts";
 import { hasJustChanged, type Recorder, Results } from "./recorder.ts";
 
 /** A change that has begun. */
@@ -48,7 +49,8 @@ export class WriteRecorder implements Recorder {
   #lines: Line[] = [];
   /** Whole files that the log no longer needs once it has `#lines`. */
   #obsolete: string[] = [];
-  #knowsPosition = false;
+  /** Absent when the positions are to be read afresh. `noted` is the one that the log last named. */
+  #positions: { reader: PositionReader; noted?: Position | null } | undefined;
   #hasUnsyncedOriginals = false;
 
   constructor(workspace: Workspace, recording: Recording) {
@@ -147,14 +149,14 @@ export class WriteRecorder implements Recorder {
     const wasChanging = this.#pending.size > 0;
     this.#endAll((pending) => (background && this.isBusy(this.#workspace, pending) ? "continue" : "end"));
     this.#hardLinks = new HardLinks();
-    this.#knowsPosition = false;
+    this.#positions = undefined;
     if (wasChanging) this.#sync();
   }
 
   /** Ends the changes that have come to rest, so that a later edit of the user's is not taken for part of them. */
   settleIdle(): void {
     this.#endAll((pending) => (this.isBusy(this.#workspace, pending) ? "wait" : "end"));
-    this.#knowsPosition &&= this.#pending.size > 0;
+    if (this.#pending.size === 0) this.#positions = undefined;
   }
 
   close(): void {
@@ -187,7 +189,7 @@ export class WriteRecorder implements Recorder {
       return;
     }
     if (pending) this.#end(pending, new Results(this.#workspace, this.#recording));
-    if (!this.#knowsPosition) this.#notePosition();
+    this.#notePosition(path);
     const begun = { ...this.#keep(access, path, stats), process: this.process, atMs: Date.now() };
     this.#pending.set(path, begun);
     this.#lines.push({ began: begun.change });
@@ -215,9 +217,14 @@ export class WriteRecorder implements Recorder {
       detach(this.#workspace, before.file);
   }
 
-  #notePosition(): void {
-    this.#lines.push({ position: readPosition(this.#workspace.tree, this.#workspace.git) ?? null });
-    this.#knowsPosition = true;
+  #notePosition(path: string): void {
+    const { tree } = this.#workspace;
+    this.#positions ??= {
+      reader: new PositionReader(this.#workspace, (top) => tree.stat(`${top}/.git`) !== undefined),
+    };
+    const position = this.#positions.reader.of(path) ?? null;
+    if (position !== this.#positions.noted) this.#lines.push({ position });
+    this.#positions.noted = position;
   }
 
   /** A change that is to `continue` is recorded as far as it has come, and then begins again. */
@@ -232,6 +239,7 @@ export class WriteRecorder implements Recorder {
       if (decision === "end") continue;
       const change = { path, before: after, metadata };
       this.#pending.set(path, { change, process: pending.process, atMs: pending.atMs });
+      this.#notePosition(path);
       this.#lines.push({ began: change });
     }
     this.#flush();

@@ -1,7 +1,7 @@
 // Works out what taking some changes back would do to the workspace as it is now. It changes nothing.
 import type { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { ancestorsOf, type Change, decodePath, isUnchanged, kindOf } from "../entry.ts";
+import { ancestorsOf, type Change, decodePath, encodePath, isUnchanged, kindOf } from "../entry.ts";
 import { isGenerated } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";
 import { isAvailable } from "../store/contents.ts";
@@ -35,21 +35,22 @@ export async function planUndo(set: ChangeSet, force: boolean): Promise<Plan> {
   };
   const repositories = repositoriesOf(set);
   for (const repository of repositories) await repository.examineWithGit();
-  const own = repositories.find(({ isProjects }) => isProjects);
-  const positions = await examinePositions(set, own);
+  const positions = await examinePositions(set, repositories);
   const heldTops = repositories.flatMap((each) => each.heldTops).map((top) => `${top}/`);
   const isBlocked = (change: Change): boolean =>
     kindOf(change.before ?? change.after) !== "directory" &&
     (heldTops.some((top) => change.path.startsWith(top)) || (set.isSource(change.path) && positions.blocks(change)));
   for (const path of set.histories.keys()) if (!gitFileOf(path)) planFile(set, path, { force, isBlocked }, plan);
   for (const repository of repositories) {
-    plan.steps = plan.steps.concat(await repository.plan(repository === own ? positions : undefined));
+    plan.steps = plan.steps.concat(await repository.plan(positions));
     plan.refs.push(...repository.moving);
     plan.obstacles.push(...repository.obstacles);
   }
-  const isExplained = ({ kind }: Obstacle): boolean =>
-    Boolean(own?.staysPut && own.obstacles.some((each) => each.kind === kind || each.kind === "moved"));
-  if (!force || own?.staysPut) plan.obstacles.push(...[...positions.obstacles].filter((each) => !isExplained(each)));
+  for (const obstacle of positions.obstacles) {
+    const held = repositoryAt(repositories, encodePath(obstacle.repository) || workspace.git.common);
+    const isExplained = held?.obstacles.some(({ kind }) => kind === obstacle.kind || kind === "moved");
+    if (held?.staysPut ? !isExplained : !force) plan.obstacles.push(obstacle);
+  }
   dropImpossible(set, plan);
   return plan;
 }
@@ -73,18 +74,22 @@ function repositoriesOf(set: ChangeSet): RepositoryUndo[] {
 }
 
 /** Finding that the refs must stay changes which files may go back, so the positions are then examined again. */
-async function examinePositions(set: ChangeSet, own: RepositoryUndo | undefined): Promise<Positions> {
-  const { workspace } = set;
+async function examinePositions(set: ChangeSet, repositories: readonly RepositoryUndo[]): Promise<Positions> {
   const changes = [...set.histories.values()].flat();
-  const refs =
-    own?.reversible.filter(({ directory }) => [workspace.git.own, workspace.git.common].includes(directory)) ?? [];
-  const wasHeld = own?.staysPut ?? false;
-  const positions = await Positions.examine(workspace, changes, refs, wasHeld);
-  own?.examinePositions(positions);
-  if (wasHeld || !own?.staysPut) return positions;
-  const again = await Positions.examine(workspace, changes, refs, true);
-  own.obstacles.push(...positions.obstacles);
-  return again;
+  const examine = (): Promise<Positions> =>
+    Positions.examine(
+      set.workspace,
+      changes,
+      ({ common }) => repositoryAt(repositories, common) ?? { reversible: [], staysPut: false },
+    );
+  const positions = await examine();
+  const free = repositories.filter(({ staysPut }) => !staysPut);
+  for (const repository of free) repository.examinePositions(positions);
+  return free.some(({ staysPut }) => staysPut) ? examine() : positions;
+}
+
+function repositoryAt(repositories: readonly RepositoryUndo[], directory: string): RepositoryUndo | undefined {
+  return repositories.find(({ repository }) => repository === gitFileOf(directory)?.repository);
 }
 
 function planFile(

@@ -3,7 +3,7 @@
 // on, only objects come back, so that HEAD, the refs and the index still agree.
 import { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { decodePath, isUnchanged, kindOf, parentOf } from "../entry.ts";
+import { type Change, decodePath, isUnchanged, kindOf, parentOf } from "../entry.ts";
 import { type GitFile, gitFileOf, submoduleTopOf, topOf } from "../git-files.ts";
 import { isProjects } from "../report/summary.ts";
 import { haveSameContent } from "../store/contents.ts";
@@ -93,10 +93,13 @@ export class RepositoryUndo {
     const lastChanges = this.moving.flatMap(
       ({ directory, name }) => this.#set.histories.get(`${directory}/${name}`)?.at(-1) ?? [],
     );
-    if (lastChanges.some((change) => positions.isElsewhere(change))) this.staysPut = true;
+    const obstacle = lastChanges.map((change) => positions.switchSince(change)).find(Boolean);
+    if (!obstacle) return;
+    this.obstacles.push(obstacle);
+    this.staysPut = true;
   }
 
-  async plan(positions: Positions | undefined): Promise<Step[]> {
+  async plan(positions: Positions): Promise<Step[]> {
     if (this.staysPut) return [...this.#objectSteps(false), ...this.#directorySteps()];
     const steps = this.#objectSteps(true);
     const moving = this.moving;
@@ -115,10 +118,9 @@ export class RepositoryUndo {
     return steps;
   }
 
-  async #planFile(file: GitFile & { path: string }, positions: Positions | undefined): Promise<Step | undefined> {
-    const { path, role, name, directory } = file;
-    if (role === "index")
-      return this.#planIndex(file, directory === this.#set.workspace.git.own ? positions : undefined);
+  async #planFile(file: GitFile & { path: string }, positions: Positions): Promise<Step | undefined> {
+    const { path, role, name } = file;
+    if (role === "index") return this.#planIndex(file, positions);
     const step = this.#stepFor(path);
     if (role === "ref" || role === "head" || role === "packed-refs") {
       const isDirectory = step !== "conflict" && [step?.now, step?.target].every((entry) => kindOf(entry) !== "file");
@@ -132,7 +134,7 @@ export class RepositoryUndo {
     return undefined;
   }
 
-  async #planIndex({ path, directory }: GitFile & { path: string }, positions?: Positions): Promise<Step | undefined> {
+  async #planIndex({ path, directory }: GitFile & { path: string }, positions: Positions): Promise<Step | undefined> {
     const { workspace } = this.#set;
     if (this.#wasMade(`${directory}/HEAD`) && this.#wasMade(path)) {
       const now = workspace.tree.look(path);
@@ -145,14 +147,14 @@ export class RepositoryUndo {
     return undefined;
   }
 
-  async #reverseIndex(path: string, positions: Positions | undefined): Promise<Step | undefined> {
+  async #reverseIndex(path: string, positions: Positions): Promise<Step | undefined> {
     const { workspace } = this.#set;
     const segments = this.#set.segmentsOf(path, true).filter((segment) => !isUnchanged(segment));
     const whole = this.#stepFor(path);
-    const isDisputed = positions?.hasCommits || segments.some((segment) => positions?.isElsewhere(segment));
+    const isDisputed = segments.some((segment) => positions.isContested(segment));
     if (whole !== "conflict" && !isDisputed) return whole;
     const now = workspace.tree.look(path);
-    const stays = positions ? positions.blocks.bind(positions) : (): boolean => false;
+    const stays = (segment: Change, name: string): boolean => positions.blocks(segment, name);
     const bytes = await reverseEntries(workspace, path, isDisputed ? segments : this.#set.segmentsOf(path), stays);
     if (!bytes) this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
     return bytes && bytes !== "same" ? { path, now, target: fileOf(bytes.toString("latin1"), now) } : undefined;
