@@ -26,7 +26,7 @@ const NPM: Job = {
   name: "npm ci",
   files: { ".gitignore": "node_modules\n", "package.json": '{ "name": "app", "private": true }' },
   setUp:
-    "npm install --no-audit --no-fund typescript@5 eslint@9 jest@29 webpack@5 react@18 react-dom@18 lodash@4 rxjs@7",
+    "npm install --no-audit --no-fund typescript@5 eslint@9 jest@29 webpack@5 react@18 react-dom@18 lodash@4 rxjs@7 && npm ci",
   command: "npm ci --offline --no-audit --no-fund",
   output: "node_modules",
 };
