@@ -211,7 +211,7 @@ export class Operations {
     for (const marker of readMarkers(this.#store.directory)) {
       try {
         // A workspace that is away, as on a disk that is not mounted, must not be taken for emptied.
-        if (existsSync(marker.scope.workspace)) LiveRecording.recover(this.#workspace(marker.scope), marker);
+        if (existsSync(marker.scope.workspace)) LiveRecording.recover(this.#workspace(marker.scope));
       } catch (error) {
         log("error", `A recording could not be ended: ${messageOf(error)}`);
       }

@@ -52,6 +52,7 @@ export class ChangesThread {
     this.#worker.on("message", (reply: Reply) => this.#receive(reply));
     this.#worker.on("error", (error) => log("error", `A recording thread failed: ${error.stack ?? messageOf(error)}`));
     this.#exited = new Promise((resolve) => this.#worker.on("exit", resolve)).then(() => this.#rejectWaiting());
+    void this.#exited.then(trimHeap);
     this.#worker.unref();
   }
 
@@ -92,7 +93,7 @@ export class ChangesThread {
   /** One that fails its trial is kept too, since its listener must stay open while this thread watches it. */
   async #startSpawner(): Promise<Spawner> {
     const spawner = await Spawner.start();
-    void this.#exited.then(() => spawner.close());
+    void this.#exited.then(() => spawner.close()).then(trimHeap);
     await this.call("listen", [spawner.listener]);
     await spawner.tryOut();
     return spawner;
@@ -102,6 +103,16 @@ export class ChangesThread {
     this.isAlive = false;
     for (const { reject } of this.#waiting.values()) reject(new Error(STOPPED));
     this.#waiting.clear();
+  }
+}
+
+/** glibc keeps what a thread has freed, which for many Sessions is most of the executor's memory. */
+async function trimHeap(): Promise<void> {
+  try {
+    const { default: koffi } = await import("koffi");
+    koffi.load(null).func("int malloc_trim(size_t pad)")(0);
+  } catch {
+    // Other C libraries have no such call.
   }
 }
 

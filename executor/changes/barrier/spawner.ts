@@ -90,9 +90,9 @@ export class Spawner {
   }
 
   /** Sandboxes die with the thread that started them. Until then the closed listener fails their calls. */
-  close(): void {
+  async close(): Promise<void> {
     closeSync(this.listener);
-    void this.#worker.terminate();
+    await this.#worker.terminate();
   }
 
   #makePair(): { ours: number; theirs: number } {

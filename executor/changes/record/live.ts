@@ -2,7 +2,7 @@
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { hasLog, replay } from "../change-set.ts";
 import { labelOf } from "../label.ts";
-import { type Marker, removeMarker, writeMarker } from "../store/markers.ts";
+import { removeMarker, writeMarker } from "../store/markers.ts";
 import { Recording } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 import { ScanRecorder } from "./scan.ts";
@@ -31,10 +31,15 @@ export class LiveRecording {
   }
 
   /** Ends the recording that an executor was making when it died. */
-  static recover(workspace: Workspace, { scan }: Marker): void {
-    const index = scan?.length === undefined ? undefined : new ScanIndex(workspace, scan.length);
+  static recover(workspace: Workspace): void {
+    const { id } = labelOf(workspace.scope);
+    const lines = hasLog(workspace, id) ? replay(workspace, id).lines : [];
+    const length = lines.findLast(({ scanning }) => scanning !== undefined)?.scanning;
     const live = new LiveRecording(workspace, () => {});
-    if (index) live.#startScanning(index).settle(false);
+    if (length) {
+      live.#startScanning(length);
+      live.#isScanning = true;
+    }
     live.close();
   }
 
@@ -49,6 +54,7 @@ export class LiveRecording {
     this.workspace = workspace;
     this.#recording = this.#open();
     this.#scan?.use(workspace, this.#recording);
+    this.#noteScanning();
     try {
       this.recorder.use(workspace, this.#recording);
     } finally {
@@ -58,13 +64,10 @@ export class LiveRecording {
 
   /** For a command without the barrier. Throws an error that says why, if the originals cannot be kept. */
   beginScan(): void {
-    if (!this.#scan) {
-      this.#mark({ index: scanIndexIdOf(this.workspace) });
-      this.#startScanning(new ScanIndex(this.workspace));
-    }
+    if (!this.#scan) this.#startScanning();
     this.#scan?.prepare(this.#isScanning);
     this.#isScanning = true;
-    this.#markScan();
+    this.#noteScanning();
   }
 
   /** The two say whether a task or a server may go on writing, behind the barrier or without it. */
@@ -73,7 +76,7 @@ export class LiveRecording {
     if (!this.#isScanning) return;
     this.#scan?.settle(background.scan);
     this.#isScanning = background.scan;
-    this.#markScan();
+    this.#noteScanning();
   }
 
   close(): void {
@@ -83,14 +86,18 @@ export class LiveRecording {
     this.#scan?.close();
   }
 
-  #startScanning(index: ScanIndex): ScanRecorder {
-    const explains = this.recorder.explains.bind(this.recorder);
-    this.#scan = new ScanRecorder(this.workspace, this.#recording, index, { explains, progress: this.#progress });
-    return this.#scan;
+  #startScanning(length?: number): void {
+    this.#mark(scanIndexIdOf(this.workspace));
+    const listener = { explains: this.recorder.explains.bind(this.recorder), progress: this.#progress };
+    this.#scan = new ScanRecorder(this.workspace, this.#recording, new ScanIndex(this.workspace, length), listener);
+  }
+
+  #noteScanning(): void {
+    if (this.#scan) this.#recording.append([{ scanning: this.#isScanning ? this.#scan.index.length : null }]);
   }
 
   #open(): Recording {
-    this.#markScan();
+    this.#mark(this.#scan?.index.recording.id);
     return new Recording(this.workspace, labelOf(this.scope));
   }
 
@@ -99,12 +106,7 @@ export class LiveRecording {
     removeMarker(this.workspace.store.directory, recording.id);
   }
 
-  #markScan(): void {
-    const index = this.#scan?.index;
-    this.#mark(index && { index: index.recording.id, length: this.#isScanning ? index.length : undefined });
-  }
-
-  #mark(scan: Marker["scan"]): void {
-    writeMarker(this.workspace.store.directory, { recording: labelOf(this.scope).id, scope: this.scope, scan });
+  #mark(scanIndex: string | undefined): void {
+    writeMarker(this.workspace.store.directory, { recording: labelOf(this.scope).id, scope: this.scope, scanIndex });
   }
 }

@@ -62,7 +62,7 @@ export class ScanIndex {
   update(lines: readonly Indexed[]): void {
     if (lines.length === 0) return;
     const isCurrent = this.#readTo === this.length;
-    this.#workspace.store.commit();
+    this.#workspace.store.sync();
     this.#log.append(lines);
     this.#log.sync();
     for (const line of lines) this.#set(line);
@@ -77,7 +77,7 @@ export class ScanIndex {
     const presentBytes = [...this.entries.values()].reduce((sum, line) => sum + bytesOf(line), 0);
     if (this.#staleBytes > Math.max(MIN_STALE_BYTES, presentBytes)) {
       store.exclusively(() => {
-        if (!readMarkers(store.directory).some(({ scan }) => scan?.index === id)) this.#compact();
+        if (!readMarkers(store.directory).some(({ scanIndex }) => scanIndex === id)) this.#compact();
       });
       store.sweep();
     }
@@ -93,7 +93,7 @@ export class ScanIndex {
     store.drop(id);
     const successor = new Recording(this.#workspace, { id, run: CACHE });
     for (const { entry } of present) successor.claim(entry);
-    store.commit();
+    store.sync();
     successor.close();
     const log = new Log<Indexed>(`${this.#path}.new`);
     log.append(present);

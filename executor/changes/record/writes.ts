@@ -103,7 +103,7 @@ export class WriteRecorder implements Recorder {
       for (const name of this.#hardLinks.namesOf(this.#workspace, stats)) this.#begin(access, name, stats);
     }
     this.#flush();
-    if (access === "write" && stats && this.#hasUnsyncedOriginals) this.#sync();
+    if (this.#losesOnlyCopy(access, path, stats)) this.#sync();
   }
 
   /** For a file that is about to be made together with its directories. */
@@ -124,6 +124,7 @@ export class WriteRecorder implements Recorder {
     if (source) this.#beginMove(source, destination);
     if (destination && exchange) this.#beginMove(destination, source);
     this.#flush();
+    if (destination && !exchange && this.#losesOnlyCopy("remove", destination, tree.stat(destination))) this.#sync();
   }
 
   beforeLink(from: string | undefined, to: string): void {
@@ -164,6 +165,14 @@ export class WriteRecorder implements Recorder {
     discard(this.#workspace, this.#unneeded.values());
     this.#unneeded.clear();
     this.#left.clear();
+  }
+
+  /** Whether the call destroys content whose copy is not yet on disk. A link needs no sync, as it is the same file. */
+  #losesOnlyCopy(access: Access, path: string, stats: BigIntStats | undefined): boolean {
+    if (!this.#hasUnsyncedOriginals || !stats?.isFile()) return false;
+    if (access === "write") return true;
+    const { before } = this.#pending.get(path)?.change ?? {};
+    return access === "remove" && stats.nlink === 1n && before !== undefined && !this.#pending.get(path)?.isProvisional;
   }
 
   #beginMove(from: string, to: string | undefined): void {

@@ -39,6 +39,7 @@ export function ageOut(store: Store, budgetBytes: number): number {
 /** Lets another Session, such as a fork, keep all that one has. */
 export function share(store: Store, from: string, to: string): void {
   store.sql("INSERT OR IGNORE INTO owners SELECT ?, recording FROM owners WHERE session = ?").run(to, from);
+  store.database.pragma("wal_checkpoint(PASSIVE)");
 }
 
 /** Drops the recordings that only these Sessions had. */
@@ -60,7 +61,7 @@ export function prune(store: Store, exists: (session: string) => boolean): void 
 
 function dropUnlessLive(store: Store, ids: readonly string[]): boolean {
   return store.exclusively(() => {
-    const live = readMarkers(store.directory).flatMap(({ recording, scan }) => [recording, scan?.index]);
+    const live = readMarkers(store.directory).flatMap(({ recording, scanIndex }) => [recording, scanIndex]);
     if (ids.some((id) => live.includes(id))) return false;
     for (const id of ids) store.drop(id);
     return true;

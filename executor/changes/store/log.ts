@@ -1,5 +1,5 @@
 // A file of JSON lines that only grows. An append survives the executor's death at once, and a power cut after `sync`.
-import { closeSync, fdatasyncSync, fstatSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { closeSync, fdatasyncSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
 import { Refusal } from "../../../proto/runtime/errors.ts";
 
 const FORMAT = 1;
@@ -40,7 +40,7 @@ export class Log<Line> {
 
 /** Reads the whole lines between two offsets, and says where they end. A line that a crash cut short is left out. */
 export function readLog<Line>(path: string, start = 0, end?: number): { lines: Line[]; end: number } {
-  const bytes = readFileSync(path).subarray(start, end);
+  const bytes = readRange(path, start, end);
   const length = bytes.lastIndexOf("\n") + 1;
   const lines: Line[] = [];
   for (let offset = 0; offset < length; ) {
@@ -52,6 +52,16 @@ export function readLog<Line>(path: string, start = 0, end?: number): { lines: L
     offset = next;
   }
   return { lines, end: start + length };
+}
+
+function readRange(path: string, start: number, end: number | undefined): Buffer {
+  const descriptor = openSync(path, "r");
+  try {
+    const bytes = Buffer.allocUnsafe(Math.max((end ?? fstatSync(descriptor).size) - start, 0));
+    return bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, start));
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 function parseLine(text: string): ReturnType<typeof JSON.parse> {

@@ -10,12 +10,8 @@ export interface Marker {
   recording: string;
   /** With no environment. */
   scope: Scope;
-  scan?: {
-    /** The recording that keeps the scan's index. */
-    index: string;
-    /** While a command runs: how much of that index describes the files before it. */
-    length?: number;
-  };
+  /** The recording that keeps the index of its scans, if it has made any. */
+  scanIndex?: string;
 }
 
 export function writeMarker(directory: string, marker: Marker): void {

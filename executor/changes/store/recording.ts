@@ -29,6 +29,8 @@ import type { Label, Store } from "./store.ts";
 export interface Line {
   /** For the changes that begin from here on. Null is outside git. */
   position?: Position | null;
+  /** While a scanned command runs: the length of the scan's index, which then has the files as they were. Else null. */
+  scanning?: number | null;
   /** A change is about to happen. Without its `ended`, the executor died under it. */
   began?: Change;
   ended?: Change;
@@ -83,6 +85,7 @@ export class Recording {
     if (this.#hasNewFiles) syncDirectory(directory);
     this.#isNew = false;
     this.#hasNewFiles = false;
+    this.#store.sync();
     this.#log.sync();
   }
 

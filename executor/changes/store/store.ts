@@ -1,7 +1,7 @@
 // The home's store of originals. Content lies in one database, in sealed chunks that versions share. Each recording
 // has a directory beside it, for its log and for the files that were kept whole.
 import { createHash, type Hash, randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, renameSync } from "node:fs";
+import { closeSync, existsSync, fdatasyncSync, mkdirSync, openSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { changesDirectory, statePath } from "../../../proto/runtime/paths.ts";
 import { sealingKey, sealWith, unsealWith } from "../../../proto/runtime/seal.ts";
@@ -53,12 +53,15 @@ export class Store {
   readonly #added = new Map<number, number>();
   #pending: Blob[] = [];
   #pendingBytes = 0;
+  #isUnsynced = false;
 
   constructor(home: string) {
     this.#home = home;
     this.directory = changesDirectory(home);
     this.database = openDatabase(join(this.directory, "store.db"), MIGRATIONS, { shrinks: true });
     this.database.pragma(`busy_timeout = ${BUSY_TIMEOUT_MS}`);
+    // A build keeps hundreds of originals in a second, so `sync` covers many commits at once.
+    this.database.pragma("synchronous = NORMAL");
     this.database.pragma("cache_size = -4096");
     this.database.pragma("wal_autocheckpoint = 1000");
     this.database.pragma(`journal_size_limit = ${BATCH_BYTES}`);
@@ -83,6 +86,7 @@ export class Store {
     return this.exclusively(() => {
       this.sql("INSERT OR IGNORE INTO recordings (id, run, time) VALUES (?, ?, ?)").run(id, run, Date.now());
       const key = this.find(id) as number;
+      this.#isUnsynced = true;
       if (session) this.sql("INSERT OR IGNORE INTO owners VALUES (?, ?)").run(session, key);
       return key;
     });
@@ -97,7 +101,7 @@ export class Store {
     return join(this.directory, "recordings", id);
   }
 
-  /** Returns the content's hash. The content is on disk after the next `commit`. */
+  /** Returns the content's hash. The content can be read after the next `commit`. */
   put(recording: number, bytes: Buffer): string {
     return this.#putChunks(recording, [chunksOf(bytes)]);
   }
@@ -115,8 +119,10 @@ export class Store {
     return true;
   }
 
+  /** Makes all that has been put readable, and survive the executor's death. */
   commit(): void {
     const blobs = this.#pending;
+    this.#isUnsynced ||= blobs.length > 0;
     this.#pending = [];
     this.#pendingBytes = 0;
     if (blobs.length > 0)
@@ -125,14 +131,18 @@ export class Store {
       });
   }
 
-  /** Like `commit`, for content that need not survive a power cut. */
-  commitLoosely(): void {
-    this.database.pragma("synchronous = NORMAL");
+  /** Makes all that has been put survive a power cut. */
+  sync(): void {
+    this.commit();
+    if (!this.#isUnsynced) return;
+    // SQLite has no call for this, and holds no lock on that file that closing it would drop.
+    const descriptor = openSync(join(this.directory, "store.db-wal"), "r");
     try {
-      this.commit();
+      fdatasyncSync(descriptor);
     } finally {
-      this.database.pragma("synchronous = FULL");
+      closeSync(descriptor);
     }
+    this.#isUnsynced = false;
   }
 
   /** How much the store has grown by what this thread has committed for a recording. */

@@ -19,7 +19,7 @@ export class Versions {
     const store = this.#open();
     const recording = store.register(labelOf(this.#scope));
     const hashes = versions.map((bytes) => store.put(recording, bytes));
-    store.commit();
+    store.sync();
     return hashes;
   }
 
@@ -28,10 +28,8 @@ export class Versions {
     setTimeout(() => {
       try {
         const store = this.#open();
-        const label = labelOf(this.#scope);
-        // Under a name of its own, it cannot pass for an original that has been synced.
-        store.put(store.register({ ...label, id: `${label.id}-seen` }), bytes);
-        store.commitLoosely();
+        store.put(store.register(labelOf(this.#scope)), bytes);
+        store.commit();
       } catch {}
     });
   }
