@@ -1,8 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { open } from "node:fs/promises";
 import { join } from "node:path";
 import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
-import { syncDirectory, writeDurably } from "../proto/runtime/disk.ts";
+import { writeDurably } from "../proto/runtime/disk.ts";
 import { sha256 } from "../proto/runtime/hash.ts";
 import { seal, unseal } from "../proto/runtime/seal.ts";
 import { holdsSecret } from "../proto/runtime/secrets.ts";
@@ -34,10 +33,6 @@ export class Artifacts {
     return hash;
   }
 
-  put(bytes: Buffer): string {
-    return holdsSecret(bytes, this.#secrets) ? this.putDurably(bytes) : this.putMasked(bytes);
-  }
-
   /** For output whose secrets have been masked. It is never sealed, so a tool can read it. */
   putMasked(bytes: Buffer): string {
     const hash = sha256(bytes);
@@ -47,22 +42,12 @@ export class Artifacts {
     return hash;
   }
 
-  /** Makes many that were `put` durable, without holding up other Sessions meanwhile. */
-  async sync(hashes: readonly string[]): Promise<void> {
-    for (const hash of hashes.filter((each) => !existsSync(this.#sealedPath(each)))) {
-      const file = await open(this.path(hash));
-      await file.sync().finally(() => file.close());
-    }
-    if (hashes.length > 0) syncDirectory(this.#directory);
-  }
-
-  /** Those of the hashes that the other has, durably. */
-  async copy(other: Artifacts, hashes: readonly string[]): Promise<void> {
-    const copied = [...new Set(hashes)].flatMap((hash) => {
+  /** Takes those of the hashes that the other has. */
+  copy(other: Artifacts, hashes: readonly string[]): void {
+    for (const hash of new Set(hashes)) {
       const bytes = other.get(hash);
-      return bytes ? this.put(bytes) : [];
-    });
-    await this.sync(copied);
+      if (bytes) this.putDurably(bytes);
+    }
   }
 
   /** Nothing, if it was never stored or a crash tore it. */

@@ -15,6 +15,7 @@ import { type grantChecker, staleGrant } from "./grants.ts";
 import type { Servers } from "./mcp/servers.ts";
 import { Masker, readSpool, Spool } from "./output.ts";
 import { prepare } from "./prepare.ts";
+import { startsPrograms } from "./programs.ts";
 import type { Sandboxes } from "./sandbox/sandboxes.ts";
 import type { Secrets } from "./secrets/secrets.ts";
 import type { Tasks } from "./tasks/tasks.ts";
@@ -146,10 +147,6 @@ export async function inspect(
     if (failure) return failure;
   }
   return intent.expected;
-}
-
-export function startsPrograms({ resources }: PreparedCall): boolean {
-  return resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
 }
 
 function spoolPath(home: string, session: SessionRef): string {

@@ -1,10 +1,15 @@
 import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import type { Scope } from "../proto/gen/qi/v1/executor.ts";
+import type { PreparedCall } from "../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../proto/runtime/paths.ts";
 
 /** A survey after a crash has no client's PATH. */
 const SYSTEM_PATH = "/usr/bin:/usr/local/bin";
+
+export function startsPrograms({ resources }: Pick<PreparedCall, "resources">): boolean {
+  return resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
+}
 
 export function findGit({ environment, origin }: Pick<Scope, "environment" | "origin">): string | undefined {
   return findProgram("git", `${environment.PATH}:${SYSTEM_PATH}`, origin);

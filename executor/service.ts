@@ -45,9 +45,10 @@ import { grantChecker } from "./grants.ts";
 import { managing } from "./mcp/manage.ts";
 import { Servers } from "./mcp/servers.ts";
 import { attach } from "./media/attachments.ts";
-import { inspect, perform, rehearse, startsPrograms, type Workshop } from "./perform.ts";
+import { inspect, perform, rehearse, type Workshop } from "./perform.ts";
 import { prepare } from "./prepare.ts";
 import { runProgram } from "./program.ts";
+import { startsPrograms } from "./programs.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
 import { Secrets } from "./secrets/secrets.ts";
 import { Tasks } from "./tasks/tasks.ts";
@@ -129,7 +130,7 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
         return collect(home, request, changes, masks);
       }),
     async share({ from, to, artifacts }): Promise<Empty> {
-      await new Artifacts(directory(to)).copy(new Artifacts(directory(from)), artifacts);
+      new Artifacts(directory(to)).copy(new Artifacts(directory(from)), artifacts);
       return {};
     },
     async shareRecordings({ from, to }): Promise<Empty> {

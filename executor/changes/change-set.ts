@@ -117,7 +117,7 @@ export function replay({ store }: Workspace, id: string): { ended: Change[]; unf
   return { ended: all, unfinished: [...begun.values()], lines };
 }
 
-export function agedOut(): Refusal {
+function agedOut(): Refusal {
   return new Refusal(
     "What that Run changed has aged out of the store for undo, so nothing was done. " +
       "To keep more Runs, raise max_gb under [undo] in config.toml.",

@@ -68,8 +68,9 @@ function examine(set: ChangeSet): { altered: Change[]; addedTests: Change[] } {
       return original ? { ...change, before: fileOf(Buffer.from(original).toString("latin1"), before) } : [];
     }
     if (/(^|\/)pyproject\.toml$/.test(path)) {
-      const [old, left, now] = [text(before), text(after), current(path)].map(pytestOptions);
-      return isDeepStrictEqual(left, now) && !isDeepStrictEqual(old, left) ? change : [];
+      const left = pytestOptions(text(after));
+      const isAsLeft = isDeepStrictEqual(left, pytestOptions(current(path)));
+      return isAsLeft && !isDeepStrictEqual(left, pytestOptions(text(before))) ? change : [];
     }
     const steers = isConfig(path) || (MAKEFILES.includes(basename(path)) && isNamed(path));
     // A check writes ignored files among its tests, such as logs, so those count only if its command names them.
@@ -143,7 +144,8 @@ function wordsOf(line: string): string[] {
 
 /** The new package.json with the old one's scripts and runner settings, or nothing if they are equal. */
 function withOldKeys(oldText: string, newText: string): string | undefined {
-  const [old, fresh] = [parseJson(oldText), parseJson(newText)];
+  const old = parseJson(oldText);
+  const fresh = parseJson(newText);
   if (PACKAGE_KEYS.every((key) => isDeepStrictEqual(old[key], fresh[key]))) return undefined;
   return JSON.stringify({ ...fresh, ...Object.fromEntries(PACKAGE_KEYS.map((key) => [key, old[key]])) }, null, 2);
 }

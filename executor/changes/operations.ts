@@ -142,7 +142,8 @@ export class Operations {
   async compare(scope: Scope, subject: Subject, wantsDiff: boolean, background?: Background): Promise<Comparison> {
     if (background) this.#live?.settle(background);
     const { set, fetches } = await this.#load(scope, subject, !wantsDiff);
-    return withFetches(wantsDiff ? describeChanges(set) : describePlan(set, await planUndo(set, false)), fetches);
+    const comparison = wantsDiff ? describeChanges(set) : describePlan(set, await planUndo(set, false));
+    return withFetches(comparison, fetches);
   }
 
   /** With `whole`, a conflict in a source file stops all of it. */
@@ -199,11 +200,8 @@ export class Operations {
   }
 
   deliver(scope: Scope, parent: SessionRef): Promise<Delivered> {
-    return deliver(
-      this.#worktree(scope),
-      this.#workspace({ ...scope, workspace: scope.source || scope.origin }),
-      parent,
-    );
+    const source = this.#workspace({ ...scope, workspace: scope.source || scope.origin });
+    return deliver(this.#worktree(scope), source, parent);
   }
 
   /** Ends the recordings that an executor left when it died. */
@@ -268,13 +266,8 @@ export class Operations {
     await classify(set);
     const paths = [...set.histories.keys()];
     const isTouched = (directory: string): boolean => paths.some((path) => isWithin(encodePath(directory), path));
-    if (forUndo)
-      await this.unshare(
-        scope,
-        sharedIn(scope)
-          .map(({ path }) => path)
-          .filter(isTouched),
-      );
+    const touched = sharedIn(scope).flatMap(({ path }) => (forUndo && isTouched(path) ? path : []));
+    await this.unshare(scope, touched);
     return { set, fetches: [] };
   }
 

@@ -1,11 +1,11 @@
 // Starts a sandbox with the directories that its purpose gets: its /tmp, its cache and its layer.
-import { mkdtempSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { isWithin, statePath } from "../../proto/runtime/paths.ts";
+import { isWithin } from "../../proto/runtime/paths.ts";
 import { removeTree } from "../../proto/runtime/remove.ts";
 import type { Attachment, Changes, Purpose } from "../changes/changes.ts";
+import { makeScratchDirectory } from "../workspace/scratch-directory.ts";
 import { homeVariables } from "./docker.ts";
 import { Instance, type Places } from "./instance.ts";
 import { Layers, type ViewMounts, withoutLayer } from "./layer/layers.ts";
@@ -53,7 +53,7 @@ export class Launcher {
   }
 
   makeDirectory(): string {
-    return mkdtempSync(`${statePath(this.#home, "scratch")}/`);
+    return makeScratchDirectory(this.#home);
   }
 
   /** Throws a Refusal if the sandbox does not start. */

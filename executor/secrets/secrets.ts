@@ -8,6 +8,7 @@ import { required } from "../../proto/runtime/errors.ts";
 import { statePath } from "../../proto/runtime/paths.ts";
 import { sealingKey } from "../../proto/runtime/seal.ts";
 import { findSecrets, fingerprintOf, maskAll, maskOf, maskText } from "../../proto/runtime/secrets.ts";
+import { startsPrograms } from "../programs.ts";
 import { pathDependenciesOf } from "../sandbox/view/dependencies.ts";
 import { look } from "../workspace/places.ts";
 import { vendorTokensIn } from "./shapes.ts";
@@ -96,7 +97,7 @@ export class CallSecrets {
     this.#run = run;
     this.#salt = salt;
     this.#files = resources.flatMap(({ kind, name, area }) => (kind === "file" && area !== "temporary" ? name : []));
-    this.#startsPrograms = resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
+    this.#startsPrograms = startsPrograms({ resources });
     this.#directories = this.#files.filter((path) => look(path)?.isDirectory());
     this.#readsHistory = tool === "git" || resources.some(({ name }) => READS_HISTORY.test(name));
   }

@@ -1,14 +1,14 @@
 // Reads the user's repository with git, outside any sandbox. git gets a directory of Qi's making that links to the
 // repository's data, because the repository's own configuration could name programs to start.
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { statePath } from "../../proto/runtime/paths.ts";
 import { GIT_READ_TIMEOUT_MS } from "../limits.ts";
 import { findGit } from "../programs.ts";
 import { entriesOf, linkedText, look, smallText } from "./places.ts";
 import type { Repository } from "./repository.ts";
+import { makeScratchDirectory } from "./scratch-directory.ts";
 
 /** What a repository stores, apart from its settings and hooks. */
 const DATA = ["objects", "refs", "packed-refs", "reftable", "logs", "shallow", "info"];
@@ -75,9 +75,7 @@ export class GitReader {
 
   #makeDirectory(): string {
     const { gitDirectory, common } = this.#repository;
-    const scratch = statePath(this.#home, "scratch");
-    mkdirSync(scratch, { recursive: true, mode: 0o700 });
-    const directory = mkdtempSync(`${scratch}/`);
+    const directory = makeScratchDirectory(this.#home);
     for (const name of DATA) {
       if (look(join(common, name))) symlinkSync(join(common, name), join(directory, name));
       else if (name === "objects" || name === "refs") mkdirSync(join(directory, name));

@@ -21,9 +21,8 @@ export class LiveRecording {
   constructor(workspace: Workspace, progress: (text: string) => void) {
     this.workspace = workspace;
     this.#progress = progress;
-    const unfinished = hasLog(workspace, labelOf(workspace.scope).id)
-      ? replay(workspace, labelOf(workspace.scope).id).unfinished
-      : [];
+    const { id } = labelOf(workspace.scope);
+    const unfinished = hasLog(workspace, id) ? replay(workspace, id).unfinished : [];
     this.#recording = this.#open();
     this.recorder = new WriteRecorder(workspace, this.#recording);
     this.recorder.adopt(unfinished);

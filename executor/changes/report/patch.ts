@@ -42,7 +42,8 @@ function ownPartOf(set: ChangeSet, change: Change): Change {
 function patchOf(set: ChangeSet, change: Change, isBrief: boolean): string {
   const { store, scope } = set.workspace;
   const path = decodePath(change.path);
-  const [before, after] = [change.before, change.after].map((entry) => (hasContent(entry) ? entry : undefined));
+  const before = hasContent(change.before) ? change.before : undefined;
+  const after = hasContent(change.after) ? change.after : undefined;
   if (!before && !after) return "";
   const name = (side: string): string => (/[\p{Cc}"\\]/u.test(path) ? JSON.stringify(side + path) : side + path);
   const head = `${[`diff --git ${name("a/")} ${name("b/")}`, ...modeLines(before, after)].join("\n")}\n`;

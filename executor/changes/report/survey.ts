@@ -5,7 +5,7 @@ import { Refusal } from "../../../proto/runtime/errors.ts";
 import { MAX_LISTED_CHANGES, MAX_MERGED_BYTES } from "../../limits.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
 import { alteredFiles } from "../check-files.ts";
-import { type Change, decodePath, type Entry, isKept, isSame, isUnchanged, kindOf } from "../entry.ts";
+import { type Change, decodePath, type Entry, isSame, isUnchanged, kindOf } from "../entry.ts";
 import { dependencyDirectoryOf, isGenerated } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";
 import { labelOf } from "../label.ts";
@@ -126,7 +126,7 @@ async function fingerprint(set: ChangeSet): Promise<string> {
 
 function stateOf(entry: Entry | undefined): string {
   if (!entry) return "";
-  const isTold = kindOf(entry) !== "file" || (entry.hash && isKept(entry));
+  const isTold = kindOf(entry) !== "file" || entry.hash;
   return `${entry.mode} ${isTold ? (entry.hash ?? entry.target) : `${entry.size} ${entry.mtime}`}`;
 }
 

@@ -1,7 +1,7 @@
 // git's index by its entries. Any `git status` rewrites the file, so its bytes seldom stay as a Run left them.
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { statePath } from "../../../proto/runtime/paths.ts";
+import { makeScratchDirectory } from "../../workspace/scratch-directory.ts";
 import { type Change, type Entry, isUnchanged, parentOf } from "../entry.ts";
 import { readText } from "../git-files.ts";
 import { readContent } from "../store/contents.ts";
@@ -105,8 +105,7 @@ function differingPaths(a: Entries, b: Entries): string[] {
 }
 
 async function withIndexFile<T>({ home }: Workspace, bytes: Buffer, use: (index: string) => Promise<T>): Promise<T> {
-  mkdirSync(statePath(home, "scratch"), { recursive: true, mode: 0o700 });
-  const directory = mkdtempSync(`${statePath(home, "scratch")}/`);
+  const directory = makeScratchDirectory(home);
   try {
     if (bytes.length > 0) writeFileSync(join(directory, "index"), bytes);
     return await use(join(directory, "index"));

@@ -62,15 +62,10 @@ function repositoriesOf(set: ChangeSet): RepositoryUndo[] {
     if (repository && !groups.get(repository)?.push(path)) groups.set(repository, [path]);
   }
   const refs = refHistoriesOf(set);
-  return [...groups].map(
-    ([repository, paths]) =>
-      new RepositoryUndo(
-        set,
-        repository,
-        paths,
-        refs.filter((ref) => ref.repository === repository),
-      ),
-  );
+  return [...groups].map(([repository, paths]) => {
+    const own = refs.filter((ref) => ref.repository === repository);
+    return new RepositoryUndo(set, repository, paths, own);
+  });
 }
 
 /** Finding that the refs must stay changes which files may go back, so the positions are then examined again. */

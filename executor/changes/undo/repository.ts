@@ -3,7 +3,7 @@
 // on, only objects come back, so that HEAD, the refs and the index still agree.
 import { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { type Change, decodePath, isUnchanged, kindOf, parentOf } from "../entry.ts";
+import { type Change, decodePath, isUnchanged, kindOf } from "../entry.ts";
 import { type GitFile, gitFileOf, submoduleTopOf, topOf } from "../git-files.ts";
 import { isProjects } from "../report/summary.ts";
 import { haveSameContent } from "../store/contents.ts";
@@ -241,10 +241,7 @@ export class RepositoryUndo {
     if (loose || isRepacked) this.#hold(loose?.[0] ?? packed);
     else if (isForeign(index) && tree.stat(index)) this.#hold(index);
     else if (
-      refs.some(
-        (ref) =>
-          parentOf(`${ref.directory}/refs`) === directory && !this.reversible.includes(ref) && ref.before !== ref.after,
-      )
+      refs.some((ref) => ref.directory === directory && !this.reversible.includes(ref) && ref.before !== ref.after)
     )
       this.staysPut = true;
   }

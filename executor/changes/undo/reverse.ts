@@ -1,10 +1,10 @@
 // Takes one path's changes back, newest first, around what others have done to it since.
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { statePath } from "../../../proto/runtime/paths.ts";
 import { GIT_READ_TIMEOUT_MS, MAX_MERGED_BYTES } from "../../limits.ts";
 import { findGit } from "../../programs.ts";
+import { makeScratchDirectory } from "../../workspace/scratch-directory.ts";
 import { type Change, type Entry, encodePath, isUnchanged, kindOf } from "../entry.ts";
 import { haveSameContent, lookToCompare, readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
@@ -89,8 +89,7 @@ function mergeLines(workspace: Workspace, change: Change, current: Entry | undef
   );
   const git = findGit(scope);
   if (!git || !current || versions.length < 3 || versions.some((bytes) => bytes.includes(0))) return undefined;
-  mkdirSync(statePath(home, "scratch"), { recursive: true, mode: 0o700 });
-  const cwd = mkdtempSync(`${statePath(home, "scratch")}/`);
+  const cwd = makeScratchDirectory(home);
   try {
     for (const [index, bytes] of versions.entries()) writeFileSync(join(cwd, `${index}`), bytes);
     const env = { GIT_DIR: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };

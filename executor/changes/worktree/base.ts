@@ -106,7 +106,7 @@ function loadRecorded(worktree: Workspace): ChangeSet {
 
 function withFirstContent(path: string, entry: Entry, recorded: ChangeSet, source: Workspace): Entry {
   if (isKept(entry)) return entry;
-  const originals = (recorded.segmentsOf(path) ?? []).flatMap(({ before }) => before ?? []);
+  const originals = recorded.segmentsOf(path).flatMap(({ before }) => before ?? []);
   const kept = originals.find((each) => isKept(each) && hasSameContent(each, entry));
   if (kept) return { ...entry, hash: kept.hash, file: kept.file };
   const isStillInSource = hasSameContent(source.tree.look(path), entry);
