@@ -61,6 +61,7 @@ export async function perform(
   }
 
   return effects.execute({ session, action }, claims.digest, trace, async (signal) => {
+    if (declared.stopsTasks) await workshop.tasks.stopWriters(session, declared.stopsTasks);
     const isRecorded = (sandbox.writable || sandbox.kind === "host") && !scope.unrecorded;
     const programs = startsPrograms(prepared) ? sandbox.kind : undefined;
     try {

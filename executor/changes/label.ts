@@ -14,3 +14,8 @@ export function labelOf({ session, stretch, run }: Scope): Label {
 export function ownerOf({ project, id }: SessionRef): string {
   return `${project}/${id}`;
 }
+
+export function sessionOf(owner: string): SessionRef {
+  const [project = "", id = ""] = owner.split("/");
+  return { project, id };
+}

@@ -12,7 +12,7 @@ import { isSupported } from "./barrier/syscalls.ts";
 import { ChangeSet, hasLog } from "./change-set.ts";
 import { originalFiles } from "./check-files.ts";
 import { decodePath, encodePath } from "./entry.ts";
-import { labelOf, ownerOf } from "./label.ts";
+import { labelOf, ownerOf, sessionOf } from "./label.ts";
 import { LiveRecording } from "./record/live.ts";
 import { classify } from "./report/classify.ts";
 import { takeSurvey } from "./report/survey.ts";
@@ -227,8 +227,8 @@ export class Operations {
 
   prune(): void {
     prune(this.#store, (owner) => {
-      const [project = "", id = ""] = owner.split("/");
-      return ["sessions", "archives"].some((shelf) => existsSync(sessionDirectory(this.#home, { project, id }, shelf)));
+      const session = sessionOf(owner);
+      return ["sessions", "archives"].some((shelf) => existsSync(sessionDirectory(this.#home, session, shelf)));
     });
   }
 

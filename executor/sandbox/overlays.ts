@@ -7,7 +7,7 @@ import { isWithin } from "../../proto/runtime/paths.ts";
 import type { Changes } from "../changes/changes.ts";
 import { type SharedDirectory, sharedIn } from "../changes/worktree/shared.ts";
 import { Turns } from "../turns.ts";
-import { look } from "../workspace/places.ts";
+import { entriesOf, look } from "../workspace/places.ts";
 import { copyWorkspace } from "../workspace/scratch.ts";
 import type { MountNamespace } from "./layer/namespace.ts";
 import { type Layout, type Mount, onCopy, treeOf } from "./layout.ts";
@@ -32,7 +32,7 @@ export class Overlays {
   async withShared(scope: Scope, layout: Layout, namespace: MountNamespace | undefined): Promise<Layout> {
     if (sharedIn(scope).length === 0) return layout;
     const mounted = await this.#turns.take(scope.workspace, async () => {
-      const all = sharedIn(scope);
+      const all = sharedIn(scope).filter((shared) => !isDormant(shared));
       const done: SharedDirectory[] = [];
       for (const shared of all)
         if (namespace && !isWalled(scope, layout, shared) && (await mountShared(namespace, shared))) done.push(shared);
@@ -78,7 +78,7 @@ export class Overlays {
   ): Promise<{ layout: Layout; files: string }> {
     const { workspace, origin } = scope;
     await this.withShared(scope, plain, namespace);
-    const shared = sharedIn(scope);
+    const shared = sharedIn(scope).filter((each) => !isDormant(each));
     const lowers = [workspace, ...shared.map(({ folder }) => join(folder, "merged"))];
     const merged = namespace && (await mountViews(namespace, join(own, "views"), lowers));
     if (!namespace || !merged) {
@@ -104,16 +104,21 @@ function withTrees(layout: Layout, trees: readonly Mount[]): Layout {
   return trees.length > 0 ? { ...layout, trees: [...layout.trees, ...trees] } : layout;
 }
 
+/** The user has removed their directory, perhaps to install it again, and the worktree has nothing of its own there. */
+function isDormant({ lower, folder, isFilled }: SharedDirectory): boolean {
+  return !look(lower) && !isFilled && entriesOf(join(folder, "upper")).length === 0;
+}
+
 /** The policy hides or freezes the directory, and that is done to the worktree's own. */
 function isWalled({ origin }: Scope, { frozen, covers }: Layout, { path }: SharedDirectory): boolean {
   return [...frozen, ...covers].some(({ target }) => isWithin(target, join(origin, path)));
 }
 
 /** An overlay that is there already is made to show what the user has installed since. */
-async function mountShared(namespace: MountNamespace, { folder, lower }: SharedDirectory): Promise<boolean> {
+async function mountShared(namespace: MountNamespace, { folder, lower, isFilled }: SharedDirectory): Promise<boolean> {
   const directory = dirname(folder);
   const name = basename(folder);
-  if (!canOverlay(namespace, lower)) return false;
+  if (isFilled || !canOverlay(namespace, lower)) return false;
   if (namespace.isMounted(directory, name)) await namespace.refresh(directory, [name]);
   else await namespace.mount(directory, [name]);
   return namespace.isMounted(directory, name);

@@ -11,7 +11,7 @@ import { MAX_RUNNING_TASKS } from "../limits.ts";
 import { readSpool } from "../output.ts";
 import { networkOf } from "../sandbox/loopbacks.ts";
 import type { Context } from "../tools/tool.ts";
-import { LiveTask } from "./live.ts";
+import { LiveTask, type Terms } from "./live.ts";
 import { loadRecords, outputPath, saveRecord, type TaskRecord } from "./records.ts";
 
 interface Roster {
@@ -131,6 +131,12 @@ export class Tasks {
     return list;
   }
 
+  /** For an undo, whose files such a task would go on changing. */
+  async stopWriters(session: SessionRef, isMeant: (started: Context["scope"]) => boolean): Promise<void> {
+    const writers = runningIn(this.#rosterOf(session)).filter(({ terms }) => canWrite(terms) && isMeant(terms.scope));
+    await Promise.all(writers.map((task) => task.stop(", as the user took back its work")));
+  }
+
   /** Lets go of what has ended. */
   release({ id }: SessionRef): void {
     const roster = this.#rosters.get(id);
@@ -142,10 +148,7 @@ export class Tasks {
   writersOf(workspace: string): string[] {
     return [...this.#rosters.values()]
       .flatMap(runningIn)
-      .filter(
-        ({ terms: { scope, sandbox } }) =>
-          scope.workspace === workspace && (sandbox.writable || sandbox.kind === "host"),
-      )
+      .filter(({ terms }) => terms.scope.workspace === workspace && canWrite(terms))
       .map(({ record, terms }) => `${record.id} of Session ${terms.scope.session?.id}`);
   }
 
@@ -181,6 +184,10 @@ function tellOfPort({ port, state }: TaskPort): string {
   if (state === "forwarded") return `[port ${port} is open, and the user can reach it at localhost:${port}]`;
   const owner = state === "reserved" ? "is kept for Qi or a model provider" : "is in use on the user's machine";
   return `[port ${port} is open, but the user cannot reach it, since it ${owner}. If they should, use another port]`;
+}
+
+function canWrite({ sandbox }: Terms): boolean {
+  return sandbox.writable || sandbox.kind === "host";
 }
 
 function runningIn({ live }: Roster): LiveTask[] {

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { unmet } from "../../proto/runtime/results.ts";
+import { labelOf } from "../changes/label.ts";
 import { Feedback } from "../feedback.ts";
 import { MAX_LISTED_CHANGES } from "../limits.ts";
 import { completed, type Declared, defineTool, type Tool } from "./tool.ts";
@@ -22,6 +23,7 @@ export const restore: Tool = defineTool({
   declare: ({ what, force, ...subject }, { workspace }): Declared => ({
     resources: [Resource.create({ kind: "file", name: workspace })],
     summary: what,
+    stopsTasks: (started): boolean => Boolean(subject.worktree) || subject.manifests.includes(labelOf(started).id),
     interrupted: unmet("failed", "INTERRUPTED", "Qi was interrupted, and only some files may have been restored."),
     async run({ changes, scope, onOutput }): Promise<Result> {
       const observer = { onProgress: (text: string): void => onOutput(Buffer.from(`${text}\n`)) };

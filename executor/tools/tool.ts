@@ -45,7 +45,14 @@ export interface Offer {
 }
 
 /** A file tool gives a plan instead of running, so that the journal knows its intent beforehand. */
-export type Declared = { resources: Resource[]; summary: string; reason?: string; capability?: LeaseCapability } & (
+export type Declared = {
+  resources: Resource[];
+  summary: string;
+  reason?: string;
+  capability?: LeaseCapability;
+  /** The Session's tasks that can write are stopped first, if this is true of the scope that they were started in. */
+  stopsTasks?(started: Scope): boolean;
+} & (
   | {
       run(context: Context): Promise<Result>;
       /** Its result if the executor dies under it, where that is not in doubt. */

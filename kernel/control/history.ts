@@ -149,6 +149,7 @@ export class History {
     const elsewhere =
       this.worktree && stretches.find(({ gone, settings, manifest }) => manifest && !gone && !settings.worktree);
     if (elsewhere) throw new Refusal(`${elsewhere.settings.run} came before the worktree. First apply or drop that.`);
+    this.#checkNotMidWorktree(first);
     const manifests = manifestsOf(this.#here().filter(({ firstSeq }) => firstSeq >= first.firstSeq));
     const prompt = first.settings.errand?.reverses ? "" : first.settings.prompt;
     return { run: first.settings.run, manifests, afterSeq: Math.max(first.openingSeq - 1, 1), prompt };
@@ -166,8 +167,10 @@ export class History {
     const changing = here.filter(
       ({ settings, manifest, problem }) => !settings.errand?.reverses && (manifest || problem),
     );
+    // A rewind also takes back the undos that it goes back over.
+    const holds = ({ completed, firstSeq }: Stretch): boolean => completed && this.isInConversation(firstSeq);
     const isOpen = ({ settings, firstSeq }: Stretch): boolean =>
-      this.isInConversation(firstSeq) && !undos.get(settings.run)?.some(({ completed }) => completed);
+      this.isInConversation(firstSeq) && !undos.get(settings.run)?.some(holds);
     const candidates = changing.filter((stretch) =>
       wanted ? stretch.settings.run === wanted : viewing || isOpen(stretch),
     );
@@ -177,10 +180,23 @@ export class History {
     return { run, manifests: manifestsOf(changing.filter(({ settings }) => settings.run === run)) };
   }
 
+  /** A worktree's changes were applied as one, so they go back as one. */
+  #checkNotMidWorktree(first: Stretch): void {
+    const before = this.stretches.slice(0, this.stretches.indexOf(first));
+    const earlier = before.slice(before.findLastIndex(({ gone }) => !gone) + 1);
+    const closing = this.stretches.slice(before.length).find(({ gone }) => !gone);
+    if (!first.gone || !closing?.manifest || !earlier.some(({ manifest }) => manifest)) return;
+    const remedy = `To go back to before all of it, rewind with: --run ${earlier[0]?.settings.run}`;
+    throw new Refusal(
+      `${first.settings.run} was in a worktree whose changes have since been applied together. ${remedy}`,
+    );
+  }
+
   #redoTarget(undos: Map<string, Stretch[]>, wanted: string): Target {
-    const run = [...undos.keys()].findLast((each) => each === (wanted || each));
-    const stretches = undos.get(run ?? "");
-    if (!run || !stretches) throw nothingTo("redo", wanted);
+    const runOf = ([first]: Stretch[]): string => first?.settings.errand?.reverses ?? "";
+    const stretches = [...undos.values()].findLast((each) => runOf(each) === (wanted || runOf(each)));
+    if (!stretches) throw nothingTo("redo", wanted);
+    const run = runOf(stretches);
     const rewind = stretches.find(({ settings, completed }) => completed && settings.errand?.rewinds);
     if (!rewind) return { run, manifests: manifestsOf(stretches) };
     const hasGoneOn = this.stretches.some(({ firstSeq, settings }) => firstSeq > rewind.firstSeq && !settings.errand);
@@ -199,15 +215,21 @@ export class History {
   }
 }
 
-/** By Run, its undos since it was last resumed or redone. The Run that was undone last comes last. */
+/**
+ * By Run, its undos since it was last resumed or redone, and apart from those the rewinds to before it. What was
+ * taken back last comes last.
+ */
 function undosAmong(stretches: readonly Stretch[]): Map<string, Stretch[]> {
   const undos = new Map<string, Stretch[]>();
+  let lastPromptSeq = 0;
   for (const stretch of stretches) {
     const { errand, run } = stretch.settings;
+    if (!errand) lastPromptSeq = stretch.firstSeq;
     if (errand && !errand.reverses) continue;
-    const earlier = undos.get(errand?.reverses ?? run) ?? [];
-    if (!errand?.redo || (stretch.completed && !stretch.partial)) undos.delete(errand?.reverses ?? run);
-    if (errand && !errand.redo) undos.set(errand.reverses, [...earlier, stretch]);
+    const key = errand?.rewinds ? `before ${errand.reverses}` : (errand?.reverses ?? run);
+    const earlier = (undos.get(key) ?? []).filter(({ firstSeq }) => !errand?.rewinds || firstSeq > lastPromptSeq);
+    if (!errand?.redo || (stretch.completed && !stretch.partial)) undos.delete(key);
+    if (errand && !errand.redo) undos.set(key, [...earlier, stretch]);
   }
   return undos;
 }

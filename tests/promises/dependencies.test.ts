@@ -1,6 +1,6 @@
 // Worktrees and throwaway views start without copying a project's dependencies, and never change the user's own.
 import { execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, renameSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import type { Workspace } from "../support/home.ts";
 import { read, sh, write } from "../support/model.ts";
@@ -125,4 +125,50 @@ sandboxed("the run on the original tests has the worktree's dependencies, with w
   const turns = [sh("echo installed > node_modules/new; echo 2 > web/a.test.js"), "ok"];
   const { session, result, settled } = await run(home, workspace, turns, [...IN_WORKTREE, ...check]);
   expect([result.verified, settled.at(-1).output, copiesIn(session)]).toEqual([true, `installed\n${MARK} 1\n1`, false]);
+});
+
+sandboxed("files that are put into the shared directory by hand hide neither the user's nor the Runs'", async () => {
+  const workspace = project();
+  const { session } = await run(home, workspace, [sh("echo run > node_modules/p1/index.js"), "ok"], IN_WORKTREE);
+  writeFileSync(home.sessionPath(session, "worktree/files/node_modules/stray"), "by hand\n");
+  const { model } = await more(workspace, session, [sh("cd node_modules; cat stray p1/* p2/*"), "ok"]);
+  expect(model.results().at(-1)).toBe(`by hand\nrun\n${MARK} 2`);
+  expect((await home.qi(["worktree", "apply", session])).code).toBe(0);
+  expect(workspace.read("node_modules/p1/index.js")).toBe("run\n");
+});
+
+sandboxed("dependencies that the user removes and installs again are shared again", async () => {
+  const workspace = project();
+  const { session } = await run(home, workspace, ["ok"], IN_WORKTREE);
+  renameSync(workspace.at("node_modules"), `${workspace.path}-aside`);
+  await more(workspace, session, [sh("true"), "ok"]);
+  renameSync(`${workspace.path}-aside`, workspace.at("node_modules"));
+  const { model } = await more(workspace, session, [sh("cat node_modules/p1/*"), "ok"]);
+  expect(model.results().at(-1)).toBe(`${MARK} 1`);
+});
+
+sandboxed("what was undone in the worktree is not applied over what the user has installed since", async () => {
+  const workspace = project();
+  const { session } = await run(
+    home,
+    workspace,
+    [sh("cd node_modules; mkdir x; echo run | tee x/i p1/index.js"), "ok"],
+    IN_WORKTREE,
+  );
+  for (const name of ["x/i", "p1/index.js"]) workspace.write(`node_modules/${name}`, "mine");
+  const before = picture(workspace);
+  expect([(await home.qi(["undo", session])).code, (await home.qi(["worktree", "apply", session])).code]).toEqual([
+    0, 0,
+  ]);
+  expect(picture(workspace)).toBe(before);
+});
+
+sandboxed("a tracked file among the dependencies merges with the user's edit", async () => {
+  const workspace = project();
+  workspace.write("node_modules/tracked", "1\n2\n3\n4\n5\n");
+  workspace.git("add", "-f", "node_modules/tracked");
+  const { session } = await run(home, workspace, [sh("sed -i s/1/run/ node_modules/tracked"), "ok"], IN_WORKTREE);
+  workspace.write("node_modules/tracked", "1\n2\n3\n4\nmine\n");
+  expect((await home.qi(["worktree", "apply", session])).code).toBe(0);
+  expect(workspace.read("node_modules/tracked")).toBe("run\n2\n3\n4\nmine\n");
 });

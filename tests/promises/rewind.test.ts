@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { openTerminal } from "../support/client.ts";
 import type { Home, Workspace } from "../support/home.ts";
-import { call, sh, type Turn, write } from "../support/model.ts";
+import { background, call, sh, type Turn, write } from "../support/model.ts";
 import { ownHome, run, sandboxed, scripted, sharedHome } from "../support/qi.ts";
 
 const home = sharedHome();
@@ -136,6 +136,25 @@ test("after a rewind of the first prompt, the next one opens as the first did", 
   await home.qi(["rewind", first.session]);
   const again = await run(home, workspace, ["ok"], [...WRITE, "--session", first.session]);
   expect(again.model.requests[0].body.messages).toEqual(first.model.requests[0].body.messages);
+});
+
+test("redo reverses a rewind alone, and then the undos before it", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, [write("a", "1"), "ok"], WRITE);
+  await run(home, workspace, [write("b", "2"), "ok"], [...WRITE, "--session", session]);
+  const after = async (verb: string) =>
+    [(await home.qi([verb, session])).code, workspace.read("a"), workspace.read("b")].join();
+  const states = [];
+  for (const verb of ["undo", "undo", "rewind", "redo", "redo", "redo"]) states.push(await after(verb));
+  expect(states).toEqual(["0,1,", "0,,", "0,1,", "0,,", "0,1,", "0,1,2"]);
+});
+
+sandboxed("an undo stops the Run's task that is still writing, and takes back all that it wrote", async () => {
+  const workspace = home.workspace();
+  const turns = [background("while :; do echo line >> log; sleep 0.02; done"), "ok"];
+  const { session } = await run(home, workspace, turns, ["--allow", "write,execute,background"]);
+  expect([(await home.qi(["undo", session])).code, workspace.read("log")]).toEqual([0, undefined]);
+  expect(await home.json(["tasks", session])).toMatchObject([{ state: "stopped" }]);
 });
 
 test("diff --all covers the whole Session, and --stat counts its lines", async () => {

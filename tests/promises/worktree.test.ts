@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Workspace } from "../support/home.ts";
 import { call, edit, read, sh, write } from "../support/model.ts";
@@ -188,4 +188,35 @@ test("a file that is granted later is brought into the worktree", async () => {
   const { session } = await run(home, workspace, ["ok"], WRITE);
   const { model } = await run(home, workspace, [read(".env"), "ok"], ["--reveal", ".env", "--session", session]);
   expect(model.results()).toEqual(["A=1"]);
+});
+
+sandboxed("apply brings every stash, notes, a new linked worktree, and refs whose names collide", async () => {
+  const workspace = home.workspace({ a: "1" }).commit();
+  const work =
+    "for n in 2 3; do echo $n > a; git stash -q; done; git branch stash; git notes add -m noted; git worktree add -q -b side wt";
+  const { session, outcomes } = await run(home, workspace, [sh(`set -e; ${work}`), "ok"], COMMANDS);
+  expect([outcomes, (await home.qi(["worktree", "apply", session])).code]).toEqual([["completed"], 0]);
+  expect(workspace.git("for-each-ref", "--format=%(refname:lstrip=3)", "refs/qi")).toBe(
+    "_stash\nnotes/commits\nside\nstash\nstash-1\n",
+  );
+  expect(workspace.git("show", `refs/qi/${session}/stash-1:a`)).toBe("2\n");
+  expect(workspace.git("-C", "wt", "symbolic-ref", "HEAD")).toBe("refs/heads/side\n");
+});
+
+test("a placeholder never replaces the user's sensitive file, even by force", async () => {
+  const workspace = home.workspace({ ".env": "KEY=1\n", "conf/.env": "KEY=2\n" });
+  const { session } = await run(home, workspace, ["ok"], WRITE);
+  writeFileSync(home.sessionPath(session, "worktree/files/.env"), "DEBUG=1\n", { flag: "a" });
+  rmSync(home.sessionPath(session, "worktree/files/conf/.env"));
+  const { unrestorable } = await home.json(["worktree", "apply", session, "--force"]);
+  expect([unrestorable.length, workspace.read(".env"), workspace.read("conf/.env")]).toEqual([2, "KEY=1\n", "KEY=2\n"]);
+});
+
+test("the Runs of an applied worktree are rewound only together", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, [write("a", "1"), "ok"], WRITE);
+  await run(home, workspace, [write("b", "2"), "ok"], ["--allow", "write", "--session", session]);
+  await home.qi(["worktree", "apply", session]);
+  expect(await home.qi(["rewind", session])).toMatchObject({ code: 2, stderr: expect.stringContaining("--run r1") });
+  expect([(await home.qi(["rewind", session, "--run", "r1"])).code, readdirSync(workspace.path)]).toEqual([0, []]);
 });

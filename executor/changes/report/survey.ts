@@ -1,14 +1,16 @@
 // What a stretch of a Run has changed so far, for the log and for the checks.
 import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
 import { Survey } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/runtime/errors.ts";
+import { worktreePath } from "../../../proto/runtime/paths.ts";
 import { MAX_LISTED_CHANGES, MAX_MERGED_BYTES } from "../../limits.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
 import { alteredFiles } from "../check-files.ts";
 import { type Change, decodePath, type Entry, isSame, isUnchanged, kindOf } from "../entry.ts";
 import { dependencyDirectoryOf, isGenerated } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";
-import { labelOf } from "../label.ts";
+import { labelOf, sessionOf } from "../label.ts";
 import { ageOut } from "../store/budget.ts";
 import { type Line, Recording } from "../store/recording.ts";
 import { changesEntries } from "../undo/index-entries.ts";
@@ -23,6 +25,8 @@ export async function takeSurvey(workspace: Workspace, goesOn: boolean): Promise
   const ids = hasLog(workspace, id) ? [id] : [];
   const own = ids.length > 0 ? await describeRecording(workspace, goesOn) : {};
   const { set, isWhole } = await loadUnaccepted(workspace, [...workspace.scope.manifests, ...ids]);
+  // Applying a worktree merges by the originals that its Runs kept.
+  const hasWorktree = (owner: string): boolean => existsSync(worktreePath(workspace.home, sessionOf(owner)));
   return Survey.create({
     ...own,
     snapshot: await fingerprint(set),
@@ -30,7 +34,7 @@ export async function takeSurvey(workspace: Workspace, goesOn: boolean): Promise
       .slice(0, MAX_LISTED_CHANGES)
       .map(({ path }) => decodePath(path)),
     uncertain: !isWhole,
-    agedOut: ids.length > 0 ? ageOut(workspace.store, workspace.budgetBytes) : 0,
+    agedOut: ids.length > 0 ? ageOut(workspace.store, workspace.budgetBytes, hasWorktree) : 0,
   });
 }
 

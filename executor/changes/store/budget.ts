@@ -20,7 +20,7 @@ export function freeBytes(store: Store): number {
 }
 
 /** Drops whole Runs, oldest first, until the store fits. Returns how many of them could have been undone. */
-export function ageOut(store: Store, budgetBytes: number): number {
+export function ageOut(store: Store, budgetBytes: number, isSpared: (session: string) => boolean): number {
   if (usedBytes(store) <= budgetBytes) return 0;
   const groups = store.sql(
     `SELECT json_group_array(id) AS ids, max(file_bytes) > 0 AND run != '${CACHE}' AS undoable FROM recordings
@@ -29,7 +29,12 @@ export function ageOut(store: Store, budgetBytes: number): number {
   let count = 0;
   for (const { ids, undoable } of groups.all() as { ids: string; undoable: number }[]) {
     if (usedBytes(store) <= budgetBytes) break;
-    if (!dropUnlessLive(store, JSON.parse(ids))) continue;
+    const members: string[] = JSON.parse(ids);
+    const owners = store
+      .sql("SELECT session FROM owners WHERE recording = ?")
+      .pluck()
+      .all(store.find(members[0] ?? "") ?? 0);
+    if ((owners as string[]).some(isSpared) || !dropUnlessLive(store, members)) continue;
     store.sweep();
     count += undoable;
   }

@@ -3,8 +3,10 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { required } from "../../../proto/runtime/errors.ts";
+import { look } from "../../workspace/places.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
 import { type Change, type Entry, encodePath, hasSameContent, isKept, kindOf } from "../entry.ts";
+import { dependencyDirectoryOf } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";
 import { ownerOf } from "../label.ts";
 import { compareWithSnapshot } from "../migrations/worktrees.ts";
@@ -21,6 +23,11 @@ export interface BaseLine {
   token?: string;
   /** For a repository's own directory: its refs, by name. */
   refs?: Record<string, string>;
+}
+
+/** When the worktree was made, in milliseconds. */
+export function madeAtOf({ scope }: Workspace): number {
+  return look(dirname(scope.workspace))?.birthtimeMs ?? 0;
 }
 
 function basePathOf({ scope }: Workspace): string {
@@ -67,7 +74,12 @@ export async function compareWithBase(worktree: Workspace, source: Workspace): P
     };
     // A file that was rewritten with its size and time is told only by its content.
     const rewritten = change.after && { ...change.after, mtime: -1 };
-    return before?.mode === after?.mode && haveSameContent(worktree.store, change.before, rewritten) ? [] : change;
+    if (before?.mode === after?.mode && haveSameContent(worktree.store, change.before, rewritten)) return [];
+    // The base of a shared directory is the user's as it was when the sharing ended, and not what the Runs found there.
+    const [first] = dependencyDirectoryOf(`${path}/`) ? recorded.segmentsOf(path) : [];
+    const isAsFound =
+      first && first.before?.mode === after?.mode && haveSameContent(worktree.store, first.before, change.after);
+    return isAsFound ? [] : change;
   });
 }
 

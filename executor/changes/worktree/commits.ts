@@ -5,10 +5,12 @@ import { required } from "../../../proto/runtime/errors.ts";
 import { Feedback } from "../../feedback.ts";
 import { gitDirectories } from "../../workspace/repository.ts";
 import { decodePath, encodePath, kindOf } from "../entry.ts";
-import { gitFileOf } from "../git-files.ts";
+import { gitFileOf, readText } from "../git-files.ts";
 import type { WriteRecorder } from "../record/writes.ts";
 import type { Workspace } from "../workspace.ts";
 import { type BaseLine, readBase } from "./base.ts";
+
+const STASH = "refs/stash";
 
 /** The new refs of one repository. */
 export interface Fetch {
@@ -42,13 +44,17 @@ export async function findFetches(worktree: Workspace, origin: Workspace): Promi
     const to = from.startsWith(common) ? origin.git.common + from.slice(common.length) : from;
     if (!first || !origin.tree.isDirectory(`${to}/objects`)) continue;
     const repository = from === common ? "" : decodePath(to);
-    const moved = Object.entries(await listRefs(worktree, from)).filter(([name, commit]) => first[name] !== commit);
+    const stashes = new Set(Object.entries(first).flatMap(([name, commit]) => (name.startsWith(STASH) ? commit : [])));
+    const isKnown = (name: string, commit: string): boolean =>
+      name.startsWith(STASH) ? stashes.has(commit) : first[name] === commit;
+    const moved = Object.entries(await listRefs(worktree, from)).filter(([name, commit]) => !isKnown(name, commit));
     const named = moved.filter(
       ([name, commit]) => name !== "HEAD" || !moved.some((other) => other[0] !== name && other[1] === commit),
     );
+    const branches = new Set(named.flatMap(([name]) => /^refs\/heads\/([^/]+)/.exec(name)?.[1] ?? []));
     const refs = named.map(([name, after]) => ({
       repository,
-      name: `refs/qi/${id}/${name.replace(/^refs\/(heads\/)?/, "")}`,
+      name: `refs/qi/${id}/${shorten(name, branches)}`,
       before: "",
       after,
     }));
@@ -88,10 +94,21 @@ export async function fetchCommits(
     );
 }
 
+/** A branch keeps its own name, and any other ref gives way to it. `branches` are the first parts of their names. */
+function shorten(name: string, branches: ReadonlySet<string>): string {
+  if (name.startsWith("refs/heads/")) return name.slice("refs/heads/".length);
+  let short = name.replace(/^refs\//, "");
+  while (branches.has(short.split("/")[0] ?? "")) short = `_${short}`;
+  return short;
+}
+
 async function listRefs(workspace: Workspace, directory: string): Promise<Record<string, string>> {
   const printed = String((await readerOf(workspace, directory).run(["show-ref", "--head"], { searches: true })) ?? "");
-  const refs = [...printed.matchAll(/^(\w+) (HEAD|refs\/(?:heads\/.+|tags\/.+|stash))$/gm)];
-  return Object.fromEntries(refs.map(([, commit, name]) => [name, commit]));
+  const refs = [...printed.matchAll(/^(\w+) (HEAD|refs\/(?:heads\/.+|tags\/.+|notes\/.+|stash))$/gm)];
+  // Only the stash's log has its older entries.
+  const log = [...readText(workspace.tree, `${directory}/logs/${STASH}`).matchAll(/^\w+ (\w+) /gm)].reverse();
+  const older = log.slice(1).map(([, commit], index) => [`${STASH}-${index + 1}`, commit]);
+  return Object.fromEntries([...refs.map(([, commit, name]) => [name, commit]), ...older]);
 }
 
 /** In a linked worktree, HEAD lies apart from the rest. */

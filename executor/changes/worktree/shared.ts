@@ -14,6 +14,8 @@ export interface SharedDirectory {
   folder: string;
   /** The user's own directory. */
   lower: string;
+  /** Someone has put files into the empty directory, which an overlay would hide. */
+  isFilled: boolean;
 }
 
 /** A smaller directory is copied, since a mount costs each sandbox something. */
@@ -41,14 +43,18 @@ export function share(worktree: string, source: string, directories: readonly st
   }
 }
 
-/** A directory that has gone from the worktree, or that has been filled, is no longer shared. */
+/** A directory that has gone from the worktree is no longer shared. */
 export function listShared(worktree: string): SharedDirectory[] {
   return entriesOf(foldersOf(worktree)).flatMap(({ name }) => {
     const folder = join(foldersOf(worktree), name);
     const path = smallText(join(folder, "path.v1"));
-    const isEmpty =
-      path !== "" && look(join(worktree, path))?.isDirectory() && entriesOf(join(worktree, path)).length === 0;
-    return isEmpty ? { path, folder, lower: readlinkSync(join(folder, "lower")) } : [];
+    if (path === "" || !look(join(worktree, path))?.isDirectory()) return [];
+    return {
+      path,
+      folder,
+      lower: readlinkSync(join(folder, "lower")),
+      isFilled: entriesOf(join(worktree, path)).length > 0,
+    };
   });
 }
 

@@ -19,10 +19,6 @@ export async function readUpper({ folder, lower: lowerPath }: SharedDirectory): 
   const upper = new Tree(join(folder, "upper"));
   const lower = new Tree(lowerPath);
   const changes = new Map<string, Change>();
-  const entryIn = (tree: Tree, path: string): Entry | undefined => {
-    const entry = tree.look(path);
-    return entry && kindOf(entry) === "file" ? { ...entry, file: tree.locate(path).toString("latin1") } : entry;
-  };
   for (const [path, stats] of upper.walk(".")) {
     // overlayfs marks a deletion with a device of the number 0, and a directory that was made anew with an attribute.
     const isDeleted = stats.isCharacterDevice() && stats.rdev === 0n;
@@ -43,19 +39,21 @@ export async function unshare(worktree: Workspace, shared: SharedDirectory): Pro
   else mkdirSync(copy);
   const tree = new Tree(copy);
   noteInBase(worktree, shared, tree);
-  const steps = (await readUpper(shared)).map(({ path, after }) => ({
-    path,
-    now: tree.look(path),
-    target: after,
-    keepsTime: true,
-  }));
-  const { failures } = applySteps({ tree, store: worktree.store }, steps);
-  if (failures.length > 0) throw new Error(`${shared.path} could not be copied into the worktree: ${failures[0]}`);
+  const own = join(worktree.scope.workspace, shared.path);
+  const byHand = new Tree(own);
+  const strays = [...byHand.walk(".")].map(([path]) => ({ path, after: entryIn(byHand, path) }));
+  for (const changes of [await readUpper(shared), strays]) {
+    tree.refresh();
+    const steps = changes.map(({ path, after }) => ({ path, now: tree.look(path), target: after, keepsTime: true }));
+    const { failures } = applySteps({ tree, store: worktree.store }, steps);
+    if (failures.length > 0) throw new Error(`${shared.path} could not be copied into the worktree: ${failures[0]}`);
+  }
+  if (strays.length > 0) await removeTree(own);
   const { mode } = look(copy) ?? { mode: 0o755 };
   // Moving a directory needs the right to write in it. Replacing the empty one takes the overlay off everywhere.
   chmodSync(copy, 0o700);
-  renameSync(copy, join(worktree.scope.workspace, shared.path));
-  chmodSync(join(worktree.scope.workspace, shared.path), mode);
+  renameSync(copy, own);
+  chmodSync(own, mode);
   await removeTree(folder);
 }
 
@@ -99,4 +97,10 @@ function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: Tree): v
     token: tokenOf(stats),
   }));
   writeBase(worktree, lines);
+}
+
+/** A file's entry has the file itself as its content. */
+export function entryIn(tree: Tree, path: string): Entry | undefined {
+  const entry = tree.look(path);
+  return entry && kindOf(entry) === "file" ? { ...entry, file: tree.locate(path).toString("latin1") } : entry;
 }

@@ -1,7 +1,7 @@
 // A Session's worktree: a copy of the workspace that lasts until a person applies or drops it. It has its own
 // copy of the repository, so nothing done in it reaches the user's branches, index or stash.
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
-import { basename, dirname } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../../proto/runtime/errors.ts";
@@ -10,8 +10,9 @@ import { removeTree } from "../../../proto/runtime/remove.ts";
 import { WITHHELD } from "../../sandbox/covers.ts";
 import { Surveyor } from "../../sandbox/layout.ts";
 import { dependenciesIn, finderOf } from "../../workspace/finder.ts";
+import { GitReader } from "../../workspace/git.ts";
 import { look, moved, resolved } from "../../workspace/places.ts";
-import { outerRepositoryCopy } from "../../workspace/repository.ts";
+import { located, locator, outerRepositoryCopy, projectRepository } from "../../workspace/repository.ts";
 import { copyTree, copyWorkspace } from "../../workspace/scratch.ts";
 import { guardOf } from "../../workspace/sensitive.ts";
 import type { Changes } from "../changes.ts";
@@ -31,7 +32,9 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
     const dependencies = dependenciesIn(finderOf(guardOf({ ...scope, workspace: source })).search(source));
     const isOpen = (path: string): boolean =>
       !covers.some(({ target }) => isWithin(target, moved(path, source, origin)));
-    const emptied = chooseShared(dependencies.filter(isOpen));
+    const tracked = await listTrackedDependencies(home, { ...scope, workspace: source });
+    const isUntracked = (path: string): boolean => !tracked.some((file) => isWithin(path, file));
+    const emptied = chooseShared(dependencies.filter(isOpen).filter(isUntracked));
     await copyWorkspace(source, workspace, { origin, covers, emptied }, signal);
     share(workspace, source, emptied);
     const outer = trees.find(
@@ -43,6 +46,15 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
     await removeTree(dirname(workspace));
     throw new Refusal(`No worktree could be made: ${messageOf(error)}`);
   }
+}
+
+/** Tracked files are source, whose changes have to merge with the user's, so a directory that has one is copied. */
+async function listTrackedDependencies(home: string, scope: Scope): Promise<string[]> {
+  const repository = projectRepository(home, scope);
+  if (!repository) return [];
+  const git = new GitReader(home, scope, located(repository, locator(scope, repository)));
+  const names = await git.list(["ls-files", "-z", "--", "*node_modules/*", "*site-packages/*"]);
+  return (names ?? []).map((name) => moved(join(repository.top, name), scope.origin, scope.workspace));
 }
 
 /** A child starts from what its parent has installed, which lies in no one directory while the parent shares it. */
