@@ -149,3 +149,7 @@ export const MCP_LOGIN_MS = 300_000;
 /** One message from a stdio server or a program. */
 export const MAX_PIPED_LINE_BYTES: number = 32 * MIB;
 export const MAX_MCP_ITEMS = 5000;
+
+/** Keeping or restoring less than this is too quick to be worth a report of progress. */
+export const MIN_FILES_FOR_PROGRESS = 500;
+export const MIN_BYTES_FOR_PROGRESS: number = 256 * 1024 * 1024;

@@ -1,5 +1,6 @@
 // All that the executor asks of a Session's thread. Recording and undoing wait for the disk, and the barrier holds a
 // command until its thread answers, so no Session shares that thread with another.
+
 import { existsSync } from "node:fs";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Comparison, SessionRef, Survey } from "../../proto/gen/qi/v1/types.ts";
@@ -7,6 +8,7 @@ import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
 import { log } from "../../proto/runtime/log.ts";
 import { isWithin, sessionDirectory, worktreePath } from "../../proto/runtime/paths.ts";
 import { Feedback } from "../feedback.ts";
+import { MIN_FILES_FOR_PROGRESS } from "../limits.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import { isSupported } from "./barrier/syscalls.ts";
 import { ChangeSet, hasLog } from "./change-set.ts";
@@ -56,14 +58,14 @@ export interface Restored {
 export class Operations {
   readonly #home: string;
   /** Tells the caller how far a long operation is. It throws if the caller has cancelled. */
-  readonly #progress: (text: string) => void;
+  readonly #progress: (text?: string) => void;
   #opened: Store | undefined;
   #barrier: Barrier | undefined;
   #live: LiveRecording | undefined;
   /** Shared directories that a command has tried to move. */
   readonly #unmoved = new Set<string>();
 
-  constructor(home: string, progress: (text: string) => void) {
+  constructor(home: string, progress: (text?: string) => void) {
     this.#home = home;
     this.#progress = progress;
   }
@@ -160,7 +162,9 @@ export class Operations {
       return { comparison: describePlan(set, plan), failures: [], isRefused: true };
     recorder.process = 0;
     for (const fetch of fetches) await fetchCommits(required(worktree, "the worktree"), workspace, fetch, recorder);
-    const progress = (done: number, all: number): void => this.#tell(`${done} of ${all} files and directories`);
+    const progress = (done: number, all: number): void => {
+      if (all >= MIN_FILES_FOR_PROGRESS) this.#tell(`${done} of ${all} files and directories`);
+    };
     const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder, progress }, plan.steps);
     const comparison = withFetches(describePlan(set, plan, { ...applied, force }), fetches);
     return { comparison, failures: applied.failures, isRefused: false };

@@ -11,10 +11,11 @@ const port = required(parentPort ?? undefined, "the thread's port");
 let current: Request | undefined;
 let toldAtMs = 0;
 
-function progress(text: string): void {
+/** Without a text, it only checks whether the request has been cancelled. */
+function progress(text?: string): void {
   if (current?.cancelled && Atomics.load(current.cancelled, 0))
     throw new Feedback("CANCELLED", "[cancelled before it began]", { outcome: "cancelled" });
-  if (!current || Date.now() - toldAtMs < PROGRESS_EVERY_MS) return;
+  if (!current || !text || Date.now() - toldAtMs < PROGRESS_EVERY_MS) return;
   toldAtMs = Date.now();
   port.postMessage({ id: current.id, progress: text } satisfies Reply);
 }
@@ -24,7 +25,7 @@ const operations: Operations = new Operations(workerData, progress);
 async function answer(request: Request): Promise<void> {
   const { id, name, args } = request;
   current = request;
-  toldAtMs = Date.now();
+  toldAtMs = 0;
   try {
     const value: unknown = await Reflect.apply(operations[name], operations, args);
     port.postMessage({ id, value } satisfies Reply);

@@ -16,9 +16,9 @@ export class LiveRecording {
   #scan: ScanRecorder | undefined;
   /** A command runs that only the scan records. */
   #isScanning = false;
-  readonly #progress: (text: string) => void;
+  readonly #progress: (text?: string) => void;
 
-  constructor(workspace: Workspace, progress: (text: string) => void) {
+  constructor(workspace: Workspace, progress: (text?: string) => void) {
     this.workspace = workspace;
     this.#progress = progress;
     const { id } = labelOf(workspace.scope);

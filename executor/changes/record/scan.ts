@@ -2,6 +2,7 @@
 // afterwards, so it cannot know who changed a file in between.
 import type { BigIntStats } from "node:fs";
 import { messageOf } from "../../../proto/runtime/errors.ts";
+import { MIN_BYTES_FOR_PROGRESS, MIN_FILES_FOR_PROGRESS } from "../../limits.ts";
 import { type Change, decodePath, type Entry, isKept, isUnchanged, kindOf, parentOf } from "../entry.ts";
 import { packedRefsFor } from "../git-files.ts";
 import { checkRoom, type Recording, sizeOf } from "../store/recording.ts";
@@ -15,7 +16,7 @@ export interface ScanListener {
   /** Whether the other recorder saw the file become what it is now. */
   explains(path: string, stats: BigIntStats | undefined): boolean;
   /** It may throw, to stop a look before a command. */
-  progress(text: string): void;
+  progress(text?: string): void;
 }
 
 const NAMED_PLACES = 3;
@@ -133,10 +134,12 @@ export class ScanRecorder implements Recorder {
     } catch (error) {
       throw new Error(`${messageOf(error)}, or move what is largest out of the workspace: ${largestAmong(files)}`);
     }
+    const takesLong = files.length >= MIN_FILES_FOR_PROGRESS || total >= MIN_BYTES_FOR_PROGRESS;
     const kept: Indexed[] = [];
     try {
       for (const file of files) {
-        this.#listener.progress(`Keeping the originals for undo: ${kept.length} of ${files.length} files`);
+        const text = `Keeping the originals for undo: ${kept.length} of ${files.length} files`;
+        this.#listener.progress(takesLong ? text : undefined);
         kept.push({ ...file, entry: file.entry && this.#copy(file.path, file.entry) });
       }
     } finally {
