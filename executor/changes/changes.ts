@@ -65,11 +65,12 @@ export class Changes {
   #store: Store | undefined;
   #hasToldOfScanning = false;
 
-  constructor(home: string) {
+  /** A dead executor's command may still be writing, so its recording is ended only after `leftoversCleared`. */
+  constructor(home: string, leftoversCleared: Promise<void>) {
     this.#home = home;
     const isNeeded = readMarkers(changesDirectory(home)).length > 0;
     this.#recovered = isNeeded
-      ? this.#onSpare("recover", []).catch((error) => log("error", messageOf(error)))
+      ? leftoversCleared.then(() => this.#onSpare("recover", [])).catch((error) => log("error", messageOf(error)))
       : Promise.resolve();
   }
 

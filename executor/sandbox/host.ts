@@ -1,12 +1,19 @@
 // No sandbox: commands have all of the user's rights. They still do not get the user's terminal, and are
 // stopped with their descendants, short of one that has detached itself as a daemon.
 import { spawn } from "node:child_process";
-import { basename, dirname } from "node:path";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
 import type { Outlet } from "./outlet.ts";
 import type { Blueprint, Enclosure } from "./port.ts";
 import { signalQuietly, spawnShell } from "./process.ts";
+
+/** The file in a sandbox's own directory that holds the id of its process group. */
+const GROUP_FILE = "process-group";
+const GROUP_END_MS = 10_000;
+const GROUP_POLL_MS = 50;
 
 export async function encloseOnHost(blueprint: Blueprint): Promise<Enclosure> {
   return encloseInGroup(blueprint, []);
@@ -17,6 +24,7 @@ export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?:
   const shell = spawnShell(blueprint, [...wrapper, "/bin/sh"], { detached: true }, outlet);
   const group = shell.pid;
   if (!group) throw new Error("/bin/sh could not be started.");
+  writeFileSync(join(blueprint.own, GROUP_FILE), `${group}`);
   // Its stdin closes when the shell or the executor ends, however that happens.
   const watchdog = spawn("/bin/sh", ["-c", `read _; kill -KILL -${group}`], {
     detached: true,
@@ -46,6 +54,17 @@ export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?:
       shell.kill();
     },
   };
+}
+
+/**
+ * Waits for the watchdog of a dead executor's sandbox to end its commands. It sends no signal and gives up after a
+ * while, because the group's id may since have gone to another program.
+ */
+export async function awaitGroupEnd(ownDirectory: string): Promise<void> {
+  const file = join(ownDirectory, GROUP_FILE);
+  const group = existsSync(file) ? Number(readFileSync(file, "utf8")) : 0;
+  const deadline = Date.now() + GROUP_END_MS;
+  while (group && Date.now() < deadline && (await descendants(group, [])).size > 0) await sleep(GROUP_POLL_MS);
 }
 
 /** By pid, the names of a group's members other than its leader, and of all that descend from them. */

@@ -1,18 +1,16 @@
-import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Writable } from "node:stream";
 import type { Scope, ViewReport } from "../../proto/gen/qi/v1/executor.ts";
 import { Sandbox, type SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal, required } from "../../proto/runtime/errors.ts";
 import { sha256 } from "../../proto/runtime/hash.ts";
-import { projectDirectory, sessionTmp, statePath } from "../../proto/runtime/paths.ts";
+import { projectDirectory, sessionTmp } from "../../proto/runtime/paths.ts";
 import { removeTree } from "../../proto/runtime/remove.ts";
 import { policyDigest } from "../../proto/runtime/signed.ts";
 import type { Changes } from "../changes/changes.ts";
 import { Feedback } from "../feedback.ts";
 import { findProgram } from "../programs.ts";
 import { look } from "../workspace/places.ts";
-import { reapContainers } from "./engine.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Instance, Outcome } from "./instance.ts";
 import { type Launch, Launcher } from "./launcher.ts";
@@ -23,7 +21,6 @@ import type { Command } from "./runner.ts";
 import { reportView } from "./view/report.ts";
 import type { Audience } from "./view/view.ts";
 import { Walls } from "./walls.ts";
-import { finishWatch } from "./watch.ts";
 
 /**
  * Where a command runs. `session` is the Session's long-lived sandbox. `check` is a new one with the same view, and
@@ -73,18 +70,11 @@ export class Sandboxes {
   readonly #loopbacks: Loopbacks;
   readonly #launcher: Launcher;
 
-  constructor(home: string, changes: Changes) {
+  constructor(home: string, changes: Changes, leftoversCleared: Promise<void>) {
     this.#home = home;
     this.#loopbacks = new Loopbacks(home);
     this.#launcher = new Launcher(home, changes);
-    const scratch = statePath(home, "scratch");
-    mkdirSync(scratch, { recursive: true, mode: 0o700 });
-    // What an executor that died left behind.
-    const left = readdirSync(scratch).map((name) => join(scratch, name));
-    this.#cleared = reapContainers(home).then(async () => {
-      for (const own of left) await finishWatch(own);
-      for (const own of left) void removeTree(own);
-    });
+    this.#cleared = leftoversCleared;
   }
 
   async run(scope: Scope, sandbox: Sandbox, where: Placement, command: Command): Promise<Outcome> {

@@ -1,6 +1,8 @@
 // Undo after a crash, and a crash during an undo.
+import { execFileSync } from "node:child_process";
+import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { variant } from "../support/home.ts";
+import { until, variant } from "../support/home.ts";
 import { sh } from "../support/model.ts";
 import { killEverything } from "../support/processes.ts";
 import { fileHome, ownHome, sandboxed, startRun } from "../support/qi.ts";
@@ -36,6 +38,26 @@ test("without the barrier, a command whose executor was killed under it is undon
   process.kill((await home.pids()).executor, "SIGKILL");
   await reverseCleanly(home, "undo", (await live.finished()).session);
   expect(stateOf(workspace)).toEqual(before);
+});
+
+test("without the barrier, what a command writes after its executor has died is undone too", async () => {
+  const workspace = home.workspace({ a: "1\n" });
+  const before = picture(workspace);
+  const waiting = pause(workspace);
+  const command = sh(`${waiting.command}; sleep 2; echo 2 >> a; touch appended; sleep 60`);
+  const live = await startRun(home, workspace, [command], [...COMMANDS, "--sandbox", "host"]);
+  await waiting.reached();
+  const { executor } = await home.pids();
+  // On a busy machine, the process that ends a dead executor's commands may get its turn late.
+  const watchdog = Number(execFileSync("pgrep", ["-n", "-P", `${executor}`, "-f", "read _; kill"]));
+  process.kill(watchdog, "SIGSTOP");
+  process.kill(executor, "SIGKILL");
+  waiting.release();
+  await until(() => existsSync(workspace.at("appended")));
+  process.kill(watchdog, "SIGCONT");
+  await reverseCleanly(home, "undo", (await live.finished()).session);
+  expect(workspace.read("a")).toBe("1\n");
+  expect(Object.keys(picture(workspace))).toEqual(Object.keys(before));
 });
 
 /** Makes the executor die just before it renames something onto a path that ends as the file `plan` says. */
