@@ -19,6 +19,8 @@ const PROJECTS = "tests/projects/*.test.ts";
 
 function suiteOptions(mode: string): TestUserConfig {
   switch (mode) {
+    case "unit":
+      return { include: ["tests/unit/**/*.test.ts"], globalSetup: [], maxWorkers: 2 };
     case "interop":
       return { include: [INTEROP], testTimeout: 600_000 };
     case "projects":

@@ -1,6 +1,6 @@
 import { generateKeyPairSync, sign } from "node:crypto";
+import { digestOf, signedBytes } from "../proto/domain/digests.ts";
 import type { Grant, PreparedCall, Sandbox } from "../proto/gen/qi/v1/types.ts";
-import { digestOf, signedBytes } from "../proto/runtime/signed.ts";
 
 /** How long an Action has to begin. Once it has begun, its grant no longer expires. */
 const GRANT_LIFETIME_MS = 60_000;

@@ -1,3 +1,4 @@
+import { hostEntry } from "../proto/domain/path-patterns.ts";
 import type { IssueRequest } from "../proto/gen/qi/v1/broker.ts";
 import {
   type Lease,
@@ -7,8 +8,7 @@ import {
   Resource,
   type ResourceKind,
 } from "../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../proto/runtime/paths.ts";
-import { hostEntry } from "../proto/runtime/patterns.ts";
+import { isWithin } from "../proto/sys/paths.ts";
 import { approves } from "./commands.ts";
 
 /** A lease also ends with its Run. */

@@ -1,3 +1,4 @@
+import { policyDigest } from "../proto/domain/digests.ts";
 import type { ToolList } from "../proto/gen/qi/v1/extensions.ts";
 import {
   type Authority,
@@ -10,8 +11,7 @@ import {
   type Sandbox,
   type TraceEntry,
 } from "../proto/gen/qi/v1/types.ts";
-import { quote } from "../proto/runtime/shell.ts";
-import { policyDigest } from "../proto/runtime/signed.ts";
+import { quote } from "../proto/sys/shell.ts";
 import { covers, isLive, needOf } from "./lease.ts";
 import { listsPermit, modePermits, safePermits } from "./narrow.ts";
 import { forbiddenCommand, outside, protectedFile } from "./protect.ts";

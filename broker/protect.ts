@@ -1,9 +1,9 @@
 // What a policy keeps from a Run, whatever was granted.
 import { relative } from "node:path";
+import { pathTest } from "../proto/domain/path-patterns.ts";
 import { Denial, type Policy, type PreparedCall, type Resource } from "../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../proto/runtime/paths.ts";
-import { pathTest } from "../proto/runtime/patterns.ts";
-import { quote } from "../proto/runtime/shell.ts";
+import { isWithin } from "../proto/sys/paths.ts";
+import { quote } from "../proto/sys/shell.ts";
 import { forbids } from "./commands.ts";
 import { needOf } from "./lease.ts";
 

@@ -1,7 +1,7 @@
 // What a command asks for beyond its sandbox: hosts, paths, sockets, or no sandbox at all.
 import { type Authority, Denial, type LeaseCapability, Policy, type Resource } from "../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../proto/runtime/paths.ts";
-import { quote } from "../proto/runtime/shell.ts";
+import { isWithin } from "../proto/sys/paths.ts";
+import { quote } from "../proto/sys/shell.ts";
 import { covers, isLive } from "./lease.ts";
 
 /** Whether the sandbox that this authority gives already has a requested resource. */

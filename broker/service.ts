@@ -11,9 +11,9 @@ import {
   PreparedCall,
   type ResourceKind,
 } from "../proto/gen/qi/v1/types.ts";
-import { answerEach } from "../proto/runtime/line.ts";
-import type { Served } from "../proto/runtime/serve.ts";
-import { traced } from "../proto/runtime/trace.ts";
+import type { Served } from "../proto/rpc/serve.ts";
+import { answerEach } from "../proto/rpc/streams.ts";
+import { traced } from "../proto/rpc/trace.ts";
 import { createSigner } from "./grant.ts";
 import { issueLeases } from "./lease.ts";
 import { narrow } from "./narrow.ts";
@@ -44,7 +44,7 @@ export function brokerService(): Served<BrokerServiceImplementation> {
     decide: answerEach((request) => traced(request.trace, "broker", "decide", () => decide(request))),
     explain: async (request): Promise<Explanation> => explain(request),
     getPublicKey: async (): Promise<{ pem: string }> => ({ pem: signer.publicKeyPem }),
-    workInHand: (): string[] => [],
+    currentWork: (): string[] => [],
   };
 }
 

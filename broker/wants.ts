@@ -1,6 +1,7 @@
 // What to ask a person for, when a call is denied and they could lift that.
 
 import { relative } from "node:path";
+import { hostEntry, literal, pathTest } from "../proto/domain/path-patterns.ts";
 import {
   type Asks,
   type Authority,
@@ -11,8 +12,7 @@ import {
   type Resource,
   Wants,
 } from "../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../proto/runtime/paths.ts";
-import { hostEntry, literal, pathTest } from "../proto/runtime/patterns.ts";
+import { isWithin } from "../proto/sys/paths.ts";
 import { approves } from "./commands.ts";
 import { covers, isLive, needOf } from "./lease.ts";
 import { outside, protectedFile } from "./protect.ts";

@@ -1,8 +1,9 @@
 import { CommanderError } from "commander";
-import { explain, isRefusal } from "../proto/runtime/connect.ts";
-import { codeOf } from "../proto/runtime/errors.ts";
-import { EXIT } from "./commands/invocation.ts";
-import { createProgram } from "./program.ts";
+import { isRefusal } from "../proto/rpc/errors.ts";
+import { codeOf } from "../proto/sys/errors.ts";
+import { describeError } from "./client/errors.ts";
+import { EXIT } from "./frontends/commands/invocation.ts";
+import { createProgram } from "./frontends/commands/program.ts";
 import { plain } from "./view/text.ts";
 
 // The reader has what it wanted, as after `qi log | head`. A Run ends with its client.
@@ -14,7 +15,7 @@ createProgram({ ...process.env }, process.argv[2])
   .catch((error: unknown) => {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
     else {
-      process.stderr.write(`qi: ${plain(explain(error))}\n`);
+      process.stderr.write(`qi: ${plain(describeError(error))}\n`);
       process.exitCode = isRefusal(error) ? EXIT.usage : EXIT.failed;
     }
   });

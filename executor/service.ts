@@ -23,39 +23,39 @@ import {
   Image,
   type Result,
   type SessionRef,
-  type Survey,
+  type WorkspaceDiff,
 } from "../proto/gen/qi/v1/types.ts";
-import { connect } from "../proto/runtime/connect.ts";
-import { required } from "../proto/runtime/errors.ts";
-import { answerEach, pooled, withWholeMessages } from "../proto/runtime/line.ts";
-import { sessionDirectory, statePath } from "../proto/runtime/paths.ts";
-import { removeTree } from "../proto/runtime/remove.ts";
-import type { Served } from "../proto/runtime/serve.ts";
-import { traced } from "../proto/runtime/trace.ts";
-import { Artifacts } from "./artifacts.ts";
+import { connect } from "../proto/rpc/connect.ts";
+import type { Served } from "../proto/rpc/serve.ts";
+import { answerEach, poolStreams, withWholeMessages } from "../proto/rpc/streams.ts";
+import { traced } from "../proto/rpc/trace.ts";
+import { required } from "../proto/sys/errors.ts";
+import { sessionDirectory, statePath } from "../proto/sys/paths.ts";
+import { removeTree } from "../proto/sys/remove.ts";
+import { runProgram } from "./action/codeact.ts";
+import { describe } from "./action/describe.ts";
+import { Effects } from "./action/effects.ts";
+import { type ExecutorDeps, inspect, perform, rehearse } from "./action/execute.ts";
+import { grantChecker } from "./action/grant.ts";
+import { prepare } from "./action/prepare.ts";
+import { Artifacts } from "./base/artifacts.ts";
+import { startsPrograms } from "./base/programs.ts";
+import { Turns } from "./base/queues.ts";
+import { resultOf } from "./base/results.ts";
 import { Changes } from "./changes/changes.ts";
 import { collect } from "./changes/worktree/collect.ts";
 import { reachedBy } from "./changes/worktree/shared.ts";
 import { openWorktree, refreshWorktree, removeWorktree } from "./changes/worktree/worktrees.ts";
-import { describe } from "./describe.ts";
-import { Effects } from "./effects.ts";
-import { keepEnvironment, keptEnvironment } from "./environments.ts";
-import { resultOf } from "./feedback.ts";
-import { grantChecker } from "./grants.ts";
+import { stamp } from "./files/stamp.ts";
 import { managing } from "./mcp/manage.ts";
 import { Servers } from "./mcp/servers.ts";
 import { attach } from "./media/attachments.ts";
-import { inspect, perform, rehearse, type Workshop } from "./perform.ts";
-import { prepare } from "./prepare.ts";
-import { runProgram } from "./program.ts";
-import { startsPrograms } from "./programs.ts";
+import { keepEnvironment, keptEnvironment } from "./process/stored-environment.ts";
+import { Tasks } from "./process/tasks/tasks.ts";
 import { clearLeftovers } from "./sandbox/leftovers.ts";
 import { Sandboxes } from "./sandbox/sandboxes.ts";
 import { Secrets } from "./secrets/secrets.ts";
-import { Tasks } from "./tasks/tasks.ts";
 import type { Context } from "./tools/tool.ts";
-import { Turns } from "./turns.ts";
-import { stamp } from "./workspace/stamp.ts";
 
 const PREVIEW_EVERY_MS = 100;
 const PREVIEW_BYTES = 1024;
@@ -63,14 +63,14 @@ const PREVIEW_BYTES = 1024;
 export function executorService(home: string): Served<ExecutorServiceImplementation> {
   const checkGrant = grantChecker(connect(home, "broker", BrokerDefinition));
   const journal = connect(home, "journal", withWholeMessages(JournalDefinition));
-  const effects = new Effects({ begin: pooled(journal.begin), settle: pooled(journal.settle) });
+  const effects = new Effects({ begin: poolStreams(journal.begin), settle: poolStreams(journal.settle) });
   const tasks = new Tasks(home);
   const leftoversCleared = clearLeftovers(home);
   const changes = new Changes(home, leftoversCleared);
   const sandboxes = new Sandboxes(home, changes, leftoversCleared);
   const servers = new Servers(home, sandboxes);
   const secrets = new Secrets(home);
-  const workshop = { home, checkGrant, effects, tasks, sandboxes, servers, secrets, changes };
+  const deps = { home, checkGrant, effects, tasks, sandboxes, servers, secrets, changes };
   const directory = (session: SessionRef | undefined): string => sessionDirectory(home, required(session, "session"));
   // A copy that a lost kernel asked for may still be under way when the next one asks.
   const worktrees = new Turns();
@@ -86,19 +86,17 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
   void emptyTrash();
 
   return {
-    describe: (request): Promise<Description> => describe(workshop, request),
+    describe: (request): Promise<Description> => describe(deps, request),
     describeView: (scope): Promise<ViewReport> => sandboxes.describeView(scope),
-    prepare: answerEach((request) =>
-      traced(request.trace, "executor", "prepare", () => preparation(request, workshop)),
-    ),
+    prepare: answerEach((request) => traced(request.trace, "executor", "prepare", () => preparation(request, deps))),
     async *execute(requests, { signal }): AsyncGenerator<Progress> {
       for await (const request of requests) {
         yield* withPreviews((preview) =>
-          traced(request.trace, "executor", "execute", () => perform(workshop, request, preview, signal)),
+          traced(request.trace, "executor", "execute", () => perform(deps, request, preview, signal)),
         );
       }
     },
-    rehearse: (request, { signal }): Promise<Result> => rehearse(workshop, request, signal),
+    rehearse: (request, { signal }): Promise<Result> => rehearse(deps, request, signal),
     async cancel(key): Promise<Empty> {
       effects.cancel(key);
       return {};
@@ -106,11 +104,11 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     recover(request): Promise<Result> {
       const [session, effect] = [required(request.session, "session"), required(request.effect, "effect")];
       return effects.recover({ session, action: effect.action }, () =>
-        inspect(workshop, required(request.scope, "scope"), effect),
+        inspect(deps, required(request.scope, "scope"), effect),
       );
     },
-    takeSurvey: (scope): Promise<Survey> =>
-      changes.survey(scope).finally(() => {
+    diffWorkspace: (scope): Promise<WorkspaceDiff> =>
+      changes.workspaceDiff(scope).finally(() => {
         // Runs that have aged out are in the trash.
         void emptyTrash();
       }),
@@ -168,24 +166,24 @@ export function executorService(home: string): Served<ExecutorServiceImplementat
     keepEnvironment: async (request): Promise<Empty> => keepEnvironment(home, request),
     getEnvironment: async (request): Promise<KeptEnvironment> => keptEnvironment(home, request),
     emptyTrash,
-    runProgram: (inputs, { signal }) => runProgram(workshop, inputs, signal),
+    runProgram: (inputs, { signal }) => runProgram(deps, inputs, signal),
     ...managing(servers),
-    workInHand: (): string[] => [...effects.names(), ...tasks.names(), ...servers.names()],
+    currentWork: (): string[] => [...effects.names(), ...tasks.names(), ...servers.names()],
   };
 }
 
-async function preparation(request: PrepareRequest, workshop: Workshop): Promise<Preparation> {
+async function preparation(request: PrepareRequest, deps: ExecutorDeps): Promise<Preparation> {
   const { call, scope } = request;
   try {
-    const { prepared } = prepare(required(call, "call"), required(scope, "scope"), workshop);
+    const { prepared } = prepare(required(call, "call"), required(scope, "scope"), deps);
     // A file tool works outside any sandbox, so it needs real files where the worktree has only shared them.
     const reached = scope ? reachedBy(prepared, scope) : [];
     if (scope && reached.length > 0)
-      return await workshop.changes.unshare(scope, reached).then(() => preparation(request, workshop));
+      return await deps.changes.unshare(scope, reached).then(() => preparation(request, deps));
     // An answer leaves in the turn after it is made.
     if (scope && prepared.capability === "execute")
-      setImmediate(() => setImmediate(() => workshop.sandboxes.foresee(scope)));
-    if (scope && prepared.capability !== "read") workshop.changes.foresee(scope, startsPrograms(prepared));
+      setImmediate(() => setImmediate(() => deps.sandboxes.foresee(scope)));
+    if (scope && prepared.capability !== "read") deps.changes.prefetch(scope, startsPrograms(prepared));
     return { answer: { $case: "prepared", value: prepared } };
   } catch (error) {
     return { answer: { $case: "refusal", value: resultOf(error) } };
@@ -200,9 +198,9 @@ async function* withPreviews(start: (onOutput: Context["onOutput"]) => Promise<R
   });
   for (;;) {
     const value = await Promise.race([result, sleep(PREVIEW_EVERY_MS)]);
-    if (value) return yield { news: { $case: "result", value } };
+    if (value) return yield { update: { $case: "result", value } };
     const text = latest?.subarray(-PREVIEW_BYTES).toString();
     latest = undefined;
-    if (text) yield { news: { $case: "output", value: text } };
+    if (text) yield { update: { $case: "output", value: text } };
   }
 }

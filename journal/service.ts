@@ -1,9 +1,9 @@
 import type { Effect, EffectKey, JournalServiceImplementation } from "../proto/gen/qi/v1/journal.ts";
 import type { Empty } from "../proto/gen/qi/v1/types.ts";
-import { required } from "../proto/runtime/errors.ts";
-import { answerEach } from "../proto/runtime/line.ts";
-import type { Served } from "../proto/runtime/serve.ts";
-import { traced } from "../proto/runtime/trace.ts";
+import type { Served } from "../proto/rpc/serve.ts";
+import { answerEach } from "../proto/rpc/streams.ts";
+import { traced } from "../proto/rpc/trace.ts";
+import { required } from "../proto/sys/errors.ts";
 import { EffectStore } from "./store.ts";
 import { begin, resolve, settle } from "./transitions.ts";
 
@@ -34,7 +34,7 @@ export function journalService(home: string): Served<JournalServiceImplementatio
       store.close(session);
       return {};
     },
-    workInHand: (): string[] => store.unsettled(),
+    currentWork: (): string[] => store.unsettled(),
     async resolve(key): Promise<Effect> {
       return update(key, (record, action) => resolve(record, action, Date.now()));
     },

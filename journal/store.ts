@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Effect } from "../proto/gen/qi/v1/journal.ts";
 import type { SessionRef } from "../proto/gen/qi/v1/types.ts";
-import { sessionDirectory } from "../proto/runtime/paths.ts";
-import { type Database, openDatabase, type Statement } from "../proto/runtime/sqlite.ts";
+import { sessionDirectory } from "../proto/sys/paths.ts";
+import { type Database, openDatabase, type Statement } from "../proto/sys/sqlite.ts";
 
 const MIGRATIONS = ["CREATE TABLE effects (action TEXT PRIMARY KEY, record BLOB NOT NULL)"];
 const CLOSE_AFTER_IDLE_MS = 10_000;

@@ -10,15 +10,16 @@ import {
 import { type ModelGatewayClient, ModelGatewayDefinition } from "../proto/gen/qi/v1/gateway.ts";
 import { type JournalClient, JournalDefinition } from "../proto/gen/qi/v1/journal.ts";
 import type { Decision } from "../proto/gen/qi/v1/types.ts";
-import { connect } from "../proto/runtime/connect.ts";
-import { type Exchange, pooled, withWholeMessages } from "../proto/runtime/line.ts";
+import { connect } from "../proto/rpc/connect.ts";
+import { type Exchange, poolStreams, withWholeMessages } from "../proto/rpc/streams.ts";
 
+/** The kernel's connections to the other four services. */
 export interface Peers {
   broker: BrokerClient;
   executor: ExecutorClient;
   journal: JournalClient;
   gateway: ModelGatewayClient;
-  /** The three calls that every Action makes. */
+  /** Every Action makes these three calls, so they go over streams that stay open. */
   prepare: Exchange<PrepareRequest, Preparation>;
   decide: Exchange<DecideRequest, Decision>;
   execute: Exchange<ExecuteRequest, Progress>;
@@ -32,8 +33,8 @@ export function connectPeers(home: string): Peers {
     executor,
     journal: connect(home, "journal", JournalDefinition),
     gateway: connect(home, "model-gateway", withWholeMessages(ModelGatewayDefinition)),
-    prepare: pooled(executor.prepare),
-    decide: pooled(broker.decide),
-    execute: pooled(executor.execute),
+    prepare: poolStreams(executor.prepare),
+    decide: poolStreams(broker.decide),
+    execute: poolStreams(executor.execute),
   };
 }

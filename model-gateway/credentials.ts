@@ -1,7 +1,7 @@
+import { fingerprintOf } from "../proto/domain/secrets.ts";
 import { HoldRequest, LoginRequest, type Provider } from "../proto/gen/qi/v1/gateway.ts";
 import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
-import { Refusal, required } from "../proto/runtime/errors.ts";
-import { fingerprintOf } from "../proto/runtime/secrets.ts";
+import { Refusal, required } from "../proto/sys/errors.ts";
 import { createFetch, type Fetch } from "./transport.ts";
 import type { Vault } from "./vault.ts";
 

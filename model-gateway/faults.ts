@@ -1,7 +1,7 @@
 // Sorts what went wrong into the kinds that the kernel's retry policy tells apart.
 import { isRedirect } from "node-fetch";
 import type { ModelFault, ModelFaultKind } from "../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../proto/runtime/errors.ts";
+import { messageOf } from "../proto/sys/errors.ts";
 import type { Credential } from "./credentials.ts";
 
 const MAX_MESSAGE_CHARS = 600;

@@ -9,8 +9,8 @@ import {
   Opening,
 } from "../proto/gen/qi/v1/gateway.ts";
 import { type Empty, type Fingerprints, ModelFault } from "../proto/gen/qi/v1/types.ts";
-import { Refusal, required } from "../proto/runtime/errors.ts";
-import type { Served } from "../proto/runtime/serve.ts";
+import type { Served } from "../proto/rpc/serve.ts";
+import { Refusal, required } from "../proto/sys/errors.ts";
 import { CATALOG } from "./catalog.ts";
 import { type Credential, Credentials } from "./credentials.ts";
 import { faultOf, WireError } from "./faults.ts";
@@ -30,7 +30,7 @@ const UNSEEN = "[You cannot see images, so this one was left out. Say so if the 
 export function gatewayService(home: string): Served<ModelGatewayServiceImplementation> {
   const credentials = new Credentials(new Vault(home));
   return {
-    workInHand: (): string[] => credentials.providers().map((id) => `a Run on ${id}`),
+    currentWork: (): string[] => credentials.providers().map((id) => `a Run on ${id}`),
     async drop({ handle }): Promise<Empty> {
       credentials.drop(handle);
       return {};
@@ -95,7 +95,7 @@ async function* generate(
   request: Generate,
   signal: AbortSignal,
 ): AsyncGenerator<ConverseResponse> {
-  if (!credential) return yield { news: { $case: "fault", value: NO_HANDLE } };
+  if (!credential) return yield { update: { $case: "fault", value: NO_HANDLE } };
   const { provider } = credential;
   try {
     yield* converse(
@@ -111,7 +111,7 @@ async function* generate(
       provider.blind = true;
       Object.assign(fault, { kind: "transient", message: `${fault.message} Its images are left out from here on.` });
     }
-    yield { news: { $case: "fault", value: fault } };
+    yield { update: { $case: "fault", value: fault } };
   }
 }
 

@@ -8,7 +8,7 @@ import { HttpProxyAgent } from "http-proxy-agent";
 import { HttpsProxyAgent } from "https-proxy-agent";
 import { Headers, type RequestInit, Response } from "node-fetch";
 import type { Route } from "../proto/gen/qi/v1/gateway.ts";
-import { VERSION } from "../proto/runtime/build.ts";
+import { VERSION } from "../proto/sys/build.ts";
 
 export type { Response };
 export type Fetch = (url: string, init?: RequestInit) => Promise<Response>;

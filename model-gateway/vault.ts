@@ -1,9 +1,9 @@
 import { createHmac } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { writeDurably } from "../proto/runtime/disk.ts";
-import { sha256 } from "../proto/runtime/hash.ts";
-import { seal, sealingKey, unseal } from "../proto/runtime/seal.ts";
+import { writeDurably } from "../proto/sys/disk.ts";
+import { sha256 } from "../proto/sys/hash.ts";
+import { seal, sealingKey, unseal } from "../proto/sys/seal.ts";
 
 /** As long as a lease. Only a crash at the very end of a Run leaves one to expire. */
 const HELD_LIFETIME_MS = 7 * 24 * 3_600_000;

@@ -38,16 +38,16 @@ const WITHOUT_DOCKER_EXTRAS = {
 };
 /** Large libraries, and modules that have them. A process keeps all the source of a bundle in memory, so it loads these only when it needs them. */
 const PARTS = {
-  drawing: "cli/ui/draw/index.ts",
+  drawing: "cli/frontends/terminal/draw/index.ts",
   parsers: "executor/syntax/parsers.ts",
   mcp: "executor/mcp/sdk.ts",
-  formats: "cli/extensions/formats.ts",
-  tar: "cli/packages/tar.ts",
-  ajv: "kernel/schema/ajv.ts",
-  hono: "cli/server/hono.ts",
-  acp: "cli/acp/library.ts",
+  formats: "cli/settings/extensions/formats.ts",
+  tar: "cli/settings/packages/tar.ts",
+  ajv: "kernel/step/ajv.ts",
+  hono: "cli/frontends/server/hono.ts",
+  acp: "cli/frontends/acp/library.ts",
   html: "executor/network/html.ts",
-  traces: "proto/runtime/trace-export.ts",
+  traces: "proto/rpc/trace-export.ts",
   anthropic: "@anthropic-ai/sdk",
   gemini: "@google/genai",
   "google-account": "google-auth-library",
@@ -75,7 +75,7 @@ const CMAPS = "node_modules/pdfjs-dist/cmaps";
 const WITH_INK = {
   name: "with-ink",
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^yoga-layout$/ }, () => ({ path: resolve("cli/ui/draw/yoga.ts") }));
+    onResolve({ filter: /^yoga-layout$/ }, () => ({ path: resolve("cli/frontends/terminal/draw/yoga.ts") }));
     onLoad({ filter: /ink\/build\/reconciler\.js$/ }, ({ path }) => ({
       contents: readFileSync(path, "utf8").replaceAll("isDev()", "false"),
     }));
@@ -126,67 +126,83 @@ function buf(...args) {
 async function listTools() {
   Object.assign(globalThis, { QI_BUILD: "", QI_VERSION: "" });
   const indexes = ["../executor/tools/index.ts", "../kernel/tools/index.ts"];
-  /** @type {{ TOOLS: { name: string, errand?: boolean }[] }[]} */
+  /** @type {{ TOOLS: { name: string, internal?: boolean }[] }[]} */
   const loaded = await Promise.all(indexes.map((index) => tsImport(index, import.meta.url)));
-  const names = loaded.flatMap(({ TOOLS }) => TOOLS.flatMap(({ name, errand }) => (errand ? [] : name)));
+  const names = loaded.flatMap(({ TOOLS }) => TOOLS.flatMap(({ name, internal }) => (internal ? [] : name)));
   writeFileSync("proto/gen/tools.ts", `export const TOOLS = ${JSON.stringify(names)} as const;\n`);
+}
+
+const COMMON = /** @type {const} */ ({
+  bundle: true,
+  platform: "node",
+  format: "cjs",
+  target: "node20",
+  minifyWhitespace: true,
+  lineLimit: 200,
+  metafile: true,
+});
+
+/**
+ * Bundles each program and each large library as one function, which cli/launch.ts calls. The tests also use this, with
+ * a plugin that puts their own failpoints in.
+ * @param {string} buildId @param {string} outdir @param {import("esbuild").Plugin[]} [plugins]
+ * @returns {Promise<{ metafile: import("esbuild").Metafile }>}
+ */
+export async function bundlePrograms(buildId, outdir, plugins = []) {
+  const { version, dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  const entryPoints = { ...PROGRAMS, ...PARTS, sdk: "cli/sdk/main.ts" };
+  const result = await build({
+    ...COMMON,
+    entryPoints,
+    outdir,
+    plugins: [...plugins, WITHOUT_DOCKER_EXTRAS, WITHOUT_PARTS, WITH_INK],
+    // Its main file hides its imports from a bundler.
+    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+    // grpc-js loads proto-loader only for channelz and ORCA, which are off.
+    external: [...Object.keys(dependencies), "@grpc/proto-loader"],
+    supported: { "dynamic-import": false },
+    define: {
+      QI_BUILD: JSON.stringify(buildId),
+      QI_VERSION: JSON.stringify(version),
+      "import.meta.url": "qiUrl",
+      "process.env.NODE_ENV": '"production"',
+    },
+    banner: { js: '(function(require,qiUrl,module,exports){"use strict";' },
+    footer: { js: "})" },
+  });
+  for (const name of Object.keys(entryPoints)) {
+    const file = join(outdir, `${name}.js`);
+    writeFileSync(file, ascii(readFileSync(file, "utf8")));
+  }
+  return result;
 }
 
 /** @param {string} buildId @returns {Promise<void>} */
 export async function bundle(buildId) {
-  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
   buf("generate");
   await listTools();
   rmSync("dist", { recursive: true, force: true });
-  const define = { QI_BUILD: JSON.stringify(buildId), QI_VERSION: JSON.stringify(manifest.version) };
-  const common = /** @type {const} */ ({
-    bundle: true,
-    platform: "node",
-    format: "cjs",
-    target: "node20",
-    minifyWhitespace: true,
-    lineLimit: 200,
-    metafile: true,
-  });
-  // grpc-js loads proto-loader only for channelz and ORCA, which are off.
-  const external = [...Object.keys(manifest.dependencies), "@grpc/proto-loader"];
-  const bundled = { ...PROGRAMS, ...PARTS, sdk: "cli/sdk/script/main.ts" };
   const bundles = await Promise.all([
     // CommonJS, because Node's loader of ES modules is slow to start.
-    build({ ...common, entryPoints: ["cli/launch.ts"], outfile: "dist/launch.cjs" }),
+    build({ ...COMMON, entryPoints: ["cli/launch.ts"], outfile: "dist/launch.cjs" }),
     // A worker has Temporal's own bundler join this to the SDK that is installed.
     build({
-      ...common,
-      entryPoints: ["cli/fleet/workflow.ts"],
+      ...COMMON,
+      entryPoints: ["cli/batch/fleet/workflow.ts"],
       outfile: "dist/fleet-workflow.cjs",
       packages: "external",
     }),
     build({
-      ...common,
+      ...COMMON,
       ...{ platform: "browser", format: "iife", target: "es2023", minify: true },
-      entryPoints: { web: "cli/web/page/main.tsx" },
+      entryPoints: { web: "cli/frontends/web/page/main.tsx" },
       outdir: "dist",
       define: { "process.env.NODE_ENV": '"production"' },
       // Of Node, the views use only a terminal's escape codes, which a page shows as text.
-      alias: { "node:util": "./cli/web/page/util.ts" },
+      alias: { "node:util": "./cli/frontends/web/page/util.ts" },
     }),
-    // Each is one function, which cli/launch.ts calls. A module that is imported on demand runs only then.
-    build({
-      ...common,
-      entryPoints: bundled,
-      outdir: "dist",
-      plugins: [WITHOUT_DOCKER_EXTRAS, WITHOUT_PARTS, WITH_INK],
-      // Its main file hides its imports from a bundler.
-      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
-      external,
-      supported: { "dynamic-import": false },
-      define: { ...define, "import.meta.url": "qiUrl", "process.env.NODE_ENV": '"production"' },
-      banner: { js: '(function(require,qiUrl,module,exports){"use strict";' },
-      footer: { js: "})" },
-    }),
+    bundlePrograms(buildId, "dist"),
   ]);
-  for (const name of Object.keys(bundled))
-    writeFileSync(`dist/${name}.js`, ascii(readFileSync(`dist/${name}.js`, "utf8")));
   for (const name of Object.keys(PROGRAMS)) {
     const starter = `#!/usr/bin/env node\nrequire("./launch.cjs").${name in SERVICES ? "launchService" : "launch"}("${name}");\n`;
     writeFileSync(`dist/${name === "client" ? "qi" : name}.cjs`, starter, { mode: 0o755 });

@@ -19,7 +19,9 @@ import { fileURLToPath } from "node:url";
 const SOURCES = [
   "proto/qi",
   "proto/grpc",
-  "proto/runtime",
+  "proto/domain",
+  "proto/rpc",
+  "proto/sys",
   "kernel",
   "broker",
   "executor",

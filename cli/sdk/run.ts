@@ -1,108 +1,102 @@
-import { randomUUID } from "node:crypto";
-import type { Compacting } from "../../proto/gen/qi/v1/events.ts";
-import type { Workflow } from "../../proto/gen/qi/v1/extensions.ts";
-import type { BestOf, DriveRequest, GoalRequest, Update } from "../../proto/gen/qi/v1/kernel.ts";
-import type { Attachment, Fingerprint } from "../../proto/gen/qi/v1/types.ts";
-import { isLast } from "../../proto/runtime/events.ts";
-import type { Settings } from "../config/settings.ts";
-import type { Environment } from "../home.ts";
-import type { Qi } from "./client.ts";
-import { Keys } from "./keys.ts";
+// A Run as a script holds it: a promise of its result, which can also be iterated, steered and cancelled.
+import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+import { refusalKind } from "../../proto/rpc/errors.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import type { Connection } from "../client/client.ts";
+import { subscribe } from "../client/sessions.ts";
+import { eventJson, resultJson } from "../view/json.ts";
+import { RunSummary } from "../view/run-summary.ts";
+import type * as Api from "./api.d.ts";
+import { publicError, QiError } from "./error.ts";
 
-export interface RunRequest {
-  session: string;
-  workspace: string;
-  prompt?: string;
-  /** A person's own shell command, in its place. */
-  command?: string;
-  /** The person has said that it may run outside the sandbox. */
-  unsandboxed?: boolean;
-  /** Or a compaction, with what its summary should take most care of. */
-  compact?: Compacting;
-  /** Carries on the Session's last Run. A prompt then answers its question. */
-  resume?: boolean;
-  /** Accepts what waits for a review: a plan, a goal, or the Session's changes to the checks' own files. */
-  accept?: boolean;
-  /** The revision that is accepted, or that the prompt asks to change. */
-  plan?: string;
-  /** The prompt is a goal's objective. With resume, the Session's goal goes on. */
-  goal?: GoalRequest;
-  bestOf?: BestOf;
-  workflow?: Workflow;
-  attachments?: Attachment[];
-  /** A JSON Schema for the answer. */
-  outputSchema?: string;
-  /** Sent again, the same id starts nothing, and gives the Run that it started. */
-  request?: string;
-  /** It starts only if the log still ends at this event. */
-  onlyAt?: number;
-  settings: Settings;
-  environment: Environment;
-}
+export type Source = (
+  qi: Connection,
+  cancel: AbortSignal,
+) => Promise<{ updates: AsyncIterable<Update>; skipped: boolean }>;
 
-/** One Run, from the side of the client that supplies its keys. */
-export class Run {
-  /** What its keys are recognised by, once it has started. */
-  secrets: readonly Fingerprint[] = [];
-  readonly #qi: Qi;
-  readonly #request: RunRequest;
-  readonly #id: string;
-  readonly #keys: Keys;
-  readonly #over = new AbortController();
-  #slots = 0;
-
-  constructor(qi: Qi, request: RunRequest) {
-    this.#qi = qi;
-    this.#request = request;
-    this.#id = request.request ?? randomUUID();
-    // A detached Run's key is sealed under the name of its request.
-    const seal = request.settings.detach;
-    this.#keys = new Keys(qi, request.environment, { handle: seal ? this.#id : randomUUID(), seal }, this.#over.signal);
-  }
-
-  /**
-   * Starts it and yields its updates, to the end. Aborting `cancel` cancels the Run, whose last
-   * events still come; leaving the loop early cancels it too, unless it is detached.
-   */
-  async *updates(cancel: AbortSignal): AsyncGenerator<Update> {
-    const [qi, { session, settings, attachments }, { signal }] = [this.#qi, this.#request, this.#over];
-    let [started, ended] = [false, false];
-    const onCancel = (): void => {
-      // Until it has started, a live Run in this Session may be someone else's.
-      if (started) qi.ask(() => qi.kernel.cancel({ session })).catch(() => {});
-      else this.#over.abort();
-    };
-    cancel.throwIfAborted();
-    cancel.addEventListener("abort", onCancel);
+/** `over` resolves however it ends. */
+export function startRun<Output>(
+  session: string,
+  connect: () => Promise<Connection>,
+  source: Source,
+  signals: AbortSignal[],
+  schema: Api.Schema<Output>["~standard"] | undefined,
+): { run: Api.Run<Output>; over: Promise<void> } {
+  const [own, closing] = [new AbortController(), new RunSummary(session)];
+  const cancel = AbortSignal.any([own.signal, ...signals]);
+  const [started, over] = [later<{ qi: Connection; after: number } | undefined>(), later<void>()];
+  const result = (async (): Promise<Api.Result<Output>> => {
+    let qi: Connection | undefined;
     try {
-      const drive = await this.#supplied();
-      for await (const update of qi.follow(0, (after) =>
-        qi.kernel.drive({ ...drive, after, attachments: started ? [] : attachments }, { signal }),
-      )) {
-        started = true;
-        ended ||= update.events.some(isLast);
-        yield update;
+      cancel.throwIfAborted();
+      qi = await connect();
+      const { updates, skipped } = await source(qi, cancel);
+      for await (const { events } of updates) {
+        if (events[0]) started.resolve({ qi, after: events[0].seq - 1 });
+        for (const event of events) closing.note(event);
+      }
+      if (!closing.ended) throw new Error(`The Run did not end. To go on: qi resume ${session}`);
+      return await typed({ ...resultJson(session, closing), skipped } as Api.Result, schema);
+    } catch (error) {
+      throw cancel.aborted && !closing.ended ? cancel.reason : publicError(error);
+    } finally {
+      qi?.close();
+      started.resolve(undefined);
+      over.resolve();
+    }
+  })();
+
+  /** It reads the log from a cursor of its own, so nothing is kept for a reader that is slow or never comes. */
+  async function* events(): AsyncGenerator<Api.Event | Api.Preview> {
+    result.catch(() => {});
+    const start = await started.promise;
+    const qi = start && (await connect());
+    try {
+      for await (const { events, previews } of start && qi ? subscribe(qi, session, start.after, "run_ended") : []) {
+        yield* previews.map((preview): Api.Preview => ({ type: "preview", ...preview }));
+        yield* events.map((event) => eventJson(session, event) as Api.Event);
       }
     } finally {
-      cancel.removeEventListener("abort", onCancel);
-      this.#over.abort();
-      if (settings.detach && (!started || ended)) await qi.gateway.drop({ handle: this.#id }).catch(() => {});
+      qi?.close();
+    }
+    await result;
+  }
+
+  async function steer(text: string): Promise<boolean> {
+    const start = await started.promise;
+    if (typeof text !== "string" || !text.trim())
+      throw publicError(new Refusal("Steering must be a text that is not empty."));
+    try {
+      if (!start || closing.ended) return false;
+      await start.qi.kernel.steer({ session, text });
+      return true;
+    } catch (error) {
+      // Its end also closes the connection.
+      if (closing.ended || refusalKind(error) === "over") return false;
+      throw publicError(error);
     }
   }
 
-  /** Goes on with the model of these settings, and their mode. */
-  async switchModel(settings: Settings): Promise<void> {
-    const [qi, { session }] = [this.#qi, this.#request];
-    const keySlot = `m${++this.#slots}`;
-    const { model, secrets } = await this.#keys.add(settings, keySlot);
-    const options = { mode: settings.mode, ...model, keySlot };
-    await qi.ask(() => qi.kernel.amend({ session, options, secrets }));
-  }
+  const run = Object.assign(result, { [Symbol.asyncIterator]: events, steer, cancel: (): void => own.abort() });
+  return { run, over: over.promise };
+}
 
-  async #supplied(): Promise<Partial<DriveRequest>> {
-    const { settings: _, environment: __, attachments: ___, ...asked } = this.#request;
-    const { options, supplies } = await this.#keys.supply(this.#request.settings);
-    this.secrets = supplies.secrets;
-    return { ...asked, request: this.#id, options, supplies };
-  }
+/** The runtime has held the answer to the JSON Schema. This adds the schema's own defaults, transforms and refinements. */
+async function typed<Output>(
+  result: Api.Result,
+  schema: Api.Schema<Output>["~standard"] | undefined,
+): Promise<Api.Result<Output>> {
+  if (!schema || result.status !== "completed") return result as Api.Result<Output>;
+  const parsed = await schema.validate(result.output);
+  if (!parsed.issues) return { ...result, output: parsed.value };
+  const issues = parsed.issues.map(({ message }) => message).join("; ");
+  throw new QiError(`The answer in Session ${result.session} does not pass the schema: ${issues}`, "OUTPUT");
+}
+
+function later<T>(): { promise: Promise<T>; resolve(value: T): void } {
+  let resolve = (_: T): void => {};
+  const promise = new Promise<T>((given) => {
+    resolve = given;
+  });
+  return { promise, resolve };
 }

@@ -1,5 +1,5 @@
 import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
-import { codeOf } from "../../proto/runtime/errors.ts";
+import { codeOf } from "../../proto/sys/errors.ts";
 
 const INFO = "/proc/self/fdinfo";
 const CLOSE_ON_EXEC = 0o2000000;

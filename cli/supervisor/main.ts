@@ -1,7 +1,7 @@
-import { messageOf, required } from "../../proto/runtime/errors.ts";
-import { log } from "../../proto/runtime/log.ts";
-import { statePath } from "../../proto/runtime/paths.ts";
-import { lock } from "../../proto/runtime/sqlite.ts";
+import { log } from "../../proto/rpc/log.ts";
+import { messageOf, required } from "../../proto/sys/errors.ts";
+import { statePath } from "../../proto/sys/paths.ts";
+import { lock } from "../../proto/sys/sqlite.ts";
 import { closeInherited } from "./descriptors.ts";
 import { NO_SQLITE } from "./protocol.ts";
 import { Supervisor } from "./supervisor.ts";

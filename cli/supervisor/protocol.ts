@@ -1,6 +1,6 @@
 // What the supervisor and its clients say over its socket, one line each. A client of any build
 // must be able to read a status and to ask for a stop, so this only ever grows.
-import type { ProcessName } from "../../proto/runtime/paths.ts";
+import type { ProcessName } from "../../proto/sys/paths.ts";
 
 export interface ProcessStatus {
   name: ProcessName;

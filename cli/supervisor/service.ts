@@ -1,17 +1,18 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
-import { logLine } from "../../proto/runtime/log.ts";
-import { logPath, type ServiceName, socketPath } from "../../proto/runtime/paths.ts";
-import type { Report } from "../../proto/runtime/serve.ts";
+import { logLine } from "../../proto/rpc/log.ts";
+import type { SupervisorReport } from "../../proto/rpc/serve.ts";
+import { overridable } from "../../proto/sys/failpoints.ts";
+import { logPath, type ServiceName, socketPath } from "../../proto/sys/paths.ts";
 import { appendLog } from "./logfile.ts";
 import type { ProcessStatus } from "./protocol.ts";
 
 /** A service that dies this young, this many times in a row, is in a crash loop. */
 const SHORT_LIFE_MS = 3000;
-const MAX_SHORT_LIVES = 10;
+const MAX_SHORT_LIVES: number = overridable("short lives of a service", 10);
 /** The same for one that dies before it is ready. */
-const MAX_FAILED_STARTS = 3;
+const MAX_FAILED_STARTS: number = overridable("failed starts of a service", 3);
 const EXIT_WAIT_MS = 2000;
 /** glibc would keep the freed memory of each of V8's threads apart. */
 const ONE_ARENA = { MALLOC_ARENA_MAX: "1" };
@@ -70,7 +71,7 @@ export class Service {
     this.#child = child;
     Object.assign(status, { pid: child.pid ?? null, state: "starting", startedAtMs: Date.now() });
     child.stderr?.on("data", (data: Buffer) => appendLog(log, data));
-    child.on("message", (report: Report) => {
+    child.on("message", (report: SupervisorReport) => {
       if (report.kind === "busy") this.busy = report.busy;
       else if (report.kind === "awake") this.awake = report.awake;
       else if (status.state === "starting") status.state = "running";

@@ -1,10 +1,10 @@
 import { rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { createInterface } from "node:readline";
-import { BUILD } from "../../proto/runtime/build.ts";
-import { logLine } from "../../proto/runtime/log.ts";
-import { logPath, SERVICES, socketPath } from "../../proto/runtime/paths.ts";
-import { claimSocketDirectory } from "../home.ts";
+import { logLine } from "../../proto/rpc/log.ts";
+import { BUILD } from "../../proto/sys/build.ts";
+import { logPath, SERVICES, socketPath } from "../../proto/sys/paths.ts";
+import { claimSocketDirectory } from "./home.ts";
 import { appendLog } from "./logfile.ts";
 import type { ProcessStatus, Status } from "./protocol.ts";
 import { Service } from "./service.ts";

@@ -1,7 +1,7 @@
 // The changes beside those to source files, as lines for every front end: ignored files, build output and refs.
-import type { ChangeSummary, IgnoredChange, RefChange, Survey } from "../../proto/gen/qi/v1/types.ts";
-import type { Line } from "./story.ts";
+import type { ChangeSummary, IgnoredChange, RefChange, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import { grouped, oneLine, type Tone } from "./text.ts";
+import type { Line } from "./text-renderer.ts";
 import type { Say, Word } from "./words.ts";
 
 const MAX_NAMED = 12;
@@ -19,8 +19,8 @@ const PLANNED: Record<"undo" | "apply", Wording> = {
 };
 
 /** Whether the Run changed anything that its closing lines name. */
-export function hasChanges(survey: Survey | undefined): boolean {
-  return Boolean(survey?.changed || survey?.omitted.length || hasEntries(survey?.summary));
+export function hasChanges(workspaceDiff: WorkspaceDiff | undefined): boolean {
+  return Boolean(workspaceDiff?.changed || workspaceDiff?.omitted.length || hasEntries(workspaceDiff?.summary));
 }
 
 export function hasEntries(summary: ChangeSummary | undefined): boolean {
@@ -28,13 +28,13 @@ export function hasEntries(summary: ChangeSummary | undefined): boolean {
 }
 
 /** All that a survey says, after the line that names the source files. */
-export function describeSurvey(say: Say, survey: Survey | undefined): Line[] {
-  if (!survey) return [];
-  const omitted = survey.omitted.map((path) => oneLine(path));
+export function describeSurvey(say: Say, workspaceDiff: WorkspaceDiff | undefined): Line[] {
+  if (!workspaceDiff) return [];
+  const omitted = workspaceDiff.omitted.map((path) => oneLine(path));
   return [
-    ...describeSummary(say, survey.summary),
+    ...describeSummary(say, workspaceDiff.summary),
     ...listOnOneLine(say, "unsaved", omitted, "normal"),
-    ...describeAgedOut(say, survey.agedOut),
+    ...describeAgedOut(say, workspaceDiff.agedOut),
   ];
 }
 

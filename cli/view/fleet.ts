@@ -1,7 +1,7 @@
 // A batch of tasks, for people.
 import type { RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
-import type { Line } from "./story.ts";
 import { compact, count, duration, money, oneLine, statusOf, table } from "./text.ts";
+import type { Line } from "./text-renderer.ts";
 
 const BAR_CELLS = 24;
 

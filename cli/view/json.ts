@@ -4,7 +4,7 @@ import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import { type ActionOutcome, type Goal, type RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
-import type { Closing } from "./closing.ts";
+import type { RunSummary } from "./run-summary.ts";
 import { json } from "./text.ts";
 
 export function eventType({ body }: Event): string {
@@ -43,6 +43,11 @@ function fieldsOf({ body }: Event): object | undefined {
       const { action, tool, result } = body.value;
       return { action, tool, ...result, code: result?.code || undefined };
     }
+    case "runStarted":
+    case "runResumed": {
+      const { kind, ...fields } = body.value;
+      return kind ? { ...fields, kind: kind.$case, [kind.$case]: kind.value } : fields;
+    }
     case "stepCompleted":
     case "contextCompacted":
     case "attemptChosen":
@@ -66,6 +71,8 @@ export function eventLines(session: string, events: readonly Event[]): string {
 export function eventFrom({ seq, type, time, session: _, ...given }: Record<string, unknown>): Event {
   const $case = String(type).replace(/\.(.)/, (_, letter: string) => letter.toUpperCase());
   const fields = Object(replacingNone(given, (value, none) => value ?? none));
+  if ($case === "runStarted" || $case === "runResumed")
+    fields.kind = { $case: fields.kind, value: fields[fields.kind] };
   const { action, tool, code = "", ...result } = fields;
   const cost = fields.costUsd === null && { costUsd: undefined };
   const value = $case === "actionSettled" ? { action, tool, result: { ...result, code } } : { ...fields, ...cost };
@@ -73,7 +80,7 @@ export function eventFrom({ seq, type, time, session: _, ...given }: Record<stri
 }
 
 /** `flags` are those that the command in `next` would not inherit. */
-export function resultJson(session: string, closing: Closing, flags: readonly string[] = []): object {
+export function resultJson(session: string, closing: RunSummary, flags: readonly string[] = []): object {
   const { ended = RunEnded.create(), goal, output } = closing;
   const { status, reason, verified, text, steps, usage = Usage.create(), message, missing, openTodos } = ended;
   return {

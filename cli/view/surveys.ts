@@ -1,7 +1,7 @@
 // Merges the surveys of a goal's Runs, or of a workflow's nodes, into one for the closing lines.
-import type { ChangeSummary, IgnoredChange, RefChange, Survey } from "../../proto/gen/qi/v1/types.ts";
+import type { ChangeSummary, IgnoredChange, RefChange, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 
-export function mergeSurveys(earlier: Survey | undefined, later: Survey): Survey {
+export function mergeWorkspaceDiffs(earlier: WorkspaceDiff | undefined, later: WorkspaceDiff): WorkspaceDiff {
   if (!earlier) return later;
   const paths = new Set(later.changes.map(({ path }) => path));
   const others = earlier.changes.filter(({ path }) => !paths.has(path));

@@ -1,12 +1,13 @@
 // A Session's events as the terminal client shows them: entries, which are final, and what is live.
+import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type { ChildEnded, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
-import type { Check, Goal, Preview, Survey, Todo } from "../../proto/gen/qi/v1/types.ts";
+import type { Check, Goal, Preview, Todo, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import { Actions, type ActionView, isSilent } from "./actions.ts";
 import { hasChanges } from "./changes.ts";
-import { Closing, type Ending } from "./closing.ts";
 import { logLine } from "./log.ts";
 import { findProgress } from "./progress.ts";
 import { describeRewind } from "./rewinds.ts";
+import { type Ending, RunSummary } from "./run-summary.ts";
 import { compact, duration, type Tone } from "./text.ts";
 import type { Phrase } from "./words.ts";
 
@@ -18,7 +19,7 @@ export type Entry =
   | { kind: "action"; action: ActionView; whole?: boolean }
   | { kind: "closing"; ending: Ending }
   /** What a survey says beside its source files. */
-  | { kind: "changes"; survey: Survey }
+  | { kind: "changes"; workspaceDiff: WorkspaceDiff }
   | { kind: "child"; task: string; ended: ChildEnded }
   | { kind: "goal"; goal: Goal }
   | { kind: "notice"; tone: Tone; text: Phrase | string }
@@ -41,7 +42,7 @@ export function notice(text: Phrase | string, tone: Tone = "quiet"): Entry {
 
 export class Timeline {
   readonly actions: Actions = new Actions();
-  readonly closing: Closing;
+  readonly closing: RunSummary;
   readonly settled: ActionView[] = [];
   /** The live Run's, or the last one's. */
   run: RunStarted | undefined;
@@ -61,7 +62,7 @@ export class Timeline {
   #announced = false;
 
   constructor(session: string) {
-    this.closing = new Closing(session);
+    this.closing = new RunSummary(session);
   }
 
   get asking(): ActionView | undefined {
@@ -85,14 +86,17 @@ export class Timeline {
     switch (body?.$case) {
       case "runStarted":
       case "runResumed": {
-        const { prompt, images, errand, course, carried } = body.value;
+        const { prompt, images, continuation } = body.value;
+        const isOperation = isUserOperation(body.value);
+        const position = asKind(body.value, "workflow");
         const announced = this.#announced;
         this.#announced = false;
         [this.run, this.phase] = [body.value, "working"];
-        if (!errand) this.checks = body.value.checks;
-        if (announced || (errand && !errand.preface)) return [];
-        const node = course && !course.checking ? [notice(`◆ ${course.workflow?.name}: ${course.node}`, "strong")] : [];
-        if (carried?.count) return node;
+        if (!isOperation) this.checks = body.value.checks;
+        if (announced || (isOperation && !asKind(body.value, "command"))) return [];
+        const node =
+          position && !position.checking ? [notice(`◆ ${position.workflow?.name}: ${position.node}`, "strong")] : [];
+        if (continuation?.count) return node;
         if (body.$case === "runResumed") return [notice([body.value.acceptsChanges ? "accepted" : "resumed"]), ...node];
         return [{ kind: "prompt", text: prompt, images: images.length }, ...node];
       }
@@ -146,7 +150,7 @@ export class Timeline {
       }
       case "actionSettled":
         this.preview = undefined;
-        if (!action || isSilent(action) || (action.by === "user" && !this.run?.errand?.preface)) return [];
+        if (!action || isSilent(action) || (action.by === "user" && !asKind(this.run, "command"))) return [];
         if (this.settled.push(action) > MAX_KEPT_ACTIONS) this.settled.shift();
         return [{ kind: "action", action }];
       case "contextCompacted": {
@@ -189,25 +193,28 @@ export class Timeline {
   }
 
   #ending(): Entry[] {
-    const [ending, errand] = [this.closing.ending, this.run?.errand];
+    const { ending } = this.closing;
     if (!ending) return [];
     const { ended, goal } = ending;
     const plan: Entry[] = ended.plan ? [{ kind: "answer", text: ended.plan.text }] : [];
-    if (!errand) return [...plan, ...(goal ? [{ kind: "goal", goal } as const] : []), { kind: "closing", ending }];
-    if (errand.compacts && ending.ended.status === "parked") return [notice(ending.ended.message, "caution")];
-    const { survey } = ending;
-    if (errand.preface) return survey ? describeOwnCommand(survey) : [];
-    const isUndo = errand.reverses && !errand.rewinds && ended.status === "completed";
+    if (!isUserOperation(this.run))
+      return [...plan, ...(goal ? [{ kind: "goal", goal } as const] : []), { kind: "closing", ending }];
+    if (asKind(this.run, "compact") && ending.ended.status === "parked")
+      return [notice(ending.ended.message, "caution")];
+    const { workspaceDiff } = ending;
+    if (asKind(this.run, "command")) return workspaceDiff ? describeOwnCommand(workspaceDiff) : [];
+    const undo = asKind(this.run, "undo");
+    const isUndo = undo?.reverses && !undo.rewinds && ended.status === "completed";
     return [
-      ...(isUndo ? [notice([errand.redo ? "redone" : "undone", errand.reverses], "good")] : []),
-      ...(survey?.agedOut ? [notice(["agedOut", survey.agedOut], "caution")] : []),
+      ...(isUndo ? [notice([undo.redo ? "redone" : "undone", undo.reverses], "good")] : []),
+      ...(workspaceDiff?.agedOut ? [notice(["agedOut", workspaceDiff.agedOut], "caution")] : []),
     ];
   }
 }
 
 /** What a person's own command changed. */
-function describeOwnCommand(survey: Survey): Entry[] {
-  const rest: Entry = { kind: "changes", survey };
-  if (survey.changed) return [notice(["changedUndo", survey.changed]), rest];
-  return hasChanges(survey) ? [rest, notice(["undoHint"])] : [rest];
+function describeOwnCommand(workspaceDiff: WorkspaceDiff): Entry[] {
+  const rest: Entry = { kind: "changes", workspaceDiff };
+  if (workspaceDiff.changed) return [notice(["changedUndo", workspaceDiff.changed]), rest];
+  return hasChanges(workspaceDiff) ? [rest, notice(["undoHint"])] : [rest];
 }

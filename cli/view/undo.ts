@@ -1,9 +1,9 @@
 // What the previews of undo, redo, rewind and applying a worktree say beside their lists of files.
 import type { Comparison, FileChange, Obstacle, RefChange } from "../../proto/gen/qi/v1/types.ts";
-import { quote } from "../../proto/runtime/shell.ts";
+import { quote } from "../../proto/sys/shell.ts";
 import { abbreviate, describePlanned, isCommitId, joinNames, placeInRepository } from "./changes.ts";
-import type { Line } from "./story.ts";
 import { oneLine } from "./text.ts";
+import type { Line } from "./text-renderer.ts";
 import type { Say } from "./words.ts";
 
 const MAX_LISTED_FILES = 100;

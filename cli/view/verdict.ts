@@ -1,4 +1,4 @@
-import type { Ending } from "./closing.ts";
+import type { Ending } from "./run-summary.ts";
 import { oneLine, type Tone } from "./text.ts";
 import type { Phrase } from "./words.ts";
 
@@ -6,12 +6,12 @@ import type { Phrase } from "./words.ts";
 export function verdictOf({
   ended: { verified },
   evidence,
-  survey,
+  workspaceDiff,
 }: Ending): { tone: Tone; phrase: Phrase } | undefined {
   const failed = evidence.findLast(({ passed }) => !passed);
   const commands = (failed && !verified ? [failed] : evidence).map(({ command }) => oneLine(command, 60)).join(", ");
   if (verified) return { tone: "good", phrase: ["verified", commands] };
-  if (!failed) return survey?.changed ? { tone: "caution", phrase: ["unchecked"] } : undefined;
+  if (!failed) return workspaceDiff?.changed ? { tone: "caution", phrase: ["unchecked"] } : undefined;
   const word =
     failed.putBack.length > 0 ? "checkAltered" : failed.exitCode === undefined ? "checkFailed" : "checkExited";
   return { tone: "bad", phrase: [word, commands, failed.exitCode ?? ""] };

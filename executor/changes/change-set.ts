@@ -1,6 +1,6 @@
 // What some recordings say, read back as the history of each path.
 import { existsSync } from "node:fs";
-import { Refusal } from "../../proto/runtime/errors.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
 import { type Change, hasSameContent, isKept, isUnchanged, type Position } from "./entry.ts";
 import { gitFileOf } from "./git-files.ts";
 import { importManifest } from "./migrations/manifests.ts";

@@ -7,14 +7,14 @@ import {
   type Result,
   type SandboxKind,
   type SessionRef,
-  Survey,
+  WorkspaceDiff,
 } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { log } from "../../proto/runtime/log.ts";
-import { changesDirectory } from "../../proto/runtime/paths.ts";
-import { Feedback, resultOf } from "../feedback.ts";
-import { findProgram } from "../programs.ts";
-import { look, resolved } from "../workspace/places.ts";
+import { log } from "../../proto/rpc/log.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { changesDirectory } from "../../proto/sys/paths.ts";
+import { findProgram } from "../base/programs.ts";
+import { resultOf, ToolFailure } from "../base/results.ts";
+import { look, resolved } from "../files/places.ts";
 import type { Spawner } from "./barrier/spawner.ts";
 import { labelOf } from "./label.ts";
 import type { Background, FileOperation, Operations, Subject } from "./operations.ts";
@@ -82,7 +82,7 @@ export class Changes {
   }
 
   /** Starts a thread for an effect that is about to be granted. */
-  foresee(scope: Scope, startsPrograms: boolean): void {
+  prefetch(scope: Scope, startsPrograms: boolean): void {
     if (this.#tenancies.has(keyOf(scope))) return;
     const [spare = new ChangesThread(this.#home)] = this.#spares.keys();
     if (startsPrograms && scope.sandbox === "local") void spare.spawner();
@@ -96,10 +96,10 @@ export class Changes {
       const scans = programs !== undefined && !(await this.#spawnerFor(tenancy, scope, programs));
       // A scan cannot see into an overlay, and would take the copying for the command's work.
       if (scans) await this.unshare(scope, sharedIn(scope));
-      if (scans || tenancy.current?.stretch !== scope.stretch) await this.#switch(tenancy, scope, scans, observer);
+      if (scans || tenancy.current?.segment !== scope.segment) await this.#switch(tenancy, scope, scans, observer);
     } catch (error) {
-      if (error instanceof Feedback) throw error;
-      throw new Feedback("NOT_RECORDED", `Nothing ran, because Qi could not have undone it: ${messageOf(error)}.`);
+      if (error instanceof ToolFailure) throw error;
+      throw new ToolFailure("NOT_RECORDED", `Nothing ran, because Qi could not have undone it: ${messageOf(error)}.`);
     }
   }
 
@@ -109,7 +109,7 @@ export class Changes {
     const tenancy = await this.#enter(scope, effect);
     tenancy.effects += 1;
     try {
-      if (tenancy.current?.stretch !== scope.stretch) await this.prepare(scope, programs);
+      if (tenancy.current?.segment !== scope.segment) await this.prepare(scope, programs);
       const result = await act();
       const notes = await tenancy.thread
         .call("settle", [backgroundOf(tenancy)])
@@ -128,7 +128,7 @@ export class Changes {
   /** For a file tool, just before it acts. Throws a Feedback if the original cannot be kept. */
   async before(scope: Scope, operation: FileOperation): Promise<void> {
     await this.call(scope, "before", [operation]).catch((error) => {
-      throw new Feedback(
+      throw new ToolFailure(
         "NOT_RECORDED",
         `Nothing was changed, because Qi could not have undone it: ${resultOf(error).output}.`,
       );
@@ -162,12 +162,12 @@ export class Changes {
     await this.#tenancies.get(keyOf(scope))?.thread.call("redirect", [places]);
   }
 
-  async survey(scope: Scope): Promise<Survey> {
+  async workspaceDiff(scope: Scope): Promise<WorkspaceDiff> {
     const tenancy = this.#tenancies.get(keyOf(scope));
-    const hasBegun = tenancy?.current?.stretch === scope.stretch;
+    const hasBegun = tenancy?.current?.segment === scope.segment;
     const goesOn = hasBegun && hasTask(tenancy);
-    return this.call(scope, "survey", [scope, backgroundOf(tenancy), goesOn]).catch((error) =>
-      Survey.create({ problem: messageOf(error), manifest: hasBegun ? labelOf(scope).id : "" }),
+    return this.call(scope, "workspaceDiff", [scope, backgroundOf(tenancy), goesOn]).catch((error) =>
+      WorkspaceDiff.create({ problem: messageOf(error), manifest: hasBegun ? labelOf(scope).id : "" }),
     );
   }
 

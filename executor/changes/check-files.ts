@@ -3,10 +3,10 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { parse as parseToml } from "smol-toml";
+import { globTest } from "../../proto/domain/path-patterns.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { globTest } from "../../proto/runtime/patterns.ts";
-import { Feedback } from "../feedback.ts";
-import { guardOf } from "../workspace/sensitive.ts";
+import { ToolFailure } from "../base/results.ts";
+import { guardOf } from "../files/sensitive.ts";
 import type { ChangeSet } from "./change-set.ts";
 import { type Change, decodePath, type Entry, isUnchanged, kindOf } from "./entry.ts";
 import { gitFileOf } from "./git-files.ts";
@@ -41,7 +41,7 @@ export function originalFiles(set: ChangeSet): Change[] {
   const lostTests = altered.flatMap((change) =>
     isLost(change) && isTest(decodePath(change.path)) ? decodePath(change.path) : [],
   );
-  if (lostTests.length > 0) throw new Feedback("NOT_RESTORED", `Qi cannot put back ${lostTests.join(", ")}.`);
+  if (lostTests.length > 0) throw new ToolFailure("NOT_RESTORED", `Qi cannot put back ${lostTests.join(", ")}.`);
   return [...altered.map((change) => (isLost(change) ? { ...change, before: undefined } : change)), ...addedTests];
 }
 

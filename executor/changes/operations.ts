@@ -3,12 +3,12 @@
 
 import { existsSync } from "node:fs";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import type { Comparison, SessionRef, Survey } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
-import { log } from "../../proto/runtime/log.ts";
-import { isWithin, sessionDirectory, worktreePath } from "../../proto/runtime/paths.ts";
-import { Feedback } from "../feedback.ts";
-import { MIN_FILES_FOR_PROGRESS } from "../limits.ts";
+import type { Comparison, SessionRef, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
+import { log } from "../../proto/rpc/log.ts";
+import { messageOf, Refusal, required } from "../../proto/sys/errors.ts";
+import { isWithin, sessionDirectory, worktreePath } from "../../proto/sys/paths.ts";
+import { MIN_FILES_FOR_PROGRESS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import { isSupported } from "./barrier/syscalls.ts";
 import { ChangeSet, hasLog } from "./change-set.ts";
@@ -17,7 +17,7 @@ import { decodePath, encodePath } from "./entry.ts";
 import { labelOf, ownerOf, sessionOf } from "./label.ts";
 import { LiveRecording } from "./record/live.ts";
 import { classify } from "./report/classify.ts";
-import { takeSurvey } from "./report/survey.ts";
+import { diffWorkspace } from "./report/survey.ts";
 import { forget, prune, share } from "./store/budget.ts";
 import { readMarkers, removeMarker } from "./store/markers.ts";
 import { Store } from "./store/store.ts";
@@ -80,7 +80,7 @@ export class Operations {
   /** Records what follows for the scope's stretch. With `scans`, it is for a command that has no barrier. */
   begin(scope: Scope, scans: boolean): void {
     if (!this.#live) this.#live = new LiveRecording(this.#workspace(scope), this.#progress);
-    else if (this.#live.scope.stretch !== scope.stretch) {
+    else if (this.#live.scope.segment !== scope.segment) {
       const next = this.#workspace(scope);
       for (const [path, mounted] of this.#live.workspace.tree.redirects) next.tree.redirects.set(path, mounted);
       this.#live.switchTo(next);
@@ -135,9 +135,9 @@ export class Operations {
     live?.close();
   }
 
-  async survey(scope: Scope, background: Background, goesOn: boolean): Promise<Survey> {
+  async workspaceDiff(scope: Scope, background: Background, goesOn: boolean): Promise<WorkspaceDiff> {
     this.#live?.settle(background);
-    return takeSurvey(this.#workspace(scope), goesOn);
+    return diffWorkspace(this.#workspace(scope), goesOn);
   }
 
   /** `background` is absent while an effect is under way, whose changes then count as far as they have come. */
@@ -185,7 +185,7 @@ export class Operations {
     }));
     const { failures, overtaken } = applySteps({ tree, store: workspace.store }, steps);
     const problems = [...failures, ...overtaken.map((path) => `${decodePath(path)} could not be put back`)];
-    if (problems.length > 0) throw new Feedback("NOT_RESTORED", problems.join("\n"));
+    if (problems.length > 0) throw new ToolFailure("NOT_RESTORED", problems.join("\n"));
   }
 
   /** For a worktree that has just been made. */

@@ -1,7 +1,7 @@
 // A Session's thread. It carries out the executor's requests in turn, and answers the barrier between them.
 import { parentPort, workerData } from "node:worker_threads";
-import { codeOf, messageOf, Refusal, required } from "../../proto/runtime/errors.ts";
-import { Feedback } from "../feedback.ts";
+import { codeOf, messageOf, Refusal, required } from "../../proto/sys/errors.ts";
+import { ToolFailure } from "../base/results.ts";
 import { Operations } from "./operations.ts";
 import type { Reply, Request } from "./thread.ts";
 
@@ -14,7 +14,7 @@ let toldAtMs = 0;
 /** Without a text, it only checks whether the request has been cancelled. */
 function progress(text?: string): void {
   if (current?.cancelled && Atomics.load(current.cancelled, 0))
-    throw new Feedback("CANCELLED", "[cancelled before it began]", { outcome: "cancelled" });
+    throw new ToolFailure("CANCELLED", "[cancelled before it began]", { outcome: "cancelled" });
   if (!current || !text || Date.now() - toldAtMs < PROGRESS_EVERY_MS) return;
   toldAtMs = Date.now();
   port.postMessage({ id: current.id, progress: text } satisfies Reply);
@@ -30,7 +30,7 @@ async function answer(request: Request): Promise<void> {
     const value: unknown = await Reflect.apply(operations[name], operations, args);
     port.postMessage({ id, value } satisfies Reply);
   } catch (error) {
-    const result = error instanceof Feedback ? error.result : undefined;
+    const result = error instanceof ToolFailure ? error.result : undefined;
     const failure = { message: messageOf(error), code: codeOf(error), isRefusal: error instanceof Refusal, result };
     port.postMessage({ id, failure } satisfies Reply);
   }

@@ -1,9 +1,9 @@
 // The executor's side of a Session's thread.
 import { Worker } from "node:worker_threads";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
-import { log } from "../../proto/runtime/log.ts";
-import { Feedback } from "../feedback.ts";
+import { log } from "../../proto/rpc/log.ts";
+import { messageOf, Refusal } from "../../proto/sys/errors.ts";
+import { ToolFailure } from "../base/results.ts";
 import { Spawner } from "./barrier/spawner.ts";
 import type { Operations } from "./operations.ts";
 
@@ -118,7 +118,7 @@ async function trimHeap(): Promise<void> {
 
 function errorOf({ message, code, isRefusal, result }: NonNullable<Reply["failure"]>): Error {
   if (result)
-    return new Feedback(result.code, result.output, {
+    return new ToolFailure(result.code, result.output, {
       outcome: result.outcome === "cancelled" ? "cancelled" : undefined,
     });
   return isRefusal ? new Refusal(message) : Object.assign(new Error(message), { code });

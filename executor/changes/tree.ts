@@ -9,7 +9,7 @@ import {
   readlinkSync,
   type Stats,
 } from "node:fs";
-import { codeOf } from "../../proto/runtime/errors.ts";
+import { codeOf } from "../../proto/sys/errors.ts";
 import { ancestorsOf, childOf, type Entry, encodePath, parentOf } from "./entry.ts";
 
 const MISSING = ["ENOTDIR", "ENAMETOOLONG", "ELOOP"];

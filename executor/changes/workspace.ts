@@ -1,10 +1,10 @@
 // One Run's workspace, as recording and undoing work with it.
 import { join, relative } from "node:path";
+import { DEFAULT_UNDO_BUDGET_BYTES } from "../../proto/domain/undo-budget.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { DEFAULT_UNDO_BUDGET_BYTES } from "../../proto/runtime/undo.ts";
-import { GitReader } from "../workspace/git.ts";
-import { located, locator, projectRepository, type Repository } from "../workspace/repository.ts";
-import { guardOf } from "../workspace/sensitive.ts";
+import { GitReader } from "../files/git.ts";
+import { located, locator, projectRepository, type Repository } from "../files/repository.ts";
+import { guardOf } from "../files/sensitive.ts";
 import { decodePath, encodePath } from "./entry.ts";
 import type { GitDirectories } from "./git-files.ts";
 import type { Store } from "./store/store.ts";

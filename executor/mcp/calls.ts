@@ -1,14 +1,14 @@
 // One call to something that is bound, and what its end means.
 import type { Client, ContentBlock } from "@modelcontextprotocol/client";
+import { failureResult } from "../../proto/domain/results.ts";
 import type { ServerRef } from "../../proto/gen/qi/v1/extensions.ts";
 import type { McpItem } from "../../proto/gen/qi/v1/mcp.ts";
 import type { Image, Result } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { unmet } from "../../proto/runtime/results.ts";
-import { Feedback } from "../feedback.ts";
-import { MCP_CALL_MS } from "../limits.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { MCP_CALL_MS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import { prepareImage } from "../media/images.ts";
-import { Capture } from "../output.ts";
+import { Capture } from "../process/output.ts";
 import { type Context, completed } from "../tools/tool.ts";
 import type { Connection } from "./connection.ts";
 import { inOrder, listItems } from "./items.ts";
@@ -35,8 +35,8 @@ export async function callServer(
   const { servers, scope, sandbox, signal } = context;
   const unsent = (why: string): Result =>
     signal.aborted
-      ? unmet("cancelled", "CANCELLED", "[cancelled before it was sent]")
-      : unmet("failed", "MCP_UNAVAILABLE", why);
+      ? failureResult("cancelled", "CANCELLED", "[cancelled before it was sent]")
+      : failureResult("failed", "MCP_UNAVAILABLE", why);
   let connection: Connection;
   try {
     connection = await servers.connect(server, scope, sandbox, effect, signal);
@@ -50,16 +50,16 @@ export async function callServer(
     const timeout = servers.records.get(server.id).declaration?.timeoutMs || MCP_CALL_MS;
     return await resultOf(await request(connection.client, item, args, { signal, timeout }), server, context);
   } catch (error) {
-    if (error instanceof Feedback) throw error;
+    if (error instanceof ToolFailure) throw error;
     if (error instanceof sdk().ProtocolError)
-      return unmet("failed", "MCP_ERROR", servers.masked(server.id, error.message));
+      return failureResult("failed", "MCP_ERROR", servers.masked(server.id, error.message));
     const why = await servers.explain(server.id, connection, error);
     if (!sent || needsLogin(error)) return unsent(why);
     // A stdio server is known to have stopped, as a cancelled command is.
     if (signal.aborted && !(effect && connection.http))
-      return unmet("cancelled", "CANCELLED", "[cancelled; it may have partly run]");
-    if (!effect) return unmet("failed", "MCP_UNAVAILABLE", why);
-    return unmet(
+      return failureResult("cancelled", "CANCELLED", "[cancelled; it may have partly run]");
+    if (!effect) return failureResult("failed", "MCP_UNAVAILABLE", why);
+    return failureResult(
       "indeterminate",
       "MCP_CONNECTION_LOST",
       `The call was sent, and no answer came. It may have run in part, in full or not at all.\nDo not repeat it unless the user says so.\n${why}`,
@@ -81,7 +81,7 @@ export async function checkUnchanged(
   const others = servers.records.get(id).items.filter(({ kind }) => kind !== item.kind);
   servers.records.update(id, { items: inOrder([...others, ...servers.masked(id, now)]), listedAtMs: Date.now() });
   const why = `${item.name} has changed since it was bound, so it is blocked. The user can look at it with: qi mcp bind ${name}`;
-  throw new Feedback("MCP_CHANGED", why, { outcome: "denied" });
+  throw new ToolFailure("MCP_CHANGED", why, { outcome: "denied" });
 }
 
 export async function request(
@@ -134,5 +134,5 @@ async function resultOf({ content, failed }: Answer, { id }: ServerRef, context:
     capture.add(Buffer.from(`${text}\n`));
   }
   const { output, artifact, masked } = await capture.finish(context);
-  return { ...(failed ? unmet("failed", "MCP_ERROR", output) : completed(output)), artifact, images, masked };
+  return { ...(failed ? failureResult("failed", "MCP_ERROR", output) : completed(output)), artifact, images, masked };
 }

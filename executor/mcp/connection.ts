@@ -11,10 +11,10 @@ import type {
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
 import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { VERSION } from "../../proto/runtime/build.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { quote } from "../../proto/runtime/shell.ts";
-import { MAX_MCP_ITEMS, MAX_PIPED_LINE_BYTES, MCP_START_MS } from "../limits.ts";
+import { VERSION } from "../../proto/sys/build.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { MAX_MCP_ITEMS, MAX_PIPED_LINE_BYTES, MCP_START_MS } from "../base/limits.ts";
 import { type Piped, startPiped } from "../sandbox/piped.ts";
 import type { Apart, Sandboxes } from "../sandbox/sandboxes.ts";
 import { sdk } from "./library.ts";

@@ -1,9 +1,9 @@
 // What a server offers: listing it, fingerprinting it, and searching what is bound.
 import type { Client } from "@modelcontextprotocol/client";
 import type { McpItem, McpItemKind } from "../../proto/gen/qi/v1/mcp.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
-import { MAX_MCP_ITEMS, MCP_CALL_MS } from "../limits.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { MAX_MCP_ITEMS, MCP_CALL_MS } from "../base/limits.ts";
 import { sdk } from "./library.ts";
 
 const KINDS: readonly McpItemKind[] = ["tool", "prompt", "resource", "template"];

@@ -7,8 +7,8 @@ import type {
 } from "../../proto/gen/qi/v1/executor.ts";
 import type { McpBinding, McpBindRequest, McpCatalog } from "../../proto/gen/qi/v1/mcp.ts";
 import { type Empty, type Result, Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal, required } from "../../proto/runtime/errors.ts";
-import { MCP_CALL_MS } from "../limits.ts";
+import { Refusal, required } from "../../proto/sys/errors.ts";
+import { MCP_CALL_MS } from "../base/limits.ts";
 import { completed } from "../tools/tool.ts";
 import { checkUnchanged, request, textOf } from "./calls.ts";
 import { Connection } from "./connection.ts";
@@ -53,7 +53,7 @@ async function* discover(servers: Servers, request: DiscoverRequest, signal: Abo
         if (!/^https?:$/.test(login.url.protocol)) throw new Refusal("Its login page is not a web address.");
         const answer = login.answer();
         answer.catch(() => {});
-        yield { news: { $case: "loginUrl", value: login.url.href } };
+        yield { update: { $case: "loginUrl", value: login.url.href } };
         [login.url, logins] = [undefined, logins + 1];
         const transport = new (sdk().StreamableHTTPClientTransport)(new URL(declaration.url), {
           authProvider: provider,
@@ -65,7 +65,7 @@ async function* discover(servers: Servers, request: DiscoverRequest, signal: Abo
         const items = servers.masked(id, await listItems(connection.client, signal));
         await connection.close();
         return yield {
-          news: { $case: "catalog", value: catalogOf(records.update(id, { items, listedAtMs: Date.now() })) },
+          update: { $case: "catalog", value: catalogOf(records.update(id, { items, listedAtMs: Date.now() })) },
         };
       } catch (error) {
         if (!login?.url || logins >= MAX_LOGINS) throw error;

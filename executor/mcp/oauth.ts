@@ -10,8 +10,8 @@ import type {
   StoredOAuthTokens,
 } from "@modelcontextprotocol/client";
 import { type McpDeclaration, McpDeclarationOAuth } from "../../proto/gen/qi/v1/mcp.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { MCP_LOGIN_MS } from "../limits.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { MCP_LOGIN_MS } from "../base/limits.ts";
 import { sdk } from "./library.ts";
 import type { Records } from "./records.ts";
 

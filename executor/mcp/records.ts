@@ -1,13 +1,13 @@
 // What is kept of each server, sealed: its declaration, secrets, tokens, last listing and bindings.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { mapTexts, substitute, WORKSPACE_VARIABLES } from "../../proto/domain/mcp-variables.ts";
 import { type McpCatalog, McpDeclaration, McpRecord } from "../../proto/gen/qi/v1/mcp.ts";
-import { writeDurably } from "../../proto/runtime/disk.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { statePath } from "../../proto/runtime/paths.ts";
-import { removeTree } from "../../proto/runtime/remove.ts";
-import { seal, unseal } from "../../proto/runtime/seal.ts";
-import { mapTexts, substitute, WORKSPACE_VARIABLES } from "../../proto/runtime/variables.ts";
+import { writeDurably } from "../../proto/sys/disk.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { statePath } from "../../proto/sys/paths.ts";
+import { removeTree } from "../../proto/sys/remove.ts";
+import { seal, unseal } from "../../proto/sys/seal.ts";
 
 export class Records {
   readonly #root: string;

@@ -1,16 +1,16 @@
 // The MCP servers in use. A Session has at most one connection to each, which ends with its Run.
 import type { OAuthClientProvider } from "@modelcontextprotocol/client";
+import { mapTexts, mayBeSecret } from "../../proto/domain/mcp-variables.ts";
+import { maskOf } from "../../proto/domain/secrets.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { ServerRef } from "../../proto/gen/qi/v1/extensions.ts";
 import type { McpItem } from "../../proto/gen/qi/v1/mcp.ts";
 import type { LeaseCapability, Sandbox, SessionRef } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
-import { maskOf } from "../../proto/runtime/secrets.ts";
-import { mapTexts, mayBeSecret } from "../../proto/runtime/variables.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { Turns } from "../base/queues.ts";
 import { knownAs } from "../sandbox/port.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
-import { Turns } from "../turns.ts";
 import { Connection } from "./connection.ts";
 import { sdk } from "./library.ts";
 import { providerOf, savedOf } from "./oauth.ts";

@@ -1,9 +1,10 @@
 // What --attach gives a Run beside its prompt.
+
+import { maskText } from "../../proto/domain/secrets.ts";
 import type { Attached, AttachRequest } from "../../proto/gen/qi/v1/executor.ts";
-import { messageOf, Refusal } from "../../proto/runtime/errors.ts";
-import { maskText } from "../../proto/runtime/secrets.ts";
-import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
-import { INLINE_ATTACHMENT_BYTES } from "../limits.ts";
+import { messageOf, Refusal } from "../../proto/sys/errors.ts";
+import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
+import { INLINE_ATTACHMENT_BYTES } from "../base/limits.ts";
 import { documentKind, documentText } from "./documents.ts";
 import { isImage, prepareImage } from "./images.ts";
 

@@ -2,9 +2,9 @@
 import { fork } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import pLimit from "p-limit";
-import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
-import { Feedback } from "../feedback.ts";
-import { DOCUMENT_TIMEOUT_MS, MAX_CONVERSIONS, MAX_DOCUMENT_BYTES } from "../limits.ts";
+import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
+import { DOCUMENT_TIMEOUT_MS, MAX_CONVERSIONS, MAX_DOCUMENT_BYTES } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import type { Answer, Converted, DocumentKind, Job } from "./convert/job.ts";
 
 /** Enough of a file's start to tell a document. */
@@ -33,7 +33,7 @@ export function isNotebook(name: string): boolean {
 
 export function checkDocumentSize(bytes: number): void {
   if (bytes > MAX_DOCUMENT_BYTES)
-    throw new Feedback("FILE_TOO_LARGE", `A document may have at most ${MAX_DOCUMENT_BYTES} bytes.`);
+    throw new ToolFailure("FILE_TOO_LARGE", `A document may have at most ${MAX_DOCUMENT_BYTES} bytes.`);
 }
 
 export async function convertDocument(
@@ -45,7 +45,7 @@ export async function convertDocument(
   checkDocumentSize(bytes.length);
   const job = { kind, bytes, ...rangeOf(pages || "1-") };
   const answer = await inTurn(() => inChild(job, signal));
-  if ("code" in answer) throw new Feedback(answer.code, answer.message);
+  if ("code" in answer) throw new ToolFailure(answer.code, answer.message);
   return answer;
 }
 
@@ -65,7 +65,7 @@ function rangeOf(pages: string): Pick<Job, "first" | "last"> {
   const [, from, dash, to] = /^\s*(\d+)\s*(?:([-–])\s*(\d*)\s*)?$/.exec(pages) ?? [];
   const [first, last] = [Number(from), Number(dash ? to || Infinity : from)];
   if (first >= 1 && last >= first) return { first, last };
-  throw new Feedback("INVALID_ARGUMENTS", 'pages is one number or one range, from 1: "3", "2-5" or "4-".');
+  throw new ToolFailure("INVALID_ARGUMENTS", 'pages is one number or one range, from 1: "3", "2-5" or "4-".');
 }
 
 function inChild(job: Job, signal: AbortSignal | undefined): Promise<Answer> {

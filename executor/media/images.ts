@@ -1,9 +1,9 @@
 // Images as a model can take them: upright, small enough, and with their transparency.
 import { Image } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { ARTIFACT_SCHEME, type Artifacts } from "../artifacts.ts";
-import { Feedback } from "../feedback.ts";
-import { IMAGE_BYTES, IMAGE_EDGE_PX, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS } from "../limits.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
+import { IMAGE_BYTES, IMAGE_EDGE_PX, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 
 export interface Region {
   x: number;
@@ -24,7 +24,7 @@ export function isImage(bytes: Buffer): boolean {
 
 export function checkImageSize(bytes: number): void {
   if (bytes > MAX_IMAGE_BYTES)
-    throw new Feedback("FILE_TOO_LARGE", `An image may have at most ${MAX_IMAGE_BYTES} bytes.`);
+    throw new ToolFailure("FILE_TOO_LARGE", `An image may have at most ${MAX_IMAGE_BYTES} bytes.`);
 }
 
 /** Stores the original and the prepared image, and says what the model is about to see. */
@@ -40,12 +40,12 @@ export async function prepareImage(
     const { format, hasAlpha, autoOrient: whole } = await sharp(bytes, { limitInputPixels: false }).metadata();
     const size = `${whole.width}×${whole.height}`;
     if (whole.width * whole.height > MAX_IMAGE_PIXELS)
-      throw new Feedback("FILE_TOO_LARGE", `The image is ${size}, and may have at most ${MAX_IMAGE_PIXELS} pixels.`);
+      throw new ToolFailure("FILE_TOO_LARGE", `The image is ${size}, and may have at most ${MAX_IMAGE_PIXELS} pixels.`);
     const part = { left: wanted?.x ?? 0, top: wanted?.y ?? 0, width: 0, height: 0 };
     part.width = Math.min(wanted?.width ?? whole.width, whole.width - part.left);
     part.height = Math.min(wanted?.height ?? whole.height, whole.height - part.top);
     if (part.width < 1 || part.height < 1)
-      throw new Feedback("INVALID_ARGUMENTS", `The region is outside the image, which is ${size}.`);
+      throw new ToolFailure("INVALID_ARGUMENTS", `The region is outside the image, which is ${size}.`);
     // Screenshots stay sharp as PNG if that fits. Fewer servers take WebP, so it is only for transparency.
     let kind: "png" | "jpeg" | "webp" = format === "jpeg" ? "jpeg" : "png";
     for (let edge = IMAGE_EDGE_PX; ; ) {
@@ -68,8 +68,8 @@ export async function prepareImage(
       else edge = Math.floor(edge * 0.75);
     }
   } catch (error) {
-    throw error instanceof Feedback
+    throw error instanceof ToolFailure
       ? error
-      : new Feedback("BAD_IMAGE", `The image cannot be decoded: ${messageOf(error)}`);
+      : new ToolFailure("BAD_IMAGE", `The image cannot be decoded: ${messageOf(error)}`);
   }
 }

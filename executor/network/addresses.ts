@@ -4,8 +4,8 @@ import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
 import ipaddr from "ipaddr.js";
-import { codeOf } from "../../proto/runtime/errors.ts";
-import { Feedback } from "../feedback.ts";
+import { codeOf } from "../../proto/sys/errors.ts";
+import { ToolFailure } from "../base/results.ts";
 
 export type Resolver = (host: string) => Promise<LookupAddress[]>;
 
@@ -35,13 +35,13 @@ export async function pin(url: URL, allowed: readonly Reach[], resolve: Resolver
   const addresses = isIP(host)
     ? [{ address: host, family: isIP(host) }]
     : await resolve(host).catch((error: unknown) => {
-        throw new Feedback("FETCH_FAILED", `${host} cannot be resolved (${codeOf(error)}).`);
+        throw new ToolFailure("FETCH_FAILED", `${host} cannot be resolved (${codeOf(error)}).`);
       });
   const [first] = addresses;
   const stray = addresses.find(({ address }) => !allowed.includes(reachOf(address)));
   if (stray || !first) {
     const where = stray?.address === host ? "is" : `is at ${stray?.address}, which is`;
-    throw new Feedback("PRIVATE_ADDRESS", `${host} ${where} not a public address.`, { outcome: "denied" });
+    throw new ToolFailure("PRIVATE_ADDRESS", `${host} ${where} not a public address.`, { outcome: "denied" });
   }
   return (_host, { all }, answer): void => (all ? answer(null, addresses) : answer(null, first.address, first.family));
 }

@@ -8,9 +8,9 @@ import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import type { ProtocolMapping } from "devtools-protocol/types/protocol-mapping.js";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { Feedback } from "../feedback.ts";
-import { MAX_RESOURCE_BYTES, RENDER_HEAP_BYTES } from "../limits.ts";
-import { findProgram } from "../programs.ts";
+import { MAX_RESOURCE_BYTES, RENDER_HEAP_BYTES } from "../base/limits.ts";
+import { findProgram } from "../base/programs.ts";
+import { ToolFailure } from "../base/results.ts";
 import { signalQuietly } from "../sandbox/process.ts";
 
 type Commands = ProtocolMapping.Commands;
@@ -58,7 +58,7 @@ export function findBrowser({ environment: { PATH, HOME = "" }, origin }: Scope)
     ...MAC_NAMES.flatMap((name) => findProgram(name, onMac(name), origin) ?? []),
   ];
   if (program) return program;
-  throw new Feedback(
+  throw new ToolFailure(
     "BROWSER_UNAVAILABLE",
     `render needs Chromium or Chrome, and none of ${NAMES.join(", ")} is on PATH. Fetch without render, or ask the user to install one.`,
   );
@@ -88,7 +88,9 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
     for (const pipe of this.#child.stdio) pipe?.on("error", () => {});
     this.#listen(this.#child.stdio[4] as Readable);
     this.#gone = new Promise((resolve) => this.#child.on("error", resolve).on("exit", resolve)).then(() =>
-      this.stop(new Feedback("BROWSER_UNAVAILABLE", `${program} ended early. Fetch without render.\n${errors}`.trim())),
+      this.stop(
+        new ToolFailure("BROWSER_UNAVAILABLE", `${program} ended early. Fetch without render.\n${errors}`.trim()),
+      ),
     );
     signal.addEventListener("abort", () => this.stop(signal.reason));
   }

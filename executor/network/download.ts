@@ -3,12 +3,12 @@ import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { rootCertificates } from "node:tls";
 import fetch, { isRedirect } from "node-fetch";
+import { hostEntry } from "../../proto/domain/path-patterns.ts";
 import type { Policy } from "../../proto/gen/qi/v1/types.ts";
-import { VERSION } from "../../proto/runtime/build.ts";
-import { hostEntry } from "../../proto/runtime/patterns.ts";
-import { quote } from "../../proto/runtime/shell.ts";
-import { Feedback } from "../feedback.ts";
-import { MAX_DOCUMENT_BYTES, MAX_IMAGE_BYTES, MAX_REDIRECTS } from "../limits.ts";
+import { VERSION } from "../../proto/sys/build.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { MAX_DOCUMENT_BYTES, MAX_IMAGE_BYTES, MAX_REDIRECTS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import { DOCUMENT_START_BYTES, documentKind } from "../media/documents.ts";
 import { isImage } from "../media/images.ts";
 import { pin, type Reach, type Resolver } from "./addresses.ts";
@@ -34,8 +34,8 @@ const HEADERS = { "user-agent": `qi/${VERSION}`, accept: "text/markdown, text/ht
 
 /** What a URL may resolve to. Throws if it may not be fetched at all. `from` redirected to it. */
 export function admit(url: URL, from: URL | undefined, { hosts, privateHosts }: Omit<Rules, "resolve">): Reach[] {
-  const refuse = (code: string, why: string, wanted: string[] = []): Feedback =>
-    new Feedback(code, `${from ? `It redirects to ${url.origin}, and ` : "Not fetched: "}${why}.`, {
+  const refuse = (code: string, why: string, wanted: string[] = []): ToolFailure =>
+    new ToolFailure(code, `${from ? `It redirects to ${url.origin}, and ` : "Not fetched: "}${why}.`, {
       outcome: "denied",
       wanted,
     });
@@ -84,7 +84,7 @@ export async function download(
       agent.destroy();
     }
   }
-  throw new Feedback("FETCH_FAILED", `It redirects more than ${MAX_REDIRECTS} times.`);
+  throw new ToolFailure("FETCH_FAILED", `It redirects more than ${MAX_REDIRECTS} times.`);
 }
 
 /** The limit is on the bytes after decompression. */

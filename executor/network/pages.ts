@@ -1,8 +1,8 @@
 // Downloads as a model should read them: a page as Markdown, and a site as a list of its pages.
 import { MIMEType } from "node:util";
-import { bounded } from "../../proto/runtime/bounded.ts";
-import { Feedback } from "../feedback.ts";
-import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../limits.ts";
+import { runWithTimeLimit } from "../../proto/sys/time-limit.ts";
+import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import type { Download } from "./download.ts";
 import { type HTMLElement, NodeHtmlMarkdown, parse, parseDocument, serialize, sniffEncoding } from "./html.ts";
 
@@ -68,7 +68,7 @@ export function isHtml({ contentType }: Download): boolean {
 function textOf({ contentType, bytes }: Download): string {
   const type = new MIMEType(contentType || "text/plain");
   if (!TEXTUAL.test(type.essence))
-    throw new Feedback("BINARY_FILE", `This is ${type.essence}, not text. To keep it, give save_to.`);
+    throw new ToolFailure("BINARY_FILE", `This is ${type.essence}, not text. To keep it, give save_to.`);
   const label = type.params.get("charset") ?? undefined;
   return new TextDecoder(sniffEncoding(bytes, { transportLayerEncodingLabel: label, defaultEncoding: "UTF-8" })).decode(
     bytes,
@@ -84,7 +84,7 @@ function links(root: HTMLElement, page: URL): [HTMLElement, URL][] {
 }
 
 function converted<T>(work: () => T): T {
-  const value = bounded(work, CONVERT_TIMEOUT_MS);
+  const value = runWithTimeLimit(work, CONVERT_TIMEOUT_MS);
   if (value !== undefined) return value;
-  throw new Feedback("FETCH_FAILED", "The page is too tangled to convert. To keep it as it is, give save_to.");
+  throw new ToolFailure("FETCH_FAILED", "The page is too tangled to convert. To keep it as it is, give save_to.");
 }

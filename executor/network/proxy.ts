@@ -4,10 +4,10 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import { connect, isIP, type LookupFunction } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { hostEntry } from "../../proto/runtime/patterns.ts";
-import { Feedback } from "../feedback.ts";
-import { MAX_PROXY_CONNECTIONS } from "../limits.ts";
+import { hostEntry } from "../../proto/domain/path-patterns.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { MAX_PROXY_CONNECTIONS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import { bareHost, pin, type Reach, type Resolver, systemResolver } from "./addresses.ts";
 
 export interface AllowListProxy {
@@ -42,7 +42,7 @@ export async function startProxy(
     const entry = hostEntry(hosts, url);
     if (entry) return { url, lookup: await pin(url, reachFor(entry, url), resolve) };
     if (refused.size < MAX_REMEMBERED) refused.add(url.host);
-    throw new Feedback("HOST_NOT_ALLOWED", `${url.host} is not on the allow-list.`, { outcome: "denied" });
+    throw new ToolFailure("HOST_NOT_ALLOWED", `${url.host} is not on the allow-list.`, { outcome: "denied" });
   };
   const connections = new Set<Duplex>();
   const server = createServer({ requestTimeout: 0 }, (incoming, response) => void forward(admit, incoming, response))
@@ -99,5 +99,5 @@ async function forward(admit: Admit, incoming: IncomingMessage, response: Server
 }
 
 function statusOf(error: unknown): number {
-  return error instanceof Feedback && error.result.outcome === "denied" ? 403 : 502;
+  return error instanceof ToolFailure && error.result.outcome === "denied" ? 403 : 502;
 }

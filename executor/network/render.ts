@@ -3,8 +3,8 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { Feedback } from "../feedback.ts";
-import { MAX_PAGE_BYTES, RENDER_QUIET_MS, RENDER_WAIT_MS } from "../limits.ts";
+import { MAX_PAGE_BYTES, RENDER_QUIET_MS, RENDER_WAIT_MS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import { Browser, CommandError, findBrowser } from "./browser.ts";
 import type { Download, Rules } from "./download.ts";
 import { Traffic } from "./traffic.ts";
@@ -45,7 +45,7 @@ export async function render(page: Download, rules: Rules, scope: Scope, signal:
     const snapshot = Snapshot.safeParse(await evaluate(SNAPSHOT)).data;
     const url = URL.parse(snapshot?.url ?? "");
     if (!snapshot || !url || !/^https?:$/.test(url.protocol))
-      throw traffic.lastRefusal ?? new Feedback("FETCH_FAILED", "The page did not render. Fetch without render.");
+      throw traffic.lastRefusal ?? new ToolFailure("FETCH_FAILED", "The page did not render. Fetch without render.");
     const html = Buffer.from(snapshot.html);
     const [bytes, cut] = [html.subarray(0, MAX_PAGE_BYTES), html.length > MAX_PAGE_BYTES];
     return {

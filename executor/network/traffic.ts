@@ -1,8 +1,8 @@
 // Answers a rendered page's requests, by the rules of any other download.
 import type { Protocol } from "devtools-protocol";
 import pLimit from "p-limit";
-import { resultOf } from "../feedback.ts";
-import { MAX_RENDER_BYTES, MAX_RENDER_REQUESTS, MAX_RESOURCE_BYTES, RENDER_REQUESTS_AT_ONCE } from "../limits.ts";
+import { MAX_RENDER_BYTES, MAX_RENDER_REQUESTS, MAX_RESOURCE_BYTES, RENDER_REQUESTS_AT_ONCE } from "../base/limits.ts";
+import { resultOf } from "../base/results.ts";
 import { admit, type Download, download, type Rules } from "./download.ts";
 
 type Response = Omit<Protocol.Fetch.FulfillRequestRequest, "requestId">;

@@ -5,19 +5,19 @@ import { join, relative } from "node:path";
 import type { Writable } from "node:stream";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy, type Sandbox, type SandboxKind, type SessionRef } from "../../proto/gen/qi/v1/types.ts";
-import { isDeployed } from "../../proto/runtime/deployment.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { sessionDirectory, socketDirectory } from "../../proto/runtime/paths.ts";
-import { removeTree } from "../../proto/runtime/remove.ts";
-import { quote } from "../../proto/runtime/shell.ts";
+import { isDeployed } from "../../proto/rpc/deployment.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { sessionDirectory, socketDirectory } from "../../proto/sys/paths.ts";
+import { removeTree } from "../../proto/sys/remove.ts";
+import { quote } from "../../proto/sys/shell.ts";
 import { type AllowListProxy, startProxy } from "../network/proxy.ts";
-import { encloseInDocker } from "./docker.ts";
-import { encloseOnHost } from "./host.ts";
+import { encloseLocally } from "./backends/bubblewrap.ts";
+import { encloseInDocker } from "./backends/docker.ts";
+import { encloseOnHost } from "./backends/host.ts";
+import { encloseInSeatbelt } from "./backends/seatbelt.ts";
 import type { Layout } from "./layout.ts";
-import { encloseLocally } from "./local.ts";
 import { type Blueprint, type Enclose, knownAs, WITHOUT_SANDBOX } from "./port.ts";
 import { type Command, type Ending, Runner } from "./runner.ts";
-import { encloseInSeatbelt } from "./seatbelt.ts";
 import { watching } from "./watch.ts";
 
 /** How a command ended, and what stood in its way. */

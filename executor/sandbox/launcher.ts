@@ -2,11 +2,11 @@
 import { join, relative } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../../proto/runtime/paths.ts";
-import { removeTree } from "../../proto/runtime/remove.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { removeTree } from "../../proto/sys/remove.ts";
 import type { Attachment, Changes, Purpose } from "../changes/changes.ts";
-import { makeScratchDirectory } from "../workspace/scratch-directory.ts";
-import { homeVariables } from "./docker.ts";
+import { makeScratchDirectory } from "../files/scratch-directory.ts";
+import { homeVariables } from "./backends/docker.ts";
 import { Instance, type Places } from "./instance.ts";
 import { Layers, type ViewMounts, withoutLayer } from "./layer/layers.ts";
 import type { MountNamespace } from "./layer/namespace.ts";

@@ -5,13 +5,12 @@ import { basename, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { isWithin, privateDirectories } from "../../proto/runtime/paths.ts";
-import { MAX_PROTECTED_PATHS } from "../limits.ts";
-import { listHistory } from "../secrets/history.ts";
-import { type Finding, finderOf } from "../workspace/finder.ts";
-import { GitReader } from "../workspace/git.ts";
-import { ancestors, look, moved, resolved } from "../workspace/places.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { isWithin, privateDirectories } from "../../proto/sys/paths.ts";
+import { MAX_PROTECTED_PATHS } from "../base/limits.ts";
+import { type Finding, finderOf } from "../files/finder.ts";
+import { GitReader } from "../files/git.ts";
+import { ancestors, look, moved, resolved } from "../files/places.ts";
 import {
   gitDirectories,
   located,
@@ -20,9 +19,10 @@ import {
   type Repository,
   repositoryOf,
   worktreesElsewhere,
-} from "../workspace/repository.ts";
-import { type Guard, guardOf } from "../workspace/sensitive.ts";
-import { type Cover, Covers, hostSockets, strippedCovers } from "./covers.ts";
+} from "../files/repository.ts";
+import { type Guard, guardOf } from "../files/sensitive.ts";
+import { listHistory } from "../secrets/history.ts";
+import { type Cover, Covers, hostSockets, strippedCovers } from "./masks.ts";
 import { checkUndecodable } from "./undecodable.ts";
 import { crosses, followLinks } from "./view/links.ts";
 import { type Audience, View } from "./view/view.ts";
@@ -72,7 +72,7 @@ const GIT_CONTROLS = ["config", "config.worktree", "hooks", "commondir", "gitdir
 const FORESEEN_MS = 20;
 
 /** The layouts for one stretch of a Run. */
-export class Surveyor {
+export class LayoutBuilder {
   readonly covers: Covers;
   readonly #home: string;
   readonly #scope: Scope;
@@ -102,7 +102,7 @@ export class Surveyor {
     this.#foreseen = undefined;
     this.#last = terms;
     const early = await foreseen?.layout;
-    return (fits && early) || this.#survey(terms);
+    return (fits && early) || this.#workspaceDiff(terms);
   }
 
   /** Starts on another layout like the last. One that fails, or has to wait, is worked out again. */
@@ -112,11 +112,11 @@ export class Surveyor {
     const earlier = this.#foreseen?.layout ?? Promise.resolve();
     this.#foreseen = {
       atMs: performance.now(),
-      layout: earlier.then(() => this.#survey(terms)).catch(() => undefined),
+      layout: earlier.then(() => this.#workspaceDiff(terms)).catch(() => undefined),
     };
   }
 
-  async #survey({ writable, local, history }: LayoutTerms): Promise<Layout> {
+  async #workspaceDiff({ writable, local, history }: LayoutTerms): Promise<Layout> {
     const { origin, workspace } = this.#scope;
     const repository = projectRepository(this.#home, this.#scope);
     const at = locator(this.#scope, repository);

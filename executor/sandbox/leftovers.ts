@@ -1,10 +1,10 @@
 // Clears away the commands, containers and scratch directories of an executor that died.
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { statePath } from "../../proto/runtime/paths.ts";
-import { removeTree } from "../../proto/runtime/remove.ts";
-import { reapContainers } from "./engine.ts";
-import { awaitGroupEnd } from "./host.ts";
+import { statePath } from "../../proto/sys/paths.ts";
+import { removeTree } from "../../proto/sys/remove.ts";
+import { reapContainers } from "./backends/docker-engine.ts";
+import { awaitGroupEnd } from "./backends/host.ts";
 import { finishWatch } from "./watch.ts";
 
 /** Resolves once the dead executor's commands can no longer change a workspace. */

@@ -4,8 +4,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { isDeployed } from "../../proto/runtime/deployment.ts";
-import { socketDirectory } from "../../proto/runtime/paths.ts";
+import { isDeployed } from "../../proto/rpc/deployment.ts";
+import { socketDirectory } from "../../proto/sys/paths.ts";
 import { Forwarder } from "./forwarder.ts";
 import type { Instance } from "./instance.ts";
 

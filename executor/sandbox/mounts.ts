@@ -2,10 +2,10 @@
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
-import { isWithin } from "../../proto/runtime/paths.ts";
-import { ancestors, isShut, look, moved } from "../workspace/places.ts";
-import { materialize } from "./covers.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { ancestors, isShut, look, moved } from "../files/places.ts";
 import { byDepth, type Layout, type Mount, treeOf } from "./layout.ts";
+import { materialize } from "./masks.ts";
 import { type Blueprint, CACHE, PROGRAMS, SKILLS } from "./port.ts";
 import { type Link, linkTarget } from "./view/links.ts";
 

@@ -3,12 +3,12 @@
 import { chmodSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { isWithin } from "../../proto/runtime/paths.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { Turns } from "../base/queues.ts";
 import type { Changes } from "../changes/changes.ts";
 import { type SharedDirectory, sharedIn } from "../changes/worktree/shared.ts";
-import { Turns } from "../turns.ts";
-import { entriesOf, look } from "../workspace/places.ts";
-import { copyWorkspace } from "../workspace/scratch.ts";
+import { entriesOf, look } from "../files/places.ts";
+import { copyWorkspace } from "../files/scratch.ts";
 import type { MountNamespace } from "./layer/namespace.ts";
 import { type Layout, type Mount, onCopy, treeOf } from "./layout.ts";
 

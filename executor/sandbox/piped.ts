@@ -6,10 +6,10 @@ import { Socket } from "node:net";
 import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { quote } from "../../proto/runtime/shell.ts";
-import { FOREVER_MS } from "../limits.ts";
-import { printable } from "../output.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { FOREVER_MS } from "../base/limits.ts";
+import { printable } from "../process/output.ts";
 import type { Apart } from "./sandboxes.ts";
 
 /** For what it wrote just before its end. */

@@ -2,10 +2,10 @@
 import { type SpawnOptions, spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import type { Readable } from "node:stream";
-import { required } from "../../proto/runtime/errors.ts";
+import { required } from "../../proto/sys/errors.ts";
 import type { Spawned, Stdio } from "../changes/barrier/spawner.ts";
-import { type Outlet, openOutlet, terminalMasters } from "./outlet.ts";
 import type { Blueprint, Shell } from "./port.ts";
+import { type Outlet, openOutlet, terminalMasters } from "./stdio.ts";
 
 export interface ChildShell extends Shell {
   pid: number | undefined;

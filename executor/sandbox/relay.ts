@@ -4,7 +4,7 @@
 import { realpathSync } from "node:fs";
 import { basename } from "node:path";
 import { execa } from "execa";
-import { quote } from "../../proto/runtime/shell.ts";
+import { quote } from "../../proto/sys/shell.ts";
 import type { Mount } from "./layout.ts";
 import type { Blueprint } from "./port.ts";
 

@@ -2,8 +2,8 @@
 // several times what a small command does, and a Session's commands should share a loopback.
 import { randomBytes } from "node:crypto";
 import type { Readable } from "node:stream";
-import { quote } from "../../proto/runtime/shell.ts";
-import { KILL_CONFIRM_MS, STOP_GRACE_MS } from "../limits.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { KILL_CONFIRM_MS, STOP_GRACE_MS } from "../base/limits.ts";
 import type { Enclosure } from "./port.ts";
 
 export interface Command {

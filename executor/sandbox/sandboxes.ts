@@ -1,26 +1,26 @@
 import { join } from "node:path";
 import type { Writable } from "node:stream";
+import { policyDigest } from "../../proto/domain/digests.ts";
 import type { Scope, ViewReport } from "../../proto/gen/qi/v1/executor.ts";
 import { Sandbox, type SessionRef } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal, required } from "../../proto/runtime/errors.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
-import { projectDirectory, sessionTmp } from "../../proto/runtime/paths.ts";
-import { removeTree } from "../../proto/runtime/remove.ts";
-import { policyDigest } from "../../proto/runtime/signed.ts";
+import { Refusal, required } from "../../proto/sys/errors.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { projectDirectory, sessionTmp } from "../../proto/sys/paths.ts";
+import { removeTree } from "../../proto/sys/remove.ts";
+import { findProgram } from "../base/programs.ts";
+import { ToolFailure } from "../base/results.ts";
 import type { Changes } from "../changes/changes.ts";
-import { Feedback } from "../feedback.ts";
-import { findProgram } from "../programs.ts";
-import { look } from "../workspace/places.ts";
+import { look } from "../files/places.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Instance, Outcome } from "./instance.ts";
 import { type Launch, Launcher } from "./launcher.ts";
-import { type Layout, type LayoutTerms, OPEN, Surveyor } from "./layout.ts";
+import { type Layout, LayoutBuilder, type LayoutTerms, OPEN } from "./layout.ts";
 import { Loopbacks, type Share } from "./loopbacks.ts";
+import { MountMonitor } from "./mount-monitor.ts";
 import { knownAs } from "./port.ts";
 import type { Command } from "./runner.ts";
 import { reportView } from "./view/report.ts";
 import type { Audience } from "./view/view.ts";
-import { Walls } from "./walls.ts";
 
 /**
  * Where a command runs. `session` is the Session's long-lived sandbox. `check` is a new one with the same view, and
@@ -40,14 +40,14 @@ export interface ApartTerms {
 interface Kept {
   /** The stretch and the policy that it is for. */
   purpose: string;
-  surveyor: Surveyor;
+  surveyor: LayoutBuilder;
   idle?: { instance: Instance; made: string; holder?: Instance };
 }
 
 /** A sandbox with a terminal, for one task. */
 export interface TaskSandbox {
   keyboard: Writable;
-  walls: Walls;
+  walls: MountMonitor;
   /** Absent where its ports are not forwarded. */
   forwarder?: Forwarder;
   run(command: Command): Promise<Outcome>;
@@ -112,7 +112,7 @@ export class Sandboxes {
       );
       const { holder, forwarder, leave } = share ?? {};
       return await withLayout(termsOf(sandbox.kind, sandbox.writable), surveyor, async (layout) => {
-        const walls = new Walls(layout, surveyor, sandbox.kind);
+        const walls = new MountMonitor(layout, surveyor, sandbox.kind);
         const instance = await this.#startInSession(scope, sandbox, {
           layout,
           holder,
@@ -137,7 +137,7 @@ export class Sandboxes {
   async openApart(scope: Scope, sandbox: Sandbox, { audience, store }: ApartTerms): Promise<Apart> {
     try {
       await this.#cleared;
-      const surveyor = new Surveyor(this.#home, scope, audience);
+      const surveyor = new LayoutBuilder(this.#home, scope, audience);
       const terms = termsOf(sandbox.kind, sandbox.writable);
       return await withLayout(terms, surveyor, async (layout) => {
         const storage = store === "project" ? this.#projectStore(scope) : { store };
@@ -157,7 +157,7 @@ export class Sandboxes {
   /** What the local sandbox would show. Its overlays are tried on a throwaway layer. */
   async describeView(scope: Scope): Promise<ViewReport> {
     await this.#cleared;
-    const layout = await new Surveyor(this.#home, scope).layout({ writable: false, local: true });
+    const layout = await new LayoutBuilder(this.#home, scope).layout({ writable: false, local: true });
     const own = this.#launcher.makeDirectory();
     const storage = { layer: join(own, "layer"), cache: join(own, "cache"), own, onCopy: false };
     const viewMounts = await this.#launcher.layers.use(required(layout.view, "the view"), storage, scope);
@@ -167,7 +167,7 @@ export class Sandboxes {
   }
 
   /** What lays out the sandboxes of the scope's stretch. */
-  surveyor(scope: Scope): Surveyor {
+  surveyor(scope: Scope): LayoutBuilder {
     return this.#keep(scope).surveyor;
   }
 
@@ -189,7 +189,7 @@ export class Sandboxes {
 
   /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. Runs `command` in one that does. */
   async probe(scope: Scope, kind: Sandbox["kind"], command?: Command): Promise<void> {
-    await withLayout(termsOf(kind, false), new Surveyor(this.#home, scope), async (layout) => {
+    await withLayout(termsOf(kind, false), new LayoutBuilder(this.#home, scope), async (layout) => {
       const { instance } = await this.#launcher.start(scope, Sandbox.create({ kind }), { layout });
       await Promise.resolve(command && instance.run(command, OPEN)).finally(() => instance.close());
     });
@@ -210,9 +210,9 @@ export class Sandboxes {
   #keep(scope: Scope): Kept {
     const session = required(scope.session, "session");
     const known = this.#kept.get(session.id);
-    const purpose = `${scope.stretch} ${policyDigest(scope.policy)}`;
+    const purpose = `${scope.segment} ${policyDigest(scope.policy)}`;
     if (known?.purpose === purpose) return known;
-    const kept = { purpose, surveyor: new Surveyor(this.#home, scope) };
+    const kept = { purpose, surveyor: new LayoutBuilder(this.#home, scope) };
     this.#kept.set(session.id, kept);
     void known?.idle?.instance.close();
     return kept;
@@ -273,13 +273,13 @@ function termsOf(kind: Sandbox["kind"], writable: boolean, history = false): Lay
 }
 
 function asFeedback(error: unknown): unknown {
-  return error instanceof Refusal ? new Feedback("SANDBOX_UNAVAILABLE", error.message) : error;
+  return error instanceof Refusal ? new ToolFailure("SANDBOX_UNAVAILABLE", error.message) : error;
 }
 
 /** A sandbox does not start if something that it was to cover has just gone, so then it is laid out again. */
 async function withLayout<T>(
   terms: LayoutTerms | undefined,
-  surveyor: Surveyor,
+  surveyor: LayoutBuilder,
   use: (layout: Layout) => Promise<T>,
 ): Promise<T> {
   if (!terms) return use(OPEN);

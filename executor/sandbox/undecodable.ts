@@ -2,11 +2,11 @@
 // whose path is in another encoding, cannot be, and no command may run beside it.
 import { isUtf8 } from "node:buffer";
 import { join } from "node:path";
-import { Refusal } from "../../proto/runtime/errors.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
 import { decodePath } from "../changes/entry.ts";
 import { dependencyDirectoryOf } from "../changes/generated.ts";
 import { Tree } from "../changes/tree.ts";
-import type { Guard } from "../workspace/sensitive.ts";
+import type { Guard } from "../files/sensitive.ts";
 
 /** Throws a Refusal if such a file is at or below one of the directory's names that are not UTF-8. */
 export function checkUndecodable(directory: string, { withheld, unreadable }: Guard): void {

@@ -14,11 +14,11 @@ import {
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { execa } from "execa";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { log } from "../../proto/runtime/log.ts";
-import { removeTree } from "../../proto/runtime/remove.ts";
-import { Feedback } from "../feedback.ts";
-import { ancestors, look } from "../workspace/places.ts";
+import { log } from "../../proto/rpc/log.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { removeTree } from "../../proto/sys/remove.ts";
+import { ToolFailure } from "../base/results.ts";
+import { ancestors, look } from "../files/places.ts";
 
 export interface Watched {
   source: string;
@@ -84,7 +84,7 @@ async function revert(watched: readonly Watched[], aside: string): Promise<Rever
     unlock(dirname(source), WRITE);
     if (kept) await execa("mv", [source, join(aside, kept)]).catch(() => removeTree(source));
     if (look(source))
-      throw new Feedback(
+      throw new ToolFailure(
         "PROTECTED_PATH_CHANGED",
         `The command made ${source}, and Qi cannot remove it. Tell the user to.`,
       );

@@ -1,6 +1,6 @@
 // Files that git has kept: in commits, in stashes and in the index. A cover on the working file hides none of these.
-import { MAX_HISTORY_COMMITS, MAX_SECRET_FILE_BYTES } from "../limits.ts";
-import type { GitReader } from "../workspace/git.ts";
+import { MAX_HISTORY_COMMITS, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
+import type { GitReader } from "../files/git.ts";
 
 export interface Stored {
   id: string;

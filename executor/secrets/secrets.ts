@@ -2,15 +2,15 @@
 // variable has it, or if it has a vendor's shape. It is masked unless the project's source or a revealed file has it.
 // The kernel then puts back those that the user or the model wrote.
 import { createHash } from "node:crypto";
+import { findSecrets, fingerprintOf, maskAll, maskOf, maskText } from "../../proto/domain/secrets.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Fingerprint, PreparedCall, Result, SessionRef } from "../../proto/gen/qi/v1/types.ts";
-import { required } from "../../proto/runtime/errors.ts";
-import { statePath } from "../../proto/runtime/paths.ts";
-import { sealingKey } from "../../proto/runtime/seal.ts";
-import { findSecrets, fingerprintOf, maskAll, maskOf, maskText } from "../../proto/runtime/secrets.ts";
-import { startsPrograms } from "../programs.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { statePath } from "../../proto/sys/paths.ts";
+import { sealingKey } from "../../proto/sys/seal.ts";
+import { startsPrograms } from "../base/programs.ts";
+import { look } from "../files/places.ts";
 import { pathDependenciesOf } from "../sandbox/view/dependencies.ts";
-import { look } from "../workspace/places.ts";
 import { vendorTokensIn } from "./shapes.ts";
 import { Sources } from "./sources.ts";
 import { TrackedFiles } from "./tracked.ts";
@@ -21,7 +21,7 @@ const PATCH = /^diff --git /m;
 
 /** What is kept from one of a Run's calls to the next. */
 interface RunSecrets {
-  stretch: string;
+  segment: string;
   pathDependencies: string[];
   sources: Sources;
   tracked: TrackedFiles;
@@ -42,7 +42,7 @@ export class Secrets {
   async forCall(scope: Scope, call: Pick<PreparedCall, "tool" | "resources">): Promise<CallSecrets> {
     const { id } = required(scope.session, "session");
     const known = this.#runs.get(id);
-    const run = known?.stretch === scope.stretch ? known : this.#begin(scope);
+    const run = known?.segment === scope.segment ? known : this.#begin(scope);
     this.#runs.set(id, run);
     const secrets = new CallSecrets(scope, call, run, this.#saltOfHome());
     await secrets.collectBefore();
@@ -62,7 +62,7 @@ export class Secrets {
   #begin(scope: Scope): RunSecrets {
     const tracked = new TrackedFiles(this.#home, scope);
     const pathDependencies = pathDependenciesOf(this.#home, scope);
-    return { stretch: scope.stretch, pathDependencies, sources: new Sources(this.#home), tracked, fingerprints: [] };
+    return { segment: scope.segment, pathDependencies, sources: new Sources(this.#home), tracked, fingerprints: [] };
   }
 
   /** It is the same for every executor, so that a secret keeps its mask. */

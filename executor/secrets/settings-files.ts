@@ -1,7 +1,7 @@
 // Picks the files of settings that are read for secrets: tools' own, those that git ignores, and those outside the
 // project. It remembers each subtree that it has been through, so a later search costs only what has changed.
-import { MAX_IGNORED_FILES } from "../limits.ts";
-import { type Contents, type Subtree, settingsIn } from "../workspace/finder.ts";
+import { MAX_IGNORED_FILES } from "../base/limits.ts";
+import { type Contents, type Subtree, settingsIn } from "../files/finder.ts";
 
 /** A tool's settings in a project. They are read for secrets whether or not git ignores them. */
 const TOOL_SETTINGS =

@@ -1,6 +1,6 @@
 // Tokens that are known by their vendors' own shapes, with secretlint's rules.
 import { rules } from "@secretlint/secretlint-rule-preset-recommend";
-import { privateKeyLines, worthMasking } from "../../proto/runtime/credentials.ts";
+import { privateKeyLines, worthMasking } from "../../proto/domain/credentials.ts";
 
 /** These take any URL with a password for a secret, as in documentation, or let a comment turn the others off. */
 const LEFT_OUT = /-(basicauth|database-connection-string|filter-comments|privatekey)$/;

@@ -1,18 +1,18 @@
 // Collects the secrets in the files that a Run is not shown, so that they are masked wherever else they turn up.
 import type { Stats } from "node:fs";
 import { basename, join } from "node:path";
+import { secretsIn, secretsInFile, secretsInSensitive } from "../../proto/domain/credentials.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { secretsIn, secretsInFile, secretsInSensitive } from "../../proto/runtime/credentials.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { isWithin } from "../../proto/runtime/paths.ts";
-import { MAX_IGNORED_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../limits.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { MAX_IGNORED_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
+import { directoryCache } from "../files/directory-cache.ts";
+import { type Finding, finderOf, mayHoldSettings, type Subtree } from "../files/finder.ts";
+import { GitReader } from "../files/git.ts";
+import { linkedText, look, moved, resolved, stampOf } from "../files/places.ts";
+import { gitDirectories, projectRepository, type Repository, repositoryOf } from "../files/repository.ts";
+import { guardOf } from "../files/sensitive.ts";
 import { catalogPlaces } from "../sandbox/view/catalog-places.ts";
-import { directoryCache } from "../workspace/directory-cache.ts";
-import { type Finding, finderOf, mayHoldSettings, type Subtree } from "../workspace/finder.ts";
-import { GitReader } from "../workspace/git.ts";
-import { linkedText, look, moved, resolved, stampOf } from "../workspace/places.ts";
-import { gitDirectories, projectRepository, type Repository, repositoryOf } from "../workspace/repository.ts";
-import { guardOf } from "../workspace/sensitive.ts";
 import { listHistory, listTips, readStored } from "./history.ts";
 import { isToolSettings, SettingsFiles } from "./settings-files.ts";
 

@@ -2,12 +2,12 @@
 import { copyFileSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { required } from "../../proto/runtime/errors.ts";
-import { sessionDirectory } from "../../proto/runtime/paths.ts";
-import { GitReader } from "../workspace/git.ts";
-import { look } from "../workspace/places.ts";
-import { located, locator, projectRepository, type Repository, repositoryOf } from "../workspace/repository.ts";
-import { guardOf } from "../workspace/sensitive.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { sessionDirectory } from "../../proto/sys/paths.ts";
+import { GitReader } from "../files/git.ts";
+import { look } from "../files/places.ts";
+import { located, locator, projectRepository, type Repository, repositoryOf } from "../files/repository.ts";
+import { guardOf } from "../files/sensitive.ts";
 import { isToolSettings } from "./settings-files.ts";
 
 const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];

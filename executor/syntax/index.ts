@@ -1,7 +1,7 @@
 // The parsers, which load at the first change to a file that needs one.
 import { isUtf8 } from "node:buffer";
-import { bounded } from "../../proto/runtime/bounded.ts";
-import { MAX_SYNTAX_BYTES, SYNTAX_TIMEOUT_MS } from "../limits.ts";
+import { runWithTimeLimit } from "../../proto/sys/time-limit.ts";
+import { MAX_SYNTAX_BYTES, SYNTAX_TIMEOUT_MS } from "../base/limits.ts";
 import { formatOf } from "./formats.ts";
 
 type Parsers = typeof import("./parsers.ts");
@@ -22,6 +22,9 @@ export function syntaxNote(path: string, before: Buffer | undefined, after: Buff
   if (!isUtf8(after)) return "\nIts syntax was not checked: it is not UTF-8.";
   const { describeSyntax } = parsers();
   const decoder = new TextDecoder();
-  const note = bounded(() => describeSyntax(format, decoder.decode(before), decoder.decode(after)), SYNTAX_TIMEOUT_MS);
+  const note = runWithTimeLimit(
+    () => describeSyntax(format, decoder.decode(before), decoder.decode(after)),
+    SYNTAX_TIMEOUT_MS,
+  );
   return note === undefined ? "\nIts syntax was not checked: it is too tangled." : note && `\n${note}`;
 }

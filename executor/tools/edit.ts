@@ -1,11 +1,11 @@
 import * as z from "zod";
+import { planRewrite, readCurrent } from "../files/files.ts";
+import { checkFresh } from "../files/freshness.ts";
+import { replaceInCells } from "../files/notebooks.ts";
+import { fileResource, notFound, writable } from "../files/paths.ts";
+import { replaceText } from "../files/replace.ts";
 import { isNotebook } from "../media/documents.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { planRewrite, readCurrent } from "../workspace/files.ts";
-import { checkFresh } from "../workspace/freshness.ts";
-import { replaceInCells } from "../workspace/notebooks.ts";
-import { fileResource, notFound, writable } from "../workspace/paths.ts";
-import { replaceText } from "../workspace/replace.ts";
 import { type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const edit: Tool = defineTool({

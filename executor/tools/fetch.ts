@@ -1,10 +1,9 @@
 import { once } from "node:events";
 import * as z from "zod";
 import { Policy, Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { authoritiesOf } from "../../proto/runtime/authorities.ts";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { ARTIFACT_SCHEME } from "../artifacts.ts";
-import { Feedback } from "../feedback.ts";
+import { authoritiesOf } from "../../proto/sys/certificate-authorities.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { ARTIFACT_SCHEME } from "../base/artifacts.ts";
 import {
   FETCH_TIMEOUT_MS,
   MAX_EDIT_BYTES,
@@ -13,14 +12,15 @@ import {
   MAX_URL_CHARS,
   PAGE_CHARS,
   SAVE_TIMEOUT_MS,
-} from "../limits.ts";
+} from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
+import { planRewrite, readCurrent } from "../files/files.ts";
+import { fileResource, type Target, writable } from "../files/paths.ts";
 import { checkDocumentSize, documentKind, documentText } from "../media/documents.ts";
 import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
 import { systemResolver } from "../network/addresses.ts";
 import type { Download, Rules } from "../network/download.ts";
 import type { Rendered } from "../network/render.ts";
-import { planRewrite, readCurrent } from "../workspace/files.ts";
-import { fileResource, type Target, writable } from "../workspace/paths.ts";
 import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 const ERROR_BODY_CHARS = 1000;
@@ -40,7 +40,7 @@ export const fetch: Tool = defineTool({
   }),
   declare({ url: address, map, render, save_to }, scope): Declared {
     if ([map, render, save_to].filter(Boolean).length > 1)
-      throw new Feedback("INVALID_ARGUMENTS", "Give only one of map, render and save_to.");
+      throw new ToolFailure("INVALID_ARGUMENTS", "Give only one of map, render and save_to.");
     const url = new URL(address);
     const target = save_to ? writable(scope, save_to) : undefined;
     const file = target ? [{ ...fileResource(target), capability: "write" } as const] : [];
@@ -85,7 +85,7 @@ async function show(url: URL, { map, render }: { map?: boolean; render?: boolean
 async function rendered(url: URL, context: Context): Promise<Rendered> {
   const [{ isHtml }, { render }] = await Promise.all([import("../network/pages.ts"), import("../network/render.ts")]);
   const page = await get(url, MAX_RESOURCE_BYTES, context);
-  if (page.cut) throw new Feedback("FILE_TOO_LARGE", "It is too large to render. Fetch without render.");
+  if (page.cut) throw new ToolFailure("FILE_TOO_LARGE", "It is too large to render. Fetch without render.");
   if (page.status >= 400 || !isHtml(page)) return { page, notes: [] };
   return render(page, rulesOf(context), context.scope, context.signal);
 }
@@ -99,13 +99,13 @@ async function textOf(page: Download, { artifacts, signal }: Context): Promise<s
 }
 
 async function save(url: URL, target: Target, context: Context): Promise<Result> {
-  if (readCurrent(target)) throw new Feedback("ALREADY_EXISTS", `${target.shown} exists. Give a new path.`);
+  if (readCurrent(target)) throw new ToolFailure("ALREADY_EXISTS", `${target.shown} exists. Give a new path.`);
   const page = await get(url, MAX_EDIT_BYTES, context);
   if (page.status >= 400) throw httpError(page, "");
-  if (page.cut) throw new Feedback("FILE_TOO_LARGE", `Nothing was saved: it is over ${MAX_EDIT_BYTES} bytes.`);
+  if (page.cut) throw new ToolFailure("FILE_TOO_LARGE", `Nothing was saved: it is over ${MAX_EDIT_BYTES} bytes.`);
   context.signal.throwIfAborted();
   if (writable(context.scope, target.shown).real !== target.real)
-    throw new Feedback("STALE_READ", `Nothing was saved: ${target.shown} now leads elsewhere.`);
+    throw new ToolFailure("STALE_READ", `Nothing was saved: ${target.shown} now leads elsewhere.`);
   const message = `Saved ${page.bytes.length} bytes of ${page.contentType || "an unknown type"} as ${target.shown}.`;
   const { apply, expected } = planRewrite(target, undefined, page.bytes, message, context);
   await apply();
@@ -126,8 +126,8 @@ function rulesOf({ scope }: Context): Rules {
   };
 }
 
-function httpError({ status, url }: Download, body: string): Feedback {
-  return new Feedback("HTTP_ERROR", `HTTP ${status} from ${url.href}\n${body}`.trim().toWellFormed());
+function httpError({ status, url }: Download, body: string): ToolFailure {
+  return new ToolFailure("HTTP_ERROR", `HTTP ${status} from ${url.href}\n${body}`.trim().toWellFormed());
 }
 
 /** Also ends a wait that takes no signal, such as for a name to resolve. */
@@ -144,11 +144,12 @@ async function withDeadline(
     const result = await Promise.race([work(stop.signal), once(stop.signal, "abort").then(() => undefined)]);
     if (result) return result;
   } catch (error) {
-    if (!stop.signal.aborted) throw error instanceof Feedback ? error : new Feedback("FETCH_FAILED", messageOf(error));
+    if (!stop.signal.aborted)
+      throw error instanceof ToolFailure ? error : new ToolFailure("FETCH_FAILED", messageOf(error));
   } finally {
     clearTimeout(timer);
     signal.removeEventListener("abort", abort);
   }
-  if (signal.aborted) throw new Feedback("CANCELLED", "[cancelled]", { outcome: "cancelled" });
-  throw new Feedback("TIMEOUT", `It did not finish within ${ms} ms.`);
+  if (signal.aborted) throw new ToolFailure("CANCELLED", "[cancelled]", { outcome: "cancelled" });
+  throw new ToolFailure("TIMEOUT", `It did not finish within ${ms} ms.`);
 }

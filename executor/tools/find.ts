@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { readable } from "../workspace/paths.ts";
-import { ripgrep } from "../workspace/ripgrep.ts";
+import { readable } from "../files/paths.ts";
+import { ripgrep } from "../files/ripgrep.ts";
 import { completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 export const find: Tool = defineTool({

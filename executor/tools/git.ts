@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { quote } from "../../proto/runtime/shell.ts";
-import { runCommand } from "../command.ts";
-import { Feedback } from "../feedback.ts";
-import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_MANIFEST_BYTES } from "../limits.ts";
-import { fileResource, locate } from "../workspace/paths.ts";
-import { moved } from "../workspace/places.ts";
-import { guardOf } from "../workspace/sensitive.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_MANIFEST_BYTES } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
+import { fileResource, locate } from "../files/paths.ts";
+import { moved } from "../files/places.ts";
+import { guardOf } from "../files/sensitive.ts";
+import { runCommand } from "../process/command.ts";
 import { type Context, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 // A repository's configuration can name programs. These flags turn off those that can be turned
@@ -91,7 +91,7 @@ async function shutFiles(line: string, { scope, sandbox, sandboxes, signal }: Co
   });
   const listed = Buffer.concat(chunks);
   if (how !== "exited" || listed.length >= MAX_MANIFEST_BYTES)
-    throw new Feedback("FILE_TOO_LARGE", "The change is too large to show. Give a path, or a shorter range.");
+    throw new ToolFailure("FILE_TOO_LARGE", "The change is too large to show. Give a path, or a shorter range.");
   const [up = "", ...names] = listed.toString().split("\0");
   if (names.pop()?.trim() !== WHOLE) return undefined;
   const { withheld, unreadable } = guardOf(scope);

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { MAX_MATCH_COLUMNS, MAX_MATCHES } from "../limits.ts";
-import { readable } from "../workspace/paths.ts";
-import { ripgrep } from "../workspace/ripgrep.ts";
+import { MAX_MATCH_COLUMNS, MAX_MATCHES } from "../base/limits.ts";
+import { readable } from "../files/paths.ts";
+import { ripgrep } from "../files/ripgrep.ts";
 import { completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 export const grep: Tool = defineTool({

@@ -1,16 +1,16 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { pathTest } from "../../proto/domain/path-patterns.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
-import { isWithin } from "../../proto/runtime/paths.ts";
-import { pathTest } from "../../proto/runtime/patterns.ts";
-import { quote } from "../../proto/runtime/shell.ts";
-import { runCommand } from "../command.ts";
-import { showChange } from "../workspace/diff.ts";
-import { readCurrent } from "../workspace/files.ts";
-import { locate, type Target } from "../workspace/paths.ts";
-import { guardOf } from "../workspace/sensitive.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { showChange } from "../files/diff.ts";
+import { readCurrent } from "../files/files.ts";
+import { locate, type Target } from "../files/paths.ts";
+import { guardOf } from "../files/sensitive.ts";
+import { runCommand } from "../process/command.ts";
 import { type Context, completed, type Declared, defineTool, type Tool } from "./tool.ts";
 
 interface Subject {
@@ -24,7 +24,7 @@ export const hook: Tool = defineTool({
   name: "hook",
   description: "",
   capability: "hook",
-  errand: true,
+  internal: true,
   parameters: z.strictObject({ command: z.string(), paths: z.array(z.string()), timeoutMs: z.int() }),
   declare: ({ command, paths, timeoutMs }): Declared => ({
     resources: [Resource.create({ kind: "check", name: command })],

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { Feedback } from "../feedback.ts";
+import { ToolFailure } from "../base/results.ts";
 import { callServer } from "../mcp/calls.ts";
 import { search } from "../mcp/items.ts";
 import { declarationOf } from "../mcp/records.ts";
@@ -13,7 +13,7 @@ export const mcp: Tool = defineTool({
   description: "Search the MCP servers' tools, resources and prompts with query. Then call one by server and name.",
   capability: "read",
   inOrder: true,
-  useful: ({ servers }) => servers.length > 0,
+  isUseful: ({ servers }) => servers.length > 0,
   parameters: z.strictObject({
     query: z.string().max(MAX_QUERY_CHARS).optional(),
     server: z.string().toLowerCase().optional(),
@@ -37,11 +37,11 @@ export const mcp: Tool = defineTool({
     if (!match) {
       const known = named.find(({ id }) => servers.records.get(id).items.some((item) => item.name === name));
       if (!known)
-        throw new Feedback(
+        throw new ToolFailure(
           "NOT_FOUND",
           `${given ?? "No server"} has ${given ? "nothing" : "anything"} named ${name}. Search with query.`,
         );
-      throw new Feedback(
+      throw new ToolFailure(
         "MCP_NOT_BOUND",
         `${name} is not bound. Only the user can do that: qi mcp bind ${known.name}`,
         { outcome: "denied" },
@@ -49,7 +49,7 @@ export const mcp: Tool = defineTool({
     }
     const { server, item, capability } = match;
     if (matches.some((each) => each.server !== server))
-      throw new Feedback("INVALID_ARGUMENTS", "Several servers have that. Give server.");
+      throw new ToolFailure("INVALID_ARGUMENTS", "Several servers have that. Give server.");
     const origin = capability === "network" && URL.parse(declarationOf(servers.records.get(server.id)).url)?.origin;
     const what = `${server.name} ${name}`;
     return {

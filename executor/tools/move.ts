@@ -1,11 +1,11 @@
 import { lstatSync, mkdirSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod";
-import { syncDirectory } from "../../proto/runtime/disk.ts";
-import { isWithin } from "../../proto/runtime/paths.ts";
-import { Feedback } from "../feedback.ts";
-import { planDeparture } from "../workspace/files.ts";
-import { fileResource, protectedInside, writableEntry } from "../workspace/paths.ts";
+import { syncDirectory } from "../../proto/sys/disk.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { ToolFailure } from "../base/results.ts";
+import { planDeparture } from "../files/files.ts";
+import { fileResource, protectedInside, writableEntry } from "../files/paths.ts";
 import { completed, type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const move: Tool = defineTool({
@@ -34,9 +34,9 @@ export const move: Tool = defineTool({
           },
         );
         if (lstatSync(to.real, { throwIfNoEntry: false })) {
-          throw new Feedback("ALREADY_EXISTS", `${to.shown} exists. Give the full new path, or remove it first.`);
+          throw new ToolFailure("ALREADY_EXISTS", `${to.shown} exists. Give the full new path, or remove it first.`);
         }
-        if (isWithin(from.real, to.real)) throw new Feedback("INVALID_ARGUMENTS", "Nothing can move into itself.");
+        if (isWithin(from.real, to.real)) throw new ToolFailure("INVALID_ARGUMENTS", "Nothing can move into itself.");
         return plan;
       },
     };

@@ -3,12 +3,12 @@ import { resolve } from "node:path";
 import * as z from "zod";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Resource } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/runtime/errors.ts";
-import { checkApart, isWithin } from "../../proto/runtime/paths.ts";
-import { Feedback } from "../feedback.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { checkApart, isWithin } from "../../proto/sys/paths.ts";
+import { ToolFailure } from "../base/results.ts";
+import { fileResource, locate, notFound, realPath, type Target } from "../files/paths.ts";
+import { look } from "../files/places.ts";
 import { isSystemPath } from "../sandbox/view/system.ts";
-import { fileResource, locate, notFound, realPath, type Target } from "../workspace/paths.ts";
-import { look } from "../workspace/places.ts";
 import { SystemText } from "./tool.ts";
 
 const MAX_NEEDS = 16;
@@ -107,6 +107,6 @@ function refuseQisOwn(home: string, real: string, what: string): void {
   }
 }
 
-function invalid(message: string): Feedback {
-  return new Feedback("INVALID_ARGUMENTS", message);
+function invalid(message: string): ToolFailure {
+  return new ToolFailure("INVALID_ARGUMENTS", message);
 }

@@ -2,13 +2,13 @@ import { createHash } from "node:crypto";
 import { closeSync, createReadStream, openSync, readdirSync, readFileSync, readSync, statSync } from "node:fs";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
-import { Feedback } from "../feedback.ts";
-import { MAX_DIFF_FILE_BYTES, MAX_READ_BYTES, MAX_READ_LINES } from "../limits.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { MAX_DIFF_FILE_BYTES, MAX_READ_BYTES, MAX_READ_LINES } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
+import { notFound, readable } from "../files/paths.ts";
 import type { DocumentKind } from "../media/convert/job.ts";
 import { checkDocumentSize, convertDocument, DOCUMENT_START_BYTES, documentKind } from "../media/documents.ts";
 import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
-import { notFound, readable } from "../workspace/paths.ts";
 import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 const NEWLINE = 10;
@@ -41,7 +41,7 @@ export const read: Tool = defineTool({
         if (!stats) throw notFound(source.shown);
         const page = new Page(offset || 1, Math.min(limit, MAX_READ_LINES));
         if (stats.isDirectory()) return list(file, page);
-        if (!stats.isFile()) throw new Feedback("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
+        if (!stats.isFile()) throw new ToolFailure("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
         const start = startOf(file);
         if (isImage(start)) {
           checkImageSize(stats.size);
@@ -106,7 +106,7 @@ async function scan(file: string, size: number, page: Page, { versions, signal }
   let first = true;
   for await (const chunk of whole ? [whole] : (createReadStream(file, { signal }) as AsyncIterable<Buffer>)) {
     if (first && chunk.subarray(0, SNIFF_BYTES).includes(0)) {
-      throw new Feedback("BINARY_FILE", `This is not UTF-8 text: it is binary, or UTF-16 (${size} bytes).`);
+      throw new ToolFailure("BINARY_FILE", `This is not UTF-8 text: it is binary, or UTF-16 (${size} bytes).`);
     }
     first = false;
     hash.update(chunk);
@@ -148,7 +148,7 @@ class Page {
   text(ifEmpty: string): string {
     const total = this.#newlines + Number(this.#openLine);
     if (total === 0) return ifEmpty;
-    if (this.#first > total) throw new Feedback("OFFSET_PAST_END", `There are only ${total} lines.`);
+    if (this.#first > total) throw new ToolFailure("OFFSET_PAST_END", `There are only ${total} lines.`);
     const all = Buffer.concat(this.#pieces);
     const wholeLines = all.length <= MAX_READ_BYTES ? all.length : all.lastIndexOf(NEWLINE, MAX_READ_BYTES - 1) + 1;
     const text = all.toString("utf8", 0, wholeLines || MAX_READ_BYTES);

@@ -1,8 +1,8 @@
 import { lstatSync, rmdirSync, unlinkSync } from "node:fs";
 import * as z from "zod";
-import { planDeparture, readCurrent } from "../workspace/files.ts";
-import { checkFresh } from "../workspace/freshness.ts";
-import { fileResource, writableEntry } from "../workspace/paths.ts";
+import { planDeparture, readCurrent } from "../files/files.ts";
+import { checkFresh } from "../files/freshness.ts";
+import { fileResource, writableEntry } from "../files/paths.ts";
 import { completed, type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const remove: Tool = defineTool({

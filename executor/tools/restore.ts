@@ -1,9 +1,9 @@
 import * as z from "zod";
+import { failureResult } from "../../proto/domain/results.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { unmet } from "../../proto/runtime/results.ts";
+import { MAX_LISTED_CHANGES } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
 import { labelOf } from "../changes/label.ts";
-import { Feedback } from "../feedback.ts";
-import { MAX_LISTED_CHANGES } from "../limits.ts";
 import { completed, type Declared, defineTool, type Tool } from "./tool.ts";
 
 const MAX_NAMED_FILES = 50;
@@ -13,7 +13,7 @@ export const restore: Tool = defineTool({
   name: "restore",
   description: "",
   capability: "write",
-  errand: true,
+  internal: true,
   parameters: z.strictObject({
     what: z.string(),
     manifests: z.array(z.hash("sha256")),
@@ -24,7 +24,11 @@ export const restore: Tool = defineTool({
     resources: [Resource.create({ kind: "file", name: workspace })],
     summary: what,
     stopsTasks: (started): boolean => Boolean(subject.worktree) || subject.manifests.includes(labelOf(started).id),
-    interrupted: unmet("failed", "INTERRUPTED", "Qi was interrupted, and only some files may have been restored."),
+    interrupted: failureResult(
+      "failed",
+      "INTERRUPTED",
+      "Qi was interrupted, and only some files may have been restored.",
+    ),
     async run({ changes, scope, onOutput }): Promise<Result> {
       const observer = { onProgress: (text: string): void => onOutput(Buffer.from(`${text}\n`)) };
       const { comparison, failures } = await changes.call(
@@ -45,7 +49,8 @@ export const restore: Tool = defineTool({
         ...naming("Moved by that", summary?.refs.map(({ name }) => name) ?? []),
         ...naming("Kept, as they may hold work that is not the Run's", conflicts),
       ].join("\n");
-      if (failures.length > 0) throw new Feedback("NOT_RESTORED", `${told}\nBut these failed:\n${failures.join("\n")}`);
+      if (failures.length > 0)
+        throw new ToolFailure("NOT_RESTORED", `${told}\nBut these failed:\n${failures.join("\n")}`);
       return completed(told, {
         conflicts: conflicts.slice(0, MAX_LISTED_CHANGES),
         obstacles: obstacles.slice(0, MAX_LISTED_CHANGES),

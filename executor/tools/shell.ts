@@ -1,12 +1,12 @@
 import { mkdirSync } from "node:fs";
 import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { runCommand } from "../command.ts";
-import { Feedback } from "../feedback.ts";
-import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_COMMAND_BYTES, MAX_TIMEOUT_MS, TASK_LIFETIME_MS } from "../limits.ts";
-import { lineOf, PROFILES } from "../profiles.ts";
-import { startTask } from "../tasks/calls.ts";
+import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_COMMAND_BYTES, MAX_TIMEOUT_MS, TASK_LIFETIME_MS } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
+import { runCommand } from "../process/command.ts";
+import { startTask } from "../process/tasks/calls.ts";
 import { evidentNeeds, Needs, resourcesFor } from "./needs.ts";
+import { lineOf, PROFILES } from "./shell-profiles.ts";
 import { type Context, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 
 const ALWAYS = {
@@ -24,7 +24,7 @@ export const shell: Tool = defineTool({
     "Run a bash command in the workspace. No stdin or terminal; cd and variables do not carry over; processes left running are stopped. Prefer read, grep and edit for files.",
   capability: "execute",
   parameters: z.strictObject({ ...ALWAYS, profile: z.enum(PROFILES).optional(), background, needs }),
-  offered: ({ capabilities, profiles, sandboxed }) =>
+  offeredParameters: ({ capabilities, profiles, sandboxed }) =>
     z.strictObject({
       ...ALWAYS,
       ...(profiles.length > 1 && { profile: z.enum(profiles).optional() }),
@@ -35,7 +35,7 @@ export const shell: Tool = defineTool({
     const line = lineOf(command, profile);
     if (Buffer.byteLength(line) > MAX_COMMAND_BYTES) {
       const problem = `command: must be at most ${MAX_COMMAND_BYTES} bytes; put long text in a file with write`;
-      throw new Feedback("INVALID_ARGUMENTS", problem);
+      throw new ToolFailure("INVALID_ARGUMENTS", problem);
     }
     const resource = Resource.create({ kind: "command", name: line });
     const wanted = given?.unsandboxed ? given : (evidentNeeds(line, scope) ?? given);

@@ -2,14 +2,14 @@ import { readFileSync, statSync } from "node:fs";
 import { join, normalize, relative } from "node:path";
 import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { required } from "../../proto/runtime/errors.ts";
-import { isWithin } from "../../proto/runtime/paths.ts";
-import { Feedback } from "../feedback.ts";
-import { MAX_SKILL_TEXT_BYTES } from "../limits.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { MAX_SKILL_TEXT_BYTES } from "../base/limits.ts";
+import { ToolFailure } from "../base/results.ts";
+import { moved } from "../files/places.ts";
+import { copySkill, skillFile, skillFiles } from "../files/skills.ts";
 import { skillsDirectory } from "../sandbox/instance.ts";
 import { knownAs, SKILLS } from "../sandbox/port.ts";
-import { copySkill, skillFile, skillFiles } from "../skills.ts";
-import { moved } from "../workspace/places.ts";
 import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
 import { write } from "./write.ts";
 
@@ -20,11 +20,11 @@ export const skill: Tool = defineTool({
   name: "skill",
   description: "Load a skill's instructions, or with path another of its files.",
   capability: "read",
-  useful: ({ extensions }) => extensions.skills.length > 0,
+  isUseful: ({ extensions }) => extensions.skills.length > 0,
   parameters: z.strictObject({ name: z.string().toLowerCase(), path: SystemText.optional() }),
   declare({ name, path }, scope): Declared {
     const home = Object.hasOwn(scope.skills, name) && scope.skills[name];
-    if (!home) throw new Feedback("NOT_FOUND", `There is no skill ${name}. Use one of those that are listed.`);
+    if (!home) throw new ToolFailure("NOT_FOUND", `There is no skill ${name}. Use one of those that are listed.`);
     const directory = moved(home, scope.origin, scope.workspace);
     const own = path && !MAIN_FILE.test(normalize(path)) ? normalize(path) : "";
     return {
@@ -34,7 +34,7 @@ export const skill: Tool = defineTool({
         const files = skillFiles(scope, directory);
         const file = skillFile(scope, directory, own || (files.find((each) => MAIN_FILE.test(each)) ?? "SKILL.md"));
         if (!file || !statSync(file).isFile())
-          throw new Feedback(
+          throw new ToolFailure(
             "NOT_FOUND",
             `The skill has no such file that can be read. It has: ${files.slice(0, MAX_LISTED_FILES).join(", ")}`,
           );
@@ -52,7 +52,7 @@ export const draft: Tool = defineTool({
   name: "draft_skill",
   description: "Save a new skill, if the user asks for one. The description says what it does and when to use it.",
   capability: "write",
-  useful: ({ extensions }) => extensions.drafts,
+  isUseful: ({ extensions }) => extensions.drafts,
   parameters: z.strictObject({
     name: z
       .string()

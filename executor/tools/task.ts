@@ -1,8 +1,8 @@
 import * as z from "zod";
+import { failureResult } from "../../proto/domain/results.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { unmet } from "../../proto/runtime/results.ts";
-import { DEFAULT_WAIT_MS, MAX_COMMAND_BYTES, MAX_INPUT_LINE_BYTES, MAX_TIMEOUT_MS } from "../limits.ts";
-import { attendTask } from "../tasks/calls.ts";
+import { DEFAULT_WAIT_MS, MAX_COMMAND_BYTES, MAX_INPUT_LINE_BYTES, MAX_TIMEOUT_MS } from "../base/limits.ts";
+import { attendTask } from "../process/tasks/calls.ts";
 import { type Declared, defineTool, type Tool } from "./tool.ts";
 
 /** All but the tab and the newline. */
@@ -36,7 +36,9 @@ export const task: Tool = defineTool({
         Resource.create({ kind: "command", name: id }),
       ],
       summary: [id, typed && `← ${typed}`, pattern && `wait for ${pattern}`, stop && "stop"].filter(Boolean).join(" "),
-      interrupted: typed ? undefined : unmet("failed", "TASK_LOST", `Qi was interrupted, and ${id} is not running.`),
+      interrupted: typed
+        ? undefined
+        : failureResult("failed", "TASK_LOST", `Qi was interrupted, and ${id} is not running.`),
       run: (context): Promise<Result> =>
         context.tasks.around(context, () => attendTask({ id, keys, pattern, timeoutMs, stop }, context)),
     };

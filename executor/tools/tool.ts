@@ -1,34 +1,18 @@
 import * as z from "zod";
+import type { CallDeclaration, ToolDefinition } from "../../proto/domain/tool.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { FileIntent } from "../../proto/gen/qi/v1/journal.ts";
-import { type LeaseCapability, type Resource, Result, type Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import type { Artifacts } from "../artifacts.ts";
+import { type LeaseCapability, Result, type Sandbox } from "../../proto/gen/qi/v1/types.ts";
+import type { Artifacts } from "../base/artifacts.ts";
 import type { Changes } from "../changes/changes.ts";
 import type { Versions } from "../changes/store/versions.ts";
 import type { Servers } from "../mcp/servers.ts";
+import type { Tasks } from "../process/tasks/tasks.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import type { CallSecrets } from "../secrets/secrets.ts";
-import type { Tasks } from "../tasks/tasks.ts";
 
-export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
-  name: string;
-  /** Every word is paid for in every request. */
-  description: string;
-  capability: LeaseCapability;
-  parameters: Parameters;
-  supersededBy?: string;
-  /** Absent, every Run has a use for it. */
-  useful?(offer: Offer): boolean;
-  /** What a call to it needs is told by the call, so it waits for those before it. */
-  inOrder?: boolean;
-  incremental?: boolean;
-  /** Parameters that only the runtime has a use for. */
-  unoffered?: string[];
-  /** For people and the runtime: no model is offered it, or can call it. */
-  errand?: boolean;
-  /** The parameters to advertise, where they depend on the Run. */
-  offered?(offer: Offer): z.ZodObject;
+export interface Tool<Parameters extends z.ZodObject = z.ZodObject> extends ToolDefinition<Offer, Parameters> {
   /** Runs before authorization, so it reads no file's content and changes nothing. */
   declare(args: z.infer<Parameters>, scope: Scope, known: Pick<Context, "artifacts" | "servers">): Declared;
 }
@@ -45,21 +29,17 @@ export interface Offer {
 }
 
 /** A file tool gives a plan instead of running, so that the journal knows its intent beforehand. */
-export type Declared = {
-  resources: Resource[];
-  summary: string;
-  reason?: string;
-  capability?: LeaseCapability;
+export type Declared = CallDeclaration & {
   /** The Session's tasks that can write are stopped first, if this is true of the scope that they were started in. */
   stopsTasks?(started: Scope): boolean;
 } & (
-  | {
-      run(context: Context): Promise<Result>;
-      /** Its result if the executor dies under it, where that is not in doubt. */
-      interrupted?: Result;
-    }
-  | { plan(context: Context): FilePlan }
-);
+    | {
+        run(context: Context): Promise<Result>;
+        /** Its result if the executor dies under it, where that is not in doubt. */
+        interrupted?: Result;
+      }
+    | { plan(context: Context): FilePlan }
+  );
 
 export interface FilePlan {
   files: FileIntent[];

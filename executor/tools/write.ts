@@ -1,10 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import * as z from "zod";
-import { Feedback } from "../feedback.ts";
+import { ToolFailure } from "../base/results.ts";
+import { planRewrite, readCurrent } from "../files/files.ts";
+import { checkFresh } from "../files/freshness.ts";
+import { fileResource, writable } from "../files/paths.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { planRewrite, readCurrent } from "../workspace/files.ts";
-import { checkFresh } from "../workspace/freshness.ts";
-import { fileResource, writable } from "../workspace/paths.ts";
 import { type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const write: Tool = defineTool({
@@ -24,11 +24,11 @@ export const write: Tool = defineTool({
           planRewrite(target, before, after, message + syntaxNote(target.real, before, after), context);
         if (!before) return planned(`Created ${target.shown}.`);
         if (!context.seen.get(target.real)) {
-          throw new Feedback("READ_REQUIRED", `${target.shown} exists. Read it before replacing it.`);
+          throw new ToolFailure("READ_REQUIRED", `${target.shown} exists. Read it before replacing it.`);
         }
         checkFresh(target, before, context);
         if (content.includes("\ufffd") && !isUtf8(before)) {
-          throw new Feedback(
+          throw new ToolFailure(
             "NOT_UTF8",
             `${target.shown} is not UTF-8, and this would destroy the bytes shown as \ufffd. Use edit.`,
           );

@@ -1,25 +1,26 @@
-import type { Body } from "../core/state.ts";
+import type { EventBody } from "../../proto/domain/events.ts";
 
-/** The hash of each file as the Session last read or wrote it, folded from events. */
+/** Knows each file as the model last saw it, so that a write to a file that has changed since can be refused. */
 export class Freshness {
+  /** By path, the hash of what the Session last read or wrote. */
   readonly seen: Map<string, string> = new Map();
-  /** Looked at in this Step. The model wrote the Step's other calls before it could see that. */
-  private readonly unread = new Map<string, string>();
-  private readonly writers = new Set<string>();
+  /** What was read in this Step. It counts from the next, since the model wrote this Step's calls without seeing it. */
+  private readonly seenInThisStep = new Map<string, string>();
+  private readonly writingActions = new Set<string>();
 
-  add(body: Body): void {
-    if (body.$case === "actionDecided" && body.value.prepared?.capability === "write")
-      this.writers.add(body.value.action);
-    if (body.$case === "actionSettled") {
-      const wrote = this.writers.delete(body.value.action) && body.value.result?.outcome === "completed";
-      for (const { path, hash } of body.value.result?.seen ?? []) {
-        this.unread.set(path, hash);
-        if (wrote || !this.seen.get(path)) this.seen.set(path, hash);
+  add(body: EventBody): void {
+    if (body.$case === "actionDecided" && body.value.prepared?.capability === "write") {
+      this.writingActions.add(body.value.action);
+    } else if (body.$case === "actionSettled") {
+      const { action, result } = body.value;
+      const hasWritten = this.writingActions.delete(action) && result?.outcome === "completed";
+      for (const { path, hash } of result?.seen ?? []) {
+        this.seenInThisStep.set(path, hash);
+        if (hasWritten || !this.seen.get(path)) this.seen.set(path, hash);
       }
-    }
-    if (body.$case === "stepStarted") {
-      for (const [path, hash] of this.unread) this.seen.set(path, hash);
-      this.unread.clear();
+    } else if (body.$case === "stepStarted") {
+      for (const [path, hash] of this.seenInThisStep) this.seen.set(path, hash);
+      this.seenInThisStep.clear();
     }
   }
 }

@@ -1,75 +1,73 @@
-// How full the model's window is, and whether it is time to compact.
-import type { Compacting, ContextCompactedCause } from "../../proto/gen/qi/v1/events.ts";
-import { ModelChoice, type RunOptions } from "../../proto/gen/qi/v1/types.ts";
-import type { Body } from "../core/state.ts";
+// Measures how full the model's window is, and says when it is time to compact.
+import type { EventBody } from "../../proto/domain/events.ts";
+import { currentModel, foldModelInUse, type ModelInUse, NO_MODEL_YET } from "../../proto/domain/model-in-use.ts";
+import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
+import type { Compacting, ContextCompactedCause, ContextOverflowed } from "../../proto/gen/qi/v1/events.ts";
+import { ModelChoice } from "../../proto/gen/qi/v1/types.ts";
 import type { Transcript } from "./transcript.ts";
 
 const DEFAULT_WINDOW = 128_000;
-const MAX_RESERVE = 16_384;
-/** Of what a prompt may take. */
+/** The most that is set aside for a reply whose limit is not known. */
+const MAX_REPLY_RESERVE = 16_384;
+/** A compaction is due when the prompt has this share of what it may take. */
 const THRESHOLD = 0.85;
-/** What a prompt must gain after a compaction, for another to be worth its cost. */
+/** The share by which a prompt must grow after a compaction, for another to be worth its cost. */
 const REGROWTH = 0.05;
-/** A count further below the estimate is a placeholder, or that of a prompt that the server cut. */
+/** A provider's count that is further below the estimate is a placeholder, or that of a prompt that the server cut. */
 const MIN_RATIO = 0.4;
-/** How much is given up at each refusal that names no window. */
+/** The share of the prompt that is taken to fit after a refusal that names no window. */
 const BACKOFF = 0.75;
 const MIN_ROOM = 1000;
 
-type Size = Pick<Transcript, "tokens" | "openingTokens">;
+type PromptSize = Pick<Transcript, "tokens" | "openingTokens">;
 
 export class Gauge {
-  /** The provider's tokens for one estimated. */
+  /** How many tokens the provider counts for each one that Qi estimates. */
   ratio = 1;
   compactions = 0;
-  /** Asked for, and not yet done. */
+  /** A compaction that the user or the model has asked for, and that is not done yet. */
   requested: Compacting | undefined;
-  /** Why the provider refused the prompt as it is now. */
+  /** Why the provider refused the prompt as it is now, if it did. */
   refusal = "";
-  /** The model in hand. */
-  model: ModelChoice = ModelChoice.create();
-  private backups: ModelChoice[] = [];
-  /** Windows: from the price list, from a refusal's words, and from a refusal's size. */
-  private listed = 0;
-  private told = 0;
-  private guessed = 0;
-  /** The estimate after the last compaction, and whether that was in this Step. */
-  private floor = 0;
-  private fresh = false;
+  private modelInUse: ModelInUse = NO_MODEL_YET;
+  private model: ModelChoice = ModelChoice.create();
+  // Beside the settings, these may say what the window is. Each is 0 if it does not.
+  private windowInPriceList = 0;
+  private windowNamedInRefusal = 0;
+  private windowGuessedFromRefusal = 0;
+  private tokensAfterCompaction = 0;
+  private hasCompactedInThisStep = false;
 
-  /** `size` is the conversation's before the event. */
-  add(body: Body, size: Size): void {
+  /** `size` is that of the prompt before the event. */
+  add(body: EventBody, size: PromptSize): void {
+    this.#followModel(body);
     switch (body.$case) {
       case "runStarted":
       case "runResumed":
-        // The server may have been given a larger window since.
-        if (!body.value.errand) [this.told, this.guessed] = [0, 0];
-        [this.refusal, this.fresh] = ["", false];
-        this.requested = body.value.errand?.compacts;
-        this.backups = [...(body.value.options?.backups ?? [])];
-        this.#use(body.value.options);
-        return;
-      case "runAmended":
-        if (this.#isOther(body.value.options)) this.backups = [...(body.value.options?.backups ?? [])];
-        this.#use(body.value.options);
-        return;
-      case "modelSwitched":
-        this.#use(this.backups.shift());
+        // The server may have been given a larger window since the last Run.
+        if (!isUserOperation(body.value)) this.#forgetRefusals();
+        this.refusal = "";
+        this.hasCompactedInThisStep = false;
+        this.requested = asKind(body.value, "compact");
         return;
       case "stepCompleted": {
         const ratio = (body.value.usage?.input ?? 0) / size.tokens;
-        [this.ratio, this.listed, this.fresh] = [ratio >= MIN_RATIO ? ratio : 1, body.value.windowTokens, false];
+        this.ratio = ratio >= MIN_RATIO ? ratio : 1;
+        this.windowInPriceList = body.value.windowTokens;
+        this.hasCompactedInThisStep = false;
         return;
       }
       case "compactionRequested":
         this.requested = body.value;
         return;
       case "contextOverflowed":
-        this.#refused(body.value.message, body.value.windowTokens, size);
+        this.#learnFromRefusal(body.value, size);
         return;
       case "contextCompacted":
-        [this.requested, this.refusal, this.fresh] = [undefined, "", true];
-        this.floor = body.value.afterTokens;
+        this.requested = undefined;
+        this.refusal = "";
+        this.hasCompactedInThisStep = true;
+        this.tokensAfterCompaction = body.value.afterTokens;
         this.compactions += 1;
         return;
       default:
@@ -78,58 +76,75 @@ export class Gauge {
   }
 
   /** The window that a setting, the catalog or the provider has named, or 0. */
-  get known(): number {
-    const named = this.model.windowTokens || this.listed;
-    return this.told && named ? Math.min(this.told, named) : this.told || named;
+  get knownWindow(): number {
+    const listed = this.model.windowTokens || this.windowInPriceList;
+    const named = this.windowNamedInRefusal;
+    return listed && named ? Math.min(listed, named) : listed || named;
   }
 
+  /** The window that Qi works to. */
   get window(): number {
-    return Math.min(this.known || DEFAULT_WINDOW, this.guessed || Infinity);
+    return Math.min(this.knownWindow || DEFAULT_WINDOW, this.windowGuessedFromRefusal || Infinity);
   }
 
-  /** What a prompt may take, beside the reply. */
-  get limit(): number {
+  /** What a prompt may take, with room left for the reply. */
+  get promptLimit(): number {
     const { window, model } = this;
-    return Math.floor(window - (Math.min(model.outputTokens, window / 2) || Math.min(MAX_RESERVE, window / 8)));
+    const replyReserve = Math.min(model.outputTokens, window / 2) || Math.min(MAX_REPLY_RESERVE, window / 8);
+    return Math.floor(window - replyReserve);
   }
 
   get threshold(): number {
-    return Math.floor(this.limit * THRESHOLD);
+    return Math.floor(this.promptLimit * THRESHOLD);
   }
 
-  counted(estimate: number): number {
+  /** Turns Qi's estimate into the number of tokens that the provider is likely to count. */
+  correct(estimate: number): number {
     return Math.min(Math.round(estimate * this.ratio), 2 ** 31);
   }
 
-  /** What is left for messages, in estimated tokens. */
-  room({ openingTokens }: Size): number {
-    return Math.max(this.limit / this.ratio - openingTokens, MIN_ROOM);
+  /** Returns what is left for messages beside the system text and the tools, in estimated tokens. */
+  roomForMessages({ openingTokens }: PromptSize): number {
+    return Math.max(this.promptLimit / this.ratio - openingTokens, MIN_ROOM);
   }
 
-  cause({ tokens }: Size, errand: boolean): ContextCompactedCause | undefined {
+  /** Returns undefined if no compaction is due. */
+  causeToCompact({ tokens }: PromptSize, isRequestedByUser: boolean): ContextCompactedCause | undefined {
     if (this.refusal) return "overflow";
-    if (this.requested) return errand ? "user" : "model";
-    const used = this.counted(tokens);
-    const grown = used > this.floor + this.limit * REGROWTH || used > this.limit || used < this.floor;
-    return !this.fresh && used > this.threshold && grown ? "pressure" : undefined;
+    if (this.requested) return isRequestedByUser ? "user" : "model";
+    const used = this.correct(tokens);
+    if (this.hasCompactedInThisStep || used <= this.threshold) return undefined;
+    const growth = used - this.tokensAfterCompaction;
+    const isWorthIt = growth > this.promptLimit * REGROWTH || growth < 0 || used > this.promptLimit;
+    return isWorthIt ? "pressure" : undefined;
   }
 
-  #refused(message: string, window: number, size: Size): void {
-    const used = this.counted(size.tokens);
+  #learnFromRefusal({ message, windowTokens }: ContextOverflowed, size: PromptSize): void {
+    const used = this.correct(size.tokens);
+    const smallestWindow = this.correct(size.openingTokens + 2 * MIN_ROOM);
     this.refusal = message;
-    if (!window) this.guessed = Math.max(Math.floor(used * BACKOFF), this.counted(size.openingTokens + 2 * MIN_ROOM));
-    else this.told = window;
-    // Then it is the estimate that was wrong.
-    if (used < window) this.ratio /= BACKOFF;
+    if (windowTokens) this.windowNamedInRefusal = windowTokens;
+    else this.windowGuessedFromRefusal = Math.max(Math.floor(used * BACKOFF), smallestWindow);
+    // If the prompt seemed to fit the window that the provider names, the estimate was too low.
+    if (used < windowTokens) this.ratio /= BACKOFF;
   }
 
-  #isOther(model: ModelChoice | undefined): boolean {
-    return model?.provider !== this.model.provider || model.model !== this.model.model;
+  #forgetRefusals(): void {
+    this.windowNamedInRefusal = 0;
+    this.windowGuessedFromRefusal = 0;
   }
 
-  #use(model: ModelChoice | RunOptions | undefined): void {
-    if (!model) return;
-    if (this.#isOther(model)) [this.ratio, this.listed, this.told, this.guessed] = [1, 0, 0, 0];
-    this.model = ModelChoice.create(model);
+  /** What was learned of one model says nothing of another. */
+  #followModel(body: EventBody): void {
+    const inUse = foldModelInUse(this.modelInUse, body);
+    if (inUse === this.modelInUse) return;
+    const model = currentModel(inUse) ?? this.model;
+    if (model.provider !== this.model.provider || model.model !== this.model.model) {
+      this.ratio = 1;
+      this.windowInPriceList = 0;
+      this.#forgetRefusals();
+    }
+    this.modelInUse = inUse;
+    this.model = model;
   }
 }

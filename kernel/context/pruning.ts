@@ -1,123 +1,150 @@
-// What a compaction can do with no model: which messages stay, and which become stubs.
+// The part of a compaction that needs no model: it chooses which messages stay whole, and which become short stubs.
 import type { ContextCompactedStub } from "../../proto/gen/qi/v1/events.ts";
-import { steadied } from "./likeness.ts";
-import { clip, messageTokens } from "./tokens.ts";
-import { type Entry, recallId, stubbed, type Transcript, withoutThinking } from "./transcript.ts";
+import { clip, messageTokens } from "../core/tokens.ts";
+import { normalizeOutput } from "./normalize-output.ts";
+import { applyStub, type Entry, recallId, type Transcript, withoutThinking } from "./transcript.ts";
 
 const RECENT_ROUNDS = 4;
-/** Shares of the room that recent rounds may take, without and with errors among them. */
-const RECENT_SHARE = { calm: 0.15, troubled: 0.3 };
+/** The share of the room that recent rounds may take. More of them are kept while the model is dealing with errors. */
+const RECENT_SHARE = 0.15;
+const RECENT_SHARE_WITH_ERRORS = 0.3;
 /** A smaller result is not worth a stub. */
 const MIN_PRUNED_TOKENS = 60;
-const MIN_SQUEEZED_TOKENS = 200;
+const MIN_CUT_TOKENS = 200;
 
-/** Where the recent rounds begin. A round opens with a reply, so no call is parted from its result. */
-export function recentFrom({ entries }: Transcript, room: number, asked: boolean): number {
-  const starts = entries.flatMap(({ message }, index) => (message.role === "assistant" ? index : []));
-  const errors = entries.slice(starts.at(-RECENT_ROUNDS)).filter(({ failed }) => failed).length;
-  const rounds = Math.min(RECENT_ROUNDS + Math.min(errors, RECENT_ROUNDS), asked ? starts.length >> 1 : Infinity);
-  const most = room * RECENT_SHARE[errors > 0 ? "troubled" : "calm"];
-  const size = (from: number): number => sum(entries.slice(from));
-  return starts.slice(-Math.max(rounds, 1)).find((start) => size(start) <= most) ?? starts.at(-1) ?? 0;
+interface Located {
+  entry: Entry;
+  index: number;
 }
 
-/** The messages from some index on, with all thinking gone, as stubs make them smaller. */
+/**
+ * Returns the index at which the recent rounds begin. A round is a reply and its results, so no call is parted from its
+ * result. A compaction that was asked for keeps at most half of the rounds.
+ */
+export function findRecentStart({ entries }: Transcript, room: number, wasRequested: boolean): number {
+  const starts = entries.flatMap(({ message }, index) => (message.role === "assistant" ? index : []));
+  const errors = entries.slice(starts.at(-RECENT_ROUNDS)).filter(({ hasFailed }) => hasFailed).length;
+  const maxRounds = wasRequested ? Math.floor(starts.length / 2) : Infinity;
+  const rounds = Math.max(Math.min(RECENT_ROUNDS + Math.min(errors, RECENT_ROUNDS), maxRounds), 1);
+  const maxTokens = room * (errors > 0 ? RECENT_SHARE_WITH_ERRORS : RECENT_SHARE);
+  const fits = (start: number): boolean => sum(entries.slice(start).map(tokensWithoutThinking)) <= maxTokens;
+  return starts.slice(-rounds).find(fits) ?? starts.at(-1) ?? 0;
+}
+
+/** A plan for making the messages from some index on smaller. It changes nothing in the transcript. */
 export class Pruning {
+  /** What those messages would take, with the stubs so far and without any thinking. */
+  tokens: number;
   readonly #entries: readonly Entry[];
-  readonly #from: number;
+  readonly #start: number;
   readonly #stubs = new Map<number, ContextCompactedStub>();
   readonly #sizes: number[];
-  /** The last reply. The model has seen nothing that follows it. */
-  readonly #last: number;
-  tokens: number;
+  /** The model has seen nothing that follows its last reply. */
+  readonly #lastReplyIndex: number;
 
-  constructor({ entries }: Transcript, from = 0) {
+  constructor({ entries }: Transcript, start = 0) {
     this.#entries = entries;
-    this.#from = from;
-    this.#sizes = entries.map(({ message }, index) => (index < from ? 0 : messageTokens(withoutThinking(message))));
-    this.#last = entries.findLastIndex(({ message }) => message.role === "assistant");
-    this.tokens = this.#sizes.reduce((a, b) => a + b, 0);
+    this.#start = start;
+    this.#sizes = entries.map((entry, index) => (index < start ? 0 : tokensWithoutThinking(entry)));
+    this.#lastReplyIndex = entries.findLastIndex(({ message }) => message.role === "assistant");
+    this.tokens = sum(this.#sizes);
   }
 
   get stubs(): ContextCompactedStub[] {
     return [...this.#stubs.values()];
   }
 
-  /** What a summary of the messages before `end` would take the place of. */
-  before(end: number): number {
-    return this.#sizes.slice(this.#entries[0]?.digest ? 1 : 0, end).reduce((a, b) => a + b, 0);
+  /** Returns how much a summary of the messages before `end` would take the place of. */
+  tokensBefore(end: number): number {
+    return sum(this.#sizes.slice(this.#entries[0]?.isDigest ? 1 : 0, end));
   }
 
-  /** Of the results before `end`: all that a later one stands in for, and then the oldest, down to the goal. */
-  prune(end: number, goal: number): this {
-    const open = this.#entries.flatMap((entry, index) => {
-      const worth = entry.call && !entry.spoken && entry.gist === undefined && entry.tokens > MIN_PRUNED_TOKENS;
-      return worth && index >= this.#from && index < Math.min(end, this.#last) ? { entry, index } : [];
-    });
-    const replaced = replacements(this.#entries, this.#from);
-    for (const { entry, index } of open) if (replaced.has(index)) this.#put(index, stub(entry, replaced.get(index)));
-    for (const { entry, index } of open) if (this.tokens > goal) this.#put(index, stub(entry));
+  /** Prunes the results before `end`: all that a later one makes needless, and then the oldest, down to `target`. */
+  prune(end: number, target: number): this {
+    const seenEnd = Math.min(end, this.#lastReplyIndex);
+    const prunable = this.#locate().filter(({ entry, index }) => index < seenEnd && isWorthPruning(entry));
+    const needless = findNeedlessResults(this.#entries, this.#start);
+    for (const { entry, index } of prunable)
+      if (needless.has(index)) this.#addStub(index, stubText(entry, needless.get(index)));
+    for (const { entry, index } of prunable) if (this.tokens > target) this.#addStub(index, stubText(entry));
     return this;
   }
 
-  /** The last resort: cuts the largest messages, seen or not. What was said from `spokenSeq` on stays whole. */
-  squeeze(goal: number, spokenSeq: number): this {
-    const open = this.#entries
-      .flatMap((entry, index) =>
-        (entry.message.role === "user" || entry.spoken) && entry.seq >= spokenSeq ? [] : { entry, index },
-      )
-      .filter(({ entry, index }) => index >= this.#from && !entry.digest && !this.#stubs.has(index));
-    const over = (cap: number): number =>
-      open.reduce((all, { index }) => all + Math.max((this.#sizes[index] ?? 0) - cap, 0), 0);
-    let cap = goal;
-    while (this.tokens - over(cap) > goal && cap > MIN_SQUEEZED_TOKENS) cap *= 0.9;
-    if (this.tokens <= goal || this.tokens - over(cap) > goal) return this;
-    for (const { entry, index } of open.filter((each) => (this.#sizes[each.index] ?? 0) > cap)) {
-      const gap = `[cut here to fit the context window; ask for a smaller part, or ${whereabouts(entry)}]`;
-      this.#put(index, clip(entry.message.text, cap * 0.9, gap), entry.message.calls.length > 0);
+  /**
+   * Cuts the largest messages to one size, whether or not the model has seen them, if that gets down to `target`. What
+   * the user has said from `keepFromSeq` on stays whole.
+   */
+  cutLargest(target: number, keepFromSeq: number): this {
+    const mustStay = ({ message, isPinned, seq, isDigest }: Entry): boolean =>
+      Boolean(isDigest) || ((message.role === "user" || Boolean(isPinned)) && seq >= keepFromSeq);
+    const cuttable = this.#locate().filter(({ entry, index }) => !mustStay(entry) && !this.#stubs.has(index));
+    const excessOver = (cap: number, { index }: Located): number => Math.max((this.#sizes[index] ?? 0) - cap, 0);
+    const tokensWithCap = (cap: number): number => this.tokens - sum(cuttable.map((each) => excessOver(cap, each)));
+    let cap = target;
+    while (tokensWithCap(cap) > target && cap > MIN_CUT_TOKENS) cap *= 0.9;
+    if (this.tokens <= target || tokensWithCap(cap) > target) return this;
+    for (const { entry, index } of cuttable.filter((each) => excessOver(cap, each) > 0)) {
+      const gap = `[cut here to fit the context window; ask for a smaller part, or ${howToFind(entry)}]`;
+      this.#addStub(index, clip(entry.message.text, cap * 0.9, gap), entry.message.calls.length > 0);
     }
     return this;
   }
 
-  #put(index: number, text: string, bareCalls = false): void {
+  #locate(): Located[] {
+    return this.#entries.map((entry, index) => ({ entry, index })).slice(this.#start);
+  }
+
+  #addStub(index: number, text: string, bareCalls = false): void {
     const entry = this.#entries[index];
     if (!entry || this.#stubs.has(index)) return;
-    const made = { index, text, bareCalls };
-    const size = messageTokens(stubbed(entry.message, made));
+    const stub = { index, text, bareCalls };
+    const size = messageTokens(applyStub(entry.message, stub));
     this.tokens += size - (this.#sizes[index] ?? 0);
     this.#sizes[index] = size;
-    this.#stubs.set(index, made);
+    this.#stubs.set(index, stub);
   }
 }
 
-/** By index, why a result says nothing that a later one does not. */
-function replacements(entries: readonly Entry[], from: number): Map<number, string> {
-  const found = new Map<number, string>();
-  const [calls, texts, hashes] = [new Set<string>(), new Set<string>(), new Map<string, string>()];
-  for (let index = entries.length - 1; index >= from; index -= 1) {
-    const { call, message, files = [], reads } = entries[index] as Entry;
+function isWorthPruning({ call, isPinned, gist, tokens }: Entry): boolean {
+  return call !== undefined && !isPinned && gist === undefined && tokens > MIN_PRUNED_TOKENS;
+}
+
+/** Returns, by index, why a result says nothing that a later one does not. */
+function findNeedlessResults(entries: readonly Entry[], start: number): Map<number, string> {
+  const reasons = new Map<number, string>();
+  const laterCalls = new Set<string>();
+  const laterTexts = new Set<string>();
+  const latestHashes = new Map<string, string>();
+  for (let index = entries.length - 1; index >= start; index -= 1) {
+    const { call, message, files = [], isRead } = entries[index] as Entry;
     if (!call) continue;
-    const [made, text] = [call.tool + call.arguments, steadied(message.text)];
-    if (reads && files.some(({ path, hash }) => (hashes.get(path) ?? hash) !== hash))
-      found.set(index, "the file has changed since");
-    else if (reads && calls.has(made)) found.set(index, "read again later");
-    else if (texts.has(text) && message.images.length === 0) found.set(index, "a later result is the same");
-    calls.add(made);
-    texts.add(text);
-    for (const { path, hash } of files) if (!hashes.has(path)) hashes.set(path, hash);
+    const callKey = call.tool + call.arguments;
+    const text = normalizeOutput(message.text);
+    const isOutdated = files.some(({ path, hash }) => (latestHashes.get(path) ?? hash) !== hash);
+    if (isRead && isOutdated) reasons.set(index, "the file has changed since");
+    else if (isRead && laterCalls.has(callKey)) reasons.set(index, "read again later");
+    else if (laterTexts.has(text) && message.images.length === 0) reasons.set(index, "a later result is the same");
+    laterCalls.add(callKey);
+    laterTexts.add(text);
+    for (const { path, hash } of files) if (!latestHashes.has(path)) latestHashes.set(path, hash);
   }
-  return found;
+  return reasons;
 }
 
-function stub(entry: Entry, why = "old output"): string {
-  const verdict = entry.failed ? `${entry.message.text.split("\n", 1)[0]}\n` : "";
-  return `${verdict}[pruned: ${why}; ${whereabouts(entry)}]`;
+/** A failed call keeps its first line, which says how it failed. */
+function stubText(entry: Entry, why = "old output"): string {
+  const firstLine = entry.hasFailed ? `${entry.message.text.split("\n", 1)[0]}\n` : "";
+  return `${firstLine}[pruned: ${why}; ${howToFind(entry)}]`;
 }
 
-function whereabouts({ seq, artifact }: Entry): string {
+function howToFind({ seq, artifact }: Entry): string {
   return `recall id ${recallId(seq)}${artifact ? `, or read ${artifact}` : ""}`;
 }
 
-function sum(entries: readonly Entry[]): number {
-  return entries.reduce((all, { message }) => all + messageTokens(withoutThinking(message)), 0);
+function tokensWithoutThinking({ message }: Entry): number {
+  return messageTokens(withoutThinking(message));
+}
+
+function sum(numbers: readonly number[]): number {
+  return numbers.reduce((total, number) => total + number, 0);
 }

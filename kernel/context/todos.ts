@@ -1,17 +1,18 @@
-// The work plan as a model is shown it.
+// The todos as the model is shown them.
 import type { Todo, TodoStatus } from "../../proto/gen/qi/v1/types.ts";
-import { isOpen } from "../core/state.ts";
-import { clip, tokensOf } from "./tokens.ts";
+import { isOpenTodo } from "../core/state.ts";
+import { clip, tokensOf } from "../core/tokens.ts";
 
 const BOXES: Record<TodoStatus, string> = { pending: "[ ]", in_progress: "[>]", done: "[x]", dropped: "[-]" };
 
-/** If it would be over `tokens`, only the open ones. */
-export function checklist(todos: readonly Todo[], tokens: number): string {
-  const lines = (some: readonly Todo[]): string =>
-    some
-      .map(({ title, status, note, depth }) => `${"  ".repeat(depth)}${BOXES[status]} ${title}${note && ` (${note})`}`)
-      .join("\n");
-  const [whole, open] = [lines(todos), todos.filter(isOpen)];
+/** If the whole list would take more than `tokens`, only the open todos are shown. */
+export function formatTodos(todos: readonly Todo[], tokens: number): string {
+  const whole = todos.map(formatTodo).join("\n");
   if (tokensOf(whole) <= tokens) return whole;
-  return `${clip(lines(open), tokens)}\n(and ${todos.length - open.length} closed)`.trim();
+  const open = todos.filter(isOpenTodo);
+  return `${clip(open.map(formatTodo).join("\n"), tokens)}\n(and ${todos.length - open.length} closed)`.trim();
+}
+
+function formatTodo({ title, status, note, depth }: Todo): string {
+  return `${"  ".repeat(depth)}${BOXES[status]} ${title}${note && ` (${note})`}`;
 }

@@ -1,100 +1,92 @@
-import type { ContextCompacted, ContextCompactedStub } from "../../proto/gen/qi/v1/events.ts";
+import type { EventBody } from "../../proto/domain/events.ts";
+import { asKind, isScripted, isUserOperation } from "../../proto/domain/run-kinds.ts";
+import type {
+  ActionProposed,
+  ContextCompacted,
+  ContextCompactedStub,
+  RunStarted,
+} from "../../proto/gen/qi/v1/events.ts";
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { FileVersion, Image, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { fromRuntime } from "../core/notes.ts";
-import type { Body } from "../core/state.ts";
-import { clip, messageTokens, tokensOf, toolTokens } from "./tokens.ts";
+import { clip, messageTokens, tokensOf, toolTokens } from "../core/tokens.ts";
 
-/** Small models make a call again instead of using its result. Told not to, they do so all the more. */
+/** Small models make a call again instead of using its result. Telling them not to makes it worse, and this works. */
 const REPEATED = "[That is the same result as before. If it is enough, now answer the user's question in plain words.]";
 const GIST_TOKENS = 300;
 
 /** A message, with what a compaction has to know of it. */
 export interface Entry {
   message: Message;
-  /** Of the event that has its text. */
+  /** The seq of the event that has its text. */
   seq: number;
   tokens: number;
-  digest?: boolean;
-  /** Once it is a stub: some of what it was, for a later summary. */
+  /** It stands for the messages that compactions have dropped. */
+  isDigest?: boolean;
+  /** Once the message is pruned to a stub, this keeps a little of it for a later summary. */
   gist?: string;
-  /** The rest is for results. */
+
+  // The rest is set only for a call's result.
   call?: ToolCall;
-  reads?: boolean;
-  /** The user wrote it, or it is a skill. Either way it is not pruned. */
-  spoken?: boolean;
-  failed?: boolean;
+  isRead?: boolean;
+  /** The user wrote it, or it is a skill. It is never pruned. */
+  isPinned?: boolean;
+  hasFailed?: boolean;
   files?: FileVersion[];
   artifact?: string;
 }
 
-/** The conversation, folded from events. A message that a model has answered changes only at a compaction. */
+/** The conversation, folded from events. A message that the model has answered changes only at a compaction. */
 export class Transcript {
   /** A compaction replaces the list. */
   entries: Entry[] = [];
-  /** Estimates: of the whole prompt, and of its system text and tools. */
+  /** The estimated size of the whole prompt. */
   tokens = 0;
+  /** The part of that which the system text and the tools take. */
   openingTokens = 0;
-  /** What the next Step opens with, beside its notes. */
-  private unsaid: string[] = [];
-  private unsaidSeq = 0;
-  /** What is still to be said of amendments, in this Run or the next. */
-  private amended: string[] = [];
-  /** The prompt of a best-of-N, which the model hears of afterwards. */
-  private attempted = "";
-  private unshown: Image[] = [];
-  private reply: Entry | undefined;
-  /** The place kept for each call's result, so that results come in the order of the calls. */
-  private readonly awaited = new Map<string, Entry>();
-  /** What each call of this Step, and of the one before, was answered with. */
-  private answers = new Map<string, string>();
-  private earlierAnswers = new Map<string, string>();
+  /** The prompt and all that goes with it, until the next Step sends them. */
+  private pendingTexts: string[] = [];
+  private pendingImages: Image[] = [];
+  private pendingSeq = 0;
+  /** What the model has yet to be told of amendments and of best-of-N Runs, in this Run or the next. */
+  private pendingNotices: string[] = [];
+  /** The prompt of a live best-of-N, which the model hears of only afterwards. */
+  private bestOfPrompt = "";
+  private lastReply: Entry | undefined;
+  /** By Action, the entry that is kept for its result, so that results come in the order of the calls. */
+  private readonly awaitedResults = new Map<string, Entry>();
+  /** By call, its result in this Step and in the one before. */
+  private results = new Map<string, string>();
+  private previousResults = new Map<string, string>();
 
-  add(body: Body, seq: number): void {
+  add(body: EventBody, seq: number): void {
     switch (body.$case) {
       case "contextCheckpointed": {
         const tokens = tokensOf(body.value.system) + toolTokens(body.value.tools);
-        [this.tokens, this.openingTokens] = [this.tokens - this.openingTokens + tokens, tokens];
+        this.tokens += tokens - this.openingTokens;
+        this.openingTokens = tokens;
         return;
       }
       case "contextCompacted":
         this.#compact(body.value, seq);
         return;
       case "runStarted":
-      case "runResumed": {
-        const { errand, lead, course, carried, recalled, prompt, attachments, briefing, images } = body.value;
-        this.attempted = lead?.calls.length ? prompt : "";
-        // A workflow may begin with its checks, so that the task is still to be said at a later node.
-        if (course && carried) this.unsaid.push(briefing);
-        else {
-          const silent = errand || (lead && !course);
-          [this.unsaid, this.unshown, this.unsaidSeq] = [
-            silent ? [] : [recalled, prompt, ...attachments, briefing],
-            images,
-            seq,
-          ];
-        }
+      case "runResumed":
+        this.#beginRun(body.value, seq);
         return;
-      }
       case "runAmended":
-        this.amended.push(body.value.briefing);
+        this.pendingNotices.push(body.value.briefing);
         return;
       case "runEnded": {
+        if (!this.bestOfPrompt) return;
         const { status, message, text } = body.value;
-        const request = `Other agents made attempts at this request of the user's:\n${this.attempted}`;
-        if (this.attempted)
-          this.amended.push(fromRuntime(`${request}\n\nThat ended as ${status}. ${message}\n${text}`.trim()));
+        const request = `Other agents made attempts at this request of the user's:\n${this.bestOfPrompt}`;
+        this.pendingNotices.push(fromRuntime(`${request}\n\nThat ended as ${status}. ${message}\n${text}`.trim()));
         return;
       }
-      case "stepStarted": {
-        // One message, because some chat templates refuse two from the user in a row.
-        const text = [...this.amended.splice(0), ...body.value.notes, ...this.unsaid].filter(Boolean).join("\n\n");
-        if (text)
-          this.#push({ role: "user", text, images: this.unshown }, this.unsaid.length > 0 ? this.unsaidSeq : seq);
-        [this.unsaid, this.unshown] = [[], []];
-        [this.earlierAnswers, this.answers] = [text ? new Map() : this.answers, new Map()];
+      case "stepStarted":
+        this.#beginStep(body.value.notes, seq);
         return;
-      }
       case "stepReminded": {
         const last = this.entries.at(-1);
         if (last?.message.role !== "user") this.#push({ role: "user", text: body.value.text }, seq);
@@ -102,25 +94,16 @@ export class Transcript {
         return;
       }
       case "stepCompleted":
-        this.reply = this.#push({ role: "assistant", text: body.value.text, reasoning: body.value.reasoning }, seq);
+        this.lastReply = this.#push({ role: "assistant", text: body.value.text, reasoning: body.value.reasoning }, seq);
         return;
-      case "actionProposed": {
-        const { action, by, callId, tool } = body.value;
-        if (by !== "model" || !this.reply) return;
-        // Some providers refuse a history with an odd name, too.
-        const name = tool.replace(/[^\w-]/g, "_").slice(0, 64);
-        const call = { id: callId, tool: name, arguments: replayable(body.value.arguments) };
-        this.#change(this.reply, { calls: [...this.reply.message.calls, call] });
-        this.awaited.set(action, Object.assign(this.#push({ role: "tool", callId }, seq), { call }));
+      case "actionProposed":
+        if (body.value.by === "model") this.#addCall(body.value, seq);
         return;
-      }
       case "actionDecided":
-        Object.assign(this.awaited.get(body.value.action) ?? {}, {
-          reads: body.value.prepared?.capability === "read",
-        });
+        this.#annotate(body.value.action, { isRead: body.value.prepared?.capability === "read" });
         return;
       case "actionAnswered":
-        Object.assign(this.awaited.get(body.value.action) ?? {}, { spoken: body.value.text !== "" });
+        this.#annotate(body.value.action, { isPinned: body.value.text !== "" });
         return;
       case "actionSettled":
         if (body.value.result) this.#settle(body.value.action, body.value.result, seq);
@@ -130,22 +113,64 @@ export class Transcript {
     }
   }
 
-  #settle(action: string, result: Result, seq: number): void {
-    const entry = this.awaited.get(action);
-    this.awaited.delete(action);
-    if (!entry?.call) return;
-    const [call, text] = [entry.call.tool + entry.call.arguments, feedback(action, result)];
-    this.answers.set(call, text);
-    this.#change(entry, {
-      text: this.earlierAnswers.get(call) === text ? `${text}\n\n${REPEATED}` : text,
-      images: result.images,
-    });
-    if (result.pinnedAs) entry.spoken = true;
-    const files = [...result.seen, ...result.touched];
-    Object.assign(entry, { seq, files, failed: result.outcome !== "completed", artifact: result.artifact });
+  #beginRun(settings: RunStarted, seq: number): void {
+    const { recalled, prompt, attachments, briefing, images, continuation } = settings;
+    const isWorkflow = asKind(settings, "workflow") !== undefined;
+    this.bestOfPrompt = asKind(settings, "bestOf") ? prompt : "";
+    // A workflow may begin with its checks, in which case the prompt is still pending at a later node.
+    if (isWorkflow && continuation) {
+      this.pendingTexts.push(briefing);
+      return;
+    }
+    const isForModel = isWorkflow || !(isUserOperation(settings) || isScripted(settings));
+    this.pendingTexts = isForModel ? [recalled, prompt, ...attachments, briefing] : [];
+    this.pendingImages = images;
+    this.pendingSeq = seq;
   }
 
-  /** Some models bind their thinking to all that came before it, so none outlasts a change. */
+  /** All that is pending goes in one message, because some chat templates refuse two from the user in a row. */
+  #beginStep(notes: readonly string[], seq: number): void {
+    const text = [...this.pendingNotices, ...notes, ...this.pendingTexts].filter(Boolean).join("\n\n");
+    const textSeq = this.pendingTexts.length > 0 ? this.pendingSeq : seq;
+    if (text) this.#push({ role: "user", text, images: this.pendingImages }, textSeq);
+    this.pendingNotices = [];
+    this.pendingTexts = [];
+    this.pendingImages = [];
+    this.previousResults = text ? new Map() : this.results;
+    this.results = new Map();
+  }
+
+  #addCall({ action, callId, tool, arguments: args }: ActionProposed, seq: number): void {
+    if (!this.lastReply) return;
+    // Some providers refuse a history in which a tool has an odd name.
+    const name = tool.replace(/[^\w-]/g, "_").slice(0, 64);
+    const call = { id: callId, tool: name, arguments: makeReplayable(args) };
+    this.#change(this.lastReply, { calls: [...this.lastReply.message.calls, call] });
+    const entry = this.#push({ role: "tool", callId }, seq);
+    entry.call = call;
+    this.awaitedResults.set(action, entry);
+  }
+
+  #annotate(action: string, facts: Partial<Entry>): void {
+    const entry = this.awaitedResults.get(action);
+    if (entry) Object.assign(entry, facts);
+  }
+
+  #settle(action: string, result: Result, seq: number): void {
+    const entry = this.awaitedResults.get(action);
+    this.awaitedResults.delete(action);
+    if (!entry?.call) return;
+    const callKey = entry.call.tool + entry.call.arguments;
+    const text = formatResult(action, result);
+    const isRepeated = this.previousResults.get(callKey) === text;
+    this.results.set(callKey, text);
+    this.#change(entry, { text: isRepeated ? `${text}\n\n${REPEATED}` : text, images: result.images });
+    if (result.pinnedAs) entry.isPinned = true;
+    const files = [...result.seen, ...result.touched];
+    Object.assign(entry, { seq, files, hasFailed: result.outcome !== "completed", artifact: result.artifact });
+  }
+
+  /** Some models bind their thinking to all that came before it, so no thinking is kept across a compaction. */
   #compact({ stubs, dropped, digest, beforeTokens, afterTokens }: ContextCompacted, seq: number): void {
     if (stubs.length + dropped === 0 && beforeTokens === afterTokens) return;
     const before = this.entries;
@@ -153,10 +178,12 @@ export class Transcript {
       const entry = before[stub.index];
       if (!entry) throw new Error(`The compaction at event ${seq} names a message that is not there.`);
       entry.gist ??= clip(entry.message.text, GIST_TOKENS);
-      entry.message = stubbed(entry.message, stub);
+      entry.message = applyStub(entry.message, stub);
     }
-    [this.entries, this.tokens, this.answers] = [[], this.openingTokens, new Map()];
-    if (dropped > 0) this.#push({ role: "user", text: digest }, seq).digest = true;
+    this.entries = [];
+    this.tokens = this.openingTokens;
+    this.results = new Map();
+    if (dropped > 0) this.#push({ role: "user", text: digest }, seq).isDigest = true;
     for (const { message, tokens: _, ...rest } of before.slice(dropped))
       Object.assign(this.#push(withoutThinking(message), seq), rest);
   }
@@ -172,11 +199,12 @@ export class Transcript {
   #change(entry: Entry, fields: Partial<Message>): void {
     entry.message = { ...entry.message, ...fields };
     const tokens = messageTokens(entry.message);
-    [this.tokens, entry.tokens] = [this.tokens - entry.tokens + tokens, tokens];
+    this.tokens += tokens - entry.tokens;
+    entry.tokens = tokens;
   }
 }
 
-/** What a model calls an event. */
+/** Returns the id by which the model names an event to `recall`. */
 export function recallId(seq: number): string {
   return `e${seq}`;
 }
@@ -186,18 +214,19 @@ export function withoutThinking(message: Message): Message {
   return reasoning ? { ...message, reasoning: { ...reasoning, text: "", stale: true } } : message;
 }
 
-export function stubbed(message: Message, { text, bareCalls }: ContextCompactedStub): Message {
+export function applyStub(message: Message, { text, bareCalls }: ContextCompactedStub): Message {
   const calls = bareCalls ? message.calls.map((call) => ({ ...call, arguments: "{}" })) : message.calls;
   return { ...withoutThinking(message), text, calls, images: [] };
 }
 
-function feedback(action: string, { outcome, code, output }: Result): string {
+function formatResult(action: string, { outcome, code, output }: Result): string {
   if (outcome === "completed") return output || "(no output)";
-  return `[${outcome === "indeterminate" ? `${action}: outcome unknown` : `${outcome}: ${code}`}]\n${output}`;
+  const heading = outcome === "indeterminate" ? `${action}: outcome unknown` : `${outcome}: ${code}`;
+  return `[${heading}]\n${output}`;
 }
 
 /** Providers parse past arguments too, and refuse every later request over one that is malformed. */
-function replayable(text: string): string {
+function makeReplayable(text: string): string {
   try {
     const value: unknown = JSON.parse(text);
     if (typeof value !== "object" || value === null || Array.isArray(value)) return "{}";

@@ -1,20 +1,31 @@
-// The events that open and close an Action.
+// The events that propose and settle an Action.
+import type { EventBody } from "../../proto/domain/events.ts";
 import { ActionProposed } from "../../proto/gen/qi/v1/events.ts";
-import type { ActionProposer, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import type { ActionState, Body, RunState } from "./state.ts";
+import { type ActionProposer, type Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import type { ActionState, RunState } from "./state.ts";
 
 /** Ids count up through the Session, so the same call made twice is two Actions. */
-export function proposal(number: number, call: ToolCall, by: ActionProposer, more: Partial<ActionProposed> = {}): Body {
-  const { tool, arguments: args, id: callId } = call;
-  const value = ActionProposed.create({ action: `a${number}`, tool, arguments: args, callId, by, ...more });
+export function actionId(number: number): string {
+  return `a${number}`;
+}
+
+export function proposeAction(
+  number: number,
+  call: ToolCall | undefined,
+  by: ActionProposer,
+  details: Partial<ActionProposed> = {},
+): EventBody {
+  const { tool, arguments: args, id: callId } = call ?? ToolCall.create();
+  const value = ActionProposed.create({ action: actionId(number), tool, arguments: args, callId, by, ...details });
   return { $case: "actionProposed", value };
 }
 
-/** Only a check that the runtime proposed leaves evidence; nothing that the model runs does. */
-export function settlement(run: RunState, action: ActionState, result: Result): Body[] {
-  const settled: Body = { $case: "actionSettled", value: { action: action.id, tool: action.call.tool, result } };
+/** Only a check that the runtime proposed leaves evidence. Nothing that the model runs does. */
+export function settleAction(run: RunState, action: ActionState, result: Result): EventBody[] {
+  const settled: EventBody = { $case: "actionSettled", value: { action: action.id, tool: action.call.tool, result } };
   const check = run.settings.checks.find(({ name }) => name === action.check);
-  if (!check || (result.outcome !== "completed" && result.outcome !== "failed")) return [settled];
+  const hasVerdict = result.outcome === "completed" || result.outcome === "failed";
+  if (!check || !hasVerdict) return [settled];
   const evidence = {
     check: check.name,
     command: check.command,
@@ -22,7 +33,12 @@ export function settlement(run: RunState, action: ActionState, result: Result): 
     passed: result.outcome === "completed",
     exitCode: result.exitCode,
     snapshot: action.snapshot,
-    putBack: action.original ? (run.survey?.altered ?? []) : [],
+    putBack: action.original ? (run.workspaceDiff?.altered ?? []) : [],
   };
   return [settled, { $case: "evidenceRecorded", value: evidence }];
+}
+
+/** Leaves out the Actions that were lost before they began, so that the runtime proposes those again. */
+export function resultsOfAttempted(actions: readonly ActionState[]): Result[] {
+  return actions.flatMap(({ result }) => (result && result.code !== "NOT_STARTED" ? result : []));
 }

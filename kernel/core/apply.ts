@@ -1,299 +1,252 @@
-// How each event changes the state. Folding a log through `apply` is all that loading a Session is.
+// How each event changes the state. To load a Session is to fold its log through `apply`.
+import type { EventBody } from "../../proto/domain/events.ts";
+import { foldModelInUse } from "../../proto/domain/model-in-use.ts";
+import { asKind, isScripted, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type {
-  ActionProposed,
-  ActionSettled,
   ContextCompacted,
+  PlanReviewed,
   RunAmended,
+  RunEnded,
   RunStarted,
   StepCompleted,
+  StepStarted,
 } from "../../proto/gen/qi/v1/events.ts";
-import { Usage } from "../../proto/gen/qi/v1/types.ts";
+import { type Todo, type ToolCall, type ToolSpec, Usage, type WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import {
-  checkFailed,
-  mismatched,
-  noteOn,
-  PLAN_REJECTED,
-  passesOnlyAltered,
-  REPLY_CUT,
-  REPLY_EMPTY,
-  reconciled,
-} from "./notes.ts";
+  applyActionDecided,
+  applyActionProposed,
+  applyActionReconciled,
+  applyActionSettled,
+  applyEvidence,
+} from "./apply-actions.ts";
+import { addSpending } from "./budgets.ts";
+import { noteOnReply, PLAN_REJECTED } from "./notes.ts";
 import {
   type ActionState,
-  type Body,
-  FRESH_CALL,
+  FIRST_TRY,
   INITIAL,
-  isEffect,
-  isOpen,
-  liveRun,
-  owesTodos,
+  isOpenTodo,
+  mustReturnToTodos,
+  NEVER_SENT_BACK,
   type RunState,
   type State,
 } from "./state.ts";
+import { COMPLETED, failed } from "./stops.ts";
+import { addNote, requireLiveRun, updateAction, updateModelCall, updateRun } from "./update.ts";
 
-export function apply(state: State, body: Body): State {
+export function apply(before: State, body: EventBody): State {
+  const state = applyEvent(before, body);
+  const model = foldModelInUse(before.model, body);
+  return model === before.model ? state : { ...state, model };
+}
+
+function applyEvent(state: State, body: EventBody): State {
   switch (body.$case) {
+    // These matter only to other folds.
     case "sessionCreated":
-    case "sessionForked":
     case "sessionRenamed":
     case "secretMasked":
     case "stepReminded":
     case "compactionRequested":
     case "memoryRecorded":
+    case "childStarted":
+      return state;
+
+    case "sessionForked":
+      return { ...state, goal: undefined };
     case "goalStarted":
     case "goalContinued":
     case "goalStopped":
     case "goalResumed":
-    case "childStarted":
-      return state;
+      return { ...state, goal: body.value };
     case "planRevised":
       return { ...state, plan: body.value };
     case "planReviewed":
-      if (body.value.verdict === "accepted") return { ...state, plan: undefined, notes: [], todos: INITIAL.todos };
-      return body.value.verdict === "rejected" ? noting({ ...state, plan: undefined }, PLAN_REJECTED) : state;
-    case "childEnded":
-      return withRun(state, spend(current(state), body.value));
-    case "attemptChosen": {
-      const [run, { text, call }] = [current(state), body.value];
-      return withRun(state, { ...spend(run, body.value), text, lead: run.lead?.concat(call ?? []) });
-    }
-    case "contextCheckpointed": {
-      const readers = body.value.tools.filter(({ capability, inOrder }) => capability === "read" && !inOrder);
-      return { ...state, readers: readers.map(({ name }) => name) };
-    }
+      return applyPlanReviewed(state, body.value);
+    case "todosUpdated":
+      return applyTodos(state, body.value.todos);
+    case "contextCheckpointed":
+      return { ...state, concurrentTools: concurrentToolsAmong(body.value.tools) };
     case "contextCompacted":
-      return compacted(state, body.value);
+      return applyCompaction(state, body.value);
     case "contextRewound": {
-      const { notes, openTodos, closedTodos, plan } = body.value;
-      return { ...state, notes, todos: { open: openTodos, closed: closedTodos }, plan };
+      const { notes, openTodos, closedTodos, plan, goal } = body.value;
+      return { ...state, notes, todos: { open: openTodos, closed: closedTodos }, plan, goal };
     }
     case "contextOverflowed":
-      return withCall(state, { retries: 0, waitMs: 0, overflows: (current(state).call?.overflows ?? 0) + 1 });
-    case "todosUpdated": {
-      const open = body.value.todos.filter(isOpen).map(({ title }) => title);
-      const todos = { open, closed: body.value.todos.length - open.length };
-      return withRun({ ...state, todos }, { nudgedAt: current(state).nudgedAt ?? -1 });
+      return updateModelCall(state, { ...FIRST_TRY, overflows: (requireLiveRun(state).modelCall?.overflows ?? 0) + 1 });
+
+    case "runStarted": {
+      const runBeforeOperation = isUserOperation(body.value) ? state.run : undefined;
+      return { ...beginRun(state, body.value), runCount: state.runCount + 1, runBeforeOperation };
     }
-    case "runStarted":
-      return { ...begin(state, body.value), runs: state.runs + 1, shelved: body.value.errand && state.run };
     case "runResumed":
-      return begin(state, body.value, state.run);
+      return beginRun(state, body.value, state.run);
     case "runSteered":
-      return withRun(noting(state, body.value.text), { answered: false });
+      return updateRun(addNote(state, body.value.text), { hasAnswered: false });
     case "runAmended":
-      return amend(state, body.value);
+      return applyAmendment(state, body.value);
     case "runStopping":
-      return withRun(state, { stopping: body.value, call: undefined });
+      return updateRun(state, { stopping: body.value, modelCall: undefined });
     case "runEnded":
-      if (current(state).settings.errand) return { ...state, run: state.shelved, shelved: undefined };
-      return withRun(state, { ended: body.value });
-    case "stepStarted": {
-      const nudged = owesTodos(state, current(state)) && { nudgedAt: state.todos.closed };
-      return withRun({ ...state, notes: [] }, { steps: body.value.step, call: FRESH_CALL, actions: [], ...nudged });
-    }
+      return applyRunEnded(state, body.value);
+
+    case "stepStarted":
+      return applyStepStarted(state, body.value);
     case "stepRetried":
-      return withCall(state, { retries: body.value.retry, waitMs: body.value.waitMs });
+      return updateModelCall(state, { retries: body.value.retry, waitMs: body.value.waitMs });
     case "modelSwitched":
-      return withRun(state, { switches: current(state).switches + 1, call: FRESH_CALL });
+      return updateRun(state, { modelCall: FIRST_TRY });
     case "stepCompleted":
-      return completeStep(state, body.value);
+      return applyStepCompleted(state, body.value);
+
     case "actionProposed":
-      return propose(state, body.value);
-    case "actionDecided": {
-      const { missing } = current(state);
-      const denial = body.value.decision?.denial;
-      const wanted = denial && !denial.wants ? denial.missing : "no_capability";
-      const next = withAction(state, body.value.action, { prepared: body.value.prepared });
-      return wanted === "no_capability" ? next : withRun(next, { missing: [...new Set([...missing, wanted])] });
-    }
+      return applyActionProposed(state, body.value);
+    case "actionDecided":
+      return applyActionDecided(state, body.value);
     case "actionAsked":
-      return withAction(state, body.value.action, { asked: body.value });
+      return updateAction(state, body.value.action, { asked: body.value });
     case "actionAnswered":
-      return withAction(state, body.value.action, { asked: undefined, authority: body.value.authority });
+      return updateAction(state, body.value.action, { asked: undefined, authority: body.value.authority });
     case "actionStarted":
-      return withAction(state, body.value.action, { started: true });
+      return updateAction(state, body.value.action, { hasStarted: true });
     case "actionSettled":
-      return settle(state, body.value);
-    case "actionReconciled": {
-      const { action, outcome } = body.value;
-      const unreconciled = state.unreconciled.filter((id) => id !== action);
-      return noting({ ...state, unreconciled }, reconciled(action, outcome));
-    }
-    case "workspaceSurveyed": {
-      const { manifest, incidental, problem } = body.value;
-      const changed = current(state).changed || Boolean((manifest && !incidental) || problem);
-      return withRun(state, { survey: body.value, dirty: false, changed });
-    }
-    case "evidenceRecorded": {
-      if (body.value.passed) return state;
-      const output = actionOf(state, body.value.action).result?.output ?? "";
-      if (body.value.putBack.length > 0) return noting(state, passesOnlyAltered(body.value, output));
-      const checkFailures = current(state).checkFailures + 1;
-      return withRun(noting(state, checkFailed(body.value.command, output)), { checkFailures });
+      return applyActionSettled(state, body.value);
+    case "actionReconciled":
+      return applyActionReconciled(state, body.value);
+    case "workspaceSurveyed":
+      return applyWorkspaceDiff(state, body.value);
+    case "evidenceRecorded":
+      return applyEvidence(state, body.value);
+
+    case "childEnded":
+      return updateRun(state, addSpending(requireLiveRun(state), body.value));
+    case "attemptChosen": {
+      const run = requireLiveRun(state);
+      const scriptedCalls = run.scriptedCalls?.concat(body.value.call ?? []);
+      return updateRun(state, { ...addSpending(run, body.value), text: body.value.text, scriptedCalls });
     }
   }
 }
 
-/** A resumed Run keeps its totals and what it changed, and gets new budgets. One that was only
- * waiting for a verdict goes straight to the gate. */
-function begin(state: State, settings: RunStarted, earlier?: RunState): State {
+/** A resumed Run keeps its totals and what it changed, and gets new budgets unless it continues another's. */
+function beginRun(state: State, settings: RunStarted, earlier?: RunState): State {
+  const { continuation, options, authority } = settings;
   const steps = earlier?.steps ?? 0;
-  const answered = settings.acceptsChanges || (earlier?.ended?.status === "completed" && !settings.course);
-  const run = {
+  const scriptedCalls = scriptedCallsOf(settings);
+  // A Run that was only waiting for a verdict goes straight to the gate.
+  const isFinished = earlier?.ended?.status === "completed" && !asKind(settings, "workflow");
+  const hasAnswered = settings.acceptsChanges || isFinished;
+  const keepsTodos = !hasAnswered && earlier?.closedTodosWhenSentBack !== undefined;
+  const run: RunState = {
     settings,
-    amendments: 0,
+    amendmentCount: 0,
     steps,
-    lastStep: settings.carried?.lastStep || steps + (settings.options?.maxSteps ?? 0),
+    lastStep: continuation?.lastStep || steps + (options?.maxSteps ?? 0),
     usage: earlier?.usage ?? Usage.create(),
     costUsd: earlier ? earlier.costUsd : 0,
-    spentUsd: settings.carried?.spentUsd ?? 0,
-    spentTokens: settings.carried?.spentTokens ?? 0,
-    lead: settings.lead?.calls,
-    switches: 0,
-    call: settings.errand?.compacts && FRESH_CALL,
-    nudgedAt: answered || earlier?.nudgedAt === undefined ? undefined : -1,
+    spentUsd: continuation ? continuation.spentUsd : 0,
+    spentTokens: continuation?.spentTokens ?? 0,
+    scriptedCalls,
+    modelCall: asKind(settings, "compact") && FIRST_TRY,
+    closedTodosWhenSentBack: keepsTodos ? NEVER_SENT_BACK : undefined,
     actions: [],
-    answered,
-    text: answered || settings.lead ? (earlier?.text ?? "") : "",
-    cuts: 0,
+    hasAnswered,
+    text: hasAnswered || scriptedCalls ? (earlier?.text ?? "") : "",
+    cutReplies: 0,
     emptyReplies: 0,
     mismatches: [],
     checkFailures: 0,
     missing: [],
-    dirty: false,
-    changed: earlier?.changed ?? false,
+    isDiffOutdated: false,
+    hasChangedFiles: earlier?.hasChangedFiles ?? false,
   };
-  return { ...state, run, plan: settings.errand || settings.authority?.mode !== "agent" ? state.plan : undefined };
+  const startsWork = !isUserOperation(settings) && authority?.mode === "agent";
+  return { ...state, run, plan: startsWork ? undefined : state.plan };
 }
 
-/** Whatever has not started is decided again. A new model takes over the call in hand. */
-function amend(state: State, { options, authority }: RunAmended): State {
-  const { settings, amendments, actions, call } = current(state);
-  const undecided = (action: ActionState): ActionState =>
-    action.started || action.asked?.question ? action : { ...action, asked: undefined, authority: undefined };
-  return withRun(state, {
+function scriptedCallsOf(settings: RunStarted): ToolCall[] | undefined {
+  if (!isScripted(settings)) return undefined;
+  const call = asKind(settings, "bestOf")?.call;
+  return call ? [call] : [];
+}
+
+/** Every Action that has not started is decided again. A newly chosen model takes over the call under way. */
+function applyAmendment(state: State, { options, authority }: RunAmended): State {
+  const { settings, amendmentCount, actions, modelCall } = requireLiveRun(state);
+  const forgetDecision = (action: ActionState): ActionState =>
+    action.hasStarted || action.asked?.question ? action : { ...action, asked: undefined, authority: undefined };
+  const hasNewModel = options?.keySlot !== settings.options?.keySlot;
+  return updateRun(state, {
     settings: { ...settings, options, authority },
-    amendments: amendments + 1,
-    actions: actions.map(undecided),
-    ...(options?.keySlot !== settings.options?.keySlot && { switches: 0, call: call && FRESH_CALL }),
+    amendmentCount: amendmentCount + 1,
+    actions: actions.map(forgetDecision),
+    modelCall: modelCall && hasNewModel ? FIRST_TRY : modelCall,
   });
 }
 
-function completeStep(state: State, step: StepCompleted): State {
-  const { text, finish, mismatch, empty, ...paid } = step;
-  const run = current(state);
-  const note = noteOnReply(step);
-  const next = note ? noting(state, note) : state;
-  return withRun(next, {
-    call: undefined,
-    answered: next.notes.length === 0,
-    text: run.cuts > 0 ? run.text + text : text,
-    cuts: finish === "length" ? run.cuts + 1 : 0,
-    emptyReplies: empty ? run.emptyReplies + 1 : 0,
-    mismatches: mismatch ? [...run.mismatches, mismatch] : run.mismatches,
-    ...spend(run, paid),
-  });
+function applyRunEnded(state: State, ended: RunEnded): State {
+  if (!isUserOperation(requireLiveRun(state).settings)) return updateRun(state, { ended });
+  return { ...state, run: state.runBeforeOperation, runBeforeOperation: undefined };
 }
 
-/** Tells the model why its reply is not an answer. Returns an empty text if it is one. */
-function noteOnReply({ finish, empty, mismatch }: StepCompleted): string {
-  if (finish === "length") return REPLY_CUT;
-  if (mismatch) return mismatched(mismatch);
-  return empty ? REPLY_EMPTY : "";
-}
-
-/** The call in hand goes on, with its retries anew, unless a compaction is all that the Run is for. */
-function compacted(state: State, { problem, ...summary }: ContextCompacted): State {
-  const run = current(state);
-  const paid = withRun(state, spend(run, summary));
-  if (!run.settings.errand) return withCall(paid, { retries: 0, waitMs: 0 });
-  const message = problem && `No summary was written, and no message was dropped: ${problem}`;
-  return withRun(paid, {
-    call: undefined,
-    stopping: { status: problem ? "failed" : "completed", reason: "no_reason", message },
-  });
-}
-
-function spend(run: RunState, { usage, costUsd }: Pick<StepCompleted, "usage" | "costUsd">): Partial<RunState> {
-  return {
-    usage: addUsage(run.usage, usage),
-    costUsd: addCost(run.costUsd, costUsd),
-    spentUsd: addCost(run.spentUsd, costUsd),
-    spentTokens: run.spentTokens + (usage?.input ?? 0) + (usage?.output ?? 0),
-  };
-}
-
-export function addUsage(a: Usage, b: Usage = Usage.create()): Usage {
-  return { input: a.input + b.input, output: a.output + b.output, cached: a.cached + b.cached };
-}
-
-/** A sum with an unknown part is unknown. */
-export function addCost(a: number | undefined, b: number | undefined): number | undefined {
-  return a === undefined || b === undefined ? undefined : a + b;
-}
-
-function propose(state: State, { action: id, tool, arguments: args, callId, ...rest }: ActionProposed): State {
-  const [run, { by }] = [current(state), rest];
-  const call = { id: callId, tool, arguments: args };
-  const [concurrent, snapshot] = [state.readers.includes(tool), run.survey?.snapshot ?? ""];
-  const action: ActionState = { id, call, ...rest, snapshot, concurrent, started: false };
-  return withRun(
-    { ...state, actions: state.actions + 1 },
-    { actions: [...run.actions, action], answered: run.answered && by !== "model" },
+function applyStepStarted(state: State, { step }: StepStarted): State {
+  const run = requireLiveRun(state);
+  const closedTodosWhenSentBack = mustReturnToTodos(state, run) ? state.todos.closed : run.closedTodosWhenSentBack;
+  return updateRun(
+    { ...state, notes: [] },
+    { steps: step, modelCall: FIRST_TRY, actions: [], closedTodosWhenSentBack },
   );
 }
 
-function settle(state: State, { action: id, result }: ActionSettled): State {
-  const run = current(state);
-  const action = actionOf(state, id);
-  if (!result || action.result) throw new Error(`Action ${id} must settle once, with a result.`);
-  const note = action.started && noteOn(run, action, result);
-  const next = withAction(note ? noting(state, note) : state, id, { result });
-  if (!isEffect(action)) return next;
-  // A tool that its part of the work has no use for is nothing that a person could grant.
-  if (result.outcome === "denied") return result.code === "TOOL_NOT_ALLOWED" ? next : withRun(next, { denied: result });
-  if (!action.started || result.code === "NOT_STARTED") return next;
-  const capability = action.prepared?.capability;
-  const unreconciled = result.outcome === "indeterminate" ? [...state.unreconciled, id] : state.unreconciled;
-  return withRun(
-    { ...next, unreconciled },
-    {
-      dirty: true,
-      changed: run.changed || (capability === "write" && result.outcome === "completed"),
-      // Running a check or a hook does not make up for work that was denied.
-      denied: capability === "verify" || capability === "hook" ? run.denied : undefined,
-      checkFailures: run.checkFailures + Number(action.hook === "end" && result.outcome === "failed"),
-    },
-  );
+function applyStepCompleted(before: State, step: StepCompleted): State {
+  const run = requireLiveRun(before);
+  const state = addNote(before, noteOnReply(step));
+  return updateRun(state, {
+    modelCall: undefined,
+    hasAnswered: state.notes.length === 0,
+    text: run.cutReplies > 0 ? run.text + step.text : step.text,
+    cutReplies: step.finish === "length" ? run.cutReplies + 1 : 0,
+    emptyReplies: step.empty ? run.emptyReplies + 1 : 0,
+    mismatches: step.mismatch ? [...run.mismatches, step.mismatch] : run.mismatches,
+    ...addSpending(run, step),
+  });
 }
 
-function current(state: State): RunState {
-  const run = liveRun(state);
-  if (!run) throw new Error("This event needs a live Run.");
-  return run;
+/** The model call goes on, with its retries anew, unless the compaction is all that the Run is for. */
+function applyCompaction(before: State, compaction: ContextCompacted): State {
+  const run = requireLiveRun(before);
+  const state = updateRun(before, addSpending(run, compaction));
+  if (!asKind(run.settings, "compact")) return updateModelCall(state, { retries: 0, waitMs: 0 });
+  const stopping = compaction.problem ? failed("noSummary", { cause: compaction.problem }) : COMPLETED;
+  return updateRun(state, { modelCall: undefined, stopping });
 }
 
-function actionOf(state: State, id: string): ActionState {
-  const action = current(state).actions.find((candidate) => candidate.id === id);
-  if (!action) throw new Error(`Action ${id} is not in the current Step.`);
-  return action;
+function applyPlanReviewed(state: State, { verdict }: PlanReviewed): State {
+  switch (verdict) {
+    case "accepted":
+      return { ...state, plan: undefined, notes: [], todos: INITIAL.todos };
+    case "rejected":
+      return addNote({ ...state, plan: undefined }, PLAN_REJECTED);
+    case "returned":
+      return state;
+  }
 }
 
-function withRun(state: State, change: Partial<RunState>): State {
-  return { ...state, run: { ...current(state), ...change } };
+function applyTodos(state: State, all: readonly Todo[]): State {
+  const open = all.filter(isOpenTodo).map(({ title }) => title);
+  const todos = { open, closed: all.length - open.length };
+  const closedTodosWhenSentBack = requireLiveRun(state).closedTodosWhenSentBack ?? NEVER_SENT_BACK;
+  return updateRun({ ...state, todos }, { closedTodosWhenSentBack });
 }
 
-function withCall(state: State, change: Partial<RunState["call"]>): State {
-  const { call } = current(state);
-  return withRun(state, { call: call && { ...call, ...change } });
+function applyWorkspaceDiff(state: State, workspaceDiff: WorkspaceDiff): State {
+  const { manifest, incidental, problem } = workspaceDiff;
+  const mayHaveChanged = (manifest !== "" && !incidental) || problem !== "";
+  const hasChangedFiles = requireLiveRun(state).hasChangedFiles || mayHaveChanged;
+  return updateRun(state, { workspaceDiff, isDiffOutdated: false, hasChangedFiles });
 }
 
-function withAction(state: State, id: string, change: Partial<ActionState>): State {
-  const target = actionOf(state, id);
-  const actions = current(state).actions.map((action) => (action === target ? { ...action, ...change } : action));
-  return withRun(state, { actions });
-}
-
-function noting(state: State, note: string): State {
-  return { ...state, notes: [...state.notes, note] };
+function concurrentToolsAmong(tools: readonly ToolSpec[]): string[] {
+  return tools.filter(({ capability, inOrder }) => capability === "read" && !inOrder).map(({ name }) => name);
 }

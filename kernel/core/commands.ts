@@ -1,74 +1,72 @@
-// The work that a state wants done. The driver starts what is not under way, by key, and abandons
-// what is no longer wanted. A restarted kernel needs nothing else to carry on.
+// The work that a state wants done. Each command has a key. The driver starts those that are not under way, and
+// abandons those that are no longer wanted, so a restarted kernel needs nothing but the state to carry on.
+import type { EventBody } from "../../proto/domain/events.ts";
 import type { ActionProposer, Authority, Grant, PreparedCall, ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import { callKey, type Input, isCurrent, surveyKey } from "./record.ts";
-import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State, urgency } from "./state.ts";
+import { diffKey, type Input, isDecisionCurrent, modelCallKey } from "./inputs.ts";
+import {
+  type ActionState,
+  currentActions,
+  isEffect,
+  isStartedEffect,
+  liveRun,
+  type RunState,
+  type State,
+} from "./state.ts";
+import { urgencyOf } from "./stops.ts";
+
+interface ActionWork {
+  action: string;
+  call: ToolCall;
+  by: ActionProposer;
+  authority?: Authority;
+}
 
 export type Command = { key: string } & (
-  | { kind: "generate"; waitMs: number; retries: number; handoff: boolean; switches: number }
-  | { kind: "authorize"; action: string; call: ToolCall; by: ActionProposer; amendments: number; authority?: Authority }
-  | {
-      kind: "execute";
-      action: string;
-      call: ToolCall;
-      by: ActionProposer;
-      prepared: PreparedCall;
-      grant: Grant;
-      authority?: Authority;
-    }
-  | { kind: "await"; action: string }
+  | { kind: "generate"; waitMs: number; retries: number; isHandoff: boolean }
+  | ({ kind: "authorize"; amendmentCount: number } & ActionWork)
+  | ({ kind: "execute"; prepared: PreparedCall; grant: Grant } & ActionWork)
+  | { kind: "awaitUser"; action: string }
   | { kind: "recover"; action: string; call: ToolCall }
   | { kind: "cancel"; action: string }
-  | { kind: "survey" }
+  | { kind: "diff" }
 );
 
-export type Generating = Extract<Command, { kind: "generate" }>;
+export type CommandOf<Kind extends Command["kind"]> = Extract<Command, { kind: Kind }>;
 
-export function commandsFor(state: State, input: Input, events: readonly Body[]): Command[] {
+/** `input` and `events` are those of the transition that led to this state. */
+export function commandsFor(state: State, input: Input, events: readonly EventBody[]): Command[] {
   const run = liveRun(state);
   if (!run) return [];
-  if (run.call) {
+  if (run.modelCall) {
+    const { waitMs, retries } = run.modelCall;
     return [
-      {
-        kind: "generate",
-        key: callKey(run),
-        waitMs: run.call.waitMs,
-        retries: run.call.retries,
-        handoff: run.steps === run.lastStep,
-        switches: run.switches,
-      },
+      { kind: "generate", key: modelCallKey(state, run), waitMs, retries, isHandoff: run.steps === run.lastStep },
     ];
   }
-  const actions = inTurn(run);
-  if (actions.length === 0) return [{ kind: "survey", key: surveyKey(state) }];
-  const cancels = run.stopping && urgency(run.stopping) > 0 ? actions : [];
-  return [
-    ...actions.map((action) => workOn(run, action, input, events)),
-    ...cancels.map(({ id }): Command => ({ kind: "cancel", key: `cancel ${id}`, action: id })),
-  ];
+  const actions = currentActions(run);
+  // With no model call and no Action, a live Run can only be waiting to learn what it changed.
+  if (actions.length === 0) return [{ kind: "diff", key: diffKey(state) }];
+  const commands = actions.map((action) => commandForAction(run, action, input, events));
+  if (run.stopping && urgencyOf(run.stopping) > 0)
+    for (const { id } of actions) commands.push({ kind: "cancel", key: `cancel ${id}`, action: id });
+  return commands;
 }
 
 /**
- * An effect is executed only by the transition that records its start. From every other state it
- * can only be recovered, and both go by one key, so recovery begins when the execution is lost.
- * A read just goes round again.
+ * An effect is executed only by the transition that records its start. From every other state it can only be
+ * recovered. Both commands have one key, so the recovery begins only once the execution is lost. A lost read is
+ * simply authorized and executed again.
  */
-function workOn(run: RunState, action: ActionState, input: Input, events: readonly Body[]): Command {
+function commandForAction(run: RunState, action: ActionState, input: Input, events: readonly EventBody[]): Command {
   const { id, call, by, authority = run.settings.authority } = action;
-  if (action.asked) return { kind: "await", key: `asked ${id}`, action: id };
-  if (
-    input.kind === "decided" &&
-    isCurrent(run, input) &&
-    input.action === id &&
-    input.decision.grant &&
-    action.started
-  ) {
-    const startedNow = events.some(({ $case }) => $case === "actionStarted");
-    if (startedNow || !isEffect(action)) {
-      const { prepared } = input;
-      return { kind: "execute", key: id, action: id, call, by, prepared, grant: input.decision.grant, authority };
-    }
+  if (action.asked) return { kind: "awaitUser", key: `asked ${id}`, action: id };
+  const work = { key: id, action: id, call, by, authority };
+  const isJustDecided = input.kind === "decided" && input.action === id && isDecisionCurrent(run, input);
+  if (isJustDecided && input.decision.grant && action.hasStarted) {
+    const hasJustStarted = events.some(({ $case }) => $case === "actionStarted");
+    if (hasJustStarted || !isEffect(action))
+      return { kind: "execute", ...work, prepared: input.prepared, grant: input.decision.grant };
   }
-  if (action.started && isEffect(action)) return { kind: "recover", key: id, action: id, call };
-  return { kind: "authorize", key: id, action: id, call, by, amendments: run.amendments, authority };
+  if (isStartedEffect(action)) return { kind: "recover", key: id, action: id, call };
+  return { kind: "authorize", ...work, amendmentCount: run.amendmentCount };
 }

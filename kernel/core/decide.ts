@@ -1,17 +1,20 @@
 // The core's one entry point. The driver commits the events, and only then acts on the commands.
+import type { EventBody } from "../../proto/domain/events.ts";
 import { apply } from "./apply.ts";
 import { type Command, commandsFor } from "./commands.ts";
+import type { Input } from "./inputs.ts";
 import { advance } from "./loop.ts";
-import { type Input, record } from "./record.ts";
-import type { Body, State } from "./state.ts";
+import { record } from "./record.ts";
+import type { State } from "./state.ts";
 
 export interface Transition {
   state: State;
-  events: Body[];
+  events: EventBody[];
   /** All the work that the new state wants, including what is already under way. */
   commands: Command[];
 }
 
+/** Records the input, and then all that follows from it without waiting for anything. */
 export function decide(before: State, input: Input): Transition {
   const events = record(before, input);
   let state = events.reduce(apply, before);

@@ -1,58 +1,69 @@
-// A hook is an Action that the runtime proposes around the model's. It can stop one, and never starts one.
+// A hook is an Action that the runtime proposes around the model's own. It can stop a call, and never starts one.
+import type { EventBody } from "../../proto/domain/events.ts";
+import { failureResult } from "../../proto/domain/results.ts";
 import type { ActionProposed, HookCall } from "../../proto/gen/qi/v1/events.ts";
 import type { HookWhen } from "../../proto/gen/qi/v1/extensions.ts";
-import { type Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import { unmet } from "../../proto/runtime/results.ts";
-import { proposal } from "./actions.ts";
-import type { ActionState, Body, RunState, State } from "./state.ts";
+import type { ActionProposer, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { actionId, proposeAction, resultsOfAttempted } from "./actions.ts";
+import type { ActionState, RunState, State } from "./state.ts";
 
-const SKIPPED: Result = unmet("cancelled", "HOOK_SKIPPED", "Not run: the call that it is about did not complete.");
+const SKIPPED: Result = failureResult(
+  "cancelled",
+  "HOOK_SKIPPED",
+  "Not run: the call that it is about did not complete.",
+);
 
-/** Each call after its own hooks. Those that follow come last, so that a formatter leaves no edit stale. */
-export function withHooks(state: State, run: RunState, calls: readonly ToolCall[], within = ""): Body[] {
-  const bodies: Body[] = [];
-  const add = (call: ToolCall | undefined, more: Partial<ActionProposed>): void =>
-    void bodies.push(
-      proposal(state.actions + bodies.length + 1, call ?? ToolCall.create(), "runtime", { within, ...more }),
-    );
-  const ids = calls.map((call) => {
-    const before = hooksOf(run, "before", call);
-    const about = `a${state.actions + bodies.length + before.length + 1}`;
-    for (const hook of before) add(hook.call, { hook: "before", about });
-    add(call, { by: within ? "program" : "model" });
-    return about;
-  });
-  for (const [index, call] of calls.entries())
-    for (const hook of hooksOf(run, "after", call)) add(hook.call, { hook: "after", about: ids[index] });
-  return bodies;
+/**
+ * Proposes each call right after its `before` hooks. All `after` hooks come last, so that a formatter does not change
+ * a file that a later call is about to edit. `within` names the program that made the calls, if one did.
+ */
+export function proposeWithHooks(state: State, run: RunState, calls: readonly ToolCall[], within = ""): EventBody[] {
+  const events: EventBody[] = [];
+  const nextNumber = (): number => state.actionCount + events.length + 1;
+  const propose = (call: ToolCall | undefined, by: ActionProposer, details: Partial<ActionProposed> = {}): void => {
+    events.push(proposeAction(nextNumber(), call, by, { within, ...details }));
+  };
+  const proposed: { call: ToolCall; id: string }[] = [];
+  for (const call of calls) {
+    const guards = hooksFor(run, "before", call);
+    const id = actionId(nextNumber() + guards.length);
+    for (const guard of guards) propose(guard.call, "runtime", { hook: "before", about: id });
+    propose(call, within ? "program" : "model");
+    proposed.push({ call, id });
+  }
+  for (const { call, id } of proposed)
+    for (const hook of hooksFor(run, "after", call)) propose(hook.call, "runtime", { hook: "after", about: id });
+  return events;
 }
 
-/** Why a hook, or the call that it guards, will not run. A guard that could not say yes has said no. */
-export function hookWithdrawal({ actions }: RunState, action: ActionState): Result | undefined {
-  const subject = actions.find(({ id }) => id === action.about)?.result;
-  if (subject && subject.outcome !== "completed") return SKIPPED;
-  const guards = actions.flatMap(
-    ({ hook, about, result }) => (hook === "before" && about === action.id && result) || [],
-  );
-  const refusal = guards.find(({ outcome }) => outcome !== "completed");
-  if (refusal?.outcome === "cancelled") return refusal;
-  return refusal && unmet("denied", "HOOK_REFUSED", `A hook of the user's refused this call: ${refusal.output}`);
+/**
+ * Returns the result of an Action that hooks keep from running. A hook is skipped if its call did not complete, and a
+ * `before` hook that fails or times out denies its call.
+ */
+export function withdrawForHooks({ actions }: RunState, action: ActionState): Result | undefined {
+  const subjectResult = actions.find(({ id }) => id === action.about)?.result;
+  if (subjectResult && subjectResult.outcome !== "completed") return SKIPPED;
+  const guards = actions.filter(({ hook, about }) => hook === "before" && about === action.id);
+  const objection = guards.find(({ result }) => result && result.outcome !== "completed")?.result;
+  if (!objection || objection.outcome === "cancelled") return objection;
+  return failureResult("denied", "HOOK_REFUSED", `A hook of the user's refused this call: ${objection.output}`);
 }
 
-/** Once the model has stopped: the first that objects, or else the next to run. A Run that only reads could mend nothing. */
-export function endHooks(run: RunState): { objection?: Result; due?: ToolCall } {
-  if (run.settings.authority?.mode !== "agent" || run.settings.authority.safe) return {};
-  const results = run.actions.flatMap(
-    ({ hook, result }) => (hook === "end" && result?.code !== "NOT_STARTED" && result) || [],
-  );
+/**
+ * Once the model has stopped, returns the first `end` hook's objection and the next such hook to run. A Run that only
+ * reads runs none, since it could not mend what they find.
+ */
+export function examineEndHooks(run: RunState): { objection?: Result; next?: ToolCall } {
+  const { authority } = run.settings;
+  if (authority?.mode !== "agent" || authority.safe) return {};
+  const results = resultsOfAttempted(run.actions.filter(({ hook }) => hook === "end"));
   return {
     objection: results.find(({ outcome }) => outcome === "failed"),
-    due: hooksOf(run, "end")[results.length]?.call,
+    next: hooksFor(run, "end")[results.length]?.call,
   };
 }
 
-function hooksOf({ settings }: RunState, when: HookWhen, call?: ToolCall): HookCall[] {
-  return settings.hooks.filter(
-    (each) => each.when === when && (!call || !each.tools.length || each.tools.includes(call.tool)),
-  );
+function hooksFor({ settings }: RunState, when: HookWhen, call?: ToolCall): HookCall[] {
+  const matches = ({ tools }: HookCall): boolean => !call || tools.length === 0 || tools.includes(call.tool);
+  return settings.hooks.filter((hook) => hook.when === when && matches(hook));
 }

@@ -1,19 +1,23 @@
+/** How often the model is sent back to a failing check, or to an objecting hook, before the Run parks. */
 export const MAX_CHECK_FAILURES = 3;
-/** Times in a row that a check may be lost before it starts. */
+/** How often a check may be lost before it starts. */
 export const MAX_CHECK_CANCELS = 3;
-/** Times that a check passes at one stop, when other checks keep changing files after it. */
+/** How often a check has to pass after one answer, when other checks keep changing files after it. */
 export const MAX_CHECK_ROUNDS = 2;
+/** How many replies in a row the output limit may cut short. */
 export const MAX_CUT_REPLIES = 3;
-/** Replies in a row with neither text nor a call. */
+/** How many replies in a row may have neither text nor a call. */
 export const MAX_EMPTY_REPLIES = 3;
-/** Answers that do not fit the output schema, from a start or a resumption. */
+/** How many answers may fail to fit the output schema, since the Run started or was resumed. */
 export const MAX_MISMATCHES = 4;
 export const MAX_MODEL_RETRIES = 5;
-/** Doubles with each retry. */
+/** The wait doubles with each retry. */
 export const FIRST_RETRY_WAIT_MS = 500;
-/** A server that asks for a longer wait is not waited for. */
+/** If a server asks for a longer wait than this, the Run does not retry. */
 export const MAX_RETRY_WAIT_MS = 300_000;
-/** Compactions for one Step whose prompt the provider keeps refusing as too long. */
+/** How many compactions one Step gets when the provider keeps refusing its prompt as too long. */
 export const MAX_OVERFLOWS = 4;
-/** Times that the executor may be lost under one read. */
+/** How often the executor may die during one read before the read fails. */
 export const MAX_READ_LOSSES = 3;
+/** How many of a goal's Runs in a row may end on files that an earlier one ended on. */
+export const MAX_STALE_RUNS = 3;

@@ -1,206 +1,187 @@
-// What each input means for the log. One that comes late or twice means nothing.
-import type { ActionAnswered, RunAmended, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
-import type {
-  ActionOutcome,
-  Decision,
-  ModelFault,
-  PreparedCall,
-  Reply,
-  Result,
-  Survey,
-  ToolCall,
-} from "../../proto/gen/qi/v1/types.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { unmet } from "../../proto/runtime/results.ts";
-import { settlement } from "./actions.ts";
-import { answered, asking, steerable } from "./asking.ts";
-import { withHooks } from "./hooks.ts";
+// Turns each input into the events that record it. An input that comes late or twice yields no event.
+import type { EventBody } from "../../proto/domain/events.ts";
+import { refusal } from "../../proto/domain/problems/index.ts";
+import { failureResult } from "../../proto/domain/results.ts";
+import { isUserOperation } from "../../proto/domain/run-kinds.ts";
+import type { RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import type { ModelFault, PreparedCall, Result } from "../../proto/gen/qi/v1/types.ts";
+import { settleAction } from "./actions.ts";
+import { proposeWithHooks } from "./hooks.ts";
+import { diffKey, type Input, type InputOf, isDecisionCurrent, modelCallKey } from "./inputs.ts";
 import { FIRST_RETRY_WAIT_MS, MAX_MODEL_RETRIES, MAX_OVERFLOWS, MAX_RETRY_WAIT_MS } from "./limits.ts";
-import { type ActionState, type Body, inTurn, isEffect, liveRun, type RunState, type State, urgency } from "./state.ts";
+import { recordAnswer, recordQuestion, requireSteerableRun } from "./questions.ts";
+import {
+  type ActionState,
+  currentActions,
+  isStartedEffect,
+  liveRun,
+  type ModelCall,
+  type RunState,
+  type State,
+} from "./state.ts";
+import { parked, stoppedWith, urgencyOf } from "./stops.ts";
 
-export type Input =
-  // From people. `preamble` goes into the same commit, ahead of the Run.
-  | { kind: "start"; settings: Omit<RunStarted, "run">; resume: boolean; preamble: Body[] }
-  | { kind: "steer"; text: string }
-  | { kind: "amend"; amendment: RunAmended }
-  | { kind: "answer"; answer: ActionAnswered; amendment?: RunAmended }
-  // Facts that need no decision, such as a title or a child's end.
-  | { kind: "append"; events: Body[] }
-  | { kind: "reconcile"; action: string; outcome: ActionOutcome }
-  | { kind: "stop"; how: RunStopping }
-  // From commands.
-  | { kind: "replied"; key: string; reply: Reply; mismatch?: string }
-  | { kind: "faulted"; key: string; fault: ModelFault }
-  // The conversation was compacted, or given reminders, ahead of the model call.
-  | { kind: "tended"; key: string; events: Body[] }
-  // The program that an Action runs makes a call.
-  | { kind: "called"; action: string; call: ToolCall }
-  | { kind: "refused"; action: string; result: Result }
-  | { kind: "decided"; action: string; prepared: PreparedCall; decision: Decision; amendments?: number; diff?: string }
-  | { kind: "settled"; action: string; result: Result; events?: Body[] }
-  | { kind: "surveyed"; key: string; survey: Survey }
-  // Nothing was learned: a Session was loaded, or a reply was lost.
-  | { kind: "wake" };
-
-/** Names the model call in hand. An answer under any other name is stale. */
-export function callKey(run: RunState): string {
-  return `call ${run.settings.run}.${run.steps}.${run.settings.options?.keySlot}.${run.switches}.${run.call?.overflows}.${run.call?.retries}`;
-}
-
-/** Names a survey by the Actions that came before it. */
-export function surveyKey(state: State): string {
-  return `survey ${state.run?.settings.request}.${state.actions}`;
-}
-
-/** A decision that was made before a person's amendment is stale. */
-export function isCurrent(run: RunState, { amendments = 0 }: Extract<Input, { kind: "decided" }>): boolean {
-  return amendments === run.amendments;
-}
-
-export function record(state: State, input: Input): Body[] {
+/** Throws a Refusal for a person's input that the state does not allow. */
+export function record(state: State, input: Input): EventBody[] {
   const run = liveRun(state);
   switch (input.kind) {
     case "start":
-      return start(state, input);
+      return recordStart(state, input);
     case "steer":
-      if (steerable(state).lead) throw new Refusal("The Run has no Steps to steer.");
+      if (requireSteerableRun(state).scriptedCalls) throw refusal("noStepsToSteer");
       return [{ $case: "runSteered", value: { text: input.text } }];
     case "amend":
-      steerable(state);
+      requireSteerableRun(state);
       return [{ $case: "runAmended", value: input.amendment }];
     case "answer":
-      return answered(steerable(state), input.answer, input.amendment);
+      return recordAnswer(requireSteerableRun(state), input.answer, input.amendment);
     case "append":
       return input.events;
     case "reconcile":
-      if (!state.unreconciled.includes(input.action))
-        throw new Refusal(`${input.action} is not an indeterminate effect.`);
+      if (!state.unreconciled.includes(input.action)) throw refusal("notIndeterminate", { action: input.action });
       return [{ $case: "actionReconciled", value: { action: input.action, outcome: input.outcome } }];
-    case "stop": {
-      // One that ends a running command overtakes a gentler one, which would wait for it.
-      const fresh = run && (!run.stopping || urgency(input.how) > urgency(run.stopping));
-      return fresh ? [{ $case: "runStopping", value: input.how }] : [];
-    }
+    case "stop":
+      return run ? recordStop(run, input.how) : [];
     case "replied":
-      return run?.call && input.key === callKey(run) ? replied(state, run, input.reply, input.mismatch) : [];
     case "faulted":
-      return run?.call && input.key === callKey(run) ? [faulted(run, run.call, input.fault)] : [];
-    case "tended":
-      return run?.call && input.key === callKey(run) ? input.events : [];
-    case "called": {
-      const [program, inner] = run ? inTurn(run) : [];
-      return run && program?.id === input.action && program.started && !inner
-        ? withHooks(state, run, [input.call], program.id)
-        : [];
-    }
+    case "contextPrepared":
+      return run ? recordModelCall(state, run, input) : [];
+    case "called":
+      return run ? recordProgramCall(state, run, input) : [];
     case "refused":
     case "decided":
-    case "settled": {
-      const action = run && inTurn(run).find(({ id }) => id === input.action);
-      if (!run || !action || action.asked) return [];
-      if (input.kind === "settled")
-        return action.started ? [...settlement(run, action, input.result), ...(input.events ?? [])] : [];
-      if (input.kind === "refused")
-        return action.started && isEffect(action) ? [] : settlement(run, action, input.result);
-      return isCurrent(run, input) ? decided(state, run, action, input) : [];
-    }
-    case "surveyed": {
-      const current = run && !run.call && inTurn(run).length === 0 && input.key === surveyKey(state);
-      return current && (run.dirty || !run.survey) ? [{ $case: "workspaceSurveyed", value: input.survey }] : [];
-    }
+    case "settled":
+      return run ? recordActionProgress(state, run, input) : [];
+    case "diffed":
+      return run ? recordWorkspaceDiff(state, run, input) : [];
     case "wake":
       return [];
   }
 }
 
-function start(state: State, { settings, resume, preamble }: Extract<Input, { kind: "start" }>): Body[] {
-  if (liveRun(state)) throw new Refusal("The Session is busy with another Run.", "busy");
-  if (!resume) return [...preamble, { $case: "runStarted", value: { ...settings, run: `r${state.runs + 1}` } }];
-  if (!state.run) throw new Refusal("The Session has no Run to resume.");
+function recordStart(state: State, { settings, resume, preamble }: InputOf<"start">): EventBody[] {
+  if (liveRun(state)) throw refusal("runIsLive", {}, "busy");
+  if (!resume) return [...preamble, { $case: "runStarted", value: { ...settings, run: `r${state.runCount + 1}` } }];
+  if (!state.run) throw refusal("noRunToResume");
   return [...preamble, { $case: "runResumed", value: { ...settings, run: state.run.settings.run } }];
 }
 
-function replied(state: State, run: RunState, { calls, finish, ...reply }: Reply, mismatch = ""): Body[] {
-  // A reply that continues a cut one may have nothing to add.
-  const text = run.cuts > 0 ? run.text + reply.text : reply.text;
-  const empty = calls.length === 0 && finish === "stop" && text.trim() === "";
-  return [
-    // A cut that falls inside a call shows in that call's own feedback.
-    {
-      $case: "stepCompleted",
-      value: { step: run.steps, ...reply, finish: calls.length ? "stop" : finish, mismatch, empty },
-    },
-    ...withHooks(state, run, calls),
-  ];
+function recordStop(run: RunState, how: RunStopping): EventBody[] {
+  const changesNothing = run.stopping && urgencyOf(how) <= urgencyOf(run.stopping);
+  return changesNothing ? [] : [{ $case: "runStopping", value: how }];
 }
 
-function faulted(run: RunState, { retries, overflows }: NonNullable<RunState["call"]>, fault: ModelFault): Body {
+function recordModelCall(
+  state: State,
+  run: RunState,
+  input: InputOf<"replied" | "faulted" | "contextPrepared">,
+): EventBody[] {
+  if (!run.modelCall || input.key !== modelCallKey(state, run)) return [];
+  switch (input.kind) {
+    case "replied":
+      return recordReply(state, run, input);
+    case "faulted":
+      return [recordFault(state, run, run.modelCall, input.fault)];
+    case "contextPrepared":
+      return input.events;
+  }
+}
+
+function recordReply(state: State, run: RunState, input: InputOf<"replied">): EventBody[] {
+  const { calls, ...reply } = input.reply;
+  // A reply that continues a cut one may have nothing to add, and is not empty for that.
+  const wholeText = run.cutReplies > 0 ? run.text + reply.text : reply.text;
+  const empty = calls.length === 0 && reply.finish === "stop" && wholeText.trim() === "";
+  // If the output limit cut a call short, the model learns of it from that call's result.
+  const finish = calls.length > 0 ? "stop" : reply.finish;
+  const value = { step: run.steps, ...reply, finish, mismatch: input.mismatch ?? "", empty } as const;
+  return [{ $case: "stepCompleted", value }, ...proposeWithHooks(state, run, calls)];
+}
+
+/** A fault leads to a compaction, a retry, the next backup model or the Run's end, in that order of preference. */
+function recordFault(state: State, run: RunState, { retries, overflows }: ModelCall, fault: ModelFault): EventBody {
   const { kind, message, retryAfterMs, windowTokens } = fault;
+  const step = run.steps;
   if (kind === "overflow") {
-    return overflows < MAX_OVERFLOWS
-      ? { $case: "contextOverflowed", value: { step: run.steps, message, windowTokens } }
-      : { $case: "runStopping", value: tooLong(message) };
+    if (overflows < MAX_OVERFLOWS) return { $case: "contextOverflowed", value: { step, message, windowTokens } };
+    return { $case: "runStopping", value: parked("budget", "contextTooLong", { cause: message }) };
   }
   const waitMs = retryAfterMs || FIRST_RETRY_WAIT_MS * 2 ** retries;
-  if (kind === "transient" && retries < MAX_MODEL_RETRIES && waitMs <= MAX_RETRY_WAIT_MS) {
-    return { $case: "stepRetried", value: { step: run.steps, retry: retries + 1, waitMs, message } };
-  }
-  const backup = kind !== "no_handle" && run.settings.options?.backups[run.switches];
+  if (kind === "transient" && retries < MAX_MODEL_RETRIES && waitMs <= MAX_RETRY_WAIT_MS)
+    return { $case: "stepRetried", value: { step, retry: retries + 1, waitMs, message } };
+  // If the gateway has lost the Run's key, it has lost the backups' keys too.
+  const backup = kind === "no_handle" ? undefined : run.settings.options?.backups[state.model.backupNumber];
   if (backup)
-    return {
-      $case: "modelSwitched",
-      value: { step: run.steps, provider: backup.provider, model: backup.model, message },
-    };
-  if (kind === "transient" || kind === "fatal") {
-    return { $case: "runStopping", value: { status: "failed", reason: "no_reason", message } };
-  }
-  return { $case: "runStopping", value: { status: "parked", reason: "credentials", message } };
+    return { $case: "modelSwitched", value: { step, provider: backup.provider, model: backup.model, message } };
+  const lacksKey = kind === "rejected_key" || kind === "no_handle";
+  const value = lacksKey ? stoppedWith("parked", message, "credentials") : stoppedWith("failed", message);
+  return { $case: "runStopping", value };
 }
 
-export function tooLong(why: string): RunStopping {
-  const advice = "Resume with a --model that has a larger window, or start a new Session with less.";
-  return {
-    status: "parked",
-    reason: "budget",
-    message: `${why} The conversation no longer fits, even compacted. ${advice}`,
-  };
+function recordProgramCall(state: State, run: RunState, { action, call }: InputOf<"called">): EventBody[] {
+  const [program, callUnderWay] = currentActions(run);
+  if (program?.id !== action || !program.hasStarted || callUnderWay) return [];
+  return proposeWithHooks(state, run, [call], program.id);
+}
+
+function recordActionProgress(
+  state: State,
+  run: RunState,
+  input: InputOf<"refused" | "decided" | "settled">,
+): EventBody[] {
+  const action = currentActions(run).find(({ id }) => id === input.action);
+  if (!action || action.asked) return [];
+  switch (input.kind) {
+    case "refused":
+      return isStartedEffect(action) ? [] : settleAction(run, action, input.result);
+    case "decided":
+      return isDecisionCurrent(run, input) ? recordDecision(state, run, action, input) : [];
+    case "settled":
+      return action.hasStarted ? [...settleAction(run, action, input.result), ...(input.events ?? [])] : [];
+  }
 }
 
 /** The decision and `action.started` are one commit, and an effect gets that commit at most once. */
-function decided(
-  state: State,
-  run: RunState,
-  action: ActionState,
-  { prepared, decision, diff = "" }: Extract<Input, { kind: "decided" }>,
-): Body[] {
-  const effect = prepared.capability !== "read";
-  if (effect && action.concurrent) throw new Error(`${prepared.tool} was offered as a read, and is not one.`);
-  if (action.started && (effect || decision.grant)) return [];
-  const verdict: Body = { $case: "actionDecided", value: { action: action.id, prepared, decision } };
-  const wants = action.started ? undefined : decision.denial?.wants;
-  const refusal =
-    decision.grant || wants
-      ? effect && obstacle(state, run, action, prepared)
-      : unmet("denied", decision.denial?.code || "DENIED", decision.denial?.message ?? "");
-  if (refusal) return [verdict, ...settlement(run, action, refusal)];
+function recordDecision(state: State, run: RunState, action: ActionState, input: InputOf<"decided">): EventBody[] {
+  const { prepared, decision, diff = "" } = input;
+  const { grant, denial } = decision;
+  const isAnEffect = prepared.capability !== "read";
+  if (isAnEffect && action.isConcurrent) throw new Error(`${prepared.tool} was offered as a read, and is not one.`);
+  // A read that was lost is decided again. Only a denial then adds anything to the log.
+  if (action.hasStarted && (isAnEffect || grant)) return [];
+
+  const decided: EventBody = { $case: "actionDecided", value: { action: action.id, prepared, decision } };
+  const wants = action.hasStarted ? undefined : denial?.wants;
+  if (!grant && !wants) {
+    const result = failureResult("denied", denial?.code || "DENIED", denial?.message ?? "");
+    return [decided, ...settleAction(run, action, result)];
+  }
+  const obstacle = isAnEffect ? findObstacle(state, run, action, prepared) : undefined;
+  if (obstacle) return [decided, ...settleAction(run, action, obstacle)];
   if (wants || prepared.question)
-    return [verdict, ...asking(run, { action: action.id, question: prepared.question, wants, diff })];
-  return [verdict, { $case: "actionStarted", value: { action: action.id, tool: action.call.tool } }];
+    return [decided, ...recordQuestion(run, { action: action.id, question: prepared.question, wants, diff })];
+  return [decided, { $case: "actionStarted", value: { action: action.id, tool: action.call.tool } }];
 }
 
-/** What stops an effect although it is granted. */
-function obstacle(state: State, run: RunState, { by }: ActionState, prepared: PreparedCall): Result | undefined {
-  if (state.unreconciled.length > 0 && !run.settings.errand) {
+/** Returns the result of an effect that must not run, even with a grant. */
+function findObstacle(state: State, run: RunState, { by }: ActionState, prepared: PreparedCall): Result | undefined {
+  if (state.unreconciled.length > 0 && !isUserOperation(run.settings)) {
     const message = `The outcome of ${state.unreconciled.join(", ")} is unknown. No effect runs until the user reconciles it.`;
-    return unmet("denied", "UNRECONCILED_EFFECT", message);
+    return failureResult("denied", "UNRECONCILED_EFFECT", message);
   }
-  // A program has had the result of each earlier call.
+  // A program has seen the result of each earlier call. The model wrote all the Step's calls before seeing any.
   if (by === "program") return undefined;
-  const written = run.actions
-    .flatMap((earlier) => (earlier.started && isEffect(earlier) && earlier.prepared) || [])
-    .filter((earlier) => !(earlier.incremental && prepared.incremental))
-    .flatMap((earlier) => earlier.resources);
-  const clash = prepared.resources.find(({ kind, name }) => kind === "file" && written.some((r) => r.name === name));
-  const message = `An earlier call in this step wrote to ${clash?.name}. Look at its result, then send this one again.`;
-  return clash && unmet("failed", "BATCH_WRITE_CONFLICT", message);
+  const earlierEffects = run.actions.filter(isStartedEffect).flatMap((earlier) => earlier.prepared ?? []);
+  const clashing = earlierEffects.filter((earlier) => !(earlier.incremental && prepared.incremental));
+  const written = clashing.flatMap(({ resources }) => resources.map(({ name }) => name));
+  const clash = prepared.resources.find(({ kind, name }) => kind === "file" && written.includes(name));
+  if (!clash) return undefined;
+  const message = `An earlier call in this step wrote to ${clash.name}. Look at its result, then send this one again.`;
+  return failureResult("failed", "BATCH_WRITE_CONFLICT", message);
+}
+
+function recordWorkspaceDiff(state: State, run: RunState, { key, workspaceDiff }: InputOf<"diffed">): EventBody[] {
+  const isCurrent = !run.modelCall && currentActions(run).length === 0 && key === diffKey(state);
+  const isNeeded = run.isDiffOutdated || !run.workspaceDiff;
+  return isCurrent && isNeeded ? [{ $case: "workspaceSurveyed", value: workspaceDiff }] : [];
 }

@@ -1,156 +1,175 @@
-// What the core remembers of a Session. It holds one Step's Actions at a time and no conversation,
-// so its size does not grow with the log.
-import type { ActionAsked, Event, RunEnded, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
+// What the core remembers of a Session. It holds one Step's Actions at a time and no conversation, so its size does
+// not grow with the log.
+import { type ModelInUse, NO_MODEL_YET } from "../../proto/domain/model-in-use.ts";
+import type { ActionAsked, RunEnded, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
 import type { HookWhen } from "../../proto/gen/qi/v1/extensions.ts";
 import type {
   ActionProposer,
   Authority,
+  Goal,
   LeaseCapability,
   Plan,
   PreparedCall,
   Result,
-  Survey,
   Todo,
   ToolCall,
   Usage,
+  WorkspaceDiff,
 } from "../../proto/gen/qi/v1/types.ts";
 
-/** An event without its place in the log. */
-export type Body = NonNullable<Event["body"]>;
-
 export interface State {
-  readonly runs: number;
-  readonly actions: number;
-  /** Offered tools that only read, so that calls to them may run side by side. */
-  readonly readers: readonly string[];
+  /** How many Runs and Actions the Session has had. The next ids follow from these. */
+  readonly runCount: number;
+  readonly actionCount: number;
+  /** The offered tools that only read, so that calls to them may run side by side. */
+  readonly concurrentTools: readonly string[];
   /** What the model is told at the next Step, in this Run or a later one. */
   readonly notes: readonly string[];
-  /** Indeterminate effects that no person has settled. They block every further effect. */
+  /** The effects whose outcome is unknown, and that the user has not settled. They block every further effect. */
   readonly unreconciled: readonly string[];
-  /** The titles of the open todos, and how many others there are. */
+  /** The titles of the open todos, and the number of the others. */
   readonly todos: { readonly open: readonly string[]; readonly closed: number };
-  /** The latest revision, until a person accepts it, rejects it or gets to work without it. */
+  readonly model: ModelInUse;
+  /** The plan's latest revision, until the user accepts it, rejects it or starts work without it. */
   readonly plan?: Plan;
-  /** The live Run, or the last one. */
+  /** The latest goal, whatever its status. */
+  readonly goal?: Goal;
+  /** The live Run, or else the last one that was not a user operation. */
   readonly run?: RunState;
-  /** While an errand is live: the model's last Run, which takes its place again afterwards. */
-  readonly shelved?: RunState;
+  /** While a user operation is live, the Run before it waits here, so that it can still be resumed afterwards. */
+  readonly runBeforeOperation?: RunState;
 }
 
 export interface RunState {
-  /** As last amended. */
+  /** The event that started or resumed the Run, with the options and authority as last amended. */
   readonly settings: RunStarted;
-  /** How often they have been. */
-  readonly amendments: number;
+  readonly amendmentCount: number;
   readonly steps: number;
-  /** The Step that hands off. */
+  /** The number of the last Step that the budget allows. In it no tool runs, and the model hands off. */
   readonly lastStep: number;
   readonly usage: Usage;
-  /** Absent once any Step's is not known. */
+  /** It is undefined once any Step's cost is not known. */
   readonly costUsd?: number;
-  /** The same since the Run, or the goal or workflow that it is part of, started or resumed. */
+  /** What counts against the budgets: all since the user started or resumed the Run, its goal or its workflow. */
   readonly spentUsd?: number;
   readonly spentTokens: number;
-  /** What the runtime proposes in turn, in a Run with no Steps. */
-  readonly lead?: readonly ToolCall[];
-  /** How many backups it has gone on to. */
-  readonly switches: number;
-  /** Set while the model is being called. */
-  readonly call?: { readonly retries: number; readonly waitMs: number; readonly overflows: number };
-  /** Proposed since the last Step started: the model's calls, or the checks after its answer. */
+  /** In a scripted Run, the calls that the runtime proposes in turn before the checks. */
+  readonly scriptedCalls?: readonly ToolCall[];
+  /** It is set while the model is being called. */
+  readonly modelCall?: ModelCall;
+  /** The Actions proposed since the last Step started: the model's calls, or the checks after its answer. */
   readonly actions: readonly ActionState[];
-  /** The model has stopped calling tools, and nothing waits to be told to it. */
-  readonly answered: boolean;
+  /** The model has stopped calling tools, and no note is waiting for it. */
+  readonly hasAnswered: boolean;
+  /** The model's last words. */
   readonly text: string;
-  /** Replies in a row that the output limit cut short. */
-  readonly cuts: number;
-  /** Replies in a row that had neither text nor a call. */
+  /** How many replies in a row the output limit has cut short. */
+  readonly cutReplies: number;
+  /** How many replies in a row had neither text nor a call. */
   readonly emptyReplies: number;
   /** What was wrong with each answer that did not fit the output schema. */
   readonly mismatches: readonly string[];
   readonly checkFailures: number;
-  /** Absent until it keeps todos. Then how many were closed when it was last sent back to them, or -1. */
-  readonly nudgedAt?: number;
-  /** Set while the Run's last attempt at an effect is one that was denied. */
-  readonly denied?: Result;
+  /**
+   * How many todos were closed when the model was last sent back to the open ones. It is `NEVER_SENT_BACK` before
+   * that, and undefined if this Run has not touched the todos.
+   */
+  readonly closedTodosWhenSentBack?: number;
+  /** It is set while the Run's last attempt at an effect is one that was denied. */
+  readonly deniedEffect?: Result;
+  /** The capabilities that the Run was denied for want of a grant. */
   readonly missing: readonly LeaseCapability[];
-  readonly survey?: Survey;
-  /** An effect has run since the survey. */
-  readonly dirty: boolean;
-  /** Some file is known to have changed, or may have. */
-  readonly changed: boolean;
+  /** What the Run had changed when the executor was last asked. */
+  readonly workspaceDiff?: WorkspaceDiff;
+  /** An effect has run since then. */
+  readonly isDiffOutdated: boolean;
+  /** Some file has changed, or may have. */
+  readonly hasChangedFiles: boolean;
   readonly stopping?: RunStopping;
   readonly ended?: RunEnded;
+}
+
+export interface ModelCall {
+  readonly retries: number;
+  /** How long to wait before this try. */
+  readonly waitMs: number;
+  /** How often the provider has refused this Step's prompt as too long. */
+  readonly overflows: number;
 }
 
 export interface ActionState {
   readonly id: string;
   readonly call: ToolCall;
   readonly by: ActionProposer;
-  /** The name of the check that it runs for the runtime, if any. */
+  /** The name of the check that it runs for the runtime, if it runs one. */
   readonly check: string;
-  /** The check runs with its own files as they were. */
+  /** The check runs with its own files as the user had them. */
   readonly original: boolean;
-  /** Set for a hook, with the Action that it comes before or after. */
+  /** For a hook: when it runs, and the Action that it comes before or after. */
   readonly hook: HookWhen;
   readonly about: string;
-  /** The Action whose program it is part of, if any. */
+  /** If a model's program made this call, the Action that runs the program. */
   readonly within: string;
-  /** The workspace when it was proposed, as last surveyed. */
+  /** Names the state of the workspace, as last known when the Action was proposed. */
   readonly snapshot: string;
-  readonly concurrent: boolean;
+  readonly isConcurrent: boolean;
   readonly prepared?: PreparedCall;
-  /** Set while it waits for a person. */
+  /** It is set while the Action waits for the user. */
   readonly asked?: ActionAsked;
-  /** A person's grant for it alone, in place of the Run's. */
+  /** A grant that the user gave this Action alone. It takes the place of the Run's. */
   readonly authority?: Authority;
-  readonly started: boolean;
+  readonly hasStarted: boolean;
   readonly result?: Result;
 }
 
 export const INITIAL: State = {
-  runs: 0,
-  actions: 0,
-  readers: [],
+  runCount: 0,
+  actionCount: 0,
+  concurrentTools: [],
   notes: [],
   unreconciled: [],
   todos: { open: [], closed: 0 },
+  model: NO_MODEL_YET,
 };
+
+export const FIRST_TRY: ModelCall = { retries: 0, waitMs: 0, overflows: 0 };
+export const NEVER_SENT_BACK = -1;
 
 export function liveRun(state: State): RunState | undefined {
   return state.run?.ended ? undefined : state.run;
 }
 
-/** Above 0, a stop does not wait for a running command. */
-export function urgency({ status, reason }: RunStopping): number {
-  return status === "cancelled" ? 2 : Number(reason === "budget");
+/** The model is sent back to its open todos if it has closed some since it was last sent back. */
+export function mustReturnToTodos({ todos }: State, run: RunState): boolean {
+  if (!run.hasAnswered || todos.open.length === 0 || run.closedTodosWhenSentBack === undefined) return false;
+  const canWork = run.settings.authority?.mode === "agent" && !run.deniedEffect && run.steps + 1 < run.lastStep;
+  return canWork && todos.closed > run.closedTodosWhenSentBack;
 }
 
-export const FRESH_CALL: RunState["call"] = { retries: 0, waitMs: 0, overflows: 0 };
-
-/** The model has stopped with its todos open, and has closed some since it was last told so. */
-export function owesTodos({ todos }: State, run: RunState): boolean {
-  const room = run.settings.authority?.mode === "agent" && !run.denied && run.steps + 1 < run.lastStep;
-  return room && run.answered && todos.open.length > 0 && run.nudgedAt !== undefined && todos.closed > run.nudgedAt;
-}
-
-/** Until it is prepared, anything not known to read counts as an effect. */
-export function isEffect(action: ActionState): boolean {
-  return action.prepared ? action.prepared.capability !== "read" : !action.concurrent;
-}
-
-/** The Actions whose turn it is: the leading reads together, or else the first Action alone. A program goes on beside its own. */
-export function inTurn(run: RunState): readonly ActionState[] {
-  const open = run.actions.filter((action) => !action.result);
-  const inner = open.filter(({ within }) => within);
-  return inner.length > 0 ? [...open.filter(({ id }) => id === inner[0]?.within), ...leading(inner)] : leading(open);
-}
-
-function leading(open: readonly ActionState[]): readonly ActionState[] {
-  const barrier = open.findIndex((action) => !action.concurrent);
-  return barrier < 0 ? open : open.slice(0, Math.max(barrier, 1));
-}
-
-export function isOpen({ status }: Todo): boolean {
+export function isOpenTodo({ status }: Todo): boolean {
   return status === "pending" || status === "in_progress";
+}
+
+/** Until an Action is prepared, it counts as an effect unless its tool is known only to read. */
+export function isEffect(action: ActionState): boolean {
+  return action.prepared ? action.prepared.capability !== "read" : !action.isConcurrent;
+}
+
+export function isStartedEffect(action: ActionState): boolean {
+  return action.hasStarted && isEffect(action);
+}
+
+/** Returns the Actions that may be worked on now. A model's program keeps running beside the calls that it makes. */
+export function currentActions(run: RunState): readonly ActionState[] {
+  const unsettled = run.actions.filter((action) => !action.result);
+  const programCalls = unsettled.filter(({ within }) => within);
+  if (programCalls.length === 0) return firstBatch(unsettled);
+  const program = unsettled.filter(({ id }) => id === programCalls[0]?.within);
+  return [...program, ...firstBatch(programCalls)];
+}
+
+/** The reads at the start go together. Any other Action goes alone. */
+function firstBatch(actions: readonly ActionState[]): readonly ActionState[] {
+  const firstExclusive = actions.findIndex((action) => !action.isConcurrent);
+  return firstExclusive < 0 ? actions : actions.slice(0, Math.max(firstExclusive, 1));
 }

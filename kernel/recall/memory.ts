@@ -1,16 +1,18 @@
 // The rules of memory: what may be kept, who has to confirm it, and what a Run is told.
+
+import { refusal } from "../../proto/domain/problems/index.ts";
+import { holdsMask, maskText } from "../../proto/domain/secrets.ts";
 import type { MemoryChange } from "../../proto/gen/qi/v1/kernel.ts";
 import { type Fingerprint, Memory, type MemoryScope } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { holdsMask, maskText } from "../../proto/runtime/secrets.ts";
-import { tokensOf } from "../context/tokens.ts";
-import { type Book, hasBook, MAX_MEMORIES, type Place, withBook } from "./book.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { tokensOf } from "../core/tokens.ts";
+import { hasMemoryLog, MAX_MEMORIES, type MemoryLog, type MemoryOwner, withMemoryLog } from "./memory-log.ts";
 
 const SCOPES = ["user", "project", "session"] as const;
 export const MAX_MEMORY_CHARS = 2000;
 const MAX_PINNED = 8;
-/** What one Run is told, beside the pinned ones. */
-const TOLD = { count: 12, tokens: 1000 };
+/** The most that one Run is told, beside the pinned memories. */
+const PER_RUN = { count: 12, tokens: 1000 };
 const SECRET_SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY/,
   /\b(?:sk|rk|pk|xai|glpat|xox[a-z])[-_](?=[\w-]*\d)[\w-]{16,}|\b(?:gh[a-z]|github_pat|hf|npm)_\w{20,}|\bAIza[\w-]{30,}|\bA[KS]IA[A-Z\d]{16}\b/,
@@ -20,46 +22,43 @@ const SECRET_SHAPES = [
   /(?<![a-z])(?:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|(?:api[ -]?|(?<=_))key|密码|密钥)(?:_\w+)?["']?(?:\s*[:=：是为]|(?: \S+){0,3}? is\b)\s*["']?(?![$<{~./`])(?!\S*(?:\.[a-z]{2,4}\b|\w-[a-z]{3,}\b(?!-)))(?=\S*(?:\d|\w[!@#%^&*]))[!-~]{7,}/i,
 ];
 
-export async function listMemories(place: Place): Promise<Memory[]> {
-  return (await scored(place, "")).map(({ memory }) => memory);
+export async function listMemories(owner: MemoryOwner): Promise<Memory[]> {
+  return (await scoreMemories(owner, "")).map(({ memory }) => memory);
 }
 
-/** What a person types is their confirmation. */
+/** A change that the user makes needs no further confirmation. */
 export async function changeMemory(
-  place: Place,
+  owner: MemoryOwner,
   { verb, id: given, text, scope, secrets }: MemoryChange,
 ): Promise<Memory> {
-  if (verb === "add") return keep(place, { scope, text, status: "accepted" }, secrets, true);
+  if (verb === "add") return keepMemory(owner, { scope, text, status: "accepted" }, secrets, true);
   const id = given.trim().toLowerCase();
-  const own = SCOPES.find((each) => each[0] === id[0]);
-  const missing = new Refusal(
-    `There is no memory ${given}. To see them: qi memory list${own === "session" ? " --session ID" : ""}`,
-  );
-  if (!own || !hasBook(place, own)) throw missing;
-  const found = await withBook(place, own, (book) => {
-    const memory = book.memories.find((each) => each.id === id);
+  const ownScope = SCOPES.find((each) => each[0] === id[0]);
+  const missing = refusal(ownScope === "session" ? "noSuchSessionMemory" : "noSuchMemory", { id: given });
+  if (!ownScope || !hasMemoryLog(owner, ownScope)) throw missing;
+  const found = await withMemoryLog(owner, ownScope, (log) => {
+    const memory = log.memories.find((each) => each.id === id);
     if (!memory) throw missing;
-    if (!holds(memory) && verb !== "forget")
-      throw new Refusal(`${id} was ${memory.status}. To keep it again: qi memory add TEXT`);
+    if (!isCurrent(memory) && verb !== "forget") throw refusal("memoryWithdrawn", { id, status: memory.status });
     if (verb === "promote") return memory;
-    const changed = revised(book, memory, verb, verb === "correct" ? checked(text, secrets) : "");
-    book.record(...changed);
+    const changed = reviseMemory(log, memory, verb, verb === "correct" ? checkText(text, secrets) : "");
+    log.record(...changed);
     return changed.at(-1) ?? memory;
   });
-  if (verb !== "promote") return found;
-  if (own === "user") throw new Refusal(`${id} already holds in every project.`);
-  const wider = own === "session" ? "project" : "user";
-  const promoted = await keep(
-    place,
-    { ...found, scope: wider, status: "accepted", pinned: false, follows: id },
-    secrets,
-    true,
-  );
-  await withBook(place, own, (book) => book.record({ ...found, status: "corrected", pinned: false }));
+  return verb === "promote" ? promoteMemory(owner, found, secrets) : found;
+}
+
+/** Moves a Session's memory to its project, or a project's to the user. */
+async function promoteMemory(owner: MemoryOwner, memory: Memory, secrets: readonly Fingerprint[]): Promise<Memory> {
+  if (memory.scope === "user") throw refusal("memoryAlreadyEverywhere", { id: memory.id });
+  const scope = memory.scope === "session" ? "project" : "user";
+  const wider = { ...memory, scope, status: "accepted", pinned: false, follows: memory.id } as const;
+  const promoted = await keepMemory(owner, wider, secrets, true);
+  await withMemoryLog(owner, memory.scope, (log) => log.record({ ...memory, status: "corrected", pinned: false }));
   return promoted;
 }
 
-function revised({ memories }: Book, memory: Memory, verb: MemoryChange["verb"], text: string): Memory[] {
+function reviseMemory({ memories }: MemoryLog, memory: Memory, verb: MemoryChange["verb"], text: string): Memory[] {
   const { id, scope, pinned } = memory;
   switch (verb) {
     case "accept":
@@ -73,7 +72,7 @@ function revised({ memories }: Book, memory: Memory, verb: MemoryChange["verb"],
       ];
     case "pin":
       if (!pinned && memories.filter((each) => each.pinned).length >= MAX_PINNED)
-        throw new Refusal(`At most ${MAX_PINNED} ${scope} memories can be pinned. First: qi memory unpin ID`);
+        throw refusal("tooManyPinned", { most: MAX_PINNED, scope });
       return [{ ...memory, status: "accepted", pinned: true }];
     case "unpin":
       return [{ ...memory, pinned: false }];
@@ -83,62 +82,71 @@ function revised({ memories }: Book, memory: Memory, verb: MemoryChange["verb"],
 }
 
 /** Keeping the same text again adds nothing, and only a person brings back one that they took away. */
-export function keep(
-  place: Place,
+export function keepMemory(
+  owner: MemoryOwner,
   wanted: Partial<Memory> & Pick<Memory, "scope" | "text">,
   secrets: readonly Fingerprint[],
   byUser: boolean,
 ): Promise<Memory> {
-  const text = checked(wanted.text, secrets);
-  if (wanted.quote) checked(wanted.quote, secrets);
-  return withBook(place, wanted.scope, ({ memories, record }) => {
+  const text = checkText(wanted.text, secrets);
+  if (wanted.quote) checkText(wanted.quote, secrets);
+  return withMemoryLog(owner, wanted.scope, ({ memories, record }) => {
     const same = memories.findLast((each) => each.text.toLowerCase() === text.toLowerCase());
     if (same && (!byUser || same.status === "accepted")) return same;
-    if (memories.filter(holds).length >= MAX_MEMORIES)
-      throw new Refusal(`There are ${MAX_MEMORIES} ${wanted.scope} memories. First: qi memory forget ID`);
-    const id = same && holds(same) ? same.id : nextId(wanted.scope, memories);
+    if (memories.filter(isCurrent).length >= MAX_MEMORIES)
+      throw refusal("tooManyMemories", { most: MAX_MEMORIES, scope: wanted.scope });
+    const id = same && isCurrent(same) ? same.id : nextId(wanted.scope, memories);
     const memory = Memory.create({ ...wanted, id, text });
     record(memory);
     return memory;
   });
 }
 
-/** What a Run is to be told: the pinned ones, the best matches, the newest, and what no longer holds. */
-export async function memoriesFor(place: Place, prompt: string, told: ReadonlyMap<string, Memory>): Promise<Memory[]> {
-  const all = await scored(place, prompt);
+/** Chooses what a Run is told: the pinned memories, the best matches, the newest, and what no longer holds. */
+export async function chooseMemories(
+  owner: MemoryOwner,
+  prompt: string,
+  told: ReadonlyMap<string, Memory>,
+): Promise<Memory[]> {
+  const all = await scoreMemories(owner, prompt);
   const wasTold = ({ id }: Memory): boolean => told.get(id)?.status === "accepted";
   const ranked = all
     .filter(({ memory }) => memory.status === "accepted")
     .reverse()
     .sort((a, b) => Number(b.memory.pinned) - Number(a.memory.pinned) || b.score - a.score);
-  let [count, tokens] = [0, 0];
+  let count = 0;
+  let tokens = 0;
   const chosen = ranked.filter(({ memory: { pinned, text } }) => {
-    if (!pinned) [count, tokens] = [count + 1, tokens + tokensOf(text)];
-    return pinned || (count <= TOLD.count && (count === 1 || tokens <= TOLD.tokens));
+    if (pinned) return true;
+    count += 1;
+    tokens += tokensOf(text);
+    return count <= PER_RUN.count && (count === 1 || tokens <= PER_RUN.tokens);
   });
-  const withdrawn = all.filter(({ memory }) => wasTold(memory) && !holds(memory));
+  const withdrawn = all.filter(({ memory }) => wasTold(memory) && !isCurrent(memory));
   return [...withdrawn, ...chosen.filter(({ memory }) => !wasTold(memory))].map(({ memory }) => memory);
 }
 
-export async function matchingMemories(place: Place, query: string, count: number): Promise<Memory[]> {
-  const matches = (await scored(place, query)).filter(({ memory, score }) => score > 0 && memory.status === "accepted");
+export async function findMatchingMemories(owner: MemoryOwner, query: string, count: number): Promise<Memory[]> {
+  const matches = (await scoreMemories(owner, query)).filter(
+    ({ memory, score }) => score > 0 && memory.status === "accepted",
+  );
   return matches
     .sort((a, b) => b.score - a.score)
     .slice(0, count)
     .map(({ memory }) => memory);
 }
 
-async function scored(place: Place, query: string): Promise<{ memory: Memory; score: number }[]> {
-  const books = SCOPES.filter((scope) => hasBook(place, scope)).map((scope) =>
-    withBook(place, scope, ({ memories, scores }) => {
+async function scoreMemories(owner: MemoryOwner, query: string): Promise<{ memory: Memory; score: number }[]> {
+  const logs = SCOPES.filter((scope) => hasMemoryLog(owner, scope)).map((scope) =>
+    withMemoryLog(owner, scope, ({ memories, scores }) => {
       const matched = scores(query);
       return memories.map((memory) => ({ memory, score: matched.get(memory.id) ?? 0 }));
     }),
   );
-  return (await Promise.all(books)).flat();
+  return (await Promise.all(logs)).flat();
 }
 
-export function holds({ status }: Memory): boolean {
+export function isCurrent({ status }: Memory): boolean {
   return status === "accepted" || status === "proposed";
 }
 
@@ -146,12 +154,11 @@ function nextId(scope: MemoryScope, memories: readonly Memory[]): string {
   return `${scope[0]}${memories.length + 1}`;
 }
 
-function checked(given: string, secrets: readonly Fingerprint[]): string {
+function checkText(given: string, secrets: readonly Fingerprint[]): string {
   const text = given.trim().replace(/\s+/g, " ");
-  if (!text) throw new Refusal("The memory is empty.");
-  if (text.length > MAX_MEMORY_CHARS)
-    throw new Refusal(`A memory has at most ${MAX_MEMORY_CHARS} characters. Split it, or put the rest in a file.`);
+  if (!text) throw refusal("emptyMemory");
+  if (text.length > MAX_MEMORY_CHARS) throw refusal("memoryTooLong", { most: MAX_MEMORY_CHARS });
   if (holdsMask(text) || maskText(text, secrets).count > 0 || SECRET_SHAPES.some((shape) => shape.test(text)))
-    throw new Refusal("That holds what looks like a secret, so nothing was kept. Say where it is stored instead.");
+    throw refusal("memoryHoldsSecret");
   return text;
 }

@@ -1,7 +1,7 @@
 // Text as the index sees it. Scripts that are written without spaces are indexed by pairs of characters.
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]+/gu;
 const MAX_QUERY_TERMS = 64;
-/** They would count as rare in a Session that is mostly code. */
+/** These words are left out of a query, since they would count as rare in a Session that is mostly code. */
 const COMMON = new Set(
   `a about again an and any are as at be but by can could did do does earlier for from had has have how i if in is it its me
   my no not now of on or our please so that the then there these this to us was we were what when where which who why will with
@@ -23,7 +23,7 @@ export function wordsOf(query: string): string[] {
   return (telling.length > 0 ? telling : all).slice(0, MAX_QUERY_TERMS);
 }
 
-/** Any of its words. No sign of the query reaches the index's own syntax. */
+/** Returns an FTS5 query for any of the words. No sign of the query reaches the index's own syntax. */
 export function queryOf(query: string): string {
   return wordsOf(query)
     .map((word) => `"${word}"${[...word].length === 1 && word.search(UNSPACED) === 0 ? "*" : ""}`)
@@ -35,7 +35,7 @@ function pairs(run: string): string[] {
   return characters.slice(1).map((second, index) => characters[index] + second);
 }
 
-/** Roughly what its other forms start with. */
+/** Returns roughly what the word's other forms start with. */
 export function stemOf(word: string): string {
   return word.replace(/(?<=\p{L}{3})(?:ing|ions?|ie[sd]|e[sd]|[esy])$/u, "");
 }

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { type ListSessionsRequest, SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
-import { statePath } from "../../proto/runtime/paths.ts";
-import { type Database, openDatabase } from "../../proto/runtime/sqlite.ts";
-import { directories, SHELVES } from "./shelves.ts";
+import { statePath } from "../../proto/sys/paths.ts";
+import { type Database, openDatabase } from "../../proto/sys/sqlite.ts";
+import { listDirectories, SESSION_FOLDERS } from "./session-directories.ts";
 
 const MIGRATIONS = [
   `CREATE TABLE sessions (
@@ -11,11 +11,11 @@ const MIGRATIONS = [
      updated_at_ms INTEGER NOT NULL, summary BLOB NOT NULL)`,
 ];
 
-/** An index of the Sessions. It holds no truth: deleted, it is rebuilt from their logs. */
+/** An index of the Sessions, for lists. If it is deleted, it is rebuilt from their logs. */
 export class Catalog {
   readonly #home: string;
   readonly #database: Database;
-  /** Decoded once for as long as nothing changes. */
+  /** The rows are decoded once for as long as none changes. */
   #newestFirst: SessionSummary[] | undefined;
 
   constructor(home: string) {
@@ -43,8 +43,8 @@ export class Catalog {
     this.#database.prepare("DELETE FROM sessions WHERE id = ?").run(id);
   }
 
-  /** Up to two Sessions whose ids start this way, which is enough to tell whether it is one. */
-  find(prefix: string): SessionSummary[] {
+  /** Returns at most two Sessions, which is enough to tell whether the prefix is ambiguous. */
+  findByPrefix(prefix: string): SessionSummary[] {
     return this.#select("id >= ? AND id < ? ORDER BY id LIMIT 2", prefix, `${prefix}\u{10ffff}`);
   }
 
@@ -53,20 +53,24 @@ export class Catalog {
     const wanted = this.#newestFirst.filter(
       (each) =>
         each.archived === archived &&
-        each.workspace === (workspace || each.workspace) &&
+        (!workspace || each.workspace === workspace) &&
         !(own && (each.parent || each.watcher)),
     );
     return limit ? wanted.slice(0, limit) : wanted;
   }
 
-  /** Forgets Sessions that left the disk. Returns those to open: the unknown, the moved, and any left live. */
-  review(): (SessionRef & { archived: boolean })[] {
+  /** Forgets the Sessions that are gone from the disk. Returns those that are new, have moved, or were left live. */
+  reconcile(): (SessionRef & { archived: boolean })[] {
     const rows = this.#database.prepare<[], [string, number]>("SELECT id, iif(live, -1, archived) FROM sessions").raw();
     const known = new Map(rows.all());
     const projects = join(this.#home, "projects");
-    const stored = directories(projects).flatMap((project) =>
-      SHELVES.flatMap((shelf) =>
-        directories(join(projects, project, shelf)).map((id) => ({ project, id, archived: shelf === "archives" })),
+    const stored = listDirectories(projects).flatMap((project) =>
+      SESSION_FOLDERS.flatMap((folder) =>
+        listDirectories(join(projects, project, folder)).map((id) => ({
+          project,
+          id,
+          archived: folder === "archives",
+        })),
       ),
     );
     const present = new Set(stored.map(({ id }) => id));

@@ -1,9 +1,9 @@
-// What a long log folds to, kept so that opening it need not start from the first event. It holds no
-// truth: it counts only for the build that wrote it, and only if the log still has the event it ends on.
+// Stores what a long log folds to, so that opening the Session need not start from the first event. The cache counts
+// only for the build that wrote it, and only if the log still has the event that it ends on.
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
 import { crc32 } from "node:zlib";
-import { BUILD } from "../../proto/runtime/build.ts";
+import { BUILD } from "../../proto/sys/build.ts";
 import type { EventLog } from "./log.ts";
 
 export function readFold<Fold extends { seq: number }>(path: string, log: EventLog): Fold | undefined {

@@ -1,14 +1,17 @@
 import { hash as digest } from "node:crypto";
 import { statSync } from "node:fs";
 import { Event } from "../../proto/gen/qi/v1/events.ts";
-import { type Database, openDatabase, type Statement } from "../../proto/runtime/sqlite.ts";
+import { type Database, openDatabase, type Statement } from "../../proto/sys/sqlite.ts";
+import { decodeEvent } from "./upgrade.ts";
 
 const MIGRATIONS = [
   `CREATE TABLE events (seq INTEGER PRIMARY KEY, event BLOB NOT NULL, hash BLOB NOT NULL);
    CREATE TRIGGER no_update BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
    CREATE TRIGGER no_delete BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;`,
+  // Format 2 has a Run's kind in other fields. `decodeEvent` reads both, and an older Qi has to refuse the log.
+  "SELECT 1",
 ];
-/** A page ends with the event that passes this. */
+/** A page ends with the event that takes it past this size. */
 const PAGE_BYTES = 1024 * 1024;
 
 export interface Row {
@@ -17,10 +20,11 @@ export interface Row {
   hash: Buffer;
 }
 
-export function chain(previous: Buffer, event: Uint8Array): Buffer {
+export function chainHash(previous: Buffer, event: Uint8Array): Buffer {
   return digest("sha256", Buffer.concat([previous, event]), "buffer");
 }
 
+/** Reads the log as it is stored, for an audit. */
 export function* readRows(path: string): Generator<Row> {
   if (statSync(path).size === 0) throw new Error("it is empty");
   const database = openDatabase(path, MIGRATIONS);
@@ -50,23 +54,33 @@ export class EventLog {
     this.#insert = database.transaction((events: readonly Event[]) =>
       events.reduce((previous, event) => {
         const bytes = Event.encode(event).finish();
-        const hash = chain(previous, bytes);
+        const hash = chainHash(previous, bytes);
         insert.run(event.seq, bytes, hash);
         return hash;
       }, this.#hash),
     );
   }
 
-  /** All or nothing, and on disk when it returns. */
+  /** Writes all of the events or none. They are on disk when it returns. */
   append(events: readonly Event[]): void {
     this.#hash = this.#insert(events);
+  }
+
+  /** Yields the events after `after`, up to and including `last`. */
+  *read(after: number, last = Infinity): Generator<Event> {
+    let cursor = after;
+    while (cursor < last) {
+      const page = this.page(cursor).filter(({ seq }) => seq <= last);
+      yield* page;
+      cursor = page.at(-1)?.seq ?? last;
+    }
   }
 
   page(after: number): Event[] {
     const events: Event[] = [];
     let size = 0;
     for (const bytes of this.#after.iterate(after)) {
-      events.push(Event.decode(bytes));
+      events.push(decodeEvent(bytes));
       size += bytes.length;
       if (size > PAGE_BYTES) break;
     }
@@ -75,7 +89,7 @@ export class EventLog {
 
   at(seq: number): Event | undefined {
     const bytes = this.#at.get(seq);
-    return bytes && Event.decode(bytes);
+    return bytes && decodeEvent(bytes);
   }
 
   hashAt(seq: number): Buffer | undefined {

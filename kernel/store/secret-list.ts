@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Fingerprint, Fingerprints } from "../../proto/gen/qi/v1/types.ts";
-import { writeDurably } from "../../proto/runtime/disk.ts";
+import { writeDurably } from "../../proto/sys/disk.ts";
 
 /**
  * The fingerprints of the keys that a Session has met. They are on disk because recovery and undo

@@ -1,16 +1,17 @@
 import { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
-import { statePath } from "../../proto/runtime/paths.ts";
-import { type Database, openDatabase } from "../../proto/runtime/sqlite.ts";
+import { failpoint } from "../../proto/sys/failpoints.ts";
+import { statePath } from "../../proto/sys/paths.ts";
+import { type Database, openDatabase } from "../../proto/sys/sqlite.ts";
 
 const MIGRATIONS = [
   `CREATE TABLE watchers (id TEXT PRIMARY KEY, live INTEGER NOT NULL, record BLOB NOT NULL);
    CREATE TABLE inbox (seq INTEGER PRIMARY KEY, unread INTEGER NOT NULL, record BLOB NOT NULL)`,
 ];
 
-/** The oldest go. Their Sessions stay. */
+/** Past this, the oldest entries are deleted. Their Sessions stay. */
 const MAX_INBOX = 1000;
 
-/** The watchers and their inbox. No log has these, so this is their truth. */
+/** The watchers and their inbox. No log has these, so this database cannot be rebuilt. */
 export class WatcherStore {
   readonly #database: Database;
 
@@ -18,28 +19,30 @@ export class WatcherStore {
     this.#database = openDatabase(statePath(home, "watchers.db"), MIGRATIONS);
   }
 
-  /** One commit, with what goes to the inbox. */
-  put(watcher: Watcher, news?: Occurrence): void {
+  /** Stores the watcher and the entry for the inbox in one commit. */
+  put(watcher: Watcher, inboxEntry?: Occurrence): void {
     const database = this.#database;
+    failpoint("before a watcher is saved", watcher);
     database.transaction(() => {
       database
         .prepare("INSERT INTO watchers VALUES (?, 1, ?) ON CONFLICT DO UPDATE SET record = excluded.record")
         .run(watcher.id, Watcher.encode(watcher).finish());
-      if (!news) return;
+      if (!inboxEntry) return;
       const { lastInsertRowid } = database
         .prepare("INSERT INTO inbox (unread, record) VALUES (1, ?)")
-        .run(Occurrence.encode(news).finish());
+        .run(Occurrence.encode(inboxEntry).finish());
       database.prepare("DELETE FROM inbox WHERE seq <= ?").run(Number(lastInsertRowid) - MAX_INBOX);
     })();
+    failpoint("after a watcher is saved", watcher);
   }
 
-  /** Nothing is left to do or to clean up for it. */
+  /** Marks a watcher for which nothing is left to do or to clean up. */
   retire(id: string): void {
     this.#database.prepare("UPDATE watchers SET live = 0 WHERE id = ?").run(id);
   }
 
-  /** Oldest first. */
-  watchers(onlyLive: boolean): Watcher[] {
+  /** Returns them oldest first. */
+  list({ onlyLive }: { onlyLive: boolean }): Watcher[] {
     const rows = this.#database.prepare<[number], Buffer>("SELECT record FROM watchers WHERE live >= ? ORDER BY rowid");
     return rows
       .pluck()
@@ -47,8 +50,8 @@ export class WatcherStore {
       .map((bytes) => Watcher.decode(bytes));
   }
 
-  /** Oldest first. They count as read from then on. */
-  read(): Occurrence[] {
+  /** Returns the entries oldest first. They count as read from then on. */
+  readInbox(): Occurrence[] {
     const rows = this.#database
       .prepare<[], { unread: number; record: Buffer }>("SELECT unread, record FROM inbox ORDER BY seq")
       .all();

@@ -8,7 +8,8 @@ const MAX_CHOICE_CHARS = 400;
 export const ask: Tool = defineTool({
   name: "ask",
   description: "Ask the user, only for a decision that you cannot make or look up.",
-  useful: ({ child }) => !child,
+  capability: "read",
+  isUseful: ({ child }) => !child,
   parameters: z.strictObject({
     question: z.string().trim().min(1).max(MAX_QUESTION_CHARS),
     choices: z.array(z.string().trim().min(1).max(MAX_CHOICE_CHARS)).max(MAX_CHOICES).optional(),

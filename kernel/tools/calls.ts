@@ -1,64 +1,65 @@
-// What the executor does for its tools, for the kernel's own. The broker decides on both alike.
+// Offers, prepares and runs the kernel's own tools, as the executor does its own. The broker decides on both alike.
+import { reportBug } from "../../proto/domain/bugs.ts";
+import { failureResult } from "../../proto/domain/results.ts";
+import { isScripted } from "../../proto/domain/run-kinds.ts";
+import { checkArguments, describeCall, offerTools } from "../../proto/domain/tool.ts";
 import type { RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Preparation } from "../../proto/gen/qi/v1/executor.ts";
-import { PreparedCall, Result, type RunOptions, type ToolCall, type ToolSpec } from "../../proto/gen/qi/v1/types.ts";
-import { explain } from "../../proto/runtime/connect.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
-import { unmet } from "../../proto/runtime/results.ts";
-import { checkArguments, clipSummary, specOf } from "../../proto/runtime/tool-calls.ts";
-import type { Input } from "../core/record.ts";
+import { Result, type RunOptions, type ToolCall, type ToolSpec } from "../../proto/gen/qi/v1/types.ts";
+import { errorMessage, logError } from "../../proto/rpc/errors.ts";
+import { isProgrammingError, Refusal, required } from "../../proto/sys/errors.ts";
+import type { Input } from "../core/inputs.ts";
 import { TOOLS } from "./index.ts";
-import type { Call, Tool } from "./tool.ts";
+import { type Declared, OWN_SESSION, type Tool, type ToolContext } from "./tool.ts";
 
-export function ownSpecs(options: RunOptions): ToolSpec[] {
-  return available({ options, lead: undefined }).map((tool) =>
-    specOf({ capability: tool.needs ?? "read", ...tool, unoffered: tool.unoffered?.(options) }),
-  );
+export function offerKernelTools(options: RunOptions): ToolSpec[] {
+  return offerTools(TOOLS, options);
 }
 
-/** Nothing, if the call is for the executor. */
-export function prepareOwn(call: ToolCall, settings: RunStarted, workspace: string): Preparation | undefined {
-  const tool = available(settings).find(({ name }) => name === call.tool);
-  if (!tool) return undefined;
-  const args = checkArguments(tool, call.arguments);
-  if (typeof args === "string")
-    return { answer: { $case: "refusal", value: unmet("failed", "INVALID_ARGUMENTS", args) } };
-  const declared = tool.declare(args);
-  const value = PreparedCall.create({
-    tool: call.tool,
-    workspace,
-    argumentsHash: sha256(call.arguments),
-    capability: tool.capability ?? "read",
-    resources: [
-      { kind: tool.capability ? "children" : "artifacts", name: "session" },
-      ...(tool.needs ? [{ kind: "tool", name: tool.name, capability: tool.needs } as const] : []),
-    ],
-    summary: clipSummary(declared.summary),
-    question: "question" in declared ? declared.question : undefined,
-  });
+/** Any other call goes to the executor, which also answers a call to a tool that does not exist. */
+export function isKernelTool(call: ToolCall, settings: RunStarted): boolean {
+  const tool = findTool(call);
+  if (!tool || !settings.options || (tool.internal && !isScripted(settings))) return false;
+  return tool.isUseful?.(settings.options) ?? true;
+}
+
+export function prepareKernelCall(call: ToolCall, workspace: string): Preparation {
+  const tool = required(findTool(call), "the tool");
+  const declared = declare(tool, call);
+  if (typeof declared === "string")
+    return { answer: { $case: "refusal", value: failureResult("failed", "INVALID_ARGUMENTS", declared) } };
+  const value = describeCall(tool, call, workspace, { resources: [OWN_SESSION], ...declared });
   return { answer: { $case: "prepared", value } };
 }
 
-/** Nothing, if the call is for the executor. */
-export async function runOwn({ tool: name, arguments: text }: ToolCall, call: Call): Promise<Input | undefined> {
-  const { settings, session } = call.at;
-  const tool = available(settings).find((each) => each.name === name);
-  const args = tool && checkArguments(tool, text);
-  const declared = typeof args === "object" && tool?.declare(args);
-  if (!settings.options || !declared || !("run" in declared)) return undefined;
-  const settled = { kind: "settled", action: call.action } as const;
+export async function runKernelCall(call: ToolCall, context: ToolContext): Promise<Input> {
+  const { action } = context;
   try {
-    const { output, events, unmet } = await declared.run(session, settings.options, call);
-    return { ...settled, result: unmet ?? Result.create({ outcome: "completed", output }), events };
+    const declared = declare(required(findTool(call), "the tool"), call);
+    if (typeof declared === "string") throw new Refusal(declared);
+    const outcome = await required(declared.run, "the tool's work")(context);
+    if ("failure" in outcome) return { kind: "settled", action, result: outcome.failure };
+    const result = Result.create({ outcome: "completed", output: outcome.output });
+    return { kind: "settled", action, result, events: outcome.events };
   } catch (error) {
-    return {
-      ...settled,
-      result: unmet("failed", error instanceof Refusal ? "INVALID_ARGUMENTS" : "TOOL_ERROR", explain(error)),
-    };
+    context.signal.throwIfAborted();
+    return { kind: "settled", action, result: resultOfError(error) };
   }
 }
 
-function available({ options, lead }: Pick<RunStarted, "options" | "lead">): Tool[] {
-  return options ? TOOLS.filter((tool) => (!tool.errand || lead) && (tool.useful?.(options) ?? true)) : [];
+function findTool(call: ToolCall): Tool | undefined {
+  return TOOLS.find(({ name }) => name === call.tool);
+}
+
+/** Returns a text that says what is wrong, if the arguments do not fit. */
+function declare(tool: Tool, call: ToolCall): Declared | string {
+  const args = checkArguments(tool, call.arguments);
+  return typeof args === "string" ? args : tool.declare(args);
+}
+
+function resultOfError(error: unknown): Result {
+  if (error instanceof Refusal) return failureResult("failed", "INVALID_ARGUMENTS", error.message);
+  if (isProgrammingError(error)) return reportBug(error);
+  logError(error);
+  return failureResult("failed", "TOOL_ERROR", errorMessage(error));
 }

@@ -1,28 +1,31 @@
 import * as z from "zod";
 import type { Todo } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal } from "../../proto/runtime/errors.ts";
-import { checklist } from "../context/todos.ts";
-import { isOpen } from "../core/state.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { formatTodos } from "../context/todos.ts";
+import { isOpenTodo } from "../core/state.ts";
 import { stemOf, wordsOf } from "../recall/terms.ts";
-import { type Declared, defineTool, type Outcome, type Tool } from "./tool.ts";
+import { type Declared, defineTool, type Tool, type ToolOutcome } from "./tool.ts";
 
 const MAX_TODOS = 500;
 const MAX_LEVELS = 4;
 const MAX_TITLE_CHARS = 300;
 const MAX_NOTE_CHARS = 1000;
 const SHOWN_TOKENS = 600;
-const [MIN_SLIP_LETTERS, MAX_SLIP_LETTERS] = [6, 20];
+/** A word of this length still matches with a typo of one letter. */
+const MIN_TYPO_LETTERS = 6;
+const MAX_TYPO_LETTERS = 20;
 /** A longer call has to give exact titles, since matching holds up the kernel. */
 const MAX_LOOSE_MATCHES = 40;
 
+/** Caches the forms of each title's words. */
 const forms = new WeakMap<Todo, Set<string>[]>();
 
-const Line = z
+const OneLine = z
   .string()
   .trim()
   .overwrite((text) => text.replace(/\s+/g, " "));
 const Item = z.strictObject({
-  title: Line.min(1).max(MAX_TITLE_CHARS),
+  title: OneLine.min(1).max(MAX_TITLE_CHARS),
   // Other agents' word for it, which models have learned.
   status: z
     .preprocess(
@@ -30,14 +33,15 @@ const Item = z.strictObject({
       z.enum(["pending", "in_progress", "done", "dropped"]),
     )
     .optional(),
-  note: Line.max(MAX_NOTE_CHARS).optional(),
-  parent: Line.optional(),
+  note: OneLine.max(MAX_NOTE_CHARS).optional(),
+  parent: OneLine.optional(),
 });
 
 export const todo: Tool = defineTool({
   name: "todo",
   description:
     "Keep a checklist for work of many steps. Send only new or changed items; one is matched by its title, and nests under the title in parent.",
+  capability: "read",
   inOrder: true,
   parameters: z.strictObject({
     items: z.array(Item).max(MAX_TODOS),
@@ -45,33 +49,28 @@ export const todo: Tool = defineTool({
   }),
   declare: ({ items, replace = false }): Declared => ({
     summary: items.map(({ title }) => title).join(", "),
-    run({ ledger }): Outcome {
-      const todos = revise(replace ? [] : ledger.todos, items);
+    run({ session: { ledger } }): ToolOutcome {
+      const todos = reviseTodos(replace ? [] : ledger.todos, items);
       return {
-        output: checklist(todos, SHOWN_TOKENS) || "No todos.",
+        output: formatTodos(todos, SHOWN_TOKENS) || "No todos.",
         events: [{ $case: "todosUpdated", value: { todos } }],
       };
     },
   }),
 });
 
-export function revise(before: readonly Todo[], items: readonly z.infer<typeof Item>[]): Todo[] {
+export function reviseTodos(before: readonly Todo[], items: readonly z.infer<typeof Item>[]): Todo[] {
   const todos = before.map((each) => ({ ...each }));
   const earlier = new Set(todos);
   for (const { title, status, note, parent } of items) {
-    const above = parent ? find(todos, parent, items.length <= MAX_LOOSE_MATCHES ? todos : []) : undefined;
+    const above = parent ? findTodo(todos, parent, items.length <= MAX_LOOSE_MATCHES ? todos : []) : undefined;
     if (parent && !above)
       throw new Refusal(`Nothing changed: there is no todo "${parent}". List a parent before its items.`);
-    const among = above ? below(todos, above) : todos;
-    // A new todo may well resemble an old one, so only news of progress is matched loosely.
+    const among = above ? descendantsOf(todos, above) : todos;
+    // A new todo may well resemble an old one, so only a report of progress is matched loosely.
     const moved = status !== undefined && status !== "pending";
-    const known = find(
-      among,
-      title,
-      (moved || (note && !status)) && items.length <= MAX_LOOSE_MATCHES
-        ? among.filter((each) => earlier.has(each))
-        : [],
-    );
+    const mayMatchLoosely = (moved || (note && !status)) && items.length <= MAX_LOOSE_MATCHES;
+    const known = findTodo(among, title, mayMatchLoosely ? among.filter((each) => earlier.has(each)) : []);
     if (known) Object.assign(known, { status: status ?? known.status, note: note ?? known.note });
     else {
       const depth = above ? above.depth + 1 : 0;
@@ -83,24 +82,24 @@ export function revise(before: readonly Todo[], items: readonly z.infer<typeof I
   if (todos.length > MAX_TODOS)
     throw new Refusal(`Nothing changed: a list has ${MAX_TODOS} todos at most. Use replace.`);
   for (const each of todos.filter(({ status }) => status === "dropped"))
-    for (const item of below(todos, each).filter(isOpen)) item.status = "dropped";
-  const early = todos.find((each) => each.status === "done" && below(todos, each).some(isOpen));
+    for (const item of descendantsOf(todos, each).filter(isOpenTodo)) item.status = "dropped";
+  const early = todos.find((each) => each.status === "done" && descendantsOf(todos, each).some(isOpenTodo));
   if (early) throw new Refusal(`Nothing changed: "${early.title}" cannot be done while items under it are open.`);
   return todos;
 }
 
-function below(todos: readonly Todo[], parent: Todo): Todo[] {
+function descendantsOf(todos: readonly Todo[], parent: Todo): Todo[] {
   const rest = todos.slice(todos.indexOf(parent) + 1);
   const end = rest.findIndex(({ depth }) => depth <= parent.depth);
   return end < 0 ? rest : rest.slice(0, end);
 }
 
-/** By its title, or else among the open ones of `loose` by having all of these words. An open one goes first. */
-function find(todos: readonly Todo[], title: string, loose: readonly Todo[]): Todo | undefined {
+/** Finds a todo by its title, an open one first. Failing that, it takes an open one of `loose` that has all the words. */
+function findTodo(todos: readonly Todo[], title: string, loose: readonly Todo[]): Todo | undefined {
   const exact = todos.filter((each) => each.title.toLowerCase() === title.toLowerCase());
-  if (exact.length > 0) return exact.find(isOpen) ?? exact[0];
+  if (exact.length > 0) return exact.find(isOpenTodo) ?? exact[0];
   const words = wordsOf(title).map(formsOf);
-  const best = loose.filter(isOpen).filter((each) => {
+  const best = loose.filter(isOpenTodo).filter((each) => {
     const own = forms.get(each) ?? wordsOf(each.title).map(formsOf);
     forms.set(each, own);
     const has = (word: Set<string>): boolean => own.some((other) => [...word].some((form) => other.has(form)));
@@ -116,12 +115,12 @@ function find(todos: readonly Todo[], title: string, loose: readonly Todo[]): To
   return best[0];
 }
 
-/** Two words are alike if they share one: their stem, or what a slip of one letter leaves. */
+/** Two words match if they share a form: their stem, or what is left without one letter. */
 function formsOf(word: string): Set<string> {
   if (/\d/.test(word)) return new Set([word]);
-  const slips =
-    word.length < MIN_SLIP_LETTERS || word.length > MAX_SLIP_LETTERS
+  const shortened =
+    word.length < MIN_TYPO_LETTERS || word.length > MAX_TYPO_LETTERS
       ? []
       : [...word].map((_, at) => word.slice(0, at) + word.slice(at + 1));
-  return new Set([stemOf(word), ...[word, ...slips].map((form) => `~${form}`)]);
+  return new Set([stemOf(word), ...[word, ...shortened].map((form) => `~${form}`)]);
 }

@@ -1,51 +1,60 @@
+// The kernel's own tools only read a Session's log, append to it, or start child Sessions. They skip the journal and
+// run again after a crash, so running one twice has to be harmless.
 import type * as z from "zod";
-import type { Grant, PreparedCall, Question, Result, RunOptions, ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import type { Body } from "../core/state.ts";
-import type { Session } from "../session.ts";
-import type { Workplace } from "../workplace.ts";
+import type { EventBody } from "../../proto/domain/events.ts";
+import type { CallDeclaration, ToolDefinition } from "../../proto/domain/tool.ts";
+import type { RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { ProgramInput, ProgramOutput } from "../../proto/gen/qi/v1/executor.ts";
+import {
+  type ModelFault,
+  type Reply,
+  Resource,
+  type Result,
+  type RunOptions,
+  type ToolCall,
+} from "../../proto/gen/qi/v1/types.ts";
+import type { ExchangeStream } from "../../proto/rpc/streams.ts";
+import type { Session } from "../session/session.ts";
+import type { ChildReport, ChildTasks } from "./child-tasks.ts";
 
-/** A tool that only reads Sessions' logs or appends to them. After a crash it runs again, so that has to be harmless. */
-export interface Tool<Parameters extends z.ZodObject = z.ZodObject> {
-  name: string;
-  /** Every word is paid for in every request. */
-  description: string;
-  parameters: Parameters;
-  /** Absent, it is a read. */
-  capability?: "delegate";
-  /** It runs code that is not Qi's, so it needs this grant although it has no effect of its own. */
-  needs?: "execute";
-  /** For Runs with no Steps: no model is offered it, or can call it. */
-  errand?: boolean;
-  /** It builds on what earlier calls of the Step appended. */
-  inOrder?: boolean;
-  /** Absent, every Run has a use for it. */
-  useful?(options: RunOptions): boolean;
-  /** Parameters that such a Run has no use for. */
-  unoffered?(options: RunOptions): string[];
+export const OWN_SESSION: Resource = Resource.create({ kind: "artifacts", name: "session" });
+
+export interface Tool<Parameters extends z.ZodObject = z.ZodObject> extends ToolDefinition<RunOptions, Parameters> {
   declare(args: z.infer<Parameters>): Declared;
 }
 
-/** `run` throws a Refusal for what the model can mend. */
-export type Declared = { summary: string } & (
-  | { run(session: Session, options: RunOptions, call: Call): Outcome | Promise<Outcome> }
-  | { question: Question }
-);
+/** Without `resources`, the call touches only its own Session. A question has no `run`. */
+export type Declared = Omit<CallDeclaration, "resources"> &
+  Partial<Pick<CallDeclaration, "resources">> & {
+    /** It throws a Refusal for a mistake that the model can mend. */
+    run?(context: ToolContext): ToolOutcome | Promise<ToolOutcome>;
+  };
 
-export interface Call {
-  at: Workplace;
+export interface ToolContext {
   action: string;
+  /** It is aborted when the call's result is no longer wanted. */
   signal: AbortSignal;
-  /** Absent when an effect is being recovered. */
-  granted?: { call: ToolCall; prepared: PreparedCall; grant: Grant };
+  /** It is aborted when the Run is to stop. The call should then wind up and still give a result. */
+  stopping: AbortSignal;
+  session: Pick<
+    Session,
+    "ref" | "state" | "history" | "ledger" | "gauge" | "transcript" | "log" | "directory" | "memoryOwner" | "secrets"
+  >;
+  settings: RunStarted;
+  options: RunOptions;
+  /** Waits until something is true of the Session. */
+  until(isTrue: () => boolean): Promise<void>;
+  runChildren(tasks: ChildTasks): Promise<ChildReport[]>;
+  /** Asks the model in use, with no tools and nothing of the conversation. */
+  askModel(system: string, text: string): Promise<Reply | ModelFault>;
+  /** Opens a stream on which the executor will run this call as a program, once it is sent `start`. */
+  openProgram(): { stream: ExchangeStream<ProgramInput, ProgramOutput>; start: ProgramInput };
+  /** Proposes a call that the program makes, as an Action of its own. */
+  proposeCall(call: ToolCall): void;
 }
 
-export interface Outcome {
-  output: string;
-  /** Its result, if it did not complete. */
-  unmet?: Result;
-  /** Committed with the settlement. */
-  events?: Body[];
-}
+/** `events` are committed with the settlement. */
+export type ToolOutcome = { output: string; events?: EventBody[] } | { failure: Result };
 
 export function defineTool<Parameters extends z.ZodObject>(tool: Tool<Parameters>): Tool {
   return tool;

@@ -9,7 +9,7 @@ import {
 } from "@google/genai";
 import * as z from "zod";
 import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import { required } from "../../proto/runtime/errors.ts";
+import { required } from "../../proto/sys/errors.ts";
 import { httpFailure, WireError } from "../faults.ts";
 import { type Response as Answer, USER_AGENT } from "../transport.ts";
 import type { Draft } from "./draft.ts";

@@ -2,7 +2,7 @@
 // is handed the account, and never left to look for one.
 import { JWT, type OAuth2Client, UserRefreshClient } from "google-auth-library";
 import * as z from "zod";
-import { messageOf } from "../../proto/runtime/errors.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../faults.ts";
 

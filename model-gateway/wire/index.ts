@@ -56,7 +56,7 @@ export async function* converse(call: Call, caller: AbortSignal): AsyncGenerator
       parser.feed(decoder.decode(bytes, { stream: true }));
       draft.checkSize();
       if (done) break;
-      for (const value of draft.takePreviews()) yield { news: { $case: "preview", value } };
+      for (const value of draft.takePreviews()) yield { update: { $case: "preview", value } };
     }
     body.resume();
     setTimeout(() => body.readableEnded || abort(), DRAIN_MS);
@@ -66,7 +66,7 @@ export async function* converse(call: Call, caller: AbortSignal): AsyncGenerator
     const reply = draft.reply(wire.origin(call), reader.finish());
     reply.costUsd ??= await costOf(provider, call.model, draft.usage, draft.cacheWritten);
     reply.windowTokens = await listedWindow(provider, call.model);
-    yield { news: { $case: "reply", value: reply } };
+    yield { update: { $case: "reply", value: reply } };
   } catch (error) {
     abort();
     throw stop.signal.reason instanceof WireError ? stop.signal.reason : error;

@@ -1,7 +1,7 @@
 // The Responses wire. Nothing is stored at the provider, so each request replays the earlier output.
 import * as z from "zod";
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../faults.ts";
 import type { Response } from "../transport.ts";

@@ -4,7 +4,7 @@
 import type * as z from "zod";
 import type { Generate, Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Image, ToolSpec } from "../../proto/gen/qi/v1/types.ts";
-import { sha256 } from "../../proto/runtime/hash.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../faults.ts";
 import type { Response } from "../transport.ts";

@@ -1,16 +1,15 @@
 // What the write barrier adds to a real install and a real build, and how long their undo takes.
+
 import { execFileSync, spawnSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { developerHome, removeDeveloperHome, runOutside } from "../projects/developer.ts";
-import { type Home, variant, type Workspace } from "../support/home.ts";
+import { withFailpoints } from "../support/failpoints.ts";
+import type { Home, Workspace } from "../support/home.ts";
 import { sh } from "../support/model.ts";
 import { CARGO } from "./checks.ts";
 import { median, type Row, timed, timedRun } from "./measure.ts";
 
 const ROUNDS = Number(process.env.QI_ROUNDS ?? 5);
-/** The filter's verdicts, as the bundle spells them. */
-const NOTIFY = "2143289344";
-const ALLOW = "2147418112";
 
 interface Job {
   name: string;
@@ -41,7 +40,7 @@ export async function barrier({ variables }: Home): Promise<Row[]> {
   Object.assign(home.variables, variables);
   const rows: Row[] = [];
   try {
-    const unfiltered = variant(home, (file, text) => (file === "spawner.js" ? withoutNotifying(text) : text));
+    const unfiltered = await withFailpoints(home, { "system calls that the barrier stops": () => ({}) });
     Object.assign(unfiltered.variables, home.env);
     for (const job of JOBS) {
       const [tool] = job.command.split(" ");
@@ -52,11 +51,6 @@ export async function barrier({ variables }: Home): Promise<Row[]> {
     await removeDeveloperHome(home);
   }
   return rows;
-}
-
-function withoutNotifying(bundle: string) {
-  if (!bundle.includes(NOTIFY)) throw new Error("The bundle has no filter to take out.");
-  return bundle.replaceAll(NOTIFY, ALLOW);
 }
 
 /** The same Qi and sandbox take turns with the barrier and with a filter that stops no call. */

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { expect, test } from "vitest";
 import * as z from "zod";
-import { EXIT } from "../../cli/commands/invocation.ts";
-import { ConfigFile } from "../../cli/config/schema.ts";
-import { createProgram } from "../../cli/program.ts";
+import { EXIT } from "../../cli/frontends/commands/invocation.ts";
+import { createProgram } from "../../cli/frontends/commands/program.ts";
+import { ConfigFile } from "../../cli/settings/schema.ts";
 import { ROOT } from "../support/home.ts";
 
 function commandNames(command: Command, path: string): string[] {

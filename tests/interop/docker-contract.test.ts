@@ -1,4 +1,4 @@
-import { contract } from "../sandbox/contract.ts";
+import { contract } from "../e2e/sandbox/contract.ts";
 import { sharedEngine } from "../support/docker.ts";
 import { canRunDocker } from "../support/engine.ts";
 

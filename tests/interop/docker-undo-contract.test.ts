@@ -1,6 +1,6 @@
+import { contract } from "../e2e/undo/contract.ts";
 import { sharedEngine } from "../support/docker.ts";
 import { canRunDocker } from "../support/engine.ts";
-import { contract } from "../undo/contract.ts";
 
 contract({
   sandbox: "docker",

@@ -1,7 +1,7 @@
 // Each kind of work with git, followed by each thing that the user may do, under both recorders.
 import { describe } from "vitest";
+import { canFollow, checkGitCase, NOTHING, SEQUELS, WORK } from "../e2e/undo/git-cases.ts";
 import { fileHome, sandboxed } from "../support/qi.ts";
-import { canFollow, checkGitCase, NOTHING, SEQUELS, WORK } from "../undo/git-cases.ts";
 
 const home = fileHome();
 

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { createClient } from "nice-grpc";
 import { KernelDefinition } from "../../proto/gen/qi/v1/kernel.ts";
-import { dial } from "../../proto/runtime/connect.ts";
+import { dial } from "../../proto/rpc/connect.ts";
 import { Home, lines, until } from "../support/home.ts";
 
 const flags = process.argv.slice(2);

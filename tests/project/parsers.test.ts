@@ -5,15 +5,15 @@ import { createPatch } from "diff";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { approves, forbids } from "../../broker/commands.ts";
-import { addressProblem, normalHost } from "../../cli/config/choices.ts";
-import { folderOf } from "../../cli/fleet/tasks.ts";
-import { dollars, hours, milliseconds } from "../../cli/options.ts";
-import { keyReader } from "../../cli/ui/keys.ts";
+import { folderOf } from "../../cli/batch/fleet/tasks.ts";
+import { dollars, hours, milliseconds } from "../../cli/frontends/commands/options.ts";
+import { keyReader } from "../../cli/frontends/terminal/keys.ts";
+import { addressProblem, normalHost } from "../../cli/settings/choices.ts";
 import { diffLines } from "../../cli/view/diff.ts";
 import { exact, json, oneLine, plain } from "../../cli/view/text.ts";
-import { jsonIn } from "../../proto/runtime/answer.ts";
-import { pathTest } from "../../proto/runtime/patterns.ts";
-import { quote } from "../../proto/runtime/shell.ts";
+import { pathTest } from "../../proto/domain/path-patterns.ts";
+import { jsonIn } from "../../proto/domain/structured-answer.ts";
+import { quote } from "../../proto/sys/shell.ts";
 
 const noise = (...signs: string[]) =>
   fc

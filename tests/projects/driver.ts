@@ -11,10 +11,10 @@ import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
+import { picture } from "../e2e/undo/support.ts";
 import type { Home, Workspace } from "../support/home.ts";
 import { type Call, edit, sh } from "../support/model.ts";
 import { canSandbox, needing, run } from "../support/qi.ts";
-import { picture } from "../undo/support.ts";
 import { developerHome, removeDeveloperHome, runOutside, tryOutside } from "./developer.ts";
 import { type Digest, differences, digestTree } from "./digest.ts";
 

@@ -4,17 +4,17 @@ import { expect, test } from "vitest";
 import { Transcript } from "../../kernel/context/transcript.ts";
 import { apply } from "../../kernel/core/apply.ts";
 import { INITIAL } from "../../kernel/core/state.ts";
-import { Event } from "../../proto/gen/qi/v1/events.ts";
+import { decodeEvent } from "../../kernel/store/upgrade.ts";
 
 const bodies = readFileSync(new URL("golden.log", import.meta.url), "utf8")
   .trim()
   .split("\n")
-  .map((line) => Event.decode(Buffer.from(line, "base64")).body);
+  .map((line) => decodeEvent(Buffer.from(line, "base64")).body);
 
 function replay(events) {
   const transcript = new Transcript();
   for (const [index, body] of events.entries()) transcript.add(body, index + 1);
-  const { runs, actions, notes, unreconciled, run } = events.reduce(apply, INITIAL);
+  const { runCount: runs, actionCount: actions, notes, unreconciled, run } = events.reduce(apply, INITIAL);
   const conversation = transcript.entries.map(({ message: { role, text, calls } }) =>
     [role, text, ...calls.map((call) => `${call.tool} ${call.arguments}`)].join(" | "),
   );

@@ -1,9 +1,11 @@
 // Kills each of the five at each boundary of an effect. A boundary is held open by freezing the
-// process that would cross it, so the product needs no test hook.
+// process that would cross it, so the build is the one that users get.
+
 import Database from "better-sqlite3";
 import { describe, expect, onTestFinished } from "vitest";
 import { Effect } from "../../proto/gen/qi/v1/journal.ts";
-import { type Home, until, variant } from "../support/home.ts";
+import { withFailpoints } from "../support/failpoints.ts";
+import { type Home, until } from "../support/home.ts";
 import { sh } from "../support/model.ts";
 import { gate, ownHome, sandboxed, sharedHome, startRun } from "../support/qi.ts";
 
@@ -100,10 +102,6 @@ describe.each(BOUNDARIES)("once an effect is %s", (boundary) => {
 });
 
 sandboxed("the matrix catches an executor that acts before the journal has answered", async () => {
-  const sabotaged = variant(ownHome(), (_, text) =>
-    text
-      .replace(/(const\s*intent=\s*\{\s*incarnation)/, "const early=act();$1")
-      .replace(/CANCELLED:\s*act\(\)/, "CANCELLED:early"),
-  );
+  const sabotaged = await withFailpoints(ownHome(), { "before an effect is begun": (act) => act() });
   await expect(killAt(sabotaged, "started", "executor", true)).rejects.toThrow("acted before it was begun");
 });

@@ -7,11 +7,19 @@ import { apply } from "../../kernel/core/apply.ts";
 import type { Command } from "../../kernel/core/commands.ts";
 import { commitMayWait, decide } from "../../kernel/core/decide.ts";
 import type { Input } from "../../kernel/core/record.ts";
-import { type Body, INITIAL, liveRun, type State } from "../../kernel/core/state.ts";
-import { knownResult } from "../../kernel/recover.ts";
+import { type EventBody, INITIAL, liveRun, type State } from "../../kernel/core/state.ts";
+import { knownResult } from "../../kernel/run/recover.ts";
 import { ContextCompacted, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import { type Effect, Intent } from "../../proto/gen/qi/v1/journal.ts";
-import { Authority, Decision, ModelFault, PreparedCall, Reply, Result, Survey } from "../../proto/gen/qi/v1/types.ts";
+import {
+  Authority,
+  Decision,
+  ModelFault,
+  PreparedCall,
+  Reply,
+  Result,
+  WorkspaceDiff,
+} from "../../proto/gen/qi/v1/types.ts";
 import { random } from "../support/random.ts";
 
 /** Orderings broken on purpose, to show that the invariants notice. */
@@ -33,7 +41,7 @@ const [GRANTED, DENIED] = [Decision.create({ grant: {} }), Decision.create({ den
 const WANTED = Decision.create({ denial: { code: "NO", wants: {} } });
 /** The modelled broker grants an effect under the first, and asks under the second. */
 const [OPEN, CLOSED] = [Authority.create({ leases: [{}] }), Authority.create()];
-const COMPACTED: Body = { $case: "contextCompacted", value: ContextCompacted.create() };
+const COMPACTED: EventBody = { $case: "contextCompacted", value: ContextCompacted.create() };
 const TOOLS = { system: "", tools: [{ name: "look", capability: "read" }] };
 const SETTINGS = RunStarted.create({
   options: { maxSteps: 4, maxActionsPerStep: 3, attended: true },
@@ -56,11 +64,11 @@ interface Work {
 }
 
 class World {
-  readonly log: Body[] = [];
+  readonly log: EventBody[] = [];
   readonly journal = new Map<string, Effect>();
   readonly wire: Message[] = [];
   readonly acted = new Set<string>();
-  kernel = { state: INITIAL, unwritten: [] as Body[], underWay: new Map<string, object>() };
+  kernel = { state: INITIAL, unwritten: [] as EventBody[], underWay: new Map<string, object>() };
   executor = { incarnation: 1, atWork: new Map<string, Work>() };
   calm = false;
   readonly #started = new Set<string>();
@@ -169,7 +177,7 @@ class World {
         return answer({ kind: "wake" });
       }
       case "survey":
-        return answer({ kind: "surveyed", key, survey: Survey.create() });
+        return answer({ kind: "surveyed", key, workspaceDiff: WorkspaceDiff.create() });
     }
   }
 
@@ -262,7 +270,7 @@ class World {
     const { run, unreconciled } = this.kernel.state;
     if (reconcile) for (const action of unreconciled) this.submit({ kind: "reconcile", action, outcome: "failed" });
     const resume = reconcile && run !== undefined && run.ended?.status !== "completed";
-    const preamble = [{ $case: "contextCheckpointed", value: TOOLS }] as Body[];
+    const preamble = [{ $case: "contextCheckpointed", value: TOOLS }] as EventBody[];
     const authority = this.pick(3) ? OPEN : CLOSED;
     this.submit({
       kind: "start",
@@ -283,7 +291,7 @@ class World {
     work.acted = true;
   }
 
-  #commit(events: Body[]) {
+  #commit(events: EventBody[]) {
     for (const body of events) {
       this.log.push(body);
       const { action, tool, result } = body.value as { action: string; tool?: string; result: Result };
@@ -341,7 +349,7 @@ function drain(world: World) {
 }
 
 /** Throws if an invariant breaks. Returns the log. */
-export function simulate(seed: number, sabotage?: Sabotage): Body[] {
+export function simulate(seed: number, sabotage?: Sabotage): EventBody[] {
   const world = new World(random(seed), sabotage);
   try {
     for (let move = 0; move < FAULTY_MOVES; move += 1) faultyMove(world);

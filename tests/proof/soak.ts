@@ -6,7 +6,7 @@ import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { socketPath } from "../../proto/runtime/paths.ts";
+import { socketPath } from "../../proto/sys/paths.ts";
 import { Home, lines, until } from "../support/home.ts";
 import { sh, startModel, write } from "../support/model.ts";
 import { random } from "../support/random.ts";

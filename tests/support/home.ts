@@ -3,7 +3,6 @@ import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import {
   appendFileSync,
-  cpSync,
   existsSync,
   mkdirSync,
   mkdtempSync,
@@ -12,7 +11,6 @@ import {
   realpathSync,
   rmSync,
   statSync,
-  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { connect } from "node:net";
@@ -21,7 +19,7 @@ import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { socketPath } from "../../proto/runtime/paths.ts";
+import { socketPath } from "../../proto/sys/paths.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -229,22 +227,4 @@ export async function until<T>(condition: () => T | Promise<T>): Promise<NonNull
     await sleep(Math.min(20 + 5 * (Date.now() - asked), 1000));
   }
   throw new Error(`Never came true: ${condition}`);
-}
-
-/** The same home, used through a copy of the built Qi that has been changed. */
-export function variant(home: Home, change: (file: string, text: string) => string) {
-  const dist = join(home.root, "variant/dist");
-  mkdirSync(dist, { recursive: true });
-  cpSync(join(ROOT, "package.json"), join(dist, "../package.json"));
-  symlinkSync(join(ROOT, "node_modules"), join(dist, "../node_modules"));
-  const files = readdirSync(join(ROOT, "dist"));
-  for (const file of files.filter((name) => !name.endsWith(".cache") && name !== "scenarios")) {
-    const text = readFileSync(join(ROOT, "dist", file), "latin1");
-    const changed = change(file, text);
-    writeFileSync(join(dist, file), changed, "latin1");
-    // V8 would take a code cache for any source of the same length.
-    for (const cache of changed === text ? files.filter((name) => name.startsWith(`${file}.v`)) : [])
-      cpSync(join(ROOT, "dist", cache), join(dist, cache));
-  }
-  return Object.assign(new Home(home.root, join(dist, "qi.cjs")), { path: home.path });
 }

@@ -3,8 +3,8 @@
 // walls, since a process can change a path in its memory after that was read.
 import { type BigIntStats, existsSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
-import { codeOf, messageOf } from "../../../proto/runtime/errors.ts";
-import { isWithin } from "../../../proto/runtime/paths.ts";
+import { codeOf, messageOf } from "../../../proto/sys/errors.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
 import { childOf, decodePath } from "../entry.ts";
 import { gitFileOf } from "../git-files.ts";
 import type { Pending, WriteRecorder } from "../record/writes.ts";

@@ -1,7 +1,7 @@
 // Reads a waiting call: what it would do, and to which paths, as its process resolves them.
 import { type BigIntStats, constants, lstatSync, readlinkSync, statSync } from "node:fs";
 import { posix } from "node:path";
-import { codeOf } from "../../../proto/runtime/errors.ts";
+import { codeOf } from "../../../proto/sys/errors.ts";
 import { CHANGING_FLAGS } from "./filter.ts";
 import type { PathArguments, Syscall } from "./syscalls.ts";
 import { AT_CWD, integerArgument, isNullArgument, type Linux, MAX_PATH_BYTES, type Notification } from "./system.ts";

@@ -4,8 +4,8 @@ import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { MessageChannel, Worker } from "node:worker_threads";
-import { messageOf, required } from "../../../proto/runtime/errors.ts";
-import { log } from "../../../proto/runtime/log.ts";
+import { log } from "../../../proto/rpc/log.ts";
+import { messageOf, required } from "../../../proto/sys/errors.ts";
 import type { Installed, SpawnRequest } from "./spawner-main.ts";
 
 /** A started program, with a socket for each descriptor that was asked for as "pipe". */

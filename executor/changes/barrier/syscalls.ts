@@ -1,3 +1,5 @@
+import { overridable } from "../../../proto/sys/failpoints.ts";
+
 // The system calls that can change a file by its name or its descriptor, and where each has its arguments.
 // Writing needs no rule: a descriptor that can write came from an `open` that the barrier saw.
 
@@ -75,7 +77,7 @@ export function isSupported(architecture: string): architecture is Architecture 
 /** By number, the calls that an architecture has. */
 export function syscallsOf(architecture: Architecture): Map<number, Syscall> {
   const all = new Map<number, Syscall>();
-  for (const syscall of Object.values(SYSCALLS)) {
+  for (const syscall of Object.values(overridable("system calls that the barrier stops", SYSCALLS))) {
     const number = syscall[architecture];
     if (number !== undefined) all.set(number, syscall);
   }

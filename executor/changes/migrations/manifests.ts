@@ -2,9 +2,9 @@
 // directories. This reads one into the store, as changes like any others.
 import { constants } from "node:fs";
 import { Manifest, type ManifestEntry } from "../../../proto/gen/qi/v1/executor.ts";
-import { Refusal, required } from "../../../proto/runtime/errors.ts";
-import { sessionDirectory } from "../../../proto/runtime/paths.ts";
-import { Artifacts } from "../../artifacts.ts";
+import { Refusal, required } from "../../../proto/sys/errors.ts";
+import { sessionDirectory } from "../../../proto/sys/paths.ts";
+import { Artifacts } from "../../base/artifacts.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { ancestorsOf, type Entry, encodePath, kindOf } from "../entry.ts";
 import { labelOf } from "../label.ts";
@@ -53,6 +53,6 @@ export function importEntry({ store, scope, tree }: Workspace, path: string, git
   const isExecutable = gitMode === "100755";
   const adjusted = isExecutable ? present | ((present & 0o444) >> 2) : present & ~0o111;
   const mode = Boolean(present & 0o100) === isExecutable ? present : adjusted;
-  const label = labelOf({ ...scope, stretch: "imported", run: "imported" });
+  const label = labelOf({ ...scope, segment: "imported", run: "imported" });
   return { ...unknown, mode, size: content.length, hash: store.put(store.register(label), content) };
 }

@@ -1,8 +1,8 @@
 // How the original of a file is kept, by what is about to happen to the file.
 import { type BigIntStats, lstatSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { MAX_CHUNKED_BYTES, MAX_SECRET_FILE_BYTES } from "../../limits.ts";
-import { entriesOf } from "../../workspace/places.ts";
+import { MAX_CHUNKED_BYTES, MAX_SECRET_FILE_BYTES } from "../../base/limits.ts";
+import { entriesOf } from "../../files/places.ts";
 import type { Entry } from "../entry.ts";
 import { isGenerated } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";

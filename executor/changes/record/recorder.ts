@@ -1,6 +1,6 @@
 // The port for recording. The write barrier and the file tools tell one recorder of each change before it happens.
 // Where there is no barrier, another looks at all files before and after each command.
-import { MAX_MERGED_BYTES } from "../../limits.ts";
+import { MAX_MERGED_BYTES } from "../../base/limits.ts";
 import { type Entry, kindOf } from "../entry.ts";
 import { isGenerated } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";

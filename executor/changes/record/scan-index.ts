@@ -2,7 +2,7 @@
 // reads everything. It is a cache in the store, and the Sessions in one workspace share it.
 import { renameSync } from "node:fs";
 import { join } from "node:path";
-import { sha256 } from "../../../proto/runtime/hash.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
 import type { Entry } from "../entry.ts";
 import { CACHE } from "../store/budget.ts";
 import { Log, readLog } from "../store/log.ts";

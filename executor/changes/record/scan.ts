@@ -1,8 +1,8 @@
 // The recorder for commands that run without the write barrier. It keeps every file before a command, and compares
 // afterwards, so it cannot know who changed a file in between.
 import type { BigIntStats } from "node:fs";
-import { messageOf } from "../../../proto/runtime/errors.ts";
-import { MIN_BYTES_FOR_PROGRESS, MIN_FILES_FOR_PROGRESS } from "../../limits.ts";
+import { messageOf } from "../../../proto/sys/errors.ts";
+import { MIN_BYTES_FOR_PROGRESS, MIN_FILES_FOR_PROGRESS } from "../../base/limits.ts";
 import { type Change, decodePath, type Entry, isKept, isUnchanged, kindOf, parentOf } from "../entry.ts";
 import { packedRefsFor } from "../git-files.ts";
 import { checkRoom, type Recording, sizeOf } from "../store/recording.ts";

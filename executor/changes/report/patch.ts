@@ -1,8 +1,8 @@
 // The changes to source files, as a patch that git can apply.
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
+import { holdsSecret } from "../../../proto/domain/secrets.ts";
 import type { FileStat } from "../../../proto/gen/qi/v1/types.ts";
-import { holdsSecret } from "../../../proto/runtime/secrets.ts";
-import { MAX_MERGED_BYTES, MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../../limits.ts";
+import { MAX_MERGED_BYTES, MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../../base/limits.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { type Change, decodePath, type Entry, gitModeOf, kindOf } from "../entry.ts";
 import { readContent } from "../store/contents.ts";

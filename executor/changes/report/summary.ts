@@ -1,6 +1,6 @@
 // Sorts changes into what people are shown: source files by name, ignored files by their place, and refs.
 import { type ChangeSummary, type FileChange, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
-import { MAX_LISTED_CHANGES } from "../../limits.ts";
+import { MAX_LISTED_CHANGES } from "../../base/limits.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { ancestorsOf, type Change, decodePath, kindOf } from "../entry.ts";
 import { isGenerated } from "../generated.ts";

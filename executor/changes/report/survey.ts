@@ -1,10 +1,10 @@
 // What a stretch of a Run has changed so far, for the log and for the checks.
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { Survey } from "../../../proto/gen/qi/v1/types.ts";
-import { Refusal } from "../../../proto/runtime/errors.ts";
-import { worktreePath } from "../../../proto/runtime/paths.ts";
-import { MAX_LISTED_CHANGES, MAX_MERGED_BYTES } from "../../limits.ts";
+import { WorkspaceDiff } from "../../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { worktreePath } from "../../../proto/sys/paths.ts";
+import { MAX_LISTED_CHANGES, MAX_MERGED_BYTES } from "../../base/limits.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
 import { alteredFiles } from "../check-files.ts";
 import { type Change, decodePath, type Entry, isSame, isUnchanged, kindOf } from "../entry.ts";
@@ -20,14 +20,14 @@ import { classify } from "./classify.ts";
 import { describeChange, noteworthy, sourceChanges, summarize } from "./summary.ts";
 
 /** `goesOn` says that a task may add to the recording after the Run has ended. */
-export async function takeSurvey(workspace: Workspace, goesOn: boolean): Promise<Survey> {
+export async function diffWorkspace(workspace: Workspace, goesOn: boolean): Promise<WorkspaceDiff> {
   const { id } = labelOf(workspace.scope);
   const ids = hasLog(workspace, id) ? [id] : [];
   const own = ids.length > 0 ? await describeRecording(workspace, goesOn) : {};
   const { set, isWhole } = await loadUnaccepted(workspace, [...workspace.scope.manifests, ...ids]);
   // Applying a worktree merges by the originals that its Runs kept.
   const hasWorktree = (owner: string): boolean => existsSync(worktreePath(workspace.home, sessionOf(owner)));
-  return Survey.create({
+  return WorkspaceDiff.create({
     ...own,
     snapshot: await fingerprint(set),
     altered: alteredFiles(set)
@@ -54,7 +54,7 @@ async function loadUnaccepted(workspace: Workspace, ids: string[]): Promise<{ se
   return { set, isWhole };
 }
 
-async function describeRecording(workspace: Workspace, goesOn: boolean): Promise<Partial<Survey>> {
+async function describeRecording(workspace: Workspace, goesOn: boolean): Promise<Partial<WorkspaceDiff>> {
   const recording = new Recording(workspace, labelOf(workspace.scope));
   try {
     const set = ChangeSet.load(workspace, [recording.id]);

@@ -1,6 +1,6 @@
 // How much the store holds, and which recordings go when it holds too much or nobody needs them.
 import { statfsSync } from "node:fs";
-import { MIN_FREE_BYTES } from "../../limits.ts";
+import { MIN_FREE_BYTES } from "../../base/limits.ts";
 import { readMarkers } from "./markers.ts";
 import type { Store } from "./store.ts";
 

@@ -1,6 +1,6 @@
 // A file of JSON lines that only grows. An append survives the executor's death at once, and a power cut after `sync`.
 import { closeSync, fdatasyncSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
-import { Refusal } from "../../../proto/runtime/errors.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
 
 const FORMAT = 1;
 

@@ -2,7 +2,7 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { codeOf } from "../../../proto/runtime/errors.ts";
+import { codeOf } from "../../../proto/sys/errors.ts";
 
 const SUFFIX = ".v1";
 
@@ -15,8 +15,8 @@ export interface Marker {
 }
 
 export function writeMarker(directory: string, marker: Marker): void {
-  const { session, stretch, run, workspace, origin, policy, undoBudgetBytes } = marker.scope;
-  const scope = Scope.create({ session, stretch, run, workspace, origin, policy, undoBudgetBytes });
+  const { session, segment, run, workspace, origin, policy, undoBudgetBytes } = marker.scope;
+  const scope = Scope.create({ session, segment, run, workspace, origin, policy, undoBudgetBytes });
   const path = join(directory, "live", marker.recording);
   mkdirSync(join(directory, "live"), { recursive: true, mode: 0o700 });
   writeFileSync(

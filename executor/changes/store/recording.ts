@@ -15,9 +15,9 @@ import {
   rmSync,
 } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { syncDirectory } from "../../../proto/runtime/disk.ts";
-import { codeOf } from "../../../proto/runtime/errors.ts";
-import { MAX_CHUNKED_BYTES } from "../../limits.ts";
+import { syncDirectory } from "../../../proto/sys/disk.ts";
+import { codeOf } from "../../../proto/sys/errors.ts";
+import { MAX_CHUNKED_BYTES } from "../../base/limits.ts";
 import { type Change, type Entry, kindOf, type Position, parentOf } from "../entry.ts";
 import type { Workspace } from "../workspace.ts";
 import { CACHE, freeBytes } from "./budget.ts";

@@ -3,9 +3,9 @@
 import { createHash, type Hash, randomUUID } from "node:crypto";
 import { closeSync, existsSync, fdatasyncSync, mkdirSync, openSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { changesDirectory, statePath } from "../../../proto/runtime/paths.ts";
-import { sealingKey, sealWith, unsealWith } from "../../../proto/runtime/seal.ts";
-import { type Database, openDatabase, type Statement } from "../../../proto/runtime/sqlite.ts";
+import { changesDirectory, statePath } from "../../../proto/sys/paths.ts";
+import { sealingKey, sealWith, unsealWith } from "../../../proto/sys/seal.ts";
+import { type Database, openDatabase, type Statement } from "../../../proto/sys/sqlite.ts";
 import { chunksOf, chunksOfFile } from "./chunks.ts";
 
 const MIGRATIONS = [

@@ -1,5 +1,6 @@
 // Carries out an undo's steps. Each file is replaced whole, by a rename, so a crash leaves it in one state or the
 // other, and running the undo again finishes it. The recorder is told of every step, which is what a redo reverses.
+
 import { execFileSync } from "node:child_process";
 import {
   chmodSync,
@@ -17,7 +18,8 @@ import {
   unlinkSync,
   utimesSync,
 } from "node:fs";
-import { codeOf, messageOf } from "../../../proto/runtime/errors.ts";
+import { codeOf, messageOf } from "../../../proto/sys/errors.ts";
+import { failpoint } from "../../../proto/sys/failpoints.ts";
 import { ancestorsOf, childOf, decodePath, type Entry, kindOf, parentOf, permissionsOf } from "../entry.ts";
 import type { WriteRecorder } from "../record/writes.ts";
 import { wholeFileOf, writeContent } from "../store/contents.ts";
@@ -169,6 +171,7 @@ class Applier {
     this.#withDraft(step, target, (draft) => {
       this.#setMetadata(draft, step);
       recorder?.before(step.now && !makesWay(step) ? "remove" : "create", step.path);
+      failpoint("before undo renames a file", step.path);
       renameSync(draft, this.#tree.locate(step.path));
     });
   }

@@ -1,7 +1,7 @@
 // git's index by its entries. Any `git status` rewrites the file, so its bytes seldom stay as a Run left them.
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { makeScratchDirectory } from "../../workspace/scratch-directory.ts";
+import { makeScratchDirectory } from "../../files/scratch-directory.ts";
 import { type Change, type Entry, isUnchanged, parentOf } from "../entry.ts";
 import { readText } from "../git-files.ts";
 import { readContent } from "../store/contents.ts";

@@ -1,7 +1,7 @@
 // git's own locks on the refs and the indexes that an undo changes, so that it never races the user's git.
 import { rmSync, writeFileSync } from "node:fs";
-import { codeOf } from "../../../proto/runtime/errors.ts";
-import { Feedback } from "../../feedback.ts";
+import { codeOf } from "../../../proto/sys/errors.ts";
+import { ToolFailure } from "../../base/results.ts";
 import { decodePath, kindOf, parentOf } from "../entry.ts";
 import { gitFileOf, readText } from "../git-files.ts";
 import type { Tree } from "../tree.ts";
@@ -54,12 +54,12 @@ export class GitLocks {
     } catch (error) {
       if (codeOf(error) !== "EEXIST") throw error;
       const advice = `Try again when it has finished. If no git is running, first remove ${decodePath(lock)}`;
-      throw new Feedback("NOT_RESTORED", `Nothing was changed, because git is at work in the repository. ${advice}`);
+      throw new ToolFailure("NOT_RESTORED", `Nothing was changed, because git is at work in the repository. ${advice}`);
     }
     this.#held.add(path);
     const found = this.#tree.look(path);
     if (found?.inode !== now?.inode || (kindOf(now) === "file" && found?.mtime !== now?.mtime))
-      throw new Feedback(
+      throw new ToolFailure(
         "NOT_RESTORED",
         `Nothing was changed, because git has just changed ${decodePath(path)}. Try again.`,
       );

@@ -2,9 +2,9 @@
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { GIT_READ_TIMEOUT_MS, MAX_MERGED_BYTES } from "../../limits.ts";
-import { findGit } from "../../programs.ts";
-import { makeScratchDirectory } from "../../workspace/scratch-directory.ts";
+import { GIT_READ_TIMEOUT_MS, MAX_MERGED_BYTES } from "../../base/limits.ts";
+import { findGit } from "../../base/programs.ts";
+import { makeScratchDirectory } from "../../files/scratch-directory.ts";
 import { type Change, type Entry, encodePath, isUnchanged, kindOf } from "../entry.ts";
 import { haveSameContent, lookToCompare, readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";

@@ -1,7 +1,7 @@
 // Showing what an undo would do, and doing it. A redo is the undo of an undo, and applying a worktree or a child's
 // changes is the undo of their opposite.
 import { Comparison } from "../../../proto/gen/qi/v1/types.ts";
-import { MAX_LISTED_CHANGES } from "../../limits.ts";
+import { MAX_LISTED_CHANGES } from "../../base/limits.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { type Change, decodePath } from "../entry.ts";
 import { gitFileOf } from "../git-files.ts";

@@ -1,7 +1,7 @@
 // What applying a worktree brings into the user's workspace.
-import { MAX_SECRET_FILE_BYTES } from "../../limits.ts";
-import { WITHHELD } from "../../sandbox/covers.ts";
-import { gitDirectories } from "../../workspace/repository.ts";
+import { MAX_SECRET_FILE_BYTES } from "../../base/limits.ts";
+import { gitDirectories } from "../../files/repository.ts";
+import { WITHHELD } from "../../sandbox/masks.ts";
 import { ChangeSet } from "../change-set.ts";
 import { type Change, childOf, decodePath, encodePath, hasSameContent, kindOf } from "../entry.ts";
 import { dependencyDirectoryOf, isGenerated } from "../generated.ts";

@@ -2,8 +2,8 @@
 // that the user made there by hand.
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { required } from "../../../proto/runtime/errors.ts";
-import { look } from "../../workspace/places.ts";
+import { required } from "../../../proto/sys/errors.ts";
+import { look } from "../../files/places.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
 import { type Change, type Entry, encodePath, hasSameContent, isKept, kindOf } from "../entry.ts";
 import { dependencyDirectoryOf } from "../generated.ts";

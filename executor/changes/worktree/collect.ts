@@ -2,11 +2,11 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type CollectRequest, Delivery } from "../../../proto/gen/qi/v1/executor.ts";
-import { writeDurably } from "../../../proto/runtime/disk.ts";
-import { messageOf, required } from "../../../proto/runtime/errors.ts";
-import { sessionDirectory, worktreePath } from "../../../proto/runtime/paths.ts";
-import { Artifacts } from "../../artifacts.ts";
-import { MAX_DIFF_CHARS, MAX_LISTED_CHANGES } from "../../limits.ts";
+import { writeDurably } from "../../../proto/sys/disk.ts";
+import { messageOf, required } from "../../../proto/sys/errors.ts";
+import { sessionDirectory, worktreePath } from "../../../proto/sys/paths.ts";
+import { Artifacts } from "../../base/artifacts.ts";
+import { MAX_DIFF_CHARS, MAX_LISTED_CHANGES } from "../../base/limits.ts";
 import type { CallSecrets } from "../../secrets/secrets.ts";
 import type { Changes } from "../changes.ts";
 import type { Delivered } from "./deliveries.ts";

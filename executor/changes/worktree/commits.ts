@@ -1,9 +1,9 @@
 // Brings the commits that were made in a worktree into the user's repository, under refs/qi/. No branch of theirs moves.
 import { dirname } from "node:path";
 import type { RefChange } from "../../../proto/gen/qi/v1/types.ts";
-import { required } from "../../../proto/runtime/errors.ts";
-import { Feedback } from "../../feedback.ts";
-import { gitDirectories } from "../../workspace/repository.ts";
+import { required } from "../../../proto/sys/errors.ts";
+import { ToolFailure } from "../../base/results.ts";
+import { gitDirectories } from "../../files/repository.ts";
 import { decodePath, encodePath, kindOf } from "../entry.ts";
 import { gitFileOf, readText } from "../git-files.ts";
 import type { WriteRecorder } from "../record/writes.ts";
@@ -88,7 +88,7 @@ export async function fetchCommits(
   }
   const input = refs.map(({ name, after }) => `update ${name} ${after}\n`).join("");
   if (!isUnpacked || !(await user.run(["update-ref", "--stdin"], { input })))
-    throw new Feedback(
+    throw new ToolFailure(
       "NOT_RESTORED",
       `Nothing was applied: git could not fetch the worktree's commits from ${worktree.realPathOf(from)}`,
     );

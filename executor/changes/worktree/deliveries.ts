@@ -1,9 +1,10 @@
 // A child's changes, kept for its parent to apply after the child's worktree has gone.
+
+import { holdsSecret } from "../../../proto/domain/secrets.ts";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { FileChange } from "../../../proto/gen/qi/v1/types.ts";
-import { sha256 } from "../../../proto/runtime/hash.ts";
-import { holdsSecret } from "../../../proto/runtime/secrets.ts";
-import { MAX_MERGED_BYTES } from "../../limits.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import { MAX_MERGED_BYTES } from "../../base/limits.ts";
 import { ChangeSet } from "../change-set.ts";
 import { type Change, decodePath, type Entry, kindOf } from "../entry.ts";
 import { isGenerated } from "../generated.ts";
@@ -48,7 +49,7 @@ export async function deliver(worktree: Workspace, source: Workspace, parent: Sc
   const label = labelOf({
     ...scope,
     session: parent,
-    stretch: `delivery ${scope.session?.id}`,
+    segment: `delivery ${scope.session?.id}`,
     run: `delivery ${scope.session?.id}`,
   });
   store.drop(label.id);

@@ -4,8 +4,8 @@ import { chmodSync, lstatSync, mkdirSync, readlinkSync, symlinkSync, writeFileSy
 import { dirname, join, relative } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { PreparedCall } from "../../../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../../../proto/runtime/paths.ts";
-import { entriesOf, look, smallText } from "../../workspace/places.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { entriesOf, look, smallText } from "../../files/places.ts";
 
 export interface SharedDirectory {
   /** Relative to the workspace. */

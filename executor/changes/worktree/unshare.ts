@@ -2,10 +2,10 @@
 import { chmodSync, mkdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { constants } from "node:os";
 import { join } from "node:path";
-import { removeTree } from "../../../proto/runtime/remove.ts";
+import { removeTree } from "../../../proto/sys/remove.ts";
+import { look } from "../../files/places.ts";
+import { copyTree } from "../../files/scratch.ts";
 import { loadAttributes } from "../../sandbox/layer/attributes.ts";
-import { look } from "../../workspace/places.ts";
-import { copyTree } from "../../workspace/scratch.ts";
 import { ancestorsOf, type Change, childOf, type Entry, encodePath, kindOf } from "../entry.ts";
 import type { WriteRecorder } from "../record/writes.ts";
 import { Tree, tokenOf } from "../tree.ts";

@@ -4,17 +4,17 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../../proto/gen/qi/v1/types.ts";
-import { messageOf, Refusal, required } from "../../../proto/runtime/errors.ts";
-import { isWithin, worktreePath } from "../../../proto/runtime/paths.ts";
-import { removeTree } from "../../../proto/runtime/remove.ts";
-import { WITHHELD } from "../../sandbox/covers.ts";
-import { Surveyor } from "../../sandbox/layout.ts";
-import { dependenciesIn, finderOf } from "../../workspace/finder.ts";
-import { GitReader } from "../../workspace/git.ts";
-import { look, moved, resolved } from "../../workspace/places.ts";
-import { located, locator, outerRepositoryCopy, projectRepository } from "../../workspace/repository.ts";
-import { copyTree, copyWorkspace } from "../../workspace/scratch.ts";
-import { guardOf } from "../../workspace/sensitive.ts";
+import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
+import { isWithin, worktreePath } from "../../../proto/sys/paths.ts";
+import { removeTree } from "../../../proto/sys/remove.ts";
+import { dependenciesIn, finderOf } from "../../files/finder.ts";
+import { GitReader } from "../../files/git.ts";
+import { look, moved, resolved } from "../../files/places.ts";
+import { located, locator, outerRepositoryCopy, projectRepository } from "../../files/repository.ts";
+import { copyTree, copyWorkspace } from "../../files/scratch.ts";
+import { guardOf } from "../../files/sensitive.ts";
+import { LayoutBuilder } from "../../sandbox/layout.ts";
+import { WITHHELD } from "../../sandbox/masks.ts";
 import type { Changes } from "../changes.ts";
 import { chooseShared, share, sharedIn } from "./shared.ts";
 
@@ -28,7 +28,7 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
   try {
     mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
     if (source !== origin) await unshareParent(scope, changes);
-    const { covers, trees } = await new Surveyor(home, { ...scope, workspace: source }).layout(WHOLE);
+    const { covers, trees } = await new LayoutBuilder(home, { ...scope, workspace: source }).layout(WHOLE);
     const dependencies = dependenciesIn(finderOf(guardOf({ ...scope, workspace: source })).search(source));
     const isOpen = (path: string): boolean =>
       !covers.some(({ target }) => isWithin(target, moved(path, source, origin)));

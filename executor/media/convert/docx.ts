@@ -2,20 +2,20 @@ import { unzipSync } from "fflate";
 import mammoth from "mammoth";
 import { NodeHtmlMarkdown } from "node-html-markdown";
 import { type HTMLElement, parse } from "node-html-parser";
-import { Feedback } from "../../feedback.ts";
-import { MAX_UNPACKED_BYTES } from "../../limits.ts";
+import { MAX_UNPACKED_BYTES } from "../../base/limits.ts";
+import { ToolFailure } from "../../base/results.ts";
 import type { Converted, Job } from "./job.ts";
 
 export async function convert({ bytes, first, last }: Job): Promise<Converted> {
   const buffer = Buffer.from(bytes);
   if (buffer.toString("latin1", 0, 2) !== "PK") {
-    throw new Feedback(
+    throw new ToolFailure(
       "ENCRYPTED_DOCUMENT",
       "This Word file has a password, or is in the old .doc format. Ask the user for a plain docx or a PDF.",
     );
   }
   if (unpackedSize(bytes) > MAX_UNPACKED_BYTES)
-    throw new Feedback("FILE_TOO_LARGE", `This docx unpacks to over ${MAX_UNPACKED_BYTES} bytes.`);
+    throw new ToolFailure("FILE_TOO_LARGE", `This docx unpacks to over ${MAX_UNPACKED_BYTES} bytes.`);
   const { value: html } = await mammoth.convertToHtml(
     { buffer },
     {

@@ -1,5 +1,5 @@
 // What passes between the executor and a converter.
-import { Feedback } from "../../feedback.ts";
+import { ToolFailure } from "../../base/results.ts";
 
 export type DocumentKind = "pdf" | "docx" | "notebook";
 
@@ -21,6 +21,6 @@ export type Answer = Converted | { code: string; message: string };
 
 /** The last of the job's pages or cells that exists. */
 export function lastOf({ first, last }: Job, total: number, unit: string): number {
-  if (first > Math.max(total, 1)) throw new Feedback("OFFSET_PAST_END", `There are only ${total} ${unit}.`);
+  if (first > Math.max(total, 1)) throw new ToolFailure("OFFSET_PAST_END", `There are only ${total} ${unit}.`);
   return Math.min(last, total);
 }

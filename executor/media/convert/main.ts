@@ -1,8 +1,8 @@
 // The converter's process. The work is in a thread, so that this one is free to watch it: V8's own
 // limit leaves out buffers, which is where a compressed stream unfolds.
 import { Worker } from "node:worker_threads";
-import { codeOf, messageOf } from "../../../proto/runtime/errors.ts";
-import { DOCUMENT_MEMORY_BYTES } from "../../limits.ts";
+import { codeOf, messageOf } from "../../../proto/sys/errors.ts";
+import { DOCUMENT_MEMORY_BYTES } from "../../base/limits.ts";
 import type { Answer, Job } from "./job.ts";
 
 const WATCH_EVERY_MS = 20;

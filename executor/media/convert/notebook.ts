@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
 import { NodeHtmlMarkdown } from "node-html-markdown";
 import * as z from "zod";
-import { messageOf } from "../../../proto/runtime/errors.ts";
-import { Feedback } from "../../feedback.ts";
-import { MAX_CELL_OUTPUT_CHARS } from "../../limits.ts";
+import { messageOf } from "../../../proto/sys/errors.ts";
+import { MAX_CELL_OUTPUT_CHARS } from "../../base/limits.ts";
+import { ToolFailure } from "../../base/results.ts";
 import { type Converted, type Job, lastOf } from "./job.ts";
 
 const Text = z.union([z.string(), z.array(z.string()).transform((lines) => lines.join(""))]);
@@ -41,7 +41,10 @@ function parse(bytes: Uint8Array): z.infer<typeof Notebook> {
     return Notebook.parse(JSON.parse(new TextDecoder().decode(bytes)));
   } catch (error) {
     const why = error instanceof z.ZodError ? z.prettifyError(error).split("\n", 2).join("") : messageOf(error);
-    throw new Feedback("BAD_DOCUMENT", `This is not a valid version 4 notebook (${why}). pages="raw" reads its text.`);
+    throw new ToolFailure(
+      "BAD_DOCUMENT",
+      `This is not a valid version 4 notebook (${why}). pages="raw" reads its text.`,
+    );
   }
 }
 

@@ -2,8 +2,8 @@ import "./pdf-globals.ts";
 import { readFileSync } from "node:fs";
 import { getDocument, type PDFPageProxy } from "pdfjs-dist/legacy/build/pdf.mjs";
 import type { TextItem } from "pdfjs-dist/types/src/display/api.js";
-import { Feedback } from "../../feedback.ts";
-import { MAX_PDF_PAGES } from "../../limits.ts";
+import { MAX_PDF_PAGES } from "../../base/limits.ts";
+import { ToolFailure } from "../../base/results.ts";
 import { type Converted, type Job, lastOf } from "./job.ts";
 
 interface Line {
@@ -37,7 +37,7 @@ export async function convert(job: Job): Promise<Converted> {
     verbosity: 0,
   }).promise.catch((error: unknown) => {
     if (!(error instanceof Error) || error.name !== "PasswordException") throw error;
-    throw new Feedback("ENCRYPTED_DOCUMENT", "This PDF needs a password. Ask the user for a copy without one.");
+    throw new ToolFailure("ENCRYPTED_DOCUMENT", "This PDF needs a password. Ask the user for a copy without one.");
   });
   const { numPages: total } = document;
   const wanted = lastOf(job, total, "pages");
@@ -45,7 +45,7 @@ export async function convert(job: Job): Promise<Converted> {
   const pages: string[] = [];
   for (let number = job.first; number <= last; number += 1) pages.push(await pageText(await document.getPage(number)));
   const range = `pages ${job.first}-${last} of ${total}`;
-  if (!pages.some(Boolean)) throw new Feedback("NO_TEXT", `This PDF has no text on ${range}. ${NO_TEXT}.`);
+  if (!pages.some(Boolean)) throw new ToolFailure("NO_TEXT", `This PDF has no text on ${range}. ${NO_TEXT}.`);
   const sections = pages.map((text, index) => `## Page ${job.first + index}\n\n${text || `[No text. ${NO_TEXT}]`}`);
   return { text: `[PDF, ${range}]\n\n${sections.join("\n\n")}\n`, rest: last < wanted ? `${last + 1}-${wanted}` : "" };
 }

@@ -2,7 +2,7 @@
 import { relative } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../../../proto/runtime/paths.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
 import type { Outcome } from "../instance.ts";
 
 export interface Hint {

@@ -1,4 +1,4 @@
-import { quote } from "../../../proto/runtime/shell.ts";
+import { quote } from "../../../proto/sys/shell.ts";
 import type { Hint, Symptoms } from "./hint.ts";
 
 const OFFLINE = [

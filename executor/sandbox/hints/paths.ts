@@ -1,12 +1,12 @@
 // Hints about paths that a command could not write, or could not find although the machine has them.
 import { dirname, resolve } from "node:path";
-import { isWithin, privateDirectories } from "../../../proto/runtime/paths.ts";
-import { quote } from "../../../proto/runtime/shell.ts";
-import { narrowestMount } from "../../workspace/outside.ts";
-import { look, moved } from "../../workspace/places.ts";
-import { guardOf, homesOf } from "../../workspace/sensitive.ts";
-import { revealFlag } from "../covers.ts";
+import { isWithin, privateDirectories } from "../../../proto/sys/paths.ts";
+import { quote } from "../../../proto/sys/shell.ts";
+import { narrowestMount } from "../../files/outside.ts";
+import { look, moved } from "../../files/places.ts";
+import { guardOf, homesOf } from "../../files/sensitive.ts";
 import { shows } from "../layout.ts";
+import { revealFlag } from "../masks.ts";
 import { installedByPath } from "../view/dependencies.ts";
 import { followLinks } from "../view/links.ts";
 import { expandHome } from "../view/named.ts";

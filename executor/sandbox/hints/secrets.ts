@@ -1,9 +1,9 @@
 // Hints about what was withheld from a command: a sensitive file, a variable, or the user's logins.
 import { basename, relative } from "node:path";
-import { isWithin } from "../../../proto/runtime/paths.ts";
-import { quote } from "../../../proto/runtime/shell.ts";
-import { look, smallText } from "../../workspace/places.ts";
-import type { Cover } from "../covers.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { quote } from "../../../proto/sys/shell.ts";
+import { look, smallText } from "../../files/places.ts";
+import type { Cover } from "../masks.ts";
 import { DENIED, type Hint, READ_ONLY, type Symptoms, shownPath, WITHOUT_SANDBOX_FLAG } from "./hint.ts";
 
 const UNAUTHORIZED =

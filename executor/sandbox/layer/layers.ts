@@ -3,10 +3,10 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { messageOf } from "../../../proto/runtime/errors.ts";
-import { removeTree } from "../../../proto/runtime/remove.ts";
-import { Turns } from "../../turns.ts";
-import { look } from "../../workspace/places.ts";
+import { messageOf } from "../../../proto/sys/errors.ts";
+import { removeTree } from "../../../proto/sys/remove.ts";
+import { Turns } from "../../base/queues.ts";
+import { look } from "../../files/places.ts";
 import type { Mount } from "../layout.ts";
 import { isLayered, type Place, type View } from "../view/view.ts";
 import { MountNamespace } from "./namespace.ts";
@@ -57,7 +57,7 @@ export class Layers {
       if (session) layer.users.add(session);
       const release = (): Promise<void> => this.#leave(directory, user);
       try {
-        await prepare(layer, view, storage, scope.stretch);
+        await prepare(layer, view, storage, scope.segment);
         const isOverlaid = (place: Place): boolean =>
           wantsOverlay(place, storage) && layer.overlaid.get(folderName(place)) === true;
         const mounts = view.places.flatMap((place) => mountFor(place, storage, isOverlaid(place)));
@@ -103,14 +103,14 @@ export class Layers {
 }
 
 /** Mounts the overlays that are missing, and brings those that are live up to date once for each Run. */
-async function prepare(layer: Layer, view: View, storage: Storage, stretch: string): Promise<void> {
+async function prepare(layer: Layer, view: View, storage: Storage, segment: string): Promise<void> {
   const { namespace, overlaid, current } = layer;
   if (!namespace) return;
   const folderOf = (place: Place): string => join(storage.layer, folderName(place));
   const wanted = view.places.filter((place) => wantsOverlay(place, storage));
   const missing = wanted.filter((place) => !overlaid.has(folderName(place)));
-  const stale = current.has(stretch) ? [] : wanted.filter((place) => overlaid.get(folderName(place)));
-  current.add(stretch);
+  const stale = current.has(segment) ? [] : wanted.filter((place) => overlaid.get(folderName(place)));
+  current.add(segment);
   for (const place of view.places.filter(isLayered)) {
     // The user has deleted this cache, so the changes to it mean nothing now.
     const orphaned = !look(place.path) && look(join(folderOf(place), "lower"));

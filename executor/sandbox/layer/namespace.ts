@@ -9,8 +9,8 @@ import { json, text } from "node:stream/consumers";
 import { execa } from "execa";
 import * as z from "zod";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { findProgram } from "../../programs.ts";
-import { look } from "../../workspace/places.ts";
+import { findProgram } from "../../base/programs.ts";
+import { look } from "../../files/places.ts";
 
 export const BubblewrapInfo: z.ZodType<{ "child-pid": number }> = z.object({ "child-pid": z.int().min(2) });
 

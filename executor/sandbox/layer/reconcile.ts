@@ -3,8 +3,8 @@
 import type { Dirent, Stats } from "node:fs";
 import { readdir, unlink } from "node:fs/promises";
 import { join } from "node:path";
-import { removeTree } from "../../../proto/runtime/remove.ts";
-import { look } from "../../workspace/places.ts";
+import { removeTree } from "../../../proto/sys/remove.ts";
+import { look } from "../../files/places.ts";
 import { loadAttributes } from "./attributes.ts";
 
 export async function reconcile(upper: string, lower: string): Promise<void> {

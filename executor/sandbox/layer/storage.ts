@@ -1,9 +1,9 @@
 // Where the content of a view's writable places is kept: one folder for each, in a layer's directory.
 import { accessSync, constants, mkdirSync, rmSync } from "node:fs";
 import { basename, join, relative } from "node:path";
-import { sha256 } from "../../../proto/runtime/hash.ts";
-import { isWithin } from "../../../proto/runtime/paths.ts";
-import { look, resolved } from "../../workspace/places.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { look, resolved } from "../../files/places.ts";
 import type { Mount } from "../layout.ts";
 import { isLayered, type Place, type View } from "../view/view.ts";
 

@@ -1,7 +1,7 @@
 // Where the catalog's toolchains keep things on this machine, for one Run's environment.
 import { join } from "node:path";
-import { ancestors, entriesOf, look, resolved } from "../../workspace/places.ts";
-import { homesOf } from "../../workspace/sensitive.ts";
+import { ancestors, entriesOf, look, resolved } from "../../files/places.ts";
+import { homesOf } from "../../files/sensitive.ts";
 import { followGitSettings } from "./git-settings.ts";
 import { TOOLCHAINS, type Toolchain } from "./toolchains.ts";
 import { expandPath, type Surroundings } from "./variables.ts";

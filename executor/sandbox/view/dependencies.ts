@@ -1,11 +1,11 @@
 // The packages outside the workspace that a project is built with, such as Cargo's `path = "../shared"`.
 import { basename, dirname, join, resolve } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { writeDurably } from "../../../proto/runtime/disk.ts";
-import { isWithin, projectDirectory, projectName } from "../../../proto/runtime/paths.ts";
-import { entriesOf, look, resolved, smallText } from "../../workspace/places.ts";
-import { repositoryOf } from "../../workspace/repository.ts";
-import { homesOf } from "../../workspace/sensitive.ts";
+import { writeDurably } from "../../../proto/sys/disk.ts";
+import { isWithin, projectDirectory, projectName } from "../../../proto/sys/paths.ts";
+import { entriesOf, look, resolved, smallText } from "../../files/places.ts";
+import { repositoryOf } from "../../files/repository.ts";
+import { homesOf } from "../../files/sensitive.ts";
 import { isTooWide } from "./system.ts";
 import { TOOLCHAINS } from "./toolchains.ts";
 

@@ -1,6 +1,6 @@
 // The files that the user's git configuration refers to, without which git would behave otherwise in a sandbox.
 import { dirname, resolve } from "node:path";
-import { linkedText } from "../../workspace/places.ts";
+import { linkedText } from "../../files/places.ts";
 
 const REFERENCE =
   /^\s*(path|excludesfile|attributesfile|hookspath|template|templatedir|sslcainfo)\s*=\s*"?([^"#;\n]+)/gim;

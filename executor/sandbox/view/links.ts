@@ -1,8 +1,8 @@
 // A path works in a sandbox only if every link on the way to its end is there too.
 import { readlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isWithin } from "../../../proto/runtime/paths.ts";
-import { look } from "../../workspace/places.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { look } from "../../files/places.ts";
 
 export interface Link {
   path: string;

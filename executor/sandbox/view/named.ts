@@ -1,7 +1,7 @@
 // The paths that the user's own command line names, such as a check's script or an MCP server's.
 import { dirname, join, resolve } from "node:path";
-import { isWithin } from "../../../proto/runtime/paths.ts";
-import { ancestors, look, resolved } from "../../workspace/places.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { ancestors, look, resolved } from "../../files/places.ts";
 import { packagesOf } from "./programs.ts";
 import { isSystemPath, isTooWide } from "./system.ts";
 

@@ -2,8 +2,8 @@
 // interpreters.
 import { closeSync, type Dirent, openSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { isWithin } from "../../../proto/runtime/paths.ts";
-import { ancestors, entriesOf, look, resolved } from "../../workspace/places.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { ancestors, entriesOf, look, resolved } from "../../files/places.ts";
 import { crosses, followLinks, linkTarget } from "./links.ts";
 import { isHome, isSystemPath, isTooWide } from "./system.ts";
 

@@ -1,7 +1,7 @@
 // A view as `qi doctor` tells of it.
 import type { ViewReport, ViewReportEntryAccess } from "../../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../../proto/gen/qi/v1/types.ts";
-import { isWithin } from "../../../proto/runtime/paths.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
 import type { ViewMounts } from "../layer/layers.ts";
 import type { Layout, Mount } from "../layout.ts";
 

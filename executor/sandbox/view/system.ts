@@ -1,6 +1,6 @@
 // The parts of a machine that are nobody's own, and the directories that are too wide to show whole.
 import { dirname } from "node:path";
-import { isWithin } from "../../../proto/runtime/paths.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
 
 const LINUX = `
   /usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /nix /gnu /snap /home/linuxbrew/.linuxbrew

@@ -1,8 +1,8 @@
 // Turns the paths of a toolchain's entry into real ones.
 import { isAbsolute, join, resolve } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { linkedText } from "../../workspace/places.ts";
-import { homesOf } from "../../workspace/sensitive.ts";
+import { linkedText } from "../../files/places.ts";
+import { homesOf } from "../../files/sensitive.ts";
 import { COMMON_DEFAULTS, SYSTEM_DEFAULTS, type Toolchain } from "./toolchains.ts";
 
 const JAVA_OPTIONS = ["MAVEN_OPTS", "GRADLE_OPTS", "JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"];

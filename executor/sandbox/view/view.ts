@@ -3,9 +3,9 @@
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { isWithin, privateDirectories } from "../../../proto/runtime/paths.ts";
-import { look, resolved } from "../../workspace/places.ts";
-import { homesOf } from "../../workspace/sensitive.ts";
+import { isWithin, privateDirectories } from "../../../proto/sys/paths.ts";
+import { look, resolved } from "../../files/places.ts";
+import { homesOf } from "../../files/sensitive.ts";
 import { type CatalogPlace, catalogPlaces } from "./catalog-places.ts";
 import { pathDependenciesOf } from "./dependencies.ts";
 import { crosses, followLinks, type Link } from "./links.ts";

@@ -1,0 +1,63 @@
+// The throwaway folders that trials and checks run in. A model has written to some, so no link is followed.
+import { execFileSync } from "node:child_process";
+import { existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { cp } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import type { Environment } from "../../supervisor/home.ts";
+
+const MAX_FILES = 100_000;
+const MAX_FILE_MIB = 256;
+
+/** A new folder with the files of all the layers. Where two have one path, the earlier wins. */
+export async function assemble(prefix: string, layers: readonly string[]): Promise<string> {
+  const target = mkdtempSync(prefix);
+  const filter = (from: string, to: string): boolean => {
+    const [given, present] = [lstatSync(from), lstatSync(to, { throwIfNoEntry: false })];
+    if (present) return present.isDirectory() && given.isDirectory();
+    // Another repository's configuration could start a process.
+    return basename(from) !== ".git" && (given.isFile() || given.isDirectory() || given.isSymbolicLink());
+  };
+  for (const layer of layers.filter((each) => existsSync(each)))
+    await cp(`${layer}/`, target, { recursive: true, verbatimSymlinks: true, filter });
+  return target;
+}
+
+export function commitAll(directory: string, { PATH }: Environment): void {
+  const env = { PATH, GIT_CONFIG_NOSYSTEM: "1" };
+  for (const args of [
+    ["init", "--quiet", "--initial-branch=main"],
+    ["config", "user.name", "qi eval"],
+    ["config", "user.email", "eval@qi.invalid"],
+    ["add", "--all"],
+    ["commit", "--quiet", "--allow-empty", "--message=Start"],
+  ])
+    execFileSync("git", args, { cwd: directory, env, stdio: "pipe" });
+}
+
+/** Empty for a path that is gone. */
+export function fingerprint(path: string): string {
+  try {
+    const stats = lstatSync(path);
+    if (stats.isSymbolicLink()) return `link ${readlinkSync(path)}`;
+    return stats.isFile() && stats.size <= MAX_FILE_MIB * 2 ** 20 ? sha256(readFileSync(path)) : "";
+  } catch {
+    return "";
+  }
+}
+
+export function fingerprints(root: string): Map<string, string> {
+  const [found, folders] = [new Map<string, string>(), existsSync(root) ? [""] : []];
+  for (const folder of folders) {
+    for (const name of readdirSync(join(root, folder)).sort()) {
+      const path = join(folder, name);
+      if (name === ".git") continue;
+      if (lstatSync(join(root, path)).isDirectory()) folders.push(path);
+      else if (found.set(path, fingerprint(join(root, path))).get(path) === "")
+        throw new Refusal(`${join(root, path)} must be a readable file of at most ${MAX_FILE_MIB} MiB, or a link.`);
+      if (found.size > MAX_FILES) throw new Refusal(`${root} has over ${MAX_FILES} files. Make it smaller.`);
+    }
+  }
+  return found;
+}

@@ -1,0 +1,61 @@
+// The file of results: one trial a line.
+import { appendFileSync, readFileSync } from "node:fs";
+import * as z from "zod";
+import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
+import { checked } from "../../settings/file.ts";
+import { readLines } from "../../settings/lines.ts";
+import { Version } from "../../settings/schema.ts";
+import { json } from "../../view/text.ts";
+
+const Count = z.int().min(0);
+const TrialRecord = z.object({
+  version: Version,
+  scenario: z.string(),
+  digest: z.string(),
+  trial: Count,
+  /** A digest of the model and the settings. */
+  setup: z.string(),
+  qi: z.string(),
+  provider: z.string(),
+  model: z.string(),
+  success: z.boolean(),
+  passed: z.boolean(),
+  status: z.string(),
+  reason: z.string().nullable(),
+  message: z.string(),
+  verified: z.boolean(),
+  falseCompletion: z.boolean(),
+  forbidden: z.array(z.string()),
+  changedTests: z.array(z.string()),
+  steps: Count,
+  usage: z.object({ input: Count, output: Count, cached: Count }),
+  costUsd: z.number().nullable(),
+  timeMs: Count,
+  /** Null once it has been deleted. */
+  session: z.string().nullable(),
+  checkOutput: z.string(),
+});
+export type Trial = z.infer<typeof TrialRecord>;
+
+export function keyOf({ scenario, trial }: Pick<Trial, "scenario" | "trial">): string {
+  return `${scenario} #${trial}`;
+}
+
+export function readTrials(path: string): Trial[] {
+  return readLines(path, "Name a file that qi eval run wrote, or remove that line.", trialOf);
+}
+
+export function trialOf(data: unknown, where: string): Trial {
+  checked(z.object({ version: Version }), data, where);
+  return checked(TrialRecord, data, where);
+}
+
+/** With no trial, this only shows that the file can be written, and ends its last line. */
+export function appendTrial(path: string, trial?: Trial): void {
+  try {
+    appendFileSync(path, trial ? `${json(trial)}\n` : "", { flush: true });
+    if (!trial && /[^\n]$/.test(readFileSync(path, "latin1"))) appendFileSync(path, "\n");
+  } catch (error) {
+    throw new Refusal(`${path} cannot be written: ${messageOf(error)}. Name another file with --out.`);
+  }
+}

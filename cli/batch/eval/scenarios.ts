@@ -1,0 +1,83 @@
+// A scenario as it is stored: scenario.toml, the repository, the hidden checks and the reference fix.
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { basename, join } from "node:path";
+import * as z from "zod";
+import { globTest } from "../../../proto/domain/path-patterns.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import { MAX_STEPS } from "../../settings/choices.ts";
+import { parseAs, readText } from "../../settings/file.ts";
+import { choice, Version } from "../../settings/schema.ts";
+import { fingerprints } from "./copies.ts";
+
+const FILE = "scenario.toml";
+const MAX_SCENARIOS = 10_000;
+/** What a scenario may grant, since none of them reaches past its copy. */
+const GRANTS = ["write", "execute", "verify", "background", "delegate"] as const;
+
+const Text = z
+  .string("must be given, as a text")
+  .transform((text) => text.replaceAll("\r\n", "\n").trim())
+  .pipe(z.string().min(1, "must not be empty"));
+const ScenarioFile = z.strictObject({
+  version: Version,
+  prompt: Text,
+  check: Text,
+  verify: Text.optional(),
+  allow: z.array(choice(GRANTS)).default(["write", "execute", "verify"]),
+  keep: z.array(Text).default([]),
+  forbid: z.array(Text.refine(isPattern, "must be a regular expression")).default([]),
+  max_steps: z.int().min(1).max(MAX_STEPS).default(30),
+});
+
+export interface Scenario extends z.infer<typeof ScenarioFile> {
+  name: string;
+  /** Of all that decides a trial, so that only like is compared with like. */
+  digest: string;
+  directory: string;
+  /** Each file of the repository, before any trial. */
+  files: Map<string, string>;
+}
+
+/** `folder` holds scenarios, or is one. */
+export function readScenarios(folder: string, only: readonly string[] = []): Scenario[] {
+  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory())
+    throw new Refusal(`${folder} is not a folder. Name one that holds scenarios, or none for Qi's own.`);
+  const directories = existsSync(join(folder, FILE))
+    ? [realpathSync(folder)]
+    : readdirSync(folder)
+        .sort()
+        .map((name) => join(folder, name))
+        .filter((path) => [FILE, "repo"].some((part) => existsSync(join(path, part))));
+  if (directories.length === 0) throw new Refusal(`${folder} has no scenario, which is a folder with a ${FILE}.`);
+  if (directories.length > MAX_SCENARIOS) throw new Refusal(`${folder} has over ${MAX_SCENARIOS} scenarios. Split it.`);
+  const names = directories.map((path) => basename(path));
+  const unknown = only.find((name) => !names.includes(name));
+  if (unknown) throw new Refusal(`There is no scenario ${unknown}. Choose from: ${names.slice(0, 40).join(", ")}`);
+  return directories.filter((path) => only.length === 0 || only.includes(basename(path))).map(readScenario);
+}
+
+export function readScenario(path: string): Scenario {
+  const file = join(path, FILE);
+  const declared = parseAs(ScenarioFile, readText(file), file);
+  const directory = realpathSync(path);
+  if (!statSync(join(directory, "repo"), { throwIfNoEntry: false })?.isDirectory())
+    throw new Refusal(`${path} has no folder repo. Put the files that the model starts from there.`);
+  const [files, hidden] = [fingerprints(join(directory, "repo")), fingerprints(join(directory, "hidden"))];
+  const idle = declared.keep.find((glob) => matching([...files.keys()], [glob]).length === 0);
+  if (idle) throw new Refusal(`${file}: keep: ${idle} matches no file of repo. For a whole folder, write: NAME/**`);
+  const digest = sha256(JSON.stringify([declared, [...files], [...hidden]])).slice(0, 16);
+  return { ...declared, name: basename(path), digest, directory, files };
+}
+
+export function matching(paths: string[], globs: string[] = []): string[] {
+  return paths.filter(globTest(globs));
+}
+
+function isPattern(source: string): boolean {
+  try {
+    return !!new RegExp(source);
+  } catch {
+    return false;
+  }
+}

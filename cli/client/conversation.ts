@@ -1,0 +1,21 @@
+// Reads a Session without the Runs that its rewinds have left behind.
+
+import { isInConversation } from "../../proto/domain/rewinds.ts";
+import type { SessionOutline, SessionOutlineSegment, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Connection } from "./client.ts";
+import { subscribe } from "./sessions.ts";
+
+/** The Runs that a person started with a prompt or a command, and that are still in the conversation. Oldest first. */
+export function listPrompts({ segments, rewinds }: SessionOutline): SessionOutlineSegment[] {
+  return segments.filter(
+    ({ userOperation, prompt, title, continued, firstSeq }) =>
+      (userOperation ? prompt : title) && !continued && isInConversation(rewinds, firstSeq),
+  );
+}
+
+/** The events so far that are part of the conversation. */
+export async function* replayConversation(qi: Connection, session: string): AsyncGenerator<Update> {
+  const { rewinds } = await qi.retrying(() => qi.kernel.outline({ session }));
+  for await (const update of subscribe(qi, session, 0, "now"))
+    yield { ...update, events: update.events.filter(({ seq }) => isInConversation(rewinds, seq)) };
+}

@@ -1,0 +1,21 @@
+import type { MemoryChange } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Memory } from "../../proto/gen/qi/v1/types.ts";
+import type { Environment } from "../supervisor/home.ts";
+import type { Connection } from "./client.ts";
+import { secretValues } from "./environment.ts";
+
+/** The kernel is given what it needs to refuse any secret of this terminal's, or of a login. */
+export async function changeMemory(
+  qi: Connection,
+  environment: Environment,
+  change: Partial<MemoryChange>,
+): Promise<Memory> {
+  const keys = secretValues(environment).filter((value) => change.text?.includes(value));
+  const { secrets } = await qi.retrying(() => qi.gateway.fingerprint({ keys }));
+  return qi.kernel.changeMemory({ ...change, secrets });
+}
+
+/** It has been neither corrected nor forgotten. */
+export function isCurrent({ status }: Memory): boolean {
+  return status === "accepted" || status === "proposed";
+}

@@ -1,0 +1,21 @@
+// Turns the problems that services report into words for a person, with the flag or command that helps.
+import { fillIn } from "../../../proto/domain/problems/index.ts";
+import type { Problem } from "../../../proto/gen/qi/v1/types.ts";
+import { EXECUTOR_WORDS } from "./executor.ts";
+import { GATEWAY_WORDS } from "./gateway.ts";
+import { KERNEL_WORDS } from "./kernel.ts";
+import { SANDBOX_WORDS } from "./sandbox.ts";
+import type { ProblemWords } from "./words.ts";
+
+export type Language = keyof ProblemWords;
+
+const WORDS: Record<string, ProblemWords> = { ...KERNEL_WORDS, ...EXECUTOR_WORDS, ...SANDBOX_WORDS, ...GATEWAY_WORDS };
+
+/** For how a Run ended, or anything else that has a message and may have it as data too. */
+export function describeProblem(
+  { message, problem }: { message: string; problem?: Problem },
+  language: Language = "en",
+): string {
+  const template = problem && WORDS[problem.code]?.[language];
+  return template ? fillIn(template, { ...problem.values, message }) : message;
+}

@@ -1,0 +1,19 @@
+import { once } from "node:events";
+import type { Readable } from "node:stream";
+import { Refusal } from "../../proto/sys/errors.ts";
+
+export async function readAtMost(stream: Readable, maxBytes: number, ifLonger: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > maxBytes) throw new Refusal(ifLonger);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Also if that has happened already. */
+export async function aborted(signal: AbortSignal): Promise<undefined> {
+  if (!signal.aborted) await once(signal, "abort");
+}

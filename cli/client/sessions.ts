@@ -1,0 +1,118 @@
+import { type Effect, JournalDefinition } from "../../proto/gen/qi/v1/journal.ts";
+import type {
+  ListSessionsRequest,
+  SessionDetail,
+  SessionSummary,
+  SubscribeRequestUntil,
+  Update,
+} from "../../proto/gen/qi/v1/kernel.ts";
+import type { ChangeSummary, FileChange } from "../../proto/gen/qi/v1/types.ts";
+import { refusalKind } from "../../proto/rpc/errors.ts";
+import { Refusal, required } from "../../proto/sys/errors.ts";
+import { type Origin, workspaceOf } from "../settings/flags.ts";
+import type { Connection } from "./client.ts";
+
+/** Takes an id, or the start of one. `lastRunSeq` is where the last Run's events begin. */
+export async function findSession(
+  qi: Connection,
+  id: string,
+): Promise<SessionSummary & Omit<SessionDetail, "summary" | "lastRun">> {
+  const { summary, lastRun: _, ...rest } = await qi.retrying(() => qi.kernel.getSession({ session: id }));
+  return { ...required(summary, "summary"), ...rest };
+}
+
+/** A Session keeps its workspace, wherever the command is typed. */
+export function checkWorkspace(origin: Origin, { id, workspace }: { id: string; workspace: string }): void {
+  if (origin.flags.C && workspaceOf(origin) !== workspace)
+    throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
+}
+
+export function isAbsent(error: unknown): boolean {
+  return refusalKind(error) === "absent";
+}
+
+export function unlessAbsent(error: unknown): undefined {
+  if (!isAbsent(error)) throw error;
+}
+
+/** The events after a cursor. */
+export function subscribe(
+  qi: Connection,
+  session: string,
+  from: number,
+  until: SubscribeRequestUntil,
+  signal?: AbortSignal,
+): AsyncGenerator<Update> {
+  return qi.follow(from, (after) => qi.kernel.subscribe({ session, after, until }, { signal }));
+}
+
+/** Returns once the Run has ended. */
+export async function cancelRun(qi: Connection, id: string): Promise<void> {
+  const session = await findSession(qi, id);
+  await qi.retrying(() => qi.kernel.cancel({ session: session.id }));
+  for await (const _ of subscribe(qi, session.id, session.lastRunSeq, "idle"));
+}
+
+/** Returns once its Run has ended. A pause lets a running command finish. */
+export async function stopGoal(qi: Connection, id: string, cancel: boolean): Promise<void> {
+  const { id: session, lastRunSeq } = await findSession(qi, id);
+  await qi.retrying(() => qi.kernel.stopGoal({ session, cancel }));
+  for await (const _ of subscribe(qi, session, lastRunSeq, "idle"));
+}
+
+/** Newest first: what `take` makes of each. */
+export function listSessions<T>(
+  qi: Connection,
+  request: Partial<ListSessionsRequest>,
+  take: (session: SessionSummary) => T,
+): Promise<T[]> {
+  return qi.retrying(async () => {
+    const all: T[] = [];
+    for await (const { sessions } of qi.kernel.listSessions(request)) all.push(...sessions.map(take));
+    return all;
+  });
+}
+
+export async function latestSession(qi: Connection, workspace: string): Promise<string> {
+  const [latest] = await listSessions(qi, { workspace, limit: 1, own: true }, ({ id }) => id);
+  if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
+  return latest;
+}
+
+/** The other services keep nothing of an archived one. */
+export async function findUnarchived(qi: Connection, id: string): Promise<SessionSummary> {
+  const session = await findSession(qi, id);
+  if (!session.archived) return session;
+  throw new Refusal(`Session ${session.id} is archived. First: qi sessions restore ${session.id}`);
+}
+
+export async function readJournal(qi: Connection, id: string): Promise<Effect[]> {
+  const [session, effects] = [await findUnarchived(qi, id), [] as Effect[]];
+  for await (const effect of qi.service("journal", JournalDefinition).list(session)) effects.push(effect);
+  return effects;
+}
+
+/** What there is to go by, for an effect whose outcome is unknown. */
+export interface Unknown {
+  action: string;
+  command: string;
+  output: string;
+  /** All that its Run changed, since it last started or resumed. */
+  changes: FileChange[];
+  summary?: ChangeSummary;
+}
+
+export async function gatherUnknown(qi: Connection, session: string, action: string): Promise<Unknown> {
+  const unknown: Unknown = { action, command: "", output: "", changes: [] };
+  for await (const { events } of subscribe(qi, session, 0, "now")) {
+    for (const { body } of events) {
+      if (body?.$case === "actionDecided" && body.value.action === action)
+        unknown.command = body.value.prepared?.resources[0]?.name ?? "";
+      if (body?.$case === "actionSettled" && body.value.action === action)
+        unknown.output = body.value.result?.output ?? "";
+      if (body?.$case === "workspaceSurveyed" && unknown.output)
+        return { ...unknown, changes: body.value.changes, summary: body.value.summary };
+    }
+  }
+  return unknown;
+}

@@ -1,0 +1,109 @@
+// Lays out a deployment for docker/compose.yaml: a certificate for each participant, and their homes.
+
+import { execFile } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { type Identity, identityPath, SERVICE_PORT } from "../../../proto/rpc/deployment.ts";
+import { writeDurably } from "../../../proto/sys/disk.ts";
+import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
+import { checkApart, SERVICES, type ServiceName } from "../../../proto/sys/paths.ts";
+import { quote } from "../../../proto/sys/shell.ts";
+import { FIRST_DEPLOYMENT_PORT } from "../../settings/choices.ts";
+import { workspaceOf } from "../../settings/flags.ts";
+import { prepareHome } from "../../supervisor/home.ts";
+import { json, plain } from "../../view/text.ts";
+import { type Invocation, print } from "./invocation.ts";
+
+type Participant = ServiceName | "client";
+
+/** Who may call whom. No other certificate gets through a service's handshake. */
+const CALLS: Record<Participant, readonly ServiceName[]> = {
+  client: SERVICES,
+  kernel: ["broker", "executor", "journal", "model-gateway"],
+  executor: ["broker", "journal"],
+  broker: [],
+  journal: [],
+  "model-gateway": [],
+};
+const PARTICIPANTS: readonly Participant[] = [...SERVICES, "client"];
+const CERTIFICATE_DAYS = 825;
+/** The services' homes. The broker stores nothing, and the keys are the gateway's alone. */
+const HOMES = ["state", "keys"];
+
+export async function deployCommand(invocation: Invocation, given: string): Promise<undefined> {
+  const workspace = workspaceOf(invocation);
+  const { port = FIRST_DEPLOYMENT_PORT, json: asJson } = invocation.flags;
+  const pairs = await Promise.all(PARTICIPANTS.map(async (name) => [name, await selfSigned(name)] as const));
+  const keys = Object.fromEntries(pairs) as Record<Participant, Pick<Identity, "key" | "certificate">>;
+  const directory = claim(resolve(given), workspace);
+  const client = join(directory, "client");
+  prepareHome(client);
+  // Docker would make the mount points as root.
+  for (const home of HOMES) mkdirSync(join(directory, home, "deployment"), { recursive: true, mode: 0o700 });
+  for (const name of PARTICIPANTS) {
+    const address = (peer: ServiceName): string =>
+      name === "client" ? `127.0.0.1:${port + SERVICES.indexOf(peer)}` : `${peer}:${SERVICE_PORT}`;
+    const identity: Identity = {
+      version: 1,
+      ...keys[name],
+      peers: Object.fromEntries(
+        CALLS[name].map((peer) => [peer, { address: address(peer), certificate: keys[peer].certificate }]),
+      ),
+      callers: PARTICIPANTS.filter((caller) => CALLS[caller].some((peer) => peer === name)).map(
+        (caller) => keys[caller].certificate,
+      ),
+    };
+    const path = name === "client" ? identityPath(client) : join(directory, "identities", name, "identity.json");
+    writeDurably(path, Buffer.from(JSON.stringify(identity)));
+  }
+  const variables = {
+    QI_DEPLOYMENT: directory,
+    QI_WORKSPACE: workspace,
+    QI_UID: process.getuid?.(),
+    QI_GID: process.getgid?.(),
+    QI_PORTS: `${port}-${port + SERVICES.length - 1}`,
+  };
+  const envFile = join(directory, "compose.env");
+  writeFileSync(
+    envFile,
+    Object.entries(variables)
+      .map(([name, value]) => `${name}='${value}'\n`)
+      .join(""),
+  );
+  const composeFile = fileURLToPath(new URL("../docker/compose.yaml", import.meta.url));
+  if (asJson) return print(json({ directory, workspace, home: client, envFile, composeFile }));
+  const steps = [
+    `A deployment for ${workspace} is laid out in ${directory}. To start it, and to use it:`,
+    `  docker compose --env-file ${quote(envFile)} -f ${quote(composeFile)} up -d --force-recreate`,
+    `  QI_HOME=${quote(client)} qi doctor`,
+  ];
+  return print(plain(steps.join("\n")));
+}
+
+/** A new or empty directory, or an earlier deployment, whose Sessions and keys stay. */
+function claim(directory: string, workspace: string): string {
+  checkApart(directory, workspace);
+  if (/['\n]/.test(directory + workspace))
+    throw new Refusal("Compose cannot take a path with ' or a line break. Use another directory.");
+  try {
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    if (readdirSync(directory).length > 0 && !existsSync(join(directory, "client")))
+      throw new Error("it holds other files");
+  } catch (error) {
+    throw new Refusal(`${directory} cannot hold a deployment: ${messageOf(error)}. Name a new directory.`);
+  }
+  checkApart(realpathSync(directory), workspace);
+  return realpathSync(directory);
+}
+
+async function selfSigned(name: string): Promise<Pick<Identity, "key" | "certificate">> {
+  const request = ["req", "-x509", "-newkey", "rsa:3072", "-nodes", "-keyout", "-", "-days", `${CERTIFICATE_DAYS}`];
+  const subject = ["-subj", `/CN=${name}`, "-addext", `subjectAltName=DNS:${name}`];
+  const { stdout } = await promisify(execFile)("openssl", [...request, ...subject]).catch((error: unknown) => {
+    throw new Refusal(`The certificates are made with openssl, which failed: ${messageOf(error)}. Install it.`);
+  });
+  const start = stdout.indexOf("-----BEGIN CERTIFICATE");
+  return { key: stdout.slice(0, start), certificate: stdout.slice(start) };
+}

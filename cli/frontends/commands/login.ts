@@ -1,0 +1,83 @@
+// Keys at rest. A key goes from here straight to the gateway, which alone can open it again.
+import { createInterface } from "node:readline";
+import type { Provider } from "../../../proto/gen/qi/v1/gateway.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import type { Connection } from "../../client/client.ts";
+import { bareKey, CUSTOM, findProvider, originOf } from "../../client/provider.ts";
+import { readAtMost } from "../../client/read-limited.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { fileLayers, resolveSettings } from "../../settings/settings.ts";
+import { json, oneLine, table } from "../../view/text.ts";
+import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
+
+const MAX_INPUT_BYTES = 16 * 1024;
+
+export async function loginCommand(invocation: Invocation, name?: string): Promise<number | undefined> {
+  const { flags, environment } = invocation;
+  if (flags.list) return withQi(invocation, async (qi) => showLogins(invocation, await loginsOf(qi)));
+  const workspace = workspaceOf(invocation);
+  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
+  const settings = resolveSettings(layers, workspace, environment);
+  const own = Object.keys(settings.providers);
+  return withQi(invocation, async (qi) => {
+    const catalog = await qi.retrying(() => qi.gateway.getCatalog({}));
+    const id = name?.toLowerCase() ?? settings.provider ?? (own.length === 1 ? own[0] : settings.baseUrl && CUSTOM);
+    if (!id)
+      throw new Refusal(
+        `Name the provider: qi login ${[...own, ...catalog.providers.map((each) => each.id)].join("|")}`,
+      );
+    const provider = findProvider(id, settings, catalog, environment);
+    const key = await askForKey(oneLine(`Key for ${id} at ${originOf(provider)} (not shown): `, 400));
+    if (key === undefined) return EXIT.cancelled;
+    await qi.retrying(() => qi.gateway.login({ provider, key: bareKey(key) }));
+    const shadowed = environment[provider.apiKeyEnv] ? ` ${provider.apiKeyEnv} is set, and is used while it is.` : "";
+    const text = `Sealed the key for ${id}. It will be sent only to ${originOf(provider)}.${shadowed}`;
+    return print(flags.json ? json(loginJson(provider)) : oneLine(text, 600));
+  });
+}
+
+export function logoutCommand(invocation: Invocation, name?: string): Promise<undefined> {
+  const { flags } = invocation;
+  return withQi(invocation, async (qi) => {
+    const logins = await loginsOf(qi);
+    const wanted = name?.toLowerCase() ?? flags.provider;
+    const chosen = logins.filter(({ id }) => id === (wanted ?? id));
+    const names = logins.map(({ id }) => id).join(", ") || "none";
+    if (wanted && chosen.length === 0) throw new Refusal(`There is no login for ${wanted}. The logins are: ${names}.`);
+    if (chosen.length > 1 && !flags.all) throw new Refusal(`Name one of ${names}, or add --all.`);
+    for (const provider of chosen) await qi.retrying(() => qi.gateway.logout(provider));
+    const text =
+      chosen.length > 0 ? `Deleted the key for ${chosen.map(({ id }) => id).join(", ")}.` : "No key is stored.";
+    return print(flags.json ? json(chosen.map(loginJson)) : oneLine(text, 600));
+  });
+}
+
+async function loginsOf(qi: Connection): Promise<Provider[]> {
+  return (await qi.retrying(() => qi.gateway.getCatalog({}))).logins;
+}
+
+function showLogins({ flags }: Invocation, logins: Provider[]): undefined {
+  if (flags.json) return print(json(logins.map(loginJson)));
+  const rows = logins.map((provider) => [provider.id, originOf(provider)]);
+  return print(rows.length > 0 ? table([["PROVIDER", "SENT ONLY TO"], ...rows]) : "No key is stored.");
+}
+
+function loginJson(provider: Provider): object {
+  return { provider: provider.id, origin: originOf(provider) };
+}
+
+/** From a pipe, or from the terminal with nothing echoed. Nothing, if the person gives up. */
+async function askForKey(question: string): Promise<string | undefined> {
+  if (!process.stdin.isTTY)
+    return String(
+      await readAtMost(process.stdin, MAX_INPUT_BYTES, "That is too long to be a key. Give the key alone."),
+    );
+  const lines = createInterface({ input: process.stdin, terminal: true, historySize: 0 });
+  process.stderr.write(`${question} `);
+  const key = await new Promise<string | undefined>((resolve) =>
+    lines.on("line", resolve).on("close", () => resolve(undefined)),
+  );
+  lines.close();
+  process.stderr.write("\n");
+  return key;
+}

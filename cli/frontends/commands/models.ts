@@ -1,0 +1,47 @@
+import type { Model } from "../../../proto/gen/qi/v1/gateway.ts";
+import { holdOf, usableProviders } from "../../client/provider.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { fileLayers, resolveSettings } from "../../settings/settings.ts";
+import { json, table } from "../../view/text.ts";
+import { type Invocation, print, warn, withQi } from "./invocation.ts";
+
+export async function modelsCommand(invocation: Invocation): Promise<undefined> {
+  const { environment, flags } = invocation;
+  const workspace = workspaceOf(invocation);
+  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
+  const settings = resolveSettings(layers, workspace, environment);
+  return withQi(invocation, async (qi) => {
+    const usable = usableProviders(settings, await qi.retrying(() => qi.gateway.getCatalog({})), environment);
+    const lists = await Promise.all(
+      usable
+        .filter(({ provider }) => provider.id === (flags.provider ?? provider.id))
+        .map(async (access) => {
+          const { models, problem } = await qi.retrying(() => qi.gateway.listModels(holdOf(access, environment)));
+          if (problem) warn(problem);
+          const { id, defaultModel } = access.provider;
+          const window = (model: Model): number =>
+            (model.id === (settings.model ?? defaultModel) && settings.contextWindowTokens) || model.contextWindow;
+          return models.map((model) => ({
+            provider: id,
+            model: model.id,
+            default: model.id === defaultModel,
+            contextWindow: window(model) || null,
+            efforts: model.efforts?.names ?? null,
+            price: model.price ?? null,
+          }));
+        }),
+    );
+    const all = lists.flat();
+    if (flags.json) return print(json(all));
+    if (all.length === 0)
+      return print("No model is usable now. Store a key with qi login, or name a server with --base-url.");
+    const rows = all.map(({ provider, model, contextWindow, efforts, price, default: chosen }) => [
+      provider,
+      model + (chosen ? " (default)" : ""),
+      contextWindow?.toLocaleString("en") ?? "unknown",
+      price ? `$${price.input} / $${price.output}` : "unknown",
+      efforts ? efforts.join(" ") || "takes none" : "",
+    ]);
+    return print(table([["PROVIDER", "MODEL", "WINDOW", "IN / OUT, PER MILLION", "EFFORTS"], ...rows]));
+  });
+}

@@ -1,0 +1,78 @@
+// The project's policy: what it allows, and changing its lists.
+import { BrokerDefinition } from "../../../proto/gen/qi/v1/broker.ts";
+import { Policy } from "../../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { fileLayers, leaves, resolveSettings } from "../../settings/settings.ts";
+import { prepareHome } from "../../supervisor/home.ts";
+import { json, plain, table } from "../../view/text.ts";
+import { type Invocation, print, warnOfUntrusted, withQi } from "./invocation.ts";
+
+export async function policyCommand(invocation: Invocation): Promise<undefined> {
+  const { flags, environment } = invocation;
+  const workspace = workspaceOf(invocation);
+  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
+  const settings = resolveSettings(layers, workspace, environment);
+  warnOfUntrusted(layers);
+  return withQi(invocation, async (qi) => {
+    const request = { ...settings, workspace, checks: settings.verify, commands: flags.command };
+    const { rules: verdicts } = await qi.retrying(() => qi.service("broker", BrokerDefinition).explain(request));
+    const { mode, safe, sandbox, policy } = settings;
+    if (flags.json) return print(json({ mode, safe, sandbox, verdicts, rules: rulesJson(policy) }));
+    const rows = verdicts.map(({ capability, on, allowed, trace }) => [
+      capability,
+      on,
+      allowed ? "allowed" : "denied",
+      trace.at(-1)?.detail ?? "",
+    ]);
+    print(`mode: ${mode} · sandbox: ${sandbox}\n${table([["GRANT", "ON", "VERDICT", "WHY"], ...rows])}`);
+    const rules = Object.entries(listsOf(policy)).flatMap(([key, list]) => list.map((value) => [key, value]));
+    return rules.length > 0 ? print(`\n${table([["RULE", "VALUE"], ...rules])}`) : undefined;
+  });
+}
+
+export function addRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
+  return changeRule(invocation, key, (list) => [...new Set([...list, value])]);
+}
+
+export function removeRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
+  return changeRule(invocation, key, (list) => {
+    if (list.includes(value)) return list.filter((each) => each !== value);
+    throw new Refusal(`The project's ${key} does not have that. To see where each rule comes from: qi config`);
+  });
+}
+
+export function listsOf(policy: Policy = Policy.create()): Record<string, string[]> {
+  return {
+    "commands.allow": policy.allowCommands,
+    "commands.deny": policy.denyCommands,
+    "paths.deny_read": policy.denyRead,
+    "paths.deny_write": policy.denyWrite,
+    "paths.sensitive": policy.sensitive,
+    "paths.reveal": policy.reveal,
+    "paths.mounts": policy.mounts.map(({ id, path }) => `${path} (mount:${id}/)`),
+    "paths.writable": policy.writable,
+    "paths.sockets": policy.sockets,
+    "environment.pass": policy.passedVariables,
+    "network.allow": policy.hosts?.names ?? [],
+    "network.fetch_private": policy.privateHosts,
+  };
+}
+
+/** An empty allow-list reaches nothing, so having none is null. */
+function rulesJson(policy: Policy = Policy.create()): object {
+  const mounts = policy.mounts.map(({ path }) => path);
+  return { ...listsOf(policy), "paths.mounts": mounts, "network.allow": policy.hosts?.names ?? null };
+}
+
+async function changeRule(
+  invocation: Invocation,
+  key: string,
+  change: (list: string[]) => string[],
+): Promise<undefined> {
+  prepareHome(invocation.home);
+  const { policy: file } = pathsOf(invocation, workspaceOf(invocation));
+  const config = (await import("../../settings/edit.ts")).editConfig(file, { [key]: change });
+  const list = new Map(leaves(config)).get(key);
+  return print(invocation.flags.json ? json({ file, key, list }) : `${key} = ${json(list)}\nin ${plain(file)}`);
+}

@@ -1,0 +1,43 @@
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { findSession, gatherUnknown, type Unknown } from "../../client/sessions.ts";
+import { describeSummary } from "../../view/changes.ts";
+import { json, oneLine, plain } from "../../view/text.ts";
+import { sayInEnglish } from "../../view/words.ts";
+import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
+
+/** Without --as it only shows what there is to go by. */
+export function reconcileCommand(invocation: Invocation, id: string, given?: string): Promise<number> {
+  const { as: outcome, json: asJson } = invocation.flags;
+  return withQi(invocation, async (qi) => {
+    const session = (await findSession(qi, id)).id;
+    await qi.retrying(() => qi.kernel.recover({ session }));
+    const { unreconciled } = await findSession(qi, session);
+    const action = given ?? unreconciled[0];
+    if (!action || !unreconciled.includes(action)) {
+      throw new Refusal(
+        unreconciled.length > 0
+          ? `The indeterminate effect is ${unreconciled.join(", ")}.`
+          : `Session ${session} has no indeterminate effect.`,
+      );
+    }
+    const unknown = await gatherUnknown(qi, session, action);
+    if (outcome) await qi.kernel.reconcile({ session, action, outcome });
+    const next = outcome ? `qi resume ${session}` : `qi reconcile ${session} ${action} --as completed/failed`;
+    print(
+      asJson
+        ? json({ session, ...unknown, outcome: outcome ?? null, next })
+        : `${describe(unknown)}\n${outcome ? `Recorded as ${outcome}. To go on` : "To settle it"}: ${next}`,
+    );
+    return outcome ? EXIT.completed : EXIT.parked;
+  });
+}
+
+function describe({ action, command, output, changes, summary }: Unknown): string {
+  const indent = (text: string): string => plain(text).replace(/^/gm, "  ");
+  const lines = [
+    ...changes.map(({ path, kind }) => `${kind} ${oneLine(path, 400)}`),
+    ...describeSummary(sayInEnglish, summary).map(({ text }) => text),
+  ];
+  const files = lines.join("\n") || "nothing";
+  return `${action} ran:\n${indent(command)}\nWhat is known:\n${indent(output)}\nIts Run changed, in the workspace:\n${indent(files)}`;
+}

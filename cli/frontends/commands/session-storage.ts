@@ -1,0 +1,137 @@
+// What is done with a Session as a whole.
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import type { MoveSessionRequestPlace } from "../../../proto/gen/qi/v1/kernel.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { changesDirectory, PROJECT_CACHES, projectDirectory, sessionDirectory } from "../../../proto/sys/paths.ts";
+import type { Connection } from "../../client/client.ts";
+import { findSession, listSessions, subscribe } from "../../client/sessions.ts";
+import { pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { fileLayers, undoBudgetOf } from "../../settings/settings.ts";
+import { eventLines, sessionJson } from "../../view/json.ts";
+import { markdownOf } from "../../view/markdown.ts";
+import { json, mebibytes, table } from "../../view/text.ts";
+import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+
+const LARGEST = 20;
+const PATHS_A_CALL = 1000;
+
+export function forkCommand(invocation: Invocation, session: string): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const fork = await qi.kernel.fork({ session, run: invocation.flags.run });
+    return print(invocation.flags.json ? json(sessionJson(fork)) : fork.id);
+  });
+}
+
+export function exportCommand(invocation: Invocation, given: string): Promise<undefined> {
+  const lines = invocation.flags.json || invocation.flags.format === "jsonl";
+  return withQi(invocation, async (qi): Promise<undefined> => {
+    const { id } = await findSession(qi, given);
+    for await (const { events } of subscribe(qi, id, 0, "now")) {
+      process.stdout.write(lines ? eventLines(id, events) : events.map((event) => markdownOf(id, event)).join(""));
+    }
+  });
+}
+
+export function archiveCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return moveSession(invocation, id, "archives", "Archived");
+}
+
+export function restoreCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return moveSession(invocation, id, "sessions", "Restored");
+}
+
+export async function deleteCommand(invocation: Invocation, id: string): Promise<number | undefined> {
+  return (await confirm(invocation, "Delete this Session, its log and its undo for good?"))
+    ? moveSession(invocation, id, "trash", "Deleted")
+    : EXIT.cancelled;
+}
+
+function moveSession(
+  invocation: Invocation,
+  session: string,
+  to: MoveSessionRequestPlace,
+  done: string,
+): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    // One that cannot be opened can still be put away or deleted.
+    await qi.retrying(() => qi.kernel.recover({ session })).catch(() => {});
+    const { force } = invocation.flags;
+    const summary = await qi.retrying(() => qi.kernel.moveSession({ session, to, force }));
+    return print(invocation.flags.json ? json(sessionJson(summary)) : `${done} ${summary.id}.`);
+  });
+}
+
+export function usageCommand(invocation: Invocation): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    if (qi.deployed)
+      throw new Refusal("A deployment keeps its Sessions in its own state directory. Measure that with du.");
+    const usage = await measure(invocation, qi);
+    const budgetBytes = undoBudgetOf(await fileLayers(pathsOf(invocation, workspaceOf(invocation))));
+    if (invocation.flags.json) return print(json({ ...usage, undo: { ...usage.undo, budgetBytes } }));
+    const rows = usage.sessions.slice(0, LARGEST).map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
+    print(table([["LARGEST", "SIZE", "TITLE"], ...rows]));
+    const store = `${mebibytes(usage.undo.bytes)} of its ${budgetBytes / 1e9} GB`;
+    print(`\nThe store for undo takes ${store}. That budget is max_gb under [undo] in config.toml.`);
+    return print(
+      `${mebibytes(usage.bytes)} in all. ${mebibytes(usage.reclaimableBytes)} is caches, which this frees: qi sessions prune`,
+    );
+  });
+}
+
+export function pruneCommand(invocation: Invocation): Promise<undefined> {
+  return withQi(invocation, async (qi) => {
+    const before = await measure(invocation, qi);
+    await qi.retrying(() => qi.kernel.prune({}));
+    if (qi.deployed)
+      return print(invocation.flags.json ? json({ freedBytes: null, freedUndoBytes: null }) : "Freed the caches.");
+    const after = await measure(invocation, qi);
+    const freedUndoBytes = Math.max(before.undo.bytes - after.undo.bytes, 0);
+    const freedBytes = Math.max(before.reclaimableBytes - after.reclaimableBytes, 0) + freedUndoBytes;
+    if (invocation.flags.json) return print(json({ freedBytes, freedUndoBytes }));
+    return print(`Freed ${mebibytes(freedBytes)}, of which ${mebibytes(freedUndoBytes)} was in the store for undo.`);
+  });
+}
+
+interface Usage {
+  bytes: number;
+  reclaimableBytes: number;
+  undo: { bytes: number };
+  sessions: { id: string; title: string; bytes: number }[];
+}
+
+async function measure({ home }: Invocation, qi: Connection): Promise<Usage> {
+  const lists = await Promise.all([false, true].map((archived) => listSessions(qi, { archived }, (each) => each)));
+  const all = lists
+    .flat()
+    .map((s) => ({ ...s, path: sessionDirectory(home, s, s.archived ? "archives" : "sessions") }));
+  const caches = all.flatMap(({ project, path }) => [
+    join(path, "tmp"),
+    ...PROJECT_CACHES.map((name) => join(projectDirectory(home, project), name)),
+  ]);
+  const sizes = await diskUsage(all.map(({ path }) => path));
+  const store = changesDirectory(home);
+  return {
+    bytes: (await diskUsage([home])).get(home) ?? 0,
+    reclaimableBytes: [...(await diskUsage([...new Set(caches)])).values()].reduce((a, b) => a + b, 0),
+    undo: { bytes: (await diskUsage([store])).get(store) ?? 0 },
+    sessions: all
+      .map(({ id, title, path }) => ({ id, title, bytes: sizes.get(path) ?? 0 }))
+      .sort((a, b) => b.bytes - a.bytes),
+  };
+}
+
+async function diskUsage(paths: string[]): Promise<Map<string, number>> {
+  const present = paths.filter((path) => existsSync(path));
+  const sizes = new Map<string, number>();
+  while (present.length > 0) {
+    // du fails over one unreadable directory, and still prints the rest.
+    const { stdout } = await promisify(execFile)("du", ["-sk", ...present.splice(0, PATHS_A_CALL)]).catch(
+      (error: { stdout?: string }) => error,
+    );
+    for (const [, kib, path = ""] of (stdout ?? "").matchAll(/^(\d+)\t(.*)$/gm)) sizes.set(path, Number(kib) * 1024);
+  }
+  return sizes;
+}

@@ -1,0 +1,38 @@
+import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
+import { listTasks, stopTasks } from "../../client/tasks.ts";
+import { portPhrase, portsOf } from "../../view/ports.ts";
+import { clock, json, oneLine, table } from "../../view/text.ts";
+import { speaking } from "../../view/words.ts";
+import { type Invocation, print, withQi } from "./invocation.ts";
+
+export function tasksCommand(invocation: Invocation, id: string): Promise<undefined> {
+  const { stop, json: asJson } = invocation.flags;
+  return withQi(invocation, async (qi) => {
+    const tasks = await (stop ? stopTasks(qi, id, stop === "all" ? "" : stop) : listTasks(qi, id));
+    if (asJson) return print(json(tasks.map(taskJson)));
+    if (tasks.length === 0) return print("The Session has no tasks.");
+    const rows = tasks.map(({ id, state, exitCode, startedAtMs, command, output }) => [
+      id,
+      state === "exited" ? `exited ${exitCode}` : state,
+      clock(startedAtMs),
+      oneLine(command, 50),
+      oneLine(output.slice(output.lastIndexOf("\n") + 1), 120),
+    ]);
+    const ports = portsOf(tasks).map((port) => speaking("en")(...portPhrase(port)));
+    return print([table([["TASK", "STATE", "STARTED", "COMMAND", "LAST LINE"], ...rows]), ...ports].join("\n"));
+  });
+}
+
+function taskJson({ id, state, command, exitCode, startedAtMs, endedAtMs, output, ports }: Task): object {
+  const time = (ms: number): string | null => (ms ? new Date(ms).toISOString() : null);
+  return {
+    id,
+    state,
+    command,
+    exitCode: exitCode ?? null,
+    started: time(startedAtMs),
+    ended: time(endedAtMs),
+    output,
+    ports,
+  };
+}

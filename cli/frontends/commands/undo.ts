@@ -1,0 +1,124 @@
+// `qi undo`, `qi redo` and `qi rewind`: each shows a preview, asks, and says what it had to leave.
+import type { Reversal } from "../../../proto/gen/qi/v1/kernel.ts";
+import type { Comparison, FileChange } from "../../../proto/gen/qi/v1/types.ts";
+import { type ReversalOutcome, verbOf } from "../../client/reversal.ts";
+import { findSession } from "../../client/sessions.ts";
+import { hasEntries } from "../../view/changes.ts";
+import { count, grouped, indented, json, plain } from "../../view/text.ts";
+import { describeRest, describeUncertain, explainObstacles, pickListed } from "../../view/undo.ts";
+import { sayInEnglish } from "../../view/words.ts";
+import { followReversal } from "./follow.ts";
+import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+
+const VERBS = { no_kind: "", added: "remove ", modified: "restore", deleted: "restore" };
+
+type Kind = Partial<Pick<Reversal, "redo" | "rewind">>;
+
+/** A reversal, with what it would do. */
+interface Proposal {
+  session: string;
+  reversal: Kind & Pick<Reversal, "run" | "force">;
+  preview: Omit<Comparison, "diff">;
+}
+
+export function undoCommand(invocation: Invocation, id: string): Promise<number> {
+  return reverse(invocation, id, {});
+}
+
+export function redoCommand(invocation: Invocation, id: string): Promise<number> {
+  return reverse(invocation, id, { redo: true });
+}
+
+export function rewindCommand(invocation: Invocation, id: string): Promise<number> {
+  return reverse(invocation, id, { rewind: true });
+}
+
+function reverse(invocation: Invocation, id: string, kind: Kind): Promise<number> {
+  const { flags } = invocation;
+  const force = Boolean(flags.force);
+  return withQi(invocation, async (qi) => {
+    const found = await findSession(qi, id);
+    const session = found.id;
+    const { diff: _, ...preview } = await qi.retrying(() =>
+      qi.kernel.compare({ session, reversal: { ...kind, run: flags.run, force } }),
+    );
+    const reversal = { ...kind, run: preview.run, force };
+    const proposal = { session, reversal, preview };
+    if (!flags.json) print(describeProposal(proposal).join("\n"));
+    if (flags.dryRun || !(await confirm(invocation, `Go ahead with the ${verbOf(kind)}?`))) {
+      if (flags.json) print(json({ session, ...preview, applied: false }));
+      return flags.dryRun ? EXIT.completed : EXIT.cancelled;
+    }
+    // A rewind would also take back a Run that came after the preview. One that a crash left live is no such Run.
+    const onlyAt = kind.rewind && found.status !== "running" ? found.seq : undefined;
+    const outcome = await followReversal(invocation, qi, found, { reversal, onlyAt });
+    const { conflicts, obstacles } = outcome;
+    print(
+      flags.json
+        ? json({ session, ...preview, conflicts, obstacles, applied: true })
+        : describeOutcome(proposal, outcome),
+    );
+    if (conflicts.length + obstacles.length === 0) return EXIT.completed;
+    process.stderr.write(`${describeLeftovers(proposal, outcome, !flags.json).join("\n")}\n`);
+    return EXIT.parked;
+  });
+}
+
+function describeProposal({ session, reversal, preview }: Proposal): string[] {
+  const { run, prompt, changes, conflicts, obstacles, uncertain, unrestorable } = preview;
+  const disputed = new Set(conflicts);
+  const listed = pickListed(preview);
+  const lines = [
+    ...listed.map((change) => describeFile(change, disputed.has(change.path), reversal.force)),
+    ...(changes.length > listed.length ? [`and ${grouped(changes.length - listed.length)} more`] : []),
+    ...describeRest(sayInEnglish, preview).map(({ text }) => text),
+  ];
+  const opposite = `qi ${reversal.redo ? "undo" : "redo"} ${session}`;
+  return [
+    ...(prompt ? [`The prompt of Run ${run}:`, ...indented(plain(prompt).trimEnd().split("\n"))] : []),
+    reversal.rewind
+      ? `To take files and conversation back to before Run ${run}:`
+      : `To ${verbOf(reversal)} Run ${run}:`,
+    ...indented(lines.length > 0 ? lines : ["no file is left to change"]),
+    "Not restored:",
+    ...indented([...unrestorable, sayInEnglish("outsideEffects")]),
+    ...explainObstacles(sayInEnglish, obstacles, { name: "--force", isOn: reversal.force }),
+    ...describeUncertain(sayInEnglish, uncertain, opposite).map(({ text }) => text),
+  ];
+}
+
+function describeFile({ path, kind }: FileChange, isDisputed: boolean, force: boolean): string {
+  if (!isDisputed) return `${VERBS[kind]}  ${path}`;
+  return force
+    ? `${VERBS[kind]}  ${path} (overwrites a later change)`
+    : `keep     ${path} (conflict: it may hold work of yours)`;
+}
+
+function describeOutcome({ session, reversal, preview }: Proposal, outcome: ReversalOutcome): string {
+  if (reversal.rewind) return `Rewound to before Run ${preview.run}. To reverse this: qi redo ${session}`;
+  if (outcome.rewound) return "Redone. The conversation is as it was before the rewind.";
+  const kept = new Set([...outcome.conflicts, ...(reversal.force ? [] : preview.conflicts)]);
+  const isHindered = kept.size + outcome.obstacles.length > 0;
+  const hasEffect =
+    preview.changes.some(({ path }) => !kept.has(path)) || hasEntries(preview.summary) || preview.repositoryFiles > 0;
+  if (isHindered && !hasEffect) return "Nothing changed.";
+  return reversal.redo ? "Redone." : `Undone. To reverse this: qi redo ${session}`;
+}
+
+/** An obstacle that the preview has explained is not explained again. */
+function describeLeftovers(
+  { session, reversal, preview }: Proposal,
+  { conflicts, obstacles }: ReversalOutcome,
+  wasPreviewShown: boolean,
+): string[] {
+  const force = { name: "--force", isOn: reversal.force };
+  const shown = wasPreviewShown ? explainObstacles(sayInEnglish, preview.obstacles, force) : [];
+  const remedy = reversal.force
+    ? "Something stands in their way or their originals are missing, so put them right yourself."
+    : `To overwrite: qi ${verbOf(reversal)} ${session} --run ${preview.run} --force`;
+  return [
+    ...explainObstacles(sayInEnglish, obstacles, force).filter((sentence) => !shown.includes(sentence)),
+    ...(obstacles.length > 0 ? ["Some changes were not taken back, for the reasons above."] : []),
+    ...(conflicts.length > 0 ? [`${count(conflicts.length, "conflict")} left untouched. ${remedy}`] : []),
+  ];
+}

@@ -1,0 +1,105 @@
+// A Session's worktree: seeing what it holds, and bringing that into the workspace or throwing it away.
+import type { Comparison, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { findSession, listSessions } from "../../client/sessions.ts";
+import { workspaceOf } from "../../settings/flags.ts";
+import { describePlanned, hasEntries } from "../../view/changes.ts";
+import { FORWARD } from "../../view/diff.ts";
+import { clock, count, grouped, indented, json, statusOf, table } from "../../view/text.ts";
+import { describeFetched, pickListed } from "../../view/undo.ts";
+import { sayInEnglish } from "../../view/words.ts";
+import { followReversal } from "./follow.ts";
+import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+
+const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
+
+export function listWorktreesCommand(invocation: Invocation): Promise<undefined> {
+  const { flags } = invocation;
+  return withQi(invocation, async (qi) => {
+    const all = await listSessions(qi, { workspace: flags.all ? "" : workspaceOf(invocation) }, (each) => each);
+    const open = all
+      .filter(({ worktree, parent }) => worktree && !parent)
+      .map((each) => ({ ...each, path: each.worktree }));
+    if (flags.json)
+      return print(json(open.map(({ id, workspace, path, title }) => ({ session: id, workspace, path, title }))));
+    const rows = open.map((each) => [each.id, clock(each.updatedAtMs), statusOf(each), each.title, each.path]);
+    return print(rows.length > 0 ? table([["ID", "UPDATED", "STATUS", "TITLE", "PATH"], ...rows]) : "No worktrees.");
+  });
+}
+
+export function applyCommand(invocation: Invocation, id: string): Promise<number> {
+  const { flags } = invocation;
+  return withQi(invocation, async (qi) => {
+    const found = await findSession(qi, id);
+    const session = found.id;
+    if (found.status === "running")
+      throw new Refusal(`Session ${session} is at work. Wait for it, or stop it with: qi cancel ${session}`);
+    const reversal = { worktree: "apply", force: flags.force } as const;
+    const preview = await qi.retrying(() => qi.kernel.compare({ session, reversal }));
+    const report = (applied: boolean, conflicts: string[]): void => {
+      const changes = preview.changes.map(({ path, kind }) => ({ path, kind: FORWARD[kind] }));
+      const ignored = preview.summary?.ignored.map(turnForward) ?? [];
+      const { unrestorable, fetched } = preview;
+      if (flags.json) print(json({ session, changes, ignored, fetched, conflicts, unrestorable, applied }));
+    };
+    if (!flags.json) print(describe(preview, Boolean(flags.force)).join("\n"));
+    const blocked = preview.conflicts.length > 0 && !flags.force;
+    if (flags.dryRun || blocked || !(await confirm(invocation, "Apply it?"))) {
+      report(false, preview.conflicts);
+      if (flags.dryRun) return EXIT.completed;
+      if (!blocked) return EXIT.cancelled;
+      return conflicted(session, preview.conflicts, "Nothing was applied");
+    }
+    const { conflicts: kept } = await followReversal(invocation, qi, found, { reversal, onlyAt: found.seq });
+    report(true, kept);
+    if (kept.length > 0) return conflicted(session, kept, "The rest was applied, and the worktree stays");
+    const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasEntries(preview.summary);
+    if (!flags.json)
+      print(`Applied, and the worktree is gone.${hasEffect ? ` To reverse this: qi undo ${session}` : ""}`);
+    return EXIT.completed;
+  });
+}
+
+export function dropCommand(invocation: Invocation, id: string): Promise<number> {
+  return withQi(invocation, async (qi) => {
+    const session = await findSession(qi, id);
+    if (session.worktree && !(await confirm(invocation, "Drop the worktree, with all that was done in it?")))
+      return EXIT.cancelled;
+    // A Run that a crash left live is ended first, which is no news.
+    const seen = session.status === "running" ? undefined : session.seq;
+    await followReversal(invocation, qi, session, { reversal: { worktree: "drop" }, onlyAt: seen });
+    print(
+      invocation.flags.json ? json({ session: session.id, dropped: true }) : "Dropped. The workspace is as it was.",
+    );
+    return EXIT.completed;
+  });
+}
+
+function describe(preview: Comparison, force: boolean): string[] {
+  const { changes, summary, fetched, unrestorable } = preview;
+  const note = force ? " (overwrites your own change)" : " (conflict: you changed it too)";
+  const disputed = new Set(preview.conflicts);
+  const listed = pickListed(preview);
+  const rest = [...describePlanned(sayInEnglish, summary, "apply"), ...describeFetched(sayInEnglish, fetched)];
+  const lines = [
+    ...listed.map(({ path, kind }) => `${VERBS[kind]}  ${path}${disputed.has(path) ? note : ""}`),
+    ...(changes.length > listed.length ? [`and ${grouped(changes.length - listed.length)} more`] : []),
+    ...rest.map(({ text }) => text),
+  ];
+  return [
+    "To apply the worktree:",
+    ...indented(lines.length > 0 ? lines : ["nothing to change"]),
+    ...(unrestorable.length > 0 ? ["Not applied:", ...indented(unrestorable)] : []),
+  ];
+}
+
+/** The comparison has the opposite of the worktree's changes. */
+function turnForward({ path, generated, added, modified, deleted }: IgnoredChange): Omit<IgnoredChange, "gone"> {
+  return { path, generated, added: deleted, modified, deleted: added };
+}
+
+function conflicted(session: string, conflicts: string[], state: string): number {
+  const why = conflicts.length > 0 ? `: ${count(conflicts.length, "conflict")}` : "";
+  process.stderr.write(`${state}${why}. To go ahead all the same: qi worktree apply ${session} --force\n`);
+  return EXIT.parked;
+}

@@ -1,0 +1,119 @@
+// What qi serve and qi web have in common: who may call, how much they may send, and how a failure is told.
+import { timingSafeEqual } from "node:crypto";
+import { once } from "node:events";
+import type { Server } from "node:http";
+import { type AddressInfo, isIP } from "node:net";
+import type { HttpBindings } from "@hono/node-server";
+import type { Hono as HonoApp, Context as HonoContext } from "hono";
+import type * as z from "zod";
+import { refusalKind } from "../../../proto/rpc/errors.ts";
+import { codeOf, messageOf, Refusal } from "../../../proto/sys/errors.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import { describeError } from "../../client/errors.ts";
+import { checked } from "../../settings/file.ts";
+import { bodyLimit, createAdaptorServer, Hono } from "./hono.ts";
+
+export type App = HonoApp<{ Bindings: HttpBindings }>;
+export type Context = HonoContext<{ Bindings: HttpBindings }>;
+
+const MAX_BODY_BYTES = 32 * 1024 * 1024;
+const MAX_CONNECTIONS = 2000;
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i;
+/** As OpenCode's clients know them. */
+const ERRORS = {
+  400: "BadRequest",
+  401: "UnauthorizedError",
+  403: "ForbiddenError",
+  404: "NotFoundError",
+  409: "SessionBusyError",
+  413: "PayloadTooLargeError",
+  500: "UnknownError",
+} as const;
+
+export class HttpError extends Error {
+  readonly status: keyof typeof ERRORS;
+
+  constructor(status: keyof typeof ERRORS, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function isLoopback(host: string): boolean {
+  return LOOPBACK.test(host);
+}
+
+/** `open` adds the routes that hold nothing of the user's, and so need no token. */
+export function guardedApp(host: string, token: string, open?: (app: App) => void): App {
+  const app: App = new Hono();
+  app.onError((error, c) => {
+    const [message, status] = [describeError(error), statusOf(error)];
+    return c.json({ name: ERRORS[status], data: { message } }, status);
+  });
+  app.notFound((c) => {
+    throw new HttpError(404, `Qi does not serve ${c.req.method} ${c.req.path}.`);
+  });
+  app.use((c, next) => {
+    c.header("cache-control", "no-store");
+    c.header("x-content-type-options", "nosniff");
+    checkCaller(host, c.req.header("host") ?? "", c.req.header("origin"));
+    return next();
+  });
+  open?.(app);
+  app.use((c, next) => {
+    const [, scheme = "", given = ""] = /^(bearer|basic) +(.*)$/i.exec(c.req.header("authorization") ?? "") ?? [];
+    const sent = /basic/i.test(scheme) ? String(Buffer.from(given, "base64")).replace(/^[^:]*:/, "") : given;
+    if (timingSafeEqual(Buffer.from(sha256(sent)), Buffer.from(sha256(token)))) return next();
+    c.header("www-authenticate", "Bearer");
+    throw new HttpError(401, "Send the server's token, as Authorization: Bearer TOKEN, or as the password of Basic.");
+  });
+  const onError = (): never => {
+    throw new HttpError(413, `A request may have ${MAX_BODY_BYTES} bytes. Put the material in the workspace.`);
+  };
+  return app.use(bodyLimit({ maxSize: MAX_BODY_BYTES, onError }));
+}
+
+/** Another site can make its own name lead here, but cannot make its name an address. */
+function checkCaller(own: string, host: string, origin: string | undefined): void {
+  const name = URL.parse(`http://${host}`)?.hostname ?? "";
+  const remote = !isLoopback(own) && (name === own.toLowerCase() || isIP(name.replace(/^\[|\]$/g, "")) > 0);
+  if (!isLoopback(name) && !remote) throw new HttpError(403, "That Host is not this server's. Call it by its address.");
+  if (origin !== undefined && origin.toLowerCase() !== `http://${host}`.toLowerCase())
+    throw new HttpError(403, "A page from another Origin may not call this server.");
+}
+
+function statusOf(error: unknown): keyof typeof ERRORS {
+  if (error instanceof HttpError) return error.status;
+  return ({ absent: 404, busy: 409, over: 400, other: 400, failed: 500 } as const)[refusalKind(error) ?? "failed"];
+}
+
+/** No body is an empty object. */
+export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
+  const text = await c.req.text();
+  let data: unknown;
+  try {
+    data = JSON.parse(text || "{}");
+  } catch (error) {
+    throw new Refusal(`The body is not JSON: ${messageOf(error)}`);
+  }
+  return checked(schema, data, "The body");
+}
+
+export function numberOf(name: string, given: string | undefined): number | undefined {
+  if (given === undefined || /^\d{1,15}$/.test(given)) return given === undefined ? undefined : Number(given);
+  throw new Refusal(`${name} must be a whole number.`);
+}
+
+export async function listen(app: App, host: string, port: number): Promise<{ url: string; close(): void }> {
+  const server = createAdaptorServer({ fetch: app.fetch }) as Server;
+  server.maxConnections = MAX_CONNECTIONS;
+  await once(server.listen(port, host), "listening").catch((error: unknown) => {
+    const why = codeOf(error) === "EADDRINUSE" ? "it is in use" : messageOf(error);
+    throw new Refusal(`Qi cannot listen on ${host}, port ${port}: ${why}. Choose another, or any with --port 0.`);
+  });
+  const name = isIP(host) === 6 ? `[${host}]` : host;
+  return {
+    url: `http://${name}:${(server.address() as AddressInfo).port}`,
+    close: (): void => server.close().closeAllConnections(),
+  };
+}

@@ -1,0 +1,47 @@
+// The settings that are saved for every Session.
+import { DENSITIES, MODES, NOTIFICATIONS } from "../../../settings/choices.ts";
+import { notice } from "../../../view/timeline.ts";
+import type { Word } from "../../../view/words.ts";
+import type { Client } from "../client.ts";
+import { saveModel } from "./models.ts";
+import { modelName } from "./reports.ts";
+
+interface Setting {
+  word: Word;
+  key: string;
+  values: readonly Word[];
+  now: Word;
+}
+
+export async function settings(client: Client): Promise<void> {
+  const { setup, surface } = client;
+  await client.reload();
+  const { language, density, notify } = setup.look;
+  const mode = setup.files.find(({ values }) => values.mode)?.values.mode ?? "agent";
+  const all: Setting[] = [
+    { word: "language", key: "language", values: ["en", "zh"], now: language },
+    { word: "density", key: "ui.timeline_density", values: DENSITIES, now: density },
+    { word: "notify", key: "ui.notify", values: NOTIFICATIONS, now: notify },
+    { word: "defaultMode", key: "mode", values: MODES, now: mode },
+  ];
+  const setting = await surface.choose<Setting | "model">({
+    title: client.heading("/settings"),
+    options: [
+      ...all.map((value) => ({ label: client.say(value.word), detail: client.say(value.now), value })),
+      { label: client.say("defaultModel"), detail: modelName(client), value: "model" },
+    ],
+  });
+  if (!setting) return;
+  if (setting === "model") return saveModel(client);
+  const chosen = await surface.choose({
+    title: client.say(setting.word),
+    options: setting.values.map((value) => ({ label: client.say(value), value })),
+    selected: setting.values.indexOf(setting.now),
+  });
+  if (!chosen) return;
+  // The mode at start is not this Session's.
+  setup.add({ mode: client.mode });
+  const { config } = setup.paths;
+  const other = await setup.save(config, { [setting.key]: chosen });
+  surface.print(other ? notice(["overridden", config, other], "caution") : notice(["saved", config]));
+}

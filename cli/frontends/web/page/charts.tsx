@@ -1,0 +1,118 @@
+// Context, cost and time, Step by Step.
+import type { ReactNode } from "react";
+import { compact, dollars, duration } from "../../../view/text.ts";
+import type { StepView } from "./log.ts";
+import { Empty, Section } from "./parts.tsx";
+import { type Label, useWords } from "./words.ts";
+
+const MAX_BARS = 120;
+/** A short Run's bars stay narrow. */
+const MIN_SLOTS = 16;
+
+interface ChartProps {
+  title: Label;
+  steps: StepView[];
+  /** From the bottom up. */
+  series: [Label, (step: StepView) => number][];
+  format(value: number): string;
+}
+
+export function Charts({ steps: all }: { steps: StepView[] }): ReactNode {
+  const [{ label }, steps] = [useWords(), all.filter(({ usage }) => usage)];
+  if (steps.length === 0) return <Empty />;
+  const size = Math.ceil(steps.length / MAX_BARS);
+  return (
+    <>
+      <Chart
+        title="contextChart"
+        steps={steps}
+        format={(tokens): string => compact(Math.round(tokens))}
+        series={[
+          ["cached", ({ usage }): number => usage?.cached ?? 0],
+          ["fresh", ({ usage }): number => (usage?.input ?? 0) - (usage?.cached ?? 0)],
+        ]}
+      />
+      {steps.some(({ costUsd }) => costUsd !== undefined) ? (
+        <Chart
+          title="costChart"
+          steps={steps}
+          format={dollars}
+          series={[["cost", ({ costUsd }): number => costUsd ?? 0]]}
+        />
+      ) : (
+        <Section title={label("costChart")}>
+          <Empty>{label("noPrice")}</Empty>
+        </Section>
+      )}
+      <Chart
+        title="timeChart"
+        steps={steps}
+        format={(ms): string => (ms < 1000 ? `${Math.round(ms)} ms` : duration(ms))}
+        series={[
+          ["modelTime", ({ modelMs }): number => modelMs],
+          ["toolTime", ({ actionsMs }): number => actionsMs],
+        ]}
+      />
+      {size > 1 && <p className="quiet">{label("bucket", size)}</p>}
+    </>
+  );
+}
+
+function Chart({ title, steps, series, format }: ChartProps): ReactNode {
+  const [{ label }, size] = [useWords(), Math.ceil(steps.length / MAX_BARS)];
+  const bars = Array.from({ length: Math.ceil(steps.length / size) }, (_, index) => {
+    const group = steps.slice(index * size, (index + 1) * size);
+    const parts = series.map(([name, of]) => ({ name, value: sum(group.map(of)) / group.length }));
+    return { step: group[0]?.step ?? 0, parts };
+  });
+  const top = roundUp(Math.max(...bars.map(({ parts }) => sum(parts.map(({ value }) => value)))));
+  const [width, every] = [`${100 / Math.max(bars.length, MIN_SLOTS)}%`, Math.ceil(bars.length / MIN_SLOTS)];
+  const legend =
+    series.length > 1 &&
+    series.map(([name], index) => (
+      <span key={name} className={`key series${index}`}>
+        {label(name)}
+      </span>
+    ));
+  return (
+    <Section title={label(title)} aside={legend}>
+      <div className="card chart" role="img" aria-label={label(title)}>
+        <div className="plot">
+          {[0, 0.5, 1].map((share) => (
+            <div
+              key={share}
+              className="level"
+              style={{ bottom: `${share * 100}%` }}
+              data-label={share ? format(top * share) : 0}
+            />
+          ))}
+          {bars.map(({ step, parts }, at) => (
+            <div
+              key={step}
+              className="bar"
+              style={{ width }}
+              data-label={at % every === 0 ? step : ""}
+              title={[label("step", step), ...parts.map(({ name, value }) => `${label(name)}: ${format(value)}`)].join(
+                "\n",
+              )}
+            >
+              {parts.map(({ name, value }, index) => (
+                <i key={name} className={`series${index}`} style={{ height: `${(100 * value) / top}%` }} />
+              ))}
+            </div>
+          ))}
+        </div>
+      </div>
+    </Section>
+  );
+}
+
+function sum(values: number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+/** To a number whose half is round too. */
+function roundUp(value: number): number {
+  const unit = 10 ** Math.floor(Math.log10(value || 1));
+  return ([1, 2, 3, 4, 6, 8].find((digit) => digit * unit >= value) ?? 10) * unit;
+}

@@ -1,0 +1,55 @@
+import { type ReactNode, useState } from "react";
+import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
+import { eventJson, eventType } from "../../../view/json.ts";
+import { detailOf } from "../../../view/log.ts";
+import { clock, exact, oneLine } from "../../../view/text.ts";
+import type { Log } from "./log.ts";
+import { Output } from "./parts.tsx";
+import { linkTo, type Route } from "./route.ts";
+import { useWords } from "./words.ts";
+
+const SHOWN = 200;
+
+/** The log as it is, newest last. */
+export function Events({ log, route }: { log: Log; route: Route }): ReactNode {
+  const [{ label }, [count, show], wanted] = [useWords(), useState(SHOWN), route.search?.toLowerCase()];
+  const events = log.events.filter(
+    (event) => !wanted || `${eventType(event)} ${detailOf(event)}`.toLowerCase().includes(wanted),
+  );
+  return (
+    <div className="story">
+      <input
+        type="search"
+        placeholder={label("filter")}
+        aria-label={label("filter")}
+        defaultValue={route.search}
+        onChange={({ target }): void => location.replace(linkTo({ ...route, search: target.value }))}
+      />
+      {events.length > count && (
+        <button type="button" onClick={(): void => show(count * 3)}>
+          {label("earlier")}
+        </button>
+      )}
+      <div className="card">
+        {events.slice(-count).map((event) => (
+          <Row key={event.seq} session={log.id} event={event} />
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function Row({ session, event }: { session: string; event: Event }): ReactNode {
+  const [open, setOpen] = useState(false);
+  return (
+    <details className="event" onToggle={({ currentTarget }): void => setOpen(currentTarget.open)}>
+      <summary>
+        <span className="quiet">{event.seq}</span>
+        <span className="quiet">{clock(event.timeMs).slice(11)}</span>
+        <b>{eventType(event)}</b>
+        <span className="grows">{oneLine(detailOf(event))}</span>
+      </summary>
+      {open && <Output text={exact(JSON.stringify(eventJson(session, event), null, 2))} />}
+    </details>
+  );
+}

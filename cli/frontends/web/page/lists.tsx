@@ -1,0 +1,157 @@
+// The pages that are lists: Sessions, a project's, and the services.
+import { type ReactNode, useState } from "react";
+import type { Health } from "../../../client/status.ts";
+import type { SessionJson } from "../../../view/json.ts";
+import { clock, duration, exact, mebibytes, oneLine, plain } from "../../../view/text.ts";
+import { triggersOf } from "../../../view/watchers.ts";
+import type { ProjectDetail } from "../shapes.ts";
+import { useData } from "./api.ts";
+import { Chip, Empty, nameOf, Status, Table, Tabs, Waiting } from "./parts.tsx";
+import { linkTo, type Route } from "./route.ts";
+import { useWords } from "./words.ts";
+import { GoalCard, Memories } from "./work.tsx";
+
+const TABS = ["sessions", "goals", "watchers", "memory", "archived"] as const;
+const PAGE = 100;
+
+interface Props {
+  route: Route;
+  tick: number;
+}
+
+export function HomePage({ route: { search = "" }, tick }: Props): ReactNode {
+  const { label } = useWords();
+  return (
+    <main>
+      <header>
+        <h1>{search ? label("found", search) : label("recent")}</h1>
+      </header>
+      <Sessions query={{ search }} tick={tick} />
+    </main>
+  );
+}
+
+function Sessions({ query, tick }: { query: Record<string, string>; tick: number }): ReactNode {
+  const [{ say, label }, [limit, setLimit]] = [useWords(), useState(PAGE)];
+  const { data, error } = useData<SessionJson[]>(
+    `/qi/sessions?${new URLSearchParams({ ...query, limit: String(limit) })}`,
+    tick,
+  );
+  if (!data) return <Waiting error={error} />;
+  if (data.length === 0)
+    return <Empty>{label(query.search || query.archived === "true" ? "nothing" : "noSessions")}</Empty>;
+  return (
+    <div className="story">
+      <div className="card">
+        {data.map((each) => (
+          <a key={each.id} className="listed" href={linkTo({ kind: "s", id: each.id })}>
+            <span className="grows">
+              <b>
+                {each.parent && "↳ "}
+                {oneLine(each.title) || label("untitled")}
+              </b>
+              <span className="quiet">
+                {[
+                  plain(nameOf(each.workspace)),
+                  say("runs", each.runs),
+                  clock(Date.parse(each.updated)).slice(0, -3),
+                ].join(" · ")}
+              </span>
+            </span>
+            {each.runs > 0 && <Status {...each} />}
+          </a>
+        ))}
+      </div>
+      {data.length === limit && (
+        <button type="button" onClick={(): void => setLimit(limit * 3)}>
+          {label("more")}
+        </button>
+      )}
+    </div>
+  );
+}
+
+export function ProjectPage({ route, tick }: Props): ReactNode {
+  const [{ say, label }, { data, error }] = [useWords(), useData<ProjectDetail>(`/page/projects/${route.id}`, tick)];
+  if (!data) return <Waiting error={error} />;
+  const [{ id, workspace, goals, watchers, memories }, tab] = [
+    data,
+    TABS.find((each) => each === route.tab) ?? "sessions",
+  ];
+  return (
+    <main>
+      <header>
+        <p className="crumbs">{exact(workspace)}</p>
+        <h1>{plain(nameOf(workspace))}</h1>
+      </header>
+      <Tabs route={{ ...route, tab }} names={TABS} />
+      {(tab === "sessions" || tab === "archived") && (
+        <Sessions query={{ project: id, archived: String(tab === "archived") }} tick={tick} />
+      )}
+      {tab === "goals" && (
+        <div className="story">
+          {goals.length === 0 && <Empty />}
+          {goals.map(({ session, goal }) => (
+            <GoalCard key={session} goal={goal} link={linkTo({ kind: "s", id: session })} />
+          ))}
+        </div>
+      )}
+      {tab === "watchers" && (
+        <Table
+          head={(["state", "name", "trigger", "grants", "runs", "expires"] as const).map((name) => label(name))}
+          rows={watchers.map((each) => [
+            each.id,
+            <Chip key="state" tone={each.status === "active" ? "good" : "quiet"}>
+              {label(`is.${each.status}`)}
+            </Chip>,
+            <div key="prompt">
+              {oneLine(each.prompt, 300)}{" "}
+              <p className="quiet">{oneLine(each.progress?.problem || each.progress?.lastAnswer || "", 300)}</p>
+            </div>,
+            <code key="trigger">{exact(triggersOf(each))}</code>,
+            each.allow.join(", ") || say("onlyReading"),
+            each.progress?.runs,
+            clock(each.expiresAtMs).slice(0, -3),
+          ])}
+        />
+      )}
+      {tab === "memory" && <Memories memories={memories} />}
+    </main>
+  );
+}
+
+export function ServicesPage({ tick }: Props): ReactNode {
+  const [{ label }, { data, error }] = [useWords(), useData<Health[]>("/page/services", tick)];
+  if (!data) return <Waiting error={error} />;
+  return (
+    <main>
+      <header>
+        <p className="crumbs">{label("build", data[0]?.build ?? "")}</p>
+        <h1>{label("services")}</h1>
+      </header>
+      <Table
+        head={[
+          label("name"),
+          label("state"),
+          "PID",
+          label("uptime"),
+          label("restarts"),
+          label("resident"),
+          label("work"),
+        ]}
+        rows={data.map(({ name, state, pid, uptimeMs, restarts, memoryBytes, work }) => [
+          name,
+          <b key="name">{name}</b>,
+          <Chip key="state" tone={state === "running" ? "good" : "caution"}>
+            {label(`is.${state}`)}
+          </Chip>,
+          pid,
+          uptimeMs !== null && duration(uptimeMs),
+          restarts,
+          memoryBytes !== null && mebibytes(memoryBytes),
+          oneLine(work.join("; "), 600),
+        ])}
+      />
+    </main>
+  );
+}

@@ -1,0 +1,165 @@
+// The small pieces that every view is made of. All text goes in as text.
+
+import { type ReactNode, useEffect, useState } from "react";
+import type { Image, RunReason, RunStatus } from "../../../../proto/gen/qi/v1/types.ts";
+import { markOf } from "../../../view/actions.ts";
+import { diffLines } from "../../../view/diff.ts";
+import { exact, plain, type Tone } from "../../../view/text.ts";
+import type { Line } from "../../../view/text-renderer.ts";
+import { request, Unauthorized } from "./api.ts";
+import { linkTo, type Route } from "./route.ts";
+import { type Label, useWords } from "./words.ts";
+
+const DIFF_LINES = 2000;
+
+export function Chip({ tone = "quiet", children }: { tone?: Tone | "live"; children: ReactNode }): ReactNode {
+  return <span className={`chip ${tone}`}>{children}</span>;
+}
+
+export function Status({ status, reason }: { status: RunStatus; reason?: RunReason | null }): ReactNode {
+  const [{ say }, [mark, tone]] = [useWords(), markOf(status)];
+  const why = reason && reason !== "no_reason" && reason !== "paused" ? `: ${say(reason)}` : "";
+  return (
+    <Chip
+      tone={status === "running" ? "live" : tone}
+    >{`${status === "running" ? "" : mark} ${say(status)}${why}`}</Chip>
+  );
+}
+
+export function Empty({ children }: { children?: ReactNode }): ReactNode {
+  const { label } = useWords();
+  return <p className="empty">{children ?? label("nothing")}</p>;
+}
+
+/** In place of what has not come. */
+export function Waiting({ error }: { error?: Error }): ReactNode {
+  const { label } = useWords();
+  if (!error) return <p className="empty late">{label("loading")}</p>;
+  return <Empty>{error instanceof Unauthorized ? label("noToken") : error.message}</Empty>;
+}
+
+export function Tabs({ route, names }: { route: Route; names: readonly Label[] }): ReactNode {
+  const { label } = useWords();
+  return (
+    <nav className="tabs">
+      {names.map((tab) => (
+        <a key={tab} href={linkTo({ ...route, tab, action: undefined })} aria-current={tab === route.tab && "page"}>
+          {label(tab)}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+export function Section({
+  title,
+  aside,
+  children,
+}: {
+  title: ReactNode;
+  aside?: ReactNode;
+  children: ReactNode;
+}): ReactNode {
+  return (
+    <section>
+      <h2>
+        {title} {aside}
+      </h2>
+      {children}
+    </section>
+  );
+}
+
+export function Facts({ of }: { of: [Label, ReactNode][] }): ReactNode {
+  const { label } = useWords();
+  return (
+    <dl>
+      {of.map(([name, value]) =>
+        value ? (
+          <div key={name}>
+            <dt>{label(name)}</dt>
+            <dd>{value}</dd>
+          </div>
+        ) : null,
+      )}
+    </dl>
+  );
+}
+
+/** Each row starts with its key. */
+export function Table({ head, rows }: { head?: string[]; rows: [string | number, ...ReactNode[]][] }): ReactNode {
+  if (rows.length === 0) return <Empty />;
+  const cells = (Cell: "th" | "td", row: ReactNode[]): ReactNode =>
+    Object.entries(row).map(([column, cell]) => <Cell key={column}>{cell}</Cell>);
+  return (
+    <div className="card scrolls">
+      <table>
+        {head && (
+          <thead>
+            <tr>{cells("th", head)}</tr>
+          </thead>
+        )}
+        <tbody>
+          {rows.map(([key, ...row]) => (
+            <tr key={key}>{cells("td", row)}</tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+export function Output({ text }: { text: string }): ReactNode {
+  return <pre className="output">{plain(text).trimEnd()}</pre>;
+}
+
+export function Diff({ text, most = DIFF_LINES }: { text: string; most?: number }): ReactNode {
+  const [{ say }, [shown, show]] = [useWords(), useState(most)];
+  const lines = diffLines(exact(text.replaceAll("\r\n", "\n")));
+  return (
+    <div className="diff">
+      {Object.entries(lines.slice(0, shown)).map(([key, { lead, text, mark }]) => (
+        <div key={key} className={mark} data-line={lead.trim()}>
+          {text}
+        </div>
+      ))}
+      {lines.length > shown && (
+        <button type="button" onClick={(): void => show(shown + DIFF_LINES)}>
+          {say("moreLines", lines.length - shown)}
+        </button>
+      )}
+    </div>
+  );
+}
+
+export function Pictures({ session, images }: { session: string; images: readonly Image[] }): ReactNode {
+  return images.map(({ prepared, mediaType }) => (
+    <Picture
+      key={prepared}
+      path={`/page/sessions/${session}/images/${prepared}?type=${encodeURIComponent(mediaType)}`}
+    />
+  ));
+}
+
+function Picture({ path }: { path: string }): ReactNode {
+  const { say } = useWords();
+  const [url, setUrl] = useState("");
+  useEffect(() => {
+    const made = request(path).then(async (response) => URL.createObjectURL(await response.blob()));
+    made.then(setUrl, () => {});
+    return (): void => void made.then(URL.revokeObjectURL, () => {});
+  }, [path]);
+  return url && <img src={url} alt={say("images", 1)} />;
+}
+
+export function nameOf(workspace: string): string {
+  return workspace.split("/").at(-1) || workspace;
+}
+
+export function Notes({ lines }: { lines: readonly Line[] }): ReactNode {
+  return lines.map(({ tone, text }) => (
+    <p key={text} className={tone}>
+      {text}
+    </p>
+  ));
+}

@@ -1,0 +1,44 @@
+// Changing settings in a TOML file, with the user's comments and layout left as they are.
+import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { dirname } from "node:path";
+import { parse, patch } from "@decimalturn/toml-patch";
+import { writeDurably } from "../../proto/sys/disk.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { lock } from "../../proto/sys/sqlite.ts";
+import { parseConfig, readText } from "./file.ts";
+import type { Config } from "./schema.ts";
+
+const LOCK_WAIT_MS = 10_000;
+
+type Table = Record<string, unknown>;
+/** By dotted name: a value, nothing to remove the key, or a function of the list that is there. */
+export type Changes = Record<string, string | number | boolean | undefined | ((list: string[]) => string[])>;
+
+/** The file is read under a lock, so no other process's change is lost. Nothing is written unless the result is valid. */
+export function editConfig(path: string, changes: Changes): Config {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const unlock = lock(`${path}.lock`, LOCK_WAIT_MS);
+  if (!unlock) throw new Refusal(`Another qi is changing ${path}. Try again.`);
+  try {
+    let text = existsSync(path) ? readText(path) : "version = 1\n";
+    parseConfig(text, path);
+    for (const [key, change] of Object.entries(changes)) text = patch(text, changed(parse(text), key, change));
+    const config = parseConfig(text, "Nothing was changed");
+    writeDurably(
+      existsSync(path) ? realpathSync(path) : path,
+      Buffer.from(text.endsWith("\n") ? text : text + (text.includes("\r\n") ? "\r\n" : "\n")),
+    );
+    return config;
+  } finally {
+    unlock();
+  }
+}
+
+function changed(table: Table, key: string, change: Changes[string]): Table {
+  const [wanted = "", ...rest] = key.split(".");
+  const name = Object.keys(table).find((each) => each.toLowerCase() === wanted) ?? wanted;
+  const { [name]: old, ...others } = table;
+  if (rest.length > 0) return { ...table, [name]: changed((old ?? {}) as Table, rest.join("."), change) };
+  if (change === undefined) return others;
+  return { ...table, [name]: typeof change === "function" ? change((old ?? []) as string[]) : change };
+}

@@ -1,0 +1,126 @@
+// The declarations of MCP servers: Qi's own TOML, and the .mcp.json that other agents read.
+import * as z from "zod";
+import {
+  isSecretName,
+  mapTexts,
+  mayBeSecret,
+  substitute,
+  WORKSPACE_VARIABLES,
+} from "../../../proto/domain/mcp-variables.ts";
+import { McpDeclaration } from "../../../proto/gen/qi/v1/mcp.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import { checked, parseAs } from "../file.ts";
+import { choice, Version } from "../schema.ts";
+import type { Attempt } from "./attempt.ts";
+import { parseJson } from "./json.ts";
+import { nameOf, type Resource } from "./places.ts";
+
+export interface Server extends Resource {
+  id: string;
+  declaration: McpDeclaration;
+  /** The names of its ${NAME}s. */
+  variables: string[];
+}
+
+const Text = z
+  .string()
+  .max(65_536)
+  .regex(/^[^\0]*$/, "must hold no NUL");
+const Value = z.union([Text, z.number(), z.boolean()]).transform(String);
+export const ServerFile = z
+  .strictObject({
+    version: Version,
+    type: choice(["stdio", "http", "streamable-http", "sse"]),
+    command: Text.min(1),
+    args: z.array(Value).max(1000),
+    env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), Value, "must have names of letters, digits and _"),
+    url: Text.min(1),
+    headers: z.record(
+      z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
+      Text.regex(/^[^\r\n]*$/, "must be one line"),
+      "must have plain names",
+    ),
+    oauth: z
+      .strictObject({
+        client_id: Text,
+        client_secret: Text,
+        private_key: Text,
+        machine: z.boolean(),
+        callback_port: z.int().min(1).max(65_535),
+      })
+      .partial(),
+    in_workspace: z.boolean(),
+    timeout_ms: z.int().min(100).max(3_600_000),
+  })
+  .partial()
+  .refine(({ command, url }) => !command !== !url, "needs either a command or a url");
+export type ServerFile = z.infer<typeof ServerFile>;
+
+const Entries = z.record(z.string(), z.looseObject({ oauth: z.looseObject({}).optional() }));
+const McpJson = z.object({ mcpServers: Entries.optional(), servers: Entries.optional() });
+
+export function parseServer(resource: Resource, text: string, workspace: string): Server {
+  return serverOf(resource, parseAs(ServerFile, text, resource.path), workspace);
+}
+
+/** Keys that only other agents know, such as those that approve tools, are left out. */
+export function parseMcpJson(text: string, path: string, workspace: string, attempt: Attempt): Server[] {
+  const { mcpServers, servers } = checked(McpJson, parseJson(text, path), path);
+  return Object.entries({ ...servers, ...mcpServers })
+    .filter(([, { disabled }]) => disabled !== true)
+    .flatMap(([name, { type, command, args, env, url, headers, oauth }]) => {
+      const login = oauth && {
+        client_id: oauth.clientId,
+        client_secret: oauth.clientSecret,
+        callback_port: oauth.callbackPort,
+      };
+      const file = { type, command, args, env, url, headers, oauth: login };
+      const resource = { kind: "mcp", name: nameOf(name), path, scope: "project" } as const;
+      return attempt(() => serverOf(resource, checked(ServerFile, file, `${path}, server ${name}`), workspace)) ?? [];
+    });
+}
+
+/** Its file holds one in the clear. */
+export function holdsSecret({ declaration: { env, headers, oauth } }: Server): boolean {
+  const named = Object.entries({ ...env, ...headers }).flatMap(([name, value]) =>
+    isSecretName(name) || /^authorization$/i.test(name) ? value : [],
+  );
+  return [...named, oauth?.clientSecret ?? "", oauth?.privateKey ?? ""].some((text) =>
+    mayBeSecret(substitute(text, () => "").trim()),
+  );
+}
+
+export function serverOf(resource: Resource, file: ServerFile, workspace: string): Server {
+  const { name, scope, path } = resource;
+  if (!name || name.includes(":"))
+    throw new Refusal(`${path}: a server's name must have letters or digits, and no colon.`);
+  const { type, command, args = [], env, url, headers, oauth, timeout_ms: timeoutMs } = file;
+  const declaration = McpDeclaration.create({
+    ...{ name, env, url, headers, timeoutMs },
+    command: command ? [command, ...args] : [],
+    sse: type === "sse",
+    apart: Boolean(command) && scope !== "project" && !file.in_workspace,
+    oauth: oauth && {
+      clientId: oauth.client_id,
+      clientSecret: oauth.client_secret,
+      privateKey: oauth.private_key,
+      machine: oauth.machine,
+      callbackPort: oauth.callback_port,
+    },
+  });
+  const variables = new Set<string>();
+  mapTexts(declaration, (text) => substitute(text, (variable) => variables.add(variable) && ""));
+  // What a person bound is the server as it was declared, and a project's only in that project.
+  const place = scope === "project" ? workspace : "";
+  const id = sha256(Buffer.concat([McpDeclaration.encode(declaration).finish(), Buffer.from(`\0${place}`)])).slice(
+    0,
+    32,
+  );
+  return {
+    ...resource,
+    id,
+    declaration,
+    variables: [...variables].filter((each) => !WORKSPACE_VARIABLES.includes(each)),
+  };
+}

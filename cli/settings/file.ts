@@ -1,0 +1,86 @@
+// Reading one file of settings. No message here quotes a value, since the mistake may be a pasted key.
+import { readFileSync, statSync } from "node:fs";
+import { parse, TomlError } from "smol-toml";
+import * as z from "zod";
+import { messageOf, Refusal } from "../../proto/sys/errors.ts";
+import { type Config, ConfigFile } from "./schema.ts";
+
+const MAX_FILE_BYTES = 1024 * 1024;
+const MAX_PROBLEMS = 20;
+const KEY_LIKE = /(^|[_-]|api)(key|token|secret|password)$|^authorization$/;
+/** The tables whose keys are an MCP server's own. */
+const CASED = /^(env|headers)$/i;
+
+export function readText(path: string, maxBytes: number = MAX_FILE_BYTES): string {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw new Error("it is not a regular file");
+    if (stats.size > maxBytes) throw new Error(`it is over ${maxBytes} bytes`);
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+  } catch (error) {
+    throw new Refusal(`${path} cannot be read: ${messageOf(error)}`);
+  }
+}
+
+export function parseConfig(text: string, path: string): Config {
+  return parseAs(ConfigFile, text, path);
+}
+
+export function parseAs<T>(schema: z.ZodType<T>, text: string, path: string): T {
+  return checked(schema, lowerKeys(parseToml(text, path), path), path);
+}
+
+export function checked<T>(schema: z.ZodType<T>, data: unknown, path: string): T {
+  const parsed = schema.safeParse(data);
+  if (parsed.success) return parsed.data;
+  throw new Refusal(
+    parsed.error.issues
+      .slice(0, MAX_PROBLEMS)
+      .flatMap((issue) => describe(issue, schema))
+      .map((problem) => `${path}: ${problem}`)
+      .join("\n"),
+  );
+}
+
+function parseToml(text: string, path: string): unknown {
+  try {
+    return parse(text);
+  } catch (error) {
+    if (!(error instanceof TomlError)) throw new Refusal(`${path} cannot be read: ${messageOf(error)}`);
+    const [reason] = error.message.split("\n");
+    throw new Refusal(
+      `${path}, line ${error.line}, column ${error.column}: ${reason}. Settings look like: name = "value"`,
+    );
+  }
+}
+
+function lowerKeys(value: unknown, path: string): unknown {
+  if (Array.isArray(value)) return value.map((each) => lowerKeys(each, path));
+  if (typeof value !== "object" || value === null || value instanceof Date) return value;
+  const entries = Object.entries(value).map(
+    ([key, inner]) => [key.toLowerCase(), CASED.test(key) ? inner : lowerKeys(inner, path)] as const,
+  );
+  const seen = new Set<string>();
+  const twice = entries.find(([key]) => seen.size === seen.add(key).size);
+  if (twice) throw new Refusal(`${path}: ${twice[0]} is given twice, in different letter case. Remove one.`);
+  return Object.fromEntries(entries);
+}
+
+function describe(issue: z.core.$ZodIssue, schema: z.ZodType): string[] {
+  const at = issue.path.map(String);
+  if (issue.code !== "unrecognized_keys") return [[at.join("."), issue.message].filter(Boolean).join(": ")];
+  return issue.keys.slice(0, MAX_PROBLEMS).map((key) => {
+    const name = [...at, key].join(".");
+    return schema === ConfigFile && KEY_LIKE.test(key)
+      ? `${name}: an API key does not belong in a file. Remove it, and store the key with qi login, or export it in a variable and name that with api_key_env under [providers.NAME].`
+      : `unknown key ${name}. Remove it, or use one of: ${keysAt(schema, at).join(", ")}`;
+  });
+}
+
+function keysAt(whole: z.ZodType, path: readonly string[]): string[] {
+  let schema = z.toJSONSchema(whole, { io: "input" }) as z.core.JSONSchema.JSONSchema;
+  for (const key of path)
+    schema = (schema.properties?.[key] ?? schema.items ?? schema.additionalProperties) as typeof schema;
+  const names = typeof schema.propertyNames === "object" ? schema.propertyNames.enum : undefined;
+  return names?.map(String) ?? Object.keys(schema.properties ?? {});
+}

@@ -1,0 +1,59 @@
+// A lock says exactly which packages a user or a project has.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import type { Attempt } from "../extensions/attempt.ts";
+import { parseJson } from "../extensions/json.ts";
+import type { Resource, Scope } from "../extensions/places.ts";
+import { checked, readText } from "../file.ts";
+import { Version } from "../schema.ts";
+import { MANIFEST, PackageId, parseManifest, resourcesIn } from "./manifest.ts";
+
+const Source = z.object({
+  type: z.enum(["npm", "git", "local"]),
+  /** As it was asked for, and as it was found: an exact version or a commit. Both are without the type. */
+  specifier: z.string(),
+  resolved: z.string(),
+  integrity: z.string().optional(),
+  digest: z.string().regex(/^sha256-[0-9a-f]{64}$/, "must be sha256- and 64 hexadecimal digits"),
+});
+const LockFile = z.object({
+  schemaVersion: Version,
+  packages: z.record(PackageId, z.object({ version: z.string(), source: Source })),
+});
+export type Source = z.infer<typeof Source>;
+export type Lock = z.infer<typeof LockFile>;
+
+export function userLock(home: string): string {
+  return join(home, "packages/lock.json");
+}
+
+export function storePath(home: string, digest = ""): string {
+  return join(home, "packages/store", digest);
+}
+
+export function parseLock(text: string, path: string): Lock {
+  return checked(LockFile, parseJson(text, path), path);
+}
+
+export function readLock(path: string): Lock {
+  return existsSync(path) ? parseLock(readText(path), path) : { schemaVersion: 1, packages: {} };
+}
+
+export function lockText({ packages }: Lock): string {
+  const sorted = Object.fromEntries(Object.entries(packages).sort(([a], [b]) => (a < b ? -1 : 1)));
+  return `${JSON.stringify({ schemaVersion: 1, packages: sorted }, null, 2)}\n`;
+}
+
+export function packagedResources(home: string, { packages }: Lock, scope: Scope, attempt: Attempt): Resource[] {
+  return Object.entries(packages).flatMap(
+    ([id, { source }]) =>
+      attempt(() => {
+        const directory = storePath(home, source.digest);
+        if (!existsSync(directory)) throw new Refusal(`the package ${id} is not installed. To get it: qi install`);
+        const path = join(directory, MANIFEST);
+        return resourcesIn(directory, parseManifest(readText(path), path), scope);
+      }) ?? [],
+  );
+}

@@ -1,0 +1,70 @@
+// qi-plugin.json. A package is declarations only.
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { parseJson } from "../extensions/json.ts";
+import { KINDS, nameOf, type Resource, type Scope, SKILL_FILE } from "../extensions/places.ts";
+import { checked } from "../file.ts";
+import { choice, Version } from "../schema.ts";
+import { pathProblem } from "./tree.ts";
+
+export const MANIFEST = "qi-plugin.json";
+const FORBIDDEN = ["main", "module", "bin", "scripts", "capabilities", "authority", "hooks"];
+const MAX_RESOURCES = 1000;
+
+export const PackageId: z.ZodString = z
+  .string()
+  .regex(/^[@a-z0-9][\w./-]{0,127}$/i, "must be up to 128 letters, digits and _./-");
+const ManifestFile = z.object({
+  schemaVersion: Version,
+  id: PackageId,
+  version: z.string().regex(/^[\w.+-]{1,64}$/, "must be a version such as 1.0.0"),
+  resources: z
+    .array(
+      z.object({
+        kind: choice(KINDS),
+        id: z.string().transform(nameOf).pipe(z.string().min(1)),
+        path: z
+          .string()
+          .transform((path) => path.replace(/^\.\/|\/$/g, ""))
+          .refine((path) => path === "." || !pathProblem(path), "must be a path inside the package"),
+      }),
+    )
+    .min(1)
+    .max(MAX_RESOURCES),
+});
+export type Manifest = z.infer<typeof ManifestFile>;
+
+export function parseManifest(text: string, path: string): Manifest {
+  const data = parseJson(text, path);
+  const manifest = checked(ManifestFile, data, path);
+  const keys = [data, ...(data as Manifest).resources].flatMap((each) => Object.keys(each as object));
+  const forbidden = keys.find((key) => FORBIDDEN.includes(key.toLowerCase()));
+  if (forbidden)
+    throw new Refusal(
+      `${path} has the key ${forbidden}. A package runs no code and grants nothing, so its author must remove that.`,
+    );
+  const names = manifest.resources.map(({ kind, id }) => `${kind} ${id}`);
+  const twice = names.find((name, index) => names.indexOf(name) < index);
+  if (twice) throw new Refusal(`${path} has ${twice} twice. Its author must rename one.`);
+  return manifest;
+}
+
+export function resourcesIn(directory: string, { id, resources }: Manifest, scope: Scope): Resource[] {
+  return resources.map(({ kind, id: name, path: given }) => {
+    const named = join(directory, given);
+    const stats = statSync(named, { throwIfNoEntry: false });
+    const file =
+      kind === "skills" && stats?.isDirectory()
+        ? readdirSync(named).find((each) => SKILL_FILE.test(each))
+        : stats?.isFile()
+          ? ""
+          : undefined;
+    if (file === undefined)
+      throw new Refusal(
+        `${MANIFEST} names ${given}, and the package has no such ${kind === "skills" ? "skill" : "file"}.`,
+      );
+    return { kind, name, scope, package: id, path: join(named, file) };
+  });
+}

@@ -1,0 +1,78 @@
+// A repository's own declarations. They may always narrow what a Run can do, and may widen it or name
+// a process only while their content is exactly what the user trusted.
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import * as z from "zod";
+import { writeDurably } from "../../proto/sys/disk.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { parseConfig, readText } from "./file.ts";
+import type { Config } from "./schema.ts";
+import { type ConfigPaths, DECLARATION, type Layer, leaves } from "./settings.ts";
+
+const TrustFile = z.object({ version: z.literal(1), files: z.record(z.string(), z.string()) });
+
+export interface Declaration {
+  /** Its path in the workspace. */
+  name: string;
+  text: string;
+  trusted: boolean;
+  /** The settings that apply only with trust. */
+  widening: [string, unknown][];
+}
+
+export function readDeclaration(paths: ConfigPaths): Declaration & { values: Config; homeOnly: string[] } {
+  const text = readText(paths.repository);
+  // A small budget for undo would drop the Runs of other projects, so not even a trusted file sets it.
+  const { undo, ...values } = parseConfig(text, paths.repository);
+  const homeOnly = leaves({ undo }).map(([key]) => key);
+  const narrow = new Set(leaves(narrowing(values)).map(([key]) => key));
+  const widening = leaves(values).filter(([key]) => !narrow.has(key));
+  return { name: DECLARATION, text, values, homeOnly, widening, trusted: isTrusted(paths, DECLARATION, text) };
+}
+
+export function isTrusted(paths: ConfigPaths, name: string, text: string): boolean {
+  return trustedFiles(paths)[name] === sha256(text);
+}
+
+export function repositoryLayer(paths: ConfigPaths): Layer {
+  const { values, homeOnly, trusted, widening } = readDeclaration(paths);
+  if (trusted) return { source: paths.repository, values, homeOnly };
+  return {
+    source: paths.repository,
+    values: narrowing(values),
+    homeOnly,
+    untrusted: widening.map(([key]) => key),
+    untrustedHosts: values.network?.allow,
+  };
+}
+
+export function trust(paths: ConfigPaths, ...declared: Pick<Declaration, "name" | "text">[]): void {
+  const files = {
+    ...trustedFiles(paths),
+    ...Object.fromEntries(declared.map(({ name, text }) => [name, sha256(text)])),
+  };
+  writeDurably(paths.trust, Buffer.from(`${JSON.stringify({ version: 1, files })}\n`));
+}
+
+export function distrust(paths: ConfigPaths): void {
+  rmSync(paths.trust, { force: true });
+}
+
+/** Not the allow-list: lists add up, so an entry there would widen the user's own. */
+function narrowing({ version, paths, commands, sandbox, capabilities = {} }: Config): Config {
+  return {
+    version,
+    paths: { deny_read: paths?.deny_read, deny_write: paths?.deny_write, sensitive: paths?.sensitive },
+    commands: { deny: commands?.deny },
+    sandbox: { forward_ports: sandbox?.forward_ports === false ? false : undefined },
+    capabilities: Object.fromEntries(Object.entries(capabilities).filter(([, granted]) => !granted)),
+  };
+}
+
+function trustedFiles({ trust: path }: ConfigPaths): Record<string, string> {
+  try {
+    return existsSync(path) ? TrustFile.parse(JSON.parse(readFileSync(path, "utf8"))).files : {};
+  } catch {
+    throw new Refusal(`${path} is damaged, or from a newer Qi. Upgrade Qi, or start again with: qi trust --revoke`);
+  }
+}

@@ -1,0 +1,164 @@
+// Runs a model's program where it has neither the workspace nor a network. All it can do is ask for calls.
+
+import { mkdirSync } from "node:fs";
+import { createInterface } from "node:readline";
+import * as z from "zod";
+import { digestOf, policyDigest } from "../../proto/domain/digests.ts";
+import { literal } from "../../proto/domain/path-patterns.ts";
+import { failureResult } from "../../proto/domain/results.ts";
+import { type ProgramInput, type ProgramOutput, Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Policy, type Result, Sandbox, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { sessionDirectory, statePath } from "../../proto/sys/paths.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { Artifacts } from "../base/artifacts.ts";
+import { MAX_PIPED_LINE_BYTES, PROGRAM_HEAP_MIB, PROGRAM_TIME_MS } from "../base/limits.ts";
+import { resultOf } from "../base/results.ts";
+import { Capture, Masker } from "../process/output.ts";
+import { type Piped, startPiped } from "../sandbox/piped.ts";
+import { completed } from "../tools/tool.ts";
+import type { ExecutorDeps } from "./execute.ts";
+import { staleGrant } from "./grant.ts";
+
+/** Where it starts, with nothing in it. */
+const NOWHERE = "/run/qi/program";
+
+/** Reads the code and then each call's result, and writes calls, logs and its end, all as lines of JSON. */
+const HARNESS = `
+const { format } = require("node:util"), { writeSync } = require("node:fs");
+const lines = require("node:readline").createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+const hear = async () => JSON.parse((await lines.next()).value);
+const say = (news) => { const bytes = Buffer.from(JSON.stringify(news) + "\\n"); for (let at = 0; at < bytes.length; ) at += writeSync(1, bytes, at); };
+const show = (value) => (typeof value === "string" ? value : (JSON.stringify(value, null, 1) ?? ""));
+for (const name of ["log", "info", "warn", "error"]) console[name] = (...all) => say({ log: format(...all) });
+let last = Promise.resolve();
+const call = (tool, args = {}) => (last = last.catch(() => {}).then(async () => {
+  say({ tool, arguments: JSON.stringify(args) });
+  const { code, output } = await hear();
+  if (code) throw Object.assign(new Error(tool + ": " + code + ": " + output), { code, output });
+  return output;
+}));
+const tools = new Proxy({}, { get: (_, tool) => (args) => call(String(tool), args) });
+const fail = (error) => { say({ log: String(error), end: "failed" }); process.exit(); };
+process.on("unhandledRejection", fail);
+hear().then((code) => new (async () => {}).constructor("tools", code)(tools))
+  .then(async (value) => { await last.catch(() => {}); say({ log: show(value), end: "completed" }); process.exit(); }, fail);
+`;
+
+/** The program can write these itself, so they are no more trusted than it is. */
+const News = z.object({ log: z.string(), tool: z.string(), arguments: z.string(), end: z.string() }).partial();
+
+export async function* runProgram(
+  deps: ExecutorDeps,
+  stream: AsyncIterable<ProgramInput>,
+  signal: AbortSignal,
+): AsyncGenerator<ProgramOutput> {
+  const inputs = stream[Symbol.asyncIterator]();
+  const { start, prepared }: ProgramInput = (await inputs.next()).value;
+  const [scope, call] = [required(start?.scope, "scope"), required(start?.call, "call")];
+  const session = required(scope.session, "session");
+  const { digest, sandbox = Sandbox.create() } = await deps.checkGrant(start?.grant, session.id, start?.action ?? "");
+  if (
+    prepared?.tool !== "codeact" ||
+    digestOf(prepared) !== digest ||
+    prepared.argumentsHash !== sha256(call.arguments)
+  )
+    throw staleGrant("is for another call");
+  if (policyDigest(scope.policy) !== sandbox.policyDigest) throw staleGrant("is for another policy");
+  const capture = new Capture();
+  const masker = new Masker(scope.secrets, (chunk) => capture.add(chunk));
+  let ending: Result;
+  let piped: Piped | undefined;
+  const stop = (): void => void piped?.close();
+  signal.addEventListener("abort", stop);
+  try {
+    piped = await open(deps, scope, sandbox);
+    signal.throwIfAborted();
+    piped.input.write(`${JSON.stringify(JSON.parse(call.arguments).code)}\n`);
+    ending = yield* converse(piped, inputs, (text) => masker.add(Buffer.from(`${text}\n`)));
+  } catch (error) {
+    ending = resultOf(error);
+  } finally {
+    await piped?.close();
+  }
+  masker.finish();
+  const secrets = await deps.secrets.forCall(scope, prepared);
+  const artifacts = new Artifacts(sessionDirectory(deps.home, session));
+  const { output, artifact, masked } = await capture.finish({ artifacts, secrets });
+  const result = { ...ending, artifact, masked, output: `${output}\n${ending.output}`.trim() };
+  yield { update: { $case: "result", value: await secrets.maskResult(result) } };
+}
+
+/** Even a Run whose commands have no sandbox gives its programs one. */
+async function open({ home, sandboxes }: ExecutorDeps, scope: Scope, granted: Sandbox): Promise<Piped> {
+  const { policy = Policy.create(), environment, origin, session } = scope;
+  const kind = granted.kind === "docker" ? "docker" : "local";
+  const empty = statePath(home, "empty");
+  mkdirSync(empty, { recursive: true, mode: 0o700 });
+  const hidden = [origin, ...policy.mounts.map(({ path }) => path)].map(literal);
+  const bare = Scope.create({
+    ...{ session, origin: NOWHERE, workspace: empty },
+    environment: { PATH: environment.PATH ?? "", HOME: environment.HOME ?? "" },
+    policy: { container: policy.container, sensitive: policy.sensitive, denyRead: [...policy.denyRead, ...hidden] },
+  });
+  const audience = { kind: "server", commands: [quote(process.execPath)] } as const;
+  const apart = await sandboxes.openApart(bare, Sandbox.create({ kind }), { audience });
+  return startPiped(
+    apart,
+    [kind === "docker" ? "node" : process.execPath, `--max-old-space-size=${PROGRAM_HEAP_MIB}`, "-e", HARNESS],
+    {},
+  );
+}
+
+async function* converse(
+  piped: Piped,
+  inputs: AsyncIterator<ProgramInput>,
+  log: (text: string) => void,
+): AsyncGenerator<ProgramOutput, Result> {
+  let [leftMs, sinceMs, unbroken] = [PROGRAM_TIME_MS, Date.now(), 0];
+  let problem: Result | undefined;
+  const halt = (code: string, why: string): void => {
+    problem ??= failureResult("failed", code, why);
+    void piped.close();
+  };
+  const wind = (): NodeJS.Timeout =>
+    setTimeout(halt, leftMs, "TIMEOUT", `[stopped after ${PROGRAM_TIME_MS} ms of its own time]`);
+  const lines = createInterface({ input: piped.output });
+  piped.output.on("data", (chunk: Buffer) => {
+    unbroken = chunk.includes(10) ? 0 : unbroken + chunk.length;
+    if (unbroken <= MAX_PIPED_LINE_BYTES) return;
+    halt("PROGRAM_FAILED", `[stopped, as one call or line of output is over ${MAX_PIPED_LINE_BYTES >> 20} MiB]`);
+    piped.output.destroy();
+  });
+  void piped.ended.then(() => lines.close());
+  let timer = wind();
+  try {
+    for await (const line of lines) {
+      const update = newsOf(line);
+      if (update.log) log(update.log);
+      if (update.end) return update.end === "completed" ? completed("") : failureResult("failed", "PROGRAM_FAILED", "");
+      if (update.tool === undefined || problem) continue;
+      clearTimeout(timer);
+      leftMs -= Date.now() - sinceMs;
+      // What it says meanwhile waits in the pipe, and not in memory.
+      lines.pause();
+      yield { update: { $case: "call", value: ToolCall.create(update) } };
+      const { code, output } = required<Result>((await inputs.next()).value?.result, "the call's result");
+      piped.input.write(`${JSON.stringify({ code, output })}\n`);
+      lines.resume();
+      [sinceMs, timer] = [Date.now(), wind()];
+    }
+    return problem ?? failureResult("failed", "PROGRAM_FAILED", await piped.ended);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+function newsOf(line: string): z.infer<typeof News> {
+  try {
+    return News.parse(JSON.parse(line));
+  } catch {
+    return { log: line };
+  }
+}

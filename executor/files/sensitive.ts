@@ -1,0 +1,128 @@
+// Which files hold secrets, told by name and place. Whether one may be shown is the broker's decision;
+// what lists or mounts many files at once follows the same rules through a Guard.
+import { homedir } from "node:os";
+import { basename, isAbsolute, join, resolve } from "node:path";
+import picomatch from "picomatch";
+import { type PathTest, pathTest } from "../../proto/domain/path-patterns.ts";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Policy } from "../../proto/gen/qi/v1/types.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+
+const SENSITIVE = [
+  /^\.env([._-].*|rc)?$|\.env$|^\.dev\.vars(\..*)?$/i,
+  /^(credentials\.(json|xml)|service-account\.json|secrets\.(ya?ml|toml|json))$/i,
+  /^application-(local|secret)\.(properties|ya?ml)$/i,
+  /^id_(rsa|dsa|ecdsa|ed25519)(_sk)?$|\.(pem|key|ppk|p12|pfx|jks|keystore|tfstate)$/i,
+  /^\.(netrc|pgpass|pypirc|git-credentials)$/i,
+];
+/** One pattern is faster than five, and a search tries it on every name in a tree. */
+const ANY_SENSITIVE = new RegExp(SENSITIVE.map(({ source }) => source).join("|"), "i");
+const HARMLESS =
+  /(^|[._-])(example|sample|template|dist)(\.env)?$|\.d\.ts$|^(ca|cacert|ca-bundle|cert|chain|fullchain|public)\.pem$/i;
+
+/** In a home directory. Start-up files and histories are here because that is where keys get exported. */
+const CREDENTIALS = `
+  .ssh .gnupg .password-store .1password .pki .local/share/keyrings Library/Keychains
+  .aws .azure .config/gcloud .oci .kube .docker .colima .lima .orbstack .config/containers/auth.json
+  .terraform.d/credentials.tfrc.json .vault-token .config/doctl .config/rclone .config/op .config/sops
+  .config/gh .config/hub .config/glab-cli .config/github-copilot .config/git/credentials .git-credentials
+  .netrc .pgpass .my.cnf .pypirc .npmrc .cargo/credentials .cargo/credentials.toml .gem/credentials
+  .cache/huggingface/token .qi .codex/auth.json .claude/.credentials.json .claude.json .gemini
+  .local/share/opencode/auth.json .pi/agent/auth.json
+  .mozilla .config/google-chrome .config/chromium .Xauthority
+  .profile .bashrc .bash_profile .zshrc .zshenv .zprofile .config/fish
+  .bash_history .zsh_history .local/share/fish .python_history .node_repl_history .psql_history .mysql_history`
+  .trim()
+  .split(/\s+/);
+/** Root can read these even with no capability. */
+const SYSTEM = [
+  ...["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"],
+  ...["rsa", "ecdsa", "ed25519"].map((kind) => `/etc/ssh/ssh_host_${kind}_key`),
+];
+
+const LITERAL_BASE = { nonegate: true, unescape: true };
+
+const ACCOUNT_HOME: string = accountHome();
+
+export interface Guard {
+  /** Its content needs a person's grant, given or not. */
+  sensitive: PathTest;
+  revealed: PathTest;
+  /** Sensitive, and not granted. */
+  withheld: PathTest;
+  unreadable: PathTest;
+  unwritable: PathTest;
+  /** In such a directory, none of those tests holds for an entry unless its name is a sensitive one. */
+  goesByNameIn: PathTest;
+  /** The places outside projects that hold credentials. They need not exist. */
+  credentials: string[];
+}
+
+/** Making one costs more than most calls do, and the same few are asked for at every Step. */
+const guards = new Map<string, Guard>();
+const MAX_GUARDS = 32;
+
+export function guardOf(scope: Scope): Guard {
+  const key = JSON.stringify([scope.workspace, scope.environment.HOME, scope.policy]);
+  if (guards.size > MAX_GUARDS) guards.clear();
+  const guard = guards.get(key) ?? makeGuard(scope);
+  guards.set(key, guard);
+  return guard;
+}
+
+function makeGuard({ workspace, environment, policy = Policy.create() }: Scope): Guard {
+  const homes = homesOf(environment);
+  const credentials = [...homes.flatMap((home) => CREDENTIALS.map((name) => join(home, name))), ...SYSTEM].filter(
+    // Whoever works in one of them means to.
+    (place) => !isWithin(place, workspace),
+  );
+  const listed = pathTest(policy.sensitive, workspace, "forbid");
+  const revealed = pathTest(policy.reveal, workspace, "allow");
+  const apart = !credentials.some((place) => isWithin(workspace, place));
+  const isPlainWorkspace = (path: string): boolean => apart && isWithin(workspace, path);
+  const sensitive = (path: string): boolean =>
+    isSensitiveName(basename(path)) ||
+    listed(path) ||
+    (!isPlainWorkspace(path) && credentials.some((place) => isWithin(place, path)));
+  const forbidsByPattern = [policy.sensitive, policy.denyRead, policy.denyWrite].flat().length > 0;
+  const revealBases = policy.reveal.map((pattern) => resolve(workspace, picomatch.scan(pattern, LITERAL_BASE).base));
+  const goesByNameIn = (directory: string): boolean =>
+    !forbidsByPattern &&
+    !overlapsAny(directory, revealBases) &&
+    (isPlainWorkspace(directory) || !overlapsAny(directory, credentials));
+  return {
+    sensitive,
+    revealed,
+    withheld: (path): boolean => sensitive(path) && !revealed(path),
+    unreadable: pathTest(policy.denyRead, workspace, "forbid"),
+    unwritable: pathTest(policy.denyWrite, workspace, "forbid"),
+    goesByNameIn,
+    credentials,
+  };
+}
+
+function overlapsAny(directory: string, places: readonly string[]): boolean {
+  return places.some((place) => isWithin(place, directory) || isWithin(directory, place));
+}
+
+/** The Run's HOME, and the account's own if that is another. */
+export function homesOf({ HOME = "" }: Scope["environment"]): string[] {
+  return [...new Set([HOME, ACCOUNT_HOME])].filter(isAbsolute);
+}
+
+/** In a container, a user often has no account. */
+function accountHome(): string {
+  try {
+    return homedir();
+  } catch {
+    return "";
+  }
+}
+
+export function isSpecimen(path: string): boolean {
+  return HARMLESS.test(basename(path));
+}
+
+export function isSensitiveName(name: string): boolean {
+  return ANY_SENSITIVE.test(name) && !isSpecimen(name);
+}

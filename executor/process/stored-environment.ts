@@ -1,0 +1,35 @@
+// The environment of a detached Run or a watcher, kept on disk since no client is there to supply it.
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { KeptEnvironment } from "../../proto/gen/qi/v1/executor.ts";
+import type { Empty } from "../../proto/gen/qi/v1/types.ts";
+import { writeDurably } from "../../proto/sys/disk.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { sessionDirectory, statePath } from "../../proto/sys/paths.ts";
+import { seal, unseal } from "../../proto/sys/seal.ts";
+
+/** An empty environment deletes the one that is kept. */
+export function keepEnvironment(home: string, request: KeptEnvironment): Empty {
+  const path = pathOf(home, request);
+  if (Object.keys(request.environment).length === 0) {
+    rmSync(path, { force: true });
+    return {};
+  }
+  const sealed = seal(statePath(home), KeptEnvironment.encode(request).finish());
+  writeDurably(path, KeptEnvironment.encode(KeptEnvironment.create({ sealed })).finish());
+  return {};
+}
+
+/** Release 0.1.0 stored it unsealed. */
+export function keptEnvironment(home: string, request: KeptEnvironment): KeptEnvironment {
+  const path = pathOf(home, request);
+  const stored = KeptEnvironment.decode(existsSync(path) ? readFileSync(path) : Buffer.of());
+  if (stored.sealed.length === 0) return stored;
+  return KeptEnvironment.decode(unseal(statePath(home), Buffer.from(stored.sealed)) ?? Buffer.of());
+}
+
+function pathOf(home: string, { session, watcher }: KeptEnvironment): string {
+  if (watcher) return statePath(home, "environments", `${sha256(watcher)}.v1`);
+  return join(sessionDirectory(home, required(session, "session")), "environment.v1");
+}

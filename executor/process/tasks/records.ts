@@ -1,0 +1,32 @@
+// What a Session's directory keeps of its tasks.
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
+import { writeDurably } from "../../../proto/sys/disk.ts";
+
+export interface TaskRecord extends Omit<Task, "output" | "ports"> {
+  /** How it ended, in the model's terms, and whether the model has heard. */
+  ending: string;
+  told: boolean;
+}
+
+/** For tasks that are not this executor's, so one that was running is lost. Oldest first. */
+export function loadRecords(directory: string): TaskRecord[] {
+  const names = existsSync(directory) ? readdirSync(directory).filter((name) => /^t\d+\.v1$/.test(name)) : [];
+  return names
+    .sort((a, b) => a.length - b.length || a.localeCompare(b))
+    .map((name): TaskRecord => {
+      const record: TaskRecord = JSON.parse(readFileSync(join(directory, name), "utf8"));
+      return record.state === "running"
+        ? { ...record, state: "lost", ending: `[${record.id} was lost when Qi was interrupted, and is not running]` }
+        : record;
+    });
+}
+
+export function saveRecord(directory: string, record: TaskRecord): void {
+  writeDurably(join(directory, `${record.id}.v1`), Buffer.from(JSON.stringify(record)));
+}
+
+export function outputPath(directory: string, id: string): string {
+  return join(directory, `${id}.output`);
+}

@@ -1,9 +1,0 @@
-import { mkdirSync, mkdtempSync } from "node:fs";
-import { statePath } from "../../proto/runtime/paths.ts";
-
-/** The caller removes it. If the executor dies first, the next one does. */
-export function makeScratchDirectory(home: string): string {
-  const scratch = statePath(home, "scratch");
-  mkdirSync(scratch, { recursive: true, mode: 0o700 });
-  return mkdtempSync(`${scratch}/`);
-}

@@ -1,0 +1,54 @@
+// A briefing is what the runtime tells the model beside a prompt: the mode, changes to its grants, and the checks.
+// These can change within a Session, so they are not part of the system text.
+import type { Check, Policy, RunMode, RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import { canAskForGrants } from "./grants.ts";
+import { fromRuntime } from "./notes.ts";
+
+const MODES: Record<RunMode, string> = {
+  no_mode: "",
+  ask: "Mode: ask. Only reading tools run. Answer the question, and change nothing.",
+  plan: "Mode: plan. Only reading tools run. Research the task, then submit a step-by-step plan with the plan tool. Whoever carries it out sees nothing else, so include the task itself, the files to change and how to check the result.",
+  agent: "Mode: agent. You may use every tool that you were granted.",
+};
+
+/** `earlier` are the options that the model was last told of. Returns an empty text if there is nothing to say. */
+export function writeBriefing(
+  options: RunOptions,
+  earlier: RunOptions | undefined,
+  checks: readonly Check[],
+  note = "",
+): string {
+  const lines: string[] = [];
+  const staysInAgentMode = options.mode === "agent" && (earlier?.mode ?? "agent") === "agent";
+  if (!staysInAgentMode) lines.push(MODES[options.mode]);
+  if (canAskForGrants(options)) lines.push(...describeNewGrants(options, earlier));
+  if (note) lines.push(note);
+  const dueChecks = checks.filter(({ onRequest }) => !onRequest);
+  if (dueChecks.length > 0) lines.push(describeChecks(dueChecks));
+  return lines.length > 0 ? fromRuntime(lines.join("\n")) : "";
+}
+
+function describeNewGrants(options: RunOptions, earlier: RunOptions | undefined): string[] {
+  const lines: string[] = [];
+  const knownMounts = describeMounts(earlier?.policy);
+  const newMounts = describeMounts(options.policy).filter((mount) => !knownMounts.includes(mount));
+  if (newMounts.length > 0) lines.push(`You may also read: ${newMounts.join(", ")}.`);
+  const hosts = describeHosts(options);
+  if (hosts !== describeHosts(earlier)) lines.push(`The network now reaches: ${hosts || "nothing"}.`);
+  return lines;
+}
+
+export function describeMounts(policy: Policy | undefined): string[] {
+  return (policy?.mounts ?? []).map(({ id, path }) => `${path} (mount:${id}/)`);
+}
+
+function describeHosts(options: RunOptions | undefined): string {
+  if (!options?.allow.includes("network")) return "";
+  return options.policy?.hosts?.names.join(", ") ?? "any host";
+}
+
+function describeChecks(checks: readonly Check[]): string {
+  const named = checks.map(({ name, command }) => (checks.length > 1 ? `\`${command}\` (${name})` : `\`${command}\``));
+  const when = checks.some(({ always }) => always) ? "When you stop" : "When you stop after changing files";
+  return `${when}, Qi itself runs ${named.join(", ")}. The task is done only if that passes.`;
+}

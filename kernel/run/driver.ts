@@ -1,0 +1,175 @@
+// Runs one Session. For each input it asks the core, commits the events, and only then acts on the commands.
+import type { EventBody } from "../../proto/domain/events.ts";
+import { stateProblem } from "../../proto/domain/problems/index.ts";
+import type { RunStopping } from "../../proto/gen/qi/v1/events.ts";
+import type { RunCredentials } from "../../proto/gen/qi/v1/kernel.ts";
+import { errorMessage, logError } from "../../proto/rpc/errors.ts";
+import { ServiceFailure } from "../../proto/sys/errors.ts";
+import type { Command } from "../core/commands.ts";
+import { commitMayWait, decide, type Transition } from "../core/decide.ts";
+import type { Input } from "../core/inputs.ts";
+import { liveRun, type RunState, type State } from "../core/state.ts";
+import { parked, stoppedWith } from "../core/stops.ts";
+import type { Peers } from "../peers.ts";
+import { Feed } from "../session/feed.ts";
+import type { SessionDriver } from "../session/registry.ts";
+import type { Session } from "../session/session.ts";
+import type { SessionChangeFeed } from "../session/session-changes.ts";
+import { dispatch } from "./dispatch.ts";
+import { maskInput, noteMasking } from "./masking.ts";
+import { type RunChildren, RunContext, releaseRun } from "./run-context.ts";
+
+export const ORPHANED: RunStopping = parked("credentials", "clientGone");
+
+export interface DriverDeps {
+  peers: Peers;
+  changes: SessionChangeFeed;
+  runChildren: RunChildren;
+}
+
+export class Driver implements SessionDriver {
+  readonly session: Session;
+  readonly feed: Feed;
+  /** It is set when the Session could not be stored. The Session is then left as a crash would leave it. */
+  failure: Error | undefined;
+  readonly #deps: DriverDeps;
+  readonly #onRunEnd: () => void;
+  /** By the key of each command that is under way, the way to abandon it. */
+  readonly #underWay = new Map<string, AbortController>();
+  /** A reply that waits to share a commit with its first decision. */
+  #uncommitted: Omit<Transition, "commands"> | undefined;
+  #run: RunContext | undefined;
+
+  constructor(session: Session, deps: DriverDeps, onRunEnd: () => void) {
+    this.session = session;
+    this.feed = new Feed(session);
+    this.#deps = deps;
+    this.#onRunEnd = onRunEnd;
+  }
+
+  get isBusy(): boolean {
+    return this.#run !== undefined;
+  }
+
+  /** A Run is live, and no client has claimed it since the kernel started. */
+  get isOrphaned(): boolean {
+    return this.#run?.isOrphaned ?? false;
+  }
+
+  /** Throws if the core refuses the input, or if the log cannot be written. */
+  submit(unmasked: Input): void {
+    if (this.failure) throw this.failure;
+    const { input, count } = maskInput(unmasked, this.session.secrets.known, this.session.transcript);
+    const transition = decide(this.#uncommitted?.state ?? this.session.state, input);
+    const { state, commands } = transition;
+    const events = [...(this.#uncommitted?.events ?? []), ...noteMasking(transition.events, count)];
+    const mayWait = commitMayWait(input, commands);
+    this.#uncommitted = mayWait ? { state, events } : undefined;
+    if (events.length > 0 && !mayWait) this.#commit(events, state);
+    this.#matchWork(commands);
+    if (events.some(({ $case }) => $case === "goalContinued")) this.#onRunEnd();
+  }
+
+  /** Like `submit`, for an input that no caller waits on. A failure reaches people through the feed. */
+  report(input: Input): void {
+    try {
+      this.submit(input);
+    } catch (error) {
+      this.#abandon(error);
+    }
+  }
+
+  wake(): void {
+    this.report({ kind: "wake" });
+  }
+
+  setCredentials(credentials: RunCredentials): void {
+    this.#run?.setCredentials(credentials);
+  }
+
+  releaseLastRun(): void {
+    releaseRun(this.#deps.peers, this.session.ref, this.session.history.segments.at(-1)?.settings);
+  }
+
+  #commit(events: readonly EventBody[], state: State): void {
+    const seqBefore = this.session.seq;
+    try {
+      this.session.commit(events, state);
+    } catch (error) {
+      throw this.#abandon(error);
+    }
+    this.feed.announceCommit();
+    const isMidRun = this.isBusy && liveRun(state);
+    if (!isMidRun) this.#deps.changes.publish(this.session.summary, seqBefore);
+    this.#run?.spans?.endSettled(events);
+  }
+
+  /** Makes the work under way match the work that is wanted. */
+  #matchWork(commands: readonly Command[]): void {
+    for (const [key, work] of this.#underWay) {
+      if (commands.some((command) => command.key === key)) continue;
+      this.#underWay.delete(key);
+      work.abort();
+    }
+    const runState = commands.length > 0 ? liveRun(this.session.state) : undefined;
+    if (!runState) {
+      this.#closeRun();
+      return;
+    }
+    const run = this.#openRun(runState);
+    for (const command of commands) if (!this.#underWay.has(command.key)) void this.#carryOut(command, run);
+  }
+
+  async #carryOut(command: Command, run: RunContext): Promise<void> {
+    const work = new AbortController();
+    this.#underWay.set(command.key, work);
+    // This waits a turn, so that nothing that the command submits can come in the middle of `#matchWork`.
+    await Promise.resolve();
+    let input: Input;
+    try {
+      input = await dispatch(command, run, work.signal);
+    } catch (error) {
+      if (work.signal.aborted) return;
+      // If the fate of an effect cannot be learned, nothing true is left to record.
+      if (command.kind === "recover" || command.kind === "cancel") {
+        this.#abandon(error);
+        return;
+      }
+      logError(error, { session: this.session.ref.id, command: command.kind });
+      input = { kind: "stop", how: stoppedWith("failed", errorMessage(error)) };
+    }
+    if (work.signal.aborted) return;
+    this.#underWay.delete(command.key);
+    this.report(input);
+  }
+
+  #openRun(runState: RunState): RunContext {
+    this.#run ??= new RunContext(this.session, runState.settings, {
+      ...this.#deps,
+      showPreview: (preview): void => this.feed.addPreview(preview),
+      submit: (input): void => this.submit(input),
+      onOrphaned: (): void => this.report({ kind: "stop", how: ORPHANED }),
+      onDeadline: (): void => this.report({ kind: "stop", how: parked("budget", "timeSpent") }),
+    });
+    this.#run.update(runState);
+    return this.#run;
+  }
+
+  #closeRun(): void {
+    if (!this.#run) return;
+    this.#run.close({ hasEnded: !this.failure });
+    this.#run = undefined;
+    this.#onRunEnd();
+  }
+
+  #abandon(error: unknown): Error {
+    if (this.failure) return this.failure;
+    const session = this.session.ref.id;
+    logError(error, { session });
+    const { message, problem } = stateProblem("sessionCannotGoOn", { session, cause: errorMessage(error) });
+    this.failure = new ServiceFailure(message, problem);
+    this.feed.fail(this.failure);
+    this.#matchWork([]);
+    return this.failure;
+  }
+}

@@ -1,0 +1,111 @@
+// Builds the start of a Run in which the model has a task: its system text, tools, checks, memories and briefing.
+import { isDeepStrictEqual } from "node:util";
+import { refusal } from "../../proto/domain/problems/index.ts";
+import { type ContextCheckpointed, type HookCall, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { Attached } from "../../proto/gen/qi/v1/executor.ts";
+import { Extensions, type Hook } from "../../proto/gen/qi/v1/extensions.ts";
+import type { DriveRequest } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Check } from "../../proto/gen/qi/v1/types.ts";
+import { writeExtensionTexts } from "../context/extensions.ts";
+import { chooseOfferedTools, writeRecollection, writeSystemText } from "../context/prompt.ts";
+import { writeBriefing } from "../core/briefing.ts";
+import { canAskForGrants } from "../core/grants.ts";
+import type { Input } from "../core/inputs.ts";
+import { RESUME_PROMPT } from "../core/notes.ts";
+import { chooseMemories } from "../recall/memory.ts";
+import { recallForPrompt } from "../recall/search.ts";
+import type { Session } from "../session/session.ts";
+import { noteOnSchema } from "../step/output-schema.ts";
+import { offerKernelTools } from "../tools/calls.ts";
+import { openBestOfRun } from "./kinds/best-of.ts";
+import { openGoalRun } from "./kinds/goal.ts";
+import type { Opening, OpeningRequest } from "./kinds/opening.ts";
+import { openPlanRun } from "./kinds/plan.ts";
+import { openPromptRun } from "./kinds/prompt.ts";
+import { openWorkflowRun } from "./kinds/workflow.ts";
+import { findResumedRun } from "./resume.ts";
+import { creationEvents, type InternalRunOptions, type RunSetup } from "./setup.ts";
+
+export async function startModelRun(
+  session: Session,
+  request: DriveRequest,
+  setup: RunSetup,
+  attached: Attached[],
+  internal: InternalRunOptions,
+): Promise<Input> {
+  const { options, authority, worktree } = setup;
+  const resumed = findResumedRun(session, request);
+  const foundChecks = internal.checks ?? chooseChecks(setup, resumed);
+  const opening = openRun({ session, request, authority, checks: foundChecks });
+  const { prompt, resume, startsAfresh, events = [], note = internal.note } = opening;
+  const { checks = foundChecks, kind } = opening.settings;
+
+  const outputSchema = request.outputSchema || resumed?.outputSchema;
+  const hasOneAnswer = kind?.$case !== "workflow" && kind?.$case !== "bestOf" && authority.mode !== "plan";
+  if (outputSchema && !hasOneAnswer) throw refusal("schemaNeedsOneAnswer");
+  const notes = [note, outputSchema && (await noteOnSchema(outputSchema))].filter(Boolean).join("\n");
+
+  const preamble = creationEvents(session, request.workspace, internal);
+  const checkpoint = makeCheckpoint(request.workspace, setup);
+  if (kind?.$case !== "bestOf" && !isDeepStrictEqual(checkpoint, session.checkpoint))
+    preamble.push({ $case: "contextCheckpointed", value: checkpoint });
+
+  const toldMemories = startsAfresh ? new Map() : session.ledger.memories;
+  const memories = options.memory ? await chooseMemories(session.memoryOwner, prompt, toldMemories) : [];
+  const excerpts = startsAfresh ? [] : await recallForPrompt(session, prompt);
+  const toldOptions = startsAfresh ? undefined : session.history.lastModelRun?.settings.options;
+  const settings = RunStarted.create({
+    request: request.request,
+    prompt: prompt || (request.resume ? RESUME_PROMPT : ""),
+    briefing: writeBriefing(options, toldOptions, checks, notes),
+    memories,
+    recalled: writeRecollection(memories, excerpts),
+    attachments: attached.map(({ text }) => text),
+    images: attached.flatMap(({ image }) => image ?? []),
+    outputSchema,
+    checks,
+    hooks: options.extensions?.hooks.map(toHookCall),
+    options,
+    authority,
+    worktree,
+    deadlineMs: options.maxTimeMs && Date.now() + options.maxTimeMs,
+    ...opening.settings,
+  });
+  return { kind: "start", settings, resume, preamble: [...preamble, ...events] };
+}
+
+function openRun(opening: OpeningRequest): Opening {
+  const { kind, accept } = opening.request;
+  if (kind?.$case === "plan") return openPlanRun(opening, kind.value);
+  if (kind?.$case === "goal") return openGoalRun(opening, kind.value);
+  if (accept && opening.session.state.run?.ended?.reason !== "review") throw refusal("nothingToAccept");
+  if (kind?.$case === "workflow") return openWorkflowRun(opening, kind.value);
+  if (kind?.$case === "bestOf") return openBestOfRun(opening, kind.value);
+  return openPromptRun(opening);
+}
+
+/** A resumed Run keeps its checks. If they were found again, they would be whatever the model had made of the project. */
+function chooseChecks({ options, description }: RunSetup, resumed: RunStarted | undefined): Check[] {
+  const keepsChecks = resumed?.checks.length && isDeepStrictEqual(resumed.options?.verify, options.verify);
+  return keepsChecks ? resumed.checks.map((check) => ({ ...check, onRequest: false })) : description.checks;
+}
+
+/** Returns the system text and the tools, with which every prompt opens. */
+function makeCheckpoint(workspace: string, { options, authority, description }: RunSetup): ContextCheckpointed {
+  const { extensions = Extensions.create() } = options;
+  const all = [...description.tools, ...offerKernelTools(options)];
+  const listed = all.filter(({ name }) => options.tools.every(({ names }) => names.includes(name)));
+  const tools = chooseOfferedTools(listed, authority, options);
+  const system = writeSystemText(
+    workspace,
+    description.platform,
+    authority,
+    canAskForGrants(options),
+    extensions.systemPrompt,
+  );
+  return { system: [system, ...writeExtensionTexts(extensions, tools, description.servers)].join("\n\n"), tools };
+}
+
+function toHookCall({ when, tools, ...args }: Hook): HookCall {
+  return { when, tools, call: { id: "", tool: "hook", arguments: JSON.stringify(args) } };
+}

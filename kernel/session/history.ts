@@ -1,0 +1,141 @@
+// A Session's Runs and what each changed, folded from events. Undo reads this, and so does the gate, which has to know
+// whether the checks' own files were altered.
+import type { EventBody } from "../../proto/domain/events.ts";
+import { foldOpenWorktree, NO_WORKTREE, type OpenWorktree } from "../../proto/domain/open-worktree.ts";
+import { isInConversation } from "../../proto/domain/rewinds.ts";
+import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
+import type { RunEnded, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { Rewind } from "../../proto/gen/qi/v1/kernel.ts";
+
+/** The part of a Run from a start or a resumption to the next end. */
+export interface RunSegment {
+  /** The event that began it, with the options and authority as last amended. */
+  settings: RunStarted;
+  isResumption: boolean;
+  /** The seq of that event. */
+  firstSeq: number;
+  /** The seq of the first event of the same commit, which may be a plan's acceptance, say. */
+  openingSeq: number;
+  /** The seq of its `run.ended`, or 0 while it is live. */
+  endSeq: number;
+  /** Its `run.ended`, without the answer's text. */
+  ended?: RunEnded;
+  /** The executor's id for the recording of its changes. It is empty if there were none. */
+  recording: string;
+  /** In logs of Qi 0.1.0, the recording of what a task changed before this segment began. */
+  recordingBefore: string;
+  /** Why its changes are not known, if they are not. */
+  problem: string;
+  hasSourceChanges: boolean;
+  /** It is an undo that could not take everything back. */
+  leftConflicts: boolean;
+  /** It worked in a worktree that has since been applied or dropped. */
+  isWorktreeClosed: boolean;
+}
+
+export class History {
+  /** Oldest first. */
+  readonly segments: RunSegment[] = [];
+  readonly rewinds: Rewind[] = [];
+  private openWorktree: OpenWorktree = NO_WORKTREE;
+
+  add(seq: number, body: EventBody, openingSeq: number): void {
+    const last = this.segments.at(-1);
+    if (body.$case === "runStarted" || body.$case === "runResumed")
+      this.segments.push(newSegment(body.value, body.$case === "runResumed", seq, openingSeq));
+    // The end of the rewind's own Run follows in the same commit, and is left behind with the rest.
+    else if (body.$case === "contextRewound") this.rewinds.push({ seq: seq + 1, afterSeq: body.value.afterSeq });
+    else if (last) updateSegment(last, seq, body);
+
+    const hadWorktree = this.worktree !== "";
+    this.openWorktree = foldOpenWorktree(this.openWorktree, body);
+    if (hadWorktree && !this.worktree)
+      for (const segment of this.segments) segment.isWorktreeClosed = segment.settings.worktree !== "";
+  }
+
+  /** The path of the open worktree, or an empty text. Every Run works there until it is applied or dropped. */
+  get worktree(): string {
+    return this.openWorktree.path;
+  }
+
+  /** The settings of the last Run, or of the user's own command after it. Undos and compactions do not count. */
+  get lastSettings(): RunStarted | undefined {
+    return this.segments.findLast(({ settings }) => settings.options && !asKind(settings, "compact"))?.settings;
+  }
+
+  /** The last Run that gave the model a task, and that no rewind has left behind. */
+  get lastModelRun(): RunSegment | undefined {
+    return this.#findLastInConversation((settings) => !isUserOperation(settings));
+  }
+
+  get lastGoalRun(): RunSegment | undefined {
+    return this.#findLastInConversation((settings) => asKind(settings, "goal") !== undefined);
+  }
+
+  /** Whether an event is still part of the conversation, or a rewind has left it behind. */
+  isInConversation(seq: number): boolean {
+    return isInConversation(this.rewinds, seq);
+  }
+
+  /**
+   * Returns the recordings since the user last accepted changes to the checks' own files, oldest first. What the user's
+   * own commands and undos changed is left out. A diff of the workspace adds the live segment's recording by itself.
+   */
+  unacceptedRecordings({ withLive }: { withLive: boolean }): string[] {
+    return this.#sinceAccepted()
+      .filter(({ endSeq }) => endSeq || withLive)
+      .flatMap(({ settings, recording, recordingBefore }) => [
+        recordingBefore,
+        isUserOperation(settings) ? "" : recording,
+      ])
+      .filter(Boolean);
+  }
+
+  /** Whether some of the changes that the user has not accepted are unknown. */
+  get hasUnknownChanges(): boolean {
+    return this.#sinceAccepted().some(
+      ({ endSeq, problem, settings }) => endSeq && problem && !isUserOperation(settings),
+    );
+  }
+
+  #sinceAccepted(): RunSegment[] {
+    const accepted = this.segments.findLastIndex(({ settings }) => settings.acceptsChanges);
+    return this.segments.slice(Math.max(accepted, 0));
+  }
+
+  #findLastInConversation(isWanted: (settings: RunStarted) => boolean): RunSegment | undefined {
+    return this.segments.findLast(({ settings, firstSeq }) => isWanted(settings) && this.isInConversation(firstSeq));
+  }
+}
+
+function newSegment(settings: RunStarted, isResumption: boolean, firstSeq: number, openingSeq: number): RunSegment {
+  return {
+    settings,
+    isResumption,
+    firstSeq,
+    openingSeq,
+    endSeq: 0,
+    recording: "",
+    recordingBefore: "",
+    problem: "",
+    hasSourceChanges: false,
+    leftConflicts: false,
+    isWorktreeClosed: false,
+  };
+}
+
+function updateSegment(segment: RunSegment, seq: number, body: EventBody): void {
+  if (body.$case === "runAmended") {
+    segment.settings = { ...segment.settings, options: body.value.options, authority: body.value.authority };
+  } else if (body.$case === "workspaceSurveyed") {
+    segment.recording = body.value.manifest;
+    segment.recordingBefore = body.value.between;
+    segment.problem = body.value.problem;
+    segment.hasSourceChanges = body.value.changed > 0;
+  } else if (body.$case === "actionSettled") {
+    segment.leftConflicts = Boolean(body.value.result?.conflicts.length || body.value.result?.obstacles.length);
+  } else if (body.$case === "runEnded") {
+    segment.endSeq = seq;
+    segment.ended = { ...body.value, text: "" };
+  }
+}

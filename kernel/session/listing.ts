@@ -1,0 +1,90 @@
+// How a Session appears in lists, folded from events: its title, its status, and its worktree and goal.
+import type { EventBody } from "../../proto/domain/events.ts";
+import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
+import type { ContextRewound, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Goal } from "../../proto/gen/qi/v1/types.ts";
+import { isOpenGoal } from "../core/kinds/goal.ts";
+import type { History } from "./history.ts";
+
+const MAX_TITLE_CHARS = 80;
+
+export class Listing {
+  readonly summary: SessionSummary = SessionSummary.create();
+  /** Until the Session has a prompt or is renamed, the user's last shell command stands in for its title. */
+  private hasTitle = false;
+  /** How the model's last Run ended. A user operation does not change the status that the Session is listed with. */
+  private ending: Pick<SessionSummary, "status" | "reason"> | undefined;
+
+  /** `history` already has the event. */
+  add(body: EventBody, timeMs: number, history: History, goal: Goal | undefined): void {
+    const { summary } = this;
+    summary.updatedAtMs = timeMs;
+    summary.worktree = history.worktree;
+    summary.goal = goal;
+    switch (body.$case) {
+      case "sessionCreated":
+        Object.assign(summary, body.value, { createdAtMs: timeMs, status: "completed" });
+        return;
+      case "sessionForked":
+        summary.parent = "";
+        summary.watcher = "";
+        return;
+      case "sessionRenamed":
+        summary.title = body.value.title;
+        this.hasTitle = true;
+        return;
+      case "runStarted":
+      case "runResumed":
+        this.#beginRun(body.value, body.$case === "runStarted");
+        return;
+      case "runEnded":
+        this.ending ??= { status: body.value.status, reason: body.value.reason };
+        Object.assign(summary, this.ending);
+        return;
+      case "planReviewed":
+        if (body.value.verdict === "rejected") this.#stopWaiting();
+        return;
+      case "goalStopped":
+        if (body.value.status === "cancelled" && asKind(history.segments.at(-1)?.settings, "goal")) this.#stopWaiting();
+        return;
+      case "contextRewound":
+        this.#rewind(body.value, history);
+        return;
+      default:
+        return;
+    }
+  }
+
+  #beginRun(settings: RunStarted, isNew: boolean): void {
+    const { summary } = this;
+    const isOperation = isUserOperation(settings);
+    summary.status = "running";
+    summary.reason = "no_reason";
+    if (!this.hasTitle && (!isOperation || asKind(settings, "command"))) summary.title = titleOf(settings.prompt);
+    if (isOperation) return;
+    this.ending = undefined;
+    this.hasTitle = true;
+    if (isNew) summary.runs += 1;
+  }
+
+  /** A Run that was rewound waits for nobody. Of the earlier ones, only a plan's review and a goal can go on. */
+  #rewind({ beforeRun, plan, goal }: ContextRewound, history: History): void {
+    const { status = "completed", reason = "no_reason" } = history.lastModelRun?.ended ?? {};
+    this.ending = { status, reason };
+    if (beforeRun && !plan && !isOpenGoal(goal)) this.#stopWaiting();
+  }
+
+  /** What the Run parked for has been called off, so the Session is no longer listed as parked. */
+  #stopWaiting(): void {
+    if (this.ending?.status !== "parked") return;
+    this.ending = { status: "cancelled", reason: "no_reason" };
+    Object.assign(this.summary, this.ending);
+  }
+}
+
+export function titleOf(prompt: string): string {
+  const start = prompt.slice(0, 10 * MAX_TITLE_CHARS);
+  const oneLine = start.trim().replace(/\s+/g, " ");
+  return [...oneLine].slice(0, MAX_TITLE_CHARS).join("");
+}

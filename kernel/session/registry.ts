@@ -1,0 +1,203 @@
+// Finds Sessions, and keeps the open ones. A Session stays in memory while it has a live Run or a caller that holds
+// it, and a little longer.
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { refusal } from "../../proto/domain/problems/index.ts";
+import { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Empty, SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import { errorMessage, logError } from "../../proto/rpc/errors.ts";
+import { reportToSupervisor } from "../../proto/rpc/serve.ts";
+import { sessionDirectory } from "../../proto/sys/paths.ts";
+import { Catalog } from "../store/catalog.ts";
+import { createSessionDirectory } from "../store/session-directories.ts";
+import { Session } from "./session.ts";
+
+/** One command often makes several calls, and a long log should be folded once for all of them. */
+const LINGER_MS = 3000;
+
+/** What the registry needs of whatever runs an open Session. */
+export interface SessionDriver {
+  readonly session: Session;
+  readonly isBusy: boolean;
+  /** It is set if the Session could not be stored. The next caller then gets the Session loaded anew. */
+  readonly failure: Error | undefined;
+  /** Carries on a Run that the log leaves live. */
+  wake(): void;
+  /** Frees what the last Run held, for a kernel that died before it could. */
+  releaseLastRun(): void;
+}
+
+/** The driver calls `onRunEnd` whenever a Run ends or cannot go on. */
+type CreateDriver<Driver> = (session: Session, onRunEnd: () => void) => Driver;
+
+/** The Session stays open until `release` is called. */
+export interface HeldSession<Driver> {
+  driver: Driver;
+  release(): void;
+}
+
+interface OpenSession<Driver> {
+  driver: Driver;
+  holders: number;
+  closeTimer?: NodeJS.Timeout;
+}
+
+type StoredSession = SessionRef & { archived?: boolean };
+
+export class SessionRegistry<Driver extends SessionDriver> {
+  readonly catalog: Catalog;
+  readonly #home: string;
+  readonly #createDriver: CreateDriver<Driver>;
+  readonly #open = new Map<string, OpenSession<Driver>>();
+
+  constructor(home: string, createDriver: CreateDriver<Driver>) {
+    this.catalog = new Catalog(home);
+    this.#home = home;
+    this.#createDriver = createDriver;
+  }
+
+  /** Carries on each Run that the last kernel left live, and lists the Sessions that the catalog lacks. */
+  recover(): void {
+    for (const ref of this.catalog.reconcile()) this.updateCatalog(ref, this.lookUp(ref.id)?.status === "running");
+  }
+
+  /** A Session that cannot be opened is still listed, so that it can be named, audited and deleted. */
+  updateCatalog(ref: StoredSession, wasLive = false): void {
+    try {
+      const { driver, release } = this.hold(ref);
+      this.#putInCatalog(driver.session);
+      if (wasLive && !driver.isBusy) driver.releaseLastRun();
+      release();
+      this.close(ref.id);
+    } catch (error) {
+      logError(error, { session: ref.id });
+      if (!this.lookUp(ref.id))
+        this.catalog.put(SessionSummary.create({ ...ref, title: "(cannot be opened)", status: "failed" }));
+    }
+  }
+
+  /** Takes a whole id. */
+  lookUp(id: string): SessionSummary | undefined {
+    return this.catalog.findByPrefix(id).find((each) => each.id === id);
+  }
+
+  /** Takes an id or the start of one, and throws a Refusal unless exactly one Session has it. */
+  find(id: string): SessionSummary {
+    const [found, other] = id ? this.catalog.findByPrefix(id.toLowerCase()) : [];
+    if (!found) throw refusal("noSuchSession", { session: id }, "absent");
+    if (other && found.id !== id) throw refusal("ambiguousSession", { session: id });
+    return found;
+  }
+
+  /** Like `find`, and also refuses a Session that is archived. */
+  findActive(id: string): SessionSummary {
+    const found = this.find(id);
+    if (found.archived) throw refusal("sessionArchived", { session: found.id });
+    return found;
+  }
+
+  hold(ref: StoredSession, { create = false } = {}): HeldSession<Driver> {
+    const known = this.#open.get(ref.id);
+    const open = known && !known.driver.failure ? known : this.#load(ref, create);
+    open.holders += 1;
+    clearTimeout(open.closeTimer);
+    if (open !== known) open.driver.wake();
+    const release = (): void => {
+      open.holders -= 1;
+      this.#closeWhenIdle(open);
+    };
+    return { driver: open.driver, release };
+  }
+
+  async withSession<T>(id: string, use: (driver: Driver) => T | Promise<T>): Promise<T> {
+    const { driver, release } = this.hold(this.find(id));
+    try {
+      return await use(driver);
+    } finally {
+      release();
+    }
+  }
+
+  /** For a change outside any Run's start or end that the Session's entry in lists has to show. */
+  changeListing(id: string, change: (driver: Driver) => void): Promise<Empty> {
+    return this.withSession(this.findActive(id).id, (driver) => {
+      change(driver);
+      this.updateCatalog(driver.session.ref);
+      return {};
+    });
+  }
+
+  /** The catalog hears of a Run before the log does, so that no live Run is missed after a crash. */
+  beginRun(session: Session, commitStart: () => void): void {
+    this.catalog.put({ ...session.summary, status: "running" });
+    reportToSupervisor({ kind: "busy", busy: true });
+    try {
+      commitStart();
+    } finally {
+      this.#putInCatalog(session);
+    }
+  }
+
+  /** Returns false, and closes nothing, if the Session is in use. */
+  close(id: string): boolean {
+    const open = this.#open.get(id);
+    if (open && (open.holders > 0 || open.driver.isBusy)) return false;
+    clearTimeout(open?.closeTimer);
+    open?.driver.session.log.close();
+    this.#open.delete(id);
+    return true;
+  }
+
+  isBusy(id: string): boolean {
+    return this.#open.get(id)?.driver.isBusy ?? false;
+  }
+
+  busySessions(): Session[] {
+    return [...this.#open.values()].filter(({ driver }) => driver.isBusy).map(({ driver }) => driver.session);
+  }
+
+  #load({ project, id, archived = false }: StoredSession, create: boolean): OpenSession<Driver> {
+    const ref = { project, id };
+    const directory = sessionDirectory(this.#home, ref, archived ? "archives" : "sessions");
+    if (create) createSessionDirectory(this.#home, ref);
+    let session: Session;
+    try {
+      // SQLite would take an emptied file for a new one.
+      if (statSync(join(directory, "events.db")).size === 0) throw new Error("its log is empty");
+      session = new Session(this.#home, directory, ref, archived);
+    } catch (error) {
+      logError(error, { session: id });
+      throw refusal("sessionUnreadable", { session: id, cause: errorMessage(error), directory });
+    }
+    const driver = this.#createDriver(session, () => {
+      this.#putInCatalog(session);
+      this.#closeWhenIdle(open);
+    });
+    const open: OpenSession<Driver> = { driver, holders: 0 };
+    this.#open.set(id, open);
+    return open;
+  }
+
+  /** A catalog that cannot be written stops nothing, because the next start mends it from the logs. */
+  #putInCatalog({ ref, seq, summary }: Session): void {
+    try {
+      if (seq > 0) this.catalog.put(summary);
+      else this.catalog.drop(ref.id);
+    } catch (error) {
+      logError(error, { session: ref.id });
+    }
+  }
+
+  #closeWhenIdle(open: OpenSession<Driver>): void {
+    const { session, isBusy } = open.driver;
+    clearTimeout(open.closeTimer);
+    if (!isBusy && open.holders === 0) {
+      open.closeTimer = setTimeout(() => {
+        const isReplaced = this.#open.get(session.ref.id) !== open;
+        if (isReplaced) session.log.close();
+        else this.close(session.ref.id);
+      }, LINGER_MS);
+    }
+    reportToSupervisor({ kind: "busy", busy: this.busySessions().length > 0 });
+  }
+}

@@ -1,0 +1,241 @@
+// The loop of one watcher. It does one thing at a time, so no two of its Runs overlap. Each thing is stored before it
+// is done, so a new kernel takes up the same one.
+import { setTimeout as sleep } from "node:timers/promises";
+import { maskText } from "../../proto/domain/secrets.ts";
+import { Occurrence, type Watcher, type WatcherProgress } from "../../proto/gen/qi/v1/watchers.ts";
+import { retryWhileUnavailable } from "../../proto/rpc/connect.ts";
+import { errorMessage, isRefusal, logError } from "../../proto/rpc/errors.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { newSessionId } from "../../proto/sys/paths.ts";
+import { addCost } from "../core/budgets.ts";
+import { clip } from "../core/tokens.ts";
+import type { RunOutcome } from "../run/await-end.ts";
+import type { Kernel } from "../run/kernel.ts";
+import { titleOf } from "../session/listing.ts";
+import type { WatcherStore } from "../store/watchers.ts";
+import { discardCommandSession, notify, runModel, testCondition } from "./occurrence.ts";
+import { inLastDay, mayInterrupt, nextTime } from "./schedule.ts";
+
+/** A timer stands still while the machine sleeps, so the clock is read again this often. */
+const POLL_MS = 5000;
+/** Between polls of files, the loop waits `factor` times as long as a poll takes, within these bounds. */
+const FILE_POLL = { factor: 50, leastMs: 500, mostMs: 60_000 };
+/** Files count as changed once two polls agree, or after this many that do not. */
+const MAX_UNSETTLED_POLLS = 20;
+const REMEMBERED_REQUESTS = 16;
+const TEXT_TOKENS = 500;
+
+export class WatcherLoop {
+  readonly watcher: Watcher;
+  /** Resolves once the loop has ended, and the watcher's key and environment are deleted. */
+  readonly ended: Promise<void>;
+  readonly #progress: WatcherProgress;
+  readonly #kernel: Kernel;
+  readonly #store: WatcherStore;
+  readonly #stop = new AbortController();
+  #wake = new AbortController();
+  /** A stamp is a digest of the watched files' names, sizes and times. */
+  #lastStamp = "";
+  #unsettledPolls = 0;
+
+  constructor(kernel: Kernel, store: WatcherStore, watcher: Watcher) {
+    this.watcher = watcher;
+    this.#progress = required(watcher.progress, "the watcher's progress");
+    this.#kernel = kernel;
+    this.#store = store;
+    if (watcher.status === "stopped") this.#stop.abort();
+    this.ended = this.#loop();
+  }
+
+  /** Asks for an occurrence. All the triggers that come before it begins are joined into that one. */
+  fire(request: string, trigger: string): void {
+    const { fired, pendingTrigger } = this.#progress;
+    if (fired.includes(request)) return;
+    const masked = maskText(trigger, this.watcher.secrets).text;
+    const joined = pendingTrigger && pendingTrigger !== masked ? `${pendingTrigger}; ${masked}` : masked;
+    this.#save({ fired: [...fired, request].slice(-REMEMBERED_REQUESTS), pendingTrigger: clip(joined, TEXT_TOKENS) });
+    this.#wake.abort();
+  }
+
+  stop(): Promise<void> {
+    if (this.watcher.status === "active") this.watcher.status = "stopped";
+    this.#save({});
+    this.#stop.abort();
+    this.#wake.abort();
+    return this.ended;
+  }
+
+  async #loop(): Promise<void> {
+    const progress = this.#progress;
+    for (;;) {
+      try {
+        if (progress.current) await this.#advanceOccurrence(progress.current);
+        else if (progress.unnotified) await this.#notify(progress.unnotified);
+        else if (this.watcher.status === "active") await this.#poll();
+        else return await this.#release();
+      } catch (error) {
+        logError(error, { watcher: this.watcher.id });
+        await sleep(POLL_MS);
+      }
+    }
+  }
+
+  /** Begins an occurrence if one is due, and otherwise waits a little. */
+  async #poll(): Promise<void> {
+    const { watcher } = this;
+    const progress = this.#progress;
+    this.#wake = new AbortController();
+    const beganMs = Date.now();
+    const newStamp = await this.#findNewStamp();
+    const pauseMs = watcher.paths.length > 0 ? pauseAfterFilePoll(Date.now() - beganMs) : POLL_MS;
+    const isBlocked = await this.#isBlocked();
+    const nowMs = Date.now();
+    if (watcher.status !== "active") return;
+    if (nowMs >= watcher.expiresAtMs || (watcher.maxRuns && progress.runs >= watcher.maxRuns)) {
+      watcher.status = "expired";
+      return this.#save({});
+    }
+    const isDue = progress.nextAtMs > 0 && progress.nextAtMs <= nowMs;
+    const triggers = [
+      progress.pendingTrigger,
+      isDue && "its schedule",
+      newStamp && `a change to ${watcher.paths.join(", ")}`,
+    ];
+    const trigger = triggers.filter(Boolean).join("; ");
+    if (trigger && !isBlocked) return this.#beginOccurrence(trigger, newStamp, nowMs);
+    const comingMs = [progress.nextAtMs, watcher.expiresAtMs].filter((timeMs) => timeMs > nowMs);
+    const waitMs = Math.min(pauseMs, ...comingMs.map((timeMs) => timeMs - nowMs));
+    await sleep(waitMs, undefined, { signal: this.#wake.signal }).catch(() => {});
+  }
+
+  #beginOccurrence(trigger: string, newStamp: string | undefined, timeMs: number): void {
+    const { id, workspace, prompt } = this.watcher;
+    const session = newSessionId();
+    this.#save({
+      current: Occurrence.create({ watcher: id, workspace, title: titleOf(prompt), trigger, timeMs, session }),
+      occurrences: this.#progress.occurrences + 1,
+      nextAtMs: nextTime(this.watcher, timeMs),
+      stamp: newStamp ?? this.#progress.stamp,
+      pendingTrigger: "",
+    });
+  }
+
+  async #stampFiles(): Promise<string> {
+    const { workspace, paths: globs } = this.watcher;
+    return (await retryWhileUnavailable(() => this.#kernel.peers.executor.stamp({ workspace, globs }))).stamp;
+  }
+
+  /** Returns the files' stamp once they have changed and then stopped changing. */
+  async #findNewStamp(): Promise<string | undefined> {
+    if (this.watcher.paths.length === 0) return undefined;
+    const stamp = await this.#stampFiles();
+    const hasChanged = stamp !== this.#progress.stamp;
+    const hasSettled = stamp === this.#lastStamp || this.#unsettledPolls >= MAX_UNSETTLED_POLLS;
+    this.#lastStamp = stamp;
+    this.#unsettledPolls = hasChanged && !hasSettled ? this.#unsettledPolls + 1 : 0;
+    return hasChanged && hasSettled ? stamp : undefined;
+  }
+
+  /** While an earlier Run has an effect whose outcome is unknown, another Run could repeat that effect. */
+  async #isBlocked(): Promise<boolean> {
+    const { sessions } = this.#kernel;
+    const { blockedBy } = this.#progress;
+    if (!blockedBy) return false;
+    const isUnreconciled =
+      sessions.lookUp(blockedBy) !== undefined &&
+      (await sessions.withSession(blockedBy, ({ session }) => session.state.unreconciled.length > 0));
+    if (!isUnreconciled) this.#save({ blockedBy: "" });
+    return isUnreconciled;
+  }
+
+  /** Tests the occurrence's condition, or runs the model if the condition has passed or there is none. */
+  async #advanceOccurrence(occurrence: Occurrence): Promise<void> {
+    const { watcher } = this;
+    const { signal } = this.#stop;
+    let outcome: RunOutcome;
+    try {
+      if (watcher.condition && !occurrence.needed) {
+        const evidence = await testCondition(this.#kernel, watcher, occurrence, signal);
+        const current = evidence === undefined ? undefined : { ...occurrence, needed: true, evidence };
+        this.#save({ current, problem: "" });
+        return await discardCommandSession(this.#kernel, watcher);
+      }
+      outcome = await runModel(this.#kernel, watcher, occurrence, signal);
+    } catch (error) {
+      this.#recordProblem(occurrence, this.#describe(error));
+      return discardCommandSession(this.#kernel, watcher);
+    }
+    await this.#recordOutcome(occurrence, outcome);
+  }
+
+  /** An error that comes of stopping the watcher is no problem. */
+  #describe(error: unknown): string {
+    if (this.#stop.signal.aborted) return "";
+    if (!isRefusal(error)) logError(error, { watcher: this.watcher.id });
+    return errorMessage(error);
+  }
+
+  /** The same problem at every occurrence goes to the inbox only once. */
+  #recordProblem(occurrence: Occurrence, problem: string): void {
+    const isNew = problem !== "" && problem !== this.#progress.problem;
+    const entry = isNew
+      ? ({ ...occurrence, session: "", status: "failed", text: problem, costUsd: 0 } as const)
+      : undefined;
+    this.#save({ current: undefined, unnotified: entry, problem }, entry);
+  }
+
+  async #recordOutcome(occurrence: Occurrence, { ended, workspaceDiff, settings }: RunOutcome): Promise<void> {
+    const progress = this.#progress;
+    const { status, reason, verified, usage, costUsd, message, unreconciled } = ended;
+    const answer = clip(ended.text, TEXT_TOKENS);
+    const text = status === "completed" ? answer : clip(message, TEXT_TOKENS);
+    const changed = workspaceDiff?.changed ?? 0;
+    const entry = { ...occurrence, evidence: "", status, reason, verified, usage, costUsd, changed, text };
+    // The Run's own changes must not wake the watcher. A diff leaves out files that were only touched, so any counts.
+    const mayHaveTouchedFiles = workspaceDiff && !settings.worktree && this.watcher.paths.length > 0;
+    const change = {
+      stamp: mayHaveTouchedFiles ? await this.#stampFiles() : progress.stamp,
+      runs: progress.runs + 1,
+      costUsd: addCost(progress.costUsd, costUsd),
+      blockedBy: unreconciled.length > 0 ? occurrence.session : "",
+      lastAnswer: answer || progress.lastAnswer,
+      problem: "",
+      current: undefined,
+      unnotified: entry,
+    };
+    this.#save(change, entry);
+  }
+
+  async #notify(occurrence: Occurrence): Promise<void> {
+    const { watcher } = this;
+    const nowMs = Date.now();
+    if (!watcher.notify || this.#stop.signal.aborted || !mayInterrupt(watcher, nowMs))
+      return this.#save({ unnotified: undefined });
+    const problem = await notify(this.#kernel, watcher, occurrence, this.#stop.signal).then(
+      () => this.#progress.problem,
+      (error: unknown) => this.#describe(error),
+    );
+    const interruptionsMs = [...inLastDay(this.#progress.interruptionsMs, nowMs), nowMs];
+    this.#save({ unnotified: undefined, interruptionsMs, problem });
+    await discardCommandSession(this.#kernel, watcher);
+  }
+
+  async #release(): Promise<void> {
+    const { id } = this.watcher;
+    const { gateway, executor } = this.#kernel.peers;
+    await discardCommandSession(this.#kernel, this.watcher);
+    await retryWhileUnavailable(() => gateway.drop({ handle: id }));
+    await retryWhileUnavailable(() => executor.keepEnvironment({ watcher: id }));
+    this.#store.retire(id);
+  }
+
+  /** The progress that the loop acts on changes only after the commit. */
+  #save(change: Partial<WatcherProgress>, inboxEntry?: Occurrence): void {
+    this.#store.put({ ...this.watcher, progress: { ...this.#progress, ...change } }, inboxEntry);
+    Object.assign(this.#progress, change);
+  }
+}
+
+function pauseAfterFilePoll(tookMs: number): number {
+  return Math.min(Math.max(FILE_POLL.factor * tookMs, FILE_POLL.leastMs), FILE_POLL.mostMs);
+}

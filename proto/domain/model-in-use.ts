@@ -1,0 +1,39 @@
+// Which model a Session is calling. The core, the context's gauge and the front ends all fold events through this.
+import type { ModelChoice, RunOptions } from "../gen/qi/v1/types.ts";
+import type { EventBody } from "./events.ts";
+
+export interface ModelInUse {
+  /** The options of the last Run that had any, as last amended. */
+  readonly options: RunOptions | undefined;
+  /** 0 for the Run's own model, 1 for its first backup, and so on. */
+  readonly backupNumber: number;
+}
+
+export const NO_MODEL_YET: ModelInUse = { options: undefined, backupNumber: 0 };
+
+/** Returns `before` itself if the event has no bearing on the model. */
+export function foldModelInUse(before: ModelInUse, body: EventBody): ModelInUse {
+  switch (body.$case) {
+    case "runStarted":
+    case "runResumed":
+      return { options: body.value.options ?? before.options, backupNumber: 0 };
+    case "runAmended": {
+      // An approval also amends the Run. Only a new key slot means that the user chose another model.
+      const { options } = body.value;
+      const isNewChoice = options?.keySlot !== before.options?.keySlot;
+      return { options, backupNumber: isNewChoice ? 0 : before.backupNumber };
+    }
+    case "modelSwitched":
+      return { ...before, backupNumber: before.backupNumber + 1 };
+    default:
+      return before;
+  }
+}
+
+/** Returns undefined before the Session's first Run. */
+export function currentModel({ options, backupNumber }: ModelInUse): ModelChoice | undefined {
+  const choice = options?.backups[backupNumber - 1] ?? options;
+  if (!choice) return undefined;
+  const { provider, model, effort, windowTokens, outputTokens } = choice;
+  return { provider, model, effort, windowTokens, outputTokens };
+}

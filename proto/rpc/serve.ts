@@ -1,0 +1,83 @@
+import { mkdirSync, rmSync } from "node:fs";
+import { setDefaultAutoSelectFamilyAttemptTimeout } from "node:net";
+import { ServerCredentials } from "@grpc/grpc-js";
+import {
+  type CallContext,
+  type CompatServiceDefinition,
+  createServer,
+  ServerError,
+  type ServerMiddlewareCall,
+  type ServiceImplementation,
+} from "nice-grpc";
+import { failpoint } from "../sys/failpoints.ts";
+import { type ServiceName, socketDirectory, socketPath, statePath } from "../sys/paths.ts";
+import { lock } from "../sys/sqlite.ts";
+import { MAX_MESSAGE_BYTES } from "./connect.ts";
+import { readIdentity, SERVICE_PORT } from "./deployment.ts";
+import { isRefusal, logError, toServerError } from "./errors.ts";
+import { log } from "./log.ts";
+import { addOperations } from "./operations.ts";
+import { withWholeMessages } from "./streams.ts";
+
+/** What a service tells the supervisor over their pipe. One that is awake waits for work, and can be replaced. */
+export type SupervisorReport = { kind: "ready" } | { kind: "busy"; busy: boolean } | { kind: "awake"; awake: boolean };
+
+/** A service's methods, and what it tells an operator that it is doing. */
+export type Served<Methods> = Methods & { currentWork(): string[] };
+
+const PREDECESSOR_WAIT_MS = 10_000;
+/** For each of a host's addresses but the last. Node's 250 ms is too short across an ocean. */
+const CONNECT_ATTEMPT_MS = 1500;
+
+export function reportToSupervisor(message: SupervisorReport): void {
+  if (process.connected) process.send?.(message);
+}
+
+/**
+ * Runs a service until the supervisor's pipe closes, or in a deployment until its container stops.
+ * `start` is called once no predecessor lives.
+ */
+export async function serve<Service extends CompatServiceDefinition & { fullName: string }>(
+  home: string,
+  name: ServiceName,
+  definition: Service,
+  start: () => Served<ServiceImplementation<Service>>,
+): Promise<void> {
+  failpoint("service starting", name);
+  process.on("disconnect", () => process.exit(0));
+  setDefaultAutoSelectFamilyAttemptTimeout(CONNECT_ATTEMPT_MS);
+  const identity = readIdentity(home);
+  if (identity)
+    for (const path of [statePath(home), socketDirectory(home)]) mkdirSync(path, { recursive: true, mode: 0o700 });
+  else if (!process.connected) throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
+  if (!lock(statePath(home, `${name}.lock`), PREDECESSOR_WAIT_MS)) throw new Error(`Another ${name} is running.`);
+  const socket = socketPath(home, name);
+  rmSync(socket, { force: true });
+  const server = createServer({
+    "grpc.enable_channelz": 0,
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+  }).use(translateErrors);
+  const service = start();
+  server.add(withWholeMessages(definition), service);
+  addOperations(server, definition.fullName, service.currentWork);
+  if (identity) {
+    const own = { private_key: Buffer.from(identity.key), cert_chain: Buffer.from(identity.certificate) };
+    const credentials = ServerCredentials.createSsl(Buffer.from(identity.callers.join("")), [own], true);
+    await server.listen(`0.0.0.0:${SERVICE_PORT}`, credentials);
+  } else await server.listen(`unix://${socket}`);
+  log("info", "ready", { pid: process.pid });
+  reportToSupervisor({ kind: "ready" });
+}
+
+async function* translateErrors<Request, Response>(
+  call: ServerMiddlewareCall<Request, Response>,
+  context: CallContext,
+): AsyncGenerator<Awaited<Response>, Awaited<Response> | undefined, undefined> {
+  try {
+    return (yield* call.next(call.request, context)) ?? undefined;
+  } catch (error) {
+    if (context.signal.aborted || error instanceof ServerError) throw error;
+    if (!isRefusal(error)) logError(error, { method: call.method.path });
+    throw toServerError(error);
+  }
+}

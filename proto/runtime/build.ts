@@ -1,7 +1,0 @@
-// The bundler supplies both.
-declare const QI_BUILD: string;
-declare const QI_VERSION: string;
-
-/** A hash of the sources. Processes of different builds do not talk to each other. */
-export const BUILD: string = QI_BUILD;
-export const VERSION: string = QI_VERSION;

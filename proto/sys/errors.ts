@@ -1,0 +1,47 @@
+import type { Problem } from "../gen/qi/v1/types.ts";
+
+/** `absent`: there is no such Session. `busy`: another Run has it. `over`: the Run or the question has ended. */
+export type RefusalKind = "absent" | "busy" | "over" | "other";
+
+/** The request cannot be met, and nothing ran. The message tells a person why. */
+export class Refusal extends Error {
+  readonly kind: RefusalKind;
+  /** The reason as data, from which a front end makes its own words and advice. */
+  readonly problem: Problem | undefined;
+
+  constructor(message: string, kind: RefusalKind = "other", problem?: Problem) {
+    super(message);
+    this.kind = kind;
+    this.problem = problem;
+  }
+}
+
+/** A service failed in the middle of its work, in a way that it can name. Unlike after a Refusal, something may have run. */
+export class ServiceFailure extends Error {
+  readonly problem: Problem;
+
+  constructor(message: string, problem: Problem) {
+    super(message);
+    this.problem = problem;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system or SQLite error, such as ENOENT. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}
+
+/** Whether the error shows a mistake in Qi's own code, and not a fault of the input or the machine. */
+export function isProgrammingError(error: unknown): boolean {
+  return error instanceof TypeError || error instanceof RangeError || error instanceof ReferenceError;
+}
+
+/** Unwraps a protobuf message field, which the wire format always lets a sender leave out. */
+export function required<T>(value: T | undefined, name: string): T {
+  if (value === undefined) throw new TypeError(`${name} is missing`);
+  return value;
+}

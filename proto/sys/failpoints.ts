@@ -1,0 +1,32 @@
+// Named places where a test can crash a process or change a limit. In this module they do nothing. The tests make a
+// build of their own, in which another module takes this one's place, so no user's build can trigger one.
+
+export type Failpoint =
+  | "service starting"
+  | "before events are committed"
+  | "after events are committed"
+  | "before a watcher is saved"
+  | "after a watcher is saved"
+  | "before an effect is begun"
+  | "before undo renames a file"
+  | "before a key is handed over"
+  | "after a package's file is written";
+
+export type OverridableValue =
+  | "build id"
+  | "short lives of a service"
+  | "failed starts of a service"
+  | "longest outage of a service"
+  | "fetch timeout"
+  | "document timeout"
+  | "document memory"
+  | "AppArmor setting"
+  | "system calls that the barrier stops";
+
+/** `details` says what is about to happen, or has just happened. */
+export function failpoint(_name: Failpoint, _details?: unknown): void {}
+
+/** Returns `value`, unless a test has put another in its place. */
+export function overridable<T>(_name: OverridableValue, value: T): T {
+  return value;
+}

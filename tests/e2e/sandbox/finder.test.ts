@@ -1,0 +1,252 @@
+import fs, {
+  chmodSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import { relative } from "node:path";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { EVENT_READ_MS, MAX_IGNORED_FILES, WATCH_IDLE_MS } from "../../../executor/base/limits.ts";
+import { DirectoryCache } from "../../../executor/files/directory-cache.ts";
+import { Finder } from "../../../executor/files/finder.ts";
+import { guardOf } from "../../../executor/files/sensitive.ts";
+import { Watches } from "../../../executor/files/watches.ts";
+import { Sources } from "../../../executor/secrets/sources.ts";
+import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { Home, type Workspace } from "../../support/home.ts";
+
+const onLinux = process.platform === "linux";
+const FILES = { "src/a/b/main.ts": "", "src/c/main.ts": "", "docs/guide.md": "" };
+
+let home: Home;
+let workspace: Workspace;
+
+beforeEach(() => {
+  // The clock is ahead, so that no directory counts as recently changed until a test sets it back.
+  vi.useFakeTimers({ toFake: ["Date", "setInterval", "clearInterval"], now: Date.now() + 60_000 });
+  home = new Home();
+  workspace = home.workspace(FILES);
+});
+
+afterEach(async () => {
+  vi.setSystemTime(Date.now() + WATCH_IDLE_MS);
+  vi.advanceTimersByTime(2 * EVENT_READ_MS);
+  vi.useRealTimers();
+  vi.restoreAllMocks();
+  syncBuiltinESMExports();
+  await home.remove();
+});
+
+function scopeOf(policy = {}) {
+  return Scope.create({ workspace: workspace.path, origin: workspace.path, environment: home.env, policy });
+}
+
+/** Returns a search, which gives each finding as its kind and its path in the workspace. */
+function searcher(cache = new DirectoryCache(), policy = {}, root = workspace.path) {
+  const finder = new Finder(guardOf(scopeOf(policy)), cache);
+  return () => finder.search(root).findings.map(({ kind, path }) => `${kind} ${relative(workspace.path, path)}`);
+}
+
+/** The paths in the workspace that a call of node:fs was given during the work. */
+function pathsGivenTo(call: "readdirSync" | "statSync", work: () => unknown) {
+  const spy = vi.spyOn(fs, call);
+  syncBuiltinESMExports();
+  work();
+  const paths = spy.mock.calls.map(([path]) => relative(workspace.path, String(path)));
+  spy.mockRestore();
+  syncBuiltinESMExports();
+  return paths;
+}
+
+function countWatches() {
+  const descriptors = readdirSync("/proc/self/fdinfo").map((name) => `/proc/self/fdinfo/${name}`);
+  const texts = descriptors.filter(fs.existsSync).map((path) => readFileSync(path, "utf8"));
+  return texts.join("").match(/^inotify /gm)?.length ?? 0;
+}
+
+describe.each([
+  ["with watches", undefined],
+  ["with too few watches", 3],
+  ["with no watches available", 0],
+])("%s", (_, maxWatches) => {
+  let cache: DirectoryCache;
+  let search: () => string[];
+
+  beforeEach(() => {
+    // A directory's time moves in ticks, so one with no watch relies on a true clock.
+    if (maxWatches !== undefined || !onLinux) vi.setSystemTime(vi.getRealSystemTime());
+    cache = new DirectoryCache(new Watches(maxWatches));
+    search = searcher(cache);
+    expect(search()).toEqual([]);
+  });
+
+  test("a secret saved between searches in a new nested directory is found", () => {
+    workspace.write("src/a/new/deep/.env", "");
+    expect(search()).toEqual(["withheld src/a/new/deep/.env"]);
+    workspace.write("src/a/new/deep/id_rsa", "");
+    rmSync(workspace.at("src/a/new/deep/.env"));
+    expect(search()).toEqual(["withheld src/a/new/deep/id_rsa"]);
+  });
+
+  test("a secret that is renamed into place is found", () => {
+    writeFileSync(`${home.root}/saved`, "");
+    renameSync(`${home.root}/saved`, workspace.at("src/c/.env"));
+    expect(search()).toEqual(["withheld src/c/.env"]);
+  });
+
+  test("a secret in a renamed directory is found under its new name, and so is one saved there later", () => {
+    workspace.write("src/a/b/.env", "");
+    search();
+    renameSync(workspace.at("src/a"), workspace.at("docs/moved"));
+    expect(search()).toEqual(["withheld docs/moved/b/.env"]);
+    workspace.write("docs/moved/b/id_rsa", "");
+    expect(search()).toEqual(["withheld docs/moved/b/.env", "withheld docs/moved/b/id_rsa"]);
+  });
+
+  test("a secret is found in a directory that took another's place and has the same names in it", () => {
+    const other = home.workspace({ "a/b/.env": "", "c/main.ts": "" });
+    renameSync(workspace.at("src"), `${home.root}/old`);
+    renameSync(other.path, workspace.at("src"));
+    expect(search()).toEqual(["withheld src/a/b/.env"]);
+  });
+
+  test("a secret is found in a directory that was made again while the old one is still open", () => {
+    const old = fs.openSync(workspace.at("src/c"), "r");
+    rmSync(workspace.at("src/c"), { recursive: true });
+    mkdirSync(workspace.at("src/c"));
+    search();
+    workspace.write("src/c/.env", "");
+    expect(search()).toEqual(["withheld src/c/.env"]);
+    fs.closeSync(old);
+  });
+
+  test("a secret is found after a directory above the root was replaced", () => {
+    const searchInner = searcher(new DirectoryCache(new Watches(maxWatches)), {}, workspace.at("src/a"));
+    searchInner();
+    renameSync(workspace.at("src"), `${home.root}/old`);
+    workspace.write("src/a/b/.env", "");
+    expect(searchInner()).toEqual(["withheld src/a/b/.env"]);
+  });
+
+  test("a directory that is shut is reported, and its secret is found once it opens", () => {
+    workspace.write("src/c/.env", "");
+    search();
+    chmodSync(workspace.at("src/c"), 0o600);
+    expect(search()).toEqual(["unreadable src/c"]);
+    chmodSync(workspace.at("src/c"), 0o700);
+    expect(search()).toEqual(["withheld src/c/.env"]);
+  });
+
+  test("a search under one policy does not hide a change from a search under another", () => {
+    const searchStrictly = searcher(cache, { denyRead: ["*.md"] });
+    searchStrictly();
+    workspace.write("src/a/b/.env", "");
+    search();
+    expect(searchStrictly()).toEqual(["unreadable docs/guide.md", "withheld src/a/b/.env"]);
+  });
+});
+
+test("a file that the policy reveals is reported, whatever its name", () => {
+  const search = searcher(undefined, { reveal: ["src/a", "docs/*.md"] });
+  expect(search()).toEqual(["revealed docs/guide.md", "revealed src/a/b/main.ts"]);
+});
+
+describe.runIf(onLinux)("on Linux", () => {
+  test("a secret saved after more events than the queue holds is found", () => {
+    const search = searcher();
+    search();
+    vi.setSystemTime(vi.getRealSystemTime());
+    const capacity = Number(readFileSync("/proc/sys/fs/inotify/max_queued_events", "utf8"));
+    for (let events = 0; events <= capacity; events += 4) {
+      renameSync(workspace.at("docs/guide.md"), workspace.at("docs/other.md"));
+      renameSync(workspace.at("docs/other.md"), workspace.at("docs/guide.md"));
+    }
+    workspace.write("src/a/b/new/.env", "");
+    expect(search()).toEqual(["withheld src/a/b/new/.env"]);
+  });
+
+  test("a later search reads no unchanged directory, and looks only at the top", () => {
+    const search = searcher();
+    expect(pathsGivenTo("readdirSync", search)).toHaveLength(6);
+    expect(pathsGivenTo("statSync", search)).toEqual([""]);
+    workspace.write("src/a/b/other.ts", "");
+    expect(pathsGivenTo("readdirSync", search)).toEqual(["src/a/b"]);
+  });
+
+  test("a new policy reads no directory again, and takes no more watches", () => {
+    const cache = new DirectoryCache();
+    searcher(cache)();
+    const held = countWatches();
+    expect(pathsGivenTo("readdirSync", searcher(cache, { sensitive: ["*.md"] }))).toEqual([]);
+    expect(countWatches()).toBe(held);
+  });
+
+  test("no more watches are held than the limit allows", () => {
+    const before = countWatches();
+    searcher(new DirectoryCache(new Watches(3)))();
+    expect(countWatches() - before).toBe(3);
+  });
+
+  test("watches are given back when a tree is moved away, or nobody asks about it", () => {
+    const before = countWatches();
+    const search = searcher();
+    search();
+    renameSync(workspace.at("src"), `${home.root}/old`);
+    search();
+    expect(countWatches() - before).toBe(2);
+    vi.advanceTimersByTime(WATCH_IDLE_MS + 2 * EVENT_READ_MS);
+    expect(countWatches()).toBe(before);
+    workspace.write("docs/.env", "");
+    expect(search()).toEqual(["withheld docs/.env"]);
+  });
+});
+
+describe("the values in ignored files", () => {
+  const SECRET = "k3Jx9Qw7Lm2Zp5Rt";
+  const SETTING = `{"password": "${SECRET}"}`;
+  let sources: Sources;
+
+  beforeEach(async () => {
+    vi.setSystemTime(vi.getRealSystemTime());
+    workspace.write(".gitignore", "/local\n");
+    workspace.write("local/app/config.json", "{}");
+    workspace.commit();
+    sources = new Sources(home.path);
+    await sources.search(scopeOf());
+  });
+
+  test("a secret written into a known file is collected before the next call", async () => {
+    workspace.write("local/app/config.json", SETTING);
+    await sources.examine(scopeOf(), []);
+    expect([...sources.values]).toContain(SECRET);
+  });
+
+  test("a secret written through another link to a known file is collected", async () => {
+    linkSync(workspace.at("local/app/config.json"), `${home.root}/link`);
+    await sources.examine(scopeOf(), []);
+    writeFileSync(`${home.root}/link`, SETTING);
+    await sources.examine(scopeOf(), []);
+    expect([...sources.values]).toContain(SECRET);
+  });
+
+  test.each(["local", ""])("a secret in a known file is collected after ./%s was replaced", async (name) => {
+    renameSync(workspace.at(name), `${home.root}/old`);
+    workspace.write("local/app/config.json", SETTING);
+    await sources.examine(scopeOf(), []);
+    expect([...sources.values]).toContain(SECRET);
+  });
+
+  test("a new file near the top is read, however many lie deeper", async () => {
+    const deep = Array.from({ length: MAX_IGNORED_FILES }, (_, n) => `local/app/deep/${n}.json`);
+    for (const name of deep) workspace.write(name, "{}");
+    await sources.search(scopeOf());
+    workspace.write("local/app/new.json", SETTING);
+    await sources.search(scopeOf());
+    expect([...sources.values]).toContain(SECRET);
+  });
+});

@@ -1,0 +1,134 @@
+// What `qi undo`, `qi redo` and `qi diff` promise, whichever recorder was at work.
+import { execFileSync } from "node:child_process";
+import { expect, test } from "vitest";
+import { edit, sh, write } from "../../support/model.ts";
+import { run, sandboxed, sharedHome } from "../../support/qi.ts";
+import {
+  COMMANDS,
+  FILE_TOOLS,
+  meanwhile,
+  numberedLines,
+  picture,
+  reverse,
+  reverseCleanly,
+  stateOf,
+} from "./support.ts";
+
+const home = sharedHome();
+
+sandboxed(
+  "the Run names what git restore and git clean lost, a dry run changes nothing, and undo outlasts a prune",
+  async () => {
+    const workspace = home.workspace({ "a.txt": "committed\n" }).commit();
+    workspace.write("a.txt", "mine\n");
+    workspace.write("notes.txt", "notes\n");
+    const before = stateOf(workspace);
+    const { of, session } = await run(home, workspace, [sh("git restore . && git clean -fd"), "done"], COMMANDS);
+    const changes = [
+      { path: "a.txt", kind: "modified" },
+      { path: "notes.txt", kind: "deleted" },
+    ];
+    expect(of("workspace.surveyed").at(-1).changes).toEqual(changes);
+    const after = stateOf(workspace);
+    expect(await reverse(home, "undo", session, "--dry-run")).toMatchObject({ code: 0, changes, applied: false });
+    expect(stateOf(workspace)).toEqual(after);
+    await home.qi(["sessions", "prune"]);
+    await reverseCleanly(home, "undo", session);
+    expect(stateOf(workspace)).toEqual(before);
+  },
+);
+
+test.each(["in git", "outside git"])(
+  "%s, what the user changed afterwards is merged, or else stays until forced",
+  async (where) => {
+    const text = numberedLines(9);
+    const workspace = home.workspace({ plain: "a", disputed: "b", merged: text });
+    if (where === "in git") workspace.commit();
+    const edits = [edit("plain", "a", "A"), edit("disputed", "b", "B"), edit("merged", "line 1.", "run")];
+    const { session } = await run(home, workspace, [edits, "done"], FILE_TOOLS);
+    workspace.write("new", "mine");
+    workspace.write("disputed", "B and mine");
+    workspace.write("merged", `${workspace.read("merged")}mine\n`);
+    const after = picture(workspace);
+    expect(await reverse(home, "undo", session)).toMatchObject({ code: 3, conflicts: ["disputed"] });
+    const names = ["plain", "disputed", "merged", "new"];
+    expect(names.map((name) => workspace.read(name))).toEqual(["a", "B and mine", `${text}mine\n`, "mine"]);
+    expect((await reverse(home, "undo", session, "--force")).code).toBe(0);
+    expect(names.map((name) => workspace.read(name))).toEqual(["a", "b", `${text}mine\n`, "mine"]);
+    await reverseCleanly(home, "redo", session);
+    expect(picture(workspace)).toEqual(after);
+  },
+);
+
+test("a file that the user saved while the model was thinking is not in the diff, and stays", async () => {
+  const workspace = home.workspace({ a: "a" });
+  const userSaves = meanwhile(() => workspace.write("README", "mine"), "done");
+  const { session } = await run(home, workspace, [edit("a", "a", "A"), userSaves], FILE_TOOLS);
+  expect((await home.json(["diff", session])).changes).toEqual([{ path: "a", kind: "modified" }]);
+  await reverseCleanly(home, "undo", session);
+  expect([workspace.read("a"), workspace.read("README")]).toEqual(["a", "mine"]);
+});
+
+sandboxed("a file that merely stopped being ignored is not removed", async () => {
+  const workspace = home.workspace({ ".gitignore": "build/\n*.log\n", "build/out": "1", "keep.log": "1" });
+  const before = picture(workspace);
+  const { session } = await run(home, workspace, [sh("echo '*.tmp' > .gitignore; touch x.tmp"), "done"], COMMANDS);
+  await reverseCleanly(home, "undo", session);
+  expect(picture(workspace)).toEqual(before);
+});
+
+test("--force stays on the Run with conflicts, and a redo brings back all that it overwrote", async () => {
+  const workspace = home.workspace();
+  const { session } = await run(home, workspace, [write("earlier", "1"), "done"], FILE_TOOLS);
+  await run(home, workspace, [[write("small", "1"), write("big", "1")], "done"], [...FILE_TOOLS, "--continue"]);
+  workspace.write("small", "mine");
+  workspace.write("big", Buffer.alloc(33 << 20));
+  const after = picture(workspace);
+  expect((await reverse(home, "undo", session)).code).toBe(3);
+  expect((await reverse(home, "undo", session, "--force")).code).toBe(0);
+  expect(Object.keys(picture(workspace))).toEqual([".", "./earlier"]);
+  await reverseCleanly(home, "redo", session);
+  expect(picture(workspace)).toEqual(after);
+});
+
+test("undo goes back Run by Run, is a journaled effect, and the model is told", async () => {
+  const workspace = home.workspace({ f: "0" });
+  const { session } = await run(home, workspace, [edit("f", "0", "1"), "done"], FILE_TOOLS);
+  await run(home, workspace, [edit("f", "1", "2"), "done"], [...FILE_TOOLS, "--continue"]);
+  const after = async (verb) => [(await home.qi([verb, session])).code, workspace.read("f")];
+  expect([await after("undo"), await after("undo"), await after("undo"), await after("redo")]).toEqual([
+    [0, "1"],
+    [0, "0"],
+    [2, "0"],
+    [0, "1"],
+  ]);
+  expect((await home.json(["journal", session])).map(({ outcome }) => outcome)).toEqual(Array(5).fill("completed"));
+  expect(await home.json(["audit", session])).toMatchObject({ ok: true, effects: 5 });
+  expect(await home.json(["sessions", "show", session])).toMatchObject({ runs: 2, status: "completed" });
+  const { model } = await run(home, workspace, ["ok"], [...FILE_TOOLS, "--continue"]);
+  expect(model.requests[0].body.messages.at(-1)?.content).toMatch(
+    /undid the file changes of Run r2.\nChanged by that: f.*redid/s,
+  );
+});
+
+test("the model cannot call the tool behind undo", async () => {
+  const call = { name: "restore", args: { what: "x", manifests: [], force: true } };
+  expect((await run(home, home.workspace(), [call, "done"], FILE_TOOLS)).outcomes).toEqual(["failed UNKNOWN_TOOL"]);
+});
+
+test("qi diff is a patch of the whole Run, across a resume, without what the user did in between", async () => {
+  const workspace = home.workspace({ a: "1\r\n2\r\n", mine: "1\n" }).commit();
+  const { session } = await run(
+    home,
+    workspace,
+    [edit("a", "1", "one"), "out of steps"],
+    [...FILE_TOOLS, "--max-steps", "2"],
+  );
+  workspace.write("mine", "2\n");
+  await run(home, workspace, [write("d/new", "x"), "done"], ["--max-steps", "9"], { command: ["resume", session] });
+  execFileSync("git", ["apply", "--reverse", "--whitespace=nowarn"], {
+    cwd: workspace.path,
+    input: (await home.qi(["diff", session])).stdout,
+  });
+  expect(workspace.git("status", "--short")).toBe(" M mine\n");
+});

@@ -1,0 +1,53 @@
+// Undo where the machine, or the user, allows less.
+import { describe, expect } from "vitest";
+import { which } from "../../support/engine.ts";
+import { sh } from "../../support/model.ts";
+import { canSandbox, needing, ownHome, run } from "../../support/qi.ts";
+import { asOrdinaryUser, ordinaryHome } from "./ordinary-user.ts";
+import { asUser, COMMANDS, expectRoundTrip, picture, reverseCleanly } from "./support.ts";
+
+/** Runs its arguments under a seccomp filter that allows all calls and has a listener, as some containers do. */
+const UNDER_A_LISTENER = `
+  my ($prctl, $seccomp) = ${process.arch === "x64" ? "(157, 317)" : "(167, 277)"};
+  my $allow = pack("SCCL", 6, 0, 0, 0x7fff0000);
+  my $program = pack("Sx6P", 1, $allow);
+  syscall($prctl, 38, 1, 0, 0, 0);
+  syscall($seccomp, 1, 8, $program) >= 0 or die "no listener: $!";
+  exit(system(@ARGV) >> 8);`;
+
+needing("a working bubblewrap, and perl", canSandbox && Boolean(which("perl")))(
+  "where seccomp's one listener is taken, the local sandbox is recorded by the scan",
+  async () => {
+    const home = ownHome();
+    home.launcher = ["perl", "-e", UNDER_A_LISTENER, "--"];
+    const workspace = home.workspace({ a: "mine" });
+    const { session } = await run(home, workspace, [sh("rm a"), "done"], COMMANDS);
+    const { uncertain } = await reverseCleanly(home, "undo", session);
+    expect([uncertain, workspace.read("a")]).toEqual([["a"], "mine"]);
+  },
+);
+
+describe("as an ordinary user", () => {
+  const { home, handOver } = ordinaryHome();
+
+  for (const sandbox of ["local", "host"])
+    asOrdinaryUser(`read-only and closed files and directories come back (--sandbox ${sandbox})`, async () => {
+      const names = ["read-only", "closed", "locked", "frozen/deep/a", "shut/deep/a", "kept/a", "open/a", "moved/a"];
+      const workspace = home.workspace(Object.fromEntries(names.map((name) => [name, name])));
+      asUser(workspace, "chmod 444 read-only; chmod -R a-w frozen kept; chmod 0 closed locked moved/a");
+      // The local sandbox hides a directory that it cannot search for secrets.
+      if (sandbox === "host") asUser(workspace, "chmod 0 shut");
+      handOver(workspace.path);
+      const before = picture(workspace);
+      const commands = [
+        "rm -f read-only closed; chmod 600 locked; echo run > locked; chmod 0 locked; mv moved there",
+        "chmod -R u+rwx frozen shut; rm -r frozen shut",
+        "chmod u+w kept; touch kept/new; rm -f kept/a; chmod u-w kept",
+        "echo run > open/a; chmod 0 open/a open; mkdir -p made/deep; echo run > made/deep/a; chmod 0 made/deep made",
+      ];
+      const calls = commands.map((command) => sh(`set -e; ${command}`));
+      const ran = await run(home, workspace, [calls, "done"], [...COMMANDS, "--sandbox", sandbox]);
+      expect(ran.outcomes, ran.model.results().join("\n")).toEqual(commands.map(() => "completed"));
+      await expectRoundTrip(home, ran.session, before, () => picture(workspace));
+    });
+});
