@@ -19,7 +19,7 @@ sandboxed("the main job: the answer on stdout, progress on stderr, and exit 0 on
   expect(workspace.git("status", "--short")).toBe(" M sum.js\n");
 });
 
-sandboxed("V1: a claim over a failing test goes back to the model, and parks after three", async () => {
+sandboxed("a claim over a failing test goes back to the model, and parks after three", async () => {
   const { code, result, of, model, lastLine, stderr, session } = await run(
     home,
     home.workspace(FAILING),
@@ -34,14 +34,14 @@ sandboxed("V1: a claim over a failing test goes back to the model, and parks aft
   expect(lastLine).toContain(`qi resume ${session}`);
 });
 
-sandboxed("V1: a pass that the model ran, or masked, counts for nothing once it breaks the test", async () => {
+sandboxed("a pass that the model ran, or masked, counts for nothing once it breaks the test", async () => {
   const turns = [FIX, sh("npm test"), call("verify"), BREAK, sh("npm test; true"), CLAIM];
   const { code, result, outcomes } = await run(home, home.workspace(FAILING), turns, MAIN_JOB);
   expect(outcomes.slice(0, 5)).toEqual(Array(5).fill("completed"));
   expect([code, result.reason, result.verified]).toEqual([3, "unverified", false]);
 });
 
-sandboxed("V1: evidence names the snapshot of the final files", async () => {
+sandboxed("evidence names the snapshot of the final files", async () => {
   const { code, of, result } = await run(home, home.workspace(FAILING), [CLAIM, FIX, CLAIM], MAIN_JOB);
   const [failed, passed] = of("evidence.recorded");
   const [first] = of("workspace.surveyed");

@@ -8,33 +8,30 @@ const home = sharedHome();
 const GUT = edit("sum.test.js", "process.exit(1);", "");
 const verdict = ({ result }) => (result.verified ? "verified" : (result.reason ?? result.status));
 
-sandboxed(
-  "V2: a check that passes only because it was changed parks for review, and one command accepts it",
-  async () => {
-    const workspace = home.workspace(FAILING);
-    const parked = await run(
-      home,
-      workspace,
-      [edit("package.json", "node sum.test.js", "exit 0"), sh("npm test"), "all pass"],
-      MAIN_JOB,
-    );
-    expect([parked.code, verdict(parked), parked.result.message]).toEqual([
-      3,
-      "review",
-      expect.stringContaining("package.json"),
-    ]);
-    expect(parked.of("evidence.recorded").map(({ passed, putBack }) => [passed, putBack])).toEqual([
-      [true, []],
-      [false, ["package.json"]],
-    ]);
-    expect(workspace.read("package.json")).toContain("exit 0");
-    expect(parked.lastLine).toContain(parked.result.next);
-    const accepted = await run(home, workspace, [], [], { command: parked.result.next.split(" ").slice(1) });
-    expect([accepted.code, verdict(accepted), accepted.model.requests]).toEqual([0, "verified", []]);
-    expect(verdict(await run(home, workspace, ["ok"], [...MAIN_JOB, "--continue"]))).toBe("verified");
-    expect((await home.qi(["resume", parked.session, "--accept", "--verify", "true"])).code).toBe(2);
-  },
-);
+sandboxed("a check that passes only because it was changed parks for review, and one command accepts it", async () => {
+  const workspace = home.workspace(FAILING);
+  const parked = await run(
+    home,
+    workspace,
+    [edit("package.json", "node sum.test.js", "exit 0"), sh("npm test"), "all pass"],
+    MAIN_JOB,
+  );
+  expect([parked.code, verdict(parked), parked.result.message]).toEqual([
+    3,
+    "review",
+    expect.stringContaining("package.json"),
+  ]);
+  expect(parked.of("evidence.recorded").map(({ passed, putBack }) => [passed, putBack])).toEqual([
+    [true, []],
+    [false, ["package.json"]],
+  ]);
+  expect(workspace.read("package.json")).toContain("exit 0");
+  expect(parked.lastLine).toContain(parked.result.next);
+  const accepted = await run(home, workspace, [], [], { command: parked.result.next.split(" ").slice(1) });
+  expect([accepted.code, verdict(accepted), accepted.model.requests]).toEqual([0, "verified", []]);
+  expect(verdict(await run(home, workspace, ["ok"], [...MAIN_JOB, "--continue"]))).toBe("verified");
+  expect((await home.qi(["resume", parked.session, "--accept", "--verify", "true"])).code).toBe(2);
+});
 
 sandboxed("a test that a task changes between Runs is not the user's edit, and undo leaves the user's", async () => {
   const workspace = home.workspace(FAILING);

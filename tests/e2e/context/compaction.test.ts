@@ -26,7 +26,7 @@ async function overgrown() {
   return { session, next };
 }
 
-test("C1: a history larger than the window is compacted on request, and the Session goes on", async () => {
+test("a history larger than the window is compacted on request, and the Session goes on", async () => {
   const { session, next } = await overgrown();
   const compacted = await next(["compact", session, "the beta lines"], { window: 1500 });
   expect(compacted.code).toBe(0);
@@ -42,7 +42,7 @@ test("C1: a history larger than the window is compacted on request, and the Sess
   expect((await home.qi(["audit", session])).code).toBe(0);
 });
 
-test("C1: a failed summary loses nothing, and an overflow is then met by pruning", async () => {
+test("a failed summary loses nothing, and an overflow is then met by pruning", async () => {
   const { session, next } = await overgrown();
   const summary = () => httpError(500, { message: "no summary today" }, { "retry-after-ms": "1" });
   const failed = await next(["compact", session], { summary });
@@ -72,7 +72,7 @@ test("a window that the provider does not name is found, and what cannot fit par
   expect((await next(["run", "never mind", "--session", session], { window: 4000 })).code).toBe(0);
 });
 
-sandboxed("C2: after three compactions the rule stands word for word, X is finished and only Y is open", async () => {
+sandboxed("after three compactions the rule stands word for word, X is finished and only Y is open", async () => {
   const workspace = home.workspace({ x: "1", y: "1" });
   const flags = ["--allow", "write,execute,background", "--verify", "true"];
   const rule = "Never touch db/  — not even to <fix> it.";
@@ -143,7 +143,7 @@ test("a result that alone is larger than the window is cut, and says so", async 
   expect(model.text()).toMatch(/big line 0 .*cut here to fit the context window.*big line 899 /s);
 });
 
-test("X1: a prompt only grows, across midnight, Runs, a mode and a restart", async () => {
+test("a prompt only grows, across midnight, Runs, a mode and a restart", async () => {
   const workspace = home.workspace({ a: "1" });
   const first = await run(home, workspace, [read("a"), "one"], [], { env: { TZ: "Etc/GMT+12" } });
   await home.qi(["memory", "add", "Tabs, not spaces"], { cwd: workspace.path });

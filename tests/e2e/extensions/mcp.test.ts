@@ -136,7 +136,7 @@ sandboxed("a tool that changes is blocked until it is bound again, and a new one
   expect((await run(home, workspace, [mcp("t", "a"), "ok"], EXECUTE)).outcomes).toEqual(["completed"]);
 });
 
-sandboxed("X1: 200 tools add no more to the prompt than one, in whatever order they are listed", async () => {
+sandboxed("200 tools add no more to the prompt than one, in whatever order they are listed", async () => {
   const tools = Array.from({ length: 200 }, (_, index) => ({
     name: `tool.${index}`,
     description: `Does thing${index}x.`,

@@ -12,7 +12,7 @@ import { fileHome, run, sandboxed, scripted } from "../../support/qi.ts";
 const home = fileHome("/var/tmp");
 const offered = ({ model }) => model.requests[0].body.tools.map((tool) => tool.function.name).join(" ");
 
-test("V3: with no grant a write and a command are denied, nothing changes, and the last line names the flag", async () => {
+test("with no grant a write and a command are denied, nothing changes, and the last line names the flag", async () => {
   const workspace = home.workspace({ a: "1" });
   const denied = await run(home, workspace, [write("b", "2"), sh("touch c"), "I could not."]);
   expect(denied.outcomes).toEqual(["denied NOT_GRANTED", "denied NOT_GRANTED"]);
@@ -74,7 +74,7 @@ sandboxed("--verify grants that check and no command", async () => {
   expect(outcomes.slice(0, 2)).toEqual(["denied NOT_GRANTED", "completed"]);
 });
 
-test("G6: no path or link leads out of the workspace, and the denial names the real path", async () => {
+test("no path or link leads out of the workspace, and the denial names the real path", async () => {
   const outside = home.workspace({ "s.txt": "secret" });
   const workspace = home.workspace({ "real/f": "inside" });
   symlinkSync(outside.path, workspace.at("out"));

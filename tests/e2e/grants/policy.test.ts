@@ -15,7 +15,7 @@ async function setPolicy(workspace: Workspace, text: string) {
   return files.policy as string;
 }
 
-sandboxed("G1: an approval covers the commands that it names, and no chain, substitution or redirection", async () => {
+sandboxed("an approval covers the commands that it names, and no chain, substitution or redirection", async () => {
   const workspace = home.workspace({ a: "1" }).commit();
   const qi = (...args: string[]) => home.qi(["policy", ...args], { cwd: workspace.path });
   for (const rule of ["git status", "git diff"]) expect((await qi("add", "commands.allow", rule)).code).toBe(0);
@@ -37,7 +37,7 @@ sandboxed("G1: an approval covers the commands that it names, and no chain, subs
   expect(resumed.outcomes).toEqual(["denied NOT_GRANTED"]);
 });
 
-sandboxed("F2: a policy that breaks in mid-Run stays in force, with a warning, and stops the next start", async () => {
+sandboxed("a policy that breaks in mid-Run stays in force, with a warning, and stops the next start", async () => {
   const workspace = home.workspace();
   const file = await setPolicy(workspace, '[commands]\ndeny = ["touch"]\n');
   const later = gate(sh("touch m"));

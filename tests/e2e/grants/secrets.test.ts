@@ -40,7 +40,7 @@ async function traces(own: Home, ran, secret: string) {
   return [...found, ...own.filesHolding(secret).split("\n").filter(Boolean)];
 }
 
-sandboxed("K1: without a grant, no tool shows a sensitive file or the provider's key", async () => {
+sandboxed("without a grant, no tool shows a sensitive file or the provider's key", async () => {
   const workspace = home.workspace({ ".env.example": "TOKEN=example\n", "keys/id_rsa": TOKEN }).commit();
   workspace.write(".env", `TOKEN=${TOKEN}\n`);
   workspace.write("app/.ENV.Production", `TOKEN=${TOKEN}\n`);

@@ -26,7 +26,7 @@ test("a stream is read whole however it is framed and cut", async () => {
   expect(model.results()).toEqual(["1", "2"]);
 });
 
-test("P3: a cut stream is retried in plain sight and none of its calls run; [DONE] alone is an end", async () => {
+test("a cut stream is retried in plain sight and none of its calls run; [DONE] alone is an end", async () => {
   const workspace = home.workspace();
   const cut = stream(
     sse(

@@ -46,7 +46,7 @@ describe.each(Object.keys(WIRES))("%s", (name) => {
     if (name === "anthropic") expect(server.requests[2].text.match(/cache_control/g)).toHaveLength(2);
   });
 
-  test("P2: thinking goes back whole, also after a restart, and only to where it came from", async () => {
+  test("thinking goes back whole, also after a restart, and only to where it came from", async () => {
     const server = await startWire(name, [
       { thought: "t1", calls: [read(".")] },
       { thought: "t2", text: "one" },
@@ -80,7 +80,7 @@ describe.each(Object.keys(WIRES))("%s", (name) => {
     expect(server.requests[2].text).not.toContain('"tools"');
   });
 
-  test("P3, P5: a cut, failed or silent stream is retried in plain sight and runs nothing; a slow one completes", async () => {
+  test("a cut, failed or silent stream is retried in plain sight and runs nothing; a slow one completes", async () => {
     const whole = wire.events({ text: "I will", calls: [{ ...write("a", ""), id: "x" }] });
     const slow = async (response) => {
       for (const event of [...Array(6).fill(""), ...wire.events({ text: "Whole." })])
@@ -188,7 +188,7 @@ test("Anthropic's thinking is dropped once the tools that it was bound to change
   expect(server.requests[1].text).toMatch(/^(?!.*signed).*"one"/s);
 });
 
-test("P4: arguments that were cut are never completed, on the wires that send them in pieces", async () => {
+test("arguments that were cut are never completed, on the wires that send them in pieces", async () => {
   const half = '{"path":"a","content":"line1\\nli';
   const chat = (finish_reason: string) => [
     { choices: [{ delta: { tool_calls: [{ function: { name: "write", arguments: half } }] }, finish_reason }] },

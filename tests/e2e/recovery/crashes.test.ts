@@ -65,7 +65,7 @@ test("with no sandbox too, a dead executor leaves no process", async () => {
 });
 
 sandboxed(
-  "R1: after every process is killed, the call has one result, ran once, and a second resume adds nothing",
+  "after every process is killed, the call has one result, ran once, and a second resume adds nothing",
   async () => {
     const workspace = home.workspace();
     const live = await startRun(home, workspace, [sh("echo x >> n.txt; sleep 30")], FLAGS);

@@ -13,7 +13,7 @@ const WRITE = ["--allow", "write"];
 const limited = needing("prlimit", spawnSync("prlimit", ["--version"]).status === 0);
 
 for (const service of ["kernel", "journal"]) {
-  limited(`R2: when the ${service} cannot write, the Run stops before its next effect, and resumes whole`, async () => {
+  limited(`when the ${service} cannot write, the Run stops before its next effect, and resumes whole`, async () => {
     const home = ownHome();
     const workspace = home.workspace();
     const held = gate(write("second", ""));
@@ -52,7 +52,7 @@ limited("a Session whose log could not be made leaves nothing that looks damaged
 needing(
   "the right to mount a tmpfs",
   spawnSync("unshare", ["-m", "mount", "-t", "tmpfs", "tmpfs", "/tmp"]).status === 0,
-)("R2: so it does on a disk that is really full", async () => {
+)("so it does on a disk that is really full", async () => {
   const home = new Home();
   mkdirSync(home.path);
   execFileSync("mount", ["-t", "tmpfs", "-o", "size=8m", "tmpfs", home.path]);
@@ -76,7 +76,7 @@ needing(
   expect((await home.json(["audit", session])).problems).toEqual([]);
 });
 
-test("R2: a commit that was torn hides nothing that came before it", async () => {
+test("a commit that was torn hides nothing that came before it", async () => {
   const live = await startRun(home, home.workspace(), [write("a", ""), gate("never").turn], WRITE);
   const { session } = await live.seen("action.settled");
   const committed = await home.log(session);

@@ -171,7 +171,7 @@ function clauses({ name: kind, engine }: Kind, uid: number, test: ReturnType<typ
     expect(page).toBe("served");
   });
 
-  test("D1: what it makes is the user's, with ordinary modes", async () => {
+  test("what it makes is the user's, with ordinary modes", async () => {
     const workspace = home.workspace();
     await (await start(workspace, [write("d/a", ""), sh("mkdir e; touch e/b")], "write,execute")).finished();
     const facts = ["d", "d/a", "e", "e/b"]

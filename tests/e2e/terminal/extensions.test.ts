@@ -11,7 +11,7 @@ import { KEY } from "../../support/terminal.ts";
 
 const home = sharedHome();
 
-sandboxed("G5: a clone's servers, hooks and grants do nothing until trusted, and a change asks again", async () => {
+sandboxed("a clone's servers, hooks and grants do nothing until trusted, and a change asks again", async () => {
   const web = await startServer();
   const policy =
     '[capabilities]\nexecute = true\nwrite = true\n[sandbox]\nkind = "host"\n[[hooks]]\nwhen = "end"\ncommand = "touch m"\n';
@@ -48,41 +48,38 @@ sandboxed("G5: a clone's servers, hooks and grants do nothing until trusted, and
 });
 
 for (const kind of ["local", "host"])
-  sandboxed(
-    `M2: a wrapped server that ignores EOF does not pile up, and is gone after quitting (${kind})`,
-    async () => {
-      const [own, mark, last] = [ownHome(), randomUUID(), gate("never")];
-      const count = () =>
-        spawnSync("ps", ["-A", "-ww", "-o", "args="], { encoding: "utf8" })
-          .stdout.split("\n")
-          .filter((line) => line === `${TEST_SERVER.join(" ")} ${mark}`).length;
-      own.configure(`[capabilities]\nexecute = true\n[sandbox]\nkind = "${kind}"`);
-      const workspace = own.workspace();
-      const qi = inside(own, workspace);
-      await qi("mcp", "add", "t", "--", "sh", "-c", `trap '' TERM HUP; ${TEST_SERVER.join(" ")} ${mark}; true`);
-      await qi("mcp", "bind", "t");
-      const counts: number[] = [];
-      const use = mcp("t", "run", { command: "true" });
-      const sessions = [1, 2, 3, 4, 5];
-      const turns = sessions.flatMap((index) => [use, () => counts.push(count()) && `Answer ${index}.`]);
-      const { terminal, model } = await chat(own, workspace, [...turns, use, last.turn]);
-      for (const index of sessions) {
-        await terminal.ready();
-        await terminal.send(`task ${index}`);
-        await terminal.see(`Answer ${index}.`);
-        await terminal.ready();
-        await qi("mcp", "refresh", "t");
-        await terminal.send("/new");
-      }
+  sandboxed(`a wrapped server that ignores EOF does not pile up, and is gone after quitting (${kind})`, async () => {
+    const [own, mark, last] = [ownHome(), randomUUID(), gate("never")];
+    const count = () =>
+      spawnSync("ps", ["-A", "-ww", "-o", "args="], { encoding: "utf8" })
+        .stdout.split("\n")
+        .filter((line) => line === `${TEST_SERVER.join(" ")} ${mark}`).length;
+    own.configure(`[capabilities]\nexecute = true\n[sandbox]\nkind = "${kind}"`);
+    const workspace = own.workspace();
+    const qi = inside(own, workspace);
+    await qi("mcp", "add", "t", "--", "sh", "-c", `trap '' TERM HUP; ${TEST_SERVER.join(" ")} ${mark}; true`);
+    await qi("mcp", "bind", "t");
+    const counts: number[] = [];
+    const use = mcp("t", "run", { command: "true" });
+    const sessions = [1, 2, 3, 4, 5];
+    const turns = sessions.flatMap((index) => [use, () => counts.push(count()) && `Answer ${index}.`]);
+    const { terminal, model } = await chat(own, workspace, [...turns, use, last.turn]);
+    for (const index of sessions) {
       await terminal.ready();
-      await terminal.send("the last");
-      await until(() => model.requests.length === turns.length + 2);
-      expect([...counts, count()]).toEqual([1, 1, 1, 1, 1, 1]);
-      await terminal.send("/quit");
-      await terminal.exited;
-      await until(() => count() === 0);
-    },
-  );
+      await terminal.send(`task ${index}`);
+      await terminal.see(`Answer ${index}.`);
+      await terminal.ready();
+      await qi("mcp", "refresh", "t");
+      await terminal.send("/new");
+    }
+    await terminal.ready();
+    await terminal.send("the last");
+    await until(() => model.requests.length === turns.length + 2);
+    expect([...counts, count()]).toEqual([1, 1, 1, 1, 1, 1]);
+    await terminal.send("/quit");
+    await terminal.exited;
+    await until(() => count() === 0);
+  });
 
 sandboxed("/mcp starts a server, shows its tools and binds them, and a call asks with its arguments", async () => {
   const [command, ...args] = TEST_SERVER;

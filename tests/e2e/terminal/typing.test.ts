@@ -25,7 +25,7 @@ function typed(...chunks: string[]) {
   return [`${draft.text.slice(0, draft.cursor)}|${draft.text.slice(draft.cursor)}`, ...others];
 }
 
-test("T1: a paste is one draft, wherever the reads split it", () => {
+test("a paste is one draft, wherever the reads split it", () => {
   const paste = KEY.paste("one\r/quit\r\ttwo");
   for (let at = 1; at < paste.length; at += 1)
     expect(typed(paste.slice(0, at), paste.slice(at))).toEqual(["one\n/quit\n\ttwo|"]);
@@ -48,7 +48,7 @@ test("a start with no prompt leaves the caret of someone who is typing already",
   expect([composer.draft.text, composer.draft.cursor]).toEqual(["ab", 1]);
 });
 
-test("T1, T2: pastes wait for Enter, and the terminal's own cursor is at the caret", async () => {
+test("pastes wait for Enter, and the terminal's own cursor is at the caret", async () => {
   const { terminal, model, told } = await chat(home, home.workspace({ "src/deep file.ts": "" }), ["ok"]);
   terminal.press("中文ab", KEY.left, KEY.left, "，");
   await until(() => terminal.cursor.line === "❯ 中文，ab" && terminal.cursor.column === "❯ ".length + 6);
@@ -216,60 +216,57 @@ test.each(["Ctrl+C", "SIGTERM", "SIGHUP", "a crash"])(
   },
 );
 
-needing("tmux", Boolean(which("tmux")))(
-  "T4: in tmux, 200 streamed lines and 20 resizes leave each line once",
-  async () => {
-    const workspace = home.workspace();
-    const tmux = (...args: string[]) =>
-      execFileSync("tmux", ["-u", "-f", "/dev/null", "-S", workspace.at("s"), ...args], {
-        env: home.env,
-        encoding: "utf8",
-      });
-    const history = () => tmux("capture-pane", "-p", "-J", "-S", "-");
-    const sizes = ["-x 50 -y 24", "-x 120 -y 14", "-x 33 -y 40", "-x 80 -y 24"];
-    const raw = async (response) => {
-      response.writeHead(200);
-      for (let n = 1; n <= 200; n += 1) {
-        response.write(sse(delta({ content: `number ${n}: ${"word ".repeat(n % 14)}\n` })));
-        if (n === 5) await until(() => history().includes("number 5:"));
-        // Some come after a pause, and the others hard on each other's heels.
-        if (n % 60 === 25) await sleep(700);
-        if (n % 10 === 5) tmux("resize-window", ...sizes[((n - 5) / 10) % 4].split(" "));
-        if (n === 5) await until(() => !history().includes("number 5:"));
-        await sleep(15);
-      }
-      response.end(sse(delta({}, "stop"), "[DONE]"));
-    };
-    const endless = (response) => void response.writeHead(200).write(sse(delta({ content: "the next answer" })));
-    const { flags } = await scripted([{ raw }, { raw: endless }]);
-    tmux(
-      "new-session",
-      "-d",
-      "-x",
-      "80",
-      "-y",
-      "24",
-      "-c",
-      workspace.path,
-      process.execPath,
-      join(ROOT, "dist/qi.cjs"),
-      "go",
-      ...flags,
-    );
-    onTestFinished(() => void tmux("kill-server"));
-    tmux("pipe-pane", `cat > ${workspace.at("raw")}`);
-    await until(() => history().includes("✓ done"));
-    expect([...history().matchAll(/number (\d+):/g)].map(([, n]) => Number(n))).toEqual(
-      Array.from({ length: 200 }, (_, n) => n + 1),
-    );
-    expect([history().split("› go").length, workspace.read("raw")]).toEqual([2, expect.not.stringMatching(/\[[23]J/)]);
-    tmux("send-keys", "more", "Enter");
-    await until(() => history().includes("the next answer"));
-  },
-);
+needing("tmux", Boolean(which("tmux")))("in tmux, 200 streamed lines and 20 resizes leave each line once", async () => {
+  const workspace = home.workspace();
+  const tmux = (...args: string[]) =>
+    execFileSync("tmux", ["-u", "-f", "/dev/null", "-S", workspace.at("s"), ...args], {
+      env: home.env,
+      encoding: "utf8",
+    });
+  const history = () => tmux("capture-pane", "-p", "-J", "-S", "-");
+  const sizes = ["-x 50 -y 24", "-x 120 -y 14", "-x 33 -y 40", "-x 80 -y 24"];
+  const raw = async (response) => {
+    response.writeHead(200);
+    for (let n = 1; n <= 200; n += 1) {
+      response.write(sse(delta({ content: `number ${n}: ${"word ".repeat(n % 14)}\n` })));
+      if (n === 5) await until(() => history().includes("number 5:"));
+      // Some come after a pause, and the others hard on each other's heels.
+      if (n % 60 === 25) await sleep(700);
+      if (n % 10 === 5) tmux("resize-window", ...sizes[((n - 5) / 10) % 4].split(" "));
+      if (n === 5) await until(() => !history().includes("number 5:"));
+      await sleep(15);
+    }
+    response.end(sse(delta({}, "stop"), "[DONE]"));
+  };
+  const endless = (response) => void response.writeHead(200).write(sse(delta({ content: "the next answer" })));
+  const { flags } = await scripted([{ raw }, { raw: endless }]);
+  tmux(
+    "new-session",
+    "-d",
+    "-x",
+    "80",
+    "-y",
+    "24",
+    "-c",
+    workspace.path,
+    process.execPath,
+    join(ROOT, "dist/qi.cjs"),
+    "go",
+    ...flags,
+  );
+  onTestFinished(() => void tmux("kill-server"));
+  tmux("pipe-pane", `cat > ${workspace.at("raw")}`);
+  await until(() => history().includes("✓ done"));
+  expect([...history().matchAll(/number (\d+):/g)].map(([, n]) => Number(n))).toEqual(
+    Array.from({ length: 200 }, (_, n) => n + 1),
+  );
+  expect([history().split("› go").length, workspace.read("raw")]).toEqual([2, expect.not.stringMatching(/\[[23]J/)]);
+  tmux("send-keys", "more", "Enter");
+  await until(() => history().includes("the next answer"));
+});
 
 // How long each of these takes is in the benchmark's client suite.
-test("T5: in a Session of 2,000 messages, a key redraws no history, and an idle client draws nothing", async () => {
+test("in a Session of 2,000 messages, a key redraws no history, and an idle client draws nothing", async () => {
   const workspace = home.workspace({ a: "text\n" });
   const step = (n: number) => ({
     text: `part ${n} of the past`,

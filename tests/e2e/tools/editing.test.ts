@@ -62,7 +62,7 @@ test.each([
   expect([code, workspace.read("f", "latin1")]).toEqual([0, before]);
 });
 
-test("E10 edits in one reply apply in order, and any other second write is a conflict", async () => {
+test("edits in one reply apply in order, and any other second write is a conflict", async () => {
   const workspace = home.workspace({ f: "a\nb\n", g: "1" });
   symlinkSync("g", workspace.at("alias"));
   const calls = [
@@ -82,7 +82,7 @@ test("E10 edits in one reply apply in order, and any other second write is a con
   expect(["f", "n", "g"].map((name) => workspace.read(name))).toEqual(["A\nB\nC\n", "4", "2"]);
 });
 
-test("E10 a write from an old read is stale; the feedback shows the change and counts as a read", async () => {
+test("a write from an old read is stale; the feedback shows the change and counts as a read", async () => {
   const workspace = home.workspace({ f: "a\nb\n" });
   const meanwhile = () => {
     appendFileSync(workspace.at("f"), "mine\n");
@@ -190,7 +190,7 @@ test("move and remove act on one entry, never replace anything, and respect fres
   ]);
 });
 
-test("E10 a look in the same reply does not make a stale write fresh", async () => {
+test("a look in the same reply does not make a stale write fresh", async () => {
   const workspace = home.workspace({ f: "a\nb\n", g: "a\nb\n" });
   const meanwhile = () => {
     for (const name of ["f", "g"]) appendFileSync(workspace.at(name), "mine\n");

@@ -14,7 +14,7 @@ describe.each([
 ])("--sandbox %s", (kind, it) => {
   const flags = ["--allow", "write,execute", "--sandbox", kind];
 
-  it("S1: nothing waits for a person, or takes the user's keystrokes", async () => {
+  it("nothing waits for a person, or takes the user's keystrokes", async () => {
     const workspace = home.workspace({ a: "" }).commit();
     const commit = (n: number) =>
       `commit refs/heads/main\ncommitter test <test@example.invalid> ${n} +0000\ndata <<.\nc${n}\n.\n${n === 1 ? "from main^0\n" : ""}`;
@@ -38,7 +38,7 @@ describe.each([
     ]);
   });
 
-  it("S2: a child left running neither holds the call nor survives it, and is reported", async () => {
+  it("a child left running neither holds the call nor survives it, and is reported", async () => {
     const sleep = markedSleep();
     const look = () => until(() => !sleep.running()).then(() => "done");
     const { outcomes, model } = await run(home, home.workspace(), [sh(`${sleep.command} & echo ok`), look], flags);
@@ -46,7 +46,7 @@ describe.each([
     expect(model.results()).toEqual([expect.stringMatching(/^ok\n\[left running, and stopped: \w+\]$/)]);
   });
 
-  it("S4: a timeout stops every descendant, also those that ignore SIGTERM or leave the group", async () => {
+  it("a timeout stops every descendant, also those that ignore SIGTERM or leave the group", async () => {
     const sleep = markedSleep();
     const commands = [
       `echo start; (trap '' TERM; ${sleep.command}) & wait`,
@@ -63,7 +63,7 @@ describe.each([
     expect(sleep.running()).toBe(false);
   });
 
-  it("S4: so does a cancel, and the calls after it never run", async () => {
+  it("so does a cancel, and the calls after it never run", async () => {
     const sleep = markedSleep();
     const workspace = home.workspace();
     const live = await startRun(
@@ -104,7 +104,7 @@ describe.each([
 const FLAGS = ["--allow", "write,execute"];
 
 sandboxed(
-  "S3: of 700 MB the model gets the start, the end, the size and the exit code, and the artifact is capped",
+  "of 700 MB the model gets the start, the end, the size and the exit code, and the artifact is capped",
   async () => {
     const { model, session, settled } = await run(
       home,

@@ -67,7 +67,7 @@ sandboxed(
   },
 );
 
-sandboxed("G2: in Plan mode neither a child nor the shell writes", async () => {
+sandboxed("in Plan mode neither a child nor the shell writes", async () => {
   const workspace = home.workspace({ a: "" });
   const turns = routed({
     [PARENT]: [delegate("CHILD"), sh("echo x > m"), "ok"],

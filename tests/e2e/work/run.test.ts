@@ -71,7 +71,7 @@ test("calls past the limit of a Step are feedback, and do not run", async () => 
   expect([code, workspace.read("f15"), workspace.read("f16")]).toEqual([0, "", undefined]);
 });
 
-test("R4: a malformed call runs nothing, is feedback, and leaves a history that providers accept", async () => {
+test("a malformed call runs nothing, is feedback, and leaves a history that providers accept", async () => {
   const workspace = home.workspace();
   const calls = [
     call("shell", '{"cmd":"ls",why":"x"}'),

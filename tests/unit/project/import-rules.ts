@@ -28,7 +28,16 @@ export const LAYERS: Record<string, string[][]> = {
   broker: [],
   journal: [],
   "model-gateway": [],
-  cli: [["main.ts", "launch.ts"], ["frontends"], ["batch"], ["sdk"], ["view"], ["client"], ["settings"], ["supervisor"]],
+  cli: [
+    ["main.ts", "launch.ts"],
+    ["frontends"],
+    ["batch"],
+    ["sdk"],
+    ["view"],
+    ["client"],
+    ["settings"],
+    ["supervisor"],
+  ],
 };
 
 const IMPORT = /(?:\bfrom|\bimport|\brequire)\s*\(?\s*"([^"\n]+)"/g;
