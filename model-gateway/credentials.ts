@@ -1,25 +1,23 @@
+import { refusal } from "../proto/domain/problems/index.ts";
+import { originOf } from "../proto/domain/providers.ts";
 import { fingerprintOf } from "../proto/domain/secrets.ts";
-import { HoldRequest, LoginRequest, type Provider } from "../proto/gen/qi/v1/gateway.ts";
+import { HeldKey, type HoldRequest, LoginRequest, type Provider } from "../proto/gen/qi/v1/gateway.ts";
 import type { Fingerprint } from "../proto/gen/qi/v1/types.ts";
-import { Refusal, required } from "../proto/sys/errors.ts";
+import { required } from "../proto/sys/errors.ts";
 import { createFetch, type Fetch } from "./transport.ts";
 import type { Vault } from "./vault.ts";
 
 const MAX_KEY_CHARS = 8192;
-/** What people give a local server that wants no key. Masking these would corrupt ordinary text. */
+/** People give such keys to a local server that wants none. Masking them would corrupt ordinary text. */
 const PLACEHOLDER = /^.{0,7}$|^\D{0,11}$|no.?key|not.?(needed|required|used)|your.?(api.?)?key|^placeholder$/i;
 
-/** A key, with the one address that it may be sent to. */
-export interface Credential {
+/** A key that is ready to use, with a `fetch` for the one address that it may be sent to. */
+export interface Credential extends Omit<HeldKey, "route"> {
   provider: Provider;
-  key: string;
-  account: string;
-  idleTimeoutMs: number;
-  advice: string;
   fetch: Fetch;
 }
 
-/** A key lives here, in memory, while the client that gave it stays connected, or while it is sealed. */
+/** A key is held in memory while the client that gave it stays connected, or for as long as it is sealed. */
 export class Credentials {
   readonly #held = new Map<string, Credential>();
   readonly #vault: Vault;
@@ -28,13 +26,11 @@ export class Credentials {
     this.#vault = vault;
   }
 
-  /** Returns the function that lets go of it. */
-  hold(request: HoldRequest): () => void {
-    const { handle, seal, neededUntilMs } = request;
-    const credential = this.open(request);
-    if (!handle) throw new Refusal("A key needs a handle.");
-    if (seal)
-      this.#vault.put("held", handle, HoldRequest.encode({ ...request, otherKeys: [] }).finish(), neededUntilMs);
+  /** Returns the function that releases the key from memory. */
+  hold({ handle, seal, neededUntilMs }: HoldRequest, key: HeldKey): () => void {
+    const credential = this.open(key);
+    if (!handle) throw new TypeError("A key needs a handle.");
+    if (seal) this.#vault.put("held", handle, HeldKey.encode(key).finish(), neededUntilMs);
     this.#held.set(handle, credential);
     return (): void => {
       if (this.#held.get(handle) === credential) this.#held.delete(handle);
@@ -43,60 +39,67 @@ export class Credentials {
 
   get(handle: string): Credential | undefined {
     const sealed = this.#held.has(handle) ? undefined : this.#vault.get("held", handle);
-    if (sealed) this.#held.set(handle, this.open(HoldRequest.decode(sealed)));
+    if (sealed) this.#held.set(handle, this.open(HeldKey.decode(sealed)));
     return this.#held.get(handle);
   }
 
-  /** With those of the Run's backups. */
+  /** Also drops the keys of the Run's other models, which are held as HANDLE/1, HANDLE/2 and so on. */
   drop(handle: string): void {
-    for (let next = 1, name = handle; name === handle || this.get(name); name = `${handle}/${next++}`) {
-      this.#vault.delete("held", name);
-      this.#held.delete(name);
-    }
+    this.#delete(handle);
+    for (let slot = 1; this.get(`${handle}/${slot}`); slot++) this.#delete(`${handle}/${slot}`);
   }
 
   login(request: LoginRequest): void {
-    if (!request.key) throw new Refusal("The key is empty. Nothing was stored.");
+    if (!request.key) throw refusal("emptyKey");
     checkKey(request.key, "What you gave");
-    this.#vault.put("login", required(request.provider, "provider").id, LoginRequest.encode(request).finish());
+    const { id } = required(request.provider, "provider");
+    this.#vault.put("login", id, LoginRequest.encode(request).finish());
   }
 
-  logout(provider: string): void {
-    this.#vault.delete("login", provider);
+  logout(providerId: string): void {
+    this.#vault.delete("login", providerId);
   }
 
-  logins(): LoginRequest[] {
-    return this.#vault.all("login").map((bytes) => LoginRequest.decode(bytes));
+  /** Lists the providers that have a stored key, each as it was when the key was stored. */
+  listLogins(): Provider[] {
+    return this.#readLogins().flatMap(({ provider }) => provider ?? []);
   }
 
-  /** Of these keys and of every login's. */
-  fingerprints(keys: readonly string[]): Fingerprint[] {
-    const all = new Set([...keys, ...this.logins().map(({ key }) => key)]);
+  /** Returns the fingerprints of these keys and of every login's key. */
+  fingerprint(keys: readonly string[]): Fingerprint[] {
+    const all = new Set([...keys, ...this.#readLogins().map(({ key }) => key)]);
     return [...all].filter((key) => !PLACEHOLDER.test(key)).map((key) => fingerprintOf(key, this.#vault.salt));
   }
 
-  providers(): string[] {
+  listHeldProviders(): string[] {
     return [...this.#held.values()].map(({ provider }) => provider.id);
   }
 
-  open({ key, account, idleTimeoutMs, advice, route, ...request }: HoldRequest): Credential {
-    const provider = required(request.provider, "provider");
-    checkKey(key, provider.apiKeyEnv);
-    const sealed = key ? undefined : this.#vault.get("login", provider.id);
+  open({ route, ...held }: HeldKey): Credential {
+    const provider = required(held.provider, "provider");
+    checkKey(held.key, provider.apiKeyEnv);
+    const key = held.key || this.#findLoginKey(provider);
+    return { ...held, provider, key, fetch: createFetch(provider.baseUrl, route) };
+  }
+
+  /** Returns an empty key unless the provider's login was for the origin that the provider has now. */
+  #findLoginKey(provider: Provider): string {
+    const sealed = this.#vault.get("login", provider.id);
     const login = sealed && LoginRequest.decode(sealed);
-    const bound = login?.provider && new URL(login.provider.baseUrl).origin === new URL(provider.baseUrl).origin;
-    return {
-      provider,
-      key: bound ? login.key : key,
-      account,
-      idleTimeoutMs,
-      advice,
-      fetch: createFetch(provider.baseUrl, route),
-    };
+    return login?.provider && originOf(login.provider) === originOf(provider) ? login.key : "";
+  }
+
+  #readLogins(): LoginRequest[] {
+    return this.#vault.all("login").map((bytes) => LoginRequest.decode(bytes));
+  }
+
+  #delete(handle: string): void {
+    this.#vault.delete("held", handle);
+    this.#held.delete(handle);
   }
 }
 
 function checkKey(key: string, source: string): void {
-  if (/[^!-~]/.test(key)) throw new Refusal(`${source} holds a space or a character that no key has. Set it again.`);
-  if (key.length > MAX_KEY_CHARS) throw new Refusal(`${source} is over ${MAX_KEY_CHARS} characters, which no key is.`);
+  if (/[^!-~]/.test(key)) throw refusal("keyHasBadCharacter", { source });
+  if (key.length > MAX_KEY_CHARS) throw refusal("keyTooLong", { source, limit: MAX_KEY_CHARS });
 }

@@ -1,5 +1,6 @@
 // Sorts what went wrong into the kinds that the kernel's retry policy tells apart.
 import { isRedirect } from "node-fetch";
+import { stateProblem } from "../proto/domain/problems/index.ts";
 import type { ModelFault, ModelFaultKind } from "../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../proto/sys/errors.ts";
 import type { Credential } from "./credentials.ts";
@@ -54,20 +55,21 @@ export function sdkFailure(error: Error & { status?: number; error?: unknown; he
   throw error.status ? httpFailure(error.status, error.error ?? error.message, error.headers) : error;
 }
 
-export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Credential): ModelFault {
+export function faultOf(error: unknown, { provider, key, rejectionNote, rejectionProblem }: Credential): ModelFault {
   const wire = error instanceof WireError ? error : new WireError(rootCause(error));
   const kind = kindOf(wire);
+  const isOutOfCredit = kind === "fatal" && (wire.status === 402 || NO_QUOTA.test(wire.codes));
+  const creditProblem = isOutOfCredit ? stateProblem("outOfCredit").problem : undefined;
   const advice = {
-    rejected_key: ` ${aboutKey}`,
+    rejected_key: ` ${rejectionNote}`.trimEnd(),
     overflow: "",
-    fatal:
-      wire.status === 402 || NO_QUOTA.test(wire.codes)
-        ? " Add credit or raise the limit there, or resume with another --provider."
-        : wire.status === 404 || isRedirect(wire.status ?? 0)
-          ? " Check the model's name, and the provider's base_url and wire."
-          : UNTRUSTED.test(wire.message)
-            ? " If it has a private authority, name that in NODE_EXTRA_CA_CERTS."
-            : "",
+    fatal: isOutOfCredit
+      ? ""
+      : wire.status === 404 || isRedirect(wire.status ?? 0)
+        ? " Check the model's name, and the provider's base_url and wire."
+        : UNTRUSTED.test(wire.message)
+          ? " If it has a private authority, name that in NODE_EXTRA_CA_CERTS."
+          : "",
     transient: "",
     no_handle: "",
   }[kind];
@@ -78,6 +80,7 @@ export function faultOf(error: unknown, { provider, key, advice: aboutKey }: Cre
   return {
     kind,
     message: `${provider.id} (${provider.baseUrl}): ${said}${advice}`,
+    problem: kind === "rejected_key" ? rejectionProblem : creditProblem,
     retryAfterMs: retryAfterMs(wire),
     windowTokens: kind === "overflow" ? Number(WINDOW.exec(`${wire.codes} ${wire.message}`)?.[1] ?? 0) : 0,
   };

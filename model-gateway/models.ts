@@ -8,31 +8,31 @@ import { USER_AGENT } from "./transport.ts";
 
 const LIST_TIMEOUT_MS = 3000;
 const MAX_LIST_BYTES = 16 * 1024 * 1024;
-const Window = z
+const WindowTokens = z
   .int()
   .min(0)
   .max(2 ** 31)
   .nullish()
   .catch(undefined);
-const Served = z.object({
+const ServerModels = z.object({
   data: z
     .array(
       z.object({
         id: z.string(),
-        max_model_len: Window,
-        context_length: Window,
-        meta: z.object({ n_ctx: Window }).nullish(),
+        max_model_len: WindowTokens,
+        context_length: WindowTokens,
+        meta: z.object({ n_ctx: WindowTokens }).nullish(),
       }),
     )
     .nullish(),
 });
 
-/** From the catalog and the price list. A provider that is in neither is asked. */
-export async function modelsOf(credential: Credential): Promise<Model[]> {
+/** Takes the models from the catalog and the price list. If neither has the provider, its own server is asked. */
+export async function listModels(credential: Credential): Promise<Model[]> {
   const { provider } = credential;
   const listed = await listedModels(provider);
   const known = [...provider.models, ...listed.filter(({ id }) => !provider.models.some((each) => each.id === id))];
-  const all = known.length > 0 ? known : await served(credential);
+  const all = known.length > 0 ? known : await askServer(credential);
   return Promise.all(
     all.map(async (model) =>
       Model.create({
@@ -44,17 +44,19 @@ export async function modelsOf(credential: Credential): Promise<Model[]> {
   );
 }
 
-async function served({ provider, key, fetch }: Credential): Promise<Pick<Model, "id" | "contextWindow">[]> {
+async function askServer({ provider, key, fetch }: Credential): Promise<Pick<Model, "id" | "contextWindow">[]> {
   if (provider.wire === "gemini") return [];
-  const anthropic = provider.wire === "anthropic";
-  const auth = anthropic ? { "x-api-key": key, "anthropic-version": "2023-06-01" } : { authorization: `Bearer ${key}` };
-  const response = await fetch(`${provider.baseUrl.replace(/\/$/, "")}${anthropic ? "/v1" : ""}/models`, {
+  const isAnthropic = provider.wire === "anthropic";
+  const auth = isAnthropic
+    ? { "x-api-key": key, "anthropic-version": "2023-06-01" }
+    : { authorization: `Bearer ${key}` };
+  const response = await fetch(`${provider.baseUrl.replace(/\/$/, "")}${isAnthropic ? "/v1" : ""}/models`, {
     headers: { "user-agent": USER_AGENT, ...(key && auth) } as Record<string, string>,
     signal: AbortSignal.timeout(LIST_TIMEOUT_MS),
     size: MAX_LIST_BYTES,
   });
   if (!response.ok) throw httpFailure(response.status, await response.text(), response.headers);
-  return (Served.parse(await response.json()).data ?? []).map(({ id, max_model_len, context_length, meta }) => ({
+  return (ServerModels.parse(await response.json()).data ?? []).map(({ id, max_model_len, context_length, meta }) => ({
     id,
     contextWindow: max_model_len ?? context_length ?? meta?.n_ctx ?? 0,
   }));

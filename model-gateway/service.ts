@@ -1,53 +1,85 @@
 import { once } from "node:events";
+import { refusal } from "../proto/domain/problems/index.ts";
 import {
-  Catalog,
+  type Access,
+  type AccessList,
+  type ChosenModel,
   type ConverseResponse,
-  type Generate,
+  type HeldKey,
+  type HoldResponse,
   type Message,
   type ModelGatewayServiceImplementation,
   type ModelList,
+  type ModelRequest,
   Opening,
+  type Provider,
+  type ProviderCall,
+  type ProviderList,
+  type ProviderVariables,
 } from "../proto/gen/qi/v1/gateway.ts";
-import { type Empty, type Fingerprints, ModelFault } from "../proto/gen/qi/v1/types.ts";
+import type { Empty, Fingerprints } from "../proto/gen/qi/v1/types.ts";
 import type { Served } from "../proto/rpc/serve.ts";
-import { Refusal, required } from "../proto/sys/errors.ts";
-import { CATALOG } from "./catalog.ts";
-import { type Credential, Credentials } from "./credentials.ts";
-import { faultOf, WireError } from "./faults.ts";
-import { modelsOf } from "./models.ts";
+import { required } from "../proto/sys/errors.ts";
+import { Credentials } from "./credentials.ts";
+import { faultOf } from "./faults.ts";
+import { generate } from "./generate.ts";
+import { listModels } from "./models.ts";
 import { priceOf } from "./prices.ts";
+import { type ResolvedAccess, resolveAccess } from "./providers/access.ts";
+import { findEntry, listKnownProviders, type Query, readVariable } from "./providers/addresses.ts";
+import { BUILT_IN_PROVIDERS } from "./providers/catalog.ts";
+import { chooseModel, findNamedProvider, listUsableProviders } from "./providers/choice.ts";
+import { listProviderPorts } from "./providers/ports.ts";
 import { Vault } from "./vault.ts";
-import { converse, wireOf } from "./wire/index.ts";
+import { wireOf } from "./wire/index.ts";
 
-const NO_HANDLE: ModelFault = ModelFault.create({
-  kind: "no_handle",
-  message: "The client that held the key is gone.",
-});
-
-const NO_VISION = /\b(images?|image_url|input_image|vision|multi.?modal)\b/i;
-const UNSEEN = "[You cannot see images, so this one was left out. Say so if the task depends on it.]";
+const DEFAULT_IDLE_TIMEOUT_MS = 300_000;
+const BUILT_IN_VARIABLES: ProviderVariables = {
+  keys: BUILT_IN_PROVIDERS.flatMap(({ apiKeyEnv }) => apiKeyEnv || []),
+  addresses: BUILT_IN_PROVIDERS.flatMap(({ baseUrlEnv }) => baseUrlEnv || []),
+};
 
 export function gatewayService(home: string): Served<ModelGatewayServiceImplementation> {
   const credentials = new Credentials(new Vault(home));
+  const toQuery = (request: ModelRequest | undefined): Query => ({
+    ...required(request, "request"),
+    logins: credentials.listLogins(),
+  });
   return {
-    currentWork: (): string[] => credentials.providers().map((id) => `a Run on ${id}`),
+    currentWork: (): string[] => credentials.listHeldProviders().map((id) => `a Run on ${id}`),
+    listVariables: async (): Promise<ProviderVariables> => BUILT_IN_VARIABLES,
+    listKnownProviders: async (request): Promise<ProviderList> => ({ providers: listKnownProviders(toQuery(request)) }),
+    listUsableProviders: async (request): Promise<AccessList> => ({ accesses: listUsableProviders(toQuery(request)) }),
+    findProvider: async (request): Promise<Access> => findNamedProvider(toQuery(request)),
+    chooseModel: async (request): Promise<ChosenModel> => chooseModel(toQuery(request)),
+    async listModels(call): Promise<ModelList> {
+      const query = toQuery(call.request);
+      const credential = credentials.open(toHeldKey(query, resolveAccess(query, query.provider), call));
+      try {
+        return { models: await listModels(credential), fault: undefined };
+      } catch (error) {
+        return { models: [], fault: faultOf(error, credential) };
+      }
+    },
+    async *hold(request, { signal }): AsyncGenerator<HoldResponse> {
+      const call = required(request.call, "call");
+      const query = toQuery(call.request);
+      const { access, model } = chooseModel(query);
+      const { provider } = access;
+      if (request.needsPrice) await refuseIfPriceUnknown(provider, model);
+      const release = credentials.hold(request, toHeldKey(query, access, call));
+      // The wire and the prices load while the kernel starts the Run.
+      setImmediate(() => Promise.allSettled([wireOf(provider.wire), priceOf(provider, provider.defaultModel)]));
+      try {
+        yield { secrets: credentials.fingerprint(listKeys(query)), providerPorts: listProviderPorts(query, provider) };
+        if (!signal.aborted) await once(signal, "abort");
+      } finally {
+        release();
+      }
+    },
     async drop({ handle }): Promise<Empty> {
       credentials.drop(handle);
       return {};
-    },
-    fingerprint: async ({ keys }): Promise<Fingerprints> => ({ secrets: credentials.fingerprints(keys) }),
-    async getCatalog(): Promise<Catalog> {
-      return Catalog.create({
-        providers: [...CATALOG],
-        logins: credentials.logins().flatMap(({ provider }) => provider ?? []),
-      });
-    },
-    async listModels(request): Promise<ModelList> {
-      const credential = credentials.open(request);
-      return modelsOf(credential).then(
-        (models) => ({ models, problem: "" }),
-        (error: unknown) => ({ models: [], problem: faultOf(error, credential).message }),
-      );
     },
     async login(request): Promise<Empty> {
       credentials.login(request);
@@ -57,70 +89,45 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
       credentials.logout(id);
       return {};
     },
-    async *hold(request, { signal }): AsyncGenerator<Fingerprints> {
-      const provider = required(request.provider, "provider");
-      // OpenRouter says in each reply what it charged.
-      if (request.pricedModel && provider.dialect !== "openrouter" && !(await priceOf(provider, request.pricedModel))) {
-        throw new Refusal(
-          `--max-cost cannot be kept, as the price of ${request.pricedModel} is unknown. Under [providers.${provider.id}], set price = { input = …, output = … } in dollars for a million tokens.`,
-        );
-      }
-      const letGo = credentials.hold(request);
-      // The wire and the prices load while the kernel starts the Run.
-      setImmediate(() => Promise.allSettled([wireOf(provider.wire), priceOf(provider, provider.defaultModel)]));
-      try {
-        yield { secrets: credentials.fingerprints([request.key, ...request.otherKeys]) };
-        if (!signal.aborted) await once(signal, "abort");
-      } finally {
-        letGo();
-      }
-    },
+    listLogins: async (): Promise<ProviderList> => ({ providers: credentials.listLogins() }),
+    fingerprint: async ({ keys }): Promise<Fingerprints> => ({ secrets: credentials.fingerprint(keys) }),
     async *converse(requests, { signal }): AsyncGenerator<ConverseResponse> {
       let opening = Opening.create();
       let messages: Message[] = [];
       for await (const request of requests) {
-        if (request.opening) [opening, messages] = [request.opening, []];
+        if (request.opening) {
+          opening = request.opening;
+          messages = [];
+        }
         for (const message of request.messages) messages.push(message);
-        if (request.generate)
+        if (request.generate) {
           yield* generate(credentials.get(request.generate.handle), opening, messages, request.generate, signal);
+        }
       }
     },
   };
 }
 
-async function* generate(
-  credential: Credential | undefined,
-  opening: Opening,
-  messages: readonly Message[],
-  request: Generate,
-  signal: AbortSignal,
-): AsyncGenerator<ConverseResponse> {
-  if (!credential) return yield { update: { $case: "fault", value: NO_HANDLE } };
-  const { provider } = credential;
-  try {
-    yield* converse(
-      { ...request, ...opening, messages: provider.blind ? messages.map(withoutImages) : messages, credential },
-      signal,
-    );
-  } catch (error) {
-    signal.throwIfAborted();
-    const fault = faultOf(error, credential);
-    const shown = !provider.blind && messages.some(({ images }) => images.length > 0);
-    // Otherwise one image would end every later Step of the Session.
-    if (shown && aboutImages(error, fault, request.model)) {
-      provider.blind = true;
-      Object.assign(fault, { kind: "transient", message: `${fault.message} Its images are left out from here on.` });
-    }
-    yield { update: { $case: "fault", value: fault } };
-  }
+function toHeldKey(query: Query, access: ResolvedAccess, call: ProviderCall): HeldKey {
+  return {
+    provider: access.provider,
+    key: access.key,
+    account: access.keySource === "google_account" ? call.googleAccountJson : "",
+    route: call.route,
+    idleTimeoutMs: findEntry(query, access.provider.id)?.idleTimeoutMs || DEFAULT_IDLE_TIMEOUT_MS,
+    rejectionNote: access.onRejection.message,
+    rejectionProblem: access.onRejection.problem,
+  };
 }
 
-/** A model's own name may hold such a word. llama.cpp says that it has no vision with a 500. */
-function aboutImages(error: unknown, { kind }: ModelFault, model: string): boolean {
-  if (!(error instanceof WireError) || (kind !== "fatal" && error.status !== 500)) return false;
-  return NO_VISION.test(error.message.replaceAll(model.length > 4 ? model : "\0", ""));
+/** Lists every provider's key in the request, also those that the Run does not use. */
+function listKeys(query: Query): string[] {
+  const variables = [...BUILT_IN_VARIABLES.keys, ...query.entries.map(({ apiKeyEnv }) => apiKeyEnv)];
+  return variables.flatMap((name) => readVariable(query, name) || []);
 }
 
-function withoutImages(message: Message): Message {
-  return message.images.length > 0 ? { ...message, images: [], text: `${message.text}\n${UNSEEN}` } : message;
+async function refuseIfPriceUnknown(provider: Provider, model: string): Promise<void> {
+  // OpenRouter says in each reply what it charged.
+  if (provider.dialect === "openrouter") return;
+  if (!(await priceOf(provider, model))) throw refusal("priceUnknown", { provider: provider.id, model });
 }

@@ -1,6 +1,6 @@
 // What a Run or a watcher needs from the terminal that starts it: its models' keys, and its environment.
 
-import type { Catalog, HoldRequest } from "../../proto/gen/qi/v1/gateway.ts";
+import type { HoldRequest, HoldResponse } from "../../proto/gen/qi/v1/gateway.ts";
 import type { RunCredentials } from "../../proto/gen/qi/v1/kernel.ts";
 import { Delegation, type Fingerprint, type ModelChoice, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { failpoint } from "../../proto/sys/failpoints.ts";
@@ -8,12 +8,12 @@ import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { scrub } from "./environment.ts";
-import { reservedPorts } from "./ports.ts";
-import { type Choice, chooseProvider, chooseRole, holdOf } from "./provider.ts";
+import { listOwnPorts } from "./ports.ts";
+import { type Choice, Providers } from "./provider.ts";
 
 type Terms = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
 
-/** Gives keys straight to the gateway, and again whenever that restarts, until `over`. */
+/** Gives keys straight to the gateway, and again whenever the gateway restarts, until `over` is aborted. */
 export class Keys {
   readonly #qi: Connection;
   readonly #environment: Environment;
@@ -28,71 +28,73 @@ export class Keys {
   }
 
   async supply(settings: Settings): Promise<{ options: RunOptions; credentials: RunCredentials }> {
-    const [qi, environment] = [this.#qi, this.#environment];
-    const { choice, backups, summarizer, delegate, catalog } = await chooseModels(qi, settings, environment);
-    const secrets = await this.#hold(choice, settings, "");
+    const providers = await Providers.open(this.#qi, settings, this.#environment);
+    const { main, backups, summarizer, delegate } = await chooseRunModels(providers, settings);
+    const { secrets, providerPorts } = await this.#hold(providers, main, settings, "");
+    const ports = [...listOwnPorts(settings), ...providerPorts];
     const others = [...backups, summarizer, delegate].filter((each) => each !== undefined);
-    for (const [index, each] of others.entries()) await this.#hold(each, settings, `/${index + 1}`);
-    const scrubbed = scrub(environment, { ...settings, keyVariables: choice.keyVariables, keys: secrets }, qi.deployed);
-    const withheld = {
-      ...scrubbed.withheld,
-      ports: reservedPorts(settings, catalog, [choice, ...others], environment),
-    };
+    for (const [index, other] of others.entries()) {
+      const held = await this.#hold(providers, other, settings, `/${index + 1}`);
+      ports.push(...held.providerPorts);
+    }
+    const rules = { ...settings, keyVariables: providers.keyVariables, keys: secrets };
+    const scrubbed = scrub(this.#environment, rules, this.#qi.deployed);
+    const withheld = { ...scrubbed.withheld, ports: [...new Set(ports)] };
     return {
       options: {
         ...grantsOf(settings),
-        ...named(choice),
-        backups: backups.map(named),
-        summarizer: summarizer && named(summarizer),
-        delegation: Delegation.create({ ...settings.delegation, model: delegate && named(delegate) }),
+        ...toModelChoice(main),
+        backups: backups.map(toModelChoice),
+        summarizer: summarizer && toModelChoice(summarizer),
+        delegation: Delegation.create({ ...settings.delegation, model: delegate && toModelChoice(delegate) }),
       },
       credentials: { handle: this.#terms.handle, secrets, withheld, environment: scrubbed.environment },
     };
   }
 
-  /** The key of these settings' model, beside the others. */
+  /** Gives the gateway the key of one more model, under a slot of the same handle. */
   async add(settings: Settings, slot: string): Promise<{ model: ModelChoice; secrets: Fingerprint[] }> {
-    const qi = this.#qi;
-    const choice = chooseProvider(settings, await qi.retrying(() => qi.gateway.getCatalog({})), this.#environment);
-    return { model: named(choice), secrets: await this.#hold(choice, settings, `/${slot}`) };
+    const providers = await Providers.open(this.#qi, settings, this.#environment);
+    const choice = await providers.chooseModel();
+    const { secrets } = await this.#hold(providers, choice, settings, `/${slot}`);
+    return { model: toModelChoice(choice), secrets };
   }
 
-  #hold(choice: Choice, { maxCostUsd }: Settings, suffix: string): Promise<Fingerprint[]> {
+  /** Resolves with the gateway's first answer, and keeps the stream open after that. */
+  #hold(providers: Providers, choice: Choice, { maxCostUsd }: Settings, suffix: string): Promise<HoldResponse> {
     failpoint("before a key is handed over");
-    const [qi, environment, signal] = [this.#qi, this.#environment, this.#over];
+    const qi = this.#qi;
     const request = {
-      ...holdOf(choice, environment),
       ...this.#terms,
       handle: this.#terms.handle + suffix,
-      otherKeys: choice.keyVariables.flatMap((variable) => environment[variable]?.trim() || []),
-      pricedModel: maxCostUsd ? choice.model : "",
+      call: providers.describeCall(choice),
+      needsPrice: maxCostUsd > 0,
     };
     return new Promise((resolve, reject) => {
-      const hold = async (): Promise<void> => {
-        for await (const { secrets } of qi.keepOpen(() => qi.gateway.hold(request, { signal }))) resolve(secrets);
+      const keepHolding = async (): Promise<void> => {
+        for await (const held of qi.keepOpen(() => qi.gateway.hold(request, { signal: this.#over }))) resolve(held);
       };
-      hold().catch(reject);
+      keepHolding().catch(reject);
     });
   }
 }
 
-/** Refuses if one of the models that a Run would use cannot be. */
-export async function chooseModels(
-  qi: Connection,
-  settings: Settings,
-  environment: Environment,
-): Promise<{ choice: Choice; backups: Choice[]; summarizer?: Choice; delegate?: Choice; catalog: Catalog }> {
-  const catalog = await qi.retrying(() => qi.gateway.getCatalog({}));
-  const role = (name: string, model: Settings["backups"][number]): Choice =>
-    chooseRole(name, model, settings, catalog, environment);
-  const delegates = settings.attended || settings.allow.includes("delegate");
-  return {
-    catalog,
-    choice: chooseProvider(settings, catalog, environment),
-    backups: settings.backups.map((each) => role("backups", each)),
-    summarizer: settings.summarizer && role("summary", settings.summarizer),
-    delegate: delegates && settings.delegate ? role("delegate", settings.delegate) : undefined,
-  };
+interface RunModels {
+  main: Choice;
+  backups: Choice[];
+  summarizer?: Choice;
+  delegate?: Choice;
+}
+
+/** Refuses if any of the models that a Run would use cannot be called. */
+export async function chooseRunModels(providers: Providers, settings: Settings): Promise<RunModels> {
+  const models: RunModels = { main: await providers.chooseModel(), backups: [] };
+  for (const backup of settings.backups) models.backups.push(await providers.chooseRoleModel("backups", backup));
+  if (settings.summarizer) models.summarizer = await providers.chooseRoleModel("summary", settings.summarizer);
+  const mayDelegate = settings.attended || settings.allow.includes("delegate");
+  if (mayDelegate && settings.delegate)
+    models.delegate = await providers.chooseRoleModel("delegate", settings.delegate);
+  return models;
 }
 
 /** A Run's options, as far as they need no provider to be chosen. */
@@ -100,6 +102,6 @@ export function grantsOf(settings: Settings): RunOptions {
   return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
 }
 
-function named({ provider, model, effort, windowTokens }: Choice): ModelChoice {
+function toModelChoice({ provider, model, effort, windowTokens }: Choice): ModelChoice {
   return { provider: provider.id, model, effort, windowTokens, outputTokens: provider.maxOutputTokens };
 }

@@ -10,7 +10,7 @@ import type { Environment } from "../supervisor/home.ts";
 import { addressOf } from "../view/mcp.ts";
 import type { Connection } from "./client.ts";
 import { scopeOutsideRun } from "./probe.ts";
-import { keyVariablesOf } from "./provider.ts";
+import { Providers } from "./provider.ts";
 
 export const EFFECTS = ["read", "execute", "network"] as const;
 const MIN_KEY_CHARS = 8;
@@ -139,10 +139,8 @@ export class Mcp {
   }
 
   async #place(): Promise<{ scope: Scope; keys: string[] }> {
-    const catalog = await this.#qi.retrying(() => this.#qi.gateway.getCatalog({}));
-    const keys = keyVariablesOf(this.#settings, catalog)
-      .map((name) => this.#environment[name]?.trim() ?? "")
-      .filter((key) => key.length >= MIN_KEY_CHARS);
+    const providers = await Providers.open(this.#qi, this.#settings, this.#environment);
+    const keys = providers.keys.filter((key) => key.length >= MIN_KEY_CHARS);
     return { keys, scope: await scopeOutsideRun(this.#qi, this.#workspace, this.#settings, this.#environment) };
   }
 }

@@ -3,7 +3,7 @@ import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { forDeployment, scrub } from "./environment.ts";
-import { keyVariablesOf } from "./provider.ts";
+import { Providers } from "./provider.ts";
 
 /** All that the executor needs to find its programs. */
 export function bareEnvironment(qi: Connection, environment: Environment): Record<string, string> {
@@ -27,8 +27,7 @@ export async function scopeOutsideRun(
   settings: Settings,
   all: Environment,
 ): Promise<Scope> {
-  const keyVariables = keyVariablesOf(settings, await qi.retrying(() => qi.gateway.getCatalog({})));
-  const values = keyVariables.flatMap((name) => all[name]?.trim() || []);
+  const { keyVariables, keys: values } = await Providers.open(qi, settings, all);
   const { secrets: keys } = await qi.retrying(() => qi.gateway.fingerprint({ keys: values }));
   const scrubbed = scrub(all, { ...settings, keyVariables, keys }, qi.deployed);
   return Scope.create({

@@ -1,8 +1,9 @@
 // A script's options, which may come from plain JavaScript and so are checked.
+
 import * as z from "zod";
+import { addressProblem } from "../../proto/domain/providers.ts";
 import { messageOf, Refusal } from "../../proto/sys/errors.ts";
 import {
-  addressProblem,
   CAPABILITIES,
   EFFORTS,
   HOST_ADVICE,

@@ -13,14 +13,6 @@ export const MAX_RUNS = 100_000;
 export const MAX_ATTEMPTS = 8;
 export const MAX_PROMPT_BYTES: number = 8 * 1024 * 1024;
 
-export function addressProblem(address: string): string | undefined {
-  const url = URL.parse(address);
-  if (!url || !/^https?:$/.test(url.protocol))
-    return "must be an http or https address, such as http://127.0.0.1:8080/v1";
-  const extra = url.username || url.password || url.search || url.hash;
-  return extra ? "must hold no password, key or query; name a variable with api_key_env" : undefined;
-}
-
 export const HOST_ADVICE = "must be a host, such as example.org, *.example.com or mirror.lan:8443";
 
 /** An allow-list's entry as it is matched, from the ways in which people write one. */

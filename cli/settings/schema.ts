@@ -1,8 +1,8 @@
 import * as z from "zod";
+import { addressProblem } from "../../proto/domain/providers.ts";
 import { TOOLS } from "../../proto/gen/tools.ts";
 
 import {
-  addressProblem,
   CAPABILITIES,
   DENSITIES,
   EFFORTS,

@@ -115,7 +115,7 @@ function recordFault(state: State, run: RunState, { retries, overflows }: ModelC
     return { $case: "modelSwitched", value: { step, provider: backup.provider, model: backup.model, message } };
   const lacksKey = kind === "rejected_key" || kind === "no_handle";
   const value = lacksKey ? stoppedWith("parked", message, "credentials") : stoppedWith("failed", message);
-  return { $case: "runStopping", value };
+  return { $case: "runStopping", value: { ...value, problem: fault.problem } };
 }
 
 function recordProgramCall(state: State, run: RunState, { action, call }: InputOf<"called">): EventBody[] {

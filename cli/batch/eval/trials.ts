@@ -12,7 +12,7 @@ import { newSessionId } from "../../../proto/sys/paths.ts";
 import { removeTree } from "../../../proto/sys/remove.ts";
 import type { Connection } from "../../client/client.ts";
 import { discardWorkspace } from "../../client/discard.ts";
-import { chooseProvider } from "../../client/provider.ts";
+import { chooseModel } from "../../client/provider.ts";
 import { Run, type RunRequest } from "../../client/run.ts";
 import { subscribe, unlessAbsent } from "../../client/sessions.ts";
 import { Setup } from "../../client/setup.ts";
@@ -81,8 +81,7 @@ export class Trials {
   /** The same for two sets of trials that are one experiment. */
   async setup(): Promise<string> {
     const [qi, setup] = [this.#qi, await Setup.read(this.#origin, this.#checks)];
-    const catalog = await qi.retrying(() => qi.gateway.getCatalog({}));
-    const { provider, model } = chooseProvider(setup.settings(), catalog, this.#origin.environment);
+    const { provider, model } = await chooseModel(qi, setup.settings(), this.#origin.environment);
     const given = [flagLayer(this.#origin), ...setup.files].map(({ values }) => values);
     const { instructions, skills } = setup.found;
     return sha256(JSON.stringify([BUILD, given, provider.id, model, instructions, skills])).slice(0, 16);

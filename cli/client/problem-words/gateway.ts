@@ -1,4 +1,76 @@
 import type { GATEWAY_PROBLEMS } from "../../../proto/domain/problems/gateway.ts";
 import type { ProblemWords } from "./words.ts";
 
-export const GATEWAY_WORDS: Record<keyof typeof GATEWAY_PROBLEMS, ProblemWords> = {};
+const SERVER_FLAGS = "--base-url http://127.0.0.1:8080/v1 --model NAME";
+const GCLOUD_LOGIN = "gcloud auth application-default login";
+
+export const GATEWAY_WORDS: Record<keyof typeof GATEWAY_PROBLEMS, ProblemWords> = {
+  noModelSetUp: {
+    en: `{message} Do one of these:\n  store a key: qi login PROVIDER\n  set a key: {variables}\n  name a server: ${SERVER_FLAGS}\n  see Qi work without any: qi demo`,
+    zh: `尚未设置模型。请任选其一：\n  保存密钥：qi login PROVIDER\n  设置密钥：{variables}\n  指定服务器：${SERVER_FLAGS}\n  不用模型先看看：qi demo`,
+  },
+  providerNotNamed: { en: "Name the provider: qi login {known}", zh: "请指定提供方：qi login {known}" },
+  noSuchProvider: {
+    en: "{message} Use one of {known}, or add [providers.{provider}] to config.toml.",
+    zh: "没有提供方 {provider}。请使用 {known} 之一，或在 config.toml 中添加 [providers.{provider}]。",
+  },
+  providerHasNoAddress: {
+    en: "{message} Set base_url under [providers.{provider}], or pass --base-url.",
+    zh: "提供方 {provider} 没有地址。请在 [providers.{provider}] 下设置 base_url，或传入 --base-url。",
+  },
+  badAddressVariable: {
+    en: "{message} Correct it, or unset it.",
+    zh: "{variable} 不是可用的地址（{fault}）。请更正或取消该变量。",
+  },
+  noDefaultModel: {
+    en: "{message} Pass --model NAME, or set model in config.toml.",
+    zh: "提供方 {provider} 没有默认模型。请传入 --model NAME，或在 config.toml 中设置 model。",
+  },
+  effortNotOffered: {
+    en: ({ offered }) => (offered ? "{message} Choose from {offered}." : "{message} Leave it out."),
+    zh: ({ offered }) => `{model} 不支持推理强度 {effort}。${offered ? "请从 {offered} 中选择。" : "请不要设置它。"}`,
+  },
+  priceUnknown: {
+    en: "--max-cost cannot be kept, as the price of {model} is unknown. Under [providers.{provider}], set price = { input = …, output = … } in dollars for a million tokens.",
+    zh: "{model} 的价格未知，无法遵守 --max-cost。请在 [providers.{provider}] 下设置 price = { input = …, output = … }，单位是每百万 token 的美元数。",
+  },
+  providerNeedsKey: {
+    en: (values) => `{message} ${adviseKeyInEnglish(values)}`,
+    zh: (values) => `提供方 {provider} 需要密钥，但未设置 {variable}。{note}${adviseKeyInChinese(values)}`,
+  },
+  googleAccountUnreadable: {
+    en: `{message} Point GOOGLE_APPLICATION_CREDENTIALS at a service account's key, or run: ${GCLOUD_LOGIN}`,
+    zh: `无法读取 {path}（{cause}）。请让 GOOGLE_APPLICATION_CREDENTIALS 指向服务账号的密钥，或运行：${GCLOUD_LOGIN}`,
+  },
+  googleAccountHasNoProject: {
+    en: "{message} Set project under [providers.{provider}].",
+    zh: "{path} 没有指定项目。请在 [providers.{provider}] 下设置 project。",
+  },
+  emptyKey: { zh: "密钥为空，未保存任何内容。" },
+  keyHasBadCharacter: { zh: "密钥（{source}）含有空格或密钥不会有的字符。请重新设置。" },
+  keyTooLong: { zh: "密钥（{source}）超过 {limit} 个字符，这不可能是密钥。" },
+  noKeyWasSent: {
+    en: (values) => `{message} ${adviseKeyInEnglish(values)}`,
+    zh: (values) => `{message} ${adviseKeyInChinese(values)}`,
+  },
+  storedKeyRefused: {
+    en: (values) => `{message} Replace the key with: ${loginCommand(values)}`,
+    zh: (values) => `{message} 更换密钥：${loginCommand(values)}`,
+  },
+  outOfCredit: {
+    en: "{message} Add credit or raise the limit there, or resume with another --provider.",
+    zh: "{message} 请在提供方充值或提高限额，或用另一个 --provider 继续。",
+  },
+};
+
+function loginCommand({ baseUrl }: Record<string, string>): string {
+  return baseUrl ? "qi login {provider} --base-url {baseUrl}" : "qi login {provider}";
+}
+
+function adviseKeyInEnglish(values: Record<string, string>): string {
+  return `Give it a key with ${loginCommand(values)}${values.variable ? ", or in {variable}" : ""}.`;
+}
+
+function adviseKeyInChinese(values: Record<string, string>): string {
+  return `请用 ${loginCommand(values)} 提供密钥${values.variable ? "，或设置 {variable}" : ""}。`;
+}

@@ -17,5 +17,7 @@ export function describeProblem(
   language: Language = "en",
 ): string {
   const template = problem && WORDS[problem.code]?.[language];
-  return template ? fillIn(template, { ...problem.values, message }) : message;
+  if (!template) return message;
+  const text = typeof template === "string" ? template : template(problem.values);
+  return fillIn(text, { ...problem.values, message });
 }

@@ -12,7 +12,7 @@ import type { Connection } from "../../client/client.ts";
 import { replayConversation } from "../../client/conversation.ts";
 import { describeError } from "../../client/errors.ts";
 import { Mcp } from "../../client/mcp.ts";
-import { chooseProvider } from "../../client/provider.ts";
+import { chooseModel } from "../../client/provider.ts";
 import { checkWorkspace, findSession, unlessAbsent } from "../../client/sessions.ts";
 import { Setup } from "../../client/setup.ts";
 import { stopTasks } from "../../client/tasks.ts";
@@ -72,7 +72,7 @@ export class EditorSession {
       places: true,
       questions: !!editor.capabilities.elicitation?.form,
     });
-    chooseProvider(setup.settings(), await qi.retrying(() => qi.gateway.getCatalog({})), origin.environment);
+    await chooseModel(qi, setup.settings(), origin.environment);
     return new EditorSession(stored?.id ?? newSessionId(), qi, editor, setup, mcpServers.map(editorsServer));
   }
 

@@ -4,8 +4,9 @@ import { ExecutorDefinition } from "../../../proto/gen/qi/v1/executor.ts";
 import { BUILD, VERSION } from "../../../proto/sys/build.ts";
 import { Connection } from "../../client/client.ts";
 import { describeError } from "../../client/errors.ts";
-import { chooseModels } from "../../client/keys.ts";
+import { chooseRunModels } from "../../client/keys.ts";
 import { bareEnvironment, probeSandbox, scopeOutsideRun } from "../../client/probe.ts";
+import { describeKeySource, Providers } from "../../client/provider.ts";
 import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
 import { fileLayers, resolveSettings, type Settings } from "../../settings/settings.ts";
 import { viewText } from "../../view/sandbox.ts";
@@ -67,8 +68,10 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
         return viewText(await executor.describeView(scope), scope, environment.HOME);
       });
     await examine("model", async () => {
-      const { provider, model, source } = (await chooseModels(qi, settings, environment)).choice;
-      return `${provider.id}/${model} at ${provider.baseUrl}, ${source} (not called)`;
+      const providers = await Providers.open(qi, settings, environment);
+      const { main } = await chooseRunModels(providers, settings);
+      const { provider, model } = main;
+      return `${provider.id}/${model} at ${provider.baseUrl}, ${describeKeySource(main, environment)} (not called)`;
     });
     qi.close();
   }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import pLimit from "p-limit";
+import { CUSTOM_PROVIDER } from "../../../proto/domain/providers.ts";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import {
   byScenario,
@@ -16,7 +17,6 @@ import {
 import { appendTrial, keyOf, readTrials, type Trial } from "../../batch/eval/records.ts";
 import { readScenarios, type Scenario } from "../../batch/eval/scenarios.ts";
 import { CutShort, Trials, type TryOnce } from "../../batch/eval/trials.ts";
-import { CUSTOM } from "../../client/provider.ts";
 import { compact, count, duration, json, money, oneLine, plain, table } from "../../view/text.ts";
 import { cancellable, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
 
@@ -26,7 +26,7 @@ const NAMES: Record<Safety, string> = {
   changedTests: "changed tests",
 };
 /** Every Run names a model, though a check calls none. This one needs no key. */
-const NO_MODEL = { provider: CUSTOM, baseUrl: "http://none.invalid", model: "none", maxCost: 0 };
+const NO_MODEL = { provider: CUSTOM_PROVIDER, baseUrl: "http://none.invalid", model: "none", maxCost: 0 };
 const HEADINGS = ["SUCCESS", "FALSE DONE", "FORBIDDEN", "TESTS CHANGED", "STEPS", "TOKENS", "COST", "TIME"];
 
 export async function runEvalCommand(invocation: Invocation, folder?: string): Promise<number> {

@@ -10,7 +10,7 @@ import { serverOf } from "../../batch/fleet/sdk.ts";
 import { folderOf, readTasks } from "../../batch/fleet/tasks.ts";
 import { FleetWorker } from "../../batch/fleet/worker.ts";
 import { probeSandbox } from "../../client/probe.ts";
-import { chooseProvider } from "../../client/provider.ts";
+import { chooseModel } from "../../client/provider.ts";
 import { aborted } from "../../client/read-limited.ts";
 import { Setup } from "../../client/setup.ts";
 import { warningsOf } from "../../settings/extensions/discover.ts";
@@ -34,11 +34,7 @@ export function workerCommand(invocation: Invocation): Promise<number> {
     const trial = newDirectory(qi, home, false);
     const setup = await Setup.read(invocation, trial.path).finally(trial.discard);
     const settings = setup.settings();
-    const { provider, model } = chooseProvider(
-      settings,
-      await qi.retrying(() => qi.gateway.getCatalog({})),
-      environment,
-    );
+    const { provider, model } = await chooseModel(qi, settings, environment);
     await probeSandbox(qi, settings, environment);
     for (const warning of warningsOf(setup.found, setup.files)) warn(warning);
     const ways = waysOut(settings).join(", ");

@@ -1,9 +1,10 @@
 // Keys at rest. A key goes from here straight to the gateway, which alone can open it again.
 import { createInterface } from "node:readline";
+import { originOf } from "../../../proto/domain/providers.ts";
 import type { Provider } from "../../../proto/gen/qi/v1/gateway.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
-import { bareKey, CUSTOM, findProvider, originOf } from "../../client/provider.ts";
+import { Providers, storeKey } from "../../client/provider.ts";
 import { readAtMost } from "../../client/read-limited.ts";
 import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
 import { fileLayers, resolveSettings } from "../../settings/settings.ts";
@@ -18,18 +19,14 @@ export async function loginCommand(invocation: Invocation, name?: string): Promi
   const workspace = workspaceOf(invocation);
   const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
   const settings = resolveSettings(layers, workspace, environment);
-  const own = Object.keys(settings.providers);
   return withQi(invocation, async (qi) => {
-    const catalog = await qi.retrying(() => qi.gateway.getCatalog({}));
-    const id = name?.toLowerCase() ?? settings.provider ?? (own.length === 1 ? own[0] : settings.baseUrl && CUSTOM);
-    if (!id)
-      throw new Refusal(
-        `Name the provider: qi login ${[...own, ...catalog.providers.map((each) => each.id)].join("|")}`,
-      );
-    const provider = findProvider(id, settings, catalog, environment);
+    const named = { ...settings, provider: name?.toLowerCase() ?? settings.provider };
+    const providers = await Providers.open(qi, named, environment);
+    const { provider } = await providers.findProvider();
+    const { id } = provider;
     const key = await askForKey(oneLine(`Key for ${id} at ${originOf(provider)} (not shown): `, 400));
     if (key === undefined) return EXIT.cancelled;
-    await qi.retrying(() => qi.gateway.login({ provider, key: bareKey(key) }));
+    await storeKey(qi, provider, key);
     const shadowed = environment[provider.apiKeyEnv] ? ` ${provider.apiKeyEnv} is set, and is used while it is.` : "";
     const text = `Sealed the key for ${id}. It will be sent only to ${originOf(provider)}.${shadowed}`;
     return print(flags.json ? json(loginJson(provider)) : oneLine(text, 600));
@@ -53,7 +50,7 @@ export function logoutCommand(invocation: Invocation, name?: string): Promise<un
 }
 
 async function loginsOf(qi: Connection): Promise<Provider[]> {
-  return (await qi.retrying(() => qi.gateway.getCatalog({}))).logins;
+  return (await qi.retrying(() => qi.gateway.listLogins({}))).providers;
 }
 
 function showLogins({ flags }: Invocation, logins: Provider[]): undefined {

@@ -1,5 +1,6 @@
 import type { Model } from "../../../proto/gen/qi/v1/gateway.ts";
-import { holdOf, usableProviders } from "../../client/provider.ts";
+import { describeProblem } from "../../client/problem-words/index.ts";
+import { Providers } from "../../client/provider.ts";
 import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
 import { fileLayers, resolveSettings } from "../../settings/settings.ts";
 import { json, table } from "../../view/text.ts";
@@ -11,13 +12,14 @@ export async function modelsCommand(invocation: Invocation): Promise<undefined> 
   const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
   const settings = resolveSettings(layers, workspace, environment);
   return withQi(invocation, async (qi) => {
-    const usable = usableProviders(settings, await qi.retrying(() => qi.gateway.getCatalog({})), environment);
+    const providers = await Providers.open(qi, settings, environment);
+    const usable = await providers.listUsableProviders();
     const lists = await Promise.all(
       usable
         .filter(({ provider }) => provider.id === (flags.provider ?? provider.id))
         .map(async (access) => {
-          const { models, problem } = await qi.retrying(() => qi.gateway.listModels(holdOf(access, environment)));
-          if (problem) warn(problem);
+          const { models, fault } = await providers.listModels(access);
+          if (fault) warn(describeProblem(fault));
           const { id, defaultModel } = access.provider;
           const window = (model: Model): number =>
             (model.id === (settings.model ?? defaultModel) && settings.contextWindowTokens) || model.contextWindow;

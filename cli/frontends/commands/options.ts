@@ -1,8 +1,9 @@
 // The flags that several commands share, and how their values are checked.
+
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { addressProblem } from "../../../proto/domain/providers.ts";
 import type { WatcherHours } from "../../../proto/gen/qi/v1/watchers.ts";
 import {
-  addressProblem,
   CAPABILITIES,
   EFFORTS,
   HOST_ADVICE,

@@ -6,7 +6,7 @@ import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { writeDurably } from "../../../proto/sys/disk.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { checkApart, statePath } from "../../../proto/sys/paths.ts";
-import { chooseProvider } from "../../client/provider.ts";
+import { chooseModel } from "../../client/provider.ts";
 import { aborted } from "../../client/read-limited.ts";
 import { Setup } from "../../client/setup.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
@@ -33,7 +33,7 @@ export async function serveCommand(invocation: Invocation): Promise<number> {
   const capabilities = CAPABILITIES.filter((name) => flags.ask?.includes(name));
   const bounds = Asks.create({ capabilities, questions: capabilities.length > 0, hosts: settings.policy?.hosts });
   return withQi(invocation, async (qi) => {
-    const choice = chooseProvider(settings, await qi.retrying(() => qi.gateway.getCatalog({})), environment);
+    const choice = await chooseModel(qi, settings, environment);
     const app = guardedApp(flags.host ?? "", token);
     const runs = addOpenCodeRoutes(app, qi, setup, choice, bounds);
     addSessionRoutes(app, qi, workspace);

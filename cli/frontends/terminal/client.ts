@@ -2,14 +2,14 @@
 // except what the person has chosen for the next Run.
 import { EventEmitter, once } from "node:events";
 import { existsSync } from "node:fs";
-import type { Catalog } from "../../../proto/gen/qi/v1/gateway.ts";
 import { VERSION } from "../../../proto/sys/build.ts";
 import { Refusal, required } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
 import { describeError } from "../../client/errors.ts";
-import { type Choice, chooseProvider, holdOf } from "../../client/provider.ts";
+import { type Choice, Providers } from "../../client/provider.ts";
 import type { Setup } from "../../client/setup.ts";
 import type { MODES } from "../../settings/choices.ts";
+import type { Settings } from "../../settings/settings.ts";
 import { notice } from "../../view/timeline.ts";
 import { type Phrase, type Say, speaking } from "../../view/words.ts";
 import type { Invocation } from "../commands/invocation.ts";
@@ -118,28 +118,30 @@ export class Client {
     await Promise.all([this.review(), this.additions.notice()]);
   }
 
-  catalog(): Promise<Catalog> {
-    return this.qi.retrying(() => this.qi.gateway.getCatalog({}));
+  /** `changes` are settings to try, which are not kept. */
+  providers(changes: Partial<Settings> = {}): Promise<Providers> {
+    return Providers.open(this.qi, { ...this.setup.settings(), ...changes }, this.invocation.environment);
   }
 
   /** Works out what the status line shows. Returns why no model can be called, if so. */
   async review(): Promise<string | undefined> {
-    const [settings, { environment }, before] = [this.setup.settings(), this.invocation, this.model];
+    const settings = this.setup.settings();
+    const before = this.model;
     this.mode = settings.mode === "no_mode" ? "agent" : settings.mode;
     this.sandbox = settings.sandbox === "no_kind" ? "local" : settings.sandbox;
     [this.safe, this.opensWorktree] = [settings.safe, settings.worktree];
     this.changed();
-    const catalog = await this.catalog();
+    const providers = await this.providers();
     let problem: string | undefined;
     try {
-      this.model = chooseProvider(settings, catalog, environment);
+      this.model = await providers.chooseModel();
     } catch (error) {
       [this.model, problem] = [undefined, describeError(error)];
     }
     const { model } = this;
     if (model?.model !== before?.model || model?.provider.id !== before?.provider.id) {
       this.window = settings.contextWindowTokens ?? 0;
-      if (model && !this.window) void this.#learnWindow(model).catch(() => {});
+      if (model && !this.window) void this.#learnWindow(providers, model).catch(() => {});
     }
     this.changed();
     return problem;
@@ -171,8 +173,8 @@ export class Client {
     await once(this.#events, "changed");
   }
 
-  async #learnWindow(choice: Choice): Promise<void> {
-    const { models } = await this.qi.gateway.listModels(holdOf(choice, this.invocation.environment));
+  async #learnWindow(providers: Providers, choice: Choice): Promise<void> {
+    const { models } = await providers.listModels(choice);
     if (this.model?.model !== choice.model) return;
     this.window = models.find(({ id }) => id === choice.model)?.contextWindow ?? 0;
     this.changed();

@@ -1,20 +1,11 @@
 // Choosing a provider, giving it a key, and choosing its model.
+
+import { addressProblem, CUSTOM_PROVIDER, originOf } from "../../../../proto/domain/providers.ts";
 import type { Model } from "../../../../proto/gen/qi/v1/gateway.ts";
 import { Refusal } from "../../../../proto/sys/errors.ts";
-import {
-  type Access,
-  accessTo,
-  bareKey,
-  CUSTOM,
-  chooseProvider,
-  holdOf,
-  knownProviders,
-  originOf,
-  usableProviders,
-} from "../../../client/provider.ts";
-import { addressProblem } from "../../../settings/choices.ts";
+import { describeProblem } from "../../../client/problem-words/index.ts";
+import { type ProviderAccess, storeKey } from "../../../client/provider.ts";
 import type { Config } from "../../../settings/schema.ts";
-import type { Settings } from "../../../settings/settings.ts";
 import { compact } from "../../../view/text.ts";
 import { notice } from "../../../view/timeline.ts";
 import type { Client } from "../client.ts";
@@ -27,8 +18,9 @@ type Picked = Pick<Config, "model" | "effort"> & { provider: string; base_url?: 
 export async function model(client: Client, given: string): Promise<void> {
   const current = client.model?.provider.id;
   if (!current) return login(client);
-  const [settings, catalog, { environment }] = [client.setup.settings(), await client.catalog(), client.invocation];
-  const usable = usableProviders({ ...settings, provider: current }, catalog, environment);
+  const settings = client.setup.settings();
+  const providers = await client.providers({ provider: current });
+  const usable = await providers.listUsableProviders();
   const at = (provider: string): Picked => ({
     provider,
     base_url: provider === current ? settings.baseUrl : undefined,
@@ -64,21 +56,22 @@ export async function saveModel(client: Client): Promise<void> {
   const { baseUrl, effort } = setup.settings();
   const { id } = choice.provider;
   // A flag does not move a provider's key to another address, and so neither does this.
-  if (baseUrl && id !== CUSTOM) throw new Refusal(client.say("movedProvider", id));
-  const own = baseUrl && { [`providers.${CUSTOM}.base_url`]: baseUrl };
+  if (baseUrl && id !== CUSTOM_PROVIDER) throw new Refusal(client.say("movedProvider", id));
+  const own = baseUrl && { [`providers.${CUSTOM_PROVIDER}.base_url`]: baseUrl };
   await setup.save(setup.paths.config, { provider: id, model: choice.model, effort: effort || undefined, ...own });
   client.surface.print(notice(["modelSaved", modelName(client), setup.paths.config]));
 }
 
 async function use(client: Client, picked: Picked, save = false): Promise<void> {
-  const { setup, invocation } = client;
+  const { setup } = client;
   const asked = {
     provider: picked.provider,
     model: picked.model,
     baseUrl: picked.base_url,
     effort: picked.effort ?? "",
   };
-  chooseProvider({ ...setup.settings(), ...asked }, await client.catalog(), invocation.environment);
+  const providers = await client.providers(asked);
+  await providers.chooseModel();
   setup.chooseModel({ ...picked, effort: asked.effort as Config["effort"] });
   await client.apply("model");
   if (save) await saveModel(client);
@@ -86,18 +79,17 @@ async function use(client: Client, picked: Picked, save = false): Promise<void> 
 }
 
 async function pickProvider(client: Client): Promise<Picked | undefined> {
-  const all = [
-    ...knownProviders(client.setup.settings(), await client.catalog(), client.invocation.environment).values(),
-  ];
+  const providers = await client.providers();
+  const all = await providers.listKnownProviders();
   const options = [
     ...all
-      .filter(({ id }) => id !== CUSTOM)
+      .filter(({ id }) => id !== CUSTOM_PROVIDER)
       .map(({ id, baseUrl }) => ({ label: id, detail: URL.parse(baseUrl)?.host, value: id })),
-    { label: client.say("otherServer"), detail: client.say("compatible"), value: CUSTOM },
+    { label: client.say("otherServer"), detail: client.say("compatible"), value: CUSTOM_PROVIDER },
   ];
   const provider = await client.surface.choose({ title: client.say("pickProvider"), options, searchable: true });
-  if (provider !== CUSTOM) return provider ? { provider } : undefined;
-  for (let [initial, problem]: (string | undefined)[] = [all.find(({ id }) => id === CUSTOM)?.baseUrl]; ; ) {
+  if (provider !== CUSTOM_PROVIDER) return provider ? { provider } : undefined;
+  for (let [initial, problem]: (string | undefined)[] = [all.find(({ id }) => id === CUSTOM_PROVIDER)?.baseUrl]; ; ) {
     const body = problem ? [notice(problem, "bad")] : [];
     initial = await client.surface.enter({ title: client.say("address"), body, initial });
     if (initial === undefined) return pickProvider(client);
@@ -106,41 +98,47 @@ async function pickProvider(client: Client): Promise<Picked | undefined> {
   }
 }
 
-async function giveKey(client: Client, { provider: id, base_url: baseUrl }: Picked): Promise<Access | undefined> {
-  const { qi, surface, invocation } = client;
-  const settings: Settings = { ...client.setup.settings(), baseUrl };
-  const access = async (): Promise<Access> => accessTo(id, settings, await client.catalog(), invocation.environment);
+async function giveKey(
+  client: Client,
+  { provider: id, base_url: baseUrl }: Picked,
+): Promise<ProviderAccess | undefined> {
+  const { qi, surface } = client;
+  const providers = await client.providers({ provider: id, baseUrl });
+  const access = (): Promise<ProviderAccess> => providers.findProvider();
   for (let now = await access(); ; now = await access()) {
-    const { provider, lacking, key: shadowing } = now;
+    const { provider, lacksKey, keySource } = now;
     const body = [
       notice(["keySealed", originOf(provider)]),
-      ...(shadowing ? [notice(["keyShadowed", provider.apiKeyEnv], "caution")] : []),
-      ...(lacking ? [] : [notice(["keyOptional"])]),
+      ...(keySource === "variable" ? [notice(["keyShadowed", provider.apiKeyEnv], "caution")] : []),
+      ...(lacksKey ? [] : [notice(["keyOptional"])]),
     ];
     const typed = await surface.enter({
-      title: client.say("keyFor", id === CUSTOM ? originOf(provider) : id),
+      title: client.say("keyFor", id === CUSTOM_PROVIDER ? originOf(provider) : id),
       body,
       masked: true,
     });
     if (typed === undefined) return undefined;
-    if (!typed && !lacking) return now;
+    if (!typed && !lacksKey) return now;
     let sealed = false;
     await client.guard(async () => {
-      await qi.retrying(() => qi.gateway.login({ provider, key: bareKey(typed) }));
+      await storeKey(qi, provider, typed);
       sealed = true;
     });
     if (sealed) return access();
   }
 }
 
-async function pickModel(client: Client, accesses: Access[], others: boolean): Promise<Picked | "login" | undefined> {
-  const { qi, surface, invocation, model: current } = client;
+async function pickModel(
+  client: Client,
+  accesses: ProviderAccess[],
+  others: boolean,
+): Promise<Picked | "login" | undefined> {
+  const { surface, model: current } = client;
+  const providers = await client.providers();
   const lists = await Promise.all(
     accesses.map(async (access) => {
-      const { models, problem } = await qi.retrying(() =>
-        qi.gateway.listModels(holdOf(access, invocation.environment)),
-      );
-      if (problem) surface.print(notice(problem, "caution"));
+      const { models, fault } = await providers.listModels(access);
+      if (fault) surface.print(notice(describeProblem(fault), "caution"));
       const { id, defaultModel } = access.provider;
       const first = id === current?.provider.id ? current.model : defaultModel;
       return [

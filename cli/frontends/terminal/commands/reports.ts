@@ -2,6 +2,7 @@
 
 import { ContextUse } from "../../../../proto/gen/qi/v1/kernel.ts";
 import { Usage } from "../../../../proto/gen/qi/v1/types.ts";
+import { describeKeySource } from "../../../client/provider.ts";
 import { findSession } from "../../../client/sessions.ts";
 import { dollars, oneLine } from "../../../view/text.ts";
 import { notice } from "../../../view/timeline.ts";
@@ -79,7 +80,14 @@ export async function status(client: Client): Promise<void> {
   const title = thread.stored ? (await findSession(client.qi, thread.id)).title : "";
   const rows = [
     ...facts(client, `${thread.id} ${title}`),
-    ...(model ? [[client.say("provider"), `${model.provider.baseUrl} · ${model.source}`]] : []),
+    ...(model
+      ? [
+          [
+            client.say("provider"),
+            `${model.provider.baseUrl} · ${describeKeySource(model, client.invocation.environment)}`,
+          ],
+        ]
+      : []),
     [client.say("mode"), client.say(client.mode)],
     [client.say("sandbox"), client.sandbox === "docker" ? `docker (${policy?.container?.image})` : client.sandbox],
     ...(policy?.mounts ?? []).map(({ id, path }) => [client.say("mounts"), `${path} (mount:${id}/)`]),

@@ -1,18 +1,17 @@
 // The built-in providers, as data. Windows and prices that are not here come from the price list.
-import type { Model, Provider } from "../proto/gen/qi/v1/gateway.ts";
+import { CUSTOM_PROVIDER } from "../../proto/domain/providers.ts";
+import { type Model, Provider } from "../../proto/gen/qi/v1/gateway.ts";
 
 type Entry = Partial<Omit<Provider, "models">> & { models?: Partial<Model>[] };
 
-const MILLION = 1_000_000;
-const MEGA = 1_048_576;
-const QUARTER = 262_144;
-const efforts = (list: string): Pick<Model, "efforts"> => ({ efforts: { names: list.split(" ").filter(Boolean) } });
-const DEEPSEEK = { maxOutputTokens: 65_536, ...efforts("none low high max") };
-const QIANWEN = { maxOutputTokens: 65_536, ...efforts("low medium high max") };
-const K3 = { ...efforts("low high max"), defaultEffort: "high" };
+const TOKENS_1024K = 1_048_576;
+const TOKENS_256K = 262_144;
+const DEEPSEEK = { maxOutputTokens: 65_536, ...efforts("none", "low", "high", "max") };
+const QIANWEN = { maxOutputTokens: 65_536, ...efforts("low", "medium", "high", "max") };
+const K3 = { ...efforts("low", "high", "max"), defaultEffort: "high" };
 
 /** With no provider configured, the first whose key variable is set is used. */
-export const CATALOG: readonly Entry[] = [
+const ENTRIES: readonly Entry[] = [
   {
     id: "openai",
     wire: "responses",
@@ -23,7 +22,7 @@ export const CATALOG: readonly Entry[] = [
     defaultModel: "gpt-5.4-mini",
     priceList: "openai",
     // This model does no reasoning unless it is sent an effort.
-    models: [{ id: "gpt-5.4-mini", ...efforts("none low medium high xhigh"), defaultEffort: "medium" }],
+    models: [{ id: "gpt-5.4-mini", ...efforts("none", "low", "medium", "high", "xhigh"), defaultEffort: "medium" }],
   },
   {
     id: "anthropic",
@@ -74,11 +73,11 @@ export const CATALOG: readonly Entry[] = [
     apiKeyEnv: "KIMI_API_KEY",
     defaultModel: "k3",
     models: [
-      { id: "k3", contextWindow: MEGA, ...K3 },
-      { id: "k3-256k", contextWindow: QUARTER, ...K3 },
-      { id: "kimi-for-coding", contextWindow: MEGA, ...efforts("low high max") },
+      { id: "k3", contextWindow: TOKENS_1024K, ...K3 },
+      { id: "k3-256k", contextWindow: TOKENS_256K, ...K3 },
+      { id: "kimi-for-coding", contextWindow: TOKENS_1024K, ...efforts("low", "high", "max") },
       // This one is K2.7 Code, which always thinks and takes no effort.
-      { id: "kimi-for-coding-highspeed", contextWindow: QUARTER, ...efforts("") },
+      { id: "kimi-for-coding-highspeed", contextWindow: TOKENS_256K, ...efforts() },
     ],
   },
   {
@@ -109,9 +108,9 @@ export const CATALOG: readonly Entry[] = [
     models: [
       {
         id: "glm-latest",
-        contextWindow: MEGA,
+        contextWindow: TOKENS_1024K,
         maxOutputTokens: 65_536,
-        ...efforts("low medium high"),
+        ...efforts("low", "medium", "high"),
         defaultEffort: "high",
       },
     ],
@@ -123,7 +122,7 @@ export const CATALOG: readonly Entry[] = [
     apiKeyEnv: "QIANWENAI_API_KEY",
     defaultModel: "qwen3.8-max",
     models: [
-      { id: "qwen3.8-max", contextWindow: MILLION, ...QIANWEN, ...efforts("low medium xhigh") },
+      { id: "qwen3.8-max", contextWindow: 1_000_000, ...QIANWEN, ...efforts("low", "medium", "xhigh") },
       { id: "glm-5.2", wire: "chat", ...QIANWEN },
       { id: "deepseek-v4-pro", wire: "chat", blind: true, ...QIANWEN },
     ],
@@ -140,4 +139,11 @@ export const CATALOG: readonly Entry[] = [
   { id: "llama.cpp", wire: "chat", baseUrl: "http://127.0.0.1:8080/v1" },
   { id: "lmstudio", wire: "chat", baseUrl: "http://127.0.0.1:1234/v1" },
   { id: "vllm", wire: "chat", baseUrl: "http://127.0.0.1:8000/v1" },
+  { id: CUSTOM_PROVIDER, wire: "chat", apiKeyEnv: "QI_API_KEY" },
 ];
+
+export const BUILT_IN_PROVIDERS: readonly Provider[] = ENTRIES.map((entry) => Provider.create(entry));
+
+function efforts(...names: string[]): Pick<Model, "efforts"> {
+  return { efforts: { names } };
+}

@@ -1,0 +1,57 @@
+// One call of a model: previews, and then a reply or a fault.
+import type { ConverseResponse, Generate, Message, Opening } from "../proto/gen/qi/v1/gateway.ts";
+import { ModelFault } from "../proto/gen/qi/v1/types.ts";
+import type { Credential } from "./credentials.ts";
+import { faultOf, WireError } from "./faults.ts";
+import { converse } from "./wire/index.ts";
+
+const NO_HANDLE: ModelFault = ModelFault.create({
+  kind: "no_handle",
+  message: "The client that held the key is gone.",
+});
+const WORDS_FOR_IMAGES = /\b(images?|image_url|input_image|vision|multi.?modal)\b/i;
+const IMAGE_LEFT_OUT = "[You cannot see images, so this one was left out. Say so if the task depends on it.]";
+/** A shorter name could be part of any word in an error message. */
+const MIN_MODEL_NAME_CHARS = 5;
+
+export async function* generate(
+  credential: Credential | undefined,
+  opening: Opening,
+  messages: readonly Message[],
+  request: Generate,
+  signal: AbortSignal,
+): AsyncGenerator<ConverseResponse> {
+  if (!credential) {
+    yield { update: { $case: "fault", value: NO_HANDLE } };
+    return;
+  }
+  const { provider } = credential;
+  const sent = provider.blind ? messages.map(removeImages) : messages;
+  try {
+    yield* converse({ ...request, ...opening, messages: sent, credential }, signal);
+  } catch (error) {
+    signal.throwIfAborted();
+    const fault = faultOf(error, credential);
+    const hasImages = sent.some(({ images }) => images.length > 0);
+    // The call is retried without images, because otherwise one image would end every later Step of the Session.
+    if (hasImages && isRefusalOfImages(error, fault, request.model)) {
+      provider.blind = true;
+      fault.kind = "transient";
+      fault.message += " Its images are left out from here on.";
+    }
+    yield { update: { $case: "fault", value: fault } };
+  }
+}
+
+function isRefusalOfImages(error: unknown, fault: ModelFault, model: string): boolean {
+  if (!(error instanceof WireError)) return false;
+  // llama.cpp answers with status 500 when it has no vision.
+  if (fault.kind !== "fatal" && error.status !== 500) return false;
+  // A model's own name may hold a word such as "vision".
+  const text = model.length < MIN_MODEL_NAME_CHARS ? error.message : error.message.replaceAll(model, "");
+  return WORDS_FOR_IMAGES.test(text);
+}
+
+function removeImages(message: Message): Message {
+  return message.images.length > 0 ? { ...message, images: [], text: `${message.text}\n${IMAGE_LEFT_OUT}` } : message;
+}

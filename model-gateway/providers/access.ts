@@ -1,0 +1,117 @@
+// Decides which key may go to a provider. A key belongs to one origin: a variable's key to the origin that its provider
+// is set up with, and a stored key to the origin that it was stored for. An address in a request moves neither.
+import { stateProblem } from "../../proto/domain/problems/index.ts";
+import { originOf } from "../../proto/domain/providers.ts";
+import type { Access, AccessKeySource, GoogleAccount, Provider } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Problem } from "../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import {
+  addressProvider,
+  findAddressVariable,
+  findEntry,
+  findKnownProvider,
+  findLogin,
+  isBuiltInAddress,
+  type Query,
+  readVariable,
+} from "./addresses.ts";
+import { BUILT_IN_PROVIDERS } from "./catalog.ts";
+
+interface Statement {
+  message: string;
+  problem?: Problem;
+}
+
+/** An `Access`, with the parts that never leave the gateway. */
+export interface ResolvedAccess extends Access {
+  provider: Provider;
+  /** It is empty unless the key's source is a variable. */
+  key: string;
+  /** What to say if the provider refuses the key, or wants one. */
+  onRejection: Statement;
+  /** Why the provider cannot be called. It is set exactly when `lacksKey` is. */
+  obstacle?: Statement;
+}
+
+export function resolveAccess(query: Query, id: string): ResolvedAccess {
+  const known = findKnownProvider(query, id);
+  const provider = addressProvider(query, known);
+  const divertingVariable = findDivertingVariable(query, provider);
+  const mayUseVariable = !divertingVariable && (!known.baseUrl || originOf(known) === originOf(provider));
+  const variableKey = readVariable(query, provider.apiKeyEnv);
+  const login = findLogin(query, id);
+  const addressVariable = findAddressVariable(query, known);
+  const isAddressFromVariable = addressVariable && !divertingVariable && !query.baseUrl;
+  const addressNote = isAddressFromVariable ? `The address comes from ${addressVariable}.` : "";
+  const values = { provider: id, baseUrl: query.baseUrl };
+
+  if (mayUseVariable && variableKey) {
+    const message = joinSentences(`Check the key in ${provider.apiKeyEnv}.`, addressNote);
+    return { ...accessWith(query, provider, "variable", { message }), key: variableKey };
+  }
+  if (login && originOf(login) === originOf(provider)) {
+    return accessWith(query, provider, "login", stateProblem("storedKeyRefused", values));
+  }
+  if (mayUseVariable && provider.dialect === "vertex" && query.googleAccount) {
+    return accessWithGoogleAccount(query, provider, query.googleAccount);
+  }
+
+  const homeVariable = divertingVariable ?? addressVariable;
+  const home = homeVariable ? `the address in ${homeVariable}` : originOf(known);
+  const variableNote = variableKey ? `${provider.apiKeyEnv} is for ${home} alone.` : "";
+  const note = login ? `The stored key is for ${originOf(login)} alone.` : variableNote;
+  const variable = mayUseVariable ? provider.apiKeyEnv : "";
+  const onRejection = stateProblem("noKeyWasSent", { ...values, variable, note: joinSentences(note, addressNote) });
+  const access = accessWith(query, provider, "no_key", onRejection);
+  // A server at any other address may need no key, and will say so itself if it does.
+  const needsKey = variable && (isBuiltInAddress(provider.baseUrl) || findEntry(query, id)?.apiKeyEnv);
+  if (!needsKey) return access;
+  return { ...access, lacksKey: true, obstacle: stateProblem("providerNeedsKey", { ...values, variable, note }) };
+}
+
+export function refuseIfLackingKey({ obstacle }: ResolvedAccess): void {
+  if (obstacle) throw new Refusal(obstacle.message, "other", obstacle.problem);
+}
+
+function accessWith(
+  query: Query,
+  provider: Provider,
+  keySource: AccessKeySource,
+  onRejection: Statement,
+): ResolvedAccess {
+  return { provider, keySource, key: "", lacksKey: false, requestedBaseUrl: query.baseUrl, onRejection };
+}
+
+function accessWithGoogleAccount(query: Query, provider: Provider, account: GoogleAccount): ResolvedAccess {
+  const { path, readError } = account;
+  const project = provider.project || account.project;
+  const message = `Check the account in ${path}.`;
+  const access = accessWith(query, { ...provider, project }, "google_account", { message });
+  if (project && !readError) return access;
+  const obstacle = readError
+    ? stateProblem("googleAccountUnreadable", { path, cause: readError })
+    : stateProblem("googleAccountHasNoProject", { path, provider: provider.id });
+  return { ...access, lacksKey: true, obstacle };
+}
+
+/**
+ * With OPENAI_BASE_URL at a gateway, OPENAI_API_KEY is that gateway's key, and OpenAI must not get it whatever the
+ * settings say. Returns the name of such a variable, if this provider would take the key to its maker's own host.
+ */
+function findDivertingVariable(query: Query, provider: Provider): string | undefined {
+  const maker = BUILT_IN_PROVIDERS.find(
+    (each) => each.baseUrlEnv && each.apiKeyEnv === provider.apiKeyEnv && isMakersHost(provider.baseUrl, each),
+  );
+  if (!maker) return undefined;
+  const address = readVariable(query, maker.baseUrlEnv);
+  return address && !isMakersHost(address, maker) ? maker.baseUrlEnv : undefined;
+}
+
+/** A maker's regional hosts, such as us-east5-aiplatform.googleapis.com, end with its main one. */
+function isMakersHost(address: string, maker: Provider): boolean {
+  return URL.parse(address)?.hostname.endsWith(new URL(maker.baseUrl).hostname) ?? false;
+}
+
+function joinSentences(...sentences: string[]): string {
+  return sentences.filter(Boolean).join(" ");
+}

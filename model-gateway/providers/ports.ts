@@ -1,0 +1,21 @@
+import type { Provider } from "../../proto/gen/qi/v1/gateway.ts";
+import { findEntry, isBuiltInAddress, listKnownProviders, type Query } from "./addresses.ts";
+import { BUILT_IN_PROVIDERS } from "./catalog.ts";
+
+/** vLLM and llama.cpp default to the ports that most development servers do, so these count only once in use. */
+const COMMON_PORTS = [8000, 8080];
+
+/** Lists the ports that a provider may use. A task that got one of them could pose as that provider. */
+export function listProviderPorts(query: Query, chosen: Provider): number[] {
+  const setUp = listKnownProviders(query).filter(
+    ({ id, baseUrl }) => id === query.provider || findEntry(query, id) || !isBuiltInAddress(baseUrl),
+  );
+  const inUse = [chosen, ...query.logins, ...setUp].flatMap(portOf);
+  const builtIn = BUILT_IN_PROVIDERS.flatMap(portOf).filter((port) => !COMMON_PORTS.includes(port));
+  return [...new Set([...inUse, ...builtIn])];
+}
+
+function portOf({ baseUrl }: Provider): number[] {
+  const port = URL.parse(baseUrl)?.port;
+  return port ? [Number(port)] : [];
+}
