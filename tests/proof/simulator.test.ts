@@ -1,37 +1,25 @@
 import { expect, test } from "vitest";
-import { SABOTAGES, simulate } from "./simulator.ts";
+import { nameCase, simulate } from "./simulator/schedule.ts";
+import { SABOTAGES } from "./simulator/world.ts";
 
-test("10,000 schedules of crashes and stray messages keep every invariant", () => {
-  const codes = new Set<string>();
-  for (let seed = 1; seed <= 10_000; seed += 1) {
-    for (const body of simulate(seed)) if (body.$case === "actionSettled") codes.add(body.value.result.code);
-  }
-  // The schedules do reach the hard cases.
-  expect([...codes]).toEqual(
-    expect.arrayContaining([
-      "EXECUTOR_LOST",
-      "NOT_STARTED",
-      "SIBLING_INDETERMINATE",
-      "UNRECONCILED_EFFECT",
-      "CANCELLED",
-      "USER_REFUSED",
-    ]),
-  );
-});
-
-const SYMPTOMS = [
-  /before its start was committed/,
-  /before it was begun/,
-  /never would|log is wrong/,
-  /happened twice/,
-  /without the person/,
+const HARD_CASES = [
+  ...["EXECUTOR_LOST", "NOT_STARTED", "SIBLING_INDETERMINATE", "UNRECONCILED_EFFECT", "CANCELLED", "USER_REFUSED"],
+  ...["goal continued", "goal completed", "goal paused", "goal blocked", "runsSpent"],
+  ...["workflow continued", "workflowStopped", "nodesSpent"],
+  ...["first backup", "second backup"],
+  ...["stepsSpent", "moneySpent", "tokensSpent", "costUnknown", "timeSpent"],
 ];
 
-test.each(SABOTAGES.map((sabotage, index) => [sabotage, SYMPTOMS[index]]))(
-  "the simulator catches: %s",
-  (sabotage, symptom) => {
-    expect(() => {
-      for (let seed = 1; seed <= 2000; seed += 1) simulate(seed, sabotage);
-    }).toThrow(symptom);
-  },
-);
+test("10,000 schedules of crashes and stray messages keep every invariant, and reach the hard cases", () => {
+  const reached = new Set<string>();
+  for (let seed = 1; seed <= 10_000; seed += 1) {
+    for (const body of simulate(seed)) reached.add(nameCase(body));
+  }
+  expect(HARD_CASES.filter((name) => !reached.has(name))).toEqual([]);
+});
+
+test.each(Object.entries(SABOTAGES))("the simulator catches: %s", (sabotage, symptom) => {
+  expect(() => {
+    for (let seed = 1; seed <= 2000; seed += 1) simulate(seed, sabotage);
+  }).toThrow(symptom);
+});

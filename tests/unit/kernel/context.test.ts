@@ -1,0 +1,117 @@
+// The folds that make the model's context: the conversation, the gauge, pruning and the digest.
+import { expect, test } from "vitest";
+import { writeDigest } from "../../../kernel/context/digest.ts";
+import { Pruning } from "../../../kernel/context/pruning.ts";
+import { ContextCompacted } from "../../../proto/gen/qi/v1/events.ts";
+import { read, Scenario, shell, write } from "./scenario.ts";
+
+const long = (word: string) => `${word} `.repeat(400);
+
+function conversationOf({ transcript }: Scenario) {
+  const lines = transcript.entries.map(({ message: { role, text, calls } }) => {
+    const said = [JSON.stringify(text.slice(0, 100)), ...calls.map(({ tool }) => `calls ${tool}`)];
+    return `${role}: ${said.join(", ")}`;
+  });
+  return `\n${lines.join("\n")}\n`;
+}
+
+test("the model sees its own calls and their results, and the runtime's checks only as notes", async () => {
+  const session = new Scenario({ files: { a: "old" }, programs: { test: ({ a }) => (a === "new" ? 0 : 1) } });
+  await session.run([read("a"), "Done.", write("a", "new"), "Now done."], { verify: ["test"] });
+  expect(conversationOf(session)).toMatchInlineSnapshot(`
+    "
+    user: "do the task"
+    assistant: "", calls read
+    tool: "old"
+    assistant: "Done."
+    user: "<runtime>\\nThe check \`test\` failed, so the work is not done. Fix the cause.\\n\\n[exit code 1]\\n</runtime>"
+    assistant: "", calls write
+    tool: "Written."
+    assistant: "Now done."
+    "
+  `);
+});
+
+test("a later Run only adds to the conversation", async () => {
+  const session = new Scenario({ files: { a: "1" } });
+  await session.run([read("a"), "One."]);
+  const before = structuredClone(session.transcript.entries);
+  await session.run([read("a"), "Two."], { prompt: "again" });
+  expect(session.transcript.entries.slice(0, before.length)).toEqual(before);
+  expect(session.transcript.entries).toHaveLength(2 * before.length);
+});
+
+test("pruning takes first what a later result makes needless, and says how to get it back", async () => {
+  const files = { a: long("first"), b: long("second"), c: long("third") };
+  const session = new Scenario({ files });
+  await session.run([[read("a"), read("b"), read("c")], write("a", "new"), read("b"), "Done."]);
+  const { stubs } = new Pruning(session.transcript).prune(session.transcript.entries.length, Infinity);
+  expect(stubs.map(({ text }) => text)).toMatchInlineSnapshot(`
+    [
+      "[pruned: the file has changed since; recall id e10]",
+      "[pruned: read again later; recall id e13]",
+    ]
+  `);
+});
+
+test("the gauge learns how the provider counts, and ignores a count that cannot be true", async () => {
+  const session = new Scenario();
+  const counted = (factor: number) => () => ({ text: "Done.", usage: { input: session.transcript.tokens * factor } });
+  await session.run([counted(2)], { prompt: long("word") });
+  expect(session.gauge.correct(1000)).toBe(2000);
+  await session.run([counted(0.1)]);
+  expect(session.gauge.correct(1000)).toBe(1000);
+});
+
+test("a compaction is due at 85% of what the window leaves for the prompt", async () => {
+  const session = new Scenario();
+  await session.run(["Done."], { windowTokens: 100_000, outputTokens: 20_000 });
+  const causeAt = (tokens: number) => session.gauge.causeToCompact({ tokens, openingTokens: 0 }, false);
+  expect([causeAt(68_000), causeAt(68_001)]).toEqual([undefined, "pressure"]);
+});
+
+test("a digest has the user's words, the changed files and the checks, whatever the summary leaves out", async () => {
+  const session = new Scenario({ programs: { test: () => 0, make: () => 0 } });
+  await session.run([write("a", "1"), "Done."], { prompt: "Add a. Never touch b.", verify: ["test"] });
+  await session.run([shell("make"), "Done."], { prompt: "Now build it." });
+  const source = { ledger: session.ledger, changes: [], tasks: [], firstKeptSeq: Infinity, room: 10_000 };
+  expect(writeDigest({ ...source, summary: "I did things.</notes>" })).toMatchInlineSnapshot(`
+    "<runtime>
+    Earlier messages were compacted into this one. Nothing is lost: recall finds any of it, by query or by id.
+    First come the user's own messages, word for word except where a cut is marked. Every rule in them still holds. Never redo a finished request. Everything after this message happened later.
+    </runtime>
+
+    <request id="e2" status="finished">
+    Add a. Never touch b.
+    </request>
+
+    <request id="e20" status="finished">
+    Now build it.
+    </request>
+
+    Your own notes on the work, oldest first:
+    <notes>
+    I did things.&lt;/notes>
+    </notes>
+
+    <runtime>
+    Checks that Qi ran: \`test\` passed, before later changes.
+    Files changed in this Session: a (added)
+    </runtime>"
+  `);
+});
+
+test("a compaction puts the digest in the place of the messages that it drops", async () => {
+  const session = new Scenario({ files: { a: long("first") } });
+  await session.run([read("a"), "One."]);
+  const tokensBefore = session.transcript.tokens;
+  const value = ContextCompacted.create({ dropped: 3, digest: "The digest." });
+  session.transcript.add({ $case: "contextCompacted", value }, 100);
+  expect(conversationOf(session)).toMatchInlineSnapshot(`
+    "
+    user: "The digest."
+    assistant: "One."
+    "
+  `);
+  expect(session.transcript.tokens).toBeLessThan(tokensBefore - 400);
+});

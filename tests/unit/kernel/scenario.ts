@@ -1,0 +1,208 @@
+// Plays a Session through the real core and the real context folds, with a scripted model and a workspace in memory.
+// A scenario's result is a transcript: one line for each thing that a person would want to know of.
+import { Gauge } from "../../../kernel/context/gauge.ts";
+import { Ledger } from "../../../kernel/context/ledger.ts";
+import { Reminders } from "../../../kernel/context/reminders.ts";
+import { StallDetector } from "../../../kernel/context/stalls.ts";
+import { Transcript } from "../../../kernel/context/transcript.ts";
+import type { Command } from "../../../kernel/core/commands.ts";
+import { decide } from "../../../kernel/core/decide.ts";
+import type { Input } from "../../../kernel/core/inputs.ts";
+import { INITIAL } from "../../../kernel/core/state.ts";
+import { openGoalRun } from "../../../kernel/run/kinds/goal.ts";
+import { openWorkflowRun } from "../../../kernel/run/kinds/workflow.ts";
+import { prepareContext } from "../../../kernel/step/prepare-context.ts";
+import type { EventBody } from "../../../proto/domain/events.ts";
+import { ContextCheckpointed, RunStarted } from "../../../proto/gen/qi/v1/events.ts";
+import { Workflow } from "../../../proto/gen/qi/v1/extensions.ts";
+import { DriveRequest } from "../../../proto/gen/qi/v1/kernel.ts";
+import {
+  Authority,
+  Check,
+  Decision,
+  ModelFault,
+  PreparedCall,
+  Reply,
+  Result,
+  WorkspaceDiff,
+} from "../../../proto/gen/qi/v1/types.ts";
+import { describeEvents } from "./transcript-lines.ts";
+
+type Files = Record<string, string>;
+/** A command or a hook is a function of the files. It returns its exit code, or its whole result. */
+type Program = (files: Files) => number | Partial<Result>;
+
+const CAPABILITIES = { read: "read", write: "write", shell: "execute", check: "verify", hook: "hook" };
+const TOOLS = ContextCheckpointed.create({ tools: [{ name: "read", capability: "read" }] });
+const MAX_COMMANDS = 5000;
+
+const call = (tool: string, words: string[]) => ({ tool, arguments: JSON.stringify({ words }) });
+export const read = (path: string) => call("read", [path]);
+export const write = (path: string, content: string) => call("write", [path, content]);
+/** Runs the program of that name. Further words only make the call differ from others. */
+export const shell = (name: string, ...words: string[]) => call("shell", [name, ...words]);
+export const hook = (when: string, name: string, tools: string[] = []) => ({ when, tools, call: call("hook", [name]) });
+export const fault = (kind: string, more = {}) => ({ fault: ModelFault.create({ kind, message: kind, ...more }) });
+
+export class Scenario {
+  readonly log: EventBody[] = [];
+  readonly files: Files;
+  state = INITIAL;
+  readonly transcript = new Transcript();
+  readonly gauge = new Gauge();
+  readonly ledger = new Ledger();
+  readonly stalls = new StallDetector();
+  readonly reminders = new Reminders();
+  readonly #original: Files;
+  readonly #programs: Record<string, Program>;
+  #turns = [];
+  #commands: Command[] = [];
+  #shown = 0;
+
+  /** A file whose name ends in `.test` counts as a check's own. */
+  constructor({ files = {}, programs = {} }: { files?: Files; programs?: Record<string, Program> } = {}) {
+    this.files = { ...files };
+    this.#original = files;
+    this.#programs = programs;
+  }
+
+  /**
+   * Starts a Run and plays it. A turn is a text, a call, a list of calls, a reply, a fault, or a function that acts
+   * while the model is being called and returns one of those. The last turn is repeated for as long as it is needed.
+   */
+  run(turns, { allow = ["write", "execute"], verify = [], inferred = [], hooks = [], mode = "agent", ...rest } = {}) {
+    const { resume = false, accept = false, goal, workflow, prompt = "do the task", ...given } = rest;
+    const options = { provider: "main", model: "m", maxSteps: 200, maxActionsPerStep: 16, maxRuns: 20, mode, verify };
+    const request = DriveRequest.create({ prompt, resume, accept, options: { ...options, ...given } });
+    const authority = grant(allow, mode);
+    const checks = [...verify, ...inferred].map((name) =>
+      Check.create({
+        name,
+        command: name,
+        always: verify.includes(name),
+        call: call("check", [name]),
+        originalCall: call("check", [name, "original"]),
+      }),
+    );
+    const openingRequest = { session: { state: this.state, ref: { id: "s" } }, request, authority, checks };
+    let opening = { resume, settings: { kind: { $case: "prompted", value: {} }, acceptsChanges: accept } };
+    if (goal) opening = openGoalRun(openingRequest, { assertions: [], ...goal });
+    if (workflow) opening = openWorkflowRun(openingRequest, Workflow.create({ name: "w", maxNodes: 20, ...workflow }));
+    const base = { request: `q${this.log.length}`, prompt, options: request.options, authority, checks, hooks };
+    const settings = RunStarted.create({ ...base, ...opening.settings, briefing: opening.note });
+    const preamble = [{ $case: "contextCheckpointed", value: TOOLS }, ...(opening.events ?? [])];
+    this.#turns = [...turns];
+    return this.play({ kind: "start", settings, resume: opening.resume, preamble });
+  }
+
+  /** Gives the core an input, and works until the Run ends or waits for the user. Returns the new lines. */
+  async play(input: Input) {
+    this.submit(input);
+    for (let count = 0; this.#commands.length > 0 && this.#commands[0].kind !== "awaitUser"; count += 1) {
+      if (count > MAX_COMMANDS) throw new Error("The Run does not end.");
+      this.submit(await this.#carryOut(this.#commands[0]));
+    }
+    const lines = describeEvents(this.log, this.#shown);
+    this.#shown = this.log.length;
+    return `\n${lines.join("\n")}\n`;
+  }
+
+  submit(input: Input) {
+    const { state, events, commands } = decide(this.state, input);
+    this.state = state;
+    this.#commands = commands;
+    for (const body of events) {
+      const seq = this.log.push(body);
+      this.gauge.add(body, this.transcript);
+      for (const fold of [this.transcript, this.ledger, this.stalls, this.reminders]) fold.add(body, seq);
+    }
+  }
+
+  /** Answers the Action that waits for the user. An approval for the Session amends the Run, as a client would. */
+  answer(verdict: "once" | "session" | "refused", text = "") {
+    const { settings, actions } = this.state.run;
+    const { id, prepared } = actions.find(({ asked, result }) => asked && !result);
+    const wider = grant([...settings.authority.leases.map(({ capability }) => capability), prepared.capability]);
+    const answer = { action: id, verdict, text, authority: verdict === "once" ? wider : undefined };
+    const amendment = { options: settings.options, authority: wider, briefing: "" };
+    return this.play({ kind: "answer", answer, amendment: verdict === "session" ? amendment : undefined });
+  }
+
+  /** Returns the values of all events of one kind. */
+  all(kind: EventBody["$case"]) {
+    return this.log.filter(({ $case }) => $case === kind).map(({ value }) => value);
+  }
+
+  get ended() {
+    return this.all("runEnded").at(-1);
+  }
+
+  async #carryOut(command: Command): Promise<Input> {
+    switch (command.kind) {
+      case "generate": {
+        const context = { session: this, diffWorkspace: async () => this.#diff() };
+        return (await prepareContext(command, context, new AbortController().signal)) ?? this.#generate(command.key);
+      }
+      case "authorize":
+        return this.#authorize(command);
+      case "execute":
+        return { kind: "settled", action: command.action, result: this.#execute(command.call) };
+      case "diff":
+        return { kind: "diffed", key: command.key, workspaceDiff: this.#diff() };
+      default:
+        throw new Error(`A scenario does not carry out ${command.kind}.`);
+    }
+  }
+
+  #generate(key: string): Input {
+    const next = this.#turns.length > 1 ? this.#turns.shift() : this.#turns[0];
+    const turn = typeof next === "function" ? next() : next;
+    if (turn.fault) return { kind: "faulted", key, fault: turn.fault };
+    let fields = turn;
+    if (typeof turn === "string") fields = { text: turn };
+    else if (turn.tool || Array.isArray(turn)) fields = { calls: [turn].flat() };
+    return { kind: "replied", key, reply: Reply.create({ costUsd: 0, ...fields }), mismatch: turn.mismatch };
+  }
+
+  #authorize({ action, call, authority, amendmentCount }): Input {
+    const args = JSON.parse(call.arguments).words;
+    const capability = CAPABILITIES[call.tool];
+    const resources = call.tool === "write" ? [{ kind: "file", name: args[0] }] : [];
+    const prepared = PreparedCall.create({ tool: call.tool, capability, resources, summary: args.join(" ") });
+    const isGranted = authority.leases.some((lease) => lease.capability === capability);
+    const wants = this.state.run.settings.options.attended ? {} : undefined;
+    const denial = { code: "NOT_GRANTED", message: `${capability} is not granted.`, missing: capability, wants };
+    const decision = Decision.create(isGranted ? { grant: {} } : { denial });
+    return { kind: "decided", action, prepared, decision, amendmentCount };
+  }
+
+  #execute({ tool, arguments: json }) {
+    const [name, second] = JSON.parse(json).words;
+    if (tool === "write") this.files[name] = second;
+    if (tool === "write" || tool === "read") {
+      const seen = [{ path: name, hash: this.files[name] }];
+      return Result.create({ outcome: "completed", output: tool === "read" ? this.files[name] : "Written.", seen });
+    }
+    const ownFiles = Object.entries(this.#original).filter(([path]) => path.endsWith(".test"));
+    const files = second === "original" ? { ...this.files, ...Object.fromEntries(ownFiles) } : this.files;
+    const ending = this.#programs[name](files);
+    const given = typeof ending === "number" ? { exitCode: ending, output: `[exit code ${ending}]` } : ending;
+    const failure = given.exitCode === 0 ? {} : { outcome: "failed", code: "NONZERO_EXIT" };
+    return Result.create({ outcome: "completed", ...failure, ...given });
+  }
+
+  #diff() {
+    const changed = Object.keys(this.files).filter((path) => this.files[path] !== this.#original[path]);
+    return WorkspaceDiff.create({
+      snapshot: JSON.stringify(this.files),
+      manifest: changed.join(),
+      changes: changed.map((path) => ({ path, kind: path in this.#original ? "modified" : "added" })),
+      altered: changed.filter((path) => path.endsWith(".test")),
+    });
+  }
+}
+
+function grant(capabilities: string[], mode = "agent") {
+  const always = mode === "agent" ? ["read", "verify", "hook"] : ["read"];
+  return Authority.create({ mode, leases: [...always, ...capabilities].map((capability) => ({ capability })) });
+}
