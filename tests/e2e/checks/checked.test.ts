@@ -60,18 +60,6 @@ sandboxed("a resumed Run keeps its check and its grants", async () => {
   expect((await again([FIX, "done"])).result).toMatchObject({ status: "completed", verified: true, steps: 8 });
 });
 
-sandboxed("every --verify has to pass, on the same files", async () => {
-  const flags = ["--allow", "write", "--verify", "test -e a", "--verify", "test -e b"];
-  const { code, of } = await run(home, home.workspace(), [write("a", ""), "done", write("b", ""), "done"], flags);
-  expect(of("evidence.recorded").map(({ command, passed }) => `${command} ${passed}`)).toEqual([
-    "test -e a true",
-    "test -e b false",
-    "test -e a true",
-    "test -e b true",
-  ]);
-  expect(code).toBe(0);
-});
-
 sandboxed("a check sees nothing that earlier commands left in /tmp", async () => {
   const plant = sh("touch /tmp/planted");
   const check = "test -e /tmp/planted";

@@ -1,8 +1,6 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
 import { expect, test, vi } from "vitest";
-import { Gauge } from "../../../kernel/context/gauge.ts";
-import { StepCompleted } from "../../../proto/gen/qi/v1/events.ts";
 import { call, edit, httpError, read, sh } from "../../support/model.ts";
 import { gate, run, sandboxed, scripted, sharedHome, startRun } from "../../support/qi.ts";
 import { type Script, windowed } from "../../support/window.ts";
@@ -210,18 +208,6 @@ test("recall finds English and Chinese, unasked too, and its index is made again
     expect(again.model.requests[0].body.messages.at(-1)?.content).toBe("and the weather?");
     expect(again.settled[0].output).toContain("throttled by Zanzibar");
   }
-});
-
-test("the estimate follows the provider's count, unless that cannot be true", () => {
-  const counted = (input: number) => {
-    const gauge = new Gauge();
-    gauge.add(
-      { $case: "stepCompleted", value: StepCompleted.create({ usage: { input } }) },
-      { tokens: 1000, openingTokens: 0 },
-    );
-    return gauge.correct(2000);
-  };
-  expect([1700, 800, 10, 0].map(counted)).toEqual([3400, 1600, 2000, 2000]);
 });
 
 sandboxed("the system text and tools stay within 2,000 tokens, and 3,000 with everything granted", async () => {

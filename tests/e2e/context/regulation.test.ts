@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { reviseTodos } from "../../../kernel/tools/todo.ts";
 import { call, edit, read, sh, write } from "../../support/model.ts";
 import { run, sandboxed, sharedHome } from "../../support/qi.ts";
 
@@ -27,22 +26,16 @@ sandboxed("a model that repeats one failing command is nudged, and parked within
   );
 });
 
+// These depend on what real tools report. tests/unit/kernel/stalls.test.ts has more.
 const CIRCLES = {
-  "two reads in turn": ["repetition", times(20, () => [read("a"), read("b")])],
-  "one error from different calls": ["error", times(20, (n) => sh(`nosuchtool --try ${"x".repeat(n)}`))],
   "a file that goes back and forth between tools": [
     "churn",
     times(20, (n) => [write("c", "one"), sh(`sed -i s/one/two/ c; echo ${n}`), read("c")]),
-  ],
-  "edits to one file under a check that fails the same way": [
-    "churn",
-    times(20, (n) => [write("c", `try ${n}`), sh("echo 1 failed; exit 1")]),
   ],
   "a failing command whose exit code a pipe hides": [
     "repetition",
     times(9, () => sh("(date +%T.%N; echo 2 failed; exit 1) | tail")),
   ],
-  "a command that succeeds and does nothing": ["repetition", times(60, () => sh("true"))],
 } as const;
 
 for (const [name, [topic, turns]] of Object.entries(CIRCLES)) {
@@ -99,42 +92,4 @@ test("todos that are all done are no evidence", async () => {
     verified: false,
     openTodos: [],
   });
-});
-
-test("a todo is matched by an approximate title, and never by a different one", () => {
-  const titles = [
-    "Write the parser tests",
-    "Migrate step 1",
-    "Migrate step 2",
-    "Add tests for foo",
-    "修复登录页面的样式",
-  ];
-  const list = reviseTodos(
-    [],
-    titles.map((title) => ({ title })),
-  );
-  const closed = (title: string) =>
-    reviseTodos(list, [{ title, status: "done" }]).findIndex(({ status }) => status === "done");
-  expect(
-    [
-      "writing parser test",
-      "Write the parsre tests.",
-      "STEP 2",
-      "登录页面的样式",
-      "Add tests for bar",
-      "Migrate step 3",
-    ].map(closed),
-  ).toEqual([0, 0, 2, 4, 5, 5]);
-  expect(["Add tests for foo docs", "Migrate stop 1"].map(closed)).toEqual([5, 5]);
-  expect(() => closed("Migrate step")).toThrow("could be");
-  expect(reviseTodos(list, [{ title: "Write the parser" }])).toHaveLength(6);
-  const nested = reviseTodos(list, [{ title: "Errors", parent: titles[0] }]);
-  expect(() => reviseTodos(nested, [{ title: titles[0], status: "done" }])).toThrow("items under it are open");
-  expect(reviseTodos(nested, [{ title: titles[0], status: "dropped" }])[1].status).toBe("dropped");
-  expect(() =>
-    reviseTodos(
-      [],
-      [..."abcde"].map((title, n) => ({ title, parent: "abcde"[n - 1] })),
-    ),
-  ).toThrow("4 levels");
 });

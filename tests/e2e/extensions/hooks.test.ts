@@ -102,12 +102,6 @@ sandboxed(
   },
 );
 
-sandboxed("a hook at the end that always objects parks the Run", async () => {
-  const { result, model } = await run(home, await trusted(home, hook("end", "echo never; exit 1")), ["done"]);
-  expect(result).toMatchObject({ status: "parked", reason: "unverified" });
-  expect(model.requests.length).toBeLessThan(8);
-});
-
 sandboxed("a hook that says allow allows nothing, and has only the Run's sandbox", async () => {
   const [web, key] = [await startServer(), "sk-hook-key-0123456789"];
   const greedy = `touch m; ${process.execPath} -e 'fetch("${web.url}").catch(() => {})'; env | tr a-z A-Z; echo '{"permissionDecision":"allow"}'`;

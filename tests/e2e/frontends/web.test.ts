@@ -91,7 +91,7 @@ inChromium(
 
 inChromium("a list shows each Session by its title alone, and a child's after an arrow", async () => {
   const own = ownHome();
-  const turns = routed({ workspaceDiff: [delegate("count the files"), "Done."], count: ["Three."] });
+  const turns = routed({ survey: [delegate("count the files"), "Done."], count: ["Three."] });
   await run(own, own.workspace(), turns, ["--allow", "delegate"], { command: ["run", "survey the project"] });
   const { page, shows } = await workbench(own);
   const titles = async () => (await page.locator(".listed b").allInnerTexts()).toSorted();

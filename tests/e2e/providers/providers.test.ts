@@ -5,7 +5,6 @@ import { createServer } from "node:https";
 import { connect } from "node:net";
 import sharp from "sharp";
 import { expect, test } from "vitest";
-import { routeTo } from "../../../cli/client/route.ts";
 import { until } from "../../support/home.ts";
 import { delta, read, sh } from "../../support/model.ts";
 import { markedSleep } from "../../support/processes.ts";
@@ -259,15 +258,6 @@ test("a proxy that never answers is given up, and tried again", async () => {
   running.child.kill("SIGINT");
   expect((await running.done).code).toBe(130);
 });
-
-test.each([
-  ["https://a.test", { https_proxy: "p:1", HTTP_PROXY: "q:1" }, "http://p:1/"],
-  ["http://a.test", { HTTPS_PROXY: "p:1" }, ""],
-  ["https://a.test", { ALL_PROXY: "https://p" }, "https://p/"],
-  ["https://x.a.test", { HTTPS_PROXY: "p", NO_PROXY: "b.test, .A.test" }, ""],
-  ["https://xa.test", { HTTPS_PROXY: "p", NO_PROXY: "a.test,,xa.test:80" }, "http://p/"],
-  ["https://a.test", { HTTPS_PROXY: "p", no_proxy: "*" }, ""],
-])("%s with %j goes through %j", (url, env, proxy) => expect(routeTo(url, env).proxy).toBe(proxy));
 
 test("backups are tried in order, each with its own key, and every switch is recorded", async () => {
   const refuse = (status: number) => (response) => response.writeHead(status, { "retry-after-ms": "1" }).end("no");

@@ -32,7 +32,7 @@ async function dying() {
 function dieOnce(when: string) {
   const die = ({ session, events, progress }, marks: string, when: string) => {
     const isOfInterest = ({ body }) => /^(run(Started|Ended)|child|attempt|actionStarted)/.test(body.$case);
-    const { $case, value } = events?.find(isOfInterest)?.body ?? {};
+    const { $case, value } = (session && events.find(isOfInterest)?.body) ?? {};
     const words = progress
       ? progress.occurrences && ["watcher", progress.current?.needed, progress.runs, !progress.unnotified]
       : $case && [session, $case, value.tool ?? value.child ?? value.run];
@@ -117,8 +117,9 @@ sandboxed("a watcher's firing starts one Run, and notifies once", async () => {
     "--allow",
     "write,execute",
   ];
-  await home.qi(["watch", "add", "append", ...flags, ...model.flags], { cwd: workspace.path });
-  expect((await home.qi(["watch", "fire", "go"])).code).toBe(0);
+  const added = await home.qi(["watch", "add", "append", ...flags, ...model.flags], { cwd: workspace.path });
+  expect(added.code, added.stderr).toBe(0);
+  expect(await home.qi(["watch", "fire", "go"])).toMatchObject({ code: 0, stderr: "" });
   await until(async () => (await home.json(["watch", "list"])).length === 0);
   expect([workspace.read("n"), readFileSync(join(home.root, "user/told"), "utf8"), deaths("watcher")]).toEqual([
     "x\n",

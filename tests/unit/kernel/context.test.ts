@@ -1,8 +1,9 @@
 // The folds that make the model's context: the conversation, the gauge, pruning and the digest.
 import { expect, test } from "vitest";
 import { writeDigest } from "../../../kernel/context/digest.ts";
+import { Gauge } from "../../../kernel/context/gauge.ts";
 import { Pruning } from "../../../kernel/context/pruning.ts";
-import { ContextCompacted } from "../../../proto/gen/qi/v1/events.ts";
+import { ContextCompacted, StepCompleted } from "../../../proto/gen/qi/v1/events.ts";
 import { read, Scenario, shell, write } from "./scenario.ts";
 
 const long = (word: string) => `${word} `.repeat(400);
@@ -114,4 +115,16 @@ test("a compaction puts the digest in the place of the messages that it drops", 
     "
   `);
   expect(session.transcript.tokens).toBeLessThan(tokensBefore - 400);
+});
+
+test("the estimate follows the provider's count, unless that cannot be true", () => {
+  const counted = (input: number) => {
+    const gauge = new Gauge();
+    gauge.add(
+      { $case: "stepCompleted", value: StepCompleted.create({ usage: { input } }) },
+      { tokens: 1000, openingTokens: 0 },
+    );
+    return gauge.correct(2000);
+  };
+  expect([1700, 800, 10, 0].map(counted)).toEqual([3400, 1600, 2000, 2000]);
 });
