@@ -4,10 +4,7 @@ lint:
   # Enum values are spelled as users see them in flags, TOML and JSON, so nothing translates them.
   except: [ENUM_VALUE_UPPER_SNAKE_CASE]
 breaking:
-  # Names count too, because the events' JSON has them.
-  # A field that nothing stores may go, once its number and name are reserved.
-  use: [PACKAGE, FIELD_NO_DELETE_UNLESS_NAME_RESERVED, FIELD_NO_DELETE_UNLESS_NUMBER_RESERVED]
-  ignore_only:
-    FIELD_NO_DELETE: [qi/v1/executor.proto, qi/v1/types.proto]
-    RPC_NO_DELETE: [qi/v1/executor.proto]
-    PACKAGE_MESSAGE_NO_DELETE: [qi/v1/executor.proto]
+  # What a release has stored must still decode. Names may change, and tests/frozen pins those that the manual shows.
+  use: [WIRE]
+  # These files have only the services' own RPCs.
+  ignore: [qi/v1/broker.proto, qi/v1/kernel.proto, qi/v1/operator.proto]

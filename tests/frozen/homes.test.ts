@@ -1,22 +1,25 @@
 // Whatever a release has stored opens, whole, in this build.
 import { execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { ROOT } from "../support/home.ts";
 import { sandboxed, scripted } from "../support/qi.ts";
+import { keepFields } from "./manual.ts";
 import { frozenPlace, report } from "./place.ts";
 
 const HOMES = join(ROOT, "tests/frozen/homes");
 
-for (const name of readdirSync(HOMES))
+for (const name of readdirSync(HOMES).filter((file) => file.endsWith(".tar.gz")))
   sandboxed(`the home ${name} reports all that it did, and its work can be carried on`, async () => {
     const { home, files, work } = frozenPlace();
     onTestFinished(() => home.remove());
     execFileSync("tar", ["-xzf", join(HOMES, name), "--no-same-owner", "--warning=no-timestamp", "-C", files.path]);
     const { ids, reports } = JSON.parse(files.read("frozen.json") ?? "");
+    const shown = readFileSync(join(HOMES, name.replace(".tar.gz", ".fields.txt")), "utf8");
+    const fields = new Set(shown.trim().split("\n"));
     for (const [command, then] of Object.entries<object[]>(reports))
-      expect(await report(home, command), command).toMatchObject(then);
+      expect(await report(home, command), command).toMatchObject(keepFields(then, fields));
     expect((await home.qi(["config"])).stdout).toMatch(/max_steps +repository +77.*deny_read +policy +"private"/s);
     // It may have expired by now.
     expect(await home.json(["watch", "list", "--all"])).toMatchObject([{ prompt: "nightly", events: ["night"] }]);

@@ -1,11 +1,13 @@
 // `npm run freeze -- NAME`: has this build write a home with every stored format in it, and keeps that with
-// what it reports and its protocol. A home that has been released is never written again.
+// what it reports, which of those fields its manual shows, and its protocol.
+// A home that has been released is never written again.
 import { execFileSync } from "node:child_process";
-import { copyFileSync, existsSync, readFileSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { skillFile } from "../support/extensions.ts";
 import { lines, ROOT } from "../support/home.ts";
 import { background, call, delegate, edit, plan, routed, sh, startModel, write } from "../support/model.ts";
+import { listShownFields, readManualWords } from "./manual.ts";
 import { frozenPlace, report } from "./place.ts";
 
 const archive = join(ROOT, "tests/frozen/homes", `${process.argv[2]}.tar.gz`);
@@ -70,6 +72,8 @@ try {
   await qi("services stop");
   files.write("frozen.json", JSON.stringify({ ids, reports }));
   execFileSync("tar", ["-czf", archive, "--owner=0", "--group=0", "--exclude=logs", "-C", files.path, "."]);
+  const fields = new Set(listShownFields(Object.values(reports), readManualWords(ROOT)));
+  writeFileSync(archive.replace(".tar.gz", ".fields.txt"), `${[...fields].sort().join("\n")}\n`);
   copyFileSync(join(ROOT, "dist/protocol.binpb"), join(ROOT, "tests/frozen/protocol.binpb"));
 } finally {
   model.close();

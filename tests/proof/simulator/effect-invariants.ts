@@ -6,6 +6,9 @@ import type { Effect } from "../../../proto/gen/qi/v1/journal.ts";
 import type { Result } from "../../../proto/gen/qi/v1/types.ts";
 import { OPEN } from "./runs.ts";
 
+/** With these codes the model is told that the call did not run. */
+const NOT_RUN = ["NOT_STARTED", "RUN_STOPPED", "SIBLING_INDETERMINATE"];
+
 export class EffectInvariants {
   readonly #proposed = new Set<string>();
   readonly #started = new Set<string>();
@@ -49,7 +52,7 @@ export class EffectInvariants {
         return;
       case "actionSettled": {
         assert(!this.#settled.has(action), `${action} settled twice`);
-        const never = !this.#started.has(action) || result.code === "NOT_STARTED";
+        const never = !this.#started.has(action) || NOT_RUN.includes(result.code);
         if (tool === "act" && (never || result.outcome === "completed")) {
           assert.equal(this.#acted.has(action), !never, `the log is wrong about ${action}`);
         }

@@ -173,3 +173,37 @@ test("evidence names the files that the check ran on", async () => {
     [true, "right"],
   ]);
 });
+
+test("a pass is not trusted while it is unknown whether the check's own files changed", async () => {
+  const session = project();
+  session.diffProblem = "The store cannot be read.";
+  expect(await session.run([FIX, "Done."], { verify: ["test"] })).toMatchInlineSnapshot(`
+    "
+    r1 starts
+      step 1
+        write sum right: completed
+      step 2: "Done."
+        check test: completed
+    r1 ends parked, review: The check passes, but Qi no longer knows all that the Session changed, and so cannot tell whether the check's own files were.
+    "
+  `);
+});
+
+test("steering that arrives while a check runs is not lost to a pass", async () => {
+  const steer = () => {
+    if (session.all("runSteered").length === 0) session.submit({ kind: "steer", text: "also the docs" });
+    return 0;
+  };
+  const session = project({ steer });
+  expect(await session.run(["Done.", "Docs too."], { verify: ["steer"] })).toMatchInlineSnapshot(`
+    "
+    r1 starts
+      step 1: "Done."
+        check steer: completed
+      note: also the docs
+      step 2: "Docs too."
+        check steer: completed
+    r1 ends completed, verified
+    "
+  `);
+});

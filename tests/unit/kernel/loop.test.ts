@@ -3,15 +3,18 @@ import { expect, test } from "vitest";
 import { apply } from "../../../kernel/core/apply.ts";
 import { decide } from "../../../kernel/core/decide.ts";
 import { INITIAL } from "../../../kernel/core/state.ts";
-import { cancelled } from "../../../kernel/core/stops.ts";
-import { read, Scenario, shell, write } from "./scenario.ts";
+import { cancelled, parked } from "../../../kernel/core/stops.ts";
+import { ask, plan, read, Scenario, shell, todos, write } from "./scenario.ts";
 
 const LOST = { outcome: "indeterminate", code: "EXECUTOR_LOST" };
 
-/** Returns the commands that a kernel wants when it loads the log as it was just after an event. */
-function commandsAfterCrash({ log }: Scenario, kind: string) {
-  const state = log.slice(0, log.findIndex(({ $case }) => $case === kind) + 1).reduce(apply, INITIAL);
-  return decide(state, { kind: "wake" }).commands.map((command) => `${command.kind} ${command.action}`);
+/** Returns the state that a kernel has when it loads the log as it was just after the first event of a kind. */
+function stateAfter({ log }: Scenario, kind: string) {
+  return log.slice(0, log.findIndex(({ $case }) => $case === kind) + 1).reduce(apply, INITIAL);
+}
+
+function commandsAfterCrash(session: Scenario, kind: string, input = { kind: "wake" }) {
+  return decide(stateAfter(session, kind), input).commands.map((command) => `${command.kind} ${command.action}`);
 }
 
 test("the model works until it answers", async () => {
@@ -230,4 +233,80 @@ test.each([
   const session = new Scenario();
   await session.run([turn]);
   expect(session.ended).toMatchObject({ status: "failed", steps, problem: { code } });
+});
+
+test("a grant that is delivered twice does not execute its effect twice", async () => {
+  const session = new Scenario();
+  await session.run([write("a", ""), "Done."]);
+  const again = { kind: "decided", ...session.all("actionDecided")[0] };
+  expect(commandsAfterCrash(session, "actionStarted", again)).toEqual(["recover a1"]);
+});
+
+test("a pause waits for a running effect, a cancel interrupts it, and a later pause does not undo the cancel", async () => {
+  const session = new Scenario();
+  await session.run([write("a", ""), "Done."]);
+  const pause = { kind: "stop", how: parked("paused", "goalPaused") };
+  const paused = decide(stateAfter(session, "actionStarted"), pause);
+  const stopped = decide(paused.state, { kind: "stop", how: cancelled("cancelledByUser") });
+  expect(paused.commands.map(({ kind }) => kind)).toEqual(["recover"]);
+  expect(stopped.commands.map(({ kind }) => kind)).toEqual(["recover", "cancel"]);
+  expect(decide(stopped.state, pause).state.run.stopping.status).toBe("cancelled");
+});
+
+test("a question parks a Run that nobody attends, and waits in one that somebody does", async () => {
+  expect(await new Scenario().run([ask("Which one?")])).toMatchInlineSnapshot(`
+    "
+    r1 starts
+      step 1
+        ask Which one?: waits for the user
+        ask Which one?: cancelled RUN_STOPPED
+    r1 ends parked, question: Which one?
+    "
+  `);
+  expect(await new Scenario().run([ask("Which one?")], { attended: true })).toMatchInlineSnapshot(`
+    "
+    r1 starts
+      step 1
+        ask Which one?: waits for the user
+    "
+  `);
+});
+
+test("a plan parks its Run for review", async () => {
+  expect(await new Scenario().run([plan("Do it."), "That is my plan."], { mode: "plan" })).toMatchInlineSnapshot(`
+    "
+    r1 starts
+      step 1
+        note planRevised: completed
+      step 2: "That is my plan."
+    r1 ends parked, review: The plan waits for your review.
+    "
+  `);
+});
+
+test("the model is sent back to its open todos for as long as it keeps closing some", async () => {
+  const session = new Scenario();
+  const turns = [
+    todos({ a: "pending", b: "pending" }),
+    "Done.",
+    todos({ a: "done", b: "pending" }),
+    "Done.",
+    "b is blocked.",
+  ];
+  expect(await session.run(turns)).toMatchInlineSnapshot(`
+    "
+    r1 starts
+      step 1
+        note todosUpdated: completed
+      step 2: "Done."
+      note: These todos are still open:
+      step 3
+        note todosUpdated: completed
+      step 4: "Done."
+      note: These todos are still open:
+      step 5: "b is blocked."
+    r1 ends completed
+    "
+  `);
+  expect(session.ended.openTodos).toEqual(["b"]);
 });

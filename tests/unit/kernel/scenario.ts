@@ -32,7 +32,15 @@ type Files = Record<string, string>;
 /** A command or a hook is a function of the files. It returns its exit code, or its whole result. */
 type Program = (files: Files) => number | Partial<Result>;
 
-const CAPABILITIES = { read: "read", write: "write", shell: "execute", check: "verify", hook: "hook" };
+const CAPABILITIES = {
+  read: "read",
+  ask: "read",
+  note: "read",
+  write: "write",
+  shell: "execute",
+  check: "verify",
+  hook: "hook",
+};
 const TOOLS = ContextCheckpointed.create({ tools: [{ name: "read", capability: "read" }] });
 const MAX_COMMANDS = 5000;
 
@@ -41,6 +49,15 @@ export const read = (path: string) => call("read", [path]);
 export const write = (path: string, content: string) => call("write", [path, content]);
 /** Runs the program of that name. Further words only make the call differ from others. */
 export const shell = (name: string, ...words: string[]) => call("shell", [name, ...words]);
+export const ask = (question: string) => call("ask", [question]);
+/** A tool of the kernel's own, whose result comes with events. */
+const note = (event: EventBody) => ({ tool: "note", arguments: JSON.stringify({ words: [event.$case], event }) });
+export const todos = (statuses: Record<string, string>) =>
+  note({
+    $case: "todosUpdated",
+    value: { todos: Object.entries(statuses).map(([title, status]) => ({ title, status })) },
+  });
+export const plan = (text: string) => note({ $case: "planRevised", value: { revision: "1", text } });
 export const hook = (when: string, name: string, tools: string[] = []) => ({ when, tools, call: call("hook", [name]) });
 export const fault = (kind: string, more = {}) => ({ fault: ModelFault.create({ kind, message: kind, ...more }) });
 
@@ -48,6 +65,8 @@ export class Scenario {
   readonly log: EventBody[] = [];
   readonly files: Files;
   state = INITIAL;
+  /** If this is set, the workspace cannot be diffed, and this says why. */
+  diffProblem = "";
   readonly transcript = new Transcript();
   readonly gauge = new Gauge();
   readonly ledger = new Ledger();
@@ -145,8 +164,11 @@ export class Scenario {
       }
       case "authorize":
         return this.#authorize(command);
-      case "execute":
-        return { kind: "settled", action: command.action, result: this.#execute(command.call) };
+      case "execute": {
+        const { event } = JSON.parse(command.call.arguments);
+        const result = event ? Result.create({ outcome: "completed" }) : this.#execute(command.call);
+        return { kind: "settled", action: command.action, result, events: event && [event] };
+      }
       case "diff":
         return { kind: "diffed", key: command.key, workspaceDiff: this.#diff() };
       default:
@@ -169,6 +191,7 @@ export class Scenario {
     const capability = CAPABILITIES[call.tool];
     const resources = call.tool === "write" ? [{ kind: "file", name: args[0] }] : [];
     const prepared = PreparedCall.create({ tool: call.tool, capability, resources, summary: args.join(" ") });
+    if (call.tool === "ask") prepared.question = { text: args[0], choices: [] };
     const isGranted = authority.leases.some((lease) => lease.capability === capability);
     const wants = this.state.run.settings.options.attended ? {} : undefined;
     const denial = { code: "NOT_GRANTED", message: `${capability} is not granted.`, missing: capability, wants };
@@ -195,6 +218,7 @@ export class Scenario {
     const changed = Object.keys(this.files).filter((path) => this.files[path] !== this.#original[path]);
     return WorkspaceDiff.create({
       snapshot: JSON.stringify(this.files),
+      problem: this.diffProblem,
       manifest: changed.join(),
       changes: changed.map((path) => ({ path, kind: path in this.#original ? "modified" : "added" })),
       altered: changed.filter((path) => path.endsWith(".test")),
