@@ -28,7 +28,7 @@ import { priceOf } from "./prices.ts";
 import { type ResolvedAccess, resolveAccess } from "./providers/access.ts";
 import { findEntry, listKnownProviders, type Query, readVariable } from "./providers/addresses.ts";
 import { BUILT_IN_PROVIDERS } from "./providers/catalog.ts";
-import { chooseModel, findNamedProvider, listUsableProviders } from "./providers/choice.ts";
+import { chooseModel, findNamedProvider, fitToModel, listUsableProviders } from "./providers/choice.ts";
 import { listProviderPorts } from "./providers/ports.ts";
 import { Vault } from "./vault.ts";
 import { wireOf } from "./wire/index.ts";
@@ -64,10 +64,11 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
     async *hold(request, { signal }): AsyncGenerator<HoldResponse> {
       const call = required(request.call, "call");
       const query = toQuery(call.request);
-      const { access, model } = chooseModel(query);
-      const { provider } = access;
-      if (request.needsPrice) await refuseIfPriceUnknown(provider, model);
-      const release = credentials.hold(request, toHeldKey(query, access, call));
+      // The model has been chosen already. If its key has gone since, the provider's refusal leads to the backups.
+      const access = resolveAccess(query, query.provider);
+      const provider = fitToModel(query, access.provider, query.model);
+      if (request.needsPrice) await refuseIfPriceUnknown(provider, query.model);
+      const release = credentials.hold(request, toHeldKey(query, { ...access, provider }, call));
       // The wire and the prices load while the kernel starts the Run.
       setImmediate(() => Promise.allSettled([wireOf(provider.wire), priceOf(provider, provider.defaultModel)]));
       try {

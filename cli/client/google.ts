@@ -5,10 +5,14 @@ import type { GoogleAccount } from "../../proto/gen/qi/v1/gateway.ts";
 import { codeOf } from "../../proto/sys/errors.ts";
 import type { Environment } from "../supervisor/home.ts";
 
+export function googleAccountPath({ GOOGLE_APPLICATION_CREDENTIALS, HOME = "" }: Environment): string {
+  return GOOGLE_APPLICATION_CREDENTIALS || join(HOME, ".config/gcloud/application_default_credentials.json");
+}
+
 /** Returns the account's description, and apart from it the JSON, which holds its secret. */
 export function readGoogleAccount(environment: Environment): { account: GoogleAccount; json: string } | undefined {
-  const { GOOGLE_APPLICATION_CREDENTIALS: namedPath, GOOGLE_CLOUD_PROJECT, HOME = "" } = environment;
-  const path = namedPath || join(HOME, ".config/gcloud/application_default_credentials.json");
+  const { GOOGLE_APPLICATION_CREDENTIALS: namedPath, GOOGLE_CLOUD_PROJECT } = environment;
+  const path = googleAccountPath(environment);
   if (!namedPath && !existsSync(path)) return undefined;
   try {
     const json = new TextDecoder().decode(readFileSync(path));

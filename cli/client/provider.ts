@@ -16,7 +16,7 @@ import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { describeError } from "./errors.ts";
-import { readGoogleAccount } from "./google.ts";
+import { googleAccountPath, readGoogleAccount } from "./google.ts";
 import { routeTo } from "./route.ts";
 
 export interface ProviderAccess extends Access {
@@ -37,6 +37,7 @@ export class Providers {
   readonly #qi: Connection;
   readonly #environment: Environment;
   readonly #request: ModelRequest;
+  readonly #googleAccountJson: string;
 
   static async open(qi: Connection, settings: ModelSettings, environment: Environment): Promise<Providers> {
     return new Providers(qi, settings, environment, await qi.retrying(() => qi.gateway.listVariables({})));
@@ -47,12 +48,14 @@ export class Providers {
     this.keyVariables = [...new Set([...builtIn.keys, ...entries.flatMap(({ apiKeyEnv }) => apiKeyEnv || [])])];
     this.#qi = qi;
     this.#environment = environment;
+    const google = readGoogleAccount(environment);
+    this.#googleAccountJson = google?.json ?? "";
     this.#request = ModelRequest.create({
       entries,
       variables: Object.fromEntries(
         [...this.keyVariables, ...builtIn.addresses].map((name) => [name, environment[name]]),
       ),
-      googleAccount: readGoogleAccount(environment)?.account,
+      googleAccount: google?.account,
       provider: settings.provider,
       baseUrl: settings.baseUrl,
       model: settings.model,
@@ -110,12 +113,13 @@ export class Providers {
         ...this.#request,
         provider: provider.id,
         baseUrl: requestedBaseUrl,
+        earlierBaseUrl: provider.baseUrl,
         model,
         effort,
         maxOutputTokens: provider.maxOutputTokens,
       },
       route: routeTo(provider.baseUrl, this.#environment),
-      googleAccountJson: needsAccount ? (readGoogleAccount(this.#environment)?.json ?? "") : "",
+      googleAccountJson: needsAccount ? this.#googleAccountJson : "",
     };
   }
 
@@ -134,7 +138,7 @@ export async function chooseModel(qi: Connection, settings: ModelSettings, envir
 /** Says where a provider's key comes from, for a person. */
 export function describeKeySource({ keySource, provider }: ProviderAccess, environment: Environment): string {
   if (keySource === "variable") return `key in ${provider.apiKeyEnv}`;
-  if (keySource === "google_account") return `account in ${readGoogleAccount(environment)?.account.path}`;
+  if (keySource === "google_account") return `account in ${googleAccountPath(environment)}`;
   return keySource === "login" ? "key from qi login" : "no key";
 }
 

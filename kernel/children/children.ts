@@ -91,7 +91,7 @@ async function runChild(siblings: Siblings, prompt: string, index: number): Prom
 async function startChild(siblings: Siblings, ref: SessionRef, prompt: string): Promise<StartedRun> {
   const { kernel, parent, tasks, credentials, stop } = siblings;
   const { session, settings } = parent;
-  if (!kernel.sessions.lookUp(ref.id)) {
+  if (!kernel.sessions.findExact(ref.id)) {
     if (session.children.has(ref.id)) throw new Refusal("It was deleted.");
     const overspent = stopIfOverspent(required(session.state.run, "the Run"));
     if (overspent) throw new Refusal(overspent.message);

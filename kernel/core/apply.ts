@@ -134,10 +134,10 @@ function beginRun(state: State, settings: RunStarted, earlier?: RunState): State
   const { continuation, options, authority } = settings;
   const steps = earlier?.steps ?? 0;
   const scriptedCalls = scriptedCallsOf(settings);
-  // A Run that was only waiting for a verdict goes straight to the gate.
-  const isFinished = earlier?.ended?.status === "completed" && !asKind(settings, "workflow");
-  const hasAnswered = settings.acceptsChanges || isFinished;
-  const keepsTodos = !hasAnswered && earlier?.closedTodosWhenSentBack !== undefined;
+  const hadCompleted = earlier?.ended?.status === "completed" && !asKind(settings, "workflow");
+  // If the work is done and only has to be checked again or accepted, the Run goes straight to the gate.
+  const hasAnswered = settings.acceptsChanges || hadCompleted;
+  const wasWorkingOnTodos = !hasAnswered && earlier?.closedTodosWhenSentBack !== undefined;
   const run: RunState = {
     settings,
     amendmentCount: 0,
@@ -149,7 +149,7 @@ function beginRun(state: State, settings: RunStarted, earlier?: RunState): State
     spentTokens: continuation?.spentTokens ?? 0,
     scriptedCalls,
     modelCall: asKind(settings, "compact") && FIRST_TRY,
-    closedTodosWhenSentBack: keepsTodos ? NEVER_SENT_BACK : undefined,
+    closedTodosWhenSentBack: wasWorkingOnTodos ? NEVER_SENT_BACK : undefined,
     actions: [],
     hasAnswered,
     text: hasAnswered || scriptedCalls ? (earlier?.text ?? "") : "",

@@ -9,7 +9,7 @@ import { failed, parked } from "./stops.ts";
 export type Verdict =
   /** A check has yet to run. With `original`, it runs with its own files as the user had them. */
   | { kind: "run"; check: Check; original: boolean }
-  /** The model may be able to mend this. */
+  /** A check has failed, and the model may be able to make it pass. */
   | { kind: "failed"; check: Check }
   /** The check could not run, or the user has to review what the Session did to it. */
   | { kind: "stop"; how: RunStopping }

@@ -100,7 +100,7 @@ function recordReply(state: State, run: RunState, input: InputOf<"replied">): Ev
 
 /** A fault leads to a compaction, a retry, the next backup model or the Run's end, in that order of preference. */
 function recordFault(state: State, run: RunState, { retries, overflows }: ModelCall, fault: ModelFault): EventBody {
-  const { kind, message, retryAfterMs, windowTokens } = fault;
+  const { kind, message, problem, retryAfterMs, windowTokens } = fault;
   const step = run.steps;
   if (kind === "overflow") {
     if (overflows < MAX_OVERFLOWS) return { $case: "contextOverflowed", value: { step, message, windowTokens } };
@@ -112,10 +112,13 @@ function recordFault(state: State, run: RunState, { retries, overflows }: ModelC
   // If the gateway has lost the Run's key, it has lost the backups' keys too.
   const backup = kind === "no_handle" ? undefined : run.settings.options?.backups[state.model.backupNumber];
   if (backup)
-    return { $case: "modelSwitched", value: { step, provider: backup.provider, model: backup.model, message } };
+    return {
+      $case: "modelSwitched",
+      value: { step, provider: backup.provider, model: backup.model, message, problem },
+    };
   const lacksKey = kind === "rejected_key" || kind === "no_handle";
   const value = lacksKey ? stoppedWith("parked", message, "credentials") : stoppedWith("failed", message);
-  return { $case: "runStopping", value: { ...value, problem: fault.problem } };
+  return { $case: "runStopping", value: { ...value, problem } };
 }
 
 function recordProgramCall(state: State, run: RunState, { action, call }: InputOf<"called">): EventBody[] {

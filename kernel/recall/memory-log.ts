@@ -26,22 +26,22 @@ export interface MemoryLog {
 
 export const MAX_MEMORIES = 5000;
 
-/** Uses take turns, because two logs open on one file would both take the same next seq. */
-let turn: Promise<unknown> = Promise.resolve();
+/** Each caller waits for the one before, because two logs open on one file would both take the same next seq. */
+let lastUse: Promise<unknown> = Promise.resolve();
 
 export function hasMemoryLog(owner: MemoryOwner, scope: MemoryScope): boolean {
   return (scope !== "session" || owner.id !== "") && existsSync(join(directoryOf(owner, scope), "events.db"));
 }
 
-export function withMemoryLog<T>(owner: MemoryOwner, scope: MemoryScope, use: (book: MemoryLog) => T): Promise<T> {
-  const done = turn.then(async () => {
+export function withMemoryLog<T>(owner: MemoryOwner, scope: MemoryScope, use: (log: MemoryLog) => T): Promise<T> {
+  const done = lastUse.then(async () => {
     const directory = directoryOf(owner, scope);
-    const log = new EventLog(join(directory, "events.db"));
+    const log = new EventLog(join(directory, "events.db"), "memory");
     return TextIndex.using(join(directory, "index.db"), log, extractText, (index) =>
       use(readMemoryLog(log, index)),
     ).finally(() => log.close());
   });
-  turn = done.catch(() => {});
+  lastUse = done.catch(() => {});
   return done;
 }
 

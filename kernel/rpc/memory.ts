@@ -11,7 +11,7 @@ export function memoryMethods({
   sessions,
 }: Kernel): Pick<KernelServiceImplementation, "listMemories" | "changeMemory"> {
   const ownerOf = ({ workspace, session }: MemoryQuery): MemoryOwner => {
-    const { project, id } = session ? sessions.findActive(session) : { project: projectName(workspace), id: "" };
+    const { project, id } = session ? sessions.requireActive(session) : { project: projectName(workspace), id: "" };
     return { home, project, id };
   };
   return {

@@ -31,7 +31,7 @@ export function runMethods(kernel: Kernel): RunMethods {
   return {
     drive: (request, { signal }) => drive(kernel, request, signal),
     async *subscribe({ session, after, until }, { signal }): AsyncGenerator<Update> {
-      const { driver, release } = sessions.hold(sessions.find(session));
+      const { driver, release } = sessions.hold(sessions.requireByPrefix(session));
       try {
         yield* driver.feed.follow(after, until, signal);
       } finally {

@@ -56,7 +56,7 @@ export function sessionMethods(kernel: Kernel): SessionMethods {
     getSession: (request) => sessions.withSession(request.session, ({ session }) => detailOf(session)),
     outline: (request) => sessions.withSession(request.session, ({ session }) => outlineOf(session)),
     compare: ({ session, reversal = Reversal.create(), diff, all }, { signal }) =>
-      sessions.withSession(sessions.findActive(session).id, async (driver) => {
+      sessions.withSession(sessions.requireActive(session).id, async (driver) => {
         await endOrphanedRun(driver, signal);
         return previewUndo(peers, driver.session, reversal, { diff, all }, signal);
       }),
@@ -67,7 +67,7 @@ export function sessionMethods(kernel: Kernel): SessionMethods {
         driver.submit({ kind: "append", events: [renaming(title)] });
       }),
     fork: ({ session: id, run }) =>
-      sessions.withSession(sessions.findActive(id).id, ({ session }) => forkSession(kernel, session, run)),
+      sessions.withSession(sessions.requireActive(id).id, ({ session }) => forkSession(kernel, session, run)),
     audit: ({ session }) => auditSession(kernel, session),
     moveSession: (request) => moveWithChildren(kernel, request),
     prune: () => prune(kernel),
@@ -105,7 +105,7 @@ function detailOf({ summary, state, lastRunSeq, usage, costUsd, seq, ledger, his
 }
 
 function createSession({ sessions }: Kernel, { session: id, workspace, title }: CreateRequest): SessionSummary {
-  const known = sessions.lookUp(id);
+  const known = sessions.findExact(id);
   if (known) return known;
   const { driver, release } = sessions.hold({ project: projectName(workspace), id }, { create: true });
   try {
@@ -135,13 +135,13 @@ async function forkSession(
   const ref = forkSessionDirectory(home, source, { run: last.settings.run, seq: last.endSeq }, newSessionId());
   sessions.updateCatalog(ref);
   await retryWhileUnavailable(() => peers.executor.shareRecordings({ from: source.ref, to: ref }));
-  const summary = sessions.find(ref.id);
+  const summary = sessions.requireByPrefix(ref.id);
   changes.publish(summary);
   return summary;
 }
 
 async function auditSession({ home, sessions, peers }: Kernel, id: string): Promise<AuditReport> {
-  const ref = sessions.findActive(id);
+  const ref = sessions.requireActive(id);
   if (sessions.isBusy(ref.id)) throw refusal("sessionInUse", { session: ref.id }, "busy");
   const records = await retryWhileUnavailable(async () => {
     const effects: Effect[] = [];
@@ -153,7 +153,7 @@ async function auditSession({ home, sessions, peers }: Kernel, id: string): Prom
 
 async function moveWithChildren(kernel: Kernel, { session, to, force }: MoveSessionRequest): Promise<SessionSummary> {
   const { sessions } = kernel;
-  const { id, parent, worktree } = sessions.find(session);
+  const { id, parent, worktree } = sessions.requireByPrefix(session);
   if (to !== "sessions") {
     if (worktree && !force) throw refusal("worktreeIsOpen", { session: id });
     const busy = [id, parent].find((each) => sessions.isBusy(each));

@@ -71,7 +71,7 @@ export class Driver implements SessionDriver {
   }
 
   /** Like `submit`, for an input that no caller waits on. A failure reaches people through the feed. */
-  report(input: Input): void {
+  submitInBackground(input: Input): void {
     try {
       this.submit(input);
     } catch (error) {
@@ -80,7 +80,7 @@ export class Driver implements SessionDriver {
   }
 
   wake(): void {
-    this.report({ kind: "wake" });
+    this.submitInBackground({ kind: "wake" });
   }
 
   setCredentials(credentials: RunCredentials): void {
@@ -140,7 +140,7 @@ export class Driver implements SessionDriver {
     }
     if (work.signal.aborted) return;
     this.#underWay.delete(command.key);
-    this.report(input);
+    this.submitInBackground(input);
   }
 
   #openRun(runState: RunState): RunContext {
@@ -148,8 +148,8 @@ export class Driver implements SessionDriver {
       ...this.#deps,
       showPreview: (preview): void => this.feed.addPreview(preview),
       submit: (input): void => this.submit(input),
-      onOrphaned: (): void => this.report({ kind: "stop", how: ORPHANED }),
-      onDeadline: (): void => this.report({ kind: "stop", how: parked("budget", "timeSpent") }),
+      onOrphaned: (): void => this.submitInBackground({ kind: "stop", how: ORPHANED }),
+      onDeadline: (): void => this.submitInBackground({ kind: "stop", how: parked("budget", "timeSpent") }),
     });
     this.#run.update(runState);
     return this.#run;

@@ -12,9 +12,9 @@ export async function moveSession(
 ): Promise<SessionSummary> {
   const { journal, executor } = peers;
   if (to !== "sessions" && !sessions.isBusy(id))
-    await retryWhileUnavailable(() => executor.stopTasks({ session: sessions.find(id) }));
-  await retryWhileUnavailable(() => journal.close(sessions.find(id)));
-  const found = sessions.find(id);
+    await retryWhileUnavailable(() => executor.stopTasks({ session: sessions.requireByPrefix(id) }));
+  await retryWhileUnavailable(() => journal.close(sessions.requireByPrefix(id)));
+  const found = sessions.requireByPrefix(id);
   const from = found.archived ? "archives" : "sessions";
   if (from === to) return found;
   if (!sessions.close(id)) throw refusal("sessionInUse", { session: id }, "busy");

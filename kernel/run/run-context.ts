@@ -46,6 +46,7 @@ export class RunContext implements StepContext {
   settings: RunStarted;
   readonly conversation: Conversation;
   readonly spans: Spans | undefined;
+  /** The parts of a summary that the model has written already, so that a retry does not pay for them again. */
   readonly summaries: Map<string, Reply> = new Map();
   /** By Action, how often the executor has died during that read. */
   readonly lostReads: Map<string, number> = new Map();

@@ -45,7 +45,8 @@ export async function startRun(
   internal: InternalRunOptions = {},
 ): Promise<StartedRun> {
   const { sessions } = kernel;
-  const stored = sessions.lookUp(request.session) && sessions.findActive(request.session);
+  const stored = sessions.findExact(request.session);
+  if (stored?.archived) throw refusal("sessionArchived", { session: stored.id });
   if (stored?.parent && !internal.parent)
     throw refusal("childTakesNoRun", { session: stored.id, parent: stored.parent });
   const ref = stored ?? { project: projectName(request.workspace), id: request.session };
@@ -69,7 +70,7 @@ export async function startRun(
     throw error;
   }
   const stop = (how: RunStopping): void => {
-    if (isLive()) driver.report({ kind: "stop", how });
+    if (isLive()) driver.submitInBackground({ kind: "stop", how });
   };
   return { driver, release, stop, firstSeq: session.requests.get(request.request) ?? session.lastRunSeq };
 }

@@ -58,7 +58,7 @@ export class SessionRegistry<Driver extends SessionDriver> {
 
   /** Carries on each Run that the last kernel left live, and lists the Sessions that the catalog lacks. */
   recover(): void {
-    for (const ref of this.catalog.reconcile()) this.updateCatalog(ref, this.lookUp(ref.id)?.status === "running");
+    for (const ref of this.catalog.reconcile()) this.updateCatalog(ref, this.findExact(ref.id)?.status === "running");
   }
 
   /** A Session that cannot be opened is still listed, so that it can be named, audited and deleted. */
@@ -71,18 +71,18 @@ export class SessionRegistry<Driver extends SessionDriver> {
       this.close(ref.id);
     } catch (error) {
       logError(error, { session: ref.id });
-      if (!this.lookUp(ref.id))
+      if (!this.findExact(ref.id))
         this.catalog.put(SessionSummary.create({ ...ref, title: "(cannot be opened)", status: "failed" }));
     }
   }
 
   /** Takes a whole id. */
-  lookUp(id: string): SessionSummary | undefined {
+  findExact(id: string): SessionSummary | undefined {
     return this.catalog.findByPrefix(id).find((each) => each.id === id);
   }
 
   /** Takes an id or the start of one, and throws a Refusal unless exactly one Session has it. */
-  find(id: string): SessionSummary {
+  requireByPrefix(id: string): SessionSummary {
     const [found, other] = id ? this.catalog.findByPrefix(id.toLowerCase()) : [];
     if (!found) throw refusal("noSuchSession", { session: id }, "absent");
     if (other && found.id !== id) throw refusal("ambiguousSession", { session: id });
@@ -90,8 +90,8 @@ export class SessionRegistry<Driver extends SessionDriver> {
   }
 
   /** Like `find`, and also refuses a Session that is archived. */
-  findActive(id: string): SessionSummary {
-    const found = this.find(id);
+  requireActive(id: string): SessionSummary {
+    const found = this.requireByPrefix(id);
     if (found.archived) throw refusal("sessionArchived", { session: found.id });
     return found;
   }
@@ -110,7 +110,7 @@ export class SessionRegistry<Driver extends SessionDriver> {
   }
 
   async withSession<T>(id: string, use: (driver: Driver) => T | Promise<T>): Promise<T> {
-    const { driver, release } = this.hold(this.find(id));
+    const { driver, release } = this.hold(this.requireByPrefix(id));
     try {
       return await use(driver);
     } finally {
@@ -120,7 +120,7 @@ export class SessionRegistry<Driver extends SessionDriver> {
 
   /** For a change outside any Run's start or end that the Session's entry in lists has to show. */
   changeListing(id: string, change: (driver: Driver) => void): Promise<Empty> {
-    return this.withSession(this.findActive(id).id, (driver) => {
+    return this.withSession(this.requireActive(id).id, (driver) => {
       change(driver);
       this.updateCatalog(driver.session.ref);
       return {};

@@ -57,7 +57,7 @@ export class Session {
   readonly children: Map<string, "started" | "ended"> = new Map();
   usage: Usage = Usage.create();
   costUsd: number | undefined = 0;
-  /** The seq at which the latest series of preambles began, or that of the last event if none came before it. */
+  /** If the event being folded starts a Run, this is the seq of that Run's first preamble, or else of the event itself. */
   private openingSeq = 0;
   private wasPreamble = false;
   readonly #cachePath: string;

@@ -4,13 +4,13 @@ import { Event } from "../../proto/gen/qi/v1/events.ts";
 import { type Database, openDatabase, type Statement } from "../../proto/sys/sqlite.ts";
 import { decodeEvent } from "./upgrade.ts";
 
-const MIGRATIONS = [
-  `CREATE TABLE events (seq INTEGER PRIMARY KEY, event BLOB NOT NULL, hash BLOB NOT NULL);
+const FIRST_FORMAT = `CREATE TABLE events (seq INTEGER PRIMARY KEY, event BLOB NOT NULL, hash BLOB NOT NULL);
    CREATE TRIGGER no_update BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
-   CREATE TRIGGER no_delete BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;`,
-  // Format 2 has a Run's kind in other fields. `decodeEvent` reads both, and an older Qi has to refuse the log.
-  "SELECT 1",
-];
+   CREATE TRIGGER no_delete BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;`;
+/** This migration changes no data. It only raises the version, so that an older Qi refuses the log. */
+const RAISE_VERSION = "SELECT 1";
+/** Format 2 of a Session's log has a Run's kind in other fields. `decodeEvent` reads both formats. */
+const MIGRATIONS = { session: [FIRST_FORMAT, RAISE_VERSION], memory: [FIRST_FORMAT] };
 /** A page ends with the event that takes it past this size. */
 const PAGE_BYTES = 1024 * 1024;
 
@@ -27,7 +27,7 @@ export function chainHash(previous: Buffer, event: Uint8Array): Buffer {
 /** Reads the log as it is stored, for an audit. */
 export function* readRows(path: string): Generator<Row> {
   if (statSync(path).size === 0) throw new Error("it is empty");
-  const database = openDatabase(path, MIGRATIONS);
+  const database = openDatabase(path, MIGRATIONS.session);
   try {
     yield* database.prepare<[], Row>("SELECT seq, event, hash FROM events ORDER BY seq").iterate();
   } finally {
@@ -35,7 +35,7 @@ export function* readRows(path: string): Generator<Row> {
   }
 }
 
-/** One Session's events. Each row's hash covers the row and the hash before it. */
+/** The events of one Session, or of one scope of memory. Each row's hash covers the row and the hash before it. */
 export class EventLog {
   readonly #database: Database;
   readonly #after: Statement<[number], Buffer>;
@@ -43,8 +43,8 @@ export class EventLog {
   readonly #insert: (events: readonly Event[]) => Buffer;
   #hash: Buffer;
 
-  constructor(path: string) {
-    const database = openDatabase(path, MIGRATIONS);
+  constructor(path: string, kind: keyof typeof MIGRATIONS = "session") {
+    const database = openDatabase(path, MIGRATIONS[kind]);
     const insert = database.prepare("INSERT INTO events VALUES (?, ?, ?)");
     this.#database = database;
     this.#after = database.prepare<[number], Buffer>("SELECT event FROM events WHERE seq > ? ORDER BY seq").pluck();

@@ -23,7 +23,7 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> extends Tool
   declare(args: z.infer<Parameters>): Declared;
 }
 
-/** Without `resources`, the call touches only its own Session. A question has no `run`. */
+/** Without `resources`, the call touches only its own Session. A call that only asks the user has no function to run. */
 export type Declared = Omit<CallDeclaration, "resources"> &
   Partial<Pick<CallDeclaration, "resources">> & {
     /** It throws a Refusal for a mistake that the model can mend. */

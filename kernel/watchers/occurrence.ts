@@ -106,7 +106,7 @@ async function dropWorktree(kernel: Kernel, watcher: Watcher, session: string): 
   const kind = { $case: "undo", value: Reversal.create({ worktree: "drop" }) } as const;
   const neverStopped = new AbortController().signal;
   await runToEnd(kernel, watcher, { request: { session, request: `drop ${session}`, kind } }, neverStopped);
-  const summary = kernel.sessions.find(session);
+  const summary = kernel.sessions.requireByPrefix(session);
   if (!summary.worktree) await retryWhileUnavailable(() => kernel.peers.executor.removeWorktree(summary));
 }
 
@@ -142,7 +142,7 @@ export async function notify(
 /** Conditions and notifications run in a Session that lasts only as long as they do. */
 export async function discardCommandSession(kernel: Kernel, watcher: Watcher): Promise<void> {
   const id = commandSessionId(watcher);
-  if (kernel.sessions.lookUp(id)) await moveSession(kernel, id, "trash");
+  if (kernel.sessions.findExact(id)) await moveSession(kernel, id, "trash");
 }
 
 function commandSessionId({ id }: Watcher): string {

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { maskText } from "../../proto/domain/secrets.ts";
 import { Occurrence, type Watcher, type WatcherProgress } from "../../proto/gen/qi/v1/watchers.ts";
 import { retryWhileUnavailable } from "../../proto/rpc/connect.ts";
-import { errorMessage, isRefusal, logError } from "../../proto/rpc/errors.ts";
+import { errorMessage, isRefusal, logError, problemOf } from "../../proto/rpc/errors.ts";
 import { required } from "../../proto/sys/errors.ts";
 import { newSessionId } from "../../proto/sys/paths.ts";
 import { addCost } from "../core/budgets.ts";
@@ -142,7 +142,7 @@ export class WatcherLoop {
     const { blockedBy } = this.#progress;
     if (!blockedBy) return false;
     const isUnreconciled =
-      sessions.lookUp(blockedBy) !== undefined &&
+      sessions.findExact(blockedBy) !== undefined &&
       (await sessions.withSession(blockedBy, ({ session }) => session.state.unreconciled.length > 0));
     if (!isUnreconciled) this.#save({ blockedBy: "" });
     return isUnreconciled;
@@ -162,13 +162,13 @@ export class WatcherLoop {
       }
       outcome = await runModel(this.#kernel, watcher, occurrence, signal);
     } catch (error) {
-      this.#recordProblem(occurrence, this.#describe(error));
+      this.#recordProblem({ ...occurrence, problem: problemOf(error) }, this.#describe(error));
       return discardCommandSession(this.#kernel, watcher);
     }
     await this.#recordOutcome(occurrence, outcome);
   }
 
-  /** An error that comes of stopping the watcher is no problem. */
+  /** Returns an empty text for an error that was caused by stopping the watcher. */
   #describe(error: unknown): string {
     if (this.#stop.signal.aborted) return "";
     if (!isRefusal(error)) logError(error, { watcher: this.watcher.id });
@@ -186,12 +186,13 @@ export class WatcherLoop {
 
   async #recordOutcome(occurrence: Occurrence, { ended, workspaceDiff, settings }: RunOutcome): Promise<void> {
     const progress = this.#progress;
-    const { status, reason, verified, usage, costUsd, message, unreconciled } = ended;
+    const { status, reason, verified, usage, costUsd, message, problem, unreconciled } = ended;
     const answer = clip(ended.text, TEXT_TOKENS);
     const text = status === "completed" ? answer : clip(message, TEXT_TOKENS);
     const changed = workspaceDiff?.changed ?? 0;
-    const entry = { ...occurrence, evidence: "", status, reason, verified, usage, costUsd, changed, text };
-    // The Run's own changes must not wake the watcher. A diff leaves out files that were only touched, so any counts.
+    const entry = { ...occurrence, evidence: "", status, reason, verified, usage, costUsd, changed, text, problem };
+    // The Run's own changes must not wake the watcher. Even an empty diff means that an effect ran, and that effect may
+    // have touched a watched file without changing it.
     const mayHaveTouchedFiles = workspaceDiff && !settings.worktree && this.watcher.paths.length > 0;
     const change = {
       stamp: mayHaveTouchedFiles ? await this.#stampFiles() : progress.stamp,

@@ -76,7 +76,7 @@ export class Watchers {
   /** Without `all`, it returns the unread occurrences and those whose Sessions still wait for the user. */
   readInbox(all: boolean): Occurrence[] {
     return this.#store.readInbox().flatMap((occurrence) => {
-      const session = this.#kernel.sessions.lookUp(occurrence.session);
+      const session = this.#kernel.sessions.findExact(occurrence.session);
       const waits =
         session !== undefined && !session.archived && (session.status === "parked" || session.worktree !== "");
       return all || waits || occurrence.unread ? { ...occurrence, waits } : [];

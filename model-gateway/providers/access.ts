@@ -1,6 +1,6 @@
 // Decides which key may go to a provider. A key belongs to one origin: a variable's key to the origin that its provider
 // is set up with, and a stored key to the origin that it was stored for. An address in a request moves neither.
-import { stateProblem } from "../../proto/domain/problems/index.ts";
+import { refusal, stateProblem } from "../../proto/domain/problems/index.ts";
 import { originOf } from "../../proto/domain/providers.ts";
 import type { Access, AccessKeySource, GoogleAccount, Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Problem } from "../../proto/gen/qi/v1/types.ts";
@@ -84,13 +84,12 @@ function accessWith(
 
 function accessWithGoogleAccount(query: Query, provider: Provider, account: GoogleAccount): ResolvedAccess {
   const { path, readError } = account;
+  if (readError) throw refusal("googleAccountUnreadable", { path, cause: readError });
   const project = provider.project || account.project;
   const message = `Check the account in ${path}.`;
   const access = accessWith(query, { ...provider, project }, "google_account", { message });
-  if (project && !readError) return access;
-  const obstacle = readError
-    ? stateProblem("googleAccountUnreadable", { path, cause: readError })
-    : stateProblem("googleAccountHasNoProject", { path, provider: provider.id });
+  if (project) return access;
+  const obstacle = stateProblem("googleAccountHasNoProject", { path, provider: provider.id });
   return { ...access, lacksKey: true, obstacle };
 }
 

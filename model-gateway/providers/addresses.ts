@@ -46,7 +46,7 @@ export function addressProvider(query: Query, known: Provider): Provider {
   const fault = variable && addressProblem(known.baseUrl);
   // The problem leaves out the variable's value, which may hold a password.
   if (fault) throw refusal("badAddressVariable", { variable, fault });
-  const baseUrl = query.baseUrl || known.baseUrl || findLogin(query, known.id)?.baseUrl;
+  const baseUrl = query.baseUrl || known.baseUrl || query.earlierBaseUrl || findLogin(query, known.id)?.baseUrl;
   if (!baseUrl) throw refusal("providerHasNoAddress", { provider: known.id });
   return { ...known, baseUrl };
 }

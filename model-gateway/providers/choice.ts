@@ -1,7 +1,7 @@
 // Chooses the provider and the model for a request that may name neither.
 import { refusal } from "../../proto/domain/problems/index.ts";
 import { CUSTOM_PROVIDER, originOf } from "../../proto/domain/providers.ts";
-import type { ChosenModel, Model, Provider } from "../../proto/gen/qi/v1/gateway.ts";
+import type { ChosenModel, Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { type ResolvedAccess, refuseIfLackingKey, resolveAccess } from "./access.ts";
 import { findEntry, findLogin, listKnownProviders, type Query, readVariable } from "./addresses.ts";
 
@@ -20,7 +20,7 @@ export function chooseModel(query: Query): ResolvedModel {
   if (query.effort && offered && !offered.includes(query.effort)) {
     throw refusal("effortNotOffered", { model, effort: query.effort, offered: offered.join(", ") });
   }
-  const fitted = fitToModel(query, provider, declared);
+  const fitted = fitToModel(query, provider, model);
   // On the chat wire, OpenAI refuses an effort in a request that has tools.
   const takesDefaultEffort = !(fitted.dialect === "openai" && fitted.wire === "chat");
   const defaultEffort = takesDefaultEffort && declared ? declared.defaultEffort : "";
@@ -72,7 +72,8 @@ function chooseProviderId(query: Query): string {
 }
 
 /** The request comes before the user's configuration, and that comes before what the catalog declares. */
-function fitToModel(query: Query, provider: Provider, declared: Model | undefined): Provider {
+export function fitToModel(query: Query, provider: Provider, model: string): Provider {
+  const declared = provider.models.find(({ id }) => id === model);
   const entry = findEntry(query, provider.id);
   const wire = [entry?.wire, declared?.wire].find((each) => each && each !== "no_wire") ?? provider.wire;
   const maxOutputTokens = query.maxOutputTokens || entry?.maxOutputTokens || declared?.maxOutputTokens || 0;

@@ -16,7 +16,8 @@ export function foldModelInUse(before: ModelInUse, body: EventBody): ModelInUse 
   switch (body.$case) {
     case "runStarted":
     case "runResumed":
-      return { options: body.value.options ?? before.options, backupNumber: 0 };
+      // An undo has no options, and calls no model.
+      return body.value.options ? { options: body.value.options, backupNumber: 0 } : before;
     case "runAmended": {
       // An approval also amends the Run. Only a new key slot means that the user chose another model.
       const { options } = body.value;

@@ -21,7 +21,7 @@ const REASON_TOKENS = 150;
 
 export interface NodeEntry {
   settings: Pick<RunStarted, "kind" | "checks">;
-  /** What the model is told to do. It is empty if only the checks run. */
+  /** What the model is told to do. It is empty if the model has no part in this node, and the runtime only runs the checks. */
   note: string;
 }
 
@@ -47,7 +47,8 @@ export function followWorkflowNode(run: RunState, position: WorkflowPosition, en
       next: { ...settings, prompt: RESUME_PROMPT, briefing: note && fromRuntime(preface + note) },
     };
   };
-  if (node.passed && !position.checking) return moveTo({ checking: true });
+  const branchesOnChecks = node.passed !== "";
+  if (branchesOnChecks && !position.checking) return moveTo({ checking: true });
   const target = chooseEdge(node, ended);
   if (target === STOP) return { stop: stopAt(node, ended) };
   // Whichever way the workflow came to its end, the checks have to pass on the final files.
@@ -58,8 +59,9 @@ export function followWorkflowNode(run: RunState, position: WorkflowPosition, en
 }
 
 /** Returns undefined if the model had to name a choice and named none. */
-function chooseEdge({ next, passed, failed, choices }: WorkflowNode, { verified, text }: RunEnded): string | undefined {
-  if (passed) return verified ? passed : failed;
+function chooseEdge(node: WorkflowNode, { verified, text }: RunEnded): string | undefined {
+  const { next, passed: ifPassed, failed: ifFailed, choices } = node;
+  if (ifPassed) return verified ? ifPassed : ifFailed;
   if (next) return next;
   const named = [...text.matchAll(CHOICE)].at(-1)?.[1]?.toLowerCase();
   return choices.find(({ name }) => name === named)?.next;

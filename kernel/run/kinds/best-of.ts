@@ -17,7 +17,11 @@ export function findAttemptsToRepeat({ state: { run } }: Session, { accept }: Dr
 /** The new attempts get the first prompt and what the user has added to it. */
 export function asRepeatedAttempts({ state }: Session, request: DriveRequest, bestOf: BestOf): DriveRequest {
   const prompt = [state.run?.settings.prompt, request.prompt].filter(Boolean).join("\n\n");
-  return { ...request, prompt, kind: request.kind ?? { $case: "bestOf", value: bestOf } };
+  return {
+    ...request,
+    prompt,
+    kind: request.kind?.$case === "bestOf" ? request.kind : { $case: "bestOf", value: bestOf },
+  };
 }
 
 export function openBestOfRun({ session, request, authority }: OpeningRequest, bestOf: BestOf): Opening {

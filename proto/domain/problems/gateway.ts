@@ -19,6 +19,6 @@ export const GATEWAY_PROBLEMS = {
 
   // What a provider answered. The fault's message has the provider's own words before these.
   noKeyWasSent: "No key was sent. {note}",
-  storedKeyRefused: "",
+  storedKeyRefused: "The key is the one that was stored for {provider}.",
   outOfCredit: "",
 } as const;

@@ -121,6 +121,7 @@ test.each([
 test("a Google account that cannot be read stops Vertex alone", () => {
   const request = { variables: { XAI_API_KEY: KEY }, googleAccount: { path: "/a.json", readError: "EACCES" } };
   expect(refusalOf({ ...request, provider: "vertex" })).toMatch(/^\/a\.json cannot be read \(EACCES\)\. Point GOOGLE/);
+  expect(() => listUsableProviders(query({ ...request, provider: "vertex" }))).toThrow("cannot be read");
   expect(refusalOf(request)).toBeUndefined();
 });
 
@@ -142,4 +143,10 @@ test("a key that was sealed with its handle and its other terms still opens", ()
   // Field 1 is the handle, 3 the key, 5 the seal flag and 7 the note.
   const sealed = Buffer.from([0x0a, 1, ...Buffer.from("h"), 0x1a, 1, ...Buffer.from("k"), 0x28, 1, 0x3a, 1, 0x6e]);
   expect(HeldKey.decode(sealed)).toMatchObject({ key: "k", rejectionNote: "n" });
+});
+
+test("a new login does not move a Run that is held again to the login's address", () => {
+  const request = { variables: { QI_API_KEY: KEY }, logins: [{ id: "custom", baseUrl: OTHER }] };
+  expect(resolveAccess(query(request), "custom").provider.baseUrl).toBe(OTHER);
+  expect(resolveAccess(query({ ...request, earlierBaseUrl: GATEWAY }), "custom").provider.baseUrl).toBe(GATEWAY);
 });
