@@ -1,40 +1,43 @@
 // Runs one of the bundles from V8's code cache, which saves a third of each process's start-up.
-// The bundles are ASCII.
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
 import { keepHeapSmall, withDefaultFlags } from "./supervisor/heap.ts";
 
-/** What the build puts in place of an import that has a bundle of its own. */
-const BUNDLE = "bundle:";
-const TRAINING: boolean = existsSync(join(__dirname, "training"));
-const launched = new Map<string, unknown>();
+/** The build turns the import of a module that has a bundle of its own into this prefix and the bundle's name. */
+const BUNDLE_PREFIX = "bundle:";
+/** The build trains the caches by putting each bundle to work, so that they hold the functions that really run. */
+const IS_TRAINING: boolean = existsSync(join(__dirname, "training"));
+const exportsByBundle = new Map<string, unknown>();
 
 export function launchService(name: string): void {
   launch(name);
-  if (!TRAINING) keepHeapSmall();
+  if (!IS_TRAINING) keepHeapSmall();
 }
 
-/** Each bundle runs once, however often it is imported. */
+/** Returns a bundle's exports. Each bundle runs once, however often it is imported. */
 export function launch(name: string): unknown {
-  const exported = launched.get(name) ?? withDefaultFlags(() => evaluate(name));
-  launched.set(name, exported);
+  const exported = exportsByBundle.get(name) ?? withDefaultFlags(() => runBundle(name));
+  exportsByBundle.set(name, exported);
   return exported;
 }
 
-function evaluate(name: string): unknown {
+function runBundle(name: string): unknown {
   const filename = join(__dirname, `${name}.js`);
-  // Node can take a cache that another patch release wrote, and then crash.
-  const cache = `${filename}.${process.version}-${process.arch}.cache`;
-  const script = new Script(readFileSync(filename, "latin1"), {
-    filename,
-    cachedData: existsSync(cache) ? readFileSync(cache) : undefined,
-  });
-  // The build puts each bundle to work, so that its cache holds the functions that really run.
-  if (TRAINING) process.on("exit", () => writeFileSync(cache, script.createCachedData()));
-  const load = (id: string): unknown => (id.startsWith(BUNDLE) ? launch(id.slice(BUNDLE.length)) : require(id));
-  const loaded = { exports: {} };
-  script.runInThisContext()(load, pathToFileURL(filename).href, loaded, loaded.exports);
-  return loaded.exports;
+  // The name has Node's exact version, because Node can accept a cache from another patch release and then crash.
+  const cacheFile = `${filename}.${process.version}-${process.arch}.cache`;
+  const cachedData = existsSync(cacheFile) ? readFileSync(cacheFile) : undefined;
+  // A bundle is ASCII, so it can be read with no decoding.
+  const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
+  if (IS_TRAINING) process.on("exit", () => writeFileSync(cacheFile, script.createCachedData()));
+  // A bundle is one function, whose parameters scripts/build/bundle.mjs declares.
+  const bundleFunction = script.runInThisContext();
+  const bundleModule = { exports: {} };
+  bundleFunction(requireFromBundle, pathToFileURL(filename).href, bundleModule, bundleModule.exports);
+  return bundleModule.exports;
+}
+
+function requireFromBundle(id: string): unknown {
+  return id.startsWith(BUNDLE_PREFIX) ? launch(id.slice(BUNDLE_PREFIX.length)) : require(id);
 }

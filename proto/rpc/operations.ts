@@ -1,60 +1,43 @@
-// What every service offers operators and their tools: health, reflection and a status.
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { type Server, ServerError, Status } from "nice-grpc";
-import { type HealthCheckResponse, HealthDefinition } from "../gen/grpc/health/v1/health.ts";
-import {
-  FileDescriptorResponse,
-  ServerReflectionDefinition,
-  type ServerReflectionRequest,
-  type ServerReflectionResponse,
-} from "../gen/grpc/reflection/v1/reflection.ts";
-import { FileOutline, OperatorDefinition, type ServiceStatus } from "../gen/qi/v1/operator.ts";
+// What every service offers to operators and their tools: a status, and gRPC's standard health and reflection.
+import type { Server, ServiceDefinition } from "nice-grpc";
+import { HealthDefinition, HealthServiceImpl, HealthState } from "nice-grpc-server-health";
+import { OperatorDefinition, type ServiceStatus } from "../gen/qi/v1/operator.ts";
 import { BUILD } from "../sys/build.ts";
-import { answerEach } from "./streams.ts";
 
-type Answer = ServerReflectionResponse["messageResponse"];
+const keepBytes = (bytes: Uint8Array): Uint8Array => bytes;
 
-export function addOperations(server: Server, service: string, work: () => string[]): void {
-  const names = [service, ...[OperatorDefinition, HealthDefinition, ServerReflectionDefinition].map((d) => d.fullName)];
-  const known = (name: string): boolean => name === "" || names.includes(name);
+/** The reflection library is large, so it is loaded at the first call. Until it has them, messages stay bytes. */
+const RAW_REFLECTION_DEFINITION = {
+  serverReflectionInfo: {
+    path: "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+    requestStream: true,
+    responseStream: true,
+    requestSerialize: keepBytes,
+    requestDeserialize: keepBytes,
+    responseSerialize: keepBytes,
+    responseDeserialize: keepBytes,
+    options: {},
+  },
+} as const satisfies ServiceDefinition;
+
+/** `mainService` is the full name of the gRPC service that this process exists for. */
+export function addOperatorServices(server: Server, mainService: string, listWork: () => string[]): void {
+  const services = [mainService, OperatorDefinition.fullName, HealthDefinition.fullName];
+
   server.add(OperatorDefinition, {
-    getStatus: async (): Promise<ServiceStatus> => ({
-      memoryBytes: process.memoryUsage.rss(),
-      work: work(),
-      build: BUILD,
-    }),
-  });
-  server.add(HealthDefinition, {
-    async check(request): Promise<HealthCheckResponse> {
-      if (!known(request.service)) throw new ServerError(Status.NOT_FOUND, "No such service here.");
-      return { status: "SERVING" };
-    },
-    async *watch(request, { signal }): AsyncGenerator<HealthCheckResponse> {
-      yield { status: known(request.service) ? "SERVING" : "SERVICE_UNKNOWN" };
-      if (!signal.aborted) await once(signal, "abort");
+    async getStatus(): Promise<ServiceStatus> {
+      return { memoryBytes: process.memoryUsage.rss(), work: listWork(), build: BUILD };
     },
   });
-  server.add(ServerReflectionDefinition, {
-    serverReflectionInfo: answerEach((request) => ({
-      originalRequest: request,
-      messageResponse: reflect(request, names),
-    })),
-  });
-}
 
-function reflect({ messageRequest: asked }: ServerReflectionRequest, services: readonly string[]): Answer {
-  if (asked?.$case === "listServices") {
-    return { $case: "listServicesResponse", value: { service: services.map((name) => ({ name })) } };
-  }
-  // A descriptor set and this response are both a list of files in field 1.
-  const set = FileDescriptorResponse.decode(readFileSync(new URL("./protocol.binpb", import.meta.url)));
-  const file = set.fileDescriptorProto.find((bytes) => {
-    const outline = FileOutline.decode(bytes);
-    if (asked?.$case === "fileByFilename") return outline.name === asked.value;
-    const symbols = [...outline.messages, ...outline.services];
-    return symbols.some(({ name }) => `${asked?.value}.`.startsWith(`${outline.package}.${name}.`));
+  const health = HealthState();
+  for (const service of services) health.setStatus("healthy", service);
+  server.add(HealthDefinition, HealthServiceImpl(health));
+
+  server.add(RAW_REFLECTION_DEFINITION, {
+    async *serverReflectionInfo(requests, context): AsyncGenerator<Uint8Array> {
+      const { answerReflection } = await import("./reflection.ts");
+      yield* answerReflection(requests, context, services);
+    },
   });
-  if (file) return { $case: "fileDescriptorResponse", value: { fileDescriptorProto: [file] } };
-  return { $case: "errorResponse", value: { errorCode: Status.NOT_FOUND, errorMessage: "Not found." } };
 }

@@ -16,7 +16,7 @@ import { MAX_MESSAGE_BYTES } from "./connect.ts";
 import { readIdentity, SERVICE_PORT } from "./deployment.ts";
 import { isRefusal, logError, toServerError } from "./errors.ts";
 import { log } from "./log.ts";
-import { addOperations } from "./operations.ts";
+import { addOperatorServices } from "./operations.ts";
 import { withWholeMessages } from "./streams.ts";
 
 /** What a service tells the supervisor over their pipe. One that is awake waits for work, and can be replaced. */
@@ -59,7 +59,7 @@ export async function serve<Service extends CompatServiceDefinition & { fullName
   }).use(translateErrors);
   const service = start();
   server.add(withWholeMessages(definition), service);
-  addOperations(server, definition.fullName, service.currentWork);
+  addOperatorServices(server, definition.fullName, service.currentWork);
   if (identity) {
     const own = { private_key: Buffer.from(identity.key), cert_chain: Buffer.from(identity.certificate) };
     const credentials = ServerCredentials.createSsl(Buffer.from(identity.callers.join("")), [own], true);

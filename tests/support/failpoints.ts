@@ -56,7 +56,7 @@ async function bundleWithFailpoints() {
     name: "failpoints",
     setup: (build) => build.onResolve({ filter: /\/failpoints\.ts$/ }, () => ({ path })),
   };
-  const { bundlePrograms } = await import("../../scripts/bundle.mjs");
+  const { bundlePrograms } = await import("../../scripts/build/bundle.mjs");
   await bundlePrograms(buildId, draft, [plugin]);
   try {
     renameSync(draft, bundles);

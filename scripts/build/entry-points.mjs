@@ -1,0 +1,44 @@
+// The bundles in dist/, each by its name and the module that it starts from.
+
+export const SERVICES = {
+  kernel: "kernel/main.ts",
+  broker: "broker/main.ts",
+  executor: "executor/main.ts",
+  journal: "journal/main.ts",
+  "model-gateway": "model-gateway/main.ts",
+};
+
+/** Each of these runs as a process or a thread. */
+export const PROGRAMS = {
+  ...SERVICES,
+  client: "cli/main.ts",
+  supervisor: "cli/supervisor/main.ts",
+  converter: "executor/media/convert/main.ts",
+  documents: "executor/media/convert/worker.ts",
+  changes: "executor/changes/thread-main.ts",
+  spawner: "executor/changes/barrier/spawner-main.ts",
+};
+
+/**
+ * Large libraries, and the modules that import them. A process keeps all of a bundle's source in memory, so each of
+ * these is a bundle of its own, which is loaded only when it is needed.
+ */
+export const LAZY_BUNDLES = {
+  drawing: "cli/frontends/terminal/draw/index.ts",
+  parsers: "executor/syntax/parsers.ts",
+  mcp: "executor/mcp/sdk.ts",
+  formats: "cli/settings/extensions/formats.ts",
+  tar: "cli/settings/packages/tar.ts",
+  ajv: "kernel/step/ajv.ts",
+  hono: "cli/frontends/server/hono.ts",
+  acp: "cli/frontends/acp/library.ts",
+  html: "executor/network/html.ts",
+  traces: "proto/rpc/trace-export.ts",
+  reflection: "proto/rpc/reflection.ts",
+  anthropic: "@anthropic-ai/sdk",
+  gemini: "@google/genai",
+  "google-account": "google-auth-library",
+  prices: "@pydantic/genai-prices",
+  docker: "dockerode",
+  "toml-patch": "@decimalturn/toml-patch",
+};
