@@ -1,6 +1,8 @@
+// A lease is one capability that a Run holds, over some resources or over all. This file issues leases and reads them.
 import { hostEntry } from "../proto/domain/path-patterns.ts";
 import type { IssueRequest } from "../proto/gen/qi/v1/broker.ts";
 import {
+  type Authority,
   type Lease,
   type LeaseCapability,
   Policy,
@@ -9,74 +11,89 @@ import {
   type ResourceKind,
 } from "../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../proto/sys/paths.ts";
-import { approves } from "./commands.ts";
+import { isApproved } from "./command-rules.ts";
 
 /** A lease also ends with its Run. */
 const LEASE_LIFETIME_MS = 7 * 24 * 3_600_000;
+/** Asking for one of these adds no lease. */
+const NOT_GRANTABLE: readonly LeaseCapability[] = ["read", "hook", "no_capability"];
 
-/** Reading the workspace and the person's hooks are always leased, and under --safe nothing else is. */
+export function issueAuthority(request: IssueRequest, nowMs: number): Authority {
+  const { mode, safe, sandbox, policy } = request;
+  return { leases: issueLeases(request, nowMs), mode, safe, sandbox, policy };
+}
+
+/** Reading the workspace and running the user's hooks are always leased. In safe mode nothing else is. */
 export function issueLeases(
   { workspace, allow, checks, safe, hooks = [], policy = Policy.create() }: IssueRequest,
   nowMs: number,
 ): Lease[] {
-  const lease = (id: string, capability: LeaseCapability, resources?: Resource[]): Lease => ({
-    id,
-    capability,
-    resources: resources ?? [],
-    unrestricted: !resources,
-    expiresAtMs: nowMs + LEASE_LIFETIME_MS,
-  });
-  const named = (kind: ResourceKind, names: string[]): Resource[] =>
-    names.map((name) => Resource.create({ kind, name }));
-  const readable = named("file", [workspace, ...policy.mounts.map(({ path }) => path)]);
-  const reading = lease("workspace", "read", [
-    ...readable,
-    ...named("artifacts", ["session"]),
-    ...named("tool", ["*"]),
-  ]);
-  const always = [reading, ...(hooks.length > 0 ? [lease("hooks", "hook", named("check", hooks))] : [])];
-  if (safe) return always;
-  const bounds: Partial<Record<LeaseCapability, Resource[]>> = {
-    write: named("file", [workspace]),
-    network: policy.hosts && named("host", policy.hosts.names),
+  const leases: Lease[] = [];
+  /** A lease that is given no list of resources is unrestricted. */
+  const addLease = (id: string, capability: LeaseCapability, resources?: Resource[]): void => {
+    const expiresAtMs = nowMs + LEASE_LIFETIME_MS;
+    leases.push({ id, capability, resources: resources ?? [], unrestricted: !resources, expiresAtMs });
   };
-  const approvals = named("command", policy.allowCommands);
-  return [
-    ...always,
-    ...[...new Set(allow)]
-      .filter((capability) => !["read", "hook", "no_capability"].includes(capability))
-      .map((capability) => lease(`allow-${capability}`, capability, bounds[capability])),
-    ...(approvals.length > 0 ? [lease("approved-commands", "execute", approvals)] : []),
-    ...checks.map((name, index) => lease(`check-${index + 1}`, "verify", named("check", [name]))),
-  ];
+
+  addLease("workspace", "read", [
+    ...toResources("file", [workspace, ...policy.mounts.map(({ path }) => path)]),
+    ...toResources("artifacts", ["session"]),
+    ...toResources("tool", ["*"]),
+  ]);
+  if (hooks.length > 0) addLease("hooks", "hook", toResources("check", hooks));
+  if (safe) return leases;
+
+  const limits: Partial<Record<LeaseCapability, Resource[]>> = {
+    write: toResources("file", [workspace]),
+    network: policy.hosts && toResources("host", policy.hosts.names),
+  };
+  for (const capability of new Set(allow)) {
+    if (!NOT_GRANTABLE.includes(capability)) addLease(`allow-${capability}`, capability, limits[capability]);
+  }
+  const approvedCommands = toResources("command", policy.allowCommands);
+  if (approvedCommands.length > 0) addLease("approved-commands", "execute", approvedCommands);
+  for (const [index, check] of checks.entries())
+    addLease(`check-${index + 1}`, "verify", toResources("check", [check]));
+  return leases;
 }
 
-export function needOf(call: PreparedCall, { capability }: Resource): LeaseCapability {
+function toResources(kind: ResourceKind, names: string[]): Resource[] {
+  return names.map((name) => Resource.create({ kind, name }));
+}
+
+/** A resource needs its call's capability, unless it names another. */
+export function neededCapability(call: PreparedCall, { capability }: Resource): LeaseCapability {
   return capability === "no_capability" ? call.capability : capability;
 }
 
-export function isLive(lease: Lease, nowMs: number): boolean {
-  return nowMs < lease.expiresAtMs;
+export function listLiveLeases({ leases }: Authority, capability: LeaseCapability, nowMs: number): Lease[] {
+  return leases.filter((lease) => lease.capability === capability && nowMs < lease.expiresAtMs);
 }
 
 export function covers(lease: Lease, { kind, name, area }: Resource): boolean {
-  // The last three belong to the sandbox, and only the policy opens them.
+  // The last three kinds belong to the sandbox, and only the policy opens them.
   if (kind === "no_kind" || kind === "socket" || kind === "directory" || kind === "machine") return false;
   if (lease.unrestricted) return true;
-  const held = lease.resources.flatMap((each) => (each.kind === kind && each.name) || []);
+  const leased = lease.resources.filter((each) => each.kind === kind && each.name !== "").map((each) => each.name);
   switch (kind) {
-    case "file":
-      if (area === "temporary" || (area === "repository" && lease.capability === "read")) return held.length > 0;
-      return held.some((directory) => isWithin(directory, name));
+    case "file": {
+      // The Session's /tmp goes with any lease on files, and the rest of the repository with one to read them.
+      const goesWithWorkspace = area === "temporary" || (area === "repository" && lease.capability === "read");
+      return goesWithWorkspace ? leased.length > 0 : leased.some((directory) => isWithin(directory, name));
+    }
     case "command":
-      return approves(held, name);
+      return isApproved(leased, name);
     case "host":
-      return URL.canParse(name) && hostEntry(held, new URL(name)) !== undefined;
+      return isListedHost(leased, name);
     case "tool":
-      return held.includes("*");
+      return leased.includes("*");
     case "check":
     case "artifacts":
     case "children":
-      return held.includes(name);
+      return leased.includes(name);
   }
+}
+
+export function isListedHost(entries: readonly string[], address: string): boolean {
+  return URL.canParse(address) && hostEntry(entries, new URL(address)) !== undefined;
 }

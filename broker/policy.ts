@@ -1,8 +1,8 @@
+// Decides whether a call may run, and in which sandbox.
 import { policyDigest } from "../proto/domain/digests.ts";
 import type { ToolList } from "../proto/gen/qi/v1/extensions.ts";
 import {
   type Authority,
-  Denial,
   type Lease,
   type LeaseCapability,
   Policy,
@@ -11,134 +11,149 @@ import {
   type Sandbox,
   type TraceEntry,
 } from "../proto/gen/qi/v1/types.ts";
-import { quote } from "../proto/sys/shell.ts";
-import { covers, isLive, needOf } from "./lease.ts";
-import { listsPermit, modePermits, safePermits } from "./narrow.ts";
-import { forbiddenCommand, outside, protectedFile } from "./protect.ts";
-import { unmetRequests } from "./requests.ts";
+import { type DenialReason, denyOutsideWorkspace } from "./denial.ts";
+import { covers, listLiveLeases, neededCapability } from "./lease.ts";
+import { checkCommandBans, checkProtectedPaths } from "./prohibitions.ts";
+import { modePermits, safeModePermits, toolListsPermit } from "./restrictions.ts";
+import { checkSandboxRequests } from "./sandbox-requests.ts";
 
-export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial: Denial });
+export type Verdict = { trace: TraceEntry[] } & ({ sandbox: Sandbox } | { denial: DenialReason });
 
-/** Why a rule passes, or its denial. One with nothing to say stays out of the trace. */
-type Finding = string | Denial | undefined;
+/** A rule gives the reason why it passes, or its denial. One that passes with undefined stays out of the trace. */
+type RuleResult = string | DenialReason | undefined;
 
 /** Denies unless every rule passes. The trace has the rules in order, up to the one that denied. */
 export function judge(
-  prepared: PreparedCall,
+  call: PreparedCall,
   authority: Authority,
   nowMs: number,
-  tools: readonly ToolList[] = [],
+  toolLists: readonly ToolList[] = [],
 ): Verdict {
-  const { policy = Policy.create() } = authority;
-  const own = prepared.resources.filter(({ requested }) => !requested);
-  const requested = prepared.resources.filter((each) => each.requested);
-  const needs = [...new Set([prepared.capability, ...own.map((each) => needOf(prepared, each))])];
-  const leased = (need: LeaseCapability): Finding =>
-    lease(
-      prepared,
-      need,
-      own.filter((each) => needOf(prepared, each) === need),
-      authority,
-      nowMs,
-    );
-  const rules: (readonly [string, () => Finding])[] = [
-    ["request", (): Finding => incomplete(prepared, authority)],
-    ["tools", (): Finding => listed(prepared, tools)],
-    ...needs.map((need) => ["safe", (): Finding => safe(authority, need)] as const),
-    ...needs.map((need) => ["mode", (): Finding => mode(authority, need)] as const),
-    ["commands", (): Finding => forbiddenCommand(prepared, policy)],
-    ...needs.map((need) => ["lease", (): Finding => leased(need)] as const),
-    ["sandbox", (): Finding => unmetRequests(requested, authority, nowMs)],
-    ["paths", (): Finding => protectedFile(prepared, policy)],
-  ];
   const trace: TraceEntry[] = [];
-  for (const [rule, apply] of rules) {
-    const finding = apply();
-    if (typeof finding === "string") trace.push({ rule, passed: true, detail: finding });
-    else if (finding) return { trace: [...trace, { rule, passed: false, detail: finding.message }], denial: finding };
+  for (const [rule, result] of applyRules(call, authority, nowMs, toolLists)) {
+    if (result === undefined) continue;
+    if (typeof result !== "string") {
+      trace.push({ rule, passed: false, detail: result.message });
+      return { trace, denial: result };
+    }
+    trace.push({ rule, passed: true, detail: result });
   }
-  return { trace, sandbox: mirror(authority, prepared, tools, nowMs) };
+  return { trace, sandbox: describeSandbox(call, authority, nowMs, toolLists) };
 }
 
-function deny(code: string, message: string, missing?: LeaseCapability, flag?: string): Denial {
-  return Denial.create({ code, message, missing, flag });
+/** Yields each rule's name and result. No rule is applied until the caller asks for its result. */
+function* applyRules(
+  call: PreparedCall,
+  authority: Authority,
+  nowMs: number,
+  toolLists: readonly ToolList[],
+): Generator<[string, RuleResult]> {
+  const { policy = Policy.create() } = authority;
+  // What a command requests beyond its sandbox has a rule of its own.
+  const requested = call.resources.filter((resource) => resource.requested);
+  const used = call.resources.filter((resource) => !resource.requested);
+  const needs = new Set([call.capability, ...used.map((resource) => neededCapability(call, resource))]);
+
+  yield ["request", checkComplete(call, authority)];
+  yield ["tools", checkToolLists(call, toolLists)];
+  for (const need of needs) yield ["safe", checkSafeMode(authority, need)];
+  for (const need of needs) yield ["mode", checkMode(authority, need)];
+  yield ["commands", checkCommandBans(call, policy)];
+  for (const need of needs) {
+    const resources = used.filter((resource) => neededCapability(call, resource) === need);
+    yield ["lease", checkLeases(call, need, resources, authority, nowMs)];
+  }
+  yield ["sandbox", checkSandboxRequests(requested, authority, nowMs)];
+  yield ["paths", checkProtectedPaths(call, policy)];
 }
 
-function incomplete({ capability, resources }: PreparedCall, { sandbox }: Authority): Finding {
-  const whole = capability !== "no_capability" && resources.length > 0 && sandbox !== "no_kind";
-  return whole ? undefined : deny("INCOMPLETE_REQUEST", "The request names no capability, resource or sandbox.");
+function checkComplete({ capability, resources }: PreparedCall, { sandbox }: Authority): RuleResult {
+  if (capability !== "no_capability" && resources.length > 0 && sandbox !== "no_kind") return undefined;
+  return { code: "INCOMPLETE_REQUEST", message: "The request names no capability, resource or sandbox." };
 }
 
-function listed({ tool }: PreparedCall, lists: readonly ToolList[]): Finding {
-  if (listsPermit(lists, tool)) return lists.length > 0 ? `${tool} is among its tools` : undefined;
-  const allowed = lists[0]?.names.filter((name) => listsPermit(lists, name)).join(", ");
-  return deny("TOOL_NOT_ALLOWED", `This part of the work has only these tools: ${allowed || "none"}.`);
+function checkToolLists({ tool }: PreparedCall, lists: readonly ToolList[]): RuleResult {
+  if (lists.length === 0) return undefined;
+  if (toolListsPermit(lists, tool)) return `${tool} is among its tools`;
+  const allowed = lists[0]?.names.filter((name) => toolListsPermit(lists, name)).join(", ");
+  return { code: "TOOL_NOT_ALLOWED", message: `This part of the work has only these tools: ${allowed || "none"}.` };
 }
 
-function safe(authority: Authority, need: LeaseCapability): Finding {
-  if (safePermits(authority, need)) return authority.safe ? "--safe allows reading" : "--safe is off";
-  return deny("SAFE_MODE", `--safe allows only reading, and this needs the ${need} grant.`, need);
+function checkSafeMode(authority: Authority, need: LeaseCapability): RuleResult {
+  if (safeModePermits(authority, need)) return authority.safe ? "safe mode allows reading" : "safe mode is off";
+  const message = `Safe mode allows only reading, and this needs the ${need} grant.`;
+  return { code: "SAFE_MODE", message, missing: need };
 }
 
-function mode(authority: Authority, need: LeaseCapability): Finding {
-  if (modePermits(authority.mode, need)) return `${authority.mode} mode permits ${need}`;
-  return deny("MODE_DENIED", `This needs the ${need} grant, which ${authority.mode} mode forbids.`, need);
+function checkMode({ mode }: Authority, need: LeaseCapability): RuleResult {
+  if (modePermits(mode, need)) return `${mode} mode permits ${need}`;
+  return { code: "MODE_DENIED", message: `This needs the ${need} grant, which ${mode} mode forbids.`, missing: need };
 }
 
-function lease(
+/** One lease has to cover all of the resources. */
+function checkLeases(
   call: PreparedCall,
   need: LeaseCapability,
   resources: Resource[],
-  { leases }: Authority,
+  authority: Authority,
   nowMs: number,
-): Finding {
-  const held = leases.filter(({ capability }) => capability === need);
-  if (held.length === 0) return deny("NOT_GRANTED", `This needs the ${need} grant, which was not given.`, need);
-  const live = held.filter((each) => isLive(each, nowMs));
-  if (live.length === 0) return deny("LEASE_EXPIRED", `The ${need} grant has expired.`, need);
-  const whole = live.find((candidate) => resources.every((resource) => covers(candidate, resource)));
-  if (whole) return `lease ${whole.id} covers it`;
-  return uncovered(
-    call,
-    need,
-    live,
-    resources.find((resource) => !live.some((each) => covers(each, resource))),
-  );
+): RuleResult {
+  if (!authority.leases.some(({ capability }) => capability === need)) {
+    return { code: "NOT_GRANTED", message: `This needs the ${need} grant, which was not given.`, missing: need };
+  }
+  const leases = listLiveLeases(authority, need, nowMs);
+  if (leases.length === 0) return { code: "LEASE_EXPIRED", message: `The ${need} grant has expired.`, missing: need };
+  const covering = leases.find((lease) => resources.every((resource) => covers(lease, resource)));
+  if (covering) return `lease ${covering.id} covers it`;
+  const uncovered = resources.find((resource) => !leases.some((lease) => covers(lease, resource)));
+  return denyUncovered(call, need, leases, uncovered);
 }
 
-function uncovered(call: PreparedCall, need: LeaseCapability, live: Lease[], stray: Resource | undefined): Denial {
-  const names = live.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
-  switch (stray?.kind) {
-    case "file":
-      return outside(
-        stray.name,
-        call.workspace,
-        need === "read" && stray.mount ? `--add-dir ${quote(stray.mount)}` : "",
-      );
-    case "host": {
-      const host = URL.parse(stray.name)?.host;
-      const flag = host && `--allow-domain ${quote(host)}`;
-      return deny("HOST_NOT_ALLOWED", `The network grant reaches only: ${names}.`, undefined, flag);
+function denyUncovered(
+  call: PreparedCall,
+  need: LeaseCapability,
+  leases: Lease[],
+  uncovered: Resource | undefined,
+): DenialReason {
+  const leased = leases.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
+  switch (uncovered?.kind) {
+    case "file": {
+      const mounts = need === "read" && uncovered.mount ? [uncovered.mount] : [];
+      return { ...denyOutsideWorkspace(uncovered.name, call.workspace), remedy: { mounts } };
     }
-    case "command":
-      return deny(
-        "NOT_GRANTED",
-        `Only these commands are approved, with no substitution, variable or redirection to a file: ${names}.`,
-        need,
-      );
+    case "host": {
+      const host = URL.parse(uncovered.name)?.host;
+      const message = `The network grant reaches only: ${leased}.`;
+      return { code: "HOST_NOT_ALLOWED", message, remedy: { domains: host ? [host] : [] } };
+    }
+    case "command": {
+      const message = `Only these commands are approved, with no substitution, variable or redirection to a file: ${leased}.`;
+      return { code: "NOT_GRANTED", message, missing: need };
+    }
     default:
-      return deny("NOT_GRANTED", `No ${need} grant covers ${call.summary}.`, need);
+      return { code: "NOT_GRANTED", message: `No ${need} grant covers ${call.summary}.`, missing: need };
   }
 }
 
-/** A command reaches what the Run was granted and no more. A read by one of Qi's own tools reaches nothing. */
-function mirror(authority: Authority, call: PreparedCall, tools: readonly ToolList[], nowMs: number): Sandbox {
-  const reaches = call.capability !== "read" || call.resources.some(({ kind }) => kind === "tool");
-  const holds = (capability: LeaseCapability): boolean =>
-    reaches &&
-    safePermits(authority, capability) &&
+/** A command can write and use the network only as far as its Run can. A read by one of Qi's own tools can do neither. */
+function describeSandbox(
+  call: PreparedCall,
+  authority: Authority,
+  nowMs: number,
+  toolLists: readonly ToolList[],
+): Sandbox {
+  const isBuiltInRead = call.capability === "read" && !call.resources.some(({ kind }) => kind === "tool");
+  const mayUse = (capability: LeaseCapability): boolean =>
+    !isBuiltInRead &&
+    safeModePermits(authority, capability) &&
     modePermits(authority.mode, capability) &&
-    authority.leases.some((each) => each.capability === capability && isLive(each, nowMs));
-  const writable = holds("write") && (call.capability === "write" || listsPermit(tools, "write", "edit"));
-  return { kind: authority.sandbox, writable, network: holds("network"), policyDigest: policyDigest(authority.policy) };
+    listLiveLeases(authority, capability, nowMs).length > 0;
+  // Where the lists of tools leave out those that write, a command may not write either.
+  const hasWritingTool = call.capability === "write" || toolListsPermit(toolLists, "write", "edit");
+  return {
+    kind: authority.sandbox,
+    writable: mayUse("write") && hasWritingTool,
+    network: mayUse("network"),
+    policyDigest: policyDigest(authority.policy),
+  };
 }

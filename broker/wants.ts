@@ -1,11 +1,9 @@
-// What to ask a person for, when a call is denied and they could lift that.
-
+// Works out what to ask a person for, when a call is denied and they could grant what it lacks.
 import { relative } from "node:path";
-import { hostEntry, literal, pathTest } from "../proto/domain/path-patterns.ts";
+import { literal, pathTest } from "../proto/domain/path-patterns.ts";
 import {
   type Asks,
   type Authority,
-  Denial,
   type LeaseCapability,
   Policy,
   type PreparedCall,
@@ -13,72 +11,126 @@ import {
   Wants,
 } from "../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../proto/sys/paths.ts";
-import { approves } from "./commands.ts";
-import { covers, isLive, needOf } from "./lease.ts";
-import { outside, protectedFile } from "./protect.ts";
-import { provides } from "./requests.ts";
+import { isApproved } from "./command-rules.ts";
+import { type DenialCode, type DenialReason, denyOutsideWorkspace } from "./denial.ts";
+import { covers, isListedHost, listLiveLeases, neededCapability } from "./lease.ts";
+import { checkProtectedPaths } from "./prohibitions.ts";
+import { sandboxProvides } from "./sandbox-requests.ts";
 
-const LIFTABLE = ["NOT_GRANTED", "OUTSIDE_WORKSPACE", "HOST_NOT_ALLOWED", "SENSITIVE_PATH", "OUTSIDE_SANDBOX"];
+/** A person's approval can lift these denials. */
+const LIFTABLE_CODES: readonly DenialCode[] = [
+  "NOT_GRANTED",
+  "OUTSIDE_WORKSPACE",
+  "HOST_NOT_ALLOWED",
+  "SENSITIVE_PATH",
+  "OUTSIDE_SANDBOX",
+];
 
-/** The denial with all that the call lacks, or else the one that no grant would lift. */
-export function withWants(
-  denial: Denial,
+/**
+ * Adds to the denial all that the call lacks. If the call would be denied even with that, this returns the later denial
+ * instead, so that nobody is asked in vain. `asks` limits what the front end can ask its user for.
+ */
+export function addWants(
+  denial: DenialReason,
   call: PreparedCall,
   authority: Authority,
   nowMs: number,
   asks?: Asks,
-): Denial {
-  if (!LIFTABLE.includes(denial.code) || call.capability === "hook") return denial;
-  const { leases, policy = Policy.create(), sandbox } = authority;
-  const { workspace, resources } = call;
-  const isOutside = ({ kind, name, area }: Resource): boolean =>
-    kind === "file" && area !== "temporary" && !isWithin(workspace, name);
-  const stray = resources.find((each) => isOutside(each) && needOf(call, each) !== "read");
-  if (stray) return outside(stray.name, workspace);
-  const banned = protectedFile(
-    { ...call, resources: resources.map((each) => ({ ...each, sensitive: false })) },
-    policy,
-  );
-  if (banned) return banned;
-
-  const wants = Wants.create();
-  const askable = (capability: LeaseCapability): boolean => asks?.capabilities.includes(capability) ?? true;
-  const revealed = pathTest(policy.reveal, workspace, "allow");
-  for (const resource of resources) {
-    const { kind, name, sensitive } = resource;
-    const need = needOf(call, resource);
-    if (sensitive && !revealed(name))
-      wants.reveal.push(literal(isOutside(resource) ? name : `./${relative(workspace, name)}`));
-    if (kind === "machine" || kind === "socket" || kind === "directory") {
-      if (!provides(authority, resource, nowMs)) addRequest(wants, resource);
-      continue;
-    }
-    if (leases.some((each) => each.capability === need && isLive(each, nowMs) && covers(each, resource))) continue;
-    if (!isOutside(resource) && !askable(need)) return denial;
-    if (kind === "host" && asks?.hosts && !(URL.canParse(name) && hostEntry(asks.hosts.names, new URL(name))))
-      return denial;
-    if (isOutside(resource) && resource.requested && !resource.mount) return denial;
-    if (isOutside(resource)) wants.mounts.push(name);
-    else if ((kind !== "command" && kind !== "tool") || need !== "execute") wants.allow.push(need);
-    // A sandbox mirrors the grant, and a command that cannot write is of little use.
-    else if (sandbox !== "host") wants.allow.push("execute", "write", "verify");
-    else if (kind === "command" && !name.endsWith("*") && !/[;&|\n]/.test(name) && approves([name], name))
-      wants.commands.push(name);
-    else Object.assign(wants, { allow: [...wants.allow, "execute"], onlyOnce: true });
-    if (kind === "host") wants.domains.push(URL.parse(name)?.host ?? name);
-  }
-  const places = [...wants.reveal, ...wants.mounts, ...wants.sockets, ...wants.writable];
-  if (asks && !asks.places && (places.length > 0 || wants.unsandboxed)) return denial;
-  return Denial.create({ ...denial, wants: { ...wants, allow: [...new Set(wants.allow)].filter(askable) } });
+): DenialReason {
+  if (!LIFTABLE_CODES.includes(denial.code) || call.capability === "hook") return denial;
+  const unliftable = findUnliftableDenial(call, authority);
+  if (unliftable) return unliftable;
+  const wants = collectWants(call, authority, nowMs, asks);
+  return wants ? { ...denial, wants } : denial;
 }
 
-function addRequest(wants: Wants, { kind, name }: Resource): void {
-  if (kind === "socket") wants.sockets.push(name);
-  else if (kind === "directory") {
+function findUnliftableDenial(call: PreparedCall, { policy = Policy.create() }: Authority): DenialReason | undefined {
+  const changedOutside = call.resources.find(
+    (resource) => isOutsideFile(call, resource) && neededCapability(call, resource) !== "read",
+  );
+  if (changedOutside) return denyOutsideWorkspace(changedOutside.name, call.workspace);
+  const asIfRevealed = call.resources.map((resource) => ({ ...resource, sensitive: false }));
+  return checkProtectedPaths({ ...call, resources: asIfRevealed }, policy);
+}
+
+/** Returns undefined if the call lacks something that cannot be asked for. */
+function collectWants(call: PreparedCall, authority: Authority, nowMs: number, asks?: Asks): Wants | undefined {
+  const wants = Wants.create({ reveal: listPatternsToReveal(call, authority) });
+  for (const resource of call.resources) {
+    const { kind } = resource;
+    if (kind === "machine" || kind === "socket" || kind === "directory") {
+      if (!sandboxProvides(authority, resource, nowMs)) addSandboxWant(wants, resource);
+      continue;
+    }
+    const leases = listLiveLeases(authority, neededCapability(call, resource), nowMs);
+    if (leases.some((lease) => covers(lease, resource))) continue;
+    if (!canAskForResource(call, resource, asks)) return undefined;
+    addLeaseWant(wants, call, resource, authority);
+  }
+  const places = [...wants.reveal, ...wants.mounts, ...wants.sockets, ...wants.writable];
+  const wantsPlaces = places.length > 0 || wants.unsandboxed;
+  if (wantsPlaces && asks && !asks.places) return undefined;
+  wants.allow = [...new Set(wants.allow)].filter((capability) => canAskForCapability(capability, asks));
+  return wants;
+}
+
+/** Each pattern matches one sensitive file and no other. */
+function listPatternsToReveal(call: PreparedCall, { policy = Policy.create() }: Authority): string[] {
+  const isRevealed = pathTest(policy.reveal, call.workspace, "allow");
+  return call.resources
+    .filter(({ sensitive, name }) => sensitive && !isRevealed(name))
+    .map((file) => literal(isOutsideFile(call, file) ? file.name : `./${relative(call.workspace, file.name)}`));
+}
+
+function canAskForResource(call: PreparedCall, resource: Resource, asks?: Asks): boolean {
+  if (isOutsideFile(call, resource)) return !resource.requested || resource.mount !== "";
+  if (!canAskForCapability(neededCapability(call, resource), asks)) return false;
+  if (resource.kind === "host" && asks?.hosts) return isListedHost(asks.hosts.names, resource.name);
+  return true;
+}
+
+function canAskForCapability(capability: LeaseCapability, asks?: Asks): boolean {
+  return asks?.capabilities.includes(capability) ?? true;
+}
+
+function addSandboxWant(wants: Wants, { kind, name }: Resource): void {
+  if (kind === "socket") {
+    wants.sockets.push(name);
+  } else if (kind === "directory") {
     wants.writable.push(name);
     wants.allow.push("write");
   } else {
     wants.unsandboxed = true;
     wants.onlyOnce = true;
   }
+}
+
+function addLeaseWant(wants: Wants, call: PreparedCall, resource: Resource, { sandbox }: Authority): void {
+  const { kind, name } = resource;
+  const need = neededCapability(call, resource);
+  const runsProgram = need === "execute" && (kind === "command" || kind === "tool");
+  if (isOutsideFile(call, resource)) {
+    wants.mounts.push(name);
+  } else if (!runsProgram) {
+    wants.allow.push(need);
+    if (kind === "host") wants.domains.push(URL.parse(name)?.host ?? name);
+  } else if (sandbox !== "host") {
+    // A sandbox gives only what was granted, and a command that cannot write is of little use.
+    wants.allow.push("execute", "write", "verify");
+  } else if (kind === "command" && canBeApprovalRule(name)) {
+    wants.commands.push(name);
+  } else {
+    // With no sandbox, a lasting `execute` would grant everything.
+    wants.allow.push("execute");
+    wants.onlyOnce = true;
+  }
+}
+
+/** Whether the line, kept as a rule, would approve that one command and no other. */
+function canBeApprovalRule(line: string): boolean {
+  return !line.endsWith("*") && !/[;&|\n]/.test(line) && isApproved([line], line);
+}
+
+function isOutsideFile({ workspace }: PreparedCall, { kind, name, area }: Resource): boolean {
+  return kind === "file" && area !== "temporary" && !isWithin(workspace, name);
 }

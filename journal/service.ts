@@ -34,7 +34,7 @@ export function journalService(home: string): Served<JournalServiceImplementatio
       store.close(session);
       return {};
     },
-    currentWork: (): string[] => store.unsettled(),
+    currentWork: (): string[] => store.listUnsettled(),
     async resolve(key): Promise<Effect> {
       return update(key, (record, action) => resolve(record, action, Date.now()));
     },

@@ -17,7 +17,3 @@ plugins:
       - exportCommonSymbols=false
       - outputServices=nice-grpc
       - outputServices=generic-definitions
-inputs:
-  - directory: .
-    # A library has the health service's code. Its .proto file is here only for reflection to describe.
-    exclude_paths: [grpc]

@@ -1,20 +1,25 @@
 import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { codeOf } from "../../proto/sys/errors.ts";
 
-const INFO = "/proc/self/fdinfo";
+const FDINFO = "/proc/self/fdinfo";
+const STDERR = 2;
 const CLOSE_ON_EXEC = 0o2000000;
 
 /**
- * What the first terminal's shell left open would otherwise reach every sandbox. Node marks its own
- * descriptors close-on-exec, and of the inherited ones only the lowest.
+ * Closes the files that the first terminal's shell left open, which would otherwise reach every sandbox. Node marks its
+ * own descriptors close-on-exec, but only the lowest of those that it inherits.
  */
-export function closeInherited(): void {
-  for (const name of existsSync(INFO) ? readdirSync(INFO) : []) {
+export function closeInheritedDescriptors(): void {
+  if (!existsSync(FDINFO)) return;
+  for (const name of readdirSync(FDINFO)) {
+    const descriptor = Number(name);
+    if (descriptor <= STDERR) continue;
     try {
-      const flags = /^flags:\s*(\d+)/m.exec(readFileSync(`${INFO}/${name}`, "utf8"))?.[1];
-      if (Number(name) > 2 && flags && !(Number.parseInt(flags, 8) & CLOSE_ON_EXEC)) closeSync(Number(name));
+      const flags = /^flags:\s*(\d+)/m.exec(readFileSync(`${FDINFO}/${name}`, "utf8"))?.[1];
+      const isInherited = flags !== undefined && !(Number.parseInt(flags, 8) & CLOSE_ON_EXEC);
+      if (isInherited) closeSync(descriptor);
     } catch (error) {
-      // The listing's own has been closed since, and another thread's may have been.
+      // The descriptor that read the directory has been closed since, and another thread's may have been too.
       if (codeOf(error) !== "ENOENT") throw error;
     }
   }

@@ -1,48 +1,52 @@
-// A service's heap. Left alone, V8 lets it grow to several times what is alive in it, and seldom gives that back.
+// Keeps a service's heap small. Left alone, V8 lets it grow to several times what is alive in it, and seldom gives that
+// back. Node's modules are required late here, so that they add nothing to the start-up of any process.
 
-const FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
+const SMALL_HEAP_FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
 const DEFAULT_FLAGS = "--semi-space-growth-factor=2 --heap-growing-percent=0";
-/** V8 ignores a code cache that was made under other flags. By now Node's own modules are loaded. */
-const START_MS = 500;
-const LOOK_EVERY_MS = 15_000;
-/** Between two looks, a service that works for less than this is at rest. */
-const RESTING_MS = 15;
-/** Of work, since the last collection. */
-const WORTH_COLLECTING_MS = 500;
+/** V8 ignores a code cache that was made under other flags, so the flags wait until Node's own modules are loaded. */
+const FLAGS_DELAY_MS = 500;
+const CHECK_INTERVAL_MS = 15_000;
+/** A service is idle if it has worked for less than this between two checks. */
+const MAX_IDLE_WORK_MS = 15;
+/** An idle service collects its garbage only if it has worked for this long since the last collection. */
+const MIN_WORK_PER_COLLECTION_MS = 500;
 
-let flagged = false;
+let hasSmallHeapFlags = false;
 
-function setFlags(on: boolean): void {
-  flagged = on;
-  require("node:v8").setFlagsFromString(on ? FLAGS : DEFAULT_FLAGS);
+function setSmallHeapFlags(isOn: boolean): void {
+  hasSmallHeapFlags = isOn;
+  require("node:v8").setFlagsFromString(isOn ? SMALL_HEAP_FLAGS : DEFAULT_FLAGS);
 }
 
-/** For a bundle that is loaded later, so that it too runs from its code cache. */
+/** Loads a bundle under V8's default flags, so that one that is loaded late also runs from its code cache. */
 export function withDefaultFlags<T>(load: () => T): T {
-  if (!flagged) return load();
-  setFlags(false);
+  if (!hasSmallHeapFlags) return load();
+  setSmallHeapFlags(false);
   try {
     return load();
   } finally {
-    setFlags(true);
+    setSmallHeapFlags(true);
   }
 }
 
 export function keepHeapSmall(): void {
-  setTimeout(() => setFlags(true), START_MS).unref();
-  let [looked, collected] = [0, 0];
+  setTimeout(() => setSmallHeapFlags(true), FLAGS_DELAY_MS).unref();
+  let workAtLastCheck = 0;
+  let workAtLastCollection = 0;
   setInterval(() => {
-    const { active } = require("node:perf_hooks").performance.eventLoopUtilization();
-    if (active - looked < RESTING_MS && active - collected > WORTH_COLLECTING_MS && process.features.inspector) {
-      collected = active;
-      collect();
+    const workMs: number = require("node:perf_hooks").performance.eventLoopUtilization().active;
+    const isIdle = workMs - workAtLastCheck < MAX_IDLE_WORK_MS;
+    const hasGarbage = workMs - workAtLastCollection > MIN_WORK_PER_COLLECTION_MS;
+    if (isIdle && hasGarbage && process.features.inspector) {
+      workAtLastCollection = workMs;
+      collectGarbage();
     }
-    looked = active;
-  }, LOOK_EVERY_MS).unref();
+    workAtLastCheck = workMs;
+  }, CHECK_INTERVAL_MS).unref();
 }
 
-/** The inspector's is the one collection that also shrinks the heap. This session is in-process, and opens no port. */
-function collect(): void {
+/** Only the inspector's collection also shrinks the heap. This session is in-process, and opens no port. */
+function collectGarbage(): void {
   const session: import("node:inspector").Session = new (require("node:inspector").Session)();
   session.connect();
   session.post("HeapProfiler.collectGarbage", () => setImmediate(() => session.disconnect()));

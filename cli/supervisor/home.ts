@@ -1,4 +1,4 @@
-// Qi's private places: the home, and the directory of its sockets.
+// Finds, creates and checks Qi's private places: the home, and the directory of its sockets.
 import {
   chmodSync,
   existsSync,
@@ -12,10 +12,12 @@ import {
 } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
-import { codeOf, messageOf, Refusal } from "../../proto/sys/errors.ts";
+import { codeOf, isProgrammingError, messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { socketDirectory, statePath } from "../../proto/sys/paths.ts";
 
 const LAYOUT = { product: "qi", version: 1 };
+/** A directory that has one of these and no layout.json belongs to another program. */
+const RESERVED_NAMES = ["state", "projects", "sessions"];
 const ADVICE = "It was left as it is. Set QI_HOME to another directory.";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -24,12 +26,15 @@ export function expandHome(path: string, { HOME }: Environment): string {
   return path.replace(/^~(?=\/|$)/, () => HOME ?? homedir());
 }
 
-/** One home has one name, however it is spelled, because its sockets are found by that name. */
+/** Gives the same path for one home however it is spelled, because its sockets are found by that path. */
 export function locateHome(environment: Environment): string {
-  const real = (path: string): string =>
-    existsSync(path) ? realpathSync(path) : join(real(dirname(path)), basename(path));
   const home = resolve(expandHome(environment.QI_HOME || "~/.qi", environment));
-  return join(real(dirname(home)), basename(home));
+  return join(resolveLinks(dirname(home)), basename(home));
+}
+
+/** Resolves the links in as much of the path as exists. */
+function resolveLinks(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(resolveLinks(dirname(path)), basename(path));
 }
 
 /** Lays out a new home, or checks that an existing one is Qi's and not from a newer Qi. */
@@ -39,23 +44,30 @@ export function prepareHome(home: string): void {
     throw new Refusal(`QI_HOME (${home}) must be a directory of its own: not a link, a file or the root. ${ADVICE}`);
   }
   try {
+    // This listing comes before the look for layout.json, which another client may be about to write.
     const entries = stats ? readdirSync(home) : [];
-    const layout = join(home, "layout.json");
-    if (existsSync(layout)) checkLayout(layout);
-    else if (entries.some((name) => ["state", "projects", "sessions"].includes(name))) {
+    const layoutFile = join(home, "layout.json");
+    if (existsSync(layoutFile)) {
+      checkLayout(layoutFile);
+    } else if (entries.some((name) => RESERVED_NAMES.includes(name))) {
       throw new Refusal(`${home} was laid out by another program. ${ADVICE}`);
     } else {
-      mkdirSync(home, { recursive: true });
-      chmodSync(home, 0o700);
-      writeFileSync(`${layout}.${process.pid}`, `${JSON.stringify(LAYOUT)}\n`, { flush: true });
-      renameSync(`${layout}.${process.pid}`, layout);
+      createHome(home, layoutFile);
     }
     mkdirSync(statePath(home, "logs"), { recursive: true, mode: 0o700 });
   } catch (error) {
-    throw codeOf(error)
-      ? new Refusal(`QI_HOME cannot be used: ${messageOf(error)}. Set it to a directory that you own.`)
-      : error;
+    if (!codeOf(error) || isProgrammingError(error)) throw error;
+    throw new Refusal(`QI_HOME cannot be used: ${messageOf(error)}. Set it to a directory that you own.`);
   }
+}
+
+function createHome(home: string, layoutFile: string): void {
+  mkdirSync(home, { recursive: true });
+  chmodSync(home, 0o700);
+  // Several clients may do this at once, so each writes a file of its own and renames it.
+  const temporary = `${layoutFile}.${process.pid}`;
+  writeFileSync(temporary, `${JSON.stringify(LAYOUT)}\n`, { flush: true });
+  renameSync(temporary, layoutFile);
 }
 
 function checkLayout(path: string): void {
@@ -72,15 +84,18 @@ function checkLayout(path: string): void {
     throw new Refusal(`${dirname(path)} was laid out by another program. ${ADVICE}`);
 }
 
-/** Its name can be guessed and its parent is everyone's, so it counts only if it is this user's alone. */
+/** Anyone can guess this directory's name and create it in /tmp, so it is refused unless it is this user's alone. */
 export function checkSocketDirectory(home: string): void {
   const directory = socketDirectory(home);
   const stats = lstatSync(directory, { throwIfNoEntry: false });
-  if (stats && (!stats.isDirectory() || stats.uid !== process.getuid?.() || stats.mode & 0o077)) {
+  if (!stats) return;
+  const isPrivate = stats.isDirectory() && stats.uid === process.getuid?.() && (stats.mode & 0o077) === 0;
+  if (!isPrivate) {
     throw new Refusal(`${directory} is not a directory that only you can enter. Remove it, or use another QI_HOME.`);
   }
 }
 
+/** Creates the directory if there is none, checks it, and returns its path. */
 export function claimSocketDirectory(home: string): string {
   mkdirSync(socketDirectory(home), { recursive: true, mode: 0o700 });
   checkSocketDirectory(home);

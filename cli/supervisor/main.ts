@@ -2,24 +2,26 @@ import { log } from "../../proto/rpc/log.ts";
 import { messageOf, required } from "../../proto/sys/errors.ts";
 import { statePath } from "../../proto/sys/paths.ts";
 import { lock } from "../../proto/sys/sqlite.ts";
-import { closeInherited } from "./descriptors.ts";
+import { closeInheritedDescriptors } from "./descriptors.ts";
 import { NO_SQLITE } from "./protocol.ts";
 import { Supervisor } from "./supervisor.ts";
 
-/** Long enough for one that is stopping to be gone. */
+/** This is long enough for a supervisor that is stopping to be gone. */
 const LOCK_WAIT_MS = 200;
-const IDLE_MS = 600_000;
+const DEFAULT_IDLE_MS = 600_000;
 
 const home: string = required(process.env.QI_HOME, "QI_HOME");
-closeInherited();
+closeInheritedDescriptors();
 try {
-  lock(":memory:", 0)?.();
+  // Opening any database loads SQLite's binary, which may not be built for this Node.
+  const release = lock(":memory:", 0);
+  release?.();
 } catch (error) {
-  log("error", messageOf(error));
+  log("error", messageOf(error), { stack: error instanceof Error ? error.stack : undefined });
   process.exit(NO_SQLITE);
 }
-// Of several started at once, all but one end here.
+// If several supervisors start at once, one gets the lock and the others exit.
 if (lock(statePath(home, "supervisor.lock"), LOCK_WAIT_MS)) {
-  const supervisor = new Supervisor(home, Number(process.env.QI_IDLE_MS) || IDLE_MS);
+  const supervisor = new Supervisor(home, Number(process.env.QI_IDLE_MS) || DEFAULT_IDLE_MS);
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => void supervisor.stop());
 }

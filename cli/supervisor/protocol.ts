@@ -1,5 +1,5 @@
-// What the supervisor and its clients say over its socket, one line each. A client of any build
-// must be able to read a status and to ask for a stop, so this only ever grows.
+// The messages between the supervisor and its clients, one to a line. A client of any build must be able to read a
+// status and to ask for a stop, so nothing here may be renamed or removed.
 import type { ProcessName } from "../../proto/sys/paths.ts";
 
 export interface ProcessStatus {
@@ -11,16 +11,16 @@ export interface ProcessStatus {
   restarts: number;
 }
 
-/** Sent on connecting, and after each change. */
+/** The supervisor sends this when a client connects, and after each change. */
 export interface Status {
   build: string;
-  /** The supervisor first. It is `running` once all five have been. */
+  /** The supervisor comes first. It is `running` from the time when all five services first are. */
   processes: ProcessStatus[];
   /** A Run is live, or a task is running. */
   busy: boolean;
   /** A watcher is live. */
   awake?: boolean;
-  /** Clients that are connected. */
+  /** The number of connected clients that have sent `use`. */
   users: number;
   memoryBytes: number;
   /** Why the supervisor gave up. */

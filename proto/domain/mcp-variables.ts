@@ -1,7 +1,10 @@
 // The variables in an MCP server's declaration. The client finds their values, and the executor fills them in.
 
 const VARIABLE = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
-/** Masking a path, an address or a plain word would corrupt results. A webhook's address has a token in its path. */
+/**
+ * A short value, a plain word, a path or an address is not masked, because that would corrupt results. An address with
+ * a login, a query or a long part in its path, as a webhook's has, does not count as harmless.
+ */
 const HARMLESS = /^.{0,7}$|^[A-Za-z]{0,11}$|^[/~]|^https?:\/\/(?!.*\/[\w-]{20,}(\/|$))[^@?]*$/s;
 const MIN_SECRET_CHARS = 8;
 const SECRET_NAME =
@@ -10,6 +13,7 @@ const SECRET_NAME =
 /** The executor fills these in with the Run's workspace. */
 export const WORKSPACE_VARIABLES: readonly string[] = ["workspaceFolder", "CLAUDE_PROJECT_DIR"];
 
+/** Replaces each `${NAME}`, `${env:NAME}` and `${NAME:-fallback}`. */
 export function substitute(text: string, lookUp: (name: string, fallback?: string) => string): string {
   return text.replace(VARIABLE, (_, name: string, fallback?: string) => lookUp(name, fallback));
 }
@@ -19,12 +23,12 @@ export function isSecretName(name: string): boolean {
   return SECRET_NAME.test(words);
 }
 
-/** Under a secret's name, even one that looks like a path does. */
+/** Whether a value should be masked. Under a secret's name, even one that looks like a path should. */
 export function mayBeSecret(value: string, name = ""): boolean {
   return !HARMLESS.test(value) || (isSecretName(name) && value.length >= MIN_SECRET_CHARS);
 }
 
-/** Plain data, with every string in it changed. */
+/** Returns a copy of plain data, with every string in it changed. */
 export function mapTexts<T>(data: T, change: (text: string) => string): T {
   const walk = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(walk);

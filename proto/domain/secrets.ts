@@ -6,8 +6,8 @@ import { mapTexts } from "./mcp-variables.ts";
 const MASK = /\[qi-secret:\w{8}\]/;
 const PREFIX_CHARS = 4;
 
-/** One place in a text where a secret stands. */
-export interface Sighting {
+/** One occurrence of a secret in a text. */
+export interface SecretMatch {
   secret: Fingerprint;
   index: number;
   value: string;
@@ -15,12 +15,13 @@ export interface Sighting {
 
 interface Matcher {
   prefixes: RegExp;
-  /** By first character, the longest first, since one secret may start with another. */
+  /** The secrets by their first character. The longest come first, because one secret may start with another. */
   secrets: Map<string, Fingerprint[]>;
 }
 
 const matchers = new WeakMap<readonly Fingerprint[], Matcher>();
 
+/** A fingerprint is enough to recognise a secret in a text, and not to recover it. */
 export function fingerprintOf(value: string, salt: string): Fingerprint {
   return { length: value.length, prefix: value.slice(0, PREFIX_CHARS), salt, hash: sha256(salt + value) };
 }
@@ -33,31 +34,31 @@ export function holdsMask(text: string): boolean {
   return MASK.test(text);
 }
 
-/** In order, and not overlapping. The list of secrets must not change afterwards. */
-export function findSecrets(text: string, secrets: readonly Fingerprint[]): Sighting[] {
+/** Returns the occurrences in order, with no overlap. The list of secrets is a cache's key, so it must never change. */
+export function findSecrets(text: string, secrets: readonly Fingerprint[]): SecretMatch[] {
   if (secrets.length === 0) return [];
-  const matcher = matcherOf(secrets);
-  const sightings: Sighting[] = [];
+  const matcher = getMatcher(secrets);
+  const matches: SecretMatch[] = [];
   let end = 0;
   for (const { index } of text.matchAll(matcher.prefixes)) {
     if (index < end) continue;
-    const secret = matcher.secrets.get(text.charAt(index))?.find((each) => standsAt(text, index, each));
+    const secret = matcher.secrets.get(text.charAt(index))?.find((each) => occursAt(text, index, each));
     if (!secret) continue;
     end = index + secret.length;
-    sightings.push({ secret, index, value: text.slice(index, end) });
+    matches.push({ secret, index, value: text.slice(index, end) });
   }
-  return sightings;
+  return matches;
 }
 
-function standsAt(text: string, index: number, { prefix, length, salt, hash }: Fingerprint): boolean {
+function occursAt(text: string, index: number, { prefix, length, salt, hash }: Fingerprint): boolean {
   if (!text.startsWith(prefix, index) || index + length > text.length) return false;
   const candidate = text.slice(index, index + length);
   return !candidate.includes("\n") && sha256(salt + candidate) === hash;
 }
 
-function matcherOf(secrets: readonly Fingerprint[]): Matcher {
-  const known = matchers.get(secrets);
-  if (known) return known;
+function getMatcher(secrets: readonly Fingerprint[]): Matcher {
+  const cached = matchers.get(secrets);
+  if (cached) return cached;
   const escaped = new Set(secrets.map(({ prefix }) => prefix.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")));
   const matcher: Matcher = { prefixes: new RegExp(`(?=${[...escaped].join("|")})`, "g"), secrets: new Map() };
   for (const secret of secrets.toSorted((a, b) => b.length - a.length)) {
@@ -69,22 +70,23 @@ function matcherOf(secrets: readonly Fingerprint[]): Matcher {
 }
 
 export function maskText(text: string, secrets: readonly Fingerprint[]): { text: string; count: number } {
-  const sightings = findSecrets(text, secrets);
+  const matches = findSecrets(text, secrets);
   const pieces: string[] = [];
-  let kept = 0;
-  for (const { secret, index } of sightings) {
-    pieces.push(text.slice(kept, index), maskOf(secret.hash));
-    kept = index + secret.length;
+  let position = 0;
+  for (const { secret, index } of matches) {
+    pieces.push(text.slice(position, index), maskOf(secret.hash));
+    position = index + secret.length;
   }
-  return { text: pieces.join("") + text.slice(kept), count: sightings.length };
+  return { text: pieces.join("") + text.slice(position), count: matches.length };
 }
 
 /** Keys are ASCII, so bytes in any encoding that extends it are searched as latin1. */
 export function holdsSecret(bytes: Buffer, secrets: readonly Fingerprint[]): boolean {
-  return secrets.some(({ prefix }) => bytes.includes(prefix)) && maskText(bytes.toString("latin1"), secrets).count > 0;
+  if (!secrets.some(({ prefix }) => bytes.includes(prefix))) return false;
+  return findSecrets(bytes.toString("latin1"), secrets).length > 0;
 }
 
-/** Plain data, with every string in it masked. */
+/** Masks every string in plain data. Data in which no secret can be is returned without being copied. */
 export function maskAll<T>(data: T, secrets: readonly Fingerprint[]): { data: T; count: number } {
   let count = 0;
   const mask = (text: string): string => {
@@ -92,9 +94,11 @@ export function maskAll<T>(data: T, secrets: readonly Fingerprint[]): { data: T;
     count += masked.count;
     return masked.text;
   };
-  const suspect = (value: unknown): boolean =>
-    typeof value === "string"
-      ? secrets.some(({ prefix }) => value.includes(prefix))
-      : typeof value === "object" && value !== null && Object.values(value).some(suspect);
-  return { data: secrets.length > 0 && suspect(data) ? mapTexts(data, mask) : data, count };
+  const hasPrefix = (value: unknown): boolean => {
+    if (typeof value === "string") return secrets.some(({ prefix }) => value.includes(prefix));
+    return typeof value === "object" && value !== null && Object.values(value).some(hasPrefix);
+  };
+  if (secrets.length === 0 || !hasPrefix(data)) return { data, count: 0 };
+  const masked = mapTexts(data, mask);
+  return { data: masked, count };
 }

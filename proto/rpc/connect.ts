@@ -1,3 +1,4 @@
+// The calling side of gRPC: channels to the services, and retries.
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type Channel,
@@ -12,7 +13,7 @@ import { type ServiceName, socketPath } from "../sys/paths.ts";
 import { readIdentity } from "./deployment.ts";
 import { isConnectionLost, isInternalError, logError } from "./errors.ts";
 
-/** Above any one prompt, reply, set of attachments or batch of events; each of those has a lower limit of its own. */
+/** This is above any prompt, reply, set of attachments or batch of events, each of which has a lower limit of its own. */
 export const MAX_MESSAGE_BYTES: number = 96 * 1024 * 1024;
 const REDIAL_MS = 50;
 const KEEPALIVE_MS = 10_000;
@@ -20,6 +21,7 @@ const KEEPALIVE_MS = 10_000;
 const MAX_INTERNAL_RETRIES = 2;
 const LOG_EVERY_ATTEMPTS = 200;
 
+/** Opens a channel to a service: over its Unix socket, or in a deployment over mutual TLS. */
 export function dial(home: string, name: ServiceName): Channel {
   const options = {
     // Only the caller knows whether a request may be sent twice.

@@ -10,17 +10,17 @@ const STATUS_OF_REFUSAL: Record<RefusalKind, Status> = {
   over: Status.OUT_OF_RANGE,
   other: Status.FAILED_PRECONDITION,
 };
-const LOST: readonly Status[] = [Status.UNAVAILABLE, Status.CANCELLED, Status.INTERNAL];
+const CONNECTION_LOST: readonly Status[] = [Status.UNAVAILABLE, Status.CANCELLED, Status.INTERNAL];
 
 /**
  * In an error's gRPC details, this stands between the message and the problem as JSON. A trailer could carry the
  * problem too, but reading trailers takes a middleware, which would slow every message of every stream.
  */
-const BEFORE_PROBLEM = "\u001e";
+const PROBLEM_SEPARATOR = "\u001e";
 
 /** The other process went away. The request may or may not have reached it. */
 export function isConnectionLost(error: unknown): boolean {
-  return error instanceof ClientError && LOST.includes(error.code);
+  return error instanceof ClientError && CONNECTION_LOST.includes(error.code);
 }
 
 export function isInternalError(error: unknown): boolean {
@@ -58,13 +58,13 @@ export function problemOf(error: unknown): Problem | undefined {
 export function toServerError(error: unknown): ServerError {
   const kind = refusalKind(error);
   const problem = problemOf(error);
-  const message = errorMessage(error).replaceAll(BEFORE_PROBLEM, "");
-  const details = problem ? message + BEFORE_PROBLEM + JSON.stringify(problem) : message;
+  const message = errorMessage(error).replaceAll(PROBLEM_SEPARATOR, "");
+  const details = problem ? message + PROBLEM_SEPARATOR + JSON.stringify(problem) : message;
   return new ServerError(kind ? STATUS_OF_REFUSAL[kind] : Status.UNKNOWN, details);
 }
 
 function splitDetails({ details }: ClientError): { message: string; problem?: Problem } {
-  const [message = "", json] = details.split(BEFORE_PROBLEM);
+  const [message = "", json] = details.split(PROBLEM_SEPARATOR);
   return { message, problem: json ? JSON.parse(json) : undefined };
 }
 

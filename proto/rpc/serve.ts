@@ -1,3 +1,4 @@
+// The serving side of gRPC: how each of the five services starts, listens and reports errors.
 import { mkdirSync, rmSync } from "node:fs";
 import { setDefaultAutoSelectFamilyAttemptTimeout } from "node:net";
 import { ServerCredentials } from "@grpc/grpc-js";
@@ -9,24 +10,28 @@ import {
   type ServerMiddlewareCall,
   type ServiceImplementation,
 } from "nice-grpc";
+import { isProgrammingError } from "../sys/errors.ts";
 import { failpoint } from "../sys/failpoints.ts";
 import { type ServiceName, socketDirectory, socketPath, statePath } from "../sys/paths.ts";
 import { lock } from "../sys/sqlite.ts";
 import { MAX_MESSAGE_BYTES } from "./connect.ts";
-import { readIdentity, SERVICE_PORT } from "./deployment.ts";
+import { type Identity, readIdentity, SERVICE_PORT } from "./deployment.ts";
 import { isRefusal, logError, toServerError } from "./errors.ts";
 import { log } from "./log.ts";
-import { addOperatorServices } from "./operations.ts";
+import { addOperatorServices } from "./operator-services.ts";
 import { withWholeMessages } from "./streams.ts";
 
-/** What a service tells the supervisor over their pipe. One that is awake waits for work, and can be replaced. */
+/**
+ * What a service tells the supervisor over their pipe. A service that is `busy` has work under way, and must not be
+ * stopped. One that is `awake` only waits for work, so it is not stopped for being idle, but a new build may replace it.
+ */
 export type SupervisorReport = { kind: "ready" } | { kind: "busy"; busy: boolean } | { kind: "awake"; awake: boolean };
 
 /** A service's methods, and what it tells an operator that it is doing. */
 export type Served<Methods> = Methods & { currentWork(): string[] };
 
 const PREDECESSOR_WAIT_MS = 10_000;
-/** For each of a host's addresses but the last. Node's 250 ms is too short across an ocean. */
+/** Node waits this long for one of a host's addresses before it tries the next. Its default is too short across an ocean. */
 const CONNECT_ATTEMPT_MS = 1500;
 
 export function reportToSupervisor(message: SupervisorReport): void {
@@ -35,7 +40,7 @@ export function reportToSupervisor(message: SupervisorReport): void {
 
 /**
  * Runs a service until the supervisor's pipe closes, or in a deployment until its container stops.
- * `start` is called once no predecessor lives.
+ * `start` is called once the previous process of this service has ended.
  */
 export async function serve<Service extends CompatServiceDefinition & { fullName: string }>(
   home: string,
@@ -47,9 +52,12 @@ export async function serve<Service extends CompatServiceDefinition & { fullName
   process.on("disconnect", () => process.exit(0));
   setDefaultAutoSelectFamilyAttemptTimeout(CONNECT_ATTEMPT_MS);
   const identity = readIdentity(home);
-  if (identity)
+  if (identity) {
+    // A deployment has no supervisor to make these.
     for (const path of [statePath(home), socketDirectory(home)]) mkdirSync(path, { recursive: true, mode: 0o700 });
-  else if (!process.connected) throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
+  } else if (!process.connected) {
+    throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
+  }
   if (!lock(statePath(home, `${name}.lock`), PREDECESSOR_WAIT_MS)) throw new Error(`Another ${name} is running.`);
   const socket = socketPath(home, name);
   rmSync(socket, { force: true });
@@ -60,15 +68,19 @@ export async function serve<Service extends CompatServiceDefinition & { fullName
   const service = start();
   server.add(withWholeMessages(definition), service);
   addOperatorServices(server, definition.fullName, service.currentWork);
-  if (identity) {
-    const own = { private_key: Buffer.from(identity.key), cert_chain: Buffer.from(identity.certificate) };
-    const credentials = ServerCredentials.createSsl(Buffer.from(identity.callers.join("")), [own], true);
-    await server.listen(`0.0.0.0:${SERVICE_PORT}`, credentials);
-  } else await server.listen(`unix://${socket}`);
+  if (identity) await server.listen(`0.0.0.0:${SERVICE_PORT}`, createMutualTlsCredentials(identity));
+  else await server.listen(`unix://${socket}`);
   log("info", "ready", { pid: process.pid });
   reportToSupervisor({ kind: "ready" });
 }
 
+function createMutualTlsCredentials({ key, certificate, callers }: Identity): ServerCredentials {
+  const keyPair = { private_key: Buffer.from(key), cert_chain: Buffer.from(certificate) };
+  const checksClientCertificate = true;
+  return ServerCredentials.createSsl(Buffer.from(callers.join("")), [keyPair], checksClientCertificate);
+}
+
+/** Logs what a method throws, unless it is a refusal, and turns it into a gRPC error. */
 async function* translateErrors<Request, Response>(
   call: ServerMiddlewareCall<Request, Response>,
   context: CallContext,
@@ -76,7 +88,9 @@ async function* translateErrors<Request, Response>(
   try {
     return (yield* call.next(call.request, context)) ?? undefined;
   } catch (error) {
-    if (context.signal.aborted || error instanceof ServerError) throw error;
+    if (error instanceof ServerError) throw error;
+    // A call whose caller has gone is expected to fail, but not with a bug.
+    if (context.signal.aborted && !isProgrammingError(error)) throw error;
     if (!isRefusal(error)) logError(error, { method: call.method.path });
     throw toServerError(error);
   }

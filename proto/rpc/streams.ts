@@ -1,49 +1,50 @@
-// Calls that are made at every Step go over streams that stay open, which costs a fraction of a
-// unary call. A line carries one exchange at a time, as a kept-alive HTTP connection does.
+// Calls that are made at every Step go over streams that stay open, which costs a fraction of a unary call. An exchange
+// is one request with its responses. A stream carries one exchange at a time, as a kept-alive HTTP connection does.
 import { PassThrough } from "node:stream";
 import { ClientError, type CompatServiceDefinition, Status, type TsProtoServiceDefinition } from "nice-grpc";
 
-export type Dialer<Request, Response> = (
+/** A client's method for a call that streams in both directions. */
+export type StreamingMethod<Request, Response> = (
   requests: AsyncIterable<Request>,
   options: { signal: AbortSignal },
 ) => AsyncIterable<Response>;
 
-/** `interim` takes a response that is not the last of its exchange, and says whether it did. */
+/** Resolves with the last response. `takeInterim` sees each response first, and returns true if more will follow. */
 export type Exchange<Request, Response> = (
   request: Request,
   signal?: AbortSignal,
-  interim?: (response: Response) => boolean,
+  takeInterim?: (response: Response) => boolean,
 ) => Promise<Response>;
 
-const MAX_IDLE_LINES = 16;
+const MAX_IDLE_STREAMS = 16;
 
 export class ExchangeStream<Request, Response> {
   open = true;
   readonly #requests = new PassThrough({ objectMode: true });
-  readonly #closer = new AbortController();
+  readonly #abortController = new AbortController();
   readonly #responses: AsyncIterator<Response>;
-  #next: Promise<Response>;
+  #nextResponse: Promise<Response>;
 
-  constructor(dial: Dialer<Request, Response>) {
-    this.#responses = dial(this.#requests, { signal: this.#closer.signal })[Symbol.asyncIterator]();
-    this.#next = this.#listen();
+  constructor(method: StreamingMethod<Request, Response>) {
+    this.#responses = method(this.#requests, { signal: this.#abortController.signal })[Symbol.asyncIterator]();
+    this.#nextResponse = this.#readResponse();
   }
 
-  /** For a request that has no response. */
+  /** Sends a request without waiting for a response. */
   send(request: Request): void {
     if (this.open) this.#requests.write(request);
   }
 
-  /** An error or an abort closes the line, and the other side sees that. */
-  readonly exchange: Exchange<Request, Response> = async (request, signal, interim): Promise<Response> => {
+  /** An error or an abort closes the stream, and the other side sees that. */
+  readonly exchange: Exchange<Request, Response> = async (request, signal, takeInterim): Promise<Response> => {
     signal?.throwIfAborted();
     signal?.addEventListener("abort", this.close);
     try {
       this.send(request);
       for (;;) {
-        const response = await this.#next;
-        this.#next = this.#listen();
-        if (!interim?.(response)) return response;
+        const response = await this.#nextResponse;
+        this.#nextResponse = this.#readResponse();
+        if (!takeInterim?.(response)) return response;
       }
     } finally {
       signal?.removeEventListener("abort", this.close);
@@ -52,12 +53,12 @@ export class ExchangeStream<Request, Response> {
 
   readonly close = (): void => {
     this.open = false;
-    this.#closer.abort();
+    this.#abortController.abort();
     this.#requests.end();
   };
 
-  /** A read is always pending, so a line whose peer has died is known to be closed before it is used. */
-  #listen(): Promise<Response> {
+  /** A read is always pending, so a stream whose peer has died is known to be closed before it is used. */
+  #readResponse(): Promise<Response> {
     const next = this.#responses.next().then((result) => {
       if (result.done) throw new ClientError("", Status.UNAVAILABLE, "The stream was closed.");
       return result.value;
@@ -67,36 +68,37 @@ export class ExchangeStream<Request, Response> {
   }
 }
 
-/** Makes each exchange on a free line, opening one if there is none. */
-export function poolStreams<Request, Response>(dial: Dialer<Request, Response>): Exchange<Request, Response> {
+/** Makes each exchange on a free stream, opening one if there is none. */
+export function poolStreams<Request, Response>(
+  method: StreamingMethod<Request, Response>,
+): Exchange<Request, Response> {
   let idle: ExchangeStream<Request, Response>[] = [];
-  return async (request, signal, interim): Promise<Response> => {
+  return async (request, signal, takeInterim): Promise<Response> => {
     signal?.throwIfAborted();
     idle = idle.filter(({ open }) => open);
-    const line = idle.pop() ?? new ExchangeStream(dial);
-    const response = await line.exchange(request, signal, interim);
-    if (idle.length < MAX_IDLE_LINES) idle.push(line);
-    else line.close();
+    const stream = idle.pop() ?? new ExchangeStream(method);
+    const response = await stream.exchange(request, signal, takeInterim);
+    if (idle.length < MAX_IDLE_STREAMS) idle.push(stream);
+    else stream.close();
     return response;
   };
 }
 
 /**
- * A service whose lines carry messages as they are given. nice-grpc would first copy each, to fill in
- * the fields that are left out, so a line's sender must leave out none.
+ * Returns the definition of a service whose open streams carry messages as they are given. nice-grpc would first copy
+ * each message with `fromPartial`, to fill in the fields that are left out. So a sender must leave out none.
  */
 export function withWholeMessages<Service extends CompatServiceDefinition>(definition: Service): Service {
-  const whole = (type: object): object => ({ ...type, fromPartial: undefined });
-  const methods = Object.entries((definition as TsProtoServiceDefinition).methods).map(([name, method]) => [
-    name,
-    method.requestStream
-      ? { ...method, requestType: whole(method.requestType), responseType: whole(method.responseType) }
-      : method,
-  ]);
-  return { ...definition, methods: Object.fromEntries(methods) };
+  const methods: Record<string, object> = {};
+  for (const [name, method] of Object.entries((definition as TsProtoServiceDefinition).methods)) {
+    const requestType = { ...method.requestType, fromPartial: undefined };
+    const responseType = { ...method.responseType, fromPartial: undefined };
+    methods[name] = method.requestStream ? { ...method, requestType, responseType } : method;
+  }
+  return { ...definition, methods };
 }
 
-/** The serving side of a line: one response to each request. */
+/** Makes the serving side of such a stream, which gives one response to each request. */
 export function answerEach<Request, Response>(
   answer: (request: Request) => Response | Promise<Response>,
 ): (requests: AsyncIterable<Request>) => AsyncGenerator<Response> {

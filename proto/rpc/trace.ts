@@ -2,24 +2,17 @@
 // until one does, none of OpenTelemetry is loaded.
 import type { Trace } from "../gen/qi/v1/types.ts";
 import type { ServiceName } from "../sys/paths.ts";
-
-export interface Span {
-  service: ServiceName;
-  name: string;
-  startMs: number;
-  /** Never content: no arguments, output or paths. */
-  attributes?: Record<string, string>;
-  /** The Action's own span, which is the parent of the others. */
-  root?: boolean;
-}
+import { logError } from "./errors.ts";
+import type { Span } from "./span.ts";
 
 /** Records a span that ends now. */
 export function recordSpan(trace: Trace | undefined, span: Span): void {
   if (!trace) return;
   const endMs = Date.now();
-  void import("./trace-export.ts").then(({ exportSpan }) => exportSpan(trace, span, endMs));
+  import("./trace-export.ts").then(({ exportSpan }) => exportSpan(trace, span, endMs)).catch(logError);
 }
 
+/** Runs the work, and records a span that lasts until it has returned or its promise has settled. */
 export function traced<T>(trace: Trace | undefined, service: ServiceName, name: string, work: () => T): T {
   if (!trace) return work();
   const startMs = Date.now();

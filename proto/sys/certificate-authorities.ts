@@ -1,16 +1,19 @@
 import { readFileSync } from "node:fs";
 import { messageOf, Refusal } from "./errors.ts";
 
-/** The private certificate authorities that an environment names, as PEM. */
+const VARIABLES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"];
+
+/** Reads the private certificate authorities that an environment names, as PEM. */
 export function authoritiesOf(environment: Readonly<Record<string, string | undefined>>): string {
-  return ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"]
-    .map((name) => {
-      try {
-        return environment[name] ? readFileSync(environment[name], "utf8") : "";
-      } catch (error) {
-        throw new Refusal(`${name} cannot be read: ${messageOf(error)}. Point it at a PEM file, or unset it.`);
-      }
-    })
-    .filter(Boolean)
-    .join("\n");
+  const certificates: string[] = [];
+  for (const variable of VARIABLES) {
+    const path = environment[variable];
+    if (!path) continue;
+    try {
+      certificates.push(readFileSync(path, "utf8"));
+    } catch (error) {
+      throw new Refusal(`${variable} cannot be read: ${messageOf(error)}. Point it at a PEM file, or unset it.`);
+    }
+  }
+  return certificates.filter(Boolean).join("\n");
 }

@@ -1,3 +1,4 @@
+// Where Qi keeps things: the layout of its home, and the directory of its sockets.
 import { randomBytes } from "node:crypto";
 import { basename, join } from "node:path";
 import type { SessionRef } from "../gen/qi/v1/types.ts";
@@ -9,7 +10,7 @@ export type ServiceName = (typeof SERVICES)[number];
 export type ProcessName = ServiceName | "supervisor";
 
 /**
- * Not under the home, because a socket's path ends at about 100 bytes, and not under TMPDIR,
+ * The sockets are not under the home, because a socket's path is limited to about 100 bytes. They are not under TMPDIR,
  * because every terminal must arrive at the same place.
  */
 export function socketDirectory(home: string): string {
@@ -32,13 +33,15 @@ export function newSessionId(): string {
   return randomBytes(6).toString("hex");
 }
 
+/** Names a workspace's directory in the home. People can read the first part, and the hash makes it unique. */
 export function projectName(workspace: string): string {
-  const name = basename(workspace).replace(/[^\p{L}\p{N}_-]/gu, "_");
-  return `${[...name].slice(0, 40).join("") || "root"}-${sha256(workspace).slice(0, 12)}`;
+  const safeName = basename(workspace).replace(/[^\p{L}\p{N}_-]/gu, "_");
+  const shortName = [...safeName].slice(0, 40).join("") || "root";
+  return `${shortName}-${sha256(workspace).slice(0, 12)}`;
 }
 
 export function projectDirectory(home: string, project: string): string {
-  return join(home, "projects", segment(project));
+  return join(home, "projects", checkId(project));
 }
 
 /** The store of what Runs changed, from which they are shown and undone. */
@@ -46,11 +49,12 @@ export function changesDirectory(home: string): string {
   return join(home, "changes");
 }
 
-/** What can be made again, in a project's directory. Qi 0.1.0 left `snapshots` there. */
+/** These parts of a project's directory can be made again. Qi 0.1.0 left `snapshots` there. */
 export const PROJECT_CACHES: readonly string[] = ["cache", "layer", "snapshots"];
 
-export function sessionDirectory(home: string, session: SessionRef, shelf = "sessions"): string {
-  return join(projectDirectory(home, session.project), shelf, segment(session.id));
+/** `folder` is the part of the project's directory to look in, since an archived Session lies in another. */
+export function sessionDirectory(home: string, session: SessionRef, folder = "sessions"): string {
+  return join(projectDirectory(home, session.project), folder, checkId(session.id));
 }
 
 /** What a Session's commands have as /tmp. */
@@ -63,11 +67,13 @@ export function worktreePath(home: string, session: SessionRef): string {
   return join(sessionDirectory(home, session), "worktree", "files");
 }
 
+/** Whether the path is the directory or lies below it. Both must be absolute and normalized. */
 export function isWithin(directory: string, path: string): boolean {
   if (!path.startsWith(directory)) return false;
   return path.length === directory.length || directory === "/" || path[directory.length] === "/";
 }
 
+/** Refuses a directory that is, holds or lies in one of Qi's private directories. `what` names it in the message. */
 export function checkApart(home: string, directory: string, what = "The workspace"): void {
   for (const own of privateDirectories(home)) {
     if (isWithin(directory, own) || isWithin(own, directory)) {
@@ -79,7 +85,8 @@ export function checkApart(home: string, directory: string, what = "The workspac
   }
 }
 
-function segment(name: string): string {
+/** Returns the id, once it is known to be safe as one part of a path. */
+function checkId(name: string): string {
   if (!/^[\p{L}\p{N}_-]{1,64}$/u.test(name)) throw new Refusal(`${JSON.stringify(name)} is not a valid id.`);
   return name;
 }

@@ -28,7 +28,7 @@ export function openDatabase(path: string, migrations: readonly string[], { shri
     database.pragma("cache_size = -128");
     if (version < migrations.length) {
       const migrate = database.transaction(() => {
-        // Another thread may have been first.
+        // The version is read again, because another thread may have migrated meanwhile.
         for (const migration of migrations.slice(readVersion())) database.exec(migration);
         database.pragma(`user_version = ${migrations.length}`);
       });
@@ -41,16 +41,22 @@ export function openDatabase(path: string, migrations: readonly string[], { shri
   }
 }
 
-// A collected connection would let go of its lock.
-const locks = new Set<Database.Database>();
+/** This keeps each connection from being garbage-collected, which would release its lock. */
+const heldLocks = new Set<Database.Database>();
 
-/** Takes a lock, and returns the function that frees it. So does the system, however the process ends. */
+/**
+ * Takes a lock, and returns the function that releases it. Returns undefined if another holds it for all of `waitMs`.
+ * The system also releases the lock, however the process ends.
+ */
 export function lock(path: string, waitMs: number): (() => void) | undefined {
   const database = new Database(path, { timeout: waitMs });
   try {
     database.exec("BEGIN IMMEDIATE");
-    locks.add(database);
-    return (): void => void locks.delete(database.close());
+    heldLocks.add(database);
+    return (): void => {
+      database.close();
+      heldLocks.delete(database);
+    };
   } catch (error) {
     database.close();
     if (codeOf(error) === "SQLITE_BUSY") return undefined;

@@ -4,8 +4,8 @@ import { codeOf } from "./errors.ts";
 let context: { work?: () => unknown } | undefined;
 
 /**
- * A small text can take a parser for ever, while the executor serves every Session and the client reads keys.
- * Gives nothing if the work runs out of time or of stack.
+ * Runs synchronous work, and returns undefined if it runs out of time or of stack. A small text can keep a parser busy
+ * for ever, which would stop the executor for every Session, or the client from reading keys.
  */
 export function runWithTimeLimit<T>(work: () => T, timeoutMs: number): T | undefined {
   context ??= createContext({});
@@ -13,8 +13,9 @@ export function runWithTimeLimit<T>(work: () => T, timeoutMs: number): T | undef
   try {
     return new Script("work()").runInContext(context, { timeout: timeoutMs });
   } catch (error) {
-    if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT" && !/timed out|call stack/.test(String(error))) throw error;
-    return undefined;
+    const hitLimit = codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT" || /timed out|call stack/.test(String(error));
+    if (hitLimit) return undefined;
+    throw error;
   } finally {
     delete context.work;
   }

@@ -9,12 +9,11 @@ import { join } from "node:path";
  * @property {string} stamp The file that holds the hash of the inputs from which it was last made.
  */
 
-const PROTOCOL_INPUTS = ["package-lock.json", "scripts", "proto/buf.gen.yaml", "proto/qi"];
+const PROTOCOL_INPUTS = ["package-lock.json", "scripts", "proto/buf.gen.yaml", "proto/qi", "proto/grpc"];
 const TOOL_INPUTS = [...PROTOCOL_INPUTS, "proto/domain", "kernel", "executor"];
 const DIST_INPUTS = [
   ...TOOL_INPUTS,
   "package.json",
-  "proto/grpc",
   "proto/rpc",
   "proto/sys",
   "broker",

@@ -1,8 +1,12 @@
 // What every service offers to operators and their tools: a status, and gRPC's standard health and reflection.
-import type { Server, ServiceDefinition } from "nice-grpc";
-import { HealthDefinition, HealthServiceImpl, HealthState } from "nice-grpc-server-health";
+import { once } from "node:events";
+import { type Server, ServerError, type ServiceDefinition, Status } from "nice-grpc";
+import { type HealthCheckResponse, HealthDefinition } from "../gen/grpc/health/v1/health.ts";
 import { OperatorDefinition, type ServiceStatus } from "../gen/qi/v1/operator.ts";
 import { BUILD } from "../sys/build.ts";
+
+/** A health check with an empty name asks about the whole server. */
+const WHOLE_SERVER = "";
 
 const keepBytes = (bytes: Uint8Array): Uint8Array => bytes;
 
@@ -30,9 +34,18 @@ export function addOperatorServices(server: Server, mainService: string, listWor
     },
   });
 
-  const health = HealthState();
-  for (const service of services) health.setStatus("healthy", service);
-  server.add(HealthDefinition, HealthServiceImpl(health));
+  // nice-grpc's health library would load a second copy of the protobuf runtime into every service.
+  const isServed = (service: string): boolean => service === WHOLE_SERVER || services.includes(service);
+  server.add(HealthDefinition, {
+    async check({ service }): Promise<HealthCheckResponse> {
+      if (!isServed(service)) throw new ServerError(Status.NOT_FOUND, "No such service here.");
+      return { status: "SERVING" };
+    },
+    async *watch({ service }, { signal }): AsyncGenerator<HealthCheckResponse> {
+      yield { status: isServed(service) ? "SERVING" : "SERVICE_UNKNOWN" };
+      if (!signal.aborted) await once(signal, "abort");
+    },
+  });
 
   server.add(RAW_REFLECTION_DEFINITION, {
     async *serverReflectionInfo(requests, context): AsyncGenerator<Uint8Array> {
