@@ -1,14 +1,15 @@
-// Sorts what went wrong into the kinds that the kernel's retry policy tells apart.
+// Sorts a failed call of a model into the kinds that the kernel's retry policy tells apart.
 import { isRedirect } from "node-fetch";
 import { stateProblem } from "../proto/domain/problems/index.ts";
-import type { ModelFault, ModelFaultKind } from "../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../proto/sys/errors.ts";
+import { ModelFault, type ModelFaultKind } from "../proto/gen/qi/v1/types.ts";
+import { logError } from "../proto/rpc/errors.ts";
+import { isProgrammingError, messageOf } from "../proto/sys/errors.ts";
 import type { Credential } from "./credentials.ts";
 
 const MAX_MESSAGE_CHARS = 600;
 const MAX_BODY_CHARS = 16_000;
-/** Each server has its own words for it. */
-const OVERFLOWS = [
+/** Each server has its own words for a prompt that does not fit the context window. */
+const OVERFLOW_PATTERNS = [
   /context_length_exceeded|exceed_context_size/,
   /exceeds? (the )?context (window|limit)|context window exceeds/,
   /(greater|longer) than the (model's )?context length/,
@@ -16,11 +17,17 @@ const OVERFLOWS = [
   /maximum (context|prompt|allowed input) length|range of input length|reduce the length/,
   /exceeded model token limit|exceed max message tokens|input token count.*exceeds the maximum/,
 ];
-const OVERFLOW = new RegExp(OVERFLOWS.map(({ source }) => source).join("|"), "i");
-const WINDOW =
+const OVERFLOW = new RegExp(OVERFLOW_PATTERNS.map(({ source }) => source).join("|"), "i");
+/** This captures the window's size, where an overflow's message states it. */
+const WINDOW_SIZE =
   /(?:"n_ctx":|maximum (?:context|prompt) length (?:is|of)|max context length|token limit:|tokens >|tokens allowed \(?|\[1,) ?(\d{3,9})\b/i;
-const UNTRUSTED = /self.signed certificate|unable to (verify the first|get local issuer) certificate/i;
+const UNTRUSTED_CERTIFICATE = /self.signed certificate|unable to (verify the first|get local issuer) certificate/i;
 const NO_QUOTA = /insufficient_quota|exceeded_current_quota|enforced_spend_limit/i;
+const JSON_MESSAGE_FIELD = /"message":\s*("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*")/i;
+/** Gemini puts its wait in the body, and inside a stream OpenAI has it only in its message. */
+const WAIT_IN_BODY = /(?:"retryDelay":\s*"|try again in )([\d.]+)s\b/;
+/** Below 500, only these statuses are worth another try. */
+const RETRYABLE_STATUSES = [408, 409, 429];
 
 interface HeaderList {
   get(name: string): string | null;
@@ -29,83 +36,114 @@ interface HeaderList {
 /** A failed call, as a wire saw it. Without a status, the connection or the stream broke. */
 export class WireError extends Error {
   readonly status: number | undefined;
-  /** The provider's own codes for it. */
-  readonly codes: string;
+  /** The provider's whole error as text, with its own codes. */
+  readonly details: string;
   readonly headers: HeaderList | undefined;
 
-  constructor(message: string, details: { status?: number; codes?: string; headers?: HeaderList } = {}) {
+  constructor(message: string, response: { status?: number; details?: string; headers?: HeaderList } = {}) {
     super(message);
-    this.status = details.status;
-    this.codes = details.codes ?? "";
-    this.headers = details.headers;
+    this.status = response.status;
+    this.details = response.details ?? "";
+    this.headers = response.headers;
   }
 }
 
 /** `body` is the response's text, or the JSON in it. */
 export function httpFailure(status: number, body: unknown, headers?: HeaderList): WireError {
-  const codes = typeof body === "string" ? body : JSON.stringify(body);
-  const [, quoted] =
-    /"message":\s*("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*")/i.exec(codes.slice(0, MAX_BODY_CHARS)) ?? [];
-  const message = quoted && !/\p{Cc}/u.test(quoted) ? JSON.parse(quoted) : codes.replace(/^\d{3} /, "");
-  return new WireError(`HTTP ${status} ${message}`, { status, codes: codes.slice(0, MAX_BODY_CHARS), headers });
+  const text = typeof body === "string" ? body : JSON.stringify(body);
+  const details = text.slice(0, MAX_BODY_CHARS);
+  const quotedMessage = JSON_MESSAGE_FIELD.exec(details)?.[1];
+  const isValidJson = quotedMessage !== undefined && !/\p{Cc}/u.test(quotedMessage);
+  // An SDK's own message starts with the status.
+  const message = isValidJson ? JSON.parse(quotedMessage) : text.replace(/^\d{3} /, "");
+  return new WireError(`HTTP ${status} ${message}`, { status, details, headers });
 }
 
-/** For what the OpenAI and Anthropic SDKs throw, whose HTTP errors have one shape. */
-export function sdkFailure(error: Error & { status?: number; error?: unknown; headers?: HeaderList }): never {
+/** Throws an HTTP error of the OpenAI or Anthropic SDK as a WireError, and any other error as it is. */
+export function rethrowSdkError(error: Error & { status?: number; error?: unknown; headers?: HeaderList }): never {
   throw error.status ? httpFailure(error.status, error.error ?? error.message, error.headers) : error;
 }
 
-export function faultOf(error: unknown, { provider, key, rejectionNote, rejectionProblem }: Credential): ModelFault {
-  const wire = error instanceof WireError ? error : new WireError(rootCause(error));
-  const kind = kindOf(wire);
-  const isOutOfCredit = kind === "fatal" && (wire.status === 402 || NO_QUOTA.test(wire.codes));
-  const creditProblem = isOutOfCredit ? stateProblem("outOfCredit").problem : undefined;
-  const advice = {
-    rejected_key: ` ${rejectionNote}`.trimEnd(),
-    overflow: "",
-    fatal: isOutOfCredit
-      ? ""
-      : wire.status === 404 || isRedirect(wire.status ?? 0)
-        ? " Check the model's name, and the provider's base_url and wire."
-        : UNTRUSTED.test(wire.message)
-          ? " If it has a private authority, name that in NODE_EXTRA_CA_CERTS."
-          : "",
-    transient: "",
-    no_handle: "",
-  }[kind];
-  // Some servers quote the key that they refuse.
-  const said = (key ? wire.message.replaceAll(key, "[key]") : wire.message)
-    .slice(0, MAX_MESSAGE_CHARS)
-    .replace(/\.?\s*$/, ".");
-  return {
+export function faultOf(error: unknown, credential: Credential): ModelFault {
+  const cause = findRootCause(error);
+  if (isProgrammingError(cause)) return reportGatewayBug(cause, credential);
+  const failure = error instanceof WireError ? error : new WireError(describeConnectionError(cause));
+  const kind = classify(failure);
+  const { id, baseUrl } = credential.provider;
+  const fault = ModelFault.create({
     kind,
-    message: `${provider.id} (${provider.baseUrl}): ${said}${advice}`,
-    problem: kind === "rejected_key" ? rejectionProblem : creditProblem,
-    retryAfterMs: retryAfterMs(wire),
-    windowTokens: kind === "overflow" ? Number(WINDOW.exec(`${wire.codes} ${wire.message}`)?.[1] ?? 0) : 0,
-  };
+    message: `${id} (${baseUrl}): ${toSafeSentence(failure.message, credential)}`,
+    retryAfterMs: findRetryAfterMs(failure),
+  });
+  if (kind === "overflow") fault.windowTokens = findWindowTokens(failure);
+  if (kind === "rejected_key") {
+    fault.message += ` ${credential.rejectionNote}`.trimEnd();
+    fault.problem = credential.rejectionProblem;
+  }
+  if (kind === "fatal") addFatalAdvice(fault, failure);
+  return fault;
 }
 
-function kindOf({ status, codes, message, headers }: WireError): ModelFaultKind {
-  const said = `${codes} ${message}`;
-  if (status === 401 || /API_KEY_INVALID|authentication_error/.test(codes)) return "rejected_key";
-  if (status === 402 || NO_QUOTA.test(said)) return "fatal";
-  if (status === undefined && UNTRUSTED.test(message)) return "fatal";
-  if (status === 413 || (status !== 429 && OVERFLOW.test(said))) return "overflow";
-  const told = headers?.get("x-should-retry");
-  if (told) return told === "true" ? "transient" : "fatal";
-  return status === undefined || status >= 500 || [408, 409, 429].includes(status) ? "transient" : "fatal";
+/** A bug is not the provider's fault, and another try would pay for the same call again. */
+function reportGatewayBug(error: unknown, credential: Credential): ModelFault {
+  logError(error, { provider: credential.provider.id });
+  const description = toSafeSentence(messageOf(error), credential);
+  const message = `The call of the model met a bug in Qi, which has been logged: ${description}`;
+  return ModelFault.create({ kind: "fatal", message });
 }
 
-/** Gemini puts its wait in the body, and inside a stream OpenAI has it only in its message. */
-function retryAfterMs({ headers, codes }: WireError): number {
-  const after = headers?.get("retry-after") ?? /(?:"retryDelay":\s*"|try again in )([\d.]+)s\b/.exec(codes)?.[1] ?? "";
-  const ms = Number(headers?.get("retry-after-ms")) || Number(after) * 1000 || Date.parse(after) - Date.now() || 0;
-  return Math.min(Math.max(Math.ceil(ms), 0), 2 ** 31);
+function classify({ status, details, message, headers }: WireError): ModelFaultKind {
+  const text = `${details} ${message}`;
+  if (status === 401 || /API_KEY_INVALID|authentication_error/.test(details)) return "rejected_key";
+  if (status === 402 || NO_QUOTA.test(text)) return "fatal";
+  if (status === undefined && UNTRUSTED_CERTIFICATE.test(message)) return "fatal";
+  if (status === 413 || (status !== 429 && OVERFLOW.test(text))) return "overflow";
+  const shouldRetry = headers?.get("x-should-retry");
+  if (shouldRetry) return shouldRetry === "true" ? "transient" : "fatal";
+  const isRetryable = status === undefined || status >= 500 || RETRYABLE_STATUSES.includes(status);
+  return isRetryable ? "transient" : "fatal";
 }
 
-/** "fetch failed" says nothing; the error under it does. Node's word for a response that breaks off is "aborted". */
-function rootCause(error: unknown): string {
-  const inner = error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause;
-  return inner ? rootCause(inner) : messageOf(error).replace(/^aborted$/, "the connection broke off");
+function addFatalAdvice(fault: ModelFault, { status = 0, details, message }: WireError): void {
+  if (status === 402 || NO_QUOTA.test(details)) {
+    fault.problem = stateProblem("outOfCredit").problem;
+  } else if (status === 404 || isRedirect(status)) {
+    fault.message += " Check the model's name, and the provider's base_url and wire.";
+  } else if (UNTRUSTED_CERTIFICATE.test(message)) {
+    fault.message += " If it has a private authority, name that in NODE_EXTRA_CA_CERTS.";
+  }
+}
+
+/** Cuts a message short, and takes the key out of it, because some servers quote the key that they refuse. */
+function toSafeSentence(message: string, { key }: Credential): string {
+  const withoutKey = key ? message.replaceAll(key, "[key]") : message;
+  return withoutKey.slice(0, MAX_MESSAGE_CHARS).replace(/\.?\s*$/, ".");
+}
+
+/** Returns 0 if the server did not say. */
+function findWindowTokens({ details, message }: WireError): number {
+  return Number(WINDOW_SIZE.exec(`${details} ${message}`)?.[1] ?? 0);
+}
+
+/** Returns 0 if the server did not say. */
+function findRetryAfterMs({ headers, details }: WireError): number {
+  const secondsOrDate = headers?.get("retry-after") ?? WAIT_IN_BODY.exec(details)?.[1] ?? "";
+  const fromMilliseconds = Number(headers?.get("retry-after-ms"));
+  const fromSeconds = Number(secondsOrDate) * 1000;
+  const fromDate = Date.parse(secondsOrDate) - Date.now();
+  const waitMs = fromMilliseconds || fromSeconds || fromDate || 0;
+  return Math.min(Math.max(Math.ceil(waitMs), 0), 2 ** 31);
+}
+
+/** An SDK's "Connection error" says nothing, and the error under it does. */
+function findRootCause(error: unknown): unknown {
+  if (!(error instanceof Error)) return error;
+  const inner = error instanceof AggregateError ? error.errors[0] : error.cause;
+  return inner ? findRootCause(inner) : error;
+}
+
+/** Node says only "aborted" of a response that breaks off. */
+function describeConnectionError(error: unknown): string {
+  const message = messageOf(error);
+  return message === "aborted" ? "the connection broke off" : message;
 }

@@ -1,7 +1,7 @@
-// How requests leave. The gateway has no environment of its own, so the proxy and the authorities
-// are those of the terminal that started the Run, and no SDK has an ambient key or header to find.
-import { Agent as HttpAgent, request } from "node:http";
-import { Agent as HttpsAgent, request as secureRequest } from "node:https";
+// Sends HTTP requests to providers. The gateway has no environment of its own, so the proxy and the certificate
+// authorities are those of the terminal that started the Run, and no SDK finds a key or a header in a variable.
+import { Agent as HttpAgent, request as httpRequest } from "node:http";
+import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
 import type { Socket } from "node:net";
 import { rootCertificates } from "node:tls";
 import { HttpProxyAgent } from "http-proxy-agent";
@@ -12,70 +12,87 @@ import { VERSION } from "../proto/sys/build.ts";
 
 export type { Response };
 export type Fetch = (url: string, init?: RequestInit) => Promise<Response>;
+/** The TLS option that adds private certificate authorities, if there are any. */
+type Trust = { ca?: string[] };
 
 export const USER_AGENT: string = `qi/${VERSION}`;
-/** Retries are the kernel's, and the timeouts are the gateway's. */
+/** The kernel retries, and the gateway has its own timeouts, so an SDK does neither. */
 export const SDK_OPTIONS = { maxRetries: 0, timeout: 2_147_483_647 } as const;
 /** With the kernel's retries, a host that never answers is given up within a minute. */
 const CONNECT_TIMEOUT_MS = 5000;
-const IDLE_CONNECTION_MS = 30_000;
+/** An idle connection is kept for the next Step, for this many milliseconds. */
+const KEEP_ALIVE = { keepAlive: true, timeout: 30_000 };
 const NO_ANSWER = "no answer came";
 
 /**
- * Node's own fetch spends milliseconds a call on web streams, and gives up after five silent minutes;
- * node-fetch's spends one. The key is for this origin alone, and this follows no redirect.
+ * Makes a `fetch` for one provider. It follows no redirect, because the key is for that origin alone. It does not use
+ * Node's own fetch, which spends milliseconds a call on web streams and gives up after five silent minutes, nor
+ * node-fetch's, which spends one millisecond.
  */
 export function createFetch(baseUrl: string, route: Route | undefined): Fetch {
   const agent = createAgent(baseUrl.startsWith("https:"), route);
-  return (address, { method, headers, body, signal, size } = {}) =>
-    new Promise((resolve, reject) => {
-      if (signal?.aborted) throw new Error(NO_ANSWER);
-      const url = new URL(address);
-      const sent = { ...Object.fromEntries(new Headers(headers)), "accept-encoding": "identity" };
-      const outgoing = (url.protocol === "https:" ? secureRequest : request)(url, { agent, method, headers: sent });
-      // Node's own `signal` does not end a wait for a proxy, and can raise an error on a socket that nobody listens to.
-      const giveUp = (): void => {
-        reject(new Error(NO_ANSWER));
-        outgoing.destroy();
-      };
-      signal?.addEventListener("abort", giveUp);
-      outgoing
-        .on("response", (incoming) => {
-          const answer = { status: incoming.statusCode, headers: incoming.headers as Record<string, string>, size };
-          resolve(new Response(incoming, answer));
-        })
-        .on("error", reject)
-        .on("close", () => {
-          signal?.removeEventListener("abort", giveUp);
-          reject(new Error(NO_ANSWER));
-        })
-        .end(body instanceof URLSearchParams ? String(body) : body);
-    });
+  return (address, init = {}) => sendRequest(agent, address, init);
 }
 
-function createAgent(secure: boolean, { proxy, authorities }: Partial<Route> = {}): HttpAgent {
-  const trust = authorities ? { ca: [...rootCertificates, authorities] } : {};
-  const options = { keepAlive: true, timeout: IDLE_CONNECTION_MS, ...trust };
-  if (!proxy) {
-    const agent = new (secure ? HttpsAgent : HttpAgent)(options) as HttpAgent & {
-      createConnection(...args: unknown[]): Socket;
+function sendRequest(agent: HttpAgent, address: string, init: RequestInit): Promise<Response> {
+  const { method, body, signal, size } = init;
+  return new Promise((resolve, reject) => {
+    if (signal?.aborted) throw new Error(NO_ANSWER);
+    const url = new URL(address);
+    const headers = { ...Object.fromEntries(new Headers(init.headers)), "accept-encoding": "identity" };
+    const createRequest = url.protocol === "https:" ? httpsRequest : httpRequest;
+    const request = createRequest(url, { agent, method, headers });
+    // Node's own `signal` does not end a wait for a proxy, and can raise an error on a socket that nobody listens to.
+    const abort = (): void => {
+      reject(new Error(NO_ANSWER));
+      request.destroy();
     };
-    const create = agent.createConnection.bind(agent);
-    return Object.assign(agent, { createConnection: (...args: unknown[]): Socket => impatient(create(...args)) });
-  }
-  const agent = secure ? new HttpsProxyAgent(proxy, options) : new HttpProxyAgent(proxy, options);
+    signal?.addEventListener("abort", abort);
+    request.on("response", (incoming) => {
+      const options = { status: incoming.statusCode, headers: incoming.headers as Record<string, string>, size };
+      resolve(new Response(incoming, options));
+    });
+    request.on("error", reject);
+    request.on("close", () => {
+      signal?.removeEventListener("abort", abort);
+      reject(new Error(NO_ANSWER));
+    });
+    request.end(body instanceof URLSearchParams ? String(body) : body);
+  });
+}
+
+function createAgent(isHttps: boolean, { proxy, authorities }: Partial<Route> = {}): HttpAgent {
+  const trust: Trust = authorities ? { ca: [...rootCertificates, authorities] } : {};
+  return proxy ? createProxyAgent(isHttps, proxy, trust) : createDirectAgent(isHttps, trust);
+}
+
+function createDirectAgent(isHttps: boolean, trust: Trust): HttpAgent {
+  const options = { ...KEEP_ALIVE, ...trust };
+  const agent = (isHttps ? new HttpsAgent(options) : new HttpAgent(options)) as HttpAgent & {
+    createConnection(...args: unknown[]): Socket;
+  };
+  const createConnection = agent.createConnection.bind(agent);
+  return Object.assign(agent, {
+    createConnection: (...args: unknown[]): Socket => limitConnectTime(createConnection(...args)),
+  });
+}
+
+function createProxyAgent(isHttps: boolean, proxy: string, trust: Trust): HttpAgent {
+  const options = { ...KEEP_ALIVE, ...trust };
+  const agent = isHttps ? new HttpsProxyAgent(proxy, options) : new HttpProxyAgent(proxy, options);
   const connect = agent.connect.bind(agent) as (request: unknown, target: object) => Promise<Socket>;
-  // The agent's own options serve only the connection to the proxy.
+  // The agent's own options serve only the connection to the proxy, so the one through it is given the trust again.
   return Object.assign(agent, {
     connect: (request: unknown, target: object) => connect(request, { ...target, ...trust }),
   });
 }
 
-function impatient(socket: Socket): Socket {
-  const timer = setTimeout(
-    () => socket.destroy(new Error(`no connection within ${CONNECT_TIMEOUT_MS} ms`)),
-    CONNECT_TIMEOUT_MS,
-  );
+/** The look-up of the name and the connection each get the whole time. */
+function limitConnectTime(socket: Socket): Socket {
+  const giveUp = (): void => void socket.destroy(new Error(`no connection within ${CONNECT_TIMEOUT_MS} ms`));
+  const timer = setTimeout(giveUp, CONNECT_TIMEOUT_MS);
   socket.once("lookup", () => timer.refresh());
-  return socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
+  socket.once("connect", () => clearTimeout(timer));
+  socket.once("close", () => clearTimeout(timer));
+  return socket;
 }

@@ -1,63 +1,43 @@
-// Anthropic Messages, at the API version that compatible servers also speak.
+// The Anthropic Messages wire: its requests, at the API version that compatible servers also speak.
 import { Anthropic, type ClientOptions } from "@anthropic-ai/sdk";
-import * as z from "zod";
-import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Credential } from "../credentials.ts";
-import { sdkFailure, WireError } from "../faults.ts";
+import { rethrowSdkError } from "../faults.ts";
 import { type Response, SDK_OPTIONS, USER_AGENT } from "../transport.ts";
-import type { Draft } from "./draft.ts";
-import { Count, Failure, failureOf, Text } from "./shapes.ts";
+import { AnthropicReader, type Block } from "./anthropic-reader.ts";
 import {
-  boundOrigin,
-  type Call,
-  cutShort,
-  inTurns,
+  describePromptOrigin,
+  formatTools,
+  mergeTurns,
   NO_REPLY,
-  parseEvent,
-  type Reader,
-  stateOf,
-  toolList,
-  type Wire,
-  withheld,
-} from "./wire.ts";
-
-const Counts = z.object({
-  input_tokens: Count,
-  output_tokens: Count,
-  cache_read_input_tokens: Count,
-  cache_creation_input_tokens: Count,
-});
-const Block = z.looseObject({ type: z.string(), text: Text, thinking: Text, signature: Text, id: Text, name: Text });
-const Event = z.object({
-  type: Text,
-  index: Count,
-  message: z.object({ usage: Counts.nullish() }).nullish(),
-  content_block: Block.nullish(),
-  delta: z.object({ text: Text, thinking: Text, signature: Text, partial_json: Text, stop_reason: Text }).nullish(),
-  usage: Counts.nullish(),
-  error: Failure,
-});
-
-type Block = z.infer<typeof Block>;
+  readReplayState,
+  type Turn,
+} from "./request-parts.ts";
+import type { ModelCall, Wire } from "./wire.ts";
 
 const DEFAULT_MAX_TOKENS = 32_000;
-const CACHED = { cache_control: { type: "ephemeral" } };
-/** The models from before adaptive thinking, and their budgets for each effort. */
-const BUDGETED = /^claude-(3|haiku-4|(sonnet|opus)-4-([015]\b|\d{8}))/;
-const BUDGETS: Record<string, number> = { minimal: 1024, low: 2048, medium: 8192, high: 16_384 };
+/** The provider caches the prompt up to a block that has this field. */
+const CACHE_BREAKPOINT = { cache_control: { type: "ephemeral" } };
+/** These models come from before adaptive thinking, and take a budget of tokens in place of an effort. */
+const BUDGETED_MODEL = /^claude-(3|haiku-4|(sonnet|opus)-4-([015]\b|\d{8}))/;
+const BUDGET_BY_EFFORT: Record<string, number> = { minimal: 1024, low: 2048, medium: 8192, high: 16_384 };
+/** Thinking may take this share of the output limit, which leaves the rest for the answer. */
+const MAX_THINKING_SHARE = 0.75;
 
 const clients = new WeakMap<Credential, Anthropic>();
 
 export const anthropic: Wire = {
-  origin: boundOrigin,
-  async send(call, signal): Promise<Response> {
-    const client = clients.get(call.credential) ?? createClient(call.credential);
-    clients.set(call.credential, client);
-    const sent = client.post("/v1/messages", { body: request(call), signal });
-    return (await sent.asResponse().catch(sdkFailure)) as unknown as Response;
-  },
-  reader: (draft) => new AnthropicReader(draft),
+  send,
+  describeOrigin: describePromptOrigin,
+  createReader: (reply) => new AnthropicReader(reply),
 };
+
+async function send(call: ModelCall, signal: AbortSignal): Promise<Response> {
+  const client = clients.get(call.credential) ?? createClient(call.credential);
+  clients.set(call.credential, client);
+  const request = client.post("/v1/messages", { body: buildBody(call), signal });
+  return (await request.asResponse().catch(rethrowSdkError)) as unknown as Response;
+}
 
 function createClient({ provider, key, fetch }: Credential): Anthropic {
   return new Anthropic({
@@ -71,112 +51,91 @@ function createClient({ provider, key, fetch }: Credential): Anthropic {
   });
 }
 
-function request(call: Call): object {
-  const { model, effort, system, tools, forbidTools } = call;
+/** A field that is undefined is not sent. */
+function buildBody(call: ModelCall): object {
+  const { model, system, tools, forbidTools } = call;
   const maxTokens = call.credential.provider.maxOutputTokens || DEFAULT_MAX_TOKENS;
-  const budget = Math.min(BUDGETS[effort] ?? Number.POSITIVE_INFINITY, Math.floor(maxTokens * 0.75));
-  const thinking = BUDGETED.test(model)
-    ? { thinking: { type: "enabled", budget_tokens: budget } }
-    : { thinking: { type: "adaptive" }, output_config: { effort: effort === "minimal" ? "low" : effort } };
-  const turns = turnsOf(call);
-  const last = turns.at(-1)?.[1];
-  last?.push({ ...last.pop(), ...CACHED });
+  const origin = describePromptOrigin(call);
+  const callIds = new CallIds();
+  const turns = mergeTurns(call.messages.map((message) => formatMessage(message, origin, callIds)));
+  const lastBlocks = turns.at(-1)?.parts;
+  if (lastBlocks) {
+    const lastBlock = lastBlocks.pop();
+    lastBlocks.push({ ...lastBlock, ...CACHE_BREAKPOINT });
+  }
   return {
     model,
     stream: true,
     max_tokens: maxTokens,
-    system: [{ type: "text", text: system, ...CACHED }],
-    tools: toolList(tools, ({ name, description, parameters }) => ({
+    system: [{ type: "text", text: system, ...CACHE_BREAKPOINT }],
+    tools: formatTools(tools, ({ name, description, parameters }) => ({
       name,
       description,
       input_schema: JSON.parse(parameters),
     })),
-    ...(forbidTools && { tool_choice: { type: "none" } }),
-    ...(effort && effort !== "none" && thinking),
-    messages: turns.map(([role, content]) => ({ role, content })),
+    tool_choice: forbidTools ? { type: "none" } : undefined,
+    ...buildEffortFields(call, maxTokens),
+    messages: turns.map(({ role, parts }) => ({ role, content: parts })),
   };
 }
 
-function turnsOf(call: Call): [string, object[]][] {
-  const origin = anthropic.origin(call);
-  // Other providers' ids may repeat, or hold signs that this one refuses.
-  const [used, latest] = [new Set<string>(), new Map<string, string>()];
-  const use = ({ id, tool, arguments: args }: ToolCall): object => {
-    const unique = /^[\w-]+$/.test(id) && !used.has(id) ? id : `qi_${used.size}`;
-    used.add(unique);
-    latest.set(id, unique);
-    return { type: "tool_use", id: unique, name: tool, input: JSON.parse(args) };
-  };
-  return inTurns(
-    call.messages.map((message): [string, object[]] => {
-      const { role, text, callId } = message;
-      const images = message.images.map(({ mediaType, base64 }) => ({
-        type: "image",
-        source: { type: "base64", media_type: mediaType, data: base64 },
-      }));
-      const said = [{ type: "text", text }, ...images];
-      if (role === "user") return [role, said];
-      if (role === "tool")
-        return [
-          "user",
-          [{ type: "tool_result", tool_use_id: latest.get(callId), content: images.length > 0 ? said : text }],
-        ];
-      const calls = message.calls.map(use);
-      const blocks = stateOf<Block[]>(message, origin) ?? [
-        { type: "text", text },
-        ...calls.map(() => ({ type: "tool_use", text: "" })),
-      ];
-      const filler = text.trim() || calls.length > 0 ? [] : [{ type: "text", text: NO_REPLY }];
-      const content = blocks.filter((block) => block.type !== "text" || block.text?.trim());
-      return [role, [...content.map((block) => (block.type === "tool_use" && calls.shift()) || block), ...filler]];
-    }),
-  );
+function buildEffortFields({ model, effort }: ModelCall, maxTokens: number): object {
+  if (!effort || effort === "none") return {};
+  if (!BUDGETED_MODEL.test(model)) {
+    return { thinking: { type: "adaptive" }, output_config: { effort: effort === "minimal" ? "low" : effort } };
+  }
+  const maxBudget = Math.floor(maxTokens * MAX_THINKING_SHARE);
+  const budget = Math.min(BUDGET_BY_EFFORT[effort] ?? maxBudget, maxBudget);
+  return { thinking: { type: "enabled", budget_tokens: budget } };
 }
 
-class AnthropicReader implements Reader {
-  readonly #draft: Draft;
-  readonly #blocks = new Map<number, Block>();
-  readonly #calls = new Map<number, ToolCall>();
-  #counts: z.infer<typeof Counts> = {};
-  #ending = "";
-  #stopped = false;
+function formatMessage(message: Message, origin: string, callIds: CallIds): Turn<object> {
+  const { role, text } = message;
+  if (role === "assistant") return { role, parts: formatReply(message, origin, callIds) };
+  const images = message.images.map(({ mediaType, base64 }) => ({
+    type: "image",
+    source: { type: "base64", media_type: mediaType, data: base64 },
+  }));
+  const blocks = [{ type: "text", text }, ...images];
+  if (role === "user") return { role, parts: blocks };
+  const content = images.length > 0 ? blocks : text;
+  return { role: "user", parts: [{ type: "tool_result", tool_use_id: callIds.lookUp(message.callId), content }] };
+}
 
-  constructor(draft: Draft) {
-    this.#draft = draft;
+/** A reply with thinking goes back block for block. Its stored blocks mark only the place of each call. */
+function formatReply(message: Message, origin: string, callIds: CallIds): object[] {
+  const calls = message.calls.map(({ id, tool, arguments: args }) => ({
+    type: "tool_use",
+    id: callIds.assign(id),
+    name: tool,
+    input: JSON.parse(args),
+  }));
+  const isEmpty = !message.text.trim() && calls.length === 0;
+  const stored = readReplayState<Block[]>(message, origin);
+  const layout: Block[] = stored ?? [{ type: "text", text: message.text }, ...calls.map(({ type }) => ({ type }))];
+  const blocks: object[] = [];
+  for (const block of layout) {
+    if (block.type === "tool_use") blocks.push(calls.shift() ?? block);
+    else if (block.type !== "text" || block.text?.trim()) blocks.push(block);
+  }
+  if (isEmpty) blocks.push({ type: "text", text: NO_REPLY });
+  return blocks;
+}
+
+/** Gives each call of one request a valid id. Other providers' ids may repeat, or hold signs that this one refuses. */
+class CallIds {
+  readonly #used = new Set<string>();
+  readonly #latestByOriginal = new Map<string, string>();
+
+  assign(original: string): string {
+    const isUsable = /^[\w-]+$/.test(original) && !this.#used.has(original);
+    const id = isUsable ? original : `qi_${this.#used.size}`;
+    this.#used.add(id);
+    this.#latestByOriginal.set(original, id);
+    return id;
   }
 
-  add(data: string): boolean {
-    const { type, message, content_block: opened, delta, usage, error, ...event } = parseEvent(Event, data);
-    if (error) throw failureOf(error);
-    const [draft, index] = [this.#draft, event.index ?? 0];
-    // Later counts are totals, and replace earlier ones.
-    const counts = Object.entries(usage ?? message?.usage ?? {}).filter(([, count]) => typeof count === "number");
-    this.#counts = { ...this.#counts, ...Object.fromEntries(counts) };
-    if (opened) this.#blocks.set(index, opened.type === "tool_use" ? { type: opened.type } : opened);
-    if (opened?.type === "tool_use") this.#calls.set(index, draft.addCall(opened.id, opened.name));
-    draft.append("answer", opened?.text ?? delta?.text);
-    draft.append("thinking", opened?.thinking ?? delta?.thinking);
-    const [block, call] = [this.#blocks.get(index), this.#calls.get(index)];
-    for (const key of ["text", "thinking", "signature"] as const)
-      if (block && delta?.[key]) block[key] = (block[key] ?? "") + delta[key];
-    if (call) call.arguments += delta?.partial_json ?? "";
-    this.#ending = delta?.stop_reason ?? this.#ending;
-    this.#stopped = type === "message_stop";
-    return this.#stopped;
-  }
-
-  finish(): Block[] | undefined {
-    if (!this.#stopped) throw cutShort();
-    if (this.#ending === "refusal") throw withheld("refusal");
-    if (this.#ending === "model_context_window_exceeded")
-      throw new WireError("the reply exceeds the context window", { status: 400 });
-    const draft = this.#draft;
-    if (this.#ending === "max_tokens" || this.#ending === "pause_turn") draft.finish = "length";
-    const { input_tokens, output_tokens, cache_read_input_tokens, cache_creation_input_tokens } = this.#counts;
-    const cached = cache_read_input_tokens ?? 0;
-    draft.cacheWritten = cache_creation_input_tokens ?? 0;
-    draft.usage = { input: (input_tokens ?? 0) + cached + draft.cacheWritten, output: output_tokens ?? 0, cached };
-    const blocks = [...this.#blocks.values()];
-    return blocks.some(({ type }) => type.endsWith("thinking")) ? blocks : undefined;
+  lookUp(original: string): string | undefined {
+    return this.#latestByOriginal.get(original);
   }
 }

@@ -1,116 +1,86 @@
-// Gemini, through Google AI Studio or Vertex.
+// The Gemini wire: its requests, to Google AI Studio or Vertex.
 import {
   type Content,
   FunctionCallingConfigMode,
   type GenerateContentConfig,
   GoogleGenAI,
-  type Part as SentPart,
+  type Part,
+  type ThinkingConfig,
   type ThinkingLevel,
 } from "@google/genai";
-import * as z from "zod";
-import type { ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import type { Message, Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { required } from "../../proto/sys/errors.ts";
-import { httpFailure, WireError } from "../faults.ts";
-import { type Response as Answer, USER_AGENT } from "../transport.ts";
-import type { Draft } from "./draft.ts";
-import { accountHeaders } from "./google-account.ts";
-import { Count, Failure, failureOf, Text } from "./shapes.ts";
-import {
-  type Call,
-  cutShort,
-  inTurns,
-  NO_REPLY,
-  originOf,
-  parseEvent,
-  type Reader,
-  stateOf,
-  toolList,
-  type Wire,
-  withheld,
-} from "./wire.ts";
+import type { Credential } from "../credentials.ts";
+import { httpFailure } from "../faults.ts";
+import { type Response as TransportResponse, USER_AGENT } from "../transport.ts";
+import { GeminiReader } from "./gemini-reader.ts";
+import { getAccountHeaders } from "./google-account.ts";
+import { describeModelOrigin, formatTools, mergeTurns, NO_REPLY, readReplayState, type Turn } from "./request-parts.ts";
+import type { ModelCall, Wire } from "./wire.ts";
 
-const Piece = z.object({
-  jsonPath: z.string(),
-  stringValue: Text,
-  numberValue: z.number().nullish(),
-  boolValue: z.boolean().nullish(),
-});
-const Args = z.record(z.string(), z.unknown());
-const Part = z.object({
-  text: Text,
-  thought: z.boolean().nullish(),
-  thoughtSignature: Text,
-  functionCall: z
-    .object({
-      id: Text,
-      name: Text,
-      args: Args.nullish(),
-      partialArgs: z.array(Piece).nullish(),
-      willContinue: z.boolean().nullish(),
-    })
-    .nullish(),
-});
-const Chunk = z.object({
-  candidates: z
-    .array(z.object({ content: z.object({ parts: z.array(Part).nullish() }).nullish(), finishReason: Text }))
-    .nullish(),
-  promptFeedback: z.object({ blockReason: Text }).nullish(),
-  usageMetadata: z
-    .object({
-      promptTokenCount: Count,
-      candidatesTokenCount: Count,
-      thoughtsTokenCount: Count,
-      cachedContentTokenCount: Count,
-    })
-    .nullish(),
-  error: Failure,
-});
-
-/** Gemini 3 refuses a call with no signature, and takes this for one that another model made. */
-const FOREIGN = "skip_thought_signature_validator";
-const BUDGETS: Record<string, number> = { none: 0, minimal: 512, low: 2048, medium: 8192 };
-/** Pro and the later Flash models refuse the level "minimal". */
-const NEAREST_LEVELS: Record<string, string> = { none: "low", minimal: "low", xhigh: "high", max: "high" };
+/** Gemini 3 refuses a call with no signature, and takes this one for a call that another model made. */
+const FOREIGN_SIGNATURE = "skip_thought_signature_validator";
+/** Gemini 2 takes a budget of tokens for thinking. The efforts that are not listed get the most. */
+const BUDGET_BY_EFFORT: Record<string, number> = { none: 0, minimal: 512, low: 2048, medium: 8192 };
 const MAX_BUDGET = 24_576;
-/** How Google's OAuth access tokens begin. */
-const ACCESS_TOKEN = "ya29.";
+/** Later models take a level. These efforts are no level, or one that Pro and the later Flash models refuse. */
+const NEAREST_LEVELS: Record<string, string> = { none: "low", minimal: "low", xhigh: "high", max: "high" };
+/** Google's OAuth access tokens begin with this. */
+const ACCESS_TOKEN_PREFIX = "ya29.";
 /** From this version on, a function's result may hold images. Earlier models refuse that. */
 const FIRST_WITH_RESULT_IMAGES = 3;
 
-export const gemini: Wire = { origin: originOf, send, reader: (draft) => new GeminiReader(draft) };
+/** By Qi's id for a call, the fields with which a result names that call. */
+type CallReferences = Map<string, { name: string; id?: string }>;
 
-async function send(call: Call, signal: AbortSignal): Promise<Answer> {
-  const { provider, key, account, fetch } = call.credential;
-  const own = account && (await accountHeaders(call.credential));
-  const vertex = provider.dialect === "vertex";
-  let answer: Answer | undefined;
-  // The SDK cannot hand over a response unread, so it is given an empty one.
-  const intercept = async (url: string | URL | Request, { body, headers }: RequestInit = {}): Promise<Response> => {
-    const { "x-goog-api-key": _, ...rest } = Object.fromEntries(new Headers(headers));
-    const auth: Record<string, string> | "" =
-      key && (key.startsWith(ACCESS_TOKEN) ? { authorization: `Bearer ${key}` } : { "x-goog-api-key": key });
-    answer = await fetch(String(url), {
-      method: "POST",
-      body: String(body),
-      signal,
-      headers: { ...rest, ...auth, ...own, "user-agent": USER_AGENT },
-    });
+export const gemini: Wire = {
+  send,
+  describeOrigin: describeModelOrigin,
+  createReader: (reply) => new GeminiReader(reply),
+};
+
+async function send(call: ModelCall, signal: AbortSignal): Promise<TransportResponse> {
+  const { provider, fetch } = call.credential;
+  const authHeaders = await getAuthHeaders(call.credential);
+  let received: TransportResponse | undefined;
+  // The SDK cannot hand over a response unread. So this keeps the real one, and gives the SDK an empty one.
+  const intercept = async (url: string | URL | Request, init: RequestInit = {}): Promise<Response> => {
+    const sdkHeaders = new Headers(init.headers);
+    sdkHeaders.delete("x-goog-api-key");
+    const headers = { ...Object.fromEntries(sdkHeaders), ...authHeaders, "user-agent": USER_AGENT };
+    received = await fetch(String(url), { method: "POST", body: String(init.body), signal, headers });
     return new Response("");
   };
-  const place = provider.project ? `v1/projects/${provider.project}/locations/${provider.location || "global"}` : "v1";
-  const httpOptions = { baseUrl: provider.baseUrl, fetch: intercept, ...(vertex && { apiVersion: place }) };
-  const client = new GoogleGenAI({ apiKey: "none", vertexai: vertex, httpOptions });
-  await client.models.generateContentStream({ model: call.model, contents: contentsOf(call), config: configOf(call) });
-  const response = required(answer, "the response");
+  const isVertex = provider.dialect === "vertex";
+  const httpOptions = {
+    baseUrl: provider.baseUrl,
+    fetch: intercept,
+    ...(isVertex && { apiVersion: buildVertexPath(provider) }),
+  };
+  // The SDK insists on a key. `intercept` removes the header that it makes of this one.
+  const client = new GoogleGenAI({ apiKey: "none", vertexai: isVertex, httpOptions });
+  const request = { model: call.model, contents: buildContents(call), config: buildConfig(call) };
+  await client.models.generateContentStream(request);
+  const response = required(received, "the response");
   if (!response.ok) throw httpFailure(response.status, await response.text(), response.headers);
   return response;
 }
 
-function configOf({ model, system, tools, forbidTools, effort, credential }: Call): GenerateContentConfig {
-  const depth = model.includes("gemini-2")
-    ? { thinkingBudget: BUDGETS[effort] ?? MAX_BUDGET }
-    : { thinkingLevel: (NEAREST_LEVELS[effort] ?? effort).toUpperCase() as ThinkingLevel };
-  const functionDeclarations = toolList(tools, ({ name, description, parameters }) => ({
+async function getAuthHeaders(credential: Credential): Promise<Record<string, string>> {
+  const { key, account } = credential;
+  const headers: Record<string, string> = {};
+  if (key.startsWith(ACCESS_TOKEN_PREFIX)) headers.authorization = `Bearer ${key}`;
+  else if (key) headers["x-goog-api-key"] = key;
+  if (account) Object.assign(headers, await getAccountHeaders(credential));
+  return headers;
+}
+
+function buildVertexPath({ project, location }: Provider): string {
+  return project ? `v1/projects/${project}/locations/${location || "global"}` : "v1";
+}
+
+function buildConfig({ model, system, tools, forbidTools, effort, credential }: ModelCall): GenerateContentConfig {
+  const functionDeclarations = formatTools(tools, ({ name, description, parameters }) => ({
     name,
     description,
     parametersJsonSchema: JSON.parse(parameters),
@@ -118,40 +88,70 @@ function configOf({ model, system, tools, forbidTools, effort, credential }: Cal
   return {
     systemInstruction: system,
     tools: functionDeclarations && [{ functionDeclarations }],
-    ...(forbidTools && { toolConfig: { functionCallingConfig: { mode: FunctionCallingConfigMode.NONE } } }),
-    ...(effort && { thinkingConfig: { includeThoughts: effort !== "none", ...depth } }),
+    toolConfig: forbidTools ? { functionCallingConfig: { mode: FunctionCallingConfigMode.NONE } } : undefined,
+    thinkingConfig: effort ? buildThinkingConfig(model, effort) : undefined,
     maxOutputTokens: credential.provider.maxOutputTokens || undefined,
   };
 }
 
-function contentsOf(call: Call): Content[] {
-  const asked = new Map<string, { name: string; id?: string }>();
+function buildThinkingConfig(model: string, effort: string): ThinkingConfig {
+  const includeThoughts = effort !== "none";
+  if (model.includes("gemini-2")) return { includeThoughts, thinkingBudget: BUDGET_BY_EFFORT[effort] ?? MAX_BUDGET };
+  const level = NEAREST_LEVELS[effort] ?? effort;
+  return { includeThoughts, thinkingLevel: level.toUpperCase() as ThinkingLevel };
+}
+
+function buildContents(call: ModelCall): Content[] {
+  const origin = describeModelOrigin(call);
   const nestsImages = takesImagesInResults(call.model);
-  const turns = call.messages.map((message): [string, SentPart[]] => {
-    const { role, text, callId } = message;
-    const images = message.images.map(({ mediaType, base64 }) => ({
-      inlineData: { mimeType: mediaType, data: base64 },
-    }));
-    if (role === "user") return [role, [{ text }, ...images]];
-    const result = { ...asked.get(callId), response: { output: text } };
-    if (role === "tool" && nestsImages && images.length > 0)
-      return ["user", [{ functionResponse: { ...result, parts: images } }]];
-    if (role === "tool") return ["user", [{ functionResponse: result }, ...images]];
-    const calls = [...message.calls];
-    const foreign: SentPart[] = [
-      ...(text ? [{ text }] : []),
-      ...calls.map((_, index) => ({ functionCall: {}, ...(index === 0 && { thoughtSignature: FOREIGN }) })),
-    ];
-    const parts = (stateOf<SentPart[]>(message, originOf(call)) ?? foreign).map((part) => {
-      const own = part.functionCall && calls.shift();
-      if (!own) return part;
-      // Only an id that Gemini itself gave is echoed.
-      asked.set(own.id, { ...part.functionCall, name: own.tool });
-      return { ...part, functionCall: { ...part.functionCall, name: own.tool, args: JSON.parse(own.arguments) } };
-    });
-    return ["model", text || message.calls.length > 0 ? parts : [...parts, { text: NO_REPLY }]];
+  const references: CallReferences = new Map();
+  const turns = call.messages.map((message): Turn<Part> => {
+    switch (message.role) {
+      case "user":
+        return { role: "user", parts: [{ text: message.text }, ...formatImages(message)] };
+      case "tool":
+        return { role: "user", parts: formatResult(message, references, nestsImages) };
+      default:
+        return { role: "model", parts: formatReply(message, origin, references) };
+    }
   });
-  return inTurns(turns).flatMap(([role, parts]) => separateResults(role, parts));
+  return mergeTurns(turns).flatMap(separateResults);
+}
+
+function formatImages({ images }: Message): Part[] {
+  return images.map(({ mediaType, base64 }) => ({ inlineData: { mimeType: mediaType, data: base64 } }));
+}
+
+function formatResult(message: Message, references: CallReferences, nestsImages: boolean): Part[] {
+  const images = formatImages(message);
+  const result = { ...references.get(message.callId), response: { output: message.text } };
+  if (nestsImages && images.length > 0) return [{ functionResponse: { ...result, parts: images } }];
+  return [{ functionResponse: result }, ...images];
+}
+
+/** A reply goes back part for part. Its stored parts have each call's place, id and signature, and no more of it. */
+function formatReply(message: Message, origin: string, references: CallReferences): Part[] {
+  const layout = readReplayState<Part[]>(message, origin) ?? layOutForeignReply(message);
+  const calls = [...message.calls];
+  const parts = layout.map((part) => {
+    const call = part.functionCall && calls.shift();
+    if (!call) return part;
+    // This has an id only if Gemini itself gave one.
+    const reference = { ...part.functionCall, name: call.tool };
+    references.set(call.id, reference);
+    return { ...part, functionCall: { ...reference, args: JSON.parse(call.arguments) } };
+  });
+  if (!message.text && message.calls.length === 0) parts.push({ text: NO_REPLY });
+  return parts;
+}
+
+/** Makes the parts that would be stored, for a reply that has none from this model. */
+function layOutForeignReply({ text, calls }: Message): Part[] {
+  const parts: Part[] = text ? [{ text }] : [];
+  for (const index of calls.keys()) {
+    parts.push(index === 0 ? { functionCall: {}, thoughtSignature: FOREIGN_SIGNATURE } : { functionCall: {} });
+  }
+  return parts;
 }
 
 /** A name with no version counts as an earlier model, because every model takes images after the results. */
@@ -161,85 +161,8 @@ function takesImagesInResults(model: string): boolean {
 }
 
 /** Vertex wants all of a Step's results in one content, and refuses that content if it holds anything else. */
-function separateResults(role: string, parts: SentPart[]): Content[] {
+function separateResults({ role, parts }: Turn<Part>): Content[] {
   const results = parts.filter((part) => part.functionResponse);
   const others = parts.filter((part) => !part.functionResponse);
   return [results, others].filter((group) => group.length > 0).map((group) => ({ role, parts: group }));
-}
-
-class GeminiReader implements Reader {
-  readonly #draft: Draft;
-  readonly #parts: SentPart[] = [];
-  /** The call whose arguments Vertex is still sending, piece by piece. */
-  #open: { call: ToolCall; args: Record<string, unknown>; more: boolean } | undefined;
-  #ending = "";
-
-  constructor(draft: Draft) {
-    this.#draft = draft;
-  }
-
-  add(data: string): boolean {
-    const { candidates, promptFeedback, usageMetadata: counts, error } = parseEvent(Chunk, data);
-    if (error) throw failureOf(error);
-    if (promptFeedback?.blockReason) throw withheld(promptFeedback.blockReason);
-    for (const part of candidates?.[0]?.content?.parts ?? []) this.#addPart(part);
-    this.#ending = candidates?.[0]?.finishReason || this.#ending;
-    if (counts?.promptTokenCount) {
-      const output = (counts.candidatesTokenCount ?? 0) + (counts.thoughtsTokenCount ?? 0);
-      this.#draft.usage = { input: counts.promptTokenCount, output, cached: counts.cachedContentTokenCount ?? 0 };
-    }
-    // There is no last event: the stream just ends.
-    return false;
-  }
-
-  finish(): SentPart[] {
-    if (!this.#ending) throw cutShort();
-    if (this.#ending === "MALFORMED_FUNCTION_CALL") throw new WireError("the model wrote a malformed call");
-    if (this.#ending === "MAX_TOKENS" || this.#ending === "CONTINUATION") this.#draft.finish = "length";
-    else if (this.#ending !== "STOP") throw withheld(this.#ending);
-    // Arguments that were cut must not look whole.
-    if (this.#open?.more) this.#open.call.arguments = this.#open.call.arguments.slice(0, -1);
-    return this.#parts;
-  }
-
-  /** A signature has to go back on the part that it came on, so only unsigned text is joined. */
-  #addPart({ text, thought, thoughtSignature, functionCall }: z.infer<typeof Part>): void {
-    const signed = thoughtSignature ? { thoughtSignature } : undefined;
-    const last = this.#parts.at(-1);
-    this.#draft.append(thought ? "thinking" : "answer", text);
-    if (functionCall?.name) {
-      const { id, name, args } = functionCall;
-      this.#open = { call: this.#draft.addCall(id, name), args: args ?? {}, more: false };
-      this.#parts.push({ functionCall: id ? { id } : {}, ...signed });
-    } else if (functionCall) Object.assign(last ?? {}, signed);
-    else if (signed) this.#parts.push({ text: text ?? "", ...(thought && { thought }), ...signed });
-    else if (text && !thought) {
-      if (last?.text && !last.thoughtSignature) last.text += text;
-      else this.#parts.push({ text });
-    }
-    if (!functionCall || !this.#open) return;
-    for (const piece of functionCall.partialArgs ?? []) place(this.#open.args, piece);
-    this.#open.more = functionCall.willContinue ?? false;
-    this.#open.call.arguments = JSON.stringify(this.#open.args);
-  }
-}
-
-/** A path looks like `$.tasks[0].name`, and a string may come in several pieces. */
-function place(
-  args: Record<string, unknown>,
-  { jsonPath, stringValue, numberValue, boolValue }: z.infer<typeof Piece>,
-): void {
-  const keys = jsonPath.slice(1).match(/[^.[\]'"]+/g) ?? [];
-  let holder = args;
-  for (const [index, key] of keys.entries()) {
-    if (key === "__proto__") return;
-    const next = keys[index + 1];
-    if (next === undefined)
-      holder[key] =
-        typeof stringValue === "string" ? `${holder[key] ?? ""}${stringValue}` : (numberValue ?? boolValue ?? null);
-    else {
-      if (!Object.hasOwn(holder, key)) holder[key] = /^\d+$/.test(next) ? [] : {};
-      holder = holder[key] as Record<string, unknown>;
-    }
-  }
 }

@@ -1,8 +1,8 @@
-// Access tokens for Vertex, from a service account or from gcloud's default login. Google's library
+// Gets access tokens for Vertex, from a service account or from gcloud's default login. Google's library
 // is handed the account, and never left to look for one.
 import { JWT, type OAuth2Client, UserRefreshClient } from "google-auth-library";
 import * as z from "zod";
-import { messageOf } from "../../proto/sys/errors.ts";
+import { isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../faults.ts";
 
@@ -21,13 +21,15 @@ const TOKEN_TIMEOUT_MS = 15_000;
 
 const clients = new WeakMap<Credential, OAuth2Client>();
 
-/** The library keeps a token until shortly before it expires. */
-export async function accountHeaders(credential: Credential): Promise<Record<string, string>> {
+/** Returns the headers that carry an access token. The library keeps a token until shortly before it expires. */
+export async function getAccountHeaders(credential: Credential): Promise<Record<string, string>> {
   const client = clients.get(credential) ?? createClient(credential);
   clients.set(credential, client);
   const headers = await client.getRequestHeaders().catch((error: Error & { status?: number; code?: unknown }) => {
-    const refused = (error.status ?? 500) < 500 || /^ERR_OSSL/.test(String(error.code));
-    throw new WireError(`Google gave no access token: ${messageOf(error)}`, { status: refused ? 401 : undefined });
+    const isKeyUnusable = /^ERR_OSSL/.test(String(error.code));
+    if (!isKeyUnusable && isProgrammingError(error)) throw error;
+    const isRefused = isKeyUnusable || (error.status ?? 500) < 500;
+    throw new WireError(`Google gave no access token: ${messageOf(error)}`, { status: isRefused ? 401 : undefined });
   });
   return Object.fromEntries(headers);
 }

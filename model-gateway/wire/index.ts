@@ -1,77 +1,95 @@
+// Makes one call of a model, on whichever wire its provider speaks.
 import type { Readable } from "node:stream";
 import { createParser } from "eventsource-parser";
 import type { ConverseResponse, ProviderWire } from "../../proto/gen/qi/v1/gateway.ts";
 import { WireError } from "../faults.ts";
-import { costOf, listedWindow } from "../prices.ts";
-import { Draft } from "./draft.ts";
-import type { Call, Wire } from "./wire.ts";
+import { calculateCost, findListedWindow } from "../prices.ts";
+import { ReplyBuilder } from "./reply-builder.ts";
+import type { ModelCall, Wire } from "./wire.ts";
 
-/** Each SDK takes a tenth of a second or more to load, so only the one in use is. */
-const WIRES: Record<ProviderWire, () => Promise<Wire>> = {
+/** Each SDK takes a tenth of a second or more to load, so a wire is loaded only when it is used. */
+const WIRE_LOADERS: Record<ProviderWire, () => Promise<Wire>> = {
   no_wire: () => Promise.reject(new WireError("it has no wire", { status: 400 })),
   chat: async () => (await import("./chat.ts")).chat,
   responses: async () => (await import("./responses.ts")).responses,
   anthropic: async () => (await import("./anthropic.ts")).anthropic,
   gemini: async () => (await import("./gemini.ts")).gemini,
 };
-/** Of the whole stream, framing included. */
+/** This limits the whole stream, with its framing. */
 const MAX_STREAM_BYTES = 256 * 1024 * 1024;
 /** How long a server has to end its response after the last event, for the connection to be used again. */
 const DRAIN_MS = 1000;
 
-const loaded = new Map<ProviderWire, Promise<Wire>>();
+const loadedWires = new Map<ProviderWire, Promise<Wire>>();
 
 export function wireOf(name: ProviderWire): Promise<Wire> {
-  const wire = loaded.get(name) ?? WIRES[name]();
-  loaded.set(name, wire);
+  const wire = loadedWires.get(name) ?? WIRE_LOADERS[name]();
+  loadedWires.set(name, wire);
   return wire;
 }
 
-/** Previews, and then one reply. */
-export async function* converse(call: Call, caller: AbortSignal): AsyncGenerator<ConverseResponse> {
+/** Yields previews, and then one reply. */
+export async function* converse(call: ModelCall, callerSignal: AbortSignal): AsyncGenerator<ConverseResponse> {
   const { idleTimeoutMs, provider } = call.credential;
   const wire = await wireOf(provider.wire);
-  const stop = new AbortController();
-  const abort = (): void => stop.abort();
-  const idle = setTimeout(() => stop.abort(new WireError(`silent for ${idleTimeoutMs} ms`)), idleTimeoutMs);
-  caller.addEventListener("abort", abort);
+  const request = new AbortController();
+  const abort = (): void => request.abort();
+  const idleTimer = setTimeout(() => request.abort(new WireError(`silent for ${idleTimeoutMs} ms`)), idleTimeoutMs);
+  callerSignal.addEventListener("abort", abort);
   try {
-    caller.throwIfAborted();
-    const response = await wire.send(call, stop.signal);
+    callerSignal.throwIfAborted();
+    const response = await wire.send(call, request.signal);
     const body = response.body as Readable;
-    const draft = new Draft();
-    const reader = wire.reader(draft);
-    let [events, size, done] = [0, 0, false];
+    // The loop below gets any error while it reads. This listener is for one that comes after the last event.
+    body.on("error", () => {});
+
+    const builder = new ReplyBuilder();
+    const reader = wire.createReader(builder);
+    let hasEvents = false;
+    let hasEnded = false;
     const parser = createParser({
       onEvent({ data }): void {
-        events += 1;
-        if (data.trim()) done ||= reader.add(data);
+        hasEvents = true;
+        if (!hasEnded && data.trim()) hasEnded = reader.readEvent(data);
       },
     });
     const decoder = new TextDecoder();
-    for await (const bytes of body.on("error", () => {}).iterator({ destroyOnReturn: false })) {
-      idle.refresh();
+    let size = 0;
+    for await (const bytes of body.iterator({ destroyOnReturn: false })) {
+      idleTimer.refresh();
       size += bytes.length;
       if (size > MAX_STREAM_BYTES) throw new WireError(`the reply is over ${MAX_STREAM_BYTES} bytes`, { status: 200 });
       parser.feed(decoder.decode(bytes, { stream: true }));
-      draft.checkSize();
-      if (done) break;
-      for (const value of draft.takePreviews()) yield { update: { $case: "preview", value } };
+      builder.checkSize();
+      if (hasEnded) break;
+      for (const value of builder.takePreviews()) yield { update: { $case: "preview", value } };
     }
-    body.resume();
-    setTimeout(() => body.readableEnded || abort(), DRAIN_MS);
-    const type = response.headers.get("content-type") ?? "";
-    if (events === 0 && /json|html/.test(type))
-      throw new WireError(`answered with ${type}, not a stream`, { status: 404 });
-    const reply = draft.reply(wire.origin(call), reader.finish());
-    reply.costUsd ??= await costOf(provider, call.model, draft.usage, draft.cacheWritten);
-    reply.windowTokens = await listedWindow(provider, call.model);
+    drain(body, abort);
+    if (!hasEvents) refuseDocument(response.headers.get("content-type") ?? "");
+
+    const reply = builder.build(wire.describeOrigin(call), reader.finish());
+    reply.costUsd ??= await calculateCost(provider, call.model, builder.usage, builder.cacheWriteTokens);
+    reply.windowTokens = await findListedWindow(provider, call.model);
     yield { update: { $case: "reply", value: reply } };
   } catch (error) {
     abort();
-    throw stop.signal.reason instanceof WireError ? stop.signal.reason : error;
+    // After the idle timer has aborted the request, the error that this caused says less than the timer's own.
+    throw request.signal.reason instanceof WireError ? request.signal.reason : error;
   } finally {
-    clearTimeout(idle);
-    caller.removeEventListener("abort", abort);
+    clearTimeout(idleTimer);
+    callerSignal.removeEventListener("abort", abort);
   }
+}
+
+/** Discards the rest of a response, and aborts it if it does not end soon. */
+function drain(body: Readable, abort: () => void): void {
+  body.resume();
+  setTimeout(() => {
+    if (!body.readableEnded) abort();
+  }, DRAIN_MS);
+}
+
+/** A page or a JSON document in place of a stream means a wrong address, so it is reported as a 404 would be. */
+function refuseDocument(contentType: string): void {
+  if (/json|html/.test(contentType)) throw new WireError(`answered with ${contentType}, not a stream`, { status: 404 });
 }

@@ -2,19 +2,19 @@ import { randomBytes } from "node:crypto";
 import { type Preview, type Reply, type ReplyFinish, type ToolCall, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { WireError } from "../faults.ts";
 
-/** Of text, thinking, arguments and state together, so that a reply always fits a gRPC message. */
+/** This limits text, thinking, arguments and state together, so that a reply always fits in a gRPC message. */
 const MAX_REPLY_CHARS = 16 * 1024 * 1024;
 const MAX_REPLY_CALLS = 1000;
 
-/** A reply as it arrives, in the one shape that every wire is read into. */
-export class Draft {
+/** Collects a reply as it arrives. Every wire's reader fills in this one shape. */
+export class ReplyBuilder {
   text = "";
   thinking = "";
   readonly calls: ToolCall[] = [];
   usage: Usage = Usage.create();
-  /** Of the input, the tokens that were written to the provider's cache, which may cost more. */
-  cacheWritten = 0;
-  /** If the provider says what it charged. */
+  /** How many of the input's tokens were written to the provider's cache, which may cost more. */
+  cacheWriteTokens = 0;
+  /** This is set only if the provider says what it charged. */
   costUsd: number | undefined;
   finish: ReplyFinish = "stop";
   readonly #previews: Preview[] = [];
@@ -39,13 +39,15 @@ export class Draft {
   }
 
   checkSize(stateChars = 0): void {
-    const size = this.calls.reduce((sum, call) => sum + call.arguments.length, this.text.length + this.thinking.length);
-    if (size + stateChars <= MAX_REPLY_CHARS && this.calls.length <= MAX_REPLY_CALLS) return;
+    const argumentChars = this.calls.reduce((sum, call) => sum + call.arguments.length, 0);
+    const chars = this.text.length + this.thinking.length + argumentChars + stateChars;
+    if (chars <= MAX_REPLY_CHARS && this.calls.length <= MAX_REPLY_CALLS) return;
     throw new WireError(`the reply is over ${MAX_REPLY_CHARS} characters or ${MAX_REPLY_CALLS} calls`, { status: 200 });
   }
 
-  reply(origin: string, kept: object | undefined): Reply {
-    const state = kept ? JSON.stringify(kept) : "";
+  /** Gives each call a name and an id of its own, where the provider did not. */
+  build(origin: string, replayState: object | undefined): Reply {
+    const state = replayState ? JSON.stringify(replayState) : "";
     this.checkSize(state.length);
     const ids = new Set<string>();
     for (const call of this.calls) {

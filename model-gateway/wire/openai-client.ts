@@ -1,7 +1,7 @@
 // The client that the Chat Completions and Responses wires share.
 import OpenAI, { type APIError, type ClientOptions } from "openai";
 import type { Credential } from "../credentials.ts";
-import { sdkFailure } from "../faults.ts";
+import { rethrowSdkError } from "../faults.ts";
 import { type Response, SDK_OPTIONS, USER_AGENT } from "../transport.ts";
 
 /** The SDK keeps only an error body's `error`, which many compatible servers do not have. */
@@ -18,17 +18,23 @@ class Client extends OpenAI {
 
 const clients = new WeakMap<Credential, OpenAI>();
 
-export async function post(credential: Credential, path: string, body: Buffer, signal: AbortSignal): Promise<Response> {
+export async function postJson(
+  credential: Credential,
+  path: string,
+  body: Buffer,
+  signal: AbortSignal,
+): Promise<Response> {
   const client = clients.get(credential) ?? createClient(credential);
   clients.set(credential, client);
-  const sent = client.post(path, { body, headers: { "Content-Type": "application/json" }, signal });
-  return (await sent.asResponse().catch(sdkFailure)) as unknown as Response;
+  const request = client.post(path, { body, headers: { "Content-Type": "application/json" }, signal });
+  return (await request.asResponse().catch(rethrowSdkError)) as unknown as Response;
 }
 
 function createClient({ provider, key, fetch }: Credential): OpenAI {
   return new Client({
     ...SDK_OPTIONS,
     baseURL: provider.baseUrl,
+    // The SDK insists on a key, so the header that it makes of this one is removed again below.
     apiKey: key || "none",
     defaultHeaders: { "User-Agent": USER_AGENT, ...(key ? {} : { Authorization: null }) },
     fetch: fetch as unknown as ClientOptions["fetch"],

@@ -1,0 +1,64 @@
+// Helpers that several wires use to build a request.
+import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Image, ToolSpec } from "../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import type { ModelCall } from "./wire.ts";
+
+/** This stands in for an empty reply, because providers refuse an assistant message with nothing in it. */
+export const NO_REPLY = "(no reply)";
+
+const MAX_CALL_ID_CHARS = 40;
+const promptOrigins = new WeakMap<ModelCall, string>();
+
+/** The origin of thinking that the same model at the same provider takes back. */
+export function describeModelOrigin({ credential: { provider }, model }: ModelCall): string {
+  return `${provider.id}/${model} ${provider.wire}`;
+}
+
+/** Claude takes thinking back only after the same prompt: the same system text and tools, and no image left out since. */
+export function describePromptOrigin(call: ModelCall): string {
+  const cached = promptOrigins.get(call);
+  if (cached) return cached;
+  const promptHash = sha256(JSON.stringify([call.system, call.tools, call.credential.provider.blind]));
+  const origin = `${describeModelOrigin(call)} ${promptHash.slice(0, 12)}`;
+  promptOrigins.set(call, origin);
+  return origin;
+}
+
+/** Returns what the wire's reader gave at the end of this message, unless that is stale or has another origin. */
+export function readReplayState<State>({ reasoning }: Message, origin: string): State | undefined {
+  if (reasoning?.origin !== origin || !reasoning.state || reasoning.stale) return undefined;
+  return JSON.parse(reasoning.state);
+}
+
+/** Another provider's id for a call may be too long for this one. Mistral takes only nine letters and digits. */
+export function fitCallId(id: string, { model }: ModelCall): string {
+  const isMistral = /stral/i.test(model);
+  const fits = isMistral ? /^[a-z0-9]{9}$/i.test(id) : id.length <= MAX_CALL_ID_CHARS;
+  return fits ? id : sha256(id).slice(0, 9);
+}
+
+/** Returns undefined if there are no tools, because providers refuse an empty list. */
+export function formatTools<Tool>(tools: readonly ToolSpec[], format: (tool: ToolSpec) => Tool): Tool[] | undefined {
+  return tools.length > 0 ? tools.map(format) : undefined;
+}
+
+export function toDataUrl({ mediaType, base64 }: Image): string {
+  return `data:${mediaType};base64,${base64}`;
+}
+
+export interface Turn<Part> {
+  role: string;
+  parts: Part[];
+}
+
+/** Joins neighbouring turns that have the same role, for the wires whose roles must alternate. */
+export function mergeTurns<Part>(turns: readonly Turn<Part>[]): Turn<Part>[] {
+  const merged: Turn<Part>[] = [];
+  for (const { role, parts } of turns) {
+    const last = merged.at(-1);
+    if (last?.role === role) last.parts.push(...parts);
+    else merged.push({ role, parts: [...parts] });
+  }
+  return merged;
+}
