@@ -5,10 +5,13 @@ import {
   existsSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   renameSync,
   rmSync,
+  statSync,
   symlinkSync,
+  utimesSync,
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
@@ -20,6 +23,9 @@ import { Home, ROOT } from "./home.ts";
  * argument is the test's `data`. For an overridable value, it gets the usual value and returns the one to use.
  */
 type Handlers = Partial<Record<Failpoint | OverridableValue, (details, data) => unknown>>;
+
+/** Other checkouts may share the cache, so bundles are removed only when no test has used them for this long. */
+const MAX_UNUSED_MS = 2 * 3_600_000;
 
 /** Returns the same home, used through a build that has these handlers. */
 export async function withFailpoints(home: Home, handlers: Handlers, data: unknown = null) {
@@ -48,8 +54,12 @@ async function bundleWithFailpoints() {
   const buildId = readFileSync(join(ROOT, "dist/build-id"), "utf8");
   const cache = join(ROOT, "node_modules/.cache/qi-failpoints");
   const bundles = join(cache, buildId);
-  if (existsSync(bundles)) return bundles;
+  if (existsSync(bundles)) {
+    utimesSync(bundles, new Date(), new Date());
+    return bundles;
+  }
   mkdirSync(cache, { recursive: true });
+  removeUnusedBundles(cache);
   const draft = mkdtempSync(`${bundles}-`);
   const path = join(ROOT, "tests/support/failpoints-enabled.ts");
   const plugin = {
@@ -60,8 +70,16 @@ async function bundleWithFailpoints() {
   await bundlePrograms(buildId, draft, [plugin]);
   try {
     renameSync(draft, bundles);
-  } catch {
+  } catch (error) {
+    if (!existsSync(bundles)) throw error;
     rmSync(draft, { recursive: true });
   }
   return bundles;
+}
+
+export function removeUnusedBundles(cache: string) {
+  for (const name of readdirSync(cache)) {
+    const usedAtMs = statSync(join(cache, name), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    if (Date.now() - usedAtMs > MAX_UNUSED_MS) rmSync(join(cache, name), { recursive: true, force: true });
+  }
 }

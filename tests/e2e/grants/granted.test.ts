@@ -65,7 +65,7 @@ test("--safe overrides every grant, and the trace says so", async () => {
   expect(offered(safe)).toBe("read grep find git ask todo plan recall remember inspect compact");
   expect(safe.outcomes).toEqual(["denied SAFE_MODE"]);
   expect(safe.of("action.decided")[0].decision.trace).toEqual([
-    { rule: "safe", passed: false, detail: expect.stringContaining("--safe") },
+    { rule: "safe", passed: false, detail: expect.stringContaining("Safe mode") },
   ]);
 });
 

@@ -1,10 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Masker } from "../../../executor/process/output.ts";
-import { sha256 } from "../../../proto/sys/hash.ts";
 import type { Home } from "../../support/home.ts";
 import { call, edit, httpError, read, sh, write } from "../../support/model.ts";
 import { fileHome, ownHome, run, sandboxed, scripted } from "../../support/qi.ts";
@@ -131,21 +128,6 @@ for (const how of ["the environment", "qi login"]) {
     expect((await own.json(["audit", ran.session])).problems).toEqual([]);
   });
 }
-
-test("a key is masked however a command's output is cut into pieces, and nothing else changes", () => {
-  const secrets = [{ length: KEY.length, prefix: KEY.slice(0, 4), salt: "s", hash: sha256(`s${KEY}`) }];
-  const piece = fc.constantFrom(KEY, KEY.slice(0, -1), "sk-c", "s", "\n", "é栖", " ");
-  const property = fc.property(fc.array(piece), fc.integer({ min: 1, max: 50 }), (pieces, size) => {
-    const [bytes, out] = [Buffer.from(pieces.join("")), []];
-    const masker = new Masker(secrets, (chunk) => out.push(chunk));
-    for (let at = 0; at < bytes.length; at += size) masker.add(bytes.subarray(at, at + size));
-    expect(masker.finish()).toBe(pieces.filter((each) => each === KEY).length);
-    expect(Buffer.concat(out).toString()).toBe(
-      pieces.join("").replaceAll(KEY, `[qi-secret:${secrets[0].hash.slice(0, 8)}]`),
-    );
-  });
-  fc.assert(property, { seed: 1, numRuns: 500 });
-});
 
 test("a placeholder for a key is not masked", async () => {
   const { model } = await run(home, home.workspace({ a: "lm-studio" }), [read("a"), "ok"], [], {

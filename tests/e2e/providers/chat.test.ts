@@ -1,30 +1,11 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { delta, httpError, read, sse, stream, write } from "../../support/model.ts";
 import { run, sharedHome } from "../../support/qi.ts";
 
+// tests/unit/gateway has the rest of what is read from a stream, and the other kinds of error.
 const home = sharedHome();
 const SOON = { "retry-after-ms": "1" };
 const fragment = (fields) => delta({ tool_calls: [fields] });
-
-test("a stream is read whole however it is framed and cut", async () => {
-  const text =
-    `: keep-alive\n\n${sse({ choices: [] }, delta({ content: "中文😀" }), delta({ content: [{ type: "text", text: "!" }] }))}` +
-    sse(
-      fragment({ index: 0, id: "x", function: { name: "read", arguments: '{"path"' } }),
-      fragment({ index: 0, id: "", function: { name: "", arguments: ':"a"}' } }),
-      fragment({ id: "y", function: { name: "read", arguments: '{"path":"b"}' } }),
-      delta({}, "stop"),
-      { choices: [], usage: { prompt_tokens: 7, completion_tokens: 1, total_tokens: 12, prompt_cache_hit_tokens: 3 } },
-      "[DONE]",
-    );
-  const raw = async (response) => {
-    for (const byte of Buffer.from(text.replaceAll("\n", "\r\n"))) await nextTurn(response.write(Buffer.of(byte)));
-  };
-  const { of, model } = await run(home, home.workspace({ a: "1", b: "2" }), [{ raw }, "done"]);
-  expect(of("step.completed")[0]).toMatchObject({ text: "中文😀!", usage: { input: 7, output: 5, cached: 3 } });
-  expect(model.results()).toEqual(["1", "2"]);
-});
 
 test("a cut stream is retried in plain sight and none of its calls run; [DONE] alone is an end", async () => {
   const workspace = home.workspace();
@@ -42,12 +23,6 @@ test("a cut stream is retried in plain sight and none of its calls run; [DONE] a
   );
   expect([result.text, of("step.retried").length, workspace.read("a")]).toEqual(["Whole.", 1, undefined]);
   expect(stderr).toContain("Retry 1");
-});
-
-test("a wait that is only in an error's words is honoured", async () => {
-  const limited = stream(sse({ error: { code: "rate_limit_exceeded", message: "Please try again in 0.012s." } }));
-  const { code, of } = await run(home, home.workspace(), [limited, "done"]);
-  expect([code, of("step.retried")[0].waitMs]).toEqual([0, 12]);
 });
 
 test("retries honour the server's wait, and are bounded", async () => {
@@ -70,35 +45,12 @@ test.each([
     "Incorrect key: [key]. Check the key in QI_API_KEY",
   ],
   ["an empty quota", httpError(429, { code: "insufficient_quota", message: "No credit" }), 1, null, "No credit"],
-  ["an unknown model", httpError(404, { message: "No such model" }), 1, null, "Check the model's name"],
   [
     "an overflow",
     httpError(400, { message: "This model's maximum context length is 8" }),
     3,
     "budget",
     "no longer fits",
-  ],
-  [
-    "an overflow in a body with no error key",
-    { raw: (response) => response.writeHead(400).end('{"detail":"Input is too long for this model"}') },
-    3,
-    "budget",
-    "no longer fits",
-  ],
-  ["a refused prompt", stream(sse({ error: { code: "invalid_prompt", message: "Flagged" } })), 1, null, "Flagged"],
-  [
-    "an error inside a stream",
-    stream(sse(delta({ content: "a" }, "length"), { error: { code: 400, message: "Token limit" } }, "[DONE]")),
-    1,
-    null,
-    "Token limit",
-  ],
-  [
-    "a web page",
-    { raw: (response) => response.writeHead(200, { "content-type": "text/html" }).end("<p>") },
-    1,
-    null,
-    "not a stream",
   ],
 ])("%s is not retried, and the message says what to do", async (_, reply, exit, reason, message) => {
   const { code, result, model, stdout } = await run(home, home.workspace(), [reply], [], {

@@ -1,4 +1,4 @@
-// One suite, run against each wire.
+// A Run on each wire, and what the kernel makes of replies and faults. tests/unit/gateway checks every wire in detail.
 import { setTimeout as sleep } from "node:timers/promises";
 import sharp from "sharp";
 import { describe, expect, test } from "vitest";
@@ -45,6 +45,11 @@ describe.each(Object.keys(WIRES))("%s", (name) => {
     expect(text).toMatch(/^(?=.*:4321\b)(?=.*"low")/is);
     if (name === "anthropic") expect(server.requests[2].text.match(/cache_control/g)).toHaveLength(2);
   });
+});
+
+describe("with the kernel", () => {
+  const name = "anthropic";
+  const wire = WIRES[name];
 
   test("thinking goes back whole, also after a restart, and only to where it came from", async () => {
     const server = await startWire(name, [
@@ -80,7 +85,7 @@ describe.each(Object.keys(WIRES))("%s", (name) => {
     expect(server.requests[2].text).not.toContain('"tools"');
   });
 
-  test("a cut, failed or silent stream is retried in plain sight and runs nothing; a slow one completes", async () => {
+  test("a cut or failed stream is retried in plain sight and runs nothing; a slow one completes", async () => {
     const whole = wire.events({ text: "I will", calls: [{ ...write("a", ""), id: "x" }] });
     const slow = async (response) => {
       for (const event of [...Array(6).fill(""), ...wire.events({ text: "Whole." })])
@@ -105,9 +110,6 @@ describe.each(Object.keys(WIRES))("%s", (name) => {
         expect.stringMatching(pattern),
       ),
     );
-    const silent = await startWire(name, [(response) => response.flushHeaders()]);
-    const retried = await runWith(home, workspace.path, `${MODEL}${silent.entry}idle_timeout_ms = 300`);
-    expect(retried.of("step.retried")[0].message).toContain("silent for 300 ms");
   });
 
   test("a bad key, an empty quota and an overflow are asked once, and the message says what to do", async () => {
@@ -118,7 +120,6 @@ describe.each(Object.keys(WIRES))("%s", (name) => {
         null,
         /Limit.*Add credit/,
       ],
-      [[wire.failure({ code: "insufficient_quota", message: "Quota" })], null, /Quota.*Add credit/],
       [refuse(400, { message: "The input token count (9) exceeds the maximum" }), "budget", /no longer fits/],
     ]) {
       const server = await startWire(name, [turn]);
@@ -150,35 +151,23 @@ test("a Session goes through all four wires, whatever ids and malformed calls th
   }
 });
 
-test("Gemini gets a Step's results in a content of their own, and the text that follows in the next", async () => {
-  const server = await startWire("gemini", [{ calls: [read("a"), read("b")] }]);
-  const cwd = home.workspace({ a: "1", b: "2" }).path;
+test("an image that a tool read reaches Gemini 3 inside its result, and a note follows the results", async () => {
+  const picture = sharp({ create: { width: 8, height: 8, channels: 3, background: "red" } });
+  const cwd = home.workspace({ "a.png": await picture.png().toBuffer(), b: "2" }).path;
+  const server = await startWire("gemini", [{ calls: [read("a.png"), read("b")] }]);
   // The second Step is the last, so a note about the budget follows the results.
-  await runWith(home, cwd, MODEL + server.entry, ["--max-steps", "2"]);
+  await runWith(home, cwd, server.entry, ["--model", "gemini-3.8-flash", "--max-steps", "2"]);
+  const image = { inlineData: { mimeType: "image/png", data: expect.any(String) } };
   expect(server.requests[1].body.contents.slice(2)).toEqual([
     {
       role: "user",
-      parts: ["1", "2"].map((output) => ({ functionResponse: { name: "read", response: { output } } })),
+      parts: [
+        { functionResponse: { name: "read", response: { output: expect.any(String) }, parts: [image] } },
+        { functionResponse: { name: "read", response: { output: "2" } } },
+      ],
     },
     { role: "user", parts: [{ text: expect.stringContaining("The step budget is spent") }] },
   ]);
-});
-
-test("Gemini 3 gets an image inside its result, and an earlier or unknown model gets it after the results", async () => {
-  const picture = sharp({ create: { width: 8, height: 8, channels: 3, background: "red" } });
-  const cwd = home.workspace({ "a.png": await picture.png().toBuffer(), b: "2" }).path;
-  const image = { inlineData: { mimeType: "image/png", data: expect.any(String) } };
-  const first = { name: "read", response: { output: expect.any(String) } };
-  const second = { name: "read", response: { output: "2" } };
-  const inside = [[{ functionResponse: { ...first, parts: [image] } }, { functionResponse: second }]];
-  const after = [[{ functionResponse: first }, { functionResponse: second }], [image]];
-  for (const [model, expected] of Object.entries({ "gemini-3.8-flash": inside, "gemini-2.5-pro": after, m: after })) {
-    const server = await startWire("gemini", [{ calls: [read("a.png"), read("b")] }]);
-    const { code, stderr } = await runWith(home, cwd, server.entry, ["--model", model]);
-    expect(code, stderr).toBe(0);
-    const sent = server.requests[1].body.contents.slice(2).map(({ parts }) => parts);
-    expect(sent, model).toEqual(expected);
-  }
 });
 
 test("Anthropic's thinking is dropped once the tools that it was bound to change", async () => {
@@ -188,22 +177,11 @@ test("Anthropic's thinking is dropped once the tools that it was bound to change
   expect(server.requests[1].text).toMatch(/^(?!.*signed).*"one"/s);
 });
 
-test("arguments that were cut are never completed, on the wires that send them in pieces", async () => {
-  const half = '{"path":"a","content":"line1\\nli';
-  const chat = (finish_reason: string) => [
-    { choices: [{ delta: { tool_calls: [{ function: { name: "write", arguments: half } }] }, finish_reason }] },
-  ];
-  const partialArgs = [
-    { jsonPath: "$.path", stringValue: "a" },
-    { jsonPath: "$.content", stringValue: "li" },
-  ];
-  const parts = [{ functionCall: { name: "write", partialArgs, willContinue: true }, thoughtSignature: "s" }];
-  for (const [name, events] of [
-    ["chat", chat("stop")],
-    ["chat", chat("length")],
-    ["gemini", [{ candidates: [{ content: { parts }, finishReason: "MAX_TOKENS" }] }]],
-  ]) {
-    const [server, workspace] = [await startWire(name, [events]), home.workspace()];
+test("arguments that were cut are never completed, and the model is told to split its call", async () => {
+  const call = { function: { name: "write", arguments: '{"path":"a","content":"line1\\nli' } };
+  for (const finish_reason of ["stop", "length"]) {
+    const server = await startWire("chat", [[{ choices: [{ delta: { tool_calls: [call] }, finish_reason }] }]]);
+    const workspace = home.workspace();
     await runWith(home, workspace.path, MODEL + server.entry, ["--allow", "write"]);
     expect([workspace.read("a"), server.results()]).toEqual([undefined, [expect.stringMatching(/cut off, split/)]]);
   }

@@ -1,4 +1,4 @@
-// Which values count as secrets. These tests start no process.
+// Which values count as secrets.
 import { generateKeyPairSync } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";

@@ -12,12 +12,12 @@ const authority = (allow: string[], checks: string[] = []) =>
     mode: "agent",
     sandbox: "local",
   });
-const wants = (capability: string, kind: string, ...names: string[]) =>
+const callFor = (capability: string, kind: string, ...names: string[]) =>
   PreparedCall.create({ capability, resources: names.map((name) => ({ kind, name })) });
 const verdict = (prepared, given, now = 1) => judge(prepared, given, now).denial?.code ?? "granted";
 
 test("every zero value denies", () => {
-  const [call, full] = [wants("write", "file", "/w/a"), authority(GRANTS)];
+  const [call, full] = [callFor("write", "file", "/w/a"), authority(GRANTS)];
   const lease = full.leases.find(({ capability }) => capability === "write");
   expect(verdict(call, full)).toBe("granted");
   for (const blank of [
@@ -45,18 +45,18 @@ test("every zero value denies", () => {
 
 test("a lease covers its own resources, all of the call's, until it expires", () => {
   const given = authority(["write"], ["npm test"]);
-  expect(verdict(wants("write", "file", "/w/a", "/w2/a"), given)).toBe("OUTSIDE_WORKSPACE");
-  expect(verdict(wants("verify", "check", "npm test"), given)).toBe("granted");
-  expect(verdict(wants("verify", "check", "npm test; touch m"), given)).toBe("NOT_GRANTED");
-  expect(verdict(wants("write", "file", "/w/a"), given, 8 * 24 * 3_600_000)).toBe("LEASE_EXPIRED");
+  expect(verdict(callFor("write", "file", "/w/a", "/w2/a"), given)).toBe("OUTSIDE_WORKSPACE");
+  expect(verdict(callFor("verify", "check", "npm test"), given)).toBe("granted");
+  expect(verdict(callFor("verify", "check", "npm test; touch m"), given)).toBe("NOT_GRANTED");
+  expect(verdict(callFor("write", "file", "/w/a"), given, 8 * 24 * 3_600_000)).toBe("LEASE_EXPIRED");
 });
 
-test("no mode and no --safe ever widens what the leases give", () => {
+test("no mode and no safe mode ever widens what the leases give", () => {
   const calls = fc.constantFrom(
-    wants("read", "file", "/w/a"),
-    wants("read", "file", "/etc"),
-    wants("write", "file", "/w/a"),
-    ...GRANTS.map((name) => wants(name, "command", "x")),
+    callFor("read", "file", "/w/a"),
+    callFor("read", "file", "/etc"),
+    callFor("write", "file", "/w/a"),
+    ...GRANTS.map((name) => callFor(name, "command", "x")),
   );
   const property = fc.property(
     fc.subarray(GRANTS),

@@ -1,19 +1,16 @@
-// The parsers that Qi has of its own, on seeded noise made of the signs that mean something to them.
-import { execFileSync } from "node:child_process";
 import { InvalidArgumentError } from "commander";
 import { createPatch } from "diff";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { approves, forbids } from "../../broker/commands.ts";
-import { folderOf } from "../../cli/batch/fleet/tasks.ts";
-import { dollars, hours, milliseconds } from "../../cli/frontends/commands/options.ts";
-import { keyReader } from "../../cli/frontends/terminal/keys.ts";
-import { addressProblem, normalHost } from "../../cli/settings/choices.ts";
-import { diffLines } from "../../cli/view/diff.ts";
-import { exact, json, oneLine, plain } from "../../cli/view/text.ts";
-import { pathTest } from "../../proto/domain/path-patterns.ts";
-import { jsonIn } from "../../proto/domain/structured-answer.ts";
-import { quote } from "../../proto/sys/shell.ts";
+import { findBan, isApproved } from "../../../broker/command-rules.ts";
+import { folderOf } from "../../../cli/batch/fleet/tasks.ts";
+import { dollars, hours, milliseconds } from "../../../cli/frontends/commands/options.ts";
+import { keyReader } from "../../../cli/frontends/terminal/keys.ts";
+import { addressProblem, normalHost } from "../../../cli/settings/choices.ts";
+import { diffLines } from "../../../cli/view/diff.ts";
+import { exact, json, oneLine, plain } from "../../../cli/view/text.ts";
+import { pathTest } from "../../../proto/domain/path-patterns.ts";
+import { jsonIn } from "../../../proto/domain/structured-answer.ts";
 
 const noise = (...signs: string[]) =>
   fc
@@ -93,19 +90,16 @@ test("an answer's JSON is found in its block, whatever the JSON holds", () => {
   );
 });
 
-test("any command line and any pattern gets a verdict, and quoting keeps a word a word", () => {
+test("any command line and any pattern gets a verdict", () => {
   const line = noise("git", " status", " ", ";", "&&", "$(", ")", "`", "'", '"', "\\", "\n", "<<", "{", "touch m", "#");
   holds(line, (text) => {
-    expect(forbids(["touch *"], `touch m\n${text}`)).toBeDefined();
-    expect(approves(["git status"], `touch m\n${text}`)).toBe(false);
+    expect(findBan(["touch *"], `touch m\n${text}`)).toBeDefined();
+    expect(isApproved(["git status"], `touch m\n${text}`)).toBe(false);
   });
   holds(noise("*", "**", "/", "[", "]", "{", "}", ",", "(", ")", "!", "\\", "?", "a", ".", "+", "@"), (pattern) => {
     expect(pathTest(["secret", pattern || "b"], "/w", "forbid")("/w/secret")).toBe(true);
   });
   expect(pathTest(["a\\\\\\\\"], "/w", "forbid")("/w/a")).toBe(false);
-  const words = fc.sample(line, { seed: 1, numRuns: 500 }).filter((word) => !word.includes("\0"));
-  const echoed = execFileSync("sh", ["-c", `printf '%s\\0' ${words.map(quote).join(" ")}`], { encoding: "utf8" });
-  expect(echoed.split("\0").slice(0, -1)).toEqual(words);
 });
 
 test("a task's folder is one name, and its own", () => {

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { issueLeases } from "../../../broker/lease.ts";
-import { narrow } from "../../../broker/narrow.ts";
 import { judge } from "../../../broker/policy.ts";
+import { narrowForChild } from "../../../broker/restrictions.ts";
 import { Authority, Policy, PreparedCall } from "../../../proto/gen/qi/v1/types.ts";
 
 const GRANTS = ["write", "verify", "network", "execute", "background", "delegate"];
@@ -47,7 +47,7 @@ function decide([capability, kind, name]: string[], workspace: string, authority
   return judge(PreparedCall.create({ capability, workspace, resources }), authority, nowMs).sandbox;
 }
 
-function check(narrowing: typeof narrow) {
+function check(narrowing: typeof narrowForChild) {
   const granted = new Set<string>();
   const property = fc.property(people, links, fc.constantFrom(1, 1, 1, WEEK_MS), (person, chain, nowMs) => {
     const root = Authority.create({ ...person, leases: issueLeases({ ...person, workspace: "/w" }, 0) });
@@ -82,18 +82,18 @@ function check(narrowing: typeof narrow) {
 }
 
 test("no chain of mode, lease and delegation widens authority, and a child changes only its own copy", () => {
-  expect(check(narrow)).toEqual(["execute", "network", "read", "verify", "write"]);
+  expect(check(narrowForChild)).toEqual(["execute", "network", "read", "verify", "write"]);
 });
 
 test.each([
-  ["keeps its parent's leases", (request) => ({ ...narrow(request), leases: request.authority.leases })],
-  ["forgets the policy", (request) => ({ ...narrow(request), policy: undefined })],
-  ["forgets the mode", (request) => narrow({ ...request, authority: { ...request.authority, mode: "agent" } })],
+  ["keeps its parent's leases", (request) => ({ ...narrowForChild(request), leases: request.authority.leases })],
+  ["forgets the policy", (request) => ({ ...narrowForChild(request), policy: undefined })],
+  ["forgets the mode", (request) => narrowForChild({ ...request, authority: { ...request.authority, mode: "agent" } })],
   [
     "renews its leases",
     (request) => ({
-      ...narrow(request),
-      leases: narrow(request).leases.map((each) => ({ ...each, expiresAtMs: 2 * WEEK_MS })),
+      ...narrowForChild(request),
+      leases: narrowForChild(request).leases.map((each) => ({ ...each, expiresAtMs: 2 * WEEK_MS })),
     }),
   ],
 ])("that property catches a child that %s", (_, narrowing) => {
