@@ -6,10 +6,11 @@ import { findBan, isApproved } from "../../../broker/command-rules.ts";
 import { folderOf } from "../../../cli/batch/fleet/tasks.ts";
 import { dollars, hours, milliseconds } from "../../../cli/frontends/commands/options.ts";
 import { keyReader } from "../../../cli/frontends/terminal/keys.ts";
-import { addressProblem, normalHost } from "../../../cli/settings/choices.ts";
+import { normalHost } from "../../../cli/settings/choices.ts";
 import { diffLines } from "../../../cli/view/diff.ts";
 import { exact, json, oneLine, plain } from "../../../cli/view/text.ts";
 import { pathTest } from "../../../proto/domain/path-patterns.ts";
+import { addressProblem } from "../../../proto/domain/providers.ts";
 import { jsonIn } from "../../../proto/domain/structured-answer.ts";
 
 const noise = (...signs: string[]) =>
