@@ -135,7 +135,9 @@ function denyUncovered(
   }
 }
 
-/** A command can write and use the network only as far as its Run can. A read by one of Qi's own tools can do neither. */
+/**
+ * A command can write and use the network only as far as its Run can. A read by one of Qi's own tools can do neither.
+ */
 function describeSandbox(
   call: PreparedCall,
   authority: Authority,

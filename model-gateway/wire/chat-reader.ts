@@ -114,7 +114,9 @@ export class ChatReader implements StreamReader {
     for (const fragment of delta.tool_calls ?? []) this.#addCallFragment(fragment);
   }
 
-  /** A block's text comes in pieces, and its signature apart from them. An encrypted block, with `data`, comes whole. */
+  /**
+   * A block's text comes in pieces, and its signature apart from them. An encrypted block, with `data`, comes whole.
+   */
   #addReasoningDetail(detail: z.infer<typeof ReasoningDetail>): void {
     this.#state.reasoning_details ??= [];
     const blocks = this.#state.reasoning_details;

@@ -15,7 +15,9 @@ export function describeModelOrigin({ credential: { provider }, model }: ModelCa
   return `${provider.id}/${model} ${provider.wire}`;
 }
 
-/** Claude takes thinking back only after the same prompt: the same system text and tools, and no image left out since. */
+/**
+ * Claude takes thinking back only after the same prompt: the same system text and tools, and no image left out since.
+ */
 export function describePromptOrigin(call: ModelCall): string {
   const cached = promptOrigins.get(call);
   if (cached) return cached;

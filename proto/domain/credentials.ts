@@ -15,7 +15,9 @@ interface Credential {
 const MIN_SECRET_CHARS = 8;
 const MAX_SECRET_CHARS = 8192;
 const URL_LOGIN = /(?<=:\/\/)([^/\s:@"']*)(?::([^/\s"']*))?@/g;
-/** A name and its assignment sign. A bare colon is no such sign, because addresses and git's refspecs are full of them. */
+/**
+ * A name and its assignment sign. A bare colon is no such sign, because addresses and git's refspecs are full of them.
+ */
 const ASSIGNMENT =
   /(?<![\w.-])(?!key="[^"]*"\s+value=)([\w.-]{2,80})["']?[ \t\u00a0]*(?:=>|=|:(?=[ \t"'])|(?<=["']):|(?<=")[ \t](?="))[ \t]*/g;
 const QUOTED = /(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)')/dy;
@@ -23,7 +25,10 @@ const AUTHORIZATION_SCHEME = /(?:Bearer|Basic|token)[ \t]+/iy;
 const REST_OF_LINE = /(.*?)(?=[ \t]+#|[ \t,]*$)/dmy;
 const WORD = /([^\s;&,"'<>]*)/dy;
 const STARTS_LINE = /(^|\n)\uFEFF?[ \t]*(export[ \t]+)?$/;
-/** Each captures a name and then a value: Maven's elements and headers, NuGet's attributes, Groovy's and PHP's calls, and a .netrc's words. */
+/**
+ * Each captures a name and then a value: Maven's elements and headers, NuGet's attributes, Groovy's and PHP's calls,
+ * and a .netrc's words.
+ */
 const NAME_VALUE_PATTERNS = [
   /<([\w.-]{1,80})>\s*(?:<!\[CDATA\[)?([^<\n]*?)(?:\]\]>)?\s*<\//dg,
   /<name>([\w.-]{1,80})<\/name>\s*<value>(?:Bearer |Basic )?([^<\n]*)</dg,
@@ -70,7 +75,9 @@ export function secretsInSensitive(text: string): string[] {
   return worthMasking([...credentials, ...privateKeyLines(text), ...values, ...words]);
 }
 
-/** Finds the secrets in a file that is not withheld. A file with a name such as `token` may be one secret and no more. */
+/**
+ * Finds the secrets in a file that is not withheld. A file with a name such as `token` may be one secret and no more.
+ */
 export function secretsInFile(name: string, text: string): string[] {
   const secrets = secretsIn(text);
   const isOneWord = /^[^\s{[<]\S*$/.test(text.trim());

@@ -13,7 +13,9 @@ import { type ServiceName, socketPath } from "../sys/paths.ts";
 import { readIdentity } from "./deployment.ts";
 import { isConnectionLost, isInternalError, logError } from "./errors.ts";
 
-/** This is above any prompt, reply, set of attachments or batch of events, each of which has a lower limit of its own. */
+/**
+ * This is above any prompt, reply, set of attachments or batch of events, each of which has a lower limit of its own.
+ */
 export const MAX_MESSAGE_BYTES: number = 96 * 1024 * 1024;
 const REDIAL_MS = 50;
 const KEEPALIVE_MS = 10_000;

@@ -23,7 +23,7 @@ import { withWholeMessages } from "./streams.ts";
 
 /**
  * What a service tells the supervisor over their pipe. A service that is `busy` has work under way, and must not be
- * stopped. One that is `awake` only waits for work, so it is not stopped for being idle, but a new build may replace it.
+ * stopped. One that is `awake` only waits for work. It is not stopped for being idle, but a new build may replace it.
  */
 export type SupervisorReport = { kind: "ready" } | { kind: "busy"; busy: boolean } | { kind: "awake"; awake: boolean };
 
@@ -31,7 +31,10 @@ export type SupervisorReport = { kind: "ready" } | { kind: "busy"; busy: boolean
 export type Served<Methods> = Methods & { currentWork(): string[] };
 
 const PREDECESSOR_WAIT_MS = 10_000;
-/** Node waits this long for one of a host's addresses before it tries the next. Its default is too short across an ocean. */
+/**
+ * Node waits this long for one of a host's addresses before it tries the next. Its default is too short across an
+ * ocean.
+ */
 const CONNECT_ATTEMPT_MS = 1500;
 
 export function reportToSupervisor(message: SupervisorReport): void {

@@ -8,7 +8,10 @@ import type { Trace } from "../gen/qi/v1/types.ts";
 import type { Span } from "./span.ts";
 
 const tracersByEndpoint = new Map<string, Tracer>();
-/** The tracers' id generator gives these to the next span. An Action's ids follow from its name, so they outlast a restart. */
+/**
+ * The tracers' id generator gives these to the next span. An Action's ids follow from its name, so they outlast a
+ * restart.
+ */
 let nextIds = { traceId: "", spanId: "" };
 
 export function exportSpan(

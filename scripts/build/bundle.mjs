@@ -65,7 +65,10 @@ export function bundleLauncher() {
   return build({ ...COMMON_OPTIONS, entryPoints: ["cli/launch.ts"], outfile: "dist/launch.cjs" });
 }
 
-/** Packages stay out, because a worker has Temporal's bundler join this to the installed SDK. @returns {Promise<Bundled>} */
+/**
+ * Packages stay out, because a worker has Temporal's bundler join this to the installed SDK.
+ * @returns {Promise<Bundled>}
+ */
 export function bundleFleetWorkflow() {
   return build({
     ...COMMON_OPTIONS,

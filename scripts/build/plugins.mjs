@@ -54,8 +54,8 @@ export function omitInkDevTools() {
 }
 
 /**
- * Gives a file to whatever imports a package.
- * @param {string} name The package's. @param {string} file Its path from the working directory. @returns {Plugin}
+ * Makes each import of the named package load a file instead.
+ * @param {string} name @param {string} file @returns {Plugin}
  */
 export function replacePackage(name, file) {
   return requireMatches("replace-package", [name], (build, noteMatch) => {

@@ -21,7 +21,7 @@ export function writeLicences(bundledFiles) {
   writeFileSync("dist/THIRD-PARTY-LICENSES", sections.join("\n\n"));
 }
 
-/** @param {string} directory A package's. @returns {string} */
+/** @param {string} directory @returns {string} */
 function describeLicence(directory) {
   const { name, version, license } = JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
   const file = readdirSync(directory).find((entry) => /^licen[cs]e/i.test(entry));

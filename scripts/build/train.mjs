@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { LAZY_BUNDLES } from "./entry-points.mjs";
 
-/** @typedef {{ args: string[], exitCode: number }} TrainingCommand A `qi` command, and the code that it must exit with. */
+/** @typedef {{ args: string[], exitCode: number }} TrainingCommand A `qi` command, and its expected exit code. */
 
 const TIMEOUT_MS = 60_000;
 const TOOL_CALLS = [
@@ -16,8 +16,6 @@ const TOOL_CALLS = [
   { name: "shell", arguments: '{"command":"echo a"}' },
   { name: "read", arguments: '{"path":"a.txt"}' },
 ];
-/** In a command's arguments, this stands for the path of the training's configuration. */
-const CONFIG = "CONFIG";
 
 /**
  * Chooses the commands that can run on this machine. `limitation` says what is left out, and why.
@@ -25,7 +23,7 @@ const CONFIG = "CONFIG";
  * @returns {{ commands: TrainingCommand[], limitation?: string }}
  */
 export function planTraining({ hasSqlite, hasSandbox }) {
-  const run = ["run", "go", "--config", CONFIG];
+  const run = ["run", "go"];
   if (!hasSqlite) {
     return {
       // The client gets as far as starting the supervisor, which reports that it cannot load SQLite.
@@ -38,7 +36,7 @@ export function planTraining({ hasSqlite, hasSandbox }) {
     // The model's command is denied here, which parks the Run.
     { args: [...run, "--allow", "write"], exitCode: 3 },
     ...(hasSandbox ? [{ args: sandboxedRun, exitCode: 0 }] : []),
-    { args: ["chat", "--continue", "--config", CONFIG], exitCode: 0 },
+    { args: ["chat", "--continue"], exitCode: 0 },
     { args: ["sessions", "list"], exitCode: 0 },
     { args: ["services", "restart"], exitCode: 0 },
     { args: [...run, "--continue"], exitCode: 0 },
@@ -56,10 +54,11 @@ export async function train(dist, commands) {
   const root = mkdtempSync(join(tmpdir(), "qi-build-"));
   const home = join(root, "home");
   const workspace = join(root, "workspace");
-  const config = join(root, "config.toml");
   const qi = [join(dist, "qi.cjs"), "-C", workspace];
+  const config = `model = "m"\nproviders.m.api_key_env = "KEY"\nproviders.m.base_url = "${model.url}"\n`;
   mkdirSync(workspace);
-  writeFileSync(config, `model = "m"\nproviders.m.api_key_env = "KEY"\nproviders.m.base_url = "${model.url}"\n`);
+  mkdirSync(home);
+  writeFileSync(join(home, "config.toml"), config);
   writeFileSync(join(dist, "training"), "");
   try {
     const libraries = JSON.stringify([...Object.keys(LAZY_BUNDLES), "sdk"]);
@@ -67,9 +66,7 @@ export async function train(dist, commands) {
     await runNode(home, ["-e", `${libraries}.forEach(require(${launcher}).launch)`]);
     // A cache serves only under the flags that it was made with, and the converter runs with this one.
     await runNode(home, ["--disallow-code-generation-from-strings", join(dist, "documents.cjs")]);
-    for (const { args, exitCode } of commands) {
-      await runNode(home, [...qi, ...args.map((arg) => (arg === CONFIG ? config : arg))], exitCode);
-    }
+    for (const { args, exitCode } of commands) await runNode(home, [...qi, ...args], exitCode);
     // The services save their caches as they stop.
     await runNode(home, [...qi, "services", "stop"]);
   } catch (error) {

@@ -51,7 +51,10 @@ function listFiles(path) {
     .map(({ parentPath, name }) => join(parentPath, name));
 }
 
-/** Node's version counts too, because a code cache serves only the Node that made it. @param {string[]} files @returns {string} */
+/**
+ * Node's version counts too, because a code cache serves only the Node that made it.
+ * @param {string[]} files @returns {string}
+ */
 function hashFiles(files) {
   const hash = createHash("sha256").update(process.version);
   for (const file of files.toSorted()) hash.update(file).update(readFileSync(file));

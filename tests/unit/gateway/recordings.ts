@@ -1,4 +1,5 @@
-// Real providers' streams. They are other projects' data, so they are not kept here: QI_RECORDINGS names their directory.
+// Real providers' streams. They are other projects' data, so they are not kept here: QI_RECORDINGS names their
+// directory.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
