@@ -3,7 +3,6 @@
 import { mkdirSync } from "node:fs";
 import { createInterface } from "node:readline";
 import * as z from "zod";
-import { digestOf, policyDigest } from "../../proto/domain/digests.ts";
 import { literal } from "../../proto/domain/path-patterns.ts";
 import { failureResult } from "../../proto/domain/results.ts";
 import { type ProgramInput, type ProgramOutput, Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -13,16 +12,17 @@ import { sha256 } from "../../proto/sys/hash.ts";
 import { sessionDirectory, statePath } from "../../proto/sys/paths.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { Artifacts } from "../base/artifacts.ts";
+import { resultOfError } from "../base/error-result.ts";
 import { MAX_PIPED_LINE_BYTES, PROGRAM_HEAP_MIB, PROGRAM_TIME_MS } from "../base/limits.ts";
-import { resultOf } from "../base/results.ts";
-import { Capture, Masker } from "../process/output.ts";
-import { type Piped, startPiped } from "../sandbox/piped.ts";
-import { completed } from "../tools/tool.ts";
-import type { ExecutorDeps } from "./execute.ts";
-import { staleGrant } from "./grant.ts";
+import { completedResult } from "../base/results.ts";
+import { Masker } from "../process/masker.ts";
+import { OutputCapture } from "../process/output.ts";
+import { type PipedProgram, startPipedProgram } from "../process/piped-program.ts";
+import type { ExecutorDeps } from "./deps.ts";
 
-/** Where it starts, with nothing in it. */
-const NOWHERE = "/run/qi/program";
+/** The program starts in this directory, which has nothing in it. */
+const EMPTY_WORKSPACE = "/run/qi/program";
+const NEWLINE = 10;
 
 /** Reads the code and then each call's result, and writes calls, logs and its end, all as lines of JSON. */
 const HARNESS = `
@@ -46,8 +46,10 @@ hear().then((code) => new (async () => {}).constructor("tools", code)(tools))
   .then(async (value) => { await last.catch(() => {}); say({ log: show(value), end: "completed" }); process.exit(); }, fail);
 `;
 
-/** The program can write these itself, so they are no more trusted than it is. */
-const News = z.object({ log: z.string(), tool: z.string(), arguments: z.string(), end: z.string() }).partial();
+/** The program can write these messages itself, so they are no more trusted than it is. */
+const ProgramMessage = z
+  .object({ log: z.string(), tool: z.string(), arguments: z.string(), end: z.string() })
+  .partial();
 
 export async function* runProgram(
   deps: ExecutorDeps,
@@ -55,30 +57,27 @@ export async function* runProgram(
   signal: AbortSignal,
 ): AsyncGenerator<ProgramOutput> {
   const inputs = stream[Symbol.asyncIterator]();
-  const { start, prepared }: ProgramInput = (await inputs.next()).value;
-  const [scope, call] = [required(start?.scope, "scope"), required(start?.call, "call")];
+  const first: ProgramInput = (await inputs.next()).value;
+  const start = required(first.start, "start");
+  const scope = required(start.scope, "scope");
+  const call = required(start.call, "call");
   const session = required(scope.session, "session");
-  const { digest, sandbox = Sandbox.create() } = await deps.checkGrant(start?.grant, session.id, start?.action ?? "");
-  if (
-    prepared?.tool !== "codeact" ||
-    digestOf(prepared) !== digest ||
-    prepared.argumentsHash !== sha256(call.arguments)
-  )
-    throw staleGrant("is for another call");
-  if (policyDigest(scope.policy) !== sandbox.policyDigest) throw staleGrant("is for another policy");
-  const capture = new Capture();
+  // The kernel has prepared this call, so the grant must match it as a program with the very code that was sent.
+  const prepared = { ...required(first.prepared, "prepared"), tool: "codeact", argumentsHash: sha256(call.arguments) };
+  const { sandbox } = await deps.grants.check(start, () => ({ prepared }));
+  const capture = new OutputCapture();
   const masker = new Masker(scope.secrets, (chunk) => capture.add(chunk));
   let ending: Result;
-  let piped: Piped | undefined;
+  let piped: PipedProgram | undefined;
   const stop = (): void => void piped?.close();
   signal.addEventListener("abort", stop);
   try {
-    piped = await open(deps, scope, sandbox);
+    piped = await startProgram(deps, scope, sandbox);
     signal.throwIfAborted();
     piped.input.write(`${JSON.stringify(JSON.parse(call.arguments).code)}\n`);
-    ending = yield* converse(piped, inputs, (text) => masker.add(Buffer.from(`${text}\n`)));
+    ending = yield* relayCalls(piped, inputs, (text) => masker.add(Buffer.from(`${text}\n`)));
   } catch (error) {
-    ending = resultOf(error);
+    ending = resultOfError(error);
   } finally {
     await piped?.close();
   }
@@ -91,63 +90,68 @@ export async function* runProgram(
 }
 
 /** Even a Run whose commands have no sandbox gives its programs one. */
-async function open({ home, sandboxes }: ExecutorDeps, scope: Scope, granted: Sandbox): Promise<Piped> {
+async function startProgram({ home, sandboxes }: ExecutorDeps, scope: Scope, granted: Sandbox): Promise<PipedProgram> {
   const { policy = Policy.create(), environment, origin, session } = scope;
   const kind = granted.kind === "docker" ? "docker" : "local";
   const empty = statePath(home, "empty");
   mkdirSync(empty, { recursive: true, mode: 0o700 });
   const hidden = [origin, ...policy.mounts.map(({ path }) => path)].map(literal);
-  const bare = Scope.create({
-    ...{ session, origin: NOWHERE, workspace: empty },
+  const bareScope = Scope.create({
+    session,
+    origin: EMPTY_WORKSPACE,
+    workspace: empty,
     environment: { PATH: environment.PATH ?? "", HOME: environment.HOME ?? "" },
     policy: { container: policy.container, sensitive: policy.sensitive, denyRead: [...policy.denyRead, ...hidden] },
   });
   const audience = { kind: "server", commands: [quote(process.execPath)] } as const;
-  const apart = await sandboxes.openApart(bare, Sandbox.create({ kind }), { audience });
-  return startPiped(
-    apart,
-    [kind === "docker" ? "node" : process.execPath, `--max-old-space-size=${PROGRAM_HEAP_MIB}`, "-e", HARNESS],
-    {},
-  );
+  const isolated = await sandboxes.openIsolated(bareScope, Sandbox.create({ kind }), { audience });
+  const node = kind === "docker" ? "node" : process.execPath;
+  return startPipedProgram(isolated, [node, `--max-old-space-size=${PROGRAM_HEAP_MIB}`, "-e", HARNESS], {});
 }
 
-async function* converse(
-  piped: Piped,
+/** Passes the program's calls to the kernel and their results back, and returns how the program ended. */
+async function* relayCalls(
+  piped: PipedProgram,
   inputs: AsyncIterator<ProgramInput>,
   log: (text: string) => void,
 ): AsyncGenerator<ProgramOutput, Result> {
-  let [leftMs, sinceMs, unbroken] = [PROGRAM_TIME_MS, Date.now(), 0];
+  let remainingMs = PROGRAM_TIME_MS;
+  let runningSinceMs = Date.now();
+  let lineBytes = 0;
   let problem: Result | undefined;
   const halt = (code: string, why: string): void => {
     problem ??= failureResult("failed", code, why);
     void piped.close();
   };
-  const wind = (): NodeJS.Timeout =>
-    setTimeout(halt, leftMs, "TIMEOUT", `[stopped after ${PROGRAM_TIME_MS} ms of its own time]`);
+  const startTimer = (): NodeJS.Timeout =>
+    setTimeout(halt, remainingMs, "TIMEOUT", `[stopped after ${PROGRAM_TIME_MS} ms of its own time]`);
   const lines = createInterface({ input: piped.output });
   piped.output.on("data", (chunk: Buffer) => {
-    unbroken = chunk.includes(10) ? 0 : unbroken + chunk.length;
-    if (unbroken <= MAX_PIPED_LINE_BYTES) return;
+    lineBytes = chunk.includes(NEWLINE) ? 0 : lineBytes + chunk.length;
+    if (lineBytes <= MAX_PIPED_LINE_BYTES) return;
     halt("PROGRAM_FAILED", `[stopped, as one call or line of output is over ${MAX_PIPED_LINE_BYTES >> 20} MiB]`);
     piped.output.destroy();
   });
   void piped.ended.then(() => lines.close());
-  let timer = wind();
+  let timer = startTimer();
   try {
     for await (const line of lines) {
-      const update = newsOf(line);
+      const update = parseMessage(line);
       if (update.log) log(update.log);
-      if (update.end) return update.end === "completed" ? completed("") : failureResult("failed", "PROGRAM_FAILED", "");
+      if (update.end) {
+        return update.end === "completed" ? completedResult("") : failureResult("failed", "PROGRAM_FAILED", "");
+      }
       if (update.tool === undefined || problem) continue;
       clearTimeout(timer);
-      leftMs -= Date.now() - sinceMs;
-      // What it says meanwhile waits in the pipe, and not in memory.
+      remainingMs -= Date.now() - runningSinceMs;
+      // What the program prints meanwhile waits in the pipe, and not in memory.
       lines.pause();
       yield { update: { $case: "call", value: ToolCall.create(update) } };
       const { code, output } = required<Result>((await inputs.next()).value?.result, "the call's result");
       piped.input.write(`${JSON.stringify({ code, output })}\n`);
       lines.resume();
-      [sinceMs, timer] = [Date.now(), wind()];
+      runningSinceMs = Date.now();
+      timer = startTimer();
     }
     return problem ?? failureResult("failed", "PROGRAM_FAILED", await piped.ended);
   } finally {
@@ -155,10 +159,11 @@ async function* converse(
   }
 }
 
-function newsOf(line: string): z.infer<typeof News> {
+function parseMessage(line: string): z.infer<typeof ProgramMessage> {
   try {
-    return News.parse(JSON.parse(line));
+    return ProgramMessage.parse(JSON.parse(line));
   } catch {
+    // The program has printed this line itself, past the harness.
     return { log: line };
   }
 }

@@ -1,44 +1,43 @@
 import { existsSync, mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
+import { refusal } from "../../proto/domain/problems/index.ts";
 import { type DescribeRequest, type Description, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import { isDeployed } from "../../proto/rpc/deployment.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { checkApart, isWithin } from "../../proto/sys/paths.ts";
 import { chooseChecks } from "../checks/discover.ts";
-import { look, resolved } from "../files/places.ts";
+import { tryLstat, tryRealpath } from "../files/path-info.ts";
 import { profilesInImage, profilesOnPath } from "../tools/shell-profiles.ts";
-import type { ExecutorDeps } from "./execute.ts";
+import type { ExecutorDeps } from "./deps.ts";
 import { toolSpecs } from "./prepare.ts";
 
 /** Through these, a file tool would read other processes. */
-const SYSTEM = ["/proc", "/sys", "/dev"];
-const MEND = "Mend the flag, or the setting that qi config shows.";
+const VIRTUAL_FILE_SYSTEMS = ["/proc", "/sys", "/dev"];
 
-/** What a new Run has to work with. Refuses one that could not work, before any model is paid. */
-export async function describe(
+type PathRole = "workspace" | "mount" | "writable path";
+
+/** Returns the tools and the checks of a new Run. It refuses a Run that could not work, before any model is paid. */
+export async function describeRun(
   { home, sandboxes, servers: mcp }: ExecutorDeps,
   request: DescribeRequest,
 ): Promise<Description> {
   const { environment, sandbox, policy, capabilities, extensions = Extensions.create() } = request;
-  // Qi's own programs do for a trial of the sandbox, and are there even where the workspace is refused.
+  // With no workspace, only the sandbox is tried, and the directory of Qi's own programs stands in for one.
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
-  checkDirectory(home, workspace, "The workspace");
-  for (const { path } of policy?.mounts ?? []) checkExisting(home, path, "The mount");
+  checkDirectory(home, workspace, "workspace");
+  for (const { path } of policy?.mounts ?? []) checkExisting(home, path, "mount");
   for (const path of policy?.sockets ?? []) checkSocket(home, path);
-  for (const path of sandbox === "no_kind" ? [] : (policy?.writable ?? [])) {
-    checkApart(home, path, "The writable path");
-    // A tool could not make its own directory, since the place above is read-only.
-    if (!existsSync(path)) mkdirSync(path, { recursive: true });
-    checkDirectory(home, path, "The writable path");
-  }
+  if (sandbox !== "no_kind") for (const path of policy?.writable ?? []) prepareWritable(home, path);
   const checks = chooseChecks(request);
   const scope = Scope.create({ workspace, origin: workspace, environment, policy });
-  if (sandbox !== "no_kind" && sandbox !== "docker")
-    await (request.workspace ? sandboxes.probeOnce(scope, sandbox) : sandboxes.probe(scope, sandbox));
+  if (sandbox === "local" || sandbox === "host") {
+    if (request.workspace) await sandboxes.probeOnce(scope, sandbox);
+    else await sandboxes.probe(scope, sandbox);
+  }
   const profiles = sandbox === "docker" ? await profilesInImage(sandboxes, scope) : profilesOnPath(scope);
-  const servers = extensions.servers.flatMap((server) => (mcp.bound(server).length > 0 ? server.name : []));
+  const servers = extensions.servers.flatMap((server) => (mcp.listBound(server).length > 0 ? server.name : []));
   return {
     tools: toolSpecs({ capabilities, profiles, extensions, servers, sandboxed: request.kind !== "host" }),
     servers,
@@ -47,28 +46,30 @@ export async function describe(
   };
 }
 
-function checkDirectory(home: string, path: string, what: string): void {
-  checkExisting(home, path, what);
-  if (!statSync(path).isDirectory()) throw new Refusal(`${what} ${path} is not a directory. ${MEND}`);
+function prepareWritable(home: string, path: string): void {
+  checkApart(home, path, "The writable path");
+  // A command could not make the directory itself, since the one above it is read-only.
+  if (!existsSync(path)) mkdirSync(path, { recursive: true });
+  checkDirectory(home, path, "writable path");
 }
 
-function checkExisting(home: string, path: string, what: string): void {
-  const place = isDeployed(home) ? " in the executor's container, which has only the deployment's workspace" : "";
-  if (!existsSync(path)) throw new Refusal(`${what} ${path} does not exist${place}. ${MEND}`);
-  if (look(resolved(path) ?? path)?.isSocket())
-    throw new Refusal(`${what} ${path} is a socket. Grant it with --allow-socket.`);
-  checkPlace(home, path, what);
+function checkDirectory(home: string, path: string, role: PathRole): void {
+  checkExisting(home, path, role);
+  if (!statSync(path).isDirectory()) throw refusal("pathNotDirectory", { role, path });
 }
 
-/** One that is not there yet may be by the time that a command needs it. */
+function checkExisting(home: string, path: string, role: PathRole): void {
+  if (!existsSync(path)) throw refusal(isDeployed(home) ? "pathMissingInDeployment" : "pathMissing", { role, path });
+  if (tryLstat(tryRealpath(path) ?? path)?.isSocket()) throw refusal("pathIsSocket", { role, path });
+  checkApart(home, path, `The ${role}`);
+  if (VIRTUAL_FILE_SYSTEMS.some((directory) => isWithin(directory, path)) && !isWithin("/dev/shm", path)) {
+    throw new Refusal(`The ${role} ${path} is part of the running system, which no tool is given.`);
+  }
+}
+
+/** A socket need not exist yet, since it may by the time that a command needs it. */
 function checkSocket(home: string, path: string): void {
-  const real = resolved(path) ?? path;
+  const real = tryRealpath(path) ?? path;
   checkApart(home, real, "The socket");
-  if (look(real)?.isSocket() === false) throw new Refusal(`${path} is not a Unix socket. ${MEND}`);
-}
-
-function checkPlace(home: string, path: string, what: string): void {
-  checkApart(home, path, what);
-  if (SYSTEM.some((directory) => isWithin(directory, path)) && !isWithin("/dev/shm", path))
-    throw new Refusal(`${what} ${path} is part of the running system, which no tool is given.`);
+  if (tryLstat(real)?.isSocket() === false) throw refusal("pathNotSocket", { path });
 }

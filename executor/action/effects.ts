@@ -1,4 +1,4 @@
-// The journal's side of every effect: begun before it acts, settled after.
+// Runs each effect at most once. The journal records it as begun before it acts, and as settled afterwards.
 
 import { randomUUID } from "node:crypto";
 import { failureResult } from "../../proto/domain/results.ts";
@@ -8,9 +8,9 @@ import { retryWhileUnavailable } from "../../proto/rpc/connect.ts";
 import { required } from "../../proto/sys/errors.ts";
 import { failpoint } from "../../proto/sys/failpoints.ts";
 
-/** An effect that is ready to go. Making one changes nothing. */
-export interface Staged extends Partial<Pick<Intent, "files" | "expected">> {
-  /** Never rejects. */
+/** An effect that is ready to run. Staging one changes nothing. */
+export interface StagedEffect extends Partial<Pick<Intent, "files" | "expected">> {
+  /** This never rejects, since a failure is a Result too. */
   act(): Promise<Result>;
 }
 
@@ -19,7 +19,7 @@ export interface Journal {
   settle(request: SettleRequest): Promise<Effect>;
 }
 
-interface AtWork {
+interface RunningEffect {
   result: Promise<Result>;
   stop: AbortController;
   trace?: Trace;
@@ -30,8 +30,8 @@ const CANCELLED: Result = failureResult("cancelled", "NOT_STARTED", "Not run: it
 export class Effects {
   readonly #incarnation: string = randomUUID();
   readonly #journal: Journal;
-  /** From the request until the journal has the result. */
-  readonly #atWork = new Map<string, AtWork>();
+  /** An effect is here from its request until the journal has its result. */
+  readonly #running = new Map<string, RunningEffect>();
 
   constructor(journal: Journal) {
     this.#journal = journal;
@@ -42,28 +42,31 @@ export class Effects {
     key: EffectKey,
     digest: string,
     trace: Trace | undefined,
-    stage: (signal: AbortSignal) => Promise<Staged>,
+    stage: (signal: AbortSignal) => Promise<StagedEffect>,
   ): Promise<Result> {
-    let work = this.#atWork.get(nameOf(key));
+    let work = this.#running.get(nameOf(key));
     if (!work) {
       const stop = new AbortController();
       work = { stop, trace, result: this.#beginAndAct(key, digest, trace, stage, stop.signal) };
-      this.#atWork.set(nameOf(key), work);
+      this.#running.set(nameOf(key), work);
     }
     return this.#finish(key, work);
   }
 
-  names(): string[] {
-    return [...this.#atWork.keys()];
+  listRunning(): string[] {
+    return [...this.#running.keys()];
   }
 
   cancel(key: EffectKey): void {
-    this.#atWork.get(nameOf(key))?.stop.abort();
+    this.#running.get(nameOf(key))?.stop.abort();
   }
 
-  /** `inspect` says what can be known of an effect that nobody is at work on. */
+  /**
+   * Settles an effect whose reply the kernel lost. If this executor is not running it, `inspect` says what can be
+   * known.
+   */
   async recover(key: EffectKey, inspect: () => Promise<Result>): Promise<Result> {
-    const work = this.#atWork.get(nameOf(key));
+    const work = this.#running.get(nameOf(key));
     return work ? this.#finish(key, work) : this.#settle(key, await inspect());
   }
 
@@ -71,7 +74,7 @@ export class Effects {
     key: EffectKey,
     digest: string,
     trace: Trace | undefined,
-    stage: (signal: AbortSignal) => Promise<Staged>,
+    stage: (signal: AbortSignal) => Promise<StagedEffect>,
     signal: AbortSignal,
   ): Promise<Result> {
     const { act, files = [], expected } = await stage(signal);
@@ -86,9 +89,9 @@ export class Effects {
   }
 
   /** If the journal cannot take the result, it stays here for a later `recover`. */
-  async #finish(key: EffectKey, work: AtWork): Promise<Result> {
+  async #finish(key: EffectKey, work: RunningEffect): Promise<Result> {
     const forget = (): void => {
-      if (this.#atWork.get(nameOf(key)) === work) this.#atWork.delete(nameOf(key));
+      if (this.#running.get(nameOf(key)) === work) this.#running.delete(nameOf(key));
     };
     const result = await work.result.catch((error: unknown) => {
       forget();

@@ -1,193 +1,126 @@
-// One granted call, from checking its grant to its result.
-import { join } from "node:path";
-import { digestOf, policyDigest } from "../../proto/domain/digests.ts";
-import { failureResult } from "../../proto/domain/results.ts";
-import type { ExecuteRequest, Scope } from "../../proto/gen/qi/v1/executor.ts";
-import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
-import { type PreparedCall, type Result, Sandbox, type SessionRef } from "../../proto/gen/qi/v1/types.ts";
+// Carries out one call, from checking its grant to its result. A read runs at once, and an effect through the journal.
+
+import { reportBug } from "../../proto/domain/bugs.ts";
+import type { ExecuteRequest } from "../../proto/gen/qi/v1/executor.ts";
+import { type PreparedCall, type Resource, type Result, Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import { required } from "../../proto/sys/errors.ts";
 import { isWithin, sessionDirectory } from "../../proto/sys/paths.ts";
 import { Artifacts } from "../base/artifacts.ts";
+import { isBug, logIfBug } from "../base/bugs.ts";
+import { resultOfError } from "../base/error-result.ts";
 import { startsPrograms } from "../base/programs.ts";
-import { resultOf, ToolFailure } from "../base/results.ts";
-import type { Changes } from "../changes/changes.ts";
-import { inspectFile } from "../files/files.ts";
-import { guardOf } from "../files/sensitive.ts";
-import type { Servers } from "../mcp/servers.ts";
-import { Masker, readSpool, Spool } from "../process/output.ts";
-import type { Tasks } from "../process/tasks/tasks.ts";
-import type { Sandboxes } from "../sandbox/sandboxes.ts";
-import type { Secrets } from "../secrets/secrets.ts";
-import { type Context, completed, type Declared } from "../tools/tool.ts";
-import type { Effects, Staged } from "./effects.ts";
-import { type grantChecker, staleGrant } from "./grant.ts";
-import { prepare } from "./prepare.ts";
+import { completedResult } from "../base/results.ts";
+import { pathRulesOf } from "../files/sensitive.ts";
+import { Masker } from "../process/masker.ts";
+import { OutputSpool } from "../process/spool.ts";
+import type { ToolContext } from "../tools/tool.ts";
+import type { ExecutorDeps } from "./deps.ts";
+import type { StagedEffect } from "./effects.ts";
+import { staleGrant } from "./grant.ts";
+import { type CallToRun, prepareCall } from "./prepare.ts";
+import { spoolPathOf } from "./recover.ts";
+import { stageCall, stageFailure } from "./stage.ts";
 
-export interface ExecutorDeps {
-  home: string;
-  checkGrant: ReturnType<typeof grantChecker>;
-  effects: Effects;
-  sandboxes: Sandboxes;
-  secrets: Secrets;
-  changes: Changes;
-  tasks: Tasks;
-  servers: Servers;
+type OnOutput = ToolContext["onOutput"];
+
+interface GrantedRequest extends CallToRun {
+  request: ExecuteRequest;
+  sandbox: Sandbox;
+  preview: OnOutput;
 }
 
-const UNKNOWN =
-  "Qi was interrupted while this ran. It may have run in part, in full or not at all. Do not repeat it unless the user says so.";
-
-export async function perform(
+export async function executeCall(
   deps: ExecutorDeps,
   request: ExecuteRequest,
-  preview: Context["onOutput"],
-  caller: AbortSignal,
+  preview: OnOutput,
+  callerSignal: AbortSignal,
 ): Promise<Result> {
-  const { home, checkGrant, effects, changes } = deps;
-  const { action, trace } = request;
+  const { action, trace, scope } = request;
+  const session = required(scope?.session, "session");
+  // Preparing again shows whether a path still leads where it did when the broker judged it.
+  const { prepared, declared, sandbox, digest } = await deps.grants.check(request, () => prepareAgain(request, deps));
+  const granted = { request, prepared, declared, sandbox, preview };
+  if (prepared.capability === "read") return (await stageRead(deps, granted, callerSignal).catch(stageBug)).act();
+  return deps.effects.execute({ session, action }, digest, trace, (signal) =>
+    stageEffect(deps, granted, signal).catch(stageBug),
+  );
+}
+
+/**
+ * Returns the result that a file tool's call would have, so that a person can see its diff before they approve it.
+ * There is no grant, so it looks only at what every Run may read. For any other call it has nothing to show.
+ */
+export async function rehearseCall(deps: ExecutorDeps, request: ExecuteRequest, signal: AbortSignal): Promise<Result> {
+  const { prepared, declared } = prepareAgain(request, deps);
+  const { withheld, unreadable } = pathRulesOf(required(request.scope, "scope"));
+  const needsGrant = ({ name, area }: Resource): boolean =>
+    area !== "temporary" && (!isWithin(prepared.workspace, name) || withheld(name) || unreadable(name));
+  if (!("plan" in declared) || prepared.resources.some(needsGrant)) return completedResult("");
+  const context = await makeContext(deps, request, prepared, Sandbox.create());
+  const { expected } = await stageCall(declared, { ...context, signal, onOutput: (): void => {} });
+  return expected ?? completedResult("");
+}
+
+async function stageRead(deps: ExecutorDeps, granted: GrantedRequest, signal: AbortSignal): Promise<StagedEffect> {
+  const { request, prepared, declared, sandbox, preview } = granted;
+  const context = await makeContext(deps, request, prepared, sandbox);
+  const masker = new Masker(context.secrets.candidates, preview);
+  return stageCall(declared, { ...context, signal, onOutput: masker.add });
+}
+
+async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: AbortSignal): Promise<StagedEffect> {
+  const { home, changes, tasks } = deps;
+  const { request, prepared, declared, sandbox, preview } = granted;
   const scope = required(request.scope, "scope");
   const session = required(scope.session, "session");
-  const claims = await checkGrant(request.grant, session.id, action);
-  // Preparing again shows whether a path still leads where it did when the broker judged it.
-  const { prepared, declared } = reprepare(request, deps);
-  if (digestOf(prepared) !== claims.digest) throw staleGrant("is for another call");
-  const sandbox = required(claims.sandbox, "sandbox");
-  if (policyDigest(scope.policy) !== sandbox.policyDigest) throw staleGrant("is for another policy");
-  if (prepared.capability === "read") {
-    const context = await contextOf(deps, request, prepared, sandbox);
-    const masker = new Masker(context.secrets.suspected, preview);
-    const staged = await stage(declared, { ...context, signal: caller, onOutput: masker.add });
-    return staged.act();
+  if (declared.stopsTasks) await tasks.stopWriters(session, declared.stopsTasks);
+  const isRecorded = (sandbox.writable || sandbox.kind === "host") && !scope.unrecorded;
+  const programSandbox = startsPrograms(prepared) ? sandbox.kind : undefined;
+  try {
+    const onProgress = (text: string): void => preview(Buffer.from(`${text}\n`));
+    if (isRecorded) await changes.prepare(scope, programSandbox, { signal, onProgress });
+  } catch (error) {
+    return stageFailure(resultOfError(error));
   }
-
-  return effects.execute({ session, action }, claims.digest, trace, async (signal) => {
-    if (declared.stopsTasks) await deps.tasks.stopWriters(session, declared.stopsTasks);
-    const isRecorded = (sandbox.writable || sandbox.kind === "host") && !scope.unrecorded;
-    const programs = startsPrograms(prepared) ? sandbox.kind : undefined;
-    try {
-      if (isRecorded)
-        await changes.prepare(scope, programs, { signal, onProgress: (text) => preview(Buffer.from(`${text}\n`)) });
-    } catch (error) {
-      const expected = resultOf(error);
-      return { expected, act: async () => expected };
-    }
-    const context = await contextOf(deps, request, prepared, sandbox);
-    const spool = new Spool(spoolPath(home, session), action);
-    const masker = new Masker(context.secrets.suspected, (chunk) => {
-      spool.add(chunk);
-      preview(chunk);
-    });
-    const staged = await stage(declared, { ...context, signal, onOutput: masker.add });
-    return {
-      ...staged,
-      act: () => (isRecorded ? changes.record(scope, programs, staged.act) : staged.act()).finally(() => spool.close()),
-    };
+  const context = await makeContext(deps, request, prepared, sandbox);
+  const spool = new OutputSpool(spoolPathOf(home, session), request.action);
+  const masker = new Masker(context.secrets.candidates, (chunk) => {
+    spool.add(chunk);
+    preview(chunk);
   });
+  const staged = await stageCall(declared, { ...context, signal, onOutput: masker.add });
+  const act = (): Promise<Result> => (isRecorded ? changes.record(scope, programSandbox, staged.act) : staged.act());
+  return { ...staged, act: () => act().finally(() => spool.close()) };
 }
 
-/** It has no grant, so it looks only at what every Run may read. For any other call it has nothing to show. */
-export async function rehearse(deps: ExecutorDeps, request: ExecuteRequest, signal: AbortSignal): Promise<Result> {
-  const { prepared, declared } = reprepare(request, deps);
-  const { withheld, unreadable } = guardOf(required(request.scope, "scope"));
-  const closed = prepared.resources.some(
-    ({ name, area }) =>
-      area !== "temporary" && (!isWithin(prepared.workspace, name) || withheld(name) || unreadable(name)),
-  );
-  if (closed || !("plan" in declared)) return completed("");
-  const context = await contextOf(deps, request, prepared, Sandbox.create());
-  return (await stage(declared, { ...context, signal, onOutput: (): void => {} })).expected ?? completed("");
+/** A bug in setting a call up ends that call. Any other error there is the service's own failure. */
+function stageBug(error: unknown): StagedEffect {
+  if (!isBug(error)) throw error;
+  return stageFailure(reportBug(error));
 }
 
-async function contextOf(
+async function makeContext(
   deps: ExecutorDeps,
   request: ExecuteRequest,
   prepared: PreparedCall,
   sandbox: Sandbox,
-): Promise<Omit<Context, "signal" | "onOutput">> {
+): Promise<Omit<ToolContext, "signal" | "onOutput">> {
   const { home, sandboxes, changes, tasks, servers } = deps;
+  const { subject } = request;
   const scope = { ...required(request.scope, "scope"), home };
   const secrets = await deps.secrets.forCall(scope, prepared);
-  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), secrets.suspected);
+  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), secrets.candidates);
   const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
-  return {
-    scope,
-    sandbox,
-    sandboxes,
-    changes,
-    versions: changes.versions(scope),
-    tasks,
-    servers,
-    artifacts,
-    secrets,
-    seen,
-    home,
-    subject: request.subject,
-  };
+  const versions = changes.versions(scope);
+  return { scope, sandbox, sandboxes, changes, versions, tasks, servers, artifacts, secrets, seen, home, subject };
 }
 
-/** What can be known of an effect whose executor died. */
-export async function inspect(
-  { home, secrets, changes }: ExecutorDeps,
-  scope: Scope,
-  { action, intent }: Effect,
-): Promise<Result> {
-  if (!intent?.expected) {
-    const output = secrets.maskVendorTokens(readSpool(spoolPath(home, required(scope.session, "session")), action));
-    return failureResult(
-      "indeterminate",
-      "EXECUTOR_LOST",
-      output ? `${UNKNOWN}\nIts output so far:\n${output}` : UNKNOWN,
-    );
-  }
-  for (const file of intent.files) {
-    const mend = async (write: () => void): Promise<void> => {
-      const { outcome, code, output } = await changes.record(scope, undefined, async () => {
-        await changes.before(scope, { access: "write", path: file.path });
-        write();
-        return completed("");
-      });
-      if (outcome !== "completed") throw new ToolFailure(code, output);
-    };
-    const failure = await inspectFile(file, changes.versions(scope), mend);
-    if (failure) return failure;
-  }
-  return intent.expected;
-}
-
-function spoolPath(home: string, session: SessionRef): string {
-  return join(sessionDirectory(home, session), "output-so-far");
-}
-
-function reprepare({ call, scope }: ExecuteRequest, deps: ExecutorDeps): ReturnType<typeof prepare> {
+/** The kernel answers a stale grant by asking for the call to be prepared, and that reports why it cannot be made. */
+function prepareAgain({ call, scope }: ExecuteRequest, deps: ExecutorDeps): CallToRun {
   try {
-    return prepare(required(call, "call"), required(scope, "scope"), deps);
-  } catch {
-    throw staleGrant("is for a call that can no longer be made");
-  }
-}
-
-/** Every result is masked here, before the journal has it. */
-async function stage(declared: Declared, context: Context): Promise<Staged> {
-  const masked = (result: Result): Promise<Result> => context.secrets.maskResult(result);
-  const failure = (error: unknown): Promise<Result> => masked(resultOf(error));
-  if ("run" in declared)
-    return {
-      expected: declared.interrupted,
-      act: () => Promise.resolve(context).then(declared.run).then(masked, failure),
-    };
-  try {
-    const plan = declared.plan(context);
-    const expected = await masked(plan.expected);
-    return {
-      files: plan.files,
-      expected,
-      act: () =>
-        Promise.resolve()
-          .then(plan.apply)
-          .then(() => expected, failure),
-    };
+    return prepareCall(required(call, "call"), required(scope, "scope"), deps);
   } catch (error) {
-    const expected = await failure(error);
-    return { expected, act: async () => expected };
+    logIfBug(error);
+    throw staleGrant("is for a call that can no longer be made");
   }
 }

@@ -1,31 +1,59 @@
+// The one place where the executor checks a grant. Every call and every program passes through it before it runs.
+
 import { createPublicKey, type KeyObject, verify } from "node:crypto";
 import { ServerError, Status } from "nice-grpc";
-import { signedBytes } from "../../proto/domain/digests.ts";
+import { digestOf, policyDigest, signedBytes } from "../../proto/domain/digests.ts";
 import type { BrokerClient } from "../../proto/gen/qi/v1/broker.ts";
-import type { Claims, Grant } from "../../proto/gen/qi/v1/types.ts";
+import type { ExecuteRequest } from "../../proto/gen/qi/v1/executor.ts";
+import type { Claims, PreparedCall, Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import { retryWhileUnavailable } from "../../proto/rpc/connect.ts";
+
+/** What the broker has granted for a call. */
+interface Granted {
+  sandbox: Sandbox;
+  /** The digest of the prepared call. */
+  digest: string;
+}
 
 export function staleGrant(why: string): ServerError {
   return new ServerError(Status.PERMISSION_DENIED, `The grant ${why}.`);
 }
 
-/** Returns a function that gives a grant's claims if the broker made it for this very Action. */
-export function grantChecker(
-  broker: BrokerClient,
-): (grant: Grant | undefined, session: string, action: string) => Promise<Claims> {
-  let key: KeyObject | undefined;
-  return async (grant, session, action) => {
+export class GrantChecker {
+  readonly #broker: Pick<BrokerClient, "getPublicKey">;
+  #key: KeyObject | undefined;
+
+  constructor(broker: Pick<BrokerClient, "getPublicKey">) {
+    this.#broker = broker;
+  }
+
+  /**
+   * Throws unless the broker has signed the grant for this very Session, Action, call and policy, and it has not
+   * expired. `prepare` gives the call as it would run now. It is called only once the signature has passed, and its
+   * value is returned with what was granted.
+   */
+  async check<Call extends { prepared: PreparedCall }>(
+    { grant, scope, action }: Pick<ExecuteRequest, "grant" | "scope" | "action">,
+    prepare: () => Call,
+  ): Promise<Call & Granted> {
     const claims = grant?.claims;
     if (!claims) throw staleGrant("is missing");
-    const signed = (): boolean =>
-      key !== undefined && verify(null, signedBytes(claims), key, Buffer.from(grant.signature, "base64"));
-    if (!signed()) {
+    if (!this.#isSigned(claims, grant.signature)) {
       // A broker that has restarted has a new key.
-      key = createPublicKey((await retryWhileUnavailable(() => broker.getPublicKey({}))).pem);
-      if (!signed()) throw staleGrant("is not signed by the broker");
+      const { pem } = await retryWhileUnavailable(() => this.#broker.getPublicKey({}));
+      this.#key = createPublicKey(pem);
+      if (!this.#isSigned(claims, grant.signature)) throw staleGrant("is not signed by the broker");
     }
-    if (claims.session !== session || claims.action !== action) throw staleGrant("is for another Action");
+    if (claims.session !== scope?.session?.id || claims.action !== action) throw staleGrant("is for another Action");
     if (Date.now() >= claims.expiresAtMs) throw staleGrant("has expired");
-    return claims;
-  };
+    const call = prepare();
+    const { digest, sandbox } = claims;
+    if (digestOf(call.prepared) !== digest) throw staleGrant("is for another call");
+    if (sandbox?.policyDigest !== policyDigest(scope.policy)) throw staleGrant("is for another policy");
+    return { ...call, sandbox, digest };
+  }
+
+  #isSigned(claims: Claims, signature: string): boolean {
+    return this.#key !== undefined && verify(null, signedBytes(claims), this.#key, Buffer.from(signature, "base64"));
+  }
 }

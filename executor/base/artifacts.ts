@@ -9,8 +9,8 @@ import { seal, unseal } from "../../proto/sys/seal.ts";
 export const ARTIFACT_SCHEME = "artifact://";
 
 /**
- * A Session's large bodies, each named by its SHA-256. An attached file's bytes must stay exact,
- * so one that holds a known secret is sealed and not masked, and no tool can read it.
+ * Stores a Session's large bodies, each under its SHA-256. An attached file's bytes must stay exact, so a file that
+ * holds a known secret is encrypted instead of masked, and no tool can read it.
  */
 export class Artifacts {
   readonly #directory: string;
@@ -25,7 +25,7 @@ export class Artifacts {
     return join(this.#directory, hash);
   }
 
-  /** For bytes that recovery may need: they are on disk when this returns. */
+  /** Stores bytes that recovery may need, and returns their hash once they are on disk. */
   putDurably(bytes: Buffer): string {
     const hash = sha256(bytes);
     if (holdsSecret(bytes, this.#secrets)) writeDurably(this.#sealedPath(hash), seal(this.#directory, bytes));
@@ -33,7 +33,9 @@ export class Artifacts {
     return hash;
   }
 
-  /** For output whose secrets have been masked. It is never sealed, so a tool can read it. */
+  /**
+   * Stores output whose secrets have been masked, and returns its hash. It is never encrypted, so a tool can read it.
+   */
   putMasked(bytes: Buffer): string {
     const hash = sha256(bytes);
     if (statSync(this.path(hash), { throwIfNoEntry: false })?.size === bytes.length) return hash;
@@ -42,20 +44,25 @@ export class Artifacts {
     return hash;
   }
 
-  /** Takes those of the hashes that the other has. */
-  copy(other: Artifacts, hashes: readonly string[]): void {
+  /** Copies those of the named artifacts that the other Session has. */
+  copyFrom(other: Artifacts, hashes: readonly string[]): void {
     for (const hash of new Set(hashes)) {
       const bytes = other.get(hash);
       if (bytes) this.putDurably(bytes);
     }
   }
 
-  /** Nothing, if it was never stored or a crash tore it. */
+  /** Returns undefined if the artifact was never stored, or if a crash left it incomplete. */
   get(hash: string): Buffer | undefined {
-    const path = hash && [this.#sealedPath(hash), this.path(hash)].find((each) => existsSync(each));
-    if (!path) return undefined;
-    const bytes = path === this.path(hash) ? readFileSync(path) : unseal(this.#directory, readFileSync(path));
+    if (!hash) return undefined;
+    const bytes = this.#read(hash);
     return bytes && sha256(bytes) === hash ? bytes : undefined;
+  }
+
+  #read(hash: string): Buffer | undefined {
+    const sealedPath = this.#sealedPath(hash);
+    if (existsSync(sealedPath)) return unseal(this.#directory, readFileSync(sealedPath));
+    return existsSync(this.path(hash)) ? readFileSync(this.path(hash)) : undefined;
   }
 
   #sealedPath(hash: string): string {

@@ -3,10 +3,12 @@ import { delimiter, isAbsolute, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { PreparedCall } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
+import { logIfBug, rethrowIfBug } from "./bugs.ts";
 
-/** A survey after a crash has no client's PATH. */
+/** git is also looked for here, because recovery after a crash has no client's PATH. */
 const SYSTEM_PATH = "/usr/bin:/usr/local/bin";
 
+/** Whether a call starts a command, a check or an MCP server, as opposed to working inside the executor. */
 export function startsPrograms({ resources }: Pick<PreparedCall, "resources">): boolean {
   return resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
 }
@@ -25,11 +27,22 @@ export function findProgram(name: string, path: string | undefined, workspace: s
     try {
       const real = realpathSync(join(directory, name));
       accessSync(real, constants.X_OK);
-      const foreign = !isWithin(workspace, real) && !isWithin(workspace, realpathSync(directory));
-      if (foreign && statSync(real).isFile()) return join(directory, name);
-    } catch {
-      // It cannot be run.
+      const isOutsideWorkspace = !isWithin(workspace, real) && !isWithin(workspace, realpathSync(directory));
+      if (isOutsideWorkspace && statSync(real).isFile()) return join(directory, name);
+    } catch (error) {
+      // The file is not executable, so the search goes on.
+      rethrowIfBug(error);
     }
   }
   return undefined;
+}
+
+/** Sends a signal to a process, or to a group if the id is negative. */
+export function trySignal(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    // The target may have just exited, which is as good.
+    logIfBug(error);
+  }
 }

@@ -1,19 +1,21 @@
-// What some recordings say, read back as the history of each path.
+// Reads recordings back as the history of each path.
+
 import { existsSync } from "node:fs";
-import { Refusal } from "../../proto/sys/errors.ts";
-import { type Change, hasSameContent, isKept, isUnchanged, type Position } from "./entry.ts";
+import { refusal } from "../../proto/domain/problems/index.ts";
+import { hasSameContent, isContentKept } from "../files/tree/entry.ts";
+import { type Change, type HeadPosition, isUnchanged } from "./change.ts";
 import { gitFileOf } from "./git-files.ts";
 import { importManifest } from "./migrations/manifests.ts";
 import { haveSameContent } from "./store/contents.ts";
 import { readLog } from "./store/log.ts";
-import { type Line, logPathOf } from "./store/recording.ts";
+import { logPathOf, type RecordingLine } from "./store/recording.ts";
 import type { Workspace } from "./workspace.ts";
 
 export class ChangeSet {
   readonly workspace: Workspace;
-  /** By path, its changes, oldest first. */
+  /** The changes of each path, oldest first. */
   readonly histories: Map<string, Change[]> = new Map();
-  /** By path, the outermost ignored path that it lies in, which is empty for a source file. */
+  /** For each path, the outermost ignored path that it lies in. That is empty for a source file. */
   readonly ignoredAs: Map<string, string> = new Map();
   readonly sensitive: Set<string> = new Set();
   /** What a Run of an earlier Qi changed and did not keep, each with the reason. */
@@ -29,7 +31,7 @@ export class ChangeSet {
     const set = new ChangeSet(workspace);
     for (const id of ids) {
       if (hasLog(workspace, id)) set.#read(id);
-      else if (!importManifest(set, id)) throw agedOut();
+      else set.#importOldManifest(id);
     }
     return set;
   }
@@ -45,43 +47,56 @@ export class ChangeSet {
   }
 
   /**
-   * A path's changes, joined wherever nobody else came in between. With `byPosition`, they stay apart where the
-   * repository's HEAD moved in between.
+   * Returns a path's spans. A span joins consecutive changes into one, and ends where someone else changed the file in
+   * between. With `byPosition`, it also ends where the repository's HEAD moved.
    */
-  segmentsOf(path: string, byPosition = false): Change[] {
-    const segments: Change[] = [];
+  spansOf(path: string, byPosition = false): Change[] {
+    const spans: Change[] = [];
     for (const change of this.histories.get(path) ?? []) {
-      const last = segments.at(-1);
+      const last = spans.at(-1);
       const isSamePlace = !byPosition || isSamePosition(last?.position, change.position);
-      if (last && isSamePlace && this.#follows(last, change)) segments[segments.length - 1] = join(last, change);
-      else segments.push(change);
+      if (last && isSamePlace && this.#followsDirectly(last, change)) {
+        spans[spans.length - 1] = joinChanges(last, change);
+      } else {
+        spans.push(change);
+      }
     }
-    return segments;
+    return spans;
   }
 
-  /** For each path that did change, one change from its first original to its last result. */
+  /** Returns, for each path that did change, one change from its first original to its last result. */
   netChanges(): Change[] {
     return [...this.histories.keys()].flatMap((path) => {
-      const segments = this.segmentsOf(path).filter((segment) => !isUnchanged(segment));
-      const [first] = segments;
-      const last = segments.at(-1);
+      const spans = this.spansOf(path).filter((span) => !isUnchanged(span));
+      const [first] = spans;
+      const last = spans.at(-1);
       if (!first || !last) return [];
       return first === last ? first : { path, before: first.before, after: last.after };
     });
   }
 
-  #follows(earlier: Change, later: Change): boolean {
+  #followsDirectly(earlier: Change, later: Change): boolean {
     return (
       earlier.after?.mode === later.before?.mode && haveSameContent(this.workspace.store, earlier.after, later.before)
     );
   }
 
+  #importOldManifest(hash: string): void {
+    const imported = importManifest(this.workspace, hash, (path) => this.histories.has(path));
+    if (!imported) throw refusal("recordingAgedOut");
+    for (const change of imported.changes) {
+      this.add(change);
+      this.ignoredAs.set(change.path, "");
+    }
+    this.unrestorable.push(...imported.unrestorable);
+  }
+
   #read(id: string): void {
-    const { ended, unfinished, lines } = replay(this.workspace, id);
+    const { ended, unfinished, lines } = readRecording(this.workspace, id);
     for (const change of ended) this.add(change);
-    // Their writer is still at work, or its executor died and left no marker.
+    // An unfinished change's writer is still at work, or its executor died and left no marker.
     this.workspace.tree.refresh();
-    for (const change of unfinished) this.add({ ...change, after: this.workspace.tree.look(change.path) });
+    for (const change of unfinished) this.add({ ...change, after: this.workspace.tree.entryAt(change.path) });
     for (const { ignoredAs, sensitive, paths = [] } of lines) {
       for (const path of paths) {
         if (ignoredAs !== undefined) this.ignoredAs.set(path, ignoredAs);
@@ -96,12 +111,15 @@ export function hasLog({ store }: Workspace, id: string): boolean {
 }
 
 /** Reads a recording's log: the changes that ended, those that only began, and all its lines. */
-export function replay({ store }: Workspace, id: string): { ended: Change[]; unfinished: Change[]; lines: Line[] } {
-  const { lines } = readLog<Line>(logPathOf(store, id));
+export function readRecording(
+  { store }: Workspace,
+  id: string,
+): { ended: Change[]; unfinished: Change[]; lines: RecordingLine[] } {
+  const { lines } = readLog<RecordingLine>(logPathOf(store, id));
   const begun = new Map<string, Change>();
   const latest = new Map<string, Change>();
   const all: Change[] = [];
-  let current: Position | undefined;
+  let current: HeadPosition | undefined;
   for (const { position, began, ended, result } of lines) {
     if (position !== undefined) current = position ?? undefined;
     if (began) begun.set(began.path, { ...began, position: current });
@@ -117,25 +135,17 @@ export function replay({ store }: Workspace, id: string): { ended: Change[]; unf
   return { ended: all, unfinished: [...begun.values()], lines };
 }
 
-function agedOut(): Refusal {
-  return new Refusal(
-    "What that Run changed has aged out of the store for undo, so nothing was done. " +
-      "To keep more Runs, raise max_gb under [undo] in config.toml.",
-  );
-}
-
-/** A change of metadata keeps no content, so it takes its neighbour's. */
-function join(earlier: Change, later: Change): Change {
-  const before =
-    earlier.metadata && earlier.before && later.before
-      ? { ...later.before, ...earlier.before, size: later.before.size }
-      : earlier.before;
-  const inherits = later.after && !isKept(later.after) && (later.metadata || isUnchanged(later));
-  const isSameFile = inherits && (later.metadata || hasSameContent(earlier.after, later.after));
+/** A change of metadata keeps no content, so the joined change takes the content from its neighbour. */
+function joinChanges(earlier: Change, later: Change): Change {
+  const { before: first } = earlier;
+  const { before: middle, after: last } = later;
+  const before = earlier.metadata && first && middle ? { ...middle, ...first, size: middle.size } : first;
+  const keepsContent = later.metadata || (isUnchanged(later) && hasSameContent(earlier.after, last));
+  const inheritsHash = last && !isContentKept(last) && keepsContent;
   return {
     path: earlier.path,
     before,
-    after: isSameFile && later.after ? { ...later.after, hash: later.after.hash ?? earlier.after?.hash } : later.after,
+    after: inheritsHash ? { ...last, hash: last.hash ?? earlier.after?.hash } : last,
     metadata: earlier.metadata && later.metadata,
     uncertain: earlier.uncertain || later.uncertain,
     disputed: earlier.disputed || later.disputed,
@@ -143,6 +153,6 @@ function join(earlier: Change, later: Change): Change {
   };
 }
 
-function isSamePosition(a: Position | undefined, b: Position | undefined): boolean {
+function isSamePosition(a: HeadPosition | undefined, b: HeadPosition | undefined): boolean {
   return a?.head === b?.head && a?.commit === b?.commit;
 }

@@ -1,20 +1,23 @@
-// What the files in a repository's own directory are for, and how to read its refs without starting git.
+// Tells what the files in a repository's own directory are for, and reads its refs without starting git.
+
 import { posix } from "node:path";
-import { kindOf, type Position, parentOf } from "./entry.ts";
+import { parentOf } from "../files/tree/encoded-paths.ts";
+import { kindOf } from "../files/tree/entry.ts";
+import type { FileTree } from "../files/tree/file-tree.ts";
+import type { HeadPosition } from "./change.ts";
 import { readAll } from "./store/contents.ts";
-import type { Tree } from "./tree.ts";
 
 export interface GitFile {
-  /** The outermost `.git` that it lies in. Submodules and linked worktrees have their directories inside that. */
+  /** The outermost `.git` that the file lies in. Submodules and linked worktrees have their directories inside that. */
   repository: string;
   /** The directory that has `objects`, `refs` and `HEAD`. */
   directory: string;
-  /** Below that directory, such as `refs/heads/main`. */
+  /** The file's path below that directory, such as `refs/heads/main`. */
   name: string;
   role: "object" | "ref" | "head" | "packed-refs" | "index" | "reftable" | "reflog" | "other";
 }
 
-/** A repository's directories, by the paths that changes have. They differ in a linked worktree. */
+/** A repository's directories, as encoded paths. They differ in a linked worktree. */
 export interface GitDirectories {
   own: string;
   common: string;
@@ -43,41 +46,42 @@ export function gitFileOf(path: string): GitFile | undefined {
   const [repository] = (isOutside ? OUTER_REPOSITORY : INNER_REPOSITORY).exec(path) ?? [];
   if (!repository) return undefined;
   const [, name] = PART.exec(path.slice(repository.length)) ?? [];
-  if (!name || name.endsWith(".lock"))
+  if (!name || name.endsWith(".lock")) {
     return { repository, directory: repository, name: path.slice(repository.length + 1), role: "other" };
+  }
   const role = ROLES[name.split(/[/.]/)[0] ?? ""] ?? "other";
   return { repository, directory: path.slice(0, -name.length - 1), name, role };
 }
 
-/** For a loose ref, the file that has its value while it is absent. */
+/** Returns the file that has a loose ref's value while the loose ref is absent. */
 export function packedRefsFor(path: string): string | undefined {
   const file = gitFileOf(path);
   return file?.role === "ref" ? `${file.directory}/packed-refs` : undefined;
 }
 
-/** The directory that has the files of the repository whose own directory this is. */
+/** Returns the directory that has the working files of the repository whose own directory is given. */
 export function topOf(repository: string): string {
   return repository.startsWith("../") ? "." : parentOf(repository);
 }
 
-/** The same for a submodule, whose settings name it. */
-export function submoduleTopOf(tree: Tree, directory: string): string | undefined {
+/** Does the same for a submodule, whose settings name that directory. */
+export function submoduleTopOf(tree: FileTree, directory: string): string | undefined {
   const [, top] = /^\s*worktree = (.+)$/m.exec(readText(tree, `${directory}/config`)) ?? [];
   return top && posix.join(directory, top);
 }
 
-/** By name, the objects that the text of `packed-refs` lists. */
+/** Returns the objects that the text of `packed-refs` lists, by ref. */
 export function parsePackedRefs(text: string): Map<string, string> {
   return new Map([...text.matchAll(/^([0-9a-f]{40,}) (.+)$/gm)].map(([, id = "", name = ""]) => [name, id]));
 }
 
-/** A file's text, with a character for each byte. It is empty if there is no such file. */
-export function readText(tree: Tree, path: string): string {
-  return kindOf(tree.look(path)) === "file" ? readAll(tree.open(path)).toString("latin1") : "";
+/** Returns a file's text, with a character for each byte. It is empty if there is no such file. */
+export function readText(tree: FileTree, path: string): string {
+  return kindOf(tree.entryAt(path)) === "file" ? readAll(tree.open(path)).toString("latin1") : "";
 }
 
-/** What a ref holds now. It is empty if there is no such ref. */
-export function readRef(tree: Tree, common: string, name: string): string {
+/** Returns what a ref holds now, which is empty if there is no such ref. */
+export function readRef(tree: FileTree, common: string, name: string): string {
   const loose = readText(tree, `${common}/${name}`).trim();
   if (loose) return loose;
   const packed = readText(tree, `${common}/packed-refs`);
@@ -85,12 +89,12 @@ export function readRef(tree: Tree, common: string, name: string): string {
   return end < 0 ? "" : packed.slice(packed.lastIndexOf("\n", end) + 1, end);
 }
 
-/** The branch or the commit that the text of HEAD names. */
+/** Returns the branch or the commit that the text of HEAD names. */
 export function headIn(text: string): string {
   return text.replace(/^ref:/, "").trim();
 }
 
-export function readPosition(tree: Tree, { own, common }: GitDirectories): Position | undefined {
+export function readPosition(tree: FileTree, { own, common }: GitDirectories): HeadPosition | undefined {
   const head = headIn(readText(tree, `${own}/HEAD`));
   if (!head) return undefined;
   return { head, commit: head.startsWith("refs/") ? readRef(tree, common, head) : head };

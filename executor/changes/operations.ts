@@ -2,45 +2,46 @@
 // command until its thread answers, so no Session shares that thread with another.
 
 import { existsSync } from "node:fs";
+import { refusal } from "../../proto/domain/problems/index.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Comparison, SessionRef, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
-import { log } from "../../proto/rpc/log.ts";
-import { messageOf, Refusal, required } from "../../proto/sys/errors.ts";
+import { required } from "../../proto/sys/errors.ts";
 import { isWithin, sessionDirectory, worktreePath } from "../../proto/sys/paths.ts";
+import { logFailure, logIfBug } from "../base/bugs.ts";
 import { MIN_FILES_FOR_PROGRESS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
+import { decodePath, encodePath } from "../files/tree/encoded-paths.ts";
+import { changeTokenOf, FileTree } from "../files/tree/file-tree.ts";
+import { listSharedIn } from "../sandbox/shared-dependencies.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import { isSupported } from "./barrier/syscalls.ts";
 import { ChangeSet, hasLog } from "./change-set.ts";
-import { originalFiles } from "./check-files.ts";
-import { decodePath, encodePath } from "./entry.ts";
-import { labelOf, ownerOf, sessionOf } from "./label.ts";
-import { LiveRecording } from "./record/live.ts";
-import { classify } from "./report/classify.ts";
-import { diffWorkspace } from "./report/survey.ts";
-import { forget, prune, share } from "./store/budget.ts";
+import { listCheckFilesToRestore } from "./check-files.ts";
+import { LiveRecording } from "./record/live-recording.ts";
+import { ownerNameOf, parseOwnerName, recordingIdentityOf } from "./recording-identity.ts";
+import { classifyPaths } from "./report/classify.ts";
+import { diffWorkspace } from "./report/workspace-diff.ts";
+import { forgetSessions, pruneStore, shareRecordings } from "./store/budget.ts";
 import { readMarkers, removeMarker } from "./store/markers.ts";
 import { Store } from "./store/store.ts";
-import { Tree, tokenOf } from "./tree.ts";
 import { applySteps } from "./undo/apply.ts";
+import { describeChanges, describePlan } from "./undo/describe.ts";
 import { planUndo } from "./undo/plan.ts";
-import { describeChanges, describePlan } from "./undo/undo.ts";
 import { Workspace } from "./workspace.ts";
 import { changesToApply } from "./worktree/apply.ts";
-import { listFiles, readBase, writeBase } from "./worktree/base.ts";
-import { type Fetch, fetchCommits, findFetches, listRepositories } from "./worktree/commits.ts";
-import { type Delivered, deliver } from "./worktree/deliveries.ts";
-import { sharedIn } from "./worktree/shared.ts";
-import { answerForShared, unshare } from "./worktree/unshare.ts";
+import { listFiles, readBase, writeBase } from "./worktree/base-listing.ts";
+import { type ChildChanges, exportChildChanges } from "./worktree/child-changes.ts";
+import { type CommitFetch, fetchCommits, findFetches, listRepositories } from "./worktree/commits.ts";
+import { interceptSharedCall, unshare } from "./worktree/unshare.ts";
 
 /** Whether a task or a server of the Session may be writing, behind the barrier or without it. */
-export interface Background {
+export interface BackgroundWriters {
   barrier: boolean;
   scan: boolean;
 }
 
-/** The changes to take back: those of some recordings, or the opposite of those in the Session's worktree. */
-export interface Subject {
+/** Names the changes to take back: those of some recordings, or the opposite of those in the Session's worktree. */
+export interface UndoSubject {
   manifests: string[];
   worktree?: boolean;
 }
@@ -48,10 +49,10 @@ export interface Subject {
 /** What a file tool is about to do, by real paths. */
 export type FileOperation = { access: "write" | "remove"; path: string } | { access: "move"; path: string; to: string };
 
-export interface Restored {
+export interface RestoreOutcome {
   comparison: Comparison;
   failures: string[];
-  /** A conflict stopped it before it had done anything. */
+  /** A conflict stopped the restore before it had done anything. */
   isRefused: boolean;
 }
 
@@ -62,8 +63,8 @@ export class Operations {
   #opened: Store | undefined;
   #barrier: Barrier | undefined;
   #live: LiveRecording | undefined;
-  /** Shared directories that a command has tried to move. */
-  readonly #unmoved = new Set<string>();
+  /** The shared directories that a command has tried to move. */
+  readonly #refusedMoves = new Set<string>();
 
   constructor(home: string, progress: (text?: string) => void) {
     this.#home = home;
@@ -77,10 +78,11 @@ export class Operations {
     this.#connectBarrier();
   }
 
-  /** Records what follows for the scope's stretch. With `scans`, it is for a command that has no barrier. */
+  /** Records what follows for the scope's Run segment. `scans` is for a command that has no barrier. */
   begin(scope: Scope, scans: boolean): void {
-    if (!this.#live) this.#live = new LiveRecording(this.#workspace(scope), this.#progress);
-    else if (this.#live.scope.segment !== scope.segment) {
+    if (!this.#live) {
+      this.#live = new LiveRecording(this.#workspace(scope), this.#progress);
+    } else if (this.#live.scope.segment !== scope.segment) {
       const next = this.#workspace(scope);
       for (const [path, mounted] of this.#live.workspace.tree.redirects) next.tree.redirects.set(path, mounted);
       this.#live.switchTo(next);
@@ -89,6 +91,7 @@ export class Operations {
     if (scans) this.#live.beginScan();
   }
 
+  /** Keeps the originals that a file tool is about to change. */
   before(operation: FileOperation): void {
     const { workspace, recorder } = required(this.#live, "the recording");
     const inside = (real: string): string | undefined =>
@@ -101,26 +104,29 @@ export class Operations {
     else if (path) recorder.before(operation.access, path);
   }
 
-  /** Returns what the model is to be told of calls that the barrier has failed. */
-  async settle(background: Background): Promise<string[]> {
+  /** Records all that has changed so far. Returns what the model is to be told of calls that the barrier has failed. */
+  async settle(background: BackgroundWriters): Promise<string[]> {
     this.#live?.settle(background);
     const refusals = this.#barrier?.takeRefusals() ?? [];
-    const unmoved = [...this.#unmoved].map(decodePath);
-    this.#unmoved.clear();
-    if (this.#live && unmoved.length > 0) await this.unshare(this.#live.scope, unmoved);
+    const refusedMoves = [...this.#refusedMoves].map(decodePath);
+    this.#refusedMoves.clear();
+    if (this.#live && refusedMoves.length > 0) await this.unshare(this.#live.scope, refusedMoves);
     return [
       ...refusals.map((why) => `[Qi refused a change, because it could not have undone it: ${why}]`),
-      ...unmoved.map((path) => `[sandbox: ${path} could not be renamed, and now can. If a move failed, run it again]`),
+      ...refusedMoves.map(
+        (path) => `[sandbox: ${path} could not be renamed, and now can. If a move failed, run it again]`,
+      ),
     ];
   }
 
-  redirect(places: [path: string, mounted: string][]): void {
-    for (const [path, mounted] of places)
+  redirect(mounts: [path: string, mounted: string][]): void {
+    for (const [path, mounted] of mounts) {
       this.#live?.workspace.tree.redirects.set(encodePath(path), encodePath(mounted));
+    }
   }
 
   async unshare(scope: Scope, paths: readonly string[]): Promise<void> {
-    for (const shared of sharedIn(scope).filter(({ path }) => paths.includes(path))) {
+    for (const shared of listSharedIn(scope).filter(({ path }) => paths.includes(path))) {
       await unshare(this.#workspace(scope), shared);
       this.#live?.workspace.tree.redirects.delete(encodePath(shared.path));
     }
@@ -135,35 +141,41 @@ export class Operations {
     live?.close();
   }
 
-  async workspaceDiff(scope: Scope, background: Background, goesOn: boolean): Promise<WorkspaceDiff> {
+  async workspaceDiff(scope: Scope, background: BackgroundWriters, mayGrow: boolean): Promise<WorkspaceDiff> {
     this.#live?.settle(background);
-    return diffWorkspace(this.#workspace(scope), goesOn);
+    return diffWorkspace(this.#workspace(scope), mayGrow);
   }
 
   /** `background` is absent while an effect is under way, whose changes then count as far as they have come. */
-  async compare(scope: Scope, subject: Subject, wantsDiff: boolean, background?: Background): Promise<Comparison> {
+  async compare(
+    scope: Scope,
+    subject: UndoSubject,
+    wantsDiff: boolean,
+    background?: BackgroundWriters,
+  ): Promise<Comparison> {
     if (background) this.#live?.settle(background);
     const { set, fetches } = await this.#load(scope, subject, !wantsDiff);
     const comparison = wantsDiff ? describeChanges(set) : describePlan(set, await planUndo(set, false));
     return withFetches(comparison, fetches);
   }
 
-  /** With `whole`, a conflict in a source file stops all of it. */
+  /** With `whole`, a conflict in a source file stops the whole restore. */
   async restore(
     scope: Scope,
-    subject: Subject,
+    subject: UndoSubject,
     { force, whole }: { force: boolean; whole: boolean },
-  ): Promise<Restored> {
+  ): Promise<RestoreOutcome> {
     const { recorder } = required(this.#live, "the recording");
     const { set, fetches, worktree } = await this.#load(scope, subject, true);
     const { workspace } = set;
     const plan = await planUndo(set, force);
-    if (whole && [...plan.conflicts, ...plan.refused].some((path) => set.isSource(path)))
+    if (whole && [...plan.conflicts, ...plan.refused].some((path) => set.isSource(path))) {
       return { comparison: describePlan(set, plan), failures: [], isRefused: true };
+    }
     recorder.process = 0;
     for (const fetch of fetches) await fetchCommits(required(worktree, "the worktree"), workspace, fetch, recorder);
     const progress = (done: number, all: number): void => {
-      if (all >= MIN_FILES_FOR_PROGRESS) this.#tell(`${done} of ${all} files and directories`);
+      if (all >= MIN_FILES_FOR_PROGRESS) this.#reportProgress(`${done} of ${all} files and directories`);
     };
     const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder, progress }, plan.steps);
     const comparison = withFetches(describePlan(set, plan, { ...applied, force }), fetches);
@@ -173,39 +185,42 @@ export class Operations {
   /** Puts the checks' own files back as they were, in a throwaway copy of the workspace. */
   async restoreCheckFiles(scope: Scope, copy: string): Promise<void> {
     const workspace = this.#workspace(scope);
-    const own = [labelOf(scope).id].filter((id) => hasLog(workspace, id));
+    const own = [recordingIdentityOf(scope).id].filter((id) => hasLog(workspace, id));
     const set = ChangeSet.load(workspace, [...new Set([...scope.manifests, ...own])]);
-    await classify(set);
-    const tree = new Tree(copy);
-    const steps = originalFiles(set).map(({ path, before, metadata }) => ({
+    await classifyPaths(set);
+    const tree = new FileTree(copy);
+    const steps = listCheckFilesToRestore(set).map(({ path, before, metadata }) => ({
       path,
-      now: tree.look(path),
+      now: tree.entryAt(path),
       target: before,
       keepsContent: metadata,
     }));
-    const { failures, overtaken } = applySteps({ tree, store: workspace.store }, steps);
-    const problems = [...failures, ...overtaken.map((path) => `${decodePath(path)} could not be put back`)];
+    const { failures, changedMeanwhile } = applySteps({ tree, store: workspace.store }, steps);
+    const problems = [...failures, ...changedMeanwhile.map((path) => `${decodePath(path)} could not be put back`)];
     if (problems.length > 0) throw new ToolFailure("NOT_RESTORED", problems.join("\n"));
   }
 
-  /** For a worktree that has just been made. */
-  async noteBase(scope: Scope): Promise<void> {
+  /** Lists the files of a worktree that has just been made, for later comparison. */
+  async writeBaseListing(scope: Scope): Promise<void> {
     const worktree = this.#workspace(scope);
     const files = listFiles(worktree);
     writeBase(worktree, [...files, ...(await listRepositories(worktree, files))]);
   }
 
-  /** For a file that has just been copied from the origin into the worktree, with its time. */
-  noteCopy(scope: Scope, real: string): void {
+  /** Adds a file that has just been copied from the origin into the worktree, with its time. */
+  addToBaseListing(scope: Scope, real: string): void {
     const worktree = this.#workspace(scope);
     const path = worktree.pathOf(real);
-    if (readBase(worktree))
-      writeBase(worktree, [{ path, entry: worktree.tree.look(path), token: tokenOf(worktree.tree.stat(path)) }]);
+    if (readBase(worktree)) {
+      writeBase(worktree, [
+        { path, entry: worktree.tree.entryAt(path), token: changeTokenOf(worktree.tree.stat(path)) },
+      ]);
+    }
   }
 
-  deliver(scope: Scope, parent: SessionRef): Promise<Delivered> {
+  exportChildChanges(scope: Scope, parent: SessionRef): Promise<ChildChanges> {
     const source = this.#workspace({ ...scope, workspace: scope.source || scope.origin });
-    return deliver(this.#worktree(scope), source, parent);
+    return exportChildChanges(this.#worktree(scope), source, parent);
   }
 
   /** Ends the recordings that an executor left when it died. */
@@ -215,23 +230,23 @@ export class Operations {
         // A workspace that is away, as on a disk that is not mounted, must not be taken for emptied.
         if (existsSync(marker.scope.workspace)) LiveRecording.recover(this.#workspace(marker.scope));
       } catch (error) {
-        log("error", `A recording could not be ended: ${messageOf(error)}`);
+        logFailure("A recording could not be ended", error);
       }
       removeMarker(this.#store.directory, marker.recording);
     }
   }
 
   share(from: SessionRef, to: SessionRef): void {
-    share(this.#store, ownerOf(from), ownerOf(to));
+    shareRecordings(this.#store, ownerNameOf(from), ownerNameOf(to));
   }
 
   forget(session: SessionRef): void {
-    forget(this.#store, [ownerOf(session)]);
+    forgetSessions(this.#store, [ownerNameOf(session)]);
   }
 
   prune(): void {
-    prune(this.#store, (owner) => {
-      const session = sessionOf(owner);
+    pruneStore(this.#store, (owner) => {
+      const session = parseOwnerName(owner);
       return ["sessions", "archives"].some((shelf) => existsSync(sessionDirectory(this.#home, session, shelf)));
     });
   }
@@ -246,17 +261,18 @@ export class Operations {
   }
 
   #worktree(scope: Scope): Workspace {
-    const workspace = worktreePath(this.#home, required(scope.session, "session"));
-    if (!existsSync(workspace)) throw new Refusal(`The worktree ${workspace} is gone. Drop it.`);
+    const session = required(scope.session, "session");
+    const workspace = worktreePath(this.#home, session);
+    if (!existsSync(workspace)) throw refusal("worktreeGone", { path: workspace, session: session.id });
     return this.#workspace({ ...scope, workspace });
   }
 
   /** With `forUndo`, the shared directories that the changes lie in are copied, so that those can be taken back. */
   async #load(
     scope: Scope,
-    subject: Subject,
+    subject: UndoSubject,
     forUndo: boolean,
-  ): Promise<{ set: ChangeSet; fetches: Fetch[]; worktree?: Workspace }> {
+  ): Promise<{ set: ChangeSet; fetches: CommitFetch[]; worktree?: Workspace }> {
     const workspace = this.#workspace(scope);
     if (subject.worktree) {
       const worktree = this.#worktree(scope);
@@ -267,19 +283,21 @@ export class Operations {
       };
     }
     const set = ChangeSet.load(workspace, subject.manifests);
-    await classify(set);
+    await classifyPaths(set);
     const paths = [...set.histories.keys()];
     const isTouched = (directory: string): boolean => paths.some((path) => isWithin(encodePath(directory), path));
-    const touched = sharedIn(scope).flatMap(({ path }) => (forUndo && isTouched(path) ? path : []));
+    const touched = listSharedIn(scope).flatMap(({ path }) => (forUndo && isTouched(path) ? path : []));
     await this.unshare(scope, touched);
     return { set, fetches: [] };
   }
 
   /** An undo that has begun goes on to its end, whether or not its caller still listens. */
-  #tell(text: string): void {
+  #reportProgress(text: string): void {
     try {
       this.#progress(text);
-    } catch {}
+    } catch (error) {
+      logIfBug(error);
+    }
   }
 
   #connectBarrier(): void {
@@ -287,14 +305,14 @@ export class Operations {
     this.#barrier.destination = this.#live;
     if (!this.#live) return;
     const { workspace, recorder } = this.#live;
-    this.#barrier.answerFirst = (access, paths): number | undefined =>
-      answerForShared(workspace, recorder, { access, paths }, this.#unmoved);
+    this.#barrier.intercept = (access, paths): number | undefined =>
+      interceptSharedCall(workspace, recorder, { access, paths }, this.#refusedMoves);
     recorder.isBusy = this.#barrier.isBusy;
-    this.#store.onPause = this.#barrier.takeWaiting;
+    this.#store.onPause = this.#barrier.receiveWaitingCalls;
   }
 }
 
 /** Adds the refs that applying a worktree makes. */
-function withFetches(comparison: Comparison, fetches: readonly Fetch[]): Comparison {
+function withFetches(comparison: Comparison, fetches: readonly CommitFetch[]): Comparison {
   return { ...comparison, fetched: fetches.flatMap(({ refs }) => refs) };
 }

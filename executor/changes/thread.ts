@@ -1,13 +1,13 @@
 // The executor's side of a Session's thread.
-import { Worker } from "node:worker_threads";
-import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { log } from "../../proto/rpc/log.ts";
-import { messageOf, Refusal } from "../../proto/sys/errors.ts";
-import { ToolFailure } from "../base/results.ts";
-import { Spawner } from "./barrier/spawner.ts";
-import type { Operations } from "./operations.ts";
 
-export interface Request {
+import { Worker } from "node:worker_threads";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { logFailure, logIfBug } from "../base/bugs.ts";
+import { BarrierSpawner } from "./barrier/spawner.ts";
+import type { Operations } from "./operations.ts";
+import { decodeError, type ThreadError } from "./thread-errors.ts";
+
+export interface ThreadRequest {
   id: number;
   name: keyof Operations;
   args: unknown[];
@@ -15,25 +15,25 @@ export interface Request {
   cancelled?: Int32Array;
 }
 
-export interface Reply {
+export interface ThreadReply {
   id: number;
   value?: unknown;
   progress?: string;
-  failure?: { message: string; code?: string; isRefusal: boolean; result?: Result };
+  failure?: ThreadError;
 }
 
-/** For an operation that may take long. */
-export interface Observer {
+/** Follows an operation that may take long. */
+export interface ProgressObserver {
   signal?: AbortSignal;
   onProgress(text: string): void;
 }
 
-export type Answer<Name extends keyof Operations> = Promise<Awaited<ReturnType<Operations[Name]>>>;
+export type OperationResult<Name extends keyof Operations> = Promise<Awaited<ReturnType<Operations[Name]>>>;
 
-interface Waiting {
+interface PendingRequest {
   resolve(value: unknown): void;
-  reject(error: Error): void;
-  observer?: Observer;
+  reject(error: unknown): void;
+  observer?: ProgressObserver;
 }
 
 const STOPPED = "The thread that records changes has stopped.";
@@ -42,15 +42,15 @@ export class ChangesThread {
   isAlive = true;
   readonly #worker: Worker;
   readonly #exited: Promise<void>;
-  readonly #waiting = new Map<number, Waiting>();
+  readonly #waiting = new Map<number, PendingRequest>();
   #requests = 0;
-  #spawner: Promise<Spawner | string> | undefined;
+  #spawner: Promise<BarrierSpawner | string> | undefined;
 
   constructor(home: string) {
     const resourceLimits = { maxYoungGenerationSizeMb: 8 };
     this.#worker = new Worker(new URL("./changes.cjs", import.meta.url), { workerData: home, resourceLimits });
-    this.#worker.on("message", (reply: Reply) => this.#receive(reply));
-    this.#worker.on("error", (error) => log("error", `A recording thread failed: ${error.stack ?? messageOf(error)}`));
+    this.#worker.on("message", (reply: ThreadReply) => this.#receive(reply));
+    this.#worker.on("error", (error) => logFailure("A recording thread failed", error));
     this.#exited = new Promise((resolve) => this.#worker.on("exit", resolve)).then(() => this.#rejectWaiting());
     void this.#exited.then(trimHeap);
     this.#worker.unref();
@@ -59,22 +59,25 @@ export class ChangesThread {
   call<Name extends keyof Operations>(
     name: Name,
     args: Parameters<Operations[Name]>,
-    observer?: Observer,
-  ): Answer<Name> {
+    observer?: ProgressObserver,
+  ): OperationResult<Name> {
     if (!this.isAlive) return Promise.reject(new Error(STOPPED));
     this.#requests += 1;
     const id = this.#requests;
     const cancelled = observer?.signal && new Int32Array(new SharedArrayBuffer(4));
     if (cancelled) observer.signal?.addEventListener("abort", () => Atomics.store(cancelled, 0, 1), { once: true });
-    this.#worker.postMessage({ id, name, args, cancelled } satisfies Request);
+    this.#worker.postMessage({ id, name, args, cancelled } satisfies ThreadRequest);
     return new Promise((resolve, reject) =>
-      this.#waiting.set(id, { resolve: resolve as Waiting["resolve"], reject, observer }),
+      this.#waiting.set(id, { resolve: resolve as PendingRequest["resolve"], reject, observer }),
     );
   }
 
-  /** What starts sandboxes behind this thread's barrier, or else why there can be no barrier here. */
-  spawner(): Promise<Spawner | string> {
-    this.#spawner ??= this.#startSpawner().catch(messageOf);
+  /** Returns what starts sandboxes behind this thread's barrier, or else why there can be no barrier here. */
+  spawner(): Promise<BarrierSpawner | string> {
+    this.#spawner ??= this.#startSpawner().catch((error: unknown) => {
+      logIfBug(error);
+      return messageOf(error);
+    });
     return this.#spawner;
   }
 
@@ -82,20 +85,25 @@ export class ChangesThread {
     void this.#worker.terminate();
   }
 
-  #receive({ id, value, progress, failure }: Reply): void {
+  #receive({ id, value, progress, failure }: ThreadReply): void {
     const waiting = this.#waiting.get(id);
-    if (progress === undefined) this.#waiting.delete(id);
-    if (progress !== undefined) waiting?.observer?.onProgress(progress);
-    else if (failure) waiting?.reject(errorOf(failure));
+    if (progress !== undefined) {
+      waiting?.observer?.onProgress(progress);
+      return;
+    }
+    this.#waiting.delete(id);
+    if (failure) waiting?.reject(decodeError(failure));
     else waiting?.resolve(value);
   }
 
-  /** One that fails its trial is kept too, since its listener must stay open while this thread watches it. */
-  async #startSpawner(): Promise<Spawner> {
-    const spawner = await Spawner.start();
+  /**
+   * A spawner that fails its trial is kept open too, since its listener must stay open while this thread watches it.
+   */
+  async #startSpawner(): Promise<BarrierSpawner> {
+    const spawner = await BarrierSpawner.start();
     void this.#exited.then(() => spawner.close()).then(trimHeap);
     await this.call("listen", [spawner.listener]);
-    await spawner.tryOut();
+    await spawner.verifyBarrier();
     return spawner;
   }
 
@@ -114,12 +122,4 @@ async function trimHeap(): Promise<void> {
   } catch {
     // Other C libraries have no such call.
   }
-}
-
-function errorOf({ message, code, isRefusal, result }: NonNullable<Reply["failure"]>): Error {
-  if (result)
-    return new ToolFailure(result.code, result.output, {
-      outcome: result.outcome === "cancelled" ? "cancelled" : undefined,
-    });
-  return isRefusal ? new Refusal(message) : Object.assign(new Error(message), { code });
 }

@@ -1,20 +1,26 @@
-// One Run's workspace, as recording and undoing work with it.
+// One Run's workspace, with the store and the repository that recording and undoing need.
+
 import { join, relative } from "node:path";
 import { DEFAULT_UNDO_BUDGET_BYTES } from "../../proto/domain/undo-budget.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { GitReader } from "../files/git.ts";
-import { located, locator, projectRepository, type Repository } from "../files/repository.ts";
-import { guardOf } from "../files/sensitive.ts";
-import { decodePath, encodePath } from "./entry.ts";
+import { GitReader } from "../files/git/reader.ts";
+import {
+  findProjectRepository,
+  locateRepository,
+  makeSourceLocator,
+  type Repository,
+} from "../files/git/repository.ts";
+import { pathRulesOf } from "../files/sensitive.ts";
+import { decodePath, encodePath } from "../files/tree/encoded-paths.ts";
+import { FileTree } from "../files/tree/file-tree.ts";
 import type { GitDirectories } from "./git-files.ts";
 import type { Store } from "./store/store.ts";
-import { Tree } from "./tree.ts";
 
 /** A directory whose changes are recorded. */
 export interface Root {
-  /** As commands know it. */
+  /** The directory's path as commands know it. */
   target: string;
-  /** As changes have it. */
+  /** The same directory as an encoded path. */
   path: string;
 }
 
@@ -22,7 +28,7 @@ export class Workspace {
   readonly home: string;
   readonly scope: Scope;
   readonly store: Store;
-  readonly tree: Tree;
+  readonly tree: FileTree;
   /** The workspace, and the repository's own directory if that lies outside it. */
   readonly roots: Root[];
   readonly git: GitDirectories;
@@ -33,12 +39,12 @@ export class Workspace {
   constructor(home: string, store: Store, scope: Scope) {
     const { origin, workspace } = scope;
     const absent = join(origin, ".git");
-    const found = projectRepository(home, scope) ?? { top: origin, gitDirectory: absent, common: absent };
+    const found = findProjectRepository(home, scope) ?? { top: origin, gitDirectory: absent, common: absent };
     this.home = home;
     this.scope = scope;
     this.store = store;
-    this.tree = new Tree(workspace);
-    this.#repository = located(found, locator(scope, found));
+    this.tree = new FileTree(workspace);
+    this.#repository = locateRepository(found, makeSourceLocator(scope, found));
     this.git = { own: this.pathOf(this.#repository.gitDirectory), common: this.pathOf(this.#repository.common) };
     this.prefix = found.top === origin ? "" : `${encodePath(relative(found.top, origin))}/`;
     this.roots = [{ target: encodePath(origin), path: "." }];
@@ -49,7 +55,7 @@ export class Workspace {
     return this.scope.undoBudgetBytes || DEFAULT_UNDO_BUDGET_BYTES;
   }
 
-  /** The path that a change has for a place on this machine. */
+  /** Turns a path on this machine into an encoded path. */
   pathOf(real: string): string {
     return encodePath(relative(this.scope.workspace, real));
   }
@@ -60,13 +66,16 @@ export class Workspace {
 
   /** Whether the file's name or place says that it holds secrets. */
   isSensitive(path: string): boolean {
-    const { sensitive, unreadable } = guardOf(this.scope);
+    const { sensitive, unreadable } = pathRulesOf(this.scope);
     const real = this.realPathOf(path);
     return sensitive(real) || unreadable(real);
   }
 
-  /** Reads the project's repository, or the one whose own directory is given. Outside git it reads an empty one. */
-  reader(directory?: string): GitReader {
+  /**
+   * Returns a reader for the project's repository, or for the one whose own directory is given. Outside git it reads an
+   * empty one.
+   */
+  gitReader(directory?: string): GitReader {
     const real = directory && this.realPathOf(directory);
     const isProjects = !real || real === this.#repository.gitDirectory;
     const repository = isProjects ? this.#repository : { top: this.scope.workspace, gitDirectory: real, common: real };

@@ -1,7 +1,9 @@
-// Which checks a Run has. They are chosen once, when it starts, so the model cannot swap them.
+// Chooses a Run's checks. They are chosen once, when it starts, so the model cannot swap them.
+
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { refusal } from "../../proto/domain/problems/index.ts";
 import type { DescribeRequest } from "../../proto/gen/qi/v1/executor.ts";
 import type { Check } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../../proto/sys/errors.ts";
@@ -24,7 +26,7 @@ const Profiles = z.strictObject({
 });
 const Manifest = z.object({ scripts: z.object({ test: z.string() }) });
 
-type Found = Pick<Check, "name" | "command" | "source"> & { timeoutMs?: number };
+type FoundCheck = Pick<Check, "name" | "command" | "source"> & { timeoutMs?: number };
 
 export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequest): Check[] {
   const given = verify.map((command, index) => ({
@@ -32,7 +34,8 @@ export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequ
     command,
     source: "--verify",
   }));
-  const found: Found[] = given.length > 0 || !discoverChecks ? given : (declared(workspace) ?? inferred(workspace));
+  const isDiscovered = given.length === 0 && discoverChecks;
+  const found: FoundCheck[] = isDiscovered ? (readDeclaredChecks(workspace) ?? inferChecks(workspace)) : given;
   if (found.length > MAX_CHECKS) throw new Refusal(`A Run takes at most ${MAX_CHECKS} checks, not ${found.length}.`);
   return found.map((check) => ({
     ...check,
@@ -44,7 +47,7 @@ export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequ
   }));
 }
 
-function declared(workspace: string): Found[] | undefined {
+function readDeclaredChecks(workspace: string): FoundCheck[] | undefined {
   if (!existsSync(join(workspace, PROFILES_FILE))) return undefined;
   const parsed = Profiles.safeParse(readJson(workspace, PROFILES_FILE));
   if (!parsed.success) throw new Refusal(`${PROFILES_FILE} is not valid:\n${z.prettifyError(parsed.error)}`);
@@ -59,13 +62,14 @@ function declared(workspace: string): Found[] | undefined {
   });
 }
 
-function inferred(workspace: string): Found[] {
+function inferChecks(workspace: string): FoundCheck[] {
   const has = (file: string): boolean => existsSync(join(workspace, file));
-  const found: Found[] = [];
+  const found: FoundCheck[] = [];
   const script = has("package.json") && Manifest.safeParse(readJson(workspace, "package.json")).data?.scripts.test;
-  if (script && !script.includes("no test specified"))
+  if (script && !script.includes("no test specified")) {
     found.push({ name: "npm", command: "npm test", source: "package.json" });
-  const python = pytestSign(workspace);
+  }
+  const python = findPytestEvidence(workspace);
   if (python) {
     const interpreter = [".venv/bin/python", "venv/bin/python"].find(has) ?? "python3";
     found.push({ name: "pytest", command: `${interpreter} -m pytest`, source: python });
@@ -75,31 +79,30 @@ function inferred(workspace: string): Found[] {
   if (found.length > 0) return found;
   // Beside another tool, a Makefile's target nearly always just calls that one.
   const source = ["GNUmakefile", "makefile", "Makefile"].find(has);
-  const target =
-    source && ["test", "check"].find((name) => new RegExp(`^${name}\\s*:(?!=)`, "m").test(readText(workspace, source)));
-  return source && target ? [{ name: "make", command: `make ${target}`, source }] : [];
+  if (!source) return [];
+  const makefile = readText(workspace, source);
+  const target = ["test", "check"].find((name) => new RegExp(`^${name}\\s*:(?!=)`, "m").test(makefile));
+  return target ? [{ name: "make", command: `make ${target}`, source }] : [];
 }
 
-function pytestSign(workspace: string): string | undefined {
+/** Returns the file that shows that the project uses pytest. */
+function findPytestEvidence(workspace: string): string | undefined {
   const configured = ["pytest.ini", "conftest.py", "pyproject.toml", "setup.cfg", "tox.ini"].find(
     (file) => existsSync(join(workspace, file)) && /pytest|conftest/.test(file + readText(workspace, file)),
   );
   const tests = [".", "tests", "test"]
     .filter((directory) => statSync(join(workspace, directory), { throwIfNoEntry: false })?.isDirectory())
     .flatMap((directory) => readdirSync(join(workspace, directory)).map((name) => join(directory, name)));
-  return (
-    configured ??
-    tests.find((file) => /(^|\/)test_[^/]*\.py$|_test\.py$/.test(file) && /\bdef test/.test(readText(workspace, file)))
-  );
+  const isPytestFile = (file: string): boolean =>
+    /(^|\/)test_[^/]*\.py$|_test\.py$/.test(file) && /\bdef test/.test(readText(workspace, file));
+  return configured ?? tests.find(isPytestFile);
 }
 
 function readText(workspace: string, file: string): string {
   const path = join(workspace, file);
   const stats = statSync(path);
   if (!stats.isFile() || stats.size > MAX_MANIFEST_BYTES) {
-    throw new Refusal(
-      `${file} must be a file of at most ${MAX_MANIFEST_BYTES} bytes. Or name the check with --verify.`,
-    );
+    throw refusal("manifestUnreadable", { file, most: MAX_MANIFEST_BYTES });
   }
   return new TextDecoder().decode(readFileSync(path));
 }
@@ -109,8 +112,6 @@ function readJson(workspace: string, file: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new Refusal(
-      `${file} is not valid JSON in UTF-8: ${messageOf(error)}. Mend it, or name the check with --verify.`,
-    );
+    throw refusal("manifestNotJson", { file, cause: messageOf(error) });
   }
 }

@@ -4,30 +4,40 @@ import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
 import { ignoreFlags } from "../../proto/domain/ignore-files.ts";
 import { globTest } from "../../proto/domain/path-patterns.ts";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Fingerprint } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
+import type { Artifacts } from "../base/artifacts.ts";
 import { MAX_MATCHES, SEARCH_TIMEOUT_MS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
-import type { Context } from "../tools/tool.ts";
-import { notFound, type Source } from "./paths.ts";
-import { guardOf } from "./sensitive.ts";
+import { pathRulesOf } from "./sensitive.ts";
+import { notFound, type ReadSource } from "./tool-paths.ts";
 
 // Links are not followed, so a search stays inside the place that was granted.
 const FLAGS = ["--no-config", "--hidden", "--no-messages", "--color=never", "--no-heading"];
 const byPathAndLine: Intl.Collator["compare"] = (a, b) => a.localeCompare(b, "en", { numeric: true });
 
-/** The first lines that ripgrep prints for the files that match `glob`, sorted. */
-export async function ripgrep(
+export interface SearchContext {
+  scope: Scope;
+  artifacts: Artifacts;
+  /** A long line is never cut in the middle of one of these. */
+  secrets: { candidates: readonly Fingerprint[] };
+  signal: AbortSignal;
+}
+
+/** Returns the first lines that ripgrep prints for the files that match `glob`, sorted. */
+export async function runRipgrep(
   flags: string[],
-  source: Source,
-  { scope, artifacts, secrets, signal }: Context,
+  source: ReadSource,
+  { scope, artifacts, secrets, signal }: SearchContext,
   glob?: string,
 ): Promise<string> {
   const place = source.locate(artifacts);
   const stats = statSync(place, { throwIfNoEntry: false });
   if (!stats) throw notFound(source.shown);
-  if (!stats.isFile() && !stats.isDirectory())
+  if (!stats.isFile() && !stats.isDirectory()) {
     throw new ToolFailure("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
+  }
   const inside = isWithin(scope.workspace, place);
   const root = inside ? scope.workspace : place;
   const search = execa(
@@ -42,34 +52,19 @@ export async function ripgrep(
       reject: false,
     },
   );
-  // Matched here, because a glob given to ripgrep overrides the ignore files.
-  const matches = globTest([glob || "*"], { basename: !glob?.includes("/") });
-  const wanted = (file: string): boolean =>
-    !glob || matches(file) || (source.shown !== "." && matches(relative(source.shown, file)));
-  const guard = guardOf(scope);
+  const isWanted = makeGlobFilter(glob, source);
+  const isHidden = makeHiddenFileTest(scope, source, flags.includes("--null"));
   const isTemporary = source.resource.area === "temporary";
-  const { suspected } = secrets;
-  const shut = (file: string): boolean => {
-    const path = resolve(scope.workspace, file);
-    // A mount may hold the user's own directory, which a worktree stands in for.
-    if (scope.origin !== scope.workspace && isWithin(scope.origin, path)) return true;
-    return (
-      source.resource.kind === "file" &&
-      !isTemporary &&
-      (guard.unreadable(path) || (flags.includes("--null") && guard.withheld(path)))
-    );
-  };
+  const { candidates } = secrets;
   const lines: string[] = [];
   for await (const printed of search) {
     const line = isTemporary ? printed.replace(place, () => source.shown) : printed.replace(/^\.\//, "");
     const [file = "", text] = line.split("\0");
-    // Nothing is said of a file that is shut: that it matches would give it away, one guess at a time.
-    if (
-      shut(text === undefined ? file.replace(/: (binary file matches|WARNING: stopped).*/, "") : file) ||
-      !wanted(file)
-    )
-      continue;
-    if (lines.push(withoutCutKey(line, suspected).replace("\0", ":")) > MAX_MATCHES) {
+    const fileWithoutNotice =
+      text === undefined ? file.replace(/: (binary file matches|WARNING: stopped).*/, "") : file;
+    if (isHidden(fileWithoutNotice) || !isWanted(file)) continue;
+    lines.push(withoutCutKey(line, candidates).replace("\0", ":"));
+    if (lines.length > MAX_MATCHES) {
       search.kill();
       break;
     }
@@ -77,13 +72,37 @@ export async function ripgrep(
   const { stderr, exitCode, timedOut, shortMessage } = await search;
   if (timedOut) throw new ToolFailure("TIMEOUT", `The search took over ${SEARCH_TIMEOUT_MS} ms. Narrow its path.`);
   if (lines.length === 0 && exitCode === undefined) throw new Error(shortMessage);
-  if (lines.length === 0 && exitCode === 2 && /regex|pattern/.test(stderr))
+  if (lines.length === 0 && exitCode === 2 && /regex|pattern/.test(stderr)) {
     throw new ToolFailure("INVALID_ARGUMENTS", stderr);
+  }
   const more = lines.length > MAX_MATCHES ? [`[stopped at ${MAX_MATCHES}; narrow the search]`] : [];
   return [...lines.slice(0, MAX_MATCHES).sort(byPathAndLine), ...more].join("\n");
 }
 
-/** The guard knows only whole keys, so a line that was cut in what may be one is cut ahead of it. */
+/** The glob is matched here, because one that is given to ripgrep overrides the ignore files. */
+function makeGlobFilter(glob: string | undefined, source: ReadSource): (file: string) => boolean {
+  if (!glob) return (): boolean => true;
+  const matches = globTest([glob], { basename: !glob.includes("/") });
+  return (file): boolean => matches(file) || (source.shown !== "." && matches(relative(source.shown, file)));
+}
+
+/** A search says nothing of a hidden file, because the fact that it matches would give it away, one guess at a time. */
+function makeHiddenFileTest(
+  scope: Scope,
+  { resource }: ReadSource,
+  searchesContent: boolean,
+): (file: string) => boolean {
+  const rules = pathRulesOf(scope);
+  return (file): boolean => {
+    const path = resolve(scope.workspace, file);
+    // A mount may hold the user's own directory, which a worktree stands in for.
+    if (scope.origin !== scope.workspace && isWithin(scope.origin, path)) return true;
+    if (resource.kind !== "file" || resource.area === "temporary") return false;
+    return rules.unreadable(path) || (searchesContent && rules.withheld(path));
+  };
+}
+
+/** Masking finds only whole keys, so a line that ripgrep cut in what may be a key is cut ahead of it. */
 function withoutCutKey(line: string, secrets: readonly Fingerprint[]): string {
   const cut = line.lastIndexOf(" [... ");
   if (cut < 0) return line;

@@ -1,5 +1,5 @@
-// Which files hold secrets, told by name and place. Whether one may be shown is the broker's decision;
-// what lists or mounts many files at once follows the same rules through a Guard.
+// Tells by name and location which files hold secrets. The broker decides whether a single file may be shown. Code
+// that lists or mounts many files at once applies the same policy through PathRules.
 import { homedir } from "node:os";
 import { basename, isAbsolute, join, resolve } from "node:path";
 import picomatch from "picomatch";
@@ -20,8 +20,8 @@ const ANY_SENSITIVE = new RegExp(SENSITIVE.map(({ source }) => source).join("|")
 const HARMLESS =
   /(^|[._-])(example|sample|template|dist)(\.env)?$|\.d\.ts$|^(ca|cacert|ca-bundle|cert|chain|fullchain|public)\.pem$/i;
 
-/** In a home directory. Start-up files and histories are here because that is where keys get exported. */
-const CREDENTIALS = `
+/** These are relative to a home directory. Start-up files and histories are here because keys get exported in them. */
+const HOME_CREDENTIALS = `
   .ssh .gnupg .password-store .1password .pki .local/share/keyrings Library/Keychains
   .aws .azure .config/gcloud .oci .kube .docker .colima .lima .orbstack .config/containers/auth.json
   .terraform.d/credentials.tfrc.json .vault-token .config/doctl .config/rclone .config/op .config/sops
@@ -35,58 +35,63 @@ const CREDENTIALS = `
   .trim()
   .split(/\s+/);
 /** Root can read these even with no capability. */
-const SYSTEM = [
+const SYSTEM_CREDENTIALS = [
   ...["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"],
   ...["rsa", "ecdsa", "ed25519"].map((kind) => `/etc/ssh/ssh_host_${kind}_key`),
 ];
 
 const LITERAL_BASE = { nonegate: true, unescape: true };
 
-const ACCOUNT_HOME: string = accountHome();
+const ACCOUNT_HOME: string = findAccountHome();
 
-export interface Guard {
-  /** Its content needs a person's grant, given or not. */
+/** What a Run's policy says about paths. */
+export interface PathRules {
+  /** The file's content needs a person's grant, whether or not that was given. */
   sensitive: PathTest;
+  /** The user has granted the file's content. */
   revealed: PathTest;
-  /** Sensitive, and not granted. */
+  /** The file is sensitive, and has not been revealed. */
   withheld: PathTest;
   unreadable: PathTest;
   unwritable: PathTest;
   /** In such a directory, none of those tests holds for an entry unless its name is a sensitive one. */
-  goesByNameIn: PathTest;
+  dependsOnlyOnNameIn: PathTest;
   /** The places outside projects that hold credentials. They need not exist. */
   credentials: string[];
 }
 
-/** Making one costs more than most calls do, and the same few are asked for at every Step. */
-const guards = new Map<string, Guard>();
-const MAX_GUARDS = 32;
+/** Building the rules costs more than most calls do, and the same few are asked for at every Step. */
+const cachedRules = new Map<string, PathRules>();
+const MAX_CACHED_RULES = 32;
 
-export function guardOf(scope: Scope): Guard {
+export function pathRulesOf(scope: Scope): PathRules {
   const key = JSON.stringify([scope.workspace, scope.environment.HOME, scope.policy]);
-  if (guards.size > MAX_GUARDS) guards.clear();
-  const guard = guards.get(key) ?? makeGuard(scope);
-  guards.set(key, guard);
-  return guard;
+  if (cachedRules.size > MAX_CACHED_RULES) cachedRules.clear();
+  const rules = cachedRules.get(key) ?? makePathRules(scope);
+  cachedRules.set(key, rules);
+  return rules;
 }
 
-function makeGuard({ workspace, environment, policy = Policy.create() }: Scope): Guard {
+function makePathRules({ workspace, environment, policy = Policy.create() }: Scope): PathRules {
   const homes = homesOf(environment);
-  const credentials = [...homes.flatMap((home) => CREDENTIALS.map((name) => join(home, name))), ...SYSTEM].filter(
-    // Whoever works in one of them means to.
+  const credentials = [
+    ...homes.flatMap((home) => HOME_CREDENTIALS.map((name) => join(home, name))),
+    ...SYSTEM_CREDENTIALS,
+  ].filter(
+    // A user who chose a workspace inside one of these means to work there.
     (place) => !isWithin(place, workspace),
   );
   const listed = pathTest(policy.sensitive, workspace, "forbid");
   const revealed = pathTest(policy.reveal, workspace, "allow");
-  const apart = !credentials.some((place) => isWithin(workspace, place));
-  const isPlainWorkspace = (path: string): boolean => apart && isWithin(workspace, path);
+  const holdsNoCredentials = !credentials.some((place) => isWithin(workspace, place));
+  const isPlainWorkspace = (path: string): boolean => holdsNoCredentials && isWithin(workspace, path);
   const sensitive = (path: string): boolean =>
     isSensitiveName(basename(path)) ||
     listed(path) ||
     (!isPlainWorkspace(path) && credentials.some((place) => isWithin(place, path)));
   const forbidsByPattern = [policy.sensitive, policy.denyRead, policy.denyWrite].flat().length > 0;
   const revealBases = policy.reveal.map((pattern) => resolve(workspace, picomatch.scan(pattern, LITERAL_BASE).base));
-  const goesByNameIn = (directory: string): boolean =>
+  const dependsOnlyOnNameIn = (directory: string): boolean =>
     !forbidsByPattern &&
     !overlapsAny(directory, revealBases) &&
     (isPlainWorkspace(directory) || !overlapsAny(directory, credentials));
@@ -96,7 +101,7 @@ function makeGuard({ workspace, environment, policy = Policy.create() }: Scope):
     withheld: (path): boolean => sensitive(path) && !revealed(path),
     unreadable: pathTest(policy.denyRead, workspace, "forbid"),
     unwritable: pathTest(policy.denyWrite, workspace, "forbid"),
-    goesByNameIn,
+    dependsOnlyOnNameIn,
     credentials,
   };
 }
@@ -105,13 +110,13 @@ function overlapsAny(directory: string, places: readonly string[]): boolean {
   return places.some((place) => isWithin(place, directory) || isWithin(directory, place));
 }
 
-/** The Run's HOME, and the account's own if that is another. */
+/** Returns the Run's HOME, and the account's own if that is another. */
 export function homesOf({ HOME = "" }: Scope["environment"]): string[] {
   return [...new Set([HOME, ACCOUNT_HOME])].filter(isAbsolute);
 }
 
 /** In a container, a user often has no account. */
-function accountHome(): string {
+function findAccountHome(): string {
   try {
     return homedir();
   } catch {
@@ -119,10 +124,10 @@ function accountHome(): string {
   }
 }
 
-export function isSpecimen(path: string): boolean {
+export function isHarmlessSample(path: string): boolean {
   return HARMLESS.test(basename(path));
 }
 
 export function isSensitiveName(name: string): boolean {
-  return ANY_SENSITIVE.test(name) && !isSpecimen(name);
+  return ANY_SENSITIVE.test(name) && !isHarmlessSample(name);
 }

@@ -1,26 +1,32 @@
-// One call to something that is bound, and what its end means.
+// Calls one bound item of a server, and turns its reply or its failure into a Result.
+
 import type { Client, ContentBlock } from "@modelcontextprotocol/client";
 import { failureResult } from "../../proto/domain/results.ts";
 import type { ServerRef } from "../../proto/gen/qi/v1/extensions.ts";
 import type { McpItem } from "../../proto/gen/qi/v1/mcp.ts";
 import type { Image, Result } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/sys/errors.ts";
+import { ServiceFailure } from "../../proto/sys/errors.ts";
+import { logIfBug, rethrowIfBug } from "../base/bugs.ts";
 import { MCP_CALL_MS } from "../base/limits.ts";
-import { ToolFailure } from "../base/results.ts";
+import { completedResult, ToolFailure } from "../base/results.ts";
 import { prepareImage } from "../media/images.ts";
-import { Capture } from "../process/output.ts";
-import { type Context, completed } from "../tools/tool.ts";
+import type { CommandContext } from "../process/context.ts";
+import { OutputCapture } from "../process/output.ts";
 import type { Connection } from "./connection.ts";
-import { inOrder, listItems } from "./items.ts";
-import { sdk } from "./library.ts";
+import { listItems, sortItems } from "./items.ts";
+import { loadSdk } from "./load-sdk.ts";
 import { keyOf } from "./records.ts";
-import { needsLogin, type Servers } from "./servers.ts";
+import { type McpServers, needsLogin } from "./servers.ts";
 
 const MAX_IMAGES = 8;
 
 export type Arguments = Record<string, unknown>;
 
-export interface Answer {
+interface ServerCallContext extends CommandContext {
+  servers: McpServers;
+}
+
+export interface ServerReply {
   content: ContentBlock[];
   failed?: boolean;
 }
@@ -29,85 +35,104 @@ export async function callServer(
   server: ServerRef,
   item: McpItem,
   args: Arguments,
-  effect: boolean,
-  context: Context,
+  isEffect: boolean,
+  context: ServerCallContext,
 ): Promise<Result> {
   const { servers, scope, sandbox, signal } = context;
-  const unsent = (why: string): Result =>
-    signal.aborted
-      ? failureResult("cancelled", "CANCELLED", "[cancelled before it was sent]")
-      : failureResult("failed", "MCP_UNAVAILABLE", why);
+  const notSent = (failure: ServiceFailure): Result => {
+    if (signal.aborted) return failureResult("cancelled", "CANCELLED", "[cancelled before it was sent]");
+    return failureResult("failed", "MCP_UNAVAILABLE", describeForModel(failure));
+  };
   let connection: Connection;
   try {
-    connection = await servers.connect(server, scope, sandbox, effect, signal);
+    connection = await servers.connect(server, scope, sandbox, isEffect, signal);
   } catch (error) {
-    return unsent(messageOf(error));
+    if (error instanceof ServiceFailure) return notSent(error);
+    throw error;
   }
-  let sent = false;
+  let isSent = false;
   try {
-    await checkUnchanged(servers, server, item, connection.client, signal);
-    sent = true;
+    if (await hasItemChanged(servers, server, item, connection.client, signal)) {
+      const why = `${item.name} has changed since it was bound, so it is blocked. The user can look at it with: qi mcp bind ${server.name}`;
+      throw new ToolFailure("MCP_CHANGED", why, { outcome: "denied" });
+    }
+    isSent = true;
     const timeout = servers.records.get(server.id).declaration?.timeoutMs || MCP_CALL_MS;
-    return await resultOf(await request(connection.client, item, args, { signal, timeout }), server, context);
+    const reply = await sendRequest(connection.client, item, args, { signal, timeout });
+    return await resultOfReply(reply, server, context);
   } catch (error) {
     if (error instanceof ToolFailure) throw error;
-    if (error instanceof sdk().ProtocolError)
-      return failureResult("failed", "MCP_ERROR", servers.masked(server.id, error.message));
-    const why = await servers.explain(server.id, connection, error);
-    if (!sent || needsLogin(error)) return unsent(why);
+    if (error instanceof loadSdk().ProtocolError) {
+      return failureResult("failed", "MCP_ERROR", servers.maskSecrets(server.id, error.message));
+    }
+    const failure = await servers.closeAndExplain(server.id, connection, error);
+    // An effect that was sent must stay in doubt even after a bug, so that nobody repeats it.
+    if (isSent && isEffect) logIfBug(error);
+    else rethrowIfBug(error);
+    if (!isSent || needsLogin(error)) return notSent(failure);
     // A stdio server is known to have stopped, as a cancelled command is.
-    if (signal.aborted && !(effect && connection.http))
+    if (signal.aborted && !(isEffect && connection.http)) {
       return failureResult("cancelled", "CANCELLED", "[cancelled; it may have partly run]");
-    if (!effect) return failureResult("failed", "MCP_UNAVAILABLE", why);
+    }
+    if (!isEffect) return failureResult("failed", "MCP_UNAVAILABLE", failure.message);
     return failureResult(
       "indeterminate",
       "MCP_CONNECTION_LOST",
-      `The call was sent, and no answer came. It may have run in part, in full or not at all.\nDo not repeat it unless the user says so.\n${why}`,
+      `The call was sent, and no answer came. It may have run in part, in full or not at all.\nDo not repeat it unless the user says so.\n${failure.message}`,
     );
   }
 }
 
-/** Asked before every call, since a server need not say when it changes. */
-export async function checkUnchanged(
-  servers: Servers,
-  { id, name }: ServerRef,
+/** The model cannot log in, so it is given the command to pass on to the user. */
+function describeForModel({ message, problem }: ServiceFailure): string {
+  if (problem.code !== "mcpNeedsLogin") return message;
+  const { server } = problem.values;
+  return `The MCP server ${server} needs the user to log in: qi mcp login ${server}`;
+}
+
+/**
+ * Lists the server's items again, and stores them if this one has changed. It is asked before every call, since a
+ * server need not say when it changes.
+ */
+export async function hasItemChanged(
+  servers: McpServers,
+  { id }: ServerRef,
   item: McpItem,
   client: Client,
   signal: AbortSignal,
-): Promise<void> {
+): Promise<boolean> {
   const now = await listItems(client, signal, [item.kind]);
-  const namesakes = now.filter((each) => keyOf(each) === keyOf(item));
-  if (namesakes.length > 0 && namesakes.every(({ fingerprint }) => fingerprint === item.fingerprint)) return;
+  const sameName = now.filter((each) => keyOf(each) === keyOf(item));
+  if (sameName.length > 0 && sameName.every(({ fingerprint }) => fingerprint === item.fingerprint)) return false;
   const others = servers.records.get(id).items.filter(({ kind }) => kind !== item.kind);
-  servers.records.update(id, { items: inOrder([...others, ...servers.masked(id, now)]), listedAtMs: Date.now() });
-  const why = `${item.name} has changed since it was bound, so it is blocked. The user can look at it with: qi mcp bind ${name}`;
-  throw new ToolFailure("MCP_CHANGED", why, { outcome: "denied" });
+  servers.records.update(id, {
+    items: sortItems([...others, ...servers.maskSecrets(id, now)]),
+    listedAtMs: Date.now(),
+  });
+  return true;
 }
 
-export async function request(
+export async function sendRequest(
   client: Client,
   { kind, name }: McpItem,
   args: Arguments,
   options: { signal: AbortSignal; timeout: number },
-): Promise<Answer> {
+): Promise<ServerReply> {
   if (kind === "tool") {
-    // Without the library's own check of the result, which would fail a call that has run.
-    const {
-      content = [],
-      structuredContent,
-      isError,
-    } = await client.request({ method: "tools/call", params: { name, arguments: args } }, options);
+    // The library's `callTool` is not used, because its check of the result would fail a call that has already run.
+    const result = await client.request({ method: "tools/call", params: { name, arguments: args } }, options);
+    const { content = [], structuredContent, isError } = result;
     const structured: ContentBlock[] = structuredContent
       ? [{ type: "text", text: JSON.stringify(structuredContent) }]
       : [];
     return { content: content.length > 0 ? content : structured, failed: isError };
   }
-  const words = Object.fromEntries(Object.entries(args).map(([key, value]) => [key, String(value)]));
-  if (kind === "prompt")
-    return {
-      content: (await client.getPrompt({ name, arguments: words }, options)).messages.map(({ content }) => content),
-    };
-  const uri = kind === "template" ? new (sdk().UriTemplate)(name).expand(words) : name;
+  const strings = Object.fromEntries(Object.entries(args).map(([key, value]) => [key, String(value)]));
+  if (kind === "prompt") {
+    const { messages } = await client.getPrompt({ name, arguments: strings }, options);
+    return { content: messages.map(({ content }) => content) };
+  }
+  const uri = kind === "template" ? new (loadSdk().UriTemplate)(name).expand(strings) : name;
   const { contents } = await client.readResource({ uri }, { ...options, cacheMode: "bypass" });
   return { content: contents.map((resource) => ({ type: "resource", resource })) };
 }
@@ -123,16 +148,23 @@ export function textOf(block: ContentBlock): string {
     : `[${resource.uri}: ${resource.mimeType ?? "binary data"} left out]`;
 }
 
-async function resultOf({ content, failed }: Answer, { id }: ServerRef, context: Context): Promise<Result> {
+async function resultOfReply(
+  { content, failed }: ServerReply,
+  { id }: ServerRef,
+  context: ServerCallContext,
+): Promise<Result> {
   const { servers, artifacts } = context;
-  const [capture, images]: [Capture, Image[]] = [new Capture(), []];
+  const capture = new OutputCapture();
+  const images: Image[] = [];
   for (const block of content) {
     const wanted = block.type === "image" && images.length < MAX_IMAGES;
-    const shown = wanted && (await prepareImage(Buffer.from(block.data, "base64"), artifacts).catch(() => undefined));
+    // An image that cannot be shown is named in the text instead.
+    const shown = wanted && (await prepareImage(Buffer.from(block.data, "base64"), artifacts).catch(logIfBug));
     if (shown) images.push(shown.image);
-    const text = shown ? shown.text : servers.masked(id, textOf(block));
+    const text = shown ? shown.text : servers.maskSecrets(id, textOf(block));
     capture.add(Buffer.from(`${text}\n`));
   }
   const { output, artifact, masked } = await capture.finish(context);
-  return { ...(failed ? failureResult("failed", "MCP_ERROR", output) : completed(output)), artifact, images, masked };
+  const result = failed ? failureResult("failed", "MCP_ERROR", output) : completedResult(output);
+  return { ...result, artifact, images, masked };
 }

@@ -1,4 +1,5 @@
 // One connection to a server: over a sandboxed program's pipes, or over HTTP.
+
 import type {
   Client,
   ElicitRequest,
@@ -14,18 +15,19 @@ import type { Sandbox } from "../../proto/gen/qi/v1/types.ts";
 import { VERSION } from "../../proto/sys/build.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { quote } from "../../proto/sys/shell.ts";
+import { logIfBug } from "../base/bugs.ts";
 import { MAX_MCP_ITEMS, MAX_PIPED_LINE_BYTES, MCP_START_MS } from "../base/limits.ts";
-import { type Piped, startPiped } from "../sandbox/piped.ts";
-import type { Apart, Sandboxes } from "../sandbox/sandboxes.ts";
-import { sdk } from "./library.ts";
+import { type PipedProgram, startPipedProgram } from "../process/piped-program.ts";
+import type { IsolatedSandbox, Sandboxes } from "../sandbox/sandboxes.ts";
+import { loadSdk } from "./load-sdk.ts";
 
 /** With no network, a launcher such as npx or uvx has to make do with what it has. */
 const OFFLINE = { npm_config_offline: "true", UV_OFFLINE: "1" };
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
-const FAREWELL_MS = 1000;
+const TERMINATE_TIMEOUT_MS = 1000;
 
-/** Where a stdio server runs. */
-export interface Place {
+/** Says in which sandbox a stdio server runs. */
+export interface ServerSandbox {
   sandboxes: Sandboxes;
   scope: Scope;
   sandbox: Sandbox;
@@ -34,107 +36,113 @@ export interface Place {
 
 export class Connection {
   readonly client: Client;
-  open = true;
-  /** There for a server at a URL. */
+  isOpen = true;
+  /** Only a server at a URL has this transport. */
   http: StreamableHTTPClientTransport | SSEClientTransport | undefined;
-  #local: { apart: Apart; piped: Piped } | undefined;
+  #local: { isolated: IsolatedSandbox; program: PipedProgram } | undefined;
 
   constructor() {
-    this.client = new (sdk().Client)(
+    this.client = new (loadSdk().Client)(
       { name: "qi", version: VERSION },
       { capabilities: { elicitation: { form: {} } }, listMaxPages: MAX_MCP_ITEMS },
     );
-    this.client.setRequestHandler("elicitation/create", ({ params }) => withDefaults(params));
+    this.client.setRequestHandler("elicitation/create", ({ params }) => answerWithDefaults(params));
     this.client.onclose = (): void => {
-      this.open = false;
+      this.isOpen = false;
     };
   }
 
   async start(
     declaration: McpDeclaration,
-    place: Place,
+    where: ServerSandbox,
     provider: OAuthClientProvider | undefined,
     signal: AbortSignal,
   ): Promise<void> {
-    const transport = declaration.url ? this.#dial(declaration, provider) : await this.#spawn(declaration, place);
+    const transport = declaration.url ? this.#dial(declaration, provider) : await this.#spawn(declaration, where);
     await this.client.connect(transport, { signal, timeout: MCP_START_MS });
   }
 
-  async fits(): Promise<boolean> {
-    return this.open && (await (this.#local?.apart.fits() ?? true));
+  /** Whether the connection is open, and a stdio server's sandbox still protects all that a new one would. */
+  async isUsable(): Promise<boolean> {
+    return this.isOpen && (await (this.#local?.isolated.isUpToDate() ?? true));
   }
 
-  /** Returns what a stdio server said last. */
+  /** Returns the last that a stdio server printed on stderr, and how it ended. */
   async close(): Promise<string> {
     const { http, client } = this;
-    if (this.open && http && "terminateSession" in http) {
-      const impatience = setTimeout(() => void client.close(), FAREWELL_MS);
-      await http.terminateSession().catch(() => {});
-      clearTimeout(impatience);
+    if (this.isOpen && http && "terminateSession" in http) {
+      const timer = setTimeout(() => void client.close(), TERMINATE_TIMEOUT_MS);
+      await http.terminateSession().catch(logIfBug);
+      clearTimeout(timer);
     }
-    await Promise.allSettled([client.close(), this.#local?.piped.close()]);
-    return this.#local?.piped.ended ?? "";
+    await Promise.allSettled([client.close(), this.#local?.program.close()]);
+    return this.#local?.program.ended ?? "";
   }
 
   #dial({ url: address, headers, sse }: McpDeclaration, authProvider: OAuthClientProvider | undefined): Transport {
     const url = URL.parse(address);
-    if (!url || !(url.protocol === "https:" || (url.protocol === "http:" && LOOPBACK.test(url.hostname))))
-      throw new Refusal("Its URL must be https, or http on this machine.");
+    const isSafe = url?.protocol === "https:" || (url?.protocol === "http:" && LOOPBACK.test(url.hostname));
+    if (!url || !isSafe) throw new Refusal("Its URL must be https, or http on this machine.");
     const options = { authProvider, requestInit: { headers } };
     this.http = sse
-      ? new (sdk().SSEClientTransport)(url, options)
-      : this.#watched(new (sdk().StreamableHTTPClientTransport)(url, options));
+      ? new (loadSdk().SSEClientTransport)(url, options)
+      : this.#closeOnBrokenStream(new (loadSdk().StreamableHTTPClientTransport)(url, options));
     return this.http;
   }
 
-  /** Left alone, a request whose stream has broken for good would only time out. */
-  #watched(transport: StreamableHTTPClientTransport): StreamableHTTPClientTransport {
-    const [send, waiting] = [transport.send.bind(transport), new Set<unknown>()];
-    transport.onmessage = (message): void =>
-      void ("id" in message && !("method" in message) && waiting.delete(message.id));
+  /**
+   * Closes the client when a request's stream ends with no answer. The library would leave that request to time out.
+   */
+  #closeOnBrokenStream(transport: StreamableHTTPClientTransport): StreamableHTTPClientTransport {
+    const send = transport.send.bind(transport);
+    const unanswered = new Set<unknown>();
+    transport.onmessage = (message): void => {
+      const isResponse = "id" in message && !("method" in message);
+      if (isResponse) unanswered.delete(message.id);
+    };
     transport.send = (message, options): Promise<void> => {
-      if (!("id" in message && "method" in message)) return send(message, options);
-      waiting.add(message.id);
-      const onRequestStreamEnd = (): void => void (waiting.has(message.id) && this.client.close());
+      const isRequest = "id" in message && "method" in message;
+      if (!isRequest) return send(message, options);
+      unanswered.add(message.id);
+      const onRequestStreamEnd = (): void => {
+        if (unanswered.has(message.id)) void this.client.close();
+      };
       return send(message, { ...options, onRequestStreamEnd });
     };
     return transport;
   }
 
   async #spawn(
-    { command, env, apart: away }: McpDeclaration,
-    { sandboxes, scope, sandbox, store }: Place,
+    { command, env, apart: startsInTmp }: McpDeclaration,
+    { sandboxes, scope, sandbox, store }: ServerSandbox,
   ): Promise<Transport> {
     const audience = { kind: "server", commands: [...command, ...Object.values(env)].map(quote) } as const;
-    const apart = await sandboxes.openApart(withoutPassedVariables(scope), sandbox, { audience, store });
-    const piped = startPiped(
-      apart,
-      command,
-      { ...(!sandbox.network && sandbox.kind !== "host" && OFFLINE), ...env },
-      away,
-    );
-    this.#local = { apart, piped };
-    return overPipes(piped);
+    const isolated = await sandboxes.openIsolated(withoutPassedVariables(scope), sandbox, { audience, store });
+    const isOffline = !sandbox.network && sandbox.kind !== "host";
+    const program = startPipedProgram(isolated, command, isOffline ? { ...OFFLINE, ...env } : env, startsInTmp);
+    this.#local = { isolated, program };
+    return pipeTransport(program);
   }
 }
 
-/** --pass-env is for commands and checks. A server gets only the secrets of its own declaration. */
+/** Passed variables are for commands and checks. A server gets only the secrets of its own declaration. */
 function withoutPassedVariables(scope: Scope): Scope {
   const kept = Object.entries(scope.environment).filter(([name]) => !scope.policy?.passedVariables.includes(name));
   return { ...scope, environment: Object.fromEntries(kept) };
 }
 
-function overPipes({ input, output, ended, close }: Piped): Transport {
-  const buffer = new (sdk().ReadBuffer)({ maxBufferSize: MAX_PIPED_LINE_BYTES });
-  const take = (chunk: Buffer): void => {
-    buffer.append(chunk);
-    for (let more = true; more; ) {
+function pipeTransport({ input, output, ended, close }: PipedProgram): Transport {
+  const buffer = new (loadSdk().ReadBuffer)({ maxBufferSize: MAX_PIPED_LINE_BYTES });
+  const deliverMessages = (): void => {
+    // Each round takes one line off the buffer, whether or not it is valid.
+    for (;;) {
       try {
         const message = buffer.readMessage();
-        if (message) transport.onmessage?.(message);
-        more = message !== null;
-      } catch {
-        // Many servers log to their output.
+        if (!message) return;
+        transport.onmessage?.(message);
+      } catch (error) {
+        // Many servers log to their output, so a line that is no message is skipped.
+        logIfBug(error);
       }
     }
   };
@@ -142,21 +150,28 @@ function overPipes({ input, output, ended, close }: Piped): Transport {
     async start(): Promise<void> {
       output.on("data", (chunk: Buffer) => {
         try {
-          take(chunk);
-        } catch {
+          buffer.append(chunk);
+        } catch (error) {
+          // The line is too long.
+          logIfBug(error);
           void close();
+          return;
         }
+        deliverMessages();
       });
       void ended.then(() => transport.onclose?.());
     },
-    send: async (message): Promise<void> => void input.write(sdk().serializeMessage(message)),
+    send: async (message): Promise<void> => void input.write(loadSdk().serializeMessage(message)),
     close: async (): Promise<void> => void (await close()),
   };
   return transport;
 }
 
-/** Nobody is asked. A form goes back with its defaults if every field has one, and is otherwise declined. */
-function withDefaults(request: ElicitRequest["params"]): ElicitResult {
+/**
+ * Answers a server's form without asking anyone. It goes back with its defaults if every field has one, and is
+ * otherwise declined.
+ */
+function answerWithDefaults(request: ElicitRequest["params"]): ElicitResult {
   const fields = "requestedSchema" in request ? Object.entries(request.requestedSchema.properties) : [];
   const defaults = fields.flatMap(([name, field]) => (field.default === undefined ? [] : [[name, field.default]]));
   const whole = fields.length > 0 && defaults.length === fields.length;

@@ -1,10 +1,10 @@
-// What a server offers: listing it, fingerprinting it, and searching what is bound.
+// Lists and fingerprints a server's items, which are its tools, prompts and resources, and searches the bound ones.
 import type { Client } from "@modelcontextprotocol/client";
 import type { McpItem, McpItemKind } from "../../proto/gen/qi/v1/mcp.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
 import { MAX_MCP_ITEMS, MCP_CALL_MS } from "../base/limits.ts";
-import { sdk } from "./library.ts";
+import { loadSdk } from "./load-sdk.ts";
 
 const KINDS: readonly McpItemKind[] = ["tool", "prompt", "resource", "template"];
 const MAX_DESCRIPTION_CHARS = 4000;
@@ -12,18 +12,19 @@ const MAX_SCHEMA_CHARS = 32_000;
 const MATCHES = 8;
 const MATCHES_CHARS = 24_000;
 const MAX_NAMED = 500;
+const NAME_WEIGHT = 3;
 
-interface Said {
+interface Described {
   description?: string;
   title?: string;
 }
 
-export interface Found {
+export interface BoundItem {
   server: string;
   item: McpItem;
 }
 
-/** In an order of its own, so that the server's makes no difference. */
+/** The items are sorted, so that the server's own order makes no difference. */
 export async function listItems(
   client: Client,
   signal: AbortSignal,
@@ -32,100 +33,105 @@ export async function listItems(
   const items: McpItem[] = [];
   for (const kind of kinds) items.push(...(await listKind(client, kind, signal)));
   if (items.length > MAX_MCP_ITEMS) throw new Refusal(`It lists over ${MAX_MCP_ITEMS} tools, prompts and resources.`);
-  return inOrder(items);
+  return sortItems(items);
 }
 
-export function inOrder(items: readonly McpItem[]): McpItem[] {
+export function sortItems(items: readonly McpItem[]): McpItem[] {
   return items.toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind) || a.name.localeCompare(b.name, "en"));
 }
 
 async function listKind(client: Client, kind: McpItemKind, signal: AbortSignal): Promise<McpItem[]> {
-  const [has, options] = [
-    client.getServerCapabilities(),
-    { signal, timeout: MCP_CALL_MS, cacheMode: "refresh" } as const,
-  ];
-  const item = (
-    name: string,
-    { description, title }: Said,
-    schema: unknown,
-    whole: unknown,
-    claimsReadOnly = false,
-  ): McpItem => ({
-    ...{ kind, name, claimsReadOnly },
-    description: (description ?? title ?? "").slice(0, MAX_DESCRIPTION_CHARS).toWellFormed(),
-    schema: (JSON.stringify(schema) ?? "").slice(0, MAX_SCHEMA_CHARS).toWellFormed(),
-    fingerprint: sha256(canonical([kind, name, description, title, whole])),
-  });
+  const capabilities = client.getServerCapabilities();
+  const options = { signal, timeout: MCP_CALL_MS, cacheMode: "refresh" } as const;
   if (kind === "tool") {
-    const { tools = [] } = has?.tools ? await client.listTools(undefined, options) : {};
-    return tools.map((each) =>
-      item(
-        each.name,
-        each,
-        each.inputSchema,
-        [each.inputSchema, each.outputSchema, each.annotations],
-        each.annotations?.readOnlyHint,
-      ),
-    );
+    if (!capabilities?.tools) return [];
+    const { tools = [] } = await client.listTools(undefined, options);
+    return tools.map((tool) => {
+      const definition = [tool.inputSchema, tool.outputSchema, tool.annotations];
+      const item = makeItem(kind, tool.name, tool, tool.inputSchema, definition);
+      return { ...item, claimsReadOnly: tool.annotations?.readOnlyHint ?? false };
+    });
   }
   if (kind === "prompt") {
-    const { prompts = [] } = has?.prompts ? await client.listPrompts(undefined, options) : {};
-    return prompts.map((each) => item(each.name, each, each.arguments, each.arguments));
+    if (!capabilities?.prompts) return [];
+    const { prompts = [] } = await client.listPrompts(undefined, options);
+    return prompts.map((prompt) => makeItem(kind, prompt.name, prompt, prompt.arguments, prompt.arguments));
   }
-  if (!has?.resources) return [];
-  if (kind === "resource")
-    return (await client.listResources(undefined, options)).resources.map((each) =>
-      item(each.uri, each, undefined, each.name),
-    );
+  if (!capabilities?.resources) return [];
+  if (kind === "resource") {
+    const { resources } = await client.listResources(undefined, options);
+    return resources.map((resource) => makeItem(kind, resource.uri, resource, undefined, resource.name));
+  }
   // Many servers that have resources do not know this request.
   const { resourceTemplates = [] } = await client.listResourceTemplates(undefined, options).catch((error: unknown) => {
-    if (error instanceof sdk().ProtocolError) return { resourceTemplates: [] };
+    if (error instanceof loadSdk().ProtocolError) return { resourceTemplates: [] };
     throw error;
   });
-  return resourceTemplates.map((each) => item(each.uriTemplate, each, undefined, each.name));
+  return resourceTemplates.map((template) => makeItem(kind, template.uriTemplate, template, undefined, template.name));
 }
 
-function canonical(value: unknown): string {
-  return JSON.stringify(value, (_, inner: unknown) =>
-    typeof inner === "object" && inner && !Array.isArray(inner)
-      ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : inner,
-  );
+/** The model is shown `schema`. The fingerprint covers the words and all of `definition`. */
+function makeItem(
+  kind: McpItemKind,
+  name: string,
+  { description, title }: Described,
+  schema: unknown,
+  definition: unknown,
+): McpItem {
+  return {
+    kind,
+    name,
+    claimsReadOnly: false,
+    description: (description ?? title ?? "").slice(0, MAX_DESCRIPTION_CHARS).toWellFormed(),
+    schema: (JSON.stringify(schema) ?? "").slice(0, MAX_SCHEMA_CHARS).toWellFormed(),
+    fingerprint: sha256(canonicalJson([kind, name, description, title, definition])),
+  };
 }
 
-/** The best matches, with their arguments. With none, all that there is, by name. */
-export function search(all: readonly Found[], query: string): string {
-  const words = [...new Set(query.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [])].map((word) =>
-    word.replace(/(?<=...)s$/, ""),
-  );
-  const texts = all.map(({ server, item }) => [`${server} ${item.name}`.toLowerCase(), item.description.toLowerCase()]);
-  // A word counts for more the fewer items have it, and in a name.
-  const weights = words.map((word) => 1 / (texts.filter((each) => each.join(" ").includes(word)).length || 1));
-  const scores = texts.map(([name = "", about = ""]) =>
-    words.reduce(
-      (sum, word, at) => sum + (weights[at] ?? 0) * (name.includes(word) ? 3 : Number(about.includes(word))),
-      0,
-    ),
-  );
+/** Returns JSON with each object's keys sorted. */
+function canonicalJson(value: unknown): string {
+  return JSON.stringify(value, (_, inner: unknown) => {
+    if (typeof inner !== "object" || !inner || Array.isArray(inner)) return inner;
+    return Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1)));
+  });
+}
+
+/** Describes the best matches with their arguments. If nothing matches, it lists all items by name. */
+export function searchItems(all: readonly BoundItem[], query: string): string {
+  const best: string[] = [];
   let size = 0;
-  const best = all
-    .flatMap((found, index) => (scores[index] ? { ...found, score: scores[index] } : []))
-    .sort((a, b) => b.score - a.score)
-    .slice(0, MATCHES)
-    .map(({ server, item }) =>
-      [
-        `server: ${server}, name: ${item.name} (${item.kind})`,
-        item.description,
-        item.schema && `arguments: ${item.schema}`,
-      ]
-        .filter(Boolean)
-        .join("\n"),
-    )
-    .filter((text, index) => {
-      size += text.length;
-      return index === 0 || size <= MATCHES_CHARS;
-    });
+  for (const match of rankItems(all, query).slice(0, MATCHES)) {
+    const text = describeItem(match);
+    size += text.length;
+    if (best.length > 0 && size > MATCHES_CHARS) break;
+    best.push(text);
+  }
   if (best.length > 0) return best.join("\n\n");
   const names = all.slice(0, MAX_NAMED).map(({ server, item }) => `${server}: ${item.name}`);
   return `${query && "Nothing matches. "}Search for one of these ${all.length} to see its arguments:\n${names.join("\n")}`;
+}
+
+/** Returns the items that match, best first. A word counts for more in a name, and the fewer items have it. */
+function rankItems(all: readonly BoundItem[], query: string): BoundItem[] {
+  const distinctWords = new Set(query.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []);
+  const singulars = [...distinctWords].map((word) => word.replace(/(?<=...)s$/, ""));
+  const scored = all.map((bound) => ({
+    bound,
+    name: `${bound.server} ${bound.item.name}`.toLowerCase(),
+    description: bound.item.description.toLowerCase(),
+    score: 0,
+  }));
+  for (const word of singulars) {
+    const matches = scored.filter(({ name, description }) => name.includes(word) || description.includes(word));
+    const weight = 1 / matches.length;
+    for (const match of matches) match.score += match.name.includes(word) ? weight * NAME_WEIGHT : weight;
+  }
+  const matching = scored.filter(({ score }) => score > 0);
+  return matching.sort((a, b) => b.score - a.score).map(({ bound }) => bound);
+}
+
+function describeItem({ server, item }: BoundItem): string {
+  const lines = [`server: ${server}, name: ${item.name} (${item.kind})`, item.description];
+  if (item.schema) lines.push(`arguments: ${item.schema}`);
+  return lines.filter(Boolean).join("\n");
 }

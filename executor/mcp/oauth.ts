@@ -12,16 +12,16 @@ import type {
 import { type McpDeclaration, McpDeclarationOAuth } from "../../proto/gen/qi/v1/mcp.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { MCP_LOGIN_MS } from "../base/limits.ts";
-import { sdk } from "./library.ts";
-import type { Records } from "./records.ts";
+import { loadSdk } from "./load-sdk.ts";
+import type { ServerRecords } from "./records.ts";
 
-interface Saved {
+interface SavedOAuth {
   client?: StoredOAuthClientInformation;
   tokens?: StoredOAuthTokens;
   discovery?: OAuthDiscoveryState;
-  /** Where the browser came back, which a client that was registered then is tied to. */
+  /** The port to which the browser came back. A client that was registered then is tied to it. */
   port?: number;
-  /** What a Run's call was refused for want of. The next login asks for it. */
+  /** The scope for whose lack a Run's call was refused. The next login asks for it. */
   scope?: string;
 }
 
@@ -29,19 +29,22 @@ interface Saved {
 export interface Login {
   port: number;
   state: string;
-  /** Set when the server has sent them off to log in. */
+  /** The login page, once the server has asked for a login. */
   url?: URL;
   answer(): Promise<URLSearchParams>;
   close(): void;
 }
 
-export function savedOf(records: Records, id: string): Saved {
+export function readSavedOAuth(records: ServerRecords, id: string): SavedOAuth {
   return JSON.parse(records.get(id).oauth || "{}");
 }
 
-/** Nothing for a server with headers of its own, which would also go to whoever it names as its authority. */
-export function providerOf(
-  records: Records,
+/**
+ * Returns undefined for a server with headers of its own, because those would also go to whoever it names as its
+ * authorization server.
+ */
+export function makeAuthProvider(
+  records: ServerRecords,
   id: string,
   declaration: McpDeclaration,
   login?: Login,
@@ -50,19 +53,21 @@ export function providerOf(
   const { clientId, clientSecret, privateKey, machine } = declaration.oauth ?? McpDeclarationOAuth.create();
   if (privateKey) {
     const algorithm = createPrivateKey(privateKey).asymmetricKeyType === "rsa" ? "RS256" : "ES256";
-    return new (sdk().PrivateKeyJwtProvider)({ clientId, privateKey, algorithm });
+    return new (loadSdk().PrivateKeyJwtProvider)({ clientId, privateKey, algorithm });
   }
-  if (machine) return new (sdk().ClientCredentialsProvider)({ clientId, clientSecret });
-  const saved = (): Saved => savedOf(records, id);
-  const save = (change: Saved): void => void records.update(id, { oauth: JSON.stringify({ ...saved(), ...change }) });
+  if (machine) return new (loadSdk().ClientCredentialsProvider)({ clientId, clientSecret });
+  const saved = (): SavedOAuth => readSavedOAuth(records, id);
+  const save = (change: SavedOAuth): void =>
+    void records.update(id, { oauth: JSON.stringify({ ...saved(), ...change }) });
   const port = login?.port ?? saved().port;
   const redirectUrl = `http://127.0.0.1:${port}/callback`;
-  const documented = clientId.startsWith("https://");
-  const given = clientId && !documented ? { client_id: clientId, client_secret: clientSecret || undefined } : undefined;
+  const isMetadataUrl = clientId.startsWith("https://");
+  const given =
+    clientId && !isMetadataUrl ? { client_id: clientId, client_secret: clientSecret || undefined } : undefined;
   let verifier = "";
   return {
     redirectUrl,
-    clientMetadataUrl: documented ? clientId : undefined,
+    clientMetadataUrl: isMetadataUrl ? clientId : undefined,
     clientMetadata: {
       client_name: "Qi",
       redirect_uris: [redirectUrl],
@@ -70,11 +75,11 @@ export function providerOf(
       response_types: ["code"],
     },
     state: (): string => login?.state ?? "",
-    clientInformation: (): Saved["client"] => (given ? { ...saved().client, ...given } : saved().client),
+    clientInformation: (): SavedOAuth["client"] => (given ? { ...saved().client, ...given } : saved().client),
     saveClientInformation: (client): void => save({ client, port }),
-    tokens: (): Saved["tokens"] => saved().tokens,
+    tokens: (): SavedOAuth["tokens"] => saved().tokens,
     saveTokens: (tokens): void => save({ tokens, ...(login && { scope: undefined }) }),
-    discoveryState: (): Saved["discovery"] => saved().discovery,
+    discoveryState: (): SavedOAuth["discovery"] => saved().discovery,
     saveDiscoveryState: (discovery): void => save({ discovery }),
     codeVerifier: (): string => verifier,
     saveCodeVerifier(value): void {
@@ -85,15 +90,16 @@ export function providerOf(
       else save({ scope: url.searchParams.get("scope") ?? undefined });
     },
     invalidateCredentials(what): void {
-      for (const part of ["client", "tokens", "discovery"] as const)
+      for (const part of ["client", "tokens", "discovery"] as const) {
         if (what === part || what === "all") save({ [part]: undefined });
+      }
     },
   };
 }
 
-/** On the declared port, or the one that it had before if that is free. */
+/** Listens for the browser on the declared port, or on the last login's port if that is free. */
 export async function openLogin(
-  records: Records,
+  records: ServerRecords,
   id: string,
   { oauth }: McpDeclaration,
   signal: AbortSignal,
@@ -107,8 +113,9 @@ export async function openLogin(
     if (ours) server.emit("answer", parameters);
   });
   const listen = (port: number): Promise<unknown> => once(server.listen(port, "127.0.0.1"), "listening");
-  const before = savedOf(records, id);
+  const before = readSavedOAuth(records, id);
   await listen(oauth?.callbackPort || before.port || 0).catch(() => {
+    // A client that was registered for the old port is of no use on another, so it is forgotten below.
     if (oauth?.callbackPort) throw new Refusal(`Port ${oauth.callbackPort}, where the login comes back, is in use.`);
     records.update(id, { oauth: JSON.stringify({ scope: before.scope }) });
     return listen(0);
@@ -117,11 +124,12 @@ export async function openLogin(
     state,
     port: (server.address() as AddressInfo).port,
     async answer(): Promise<URLSearchParams> {
-      const patience = setTimeout(
+      const timer = setTimeout(
         () => server.emit("error", new Refusal("Nobody logged in within five minutes.")),
         MCP_LOGIN_MS,
       );
-      return (await once(server, "answer", { signal }).finally(() => clearTimeout(patience)))[0];
+      const [parameters] = await once(server, "answer", { signal }).finally(() => clearTimeout(timer));
+      return parameters;
     },
     close: (): void => void server.close(),
   };

@@ -1,7 +1,9 @@
-// What is kept of each server, sealed: its declaration, secrets, tokens, last listing and bindings.
+// Stores what is known of each server, encrypted: its declaration, secrets, tokens, last listing and bindings.
+
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { mapTexts, substitute, WORKSPACE_VARIABLES } from "../../proto/domain/mcp-variables.ts";
+import { refusal } from "../../proto/domain/problems/index.ts";
 import { type McpCatalog, McpDeclaration, McpRecord } from "../../proto/gen/qi/v1/mcp.ts";
 import { writeDurably } from "../../proto/sys/disk.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
@@ -9,7 +11,7 @@ import { statePath } from "../../proto/sys/paths.ts";
 import { removeTree } from "../../proto/sys/remove.ts";
 import { seal, unseal } from "../../proto/sys/seal.ts";
 
-export class Records {
+export class ServerRecords {
   readonly #root: string;
   readonly #known = new Map<string, McpRecord>();
 
@@ -17,7 +19,7 @@ export class Records {
     this.#root = statePath(home, "mcp");
   }
 
-  /** An empty one, for a server that was never started. */
+  /** Returns an empty record for a server that was never started. */
   get(id: string): McpRecord {
     if (!this.#known.has(id) && existsSync(this.#path(id))) {
       const bytes = unseal(this.#root, readFileSync(this.#path(id)));
@@ -38,8 +40,8 @@ export class Records {
     this.#known.delete(id);
   }
 
-  /** Where its own cache and layer are, so that no command can plant code for it to run. */
-  store(id: string): string {
+  /** Each server has a cache and a layer of its own, so that no command can plant code for it to run. */
+  storeDirectory(id: string): string {
     return this.#directory(id);
   }
 
@@ -56,12 +58,9 @@ export class Records {
 export function catalogOf({ items, bindings, listedAtMs }: McpRecord): McpCatalog {
   const bound = new Map(bindings.map((binding) => [keyOf(binding.item), binding]));
   const entries = items.map((item) => {
-    const { item: was, capability = "no_capability" } = bound.get(keyOf(item)) ?? {};
-    return {
-      item,
-      capability,
-      state: !was ? "quarantined" : was.fingerprint === item.fingerprint ? "bound" : "changed",
-    } as const;
+    const { item: boundItem, capability = "no_capability" } = bound.get(keyOf(item)) ?? {};
+    if (!boundItem) return { item, capability, state: "quarantined" } as const;
+    return { item, capability, state: boundItem.fingerprint === item.fingerprint ? "bound" : "changed" } as const;
   });
   return { entries, listedAtMs };
 }
@@ -70,7 +69,7 @@ export function keyOf(item: { kind: string; name: string } | undefined): string 
   return `${item?.kind} ${item?.name}`;
 }
 
-/** With its variables filled in. */
+/** Returns the declaration with its variables filled in. */
 export function declarationOf(
   { declaration = McpDeclaration.create(), variables }: McpRecord,
   workspace = "",
@@ -79,10 +78,7 @@ export function declarationOf(
     substitute(text, (name, fallback) => {
       if (WORKSPACE_VARIABLES.includes(name)) return workspace;
       const value = (Object.hasOwn(variables, name) && variables[name]) || fallback;
-      if (value === undefined)
-        throw new Refusal(
-          `The MCP server ${declaration.name} needs ${name}. Export it where you type qi mcp add or qi mcp refresh.`,
-        );
+      if (value === undefined) throw refusal("mcpNeedsVariable", { server: declaration.name, variable: name });
       return value;
     }),
   );

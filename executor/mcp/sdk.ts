@@ -1,4 +1,4 @@
-// A bundle of its own, loaded for the first server that is used.
+// This file is a separate bundle, which load-sdk.ts loads.
 export {
   auth,
   Client,

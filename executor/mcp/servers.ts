@@ -1,47 +1,52 @@
 // The MCP servers in use. A Session has at most one connection to each, which ends with its Run.
+
 import type { OAuthClientProvider } from "@modelcontextprotocol/client";
 import { mapTexts, mayBeSecret } from "../../proto/domain/mcp-variables.ts";
+import { stateProblem } from "../../proto/domain/problems/index.ts";
 import { maskOf } from "../../proto/domain/secrets.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { ServerRef } from "../../proto/gen/qi/v1/extensions.ts";
 import type { McpItem } from "../../proto/gen/qi/v1/mcp.ts";
 import type { LeaseCapability, Sandbox, SessionRef } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/sys/errors.ts";
+import { problemOf } from "../../proto/rpc/errors.ts";
+import { messageOf, ServiceFailure } from "../../proto/sys/errors.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
-import { Turns } from "../base/queues.ts";
-import { knownAs } from "../sandbox/port.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
+import { KeyedQueue } from "../base/keyed-queue.ts";
+import { ToolFailure } from "../base/results.ts";
+import { pathInSandbox } from "../sandbox/backends/backend.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import { Connection } from "./connection.ts";
-import { sdk } from "./library.ts";
-import { providerOf, savedOf } from "./oauth.ts";
-import { declarationOf, Records } from "./records.ts";
+import { loadSdk } from "./load-sdk.ts";
+import { makeAuthProvider, readSavedOAuth } from "./oauth.ts";
+import { declarationOf, ServerRecords } from "./records.ts";
 
-interface Kept {
+interface OpenServer {
   name: string;
   connection: Connection;
   sandbox: Sandbox;
 }
 
-export class Servers {
-  readonly records: Records;
+export class McpServers {
+  readonly records: ServerRecords;
   readonly #sandboxes: Sandboxes;
-  /** By Session, and then by server. */
-  readonly #kept = new Map<string, Map<string, Kept>>();
-  readonly #turns = new Turns();
+  /** The open connections, by Session and then by server. */
+  readonly #open = new Map<string, Map<string, OpenServer>>();
+  readonly #queue = new KeyedQueue();
 
   constructor(home: string, sandboxes: Sandboxes) {
-    this.records = new Records(home);
+    this.records = new ServerRecords(home);
     this.#sandboxes = sandboxes;
   }
 
-  /** As the person saw them when they bound them. */
-  bound({ id, asOfMs }: ServerRef): { item: McpItem; capability: LeaseCapability }[] {
+  /** Returns the items as the person saw them when they bound them. */
+  listBound({ id, asOfMs }: ServerRef): { item: McpItem; capability: LeaseCapability }[] {
     return this.records
       .get(id)
       .bindings.flatMap(({ item, capability, boundAtMs }) => (item && boundAtMs <= asOfMs ? { item, capability } : []));
   }
 
-  /** The caller closes it, also if this throws. */
+  /** The caller closes the connection, also if this throws. */
   async start(
     connection: Connection,
     id: string,
@@ -50,93 +55,102 @@ export class Servers {
     signal: AbortSignal,
     provider?: OAuthClientProvider,
   ): Promise<void> {
-    const declaration = declarationOf(this.records.get(id), knownAs(sandbox.kind, scope.workspace, scope.origin));
-    const place = { sandboxes: this.#sandboxes, scope, sandbox, store: this.records.store(id) };
-    await connection.start(
-      declaration,
-      place,
-      provider ?? (declaration.url ? providerOf(this.records, id, declaration) : undefined),
-      signal,
-    );
+    const declaration = declarationOf(this.records.get(id), pathInSandbox(sandbox.kind, scope.workspace, scope.origin));
+    const where = { sandboxes: this.#sandboxes, scope, sandbox, store: this.records.storeDirectory(id) };
+    const authProvider = provider ?? (declaration.url ? makeAuthProvider(this.records, id, declaration) : undefined);
+    await connection.start(declaration, where, authProvider, signal);
   }
 
   /**
-   * A read never starts a server that can write, since only effects are recorded. It does
-   * use one that an effect has started, so that the server keeps its state.
+   * Returns the Session's connection, or throws a ServiceFailure. A read never starts a server that can write, since
+   * only effects are recorded. It does use one that an effect has started, so that the server keeps its state.
    */
   connect(
     { id, name }: ServerRef,
     scope: Scope,
     granted: Sandbox,
-    effect: boolean,
+    isEffect: boolean,
     signal: AbortSignal,
   ): Promise<Connection> {
     const session = scope.session?.id ?? "";
-    return this.#turns.take(session, async () => {
-      const all = this.#kept.get(session) ?? new Map<string, Kept>();
-      this.#kept.set(session, all);
+    return this.#queue.run(session, async () => {
+      const all = this.#open.get(session) ?? new Map<string, OpenServer>();
+      this.#open.set(session, all);
       const old = all.get(id);
-      const sandbox = { ...granted, writable: granted.writable && (effect || Boolean(old?.sandbox.writable)) };
-      const same = old && (old.connection.http || JSON.stringify(old.sandbox) === JSON.stringify(sandbox));
-      if (same && (await old.connection.fits())) return old.connection;
+      const mayWrite = isEffect || Boolean(old?.sandbox.writable);
+      const sandbox = { ...granted, writable: granted.writable && mayWrite };
+      const hasSameGrant = old && (old.connection.http || JSON.stringify(old.sandbox) === JSON.stringify(sandbox));
+      if (hasSameGrant && (await old.connection.isUsable())) return old.connection;
       all.delete(id);
       await old?.connection.close();
       const connection = new Connection();
       try {
         await this.start(connection, id, scope, sandbox, signal);
       } catch (error) {
-        throw new Error(await this.explain(id, connection, error));
+        const failure = await this.closeAndExplain(id, connection, error);
+        rethrowIfBug(error);
+        throw failure;
       }
       all.set(id, { name, connection, sandbox });
       return connection;
     });
   }
 
-  /** Closes the connection, and says what went wrong with it. */
-  async explain(id: string, connection: Connection, error: unknown): Promise<string> {
-    const { name } = this.records.get(id).declaration ?? {};
-    const said = await connection.close();
-    if (needsLogin(error)) return `The MCP server ${name} needs the user to log in: qi mcp login ${name}`;
-    const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
-    return this.masked(id, `The MCP server ${name} failed: ${messageOf(error)}${cause}\n${said}`.trim());
+  /** Closes the connection, and returns what went wrong with it. */
+  async closeAndExplain(id: string, connection: Connection, error: unknown): Promise<ServiceFailure> {
+    const server = this.records.get(id).declaration?.name ?? "";
+    const lastOutput = await connection.close();
+    if (needsLogin(error)) {
+      const { message, problem } = stateProblem("mcpNeedsLogin", { server });
+      return new ServiceFailure(message, problem);
+    }
+    const inner = error instanceof Error ? error.cause : undefined;
+    // A ToolFailure has the same message as the Refusal that caused it.
+    const detail = inner && !(error instanceof ToolFailure) ? ` (${messageOf(inner)})` : "";
+    const cause = this.maskSecrets(id, `${messageOf(error)}${detail}\n${lastOutput}`.trim());
+    const { message, problem } = stateProblem("mcpFailed", { server, cause });
+    return new ServiceFailure(message, problemOf(error) ?? problemOf(inner) ?? problem);
   }
 
   /** A server may repeat its own secrets, which are for it alone. */
-  masked<T>(id: string, data: T): T {
+  maskSecrets<T>(id: string, data: T): T {
     const { declaration, variables } = this.records.get(id);
-    const { tokens, client } = savedOf(this.records, id);
+    const { tokens, client } = readSavedOAuth(this.records, id);
     const issued = { access: tokens?.access_token, refresh: tokens?.refresh_token, client: client?.client_secret };
-    const secrets = [declaration?.env, declaration?.headers, variables, issued]
-      .flatMap((table) => Object.entries<string | undefined>(table ?? {}))
-      .flatMap(([name, value = ""]) =>
-        [value, value.replace(/^(Bearer|Basic|token) /i, ""), JSON.stringify(value).slice(1, -1)].filter((form) =>
-          mayBeSecret(form, name),
-        ),
-      )
-      .sort((a, b) => b.length - a.length);
-    return mapTexts(data, (text) =>
-      secrets.reduce((rest, secret) => rest.replaceAll(secret, maskOf(sha256(id))), text),
+    const tables = [declaration?.env, declaration?.headers, variables, issued];
+    const entries = tables.flatMap((table) => Object.entries<string | undefined>(table ?? {}));
+    const secrets = entries.flatMap(([name, value = ""]) =>
+      spellingsOf(value).filter((form) => mayBeSecret(form, name)),
     );
+    // A longer secret may contain a shorter one, so it is masked first.
+    secrets.sort((a, b) => b.length - a.length);
+    const mask = maskOf(sha256(id));
+    return mapTexts(data, (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, mask), text));
   }
 
   release({ id }: SessionRef): Promise<unknown> {
-    return this.#turns.take(id, () => {
-      const all = [...(this.#kept.get(id)?.values() ?? [])];
-      this.#kept.delete(id);
+    return this.#queue.run(id, () => {
+      const all = [...(this.#open.get(id)?.values() ?? [])];
+      this.#open.delete(id);
       return Promise.all(all.map(({ connection }) => connection.close()));
     });
   }
 
-  names(): string[] {
-    return [...this.#kept].flatMap(([session, all]) =>
+  listOpen(): string[] {
+    return [...this.#open].flatMap(([session, all]) =>
       [...all.values()].map(({ name }) => `${session} MCP server ${name}`),
     );
   }
 }
 
-/** The server has turned the request away before acting on it. */
+/** Returns a value as it is, without its scheme of authorization, and as JSON would escape it. */
+function spellingsOf(value: string): string[] {
+  return [value, value.replace(/^(Bearer|Basic|token) /i, ""), JSON.stringify(value).slice(1, -1)];
+}
+
+/** Whether the server has turned the request away for want of a login, before acting on it. */
 export function needsLogin(error: unknown): boolean {
-  const { UnauthorizedError, InsufficientScopeError, SdkHttpError } = sdk();
+  const { UnauthorizedError, InsufficientScopeError, SdkHttpError } = loadSdk();
   const refused = error instanceof SdkHttpError && [401, 403].includes(error.status);
   return refused || error instanceof UnauthorizedError || error instanceof InsufficientScopeError;
 }

@@ -1,29 +1,37 @@
-// What --attach gives a Run beside its prompt.
+// Turns a file that the user attached into what a Run gets beside its prompt.
 
 import { maskText } from "../../proto/domain/secrets.ts";
 import type { Attached, AttachRequest } from "../../proto/gen/qi/v1/executor.ts";
 import { messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
 import { INLINE_ATTACHMENT_BYTES } from "../base/limits.ts";
-import { documentKind, documentText } from "./documents.ts";
+import { convertWithOverflow, detectDocumentKind } from "./documents.ts";
 import { isImage, prepareImage } from "./images.ts";
 
-export async function attach({ attachment, secrets }: AttachRequest, artifacts: Artifacts): Promise<Attached> {
+export async function prepareAttachment(
+  { attachment, secrets }: AttachRequest,
+  artifacts: Artifacts,
+): Promise<Attached> {
   const { name = "", content = Buffer.of() } = attachment ?? {};
-  const framed = (body: string): string => `<attachment name=${JSON.stringify(name)}>\n${body}\n</attachment>`;
+  const frame = (body: string): string => `<attachment name=${JSON.stringify(name)}>\n${body}\n</attachment>`;
   const refuse = (error: unknown): never => {
+    rethrowIfBug(error);
     throw new Refusal(`${name} cannot be attached. ${messageOf(error)}`);
   };
   if (isImage(content)) {
     const { image, text } = await prepareImage(content, artifacts).catch(refuse);
-    return { text: framed(text), image };
+    return { text: frame(text), image };
   }
-  const kind = documentKind(name, content);
-  if (!kind && content.includes(0))
+  const kind = detectDocumentKind(name, content);
+  if (!kind && content.includes(0)) {
     throw new Refusal(`${name} cannot be attached: it is neither UTF-8 text nor PDF, docx, PNG, JPEG, GIF or WebP.`);
-  const text = kind ? await documentText(kind, content, artifacts).catch(refuse) : new TextDecoder().decode(content);
+  }
+  const text = kind
+    ? await convertWithOverflow(kind, content, artifacts).catch(refuse)
+    : new TextDecoder().decode(content);
   const size = Buffer.byteLength(text);
-  if (size <= INLINE_ATTACHMENT_BYTES) return { text: framed(text), image: undefined };
+  if (size <= INLINE_ATTACHMENT_BYTES) return { text: frame(text), image: undefined };
   const hash = artifacts.putDurably(Buffer.from(maskText(text, secrets).text));
-  return { text: framed(`[${size} bytes; read or grep ${ARTIFACT_SCHEME}${hash}]`), image: undefined };
+  return { text: frame(`[${size} bytes; read or grep ${ARTIFACT_SCHEME}${hash}]`), image: undefined };
 }

@@ -1,13 +1,13 @@
-// PDF, docx and notebooks as Markdown. They are untrusted, so each is converted in a process of its own.
+// Converts PDF, docx and notebooks to Markdown. They are untrusted, so each is converted in a process of its own.
 import { fork } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import pLimit from "p-limit";
 import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
 import { DOCUMENT_TIMEOUT_MS, MAX_CONVERSIONS, MAX_DOCUMENT_BYTES } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
-import type { Answer, Converted, DocumentKind, Job } from "./convert/job.ts";
+import type { ConversionJob, ConversionReply, Converted, DocumentKind } from "./convert/job.ts";
 
-/** Enough of a file's start to tell a document. */
+/** This much of a file's start is enough to tell what kind of document it is. */
 export const DOCUMENT_START_BYTES = 16_384;
 const PDF_HEADER_BYTES = 1024;
 const ZIP = "PK\x03\x04";
@@ -15,13 +15,14 @@ const WORD_ENTRY = new RegExp(`${ZIP}.{26}word/`, "s");
 /** The container of .doc, and of a docx that has a password. */
 const COMPOUND_FILE = "\xd0\xcf\x11\xe0";
 
-const inTurn = pLimit(MAX_CONVERSIONS);
+const limitConversions = pLimit(MAX_CONVERSIONS);
 
-/** A name counts only where the bytes leave a doubt. */
-export function documentKind(name: string, bytes: Buffer): DocumentKind | undefined {
+/** The file's name counts only where its bytes leave a doubt. */
+export function detectDocumentKind(name: string, bytes: Buffer): DocumentKind | undefined {
   const magic = bytes.toString("latin1", 0, 5);
-  if (magic === "%PDF-" || (/\.pdf$/i.test(name) && bytes.subarray(0, PDF_HEADER_BYTES).includes("%PDF-")))
+  if (magic === "%PDF-" || (/\.pdf$/i.test(name) && bytes.subarray(0, PDF_HEADER_BYTES).includes("%PDF-"))) {
     return "pdf";
+  }
   if (magic.startsWith(ZIP) && WORD_ENTRY.test(bytes.toString("latin1", 0, DOCUMENT_START_BYTES))) return "docx";
   if ((magic.startsWith(ZIP) || magic.startsWith(COMPOUND_FILE)) && /\.docx?$/i.test(name)) return "docx";
   return isNotebook(name) && bytes.length > 0 ? "notebook" : undefined;
@@ -32,8 +33,9 @@ export function isNotebook(name: string): boolean {
 }
 
 export function checkDocumentSize(bytes: number): void {
-  if (bytes > MAX_DOCUMENT_BYTES)
+  if (bytes > MAX_DOCUMENT_BYTES) {
     throw new ToolFailure("FILE_TOO_LARGE", `A document may have at most ${MAX_DOCUMENT_BYTES} bytes.`);
+  }
 }
 
 export async function convertDocument(
@@ -43,14 +45,17 @@ export async function convertDocument(
   signal?: AbortSignal,
 ): Promise<Converted> {
   checkDocumentSize(bytes.length);
-  const job = { kind, bytes, ...rangeOf(pages || "1-") };
-  const answer = await inTurn(() => inChild(job, signal));
+  const job = { kind, bytes, ...parsePageRange(pages || "1-") };
+  const answer = await limitConversions(() => convertInChild(job, signal));
   if ("code" in answer) throw new ToolFailure(answer.code, answer.message);
   return answer;
 }
 
-/** For a document that is no file. If there is more than one conversion gives, it is kept for `read`. */
-export async function documentText(
+/**
+ * Converts a downloaded or attached document. If one conversion does not cover it, it is stored for `read` to go on
+ * with.
+ */
+export async function convertWithOverflow(
   kind: DocumentKind,
   bytes: Buffer,
   artifacts: Artifacts,
@@ -61,14 +66,15 @@ export async function documentText(
   return `[for pages="${rest}", read ${ARTIFACT_SCHEME}${artifacts.putDurably(bytes)}]\n${text}`;
 }
 
-function rangeOf(pages: string): Pick<Job, "first" | "last"> {
+function parsePageRange(pages: string): Pick<ConversionJob, "first" | "last"> {
   const [, from, dash, to] = /^\s*(\d+)\s*(?:([-–])\s*(\d*)\s*)?$/.exec(pages) ?? [];
-  const [first, last] = [Number(from), Number(dash ? to || Infinity : from)];
+  const first = Number(from);
+  const last = Number(dash ? to || Infinity : from);
   if (first >= 1 && last >= first) return { first, last };
   throw new ToolFailure("INVALID_ARGUMENTS", 'pages is one number or one range, from 1: "3", "2-5" or "4-".');
 }
 
-function inChild(job: Job, signal: AbortSignal | undefined): Promise<Answer> {
+function convertInChild(job: ConversionJob, signal: AbortSignal | undefined): Promise<ConversionReply> {
   signal?.throwIfAborted();
   const child = fork(fileURLToPath(new URL("./converter.cjs", import.meta.url)), {
     execArgv: ["--disallow-code-generation-from-strings"],
@@ -79,16 +85,20 @@ function inChild(job: Job, signal: AbortSignal | undefined): Promise<Answer> {
     killSignal: "SIGKILL",
     signal,
   });
-  return new Promise<Answer>((resolve, reject) => {
+  return new Promise<ConversionReply>((resolve, reject) => {
     const advice = job.kind === "pdf" ? " Try fewer pages." : "";
     child.on("message", resolve).on("error", reject);
-    child.on("close", () =>
-      resolve(
-        child.killed
-          ? { code: "TIMEOUT", message: `The document was not converted within ${DOCUMENT_TIMEOUT_MS} ms.${advice}` }
-          : { code: "BAD_DOCUMENT", message: `The converter crashed on this document.${advice}` },
-      ),
-    );
+    child.on("close", () => {
+      if (child.killed) {
+        resolve({
+          code: "TIMEOUT",
+          message: `The document was not converted within ${DOCUMENT_TIMEOUT_MS} ms.${advice}`,
+        });
+      } else {
+        resolve({ code: "BAD_DOCUMENT", message: `The converter crashed on this document.${advice}` });
+      }
+    });
+    // If the job cannot be sent, the child has died, and "close" reports that.
     child.send(job, () => {});
   }).finally(() => child.kill("SIGKILL"));
 }

@@ -1,7 +1,9 @@
-// Images as a model can take them: upright, small enough, and with their transparency.
+// Prepares images for a model: upright, small enough, and with their transparency kept.
+
 import { Image } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../../proto/sys/errors.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
+import { isBug } from "../base/bugs.ts";
 import { IMAGE_BYTES, IMAGE_EDGE_PX, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
 
@@ -12,19 +14,38 @@ export interface Region {
   height: number;
 }
 
-/** Enough of a file's start to tell an image. */
+/** This much of a file's start is enough to tell an image. */
 const SIGNATURE_BYTES = 12;
 const SIGNATURE = /^(89504e470d0a1a0a|ffd8ff|474946383[79]61|52494646.{8}57454250)/;
 const QUALITY = 85;
+const SHRINK_FACTOR = 0.75;
 
-/** PNG, JPEG, GIF or WebP, whatever its name. No other format ever reaches a decoder. */
+type Sharp = typeof import("sharp").default;
+type OutputFormat = "png" | "jpeg" | "webp";
+
+interface Crop {
+  left: number;
+  top: number;
+  width: number;
+  height: number;
+}
+
+interface Encoded {
+  data: Buffer;
+  format: OutputFormat;
+  width: number;
+  height: number;
+}
+
+/** Whether the bytes are PNG, JPEG, GIF or WebP, whatever the file's name. No other format ever reaches a decoder. */
 export function isImage(bytes: Buffer): boolean {
   return SIGNATURE.test(bytes.toString("hex", 0, SIGNATURE_BYTES));
 }
 
 export function checkImageSize(bytes: number): void {
-  if (bytes > MAX_IMAGE_BYTES)
+  if (bytes > MAX_IMAGE_BYTES) {
     throw new ToolFailure("FILE_TOO_LARGE", `An image may have at most ${MAX_IMAGE_BYTES} bytes.`);
+  }
 }
 
 /** Stores the original and the prepared image, and says what the model is about to see. */
@@ -37,39 +58,54 @@ export async function prepareImage(
   const { default: sharp } = await import("sharp");
   sharp.cache(false);
   try {
-    const { format, hasAlpha, autoOrient: whole } = await sharp(bytes, { limitInputPixels: false }).metadata();
+    const metadata = await sharp(bytes, { limitInputPixels: false }).metadata();
+    const whole = metadata.autoOrient;
     const size = `${whole.width}×${whole.height}`;
-    if (whole.width * whole.height > MAX_IMAGE_PIXELS)
+    if (whole.width * whole.height > MAX_IMAGE_PIXELS) {
       throw new ToolFailure("FILE_TOO_LARGE", `The image is ${size}, and may have at most ${MAX_IMAGE_PIXELS} pixels.`);
-    const part = { left: wanted?.x ?? 0, top: wanted?.y ?? 0, width: 0, height: 0 };
-    part.width = Math.min(wanted?.width ?? whole.width, whole.width - part.left);
-    part.height = Math.min(wanted?.height ?? whole.height, whole.height - part.top);
-    if (part.width < 1 || part.height < 1)
-      throw new ToolFailure("INVALID_ARGUMENTS", `The region is outside the image, which is ${size}.`);
-    // Screenshots stay sharp as PNG if that fits. Fewer servers take WebP, so it is only for transparency.
-    let kind: "png" | "jpeg" | "webp" = format === "jpeg" ? "jpeg" : "png";
-    for (let edge = IMAGE_EDGE_PX; ; ) {
-      const upright = sharp(bytes, { limitInputPixels: MAX_IMAGE_PIXELS, autoOrient: true });
-      const fitted = (wanted ? upright.extract(part) : upright).resize(edge, edge, {
-        fit: "inside",
-        withoutEnlargement: true,
-      });
-      const { data, info } = await fitted
-        .toFormat(kind, kind === "png" ? {} : { quality: QUALITY })
-        .toBuffer({ resolveWithObject: true });
-      if (data.length <= IMAGE_BYTES) {
-        const [original, prepared] = [artifacts.putDurably(bytes), artifacts.putDurably(data)];
-        const zoom = wanted ? `, region ${part.width}×${part.height} at ${part.left},${part.top}` : "";
-        const shown = info.width === part.width ? "" : `, shown at ${info.width}×${info.height}`;
-        const text = `[image, ${size}${zoom}${shown}; the original is ${ARTIFACT_SCHEME}${original}]`;
-        return { image: Image.create({ original, prepared, mediaType: `image/${kind}` }), text };
-      }
-      if (kind === "png") kind = hasAlpha ? "webp" : "jpeg";
-      else edge = Math.floor(edge * 0.75);
     }
+    const crop = clipToImage(wanted, whole);
+    if (crop.width < 1 || crop.height < 1) {
+      throw new ToolFailure("INVALID_ARGUMENTS", `The region is outside the image, which is ${size}.`);
+    }
+    const encoded = await encodeToFit(sharp, bytes, metadata, wanted && crop);
+    const original = artifacts.putDurably(bytes);
+    const prepared = artifacts.putDurably(encoded.data);
+    const zoom = wanted ? `, region ${crop.width}×${crop.height} at ${crop.left},${crop.top}` : "";
+    const shown = encoded.width === crop.width ? "" : `, shown at ${encoded.width}×${encoded.height}`;
+    const text = `[image, ${size}${zoom}${shown}; the original is ${ARTIFACT_SCHEME}${original}]`;
+    return { image: Image.create({ original, prepared, mediaType: `image/${encoded.format}` }), text };
   } catch (error) {
-    throw error instanceof ToolFailure
-      ? error
-      : new ToolFailure("BAD_IMAGE", `The image cannot be decoded: ${messageOf(error)}`);
+    if (error instanceof ToolFailure || isBug(error)) throw error;
+    throw new ToolFailure("BAD_IMAGE", `The image cannot be decoded: ${messageOf(error)}`);
+  }
+}
+
+function clipToImage(region: Region | undefined, image: { width: number; height: number }): Crop {
+  const { x, y, width, height } = region ?? { x: 0, y: 0, ...image };
+  return { left: x, top: y, width: Math.min(width, image.width - x), height: Math.min(height, image.height - y) };
+}
+
+/**
+ * A screenshot stays sharp as PNG, so that is tried first. Fewer providers take WebP, so it is only for transparency.
+ * After that each round makes the image smaller, so one of them fits.
+ */
+async function encodeToFit(
+  sharp: Sharp,
+  bytes: Buffer,
+  source: { format: string; hasAlpha: boolean },
+  crop: Crop | undefined,
+): Promise<Encoded> {
+  let format: OutputFormat = source.format === "jpeg" ? "jpeg" : "png";
+  let edge = IMAGE_EDGE_PX;
+  for (;;) {
+    const upright = sharp(bytes, { limitInputPixels: MAX_IMAGE_PIXELS, autoOrient: true });
+    const cropped = crop ? upright.extract(crop) : upright;
+    const fitted = cropped.resize(edge, edge, { fit: "inside", withoutEnlargement: true });
+    const options = format === "png" ? {} : { quality: QUALITY };
+    const { data, info } = await fitted.toFormat(format, options).toBuffer({ resolveWithObject: true });
+    if (data.length <= IMAGE_BYTES) return { data, format, width: info.width, height: info.height };
+    if (format === "png") format = source.hasAlpha ? "webp" : "jpeg";
+    else edge = Math.floor(edge * SHRINK_FACTOR);
   }
 }

@@ -1,16 +1,18 @@
-// Where a request may go. The address that passes here is the one that is dialled, so a name cannot
+// Decides where a request may go. The address that passes here is the one that is dialled, so a name cannot
 // mean one thing when it is checked and another when it is used.
+
 import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
 import ipaddr from "ipaddr.js";
 import { codeOf } from "../../proto/sys/errors.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
 import { ToolFailure } from "../base/results.ts";
 
 export type Resolver = (host: string) => Promise<LookupAddress[]>;
 
 /** `local` is this machine or its link, where cloud metadata lives. `private` is all else that is not public. */
-export type Reach = "public" | "private" | "local";
+export type AddressClass = "public" | "private" | "local";
 
 const LOCAL = ["loopback", "linkLocal", "unspecified", "broadcast", "multicast"];
 /** Metadata services outside the link-local range. Azure's has a public address. */
@@ -20,33 +22,45 @@ const NAT64 = ipaddr.IPv6.parseCIDR("64:ff9b::/96");
 
 export const systemResolver: Resolver = (host) => lookup(host, { all: true });
 
-export function reachOf(address: string): Reach {
+export function classifyAddress(address: string): AddressClass {
   if (!ipaddr.isValid(address)) return "local";
   const parsed = ipaddr.process(address);
-  const six = parsed instanceof ipaddr.IPv6;
-  if (six && parsed.match(NAT64)) return reachOf(parsed.toByteArray().slice(12).join("."));
+  const isIpv6 = parsed instanceof ipaddr.IPv6;
+  if (isIpv6 && parsed.match(NAT64)) return classifyAddress(parsed.toByteArray().slice(12).join("."));
   if (LOCAL.includes(parsed.range()) || METADATA.includes(parsed.toString())) return "local";
-  return parsed.range() === "unicast" && (!six || parsed.match(GLOBAL_V6)) ? "public" : "private";
+  const isGlobal = !isIpv6 || parsed.match(GLOBAL_V6);
+  return parsed.range() === "unicast" && isGlobal ? "public" : "private";
 }
 
-/** Resolves a URL's host once. If any of its addresses is out of reach, all are refused. */
-export async function pin(url: URL, allowed: readonly Reach[], resolve: Resolver): Promise<LookupFunction> {
+/**
+ * Resolves a URL's host once, and returns a lookup that gives only that answer. One forbidden address refuses them all.
+ */
+export async function pinAddress(
+  url: URL,
+  allowed: readonly AddressClass[],
+  resolve: Resolver,
+): Promise<LookupFunction> {
   const host = bareHost(url);
-  const addresses = isIP(host)
-    ? [{ address: host, family: isIP(host) }]
-    : await resolve(host).catch((error: unknown) => {
-        throw new ToolFailure("FETCH_FAILED", `${host} cannot be resolved (${codeOf(error)}).`);
-      });
+  const addresses = isIP(host) ? [{ address: host, family: isIP(host) }] : await resolveHost(host, resolve);
   const [first] = addresses;
-  const stray = addresses.find(({ address }) => !allowed.includes(reachOf(address)));
-  if (stray || !first) {
-    const where = stray?.address === host ? "is" : `is at ${stray?.address}, which is`;
+  const forbidden = addresses.find(({ address }) => !allowed.includes(classifyAddress(address)));
+  if (forbidden || !first) {
+    const where = forbidden?.address === host ? "is" : `is at ${forbidden?.address}, which is`;
     throw new ToolFailure("PRIVATE_ADDRESS", `${host} ${where} not a public address.`, { outcome: "denied" });
   }
   return (_host, { all }, answer): void => (all ? answer(null, addresses) : answer(null, first.address, first.family));
 }
 
-/** Without the brackets of an IPv6 address. */
+async function resolveHost(host: string, resolve: Resolver): Promise<LookupAddress[]> {
+  try {
+    return await resolve(host);
+  } catch (error) {
+    rethrowIfBug(error);
+    throw new ToolFailure("FETCH_FAILED", `${host} cannot be resolved (${codeOf(error)}).`);
+  }
+}
+
+/** Returns the host without the brackets of an IPv6 address. */
 export function bareHost({ hostname }: URL): string {
   return hostname.replace(/^\[|\]$/g, "");
 }

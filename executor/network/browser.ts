@@ -1,4 +1,6 @@
-// The user's Chromium with no way out, driven over a pipe. When the pipe closes, the browser ends.
+// Runs the user's Chromium with no network of its own, and drives it over a pipe. When the pipe closes, the browser
+// ends.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { EventEmitter } from "node:events";
 import { mkdtempSync } from "node:fs";
@@ -9,9 +11,8 @@ import type { Readable, Writable } from "node:stream";
 import type { ProtocolMapping } from "devtools-protocol/types/protocol-mapping.js";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { MAX_RESOURCE_BYTES, RENDER_HEAP_BYTES } from "../base/limits.ts";
-import { findProgram } from "../base/programs.ts";
+import { findProgram, trySignal } from "../base/programs.ts";
 import { ToolFailure } from "../base/results.ts";
-import { signalQuietly } from "../sandbox/process.ts";
 
 type Commands = ProtocolMapping.Commands;
 
@@ -29,7 +30,7 @@ const FLAGS = [
   "--webrtc-ip-handling-policy=disable_non_proxied_udp",
   "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
   "--disable-quic",
-  // The last two are pages of its own that no one sees here, and cost more than most that it is sent to.
+  // The last two features are built-in pages that nobody sees here, and they cost more than most real pages.
   "--disable-features=MediaRouter,DialMediaRouteProvider,WebRtcHideLocalIpsWithMdns,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
   "--disable-background-networking",
   "--disable-component-update",
@@ -48,14 +49,14 @@ const FLAGS = [
 ];
 
 /** One command failed, and the browser goes on. */
-export class CommandError extends Error {}
+export class BrowserCommandError extends Error {}
 
 export function findBrowser({ environment: { PATH, HOME = "" }, origin }: Scope): string {
-  const onMac = (name: string): string =>
+  const macPathOf = (name: string): string =>
     ["", HOME].map((root) => `${root}/Applications/${name}.app/Contents/MacOS`).join(":");
   const [program] = [
     ...NAMES.flatMap((name) => findProgram(name, PATH, origin) ?? []),
-    ...MAC_NAMES.flatMap((name) => findProgram(name, onMac(name), origin) ?? []),
+    ...MAC_NAMES.flatMap((name) => findProgram(name, macPathOf(name), origin) ?? []),
   ];
   if (program) return program;
   throw new ToolFailure(
@@ -67,7 +68,7 @@ export function findBrowser({ environment: { PATH, HOME = "" }, origin }: Scope)
 export class Browser extends EventEmitter<ProtocolMapping.Events> {
   readonly #profile: string = mkdtempSync(join(tmpdir(), "qi-browser-"));
   readonly #child: ChildProcess;
-  readonly #gone: Promise<unknown>;
+  readonly #exited: Promise<unknown>;
   readonly #waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
   #sent = 0;
   #failure: Error | undefined;
@@ -85,13 +86,13 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
     this.#child.stderr?.on("data", (chunk: Buffer) => {
       errors = (errors + chunk).slice(-ERROR_CHARS);
     });
+    // A broken pipe means that the browser has ended, which its exit reports.
     for (const pipe of this.#child.stdio) pipe?.on("error", () => {});
     this.#listen(this.#child.stdio[4] as Readable);
-    this.#gone = new Promise((resolve) => this.#child.on("error", resolve).on("exit", resolve)).then(() =>
-      this.stop(
-        new ToolFailure("BROWSER_UNAVAILABLE", `${program} ended early. Fetch without render.\n${errors}`.trim()),
-      ),
-    );
+    this.#exited = new Promise((resolve) => this.#child.on("error", resolve).on("exit", resolve)).then(() => {
+      const message = `${program} ended early. Fetch without render.\n${errors}`;
+      this.stop(new ToolFailure("BROWSER_UNAVAILABLE", message.trim()));
+    });
     signal.addEventListener("abort", () => this.stop(signal.reason));
   }
 
@@ -101,7 +102,8 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
     sessionId?: string,
   ): Promise<Commands[Method]["returnType"]> {
     if (this.#failure) return Promise.reject(this.#failure);
-    const id = ++this.#sent;
+    this.#sent += 1;
+    const id = this.#sent;
     (this.#child.stdio[3] as Writable).write(`${JSON.stringify({ id, method, params, sessionId })}\0`);
     return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
   }
@@ -110,13 +112,13 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
   stop(reason: Error): void {
     if (this.#failure) return;
     this.#failure = reason;
-    if (this.#child.pid) signalQuietly(-this.#child.pid, "SIGKILL");
+    if (this.#child.pid) trySignal(-this.#child.pid, "SIGKILL");
     for (const { reject } of this.#waiting.values()) reject(reason);
   }
 
   async close(): Promise<void> {
     this.stop(new Error("The browser is closed."));
-    await this.#gone;
+    await this.#exited;
     await rm(this.#profile, { recursive: true, force: true, maxRetries: 5 });
   }
 
@@ -142,7 +144,7 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
     const waiting = this.#waiting.get(id);
     this.#waiting.delete(id);
     if (method) this.emit(method, params);
-    else if (error) waiting?.reject(new CommandError(error.message));
+    else if (error) waiting?.reject(new BrowserCommandError(error.message));
     else waiting?.resolve(result);
   }
 }

@@ -1,6 +1,8 @@
-// One GET, with every rule applied again at each redirect.
+// Downloads one URL with GET, and applies every rule again at each redirect.
+
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
+import type { LookupFunction } from "node:net";
 import { rootCertificates } from "node:tls";
 import fetch, { isRedirect } from "node-fetch";
 import { hostEntry } from "../../proto/domain/path-patterns.ts";
@@ -9,65 +11,72 @@ import { VERSION } from "../../proto/sys/build.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { MAX_DOCUMENT_BYTES, MAX_IMAGE_BYTES, MAX_REDIRECTS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
-import { DOCUMENT_START_BYTES, documentKind } from "../media/documents.ts";
+import { DOCUMENT_START_BYTES, detectDocumentKind } from "../media/documents.ts";
 import { isImage } from "../media/images.ts";
-import { pin, type Reach, type Resolver } from "./addresses.ts";
+import { type AddressClass, pinAddress, type Resolver } from "./addresses.ts";
 
-export interface Rules extends Pick<Policy, "hosts" | "privateHosts"> {
+export interface FetchRules extends Pick<Policy, "hosts" | "privateHosts"> {
   resolve: Resolver;
   /** More certificate authorities to trust, as PEM. */
   authorities?: string;
 }
 
 export interface Download {
-  /** After the redirects. */
+  /** The URL after all redirects. */
   url: URL;
   status: number;
   contentType: string;
   headers: [name: string, value: string][];
   bytes: Buffer;
-  /** There was more than `maxBytes`. */
-  cut: boolean;
+  /** The body was longer than `maxBytes`, and `bytes` has only its start. */
+  isTruncated: boolean;
 }
 
 const HEADERS = { "user-agent": `qi/${VERSION}`, accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
 
-/** What a URL may resolve to. Throws if it may not be fetched at all. `from` redirected to it. */
-export function admit(url: URL, from: URL | undefined, { hosts, privateHosts }: Omit<Rules, "resolve">): Reach[] {
-  const refuse = (code: string, why: string, wanted: string[] = []): ToolFailure =>
-    new ToolFailure(code, `${from ? `It redirects to ${url.origin}, and ` : "Not fetched: "}${why}.`, {
-      outcome: "denied",
-      wanted,
-    });
+/**
+ * Returns the classes of address that a URL may resolve to, or throws if it may not be fetched at all. `from` is the
+ * URL that redirected to it.
+ */
+export function admitUrl(
+  url: URL,
+  from: URL | undefined,
+  { hosts, privateHosts }: Omit<FetchRules, "resolve">,
+): AddressClass[] {
+  const refuse = (code: string, why: string, wantedFlags: string[] = []): ToolFailure => {
+    const opening = from ? `It redirects to ${url.origin}, and ` : "Not fetched: ";
+    return new ToolFailure(code, `${opening}${why}.`, { outcome: "denied", wantedFlags });
+  };
   if (!/^https?:$/.test(url.protocol)) throw refuse("URL_NOT_ALLOWED", "only http and https are fetched");
   if (url.username || url.password) throw refuse("URL_NOT_ALLOWED", "a URL may hold no name or password");
-  if (from?.protocol === "https:" && url.protocol === "http:")
+  if (from?.protocol === "https:" && url.protocol === "http:") {
     throw refuse("URL_NOT_ALLOWED", "HTTPS is never left for HTTP");
-  if (hosts && !hostEntry(hosts.names, url))
+  }
+  if (hosts && !hostEntry(hosts.names, url)) {
     throw refuse("HOST_NOT_ALLOWED", "that host is not on the allow-list", [`--allow-domain ${quote(url.host)}`]);
+  }
   if (hostEntry(privateHosts, url)) return ["public", "private", "local"];
-  if (url.port)
+  if (url.port) {
     throw refuse(
       "URL_NOT_ALLOWED",
       "only default ports are fetched, unless the user lists the host in network.fetch_private",
     );
+  }
   return ["public"];
 }
 
 export async function download(
   first: URL,
   maxBytes: number,
-  rules: Rules,
+  rules: FetchRules,
   signal: AbortSignal,
   moreHeaders: Record<string, string> = {},
 ): Promise<Download> {
-  let [url, from]: [URL, URL | undefined] = [first, undefined];
+  let url = first;
+  let from: URL | undefined;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects += 1) {
-    const lookup = await pin(url, admit(url, from, rules), rules.resolve);
-    const agent =
-      url.protocol === "http:"
-        ? new HttpAgent({ lookup })
-        : new HttpsAgent({ lookup, ca: rules.authorities ? [...rootCertificates, rules.authorities] : undefined });
+    const lookup = await pinAddress(url, admitUrl(url, from, rules), rules.resolve);
+    const agent = makeAgent(url, lookup, rules);
     try {
       const { status, headers, body } = await fetch(url, {
         agent,
@@ -75,11 +84,16 @@ export async function download(
         redirect: "manual",
         headers: { ...HEADERS, ...moreHeaders },
       });
+      // A redirect's body is never read, and its error must not crash the process.
       body?.on("error", () => {});
       const location = isRedirect(status) && headers.get("location");
       const contentType = headers.get("content-type") ?? "";
-      if (!location) return { url, status, contentType, headers: [...headers], ...(await take(url, body, maxBytes)) };
-      [url, from] = [new URL(location, url), url];
+      if (!location) {
+        const content = await readBody(url, body, maxBytes);
+        return { url, status, contentType, headers: [...headers], ...content };
+      }
+      from = url;
+      url = new URL(location, url);
     } finally {
       agent.destroy();
     }
@@ -87,12 +101,17 @@ export async function download(
   throw new ToolFailure("FETCH_FAILED", `It redirects more than ${MAX_REDIRECTS} times.`);
 }
 
+function makeAgent(url: URL, lookup: LookupFunction, { authorities }: FetchRules): HttpAgent {
+  if (url.protocol === "http:") return new HttpAgent({ lookup });
+  return new HttpsAgent({ lookup, ca: authorities ? [...rootCertificates, authorities] : undefined });
+}
+
 /** The limit is on the bytes after decompression. */
-async function take(
+async function readBody(
   url: URL,
   body: NodeJS.ReadableStream | null,
   limit: number,
-): Promise<Pick<Download, "bytes" | "cut">> {
+): Promise<Pick<Download, "bytes" | "isTruncated">> {
   const chunks: Buffer[] = [];
   let size = 0;
   let maxBytes = limit;
@@ -100,12 +119,12 @@ async function take(
     chunks.push(chunk);
     size += chunk.length;
     if (size > maxBytes) {
-      // Half of a page is of use, and half of an image or a document is not.
+      // Half of a page is useful, but half of an image or a document is not, so those get their own larger limits.
       const start = Buffer.concat(chunks, DOCUMENT_START_BYTES);
       if (isImage(start)) maxBytes = MAX_IMAGE_BYTES;
-      else if (documentKind(url.pathname, start)) maxBytes = MAX_DOCUMENT_BYTES;
+      else if (detectDocumentKind(url.pathname, start)) maxBytes = MAX_DOCUMENT_BYTES;
     }
     if (size > maxBytes) break;
   }
-  return { bytes: Buffer.concat(chunks, Math.min(size, maxBytes)), cut: size > maxBytes };
+  return { bytes: Buffer.concat(chunks, Math.min(size, maxBytes)), isTruncated: size > maxBytes };
 }

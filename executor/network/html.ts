@@ -1,4 +1,4 @@
-// A bundle of its own.
+// The HTML libraries. This file is a separate bundle, which loads when the first page is converted.
 export { default as sniffEncoding } from "html-encoding-sniffer";
 export { NodeHtmlMarkdown } from "node-html-markdown";
 export { type HTMLElement, parse } from "node-html-parser";

@@ -1,6 +1,8 @@
-// Downloads as a model should read them: a page as Markdown, and a site as a list of its pages.
+// Turns downloads into text for a model: a page into Markdown, and a site into a list of its pages.
+
 import { MIMEType } from "node:util";
 import { runWithTimeLimit } from "../../proto/sys/time-limit.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
 import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
 import type { Download } from "./download.ts";
@@ -9,14 +11,14 @@ import { type HTMLElement, NodeHtmlMarkdown, parse, parseDocument, serialize, sn
 const TEXTUAL = /^text\/|json|xml|javascript|yaml|toml|x-sh/;
 const CLUTTER = "head, script, style, noscript, template, svg, iframe, nav, footer, button, [hidden]";
 
-export function pageText(page: Download): string {
-  const text = textOf(page);
+export function convertPage(page: Download): string {
+  const text = decodeText(page);
   if (!isHtml(page)) return text;
-  return converted(() => {
+  return withConversionLimit(() => {
     // Pages may leave out closing tags, which only a parser that follows the standard puts back rightly.
     const root = parse(serialize(parseDocument(text)), { blockTextElements: { script: true, style: true } });
     const title = root.querySelector("title")?.text.trim();
-    for (const [element, url] of links(root, page.url)) element.setAttribute("href", url.href);
+    for (const [element, url] of listLinks(root, page.url)) element.setAttribute("href", url.href);
     for (const element of root.querySelectorAll(CLUTTER)) element.remove();
     const content = root.querySelector("main") ?? root;
     const markdown = NodeHtmlMarkdown.translate(content.toString().replace(/<!doctype[^>]*>/i, ""), {
@@ -26,56 +28,86 @@ export function pageText(page: Download): string {
   });
 }
 
-/** The pages at or below a URL's directory, from the site's sitemaps and llms.txt and that page's links. */
-export async function siteMap(start: Download, get: (url: URL) => Promise<Download>): Promise<string> {
-  const { url: base } = start;
-  const own = (addresses: string[]): URL[] =>
-    addresses.flatMap((address) => URL.parse(address, base.href) ?? []).filter(({ origin }) => origin === base.origin);
-  const optional = (url: URL): Promise<string> =>
-    get(url)
-      .then((page) => (page.status === 200 && !isHtml(page) ? textOf(page) : ""))
-      .catch(() => "");
-  const matches = (text: string, pattern: RegExp): string[] =>
-    [...text.matchAll(pattern)].map(([, found = ""]) => found);
-  const [robots = "", index = ""] = await Promise.all(own(["/robots.txt", "/llms.txt"]).map(optional));
-  const found = own(matches(index, /\]\(([^)\s]{1,2000})\)/g));
-  const sitemaps = new Set(own([...matches(robots, /^sitemap:[ \t]*(\S+)/gim), "/sitemap.xml"]).map(String));
-  let read = 0;
-  for (const sitemap of sitemaps) {
-    if (read++ >= MAX_SITEMAPS) break;
-    const text = await optional(new URL(sitemap));
-    const listed = own(
-      converted(() =>
-        parse(text)
-          .querySelectorAll("loc")
-          .map((each) => each.text.replace(/<!\[CDATA\[|\]\]>/g, "").trim()),
-      ),
-    );
-    for (const url of listed) text.includes("<sitemapindex") ? sitemaps.add(url.href) : found.push(url);
-  }
-  const linked = isHtml(start) ? converted(() => links(parse(textOf(start)), base).map(([, url]) => url.href)) : [];
-  const prefix = base.pathname.replace(/[^/]*\.[^/]*$/, "").replace(/\/$/, "");
-  const below = [...own(linked), ...found].filter(({ pathname }) => `${pathname}/`.startsWith(`${prefix}/`));
+/** Lists the pages at or below a URL's directory, from the site's sitemaps, its llms.txt and that page's links. */
+export async function mapSite(start: Download, get: (url: URL) => Promise<Download>): Promise<string> {
+  const base = start.url;
+  const listed = await readSiteIndexes(base, get);
+  const linked = isHtml(start) ? withConversionLimit(() => listLinks(parse(decodeText(start)), base)) : [];
+  const all = [
+    ...onSameOrigin(
+      linked.map(([, url]) => url.href),
+      base,
+    ),
+    ...listed,
+  ];
+  const directory = base.pathname.replace(/[^/]*\.[^/]*$/, "").replace(/\/$/, "");
+  const below = all.filter(({ pathname }) => `${pathname}/`.startsWith(`${directory}/`));
   const urls = [...new Set(below.map(({ href }) => href.replace(/#.*/, "")))];
   const more = urls.length > MAX_MAP_URLS ? [`[${urls.length - MAX_MAP_URLS} more; map a deeper path]`] : [];
   return [...urls.slice(0, MAX_MAP_URLS).sort(), ...more].join("\n") || "No pages found.";
+}
+
+/** Returns the pages that llms.txt and the sitemaps list. */
+async function readSiteIndexes(base: URL, get: (url: URL) => Promise<Download>): Promise<URL[]> {
+  const readIfPresent = async (url: URL): Promise<string> => {
+    try {
+      const page = await get(url);
+      return page.status === 200 && !isHtml(page) ? decodeText(page) : "";
+    } catch (error) {
+      rethrowIfBug(error);
+      return "";
+    }
+  };
+  const indexes = onSameOrigin(["/robots.txt", "/llms.txt"], base);
+  const [robots = "", llms = ""] = await Promise.all(indexes.map(readIfPresent));
+  const pages = onSameOrigin(captureAll(llms, /\]\(([^)\s]{1,2000})\)/g), base);
+  const declaredSitemaps = captureAll(robots, /^sitemap:[ \t]*(\S+)/gim);
+  const sitemaps = new Set(onSameOrigin([...declaredSitemaps, "/sitemap.xml"], base).map(String));
+  let readCount = 0;
+  for (const sitemap of sitemaps) {
+    if (readCount >= MAX_SITEMAPS) break;
+    readCount += 1;
+    const text = await readIfPresent(new URL(sitemap));
+    const locations = withConversionLimit(() => listSitemapLocations(text));
+    const listsSitemaps = text.includes("<sitemapindex");
+    for (const url of onSameOrigin(locations, base)) {
+      if (listsSitemaps) sitemaps.add(url.href);
+      else pages.push(url);
+    }
+  }
+  return pages;
+}
+
+function listSitemapLocations(xml: string): string[] {
+  const elements = parse(xml).querySelectorAll("loc");
+  return elements.map(({ text }) => text.replace(/<!\[CDATA\[|\]\]>/g, "").trim());
+}
+
+function onSameOrigin(addresses: readonly string[], base: URL): URL[] {
+  const urls = addresses.flatMap((address) => URL.parse(address, base.href) ?? []);
+  return urls.filter(({ origin }) => origin === base.origin);
+}
+
+/** Returns the first group of each match. */
+function captureAll(text: string, pattern: RegExp): string[] {
+  return [...text.matchAll(pattern)].map(([, group = ""]) => group);
 }
 
 export function isHtml({ contentType }: Download): boolean {
   return /html/i.test(contentType);
 }
 
-function textOf({ contentType, bytes }: Download): string {
+function decodeText({ contentType, bytes }: Download): string {
   const type = new MIMEType(contentType || "text/plain");
-  if (!TEXTUAL.test(type.essence))
+  if (!TEXTUAL.test(type.essence)) {
     throw new ToolFailure("BINARY_FILE", `This is ${type.essence}, not text. To keep it, give save_to.`);
+  }
   const label = type.params.get("charset") ?? undefined;
-  return new TextDecoder(sniffEncoding(bytes, { transportLayerEncodingLabel: label, defaultEncoding: "UTF-8" })).decode(
-    bytes,
-  );
+  const encoding = sniffEncoding(bytes, { transportLayerEncodingLabel: label, defaultEncoding: "UTF-8" });
+  return new TextDecoder(encoding).decode(bytes);
 }
 
-function links(root: HTMLElement, page: URL): [HTMLElement, URL][] {
+function listLinks(root: HTMLElement, page: URL): [HTMLElement, URL][] {
   const base = URL.parse(root.querySelector("base")?.getAttribute("href") ?? "", page.href) ?? page;
   return root.querySelectorAll("a[href]").flatMap((element): [HTMLElement, URL][] => {
     const url = URL.parse(element.getAttribute("href") ?? "", base.href);
@@ -83,7 +115,7 @@ function links(root: HTMLElement, page: URL): [HTMLElement, URL][] {
   });
 }
 
-function converted<T>(work: () => T): T {
+function withConversionLimit<T>(work: () => T): T {
   const value = runWithTimeLimit(work, CONVERT_TIMEOUT_MS);
   if (value !== undefined) return value;
   throw new ToolFailure("FETCH_FAILED", "The page is too tangled to convert. To keep it as it is, give save_to.");

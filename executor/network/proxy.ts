@@ -1,18 +1,20 @@
 // The one way out of a sandbox whose network grant has an allow-list: an HTTP proxy that dials only
 // the hosts on it.
+
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import { connect, isIP, type LookupFunction } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import { hostEntry } from "../../proto/domain/path-patterns.ts";
 import { messageOf } from "../../proto/sys/errors.ts";
+import { logIfBug } from "../base/bugs.ts";
 import { MAX_PROXY_CONNECTIONS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
-import { bareHost, pin, type Reach, type Resolver, systemResolver } from "./addresses.ts";
+import { type AddressClass, bareHost, pinAddress, type Resolver, systemResolver } from "./addresses.ts";
 
 export interface AllowListProxy {
   address: string | number;
-  /** The hosts that were asked for and are not on the list, since the last call. */
+  /** Returns the hosts that were asked for since the last call, and are not on the list. */
   takeRefused(): string[];
   close(): void;
 }
@@ -22,15 +24,16 @@ type Admit = (address: string) => Promise<{ url: URL; lookup: LookupFunction }>;
 const MAX_REMEMBERED = 8;
 
 /**
- * A mirror is often on a private network, so a name that is listed in full may be. Anyone might
- * control a name under a wildcard, so that must be public. Only its own name reaches this machine.
+ * Returns the classes of address that a host may resolve to, given the allow-list's entry that matched it. A mirror is
+ * often on a private network, so a name that is listed in full may be private. Anyone might control a name under a
+ * wildcard, so that must be public. Only "localhost" or an IP address may lead to this machine.
  */
-export function reachFor(entry: string, url: URL): Reach[] {
+export function allowedClassesFor(entry: string, url: URL): AddressClass[] {
   if (entry.startsWith("*")) return ["public"];
   return isIP(bareHost(url)) || url.hostname === "localhost" ? ["public", "private", "local"] : ["public", "private"];
 }
 
-/** With no socket, it listens on a loopback port. */
+/** Without a `socket`, the proxy listens on a loopback port. */
 export async function startProxy(
   hosts: readonly string[],
   socket?: string,
@@ -40,7 +43,7 @@ export async function startProxy(
   const admit: Admit = async (address) => {
     const url = new URL(address);
     const entry = hostEntry(hosts, url);
-    if (entry) return { url, lookup: await pin(url, reachFor(entry, url), resolve) };
+    if (entry) return { url, lookup: await pinAddress(url, allowedClassesFor(entry, url), resolve) };
     if (refused.size < MAX_REMEMBERED) refused.add(url.host);
     throw new ToolFailure("HOST_NOT_ALLOWED", `${url.host} is not on the allow-list.`, { outcome: "denied" });
   };
@@ -48,7 +51,10 @@ export async function startProxy(
   const server = createServer({ requestTimeout: 0 }, (incoming, response) => void forward(admit, incoming, response))
     .on("connect", (incoming, client, head) => void tunnel(admit, incoming, client, head))
     .on("connection", (client) => {
-      connections.add(client.on("error", () => {}).on("close", () => connections.delete(client)));
+      connections.add(client);
+      // A client that breaks off needs no answer.
+      client.on("error", () => {});
+      client.on("close", () => connections.delete(client));
     });
   server.maxConnections = MAX_PROXY_CONNECTIONS;
   await once(socket ? server.listen(socket) : server.listen(0, "127.0.0.1"), "listening");
@@ -77,6 +83,7 @@ async function tunnel(admit: Admit, incoming: IncomingMessage, client: Duplex, h
     server.write(head);
     pipeline(client, server, client, () => server.destroy());
   } catch (error) {
+    logIfBug(error);
     client.end(`HTTP/1.1 ${statusOf(error)} Refused by Qi\r\nConnection: close\r\n\r\n${messageOf(error)}\n`);
   }
 }
@@ -93,6 +100,7 @@ async function forward(admit: Admit, incoming: IncomingMessage, response: Server
     const [answer]: IncomingMessage[] = await once(outgoing, "response");
     if (answer) pipeline(answer, response.writeHead(answer.statusCode ?? 502, answer.rawHeaders), () => {});
   } catch (error) {
+    logIfBug(error);
     if (!response.headersSent) response.writeHead(statusOf(error), { "content-type": "text/plain" });
     response.end(`Qi's proxy: ${messageOf(error)}\n`);
   }

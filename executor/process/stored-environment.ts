@@ -1,4 +1,4 @@
-// The environment of a detached Run or a watcher, kept on disk since no client is there to supply it.
+// Stores the environment of a detached Run or a watcher on disk, since no client is there to supply it.
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { KeptEnvironment } from "../../proto/gen/qi/v1/executor.ts";
@@ -9,8 +9,8 @@ import { sha256 } from "../../proto/sys/hash.ts";
 import { sessionDirectory, statePath } from "../../proto/sys/paths.ts";
 import { seal, unseal } from "../../proto/sys/seal.ts";
 
-/** An empty environment deletes the one that is kept. */
-export function keepEnvironment(home: string, request: KeptEnvironment): Empty {
+/** An empty environment deletes the stored one. */
+export function storeEnvironment(home: string, request: KeptEnvironment): Empty {
   const path = pathOf(home, request);
   if (Object.keys(request.environment).length === 0) {
     rmSync(path, { force: true });
@@ -21,8 +21,8 @@ export function keepEnvironment(home: string, request: KeptEnvironment): Empty {
   return {};
 }
 
-/** Release 0.1.0 stored it unsealed. */
-export function keptEnvironment(home: string, request: KeptEnvironment): KeptEnvironment {
+/** The file may be unsealed, as Qi 0.1.0 stored it. */
+export function loadEnvironment(home: string, request: KeptEnvironment): KeptEnvironment {
   const path = pathOf(home, request);
   const stored = KeptEnvironment.decode(existsSync(path) ? readFileSync(path) : Buffer.of());
   if (stored.sealed.length === 0) return stored;

@@ -1,3 +1,6 @@
+// The executor's way into sandboxes. It keeps one for each Session's commands, and opens others for checks, tasks,
+// hooks and servers.
+
 import { join } from "node:path";
 import type { Writable } from "node:stream";
 import { policyDigest } from "../../proto/domain/digests.ts";
@@ -9,55 +12,62 @@ import { projectDirectory, sessionTmp } from "../../proto/sys/paths.ts";
 import { removeTree } from "../../proto/sys/remove.ts";
 import { findProgram } from "../base/programs.ts";
 import { ToolFailure } from "../base/results.ts";
-import type { Changes } from "../changes/changes.ts";
-import { look } from "../files/places.ts";
-import type { Forwarder } from "./forwarder.ts";
-import type { Instance, Outcome } from "./instance.ts";
-import { type Launch, Launcher } from "./launcher.ts";
-import { type Layout, LayoutBuilder, type LayoutTerms, OPEN } from "./layout.ts";
-import { Loopbacks, type Share } from "./loopbacks.ts";
+import { tryLstat } from "../files/path-info.ts";
+import { pathInSandbox } from "./backends/backend.ts";
+import { type Layout, type LayoutOptions, UNRESTRICTED_LAYOUT } from "./layout.ts";
+import { LayoutBuilder } from "./layout-builder.ts";
 import { MountMonitor } from "./mount-monitor.ts";
-import { knownAs } from "./port.ts";
-import type { Command } from "./runner.ts";
+import type { PortForwarder } from "./network/port-forwarder.ts";
+import { type NetworkShare, SharedNetworks } from "./network/shared-networks.ts";
+import { Provisioner, type SandboxRequest } from "./provisioner.ts";
+import type { ChangeRecorder } from "./recorder-port.ts";
+import type { Command } from "./resident-shell.ts";
+import type { CommandOutcome, RunningSandbox } from "./running-sandbox.ts";
 import { reportView } from "./view/report.ts";
-import type { Audience } from "./view/view.ts";
+import type { ViewAudience } from "./view/view.ts";
 
 /**
- * Where a command runs. `session` is the Session's long-lived sandbox. `check` is a new one with the same view, and
- * given a function it is over a throwaway view of the workspace that the function may change first. `inspection` is
- * a new one for Qi's own reading of the repository, which shares nothing with the model's commands.
+ * Where a command runs.
+ * - `session` is the Session's long-lived sandbox.
+ * - `check` is a new sandbox with the same view.
+ * - A function asks for the same over a throwaway view of the workspace, which the function may change first.
+ * - `inspection` is a new sandbox for Qi's own reading of the repository. It shares nothing with the model's commands.
  */
 export type Placement = "session" | "check" | "inspection" | ((copy: string) => Promise<void>);
 
-/** What a sandbox that stands apart is for. */
-export interface ApartTerms {
-  audience: Audience;
-  /** The directory that keeps its cache and its layer, or "project" for the project's. Without it, it has neither. */
+export interface IsolationOptions {
+  audience: ViewAudience;
+  /**
+   * The directory that keeps the sandbox's cache and layer, or "project" for the project's. By default it has neither.
+   */
   store?: string;
 }
 
 /** What is kept for a Session from one command to the next. */
-interface Kept {
-  /** The stretch and the policy that it is for. */
-  purpose: string;
-  surveyor: LayoutBuilder;
-  idle?: { instance: Instance; made: string; holder?: Instance };
+interface SessionState {
+  /** The Run segment and the policy that this state is valid for. */
+  validFor: string;
+  layoutBuilder: LayoutBuilder;
+  /** The last command's sandbox. The next command reuses it if it has the same `configuration` and network holder. */
+  idle?: { instance: RunningSandbox; configuration: string; holder?: RunningSandbox };
 }
 
 /** A sandbox with a terminal, for one task. */
 export interface TaskSandbox {
   keyboard: Writable;
-  walls: MountMonitor;
-  /** Absent where its ports are not forwarded. */
-  forwarder?: Forwarder;
-  run(command: Command): Promise<Outcome>;
+  monitor: MountMonitor;
+  /** The forwarder is absent where ports are not forwarded. */
+  forwarder?: PortForwarder;
+  run(command: Command): Promise<CommandOutcome>;
   close(): Promise<void>;
 }
 
-export interface Apart extends Pick<TaskSandbox, "run" | "close"> {
+/** A sandbox that no other command can reach. */
+export interface IsolatedSandbox extends Pick<TaskSandbox, "run" | "close"> {
+  /** The sandbox's /tmp, as the executor and as its commands know it. */
   tmp: { outside: string; inside: string };
-  /** It still covers all that a new one would. */
-  fits(): Promise<boolean>;
+  /** Whether the sandbox still protects all that a new one would. */
+  isUpToDate(): Promise<boolean>;
 }
 
 const MAX_STARTS = 5;
@@ -65,54 +75,58 @@ const MAX_STARTS = 5;
 export class Sandboxes {
   readonly #home: string;
   readonly #cleared: Promise<void>;
-  readonly #kept = new Map<string, Kept>();
-  readonly #passed = new Set<string>();
-  readonly #loopbacks: Loopbacks;
-  readonly #launcher: Launcher;
+  readonly #sessions = new Map<string, SessionState>();
+  readonly #passedProbes = new Set<string>();
+  readonly #networks: SharedNetworks;
+  readonly #provisioner: Provisioner;
 
-  constructor(home: string, changes: Changes, leftoversCleared: Promise<void>) {
+  constructor(home: string, recorder: ChangeRecorder, leftoversCleared: Promise<void>) {
     this.#home = home;
-    this.#loopbacks = new Loopbacks(home);
-    this.#launcher = new Launcher(home, changes);
+    this.#networks = new SharedNetworks(home);
+    this.#provisioner = new Provisioner(home, recorder);
     this.#cleared = leftoversCleared;
   }
 
-  async run(scope: Scope, sandbox: Sandbox, where: Placement, command: Command): Promise<Outcome> {
+  async run(scope: Scope, sandbox: Sandbox, where: Placement, command: Command): Promise<CommandOutcome> {
     try {
       await this.#cleared;
-      const kept = this.#keep(scope);
+      const state = this.#stateOf(scope);
       const startMs = Date.now();
-      const terms = termsOf(sandbox.kind, sandbox.writable || typeof where === "function", where === "inspection");
-      return await withLayout(terms, kept.surveyor, (layout) =>
+      const options = layoutOptionsOf(
+        sandbox.kind,
+        sandbox.writable || typeof where === "function",
+        where === "inspection",
+      );
+      return await withLayout(options, state.layoutBuilder, (layout) =>
         where === "session"
-          ? this.#inSession(scope, sandbox, kept, layout, command)
-          : this.#inNew(scope, sandbox, where, layout, command),
+          ? this.#runInSession(scope, sandbox, state, layout, command)
+          : this.#runInNew(scope, sandbox, where, layout, command),
       ).finally(() => {
-        if (sandbox.kind === "host") this.#launcher.layers.markStale();
+        if (sandbox.kind === "host") this.#provisioner.layers.markStale();
         const couldWrite = sandbox.writable && typeof where === "string";
-        kept.surveyor.covers.commandEnded(startMs, couldWrite ? command.line : undefined);
+        state.layoutBuilder.masks.commandEnded(startMs, couldWrite ? command.line : undefined);
       });
     } catch (error) {
-      this.#passed.clear();
-      throw asFeedback(error);
+      this.#passedProbes.clear();
+      throw toToolFailure(error);
     }
   }
 
-  /** It has the Session's /tmp, cache and loopback, and is not released with the Run. */
+  /** The task's sandbox has the Session's /tmp, cache and loopback, and is not released with the Run. */
   async openForTask(scope: Scope, sandbox: Sandbox): Promise<TaskSandbox> {
-    let share: Share | undefined;
+    let share: NetworkShare | undefined;
     try {
       await this.#cleared;
-      const { surveyor } = this.#keep(scope);
-      // A holder's trial starts a shell from the Run's PATH, so it is closed off like any other sandbox.
-      share = await this.#loopbacks.hold(scope, sandbox, (inlet) =>
-        withLayout(termsOf(sandbox.kind, false), surveyor, (layout) =>
-          this.#startInSession(scope, sandbox, { layout, inlet, holds: true }),
+      const { layoutBuilder } = this.#stateOf(scope);
+      // Starting a holder runs a shell from the Run's PATH, so it is closed off like any other sandbox.
+      share = await this.#networks.hold(scope, sandbox, (forwarderDirectory) =>
+        withLayout(layoutOptionsOf(sandbox.kind, false), layoutBuilder, (layout) =>
+          this.#startInSession(scope, sandbox, { layout, forwarderDirectory, holdsNetwork: true }),
         ),
       );
       const { holder, forwarder, leave } = share ?? {};
-      return await withLayout(termsOf(sandbox.kind, sandbox.writable), surveyor, async (layout) => {
-        const walls = new MountMonitor(layout, surveyor, sandbox.kind);
+      return await withLayout(layoutOptionsOf(sandbox.kind, sandbox.writable), layoutBuilder, async (layout) => {
+        const monitor = new MountMonitor(layout, layoutBuilder, sandbox.kind);
         const instance = await this.#startInSession(scope, sandbox, {
           layout,
           holder,
@@ -121,146 +135,166 @@ export class Sandboxes {
         });
         return {
           keyboard: required(instance.keyboard, "the keyboard"),
-          walls,
+          monitor,
           forwarder,
           close: (): Promise<void> => instance.close().then(leave),
-          run: (command): Promise<Outcome> => instance.run(command, layout),
+          run: (command): Promise<CommandOutcome> => instance.run(command, layout),
         };
       });
     } catch (error) {
       await share?.leave();
-      throw asFeedback(error);
+      throw toToolFailure(error);
     }
   }
 
-  /** One that no other command can reach, with a /tmp of its own. */
-  async openApart(scope: Scope, sandbox: Sandbox, { audience, store }: ApartTerms): Promise<Apart> {
+  /** Opens a sandbox that no other command can reach, with a /tmp of its own. */
+  async openIsolated(scope: Scope, sandbox: Sandbox, { audience, store }: IsolationOptions): Promise<IsolatedSandbox> {
     try {
       await this.#cleared;
-      const surveyor = new LayoutBuilder(this.#home, scope, audience);
-      const terms = termsOf(sandbox.kind, sandbox.writable);
-      return await withLayout(terms, surveyor, async (layout) => {
+      const layoutBuilder = new LayoutBuilder(this.#home, scope, audience);
+      const options = layoutOptionsOf(sandbox.kind, sandbox.writable);
+      return await withLayout(options, layoutBuilder, async (layout) => {
         const storage = store === "project" ? this.#projectStore(scope) : { store };
-        const { instance, tmp } = await this.#launcher.start(scope, sandbox, { layout, ...storage, purpose: "server" });
+        const { instance, tmp } = await this.#provisioner.start(scope, sandbox, {
+          layout,
+          ...storage,
+          purpose: "server",
+        });
         return {
-          tmp: { outside: tmp, inside: knownAs(sandbox.kind, tmp, "/tmp") },
-          run: (command): Promise<Outcome> => instance.run(command, layout),
-          fits: (): Promise<boolean> => withLayout(terms, surveyor, async ({ stamp }) => stamp === layout.stamp),
+          tmp: { outside: tmp, inside: pathInSandbox(sandbox.kind, tmp, "/tmp") },
+          run: (command): Promise<CommandOutcome> => instance.run(command, layout),
+          isUpToDate: (): Promise<boolean> =>
+            withLayout(options, layoutBuilder, async ({ stamp }) => stamp === layout.stamp),
           close: (): Promise<void> => instance.close(),
         };
       });
     } catch (error) {
-      throw asFeedback(error);
+      throw toToolFailure(error);
     }
   }
 
-  /** What the local sandbox would show. Its overlays are tried on a throwaway layer. */
+  /** Reports what the local sandbox would show. Its overlays are tried on a throwaway layer. */
   async describeView(scope: Scope): Promise<ViewReport> {
     await this.#cleared;
-    const layout = await new LayoutBuilder(this.#home, scope).layout({ writable: false, local: true });
-    const own = this.#launcher.makeDirectory();
-    const storage = { layer: join(own, "layer"), cache: join(own, "cache"), own, onCopy: false };
-    const viewMounts = await this.#launcher.layers.use(required(layout.view, "the view"), storage, scope);
+    const layout = await new LayoutBuilder(this.#home, scope).build({ writable: false, local: true });
+    const scratch = this.#provisioner.makeDirectory();
+    const storage = { layer: join(scratch, "layer"), cache: join(scratch, "cache"), scratch, onCopy: false };
+    const viewMounts = await this.#provisioner.layers.use(required(layout.view, "the view"), storage, scope);
     await viewMounts.release();
-    void removeTree(own);
+    void removeTree(scratch);
     return reportView(layout, viewMounts, scope.policy);
   }
 
-  /** What lays out the sandboxes of the scope's stretch. */
-  surveyor(scope: Scope): LayoutBuilder {
-    return this.#keep(scope).surveyor;
+  /** Returns the builder for the scope's segment of a Run. */
+  layoutBuilder(scope: Scope): LayoutBuilder {
+    return this.#stateOf(scope).layoutBuilder;
   }
 
-  /** Works out the layout of a Run's next command while that is decided, committed and journaled. */
-  foresee({ session }: Scope): void {
-    this.#kept.get(session?.id ?? "")?.surveyor.foresee();
+  /** Works out the layout of a Run's next command while that command is being decided, committed and journaled. */
+  prefetch({ session }: Scope): void {
+    this.#sessions.get(session?.id ?? "")?.layoutBuilder.prefetch();
   }
 
-  /** Like `probe`, and at once if that has passed for this scope with the same bubblewrap, and no sandbox has failed since. */
+  /**
+   * Works like `probe`, but skips it if it has passed for this scope with the same bubblewrap, and no sandbox has
+   * failed since.
+   */
   async probeOnce(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
     const { workspace, environment, policy } = scope;
     const bwrap = findProgram("bwrap", environment.PATH, workspace);
-    const tried = sha256(
-      JSON.stringify([kind, workspace, environment.PATH, policyDigest(policy), bwrap && look(bwrap)?.ctimeMs]),
-    );
-    if (!this.#passed.has(tried)) await this.probe(scope, kind);
-    this.#passed.add(tried);
+    const bwrapChangedMs = bwrap && tryLstat(bwrap)?.ctimeMs;
+    const key = sha256(JSON.stringify([kind, workspace, environment.PATH, policyDigest(policy), bwrapChangedMs]));
+    if (!this.#passedProbes.has(key)) await this.probe(scope, kind);
+    this.#passedProbes.add(key);
   }
 
-  /** Throws a Refusal that says how to get a sandbox, if this kind does not work here. Runs `command` in one that does. */
+  /**
+   * Starts a sandbox of this kind and runs `command` in it. Throws a Refusal that says why, if it does not work here.
+   */
   async probe(scope: Scope, kind: Sandbox["kind"], command?: Command): Promise<void> {
-    await withLayout(termsOf(kind, false), new LayoutBuilder(this.#home, scope), async (layout) => {
-      const { instance } = await this.#launcher.start(scope, Sandbox.create({ kind }), { layout });
-      await Promise.resolve(command && instance.run(command, OPEN)).finally(() => instance.close());
+    await withLayout(layoutOptionsOf(kind, false), new LayoutBuilder(this.#home, scope), async (layout) => {
+      const { instance } = await this.#provisioner.start(scope, Sandbox.create({ kind }), { layout });
+      try {
+        if (command) await instance.run(command, UNRESTRICTED_LAYOUT);
+      } finally {
+        await instance.close();
+      }
     });
   }
 
-  /** A file tool has made a sensitive file. Its content is the model's own, so commands may see it. */
-  adopt(scope: Scope, path: string): void {
-    this.#keep(scope).surveyor.covers.adopt(path);
+  /** Lets commands see a sensitive file that a file tool has made, since its content is the model's own. */
+  leaveUnmasked(scope: Scope, path: string): void {
+    this.#stateOf(scope).layoutBuilder.masks.leaveUnmasked(path);
   }
 
   async release({ id }: SessionRef): Promise<void> {
-    const idle = this.#kept.get(id)?.idle;
-    this.#kept.delete(id);
+    const idle = this.#sessions.get(id)?.idle;
+    this.#sessions.delete(id);
     await idle?.instance.close();
-    await this.#launcher.layers.release(id);
+    await this.#provisioner.layers.release(id);
   }
 
-  #keep(scope: Scope): Kept {
+  #stateOf(scope: Scope): SessionState {
     const session = required(scope.session, "session");
-    const known = this.#kept.get(session.id);
-    const purpose = `${scope.segment} ${policyDigest(scope.policy)}`;
-    if (known?.purpose === purpose) return known;
-    const kept = { purpose, surveyor: new LayoutBuilder(this.#home, scope) };
-    this.#kept.set(session.id, kept);
+    const known = this.#sessions.get(session.id);
+    const validFor = `${scope.segment} ${policyDigest(scope.policy)}`;
+    if (known?.validFor === validFor) return known;
+    const state = { validFor, layoutBuilder: new LayoutBuilder(this.#home, scope) };
+    this.#sessions.set(session.id, state);
     void known?.idle?.instance.close();
-    return kept;
+    return state;
   }
 
-  async #inSession(scope: Scope, sandbox: Sandbox, kept: Kept, layout: Layout, command: Command): Promise<Outcome> {
+  async #runInSession(
+    scope: Scope,
+    sandbox: Sandbox,
+    state: SessionState,
+    layout: Layout,
+    command: Command,
+  ): Promise<CommandOutcome> {
     const session = required(scope.session, "session");
-    const made = JSON.stringify([sandbox, scope.environment, layout.stamp]);
-    const { idle } = kept;
-    kept.idle = undefined;
-    const { holder, forwarder, leave } = this.#loopbacks.join(scope, sandbox) ?? {};
-    let instance = idle?.made === made && idle.holder === holder && idle.instance.alive ? idle.instance : undefined;
+    const configuration = JSON.stringify([sandbox, scope.environment, layout.stamp]);
+    const { idle } = state;
+    state.idle = undefined;
+    const { holder, forwarder, leave } = this.#networks.join(scope, sandbox) ?? {};
+    const isReusable = idle?.configuration === configuration && idle.holder === holder && idle.instance.alive;
+    let instance = isReusable ? idle.instance : undefined;
     try {
       if (!instance) await idle?.instance.close();
       const ready = instance ?? (await this.#startInSession(scope, sandbox, { layout, holder }));
       instance = ready;
-      const run = (): Promise<Outcome> => ready.run(command, layout);
-      return await (forwarder ? forwarder.during(run) : run());
+      const run = (): Promise<CommandOutcome> => ready.run(command, layout);
+      return await (forwarder ? forwarder.pauseDuring(run) : run());
     } finally {
-      if (instance && this.#kept.get(session.id) === kept) kept.idle = { instance, made, holder };
+      if (instance && this.#sessions.get(session.id) === state) state.idle = { instance, configuration, holder };
       else await instance?.close();
       await leave?.();
     }
   }
 
-  async #startInSession(scope: Scope, sandbox: Sandbox, launch: Launch): Promise<Instance> {
+  async #startInSession(scope: Scope, sandbox: Sandbox, request: SandboxRequest): Promise<RunningSandbox> {
     const tmp = sessionTmp(this.#home, required(scope.session, "session"));
-    return (await this.#launcher.start(scope, sandbox, { ...launch, ...this.#projectStore(scope), tmp })).instance;
+    return (await this.#provisioner.start(scope, sandbox, { ...request, ...this.#projectStore(scope), tmp })).instance;
   }
 
-  #projectStore(scope: Scope): Pick<Launch, "store" | "session"> {
+  #projectStore(scope: Scope): Pick<SandboxRequest, "store" | "session"> {
     const { project, id } = required(scope.session, "session");
     return { store: projectDirectory(this.#home, project), session: id };
   }
 
-  async #inNew(
+  async #runInNew(
     scope: Scope,
     sandbox: Sandbox,
     where: Exclude<Placement, "session">,
     plain: Layout,
     command: Command,
-  ): Promise<Outcome> {
+  ): Promise<CommandOutcome> {
     const throwaway = typeof where === "function" ? { prepare: where, signal: command.signal } : undefined;
-    const purpose = where === "inspection" ? {} : { ...this.#projectStore(scope), forCheck: true };
-    const { instance, layout, removedSettings } = await this.#launcher.start(scope, sandbox, {
+    const storage = where === "inspection" ? {} : { ...this.#projectStore(scope), forCheck: true };
+    const { instance, layout, removedSettings } = await this.#provisioner.start(scope, sandbox, {
       layout: plain,
       throwaway,
-      ...purpose,
+      ...storage,
     });
     const outcome = await instance.run(command, layout).finally(() => instance.close());
     return { ...outcome, removedSettings };
@@ -268,28 +302,33 @@ export class Sandboxes {
 }
 
 /** Returns undefined for the host, which has no layout. */
-function termsOf(kind: Sandbox["kind"], writable: boolean, history = false): LayoutTerms | undefined {
+function layoutOptionsOf(kind: Sandbox["kind"], writable: boolean, history = false): LayoutOptions | undefined {
   return kind === "host" ? undefined : { writable, local: kind === "local", history };
 }
 
-function asFeedback(error: unknown): unknown {
-  return error instanceof Refusal ? new ToolFailure("SANDBOX_UNAVAILABLE", error.message) : error;
+/** A sandbox that does not start fails the call. The Refusal stays as the cause, for a caller that answers a person. */
+function toToolFailure(error: unknown): unknown {
+  if (!(error instanceof Refusal)) return error;
+  return Object.assign(new ToolFailure("SANDBOX_UNAVAILABLE", error.message), { cause: error });
 }
 
-/** A sandbox does not start if something that it was to cover has just gone, so then it is laid out again. */
+/**
+ * A sandbox does not start if a file that it was to mask has just gone, so it is then tried again with a new layout.
+ */
 async function withLayout<T>(
-  terms: LayoutTerms | undefined,
-  surveyor: LayoutBuilder,
+  options: LayoutOptions | undefined,
+  layoutBuilder: LayoutBuilder,
   use: (layout: Layout) => Promise<T>,
 ): Promise<T> {
-  if (!terms) return use(OPEN);
-  for (let [layout, tries] = [await surveyor.layout(terms), 1]; ; tries += 1) {
+  if (!options) return use(UNRESTRICTED_LAYOUT);
+  let layout = await layoutBuilder.build(options);
+  for (let tries = 1; ; tries += 1) {
     try {
       return await use(layout);
     } catch (error) {
       if (!(error instanceof Refusal) || tries >= MAX_STARTS) throw error;
       const { stamp } = layout;
-      layout = await surveyor.layout(terms);
+      layout = await layoutBuilder.build(options);
       if (layout.stamp === stamp) throw error;
     }
   }

@@ -9,13 +9,16 @@ import { required } from "../../proto/sys/errors.ts";
 import { statePath } from "../../proto/sys/paths.ts";
 import { sealingKey } from "../../proto/sys/seal.ts";
 import { startsPrograms } from "../base/programs.ts";
-import { look } from "../files/places.ts";
-import { pathDependenciesOf } from "../sandbox/view/dependencies.ts";
-import { vendorTokensIn } from "./shapes.ts";
-import { Sources } from "./sources.ts";
-import { TrackedFiles } from "./tracked.ts";
+import { tryLstat } from "../files/path-info.ts";
+import { pathDependenciesOf } from "../files/toolchains/path-dependencies.ts";
+import { SecretSources } from "./sources.ts";
+import { TrackedFiles } from "./tracked-files.ts";
+import { vendorTokensIn } from "./vendor-tokens.ts";
 
-/** Any use of git may print old files, under an alias too. The common ones that do so only as a patch need not wait. */
+/**
+ * Any git command may print old files, under an alias too. These common ones do so only in a patch, so for them the
+ * history is read only if the output has one.
+ */
 const READS_HISTORY = /\bgit\b(?!\s+(status|add|commit|rev-parse|ls-files)\b)/;
 const PATCH = /^diff --git /m;
 
@@ -23,9 +26,9 @@ const PATCH = /^diff --git /m;
 interface RunSecrets {
   segment: string;
   pathDependencies: string[];
-  sources: Sources;
+  sources: SecretSources;
   tracked: TrackedFiles;
-  /** Of the sources' values, in their order. */
+  /** The fingerprints of the sources' values, in the same order. */
   fingerprints: Fingerprint[];
 }
 
@@ -38,18 +41,18 @@ export class Secrets {
     this.#home = home;
   }
 
-  /** Call it before the call acts. */
+  /** Call this before the call acts, since the call may remove a file whose secret it prints. */
   async forCall(scope: Scope, call: Pick<PreparedCall, "tool" | "resources">): Promise<CallSecrets> {
     const { id } = required(scope.session, "session");
     const known = this.#runs.get(id);
-    const run = known?.segment === scope.segment ? known : this.#begin(scope);
+    const run = known?.segment === scope.segment ? known : this.#beginSegment(scope);
     this.#runs.set(id, run);
     const secrets = new CallSecrets(scope, call, run, this.#saltOfHome());
     await secrets.collectBefore();
     return secrets;
   }
 
-  /** For output that was stored by an executor that has died, with all but these masked. */
+  /** Masks the output that a dead executor stored, in which all other secrets are already masked. */
   maskVendorTokens(text: string): string {
     const fingerprints = vendorTokensIn(text).map((value) => fingerprintOf(value, this.#saltOfHome()));
     return maskText(text, fingerprints).text;
@@ -59,13 +62,19 @@ export class Secrets {
     this.#runs.delete(id);
   }
 
-  #begin(scope: Scope): RunSecrets {
+  #beginSegment(scope: Scope): RunSecrets {
     const tracked = new TrackedFiles(this.#home, scope);
     const pathDependencies = pathDependenciesOf(this.#home, scope);
-    return { segment: scope.segment, pathDependencies, sources: new Sources(this.#home), tracked, fingerprints: [] };
+    return {
+      segment: scope.segment,
+      pathDependencies,
+      sources: new SecretSources(this.#home),
+      tracked,
+      fingerprints: [],
+    };
   }
 
-  /** It is the same for every executor, so that a secret keeps its mask. */
+  /** The salt is the same for every executor of a home, so that a secret keeps its mask. */
   #saltOfHome(): string {
     this.#salt ??= createHash("sha256")
       .update("masks")
@@ -75,12 +84,13 @@ export class Secrets {
   }
 }
 
+/** Masks the output of one call. */
 export class CallSecrets {
   readonly #scope: Scope;
   readonly #run: RunSecrets;
   readonly #salt: string;
   readonly #files: string[];
-  /** Those of them below which it may read any file. */
+  /** The named paths that are directories, below which the call may read any file. */
   readonly #directories: string[];
   readonly #startsPrograms: boolean;
   readonly #readsHistory: boolean;
@@ -98,13 +108,16 @@ export class CallSecrets {
     this.#salt = salt;
     this.#files = resources.flatMap(({ kind, name, area }) => (kind === "file" && area !== "temporary" ? name : []));
     this.#startsPrograms = startsPrograms({ resources });
-    this.#directories = this.#files.filter((path) => look(path)?.isDirectory());
+    this.#directories = this.#files.filter((path) => tryLstat(path)?.isDirectory());
     this.#readsHistory = tool === "git" || resources.some(({ name }) => READS_HISTORY.test(name));
   }
 
-  /** All that may be a secret. It is for output that cannot wait for a verdict, and for files that are put away. */
-  get suspected(): Fingerprint[] {
-    return [...this.#scope.secrets, ...this.#ofVariables(), ...this.#ofFiles()];
+  /**
+   * All that may be a secret. Use it for streamed output, which cannot wait for a search of the source, and for stored
+   * files.
+   */
+  get candidates(): Fingerprint[] {
+    return [...this.#scope.secrets, ...this.#variableCandidates(), ...this.#fileCandidates()];
   }
 
   async collectBefore(): Promise<void> {
@@ -115,48 +128,52 @@ export class CallSecrets {
     if (this.#readsHistory) await sources.searchHistory(this.#scope);
   }
 
-  /** For output that is about to be cut or stored. */
+  /** Masks output that is about to be cut or stored. */
   async mask(text: string): Promise<{ text: string; count: number }> {
-    return maskText(text, await this.#confirm(text));
+    return maskText(text, await this.#selectSecretsIn(text));
   }
 
   async maskResult(result: Result): Promise<Result> {
-    const { data, count } = maskAll(result, await this.#confirm(`${result.output}\n${result.diff}`));
+    const { data, count } = maskAll(result, await this.#selectSecretsIn(`${result.output}\n${result.diff}`));
     const masks = [...this.#masked.values()].filter(({ hash }) => `${data.output}${data.diff}`.includes(maskOf(hash)));
     return { ...data, masks, masked: result.masked + count };
   }
 
   /** Returns all that is to be masked in the text, providers' keys included. */
-  async #confirm(text: string): Promise<Fingerprint[]> {
+  async #selectSecretsIn(text: string): Promise<Fingerprint[]> {
     const scope = this.#scope;
     const { sources, tracked } = this.#run;
     if (text.trim() === "") return scope.secrets;
     // A file may have got its secret while the command ran.
-    if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, this.#reachable());
+    if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, this.#listReachableDirectories());
     await this.#collectedAfter;
     if (this.#startsPrograms && !this.#readsHistory && PATCH.test(text)) await sources.searchHistory(scope);
     const withoutKeys = maskText(text, scope.secrets).text;
-    const sightings = [this.#ofVariables(), this.#ofFiles()].flatMap((secrets) => findSecrets(withoutKeys, secrets));
-    const candidates = [...new Set([...sightings.map(({ value }) => value), ...vendorTokensIn(withoutKeys)])];
-    if (candidates.length === 0) return scope.secrets;
+    const sightings = [this.#variableCandidates(), this.#fileCandidates()].flatMap((secrets) =>
+      findSecrets(withoutKeys, secrets),
+    );
+    const found = [...new Set([...sightings.map(({ value }) => value), ...vendorTokensIn(withoutKeys)])];
+    if (found.length === 0) return scope.secrets;
     const revealed = sources.revealedTexts(scope, this.#files);
-    const withheld = candidates.filter((value) => !revealed.some((content) => content.includes(value)));
-    const inSource = new Set(await tracked.holding(scope, withheld, sources.repositories));
-    for (const value of withheld) if (!inSource.has(value)) this.#masked.set(value, fingerprintOf(value, this.#salt));
+    const withheld = found.filter((value) => !revealed.some((content) => content.includes(value)));
+    const inSource = new Set(await tracked.filterInSource(scope, withheld, sources.repositories));
+    for (const value of withheld) {
+      if (!inSource.has(value)) this.#masked.set(value, fingerprintOf(value, this.#salt));
+    }
     return [...scope.secrets, ...this.#masked.values()];
   }
 
-  /** The directories beside the project that a command can read. A person may grant more while the Run lasts. */
-  #reachable(): string[] {
+  /** Lists the directories beside the project that a command can read. A person may grant more while the Run lasts. */
+  #listReachableDirectories(): string[] {
     const { mounts = [], writable = [] } = this.#scope.policy ?? {};
     return [...mounts.map(({ path }) => path), ...writable, ...this.#run.pathDependencies];
   }
 
-  #ofVariables(): Fingerprint[] {
+  #variableCandidates(): Fingerprint[] {
     return this.#scope.withheld?.variables.flatMap(({ secrets }) => secrets) ?? [];
   }
 
-  #ofFiles(): Fingerprint[] {
+  #fileCandidates(): Fingerprint[] {
     const run = this.#run;
     if (run.fingerprints.length < run.sources.values.size) {
       const fresh = [...run.sources.values].slice(run.fingerprints.length);

@@ -1,7 +1,7 @@
-// Picks the files of settings that are read for secrets: tools' own, those that git ignores, and those outside the
+// Picks the settings files that are read for secrets: tools' own, those that git ignores, and those outside the
 // project. It remembers each subtree that it has been through, so a later search costs only what has changed.
 import { MAX_IGNORED_FILES } from "../base/limits.ts";
-import { type Contents, type Subtree, settingsIn } from "../files/finder.ts";
+import { type DirectoryFindings, type Subtree, settingsIn } from "../files/protected-paths.ts";
 
 /** A tool's settings in a project. They are read for secrets whether or not git ignores them. */
 const TOOL_SETTINGS =
@@ -18,20 +18,23 @@ export function isToolSettings(path: string): boolean {
   return TOOL_SETTINGS.test(path.slice(path.lastIndexOf("/") + 1));
 }
 
-/** For one Run. A file is private if it is not the project's source. */
+/** Each Run has one of these. A file is private if it is not the project's source. */
 export class SettingsFiles {
-  readonly #privateFiles = new WeakMap<Contents, string[]>();
+  readonly #privateFiles = new WeakMap<DirectoryFindings, string[]>();
   readonly #holdsPrivateFiles = new WeakMap<Subtree, boolean>();
 
-  /** `keepPrivate` is given the paths in the directories that are new or have changed. */
-  async pick(trees: readonly Subtree[], keepPrivate: (paths: string[]) => Promise<string[]>): Promise<PickedSettings> {
+  /** `filterPrivate` is given the paths in the directories that are new or have changed. */
+  async pick(
+    trees: readonly Subtree[],
+    filterPrivate: (paths: string[]) => Promise<string[]>,
+  ): Promise<PickedSettings> {
     const unseen = new Set<Subtree>();
     for (const tree of trees) this.#collectUnseen(tree, unseen);
     const changed = [...unseen]
       .filter(({ contents }) => !this.#privateFiles.has(contents))
       .map(({ contents }) => ({ contents, paths: settingsIn(contents) }));
     const paths = changed.flatMap((each) => each.paths);
-    const kept = new Set(paths.length > 0 ? await keepPrivate(paths) : []);
+    const kept = new Set(paths.length > 0 ? await filterPrivate(paths) : []);
     for (const each of changed) {
       const privateFiles = each.paths.filter((path) => kept.has(path));
       this.#privateFiles.set(each.contents, privateFiles);

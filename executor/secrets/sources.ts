@@ -6,38 +6,40 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { MAX_IGNORED_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
-import { directoryCache } from "../files/directory-cache.ts";
-import { type Finding, finderOf, mayHoldSettings, type Subtree } from "../files/finder.ts";
-import { GitReader } from "../files/git.ts";
-import { linkedText, look, moved, resolved, stampOf } from "../files/places.ts";
-import { gitDirectories, projectRepository, type Repository, repositoryOf } from "../files/repository.ts";
-import { guardOf } from "../files/sensitive.ts";
-import { catalogPlaces } from "../sandbox/view/catalog-places.ts";
-import { listHistory, listTips, readStored } from "./history.ts";
+import { GitReader } from "../files/git/reader.ts";
+import { findProjectRepository, findRepository, listGitDirectories, type Repository } from "../files/git/repository.ts";
+import { readLinkedText, rebasePath, stampOf, tryLstat, tryRealpath } from "../files/path-info.ts";
+import { type Finding, finderOf, mayHoldSettings, type Subtree } from "../files/protected-paths.ts";
+import { pathRulesOf } from "../files/sensitive.ts";
+import { listToolchainPaths } from "../files/toolchains/paths.ts";
+import { directoryCache } from "../files/watch/directory-cache.ts";
+import { listHistory, listTips, readHistoryFiles } from "./history.ts";
 import { isToolSettings, SettingsFiles } from "./settings-files.ts";
 
 const MIN_TOKEN_CHARS = 20;
 
-interface Source {
-  read: (text: string) => string[];
-  /** There can be a thousand ordinary files, so a watch tells when one has changed. */
+interface SecretFile {
+  findSecrets: (text: string) => string[];
+  /**
+   * The file is ignored, but not sensitive. There can be a thousand of those, so a watch tells when one has changed.
+   */
   isOrdinary: boolean;
-  /** As it was when it was last read. */
+  /** The file's state when it was last read. */
   stats?: Stats;
 }
 
-/** By repository and policy, what was found in its history. Walking that takes a second in a large one. */
+/** What was found in each repository's history, under each policy. Walking a large history takes a second. */
 const histories = new Map<string, { tips: string[]; values: string[] }>();
 const MAX_HISTORIES = 32;
 
-/** For one Run. A value stays known even once its file has changed. */
-export class Sources {
+/** Each Run has one of these. A value stays known even once its file has changed. */
+export class SecretSources {
   readonly values: Set<string> = new Set();
   /** The repositories that were searched beside the project's own, such as its submodules. */
   repositories: string[] = [];
   readonly #home: string;
-  readonly #files = new Map<string, Source>();
-  /** By path, whether git ignores it. */
+  readonly #files = new Map<string, SecretFile>();
+  /** Whether git ignores each path. */
   readonly #ignored = new Map<string, boolean>();
   readonly #settings = new SettingsFiles();
   #revealed: string[] = [];
@@ -52,28 +54,30 @@ export class Sources {
 
   /** Looks at every file that could have come or changed, in the project and in the `others` directories. */
   async search(scope: Scope, others: readonly string[] = []): Promise<void> {
-    const repository = this.#repository(scope);
+    const repository = this.#userRepository(scope);
     const beside = others.filter((root) => !this.#isInProject(scope, root));
     const roots = [...new Set([repository.top, scope.workspace, ...beside])];
     const outermost = roots.filter((root) => root !== scope.origin || root === repository.top);
     const trees = outermost.flatMap((root) => searchTree(root, scope) ?? []);
     const findings = trees.flatMap((tree) => tree.findings);
-    const named = (kind: Finding["kind"]): string[] =>
+    const pathsOf = (kind: Finding["kind"]): string[] =>
       findings.flatMap((each) => (each.kind === kind ? each.path : []));
     if (!this.#searched) this.#addHome(scope);
     this.#searched = true;
-    this.#revealed = named("revealed");
-    const tops = [...named("repository"), ...beside.flatMap((root) => repositoryOf(root)?.top ?? [])];
+    this.#revealed = pathsOf("revealed");
+    const tops = [...pathsOf("repository"), ...beside.flatMap((root) => findRepository(root)?.top ?? [])];
     this.repositories = [...new Set(tops)].filter((top) => top !== repository.top);
-    for (const path of named("withheld")) this.#add(path, secretsInSensitive);
-    for (const { common } of [repository, ...this.repositories.flatMap((top) => repositoryOf(top) ?? [])])
-      for (const directory of gitDirectories(common)) this.#add(join(directory, "config"), secretsIn);
-    const { ofTools, nearest } = await this.#settings.pick(trees, (paths) => this.#keepPrivate(scope, paths));
+    for (const path of pathsOf("withheld")) this.#add(path, secretsInSensitive);
+    for (const { common } of [repository, ...this.repositories.flatMap((top) => findRepository(top) ?? [])]) {
+      for (const directory of listGitDirectories(common)) this.#add(join(directory, "config"), secretsIn);
+    }
+    const { ofTools, nearest } = await this.#settings.pick(trees, (paths) => this.#filterPrivate(scope, paths));
     for (const path of ofTools) this.#add(path, secretsIn);
     const unread = nearest.filter((path) => !this.#files.has(path));
-    const stats = directoryCache.lookAtFiles(unread);
-    for (const [index, path] of unread.entries())
+    const stats = directoryCache.statFiles(unread);
+    for (const [index, path] of unread.entries()) {
       if ((stats[index]?.size ?? 0) <= MAX_IGNORED_FILE_BYTES) this.#addOrdinary(path);
+    }
     this.#readChanged();
   }
 
@@ -82,16 +86,16 @@ export class Sources {
     if (!this.#searched) await this.search(scope);
     const settings = paths.filter((path) => mayHoldSettings(basename(path)));
     const own = settings.filter((path) => isToolSettings(path) || /\/\.git\/(.*\/)?config$/.test(path));
-    for (const path of [...own, ...(await this.#keepPrivate(scope, settings))]) this.#addOrdinary(path);
+    for (const path of [...own, ...(await this.#filterPrivate(scope, settings))]) this.#addOrdinary(path);
     this.#readChanged();
   }
 
   /** Reads the sensitive files that git has kept, which `git log -p` or `git stash show` would print. */
   async searchHistory(scope: Scope): Promise<void> {
     if (this.#historyFailed) return;
-    const repository = this.#repository(scope);
+    const repository = this.#userRepository(scope);
     const git = new GitReader(this.#home, scope, repository);
-    const { sensitive } = guardOf({ ...scope, workspace: scope.origin });
+    const { sensitive } = pathRulesOf({ ...scope, workspace: scope.origin });
     const key = JSON.stringify([repository.common, scope.origin, scope.policy?.sensitive]);
     const known = histories.get(key) ?? { tips: [], values: [] };
     const tips = await listTips(git);
@@ -99,14 +103,10 @@ export class Sources {
     const stored = await listHistory(git, isWanted, known.tips);
     this.#historyFailed = !stored;
     if (stored) {
-      const settings = await readStored(
-        git,
-        stored.filter(({ name }) => isToolSettings(name)),
-      );
-      const others = await readStored(
-        git,
-        stored.filter(({ name }) => !isToolSettings(name)),
-      );
+      const settingsFiles = stored.filter(({ name }) => isToolSettings(name));
+      const sensitiveFiles = stored.filter(({ name }) => !isToolSettings(name));
+      const settings = await readHistoryFiles(git, settingsFiles);
+      const others = await readHistoryFiles(git, sensitiveFiles);
       const values = [...new Set([...known.values, ...secretsIn(settings), ...secretsInSensitive(others)])];
       if (histories.size >= MAX_HISTORIES) histories.clear();
       histories.set(key, { tips, values });
@@ -114,29 +114,32 @@ export class Sources {
     for (const value of (histories.get(key) ?? known).values) this.values.add(value);
   }
 
-  /** The content of the files that the user has revealed. */
+  /** Returns the content of the files that the user has revealed. */
   revealedTexts(scope: Scope, named: readonly string[]): string[] {
-    const { revealed } = guardOf(scope);
-    const isRevealed = (path: string): boolean => revealed(moved(path, scope.origin, scope.workspace));
+    const { revealed } = pathRulesOf(scope);
+    const isRevealed = (path: string): boolean => revealed(rebasePath(path, scope.origin, scope.workspace));
     const paths = new Set([...this.#revealed, ...this.#files.keys(), ...named]);
-    return [...paths].filter(isRevealed).map(linkedText);
+    return [...paths].filter(isRevealed).map(readLinkedText);
   }
 
-  /** The user's own. Outside git it is an empty one, so that a .gitignore still counts. */
-  #repository(scope: Scope): Repository {
+  /**
+   * Returns the user's own repository, and not a worktree's copy. Outside git it is an empty one, so that a .gitignore
+   * still counts.
+   */
+  #userRepository(scope: Scope): Repository {
     const absent = join(scope.origin, ".git");
-    const found = projectRepository(this.#home, { ...scope, workspace: scope.origin });
+    const found = findProjectRepository(this.#home, { ...scope, workspace: scope.origin });
     return found ?? { top: scope.origin, gitDirectory: absent, common: absent };
   }
 
   #isInProject(scope: Scope, path: string): boolean {
-    this.#top ??= this.#repository(scope).top;
+    this.#top ??= this.#userRepository(scope).top;
     return isWithin(scope.workspace, path) || isWithin(this.#top, path);
   }
 
   #addHome(scope: Scope): void {
-    for (const { path, kind } of catalogPlaces(scope)) {
-      const real = (kind === "settings" || kind === "credentials") && resolved(path);
+    for (const { path, kind } of listToolchainPaths(scope)) {
+      const real = (kind === "settings" || kind === "credentials") && tryRealpath(path);
       if (real) this.#add(real, kind === "credentials" ? secretsInCredentials : secretsIn);
     }
   }
@@ -145,17 +148,17 @@ export class Sources {
     this.#add(path, (text) => secretsInFile(basename(path), text), true);
   }
 
-  #add(path: string, read: Source["read"], isOrdinary = false): void {
-    if (!this.#files.has(path)) this.#files.set(path, { read, isOrdinary });
+  #add(path: string, findSecrets: SecretFile["findSecrets"], isOrdinary = false): void {
+    if (!this.#files.has(path)) this.#files.set(path, { findSecrets, isOrdinary });
   }
 
   #readChanged(): void {
     const ordinary: string[] = [];
     for (const [path, { isOrdinary }] of this.#files) {
       if (isOrdinary) ordinary.push(path);
-      else this.#readIfChanged(path, look(path));
+      else this.#readIfChanged(path, tryLstat(path));
     }
-    const stats = directoryCache.lookAtFiles(ordinary);
+    const stats = directoryCache.statFiles(ordinary);
     for (const [index, path] of ordinary.entries()) this.#readIfChanged(path, stats[index]);
   }
 
@@ -166,27 +169,29 @@ export class Sources {
     source.stats = stats;
     if (isUnchanged) return;
     // PowerShell saves UTF-16, which has a NUL beside each ASCII character.
-    const text = linkedText(path).replaceAll("\0", "");
-    for (const value of source.read(text)) this.values.add(value);
+    const text = readLinkedText(path).replaceAll("\0", "");
+    for (const value of source.findSecrets(text)) this.values.add(value);
   }
 
-  /** Keeps the paths that are not the project's source, as git ignores them or they lie outside it. */
-  async #keepPrivate(scope: Scope, paths: string[]): Promise<string[]> {
+  /** Keeps the paths that are not the project's source, because git ignores them or they lie outside it. */
+  async #filterPrivate(scope: Scope, paths: string[]): Promise<string[]> {
     const fresh = paths.filter((path) => !this.#ignored.has(path) && this.#isInProject(scope, path));
     if (fresh.length > 0) await this.#askIgnored(scope, fresh);
     return paths.filter((path) => this.#ignored.get(path) ?? !this.#isInProject(scope, path));
   }
 
   async #askIgnored(scope: Scope, paths: string[]): Promise<void> {
-    const repository = this.#repository(scope);
+    const repository = this.#userRepository(scope);
     const prefix = join(repository.top, "/");
-    const inOrigin = (path: string): string => moved(path, scope.workspace, scope.origin);
+    const inOrigin = (path: string): string => rebasePath(path, scope.workspace, scope.origin);
     const inside = paths.filter((path) => inOrigin(path).startsWith(prefix));
     if (inside.length === 0) return;
     const names = inside.map((path) => `./${inOrigin(path).slice(prefix.length)}`);
     const git = new GitReader(this.#home, scope, repository);
     const input = `${names.join("\0")}\0`;
-    const ignored = new Set(await git.list(["check-ignore", "--no-index", "-z", "--stdin"], { input, searches: true }));
+    const ignored = new Set(
+      await git.list(["check-ignore", "--no-index", "-z", "--stdin"], { input, allowsNoMatch: true }),
+    );
     for (const [index, path] of inside.entries()) this.#ignored.set(path, ignored.has(names[index] ?? ""));
   }
 }
@@ -196,11 +201,14 @@ function secretsInCredentials(text: string): string[] {
   return [...secretsIn(text), ...secretsInSensitive(text).filter((value) => value.length >= MIN_TOKEN_CHARS)];
 }
 
-/** A tree that is too large to search gets no sandbox either, and its files are still read one by one. */
+/**
+ * Returns undefined for a tree that is too large to search. It gets no sandbox either, and file tools check its files
+ * one by one.
+ */
 function searchTree(root: string, scope: Scope): Subtree | undefined {
   const inOrigin = scope.workspace !== scope.origin && isWithin(root, scope.origin);
   try {
-    return finderOf(guardOf(inOrigin ? { ...scope, workspace: scope.origin } : scope)).search(root);
+    return finderOf(pathRulesOf(inOrigin ? { ...scope, workspace: scope.origin } : scope)).search(root);
   } catch (error) {
     if (error instanceof Refusal) return undefined;
     throw error;

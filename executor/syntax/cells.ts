@@ -1,4 +1,4 @@
-// Where the source of each cell lies in a notebook's JSON.
+// Finds where the source of each cell lies in a notebook's JSON.
 import { findNodeAtLocation, getNodeValue, type ParseError, parseTree } from "jsonc-parser";
 
 export interface CellSource {
@@ -7,11 +7,12 @@ export interface CellSource {
   text: string;
 }
 
-/** Empty for what is not a whole notebook. */
+/** Returns no cells for a text that is not a whole notebook. */
 export function cellSources(notebook: string): CellSource[] {
   const errors: ParseError[] = [];
   const root = parseTree(notebook.replace(/^\ufeff/, " "), errors);
-  const cells = (root && errors.length === 0 && findNodeAtLocation(root, ["cells"])?.children) || [];
+  if (!root || errors.length > 0) return [];
+  const cells = findNodeAtLocation(root, ["cells"])?.children ?? [];
   return cells.map((cell) => {
     const node = findNodeAtLocation(cell, ["source"]);
     if (!node) return { start: cell.offset, end: cell.offset, text: "" };

@@ -1,4 +1,4 @@
-// The first syntax error in a text, by the parser of its format.
+// Finds the first syntax error in a text, with the parser of its format.
 import { parseXml, XmlError } from "@rgrove/parse-xml";
 import JSON5 from "json5";
 import { printParseErrorCode, visit as visitJson } from "jsonc-parser";
@@ -6,7 +6,7 @@ import { parse as parseToml, TomlError } from "smol-toml";
 import { isAlias, isScalar, type ParsedNode, parseAllDocuments, visit as visitYaml } from "yaml";
 import type { Format } from "./formats.ts";
 
-interface Fault {
+interface SyntaxFault {
   offset: number;
   problem: string;
 }
@@ -14,7 +14,7 @@ interface Fault {
 const EXCERPT_CHARS = 60;
 const MAX_PROBLEM_CHARS = 200;
 const QUOTED = /"[^"\n]*"|'[^'\n]*'/g;
-/** Helm, Jinja, Handlebars, ERB and Maven. GitHub's `${{` is plain YAML. */
+/** Matches a tag of Helm, Jinja, Handlebars, ERB or Maven. GitHub's `${{` is plain YAML. */
 const TEMPLATE = /(?<!\$)\{\{[-~]?\s*[\w.$#/(]|\{%|\{#\s|<%|[:=] +@[\w.-]+@/;
 const JSON_PROBLEMS: Record<string, string> = {
   InvalidSymbol: "this is not a JSON value; strings and names take double quotes",
@@ -23,20 +23,20 @@ const JSON_PROBLEMS: Record<string, string> = {
   InvalidCharacter: "a control character in a string must be escaped",
 };
 
-const PARSERS: Record<Format, (text: string) => Fault | undefined> = {
-  JSON: (text) => json(text, false),
-  JSONC: (text) => json(text, true),
-  JSON5: json5,
-  "JSON Lines": jsonLines,
-  YAML: yaml,
-  TOML: toml,
-  XML: xml,
+const PARSERS: Record<Format, (text: string) => SyntaxFault | undefined> = {
+  JSON: (text) => checkJson(text, false),
+  JSONC: (text) => checkJson(text, true),
+  JSON5: checkJson5,
+  "JSON Lines": checkJsonLines,
+  YAML: checkYaml,
+  TOML: checkToml,
+  XML: checkXml,
 };
 
-/** What to tell the model of a file that now holds `after`. Empty if all is well. */
+/** Returns what to tell the model about a file that now holds `after`, which is nothing if its syntax is valid. */
 export function describeSyntax(named: Format, before: string, after: string): string {
   const format = named === "JSON" && hasComments(before) ? "JSONC" : named;
-  const fault = faultIn(format, after);
+  const fault = findFault(format, after);
   if (!fault) return "";
   const lines = after.slice(0, fault.offset).split("\n");
   const column = lines.at(-1)?.length ?? 0;
@@ -45,22 +45,23 @@ export function describeSyntax(named: Format, before: string, after: string): st
   return [
     `The file was written, but has a ${format} syntax error at line ${lines.length}, column ${column + 1}: ${problem}`,
     excerpt.split(/\r?\n/, 1)[0]?.trimEnd(),
-    faultIn(format, before) && "It was not valid before this change either.",
+    findFault(format, before) && "It was not valid before this change either.",
   ]
     .filter(Boolean)
     .join("\n")
     .toWellFormed();
 }
 
-/** What follows a template's first tag has no syntax until it is filled in. */
-function faultIn(format: Format, text: string): Fault | undefined {
+/** An error at or after a template's first tag does not count, since the text has no syntax until it is filled in. */
+function findFault(format: Format, text: string): SyntaxFault | undefined {
   const fault = text.trim() ? PARSERS[format](text) : undefined;
   if (!fault) return undefined;
   const lineEnd = text.indexOf("\n", fault.offset);
-  const bare = text
-    .slice(0, lineEnd < 0 ? undefined : lineEnd)
-    .replace(QUOTED, (quoted) => (quoted.lastIndexOf("{{") > quoted.lastIndexOf("}}") ? quoted : '""'));
-  return TEMPLATE.test(bare) ? undefined : fault;
+  const throughFaultyLine = text.slice(0, lineEnd < 0 ? undefined : lineEnd);
+  // A tag inside a string is only text, unless a quote inside the tag has ended that string early.
+  const endsInsideTag = (quoted: string): boolean => quoted.lastIndexOf("{{") > quoted.lastIndexOf("}}");
+  const withoutStrings = throughFaultyLine.replace(QUOTED, (quoted) => (endsInsideTag(quoted) ? quoted : '""'));
+  return TEMPLATE.test(withoutStrings) ? undefined : fault;
 }
 
 function hasComments(text: string): boolean {
@@ -74,8 +75,8 @@ function hasComments(text: string): boolean {
   return found;
 }
 
-function json(text: string, lenient: boolean): Fault | undefined {
-  let fault: Fault | undefined;
+function checkJson(text: string, lenient: boolean): SyntaxFault | undefined {
+  let fault: SyntaxFault | undefined;
   visitJson(
     text,
     {
@@ -89,15 +90,15 @@ function json(text: string, lenient: boolean): Fault | undefined {
   return fault;
 }
 
-function jsonLines(text: string): Fault | undefined {
+function checkJsonLines(text: string): SyntaxFault | undefined {
   for (const { 0: line, index } of text.matchAll(/[^\r\n]+/g)) {
-    const fault = json(line, false);
+    const fault = checkJson(line, false);
     if (fault) return { ...fault, offset: index + fault.offset };
   }
   return undefined;
 }
 
-function json5(text: string): Fault | undefined {
+function checkJson5(text: string): SyntaxFault | undefined {
   try {
     JSON5.parse(text);
     return undefined;
@@ -108,7 +109,7 @@ function json5(text: string): Fault | undefined {
   }
 }
 
-function yaml(text: string): Fault | undefined {
+function checkYaml(text: string): SyntaxFault | undefined {
   // Compose files merge several maps by repeating `<<`.
   const uniqueKeys = (a: ParsedNode, b: ParsedNode): boolean =>
     isScalar(a) && isScalar(b) && a.value === b.value && a.source !== "<<";
@@ -117,12 +118,14 @@ function yaml(text: string): Fault | undefined {
     if (error?.code === "RESOURCE_EXHAUSTION") throw new RangeError(error.message);
     if (error) return { offset: error.pos[0], problem: error.message };
     const anchors = new Set<string | undefined>();
-    let fault: Fault | undefined;
+    let fault: SyntaxFault | undefined;
     visitYaml(document, {
       Node(_, node): void {
-        if (!isAlias(node)) anchors.add(node.anchor);
-        else if (!anchors.has(node.source))
+        if (!isAlias(node)) {
+          anchors.add(node.anchor);
+        } else if (!anchors.has(node.source)) {
           fault ??= { offset: node.range?.[0] ?? 0, problem: "no anchor has this name; to mean text, quote it" };
+        }
       },
     });
     if (fault) return fault;
@@ -130,7 +133,7 @@ function yaml(text: string): Fault | undefined {
   return undefined;
 }
 
-function toml(text: string): Fault | undefined {
+function checkToml(text: string): SyntaxFault | undefined {
   try {
     parseToml(text, { integersAsBigInt: true });
     return undefined;
@@ -142,7 +145,7 @@ function toml(text: string): Fault | undefined {
 }
 
 /** A DTD is never read, so the entities that it may define are taken on trust, and none is expanded. */
-function xml(text: string): Fault | undefined {
+function checkXml(text: string): SyntaxFault | undefined {
   try {
     parseXml(text, { ignoreUndefinedEntities: text.includes("<!DOCTYPE") });
     return undefined;
@@ -153,5 +156,7 @@ function xml(text: string): Fault | undefined {
 }
 
 function offsetOf(text: string, line: number, column: number): number {
-  return text.split("\n", line - 1).reduce((sum, { length }) => sum + length + 1, 0) + Math.max(column - 1, 0);
+  const linesAbove = text.split("\n", line - 1);
+  const lineStart = linesAbove.reduce((sum, { length }) => sum + length + 1, 0);
+  return lineStart + Math.max(column - 1, 0);
 }

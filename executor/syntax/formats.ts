@@ -1,4 +1,4 @@
-// Which syntax a file's name promises.
+// Tells from a file's name which syntax it should have.
 import { extname } from "node:path";
 
 export type Format = "JSON" | "JSONC" | "JSON5" | "JSON Lines" | "YAML" | "TOML" | "XML";
@@ -26,7 +26,7 @@ const JSONC_NAMES = [
   "(language-configuration|[^/]*-color-theme)",
   "(\\.vscode|\\.zed|\\.devcontainer|code/user)/[^/]*",
 ];
-/** Named .json, and read by programs that allow comments. */
+/** Matches the files that are named .json, but are read by programs that allow comments. */
 const WITH_COMMENTS = new RegExp(`(^|/)(${JSONC_NAMES.join("|")})\\.json$`, "i");
 
 export function formatOf(path: string): Format | undefined {

@@ -1,4 +1,4 @@
-// The parsers, which load at the first change to a file that needs one.
+// Checks a changed file's syntax. The parsers load at the first change to a file that needs one.
 import { isUtf8 } from "node:buffer";
 import { runWithTimeLimit } from "../../proto/sys/time-limit.ts";
 import { MAX_SYNTAX_BYTES, SYNTAX_TIMEOUT_MS } from "../base/limits.ts";
@@ -8,23 +8,24 @@ type Parsers = typeof import("./parsers.ts");
 
 let loaded: Parsers | undefined;
 
-/** A plan cannot wait, so this is not an `import()`. */
-export function parsers(): Parsers {
+/** This uses `require` and not `import()`, because a file tool makes its plan synchronously. */
+export function loadParsers(): Parsers {
   loaded ??= require("./parsers.ts") as Parsers;
   return loaded;
 }
 
-/** Lines to add to the result of a change, if it leaves the file with a syntax error. */
+/** Returns the lines to add to the result of a change, if it leaves the file with a syntax error. */
 export function syntaxNote(path: string, before: Buffer | undefined, after: Buffer): string {
   const format = formatOf(path);
   if (!format) return "";
   if (after.length > MAX_SYNTAX_BYTES) return `\nIts syntax was not checked: it is over ${MAX_SYNTAX_BYTES} bytes.`;
   if (!isUtf8(after)) return "\nIts syntax was not checked: it is not UTF-8.";
-  const { describeSyntax } = parsers();
+  const { describeSyntax } = loadParsers();
   const decoder = new TextDecoder();
   const note = runWithTimeLimit(
     () => describeSyntax(format, decoder.decode(before), decoder.decode(after)),
     SYNTAX_TIMEOUT_MS,
   );
-  return note === undefined ? "\nIts syntax was not checked: it is too tangled." : note && `\n${note}`;
+  if (note === undefined) return "\nIts syntax was not checked: it is too tangled.";
+  return note === "" ? "" : `\n${note}`;
 }

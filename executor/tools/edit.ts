@@ -1,12 +1,12 @@
 import * as z from "zod";
-import { planRewrite, readCurrent } from "../files/files.ts";
-import { checkFresh } from "../files/freshness.ts";
-import { replaceInCells } from "../files/notebooks.ts";
-import { fileResource, notFound, writable } from "../files/paths.ts";
-import { replaceText } from "../files/replace.ts";
+import { replaceInCells } from "../files/edit/replace-in-notebook.ts";
+import { replaceText } from "../files/edit/replace-text.ts";
+import { readCurrent } from "../files/edit/rewrite.ts";
+import { fileResource, notFound, resolveWritable } from "../files/tool-paths.ts";
 import { isNotebook } from "../media/documents.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { checkFresh, planRewrite } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const edit: Tool = defineTool({
   name: "edit",
@@ -20,8 +20,8 @@ export const edit: Tool = defineTool({
     new_text: z.string(),
     replace_all: z.boolean().optional(),
   }),
-  declare({ path, old_text, new_text, replace_all = false }, scope): Declared {
-    const target = writable(scope, path);
+  declare({ path, old_text, new_text, replace_all = false }, scope): DeclaredCall {
+    const target = resolveWritable(scope, path);
     return {
       resources: [fileResource(target)],
       summary: target.shown,

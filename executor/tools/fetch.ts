@@ -4,6 +4,7 @@ import { Policy, Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { authoritiesOf } from "../../proto/sys/certificate-authorities.ts";
 import { messageOf } from "../../proto/sys/errors.ts";
 import { ARTIFACT_SCHEME } from "../base/artifacts.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
 import {
   FETCH_TIMEOUT_MS,
   MAX_EDIT_BYTES,
@@ -13,15 +14,16 @@ import {
   PAGE_CHARS,
   SAVE_TIMEOUT_MS,
 } from "../base/limits.ts";
-import { ToolFailure } from "../base/results.ts";
-import { planRewrite, readCurrent } from "../files/files.ts";
-import { fileResource, type Target, writable } from "../files/paths.ts";
-import { checkDocumentSize, documentKind, documentText } from "../media/documents.ts";
+import { completedResult, ToolFailure } from "../base/results.ts";
+import { readCurrent } from "../files/edit/rewrite.ts";
+import { type FileTarget, fileResource, resolveWritable } from "../files/tool-paths.ts";
+import { checkDocumentSize, convertWithOverflow, detectDocumentKind } from "../media/documents.ts";
 import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
 import { systemResolver } from "../network/addresses.ts";
-import type { Download, Rules } from "../network/download.ts";
+import type { Download, FetchRules } from "../network/download.ts";
 import type { Rendered } from "../network/render.ts";
-import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { planRewrite } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
 
 const ERROR_BODY_CHARS = 1000;
 
@@ -38,74 +40,102 @@ export const fetch: Tool = defineTool({
     render: z.boolean().optional().describe("Run its scripts in a browser first"),
     save_to: SystemText.optional().describe("Save the raw bytes as this new file instead"),
   }),
-  declare({ url: address, map, render, save_to }, scope): Declared {
-    if ([map, render, save_to].filter(Boolean).length > 1)
+  declare({ url: address, map, render, save_to }, scope): DeclaredCall {
+    if ([map, render, save_to].filter(Boolean).length > 1) {
       throw new ToolFailure("INVALID_ARGUMENTS", "Give only one of map, render and save_to.");
+    }
     const url = new URL(address);
-    const target = save_to ? writable(scope, save_to) : undefined;
+    const target = save_to ? resolveWritable(scope, save_to) : undefined;
     const file = target ? [{ ...fileResource(target), capability: "write" } as const] : [];
     return {
       resources: [Resource.create({ kind: "host", name: url.origin }), ...file],
       summary: `${map ? "map of " : ""}${render ? "render of " : ""}${url.href}${target ? ` → ${target.shown}` : ""}`,
-      run: (context): Promise<Result> =>
-        withDeadline(target ? SAVE_TIMEOUT_MS : FETCH_TIMEOUT_MS, context, (signal) =>
-          target ? save(url, target, { ...context, signal }) : show(url, { map, render }, { ...context, signal }),
-        ),
+      run(context): Promise<Result> {
+        const { signal: cancel } = context;
+        if (target) {
+          return withDeadline(SAVE_TIMEOUT_MS, cancel, (signal) => saveToFile(url, target, { ...context, signal }));
+        }
+        return withDeadline(FETCH_TIMEOUT_MS, cancel, (signal) =>
+          showPage(url, { map, render }, { ...context, signal }),
+        );
+      },
     };
   },
 });
 
-async function show(url: URL, { map, render }: { map?: boolean; render?: boolean }, context: Context): Promise<Result> {
-  const { siteMap } = await import("../network/pages.ts");
+async function showPage(
+  url: URL,
+  { map, render }: { map?: boolean; render?: boolean },
+  context: ToolContext,
+): Promise<Result> {
+  const { mapSite } = await import("../network/pages.ts");
   const { page, notes } = render
-    ? await rendered(url, context)
-    : { page: await get(url, MAX_PAGE_BYTES, context), notes: [] };
+    ? await downloadAndRender(url, context)
+    : { page: await downloadFor(url, MAX_PAGE_BYTES, context), notes: [] };
   if (!map && page.status < 400 && isImage(page.bytes)) {
-    checkImageSize(page.bytes.length + Number(page.cut));
+    checkImageSize(leastSizeOf(page));
     const { image, text } = await prepareImage(page.bytes, context.artifacts);
-    return completed(text, { images: [image] });
+    return completedResult(text, { images: [image] });
   }
-  const raw = map ? await siteMap(page, (each) => get(each, MAX_PAGE_BYTES, context)) : await textOf(page, context);
+  const raw = map
+    ? await mapSite(page, (each) => downloadFor(each, MAX_PAGE_BYTES, context))
+    : await toText(page, context);
   const { text, count: masked } = await context.secrets.mask(raw);
   if (page.status >= 400 && !map) throw httpError(page, text.slice(0, ERROR_BODY_CHARS));
-  const end = text.length <= PAGE_CHARS ? text.length : text.lastIndexOf("\n", PAGE_CHARS) + 1 || PAGE_CHARS;
+  const end = findEndOfFirstPart(text);
   const artifact = end < text.length ? ARTIFACT_SCHEME + context.artifacts.putMasked(Buffer.from(text)) : "";
   const shown = text.slice(0, end).toWellFormed();
   const lines = [
     page.url.href !== url.href && `[redirected to ${page.url.href}]`,
     shown || "(empty page)",
     artifact && `[${text.length} characters in all; read ${artifact} from offset=${shown.split("\n").length}]`,
-    page.cut && !map && `[only the first ${MAX_PAGE_BYTES} bytes were fetched; save_to takes the whole]`,
+    page.isTruncated && !map && `[only the first ${MAX_PAGE_BYTES} bytes were fetched; save_to takes the whole]`,
     ...notes,
   ];
-  return completed(lines.filter(Boolean).join("\n"), { artifact, masked });
+  return completedResult(lines.filter(Boolean).join("\n"), { artifact, masked });
 }
 
-/** What is not a page comes as it would without a browser. */
-async function rendered(url: URL, context: Context): Promise<Rendered> {
-  const [{ isHtml }, { render }] = await Promise.all([import("../network/pages.ts"), import("../network/render.ts")]);
-  const page = await get(url, MAX_RESOURCE_BYTES, context);
-  if (page.cut) throw new ToolFailure("FILE_TOO_LARGE", "It is too large to render. Fetch without render.");
+/** A long page is cut at the end of a line, if there is one. */
+function findEndOfFirstPart(text: string): number {
+  if (text.length <= PAGE_CHARS) return text.length;
+  const lineEnd = text.lastIndexOf("\n", PAGE_CHARS);
+  return lineEnd < 0 ? PAGE_CHARS : lineEnd + 1;
+}
+
+/** A truncated download is at least one byte longer than what came. */
+function leastSizeOf({ bytes, isTruncated }: Download): number {
+  return isTruncated ? bytes.length + 1 : bytes.length;
+}
+
+/** What is not an HTML page comes as it would without a browser. */
+async function downloadAndRender(url: URL, context: ToolContext): Promise<Rendered> {
+  const { isHtml } = await import("../network/pages.ts");
+  const { renderPage } = await import("../network/render.ts");
+  const page = await downloadFor(url, MAX_RESOURCE_BYTES, context);
+  if (page.isTruncated) throw new ToolFailure("FILE_TOO_LARGE", "It is too large to render. Fetch without render.");
   if (page.status >= 400 || !isHtml(page)) return { page, notes: [] };
-  return render(page, rulesOf(context), context.scope, context.signal);
+  return renderPage(page, rulesOf(context), context.scope, context.signal);
 }
 
-async function textOf(page: Download, { artifacts, signal }: Context): Promise<string> {
-  const { isHtml, pageText } = await import("../network/pages.ts");
-  const kind = page.status < 400 && documentKind(isHtml(page) ? "" : page.url.pathname, page.bytes);
-  if (!kind) return pageText(page);
-  checkDocumentSize(page.bytes.length + Number(page.cut));
-  return documentText(kind, page.bytes, artifacts, signal);
+async function toText(page: Download, { artifacts, signal }: ToolContext): Promise<string> {
+  const { isHtml, convertPage } = await import("../network/pages.ts");
+  const kind = page.status < 400 && detectDocumentKind(isHtml(page) ? "" : page.url.pathname, page.bytes);
+  if (!kind) return convertPage(page);
+  checkDocumentSize(leastSizeOf(page));
+  return convertWithOverflow(kind, page.bytes, artifacts, signal);
 }
 
-async function save(url: URL, target: Target, context: Context): Promise<Result> {
+async function saveToFile(url: URL, target: FileTarget, context: ToolContext): Promise<Result> {
   if (readCurrent(target)) throw new ToolFailure("ALREADY_EXISTS", `${target.shown} exists. Give a new path.`);
-  const page = await get(url, MAX_EDIT_BYTES, context);
+  const page = await downloadFor(url, MAX_EDIT_BYTES, context);
   if (page.status >= 400) throw httpError(page, "");
-  if (page.cut) throw new ToolFailure("FILE_TOO_LARGE", `Nothing was saved: it is over ${MAX_EDIT_BYTES} bytes.`);
+  if (page.isTruncated) {
+    throw new ToolFailure("FILE_TOO_LARGE", `Nothing was saved: it is over ${MAX_EDIT_BYTES} bytes.`);
+  }
   context.signal.throwIfAborted();
-  if (writable(context.scope, target.shown).real !== target.real)
+  if (resolveWritable(context.scope, target.shown).real !== target.real) {
     throw new ToolFailure("STALE_READ", `Nothing was saved: ${target.shown} now leads elsewhere.`);
+  }
   const message = `Saved ${page.bytes.length} bytes of ${page.contentType || "an unknown type"} as ${target.shown}.`;
   const { apply, expected } = planRewrite(target, undefined, page.bytes, message, context);
   await apply();
@@ -113,12 +143,12 @@ async function save(url: URL, target: Target, context: Context): Promise<Result>
   return { ...expected, diff: "", seen: [] };
 }
 
-async function get(url: URL, maxBytes: number, context: Context): Promise<Download> {
+async function downloadFor(url: URL, maxBytes: number, context: ToolContext): Promise<Download> {
   const { download } = await import("../network/download.ts");
   return download(url, maxBytes, rulesOf(context), context.signal);
 }
 
-function rulesOf({ scope }: Context): Rules {
+function rulesOf({ scope }: ToolContext): FetchRules {
   return {
     ...(scope.policy ?? Policy.create()),
     resolve: systemResolver,
@@ -130,10 +160,10 @@ function httpError({ status, url }: Download, body: string): ToolFailure {
   return new ToolFailure("HTTP_ERROR", `HTTP ${status} from ${url.href}\n${body}`.trim().toWellFormed());
 }
 
-/** Also ends a wait that takes no signal, such as for a name to resolve. */
+/** The deadline also ends a wait that takes no signal, such as for a name to resolve. */
 async function withDeadline(
   ms: number,
-  { signal }: Context,
+  signal: AbortSignal,
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const stop = new AbortController();
@@ -144,8 +174,10 @@ async function withDeadline(
     const result = await Promise.race([work(stop.signal), once(stop.signal, "abort").then(() => undefined)]);
     if (result) return result;
   } catch (error) {
-    if (!stop.signal.aborted)
+    rethrowIfBug(error);
+    if (!stop.signal.aborted) {
       throw error instanceof ToolFailure ? error : new ToolFailure("FETCH_FAILED", messageOf(error));
+    }
   } finally {
     clearTimeout(timer);
     signal.removeEventListener("abort", abort);

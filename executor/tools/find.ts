@@ -1,21 +1,22 @@
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { readable } from "../files/paths.ts";
-import { ripgrep } from "../files/ripgrep.ts";
-import { completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { completedResult } from "../base/results.ts";
+import { runRipgrep } from "../files/ripgrep.ts";
+import { resolveReadable } from "../files/tool-paths.ts";
+import { type DeclaredCall, defineTool, SystemText, type Tool } from "./tool.ts";
 
 export const find: Tool = defineTool({
   name: "find",
   description: "List files matching a glob, e.g. *.ts (any depth) or src/**/*.test.js. Skips git-ignored files.",
   capability: "read",
   parameters: z.strictObject({ glob: SystemText.min(1), path: SystemText.optional() }),
-  declare({ glob, path = "." }, scope): Declared {
-    const source = readable(scope, path);
+  declare({ glob, path = "." }, scope): DeclaredCall {
+    const source = resolveReadable(scope, path);
     return {
       resources: [source.resource],
       summary: `${glob} in ${source.shown}`,
       run: async (context): Promise<Result> =>
-        completed((await ripgrep(["--files"], source, context, glob)) || "No files match."),
+        completedResult((await runRipgrep(["--files"], source, context, glob)) || "No files match."),
     };
   },
 });

@@ -4,19 +4,19 @@ import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_MANIFEST_BYTES } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
-import { fileResource, locate } from "../files/paths.ts";
-import { moved } from "../files/places.ts";
-import { guardOf } from "../files/sensitive.ts";
+import { rebasePath } from "../files/path-info.ts";
+import { pathRulesOf } from "../files/sensitive.ts";
+import { fileResource, resolveTarget } from "../files/tool-paths.ts";
 import { runCommand } from "../process/command.ts";
-import { type Context, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
 
 // A repository's configuration can name programs. These flags turn off those that can be turned
 // off, and the rest, such as filters, are why git runs in a read-only sandbox.
 const GIT = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
 const PLAIN = ["--no-ext-diff", "--no-textconv"];
 const NAMES_ONLY = ["--name-only", "--no-renames", "--no-relative", "-z", "--format="];
-/** Follows a list of names if git did not fail. */
-const WHOLE = "whole";
+/** This word follows a list of names if git did not fail. */
+const END_OF_LIST = "whole";
 const MAX_NAMED_FILES = 20;
 const OPERATIONS = {
   status: ["status", "--short", "--branch"],
@@ -40,49 +40,50 @@ export const git: Tool = defineTool({
       .describe("A commit or range"),
     path: SystemText.optional(),
   }),
-  declare({ operation, ref, path = "." }, scope): Declared {
-    const found = locate(scope, path);
+  declare({ operation, ref, path = "." }, scope): DeclaredCall {
+    const found = resolveTarget(scope, path);
     // History has files that the workspace no longer does.
     const target = {
       ...found,
-      sensitive: found.sensitive || (operation === "blame" && guardOf(scope).sensitive(found.real)),
+      sensitive: found.sensitive || (operation === "blame" && pathRulesOf(scope).sensitive(found.real)),
     };
     const revision = ref && operation !== "status" ? [ref] : [];
-    const line = (flags: string[], paths: string[]): string =>
-      [
-        ...GIT,
-        ...OPERATIONS[operation],
-        ...flags,
-        ...revision,
-        "--",
-        operation === "blame" ? target.shown : `:(literal)${target.shown}`,
-        ...paths,
-      ]
-        .map(quote)
-        .join(" ");
+    const pathspec = operation === "blame" ? target.shown : `:(literal)${target.shown}`;
+    const commandLine = (flags: string[], morePathspecs: string[]): string => {
+      const words = [...GIT, ...OPERATIONS[operation], ...flags, ...revision, "--", pathspec, ...morePathspecs];
+      return words.map(quote).join(" ");
+    };
     return {
       resources: [fileResource(target)],
       summary: [operation, ...revision, ...(target.shown === "." ? [] : [target.shown])].join(" "),
       async run(context): Promise<Result> {
-        const patches = OPERATIONS[operation].includes("--no-ext-diff");
-        const shut = patches ? await shutFiles(line(NAMES_ONLY, []), context) : [];
-        // With no list of what to leave out, no patch is shown, only git's reason.
-        if (!shut) return runCommand(line(NAMES_ONLY, []), DEFAULT_COMMAND_TIMEOUT_MS, "inspection", context);
-        const without = shut.map((name) => `:(top,literal,exclude)${name}`);
-        const result = await runCommand(line([], without), DEFAULT_COMMAND_TIMEOUT_MS, "inspection", context);
-        const note =
-          shut.length > 0 && `[left out, as they may hold secrets: ${shut.slice(0, MAX_NAMED_FILES).join(", ")}]`;
+        const inspect = (line: string): Promise<Result> =>
+          runCommand(line, DEFAULT_COMMAND_TIMEOUT_MS, "inspection", context);
+        const printsPatch = OPERATIONS[operation].includes("--no-ext-diff");
+        const hidden = printsPatch ? await listHiddenFiles(commandLine(NAMES_ONLY, []), context) : [];
+        // git could not list the files, so no patch is safe to show. The listing runs again, to show git's reason.
+        if (!hidden) return inspect(commandLine(NAMES_ONLY, []));
+        const exclusions = hidden.map((name) => `:(top,literal,exclude)${name}`);
+        const result = await inspect(commandLine([], exclusions));
+        if (hidden.length === 0) return result;
+        const note = `[left out, as they may hold secrets: ${hidden.slice(0, MAX_NAMED_FILES).join(", ")}]`;
         return { ...result, output: [result.output, note].filter(Boolean).join("\n") };
       },
     };
   },
 });
 
-/** Of the files in a patch, those that may not be shown. The sandbox hides a file, and not its history. */
-async function shutFiles(line: string, { scope, sandbox, sandboxes, signal }: Context): Promise<string[] | undefined> {
+/**
+ * Lists the files in a patch that may not be shown, since the sandbox hides a file but not its history. Returns
+ * undefined if git fails.
+ */
+async function listHiddenFiles(
+  line: string,
+  { scope, sandbox, sandboxes, signal }: ToolContext,
+): Promise<string[] | undefined> {
   const chunks: Buffer[] = [];
   const onOutput = (chunk: Buffer): void => void chunks.push(chunk);
-  const listing = `git rev-parse --show-cdup 2>/dev/null && printf '\\0' && (${line} 2>/dev/null && printf ${WHOLE}) | head -c ${MAX_MANIFEST_BYTES}`;
+  const listing = `git rev-parse --show-cdup 2>/dev/null && printf '\\0' && (${line} 2>/dev/null && printf ${END_OF_LIST}) | head -c ${MAX_MANIFEST_BYTES}`;
   const { how } = await sandboxes.run(scope, sandbox, "inspection", {
     line: listing,
     timeoutMs: DEFAULT_COMMAND_TIMEOUT_MS,
@@ -90,13 +91,14 @@ async function shutFiles(line: string, { scope, sandbox, sandboxes, signal }: Co
     onOutput,
   });
   const listed = Buffer.concat(chunks);
-  if (how !== "exited" || listed.length >= MAX_MANIFEST_BYTES)
+  if (how !== "exited" || listed.length >= MAX_MANIFEST_BYTES) {
     throw new ToolFailure("FILE_TOO_LARGE", "The change is too large to show. Give a path, or a shorter range.");
-  const [up = "", ...names] = listed.toString().split("\0");
-  if (names.pop()?.trim() !== WHOLE) return undefined;
-  const { withheld, unreadable } = guardOf(scope);
+  }
+  const [toTop = "", ...names] = listed.toString().split("\0");
+  if (names.pop()?.trim() !== END_OF_LIST) return undefined;
+  const { withheld, unreadable } = pathRulesOf(scope);
   return [...new Set(names.map((name) => name.replace(/^\n/, "")))].filter((name) => {
-    const path = moved(resolve(scope.origin, up.trim(), name), scope.origin, scope.workspace);
+    const path = rebasePath(resolve(scope.origin, toTop.trim(), name), scope.origin, scope.workspace);
     return name !== "" && (withheld(path) || unreadable(path));
   });
 }

@@ -1,9 +1,10 @@
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { MAX_MATCH_COLUMNS, MAX_MATCHES } from "../base/limits.ts";
-import { readable } from "../files/paths.ts";
-import { ripgrep } from "../files/ripgrep.ts";
-import { completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { completedResult } from "../base/results.ts";
+import { runRipgrep } from "../files/ripgrep.ts";
+import { resolveReadable } from "../files/tool-paths.ts";
+import { type DeclaredCall, defineTool, SystemText, type Tool } from "./tool.ts";
 
 export const grep: Tool = defineTool({
   name: "grep",
@@ -15,8 +16,8 @@ export const grep: Tool = defineTool({
     path: SystemText.optional(),
     glob: SystemText.optional().describe("Only these files, e.g. *.ts"),
   }),
-  declare({ pattern, path = ".", glob }, scope): Declared {
-    const source = readable(scope, path);
+  declare({ pattern, path = ".", glob }, scope): DeclaredCall {
+    const source = resolveReadable(scope, path);
     const flags = [
       "--line-number",
       "--crlf",
@@ -32,7 +33,7 @@ export const grep: Tool = defineTool({
       resources: [source.resource],
       summary: `${pattern} in ${source.shown}`,
       run: async (context): Promise<Result> =>
-        completed((await ripgrep(flags, source, context, glob)) || "No matches."),
+        completedResult((await runRipgrep(flags, source, context, glob)) || "No matches."),
     };
   },
 });

@@ -2,80 +2,96 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { pathTest } from "../../proto/domain/path-patterns.ts";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { quote } from "../../proto/sys/shell.ts";
-import { showChange } from "../files/diff.ts";
-import { readCurrent } from "../files/files.ts";
-import { locate, type Target } from "../files/paths.ts";
-import { guardOf } from "../files/sensitive.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
+import { completedResult } from "../base/results.ts";
+import { formatDiff } from "../files/edit/diff.ts";
+import { readCurrent } from "../files/edit/rewrite.ts";
+import { pathRulesOf } from "../files/sensitive.ts";
+import { type FileTarget, resolveTarget } from "../files/tool-paths.ts";
 import { runCommand } from "../process/command.ts";
-import { type Context, completed, type Declared, defineTool, type Tool } from "./tool.ts";
+import { type DeclaredCall, defineTool, type Tool, type ToolContext } from "./tool.ts";
 
-interface Subject {
+/** The event that a hook runs for. Its command gets this on stdin, as JSON. */
+interface HookSubject {
   when: string;
   tool?: string;
   arguments?: { path?: unknown; from?: unknown; to?: unknown };
 }
 
-/** It runs in a sandbox of its own. */
+/** Runs one of the user's hooks, in a sandbox of its own. */
 export const hook: Tool = defineTool({
   name: "hook",
   description: "",
   capability: "hook",
   internal: true,
   parameters: z.strictObject({ command: z.string(), paths: z.array(z.string()), timeoutMs: z.int() }),
-  declare: ({ command, paths, timeoutMs }): Declared => ({
+  declare: ({ command, paths, timeoutMs }): DeclaredCall => ({
     resources: [Resource.create({ kind: "check", name: command })],
     summary: command,
-    async run(context): Promise<Result> {
-      const { scope, sandbox, sandboxes } = context;
-      const subject: Subject = JSON.parse(context.subject);
-      subject.arguments &&= attempt(() => JSON.parse(String(subject.arguments))) ?? {};
-      const { path, to, from } = subject.arguments ?? {};
-      const target = [path, to, from]
-        .flatMap((each) => (typeof each === "string" && attempt(() => locate(scope, each))) || [])
-        .find(({ real }) => paths.length === 0 || pathTest(paths, scope.workspace, "forbid")(real));
-      if (paths.length > 0 && !target) return completed("");
-      const own = target && subject.when === "after" && isWithin(scope.workspace, target.real) ? target : undefined;
-      const before = own && attempt(() => readCurrent(own));
-      // A guard must not run what a command has put in the layer. Other hooks need the packages that it has added.
-      const store = subject.when === "before" ? undefined : "project";
-      const apart = await sandboxes.openApart(scope, sandbox, {
-        audience: { kind: "server", commands: [command] },
-        store,
-      });
-      try {
-        writeFileSync(join(apart.tmp.outside, ".qi-hook.json"), `${JSON.stringify(subject)}\n`);
-        const line = `exec <${quote(`${apart.tmp.inside}/.qi-hook.json`)}\n${command}`;
-        // A name that starts with a dash would be taken for an option.
-        const variables = { QI_TOOL: subject.tool ?? "", QI_PATH: target?.shown.replace(/^-/, "./-") ?? "" };
-        const result = await runCommand(line, timeoutMs, apart, context, variables);
-        return own && before ? withChange(result, own, before, context) : result;
-      } finally {
-        await apart.close();
-      }
-    },
+    run: (context): Promise<Result> => runHook(command, paths, timeoutMs, context),
   }),
 });
 
+/** With `paths`, the hook runs only for a call on a file that one of those patterns matches. */
+async function runHook(command: string, paths: string[], timeoutMs: number, context: ToolContext): Promise<Result> {
+  const { scope, sandbox, sandboxes } = context;
+  const subject: HookSubject = JSON.parse(context.subject);
+  // The kernel sends the call's arguments as the text that the model wrote.
+  subject.arguments &&= unlessMalformed(() => JSON.parse(String(subject.arguments))) ?? {};
+  const target = findTarget(subject, paths, scope);
+  if (paths.length > 0 && !target) return completedResult("");
+  const mayChangeTarget = target && subject.when === "after" && isWithin(scope.workspace, target.real);
+  const before = mayChangeTarget ? unlessMalformed(() => readCurrent(target)) : undefined;
+  // A guard hook must not run what a command has put in the layer. Other hooks need the packages that it has added.
+  const store = subject.when === "before" ? undefined : "project";
+  const audience = { kind: "server", commands: [command] } as const;
+  const isolated = await sandboxes.openIsolated(scope, sandbox, { audience, store });
+  try {
+    writeFileSync(join(isolated.tmp.outside, ".qi-hook.json"), `${JSON.stringify(subject)}\n`);
+    const line = `exec <${quote(`${isolated.tmp.inside}/.qi-hook.json`)}\n${command}`;
+    // A name that starts with a dash would be taken for an option.
+    const variables = { QI_TOOL: subject.tool ?? "", QI_PATH: target?.shown.replace(/^-/, "./-") ?? "" };
+    const result = await runCommand(line, timeoutMs, isolated, context, variables);
+    return target && before ? withFileChange(result, target, before, context) : result;
+  } finally {
+    await isolated.close();
+  }
+}
+
+/** Returns the first file among the call's arguments that the patterns match. */
+function findTarget(subject: HookSubject, patterns: string[], scope: Scope): FileTarget | undefined {
+  const { path, to, from } = subject.arguments ?? {};
+  const named = [path, to, from].filter((each) => typeof each === "string");
+  const targets = named.flatMap((each) => unlessMalformed(() => resolveTarget(scope, each)) ?? []);
+  return patterns.length === 0
+    ? targets[0]
+    : targets.find(({ real }) => pathTest(patterns, scope.workspace, "forbid")(real));
+}
+
 /** The model is shown what a formatter did to its file, and so can go on editing it. */
-function withChange(result: Result, target: Target, before: Buffer, { scope, versions }: Context): Result {
-  const { withheld, unreadable } = guardOf(scope);
-  const after = !withheld(target.real) && !unreadable(target.real) && attempt(() => readCurrent(target));
-  const diff = after && !after.equals(before) && showChange(before, after);
-  if (!after || !diff) return result;
+function withFileChange(result: Result, target: FileTarget, before: Buffer, { scope, versions }: ToolContext): Result {
+  const { withheld, unreadable } = pathRulesOf(scope);
+  if (withheld(target.real) || unreadable(target.real)) return result;
+  const after = unlessMalformed(() => readCurrent(target));
+  if (!after || after.equals(before)) return result;
+  const diff = formatDiff(before, after);
+  if (!diff) return result;
   versions.putLater(after);
   const output = `${result.output}\n[It changed ${target.shown}:]\n${diff}`.trim();
   return { ...result, output, diff, seen: [{ path: target.real, hash: sha256(after) }] };
 }
 
-/** The call that a hook is about may be malformed, and is refused for that in its own turn. */
-function attempt<T>(work: () => T): T | undefined {
+/** The call that a hook is about may be malformed. It is refused for that in its own turn, and not here. */
+function unlessMalformed<T>(work: () => T): T | undefined {
   try {
     return work();
-  } catch {
+  } catch (error) {
+    rethrowIfBug(error);
     return undefined;
   }
 }

@@ -11,7 +11,7 @@ import { read } from "./read.ts";
 import { remove } from "./remove.ts";
 import { restore } from "./restore.ts";
 import { shell } from "./shell.ts";
-import { draft, skill } from "./skill.ts";
+import { draftSkill, skill } from "./skill.ts";
 import { task } from "./task.ts";
 import type { Tool } from "./tool.ts";
 import { verify } from "./verify.ts";
@@ -32,7 +32,7 @@ export const TOOLS: readonly Tool[] = [
   fetch,
   apply,
   skill,
-  draft,
+  draftSkill,
   mcp,
   hook,
   restore,

@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { ToolFailure } from "../base/results.ts";
+import { completedResult, ToolFailure } from "../base/results.ts";
 import { callServer } from "../mcp/calls.ts";
-import { search } from "../mcp/items.ts";
+import { searchItems } from "../mcp/items.ts";
 import { declarationOf } from "../mcp/records.ts";
-import { completed, type Declared, defineTool, type Tool } from "./tool.ts";
+import { type DeclaredCall, defineTool, type Tool } from "./tool.ts";
 
 const MAX_QUERY_CHARS = 2000;
 
@@ -20,27 +20,23 @@ export const mcp: Tool = defineTool({
     name: z.string().optional(),
     arguments: z.looseObject({}).optional(),
   }),
-  declare({ query = "", server: given, name, arguments: args = {} }, scope, { servers }): Declared {
-    const named = scope.servers.filter((each) => each.name === (given || each.name));
-    const all = named.flatMap((server) => servers.bound(server).map((binding) => ({ server, ...binding })));
+  declare({ query = "", server: given, name, arguments: args = {} }, scope, { servers }): DeclaredCall {
+    const named = scope.servers.filter((each) => !given || each.name === given);
+    const all = named.flatMap((server) => servers.listBound(server).map((binding) => ({ server, ...binding })));
     if (!name) {
-      const found = all.map(({ server, item }) => ({ server: server.name, item }));
-      const run = async (): Promise<Result> => completed(search(found, query));
+      const items = all.map(({ server, item }) => ({ server: server.name, item }));
       return {
         resources: [Resource.create({ kind: "artifacts", name: "session" })],
         summary: query || (given ?? ""),
-        run,
+        run: async (): Promise<Result> => completedResult(searchItems(items, query)),
       };
     }
     const matches = all.filter(({ item }) => item.name === name);
     const match = matches.find(({ item }) => item.kind === "tool") ?? matches[0];
     if (!match) {
       const known = named.find(({ id }) => servers.records.get(id).items.some((item) => item.name === name));
-      if (!known)
-        throw new ToolFailure(
-          "NOT_FOUND",
-          `${given ?? "No server"} has ${given ? "nothing" : "anything"} named ${name}. Search with query.`,
-        );
+      const nobodyHas = given ? `${given} has nothing` : "No server has anything";
+      if (!known) throw new ToolFailure("NOT_FOUND", `${nobodyHas} named ${name}. Search with query.`);
       throw new ToolFailure(
         "MCP_NOT_BOUND",
         `${name} is not bound. Only the user can do that: qi mcp bind ${known.name}`,
@@ -48,8 +44,9 @@ export const mcp: Tool = defineTool({
       );
     }
     const { server, item, capability } = match;
-    if (matches.some((each) => each.server !== server))
+    if (matches.some((each) => each.server !== server)) {
       throw new ToolFailure("INVALID_ARGUMENTS", "Several servers have that. Give server.");
+    }
     const origin = capability === "network" && URL.parse(declarationOf(servers.records.get(server.id)).url)?.origin;
     const what = `${server.name} ${name}`;
     return {

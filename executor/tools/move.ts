@@ -3,10 +3,10 @@ import { dirname } from "node:path";
 import * as z from "zod";
 import { syncDirectory } from "../../proto/sys/disk.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
-import { ToolFailure } from "../base/results.ts";
-import { planDeparture } from "../files/files.ts";
-import { fileResource, protectedInside, writableEntry } from "../files/paths.ts";
-import { completed, type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { completedResult, ToolFailure } from "../base/results.ts";
+import { fileResource, listProtectedInside, resolveWritableEntry } from "../files/tool-paths.ts";
+import { planMoveOrRemoval } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const move: Tool = defineTool({
   name: "move",
@@ -14,25 +14,20 @@ export const move: Tool = defineTool({
   capability: "write",
   supersededBy: "shell",
   parameters: z.strictObject({ from: SystemText.min(1), to: SystemText.min(1) }),
-  declare(args, scope): Declared {
-    const from = writableEntry(scope, args.from);
-    const to = writableEntry(scope, args.to);
+  declare(args, scope): DeclaredCall {
+    const from = resolveWritableEntry(scope, args.from);
+    const to = resolveWritableEntry(scope, args.to);
     return {
-      resources: [fileResource(from), fileResource(to), ...protectedInside(scope, from)],
+      resources: [fileResource(from), fileResource(to), ...listProtectedInside(scope, from)],
       summary: `${from.shown} → ${to.shown}`,
       plan(context): FilePlan {
         const seen = [{ path: to.real, hash: context.seen.get(from.real) ?? "" }];
-        const plan = planDeparture(
-          from,
-          to,
-          completed(`Moved ${from.shown} to ${to.shown}.`, { seen }),
-          context,
-          () => {
-            mkdirSync(dirname(to.real), { recursive: true });
-            renameSync(from.real, to.real);
-            syncDirectory(dirname(to.real));
-          },
-        );
+        const result = completedResult(`Moved ${from.shown} to ${to.shown}.`, { seen });
+        const plan = planMoveOrRemoval(from, to, result, context, () => {
+          mkdirSync(dirname(to.real), { recursive: true });
+          renameSync(from.real, to.real);
+          syncDirectory(dirname(to.real));
+        });
         if (lstatSync(to.real, { throwIfNoEntry: false })) {
           throw new ToolFailure("ALREADY_EXISTS", `${to.shown} exists. Give the full new path, or remove it first.`);
         }

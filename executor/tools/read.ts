@@ -3,16 +3,16 @@ import { closeSync, createReadStream, openSync, readdirSync, readFileSync, readS
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
-import { MAX_DIFF_FILE_BYTES, MAX_READ_BYTES, MAX_READ_LINES } from "../base/limits.ts";
-import { ToolFailure } from "../base/results.ts";
-import { notFound, readable } from "../files/paths.ts";
+import { MAX_DIFF_FILE_BYTES, MAX_READ_LINES } from "../base/limits.ts";
+import { completedResult, ToolFailure } from "../base/results.ts";
+import { notFound, resolveReadable } from "../files/tool-paths.ts";
 import type { DocumentKind } from "../media/convert/job.ts";
-import { checkDocumentSize, convertDocument, DOCUMENT_START_BYTES, documentKind } from "../media/documents.ts";
+import { checkDocumentSize, convertDocument, DOCUMENT_START_BYTES, detectDocumentKind } from "../media/documents.ts";
 import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
-import { type Context, completed, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { LineRange } from "./line-range.ts";
+import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
 
-const NEWLINE = 10;
-/** As git does it: a file with a NUL this early is not text. */
+/** A file with a NUL among its first bytes is not text, as git has it. */
 const SNIFF_BYTES = 8000;
 
 export const read: Tool = defineTool({
@@ -30,8 +30,8 @@ export const read: Tool = defineTool({
       .optional()
       .describe("Zoom into an image: [x, y, width, height] in its own pixels"),
   }),
-  declare({ path, offset, limit = MAX_READ_LINES, pages, region }, scope): Declared {
-    const source = readable(scope, path);
+  declare({ path, offset, limit = MAX_READ_LINES, pages, region }, scope): DeclaredCall {
+    const source = resolveReadable(scope, path);
     return {
       resources: [source.resource],
       summary: source.shown,
@@ -39,34 +39,29 @@ export const read: Tool = defineTool({
         const file = source.locate(context.artifacts);
         const stats = statSync(file, { throwIfNoEntry: false });
         if (!stats) throw notFound(source.shown);
-        const page = new Page(offset || 1, Math.min(limit, MAX_READ_LINES));
-        if (stats.isDirectory()) return list(file, page);
+        const range = new LineRange(offset || 1, Math.min(limit, MAX_READ_LINES));
+        if (stats.isDirectory()) return listDirectory(file, range);
         if (!stats.isFile()) throw new ToolFailure("NOT_A_FILE", `${source.shown} is a pipe, socket or device.`);
-        const start = startOf(file);
+        const start = readStart(file);
         if (isImage(start)) {
           checkImageSize(stats.size);
-          const [x = 0, y = 0, width = 0, height = 0] = region ?? [];
-          const { image, text } = await prepareImage(
-            readFileSync(file),
-            context.artifacts,
-            region && { x, y, width, height },
-          );
-          return completed(text, { images: [image], seen: [{ path: file, hash: image.original }] });
+          return readImage(file, region, context);
         }
-        const kind = pages !== "raw" && documentKind(file, start);
+        const kind = pages !== "raw" && detectDocumentKind(file, start);
         if (kind) {
           checkDocumentSize(stats.size);
-          return readDocument(file, kind, pages, page, context);
+          return readDocument(file, kind, pages, range, context);
         }
-        const hash = await scan(file, stats.size, page, context);
-        return completed(page.text("(empty file)"), { seen: [{ path: file, hash }] });
+        const hash = await readTextFile(file, stats.size, range, context);
+        return completedResult(range.text("(empty file)"), { seen: [{ path: file, hash }] });
       },
     };
   },
 });
 
-function startOf(file: string): Buffer {
-  const [descriptor, start] = [openSync(file, "r"), Buffer.allocUnsafe(DOCUMENT_START_BYTES)];
+function readStart(file: string): Buffer {
+  const descriptor = openSync(file, "r");
+  const start = Buffer.allocUnsafe(DOCUMENT_START_BYTES);
   try {
     return start.subarray(0, readSync(descriptor, start));
   } finally {
@@ -74,33 +69,49 @@ function startOf(file: string): Buffer {
   }
 }
 
-function list(directory: string, page: Page): Result {
+function listDirectory(directory: string, range: LineRange): Result {
   const entries = readdirSync(directory, { withFileTypes: true });
   for (const name of entries.map((entry) => entry.name + (entry.isDirectory() ? "/" : "")).sort()) {
-    page.add(Buffer.from(`${name}\n`));
+    range.add(Buffer.from(`${name}\n`));
   }
-  return completed(page.text("(empty directory)"));
+  return completedResult(range.text("(empty directory)"));
 }
 
-/** What counts as seen is the file, not its Markdown, so that a notebook can then be changed. */
+async function readImage(file: string, region: number[] | undefined, { artifacts }: ToolContext): Promise<Result> {
+  const [x = 0, y = 0, width = 0, height = 0] = region ?? [];
+  const { image, text } = await prepareImage(readFileSync(file), artifacts, region && { x, y, width, height });
+  return completedResult(text, { images: [image], seen: [{ path: file, hash: image.original }] });
+}
+
+/** The file counts as seen, and not its Markdown, so that a notebook can then be changed. */
 async function readDocument(
   file: string,
   kind: DocumentKind,
   pages: string | undefined,
-  page: Page,
-  { versions, signal }: Context,
+  range: LineRange,
+  { versions, signal }: ToolContext,
 ): Promise<Result> {
   const bytes = readFileSync(file);
   const { text, rest } = await convertDocument(kind, bytes, pages, signal);
-  page.add(Buffer.from(text));
-  if (rest) page.add(Buffer.from(`\n[continue with pages="${rest}" and no offset]\n`));
-  if (kind === "notebook") page.add(Buffer.from(`\n[edit takes a cell's text as shown; pages="raw" reads the JSON]\n`));
+  range.add(Buffer.from(text));
+  if (rest) range.add(Buffer.from(`\n[continue with pages="${rest}" and no offset]\n`));
+  if (kind === "notebook") {
+    range.add(Buffer.from(`\n[edit takes a cell's text as shown; pages="raw" reads the JSON]\n`));
+  }
   if (kind === "notebook" && bytes.length <= MAX_DIFF_FILE_BYTES) versions.putLater(bytes);
-  return completed(page.text("(no text)"), { seen: [{ path: file, hash: sha256(bytes) }] });
+  return completedResult(range.text("(no text)"), { seen: [{ path: file, hash: sha256(bytes) }] });
 }
 
-/** Passes a file of any size through the page. A small one is kept, to show later how it changed. */
-async function scan(file: string, size: number, page: Page, { versions, signal }: Context): Promise<string> {
+/**
+ * Passes a file of any size through the range, and returns its hash. A small file is stored, to show later how it has
+ * changed.
+ */
+async function readTextFile(
+  file: string,
+  size: number,
+  range: LineRange,
+  { versions, signal }: ToolContext,
+): Promise<string> {
   const hash = createHash("sha256");
   const whole = size <= MAX_DIFF_FILE_BYTES ? readFileSync(file) : undefined;
   let first = true;
@@ -110,52 +121,8 @@ async function scan(file: string, size: number, page: Page, { versions, signal }
     }
     first = false;
     hash.update(chunk);
-    page.add(chunk);
+    range.add(chunk);
   }
   if (whole) versions.putLater(whole);
   return hash.digest("hex");
-}
-
-/** Picks a range of lines out of a stream of bytes, and counts them all. */
-class Page {
-  readonly #first: number;
-  readonly #end: number;
-  readonly #pieces: Buffer[] = [];
-  #bytes = 0;
-  #newlines = 0;
-  #openLine = false;
-
-  constructor(first: number, count: number) {
-    this.#first = first;
-    this.#end = first + count;
-  }
-
-  add(chunk: Buffer): void {
-    for (let start = 0; start < chunk.length; ) {
-      const newline = chunk.indexOf(NEWLINE, start);
-      const end = newline < 0 ? chunk.length : newline + 1;
-      const line = this.#newlines + 1;
-      if (line >= this.#first && line < this.#end && this.#bytes <= MAX_READ_BYTES) {
-        this.#pieces.push(chunk.subarray(start, end));
-        this.#bytes += end - start;
-      }
-      this.#openLine = newline < 0;
-      if (newline >= 0) this.#newlines += 1;
-      start = end;
-    }
-  }
-
-  text(ifEmpty: string): string {
-    const total = this.#newlines + Number(this.#openLine);
-    if (total === 0) return ifEmpty;
-    if (this.#first > total) throw new ToolFailure("OFFSET_PAST_END", `There are only ${total} lines.`);
-    const all = Buffer.concat(this.#pieces);
-    const wholeLines = all.length <= MAX_READ_BYTES ? all.length : all.lastIndexOf(NEWLINE, MAX_READ_BYTES - 1) + 1;
-    const text = all.toString("utf8", 0, wholeLines || MAX_READ_BYTES);
-    const last = this.#first + text.replace(/\n$/, "").split("\n").length - 1;
-    if (wholeLines > 0 && this.#first === 1 && last === total) return text;
-    const cut = wholeLines > 0 ? "" : `, cut at ${MAX_READ_BYTES} bytes`;
-    const more = last < total ? `; continue with offset=${last + 1}` : "";
-    return `${text}\n[lines ${this.#first}-${last} of ${total}${cut}${more}]`;
-  }
 }

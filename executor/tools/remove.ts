@@ -1,9 +1,10 @@
 import { lstatSync, rmdirSync, unlinkSync } from "node:fs";
 import * as z from "zod";
-import { planDeparture, readCurrent } from "../files/files.ts";
-import { checkFresh } from "../files/freshness.ts";
-import { fileResource, writableEntry } from "../files/paths.ts";
-import { completed, type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { completedResult } from "../base/results.ts";
+import { readCurrent } from "../files/edit/rewrite.ts";
+import { fileResource, resolveWritableEntry } from "../files/tool-paths.ts";
+import { checkFresh, planMoveOrRemoval } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const remove: Tool = defineTool({
   name: "remove",
@@ -11,8 +12,8 @@ export const remove: Tool = defineTool({
   capability: "write",
   supersededBy: "shell",
   parameters: z.strictObject({ path: SystemText.min(1) }),
-  declare({ path }, scope): Declared {
-    const target = writableEntry(scope, path);
+  declare({ path }, scope): DeclaredCall {
+    const target = resolveWritableEntry(scope, path);
     return {
       resources: [fileResource(target)],
       summary: target.shown,
@@ -21,9 +22,8 @@ export const remove: Tool = defineTool({
         const before = stats?.isFile() && context.seen.get(target.real) ? readCurrent(target) : undefined;
         if (before) checkFresh(target, before, context);
         const erase = stats?.isDirectory() ? rmdirSync : unlinkSync;
-        return planDeparture(target, undefined, completed(`Removed ${target.shown}.`), context, () =>
-          erase(target.real),
-        );
+        const result = completedResult(`Removed ${target.shown}.`);
+        return planMoveOrRemoval(target, undefined, result, context, () => erase(target.real));
       },
     };
   },

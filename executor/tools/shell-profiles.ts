@@ -16,8 +16,8 @@ const INTERPRETERS: Record<Profile, [string, ...string[]]> = {
   node: ["node", "-e"],
 };
 
-/** A command line is bash already, and stays in the form that approvals name. */
-export function lineOf(command: string, profile: Profile = "bash"): string {
+/** A bash command needs no wrapper, and so stays in the form that approvals name. */
+export function toCommandLine(command: string, profile: Profile = "bash"): string {
   return profile === "bash" ? command : [...INTERPRETERS[profile], quote(command)].join(" ");
 }
 
@@ -27,13 +27,13 @@ export function profilesOnPath({ environment, origin }: Scope): Profile[] {
 
 /** Throws a Refusal if Docker does not work here. */
 export async function profilesInImage(sandboxes: Sandboxes, scope: Scope): Promise<Profile[]> {
-  let said = "";
+  let output = "";
   await sandboxes.probe(scope, "docker", {
     line: PROFILES.map((profile) => `command -v ${INTERPRETERS[profile][0]} >/dev/null && echo ${profile}`).join("; "),
     timeoutMs: DEFAULT_COMMAND_TIMEOUT_MS,
     onOutput(chunk): void {
-      said += chunk;
+      output += chunk;
     },
   });
-  return PROFILES.filter((profile) => said.split("\n").includes(profile));
+  return PROFILES.filter((profile) => output.split("\n").includes(profile));
 }

@@ -5,11 +5,11 @@ import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_COMMAND_BYTES, MAX_TIMEOUT_MS, TASK_LIF
 import { ToolFailure } from "../base/results.ts";
 import { runCommand } from "../process/command.ts";
 import { startTask } from "../process/tasks/calls.ts";
-import { evidentNeeds, Needs, resourcesFor } from "./needs.ts";
-import { lineOf, PROFILES } from "./shell-profiles.ts";
-import { type Context, type Declared, defineTool, SystemText, type Tool } from "./tool.ts";
+import { inferNeeds, Needs, resourcesFor } from "./shell-needs.ts";
+import { PROFILES, toCommandLine } from "./shell-profiles.ts";
+import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
 
-const ALWAYS = {
+const BASE_PARAMETERS = {
   command: SystemText.min(1),
   timeout_ms: z.int().min(1).max(MAX_TIMEOUT_MS).optional().describe(`Default ${DEFAULT_COMMAND_TIMEOUT_MS}`),
 };
@@ -23,32 +23,36 @@ export const shell: Tool = defineTool({
   description:
     "Run a bash command in the workspace. No stdin or terminal; cd and variables do not carry over; processes left running are stopped. Prefer read, grep and edit for files.",
   capability: "execute",
-  parameters: z.strictObject({ ...ALWAYS, profile: z.enum(PROFILES).optional(), background, needs }),
+  parameters: z.strictObject({ ...BASE_PARAMETERS, profile: z.enum(PROFILES).optional(), background, needs }),
   offeredParameters: ({ capabilities, profiles, sandboxed }) =>
     z.strictObject({
-      ...ALWAYS,
+      ...BASE_PARAMETERS,
       ...(profiles.length > 1 && { profile: z.enum(profiles).optional() }),
       ...(capabilities.includes("background") && { background }),
       ...(sandboxed && { needs }),
     }),
-  declare({ command, timeout_ms, profile, background, needs: given }, scope): Declared {
-    const line = lineOf(command, profile);
+  declare({ command, timeout_ms, profile, background, needs: given }, scope): DeclaredCall {
+    const line = toCommandLine(command, profile);
     if (Buffer.byteLength(line) > MAX_COMMAND_BYTES) {
       const problem = `command: must be at most ${MAX_COMMAND_BYTES} bytes; put long text in a file with write`;
       throw new ToolFailure("INVALID_ARGUMENTS", problem);
     }
     const resource = Resource.create({ kind: "command", name: line });
-    const wanted = given?.unsandboxed ? given : (evidentNeeds(line, scope) ?? given);
+    const wanted = given?.unsandboxed ? given : (inferNeeds(line, scope) ?? given);
     const requested = wanted ? resourcesFor(wanted, scope) : [];
+    const resources = [resource];
+    if (background) resources.push({ ...resource, capability: "background" });
     return {
-      resources: [resource, ...(background ? [{ ...resource, capability: "background" } as const] : []), ...requested],
+      resources: [...resources, ...requested],
       summary: line,
       reason: requested.length > 0 ? wanted?.reason : "",
       run(granted): Promise<Result> {
         const context = wanted?.unsandboxed ? withDesktop(granted) : granted;
         // A sandbox mounts only a directory that exists, and could not make one in a read-only place.
-        for (const { kind, name } of requested) if (kind === "directory") mkdirSync(name, { recursive: true });
-        return context.tasks.around(context, () =>
+        for (const { kind, name } of requested) {
+          if (kind === "directory") mkdirSync(name, { recursive: true });
+        }
+        return context.tasks.superviseCall(context, () =>
           background
             ? startTask(line, timeout_ms ?? TASK_LIFETIME_MS, context)
             : runCommand(line, timeout_ms ?? DEFAULT_COMMAND_TIMEOUT_MS, "session", context),
@@ -59,7 +63,7 @@ export const shell: Tool = defineTool({
 });
 
 /** A command that asked to leave the sandbox also gets the user's SSH agent and keyring, as `git push` needs. */
-function withDesktop(context: Context): Context {
+function withDesktop(context: ToolContext): ToolContext {
   const { scope, sandbox } = context;
   if (sandbox.kind !== "host") return context;
   return { ...context, scope: { ...scope, environment: { ...scope.environment, ...scope.withheld?.desktop } } };

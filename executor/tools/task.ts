@@ -2,10 +2,10 @@ import * as z from "zod";
 import { failureResult } from "../../proto/domain/results.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { DEFAULT_WAIT_MS, MAX_COMMAND_BYTES, MAX_INPUT_LINE_BYTES, MAX_TIMEOUT_MS } from "../base/limits.ts";
-import { attendTask } from "../process/tasks/calls.ts";
-import { type Declared, defineTool, type Tool } from "./tool.ts";
+import { interactWithTask } from "../process/tasks/calls.ts";
+import { type DeclaredCall, defineTool, type Tool } from "./tool.ts";
 
-/** All but the tab and the newline. */
+/** Matches every control character but the tab and the newline. */
 const CONTROL = /[^\P{Cc}\t\n]/gu;
 
 export const task: Tool = defineTool({
@@ -27,9 +27,9 @@ export const task: Tool = defineTool({
     timeout_ms: z.int().min(1).max(MAX_TIMEOUT_MS).optional(),
     stop: z.boolean().optional(),
   }),
-  declare({ id, input, wait_for: pattern, timeout_ms: timeoutMs = DEFAULT_WAIT_MS, stop }): Declared {
-    const keys = input === undefined || /(?!\t)\p{Cc}$/u.test(input) ? input : `${input}\n`;
-    const typed = keys === undefined ? undefined : legible(keys);
+  declare({ id, input, wait_for: pattern, timeout_ms: timeoutMs = DEFAULT_WAIT_MS, stop }): DeclaredCall {
+    const keys = input === undefined ? undefined : withEnter(input);
+    const typed = keys === undefined ? undefined : spellOutKeys(keys);
     return {
       resources: [
         ...(typed ? [Resource.create({ kind: "command", name: typed, capability: "execute" })] : []),
@@ -40,13 +40,21 @@ export const task: Tool = defineTool({
         ? undefined
         : failureResult("failed", "TASK_LOST", `Qi was interrupted, and ${id} is not running.`),
       run: (context): Promise<Result> =>
-        context.tasks.around(context, () => attendTask({ id, keys, pattern, timeoutMs, stop }, context)),
+        context.tasks.superviseCall(context, () => interactWithTask({ id, keys, pattern, timeoutMs, stop }, context)),
     };
   },
 });
 
-/** A control character can end or erase a line, so what follows it is judged as a command of its own. */
-function legible(keys: string): string {
+/** Adds a newline, unless the input ends with a control key of its own. */
+function withEnter(input: string): string {
+  return /(?!\t)\p{Cc}$/u.test(input) ? input : `${input}\n`;
+}
+
+/**
+ * Writes keys as text for the broker. A control character can end or erase a line, so what follows it is judged as a
+ * command of its own.
+ */
+function spellOutKeys(keys: string): string {
   const caret = (key: string): string => `\n^${String.fromCharCode(key.charCodeAt(0) ^ 0x40)}\n`;
   return keys.replace(/\r\n?/g, "\n").replace(CONTROL, caret).trim() || "^M";
 }

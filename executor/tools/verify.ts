@@ -2,7 +2,8 @@ import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { ToolFailure } from "../base/results.ts";
 import { runCommand } from "../process/command.ts";
-import { type Context, type Declared, defineTool, type Tool } from "./tool.ts";
+import type { Placement } from "../sandbox/sandboxes.ts";
+import { type DeclaredCall, defineTool, type Tool, type ToolContext } from "./tool.ts";
 
 const Offered = z.strictObject({ name: z.string().optional() });
 
@@ -13,7 +14,7 @@ export const verify: Tool = defineTool({
   // Only the runtime has a use for `original`.
   parameters: Offered.extend({ original: z.boolean().optional() }),
   offeredParameters: () => Offered,
-  declare({ name, original }, { checks }): Declared {
+  declare({ name, original }, { checks }): DeclaredCall {
     const check = name ? checks.find((each) => each.name === name || each.command === name) : checks[0];
     if (!check && checks.length > 0) {
       throw new ToolFailure("NO_SUCH_CHECK", `The checks are: ${checks.map((each) => each.name).join(", ")}.`);
@@ -23,20 +24,14 @@ export const verify: Tool = defineTool({
       summary: check?.command ?? "(no check)",
       async run(context): Promise<Result> {
         if (!check) throw new ToolFailure("NO_SUCH_CHECK", "This project has no check that Qi knows of.");
-        if (original)
-          return runCommand(check.command, check.timeoutMs, (copy) => restoreOriginals(copy, context), context);
-        // Test runners write caches and reports, so without the write grant they get a copy to write in.
-        return runCommand(
-          check.command,
-          check.timeoutMs,
-          context.sandbox.writable ? "check" : async (): Promise<void> => {},
-          context,
-        );
+        return runCommand(check.command, check.timeoutMs, choosePlacement(original, context), context);
       },
     };
   },
 });
 
-function restoreOriginals(copy: string, { scope, changes }: Context): Promise<void> {
-  return changes.call(scope, "restoreCheckFiles", [scope, copy]);
+function choosePlacement(original: boolean | undefined, { scope, sandbox, changes }: ToolContext): Placement {
+  if (original) return (copy): Promise<void> => changes.call(scope, "restoreCheckFiles", [scope, copy]);
+  // Test runners write caches and reports, so without the write grant they get a throwaway view to write in.
+  return sandbox.writable ? "check" : async (): Promise<void> => {};
 }

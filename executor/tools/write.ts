@@ -1,19 +1,19 @@
 import { isUtf8 } from "node:buffer";
 import * as z from "zod";
 import { ToolFailure } from "../base/results.ts";
-import { planRewrite, readCurrent } from "../files/files.ts";
-import { checkFresh } from "../files/freshness.ts";
-import { fileResource, writable } from "../files/paths.ts";
+import { readCurrent } from "../files/edit/rewrite.ts";
+import { fileResource, resolveWritable } from "../files/tool-paths.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { type Declared, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { checkFresh, planRewrite } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
 
 export const write: Tool = defineTool({
   name: "write",
   description: "Create a file and its directories, or replace a file that you have read. For part of a file, use edit.",
   capability: "write",
   parameters: z.strictObject({ path: SystemText.min(1), content: z.string() }),
-  declare({ path, content }, scope): Declared {
-    const target = writable(scope, path);
+  declare({ path, content }, scope): DeclaredCall {
+    const target = resolveWritable(scope, path);
     return {
       resources: [fileResource(target)],
       summary: target.shown,
@@ -33,8 +33,8 @@ export const write: Tool = defineTool({
             `${target.shown} is not UTF-8, and this would destroy the bytes shown as \ufffd. Use edit.`,
           );
         }
-        const lost = before.includes("\r\n") && content.includes("\n") && !content.includes("\r\n");
-        const note = lost ? " It had CRLF line endings and now has LF; edit would have kept them." : "";
+        const losesCrlf = before.includes("\r\n") && content.includes("\n") && !content.includes("\r\n");
+        const note = losesCrlf ? " It had CRLF line endings and now has LF; edit would have kept them." : "";
         return planned(`Replaced ${target.shown}.${note}`);
       },
     };

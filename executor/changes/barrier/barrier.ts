@@ -1,20 +1,22 @@
-// The write barrier. Each call that would change a file waits here until the recorder has kept the original, and
-// then goes on. If the original cannot be kept, the call fails. The barrier records; it is not one of the sandbox's
-// walls, since a process can change a path in its memory after that was read.
+// The write barrier. Each system call that would change a file waits here until the recorder has kept the original, and
+// then goes on. If the original cannot be kept, the call fails. The barrier only records and is no security boundary,
+// since a process can change a path in its memory after that was read.
+
 import { type BigIntStats, existsSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
 import { codeOf, messageOf } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
-import { childOf, decodePath } from "../entry.ts";
+import { logIfBug } from "../../base/bugs.ts";
+import { childOf, decodePath } from "../../files/tree/encoded-paths.ts";
 import { gitFileOf } from "../git-files.ts";
-import type { Pending, WriteRecorder } from "../record/writes.ts";
+import type { PendingChange, WriteRecorder } from "../record/write-recorder.ts";
 import type { Workspace } from "../workspace.ts";
-import { Call, type Intent } from "./calls.ts";
+import { LinuxCalls, type Notification } from "./linux-calls.ts";
+import { type CallIntent, StoppedCall } from "./stopped-call.ts";
 import { type Architecture, type Syscall, syscallsOf } from "./syscalls.ts";
-import { Linux, type Notification } from "./system.ts";
 
-/** Where the calls go. */
-export interface Destination {
+/** The workspace whose changes are recorded, and its recorder. */
+export interface BarrierTarget {
   workspace: Workspace;
   recorder: WriteRecorder;
 }
@@ -22,21 +24,21 @@ export interface Destination {
 /** After a call, the barrier waits this long for the next before it goes back to its thread's other work. */
 const LINGER_MICROSECONDS = 300;
 const MAX_TURN_MS = 20;
-/** A call that was let through has happened after this long. It is also how often files are looked at. */
+/** A call that was let through is taken to have happened after this long. Pending files are checked this often. */
 const REST_MS = 1000;
 const MAX_REFUSALS = 5;
 const { EFAULT, EIO, ENAMETOOLONG, ENOSPC } = constants.errno;
 
 export class Barrier {
-  /** Absent while no Session has this thread. */
-  destination: Destination | undefined;
-  /** It may answer a call in the kernel's place, with an error number or with 0. */
-  answerFirst: (access: Intent["access"], paths: string[]) => number | undefined = () => undefined;
-  readonly #linux = new Linux();
+  /** There is no destination while no Session has this thread. */
+  destination: BarrierTarget | undefined;
+  /** This function may answer a call in Linux's place, with an error number or with 0. */
+  intercept: (access: CallIntent["access"], paths: string[]) => number | undefined = () => undefined;
+  readonly #linux = new LinuxCalls();
   readonly #listener: number;
   readonly #syscalls: Map<number, Syscall>;
-  /** Calls that were taken from the kernel during other work. Until then, a signal would have failed them with EINTR. */
-  readonly #taken: Notification[] = [];
+  /** Calls that were received during other work. Until a call is received, a signal would fail it with EINTR. */
+  readonly #received: Notification[] = [];
   #refusals: string[] = [];
   #timer: NodeJS.Timeout | undefined;
 
@@ -46,10 +48,12 @@ export class Barrier {
     this.#linux.watch(listener, () => this.#serve());
   }
 
-  /** Long work calls this often. */
-  readonly takeWaiting = (): void => {
-    for (let next = this.#linux.receive(this.#listener, 0); next; next = this.#linux.receive(this.#listener, 0))
-      if (this.#taken.push(next) === 1) setImmediate(() => this.#serve());
+  /** Long work calls this often, so that no call is left unreceived. */
+  readonly receiveWaitingCalls = (): void => {
+    for (let next = this.#linux.receive(this.#listener, 0); next; next = this.#linux.receive(this.#listener, 0)) {
+      if (this.#received.length === 0) setImmediate(() => this.#serve());
+      this.#received.push(next);
+    }
   };
 
   /** Says which changes were refused since the last time, and why. */
@@ -59,11 +63,12 @@ export class Barrier {
     return refusals;
   }
 
-  readonly isBusy = ({ tree }: Workspace, { change, process, atMs }: Pending): boolean => {
+  readonly isBusy = ({ tree }: Workspace, { change, process, atMs }: PendingChange): boolean => {
     if (process && Date.now() - atMs < REST_MS && this.#mayBeInCall(process)) return true;
     try {
       return Boolean(tree.stat(change.path)?.isFile()) && this.#linux.isOpenForWriting(tree.open(change.path));
-    } catch {
+    } catch (error) {
+      logIfBug(error);
       return false;
     }
   };
@@ -74,13 +79,15 @@ export class Barrier {
       const number = Number.parseInt(readFileSync(`/proc/${process}/syscall`, "latin1"), 10);
       return Number.isNaN(number) || this.#syscalls.has(number);
     } catch {
+      // Some machines do not let Qi read that file, and a living process is then taken to be in its call.
       return existsSync(`/proc/${process}`);
     }
   }
 
   #serve(): void {
-    for (const end = Date.now() + MAX_TURN_MS; this.#taken.length > 0 || Date.now() < end; ) {
-      const next = this.#taken.shift() ?? this.#linux.receive(this.#listener, LINGER_MICROSECONDS);
+    const turnEndMs = Date.now() + MAX_TURN_MS;
+    while (this.#received.length > 0 || Date.now() < turnEndMs) {
+      const next = this.#received.shift() ?? this.#linux.receive(this.#listener, LINGER_MICROSECONDS);
       if (!next) break;
       this.#linux.answer(this.#listener, next, this.#handle(next));
     }
@@ -90,23 +97,25 @@ export class Barrier {
   /** Returns the error with which the call is to fail, if any. */
   #handle(notification: Notification): number | undefined {
     const syscall = this.#syscalls.get(notification.number);
-    let intent: Intent | undefined;
+    let intent: CallIntent | undefined;
     try {
-      const call = new Call(this.#linux, notification);
+      const call = new StoppedCall(this.#linux, notification);
       intent = syscall && call.read(syscall);
       const { destination } = this;
-      const path = this.#inWorkspace(intent?.path);
-      const to = intent && "to" in intent ? this.#inWorkspace(intent.to) : undefined;
-      if (!intent || !destination || !(path || to) || !this.#linux.isWaiting(this.#listener, notification))
-        return undefined;
+      const path = this.#toWorkspacePath(intent?.path);
+      const to = intent && "to" in intent ? this.#toWorkspacePath(intent.to) : undefined;
+      if (!intent || !destination || !(path || to)) return undefined;
+      if (!this.#linux.isWaiting(this.#listener, notification)) return undefined;
       destination.recorder.process = notification.process;
-      const answer = this.answerFirst(intent.access, [path ?? "", to ?? ""]);
-      if (answer === undefined) record(destination.recorder, { ...intent, path, to }, call.unnamed);
+      const answer = this.intercept(intent.access, [path ?? "", to ?? ""]);
+      if (answer === undefined) recordIntent(destination.recorder, { ...intent, path, to }, call.unnamed);
       return answer;
     } catch (error) {
+      // The call fails after a bug too, since it must never go on unrecorded.
+      logIfBug(error);
       if (Object(error).errno === -EFAULT) return EFAULT;
       if (!this.#linux.isWaiting(this.#listener, notification)) return EIO;
-      const path = this.#inWorkspace(intent?.path);
+      const path = this.#toWorkspacePath(intent?.path);
       const refusal = `${path ? decodePath(path) : "a file"}: ${messageOf(error)}`;
       if (this.#refusals.length < MAX_REFUSALS && !this.#refusals.includes(refusal)) this.#refusals.push(refusal);
       if (codeOf(error) === "ENAMETOOLONG") return ENAMETOOLONG;
@@ -114,31 +123,35 @@ export class Barrier {
     }
   }
 
-  /** The path that a change has for a path in the sandbox, or undefined if nothing there is recorded. */
-  #inWorkspace(target: string | undefined): string | undefined {
+  /** Turns a path in the sandbox into a change's path, or returns undefined if nothing there is recorded. */
+  #toWorkspacePath(target: string | undefined): string | undefined {
     const root = target && this.destination?.workspace.roots.find((each) => isWithin(each.target, target));
     if (!root) return undefined;
     return target === root.target ? root.path : childOf(root.path, target.slice(root.target.length + 1));
   }
 
+  /**
+   * Checks the pending changes once in a while, for as long as there are any. The end of the recording ends them all.
+   */
   #settleLater(): void {
     if (this.#timer || !this.destination?.recorder.hasPending) return;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
       try {
         this.destination?.recorder.settleIdle();
-      } catch {
+      } catch (error) {
         // The changes stay pending, and the effect's end reports what is wrong.
+        logIfBug(error);
       }
       this.#settleLater();
     }, REST_MS);
   }
 }
 
-/** The intent's paths are those that changes have, and absent outside the workspace. */
-function record(
+/** The intent's paths are relative to the workspace here, and absent if they lie outside it. */
+function recordIntent(
   recorder: WriteRecorder,
-  intent: Intent & { to: string | undefined },
+  intent: CallIntent & { to: string | undefined },
   unnamed: BigIntStats | undefined,
 ): void {
   const { path, to } = intent;
@@ -147,7 +160,7 @@ function record(
   switch (intent.access) {
     case "move":
     case "exchange":
-      // Each recorded directory is a mount of its own, so the kernel refuses a move from outside.
+      // Each recorded directory is a mount of its own, so Linux refuses a move from outside.
       if (path && to) recorder.beforeMove(path, to, intent.access === "exchange");
       return;
     case "link":

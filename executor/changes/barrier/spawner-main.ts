@@ -1,8 +1,10 @@
 // The thread that starts sandboxes behind the write barrier. A seccomp filter binds only the thread that installs it
 // and what that thread starts, so the rest of the executor stays free. This thread must itself change no file.
+
 import { type StdioOptions, spawn } from "node:child_process";
 import { type MessagePort, parentPort } from "node:worker_threads";
 import koffi from "koffi";
+import { logIfBug } from "../../base/bugs.ts";
 import { buildFilter } from "./filter.ts";
 import { isSupported } from "./syscalls.ts";
 
@@ -13,16 +15,16 @@ export interface SpawnRequest {
   command: string[];
   env: Record<string, string | undefined>;
   stdio: StdioOptions;
-  /** It gets the process's id, or 0. The sender waits on it, and may close its descriptors afterwards. */
+  /** The thread stores the process's id here, or 0. The sender waits for that, and may then close its descriptors. */
   pid: Int32Array;
-  /** It gets a message when the process has exited. */
+  /** This port gets a message when the process has exited. */
   exit: MessagePort;
 }
 
 const SECCOMP = { x64: 317, arm64: 277 };
 const SET_MODE_FILTER = 1;
 const SET_NO_NEW_PRIVILEGES = 38;
-/** The first spares commands the slowdown that older kernels give any filtered process. */
+/** This flag spares commands the slowdown that older kernels give any filtered process. */
 const SPEC_ALLOW = 4;
 const NEW_LISTENER = 8;
 /** From Linux 5.19: once the barrier has a call, only a fatal signal interrupts it. */
@@ -52,7 +54,8 @@ function start({ command: [program = "", ...args], env, stdio, pid, exit }: Spaw
   let id = 0;
   try {
     id = spawn(program, args, { env, stdio }).on("error", report).on("exit", report).pid ?? 0;
-  } catch {
+  } catch (error) {
+    logIfBug(error);
     report();
   }
   Atomics.store(pid, 0, id);

@@ -1,41 +1,33 @@
 // The executor's side of the thread that starts programs behind the write barrier.
+
 import { once } from "node:events";
 import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { MessageChannel, Worker } from "node:worker_threads";
-import { log } from "../../../proto/rpc/log.ts";
-import { messageOf, required } from "../../../proto/sys/errors.ts";
+import { required } from "../../../proto/sys/errors.ts";
+import { logFailure } from "../../base/bugs.ts";
+import { trySignal } from "../../base/programs.ts";
+import type { ProcessSpawner, SpawnedProcess, StdioSpec } from "../../sandbox/recorder-port.ts";
 import type { Installed, SpawnRequest } from "./spawner-main.ts";
-
-/** A started program, with a socket for each descriptor that was asked for as "pipe". */
-export interface Spawned {
-  pid: number | undefined;
-  pipes: (Socket | undefined)[];
-  exited: Promise<unknown>;
-  hasExited(): boolean;
-  kill(): void;
-}
-
-export type Stdio = ("pipe" | "ignore" | number)[];
 
 const AF_UNIX = 1;
 const STREAM_CLOSED_ON_EXEC = 1 | 0o2000000;
 const SPAWN_TIMEOUT_MS = 20_000;
-/** It passes only if the barrier can read the call of a process other than the executor. */
+/** This program passes only if the barrier can read the call of a process other than the executor. */
 const TRIAL = ["/bin/sh", "-c", "echo >/dev/null && echo passed"];
 
-export class Spawner {
+export class BarrierSpawner implements ProcessSpawner {
   readonly listener: number;
   readonly #worker: Worker;
   readonly #socketPair: (pair: Int32Array) => number;
 
   /** Throws an error that says why, if this machine gives Qi no listener. */
-  static async start(): Promise<Spawner> {
+  static async start(): Promise<BarrierSpawner> {
     if (process.platform !== "linux") throw new Error("only Linux has seccomp");
     const resourceLimits = { maxYoungGenerationSizeMb: 1 };
     const worker = new Worker(new URL("./spawner.cjs", import.meta.url), { resourceLimits });
-    worker.on("error", (error) => log("error", `The thread that starts sandboxes failed: ${messageOf(error)}`));
+    worker.on("error", (error) => logFailure("The thread that starts sandboxes failed", error));
     const [installed] = (await once(worker, "message")) as [Installed];
     worker.unref();
     if ("problem" in installed) {
@@ -44,7 +36,9 @@ export class Spawner {
     }
     const { default: koffi } = await import("koffi");
     const socketpair = koffi.load(null).func("int socketpair(int domain, int type, int protocol, void *pair)");
-    return new Spawner(worker, installed.listener, (pair) => socketpair(AF_UNIX, STREAM_CLOSED_ON_EXEC, 0, pair));
+    return new BarrierSpawner(worker, installed.listener, (pair) =>
+      socketpair(AF_UNIX, STREAM_CLOSED_ON_EXEC, 0, pair),
+    );
   }
 
   private constructor(worker: Worker, listener: number, socketPair: (pair: Int32Array) => number) {
@@ -54,22 +48,24 @@ export class Spawner {
   }
 
   /** Throws unless a program can write behind the barrier. Something has to answer the listener's calls by now. */
-  async tryOut(): Promise<void> {
+  async verifyBarrier(): Promise<void> {
     const { pipes, kill } = this.spawn(TRIAL, {}, ["pipe", "pipe", "pipe"]);
     const timer = setTimeout(kill, SPAWN_TIMEOUT_MS);
     const printed = await text(required(pipes[1], "the trial's output")).finally(() => clearTimeout(timer));
     if (printed !== "passed\n") throw new Error("Linux does not let Qi read its commands' calls");
   }
 
-  /** Like Node's own, it returns once the program has started, so the caller's descriptors can then be closed. */
-  spawn(command: string[], env: SpawnRequest["env"], wanted: Stdio): Spawned {
+  /** Like Node's `spawn`, this returns once the program has started, so the caller's descriptors can then be closed. */
+  spawn(command: string[], env: SpawnRequest["env"], wanted: StdioSpec): SpawnedProcess {
     const pairs = wanted.map((each) => (each === "pipe" ? this.#makePair() : undefined));
     const stdio = wanted.map((each, index) => pairs[index]?.theirs ?? each);
     const { port1, port2: exit } = new MessageChannel();
     const pid = new Int32Array(new SharedArrayBuffer(4)).fill(-1);
     this.#worker.postMessage({ command, env, stdio, pid, exit } satisfies SpawnRequest, [exit]);
     Atomics.wait(pid, 0, -1, SPAWN_TIMEOUT_MS);
-    for (const pair of pairs) if (pair) closeSync(pair.theirs);
+    for (const pair of pairs) {
+      if (pair) closeSync(pair.theirs);
+    }
     const pipes = pairs.map((pair) => pair && new Socket({ fd: pair.ours }).on("error", () => {}));
     const id = Atomics.load(pid, 0);
     let hasExited = false;
@@ -80,11 +76,7 @@ export class Spawner {
       for (const pipe of pipes) pipe?.end().resume();
     });
     const kill = (): void => {
-      try {
-        if (id > 0 && !hasExited) process.kill(id, "SIGKILL");
-      } catch {
-        // It has just exited.
-      }
+      if (id > 0 && !hasExited) trySignal(id, "SIGKILL");
     };
     return { pid: id > 0 ? id : undefined, pipes, exited, hasExited: (): boolean => hasExited, kill };
   }

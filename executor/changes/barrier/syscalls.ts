@@ -10,15 +10,16 @@ export interface PathArguments {
 }
 
 export interface Syscall {
-  /** Its number on x86-64 and on arm64, which lacks the older calls. */
+  /** The call's number on x86-64 and on arm64, which lacks the older calls. */
   x64: number;
   arm64?: number;
   does: "open" | "open-how" | "truncate" | "create" | "remove" | "move" | "link" | "metadata" | "times" | "bind";
   path: PathArguments;
   /** Where `path` is moved or linked to. */
   to?: PathArguments;
+  /** The position of the argument that has the call's flags. */
   flags?: number;
-  /** It never follows a link at the path's end. */
+  /** The call never follows a link at the path's end. */
   isAboutLink?: boolean;
 }
 
@@ -74,7 +75,7 @@ export function isSupported(architecture: string): architecture is Architecture 
   return architecture === "x64" || architecture === "arm64";
 }
 
-/** By number, the calls that an architecture has. */
+/** Returns the calls that an architecture has, by number. */
 export function syscallsOf(architecture: Architecture): Map<number, Syscall> {
   const all = new Map<number, Syscall>();
   for (const syscall of Object.values(overridable("system calls that the barrier stops", SYSCALLS))) {

@@ -1,58 +1,83 @@
 // Qi 0.1.0 stored what a Run changed as a manifest among the Session's artifacts, with git's modes and without
 // directories. This reads one into the store, as changes like any others.
+
 import { constants } from "node:fs";
 import { Manifest, type ManifestEntry } from "../../../proto/gen/qi/v1/executor.ts";
 import { Refusal, required } from "../../../proto/sys/errors.ts";
 import { sessionDirectory } from "../../../proto/sys/paths.ts";
 import { Artifacts } from "../../base/artifacts.ts";
-import type { ChangeSet } from "../change-set.ts";
-import { ancestorsOf, type Entry, encodePath, kindOf } from "../entry.ts";
-import { labelOf } from "../label.ts";
+import { ancestorsOf, encodePath } from "../../files/tree/encoded-paths.ts";
+import { type Entry, kindOf } from "../../files/tree/entry.ts";
+import type { Change } from "../change.ts";
+import { recordingIdentityOf } from "../recording-identity.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** Returns false if the Session has no such manifest. */
-export function importManifest(set: ChangeSet, hash: string): boolean {
-  const { home, scope, tree } = set.workspace;
+export interface ImportedManifest {
+  /** These are all changes to source files. */
+  changes: Change[];
+  /** What the Run changed and did not keep, each with the reason. */
+  unrestorable: string[];
+}
+
+/** Returns undefined if the Session has no such manifest. `isKnown` tells the paths that earlier recordings changed. */
+export function importManifest(
+  workspace: Workspace,
+  hash: string,
+  isKnown: (path: string) => boolean,
+): ImportedManifest | undefined {
+  const { home, scope, tree } = workspace;
   const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")));
   const bytes = artifacts.get(hash);
-  if (!bytes) return false;
+  if (!bytes) return undefined;
   const { changes, omissions, sinceMs } = Manifest.decode(bytes);
   const convert = (path: string, entry: ManifestEntry | undefined): Entry | undefined => {
     const content = entry && artifacts.get(entry.hash);
-    if (entry && !content)
+    if (entry && !content) {
       throw new Refusal(`The Session's artifact ${artifacts.path(entry.hash)} is missing or damaged.`);
-    return entry && content && importEntry(set.workspace, path, entry.mode, content);
+    }
+    return entry && content && importEntry(workspace, path, entry.mode, content);
+  };
+  const imported: ImportedManifest = { changes: [], unrestorable: [] };
+  const importedPaths = new Set<string>();
+  const add = (change: Change): void => {
+    imported.changes.push(change);
+    importedPaths.add(change.path);
   };
   for (const { path: text, before, after, foreign, theirs } of changes) {
     const path = encodePath(text);
     if (theirs) {
-      set.unrestorable.push(`${text} (made by someone else)`);
+      imported.unrestorable.push(`${text} (made by someone else)`);
       continue;
     }
-    set.add({ path, before: convert(path, before), after: convert(path, after), disputed: foreign });
-    set.ignoredAs.set(path, "");
-    for (const directory of before ? [] : ancestorsOf(path)) {
-      const stats = set.histories.has(directory) ? undefined : tree.stat(directory);
-      if (!stats?.isDirectory() || stats.birthtimeMs < sinceMs) continue;
-      set.add({ path: directory, after: tree.describe(directory, stats) });
-      set.ignoredAs.set(directory, "");
+    add({ path, before: convert(path, before), after: convert(path, after), disputed: foreign });
+    if (before) continue;
+    // The directories above a new file count as the Run's if they were made while it ran.
+    for (const directory of ancestorsOf(path)) {
+      if (isKnown(directory) || importedPaths.has(directory)) continue;
+      const stats = tree.stat(directory);
+      if (stats?.isDirectory() && stats.birthtimeMs >= sinceMs) {
+        add({ path: directory, after: tree.describe(directory, stats) });
+      }
     }
   }
-  for (const { path, why, stamp } of omissions) if (stamp) set.unrestorable.push(`${path} (${why}, and changed)`);
-  set.workspace.store.commit();
-  return true;
+  for (const { path, why, stamp } of omissions) {
+    if (stamp) imported.unrestorable.push(`${path} (${why}, and changed)`);
+  }
+  workspace.store.commit();
+  return imported;
 }
 
 /** git's mode says only whether a file may be run, so the rest of the mode is that of the file that is there now. */
 export function importEntry({ store, scope, tree }: Workspace, path: string, gitMode: string, content: Buffer): Entry {
-  const now = tree.look(path);
+  const now = tree.entryAt(path);
   const unknown = { mtime: 0, inode: 0, uid: now?.uid ?? -1, gid: now?.gid ?? -1 };
-  if (gitMode === "120000")
+  if (gitMode === "120000") {
     return { ...unknown, mode: constants.S_IFLNK | 0o777, size: 0, target: content.toString("latin1") };
+  }
   const present = now && kindOf(now) === "file" ? now.mode : constants.S_IFREG | 0o644;
   const isExecutable = gitMode === "100755";
   const adjusted = isExecutable ? present | ((present & 0o444) >> 2) : present & ~0o111;
   const mode = Boolean(present & 0o100) === isExecutable ? present : adjusted;
-  const label = labelOf({ ...scope, segment: "imported", run: "imported" });
-  return { ...unknown, mode, size: content.length, hash: store.put(store.register(label), content) };
+  const identity = recordingIdentityOf({ ...scope, segment: "imported", run: "imported" });
+  return { ...unknown, mode, size: content.length, hash: store.put(store.register(identity), content) };
 }

@@ -1,18 +1,21 @@
 // A worktree of Qi 0.1.0 has no list of its first files. It has a private git repository with a snapshot of them.
+
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Mark } from "../../../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
-import { GitReader } from "../../files/git.ts";
-import { ancestorsOf, type Change, type Entry, encodePath, gitModeOf } from "../entry.ts";
+import { GitReader } from "../../files/git/reader.ts";
+import { ancestorsOf, encodePath } from "../../files/tree/encoded-paths.ts";
+import { type Entry, gitModeOf } from "../../files/tree/entry.ts";
+import type { Change } from "../change.ts";
 import { gitFileOf } from "../git-files.ts";
 import { readAll } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 import { importEntry } from "./manifests.ts";
 
-/** What differs from the snapshot. The results have no content yet. */
+/** Returns what differs from the snapshot. The changes' `after` entries have no content yet. */
 export async function compareWithSnapshot(worktree: Workspace): Promise<Change[]> {
   const { home, scope, tree } = worktree;
   const directory = dirname(scope.workspace);
@@ -29,7 +32,7 @@ export async function compareWithSnapshot(worktree: Workspace): Promise<Change[]
   const stored = new Set<string>();
   for (const [, mode = "", id = "", path = ""] of listing.matchAll(/(\d+) blob (\w+)\t([^\0]+)\0/g)) {
     stored.add(path);
-    const after = tree.look(path);
+    const after = tree.entryAt(path);
     if (after && gitModeOf(after) === mode && blobIdOf(worktree, path, after) === id) continue;
     changes.push({ path, before: importEntry(worktree, path, mode, await read("cat-file", "blob", id)), after });
   }

@@ -1,13 +1,13 @@
-// How the original of a file is kept, by what is about to happen to the file.
+// Keeps the original of a file, by a hard link or by a copy, depending on what is about to happen to the file.
 import { type BigIntStats, lstatSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MAX_CHUNKED_BYTES, MAX_SECRET_FILE_BYTES } from "../../base/limits.ts";
-import { entriesOf } from "../../files/places.ts";
-import type { Entry } from "../entry.ts";
-import { isGenerated } from "../generated.ts";
+import { isGenerated } from "../../files/generated-directories.ts";
+import { tryReaddir } from "../../files/path-info.ts";
+import type { Entry } from "../../files/tree/entry.ts";
 import { gitFileOf } from "../git-files.ts";
 import { wholeFileOf } from "../store/contents.ts";
-import { detach, movedName, type Recording } from "../store/recording.ts";
+import { detachLink, movedLinkName, type Recording } from "../store/recording.ts";
 import type { Store } from "../store/store.ts";
 import type { Workspace } from "../workspace.ts";
 
@@ -16,7 +16,7 @@ export type Access = "create" | "write" | "metadata" | "remove" | "move";
 
 export interface Original {
   entry: Entry;
-  /** It is a hard link, which holds only if the file does lose its name. */
+  /** The original is a hard link, which keeps the content only if the file really loses its name. */
   isProvisional?: boolean;
 }
 
@@ -28,30 +28,32 @@ export function keepOriginal(
   access: Access,
 ): Original {
   const isLastName = access === "remove" && stats.nlink === 1n;
-  // A file that lives on under another name is linked only if it is too large to copy. `protectMoved` guards that.
+  // A file that lives on under another name is linked only if it is too large to copy. `copyLinkedOriginals` guards
+  // that.
   const isTooLarge = access !== "write" && entry.size > MAX_CHUNKED_BYTES;
-  const linked = (isLastName || isTooLarge) && recording.link(path, entry, isLastName ? undefined : movedName(stats));
+  const linkName = isLastName ? undefined : movedLinkName(stats);
+  const linked = (isLastName || isTooLarge) && recording.link(path, entry, linkName);
   return linked ? { entry: linked, isProvisional: isLastName } : { entry: recording.copy(path, entry) };
 }
 
 /** Before a write in place, copies the file for each recording that has only a link to it. */
-export function protectMoved(workspace: Workspace, stats: BigIntStats): void {
+export function copyLinkedOriginals(workspace: Workspace, stats: BigIntStats): void {
   if (stats.nlink === 1n || stats.size <= MAX_CHUNKED_BYTES) return;
   for (const id of readdirSync(join(workspace.store.directory, "recordings"))) {
-    const file = `recordings/${id}/${movedName(stats)}`;
-    if (isLinkTo(workspace, file, stats)) detach(workspace, file);
+    const file = `recordings/${id}/${movedLinkName(stats)}`;
+    if (isLinkTo(workspace, file, stats)) detachLink(workspace, file);
   }
 }
 
 /** Does the same for a file that has been removed, whose links may have any name. Returns how many there were. */
-export function protectUnnamed(workspace: Workspace, stats: BigIntStats): number {
+export function copyUnnamedOriginals(workspace: Workspace, stats: BigIntStats): number {
   const { store } = workspace;
   const recordings = readdirSync(join(store.directory, "recordings"));
   const files = recordings.flatMap((id) =>
-    entriesOf(store.directoryOf(id)).map(({ name }) => `recordings/${id}/${name}`),
+    tryReaddir(store.directoryOf(id)).map(({ name }) => `recordings/${id}/${name}`),
   );
   const links = files.filter((file) => hasInode(store, file, stats));
-  for (const file of links) detach(workspace, file);
+  for (const file of links) detachLink(workspace, file);
   return links.length;
 }
 
@@ -65,13 +67,16 @@ function hasInode(store: Store, file: string, stats: BigIntStats): boolean {
   return kept?.ino === stats.ino && kept.dev === stats.dev;
 }
 
-/** Whether a linked original should move into the sealed chunks: it may hold a secret, or share them with its successor. */
+/**
+ * Whether a linked original should move into the encrypted chunks, because it may hold a secret, or share chunks with
+ * its successor.
+ */
 export function isWorthSealing(workspace: Workspace, path: string, before: Entry, after: Entry | undefined): boolean {
   if (gitFileOf(path)?.role === "object") return false;
   if (workspace.isSensitive(path)) return true;
   return !isGenerated(path) && before.size <= (after ? MAX_CHUNKED_BYTES : MAX_SECRET_FILE_BYTES);
 }
 
-export function discard({ store }: Workspace, files: Iterable<string>): void {
+export function deleteWholeFiles({ store }: Workspace, files: Iterable<string>): void {
   for (const file of files) rmSync(wholeFileOf(store, file), { force: true });
 }

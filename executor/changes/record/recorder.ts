@@ -1,8 +1,9 @@
-// The port for recording. The write barrier and the file tools tell one recorder of each change before it happens.
-// Where there is no barrier, another looks at all files before and after each command.
+// What the two recorders have in common. The write barrier and the file tools tell one of them of each change before it
+// happens. Where there is no barrier, the other scans all files before and after each command.
+import { logIfBug } from "../../base/bugs.ts";
 import { MAX_MERGED_BYTES } from "../../base/limits.ts";
-import { type Entry, kindOf } from "../entry.ts";
-import { isGenerated } from "../generated.ts";
+import { isGenerated } from "../../files/generated-directories.ts";
+import { type Entry, kindOf } from "../../files/tree/entry.ts";
 import { gitFileOf } from "../git-files.ts";
 import { hashAll } from "../store/contents.ts";
 import type { Recording } from "../store/recording.ts";
@@ -28,8 +29,11 @@ export function hasJustChanged({ ctimeMs, ctimeNs }: { ctimeMs: bigint; ctimeNs:
   return Date.now() - Number(ctimeMs) < tickMs;
 }
 
-/** Keeps what one batch of changes left, where a diff or a merge may need it. Other files are known by size and time. */
-export class Results {
+/**
+ * Keeps the content that one batch of changes left, where a diff or a merge may need it. Other files are known by size
+ * and time.
+ */
+export class ResultKeeper {
   readonly #workspace: Workspace;
   readonly #recording: Recording;
   #newFiles = 0;
@@ -45,8 +49,9 @@ export class Results {
       if (this.#isWanted(path, before, after)) return this.#recording.copy(path, after);
       const looksUnchanged = before?.hash && before.size === after.size && before.mtime === after.mtime;
       return looksUnchanged ? { ...after, hash: hashAll(this.#workspace.tree.open(path)) } : after;
-    } catch {
-      // The change has happened and its original is kept, so it is recorded without this.
+    } catch (error) {
+      // The change has happened and its original is kept, so it is recorded without its result.
+      logIfBug(error);
       return after;
     }
   }

@@ -1,13 +1,18 @@
-// Tells source files from ignored ones, as git does. That decides how a change is shown, and never whether it is undone.
+// Tells source files from ignored ones, as git does. That decides how a change is shown, and never whether it is
+// undone.
+
+import { dependencyDirectoryOf } from "../../files/generated-directories.ts";
+import { ancestorsOf } from "../../files/tree/encoded-paths.ts";
+import { kindOf } from "../../files/tree/entry.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { ancestorsOf, kindOf } from "../entry.ts";
-import { dependencyDirectoryOf } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";
-import type { Line } from "../store/recording.ts";
+import type { RecordingLine } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** Classifies the paths that are new to the set, by the rules of `workspace`. Returns lines that say so in a recording. */
-export async function classify(set: ChangeSet, workspace: Workspace = set.workspace): Promise<Line[]> {
+/**
+ * Classifies the paths that are new to the set, by the rules of `workspace`. Returns lines that say so in a recording.
+ */
+export async function classifyPaths(set: ChangeSet, workspace: Workspace = set.workspace): Promise<RecordingLine[]> {
   const { histories, ignoredAs } = set;
   const paths = [...histories.keys()].filter((path) => !ignoredAs.has(path) && !gitFileOf(path));
   // A rule can be for directories alone, so git is asked about those with a slash.
@@ -15,22 +20,26 @@ export async function classify(set: ChangeSet, workspace: Workspace = set.worksp
     const last = histories.get(path)?.findLast(({ before, after }) => before || after);
     return kindOf(last?.after ?? last?.before) === "directory" ? `${path}/` : path;
   });
-  const places = await findIgnoredPlaces(workspace, names);
+  const places = await findIgnoredRoots(workspace, names);
   const tracked = places.some(Boolean) ? await listTracked(workspace) : new Set();
   const groups = new Map<string, string[]>();
   for (const [index, path] of paths.entries()) {
     const place = tracked.has(workspace.prefix + path) ? "" : (places[index] ?? "");
     ignoredAs.set(path, place);
-    if (!groups.get(place)?.push(path)) groups.set(place, [path]);
+    const members = groups.get(place) ?? [];
+    members.push(path);
+    groups.set(place, members);
   }
   const sensitive = paths.filter((path) => !dependencyDirectoryOf(path) && workspace.isSensitive(path));
   for (const path of sensitive) set.sensitive.add(path);
-  const lines: Line[] = [...groups].map(([place, members]) => ({ ignoredAs: place, paths: members }));
+  const lines: RecordingLine[] = [...groups].map(([place, members]) => ({ ignoredAs: place, paths: members }));
   return sensitive.length > 0 ? [...lines, { sensitive: true, paths: sensitive }] : lines;
 }
 
-/** For each name, the outermost path that makes it ignored, or undefined. A directory's name ends with a slash. */
-export async function findIgnoredPlaces(
+/**
+ * Returns, for each name, the outermost path that makes it ignored, or undefined. A directory's name ends with a slash.
+ */
+export async function findIgnoredRoots(
   workspace: Workspace,
   names: readonly string[],
 ): Promise<(string | undefined)[]> {
@@ -46,23 +55,23 @@ export async function findIgnoredPlaces(
   });
 }
 
-/** The index's paths, from the top of the repository. */
+/** Returns the paths in git's index, from the top of the repository. */
 export async function listTracked(workspace: Workspace): Promise<Set<string>> {
-  return new Set((await workspace.reader().run(["ls-files", "-z"]))?.toString("latin1").split("\0"));
+  return new Set((await workspace.gitReader().run(["ls-files", "-z"]))?.toString("latin1").split("\0"));
 }
 
 async function checkIgnore(workspace: Workspace, names: readonly string[]): Promise<Set<string>> {
   const { tree, prefix } = workspace;
   tree.refresh();
-  // git gives up on all of them over one that leads through a link.
+  // git fails for all names if one of them leads through a link.
   const leadsThroughLink = (name: string): boolean =>
     ancestorsOf(name).some((directory) => !tree.isDirectory(directory) && tree.stat(directory)?.isSymbolicLink());
   const asked = names.filter((name) => name !== "./" && !leadsThroughLink(name));
   if (asked.length === 0) return new Set();
   const input = Buffer.from(asked.map((name) => `./${prefix}${name}\0`).join(""), "latin1");
   const printed = await workspace
-    .reader()
-    .run(["check-ignore", "--no-index", "-z", "--stdin"], { input, searches: true });
+    .gitReader()
+    .run(["check-ignore", "--no-index", "-z", "--stdin"], { input, allowsNoMatch: true });
   const answers = printed?.toString("latin1").split("\0").slice(0, -1) ?? [];
   return new Set(answers.map((name) => name.slice(`./${prefix}`.length)));
 }

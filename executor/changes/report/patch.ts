@@ -1,12 +1,15 @@
-// The changes to source files, as a patch that git can apply.
+// Writes the changes to source files as a patch that git can apply.
+
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { holdsSecret } from "../../../proto/domain/secrets.ts";
 import type { FileStat } from "../../../proto/gen/qi/v1/types.ts";
 import { MAX_MERGED_BYTES, MAX_PATCH_CHARS, MAX_PATCH_EDITS } from "../../base/limits.ts";
+import { decodePath } from "../../files/tree/encoded-paths.ts";
+import { type Entry, gitModeOf, kindOf } from "../../files/tree/entry.ts";
+import type { Change } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { type Change, decodePath, type Entry, gitModeOf, kindOf } from "../entry.ts";
 import { readContent } from "../store/contents.ts";
-import { reverseSegments } from "../undo/reverse.ts";
+import { reverseSpans } from "../undo/reverse.ts";
 import { describeChange } from "./summary.ts";
 
 export interface Patch {
@@ -20,9 +23,8 @@ const NOTHING: Buffer = Buffer.of();
 export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
   const patch: Patch = { diff: "", stats: [] };
   for (const change of changes) {
-    const text = set.sensitive.has(change.path)
-      ? ""
-      : patchOf(set, ownPartOf(set, change), patch.diff.length > MAX_PATCH_CHARS);
+    const isPatchFull = patch.diff.length > MAX_PATCH_CHARS;
+    const text = set.sensitive.has(change.path) ? "" : patchOf(set, ownPartOf(set, change), isPatchFull);
     const hunks = text.includes("\n@@") ? text.slice(text.indexOf("\n@@")) : "";
     const added = hunks.split("\n+").length - 1;
     const removed = hunks.split("\n-").length - 1;
@@ -34,9 +36,9 @@ export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
 
 /** Where the user edited a file between two effects, the patch starts from the file with their edits alone. */
 function ownPartOf(set: ChangeSet, change: Change): Change {
-  const segments = set.segmentsOf(change.path);
-  if (segments.length < 2) return change;
-  return { ...change, before: reverseSegments(set.workspace, change.after, segments, { merges: true }).target };
+  const spans = set.spansOf(change.path);
+  if (spans.length < 2) return change;
+  return { ...change, before: reverseSpans(set.workspace, change.after, spans, { merges: true }).target };
 }
 
 function patchOf(set: ChangeSet, change: Change, isBrief: boolean): string {

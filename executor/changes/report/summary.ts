@@ -1,21 +1,25 @@
-// Sorts changes into what people are shown: source files by name, ignored files by their place, and refs.
+// Sorts changes into what people are shown: source files by name, ignored files by the ignored path above them, and
+// refs.
+
 import { type ChangeSummary, type FileChange, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
 import { MAX_LISTED_CHANGES } from "../../base/limits.ts";
+import { isGenerated } from "../../files/generated-directories.ts";
+import { ancestorsOf, decodePath } from "../../files/tree/encoded-paths.ts";
+import { kindOf } from "../../files/tree/entry.ts";
+import type { Change } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { ancestorsOf, type Change, decodePath, kindOf } from "../entry.ts";
-import { isGenerated } from "../generated.ts";
 import type { RefHistory } from "../undo/refs.ts";
 
-/** A directory counts only where no change below it speaks for it. A file whose time alone changed does not count. */
-export function noteworthy(changes: readonly Change[]): Change[] {
+/** A directory counts only if nothing below it has changed. A file whose time alone changed does not count. */
+export function filterNoteworthy(changes: readonly Change[]): Change[] {
   const real = changes.filter(({ metadata, before, after }) => !metadata || before?.mode !== after?.mode);
   const parents = new Set(real.flatMap(({ path }) => ancestorsOf(path)));
   return real.filter((change) => !isAboutDirectory(change) || !parents.has(change.path));
 }
 
-/** In the order of their paths. */
+/** Returns them in the order of their paths. */
 export function sourceChanges(set: ChangeSet, changes: readonly Change[]): Change[] {
-  return noteworthy(changes)
+  return filterNoteworthy(changes)
     .filter(({ path }) => set.isSource(path))
     .sort((a, b) => (a.path < b.path ? -1 : 1));
 }
@@ -31,7 +35,7 @@ export function describeChange(change: Change): FileChange {
 export function summarize(set: ChangeSet, changes: readonly Change[], refs: readonly RefHistory[]): ChangeSummary {
   const places = new Map<string, IgnoredChange>();
   const removed = new Set(changes.flatMap(({ path, after }) => (after ? [] : `${path}/`)));
-  for (const change of noteworthy(changes)) {
+  for (const change of filterNoteworthy(changes)) {
     const place = set.ignoredAs.get(change.path);
     if (!place) continue;
     const known = places.get(place);
@@ -41,6 +45,7 @@ export function summarize(set: ChangeSet, changes: readonly Change[], refs: read
     counts[kindOfChange(change)] += 1;
     places.set(place, counts);
   }
+  // The changes that lose most come first: hand-made files before generated ones, and deletions before additions.
   const byLoss = (a: IgnoredChange, b: IgnoredChange): number =>
     Number(a.generated) - Number(b.generated) || b.deleted + b.modified - a.deleted - a.modified || b.added - a.added;
   return {
@@ -49,7 +54,7 @@ export function summarize(set: ChangeSet, changes: readonly Change[], refs: read
       .filter(({ before, after }) => before !== after)
       .slice(0, MAX_LISTED_CHANGES)
       .map(({ directory, name, before, after }) => ({
-        repository: isProjects(set, directory) ? "" : decodePath(directory),
+        repository: isProjectRepository(set, directory) ? "" : decodePath(directory),
         name: decodePath(name),
         before: decodePath(before),
         after: decodePath(after),
@@ -57,7 +62,7 @@ export function summarize(set: ChangeSet, changes: readonly Change[], refs: read
   };
 }
 
-export function isProjects({ workspace: { git } }: ChangeSet, directory: string): boolean {
+export function isProjectRepository({ workspace: { git } }: ChangeSet, directory: string): boolean {
   return directory === git.own || directory === git.common;
 }
 

@@ -1,11 +1,11 @@
-// How much the store holds, and which recordings go when it holds too much or nobody needs them.
+// Measures the store, and drops recordings when it holds too much or nobody needs them.
 import { statfsSync } from "node:fs";
 import { MIN_FREE_BYTES } from "../../base/limits.ts";
 import { readMarkers } from "./markers.ts";
 import type { Store } from "./store.ts";
 
 /** The `run` of a recording that only saves time, and that no undo reads. */
-export const CACHE = "cache";
+export const CACHE_RUN = "cache";
 
 export function usedBytes(store: Store): number {
   const pragma = (name: string): number => Number(store.database.pragma(name, { simple: true }));
@@ -13,7 +13,7 @@ export function usedBytes(store: Store): number {
   return files + pragma("page_size") * (pragma("page_count") - pragma("freelist_count"));
 }
 
-/** What copies may still take of the store's disk. */
+/** Returns what copies may still take of the store's disk. */
 export function freeBytes(store: Store): number {
   const { bavail, bsize } = statfsSync(store.directory);
   return Math.max(bavail * bsize - MIN_FREE_BYTES, 0);
@@ -23,18 +23,17 @@ export function freeBytes(store: Store): number {
 export function ageOut(store: Store, budgetBytes: number, isSpared: (session: string) => boolean): number {
   if (usedBytes(store) <= budgetBytes) return 0;
   const groups = store.sql(
-    `SELECT json_group_array(id) AS ids, max(file_bytes) > 0 AND run != '${CACHE}' AS undoable FROM recordings
-     GROUP BY iif(run = '${CACHE}', id, run) ORDER BY max(time)`,
+    `SELECT json_group_array(id) AS ids, max(file_bytes) > 0 AND run != '${CACHE_RUN}' AS undoable FROM recordings
+     GROUP BY iif(run = '${CACHE_RUN}', id, run) ORDER BY max(time)`,
   );
   let count = 0;
   for (const { ids, undoable } of groups.all() as { ids: string; undoable: number }[]) {
     if (usedBytes(store) <= budgetBytes) break;
     const members: string[] = JSON.parse(ids);
-    const owners = store
-      .sql("SELECT session FROM owners WHERE recording = ?")
-      .pluck()
-      .all(store.find(members[0] ?? "") ?? 0);
-    if ((owners as string[]).some(isSpared) || !dropUnlessLive(store, members)) continue;
+    const key = store.find(members[0] ?? "") ?? 0;
+    const owners = store.sql("SELECT session FROM owners WHERE recording = ?").pluck().all(key) as string[];
+    if (owners.some(isSpared)) continue;
+    if (!dropUnlessLive(store, members)) continue;
     store.sweep();
     count += undoable;
   }
@@ -42,26 +41,27 @@ export function ageOut(store: Store, budgetBytes: number, isSpared: (session: st
 }
 
 /** Lets another Session, such as a fork, keep all that one has. */
-export function share(store: Store, from: string, to: string): void {
+export function shareRecordings(store: Store, from: string, to: string): void {
   store.sql("INSERT OR IGNORE INTO owners SELECT ?, recording FROM owners WHERE session = ?").run(to, from);
   store.database.pragma("wal_checkpoint(PASSIVE)");
 }
 
 /** Drops the recordings that only these Sessions had. */
-export function forget(store: Store, sessions: readonly string[]): void {
+export function forgetSessions(store: Store, sessions: readonly string[]): void {
   for (const session of sessions) store.sql("DELETE FROM owners WHERE session = ?").run(session);
   const orphans = store.sql("SELECT id FROM recordings WHERE run != ? AND key NOT IN (SELECT recording FROM owners)");
-  for (const id of orphans.pluck().all(CACHE) as string[]) dropUnlessLive(store, [id]);
+  for (const id of orphans.pluck().all(CACHE_RUN) as string[]) dropUnlessLive(store, [id]);
   store.sweep();
 }
 
 /** Drops the caches, and what belongs to Sessions that are gone. */
-export function prune(store: Store, exists: (session: string) => boolean): void {
-  for (const id of store.sql("SELECT id FROM recordings WHERE run = ?").pluck().all(CACHE) as string[])
+export function pruneStore(store: Store, exists: (session: string) => boolean): void {
+  for (const id of store.sql("SELECT id FROM recordings WHERE run = ?").pluck().all(CACHE_RUN) as string[]) {
     dropUnlessLive(store, [id]);
+  }
   const owners = store.sql("SELECT DISTINCT session FROM owners").pluck().all() as string[];
   const gone = owners.filter((session) => !exists(session));
-  forget(store, gone);
+  forgetSessions(store, gone);
 }
 
 function dropUnlessLive(store: Store, ids: readonly string[]): boolean {

@@ -1,4 +1,6 @@
-// The content of an entry, wherever that lies: in the store's chunks, in a whole file, or in the workspace.
+// Reads and writes the content of an entry, wherever that lies: in the store's chunks, in a whole file, or in the
+// workspace.
+
 import { createHash } from "node:crypto";
 import {
   chmodSync,
@@ -12,13 +14,14 @@ import {
   writeFileSync,
 } from "node:fs";
 import { isAbsolute } from "node:path";
-import { type Entry, encodePath, hasSameContent, isKept, kindOf } from "../entry.ts";
-import type { Tree } from "../tree.ts";
+import { encodePath } from "../../files/tree/encoded-paths.ts";
+import { type Entry, hasSameContent, isContentKept, kindOf } from "../../files/tree/entry.ts";
+import type { FileTree } from "../../files/tree/file-tree.ts";
 import type { Store } from "./store.ts";
 
 const READ_BYTES: number = 1024 * 1024;
 
-/** Where an entry's whole file lies. */
+/** Returns where an entry's whole file lies. */
 export function wholeFileOf(store: Store, file: string): Buffer {
   return Buffer.from(isAbsolute(file) ? file : `${encodePath(store.directory)}/${file}`, "latin1");
 }
@@ -36,7 +39,7 @@ export function readWholeFile<T>(store: Store, file: string, read: (place: Buffe
   }
 }
 
-/** The caller closes it. */
+/** The caller closes the descriptor. */
 export function openWholeFile(store: Store, file: string): number {
   return readWholeFile(store, file, (place) => openSync(place, "r"));
 }
@@ -48,7 +51,7 @@ export function isAvailable(store: Store, entry: Entry): boolean {
   return entry.hash !== undefined && store.has(entry.hash);
 }
 
-/** A file's bytes or a link's target. Returns undefined if they were not kept. */
+/** Returns a file's bytes or a link's target, or undefined if they were not kept. */
 export function readContent(store: Store, entry: Entry): Buffer | undefined {
   if (entry.target !== undefined) return Buffer.from(entry.target, "latin1");
   if (!isAvailable(store, entry)) return undefined;
@@ -76,13 +79,17 @@ export function writeContent(store: Store, entry: Entry, destination: Buffer): v
 export function haveSameContent(store: Store, a: Entry | undefined, b: Entry | undefined): boolean {
   if (hasSameContent(a, b)) return true;
   if (!a || !b || kindOf(a) !== "file" || kindOf(b) !== "file" || a.size !== b.size) return false;
-  if (![a, b].every((entry) => entry.hash || (isKept(entry) && isAvailable(store, entry)))) return false;
+  if (![a, b].every((entry) => entry.hash || (isContentKept(entry) && isAvailable(store, entry)))) return false;
   return hashOf(store, a) === hashOf(store, b);
 }
 
-/** The workspace's entry at a path, with a hash if one of `others` can be compared with that. */
-export function lookToCompare(tree: Tree, path: string, others: readonly (Entry | undefined)[]): Entry | undefined {
-  const entry = tree.look(path);
+/** Returns the workspace's entry at a path. It has a hash only if that is needed to compare it with one of `others`. */
+export function readEntryToCompare(
+  tree: FileTree,
+  path: string,
+  others: readonly (Entry | undefined)[],
+): Entry | undefined {
+  const entry = tree.entryAt(path);
   if (!entry || kindOf(entry) !== "file") return entry;
   const needsHash = (other: Entry | undefined): boolean =>
     other?.size === entry.size && Boolean(other.hash || (other.file && other.mtime !== entry.mtime));
@@ -114,8 +121,9 @@ export function hashAll(descriptor: number): string {
 function consume(descriptor: number, take: (part: Buffer) => void): void {
   try {
     const buffer = Buffer.allocUnsafe(Math.min(fstatSync(descriptor).size + 1, READ_BYTES));
-    for (let count = readSync(descriptor, buffer); count > 0; count = readSync(descriptor, buffer))
+    for (let count = readSync(descriptor, buffer); count > 0; count = readSync(descriptor, buffer)) {
       take(buffer.subarray(0, count));
+    }
   } finally {
     closeSync(descriptor);
   }

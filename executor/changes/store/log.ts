@@ -4,7 +4,7 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 
 const FORMAT = 1;
 
-export class Log<Line> {
+export class JsonLinesLog<Line> {
   readonly #descriptor: number;
   #unsynced = false;
   /** A crash or a full disk may have cut the last line short, and the next must not continue it. */
@@ -46,8 +46,9 @@ export function readLog<Line>(path: string, start = 0, end?: number): { lines: L
   for (let offset = 0; offset < length; ) {
     const next = bytes.indexOf("\n", offset) + 1;
     const line = parseLine(bytes.toString("utf8", offset, next));
-    if (line?.format > FORMAT)
+    if (line?.format > FORMAT) {
       throw new Refusal(`${path} has format ${line.format}, and this Qi reads up to ${FORMAT}. Upgrade Qi.`);
+    }
     if (line && !line.format) lines.push(line);
     offset = next;
   }

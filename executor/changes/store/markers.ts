@@ -8,7 +8,7 @@ const SUFFIX = ".v1";
 
 export interface Marker {
   recording: string;
-  /** With no environment. */
+  /** The scope is stored without its environment. */
   scope: Scope;
   /** The recording that keeps the index of its scans, if it has made any. */
   scanIndex?: string;

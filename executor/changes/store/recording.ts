@@ -1,4 +1,5 @@
-// What one stretch of a Run changed, as it is written: a log of changes, and the originals that they name.
+// Writes what one Run segment changed: a log of changes, and the originals that they name.
+
 import { randomBytes } from "node:crypto";
 import {
   closeSync,
@@ -18,18 +19,23 @@ import { basename, dirname, isAbsolute, join } from "node:path";
 import { syncDirectory } from "../../../proto/sys/disk.ts";
 import { codeOf } from "../../../proto/sys/errors.ts";
 import { MAX_CHUNKED_BYTES } from "../../base/limits.ts";
-import { type Change, type Entry, kindOf, type Position, parentOf } from "../entry.ts";
+import { parentOf } from "../../files/tree/encoded-paths.ts";
+import { type Entry, kindOf } from "../../files/tree/entry.ts";
+import type { Change, HeadPosition } from "../change.ts";
 import type { Workspace } from "../workspace.ts";
-import { CACHE, freeBytes } from "./budget.ts";
+import { CACHE_RUN, freeBytes } from "./budget.ts";
 import { openWholeFile, readWholeFile, wholeFileOf } from "./contents.ts";
-import { Log } from "./log.ts";
-import type { Label, Store } from "./store.ts";
+import { JsonLinesLog } from "./log.ts";
+import type { RecordingIdentity, Store } from "./store.ts";
 
 /** One line of a recording's log. */
-export interface Line {
-  /** For the changes that begin from here on. Null is outside git. */
-  position?: Position | null;
-  /** While a scanned command runs: the length of the scan's index, which then has the files as they were. Else null. */
+export interface RecordingLine {
+  /** Where HEAD stands for the changes that begin from here on. It is null outside git. */
+  position?: HeadPosition | null;
+  /**
+   * While a scanned command runs, this is the length of the scan's index, which has the files as they were. Afterwards
+   * it is null.
+   */
   scanning?: number | null;
   /** A change is about to happen. Without its `ended`, the executor died under it. */
   began?: Change;
@@ -53,28 +59,28 @@ export class Recording {
   readonly key: number;
   readonly #workspace: Workspace;
   readonly #store: Store;
-  readonly #log: Log<Line>;
-  /** They tell this writer's files from those of an earlier executor. */
-  readonly #stem: string = randomBytes(4).toString("hex");
+  readonly #log: JsonLinesLog<RecordingLine>;
+  /** This prefix tells this writer's files from those of an earlier executor. */
+  readonly #filePrefix: string = randomBytes(4).toString("hex");
   readonly #isCache: boolean;
   #files = 0;
-  /** Of the files that were copied whole. */
+  /** The size of the files that were copied whole. */
   #copiedBytes = 0;
   #hasNewFiles = true;
   #isNew = true;
 
-  constructor(workspace: Workspace, label: Label) {
-    this.id = label.id;
-    this.key = workspace.store.register(label);
-    this.#isCache = label.run === CACHE;
+  constructor(workspace: Workspace, identity: RecordingIdentity) {
+    this.id = identity.id;
+    this.key = workspace.store.register(identity);
+    this.#isCache = identity.run === CACHE_RUN;
     this.#workspace = workspace;
     this.#store = workspace.store;
     mkdirSync(this.#store.directoryOf(this.id), { recursive: true, mode: 0o700 });
-    this.#log = new Log(logPathOf(this.#store, this.id));
+    this.#log = new JsonLinesLog(logPathOf(this.#store, this.id));
   }
 
   /** The content that the lines name is committed first. */
-  append(lines: readonly Line[]): void {
+  append(lines: readonly RecordingLine[]): void {
     this.#store.commit();
     this.#log.append(lines);
   }
@@ -100,8 +106,9 @@ export class Recording {
     // Earlier Runs age out to make room, so only this one's own copies can fill the budget.
     if (!this.#isCache) checkBudget(this.#workspace, this.#copiedBytes + this.#store.addedBy(this.key) + entry.size);
     if (entry.size > SMALL_BYTES) checkRoom(this.#workspace, entry.size);
-    if (entry.size <= MAX_CHUNKED_BYTES || this.#workspace.isSensitive(path))
+    if (entry.size <= MAX_CHUNKED_BYTES || this.#workspace.isSensitive(path)) {
       return this.#putChunks(entry, tree.open(path));
+    }
     const file = this.#newFile();
     tree.withAccess(path, () => copyDurably(tree.locate(path), wholeFileOf(this.#store, file)));
     this.#copiedBytes += entry.size;
@@ -121,7 +128,7 @@ export class Recording {
     }
   }
 
-  /** Keeps content that another recording has for this one too. */
+  /** Keeps content that another recording already has for this one too. */
   claim(entry: Entry | undefined): Entry | undefined {
     if (entry?.hash) this.#store.claim(this.key, entry.hash);
     if (!entry?.file) return entry;
@@ -135,12 +142,12 @@ export class Recording {
     return this.#putChunks(entry, openWholeFile(this.#store, file));
   }
 
-  /** What its log and its whole files take on disk. A file that the workspace still has takes nothing. */
-  measure(): number {
+  /** Returns what the log and the whole files take on disk. A file that the workspace still has takes nothing. */
+  measureBytes(): number {
     const directory = this.#store.directoryOf(this.id);
     const sizes = readdirSync(directory).map((name) => {
       const stats = lstatSync(join(directory, name));
-      return isMoved(name) && stats.nlink > 1 ? 0 : stats.blocks * 512;
+      return isMovedLink(name) && stats.nlink > 1 ? 0 : stats.blocks * 512;
     });
     return sizes.reduce((sum, size) => sum + size, 0);
   }
@@ -154,7 +161,7 @@ export class Recording {
     }
   }
 
-  #newFile(name = `${this.#stem}-${this.#files}`): string {
+  #newFile(name = `${this.#filePrefix}-${this.#files}`): string {
     this.#files += 1;
     this.#hasNewFiles = true;
     return `recordings/${this.id}/${name}`;
@@ -165,17 +172,17 @@ export function logPathOf(store: Store, id: string): string {
   return join(store.directoryOf(id), "log");
 }
 
-/** The name of a link to a file that lives on in the workspace. It can be found by that file's inode. */
-export function movedName({ ino }: { ino: bigint }): string {
+/** Names the link to a file that lives on in the workspace, so that it can be found by that file's inode. */
+export function movedLinkName({ ino }: { ino: bigint }): string {
   return `moved-${ino}`;
 }
 
-export function isMoved(file: string): boolean {
+export function isMovedLink(file: string): boolean {
   return !isAbsolute(file) && basename(file).startsWith("moved-");
 }
 
 /** Gives a hard link in the store an inode of its own, so that a write under another name leaves it as it is. */
-export function detach(workspace: Workspace, file: string): void {
+export function detachLink(workspace: Workspace, file: string): void {
   const { store } = workspace;
   const place = wholeFileOf(store, file);
   const copy = wholeFileOf(store, `${file}.copy`);
@@ -190,17 +197,19 @@ export function checkRoom(workspace: Workspace, bytes: number): void {
   checkBudget(workspace, bytes);
   const free = freeBytes(workspace.store);
   if (bytes <= free) return;
-  const spare = `the disk of Qi's home has ${sizeOf(free)} to spare`;
-  throw new Error(`${sizeOf(bytes)} must be kept, and ${spare}. The user can free some space`);
+  const spare = `the disk of Qi's home has ${formatSize(free)} to spare`;
+  throw new Error(`${formatSize(bytes)} must be kept, and ${spare}. The user can free some space`);
 }
 
 function checkBudget({ budgetBytes }: Workspace, bytes: number): void {
   if (bytes <= budgetBytes) return;
   const remedy = "raise max_gb under [undo] in config.toml";
-  throw new Error(`${sizeOf(bytes)} must be kept, and undo may use ${sizeOf(budgetBytes)}. The user can ${remedy}`);
+  throw new Error(
+    `${formatSize(bytes)} must be kept, and undo may use ${formatSize(budgetBytes)}. The user can ${remedy}`,
+  );
 }
 
-export function sizeOf(bytes: number): string {
+export function formatSize(bytes: number): string {
   return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
 }
 

@@ -24,12 +24,12 @@ const BATCH_BYTES: number = 8 * 1024 * 1024;
 const BATCH_BLOBS = 1000;
 const BUSY_TIMEOUT_MS = 120_000;
 
-/** What a recording belongs to. */
-export interface Label {
+/** Names a recording, and says what it belongs to. */
+export interface RecordingIdentity {
   id: string;
-  /** Recordings that have the same one age out together. */
+  /** Recordings of the same Run age out together. */
   run: string;
-  /** Absent for a cache. */
+  /** A cache has no Session. */
   session?: string;
 }
 
@@ -44,12 +44,12 @@ interface Blob {
 export class Store {
   readonly directory: string;
   readonly database: Database;
-  /** Called between chunks, for work that cannot wait until a large file has been read. */
+  /** This is called between chunks, for work that cannot wait until a large file has been read. */
   onPause: () => void = () => {};
   readonly #home: string;
   readonly #key: Buffer;
   readonly #statements = new Map<string, Statement>();
-  /** By recording, the bytes of the content that it was the first to have. */
+  /** For each recording, the bytes of the content that it was the first to have. */
   readonly #added = new Map<number, number>();
   #pending: Blob[] = [];
   #pendingBytes = 0;
@@ -80,7 +80,7 @@ export class Store {
   }
 
   /** Returns the key by which content is put for a recording, and adds the recording if it is new. */
-  register({ id, run, session }: Label): number {
+  register({ id, run, session }: RecordingIdentity): number {
     const known = this.find(id);
     if (known !== undefined) return known;
     return this.exclusively(() => {
@@ -114,8 +114,9 @@ export class Store {
   claim(recording: number, hash: string): boolean {
     const row = this.#row(Buffer.from(hash, "hex"));
     if (!row) return false;
-    for (const each of [hash, ...(row.is_list ? splitHashes(row.data).map((part) => part.toString("hex")) : [])])
-      this.#add({ recording, hash: Buffer.from(each, "hex"), isList: false, data: Buffer.of() });
+    const whole = Buffer.from(hash, "hex");
+    const chunks = row.is_list ? splitHashes(row.data) : [];
+    for (const each of [whole, ...chunks]) this.#add({ recording, hash: each, isList: false, data: Buffer.of() });
     return true;
   }
 
@@ -125,10 +126,11 @@ export class Store {
     this.#isUnsynced ||= blobs.length > 0;
     this.#pending = [];
     this.#pendingBytes = 0;
-    if (blobs.length > 0)
+    if (blobs.length > 0) {
       this.exclusively(() => {
         for (const blob of blobs) this.#insert(blob);
       });
+    }
   }
 
   /** Makes all that has been put survive a power cut. */
@@ -145,7 +147,7 @@ export class Store {
     this.#isUnsynced = false;
   }
 
-  /** How much the store has grown by what this thread has committed for a recording. */
+  /** Returns how much the store has grown by what this thread has committed for a recording. */
   addedBy(recording: number): number {
     return this.#added.get(recording) ?? 0;
   }
@@ -184,11 +186,15 @@ export class Store {
   /** Frees the content that only dropped recordings used. */
   sweep(): void {
     const next = this.sql("SELECT min(recording) FROM uses WHERE recording > ?").pluck();
-    for (let key = next.get(0); key !== null; key = next.get(key))
-      if (!this.sql("SELECT 1 FROM recordings WHERE key = ?").get(key)) while (this.#sweepSome(key as number));
+    for (let key = next.get(0); key !== null; key = next.get(key)) {
+      const isDropped = !this.sql("SELECT 1 FROM recordings WHERE key = ?").get(key);
+      let hasMore = isDropped;
+      while (hasMore) hasMore = this.#sweepSome(key as number);
+    }
     this.database.pragma("wal_checkpoint(TRUNCATE)");
   }
 
+  /** Frees one batch, and returns whether there was anything to free. */
   #sweepSome(recording: number): boolean {
     return this.exclusively(() => {
       const blobs = this.sql("SELECT blob FROM uses WHERE recording = ? LIMIT ?").pluck().all(recording, BATCH_BLOBS);

@@ -1,7 +1,9 @@
-// Files as the file tools saw or wrote them, for showing how one has changed since and for mending a torn write.
-// They lie in the store, so that they share their chunks with each other and with the originals.
+// Stores files as the file tools saw or wrote them, for showing how one has changed since and for finishing a torn
+// write. They lie in the store, so that they share their chunks with each other and with the originals.
+
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { labelOf } from "../label.ts";
+import { logIfBug } from "../../base/bugs.ts";
+import { recordingIdentityOf } from "../recording-identity.ts";
 import type { Store } from "./store.ts";
 
 export class Versions {
@@ -14,23 +16,25 @@ export class Versions {
     this.#scope = scope;
   }
 
-  /** Returns their hashes. They are on disk when it returns. */
+  /** Returns the versions' hashes, once they are on disk. */
   putDurably(...versions: Buffer[]): string[] {
     const store = this.#open();
-    const recording = store.register(labelOf(this.#scope));
+    const recording = store.register(recordingIdentityOf(this.#scope));
     const hashes = versions.map((bytes) => store.put(recording, bytes));
     store.sync();
     return hashes;
   }
 
-  /** For a version that is only good to have: the result goes out first, and a failure is let pass. */
+  /** Stores a version that is only good to have. The call's result goes out first, and a failure is let pass. */
   putLater(bytes: Buffer): void {
     setTimeout(() => {
       try {
         const store = this.#open();
-        store.put(store.register(labelOf(this.#scope)), bytes);
+        store.put(store.register(recordingIdentityOf(this.#scope)), bytes);
         store.commit();
-      } catch {}
+      } catch (error) {
+        logIfBug(error);
+      }
     });
   }
 

@@ -1,17 +1,22 @@
-// git's index by its entries. Any `git status` rewrites the file, so its bytes seldom stay as a Run left them.
+// Undoes changes to git's index entry by entry. Any `git status` rewrites the file, so its bytes seldom stay as a Run
+// left them.
+
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { makeScratchDirectory } from "../../files/scratch-directory.ts";
-import { type Change, type Entry, isUnchanged, parentOf } from "../entry.ts";
+import { parentOf } from "../../files/tree/encoded-paths.ts";
+import type { Entry } from "../../files/tree/entry.ts";
+import { type Change, isUnchanged } from "../change.ts";
 import { readText } from "../git-files.ts";
 import { readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** By path, its lines as `git ls-files --stage` prints them. A path in a conflicted merge has several. */
+/** The lines of each path, as `git ls-files --stage` prints them. A path in a conflicted merge has several. */
 type Entries = Map<string, string>;
 
 const SUBMODULE_MODE = "160000";
 
+/** Whether a change to the index file changed any of its entries. */
 export async function changesEntries(workspace: Workspace, change: Change): Promise<boolean> {
   const before = await listEntries(workspace, change.path, bytesOf(workspace, change.before));
   const after = await listEntries(workspace, change.path, bytesOf(workspace, change.after));
@@ -19,26 +24,27 @@ export async function changesEntries(workspace: Workspace, change: Change): Prom
 }
 
 /**
- * The index as it is now, with the changes' entries taken back. An entry that someone has changed since stays, as does
- * one for which `stays` is true. Returns "same" if no entry has to change, and undefined if git cannot read the index.
+ * Returns the index as it is now, with the changes' entries taken back. An entry that someone has changed since stays,
+ * as does one for which `stays` is true. Returns "same" if no entry has to change, and undefined if git cannot read it.
  */
 export async function reverseEntries(
   workspace: Workspace,
   path: string,
-  segments: readonly Change[],
-  stays: (segment: Change, name: string) => boolean,
+  spans: readonly Change[],
+  stays: (span: Change, name: string) => boolean,
 ): Promise<Buffer | "same" | undefined> {
   const bytes = currentBytes(workspace, path);
   const now = await listEntries(workspace, path, bytes);
   if (!now) return undefined;
   const wanted = new Map(now);
-  for (const segment of segments.filter((each) => !isUnchanged(each)).reverse()) {
-    const before = await listEntries(workspace, path, bytesOf(workspace, segment.before));
-    const after = await listEntries(workspace, path, bytesOf(workspace, segment.after));
+  for (const span of spans.filter((each) => !isUnchanged(each)).reverse()) {
+    const before = await listEntries(workspace, path, bytesOf(workspace, span.before));
+    const after = await listEntries(workspace, path, bytesOf(workspace, span.after));
     if (!before || !after) return undefined;
-    for (const name of differingPaths(before, after))
-      if ((wanted.get(name) ?? "") === (after.get(name) ?? "") && !stays(segment, name))
-        wanted.set(name, before.get(name) ?? "");
+    for (const name of differingPaths(before, after)) {
+      const isAsLeft = (wanted.get(name) ?? "") === (after.get(name) ?? "");
+      if (isAsLeft && !stays(span, name)) wanted.set(name, before.get(name) ?? "");
+    }
   }
   // A line with the mode 0 removes all stages of its path.
   const removalOf = (name: string): string => `0 ${now.get(name)?.split(" ")[1]}\t${name}\0`;
@@ -49,7 +55,7 @@ export async function reverseEntries(
   return withIndexFile(workspace, bytes, async (index) => {
     const input = Buffer.from(lines.join(""), "latin1");
     const printed = await workspace
-      .reader(parentOf(path))
+      .gitReader(parentOf(path))
       .run(["update-index", "-z", "--index-info"], { input, index });
     return printed && readFileSync(index);
   });
@@ -71,7 +77,7 @@ export async function stagesMissingObjects(workspace: Workspace, path: string, t
   // A submodule's commit lies in another repository.
   const ids = lines.flatMap((line) => (line && !line.startsWith(SUBMODULE_MODE) ? `${line.split(" ")[1]}\n` : []));
   if (ids.length === 0) return false;
-  const printed = await workspace.reader(parentOf(path)).run(["cat-file", "--batch-check"], { input: ids.join("") });
+  const printed = await workspace.gitReader(parentOf(path)).run(["cat-file", "--batch-check"], { input: ids.join("") });
   return printed?.includes(" missing") ?? false;
 }
 
@@ -89,14 +95,15 @@ async function listEntries(
   bytes: Buffer | undefined,
 ): Promise<Entries | undefined> {
   if (!bytes?.length) return bytes && new Map();
-  const reader = workspace.reader(parentOf(path));
+  const reader = workspace.gitReader(parentOf(path));
   const printed = await withIndexFile(workspace, bytes, (index) =>
     reader.run(["ls-files", "--stage", "-z"], { index }),
   );
   if (!printed) return undefined;
   const entries: Entries = new Map();
-  for (const [line, name = ""] of printed.toString("latin1").matchAll(/[^\t]+\t([^\0]+)\0/g))
+  for (const [line, name = ""] of printed.toString("latin1").matchAll(/[^\t]+\t([^\0]+)\0/g)) {
     entries.set(name, (entries.get(name) ?? "") + line);
+  }
   return entries;
 }
 

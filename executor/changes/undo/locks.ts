@@ -1,28 +1,30 @@
-// git's own locks on the refs and the indexes that an undo changes, so that it never races the user's git.
+// Takes git's own locks on the refs and the indexes that an undo changes, so that it never races the user's git.
+
 import { rmSync, writeFileSync } from "node:fs";
 import { codeOf } from "../../../proto/sys/errors.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { decodePath, kindOf, parentOf } from "../entry.ts";
+import { decodePath, parentOf } from "../../files/tree/encoded-paths.ts";
+import { kindOf } from "../../files/tree/entry.ts";
+import type { FileTree } from "../../files/tree/file-tree.ts";
 import { gitFileOf, readText } from "../git-files.ts";
-import type { Tree } from "../tree.ts";
-import type { Step } from "./step.ts";
+import type { UndoStep } from "./step.ts";
 
 const LOCKED_ROLES = ["ref", "head", "packed-refs", "index"];
-/** By this text, a lock is known for one that an undo left when it was cut short. */
-const OWN = "qi undo\n";
+/** An undo writes this text into its locks, so that it knows those that it left when it was cut short. */
+const OWN_LOCK_TEXT = "qi undo\n";
 
 export class GitLocks {
-  readonly #tree: Tree;
+  readonly #tree: FileTree;
   readonly #held = new Set<string>();
   readonly #removed = new Set<string>();
 
   /** Takes all the locks, or throws and holds none. */
-  constructor(tree: Tree, steps: readonly Step[]) {
+  constructor(tree: FileTree, steps: readonly UndoStep[]) {
     this.#tree = tree;
     tree.refresh();
-    const leftByTheRun = new Set(steps.flatMap(({ path, target }) => (!target && path.endsWith(".lock") ? path : [])));
+    const staleLocks = new Set(steps.flatMap(({ path, target }) => (!target && path.endsWith(".lock") ? path : [])));
     try {
-      for (const step of steps.filter(needsLock)) this.#take(step, leftByTheRun.has(`${step.path}.lock`));
+      for (const step of steps.filter(needsLock)) this.#take(step, staleLocks.has(`${step.path}.lock`));
     } catch (error) {
       this.releaseAll();
       throw error;
@@ -42,30 +44,31 @@ export class GitLocks {
     for (const path of this.#held) this.release(path);
   }
 
-  #take({ path, now }: Step, isStale: boolean): void {
+  #take({ path, now }: UndoStep, isStale: boolean): void {
     const lock = `${path}.lock`;
     if (!this.#tree.isDirectory(parentOf(path))) return;
-    if (isStale || readText(this.#tree, lock) === OWN) {
+    if (isStale || readText(this.#tree, lock) === OWN_LOCK_TEXT) {
       rmSync(this.#tree.locate(lock), { force: true });
       this.#removed.add(lock);
     }
     try {
-      writeFileSync(this.#tree.locate(lock), OWN, { flag: "wx" });
+      writeFileSync(this.#tree.locate(lock), OWN_LOCK_TEXT, { flag: "wx" });
     } catch (error) {
       if (codeOf(error) !== "EEXIST") throw error;
       const advice = `Try again when it has finished. If no git is running, first remove ${decodePath(lock)}`;
       throw new ToolFailure("NOT_RESTORED", `Nothing was changed, because git is at work in the repository. ${advice}`);
     }
     this.#held.add(path);
-    const found = this.#tree.look(path);
-    if (found?.inode !== now?.inode || (kindOf(now) === "file" && found?.mtime !== now?.mtime))
+    const found = this.#tree.entryAt(path);
+    if (found?.inode !== now?.inode || (kindOf(now) === "file" && found?.mtime !== now?.mtime)) {
       throw new ToolFailure(
         "NOT_RESTORED",
         `Nothing was changed, because git has just changed ${decodePath(path)}. Try again.`,
       );
+    }
   }
 }
 
-function needsLock({ path, now, target }: Step): boolean {
+function needsLock({ path, now, target }: UndoStep): boolean {
   return LOCKED_ROLES.includes(gitFileOf(path)?.role ?? "") && (kindOf(now) === "file" || kindOf(target) === "file");
 }

@@ -1,31 +1,34 @@
 // Works out what taking some changes back would do to the workspace as it is now. It changes nothing.
+
 import type { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
+import { isGenerated } from "../../files/generated-directories.ts";
+import { ancestorsOf, decodePath, encodePath } from "../../files/tree/encoded-paths.ts";
+import { kindOf } from "../../files/tree/entry.ts";
+import { type Change, isUnchanged } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { ancestorsOf, type Change, decodePath, encodePath, isUnchanged, kindOf } from "../entry.ts";
-import { isGenerated } from "../generated.ts";
 import { gitFileOf } from "../git-files.ts";
 import { isAvailable } from "../store/contents.ts";
-import { Positions } from "./positions.ts";
+import { HeadConflicts } from "./head-conflicts.ts";
 import { type RefHistory, refHistoriesOf } from "./refs.ts";
 import { RepositoryUndo } from "./repository.ts";
-import { lookNow, reverseSegments } from "./reverse.ts";
-import type { Step } from "./step.ts";
+import { readCurrentEntry, reverseSpans } from "./reverse.ts";
+import type { UndoStep } from "./step.ts";
 
-export interface Plan {
-  steps: Step[];
-  /** Paths that hold someone else's work, which stays. With force, these are the paths where it is overwritten. */
+export interface UndoPlan {
+  steps: UndoStep[];
+  /** The paths that hold someone else's work, which stays. With force, these are the paths where it is overwritten. */
   conflicts: string[];
-  /** Paths that stay as they are even with force. */
+  /** The paths that stay as they are even with force. */
   refused: string[];
   refs: RefHistory[];
   obstacles: Obstacle[];
   unrestorable: string[];
 }
 
-export async function planUndo(set: ChangeSet, force: boolean): Promise<Plan> {
+export async function planUndo(set: ChangeSet, force: boolean): Promise<UndoPlan> {
   const { workspace } = set;
   workspace.tree.refresh();
-  const plan: Plan = {
+  const plan: UndoPlan = {
     steps: [],
     conflicts: [],
     refused: [],
@@ -35,21 +38,25 @@ export async function planUndo(set: ChangeSet, force: boolean): Promise<Plan> {
   };
   const repositories = repositoriesOf(set);
   for (const repository of repositories) await repository.examineWithGit();
-  const positions = await examinePositions(set, repositories);
-  const heldTops = repositories.flatMap((each) => each.heldTops).map((top) => `${top}/`);
+  const headConflicts = await examineHeadConflicts(set, repositories);
+  const keptWorkTrees = repositories.flatMap((each) => each.keptWorkTrees).map((top) => `${top}/`);
   const isBlocked = (change: Change): boolean =>
     kindOf(change.before ?? change.after) !== "directory" &&
-    (heldTops.some((top) => change.path.startsWith(top)) || (set.isSource(change.path) && positions.blocks(change)));
-  for (const path of set.histories.keys()) if (!gitFileOf(path)) planFile(set, path, { force, isBlocked }, plan);
+    (keptWorkTrees.some((top) => change.path.startsWith(top)) ||
+      (set.isSource(change.path) && headConflicts.blocks(change)));
+  for (const path of set.histories.keys()) {
+    if (!gitFileOf(path)) planFile(set, path, { force, isBlocked }, plan);
+  }
   for (const repository of repositories) {
-    plan.steps = plan.steps.concat(await repository.plan(positions));
-    plan.refs.push(...repository.moving);
+    plan.steps = plan.steps.concat(await repository.plan(headConflicts));
+    plan.refs.push(...repository.refsToMove);
     plan.obstacles.push(...repository.obstacles);
   }
-  for (const obstacle of positions.obstacles) {
-    const held = repositoryAt(repositories, encodePath(obstacle.repository) || workspace.git.common);
-    const isExplained = held?.obstacles.some(({ kind }) => kind === obstacle.kind || kind === "moved");
-    if (held?.staysPut ? !isExplained : !force) plan.obstacles.push(obstacle);
+  for (const obstacle of headConflicts.obstacles) {
+    const repository = repositoryAt(repositories, encodePath(obstacle.repository) || workspace.git.common);
+    const isAlreadyNamed = repository?.obstacles.some(({ kind }) => kind === obstacle.kind || kind === "moved");
+    const isWorthNaming = repository?.keepsRefs ? !isAlreadyNamed : !force;
+    if (isWorthNaming) plan.obstacles.push(obstacle);
   }
   dropImpossible(set, plan);
   return plan;
@@ -59,7 +66,10 @@ function repositoriesOf(set: ChangeSet): RepositoryUndo[] {
   const groups = new Map<string, string[]>();
   for (const path of set.histories.keys()) {
     const repository = gitFileOf(path)?.repository;
-    if (repository && !groups.get(repository)?.push(path)) groups.set(repository, [path]);
+    if (!repository) continue;
+    const paths = groups.get(repository) ?? [];
+    paths.push(path);
+    groups.set(repository, paths);
   }
   const refs = refHistoriesOf(set);
   return [...groups].map(([repository, paths]) => {
@@ -68,19 +78,19 @@ function repositoriesOf(set: ChangeSet): RepositoryUndo[] {
   });
 }
 
-/** Finding that the refs must stay changes which files may go back, so the positions are then examined again. */
-async function examinePositions(set: ChangeSet, repositories: readonly RepositoryUndo[]): Promise<Positions> {
+/** Finding that the refs must stay changes which files may go back, so the conflicts are then examined again. */
+async function examineHeadConflicts(set: ChangeSet, repositories: readonly RepositoryUndo[]): Promise<HeadConflicts> {
   const changes = [...set.histories.values()].flat();
-  const examine = (): Promise<Positions> =>
-    Positions.examine(
+  const examine = (): Promise<HeadConflicts> =>
+    HeadConflicts.examine(
       set.workspace,
       changes,
-      ({ common }) => repositoryAt(repositories, common) ?? { reversible: [], staysPut: false },
+      ({ common }) => repositoryAt(repositories, common) ?? { reversible: [], keepsRefs: false },
     );
-  const positions = await examine();
-  const free = repositories.filter(({ staysPut }) => !staysPut);
-  for (const repository of free) repository.examinePositions(positions);
-  return free.some(({ staysPut }) => staysPut) ? examine() : positions;
+  const headConflicts = await examine();
+  const free = repositories.filter(({ keepsRefs }) => !keepsRefs);
+  for (const repository of free) repository.examineHeadConflicts(headConflicts);
+  return free.some(({ keepsRefs }) => keepsRefs) ? examine() : headConflicts;
 }
 
 function repositoryAt(repositories: readonly RepositoryUndo[], directory: string): RepositoryUndo | undefined {
@@ -90,28 +100,30 @@ function repositoryAt(repositories: readonly RepositoryUndo[], directory: string
 function planFile(
   set: ChangeSet,
   path: string,
-  terms: { force: boolean; isBlocked(change: Change): boolean },
-  plan: Plan,
+  options: { force: boolean; isBlocked(change: Change): boolean },
+  plan: UndoPlan,
 ): void {
   const { workspace } = set;
-  const joined = set.segmentsOf(path).filter((segment) => !isUnchanged(segment));
+  const joined = set.spansOf(path).filter((span) => !isUnchanged(span));
   if (joined.length === 0) return;
   const isSource = set.isSource(path);
   const isOutput = !isSource && isGenerated(`${path}/`);
-  const segments = isSource ? set.segmentsOf(path, true) : joined;
-  const now = lookNow(workspace, path, segments);
-  let { target, keepsContent, hasConflict } = reverseSegments(workspace, now, segments, {
+  const spans = isSource ? set.spansOf(path, true) : joined;
+  const now = readCurrentEntry(workspace, path, spans);
+  let { target, keepsContent, hasConflict } = reverseSpans(workspace, now, spans, {
     merges: !isOutput,
-    isBlocked: terms.isBlocked,
+    isBlocked: options.isBlocked,
   });
-  if (hasConflict && terms.force) {
+  if (hasConflict && options.force) {
     target = joined.find(({ metadata }) => !metadata)?.before;
     keepsContent = false;
   }
   // Output that was built again since is the user's, and nothing is lost by leaving it.
   if (hasConflict && !isOutput) plan.conflicts.push(path);
-  const isTimeToGoBack = !isSource && kindOf(now) === "file" && target?.mtime !== now?.mtime;
-  if (keepsContent ? target?.mode === now?.mode && !isTimeToGoBack : !target && !now) return;
+  // Only an ignored file gets its earlier time back.
+  const needsEarlierTime = !isSource && kindOf(now) === "file" && target?.mtime !== now?.mtime;
+  const isAlreadyDone = keepsContent ? target?.mode === now?.mode && !needsEarlierTime : !target && !now;
+  if (isAlreadyDone) return;
   if (target && !keepsContent && !isAvailable(workspace.store, target)) {
     if (!hasConflict) plan.unrestorable.push(`${decodePath(path)} (its original could not be read)`);
     plan.refused.push(path);
@@ -121,7 +133,7 @@ function planFile(
 }
 
 /** Drops the steps that something stands in the way of: a file where a directory is needed, or the other way round. */
-function dropImpossible({ workspace: { tree } }: ChangeSet, plan: Plan): void {
+function dropImpossible({ workspace: { tree } }: ChangeSet, plan: UndoPlan): void {
   const steps = new Map(plan.steps.map((step) => [step.path, step]));
   const refuse = (path: string): void => {
     steps.delete(path);
@@ -143,7 +155,8 @@ function dropImpossible({ workspace: { tree } }: ChangeSet, plan: Plan): void {
     if (step) return step.target !== undefined && kindOf(step.target) !== "directory";
     return !tree.isDirectory(path) && tree.stat(path) !== undefined;
   };
-  for (const { path, target } of [...steps.values()])
+  for (const { path, target } of [...steps.values()]) {
     if (target && ancestorsOf(path).some(isFileAfterwards)) refuse(path);
+  }
   plan.steps = [...steps.values()];
 }

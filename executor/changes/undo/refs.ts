@@ -1,27 +1,30 @@
-// Refs by their values. git keeps a ref loose or packed, and moves it between the two without changing it.
+// Tracks refs by their values, because git keeps a ref loose or packed, and moves it between the two without changing
+// it.
+
 import { constants } from "node:fs";
+import { type Entry, kindOf } from "../../files/tree/entry.ts";
+import { type Change, isUnchanged } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { type Change, type Entry, isUnchanged, kindOf } from "../entry.ts";
 import { gitFileOf, headIn, parsePackedRefs, readText } from "../git-files.ts";
 import { readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
-import type { Step } from "./step.ts";
+import type { UndoStep } from "./step.ts";
 
 /** What the changes did to one ref, or to HEAD. An empty value means that there is no such ref. */
 export interface RefHistory {
   repository: string;
   directory: string;
   name: string;
-  /** Since someone else last moved it. */
+  /** The ref's value after someone else last moved it. */
   before: string;
   after: string;
-  /** Every value that it had. */
+  /** Every value that the ref had. */
   values: Set<string>;
-  /** Its loose file before the changes, if it had one. */
+  /** The ref's loose file before the changes, if it had one. */
   loose?: Entry;
-  /** Its loose file was among the changes. */
+  /** The ref's loose file was among the changes. */
   isTouched: boolean;
-  /** The changes also moved it before someone else did. */
+  /** The changes also moved the ref before someone else did. */
   wasInterrupted: boolean;
 }
 
@@ -33,9 +36,9 @@ export function refHistoriesOf(set: ChangeSet): RefHistory[] {
     return file ? { path, ...file } : [];
   });
   for (const { path, repository, directory } of files.filter(({ role }) => role === "packed-refs")) {
-    for (const segment of set.segmentsOf(path)) {
-      const before = parsePackedRefs(textOf(set.workspace, segment.before));
-      const after = parsePackedRefs(textOf(set.workspace, segment.after));
+    for (const span of set.spansOf(path)) {
+      const before = parsePackedRefs(textOf(set.workspace, span.before));
+      const after = parsePackedRefs(textOf(set.workspace, span.after));
       packedNow.set(directory, after);
       for (const name of new Set([...before.keys(), ...after.keys()])) {
         const values = { before: before.get(name) ?? "", after: after.get(name) ?? "" };
@@ -61,9 +64,9 @@ function looseHistoryOf(
 ): Omit<RefHistory, "repository" | "directory" | "name"> | undefined {
   const valueIn = (entry: Entry | undefined): string => headIn(textOf(set.workspace, entry));
   const hasFile = ({ before, after }: Change): boolean => kindOf(before) === "file" || kindOf(after) === "file";
-  const segments = set.segmentsOf(path).filter((segment) => hasFile(segment) && !segment.metadata);
-  const real = segments.filter((segment) => !isUnchanged(segment));
-  const last = real.at(-1) ?? segments.at(-1);
+  const spans = set.spansOf(path).filter((span) => hasFile(span) && !span.metadata);
+  const real = spans.filter((span) => !isUnchanged(span));
+  const last = real.at(-1) ?? spans.at(-1);
   if (!last) return undefined;
   const before = valueIn(last.before) || packed.before;
   const after = valueIn(last.after) || packed.after;
@@ -104,41 +107,42 @@ export class CurrentRefs {
 }
 
 /**
- * The steps that give refs of one directory their earlier values. `packedStep` is there if `packed-refs` can go back
- * as a whole. Otherwise that file only loses the refs that must go.
+ * Returns the steps that give refs of one directory their earlier values. `packedStep` is given if `packed-refs` can go
+ * back as a whole. Otherwise that file only loses the refs that must go.
  */
 export function stepsForRefs(
   workspace: Workspace,
   directory: string,
   refs: readonly RefHistory[],
-  packedStep?: Step,
-): Step[] {
+  packedStep?: UndoStep,
+): UndoStep[] {
   const { tree } = workspace;
   const packedPath = `${directory}/packed-refs`;
   const original = packedStep ? textOf(workspace, packedStep.target) : readText(tree, packedPath);
   const packed = parsePackedRefs(original);
   const gone = new Set(refs.flatMap(({ name, before }) => (before === "" && packed.has(name) ? name : [])));
-  const steps = refs.flatMap(({ name, before, loose }): Step | [] => {
+  const steps = refs.flatMap(({ name, before, loose }): UndoStep | [] => {
     const path = `${directory}/${name}`;
-    const now = tree.look(path);
+    const now = tree.entryAt(path);
     if (headIn(readText(tree, path)) === before && loose) return [];
     if (loose) return { path, now, target: loose };
-    if (before !== "" && packed.get(name) !== before) return { path, now, target: fileOf(`${before}\n`, now) };
+    if (before !== "" && packed.get(name) !== before) return { path, now, target: entryWithText(`${before}\n`, now) };
     return kindOf(now) === "file" ? { path, now, target: undefined } : [];
   });
   if (gone.size === 0) return packedStep ? [...steps, packedStep] : steps;
   const text = original.replace(/^[0-9a-f]+ (.+)\n(\^.*\n)?/gm, (entry, name) => (gone.has(name) ? "" : entry));
-  const now = tree.look(packedPath);
-  return [...steps, { path: packedPath, now, target: fileOf(text, now) }];
+  const now = tree.entryAt(packedPath);
+  return [...steps, { path: packedPath, now, target: entryWithText(text, now) }];
 }
 
-/** A file with that text, in the place of `like`. */
-export function fileOf(text: string, like: Entry | undefined): Entry {
+/** Returns the entry of a file with that text, and with the mode and the owner of `like`. */
+export function entryWithText(text: string, like: Entry | undefined): Entry {
   const bytes = Buffer.from(text, "latin1");
   const mode = like && kindOf(like) === "file" ? like.mode : constants.S_IFREG | 0o644;
   return { mode, size: bytes.length, mtime: 0, inode: 0, uid: like?.uid ?? -1, gid: like?.gid ?? -1, bytes };
 }
 
 function textOf({ store }: Workspace, entry: Entry | undefined): string {
-  return (entry && kindOf(entry) === "file" && readContent(store, entry)?.toString("latin1")) || "";
+  if (!entry || kindOf(entry) !== "file") return "";
+  return readContent(store, entry)?.toString("latin1") ?? "";
 }

@@ -1,17 +1,20 @@
 // Plans the undo of what happened inside one repository's own directory. Objects come back and are never deleted, refs
 // move only from where the changes left them, and no lines are merged. If the user has moved the branch that they are
 // on, only objects come back, so that HEAD, the refs and the index still agree.
+
 import { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
+import { decodePath } from "../../files/tree/encoded-paths.ts";
+import { kindOf } from "../../files/tree/entry.ts";
+import { type Change, isUnchanged } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { type Change, decodePath, isUnchanged, kindOf } from "../entry.ts";
 import { type GitFile, gitFileOf, submoduleTopOf, topOf } from "../git-files.ts";
-import { isProjects } from "../report/summary.ts";
+import { isProjectRepository } from "../report/summary.ts";
 import { haveSameContent } from "../store/contents.ts";
+import type { HeadConflicts } from "./head-conflicts.ts";
 import { differsNow, reverseEntries, stagesMissingObjects } from "./index-entries.ts";
-import type { Positions } from "./positions.ts";
-import { CurrentRefs, fileOf, type RefHistory, stepsForRefs } from "./refs.ts";
-import { lookNow, reverseSegments } from "./reverse.ts";
-import type { Step } from "./step.ts";
+import { CurrentRefs, entryWithText, type RefHistory, stepsForRefs } from "./refs.ts";
+import { readCurrentEntry, reverseSpans } from "./reverse.ts";
+import type { UndoStep } from "./step.ts";
 
 /** git rewrites these in passing, so a newer one is no conflict. */
 const TRANSIENT = /(^|\/)([A-Z_]+|gc\.(log|pid)|info\/refs)$/;
@@ -22,8 +25,8 @@ export class RepositoryUndo {
   readonly obstacles: Obstacle[] = [];
   /** The refs that stand where the changes left or found them. */
   readonly reversible: RefHistory[] = [];
-  /** Nothing but objects is restored. */
-  staysPut = false;
+  /** The refs and the index stay as they are, and nothing but objects is restored. */
+  keepsRefs = false;
   readonly #set: ChangeSet;
   readonly #files: (GitFile & { path: string })[];
   readonly #current: CurrentRefs;
@@ -34,28 +37,32 @@ export class RepositoryUndo {
     this.#files = paths.map((path) => ({ path, ...(gitFileOf(path) as GitFile) }));
     this.#current = new CurrentRefs(set.workspace);
     for (const ref of refs) this.#examineRef(ref, refs);
-    for (const { path, role } of this.#files)
-      if (role === "reftable" && this.#stepFor(path) === "conflict") this.#hold(path);
-    for (const { path, name, directory } of this.#files)
+    for (const { path, role } of this.#files) {
+      if (role === "reftable" && this.#stepFor(path) === "conflict") this.#keepRefsBecauseOf(path);
+    }
+    for (const { path, name, directory } of this.#files) {
       if (name === "objects" && this.#wasMade(path)) this.#examineNew(directory, refs);
+    }
   }
 
-  get isProjects(): boolean {
+  get belongsToProject(): boolean {
     return gitFileOf(this.#set.workspace.git.common)?.repository === this.repository;
   }
 
   /** The directories whose files must stay with the refs. The project's own files are judged one by one instead. */
-  get heldTops(): string[] {
-    if (!this.staysPut) return [];
-    if (!this.isProjects) return [topOf(this.repository)];
+  get keptWorkTrees(): string[] {
+    if (!this.keepsRefs) return [];
+    if (!this.belongsToProject) return [topOf(this.repository)];
     const moved = this.#files.filter(({ role }) => role === "ref" || role === "head");
-    const submodules = new Set(moved.flatMap(({ directory }) => (isProjects(this.#set, directory) ? [] : directory)));
+    const submodules = new Set(
+      moved.flatMap(({ directory }) => (isProjectRepository(this.#set, directory) ? [] : directory)),
+    );
     return [...submodules].flatMap((directory) => submoduleTopOf(this.#set.workspace.tree, directory) ?? []);
   }
 
   /** The refs that `plan` moves. */
-  get moving(): RefHistory[] {
-    return this.staysPut
+  get refsToMove(): RefHistory[] {
+    return this.keepsRefs
       ? []
       : this.reversible.filter((ref) => this.#current.get(ref.directory, ref.name) === ref.after);
   }
@@ -64,108 +71,120 @@ export class RepositoryUndo {
   async examineWithGit(): Promise<void> {
     await this.#examineCommits();
     for (const { path, directory } of this.#files.filter(({ role }) => role === "index")) {
-      const isChanged = !this.staysPut && this.#wasMade(`${directory}/HEAD`) && this.#stepFor(path) === "conflict";
+      const isChanged = !this.keepsRefs && this.#wasMade(`${directory}/HEAD`) && this.#stepFor(path) === "conflict";
       // The repository would go, and with it what the user has staged there.
-      if (isChanged && (await differsNow(this.#set.workspace, path, this.#set.segmentsOf(path).at(-1)?.after)))
-        this.#hold(path);
+      if (isChanged && (await differsNow(this.#set.workspace, path, this.#set.spansOf(path).at(-1)?.after))) {
+        this.#keepRefsBecauseOf(path);
+      }
     }
   }
 
   /** A ref must not go back to a commit that git has since collected. */
   async #examineCommits(): Promise<void> {
     if (this.#objectSteps(false).length > 0) return;
-    for (const directory of new Set(this.moving.map((ref) => ref.directory))) {
-      const refs = this.moving.filter(
+    for (const directory of new Set(this.refsToMove.map((ref) => ref.directory))) {
+      const refs = this.refsToMove.filter(
         (ref) => ref.directory === directory && ref.before !== ref.after && /^[0-9a-f]+$/.test(ref.before),
       );
       if (refs.length === 0) continue;
       const input = refs.map(({ before }) => `${before}\n`).join("");
-      const printed = String(await this.#set.workspace.reader(directory).run(["cat-file", "--batch-check"], { input }));
+      const printed = String(
+        await this.#set.workspace.gitReader(directory).run(["cat-file", "--batch-check"], { input }),
+      );
       for (const ref of refs.filter(({ before }) => printed.includes(`${before} missing`))) {
-        this.#object("pruned", ref);
-        this.staysPut = true;
+        this.#addObstacle("pruned", ref);
+        this.keepsRefs = true;
       }
     }
   }
 
   /** If the changes moved refs while the user was on another branch, the refs stay. */
-  examinePositions(positions: Positions): void {
-    const lastChanges = this.moving.flatMap(
+  examineHeadConflicts(headConflicts: HeadConflicts): void {
+    const lastChanges = this.refsToMove.flatMap(
       ({ directory, name }) => this.#set.histories.get(`${directory}/${name}`)?.at(-1) ?? [],
     );
-    const obstacle = lastChanges.map((change) => positions.switchSince(change)).find(Boolean);
+    const obstacle = lastChanges.map((change) => headConflicts.switchSince(change)).find(Boolean);
     if (!obstacle) return;
     this.obstacles.push(obstacle);
-    this.staysPut = true;
+    this.keepsRefs = true;
   }
 
-  async plan(positions: Positions): Promise<Step[]> {
-    if (this.staysPut) return [...this.#objectSteps(false), ...this.#directorySteps()];
+  async plan(headConflicts: HeadConflicts): Promise<UndoStep[]> {
+    if (this.keepsRefs) return [...this.#objectSteps(false), ...this.#directorySteps()];
     const steps = this.#objectSteps(true);
-    const moving = this.moving;
+    const refsToMove = this.refsToMove;
     const hasRefs = ({ role }: GitFile): boolean => role === "ref" || role === "head" || role === "packed-refs";
     for (const directory of new Set(this.#files.filter(hasRefs).map((file) => file.directory))) {
       const packed = this.#stepFor(`${directory}/packed-refs`);
-      const refs = moving.filter((ref) => ref.directory === directory);
-      for (const step of stepsForRefs(this.#set.workspace, directory, refs, packed === "conflict" ? undefined : packed))
+      const refs = refsToMove.filter((ref) => ref.directory === directory);
+      for (const step of stepsForRefs(
+        this.#set.workspace,
+        directory,
+        refs,
+        packed === "conflict" ? undefined : packed,
+      )) {
         steps.push(step);
+      }
     }
     const planned = new Set(steps.map(({ path }) => path));
     for (const file of this.#files.filter(({ path, role }) => role !== "object" && !planned.has(path))) {
-      const step = await this.#planFile(file, positions);
+      const step = await this.#planFile(file, headConflicts);
       if (step) steps.push(step);
     }
     return steps;
   }
 
-  async #planFile(file: GitFile & { path: string }, positions: Positions): Promise<Step | undefined> {
+  async #planFile(file: GitFile & { path: string }, headConflicts: HeadConflicts): Promise<UndoStep | undefined> {
     const { path, role, name } = file;
-    if (role === "index") return this.#planIndex(file, positions);
+    if (role === "index") return this.#planIndex(file, headConflicts);
     const step = this.#stepFor(path);
     if (role === "ref" || role === "head" || role === "packed-refs") {
       const isDirectory = step !== "conflict" && [step?.now, step?.target].every((entry) => kindOf(entry) !== "file");
       return isDirectory ? step : undefined;
     }
-    const isOfKeptRef =
+    const isLogOfKeptRef =
       role === "reflog" && this.obstacles.some((obstacle) => `logs/${obstacle.name}` === decodePath(name));
-    if (step !== "conflict") return isOfKeptRef ? undefined : step;
-    const isNoteworthy = role === "reflog" ? name === `logs/${STASH}` && !isOfKeptRef : !TRANSIENT.test(path);
+    if (step !== "conflict") return isLogOfKeptRef ? undefined : step;
+    const isNoteworthy = role === "reflog" ? name === `logs/${STASH}` && !isLogOfKeptRef : !TRANSIENT.test(path);
     if (isNoteworthy) this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
     return undefined;
   }
 
-  async #planIndex({ path, directory }: GitFile & { path: string }, positions: Positions): Promise<Step | undefined> {
+  async #planIndex(
+    { path, directory }: GitFile & { path: string },
+    headConflicts: HeadConflicts,
+  ): Promise<UndoStep | undefined> {
     const { workspace } = this.#set;
     if (this.#wasMade(`${directory}/HEAD`) && this.#wasMade(path)) {
-      const now = workspace.tree.look(path);
+      const now = workspace.tree.entryAt(path);
       return now && { path, now, target: undefined };
     }
-    const step = await this.#reverseIndex(path, positions);
+    const step = await this.#reverseIndex(path, headConflicts);
     if (!step?.target || this.#objectSteps(false).length > 0) return step;
     if (!(await stagesMissingObjects(workspace, path, step.target))) return step;
     this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
     return undefined;
   }
 
-  async #reverseIndex(path: string, positions: Positions): Promise<Step | undefined> {
+  async #reverseIndex(path: string, headConflicts: HeadConflicts): Promise<UndoStep | undefined> {
     const { workspace } = this.#set;
-    const segments = this.#set.segmentsOf(path, true).filter((segment) => !isUnchanged(segment));
+    const spans = this.#set.spansOf(path, true).filter((span) => !isUnchanged(span));
     const whole = this.#stepFor(path);
-    const isDisputed = segments.some((segment) => positions.isContested(segment));
+    const isDisputed = spans.some((span) => headConflicts.isContested(span));
     if (whole !== "conflict" && !isDisputed) return whole;
-    const now = workspace.tree.look(path);
-    const stays = (segment: Change, name: string): boolean => positions.blocks(segment, name);
-    const bytes = await reverseEntries(workspace, path, isDisputed ? segments : this.#set.segmentsOf(path), stays);
+    const now = workspace.tree.entryAt(path);
+    const stays = (span: Change, name: string): boolean => headConflicts.blocks(span, name);
+    const bytes = await reverseEntries(workspace, path, isDisputed ? spans : this.#set.spansOf(path), stays);
     if (!bytes) this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
-    return bytes && bytes !== "same" ? { path, now, target: fileOf(bytes.toString("latin1"), now) } : undefined;
+    return bytes && bytes !== "same" ? { path, now, target: entryWithText(bytes.toString("latin1"), now) } : undefined;
   }
 
   /** Objects are deleted only along with a directory of objects that the changes made. */
-  #objectSteps(mayDelete: boolean): Step[] {
-    return this.#files.flatMap(({ path, role, directory, name }): Step | [] => {
+  #objectSteps(mayDelete: boolean): UndoStep[] {
+    return this.#files.flatMap(({ path, role, directory, name }): UndoStep | [] => {
       if (role !== "object") return [];
-      const now = this.#set.workspace.tree.look(path);
-      const original = this.#set.segmentsOf(path)[0]?.before;
+      const now = this.#set.workspace.tree.entryAt(path);
+      const original = this.#set.spansOf(path)[0]?.before;
       if (original && !now) return { path, now, target: original, keepsTime: true };
       if (original) return this.#repairObject(path) ?? [];
       const isDeleted =
@@ -174,32 +193,35 @@ export class RepositoryUndo {
     });
   }
 
-  /** For an object that is still there. git may have written the same one again, and that needs no step. */
-  #repairObject(path: string): Step | undefined {
+  /**
+   * Plans the step for an object that is still there. git may have written the same one again, and that needs no step.
+   */
+  #repairObject(path: string): UndoStep | undefined {
     const step = this.#stepFor(path);
     if (!step || step === "conflict") return undefined;
     const { now, target } = step;
     return now?.mode === target?.mode && haveSameContent(this.#set.workspace.store, now, target) ? undefined : step;
   }
 
-  /** A repository that stays put still gets back the directories that it lost, since git needs some of them. */
-  #directorySteps(): Step[] {
-    const steps = this.#files.flatMap(({ path, role }) => (role !== "object" && this.#stepFor(path)) || []);
-    return steps.flatMap((step) =>
-      step !== "conflict" && !step.now && kindOf(step.target) === "directory" ? step : [],
-    );
+  /** A repository that keeps its refs still gets back the directories that it lost, since git needs some of them. */
+  #directorySteps(): UndoStep[] {
+    const steps: UndoStep[] = [];
+    for (const { path, role } of this.#files) {
+      const step = role === "object" ? undefined : this.#stepFor(path);
+      if (step && step !== "conflict" && !step.now && kindOf(step.target) === "directory") steps.push(step);
+    }
+    return steps;
   }
 
-  #stepFor(path: string): Step | "conflict" | undefined {
+  #stepFor(path: string): UndoStep | "conflict" | undefined {
     const { workspace } = this.#set;
-    const segments = this.#set.segmentsOf(path);
-    if (segments.length === 0) return undefined;
-    const now = lookNow(workspace, path, segments);
-    const { target, keepsContent, hasConflict } = reverseSegments(workspace, now, segments, { merges: false });
+    const spans = this.#set.spansOf(path);
+    if (spans.length === 0) return undefined;
+    const now = readCurrentEntry(workspace, path, spans);
+    const { target, keepsContent, hasConflict } = reverseSpans(workspace, now, spans, { merges: false });
     if (hasConflict) return "conflict";
-    return keepsContent && target?.mode === now?.mode
-      ? undefined
-      : { path, now, target, keepsContent, keepsTime: true };
+    if (keepsContent && target?.mode === now?.mode) return undefined;
+    return { path, now, target, keepsContent, keepsTime: true };
   }
 
   /** The stash's reflog is the list of stashes, so the two go back together or not at all. */
@@ -220,14 +242,14 @@ export class RepositoryUndo {
     if (now === after || now === before) {
       if (name === STASH && this.#isStashListDisputed(directory)) return;
       this.reversible.push(ref);
-      if (ref.wasInterrupted) this.#object("moved", { ...ref, after: before, before: "" });
+      if (ref.wasInterrupted) this.#addObstacle("moved", { ...ref, after: before, before: "" });
       return;
     }
     if (before === after) return;
-    this.#object(name === "HEAD" ? "switched" : "moved", ref);
+    this.#addObstacle(name === "HEAD" ? "switched" : "moved", ref);
     const own = directory === this.#set.workspace.git.common ? this.#set.workspace.git.own : directory;
     const earlierHead = all.find((each) => each.directory === own && each.name === "HEAD")?.before;
-    if (["HEAD", this.#current.get(own, "HEAD"), earlierHead].includes(name)) this.staysPut = true;
+    if (["HEAD", this.#current.get(own, "HEAD"), earlierHead].includes(name)) this.keepsRefs = true;
   }
 
   /** A repository that the changes made is removed only if nobody has put anything of their own in it. */
@@ -238,23 +260,22 @@ export class RepositoryUndo {
     const packed = `${directory}/packed-refs`;
     const isRepacked = isForeign(packed) ? tree.stat(packed) : this.#stepFor(packed) === "conflict";
     const index = `${directory}/index`;
-    if (loose || isRepacked) this.#hold(loose?.[0] ?? packed);
-    else if (isForeign(index) && tree.stat(index)) this.#hold(index);
-    else if (
-      refs.some((ref) => ref.directory === directory && !this.reversible.includes(ref) && ref.before !== ref.after)
-    )
-      this.staysPut = true;
+    const hasForeignMove = (ref: RefHistory): boolean =>
+      ref.directory === directory && !this.reversible.includes(ref) && ref.before !== ref.after;
+    if (loose || isRepacked) this.#keepRefsBecauseOf(loose?.[0] ?? packed);
+    else if (isForeign(index) && tree.stat(index)) this.#keepRefsBecauseOf(index);
+    else if (refs.some(hasForeignMove)) this.keepsRefs = true;
   }
 
-  #hold(path: string): void {
+  #keepRefsBecauseOf(path: string): void {
     this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
-    this.staysPut = true;
+    this.keepsRefs = true;
   }
 
-  #object(kind: Obstacle["kind"], { directory, name, before, after }: RefHistory): void {
+  #addObstacle(kind: Obstacle["kind"], { directory, name, before, after }: RefHistory): void {
     this.obstacles.push({
       kind,
-      repository: isProjects(this.#set, directory) ? "" : decodePath(directory),
+      repository: isProjectRepository(this.#set, directory) ? "" : decodePath(directory),
       name: decodePath(name),
       original: decodePath(before),
       earlier: decodePath(after),

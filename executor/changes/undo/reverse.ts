@@ -1,12 +1,16 @@
 // Takes one path's changes back, newest first, around what others have done to it since.
+
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { rethrowIfBug } from "../../base/bugs.ts";
 import { GIT_READ_TIMEOUT_MS, MAX_MERGED_BYTES } from "../../base/limits.ts";
 import { findGit } from "../../base/programs.ts";
 import { makeScratchDirectory } from "../../files/scratch-directory.ts";
-import { type Change, type Entry, encodePath, isUnchanged, kindOf } from "../entry.ts";
-import { haveSameContent, lookToCompare, readContent } from "../store/contents.ts";
+import { encodePath } from "../../files/tree/encoded-paths.ts";
+import { type Entry, kindOf } from "../../files/tree/entry.ts";
+import { type Change, isUnchanged } from "../change.ts";
+import { haveSameContent, readContent, readEntryToCompare } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 
 export interface Reversed {
@@ -21,49 +25,51 @@ export interface Reversed {
 export interface ReverseOptions {
   /** Lines may be merged. */
   merges: boolean;
-  /** For changes that must stay, although the file allows taking them back. */
-  isBlocked?(segment: Change): boolean;
+  /** Tells the changes that must stay, although the file allows taking them back. */
+  isBlocked?(span: Change): boolean;
 }
 
-/** What stands at a path now, with its content in reach, ready to be compared with the segments. */
-export function lookNow(workspace: Workspace, path: string, segments: readonly Change[]): Entry | undefined {
-  const others = segments.flatMap(({ before, after }) => [before, after]);
-  return lookToCompare(workspace.tree, path, others);
+/** Returns what stands at a path now, with a hash if one is needed to compare it with the spans. */
+export function readCurrentEntry(workspace: Workspace, path: string, spans: readonly Change[]): Entry | undefined {
+  const others = spans.flatMap(({ before, after }) => [before, after]);
+  return readEntryToCompare(workspace.tree, path, others);
 }
 
-export function reverseSegments(
+export function reverseSpans(
   workspace: Workspace,
   now: Entry | undefined,
-  segments: readonly Change[],
+  spans: readonly Change[],
   { merges, isBlocked }: ReverseOptions,
 ): Reversed {
   const isAlike = (a: Entry | undefined, b: Entry | undefined): boolean => haveSameContent(workspace.store, a, b);
   const state: Reversed = { target: now, keepsContent: true, hasConflict: false };
-  const real = segments.filter((segment) => !isUnchanged(segment));
+  const real = spans.filter((span) => !isUnchanged(span));
   // An earlier undo, or the user, may have put it back already.
   const isBack = real.length > 1 && isAlike(now, real[0]?.before) && !isAlike(now, real.at(-1)?.after);
-  for (const segment of isBack ? real.slice(0, 1) : real.toReversed()) {
-    const { before, after } = segment;
+  for (const span of isBack ? real.slice(0, 1) : real.toReversed()) {
+    const { before, after } = span;
     const current = state.target;
     // An undo that was cut short may have removed a directory and not yet put the file back, or the other way round.
-    const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(segment));
-    if (isAboutMetadata(segment, isAsLeft) || (!isAsLeft && isAlike(current, before))) {
-      state.target = current && withMetadataBack(current, current, segment, isAsLeft);
+    const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(span));
+    if (isAboutMetadata(span, isAsLeft) || (!isAsLeft && isAlike(current, before))) {
+      state.target = current && withMetadataBack(current, current, span, isAsLeft);
       continue;
     }
-    if (segment.disputed || isBlocked?.(segment)) return { ...state, hasConflict: true };
+    if (span.disputed || isBlocked?.(span)) return { ...state, hasConflict: true };
     const mergeable = (): Entry | undefined =>
-      state.keepsContent ? now && onDisk(workspace, segment.path, now) : current;
-    const merged = !isAsLeft && merges ? mergeLines(workspace, segment, mergeable()) : undefined;
+      state.keepsContent ? now && onDisk(workspace, span.path, now) : current;
+    const merged = !isAsLeft && merges ? mergeLines(workspace, span, mergeable()) : undefined;
     if (!isAsLeft && !merged) return { ...state, hasConflict: true };
     const content = merged ?? before;
-    state.target = content && current ? withMetadataBack(content, current, segment, false) : content;
+    state.target = content && current ? withMetadataBack(content, current, span, false) : content;
     state.keepsContent = false;
   }
   return state;
 }
 
-/** An equal file that has taken the original's place may have other names, so it is replaced where that loses nothing. */
+/**
+ * An equal file that has taken the original's place may have other names, so it is replaced where that loses nothing.
+ */
 function isAboutMetadata({ before, after, metadata }: Change, isAsLeft: boolean): boolean {
   const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
   const isEqual = before?.hash !== undefined && before.hash === after?.hash;
@@ -96,16 +102,18 @@ function mergeLines(workspace: Workspace, change: Change, current: Entry | undef
     const limits = { timeout: GIT_READ_TIMEOUT_MS, maxBuffer: Number.POSITIVE_INFINITY };
     const bytes = execFileSync(git, ["merge-file", "--stdout", "0", "1", "2"], { cwd, env, stdio: "pipe", ...limits });
     return { ...current, size: bytes.length, mtime: 0, hash: undefined, file: undefined, bytes };
-  } catch {
+  } catch (error) {
+    // git exits with an error if the lines conflict.
+    rethrowIfBug(error);
     return undefined;
   } finally {
     rmSync(cwd, { recursive: true, force: true });
   }
 }
 
-/** For an entry that is in the workspace now, unless the store has its content. */
+/** Points an entry at its file in the workspace, unless the store has its content. */
 function onDisk({ store, tree, scope }: Workspace, path: string, entry: Entry): Entry {
   if (entry.bytes || entry.file || (entry.hash && store.has(entry.hash))) return entry;
-  const isStillThere = tree.look(path)?.mtime === entry.mtime;
+  const isStillThere = tree.entryAt(path)?.mtime === entry.mtime;
   return isStillThere ? { ...entry, file: `${encodePath(scope.workspace)}/${path}` } : entry;
 }

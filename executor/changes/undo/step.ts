@@ -1,7 +1,7 @@
-import type { Entry } from "../entry.ts";
+import type { Entry } from "../../files/tree/entry.ts";
 
 /** One path's part in an undo. */
-export interface Step {
+export interface UndoStep {
   path: string;
   /** What stood there when the undo was planned. If that has changed since, the step is not taken. */
   now: Entry | undefined;

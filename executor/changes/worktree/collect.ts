@@ -1,4 +1,6 @@
-// What comes back from a child. It is stored under the child's id, so a model can name a delivery and never make one up.
+// Collects a child's delivery, which is its answer and its changes. It is stored under the child's id, so a model can
+// name a delivery but never make one up.
+
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type CollectRequest, Delivery } from "../../../proto/gen/qi/v1/executor.ts";
@@ -6,20 +8,21 @@ import { writeDurably } from "../../../proto/sys/disk.ts";
 import { messageOf, required } from "../../../proto/sys/errors.ts";
 import { sessionDirectory, worktreePath } from "../../../proto/sys/paths.ts";
 import { Artifacts } from "../../base/artifacts.ts";
+import { logIfBug } from "../../base/bugs.ts";
 import { MAX_DIFF_CHARS, MAX_LISTED_CHANGES } from "../../base/limits.ts";
 import type { CallSecrets } from "../../secrets/secrets.ts";
 import type { Changes } from "../changes.ts";
-import type { Delivered } from "./deliveries.ts";
+import type { ChildChanges } from "./child-changes.ts";
 import { removeWorktree } from "./worktrees.ts";
 
-const NOTHING: Delivered = { manifest: "", fingerprint: "", changes: [], paths: [], diff: "", omitted: [] };
+const NO_CHANGES: ChildChanges = { manifest: "", fingerprint: "", changes: [], paths: [], diff: "", omitted: [] };
 
 export function findDelivery(artifacts: Artifacts, child: string): Delivery | undefined {
   const path = pathOf(artifacts, child);
   return existsSync(path) ? Delivery.decode(readFileSync(path)) : undefined;
 }
 
-export async function collect(
+export async function collectDelivery(
   home: string,
   request: CollectRequest,
   changes: Changes,
@@ -31,22 +34,24 @@ export async function collect(
   const ours = new Artifacts(sessionDirectory(home, parent), scope.secrets);
   let delivery = findDelivery(ours, child.id);
   if (!delivery) {
-    let made = NOTHING;
+    let made = NO_CHANGES;
     let problem = "";
     try {
-      if (scope.workspace === worktreePath(home, child)) made = await changes.call(scope, "deliver", [scope, parent]);
+      const hasWorktree = scope.workspace === worktreePath(home, child);
+      if (hasWorktree) made = await changes.call(scope, "exportChildChanges", [scope, parent]);
     } catch (error) {
+      logIfBug(error);
       problem = messageOf(error);
     }
-    delivery = { ...(await describe(made, request.answer, ours, secrets)), problem };
+    delivery = { ...(await describeDelivery(made, request.answer, ours, secrets)), problem };
     writeDurably(pathOf(ours, child.id), Delivery.encode(delivery).finish());
   }
   await removeWorktree(home, child);
   return delivery;
 }
 
-async function describe(
-  made: Delivered,
+async function describeDelivery(
+  made: ChildChanges,
   answer: string,
   artifacts: Artifacts,
   secrets: CallSecrets,
@@ -63,7 +68,7 @@ async function describe(
   };
 }
 
-/** Among the artifacts, so that a fork of the Session has it too. */
+/** A delivery lies among the artifacts, so that a fork of the Session has it too. */
 function pathOf(artifacts: Artifacts, child: string): string {
   return join(artifacts.path("deliveries"), `${child}.v1`);
 }

@@ -1,45 +1,51 @@
-// Brings the commits that were made in a worktree into the user's repository, under refs/qi/. No branch of theirs moves.
+// Brings the commits that were made in a worktree into the user's repository, under refs/qi/. No branch of theirs
+// moves.
+
 import { dirname } from "node:path";
 import type { RefChange } from "../../../proto/gen/qi/v1/types.ts";
 import { required } from "../../../proto/sys/errors.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { gitDirectories } from "../../files/repository.ts";
-import { decodePath, encodePath, kindOf } from "../entry.ts";
+import { listGitDirectories } from "../../files/git/repository.ts";
+import { decodePath, encodePath } from "../../files/tree/encoded-paths.ts";
+import { kindOf } from "../../files/tree/entry.ts";
 import { gitFileOf, readText } from "../git-files.ts";
-import type { WriteRecorder } from "../record/writes.ts";
+import type { WriteRecorder } from "../record/write-recorder.ts";
 import type { Workspace } from "../workspace.ts";
-import { type BaseLine, readBase } from "./base.ts";
+import { type BaseLine, readBase } from "./base-listing.ts";
 
 const STASH = "refs/stash";
 
 /** The new refs of one repository. */
-export interface Fetch {
-  /** Its directory in the worktree, and in the user's workspace. */
+export interface CommitFetch {
+  /** The repository's directory in the worktree, and in the user's workspace. */
   from: string;
   to: string;
   refs: RefChange[];
 }
 
-/** For the base: the refs of the project's repository, of those among `files`, and of their submodules. */
+/**
+ * Lists, for the base listing, the refs of the project's repository, of those among `files`, and of their submodules.
+ */
 export async function listRepositories(worktree: Workspace, files: readonly BaseLine[]): Promise<BaseLine[]> {
   const inner = files.filter(({ path, entry }) => gitFileOf(path) && kindOf(entry) === "directory");
   const tops = new Set([worktree.git.common, ...inner.map(({ path }) => path)]);
-  const directories = [...tops].flatMap((top) => gitDirectories(worktree.realPathOf(top)));
+  const directories = [...tops].flatMap((top) => listGitDirectories(worktree.realPathOf(top)));
   const withObjects = directories
     .filter((real) => !dirname(real).endsWith("/worktrees"))
     .map((real) => worktree.pathOf(real));
   const lines: BaseLine[] = [];
-  for (const path of withObjects.filter((each) => worktree.tree.isDirectory(`${each}/objects`)))
+  for (const path of withObjects.filter((each) => worktree.tree.isDirectory(`${each}/objects`))) {
     lines.push({ path, refs: await listRefs(worktree, path) });
+  }
   return lines;
 }
 
-/** The refs that were made or moved in the worktree. */
-export async function findFetches(worktree: Workspace, origin: Workspace): Promise<Fetch[]> {
+/** Finds the refs that were made or moved in the worktree. */
+export async function findFetches(worktree: Workspace, origin: Workspace): Promise<CommitFetch[]> {
   const { id } = required(worktree.scope.session, "session");
   const { common } = worktree.git;
   const base = readBase(worktree) ?? [{ path: common, refs: await listRefs(origin, origin.git.common) }];
-  const fetches: Fetch[] = [];
+  const fetches: CommitFetch[] = [];
   for (const { path: from, refs: first } of base) {
     const to = from.startsWith(common) ? origin.git.common + from.slice(common.length) : from;
     if (!first || !origin.tree.isDirectory(`${to}/objects`)) continue;
@@ -48,13 +54,13 @@ export async function findFetches(worktree: Workspace, origin: Workspace): Promi
     const isKnown = (name: string, commit: string): boolean =>
       name.startsWith(STASH) ? stashes.has(commit) : first[name] === commit;
     const moved = Object.entries(await listRefs(worktree, from)).filter(([name, commit]) => !isKnown(name, commit));
-    const named = moved.filter(
-      ([name, commit]) => name !== "HEAD" || !moved.some((other) => other[0] !== name && other[1] === commit),
-    );
+    // HEAD needs a ref of its own only if no other new ref has its commit.
+    const hasOtherName = (commit: string): boolean => moved.some(([name, id]) => name !== "HEAD" && id === commit);
+    const named = moved.filter(([name, commit]) => name !== "HEAD" || !hasOtherName(commit));
     const branches = new Set(named.flatMap(([name]) => /^refs\/heads\/([^/]+)/.exec(name)?.[1] ?? []));
     const refs = named.map(([name, after]) => ({
       repository,
-      name: `refs/qi/${id}/${shorten(name, branches)}`,
+      name: `refs/qi/${id}/${shortRefName(name, branches)}`,
       before: "",
       after,
     }));
@@ -67,7 +73,7 @@ export async function findFetches(worktree: Workspace, origin: Workspace): Promi
 export async function fetchCommits(
   worktree: Workspace,
   origin: Workspace,
-  { from, to, refs }: Fetch,
+  { from, to, refs }: CommitFetch,
   recorder: WriteRecorder,
 ): Promise<void> {
   const copy = readerOf(worktree, from);
@@ -87,15 +93,16 @@ export async function fetchCommits(
     recorder.before("write", `${to}/${encodePath(name)}`);
   }
   const input = refs.map(({ name, after }) => `update ${name} ${after}\n`).join("");
-  if (!isUnpacked || !(await user.run(["update-ref", "--stdin"], { input })))
+  if (!isUnpacked || !(await user.run(["update-ref", "--stdin"], { input }))) {
     throw new ToolFailure(
       "NOT_RESTORED",
       `Nothing was applied: git could not fetch the worktree's commits from ${worktree.realPathOf(from)}`,
     );
+  }
 }
 
 /** A branch keeps its own name, and any other ref gives way to it. `branches` are the first parts of their names. */
-function shorten(name: string, branches: ReadonlySet<string>): string {
+function shortRefName(name: string, branches: ReadonlySet<string>): string {
   if (name.startsWith("refs/heads/")) return name.slice("refs/heads/".length);
   let short = name.replace(/^refs\//, "");
   while (branches.has(short.split("/")[0] ?? "")) short = `_${short}`;
@@ -103,7 +110,9 @@ function shorten(name: string, branches: ReadonlySet<string>): string {
 }
 
 async function listRefs(workspace: Workspace, directory: string): Promise<Record<string, string>> {
-  const printed = String((await readerOf(workspace, directory).run(["show-ref", "--head"], { searches: true })) ?? "");
+  const printed = String(
+    (await readerOf(workspace, directory).run(["show-ref", "--head"], { allowsNoMatch: true })) ?? "",
+  );
   const refs = [...printed.matchAll(/^(\w+) (HEAD|refs\/(?:heads\/.+|tags\/.+|notes\/.+|stash))$/gm)];
   // Only the stash's log has its older entries.
   const log = [...readText(workspace.tree, `${directory}/logs/${STASH}`).matchAll(/^\w+ (\w+) /gm)].reverse();
@@ -112,6 +121,6 @@ async function listRefs(workspace: Workspace, directory: string): Promise<Record
 }
 
 /** In a linked worktree, HEAD lies apart from the rest. */
-function readerOf(workspace: Workspace, directory: string): ReturnType<Workspace["reader"]> {
-  return workspace.reader(directory === workspace.git.common ? undefined : directory);
+function readerOf(workspace: Workspace, directory: string): ReturnType<Workspace["gitReader"]> {
+  return workspace.gitReader(directory === workspace.git.common ? undefined : directory);
 }

@@ -1,30 +1,34 @@
 // Reads what commands have changed in a shared directory from its overlay's upper side, and ends the sharing.
+
 import { chmodSync, mkdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { constants } from "node:os";
 import { join } from "node:path";
 import { removeTree } from "../../../proto/sys/remove.ts";
-import { look } from "../../files/places.ts";
-import { copyTree } from "../../files/scratch.ts";
-import { loadAttributes } from "../../sandbox/layer/attributes.ts";
-import { ancestorsOf, type Change, childOf, type Entry, encodePath, kindOf } from "../entry.ts";
-import type { WriteRecorder } from "../record/writes.ts";
-import { Tree, tokenOf } from "../tree.ts";
+import { tryLstat } from "../../files/path-info.ts";
+import { ancestorsOf, childOf, encodePath } from "../../files/tree/encoded-paths.ts";
+import { type Entry, kindOf } from "../../files/tree/entry.ts";
+import { changeTokenOf, FileTree } from "../../files/tree/file-tree.ts";
+import { loadOverlayAttributes } from "../../sandbox/layer/attributes.ts";
+import { listShared, type SharedDirectory } from "../../sandbox/shared-dependencies.ts";
+import { copyTree } from "../../sandbox/workspace-copy.ts";
+import type { Change } from "../change.ts";
+import type { WriteRecorder } from "../record/write-recorder.ts";
 import { applySteps } from "../undo/apply.ts";
 import type { Workspace } from "../workspace.ts";
-import { writeBase } from "./base.ts";
-import { listShared, type SharedDirectory } from "./shared.ts";
+import { writeBase } from "./base-listing.ts";
 
-/** The changes over the user's directory as it is now. Their paths are relative to that directory. */
+/** Returns the changes over the user's directory as it is now. Their paths are relative to that directory. */
 export async function readUpper({ folder, lower: lowerPath }: SharedDirectory): Promise<Change[]> {
-  const upper = new Tree(join(folder, "upper"));
-  const lower = new Tree(lowerPath);
+  const upper = new FileTree(join(folder, "upper"));
+  const lower = new FileTree(lowerPath);
   const changes = new Map<string, Change>();
   for (const [path, stats] of upper.walk(".")) {
     // overlayfs marks a deletion with a device of the number 0, and a directory that was made anew with an attribute.
     const isDeleted = stats.isCharacterDevice() && stats.rdev === 0n;
-    const hidesLower = !stats.isDirectory() || (await loadAttributes()).isOpaque(upper.locate(path).toString());
-    if (hidesLower && lower.isDirectory(path))
+    const hidesLower = !stats.isDirectory() || (await loadOverlayAttributes()).isOpaque(upper.locate(path).toString());
+    if (hidesLower && lower.isDirectory(path)) {
       for (const [below] of lower.walk(path)) changes.set(below, { path: below, before: entryIn(lower, below) });
+    }
     changes.set(path, { path, before: entryIn(lower, path), after: isDeleted ? undefined : entryIn(upper, path) });
   }
   return [...changes.values()].filter(({ before, after }) => before || after);
@@ -35,21 +39,21 @@ export async function unshare(worktree: Workspace, shared: SharedDirectory): Pro
   const { folder, lower } = shared;
   const copy = join(folder, "copy");
   await removeTree(copy);
-  if (look(lower)?.isDirectory()) await copyTree([lower], copy);
+  if (tryLstat(lower)?.isDirectory()) await copyTree([lower], copy);
   else mkdirSync(copy);
-  const tree = new Tree(copy);
+  const tree = new FileTree(copy);
   noteInBase(worktree, shared, tree);
   const own = join(worktree.scope.workspace, shared.path);
-  const byHand = new Tree(own);
-  const strays = [...byHand.walk(".")].map(([path]) => ({ path, after: entryIn(byHand, path) }));
-  for (const changes of [await readUpper(shared), strays]) {
+  const byHand = new FileTree(own);
+  const handMade = [...byHand.walk(".")].map(([path]) => ({ path, after: entryIn(byHand, path) }));
+  for (const changes of [await readUpper(shared), handMade]) {
     tree.refresh();
-    const steps = changes.map(({ path, after }) => ({ path, now: tree.look(path), target: after, keepsTime: true }));
+    const steps = changes.map(({ path, after }) => ({ path, now: tree.entryAt(path), target: after, keepsTime: true }));
     const { failures } = applySteps({ tree, store: worktree.store }, steps);
     if (failures.length > 0) throw new Error(`${shared.path} could not be copied into the worktree: ${failures[0]}`);
   }
-  if (strays.length > 0) await removeTree(own);
-  const { mode } = look(copy) ?? { mode: 0o755 };
+  if (handMade.length > 0) await removeTree(own);
+  const { mode } = tryLstat(copy) ?? { mode: 0o755 };
   // Moving a directory needs the right to write in it. Replacing the empty one takes the overlay off everywhere.
   chmodSync(copy, 0o700);
   renameSync(copy, own);
@@ -58,14 +62,14 @@ export async function unshare(worktree: Workspace, shared: SharedDirectory): Pro
 }
 
 /**
- * Stands in for the kernel, which neither removes nor moves a directory that has a mount on it. Returns the call's
+ * Answers in Linux's place, which neither removes nor moves a directory that has a mount on it. Returns the call's
  * error number, where 0 is success, or undefined if the call is about no shared directory.
  */
-export function answerForShared(
+export function interceptSharedCall(
   worktree: Workspace,
   recorder: WriteRecorder,
   call: { access: string; paths: readonly string[] },
-  wanted: Set<string>,
+  refusedMoves: Set<string>,
 ): number | undefined {
   const { tree, scope } = worktree;
   const [path = ""] = call.paths;
@@ -74,14 +78,14 @@ export function answerForShared(
     const moving = [...tree.redirects.keys()].filter((each) =>
       [...ancestorsOf(each), each].some((place) => call.paths.includes(place)),
     );
-    for (const each of moving) wanted.add(each);
+    for (const each of moving) refusedMoves.add(each);
     return moving.length > 0 ? constants.errno.EXDEV : undefined;
   }
   if (call.access !== "remove" || !tree.redirects.has(path) || tree.list(path).length > 0) return undefined;
   const shared = listShared(scope.workspace).find((each) => encodePath(each.path) === path);
   if (!shared) return undefined;
   recorder.before("remove", path);
-  noteInBase(worktree, shared, new Tree(shared.lower));
+  noteInBase(worktree, shared, new FileTree(shared.lower));
   rmSync(join(shared.folder, "path.v1"));
   rmdirSync(join(scope.workspace, shared.path));
   tree.redirects.delete(path);
@@ -89,18 +93,18 @@ export function answerForShared(
 }
 
 /** From here on the directory is compared like the rest of the worktree, starting from what `tree` holds. */
-function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: Tree): void {
+function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: FileTree): void {
   const top = encodePath(shared.path);
   const lines = [...tree.walk(".")].map(([path, stats]) => ({
     path: childOf(top, path),
     entry: tree.describe(path, stats),
-    token: tokenOf(stats),
+    token: changeTokenOf(stats),
   }));
   writeBase(worktree, lines);
 }
 
-/** A file's entry has the file itself as its content. */
-export function entryIn(tree: Tree, path: string): Entry | undefined {
-  const entry = tree.look(path);
+/** Returns the entry at a path. A file's entry has the file itself as its content. */
+export function entryIn(tree: FileTree, path: string): Entry | undefined {
+  const entry = tree.entryAt(path);
   return entry && kindOf(entry) === "file" ? { ...entry, file: tree.locate(path).toString("latin1") } : entry;
 }

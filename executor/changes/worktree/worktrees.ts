@@ -1,25 +1,34 @@
 // A Session's worktree: a copy of the workspace that lasts until a person applies or drops it. It has its own
 // copy of the repository, so nothing done in it reaches the user's branches, index or stash.
+
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { refusal } from "../../../proto/domain/problems/index.ts";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../../proto/gen/qi/v1/types.ts";
+import { problemOf } from "../../../proto/rpc/errors.ts";
 import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
 import { isWithin, worktreePath } from "../../../proto/sys/paths.ts";
 import { removeTree } from "../../../proto/sys/remove.ts";
-import { dependenciesIn, finderOf } from "../../files/finder.ts";
-import { GitReader } from "../../files/git.ts";
-import { look, moved, resolved } from "../../files/places.ts";
-import { located, locator, outerRepositoryCopy, projectRepository } from "../../files/repository.ts";
-import { copyTree, copyWorkspace } from "../../files/scratch.ts";
-import { guardOf } from "../../files/sensitive.ts";
-import { LayoutBuilder } from "../../sandbox/layout.ts";
-import { WITHHELD } from "../../sandbox/masks.ts";
+import { rethrowIfBug } from "../../base/bugs.ts";
+import { GitReader } from "../../files/git/reader.ts";
+import {
+  findProjectRepository,
+  locateRepository,
+  makeSourceLocator,
+  outerRepositoryCopy,
+} from "../../files/git/repository.ts";
+import { rebasePath, tryLstat, tryRealpath } from "../../files/path-info.ts";
+import { dependenciesIn, finderOf } from "../../files/protected-paths.ts";
+import { pathRulesOf } from "../../files/sensitive.ts";
+import { LayoutBuilder } from "../../sandbox/layout-builder.ts";
+import { WITHHELD_MARK } from "../../sandbox/masks.ts";
+import { chooseShared, listSharedIn, shareDirectories } from "../../sandbox/shared-dependencies.ts";
+import { copyTree, copyWorkspace } from "../../sandbox/workspace-copy.ts";
 import type { Changes } from "../changes.ts";
-import { chooseShared, share, sharedIn } from "./shared.ts";
 
 /** The copy gets the repository's history. Each sandbox on it closes that again where it has to. */
-const WHOLE = { writable: true, local: false, history: true };
+const COPY_LAYOUT = { writable: true, local: false, history: true };
 
 export async function openWorktree(home: string, scope: Scope, changes: Changes, signal: AbortSignal): Promise<void> {
   const { origin, workspace } = scope;
@@ -28,54 +37,57 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
   try {
     mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
     if (source !== origin) await unshareParent(scope, changes);
-    const { covers, trees } = await new LayoutBuilder(home, { ...scope, workspace: source }).layout(WHOLE);
-    const dependencies = dependenciesIn(finderOf(guardOf({ ...scope, workspace: source })).search(source));
+    const { masks, trees } = await new LayoutBuilder(home, { ...scope, workspace: source }).build(COPY_LAYOUT);
+    const dependencies = dependenciesIn(finderOf(pathRulesOf({ ...scope, workspace: source })).search(source));
     const isOpen = (path: string): boolean =>
-      !covers.some(({ target }) => isWithin(target, moved(path, source, origin)));
+      !masks.some(({ target }) => isWithin(target, rebasePath(path, source, origin)));
     const tracked = await listTrackedDependencies(home, { ...scope, workspace: source });
     const isUntracked = (path: string): boolean => !tracked.some((file) => isWithin(path, file));
     const emptied = chooseShared(dependencies.filter(isOpen).filter(isUntracked));
-    await copyWorkspace(source, workspace, { origin, covers, emptied }, signal);
-    share(workspace, source, emptied);
+    await copyWorkspace(source, workspace, { origin, masks, emptied }, signal);
+    shareDirectories(workspace, source, emptied);
     const outer = trees.find(
       ({ target, writable }) => writable && !isWithin(origin, target) && !scope.policy?.writable.includes(target),
     );
     if (outer) await copyTree([outer.source], outerRepositoryCopy(workspace), signal);
-    await changes.call(scope, "noteBase", [scope]);
+    await changes.call(scope, "writeBaseListing", [scope]);
   } catch (error) {
     await removeTree(dirname(workspace));
-    throw new Refusal(`No worktree could be made: ${messageOf(error)}`);
+    rethrowIfBug(error);
+    throw new Refusal(`No worktree could be made: ${messageOf(error)}`, "other", problemOf(error));
   }
 }
 
 /** Tracked files are source, whose changes have to merge with the user's, so a directory that has one is copied. */
 async function listTrackedDependencies(home: string, scope: Scope): Promise<string[]> {
-  const repository = projectRepository(home, scope);
+  const repository = findProjectRepository(home, scope);
   if (!repository) return [];
-  const git = new GitReader(home, scope, located(repository, locator(scope, repository)));
+  const git = new GitReader(home, scope, locateRepository(repository, makeSourceLocator(scope, repository)));
   const names = await git.list(["ls-files", "-z", "--", "*node_modules/*", "*site-packages/*"]);
-  return (names ?? []).map((name) => moved(join(repository.top, name), scope.origin, scope.workspace));
+  return (names ?? []).map((name) => rebasePath(join(repository.top, name), scope.origin, scope.workspace));
 }
 
 /** A child starts from what its parent has installed, which lies in no one directory while the parent shares it. */
 function unshareParent(child: Scope, changes: Changes): Promise<void> {
   const session = { ...required(child.session, "session"), id: basename(dirname(dirname(child.source))) };
   const parent = { ...child, session, workspace: child.source };
-  return changes.unshare(parent, sharedIn(parent));
+  return changes.unshare(parent, listSharedIn(parent));
 }
 
+/** Replaces the placeholders in a worktree by the real files that the user has revealed since it was made. */
 export async function refreshWorktree(scope: Scope, changes: Changes): Promise<void> {
   const { origin, workspace, policy } = scope;
-  if (!existsSync(workspace))
-    throw new Refusal(`The worktree ${workspace} is gone. Drop it with: qi worktree drop ${scope.session?.id}`);
+  if (!existsSync(workspace)) throw refusal("worktreeGone", { path: workspace, session: scope.session?.id ?? "" });
   if (!policy?.reveal.length) return;
-  const { revealed } = guardOf(scope);
-  for (const { path, kind } of finderOf(guardOf({ ...scope, policy: { ...policy, reveal: [] } })).below(workspace)) {
-    const original = moved(path, workspace, origin);
-    const plain = [path, original].every((each) => resolved(each) === each && look(each)?.isFile());
-    if (kind !== "withheld" || !revealed(path) || !plain || !readFileSync(path).includes(WITHHELD)) continue;
+  const { revealed } = pathRulesOf(scope);
+  const rulesBeforeReveal = pathRulesOf({ ...scope, policy: { ...policy, reveal: [] } });
+  for (const { path, kind } of finderOf(rulesBeforeReveal).listBelow(workspace)) {
+    const original = rebasePath(path, workspace, origin);
+    const arePlainFiles = [path, original].every((each) => tryRealpath(each) === each && tryLstat(each)?.isFile());
+    if (kind !== "withheld" || !revealed(path) || !arePlainFiles) continue;
+    if (!readFileSync(path).includes(WITHHELD_MARK)) continue;
     await copyTree([original], path);
-    await changes.call(scope, "noteCopy", [scope, path]);
+    await changes.call(scope, "addToBaseListing", [scope, path]);
   }
 }
 

@@ -1,12 +1,12 @@
-// What passes between the executor and a converter.
+// The messages that pass between the executor and a converter.
 import { ToolFailure } from "../../base/results.ts";
 
 export type DocumentKind = "pdf" | "docx" | "notebook";
 
-export interface Job {
+export interface ConversionJob {
   kind: DocumentKind;
   bytes: Uint8Array;
-  /** Pages or cells, from 1. */
+  /** The first and the last page or cell to convert, counted from 1. */
   first: number;
   last: number;
 }
@@ -17,10 +17,10 @@ export interface Converted {
   rest?: string;
 }
 
-export type Answer = Converted | { code: string; message: string };
+export type ConversionReply = Converted | { code: string; message: string };
 
-/** The last of the job's pages or cells that exists. */
-export function lastOf({ first, last }: Job, total: number, unit: string): number {
+/** Returns the last of the job's pages or cells that exists. */
+export function lastWanted({ first, last }: ConversionJob, total: number, unit: string): number {
   if (first > Math.max(total, 1)) throw new ToolFailure("OFFSET_PAST_END", `There are only ${total} ${unit}.`);
   return Math.min(last, total);
 }

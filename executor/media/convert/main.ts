@@ -1,35 +1,33 @@
-// The converter's process. The work is in a thread, so that this one is free to watch it: V8's own
-// limit leaves out buffers, which is where a compressed stream unfolds.
+// The converter's process. The work runs in a thread, so that the main thread is free to watch its memory. V8's own
+// limit would not do, since it leaves out buffers, and a compressed stream expands into those.
 import { Worker } from "node:worker_threads";
 import { codeOf, messageOf } from "../../../proto/sys/errors.ts";
 import { DOCUMENT_MEMORY_BYTES } from "../../base/limits.ts";
-import type { Answer, Job } from "./job.ts";
+import type { ConversionJob, ConversionReply } from "./job.ts";
 
 const WATCH_EVERY_MS = 20;
-const TOO_LARGE: Answer = {
+const TOO_LARGE: ConversionReply = {
   code: "FILE_TOO_LARGE",
   message: `The document takes more than ${DOCUMENT_MEMORY_BYTES} bytes of memory to convert.`,
 };
 
 /** An ordinary exit would wait for the thread. */
-function die(): void {
+function killSelf(): void {
   process.kill(process.pid, "SIGKILL");
 }
 
-function answer(value: Answer): void {
+function reply(value: ConversionReply): void {
   process.send?.(value);
 }
 
-const worker: Worker = new Worker(new URL("./documents.cjs", import.meta.url))
-  .on("message", answer)
-  .on("error", (error) =>
-    answer(
-      codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY"
-        ? TOO_LARGE
-        : { code: "BAD_DOCUMENT", message: `The document cannot be converted: ${messageOf(error)}` },
-    ),
-  );
-process.on("message", (job: Job) => worker.postMessage(job)).on("disconnect", die);
+function replyToCrash(error: unknown): void {
+  if (codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY") reply(TOO_LARGE);
+  else reply({ code: "BAD_DOCUMENT", message: `The document cannot be converted: ${messageOf(error)}` });
+}
+
+const worker: Worker = new Worker(new URL("./documents.cjs", import.meta.url));
+worker.on("message", reply).on("error", replyToCrash);
+process.on("message", (job: ConversionJob) => worker.postMessage(job)).on("disconnect", killSelf);
 setInterval(() => {
-  if (process.memoryUsage.rss() > DOCUMENT_MEMORY_BYTES) process.send?.(TOO_LARGE, die);
+  if (process.memoryUsage.rss() > DOCUMENT_MEMORY_BYTES) process.send?.(TOO_LARGE, killSelf);
 }, WATCH_EVERY_MS);

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { messageOf } from "../../../proto/sys/errors.ts";
 import { MAX_CELL_OUTPUT_CHARS } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { type Converted, type Job, lastOf } from "./job.ts";
+import { type ConversionJob, type Converted, lastWanted } from "./job.ts";
 
 const Text = z.union([z.string(), z.array(z.string()).transform((lines) => lines.join(""))]);
 const Output = z.object({
@@ -20,23 +20,23 @@ const Notebook = z.object({
   metadata: z.object({ language_info: Language, kernelspec: Language }).optional(),
 });
 
-export function convert(job: Job): Converted {
-  const { cells, metadata } = parse(job.bytes);
+export function convert(job: ConversionJob): Converted {
+  const { cells, metadata } = parseNotebook(job.bytes);
   const language = metadata?.language_info?.name ?? metadata?.kernelspec?.language ?? "";
-  const last = lastOf(job, cells.length, "cells");
+  const last = lastWanted(job, cells.length, "cells");
   const sections = cells.slice(job.first - 1, last).flatMap(({ cell_type: type, source, outputs }, index) => {
-    const output = shortened(outputs.map((each) => outputText(each).trimEnd()).join("\n"));
+    const output = shortenOutput(outputs.map((each) => formatOutput(each).trimEnd()).join("\n"));
     return [
       `## Cell ${job.first + index} (${type})`,
-      type === "markdown" ? source : fenced(source, type === "code" ? language : ""),
-      output && `Output:\n${fenced(output, "")}`,
+      type === "markdown" ? source : fenceCode(source, type === "code" ? language : ""),
+      output && `Output:\n${fenceCode(output, "")}`,
     ].filter(Boolean);
   });
   const range = last ? `cells ${job.first}-${last} of ${cells.length}` : "no cells";
   return { text: `${[`[notebook, ${range}]`, ...sections].join("\n\n")}\n` };
 }
 
-function parse(bytes: Uint8Array): z.infer<typeof Notebook> {
+function parseNotebook(bytes: Uint8Array): z.infer<typeof Notebook> {
   try {
     return Notebook.parse(JSON.parse(new TextDecoder().decode(bytes)));
   } catch (error) {
@@ -48,7 +48,7 @@ function parse(bytes: Uint8Array): z.infer<typeof Notebook> {
   }
 }
 
-function outputText({ text, data = {}, ename, evalue, traceback }: z.infer<typeof Output>): string {
+function formatOutput({ text, data = {}, ename, evalue, traceback }: z.infer<typeof Output>): string {
   if (ename !== undefined) return traceback?.join("\n") || `${ename}: ${evalue}`;
   const [markdown, plain, html] = ["markdown", "plain", "html"].map(
     (type) => Text.safeParse(data[`text/${type}`]).data,
@@ -59,14 +59,17 @@ function outputText({ text, data = {}, ename, evalue, traceback }: z.infer<typeo
   return [text ?? markdown ?? rich ?? plain, ...unshown.map((type) => `[${type}]`)].filter(Boolean).join("\n");
 }
 
-/** An error is told at the end. */
-function shortened(output: string): string {
+/** Cuts out the middle, since an error is usually at the end. */
+function shortenOutput(output: string): string {
   const text = stripVTControlCharacters(output);
-  const [half, over] = [MAX_CELL_OUTPUT_CHARS / 2, text.length - MAX_CELL_OUTPUT_CHARS];
+  const half = MAX_CELL_OUTPUT_CHARS / 2;
+  const over = text.length - MAX_CELL_OUTPUT_CHARS;
   return over > 0 ? `${text.slice(0, half)}\n[${over} characters left out]\n${text.slice(-half)}` : text;
 }
 
-function fenced(text: string, language: string): string {
-  const fence = "`".repeat((text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length + 1), 3));
+function fenceCode(text: string, language: string): string {
+  const runs: string[] = text.match(/`+/g) ?? [];
+  const fenceLength = runs.reduce((most, { length }) => Math.max(most, length + 1), 3);
+  const fence = "`".repeat(fenceLength);
   return `${fence}${language}\n${text}\n${fence}`;
 }

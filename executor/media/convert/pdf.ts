@@ -4,16 +4,16 @@ import { getDocument, type PDFPageProxy } from "pdfjs-dist/legacy/build/pdf.mjs"
 import type { TextItem } from "pdfjs-dist/types/src/display/api.js";
 import { MAX_PDF_PAGES } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { type Converted, type Job, lastOf } from "./job.ts";
+import { type ConversionJob, type Converted, lastWanted } from "./job.ts";
 
 interface Line {
   text: string;
   y: number;
-  /** Of its largest letters. */
+  /** The font size of its largest letters. */
   size: number;
 }
 
-/** In sizes of the text: the step between lines that parts paragraphs, and the size of a heading. */
+/** These are multiples of the font size: the gap between lines that starts a paragraph, and the size of a heading. */
 const PARAGRAPH_STEP = 1.6;
 const HEADING_SIZE = 1.2;
 const NO_TEXT = "It may be a scan, and there is no OCR";
@@ -28,7 +28,7 @@ class PackedCMaps {
   }
 }
 
-export async function convert(job: Job): Promise<Converted> {
+export async function convert(job: ConversionJob): Promise<Converted> {
   const document = await getDocument({
     data: new Uint8Array(job.bytes),
     CMapReaderFactory: PackedCMaps,
@@ -40,23 +40,26 @@ export async function convert(job: Job): Promise<Converted> {
     throw new ToolFailure("ENCRYPTED_DOCUMENT", "This PDF needs a password. Ask the user for a copy without one.");
   });
   const { numPages: total } = document;
-  const wanted = lastOf(job, total, "pages");
+  const wanted = lastWanted(job, total, "pages");
   const last = Math.min(wanted, job.first + MAX_PDF_PAGES - 1);
   const pages: string[] = [];
-  for (let number = job.first; number <= last; number += 1) pages.push(await pageText(await document.getPage(number)));
+  for (let number = job.first; number <= last; number += 1) {
+    pages.push(await convertPage(await document.getPage(number)));
+  }
   const range = `pages ${job.first}-${last} of ${total}`;
   if (!pages.some(Boolean)) throw new ToolFailure("NO_TEXT", `This PDF has no text on ${range}. ${NO_TEXT}.`);
   const sections = pages.map((text, index) => `## Page ${job.first + index}\n\n${text || `[No text. ${NO_TEXT}]`}`);
   return { text: `[PDF, ${range}]\n\n${sections.join("\n\n")}\n`, rest: last < wanted ? `${last + 1}-${wanted}` : "" };
 }
 
-async function pageText(page: PDFPageProxy): Promise<string> {
-  const lines = linesOf((await page.getTextContent()).items.filter((item) => "str" in item));
-  const body = usualSize(lines);
+async function convertPage(page: PDFPageProxy): Promise<string> {
+  const lines = groupIntoLines((await page.getTextContent()).items.filter((item) => "str" in item));
+  const body = medianFontSize(lines);
   const marked = lines.map(({ text, y, size }, index) => {
     const above = lines[index - 1];
-    const gap = above && Math.abs(above.y - y) > PARAGRAPH_STEP * Math.min(size, above.size) ? "\n" : "";
-    return `${gap}${size >= body * HEADING_SIZE && text.length < 100 ? "### " : ""}${text}`;
+    const startsParagraph = above && Math.abs(above.y - y) > PARAGRAPH_STEP * Math.min(size, above.size);
+    const isHeading = size >= body * HEADING_SIZE && text.length < 100;
+    return `${startsParagraph ? "\n" : ""}${isHeading ? "### " : ""}${text}`;
   });
   // What was typed into a form is no part of the page's text.
   const fields = (await page.getAnnotations())
@@ -66,7 +69,7 @@ async function pageText(page: PDFPageProxy): Promise<string> {
   return `${marked.join("\n")}\n\n${[...new Set(fields)].join("\n")}`.trim();
 }
 
-function linesOf(items: TextItem[]): Line[] {
+function groupIntoLines(items: TextItem[]): Line[] {
   const lines: Line[] = [];
   let open: Line | undefined;
   for (const { str, hasEOL, height, transform } of items) {
@@ -81,12 +84,12 @@ function linesOf(items: TextItem[]): Line[] {
   return lines;
 }
 
-/** The size of the median letter. */
-function usualSize(lines: Line[]): number {
-  let left = lines.reduce((sum, { text }) => sum + text.length, 0) / 2;
+/** Returns the font size of the median letter. */
+function medianFontSize(lines: Line[]): number {
+  let remaining = lines.reduce((sum, { text }) => sum + text.length, 0) / 2;
   for (const { text, size } of lines.toSorted((a, b) => a.size - b.size)) {
-    left -= text.length;
-    if (left < 0) return size;
+    remaining -= text.length;
+    if (remaining < 0) return size;
   }
   return 0;
 }

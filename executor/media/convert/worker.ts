@@ -3,15 +3,16 @@ import { parentPort } from "node:worker_threads";
 import { messageOf } from "../../../proto/sys/errors.ts";
 import { MAX_DOCUMENT_CHARS } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import type { Answer, Converted, DocumentKind, Job } from "./job.ts";
+import type { ConversionJob, ConversionReply, Converted, DocumentKind } from "./job.ts";
 
-const CONVERTERS: Record<DocumentKind, () => Promise<{ convert(job: Job): Promise<Converted> | Converted }>> = {
-  pdf: () => import("./pdf.ts"),
-  docx: () => import("./docx.ts"),
-  notebook: () => import("./notebook.ts"),
-};
+const CONVERTERS: Record<DocumentKind, () => Promise<{ convert(job: ConversionJob): Promise<Converted> | Converted }>> =
+  {
+    pdf: () => import("./pdf.ts"),
+    docx: () => import("./docx.ts"),
+    notebook: () => import("./notebook.ts"),
+  };
 
-async function answer(job: Job): Promise<Answer> {
+async function runJob(job: ConversionJob): Promise<ConversionReply> {
   const { convert } = await CONVERTERS[job.kind]();
   try {
     const converted = await convert(job);
@@ -19,8 +20,9 @@ async function answer(job: Job): Promise<Answer> {
     return { code: "FILE_TOO_LARGE", message: `The document has over ${MAX_DOCUMENT_CHARS} characters of text.` };
   } catch (error) {
     if (error instanceof ToolFailure) return { code: error.result.code, message: error.message };
+    // The parsing libraries throw TypeErrors on damaged files too, so here that type does not show a bug.
     return { code: "BAD_DOCUMENT", message: `This ${job.kind} file is damaged: ${messageOf(error)}` };
   }
 }
 
-parentPort?.on("message", async (job: Job) => parentPort?.postMessage(await answer(job)));
+parentPort?.on("message", async (job: ConversionJob) => parentPort?.postMessage(await runJob(job)));

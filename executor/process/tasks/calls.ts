@@ -1,12 +1,20 @@
-// What the model's calls do with a task, and what they tell it.
+// Carries out the model's calls on tasks, and words their results.
 
 import { failureResult } from "../../../proto/domain/results.ts";
 import { Policy, type Result } from "../../../proto/gen/qi/v1/types.ts";
-import { ToolFailure } from "../../base/results.ts";
-import { type Context, completed } from "../../tools/tool.ts";
-import { Capture } from "../output.ts";
-import type { LiveTask, Terms } from "./live.ts";
-import { untilMatch, untilQuiet } from "./waits.ts";
+import { completedResult, ToolFailure } from "../../base/results.ts";
+import type { CommandContext } from "../context.ts";
+import { OutputCapture } from "../output.ts";
+import type { LiveTask, TaskGrant } from "./live-task.ts";
+import type { Tasks } from "./tasks.ts";
+import { waitForMatch, waitUntilQuiet } from "./waits.ts";
+
+const GRANT_LISTS = ["reveal", "sockets", "passedVariables"] as const;
+const BAN_LISTS = ["denyRead", "denyWrite", "sensitive"] as const;
+
+interface TaskContext extends CommandContext {
+  tasks: Tasks;
+}
 
 export interface TaskCall {
   id: string;
@@ -16,87 +24,94 @@ export interface TaskCall {
   stop?: boolean;
 }
 
-export async function startTask(line: string, lifetimeMs: number, context: Context): Promise<Result> {
+export async function startTask(line: string, lifetimeMs: number, context: TaskContext): Promise<Result> {
   const { scope, sandbox, sandboxes, tasks, signal } = context;
   const startMs = Date.now();
   const task = await tasks.start(line, lifetimeMs, context);
-  await untilQuiet(task, context);
+  await waitUntilQuiet(task, context);
   if (signal.aborted) await task.stop();
-  sandboxes.surveyor(scope).covers.commandEnded(startMs, sandbox.writable ? line : undefined);
-  if (task.running) return withNews(completed(`[${task.record.id} is running, and outlives this Run]`), task, context);
+  sandboxes.layoutBuilder(scope).masks.commandEnded(startMs, sandbox.writable ? line : undefined);
+  if (task.running) {
+    return withNewOutput(completedResult(`[${task.record.id} is running, and outlives this Run]`), task, context);
+  }
   const verdict = await task.ended;
-  const stopped = verdict.outcome === "cancelled" && !signal.aborted && failureResult("failed", "TASK_ENDED", "");
-  return withNews({ ...(stopped || verdict), output: tasks.tell(scope, task.record) }, task, context);
+  const wasStoppedByQi = verdict.outcome === "cancelled" && !signal.aborted;
+  const result = wasStoppedByQi ? failureResult("failed", "TASK_ENDED", "") : verdict;
+  return withNewOutput({ ...result, output: tasks.describeState(scope, task.record) }, task, context);
 }
 
-export async function attendTask({ id, keys, pattern, timeoutMs, stop }: TaskCall, context: Context): Promise<Result> {
+/** Types the input, waits, and stops the task, in that order and as far as the call asks for each. */
+export async function interactWithTask(call: TaskCall, context: TaskContext): Promise<Result> {
+  const { id, keys, pattern, timeoutMs, stop } = call;
   const { scope, tasks, signal } = context;
   const found = tasks.find(scope, id);
-  const { record } = found;
-  const unsent =
-    keys !== undefined &&
-    record.state !== "running" &&
-    failureResult("failed", "TASK_ENDED", "[the input was not sent]");
-  const told = (verdict: Result, earlier = ""): Result => ({
-    ...verdict,
-    output: [earlier, verdict.output, tasks.tell(scope, record)].filter(Boolean).join("\n"),
-  });
-  if (!found.live) return told(unsent || completed(""), found.output);
-  if (unsent) return withNews(told(unsent), found.live, context);
+  const { record, live } = found;
+  const withState = (result: Result, earlierOutput = ""): Result => {
+    const lines = [earlierOutput, result.output, tasks.describeState(scope, record)];
+    return { ...result, output: lines.filter(Boolean).join("\n") };
+  };
+  const isInputTooLate = keys !== undefined && record.state !== "running";
+  const inputNotSent = failureResult("failed", "TASK_ENDED", "[the input was not sent]");
+  if (!live) return withState(isInputTooLate ? inputNotSent : completedResult(""), found.output);
+  if (isInputTooLate) return withNewOutput(withState(inputNotSent), live, context);
 
-  const { live } = found;
-  if (keys !== undefined) type(live, keys, context);
-  const missed = pattern ? await untilMatch(live, pattern, keys ?? "", timeoutMs, context) : undefined;
-  if (!pattern && keys !== undefined) await untilQuiet(live, context);
-  const cancelled = signal.aborted && failureResult("cancelled", "CANCELLED", "[the wait was cancelled]");
-  if (stop && !cancelled) await live.stop();
-  // What the start showed is still searched, since a wait may have been proposed along with it.
+  if (keys !== undefined) typeInto(live, keys, context);
+  let result = completedResult("");
+  if (pattern) {
+    const whyUnmatched = await waitForMatch(live, pattern, keys ?? "", timeoutMs, context);
+    if (whyUnmatched) result = failureResult("failed", "WAIT_UNMATCHED", whyUnmatched);
+  } else if (keys !== undefined) {
+    await waitUntilQuiet(live, context);
+  }
+  if (signal.aborted) result = failureResult("cancelled", "CANCELLED", "[the wait was cancelled]");
+  else if (stop) await live.stop();
+  // `startTask` does not move this position, because a wait may have been proposed along with the start.
   live.searchedTo = live.log.end;
-  return withNews(
-    told(cancelled || (missed ? failureResult("failed", "WAIT_UNMATCHED", missed) : completed(""))),
-    live,
-    context,
-  );
+  return withNewOutput(withState(result), live, context);
 }
 
-function type(task: LiveTask, keys: string, now: Terms): void {
+function typeInto(task: LiveTask, keys: string, now: TaskGrant): void {
   const { id } = task.record;
-  if (isWider(task.terms, now)) {
+  if (exceedsCurrentGrant(task.granted, now)) {
     const message = `Nothing was sent: ${id} can reach more than is granted now. You can read it, or stop it and start it again.`;
     throw new ToolFailure("TASK_TOO_WIDE", message, { outcome: "denied" });
   }
-  if (task.keyboard.writableLength > 0)
+  if (task.keyboard.writableLength > 0) {
     throw new ToolFailure(
       "TASK_NOT_READING",
       `Nothing was sent: ${id} has not read its earlier input. Wait, or stop it.`,
     );
+  }
   task.searchedTo = task.log.end;
   task.keyboard.write(keys);
 }
 
-/** Whether a task's sandbox reaches anything that one made now would not. */
-function isWider(task: Terms, now: Terms): boolean {
+/** Whether a task's sandbox reaches anything that one made under the current grant would not. */
+export function exceedsCurrentGrant(task: TaskGrant, now: TaskGrant): boolean {
   if (now.sandbox.kind === "host") return false;
-  const [then = Policy.create(), policy = Policy.create()] = [task.scope.policy, now.scope.policy];
-  const among = (some: readonly string[], all: readonly string[]): boolean => some.every((each) => all.includes(each));
-  const opened = ({ mounts }: Policy): string[] => mounts.map(({ path }) => path);
-  const listed = !policy.hosts || (then.hosts !== undefined && among(then.hosts.names, policy.hosts.names));
-  return !(
-    task.sandbox.kind === now.sandbox.kind &&
-    task.scope.workspace === now.scope.workspace &&
-    (!task.sandbox.writable || (now.sandbox.writable && among(then.writable, policy.writable))) &&
-    (!task.sandbox.network || (now.sandbox.network && listed)) &&
-    (["reveal", "sockets", "passedVariables"] as const).every((grants) => among(then[grants], policy[grants])) &&
-    among(opened(then), opened(policy)) &&
-    (["denyRead", "denyWrite", "sensitive"] as const).every((bans) => among(policy[bans], then[bans]))
-  );
+  if (task.sandbox.kind !== now.sandbox.kind || task.scope.workspace !== now.scope.workspace) return true;
+  const taskPolicy = task.scope.policy ?? Policy.create();
+  const policy = now.scope.policy ?? Policy.create();
+
+  const canStillWrite = now.sandbox.writable && isSubset(taskPolicy.writable, policy.writable);
+  if (task.sandbox.writable && !canStillWrite) return true;
+  const allowsTaskHosts = !policy.hosts || (taskPolicy.hosts && isSubset(taskPolicy.hosts.names, policy.hosts.names));
+  if (task.sandbox.network && !(now.sandbox.network && allowsTaskHosts)) return true;
+  const mountedPaths = ({ mounts }: Policy): string[] => mounts.map(({ path }) => path);
+  if (!isSubset(mountedPaths(taskPolicy), mountedPaths(policy))) return true;
+  if (GRANT_LISTS.some((list) => !isSubset(taskPolicy[list], policy[list]))) return true;
+  return BAN_LISTS.some((list) => !isSubset(policy[list], taskPolicy[list]));
+}
+
+function isSubset(some: readonly string[], all: readonly string[]): boolean {
+  return some.every((each) => all.includes(each));
 }
 
 /** Puts the output since the last read ahead of the result's own. */
-async function withNews(result: Result, task: LiveTask, context: Context): Promise<Result> {
+async function withNewOutput(result: Result, task: LiveTask, context: CommandContext): Promise<Result> {
   const { bytes, dropped } = task.log.since(task.readTo);
   task.readTo = task.log.end;
-  const capture = new Capture();
+  const capture = new OutputCapture();
   capture.add(bytes);
   const { output, artifact, masked } = await capture.finish(context);
   const lines = [dropped > 0 && `[${dropped} earlier bytes were not kept]`, output, result.output];

@@ -1,6 +1,6 @@
 import { TASK_LOG_BYTES } from "../../base/limits.ts";
 
-/** The latest of a task's output. A position counts bytes from the task's start. */
+/** Keeps the latest part of a task's output. A position counts bytes from the task's start. */
 export class TaskLog {
   end = 0;
   #buffer: Buffer = Buffer.of();

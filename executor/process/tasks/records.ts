@@ -1,16 +1,17 @@
-// What a Session's directory keeps of its tasks.
+// Stores the records of a Session's tasks in its directory.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
 import { writeDurably } from "../../../proto/sys/disk.ts";
 
 export interface TaskRecord extends Omit<Task, "output" | "ports"> {
-  /** How it ended, in the model's terms, and whether the model has heard. */
+  /** How the task ended, in words for the model. */
   ending: string;
+  /** The model has been given the ending. */
   told: boolean;
 }
 
-/** For tasks that are not this executor's, so one that was running is lost. Oldest first. */
+/** Loads the records that an earlier executor saved, oldest first. A task that was running then is lost. */
 export function loadRecords(directory: string): TaskRecord[] {
   const names = existsSync(directory) ? readdirSync(directory).filter((name) => /^t\d+\.v1$/.test(name)) : [];
   return names

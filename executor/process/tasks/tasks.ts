@@ -1,65 +1,70 @@
-// Every Session's tasks.
+// The background tasks of all Sessions.
+
 import { join } from "node:path";
-import type { StopTasksRequest, Task, TaskList } from "../../../proto/gen/qi/v1/executor.ts";
+import { refusal } from "../../../proto/domain/problems/index.ts";
+import type { Scope, StopTasksRequest, Task, TaskList } from "../../../proto/gen/qi/v1/executor.ts";
 import type { Result, SessionRef, TaskPort } from "../../../proto/gen/qi/v1/types.ts";
-import { log } from "../../../proto/rpc/log.ts";
 import { reportToSupervisor } from "../../../proto/rpc/serve.ts";
-import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
+import { required } from "../../../proto/sys/errors.ts";
 import { sessionDirectory } from "../../../proto/sys/paths.ts";
+import { logFailure } from "../../base/bugs.ts";
 import { MAX_RUNNING_TASKS } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { networkOf } from "../../sandbox/loopbacks.ts";
-import type { Context } from "../../tools/tool.ts";
-import { readSpool } from "../output.ts";
-import { LiveTask, type Terms } from "./live.ts";
+import { networkKeyOf } from "../../sandbox/network/shared-networks.ts";
+import type { CommandContext } from "../context.ts";
+import { readSpool } from "../spool.ts";
+import { LiveTask, type TaskGrant } from "./live-task.ts";
 import { loadRecords, outputPath, saveRecord, type TaskRecord } from "./records.ts";
 
-interface Roster {
+interface SessionTasks {
   directory: string;
   records: TaskRecord[];
-  /** Those that are running, or have ended since the Session's last Run did. */
+  /** The tasks that are running, or that have ended since the Session's last Run did. */
   live: LiveTask[];
 }
 
-/** One that is not live has only what the Session's directory keeps. */
-export type Found = { record: TaskRecord } & ({ live: LiveTask } | { live?: undefined; output: string });
+/** A task that is not live has only the output that the Session's directory keeps. */
+export type FoundTask = { record: TaskRecord } & ({ live: LiveTask } | { live?: undefined; output: string });
 
 export class Tasks {
   readonly #home: string;
-  /** For Sessions with a live Run or a running task. Any other may be moved or deleted. */
-  readonly #rosters = new Map<string, Roster>();
+  /** Only Sessions with a live Run or a running task are kept here, since any other may be moved or deleted. */
+  readonly #sessions = new Map<string, SessionTasks>();
 
   constructor(home: string) {
     this.#home = home;
   }
 
-  /** Before a call, stops the tasks that are no longer safe. After it, adds what the model has not heard of them. */
-  async around({ scope, sandbox, sandboxes }: Context, call: () => Promise<Result>): Promise<Result> {
-    const roster = this.#keep(required(scope.session, "session"));
-    for (const task of runningIn(roster)) await task.checkWalls(sandboxes.surveyor(scope));
+  /**
+   * Before a call, stops the tasks that are no longer safe. After it, adds what the model has not been told of them.
+   */
+  async superviseCall({ scope, sandbox, sandboxes }: CommandContext, call: () => Promise<Result>): Promise<Result> {
+    const sessionTasks = this.#loadAndKeep(required(scope.session, "session"));
+    for (const task of runningIn(sessionTasks)) await task.stopIfExposed(sandboxes.layoutBuilder(scope));
     const result = await call();
-    const ended = roster.records.filter(({ state, told }) => state !== "running" && !told);
-    const news = ended.map((record) => this.tell(scope, record));
-    for (const task of result.code === "NONZERO_EXIT" ? runningIn(roster) : []) {
-      const here = networkOf(scope, sandbox);
-      if (networkOf(task.terms.scope, task.terms.sandbox) === here || task.apartFrom === here) continue;
-      task.apartFrom = here;
-      news.push(`[${task.record.id} was started with another network grant; to reach it, stop it and start it again]`);
-    }
-    const forwarders = [...new Set(runningIn(roster).flatMap(({ forwarder }) => forwarder ?? []))];
+    const ended = sessionTasks.records.filter(({ state, told }) => state !== "running" && !told);
+    const notes = ended.map((record) => this.describeState(scope, record));
+    if (result.code === "NONZERO_EXIT") notes.push(...noteUnreachable(runningIn(sessionTasks), { scope, sandbox }));
+    const forwarders = [...new Set(runningIn(sessionTasks).flatMap(({ forwarder }) => forwarder ?? []))];
     await Promise.all(forwarders.map((forwarder) => forwarder.check()));
-    const ports = forwarders.flatMap((forwarder) => forwarder.takeNews());
-    return { ...result, ports, output: [result.output, ...news, ...ports.map(tellOfPort)].filter(Boolean).join("\n") };
+    const ports = forwarders.flatMap((forwarder) => forwarder.takeOpenedPorts());
+    const lines = [result.output, ...notes, ...ports.map(describePort)];
+    return { ...result, ports, output: lines.filter(Boolean).join("\n") };
   }
 
-  async start(command: string, lifetimeMs: number, { scope, sandbox, sandboxes, secrets }: Context): Promise<LiveTask> {
+  async start(
+    command: string,
+    lifetimeMs: number,
+    { scope, sandbox, sandboxes, secrets }: CommandContext,
+  ): Promise<LiveTask> {
     const session = required(scope.session, "session");
-    const running = runningIn(this.#keep(session)).map(({ record }) => record.id);
-    if (running.length >= MAX_RUNNING_TASKS)
+    const running = runningIn(this.#loadAndKeep(session)).map(({ record }) => record.id);
+    if (running.length >= MAX_RUNNING_TASKS) {
       throw new ToolFailure("TOO_MANY_TASKS", `Nothing ran. First stop one of ${running.join(", ")} with task.`);
-    const place = await sandboxes.openForTask(scope, sandbox);
-    const roster = this.#keep(session);
-    const id = `t${roster.records.length + 1}`;
+    }
+    const taskSandbox = await sandboxes.openForTask(scope, sandbox);
+    const sessionTasks = this.#loadAndKeep(session);
+    const id = `t${sessionTasks.records.length + 1}`;
     const record: TaskRecord = {
       id,
       command,
@@ -70,24 +75,31 @@ export class Tasks {
       told: false,
     };
     try {
-      saveRecord(roster.directory, record);
+      saveRecord(sessionTasks.directory, record);
     } catch (error) {
-      await place.close();
+      await taskSandbox.close();
       throw error;
     }
-    const task = new LiveTask(record, roster.directory, { scope, sandbox }, place, lifetimeMs, secrets.suspected);
-    roster.records.push(record);
-    roster.live.push(task);
+    const task = new LiveTask(
+      record,
+      sessionTasks.directory,
+      { scope, sandbox },
+      taskSandbox,
+      lifetimeMs,
+      secrets.candidates,
+    );
+    sessionTasks.records.push(record);
+    sessionTasks.live.push(task);
     reportToSupervisor({ kind: "busy", busy: true });
     void task.ended.then(() => {
-      saveQuietly(roster.directory, record);
-      reportToSupervisor({ kind: "busy", busy: this.names().length > 0 });
+      trySaveRecord(sessionTasks.directory, record);
+      reportToSupervisor({ kind: "busy", busy: this.listRunning().length > 0 });
     });
     return task;
   }
 
-  find({ session }: Context["scope"], id: string): Found {
-    const { directory, records, live } = this.#keep(required(session, "session"));
+  find({ session }: Scope, id: string): FoundTask {
+    const { directory, records, live } = this.#loadAndKeep(required(session, "session"));
     const record = records.find((each) => each.id === id);
     if (!record) {
       const known = records.length > 0 ? `The last is t${records.length}.` : "Start one with shell and background.";
@@ -97,18 +109,18 @@ export class Tasks {
     return task ? { record, live: task } : { record, output: readSpool(outputPath(directory, id), id) };
   }
 
-  /** Its state, for the model. An end that is told is not mentioned again unasked. */
-  tell({ session }: Context["scope"], record: TaskRecord): string {
+  /** Returns the task's state in words for the model. An ending that has been given is not mentioned again unasked. */
+  describeState({ session }: Scope, record: TaskRecord): string {
     if (record.state === "running") return `[${record.id} is running]`;
     if (!record.told) {
       record.told = true;
-      saveQuietly(this.#directoryOf(required(session, "session")), record);
+      trySaveRecord(this.#directoryOf(required(session, "session")), record);
     }
     return record.ending;
   }
 
   list(session: SessionRef): TaskList {
-    const { directory, records, live } = this.#rosterOf(session);
+    const { directory, records, live } = this.#load(session);
     for (const { spool } of live) spool.flush();
     const tasks = records.map(({ ending, told: _, ...task }): Task => {
       const output = readSpool(outputPath(directory, task.id), task.id);
@@ -118,12 +130,12 @@ export class Tasks {
     return { tasks };
   }
 
-  /** With no Session, it stops every Session's. */
+  /** Stops the task with that id, or else all of the Session's. With no Session, it stops every Session's. */
   async stop({ session, id }: StopTasksRequest): Promise<TaskList> {
-    const rosters = session ? [this.#rosterOf(session)] : [...this.#rosters.values()];
-    if (id && !rosters.some(({ records }) => records.some((record) => record.id === id)))
-      throw new Refusal(`Session ${session?.id} has no task ${id}. To see those that it has: qi tasks ${session?.id}`);
-    const chosen = rosters.flatMap(runningIn).filter(({ record }) => record.id === (id || record.id));
+    const sessions = session ? [this.#load(session)] : [...this.#sessions.values()];
+    const exists = sessions.some(({ records }) => records.some((record) => record.id === id));
+    if (id && !exists) throw refusal("noSuchTask", { session: session?.id ?? "", task: id });
+    const chosen = sessions.flatMap(runningIn).filter(({ record }) => !id || record.id === id);
     await Promise.all(chosen.map((task) => task.stop(" by the user")));
     if (!session) return { tasks: [] };
     const list = this.list(session);
@@ -131,34 +143,36 @@ export class Tasks {
     return list;
   }
 
-  /** For an undo, whose files such a task would go on changing. */
-  async stopWriters(session: SessionRef, isMeant: (started: Context["scope"]) => boolean): Promise<void> {
-    const writers = runningIn(this.#rosterOf(session)).filter(({ terms }) => canWrite(terms) && isMeant(terms.scope));
+  /** Stops the tasks that would go on changing the files that an undo restores. */
+  async stopWriters(session: SessionRef, isMeant: (started: Scope) => boolean): Promise<void> {
+    const writers = runningIn(this.#load(session)).filter(({ granted }) => canWrite(granted) && isMeant(granted.scope));
     await Promise.all(writers.map((task) => task.stop(", as the user took back its work")));
   }
 
-  /** Lets go of what has ended. */
+  /** Forgets the Session's tasks that have ended. */
   release({ id }: SessionRef): void {
-    const roster = this.#rosters.get(id);
-    if (roster) roster.live = runningIn(roster);
-    if (roster?.live.length === 0) this.#rosters.delete(id);
+    const sessionTasks = this.#sessions.get(id);
+    if (sessionTasks) sessionTasks.live = runningIn(sessionTasks);
+    if (sessionTasks?.live.length === 0) this.#sessions.delete(id);
   }
 
-  /** Of any Session, the running tasks that can change a workspace. */
-  writersOf(workspace: string): string[] {
-    return [...this.#rosters.values()]
+  /** Names the running tasks of any Session that can change a workspace. */
+  listWritersOf(workspace: string): string[] {
+    return [...this.#sessions.values()]
       .flatMap(runningIn)
-      .filter(({ terms }) => terms.scope.workspace === workspace && canWrite(terms))
-      .map(({ record, terms }) => `${record.id} of Session ${terms.scope.session?.id}`);
+      .filter(({ granted }) => granted.scope.workspace === workspace && canWrite(granted))
+      .map(({ record, granted }) => `${record.id} of Session ${granted.scope.session?.id}`);
   }
 
-  projects(): string[] {
-    return [...this.#rosters.values()].flatMap(runningIn).flatMap(({ terms }) => terms.scope.session?.project ?? []);
+  listProjects(): string[] {
+    return [...this.#sessions.values()]
+      .flatMap(runningIn)
+      .flatMap(({ granted }) => granted.scope.session?.project ?? []);
   }
 
-  names(): string[] {
-    return [...this.#rosters].flatMap(([session, roster]) =>
-      runningIn(roster).map(({ record }) => `${session} ${record.id}`),
+  listRunning(): string[] {
+    return [...this.#sessions].flatMap(([session, sessionTasks]) =>
+      runningIn(sessionTasks).map(({ record }) => `${session} ${record.id}`),
     );
   }
 
@@ -166,39 +180,55 @@ export class Tasks {
     return join(sessionDirectory(this.#home, session), "tasks");
   }
 
-  #rosterOf(session: SessionRef): Roster {
-    const known = this.#rosters.get(session.id);
+  #load(session: SessionRef): SessionTasks {
+    const known = this.#sessions.get(session.id);
     if (known) return known;
     const directory = this.#directoryOf(session);
     return { directory, records: loadRecords(directory), live: [] };
   }
 
-  #keep(session: SessionRef): Roster {
-    const roster = this.#rosterOf(session);
-    this.#rosters.set(session.id, roster);
-    return roster;
+  #loadAndKeep(session: SessionRef): SessionTasks {
+    const sessionTasks = this.#load(session);
+    this.#sessions.set(session.id, sessionTasks);
+    return sessionTasks;
   }
 }
 
-function tellOfPort({ port, state }: TaskPort): string {
+/**
+ * A command may have failed because a task's server is on another network. The model is told that once for each
+ * network.
+ */
+function noteUnreachable(running: readonly LiveTask[], { scope, sandbox }: TaskGrant): string[] {
+  const network = networkKeyOf(scope, sandbox);
+  const notes: string[] = [];
+  for (const task of running) {
+    const isReachable = networkKeyOf(task.granted.scope, task.granted.sandbox) === network;
+    if (isReachable || task.reportedUnreachableFrom === network) continue;
+    task.reportedUnreachableFrom = network;
+    notes.push(`[${task.record.id} was started with another network grant; to reach it, stop it and start it again]`);
+  }
+  return notes;
+}
+
+function describePort({ port, state }: TaskPort): string {
   if (state === "forwarded") return `[port ${port} is open, and the user can reach it at localhost:${port}]`;
   const owner = state === "reserved" ? "is kept for Qi or a model provider" : "is in use on the user's machine";
   return `[port ${port} is open, but the user cannot reach it, since it ${owner}. If they should, use another port]`;
 }
 
-function canWrite({ sandbox }: Terms): boolean {
+function canWrite({ sandbox }: TaskGrant): boolean {
   return sandbox.writable || sandbox.kind === "host";
 }
 
-function runningIn({ live }: Roster): LiveTask[] {
+function runningIn({ live }: SessionTasks): LiveTask[] {
   return live.filter(({ running }) => running);
 }
 
-/** At worst the task is later taken for lost, or its end is mentioned twice. */
-function saveQuietly(directory: string, record: TaskRecord): void {
+/** If this fails, the task is at worst later taken for lost, or its end is mentioned twice. */
+function trySaveRecord(directory: string, record: TaskRecord): void {
   try {
     saveRecord(directory, record);
   } catch (error) {
-    log("error", `A task's record could not be saved: ${messageOf(error)}`);
+    logFailure("A task's record could not be saved", error);
   }
 }

@@ -1,36 +1,40 @@
-// Waiting on a task's output. A wait ends with the task, or when its call is cancelled.
+// Waits on a task's output. A wait also ends with the task, or when its call is cancelled.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
 import { runWithTimeLimit } from "../../../proto/sys/time-limit.ts";
-import { MATCH_TIMEOUT_MS, MAX_SETTLE_MS, QUIET_MS } from "../../base/limits.ts";
-import type { Context } from "../../tools/tool.ts";
-import type { LiveTask } from "./live.ts";
+import { MATCH_TIMEOUT_MS, MAX_QUIET_WAIT_MS, QUIET_MS } from "../../base/limits.ts";
+import type { CommandContext } from "../context.ts";
+import type { LiveTask } from "./live-task.ts";
 
-type Caller = Pick<Context, "signal" | "onOutput">;
+type Caller = Pick<CommandContext, "signal" | "onOutput">;
 
 const POLL_MS = 25;
 /** No output is read during a search, so this many times its duration passes before the next. */
 const REST_PER_SEARCH = 4;
 const ECHO_END_CHARS = 16;
 
-/** Until there has been new output, and then none for a moment. */
-export async function untilQuiet(task: LiveTask, caller: Caller): Promise<void> {
+/** Waits until there has been new output, and then none for a moment. */
+export async function waitUntilQuiet(task: LiveTask, caller: Caller): Promise<void> {
   let lastMs = Infinity;
-  for await (const grew of polls(task, MAX_SETTLE_MS, caller)) {
+  for await (const grew of pollOutput(task, MAX_QUIET_WAIT_MS, caller)) {
     if (grew) lastMs = Date.now();
     else if (Date.now() - lastMs >= QUIET_MS) return;
   }
 }
 
-/** `typed` has just been sent, and its echo is no match. Returns why there was none, if so. */
-export async function untilMatch(
+/**
+ * Returns undefined after a match, and else why there was none. `typed` has just been sent, and its echo does not
+ * count.
+ */
+export async function waitForMatch(
   task: LiveTask,
   pattern: string,
   typed: string,
   timeoutMs: number,
   caller: Caller,
 ): Promise<string | undefined> {
-  const expression = compile(pattern);
+  const expression = tryCompile(pattern);
   const search = (): boolean | undefined => {
     const raw = stripVTControlCharacters(task.log.since(task.searchedTo).bytes.toString());
     const text = withoutEcho(raw.replace(/\r+\n/g, "\n"), typed, task.running);
@@ -39,14 +43,16 @@ export async function untilMatch(
   };
   let found = search();
   if (found === false) {
-    let [unsearched, dueMs] = [false, 0];
-    for await (const grew of polls(task, timeoutMs, caller)) {
-      unsearched ||= grew;
+    let hasNewOutput = false;
+    let nextSearchMs = 0;
+    for await (const grew of pollOutput(task, timeoutMs, caller)) {
+      hasNewOutput ||= grew;
       const startMs = Date.now();
-      if (!unsearched || startMs < dueMs) continue;
+      if (!hasNewOutput || startMs < nextSearchMs) continue;
       found = search();
       if (found !== false) break;
-      [unsearched, dueMs] = [false, Date.now() + REST_PER_SEARCH * (Date.now() - startMs)];
+      hasNewOutput = false;
+      nextSearchMs = Date.now() + REST_PER_SEARCH * (Date.now() - startMs);
     }
     if (found === false) found = search();
   }
@@ -56,10 +62,11 @@ export async function untilMatch(
   return found ? undefined : `[nothing matched wait_for${task.running ? ` within ${timeoutMs} ms` : ""}]`;
 }
 
-/** Says each time whether there is more output. */
-async function* polls(task: LiveTask, timeoutMs: number, { signal, onOutput }: Caller): AsyncGenerator<boolean> {
+/** Yields at each poll whether there is more output. */
+async function* pollOutput(task: LiveTask, timeoutMs: number, { signal, onOutput }: Caller): AsyncGenerator<boolean> {
   let seen = task.log.end;
-  for (const deadline = Date.now() + timeoutMs; task.running && !signal.aborted && Date.now() < deadline; ) {
+  const deadline = Date.now() + timeoutMs;
+  while (task.running && !signal.aborted && Date.now() < deadline) {
     await sleep(POLL_MS);
     const { bytes } = task.log.since(seen);
     seen = task.log.end;
@@ -68,28 +75,33 @@ async function* polls(task: LiveTask, timeoutMs: number, { signal, onOutput }: C
   }
 }
 
-function compile(pattern: string): RegExp | undefined {
+function tryCompile(pattern: string): RegExp | undefined {
   try {
     return new RegExp(pattern, "m");
   } catch {
+    // The pattern is no regular expression, so it is matched only as plain text.
     return undefined;
   }
 }
 
-/** A line editor shows only the end of a long line. While `more` may come, the text may stop in the middle of an echo. */
-function withoutEcho(text: string, typed: string, more: boolean): string {
+/**
+ * Removes the echo of what was typed. A line editor shows only the end of a long line, and while the output may
+ * continue, it may stop in the middle of an echo.
+ */
+export function withoutEcho(text: string, typed: string, mayContinue: boolean): string {
   const lines = text.split("\n");
   let next = 0;
   for (const line of typed.split(/[\r\n]/).filter(Boolean)) {
     const end = line.slice(-ECHO_END_CHARS);
-    const at = lines.findIndex((each, index) => index >= next && index < lines.length - 1 && each.endsWith(end));
-    if (at >= 0) {
-      const echoed = lines[at] ?? "";
-      [lines[at], next] = [echoed.endsWith(line) ? echoed.slice(0, -line.length) : "", at + 1];
-    } else {
-      if (more && line.includes(lines.at(-1)?.trim().slice(-ECHO_END_CHARS) ?? "")) lines.pop();
+    const index = lines.findIndex((each, at) => at >= next && at < lines.length - 1 && each.endsWith(end));
+    if (index < 0) {
+      const unfinished = lines.at(-1)?.trim().slice(-ECHO_END_CHARS) ?? "";
+      if (mayContinue && line.includes(unfinished)) lines.pop();
       break;
     }
+    const echoed = lines[index] ?? "";
+    lines[index] = echoed.endsWith(line) ? echoed.slice(0, -line.length) : "";
+    next = index + 1;
   }
   return lines.join("\n");
 }

@@ -4,18 +4,19 @@
 import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
+import { refusal } from "../../../proto/domain/problems/index.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { overridable } from "../../../proto/sys/failpoints.ts";
 import { quote } from "../../../proto/sys/shell.ts";
-import { findProgram } from "../../base/programs.ts";
-import { look } from "../../files/places.ts";
+import { findProgram, trySignal } from "../../base/programs.ts";
+import { tryLstat } from "../../files/path-info.ts";
+import { toolchainVariables } from "../../files/toolchains/paths.ts";
 import { BubblewrapInfo } from "../layer/namespace.ts";
-import { byDepth, type Mount } from "../layout.ts";
-import { linksOutside, mountsOf } from "../mounts.ts";
-import { type Blueprint, CACHE, type Enclosure, PROGRAMS, WITHOUT_SANDBOX } from "../port.ts";
-import { signalQuietly, spawnShell } from "../process.ts";
-import { relayFor } from "../relay.ts";
-import { toolchainVariables } from "../view/catalog-places.ts";
+import { type Mount, sortByDepth } from "../layout.ts";
+import { prepareRelay } from "../network/proxy-relay.ts";
+import { SANDBOX_CACHE, SANDBOX_PROGRAMS, type SandboxShell, type SandboxSpec } from "./backend.ts";
+import { spawnShell } from "./child-shell.ts";
+import { buildMounts, placeLinks } from "./mounts.ts";
 
 /**
  * Abstract Unix sockets belong to the network, so sharing that shares them. From Linux 6.12, Landlock
@@ -27,42 +28,45 @@ const APPARMOR_SWITCH: string = overridable(
   "AppArmor setting",
   "/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
 );
+/** bubblewrap writes the id of the sandbox's first process to descriptor 3. */
+const PROCESS_FLAGS = ["--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1", "--info-fd", "3"];
+const BASE_FILE_SYSTEM_FLAGS = ["--proc", "/proc", "--tmpfs", "/run", "--dir", "/var/tmp"];
+/** These come after all mounts, which need a writable root for their mount points. */
+const FINAL_FLAGS = ["--remount-ro", "/", "--chdir", "/"];
 
-export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
-  const { network, workspace, environment, holds, joins, proxy, layout, viewMounts } = blueprint;
+export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell> {
+  const { network, workspace, environment, holdsNetwork, joinsNetwork, proxy, layout, viewMounts } = spec;
   const bwrap = findProgram("bwrap", environment.PATH, workspace);
-  if (!bwrap) {
-    throw new Refusal(
-      `Commands run in a sandbox, and bubblewrap (bwrap) is not on PATH. Install it, for example with: sudo apt-get install bubblewrap\n${WITHOUT_SANDBOX}`,
-    );
-  }
-  const relay = await relayFor(blueprint);
-  const path = `${environment.PATH ?? "/usr/bin:/bin"}:${PROGRAMS}`;
-  writeProfiles(blueprint, path);
+  if (!bwrap) throw refusal("bubblewrapMissing");
+  const relay = await prepareRelay(spec);
+  const path = `${environment.PATH ?? "/usr/bin:/bin"}:${SANDBOX_PROGRAMS}`;
+  writeProfiles(spec, path);
   const perl = network && findProgram("perl", "/usr/bin:/run/current-system/sw/bin", workspace);
-  const shell = spawnShell(blueprint, [
-    ...entering(blueprint),
+  const shell = spawnShell(spec, [
+    ...namespaceEntryCommand(spec),
     bwrap,
-    ...(viewMounts?.namespace?.hasOwnUsers ? asTheUser() : []),
-    ...["--unshare-all", ...(network || joins ? ["--share-net"] : []), "--cap-drop", "ALL", "--new-session"],
-    ...["--die-with-parent", "--as-pid-1", "--info-fd", "3"],
-    ...["--proc", "/proc", "--tmpfs", "/run", "--dir", "/var/tmp"],
+    ...(viewMounts?.namespace?.hasOwnUsers ? userIdFlags() : []),
+    "--unshare-all",
+    ...(network || joinsNetwork ? ["--share-net"] : []),
+    ...PROCESS_FLAGS,
+    ...BASE_FILE_SYSTEM_FLAGS,
     // For a /dev, bubblewrap nests a second user namespace, from which the network cannot be entered.
-    ...(holds ? ["--dev-bind", "/dev/null", "/dev/null"] : ["--dev", "/dev"]),
-    ...bindings(blueprint, relay.mounts),
-    ...["--remount-ro", "/", "--chdir", "/"],
+    ...(holdsNetwork ? ["--dev-bind", "/dev/null", "/dev/null"] : ["--dev", "/dev"]),
+    ...mountFlags(spec, relay.mounts),
+    ...FINAL_FLAGS,
     ...(perl ? [perl, "-e", SCOPE_SOCKETS] : []),
     "/bin/sh",
   ]);
-  const first = json(shell.extra).then(
+  // bubblewrap reports nothing if it fails to start.
+  const firstPid = json(shell.extra).then(
     (info) => BubblewrapInfo.safeParse(info).data?.["child-pid"],
     () => undefined,
   );
   const send = async (toGroup: boolean, signal: NodeJS.Signals): Promise<void> => {
-    const pid = await first;
+    const pid = await firstPid;
     // Once bubblewrap has exited, that id may be another process's.
     if (shell.hasExited()) return;
-    if (pid) signalQuietly(toGroup ? -pid : pid, signal);
+    if (pid) trySignal(toGroup ? -pid : pid, signal);
     else shell.kill();
   };
   return {
@@ -73,71 +77,63 @@ export async function encloseLocally(blueprint: Blueprint): Promise<Enclosure> {
       ...toolchainVariables({ environment, origin: workspace }, !network && proxy === undefined),
       PATH: path,
       TMPDIR: "/tmp",
-      XDG_CACHE_HOME: layout.view?.cacheHome ?? CACHE,
+      XDG_CACHE_HOME: layout.view?.cacheHome ?? SANDBOX_CACHE,
       ...relay.environment,
     },
     relay: relay.line,
-    handle: first.then((pid) => `/proc/${pid}/ns`),
+    networkHandle: firstPid.then((pid) => `/proc/${pid}/ns`),
     interrupt: () => send(true, "SIGTERM"),
     destroy: () => send(false, "SIGKILL"),
-    advice: `${whyNot(bwrap)}\n${WITHOUT_SANDBOX}`,
+    explainFailedStart: (cause) =>
+      refusal(isRestrictedByAppArmor() ? "namespacesRestricted" : "namespacesForbidden", { cause, bwrap }),
   };
 }
 
 /** /etc/profile resets a login shell's PATH, and the user's own profile, which would mend that, is not shown. */
-function writeProfiles({ layout, viewMounts }: Blueprint, path: string): void {
-  for (const { target, source } of viewMounts?.mounts ?? [])
-    if (layout.view?.placeOf(target)?.kind === "blank")
+function writeProfiles({ layout, viewMounts }: SandboxSpec, path: string): void {
+  for (const { target, source } of viewMounts?.mounts ?? []) {
+    if (layout.view?.entryAt(target)?.kind === "blank") {
       writeFileSync(join(source, ".profile"), `export PATH=${quote(path)}\n`);
+    }
+  }
 }
 
-/** A command that ends by becoming the rest of its line, inside the layer's mounts and a holder's network. */
-function entering({ joins, viewMounts, environment, workspace }: Blueprint): string[] {
-  const layer = viewMounts?.namespace?.enter;
-  if (!joins) return layer ?? [];
+/** Returns the start of a command line that runs the rest inside the layer's mounts and the holder's network. */
+function namespaceEntryCommand({ joinsNetwork, viewMounts, environment, workspace }: SandboxSpec): string[] {
+  const layer = viewMounts?.namespace?.entryCommand;
+  if (!joinsNetwork) return layer ?? [];
   // The holder started inside the layer's namespaces too, so their root may enter its network.
-  if (layer) return [...layer, `--net=${joins}/net`];
+  if (layer) return [...layer, `--net=${joinsNetwork}/net`];
   const nsenter = findProgram("nsenter", `${environment.PATH}:/usr/bin`, workspace);
   if (!nsenter) throw new Refusal("A task needs nsenter, which is not on PATH. Install util-linux.");
   // Root gets a sandbox even where there are no user namespaces.
-  const apart = readlinkSync(`${joins}/user`) !== readlinkSync("/proc/self/ns/user");
-  return [nsenter, ...(apart ? [`--user=${joins}/user`, "--preserve-credentials"] : []), `--net=${joins}/net`];
+  const hasOtherUsers = readlinkSync(`${joinsNetwork}/user`) !== readlinkSync("/proc/self/ns/user");
+  const users = hasOtherUsers ? [`--user=${joinsNetwork}/user`, "--preserve-credentials"] : [];
+  return [nsenter, ...users, `--net=${joinsNetwork}/net`];
 }
 
 /** In the layer's namespace the user is root, and commands must see their own ids. */
-function asTheUser(): string[] {
+function userIdFlags(): string[] {
   return ["--unshare-user", "--uid", `${process.getuid?.()}`, "--gid", `${process.getgid?.()}`];
 }
 
 /** The root starts empty. A later mount covers an earlier one. */
-function bindings(blueprint: Blueprint, extra: Mount[]): string[] {
-  const { layout } = blueprint;
-  const mounts = mountsOf(blueprint, extra);
+function mountFlags(spec: SandboxSpec, extra: Mount[]): string[] {
+  const { layout } = spec;
+  const mounts = buildMounts(spec, extra);
   // A mount point cannot be renamed, even under a later mount. So the pins go below all the rest,
   // where they do not stop a file from moving between directories.
   const pinned = layout.pins.length > 0 ? layout.trees.filter(({ writable }) => writable) : [];
-  return [
-    ...[...byDepth([...pinned, ...layout.pins]), ...mounts].flatMap(({ source, target, writable }) => [
-      writable ? "--bind" : "--ro-bind",
-      source,
-      target,
-    ]),
-    ...linksOutside(layout, mounts).flatMap(({ path, target }) => ["--symlink", target, path]),
-  ];
+  const allMounts = [...sortByDepth([...pinned, ...layout.pins]), ...mounts];
+  const binds = allMounts.flatMap(({ source, target, writable }) => [
+    writable ? "--bind" : "--ro-bind",
+    source,
+    target,
+  ]);
+  const links = placeLinks(layout, mounts).flatMap(({ path, target }) => ["--symlink", target, path]);
+  return [...binds, ...links];
 }
 
-function whyNot(bwrap: string): string {
-  if (look(APPARMOR_SWITCH) && readFileSync(APPARMOR_SWITCH, "utf8").trim() === "1") return apparmorAdvice(bwrap);
-  return (
-    "bubblewrap needs user namespaces. Containers often forbid them, as does WSL1, and Ubuntu 24.04 and later need " +
-    "an AppArmor profile that gives bwrap the userns rule. With a Docker engine, try: --sandbox docker"
-  );
-}
-
-function apparmorAdvice(bwrap: string): string {
-  return [
-    "bubblewrap needs user namespaces, and AppArmor restricts them here, as on Ubuntu 24.04 and later. To allow them for bwrap alone:",
-    `  echo 'abi <abi/4.0>, profile bwrap ${bwrap} flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap`,
-    "  sudo apparmor_parser --replace /etc/apparmor.d/bwrap",
-  ].join("\n");
+function isRestrictedByAppArmor(): boolean {
+  return tryLstat(APPARMOR_SWITCH) !== undefined && readFileSync(APPARMOR_SWITCH, "utf8").trim() === "1";
 }

@@ -1,79 +1,81 @@
 // A container as the sandbox. Its first process is the resident shell, and the attached stream is the
 // only way in: a command costs no call to the engine, and the container ends when the stream does.
+
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Duplex, PassThrough } from "node:stream";
 import type Docker from "dockerode";
 import { execa } from "execa";
+import { refusal } from "../../../proto/domain/problems/index.ts";
 import type { PolicyContainer } from "../../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
+import { logIfBug, rethrowIfBug } from "../../base/bugs.ts";
 import { TERMINAL_COLUMNS, TERMINAL_ROWS } from "../../base/limits.ts";
 import { findGit } from "../../base/programs.ts";
-import { moved } from "../../files/places.ts";
-import { byDepth, type Mount, treeOf } from "../layout.ts";
-import { mountsOf } from "../mounts.ts";
-import { type Blueprint, CACHE, type Enclosure, PROGRAMS } from "../port.ts";
-import { relayFor } from "../relay.ts";
+import { rebasePath } from "../../files/path-info.ts";
+import { type Mount, sortByDepth, treeOf } from "../layout.ts";
+import { prepareRelay } from "../network/proxy-relay.ts";
+import { SANDBOX_CACHE, SANDBOX_PROGRAMS, type SandboxShell, type SandboxSpec } from "./backend.ts";
 import { type Engine, OWNER, OWNER_LABEL, openEngine, removeContainer } from "./docker-engine.ts";
+import { buildMounts } from "./mounts.ts";
 
 const GIT_IDENTITY = "/run/qi/gitconfig";
 const LOCKED = "/run/qi/locked";
-/** What is true of the host and not of an image. */
+/** Variables with these names, or with a path as their value, describe the host and are wrong in an image. */
 const HOST_NAME = /^(PATH|HOME|SHELL|HOSTNAME|LANG|LANGUAGE|LC_\w+|\w+_VERSION|NODE_OPTIONS|LD_\w+|DYLD_\w+)$/;
 const HOST_VALUE = /(^|[:= ])~?\/(?!\/)/;
 /**
- * A container's own terminal would carry the script too. So for a task the first process only waits,
- * with nothing but sh, until its child is killed; and the shell, on an exec's terminal, reads its input.
+ * A container's own terminal would carry the script too. So for a task the first process runs WAIT, which needs only
+ * sh and lasts until its child is killed. The shell runs ON_TERMINAL in an exec, and reads the first process's input.
  */
 const WAIT = `trap '' TERM; sh -c 'while :; do kill -STOP $$; done'; exit`;
 const ON_TERMINAL = "trap : HUP INT QUIT TERM; exec 2>/proc/1/fd/2; sh -s </proc/1/fd/0; kill -KILL -1";
 
-export async function encloseInDocker(blueprint: Blueprint): Promise<Enclosure> {
-  const settings = required(blueprint.policy.container, "the container's settings");
-  const engine = await openEngine(blueprint.home, settings.engine);
-  const relay = await relayFor(blueprint);
-  const mounts = [...mountsOf(blueprint, [...relay.mounts, await gitIdentity(blueprint)]), ...pins(blueprint)];
-  const container = await engine.docker
-    .createContainer(specification(blueprint, settings, engine, mounts))
-    .catch((error: { statusCode?: number }) => {
-      if (/invalid reference/i.test(messageOf(error)))
-        throw new Refusal(`${settings.image} is not an image's name. Give one such as node:22.`);
-      throw error.statusCode === 404 ? noImage(settings.image) : failedStart(settings.image, error);
-    });
-  const [output, errors] = [new PassThrough(), new PassThrough()];
+export async function startInDocker(spec: SandboxSpec): Promise<SandboxShell> {
+  const settings = required(spec.policy.container, "the container's settings");
+  const engine = await openEngine(spec.home, settings.engine);
+  const relay = await prepareRelay(spec);
+  const baseMounts = buildMounts(spec, [...relay.mounts, await mountGitIdentity(spec)]);
+  const options = containerOptions(spec, settings, engine, [...baseMounts, ...pinMounts(spec)]);
+  const container = await engine.docker.createContainer(options).catch((error: unknown) => {
+    throw explainFailedCreation(settings.image, error);
+  });
+  const output = new PassThrough();
+  const errors = new PassThrough();
   try {
     // Without `_body`, the options themselves would reach the shell as its first line.
-    const options = { hijack: true, _query: { stream: true, stdin: true, stdout: true, stderr: true }, _body: {} };
-    const input = await container.attach(options);
+    const attachment = { hijack: true, _query: { stream: true, stdin: true, stdout: true, stderr: true }, _body: {} };
+    const input = await container.attach(attachment);
     const gone = new Promise((resolve) => input.on("error", resolve).on("end", resolve).on("close", resolve));
     engine.docker.modem.demuxStream(input, output, errors);
     await container.start();
-    const terminal = blueprint.terminal ? await shellOnTerminal(container) : undefined;
-    const portable = Object.entries(blueprint.environment).filter(
-      ([name, value]) => blueprint.policy.passedVariables.includes(name) || isPortable(name, value),
+    const terminal = spec.terminal ? await shellOnTerminal(container) : undefined;
+    const portable = Object.entries(spec.environment).filter(
+      ([name, value]) => spec.policy.passedVariables.includes(name) || isPortable(name, value),
     );
     return {
-      input: input as unknown as Enclosure["input"],
+      input: input as unknown as SandboxShell["input"],
       output: terminal ?? output,
       keyboard: terminal,
       errors,
       gone,
-      directory: blueprint.workspace,
+      directory: spec.workspace,
       environment: {
         ...Object.fromEntries(portable),
-        ...homeVariables(CACHE),
+        ...homeVariables(SANDBOX_CACHE),
         GIT_CONFIG_GLOBAL: GIT_IDENTITY,
         ...relay.environment,
       },
-      setUp: `PATH=$PATH:${PROGRAMS}`,
+      setUp: `PATH=$PATH:${SANDBOX_PROGRAMS}`,
       relay: relay.line,
-      handle: Promise.resolve(`container:${container.id}`),
+      networkHandle: Promise.resolve(`container:${container.id}`),
       destroy: () => removeContainer(container),
-      advice: `The image ${settings.image} needs a POSIX sh on its PATH.`,
+      explainFailedStart: (cause) => refusal("imageHasNoShell", { cause, image: settings.image }),
     };
   } catch (error) {
-    await removeContainer(container).catch(() => {});
-    throw failedStart(settings.image, error);
+    await removeContainer(container).catch(logIfBug);
+    rethrowIfBug(error);
+    throw containerFailure(settings.image, error);
   }
 }
 
@@ -94,8 +96,8 @@ async function shellOnTerminal(container: Docker.Container): Promise<Duplex> {
   return terminal.on("error", () => {});
 }
 
-function specification(
-  { session, network, joins, terminal }: Blueprint,
+function containerOptions(
+  { session, network, joinsNetwork, terminal }: SandboxSpec,
   { image, memoryMib, cpus, processes }: PolicyContainer,
   engine: Engine,
   mounts: readonly Mount[],
@@ -114,7 +116,7 @@ function specification(
     HostConfig: {
       AutoRemove: true,
       Init: false,
-      NetworkMode: joins ?? (network ? "host" : "none"),
+      NetworkMode: joinsNetwork ?? (network ? "host" : "none"),
       ReadonlyRootfs: true,
       CapDrop: ["ALL"],
       SecurityOpt: ["no-new-privileges"],
@@ -138,25 +140,25 @@ function specification(
  * A directory that is a mount point anywhere cannot be renamed. Docker takes one mount for each path,
  * so the pins are made on a second view of the trees, behind a directory that nobody can enter.
  */
-function pins({ layout, own }: Blueprint): Mount[] {
+function pinMounts({ layout, scratch }: SandboxSpec): Mount[] {
   if (layout.pins.length === 0) return [];
-  const door = join(own, "locked");
+  const lockedDirectory = join(scratch, "locked");
   const mounts = layout.pins.flatMap(({ source, target }) => {
     const tree = required(treeOf(layout.trees, target), "a pin's tree");
     const name = `${layout.trees.indexOf(tree)}`;
-    mkdirSync(join(door, name), { recursive: true });
+    mkdirSync(join(lockedDirectory, name), { recursive: true });
     const view = join(LOCKED, name);
     return [
       { source: tree.source, target: view, writable: false },
-      { source, target: moved(target, tree.target, view), writable: false },
+      { source, target: rebasePath(target, tree.target, view), writable: false },
     ];
   });
-  chmodSync(door, 0);
-  return byDepth([{ source: door, target: LOCKED, writable: false }, ...mounts]);
+  chmodSync(lockedDirectory, 0);
+  return sortByDepth([{ source: lockedDirectory, target: LOCKED, writable: false }, ...mounts]);
 }
 
-/** The user's name and address, so that `git commit` works, and nothing else of their settings. */
-async function gitIdentity({ own, workspace, environment }: Blueprint): Promise<Mount> {
+/** Gives git the user's name and address, so that `git commit` works, and nothing else of their settings. */
+async function mountGitIdentity({ scratch, workspace, environment }: SandboxSpec): Promise<Mount> {
   const git = findGit({ origin: workspace, environment });
   const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = environment;
   const options = { cwd: "/", env: { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL }, extendEnv: false, reject: false };
@@ -164,18 +166,23 @@ async function gitIdentity({ own, workspace, environment }: Blueprint): Promise<
   const lines = [...found.matchAll(/^user\.(\w+) (.*)$/gm)].map(
     ([, key, value]) => `${key} = ${JSON.stringify(value)}`,
   );
-  const source = join(own, "gitconfig");
+  const source = join(scratch, "gitconfig");
   writeFileSync(source, ["[user]", ...lines, ""].join("\n"));
   return { source, target: GIT_IDENTITY, writable: false };
 }
 
-function noImage(image: string): Refusal {
+function explainFailedCreation(image: string, error: unknown): Refusal {
+  rethrowIfBug(error);
+  if (/invalid reference/i.test(messageOf(error))) {
+    return new Refusal(`${image} is not an image's name. Give one such as node:22.`);
+  }
+  if (Object(error).statusCode !== 404) return containerFailure(image, error);
+  if (image !== "qi-sandbox") return refusal("imageMissing", { image });
   const dockerfile = new URL("../docker/sandbox.Dockerfile", import.meta.url).pathname;
-  const fix = image === "qi-sandbox" ? `docker build -t qi-sandbox - < ${dockerfile}` : `docker pull ${image}`;
-  return new Refusal(`The Docker engine has no image ${image}. Name another with --image, or get it with: ${fix}`);
+  return refusal("defaultImageMissing", { image, dockerfile });
 }
 
-function failedStart(image: string, error: unknown): Refusal {
+function containerFailure(image: string, error: unknown): Refusal {
   return new Refusal(
     `A container of ${image} does not start: ${messageOf(error).trim()}\nThe image needs a POSIX sh on its PATH, and the engine has to see this machine's files.`,
   );

@@ -1,52 +1,55 @@
 // No sandbox: commands have all of the user's rights. They still do not get the user's terminal, and are
 // stopped with their descendants, short of one that has detached itself as a daemon.
+
 import { spawn } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
-import type { Blueprint, Enclosure } from "../port.ts";
-import { signalQuietly, spawnShell } from "../process.ts";
-import type { Outlet } from "../stdio.ts";
+import { refusal } from "../../../proto/domain/problems/index.ts";
+import { trySignal } from "../../base/programs.ts";
+import type { SandboxShell, SandboxSpec } from "./backend.ts";
+import { spawnShell } from "./child-shell.ts";
+import type { ShellStdio } from "./stdio.ts";
 
-/** The file in a sandbox's own directory that holds the id of its process group. */
+/** This file in a sandbox's scratch directory holds the id of its process group. */
 const GROUP_FILE = "process-group";
 const GROUP_END_MS = 10_000;
 const GROUP_POLL_MS = 50;
 
-export async function encloseOnHost(blueprint: Blueprint): Promise<Enclosure> {
-  return encloseInGroup(blueprint, []);
+export async function startOnHost(spec: SandboxSpec): Promise<SandboxShell> {
+  return startInProcessGroup(spec, []);
 }
 
-/** A shell in a process group of its own. `wrapper` is a command that ends by becoming that shell. */
-export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?: Outlet): Enclosure {
-  const shell = spawnShell(blueprint, [...wrapper, "/bin/sh"], { detached: true }, outlet);
+/** Starts a shell in a process group of its own. `wrapper` is the start of a command line that runs that shell. */
+export function startInProcessGroup(spec: SandboxSpec, wrapper: string[], shellStdio?: ShellStdio): SandboxShell {
+  const shell = spawnShell(spec, [...wrapper, "/bin/sh"], { detached: true }, shellStdio);
   const group = shell.pid;
   if (!group) throw new Error("/bin/sh could not be started.");
-  writeFileSync(join(blueprint.own, GROUP_FILE), `${group}`);
-  // Its stdin closes when the shell or the executor ends, however that happens.
+  writeFileSync(join(spec.scratch, GROUP_FILE), `${group}`);
+  // The watchdog kills the group when its stdin closes, which happens however the shell or the executor ends.
   const watchdog = spawn("/bin/sh", ["-c", `read _; kill -KILL -${group}`], {
     detached: true,
     stdio: ["pipe", "ignore", "ignore"],
   });
   void shell.exited.then(() => watchdog.stdin.end());
-  /** Those that left the group, remembered from before their parents were stopped. */
-  let strays: number[] = [];
+  // These processes left the group. They are remembered from before their parents were stopped.
+  let escaped: number[] = [];
   const send = async (signal: NodeJS.Signals): Promise<string[]> => {
     if (shell.hasExited()) return [];
-    const found = await descendants(group, strays);
-    for (const pid of found.keys()) signalQuietly(pid, signal);
-    strays = signal === "SIGKILL" ? [] : [...found.keys()];
+    const found = await listDescendants(group, escaped);
+    for (const pid of found.keys()) trySignal(pid, signal);
+    escaped = signal === "SIGKILL" ? [] : [...found.keys()];
     return [...found.values()];
   };
   return {
     ...shell,
     // A daemon that got away may hold the shell's pipes open.
     gone: shell.exited,
-    directory: blueprint.files,
-    environment: { ...blueprint.environment, PATH: `${blueprint.environment.PATH}:${dirname(rgPath)}` },
-    advice: "",
+    directory: spec.files,
+    environment: { ...spec.environment, PATH: `${spec.environment.PATH}:${dirname(rgPath)}` },
+    explainFailedStart: (cause) => refusal("hostShellFailed", { cause }),
     interrupt: async () => void (await send("SIGTERM")),
     sweep: () => send("SIGKILL"),
     async destroy(): Promise<void> {
@@ -60,20 +63,22 @@ export function encloseInGroup(blueprint: Blueprint, wrapper: string[], outlet?:
  * Waits for the watchdog of a dead executor's sandbox to end its commands. It sends no signal and gives up after a
  * while, because the group's id may since have gone to another program.
  */
-export async function awaitGroupEnd(ownDirectory: string): Promise<void> {
-  const file = join(ownDirectory, GROUP_FILE);
+export async function awaitGroupEnd(scratch: string): Promise<void> {
+  const file = join(scratch, GROUP_FILE);
   const group = existsSync(file) ? Number(readFileSync(file, "utf8")) : 0;
   const deadline = Date.now() + GROUP_END_MS;
-  while (group && Date.now() < deadline && (await descendants(group, [])).size > 0) await sleep(GROUP_POLL_MS);
+  while (group && Date.now() < deadline && (await listDescendants(group, [])).size > 0) await sleep(GROUP_POLL_MS);
 }
 
-/** By pid, the names of a group's members other than its leader, and of all that descend from them. */
-async function descendants(leader: number, known: readonly number[]): Promise<Map<number, string>> {
+/** Returns, by pid, the names of a group's members other than its leader, and of all that descend from them. */
+async function listDescendants(leader: number, known: readonly number[]): Promise<Map<number, string>> {
   const { stdout } = await execa("ps", ["-A", "-o", "pid=,ppid=,pgid=,stat=,comm="], { reject: false });
   const processes = [...(stdout ?? "").matchAll(/^\s*(\d+)\s+(\d+)\s+(\d+)\s+[^Z\s]\S*\s+(.*)$/gm)];
   const found = new Map<number, string>();
-  for (let size = -1; size < found.size; ) {
-    size = found.size;
+  // A child may be listed before its parent, so the list is read until a pass adds nothing.
+  let earlierSize = -1;
+  while (earlierSize < found.size) {
+    earlierSize = found.size;
     for (const [, ...fields] of processes) {
       const [pid = 0, parent = 0, group] = fields.map(Number);
       const ours = group === leader || parent === leader || found.has(parent) || known.includes(pid);

@@ -1,17 +1,19 @@
 // The local sandbox on macOS: a sandbox-exec profile around the same shell as on the host. There are
-// no mounts there, so what is covered elsewhere is denied here, and a copy keeps its own path.
+// no mounts there, so what is masked elsewhere is denied here, and a copy keeps its own path.
+
 import { dirname } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
+import { refusal } from "../../../proto/domain/problems/index.ts";
 import { isWithin, socketDirectory } from "../../../proto/sys/paths.ts";
-import { ancestors, moved } from "../../files/places.ts";
-import { byDepth, treeOf } from "../layout.ts";
-import { type Blueprint, type Enclosure, WITHOUT_SANDBOX } from "../port.ts";
-import { proxyVariables } from "../relay.ts";
-import { openOutlet } from "../stdio.ts";
-import { toolchainVariables } from "../view/catalog-places.ts";
-import { encloseInGroup } from "./host.ts";
+import { listAncestors, rebasePath } from "../../files/path-info.ts";
+import { toolchainVariables } from "../../files/toolchains/paths.ts";
+import { sortByDepth, treeOf } from "../layout.ts";
+import { proxyVariables } from "../network/proxy-relay.ts";
+import type { SandboxShell, SandboxSpec } from "./backend.ts";
+import { startInProcessGroup } from "./host.ts";
+import { openShellStdio } from "./stdio.ts";
 
-/** What any program needs: names of users, logging, preferences and the checking of certificates. */
+/** Any program needs these services, for names of users, logging, preferences and the checking of certificates. */
 const SERVICES = [
   "com.apple.system.opendirectoryd.libinfo",
   "com.apple.system.opendirectoryd.membership",
@@ -25,92 +27,129 @@ const SERVICES = [
 ];
 const RESOLVERS = ["com.apple.SystemConfiguration.DNSConfiguration", "com.apple.SystemConfiguration.configd"];
 
-export async function encloseInSeatbelt(blueprint: Blueprint): Promise<Enclosure> {
-  const { environment, workspace, tmp, cache, network, proxy } = blueprint;
-  const outlet = openOutlet(blueprint);
-  const wrapper = ["/usr/bin/sandbox-exec", "-p", seatbeltProfile(blueprint, outlet.device)];
-  const enclosure = encloseInGroup(blueprint, wrapper, outlet);
+export async function startInSeatbelt(spec: SandboxSpec): Promise<SandboxShell> {
+  const { environment, workspace, tmp, cache, network, proxy } = spec;
+  const shellStdio = openShellStdio(spec);
+  const wrapper = ["/usr/bin/sandbox-exec", "-p", seatbeltProfile(spec, shellStdio.device)];
+  const shell = startInProcessGroup(spec, wrapper, shellStdio);
   return {
-    ...enclosure,
+    ...shell,
     environment: {
-      ...enclosure.environment,
+      ...shell.environment,
       ...toolchainVariables({ environment, origin: workspace }, !network && proxy === undefined),
-      ...placeVariables(blueprint),
+      ...placeVariables(spec),
       TMPDIR: tmp,
       XDG_CACHE_HOME: cache,
-      ...(typeof proxy === "number" && proxyVariables(blueprint.policy.hosts?.names ?? [], proxy)),
+      ...(typeof proxy === "number" && proxyVariables(spec.policy.hosts?.names ?? [], proxy)),
     },
-    advice: `sandbox-exec does not run inside another sandbox. With a Docker engine, try: --sandbox docker\n${WITHOUT_SANDBOX}`,
+    explainFailedStart: (cause) => refusal("seatbeltFailed", { cause }),
   };
 }
 
-/** With no mounts, a tool is told by its variable where a place is. One that holds the user's packages stays put. */
-export function placeVariables({ layout, viewMounts }: Blueprint): Record<string, string> {
+/**
+ * With no mounts, a variable has to tell each tool where its private directory is. A directory that holds the user's
+ * packages keeps its real path.
+ */
+export function placeVariables({ layout, viewMounts }: SandboxSpec): Record<string, string> {
   const mounts = viewMounts?.mounts ?? [];
-  const variables = (layout.view?.places ?? []).flatMap(({ path, variable, kind }) => {
+  const variables = (layout.view?.entries ?? []).flatMap(({ path, variable, kind }) => {
     const own = mounts.find(({ target }) => target === path);
     if (!variable || !own || kind === "readable" || kind === "settings") return [];
-    const holdsUsers = mounts.some((inner) => !inner.private && isWithin(path, inner.target));
-    return [[variable, holdsUsers ? path : own.source]];
+    const holdsUserFiles = mounts.some((inner) => !inner.private && isWithin(path, inner.target));
+    return [[variable, holdsUserFiles ? path : own.source]];
   });
   return Object.fromEntries(variables);
 }
 
-/** Of the rules that match, the last decides. */
-export function seatbeltProfile(
-  { home, files, layout, viewMounts, tmp, cache, skills, network, proxy, policy }: Blueprint,
-  terminal?: string,
-): string {
-  const text = (value: string): string => `"${value.replace(/["\\]/g, "\\$&")}"`;
-  const under = (path: string): string => `(subpath ${text(path)})`;
-  const lookUp = (names: string[]): string =>
-    `(allow mach-lookup ${names.map((name) => `(global-name ${text(name)})`).join(" ")})`;
-  const sourceOf = (target: string): string[] => {
-    const tree = treeOf(layout.trees, target);
-    return [target, ...(tree && tree.source !== tree.target ? [moved(target, tree.target, tree.source)] : [])];
-  };
-  const places = viewMounts?.mounts ?? [];
-  const shown = [dirname(rgPath), ...places.filter((place) => !place.private).map(({ source }) => source)];
-  const own = [tmp, cache, ...places.filter((place) => place.private && place.writable).map(({ source }) => source)];
-  const secrets = layout.covers.filter(({ target, locked, flag }) => (locked || flag) && !isWithin(target, home));
+/** Returns the text of the profile. Of the rules that match an operation, the last one decides. */
+export function seatbeltProfile(spec: SandboxSpec, terminal?: string): string {
   return [
     "(version 1)",
     "(deny default)",
+    ...systemRules(spec, terminal),
+    ...fileRules(spec),
+    ...protectionRules(spec),
+    ...networkRules(spec),
+  ].join("\n");
+}
+
+function systemRules({ files, viewMounts }: SandboxSpec, terminal: string | undefined): string[] {
+  const hostMounts = (viewMounts?.mounts ?? []).filter((mount) => !mount.private);
+  const shown = ["/dev", dirname(rgPath), ...hostMounts.map(({ source }) => source)];
+  const rules = [
     "(allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm file-read-metadata)",
     // A program finds its working directory by listing those above it.
-    `(allow file-read-data ${["/", ...ancestors(files)].map((path) => `(literal ${text(path)})`).join(" ")})`,
-    `(allow file-read-data file-read-xattr ${["/dev", ...shown].map(under).join(" ")})`,
+    `(allow file-read-data ${["/", ...listAncestors(files)].map(literal).join(" ")})`,
+    `(allow file-read-data file-read-xattr ${shown.map(subpath).join(" ")})`,
     "(allow signal process-info* (target same-sandbox))",
-    lookUp(SERVICES),
+    allowServices(SERVICES),
     '(allow file-write-data file-ioctl (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))',
-    ...(terminal ? [`(allow file-write-data file-ioctl (literal "/dev/tty") (literal ${text(terminal)}))`] : []),
-    `(deny file-read-data ${under(home)} ${under(`/private${socketDirectory(home)}`)})`,
-    ...[files, ...own, ...(skills ? [skills] : [])].map(
-      (path) => `(allow file-read-data file-read-xattr ${under(path)})`,
-    ),
-    ...own.map((path) => `(allow file-write* ${under(path)})`),
-    ...byDepth([...layout.trees, ...layout.frozen]).flatMap(({ source, writable }) => [
-      `(allow file-read-data file-read-xattr ${under(source)})`,
-      `(${writable ? "allow" : "deny"} file-write* ${under(source)})`,
+  ];
+  if (terminal) rules.push(`(allow file-write-data file-ioctl (literal "/dev/tty") ${literal(terminal)})`);
+  return rules;
+}
+
+/** Closes Qi's home, and then opens the workspace and the sandbox's private directories, which may lie inside it. */
+function fileRules({ home, files, layout, viewMounts, tmp, cache, skills }: SandboxSpec): string[] {
+  const privateMounts = (viewMounts?.mounts ?? []).filter((mount) => mount.private && mount.writable);
+  const writable = [tmp, cache, ...privateMounts.map(({ source }) => source)];
+  const readable = [files, ...writable, ...(skills ? [skills] : [])];
+  return [
+    `(deny file-read-data ${subpath(home)} ${subpath(`/private${socketDirectory(home)}`)})`,
+    ...readable.map((path) => `(allow file-read-data file-read-xattr ${subpath(path)})`),
+    ...writable.map((path) => `(allow file-write* ${subpath(path)})`),
+    ...sortByDepth([...layout.trees, ...layout.readOnly]).flatMap((mount) => [
+      `(allow file-read-data file-read-xattr ${subpath(mount.source)})`,
+      `(${mount.writable ? "allow" : "deny"} file-write* ${subpath(mount.source)})`,
     ]),
-    ...layout.watched.map(({ source }) => `(deny file-write* ${under(source)})`),
-    ...layout.pins.map(({ source }) => `(deny file-write-unlink (literal ${text(source)}))`),
-    ...secrets
-      .flatMap(({ target }) => sourceOf(target))
-      .map((path) => `(deny file-read-data file-write* ${under(path)})`),
+  ];
+}
+
+function protectionRules({ home, layout }: SandboxSpec): string[] {
+  const withSource = (target: string): string[] => {
+    const tree = treeOf(layout.trees, target);
+    return tree && tree.source !== tree.target ? [target, rebasePath(target, tree.target, tree.source)] : [target];
+  };
+  const secrets = layout.masks.filter(({ target, locked, flag }) => (locked || flag) && !isWithin(target, home));
+  const secretPaths = secrets.flatMap(({ target }) => withSource(target));
+  return [
+    ...layout.unmountable.map(({ source }) => `(deny file-write* ${subpath(source)})`),
+    ...layout.pins.map(({ source }) => `(deny file-write-unlink ${literal(source)})`),
+    ...secretPaths.map((path) => `(deny file-read-data file-write* ${subpath(path)})`),
+  ];
+}
+
+function networkRules({ layout, tmp, network, proxy, policy }: SandboxSpec): string[] {
+  const sockets = layout.trees.filter(({ target }) => policy.sockets.includes(target));
+  const rules = [
     "(allow system-socket (socket-domain AF_UNIX))",
-    `(allow network-bind network-inbound network-outbound ${under(tmp)})`,
-    ...layout.trees
-      .filter(({ target }) => policy.sockets.includes(target))
-      .map(({ source }) => `(allow network-outbound (literal ${text(source)}))`),
-    ...(network
-      ? [
-          '(allow network-bind network-inbound (local ip "*:*"))',
-          '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))',
-          "(allow system-socket)",
-          lookUp(RESOLVERS),
-        ]
-      : []),
-    ...(typeof proxy === "number" ? [`(allow network-outbound (remote ip "localhost:${proxy}"))`] : []),
-  ].join("\n");
+    `(allow network-bind network-inbound network-outbound ${subpath(tmp)})`,
+    ...sockets.map(({ source }) => `(allow network-outbound ${literal(source)})`),
+  ];
+  if (network) {
+    rules.push(
+      '(allow network-bind network-inbound (local ip "*:*"))',
+      '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))',
+      "(allow system-socket)",
+      allowServices(RESOLVERS),
+    );
+  }
+  if (typeof proxy === "number") rules.push(`(allow network-outbound (remote ip "localhost:${proxy}"))`);
+  return rules;
+}
+
+function allowServices(names: readonly string[]): string {
+  return `(allow mach-lookup ${names.map((name) => `(global-name ${quoteString(name)})`).join(" ")})`;
+}
+
+function subpath(path: string): string {
+  return `(subpath ${quoteString(path)})`;
+}
+
+function literal(path: string): string {
+  return `(literal ${quoteString(path)})`;
+}
+
+function quoteString(value: string): string {
+  return `"${value.replace(/["\\]/g, "\\$&")}"`;
 }

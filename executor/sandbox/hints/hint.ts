@@ -3,17 +3,18 @@ import { relative } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
-import type { Outcome } from "../instance.ts";
+import type { CommandOutcome } from "../running-sandbox.ts";
 
 export interface Hint {
   text: string;
-  /** Absent where no flag is known to help. */
+  /** The flag that would lift the restriction. It is absent where no flag is known to help. */
   flag?: string;
 }
 
 /** What is known of a command that has ended. */
 export interface Symptoms {
-  outcome: Outcome;
+  outcome: CommandOutcome;
+  /** The command line. */
   line: string;
   output: string;
   failed: boolean;
@@ -28,7 +29,7 @@ export const READ_ONLY: RegExp =
 export const DENIED: RegExp = /permission denied|operation not permitted|\bEACCES\b/i;
 export const WITHOUT_SANDBOX_FLAG = "--sandbox host";
 
-export function tell({ text, flag }: Hint): string {
+export function formatHint({ text, flag }: Hint): string {
   return `[sandbox: ${text}${flag ? `. Only the user can allow it, with ${flag}` : ""}]`;
 }
 

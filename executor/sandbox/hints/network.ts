@@ -4,7 +4,7 @@ import type { Hint, Symptoms } from "./hint.ts";
 const OFFLINE = [
   /network is unreachable|connect ENETUNREACH|getaddrinfo (EAI_AGAIN|ENOTFOUND)|error \(EAI_AGAIN\)|(not|n't) resolve host/i,
   /failure in name resolution|name or service not known|bad address '|dial (tcp|udp).*lookup|Unknown ?Host/i,
-  // Poetry's words, and those of the tools that are told to stay offline.
+  // These are Poetry's words, and those of the tools that are told to stay offline.
   /All attempts to connect to|network (was|connectivity is) disabled|--offline was specified|using offline mode/i,
   // Cargo, Maven and pnpm do not say why they could not ask.
   /could not be found in registry index|No plugin found for prefix|GET https:\S+: fetch failed/,
@@ -13,22 +13,21 @@ const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn.t|could not) 
 const UNIX_SOCKET = /\.sock\b|\bunix\b|on socket/i;
 
 export function networkHints({ outcome, line, lines, failed, sandbox, scope }: Symptoms): Hint[] {
-  const refusedHosts = outcome.refusedHosts.map((host) => ({
+  const hints: Hint[] = outcome.refusedHosts.map((host) => ({
     text: `${host} is not on the allow-list`,
     flag: `--allow-domain ${quote(host)}`,
   }));
   const offline = lines.some((each) => OFFLINE.some((pattern) => pattern.test(each)));
   if (sandbox.network) {
     const missedProxy = scope.policy?.hosts && offline;
-    return [
-      ...refusedHosts,
-      ...(missedProxy ? [{ text: "only programs that honour HTTPS_PROXY can reach the allow-list" }] : []),
-    ];
+    if (missedProxy) hints.push({ text: "only programs that honour HTTPS_PROXY can reach the allow-list" });
+    return hints;
   }
   if (offline) return [{ text: "there is no network", flag: "--allow network" }];
   // A server on a Unix socket has a hint of its own.
   const refused = failed && lines.some((each) => REFUSED.test(each) && !UNIX_SOCKET.test(`${line} ${each}`));
-  return refused
-    ? [{ text: "localhost is the sandbox's own; if that server runs outside it, reaching it needs --allow network" }]
-    : [];
+  if (!refused) return [];
+  return [
+    { text: "localhost is the sandbox's own; if that server runs outside it, reaching it needs --allow network" },
+  ];
 }

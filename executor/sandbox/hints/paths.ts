@@ -2,18 +2,18 @@
 import { dirname, resolve } from "node:path";
 import { isWithin, privateDirectories } from "../../../proto/sys/paths.ts";
 import { quote } from "../../../proto/sys/shell.ts";
-import { narrowestMount } from "../../files/outside.ts";
-import { look, moved } from "../../files/places.ts";
-import { guardOf, homesOf } from "../../files/sensitive.ts";
-import { shows } from "../layout.ts";
+import { narrowestMount } from "../../files/outside-workspace.ts";
+import { rebasePath, tryLstat } from "../../files/path-info.ts";
+import { homesOf, pathRulesOf } from "../../files/sensitive.ts";
+import { isSandboxOwn, isSystemPath, isTooWide } from "../../files/system-paths.ts";
+import { listPathInstalls } from "../../files/toolchains/path-dependencies.ts";
+import { isShownIn } from "../layout.ts";
 import { revealFlag } from "../masks.ts";
-import { installedByPath } from "../view/dependencies.ts";
 import { followLinks } from "../view/links.ts";
-import { expandHome } from "../view/named.ts";
-import { isSandboxOwn, isSystemPath, isTooWide } from "../view/system.ts";
+import { expandHome } from "../view/named-paths.ts";
 import { isLayered } from "../view/view.ts";
 import { DENIED, type Hint, READ_ONLY, type Symptoms, WITHOUT_SANDBOX_FLAG } from "./hint.ts";
-import { coversNamedIn } from "./secrets.ts";
+import { masksNamedIn } from "./secrets.ts";
 
 const MISSING =
   /no such file|\bENOENT\b|not found|(cannot|can't|could not|couldn't|unable to|failed to) (find|open|read|load|access|stat|connect|get)|does ?n.t (exist|appear)|nonexistent|FileNotFound|NoSuchFile/i;
@@ -24,10 +24,10 @@ const QUOTED_OR_WORD = /["'`‘]([^"'`‘’]*\/[^"'`‘’]*)["'`’]|[^\s"'`�
 const MAX_LOOKED_UP = 200;
 
 export function writingHints(symptoms: Symptoms): Hint[] {
-  const { lines, sandbox, scope, outcome } = symptoms;
+  const { lines, sandbox, scope } = symptoms;
   const complaints = lines
     .filter((line) => READ_ONLY.test(line) || DENIED.test(line))
-    .filter((line) => coversNamedIn(line, symptoms).every(({ stripped }) => stripped));
+    .filter((line) => masksNamedIn(line, symptoms).every(({ stripped }) => stripped));
   const isAboutWriting = (line: string): boolean =>
     READ_ONLY.test(line) || (process.platform === "darwin" && DENIED.test(line));
   const complaint = complaints.find(isAboutWriting);
@@ -37,36 +37,35 @@ export function writingHints(symptoms: Symptoms): Hint[] {
       "git's config and hooks, and .qi, are read-only, whatever is granted. This has to run outside the sandbox";
     return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
   }
-  const [path] = pathsNamedIn(complaint, symptoms)
-    .filter((each) => !isWithin(scope.origin, each))
-    .slice(-1);
+  const path = pathsNamedIn(complaint, symptoms).findLast((each) => !isWithin(scope.origin, each));
   const isGiven = path === undefined || scope.policy?.writable.some((directory) => isWithin(directory, path));
-  if (!sandbox.writable && (isGiven || path.includes("/.git/")))
+  if (!sandbox.writable && (isGiven || path.includes("/.git/"))) {
     return [{ text: "the workspace is read-only", flag: "--allow write" }];
-  if (/busy/i.test(complaint))
-    return [{ text: "a directory that holds a sensitive or protected file cannot be moved or removed" }];
-  if (path === undefined) {
-    const banned = scope.policy?.denyWrite.length
-      ? `; the policy also protects ${scope.policy.denyWrite.join(", ")}`
-      : "";
-    return [
-      {
-        text: `outside ${scope.origin}, only /tmp and toolchains' caches can be written, and what the user lists in paths.writable${banned}`,
-      },
-    ];
   }
-  const place = outcome.layout.view?.placeOf(path);
-  if (place && isLayered(place) && outcome.layerProblem)
-    return [
-      writableHint(
-        `${place.path} is read-only, since it has no private layer here: ${outcome.layerProblem}`,
-        place.path,
-        symptoms,
-      ),
-    ];
-  const directory =
-    look(path)?.isDirectory() || /mkdir|directory '|directory ‘/i.test(complaint) ? path : dirname(path);
-  return [writableHint(`${path} is outside the workspace, and is not in paths.writable`, directory, symptoms)];
+  if (/busy/i.test(complaint)) {
+    return [{ text: "a directory that holds a sensitive or protected file cannot be moved or removed" }];
+  }
+  return [path === undefined ? describeWritablePlaces(symptoms) : explainUnwritablePath(path, complaint, symptoms)];
+}
+
+function describeWritablePlaces({ scope }: Symptoms): Hint {
+  const denied = scope.policy?.denyWrite ?? [];
+  const protectedToo = denied.length > 0 ? `; the policy also protects ${denied.join(", ")}` : "";
+  return {
+    text: `outside ${scope.origin}, only /tmp and toolchains' caches can be written, and what the user lists in paths.writable${protectedToo}`,
+  };
+}
+
+function explainUnwritablePath(path: string, complaint: string, symptoms: Symptoms): Hint {
+  const { layout, layerProblem } = symptoms.outcome;
+  const entry = layout.view?.entryAt(path);
+  if (entry && isLayered(entry) && layerProblem) {
+    const text = `${entry.path} is read-only, since it has no private layer here: ${layerProblem}`;
+    return writableHint(text, entry.path, symptoms);
+  }
+  const isDirectory = tryLstat(path)?.isDirectory() || /mkdir|directory '|directory ‘/i.test(complaint);
+  const directory = isDirectory ? path : dirname(path);
+  return writableHint(`${path} is outside the workspace, and is not in paths.writable`, directory, symptoms);
 }
 
 export function hiddenPathHints(symptoms: Symptoms): Hint[] {
@@ -77,18 +76,20 @@ export function hiddenPathHints(symptoms: Symptoms): Hint[] {
   const creates = complaints.some((each) => CREATING.test(each));
   const hidden = [...new Set(named)].slice(0, MAX_LOOKED_UP).filter((path) => isHidden(path, symptoms));
   return hidden.flatMap((path): Hint[] => {
-    const stats = look(path);
-    if (stats?.isSocket())
+    const stats = tryLstat(path);
+    if (stats?.isSocket()) {
       return [{ text: `${path} is a socket outside the sandbox`, flag: `--allow-socket ${quote(path)}` }];
+    }
     const text = `${path} is outside what the sandbox shows`;
-    // To be shown a remote is not enough to push to it.
+    // A push has to write to the remote, so showing it read-only would not help.
     if (stats?.isDirectory() && /\bgit push\b/.test(line)) return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
-    if (stats && guardOf(scope).withheld(path))
+    if (stats && pathRulesOf(scope).withheld(path)) {
       return [{ text: `${text}, and may hold secrets`, flag: revealFlag(path, scope.origin) }];
+    }
     const mount = stats && narrowestMount(path, scope);
     if (mount) return [{ text, flag: `--add-dir ${quote(mount)}` }];
     const parent = dirname(path);
-    const wouldBeNew = !stats && creates && look(parent)?.isDirectory() && isHidden(parent, symptoms);
+    const wouldBeNew = !stats && creates && tryLstat(parent)?.isDirectory() && isHidden(parent, symptoms);
     return wouldBeNew ? [writableHint(`${parent} is outside what the sandbox shows`, parent, symptoms)] : [];
   });
 }
@@ -99,7 +100,7 @@ export function linkedPackageHints(symptoms: Symptoms): Hint[] {
   if (complaints.length === 0) return [];
   const isMissed = (name: string): boolean =>
     complaints.some((line) => line.replaceAll("_", "-").includes(name.replaceAll("_", "-")));
-  return installedByPath(symptoms.scope.origin)
+  return listPathInstalls(symptoms.scope.origin)
     .filter(({ name, path }) => isMissed(name) && isHidden(path, symptoms))
     .map(({ name, path }) => ({
       text: `${name} is installed from ${path}, which is outside what the sandbox shows`,
@@ -109,7 +110,7 @@ export function linkedPackageHints(symptoms: Symptoms): Hint[] {
 
 /** Root has none of its privileges in a sandbox, so it cannot write in another user's directory. */
 function ownerHints({ scope, sandbox }: Symptoms): Hint[] {
-  const owner = look(scope.workspace)?.uid;
+  const owner = tryLstat(scope.workspace)?.uid;
   if (process.getuid?.() !== 0 || !owner || !sandbox.writable) return [];
   const text = `the workspace belongs to user ${owner}, and root has no privileges in the sandbox. Run qi as that user, or run this outside the sandbox`;
   return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
@@ -123,21 +124,21 @@ function writableHint(text: string, directory: string, { scope, sandbox }: Sympt
   return { text, flag: `${sandbox.writable ? "" : "--allow write "}--writable-dir ${quote(directory)}` };
 }
 
-/** Whether a command would find nothing of the machine's there, nor anything of its own. */
+/** Whether the path does not exist for a command, neither as the machine's file nor as one of the sandbox's own. */
 function isHidden(path: string, { outcome: { layout, tmp }, scope, sandbox }: Symptoms): boolean {
-  const isQis = privateDirectories(scope.home).some((directory) => isWithin(directory, path));
-  if (isQis || isSandboxOwn(path) || shows(layout, path)) return false;
+  const isPrivateToQi = privateDirectories(scope.home).some((directory) => isWithin(directory, path));
+  if (isPrivateToQi || isSandboxOwn(path) || isShownIn(layout, path)) return false;
   // An image has system directories of its own.
   if (sandbox.kind === "docker" && isSystemPath(path)) return false;
-  if (isWithin("/tmp", path) && look(moved(path, "/tmp", tmp))) return false;
+  if (isWithin("/tmp", path) && tryLstat(rebasePath(path, "/tmp", tmp))) return false;
   const mounted = [
     ...layout.trees.map(({ target }) => target),
-    ...(layout.view?.places ?? []).map((place) => place.path),
+    ...(layout.view?.entries ?? []).map((entry) => entry.path),
   ];
   return !mounted.some((target) => isWithin(path, target));
 }
 
-/** The real paths that the words of a text lead to on the machine. */
+/** Returns the real paths that the words of a text lead to on the machine. */
 function pathsNamedIn(text: string, { scope }: Symptoms): string[] {
   const [home = "/"] = homesOf(scope.environment);
   // A complaint starts with the name of the program that makes it.
@@ -146,7 +147,7 @@ function pathsNamedIn(text: string, { scope }: Symptoms): string[] {
     .map((word) => expandHome(word.replace(/^(file|unix):\/\//, ""), home))
     .filter((word) => word.includes("/") && !word.includes("://"));
   return words.map((word) => {
-    const { real } = followLinks(moved(resolve(scope.origin, word), scope.origin, scope.workspace));
-    return moved(real, scope.workspace, scope.origin);
+    const { real } = followLinks(rebasePath(resolve(scope.origin, word), scope.origin, scope.workspace));
+    return rebasePath(real, scope.workspace, scope.origin);
   });
 }

@@ -2,8 +2,8 @@
 import { basename, relative } from "node:path";
 import { isWithin } from "../../../proto/sys/paths.ts";
 import { quote } from "../../../proto/sys/shell.ts";
-import { look, smallText } from "../../files/places.ts";
-import type { Cover } from "../masks.ts";
+import { readTextOrEmpty, tryLstat } from "../../files/path-info.ts";
+import type { PathMask } from "../masks.ts";
 import { DENIED, type Hint, READ_ONLY, type Symptoms, shownPath, WITHOUT_SANDBOX_FLAG } from "./hint.ts";
 
 const UNAUTHORIZED =
@@ -15,20 +15,20 @@ const UNSET =
   /unbound|unset|not (set|defined|found|provided|configured|specified)|undefined|missing|required|\bmust\b|\bneeds?\b|empty|KeyError|NotPresent|\bset the\b|\bno \S*[A-Z_]{4}|\benv/i;
 const ASSIGNED = /^\s*(?:export\s+)?([A-Z][A-Z\d_]{2,})\s*=/gm;
 
-export function coverHints(symptoms: Symptoms): Hint[] {
+export function maskHints(symptoms: Symptoms): Hint[] {
   const { outcome, output, lines, line, failed, scope } = symptoms;
-  const { covers, deniedInHistory } = outcome.layout;
+  const { masks, deniedInHistory } = outcome.layout;
   const complaints = lines.filter(
     (each) => READ_ONLY.test(each) || DENIED.test(each) || /\b(connect|socket)/i.test(each),
   );
-  const printed = covers.filter(({ flag }) => flag && `${output}\n`.includes(`with ${flag}\n`));
-  const named = coversNamedIn([...complaints, failed ? line : ""].join("\n"), symptoms).filter(
+  const printed = masks.filter(({ flag }) => flag && `${output}\n`.includes(`with ${flag}\n`));
+  const named = masksNamedIn([...complaints, failed ? line : ""].join("\n"), symptoms).filter(
     ({ stripped }) => !stripped,
   );
   const hints = [...new Set([...printed, ...named])].map(({ target, flag }): Hint => {
     const path = shownPath(target, scope);
     if (flag) return { text: `${path} may hold secrets, so it is hidden and cannot be changed`, flag };
-    const isSocket = look(target)?.isSocket();
+    const isSocket = tryLstat(target)?.isSocket();
     return { text: `${path} is closed to commands`, flag: isSocket ? `--allow-socket ${quote(target)}` : undefined };
   });
   if (deniedInHistory && lines.some((each) => /not a git repository/i.test(each))) {
@@ -50,43 +50,48 @@ export function variableHints({ outcome, lines, line, failed, scope }: Symptoms)
     if (passable) return { text: `the variable ${name} is withheld from commands`, flag: `--pass-env ${name}` };
     return { text: `the variable ${name} holds a model provider's key, and no command gets one` };
   });
-  for (const { target, flag, stripped } of outcome.layout.covers) {
+  for (const { target, flag, stripped } of outcome.layout.masks) {
     if (!flag || stripped) continue;
-    const name = [...smallText(target).matchAll(ASSIGNED)].map(([, each = ""]) => each).find(isLacking);
-    if (name)
+    const name = [...readTextOrEmpty(target).matchAll(ASSIGNED)].map(([, each = ""]) => each).find(isLacking);
+    if (name) {
       hints.push({ text: `${name} is set in ${shownPath(target, scope)}, which may hold secrets and is hidden`, flag });
+    }
   }
   return hints;
 }
 
 /** A registry or a remote has turned a command away, and the user's login to it was withheld. */
 export function loginHints({ outcome, lines, line, output, failed, scope }: Symptoms): Hint[] {
-  if (lines.some((each) => NO_GIT_LOGIN.test(each)))
+  if (lines.some((each) => NO_GIT_LOGIN.test(each))) {
     return [
       {
         text: "the user's keys and logins are out of reach. This has to run outside the sandbox",
         flag: WITHOUT_SANDBOX_FLAG,
       },
     ];
+  }
   if (!failed || !lines.some((each) => UNAUTHORIZED.test(each))) return [];
-  const { covers, view } = outcome.layout;
+  const { masks, view } = outcome.layout;
   const words = new Set(`${line}\n${output}`.toLowerCase().match(/\w+/g));
-  const isInUse = ({ target }: Cover): boolean => {
+  const isInUse = ({ target }: PathMask): boolean => {
     const { name = "git", programs = [] } = view?.settings.get(target) ?? {};
     return [name.toLowerCase(), ...programs].some((word) => words.has(word));
   };
-  return covers
-    .filter((cover) => cover.stripped && isInUse(cover))
+  return masks
+    .filter((mask) => mask.stripped && isInUse(mask))
     .map(({ target, flag }) => ({
       text: `the credentials in ${shownPath(target, scope)} are withheld from commands`,
       flag,
     }));
 }
 
-/** A path counts where it stands by itself: not inside a longer one, nor as a property such as `meta.env`. */
-export function coversNamedIn(text: string, { outcome, scope }: Symptoms): Cover[] {
+/**
+ * Returns the masks whose paths a text names. A path counts only as a word of its own, and not inside a longer path or
+ * as a property such as `meta.env`.
+ */
+export function masksNamedIn(text: string, { outcome, scope }: Symptoms): PathMask[] {
   const { HOME = "/" } = scope.environment;
-  return outcome.layout.covers.filter(({ target, flag, locked }) => {
+  return outcome.layout.masks.filter(({ target, flag, locked }) => {
     if (!(flag || locked) || !text.includes(basename(target))) return false;
     const names = [
       target,

@@ -1,9 +1,9 @@
 // The extended attributes with which overlayfs marks a directory of its upper layer. Node has no call for them.
 
-export interface Attributes {
-  /** It hides the lower directory of the same name. */
+export interface OverlayAttributes {
+  /** Whether the directory hides the lower directory of the same name. */
   isOpaque(directory: string): boolean;
-  /** It was made to hold changes to a lower directory. */
+  /** Whether overlayfs made the directory to hold changes to a lower one. */
   isCopy(directory: string): boolean;
   /** Lets the lower directory show through again. */
   makeTransparent(directory: string): void;
@@ -12,9 +12,9 @@ export interface Attributes {
 const OPAQUE = "user.overlay.opaque";
 const ORIGIN = "user.overlay.origin";
 
-let loaded: Promise<Attributes> | undefined;
+let loaded: Promise<OverlayAttributes> | undefined;
 
-export function loadAttributes(): Promise<Attributes> {
+export function loadOverlayAttributes(): Promise<OverlayAttributes> {
   loaded ??= import("koffi").then(({ default: koffi }) => {
     const libc = koffi.load(null);
     const get = libc.func("long lgetxattr(const char *path, const char *name, void *value, size_t size)");

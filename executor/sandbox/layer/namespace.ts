@@ -1,5 +1,6 @@
 // The mount namespace that holds a layer's overlays. Two live overlays must not share an upper directory, so there
 // is one such namespace for a layer, and all of its sandboxes start inside it.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { once, setMaxListeners } from "node:events";
 import { writeFileSync } from "node:fs";
@@ -9,8 +10,9 @@ import { json, text } from "node:stream/consumers";
 import { execa } from "execa";
 import * as z from "zod";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { rethrowIfBug } from "../../base/bugs.ts";
 import { findProgram } from "../../base/programs.ts";
-import { look } from "../../files/places.ts";
+import { tryLstat } from "../../files/path-info.ts";
 
 export const BubblewrapInfo: z.ZodType<{ "child-pid": number }> = z.object({ "child-pid": z.int().min(2) });
 
@@ -19,18 +21,18 @@ const OPTIONS = "userxattr,index=off,xino=off";
 const AS_OWN_ROOT = ["--unshare-user", "--uid", "0", "--gid", "0"];
 
 export class MountNamespace {
-  /** The start of a command line that runs the rest inside it. */
-  readonly enter: string[];
-  /** It has a user namespace of its own, in which the user is root. */
+  /** The start of a command line that runs the rest inside this namespace. */
+  readonly entryCommand: string[];
+  /** The namespace comes with a user namespace of its own, in which the user is root. */
   readonly hasOwnUsers: boolean;
-  /** Aborted once its holder has exited. */
+  /** This signal is aborted once the process that holds the namespace has exited. */
   readonly ended: AbortSignal;
-  readonly #gone: Promise<unknown>;
+  readonly #exited: Promise<unknown>;
   readonly #holder: ChildProcess;
   readonly #pid: number;
   readonly #mount: string;
 
-  /** Throws an error that says why this machine allows none. */
+  /** Throws an error that says why, if this machine allows no such namespace. */
   static async open({ environment, origin }: Scope): Promise<MountNamespace> {
     const find = (name: string): string => {
       const program = findProgram(name, `${environment.PATH}:/usr/bin:/bin`, origin);
@@ -44,18 +46,22 @@ export class MountNamespace {
       const { holder, pid } = await startHolder(bwrap, users);
       return new MountNamespace(holder, pid, users.length > 0, nsenter, mount);
     };
+    if (process.getuid?.() !== 0) return start(AS_OWN_ROOT);
     // Real root can also copy up the files of other users, but in a container it may lack the right to mount.
-    return process.getuid?.() === 0 ? start([]).catch(() => start(AS_OWN_ROOT)) : start(AS_OWN_ROOT);
+    return start([]).catch((error: unknown) => {
+      rethrowIfBug(error);
+      return start(AS_OWN_ROOT);
+    });
   }
 
   private constructor(holder: ChildProcess, pid: number, hasOwnUsers: boolean, nsenter: string, mount: string) {
     const users = hasOwnUsers ? [`--user=/proc/${pid}/ns/user`, "--preserve-credentials"] : [];
-    this.enter = [nsenter, ...users, `--mount=/proc/${pid}/ns/mnt`];
+    this.entryCommand = [nsenter, ...users, `--mount=/proc/${pid}/ns/mnt`];
     this.hasOwnUsers = hasOwnUsers;
     const exit = new AbortController();
     setMaxListeners(0, exit.signal);
     this.ended = exit.signal;
-    this.#gone = once(holder, "exit").then(() => exit.abort());
+    this.#exited = once(holder, "exit").then(() => exit.abort());
     this.#holder = holder;
     this.#pid = pid;
     this.#mount = mount;
@@ -81,43 +87,37 @@ export class MountNamespace {
   }
 
   isMounted(directory: string, name: string): boolean {
-    const folder = this.reach(`${directory}/${name}`);
-    return look(`${folder}/merged`)?.dev !== look(folder)?.dev;
+    const folder = this.pathFromOutside(`${directory}/${name}`);
+    return tryLstat(`${folder}/merged`)?.dev !== tryLstat(folder)?.dev;
   }
 
-  /** The path by which the executor reaches what is mounted here. */
-  reach(path: string): string {
+  /** Returns the path by which the executor reaches what is mounted here. */
+  pathFromOutside(path: string): string {
     return `/proc/${this.#pid}/root${path}`;
   }
 
   async close(): Promise<void> {
     this.#holder.stdin?.end();
-    await this.#gone;
+    await this.#exited;
   }
 
   async #run(directory: string, script: string, args: readonly string[]): Promise<string> {
-    const [nsenter = "", ...flags] = this.enter;
+    const [nsenter = "", ...flags] = this.entryCommand;
     const line = [...flags, "/bin/sh", "-c", `cd "$0" || exit; ${script}`, directory, this.#mount, ...args];
     const { stderr } = await execa(nsenter, line, { env: {}, extendEnv: false, stdin: "ignore", reject: false });
     return stderr;
   }
 }
 
-/** bubblewrap makes the namespace, since it is the one program that AppArmor may allow to. It ends with its input. */
+/**
+ * bubblewrap makes the namespace, since it is the one program that AppArmor may allow to. The holder ends with its
+ * input.
+ */
 async function startHolder(bwrap: string, users: string[]): Promise<{ holder: ChildProcess; pid: number }> {
-  const args = [
-    ...users,
-    "--dev-bind",
-    "/",
-    "/",
-    "--die-with-parent",
-    "--info-fd",
-    "3",
-    "/bin/sh",
-    "-c",
-    "echo; read _",
-  ];
+  const flags = ["--dev-bind", "/", "/", "--die-with-parent", "--info-fd", "3"];
+  const args = [...users, ...flags, "/bin/sh", "-c", "echo; read _"];
   const holder = spawn(bwrap, args, { cwd: "/", env: {}, stdio: ["pipe", "pipe", "pipe", "pipe"] });
+  // If bubblewrap fails, its input breaks and it reports no process. Its stderr then says why.
   holder.stdin.on("error", () => {});
   const info = json(holder.stdio[3] as Readable).catch(() => undefined);
   const ready = once(holder.stdout, "readable").then(() => holder.stdout.read() !== null);

@@ -1,11 +1,13 @@
-// What the programs on a PATH need in order to run: their install roots, what their links lead to, and their
+// Finds what the programs on a PATH need in order to run: their install roots, what their links lead to, and their
 // interpreters.
+
 import { closeSync, type Dirent, openSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { isWithin } from "../../../proto/sys/paths.ts";
-import { ancestors, entriesOf, look, resolved } from "../../files/places.ts";
-import { crosses, followLinks, linkTarget } from "./links.ts";
-import { isHome, isSystemPath, isTooWide } from "./system.ts";
+import { rethrowIfBug } from "../../base/bugs.ts";
+import { listAncestors, tryLstat, tryReaddir, tryRealpath } from "../../files/path-info.ts";
+import { isHome, isSystemPath, isTooWide } from "../../files/system-paths.ts";
+import { followLinks, hasLinkIn, tryReadlink } from "./links.ts";
 
 /** What an installer puts beside `bin`. Of a directory that also has a person's own files, only these are shown. */
 const INSTALL_PARTS = `
@@ -20,54 +22,55 @@ const MAX_CACHED_DIRECTORIES = 256;
 interface Listing {
   stamp: string;
   names: string[];
-  /** Its links that lead out of the system's directories, and the programs that its scripts start. */
+  /** Where the directory's links lead outside the system's directories, and the programs that its scripts start. */
   needs: string[];
 }
 
 const listings = new Map<string, Listing>();
 
-export class Programs {
+export class ProgramPaths {
   /** The paths to show, as they were spelled, so possibly through links. */
   readonly paths: Set<string> = new Set();
   readonly names: Set<string> = new Set();
   /** Those of the shown directories in which a person may keep their own scripts, and so their secrets too. */
   readonly scriptDirectories: Set<string> = new Set();
   readonly #homes: readonly string[];
-  readonly #held: readonly string[];
+  readonly #keptHidden: readonly string[];
   readonly #workspace: string;
   readonly #visited = new Set<string>();
 
-  /** No directory is shown that holds one of `held`, such as a home or the workspace. */
-  constructor(homes: readonly string[], held: readonly string[], workspace: string) {
+  /** No directory is shown that holds one of `keptHidden`, such as a home or the workspace. */
+  constructor(homes: readonly string[], keptHidden: readonly string[], workspace: string) {
     this.#workspace = workspace;
     this.#homes = homes;
-    this.#held = held;
+    this.#keptHidden = keptHidden;
   }
 
   /** Adds one entry of PATH. */
   addDirectory(directory: string): void {
-    const real = this.#endOf(directory);
+    const real = this.#resolveIfShowable(directory);
     if (!real) return;
     this.paths.add(directory);
     if (this.#visited.has(real)) return;
     this.#visited.add(real);
     this.#noteScripts(real);
     for (const path of this.#installRoot(real)) this.paths.add(path);
-    const { names, needs } = list(real, this.#homes[0] ?? "/");
+    const { names, needs } = listPrograms(real, this.#homes[0] ?? "/");
     for (const name of names) this.names.add(name);
     for (const path of needs) this.addProgram(path);
   }
 
   addProgram(path: string): void {
-    const real = this.#endOf(path);
+    const real = this.#resolveIfShowable(path);
     if (!real) return;
     this.paths.add(path);
     // A virtualenv's python is a link, and finds its packages by where that link lies.
     for (const directory of new Set([dirname(path), dirname(real)])) {
       if (isSystemPath(directory)) continue;
-      const packages = packagesOf(directory);
-      if (!packages && PROGRAM_DIRECTORIES.includes(basename(directory))) this.addDirectory(directory);
-      else if (directory === dirname(real) && (packages || !this.#isPersonal(directory))) {
+      const packages = enclosingNodeModules(directory);
+      if (!packages && PROGRAM_DIRECTORIES.includes(basename(directory))) {
+        this.addDirectory(directory);
+      } else if (directory === dirname(real) && (packages || !this.#isPersonal(directory))) {
         this.paths.add(packages ?? directory);
         this.#noteScripts(directory);
       }
@@ -76,51 +79,54 @@ export class Programs {
 
   #noteScripts(directory: string): void {
     const isInHome = this.#homes.some((home) => isWithin(home, directory));
-    if (isInHome && !packagesOf(directory) && !isUnpacked(directory)) this.scriptDirectories.add(directory);
+    if (isInHome && !enclosingNodeModules(directory) && !isUnpacked(directory)) this.scriptDirectories.add(directory);
   }
 
   /** Returns undefined for a path that is missing or too wide, or that the workspace has a say in. */
-  #endOf(path: string): string | undefined {
+  #resolveIfShowable(path: string): string | undefined {
     const { real, links } = followLinks(path);
-    const isForeign = !isWithin(this.#workspace, real) && !crosses(links, this.#workspace);
-    return isForeign && look(real) && !isTooWide(real, this.#held) ? real : undefined;
+    const isForeign = !isWithin(this.#workspace, real) && !hasLinkIn(links, this.#workspace);
+    return isForeign && tryLstat(real) && !isTooWide(real, this.#keptHidden) ? real : undefined;
   }
 
   #installRoot(directory: string): string[] {
-    const packages = packagesOf(directory);
+    const packages = enclosingNodeModules(directory);
     if (packages) return [packages];
     const root = dirname(directory);
-    if (!PROGRAM_DIRECTORIES.includes(basename(directory)) || isTooWide(root, this.#held)) return [];
+    if (!PROGRAM_DIRECTORIES.includes(basename(directory)) || isTooWide(root, this.#keptHidden)) return [];
     if (!this.#isPersonal(root)) return [root];
     // Every application keeps the user's data in ~/.local/share.
     const parts = INSTALL_PARTS.filter((name) => name !== "share" || basename(root) !== ".local");
     return parts.map((name) => join(root, name));
   }
 
-  /** A repository, a hidden folder directly in a home, or any visible one there that is not plainly an unpacked program. */
+  /**
+   * Whether the directory may hold a person's own files. That is true of a repository, of a dot folder directly in a
+   * home, and of any other folder there that is not plainly an unpacked program.
+   */
   #isPersonal(directory: string): boolean {
-    if (isTooWide(directory, this.#held) || look(join(directory, ".git"))) return true;
-    const top = [directory, ...ancestors(directory)].find((each) => isHome(dirname(each), this.#homes));
+    if (isTooWide(directory, this.#keptHidden) || tryLstat(join(directory, ".git"))) return true;
+    const top = [directory, ...listAncestors(directory)].find((each) => isHome(dirname(each), this.#homes));
     if (!top) return false;
     return basename(top).startsWith(".") ? top === directory : !isUnpacked(directory);
   }
 }
 
 function isUnpacked(directory: string): boolean {
-  return look(join(directory, "lib")) !== undefined;
+  return tryLstat(join(directory, "lib")) !== undefined;
 }
 
 /** A program in node_modules may need any package beside its own. */
-export function packagesOf(path: string): string | undefined {
+export function enclosingNodeModules(path: string): string | undefined {
   return /^.*?\/node_modules(?=\/|$)/.exec(path)?.[0];
 }
 
-function list(directory: string, home: string): Listing {
-  const stats = look(directory);
+function listPrograms(directory: string, home: string): Listing {
+  const stats = tryLstat(directory);
   const stamp = `${stats?.ino} ${stats?.ctimeMs} ${home}`;
   const known = listings.get(directory);
   if (known?.stamp === stamp) return known;
-  const entries = entriesOf(directory);
+  const entries = tryReaddir(directory);
   const needs = entries.flatMap((entry) => needsOf(entry, directory, home));
   const listing = { stamp, names: entries.map(({ name }) => name), needs: [...new Set(needs)] };
   if (listings.size >= MAX_CACHED_DIRECTORIES) listings.clear();
@@ -130,16 +136,16 @@ function list(directory: string, home: string): Listing {
 
 function needsOf(entry: Dirent, directory: string, home: string): string[] {
   const path = join(directory, entry.name);
-  const target = entry.isSymbolicLink() ? linkTarget(path) : undefined;
+  const target = entry.isSymbolicLink() ? tryReadlink(path) : undefined;
   if (target === undefined) return entry.isFile() && !isSystemPath(directory) ? scriptNeeds(path, home) : [];
   const next = resolve(directory, target);
-  if (isSystemPath(next) && isSystemPath(resolved(path) ?? next)) return [];
-  return [next, ...scriptNeeds(resolved(path) ?? path, home)];
+  if (isSystemPath(next) && isSystemPath(tryRealpath(path) ?? next)) return [];
+  return [next, ...scriptNeeds(tryRealpath(path) ?? path, home)];
 }
 
-/** A script's interpreter, the program that it becomes, and the directory of its own name in ~/.local/share. */
+/** Returns a script's interpreter, the program that it execs, and the directory of its own name in ~/.local/share. */
 function scriptNeeds(path: string, home: string): string[] {
-  const start = startOf(path);
+  const start = readScriptStart(path);
   if (!start.startsWith("#!")) return [];
   const text = start.replace(/\$HOME|\$\{HOME\}|(?<=\s)~(?=\/)/g, () => home).replace(/["']/g, "");
   const lines = text.match(/^#!.*|^\s*exec\s.*/gm) ?? [];
@@ -150,13 +156,13 @@ function scriptNeeds(path: string, home: string): string[] {
 }
 
 function isProgram(path: string): boolean {
-  const stats = look(resolved(path) ?? path);
+  const stats = tryLstat(tryRealpath(path) ?? path);
   return stats?.isFile() === true && ((stats.mode & 0o111) !== 0 || /\.([cm]?js|py|rb|jar|phar|sh)$/.test(path));
 }
 
-function startOf(path: string): string {
+function readScriptStart(path: string): string {
   try {
-    if (!look(path)?.isFile()) return "";
+    if (!tryLstat(path)?.isFile()) return "";
     const descriptor = openSync(path, "r");
     const start = Buffer.allocUnsafe(SCRIPT_START_BYTES);
     try {
@@ -164,7 +170,8 @@ function startOf(path: string): string {
     } finally {
       closeSync(descriptor);
     }
-  } catch {
+  } catch (error) {
+    rethrowIfBug(error);
     return "";
   }
 }

@@ -1,4 +1,4 @@
-// A view as `qi doctor` tells of it.
+// Describes a view as data, for a person who wants to know what a sandbox shows.
 import type { ViewReport, ViewReportEntryAccess } from "../../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
@@ -6,16 +6,16 @@ import type { ViewMounts } from "../layer/layers.ts";
 import type { Layout, Mount } from "../layout.ts";
 
 export function reportView(
-  { view, covers }: Layout,
+  { view, masks }: Layout,
   { mounts, problem = "" }: ViewMounts,
   policy: Policy = Policy.create(),
 ): ViewReport {
   const accessOf = ({ target, writable, private: isPrivate }: Mount): ViewReportEntryAccess => {
     if (isPrivate) return "empty";
-    if (covers.some((cover) => cover.stripped && cover.target === target)) return "stripped";
+    if (masks.some((mask) => mask.stripped && mask.target === target)) return "stripped";
     return writable ? "layered" : "readable";
   };
-  const entries = (view?.places ?? []).flatMap(({ path, kind, reason }) => {
+  const entries = (view?.entries ?? []).flatMap(({ path, kind, reason }) => {
     const mount = mounts.find(({ target }) => target === path);
     return mount && kind !== "blank" ? { path, reason, access: accessOf(mount) } : [];
   });

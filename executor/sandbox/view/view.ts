@@ -4,58 +4,59 @@ import { delimiter, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { isWithin, privateDirectories } from "../../../proto/sys/paths.ts";
-import { look, resolved } from "../../files/places.ts";
+import { tryLstat, tryRealpath } from "../../files/path-info.ts";
 import { homesOf } from "../../files/sensitive.ts";
-import { type CatalogPlace, catalogPlaces } from "./catalog-places.ts";
-import { pathDependenciesOf } from "./dependencies.ts";
-import { crosses, followLinks, type Link } from "./links.ts";
-import { isPackage, packageAround, pathsIn } from "./named.ts";
-import { Programs } from "./programs.ts";
-import { isSandboxOwn, isSystemPath, isTooWide, SYSTEM_PATHS } from "./system.ts";
-import type { Toolchain } from "./toolchains.ts";
-import { expandPath } from "./variables.ts";
+import { isSandboxOwn, isSystemPath, isTooWide, SYSTEM_PATHS } from "../../files/system-paths.ts";
+import type { Toolchain } from "../../files/toolchains/catalog.ts";
+import { pathDependenciesOf } from "../../files/toolchains/path-dependencies.ts";
+import { expandPath } from "../../files/toolchains/path-templates.ts";
+import { listToolchainPaths, type ToolchainPath } from "../../files/toolchains/paths.ts";
+import { followLinks, hasLinkIn, type Link } from "./links.ts";
+import { findNamedPaths, findPackageRoots, isPackage } from "./named-paths.ts";
+import { ProgramPaths } from "./programs.ts";
 
 /**
  * The catalog's kinds, and two more. `shared_cache` is XDG_CACHE_HOME, which is the project's cache. `blank` is the
  * read-only, empty directory that stands in for a home.
  */
-export type PlaceKind = Exclude<CatalogPlace["kind"], "credentials"> | "shared_cache" | "blank";
+export type ViewEntryKind = Exclude<ToolchainPath["kind"], "credentials"> | "shared_cache" | "blank";
 
-export interface Place {
-  /** With no link in it. */
+/** One file or directory that the sandbox has. */
+export interface ViewEntry {
+  /** The path, with no link in it. */
   path: string;
-  kind: PlaceKind;
-  /** A toolchain's name, or else what it is shown for. */
+  kind: ViewEntryKind;
+  /** Why the entry is shown, such as a toolchain's name. */
   reason: string;
   variable?: string;
 }
 
 /** Whom a sandbox is for. Only the user's own programs run in a `server`'s, so it is shown more of their files. */
-export interface Audience {
+export interface ViewAudience {
   kind: "model" | "server";
   /** Command lines that the user wrote. */
   commands: readonly string[];
 }
 
 /** A tree that the Run was given. The view stays out of it. */
-export interface Given {
+export interface GrantedTree {
   path: string;
   writable: boolean;
 }
 
-const EMPTY: readonly PlaceKind[] = ["private", "shared_cache", "blank"];
-const LAYERED: readonly PlaceKind[] = ["installs", "packages", "caches", "builds"];
+const EMPTY: readonly ViewEntryKind[] = ["private", "shared_cache", "blank"];
+const LAYERED: readonly ViewEntryKind[] = ["installs", "packages", "caches", "builds"];
 const PYTHONS = [".venv/bin/python", "venv/bin/python"];
 
-export function isLayered({ kind }: Place): boolean {
+export function isLayered({ kind }: ViewEntry): boolean {
   return LAYERED.includes(kind);
 }
 
 export class View {
-  /** Parents first. */
-  readonly places: Place[];
+  /** Parents come first. */
+  readonly entries: ViewEntry[];
   readonly links: Link[];
-  /** The user's files of settings, each with its toolchain. They need not exist. */
+  /** The user's settings files, each with its toolchain. They need not exist. */
   readonly settings: Map<string, Toolchain> = new Map();
   /** Credentials that a shown directory may hold. */
   readonly credentials: string[] = [];
@@ -69,53 +70,58 @@ export class View {
   readonly #scope: Scope;
   readonly #private: string[];
   readonly #homes: string[];
-  readonly #held: string[];
-  readonly #wanted: Place[] = [];
+  readonly #keptHidden: string[];
+  readonly #wanted: ViewEntry[] = [];
   readonly #links = new Map<string, Link>();
 
-  constructor(qiHome: string, scope: Scope, audience: Audience, given: readonly Given[]) {
+  constructor(qiHome: string, scope: Scope, audience: ViewAudience, given: readonly GrantedTree[]) {
     this.#qiHome = qiHome;
     this.#scope = scope;
     this.#private = privateDirectories(qiHome);
-    this.#homes = homesOf(scope.environment).flatMap((home) => [home, resolved(home) ?? home]);
-    this.#held = [...this.#homes, ...this.#private, scope.origin];
-    const programs = new Programs(this.#homes, this.#held, scope.origin);
+    this.#homes = homesOf(scope.environment).flatMap((home) => [home, tryRealpath(home) ?? home]);
+    this.#keptHidden = [...this.#homes, ...this.#private, scope.origin];
+    const programs = new ProgramPaths(this.#homes, this.#keptHidden, scope.origin);
     for (const path of SYSTEM_PATHS) this.#addSystem(path);
     for (const home of this.#homes) this.#addHome(home);
     this.#addPath(programs);
     this.#addNamed(audience, programs);
-    for (const place of catalogPlaces(scope)) this.#addToolchain(place, programs);
+    for (const entry of listToolchainPaths(scope)) this.#addToolchain(entry, programs);
     for (const path of programs.paths) this.installRoots.push(...this.#add(path, "readable", "programs"));
     const [cacheHome] = expandPath("$XDG_CACHE_HOME", { name: "" }, scope);
     if (cacheHome) this.#add(cacheHome, "shared_cache", "the project's cache", { make: true });
-    this.places = arrange(this.#wanted, given);
-    this.cacheHome = this.places.some(({ kind }) => kind === "shared_cache") ? cacheHome : undefined;
-    this.searched.push(...[...programs.scriptDirectories].filter((path) => this.placeOf(path)?.kind === "readable"));
+    this.entries = arrangeEntries(this.#wanted, given);
+    this.cacheHome = this.entries.some(({ kind }) => kind === "shared_cache") ? cacheHome : undefined;
+    this.searched.push(...[...programs.scriptDirectories].filter((path) => this.entryAt(path)?.kind === "readable"));
     const isGiven = (path: string): boolean => given.some((tree) => isWithin(tree.path, path));
     this.links = [...this.#links.values()].filter(({ path }) => !this.shows(path) && !isGiven(path));
   }
 
   /** Whether a command finds the machine's own file at that path. */
   shows(path: string): boolean {
-    const place = this.placeOf(path);
-    return place !== undefined && !EMPTY.includes(place.kind);
+    const entry = this.entryAt(path);
+    return entry !== undefined && !EMPTY.includes(entry.kind);
   }
 
-  /** The innermost one that holds a path. */
-  placeOf(path: string): Place | undefined {
-    return this.places.findLast((place) => isWithin(place.path, path));
+  /** Returns the innermost entry that holds a path. */
+  entryAt(path: string): ViewEntry | undefined {
+    return this.entries.findLast((entry) => isWithin(entry.path, path));
   }
 
-  /** Returns the real path, or nothing if the place is left out. */
-  #add(spelled: string, kind: PlaceKind, reason: string, more: { variable?: string; make?: boolean } = {}): string[] {
+  /** Returns the real path, or nothing if the entry is left out. */
+  #add(
+    spelled: string,
+    kind: ViewEntryKind,
+    reason: string,
+    more: { variable?: string; make?: boolean } = {},
+  ): string[] {
     const { real, links } = followLinks(spelled);
-    const stats = look(real);
+    const stats = tryLstat(real);
     const isFile = kind === "readable" || kind === "settings";
     const fits = stats ? stats.isDirectory() || (isFile && stats.isFile()) : more.make;
     const forbidden = isSandboxOwn(real) || this.#private.some((directory) => isWithin(directory, real));
     // An empty directory shows nothing, so it may lie above the workspace or Qi's home.
-    const held = EMPTY.includes(kind) ? this.#homes : this.#held;
-    if (!fits || forbidden || crosses(links, this.#scope.origin) || isTooWide(real, held)) return [];
+    const keptHidden = EMPTY.includes(kind) ? this.#homes : this.#keptHidden;
+    if (!fits || forbidden || hasLinkIn(links, this.#scope.origin) || isTooWide(real, keptHidden)) return [];
     this.#wanted.push({ path: real, kind, reason, variable: more.variable });
     for (const link of links) this.#links.set(link.path, link);
     return [real];
@@ -123,7 +129,7 @@ export class View {
 
   #addSystem(path: string): void {
     const { real, links } = followLinks(path);
-    if (!look(real)) return;
+    if (!tryLstat(real)) return;
     this.#wanted.push({ path: real, kind: "readable", reason: "the system" });
     for (const link of links) this.#links.set(link.path, link);
   }
@@ -134,18 +140,19 @@ export class View {
     for (const link of links) this.#links.set(link.path, link);
     // The home of a system account may be /, /usr/sbin or /tmp.
     const isOwn = real !== "/" && real !== "/tmp" && !SYSTEM_PATHS.includes(real) && !/\/s?bin$/.test(real);
-    if (isOwn && look(real)?.isDirectory()) this.#wanted.push({ path: real, kind: "blank", reason: "your home" });
+    if (isOwn && tryLstat(real)?.isDirectory()) this.#wanted.push({ path: real, kind: "blank", reason: "your home" });
   }
 
-  #addPath(programs: Programs): void {
+  #addPath(programs: ProgramPaths): void {
     const { environment, origin } = this.#scope;
-    for (const directory of (environment.PATH ?? "").split(delimiter).filter(isAbsolute))
+    for (const directory of (environment.PATH ?? "").split(delimiter).filter(isAbsolute)) {
       programs.addDirectory(directory);
+    }
     this.#addPython(origin, programs);
   }
 
   /** A project's virtualenv is useless without the Python that it was made from. */
-  #addPython(project: string, programs: Programs): void {
+  #addPython(project: string, programs: ProgramPaths): void {
     for (const name of PYTHONS) {
       const { real, links } = followLinks(join(project, name));
       if (!/\/bin\/(python|pypy)[\d.]*t?$/.test(real) || isWithin(project, real)) continue;
@@ -154,31 +161,34 @@ export class View {
     }
   }
 
-  #addNamed({ kind, commands }: Audience, programs: Programs): void {
+  #addNamed({ kind, commands }: ViewAudience, programs: ProgramPaths): void {
     const { origin, policy } = this.#scope;
     const show = (path: string, reason: string): void => {
       for (const real of this.#add(path, "readable", reason)) {
-        const isOwnCode = kind === "server" && (isPackage(real) || !look(real)?.isDirectory());
+        const isOwnCode = kind === "server" && (isPackage(real) || !tryLstat(real)?.isDirectory());
         if (!isOwnCode && !isSystemPath(real)) this.searched.push(real);
         this.#addPython(real, programs);
       }
     };
-    for (const path of commands.flatMap((line) => pathsIn(line, origin, this.#homes[0] ?? "/"))) {
-      const roots = packageAround(path, this.#held);
-      const isFile = look(resolved(path) ?? path)?.isFile();
+    for (const path of commands.flatMap((line) => findNamedPaths(line, origin, this.#homes[0] ?? "/"))) {
+      const roots = findPackageRoots(path, this.#keptHidden);
+      const isFile = tryLstat(tryRealpath(path) ?? path)?.isFile();
       if (isFile && /\/s?bin$/.test(dirname(path))) programs.addProgram(path);
       else if (isFile && roots.length === 0 && kind === "server") roots.push(dirname(path));
       for (const each of [path, ...roots]) show(each, "named by your command");
     }
-    if (kind === "model")
+    if (kind === "model") {
       for (const path of pathDependenciesOf(this.#qiHome, this.#scope)) show(path, "a path dependency");
+    }
     const revealed = (policy?.reveal ?? [])
       .filter(isAbsolute)
       .map((pattern) => picomatch.scan(pattern, { unescape: true }));
-    for (const { base, isGlob } of revealed) if (!isGlob) this.#add(base, "readable", "revealed");
+    for (const { base, isGlob } of revealed) {
+      if (!isGlob) this.#add(base, "readable", "revealed");
+    }
   }
 
-  #addToolchain({ path, kind, toolchain, variable }: CatalogPlace, programs: Programs): void {
+  #addToolchain({ path, kind, toolchain, variable }: ToolchainPath, programs: ProgramPaths): void {
     if (kind === "credentials") {
       this.credentials.push(path);
       return;
@@ -187,26 +197,33 @@ export class View {
     const installed = toolchain.programs?.some((name) => programs.names.has(name)) ?? kind === "private";
     const make = kind === "builds" || (installed && ["private", "packages", "caches"].includes(kind));
     const added = this.#add(path, kind, toolchain.name, { variable, make });
-    if (kind === "readable")
+    if (kind === "readable") {
       this.searched.push(...added.filter((real) => variable === "PYTHONPATH" && !isSystemPath(real)));
+    }
   }
 }
 
-/** Sorts the places, and leaves out those that another already shows as well or better. */
-function arrange(wanted: Place[], given: readonly Given[]): Place[] {
-  const rank = (place: Place): number => (isLayered(place) ? 0 : EMPTY.includes(place.kind) ? 1 : 2);
-  const sorted = wanted.toSorted((a, b) => a.path.length - b.path.length || rank(a) - rank(b));
-  const places: Place[] = [];
-  for (const place of sorted) {
-    const outer = places.findLast(({ path }) => isWithin(path, place.path));
-    const trees = given.filter(({ path }) => isWithin(path, place.path));
-    const inTree = trees.some(({ writable }) => writable) || (trees.length > 0 && !isLayered(place));
+/** Of several entries for one path, a layered one wins over an empty one, and that over a read-only one. */
+function rankOf(entry: ViewEntry): number {
+  if (isLayered(entry)) return 0;
+  return EMPTY.includes(entry.kind) ? 1 : 2;
+}
+
+/** Sorts the entries, and leaves out those that another already shows as well or better. */
+function arrangeEntries(wanted: ViewEntry[], given: readonly GrantedTree[]): ViewEntry[] {
+  const sorted = wanted.toSorted((a, b) => a.path.length - b.path.length || rankOf(a) - rankOf(b));
+  const entries: ViewEntry[] = [];
+  for (const entry of sorted) {
+    const outer = entries.findLast(({ path }) => isWithin(path, entry.path));
+    const trees = given.filter(({ path }) => isWithin(path, entry.path));
+    const inTree = trees.some(({ writable }) => writable) || (trees.length > 0 && !isLayered(entry));
     const isShown = trees.length > 0 || (outer !== undefined && !EMPTY.includes(outer.kind));
-    if (inTree || outer?.path === place.path) continue;
-    if (outer && isLayered(outer) && place.kind !== "blank" && place.kind !== "builds") continue;
+    if (inTree || outer?.path === entry.path) continue;
+    if (outer && isLayered(outer) && entry.kind !== "blank" && entry.kind !== "builds") continue;
+    const isReadOnly = !isLayered(entry) && !EMPTY.includes(entry.kind);
     // A read-only directory has no room for a new mount point.
-    if (isShown && (rank(place) === 2 || !look(place.path))) continue;
-    places.push(place);
+    if (isShown && (isReadOnly || !tryLstat(entry.path))) continue;
+    entries.push(entry);
   }
-  return places;
+  return entries;
 }

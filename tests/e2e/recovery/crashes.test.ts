@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Store } from "../../../executor/changes/store/store.ts";
 import { Versions } from "../../../executor/changes/store/versions.ts";
-import { inspectFile } from "../../../executor/files/files.ts";
+import { inspectFile } from "../../../executor/files/edit/rewrite.ts";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { withFailpoints } from "../../support/failpoints.ts";
 import { until } from "../../support/home.ts";

@@ -12,11 +12,11 @@ import { syncBuiltinESMExports } from "node:module";
 import { relative } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { EVENT_READ_MS, MAX_IGNORED_FILES, WATCH_IDLE_MS } from "../../../executor/base/limits.ts";
-import { DirectoryCache } from "../../../executor/files/directory-cache.ts";
-import { Finder } from "../../../executor/files/finder.ts";
-import { guardOf } from "../../../executor/files/sensitive.ts";
-import { Watches } from "../../../executor/files/watches.ts";
-import { Sources } from "../../../executor/secrets/sources.ts";
+import { ProtectedPathFinder } from "../../../executor/files/protected-paths.ts";
+import { pathRulesOf } from "../../../executor/files/sensitive.ts";
+import { DirectoryCache } from "../../../executor/files/watch/directory-cache.ts";
+import { WatchPool } from "../../../executor/files/watch/watch-pool.ts";
+import { SecretSources } from "../../../executor/secrets/sources.ts";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { Home, type Workspace } from "../../support/home.ts";
 
@@ -48,7 +48,7 @@ function scopeOf(policy = {}) {
 
 /** Returns a search, which gives each finding as its kind and its path in the workspace. */
 function searcher(cache = new DirectoryCache(), policy = {}, root = workspace.path) {
-  const finder = new Finder(guardOf(scopeOf(policy)), cache);
+  const finder = new ProtectedPathFinder(pathRulesOf(scopeOf(policy)), cache);
   return () => finder.search(root).findings.map(({ kind, path }) => `${kind} ${relative(workspace.path, path)}`);
 }
 
@@ -80,7 +80,7 @@ describe.each([
   beforeEach(() => {
     // A directory's time moves in ticks, so one with no watch relies on a true clock.
     if (maxWatches !== undefined || !onLinux) vi.setSystemTime(vi.getRealSystemTime());
-    cache = new DirectoryCache(new Watches(maxWatches));
+    cache = new DirectoryCache(new WatchPool(maxWatches));
     search = searcher(cache);
     expect(search()).toEqual([]);
   });
@@ -126,7 +126,7 @@ describe.each([
   });
 
   test("a secret is found after a directory above the root was replaced", () => {
-    const searchInner = searcher(new DirectoryCache(new Watches(maxWatches)), {}, workspace.at("src/a"));
+    const searchInner = searcher(new DirectoryCache(new WatchPool(maxWatches)), {}, workspace.at("src/a"));
     searchInner();
     renameSync(workspace.at("src"), `${home.root}/old`);
     workspace.write("src/a/b/.env", "");
@@ -188,7 +188,7 @@ describe.runIf(onLinux)("on Linux", () => {
 
   test("no more watches are held than the limit allows", () => {
     const before = countWatches();
-    searcher(new DirectoryCache(new Watches(3)))();
+    searcher(new DirectoryCache(new WatchPool(3)))();
     expect(countWatches() - before).toBe(3);
   });
 
@@ -209,14 +209,14 @@ describe.runIf(onLinux)("on Linux", () => {
 describe("the values in ignored files", () => {
   const SECRET = "k3Jx9Qw7Lm2Zp5Rt";
   const SETTING = `{"password": "${SECRET}"}`;
-  let sources: Sources;
+  let sources: SecretSources;
 
   beforeEach(async () => {
     vi.setSystemTime(vi.getRealSystemTime());
     workspace.write(".gitignore", "/local\n");
     workspace.write("local/app/config.json", "{}");
     workspace.commit();
-    sources = new Sources(home.path);
+    sources = new SecretSources(home.path);
     await sources.search(scopeOf());
   });
 

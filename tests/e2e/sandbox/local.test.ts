@@ -154,7 +154,7 @@ test("the macOS profile denies by default, quotes its paths, and mirrors the gra
   const profile = async (writable: boolean, network: boolean) => {
     const environment = { HOME: user.path };
     const scope = Scope.create({ workspace: files, origin: files, environment, policy: {} });
-    const layout = await new LayoutBuilder(home.path, scope).layout({ writable, local: true });
+    const layout = await new LayoutBuilder(home.path, scope).build({ writable, local: true });
     const viewMounts = withoutLayer(layout.view, { layer: own, cache: own, own, onCopy: false });
     const blueprint = {
       home: home.path,

@@ -1,12 +1,12 @@
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
-import { Runner } from "../../../executor/sandbox/runner.ts";
+import { ResidentShell } from "../../../executor/sandbox/resident-shell.ts";
 
 /** The script that the resident shell is sent for one command. */
 function scriptFor(more: object) {
   const input = new PassThrough();
   const streams = { input, output: new PassThrough(), errors: new PassThrough(), gone: Promise.resolve() };
-  const runner = new Runner({ ...streams, directory: "/", environment: {}, destroy: async () => {}, ...more });
+  const runner = new ResidentShell({ ...streams, directory: "/", environment: {}, destroy: async () => {}, ...more });
   void runner.run({ line: "true", timeoutMs: 1000, onOutput() {} });
   return input.read().toString();
 }

@@ -6,9 +6,9 @@ import { request } from "node:http";
 import { createServer } from "node:https";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { pin, reachOf } from "../../../executor/network/addresses.ts";
-import { admit, download } from "../../../executor/network/download.ts";
-import { reachFor, startProxy } from "../../../executor/network/proxy.ts";
+import { classifyAddress, pinAddress } from "../../../executor/network/addresses.ts";
+import { admitUrl, download } from "../../../executor/network/download.ts";
+import { allowedClassesFor, startProxy } from "../../../executor/network/proxy.ts";
 import { withFailpoints } from "../../support/failpoints.ts";
 import { until } from "../../support/home.ts";
 import { call, read } from "../../support/model.ts";
@@ -40,15 +40,15 @@ test.each([
     "127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 169.254.169.254 168.63.129.16 100.100.100.200 224.0.0.1 255.255.255.255 :: ::1 fe80::1 fd00:ec2::254 ::ffff:127.0.0.1 64:ff9b::7f00:1 nonsense",
   ],
 ])("these addresses are %s", (reach, addresses) => {
-  expect(addresses.split(" ").filter((address) => reachOf(address) !== reach)).toEqual([]);
+  expect(addresses.split(" ").filter((address) => classifyAddress(address) !== reach)).toEqual([]);
 });
 
 test("an address is judged however a URL spells it, and one bad answer refuses a name", async () => {
   const never = () => Promise.reject(new Error("no name was to be resolved"));
   for (const host of ["2130706433", "0x7f.1", "017700000001", "[::ffff:7f00:1]", "①②⑦.0.0.1"])
-    expect(await pin(new URL(`http://${host}/`), ["public"], never).catch(codeOf)).toBe("PRIVATE_ADDRESS");
+    expect(await pinAddress(new URL(`http://${host}/`), ["public"], never).catch(codeOf)).toBe("PRIVATE_ADDRESS");
   const mixed = async () => answers("93.184.216.34", "10.0.0.1");
-  expect(await pin(new URL("http://a.test/"), ["public"], mixed).catch(codeOf)).toBe("PRIVATE_ADDRESS");
+  expect(await pinAddress(new URL("http://a.test/"), ["public"], mixed).catch(codeOf)).toBe("PRIVATE_ADDRESS");
 });
 
 test.each([
@@ -62,7 +62,7 @@ test.each([
   ["https://b.test/", "https://a.test/", "HOST_NOT_ALLOWED"],
 ])("%s, after %s: %s", async (url, from, verdict) => {
   const rules = { hosts: url.includes("b.test") ? { names: ["a.test"] } : undefined, privateHosts: [] };
-  const attempt = async () => admit(new URL(url), from && new URL(from), rules).join();
+  const attempt = async () => admitUrl(new URL(url), from && new URL(from), rules).join();
   expect(await attempt().catch(codeOf)).toBe(verdict);
 });
 
@@ -81,7 +81,7 @@ test("the address that was checked is the one dialled, and a redirect is resolve
 });
 
 test("the proxy lets a listed name be private, a wildcard's only public, and neither be this machine", async () => {
-  const reach = (entry: string, url: string) => reachFor(entry, new URL(url)).join();
+  const reach = (entry: string, url: string) => allowedClassesFor(entry, new URL(url)).join();
   expect([
     reach("m.lan", "http://m.lan"),
     reach("*.lan", "http://m.lan"),

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { replaceText } from "../../../executor/files/replace.ts";
+import { replaceText } from "../../../executor/files/edit/replace-text.ts";
 
 const bytes = (text: string) => Buffer.from(text, "latin1");
 const line = fc.string({ unit: fc.constantFrom("a", "b", " ", "\t", "$", "&", "\\"), maxLength: 3 });

@@ -3,9 +3,9 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { labelOf } from "../../../executor/changes/label.ts";
 import { Operations } from "../../../executor/changes/operations.ts";
-import { Tree } from "../../../executor/changes/tree.ts";
+import { recordingIdentityOf } from "../../../executor/changes/recording-identity.ts";
+import { FileTree } from "../../../executor/files/tree/file-tree.ts";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { Files } from "../../support/home.ts";
 import { ownHome } from "../../support/qi.ts";
@@ -35,7 +35,7 @@ function setUp(files: Files) {
   /** Takes back the stretch before this one. */
   const reverse = async (segment: number) => {
     operations.begin(scopeOf(segment), false);
-    const subject = { manifests: [labelOf(scopeOf(segment - 1)).id] };
+    const subject = { manifests: [recordingIdentityOf(scopeOf(segment - 1)).id] };
     const restored = await operations.restore(scopeOf(segment), subject, { force: false, whole: false });
     operations.end();
     expect([restored.failures, restored.comparison.conflicts]).toEqual([[], []]);
@@ -55,8 +55,8 @@ test.each(["the write recorder", "the scan"])(
   "where case is ignored, %s undoes a change of spelling and loses no file",
   async (recorder) => {
     const { workspace, operations, record, undo, redo } = setUp({ "Button.tsx": "1", "Parts/a": "2", "Notes.md": "3" });
-    const locate = Tree.prototype.locate;
-    vi.spyOn(Tree.prototype, "locate").mockImplementation(function (this: Tree, path) {
+    const locate = FileTree.prototype.locate;
+    vi.spyOn(FileTree.prototype, "locate").mockImplementation(function (this: FileTree, path) {
       return Buffer.from(ignoringCase(locate.call(this, path).toString()));
     });
     const before = picture(workspace);
@@ -80,7 +80,7 @@ test.each(["the write recorder", "the scan"])(
 
 test("the write recorder's work does not grow with the workspace, since it lists no directory below the top", async () => {
   const { workspace, operations, record, undo } = setUp({ "dir/a": "mine", "other/b": "" });
-  const list = vi.spyOn(Tree.prototype, "list");
+  const list = vi.spyOn(FileTree.prototype, "list");
   record(false, () => {
     operations.before({ access: "write", path: workspace.at("dir/a") });
     workspace.write("dir/a", "run");
@@ -93,8 +93,8 @@ test("the write recorder's work does not grow with the workspace, since it lists
 test("the scan records a workspace of over 500,000 entries", async () => {
   const { workspace, record, undo } = setUp({ "last/a": "mine" });
   const directory = lstatSync(workspace.at("last"), { bigint: true });
-  const walk = Tree.prototype.walk;
-  vi.spyOn(Tree.prototype, "walk").mockImplementation(function* (this: Tree, ...args) {
+  const walk = FileTree.prototype.walk;
+  vi.spyOn(FileTree.prototype, "walk").mockImplementation(function* (this: FileTree, ...args) {
     for (let index = 0; index <= 500_000; index += 1) yield [`${index}`, directory];
     yield* walk.apply(this, args);
   });

@@ -3,7 +3,7 @@ import { generateKeyPairSync } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scrub } from "../../../cli/client/environment.ts";
-import { vendorTokensIn } from "../../../executor/secrets/shapes.ts";
+import { vendorTokensIn } from "../../../executor/secrets/vendor-tokens.ts";
 import { secretsIn, secretsInSensitive, withoutCredentials } from "../../../proto/domain/credentials.ts";
 import { fingerprintOf, maskText } from "../../../proto/domain/secrets.ts";
 import { Policy } from "../../../proto/gen/qi/v1/types.ts";

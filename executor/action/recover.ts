@@ -1,0 +1,52 @@
+// Works out the result of an effect whose executor died while it ran.
+
+import { join } from "node:path";
+import { failureResult } from "../../proto/domain/results.ts";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
+import type { Result, SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { sessionDirectory } from "../../proto/sys/paths.ts";
+import { completedResult, ToolFailure } from "../base/results.ts";
+import type { Changes } from "../changes/changes.ts";
+import { inspectFile } from "../files/edit/rewrite.ts";
+import { readSpool } from "../process/spool.ts";
+import type { ExecutorDeps } from "./deps.ts";
+
+const OUTCOME_UNKNOWN =
+  "Qi was interrupted while this ran. It may have run in part, in full or not at all. Do not repeat it unless the user says so.";
+
+export async function inspectInterrupted(
+  { home, secrets, changes }: ExecutorDeps,
+  scope: Scope,
+  { action, intent }: Effect,
+): Promise<Result> {
+  if (!intent?.expected) {
+    const spooled = readSpool(spoolPathOf(home, required(scope.session, "session")), action);
+    const output = secrets.maskVendorTokens(spooled);
+    const message = output ? `${OUTCOME_UNKNOWN}\nIts output so far:\n${output}` : OUTCOME_UNKNOWN;
+    return failureResult("indeterminate", "EXECUTOR_LOST", message);
+  }
+  for (const file of intent.files) {
+    const failure = await inspectFile(file, changes.versions(scope), (write) =>
+      recordWrite(changes, scope, file.path, write),
+    );
+    if (failure) return failure;
+  }
+  return intent.expected;
+}
+
+/** Finishing a torn write is recorded like any other write, so that an undo takes it back. */
+async function recordWrite(changes: Changes, scope: Scope, path: string, write: () => void): Promise<void> {
+  const { outcome, code, output } = await changes.record(scope, undefined, async () => {
+    await changes.recordBefore(scope, { access: "write", path });
+    write();
+    return completedResult("");
+  });
+  if (outcome !== "completed") throw new ToolFailure(code, output);
+}
+
+/** Returns the file that has the output of the Session's running effect. */
+export function spoolPathOf(home: string, session: SessionRef): string {
+  return join(sessionDirectory(home, session), "output-so-far");
+}

@@ -1,0 +1,27 @@
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { resultOfError } from "../base/error-result.ts";
+import type { DeclaredCall, ToolContext } from "../tools/tool.ts";
+import type { StagedEffect } from "./effects.ts";
+
+/** Turns a declared call into a step that cannot throw. Every result is masked here, before the journal has it. */
+export async function stageCall(declared: DeclaredCall, context: ToolContext): Promise<StagedEffect> {
+  const mask = (result: Result): Promise<Result> => context.secrets.maskResult(result);
+  const maskFailure = (error: unknown): Promise<Result> => mask(resultOfError(error));
+  if ("run" in declared) {
+    const run = async (): Promise<Result> => declared.run(context);
+    return { expected: declared.interrupted, act: () => run().then(mask, maskFailure) };
+  }
+  try {
+    const plan = declared.plan(context);
+    const expected = await mask(plan.expected);
+    const apply = async (): Promise<void> => plan.apply();
+    return { files: plan.files, expected, act: () => apply().then(() => expected, maskFailure) };
+  } catch (error) {
+    return stageFailure(await maskFailure(error));
+  }
+}
+
+/** Stages a call that has already failed, so that the journal records its result like any other. */
+export function stageFailure(result: Result): StagedEffect {
+  return { expected: result, act: async () => result };
+}

@@ -1,0 +1,25 @@
+import { reportBug } from "../../proto/domain/bugs.ts";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { codeOf, messageOf } from "../../proto/sys/errors.ts";
+import { isBug } from "./bugs.ts";
+import { ToolFailure } from "./results.ts";
+
+const SYSTEM_CODES: Record<string, string> = {
+  ENOENT: "NOT_FOUND",
+  EACCES: "PERMISSION_DENIED",
+  EPERM: "PERMISSION_DENIED",
+  EROFS: "PERMISSION_DENIED",
+  EISDIR: "NOT_A_FILE",
+  ENOTDIR: "NOT_A_DIRECTORY",
+  EEXIST: "ALREADY_EXISTS",
+  ENOTEMPTY: "NOT_EMPTY",
+  ENOSPC: "DISK_FULL",
+};
+
+/** Returns the result of a call that threw. A bug is logged, and is never passed off as the tool's own failure. */
+export function resultOfError(error: unknown): Result {
+  if (error instanceof ToolFailure) return error.result;
+  if (isBug(error)) return reportBug(error);
+  const code = SYSTEM_CODES[codeOf(error) ?? ""] ?? "TOOL_ERROR";
+  return new ToolFailure(code, messageOf(error)).result;
+}

@@ -1,0 +1,169 @@
+// Reads a stopped system call: what it would do, and to which paths, as its process resolves them.
+import { type BigIntStats, constants, lstatSync, readlinkSync, statSync } from "node:fs";
+import { posix } from "node:path";
+import { codeOf } from "../../../proto/sys/errors.ts";
+import { CHANGING_FLAGS } from "./filter.ts";
+import {
+  AT_CWD,
+  integerArgument,
+  isNullArgument,
+  type LinuxCalls,
+  MAX_PATH_BYTES,
+  type Notification,
+} from "./linux-calls.ts";
+import type { PathArguments, Syscall } from "./syscalls.ts";
+
+/** Paths are absolute, as the sandbox has them, with no link in them and a character for each byte. */
+export type CallIntent =
+  | { access: "create" | "write" | "metadata" | "times" | "remove"; path: string | undefined }
+  | { access: "move" | "exchange" | "link"; path: string | undefined; to: string | undefined };
+
+const AT_NO_FOLLOW = 0x100;
+const AT_FOLLOW = 0x400;
+const RENAME_EXCHANGE = 2;
+const RESOLVE_IN_ROOT = 0x10;
+const AF_UNIX = 1;
+const MAX_SOCKET_ADDRESS_BYTES = 110;
+const MAX_LINKS = 40;
+/** Most paths fit in this, and it is quicker to read. */
+const SHORT_PATH_BYTES = 512;
+
+/** Linux puts this after the path of an open file that has lost that name. */
+const DELETED = " (deleted)";
+
+export class StoppedCall {
+  /**
+   * `read` sets this if the call reaches, through a descriptor, a file that has lost the name by which it was opened.
+   */
+  unnamed: BigIntStats | undefined;
+  readonly #linux: LinuxCalls;
+  readonly #notification: Notification;
+  readonly #process: string;
+
+  constructor(linux: LinuxCalls, notification: Notification) {
+    this.#linux = linux;
+    this.#notification = notification;
+    this.#process = `/proc/${notification.process}`;
+  }
+
+  /** Returns undefined for a call that changes nothing. Throws if the process cannot be read. */
+  read({ does, path, to = {}, flags: position, isAboutLink }: Syscall): CallIntent | undefined {
+    const flags = position === undefined ? 0 : integerArgument(this.#notification, position);
+    switch (does) {
+      case "open":
+        return this.#readOpen(path, flags);
+      case "open-how": {
+        const how = this.#linux.readMemory(this.#notification, 2, 24);
+        return this.#readOpen(path, how.readUInt32LE(0), (how.readUInt32LE(16) & RESOLVE_IN_ROOT) !== 0);
+      }
+      case "truncate":
+        return { access: "write", path: this.#resolve(path, true) };
+      case "create":
+      case "remove":
+        return { access: does, path: this.#resolve(path, false) };
+      case "metadata":
+      case "times":
+        return { access: does, path: this.#resolve(path, !isAboutLink && !(flags & AT_NO_FOLLOW)) };
+      case "move": {
+        const access = flags & RENAME_EXCHANGE ? "exchange" : "move";
+        return { access, path: this.#resolve(path, false), to: this.#resolve(to, false) };
+      }
+      case "link":
+        return { access: does, path: this.#resolve(path, (flags & AT_FOLLOW) !== 0), to: this.#resolve(to, false) };
+      case "bind":
+        return this.#readBind();
+    }
+  }
+
+  #readOpen(path: PathArguments, flags: number, isInRoot = false): CallIntent | undefined {
+    if (!(flags & CHANGING_FLAGS)) return undefined;
+    const isExclusive = Boolean(flags & constants.O_CREAT && flags & constants.O_EXCL);
+    const onlyCreates = isExclusive || (flags & CHANGING_FLAGS) === constants.O_CREAT;
+    const follows = !isExclusive && !(flags & constants.O_NOFOLLOW);
+    return { access: onlyCreates ? "create" : "write", path: this.#resolve(path, follows, isInRoot) };
+  }
+
+  /** Only a Unix socket with a path makes a file. */
+  #readBind(): CallIntent | undefined {
+    const length = Math.min(integerArgument(this.#notification, 2), MAX_SOCKET_ADDRESS_BYTES);
+    if (length <= 2) return undefined;
+    const address = this.#linux.readMemory(this.#notification, 1, length);
+    const [name] = address.toString("latin1", 2).split("\0");
+    if (address.readUInt16LE(0) !== AF_UNIX || !name) return undefined;
+    return { access: "create", path: this.#follow(name, AT_CWD, false, false) };
+  }
+
+  #resolve({ directory, name }: PathArguments, follows: boolean, isInRoot = false): string | undefined {
+    const descriptor = directory === undefined ? AT_CWD : integerArgument(this.#notification, directory);
+    const text = name === undefined || isNullArgument(this.#notification, name) ? "" : this.#readText(name);
+    return text ? this.#follow(text, descriptor, follows, isInRoot) : this.#pathOf(descriptor);
+  }
+
+  #readText(argument: number): string {
+    let bytes = this.#linux.readMemory(this.#notification, argument, SHORT_PATH_BYTES);
+    if (!bytes.includes(0)) bytes = this.#linux.readMemory(this.#notification, argument, MAX_PATH_BYTES);
+    return bytes.toString("latin1", 0, bytes.includes(0) ? bytes.indexOf(0) : bytes.length);
+  }
+
+  /** Returns undefined for a descriptor that is closed or has no path, such as a pipe's. */
+  #pathOf(descriptor: number): string | undefined {
+    try {
+      const path = this.#readLink(`${this.#process}/${descriptor === AT_CWD ? "cwd" : `fd/${descriptor}`}`);
+      return path.startsWith("/") ? path : undefined;
+    } catch (error) {
+      if (codeOf(error) === "ENOENT") return undefined;
+      throw error;
+    }
+  }
+
+  #follow(text: string, descriptor: number, followsLast: boolean, isInRoot: boolean): string | undefined {
+    const start = text.startsWith("/") && !isInRoot ? "/" : this.#pathOf(descriptor);
+    if (!start) return undefined;
+    const full = `${start}/${text}`;
+    if (!isInRoot && !this.#linux.hasLink(this.#notification.process, full)) return posix.resolve(full);
+    return this.#walk(start, text, followsLast, isInRoot ? start : "/");
+  }
+
+  /** Follows links one name at a time, since the executor's own root is not the sandbox's. */
+  #walk(start: string, text: string, followsLast: boolean, root: string): string | undefined {
+    const names = namesIn(text);
+    let at = start;
+    let links = 0;
+    for (let name = names.shift(); name !== undefined; name = names.shift()) {
+      const next = name === ".." && at === root ? at : posix.join(at, name);
+      const target = names.length > 0 || followsLast ? this.#linkAt(next) : undefined;
+      if (target === undefined) {
+        at = next;
+        continue;
+      }
+      links += 1;
+      if (links > MAX_LINKS) return undefined;
+      if (target.startsWith("/")) at = root;
+      names.unshift(...namesIn(target));
+    }
+    return at;
+  }
+
+  /** `/proc/self` means the caller, so what lies below it is read from that process. */
+  #linkAt(path: string): string | undefined {
+    const [own, rest] = /^\/proc\/(?:self|thread-self)(\/.*)?$/s.exec(path) ?? [];
+    if (own && !rest) return undefined;
+    const place = Buffer.from(own ? this.#process + rest : `${this.#process}/root${path}`, "latin1");
+    try {
+      return lstatSync(place).isSymbolicLink() ? this.#readLink(place) : undefined;
+    } catch {
+      // The call itself will fail there.
+      return undefined;
+    }
+  }
+
+  #readLink(place: string | Buffer): string {
+    const target = readlinkSync(place, "latin1");
+    if (target.endsWith(DELETED)) this.unnamed ??= statSync(place, { bigint: true, throwIfNoEntry: false });
+    return target;
+  }
+}
+
+function namesIn(path: string): string[] {
+  return path.split("/").filter((name) => name !== "" && name !== ".");
+}

@@ -1,0 +1,116 @@
+// The running recording of one Session in one workspace. It knows which Run segment the changes belong to, and which
+// recorders find them.
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { hasLog, readRecording } from "../change-set.ts";
+import { recordingIdentityOf } from "../recording-identity.ts";
+import { removeMarker, writeMarker } from "../store/markers.ts";
+import { Recording } from "../store/recording.ts";
+import type { Workspace } from "../workspace.ts";
+import { ScanIndex, scanIndexIdOf } from "./scan-index.ts";
+import { ScanRecorder } from "./scan-recorder.ts";
+import { WriteRecorder } from "./write-recorder.ts";
+
+export class LiveRecording {
+  workspace: Workspace;
+  readonly recorder: WriteRecorder;
+  #recording: Recording;
+  #scan: ScanRecorder | undefined;
+  /** A command is running that only the scan records. */
+  #isScanning = false;
+  readonly #progress: (text?: string) => void;
+
+  constructor(workspace: Workspace, progress: (text?: string) => void) {
+    this.workspace = workspace;
+    this.#progress = progress;
+    const { id } = recordingIdentityOf(workspace.scope);
+    const unfinished = hasLog(workspace, id) ? readRecording(workspace, id).unfinished : [];
+    this.#recording = this.#openRecording();
+    this.recorder = new WriteRecorder(workspace, this.#recording);
+    this.recorder.adopt(unfinished);
+    this.recorder.settle(false);
+  }
+
+  /** Ends the recording that an executor was making when it died. */
+  static recover(workspace: Workspace): void {
+    const { id } = recordingIdentityOf(workspace.scope);
+    const lines = hasLog(workspace, id) ? readRecording(workspace, id).lines : [];
+    const length = lines.findLast(({ scanning }) => scanning !== undefined)?.scanning;
+    const live = new LiveRecording(workspace, () => {});
+    if (length) {
+      live.#startScanning(length);
+      live.#isScanning = true;
+    }
+    live.close();
+  }
+
+  get scope(): Scope {
+    return this.workspace.scope;
+  }
+
+  /** Sends what happens from here on to another segment's recording. */
+  switchTo(workspace: Workspace): void {
+    const earlier = this.#recording;
+    if (this.#isScanning) this.#scan?.settle(true);
+    this.workspace = workspace;
+    this.#recording = this.#openRecording();
+    this.#scan?.use(workspace, this.#recording);
+    this.#noteScanning();
+    try {
+      this.recorder.use(workspace, this.#recording);
+    } finally {
+      this.#closeRecording(earlier);
+    }
+  }
+
+  /** Gets ready for a command that has no barrier. Throws an error that says why, if the originals cannot be kept. */
+  beginScan(): void {
+    if (!this.#scan) this.#startScanning();
+    this.#scan?.prepare(this.#isScanning);
+    this.#isScanning = true;
+    this.#noteScanning();
+  }
+
+  /** `background` says whether a task or a server may go on writing, behind the barrier or without it. */
+  settle(background: { barrier: boolean; scan: boolean }): void {
+    this.recorder.settle(background.barrier);
+    if (!this.#isScanning) return;
+    this.#scan?.settle(background.scan);
+    this.#isScanning = background.scan;
+    this.#noteScanning();
+  }
+
+  close(): void {
+    this.settle({ barrier: false, scan: false });
+    this.recorder.close();
+    this.#closeRecording(this.#recording);
+    this.#scan?.close();
+  }
+
+  #startScanning(length?: number): void {
+    this.#writeMarker(scanIndexIdOf(this.workspace));
+    const listener = { explains: this.recorder.explains.bind(this.recorder), progress: this.#progress };
+    this.#scan = new ScanRecorder(this.workspace, this.#recording, new ScanIndex(this.workspace, length), listener);
+  }
+
+  #noteScanning(): void {
+    if (this.#scan) this.#recording.append([{ scanning: this.#isScanning ? this.#scan.index.length : null }]);
+  }
+
+  #openRecording(): Recording {
+    this.#writeMarker(this.#scan?.index.recording.id);
+    return new Recording(this.workspace, recordingIdentityOf(this.scope));
+  }
+
+  #closeRecording(recording: Recording): void {
+    recording.close();
+    removeMarker(this.workspace.store.directory, recording.id);
+  }
+
+  #writeMarker(scanIndex: string | undefined): void {
+    writeMarker(this.workspace.store.directory, {
+      recording: recordingIdentityOf(this.scope).id,
+      scope: this.scope,
+      scanIndex,
+    });
+  }
+}

@@ -1,0 +1,186 @@
+// The recorder for commands that run without the write barrier. It keeps every file before a command, and compares
+// afterwards, so it cannot know who changed a file in between.
+
+import type { BigIntStats } from "node:fs";
+import { messageOf } from "../../../proto/sys/errors.ts";
+import { rethrowIfBug } from "../../base/bugs.ts";
+import { MIN_BYTES_FOR_PROGRESS, MIN_FILES_FOR_PROGRESS } from "../../base/limits.ts";
+import { decodePath, parentOf } from "../../files/tree/encoded-paths.ts";
+import { type Entry, isContentKept, kindOf } from "../../files/tree/entry.ts";
+import { changeTokenOf } from "../../files/tree/file-tree.ts";
+import { type Change, isUnchanged } from "../change.ts";
+import { packedRefsFor } from "../git-files.ts";
+import { checkRoom, formatSize, type Recording } from "../store/recording.ts";
+import type { Workspace } from "../workspace.ts";
+import { HeadReader } from "./head-reader.ts";
+import { hasJustChanged, type Recorder, ResultKeeper } from "./recorder.ts";
+import type { IndexedPath, ScanIndex } from "./scan-index.ts";
+
+export interface ScanListener {
+  /** Whether the other recorder saw the file become what it is now. */
+  explains(path: string, stats: BigIntStats | undefined): boolean;
+  /** This may throw, to stop the scan before a command. */
+  progress(text?: string): void;
+}
+
+const MAX_NAMED_PATHS = 3;
+
+export class ScanRecorder implements Recorder {
+  readonly index: ScanIndex;
+  #workspace: Workspace;
+  #recording: Recording;
+  readonly #listener: ScanListener;
+  /** The positions at the last scan. After a crash they are not known. */
+  #positions: HeadReader | undefined;
+
+  constructor(workspace: Workspace, recording: Recording, index: ScanIndex, listener: ScanListener) {
+    this.index = index;
+    this.#workspace = workspace;
+    this.#recording = recording;
+    this.#listener = listener;
+  }
+
+  use(workspace: Workspace, recording: Recording): void {
+    this.#workspace = workspace;
+    this.#recording = recording;
+  }
+
+  /** Makes sure that the store has every file as it is now. Throws an error that names what does not fit. */
+  prepare(background: boolean): void {
+    if (background) {
+      this.#recordChanges();
+    } else {
+      this.index.catchUp();
+      this.index.update(this.#findDifferences().map(([path, stats]) => this.#describe(path, stats)));
+    }
+    this.#keepAll();
+    this.#readPositions();
+  }
+
+  settle(background: boolean): void {
+    this.#recordChanges();
+    // A task may overwrite what has just been found before the next command starts.
+    if (background) this.#keepAll();
+  }
+
+  close(): void {
+    this.index.close();
+  }
+
+  #recordChanges(): void {
+    const results = new ResultKeeper(this.#workspace, this.#recording);
+    const updates: IndexedPath[] = [];
+    const changes: Change[] = [];
+    for (const [path, stats] of this.#findDifferences()) {
+      const before = this.index.entries.get(path)?.entry;
+      const found = this.#describe(path, stats);
+      const after = found.entry && results.keep(path, before, found.entry);
+      const change = { path, before, after, uncertain: true };
+      const isSame = isUnchanged(change);
+      if (!isSame && !this.#listener.explains(path, stats)) changes.push(change);
+      updates.push(isSame && after ? { ...found, entry: { ...after, hash: before?.hash, file: before?.file } } : found);
+    }
+    const lines = [...changes, ...this.#listPackedRefsFor(changes)].map((change) => ({
+      position: this.#positions?.positionOfFile(change.path) ?? null,
+      ended: { ...change, before: this.#recording.claim(change.before) },
+    }));
+    if (lines.length > 0) {
+      this.#recording.append(lines);
+      this.#recording.sync();
+    }
+    this.index.update(updates);
+    this.#readPositions();
+  }
+
+  #readPositions(): void {
+    const tops = new Set(["."]);
+    for (const path of this.index.entries.keys()) {
+      if (path.endsWith("/.git")) tops.add(parentOf(path));
+    }
+    this.#positions = new HeadReader(this.#workspace, (directory) => tops.has(directory));
+    for (const top of tops) this.#positions.positionOfDirectory(top);
+  }
+
+  /** An undo needs `packed-refs` as it was when a loose ref changed, even if that file did not change itself. */
+  #listPackedRefsFor(changes: readonly Change[]): Change[] {
+    const paths = new Set(changes.flatMap(({ path }) => packedRefsFor(path) ?? []));
+    for (const { path } of changes) paths.delete(path);
+    return [...paths].map((path) => {
+      const entry = this.index.entries.get(path)?.entry;
+      return { path, before: entry, after: entry };
+    });
+  }
+
+  #findDifferences(): [string, BigIntStats | undefined][] {
+    const { tree, roots } = this.#workspace;
+    const differences: [string, BigIntStats | undefined][] = [];
+    const seen = new Set<string>();
+    tree.refresh();
+    for (const root of roots) {
+      for (const [path, stats] of tree.walk(root.path)) {
+        seen.add(path);
+        if (this.index.entries.get(path)?.token !== changeTokenOf(stats)) differences.push([path, stats]);
+      }
+    }
+    for (const path of this.index.entries.keys()) {
+      if (!seen.has(path)) differences.push([path, undefined]);
+    }
+    return differences;
+  }
+
+  /** A file that may change again unnoticed gets no token, so the next scan reads it again. */
+  #describe(path: string, stats: BigIntStats | undefined): IndexedPath {
+    if (!stats) return { path };
+    const isSettled = stats.isDirectory() || !hasJustChanged(stats);
+    return {
+      path,
+      entry: this.#workspace.tree.describe(path, stats),
+      token: isSettled ? changeTokenOf(stats) : undefined,
+    };
+  }
+
+  #keepAll(): void {
+    const files = [...this.index.entries.values()].filter(
+      ({ entry }) => kindOf(entry) === "file" && !isContentKept(entry),
+    );
+    const total = files.reduce((sum, { entry }) => sum + (entry?.size ?? 0), 0);
+    try {
+      if (total > 0) checkRoom(this.#workspace, total);
+    } catch (error) {
+      rethrowIfBug(error);
+      throw new Error(`${messageOf(error)}, or move what is largest out of the workspace: ${describeLargest(files)}`);
+    }
+    const takesLong = files.length >= MIN_FILES_FOR_PROGRESS || total >= MIN_BYTES_FOR_PROGRESS;
+    const kept: IndexedPath[] = [];
+    try {
+      for (const file of files) {
+        const text = `Keeping the originals for undo: ${kept.length} of ${files.length} files`;
+        this.#listener.progress(takesLong ? text : undefined);
+        kept.push({ ...file, entry: file.entry && this.#copy(file.path, file.entry) });
+      }
+    } finally {
+      this.index.update(kept);
+    }
+  }
+
+  /** A file that has just gone needs no original, and one that the user may not read can have none. */
+  #copy(path: string, entry: Entry): Entry {
+    try {
+      return this.index.recording.copy(path, entry);
+    } catch (error) {
+      if (/^(ENOENT|ENOTDIR|EACCES|ELOOP|EISDIR)\b/.test(messageOf(error))) return entry;
+      throw error;
+    }
+  }
+}
+
+/** Names the top-level files and directories that hold most. */
+function describeLargest(files: readonly IndexedPath[]): string {
+  const sizes = new Map<string, number>();
+  for (const { path, entry } of files) {
+    const top = path.replace(/(?<=[^./])\/.*/s, "/");
+    sizes.set(top, (sizes.get(top) ?? 0) + (entry?.size ?? 0));
+  }
+  const largest = [...sizes].sort(([, a], [, b]) => b - a).slice(0, MAX_NAMED_PATHS);
+  return largest.map(([path, size]) => `${decodePath(path)} (${formatSize(size)})`).join(", ");
+}

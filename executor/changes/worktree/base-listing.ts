@@ -1,0 +1,133 @@
+// The base listing has the files of a worktree as it was made, by size and time. Comparing with it finds every change
+// since, also one that the user made there by hand.
+
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { required } from "../../../proto/sys/errors.ts";
+import { dependencyDirectoryOf } from "../../files/generated-directories.ts";
+import { tryLstat } from "../../files/path-info.ts";
+import { encodePath } from "../../files/tree/encoded-paths.ts";
+import { type Entry, hasSameContent, isContentKept, kindOf } from "../../files/tree/entry.ts";
+import { changeTokenOf } from "../../files/tree/file-tree.ts";
+import { listSharedIn } from "../../sandbox/shared-dependencies.ts";
+import type { Change } from "../change.ts";
+import { ChangeSet, hasLog } from "../change-set.ts";
+import { gitFileOf } from "../git-files.ts";
+import { compareWithSnapshot } from "../migrations/worktrees.ts";
+import { ownerNameOf } from "../recording-identity.ts";
+import { haveSameContent } from "../store/contents.ts";
+import { JsonLinesLog, readLog } from "../store/log.ts";
+import type { Workspace } from "../workspace.ts";
+
+export interface BaseLine {
+  path: string;
+  /** The entry as the directory that was copied has it. The copy has the same size and time. */
+  entry?: Entry;
+  token?: string;
+  /** A repository's own directory has its refs here, by name. */
+  refs?: Record<string, string>;
+}
+
+/** Returns when the worktree was made, in milliseconds. */
+export function madeAtOf({ scope }: Workspace): number {
+  return tryLstat(dirname(scope.workspace))?.birthtimeMs ?? 0;
+}
+
+function basePathOf({ scope }: Workspace): string {
+  return join(dirname(scope.workspace), "base");
+}
+
+export function writeBase(worktree: Workspace, lines: readonly BaseLine[]): void {
+  const log = new JsonLinesLog<BaseLine>(basePathOf(worktree));
+  try {
+    log.append(lines);
+    log.sync();
+  } finally {
+    log.close();
+  }
+}
+
+/** Returns undefined for a worktree that an earlier Qi made. */
+export function readBase(worktree: Workspace): BaseLine[] | undefined {
+  return existsSync(basePathOf(worktree)) ? readLog<BaseLine>(basePathOf(worktree)).lines : undefined;
+}
+
+/** Lists the worktree's files, and each repository's own directory without its content. */
+export function listFiles({ tree }: Workspace): BaseLine[] {
+  tree.refresh();
+  return [...tree.walk(".", (path) => !gitFileOf(path))].map(([path, stats]) => ({
+    path,
+    entry: tree.describe(path, stats),
+    token: changeTokenOf(stats),
+  }));
+}
+
+/**
+ * Returns what differs from the base. Each result's content is the worktree's own file. `source` is what was copied.
+ */
+export async function compareWithBase(worktree: Workspace, source: Workspace): Promise<Change[]> {
+  const lines = readBase(worktree);
+  const changes = lines ? findChanges(worktree, lines) : await compareWithSnapshot(worktree);
+  const recorded = loadRecorded(worktree);
+  source.tree.refresh();
+  return changes.flatMap(({ path, before, after }) => {
+    const change = {
+      path,
+      before: before && withFirstContent(path, before, recorded, source),
+      after:
+        after && kindOf(after) === "file" ? { ...after, file: worktree.tree.locate(path).toString("latin1") } : after,
+    };
+    // A file may have been rewritten with its old size and time, so only its content can show that it is unchanged.
+    const rewritten = change.after && { ...change.after, mtime: -1 };
+    if (before?.mode === after?.mode && haveSameContent(worktree.store, change.before, rewritten)) return [];
+    // The base of a shared directory is the user's as it was when the sharing ended, and not what the Runs found there.
+    const [first] = dependencyDirectoryOf(`${path}/`) ? recorded.spansOf(path) : [];
+    const isAsFound =
+      first && first.before?.mode === after?.mode && haveSameContent(worktree.store, first.before, change.after);
+    return isAsFound ? [] : change;
+  });
+}
+
+function findChanges({ tree, scope }: Workspace, lines: readonly BaseLine[]): Change[] {
+  // A crash can leave lines for a directory that is still shared.
+  const shared = listSharedIn(scope).map(({ path }) => `${encodePath(path)}/`);
+  const isCompared = ({ path, entry }: BaseLine): boolean =>
+    Boolean(entry) && !shared.some((top) => path.startsWith(top));
+  const base = new Map(lines.flatMap((line) => (isCompared(line) ? [[line.path, line]] : [])));
+  const changes: Change[] = [];
+  const wasRepository = (path: string): boolean => gitFileOf(path)?.repository === path && base.has(path);
+  const seen = new Set<string>();
+  tree.refresh();
+  for (const [path, stats] of tree.walk(".", (each) => !wasRepository(each))) {
+    const first = base.get(path);
+    seen.add(path);
+    if (first?.token !== changeTokenOf(stats) && !wasRepository(path)) {
+      changes.push({ path, before: first?.entry, after: tree.describe(path, stats) });
+    }
+  }
+  for (const [path, { entry }] of base) {
+    if (!seen.has(path) && !wasRepository(path)) changes.push({ path, before: entry });
+  }
+  return changes;
+}
+
+/**
+ * Loads all of the Session's recordings that are left. They have the first content of the files that its Runs changed.
+ */
+function loadRecorded(worktree: Workspace): ChangeSet {
+  const owned = worktree.store.sql(
+    "SELECT id FROM recordings JOIN owners ON recording = key WHERE session = ? ORDER BY key",
+  );
+  const ids = owned.pluck().all(ownerNameOf(required(worktree.scope.session, "session"))) as string[];
+  const remaining = ids.filter((id) => hasLog(worktree, id));
+  return ChangeSet.load(worktree, remaining);
+}
+
+function withFirstContent(path: string, entry: Entry, recorded: ChangeSet, source: Workspace): Entry {
+  if (isContentKept(entry)) return entry;
+  const originals = recorded.spansOf(path).flatMap(({ before }) => before ?? []);
+  const kept = originals.find((each) => isContentKept(each) && hasSameContent(each, entry));
+  if (kept) return { ...entry, hash: kept.hash, file: kept.file };
+  const isStillInSource = hasSameContent(source.tree.entryAt(path), entry);
+  return isStillInSource ? { ...entry, file: `${encodePath(source.scope.workspace)}/${path}` } : entry;
+}

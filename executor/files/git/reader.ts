@@ -1,0 +1,97 @@
+// Reads the user's repository with git, outside any sandbox. git gets a directory of Qi's making that links to the
+// repository's data, because the repository's own configuration could name programs to start.
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { execa } from "execa";
+import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { GIT_READ_TIMEOUT_MS } from "../../base/limits.ts";
+import { findGit } from "../../base/programs.ts";
+import { readLinkedText, readTextOrEmpty, tryLstat, tryReaddir } from "../path-info.ts";
+import { makeScratchDirectory } from "../scratch-directory.ts";
+import type { Repository } from "./repository.ts";
+
+/** What a repository stores, apart from its settings and hooks. */
+const DATA_ENTRIES = ["objects", "refs", "packed-refs", "reftable", "logs", "shallow", "info"];
+/** The two settings without which git misreads that data. */
+const FORMAT_SETTINGS = /^\s*(objectformat|refstorage)\s*=\s*"?\w+"?\s*$/gim;
+/** The one setting of the user's own that counts here. */
+const EXCLUDES_SETTING = /^\s*excludesfile\s*=[^\\\n]*$/gim;
+
+export interface GitOptions {
+  input?: string | Buffer;
+  /** Another index file than the repository's own. */
+  index?: string;
+  /** Exit code 1 is then a success that found nothing, as it is for `git grep`. */
+  allowsNoMatch?: boolean;
+}
+
+export class GitReader {
+  readonly #home: string;
+  readonly #scope: Scope;
+  readonly #repository: Repository;
+
+  /** The repository's paths are where its content really is. It need not exist, and then reads as an empty one. */
+  constructor(home: string, scope: Scope, repository: Repository) {
+    this.#home = home;
+    this.#scope = scope;
+    this.#repository = repository;
+  }
+
+  /** Returns what git printed, or undefined if git is missing or fails. */
+  async run(args: string[], { input = "", index, allowsNoMatch }: GitOptions = {}): Promise<Buffer | undefined> {
+    const program = findGit(this.#scope);
+    if (!program) return undefined;
+    const { top, gitDirectory } = this.#repository;
+    const directory = this.#makeDirectory();
+    const { HOME, XDG_CONFIG_HOME } = this.#scope.environment;
+    const env = {
+      // git finds the user's own ignore file by these two.
+      HOME,
+      XDG_CONFIG_HOME,
+      GIT_DIR: directory,
+      GIT_WORK_TREE: top,
+      GIT_INDEX_FILE: index ?? join(gitDirectory, "index"),
+      GIT_CONFIG_NOSYSTEM: "1",
+      GIT_CONFIG_GLOBAL: "/dev/null",
+    };
+    const { stdout, exitCode } = await execa(program, args, {
+      env,
+      input,
+      cwd: top,
+      extendEnv: false,
+      reject: false,
+      encoding: "buffer",
+      stripFinalNewline: false,
+      maxBuffer: Number.POSITIVE_INFINITY,
+      timeout: GIT_READ_TIMEOUT_MS,
+    }).finally(() => rmSync(directory, { recursive: true, force: true }));
+    return exitCode === 0 || (allowsNoMatch && exitCode === 1) ? Buffer.from(stdout) : undefined;
+  }
+
+  /** Runs a command whose output is a list with a NUL after each entry. */
+  async list(args: string[], options?: GitOptions): Promise<string[] | undefined> {
+    return (await this.run(args, options))?.toString().split("\0").slice(0, -1);
+  }
+
+  #makeDirectory(): string {
+    const { gitDirectory, common } = this.#repository;
+    const directory = makeScratchDirectory(this.#home);
+    for (const name of DATA_ENTRIES) {
+      if (tryLstat(join(common, name))) symlinkSync(join(common, name), join(directory, name));
+      else if (name === "objects" || name === "refs") mkdirSync(join(directory, name));
+    }
+    // A split index names its other part, which lies beside it.
+    for (const { name } of tryReaddir(gitDirectory)) {
+      if (name.startsWith("sharedindex.")) symlinkSync(join(gitDirectory, name), join(directory, name));
+    }
+    const format = readTextOrEmpty(join(common, "config")).match(FORMAT_SETTINGS) ?? [];
+    const ignores =
+      readLinkedText(join(this.#scope.environment.HOME ?? "/", ".gitconfig")).match(EXCLUDES_SETTING) ?? [];
+    writeFileSync(
+      join(directory, "config"),
+      ["[core]", "repositoryformatversion = 1", ...ignores, "[extensions]", ...format, ""].join("\n"),
+    );
+    writeFileSync(join(directory, "HEAD"), readTextOrEmpty(join(gitDirectory, "HEAD")) || "ref: refs/heads/none\n");
+    return directory;
+  }
+}

@@ -1,0 +1,99 @@
+// Small helpers for paths and files. Most give an empty answer, instead of throwing, for a path that cannot be reached.
+// Each of their `try` blocks holds only calls to the system, so none can hide a bug.
+import {
+  accessSync,
+  constants,
+  type Dirent,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  type Stats,
+  statSync,
+} from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { codeOf } from "../../proto/sys/errors.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { MAX_MANIFEST_BYTES } from "../base/limits.ts";
+
+/** A file's clock moves in ticks, and so runs a little behind. */
+export const FILE_CLOCK_TICK_MS = 12;
+const READ_AND_ENTER = 0o5;
+
+/** Returns the same path under another root. A path outside `from` stays as it is. */
+export function rebasePath(path: string, from: string, to: string): string {
+  return from !== to && isWithin(from, path) ? join(to, relative(from, path)) : path;
+}
+
+export function tryLstat(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}
+
+export function tryRealpath(path: string): string | undefined {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Lists the directories above a path, from the root down. */
+export function listAncestors(path: string): string[] {
+  return path === "/" ? [] : [...listAncestors(dirname(path)), dirname(path)];
+}
+
+/** Whether a sandbox cannot list a directory. Root has no capability there, so the mode binds it too. */
+export function isUnlistable(directory: string): boolean {
+  try {
+    accessSync(directory, constants.R_OK | constants.X_OK);
+    if (process.getuid?.() !== 0) return false;
+    const stats = statSync(directory);
+    return stats.isDirectory() && (permissionsOfRoot(stats) & READ_AND_ENTER) !== READ_AND_ENTER;
+  } catch (error) {
+    return codeOf(error) === "EACCES" && tryLstat(directory)?.isDirectory() === true;
+  }
+}
+
+/** Returns the three mode bits that apply to root as an ordinary user: the owner's, the group's or everyone's. */
+function permissionsOfRoot({ mode, uid, gid }: Stats): number {
+  if (uid === 0) return mode >> 6;
+  return gid === process.getgid?.() ? mode >> 3 : mode;
+}
+
+/** Throws for anything but a small regular file, so that a pipe in its place blocks nothing. */
+export function readSmallFile(path: string): string {
+  const stats = lstatSync(path);
+  if (!stats.isFile() || stats.size > MAX_MANIFEST_BYTES) throw new Error(`${path} is not a small file`);
+  return new TextDecoder().decode(readFileSync(path));
+}
+
+/** Works like `readSmallFile`, but returns an empty text where that throws. */
+export function readTextOrEmpty(path: string): string {
+  try {
+    return readSmallFile(path);
+  } catch {
+    return "";
+  }
+}
+
+/** Works like `readTextOrEmpty`, but the path may be a link, as a settings file often is. */
+export function readLinkedText(path: string): string {
+  return readTextOrEmpty(tryRealpath(path) ?? path);
+}
+
+export function tryReaddir(directory: string): Dirent[] {
+  try {
+    return readdirSync(directory, { withFileTypes: true });
+  } catch {
+    return [];
+  }
+}
+
+/** Returns a text that changes whenever the file is written or replaced. */
+export function stampOf(stats: Stats | undefined): string {
+  return `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
+}

@@ -1,0 +1,43 @@
+// Lists the system's directories, which hold nobody's private files, and those that are too wide to show whole.
+import { dirname } from "node:path";
+import { isWithin } from "../../proto/sys/paths.ts";
+
+const LINUX = `
+  /usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /nix /gnu /snap /home/linuxbrew/.linuxbrew
+  /var/lib/dpkg /var/lib/apt /var/lib/rpm /var/lib/pacman /var/lib/alternatives /var/lib/ca-certificates
+  /var/lib/gems /var/lib/ghc /var/lib/texmf /var/lib/php /var/lib/xkb /var/lib/sgml-base /var/lib/xml-core
+  /var/cache/fontconfig /var/cache/man /run/current-system /etc/resolv.conf`;
+const MACOS = `
+  /usr /bin /sbin /etc /opt /nix /dev /System /Library /Applications
+  /var/db/timezone /var/db/dyld /var/db/xcode_select_link /var/select /etc/resolv.conf`;
+
+/** Every sandbox shows these, read-only. The resolver's file is listed because it is often a link into /run. */
+export const SYSTEM_PATHS: readonly string[] = (process.platform === "darwin" ? MACOS : LINUX).trim().split(/\s+/);
+
+/** A sandbox has its own of these. */
+const OWN = ["/proc", "/dev", "/run/qi"];
+/** Many people or programs keep their files directly in these. */
+const SHARED = /^(\/private)?\/(tmp|var|var\/(tmp|lib|run)|run|run\/user(\/\d+)?|home|Users|mnt|media|srv|Volumes)$/;
+const HOME_PARENTS = ["/home", "/Users"];
+
+export function isSystemPath(path: string): boolean {
+  return SYSTEM_PATHS.some((directory) => isWithin(directory, path));
+}
+
+export function isSandboxOwn(path: string): boolean {
+  return OWN.some((directory) => isWithin(directory, path));
+}
+
+export function isHome(directory: string, homes: readonly string[]): boolean {
+  return homes.includes(directory) || HOME_PARENTS.includes(dirname(directory));
+}
+
+/** Whether a directory is a shared one or a home, or holds one of the given paths. */
+export function isTooWide(directory: string, keptHidden: readonly string[]): boolean {
+  return (
+    directory === "/" ||
+    SHARED.test(directory) ||
+    isHome(directory, []) ||
+    keptHidden.some((path) => isWithin(directory, path))
+  );
+}

@@ -1,0 +1,171 @@
+// Resolves the path that a tool is given to where it really leads. The broker decides whether that may be touched.
+import { lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Resource, type ResourceArea } from "../../proto/gen/qi/v1/types.ts";
+import { codeOf } from "../../proto/sys/errors.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
+import { ToolFailure } from "../base/results.ts";
+import { areaOf, mapToSessionTmp, narrowestMount, sessionTmpOf } from "./outside-workspace.ts";
+import { rebasePath, tryLstat } from "./path-info.ts";
+import { finderOf } from "./protected-paths.ts";
+import { isHarmlessSample, pathRulesOf } from "./sensitive.ts";
+
+const PROTECTED_DIRECTORIES = [".git", ".qi"];
+const MAX_LINKS = 40;
+const MOUNT = /^mount:([^/]*)\/*(.*)$/s;
+
+export interface FileTarget {
+  /** The absolute path, with no link in it. */
+  real: string;
+  /** The path as the model and the user see it, which is relative inside the workspace. */
+  shown: string;
+  /** The file's content needs a person's grant. */
+  sensitive?: boolean;
+  /** Only a file outside the workspace has an area, and a mount that would show it. */
+  area?: ResourceArea;
+  mount?: string;
+}
+
+/** Something to read, which is a path in the file system or an artifact. */
+export interface ReadSource {
+  resource: Resource;
+  shown: string;
+  locate(artifacts: Artifacts): string;
+}
+
+export function resolveTarget(scope: Scope, path: string, writing = false): FileTarget {
+  const full = toAbsolute(scope, path, writing);
+  return describeTarget(scope, followInWorkspace(scope, full), full);
+}
+
+export function resolveReadable(scope: Scope, path: string): ReadSource {
+  if (!path.startsWith(ARTIFACT_SCHEME)) {
+    const found = resolveTarget(scope, path);
+    return { resource: fileResource(found), shown: found.shown, locate: () => found.real };
+  }
+  const hash = path.slice(ARTIFACT_SCHEME.length);
+  if (!/^[0-9a-f]{64}$/.test(hash)) throw new ToolFailure("INVALID_ARGUMENTS", "Give the artifact's whole reference.");
+  return {
+    resource: Resource.create({ kind: "artifacts", name: "session" }),
+    shown: path,
+    locate: (artifacts) => artifacts.path(hash),
+  };
+}
+
+/** Resolves a file to change. A link is followed, so the link itself stays. */
+export function resolveWritable(scope: Scope, path: string): FileTarget {
+  return checkUnprotected(scope, path, resolveTarget(scope, path, true));
+}
+
+/** Resolves a directory entry to move or remove. A link is not followed, so it is the link that goes. */
+export function resolveWritableEntry(scope: Scope, path: string): FileTarget {
+  const full = toAbsolute(scope, path, true);
+  const real = join(followInWorkspace(scope, dirname(full)), basename(full));
+  return checkUnprotected(scope, path, describeTarget(scope, real));
+}
+
+export function fileResource({ real, sensitive, area, mount }: FileTarget): Resource {
+  return Resource.create({ kind: "file", name: real, sensitive, area, mount });
+}
+
+/**
+ * Returns the first protected file that would go along if a directory moved. One is enough for the broker to deny it.
+ */
+export function listProtectedInside(scope: Scope, { real }: FileTarget): Resource[] {
+  if (!isWithin(scope.workspace, real) || !tryLstat(real)?.isDirectory()) return [];
+  const found = finderOf(pathRulesOf(scope))
+    .listBelow(real)
+    .filter(({ kind }) => kind === "withheld" || kind === "unreadable" || kind === "unwritable");
+  return found
+    .slice(0, 1)
+    .map(({ path, kind }) => fileResource({ real: path, shown: path, sensitive: kind === "withheld" }));
+}
+
+export function notFound(shown: string): ToolFailure {
+  return new ToolFailure(
+    "NOT_FOUND",
+    `${shown} does not exist. Paths are relative to the workspace; find can locate a file.`,
+  );
+}
+
+/**
+ * Throws for .git and .qi, whose files could start a process later. File tools run outside the sandbox, so no mount
+ * stops them.
+ */
+export function checkUnprotected(scope: Scope, path: string, found: FileTarget): FileTarget {
+  const { workspace } = scope;
+  if (found.area === "temporary") {
+    if (found.shown === "/tmp") throw new ToolFailure("NOT_A_FILE", "That is /tmp itself.");
+    return found;
+  }
+  const names = [toAbsolute(scope, path, true), found.real].flatMap((full) => relative(workspace, full).split("/"));
+  const protectedName = PROTECTED_DIRECTORIES.find(
+    (name) =>
+      names.some((each) => each.toLowerCase() === name) || isWithin(realPath(join(workspace, name)), found.real),
+  );
+  if (protectedName) {
+    throw new ToolFailure("PROTECTED_PATH", `File tools never change ${protectedName} (${found.shown}).`, {
+      outcome: "denied",
+    });
+  }
+  if (found.real === workspace) throw new ToolFailure("NOT_A_FILE", "That is the workspace itself.");
+  return found;
+}
+
+function toAbsolute(scope: Scope, path: string, writing: boolean): string {
+  const { workspace, origin, environment, policy } = scope;
+  const [, id, rest = ""] = MOUNT.exec(path) ?? [];
+  const mounts = policy?.mounts ?? [];
+  const mount = mounts.find((each) => each.id === id);
+  if (id !== undefined && !mount) {
+    throw new ToolFailure(
+      "NOT_FOUND",
+      `There is no mount ${id}. The mounts are: ${mounts.map((each) => each.id).join(", ") || "none"}.`,
+    );
+  }
+  if (mount) return rebasePath(resolve(mount.path, rest), origin, workspace);
+  const expanded = path.replace(/^~(?=\/|$)/, () => environment.HOME ?? "/");
+  return mapToSessionTmp(scope, rebasePath(resolve(origin, expanded), origin, workspace), writing);
+}
+
+/** In a worktree, a link into the user's directory leads to the same place in the copy, as it does for commands. */
+function followInWorkspace(scope: Scope, path: string): string {
+  const { origin, workspace } = scope;
+  let real = realPath(path);
+  // A link that a command made to /tmp means the Session's.
+  if (real !== path) real = realPath(mapToSessionTmp(scope, real, false));
+  for (let links = 0; origin !== workspace && isWithin(origin, real); links += 1) {
+    if (links > MAX_LINKS) throw notFound(path);
+    real = realPath(rebasePath(real, origin, workspace));
+  }
+  return real;
+}
+
+/** `named` is the path before its links were followed, whose name counts too. */
+function describeTarget(scope: Scope, real: string, named = real): FileTarget {
+  const { workspace } = scope;
+  const inside = isWithin(workspace, real);
+  const area = inside ? "no_area" : areaOf(scope, real);
+  // All that is there came from the Session's own commands.
+  if (area === "temporary") return { real, area, shown: rebasePath(real, sessionTmpOf(scope) ?? "", "/tmp") };
+  const rules = pathRulesOf(scope);
+  const looksSensitive = rules.sensitive(real) || (rules.sensitive(named) && !isHarmlessSample(real));
+  const sensitive = looksSensitive && tryLstat(real)?.isDirectory() === false;
+  if (inside) return { real, shown: relative(workspace, real) || ".", sensitive };
+  return { real, shown: real, sensitive, area, mount: narrowestMount(real, scope) };
+}
+
+/** Works like realpath, but also for a file that does not exist yet, behind links that may dangle. */
+export function realPath(path: string, links = 0): string {
+  try {
+    return realpathSync.native(path);
+  } catch (error) {
+    if (codeOf(error) !== "ENOENT" || links > MAX_LINKS) throw error;
+    const parent = realPath(dirname(path), links);
+    const entry = join(parent, basename(path));
+    const isLink = lstatSync(entry, { throwIfNoEntry: false })?.isSymbolicLink();
+    return isLink ? realPath(resolve(parent, readlinkSync(entry)), links + 1) : entry;
+  }
+}

@@ -1,0 +1,35 @@
+// Finds the files that a command line names and that changed while it ran. The kernel uses their hashes to notice a
+// model that keeps editing one file back and forth through the shell.
+
+import { lstatSync, readFileSync, realpathSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { FileVersion } from "../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
+import { logIfBug } from "../base/bugs.ts";
+import { MAX_DIFF_FILE_BYTES } from "../base/limits.ts";
+import { FILE_CLOCK_TICK_MS } from "./path-info.ts";
+import { pathRulesOf } from "./sensitive.ts";
+
+const MAX_WORDS = 32;
+
+export function listTouchedFiles(line: string, sinceMs: number, scope: Scope): FileVersion[] {
+  const words = [...new Set(line.match(/[^\s'"`;&|<>()=]{1,255}/g))].slice(0, MAX_WORDS);
+  return words.flatMap((word) => {
+    try {
+      const path = resolve(scope.workspace, word);
+      const stats = isWithin(scope.workspace, path) ? lstatSync(path, { throwIfNoEntry: false }) : undefined;
+      if (!stats?.isFile() || stats.ctimeMs < sinceMs - FILE_CLOCK_TICK_MS || stats.size > MAX_DIFF_FILE_BYTES) {
+        return [];
+      }
+      const { withheld, unreadable } = pathRulesOf(scope);
+      if (realpathSync(path) !== path || withheld(path) || unreadable(path)) return [];
+      return { path, hash: sha256(readFileSync(path)) };
+    } catch (error) {
+      // Most words are no path, and a file may go at any moment.
+      logIfBug(error);
+      return [];
+    }
+  });
+}

@@ -1,0 +1,190 @@
+// Reads a directory tree by encoded paths. No path leads through a symbolic link.
+
+import {
+  type BigIntStats,
+  chmodSync,
+  constants,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  type Stats,
+} from "node:fs";
+import { codeOf } from "../../../proto/sys/errors.ts";
+import { ancestorsOf, childOf, encodePath, parentOf } from "./encoded-paths.ts";
+import type { Entry } from "./entry.ts";
+
+const MISSING = ["ENOTDIR", "ENAMETOOLONG", "ELOOP"];
+const MAX_PATH_BYTES = 4096;
+const READING: number = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+
+export class FileTree {
+  /** The directories whose content lies somewhere else for now, each with that other place. */
+  readonly redirects: Map<string, string> = new Map();
+  readonly #root: string;
+  readonly #directories = new Map<string, boolean>();
+  readonly #listings = new Map<string, string[]>();
+  #ignoresCase: boolean | undefined;
+
+  constructor(root: string) {
+    this.#root = encodePath(root);
+  }
+
+  /** Forgets what is known of directories. Call it before looking at files that may have changed. */
+  refresh(): void {
+    if (this.#directories.size > 0) this.#directories.clear();
+    if (this.#listings.size > 0) this.#listings.clear();
+  }
+
+  /** Returns the path to give to the system. */
+  locate(path: string): Buffer {
+    for (const [directory, real] of this.redirects) {
+      if (path.startsWith(`${directory}/`) || path === directory) {
+        return Buffer.from(real + path.slice(directory.length), "latin1");
+      }
+    }
+    return Buffer.from(`${this.#root}/${path}`, "latin1");
+  }
+
+  /** Throws for a path that a command can reach step by step, and that is too long to be given to the system whole. */
+  checkLength(path: string): void {
+    if (this.#root.length + 1 + path.length < MAX_PATH_BYTES) return;
+    throw Object.assign(new Error("its path is too long. Use a shorter one"), { code: "ENAMETOOLONG" });
+  }
+
+  /** Returns undefined unless there is something with exactly this name, below real directories. */
+  stat(path: string): BigIntStats | undefined {
+    if (!this.isDirectory(parentOf(path))) return undefined;
+    const stats = this.lstat(path);
+    return stats && this.canonicalCase(path) === path ? stats : undefined;
+  }
+
+  /** Works like `stat` without its checks, for a path that is known to have no link in it. */
+  lstat(path: string): BigIntStats | undefined {
+    try {
+      return this.withAccess(parentOf(path), () =>
+        lstatSync(this.locate(path), { bigint: true, throwIfNoEntry: false }),
+      );
+    } catch (error) {
+      if (MISSING.includes(codeOf(error) ?? "")) return undefined;
+      throw error;
+    }
+  }
+
+  entryAt(path: string): Entry | undefined {
+    const stats = this.stat(path);
+    return stats && this.describe(path, stats);
+  }
+
+  describe(path: string, stats: BigIntStats): Entry {
+    const entry: Entry = {
+      mode: Number(stats.mode),
+      size: stats.isFile() ? Number(stats.size) : 0,
+      mtime: Number(stats.mtimeNs / 1000n),
+      inode: Number(stats.ino),
+      uid: Number(stats.uid),
+      gid: Number(stats.gid),
+    };
+    if (stats.isSymbolicLink()) {
+      entry.target = this.withAccess(parentOf(path), () => readlinkSync(this.locate(path), "latin1"));
+    }
+    return entry;
+  }
+
+  isDirectory(path: string): boolean {
+    if (path === "." || path === "..") return true;
+    const known = this.#directories.get(path) ?? this.stat(path)?.isDirectory() ?? false;
+    this.#directories.set(path, known);
+    return known;
+  }
+
+  /** Lists the names in a directory. One that has gone, or that another user has closed, has none. */
+  list(directory: string): string[] {
+    try {
+      return this.withAccess(directory, () => readdirSync(this.locate(directory), "latin1"));
+    } catch (error) {
+      if (["ENOENT", "EACCES", ...MISSING].includes(codeOf(error) ?? "")) return [];
+      throw error;
+    }
+  }
+
+  /**
+   * Yields everything below a directory, parents first. It does not go into directories for which `enters` is false.
+   */
+  *walk(directory: string, enters: (path: string) => boolean = () => true): Generator<[string, BigIntStats]> {
+    const directories = [directory];
+    for (const parent of directories) {
+      for (const name of this.list(parent)) {
+        const path = childOf(parent, name);
+        const stats = this.lstat(path);
+        if (!stats) continue;
+        yield [path, stats];
+        if (stats.isDirectory() && enters(path)) directories.push(path);
+      }
+    }
+  }
+
+  /** Opens a file for reading. The caller closes it. */
+  open(path: string): number {
+    return this.withAccess(path, () => openSync(this.locate(path), READING));
+  }
+
+  /** Where the file system ignores case, gives the path as its directories list it. */
+  canonicalCase(path: string): string {
+    if (path === "." || path === ".." || !this.#isCaseIgnored()) return path;
+    const directory = this.canonicalCase(parentOf(path));
+    const name = path.slice(path.lastIndexOf("/") + 1);
+    const names = this.#listings.get(directory) ?? this.list(directory);
+    this.#listings.set(directory, names);
+    const listed = names.includes(name) ? name : names.find((each) => foldCase(each) === foldCase(name));
+    return childOf(directory, listed ?? name);
+  }
+
+  /** If `use` is denied, tries it again with the owner's rights on `path` and the directories above it. */
+  withAccess<T>(path: string, use: () => T): T {
+    try {
+      return use();
+    } catch (error) {
+      if (codeOf(error) !== "EACCES") throw error;
+    }
+    const opened: { place: Buffer; mode: number }[] = [];
+    try {
+      for (const place of [".", ...ancestorsOf(path), path].map((each) => this.locate(each))) {
+        const stats = lstatSync(place, { throwIfNoEntry: false });
+        const rights = missingRights(stats);
+        if (!stats || !rights) continue;
+        chmodSync(place, stats.mode | rights);
+        opened.unshift({ place, mode: stats.mode });
+      }
+      return use();
+    } finally {
+      for (const { place, mode } of opened) chmodSync(place, mode);
+    }
+  }
+
+  /** An empty workspace cannot tell, and is asked again. */
+  #isCaseIgnored(): boolean {
+    if (this.#ignoresCase !== undefined) return this.#ignoresCase;
+    const names = this.list(".");
+    const sample = names.find((name) => /[a-z]/i.test(name));
+    if (!sample) return false;
+    const swapped = sample.replace(/[a-z]/gi, (letter) => (letter < "a" ? letter.toLowerCase() : letter.toUpperCase()));
+    this.#ignoresCase = !names.includes(swapped) && this.lstat(swapped) !== undefined;
+    return this.#ignoresCase;
+  }
+}
+
+/** Returns a text that changes whenever a file is written or replaced, or its mode is changed. */
+export function changeTokenOf(stats: BigIntStats | undefined): string {
+  if (!stats) return "";
+  return stats.isDirectory() ? `${stats.mode}` : `${stats.ino} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;
+}
+
+function missingRights(stats: Stats | undefined): number {
+  if (!stats || stats.isSymbolicLink() || stats.uid !== process.getuid?.()) return 0;
+  return (stats.isDirectory() ? 0o700 : 0o600) & ~stats.mode;
+}
+
+function foldCase(name: string): string {
+  return Buffer.from(name, "latin1").toString().normalize().toLowerCase();
+}

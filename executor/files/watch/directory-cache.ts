@@ -1,0 +1,78 @@
+// Caches directory listings for all Sessions. A directory that nobody has asked about for a while is forgotten,
+// which gives its inotify watch back.
+import type { Stats } from "node:fs";
+import { dirname } from "node:path";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { EVENT_READ_MS, WATCH_IDLE_MS } from "../../base/limits.ts";
+import { tryLstat } from "../path-info.ts";
+import { Directory, type Registry } from "./directory.ts";
+import { WatchPool } from "./watch-pool.ts";
+
+/** How much of a directory is wanted: all that is below it, or only its own entries. */
+type Depth = "tree" | "entries";
+
+export class DirectoryCache {
+  readonly #registry: Registry;
+  /** When each path was last asked about. */
+  readonly #askedMs: Record<Depth, Map<string, number>> = { tree: new Map(), entries: new Map() };
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(watches: WatchPool = new WatchPool()) {
+    this.#registry = { watches, byPath: new Map() };
+  }
+
+  /** Returns a directory that reflects every change so far, as do those below it. Use it before awaiting anything. */
+  open(path: string, depth: Depth): Directory {
+    this.#askedMs[depth].set(path, Date.now());
+    this.#timer ??= setInterval(() => this.#maintain(), EVENT_READ_MS).unref();
+    this.#registry.watches.deliverEvents();
+    const directory = this.#registry.byPath.get(path) ?? new Directory(path, this.#registry);
+    directory.recheck();
+    return directory;
+  }
+
+  /** Works like `tryLstat` on each path. A file in a watched tree gets a watch too, and is read only after a change. */
+  statFiles(paths: readonly string[]): (Stats | undefined)[] {
+    if (this.#timer) this.#registry.watches.deliverEvents();
+    const verdicts = new Map<Directory, boolean>();
+    const isCurrent = (directory: Directory): boolean => {
+      const known = verdicts.get(directory);
+      if (known !== undefined) return known;
+      const { parent } = directory;
+      if (!parent && directory.isCurrent) directory.recheck();
+      const verdict = (!parent || isCurrent(parent)) && directory.isCurrent;
+      verdicts.set(directory, verdict);
+      return verdict;
+    };
+    return paths.map((path) => {
+      const directory = this.#registry.byPath.get(dirname(path));
+      return directory && isCurrent(directory) ? directory.statFile(path) : tryLstat(path);
+    });
+  }
+
+  /** Empties the queue of events, so that it seldom overflows, and forgets what is idle. */
+  #maintain(): void {
+    const { watches, byPath } = this.#registry;
+    const { tree, entries } = this.#askedMs;
+    watches.deliverEvents();
+    const expired = removeIdle(tree) + removeIdle(entries);
+    if (expired === 0) return;
+    const roots = [...tree.keys()];
+    for (const [path, directory] of byPath) {
+      if (!entries.has(path) && !roots.some((root) => isWithin(root, path))) directory.forget();
+    }
+    if (tree.size + entries.size > 0) return;
+    watches.close();
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+  }
+}
+
+export const directoryCache: DirectoryCache = new DirectoryCache();
+
+/** Returns how many it removed. */
+function removeIdle(askedMs: Map<string, number>): number {
+  const idle = [...askedMs].filter(([, timeMs]) => Date.now() - timeMs > WATCH_IDLE_MS);
+  for (const [path] of idle) askedMs.delete(path);
+  return idle.length;
+}

@@ -1,0 +1,28 @@
+// Hashes the names, sizes and times of a watcher's files. Comparing two such stamps needs no other state, so no change
+// is missed while Qi is down.
+import { createHash } from "node:crypto";
+import { rgPath } from "@vscode/ripgrep";
+import { execa } from "execa";
+import { pathTest } from "../../proto/domain/path-patterns.ts";
+import type { StampRequest } from "../../proto/gen/qi/v1/executor.ts";
+import { SEARCH_TIMEOUT_MS } from "../base/limits.ts";
+import { tryLstat } from "./path-info.ts";
+
+/** Ignored files are included, because a log or a build's output is worth watching. */
+const FLAGS = ["--files", "--null", "--no-config", "--hidden", "--no-ignore", "--glob=!.git", "--glob=!node_modules"];
+
+export async function stampFiles({ workspace, globs }: StampRequest): Promise<string> {
+  const { stdout, timedOut } = await execa(rgPath, [...FLAGS, "--", workspace], {
+    stdin: "ignore",
+    reject: false,
+    timeout: SEARCH_TIMEOUT_MS,
+  });
+  if (timedOut) throw new Error(`Listing the workspace's files took over ${SEARCH_TIMEOUT_MS} ms.`);
+  const paths = stdout.split("\0").filter(pathTest(globs, workspace, "allow"));
+  const hash = createHash("sha256");
+  for (const path of paths.sort()) {
+    const stats = tryLstat(path);
+    hash.update(`${path}\0${stats?.size} ${stats?.mtimeMs}\0`);
+  }
+  return hash.digest("hex");
+}

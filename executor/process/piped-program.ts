@@ -1,0 +1,80 @@
+// Runs a program in an isolated sandbox, with its input and output in the executor's hands. The resident
+// shell's input is taken by its script, so these go through named pipes in that sandbox's /tmp.
+
+import { execFileSync } from "node:child_process";
+import { constants, openSync } from "node:fs";
+import { Socket } from "node:net";
+import { join } from "node:path";
+import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { logIfBug } from "../base/bugs.ts";
+import { FOREVER_MS } from "../base/limits.ts";
+import type { CommandOutcome } from "../sandbox/running-sandbox.ts";
+import type { IsolatedSandbox } from "../sandbox/sandboxes.ts";
+import { toPrintable } from "./output.ts";
+
+/** The pipes stay open this long after the program's end, for what it wrote last. */
+const DRAIN_MS = 20;
+const KEPT_ERROR_CHARS = 2000;
+
+export interface PipedProgram {
+  input: Writable;
+  output: Readable;
+  /** Resolves once it and all that it started are gone, with how it ended and the last that it said on stderr. */
+  ended: Promise<string>;
+  close(): Promise<unknown>;
+}
+
+/**
+ * Starts the program in the workspace, or with `startsInTmp` in the sandbox's /tmp. The sandbox closes when it ends.
+ */
+export function startPipedProgram(
+  sandbox: IsolatedSandbox,
+  command: readonly string[],
+  variables: Record<string, string>,
+  startsInTmp = false,
+): PipedProgram {
+  const { outside, inside } = sandbox.tmp;
+  const input = openNamedPipe(join(outside, ".qi-in"), "write");
+  const output = openNamedPipe(join(outside, ".qi-out"), "read");
+  const stop = new AbortController();
+  let lastErrors = "";
+  const onOutput = (chunk: Buffer): void => {
+    lastErrors = (lastErrors + chunk).slice(-KEPT_ERROR_CHARS);
+  };
+  const changeDirectory = startsInTmp ? `cd ${quote(inside)} && ` : "";
+  const redirections = `<${quote(`${inside}/.qi-in`)} >${quote(`${inside}/.qi-out`)}`;
+  const line = `${changeDirectory}exec ${command.map(quote).join(" ")} ${redirections}`;
+  const ended = sandbox
+    .run({ line, variables, timeoutMs: FOREVER_MS, signal: stop.signal, onOutput })
+    .then(describeOutcome, describeError)
+    .then(async (how) => {
+      await Promise.all([sandbox.close(), sleep(DRAIN_MS)]);
+      input.destroy();
+      output.destroy();
+      return `${toPrintable(lastErrors)}\n[${how}]`.trim();
+    });
+  const close = (): Promise<unknown> => {
+    stop.abort();
+    return ended;
+  };
+  return { input, output, ended, close };
+}
+
+/** The pipe is opened for both directions, so that opening does not wait for the other end. */
+function openNamedPipe(path: string, use: "read" | "write"): Socket {
+  execFileSync("mkfifo", ["-m", "600", path]);
+  const fd = openSync(path, constants.O_RDWR | constants.O_NONBLOCK);
+  return new Socket({ fd, readable: use === "read", writable: use === "write" }).on("error", logIfBug);
+}
+
+function describeOutcome(outcome: CommandOutcome): string {
+  return outcome.how === "exited" ? `exit code ${outcome.exitCode}` : "stopped";
+}
+
+function describeError(error: unknown): string {
+  logIfBug(error);
+  return messageOf(error);
+}

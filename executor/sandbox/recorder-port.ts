@@ -1,0 +1,42 @@
+// What a sandbox needs from whoever records its changes for undo. `changes/` implements this.
+
+import type { Socket } from "node:net";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import type { SandboxKind } from "../../proto/gen/qi/v1/types.ts";
+import type { SharedDirectory } from "./shared-dependencies.ts";
+
+export interface ChangeRecorder {
+  /** Announces a sandbox that can write the workspace, and is about to start. */
+  attach(scope: Scope, kind: SandboxKind, purpose: SandboxPurpose): Promise<RecorderAttachment>;
+  /** Gives the scope's worktree its own copy of directories that it has shared with the user's workspace. */
+  unshare(scope: Scope, directories: readonly SharedDirectory[]): Promise<void>;
+  /** Says where the shared directories are mounted. That holds until the Session's Run and its tasks have ended. */
+  redirect(scope: Scope, mounts: [path: string, mounted: string][]): Promise<void>;
+}
+
+/** A task outlives its Run, and a server runs between the Run's effects. Other commands run only during an effect. */
+export type SandboxPurpose = "commands" | "server" | "task";
+
+/** Keeps a Session's recording open for as long as one sandbox runs. */
+export interface RecorderAttachment {
+  /** The sandbox has to be started through this. It is absent where changes are found by scanning. */
+  spawner?: ProcessSpawner;
+  /** Call it once nothing in the sandbox runs any more. */
+  release(): Promise<void>;
+}
+
+/** Starts a program in such a way that the recorder sees its writes. */
+export interface ProcessSpawner {
+  spawn(command: string[], env: Record<string, string | undefined>, stdio: StdioSpec): SpawnedProcess;
+}
+
+export type StdioSpec = ("pipe" | "ignore" | number)[];
+
+/** A started program, with a socket for each descriptor that was asked for as "pipe". */
+export interface SpawnedProcess {
+  pid: number | undefined;
+  pipes: (Socket | undefined)[];
+  exited: Promise<unknown>;
+  hasExited(): boolean;
+  kill(): void;
+}

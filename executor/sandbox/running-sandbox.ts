@@ -1,0 +1,184 @@
+// One running sandbox, with the proxy and the files that belong to it.
+
+import { randomBytes } from "node:crypto";
+import { mkdirSync } from "node:fs";
+import { join, relative } from "node:path";
+import type { Writable } from "node:stream";
+import { refusal } from "../../proto/domain/problems/index.ts";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Policy, type Sandbox, type SandboxKind, type SessionRef } from "../../proto/gen/qi/v1/types.ts";
+import { isDeployed } from "../../proto/rpc/deployment.ts";
+import { sessionDirectory, socketDirectory } from "../../proto/sys/paths.ts";
+import { removeTree } from "../../proto/sys/remove.ts";
+import { quote } from "../../proto/sys/shell.ts";
+import { type AllowListProxy, startProxy } from "../network/proxy.ts";
+import { type Backend, pathInSandbox, type SandboxSpec } from "./backends/backend.ts";
+import { startInBubblewrap } from "./backends/bubblewrap.ts";
+import { startInDocker } from "./backends/docker.ts";
+import { startOnHost } from "./backends/host.ts";
+import { startInSeatbelt } from "./backends/seatbelt.ts";
+import type { Layout } from "./layout.ts";
+import { type Command, type CommandEnding, ResidentShell } from "./resident-shell.ts";
+import { runAndRevert } from "./unmountable-paths.ts";
+
+/** How a command ended, with what the hints need to know about its sandbox. */
+export type CommandOutcome = CommandEnding & {
+  layout: Layout;
+  /** The directory that the command had as /tmp. */
+  tmp: string;
+  /** Why some of the user's caches are read-only, if any should have had a layer. */
+  layerProblem?: string;
+  /** Settings files that earlier commands made, and that were removed before this one. */
+  removedSettings?: string[];
+  refusedHosts: string[];
+  /** Protected paths that the command made or changed, which have been put back. */
+  reverted: string[];
+};
+
+/** The part of a spec that the Provisioner prepares. */
+export type SandboxResources = Pick<
+  SandboxSpec,
+  | "layout"
+  | "viewMounts"
+  | "attachment"
+  | "files"
+  | "scratch"
+  | "tmp"
+  | "cache"
+  | "holdsNetwork"
+  | "forwarderDirectory"
+  | "terminal"
+>;
+
+const START_TIMEOUT_MS = 20_000;
+const LOCAL_BACKENDS: Partial<Record<NodeJS.Platform, Backend>> = { linux: startInBubblewrap, darwin: startInSeatbelt };
+
+export class RunningSandbox {
+  readonly #spec: SandboxSpec;
+  readonly #resident: ResidentShell;
+  readonly #proxy: AllowListProxy | undefined;
+
+  /**
+   * The sandbox takes over the resources, and releases them when it closes. With a `holder`, it uses that sandbox's
+   * network and proxy. Throws a Refusal if it does not start.
+   */
+  static async start(
+    home: string,
+    { session, origin, environment, skills: skillsByName, policy = Policy.create() }: Scope,
+    { kind, network }: Sandbox,
+    resources: SandboxResources,
+    holder?: RunningSandbox,
+  ): Promise<RunningSandbox> {
+    let proxy: AllowListProxy | undefined;
+    try {
+      const startBackend = chooseBackend(home, kind);
+      const skills = session && Object.keys(skillsByName).length > 0 ? skillsDirectory(home, session) : undefined;
+      for (const directory of [resources.tmp, resources.cache, ...(skills ? [skills] : [])]) {
+        mkdirSync(directory, { recursive: true, mode: 0o700 });
+      }
+      const socket = join(socketDirectory(home), `${randomBytes(8).toString("hex")}.proxy`);
+      if (network && policy.hosts && kind !== "host" && !holder) {
+        proxy = await startProxy(policy.hosts.names, process.platform === "darwin" ? undefined : socket);
+      }
+      const proxyInUse = holder ? holder.#proxy : proxy;
+      const spec: SandboxSpec = {
+        ...resources,
+        home,
+        session: session?.id ?? "",
+        workspace: origin,
+        environment,
+        policy,
+        skills,
+        network: network && !policy.hosts,
+        proxy: proxyInUse?.address,
+        joinsNetwork: holder && (await holder.#resident.shell.networkHandle),
+      };
+      const resident = new ResidentShell(await startBackend(spec), {
+        GIT_CONFIG_PARAMETERS: gitSettings(kind, resources),
+      });
+      await checkStarted(resident);
+      return new RunningSandbox(spec, resident, proxyInUse);
+    } catch (error) {
+      proxy?.close();
+      void resources.viewMounts?.release();
+      void resources.attachment?.release();
+      void removeTree(resources.scratch);
+      throw error;
+    }
+  }
+
+  private constructor(spec: SandboxSpec, resident: ResidentShell, proxy: AllowListProxy | undefined) {
+    this.#spec = spec;
+    this.#resident = resident;
+    this.#proxy = proxy;
+    // The sandbox ends with its layer's namespace, or its mounts would share an upper directory with the next one's.
+    spec.viewMounts?.namespace?.ended.addEventListener("abort", this.#abandon);
+  }
+
+  readonly #abandon = (): void => void this.#resident.close();
+
+  get alive(): boolean {
+    return this.#resident.alive;
+  }
+
+  get keyboard(): Writable | undefined {
+    return this.#resident.shell.keyboard;
+  }
+
+  async run(command: Command, layout: Layout): Promise<CommandOutcome> {
+    const { scratch, tmp, files, viewMounts } = this.#spec;
+    const run = (): Promise<CommandEnding> => this.#resident.run(command);
+    const [ending, revertedPaths] = await runAndRevert(layout.unmountable, scratch, tmp, run);
+    const reverted = revertedPaths.map(
+      ({ source, movedTo }) => relative(files, source) + (movedTo ? ` (moved to /tmp/${movedTo})` : ""),
+    );
+    const refusedHosts = this.#proxy?.takeRefused() ?? [];
+    return { ...ending, layout, tmp, layerProblem: viewMounts?.problem, refusedHosts, reverted };
+  }
+
+  async close(): Promise<void> {
+    await this.#resident.close();
+    if (!this.#spec.joinsNetwork) this.#proxy?.close();
+    const { scratch, viewMounts, attachment } = this.#spec;
+    await attachment?.release();
+    viewMounts?.namespace?.ended.removeEventListener("abort", this.#abandon);
+    void viewMounts?.release();
+    void removeTree(scratch);
+  }
+}
+
+/**
+ * Turns signing off, since the keys are out of reach. Git LFS writes even to show a diff, so in a read-only repository
+ * it uses /tmp.
+ */
+function gitSettings(kind: SandboxKind, { layout, tmp }: SandboxResources): string {
+  const isReadOnly = kind !== "host" && !layout.trees.some(({ writable }) => writable);
+  const lfs = isReadOnly ? [`lfs.storage=${pathInSandbox(kind, tmp, "/tmp")}/.qi-lfs`] : [];
+  return ["commit.gpgsign=false", "tag.gpgsign=false", ...lfs].map(quote).join(" ");
+}
+
+export function skillsDirectory(home: string, session: SessionRef): string {
+  return join(sessionDirectory(home, session), "skills");
+}
+
+function chooseBackend(home: string, kind: SandboxKind): Backend {
+  if (kind !== "local" && isDeployed(home)) throw refusal("deploymentNeedsLocalSandbox");
+  if (kind === "docker") return startInDocker;
+  if (kind === "host") return startOnHost;
+  const backend = kind === "local" ? LOCAL_BACKENDS[process.platform] : undefined;
+  if (!backend) throw refusal("noSandboxForPlatform", { platform: process.platform });
+  return backend;
+}
+
+/** Runs an empty command. If that fails, closes the sandbox and throws the backend's explanation. */
+async function checkStarted(resident: ResidentShell): Promise<void> {
+  let output = "";
+  const onOutput = (chunk: Buffer): void => {
+    output += chunk;
+  };
+  const ending = await resident.run({ line: ":", timeoutMs: START_TIMEOUT_MS, onOutput });
+  if (ending.how === "exited" && ending.exitCode === 0) return;
+  await resident.close();
+  const cause = (resident.diagnostics + output).trim() || "it gave no reason";
+  throw resident.shell.explainFailedStart(cause);
+}

@@ -1,0 +1,92 @@
+// Tells which values are part of the project's own source, such as a test's made-up token. Those must read exactly.
+
+import { copyFileSync, mkdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { sessionDirectory } from "../../proto/sys/paths.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
+import { GitReader } from "../files/git/reader.ts";
+import {
+  findProjectRepository,
+  findRepository,
+  locateRepository,
+  makeSourceLocator,
+  type Repository,
+  type SourceLocator,
+} from "../files/git/repository.ts";
+import { tryLstat } from "../files/path-info.ts";
+import { pathRulesOf } from "../files/sensitive.ts";
+import { isToolSettings } from "./settings-files.ts";
+
+const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];
+
+/** Only files as they were before the Run count, or copying a secret into one would unmask it. */
+export class TrackedFiles {
+  readonly #home: string;
+  readonly #startMs = Date.now();
+  /** A copy of git's index, for the files that the Run goes on to change. */
+  readonly #index: string | undefined;
+  readonly #verdicts = new Map<string, boolean>();
+
+  /** Construct it before the Run's first call. */
+  constructor(home: string, scope: Scope) {
+    this.#home = home;
+    const repository = findProjectRepository(home, scope);
+    const index = repository && makeSourceLocator(scope, repository)(join(repository.gitDirectory, "index"));
+    const copy = join(sessionDirectory(home, required(scope.session, "session")), "index.cache");
+    this.#index = index && copyIfPossible(index, copy) ? copy : undefined;
+  }
+
+  /**
+   * Returns those of the values that an ordinary tracked file holds. `inner` are the tops of other repositories to look
+   * in.
+   */
+  async filterInSource(scope: Scope, values: readonly string[], inner: readonly string[]): Promise<string[]> {
+    const fresh = values.filter((value) => !this.#verdicts.has(value));
+    const found = new Set<string>();
+    const search = async (repository: Repository, sourceOf: SourceLocator, index?: string): Promise<void> => {
+      const wanted = fresh.filter((value) => !found.has(value));
+      if (wanted.length === 0) return;
+      const git = new GitReader(this.#home, scope, locateRepository(repository, sourceOf));
+      const printed = await git.run([...GREP, ...(index ? ["--cached"] : [])], {
+        input: `${wanted.join("\n")}\n`,
+        index,
+        allowsNoMatch: true,
+      });
+      for (const [, name = "", value = ""] of String(printed ?? "").matchAll(/([^\0]+)\0(.*)\n/g)) {
+        const path = sourceOf(join(repository.top, name));
+        const predatesRun = index !== undefined || (tryLstat(path)?.ctimeMs ?? this.#startMs) < this.#startMs;
+        if (!predatesRun || !this.#isOrdinary(scope, path)) continue;
+        for (const each of wanted) {
+          if (value.includes(each)) found.add(each);
+        }
+      }
+    };
+    const own = fresh.length > 0 ? findProjectRepository(this.#home, scope) : undefined;
+    if (own) await search(own, makeSourceLocator(scope, own));
+    if (own && this.#index) await search(own, makeSourceLocator(scope, own), this.#index);
+    const others = inner.filter((top) => top !== scope.workspace).flatMap((top) => findRepository(top) ?? []);
+    for (const repository of others) await search(repository, (path) => path);
+    for (const value of fresh) this.#verdicts.set(value, found.has(value));
+    return values.filter((value) => this.#verdicts.get(value));
+  }
+
+  #isOrdinary(scope: Scope, path: string): boolean {
+    const { sensitive, unreadable } = pathRulesOf(scope);
+    return !sensitive(path) && !unreadable(path) && !isToolSettings(path);
+  }
+}
+
+function copyIfPossible(source: string, copy: string): boolean {
+  try {
+    if (!tryLstat(source)?.isFile()) return false;
+    mkdirSync(dirname(copy), { recursive: true, mode: 0o700 });
+    copyFileSync(source, copy);
+    return true;
+  } catch (error) {
+    rethrowIfBug(error);
+    // A full disk must not stop a read. More is then masked, and never less.
+    return false;
+  }
+}

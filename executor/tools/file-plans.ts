@@ -1,0 +1,87 @@
+// Plans a file tool's change. The plan goes to the journal before it is applied, so that recovery can tell whether a
+// crash came before, during or after the change.
+
+import { lstatSync, mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { syncDirectory } from "../../proto/sys/disk.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { MAX_DIFF_FILE_BYTES, MAX_EDIT_BYTES } from "../base/limits.ts";
+import { completedResult, ToolFailure } from "../base/results.ts";
+import type { FileOperation } from "../changes/operations.ts";
+import { formatDiff } from "../files/edit/diff.ts";
+import { fileTooLarge, readCurrent, writeInPlace } from "../files/edit/rewrite.ts";
+import { pathRulesOf } from "../files/sensitive.ts";
+import { type FileTarget, notFound } from "../files/tool-paths.ts";
+import type { FilePlan, ToolContext } from "./tool.ts";
+
+/** Refuses a change if the file has changed since the Session last saw it. The refusal counts as seeing the file. */
+export function checkFresh({ real, shown }: FileTarget, current: Buffer, { seen, versions }: ToolContext): void {
+  const last = seen.get(real);
+  const hash = sha256(current);
+  if (!last || last === hash) return;
+  if (current.length <= MAX_DIFF_FILE_BYTES) versions.putDurably(current);
+  const earlier = versions.get(last);
+  const change = earlier && formatDiff(earlier, current);
+  const advice = change ? `Keep this change, and send your call again:\n${change}` : "Read it again before you go on.";
+  throw new ToolFailure("STALE_READ", `Nothing was written: ${shown} changed since you last saw it. ${advice}`, {
+    seen: [{ path: real, hash }],
+  });
+}
+
+/** Stores both versions before the file is touched, so that a torn write can be recognised and finished. */
+export function planRewrite(
+  target: FileTarget,
+  before: Buffer | undefined,
+  after: Buffer,
+  message: string,
+  context: ToolContext,
+): FilePlan {
+  if (after.length > MAX_EDIT_BYTES) throw fileTooLarge(target.shown);
+  const path = target.real;
+  const [afterHash = "", beforeHash = ""] = context.versions.putDurably(after, ...(before ? [before] : []));
+  const file = { path, before: beforeHash, after: afterHash };
+  return {
+    files: [file],
+    expected: completedResult(message, {
+      seen: [{ path, hash: afterHash }],
+      diff: formatDiff(before ?? Buffer.of(), after),
+    }),
+    async apply(): Promise<void> {
+      await context.changes.recordBefore(context.scope, { access: "write", path });
+      // The file may have changed since the plan, because the journal can take as long as its restart to answer.
+      const now = readCurrent(target);
+      const hasChanged = now && before ? !now.equals(before) : now !== before;
+      if (hasChanged) {
+        throw new ToolFailure("STALE_READ", `Nothing was written: ${target.shown} has just changed. Read it again.`);
+      }
+      mkdirSync(dirname(path), { recursive: true });
+      writeInPlace(path, after, before);
+      const isNewSensitiveFile = !before && pathRulesOf(context.scope).withheld(path);
+      if (isNewSensitiveFile) context.sandboxes.leaveUnmasked(context.scope, path);
+    },
+  };
+}
+
+/** Plans a move, or without `to` a removal. The system does either atomically, so no version has to be stored. */
+export function planMoveOrRemoval(
+  { real, shown }: FileTarget,
+  to: FileTarget | undefined,
+  result: Result,
+  { changes, scope }: ToolContext,
+  act: () => void,
+): FilePlan {
+  if (!lstatSync(real, { throwIfNoEntry: false })) throw notFound(shown);
+  return {
+    files: [{ path: real, before: "", after: "" }],
+    expected: { ...result, seen: [...result.seen, { path: real, hash: "" }] },
+    async apply(): Promise<void> {
+      const operation: FileOperation = to
+        ? { access: "move", path: real, to: to.real }
+        : { access: "remove", path: real };
+      await changes.recordBefore(scope, operation);
+      act();
+      syncDirectory(dirname(real));
+    },
+  };
+}

@@ -1,0 +1,121 @@
+// Turns the `needs` of a `shell` call, which ask for more than its sandbox has, into resources for the broker to judge.
+
+import { resolve } from "node:path";
+import * as z from "zod";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Resource } from "../../proto/gen/qi/v1/types.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
+import { checkApart, isWithin } from "../../proto/sys/paths.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
+import { ToolFailure } from "../base/results.ts";
+import { tryLstat } from "../files/path-info.ts";
+import { isSystemPath } from "../files/system-paths.ts";
+import { type FileTarget, fileResource, notFound, realPath, resolveTarget } from "../files/tool-paths.ts";
+import { SystemText } from "./tool.ts";
+
+const MAX_NEEDS = 16;
+const List = z.array(SystemText.min(1)).max(MAX_NEEDS).optional();
+
+export interface Needs {
+  reason: string;
+  hosts?: string[];
+  read?: string[];
+  write?: string[];
+  sockets?: string[];
+  unsandboxed?: boolean;
+}
+
+export const Needs: z.ZodType<Needs> = z.strictObject({
+  reason: z.string().trim().min(1).max(1000),
+  hosts: List,
+  read: List,
+  write: List,
+  sockets: List,
+  unsandboxed: z.boolean().optional(),
+});
+
+/** In the sandbox git would rename the branch, and then fail to write its settings. */
+const RENAMES_BRANCH = /(^|[;&|\n])\s*git branch\s+(-\w*[mM]\b|--move\b)/;
+const LEAVES_REPOSITORY = /\b(cd|pushd)\s|\bgit (init|clone)\b/;
+/** A here-document or a quoted string, whose lines are not commands. */
+const TEXT = /<<-?\s*["'\\]?(\w+).*?\n\s*\1$|'[^']*'|"(?:[^"\\]|\\.)*"/gms;
+const RUNS_MORE = /[;&|\n`]|[$<>]\(/;
+
+/** Returns the needs of a command that is known to work only in part inside a sandbox. */
+export function inferNeeds(line: string, { sandbox }: Scope): Needs | undefined {
+  if (sandbox === "host" || !line.includes("git branch")) return undefined;
+  const commands = line.replace(TEXT, "text");
+  if (!RENAMES_BRANCH.test(commands) || LEAVES_REPOSITORY.test(commands)) return undefined;
+  if (RUNS_MORE.test(line.trim())) {
+    throw invalidArguments(
+      "Renaming a branch has to run outside the sandbox. Run git branch -m alone, as a command of its own.",
+    );
+  }
+  return { reason: "Renaming a branch writes git's configuration.", unsandboxed: true };
+}
+
+export function resourcesFor(needs: Needs, scope: Scope): Resource[] {
+  const { hosts = [], read = [], write = [], sockets = [], unsandboxed } = needs;
+  if (unsandboxed) return [Resource.create({ kind: "machine", name: "outside the sandbox", requested: true })];
+  if (scope.sandbox === "host") return [];
+  const all = [
+    ...hosts.map(hostResource),
+    ...read.flatMap((path) => readResource(resolveTarget(scope, path))),
+    ...write.flatMap((path) => directoryResource(path, scope)),
+    ...sockets.map((path) => socketResource(path, scope)),
+  ];
+  return all.map((resource) => ({ ...resource, requested: true }));
+}
+
+function hostResource(host: string): Resource {
+  const url = URL.parse(/^https?:\/\//.test(host) ? host : `https://${host}`);
+  if (!url || !/^[\w.:[\]-]+$/.test(url.host)) {
+    throw invalidArguments(`needs.hosts: ${host} is not a host, such as example.com or localhost:5432.`);
+  }
+  return Resource.create({ kind: "host", name: url.origin, capability: "network" });
+}
+
+function readResource(target: FileTarget): Resource[] {
+  if (!tryLstat(target.real)) throw notFound(target.shown);
+  if (isSystemPath(target.real) && !target.sensitive) return [];
+  // The person is asked about this very path, so a yes must not open the directory around it.
+  return [{ ...fileResource({ ...target, mount: target.mount && target.real }), capability: "read" }];
+}
+
+function directoryResource(path: string, scope: Scope): Resource[] {
+  const { workspace, home } = scope;
+  const { real, shown, area } = resolveTarget(scope, path);
+  if (isWithin(workspace, real) || area === "temporary") return [];
+  if (tryLstat(real)?.isDirectory() === false) {
+    throw invalidArguments(`needs.write: ${shown} is not a directory. Name the one that holds it.`);
+  }
+  refusePrivatePath(home, real, "needs.write:");
+  if (!tryLstat(real) && !path.endsWith("/")) {
+    throw invalidArguments(
+      `needs.write: ${shown} does not exist. For a file, name its directory. For a new directory, end with /.`,
+    );
+  }
+  return [Resource.create({ kind: "directory", name: real, capability: "write" })];
+}
+
+function socketResource(path: string, { origin, home }: Scope): Resource {
+  const real = realPath(resolve(origin, path.replace(/^unix:\/\//, "")));
+  if (!tryLstat(real)?.isSocket()) {
+    throw invalidArguments(`needs.sockets: ${path} is not a Unix socket on this machine.`);
+  }
+  refusePrivatePath(home, real, "needs.sockets:");
+  return Resource.create({ kind: "socket", name: real });
+}
+
+function refusePrivatePath(home: string, real: string, what: string): void {
+  try {
+    checkApart(home, real, what);
+  } catch (error) {
+    rethrowIfBug(error);
+    throw invalidArguments(messageOf(error));
+  }
+}
+
+function invalidArguments(message: string): ToolFailure {
+  return new ToolFailure("INVALID_ARGUMENTS", message);
+}
