@@ -5,7 +5,8 @@ import { failureResult } from "../../proto/domain/results.ts";
 import type { ServerRef } from "../../proto/gen/qi/v1/extensions.ts";
 import type { McpItem } from "../../proto/gen/qi/v1/mcp.ts";
 import type { Image, Result } from "../../proto/gen/qi/v1/types.ts";
-import { ServiceFailure } from "../../proto/sys/errors.ts";
+import { problemOf } from "../../proto/rpc/errors.ts";
+import { messageOf } from "../../proto/sys/errors.ts";
 import { logIfBug, rethrowIfBug } from "../base/bugs.ts";
 import { MCP_CALL_MS } from "../base/limits.ts";
 import { completedResult, ToolFailure } from "../base/results.ts";
@@ -39,7 +40,7 @@ export async function callServer(
   context: ServerCallContext,
 ): Promise<Result> {
   const { servers, scope, sandbox, signal } = context;
-  const notSent = (failure: ServiceFailure): Result => {
+  const notSent = (failure: unknown): Result => {
     if (signal.aborted) return failureResult("cancelled", "CANCELLED", "[cancelled before it was sent]");
     return failureResult("failed", "MCP_UNAVAILABLE", describeForModel(failure));
   };
@@ -47,8 +48,8 @@ export async function callServer(
   try {
     connection = await servers.connect(server, scope, sandbox, isEffect, signal);
   } catch (error) {
-    if (error instanceof ServiceFailure) return notSent(error);
-    throw error;
+    rethrowIfBug(error);
+    return notSent(error);
   }
   let isSent = false;
   try {
@@ -84,8 +85,9 @@ export async function callServer(
 }
 
 /** The model cannot log in, so it is given the command to pass on to the user. */
-function describeForModel({ message, problem }: ServiceFailure): string {
-  if (problem.code !== "mcpNeedsLogin") return message;
+function describeForModel(failure: unknown): string {
+  const problem = problemOf(failure);
+  if (problem?.code !== "mcpNeedsLogin") return messageOf(failure);
   const { server } = problem.values;
   return `The MCP server ${server} needs the user to log in: qi mcp login ${server}`;
 }

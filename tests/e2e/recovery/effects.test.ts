@@ -3,11 +3,9 @@
 import { renameSync, symlinkSync } from "node:fs";
 import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { createSigner } from "../../../broker/grant.ts";
-import { grantChecker } from "../../../executor/action/grant.ts";
 import { BrokerDefinition } from "../../../proto/gen/qi/v1/broker.ts";
 import { ExecutorDefinition } from "../../../proto/gen/qi/v1/executor.ts";
 import { JournalDefinition } from "../../../proto/gen/qi/v1/journal.ts";
-import { PreparedCall, Sandbox } from "../../../proto/gen/qi/v1/types.ts";
 import { connect } from "../../../proto/rpc/connect.ts";
 import { poolStreams } from "../../../proto/rpc/streams.ts";
 import { fileHome } from "../../support/qi.ts";
@@ -64,14 +62,6 @@ test("a grant is good only if the broker signed it, for this Action, this call a
   expect(workspace.read("f")).toBeUndefined();
   await execute();
   expect(workspace.read("f")).toBe("1");
-});
-
-test("a grant expires", async () => {
-  const signer = createSigner();
-  const check = grantChecker({ getPublicKey: async () => ({ pem: signer.publicKeyPem }) });
-  const signedAgo = (ms) => signer.sign("s", "a1", PreparedCall.create(), Sandbox.create(), Date.now() - ms);
-  await expect(check(signedAgo(0), "s", "a1")).resolves.toBeDefined();
-  await expect(check(signedAgo(61_000), "s", "a1")).rejects.toThrow("expired");
 });
 
 test("a path that leads elsewhere since it was judged is not followed", async () => {

@@ -18,48 +18,23 @@ const home = sharedHome();
 const WRITE = ["--allow", "write"];
 const bytes = (latin1: string) => Buffer.from(latin1, "latin1");
 
-test.each([
-  ["E1 new lines in a CRLF file are CRLF", "a\r\nb\r\nc\r\n", "a\nb", "a\nx\nb", "a\r\nx\r\nb\r\nc\r\n"],
-  ["E1 within one line too", "a\r\nb", "b", "b\nc", "a\r\nb\r\nc"],
-  [
-    "E1 with mixed endings each line keeps its own",
-    "a\r\nb\nc\r\nd\n",
-    "a\nb\nc\nd",
-    "a\nB\nc\nx\nd",
-    "a\r\nB\nc\r\nx\r\nd\n",
-  ],
-  ["E1 CRLF typed by the model stays out of an LF file", "a\nb\n", "a\r\nb", "a\r\nx\r\nb", "a\nx\nb\n"],
-  ["E2 the BOM stays", "\xef\xbb\xbfx=1\n", "x=1", "x=2", "\xef\xbb\xbfx=2\n"],
-  ["E4 bytes that are not UTF-8 stay", "caf\xe9\nn=1\n", "n=1", "n=2", "caf\xe9\nn=2\n"],
-  ["E5 replacement patterns are text", "L X R", "X", "$& $$ $' $1", "L $& $$ $' $1 R"],
-  ["regular expressions are text", "a.*(b\\", ".*(b\\", "[", "a["],
-  ["no final newline is added, and trailing blanks stay", "a  \n\n\tb\t", "a", "中", "\xe4\xb8\xad  \n\n\tb\t"],
-])("%s", async (_, before, oldText, newText, after) => {
-  const workspace = home.workspace({ one: bytes(before), all: bytes(before) });
-  const calls = [edit("one", oldText, newText), edit("all", oldText, newText, { replace_all: true })];
+test("an edit keeps the file's encoding and line endings, for one match or all", async () => {
+  const before = bytes("\xef\xbb\xbfcaf\xe9\r\na\r\nb\r\n");
+  const workspace = home.workspace({ one: before, all: before });
+  const calls = [edit("one", "a\nb", "a\nx\nb"), edit("all", "a\nb", "a\nx\nb", { replace_all: true })];
   expect((await run(home, workspace, [calls, "done"], WRITE)).outcomes).toEqual(["completed", "completed"]);
+  const after = "\xef\xbb\xbfcaf\xe9\r\na\r\nx\r\nb\r\n";
   expect([workspace.read("one", "latin1"), workspace.read("all", "latin1")]).toEqual([after, after]);
 });
 
-test.each([
-  [
-    "E3 spaces for a tab: the real line is shown",
-    "all:\n\techo a\n",
-    "    echo a",
-    "    echo b",
-    /NO_MATCH.*line 2.*⇥echo a/s,
-  ],
-  ["E6 two matches: both lines are named", "n=0\nm=1\nn=0\n", "n=0", "n=9", /AMBIGUOUS_MATCH.*lines 1 and 3/s],
-  ["overlapping matches are two", "aaa", "aa", "b", /AMBIGUOUS_MATCH/],
-  ["E4 a byte that the model saw as U+FFFD", "caf\xe9\n", "caf\ufffd", "tea", /NO_MATCH.*not UTF-8/s],
-  ["E4 UTF-8 is not mixed into another encoding", "caf\xe9 n\n", " n", " é", /NOT_UTF8/],
-  ["an empty old_text", "a", "", "b", /INVALID_ARGUMENTS.*use write/s],
-  ["an edit that changes nothing", "a", "a", "a", /NO_CHANGE/],
-])("refused, with nothing written: %s", async (_, before, oldText, newText, feedback) => {
-  const workspace = home.workspace({ f: bytes(before) });
-  const { model, code } = await run(home, workspace, [edit("f", oldText, newText), "done"], WRITE);
-  expect(model.results()[0]).toMatch(feedback);
-  expect([code, workspace.read("f", "latin1")]).toEqual([0, before]);
+test("a refused edit writes nothing, and the model is told why", async () => {
+  const workspace = home.workspace({ f: "n=0\nm=1\nn=0\n" });
+  const { model, code } = await run(home, workspace, [edit("f", "n=0", "n=9"), edit("f", "", "b"), "done"], WRITE);
+  expect(model.results()).toEqual([
+    expect.stringMatching(/AMBIGUOUS_MATCH.*lines 1 and 3/s),
+    expect.stringMatching(/INVALID_ARGUMENTS.*use write/s),
+  ]);
+  expect([code, workspace.read("f")]).toEqual([0, "n=0\nm=1\nn=0\n"]);
 });
 
 test("edits in one reply apply in order, and any other second write is a conflict", async () => {

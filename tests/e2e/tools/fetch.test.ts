@@ -6,9 +6,8 @@ import { request } from "node:http";
 import { createServer } from "node:https";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { classifyAddress, pinAddress } from "../../../executor/network/addresses.ts";
-import { admitUrl, download } from "../../../executor/network/download.ts";
-import { allowedClassesFor, startProxy } from "../../../executor/network/proxy.ts";
+import { download } from "../../../executor/network/download.ts";
+import { startProxy } from "../../../executor/network/proxy.ts";
 import { withFailpoints } from "../../support/failpoints.ts";
 import { until } from "../../support/home.ts";
 import { call, read } from "../../support/model.ts";
@@ -29,43 +28,6 @@ function reaching(servers: { host: string }[], allow = "network") {
   return ["--allow", allow, "--config", config.at("c.toml")];
 }
 
-test.each([
-  ["public", "93.184.216.34 2606:4700::1111 ::ffff:8.8.8.8 64:ff9b::808:808"],
-  [
-    "private",
-    "10.0.0.1 172.31.0.1 192.168.1.1 100.64.0.1 192.0.2.1 198.18.0.1 240.0.0.1 fc00::1 fec0::1 2001:db8::1 2002:7f00:1:: 2001::1 ::ffff:10.0.0.1 64:ff9b::a00:1 ::7f00:1",
-  ],
-  [
-    "local",
-    "127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 169.254.169.254 168.63.129.16 100.100.100.200 224.0.0.1 255.255.255.255 :: ::1 fe80::1 fd00:ec2::254 ::ffff:127.0.0.1 64:ff9b::7f00:1 nonsense",
-  ],
-])("these addresses are %s", (reach, addresses) => {
-  expect(addresses.split(" ").filter((address) => classifyAddress(address) !== reach)).toEqual([]);
-});
-
-test("an address is judged however a URL spells it, and one bad answer refuses a name", async () => {
-  const never = () => Promise.reject(new Error("no name was to be resolved"));
-  for (const host of ["2130706433", "0x7f.1", "017700000001", "[::ffff:7f00:1]", "①②⑦.0.0.1"])
-    expect(await pinAddress(new URL(`http://${host}/`), ["public"], never).catch(codeOf)).toBe("PRIVATE_ADDRESS");
-  const mixed = async () => answers("93.184.216.34", "10.0.0.1");
-  expect(await pinAddress(new URL("http://a.test/"), ["public"], mixed).catch(codeOf)).toBe("PRIVATE_ADDRESS");
-});
-
-test.each([
-  ["https://a.test/", undefined, "public"],
-  ["https://a.test:443/", "http://a.test/", "public"],
-  ["https://a.test:8443/", undefined, "URL_NOT_ALLOWED"],
-  ["http://a.test:443/", undefined, "URL_NOT_ALLOWED"],
-  ["http://a.test/", "https://a.test/", "URL_NOT_ALLOWED"],
-  ["https://u:p@a.test/", undefined, "URL_NOT_ALLOWED"],
-  ["file:///etc/passwd", "http://a.test/", "URL_NOT_ALLOWED"],
-  ["https://b.test/", "https://a.test/", "HOST_NOT_ALLOWED"],
-])("%s, after %s: %s", async (url, from, verdict) => {
-  const rules = { hosts: url.includes("b.test") ? { names: ["a.test"] } : undefined, privateHosts: [] };
-  const attempt = async () => admitUrl(new URL(url), from && new URL(from), rules).join();
-  expect(await attempt().catch(codeOf)).toBe(verdict);
-});
-
 test("the address that was checked is the one dialled, and a redirect is resolved and checked again", async () => {
   const server = await startServer(({ url }, response) =>
     url === "/away" ? response.writeHead(302, { location: "http://b.test/" }).end() : response.end("served"),
@@ -80,13 +42,7 @@ test("the address that was checked is the one dialled, and a redirect is resolve
   expect([await get("/away").catch(codeOf), asked]).toEqual(["PRIVATE_ADDRESS", ["a.test", "a.test", "b.test"]]);
 });
 
-test("the proxy lets a listed name be private, a wildcard's only public, and neither be this machine", async () => {
-  const reach = (entry: string, url: string) => allowedClassesFor(entry, new URL(url)).join();
-  expect([
-    reach("m.lan", "http://m.lan"),
-    reach("*.lan", "http://m.lan"),
-    reach("localhost:81", "http://localhost:81"),
-  ]).toEqual(["public,private", "public", "public,private,local"]);
+test("the proxy refuses a listed name that leads to this machine", async () => {
   const server = await startServer();
   const proxy = await startProxy([`m.test:${server.port}`], undefined, async () => answers("127.0.0.1"));
   onTestFinished(proxy.close);

@@ -1,0 +1,84 @@
+// What the tools make of their arguments, before anything is granted or run.
+import { symlinkSync } from "node:fs";
+import { expect, test } from "vitest";
+import { prepareCall } from "../../../executor/action/prepare.ts";
+import { exceedsCurrentGrant } from "../../../executor/process/tasks/calls.ts";
+import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { Sandbox } from "../../../proto/gen/qi/v1/types.ts";
+import { failureOf, temporaryHome } from "./support.ts";
+
+function setUp(files = {}) {
+  const home = temporaryHome();
+  const workspace = home.workspace(files);
+  const place = { workspace: workspace.path, origin: workspace.path, environment: home.env };
+  const scope = Scope.create({ ...place, session: { project: "p", id: "s" }, sandbox: "local", policy: {} });
+  const prepare = (tool: string, args: object) =>
+    prepareCall({ tool, arguments: JSON.stringify(args) }, scope, { home: home.path }).prepared;
+  return { workspace, prepare };
+}
+
+test.each([
+  ["git", { operation: "diff", ref: "--output=x" }, /INVALID_ARGUMENTS: ref: must be a commit or a range/],
+  ["git", { operation: "show", ref: "HEAD:.env" }, /INVALID_ARGUMENTS: ref: must be a commit or a range/],
+  ["git", { operation: "commit" }, /INVALID_ARGUMENTS: operation/],
+  ["write", { path: ".git/config", content: "" }, /PROTECTED_PATH/],
+  ["write", { path: "sub/.GIT/hooks/x", content: "" }, /PROTECTED_PATH/],
+  ["write", { path: "a", content: "[qi-secret:0123abcd]" }, /MASKED_TEXT/],
+  ["remove", { path: "." }, /NOT_A_FILE/],
+  ["read", { path: "mount:absent/a" }, /NOT_FOUND: There is no mount absent/],
+  ["shell", { command: "touch a && git branch -M trunk" }, /INVALID_ARGUMENTS: Renaming a branch/],
+  ["restore", {}, /UNKNOWN_TOOL/],
+])("%s refuses %j", (tool, args, why) => {
+  expect(failureOf(() => setUp().prepare(tool, args))).toMatch(why);
+});
+
+test("a link is judged by where it leads, and a sensitive name by either end", () => {
+  const { workspace, prepare } = setUp({ ".env": "A=1", "notes.txt": "" });
+  symlinkSync(".env", workspace.at("harmless"));
+  symlinkSync("notes.txt", workspace.at(".env.local"));
+  const resources = ["harmless", ".env.local", "notes.txt"].map((path) => prepare("read", { path }).resources[0]);
+  expect(resources).toMatchObject([
+    { name: workspace.at(".env"), sensitive: true },
+    { name: workspace.at("notes.txt"), sensitive: true },
+    { name: workspace.at("notes.txt"), sensitive: false },
+  ]);
+});
+
+test("git blame of a sensitive file needs a grant, even once the file is gone", () => {
+  expect(setUp().prepare("git", { operation: "blame", path: ".env" }).resources).toMatchObject([{ sensitive: true }]);
+});
+
+test.each([
+  ["git branch -m main trunk", ["command", "machine"]],
+  ["git branch --list", ["command"]],
+  ["echo 'git branch -M trunk'", ["command"]],
+  ["git init new && cd new && git branch -M trunk", ["command"]],
+])("the command %s asks for %j", (command, kinds) => {
+  expect(
+    setUp()
+      .prepare("shell", { command })
+      .resources.map(({ kind }) => kind),
+  ).toEqual(kinds);
+});
+
+test("what follows a control key in a task's input is judged as a command of its own", () => {
+  expect(setUp().prepare("task", { id: "t1", input: "ls\u0015rm a" }).resources[0].name).toBe("ls\n^U\nrm a");
+});
+
+const grant = (sandbox = {}, policy = {}) => ({
+  sandbox: Sandbox.create({ kind: "local", ...sandbox }),
+  scope: Scope.create({ workspace: "/w", policy }),
+});
+const hosts = (...names: string[]) => grant({ network: true }, { hosts: { names } });
+
+test.each([
+  ["can write, and the Run cannot", grant({ writable: true }), grant()],
+  ["has the whole network, and the Run an allow-list", grant({ network: true }), hosts("a")],
+  ["has another host", hosts("a", "b"), hosts("a")],
+  ["sees a revealed file", grant({}, { reveal: [".env"] }), grant()],
+  ["has a mount", grant({}, { mounts: [{ path: "/m" }] }), grant()],
+  ["lacks a denial", grant(), grant({}, { denyRead: ["hr"] })],
+  ["has no sandbox", grant({ kind: "host" }), grant()],
+])("a task exceeds the grant if it %s, and not the other way round", (_, task, now) => {
+  expect([exceedsCurrentGrant(task, now), exceedsCurrentGrant(now, task)]).toEqual([true, false]);
+});
