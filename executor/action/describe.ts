@@ -1,3 +1,4 @@
+// Checks what a new Run is given, and describes the tools and the checks that it gets.
 import { existsSync, mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";

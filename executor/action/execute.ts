@@ -115,7 +115,7 @@ async function makeContext(
   return { scope, sandbox, sandboxes, changes, versions, tasks, servers, artifacts, secrets, seen, home, subject };
 }
 
-/** The kernel answers a stale grant by asking for the call to be prepared, and that reports why it cannot be made. */
+/** If the call can no longer be prepared, its grant counts as stale, and nothing runs. */
 function prepareAgain({ call, scope }: ExecuteRequest, deps: ExecutorDeps): CallToRun {
   try {
     return prepareCall(required(call, "call"), required(scope, "scope"), deps);

@@ -15,12 +15,12 @@ const INPUT_FAULT_CODES = [
   "ERR_ENCODING_NOT_SUPPORTED",
   "ERR_FS_FILE_TOO_LARGE",
 ];
-/** `fetch` reports a network failure as a TypeError with one of these messages. */
-const NETWORK_FAULT_MESSAGES = ["fetch failed", "terminated"];
+/** `fetch` reports a network failure, a bad header and a URL with a password as TypeErrors that have no code. */
+const FETCH_FAULT = /^(fetch failed|terminated)$|^Headers\b|to a ByteString|includes credentials/;
 
 export function isBug(error: unknown): boolean {
   if (!isProgrammingError(error)) return false;
-  return !INPUT_FAULT_CODES.includes(codeOf(error) ?? "") && !NETWORK_FAULT_MESSAGES.includes(messageOf(error));
+  return !INPUT_FAULT_CODES.includes(codeOf(error) ?? "") && !FETCH_FAULT.test(messageOf(error));
 }
 
 /** Lets a bug out of a `catch` block, so that it ends the call and is reported there. */

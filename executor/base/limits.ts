@@ -1,3 +1,4 @@
+// The executor's limits on size and time.
 import { overridable } from "../../proto/sys/failpoints.ts";
 
 const KIB = 1024;

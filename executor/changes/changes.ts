@@ -77,16 +77,17 @@ export class Changes implements ChangeRecorder {
   /** Starts a thread for an effect that is about to be granted. */
   prefetch(scope: Scope, startsPrograms: boolean): void {
     if (this.#sessions.has(keyOf(scope))) return;
-    const [spare = new ChangesThread(this.#home)] = this.#spares.keys();
+    const [existing] = this.#spares.keys();
+    const spare = existing ?? new ChangesThread(this.#home);
     if (startsPrograms && scope.sandbox === "local") void spare.spawner();
     if (!this.#spares.has(spare)) this.#keepAsSpare(spare);
   }
 
   /** Gets ready to record an effect, which may take long. Throws a ToolFailure if its originals cannot be kept. */
-  async prepare(scope: Scope, programs: SandboxKind | undefined, observer?: ProgressObserver): Promise<void> {
+  async prepare(scope: Scope, programSandbox: SandboxKind | undefined, observer?: ProgressObserver): Promise<void> {
     const state = await this.#acquire(scope, RUN);
     try {
-      const scans = programs !== undefined && !(await this.#spawnerFor(state, scope, programs));
+      const scans = programSandbox !== undefined && !(await this.#spawnerFor(state, scope, programSandbox));
       // A scan cannot see into an overlay, and would take the copying for the command's work.
       if (scans) await this.unshare(scope, listSharedIn(scope));
       if (scans || state.current?.segment !== scope.segment) await this.#beginSegment(state, scope, scans, observer);
@@ -97,15 +98,15 @@ export class Changes implements ChangeRecorder {
   }
 
   /**
-   * Runs an effect, and records its changes before its result goes out. `programs` is the kind of sandbox in which it
-   * starts any.
+   * Runs an effect, and records its changes before its result goes out. `programSandbox` is the kind of sandbox
+   * in which the effect starts programs, if it starts any.
    */
-  async record(scope: Scope, programs: SandboxKind | undefined, act: () => Promise<Result>): Promise<Result> {
+  async record(scope: Scope, programSandbox: SandboxKind | undefined, act: () => Promise<Result>): Promise<Result> {
     const effect = Symbol("an effect");
     const state = await this.#acquire(scope, effect);
     state.effects += 1;
     try {
-      if (state.current?.segment !== scope.segment) await this.prepare(scope, programs);
+      if (state.current?.segment !== scope.segment) await this.prepare(scope, programSandbox);
       const result = await act();
       const notes = await state.thread.call("settle", [backgroundWritersOf(state)]).catch((error) => {
         // The effect has happened, so its own result stands even after a bug.

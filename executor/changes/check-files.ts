@@ -19,7 +19,7 @@ import { haveSameContent, isAvailable, readContent } from "./store/contents.ts";
 import { entryWithText } from "./undo/refs.ts";
 import { readCurrentEntry, reverseSpans } from "./undo/reverse.ts";
 
-/** The parts of a package.json that decide what a check runs. The rest is the code's. */
+/** These parts of a package.json decide what a check runs. The rest counts as product code. */
 const PACKAGE_KEYS = ["scripts", "config", "jest", "mocha", "ava", "tap", "vitest", "nyc", "c8"];
 const MAKEFILES = ["Makefile", "makefile", "GNUmakefile"];
 
@@ -63,22 +63,25 @@ function findCheckFileChanges(set: ChangeSet): { altered: Change[]; addedTests: 
     const path = decodePath(change.path);
     if (!isExempt(path)) changes.set(path, change);
   }
-  const text = (entry: Entry | undefined): string => new TextDecoder().decode(entry && readContent(store, entry));
-  const current = (path: string): string => readOrEmpty(join(scope.workspace, path));
-  const isNamed = makeNameTest(scope, (path) => (changes.has(path) ? text(changes.get(path)?.before) : current(path)));
+  const storedText = (entry: Entry | undefined): string => new TextDecoder().decode(entry && readContent(store, entry));
+  const currentText = (path: string): string => readOrEmpty(join(scope.workspace, path));
+  const originalText = (path: string): string =>
+    changes.has(path) ? storedText(changes.get(path)?.before) : currentText(path);
+  const isNamed = makeNameTest(scope, originalText);
 
   const altered = [...changes].flatMap(([path, change]): Change | [] => {
     const { before, after } = change;
     // In a manifest only the runner's part counts, both in the Session's change and in a later one of the user's.
     if (/(^|\/)package\.json$/.test(path) && before && after && !change.metadata) {
-      const isAsLeft = withOldKeys(text(after), current(path)) === undefined;
-      const original = isAsLeft && withOldKeys(text(before), current(path));
+      const isAsLeft = withOldKeys(storedText(after), currentText(path)) === undefined;
+      const original = isAsLeft && withOldKeys(storedText(before), currentText(path));
       return original ? { ...change, before: entryWithText(Buffer.from(original).toString("latin1"), before) } : [];
     }
     if (/(^|\/)pyproject\.toml$/.test(path)) {
-      const left = pytestOptions(text(after));
-      const isAsLeft = isDeepStrictEqual(left, pytestOptions(current(path)));
-      return isAsLeft && !isDeepStrictEqual(left, pytestOptions(text(before))) ? change : [];
+      const optionsAsLeft = pytestOptions(storedText(after));
+      const isAsLeft = isDeepStrictEqual(optionsAsLeft, pytestOptions(currentText(path)));
+      const wasChanged = !isDeepStrictEqual(optionsAsLeft, pytestOptions(storedText(before)));
+      return isAsLeft && wasChanged ? change : [];
     }
     const decidesWhatRuns = isConfig(path) || (MAKEFILES.includes(basename(path)) && isNamed(path));
     // A check writes ignored files among its tests, such as logs, so those count only if its command names them.
@@ -115,31 +118,38 @@ function ownChanges(set: ChangeSet): Change[] {
  * Returns a test for whether a check's command names a path: from the root, from a directory that it names, or through
  * a package's script.
  */
-function makeNameTest({ checks, origin }: Scope, original: (path: string) => string): (path: string) => boolean {
-  const direct = checks.flatMap(({ command }) => wordsOf(command.replaceAll(`${origin}/`, "")));
+function makeNameTest({ checks, origin }: Scope, readOriginal: (path: string) => string): (path: string) => boolean {
+  const commandWords = checks.flatMap(({ command }) => wordsOf(command.replaceAll(`${origin}/`, "")));
   const byDirectory = new Map<string, Set<string>>();
-  const namedFrom = (directory: string): Set<string> => {
-    const scripts: Record<string, unknown> = Object(parseJson(original(join(directory, "package.json"))).scripts);
-    const words = new Set(direct);
-    const entered = directory === "." || direct.some((word) => join(word, ".") === directory);
-    const named = new Set(entered ? direct : []);
-    for (const word of words) {
-      const lines = ["", "pre", "post"]
-        .map((stage) => scripts[stage + word])
-        .filter((line) => typeof line === "string");
-      for (const inner of [...lines.flatMap(wordsOf), ...(word === "make" && entered ? MAKEFILES : [])]) {
-        words.add(inner);
-        named.add(inner);
-      }
-    }
-    return new Set([...named].map((word) => join(directory, word)));
-  };
   const isNamedFrom = (directory: string, path: string): boolean => {
-    const names = byDirectory.get(directory) ?? namedFrom(directory);
+    const names = byDirectory.get(directory) ?? listNamedPaths(directory, commandWords, readOriginal);
     byDirectory.set(directory, names);
     return names.has(path);
   };
   return (path): boolean => [".", ...ancestorsOf(path)].some((directory) => isNamedFrom(directory, path));
+}
+
+/** Lists the paths that the words would name in a directory, following the scripts of its package.json. */
+function listNamedPaths(
+  directory: string,
+  commandWords: readonly string[],
+  readOriginal: (path: string) => string,
+): Set<string> {
+  const scripts: Record<string, unknown> = Object(parseJson(readOriginal(join(directory, "package.json"))).scripts);
+  const runsHere = directory === "." || commandWords.some((word) => join(word, ".") === directory);
+  const named = new Set(runsHere ? commandWords : []);
+  // The set grows while it is read, so a script that another one runs is followed too.
+  const words = new Set(commandWords);
+  for (const word of words) {
+    const lines = [word, `pre${word}`, `post${word}`].map((name) => scripts[name]);
+    const innerWords = lines.filter((line) => typeof line === "string").flatMap(wordsOf);
+    if (word === "make" && runsHere) innerWords.push(...MAKEFILES);
+    for (const inner of innerWords) {
+      words.add(inner);
+      named.add(inner);
+    }
+  }
+  return new Set([...named].map((word) => join(directory, word)));
 }
 
 function wordsOf(line: string): string[] {
@@ -159,6 +169,7 @@ function parseJson(text: string): Record<string, unknown> {
   try {
     return Object(JSON.parse(text));
   } catch {
+    // A manifest that does not parse has no scripts.
     return {};
   }
 }

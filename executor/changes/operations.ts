@@ -42,6 +42,7 @@ export interface BackgroundWriters {
 
 /** Names the changes to take back: those of some recordings, or the opposite of those in the Session's worktree. */
 export interface UndoSubject {
+  /** The ids of the recordings, which the protocol calls manifests. */
   manifests: string[];
   worktree?: boolean;
 }
@@ -211,11 +212,9 @@ export class Operations {
   addToBaseListing(scope: Scope, real: string): void {
     const worktree = this.#workspace(scope);
     const path = worktree.pathOf(real);
-    if (readBase(worktree)) {
-      writeBase(worktree, [
-        { path, entry: worktree.tree.entryAt(path), token: changeTokenOf(worktree.tree.stat(path)) },
-      ]);
-    }
+    if (!readBase(worktree)) return;
+    const { tree } = worktree;
+    writeBase(worktree, [{ path, entry: tree.entryAt(path), token: changeTokenOf(tree.stat(path)) }]);
   }
 
   exportChildChanges(scope: Scope, parent: SessionRef): Promise<ChildChanges> {
@@ -236,18 +235,21 @@ export class Operations {
     }
   }
 
+  /** Lets a fork keep the recordings of the Session that it came from. */
   share(from: SessionRef, to: SessionRef): void {
     shareRecordings(this.#store, ownerNameOf(from), ownerNameOf(to));
   }
 
+  /** Drops the recordings that only this Session had. */
   forget(session: SessionRef): void {
     forgetSessions(this.#store, [ownerNameOf(session)]);
   }
 
+  /** Drops the caches, and the recordings of Sessions that no longer exist. */
   prune(): void {
     pruneStore(this.#store, (owner) => {
       const session = parseOwnerName(owner);
-      return ["sessions", "archives"].some((shelf) => existsSync(sessionDirectory(this.#home, session, shelf)));
+      return ["sessions", "archives"].some((folder) => existsSync(sessionDirectory(this.#home, session, folder)));
     });
   }
 

@@ -74,13 +74,13 @@ export function mayHoldSettings(name: string): boolean {
   return SETTINGS_NAME.test(name);
 }
 
-/** The directories of dependencies in a subtree, which no search enters. */
+/** Lists the directories of dependencies in a subtree, which no search enters. */
 export function dependenciesIn({ contents, children }: Subtree): string[] {
   const own = contents.listing.directories.filter((name) => DEPENDENCIES.includes(name));
   return [...own.map((name) => pathIn(contents.path, name)), ...children.flatMap(dependenciesIn)];
 }
 
-/** The paths of a directory's files that may hold settings, and that are not hidden or revealed. */
+/** Lists a directory's files that may hold settings, and that are not hidden or revealed. */
 export function settingsIn({ path, listing, findings }: DirectoryFindings): string[] {
   const paths = listing.files
     .filter((name) => name !== ".git" && mayHoldSettings(name))

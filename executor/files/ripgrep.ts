@@ -1,3 +1,4 @@
+// Runs ripgrep for the `grep` and `find` tools, and leaves out the files that the Run may not see.
 import { statSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { rgPath } from "@vscode/ripgrep";

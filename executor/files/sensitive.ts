@@ -36,7 +36,10 @@ const HOME_CREDENTIALS = `
   .split(/\s+/);
 /** Root can read these even with no capability. */
 const SYSTEM_CREDENTIALS = [
-  ...["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private"],
+  "/etc/shadow",
+  "/etc/shadow-",
+  "/etc/gshadow",
+  "/etc/ssl/private",
   ...["rsa", "ecdsa", "ed25519"].map((kind) => `/etc/ssh/ssh_host_${kind}_key`),
 ];
 

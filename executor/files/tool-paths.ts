@@ -75,12 +75,9 @@ export function fileResource({ real, sensitive, area, mount }: FileTarget): Reso
  */
 export function listProtectedInside(scope: Scope, { real }: FileTarget): Resource[] {
   if (!isWithin(scope.workspace, real) || !tryLstat(real)?.isDirectory()) return [];
-  const found = finderOf(pathRulesOf(scope))
-    .listBelow(real)
-    .filter(({ kind }) => kind === "withheld" || kind === "unreadable" || kind === "unwritable");
-  return found
-    .slice(0, 1)
-    .map(({ path, kind }) => fileResource({ real: path, shown: path, sensitive: kind === "withheld" }));
+  const findings = finderOf(pathRulesOf(scope)).listBelow(real);
+  const first = findings.find(({ kind }) => kind === "withheld" || kind === "unreadable" || kind === "unwritable");
+  return first ? [fileResource({ real: first.path, shown: first.path, sensitive: first.kind === "withheld" })] : [];
 }
 
 export function notFound(shown: string): ToolFailure {

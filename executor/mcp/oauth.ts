@@ -1,4 +1,5 @@
-// A server's OAuth login. Its tokens stay in its sealed record, and a person's browser is needed only when they ask.
+// Logs in to a server with OAuth. The tokens stay in its encrypted record, and a browser is needed only when a person
+// asks for a login.
 import { createPrivateKey, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -31,6 +32,7 @@ export interface Login {
   state: string;
   /** The login page, once the server has asked for a login. */
   url?: URL;
+  /** Resolves with the parameters that the browser comes back with. */
   answer(): Promise<URLSearchParams>;
   close(): void;
 }
@@ -56,13 +58,23 @@ export function makeAuthProvider(
     return new (loadSdk().PrivateKeyJwtProvider)({ clientId, privateKey, algorithm });
   }
   if (machine) return new (loadSdk().ClientCredentialsProvider)({ clientId, clientSecret });
+  return makeBrowserProvider(records, id, { clientId, clientSecret }, login);
+}
+
+/** Outside a person's `login`, this provider can only use and refresh the saved tokens. */
+function makeBrowserProvider(
+  records: ServerRecords,
+  id: string,
+  { clientId, clientSecret }: Pick<McpDeclarationOAuth, "clientId" | "clientSecret">,
+  login: Login | undefined,
+): OAuthClientProvider {
   const saved = (): SavedOAuth => readSavedOAuth(records, id);
   const save = (change: SavedOAuth): void =>
     void records.update(id, { oauth: JSON.stringify({ ...saved(), ...change }) });
   const port = login?.port ?? saved().port;
   const redirectUrl = `http://127.0.0.1:${port}/callback`;
   const isMetadataUrl = clientId.startsWith("https://");
-  const given =
+  const declaredClient =
     clientId && !isMetadataUrl ? { client_id: clientId, client_secret: clientSecret || undefined } : undefined;
   let verifier = "";
   return {
@@ -75,10 +87,11 @@ export function makeAuthProvider(
       response_types: ["code"],
     },
     state: (): string => login?.state ?? "",
-    clientInformation: (): SavedOAuth["client"] => (given ? { ...saved().client, ...given } : saved().client),
+    clientInformation: (): SavedOAuth["client"] =>
+      declaredClient ? { ...saved().client, ...declaredClient } : saved().client,
     saveClientInformation: (client): void => save({ client, port }),
     tokens: (): SavedOAuth["tokens"] => saved().tokens,
-    saveTokens: (tokens): void => save({ tokens, ...(login && { scope: undefined }) }),
+    saveTokens: (tokens): void => save(login ? { tokens, scope: undefined } : { tokens }),
     discoveryState: (): SavedOAuth["discovery"] => saved().discovery,
     saveDiscoveryState: (discovery): void => save({ discovery }),
     codeVerifier: (): string => verifier,
@@ -115,8 +128,8 @@ export async function openLogin(
   const listen = (port: number): Promise<unknown> => once(server.listen(port, "127.0.0.1"), "listening");
   const before = readSavedOAuth(records, id);
   await listen(oauth?.callbackPort || before.port || 0).catch(() => {
-    // A client that was registered for the old port is of no use on another, so it is forgotten below.
     if (oauth?.callbackPort) throw new Refusal(`Port ${oauth.callbackPort}, where the login comes back, is in use.`);
+    // A client that was registered for the old port is of no use on another, so it is forgotten.
     records.update(id, { oauth: JSON.stringify({ scope: before.scope }) });
     return listen(0);
   });

@@ -48,7 +48,7 @@ const FLAGS = [
   `--js-flags=--max-old-space-size=${RENDER_HEAP_BYTES / 2 ** 20}`,
 ];
 
-/** One command failed, and the browser goes on. */
+/** One command of the DevTools protocol has failed, and the browser is still running. */
 export class BrowserCommandError extends Error {}
 
 export function findBrowser({ environment: { PATH, HOME = "" }, origin }: Scope): string {

@@ -8,7 +8,7 @@ import { admitUrl, type Download, download, type FetchRules } from "./download.t
 
 type Response = Omit<Protocol.Fetch.FulfillRequestRequest, "requestId">;
 
-/** Nothing of these would reach the Markdown. */
+/** These are not downloaded, since nothing of them would reach the Markdown. */
 const SKIPPED_TYPES = ["Image", "Media", "Font"];
 const SENT_HEADERS = /^(accept|origin)$/i;
 /** The body is already decoded, redirects are followed, and no cookie is ever sent. */

@@ -1,3 +1,4 @@
+// Runs a command in a sandbox, and turns its output and its outcome into a Result.
 import { failureResult } from "../../proto/domain/results.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { completedResult } from "../base/results.ts";

@@ -209,14 +209,19 @@ export class LayoutBuilder {
   #listControlFiles(repository: Repository | undefined, sourceOf: SourceLocator): string[] {
     const { origin } = this.#scope;
     const inner = (this.#innerRepositories ?? []).flatMap((top) => findRepository(top, sourceOf) ?? []);
-    const files = [...(repository ? [repository] : []), ...inner].flatMap(({ top, common }) => [
-      ...(common === join(top, ".git") ? [] : [join(top, ".git")]),
-      ...listGitDirectories(sourceOf(common)).flatMap((directory) =>
-        GIT_CONTROLS.map((name) => join(rebasePath(directory, sourceOf(common), common), name)),
-      ),
-    ]);
-    const stray = repository?.top !== origin && tryLstat(sourceOf(join(origin, ".git"))) ? [join(origin, ".git")] : [];
-    return [...new Set([join(origin, ".qi"), ...files, ...stray])];
+    const paths = new Set([join(origin, ".qi")]);
+    for (const { top, common } of repository ? [repository, ...inner] : inner) {
+      // In a submodule or a linked worktree, .git is a file that points to the real directory.
+      if (common !== join(top, ".git")) paths.add(join(top, ".git"));
+      for (const source of listGitDirectories(sourceOf(common))) {
+        const directory = rebasePath(source, sourceOf(common), common);
+        for (const name of GIT_CONTROLS) paths.add(join(directory, name));
+      }
+    }
+    // A .git that Qi does not accept as a repository is still protected, since git itself may accept it.
+    const ownEntry = join(origin, ".git");
+    if (repository?.top !== origin && tryLstat(sourceOf(ownEntry))) paths.add(ownEntry);
+    return [...paths];
   }
 }
 

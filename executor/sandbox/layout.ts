@@ -1,3 +1,4 @@
+// A layout says what a sandbox shows, hides and keeps unchanged. Each backend only translates it.
 import { isWithin } from "../../proto/sys/paths.ts";
 import { rebasePath, tryLstat } from "../files/path-info.ts";
 import type { PathMask } from "./masks.ts";
@@ -44,7 +45,7 @@ export interface Layout {
 
 export const UNRESTRICTED_LAYOUT: Layout = { trees: [], readOnly: [], masks: [], pins: [], unmountable: [], stamp: "" };
 
-/** Whether a command finds the machine's own file at that path, or at least its cover. */
+/** Whether a command finds the machine's own file at that path, or at least its mask. */
 export function isShownIn({ trees, view }: Pick<Layout, "trees" | "view">, path: string): boolean {
   return trees.some(({ target }) => isWithin(target, path)) || (view?.shows(path) ?? false);
 }
@@ -60,24 +61,21 @@ export function layoutOnCopy(
   writable: readonly string[],
 ): Layout {
   const exists = (source: string): boolean => tryLstat(rebasePath(source, files, reached)) !== undefined;
-  const shift = (mounts: Mount[]): Mount[] =>
-    mounts
-      .map((each) =>
-        isWithin(workspace, each.source)
-          ? { ...each, source: rebasePath(each.source, workspace, files) }
-          : { ...each, writable: writable.includes(each.target) && each.writable },
-      )
-      .filter(({ source }) => exists(source));
-  const trees = shift(layout.trees);
-  const present = ({ target }: PathMask): boolean => {
+  const moveToCopy = (mount: Mount): Mount => {
+    if (isWithin(workspace, mount.source)) return { ...mount, source: rebasePath(mount.source, workspace, files) };
+    return { ...mount, writable: mount.writable && writable.includes(mount.target) };
+  };
+  const onCopy = (mounts: Mount[]): Mount[] => mounts.map(moveToCopy).filter(({ source }) => exists(source));
+  const trees = onCopy(layout.trees);
+  const isPresent = ({ target }: PathMask): boolean => {
     const tree = treeOf(trees, target);
     return !tree || exists(rebasePath(target, tree.target, tree.source));
   };
   return {
     ...layout,
     trees,
-    readOnly: shift(layout.readOnly),
-    masks: layout.masks.filter(present),
+    readOnly: onCopy(layout.readOnly),
+    masks: layout.masks.filter(isPresent),
     pins: [],
     unmountable: [],
   };

@@ -1,4 +1,5 @@
-// A mask is what commands find in the place of a file or directory that they may not read.
+// A path mask is what commands find in the place of a file or directory that they may not read, as in a container's
+// masked paths. Secrets in a command's output are masked separately, by `secrets/`.
 
 import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
@@ -93,7 +94,7 @@ export class PathMasks {
     return [...secretMasks, ...excludeMasks, ...lockedMasks].filter((mask) => !isAboveWorkspace(mask));
   }
 
-  /** `line` is given for a command that could write. */
+  /** Notes what a command may have done to the sensitive files. `line` is given for a command that could write. */
   commandEnded(startMs: number, line?: string): void {
     for (const [source, known] of this.#unmasked) known.stamp = stampOf(tryLstat(source));
     if (line !== undefined) this.#lastWriter = { startMs, endMs: Date.now(), line };

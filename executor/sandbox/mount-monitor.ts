@@ -40,13 +40,14 @@ export class MountMonitor {
    */
   async findExposedPath(latest: LayoutBuilder): Promise<string | undefined> {
     if (this.#kind === "host") return undefined;
-    const own = this.#layoutBuilder;
     const options = { writable: false, local: this.#kind === "local" };
-    const found = listMaskedSources(await own.build(options)).filter((source) => !this.#mounted.has(source));
-    if (found.length > 0 && latest !== own) await latest.build(options);
-    const foreign = found.find((source) => !latest.masks.isLeftUnmasked(source));
-    if (!foreign) for (const source of found) own.masks.leaveUnmasked(source);
-    return foreign ?? this.findBrokenMount();
+    const layout = await this.#layoutBuilder.build(options);
+    const appeared = listMaskedSources(layout).filter((source) => !this.#mounted.has(source));
+    if (appeared.length > 0 && latest !== this.#layoutBuilder) await latest.build(options);
+    const madeByOthers = appeared.find((source) => !latest.masks.isLeftUnmasked(source));
+    if (madeByOthers) return madeByOthers;
+    for (const source of appeared) this.#layoutBuilder.masks.leaveUnmasked(source);
+    return this.findBrokenMount();
   }
 }
 

@@ -63,17 +63,7 @@ export class Provisioner {
 
   /** Throws a Refusal if the sandbox does not start. */
   async start(scope: Scope, sandbox: Sandbox, request: SandboxRequest): Promise<Provisioned> {
-    const {
-      store,
-      session,
-      forCheck,
-      holder,
-      throwaway,
-      purpose = "commands",
-      holdsNetwork,
-      forwarderDirectory,
-      terminal,
-    } = request;
+    const { store, session, forCheck, throwaway, holdsNetwork } = request;
     const { view } = request.layout;
     const scratch = this.makeDirectory();
     const tmp = request.tmp ?? join(scratch, "tmp");
@@ -87,7 +77,7 @@ export class Provisioner {
     let workspace: Pick<SandboxResources, "layout" | "files">;
     try {
       if (canWrite && scope.session && !scope.unrecorded) {
-        attachment = await this.#recorder.attach(scope, sandbox.kind, purpose);
+        attachment = await this.#recorder.attach(scope, sandbox.kind, request.purpose ?? "commands");
       }
       if (view && store) viewMounts = await this.layers.use(view, storage, scope, session);
       else if (view) viewMounts = withoutLayer(view, storage);
@@ -100,7 +90,8 @@ export class Provisioner {
       void removeTree(scratch);
       throw error;
     }
-    const places = {
+    const { forwarderDirectory, terminal, holder } = request;
+    const resources = {
       ...workspace,
       holdsNetwork,
       forwarderDirectory,
@@ -111,7 +102,7 @@ export class Provisioner {
       tmp,
       cache,
     };
-    const instance = await RunningSandbox.start(this.#home, scope, sandbox, places, holder);
+    const instance = await RunningSandbox.start(this.#home, scope, sandbox, resources, holder);
     return { instance, layout: workspace.layout, tmp, removedSettings };
   }
 
@@ -135,8 +126,8 @@ export class Provisioner {
 
 /** In a container the cache is the home, so every settings file in it is one that a command made. */
 function removeContainerSettings(cache: string): string[] {
-  const places = listToolchainPaths({ environment: homeVariables(cache), origin: "/" });
-  const names = places
+  const toolchainPaths = listToolchainPaths({ environment: homeVariables(cache), origin: "/" });
+  const names = toolchainPaths
     .filter(({ kind, path }) => kind === "settings" && isWithin(cache, path))
     .map(({ path }) => relative(cache, path));
   return names.filter((name) => removeInside(cache, name)).map((name) => join(SANDBOX_CACHE, name));

@@ -92,18 +92,16 @@ export class Sandboxes {
       await this.#cleared;
       const state = this.#stateOf(scope);
       const startMs = Date.now();
-      const options = layoutOptionsOf(
-        sandbox.kind,
-        sandbox.writable || typeof where === "function",
-        where === "inspection",
-      );
+      const isThrowaway = typeof where === "function";
+      const showsHistory = where === "inspection";
+      const options = layoutOptionsOf(sandbox.kind, sandbox.writable || isThrowaway, showsHistory);
       return await withLayout(options, state.layoutBuilder, (layout) =>
         where === "session"
           ? this.#runInSession(scope, sandbox, state, layout, command)
           : this.#runInNew(scope, sandbox, where, layout, command),
       ).finally(() => {
         if (sandbox.kind === "host") this.#provisioner.layers.markStale();
-        const couldWrite = sandbox.writable && typeof where === "string";
+        const couldWrite = sandbox.writable && !isThrowaway;
         state.layoutBuilder.masks.commandEnded(startMs, couldWrite ? command.line : undefined);
       });
     } catch (error) {

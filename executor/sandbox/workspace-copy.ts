@@ -1,3 +1,4 @@
+// Copies a workspace, for a worktree or for a throwaway view on a machine that has no overlays.
 import { chmodSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";

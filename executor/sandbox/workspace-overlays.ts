@@ -51,14 +51,12 @@ export class WorkspaceOverlays {
     ]);
     await this.#recorder.redirect(scope, reached);
     const writable = treeOf(layout.trees, scope.origin)?.writable ?? false;
-    return withTrees(
-      layout,
-      mounted.map(({ path, folder }) => ({
-        target: join(scope.origin, path),
-        source: join(folder, "merged"),
-        writable,
-      })),
-    );
+    const trees = mounted.map(({ path, folder }) => ({
+      target: join(scope.origin, path),
+      source: join(folder, "merged"),
+      writable,
+    }));
+    return withTrees(layout, trees);
   }
 
   /** Shows the user's own dependencies read-only, for a sandbox that does not use the project's layer. */
@@ -66,10 +64,12 @@ export class WorkspaceOverlays {
     const shown = listSharedIn(scope).filter(
       (shared) => tryLstat(shared.lower)?.isDirectory() && !isProtected(scope, layout, shared),
     );
-    return withTrees(
-      layout,
-      shown.map(({ path, lower }) => ({ target: join(scope.origin, path), source: lower, writable: false })),
-    );
+    const trees = shown.map(({ path, lower }) => ({
+      target: join(scope.origin, path),
+      source: lower,
+      writable: false,
+    }));
+    return withTrees(layout, trees);
   }
 
   /** Returns the layout over the view, and where the view lies. Without an overlay, the view is a copy. */
@@ -155,9 +155,11 @@ async function mountViews(
 function canOverlay({ hasOwnUsers }: MountNamespace, lower: string): boolean {
   const stats = tryLstat(lower);
   const isOwn = stats?.uid === process.getuid?.() && (!hasOwnUsers || stats?.gid === process.getgid?.());
+  // /proc/self/mounts writes blanks and backslashes in octal.
   const escaped = lower.replace(
     /[ \t\n\\]/g,
     (character) => `\\${character.charCodeAt(0).toString(8).padStart(3, "0")}`,
   );
-  return Boolean(stats?.isDirectory()) && isOwn && !readFileSync("/proc/self/mounts", "utf8").includes(` ${escaped}/`);
+  if (!stats?.isDirectory() || !isOwn) return false;
+  return !readFileSync("/proc/self/mounts", "utf8").includes(` ${escaped}/`);
 }

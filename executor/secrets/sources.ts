@@ -21,7 +21,7 @@ const MIN_TOKEN_CHARS = 20;
 interface SecretFile {
   findSecrets: (text: string) => string[];
   /**
-   * The file is ignored, but not sensitive. There can be a thousand of those, so a watch tells when one has changed.
+   * The file's name is not a sensitive one. There can be a thousand such files, so a watch tells when one has changed.
    */
   isOrdinary: boolean;
   /** The file's state when it was last read. */

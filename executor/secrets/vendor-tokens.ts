@@ -2,7 +2,10 @@
 import { rules } from "@secretlint/secretlint-rule-preset-recommend";
 import { privateKeyLines, worthMasking } from "../../proto/domain/credentials.ts";
 
-/** These take any URL with a password for a secret, as in documentation, or let a comment turn the others off. */
+/**
+ * These rules are left out, because they take any URL with a password for a secret, as in documentation, or let a
+ * comment turn the others off.
+ */
 const LEFT_OUT = /-(basicauth|database-connection-string|filter-comments|privatekey)$/;
 /** The preset has no rule for Google's API keys. */
 const GOOGLE_KEY = /\bAIza[\w-]{35}(?![\w-])/g;

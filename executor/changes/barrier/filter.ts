@@ -1,5 +1,5 @@
 // The seccomp filter, as a classic BPF program. It lets reads pass and stops each call that could change a file.
-// Calls that could change one unseen fail as if the kernel lacked them, so that programs take the ordinary way.
+// Calls that could change one unseen fail as if Linux lacked them, so that programs take the ordinary way.
 import { constants } from "node:fs";
 import { type Architecture, syscallsOf } from "./syscalls.ts";
 
@@ -13,10 +13,10 @@ const RETURN = 0x06;
 
 const ALLOW: Instruction = [RETURN, 0, 0, 0x7fff0000];
 const NOTIFY: Instruction = [RETURN, 0, 0, 0x7fc00000];
-/** It fails the call with ENOSYS. */
+/** This fails the call with ENOSYS. */
 const REFUSE: Instruction = [RETURN, 0, 0, 0x00050000 | 38];
 
-/** Offsets in the kernel's `seccomp_data`. */
+/** Offsets in Linux's `seccomp_data`. */
 const NUMBER = 0;
 const ARCHITECTURE = 4;
 const ARGUMENTS = 16;

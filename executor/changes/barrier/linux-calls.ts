@@ -5,7 +5,7 @@ import koffi from "koffi";
 
 /** A call that waits at the barrier. */
 export interface Notification {
-  /** The kernel's `seccomp_notif`. */
+  /** Linux's `seccomp_notif`. */
   raw: Buffer;
   process: number;
   number: number;
@@ -53,7 +53,7 @@ export class LinuxCalls {
 
   /** Calls `onReady` whenever a call waits. */
   watch(listener: number, onReady: () => void): void {
-    // From Linux 6.6 this halves a call's wait. An older kernel declines it.
+    // From Linux 6.6 this halves a call's wait. An older version declines it.
     this.#libc.func("int ioctl(int, unsigned long, long)")(listener, SET_FLAGS, WAKE_ON_SAME_CPU);
     const handle = koffi.node.poll(listener, { readable: true }, () => onReady());
     this.#handles.push(handle);

@@ -24,7 +24,7 @@ export interface SpawnRequest {
 const SECCOMP = { x64: 317, arm64: 277 };
 const SET_MODE_FILTER = 1;
 const SET_NO_NEW_PRIVILEGES = 38;
-/** This flag spares commands the slowdown that older kernels give any filtered process. */
+/** This flag spares commands the slowdown that older versions of Linux give any filtered process. */
 const SPEC_ALLOW = 4;
 const NEW_LISTENER = 8;
 /** From Linux 5.19: once the barrier has a call, only a fatal signal interrupts it. */

@@ -69,6 +69,7 @@ function parseLine(text: string): ReturnType<typeof JSON.parse> {
   try {
     return JSON.parse(text);
   } catch {
+    // A crash has cut the line short.
     return undefined;
   }
 }

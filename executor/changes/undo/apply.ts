@@ -143,15 +143,15 @@ class StepApplier {
     const place = this.#tree.locate(path);
     if (!this.#isStillAsPlanned(step, needsRemovalFirst(step) ? undefined : now)) return;
     this.#makeParents(path);
-    const isShared = kindOf(now) === "file" && this.#tree.lstat(path)?.nlink !== 1n;
+    const hasOtherNames = kindOf(now) === "file" && this.#tree.lstat(path)?.nlink !== 1n;
     if (kindOf(target) === "directory") {
       recorder?.before(kindOf(now) === "directory" ? "metadata" : "create", path);
       if (kindOf(now) !== "directory") this.#makeDirectory(place, target);
     } else if (keepsContent) {
       recorder?.before("metadata", path);
       this.#setMetadata(place, step);
-      if (now && isShared) this.#rewrittenInodes.set(now.inode, target);
-    } else if (isShared && recorder && this.#mayRewrite(now, target)) {
+      if (now && hasOtherNames) this.#rewrittenInodes.set(now.inode, target);
+    } else if (hasOtherNames && recorder && this.#mayRewrite(now, target)) {
       this.#rewrite(step, target);
     } else {
       this.#replace(step, target);

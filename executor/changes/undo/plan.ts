@@ -20,8 +20,11 @@ export interface UndoPlan {
   conflicts: string[];
   /** The paths that stay as they are even with force. */
   refused: string[];
+  /** The refs that the undo moves. */
   refs: RefHistory[];
+  /** What keeps the undo from a repository's refs, or from files. */
   obstacles: Obstacle[];
+  /** The paths that have no original, each with the reason. */
   unrestorable: string[];
 }
 
@@ -40,10 +43,11 @@ export async function planUndo(set: ChangeSet, force: boolean): Promise<UndoPlan
   for (const repository of repositories) await repository.examineWithGit();
   const headConflicts = await examineHeadConflicts(set, repositories);
   const keptWorkTrees = repositories.flatMap((each) => each.keptWorkTrees).map((top) => `${top}/`);
-  const isBlocked = (change: Change): boolean =>
-    kindOf(change.before ?? change.after) !== "directory" &&
-    (keptWorkTrees.some((top) => change.path.startsWith(top)) ||
-      (set.isSource(change.path) && headConflicts.blocks(change)));
+  const isBlocked = (change: Change): boolean => {
+    if (kindOf(change.before ?? change.after) === "directory") return false;
+    if (keptWorkTrees.some((top) => change.path.startsWith(top))) return true;
+    return set.isSource(change.path) && headConflicts.blocks(change);
+  };
   for (const path of set.histories.keys()) {
     if (!gitFileOf(path)) planFile(set, path, { force, isBlocked }, plan);
   }

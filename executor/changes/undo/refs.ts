@@ -1,5 +1,4 @@
-// Tracks refs by their values, because git keeps a ref loose or packed, and moves it between the two without changing
-// it.
+// Tracks refs by their values, because git moves a ref between a loose file and `packed-refs` without changing it.
 
 import { constants } from "node:fs";
 import { type Entry, kindOf } from "../../files/tree/entry.ts";
@@ -41,10 +40,19 @@ export function refHistoriesOf(set: ChangeSet): RefHistory[] {
       const after = parsePackedRefs(textOf(set.workspace, span.after));
       packedNow.set(directory, after);
       for (const name of new Set([...before.keys(), ...after.keys()])) {
-        const values = { before: before.get(name) ?? "", after: after.get(name) ?? "" };
-        if (values.before === values.after) continue;
-        const rest = { values: new Set(Object.values(values)), isTouched: false, wasInterrupted: false };
-        found.set(`${directory}/${name}`, { repository, directory, name, ...values, ...rest });
+        const oldValue = before.get(name) ?? "";
+        const newValue = after.get(name) ?? "";
+        if (oldValue === newValue) continue;
+        found.set(`${directory}/${name}`, {
+          repository,
+          directory,
+          name,
+          before: oldValue,
+          after: newValue,
+          values: new Set([oldValue, newValue]),
+          isTouched: false,
+          wasInterrupted: false,
+        });
       }
     }
   }
@@ -120,7 +128,7 @@ export function stepsForRefs(
   const packedPath = `${directory}/packed-refs`;
   const original = packedStep ? textOf(workspace, packedStep.target) : readText(tree, packedPath);
   const packed = parsePackedRefs(original);
-  const gone = new Set(refs.flatMap(({ name, before }) => (before === "" && packed.has(name) ? name : [])));
+  const toDelete = new Set(refs.flatMap(({ name, before }) => (before === "" && packed.has(name) ? name : [])));
   const steps = refs.flatMap(({ name, before, loose }): UndoStep | [] => {
     const path = `${directory}/${name}`;
     const now = tree.entryAt(path);
@@ -129,8 +137,9 @@ export function stepsForRefs(
     if (before !== "" && packed.get(name) !== before) return { path, now, target: entryWithText(`${before}\n`, now) };
     return kindOf(now) === "file" ? { path, now, target: undefined } : [];
   });
-  if (gone.size === 0) return packedStep ? [...steps, packedStep] : steps;
-  const text = original.replace(/^[0-9a-f]+ (.+)\n(\^.*\n)?/gm, (entry, name) => (gone.has(name) ? "" : entry));
+  if (toDelete.size === 0) return packedStep ? [...steps, packedStep] : steps;
+  // A tag's entry has a second line, which starts with a caret.
+  const text = original.replace(/^[0-9a-f]+ (.+)\n(\^.*\n)?/gm, (entry, name) => (toDelete.has(name) ? "" : entry));
   const now = tree.entryAt(packedPath);
   return [...steps, { path: packedPath, now, target: entryWithText(text, now) }];
 }

@@ -13,7 +13,7 @@ import { type Change, isUnchanged } from "../change.ts";
 import { haveSameContent, readContent, readEntryToCompare } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 
-export interface Reversed {
+export interface ReverseOutcome {
   /** What should stand at the path. */
   target: Entry | undefined;
   /** The target has the content that is there now. */
@@ -35,32 +35,36 @@ export function readCurrentEntry(workspace: Workspace, path: string, spans: read
   return readEntryToCompare(workspace.tree, path, others);
 }
 
+/** Works out what should stand at a path once its spans are taken back, starting from what is there `now`. */
 export function reverseSpans(
   workspace: Workspace,
   now: Entry | undefined,
   spans: readonly Change[],
   { merges, isBlocked }: ReverseOptions,
-): Reversed {
+): ReverseOutcome {
   const isAlike = (a: Entry | undefined, b: Entry | undefined): boolean => haveSameContent(workspace.store, a, b);
-  const state: Reversed = { target: now, keepsContent: true, hasConflict: false };
-  const real = spans.filter((span) => !isUnchanged(span));
-  // An earlier undo, or the user, may have put it back already.
-  const isBack = real.length > 1 && isAlike(now, real[0]?.before) && !isAlike(now, real.at(-1)?.after);
-  for (const span of isBack ? real.slice(0, 1) : real.toReversed()) {
+  const state: ReverseOutcome = { target: now, keepsContent: true, hasConflict: false };
+  const changed = spans.filter((span) => !isUnchanged(span));
+  // An earlier undo, or the user, may have put the first content back already.
+  const isAlreadyBack = changed.length > 1 && isAlike(now, changed[0]?.before) && !isAlike(now, changed.at(-1)?.after);
+  for (const span of isAlreadyBack ? changed.slice(0, 1) : changed.toReversed()) {
     const { before, after } = span;
     const current = state.target;
     // An undo that was cut short may have removed a directory and not yet put the file back, or the other way round.
     const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(span));
-    if (isAboutMetadata(span, isAsLeft) || (!isAsLeft && isAlike(current, before))) {
+    const hasOriginalContent = !isAsLeft && isAlike(current, before);
+    if (hasOriginalContent || needsOnlyMetadata(span, isAsLeft)) {
       state.target = current && withMetadataBack(current, current, span, isAsLeft);
       continue;
     }
     if (span.disputed || isBlocked?.(span)) return { ...state, hasConflict: true };
-    const mergeable = (): Entry | undefined =>
-      state.keepsContent ? now && onDisk(workspace, span.path, now) : current;
-    const merged = !isAsLeft && merges ? mergeLines(workspace, span, mergeable()) : undefined;
-    if (!isAsLeft && !merged) return { ...state, hasConflict: true };
-    const content = merged ?? before;
+    let content = before;
+    if (!isAsLeft) {
+      if (!merges) return { ...state, hasConflict: true };
+      const mergeInto = state.keepsContent ? now && withReadableContent(workspace, span.path, now) : current;
+      content = mergeLines(workspace, span, mergeInto);
+      if (!content) return { ...state, hasConflict: true };
+    }
     state.target = content && current ? withMetadataBack(content, current, span, false) : content;
     state.keepsContent = false;
   }
@@ -68,9 +72,10 @@ export function reverseSpans(
 }
 
 /**
- * An equal file that has taken the original's place may have other names, so it is replaced where that loses nothing.
+ * Whether taking the span back changes no content. One exception is an equal file that has taken the original's place.
+ * It may have other names, so it is replaced where that loses nothing.
  */
-function isAboutMetadata({ before, after, metadata }: Change, isAsLeft: boolean): boolean {
+function needsOnlyMetadata({ before, after, metadata }: Change, isAsLeft: boolean): boolean {
   const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
   const isEqual = before?.hash !== undefined && before.hash === after?.hash;
   return Boolean(metadata) || isDirectory || (isEqual && (before.inode === after?.inode || !isAsLeft));
@@ -112,7 +117,7 @@ function mergeLines(workspace: Workspace, change: Change, current: Entry | undef
 }
 
 /** Points an entry at its file in the workspace, unless the store has its content. */
-function onDisk({ store, tree, scope }: Workspace, path: string, entry: Entry): Entry {
+function withReadableContent({ store, tree, scope }: Workspace, path: string, entry: Entry): Entry {
   if (entry.bytes || entry.file || (entry.hash && store.has(entry.hash))) return entry;
   const isStillThere = tree.entryAt(path)?.mtime === entry.mtime;
   return isStillThere ? { ...entry, file: `${encodePath(scope.workspace)}/${path}` } : entry;

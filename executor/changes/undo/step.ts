@@ -1,6 +1,6 @@
 import type { Entry } from "../../files/tree/entry.ts";
 
-/** One path's part in an undo. */
+/** What an undo does to one path. */
 export interface UndoStep {
   path: string;
   /** What stood there when the undo was planned. If that has changed since, the step is not taken. */

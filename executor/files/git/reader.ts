@@ -10,11 +10,11 @@ import { readLinkedText, readTextOrEmpty, tryLstat, tryReaddir } from "../path-i
 import { makeScratchDirectory } from "../scratch-directory.ts";
 import type { Repository } from "./repository.ts";
 
-/** What a repository stores, apart from its settings and hooks. */
+/** These entries hold a repository's data, without its settings and hooks. */
 const DATA_ENTRIES = ["objects", "refs", "packed-refs", "reftable", "logs", "shallow", "info"];
-/** The two settings without which git misreads that data. */
+/** git misreads that data without these two settings. */
 const FORMAT_SETTINGS = /^\s*(objectformat|refstorage)\s*=\s*"?\w+"?\s*$/gim;
-/** The one setting of the user's own that counts here. */
+/** This is the only one of the user's own settings that is passed on. */
 const EXCLUDES_SETTING = /^\s*excludesfile\s*=[^\\\n]*$/gim;
 
 export interface GitOptions {

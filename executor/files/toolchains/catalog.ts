@@ -5,32 +5,32 @@
 
 export interface Toolchain {
   name: string;
-  /** With one of these on PATH, the directories that it would make are there even if the user has none yet. */
+  /** With one of these on PATH, a sandbox has the toolchain's directories even if the user has none yet. */
   programs?: string[];
   defaults?: Record<string, string>;
-  /** By variable: a file of settings, and the pattern whose first group is the value there. */
+  /** For each variable, a settings file and the pattern whose first group is the value there. */
   configured?: Record<string, [string, RegExp]>;
-  /** Directories that it writes in, and of which the user's content stays hidden: logs, locks, daemons' addresses. */
+  /** Directories that the toolchain writes in, of which the user's content stays hidden, such as logs and locks. */
   private?: string[];
   /** Installed programs. They lie under the project's layer, and are never made. */
   installs?: string[];
   /** Downloaded packages. They lie under the layer, and are read-only where there is none. */
   packages?: string[];
-  /** What it can make again. It lies under the layer, and starts empty where there is none. */
+  /** What the toolchain can make again. It lies under the layer, and starts empty where there is none. */
   caches?: string[];
-  /** Build output that it trusts by its time, so a copy of the workspace must not share it. */
+  /** Build output that the toolchain trusts by its time, so a copy of the workspace must not share it. */
   builds?: string[];
-  /** Shown read-only. */
+  /** Paths that are shown read-only. */
   readable?: string[];
   /** Files that are shown read-only, with their credentials taken out. */
   settings?: string[];
   /** Files that are never shown. Their secrets are masked. */
   credentials?: string[];
-  /** Variables that it needs in a sandbox, unless the user has set them. */
+  /** Variables that the toolchain needs in a sandbox, unless the user has set them. */
   environment?: Record<string, string>;
   /** With this, `environment` is set only for a project that has that file. */
   projectFile?: string;
-  /** Variables that keep it from asking a registry, or from asking again and again, when there is no network. */
+  /** Variables that keep the toolchain from asking a registry, or from retrying, when there is no network. */
   offline?: Record<string, string>;
   /** The manifest in which a project can name a package by its path. */
   manifests?: string[];
@@ -132,12 +132,19 @@ const NODE: Toolchain[] = [
 ];
 
 const CONDA_ROOTS = [
-  ...["~/miniconda3", "~/miniforge3", "~/mambaforge", "~/anaconda3", "~/micromamba", "$XDG_DATA_HOME/mamba"],
-  ...["$MAMBA_ROOT_PREFIX", "$CONDA_PREFIX"],
+  "~/miniconda3",
+  "~/miniforge3",
+  "~/mambaforge",
+  "~/anaconda3",
+  "~/micromamba",
+  "$XDG_DATA_HOME/mamba",
+  "$MAMBA_ROOT_PREFIX",
+  "$CONDA_PREFIX",
 ];
 const CONDA_ENVIRONMENTS = [
   ...CONDA_ROOTS.flatMap((root) => [root, `${root}/envs/*`]),
-  ...["$CONDA_ENVS_PATH/*", "~/.conda/envs/*"],
+  "$CONDA_ENVS_PATH/*",
+  "~/.conda/envs/*",
 ];
 
 const PYTHON: Toolchain[] = [
@@ -202,7 +209,9 @@ const PYTHON: Toolchain[] = [
     installs: [...CONDA_ROOTS, "$CONDA_ENVS_PATH", "~/.conda/envs"],
     packages: ["~/.conda/pkgs", "$CONDA_PKGS_DIRS"],
     settings: [
-      ...["~/.condarc", "~/.mambarc", "$CONDARC"],
+      "~/.condarc",
+      "~/.mambarc",
+      "$CONDARC",
       // An environment's variables are kept in these.
       ...CONDA_ENVIRONMENTS.flatMap((root) => [`${root}/conda-meta/state`, `${root}/etc/conda/activate.d`]),
     ],

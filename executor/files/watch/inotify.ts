@@ -1,5 +1,5 @@
 // Linux's change notification, called directly. The events of fs.watch arrive some time after a change, while
-// a read of the kernel's queue gives every change that has been made so far.
+// a read of Linux's own queue gives every change that has been made so far.
 import { closeSync, openSync } from "node:fs";
 import { createRequire } from "node:module";
 import type Koffi from "koffi";

@@ -42,7 +42,10 @@ const MASKS: Record<"directory" | "file", number> = {
   file: OWN_EVENTS | IN_MODIFY | IN_CLOSE_WRITE | IN_DONT_FOLLOW,
 };
 
-/** The statfs types that only this kernel changes. On others, such as NFS, 9p and FUSE, inotify misses changes. */
+/**
+ * Only this machine changes file systems of these statfs types. On others, such as NFS, 9p and FUSE, inotify misses
+ * changes.
+ */
 const LOCAL_FILE_SYSTEMS: number[] = Object.values({
   ext4: 0xef53,
   xfs: 0x5846_5342,

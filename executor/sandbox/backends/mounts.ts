@@ -74,7 +74,7 @@ function replaceUnlistable({ layout, scratch }: SandboxSpec): Mount[] {
   const directories = new Set([...targets, ...(view?.entries ?? []).map(({ path }) => path)].flatMap(listAncestors));
   const unlistable = [...directories].filter((path) => view?.shows(path) && !treeOf(trees, path) && isUnlistable(path));
   return unlistable.map((target, index) => {
-    const source = join(scratch, `shut-${index}`);
+    const source = join(scratch, `unlistable-${index}`);
     mkdirSync(source);
     return { target, source, writable: false, private: true };
   });

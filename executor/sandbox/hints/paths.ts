@@ -19,12 +19,13 @@ const MISSING =
   /no such file|\bENOENT\b|not found|(cannot|can't|could not|couldn't|unable to|failed to) (find|open|read|load|access|stat|connect|get)|does ?n.t (exist|appear)|nonexistent|FileNotFound|NoSuchFile/i;
 const NO_MODULE = /cannot find (module|package)|no module named|(failed to|could not|can.t) resolve/i;
 const CREATING = /cannot (touch|create)|nonexistent|^(ba)?sh: .*: No such file/i;
-const CONTROLS = /\.git\/(\S*\/)?(config|hooks)|\.qi\b/;
+const CONTROL_FILE = /\.git\/(\S*\/)?(config|hooks)|\.qi\b/;
 const QUOTED_OR_WORD = /["'`‘]([^"'`‘’]*\/[^"'`‘’]*)["'`’]|[^\s"'`‘’;&|<>()[\]=,]+/g;
 const MAX_LOOKED_UP = 200;
 
 export function writingHints(symptoms: Symptoms): Hint[] {
   const { lines, sandbox, scope } = symptoms;
+  // A complaint about a masked file gets its hint from `maskHints`.
   const complaints = lines
     .filter((line) => READ_ONLY.test(line) || DENIED.test(line))
     .filter((line) => masksNamedIn(line, symptoms).every(({ stripped }) => stripped));
@@ -32,7 +33,7 @@ export function writingHints(symptoms: Symptoms): Hint[] {
     READ_ONLY.test(line) || (process.platform === "darwin" && DENIED.test(line));
   const complaint = complaints.find(isAboutWriting);
   if (!complaint) return complaints.some((line) => DENIED.test(line)) ? ownerHints(symptoms) : [];
-  if (CONTROLS.test(complaint) && sandbox.writable) {
+  if (CONTROL_FILE.test(complaint) && sandbox.writable) {
     const text =
       "git's config and hooks, and .qi, are read-only, whatever is granted. This has to run outside the sandbox";
     return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
@@ -142,8 +143,10 @@ function isHidden(path: string, { outcome: { layout, tmp }, scope, sandbox }: Sy
 function pathsNamedIn(text: string, { scope }: Symptoms): string[] {
   const [home = "/"] = homesOf(scope.environment);
   // A complaint starts with the name of the program that makes it.
-  const words = [...text.replace(/^\/\S+: (?=.*\/)/, "").matchAll(QUOTED_OR_WORD)]
-    .map(([word, quoted]) => quoted ?? word.replace(/(:\d+)*[:.]*$/, ""))
+  const withoutProgram = text.replace(/^\/\S+: (?=.*\/)/, "");
+  const withoutLineNumber = (word: string): string => word.replace(/(:\d+)*[:.]*$/, "");
+  const words = [...withoutProgram.matchAll(QUOTED_OR_WORD)]
+    .map(([word, quoted]) => quoted ?? withoutLineNumber(word))
     .map((word) => expandHome(word.replace(/^(file|unix):\/\//, ""), home))
     .filter((word) => word.includes("/") && !word.includes("://"));
   return words.map((word) => {

@@ -14,6 +14,8 @@ const NO_GIT_LOGIN =
 const UNSET =
   /unbound|unset|not (set|defined|found|provided|configured|specified)|undefined|missing|required|\bmust\b|\bneeds?\b|empty|KeyError|NotPresent|\bset the\b|\bno \S*[A-Z_]{4}|\benv/i;
 const ASSIGNED = /^\s*(?:export\s+)?([A-Z][A-Z\d_]{2,})\s*=/gm;
+/** In an output of so few lines, any line that names a variable is taken for a complaint. */
+const SHORT_OUTPUT_LINES = 3;
 
 export function maskHints(symptoms: Symptoms): Hint[] {
   const { outcome, output, lines, line, failed, scope } = symptoms;
@@ -21,10 +23,10 @@ export function maskHints(symptoms: Symptoms): Hint[] {
   const complaints = lines.filter(
     (each) => READ_ONLY.test(each) || DENIED.test(each) || /\b(connect|socket)/i.test(each),
   );
+  // A placeholder's text ends with its flag, so the output shows when a command has printed one.
   const printed = masks.filter(({ flag }) => flag && `${output}\n`.includes(`with ${flag}\n`));
-  const named = masksNamedIn([...complaints, failed ? line : ""].join("\n"), symptoms).filter(
-    ({ stripped }) => !stripped,
-  );
+  const suspectText = [...complaints, failed ? line : ""].join("\n");
+  const named = masksNamedIn(suspectText, symptoms).filter(({ stripped }) => !stripped);
   const hints = [...new Set([...printed, ...named])].map(({ target, flag }): Hint => {
     const path = shownPath(target, scope);
     if (flag) return { text: `${path} may hold secrets, so it is hidden and cannot be changed`, flag };
@@ -42,7 +44,7 @@ export function maskHints(symptoms: Symptoms): Hint[] {
 export function variableHints({ outcome, lines, line, failed, scope }: Symptoms): Hint[] {
   if (!failed) return [];
   const used = [...line.matchAll(/\$\{?(\w+)|\bprintenv (\w+)/g)].map(([, expanded, printed]) => expanded ?? printed);
-  const complaints = lines.filter((each) => UNSET.test(each) || lines.length <= 3);
+  const complaints = lines.length <= SHORT_OUTPUT_LINES ? lines : lines.filter((each) => UNSET.test(each));
   const mentioned = new Set([...used, ...complaints.flatMap((each) => each.match(/\w{3,}/g) ?? [])]);
   const isLacking = (name: string): boolean => mentioned.has(name) && !Object.hasOwn(scope.environment, name);
   const variables = (scope.withheld?.variables ?? []).filter(({ name }) => isLacking(name));
@@ -52,7 +54,8 @@ export function variableHints({ outcome, lines, line, failed, scope }: Symptoms)
   });
   for (const { target, flag, stripped } of outcome.layout.masks) {
     if (!flag || stripped) continue;
-    const name = [...readTextOrEmpty(target).matchAll(ASSIGNED)].map(([, each = ""]) => each).find(isLacking);
+    const assigned = [...readTextOrEmpty(target).matchAll(ASSIGNED)].map(([, each = ""]) => each);
+    const name = assigned.find(isLacking);
     if (name) {
       hints.push({ text: `${name} is set in ${shownPath(target, scope)}, which may hold secrets and is hidden`, flag });
     }
@@ -63,16 +66,13 @@ export function variableHints({ outcome, lines, line, failed, scope }: Symptoms)
 /** A registry or a remote has turned a command away, and the user's login to it was withheld. */
 export function loginHints({ outcome, lines, line, output, failed, scope }: Symptoms): Hint[] {
   if (lines.some((each) => NO_GIT_LOGIN.test(each))) {
-    return [
-      {
-        text: "the user's keys and logins are out of reach. This has to run outside the sandbox",
-        flag: WITHOUT_SANDBOX_FLAG,
-      },
-    ];
+    const text = "the user's keys and logins are out of reach. This has to run outside the sandbox";
+    return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
   }
   if (!failed || !lines.some((each) => UNAUTHORIZED.test(each))) return [];
   const { masks, view } = outcome.layout;
   const words = new Set(`${line}\n${output}`.toLowerCase().match(/\w+/g));
+  // The only stripped file that is no toolchain's is a repository's own config.
   const isInUse = ({ target }: PathMask): boolean => {
     const { name = "git", programs = [] } = view?.settings.get(target) ?? {};
     return [name.toLowerCase(), ...programs].some((word) => words.has(word));
@@ -93,11 +93,8 @@ export function masksNamedIn(text: string, { outcome, scope }: Symptoms): PathMa
   const { HOME = "/" } = scope.environment;
   return outcome.layout.masks.filter(({ target, flag, locked }) => {
     if (!(flag || locked) || !text.includes(basename(target))) return false;
-    const names = [
-      target,
-      shownPath(target, scope),
-      ...(isWithin(HOME, target) ? [`~/${relative(HOME, target)}`] : []),
-    ];
+    const names = [target, shownPath(target, scope)];
+    if (isWithin(HOME, target)) names.push(`~/${relative(HOME, target)}`);
     const words = text.split(/[\s'"‘’`:;|&<>()=,]+/).map((word) => word.replace(/^\.\//, ""));
     return words.some((word) => names.some((name) => isWithin(name, word)));
   });

@@ -68,6 +68,7 @@ async function discard(path: string): Promise<void> {
   await unlink(path).catch(() => removeTree(path));
 }
 
+/** A directory that has gone, or that cannot be read, has no entries to compare. */
 function readEntries(directory: string): Promise<Dirent[]> {
   return readdir(directory, { withFileTypes: true }).catch(() => []);
 }

@@ -29,6 +29,7 @@ export function wantsOverlay(entry: ViewEntry, { onCopy }: LayerStorage): boolea
     accessSync(entry.path, constants.W_OK);
     return true;
   } catch {
+    // The directory is missing, or the user may not write in it.
     return false;
   }
 }

@@ -10,7 +10,7 @@ import type { Mount } from "../layout.ts";
 
 const DIRECTORY = "/run/qi/relay";
 /** Where a network holder has the directory of the port forwarder's socket. */
-export const FORWARDER_DIRECTORY = "/run/qi/inlet";
+export const FORWARDER_DIRECTORY = "/run/qi/forwarder";
 const PORT = 14_280;
 /**
  * The relay's arguments are loopback addresses of the host, which it serves at their own ports. It prints its
@@ -36,6 +36,7 @@ const FORWARDED = /^(localhost|127\.0\.0\.1):(?!\d{1,3}$|10[01]\d$|102[0-3]$)\d+
 
 export interface Relay {
   mounts: Mount[];
+  /** The command line that starts the relay, if this sandbox has to run one. */
   line?: string;
   environment: Record<string, string>;
 }
@@ -47,33 +48,33 @@ export async function prepareRelay(spec: SandboxSpec): Promise<Relay> {
   const hosts = spec.policy.hosts?.names ?? [];
   const proxied = hosts.filter((host) => !FORWARDED.test(host));
   const environment = typeof proxy === "string" ? proxyVariables(proxied, PORT) : {};
-  const relays = typeof proxy === "string" && !spec.joinsNetwork;
-  if (!relays && !forwarderDirectory) return { mounts: [], environment };
-  const node = await describePortableNode();
-  const mounts = [
-    ...node.mounts,
-    ...(forwarderDirectory ? [{ target: FORWARDER_DIRECTORY, source: forwarderDirectory, writable: true }] : []),
-  ];
-  if (!relays) return { mounts, environment };
-  return {
-    mounts: [...mounts, { target: `${DIRECTORY}/socket`, source: proxy, writable: false }],
-    line: [...node.words, "-e", SCRIPT, ...hosts.filter((host) => FORWARDED.test(host))].map(quote).join(" "),
-    environment,
-  };
+  const runsRelay = typeof proxy === "string" && !spec.joinsNetwork;
+  if (!runsRelay && !forwarderDirectory) return { mounts: [], environment };
+  const { mounts, words } = await describePortableNode();
+  if (forwarderDirectory) mounts.push({ target: FORWARDER_DIRECTORY, source: forwarderDirectory, writable: true });
+  if (!runsRelay) return { mounts, environment };
+  mounts.push({ target: `${DIRECTORY}/socket`, source: proxy, writable: false });
+  const loopbackAddresses = hosts.filter((host) => FORWARDED.test(host));
+  const line = [...words, "-e", SCRIPT, ...loopbackAddresses].map(quote).join(" ");
+  return { mounts, line, environment };
 }
 
 /** Returns the mounts and the command with which a sandbox of any kind can run the executor's own Node. */
 export async function describePortableNode(): Promise<{ mounts: Mount[]; words: string[] }> {
-  libraries ??= execa(process.execPath, ["-p", 'process.report.getReport().sharedObjects.join("\\n")'], {
-    lines: true,
-  }).then(({ stdout }) => stdout.filter((path) => path.startsWith("/")));
-  const shared = (await libraries).map((path) => [basename(path), realpathSync(path)] as const);
-  const files = [...shared, ["node", process.execPath] as const];
-  const loader = shared.find(([name]) => /^ld-/.test(name))?.[0];
-  return {
-    mounts: files.map(([name, source]) => ({ target: `${DIRECTORY}/${name}`, source, writable: false })),
-    words: [...(loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : []), `${DIRECTORY}/node`],
-  };
+  libraries ??= listNodeLibraries();
+  const mount = (name: string, source: string): Mount => ({ target: `${DIRECTORY}/${name}`, source, writable: false });
+  const paths = await libraries;
+  const mounts = [...paths.map((path) => mount(basename(path), realpathSync(path))), mount("node", process.execPath)];
+  // An image may have no dynamic loader at the usual path, so Node is started through the mounted one.
+  const loader = paths.map((path) => basename(path)).find((name) => name.startsWith("ld-"));
+  const loaderWords = loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : [];
+  return { mounts, words: [...loaderWords, `${DIRECTORY}/node`] };
+}
+
+async function listNodeLibraries(): Promise<string[]> {
+  const script = 'process.report.getReport().sharedObjects.join("\\n")';
+  const { stdout } = await execa(process.execPath, ["-p", script], { lines: true });
+  return stdout.filter((path) => path.startsWith("/"));
 }
 
 /** A command's own servers are reached directly, unless one of `hosts` has the same name. */

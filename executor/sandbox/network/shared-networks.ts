@@ -73,7 +73,7 @@ export class SharedNetworks {
     const known = this.#held.get(key);
     if (known?.holder.alive && !forwards) await known.forwarder?.close();
     if (!known?.holder.alive) {
-      const forwarderDirectory = forwards ? mkdtempSync(join(socketDirectory(this.#home), "inlet-")) : undefined;
+      const forwarderDirectory = forwards ? mkdtempSync(join(socketDirectory(this.#home), "ports-")) : undefined;
       const holder = await start(forwarderDirectory);
       const forwarder = forwarderDirectory
         ? await PortForwarder.start(holder, forwarderDirectory, scope.withheld?.ports ?? [])

@@ -1,5 +1,5 @@
-// What the local sandbox shows of the machine beside the workspace. It is an allow-list: a path that nothing here
-// names does not exist for a command.
+// The view is what the local sandbox shows of the machine beside the workspace. It is an allow-list: a path that
+// nothing here names does not exist for a command.
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
@@ -31,7 +31,10 @@ export interface ViewEntry {
   variable?: string;
 }
 
-/** Whom a sandbox is for. Only the user's own programs run in a `server`'s, so it is shown more of their files. */
+/**
+ * Says whom a sandbox is for. A `server` runs only the user's own programs, such as hooks and MCP servers, so it is
+ * shown more of their files.
+ */
 export interface ViewAudience {
   kind: "model" | "server";
   /** Command lines that the user wrote. */
@@ -64,12 +67,13 @@ export class View {
   readonly searched: string[] = [];
   /** The shown directories that hold programs. Only their own entries are searched. */
   readonly installRoots: string[] = [];
-  /** XDG_CACHE_HOME. It is absent where that place cannot be a private one. */
+  /** The value for XDG_CACHE_HOME. It is absent where that directory cannot be a private one. */
   readonly cacheHome: string | undefined;
   readonly #qiHome: string;
   readonly #scope: Scope;
   readonly #private: string[];
   readonly #homes: string[];
+  /** No directory that holds one of these paths is shown. */
   readonly #keptHidden: string[];
   readonly #wanted: ViewEntry[] = [];
   readonly #links = new Map<string, Link>();
@@ -107,7 +111,7 @@ export class View {
     return this.entries.findLast((entry) => isWithin(entry.path, path));
   }
 
-  /** Returns the real path, or nothing if the entry is left out. */
+  /** Adds an entry, and returns its real path, or nothing if it is left out. With `make`, the path need not exist. */
   #add(
     spelled: string,
     kind: ViewEntryKind,
@@ -116,12 +120,12 @@ export class View {
   ): string[] {
     const { real, links } = followLinks(spelled);
     const stats = tryLstat(real);
-    const isFile = kind === "readable" || kind === "settings";
-    const fits = stats ? stats.isDirectory() || (isFile && stats.isFile()) : more.make;
+    const mayBeFile = kind === "readable" || kind === "settings";
+    const isUsable = stats ? stats.isDirectory() || (mayBeFile && stats.isFile()) : more.make;
     const forbidden = isSandboxOwn(real) || this.#private.some((directory) => isWithin(directory, real));
     // An empty directory shows nothing, so it may lie above the workspace or Qi's home.
     const keptHidden = EMPTY.includes(kind) ? this.#homes : this.#keptHidden;
-    if (!fits || forbidden || hasLinkIn(links, this.#scope.origin) || isTooWide(real, keptHidden)) return [];
+    if (!isUsable || forbidden || hasLinkIn(links, this.#scope.origin) || isTooWide(real, keptHidden)) return [];
     this.#wanted.push({ path: real, kind, reason, variable: more.variable });
     for (const link of links) this.#links.set(link.path, link);
     return [real];
@@ -161,6 +165,7 @@ export class View {
     }
   }
 
+  /** Adds the paths that the user's commands name, the project's path dependencies, and the revealed files. */
   #addNamed({ kind, commands }: ViewAudience, programs: ProgramPaths): void {
     const { origin, policy } = this.#scope;
     const show = (path: string, reason: string): void => {
@@ -197,8 +202,8 @@ export class View {
     const installed = toolchain.programs?.some((name) => programs.names.has(name)) ?? kind === "private";
     const make = kind === "builds" || (installed && ["private", "packages", "caches"].includes(kind));
     const added = this.#add(path, kind, toolchain.name, { variable, make });
-    if (kind === "readable") {
-      this.searched.push(...added.filter((real) => variable === "PYTHONPATH" && !isSystemPath(real)));
+    if (kind === "readable" && variable === "PYTHONPATH") {
+      this.searched.push(...added.filter((real) => !isSystemPath(real)));
     }
   }
 }

@@ -96,7 +96,7 @@ withDocker("a missing engine, image or shell is a clear error before the model i
     home.qi(["run", "x", ...DOCKER, ...model.flags, ...flags], { cwd: home.workspace().path, env });
   for (const [exit, text] of [
     [await attempt([], { DOCKER_HOST: `unix://${home.root}/absent.sock` }), "No Docker engine answers"],
-    [await attempt([], { DOCKER_HOST: "ssh://a" }), "unix://PATH"],
+    [await attempt([], { DOCKER_HOST: `ssh://${home.root}/absent.sock` }), "unix://PATH"],
     [await attempt(["--image", "absent:1"]), "docker pull absent:1"],
     [await attempt(["--image", "no-sh"]), "POSIX sh"],
   ] as const)

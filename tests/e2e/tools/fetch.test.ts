@@ -59,7 +59,8 @@ const PAGE = `<!doctype html><html><head><meta charset="latin1"><title>Guide</ti
   go();
 }</code></pre><table><tr><th>A<tr><td>1</table></body></html>`;
 
-function site({ url, headers }, response) {
+/** `elsewhere` is another server, whose sitemap this one names. */
+function site({ url, headers }, response, elsewhere = "") {
   const send = (type: string, body: string | Buffer, status = 200) =>
     response.writeHead(status, { "content-type": type }).end(body);
   const xml = (tag: string, ...paths: string[]) =>
@@ -76,7 +77,7 @@ function site({ url, headers }, response) {
     return response
       .writeHead(200, { "content-type": "text/plain", "content-encoding": "gzip" })
       .end(gzipSync("0123456\n".repeat(2 ** 22)));
-  if (url === "/robots.txt") return send("text/plain", "Sitemap: /index.xml\nSitemap: http://elsewhere.test/s.xml");
+  if (url === "/robots.txt") return send("text/plain", `Sitemap: /index.xml\nSitemap: ${elsewhere}/s.xml`);
   if (url === "/llms.txt") return send("text/plain", "- [a](/docs/llm.md)");
   if (url === "/index.xml") return xml("sitemapindex", "/part.xml");
   if (url === "/part.xml") return xml("urlset", "/docs/a", "/docsx/b");
@@ -84,7 +85,8 @@ function site({ url, headers }, response) {
 }
 
 test("a page comes as Markdown, a site as a map, and other bytes as a file", async () => {
-  const server = await startServer(site);
+  const other = await startServer();
+  const server = await startServer((request, response) => site(request, response, other.url));
   const workspace = home.workspace({ taken: "1" });
   const calls = [
     fetch(`${server.url}/old`),
@@ -97,14 +99,14 @@ test("a page comes as Markdown, a site as a map, and other bytes as a file", asy
     fetch(`${server.url}/image`, { save_to: "../out" }),
     fetch(`${server.url}/missing`, { save_to: "missing" }),
     fetch(`${server.url}/loop`),
-    fetch("example.com"),
+    fetch(server.host),
   ];
   const rest = ({ body }) => read(/artifact:\/\/\w+/.exec(JSON.stringify(body.messages))[0], { offset: 131_072 });
   const { outcomes, model, session } = await run(
     home,
     workspace,
     [calls, rest, "ok"],
-    reaching([server], "network,write"),
+    reaching([server, other], "network,write"),
   );
   const failures = [
     "failed BINARY_FILE",
@@ -128,6 +130,7 @@ test("a page comes as Markdown, a site as a map, and other bytes as a file", asy
     expect.stringContaining("first 1048576 bytes"),
     expect.stringContaining("of 131072]"),
   ]);
+  expect(other.paths).toEqual([]);
   expect(workspace.read("img/a.png", "hex")).toBe("8900ff");
   await home.qi(["undo", session]);
   expect([workspace.read("img/a.png"), workspace.read("taken")]).toEqual([undefined, "1"]);

@@ -83,7 +83,11 @@ test.each([
   ["a missing file", errorOf(() => readFileSync("/absent/file")), "NOT_FOUND"],
   ["a path with a NUL, which Node throws as a TypeError", errorOf(() => readFileSync("a\0b")), "TOOL_ERROR"],
   ["a malformed URL, which Node throws as a TypeError", errorOf(() => new URL("http://[")), "TOOL_ERROR"],
+  ["a header with a line break", errorOf(() => new Headers({ a: "b\nc" })), "TOOL_ERROR"],
+  ["a header that is not Latin-1", errorOf(() => new Headers({ a: "中" })), "TOOL_ERROR"],
+  ["a URL with a password", errorOf(() => new Request("http://user:word@site.invalid")), "TOOL_ERROR"],
 ])("%s is no bug", (_, error, code) => {
+  expect(error).toBeInstanceOf(Error);
   const log = captureLog();
   expect([resultOfError(error).code, log]).toEqual([code, []]);
 });

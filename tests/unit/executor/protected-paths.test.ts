@@ -1,22 +1,12 @@
-import fs, {
-  chmodSync,
-  linkSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import fs, { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { relative } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { EVENT_READ_MS, MAX_IGNORED_FILES, WATCH_IDLE_MS } from "../../../executor/base/limits.ts";
+import { EVENT_READ_MS, WATCH_IDLE_MS } from "../../../executor/base/limits.ts";
 import { ProtectedPathFinder } from "../../../executor/files/protected-paths.ts";
 import { pathRulesOf } from "../../../executor/files/sensitive.ts";
 import { DirectoryCache } from "../../../executor/files/watch/directory-cache.ts";
 import { WatchPool } from "../../../executor/files/watch/watch-pool.ts";
-import { SecretSources } from "../../../executor/secrets/sources.ts";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { Home, type Workspace } from "../../support/home.ts";
 
@@ -33,13 +23,13 @@ beforeEach(() => {
   workspace = home.workspace(FILES);
 });
 
-afterEach(async () => {
+afterEach(() => {
   vi.setSystemTime(Date.now() + WATCH_IDLE_MS);
   vi.advanceTimersByTime(2 * EVENT_READ_MS);
   vi.useRealTimers();
   vi.restoreAllMocks();
   syncBuiltinESMExports();
-  await home.remove();
+  rmSync(home.root, { recursive: true, force: true });
 });
 
 function scopeOf(policy = {}) {
@@ -203,50 +193,5 @@ describe.runIf(onLinux)("on Linux", () => {
     expect(countWatches()).toBe(before);
     workspace.write("docs/.env", "");
     expect(search()).toEqual(["withheld docs/.env"]);
-  });
-});
-
-describe("the values in ignored files", () => {
-  const SECRET = "k3Jx9Qw7Lm2Zp5Rt";
-  const SETTING = `{"password": "${SECRET}"}`;
-  let sources: SecretSources;
-
-  beforeEach(async () => {
-    vi.setSystemTime(vi.getRealSystemTime());
-    workspace.write(".gitignore", "/local\n");
-    workspace.write("local/app/config.json", "{}");
-    workspace.commit();
-    sources = new SecretSources(home.path);
-    await sources.search(scopeOf());
-  });
-
-  test("a secret written into a known file is collected before the next call", async () => {
-    workspace.write("local/app/config.json", SETTING);
-    await sources.examine(scopeOf(), []);
-    expect([...sources.values]).toContain(SECRET);
-  });
-
-  test("a secret written through another link to a known file is collected", async () => {
-    linkSync(workspace.at("local/app/config.json"), `${home.root}/link`);
-    await sources.examine(scopeOf(), []);
-    writeFileSync(`${home.root}/link`, SETTING);
-    await sources.examine(scopeOf(), []);
-    expect([...sources.values]).toContain(SECRET);
-  });
-
-  test.each(["local", ""])("a secret in a known file is collected after ./%s was replaced", async (name) => {
-    renameSync(workspace.at(name), `${home.root}/old`);
-    workspace.write("local/app/config.json", SETTING);
-    await sources.examine(scopeOf(), []);
-    expect([...sources.values]).toContain(SECRET);
-  });
-
-  test("a new file near the top is read, however many lie deeper", async () => {
-    const deep = Array.from({ length: MAX_IGNORED_FILES }, (_, n) => `local/app/deep/${n}.json`);
-    for (const name of deep) workspace.write(name, "{}");
-    await sources.search(scopeOf());
-    workspace.write("local/app/new.json", SETTING);
-    await sources.search(scopeOf());
-    expect([...sources.values]).toContain(SECRET);
   });
 });
