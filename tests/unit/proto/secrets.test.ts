@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Masker } from "../../../executor/process/output.ts";
+import { Masker } from "../../../executor/process/masker.ts";
 import { fingerprintOf, maskAll } from "../../../proto/domain/secrets.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { sealWith, unsealWith } from "../../../proto/sys/seal.ts";
