@@ -3,10 +3,10 @@
 import { reportBug } from "../../proto/domain/bugs.ts";
 import type { ExecuteRequest } from "../../proto/gen/qi/v1/executor.ts";
 import { type PreparedCall, type Resource, type Result, Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { required } from "../../proto/sys/errors.ts";
+import { isProgrammingError, required } from "../../proto/sys/errors.ts";
 import { isWithin, sessionDirectory } from "../../proto/sys/paths.ts";
 import { Artifacts } from "../base/artifacts.ts";
-import { isBug, logIfBug } from "../base/bugs.ts";
+import { logIfBug } from "../base/bugs.ts";
 import { resultOfError } from "../base/error-result.ts";
 import { startsPrograms } from "../base/programs.ts";
 import { completedResult } from "../base/results.ts";
@@ -95,7 +95,7 @@ async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: 
 
 /** A bug in setting a call up ends that call. Any other error there is the service's own failure. */
 function stageBug(error: unknown): StagedEffect {
-  if (!isBug(error)) throw error;
+  if (!isProgrammingError(error)) throw error;
   return stageFailure(reportBug(error));
 }
 

@@ -1,7 +1,6 @@
 import { reportBug } from "../../proto/domain/bugs.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { codeOf, messageOf } from "../../proto/sys/errors.ts";
-import { isBug } from "./bugs.ts";
+import { codeOf, isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
 import { ToolFailure } from "./results.ts";
 
 const SYSTEM_CODES: Record<string, string> = {
@@ -19,7 +18,7 @@ const SYSTEM_CODES: Record<string, string> = {
 /** Returns the result of a call that threw. A bug is logged, and is never passed off as the tool's own failure. */
 export function resultOfError(error: unknown): Result {
   if (error instanceof ToolFailure) return error.result;
-  if (isBug(error)) return reportBug(error);
+  if (isProgrammingError(error)) return reportBug(error);
   const code = SYSTEM_CODES[codeOf(error) ?? ""] ?? "TOOL_ERROR";
   return new ToolFailure(code, messageOf(error)).result;
 }

@@ -11,9 +11,9 @@ import {
   WorkspaceDiff,
 } from "../../proto/gen/qi/v1/types.ts";
 import { log } from "../../proto/rpc/log.ts";
-import { messageOf } from "../../proto/sys/errors.ts";
+import { isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
 import { changesDirectory } from "../../proto/sys/paths.ts";
-import { isBug, logFailure, logIfBug, rethrowIfBug } from "../base/bugs.ts";
+import { logFailure, logIfBug, rethrowIfBug } from "../base/bugs.ts";
 import { resultOfError } from "../base/error-result.ts";
 import { findProgram } from "../base/programs.ts";
 import { ToolFailure } from "../base/results.ts";
@@ -92,7 +92,7 @@ export class Changes implements ChangeRecorder {
       if (scans) await this.unshare(scope, listSharedIn(scope));
       if (scans || state.current?.segment !== scope.segment) await this.#beginSegment(state, scope, scans, observer);
     } catch (error) {
-      if (error instanceof ToolFailure || isBug(error)) throw error;
+      if (error instanceof ToolFailure || isProgrammingError(error)) throw error;
       throw new ToolFailure("NOT_RECORDED", `Nothing ran, because Qi could not have undone it: ${messageOf(error)}.`);
     }
   }

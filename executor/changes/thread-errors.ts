@@ -1,7 +1,6 @@
 // Carries an error from a Session's thread to the executor. Cloning an error would lose its class and its fields.
 import type { Problem, Result } from "../../proto/gen/qi/v1/types.ts";
-import { codeOf, messageOf, Refusal } from "../../proto/sys/errors.ts";
-import { isBug } from "../base/bugs.ts";
+import { codeOf, isProgrammingError, messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { ToolFailure } from "../base/results.ts";
 
 export type ThreadError =
@@ -14,7 +13,7 @@ export type ThreadError =
 export function encodeError(error: unknown): ThreadError {
   if (error instanceof ToolFailure) return { kind: "toolFailure", result: error.result };
   if (error instanceof Refusal) return { kind: "refusal", message: error.message, problem: error.problem };
-  if (isBug(error)) return { kind: "bug", error };
+  if (isProgrammingError(error)) return { kind: "bug", error };
   return { kind: "other", message: messageOf(error), code: codeOf(error) };
 }
 

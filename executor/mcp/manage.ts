@@ -9,8 +9,8 @@ import type {
 } from "../../proto/gen/qi/v1/executor.ts";
 import type { McpBinding, McpBindRequest, McpCatalog } from "../../proto/gen/qi/v1/mcp.ts";
 import { type Empty, type Result, Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { Refusal, required } from "../../proto/sys/errors.ts";
-import { isBug, rethrowIfBug } from "../base/bugs.ts";
+import { isProgrammingError, Refusal, required } from "../../proto/sys/errors.ts";
+import { rethrowIfBug } from "../base/bugs.ts";
 import { MCP_CALL_MS } from "../base/limits.ts";
 import { completedResult } from "../base/results.ts";
 import { hasItemChanged, sendRequest, textOf } from "./calls.ts";
@@ -83,7 +83,7 @@ async function* discoverServer(
         const catalog = catalogOf(records.update(id, { items, listedAtMs: Date.now() }));
         return yield { update: { $case: "catalog", value: catalog } };
       } catch (error) {
-        if (!login?.url || logins >= MAX_LOGINS || isBug(error)) throw error;
+        if (!login?.url || logins >= MAX_LOGINS || isProgrammingError(error)) throw error;
         await connection.close();
         connection = new Connection();
       }

@@ -1,9 +1,8 @@
 // Prepares images for a model: upright, small enough, and with their transparency kept.
 
 import { Image } from "../../proto/gen/qi/v1/types.ts";
-import { messageOf } from "../../proto/sys/errors.ts";
+import { isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
-import { isBug } from "../base/bugs.ts";
 import { IMAGE_BYTES, IMAGE_EDGE_PX, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
 
@@ -76,7 +75,7 @@ export async function prepareImage(
     const text = `[image, ${size}${zoom}${shown}; the original is ${ARTIFACT_SCHEME}${original}]`;
     return { image: Image.create({ original, prepared, mediaType: `image/${encoded.format}` }), text };
   } catch (error) {
-    if (error instanceof ToolFailure || isBug(error)) throw error;
+    if (error instanceof ToolFailure || isProgrammingError(error)) throw error;
     throw new ToolFailure("BAD_IMAGE", `The image cannot be decoded: ${messageOf(error)}`);
   }
 }

@@ -1,5 +1,19 @@
 import type { Problem } from "../gen/qi/v1/types.ts";
 
+/** Node throws these as a TypeError or a RangeError, although a path, a URL or a server's answer is at fault. */
+const INPUT_FAULT_CODES = [
+  "ERR_INVALID_ARG_VALUE",
+  "ERR_INVALID_URL",
+  "ERR_INVALID_PROTOCOL",
+  "ERR_INVALID_CHAR",
+  "ERR_INVALID_HTTP_TOKEN",
+  "ERR_INVALID_MIME_SYNTAX",
+  "ERR_ENCODING_NOT_SUPPORTED",
+  "ERR_FS_FILE_TOO_LARGE",
+];
+/** `fetch` reports a network failure, a bad header and a URL with a password as TypeErrors that have no code. */
+const FETCH_FAULT = /^(fetch failed|terminated)$|^Headers\b|to a ByteString|includes credentials/;
+
 /** `absent`: there is no such Session. `busy`: another Run has it. `over`: the Run or the question has ended. */
 export type RefusalKind = "absent" | "busy" | "over" | "other";
 
@@ -37,7 +51,8 @@ export function codeOf(error: unknown): string | undefined {
 
 /** Whether the error shows a mistake in Qi's own code, and not a fault of the input or the machine. */
 export function isProgrammingError(error: unknown): boolean {
-  return error instanceof TypeError || error instanceof RangeError || error instanceof ReferenceError;
+  const hasSuspectType = error instanceof TypeError || error instanceof RangeError || error instanceof ReferenceError;
+  return hasSuspectType && !INPUT_FAULT_CODES.includes(codeOf(error) ?? "") && !FETCH_FAULT.test(error.message);
 }
 
 /** Unwraps a protobuf message field, which the wire format always lets a sender leave out. */
