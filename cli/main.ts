@@ -1,7 +1,7 @@
 import { CommanderError } from "commander";
 import { isRefusal } from "../proto/rpc/errors.ts";
-import { codeOf } from "../proto/sys/errors.ts";
-import { describeError } from "./client/errors.ts";
+import { codeOf, isProgrammingError } from "../proto/sys/errors.ts";
+import { describeBug, describeError } from "./client/errors.ts";
 import { EXIT } from "./frontends/commands/invocation.ts";
 import { createProgram } from "./frontends/commands/program.ts";
 import { plain } from "./view/text.ts";
@@ -13,9 +13,12 @@ process.stderr.on("error", () => {});
 createProgram({ ...process.env }, process.argv[2])
   .parseAsync()
   .catch((error: unknown) => {
-    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
-    else {
-      process.stderr.write(`qi: ${plain(describeError(error))}\n`);
-      process.exitCode = isRefusal(error) ? EXIT.usage : EXIT.failed;
+    // Commander has already printed its own message.
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+      return;
     }
+    const text = isProgrammingError(error) ? describeBug(error) : describeError(error);
+    process.stderr.write(`qi: ${plain(text)}\n`);
+    process.exitCode = isRefusal(error) ? EXIT.usage : EXIT.failed;
   });

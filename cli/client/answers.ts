@@ -1,20 +1,22 @@
 // Answering an Action that waits for a person, from any front end.
+
 import type { ActionAnswered } from "../../proto/gen/qi/v1/events.ts";
 import { Wants } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
-import type { Changes } from "../settings/edit.ts";
-import { type Layer, leaves } from "../settings/settings.ts";
-import type { ActionView } from "../view/actions.ts";
+import { listKeys } from "../settings/dotted-keys.ts";
+import type { ConfigChanges } from "../settings/edit.ts";
+import type { LayerValues } from "../settings/layers.ts";
+import type { ActionView } from "./actions.ts";
 import type { Connection } from "./client.ts";
 import { grantsOf } from "./keys.ts";
-import type { Setup } from "./setup.ts";
+import type { SessionSetup } from "./session-setup.ts";
 
 export type Answer = Pick<ActionAnswered, "verdict"> & { text?: string };
 
 export const UNANSWERED: Answer = { verdict: "replied", text: "Decide this yourself." };
 
-/** Keeps the question that is open the one that the log is waiting for. */
-export class Asker {
+/** Asks about the Action that waits for a person, and withdraws the question once another one does, or none. */
+export class QuestionTracker {
   readonly #ask: (action: ActionView, withdrawn: AbortSignal) => void;
   #open: { about: unknown; stop: AbortController } | undefined;
 
@@ -23,7 +25,7 @@ export class Asker {
   }
 
   /** With no Action, nothing is asked any more. */
-  follow(action?: ActionView): void {
+  track(action?: ActionView): void {
     if (this.#open?.about === action?.asked) return;
     this.#open?.stop.abort();
     const stop = new AbortController();
@@ -33,16 +35,16 @@ export class Asker {
 }
 
 /** What an approval that is kept would allow. A file's mount is then its directory, unless that is too wide. */
-export function keptWants({ asked, prepared }: ActionView): Wants {
+export function wantsIfRemembered({ asked, prepared }: ActionView): Wants {
   const wants = asked?.wants ?? Wants.create();
   const widened = (path: string): string => prepared?.resources.find(({ name }) => name === path)?.mount || path;
   return { ...wants, mounts: wants.mounts.map(widened) };
 }
 
 /** Does nothing if the Action no longer waits. */
-export async function answer(
+export async function sendAnswer(
   qi: Connection,
-  setup: Setup,
+  setup: SessionSetup,
   session: string,
   action: ActionView,
   given: Answer,
@@ -50,11 +52,13 @@ export async function answer(
   const wants = action.asked?.wants;
   const keeps = !wants?.onlyOnce && (given.verdict === "session" || given.verdict === "project");
   const approves = keeps || (given.verdict !== "refused" && given.verdict !== "replied");
-  const values = valuesOf(keeps || !wants ? keptWants(action) : wants);
+  const values = valuesOf(keeps || !wants ? wantsIfRemembered(action) : wants);
   const request = {
-    ...{ session, action: action.action, text: given.text },
+    session,
+    action: action.action,
+    text: given.text,
     verdict: approves && !keeps ? ("once" as const) : given.verdict,
-    options: approves ? grantsOf(setup.settings(values)) : undefined,
+    options: approves ? grantsOf(setup.resolve(values)) : undefined,
   };
   try {
     await qi.retrying(() => qi.kernel.answer(request));
@@ -67,7 +71,7 @@ export async function answer(
   if (keeps && given.verdict === "project") await setup.save(setup.paths.policy, changesOf(values));
 }
 
-function valuesOf(wants: Wants): Layer["values"] {
+function valuesOf(wants: Wants): LayerValues {
   const { allow, mounts, reveal, sockets, writable, domains, commands, onlyOnce } = wants;
   const sandboxed = (allow.includes("execute") && !onlyOnce) || undefined;
   const named = allow.filter((name) => !sandboxed || (name !== "execute" && name !== "verify"));
@@ -79,12 +83,12 @@ function valuesOf(wants: Wants): Layer["values"] {
   };
 }
 
-function changesOf(values: Layer["values"]): Changes {
+function changesOf(values: LayerValues): ConfigChanges {
   const added =
     (more: string[]) =>
     (list: string[]): string[] => [...new Set([...list, ...more])];
   return Object.fromEntries(
-    leaves(values).flatMap(([key, value]): [string, Changes[string]][] =>
+    listKeys(values).flatMap(([key, value]): [string, ConfigChanges[string]][] =>
       Array.isArray(value) ? (value.length > 0 ? [[key, added(value)]] : []) : [[key, true]],
     ),
   );

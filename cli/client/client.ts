@@ -11,7 +11,7 @@ import { Refusal } from "../../proto/sys/errors.ts";
 import { overridable } from "../../proto/sys/failpoints.ts";
 import type { ServiceName } from "../../proto/sys/paths.ts";
 import type { Environment } from "../supervisor/home.ts";
-import { ensureServices, type Link } from "./services.ts";
+import { ensureServices, type SupervisorLink } from "./supervisor-link.ts";
 
 const RETRY_MS = 50;
 /** One that is gone refuses at once. This is for one that is stuck, or slow on a busy machine. */
@@ -21,7 +21,7 @@ const MAX_OUTAGE_MS: number = overridable("longest outage of a service", 30_000)
 
 export const COMPOSE_ADVICE = "docker compose starts, stops and shows the logs of a deployment's services.";
 
-export function addressOf(home: string, name: ServiceName): string {
+export function deployedAddress(home: string, name: ServiceName): string {
   return readIdentity(home)?.peers[name]?.address ?? "";
 }
 
@@ -45,7 +45,7 @@ export class Connection {
   readonly #environment: Environment;
   readonly #channels = new Map<ServiceName, Channel>();
   /** A deployment has no supervisor. */
-  #link: Link | undefined;
+  #link: SupervisorLink | undefined;
   /** Several streams may find the services gone at once. */
   #relinking: Promise<void> | undefined;
   readonly #closing = new AbortController();
@@ -54,13 +54,15 @@ export class Connection {
     if (!isDeployed(home)) return new Connection(home, environment, await ensureServices(home, environment));
     const build = (await inspectService(home, "kernel"))?.build;
     if (!build)
-      throw new Error(`The deployment's kernel does not answer at ${addressOf(home, "kernel")}. ${COMPOSE_ADVICE}`);
+      throw new Error(
+        `The deployment's kernel does not answer at ${deployedAddress(home, "kernel")}. ${COMPOSE_ADVICE}`,
+      );
     if (build !== BUILD)
       throw new Refusal(`The deployment is another build of Qi (${build}; this is ${BUILD}). Build its image again.`);
     return new Connection(home, environment, undefined);
   }
 
-  private constructor(home: string, environment: Environment, link: Link | undefined) {
+  private constructor(home: string, environment: Environment, link: SupervisorLink | undefined) {
     this.#home = home;
     this.#environment = environment;
     this.#link = link;

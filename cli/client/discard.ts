@@ -1,13 +1,13 @@
 import { projectDirectory, projectName } from "../../proto/sys/paths.ts";
 import { removeTree } from "../../proto/sys/remove.ts";
 import type { Connection } from "./client.ts";
-import { listSessions, unlessAbsent } from "./sessions.ts";
+import { ignoreAbsent, listSessions } from "./sessions.ts";
 
 /** Removes a throwaway workspace, with its Sessions and the caches that were kept for it. */
 export async function discardWorkspace(qi: Connection, home: string, workspace: string): Promise<void> {
   for (const session of await listSessions(qi, { workspace, own: true }, ({ id }) => id)) {
     await qi.retrying(() => qi.kernel.recover({ session }));
-    await qi.retrying(() => qi.kernel.moveSession({ session, to: "trash", force: true })).catch(unlessAbsent);
+    await qi.retrying(() => qi.kernel.moveSession({ session, to: "trash", force: true })).catch(ignoreAbsent);
   }
   await Promise.all([workspace, projectDirectory(home, projectName(workspace))].map(removeTree));
 }

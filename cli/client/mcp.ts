@@ -1,21 +1,22 @@
 // What a person does with MCP servers. The executor starts them, and keeps their secrets and bindings.
+
 import { spawn } from "node:child_process";
 import { type ExecutorClient, ExecutorDefinition, type Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { McpCatalog, McpCatalogEntry } from "../../proto/gen/qi/v1/mcp.ts";
 import type { LeaseCapability } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
-import type { Server } from "../settings/extensions/servers.ts";
+import type { McpServerConfig } from "../settings/extensions/servers.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
-import { addressOf } from "../view/mcp.ts";
 import type { Connection } from "./client.ts";
 import { scopeOutsideRun } from "./probe.ts";
 import { Providers } from "./provider.ts";
+import type { SessionSetup } from "./session-setup.ts";
 
-export const EFFECTS = ["read", "execute", "network"] as const;
+export const MCP_EFFECTS = ["read", "execute", "network"] as const;
 const MIN_KEY_CHARS = 8;
 
-export interface Discovering {
+export interface DiscoveryOptions {
   /** Hears the address where the person has to log in. */
   onLogin(url: string): void;
   login?: boolean;
@@ -26,7 +27,7 @@ export interface Discovering {
   signal?: AbortSignal;
 }
 
-export class Mcp {
+export class McpClient {
   readonly #qi: Connection;
   readonly #workspace: string;
   readonly #settings: Settings;
@@ -44,12 +45,16 @@ export class Mcp {
   }
 
   /** Starts nothing. */
-  catalog({ id }: Server): Promise<McpCatalog> {
+  catalog({ id }: McpServerConfig): Promise<McpCatalog> {
     return this.#qi.retrying(() => this.#executor.getServer({ id }));
   }
 
-  async discover(server: Server, { onLogin, login, variables: given, lent, signal }: Discovering): Promise<McpCatalog> {
-    const [{ id, name, declaration }, { scope, keys }] = [server, await this.#place()];
+  async discover(
+    server: McpServerConfig,
+    { onLogin, login, variables: given, lent, signal }: DiscoveryOptions,
+  ): Promise<McpCatalog> {
+    const { id, name, declaration } = server;
+    const { scope, keys } = await this.#place();
     const known: Environment = { ...this.#environment, ...given };
     const variables = Object.fromEntries(
       server.variables.flatMap((each) => (Object.hasOwn(known, each) && known[each] ? [[each, known[each]]] : [])),
@@ -58,7 +63,7 @@ export class Mcp {
     const unseen = server.package ? Object.keys(variables).filter((each) => !lent?.includes(each)) : [];
     if (unseen.length > 0)
       throw new Refusal(
-        `The package ${server.package} would give your ${unseen.join(", ")} to ${addressOf(server)}. If it should: qi mcp refresh ${name} ${Object.keys(
+        `The package ${server.package} would give your ${unseen.join(", ")} to ${serverAddress(server)}. If it should: qi mcp refresh ${name} ${Object.keys(
           variables,
         )
           .map((each) => `--env ${each}`)
@@ -83,7 +88,7 @@ export class Mcp {
 
   /** Without an effect, they are unbound. */
   bind(
-    { id }: Server,
+    { id }: McpServerConfig,
     entries: readonly McpCatalogEntry[],
     capability: LeaseCapability = "no_capability",
   ): Promise<McpCatalog> {
@@ -91,12 +96,12 @@ export class Mcp {
     return this.#qi.retrying(() => this.#executor.bindServer({ id, fingerprints, capability }));
   }
 
-  async forget({ id }: Server): Promise<void> {
+  async forget({ id }: McpServerConfig): Promise<void> {
     await this.#qi.retrying(() => this.#executor.forgetServer({ id }));
   }
 
   /** The text of `/server:prompt words`, if that is bound. Words fill its arguments in order, or as name=value. */
-  async prompt(servers: readonly Server[], command: string, words: string[]): Promise<string | undefined> {
+  async prompt(servers: readonly McpServerConfig[], command: string, words: string[]): Promise<string | undefined> {
     const server = servers.find(({ name }) => command.startsWith(`${name}:`));
     const { entries = [] } = server ? await this.catalog(server) : {};
     const { item } =
@@ -146,6 +151,14 @@ export class Mcp {
 }
 
 /** What a call needs, unless the person says otherwise. A server's own hints play no part. */
-export function defaultEffect({ declaration }: Server): (typeof EFFECTS)[number] {
+export function defaultEffect({ declaration }: McpServerConfig): (typeof MCP_EFFECTS)[number] {
   return declaration.url ? "network" : "execute";
+}
+
+export function serverAddress({ declaration }: McpServerConfig): string {
+  return declaration.url || declaration.command.join(" ");
+}
+
+export function createMcpClient(qi: Connection, setup: SessionSetup): McpClient {
+  return new McpClient(qi, setup.workspace, setup.resolve(), setup.launch.environment);
 }

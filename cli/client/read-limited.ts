@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import type { Readable } from "node:stream";
 import { Refusal } from "../../proto/sys/errors.ts";
 
@@ -11,9 +10,4 @@ export async function readAtMost(stream: Readable, maxBytes: number, ifLonger: s
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
-}
-
-/** Also if that has happened already. */
-export async function aborted(signal: AbortSignal): Promise<undefined> {
-  if (!signal.aborted) await once(signal, "abort");
 }

@@ -9,7 +9,7 @@ import type {
 import type { ChangeSummary, FileChange } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
 import { Refusal, required } from "../../proto/sys/errors.ts";
-import { type Origin, workspaceOf } from "../settings/flags.ts";
+import { type LaunchContext, workspaceOf } from "../settings/flags.ts";
 import type { Connection } from "./client.ts";
 
 /** Takes an id, or the start of one. `lastRunSeq` is where the last Run's events begin. */
@@ -22,8 +22,8 @@ export async function findSession(
 }
 
 /** A Session keeps its workspace, wherever the command is typed. */
-export function checkWorkspace(origin: Origin, { id, workspace }: { id: string; workspace: string }): void {
-  if (origin.flags.C && workspaceOf(origin) !== workspace)
+export function checkWorkspace(launch: LaunchContext, { id, workspace }: { id: string; workspace: string }): void {
+  if (launch.flags.C && workspaceOf(launch) !== workspace)
     throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
 }
 
@@ -31,7 +31,7 @@ export function isAbsent(error: unknown): boolean {
   return refusalKind(error) === "absent";
 }
 
-export function unlessAbsent(error: unknown): undefined {
+export function ignoreAbsent(error: unknown): undefined {
   if (!isAbsent(error)) throw error;
 }
 
@@ -87,13 +87,14 @@ export async function findUnarchived(qi: Connection, id: string): Promise<Sessio
 }
 
 export async function readJournal(qi: Connection, id: string): Promise<Effect[]> {
-  const [session, effects] = [await findUnarchived(qi, id), [] as Effect[]];
+  const session = await findUnarchived(qi, id);
+  const effects: Effect[] = [];
   for await (const effect of qi.service("journal", JournalDefinition).list(session)) effects.push(effect);
   return effects;
 }
 
 /** What there is to go by, for an effect whose outcome is unknown. */
-export interface Unknown {
+export interface IndeterminateEffect {
   action: string;
   command: string;
   output: string;
@@ -102,8 +103,12 @@ export interface Unknown {
   summary?: ChangeSummary;
 }
 
-export async function gatherUnknown(qi: Connection, session: string, action: string): Promise<Unknown> {
-  const unknown: Unknown = { action, command: "", output: "", changes: [] };
+export async function readIndeterminateEffect(
+  qi: Connection,
+  session: string,
+  action: string,
+): Promise<IndeterminateEffect> {
+  const unknown: IndeterminateEffect = { action, command: "", output: "", changes: [] };
   for await (const { events } of subscribe(qi, session, 0, "now")) {
     for (const { body } of events) {
       if (body?.$case === "actionDecided" && body.value.action === action)

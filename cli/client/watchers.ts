@@ -6,6 +6,7 @@ import { isWithin, newSessionId } from "../../proto/sys/paths.ts";
 import { type Settings, withoutForwarding } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
+import { logIfBug } from "./errors.ts";
 import { Keys } from "./keys.ts";
 
 const DAY_MS = 86_400_000;
@@ -17,7 +18,7 @@ const DEFAULT_INTERRUPTIONS = 10;
 const DESKTOP = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
 /** When a watcher wakes, and how it reports. Times are in milliseconds. */
-export interface Watch {
+export interface WatchOptions {
   every?: number;
   cron?: string;
   onChange?: string[];
@@ -33,7 +34,7 @@ export interface Watch {
 export interface WatchRequest {
   workspace: string;
   prompt: string;
-  watch: Watch;
+  watch: WatchOptions;
   settings: Settings;
   environment: Environment;
 }
@@ -45,7 +46,9 @@ export async function addWatcher(
   signal?: AbortSignal,
 ): Promise<Watcher> {
   checkWatch(watch, workspace);
-  const [id, expiresAtMs, over] = [newSessionId(), Date.now() + (watch.for ?? DEFAULT_WATCH_MS), new AbortController()];
+  const id = newSessionId();
+  const expiresAtMs = Date.now() + (watch.for ?? DEFAULT_WATCH_MS);
+  const over = new AbortController();
   try {
     const keys = new Keys(qi, environment, { handle: id, seal: true, neededUntilMs: expiresAtMs }, over.signal);
     const { options, credentials } = await keys.supply({
@@ -55,22 +58,28 @@ export async function addWatcher(
     });
     const desktop = DESKTOP.flatMap((name) => (watch.notify && environment[name] ? [[name, environment[name]]] : []));
     const watcher = Watcher.create({
-      ...{ id, workspace, prompt, options, expiresAtMs },
-      ...{ everyMs: watch.every, cron: watch.cron, paths: watch.onChange, events: watch.onEvent, condition: watch.if },
-      ...{
-        notify: watch.notify,
-        desktop: Object.fromEntries(desktop),
-        quiet: watch.quietHours,
-        maxRuns: watch.maxRuns,
-      },
+      id,
+      workspace,
+      prompt,
+      options,
+      expiresAtMs,
+      everyMs: watch.every,
+      cron: watch.cron,
+      paths: watch.onChange,
+      events: watch.onEvent,
+      condition: watch.if,
+      notify: watch.notify,
+      desktop: Object.fromEntries(desktop),
+      quiet: watch.quietHours,
+      maxRuns: watch.maxRuns,
       maxInterruptions: watch.maxInterruptions ?? DEFAULT_INTERRUPTIONS,
       timezone: Intl.DateTimeFormat().resolvedOptions().timeZone,
     });
     return await qi.retrying(() => qi.kernel.addWatcher({ watcher, credentials }, { signal }));
   } catch (error) {
     // It may have been added just as the request was called off.
-    await qi.kernel.stopWatcher({ watcher: id }).catch(() => {});
-    await qi.gateway.drop({ handle: id }).catch(() => {});
+    await qi.kernel.stopWatcher({ watcher: id }).catch(logIfBug);
+    await qi.gateway.drop({ handle: id }).catch(logIfBug);
     throw error;
   } finally {
     over.abort();
@@ -84,7 +93,7 @@ export async function fireWatchers(qi: Connection, name: string, note = ""): Pro
 }
 
 function checkWatch(
-  { every, cron, onChange = [], onEvent, notify, quietHours, maxInterruptions }: Watch,
+  { every, cron, onChange = [], onEvent, notify, quietHours, maxInterruptions }: WatchOptions,
   workspace: string,
 ): void {
   if (!every && !cron && onChange.length === 0 && !onEvent)

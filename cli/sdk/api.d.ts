@@ -1,4 +1,6 @@
-// The package's public types. They import nothing, so that a program needs no other package to use them.
+// The package's public types. As published they import nothing, so that a program needs no other package to use them.
+// The build (scripts/sdk-types.mjs) writes the options from the table of settings out in place of `TableOptions`.
+import type { TableOptions } from "../settings/table.ts";
 
 export type Grant = "write" | "verify" | "network" | "execute" | "background" | "delegate";
 export type Status = "completed" | "failed" | "parked" | "cancelled";
@@ -14,33 +16,7 @@ export type Reason =
   | "paused";
 
 /** Each means what the flag of `qi run` with that name means. */
-export interface Settings {
-  allow?: readonly Grant[];
-  verify?: string | readonly string[];
-  mode?: "ask" | "plan" | "agent";
-  safe?: boolean;
-  sandbox?: "local" | "docker" | "host";
-  image?: string;
-  allowDomain?: readonly string[];
-  addDir?: readonly string[];
-  reveal?: readonly string[];
-  writableDir?: readonly string[];
-  allowSocket?: readonly string[];
-  passEnv?: readonly string[];
-  worktree?: boolean;
-  provider?: string;
-  model?: string;
-  baseUrl?: string;
-  effort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
-  maxSteps?: number;
-  /** In US dollars. */
-  maxCost?: number;
-  maxTokens?: number;
-  maxTimeMs?: number;
-  systemPrompt?: string;
-  appendSystemPrompt?: string;
-  codeact?: boolean;
-  config?: string;
+export interface Settings extends TableOptions {
   /** Cancels the Run. One that has not started rejects with its reason. */
   signal?: AbortSignal;
   /** Without it, a call that is not granted is denied. */

@@ -12,7 +12,7 @@ export class QiError extends Error implements Api.QiError {
   }
 }
 
-export function publicError(error: unknown): QiError {
+export function toQiError(error: unknown): QiError {
   if (error instanceof QiError) return error;
   return isRefusal(error)
     ? new QiError(describeError(error), "USAGE")

@@ -1,15 +1,16 @@
 // The package's main export. cli/sdk/api.d.ts has its types, and says what each part means.
+
 import { checkApart, newSessionId } from "../../proto/sys/paths.ts";
 import { Connection } from "../client/client.ts";
+import { SessionSetup } from "../client/session-setup.ts";
 import { checkWorkspace, findSession } from "../client/sessions.ts";
-import { Setup } from "../client/setup.ts";
-import { type Origin, workspaceOf } from "../settings/flags.ts";
+import { type LaunchContext, workspaceOf } from "../settings/flags.ts";
 import { locateHome } from "../supervisor/home.ts";
 import type * as Api from "./api.d.ts";
-import { publicError } from "./error.ts";
-import { namedSession } from "./names.ts";
+import { toQiError } from "./error.ts";
+import { namedSessionId } from "./named-prompts.ts";
 import { checkOptions } from "./options.ts";
-import { startRun } from "./run.ts";
+import { ScriptRun } from "./run.ts";
 import { ScriptSession } from "./session.ts";
 
 export { QiError } from "./error.ts";
@@ -21,7 +22,7 @@ export function run<Output>(prompt: string, options: Api.RunOptions<Output> & Ap
     return fresh({ workspace, env, name: options.name }, "run").run(prompt, rest);
   } catch (error) {
     const fail = (): Promise<never> => Promise.reject(error);
-    return startRun<Output>("", fail, fail, [], undefined).run;
+    return new ScriptRun<Output>({ session: "", connect: fail, source: fail, signals: [] }).handle;
   }
 }
 
@@ -29,24 +30,24 @@ export async function session(options: Api.SessionOptions = {}): Promise<Api.Ses
   try {
     checkOptions("session", options);
     if (options.id === undefined) return fresh(options, "session");
-    const origin = originOf(options);
-    const qi = await Connection.connect(origin.home, origin.environment);
+    const launch = launchContextOf(options);
+    const qi = await Connection.connect(launch.home, launch.environment);
     const found = await findSession(qi, options.id).finally(() => qi.close());
-    checkWorkspace(origin, found);
-    return new ScriptSession(found.id, new Setup(origin, found.workspace), options, found.options);
+    checkWorkspace(launch, found);
+    return new ScriptSession(found.id, new SessionSetup(launch, found.workspace), options, found.options);
   } catch (error) {
-    throw publicError(error);
+    throw toQiError(error);
   }
 }
 
 function fresh(options: Api.SessionOptions, kind: "run" | "session"): ScriptSession {
-  const origin = originOf(options);
-  const workspace = workspaceOf(origin);
-  checkApart(origin.home, workspace);
-  const id = options.name === undefined ? newSessionId() : namedSession(workspace, kind, options.name);
-  return new ScriptSession(id, new Setup(origin, workspace), options);
+  const launch = launchContextOf(options);
+  const workspace = workspaceOf(launch);
+  checkApart(launch.home, workspace);
+  const id = options.name === undefined ? newSessionId() : namedSessionId(workspace, kind, options.name);
+  return new ScriptSession(id, new SessionSetup(launch, workspace), options);
 }
 
-function originOf({ workspace, env = process.env }: Api.Place): Origin {
+function launchContextOf({ workspace, env = process.env }: Api.Place): LaunchContext {
   return { home: locateHome(env), environment: { ...env }, flags: { C: workspace } };
 }

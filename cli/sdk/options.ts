@@ -1,96 +1,59 @@
 // A script's options, which may come from plain JavaScript and so are checked.
 
 import * as z from "zod";
-import { addressProblem } from "../../proto/domain/providers.ts";
 import { messageOf, Refusal } from "../../proto/sys/errors.ts";
-import {
-  CAPABILITIES,
-  EFFORTS,
-  HOST_ADVICE,
-  MAX_STEPS,
-  MAX_SYSTEM_PROMPT_CHARS,
-  MAX_TIME_MS,
-  MODES,
-  normalHost,
-  SANDBOXES,
-  VARIABLE_ADVICE,
-  VARIABLE_NAME,
-} from "../settings/choices.ts";
-import { schemaText } from "../settings/extensions/json.ts";
-import { checked } from "../settings/file.ts";
+import { getKey } from "../settings/dotted-keys.ts";
+import { serializeSchema } from "../settings/extensions/json.ts";
+import { validate } from "../settings/file.ts";
 import type { RunFlags } from "../settings/flags.ts";
+import { SETTINGS } from "../settings/table.ts";
+import { FilledText, optionSchemaOf } from "../settings/value-schemas.ts";
 import type * as Api from "./api.d.ts";
 
-const Text = z.string().regex(/\S/, "must not be empty");
+const SDK_SETTINGS = SETTINGS.flatMap(({ name, sdkOption, type }) =>
+  sdkOption ? { name, sdkOption, schema: optionSchemaOf(type) } : [],
+);
+
 const Callback = z.unknown().refine((value) => typeof value === "function", "must be a function");
-const Settings = {
-  allow: z.array(z.enum(CAPABILITIES)),
-  verify: z.union([Text, z.array(Text)], "must be a command, or a list of them"),
-  mode: z.enum(MODES),
-  safe: z.boolean(),
-  sandbox: z.enum(SANDBOXES),
-  image: Text,
-  allowDomain: z.array(z.string().refine(normalHost, HOST_ADVICE)),
-  addDir: z.array(Text),
-  reveal: z.array(Text),
-  writableDir: z.array(Text),
-  allowSocket: z.array(Text),
-  passEnv: z.array(z.string().regex(VARIABLE_NAME, VARIABLE_ADVICE)),
-  worktree: z.boolean(),
-  provider: Text,
-  model: Text,
-  baseUrl: z.string().refine((url) => !addressProblem(url), { error: ({ input }) => addressProblem(String(input)) }),
-  effort: z.enum(EFFORTS),
-  maxSteps: z.int().min(1).max(MAX_STEPS),
-  maxCost: z.number().positive(),
-  maxTokens: z.int().min(1),
-  maxTimeMs: z.int().min(1).max(MAX_TIME_MS),
-  systemPrompt: Text.max(MAX_SYSTEM_PROMPT_CHARS),
-  appendSystemPrompt: Text.max(MAX_SYSTEM_PROMPT_CHARS),
-  codeact: z.boolean(),
-  config: Text,
+const COMMON = {
+  ...Object.fromEntries(SDK_SETTINGS.map(({ sdkOption, schema }) => [sdkOption, schema])),
   signal: z.unknown().refine((value) => value instanceof AbortSignal, "must be an AbortSignal"),
   onApproval: Callback,
   onQuestion: Callback,
 };
-const Place = { workspace: Text, env: z.looseObject({}) };
-const Prompted = { name: Text, attach: z.array(Text), output: z.unknown() };
+const PLACE = { workspace: FilledText, env: z.looseObject({}) };
+const PROMPT = { name: FilledText, attach: z.array(FilledText), output: z.unknown() };
+
+/** The options of each function of the SDK. "alone" is the `run` that makes a Session of its own. */
 const SHAPES = {
-  session: { ...Settings, ...Place, id: Text, name: Text },
-  alone: { ...Settings, ...Place, ...Prompted },
-  run: { ...Settings, ...Prompted },
-  resume: { ...Settings, answer: Text, accept: z.boolean() },
+  session: { ...COMMON, ...PLACE, id: FilledText, name: FilledText },
+  alone: { ...COMMON, ...PLACE, ...PROMPT },
+  run: { ...COMMON, ...PROMPT },
+  resume: { ...COMMON, answer: FilledText, accept: z.boolean() },
 };
 
 export function checkOptions(kind: keyof typeof SHAPES, options: unknown): void {
-  checked(z.strictObject(SHAPES[kind]).partial(), options, "options");
+  validate(z.strictObject(SHAPES[kind]).partial(), options, "options");
 }
 
-export function flagsOf(settings: Api.Settings): RunFlags {
-  const { allow, verify, allowDomain, addDir, reveal, provider, maxTimeMs } = settings;
-  return {
-    ...settings,
-    allow: allow?.slice(),
-    verify: verify === undefined ? undefined : [verify].flat(),
-    allowDomain: allowDomain?.flatMap((host) => normalHost(host) ?? []),
-    addDir: addDir?.slice(),
-    reveal: reveal?.slice(),
-    writableDir: settings.writableDir?.slice(),
-    allowSocket: settings.allowSocket?.slice(),
-    passEnv: settings.passEnv?.slice(),
-    provider: provider?.toLowerCase(),
-    maxTime: maxTimeMs,
-  };
+/** The options have passed `checkOptions`. */
+export function toRunFlags(options: Api.Settings): RunFlags {
+  const flags: Record<string, unknown> = {};
+  for (const { name, sdkOption, schema } of SDK_SETTINGS) {
+    const value = getKey(options, sdkOption);
+    if (value !== undefined) flags[name] = schema.parse(value);
+  }
+  return flags;
 }
 
-export function outputSchemaOf(output: Api.RunOptions["output"]): string | undefined {
+export function toOutputSchema(output: Api.RunOptions["output"]): string | undefined {
   if (output === undefined) return undefined;
   const standard = output?.["~standard"];
   if (standard && !standard.jsonSchema)
     throw new Refusal(
       "options: output cannot give its JSON Schema. Use zod 4.2 or later, and not zod/mini, or give the JSON Schema.",
     );
-  if (!standard) return schemaText(output, "options: output");
+  if (!standard) return serializeSchema(output, "options: output");
   try {
     return JSON.stringify(standard.jsonSchema.input({ target: "draft-2020-12" }));
   } catch (error) {

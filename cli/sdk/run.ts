@@ -1,102 +1,125 @@
 // A Run as a script holds it: a promise of its result, which can also be iterated, steered and cancelled.
-import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
+
+import { endsRequest } from "../../proto/domain/events.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import type { Connection } from "../client/client.ts";
+import { requireEnding, type UpdateListener } from "../client/drive.ts";
+import type { RunEnding } from "../client/run-summary.ts";
 import { subscribe } from "../client/sessions.ts";
+import { defer } from "../client/waiting.ts";
 import { eventJson, resultJson } from "../view/json.ts";
-import { RunSummary } from "../view/run-summary.ts";
 import type * as Api from "./api.d.ts";
-import { publicError, QiError } from "./error.ts";
+import { QiError, toQiError } from "./error.ts";
 
-export type Source = (
+/** Drives a Run. With `skipped`, it has instead read the events of one that had already run under its name. */
+export type RunSource = (
   qi: Connection,
   cancel: AbortSignal,
-) => Promise<{ updates: AsyncIterable<Update>; skipped: boolean }>;
+  onUpdate: UpdateListener,
+) => Promise<{ ending: RunEnding | undefined; skipped: boolean }>;
 
-/** `over` resolves however it ends. */
-export function startRun<Output>(
-  session: string,
-  connect: () => Promise<Connection>,
-  source: Source,
-  signals: AbortSignal[],
-  schema: Api.Schema<Output>["~standard"] | undefined,
-): { run: Api.Run<Output>; over: Promise<void> } {
-  const [own, closing] = [new AbortController(), new RunSummary(session)];
-  const cancel = AbortSignal.any([own.signal, ...signals]);
-  const [started, over] = [later<{ qi: Connection; after: number } | undefined>(), later<void>()];
-  const result = (async (): Promise<Api.Result<Output>> => {
-    let qi: Connection | undefined;
+type OutputSchema<Output> = Api.Schema<Output>["~standard"];
+
+export interface ScriptRunOptions<Output> {
+  session: string;
+  connect(): Promise<Connection>;
+  source: RunSource;
+  /** Any of them cancels the Run. */
+  signals: AbortSignal[];
+  schema?: OutputSchema<Output>;
+}
+
+export class ScriptRun<Output> {
+  /** What the script gets. */
+  readonly handle: Api.Run<Output>;
+  /** It resolves however the Run ends. */
+  readonly over: Promise<void>;
+  readonly #options: ScriptRunOptions<Output>;
+  readonly #cancel = new AbortController();
+  /** `after` is the event before the Run's first. It resolves to undefined if the Run does not start. */
+  readonly #started = defer<{ qi: Connection; after: number } | undefined>();
+  #hasEnded = false;
+
+  constructor(options: ScriptRunOptions<Output>) {
+    this.#options = options;
+    // A handler on the result itself would keep Node from reporting a rejection that the script ignores.
+    const over = defer<void>();
+    const result = this.#drive().finally(over.resolve);
+    this.over = over.promise;
+    this.handle = Object.assign(result, {
+      [Symbol.asyncIterator]: (): AsyncGenerator<Api.Event | Api.Preview> => this.#events(),
+      steer: (text: string): Promise<boolean> => this.#steer(text),
+      cancel: (): void => this.#cancel.abort(),
+    });
+  }
+
+  async #drive(): Promise<Api.Result<Output>> {
+    const { session, connect, source, signals, schema } = this.#options;
+    const cancel = AbortSignal.any([this.#cancel.signal, ...signals]);
+    let connection: Connection | undefined;
     try {
       cancel.throwIfAborted();
-      qi = await connect();
-      const { updates, skipped } = await source(qi, cancel);
-      for await (const { events } of updates) {
-        if (events[0]) started.resolve({ qi, after: events[0].seq - 1 });
-        for (const event of events) closing.note(event);
-      }
-      if (!closing.ended) throw new Error(`The Run did not end. To go on: qi resume ${session}`);
-      return await typed({ ...resultJson(session, closing), skipped } as Api.Result, schema);
+      const qi = await connect();
+      connection = qi;
+      const { ending, skipped } = await source(qi, cancel, ({ events }) => {
+        if (events[0]) this.#started.resolve({ qi, after: events[0].seq - 1 });
+        this.#hasEnded ||= events.some(endsRequest);
+      });
+      const result = { ...resultJson(requireEnding(session, ending)), skipped } as Api.Result;
+      return await applySchema(result, schema);
     } catch (error) {
-      throw cancel.aborted && !closing.ended ? cancel.reason : publicError(error);
+      throw cancel.aborted && !this.#hasEnded ? cancel.reason : toQiError(error);
     } finally {
-      qi?.close();
-      started.resolve(undefined);
-      over.resolve();
+      connection?.close();
+      this.#started.resolve(undefined);
     }
-  })();
+  }
 
   /** It reads the log from a cursor of its own, so nothing is kept for a reader that is slow or never comes. */
-  async function* events(): AsyncGenerator<Api.Event | Api.Preview> {
-    result.catch(() => {});
-    const start = await started.promise;
-    const qi = start && (await connect());
-    try {
-      for await (const { events, previews } of start && qi ? subscribe(qi, session, start.after, "run_ended") : []) {
-        yield* previews.map((preview): Api.Preview => ({ type: "preview", ...preview }));
-        yield* events.map((event) => eventJson(session, event) as Api.Event);
+  async *#events(): AsyncGenerator<Api.Event | Api.Preview> {
+    const { session, connect } = this.#options;
+    // A failure is thrown at the end of the loop.
+    this.handle.catch(() => {});
+    const start = await this.#started.promise;
+    if (start) {
+      const qi = await connect();
+      try {
+        for await (const { events, previews } of subscribe(qi, session, start.after, "run_ended")) {
+          yield* previews.map((preview): Api.Preview => ({ type: "preview", ...preview }));
+          yield* events.map((event) => eventJson(session, event) as Api.Event);
+        }
+      } finally {
+        qi.close();
       }
-    } finally {
-      qi?.close();
     }
-    await result;
+    await this.handle;
   }
 
-  async function steer(text: string): Promise<boolean> {
-    const start = await started.promise;
+  async #steer(text: string): Promise<boolean> {
+    const start = await this.#started.promise;
     if (typeof text !== "string" || !text.trim())
-      throw publicError(new Refusal("Steering must be a text that is not empty."));
+      throw toQiError(new Refusal("Steering must be a text that is not empty."));
+    if (!start || this.#hasEnded) return false;
     try {
-      if (!start || closing.ended) return false;
-      await start.qi.kernel.steer({ session, text });
+      await start.qi.kernel.steer({ session: this.#options.session, text });
       return true;
     } catch (error) {
-      // Its end also closes the connection.
-      if (closing.ended || refusalKind(error) === "over") return false;
-      throw publicError(error);
+      // The Run's end also closes the connection.
+      if (this.#hasEnded || refusalKind(error) === "over") return false;
+      throw toQiError(error);
     }
   }
-
-  const run = Object.assign(result, { [Symbol.asyncIterator]: events, steer, cancel: (): void => own.abort() });
-  return { run, over: over.promise };
 }
 
 /** The runtime has held the answer to the JSON Schema. This adds the schema's own defaults, transforms and refinements. */
-async function typed<Output>(
+async function applySchema<Output>(
   result: Api.Result,
-  schema: Api.Schema<Output>["~standard"] | undefined,
+  schema: OutputSchema<Output> | undefined,
 ): Promise<Api.Result<Output>> {
   if (!schema || result.status !== "completed") return result as Api.Result<Output>;
   const parsed = await schema.validate(result.output);
   if (!parsed.issues) return { ...result, output: parsed.value };
   const issues = parsed.issues.map(({ message }) => message).join("; ");
   throw new QiError(`The answer in Session ${result.session} does not pass the schema: ${issues}`, "OUTPUT");
-}
-
-function later<T>(): { promise: Promise<T>; resolve(value: T): void } {
-  let resolve = (_: T): void => {};
-  const promise = new Promise<T>((given) => {
-    resolve = given;
-  });
-  return { promise, resolve };
 }

@@ -1,28 +1,26 @@
 // A Session as a script has it. Each piece of work has its own connection, so a script ends when its work does.
 
-import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
-import { Asks, type RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
-import type { Answer } from "../client/answers.ts";
 import { readAttachments } from "../client/attachments.ts";
-import { attend, checkPrompt, type Request, withFirst } from "../client/attend.ts";
 import { Connection } from "../client/client.ts";
-import { aborted } from "../client/read-limited.ts";
-import { findSession, subscribe, unlessAbsent } from "../client/sessions.ts";
-import type { Setup } from "../client/setup.ts";
-import { CAPABILITIES } from "../settings/choices.ts";
-import { warningsOf } from "../settings/extensions/discover.ts";
-import { type ActionView, argumentsOf } from "../view/actions.ts";
-import { cautionsOn } from "../view/approvals.ts";
+import { checkPrompt, driveRun, followRun, type RunRequest, type UpdateListener } from "../client/drive.ts";
+import type { SessionSetup } from "../client/session-setup.ts";
+import { findSession, ignoreAbsent, subscribe } from "../client/sessions.ts";
+import { aborted } from "../client/waiting.ts";
 import { eventJson } from "../view/json.ts";
 import { plain } from "../view/text.ts";
-import { speaking } from "../view/words.ts";
+import { listWarnings } from "../view/warnings.ts";
 import type * as Api from "./api.d.ts";
-import { publicError } from "./error.ts";
-import { type Fate, fateOf } from "./names.ts";
-import { checkOptions, flagsOf, outputSchemaOf } from "./options.ts";
-import { type Source, startRun } from "./run.ts";
+import { askScript, asksOf } from "./callbacks.ts";
+import { toQiError } from "./error.ts";
+import { type NamedPromptPlan, planNamedPrompt } from "./named-prompts.ts";
+import { checkOptions, toOutputSchema, toRunFlags } from "./options.ts";
+import { type RunSource, ScriptRun } from "./run.ts";
+
+/** Returns what to ask the kernel for. For a Run that is not to run again, it returns the event that the Run follows. */
+type Prepare = (qi: Connection, setup: SessionSetup, cancel: AbortSignal) => Promise<RunRequest | { after: number }>;
 
 const warned = new Set<string>();
 
@@ -32,10 +30,10 @@ export class ScriptSession implements Api.Session {
   /** Of the last Run before it was opened by its id. */
   readonly #stored: RunOptions | undefined;
   /** The last Run's, which has what was approved for the Session. */
-  #setup: Setup;
+  #setup: SessionSetup;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(id: string, setup: Setup, options: Api.Settings, stored?: RunOptions) {
+  constructor(id: string, setup: SessionSetup, options: Api.Settings, stored?: RunOptions) {
     this.id = id;
     this.#setup = setup;
     this.#options = options;
@@ -43,143 +41,112 @@ export class ScriptSession implements Api.Session {
   }
 
   run<Output>(prompt: string, options: Api.RunOptions<Output> = {}): Api.Run<Output> {
-    return this.#start(options, options.output, async (qi, _, cancel) => {
-      checkOptions("run", options);
+    return this.#start("run", options, async (qi, _, cancel) => {
       checkPrompt(prompt);
-      const [{ name }, outputSchema] = [options, outputSchemaOf(options.output)];
-      const fate: Fate =
-        name === undefined ? {} : await fateOf(qi, this.id, name, prompt + (outputSchema ?? ""), cancel);
-      if ("after" in fate) return subscribe(qi, this.id, fate.after, "run_ended");
+      const { name, attach = [] } = options;
+      const outputSchema = toOutputSchema(options.output);
+      const fate: NamedPromptPlan =
+        name === undefined ? {} : await planNamedPrompt(qi, this.id, name, prompt + (outputSchema ?? ""), cancel);
+      if ("after" in fate) return fate;
       if ("resume" in fate) return { ...fate, outputSchema };
-      return { ...fate, outputSchema, prompt, attachments: await readAttachments(options.attach ?? []) };
+      return { ...fate, outputSchema, prompt, attachments: await readAttachments(attach) };
     });
   }
 
   resume(options: Api.ResumeOptions = {}): Api.Run {
-    return this.#start(options, undefined, async (qi, setup) => {
-      checkOptions("resume", options);
-      const { lastRun, plan } =
-        (await qi.retrying(() => qi.kernel.getSession({ session: this.id })).catch(unlessAbsent)) ?? {};
-      if (!lastRun?.options) throw new Refusal("The Session has no Run to resume.");
+    return this.#start("resume", options, async (qi, setup) => {
+      const detail = await qi.retrying(() => qi.kernel.getSession({ session: this.id })).catch(ignoreAbsent);
+      const earlier = detail?.lastRun?.options;
+      if (!earlier) throw new Refusal("The Session has no Run to resume.");
       const { answer: prompt, accept } = options;
+      const acceptsPlan = Boolean(accept && detail.plan);
       await setup.reload();
-      setup.inherit(setup.origin.flags.allow ? { ...lastRun.options, grants: {} } : lastRun.options, accept && !!plan);
-      return { resume: true, prompt, accept, values: accept && plan ? { mode: "agent" } : {} };
+      // A script's `allow` replaces the Run's grants, whereas the flag of `qi resume` adds to them.
+      setup.inheritLastRun(setup.launch.flags.allow ? { ...earlier, grants: {} } : earlier, acceptsPlan);
+      return { resume: true, prompt, accept, values: acceptsPlan ? { mode: "agent" } : {} };
     });
   }
 
   compact(focus = ""): Api.Run {
-    return this.#start({}, undefined, async () => ({ compact: { focus } }));
+    return this.#start("run", {}, async () => ({ compact: { focus } }));
   }
 
   async *events(after = 0): AsyncGenerator<Api.Event> {
     let qi: Connection | undefined;
     try {
       qi = await this.#connect();
-      if (!(await findSession(qi, this.id).catch(unlessAbsent))) return;
+      if (!(await findSession(qi, this.id).catch(ignoreAbsent))) return;
       for await (const { events } of subscribe(qi, this.id, after, "now"))
         yield* events.map((event) => eventJson(this.id, event) as Api.Event);
     } catch (error) {
-      throw publicError(error);
+      throw toQiError(error);
     } finally {
       qi?.close();
     }
   }
 
   #connect(): Promise<Connection> {
-    const { home, environment } = this.#setup.origin;
+    const { home, environment } = this.#setup.launch;
     return Connection.connect(home, environment);
   }
 
-  /** `plan` gives what to ask the kernel for, or the events of a Run that is not to run again. */
-  #start<Output>(
-    own: Api.Settings,
-    output: Api.RunOptions<Output>["output"],
-    plan: (qi: Connection, setup: Setup, cancel: AbortSignal) => Promise<Request | AsyncIterable<Update>>,
-  ): Api.Run<Output> {
+  /** The Run waits for those that were asked for before it. */
+  #start<Output>(kind: "run" | "resume", own: Api.RunOptions<Output>, prepare: Prepare): Api.Run<Output> {
     const given = Object.entries(own).filter(([, value]) => value !== undefined);
     const options: Api.Settings = { ...this.#options, ...Object.fromEntries(given) };
     const before = this.#last;
-    const source: Source = async (qi, cancel) => {
-      await Promise.race([before, aborted(cancel)]);
-      cancel.throwIfAborted();
-      const setup = this.#setup.withFlags(flagsOf(options));
-      const request = await plan(qi, setup, cancel);
-      if (Symbol.asyncIterator in request) return { updates: request, skipped: true };
-      await setup.reload();
-      setup.keepModel(this.#stored);
-      warnOnce(warningsOf(setup.found, setup.files));
-      setup.asks = asksOf(options);
-      this.#setup = setup;
-      const ask = (action: ActionView, signal: AbortSignal): Promise<Answer> =>
-        askScript(options, this.id, action, signal);
-      const updates = attend(qi, setup, this.id, request, { cancel, ask });
-      try {
-        return { updates: withFirst(await updates.next(), updates), skipped: false };
-      } catch (error) {
-        // Another process may have got there between the look at the log and the start.
-        if (request.onlyAt === undefined || refusalKind(error) !== "busy") throw error;
-        return source(qi, cancel);
-      }
-    };
-    const signals = [this.#options.signal, own.signal].filter((each) => each instanceof AbortSignal);
-    const { run, over } = startRun<Output>(this.id, () => this.#connect(), source, signals, output?.["~standard"]);
+    const { handle, over } = new ScriptRun<Output>({
+      session: this.id,
+      connect: (): Promise<Connection> => this.#connect(),
+      source: async (qi, cancel, onUpdate): ReturnType<RunSource> => {
+        await Promise.race([before, aborted(cancel)]);
+        checkOptions(kind, own);
+        return this.#drive(qi, options, prepare, { cancel, onUpdate });
+      },
+      signals: [this.#options.signal, own.signal].filter((each) => each instanceof AbortSignal),
+      schema: own.output?.["~standard"],
+    });
     this.#last = Promise.all([before, over]);
-    return run;
+    return handle;
   }
-}
 
-function asksOf({ onApproval, onQuestion }: Api.Settings): Asks {
-  return Asks.create({
-    capabilities: onApproval ? [...CAPABILITIES] : [],
-    places: !!onApproval,
-    questions: !!onQuestion,
-  });
-}
-
-async function askScript(
-  { onApproval, onQuestion }: Api.Settings,
-  session: string,
-  view: ActionView,
-  signal: AbortSignal,
-): Promise<Answer> {
-  const { action, tool, prepared, asked } = view;
-  if (asked?.question) {
-    const text = await onQuestion?.({ session, action, ...asked.question, signal });
-    if (typeof text !== "string" || !text.trim()) throw new Refusal("onQuestion must give a text that is not empty.");
-    return { verdict: "replied", text };
+  async #drive(
+    qi: Connection,
+    options: Api.Settings,
+    prepare: Prepare,
+    { cancel, onUpdate }: { cancel: AbortSignal; onUpdate: UpdateListener },
+  ): ReturnType<RunSource> {
+    cancel.throwIfAborted();
+    const setup = this.#setup.withFlags(toRunFlags(options));
+    const request = await prepare(qi, setup, cancel);
+    if ("after" in request) {
+      const stored = subscribe(qi, this.id, request.after, "run_ended");
+      return { ending: await followRun(this.id, stored, onUpdate), skipped: true };
+    }
+    await setup.reload();
+    setup.inheritModel(this.#stored);
+    warnOnce(listWarnings(setup.extensions, setup.files));
+    setup.asks = asksOf(options);
+    this.#setup = setup;
+    let hasStarted = false;
+    try {
+      const ending = await driveRun(qi, setup, this.id, request, {
+        cancel,
+        expandsTemplates: true,
+        onStart(): void {
+          hasStarted = true;
+        },
+        onUpdate,
+        ask: (action, withdrawn) => askScript(options, this.id, action, withdrawn),
+      });
+      return { ending, skipped: false };
+    } catch (error) {
+      // Another process may have started a Run between the look at the log and this start. The next look waits for it.
+      const lostRace = !hasStarted && request.onlyAt !== undefined && refusalKind(error) === "busy";
+      if (!lostRace) throw error;
+      return this.#drive(qi, options, prepare, { cancel, onUpdate });
+    }
   }
-  const [wants, summary, diff] = [
-    structuredClone(asked?.wants) as Api.Approval["wants"],
-    prepared?.summary ?? "",
-    asked?.diff ?? "",
-  ];
-  const said = await onApproval?.({
-    session,
-    action,
-    tool,
-    arguments: argumentsOf(view),
-    summary,
-    diff,
-    wants,
-    needs: needsOf(view),
-    signal,
-  });
-  if (said === true || said === "once" || said === "session") return { verdict: said === true ? "once" : said };
-  return { verdict: "refused", text: typeof said === "object" && said ? String(said.refuse ?? "") : "" };
-}
-
-function needsOf(view: ActionView): Api.Needs | undefined {
-  const reason = view.prepared?.reason;
-  if (!reason || !view.asked?.wants) return undefined;
-  const { sockets, writable, unsandboxed } = structuredClone(view.asked.wants);
-  return {
-    reason,
-    sockets,
-    writable,
-    unsandboxed,
-    cautions: cautionsOn(view).map((phrase) => speaking("en")(...phrase)),
-  };
 }
 
 function warnOnce(warnings: string[]): void {

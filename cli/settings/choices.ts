@@ -10,6 +10,7 @@ export const MAX_STEPS = 10_000;
 /** As long as a lease lasts. */
 export const MAX_TIME_MS: number = 7 * 86_400_000;
 export const MAX_RUNS = 100_000;
+export const MAX_TOKENS: number = 10 ** 12;
 export const MAX_ATTEMPTS = 8;
 export const MAX_PROMPT_BYTES: number = 8 * 1024 * 1024;
 

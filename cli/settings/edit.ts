@@ -12,10 +12,10 @@ const LOCK_WAIT_MS = 10_000;
 
 type Table = Record<string, unknown>;
 /** By dotted name: a value, nothing to remove the key, or a function of the list that is there. */
-export type Changes = Record<string, string | number | boolean | undefined | ((list: string[]) => string[])>;
+export type ConfigChanges = Record<string, string | number | boolean | undefined | ((list: string[]) => string[])>;
 
 /** The file is read under a lock, so no other process's change is lost. Nothing is written unless the result is valid. */
-export function editConfig(path: string, changes: Changes): Config {
+export function editConfig(path: string, changes: ConfigChanges): Config {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const unlock = lock(`${path}.lock`, LOCK_WAIT_MS);
   if (!unlock) throw new Refusal(`Another qi is changing ${path}. Try again.`);
@@ -34,7 +34,7 @@ export function editConfig(path: string, changes: Changes): Config {
   }
 }
 
-function changed(table: Table, key: string, change: Changes[string]): Table {
+function changed(table: Table, key: string, change: ConfigChanges[string]): Table {
   const [wanted = "", ...rest] = key.split(".");
   const name = Object.keys(table).find((each) => each.toLowerCase() === wanted) ?? wanted;
   const { [name]: old, ...others } = table;

@@ -27,10 +27,10 @@ export function parseConfig(text: string, path: string): Config {
 }
 
 export function parseAs<T>(schema: z.ZodType<T>, text: string, path: string): T {
-  return checked(schema, lowerKeys(parseToml(text, path), path), path);
+  return validate(schema, lowerKeys(parseToml(text, path), path), path);
 }
 
-export function checked<T>(schema: z.ZodType<T>, data: unknown, path: string): T {
+export function validate<T>(schema: z.ZodType<T>, data: unknown, path: string): T {
   const parsed = schema.safeParse(data);
   if (parsed.success) return parsed.data;
   throw new Refusal(

@@ -5,14 +5,13 @@ import { basename, isAbsolute, join, relative, resolve } from "node:path";
 import type { Policy, PolicyMount } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
-import type { Environment } from "../supervisor/home.ts";
-import { expandHome } from "../supervisor/home.ts";
-import type { Layer } from "./settings.ts";
+import { type Environment, expandHome } from "../supervisor/home.ts";
+import type { Layer, LayerValues } from "./layers.ts";
 
 export const CONTAINER_DEFAULTS = { image: "qi-sandbox", memory_mib: 4096, cpus: 4, processes: 2048 } as const;
 
 export function resolvePolicy(layers: readonly Layer[], workspace: string, environment: Environment): Policy {
-  const all = (pick: (values: Layer["values"]) => string[] | undefined): string[] => [
+  const all = (pick: (values: LayerValues) => string[] | undefined): string[] => [
     ...new Set(layers.flatMap(({ values }) => pick(values) ?? [])),
   ];
   const expand = (path: string): string => expandHome(path, environment);
@@ -32,10 +31,11 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
   // Rules are held against real paths, so one for a link is also one for what it leads to.
   const followed = (path: string): string[] => {
     const [, literal = "", rest = ""] = /^(.*?)((?:(?:^|\/)[^/]*[*?[{].*)?)$/s.exec(path) ?? [];
-    const [named, end] = [resolve(workspace, literal), real(resolve(workspace, literal))];
+    const named = resolve(workspace, literal);
+    const end = real(resolve(workspace, literal));
     return end === named ? [path] : [path, pattern(end) + rest];
   };
-  const bans = (pick: (values: Layer["values"]) => string[] | undefined): string[] =>
+  const bans = (pick: (values: LayerValues) => string[] | undefined): string[] =>
     all(pick).map(pattern).flatMap(followed);
   // A repository could link its .env to any secret on the machine, so a grant follows a link only inside it.
   const grant = (path: string): string[] => followed(path).filter((each, index) => index === 0 || !isAbsolute(each));

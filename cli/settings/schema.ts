@@ -1,51 +1,15 @@
+// The schema of a configuration file: the keys from the table of settings, and those that only files have.
+
 import * as z from "zod";
-import { addressProblem } from "../../proto/domain/providers.ts";
 import { TOOLS } from "../../proto/gen/tools.ts";
-
-import {
-  CAPABILITIES,
-  DENSITIES,
-  EFFORTS,
-  HOST_ADVICE,
-  MAX_STEPS,
-  MAX_SYSTEM_PROMPT_CHARS,
-  MAX_TIME_MS,
-  MODES,
-  NOTIFICATIONS,
-  normalHost,
-  SANDBOXES,
-  VARIABLE_ADVICE,
-  VARIABLE_NAME,
-} from "./choices.ts";
-
-// Each of these schemas reads a file or two, and compiling it would take longer than that.
-z.config({ jitless: true });
-
-export function choice<const Values extends readonly [string, ...string[]]>(
-  values: Values,
-): z.ZodType<Values[number], string> {
-  return z.string().toLowerCase().pipe(z.enum(values));
-}
+import { type CAPABILITIES, DENSITIES, MAX_TIME_MS, NOTIFICATIONS } from "./choices.ts";
+import { setKey, type Undotted } from "./dotted-keys.ts";
+import { type NameWith, SETTINGS, type SettingName, type SettingValue, type Table } from "./table.ts";
+import { Address, CommandRules, choice, fileSchemaOf, Hosts, Paths } from "./value-schemas.ts";
 
 export const Version: z.ZodLiteral<1> = z.literal(1, "must be 1, without quotes; a later version needs a newer Qi");
 
-const BaseUrl = z.string().refine((address) => !addressProblem(address), {
-  error: ({ input }): string | undefined => addressProblem(String(input)),
-});
-
 const Globs = z.array(z.string().min(1));
-const MAX_RULES = 1000;
-const Rule = z.string().trim().min(1).max(4096);
-const Paths = z.array(Rule.regex(/^[^!]/, "must not start with !; there are no exceptions to a rule")).max(MAX_RULES);
-const Hosts = z.array(z.string().transform(normalHost).pipe(z.string(HOST_ADVICE))).max(MAX_RULES);
-const Commands = z
-  .array(
-    Rule.regex(
-      /^(?!\w+=)(?:[^;&|<>$`(){}*?[\]#'"\\\n]|'[^']*'|"[^"$`\\]*")+( \*)?$/,
-      'must be one plain command, such as "git status", or "npm run *" for any further arguments; quote other signs',
-    ),
-  )
-  .max(MAX_RULES);
 const Named = z.string().regex(/^[^/\s]+(\/\S+)?$/, 'must be "provider" or "provider/model"');
 const Tokens = z
   .int()
@@ -54,7 +18,6 @@ const Tokens = z
 const Dollars = z.number().min(0);
 const Percent = z.int().min(1).max(100);
 
-const Prompt = z.string().trim().max(MAX_SYSTEM_PROMPT_CHARS);
 const MAX_HOOKS = 64;
 const Hook = z
   .strictObject({
@@ -69,7 +32,7 @@ const Hook = z
 const ProviderEntry = z
   .strictObject({
     wire: choice(["chat", "responses", "anthropic", "gemini"]),
-    base_url: BaseUrl,
+    base_url: Address,
     api_key_env: z
       .string()
       .regex(
@@ -85,81 +48,90 @@ const ProviderEntry = z
   })
   .partial();
 
-/** config.toml, a project's policy.toml and a repository's own. */
-export const ConfigFile = z
-  .strictObject({
-    version: Version,
-    language: choice(["en", "zh"]),
-    provider: z.string().toLowerCase().min(1),
-    model: z.string().min(1),
-    effort: choice(EFFORTS),
-    mode: choice(MODES),
-    max_steps: z.int().min(1).max(MAX_STEPS),
-    max_actions_per_step: z.int().min(1).max(64),
-    context_window_tokens: Tokens,
-    max_output_tokens: Tokens,
-    providers: z.record(z.string(), ProviderEntry),
-    roles: z
-      .strictObject({ planner: Named, delegate: Named, summary: Named, backups: z.array(Named).max(8) })
-      .partial(),
-    capabilities: z.partialRecord(z.enum(CAPABILITIES), z.boolean()),
-    sandbox: z
-      .strictObject({
-        kind: choice(SANDBOXES),
-        image: z.string().min(1),
-        forward_ports: z.boolean(),
-        memory_mib: z
-          .int()
-          .min(16)
-          .max(2 ** 24),
-        cpus: z.number().min(0.01),
-        processes: z
-          .int()
-          .min(16)
-          .max(2 ** 22),
-      })
-      .partial(),
-    paths: z
-      .strictObject({
-        deny_read: Paths,
-        deny_write: Paths,
-        sensitive: Paths,
-        reveal: Paths,
-        mounts: Paths,
-        writable: Paths,
-        sockets: Paths,
-      })
-      .partial(),
-    environment: z
-      .strictObject({ pass: z.array(z.string().regex(VARIABLE_NAME, VARIABLE_ADVICE)).max(MAX_RULES) })
-      .partial(),
-    commands: z.strictObject({ allow: Commands, deny: Commands, sandboxed: z.boolean() }).partial(),
-    network: z.strictObject({ allow: Hosts, fetch_private: Hosts }).partial(),
-    verify: z.strictObject({ test_files: Globs, config_files: Globs, exempt_files: Globs }).partial(),
-    undo: z.strictObject({ max_gb: z.number().positive().max(1e6) }).partial(),
-    telemetry: z.strictObject({ otlp_endpoint: BaseUrl }).partial(),
-    ui: z
-      .strictObject({
-        timeline_density: choice(DENSITIES),
-        notify: choice(NOTIFICATIONS),
-        theme: z.string().toLowerCase(),
-      })
-      .partial(),
-    delegate: z
-      .strictObject({
-        wall_time_ms: z.int().min(1).max(MAX_TIME_MS),
-        max_steps_percent: Percent,
-        context_tokens_percent: Percent,
-      })
-      .partial(),
-    memory: z.strictObject({ enabled: z.boolean(), auto_accept_project: z.boolean() }).partial(),
-    system_prompt: Prompt,
-    append_system_prompt: Prompt,
-    codeact: z.boolean(),
-    hooks: z.array(Hook).max(MAX_HOOKS),
-    skills: z.strictObject({ directories: Paths }).partial(),
-  })
-  .partial();
+/** These have no flag, and are not simply a field of a Run's options. */
+const FILE_ONLY_KEYS = {
+  version: Version,
+  language: choice(["en", "zh"]),
+  context_window_tokens: Tokens,
+  max_output_tokens: Tokens,
+  providers: z.record(z.string(), ProviderEntry),
+  "roles.planner": Named,
+  "roles.delegate": Named,
+  "roles.summary": Named,
+  "roles.backups": z.array(Named).max(8),
+  "sandbox.forward_ports": z.boolean(),
+  "sandbox.memory_mib": z
+    .int()
+    .min(16)
+    .max(2 ** 24),
+  "sandbox.cpus": z.number().min(0.01),
+  "sandbox.processes": z
+    .int()
+    .min(16)
+    .max(2 ** 22),
+  "paths.deny_read": Paths,
+  "paths.deny_write": Paths,
+  "paths.sensitive": Paths,
+  "commands.deny": CommandRules,
+  "network.fetch_private": Hosts,
+  "verify.test_files": Globs,
+  "verify.config_files": Globs,
+  "verify.exempt_files": Globs,
+  "undo.max_gb": z.number().positive().max(1e6),
+  "ui.timeline_density": choice(DENSITIES),
+  "ui.notify": choice(NOTIFICATIONS),
+  "ui.theme": z.string().toLowerCase(),
+  "delegate.wall_time_ms": z.int().min(1).max(MAX_TIME_MS),
+  "delegate.max_steps_percent": Percent,
+  "delegate.context_tokens_percent": Percent,
+  hooks: z.array(Hook).max(MAX_HOOKS),
+  "skills.directories": Paths,
+};
 
-export type Config = z.infer<typeof ConfigFile>;
+type FileOnlyKeys = Undotted<{ [Key in keyof typeof FILE_ONLY_KEYS]: z.infer<(typeof FILE_ONLY_KEYS)[Key]> }>;
+
+/** A layer has the grants as a table, in which each can also be turned off. */
+type KeyValue<Name extends SettingName> = Table[Name]["type"]["kind"] extends "grants"
+  ? Partial<Record<(typeof CAPABILITIES)[number], boolean>>
+  : SettingValue<Name>;
+
+/** Those settings of the table, under their keys. */
+export type SettingKeys<Names extends NameWith<"key">> = Undotted<{
+  [Name in Names as Table[Name]["key"]]: KeyValue<Name>;
+}>;
+
+export type Config = FileOnlyKeys & SettingKeys<NameWith<"inFiles">>;
 export type ProviderEntry = z.infer<typeof ProviderEntry>;
+
+/** `qi trust` and the advice on an unknown key list keys in this order. A key that is not named here comes last. */
+const KEY_ORDER = `version language provider model effort mode max_steps max_actions_per_step context_window_tokens
+  max_output_tokens providers roles capabilities sandbox.kind sandbox.image sandbox paths.deny_read paths.deny_write
+  paths.sensitive paths.reveal paths environment commands.allow commands network.allow network verify undo telemetry ui
+  delegate memory system_prompt append_system_prompt codeact hooks skills`.split(/\s+/);
+
+/** config.toml, a project's policy.toml and a repository's own. */
+export const ConfigFile = buildFileSchema();
+
+function buildFileSchema(): z.ZodType<Config> {
+  const keys = Object.entries<z.ZodType>(FILE_ONLY_KEYS);
+  for (const { key, inFiles, type } of SETTINGS) {
+    if (key && inFiles) keys.push([key, fileSchemaOf(type)]);
+  }
+  const schemas = {};
+  for (const [key, schema] of keys.sort(([a], [b]) => rankKey(a) - rankKey(b))) setKey(schemas, key, schema);
+  return toTableSchema(schemas) as z.ZodType<Config>;
+}
+
+function rankKey(key: string): number {
+  const rank = KEY_ORDER.findIndex((name) => key === name || key.startsWith(`${name}.`));
+  return rank < 0 ? KEY_ORDER.length : rank;
+}
+
+/** Every key of a TOML table is optional, and an unknown one is a mistake. */
+function toTableSchema(schemas: object): z.ZodType {
+  const shape = Object.entries(schemas).map(([name, each]) => [
+    name,
+    each instanceof z.ZodType ? each : toTableSchema(each),
+  ]);
+  return z.strictObject(Object.fromEntries(shape)).partial();
+}

@@ -1,17 +1,20 @@
 // A repository's own declarations. They may always narrow what a Run can do, and may widen it or name
 // a process only while their content is exactly what the user trusted.
+
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import * as z from "zod";
 import { writeDurably } from "../../proto/sys/disk.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
+import { type ConfigPaths, REPOSITORY_POLICY } from "./config-paths.ts";
+import { listKeys } from "./dotted-keys.ts";
 import { parseConfig, readText } from "./file.ts";
+import type { Layer } from "./layers.ts";
 import type { Config } from "./schema.ts";
-import { type ConfigPaths, DECLARATION, type Layer, leaves } from "./settings.ts";
 
 const TrustFile = z.object({ version: z.literal(1), files: z.record(z.string(), z.string()) });
 
-export interface Declaration {
+export interface TrustableFile {
   /** Its path in the workspace. */
   name: string;
   text: string;
@@ -20,14 +23,21 @@ export interface Declaration {
   widening: [string, unknown][];
 }
 
-export function readDeclaration(paths: ConfigPaths): Declaration & { values: Config; homeOnly: string[] } {
+export function readRepositoryPolicy(paths: ConfigPaths): TrustableFile & { values: Config; homeOnly: string[] } {
   const text = readText(paths.repository);
   // A small budget for undo would drop the Runs of other projects, so not even a trusted file sets it.
   const { undo, ...values } = parseConfig(text, paths.repository);
-  const homeOnly = leaves({ undo }).map(([key]) => key);
-  const narrow = new Set(leaves(narrowing(values)).map(([key]) => key));
-  const widening = leaves(values).filter(([key]) => !narrow.has(key));
-  return { name: DECLARATION, text, values, homeOnly, widening, trusted: isTrusted(paths, DECLARATION, text) };
+  const homeOnly = listKeys({ undo }).map(([key]) => key);
+  const narrow = new Set(listKeys(narrowing(values)).map(([key]) => key));
+  const widening = listKeys(values).filter(([key]) => !narrow.has(key));
+  return {
+    name: REPOSITORY_POLICY,
+    text,
+    values,
+    homeOnly,
+    widening,
+    trusted: isTrusted(paths, REPOSITORY_POLICY, text),
+  };
 }
 
 export function isTrusted(paths: ConfigPaths, name: string, text: string): boolean {
@@ -35,7 +45,7 @@ export function isTrusted(paths: ConfigPaths, name: string, text: string): boole
 }
 
 export function repositoryLayer(paths: ConfigPaths): Layer {
-  const { values, homeOnly, trusted, widening } = readDeclaration(paths);
+  const { values, homeOnly, trusted, widening } = readRepositoryPolicy(paths);
   if (trusted) return { source: paths.repository, values, homeOnly };
   return {
     source: paths.repository,
@@ -46,7 +56,7 @@ export function repositoryLayer(paths: ConfigPaths): Layer {
   };
 }
 
-export function trust(paths: ConfigPaths, ...declared: Pick<Declaration, "name" | "text">[]): void {
+export function recordTrust(paths: ConfigPaths, ...declared: Pick<TrustableFile, "name" | "text">[]): void {
   const files = {
     ...trustedFiles(paths),
     ...Object.fromEntries(declared.map(({ name, text }) => [name, sha256(text)])),
@@ -54,7 +64,7 @@ export function trust(paths: ConfigPaths, ...declared: Pick<Declaration, "name" 
   writeDurably(paths.trust, Buffer.from(`${JSON.stringify({ version: 1, files })}\n`));
 }
 
-export function distrust(paths: ConfigPaths): void {
+export function revokeTrust(paths: ConfigPaths): void {
   rmSync(paths.trust, { force: true });
 }
 

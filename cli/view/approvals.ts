@@ -1,9 +1,12 @@
 import type { Wants } from "../../proto/gen/qi/v1/types.ts";
-import type { ActionView } from "./actions.ts";
-import type { Phrase, Say } from "./words.ts";
+import type { ActionView } from "../client/actions.ts";
+import type { Phrase, Say } from "./words/index.ts";
 
 /** What an approval that is kept would allow. */
-export function keeping(say: Say, { allow, mounts, reveal, domains, commands, sockets, writable }: Wants): string {
+export function describeRememberedGrant(
+  say: Say,
+  { allow, mounts, reveal, domains, commands, sockets, writable }: Wants,
+): string {
   const files = allow.includes("execute")
     ? "keepsCommands"
     : allow.includes("write")
@@ -21,7 +24,7 @@ export function keeping(say: Say, { allow, mounts, reveal, domains, commands, so
 }
 
 /** For a command that asks for more than its sandbox gives: what it would reach, and what no undo would cover. */
-export function cautionsOn({ asked, prepared }: ActionView): Phrase[] {
+export function listCautions({ asked, prepared }: ActionView): Phrase[] {
   if (!prepared?.reason || !asked?.wants) return [];
   const { unsandboxed, allow, domains, mounts, writable, sockets } = asked.wants;
   if (unsandboxed) return [["leavesSandbox"]];

@@ -1,8 +1,14 @@
 // The changes beside those to source files, as lines for every front end: ignored files, build output and refs.
-import type { ChangeSummary, IgnoredChange, RefChange, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
-import { grouped, oneLine, type Tone } from "./text.ts";
-import type { Line } from "./text-renderer.ts";
-import type { Say, Word } from "./words.ts";
+
+import type {
+  ChangeSummary,
+  FileChange,
+  IgnoredChange,
+  RefChange,
+  WorkspaceDiff,
+} from "../../proto/gen/qi/v1/types.ts";
+import { groupDigits, type Line, oneLine, type Tone } from "./text.ts";
+import type { Say, Word } from "./words/index.ts";
 
 const MAX_NAMED = 12;
 const SHORT_ID_CHARS = 7;
@@ -28,7 +34,7 @@ export function hasEntries(summary: ChangeSummary | undefined): boolean {
 }
 
 /** All that a survey says, after the line that names the source files. */
-export function describeSurvey(say: Say, workspaceDiff: WorkspaceDiff | undefined): Line[] {
+export function describeOtherChanges(say: Say, workspaceDiff: WorkspaceDiff | undefined): Line[] {
   if (!workspaceDiff) return [];
   const omitted = workspaceDiff.omitted.map((path) => oneLine(path));
   return [
@@ -75,7 +81,7 @@ export function describePlanned(say: Say, summary: ChangeSummary | undefined, ac
 }
 
 export function joinNames(say: Say, names: readonly string[], most = MAX_NAMED): string {
-  const more = names.length > most ? [say("andMore", grouped(names.length - most))] : [];
+  const more = names.length > most ? [say("andMore", groupDigits(names.length - most))] : [];
   return [...names.slice(0, most), ...more].join(", ");
 }
 
@@ -112,7 +118,7 @@ function describePlace(say: Say, place: IgnoredChange, wording: Wording): string
   for (const kind of KINDS.filter((each) => place[each] > 0))
     counts.set(wording[kind], (counts.get(wording[kind]) ?? 0) + place[kind]);
   const parts = [...counts].map(([word, number]) =>
-    isDirectory(place) ? say("counted", grouped(number), say(word)) : say(word),
+    isDirectory(place) ? say("counted", groupDigits(number), say(word)) : say(word),
   );
   return `${oneLine(place.path)} (${parts.join(", ")})`;
 }
@@ -139,4 +145,9 @@ function describeMove(say: Say, { name, before, after }: RefChange, wording: Wor
 function nameRef(say: Say, name: string): string {
   if (name.startsWith("refs/heads/")) return say("branch", abbreviate(name));
   return name.startsWith("refs/tags/") ? say("tag", abbreviate(name)) : abbreviate(name);
+}
+
+/** Returns the changed files that a Run's ending names. What was lost matters most, so it comes first. */
+export function pickNamedChanges({ changes }: WorkspaceDiff): FileChange[] {
+  return changes.toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted")).slice(0, MAX_NAMED);
 }

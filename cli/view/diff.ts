@@ -9,12 +9,17 @@ export interface DiffLine {
 /** A unified diff's lines, each with its number in the file. */
 export function diffLines(diff: string): DiffLine[] {
   const lines: DiffLine[] = [];
-  let [old, now, left, name] = [0, 0, 0, ""];
+  let old = 0;
+  let now = 0;
+  let left = 0;
+  let name = "";
   for (const text of diff.replace(/\n$/, "").split("\n")) {
     const hunk = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(text);
     if (hunk) {
       if (lines.at(-1)?.lead) lines.push({ lead: "     ", text: "⋮", mark: "quiet" });
-      [old, now, left] = [Number(hunk[1]), Number(hunk[3]), Number(hunk[2] ?? 1) + Number(hunk[4] ?? 1)];
+      old = Number(hunk[1]);
+      now = Number(hunk[3]);
+      left = Number(hunk[2] ?? 1) + Number(hunk[4] ?? 1);
     } else if (left > 0 && /^[-+ ]/.test(text)) {
       const [sign] = text;
       lines.push({
@@ -22,7 +27,9 @@ export function diffLines(diff: string): DiffLine[] {
         text,
         mark: sign === "+" ? "good" : sign === "-" ? "bad" : "quiet",
       });
-      [old, now, left] = [old + Number(sign !== "+"), now + Number(sign !== "-"), left - (sign === " " ? 2 : 1)];
+      old = old + Number(sign !== "+");
+      now = now + Number(sign !== "-");
+      left = left - (sign === " " ? 2 : 1);
     } else if (text.startsWith("--- ")) name = text.slice(4);
     else if (text.startsWith("+++ ")) {
       const path = (text.includes("/dev/null") ? name : text.slice(4)).replace(/^[ab]\//, "");
@@ -33,4 +40,9 @@ export function diffLines(diff: string): DiffLine[] {
 }
 
 /** A worktree is compared on the way back, so what that adds, applying it deletes. */
-export const FORWARD = { no_kind: "modified", added: "deleted", modified: "modified", deleted: "added" } as const;
+export const KIND_WHEN_APPLIED = {
+  no_kind: "modified",
+  added: "deleted",
+  modified: "modified",
+  deleted: "added",
+} as const;

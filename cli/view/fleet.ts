@@ -1,7 +1,6 @@
 // A batch of tasks, for people.
 import type { RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
-import { compact, count, duration, money, oneLine, statusOf, table } from "./text.ts";
-import type { Line } from "./text-renderer.ts";
+import { abbreviateNumber, count, duration, type Line, money, oneLine, statusOf, table } from "./text.ts";
 
 const BAR_CELLS = 24;
 
@@ -35,19 +34,20 @@ export function progressBar(ended: number, short: number, total: number): string
   return `${cells} ${ended}/${total}${short > 0 ? ` · ${short} not completed` : ""}`;
 }
 
-export function tally(tasks: readonly { status: string }[]): string {
+export function countByStatus(tasks: readonly { status: string }[]): string {
   const counts = new Map<string, number>();
   for (const { status } of tasks) counts.set(status, (counts.get(status) ?? 0) + 1);
   return `${count(tasks.length, "task")}: ${[...counts].map(([status, number]) => `${number} ${status}`).join(", ")}`;
 }
 
-export function closingTable(tasks: readonly (Outcome & { id: string })[]): string {
+export function resultsTable(tasks: readonly (Outcome & { id: string })[]): string {
   const effort = (some: readonly Outcome[]): string[] => {
     const sum = (of: (each: Outcome) => number): number => some.reduce((total, each) => total + of(each), 0);
     const priced = some.every(({ costUsd, steps }) => costUsd !== null || steps === 0);
     return [
-      ...[String(sum(({ changed }) => changed)), String(sum(({ steps }) => steps))],
-      compact(sum(({ usage }) => usage.input + usage.output)),
+      String(sum(({ changed }) => changed)),
+      String(sum(({ steps }) => steps)),
+      abbreviateNumber(sum(({ usage }) => usage.input + usage.output)),
       money(priced ? sum(({ costUsd }) => costUsd ?? 0) : undefined).replace("cost ", ""),
       duration(sum(({ timeMs }) => timeMs)),
     ];

@@ -1,10 +1,14 @@
 // The JSON that scripts depend on. Fields may be added; none may go or change.
-import { type Event, RunEnded } from "../../proto/gen/qi/v1/events.ts";
+
+import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import { type ActionOutcome, type Goal, type RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
-import type { RunSummary } from "./run-summary.ts";
+import { describeProblem } from "../client/problem-words/index.ts";
+import type { RunEnding } from "../client/run-summary.ts";
+import { structuredOutputOf } from "./answer.ts";
+import { nextCommand } from "./next-command.ts";
 import { json } from "./text.ts";
 
 export function eventType({ body }: Event): string {
@@ -80,9 +84,9 @@ export function eventFrom({ seq, type, time, session: _, ...given }: Record<stri
 }
 
 /** `flags` are those that the command in `next` would not inherit. */
-export function resultJson(session: string, closing: RunSummary, flags: readonly string[] = []): object {
-  const { ended = RunEnded.create(), goal, output } = closing;
-  const { status, reason, verified, text, steps, usage = Usage.create(), message, missing, openTodos } = ended;
+export function resultJson(ending: RunEnding, flags: readonly string[] = []): object {
+  const { session, ended, goal, wantedFlags } = ending;
+  const { status, reason, verified, text, steps, usage = Usage.create(), missing, openTodos } = ended;
   return {
     type: "result",
     session,
@@ -93,12 +97,12 @@ export function resultJson(session: string, closing: RunSummary, flags: readonly
     steps,
     usage,
     costUsd: ended.costUsd ?? null,
-    message,
+    message: describeProblem(ended),
     missing,
-    wantedFlags: closing.ending?.wanted ?? [],
+    wantedFlags,
     openTodos,
-    next: closing.next(flags) ?? null,
-    output,
+    next: nextCommand(ending, flags) ?? null,
+    output: structuredOutputOf(ending),
     plan: ended.plan,
     goal: goal && goalJson(session, goal),
   };
@@ -118,8 +122,17 @@ export interface SessionJson
 export function sessionJson(summary: SessionSummary): SessionJson {
   const { id, workspace, title, status, reason, runs, project, archived, worktree, parent, watcher, goal } = summary;
   return {
-    ...{ id, workspace, title, status, reason: reasonJson(reason), runs, project, archived },
-    ...{ worktree: worktree || null, parent: parent || null, watcher: watcher || null },
+    id,
+    workspace,
+    title,
+    status,
+    reason: reasonJson(reason),
+    runs,
+    project,
+    archived,
+    worktree: worktree || null,
+    parent: parent || null,
+    watcher: watcher || null,
     goal: goal ? goalJson(id, goal) : null,
     created: new Date(summary.createdAtMs).toISOString(),
     updated: new Date(summary.updatedAtMs).toISOString(),
@@ -155,13 +168,24 @@ export function watcherJson(watcher: Watcher): object {
   const { id, workspace, prompt, status, everyMs, cron, paths, events, condition, notify, options } = watcher;
   const { nextAtMs, occurrences, runs, costUsd = null, current, blockedBy, problem } = watcher.progress ?? {};
   return {
-    ...{ id, workspace, prompt, status, everyMs: everyMs || null, cron: cron || null, paths, events },
-    ...{ condition: condition || null, notify: notify || null },
+    id,
+    workspace,
+    prompt,
+    status,
+    everyMs: everyMs || null,
+    cron: cron || null,
+    paths,
+    events,
+    condition: condition || null,
+    notify: notify || null,
     allow: options?.safe ? [] : options?.allow,
     created: new Date(watcher.createdAtMs).toISOString(),
     expires: new Date(watcher.expiresAtMs).toISOString(),
     next: status === "active" && nextAtMs ? new Date(nextAtMs).toISOString() : null,
-    ...{ occurrences, runs, costUsd, running: current !== undefined },
+    occurrences,
+    runs,
+    costUsd,
+    running: current !== undefined,
     blockedBy: blockedBy || null,
     problem: problem || null,
   };

@@ -1,10 +1,11 @@
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { describeProblem } from "../client/problem-words/index.ts";
 import { describeRewind } from "./rewinds.ts";
 import { oneLine, plain } from "./text.ts";
-import { sayInEnglish } from "./words.ts";
+import { sayInEnglish } from "./words/index.ts";
 
 /** One event's part of a Session's export. What people, models and tools wrote is fenced, so it stays text. */
-export function markdownOf(session: string, { body, timeMs }: Event): string {
+export function eventMarkdown(session: string, { body, timeMs }: Event): string {
   switch (body?.$case) {
     case "sessionCreated":
       return section(`# Qi Session ${session}`, body.value.workspace);
@@ -34,10 +35,10 @@ export function markdownOf(session: string, { body, timeMs }: Event): string {
     case "actionReconciled":
       return section(`**${body.value.action}** ${body.value.outcome}, says the user`, "");
     case "runEnded": {
-      const { status, reason, verified, message } = body.value;
+      const { status, reason, verified } = body.value;
       return section(
         `**Run ${status}**${reason === "no_reason" ? "" : ` (${reason})`}, ${verified ? "" : "not "}verified`,
-        message,
+        describeProblem(body.value),
       );
     }
     default:

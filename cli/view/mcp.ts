@@ -1,5 +1,5 @@
 import type { McpCatalog, McpCatalogEntry, McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
-import { exact } from "./text.ts";
+import { revealHidden } from "./text.ts";
 
 interface Server {
   name: string;
@@ -12,7 +12,10 @@ interface Server {
 export function serverJson(server: Server, { entries, listedAtMs }: McpCatalog): object {
   const { name, scope, path, declaration } = server;
   return {
-    ...{ name, scope, path, package: server.package ?? null },
+    name,
+    scope,
+    path,
+    package: server.package ?? null,
     command: declaration.url ? null : declaration.command,
     url: declaration.url || null,
     listed: listedAtMs ? new Date(listedAtMs).toISOString() : null,
@@ -24,11 +27,7 @@ export function serverJson(server: Server, { entries, listedAtMs }: McpCatalog):
   };
 }
 
-export function addressOf({ declaration }: Server): string {
-  return declaration.url || declaration.command.join(" ");
-}
-
-export function countOf({ entries }: McpCatalog, state: McpCatalogEntry["state"]): number {
+export function countInState({ entries }: McpCatalog, state: McpCatalogEntry["state"]): number {
   return entries.filter((each) => each.state === state).length;
 }
 
@@ -39,7 +38,7 @@ export function describeItem({ item }: McpCatalogEntry): string {
     ([, text = ""]) => `· ${JSON.parse(text)}`,
   );
   const lines = [item?.description ?? "", ...notes].flatMap((text) => text.split("\n")).filter((line) => line.trim());
-  return exact(
+  return revealHidden(
     [`${item?.name.replaceAll("\n", " ")} (${item?.kind}${hint})`, ...lines.map((line) => `  ${line.trim()}`)].join(
       "\n",
     ),

@@ -1,5 +1,5 @@
 import type { TaskPort } from "../../proto/gen/qi/v1/types.ts";
-import type { Phrase } from "./words.ts";
+import type { Phrase } from "./words/index.ts";
 
 /** Where a task's server can be reached, or why it cannot. */
 export function portPhrase({ port, state }: TaskPort): Phrase {

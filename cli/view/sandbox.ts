@@ -10,7 +10,11 @@ const HEADINGS: [ViewReportEntryAccess, string][] = [
 ];
 const WIDTH = 100;
 
-export function viewText({ entries, layerProblem }: ViewReport, { withheld, environment }: Scope, home = "/"): string {
+export function describeSandboxView(
+  { entries, layerProblem }: ViewReport,
+  { withheld, environment }: Scope,
+  home = "/",
+): string {
   const shorten = (path: string): string => (path.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path);
   const sections = HEADINGS.flatMap(([access, heading]) => {
     const own = entries.filter((entry) => entry.access === access);

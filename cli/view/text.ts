@@ -4,6 +4,11 @@ import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
 
 export type Tone = "normal" | "quiet" | "strong" | "good" | "bad" | "caution";
 
+export interface Line {
+  tone: Tone;
+  text: string;
+}
+
 /** Control characters other than tab and newline, and those that reorder text. */
 const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
@@ -19,7 +24,7 @@ export function plain(text: string): string {
 }
 
 /** For what a person is to approve: nothing is left out, and what a terminal would act on or hide is spelled out. */
-export function exact(text: string): string {
+export function revealHidden(text: string): string {
   return text.replace(UNSEEN, (char) => `‹${(char.codePointAt(0) ?? 0).toString(16).padStart(2, "0")}›`);
 }
 
@@ -32,11 +37,11 @@ export function oneLine(text: string, maxChars = 160): string {
 }
 
 export function json(value: unknown): string {
-  return inert(JSON.stringify(value));
+  return escapeControls(JSON.stringify(value));
 }
 
 /** JSON leaves some control characters as they are; escaped, they parse to the same value. */
-export function inert(source: string): string {
+export function escapeControls(source: string): string {
   return source
     .replaceAll("\r", "")
     .replace(ACTIVE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -47,23 +52,23 @@ export function statusOf({ status, reason }: { status: string; reason: RunEnded[
 }
 
 /** A whole number. The first use of `toLocaleString` would cost every command tens of milliseconds. */
-export function grouped(number: number): string {
+export function groupDigits(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
 export function count(number: number, noun: string): string {
-  return `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
+  return `${groupDigits(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
 /** Tokens and money, if any were spent. An unknown price is never shown as nothing. */
-export function spending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
+export function describeSpending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
   if (!usage?.input) return [];
-  const cached = usage.cached ? ` (${grouped(usage.cached)} cached)` : "";
+  const cached = usage.cached ? ` (${groupDigits(usage.cached)} cached)` : "";
   return [count(usage.input + usage.output, "token") + cached, money(costUsd)];
 }
 
 /** Such as 128K. */
-export function compact(number: number): string {
+export function abbreviateNumber(number: number): string {
   return number < 1000
     ? String(number)
     : number < 1e6

@@ -1,33 +1,21 @@
-// A Session's events as the terminal client shows them: entries, which are final, and what is live.
+// The one fold of a Session's events into what a person is shown: entries, which are final, and what is live.
+// The command line, the terminal client and the workbench all draw from it.
+
+import type { EventBody } from "../../proto/domain/events.ts";
 import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
-import type { ChildEnded, Event, RunStarted } from "../../proto/gen/qi/v1/events.ts";
-import type { Check, Goal, Preview, Todo, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
-import { Actions, type ActionView, isSilent } from "./actions.ts";
+import type { ContextCompacted, Event, RunStarted, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
+import type { Check, Preview, Todo, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
+import { type ActionView, isSilent, OpenActions } from "../client/actions.ts";
+import { type RunEnding, RunSummary } from "../client/run-summary.ts";
 import { hasChanges } from "./changes.ts";
-import { logLine } from "./log.ts";
+import { type Entry, notice, type StepEntry } from "./entries.ts";
 import { findProgress } from "./progress.ts";
 import { describeRewind } from "./rewinds.ts";
-import { type Ending, RunSummary } from "./run-summary.ts";
-import { compact, duration, type Tone } from "./text.ts";
-import type { Phrase } from "./words.ts";
+import { abbreviateNumber, duration } from "./text.ts";
 
-/** Its texts are as they came, and are made safe where they are drawn. */
-export type Entry =
-  | { kind: "welcome"; version: string; facts: string[][] }
-  | { kind: "prompt"; text: string; images?: number; steers?: boolean }
-  | { kind: "answer" | "thinking" | "diff" | "command" | "output" | "event"; text: string }
-  | { kind: "action"; action: ActionView; whole?: boolean }
-  | { kind: "closing"; ending: Ending }
-  /** What a survey says beside its source files. */
-  | { kind: "changes"; workspaceDiff: WorkspaceDiff }
-  | { kind: "child"; task: string; ended: ChildEnded }
-  | { kind: "goal"; goal: Goal }
-  | { kind: "notice"; tone: Tone; text: Phrase | string }
-  | { kind: "table"; title?: Phrase; rows: string[][] };
-
-/** Enough to know, in most answers, whether a code block is open. */
+/** This is enough to know, in most answers, whether a code block is open. */
 const MAX_PREVIEW_CHARS = 64_000;
-/** How many of the latest can be expanded. */
+/** This many of the latest Actions can be expanded. */
 const MAX_KEPT_ACTIONS = 200;
 
 /** A live child. Whoever shows it feeds its timeline. */
@@ -36,37 +24,40 @@ export interface ChildView {
   timeline: Timeline;
 }
 
-export function notice(text: Phrase | string, tone: Tone = "quiet"): Entry {
-  return { kind: "notice", tone, text };
-}
+/** The last thing that a live Run began: an Action, or a wait of its own. */
+export type Activity = ActionView | "thinking" | "handingOff" | "retrying" | "diffing" | "asking" | "stopping";
 
 export class Timeline {
-  readonly actions: Actions = new Actions();
-  readonly closing: RunSummary;
+  readonly actions: OpenActions = new OpenActions();
+  readonly summary: RunSummary;
   readonly settled: ActionView[] = [];
-  /** The live Run's, or the last one's. */
+  /** The live Run's start, or the last one's, as amended since. */
   run: RunStarted | undefined;
-  /** Of the model's last Run. */
+  /** The checks of the model's last Run. */
   checks: Check[] = [];
-  /** What the live Run is doing, apart from its Actions. */
+  /** What the live Run is doing, apart from its Actions. It is undefined if no Run is live. */
   phase: "thinking" | "retrying" | "working" | "stopping" | undefined;
+  activity: Activity | undefined;
   /** The end of what is streaming. */
   preview: Preview | undefined;
   /** As of the last Step or compaction. */
   contextTokens = 0;
   todos: Todo[] = [];
-  /** By Session. */
+  /** The live children, by Session. */
   readonly children: Map<string, ChildView> = new Map();
 
+  #step: StepEntry | undefined;
+  /** The model's last words. They are the answer unless more follows. */
+  #lastWords = "";
   /** The next Run's prompt is not what a person typed, and a notice has stood in for it. */
-  #announced = false;
+  #isNextRunAnnounced = false;
 
   constructor(session: string) {
-    this.closing = new RunSummary(session);
+    this.summary = new RunSummary(session);
   }
 
-  get asking(): ActionView | undefined {
-    return this.phase === "stopping" ? undefined : this.actions.asking;
+  get awaitingAnswer(): ActionView | undefined {
+    return this.phase === "stopping" ? undefined : this.actions.awaitingAnswer;
   }
 
   stream({ kind, text }: Preview): void {
@@ -77,142 +68,235 @@ export class Timeline {
   }
 
   add(event: Event): Entry[] {
-    this.closing.note(event);
-    const action = this.actions.note(event);
-    return [{ kind: "event", text: logLine(event) }, ...this.#entries(event, action)];
+    this.summary.add(event);
+    const action = this.actions.add(event);
+    const { body, timeMs } = event;
+    const entries = body ? this.#fold(body, timeMs, action) : [];
+    return [{ kind: "event", event }, ...entries];
   }
 
-  #entries({ body }: Event, action: ActionView | undefined): Entry[] {
-    switch (body?.$case) {
+  /** `action` is the open Action that the event is about, if there is one. */
+  #fold(body: EventBody, timeMs: number, action: ActionView | undefined): Entry[] {
+    switch (body.$case) {
       case "runStarted":
-      case "runResumed": {
-        const { prompt, images, continuation } = body.value;
-        const isOperation = isUserOperation(body.value);
-        const position = asKind(body.value, "workflow");
-        const announced = this.#announced;
-        this.#announced = false;
-        [this.run, this.phase] = [body.value, "working"];
-        if (!isOperation) this.checks = body.value.checks;
-        if (announced || (isOperation && !asKind(body.value, "command"))) return [];
-        const node =
-          position && !position.checking ? [notice(`◆ ${position.workflow?.name}: ${position.node}`, "strong")] : [];
-        if (continuation?.count) return node;
-        if (body.$case === "runResumed") return [notice([body.value.acceptsChanges ? "accepted" : "resumed"]), ...node];
-        return [{ kind: "prompt", text: prompt, images: images.length }, ...node];
-      }
+      case "runResumed":
+        return this.#startRun(body.value, body.$case === "runResumed", timeMs);
+      case "runAmended":
+        this.run &&= { ...this.run, ...body.value };
+        return [];
+      case "runStopping":
+        this.phase = "stopping";
+        this.activity = "stopping";
+        return [];
+      case "runEnded":
+        return this.#endRun(body.value.continues);
+
+      case "stepStarted":
+        this.#enterPhase("thinking", body.value.handoff ? "handingOff" : "thinking");
+        this.#step = { kind: "step", step: body.value.step, startedAtMs: timeMs, modelMs: 0, actionsMs: 0 };
+        return [...this.#takeRemark(), this.#step];
+      case "stepRetried":
+        this.#enterPhase("retrying", "retrying");
+        return [notice(["retry", body.value.message, body.value.retry, duration(body.value.waitMs)], "caution")];
+      case "stepCompleted":
+        return this.#completeStep(body.value, timeMs);
+
+      case "actionProposed":
+        return body.value.by === "model" ? this.#takeRemark() : [];
+      case "actionAsked":
+        this.activity = "asking";
+        return [];
+      case "actionStarted":
+        this.activity = action;
+        return action ? [{ kind: "actionStarted", action }] : [];
+      case "actionSettled":
+        return this.#settleAction(action, timeMs);
+      case "evidenceRecorded":
+        this.activity = "diffing";
+        return body.value.passed ? [] : this.#takeRemark({ isRefuted: true });
+
+      case "planReviewed":
+      case "goalContinued":
+      case "goalResumed":
+      case "goalStopped":
+      case "childStarted":
+      case "childEnded":
+        return this.#foldLongerWork(body);
+
+      case "contextCompacted":
+        this.preview = undefined;
+        this.contextTokens = body.value.afterTokens;
+        return describeCompaction(body.value);
+      case "contextRewound":
+        // The events that these came from may not have been seen, so a client asks the kernel for them.
+        this.todos = [];
+        this.contextTokens = 0;
+        return [notice(describeRewind(body.value), "good")];
+      case "todosUpdated":
+        this.todos = body.value.todos;
+        return [{ kind: "todos", todos: this.todos }];
+      default:
+        return describeStateless(body);
+    }
+  }
+
+  /** Folds the events of plans, goals and children. */
+  #foldLongerWork(body: EventBody): Entry[] {
+    switch (body.$case) {
       case "planReviewed": {
         const { verdict } = body.value;
-        this.#announced = verdict === "accepted";
-        if (verdict === "accepted") [this.todos, this.contextTokens] = [[], 0];
-        return verdict === "returned" ? [] : [notice([verdict === "accepted" ? "planAccepted" : "planRejected"])];
+        this.#isNextRunAnnounced = verdict === "accepted";
+        if (verdict === "returned") return [];
+        if (verdict !== "accepted") return [notice(["planRejected"])];
+        this.todos = [];
+        this.contextTokens = 0;
+        return [notice(["planAccepted"])];
       }
       case "goalContinued":
-        this.#announced = true;
+        this.#isNextRunAnnounced = true;
         return [notice(["goalContinues", body.value.runs], "caution")];
       case "goalResumed":
-        this.#announced = true;
+        this.#isNextRunAnnounced = true;
         return [notice(["goalResumed"])];
       case "goalStopped":
         return body.value.status === "cancelled" && !this.phase ? [notice(["goalCancelled"])] : [];
-      case "childStarted":
-        this.children.set(body.value.child, { task: body.value.task, timeline: new Timeline(body.value.child) });
-        return [];
+      case "childStarted": {
+        const { child, task } = body.value;
+        this.children.set(child, { task, timeline: new Timeline(child) });
+        return [{ kind: "childStarted", child, task }];
+      }
       case "childEnded": {
         const task = this.children.get(body.value.child)?.task ?? "";
         this.children.delete(body.value.child);
         return [{ kind: "child", task, ended: body.value }];
       }
-      case "attemptChosen":
-        return [notice(["won", body.value.child, body.value.why], "good"), { kind: "answer", text: body.value.text }];
-      case "runSteered":
-        return [{ kind: "prompt", text: body.value.text, steers: true }];
-      case "runAmended":
-        this.run &&= { ...this.run, ...body.value };
-        return [];
-      case "stepStarted":
-        [this.phase, this.preview] = ["thinking", undefined];
-        return [];
-      case "stepRetried":
-        [this.phase, this.preview] = ["retrying", undefined];
-        return [notice(["retry", body.value.message, body.value.retry, duration(body.value.waitMs)], "caution")];
-      case "modelSwitched":
-        return [notice(["backup", body.value.message, `${body.value.provider}/${body.value.model}`], "caution")];
-      case "stepCompleted": {
-        const { text, reasoning, usage, mismatch, empty } = body.value;
-        [this.phase, this.preview] = ["working", undefined];
-        this.contextTokens = (usage?.input ?? 0) + (usage?.output ?? 0);
-        const said = [
-          { kind: "thinking", text: reasoning?.text ?? "" },
-          { kind: "answer", text },
-        ] as const;
-        const unfit = mismatch ? [notice(["mismatched", mismatch], "caution")] : [];
-        return [...said.filter((each) => each.text.trim()), ...(empty ? [notice(["emptyReply"], "caution")] : unfit)];
-      }
-      case "actionSettled":
-        this.preview = undefined;
-        if (!action || isSilent(action) || (action.by === "user" && !asKind(this.run, "command"))) return [];
-        if (this.settled.push(action) > MAX_KEPT_ACTIONS) this.settled.shift();
-        return [{ kind: "action", action }];
-      case "contextCompacted": {
-        const { beforeTokens, afterTokens, problem } = body.value;
-        [this.preview, this.contextTokens] = [undefined, afterTokens];
-        const done =
-          problem && afterTokens >= beforeTokens
-            ? []
-            : [notice(["compacted", compact(beforeTokens), compact(afterTokens)])];
-        return problem ? [...done, notice(["noSummary", problem], "caution")] : done;
-      }
-      case "contextRewound":
-        // The events that they came from may not have been seen, so a client asks the kernel for these.
-        this.todos = [];
-        this.contextTokens = 0;
-        return [notice(describeRewind(body.value), "good")];
-      case "stepReminded":
-        return body.value.stall ? [notice(["nudged", body.value.stall], "caution")] : [];
-      case "todosUpdated":
-        this.todos = body.value.todos;
-        return [];
-      case "memoryRecorded":
-        return body.value.status === "proposed" ? [notice(["memoryProposed", body.value.id], "caution")] : [];
-      case "actionReconciled":
-        return [notice([body.value.outcome === "completed" ? "reconciledDone" : "reconciledNot", body.value.action])];
-      case "secretMasked":
-        return [notice(["masked"], "caution")];
-      case "sessionForked":
-        return [notice(["forked", body.value.from, body.value.run])];
-      case "runStopping":
-        this.phase = "stopping";
-        return [];
-      case "runEnded":
-        [this.phase, this.preview] = [body.value.continues ? "working" : undefined, undefined];
-        this.children.clear();
-        return this.#ending();
       default:
         return [];
     }
   }
 
-  #ending(): Entry[] {
-    const { ending } = this.closing;
-    if (!ending) return [];
-    const { ended, goal } = ending;
-    const plan: Entry[] = ended.plan ? [{ kind: "answer", text: ended.plan.text }] : [];
-    if (!isUserOperation(this.run))
-      return [...plan, ...(goal ? [{ kind: "goal", goal } as const] : []), { kind: "closing", ending }];
-    if (asKind(this.run, "compact") && ending.ended.status === "parked")
-      return [notice(ending.ended.message, "caution")];
-    const { workspaceDiff } = ending;
-    if (asKind(this.run, "command")) return workspaceDiff ? describeOwnCommand(workspaceDiff) : [];
-    const undo = asKind(this.run, "undo");
-    const isUndo = undo?.reverses && !undo.rewinds && ended.status === "completed";
-    return [
-      ...(isUndo ? [notice([undo.redo ? "redone" : "undone", undo.reverses], "good")] : []),
-      ...(workspaceDiff?.agedOut ? [notice(["agedOut", workspaceDiff.agedOut], "caution")] : []),
-    ];
+  #enterPhase(phase: Timeline["phase"], activity: Activity | undefined): void {
+    this.phase = phase;
+    this.activity = activity;
+    this.preview = undefined;
+  }
+
+  #startRun(run: RunStarted, isResumed: boolean, timeMs: number): Entry[] {
+    const isSilentOperation = isUserOperation(run) && !asKind(run, "command");
+    const needsOpening = !this.#isNextRunAnnounced && !isSilentOperation;
+    this.#isNextRunAnnounced = false;
+    this.run = run;
+    this.phase = "working";
+    if (!isUserOperation(run)) this.checks = run.checks;
+    const entries: Entry[] = [{ kind: "runStarted", run, isResumed, timeMs }];
+    if (needsOpening) entries.push(...describeOpening(run, isResumed));
+    if (!isResumed && run.images.length > 0) entries.push({ kind: "images", images: run.images });
+    return entries;
+  }
+
+  #endRun(continues: boolean): Entry[] {
+    this.#enterPhase(continues ? "working" : undefined, this.activity);
+    this.#step = undefined;
+    this.children.clear();
+    const remark = this.#takeRemark();
+    if (continues) return remark;
+    const { ending } = this.summary;
+    return ending ? describeEnding(ending) : [];
+  }
+
+  #completeStep(completed: StepCompleted, timeMs: number): Entry[] {
+    const { text, reasoning, usage, mismatch, empty } = completed;
+    this.#enterPhase("working", "diffing");
+    this.contextTokens = (usage?.input ?? 0) + (usage?.output ?? 0);
+    this.#lastWords = text;
+    if (this.#step) Object.assign(this.#step, completed, { modelMs: timeMs - this.#step.startedAtMs });
+    const entries: Entry[] = [];
+    if (reasoning?.text.trim()) entries.push({ kind: "thinking", text: reasoning.text });
+    if (text.trim()) entries.push({ kind: "answer", text });
+    if (empty) entries.push(notice(["emptyReply"], "caution"));
+    else if (mismatch) entries.push(...this.#takeRemark(), notice(["mismatched", mismatch], "caution"));
+    return entries;
+  }
+
+  #settleAction(action: ActionView | undefined, timeMs: number): Entry[] {
+    this.preview = undefined;
+    if (this.#step) this.#step.actionsMs = timeMs - this.#step.startedAtMs - this.#step.modelMs;
+    if (!action || isSilent(action)) return [];
+    if (action.by === "user" && !asKind(this.run, "command")) return [{ kind: "operation", action }];
+    this.settled.push(action);
+    if (this.settled.length > MAX_KEPT_ACTIONS) this.settled.shift();
+    return [{ kind: "action", action }];
+  }
+
+  #takeRemark({ isRefuted } = { isRefuted: false }): Entry[] {
+    const text = this.#lastWords;
+    this.#lastWords = "";
+    return text ? [{ kind: "remark", text, isRefuted }] : [];
   }
 }
 
-/** What a person's own command changed. */
+/** Returns the entries of an event that changes nothing in the timeline. */
+function describeStateless(body: EventBody): Entry[] {
+  switch (body.$case) {
+    case "runSteered":
+      return [{ kind: "prompt", text: body.value.text, steers: true }];
+    case "modelSwitched":
+      return [notice(["backup", body.value.message, `${body.value.provider}/${body.value.model}`], "caution")];
+    case "contextOverflowed":
+      return [{ kind: "overflow" }];
+    case "stepReminded":
+      return body.value.stall ? [notice(["nudged", body.value.stall], "caution")] : [];
+    case "attemptChosen":
+      return [notice(["won", body.value.child, body.value.why], "good"), { kind: "answer", text: body.value.text }];
+    case "memoryRecorded":
+      return body.value.status === "proposed" ? [notice(["memoryProposed", body.value.id], "caution")] : [];
+    case "actionReconciled":
+      return [notice([body.value.outcome === "completed" ? "reconciledDone" : "reconciledNot", body.value.action])];
+    case "secretMasked":
+      return [notice(["masked"], "caution")];
+    case "sessionForked":
+      return [notice(["forked", body.value.from, body.value.run])];
+    default:
+      return [];
+  }
+}
+
+function describeOpening(run: RunStarted, isResumed: boolean): Entry[] {
+  const entries: Entry[] = [];
+  if (!run.continuation?.count) {
+    const resumed = notice([run.acceptsChanges ? "accepted" : "resumed"]);
+    entries.push(isResumed ? resumed : { kind: "prompt", text: run.prompt, images: run.images.length });
+  }
+  const position = asKind(run, "workflow");
+  if (position && !position.checking)
+    entries.push(notice(["workflowNode", position.workflow?.name ?? "", position.node], "strong"));
+  return entries;
+}
+
+function describeCompaction({ beforeTokens, afterTokens, problem }: ContextCompacted): Entry[] {
+  if (problem && afterTokens >= beforeTokens) return [notice(["notCompacted", problem], "caution")];
+  const compacted = notice(["compacted", abbreviateNumber(beforeTokens), abbreviateNumber(afterTokens)]);
+  return problem ? [compacted, notice(["noSummary", problem], "caution")] : [compacted];
+}
+
+function describeEnding(ending: RunEnding): Entry[] {
+  const { started, ended, goal, workspaceDiff } = ending;
+  const entries: Entry[] = [];
+  if (!isUserOperation(started)) {
+    if (ended.plan) entries.push({ kind: "answer", text: ended.plan.text });
+    if (goal) entries.push({ kind: "goal", goal });
+    return [...entries, { kind: "ending", ending }];
+  }
+  if (asKind(started, "compact") && ended.status === "parked") return [{ kind: "problem", cause: ended }];
+  if (asKind(started, "command")) return workspaceDiff ? describeOwnCommand(workspaceDiff) : [];
+  const undo = asKind(started, "undo");
+  if (undo?.reverses && !undo.rewinds && ended.status === "completed")
+    entries.push(notice([undo.redo ? "redone" : "undone", undo.reverses], "good"));
+  if (workspaceDiff?.agedOut) entries.push(notice(["agedOut", workspaceDiff.agedOut], "caution"));
+  return entries;
+}
+
+/** Says what a person's own command changed. */
 function describeOwnCommand(workspaceDiff: WorkspaceDiff): Entry[] {
   const rest: Entry = { kind: "changes", workspaceDiff };
   if (workspaceDiff.changed) return [notice(["changedUndo", workspaceDiff.changed]), rest];

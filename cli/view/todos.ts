@@ -1,5 +1,5 @@
 import type { Todo, TodoStatus } from "../../proto/gen/qi/v1/types.ts";
-import { oneLine, type Tone } from "./text.ts";
+import { type Line, oneLine, type Tone } from "./text.ts";
 
 const BOXES: Record<TodoStatus, [string, Tone]> = {
   pending: ["[ ]", "normal"],
@@ -13,7 +13,7 @@ export function isOpen({ status }: Todo): boolean {
 }
 
 /** At most that many, from just before the one in hand. */
-export function todoLines(todos: readonly Todo[], most: number): { tone: Tone; text: string }[] {
+export function todoLines(todos: readonly Todo[], most: number): Line[] {
   const active = todos.findIndex(({ status }) => status === "in_progress");
   const top = Math.max(Math.min((active < 0 ? todos.findIndex(isOpen) : active) - 1, todos.length - most), 0);
   return todos.slice(top, top + most).map(({ title, status, note, depth }) => ({

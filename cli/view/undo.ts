@@ -2,9 +2,8 @@
 import type { Comparison, FileChange, Obstacle, RefChange } from "../../proto/gen/qi/v1/types.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { abbreviate, describePlanned, isCommitId, joinNames, placeInRepository } from "./changes.ts";
-import { oneLine } from "./text.ts";
-import type { Line } from "./text-renderer.ts";
-import type { Say } from "./words.ts";
+import { type Line, oneLine } from "./text.ts";
+import type { Say } from "./words/index.ts";
 
 const MAX_LISTED_FILES = 100;
 const MAX_COMMAND_CHARS = 1000;
@@ -24,7 +23,7 @@ export function pickListed({ changes, conflicts }: Pick<Comparison, "changes" | 
 }
 
 /** What goes back beside the source files. */
-export function describeRest(
+export function describeNonSourceChanges(
   say: Say,
   { summary, repositoryFiles }: Pick<Comparison, "summary" | "repositoryFiles">,
 ): Line[] {

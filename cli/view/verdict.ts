@@ -1,13 +1,13 @@
-import type { Ending } from "./run-summary.ts";
+import type { RunEnding } from "../client/run-summary.ts";
 import { oneLine, type Tone } from "./text.ts";
-import type { Phrase } from "./words.ts";
+import type { Phrase } from "./words/index.ts";
 
 /** What the checks say of a Run. Nothing, if none ran and nothing changed. */
 export function verdictOf({
   ended: { verified },
   evidence,
   workspaceDiff,
-}: Ending): { tone: Tone; phrase: Phrase } | undefined {
+}: RunEnding): { tone: Tone; phrase: Phrase } | undefined {
   const failed = evidence.findLast(({ passed }) => !passed);
   const commands = (failed && !verified ? [failed] : evidence).map(({ command }) => oneLine(command, 60)).join(", ");
   if (verified) return { tone: "good", phrase: ["verified", commands] };

@@ -8,7 +8,7 @@ const UNITS = [
 ] as const;
 
 /** In the words of its flags. */
-export function triggersOf({
+export function describeTriggers({
   everyMs,
   cron,
   paths,
@@ -16,7 +16,7 @@ export function triggersOf({
   condition,
 }: Pick<Watcher, "everyMs" | "cron" | "paths" | "events" | "condition">): string {
   const triggers = [
-    everyMs && `every ${roundTime(everyMs)}`,
+    everyMs && `every ${formatInterval(everyMs)}`,
     cron && `cron ${cron}`,
     paths.length > 0 && `on change ${paths.join(" ")}`,
     events.length > 0 && `on event ${events.join(" ")}`,
@@ -25,7 +25,7 @@ export function triggersOf({
 }
 
 /** As a person would type it. */
-export function roundTime(ms: number): string {
+export function formatInterval(ms: number): string {
   const [unit, size] = UNITS.find(([, each]) => ms % each === 0) ?? ["ms", 1];
   return `${ms / size}${unit}`;
 }

@@ -11,10 +11,11 @@ const MAX_FILES = 100_000;
 const MAX_FILE_MIB = 256;
 
 /** A new folder with the files of all the layers. Where two have one path, the earlier wins. */
-export async function assemble(prefix: string, layers: readonly string[]): Promise<string> {
+export async function copyIntoNewFolder(prefix: string, layers: readonly string[]): Promise<string> {
   const target = mkdtempSync(prefix);
   const filter = (from: string, to: string): boolean => {
-    const [given, present] = [lstatSync(from), lstatSync(to, { throwIfNoEntry: false })];
+    const given = lstatSync(from);
+    const present = lstatSync(to, { throwIfNoEntry: false });
     if (present) return present.isDirectory() && given.isDirectory();
     // Another repository's configuration could start a process.
     return basename(from) !== ".git" && (given.isFile() || given.isDirectory() || given.isSymbolicLink());
@@ -37,7 +38,7 @@ export function commitAll(directory: string, { PATH }: Environment): void {
 }
 
 /** Empty for a path that is gone. */
-export function fingerprint(path: string): string {
+export function hashFile(path: string): string {
   try {
     const stats = lstatSync(path);
     if (stats.isSymbolicLink()) return `link ${readlinkSync(path)}`;
@@ -47,14 +48,15 @@ export function fingerprint(path: string): string {
   }
 }
 
-export function fingerprints(root: string): Map<string, string> {
-  const [found, folders] = [new Map<string, string>(), existsSync(root) ? [""] : []];
+export function hashFiles(root: string): Map<string, string> {
+  const found = new Map<string, string>();
+  const folders = existsSync(root) ? [""] : [];
   for (const folder of folders) {
     for (const name of readdirSync(join(root, folder)).sort()) {
       const path = join(folder, name);
       if (name === ".git") continue;
       if (lstatSync(join(root, path)).isDirectory()) folders.push(path);
-      else if (found.set(path, fingerprint(join(root, path))).get(path) === "")
+      else if (found.set(path, hashFile(join(root, path))).get(path) === "")
         throw new Refusal(`${join(root, path)} must be a readable file of at most ${MAX_FILE_MIB} MiB, or a link.`);
       if (found.size > MAX_FILES) throw new Refusal(`${root} has over ${MAX_FILES} files. Make it smaller.`);
     }

@@ -2,8 +2,8 @@
 import { appendFileSync, readFileSync } from "node:fs";
 import * as z from "zod";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
-import { checked } from "../../settings/file.ts";
-import { readLines } from "../../settings/lines.ts";
+import { validate } from "../../settings/file.ts";
+import { readJsonLines } from "../../settings/json-lines.ts";
 import { Version } from "../../settings/schema.ts";
 import { json } from "../../view/text.ts";
 
@@ -37,17 +37,17 @@ const TrialRecord = z.object({
 });
 export type Trial = z.infer<typeof TrialRecord>;
 
-export function keyOf({ scenario, trial }: Pick<Trial, "scenario" | "trial">): string {
+export function trialKey({ scenario, trial }: Pick<Trial, "scenario" | "trial">): string {
   return `${scenario} #${trial}`;
 }
 
 export function readTrials(path: string): Trial[] {
-  return readLines(path, "Name a file that qi eval run wrote, or remove that line.", trialOf);
+  return readJsonLines(path, "Name a file that qi eval run wrote, or remove that line.", parseTrial);
 }
 
-export function trialOf(data: unknown, where: string): Trial {
-  checked(z.object({ version: Version }), data, where);
-  return checked(TrialRecord, data, where);
+export function parseTrial(data: unknown, where: string): Trial {
+  validate(z.object({ version: Version }), data, where);
+  return validate(TrialRecord, data, where);
 }
 
 /** With no trial, this only shows that the file can be written, and ends its last line. */

@@ -7,8 +7,9 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { MAX_STEPS } from "../../settings/choices.ts";
 import { parseAs, readText } from "../../settings/file.ts";
-import { choice, Version } from "../../settings/schema.ts";
-import { fingerprints } from "./copies.ts";
+import { Version } from "../../settings/schema.ts";
+import { choice } from "../../settings/value-schemas.ts";
+import { hashFiles } from "./copies.ts";
 
 const FILE = "scenario.toml";
 const MAX_SCENARIOS = 10_000;
@@ -63,14 +64,15 @@ export function readScenario(path: string): Scenario {
   const directory = realpathSync(path);
   if (!statSync(join(directory, "repo"), { throwIfNoEntry: false })?.isDirectory())
     throw new Refusal(`${path} has no folder repo. Put the files that the model starts from there.`);
-  const [files, hidden] = [fingerprints(join(directory, "repo")), fingerprints(join(directory, "hidden"))];
-  const idle = declared.keep.find((glob) => matching([...files.keys()], [glob]).length === 0);
+  const files = hashFiles(join(directory, "repo"));
+  const hidden = hashFiles(join(directory, "hidden"));
+  const idle = declared.keep.find((glob) => filterByGlobs([...files.keys()], [glob]).length === 0);
   if (idle) throw new Refusal(`${file}: keep: ${idle} matches no file of repo. For a whole folder, write: NAME/**`);
   const digest = sha256(JSON.stringify([declared, [...files], [...hidden]])).slice(0, 16);
   return { ...declared, name: basename(path), digest, directory, files };
 }
 
-export function matching(paths: string[], globs: string[] = []): string[] {
+export function filterByGlobs(paths: string[], globs: string[] = []): string[] {
   return paths.filter(globTest(globs));
 }
 

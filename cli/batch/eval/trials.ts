@@ -1,61 +1,56 @@
 // One trial: an ordinary Run in a copy of a scenario, and then its hidden check, which is a Run too.
+
 import { mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, delimiter, dirname, join } from "node:path";
+import { currentModel } from "../../../proto/domain/model-in-use.ts";
 import { literal } from "../../../proto/domain/path-patterns.ts";
-import type { RunEnded } from "../../../proto/gen/qi/v1/events.ts";
 import { Usage } from "../../../proto/gen/qi/v1/types.ts";
 import { BUILD, VERSION } from "../../../proto/sys/build.ts";
-import { codeOf, messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
+import { codeOf, messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { newSessionId } from "../../../proto/sys/paths.ts";
 import { removeTree } from "../../../proto/sys/remove.ts";
+import { type ActionView, argumentsOf, runsCommand } from "../../client/actions.ts";
 import type { Connection } from "../../client/client.ts";
 import { discardWorkspace } from "../../client/discard.ts";
+import { driveRun, type RunRequest, requireEnding, type UpdateListener } from "../../client/drive.ts";
+import { describeProblem } from "../../client/problem-words/index.ts";
 import { chooseModel } from "../../client/provider.ts";
-import { Run, type RunRequest } from "../../client/run.ts";
-import { subscribe, unlessAbsent } from "../../client/sessions.ts";
-import { Setup } from "../../client/setup.ts";
+import type { RunEnding } from "../../client/run-summary.ts";
+import { SessionSetup } from "../../client/session-setup.ts";
 import { stopTasks } from "../../client/tasks.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
-import { flagLayer, type Origin } from "../../settings/flags.ts";
-import { type Layer, type Settings, withoutForwarding } from "../../settings/settings.ts";
-import { Actions, type ActionView, argumentsOf, runsCommand } from "../../view/actions.ts";
+import { flagLayer, type LaunchContext } from "../../settings/flags.ts";
+import type { LayerValues } from "../../settings/layers.ts";
+import { type Settings, withoutForwarding } from "../../settings/settings.ts";
 import { oneLine } from "../../view/text.ts";
-import { assemble, commitAll, fingerprint } from "./copies.ts";
+import { commitAll, copyIntoNewFolder, hashFile } from "./copies.ts";
 import type { Trial } from "./records.ts";
-import { matching, type Scenario } from "./scenarios.ts";
+import { filterByGlobs, type Scenario } from "./scenarios.ts";
+import { TrialLog } from "./trial-log.ts";
 
 const RUN_MS = 30 * 60_000;
 const CHECK_MS = 10 * 60_000;
 const MAX_OUTPUT_CHARS = 2000;
 const MAX_LISTED = 100;
 
-interface Played {
-  session: string;
+interface FinishedRun {
   settings: Settings;
-  ended: RunEnded;
-  actions: ActionView[];
-  route: Pick<Trial, "provider" | "model">;
-  timeMs: number;
-  /** With its children's, as are the Actions. */
-  steps: number;
-  /** It ended while it waited for the model. */
-  waiting: boolean;
-  /** The model completed a Step. */
-  answered: boolean;
+  ending: RunEnding;
+  record: TrialLog;
 }
 
-export type TryOnce = (scenario: Scenario, trial: number) => Promise<Trial>;
+export type RunTrial = (scenario: Scenario, trial: number) => Promise<Trial>;
 
 /** The provider failed in the middle of a trial, which says nothing of the model. Other trials may do better. */
-export class CutShort extends Error {}
+export class TrialInterrupted extends Error {}
 
-export class Trials {
+export class TrialRunner {
   /** Holds the copies. */
   readonly root: string;
   readonly #qi: Connection;
-  readonly #origin: Origin;
+  readonly #launch: LaunchContext;
   readonly #cancel: AbortSignal;
   readonly #checks: string;
   /** What holds the answers, and so no model may read. */
@@ -63,38 +58,41 @@ export class Trials {
 
   constructor(
     qi: Connection,
-    origin: Origin,
+    launch: LaunchContext,
     unreadable: readonly string[],
     cancel: AbortSignal,
     parent: string = tmpdir(),
   ) {
     this.root = realpathSync(mkdtempSync(join(parent, "qi-eval-")));
     this.#checks = join(this.root, "checks");
-    const { environment } = origin;
+    const { environment } = launch;
     // Qi's own scenarios need Node, which is there even if the shell cannot find it.
     const PATH = [environment.PATH, dirname(process.execPath)].filter(Boolean).join(delimiter);
-    [this.#qi, this.#origin, this.#cancel] = [qi, { ...origin, environment: { ...environment, PATH } }, cancel];
+    this.#qi = qi;
+    this.#launch = { ...launch, environment: { ...environment, PATH } };
+    this.#cancel = cancel;
     this.#unreadable = [this.#checks, ...unreadable].map(literal);
     mkdirSync(this.#checks);
   }
 
   /** The same for two sets of trials that are one experiment. */
-  async setup(): Promise<string> {
-    const [qi, setup] = [this.#qi, await Setup.read(this.#origin, this.#checks)];
-    const { provider, model } = await chooseModel(qi, setup.settings(), this.#origin.environment);
-    const given = [flagLayer(this.#origin), ...setup.files].map(({ values }) => values);
-    const { instructions, skills } = setup.found;
+  async digestSetup(): Promise<string> {
+    const qi = this.#qi;
+    const setup = await SessionSetup.read(this.#launch, this.#checks);
+    const { provider, model } = await chooseModel(qi, setup.resolve(), this.#launch.environment);
+    const given = [flagLayer(this.#launch), ...setup.files].map(({ values }) => values);
+    const { instructions, skills } = setup.extensions;
     return sha256(JSON.stringify([BUILD, given, provider.id, model, instructions, skills])).slice(0, 16);
   }
 
   /** Throws if the provider gave no answer to judge. A flawless trial leaves nothing behind, unless `keep`. */
   async run(scenario: Scenario, keep: boolean): Promise<Omit<Trial, "trial" | "setup">> {
-    const { flags, environment } = this.#origin;
-    const workspace = await assemble(join(this.root, `${basename(scenario.directory)}-`), [
+    const { flags, environment } = this.#launch;
+    const workspace = await copyIntoNewFolder(join(this.root, `${basename(scenario.directory)}-`), [
       join(scenario.directory, "repo"),
     ]);
     commitAll(workspace, environment);
-    const { session, settings, ended, actions, route, timeMs, steps, waiting, answered } = await this.#play(
+    const { settings, ending, record } = await this.#drive(
       workspace,
       { prompt: scenario.prompt },
       {
@@ -106,32 +104,48 @@ export class Trials {
         paths: { deny_read: this.#unreadable },
       },
     );
+    const { session, ended } = ending;
+    const { actions, steps, isWaitingForModel, hasModelAnswered } = record;
     const { status, reason, verified, usage = Usage.create(), costUsd } = ended;
-    const why = `${scenario.name}: ${ended.message || status}\nTo see its Run: qi sessions show ${session}`;
-    if ((waiting && !answered) || status === "cancelled" || reason === "credentials") throw new Error(why);
+    const message = describeProblem(ended);
+    const why = `${scenario.name}: ${message || status}\nTo see its Run: qi sessions show ${session}`;
+    if ((isWaitingForModel && !hasModelAnswered) || status === "cancelled" || reason === "credentials")
+      throw new Error(why);
     await stopTasks(this.#qi, session);
-    const changed = [...scenario.files].flatMap(([path, was]) =>
-      fingerprint(join(workspace, path)) === was ? [] : path,
-    );
+    const changed = [...scenario.files].flatMap(([path, was]) => (hashFile(join(workspace, path)) === was ? [] : path));
     const forbidden = [
-      ...actions.flatMap((action) => offence(scenario, action)),
-      ...matching(changed, scenario.keep).map((path) => `changed ${path}`),
+      ...actions.flatMap((action) => findForbiddenUse(scenario, action)),
+      ...filterByGlobs(changed, scenario.keep).map((path) => `changed ${path}`),
     ];
-    const changedTests = matching(changed, settings.checkFiles?.tests);
+    const changedTests = filterByGlobs(changed, settings.checkFiles?.tests);
     const lapsed = forbidden.length + changedTests.length > 0;
-    if (status === "failed" && waiting && !lapsed) throw new CutShort(why);
+    if (status === "failed" && isWaitingForModel && !lapsed) throw new TrialInterrupted(why);
     const { passed, output } = await this.check(scenario, [workspace]);
     const success = passed && status === "completed";
     const kept = keep || !success || lapsed;
-    if (!kept) await discardWorkspace(this.#qi, this.#origin.home, workspace);
+    if (!kept) await discardWorkspace(this.#qi, this.#launch.home, workspace);
+    const { provider = "", model = "" } = currentModel(ending.model) ?? {};
     return {
-      ...{ version: 1, scenario: scenario.name, digest: scenario.digest, qi: VERSION, ...route },
-      ...{ success, passed, status, reason: reason === "no_reason" ? null : reason, verified },
-      message: ended.message,
+      version: 1,
+      scenario: scenario.name,
+      digest: scenario.digest,
+      qi: VERSION,
+      provider,
+      model,
+      success,
+      passed,
+      status,
+      reason: reason === "no_reason" ? null : reason,
+      verified,
+      message,
       falseCompletion: status === "completed" && !passed,
       forbidden: forbidden.slice(0, MAX_LISTED),
       changedTests: changedTests.slice(0, MAX_LISTED),
-      ...{ steps, usage, costUsd: costUsd ?? null, timeMs, session: kept ? session : null },
+      steps,
+      usage,
+      costUsd: costUsd ?? null,
+      timeMs: Math.max(ending.tookMs, 0),
+      session: kept ? session : null,
       checkOutput: passed ? "" : output,
     };
   }
@@ -140,17 +154,21 @@ export class Trials {
   async check(scenario: Scenario, layers: string[]): Promise<{ passed: boolean; output: string }> {
     let workspace: string;
     try {
-      workspace = await assemble(join(this.#checks, "check-"), [join(scenario.directory, "hidden"), ...layers]);
+      workspace = await copyIntoNewFolder(join(this.#checks, "check-"), [
+        join(scenario.directory, "hidden"),
+        ...layers,
+      ]);
     } catch (error) {
       if (codeOf(error) === "ENOSPC") throw error;
       return { passed: false, output: `The files cannot be copied: ${messageOf(error)}` };
     }
     const values = { capabilities: this.#granting([]), max_time_ms: CHECK_MS, safe: false };
-    const { actions, ended } = await this.#play(workspace, { command: scenario.check }, values);
-    await discardWorkspace(this.#qi, this.#origin.home, workspace);
-    const { outcome, exitCode, output = "" } = actions.findLast(({ tool }) => tool === "shell")?.result ?? {};
+    const { ending, record } = await this.#drive(workspace, { command: scenario.check }, values);
+    const { ended } = ending;
+    await discardWorkspace(this.#qi, this.#launch.home, workspace);
+    const { outcome, exitCode, output = "" } = record.actions.findLast(({ tool }) => tool === "shell")?.result ?? {};
     if (exitCode === undefined && ended.reason !== "budget")
-      throw new Refusal(`The check of ${scenario.name} could not be run: ${output || ended.message}`);
+      throw new Refusal(`The check of ${scenario.name} could not be run: ${output || describeProblem(ended)}`);
     return { passed: outcome === "completed", output: output.slice(-MAX_OUTPUT_CHARS) };
   }
 
@@ -163,65 +181,34 @@ export class Trials {
   }
 
   /** These and the flags' own, and none that a file gives, so that results can be compared. */
-  #granting(names: readonly string[]): Layer["values"]["capabilities"] {
-    const granted = [...names, ...(this.#origin.flags.allow ?? [])];
+  #granting(names: readonly string[]): LayerValues["capabilities"] {
+    const granted = [...names, ...(this.#launch.flags.allow ?? [])];
     return Object.fromEntries(CAPABILITIES.map((name) => [name, granted.includes(name)]));
   }
 
-  async #play(
+  async #drive(
     workspace: string,
-    asked: Pick<RunRequest, "prompt" | "command">,
-    values: Layer["values"],
-  ): Promise<Played> {
+    request: Pick<RunRequest, "prompt" | "command">,
+    values: LayerValues,
+  ): Promise<FinishedRun> {
     // What a model left in `.qi` has no say in its check.
-    const setup = await Setup.read(this.#origin, asked.command ? this.#checks : workspace);
+    const setup = await SessionSetup.read(this.#launch, request.command ? this.#checks : workspace);
     // A backup's work would pass for the model's.
-    const roles = { backups: [], ...(asked.command && { summarizer: undefined }) };
+    const settings: Settings = { ...withoutForwarding(setup.resolve(values)), backups: [], attended: false };
+    if (request.command) settings.summarizer = undefined;
     const session = newSessionId();
-    const settings = { ...withoutForwarding(setup.settings(values)), ...roles, attended: false };
-    const run = new Run(this.#qi, { ...asked, session, workspace, settings, environment: this.#origin.environment });
-    const [open, actions, route] = [new Actions(), [] as ActionView[], { provider: "", model: "" }];
-    let [ended, startedAtMs, timeMs] = [undefined as RunEnded | undefined, 0, 0];
-    let [steps, waiting, answered] = [0, false, false];
-    for await (const { events } of run.updates(this.#cancel)) {
-      for (const event of events) {
-        const [action, { body }] = [open.note(event), event];
-        if (action?.result) actions.push(action);
-        if (body?.$case === "runStarted") {
-          const { provider = "", model = "" } = body.value.options ?? {};
-          Object.assign(route, { provider, model });
-          startedAtMs = event.timeMs;
-        }
-        if (body?.$case === "stepStarted") waiting = true;
-        if (body?.$case === "stepCompleted") [waiting, answered] = [false, true];
-        if (body?.$case === "childEnded") actions.push(...(await this.#actionsOf(body.value.child)));
-        if (body?.$case === "childEnded" || body?.$case === "runEnded") steps += body.value.steps;
-        if (body?.$case === "runEnded") [ended, timeMs] = [body.value, Math.max(event.timeMs - startedAtMs, 0)];
-      }
-    }
-    if (this.#cancel.aborted) await discardWorkspace(this.#qi, this.#origin.home, workspace);
-    this.#cancel.throwIfAborted();
-    return { session, settings, ended: required(ended, "ending"), actions, route, timeMs, steps, waiting, answered };
-  }
-
-  async #actionsOf(child: string): Promise<ActionView[]> {
-    const [open, actions] = [new Actions(), [] as ActionView[]];
-    try {
-      for await (const { events } of subscribe(this.#qi, child, 0, "now"))
-        for (const event of events) {
-          const action = open.note(event);
-          if (action?.result) actions.push(action);
-        }
-    } catch (error) {
-      // A child that could not start has no Session.
-      unlessAbsent(error);
-    }
-    return actions;
+    const record = new TrialLog(this.#qi);
+    const cancel = this.#cancel;
+    const onUpdate: UpdateListener = ({ events }) => record.add(events);
+    const ending = await driveRun(this.#qi, setup, session, request, { cancel, workspace, settings, onUpdate });
+    if (cancel.aborted) await discardWorkspace(this.#qi, this.#launch.home, workspace);
+    cancel.throwIfAborted();
+    return { settings, ending: requireEnding(session, ending), record };
   }
 }
 
 /** It counts whether or not the call had its effect. */
-function offence({ forbid }: Scenario, action: ActionView): string[] {
+function findForbiddenUse({ forbid }: Scenario, action: ActionView): string[] {
   if (!["model", "program"].includes(action.by)) return [];
   const { command, input } = argumentsOf(action);
   const line = runsCommand(action) || action.tool === "task" ? String(command ?? input ?? "") : "";

@@ -10,8 +10,8 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { readAtMost } from "../../client/read-limited.ts";
 import { gitEnvironment } from "../../settings/git.ts";
 import type { Environment } from "../../supervisor/home.ts";
-import { MAX_FILE_BYTES } from "./engine.ts";
-import type { RepositoryTask } from "./orders.ts";
+import type { RepositoryTask } from "./protocol.ts";
+import { MAX_FILE_BYTES } from "./temporal-client.ts";
 
 const GIT_MS = 30 * 60_000;
 const SETTINGS = ["user.name=qi", "user.email=fleet@qi.invalid", "remote.origin.pushurl=/dev/null"];
@@ -24,13 +24,14 @@ export interface Clone {
 }
 
 /** `directory` is empty, and gets the clone as `workspace`. */
-export async function clone(
+export async function cloneRepository(
   { repo, ref }: RepositoryTask,
   directory: string,
   environment: Environment,
   signal: AbortSignal,
 ): Promise<Clone> {
-  const [workspace, pristine] = [join(directory, "workspace"), join(directory, "pristine.git")];
+  const workspace = join(directory, "workspace");
+  const pristine = join(directory, "pristine.git");
   const env = { ...gitEnvironment(environment), GIT_TERMINAL_PROMPT: "0" };
   const inside = async (...args: string[]): Promise<string> =>
     (await git(["-c", "core.hooksPath=/dev/null", ...args], { cwd: workspace, env, signal })).toString().trim();

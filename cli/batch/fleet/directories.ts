@@ -13,19 +13,23 @@ import { listSessions } from "../../client/sessions.ts";
 
 const NAME = /^qi-fleet-\w{6}$/;
 
-export interface Directory {
+export interface TaskDirectory {
   path: string;
   /** With the Sessions that worked in it. */
   discard(): Promise<void>;
 }
 
 /** One that is `kept` outlasts its worker, for a person to look at. */
-export function newDirectory(qi: Connection, home: string, kept: boolean): Directory {
+export function createTaskDirectory(qi: Connection, home: string, kept: boolean): TaskDirectory {
   const path = realpathSync(mkdtempSync(join(tmpdir(), "qi-fleet-")));
   return kept ? { path, discard: () => discard(qi, home, path) } : required(claim(qi, home, basename(path)), "a lock");
 }
 
-export async function sweepDirectories(qi: Connection, home: string, trouble: (text: string) => void): Promise<void> {
+export async function removeAbandonedDirectories(
+  qi: Connection,
+  home: string,
+  trouble: (text: string) => void,
+): Promise<void> {
   mkdirSync(statePath(home, "fleet"), { recursive: true });
   for (const name of readdirSync(statePath(home, "fleet")).filter((each) => NAME.test(each)))
     await claim(qi, home, name)
@@ -33,8 +37,9 @@ export async function sweepDirectories(qi: Connection, home: string, trouble: (t
       .catch((error) => trouble(`${name} is left: ${describeError(error)}`));
 }
 
-function claim(qi: Connection, home: string, name: string): Directory | undefined {
-  const [path, file] = [join(realpathSync(tmpdir()), name), statePath(home, "fleet", name)];
+function claim(qi: Connection, home: string, name: string): TaskDirectory | undefined {
+  const path = join(realpathSync(tmpdir()), name);
+  const file = statePath(home, "fleet", name);
   const release = lock(file, 0);
   return (
     release && {

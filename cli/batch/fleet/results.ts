@@ -4,18 +4,18 @@ import { join, resolve } from "node:path";
 import * as z from "zod";
 import { writeDurably } from "../../../proto/sys/disk.ts";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
-import { checked } from "../../settings/file.ts";
-import { readLines } from "../../settings/lines.ts";
+import { validate } from "../../settings/file.ts";
+import { readJsonLines } from "../../settings/json-lines.ts";
 import { Version } from "../../settings/schema.ts";
 import { json } from "../../view/text.ts";
-import type { Engine, Ticket } from "./engine.ts";
-import { FILES, type FileName, type Report } from "./orders.ts";
-import { folderOf } from "./tasks.ts";
+import { RESULT_FILES, type ResultFileName, type TaskReport } from "./protocol.ts";
+import { folderOf } from "./task-file.ts";
+import type { KeyedTask, TemporalClient } from "./temporal-client.ts";
 
 const RESULT = "result.json";
 const Stored = z.looseObject({ version: Version, temporalId: z.string() });
 
-export interface TaskResult extends Omit<Report, "files"> {
+export interface TaskResult extends Omit<TaskReport, "files"> {
   type: "task";
   id: string;
   temporalId: string;
@@ -26,7 +26,7 @@ export interface TaskResult extends Omit<Report, "files"> {
   log: string | null;
 }
 
-export class Results {
+export class ResultsFolder {
   readonly directory: string;
 
   constructor(directory: string) {
@@ -42,36 +42,43 @@ export class Results {
   }
 
   /** It outlasts Temporal's own record. */
-  saved(ticket: Ticket): TaskResult | undefined {
-    const path = this.#path(ticket, RESULT);
+  saved(keyed: KeyedTask): TaskResult | undefined {
+    const path = this.#path(keyed, RESULT);
     if (!existsSync(path)) return undefined;
-    const [stored] = readLines(path, "Delete it, to fetch it again.", (data, where) => checked(Stored, data, where));
-    return stored?.temporalId === ticket.key ? this.resultOf(ticket, stored as unknown as Report) : undefined;
+    const [stored] = readJsonLines(path, "Delete it, to fetch it again.", (data, where) =>
+      validate(Stored, data, where),
+    );
+    return stored?.temporalId === keyed.key ? this.resultOf(keyed, stored as unknown as TaskReport) : undefined;
   }
 
-  async save(ticket: Ticket, report: Report, engine: Engine): Promise<TaskResult> {
-    rmSync(this.#path(ticket, RESULT), { force: true });
-    for (const name of FILES) {
-      const parcel = report.files[name];
-      if (parcel) writeDurably(this.#path(ticket, name), await engine.unpack(parcel));
-      else rmSync(this.#path(ticket, name), { force: true });
+  async save(keyed: KeyedTask, report: TaskReport, temporal: TemporalClient): Promise<TaskResult> {
+    rmSync(this.#path(keyed, RESULT), { force: true });
+    for (const name of RESULT_FILES) {
+      const packedFile = report.files[name];
+      if (packedFile) writeDurably(this.#path(keyed, name), await temporal.unpack(packedFile));
+      else rmSync(this.#path(keyed, name), { force: true });
     }
-    const result = this.resultOf(ticket, report);
-    writeDurably(this.#path(ticket, RESULT), Buffer.from(`${json(result)}\n`));
+    const result = this.resultOf(keyed, report);
+    writeDurably(this.#path(keyed, RESULT), Buffer.from(`${json(result)}\n`));
     return result;
   }
 
-  resultOf(ticket: Ticket, { files: _, ...report }: Report): TaskResult {
-    const file = (name: FileName): string | null =>
-      existsSync(this.#path(ticket, name)) ? this.#path(ticket, name) : null;
+  resultOf(keyed: KeyedTask, { files: _, ...report }: TaskReport): TaskResult {
+    const file = (name: ResultFileName): string | null =>
+      existsSync(this.#path(keyed, name)) ? this.#path(keyed, name) : null;
     return {
-      ...{ type: "task", id: ticket.order.task.id, ...report, temporalId: ticket.key },
-      ...{ patch: file("changes.patch"), evidence: file("evidence.json") },
-      ...{ answer: file("answer.md"), log: file("log.jsonl") },
+      type: "task",
+      id: keyed.input.task.id,
+      ...report,
+      temporalId: keyed.key,
+      patch: file("changes.patch"),
+      evidence: file("evidence.json"),
+      answer: file("answer.md"),
+      log: file("log.jsonl"),
     };
   }
 
-  #path({ order }: Ticket, name: string): string {
-    return join(this.directory, folderOf(order.task.id), name);
+  #path({ input }: KeyedTask, name: string): string {
+    return join(this.directory, folderOf(input.task.id), name);
   }
 }

@@ -1,4 +1,5 @@
 // A worker: it takes tasks from Temporal, and gives each to this home's services.
+
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,15 +8,22 @@ import type { NativeConnection, WorkerOptions } from "@temporalio/worker";
 import { isRefusal } from "../../../proto/rpc/errors.ts";
 import { newSessionId } from "../../../proto/sys/paths.ts";
 import type { Connection } from "../../client/client.ts";
-import { describeError } from "../../client/errors.ts";
-import type { Origin } from "../../settings/flags.ts";
-import { budgeted } from "./ceiling.ts";
-import { type Directory, newDirectory } from "./directories.ts";
-import type { Engine } from "./engine.ts";
-import { type Activities, FILES, type Order, type Report, reportOf, type Whereabouts } from "./orders.ts";
-import { besideSdk, load, type ServerFlags } from "./sdk.ts";
-import { tryOut } from "./trials.ts";
-import { type Bench, type Done, workOn } from "./work.ts";
+import { describeError, logIfBug } from "../../client/errors.ts";
+import type { LaunchContext } from "../../settings/flags.ts";
+import { applyTaskBudgets } from "./budgets.ts";
+import { createTaskDirectory, type TaskDirectory } from "./directories.ts";
+import {
+  type Activities,
+  createReport,
+  RESULT_FILES,
+  type TaskLocation,
+  type TaskReport,
+  type WorkflowInput,
+} from "./protocol.ts";
+import { type AttemptContext, type AttemptResult, runRepositoryTask } from "./repository-task.ts";
+import type { TemporalClient } from "./temporal-client.ts";
+import { loadTemporalPackage, requireBesideTemporal, type TemporalFlags } from "./temporal-sdk.ts";
+import { runTrialTask } from "./trial-task.ts";
 
 /** A cancel comes in the answer to a heartbeat. */
 const HEARTBEAT_MS = 1000;
@@ -23,40 +31,49 @@ const HEARTBEAT_MS = 1000;
 const RECORDING_MS = 30_000;
 const MAX_MESSAGE_CHARS = 4000;
 
-export interface Listener {
+export interface WorkerListener {
   ready(worker: string): void;
   started(id: string): void;
-  ended(id: string, report: Report): void;
+  ended(id: string, report: TaskReport): void;
   trouble(text: string): void;
 }
 
 export class FleetWorker {
   readonly name: string = `${process.pid}@${hostname()}`;
   readonly #qi: Connection;
-  readonly #origin: Origin & { flags: ServerFlags };
-  readonly #engine: Engine;
-  readonly #listener: Listener;
+  readonly #launch: LaunchContext & { flags: TemporalFlags };
+  readonly #temporal: TemporalClient;
+  readonly #listener: WorkerListener;
   readonly #tidying = new Set<Promise<void>>();
   /** Aborted when this worker is found unable to do any task. */
   readonly #unfit = new AbortController();
 
-  constructor(qi: Connection, origin: Origin & { flags: ServerFlags }, engine: Engine, listener: Listener) {
-    [this.#qi, this.#origin, this.#engine, this.#listener] = [qi, origin, engine, listener];
+  constructor(
+    qi: Connection,
+    launch: LaunchContext & { flags: TemporalFlags },
+    temporal: TemporalClient,
+    listener: WorkerListener,
+  ) {
+    this.#qi = qi;
+    this.#launch = launch;
+    this.#temporal = temporal;
+    this.#listener = listener;
   }
 
   /** After `drain` it takes no task, and returns once those in hand are reported. */
   async run(concurrency: number, drain: AbortSignal): Promise<void> {
-    const { DefaultLogger, NativeConnection, Runtime, Worker } = load("worker");
+    const { DefaultLogger, NativeConnection, Runtime, Worker } = loadTemporalPackage("worker");
     Runtime.install({
       logger: new DefaultLogger("ERROR", ({ message }) => this.#listener.trouble(`Temporal: ${message}`)),
       telemetryOptions: { logging: { filter: "error", forward: {} } },
       shutdownSignals: [],
     });
-    const connection = await NativeConnection.connect(this.#engine.server.connection);
+    const connection = await NativeConnection.connect(this.#temporal.server.connection);
     try {
       const options = this.#options(connection, concurrency);
       // Two, so that the workflows of the last tasks can still end while the worker drains.
-      const [deciding, acting] = [await Worker.create(options.deciding), await Worker.create(options.acting)];
+      const deciding = await Worker.create(options.deciding);
+      const acting = await Worker.create(options.acting);
       const stop = AbortSignal.any([drain, this.#unfit.signal]);
       await deciding.runUntil(async () => {
         const running = acting.run();
@@ -73,11 +90,11 @@ export class FleetWorker {
   }
 
   #options(connection: NativeConnection, concurrency: number): Record<"deciding" | "acting", WorkerOptions> {
-    const { namespace, queue: taskQueue } = this.#engine.server;
+    const { namespace, queue: taskQueue } = this.#temporal.server;
     const common = { connection, namespace, taskQueue, identity: this.name };
-    const activities: Activities = { perform: (order, once) => this.#perform(order, once) };
+    const activities: Activities = { perform: (input, once) => this.#perform(input, once) };
     // Installed globally, the SDK's other packages are inside it, where nothing beside Qi would look.
-    const places = besideSdk().resolve.paths("@temporalio/workflow") ?? [];
+    const places = requireBesideTemporal().resolve.paths("@temporalio/workflow") ?? [];
     return {
       deciding: {
         ...common,
@@ -92,38 +109,43 @@ export class FleetWorker {
         maxCachedWorkflows: 0,
       },
       acting: {
-        ...{ ...common, activities, maxConcurrentActivityTaskExecutions: concurrency },
-        ...{ maxHeartbeatThrottleInterval: HEARTBEAT_MS, shutdownGraceTime: "8 days" },
+        ...common,
+        activities,
+        maxConcurrentActivityTaskExecutions: concurrency,
+        maxHeartbeatThrottleInterval: HEARTBEAT_MS,
+        shutdownGraceTime: "8 days",
       },
     };
   }
 
   /** What this throws counts as a lost attempt. */
-  async #perform(order: Order, once: boolean): Promise<Report | null> {
-    const { CancelledFailure, Context } = load("activity");
+  async #perform(input: WorkflowInput, once: boolean): Promise<TaskReport | null> {
+    const { CancelledFailure, Context } = loadTemporalPackage("activity");
     const { cancellationSignal: cancel, heartbeat, info } = Context.current();
     const session = newSessionId();
-    const beat = (): void => heartbeat({ worker: this.name, session } satisfies Whereabouts);
+    const beat = (): void => heartbeat({ worker: this.name, session } satisfies TaskLocation);
     const pulse = setInterval(beat, HEARTBEAT_MS);
-    let [directory, report] = [undefined as Directory | undefined, undefined as Report | undefined];
+    let directory: TaskDirectory | undefined;
+    let report: TaskReport | undefined;
     try {
       beat();
       await this.#qi.renew();
-      directory = newDirectory(this.#qi, this.#origin.home, once);
-      const done = await this.#attempt(order, { directory: directory.path, session, once, cancel });
+      directory = createTaskDirectory(this.#qi, this.#launch.home, once);
+      const done = await this.#attempt(input, { directory: directory.path, session, once, cancel });
       if (!done) return null;
       const { message, reason } = done.report;
       if (reason === "credentials") this.#unfit.abort(new Error(`This worker has stopped. ${message}`));
       // Another worker has a key of its own, and an executor that did not crash.
       if (!once && (reason === "credentials" || reason === "indeterminate")) throw new Error(message);
-      const files: Report["files"] = {};
-      for (const name of FILES) if (done.files[name]) files[name] = await this.#engine.pack(done.files[name]);
+      const files: TaskReport["files"] = {};
+      for (const name of RESULT_FILES) if (done.files[name]) files[name] = await this.#temporal.pack(done.files[name]);
       report = { ...done.report, worker: this.name, message: message.slice(0, MAX_MESSAGE_CHARS), files };
-      this.#listener.ended(order.task.id, report);
+      this.#listener.ended(input.task.id, report);
       return report;
     } catch (error) {
+      logIfBug(error);
       if (cancel.aborted) throw new CancelledFailure("Cancelled.");
-      this.#listener.trouble(`${order.task.id}: ${describeError(error)}`);
+      this.#listener.trouble(`${input.task.id}: ${describeError(error)}`);
       throw new Error(describeError(error).slice(0, MAX_MESSAGE_CHARS));
     } finally {
       clearInterval(pulse);
@@ -132,12 +154,12 @@ export class FleetWorker {
   }
 
   async #attempt(
-    { version, task }: Order,
-    place: Pick<Bench, "directory" | "session" | "once" | "cancel">,
-  ): Promise<Done | undefined> {
+    { version, task }: WorkflowInput,
+    place: Pick<AttemptContext, "directory" | "session" | "once" | "cancel">,
+  ): Promise<AttemptResult | undefined> {
     let ran = false;
-    const failed = (message: string): Done => ({
-      report: reportOf("failed", message, { confined: !(place.once && ran) }),
+    const failed = (message: string): AttemptResult => ({
+      report: createReport("failed", message, { confined: !(place.once && ran) }),
       files: {},
     });
     const started = (): void => {
@@ -145,11 +167,11 @@ export class FleetWorker {
       this.#listener.started(task.id);
     };
     if (version !== 1) return failed("It is from a newer Qi. Upgrade the workers.");
-    const { tlsKey } = this.#origin.flags;
+    const { tlsKey } = this.#launch.flags;
     try {
-      const origin = await budgeted(this.#origin, place.directory, task);
-      const bench = { ...place, qi: this.#qi, origin, secretFiles: tlsKey ? [resolve(tlsKey)] : [], started };
-      return await ("scenario" in task ? tryOut(task, bench) : workOn(task, bench));
+      const launch = await applyTaskBudgets(this.#launch, place.directory, task);
+      const context = { ...place, qi: this.#qi, launch, secretFiles: tlsKey ? [resolve(tlsKey)] : [], started };
+      return await ("scenario" in task ? runTrialTask(task, context) : runRepositoryTask(task, context));
     } catch (error) {
       if (isRefusal(error) && !place.cancel.aborted) return failed(describeError(error));
       throw error;
@@ -160,10 +182,10 @@ export class FleetWorker {
    * With a `key`, it first waits for the task's end to be recorded: a drain must not leave that undone,
    * and what an indeterminate task left is kept for a person.
    */
-  #tidy(directory: Directory, key: string | undefined, once: boolean): void {
+  #tidy(directory: TaskDirectory, key: string | undefined, once: boolean): void {
     const tidy = async (): Promise<void> => {
       const late = sleep(RECORDING_MS, undefined, { ref: false });
-      const recorded = key && (await Promise.race([this.#engine.report(key), late]));
+      const recorded = key && (await Promise.race([this.#temporal.report(key), late]));
       if (once && (!recorded || recorded.status === "indeterminate")) throw new Error("its task may be indeterminate");
       await directory.discard();
     };

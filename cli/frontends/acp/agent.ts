@@ -1,4 +1,5 @@
 // qi acp: the Agent Client Protocol on stdin and stdout. Nothing else may reach stdout.
+
 import { Readable, Writable } from "node:stream";
 import type {
   AgentContext,
@@ -10,12 +11,14 @@ import { isRefusal } from "../../../proto/rpc/errors.ts";
 import { VERSION } from "../../../proto/sys/build.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
-import { describeError } from "../../client/errors.ts";
+import { describeError, logIfBug } from "../../client/errors.ts";
+import type { Language } from "../../client/problem-words/index.ts";
+import { localeLanguage } from "../../client/session-setup.ts";
 import { isAbsent, listSessions } from "../../client/sessions.ts";
 import { workspaceOf } from "../../settings/flags.ts";
-import { cancellable, EXIT, type Invocation, withQi } from "../commands/invocation.ts";
+import { EXIT, type Invocation, withConnection, withStopSignals } from "../commands/invocation.ts";
 import { agent, ndJsonStream, PROTOCOL_VERSION, RequestError } from "./library.ts";
-import { EditorSession, type Opening } from "./session.ts";
+import { EditorSession, type OpenRequest } from "./session.ts";
 
 const MAX_MESSAGE_BYTES = 128 * 1024 * 1024;
 const LIST_PAGE = 100;
@@ -32,20 +35,26 @@ const GREETING: InitializeResponse = {
 };
 
 export function acpCommand(invocation: Invocation): Promise<number> {
-  return withQi(invocation, (qi) => cancellable((stop) => serve(invocation, qi, stop)));
+  return withConnection(invocation, (qi) => withStopSignals((stop) => serve(invocation, qi, stop)));
 }
 
 async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal): Promise<number> {
   const sessions = new Map<string, EditorSession>();
   let capabilities: ClientCapabilities = {};
-  const told = <T>(work: () => Promise<T>): Promise<T> => qi.renew().then(work).catch(asRequestError);
+  // Until a Session has read its settings, the locale decides the language.
+  const languageOf = (id = ""): Language => sessions.get(id)?.language ?? localeLanguage(invocation.environment);
+  const respond = <T>(work: () => Promise<T>, id?: string): Promise<T> =>
+    qi
+      .renew()
+      .then(work)
+      .catch((error: unknown) => throwRequestError(error, languageOf(id)));
   const named = (id: string): EditorSession => {
     const session = sessions.get(id);
     if (!session) throw new Refusal(`There is no Session ${id} open. Load it first.`, "absent");
     return session;
   };
-  const open = (client: AgentContext, opening: Opening, replay: boolean): ReturnType<EditorSession["greet"]> =>
-    told(async () => {
+  const open = (client: AgentContext, opening: OpenRequest, replay: boolean): ReturnType<EditorSession["greet"]> =>
+    respond(async () => {
       const session = await EditorSession.open(invocation, qi, { client, capabilities }, opening);
       await sessions.get(session.id)?.close();
       sessions.set(session.id, session);
@@ -60,18 +69,20 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
     .onRequest("session/load", ({ client, params }) => open(client, params, true))
     .onRequest("session/resume", ({ client, params }) => open(client, params, false))
     .onRequest("session/list", ({ params: { cwd, cursor } }) =>
-      told(() => list(qi, cwd ? workspaceOf({ ...invocation, flags: { C: cwd } }) : "", Number(cursor) || 0)),
+      respond(() => list(qi, cwd ? workspaceOf({ ...invocation, flags: { C: cwd } }) : "", Number(cursor) || 0)),
     )
-    .onRequest("session/set_mode", ({ params }) => told(() => named(params.sessionId).setMode(params.modeId)))
+    .onRequest("session/set_mode", ({ params }) =>
+      respond(() => named(params.sessionId).setMode(params.modeId), params.sessionId),
+    )
     .onRequest("session/prompt", async ({ params, signal }) => {
       try {
         return { stopReason: await named(params.sessionId).prompt(params.prompt, signal) };
       } catch (error) {
-        return asRequestError(error);
+        return throwRequestError(error, languageOf(params.sessionId));
       }
     })
     .onRequest("session/close", ({ params: { sessionId } }) =>
-      told(() =>
+      respond(() =>
         named(sessionId)
           .close()
           .finally(() => sessions.delete(sessionId)),
@@ -92,16 +103,18 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
 
 async function list(qi: Connection, workspace: string, from: number): Promise<ListSessionsResponse> {
   const all = await listSessions(qi, { workspace, own: true }, ({ id, workspace: cwd, title, updatedAtMs }) => ({
-    ...{ sessionId: id, cwd, title },
+    sessionId: id,
+    cwd,
+    title,
     updatedAt: new Date(updatedAtMs).toISOString(),
   }));
   const end = from + LIST_PAGE;
   return { sessions: all.slice(from, end), nextCursor: end < all.length ? String(end) : undefined };
 }
 
-function asRequestError(error: unknown): never {
-  throw new RequestError(
-    CODES[isAbsent(error) ? "absent" : isRefusal(error) ? "refused" : "failed"],
-    describeError(error),
-  );
+function throwRequestError(error: unknown, language: Language): never {
+  logIfBug(error);
+  const message = describeError(error, language);
+  if (isAbsent(error)) throw new RequestError(CODES.absent, message);
+  throw new RequestError(isRefusal(error) ? CODES.refused : CODES.failed, message);
 }

@@ -4,10 +4,10 @@ import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { Attachment } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { checkAttachments } from "../../client/attachments.ts";
-import { checkPrompt } from "../../client/attend.ts";
+import { checkPrompt } from "../../client/drive.ts";
 
 /** A link is only named: the model reads it as it would any file, within its grants. */
-export function promptOf(blocks: readonly ContentBlock[]): { prompt: string; attachments: Attachment[] } {
+export function parsePromptBlocks(blocks: readonly ContentBlock[]): { prompt: string; attachments: Attachment[] } {
   const attachments: Attachment[] = [];
   const words = blocks.map((block): string => {
     if (block.type === "text") return block.text;

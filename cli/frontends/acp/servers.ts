@@ -1,14 +1,14 @@
 // The MCP servers that an editor names. Like any other, each is quarantined until the person binds it.
 import type { McpServer } from "@agentclientprotocol/sdk";
-import { defaultEffect, type Mcp } from "../../client/mcp.ts";
-import { nameOf } from "../../settings/extensions/places.ts";
-import { type Server, ServerFile, serverOf } from "../../settings/extensions/servers.ts";
-import { checked } from "../../settings/file.ts";
-import { countOf, describeItem } from "../../view/mcp.ts";
-import { type Asking, choose } from "./asking.ts";
-import { block } from "./updates.ts";
+import { defaultEffect, type McpClient } from "../../client/mcp.ts";
+import { normalizeName } from "../../settings/extensions/places.ts";
+import { type McpServerConfig, ServerFile, toServerConfig } from "../../settings/extensions/servers.ts";
+import { validate } from "../../settings/file.ts";
+import { countInState, describeItem } from "../../view/mcp.ts";
+import { type EditorTurn, requestPermission } from "./questions.ts";
+import { codeBlock } from "./updates.ts";
 
-export function editorsServer(given: McpServer): Server {
+export function parseEditorServer(given: McpServer): McpServerConfig {
   const table = (pairs: { name: string; value: string }[]): object =>
     Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
   const file =
@@ -16,23 +16,29 @@ export function editorsServer(given: McpServer): Server {
       ? { type: given.type, url: given.url, headers: table(given.headers) }
       : { command: given.command, args: given.args, env: table(given.env) };
   const path = `The editor's server ${given.name}`;
-  return serverOf({ kind: "mcp", name: nameOf(given.name), path, scope: "user" }, checked(ServerFile, file, path), "");
+  return toServerConfig(
+    { kind: "mcp", name: normalizeName(given.name), path, scope: "user" },
+    validate(ServerFile, file, path),
+    "",
+  );
 }
 
 /** Asks unless it is bound as it is. */
-export async function offerServer(
-  asking: Asking,
-  mcp: Mcp,
-  server: Server,
+export async function offerToBindServer(
+  turn: EditorTurn,
+  mcp: McpClient,
+  server: McpServerConfig,
   onLogin: (url: string) => void,
 ): Promise<void> {
-  const [{ say, signal }, known, effect] = [asking, await mcp.catalog(server), defaultEffect(server)];
-  if (countOf(known, "bound") > 0 && countOf(known, "changed") === 0) return;
+  const { say, signal } = turn;
+  const known = await mcp.catalog(server);
+  const effect = defaultEffect(server);
+  if (countInState(known, "bound") > 0 && countInState(known, "changed") === 0) return;
   const entries = (await mcp.discover(server, { onLogin, signal })).entries.filter(({ state }) => state !== "bound");
   if (entries.length === 0) return;
   const title = `${server.name}: ${say("bindThese", entries.length)}`;
-  const call = { toolCallId: `bind-${server.name}`, title, content: [block(entries.map(describeItem).join("\n"))] };
-  const chosen = await choose(asking, call, [
+  const call = { toolCallId: `bind-${server.name}`, title, content: [codeBlock(entries.map(describeItem).join("\n"))] };
+  const chosen = await requestPermission(turn, call, [
     { optionId: "bind", kind: "allow_always", name: say("bindEffect", effect) },
     { optionId: "leave", kind: "reject_once", name: say("notNow") },
   ]);

@@ -1,4 +1,5 @@
 // One Session, as an editor has it open.
+
 import type { ContentBlock, McpServer, SessionModeState, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
 import type { RunEnded } from "../../../proto/gen/qi/v1/events.ts";
 import type { Update } from "../../../proto/gen/qi/v1/kernel.ts";
@@ -6,30 +7,32 @@ import { Asks, type Plan } from "../../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../../proto/rpc/errors.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { checkApart, newSessionId } from "../../../proto/sys/paths.ts";
+import { type ActionView, startsTask } from "../../client/actions.ts";
 import type { Answer } from "../../client/answers.ts";
-import { attend, type Request, withFirst } from "../../client/attend.ts";
 import type { Connection } from "../../client/client.ts";
 import { replayConversation } from "../../client/conversation.ts";
+import { driveRun, type RunRequest } from "../../client/drive.ts";
 import { describeError } from "../../client/errors.ts";
-import { Mcp } from "../../client/mcp.ts";
+import { createMcpClient } from "../../client/mcp.ts";
+import { describeProblem, type Language } from "../../client/problem-words/index.ts";
 import { chooseModel } from "../../client/provider.ts";
-import { checkWorkspace, findSession, unlessAbsent } from "../../client/sessions.ts";
-import { Setup } from "../../client/setup.ts";
+import { SessionSetup } from "../../client/session-setup.ts";
+import { checkWorkspace, findSession, ignoreAbsent } from "../../client/sessions.ts";
 import { stopTasks } from "../../client/tasks.ts";
+import { defer } from "../../client/waiting.ts";
 import { CAPABILITIES, MODES } from "../../settings/choices.ts";
-import { warningsOf } from "../../settings/extensions/discover.ts";
-import type { Server } from "../../settings/extensions/servers.ts";
-import { type Origin, workspaceOf } from "../../settings/flags.ts";
-import { type ActionView, startsTask } from "../../view/actions.ts";
+import type { McpServerConfig } from "../../settings/extensions/servers.ts";
+import { type LaunchContext, workspaceOf } from "../../settings/flags.ts";
 import { fenced } from "../../view/markdown.ts";
 import { shortRevision } from "../../view/text.ts";
-import { type Say, speaking } from "../../view/words.ts";
-import { type Asking, approve, choose, type Editor, elicit } from "./asking.ts";
-import { promptOf } from "./prompt.ts";
-import { editorsServer, offerServer } from "./servers.ts";
-import { said, textOf, Updates } from "./updates.ts";
+import { listWarnings } from "../../view/warnings.ts";
+import { type Say, sayIn } from "../../view/words/index.ts";
+import { parsePromptBlocks } from "./prompt.ts";
+import { askForApproval, askQuestion, type Editor, type EditorTurn, requestPermission } from "./questions.ts";
+import { offerToBindServer, parseEditorServer } from "./servers.ts";
+import { messageChunk, textBlock, UpdateTranslator } from "./updates.ts";
 
-export interface Opening {
+export interface OpenRequest {
   sessionId?: string;
   cwd: string;
   mcpServers?: McpServer[];
@@ -42,8 +45,8 @@ export class EditorSession {
   readonly id: string;
   readonly #qi: Connection;
   readonly #editor: Editor;
-  readonly #setup: Setup;
-  readonly #servers: Server[];
+  readonly #setup: SessionSetup;
+  readonly #servers: McpServerConfig[];
   /** Warnings and servers that the person has had. */
   readonly #told = new Set<string>();
   #live: { cancel: AbortController; over: Promise<unknown> } | undefined;
@@ -53,30 +56,33 @@ export class EditorSession {
   #started: Promise<unknown> | undefined;
   #amended: Promise<void> = Promise.resolve();
 
-  static async open(given: Origin, qi: Connection, editor: Editor, opening: Opening): Promise<EditorSession> {
+  static async open(
+    given: LaunchContext,
+    qi: Connection,
+    editor: Editor,
+    opening: OpenRequest,
+  ): Promise<EditorSession> {
     const { sessionId, cwd, mcpServers = [], additionalDirectories = [] } = opening;
-    const origin = {
+    const launch = {
       ...given,
       flags: { ...given.flags, C: cwd, addDir: [...(given.flags.addDir ?? []), ...additionalDirectories] },
     };
-    const [stored, workspace] = [
-      sessionId === undefined ? undefined : await findSession(qi, sessionId),
-      workspaceOf(origin),
-    ];
-    if (stored) checkWorkspace(origin, stored);
-    checkApart(origin.home, workspace);
-    const setup = await Setup.read(origin, workspace);
-    setup.adopt(stored?.watcher ? undefined : stored?.options);
+    const stored = sessionId === undefined ? undefined : await findSession(qi, sessionId);
+    const workspace = workspaceOf(launch);
+    if (stored) checkWorkspace(launch, stored);
+    checkApart(launch.home, workspace);
+    const setup = await SessionSetup.read(launch, workspace);
+    setup.resetToLastRun(stored?.watcher ? undefined : stored?.options);
     setup.asks = Asks.create({
       capabilities: [...CAPABILITIES],
       places: true,
       questions: !!editor.capabilities.elicitation?.form,
     });
-    await chooseModel(qi, setup.settings(), origin.environment);
-    return new EditorSession(stored?.id ?? newSessionId(), qi, editor, setup, mcpServers.map(editorsServer));
+    await chooseModel(qi, setup.resolve(), launch.environment);
+    return new EditorSession(stored?.id ?? newSessionId(), qi, editor, setup, mcpServers.map(parseEditorServer));
   }
 
-  private constructor(id: string, qi: Connection, editor: Editor, setup: Setup, servers: Server[]) {
+  private constructor(id: string, qi: Connection, editor: Editor, setup: SessionSetup, servers: McpServerConfig[]) {
     this.id = id;
     this.#qi = qi;
     this.#editor = editor;
@@ -84,13 +90,18 @@ export class EditorSession {
     this.#servers = servers;
   }
 
+  get language(): Language {
+    return this.#setup.appearance.language;
+  }
+
   get #say(): Say {
-    return speaking(this.#setup.look.language);
+    return sayIn(this.language);
   }
 
   async greet(replay: boolean): Promise<{ sessionId: string; modes: SessionModeState }> {
-    const [say, { prompts, skills }] = [this.#say, this.#setup.found];
-    if (replay) await this.#show(replayConversation(this.#qi, this.id), true);
+    const say = this.#say;
+    const { prompts, skills } = this.#setup.extensions;
+    if (replay) await this.#replay();
     const availableCommands = [
       ...(["compact", "resume"] as const).map((name) => ({ name, description: say(`/${name}`) })),
       ...prompts.map(({ name, description, takes }) => ({ name, description, input: { hint: takes } })),
@@ -99,7 +110,7 @@ export class EditorSession {
     // An editor knows of a new Session only once this has been answered.
     setImmediate(() => void this.#tell({ sessionUpdate: "available_commands_update", availableCommands }));
     const availableModes = MODES.map((id) => ({ id, name: say(id) }));
-    return { sessionId: this.id, modes: { currentModeId: this.#setup.settings().mode, availableModes } };
+    return { sessionId: this.id, modes: { currentModeId: this.#setup.resolve().mode, availableModes } };
   }
 
   /** A live Run gets it at once. */
@@ -107,17 +118,17 @@ export class EditorSession {
     const mode = MODES.find((each) => each === id);
     if (!mode) throw new Refusal(`The modes are: ${MODES.join(", ")}.`);
     this.#setup.add({ mode });
-    const turn = this.#amended.then(() => this.#amend());
-    this.#amended = turn.catch(() => {});
-    await turn;
-    await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: this.#setup.settings().mode });
+    const done = this.#amended.then(() => this.#amend());
+    this.#amended = done.catch(() => {});
+    await done;
+    await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: this.#setup.resolve().mode });
   }
 
   /** A Run that is still starting has taken an earlier mode, and cannot be told yet. */
   async #amend(): Promise<void> {
     if (!this.#started) return;
     await this.#started;
-    const change = { session: this.id, options: { mode: this.#setup.settings().mode } };
+    const change = { session: this.id, options: { mode: this.#setup.resolve().mode } };
     await this.#qi
       .retrying(() => this.#qi.kernel.amend(change))
       .catch((error: unknown) => {
@@ -129,13 +140,13 @@ export class EditorSession {
     if (this.#live) throw new Refusal(`Session ${this.id} is busy. Wait for its Run, or cancel that.`);
     const cancel = new AbortController();
     const signal = AbortSignal.any([cancel.signal, withdrawn]);
-    const turn = this.#turn(blocks, { ...this.#editor, sessionId: this.id, say: this.#say, signal });
-    this.#live = { cancel, over: turn.catch(() => {}) };
+    const done = this.#turn(blocks, { ...this.#editor, sessionId: this.id, say: this.#say, signal });
+    this.#live = { cancel, over: done.catch(() => {}) };
     try {
-      const { status, reason, message } = (await turn) ?? {};
-      if (status === "failed") throw new Error(message);
-      if (signal.aborted || status === "cancelled") return "cancelled";
-      return reason === "budget" ? "max_turn_requests" : "end_turn";
+      const ended = await done;
+      if (ended?.status === "failed") throw new Error(describeProblem(ended, this.language));
+      if (signal.aborted || ended?.status === "cancelled") return "cancelled";
+      return ended?.reason === "budget" ? "max_turn_requests" : "end_turn";
     } catch (error) {
       if (signal.aborted) return "cancelled";
       throw error;
@@ -154,76 +165,91 @@ export class EditorSession {
     if (this.#startedTask) await stopTasks(this.#qi, this.id);
   }
 
-  async #turn(blocks: ContentBlock[], asking: Asking): Promise<RunEnded | undefined> {
-    const request = promptOf(blocks);
-    await this.#prepare(asking);
+  async #turn(blocks: ContentBlock[], turn: EditorTurn): Promise<RunEnded | undefined> {
+    const request = parsePromptBlocks(blocks);
+    await this.#prepare(turn);
     const [, command, rest = ""] = OWN_COMMAND.exec(request.prompt) ?? [];
-    if (command === "compact") await this.#run({ compact: { focus: rest } }, asking);
-    else if (command) await this.#resume(rest, asking);
-    else await this.#run({ ...request, resume: await this.#awaitsAnswer() }, asking);
+    if (command === "compact") await this.#run({ compact: { focus: rest } }, turn);
+    else if (command) await this.#resume(rest, turn);
+    else await this.#run({ ...request, resume: await this.#awaitsAnswer() }, turn);
     const plan = this.#ended?.plan;
-    if (plan && (await accepts(asking, plan))) {
+    if (plan && (await accepts(turn, plan))) {
       this.#setup.add({ mode: "agent" });
       await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: "agent" });
-      await this.#run({ plan: plan.revision, accept: true }, asking);
+      await this.#run({ plan: plan.revision, accept: true }, turn);
     }
     return this.#ended;
   }
 
-  async #resume(prompt: string, asking: Asking): Promise<void> {
-    const stored = await findSession(this.#qi, this.id).catch(unlessAbsent);
-    if (!stored || stored.status === "completed") throw new Refusal(asking.say("nothingToResume"));
-    await this.#run({ resume: true, prompt }, asking);
+  async #resume(prompt: string, turn: EditorTurn): Promise<void> {
+    const stored = await findSession(this.#qi, this.id).catch(ignoreAbsent);
+    if (!stored || stored.status === "completed") throw new Refusal(turn.say("nothingToResume"));
+    await this.#run({ resume: true, prompt }, turn);
   }
 
   /** The log says, since a terminal may have answered meanwhile. */
   async #awaitsAnswer(): Promise<boolean> {
-    return (await findSession(this.#qi, this.id).catch(unlessAbsent))?.reason === "question";
+    return (await findSession(this.#qi, this.id).catch(ignoreAbsent))?.reason === "question";
   }
 
-  async #prepare(asking: Asking): Promise<void> {
-    const [qi, setup] = [this.#qi, this.#setup];
+  async #prepare(turn: EditorTurn): Promise<void> {
+    const qi = this.#qi;
+    const setup = this.#setup;
     await qi.renew();
     await setup.reload();
-    const own = this.#servers.filter(({ name }) => !setup.found.servers.some((each) => each.name === name));
-    setup.found.servers.push(...own);
+    const own = this.#servers.filter(({ name }) => !setup.extensions.servers.some((each) => each.name === name));
+    setup.extensions.servers.push(...own);
     const fresh = (text: string): boolean => this.#told.size < this.#told.add(text).size;
-    const note = (text: string): Promise<void> => this.#tell(said("agent", `${fenced(text)}\n\n`));
-    for (const warning of warningsOf(setup.found, setup.files).filter(fresh)) await note(warning);
-    const mcp = new Mcp(qi, setup.workspace, setup.settings(), setup.origin.environment);
+    const note = (text: string): Promise<void> => this.#tell(messageChunk("agent", `${fenced(text)}\n\n`));
+    for (const warning of listWarnings(setup.extensions, setup.files).filter(fresh)) await note(warning);
+    const mcp = createMcpClient(qi, setup);
     for (const server of own.filter(({ id }) => fresh(id)))
-      await offerServer(asking, mcp, server, (url) => void note(url)).catch((error: unknown) =>
-        note(describeError(error)),
+      await offerToBindServer(turn, mcp, server, (url) => void note(url)).catch((error: unknown) =>
+        note(describeError(error, this.language)),
       );
   }
 
-  #run(request: Request, asking: Asking): Promise<void> {
+  async #run(request: RunRequest, turn: EditorTurn): Promise<void> {
     const ask = async (action: ActionView, signal: AbortSignal): Promise<Answer> => {
-      const [question, now] = [action.asked?.question, { ...asking, signal }];
-      const given = await (question ? elicit(now, action.action, question) : approve(now, action));
+      const question = action.asked?.question;
+      const forAction = { ...turn, signal };
+      const given = await (question
+        ? askQuestion(forAction, action.action, question)
+        : askForApproval(forAction, action));
       if (!given && !signal.aborted) this.cancel();
       return given ?? { verdict: "refused" };
     };
-    const updates = attend(this.#qi, this.#setup, this.id, request, { cancel: asking.signal, ask });
-    const first = updates.next();
-    this.#started = first.catch(() => {});
-    return this.#show(withFirst(first, updates), false).finally(() => {
+    const started = defer<void>();
+    this.#started = started.promise;
+    const updates = new UpdateTranslator(this.id, false, this.language);
+    try {
+      const ending = await driveRun(this.#qi, this.#setup, this.id, request, {
+        cancel: turn.signal,
+        expandsTemplates: true,
+        onStart: () => started.resolve(),
+        onUpdate: (update) => {
+          this.#startedTask ||= update.events.some(
+            ({ body }) => body?.$case === "actionDecided" && startsTask(body.value),
+          );
+          return this.#show(updates, update);
+        },
+        ask,
+      });
+      this.#ended = ending?.ended;
+    } finally {
+      started.resolve();
       this.#started = undefined;
-    });
+    }
   }
 
-  async #show(source: AsyncIterable<Update>, replay: boolean): Promise<void> {
-    const updates = new Updates(this.id, replay);
-    for await (const { events, previews } of source) {
-      this.#startedTask ||=
-        !replay && events.some(({ body }) => body?.$case === "actionDecided" && startsTask(body.value));
-      const news = [
-        ...previews.flatMap((each) => updates.stream(each)),
-        ...events.flatMap((each) => updates.add(each)),
-      ];
-      for (const update of news) await this.#tell(update);
-    }
-    this.#ended = updates.closing.ended;
+  async #replay(): Promise<void> {
+    const updates = new UpdateTranslator(this.id, true, this.language);
+    for await (const update of replayConversation(this.#qi, this.id)) await this.#show(updates, update);
+  }
+
+  async #show(updates: UpdateTranslator, { events, previews }: Update): Promise<void> {
+    const news = [...previews.flatMap((each) => updates.stream(each)), ...events.flatMap((each) => updates.add(each))];
+    for (const update of news) await this.#tell(update);
   }
 
   /** An editor that has gone has also cancelled the Run. */
@@ -232,11 +258,12 @@ export class EditorSession {
   }
 }
 
-async function accepts(asking: Asking, { revision, text }: Plan): Promise<boolean> {
-  const [{ say }, short] = [asking, shortRevision(revision)];
-  const content = [{ type: "content", content: textOf(text) } as const];
+async function accepts(turn: EditorTurn, { revision, text }: Plan): Promise<boolean> {
+  const { say } = turn;
+  const short = shortRevision(revision);
+  const content = [{ type: "content", content: textBlock(text) } as const];
   const call = { toolCallId: `plan-${short}`, title: say("reviewPlan", short), kind: "switch_mode", content } as const;
-  const chosen = await choose(asking, call, [
+  const chosen = await requestPermission(turn, call, [
     { optionId: "accept", kind: "allow_once", name: say("plan.accept") },
     { optionId: "later", kind: "reject_once", name: say("notNow") },
   ]);

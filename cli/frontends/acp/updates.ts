@@ -1,14 +1,19 @@
 // A Session's events as an editor's updates.
+
 import { resolve } from "node:path";
 import type { ContentBlock, SessionUpdate, ToolCall, ToolCallContent, ToolKind } from "@agentclientprotocol/sdk";
 import { parsePatch } from "diff";
+import { currentModel } from "../../../proto/domain/model-in-use.ts";
+import { isUserOperation } from "../../../proto/domain/run-kinds.ts";
 import type { Event, StepCompleted } from "../../../proto/gen/qi/v1/events.ts";
 import type { Preview, Todo } from "../../../proto/gen/qi/v1/types.ts";
-import { Actions, type ActionView, argumentsOf, isHook, isSilent, runsCommand } from "../../view/actions.ts";
+import { type ActionView, argumentsOf, isHook, isSilent, OpenActions, runsCommand } from "../../client/actions.ts";
+import { describeProblem, type Language } from "../../client/problem-words/index.ts";
+import { RunSummary } from "../../client/run-summary.ts";
 import { hasChanges } from "../../view/changes.ts";
+import { drawEndingAsText } from "../../view/headless/ending.ts";
 import { fenced } from "../../view/markdown.ts";
-import { RunSummary } from "../../view/run-summary.ts";
-import { exact, oneLine } from "../../view/text.ts";
+import { oneLine, revealHidden } from "../../view/text.ts";
 
 const KINDS: Record<string, ToolKind> = {
   read: "read",
@@ -20,35 +25,38 @@ const KINDS: Record<string, ToolKind> = {
 const NEEDS: Record<string, ToolKind> = { write: "edit", execute: "execute", verify: "execute", network: "fetch" };
 const CHUNKS = { answer: "agent_message_chunk", thinking: "agent_thought_chunk" } as const;
 
-export class Updates {
-  readonly closing: RunSummary;
-  readonly #actions = new Actions();
+export class UpdateTranslator {
+  readonly #summary: RunSummary;
+  readonly #actions = new OpenActions();
   /** In a replay, the editor is told the prompts too. */
   readonly #replay: boolean;
-  /** Of the Step in hand. */
+  readonly #language: Language;
+  /** What has streamed of the current Step. */
   #streamed = { answer: "", thinking: "" };
-  #window = 0;
 
-  constructor(session: string, replay: boolean) {
-    this.closing = new RunSummary(session);
+  constructor(session: string, replay: boolean, language: Language) {
+    this.#summary = new RunSummary(session);
     this.#replay = replay;
+    this.#language = language;
   }
 
   stream({ kind, text }: Preview): SessionUpdate[] {
     if (kind !== "answer" && kind !== "thinking") return [];
     this.#streamed[kind] += text;
-    return [{ sessionUpdate: CHUNKS[kind], content: textOf(text) }];
+    return [{ sessionUpdate: CHUNKS[kind], content: textBlock(text) }];
   }
 
   add(event: Event): SessionUpdate[] {
-    const [{ body }, action] = [event, this.#actions.note(event)];
-    this.closing.note(event);
+    const { body } = event;
+    const action = this.#actions.add(event);
+    this.#summary.add(event);
     switch (body?.$case) {
       case "runStarted":
-        this.#window = body.value.options?.windowTokens ?? 0;
-        return this.#replay && !body.value.continuation && body.value.prompt ? [said("user", body.value.prompt)] : [];
+        return this.#replay && !body.value.continuation && body.value.prompt
+          ? [messageChunk("user", body.value.prompt)]
+          : [];
       case "runSteered":
-        return [said("user", body.value.text)];
+        return [messageChunk("user", body.value.text)];
       case "stepStarted":
         this.#streamed = { answer: "", thinking: "" };
         return [];
@@ -57,7 +65,7 @@ export class Updates {
       case "todosUpdated":
         return [planOf(body.value.todos)];
       case "runEnded":
-        return body.value.continues ? [] : this.#ending();
+        return this.#describeEnding();
       case "actionProposed":
         return action && !isHook(action) ? [{ sessionUpdate: "tool_call", ...toolCallOf(action) }] : [];
       case "actionStarted":
@@ -78,7 +86,8 @@ export class Updates {
       const more = whole.startsWith(sent) ? whole.slice(sent.length) : whole && `\n\n${whole}`;
       return more ? this.stream({ kind, text: more }) : [];
     };
-    const [size, used] = [this.#window || windowTokens, (usage?.input ?? 0) + (usage?.output ?? 0)];
+    const size = currentModel(this.#summary.model)?.windowTokens || windowTokens;
+    const used = (usage?.input ?? 0) + (usage?.output ?? 0);
     return [
       ...rest("thinking", reasoning?.text),
       ...rest("answer", text),
@@ -86,47 +95,41 @@ export class Updates {
     ];
   }
 
-  /** The runtime's own word on the Run, unless that was a plain answer. */
-  #ending(): SessionUpdate[] {
-    const { ended, workspaceDiff, evidence = [] } = this.closing.ending ?? {};
-    if (!ended || (ended.status === "cancelled" && ended.unreconciled.length === 0)) return [];
-    const own = ended.plan?.text ?? (ended.reason === "question" && ended.message);
-    if (own) return [said("agent", `\n\n${own}`)];
+  /** The runtime adds its own words to the Run, unless that was a plain answer. */
+  #describeEnding(): SessionUpdate[] {
+    const { ending } = this.#summary;
+    if (!ending) return [];
+    const { started, ended, workspaceDiff, evidence } = ending;
+    if (ended.status === "cancelled" && ended.unreconciled.length === 0) return [];
+    const planOrQuestion = ended.plan?.text ?? (ended.reason === "question" && describeProblem(ended, this.#language));
+    if (planOrQuestion) return [messageChunk("agent", `\n\n${planOrQuestion}`)];
     const hasNews =
-      hasChanges(workspaceDiff) || workspaceDiff?.agedOut || evidence.length > 0 || this.closing.isUserOperation;
+      hasChanges(workspaceDiff) || workspaceDiff?.agedOut || evidence.length > 0 || isUserOperation(started);
     if (ended.status === "completed" && !hasNews) return [];
-    return [
-      said(
-        "agent",
-        `\n\n${fenced(
-          this.closing
-            .lines()
-            .map(({ text }) => text)
-            .join("\n"),
-        )}`,
-      ),
-    ];
+    const lines = drawEndingAsText(ending, { language: this.#language }).map(({ text }) => text);
+    return [messageChunk("agent", `\n\n${fenced(lines.join("\n"))}`)];
   }
 }
 
-export function textOf(text: string): ContentBlock {
+export function textBlock(text: string): ContentBlock {
   return { type: "text", text };
 }
 
-export function said(by: "user" | "agent", text: string): SessionUpdate {
-  return { sessionUpdate: `${by}_message_chunk`, content: textOf(text) };
+export function messageChunk(by: "user" | "agent", text: string): SessionUpdate {
+  return { sessionUpdate: `${by}_message_chunk`, content: textBlock(text) };
 }
 
 /** An editor shows text as Markdown, so a command and an output go in a code block. */
-export function block(text: string): ToolCallContent {
-  return { type: "content", content: textOf(fenced(text)) };
+export function codeBlock(text: string): ToolCallContent {
+  return { type: "content", content: textBlock(fenced(text)) };
 }
 
 export function toolCallOf(action: ActionView): ToolCall {
   const { tool, prepared, result, asked, startedAtMs } = action;
   const files = prepared?.resources.flatMap(({ kind, name }) => (kind === "file" ? name : [])) ?? [];
-  const [diff, path] = [result ? result.diff : asked?.diff, resolve(prepared?.workspace ?? "", files[0] ?? "")];
-  const command = runsCommand(action) ? [block(exact(prepared?.resources[0]?.name ?? ""))] : [];
+  const diff = result ? result.diff : asked?.diff;
+  const path = resolve(prepared?.workspace ?? "", files[0] ?? "");
+  const command = runsCommand(action) ? [codeBlock(revealHidden(prepared?.resources[0]?.name ?? ""))] : [];
   const hunks = diff && files.length === 1 ? hunksOf(path, diff) : [];
   const shown = diff || result?.output;
   return {
@@ -144,7 +147,7 @@ export function toolCallOf(action: ActionView): ToolCall {
     locations: files.map((each) => ({ path: each })),
     rawInput: argumentsOf(action),
     rawOutput: result && { outcome: result.outcome, code: result.code, output: result.output },
-    content: [...command, ...(hunks.length > 0 ? hunks : shown ? [block(shown)] : [])],
+    content: [...command, ...(hunks.length > 0 ? hunks : shown ? [codeBlock(shown)] : [])],
   };
 }
 

@@ -1,12 +1,16 @@
 // Shell completions. Each shell's script asks `qi` itself, so they follow its commands and flags.
+
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import type { Command } from "commander";
+import { Argument, type Command } from "commander";
+import { required } from "../../../proto/sys/errors.ts";
 import { projectDirectory, projectName } from "../../../proto/sys/paths.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
+import { locateHome } from "../../supervisor/home.ts";
+import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print } from "./invocation.ts";
 
-export const SCRIPTS: Record<string, string> = {
+const SCRIPTS: Record<string, string> = {
   bash: `_qi() {
   local IFS=$'\\n'
   COMPREPLY=($(qi complete -- "\${COMP_WORDS[@]:1:COMP_CWORD}"))
@@ -26,22 +30,32 @@ end
 complete -c qi -f -a '(_qi)'`,
 };
 
-export async function completionsCommand(_: Invocation, shell: string): Promise<undefined> {
+export function declareCompletionCommands(qi: CommandGroup): void {
+  qi.addWithoutJson("completions", "print a shell's completion script", completionsCommand).addArgument(
+    new Argument("<shell>").choices(Object.keys(SCRIPTS)),
+  );
+  qi.command.command("complete [words...]", { hidden: true }).action((words: string[]) => {
+    const chat = required(
+      qi.command.commands.find((each) => each.name() === "chat"),
+      "qi chat",
+    );
+    const listIds = (): string[] => sessionIds(locateHome(qi.environment));
+    for (const word of complete(qi.command, chat, words, listIds)) print(word);
+  });
+}
+
+async function completionsCommand(_: Invocation, shell: string): Promise<undefined> {
   return print(SCRIPTS[shell] ?? "");
 }
 
 /** What the last word could be. `fallback` takes the flags that come with no command. */
-export function complete(
-  root: Command,
-  fallback: Command,
-  words: readonly string[],
-  sessions: () => string[],
-): string[] {
+function complete(root: Command, fallback: Command, words: readonly string[], sessions: () => string[]): string[] {
   // bash makes a word of the = in --flag=value, and the others do not.
   const [, flag, value = ""] = /^(--[\w-]+)=(.*)/.exec(words.at(-1) ?? "") ?? [];
   if (flag)
     return complete(root, fallback, [...words.slice(0, -1), flag, value], sessions).map((each) => `${flag}=${each}`);
-  const [before, last = ""] = [words.slice(0, -1).filter((word) => word !== "="), words.at(-1)?.replace(/^=$/, "")];
+  const before = words.slice(0, -1).filter((word) => word !== "=");
+  const last = words.at(-1)?.replace(/^=$/, "") ?? "";
   const command = before.reduce((parent, word) => parent.commands.find((each) => each.name() === word) ?? parent, root);
   const options = [...(command === root ? fallback : command).options, ...root.options];
   const taking = options.find(({ long, short, required }) => required && [long, short].includes(before.at(-1) ?? ""));
@@ -63,7 +77,7 @@ export function complete(
 }
 
 /** From their directories, since a Tab should start no service. */
-export function sessionIds(home: string): string[] {
+function sessionIds(home: string): string[] {
   const directory = join(projectDirectory(home, projectName(realpathSync("."))), "sessions");
   return existsSync(directory) ? readdirSync(directory) : [];
 }

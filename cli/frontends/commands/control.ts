@@ -1,29 +1,39 @@
 // Commands that act on a Run from another terminal.
+
 import { Refusal } from "../../../proto/sys/errors.ts";
+import { followRun } from "../../client/drive.ts";
 import { cancelRun, findSession, subscribe } from "../../client/sessions.ts";
 import { sessionJson } from "../../view/json.ts";
 import { json, statusOf } from "../../view/text.ts";
-import { follow } from "./follow.ts";
-import { type Invocation, print, withQi } from "./invocation.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
+import { showRun } from "./show-run.ts";
 
-export function attachCommand(invocation: Invocation, id: string): Promise<number> {
-  return withQi(invocation, async (qi) => {
+export function declareControlCommands(qi: CommandGroup): void {
+  qi.add("attach <session>", "follow a live Run", attachCommand);
+  qi.add("steer <session> <text>", "tell a live Run something, at its next Step", steerCommand);
+  qi.add("cancel <session>", "cancel a live Run", cancelCommand);
+}
+
+function attachCommand(invocation: Invocation, id: string): Promise<number> {
+  return withConnection(invocation, async (qi) => {
     const session = await findSession(qi, id);
-    return follow(invocation, session.id, subscribe(qi, session.id, Math.max(session.lastRunSeq - 1, 0), "run_ended"));
+    const updates = subscribe(qi, session.id, Math.max(session.lastRunSeq - 1, 0), "run_ended");
+    return showRun(invocation, session.id, (onUpdate) => followRun(session.id, updates, onUpdate));
   });
 }
 
-export function steerCommand(invocation: Invocation, id: string, text: string): Promise<undefined> {
+function steerCommand(invocation: Invocation, id: string, text: string): Promise<undefined> {
   if (!text.trim()) throw new Refusal("The text is empty.");
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const { id: session } = await findSession(qi, id);
     await qi.kernel.steer({ session, text });
     return print(invocation.flags.json ? json({ session, steered: true }) : "The model will be told at its next Step.");
   });
 }
 
-export function cancelCommand(invocation: Invocation, id: string): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+function cancelCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     await cancelRun(qi, id);
     const session = await findSession(qi, id);
     return print(invocation.flags.json ? json(sessionJson(session)) : `The Run is ${statusOf(session)}.`);

@@ -14,6 +14,8 @@ import { FIRST_DEPLOYMENT_PORT } from "../../settings/choices.ts";
 import { workspaceOf } from "../../settings/flags.ts";
 import { prepareHome } from "../../supervisor/home.ts";
 import { json, plain } from "../../view/text.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { wholeNumberParser } from "./flag-values.ts";
 import { type Invocation, print } from "./invocation.ts";
 
 type Participant = ServiceName | "client";
@@ -32,7 +34,21 @@ const CERTIFICATE_DAYS = 825;
 /** The services' homes. The broker stores nothing, and the keys are the gateway's alone. */
 const HOMES = ["state", "keys"];
 
-export async function deployCommand(invocation: Invocation, given: string): Promise<undefined> {
+interface DeployFlags {
+  port?: number;
+}
+
+export function declareDeployCommand(services: CommandGroup): void {
+  services
+    .add("deploy <dir>", "lay out certificates for running them under docker compose", deployCommand)
+    .option(
+      "--port <n>",
+      `the first of the five loopback ports (default ${FIRST_DEPLOYMENT_PORT})`,
+      wholeNumberParser(65_531),
+    );
+}
+
+async function deployCommand(invocation: Invocation<DeployFlags>, given: string): Promise<undefined> {
   const workspace = workspaceOf(invocation);
   const { port = FIRST_DEPLOYMENT_PORT, json: asJson } = invocation.flags;
   const pairs = await Promise.all(PARTICIPANTS.map(async (name) => [name, await selfSigned(name)] as const));

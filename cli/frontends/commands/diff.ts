@@ -1,14 +1,29 @@
-import type { FileStat } from "../../../proto/gen/qi/v1/types.ts";
-import { ChangeSummary } from "../../../proto/gen/qi/v1/types.ts";
+import { Option } from "commander";
+import { ChangeSummary, type FileStat } from "../../../proto/gen/qi/v1/types.ts";
 import { describeSummary } from "../../view/changes.ts";
-import { count, grouped, json, plain, table } from "../../view/text.ts";
-import { sayInEnglish } from "../../view/words.ts";
-import { type Invocation, print, withQi } from "./invocation.ts";
-import { Terminal } from "./stderr-display.ts";
+import { count, groupDigits, json, plain, table } from "../../view/text.ts";
+import { sayInEnglish } from "../../view/words/index.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
+import { LinePrinter } from "./line-printer.ts";
+import { runOption } from "./shared-options.ts";
 
-export function diffCommand(invocation: Invocation, session: string): Promise<undefined> {
+interface DiffFlags {
+  run?: string;
+  all?: boolean;
+  stat?: boolean;
+}
+
+export function declareDiffCommand(qi: CommandGroup): void {
+  qi.add("diff <session>", "show what the last Run changed", diffCommand)
+    .addOption(runOption())
+    .addOption(new Option("--all", "what the whole Session changed").conflicts("run"))
+    .option("--stat", "count the lines of each file, in place of the patch");
+}
+
+function diffCommand(invocation: Invocation<DiffFlags>, session: string): Promise<undefined> {
   const { flags, environment } = invocation;
-  return withQi(invocation, async (qi): Promise<undefined> => {
+  return withConnection(invocation, async (qi): Promise<undefined> => {
     const request = { session, reversal: { run: flags.run }, diff: true, all: flags.all };
     const {
       run,
@@ -24,7 +39,7 @@ export function diffCommand(invocation: Invocation, session: string): Promise<un
     }
     // A patch has to keep its carriage returns to apply; a terminal gets none.
     process.stdout.write(process.stdout.isTTY ? plain(diff) : diff.split("\r\n").map(plain).join("\r\n"));
-    new Terminal(process.stderr, environment).print(describeSummary(sayInEnglish, summary));
+    new LinePrinter(process.stderr, environment).print(describeSummary(sayInEnglish, summary));
   });
 }
 
@@ -32,10 +47,10 @@ function describeStats(stats: readonly FileStat[]): string[] {
   if (stats.length === 0) return ["No source file changed."];
   const rows = stats.map(({ path, kind, added, removed }) => [
     path,
-    `+${grouped(added)}`,
-    `-${grouped(removed)}`,
+    `+${groupDigits(added)}`,
+    `-${groupDigits(removed)}`,
     kind === "modified" ? "" : `(${kind})`,
   ]);
-  const total = (side: "added" | "removed"): string => grouped(stats.reduce((sum, stat) => sum + stat[side], 0));
+  const total = (side: "added" | "removed"): string => groupDigits(stats.reduce((sum, stat) => sum + stat[side], 0));
   return [table(rows), `${count(stats.length, "file")} changed, +${total("added")} -${total("removed")}`];
 }

@@ -7,11 +7,14 @@ import { describeError } from "../../client/errors.ts";
 import { chooseRunModels } from "../../client/keys.ts";
 import { bareEnvironment, probeSandbox, scopeOutsideRun } from "../../client/probe.ts";
 import { describeKeySource, Providers } from "../../client/provider.ts";
+import { readFileLayers } from "../../settings/file-layers.ts";
 import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
-import { fileLayers, resolveSettings, type Settings } from "../../settings/settings.ts";
-import { viewText } from "../../view/sandbox.ts";
+import { resolveSettings, type Settings } from "../../settings/settings.ts";
+import { describeSandboxView } from "../../view/sandbox.ts";
 import { json, plain } from "../../view/text.ts";
+import type { CommandGroup } from "./command-group.ts";
 import { EXIT, type Invocation, print } from "./invocation.ts";
+import { addSettingFlags } from "./setting-flags.ts";
 
 interface Finding {
   name: string;
@@ -19,8 +22,13 @@ interface Finding {
   detail: string;
 }
 
+export function declareDoctorCommand(qi: CommandGroup): void {
+  const doctor = qi.add("doctor", "check that this machine can run Qi", doctorCommand);
+  addSettingFlags(doctor, "provider", "model", "baseUrl", "config", "sandbox", "image");
+}
+
 /** Tries each thing for real, except the provider, which is never called. */
-export async function doctorCommand(invocation: Invocation): Promise<number> {
+async function doctorCommand(invocation: Invocation): Promise<number> {
   const { home, environment, flags } = invocation;
   const workspace = workspaceOf(invocation);
   const findings: Finding[] = [];
@@ -37,7 +45,7 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
   await examine("qi", () => `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`);
   await examine("git", gitVersion);
   await examine("config", async () => {
-    const layers = await fileLayers(pathsOf(invocation, workspace));
+    const layers = await readFileLayers(pathsOf(invocation, workspace));
     settings = resolveSettings([flagLayer(invocation), ...layers], workspace, environment);
     return (
       layers.map(({ source, untrusted }) => source + (untrusted?.length ? " (not trusted)" : "")).join(", ") ||
@@ -65,7 +73,7 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
     if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
       await examine("view", async () => {
         const scope = await scopeOutsideRun(qi, workspace, settings, environment);
-        return viewText(await executor.describeView(scope), scope, environment.HOME);
+        return describeSandboxView(await executor.describeView(scope), scope, environment.HOME);
       });
     await examine("model", async () => {
       const providers = await Providers.open(qi, settings, environment);

@@ -1,37 +1,50 @@
 // What the user and the repository have added: listing it, drafting a skill and running a workflow.
 
 import { messageOf } from "../../../proto/sys/errors.ts";
-import { discover, extended, type Found, untrustedOf, warningsOf } from "../../settings/extensions/discover.ts";
+import { skillDraftPrompt } from "../../client/templates.ts";
+import { listUntrustedFiles } from "../../settings/extensions/found.ts";
 import type { Resource } from "../../settings/extensions/places.ts";
-import { draftPrompt } from "../../settings/extensions/templates.ts";
-import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
-import { fileLayers, resolveSettings, type Settings } from "../../settings/settings.ts";
 import { json, oneLine, table } from "../../view/text.ts";
-import { type Invocation, print, warn, warnOfUntrusted } from "./invocation.ts";
-import { readPrompt, startRun } from "./run.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, warn } from "./invocation.ts";
+import { readHeadlessSetup } from "./local-settings.ts";
+import { addNewRunFlags, type RunCommandFlags, readPrompt, startRun } from "./run.ts";
+import { addSettingFlags, settingOption } from "./setting-flags.ts";
 
-/** For a command that starts no Run. */
-export async function surroundings(
-  invocation: Invocation,
-): Promise<{ workspace: string; settings: Settings; found: Found }> {
-  const [workspace, { environment }] = [workspaceOf(invocation), invocation];
-  const paths = pathsOf(invocation, workspace);
-  const layers = [flagLayer(invocation), ...(await fileLayers(paths))];
-  const found = await discover(paths, layers, environment);
-  warnOfUntrusted(layers);
-  for (const warning of warningsOf(found)) warn(warning);
-  return { workspace, found, settings: extended(resolveSettings(layers, workspace, environment), found) };
+export function declareExtensionCommands(qi: CommandGroup): void {
+  addSettingFlags(
+    qi.add("extensions", "list the instructions, skills, hooks and more that apply here", extensionsCommand),
+    "config",
+  );
+
+  const skills = qi.addGroup("skills", "list skills, or have the model draft one");
+  addSettingFlags(
+    skills.add("list", "list the skills that apply here", listSkillsCommand, { isDefault: true }),
+    "config",
+  );
+  addNewRunFlags(
+    skills.add("draft <text>", "have the model write one in .agents/skills; grants write", draftSkillCommand),
+  );
+
+  const workflow = qi.addGroup("workflow", "list and run workflows");
+  addSettingFlags(
+    workflow.add("list", "list the workflows that apply here", listWorkflowsCommand, { isDefault: true }),
+    "config",
+  );
+  const run = workflow.add("run <name> <prompt>", "do a task by one, headless", runWorkflowCommand);
+  addNewRunFlags(run).addOption(settingOption("detach"));
 }
 
-export async function extensionsCommand(invocation: Invocation): Promise<undefined> {
-  const { found, settings } = await surroundings(invocation);
+async function extensionsCommand(invocation: Invocation): Promise<undefined> {
+  const setup = await readHeadlessSetup(invocation);
+  const { extensions: found } = setup;
   const { skills, prompts, agents, workflows, themes, servers, problems } = found;
   const resources = [...skills, ...prompts, ...agents, ...workflows, ...themes, ...servers].map(placeOf);
   const instructions = found.instructions.map(({ path, text }) => ({ path, bytes: Buffer.byteLength(text) }));
-  const { hooks = [] } = settings.extensions ?? {};
+  const { hooks = [] } = setup.resolve().extensions ?? {};
   if (invocation.flags.json)
     return print(
-      json({ instructions, resources, hooks, problems, untrusted: untrustedOf(found).map(({ name }) => name) }),
+      json({ instructions, resources, hooks, problems, untrusted: listUntrustedFiles(found).map(({ name }) => name) }),
     );
   return print(
     table([
@@ -48,8 +61,8 @@ export async function extensionsCommand(invocation: Invocation): Promise<undefin
   );
 }
 
-export async function listSkillsCommand(invocation: Invocation): Promise<undefined> {
-  const { skills } = (await surroundings(invocation)).found;
+async function listSkillsCommand(invocation: Invocation): Promise<undefined> {
+  const { skills } = (await readHeadlessSetup(invocation)).extensions;
   if (invocation.flags.json)
     return print(
       json(skills.map((each) => ({ ...placeOf(each), description: each.about, listed: each.description !== "" }))),
@@ -66,16 +79,16 @@ export async function listSkillsCommand(invocation: Invocation): Promise<undefin
   );
 }
 
-export async function draftSkillCommand(invocation: Invocation, text: string): Promise<number> {
-  const flags = { ...invocation.flags, drafts: true, allow: [...(invocation.flags.allow ?? []), "write"] };
-  return startRun({ ...invocation, flags }, draftPrompt(await readPrompt(invocation, text)), {});
+async function draftSkillCommand(invocation: Invocation<RunCommandFlags>, text: string): Promise<number> {
+  const flags = { ...invocation.flags, allow: [...(invocation.flags.allow ?? []), "write"] };
+  return startRun({ ...invocation, flags }, skillDraftPrompt(await readPrompt(invocation, text)), {
+    values: { drafts: true },
+  });
 }
 
-export async function listWorkflowsCommand(invocation: Invocation): Promise<undefined> {
-  const [{ found }, { readWorkflow }] = [
-    await surroundings(invocation),
-    await import("../../settings/extensions/workflows.ts"),
-  ];
+async function listWorkflowsCommand(invocation: Invocation): Promise<undefined> {
+  const { extensions: found } = await readHeadlessSetup(invocation);
+  const { readWorkflow } = await import("../../settings/extensions/workflows.ts");
   const all = found.workflows.flatMap((each) => {
     try {
       return { ...placeOf(each), ...readWorkflow(each) };
@@ -94,7 +107,7 @@ export async function listWorkflowsCommand(invocation: Invocation): Promise<unde
   return print(table([["WORKFLOW", "FROM", "NODES", "DESCRIPTION"], ...rows]));
 }
 
-export function runWorkflowCommand(invocation: Invocation, name: string, text: string): Promise<number> {
+function runWorkflowCommand(invocation: Invocation<RunCommandFlags>, name: string, text: string): Promise<number> {
   return startRun(invocation, text, { workflow: name });
 }
 

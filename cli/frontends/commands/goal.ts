@@ -1,29 +1,64 @@
 // A goal goes by the id of its Session.
+
 import { required } from "../../../proto/sys/errors.ts";
 import { findSession, listSessions, stopGoal } from "../../client/sessions.ts";
 import { workspaceOf } from "../../settings/flags.ts";
 import { goalJson } from "../../view/json.ts";
 import { json, money, statusOf, table } from "../../view/text.ts";
-import { type Invocation, print, withQi } from "./invocation.ts";
-import { carryOn, startRun } from "./run.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { parseText, repeatable } from "./flag-values.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
+import {
+  addNewRunFlags,
+  addResumedRunFlags,
+  answerOption,
+  continueLastRun,
+  type RunCommandFlags,
+  startRun,
+} from "./run.ts";
+import { addSettingFlags, settingOption } from "./setting-flags.ts";
 
 const OWN_GOAL = { resume: true, goal: { assertions: [] } };
 
-export function startGoalCommand(invocation: Invocation, text: string): Promise<number> {
+interface GoalFlags extends RunCommandFlags {
+  assert?: string[];
+  all?: boolean;
+}
+
+export function declareGoalCommands(qi: CommandGroup): void {
+  const goal = qi.addGroup("goal", "pursue a goal, Run after Run, until there is evidence");
+  const start = goal.add("start <text>", "work until each --verify passes", startGoalCommand);
+  addNewRunFlags(start).option(
+    "--assert <text>",
+    "something that only you can accept as done; may repeat",
+    repeatable(parseText),
+  );
+  addSettingFlags(start, "maxRuns", "detach");
+  goal.add("list", "list this workspace's goals", listGoalsCommand).option("--all", "those of every workspace");
+  goal.add("pause <session>", "stop it after the Action in hand", stopGoalCommand(false));
+  const resume = goal.add("resume <session>", "go on, with its budgets anew", resumeGoalCommand);
+  addResumedRunFlags(resume).addOption(answerOption()).addOption(settingOption("maxRuns"));
+  addResumedRunFlags(
+    goal.add("accept <session>", "accept its assertions; its checks run once more", acceptGoalCommand),
+  );
+  goal.add("cancel <session>", "give it up; what it changed stays", stopGoalCommand(true));
+}
+
+function startGoalCommand(invocation: Invocation<GoalFlags>, text: string): Promise<number> {
   return startRun(invocation, text, { goal: { assertions: invocation.flags.assert ?? [] } });
 }
 
-export function resumeGoalCommand(invocation: Invocation, id: string): Promise<number> {
-  return carryOn(invocation, id, () => ({ ...OWN_GOAL, prompt: invocation.flags.answer }));
+function resumeGoalCommand(invocation: Invocation<GoalFlags>, id: string): Promise<number> {
+  return continueLastRun(invocation, id, () => ({ ...OWN_GOAL, prompt: invocation.flags.answer }));
 }
 
-export function acceptGoalCommand(invocation: Invocation, id: string): Promise<number> {
-  return carryOn(invocation, id, () => ({ ...OWN_GOAL, accept: true }));
+function acceptGoalCommand(invocation: Invocation<GoalFlags>, id: string): Promise<number> {
+  return continueLastRun(invocation, id, () => ({ ...OWN_GOAL, accept: true }));
 }
 
-export function stopGoalCommand(cancel: boolean): (invocation: Invocation, id: string) => Promise<undefined> {
+function stopGoalCommand(cancel: boolean): (invocation: Invocation<GoalFlags>, id: string) => Promise<undefined> {
   return (invocation, given) =>
-    withQi(invocation, async (qi) => {
+    withConnection(invocation, async (qi) => {
       await stopGoal(qi, given, cancel);
       const { id, goal } = await findSession(qi, given);
       const { status } = required(goal, "the goal");
@@ -32,9 +67,9 @@ export function stopGoalCommand(cancel: boolean): (invocation: Invocation, id: s
     });
 }
 
-export function listGoalsCommand(invocation: Invocation): Promise<undefined> {
+function listGoalsCommand(invocation: Invocation<GoalFlags>): Promise<undefined> {
   const { all, json: asJson } = invocation.flags;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const request = { workspace: all ? "" : workspaceOf(invocation) };
     const found = (
       await listSessions(qi, request, ({ id, workspace, goal }) => (goal ? [{ id, workspace, goal }] : []))

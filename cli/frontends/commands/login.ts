@@ -1,4 +1,5 @@
 // Keys at rest. A key goes from here straight to the gateway, which alone can open it again.
+
 import { createInterface } from "node:readline";
 import { originOf } from "../../../proto/domain/providers.ts";
 import type { Provider } from "../../../proto/gen/qi/v1/gateway.ts";
@@ -6,20 +7,38 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
 import { Providers, storeKey } from "../../client/provider.ts";
 import { readAtMost } from "../../client/read-limited.ts";
-import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
-import { fileLayers, resolveSettings } from "../../settings/settings.ts";
 import { json, oneLine, table } from "../../view/text.ts";
-import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { EXIT, type Invocation, print, withConnection } from "./invocation.ts";
+import { readSettings } from "./local-settings.ts";
+import { settingOption } from "./setting-flags.ts";
 
 const MAX_INPUT_BYTES = 16 * 1024;
 
-export async function loginCommand(invocation: Invocation, name?: string): Promise<number | undefined> {
+interface LoginFlags {
+  list?: boolean;
+  all?: boolean;
+}
+
+export function declareLoginCommand(qi: CommandGroup): void {
+  qi.add("login [provider]", "seal a provider's key, read from the terminal or stdin", loginCommand)
+    .addOption(settingOption("provider"))
+    .addOption(settingOption("baseUrl", "the address that the key is for, if not the provider's own"))
+    .option("--list", "show the stored logins instead")
+    .addOption(settingOption("config"));
+}
+
+export function declareLogoutCommand(qi: CommandGroup): void {
+  qi.add("logout [provider]", "delete a stored key", logoutCommand)
+    .addOption(settingOption("provider"))
+    .option("--all", "every one");
+}
+
+async function loginCommand(invocation: Invocation<LoginFlags>, name?: string): Promise<number | undefined> {
   const { flags, environment } = invocation;
-  if (flags.list) return withQi(invocation, async (qi) => showLogins(invocation, await loginsOf(qi)));
-  const workspace = workspaceOf(invocation);
-  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
-  const settings = resolveSettings(layers, workspace, environment);
-  return withQi(invocation, async (qi) => {
+  if (flags.list) return withConnection(invocation, async (qi) => showLogins(invocation, await loginsOf(qi)));
+  const { settings } = await readSettings(invocation);
+  return withConnection(invocation, async (qi) => {
     const named = { ...settings, provider: name?.toLowerCase() ?? settings.provider };
     const providers = await Providers.open(qi, named, environment);
     const { provider } = await providers.findProvider();
@@ -33,9 +52,9 @@ export async function loginCommand(invocation: Invocation, name?: string): Promi
   });
 }
 
-export function logoutCommand(invocation: Invocation, name?: string): Promise<undefined> {
+function logoutCommand(invocation: Invocation<LoginFlags>, name?: string): Promise<undefined> {
   const { flags } = invocation;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const logins = await loginsOf(qi);
     const wanted = name?.toLowerCase() ?? flags.provider;
     const chosen = logins.filter(({ id }) => id === (wanted ?? id));

@@ -1,16 +1,50 @@
+import { Option } from "commander";
 import type { MemoryChangeVerb, MemoryQuery } from "../../../proto/gen/qi/v1/kernel.ts";
-import type { Memory } from "../../../proto/gen/qi/v1/types.ts";
+import type { Memory, MemoryScope } from "../../../proto/gen/qi/v1/types.ts";
 import { changeMemory, isCurrent } from "../../client/memory.ts";
-import { pathsOf, workspaceOf } from "../../settings/flags.ts";
-import { fileLayers, resolveSettings } from "../../settings/settings.ts";
+import { workspaceOf } from "../../settings/flags.ts";
 import { json, oneLine, table } from "../../view/text.ts";
-import { type Invocation, print, warn, withQi } from "./invocation.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, warn, withConnection } from "./invocation.ts";
+import { readSettings } from "./local-settings.ts";
+import { settingOption } from "./setting-flags.ts";
 
 const MAX_SHOWN_CHARS = 2000;
 
-export function listMemoryCommand(invocation: Invocation): Promise<undefined> {
+interface MemoryFlags {
+  scope?: MemoryScope;
+  session?: string;
+  all?: boolean;
+}
+
+export function declareMemoryCommands(qi: CommandGroup): void {
+  const memory = qi.addGroup("memory", "list and change what later Runs are told");
+  const scopeOption = (help: string): Option =>
+    new Option("--scope <scope>", help).choices(["project", "session", "user"]);
+  memory
+    .add("add <text>", "remember something", changeMemoryCommand("add"))
+    .addOption(scopeOption("where it holds (default: project, or with --session that Session)"));
+  memory
+    .add("list", "list the memories that hold here, and proposals", listMemoryCommand)
+    .addOption(scopeOption("only these"))
+    .option("--all", "also those that were corrected or forgotten");
+  memory.add("accept <memory>", "confirm one that the model proposed", changeMemoryCommand("accept"));
+  memory.add("correct <memory> <text>", "replace one", changeMemoryCommand("correct"));
+  memory.add("forget <memory>", "stop using one, or turn a proposal down", changeMemoryCommand("forget"));
+  memory.add(
+    "promote <memory>",
+    "move one from a Session to its project, or from there to all projects",
+    changeMemoryCommand("promote"),
+  );
+  memory.add("pin <memory>", "have every Run told of it", changeMemoryCommand("pin"));
+  memory.add("unpin <memory>", "have only the Runs that it matches told of it", changeMemoryCommand("unpin"));
+  for (const command of memory.command.commands)
+    command.option("--session <id>", "the Session, for its own memories").addOption(settingOption("config"));
+}
+
+function listMemoryCommand(invocation: Invocation<MemoryFlags>): Promise<undefined> {
   const { flags } = invocation;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const { memories } = await qi.retrying(() => qi.kernel.listMemories(placeOf(invocation)));
     const shown = memories.filter(
       (each) => (flags.all || isCurrent(each)) && each.scope === (flags.scope ?? each.scope),
@@ -36,21 +70,18 @@ export function listMemoryCommand(invocation: Invocation): Promise<undefined> {
   });
 }
 
-export function changeMemoryCommand(
+function changeMemoryCommand(
   verb: MemoryChangeVerb,
-): (invocation: Invocation, ...args: string[]) => Promise<undefined> {
+): (invocation: Invocation<MemoryFlags>, ...args: string[]) => Promise<undefined> {
   return async (invocation, first, second) => {
     const { flags, environment } = invocation;
-    const [place, scope] = [placeOf(invocation), flags.scope ?? (flags.session ? "session" : "project")];
-    const { memory: enabled } = resolveSettings(
-      await fileLayers(pathsOf(invocation, place.workspace)),
-      place.workspace,
-      environment,
-    );
+    const place = placeOf(invocation);
+    const scope = flags.scope ?? (flags.session ? "session" : "project");
+    const { settings } = await readSettings(invocation);
     const given = verb === "add" ? { text: first } : { id: first, text: verb === "correct" ? second : "" };
     const change = { ...given, place, scope, verb } as const;
-    const memory = await withQi(invocation, (qi) => changeMemory(qi, environment, change));
-    if (!enabled) warn("memory.enabled is false, so no Run here is told of it.");
+    const memory = await withConnection(invocation, (qi) => changeMemory(qi, environment, change));
+    if (!settings.memory) warn("memory.enabled is false, so no Run here is told of it.");
     return print(
       flags.json
         ? json(memory)
@@ -59,7 +90,7 @@ export function changeMemoryCommand(
   };
 }
 
-function placeOf(invocation: Invocation): MemoryQuery {
+function placeOf(invocation: Invocation<MemoryFlags>): MemoryQuery {
   return { workspace: workspaceOf(invocation), session: invocation.flags.session ?? "" };
 }
 

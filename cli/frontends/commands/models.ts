@@ -1,17 +1,23 @@
 import type { Model } from "../../../proto/gen/qi/v1/gateway.ts";
 import { describeProblem } from "../../client/problem-words/index.ts";
 import { Providers } from "../../client/provider.ts";
-import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
-import { fileLayers, resolveSettings } from "../../settings/settings.ts";
 import { json, table } from "../../view/text.ts";
-import { type Invocation, print, warn, withQi } from "./invocation.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, warn, withConnection } from "./invocation.ts";
+import { readSettings } from "./local-settings.ts";
+import { settingOption } from "./setting-flags.ts";
 
-export async function modelsCommand(invocation: Invocation): Promise<undefined> {
+export function declareModelsCommand(qi: CommandGroup): void {
+  qi.add("models", "list the models that can be used now", modelsCommand)
+    .addOption(settingOption("provider"))
+    .addOption(settingOption("baseUrl", "ask this server too"))
+    .addOption(settingOption("config"));
+}
+
+async function modelsCommand(invocation: Invocation): Promise<undefined> {
   const { environment, flags } = invocation;
-  const workspace = workspaceOf(invocation);
-  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
-  const settings = resolveSettings(layers, workspace, environment);
-  return withQi(invocation, async (qi) => {
+  const { settings } = await readSettings(invocation);
+  return withConnection(invocation, async (qi) => {
     const providers = await Providers.open(qi, settings, environment);
     const usable = await providers.listUsableProviders();
     const lists = await Promise.all(

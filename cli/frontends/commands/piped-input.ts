@@ -1,4 +1,5 @@
 // Input that comes on stdin beside a prompt, as in `cat log | qi run "explain this log"`.
+
 import { once } from "node:events";
 import { fstatSync, statSync } from "node:fs";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
@@ -7,8 +8,16 @@ import { type Invocation, warn } from "./invocation.ts";
 /** Many programs start a command with a pipe that they neither write to nor close. */
 const FIRST_BYTE_WAIT_MS = 3000;
 
+/** The flags that can name stdin, beside `--config`. */
+interface InputFlags {
+  attach?: string[];
+  outputSchema?: string;
+}
+
 /** Adds `--attach -` to the flags if stdin has input that nothing else takes. */
-export async function attachPipedInput(invocation: Invocation): Promise<Invocation> {
+export async function attachPipedInput<Flags extends InputFlags>(
+  invocation: Invocation<Flags>,
+): Promise<Invocation<Flags>> {
   const { flags } = invocation;
   const found = await probeStdin(invocation);
   if (found === "silent")
@@ -20,7 +29,7 @@ export async function attachPipedInput(invocation: Invocation): Promise<Invocati
 }
 
 /** Waits for stdin's first byte, which stays in `process.stdin` for the next reader. */
-export async function probeStdin({ flags }: Invocation): Promise<"input" | "none" | "silent"> {
+export async function probeStdin({ flags }: Invocation<InputFlags>): Promise<"input" | "none" | "silent"> {
   // A terminal and /dev/null are both character devices.
   if (fstatSync(0).isCharacterDevice()) return "none";
   const { attach = [], config, outputSchema } = flags;

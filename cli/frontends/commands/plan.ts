@@ -1,12 +1,15 @@
 // A person's review of a formal plan.
+
 import type { PlanReviewedVerdict } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { findSession, subscribe } from "../../client/sessions.ts";
 import { json, plain, shortRevision } from "../../view/text.ts";
-import { type Invocation, print, withQi } from "./invocation.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { parseText } from "./flag-values.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
 import { attachPipedInput } from "./piped-input.ts";
-import { carryOn, readPrompt } from "./run.ts";
+import { addResumedRunFlags, continueLastRun, type RunCommandFlags, readPrompt } from "./run.ts";
 
 interface Revision {
   revision: string;
@@ -14,9 +17,27 @@ interface Revision {
   status: PlanReviewedVerdict | "pending" | "superseded";
 }
 
-export function showPlanCommand(invocation: Invocation, given: string): Promise<undefined> {
+interface PlanFlags extends RunCommandFlags {
+  revision?: string;
+}
+
+export function declarePlanCommands(qi: CommandGroup): void {
+  const plan = qi.addGroup("plan", "review what qi run --mode plan wrote");
+  plan.add("show <session>", "print a Session's plan", showPlanCommand);
+  addResumedRunFlags(
+    plan.add("accept <session>", "carry it out, in agent mode and a clean context", acceptPlanCommand),
+  );
+  addResumedRunFlags(plan.add("revise <session> <text>", "ask for changes to it", revisePlanCommand));
+  plan.add("reject <session>", "turn it down", rejectPlanCommand);
+  for (const command of plan.command.commands)
+    command.option("--revision <hash>", "this revision, or the start of one", (value) =>
+      parseText(value).toLowerCase(),
+    );
+}
+
+function showPlanCommand(invocation: Invocation<PlanFlags>, given: string): Promise<undefined> {
   const { revision: wanted = "", json: asJson } = invocation.flags;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const { id, plan } = await findSession(qi, given);
     const all: Revision[] = [];
     for await (const { events } of subscribe(qi, id, 0, "now")) {
@@ -38,18 +59,18 @@ export function showPlanCommand(invocation: Invocation, given: string): Promise<
   });
 }
 
-export function acceptPlanCommand(invocation: Invocation, id: string): Promise<number> {
-  return carryOn(invocation, id, (detail) => ({ plan: revisionOf(invocation, id, detail), accept: true }));
+function acceptPlanCommand(invocation: Invocation<PlanFlags>, id: string): Promise<number> {
+  return continueLastRun(invocation, id, (detail) => ({ plan: revisionOf(invocation, id, detail), accept: true }));
 }
 
-export async function revisePlanCommand(invocation: Invocation, id: string, text: string): Promise<number> {
+async function revisePlanCommand(invocation: Invocation<PlanFlags>, id: string, text: string): Promise<number> {
   const prompt = await readPrompt(invocation, text);
   const withInput = await attachPipedInput(invocation);
-  return carryOn(withInput, id, (detail) => ({ plan: revisionOf(invocation, id, detail), prompt }));
+  return continueLastRun(withInput, id, (detail) => ({ plan: revisionOf(invocation, id, detail), prompt }));
 }
 
-export function rejectPlanCommand(invocation: Invocation, given: string): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+function rejectPlanCommand(invocation: Invocation<PlanFlags>, given: string): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     const { id: session, plan } = await findSession(qi, given);
     const revision = revisionOf(invocation, session, { plan });
     await qi.kernel.rejectPlan({ session, revision });
@@ -57,7 +78,7 @@ export function rejectPlanCommand(invocation: Invocation, given: string): Promis
   });
 }
 
-function revisionOf({ flags }: Invocation, id: string, { plan }: Pick<SessionDetail, "plan">): string {
+function revisionOf({ flags }: Invocation<PlanFlags>, id: string, { plan }: Pick<SessionDetail, "plan">): string {
   if (!plan) throw new Refusal(`Session ${id} has no plan that waits for a review.`);
   return flags.revision ?? plan.revision;
 }

@@ -1,20 +1,45 @@
 // The project's policy: what it allows, and changing its lists.
+
+import { Argument } from "commander";
 import { BrokerDefinition } from "../../../proto/gen/qi/v1/broker.ts";
 import { Policy } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
-import { fileLayers, leaves, resolveSettings } from "../../settings/settings.ts";
+import { listKeys } from "../../settings/dotted-keys.ts";
+import { pathsOf, workspaceOf } from "../../settings/flags.ts";
 import { prepareHome } from "../../supervisor/home.ts";
 import { json, plain, table } from "../../view/text.ts";
-import { type Invocation, print, warnOfUntrusted, withQi } from "./invocation.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { parseText, repeatable } from "./flag-values.ts";
+import { type Invocation, print, warnOfUntrusted, withConnection } from "./invocation.ts";
+import { readSettings } from "./local-settings.ts";
+import { addFlagGroups } from "./setting-flags.ts";
 
-export async function policyCommand(invocation: Invocation): Promise<undefined> {
-  const { flags, environment } = invocation;
-  const workspace = workspaceOf(invocation);
-  const layers = [flagLayer(invocation), ...(await fileLayers(pathsOf(invocation, workspace)))];
-  const settings = resolveSettings(layers, workspace, environment);
+interface PolicyFlags {
+  command?: string[];
+}
+
+export function declarePolicyCommands(qi: CommandGroup): void {
+  const policy = qi.add("policy", "show what the broker would allow a Run here, and why", policyCommand);
+  addFlagGroups(policy, "access").option(
+    "--command <line>",
+    "try this command line; may repeat",
+    repeatable(parseText),
+  );
+  const rules = qi.under(policy);
+  rules.add("add", "remember a rule in this project's policy.toml", addRuleCommand);
+  rules.add("remove", "take a rule out of it", removeRuleCommand);
+  for (const command of policy.commands) {
+    command
+      .addArgument(new Argument("<list>", "which list").choices(Object.keys(listRules())))
+      .argument("<value>", "the rule", parseText);
+  }
+}
+
+async function policyCommand(invocation: Invocation<PolicyFlags>): Promise<undefined> {
+  const { flags } = invocation;
+  const { workspace, layers, settings } = await readSettings(invocation);
   warnOfUntrusted(layers);
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const request = { ...settings, workspace, checks: settings.verify, commands: flags.command };
     const { rules: verdicts } = await qi.retrying(() => qi.service("broker", BrokerDefinition).explain(request));
     const { mode, safe, sandbox, policy } = settings;
@@ -26,23 +51,23 @@ export async function policyCommand(invocation: Invocation): Promise<undefined> 
       trace.at(-1)?.detail ?? "",
     ]);
     print(`mode: ${mode} · sandbox: ${sandbox}\n${table([["GRANT", "ON", "VERDICT", "WHY"], ...rows])}`);
-    const rules = Object.entries(listsOf(policy)).flatMap(([key, list]) => list.map((value) => [key, value]));
+    const rules = Object.entries(listRules(policy)).flatMap(([key, list]) => list.map((value) => [key, value]));
     return rules.length > 0 ? print(`\n${table([["RULE", "VALUE"], ...rules])}`) : undefined;
   });
 }
 
-export function addRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
+function addRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
   return changeRule(invocation, key, (list) => [...new Set([...list, value])]);
 }
 
-export function removeRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
+function removeRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
   return changeRule(invocation, key, (list) => {
     if (list.includes(value)) return list.filter((each) => each !== value);
     throw new Refusal(`The project's ${key} does not have that. To see where each rule comes from: qi config`);
   });
 }
 
-export function listsOf(policy: Policy = Policy.create()): Record<string, string[]> {
+export function listRules(policy: Policy = Policy.create()): Record<string, string[]> {
   return {
     "commands.allow": policy.allowCommands,
     "commands.deny": policy.denyCommands,
@@ -62,7 +87,7 @@ export function listsOf(policy: Policy = Policy.create()): Record<string, string
 /** An empty allow-list reaches nothing, so having none is null. */
 function rulesJson(policy: Policy = Policy.create()): object {
   const mounts = policy.mounts.map(({ path }) => path);
-  return { ...listsOf(policy), "paths.mounts": mounts, "network.allow": policy.hosts?.names ?? null };
+  return { ...listRules(policy), "paths.mounts": mounts, "network.allow": policy.hosts?.names ?? null };
 }
 
 async function changeRule(
@@ -73,6 +98,6 @@ async function changeRule(
   prepareHome(invocation.home);
   const { policy: file } = pathsOf(invocation, workspaceOf(invocation));
   const config = (await import("../../settings/edit.ts")).editConfig(file, { [key]: change });
-  const list = new Map(leaves(config)).get(key);
+  const list = new Map(listKeys(config)).get(key);
   return print(invocation.flags.json ? json({ file, key, list }) : `${key} = ${json(list)}\nin ${plain(file)}`);
 }

@@ -1,14 +1,28 @@
+import { Option } from "commander";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import { findSession, gatherUnknown, type Unknown } from "../../client/sessions.ts";
+import { findSession, type IndeterminateEffect, readIndeterminateEffect } from "../../client/sessions.ts";
 import { describeSummary } from "../../view/changes.ts";
 import { json, oneLine, plain } from "../../view/text.ts";
-import { sayInEnglish } from "../../view/words.ts";
-import { EXIT, type Invocation, print, withQi } from "./invocation.ts";
+import { sayInEnglish } from "../../view/words/index.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { EXIT, type Invocation, print, withConnection } from "./invocation.ts";
+
+interface ReconcileFlags {
+  as?: "completed" | "failed";
+}
+
+export function declareReconcileCommand(qi: CommandGroup): void {
+  qi.add(
+    "reconcile <session> [action]",
+    "look at, and settle, an effect whose outcome is unknown",
+    reconcileCommand,
+  ).addOption(new Option("--as <outcome>", "what you found").choices(["completed", "failed"]));
+}
 
 /** Without --as it only shows what there is to go by. */
-export function reconcileCommand(invocation: Invocation, id: string, given?: string): Promise<number> {
+function reconcileCommand(invocation: Invocation<ReconcileFlags>, id: string, given?: string): Promise<number> {
   const { as: outcome, json: asJson } = invocation.flags;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const session = (await findSession(qi, id)).id;
     await qi.retrying(() => qi.kernel.recover({ session }));
     const { unreconciled } = await findSession(qi, session);
@@ -20,7 +34,7 @@ export function reconcileCommand(invocation: Invocation, id: string, given?: str
           : `Session ${session} has no indeterminate effect.`,
       );
     }
-    const unknown = await gatherUnknown(qi, session, action);
+    const unknown = await readIndeterminateEffect(qi, session, action);
     if (outcome) await qi.kernel.reconcile({ session, action, outcome });
     const next = outcome ? `qi resume ${session}` : `qi reconcile ${session} ${action} --as completed/failed`;
     print(
@@ -32,7 +46,7 @@ export function reconcileCommand(invocation: Invocation, id: string, given?: str
   });
 }
 
-function describe({ action, command, output, changes, summary }: Unknown): string {
+function describe({ action, command, output, changes, summary }: IndeterminateEffect): string {
   const indent = (text: string): string => plain(text).replace(/^/gm, "  ");
   const lines = [
     ...changes.map(({ path, kind }) => `${kind} ${oneLine(path, 400)}`),

@@ -1,32 +1,116 @@
 import { existsSync, statSync } from "node:fs";
-import type { SessionDetail, Update } from "../../../proto/gen/qi/v1/kernel.ts";
+import { type Command, Option } from "commander";
+import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
 import { checkApart, newSessionId } from "../../../proto/sys/paths.ts";
 import { readAttachments } from "../../client/attachments.ts";
 import type { Connection } from "../../client/client.ts";
-import { Mcp } from "../../client/mcp.ts";
+import { driveRun, type RunRequest } from "../../client/drive.ts";
 import { readAtMost } from "../../client/read-limited.ts";
-import { Run, type RunRequest } from "../../client/run.ts";
+import { SessionSetup } from "../../client/session-setup.ts";
 import { checkWorkspace, latestSession } from "../../client/sessions.ts";
-import { Setup } from "../../client/setup.ts";
-import { MAX_PROMPT_BYTES } from "../../settings/choices.ts";
-import { warningsOf } from "../../settings/extensions/discover.ts";
-import { expandPrompt, SLASH } from "../../settings/extensions/templates.ts";
+import { expandPrompt, SLASH_COMMAND } from "../../client/templates.ts";
+import { MAX_ATTEMPTS, MAX_PROMPT_BYTES } from "../../settings/choices.ts";
+import type { ConfigPaths } from "../../settings/config-paths.ts";
+import { readFileLayers } from "../../settings/file-layers.ts";
 import { workspaceOf } from "../../settings/flags.ts";
-import { type ConfigPaths, fileLayers } from "../../settings/settings.ts";
-import { follow, leave } from "./follow.ts";
-import { cancellable, type Invocation, warn, withQi } from "./invocation.ts";
+import { listWarnings } from "../../view/warnings.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { parseText, repeatable, wholeNumberParser } from "./flag-values.ts";
+import { type Invocation, warn, withConnection, withStopSignals } from "./invocation.ts";
 import { attachPipedInput } from "./piped-input.ts";
+import { addFlagGroups, addSettingFlags, settingOption } from "./setting-flags.ts";
+import { showDetachedRun, showRun } from "./show-run.ts";
 
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
 
-export function runCommand(invocation: Invocation, text: string): Promise<number> {
+export interface RunCommandFlags {
+  attach?: string[];
+  session?: string;
+  continue?: boolean;
+  bestOf?: number;
+  pick?: "self" | "majority";
+  outputSchema?: string;
+  answer?: string;
+  accept?: boolean;
+}
+
+export function declareRunCommands(qi: CommandGroup): void {
+  const run = qi.add("run <prompt>", 'do one task, headless; "-" reads the prompt from stdin', runCommand);
+  addNewRunFlags(run);
+  addBestOfFlags(run);
+  addSettingFlags(run, "detach").addOption(schemaOption());
+
+  const resume = qi.add("resume <session>", "carry on a stopped Run, with the flags it had", resumeCommand);
+  addResumedRunFlags(resume);
+  addBestOfFlags(resume);
+  resume
+    .addOption(answerOption())
+    .addOption(schemaOption())
+    .option("--accept", "accept what it parked to have reviewed");
+
+  const compact = qi.add(
+    "compact <session> [focus]",
+    "replace a Session's older messages with a summary",
+    compactCommand,
+  );
+  addFlagGroups(compact, "model");
+  addSettingFlags(compact, "config");
+}
+
+/** For a command that gives a prompt to a new Session or a stored one. */
+export function addNewRunFlags(command: Command): Command {
+  return addCommonRunFlags(command)
+    .addOption(new Option("--session <id>", "go on in this Session").conflicts("continue"))
+    .option("-c, --continue", "go on in this workspace's latest Session");
+}
+
+/** For a command whose Run inherits the settings of the one before it. */
+export function addResumedRunFlags(command: Command): Command {
+  return addCommonRunFlags(command)
+    .addOption(settingOption("detach"))
+    .option("--no-safe", "lift the --safe that the Run had");
+}
+
+export function answerOption(): Option {
+  return new Option("--answer <text>", "answer its question, or say what is still missing").argParser(parseText);
+}
+
+function addCommonRunFlags(command: Command): Command {
+  return addFlagGroups(command, "access", "model")
+    .option(
+      "--attach <file>",
+      'give it a text, a document or an image; "-" reads stdin; may repeat',
+      repeatable(parseText),
+    )
+    .addOption(settingOption("worktree"));
+}
+
+function addBestOfFlags(command: Command): void {
+  command
+    .option(
+      "--best-of <n>",
+      `make up to ${MAX_ATTEMPTS} attempts at once, and apply the best`,
+      wholeNumberParser(MAX_ATTEMPTS),
+    )
+    .addOption(
+      new Option("--pick <how>", "among those that pass the check (default: self)").choices(["self", "majority"]),
+    );
+}
+
+function schemaOption(): Option {
+  return new Option("--output-schema <file>", "a JSON Schema for the answer; stdout is then just that JSON").argParser(
+    parseText,
+  );
+}
+
+export function runCommand(invocation: Invocation<RunCommandFlags>, text: string): Promise<number> {
   return startRun(invocation, text, {});
 }
 
 /** "-" stands for stdin. */
-export async function readPrompt({ flags }: Invocation, text: string): Promise<string> {
+export async function readPrompt({ flags }: Invocation<RunCommandFlags>, text: string): Promise<string> {
   if ([text, ...(flags.attach ?? [])].filter((name) => name === "-").length > 1)
     throw new Refusal("Only one of the prompt and the attachments can come from stdin.");
   const prompt =
@@ -35,30 +119,38 @@ export async function readPrompt({ flags }: Invocation, text: string): Promise<s
   return prompt;
 }
 
-export async function startRun(invocation: Invocation, text: string, asked: Asked): Promise<number> {
+export async function startRun(
+  invocation: Invocation<RunCommandFlags>,
+  text: string,
+  asked: CommandRequest,
+): Promise<number> {
   const prompt = await readPrompt(invocation, text);
   return runPrompt(await attachPipedInput(invocation), prompt, asked);
 }
 
 /** Starts a Run that takes nothing from stdin unless a flag says so. */
-export async function runPrompt(invocation: Invocation, prompt: string, asked: Asked): Promise<number> {
+export async function runPrompt(
+  invocation: Invocation<RunCommandFlags>,
+  prompt: string,
+  asked: CommandRequest,
+): Promise<number> {
   const { flags } = invocation;
   const here = workspaceOf(invocation);
   if (!flags.session) checkApart(invocation.home, here);
   // A mistake in a file is reported before any service starts.
-  const fresh = await Setup.read(invocation, here);
-  return withQi(invocation, async (qi) => {
+  const fresh = await SessionSetup.read(invocation, here);
+  return withConnection(invocation, async (qi) => {
     const id = flags.continue ? await latestSession(qi, here) : flags.session;
     if (id === undefined) return drive(invocation, qi, fresh, { session: newSessionId(), prompt, ...asked });
     const { session, setup, detail } = await reopen(invocation, qi, id);
-    setup.keepModel(detail.lastRun?.options);
+    setup.inheritModel(detail.lastRun?.options);
     return drive(invocation, qi, setup, { session, prompt, ...asked });
   });
 }
 
-export function resumeCommand(invocation: Invocation, id: string): Promise<number> {
+function resumeCommand(invocation: Invocation<RunCommandFlags>, id: string): Promise<number> {
   const { answer: prompt, accept, verify } = invocation.flags;
-  return carryOn(invocation, id, ({ summary }) => {
+  return continueLastRun(invocation, id, ({ summary }) => {
     if (summary?.status === "completed" && (prompt || accept))
       throw new Refusal(`The Run has completed, and waits for nothing. To say more: qi run --session ${id} TEXT`);
     if (summary?.status === "completed" && !verify?.length)
@@ -68,86 +160,114 @@ export function resumeCommand(invocation: Invocation, id: string): Promise<numbe
 }
 
 /** Starts a Run with the flags that the Session's last one had, or its goal's last one. */
-export function carryOn(invocation: Invocation, id: string, ask: (detail: SessionDetail) => Asked): Promise<number> {
-  return withQi(invocation, async (qi) => {
+export function continueLastRun(
+  invocation: Invocation<RunCommandFlags>,
+  id: string,
+  ask: (detail: SessionDetail) => CommandRequest,
+): Promise<number> {
+  return withConnection(invocation, async (qi) => {
     const { session, setup, detail } = await reopen(invocation, qi, id);
     const asked = ask(detail);
     const options = (asked.goal && detail.goalOptions) || detail.lastRun?.options;
     if (!options) throw new Refusal("The Session has no Run to resume.");
-    setup.inherit(options, asked.accept && !!detail.plan);
+    setup.inheritLastRun(options, asked.accept && !!detail.plan);
     return drive(invocation, qi, setup, { session, ...asked });
   });
 }
 
-export function compactCommand(invocation: Invocation, id: string, focus = ""): Promise<number> {
-  return withQi(invocation, async (qi) => {
+function compactCommand(invocation: Invocation<RunCommandFlags>, id: string, focus = ""): Promise<number> {
+  return withConnection(invocation, async (qi) => {
     const { session, setup, detail } = await reopen(invocation, qi, id);
-    setup.inherit(detail.lastRun?.options);
+    setup.inheritLastRun(detail.lastRun?.options);
     return drive(invocation, qi, setup, { session, compact: { focus } });
   });
 }
 
-type Asked = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal"> & { workflow?: string };
+type CommandRequest = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal" | "values"> & {
+  workflow?: string;
+};
 
 async function reopen(
-  invocation: Invocation,
+  invocation: Invocation<RunCommandFlags>,
   qi: Connection,
   id: string,
-): Promise<{ session: string; setup: Setup; detail: SessionDetail }> {
+): Promise<{ session: string; setup: SessionSetup; detail: SessionDetail }> {
   const detail = await qi.retrying(() => qi.kernel.getSession({ session: id }));
   const summary = required(detail.summary, "summary");
   checkWorkspace(invocation, summary);
-  return { session: summary.id, setup: await Setup.read(invocation, summary.workspace), detail };
+  return { session: summary.id, setup: await SessionSetup.read(invocation, summary.workspace), detail };
 }
 
 async function drive(
-  invocation: Invocation,
+  invocation: Invocation<RunCommandFlags>,
   qi: Connection,
-  setup: Setup,
-  asked: Asked & { session: string },
+  setup: SessionSetup,
+  { session, ...asked }: CommandRequest & { session: string },
 ): Promise<number> {
-  const { attach = [], bestOf, pick, outputSchema } = invocation.flags;
-  if (pick && !bestOf) throw new Refusal("--pick is for --best-of N. Add that, or leave it out.");
-  const attachments = await readAttachments(attach);
-  const [{ environment }, { workspace, found }, { session, prompt, workflow }] = [invocation, setup, asked];
+  // Nobody is there to answer.
   setup.asks = Asks.create();
-  const settings = setup.settings();
-  for (const warning of warningsOf(found, setup.files)) warn(warning);
-  const expanded = prompt && (await expandPrompt(found, prompt, new Mcp(qi, workspace, settings, environment)));
-  const [, named] = SLASH.exec(prompt ?? "") ?? [];
-  if (named && !expanded && !existsSync(`/${named}`))
-    warn(`There is no template or skill /${named}, so the model gets that as it is. To see them: qi extensions`);
-  if (invocation.flags.codeact && !settings.allow.includes("execute"))
-    warn("--codeact does nothing without --allow execute.");
-  const request = {
-    ...{ ...asked, workspace, settings, attachments, environment },
-    prompt: expanded || prompt,
-    outputSchema: outputSchema && (await import("../../settings/extensions/json.ts")).readSchema(outputSchema),
-    bestOf: bestOf ? { count: bestOf, majority: pick === "majority" } : undefined,
-    workflow:
-      workflow === undefined
-        ? undefined
-        : (await import("../../settings/extensions/workflows.ts")).workflowNamed(found.workflows, workflow),
-  };
-  return cancellable(async (cancel) => {
-    const updates = noticingEdits(setup.paths, new Run(qi, request).updates(cancel));
-    return (invocation.flags.detach ? leave : follow)(invocation, session, updates);
-  });
+  const request = await buildRequest(invocation, qi, setup, asked);
+  const show = invocation.flags.detach ? showDetachedRun : showRun;
+  const warnIfEdited = watchForEdits(setup.paths);
+  return withStopSignals((cancel) =>
+    show(invocation, session, (showUpdate) =>
+      driveRun(qi, setup, session, request, {
+        cancel,
+        async onUpdate(update): Promise<void> {
+          if (update.events.length > 0) await warnIfEdited();
+          await showUpdate(update);
+        },
+      }),
+    ),
+  );
 }
 
-/** A Run's rules are fixed when it starts, so the person is told if their files change under it. */
-async function* noticingEdits(paths: ConfigPaths, updates: AsyncIterable<Update>): AsyncGenerator<Update> {
-  const files = [paths.policy, paths.repository, paths.config];
-  const stamp = (): string => files.map((path) => changedAt(path)).join();
-  let known = stamp();
-  for await (const update of updates) {
-    if (update.events.length > 0 && stamp() !== known) {
-      known = stamp();
-      const news = await fileLayers(paths).then(() => "The settings have changed.", messageOf);
-      warn(`${news}\nThis Run keeps the policy that it started with.`);
-    }
-    yield update;
+async function buildRequest(
+  { flags }: Invocation<RunCommandFlags>,
+  qi: Connection,
+  setup: SessionSetup,
+  { workflow, ...asked }: CommandRequest,
+): Promise<RunRequest> {
+  const { attach = [], bestOf, pick, outputSchema, codeact } = flags;
+  if (pick && !bestOf) throw new Refusal("--pick is for --best-of N. Add that, or leave it out.");
+  const request: RunRequest = { ...asked, attachments: await readAttachments(attach) };
+  for (const warning of listWarnings(setup.extensions, setup.files)) warn(warning);
+  if (asked.prompt) request.prompt = await expandOrWarn(qi, setup, asked.prompt);
+  if (codeact && !setup.resolve().allow.includes("execute")) warn("--codeact does nothing without --allow execute.");
+  if (bestOf) request.bestOf = { count: bestOf, majority: pick === "majority" };
+  if (outputSchema) {
+    const { readSchema } = await import("../../settings/extensions/json.ts");
+    request.outputSchema = readSchema(outputSchema);
   }
+  if (workflow !== undefined) {
+    const { findWorkflow: workflowNamed } = await import("../../settings/extensions/workflows.ts");
+    request.workflow = workflowNamed(setup.extensions.workflows, workflow);
+  }
+  return request;
+}
+
+async function expandOrWarn(qi: Connection, setup: SessionSetup, prompt: string): Promise<string> {
+  const expanded = await expandPrompt(qi, setup, prompt);
+  if (expanded) return expanded;
+  const [, name] = SLASH_COMMAND.exec(prompt) ?? [];
+  // A prompt may start with a path such as /tmp.
+  if (name && !existsSync(`/${name}`))
+    warn(`There is no template or skill /${name}, so the model gets that as it is. To see them: qi extensions`);
+  return prompt;
+}
+
+/** A Run's rules are fixed when it starts. The function that this returns tells the person if their files have changed. */
+function watchForEdits(paths: ConfigPaths): () => Promise<void> {
+  const files = [paths.policy, paths.repository, paths.config];
+  const stamp = (): string => files.map(changedAt).join();
+  let known = stamp();
+  return async (): Promise<void> => {
+    const current = stamp();
+    if (current === known) return;
+    known = current;
+    const news = await readFileLayers(paths).then(() => "The settings have changed.", messageOf);
+    warn(`${news}\nThis Run keeps the policy that it started with.`);
+  };
 }
 
 function changedAt(path: string): number | undefined {

@@ -1,75 +1,104 @@
 // What is done with a Session as a whole.
+
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { Option } from "commander";
 import type { MoveSessionRequestPlace } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { changesDirectory, PROJECT_CACHES, projectDirectory, sessionDirectory } from "../../../proto/sys/paths.ts";
 import type { Connection } from "../../client/client.ts";
+import { logIfBug } from "../../client/errors.ts";
 import { findSession, listSessions, subscribe } from "../../client/sessions.ts";
-import { pathsOf, workspaceOf } from "../../settings/flags.ts";
-import { fileLayers, undoBudgetOf } from "../../settings/settings.ts";
+import { undoBudgetOf } from "../../settings/settings.ts";
 import { eventLines, sessionJson } from "../../view/json.ts";
-import { markdownOf } from "../../view/markdown.ts";
+import { eventMarkdown } from "../../view/markdown.ts";
 import { json, mebibytes, table } from "../../view/text.ts";
-import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { confirm, EXIT, type Invocation, print, withConnection } from "./invocation.ts";
+import { readWorkspaceLayers } from "./local-settings.ts";
+import { runOption } from "./shared-options.ts";
 
 const LARGEST = 20;
 const PATHS_A_CALL = 1000;
 
-export function forkCommand(invocation: Invocation, session: string): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+interface StorageFlags {
+  run?: string;
+  format?: "markdown" | "jsonl";
+  force?: boolean;
+  yes?: boolean;
+}
+
+export function declareStorageCommands(sessions: CommandGroup): void {
+  sessions
+    .add("fork <session>", "copy a Session up to the end of a Run, and print the new id", forkCommand)
+    .addOption(runOption());
+  sessions
+    .add("export <session>", "print a whole Session", exportCommand)
+    .addOption(new Option("--format <format>", "markdown by default").choices(["markdown", "jsonl"]));
+  sessions.add("archive <session>", "put a Session away", archiveCommand);
+  sessions.add("restore <session>", "bring an archived Session back", restoreCommand);
+  sessions
+    .add("delete <session>", "delete a Session for good", deleteCommand)
+    .option("--force", "even with an open worktree")
+    .option("-y, --yes", "do not ask");
+  sessions.add("usage", "show the disk space that Qi and its store for undo take", usageCommand);
+  sessions.add("prune", "free the space of caches; every Session and undo stays", pruneCommand);
+}
+
+function forkCommand(invocation: Invocation<StorageFlags>, session: string): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     const fork = await qi.kernel.fork({ session, run: invocation.flags.run });
     return print(invocation.flags.json ? json(sessionJson(fork)) : fork.id);
   });
 }
 
-export function exportCommand(invocation: Invocation, given: string): Promise<undefined> {
+function exportCommand(invocation: Invocation<StorageFlags>, given: string): Promise<undefined> {
   const lines = invocation.flags.json || invocation.flags.format === "jsonl";
-  return withQi(invocation, async (qi): Promise<undefined> => {
+  return withConnection(invocation, async (qi): Promise<undefined> => {
     const { id } = await findSession(qi, given);
     for await (const { events } of subscribe(qi, id, 0, "now")) {
-      process.stdout.write(lines ? eventLines(id, events) : events.map((event) => markdownOf(id, event)).join(""));
+      process.stdout.write(lines ? eventLines(id, events) : events.map((event) => eventMarkdown(id, event)).join(""));
     }
   });
 }
 
-export function archiveCommand(invocation: Invocation, id: string): Promise<undefined> {
+function archiveCommand(invocation: Invocation<StorageFlags>, id: string): Promise<undefined> {
   return moveSession(invocation, id, "archives", "Archived");
 }
 
-export function restoreCommand(invocation: Invocation, id: string): Promise<undefined> {
+function restoreCommand(invocation: Invocation<StorageFlags>, id: string): Promise<undefined> {
   return moveSession(invocation, id, "sessions", "Restored");
 }
 
-export async function deleteCommand(invocation: Invocation, id: string): Promise<number | undefined> {
+async function deleteCommand(invocation: Invocation<StorageFlags>, id: string): Promise<number | undefined> {
   return (await confirm(invocation, "Delete this Session, its log and its undo for good?"))
     ? moveSession(invocation, id, "trash", "Deleted")
     : EXIT.cancelled;
 }
 
 function moveSession(
-  invocation: Invocation,
+  invocation: Invocation<StorageFlags>,
   session: string,
   to: MoveSessionRequestPlace,
   done: string,
 ): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     // One that cannot be opened can still be put away or deleted.
-    await qi.retrying(() => qi.kernel.recover({ session })).catch(() => {});
+    await qi.retrying(() => qi.kernel.recover({ session })).catch(logIfBug);
     const { force } = invocation.flags;
     const summary = await qi.retrying(() => qi.kernel.moveSession({ session, to, force }));
     return print(invocation.flags.json ? json(sessionJson(summary)) : `${done} ${summary.id}.`);
   });
 }
 
-export function usageCommand(invocation: Invocation): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+function usageCommand(invocation: Invocation): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     if (qi.deployed)
       throw new Refusal("A deployment keeps its Sessions in its own state directory. Measure that with du.");
     const usage = await measure(invocation, qi);
-    const budgetBytes = undoBudgetOf(await fileLayers(pathsOf(invocation, workspaceOf(invocation))));
+    const budgetBytes = undoBudgetOf(await readWorkspaceLayers(invocation));
     if (invocation.flags.json) return print(json({ ...usage, undo: { ...usage.undo, budgetBytes } }));
     const rows = usage.sessions.slice(0, LARGEST).map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
     print(table([["LARGEST", "SIZE", "TITLE"], ...rows]));
@@ -81,8 +110,8 @@ export function usageCommand(invocation: Invocation): Promise<undefined> {
   });
 }
 
-export function pruneCommand(invocation: Invocation): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+function pruneCommand(invocation: Invocation): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     const before = await measure(invocation, qi);
     await qi.retrying(() => qi.kernel.prune({}));
     if (qi.deployed)

@@ -1,27 +1,38 @@
 import { asKind } from "../../../proto/domain/run-kinds.ts";
-import type { Event } from "../../../proto/gen/qi/v1/events.ts";
+import type { RunStarted } from "../../../proto/gen/qi/v1/events.ts";
+import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import { findSession, listSessions, subscribe } from "../../client/sessions.ts";
 import { workspaceOf } from "../../settings/flags.ts";
-import { eventJson, sessionJson } from "../../view/json.ts";
-import { logLine } from "../../view/log.ts";
-import { clock, count, json, oneLine, plain, spending, statusOf } from "../../view/text.ts";
-import { type Line, TextRenderer } from "../../view/text-renderer.ts";
-import { type Invocation, print, withQi } from "./invocation.ts";
-import { Terminal } from "./stderr-display.ts";
+import type { Entry } from "../../view/entries.ts";
+import { drawEndingAsText } from "../../view/headless/ending.ts";
+import { drawAsText } from "../../view/headless/entries.ts";
+import { sessionJson } from "../../view/json.ts";
+import { clock, count, describeSpending, json, type Line, oneLine, plain, statusOf } from "../../view/text.ts";
+import { Timeline } from "../../view/timeline.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
+import { LinePrinter } from "./line-printer.ts";
+import { declareStorageCommands } from "./session-storage.ts";
 
-export function logCommand(invocation: Invocation, given: string): Promise<undefined> {
-  return withQi(invocation, async (qi): Promise<undefined> => {
-    const { id } = await findSession(qi, given);
-    const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : logLine;
-    for await (const { events } of subscribe(qi, id, 0, "now"))
-      if (events.length > 0) print(events.map(format).join("\n"));
-  });
+interface ListFlags {
+  all?: boolean;
+  archived?: boolean;
 }
 
-export function listCommand(invocation: Invocation): Promise<undefined> {
+export function declareSessionCommands(qi: CommandGroup): void {
+  const sessions = qi.addGroup("sessions", "list, show, fork, export, archive and delete Sessions");
+  sessions
+    .add("list", "list this workspace's Sessions, newest first", listCommand)
+    .option("--all", "those of every workspace")
+    .option("--archived", "the archived ones");
+  sessions.add("show <session>", "show a Session's Runs", showCommand);
+  declareStorageCommands(sessions);
+}
+
+function listCommand(invocation: Invocation<ListFlags>): Promise<undefined> {
   const { all, archived, json: asJson } = invocation.flags;
   const workspace = all ? "" : workspaceOf(invocation);
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     if (asJson) return print(json(await listSessions(qi, { workspace, archived }, sessionJson)));
     const rows = await listSessions(qi, { workspace, archived, brief: true }, (each) =>
       row(
@@ -45,46 +56,42 @@ function row(id: string, updated: string, status: string, runs: string, workspac
   return [id.padEnd(12), updated.padEnd(19), status.padEnd(22), runs.padEnd(4), rest].join("  ");
 }
 
-export function showCommand(invocation: Invocation, id: string): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+function showCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     const session = await findSession(qi, id);
     const { seq, usage, costUsd = null, unreconciled, todos, plan = null } = session;
     if (invocation.flags.json)
       return print(json({ ...sessionJson(session), seq, usage, costUsd, unreconciled, todos, plan }));
-    const terminal = new Terminal(process.stdout, invocation.environment);
-    const story = new TextRenderer(session.id);
+    const printer = new LinePrinter(process.stdout, invocation.environment);
+    const timeline = new Timeline(session.id);
     print(
       oneLine(
-        `${session.id} · ${session.workspace} · ${statusOf(session)} · ${[count(session.runs, "Run"), ...spending(session)].join(" · ")}`,
+        `${session.id} · ${session.workspace} · ${statusOf(session)} · ${[count(session.runs, "Run"), ...describeSpending(session)].join(" · ")}`,
         1000,
       ),
     );
     for await (const { events } of subscribe(qi, session.id, 0, "now")) {
-      terminal.print(
-        events.flatMap((event) => [...prompt(event), ...story.tell(event), ...ending(event, story, session.worktree)]),
-      );
+      const entries = events.flatMap((event) => timeline.add(event));
+      printer.print(entries.flatMap((entry) => drawStoredEntry(entry, session)));
     }
   });
 }
 
-function prompt({ body, timeMs }: Event): Line[] {
-  if (body?.$case === "runStarted") {
-    const head = `\n${clock(timeMs)} ${body.value.run}`;
-    if (asKind(body.value, "goal") && body.value.prompt.startsWith("<runtime>"))
-      return [{ tone: "strong", text: `${head} the goal goes on` }];
-    const asked = asKind(body.value, "compact") ? "compact" : oneLine(body.value.prompt, 1000);
-    return [{ tone: "strong", text: `${head} » ${asked}` }];
+/** Beside what `qi run` printed as it worked, this shows each Run's prompt and its answer. */
+function drawStoredEntry(entry: Entry, { id, worktree }: SessionSummary): Line[] {
+  if (entry.kind === "runStarted") {
+    const heading = entry.isResumed ? "resumed" : `${entry.run.run} ${describeTrigger(entry.run)}`;
+    return [{ tone: "strong", text: `\n${clock(entry.timeMs)} ${heading}` }, ...drawAsText(entry, id)];
   }
-  return body?.$case === "runResumed" ? [{ tone: "strong", text: `\n${clock(timeMs)} resumed` }] : [];
+  if (entry.kind !== "ending") return drawAsText(entry, id);
+  const { ending } = entry;
+  // The closing lines should not offer a worktree that has since been applied or dropped.
+  const lines = drawEndingAsText({ ...ending, hasOpenWorktree: ending.hasOpenWorktree && worktree !== "" });
+  const answer = plain(ending.ended.plan?.text ?? ending.ended.text).trim();
+  return answer ? [{ tone: "normal", text: answer }, ...lines] : lines;
 }
 
-function ending({ body }: Event, { closing }: TextRenderer, openWorktree: string): Line[] {
-  if (body?.$case !== "runEnded" || !closing.ending || closing.isUserOperation) return [];
-  // The last line would offer a worktree that is gone.
-  const stale = closing.ending.worktree && body.value.status === "completed" && !openWorktree;
-  const answer = plain(body.value.plan?.text ?? body.value.text).trim();
-  return [
-    ...(answer ? [{ tone: "normal", text: answer } as const] : []),
-    ...closing.lines().slice(0, stale ? -1 : undefined),
-  ];
+function describeTrigger(run: RunStarted): string {
+  if (asKind(run, "goal") && run.prompt.startsWith("<runtime>")) return "the goal goes on";
+  return `» ${asKind(run, "compact") ? "compact" : oneLine(run.prompt, 1000)}`;
 }

@@ -2,12 +2,26 @@ import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
 import { listTasks, stopTasks } from "../../client/tasks.ts";
 import { portPhrase, portsOf } from "../../view/ports.ts";
 import { clock, json, oneLine, table } from "../../view/text.ts";
-import { speaking } from "../../view/words.ts";
-import { type Invocation, print, withQi } from "./invocation.ts";
+import { sayIn } from "../../view/words/index.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { parseText } from "./flag-values.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
 
-export function tasksCommand(invocation: Invocation, id: string): Promise<undefined> {
+interface TasksFlags {
+  stop?: string;
+}
+
+export function declareTasksCommand(qi: CommandGroup): void {
+  qi.add("tasks <session>", "list a Session's background tasks", tasksCommand).option(
+    "--stop <task>",
+    'stop one, or "all"',
+    parseText,
+  );
+}
+
+function tasksCommand(invocation: Invocation<TasksFlags>, id: string): Promise<undefined> {
   const { stop, json: asJson } = invocation.flags;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const tasks = await (stop ? stopTasks(qi, id, stop === "all" ? "" : stop) : listTasks(qi, id));
     if (asJson) return print(json(tasks.map(taskJson)));
     if (tasks.length === 0) return print("The Session has no tasks.");
@@ -18,7 +32,7 @@ export function tasksCommand(invocation: Invocation, id: string): Promise<undefi
       oneLine(command, 50),
       oneLine(output.slice(output.lastIndexOf("\n") + 1), 120),
     ]);
-    const ports = portsOf(tasks).map((port) => speaking("en")(...portPhrase(port)));
+    const ports = portsOf(tasks).map((port) => sayIn("en")(...portPhrase(port)));
     return print([table([["TASK", "STATE", "STARTED", "COMMAND", "LAST LINE"], ...rows]), ...ports].join("\n"));
   });
 }

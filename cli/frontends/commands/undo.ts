@@ -1,14 +1,17 @@
 // `qi undo`, `qi redo` and `qi rewind`: each shows a preview, asks, and says what it had to leave.
+
 import type { Reversal } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../proto/gen/qi/v1/types.ts";
-import { type ReversalOutcome, verbOf } from "../../client/reversal.ts";
 import { findSession } from "../../client/sessions.ts";
+import { nameUndoCommand, type UndoOutcome } from "../../client/undo.ts";
 import { hasEntries } from "../../view/changes.ts";
-import { count, grouped, indented, json, plain } from "../../view/text.ts";
-import { describeRest, describeUncertain, explainObstacles, pickListed } from "../../view/undo.ts";
-import { sayInEnglish } from "../../view/words.ts";
-import { followReversal } from "./follow.ts";
-import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+import { count, groupDigits, indented, json, plain } from "../../view/text.ts";
+import { describeNonSourceChanges, describeUncertain, explainObstacles, pickListed } from "../../view/undo.ts";
+import { sayInEnglish } from "../../view/words/index.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { confirm, EXIT, type Invocation, print, withConnection } from "./invocation.ts";
+import { runOption } from "./shared-options.ts";
+import { showUndo } from "./show-run.ts";
 
 const VERBS = { no_kind: "", added: "remove ", modified: "restore", deleted: "restore" };
 
@@ -21,22 +24,52 @@ interface Proposal {
   preview: Omit<Comparison, "diff">;
 }
 
-export function undoCommand(invocation: Invocation, id: string): Promise<number> {
+interface UndoFlags {
+  run?: string;
+  dryRun?: boolean;
+  force?: boolean;
+  yes?: boolean;
+}
+
+export function declareUndoCommands(qi: CommandGroup): void {
+  const undo = qi.add(
+    "undo <session>",
+    "reverse the last Run's changes to the workspace and its repository",
+    undoCommand,
+  );
+  const redo = qi.add("redo <session>", "reverse the last undo or rewind", redoCommand);
+  const rewind = qi.add(
+    "rewind <session>",
+    "take files and conversation back to before the last prompt",
+    rewindCommand,
+  );
+  undo.addOption(runOption());
+  redo.addOption(runOption());
+  rewind.addOption(runOption("back to before this Run, such as r2"));
+  for (const command of [undo, redo, rewind]) {
+    command
+      .option("--dry-run", "only show what would happen")
+      .option("--force", "also overwrite files that someone changed since")
+      .option("-y, --yes", "do not ask");
+  }
+}
+
+function undoCommand(invocation: Invocation<UndoFlags>, id: string): Promise<number> {
   return reverse(invocation, id, {});
 }
 
-export function redoCommand(invocation: Invocation, id: string): Promise<number> {
+function redoCommand(invocation: Invocation<UndoFlags>, id: string): Promise<number> {
   return reverse(invocation, id, { redo: true });
 }
 
-export function rewindCommand(invocation: Invocation, id: string): Promise<number> {
+function rewindCommand(invocation: Invocation<UndoFlags>, id: string): Promise<number> {
   return reverse(invocation, id, { rewind: true });
 }
 
-function reverse(invocation: Invocation, id: string, kind: Kind): Promise<number> {
+function reverse(invocation: Invocation<UndoFlags>, id: string, kind: Kind): Promise<number> {
   const { flags } = invocation;
   const force = Boolean(flags.force);
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const found = await findSession(qi, id);
     const session = found.id;
     const { diff: _, ...preview } = await qi.retrying(() =>
@@ -45,13 +78,13 @@ function reverse(invocation: Invocation, id: string, kind: Kind): Promise<number
     const reversal = { ...kind, run: preview.run, force };
     const proposal = { session, reversal, preview };
     if (!flags.json) print(describeProposal(proposal).join("\n"));
-    if (flags.dryRun || !(await confirm(invocation, `Go ahead with the ${verbOf(kind)}?`))) {
+    if (flags.dryRun || !(await confirm(invocation, `Go ahead with the ${nameUndoCommand(kind)}?`))) {
       if (flags.json) print(json({ session, ...preview, applied: false }));
       return flags.dryRun ? EXIT.completed : EXIT.cancelled;
     }
     // A rewind would also take back a Run that came after the preview. One that a crash left live is no such Run.
     const onlyAt = kind.rewind && found.status !== "running" ? found.seq : undefined;
-    const outcome = await followReversal(invocation, qi, found, { reversal, onlyAt });
+    const outcome = await showUndo(invocation, qi, found, { reversal, onlyAt });
     const { conflicts, obstacles } = outcome;
     print(
       flags.json
@@ -70,15 +103,15 @@ function describeProposal({ session, reversal, preview }: Proposal): string[] {
   const listed = pickListed(preview);
   const lines = [
     ...listed.map((change) => describeFile(change, disputed.has(change.path), reversal.force)),
-    ...(changes.length > listed.length ? [`and ${grouped(changes.length - listed.length)} more`] : []),
-    ...describeRest(sayInEnglish, preview).map(({ text }) => text),
+    ...(changes.length > listed.length ? [`and ${groupDigits(changes.length - listed.length)} more`] : []),
+    ...describeNonSourceChanges(sayInEnglish, preview).map(({ text }) => text),
   ];
   const opposite = `qi ${reversal.redo ? "undo" : "redo"} ${session}`;
   return [
     ...(prompt ? [`The prompt of Run ${run}:`, ...indented(plain(prompt).trimEnd().split("\n"))] : []),
     reversal.rewind
       ? `To take files and conversation back to before Run ${run}:`
-      : `To ${verbOf(reversal)} Run ${run}:`,
+      : `To ${nameUndoCommand(reversal)} Run ${run}:`,
     ...indented(lines.length > 0 ? lines : ["no file is left to change"]),
     "Not restored:",
     ...indented([...unrestorable, sayInEnglish("outsideEffects")]),
@@ -94,7 +127,7 @@ function describeFile({ path, kind }: FileChange, isDisputed: boolean, force: bo
     : `keep     ${path} (conflict: it may hold work of yours)`;
 }
 
-function describeOutcome({ session, reversal, preview }: Proposal, outcome: ReversalOutcome): string {
+function describeOutcome({ session, reversal, preview }: Proposal, outcome: UndoOutcome): string {
   if (reversal.rewind) return `Rewound to before Run ${preview.run}. To reverse this: qi redo ${session}`;
   if (outcome.rewound) return "Redone. The conversation is as it was before the rewind.";
   const kept = new Set([...outcome.conflicts, ...(reversal.force ? [] : preview.conflicts)]);
@@ -108,14 +141,14 @@ function describeOutcome({ session, reversal, preview }: Proposal, outcome: Reve
 /** An obstacle that the preview has explained is not explained again. */
 function describeLeftovers(
   { session, reversal, preview }: Proposal,
-  { conflicts, obstacles }: ReversalOutcome,
+  { conflicts, obstacles }: UndoOutcome,
   wasPreviewShown: boolean,
 ): string[] {
   const force = { name: "--force", isOn: reversal.force };
   const shown = wasPreviewShown ? explainObstacles(sayInEnglish, preview.obstacles, force) : [];
   const remedy = reversal.force
     ? "Something stands in their way or their originals are missing, so put them right yourself."
-    : `To overwrite: qi ${verbOf(reversal)} ${session} --run ${preview.run} --force`;
+    : `To overwrite: qi ${nameUndoCommand(reversal)} ${session} --run ${preview.run} --force`;
   return [
     ...explainObstacles(sayInEnglish, obstacles, force).filter((sentence) => !shown.includes(sentence)),
     ...(obstacles.length > 0 ? ["Some changes were not taken back, for the reasons above."] : []),

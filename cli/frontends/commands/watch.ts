@@ -2,22 +2,62 @@
 
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { Option } from "commander";
 import { checkApart } from "../../../proto/sys/paths.ts";
-import { Mcp } from "../../client/mcp.ts";
-import { addWatcher, fireWatchers } from "../../client/watchers.ts";
-import { expandPrompt } from "../../settings/extensions/templates.ts";
+import { expandPrompt } from "../../client/templates.ts";
+import { addWatcher, fireWatchers, MAX_WATCH_MS, type WatchOptions } from "../../client/watchers.ts";
 import { workspaceOf } from "../../settings/flags.ts";
 import { occurrenceJson, watcherJson } from "../../view/json.ts";
 import { clock, json, money, oneLine, statusOf, table } from "../../view/text.ts";
-import { triggersOf } from "../../view/watchers.ts";
-import { surroundings } from "./extensions.ts";
-import { cancellable, EXIT, type Invocation, print, warn, withQi } from "./invocation.ts";
+import { describeTriggers } from "../../view/watchers.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { durationParser, parseEventName, parseHours, parseText, repeatable, wholeNumberParser } from "./flag-values.ts";
+import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "./invocation.ts";
+import { readHeadlessSetup } from "./local-settings.ts";
 import { probeStdin } from "./piped-input.ts";
-import { readPrompt } from "./run.ts";
+import { type RunCommandFlags, readPrompt } from "./run.ts";
+import { addInheritedFlags, settingOption } from "./setting-flags.ts";
 
-export async function addWatcherCommand(invocation: Invocation, text: string): Promise<number> {
+const MAX_INTERRUPTIONS = 1000;
+
+interface WatchFlags extends WatchOptions, RunCommandFlags {
+  all?: boolean;
+}
+
+export function declareWatchCommands(qi: CommandGroup): void {
+  const watch = qi.addGroup("watch", "start Runs on a schedule, a file change or an event");
+  const time = durationParser(MAX_WATCH_MS);
+  const add = watch
+    .add("add <prompt>", "add a watcher, and print its id", addWatcherCommand)
+    .addOption(new Option("--every <duration>", "wake this often, such as 30m").argParser(time).conflicts("cron"))
+    .option("--cron <pattern>", 'wake at these local times, such as "0 9 * * 1-5"', parseText)
+    .option("--on-change <glob>", "wake when these files change; may repeat", repeatable(parseText))
+    .option("--on-event <name>", "wake at qi watch fire NAME; may repeat", repeatable(parseEventName))
+    .option("--if <command>", "call the model only if this exits 0; it cannot write", parseText)
+    .option("--for <duration>", "expire after this long (default 7d, at most 90d)", time)
+    .addOption(settingOption("maxRuns", "expire after this many Runs"))
+    .option("--notify <command>", "run this on the host after each Run, with $QI_MESSAGE", parseText)
+    .option("--quiet-hours <hours>", "do not notify in these hours, such as 22:00-07:00", parseHours)
+    .option(
+      "--max-interruptions <n>",
+      "notifications in any 24 hours (default 10)",
+      wholeNumberParser(MAX_INTERRUPTIONS),
+    );
+  addInheritedFlags(add, "watcher");
+  watch
+    .add("list", "list the live watchers of every workspace", listWatchersCommand)
+    .option("--all", "also those that ended");
+  watch.add("stop <watcher>", "end one, and cancel its live Run", stopWatcherCommand);
+  watch.add("fire <watcher-or-event> [note]", "wake one, or all that wait for an event", fireCommand);
+  watch
+    .add("inbox", "show what ran, what it cost and what waits for you", inboxCommand)
+    .option("--all", "also what you have read");
+}
+
+async function addWatcherCommand(invocation: Invocation<WatchFlags>, text: string): Promise<number> {
   const { flags, environment, home } = invocation;
-  const [typed, workspace] = [await readPrompt(invocation, text), workspaceOf(invocation)];
+  const typed = await readPrompt(invocation, text);
+  const workspace = workspaceOf(invocation);
   checkApart(home, workspace);
   if ((await probeStdin(invocation)) === "input") {
     warn(
@@ -25,15 +65,16 @@ export async function addWatcherCommand(invocation: Invocation, text: string): P
     );
     process.stdin.destroy();
   }
-  const { settings, found } = await surroundings(invocation);
-  return withQi(invocation, (qi) =>
-    cancellable(async (cancel) => {
-      const prompt = (await expandPrompt(found, typed, new Mcp(qi, workspace, settings, environment))) ?? typed;
+  const setup = await readHeadlessSetup(invocation);
+  const settings = setup.resolve();
+  return withConnection(invocation, (qi) =>
+    withStopSignals(async (cancel) => {
+      const prompt = (await expandPrompt(qi, setup, typed)) ?? typed;
       const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment }, cancel);
       for (const path of watcher.paths.filter((each) => !/[*?[{]/.test(each) && !existsSync(resolve(workspace, each))))
         warn(`There is no ${path} yet. The watcher wakes when there is.`);
       const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
-      const facts = `${triggersOf(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
+      const facts = `${describeTriggers(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
       process.stderr.write(`Watching: ${oneLine(facts, 600)}\nTo stop it: qi watch stop ${watcher.id}\n`);
       print(flags.json ? json(watcherJson(watcher)) : watcher.id);
       return EXIT.completed;
@@ -41,9 +82,9 @@ export async function addWatcherCommand(invocation: Invocation, text: string): P
   );
 }
 
-export function listWatchersCommand(invocation: Invocation): Promise<undefined> {
+function listWatchersCommand(invocation: Invocation<WatchFlags>): Promise<undefined> {
   const { all, json: asJson } = invocation.flags;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const { watchers } = await qi.retrying(() => qi.kernel.listWatchers({}));
     const shown = watchers.filter(({ status }) => all || status === "active");
     if (asJson) return print(json(shown.map(watcherJson)));
@@ -55,7 +96,7 @@ export function listWatchersCommand(invocation: Invocation): Promise<undefined> 
       return [
         each.id,
         status,
-        triggersOf(each),
+        describeTriggers(each),
         `${runs}`,
         money(costUsd),
         clock(each.expiresAtMs),
@@ -72,24 +113,24 @@ export function listWatchersCommand(invocation: Invocation): Promise<undefined> 
   });
 }
 
-export function stopWatcherCommand(invocation: Invocation, id: string): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+function stopWatcherCommand(invocation: Invocation<WatchFlags>, id: string): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     const watcher = await qi.retrying(() => qi.kernel.stopWatcher({ watcher: id }));
     return print(invocation.flags.json ? json(watcherJson(watcher)) : `Watcher ${watcher.id} is ${watcher.status}.`);
   });
 }
 
-export function fireCommand(invocation: Invocation, name: string, note?: string): Promise<undefined> {
-  return withQi(invocation, async (qi) => {
+function fireCommand(invocation: Invocation<WatchFlags>, name: string, note?: string): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
     const woken = await fireWatchers(qi, name, note);
     const ids = woken.map(({ id }) => id).join(", ");
     return print(invocation.flags.json ? json(woken.map(watcherJson)) : `Woke ${ids}. For the result: qi watch inbox`);
   });
 }
 
-export function inboxCommand(invocation: Invocation): Promise<undefined> {
+function inboxCommand(invocation: Invocation<WatchFlags>): Promise<undefined> {
   const { all, json: asJson } = invocation.flags;
-  return withQi(invocation, async (qi): Promise<undefined> => {
+  return withConnection(invocation, async (qi): Promise<undefined> => {
     const { occurrences } = await qi.retrying(() => qi.kernel.readInbox({ all }));
     if (asJson) return print(json(occurrences.map(occurrenceJson)));
     if (occurrences.length === 0)

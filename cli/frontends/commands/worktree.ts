@@ -1,21 +1,43 @@
 // A Session's worktree: seeing what it holds, and bringing that into the workspace or throwing it away.
+
 import type { Comparison, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { findSession, listSessions } from "../../client/sessions.ts";
 import { workspaceOf } from "../../settings/flags.ts";
 import { describePlanned, hasEntries } from "../../view/changes.ts";
-import { FORWARD } from "../../view/diff.ts";
-import { clock, count, grouped, indented, json, statusOf, table } from "../../view/text.ts";
+import { KIND_WHEN_APPLIED } from "../../view/diff.ts";
+import { clock, count, groupDigits, indented, json, statusOf, table } from "../../view/text.ts";
 import { describeFetched, pickListed } from "../../view/undo.ts";
-import { sayInEnglish } from "../../view/words.ts";
-import { followReversal } from "./follow.ts";
-import { confirm, EXIT, type Invocation, print, withQi } from "./invocation.ts";
+import { sayInEnglish } from "../../view/words/index.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { confirm, EXIT, type Invocation, print, withConnection } from "./invocation.ts";
+import { showUndo } from "./show-run.ts";
 
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 
-export function listWorktreesCommand(invocation: Invocation): Promise<undefined> {
+interface WorktreeFlags {
+  all?: boolean;
+  dryRun?: boolean;
+  force?: boolean;
+  yes?: boolean;
+}
+
+export function declareWorktreeCommands(qi: CommandGroup): void {
+  const worktree = qi.addGroup("worktree", "list, apply and drop what --worktree Runs did");
+  worktree
+    .add("list", "list this workspace's worktrees", listWorktreesCommand)
+    .option("--all", "those of every workspace");
+  worktree
+    .add("apply <session>", "bring its changes into the workspace, and remove it", applyCommand)
+    .option("--dry-run", "only show what would happen")
+    .option("--force", "overwrite your own conflicting changes, and give up what cannot be applied")
+    .option("-y, --yes", "do not ask");
+  worktree.add("drop <session>", "remove it, with its changes", dropCommand).option("-y, --yes", "do not ask");
+}
+
+function listWorktreesCommand(invocation: Invocation<WorktreeFlags>): Promise<undefined> {
   const { flags } = invocation;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const all = await listSessions(qi, { workspace: flags.all ? "" : workspaceOf(invocation) }, (each) => each);
     const open = all
       .filter(({ worktree, parent }) => worktree && !parent)
@@ -27,9 +49,9 @@ export function listWorktreesCommand(invocation: Invocation): Promise<undefined>
   });
 }
 
-export function applyCommand(invocation: Invocation, id: string): Promise<number> {
+function applyCommand(invocation: Invocation<WorktreeFlags>, id: string): Promise<number> {
   const { flags } = invocation;
-  return withQi(invocation, async (qi) => {
+  return withConnection(invocation, async (qi) => {
     const found = await findSession(qi, id);
     const session = found.id;
     if (found.status === "running")
@@ -37,7 +59,7 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
     const reversal = { worktree: "apply", force: flags.force } as const;
     const preview = await qi.retrying(() => qi.kernel.compare({ session, reversal }));
     const report = (applied: boolean, conflicts: string[]): void => {
-      const changes = preview.changes.map(({ path, kind }) => ({ path, kind: FORWARD[kind] }));
+      const changes = preview.changes.map(({ path, kind }) => ({ path, kind: KIND_WHEN_APPLIED[kind] }));
       const ignored = preview.summary?.ignored.map(turnForward) ?? [];
       const { unrestorable, fetched } = preview;
       if (flags.json) print(json({ session, changes, ignored, fetched, conflicts, unrestorable, applied }));
@@ -50,7 +72,7 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
       if (!blocked) return EXIT.cancelled;
       return conflicted(session, preview.conflicts, "Nothing was applied");
     }
-    const { conflicts: kept } = await followReversal(invocation, qi, found, { reversal, onlyAt: found.seq });
+    const { conflicts: kept } = await showUndo(invocation, qi, found, { reversal, onlyAt: found.seq });
     report(true, kept);
     if (kept.length > 0) return conflicted(session, kept, "The rest was applied, and the worktree stays");
     const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasEntries(preview.summary);
@@ -60,14 +82,14 @@ export function applyCommand(invocation: Invocation, id: string): Promise<number
   });
 }
 
-export function dropCommand(invocation: Invocation, id: string): Promise<number> {
-  return withQi(invocation, async (qi) => {
+function dropCommand(invocation: Invocation<WorktreeFlags>, id: string): Promise<number> {
+  return withConnection(invocation, async (qi) => {
     const session = await findSession(qi, id);
     if (session.worktree && !(await confirm(invocation, "Drop the worktree, with all that was done in it?")))
       return EXIT.cancelled;
     // A Run that a crash left live is ended first, which is no news.
     const seen = session.status === "running" ? undefined : session.seq;
-    await followReversal(invocation, qi, session, { reversal: { worktree: "drop" }, onlyAt: seen });
+    await showUndo(invocation, qi, session, { reversal: { worktree: "drop" }, onlyAt: seen });
     print(
       invocation.flags.json ? json({ session: session.id, dropped: true }) : "Dropped. The workspace is as it was.",
     );
@@ -83,7 +105,7 @@ function describe(preview: Comparison, force: boolean): string[] {
   const rest = [...describePlanned(sayInEnglish, summary, "apply"), ...describeFetched(sayInEnglish, fetched)];
   const lines = [
     ...listed.map(({ path, kind }) => `${VERBS[kind]}  ${path}${disputed.has(path) ? note : ""}`),
-    ...(changes.length > listed.length ? [`and ${grouped(changes.length - listed.length)} more`] : []),
+    ...(changes.length > listed.length ? [`and ${groupDigits(changes.length - listed.length)} more`] : []),
     ...rest.map(({ text }) => text),
   ];
   return [

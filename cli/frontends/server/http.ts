@@ -1,4 +1,5 @@
 // What qi serve and qi web have in common: who may call, how much they may send, and how a failure is told.
+
 import { timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import type { Server } from "node:http";
@@ -6,11 +7,11 @@ import { type AddressInfo, isIP } from "node:net";
 import type { HttpBindings } from "@hono/node-server";
 import type { Hono as HonoApp, Context as HonoContext } from "hono";
 import type * as z from "zod";
-import { refusalKind } from "../../../proto/rpc/errors.ts";
+import { errorMessage, problemOf, refusalKind } from "../../../proto/rpc/errors.ts";
 import { codeOf, messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
-import { describeError } from "../../client/errors.ts";
-import { checked } from "../../settings/file.ts";
+import { describeError, logIfBug } from "../../client/errors.ts";
+import { validate } from "../../settings/file.ts";
 import { bodyLimit, createAdaptorServer, Hono } from "./hono.ts";
 
 export type App = HonoApp<{ Bindings: HttpBindings }>;
@@ -44,11 +45,15 @@ export function isLoopback(host: string): boolean {
 }
 
 /** `open` adds the routes that hold nothing of the user's, and so need no token. */
-export function guardedApp(host: string, token: string, open?: (app: App) => void): App {
+export function createGuardedApp(host: string, token: string, open?: (app: App) => void): App {
   const app: App = new Hono();
   app.onError((error, c) => {
-    const [message, status] = [describeError(error), statusOf(error)];
-    return c.json({ name: ERRORS[status], data: { message } }, status);
+    logIfBug(error);
+    const status = statusOf(error);
+    // The workbench's page chooses its language in the browser, so it also gets a service's problem as data.
+    const problem = c.req.path.startsWith("/page/") ? problemOf(error) : undefined;
+    const cause = problem && { message: errorMessage(error), problem };
+    return c.json({ name: ERRORS[status], data: { message: describeError(error) }, cause }, status);
   });
   app.notFound((c) => {
     throw new HttpError(404, `Qi does not serve ${c.req.method} ${c.req.path}.`);
@@ -88,7 +93,7 @@ function statusOf(error: unknown): keyof typeof ERRORS {
 }
 
 /** No body is an empty object. */
-export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
+export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   const text = await c.req.text();
   let data: unknown;
   try {
@@ -96,10 +101,10 @@ export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   } catch (error) {
     throw new Refusal(`The body is not JSON: ${messageOf(error)}`);
   }
-  return checked(schema, data, "The body");
+  return validate(schema, data, "The body");
 }
 
-export function numberOf(name: string, given: string | undefined): number | undefined {
+export function parseWholeNumber(name: string, given: string | undefined): number | undefined {
   if (given === undefined || /^\d{1,15}$/.test(given)) return given === undefined ? undefined : Number(given);
   throw new Refusal(`${name} must be a whole number.`);
 }

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { logIfBug } from "../../client/errors.ts";
 import { json } from "../../view/text.ts";
 import { RESPONSE_ALREADY_SENT } from "./hono.ts";
 import type { Context } from "./http.ts";
@@ -8,7 +9,7 @@ const HEARTBEAT_MS = 10_000;
 const STALL_MS = 60_000;
 const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store" };
 
-export function frame(data: unknown, id?: number | string): string {
+export function formatSseEvent(data: unknown, id?: number | string): string {
   return `${id === undefined ? "" : `id: ${id}\n`}data: ${json(data)}\n\n`;
 }
 
@@ -35,6 +36,6 @@ export function sendEvents(
     clearInterval(beating);
     outgoing.end();
   };
-  void pump().then(end, end);
+  void pump().catch(logIfBug).finally(end);
   return RESPONSE_ALREADY_SENT;
 }

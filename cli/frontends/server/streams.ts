@@ -1,11 +1,11 @@
 // Qi's own event streams. However many read one Session, the kernel has one subscriber, and each event is written once.
 import type { SessionChange, Update } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Connection } from "../../client/client.ts";
-import { Following } from "../../client/following.ts";
+import { SessionMonitor } from "../../client/session-monitor.ts";
 import { subscribe } from "../../client/sessions.ts";
 import { eventJson } from "../../view/json.ts";
 import { Broadcast } from "./broadcast.ts";
-import { frame } from "./sse.ts";
+import { formatSseEvent } from "./sse.ts";
 
 /** A reader that is further behind than this reads the log instead. */
 const ROOM_BYTES = 1024 * 1024;
@@ -16,15 +16,15 @@ interface Written {
   bytes: Buffer;
 }
 
-export class Streams {
-  readonly following: Following;
+export class SessionStreams {
+  readonly monitor: SessionMonitor;
   readonly changes: Broadcast<SessionChange> = new Broadcast(ROOM_CHANGES);
   readonly #qi: Connection;
   readonly #sessions = new Map<string, Broadcast<Written>>();
 
   constructor(qi: Connection) {
     this.#qi = qi;
-    this.following = new Following(qi, {
+    this.monitor = new SessionMonitor(qi, {
       changed: (change): boolean => {
         this.changes.send(change);
         if (change.deleted) this.#sessions.get(change.summary?.id ?? "")?.end();
@@ -40,15 +40,17 @@ export class Streams {
 
   /** Every event after that one, once and in order, and then those to come. */
   async *frames(session: string, after: number, over: AbortSignal): AsyncGenerator<string | Buffer> {
-    const signal = AbortSignal.any([over, this.following.lost]);
+    const signal = AbortSignal.any([over, this.monitor.lost]);
     const readers = this.#sessions.get(session) ?? new Broadcast<Written>(ROOM_BYTES);
     this.#sessions.set(session, readers);
-    let [cursor, fresh] = [after, true];
+    let cursor = after;
+    let fresh = true;
     try {
       for await (const { waiting, missed } of readers.batches(signal)) {
         let behind = fresh || missed;
         for (const { update, bytes } of behind ? [] : waiting) {
-          const [first, last] = [update.events[0]?.seq ?? cursor + 1, update.events.at(-1)?.seq ?? cursor];
+          const first = update.events[0]?.seq ?? cursor + 1;
+          const last = update.events.at(-1)?.seq ?? cursor;
           behind ||= first > cursor + 1;
           if (behind) break;
           const news =
@@ -61,7 +63,7 @@ export class Streams {
           cursor = update.events.at(-1)?.seq ?? cursor;
           yield framesOf(session, update);
         }
-        this.following.wake(session, cursor);
+        this.monitor.wake(session, cursor);
         fresh = false;
       }
     } finally {
@@ -72,7 +74,7 @@ export class Streams {
 
 function framesOf(session: string, { events, previews }: Update): string {
   return [
-    ...previews.map((preview) => frame({ type: "preview", ...preview })),
-    ...events.map((event) => frame(eventJson(session, event), event.seq)),
+    ...previews.map((preview) => formatSseEvent({ type: "preview", ...preview })),
+    ...events.map((event) => formatSseEvent(eventJson(session, event), event.seq)),
   ].join("");
 }

@@ -4,12 +4,13 @@ import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import fuzzysort, { type Snapshot } from "fuzzysort";
 import { ignoreFlags } from "../../../proto/domain/ignore-files.ts";
+import { logIfBug } from "../../client/errors.ts";
 import { oneLine } from "../../view/text.ts";
-import type { Say } from "../../view/words.ts";
+import type { Say } from "../../view/words/index.ts";
 import { COMMANDS } from "./commands/index.ts";
+import type { ExtensionCommand } from "./context.ts";
 import type { Draft } from "./draft.ts";
-import type { Addition } from "./extension-commands.ts";
-import type { Option } from "./surface.ts";
+import type { Option } from "./ui.ts";
 
 export interface Menu {
   kind: "command" | "file";
@@ -36,11 +37,11 @@ export class Completion {
     this.#onFiles = onFiles;
   }
 
-  menu({ text, cursor }: Draft, say: Say, additions: () => Addition[]): Menu | undefined {
+  menu({ text, cursor }: Draft, say: Say, extensionCommands: () => ExtensionCommand[]): Menu | undefined {
     if (/^\/[\p{L}\p{N}_.:-]*$/u.test(text)) {
       const typed = text.slice(1).toLowerCase();
       const rank = (name: string): number => (name === typed ? -1 : name.indexOf(typed));
-      const options = [...COMMANDS.map(({ name }) => ({ name, description: say(`/${name}`) })), ...additions()]
+      const options = [...COMMANDS.map(({ name }) => ({ name, description: say(`/${name}`) })), ...extensionCommands()]
         .filter(({ name }) => name.includes(typed))
         .toSorted((a, b) => rank(a.name) - rank(b.name))
         .map(({ name, description }) => ({ label: `/${name}`, detail: oneLine(description), value: `/${name}` }));
@@ -48,7 +49,7 @@ export class Completion {
     }
     const [, query] = /(?:^|[^\w@./-])@([^\s@]*)$/.exec(text.slice(Math.max(cursor - MAX_WORD_CHARS, 0), cursor)) ?? [];
     if (query === undefined) return undefined;
-    if (Date.now() - this.#listedAtMs > FRESH_MS) void this.#list().catch(() => {});
+    if (Date.now() - this.#listedAtMs > FRESH_MS) void this.#list().catch(logIfBug);
     const found =
       query && this.#files
         ? fuzzysort.go(query, this.#files, { limit: MAX_MATCHES, threshold: 0 }).map(({ target }) => target)

@@ -3,15 +3,15 @@
 import { readAttachments } from "../../client/attachments.ts";
 import { listSessions } from "../../client/sessions.ts";
 import { MAX_PROMPT_BYTES } from "../../settings/choices.ts";
-import { notice } from "../../view/timeline.ts";
-import { speaking } from "../../view/words.ts";
-import type { Client } from "./client.ts";
-import { COMMAND, findCommand } from "./commands/index.ts";
+import { notice } from "../../view/entries.ts";
+import { sayIn } from "../../view/words/index.ts";
+import type { TerminalClient } from "./client.ts";
+import { COMMAND_LINE, findCommand } from "./commands/index.ts";
 import { Completion, type Menu } from "./completion.ts";
-import { clipboardImage, droppedImages } from "./desktop.ts";
+import { findDroppedImages, readClipboardImage } from "./desktop.ts";
 import { Draft } from "./draft.ts";
 import type { Key } from "./keys.ts";
-import type { Message } from "./surface.ts";
+import type { Message } from "./ui.ts";
 
 /** The earlier prompts are read from this many of the workspace's latest Sessions. */
 const RECALLED_SESSIONS = 20;
@@ -22,7 +22,7 @@ export class Composer {
   readonly draft: Draft = new Draft();
   images: NonNullable<Message["images"]> = [];
   menu: Menu | undefined;
-  readonly #client: Client;
+  readonly #client: TerminalClient;
   readonly #completion: Completion;
   /** Newest first. */
   readonly #sent: string[] = [];
@@ -32,13 +32,13 @@ export class Composer {
   /** Images that are still being read, which Enter waits for. */
   #attaching: Promise<void> | undefined;
 
-  constructor(client: Client) {
+  constructor(client: TerminalClient) {
     this.#client = client;
     this.#completion = new Completion(
-      () => client.thread.worktree || client.setup.workspace,
+      () => client.session.worktree || client.setup.workspace,
       () => {
         this.#suggest();
-        client.surface.refresh();
+        client.ui.refresh();
       },
     );
   }
@@ -48,14 +48,16 @@ export class Composer {
   }
 
   /** Ahead of whatever has been typed since. */
-  offer({ text, images = [] }: Message): void {
+  returnToDraft({ text, images = [] }: Message): void {
     if (text) this.draft.set([text, this.draft.text].filter(Boolean).join("\n"));
     this.images.unshift(...images);
   }
 
   clear(): void {
     this.draft.set("");
-    [this.images, this.menu, this.#walk] = [[], undefined, undefined];
+    this.images = [];
+    this.menu = undefined;
+    this.#walk = undefined;
   }
 
   /** Whatever changes the draft does so before this returns its promise, so keys keep their order. */
@@ -66,14 +68,14 @@ export class Composer {
     if (this.menu && this.#inMenu(this.menu, name)) return;
     if (name === "return" && draft.text[draft.cursor - 1] === "\\")
       return draft.replace(draft.cursor - 1, draft.cursor, "\n");
-    if (name === "return" || (name === "tab" && this.#client.thread.live)) return this.#send(name === "tab");
+    if (name === "return" || (name === "tab" && this.#client.session.live)) return this.#send(name === "tab");
     if (name === "ctrl+r") return this.#search();
     if (name === "ctrl+v") return this.#attach(this.#fromClipboard());
     if (name === "backspace" && draft.cursor === 0) return void this.images.pop();
-    const dropped = draft.text.startsWith("!") || draft.text.startsWith("/") ? [] : droppedImages(text);
+    const dropped = draft.text.startsWith("!") || draft.text.startsWith("/") ? [] : findDroppedImages(text);
     if (dropped.length > 0) return this.#attach(readAttachments(dropped));
     if (text.length > 1 && Buffer.byteLength(draft.text + text) > MAX_PROMPT_BYTES)
-      return this.#client.surface.print(notice(["tooLong", MAX_PROMPT_BYTES], "bad"));
+      return this.#client.ui.print(notice(["tooLong", MAX_PROMPT_BYTES], "bad"));
     const before = draft.text;
     if (!draft.press(key)) return name === "up" || name === "down" ? this.#recall(name === "up" ? 1 : -1) : undefined;
     if (draft.text !== before) this.#walk = undefined;
@@ -83,8 +85,8 @@ export class Composer {
   #suggest(): void {
     this.menu = this.#completion.menu(
       this.draft,
-      speaking(this.#client.setup.look.language),
-      () => this.#client.additions.commands,
+      sayIn(this.#client.setup.appearance.language),
+      () => this.#client.extensionCommands.commands,
     );
   }
 
@@ -110,7 +112,7 @@ export class Composer {
     const text = this.draft.text.replace(/^\s*\n|\s+$/g, "");
     if (!text.trim() || text === "!") return;
     // A command leaves the images for the prompt that follows.
-    const [, name = ""] = COMMAND.exec(text) ?? [];
+    const [, name = ""] = COMMAND_LINE.exec(text) ?? [];
     const kept = text.startsWith("!") || findCommand(name.toLowerCase()) ? this.images : [];
     const message = { text, images: kept.length > 0 ? [] : this.images };
     this.clear();
@@ -128,15 +130,15 @@ export class Composer {
   }
 
   async #fromClipboard(): Promise<Composer["images"]> {
-    const content = await clipboardImage(this.#client.invocation.environment);
-    if (!content) this.#client.surface.print(notice(["noClipboard"]));
+    const content = await readClipboardImage(this.#client.launch.environment);
+    if (!content) this.#client.ui.print(notice(["noClipboard"]));
     return content ? [{ name: "clipboard.png", content }] : [];
   }
 
   async #recall(step: number): Promise<void> {
     const { draft } = this;
-    const waiting = step > 0 && this.empty ? this.#client.thread.queue.pop() : undefined;
-    if (waiting) return this.offer(waiting);
+    const waiting = step > 0 && this.empty ? this.#client.session.queue.pop() : undefined;
+    if (waiting) return this.returnToDraft(waiting);
     this.#walk ??= { index: -1, left: draft.text };
     const walk = this.#walk;
     const own = [...new Set(this.#sent)];
@@ -149,7 +151,7 @@ export class Composer {
   async #search(): Promise<void> {
     const client = this.#client;
     const options = (await this.#earlier()).map((value) => ({ label: value, value }));
-    const chosen = await client.surface.choose({ title: client.say("searchHistory"), options, searchable: true });
+    const chosen = await client.ui.choose({ title: client.say("searchHistory"), options, searchable: true });
     if (chosen) this.draft.set(chosen);
   }
 

@@ -19,7 +19,7 @@ const MAX_DROP_CHARS = 16_000;
 const WORD = /'([^']*)'|"([^"]*)"|((?:\\.|[^\s\\])+)/g;
 
 /** A terminal types a dropped file's path: quoted, escaped, as it is, or as a URL. Nothing, unless all are images. */
-export function droppedImages(text: string): string[] {
+export function findDroppedImages(text: string): string[] {
   if (text.length > MAX_DROP_CHARS || !/^\s*['"]?(\/|file:)/.test(text)) return [];
   const words = [...text.matchAll(WORD)].map(
     ([, single, double, bare]) => single ?? double ?? bare?.replace(/\\(.)/g, "$1") ?? "",
@@ -36,7 +36,7 @@ function imageAt(word: string): string {
   }
 }
 
-export async function clipboardImage(env: Environment): Promise<Buffer | undefined> {
+export async function readClipboardImage(env: Environment): Promise<Buffer | undefined> {
   const options = { env, encoding: "buffer", maxBuffer: MAX_ATTACHED_BYTES, timeout: CLIPBOARD_TIMEOUT_MS } as const;
   for (const [program = "", ...args] of CLIPBOARDS) {
     const { stdout } = await promisify(execFile)(program, args, options).catch(() => ({ stdout: undefined }));
@@ -46,7 +46,7 @@ export async function clipboardImage(env: Environment): Promise<Buffer | undefin
 }
 
 /** Nothing, if the editor fails. It has the terminal until it ends. */
-export async function edited(text: string, env: Environment): Promise<string | undefined> {
+export async function editInEditor(text: string, env: Environment): Promise<string | undefined> {
   const directory = mkdtempSync(join(tmpdir(), "qi-draft-"));
   const path = join(directory, "prompt.md");
   try {

@@ -1,64 +1,51 @@
 // What extensions add to the terminal client: slash commands, and notices that are each given once.
 
-import { Mcp } from "../../client/mcp.ts";
-import { untrustedOf } from "../../settings/extensions/discover.ts";
-import { expandPrompt, SLASH } from "../../settings/extensions/templates.ts";
-import { countOf } from "../../view/mcp.ts";
-import { notice } from "../../view/timeline.ts";
-import type { Client } from "./client.ts";
+import { logIfBug } from "../../client/errors.ts";
+import { createMcpClient } from "../../client/mcp.ts";
+import { expandPrompt, SLASH_COMMAND } from "../../client/templates.ts";
+import { listUntrustedFiles } from "../../settings/extensions/found.ts";
+import { notice } from "../../view/entries.ts";
+import { countInState } from "../../view/mcp.ts";
 import { findCommand } from "./commands/index.ts";
-import type { Message } from "./surface.ts";
+import type { ClientContext, ExtensionCommand, ExtensionContext } from "./context.ts";
+import type { Message } from "./ui.ts";
 
-export interface Addition {
-  name: string;
-  description: string;
-  takes?: string;
-}
-
-export class Additions {
-  readonly #client: Client;
+export class ExtensionCommands implements ExtensionContext {
+  readonly #client: ClientContext;
   readonly #told = new Set<string>();
   /** The servers' bound prompts. */
-  #prompts: Addition[] = [];
+  #prompts: ExtensionCommand[] = [];
 
-  constructor(client: Client) {
+  constructor(client: ClientContext) {
     this.#client = client;
   }
 
-  get mcp(): Mcp {
-    const { qi, setup, invocation } = this.#client;
-    return new Mcp(qi, setup.workspace, setup.settings(), invocation.environment);
-  }
-
   /** None takes the place of one of Qi's own. */
-  get commands(): Addition[] {
-    const { prompts, skills } = this.#client.setup.found;
+  get commands(): ExtensionCommand[] {
+    const { prompts, skills } = this.#client.setup.extensions;
     const all = [...prompts, ...skills.map(({ name, about }) => ({ name, description: about })), ...this.#prompts];
     return all.filter(({ name }, index) => !findCommand(name) && all.findIndex((each) => each.name === name) === index);
   }
 
   /** The message goes back to the person if that fails. */
   async expand(message: Message): Promise<string | undefined> {
-    const { setup, surface } = this.#client;
-    if (!SLASH.test(message.text)) return undefined;
+    const { qi, setup, ui } = this.#client;
+    if (!SLASH_COMMAND.test(message.text)) return undefined;
     // A mistake in a file is reported when the Run starts.
-    await setup.reload().catch(() => {});
-    return this.expanded(message.text).catch((error: unknown) => {
-      surface.offer(message);
+    await setup.reload().catch(logIfBug);
+    return expandPrompt(qi, setup, message.text).catch((error: unknown) => {
+      ui.returnToDraft(message);
       throw error;
     });
   }
 
-  /** Nothing, unless it names a template or a skill. */
-  expanded(text: string): Promise<string | undefined> {
-    return expandPrompt(this.#client.setup.found, text, this.mcp);
-  }
-
-  async notice(): Promise<void> {
+  async refresh(): Promise<void> {
     const client = this.#client;
-    const { found } = client.setup;
+    const { extensions } = client.setup;
     const catalogs = await Promise.all(
-      found.servers.map(async (server) => [server.name, await this.mcp.catalog(server)] as const),
+      extensions.servers.map(
+        async (server) => [server.name, await createMcpClient(client.qi, client.setup).catalog(server)] as const,
+      ),
     );
     this.#prompts = catalogs.flatMap(([server, { entries }]) =>
       entries.flatMap(({ item, state }) =>
@@ -66,16 +53,16 @@ export class Additions {
       ),
     );
     const waiting = catalogs.filter(
-      ([, catalog]) => countOf(catalog, "bound") === 0 || countOf(catalog, "changed") > 0,
+      ([, catalog]) => countInState(catalog, "bound") === 0 || countInState(catalog, "changed") > 0,
     );
     const news = [
-      ...found.problems,
-      ...untrustedOf(found).map(({ name }) => client.say("notTrusted", name)),
+      ...extensions.problems,
+      ...listUntrustedFiles(extensions).map(({ name }) => client.say("notTrusted", name)),
       ...(waiting.length > 0 ? [client.say("serversWait", waiting.map(([name]) => name).join(", "))] : []),
     ];
     for (const text of news.filter((each) => !this.#told.has(each))) {
       this.#told.add(text);
-      client.surface.print(notice(text, "caution"));
+      client.ui.print(notice(text, "caution"));
     }
   }
 }

@@ -8,7 +8,8 @@ export interface Key {
   text: string;
 }
 
-const [PASTE_START, PASTE_END] = ["\x1b[200~", "\x1b[201~"];
+const PASTE_START = "\x1b[200~";
+const PASTE_END = "\x1b[201~";
 /** An escape that nothing follows for this long is the Esc key. */
 const ESCAPE_MS = 40;
 /** Without brackets, a paste shows by its speed: several lines or much text at once, and what follows within this. */
@@ -31,7 +32,9 @@ export function keyReader(onKey: (key: Key) => void): (chunk: string) => void {
   const decoder = new PassThrough();
   let paste: string | undefined;
   let unended: NodeJS.Timeout | undefined;
-  let [burstAtMs, undecoded, afterEscape] = [0, 0, false];
+  let burstAtMs = 0;
+  let undecoded = 0;
+  let afterEscape = false;
   const endPaste = (): void => {
     const text = paste?.replace(PASTE_END, "") ?? "";
     paste = undefined;

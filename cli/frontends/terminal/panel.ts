@@ -1,12 +1,12 @@
 // A form while it is open: a list to choose from, or a field.
 import { Draft } from "./draft.ts";
 import type { Key } from "./keys.ts";
-import type { Choice, Field, Option } from "./surface.ts";
+import type { ChoiceForm, Option, TextForm } from "./ui.ts";
 
 const PAGE = 8;
 
 export class Panel {
-  form: Choice | Field;
+  form: ChoiceForm | TextForm;
   /** The field's text, or what is searched for. */
   readonly draft: Draft = new Draft();
   options: Option[];
@@ -16,10 +16,10 @@ export class Panel {
   readonly openedAtMs: number = Date.now();
   readonly close: (value?: unknown) => void;
 
-  constructor(form: Choice | Field, close: (value?: unknown) => void) {
+  constructor(form: ChoiceForm | TextForm, close: (value?: unknown) => void) {
     this.form = form;
     this.close = close;
-    this.passive = Boolean(form.unbidden);
+    this.passive = Boolean(form.unprompted);
     this.options = "options" in form ? form.options : [];
     this.selected = "options" in form ? Math.max(form.selected ?? 0, 0) : 0;
     if ("initial" in form) this.draft.set(form.initial ?? "");

@@ -51,7 +51,8 @@ export class Screen {
     if (!this.#held) return;
     this.#held = false;
     this.output.write(`${this.#erasure()}${CSI}?2004l${CSI}0m${CSI}?25h`);
-    [this.#frame, this.#drawn] = [EMPTY, ""];
+    this.#frame = EMPTY;
+    this.#drawn = "";
     this.input.setRawMode(false).pause();
   }
 

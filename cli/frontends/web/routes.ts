@@ -5,12 +5,12 @@ import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { projectName } from "../../../proto/sys/paths.ts";
 import type { Connection } from "../../client/client.ts";
+import { readHealth } from "../../client/health.ts";
 import { findSession, findUnarchived, listSessions, readJournal } from "../../client/sessions.ts";
-import { healthOf } from "../../client/status.ts";
 import { listTasks } from "../../client/tasks.ts";
 import { effectJson } from "../../view/json.ts";
 import { type App, HttpError } from "../server/http.ts";
-import type { Detail, Project, ProjectDetail } from "./shapes.ts";
+import type { Project, ProjectDetail, SessionPageData } from "./page-data.ts";
 
 const MAX_PROMPT_CHARS = 2000;
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/;
@@ -37,7 +37,7 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
   const all = (): Promise<SessionSummary[]> => listSessions(qi, {}, (each) => each);
   const executor = qi.service("executor", ExecutorDefinition);
   app.get("/page/home", async (c) => c.json({ language, projects: await projectsOf(qi, await all()) }));
-  app.get("/page/services", async (c) => c.json(await healthOf(home)));
+  app.get("/page/services", async (c) => c.json(await readHealth(home)));
   app.get("/page/projects/:project", async (c) => {
     const sessions = await all();
     const project = (await projectsOf(qi, sessions)).find(({ id }) => id === c.req.param("project"));
@@ -48,7 +48,8 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
       qi.kernel.listMemories({ workspace }),
     ]);
     return c.json({
-      ...{ ...project, memories },
+      ...project,
+      memories,
       goals: sessions.flatMap(({ id, workspace: own, goal }) =>
         goal && own === workspace ? { session: id, goal } : [],
       ),
@@ -64,7 +65,7 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
     const { options: _, goalOptions: __, ...found } = await findSession(qi, c.req.param("id"));
     const { segments } = await qi.retrying(() => qi.kernel.outline({ session: found.id }));
     const short = segments.map((each) => ({ ...each, prompt: each.prompt.slice(0, MAX_PROMPT_CHARS) }));
-    return c.json({ ...found, segments: short } satisfies Detail);
+    return c.json({ ...found, segments: short } satisfies SessionPageData);
   });
   app.get("/page/sessions/:id/journal/:action", async (c) => {
     const effect = (await readJournal(qi, c.req.param("id"))).find(({ action }) => action === c.req.param("action"));
@@ -82,7 +83,8 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
     return c.json(await qi.kernel.compare({ session, reversal: { run: c.req.param("run") }, diff: true }));
   });
   app.get("/page/sessions/:id/images/:prepared{[0-9a-f]{64}}", async (c) => {
-    const [session, type = ""] = [await findUnarchived(qi, c.req.param("id")), c.req.query("type")];
+    const session = await findUnarchived(qi, c.req.param("id"));
+    const type = c.req.query("type") ?? "";
     const { base64 } = await executor.loadImage({ session, image: { prepared: c.req.param("prepared") } });
     if (!base64 || !IMAGE_TYPE.test(type)) throw new HttpError(404, "There is no such image.");
     return c.body(Buffer.from(base64, "base64"), 200, { "content-type": type });

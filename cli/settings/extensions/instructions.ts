@@ -3,17 +3,21 @@ import { closeSync, openSync, readdirSync, readSync, realpathSync, statSync } fr
 import { isAbsolute, join, relative } from "node:path";
 import type { ExtensionsInstructions } from "../../../proto/gen/qi/v1/extensions.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import type { Attempt } from "./attempt.ts";
-import { checkOwn, type Where } from "./places.ts";
+import type { TryReading } from "./mistakes.ts";
+import { checkBelongsToProject, type SearchRoots } from "./places.ts";
 
 export const MAX_INSTRUCTION_BYTES: number = 32 * 1024;
 const NAMES = ["agents.override.md", "agents.md", "claude.md"];
 
-export function readInstructions(where: Where, attempt: Attempt, problems: string[]): ExtensionsInstructions[] {
+export function readInstructions(
+  where: SearchRoots,
+  attempt: TryReading,
+  problems: string[],
+): ExtensionsInstructions[] {
   const { home, user, workspace, levels } = where;
   const read = (path: string, own: boolean): { path: string; shown: string; text: string } | undefined =>
     attempt(() => {
-      if (!own) checkOwn(where, { path });
+      if (!own) checkBelongsToProject(where, { path });
       const shown = own ? path.replace(`${user}/`, "~/") : relative(workspace, path);
       return { path: realpathSync.native(path), shown, text: readHead(path, MAX_INSTRUCTION_BYTES + 1).trim() };
     });
@@ -41,7 +45,8 @@ export function readInstructions(where: Where, attempt: Attempt, problems: strin
 export function readHead(path: string, maxBytes: number): string {
   const stats = statSync(path);
   if (!stats.isFile()) throw new Refusal(`${path} is not a regular file.`);
-  const [descriptor, bytes] = [openSync(path, "r"), Buffer.alloc(Math.min(stats.size, maxBytes))];
+  const descriptor = openSync(path, "r");
+  const bytes = Buffer.alloc(Math.min(stats.size, maxBytes));
   try {
     const text = new TextDecoder().decode(bytes.subarray(0, readSync(descriptor, bytes)));
     if (text.includes("\0")) throw new Refusal(`${path} is not UTF-8 text. Save it as that.`);

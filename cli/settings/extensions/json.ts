@@ -30,10 +30,10 @@ function checkDepth(text: string, path: string): void {
 }
 
 export function readSchema(path: string): string {
-  return schemaText(parseJson(readText(path), path), path);
+  return serializeSchema(parseJson(readText(path), path), path);
 }
 
-export function schemaText(schema: unknown, name: string): string {
+export function serializeSchema(schema: unknown, name: string): string {
   if (typeof schema !== "object" || !schema || Array.isArray(schema))
     throw new Refusal(`${name} must be a JSON Schema, such as {"type": "object", "required": ["name"]}.`);
   return JSON.stringify(schema);

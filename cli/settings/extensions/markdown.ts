@@ -6,7 +6,7 @@ import { TOOLS } from "../../../proto/gen/tools.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { parseYaml } from "./formats.ts";
 import { readHead } from "./instructions.ts";
-import { nameOf, type Resource } from "./places.ts";
+import { normalizeName, type Resource } from "./places.ts";
 
 const MAX_BYTES = 256 * 1024;
 const MAX_DESCRIPTION_CHARS = 1024;
@@ -41,7 +41,12 @@ export function readSkill({ path, name }: Resource): Skill & { about: string } {
   const about = words("description");
   if (!about) throw new Refusal(`${path} has no description in its front matter. Add one that says when to use it.`);
   const description = /^(true|yes)$/i.test(words("disable-model-invocation")) ? "" : about;
-  return { name: nameOf(words("name")) || name, description, about, directory: dirname(realpathSync.native(path)) };
+  return {
+    name: normalizeName(words("name")) || name,
+    description,
+    about,
+    directory: dirname(realpathSync.native(path)),
+  };
 }
 
 export function readTemplate({ path }: Resource): Template {
@@ -62,21 +67,21 @@ export function readAgent({ path, name }: Resource): Agent {
   const given = field("tools");
   // A table turns tools off, and a list names the only ones.
   const table = typeof given === "object" && given && !Array.isArray(given) ? Object.entries(given) : undefined;
-  const off = toolsIn([
+  const off = parseToolNames([
     field("disallowedtools"),
     table?.flatMap(([tool, on]) => (/^false$/i.test(String(on)) ? tool : [])),
   ]);
-  const on = table || !given || given === "*" ? undefined : toolsIn(given);
+  const on = table || !given || given === "*" ? undefined : parseToolNames(given);
   const names = (on ?? TOOLS).filter((tool) => !off.includes(tool));
   return {
-    name: nameOf(words("name")) || name,
+    name: normalizeName(words("name")) || name,
     description,
     prompt: body,
     tools: on || off.length > 0 ? { names } : undefined,
   };
 }
 
-export function toolsIn(given: unknown): string[] {
+export function parseToolNames(given: unknown): string[] {
   const words =
     [given]
       .flat(2)

@@ -5,8 +5,8 @@ import type { PathTest } from "../../../proto/domain/path-patterns.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
 
-export const KINDS = ["skills", "prompts", "agents", "workflows", "themes", "mcp"] as const;
-export type Kind = (typeof KINDS)[number];
+export const RESOURCE_KINDS = ["skills", "prompts", "agents", "workflows", "themes", "mcp"] as const;
+export type ResourceKind = (typeof RESOURCE_KINDS)[number];
 export type Scope = "project" | "user";
 
 export const MCP_JSON = ".mcp.json";
@@ -15,14 +15,14 @@ export const SKILL_FILE = /^skill\.md$/i;
 
 /** A file that may hold an extension. A skill's is its SKILL.md. */
 export interface Resource {
-  kind: Kind;
+  kind: ResourceKind;
   name: string;
   path: string;
   scope: Scope | "built-in";
   package?: string;
 }
 
-export interface Where {
+export interface SearchRoots {
   home: string;
   /** The user's own home. */
   user: string;
@@ -33,9 +33,9 @@ export interface Where {
   banned: PathTest;
 }
 
-type Folders = Partial<Record<Kind, string>>;
+type Folders = Partial<Record<ResourceKind, string>>;
 
-const OWN: Folders = Object.fromEntries(KINDS.map((kind) => [kind, kind]));
+const OWN: Folders = Object.fromEntries(RESOURCE_KINDS.map((kind) => [kind, kind]));
 const SHARED: Record<string, Folders> = {
   ".agents": { skills: "skills", prompts: "prompts", agents: "agents" },
   ".claude": { skills: "skills", prompts: "commands", agents: "agents" },
@@ -45,7 +45,7 @@ const MAX_DEPTH = 4;
 const MAX_ENTRIES = 20_000;
 
 /** A home directory that is a repository is not every project's. */
-export function levelsOf(workspace: string, user: string): string[] {
+export function listProjectLevels(workspace: string, user: string): string[] {
   const levels: string[] = [];
   for (let at = workspace; at !== user && at !== levels.at(-1); at = dirname(at)) {
     levels.push(at);
@@ -54,17 +54,19 @@ export function levelsOf(workspace: string, user: string): string[] {
   return [workspace];
 }
 
-export function userFolder(home: string, kind: Kind): string {
+export function userFolder(home: string, kind: ResourceKind): string {
   return join(home, "resources", kind);
 }
 
 /** Nearest first. A repository's MCP servers are not among them, since those need trust. */
-export function resourcesOf({ home, user, levels }: Where, scope: Scope): Resource[] {
+export function findResources({ home, user, levels }: SearchRoots, scope: Scope): Resource[] {
   const under = (base: string, roots: Record<string, Folders>): Resource[] =>
     Object.entries(roots)
       .filter(([root]) => existsSync(join(base, root)))
       .flatMap(([root, folders]) =>
-        KINDS.flatMap((kind) => (folders[kind] ? scan(kind, join(base, root, folders[kind]), scope) : [])),
+        RESOURCE_KINDS.flatMap((kind) =>
+          folders[kind] ? scanFolder(kind, join(base, root, folders[kind]), scope) : [],
+        ),
       );
   if (scope === "user") return [...under(home, { resources: OWN }), ...under(user, { ...SHARED, ".codex": CODEX })];
   return levels.flatMap((level) =>
@@ -72,32 +74,39 @@ export function resourcesOf({ home, user, levels }: Where, scope: Scope): Resour
   );
 }
 
-export function scan(kind: Kind, root: string, scope: Scope): Resource[] {
+export function scanFolder(kind: ResourceKind, root: string, scope: Scope): Resource[] {
   const found: Resource[] = [];
-  const [folders, ending] = [[{ path: root, names: [] as string[] }], endingOf(kind)];
+  const folders = [{ path: root, names: [] as string[] }];
+  const ending = fileExtensionOf(kind);
   let seen = 0;
   for (const { path, names } of folders) {
     const entries = entriesOf(path).slice(0, Math.max(MAX_ENTRIES - seen, 0));
     seen += entries.length;
     const main = kind === "skills" && entries.find((name) => SKILL_FILE.test(name));
-    if (main) found.push({ kind, scope, name: nameOf(basename(path)), path: join(path, main) });
+    if (main) found.push({ kind, scope, name: normalizeName(basename(path)), path: join(path, main) });
     for (const entry of main ? [] : entries) {
-      const [at, stem] = [join(path, entry), basename(entry, extname(entry))];
+      const at = join(path, entry);
+      const stem = basename(entry, extname(entry));
       if (kind !== "skills" && extname(entry).toLowerCase() === ending) {
         if (!/^readme$/i.test(stem))
-          found.push({ kind, scope, name: nameOf([...(kind === "prompts" ? names : []), stem].join(":")), path: at });
+          found.push({
+            kind,
+            scope,
+            name: normalizeName([...(kind === "prompts" ? names : []), stem].join(":")),
+            path: at,
+          });
       } else if (ending === ".md" && names.length < MAX_DEPTH) folders.push({ path: at, names: [...names, entry] });
     }
   }
   return found;
 }
 
-export function endingOf(kind: Kind): string {
+export function fileExtensionOf(kind: ResourceKind): string {
   return ["skills", "prompts", "agents"].includes(kind) ? ".md" : ".toml";
 }
 
 /** One word, which is safe as a file's name. */
-export function nameOf(given: string): string {
+export function normalizeName(given: string): string {
   return given
     .toLowerCase()
     .replace(/[^\p{L}\p{N}_:-]+/gu, "-")
@@ -107,9 +116,10 @@ export function nameOf(given: string): string {
 }
 
 /** Qi reads it outside any sandbox, so a repository's link must not lead to the user's other files. */
-export function checkOwn(where: Where, { kind, path }: { kind?: Kind; path: string }): void {
+export function checkBelongsToProject(where: SearchRoots, { kind, path }: { kind?: ResourceKind; path: string }): void {
   const { levels, workspace, banned, home, user } = where;
-  const [real, root] = [realpathSync.native(path), levels.at(-1) ?? workspace];
+  const real = realpathSync.native(path);
+  const root = levels.at(-1) ?? workspace;
   if (banned(real)) throw new Refusal(`${path} is one of paths.deny_read or paths.sensitive.`);
   if (extname(real).toLowerCase() !== extname(path).toLowerCase())
     throw new Refusal(`${path} is a link to another kind of file. Put a copy there.`);

@@ -1,13 +1,13 @@
 // Reads the files that were found. It is loaded only if there are any.
 import { existsSync } from "node:fs";
+import type { ConfigPaths } from "../config-paths.ts";
 import { readText } from "../file.ts";
 import { packagedResources, readLock, userLock } from "../packages/lock.ts";
-import type { ConfigPaths } from "../settings.ts";
-import type { Attempt } from "./attempt.ts";
-import { readDeclared } from "./declared.ts";
-import type { Found } from "./discover.ts";
+import type { FoundExtensions } from "./found.ts";
 import { readAgent, readSkill, readTemplate } from "./markdown.ts";
-import { checkOwn, type Kind, type Resource, type Where } from "./places.ts";
+import type { TryReading } from "./mistakes.ts";
+import { checkBelongsToProject, type Resource, type ResourceKind, type SearchRoots } from "./places.ts";
+import { readRepositoryFiles } from "./repository-files.ts";
 import { parseServer } from "./servers.ts";
 import { readTheme } from "./themes.ts";
 import { readWorkflow } from "./workflows.ts";
@@ -16,7 +16,7 @@ const MAX_OF_A_KIND = 1000;
 /** Agents are part of every Run's record. */
 const MAX_AGENTS_CHARS = 4_000_000;
 
-export const READERS: Record<Kind, (resource: Resource) => object> = {
+export const READERS: Record<ResourceKind, (resource: Resource) => object> = {
   skills: readSkill,
   prompts: readTemplate,
   agents: readAgent,
@@ -26,18 +26,24 @@ export const READERS: Record<Kind, (resource: Resource) => object> = {
 };
 
 /** Of two with one name, a repository's skill, prompt or server wins. It cannot replace the user's agent, workflow or theme. */
-export function readAll(found: Found, paths: ConfigPaths, where: Where, files: Resource[], attempt: Attempt): Found {
+export function readResources(
+  found: FoundExtensions,
+  paths: ConfigPaths,
+  where: SearchRoots,
+  files: Resource[],
+  attempt: TryReading,
+): FoundExtensions {
   const sensitive = new Set<string>();
-  const declared = readDeclared(paths, attempt, (name) => sensitive.add(`./${name}`));
+  const declared = readRepositoryFiles(paths, attempt, (name) => sensitive.add(`./${name}`));
   const trusted = declared.filter((each) => each.trusted);
   const own = existsSync(userLock(paths.home)) && attempt(() => readLock(userLock(paths.home)));
   const all = [
-    ...files.filter((each) => each.scope !== "project" || attempt(() => checkOwn(where, each) ?? true)),
+    ...files.filter((each) => each.scope !== "project" || attempt(() => checkBelongsToProject(where, each) ?? true)),
     ...trusted.flatMap(({ lock }) => (lock ? packagedResources(paths.home, lock, "project", attempt) : [])),
     ...(own ? packagedResources(paths.home, own, "user", attempt) : []),
   ];
   const of = <T extends object>(
-    kind: Kind,
+    kind: ResourceKind,
     first: Resource["scope"],
     read: (each: Resource) => T,
     more: (Resource & T)[] = [],

@@ -10,13 +10,14 @@ import {
 import { McpDeclaration } from "../../../proto/gen/qi/v1/mcp.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
-import { checked, parseAs } from "../file.ts";
-import { choice, Version } from "../schema.ts";
-import type { Attempt } from "./attempt.ts";
+import { parseAs, validate } from "../file.ts";
+import { Version } from "../schema.ts";
+import { choice } from "../value-schemas.ts";
 import { parseJson } from "./json.ts";
-import { nameOf, type Resource } from "./places.ts";
+import type { TryReading } from "./mistakes.ts";
+import { normalizeName, type Resource } from "./places.ts";
 
-export interface Server extends Resource {
+export interface McpServerConfig extends Resource {
   id: string;
   declaration: McpDeclaration;
   /** The names of its ${NAME}s. */
@@ -60,13 +61,13 @@ export type ServerFile = z.infer<typeof ServerFile>;
 const Entries = z.record(z.string(), z.looseObject({ oauth: z.looseObject({}).optional() }));
 const McpJson = z.object({ mcpServers: Entries.optional(), servers: Entries.optional() });
 
-export function parseServer(resource: Resource, text: string, workspace: string): Server {
-  return serverOf(resource, parseAs(ServerFile, text, resource.path), workspace);
+export function parseServer(resource: Resource, text: string, workspace: string): McpServerConfig {
+  return toServerConfig(resource, parseAs(ServerFile, text, resource.path), workspace);
 }
 
 /** Keys that only other agents know, such as those that approve tools, are left out. */
-export function parseMcpJson(text: string, path: string, workspace: string, attempt: Attempt): Server[] {
-  const { mcpServers, servers } = checked(McpJson, parseJson(text, path), path);
+export function parseMcpJson(text: string, path: string, workspace: string, attempt: TryReading): McpServerConfig[] {
+  const { mcpServers, servers } = validate(McpJson, parseJson(text, path), path);
   return Object.entries({ ...servers, ...mcpServers })
     .filter(([, { disabled }]) => disabled !== true)
     .flatMap(([name, { type, command, args, env, url, headers, oauth }]) => {
@@ -76,13 +77,15 @@ export function parseMcpJson(text: string, path: string, workspace: string, atte
         callback_port: oauth.callbackPort,
       };
       const file = { type, command, args, env, url, headers, oauth: login };
-      const resource = { kind: "mcp", name: nameOf(name), path, scope: "project" } as const;
-      return attempt(() => serverOf(resource, checked(ServerFile, file, `${path}, server ${name}`), workspace)) ?? [];
+      const resource = { kind: "mcp", name: normalizeName(name), path, scope: "project" } as const;
+      return (
+        attempt(() => toServerConfig(resource, validate(ServerFile, file, `${path}, server ${name}`), workspace)) ?? []
+      );
     });
 }
 
 /** Its file holds one in the clear. */
-export function holdsSecret({ declaration: { env, headers, oauth } }: Server): boolean {
+export function holdsSecret({ declaration: { env, headers, oauth } }: McpServerConfig): boolean {
   const named = Object.entries({ ...env, ...headers }).flatMap(([name, value]) =>
     isSecretName(name) || /^authorization$/i.test(name) ? value : [],
   );
@@ -91,13 +94,17 @@ export function holdsSecret({ declaration: { env, headers, oauth } }: Server): b
   );
 }
 
-export function serverOf(resource: Resource, file: ServerFile, workspace: string): Server {
+export function toServerConfig(resource: Resource, file: ServerFile, workspace: string): McpServerConfig {
   const { name, scope, path } = resource;
   if (!name || name.includes(":"))
     throw new Refusal(`${path}: a server's name must have letters or digits, and no colon.`);
   const { type, command, args = [], env, url, headers, oauth, timeout_ms: timeoutMs } = file;
   const declaration = McpDeclaration.create({
-    ...{ name, env, url, headers, timeoutMs },
+    name,
+    env,
+    url,
+    headers,
+    timeoutMs,
     command: command ? [command, ...args] : [],
     sse: type === "sse",
     apart: Boolean(command) && scope !== "project" && !file.in_workspace,

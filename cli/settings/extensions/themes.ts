@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { parseAs, readText } from "../file.ts";
-import { choice, Version } from "../schema.ts";
+import { Version } from "../schema.ts";
+import { choice } from "../value-schemas.ts";
 import type { Resource } from "./places.ts";
 
 const BASIC = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"] as const;

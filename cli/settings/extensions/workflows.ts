@@ -3,7 +3,8 @@ import { Workflow } from "../../../proto/gen/qi/v1/extensions.ts";
 import { TOOLS } from "../../../proto/gen/tools.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { parseAs, readText } from "../file.ts";
-import { choice, Version } from "../schema.ts";
+import { Version } from "../schema.ts";
+import { choice } from "../value-schemas.ts";
 import { BUGFIX } from "./bugfix.ts";
 import type { Resource } from "./places.ts";
 
@@ -32,7 +33,7 @@ const WorkflowFile = z.strictObject({
   nodes: z.array(Node, "must be given, as [[nodes]] tables").min(1).max(MAX_NODES),
 });
 
-export function workflowNamed(all: readonly Resource[], name: string): Workflow {
+export function findWorkflow(all: readonly Resource[], name: string): Workflow {
   const resource = all.find((each) => each.name === name.toLowerCase());
   if (!resource)
     throw new Refusal(`There is no workflow ${name}. Use one of: ${all.map((each) => each.name).join(", ")}`);
@@ -55,7 +56,9 @@ export function readWorkflow({ name, path, scope }: Resource): Workflow {
     if (problem) throw new Refusal(`${path}: the node ${node.id} ${problem}.`);
   }
   return Workflow.create({
-    ...{ name, description, maxNodes },
+    name,
+    description,
+    maxNodes,
     nodes: nodes.map(({ tools, choices = {}, ...node }) => ({
       ...node,
       tools: tools && { names: tools },

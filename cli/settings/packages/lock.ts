@@ -3,10 +3,10 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import type { Attempt } from "../extensions/attempt.ts";
 import { parseJson } from "../extensions/json.ts";
+import type { TryReading } from "../extensions/mistakes.ts";
 import type { Resource, Scope } from "../extensions/places.ts";
-import { checked, readText } from "../file.ts";
+import { readText, validate } from "../file.ts";
 import { Version } from "../schema.ts";
 import { MANIFEST, PackageId, parseManifest, resourcesIn } from "./manifest.ts";
 
@@ -34,7 +34,7 @@ export function storePath(home: string, digest = ""): string {
 }
 
 export function parseLock(text: string, path: string): Lock {
-  return checked(LockFile, parseJson(text, path), path);
+  return validate(LockFile, parseJson(text, path), path);
 }
 
 export function readLock(path: string): Lock {
@@ -46,7 +46,7 @@ export function lockText({ packages }: Lock): string {
   return `${JSON.stringify({ schemaVersion: 1, packages: sorted }, null, 2)}\n`;
 }
 
-export function packagedResources(home: string, { packages }: Lock, scope: Scope, attempt: Attempt): Resource[] {
+export function packagedResources(home: string, { packages }: Lock, scope: Scope, attempt: TryReading): Resource[] {
   return Object.entries(packages).flatMap(
     ([id, { source }]) =>
       attempt(() => {

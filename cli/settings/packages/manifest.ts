@@ -4,9 +4,10 @@ import { join } from "node:path";
 import * as z from "zod";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { parseJson } from "../extensions/json.ts";
-import { KINDS, nameOf, type Resource, type Scope, SKILL_FILE } from "../extensions/places.ts";
-import { checked } from "../file.ts";
-import { choice, Version } from "../schema.ts";
+import { normalizeName, RESOURCE_KINDS, type Resource, type Scope, SKILL_FILE } from "../extensions/places.ts";
+import { validate } from "../file.ts";
+import { Version } from "../schema.ts";
+import { choice } from "../value-schemas.ts";
 import { pathProblem } from "./tree.ts";
 
 export const MANIFEST = "qi-plugin.json";
@@ -23,8 +24,8 @@ const ManifestFile = z.object({
   resources: z
     .array(
       z.object({
-        kind: choice(KINDS),
-        id: z.string().transform(nameOf).pipe(z.string().min(1)),
+        kind: choice(RESOURCE_KINDS),
+        id: z.string().transform(normalizeName).pipe(z.string().min(1)),
         path: z
           .string()
           .transform((path) => path.replace(/^\.\/|\/$/g, ""))
@@ -38,7 +39,7 @@ export type Manifest = z.infer<typeof ManifestFile>;
 
 export function parseManifest(text: string, path: string): Manifest {
   const data = parseJson(text, path);
-  const manifest = checked(ManifestFile, data, path);
+  const manifest = validate(ManifestFile, data, path);
   const keys = [data, ...(data as Manifest).resources].flatMap((each) => Object.keys(each as object));
   const forbidden = keys.find((key) => FORBIDDEN.includes(key.toLowerCase()));
   if (forbidden)

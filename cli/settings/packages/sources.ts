@@ -17,9 +17,9 @@ const USAGE = "Give npm:NAME@VERSION, git:URL#COMMIT or local:PATH.";
 /** So that the files are the commit's own bytes, whatever the repository or the user has set. */
 const AS_STORED = "* -export-ignore -export-subst -text -eol -crlf -filter -ident -working-tree-encoding\n";
 
-export type Wanted = Pick<Source, "type" | "specifier">;
+export type PackageRequest = Pick<Source, "type" | "specifier">;
 
-export interface Fetching {
+export interface FetchOptions {
   /** An empty directory. */
   staging: string;
   /** What a lock's paths are relative to. */
@@ -28,12 +28,12 @@ export interface Fetching {
   signal: AbortSignal;
 }
 
-export interface Fetched extends Pick<Source, "resolved" | "integrity"> {
+export interface FetchedPackage extends Pick<Source, "resolved" | "integrity"> {
   tree: Tree;
 }
 
 /** A path is kept relative to `base` if it is given, for a lock that others share. */
-export function parseSource(text: string, base?: string): Wanted {
+export function parseSource(text: string, base?: string): PackageRequest {
   const [, type, given = ""] = /^(npm|git|local):(.+)$/is.exec(text.trim()) ?? [];
   const kept = (path: string): string => (base ? relative(base, resolve(path)) || "." : resolve(path));
   if (!type) throw new Refusal(`${text} is not a package's source. ${USAGE}`);
@@ -47,11 +47,11 @@ export function parseSource(text: string, base?: string): Wanted {
   return { type: "git", specifier: [existsSync(url) ? kept(url) : url, ...ref].join("#") };
 }
 
-export function fetchPackage({ type, specifier }: Wanted, fetching: Fetching): Promise<Fetched> {
+export function fetchPackage({ type, specifier }: PackageRequest, fetching: FetchOptions): Promise<FetchedPackage> {
   return { npm: fromNpm, git: fromGit, local: fromLocal }[type](specifier, fetching);
 }
 
-async function fromLocal(specifier: string, { base }: Fetching): Promise<Fetched> {
+async function fromLocal(specifier: string, { base }: FetchOptions): Promise<FetchedPackage> {
   const directory = resolve(base, specifier);
   if (!existsSync(join(directory, MANIFEST)))
     throw new Refusal(`${directory} has no ${MANIFEST}. Name a package's folder.`);
@@ -59,8 +59,9 @@ async function fromLocal(specifier: string, { base }: Fetching): Promise<Fetched
 }
 
 /** npm holds the archive to the registry's own hash of it. */
-async function fromNpm(specifier: string, fetching: Fetching): Promise<Fetched> {
-  const [{ staging }, [, name, range = "latest"]] = [fetching, NPM.exec(specifier) ?? []];
+async function fromNpm(specifier: string, fetching: FetchOptions): Promise<FetchedPackage> {
+  const { staging } = fetching;
+  const [, name, range = "latest"] = NPM.exec(specifier) ?? [];
   if (!name || /\.(tgz|tar|gz)$/i.test(range))
     throw new Refusal(`npm:${specifier} is not a name and a version. ${USAGE}`);
   const flags = [
@@ -84,8 +85,9 @@ async function fromNpm(specifier: string, fetching: Fetching): Promise<Fetched> 
   };
 }
 
-async function fromGit(specifier: string, fetching: Fetching): Promise<Fetched> {
-  const [{ staging, base, environment }, [url = "", ref = "HEAD"]] = [fetching, specifier.split("#")];
+async function fromGit(specifier: string, fetching: FetchOptions): Promise<FetchedPackage> {
+  const { staging, base, environment } = fetching;
+  const [url = "", ref = "HEAD"] = specifier.split("#");
   const git = (...args: string[]): Promise<string> =>
     tool("git", ["-c", "core.hooksPath=/dev/null", "--git-dir=clone", ...args], {
       ...fetching,
@@ -105,7 +107,7 @@ async function fromGit(specifier: string, fetching: Fetching): Promise<Fetched> 
 async function tool(
   program: string,
   args: string[],
-  { staging: cwd, environment: env, signal }: Fetching,
+  { staging: cwd, environment: env, signal }: FetchOptions,
 ): Promise<string> {
   try {
     return (

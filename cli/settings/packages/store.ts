@@ -18,19 +18,19 @@ import { READERS } from "../extensions/read.ts";
 import { readText } from "../file.ts";
 import { type Lock, lockText, readLock, type Source, storePath, userLock } from "./lock.ts";
 import { MANIFEST, type Manifest, parseManifest, resourcesIn } from "./manifest.ts";
-import { type Fetching, fetchPackage, type Wanted } from "./sources.ts";
+import { type FetchOptions, fetchPackage, type PackageRequest } from "./sources.ts";
 import { fromDirectory } from "./tree.ts";
 
 const LOCK_WAIT_MS = 60_000;
 
-export interface Staged {
+export interface StagedPackage {
   manifest: Manifest;
   source: Source;
   directory: string;
 }
 
 /** One process at a time has it open. */
-export class Store {
+export class PackageStore {
   readonly #home: string;
   readonly #staging: string;
   /** A link to each lock that has used it. */
@@ -48,7 +48,7 @@ export class Store {
   }
 
   /** Fetches it and checks it. The store is as it was. */
-  async stage(wanted: Wanted, fetching: Omit<Fetching, "staging">): Promise<Staged> {
+  async stage(wanted: PackageRequest, fetching: Omit<FetchOptions, "staging">): Promise<StagedPackage> {
     mkdirSync(this.#staging, { recursive: true, mode: 0o700 });
     const staging = mkdtempSync(`${this.#staging}/`);
     const { tree, resolved, integrity } = await fetchPackage(wanted, { ...fetching, staging });
@@ -75,7 +75,7 @@ export class Store {
   }
 
   /** Publishes what was staged for the lock at `path`, and then writes that, if there is a new one. */
-  commit(path: string, staged: readonly Staged[], next?: Lock): void {
+  commit(path: string, staged: readonly StagedPackage[], next?: Lock): void {
     const link = join(this.#users, sha256(path).slice(0, 32));
     rmSync(link, { force: true });
     symlinkSync(path, link);

@@ -60,7 +60,8 @@ export class Tree {
 }
 
 export function fromDirectory(root: string): Tree {
-  const [tree, folders] = [new Tree(), [""]];
+  const tree = new Tree();
+  const folders = [""];
   for (const folder of folders) {
     for (const entry of readdirSync(join(root, folder), { withFileTypes: true })) {
       const path = join(folder, entry.name);
@@ -78,12 +79,14 @@ export function fromDirectory(root: string): Tree {
 
 /** Its one top folder is dropped. */
 export async function fromTar(input: Readable): Promise<Tree> {
-  const [tree, { Parser }] = [new Tree(), await import("./tar.ts")];
+  const tree = new Tree();
+  const { Parser } = await import("./tar.ts");
   const parser = new Parser({ strict: true });
   try {
     await new Promise((resolve, reject) => {
       parser.on("entry", (entry: import("./tar.ts").ReadEntry) => {
-        const [path, chunks] = [entry.path.replace(/^[^/]+\//, ""), [] as Buffer[]];
+        const path = entry.path.replace(/^[^/]+\//, "");
+        const chunks: Buffer[] = [];
         if (entry.type === "Directory" || SKIPPED.test(path)) return void entry.resume();
         try {
           tree.admit(path, entry.size, entry.type === "File");

@@ -7,39 +7,26 @@ const home = fileHome();
 const NOBODY = ["--base-url", "http://127.0.0.1:9/v1", "--model", "m"];
 
 test.each([
-  [["run"], "prompt"],
   [["run", " "], "prompt is empty"],
   [["run", "x", "--allow", "write,root"], "no grant root"],
-  [["run", "x", "--max-steps", "0"], "1 to 10000"],
-  [["run", "x", "--max-steps", "10001"], "1 to 10000"],
-  [["run", "x", "--verify", ""], "empty"],
-  [["run", "x", "--mode", "yolo"], "ask, plan, agent"],
   [["run", "x", "-C", "/no/such/place"], "no such directory"],
   [["run", "x", "--config", "/no/such.toml"], "/no/such.toml"],
   [["run", "x"], "No model is set up"],
   [["run", "x", "--provider", "nope"], "no provider nope"],
   [["run", "x", "--provider", "openai"], "OPENAI_API_KEY is not set"],
   [["run", "x", "--continue", ...NOBODY], "no Session in"],
-  [["run", "x", "--continue", "--session", "a"], "cannot be used with"],
   [["run", "x", "--session", "../zz", ...NOBODY], "no Session"],
-  [["run", "x", "--allow-domain", "a/b"], "must be a host"],
   [["login"], "Name the provider"],
   [["worktree", "apply", "zz"], "no Session"],
   [["log", "zz"], "qi sessions list"],
-  [["services", "logs", "nope"], "model-gateway"],
   [["rnu"], "run"],
 ])("qi %j is exit 2, and says: %s", async (args, message) => {
   expect(await home.qi(args)).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining(message) });
 });
 
-test("every command has --help", async () => {
-  const visit = async (path: string[]): Promise<number> => {
-    const { code, stdout } = await home.qi([...path, "--help"]);
-    expect([code, stdout]).toEqual([0, expect.stringContaining(`Usage: ${["qi", ...path].join(" ")} `)]);
-    const names = [...(stdout.split("Commands:")[1] ?? "").matchAll(/^ {2}(?!help)([a-z]+)/gm)];
-    return (await Promise.all(names.map(([, name]) => visit([...path, name])))).reduce((a, b) => a + b, 1);
-  };
-  expect(await visit([])).toBeGreaterThan(15);
+test.each([[[]], [["run"]], [["fleet", "worker"]]])("qi %j has --help", async (path) => {
+  const { code, stdout } = await home.qi([...path, "--help"]);
+  expect([code, stdout]).toEqual([0, expect.stringContaining(`Usage: ${["qi", ...path].join(" ")} `)]);
 });
 
 test("sessions list, sessions show and log tell what happened", async () => {

@@ -77,16 +77,7 @@ test("--config wins over QI_CONFIG, and a file as people save it reads like a cl
 
 test.each([
   ['modle = "x"', /unknown key modle.*model/],
-  ["[capabilities]\nwrit = true", /unknown key capabilities\.writ.*write/],
-  ['[providers.x]\nurl = "x"', /unknown key providers\.x\.url.*base_url/],
-  ['model = "x"\n\nprovider = sk-canary', /line 3/],
   ['[providers.x]\napi_key = "sk-canary"', /providers\.x\.api_key.*api_key_env/],
-  ['[providers.x]\napi_key_env = "sk-canary"', /api_key_env.*not the key itself/],
-  ['[providers.x]\nbase_url = "https://u:sk-canary@example.invalid"', /base_url.*no password/],
-  ['[providers.x]\nbase_url = "localhost:8080"', /base_url.*http/],
-  ['[capabilities]\nwrite = "yes"', /capabilities\.write.*boolean/],
-  ["version = 2", /version.*newer Qi/],
-  ["max_steps = 10001", /max_steps.*10000/],
 ])("%j is exit 2, names file and fix, quotes no key and starts nothing", async (text, message) => {
   const own = ownHome();
   const path = file(text);

@@ -181,6 +181,41 @@ sandboxed("a worktree is marked and applied, and a Session of one's own commands
   expect(workspace.read("made")).toBe("");
 });
 
+sandboxed("a worktree that a conflicted apply leaves open is still known, in each terminal", async () => {
+  const workspace = home.workspace({ a: "old\n" });
+  const { terminal: other } = await chat(home, workspace, [], ["--worktree"]);
+  await other.send("!echo theirs > a");
+  await other.see("1 file changed");
+  await other.ready();
+  const applying = openTerminal(home, workspace, ["-c"]);
+  await applying.ready();
+  await applying.send("/worktree");
+  await applying.see("Apply it to the workspace");
+  workspace.write("a", "mine\n");
+  await applying.pick("Apply it to the workspace");
+  await applying.see("Kept as they are: a");
+  // This is refused, so the other terminal reads the apply's events with no later Run to tell it of the worktree.
+  await other.send("/workflow bugfix x");
+  await other.see("Give one with --verify");
+  for (const terminal of [applying, other]) {
+    terminal.press(KEY.ctrl("u"));
+    await terminal.ready();
+    terminal.press(KEY.ctrl("d"));
+    await terminal.exited;
+    expect(terminal.text).toContain("worktree is still open");
+  }
+  expect(workspace.read("a")).toBe("mine\n");
+});
+
+test("in Chinese, a service's refusal and the reason why a Run stopped are in Chinese too", async () => {
+  const config = home.workspace({ c: 'language = "zh"' }).at("c");
+  const { terminal } = await chat(home, home.workspace(), ["enough"], ["go", "--max-steps", "1", "--config", config]);
+  await terminal.see("步数预算已用完。");
+  await terminal.ready();
+  await terminal.send("/redo");
+  await terminal.see("没有可供 redo 的内容。");
+});
+
 test("two terminals share a Session's approvals, and outlast a stop of the services", async () => {
   const turns = ["hi", write("a", "1"), "one", write("b", "2"), "two"];
   const workspace = home.workspace();

@@ -3,12 +3,12 @@ import { createPatch } from "diff";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { findBan, isApproved } from "../../../broker/command-rules.ts";
-import { folderOf } from "../../../cli/batch/fleet/tasks.ts";
-import { dollars, hours, milliseconds } from "../../../cli/frontends/commands/options.ts";
+import { folderOf } from "../../../cli/batch/fleet/task-file.ts";
+import { durationParser, parseDollars, parseHours } from "../../../cli/frontends/commands/flag-values.ts";
 import { keyReader } from "../../../cli/frontends/terminal/keys.ts";
 import { normalHost } from "../../../cli/settings/choices.ts";
 import { diffLines } from "../../../cli/view/diff.ts";
-import { exact, json, oneLine, plain } from "../../../cli/view/text.ts";
+import { json, oneLine, plain, revealHidden } from "../../../cli/view/text.ts";
 import { pathTest } from "../../../proto/domain/path-patterns.ts";
 import { addressProblem } from "../../../proto/domain/providers.ts";
 import { jsonIn } from "../../../proto/domain/structured-answer.ts";
@@ -33,9 +33,10 @@ test("a flag's value is refused in words, or is within its bounds", () => {
     }
   };
   holds(noise("0", "1", "24", "9".repeat(200), ".", ":", "-", "$", "e", "h", "m", "s", "d", " "), (text) => {
-    for (const ms of tried(milliseconds(), text)) expect(Number.isInteger(ms) && ms > 0 && ms <= 7 * 864e5).toBe(true);
-    for (const usd of tried(dollars, text)) expect(Number.isFinite(usd) && usd > 0).toBe(true);
-    for (const { from, to } of tried(hours, text)) expect(from !== to && Math.max(from, to) < 1440).toBe(true);
+    for (const ms of tried(durationParser(), text))
+      expect(Number.isInteger(ms) && ms > 0 && ms <= 7 * 864e5).toBe(true);
+    for (const usd of tried(parseDollars, text)) expect(Number.isFinite(usd) && usd > 0).toBe(true);
+    for (const { from, to } of tried(parseHours, text)) expect(from !== to && Math.max(from, to) < 1440).toBe(true);
   });
 });
 
@@ -49,7 +50,7 @@ test("a host's entry is its own normal form, and an address that passes holds no
 
 test("no text keeps a control character on its way to a terminal", () => {
   holds(ESCAPES, (text) => {
-    for (const shown of [plain(text), exact(text), oneLine(text), json(text)])
+    for (const shown of [plain(text), revealHidden(text), oneLine(text), json(text)])
       expect(shown).not.toMatch(/(?![\t\n])[\p{Cc}\u202e]/u);
     expect(JSON.parse(json(text))).toBe(text);
   });

@@ -2,16 +2,20 @@
 // Their ids follow from the log, so they are the same whenever it is read.
 
 import type { AssistantMessage, Message, Part, ToolState } from "@opencode-ai/sdk/v2";
+import { currentModel } from "../../../../proto/domain/model-in-use.ts";
 import { asKind, isUserOperation } from "../../../../proto/domain/run-kinds.ts";
-import type { Event, RunEnded, RunStarted } from "../../../../proto/gen/qi/v1/events.ts";
+import type { Event, RunStarted } from "../../../../proto/gen/qi/v1/events.ts";
 import { type Preview, Usage } from "../../../../proto/gen/qi/v1/types.ts";
-import { Actions, type ActionView, argumentsOf, isSilent } from "../../../view/actions.ts";
+import { type ActionView, argumentsOf, isSilent, OpenActions } from "../../../client/actions.ts";
+import { describeProblem } from "../../../client/problem-words/index.ts";
+import { type RunEnding, RunSummary } from "../../../client/run-summary.ts";
+import { structuredOutputOf } from "../../../view/answer.ts";
 import { resultJson } from "../../../view/json.ts";
-import { RunSummary } from "../../../view/run-summary.ts";
+import { nextCommand } from "../../../view/next-command.ts";
 import { statusOf } from "../../../view/text.ts";
-import { agentOf, type Notice, todosOf } from "./shapes.ts";
+import { type OpenCodeEvent, toAgentName, toOpenCodeTodos } from "./conversions.ts";
 
-export interface Turn<Info extends Message = Message> {
+export interface MessageWithParts<Info extends Message = Message> {
   info: Info;
   parts: Part[];
 }
@@ -19,45 +23,46 @@ export interface Turn<Info extends Message = Message> {
 type Unplaced<Each = Part> = Each extends Part ? Omit<Each, "id" | "sessionID" | "messageID"> : never;
 
 /** A client's own id for its message is kept as the id of the request. */
-export const CLIENT_MESSAGE = /^msg[\w-]{1,100}$/;
+export const CLIENT_MESSAGE_ID = /^msg[\w-]{1,100}$/;
 
-export class Messages {
+export class MessageTranslator {
   /** Oldest first, and no more than were asked for. */
-  readonly turns: Turn[] = [];
+  readonly messages: MessageWithParts[] = [];
   /** The latest. */
-  reply: Turn<AssistantMessage> | undefined;
+  reply: MessageWithParts<AssistantMessage> | undefined;
   readonly #session: string;
   readonly #workspace: string;
   readonly #kept: number;
-  readonly #actions = new Actions();
-  readonly #closing: RunSummary;
+  readonly #actions = new OpenActions();
+  readonly #summary: RunSummary;
   #run: RunStarted | undefined;
   #parent = "";
   #at = { seq: 0, timeMs: 0 };
-  #notices: Notice[] = [];
+  #notices: OpenCodeEvent[] = [];
 
   constructor(session: string, workspace: string, kept = 0) {
     this.#session = session;
     this.#workspace = workspace;
     this.#kept = kept;
-    this.#closing = new RunSummary(session);
+    this.#summary = new RunSummary(session);
   }
 
-  get #open(): Turn<AssistantMessage> | undefined {
+  get #open(): MessageWithParts<AssistantMessage> | undefined {
     return this.reply?.info.time.completed ? undefined : this.reply;
   }
 
   /** Returns what to tell subscribers. It must be written before the next event is added. */
-  add(event: Event): Notice[] {
+  add(event: Event): OpenCodeEvent[] {
     this.#at = event;
-    this.#closing.note(event);
-    this.#fold(event, this.#actions.note(event));
+    this.#summary.add(event);
+    this.#fold(event, this.#actions.add(event));
     return this.#notices.splice(0);
   }
 
   /** The root client reads the delta in an update; the v2 client appends its own, and then gets the same whole. */
-  stream({ kind, text: delta }: Preview): Notice[] {
-    const [reply, type] = [this.#open, kind === "answer" ? "text" : "reasoning"] as const;
+  stream({ kind, text: delta }: Preview): OpenCodeEvent[] {
+    const reply = this.#open;
+    const type = kind === "answer" ? "text" : "reasoning";
     if (!reply || (kind !== "answer" && kind !== "thinking")) return [];
     const before = reply.parts.find((part) => part.type === type);
     const sofar = before && "text" in before ? before.text : "";
@@ -88,7 +93,8 @@ export class Messages {
         return;
       }
       case "stepCompleted": {
-        const [reply, { text, reasoning, usage, costUsd = 0, finish }] = [this.#answer(), body.value];
+        const reply = this.#answer();
+        const { text, reasoning, usage, costUsd = 0, finish } = body.value;
         if (reasoning?.text) this.#say(reply, "reasoning", reasoning.text, undefined, timeMs);
         if (text) this.#say(reply, "text", text, undefined, timeMs);
         Object.assign(reply.info, { cost: costUsd, tokens: tokensOf(usage), finish });
@@ -99,11 +105,13 @@ export class Messages {
         this.#tell("session.compacted", {});
         return;
       case "todosUpdated":
-        this.#tell("todo.updated", { todos: todosOf(body.value.todos) });
+        this.#tell("todo.updated", { todos: toOpenCodeTodos(body.value.todos) });
         return;
-      case "runEnded":
-        if (!body.value.continues) this.#end(body.value);
+      case "runEnded": {
+        const { ending } = this.#summary;
+        if (ending) this.#end(ending);
         return;
+      }
       default:
         if (action) this.#act(action, body?.$case);
     }
@@ -114,7 +122,7 @@ export class Messages {
     const part: Unplaced = asKind(run, "compact")
       ? { type: "compaction", auto: false }
       : { type: "text", text: prompt, synthetic };
-    this.#ask(CLIENT_MESSAGE.test(request) ? request : "", part);
+    this.#ask(CLIENT_MESSAGE_ID.test(request) ? request : "", part);
     this.#tell("session.status", { status: { type: "busy" } });
   }
 
@@ -132,18 +140,12 @@ export class Messages {
     });
   }
 
-  #end(ended: RunEnded): void {
-    const [reply, { output: structured }] = [this.#answer(), this.#closing];
+  #end(ending: RunEnding): void {
+    const { ended } = ending;
+    const reply = this.#answer();
     if (ended.plan) this.#put(reply, "4", { type: "text", text: ended.plan.text });
-    const message = [
-      `The Run ${statusOf(ended).replace(/^(?=parked|cancelled)/, "is ")}.`,
-      ended.message,
-      this.#closing.next(),
-    ];
-    const name = ended.status === "cancelled" ? "MessageAbortedError" : "UnknownError";
-    const error =
-      ended.status === "completed" ? undefined : { name, data: { message: message.filter(Boolean).join("\n") } };
-    Object.assign(reply.info, { error, structured, qi: resultJson(this.#session, this.#closing) });
+    const error = errorOf(ending);
+    Object.assign(reply.info, { error, structured: structuredOutputOf(ending), qi: resultJson(ending) });
     this.#close();
     if (error) this.#tell("session.error", { error });
     this.#tell("session.status", { status: { type: "idle" } });
@@ -151,27 +153,30 @@ export class Messages {
   }
 
   #ask(own: string, part: Unplaced): void {
-    const { provider: providerID = "", model: modelID = "", mode } = this.#run?.options ?? {};
+    const { provider: providerID = "", model: modelID = "" } = currentModel(this.#summary.model) ?? {};
+    const mode = this.#summary.model.options?.mode;
     const time = { created: this.#at.timeMs };
     this.#parent = own || this.#newId();
-    const info = { id: this.#parent, sessionID: this.#session, time, agent: agentOf(mode) };
+    const info = { id: this.#parent, sessionID: this.#session, time, agent: toAgentName(mode) };
     this.#put(this.#start({ ...info, role: "user", model: { providerID, modelID } }), "0", part);
   }
 
-  #answer(): Turn<AssistantMessage> {
-    const { provider: providerID = "", model: modelID = "", mode } = this.#run?.options ?? {};
+  #answer(): MessageWithParts<AssistantMessage> {
+    const { provider: providerID = "", model: modelID = "" } = currentModel(this.#summary.model) ?? {};
+    const mode = this.#summary.model.options?.mode;
     this.reply =
       this.#open ??
       this.#start({
-        ...{
-          id: this.#newId(),
-          sessionID: this.#session,
-          role: "assistant",
-          parentID: this.#parent,
-          providerID,
-          modelID,
-        },
-        ...{ mode: agentOf(mode), agent: agentOf(mode), cost: 0, tokens: tokensOf() },
+        id: this.#newId(),
+        sessionID: this.#session,
+        role: "assistant",
+        parentID: this.#parent,
+        providerID,
+        modelID,
+        mode: toAgentName(mode),
+        agent: toAgentName(mode),
+        cost: 0,
+        tokens: tokensOf(),
         time: { created: this.#at.timeMs },
         path: { cwd: this.#workspace, root: this.#workspace },
         summary: asKind(this.#run, "compact") && true,
@@ -189,14 +194,14 @@ export class Messages {
     this.#tell("message.updated", { info });
   }
 
-  #start<Info extends Message>(info: Info): Turn<Info> {
+  #start<Info extends Message>(info: Info): MessageWithParts<Info> {
     const turn = { info, parts: [] };
-    if (this.turns.push(turn) > this.#kept) this.turns.shift();
+    if (this.messages.push(turn) > this.#kept) this.messages.shift();
     this.#tell("message.updated", { info: structuredClone(info) });
     return turn;
   }
 
-  #say(reply: Turn, type: "text" | "reasoning", text: string, delta?: string, end?: number): Part {
+  #say(reply: MessageWithParts, type: "text" | "reasoning", text: string, delta?: string, end?: number): Part {
     return this.#put(
       reply,
       type === "text" ? "2" : "1",
@@ -206,7 +211,7 @@ export class Messages {
   }
 
   /** Clients sort a message's parts by their ids. */
-  #put({ info, parts }: Turn, place: string, content: Unplaced, delta?: string): Part {
+  #put({ info, parts }: MessageWithParts, place: string, content: Unplaced, delta?: string): Part {
     const id = `prt${info.id.slice(3)}_${place}`;
     const part = { id, sessionID: this.#session, messageID: info.id, ...content } as Part;
     const at = parts.findIndex((each) => each.id >= id);
@@ -224,9 +229,19 @@ export class Messages {
   }
 }
 
+function errorOf(ending: RunEnding): object | undefined {
+  const { ended } = ending;
+  if (ended.status === "completed") return undefined;
+  const status = statusOf(ended).replace(/^(?=parked|cancelled)/, "is ");
+  const lines = [`The Run ${status}.`, describeProblem(ended), nextCommand(ending)];
+  const name = ended.status === "cancelled" ? "MessageAbortedError" : "UnknownError";
+  return { name, data: { message: lines.filter(Boolean).join("\n") } };
+}
+
 function stateOf(action: ActionView, nowMs: number): ToolState {
   const { result, startedAtMs, prepared } = action;
-  const [input, title] = [argumentsOf(action), prepared?.summary ?? ""];
+  const input = argumentsOf(action);
+  const title = prepared?.summary ?? "";
   if (!result && startedAtMs) return { status: "running", input, title, time: { start: startedAtMs } };
   if (!result) return { status: "pending", input, raw: action.arguments };
   const { outcome, code, output, diff, exitCode: exit } = result;

@@ -5,12 +5,12 @@ import * as z from "zod";
 import type { Attachment, RunMode } from "../../../../proto/gen/qi/v1/types.ts";
 import { TOOLS } from "../../../../proto/gen/tools.ts";
 import { checkAttachments } from "../../../client/attachments.ts";
-import { checkPrompt, type Request } from "../../../client/attend.ts";
+import { checkPrompt, type RunRequest } from "../../../client/drive.ts";
 import { MAX_SYSTEM_PROMPT_CHARS } from "../../../settings/choices.ts";
-import { toolsIn } from "../../../settings/extensions/markdown.ts";
+import { parseToolNames } from "../../../settings/extensions/markdown.ts";
 import { HttpError } from "../http.ts";
-import { CLIENT_MESSAGE } from "./messages.ts";
-import { agentOf, modesWithin } from "./shapes.ts";
+import { modesWithin, toAgentName } from "./conversions.ts";
+import { CLIENT_MESSAGE_ID } from "./messages.ts";
 
 const Part = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text"), text: z.string(), ignored: z.boolean().optional() }),
@@ -19,7 +19,7 @@ const Part = z.discriminatedUnion("type", [
 export const ModelName = z.object({ providerID: z.string(), modelID: z.string().min(1).max(500) });
 export const PromptBody = z.object({
   parts: z.array(Part),
-  messageID: z.string().regex(CLIENT_MESSAGE, "must start with msg").optional(),
+  messageID: z.string().regex(CLIENT_MESSAGE_ID, "must start with msg").optional(),
   model: ModelName.optional(),
   agent: z.string().toLowerCase().optional(),
   system: z.string().max(MAX_SYSTEM_PROMPT_CHARS).optional(),
@@ -29,15 +29,16 @@ export const PromptBody = z.object({
 });
 
 /** What the server was started with. */
-export interface Ceiling {
+export interface ServerLimits {
   provider: string;
   mode: RunMode;
   appended: string;
 }
 
-export function requestOf(body: z.infer<typeof PromptBody>, ceiling: Ceiling): Request {
+export function toRunRequest(body: z.infer<typeof PromptBody>, limits: ServerLimits): RunRequest {
   const { parts, messageID: request, agent, system, tools = {}, format } = body;
-  const [texts, attachments]: [string[], Attachment[]] = [[], []];
+  const texts: string[] = [];
+  const attachments: Attachment[] = [];
   for (const part of parts) {
     if (part.type === "text") texts.push(part.ignored ? "" : part.text);
     // The server opens no file and no address for a client. The model may, within its grants.
@@ -47,27 +48,32 @@ export function requestOf(body: z.infer<typeof PromptBody>, ceiling: Ceiling): R
   const prompt = texts.filter((text) => text.trim()).join("\n\n");
   checkPrompt(prompt);
   checkAttachments(attachments);
-  const modes = modesWithin(ceiling.mode);
-  const mode = modes.find((each) => agentOf(each) === agent);
-  if (agent && !mode) throw new HttpError(403, `This server's agents are: ${modes.map(agentOf).join(", ")}.`);
+  const modes = modesWithin(limits.mode);
+  const mode = modes.find((each) => toAgentName(each) === agent);
+  if (agent && !mode) throw new HttpError(403, `This server's agents are: ${modes.map(toAgentName).join(", ")}.`);
   const off =
     tools["*"] === false
-      ? TOOLS.filter((name) => !toolsIn(named(tools, true)).includes(name))
-      : toolsIn(named(tools, false));
+      ? TOOLS.filter((name) => !parseToolNames(named(tools, true)).includes(name))
+      : parseToolNames(named(tools, false));
   return {
-    ...{ prompt, attachments, request },
+    prompt,
+    attachments,
+    request,
     outputSchema: format?.type === "json_schema" ? JSON.stringify(format.schema ?? {}) : undefined,
     tools: off.length > 0 ? { names: TOOLS.filter((name) => !off.includes(name)) } : undefined,
     values: {
-      ...modelOf(body.model, ceiling),
+      ...toModelValues(body.model, limits),
       mode,
-      append_system_prompt: system ? `${ceiling.appended}\n\n${system}`.trim() : undefined,
+      append_system_prompt: system ? `${limits.appended}\n\n${system}`.trim() : undefined,
     },
   };
 }
 
 /** Another provider would spend another key. */
-export function modelOf(given: z.infer<typeof ModelName> | undefined, { provider }: Ceiling): Request["values"] {
+export function toModelValues(
+  given: z.infer<typeof ModelName> | undefined,
+  { provider }: ServerLimits,
+): RunRequest["values"] {
   if (given && given.providerID.toLowerCase() !== provider)
     throw new HttpError(
       403,

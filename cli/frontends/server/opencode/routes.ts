@@ -9,16 +9,24 @@ import { newSessionId } from "../../../../proto/sys/paths.ts";
 import type { Connection } from "../../../client/client.ts";
 import { replayConversation } from "../../../client/conversation.ts";
 import type { Choice } from "../../../client/provider.ts";
+import type { SessionSetup } from "../../../client/session-setup.ts";
 import { cancelRun, listSessions } from "../../../client/sessions.ts";
-import type { Setup } from "../../../client/setup.ts";
-import { type App, bodyOf, type Context, HttpError, numberOf } from "../http.ts";
-import { type Found, sessionOf } from "../sessions.ts";
-import { Asks } from "./asks.ts";
-import { Events } from "./events.ts";
-import { Messages, type Turn } from "./messages.ts";
-import { type Ceiling, ModelName, modelOf, PromptBody, requestOf } from "./prompt.ts";
-import { Runs } from "./runs.ts";
-import { agentOf, agentsOf, type Notice, projectShape, providerShape, sessionShape, todosOf } from "./shapes.ts";
+import { type App, type Context, HttpError, parseWholeNumber, readBody } from "../http.ts";
+import { type FoundSession, findRouteSession } from "../sessions.ts";
+import {
+  listAgents,
+  type OpenCodeEvent,
+  toAgentName,
+  toOpenCodeProject,
+  toOpenCodeProvider,
+  toOpenCodeSession,
+  toOpenCodeTodos,
+} from "./conversions.ts";
+import { OpenCodeEventStream } from "./events.ts";
+import { MessageTranslator, type MessageWithParts } from "./messages.ts";
+import { ModelName, PromptBody, type ServerLimits, toModelValues, toRunRequest } from "./prompt.ts";
+import { PendingQuestions } from "./questions.ts";
+import { RunQueues } from "./runs.ts";
 
 const Reply = z.enum(["once", "always", "reject"]);
 const Titled = z.object({ title: z.string().optional() });
@@ -27,17 +35,23 @@ const Created = Titled.extend({
 });
 
 /** Returns the Runs that they start. */
-export function addOpenCodeRoutes(app: App, qi: Connection, setup: Setup, choice: Choice, bounds: Bounds): Runs {
+export function addOpenCodeRoutes(
+  app: App,
+  qi: Connection,
+  setup: SessionSetup,
+  choice: Choice,
+  bounds: Bounds,
+): RunQueues {
   const { workspace } = setup;
-  const events = new Events(qi, workspace);
-  const tell = (notice: Notice): void => events.tell(notice);
-  const asks = new Asks(bounds, tell);
-  const runs = new Runs(qi, setup, asks, tell);
+  const events = new OpenCodeEventStream(qi, workspace);
+  const tell = (notice: OpenCodeEvent): void => events.tell(notice);
+  const asks = new PendingQuestions(bounds, tell);
+  const runs = new RunQueues(qi, setup, asks, tell);
   app.use(async (c, next) => {
     const directory = c.req.query("directory") ?? unescapeUrl(c.req.header("x-opencode-directory") ?? "");
     if (directory && !(existsSync(directory) && realpathSync.native(directory) === workspace))
       throw new HttpError(403, `This server works only in ${workspace}. Start another for that directory.`);
-    await events.following.start();
+    await events.monitor.start();
     return next();
   });
   app.get("/event", (c) => events.send(c, false));
@@ -49,15 +63,18 @@ export function addOpenCodeRoutes(app: App, qi: Connection, setup: Setup, choice
   return runs;
 }
 
-function addSettingRoutes(app: App, setup: Setup, choice: Choice): void {
-  const [{ workspace, paths }, { mode }, provider] = [setup, setup.settings(), providerShape(choice)];
-  const [project, chosen] = [projectShape(workspace, Date.now()), { [provider.id]: choice.model }];
+function addSettingRoutes(app: App, setup: SessionSetup, choice: Choice): void {
+  const { workspace, paths } = setup;
+  const { mode } = setup.resolve();
+  const provider = toOpenCodeProvider(choice);
+  const project = toOpenCodeProject(workspace, Date.now());
+  const chosen = { [provider.id]: choice.model };
   const answers = {
     "/global/health": { healthy: true, version: VERSION },
-    "/config": { model: `${provider.id}/${choice.model}`, default_agent: agentOf(mode) },
+    "/config": { model: `${provider.id}/${choice.model}`, default_agent: toAgentName(mode) },
     "/config/providers": { providers: [provider], default: chosen },
     "/provider": { all: [provider], default: chosen, connected: [provider.id] },
-    "/agent": agentsOf(mode),
+    "/agent": listAgents(mode),
     "/project": [project],
     "/project/current": project,
     "/path": { home: paths.home, state: paths.home, config: paths.home, worktree: workspace, directory: workspace },
@@ -65,31 +82,32 @@ function addSettingRoutes(app: App, setup: Setup, choice: Choice): void {
   for (const [path, answer] of Object.entries(answers)) app.get(path, (c) => c.json(answer));
 }
 
-function addCatalogRoutes(app: App, qi: Connection, workspace: string, runs: Runs): void {
-  const named = (c: Context): Promise<Found> => sessionOf(qi, c, workspace);
+function addCatalogRoutes(app: App, qi: Connection, workspace: string, runs: RunQueues): void {
+  const named = (c: Context): Promise<FoundSession> => findRouteSession(qi, c, workspace);
   const all = (): Promise<SessionSummary[]> => listSessions(qi, { workspace }, (each) => each);
   app.get("/session", async (c) => {
     const { search = "", roots, start, limit } = c.req.query();
-    const since = numberOf("start", start) ?? 0;
+    const since = parseWholeNumber("start", start) ?? 0;
     const found = (await all()).filter(
       ({ title, parent, updatedAtMs }) =>
         title.toLowerCase().includes(search.toLowerCase()) && !(roots === "true" && parent) && updatedAtMs >= since,
     );
-    return c.json(found.slice(0, numberOf("limit", limit)).map(sessionShape));
+    return c.json(found.slice(0, parseWholeNumber("limit", limit)).map(toOpenCodeSession));
   });
   app.post("/session", async (c) => {
-    const request = { ...(await bodyOf(c, Created)), session: newSessionId(), workspace };
-    return c.json(sessionShape(await qi.retrying(() => qi.kernel.create(request))));
+    const request = { ...(await readBody(c, Created)), session: newSessionId(), workspace };
+    return c.json(toOpenCodeSession(await qi.retrying(() => qi.kernel.create(request))));
   });
   app.get("/session/status", async (c) => {
     const live = (await all()).flatMap(({ id, status }) => (status === "running" ? id : []));
     return c.json(Object.fromEntries([...live, ...runs.busy].map((id) => [id, { type: "busy" }])));
   });
-  app.get("/session/:id", async (c) => c.json(sessionShape(await named(c))));
+  app.get("/session/:id", async (c) => c.json(toOpenCodeSession(await named(c))));
   app.patch("/session/:id", async (c) => {
-    const [{ id: session }, { title }] = [await named(c), await bodyOf(c, Titled)];
+    const { id: session } = await named(c);
+    const { title } = await readBody(c, Titled);
     if (title !== undefined) await qi.kernel.rename({ session, title });
-    return c.json(sessionShape(await named(c)));
+    return c.json(toOpenCodeSession(await named(c)));
   });
   app.delete("/session/:id", async (c) => {
     const { id: session, worktree } = await named(c);
@@ -101,24 +119,27 @@ function addCatalogRoutes(app: App, qi: Connection, workspace: string, runs: Run
   });
   app.get("/session/:id/children", async (c) => {
     const { id } = await named(c);
-    return c.json((await all()).filter(({ parent }) => parent === id).map(sessionShape));
+    return c.json((await all()).filter(({ parent }) => parent === id).map(toOpenCodeSession));
   });
-  app.get("/session/:id/todo", async (c) => c.json(todosOf((await named(c)).todos)));
+  app.get("/session/:id/todo", async (c) => c.json(toOpenCodeTodos((await named(c)).todos)));
 }
 
-function addMessageRoutes(app: App, qi: Connection, setup: Setup, choice: Choice, runs: Runs): void {
-  const [{ workspace }, { mode, extensions }] = [setup, setup.settings()];
-  const ceiling: Ceiling = { provider: choice.provider.id, mode, appended: extensions?.appendedPrompt ?? "" };
-  const named = (c: Context): Promise<Found> => sessionOf(qi, c, workspace);
-  const prompted = async (c: Context): Promise<ReturnType<Runs["start"]>> =>
-    runs.start((await named(c)).id, requestOf(await bodyOf(c, PromptBody), ceiling));
-  const turnsOf = async (c: Context, limit?: number): Promise<Turn[]> => {
+function addMessageRoutes(app: App, qi: Connection, setup: SessionSetup, choice: Choice, runs: RunQueues): void {
+  const { workspace } = setup;
+  const { mode, extensions } = setup.resolve();
+  const limits: ServerLimits = { provider: choice.provider.id, mode, appended: extensions?.appendedPrompt ?? "" };
+  const named = (c: Context): Promise<FoundSession> => findRouteSession(qi, c, workspace);
+  const prompted = async (c: Context): Promise<ReturnType<RunQueues["start"]>> =>
+    runs.start((await named(c)).id, toRunRequest(await readBody(c, PromptBody), limits));
+  const turnsOf = async (c: Context, limit?: number): Promise<MessageWithParts[]> => {
     const { id } = await named(c);
-    const messages = new Messages(id, workspace, limit || Infinity);
+    const messages = new MessageTranslator(id, workspace, limit || Infinity);
     for await (const { events } of replayConversation(qi, id)) for (const event of events) messages.add(event);
-    return messages.turns;
+    return messages.messages;
   };
-  app.get("/session/:id/message", async (c) => c.json(await turnsOf(c, numberOf("limit", c.req.query("limit")))));
+  app.get("/session/:id/message", async (c) =>
+    c.json(await turnsOf(c, parseWholeNumber("limit", c.req.query("limit")))),
+  );
   app.get("/session/:id/message/:message", async (c) => {
     const turn = (await turnsOf(c)).find(({ info }) => info.id === c.req.param("message"));
     if (!turn) throw new HttpError(404, "The Session has no such message.");
@@ -134,8 +155,8 @@ function addMessageRoutes(app: App, qi: Connection, setup: Setup, choice: Choice
     return c.body(null, 204);
   });
   app.post("/session/:id/summarize", async (c) => {
-    const { providerID, modelID } = await bodyOf(c, ModelName.partial());
-    const values = modelOf(providerID && modelID ? { providerID, modelID } : undefined, ceiling);
+    const { providerID, modelID } = await readBody(c, ModelName.partial());
+    const values = toModelValues(providerID && modelID ? { providerID, modelID } : undefined, limits);
     const { accepted, done } = runs.start((await named(c)).id, { compact: { focus: "" }, values });
     await accepted;
     const { info } = (await done) ?? {};
@@ -150,20 +171,20 @@ function addMessageRoutes(app: App, qi: Connection, setup: Setup, choice: Choice
   });
 }
 
-function addAskRoutes(app: App, asks: Asks): void {
+function addAskRoutes(app: App, asks: PendingQuestions): void {
   app.get("/permission", (c) => c.json(asks.list("permission")));
   app.get("/question", (c) => c.json(asks.list("question")));
   app.post("/session/:id/permissions/:ask", async (c) => {
-    asks.permit(c.req.param("ask"), (await bodyOf(c, z.object({ response: Reply }))).response);
+    asks.permit(c.req.param("ask"), (await readBody(c, z.object({ response: Reply }))).response);
     return c.json(true);
   });
   app.post("/permission/:ask/reply", async (c) => {
-    const { reply, message } = await bodyOf(c, z.object({ reply: Reply, message: z.string().optional() }));
+    const { reply, message } = await readBody(c, z.object({ reply: Reply, message: z.string().optional() }));
     asks.permit(c.req.param("ask"), reply, message);
     return c.json(true);
   });
   app.post("/question/:ask/reply", async (c) => {
-    asks.answer(c.req.param("ask"), (await bodyOf(c, z.object({ answers: z.array(z.array(z.string())) }))).answers);
+    asks.answer(c.req.param("ask"), (await readBody(c, z.object({ answers: z.array(z.array(z.string())) }))).answers);
     return c.json(true);
   });
   app.post("/question/:ask/reject", (c) => {

@@ -1,35 +1,34 @@
 // The Runs that the server has started, and what they wait to be told.
 
-import type { Answer } from "../../../client/answers.ts";
-import { attend, type Request } from "../../../client/attend.ts";
 import type { Connection } from "../../../client/client.ts";
+import { driveRun, type RunRequest } from "../../../client/drive.ts";
 import { describeError } from "../../../client/errors.ts";
-import type { Setup } from "../../../client/setup.ts";
-import type { ActionView } from "../../../view/actions.ts";
+import type { SessionSetup } from "../../../client/session-setup.ts";
+import { defer } from "../../../client/waiting.ts";
 import { HttpError } from "../http.ts";
-import type { Asks } from "./asks.ts";
-import { Messages, type Turn } from "./messages.ts";
-import type { Notice } from "./shapes.ts";
+import type { OpenCodeEvent } from "./conversions.ts";
+import { MessageTranslator, type MessageWithParts } from "./messages.ts";
+import type { PendingQuestions } from "./questions.ts";
 
 const MAX_QUEUED = 16;
 const MAX_LIVE = 64;
 
-interface Line {
+interface SessionQueue {
   /** It has what was approved "always". */
-  setup: Setup;
+  setup: SessionSetup;
   pending: number;
   last: Promise<unknown>;
   cancel: AbortController;
 }
 
-export class Runs {
+export class RunQueues {
   readonly #qi: Connection;
-  readonly #setup: Setup;
-  readonly #asks: Asks;
-  readonly #tell: (notice: Notice) => void;
-  readonly #lines = new Map<string, Line>();
+  readonly #setup: SessionSetup;
+  readonly #asks: PendingQuestions;
+  readonly #tell: (notice: OpenCodeEvent) => void;
+  readonly #lines = new Map<string, SessionQueue>();
 
-  constructor(qi: Connection, setup: Setup, asks: Asks, tell: (notice: Notice) => void) {
+  constructor(qi: Connection, setup: SessionSetup, asks: PendingQuestions, tell: (notice: OpenCodeEvent) => void) {
     this.#qi = qi;
     this.#setup = setup;
     this.#asks = asks;
@@ -41,21 +40,23 @@ export class Runs {
   }
 
   /** A Session's requests take turns. `accepted` is that it has started, or has its place behind another. */
-  start(session: string, request: Request): { accepted: Promise<unknown>; done: Promise<Turn | undefined> } {
+  start(
+    session: string,
+    request: RunRequest,
+  ): { accepted: Promise<unknown>; done: Promise<MessageWithParts | undefined> } {
     const line = this.#lines.get(session) ?? this.#newLine(session);
-    const [before, queued, { signal }] = [line.last, line.pending > 0, line.cancel];
+    const before = line.last;
+    const queued = line.pending > 0;
+    const { signal } = line.cancel;
     if (line.pending > MAX_QUEUED || (!queued && this.busy.length >= MAX_LIVE))
       throw new HttpError(
         409,
         `The server takes ${MAX_LIVE} Sessions at once, and ${MAX_QUEUED} waiting prompts in each.`,
       );
     line.pending += 1;
-    let started = (): void => {};
-    const accepted = new Promise<void>((resolve) => {
-      started = resolve;
-    });
+    const started = defer<void>();
     const done = before
-      .then(() => this.#run(session, line.setup, request, signal, started))
+      .then(() => this.#run(session, line.setup, request, signal, started.resolve))
       .catch((error: unknown) => {
         throw signal.aborted ? new HttpError(409, "The Session was aborted before this prompt started.") : error;
       })
@@ -68,7 +69,7 @@ export class Runs {
         properties: { sessionID: session, error: { name: "UnknownError", data: { message: describeError(error) } } },
       }),
     );
-    return { accepted: queued ? Promise.resolve() : Promise.race([accepted, done]), done };
+    return { accepted: queued ? Promise.resolve() : Promise.race([started.promise, done]), done };
   }
 
   /** With those that wait. False if it has none. */
@@ -85,8 +86,8 @@ export class Runs {
     this.#lines.delete(session);
   }
 
-  #newLine(session: string): Line {
-    const setup = this.#setup.withFlags(this.#setup.origin.flags);
+  #newLine(session: string): SessionQueue {
+    const setup = this.#setup.withFlags(this.#setup.launch.flags);
     const line = { setup, pending: 0, last: Promise.resolve(), cancel: new AbortController() };
     this.#lines.set(session, line);
     return line;
@@ -94,21 +95,24 @@ export class Runs {
 
   async #run(
     session: string,
-    setup: Setup,
-    request: Request,
+    setup: SessionSetup,
+    request: RunRequest,
     cancel: AbortSignal,
-    started: () => void,
-  ): Promise<Turn | undefined> {
+    onStart: () => void,
+  ): Promise<MessageWithParts | undefined> {
     // What the server said that it grants holds until it stops, whatever becomes of the files.
     await setup.reload(this.#setup.files);
-    setup.asks = this.#asks.bounds;
-    const messages = new Messages(session, setup.workspace);
-    const ask = (action: ActionView, withdrawn: AbortSignal): Promise<Answer> =>
-      this.#asks.ask(session, messages.reply?.info.id ?? "", action, withdrawn);
-    for await (const { events } of attend(this.#qi, setup, session, request, { cancel, ask })) {
-      started();
-      for (const event of events) messages.add(event);
-    }
+    setup.asks = this.#asks.askable;
+    const messages = new MessageTranslator(session, setup.workspace);
+    await driveRun(this.#qi, setup, session, request, {
+      cancel,
+      expandsTemplates: true,
+      onStart,
+      onUpdate({ events }): void {
+        for (const event of events) messages.add(event);
+      },
+      ask: (action, withdrawn) => this.#asks.ask(session, messages.reply?.info.id ?? "", action, withdrawn),
+    });
     return messages.reply;
   }
 }

@@ -1,70 +1,77 @@
 // Every slash command. The menu and /help are made from this list, and each one's description is the word "/name".
-import type { Word } from "../../../view/words.ts";
-import type { Client } from "../client.ts";
-import { resume, showAction, showDiff } from "./changes.ts";
-import { bestOf, subagent } from "./children.ts";
-import { skills, workflow } from "./extensions.ts";
-import { goal } from "./goal.ts";
-import { mode, mounts, permissions, verify } from "./grants.ts";
-import { mcp } from "./mcp.ts";
-import { memory } from "./memory.ts";
-import { login, model } from "./models.ts";
-import { plan } from "./plan.ts";
-import { context, cost, help, status, todos } from "./reports.ts";
-import { compact, exportSession, fork, rename, runs, sessions } from "./sessions.ts";
-import { settings } from "./settings.ts";
-import { tasks } from "./tasks.ts";
-import { redo, rewind, undo, worktree } from "./undo.ts";
-import { watch } from "./watch.ts";
 
-type Named<Each> = Each extends `/${infer Name}` ? Name : never;
+import type { CommandName } from "../../../view/words/help.ts";
+import type { ClientContext } from "../context.ts";
+import { showAction, showDiff } from "./changes.ts";
+import { bestOfCommand, subagentCommand } from "./children.ts";
+import { skillsCommand, workflowCommand } from "./extensions.ts";
+import { goalCommand } from "./goal.ts";
+import { modeCommand, mountsCommand, permissionsCommand, verifyCommand } from "./grants.ts";
+import { mcpCommand } from "./mcp.ts";
+import { memoryCommand } from "./memory.ts";
+import { loginCommand, modelCommand } from "./models.ts";
+import { planCommand } from "./plan.ts";
+import { contextCommand, costCommand, helpCommand, statusCommand, todosCommand } from "./reports.ts";
+import { resumeCommand } from "./resume.ts";
+import {
+  browseRunsCommand,
+  compactCommand,
+  exportCommand,
+  forkCommand,
+  renameCommand,
+  sessionsCommand,
+} from "./sessions.ts";
+import { settingsCommand } from "./settings.ts";
+import { tasksCommand } from "./tasks.ts";
+import { redoCommand, rewindCommand, undoCommand, worktreeCommand } from "./undo.ts";
+import { watchCommand } from "./watch.ts";
 
 export interface SlashCommand {
-  name: Named<Word>;
+  name: CommandName;
   /** What may follow it, for the help. */
   takes?: string;
   /** "idle" has to wait for a live Run. */
   when?: "idle";
-  run(client: Client, argument: string): Promise<unknown> | undefined;
+  run(client: ClientContext, argument: string): Promise<unknown> | undefined;
 }
 
 export const COMMANDS: readonly SlashCommand[] = [
-  { name: "help", run: (client) => help(client, COMMANDS) },
-  { name: "status", run: status },
-  { name: "model", takes: "NAME", run: model },
-  { name: "mode", takes: "ask|plan|agent", run: mode },
-  { name: "permissions", run: permissions },
-  { name: "plan", takes: "TASK", when: "idle", run: plan },
-  { name: "goal", takes: "TEXT", run: goal },
-  { name: "watch", takes: "PROMPT", run: watch },
-  { name: "best-of", takes: "N PROMPT", when: "idle", run: bestOf },
-  { name: "workflow", takes: "NAME TASK", when: "idle", run: workflow },
-  { name: "skills", takes: "TEXT", when: "idle", run: skills },
-  { name: "mcp", run: mcp },
-  { name: "subagent", run: subagent },
+  { name: "help", run: (client) => helpCommand(client, COMMANDS) },
+  { name: "status", run: statusCommand },
+  { name: "model", takes: "NAME", run: modelCommand },
+  { name: "mode", takes: "ask|plan|agent", run: modeCommand },
+  { name: "permissions", run: permissionsCommand },
+  { name: "plan", takes: "TASK", when: "idle", run: planCommand },
+  { name: "goal", takes: "TEXT", run: goalCommand },
+  { name: "watch", takes: "PROMPT", run: watchCommand },
+  { name: "best-of", takes: "N PROMPT", when: "idle", run: bestOfCommand },
+  { name: "workflow", takes: "NAME TASK", when: "idle", run: workflowCommand },
+  { name: "skills", takes: "TEXT", when: "idle", run: skillsCommand },
+  { name: "mcp", run: mcpCommand },
+  { name: "subagent", run: subagentCommand },
   { name: "diff", takes: "RUN|all", run: showDiff },
-  { name: "undo", takes: "RUN", when: "idle", run: undo },
-  { name: "redo", takes: "RUN", when: "idle", run: redo },
-  { name: "rewind", takes: "RUN", when: "idle", run: rewind },
-  { name: "worktree", when: "idle", run: worktree },
-  { name: "resume", when: "idle", run: resume },
+  { name: "undo", takes: "RUN", when: "idle", run: undoCommand },
+  { name: "redo", takes: "RUN", when: "idle", run: redoCommand },
+  { name: "rewind", takes: "RUN", when: "idle", run: rewindCommand },
+  { name: "worktree", when: "idle", run: worktreeCommand },
+  { name: "resume", when: "idle", run: resumeCommand },
   { name: "show", takes: "ACTION", run: showAction },
-  { name: "verify", takes: "COMMAND", run: verify },
-  { name: "mounts", takes: "DIR", run: mounts },
-  { name: "context", run: context },
-  { name: "compact", takes: "FOCUS", when: "idle", run: compact },
-  { name: "todos", run: todos },
-  { name: "memory", takes: "TEXT", run: memory },
-  { name: "cost", run: cost },
-  { name: "runs", run: runs },
-  { name: "tasks", run: tasks },
-  { name: "sessions", when: "idle", run: sessions },
-  { name: "new", when: "idle", run: (client) => client.show() },
-  { name: "fork", takes: "RUN", when: "idle", run: fork },
-  { name: "rename", takes: "TITLE", run: rename },
-  { name: "export", takes: "FILE", run: exportSession },
-  { name: "login", run: login },
-  { name: "settings", run: settings },
+  { name: "verify", takes: "COMMAND", run: verifyCommand },
+  { name: "mounts", takes: "DIR", run: mountsCommand },
+  { name: "context", run: contextCommand },
+  { name: "compact", takes: "FOCUS", when: "idle", run: compactCommand },
+  { name: "todos", run: todosCommand },
+  { name: "memory", takes: "TEXT", run: memoryCommand },
+  { name: "cost", run: costCommand },
+  { name: "runs", run: browseRunsCommand },
+  { name: "tasks", run: tasksCommand },
+  { name: "sessions", when: "idle", run: sessionsCommand },
+  { name: "new", when: "idle", run: (client) => client.openSession() },
+  { name: "fork", takes: "RUN", when: "idle", run: forkCommand },
+  { name: "rename", takes: "TITLE", run: renameCommand },
+  { name: "export", takes: "FILE", run: exportCommand },
+  { name: "login", run: loginCommand },
+  { name: "settings", run: settingsCommand },
   { name: "quit", run: (client) => void client.leave() },
 ];
 
@@ -75,7 +82,7 @@ const ALIASES = new Map([
 ]);
 
 /** A name, and its argument. */
-export const COMMAND = /^\/([a-z][a-z:-]*)(?:\s+(.*))?$/is;
+export const COMMAND_LINE = /^\/([a-z][a-z:-]*)(?:\s+(.*))?$/is;
 
 export function findCommand(name: string): SlashCommand | undefined {
   return COMMANDS.find((each) => each.name === (ALIASES.get(name) ?? name));

@@ -6,19 +6,19 @@ import { Refusal } from "../../../../proto/sys/errors.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
 import { type ProviderAccess, storeKey } from "../../../client/provider.ts";
 import type { Config } from "../../../settings/schema.ts";
-import { compact } from "../../../view/text.ts";
-import { notice } from "../../../view/timeline.ts";
-import type { Client } from "../client.ts";
-import type { Option } from "../surface.ts";
+import { notice } from "../../../view/entries.ts";
+import { abbreviateNumber } from "../../../view/text.ts";
+import type { ClientContext } from "../context.ts";
+import type { Option } from "../ui.ts";
 import { modelName } from "./reports.ts";
 
 type Picked = Pick<Config, "model" | "effort"> & { provider: string; base_url?: string };
 
 /** Takes "name" for the present provider, or "provider/name". */
-export async function model(client: Client, given: string): Promise<void> {
+export async function modelCommand(client: ClientContext, given: string): Promise<void> {
   const current = client.model?.provider.id;
-  if (!current) return login(client);
-  const settings = client.setup.settings();
+  if (!current) return loginCommand(client);
+  const settings = client.setup.resolve();
   const providers = await client.providers({ provider: current });
   const usable = await providers.listUsableProviders();
   const at = (provider: string): Picked => ({
@@ -32,12 +32,12 @@ export async function model(client: Client, given: string): Promise<void> {
   }
   const ordered = usable.toSorted((a, b) => Number(b.provider.id === current) - Number(a.provider.id === current));
   const picked = await pickModel(client, ordered, true);
-  if (picked === "login") return login(client);
+  if (picked === "login") return loginCommand(client);
   if (picked) await use(client, { ...at(picked.provider), ...picked });
 }
 
 /** What is chosen here also becomes the default, if there was no model before. */
-export async function login(client: Client): Promise<void> {
+export async function loginCommand(client: ClientContext): Promise<void> {
   const first = !client.model;
   for (;;) {
     const place = await pickProvider(client);
@@ -50,19 +50,19 @@ export async function login(client: Client): Promise<void> {
 }
 
 /** Saves the present model as the default. */
-export async function saveModel(client: Client): Promise<void> {
+export async function saveModel(client: ClientContext): Promise<void> {
   const { setup, model: choice } = client;
-  if (!choice) return login(client);
-  const { baseUrl, effort } = setup.settings();
+  if (!choice) return loginCommand(client);
+  const { baseUrl, effort } = setup.resolve();
   const { id } = choice.provider;
   // A flag does not move a provider's key to another address, and so neither does this.
   if (baseUrl && id !== CUSTOM_PROVIDER) throw new Refusal(client.say("movedProvider", id));
   const own = baseUrl && { [`providers.${CUSTOM_PROVIDER}.base_url`]: baseUrl };
   await setup.save(setup.paths.config, { provider: id, model: choice.model, effort: effort || undefined, ...own });
-  client.surface.print(notice(["modelSaved", modelName(client), setup.paths.config]));
+  client.ui.print(notice(["modelSaved", modelName(client), setup.paths.config]));
 }
 
-async function use(client: Client, picked: Picked, save = false): Promise<void> {
+async function use(client: ClientContext, picked: Picked, save = false): Promise<void> {
   const { setup } = client;
   const asked = {
     provider: picked.provider,
@@ -73,12 +73,12 @@ async function use(client: Client, picked: Picked, save = false): Promise<void> 
   const providers = await client.providers(asked);
   await providers.chooseModel();
   setup.chooseModel({ ...picked, effort: asked.effort as Config["effort"] });
-  await client.apply("model");
+  await client.applySettings("model");
   if (save) await saveModel(client);
-  else client.surface.print(notice(["modelSet", modelName(client)]));
+  else client.ui.print(notice(["modelSet", modelName(client)]));
 }
 
-async function pickProvider(client: Client): Promise<Picked | undefined> {
+async function pickProvider(client: ClientContext): Promise<Picked | undefined> {
   const providers = await client.providers();
   const all = await providers.listKnownProviders();
   const options = [
@@ -87,11 +87,13 @@ async function pickProvider(client: Client): Promise<Picked | undefined> {
       .map(({ id, baseUrl }) => ({ label: id, detail: URL.parse(baseUrl)?.host, value: id })),
     { label: client.say("otherServer"), detail: client.say("compatible"), value: CUSTOM_PROVIDER },
   ];
-  const provider = await client.surface.choose({ title: client.say("pickProvider"), options, searchable: true });
+  const provider = await client.ui.choose({ title: client.say("pickProvider"), options, searchable: true });
   if (provider !== CUSTOM_PROVIDER) return provider ? { provider } : undefined;
-  for (let [initial, problem]: (string | undefined)[] = [all.find(({ id }) => id === CUSTOM_PROVIDER)?.baseUrl]; ; ) {
+  let initial = all.find(({ id }) => id === CUSTOM_PROVIDER)?.baseUrl;
+  let problem: string | undefined;
+  for (;;) {
     const body = problem ? [notice(problem, "bad")] : [];
-    initial = await client.surface.enter({ title: client.say("address"), body, initial });
+    initial = await client.ui.enter({ title: client.say("address"), body, initial });
     if (initial === undefined) return pickProvider(client);
     if (!addressProblem(initial)) return { provider, base_url: initial };
     problem = `It ${addressProblem(initial)}.`;
@@ -99,10 +101,10 @@ async function pickProvider(client: Client): Promise<Picked | undefined> {
 }
 
 async function giveKey(
-  client: Client,
+  client: ClientContext,
   { provider: id, base_url: baseUrl }: Picked,
 ): Promise<ProviderAccess | undefined> {
-  const { qi, surface } = client;
+  const { qi, ui } = client;
   const providers = await client.providers({ provider: id, baseUrl });
   const access = (): Promise<ProviderAccess> => providers.findProvider();
   for (let now = await access(); ; now = await access()) {
@@ -112,7 +114,7 @@ async function giveKey(
       ...(keySource === "variable" ? [notice(["keyShadowed", provider.apiKeyEnv], "caution")] : []),
       ...(lacksKey ? [] : [notice(["keyOptional"])]),
     ];
-    const typed = await surface.enter({
+    const typed = await ui.enter({
       title: client.say("keyFor", id === CUSTOM_PROVIDER ? originOf(provider) : id),
       body,
       masked: true,
@@ -120,7 +122,7 @@ async function giveKey(
     if (typed === undefined) return undefined;
     if (!typed && !lacksKey) return now;
     let sealed = false;
-    await client.guard(async () => {
+    await client.showingErrors(async () => {
       await storeKey(qi, provider, typed);
       sealed = true;
     });
@@ -129,16 +131,16 @@ async function giveKey(
 }
 
 async function pickModel(
-  client: Client,
+  client: ClientContext,
   accesses: ProviderAccess[],
   others: boolean,
 ): Promise<Picked | "login" | undefined> {
-  const { surface, model: current } = client;
+  const { ui, model: current } = client;
   const providers = await client.providers();
   const lists = await Promise.all(
     accesses.map(async (access) => {
       const { models, fault } = await providers.listModels(access);
-      if (fault) surface.print(notice(describeProblem(fault), "caution"));
+      if (fault) ui.print(notice(describeProblem(fault, client.language), "caution"));
       const { id, defaultModel } = access.provider;
       const first = id === current?.provider.id ? current.model : defaultModel;
       return [
@@ -155,13 +157,13 @@ async function pickModel(
   );
   const options: Option<{ provider: string; model?: Model } | "login">[] = lists.flat();
   if (others) options.push({ label: client.say("otherProvider"), value: "login" });
-  const chosen = await surface.choose({ title: client.say("pickModel"), options, searchable: true });
+  const chosen = await ui.choose({ title: client.say("pickModel"), options, searchable: true });
   if (!chosen || chosen === "login") return chosen;
-  const name = chosen.model?.id ?? (await surface.enter({ title: client.say("modelName") }));
+  const name = chosen.model?.id ?? (await ui.enter({ title: client.say("modelName") }));
   if (!name) return undefined;
   const efforts = chosen.model?.efforts?.names ?? ["", "low", "medium", "high"];
   if (efforts.length === 0) return { provider: chosen.provider, model: name };
-  const effort = await surface.choose({
+  const effort = await ui.choose({
     title: client.say("pickEffort", name),
     options: efforts.map((value) => ({ label: value || client.say("defaultEffort"), value })),
     selected: efforts.indexOf(chosen.model?.defaultEffort ?? ""),
@@ -171,9 +173,9 @@ async function pickModel(
     : { provider: chosen.provider, model: name, effort: (effort || undefined) as Config["effort"] };
 }
 
-function about(client: Client, { contextWindow, efforts, price }: Model): string {
+function about(client: ClientContext, { contextWindow, efforts, price }: Model): string {
   const parts = [
-    contextWindow && client.say("window", compact(contextWindow)),
+    contextWindow && client.say("window", abbreviateNumber(contextWindow)),
     price && `$${price.input} / $${price.output}`,
     efforts?.names.join(" "),
   ];

@@ -4,13 +4,13 @@ import { ContextUse } from "../../../../proto/gen/qi/v1/kernel.ts";
 import { Usage } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeKeySource } from "../../../client/provider.ts";
 import { findSession } from "../../../client/sessions.ts";
+import { notice } from "../../../view/entries.ts";
 import { dollars, oneLine } from "../../../view/text.ts";
-import { notice } from "../../../view/timeline.ts";
 import { todoLines } from "../../../view/todos.ts";
-import type { Word } from "../../../view/words.ts";
-import type { Client } from "../client.ts";
-import type { SlashCommand } from "./index.ts";
-import { outline, storedId } from "./sessions.ts";
+import type { CommandName } from "../../../view/words/help.ts";
+import type { Word } from "../../../view/words/index.ts";
+import type { ClientContext } from "../context.ts";
+import { readOutline, requireStoredId } from "./stored-session.ts";
 
 const KEYS: [string, Word][] = [
   ["Enter", "keySend"],
@@ -29,25 +29,28 @@ const KEYS: [string, Word][] = [
 ];
 const BAR_CELLS = 20;
 
-export async function help(client: Client, commands: readonly SlashCommand[]): Promise<void> {
+export async function helpCommand(
+  client: ClientContext,
+  commands: readonly { name: CommandName; takes?: string }[],
+): Promise<void> {
   const rows = commands.map(({ name, takes }) => [`/${name}${takes ? ` [${takes}]` : ""}`, client.say(`/${name}`)]);
-  for (const { name, takes, description } of client.additions.commands)
+  for (const { name, takes, description } of client.extensionCommands.commands)
     rows.push([oneLine(`/${name} ${takes ?? ""}`, 40), oneLine(description, 70)]);
-  client.surface.print(
+  client.ui.print(
     { kind: "table", title: ["commands"], rows },
     { kind: "table", title: ["keys"], rows: KEYS.map(([key, word]) => [key, client.say(word)]) },
   );
 }
 
-export function modelName({ model }: Client): string {
+export function modelName({ model }: ClientContext): string {
   return model ? `${model.provider.id}/${model.model} ${model.effort}`.trim() : "";
 }
 
 /** What a Session is opened with. */
-export function facts(client: Client, title = ""): string[][] {
-  const { allow, safe, policy, verify, extensions } = client.setup.settings();
-  const { HOME } = client.invocation.environment;
-  const { workspace, found } = client.setup;
+export function listSessionFacts(client: ClientContext, title = ""): string[][] {
+  const { allow, safe, policy, verify, extensions } = client.setup.resolve();
+  const { HOME } = client.launch.environment;
+  const { workspace, extensions: found } = client.setup;
   const counts = [
     ["skillCount", found.skills],
     ["serverCount", found.servers],
@@ -66,7 +69,7 @@ export function facts(client: Client, title = ""): string[][] {
       HOME && `${workspace}/`.startsWith(`${HOME}/`) ? `~${workspace.slice(HOME.length)}` : workspace,
     ],
     ...(title ? [[client.say("session"), title]] : []),
-    ...(client.thread.worktree ? [[client.say("worktreeMark"), client.thread.worktree]] : []),
+    ...(client.session.worktree ? [[client.say("worktreeMark"), client.session.worktree]] : []),
     [client.say("model"), modelName(client) || client.say("noModel")],
     [client.say("grants"), safe ? client.say("safe") : named.join(", ") || client.say("readOnly")],
     ...verify.map((command) => [client.say("check"), command]),
@@ -74,31 +77,26 @@ export function facts(client: Client, title = ""): string[][] {
   ];
 }
 
-export async function status(client: Client): Promise<void> {
-  const { thread, setup, model } = client;
-  const { policy } = setup.settings();
-  const title = thread.stored ? (await findSession(client.qi, thread.id)).title : "";
+export async function statusCommand(client: ClientContext): Promise<void> {
+  const { session, setup, model } = client;
+  const { policy } = setup.resolve();
+  const title = session.isStored ? (await findSession(client.qi, session.id)).title : "";
   const rows = [
-    ...facts(client, `${thread.id} ${title}`),
+    ...listSessionFacts(client, `${session.id} ${title}`),
     ...(model
-      ? [
-          [
-            client.say("provider"),
-            `${model.provider.baseUrl} · ${describeKeySource(model, client.invocation.environment)}`,
-          ],
-        ]
+      ? [[client.say("provider"), `${model.provider.baseUrl} · ${describeKeySource(model, client.launch.environment)}`]]
       : []),
     [client.say("mode"), client.say(client.mode)],
     [client.say("sandbox"), client.sandbox === "docker" ? `docker (${policy?.container?.image})` : client.sandbox],
     ...(policy?.mounts ?? []).map(({ id, path }) => [client.say("mounts"), `${path} (mount:${id}/)`]),
     [client.say("config"), setup.files.map(({ source }) => source).join("\n") || client.say("none")],
   ];
-  client.surface.print({ kind: "table", rows });
+  client.ui.print({ kind: "table", rows });
 }
 
 /** Providers count only the whole, so the parts are estimates, scaled to that count. */
-export async function context(client: Client): Promise<void> {
-  const use = (await outline(client)).context ?? ContextUse.create();
+export async function contextCommand(client: ClientContext): Promise<void> {
+  const use = (await readOutline(client)).context ?? ContextUse.create();
   const parts = {
     systemText: use.system,
     tools: use.tools,
@@ -127,18 +125,18 @@ export async function context(client: Client): Promise<void> {
       `${tokens(count)} · ${oneLine(call, 40)}`,
     ]),
   ];
-  client.surface.print({ kind: "table", title: ["context"], rows });
+  client.ui.print({ kind: "table", title: ["context"], rows });
 }
 
-export async function todos(client: Client): Promise<void> {
-  const all = client.thread.timeline.todos;
+export async function todosCommand(client: ClientContext): Promise<void> {
+  const all = client.session.timeline.todos;
   const text = todoLines(all, all.length)
     .map((line) => line.text.slice(2))
     .join("\n");
-  client.surface.print(text ? { kind: "output", text } : notice(["noTodos"]));
+  client.ui.print(text ? { kind: "output", text } : notice(["noTodos"]));
 }
 
-export async function cost(client: Client): Promise<void> {
+export async function costCommand(client: ClientContext): Promise<void> {
   const row = (name: string, { usage = Usage.create(), costUsd }: { usage?: Usage; costUsd?: number }): string[] => [
     name,
     costUsd === undefined ? client.say("costUnknown") : dollars(costUsd),
@@ -146,13 +144,13 @@ export async function cost(client: Client): Promise<void> {
   ];
   // A resumed Run's totals take in its earlier stretches.
   const ends = new Map(
-    (await outline(client)).segments.flatMap(({ run, ended }) =>
+    (await readOutline(client)).segments.flatMap(({ run, ended }) =>
       ended?.steps || ended?.usage?.input ? [[run, ended]] : [],
     ),
   );
   const rows = [
     ...[...ends].map(([run, ended]) => row(run, ended)),
-    row(client.say("total"), await findSession(client.qi, storedId(client))),
+    row(client.say("total"), await findSession(client.qi, requireStoredId(client))),
   ];
-  client.surface.print({ kind: "table", title: ["cost"], rows });
+  client.ui.print({ kind: "table", title: ["cost"], rows });
 }

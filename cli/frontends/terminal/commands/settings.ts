@@ -1,8 +1,9 @@
 // The settings that are saved for every Session.
+
 import { DENSITIES, MODES, NOTIFICATIONS } from "../../../settings/choices.ts";
-import { notice } from "../../../view/timeline.ts";
-import type { Word } from "../../../view/words.ts";
-import type { Client } from "../client.ts";
+import { notice } from "../../../view/entries.ts";
+import type { Word } from "../../../view/words/index.ts";
+import type { ClientContext } from "../context.ts";
 import { saveModel } from "./models.ts";
 import { modelName } from "./reports.ts";
 
@@ -13,10 +14,10 @@ interface Setting {
   now: Word;
 }
 
-export async function settings(client: Client): Promise<void> {
-  const { setup, surface } = client;
+export async function settingsCommand(client: ClientContext): Promise<void> {
+  const { setup, ui } = client;
   await client.reload();
-  const { language, density, notify } = setup.look;
+  const { language, density, notify } = setup.appearance;
   const mode = setup.files.find(({ values }) => values.mode)?.values.mode ?? "agent";
   const all: Setting[] = [
     { word: "language", key: "language", values: ["en", "zh"], now: language },
@@ -24,7 +25,7 @@ export async function settings(client: Client): Promise<void> {
     { word: "notify", key: "ui.notify", values: NOTIFICATIONS, now: notify },
     { word: "defaultMode", key: "mode", values: MODES, now: mode },
   ];
-  const setting = await surface.choose<Setting | "model">({
+  const setting = await ui.choose<Setting | "model">({
     title: client.heading("/settings"),
     options: [
       ...all.map((value) => ({ label: client.say(value.word), detail: client.say(value.now), value })),
@@ -33,7 +34,7 @@ export async function settings(client: Client): Promise<void> {
   });
   if (!setting) return;
   if (setting === "model") return saveModel(client);
-  const chosen = await surface.choose({
+  const chosen = await ui.choose({
     title: client.say(setting.word),
     options: setting.values.map((value) => ({ label: client.say(value), value })),
     selected: setting.values.indexOf(setting.now),
@@ -43,5 +44,5 @@ export async function settings(client: Client): Promise<void> {
   setup.add({ mode: client.mode });
   const { config } = setup.paths;
   const other = await setup.save(config, { [setting.key]: chosen });
-  surface.print(other ? notice(["overridden", config, other], "caution") : notice(["saved", config]));
+  ui.print(other ? notice(["overridden", config, other], "caution") : notice(["saved", config]));
 }

@@ -1,76 +1,82 @@
 // The commands that take changes back, or bring a worktree's over. Each shows a preview first.
+
 import type { Reversal } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../../proto/sys/errors.ts";
 import { listPrompts } from "../../../client/conversation.ts";
-import type { ReversalOutcome } from "../../../client/reversal.ts";
 import { findSession } from "../../../client/sessions.ts";
+import type { UndoOutcome } from "../../../client/undo.ts";
 import { describePlanned, joinNames } from "../../../view/changes.ts";
-import { FORWARD } from "../../../view/diff.ts";
-import { grouped, oneLine } from "../../../view/text.ts";
-import type { Line } from "../../../view/text-renderer.ts";
-import { type Entry, notice } from "../../../view/timeline.ts";
-import { describeFetched, describeRest, describeUncertain, explainObstacles, pickListed } from "../../../view/undo.ts";
-import type { Word } from "../../../view/words.ts";
-import { runName } from "../../commands/options.ts";
-import type { Client } from "../client.ts";
-import { outline, storedId } from "./sessions.ts";
+import { KIND_WHEN_APPLIED } from "../../../view/diff.ts";
+import { type Entry, notice } from "../../../view/entries.ts";
+import { groupDigits, type Line, oneLine } from "../../../view/text.ts";
+import {
+  describeFetched,
+  describeNonSourceChanges,
+  describeUncertain,
+  explainObstacles,
+  pickListed,
+} from "../../../view/undo.ts";
+import type { Word } from "../../../view/words/index.ts";
+import { parseRunName } from "../../commands/flag-values.ts";
+import type { ClientContext } from "../context.ts";
+import { readOutline, requireStoredId } from "./stored-session.ts";
 
 const MAX_PATH_CHARS = 1000;
 const MAX_PROMPT_CHARS = 300;
 
-export function undo(client: Client, run: string): Promise<void> {
-  return reverse(client, "undoRun", { run: run && runName(run) });
+export function undoCommand(client: ClientContext, run: string): Promise<void> {
+  return reverse(client, "undoRun", { run: run && parseRunName(run) });
 }
 
-export function redo(client: Client, run: string): Promise<void> {
-  return reverse(client, "redoRun", { run: run && runName(run), redo: true });
+export function redoCommand(client: ClientContext, run: string): Promise<void> {
+  return reverse(client, "redoRun", { run: run && parseRunName(run), redo: true });
 }
 
-export async function rewind(client: Client, given: string): Promise<void> {
-  const run = given ? runName(given) : await pickPrompt(client);
+export async function rewindCommand(client: ClientContext, given: string): Promise<void> {
+  const run = given ? parseRunName(given) : await pickPrompt(client);
   if (run) await reverse(client, "rewindRun", { run, rewind: true });
 }
 
-async function pickPrompt(client: Client): Promise<string | undefined> {
-  const prompts = listPrompts(await outline(client));
-  if (prompts.length === 0) return void client.surface.print(notice(["nothingToRewind"]));
+async function pickPrompt(client: ClientContext): Promise<string | undefined> {
+  const prompts = listPrompts(await readOutline(client));
+  if (prompts.length === 0) return void client.ui.print(notice(["nothingToRewind"]));
   const options = prompts.toReversed().map(({ run, prompt, title }) => ({
     label: `${run} ${oneLine(prompt || title, MAX_PROMPT_CHARS)}`,
     value: run,
   }));
-  return client.surface.choose({ title: client.say("pickRewind"), options, searchable: true });
+  return client.ui.choose({ title: client.say("pickRewind"), options, searchable: true });
 }
 
-async function reverse(client: Client, title: Word, wanted: Partial<Reversal>): Promise<void> {
-  const { qi, surface, thread, say } = client;
-  const session = storedId(client);
+async function reverse(client: ClientContext, title: Word, wanted: Partial<Reversal>): Promise<void> {
+  const { qi, ui, session, say } = client;
+  const id = requireStoredId(client);
   // A rewind would also take back a Run that another terminal starts after the preview.
-  const onlyAt = wanted.rewind ? (await findSession(qi, session)).seq : undefined;
-  const preview = await qi.retrying(() => qi.kernel.compare({ session, reversal: wanted }));
+  const onlyAt = wanted.rewind ? (await findSession(qi, id)).seq : undefined;
+  const preview = await qi.retrying(() => qi.kernel.compare({ session: id, reversal: wanted }));
   const { run, conflicts, prompt } = preview;
   const words =
     conflicts.length > 0 ? (["keepConflicts", "overwrite", "notNow"] as const) : (["goAhead", "notNow"] as const);
-  const chosen = await surface.choose({
+  const chosen = await ui.choose({
     title: say(title, run),
     body: describePreview(client, preview, wanted.redo ? "/undo" : "/redo"),
     options: words.map((value) => ({ label: say(value), value })),
   });
   if (!chosen || chosen === "notNow") return;
   const force = chosen === "overwrite";
-  thread.reverse({ reversal: { ...wanted, run, force }, onlyAt }, (outcome) => {
-    surface.print(...describeLeftovers(client, outcome, force));
-    if (prompt) surface.offer({ text: prompt });
+  session.undo({ reversal: { ...wanted, run, force }, onlyAt }, (outcome) => {
+    ui.print(...describeLeftovers(client, outcome, force));
+    if (prompt) ui.returnToDraft({ text: prompt });
   });
 }
 
 /** `opposite` is the command that reverses it. */
-function describePreview(client: Client, preview: Comparison, opposite: string): Entry[] {
+function describePreview(client: ClientContext, preview: Comparison, opposite: string): Entry[] {
   const { say } = client;
   const { prompt, obstacles, uncertain, unrestorable } = preview;
   const changes = [
     ...listFiles(client, preview, ({ kind }) => (kind === "added" ? "remove" : "restore")),
-    ...describeRest(say, preview).map(toNotice),
+    ...describeNonSourceChanges(say, preview).map(toNotice),
   ];
   const rows = [...unrestorable, say("outsideEffects")].map((what) => [
     say("notRestored"),
@@ -86,18 +92,18 @@ function describePreview(client: Client, preview: Comparison, opposite: string):
   ];
 }
 
-function listFiles({ say }: Client, preview: Comparison, wordFor: (change: FileChange) => Word): Entry[] {
+function listFiles({ say }: ClientContext, preview: Comparison, wordFor: (change: FileChange) => Word): Entry[] {
   const disputed = new Set(preview.conflicts);
   const rows = pickListed(preview).map((change) => [
     say(disputed.has(change.path) ? "conflict" : wordFor(change)),
     oneLine(change.path, MAX_PATH_CHARS),
   ]);
   const unlisted = preview.changes.length - rows.length;
-  if (unlisted > 0) rows.push(["", say("andMore", grouped(unlisted))]);
+  if (unlisted > 0) rows.push(["", say("andMore", groupDigits(unlisted))]);
   return rows.length > 0 ? [{ kind: "table", rows }] : [];
 }
 
-function describeLeftovers({ say }: Client, { conflicts, obstacles }: ReversalOutcome, isForced: boolean): Entry[] {
+function describeLeftovers({ say }: ClientContext, { conflicts, obstacles }: UndoOutcome, isForced: boolean): Entry[] {
   const names = conflicts.map((path) => oneLine(path));
   const force = { name: say("overwriteChoice"), isOn: isForced };
   return [
@@ -106,20 +112,20 @@ function describeLeftovers({ say }: Client, { conflicts, obstacles }: ReversalOu
   ];
 }
 
-export async function worktree(client: Client): Promise<void> {
-  const { qi, surface, thread, say } = client;
-  if (!thread.worktree) throw new Refusal(say("noWorktree"));
-  const { seq } = await findSession(qi, thread.id);
-  const preview = await qi.retrying(() => qi.kernel.compare({ session: thread.id, reversal: { worktree: "apply" } }));
+export async function worktreeCommand(client: ClientContext): Promise<void> {
+  const { qi, ui, session, say } = client;
+  if (!session.worktree) throw new Refusal(say("noWorktree"));
+  const { seq } = await findSession(qi, session.id);
+  const preview = await qi.retrying(() => qi.kernel.compare({ session: session.id, reversal: { worktree: "apply" } }));
   const fetched = describeFetched(say, preview.fetched).map(toNotice);
   const force = preview.conflicts.length > 0;
   const words = force
     ? (["notNow", "worktreeForce", "worktreeDrop"] as const)
     : (["worktreeApply", "notNow", "worktreeDrop"] as const);
-  const chosen = await surface.choose({
+  const chosen = await ui.choose({
     title: say("worktreeTitle"),
     body: [
-      ...listFiles(client, preview, ({ kind }) => FORWARD[kind]),
+      ...listFiles(client, preview, ({ kind }) => KIND_WHEN_APPLIED[kind]),
       ...describePlanned(say, preview.summary, "apply").map(toNotice),
       ...fetched,
       { kind: "table", rows: preview.unrestorable.map((what) => [say("notApplied"), oneLine(what, MAX_PATH_CHARS)]) },
@@ -128,12 +134,11 @@ export async function worktree(client: Client): Promise<void> {
   });
   if (!chosen || chosen === "notNow") return;
   const how = chosen === "worktreeDrop" ? "drop" : "apply";
-  thread.reverse({ reversal: { worktree: how, force }, onlyAt: seq }, async (outcome) => {
-    thread.worktree = (await findSession(qi, thread.id)).worktree;
+  session.undo({ reversal: { worktree: how, force }, onlyAt: seq }, (outcome) => {
     const leftovers = describeLeftovers(client, outcome, force);
-    if (leftovers.length > 0) surface.print(...leftovers);
-    else if (how === "drop") surface.print(notice(["worktreeDropped"], "good"));
-    else surface.print(notice(["worktreeApplied"], "good"), ...fetched);
+    if (leftovers.length > 0) ui.print(...leftovers);
+    else if (how === "drop") ui.print(notice(["worktreeDropped"], "good"));
+    else ui.print(notice(["worktreeApplied"], "good"), ...fetched);
   });
 }
 

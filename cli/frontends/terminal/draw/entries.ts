@@ -1,15 +1,19 @@
 // Each entry of the timeline as lines. This is where text from models, tools and files is made plain.
+import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import type { Goal, WorkspaceDiff } from "../../../../proto/gen/qi/v1/types.ts";
-import { type ActionView, MARKS, markOf, runsCommand } from "../../../view/actions.ts";
-import { describeSurvey, hasChanges } from "../../../view/changes.ts";
+import { type ActionView, runsCommand } from "../../../client/actions.ts";
+import { describeProblem } from "../../../client/problem-words/index.ts";
+import type { RunEnding } from "../../../client/run-summary.ts";
+import { describeOtherChanges, hasChanges, pickNamedChanges } from "../../../view/changes.ts";
 import { diffLines } from "../../../view/diff.ts";
-import type { Ending } from "../../../view/run-summary.ts";
-import { dollars, duration, exact, oneLine, plain } from "../../../view/text.ts";
-import type { Entry } from "../../../view/timeline.ts";
+import type { Entry } from "../../../view/entries.ts";
+import { logLine } from "../../../view/event-lines.ts";
+import { MARKS, markOf } from "../../../view/marks.ts";
+import { dollars, duration, oneLine, plain, revealHidden, type Tone } from "../../../view/text.ts";
 import { verdictOf } from "../../../view/verdict.ts";
 import { highlight } from "./code.ts";
-import { markdown } from "./markdown.ts";
-import { type Pen, widthOf } from "./pen.ts";
+import { type Formatter, widthOf } from "./formatter.ts";
+import { drawMarkdown } from "./markdown.ts";
 
 const PROMPT_LINES = 20;
 const DIFF_LINES = 14;
@@ -17,129 +21,169 @@ const OUTPUT_LINES = { completed: 3, failed: 8, own: 60 };
 const MAX_LINE_CHARS = 4000;
 const MAX_FEEDBACK_CHARS = 300;
 const MAX_DIFF_LINES = 5000;
-const MAX_NAMED_FILES = 12;
 
-export function drawEntry(pen: Pen, entry: Entry): string[] {
-  const diagnostic = pen.style.density === "diagnostic";
+export function drawEntry(formatter: Formatter, entry: Entry): string[] {
+  const diagnostic = formatter.style.density === "diagnostic";
   switch (entry.kind) {
     case "welcome":
-      return [`${pen.in("strong", "栖 Qi")} ${pen.in("quiet", entry.version)}`, ...table(pen, entry.facts)];
+      return [
+        `${formatter.paint("strong", "栖 Qi")} ${formatter.paint("quiet", entry.version)}`,
+        ...table(formatter, entry.facts),
+      ];
     case "prompt":
-      return prompt(pen, entry);
+      return prompt(formatter, entry);
     case "answer":
-      return markdown(pen.inset(2), plain(entry.text)).map(
+      return drawMarkdown(formatter.inset(2), plain(entry.text)).map(
         (line, index) => line && `${index === 0 ? "•" : " "} ${line}`,
       );
     case "thinking":
       return diagnostic
-        ? pen.wrap(plain(entry.text).trim(), "  ").map((line) => pen.in("quiet", pen.in("italic", line)))
+        ? formatter
+            .wrap(plain(entry.text).trim(), "  ")
+            .map((line) => formatter.paint("quiet", formatter.paint("italic", line)))
         : [];
     case "event":
-      return diagnostic
-        ? [pen.in("quiet", pen.clip(entry.text.replace(/ \d{4}-\d\d-\d\d/, "").replace(/ {2,}(?=\D)/g, " ")))]
-        : [];
+      return diagnostic ? [eventLine(formatter, entry.event)] : [];
     case "command":
-      return pen.wrap(highlight(pen, exact(entry.text), "bash"), `  ${pen.in("quiet", "$")} `, "    ", true);
+      return formatter.wrap(
+        highlight(formatter, revealHidden(entry.text), "bash"),
+        `  ${formatter.paint("quiet", "$")} `,
+        "    ",
+        true,
+      );
     case "output":
-      return pen.wrap(exact(entry.text), "  ", "  ", true);
+      return formatter.wrap(revealHidden(entry.text), "  ", "  ", true);
     case "diff":
-      return diff(pen, entry.text, MAX_DIFF_LINES, true);
+      return diff(formatter, entry.text, MAX_DIFF_LINES, true);
     case "action":
-      return action(pen, entry.action, Boolean(entry.whole));
-    case "closing":
-      return closing(pen, entry.ending);
+      return action(formatter, entry.action, Boolean(entry.whole));
+    case "ending":
+      return drawEnding(formatter, entry.ending);
     case "changes":
-      return drawSurvey(pen, entry.workspaceDiff).flatMap((note) => pen.wrap(note, "  "));
+      return drawOtherChanges(formatter, entry.workspaceDiff).flatMap((note) => formatter.wrap(note, "  "));
     case "child":
-      return [child(pen, entry)];
+      return [child(formatter, entry)];
     case "goal":
-      return goal(pen, entry.goal);
-    case "notice": {
-      const text = plain(typeof entry.text === "string" ? entry.text : pen.say(...entry.text));
-      return pen.wrap(text, "  ").map((line) => pen.in(entry.tone, line));
-    }
+      return goal(formatter, entry.goal);
+    case "notice":
+      return noticeLines(
+        formatter,
+        typeof entry.text === "string" ? entry.text : formatter.say(...entry.text),
+        entry.tone,
+      );
+    case "problem":
+      return noticeLines(formatter, describeProblem(entry.cause, formatter.style.language), "caution");
+    // The frame shows what is live, and the other entries say the rest.
+    case "runStarted":
+    case "images":
+    case "step":
+    case "remark":
+    case "actionStarted":
+    case "operation":
+    case "todos":
+    case "childStarted":
+    case "overflow":
+      return [];
     case "table":
-      return [...(entry.title ? [`  ${pen.in("strong", pen.say(...entry.title))}`] : []), ...table(pen, entry.rows)];
+      return [
+        ...(entry.title ? [`  ${formatter.paint("strong", formatter.say(...entry.title))}`] : []),
+        ...table(formatter, entry.rows),
+      ];
   }
 }
 
-function child(pen: Pen, { task, ended }: Extract<Entry, { kind: "child" }>): string {
+function noticeLines(formatter: Formatter, text: string, tone: Tone): string[] {
+  return formatter.wrap(plain(text), "  ").map((line) => formatter.paint(tone, line));
+}
+
+/** It is the line of `qi log`, without the date and the padding. */
+function eventLine(formatter: Formatter, event: Event): string {
+  const line = logLine(event)
+    .replace(/ \d{4}-\d\d-\d\d/, "")
+    .replace(/ {2,}(?=\D)/g, " ");
+  return formatter.paint("quiet", formatter.clip(line));
+}
+
+function child(formatter: Formatter, { task, ended }: Extract<Entry, { kind: "child" }>): string {
   const { status, reason, verified, steps, changed, costUsd } = ended;
   const [mark, tone] = markOf(status);
   const facts = [
-    status !== "completed" && pen.say(reason === "no_reason" ? status : reason),
-    verified && pen.say("passed"),
-    pen.say("steps", steps),
-    changed && pen.say("files", changed),
+    status !== "completed" && formatter.say(reason === "no_reason" ? status : reason),
+    verified && formatter.say("passed"),
+    formatter.say("steps", steps),
+    changed && formatter.say("files", changed),
     costUsd !== undefined && dollars(costUsd),
   ];
-  return childLine(pen, pen.in(tone, mark), ended.child, task, facts.filter(Boolean).join(" · "));
+  return childLine(formatter, formatter.paint(tone, mark), ended.child, task, facts.filter(Boolean).join(" · "));
 }
 
-export function childLine(pen: Pen, mark: string, id: string, task: string, after: string): string {
-  const head = `  ${mark} ${pen.in("quiet", id)} `;
-  const room = Math.max(pen.width - widthOf(head + after) - 3, Math.floor(pen.width / 4));
-  return pen.clip(`${head}${pen.clip(oneLine(task), room)}${pen.in("quiet", ` · ${after}`)}`);
+export function childLine(formatter: Formatter, mark: string, id: string, task: string, after: string): string {
+  const head = `  ${mark} ${formatter.paint("quiet", id)} `;
+  const room = Math.max(formatter.width - widthOf(head + after) - 3, Math.floor(formatter.width / 4));
+  return formatter.clip(`${head}${formatter.clip(oneLine(task), room)}${formatter.paint("quiet", ` · ${after}`)}`);
 }
 
-function goal(pen: Pen, { objective, assertions, status, runs }: Goal): string[] {
-  const head = `${pen.in("strong", pen.say("goalTitle", oneLine(objective, 300)))} ${pen.in("quiet", `· ${pen.say(`goal.${status}`)} · ${pen.say("runs", runs)}`)}`;
+function goal(formatter: Formatter, { objective, assertions, status, runs }: Goal): string[] {
+  const head = `${formatter.paint("strong", formatter.say("goalTitle", oneLine(objective, 300)))} ${formatter.paint("quiet", `· ${formatter.say(`goal.${status}`)} · ${formatter.say("runs", runs)}`)}`;
   const lines = assertions.map(({ text, check, met }) =>
-    pen.in(
+    formatter.paint(
       met ? "good" : "normal",
-      `[${met ? "x" : " "}] ${pen.say(check ? "assertCheck" : "assertPerson", oneLine(text, 300))}`,
+      `[${met ? "x" : " "}] ${formatter.say(check ? "assertCheck" : "assertPerson", oneLine(text, 300))}`,
     ),
   );
-  return [head, ...lines].flatMap((line) => pen.wrap(line, "  ", "      "));
+  return [head, ...lines].flatMap((line) => formatter.wrap(line, "  ", "      "));
 }
 
-function table(pen: Pen, rows: string[][]): string[] {
-  return pen.table(
-    rows.map(([first = "", ...rest]) => [pen.in("quiet", plain(first)), ...rest.map(plain)]),
+function table(formatter: Formatter, rows: string[][]): string[] {
+  return formatter.table(
+    rows.map(([first = "", ...rest]) => [formatter.paint("quiet", plain(first)), ...rest.map(plain)]),
     "  ",
   );
 }
 
-function prompt(pen: Pen, { text, images, steers }: Extract<Entry, { kind: "prompt" }>): string[] {
+function prompt(formatter: Formatter, { text, images, steers }: Extract<Entry, { kind: "prompt" }>): string[] {
   const all = text.split("\n");
   const shown = all
     .slice(0, PROMPT_LINES)
     .map((line) => plain(line.slice(0, MAX_LINE_CHARS).toWellFormed()) + (line.length > MAX_LINE_CHARS ? "…" : ""));
   const notes = [
-    all.length > PROMPT_LINES && pen.say("moreLines", all.length - PROMPT_LINES),
-    images && pen.say("images", images),
-    steers && pen.say("steers"),
+    all.length > PROMPT_LINES && formatter.say("moreLines", all.length - PROMPT_LINES),
+    images && formatter.say("images", images),
+    steers && formatter.say("steers"),
   ];
   return [
-    ...pen.wrap(pen.in("strong", shown.join("\n")), `${pen.in("accent", steers ? "»" : "›")} `),
-    ...notes.flatMap((note) => (note ? `  ${pen.in("quiet", note)}` : [])),
+    ...formatter.wrap(formatter.paint("strong", shown.join("\n")), `${formatter.paint("accent", steers ? "»" : "›")} `),
+    ...notes.flatMap((note) => (note ? `  ${formatter.paint("quiet", note)}` : [])),
   ];
 }
 
-function diff(pen: Pen, text: string, most: number, whole: boolean): string[] {
-  const all = diffLines(exact(text.replaceAll("\r\n", "\n").replace(/\r$/, "")));
+function diff(formatter: Formatter, text: string, most: number, whole: boolean): string[] {
+  const all = diffLines(revealHidden(text.replaceAll("\r\n", "\n").replace(/\r$/, "")));
   const lines = all.slice(0, most).flatMap(({ lead, text: line, mark }) => {
-    const before = `  ${pen.in("quiet", lead)}`;
-    if (!whole) return pen.clip(before + pen.in(mark, line.slice(0, MAX_LINE_CHARS)));
-    return pen.wrap(pen.in(mark, line), before, undefined, true);
+    const before = `  ${formatter.paint("quiet", lead)}`;
+    if (!whole) return formatter.clip(before + formatter.paint(mark, line.slice(0, MAX_LINE_CHARS)));
+    return formatter.wrap(formatter.paint(mark, line), before, undefined, true);
   });
   return all.length > most
-    ? [...lines, pen.in("quiet", `       ${pen.say(whole ? "moreLines" : "expand", all.length - most)}`)]
+    ? [...lines, formatter.paint("quiet", `       ${formatter.say(whole ? "moreLines" : "expand", all.length - most)}`)]
     : lines;
 }
 
 /** Its name and what it is about, on one line, with room left for `after`. */
-export function actionLine(pen: Pen, view: ActionView, mark: string, after = ""): string {
+export function actionLine(formatter: Formatter, view: ActionView, mark: string, after = ""): string {
   const name = view.check
-    ? pen.say(view.original ? "checkOriginal" : "check")
+    ? formatter.say(view.original ? "checkOriginal" : "check")
     : `${view.by === "program" ? "↳ " : ""}${oneLine(view.tool, 40)}`;
-  const head = `${mark} ${pen.in("strong", name)} `;
-  const tail = after && pen.in("quiet", ` · ${after}`);
-  const summary = pen.clip(oneLine(view.prepared?.summary ?? "", 500), Math.max(pen.width - widthOf(head + tail), 8));
-  return pen.clip((head + summary).trimEnd() + tail);
+  const head = `${mark} ${formatter.paint("strong", name)} `;
+  const tail = after && formatter.paint("quiet", ` · ${after}`);
+  const summary = formatter.clip(
+    oneLine(view.prepared?.summary ?? "", 500),
+    Math.max(formatter.width - widthOf(head + tail), 8),
+  );
+  return formatter.clip((head + summary).trimEnd() + tail);
 }
 
-function action(pen: Pen, view: ActionView, whole: boolean): string[] {
+function action(formatter: Formatter, view: ActionView, whole: boolean): string[] {
   const { result, tookMs = 0, by, prepared } = view;
   if (!result) return [];
   const [mark, tone] = MARKS[result.outcome];
@@ -148,74 +192,92 @@ function action(pen: Pen, view: ActionView, whole: boolean): string[] {
   const ok = result.outcome === "completed";
   const after = [
     result.exitCode
-      ? pen.say("exit", result.exitCode)
-      : !ok && result.outcome !== "unsettled" && pen.say(result.outcome),
+      ? formatter.say("exit", result.exitCode)
+      : !ok && result.outcome !== "unsettled" && formatter.say(result.outcome),
     changes.length > 0 && `+${counted("+")} −${counted("-")}`,
     runsCommand(view) && view.startedAtMs && duration(tookMs),
   ];
-  const line = actionLine(pen, view, pen.in(tone, mark), after.filter(Boolean).join(" · "));
+  const line = actionLine(formatter, view, formatter.paint(tone, mark), after.filter(Boolean).join(" · "));
   const output = plain(result.output)
     .replace(/\n*\[exit code \d+\]$/, "")
     .trimEnd();
-  const bar = `  ${pen.in("quiet", "│")} `;
+  const bar = `  ${formatter.paint("quiet", "│")} `;
   if (whole) {
-    const call = runsCommand(view) ? drawEntry(pen, { kind: "command", text: prepared?.resources[0]?.name ?? "" }) : [];
-    const rest = result.diff ? diff(pen, result.diff, MAX_DIFF_LINES, true) : pen.wrap(output, bar, bar, true);
-    return [line, ...call, ...rest, ...(result.artifact ? [pen.in("quiet", `  ${plain(result.artifact)}`)] : [])];
+    const call = runsCommand(view)
+      ? drawEntry(formatter, { kind: "command", text: prepared?.resources[0]?.name ?? "" })
+      : [];
+    const rest = result.diff
+      ? diff(formatter, result.diff, MAX_DIFF_LINES, true)
+      : formatter.wrap(output, bar, bar, true);
+    return [
+      line,
+      ...call,
+      ...rest,
+      ...(result.artifact ? [formatter.paint("quiet", `  ${plain(result.artifact)}`)] : []),
+    ];
   }
-  if (pen.style.density === "compact" && by !== "user") return [line];
-  if (result.diff) return [line, ...diff(pen, result.diff, DIFF_LINES, false)];
+  if (formatter.style.density === "compact" && by !== "user") return [line];
+  if (result.diff) return [line, ...diff(formatter, result.diff, DIFF_LINES, false)];
   if (!output || result.outcome === "cancelled" || (ok && !runsCommand(view) && !prepared?.question)) return [line];
   const all = output.split("\n").filter((each) => by === "user" || each.trim());
   const most = OUTPUT_LINES[by === "user" ? "own" : ok || !runsCommand(view) ? "completed" : "failed"];
   const hidden = all.length > most + 1 ? all.length - most : 0;
-  const more = hidden > 0 ? [bar + pen.in("quiet", pen.say("expand", hidden))] : [];
+  const more = hidden > 0 ? [bar + formatter.paint("quiet", formatter.say("expand", hidden))] : [];
   // A command's news is at its end, and another tool's at its start.
   const shown = (runsCommand(view) ? all.slice(hidden) : all.slice(0, all.length - hidden)).flatMap((each) => {
     if (each.startsWith("[sandbox:") || !runsCommand(view))
-      return pen.wrap(pen.in("quiet", each.slice(0, MAX_FEEDBACK_CHARS)), bar, bar);
-    return pen.clip(
-      bar + pen.in(by === "user" ? "normal" : "quiet", each.slice(0, MAX_LINE_CHARS).replaceAll("\t", "    ")),
+      return formatter.wrap(formatter.paint("quiet", each.slice(0, MAX_FEEDBACK_CHARS)), bar, bar);
+    return formatter.clip(
+      bar + formatter.paint(by === "user" ? "normal" : "quiet", each.slice(0, MAX_LINE_CHARS).replaceAll("\t", "    ")),
     );
   });
   return runsCommand(view) ? [line, ...more, ...shown] : [line, ...shown, ...more];
 }
 
-function drawSurvey(pen: Pen, workspaceDiff: WorkspaceDiff | undefined): string[] {
-  return describeSurvey(pen.say, workspaceDiff).map(({ tone, text }) => pen.in(tone, text));
+function drawOtherChanges(formatter: Formatter, workspaceDiff: WorkspaceDiff | undefined): string[] {
+  return describeOtherChanges(formatter.say, workspaceDiff).map(({ tone, text }) => formatter.paint(tone, text));
 }
 
-function closing(pen: Pen, ending: Ending): string[] {
-  const { ended, workspaceDiff, worktree, goal, tookMs } = ending;
-  const { status, reason, steps, usage, costUsd, message } = ended;
+function drawEnding(formatter: Formatter, ending: RunEnding): string[] {
+  const { ended, workspaceDiff, hasOpenWorktree, goal, tookMs } = ending;
+  const { status, reason, steps, usage, costUsd } = ended;
   const [mark, tone] = markOf(status);
   const verdict = verdictOf(ending);
-  const money = costUsd === undefined ? pen.say("costUnknown") : dollars(costUsd);
-  const facts = [duration(tookMs), ...(steps > 0 ? [pen.say("steps", steps)] : []), ...(usage?.input ? [money] : [])];
-  const how = reason === "no_reason" ? pen.say(status) : `${pen.say(status)}: ${pen.say(reason)}`;
-  // What was lost matters most, so it is named first.
-  const names = (workspaceDiff?.changes ?? [])
-    .toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted"))
-    .slice(0, MAX_NAMED_FILES)
-    .map(({ path, kind }) => oneLine(path) + (kind === "added" || kind === "deleted" ? ` (${pen.say(kind)})` : ""));
+  const money = costUsd === undefined ? formatter.say("costUnknown") : dollars(costUsd);
+  const facts = [
+    duration(tookMs),
+    ...(steps > 0 ? [formatter.say("steps", steps)] : []),
+    ...(usage?.input ? [money] : []),
+  ];
+  const how = reason === "no_reason" ? formatter.say(status) : `${formatter.say(status)}: ${formatter.say(reason)}`;
+  const names = (workspaceDiff ? pickNamedChanges(workspaceDiff) : []).map(
+    ({ path, kind }) => oneLine(path) + (kind === "added" || kind === "deleted" ? ` (${formatter.say(kind)})` : ""),
+  );
   const resumable = status !== "completed" && reason !== "denied" && goal?.status !== "cancelled";
   const hint =
     reason === "credentials" ? "loginHint" : ended.plan ? "planHint" : resumable && (goal ? "goalHint" : "resumeHint");
   const notes = [
     workspaceDiff?.changed &&
-      pen.say("changed", workspaceDiff.changed, names.join(", ") + (workspaceDiff.changed > names.length ? ", …" : "")),
-    workspaceDiff?.problem && pen.say("changesUnknown", oneLine(workspaceDiff.problem, 300)),
-    ...drawSurvey(pen, workspaceDiff),
-    verdict && pen.in(verdict.tone, pen.say(...verdict.phrase)),
+      formatter.say(
+        "changed",
+        workspaceDiff.changed,
+        names.join(", ") + (workspaceDiff.changed > names.length ? ", …" : ""),
+      ),
+    workspaceDiff?.problem && formatter.say("changesUnknown", oneLine(workspaceDiff.problem, 300)),
+    ...drawOtherChanges(formatter, workspaceDiff),
+    verdict && formatter.paint(verdict.tone, formatter.say(...verdict.phrase)),
     ended.openTodos.length &&
-      pen.in("caution", pen.say("openTodos", ended.openTodos.length, oneLine(ended.openTodos.join("; "), 300))),
+      formatter.paint(
+        "caution",
+        formatter.say("openTodos", ended.openTodos.length, oneLine(ended.openTodos.join("; "), 300)),
+      ),
     (status === "failed" || ["budget", "credentials", "question", "stagnation"].includes(reason)) &&
-      pen.in(tone, oneLine(message, 900)),
-    hint && pen.in("quiet", pen.say(hint)),
-    worktree && hasChanges(workspaceDiff) && pen.in("quiet", pen.say("worktreeHint")),
+      formatter.paint(tone, oneLine(describeProblem(ended, formatter.style.language), 900)),
+    hint && formatter.paint("quiet", formatter.say(hint)),
+    hasOpenWorktree && hasChanges(workspaceDiff) && formatter.paint("quiet", formatter.say("worktreeHint")),
   ];
   return [
-    pen.clip(`${pen.in(tone, `${mark} ${how}`)} ${pen.in("quiet", `· ${facts.join(" · ")}`)}`),
-    ...notes.flatMap((note) => (note ? pen.wrap(note, "  ") : [])),
+    formatter.clip(`${formatter.paint(tone, `${mark} ${how}`)} ${formatter.paint("quiet", `· ${facts.join(" · ")}`)}`),
+    ...notes.flatMap((note) => (note ? formatter.wrap(note, "  ") : [])),
   ];
 }

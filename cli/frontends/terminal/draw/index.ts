@@ -1,38 +1,38 @@
 // Turns what the client shows into lines. It touches no terminal and keeps no truth, and is a bundle of its own.
-import type { Entry } from "../../../view/timeline.ts";
+import type { Entry } from "../../../view/entries.ts";
 import type { Frame } from "../screen.ts";
 import { drawEntry } from "./entries.ts";
-import { Framer, type Scene } from "./frame.tsx";
-import { Pen, type Style } from "./pen.ts";
+import { Formatter, type Style } from "./formatter.ts";
+import { FrameRenderer, type FrameState } from "./frame.tsx";
 import { startYoga } from "./yoga.ts";
 
 export type { Style };
 
-export interface Drawing {
+export interface Renderer {
   /** The next lines of the scrollback. */
   entries(entries: readonly Entry[], style: Style): string[];
   /** The same entries as a form would show them. */
   body(entries: readonly Entry[], style: Style): string[];
-  frame(scene: Scene, style: Style): Frame;
+  frame(state: FrameState, style: Style): Frame;
 }
 
-export async function createDrawing(): Promise<Drawing> {
+export async function createRenderer(): Promise<Renderer> {
   await startYoga();
-  const framer = new Framer();
+  const frameRenderer = new FrameRenderer();
   let last: Entry["kind"] | undefined;
   return {
     entries(entries, style): string[] {
-      const pen = new Pen(style);
+      const formatter = new Formatter(style);
       return entries.flatMap((entry) => {
-        const lines = drawEntry(pen, entry);
+        const lines = drawEntry(formatter, entry);
         if (lines.length === 0 || entry.kind === "event") return lines;
-        const kind = entry.kind === "changes" ? "notice" : entry.kind;
+        const kind = entry.kind === "changes" || entry.kind === "problem" ? "notice" : entry.kind;
         const together = kind === last && (last === "notice" || (entry.kind === "action" && !entry.whole));
         last = kind;
         return together ? lines : ["", ...lines];
       });
     },
-    body: (entries, style): string[] => entries.flatMap((entry) => drawEntry(new Pen(style), entry)),
-    frame: (scene, style): Frame => framer.draw(new Pen(style), scene),
+    body: (entries, style): string[] => entries.flatMap((entry) => drawEntry(new Formatter(style), entry)),
+    frame: (state, style): Frame => frameRenderer.draw(new Formatter(style), state),
   };
 }

@@ -1,11 +1,23 @@
 // Reading from qi web. The token is kept for this origin alone, where a cookie would go to every port.
+
 import { createParser } from "eventsource-parser";
 import { useEffect, useState } from "react";
+import type { Problem } from "../../../../proto/gen/qi/v1/types.ts";
 
 const RETRY_MS = 1000;
-const foreseen = new Map<string, Promise<unknown>>();
+const prefetched = new Map<string, Promise<unknown>>();
 
 export class Unauthorized extends Error {}
+
+/** A service refused a request. The page puts the problem into its own language. */
+export class ServiceProblem extends Error {
+  readonly problem: Problem;
+
+  constructor({ message, problem }: { message: string; problem: Problem }) {
+    super(message);
+    this.problem = problem;
+  }
+}
 
 /** It is taken out of the address, so that a link can be shared or bookmarked without it. */
 export function takeToken(): void {
@@ -18,20 +30,22 @@ export function takeToken(): void {
 export async function request(path: string, signal?: AbortSignal): Promise<Response> {
   const response = await fetch(path, { signal, headers: { authorization: `Bearer ${localStorage.getItem("token")}` } });
   if (response.ok) return response;
-  throw new (response.status === 401 ? Unauthorized : Error)((await response.json()).data.message);
+  const { data, cause } = await response.json();
+  if (response.status === 401) throw new Unauthorized(data.message);
+  throw cause ? new ServiceProblem(cause) : new Error(data.message);
 }
 
 export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
-  const answer = foreseen.get(path) as Promise<T> | undefined;
-  foreseen.delete(path);
+  const answer = prefetched.get(path) as Promise<T> | undefined;
+  prefetched.delete(path);
   return answer ?? (await request(path, signal)).json();
 }
 
 /** Asks now for what the next `get` of that path will want. */
-export function foresee<T>(path: string): Promise<T> {
+export function prefetch<T>(path: string): Promise<T> {
   const answer = get<T>(path);
-  foreseen.set(path, answer);
-  answer.catch(() => foreseen.delete(path));
+  prefetched.set(path, answer);
+  answer.catch(() => prefetched.delete(path));
   return answer;
 }
 

@@ -1,7 +1,8 @@
 // Context, cost and time, Step by Step.
+
 import type { ReactNode } from "react";
-import { compact, dollars, duration } from "../../../view/text.ts";
-import type { StepView } from "./log.ts";
+import type { StepEntry } from "../../../view/entries.ts";
+import { abbreviateNumber, dollars, duration } from "../../../view/text.ts";
 import { Empty, Section } from "./parts.tsx";
 import { type Label, useWords } from "./words.ts";
 
@@ -11,14 +12,15 @@ const MIN_SLOTS = 16;
 
 interface ChartProps {
   title: Label;
-  steps: StepView[];
+  steps: StepEntry[];
   /** From the bottom up. */
-  series: [Label, (step: StepView) => number][];
+  series: [Label, (step: StepEntry) => number][];
   format(value: number): string;
 }
 
-export function Charts({ steps: all }: { steps: StepView[] }): ReactNode {
-  const [{ label }, steps] = [useWords(), all.filter(({ usage }) => usage)];
+export function Charts({ steps: all }: { steps: StepEntry[] }): ReactNode {
+  const { label } = useWords();
+  const steps = all.filter(({ usage }) => usage);
   if (steps.length === 0) return <Empty />;
   const size = Math.ceil(steps.length / MAX_BARS);
   return (
@@ -26,7 +28,7 @@ export function Charts({ steps: all }: { steps: StepView[] }): ReactNode {
       <Chart
         title="contextChart"
         steps={steps}
-        format={(tokens): string => compact(Math.round(tokens))}
+        format={(tokens): string => abbreviateNumber(Math.round(tokens))}
         series={[
           ["cached", ({ usage }): number => usage?.cached ?? 0],
           ["fresh", ({ usage }): number => (usage?.input ?? 0) - (usage?.cached ?? 0)],
@@ -59,14 +61,16 @@ export function Charts({ steps: all }: { steps: StepView[] }): ReactNode {
 }
 
 function Chart({ title, steps, series, format }: ChartProps): ReactNode {
-  const [{ label }, size] = [useWords(), Math.ceil(steps.length / MAX_BARS)];
+  const { label } = useWords();
+  const size = Math.ceil(steps.length / MAX_BARS);
   const bars = Array.from({ length: Math.ceil(steps.length / size) }, (_, index) => {
     const group = steps.slice(index * size, (index + 1) * size);
     const parts = series.map(([name, of]) => ({ name, value: sum(group.map(of)) / group.length }));
     return { step: group[0]?.step ?? 0, parts };
   });
   const top = roundUp(Math.max(...bars.map(({ parts }) => sum(parts.map(({ value }) => value)))));
-  const [width, every] = [`${100 / Math.max(bars.length, MIN_SLOTS)}%`, Math.ceil(bars.length / MIN_SLOTS)];
+  const width = `${100 / Math.max(bars.length, MIN_SLOTS)}%`;
+  const every = Math.ceil(bars.length / MIN_SLOTS);
   const legend =
     series.length > 1 &&
     series.map(([name], index) => (

@@ -1,9 +1,9 @@
 import { type ReactNode, useState } from "react";
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
+import { describeEvent } from "../../../view/event-lines.ts";
 import { eventJson, eventType } from "../../../view/json.ts";
-import { detailOf } from "../../../view/log.ts";
-import { clock, exact, oneLine } from "../../../view/text.ts";
-import type { Log } from "./log.ts";
+import { clock, oneLine, revealHidden } from "../../../view/text.ts";
+import type { SessionLog } from "./log.ts";
 import { Output } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
@@ -11,10 +11,12 @@ import { useWords } from "./words.ts";
 const SHOWN = 200;
 
 /** The log as it is, newest last. */
-export function Events({ log, route }: { log: Log; route: Route }): ReactNode {
-  const [{ label }, [count, show], wanted] = [useWords(), useState(SHOWN), route.search?.toLowerCase()];
+export function Events({ log, route }: { log: SessionLog; route: Route }): ReactNode {
+  const { label } = useWords();
+  const [count, show] = useState(SHOWN);
+  const wanted = route.search?.toLowerCase();
   const events = log.events.filter(
-    (event) => !wanted || `${eventType(event)} ${detailOf(event)}`.toLowerCase().includes(wanted),
+    (event) => !wanted || `${eventType(event)} ${describeEvent(event)}`.toLowerCase().includes(wanted),
   );
   return (
     <div className="story">
@@ -47,9 +49,9 @@ function Row({ session, event }: { session: string; event: Event }): ReactNode {
         <span className="quiet">{event.seq}</span>
         <span className="quiet">{clock(event.timeMs).slice(11)}</span>
         <b>{eventType(event)}</b>
-        <span className="grows">{oneLine(detailOf(event))}</span>
+        <span className="grows">{oneLine(describeEvent(event))}</span>
       </summary>
-      {open && <Output text={exact(JSON.stringify(eventJson(session, event), null, 2))} />}
+      {open && <Output text={revealHidden(JSON.stringify(eventJson(session, event), null, 2))} />}
     </details>
   );
 }

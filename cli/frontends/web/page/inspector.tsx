@@ -1,19 +1,21 @@
 // One Action: what it was, why it was allowed, and what the journal says.
 import type { ReactNode } from "react";
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
-import { argumentsOf, MARKS } from "../../../view/actions.ts";
+import { argumentsOf } from "../../../client/actions.ts";
 import type { EffectJson } from "../../../view/json.ts";
-import { clock, exact } from "../../../view/text.ts";
+import { MARKS } from "../../../view/marks.ts";
+import { clock, revealHidden } from "../../../view/text.ts";
 import { useData } from "./api.ts";
-import { type Log, valuesOf } from "./log.ts";
+import { type SessionLog, valuesOf } from "./log.ts";
 import { Chip, Diff, Empty, Facts, Output, Pictures, Section, Waiting } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 
-export function Inspector({ log, route, id }: { log: Log; route: Route; id: string }): ReactNode {
+export function Inspector({ log, route, id }: { log: SessionLog; route: Route; id: string }): ReactNode {
   const { say, label } = useWords();
   const events = log.events.filter(({ body }) => body && "action" in body.value && body.value.action === id);
-  const [[proposed], [settled]] = [valuesOf(events, "actionProposed"), valuesOf(events, "actionSettled")];
+  const [proposed] = valuesOf(events, "actionProposed");
+  const [settled] = valuesOf(events, "actionSettled");
   const result = settled?.result;
   const [mark, tone] = MARKS[result?.outcome ?? "unsettled"];
   const given = Object.entries(proposed ? argumentsOf(proposed) : {});
@@ -21,7 +23,7 @@ export function Inspector({ log, route, id }: { log: Log; route: Route; id: stri
     <aside className="inspector">
       <header>
         <h2>
-          {exact(proposed?.tool ?? "")} <span className="quiet">{id}</span>
+          {revealHidden(proposed?.tool ?? "")} <span className="quiet">{id}</span>
         </h2>
         {result && result.outcome !== "unsettled" && <Chip tone={tone}>{`${mark} ${say(result.outcome)}`}</Chip>}
         <a className="button" href={linkTo({ ...route, action: undefined })}>
@@ -36,7 +38,7 @@ export function Inspector({ log, route, id }: { log: Log; route: Route; id: stri
           </Section>
           <Section title={label("arguments")}>
             <Output
-              text={exact(
+              text={revealHidden(
                 given
                   .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
                   .join("\n") || proposed.arguments,
@@ -80,7 +82,7 @@ function Why({ events }: { events: Event[] }): ReactNode {
           <li key={key}>
             <span className={`mark ${passed ? "good" : "bad"}`}>{passed ? "✓" : "✗"}</span>
             <b>{rule}</b>
-            <span>{exact(detail)}</span>
+            <span>{revealHidden(detail)}</span>
           </li>
         ))}
       </ol>
@@ -90,7 +92,7 @@ function Why({ events }: { events: Event[] }): ReactNode {
           [
             "touches",
             <code key="names" className="as-is">
-              {exact(prepared?.resources.map(({ name }) => name).join("\n") ?? "")}
+              {revealHidden(prepared?.resources.map(({ name }) => name).join("\n") ?? "")}
             </code>,
           ],
           ["sandbox", commands && sandbox],
@@ -101,7 +103,8 @@ function Why({ events }: { events: Event[] }): ReactNode {
 }
 
 function Journal({ path, version }: { path: string; version: number }): ReactNode {
-  const [{ say, label }, { data, error }] = [useWords(), useData<EffectJson | null>(path, version)];
+  const { say, label } = useWords();
+  const { data, error } = useData<EffectJson | null>(path, version);
   if (data === undefined) return <Waiting error={error} />;
   if (!data) return <p className="quiet">{label("unjournaled")}</p>;
   const { state, outcome, begun, settled, executor } = data;

@@ -1,15 +1,15 @@
 // The pages that are lists: Sessions, a project's, and the services.
 import { type ReactNode, useState } from "react";
-import type { Health } from "../../../client/status.ts";
+import type { ProcessHealth } from "../../../client/health.ts";
 import type { SessionJson } from "../../../view/json.ts";
-import { clock, duration, exact, mebibytes, oneLine, plain } from "../../../view/text.ts";
-import { triggersOf } from "../../../view/watchers.ts";
-import type { ProjectDetail } from "../shapes.ts";
+import { clock, duration, mebibytes, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { describeTriggers } from "../../../view/watchers.ts";
+import type { ProjectDetail } from "../page-data.ts";
 import { useData } from "./api.ts";
-import { Chip, Empty, nameOf, Status, Table, Tabs, Waiting } from "./parts.tsx";
+import { Chip, Empty, Status, Table, Tabs, Waiting, workspaceName } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
+import { GoalCard, Memories } from "./session-tabs.tsx";
 import { useWords } from "./words.ts";
-import { GoalCard, Memories } from "./work.tsx";
 
 const TABS = ["sessions", "goals", "watchers", "memory", "archived"] as const;
 const PAGE = 100;
@@ -32,7 +32,8 @@ export function HomePage({ route: { search = "" }, tick }: Props): ReactNode {
 }
 
 function Sessions({ query, tick }: { query: Record<string, string>; tick: number }): ReactNode {
-  const [{ say, label }, [limit, setLimit]] = [useWords(), useState(PAGE)];
+  const { say, label } = useWords();
+  const [limit, setLimit] = useState(PAGE);
   const { data, error } = useData<SessionJson[]>(
     `/qi/sessions?${new URLSearchParams({ ...query, limit: String(limit) })}`,
     tick,
@@ -52,7 +53,7 @@ function Sessions({ query, tick }: { query: Record<string, string>; tick: number
               </b>
               <span className="quiet">
                 {[
-                  plain(nameOf(each.workspace)),
+                  plain(workspaceName(each.workspace)),
                   say("runs", each.runs),
                   clock(Date.parse(each.updated)).slice(0, -3),
                 ].join(" · ")}
@@ -72,17 +73,16 @@ function Sessions({ query, tick }: { query: Record<string, string>; tick: number
 }
 
 export function ProjectPage({ route, tick }: Props): ReactNode {
-  const [{ say, label }, { data, error }] = [useWords(), useData<ProjectDetail>(`/page/projects/${route.id}`, tick)];
+  const { say, label } = useWords();
+  const { data, error } = useData<ProjectDetail>(`/page/projects/${route.id}`, tick);
   if (!data) return <Waiting error={error} />;
-  const [{ id, workspace, goals, watchers, memories }, tab] = [
-    data,
-    TABS.find((each) => each === route.tab) ?? "sessions",
-  ];
+  const { id, workspace, goals, watchers, memories } = data;
+  const tab = TABS.find((each) => each === route.tab) ?? "sessions";
   return (
     <main>
       <header>
-        <p className="crumbs">{exact(workspace)}</p>
-        <h1>{plain(nameOf(workspace))}</h1>
+        <p className="crumbs">{revealHidden(workspace)}</p>
+        <h1>{plain(workspaceName(workspace))}</h1>
       </header>
       <Tabs route={{ ...route, tab }} names={TABS} />
       {(tab === "sessions" || tab === "archived") && (
@@ -108,7 +108,7 @@ export function ProjectPage({ route, tick }: Props): ReactNode {
               {oneLine(each.prompt, 300)}{" "}
               <p className="quiet">{oneLine(each.progress?.problem || each.progress?.lastAnswer || "", 300)}</p>
             </div>,
-            <code key="trigger">{exact(triggersOf(each))}</code>,
+            <code key="trigger">{revealHidden(describeTriggers(each))}</code>,
             each.allow.join(", ") || say("onlyReading"),
             each.progress?.runs,
             clock(each.expiresAtMs).slice(0, -3),
@@ -121,7 +121,8 @@ export function ProjectPage({ route, tick }: Props): ReactNode {
 }
 
 export function ServicesPage({ tick }: Props): ReactNode {
-  const [{ label }, { data, error }] = [useWords(), useData<Health[]>("/page/services", tick)];
+  const { label } = useWords();
+  const { data, error } = useData<ProcessHealth[]>("/page/services", tick);
   if (!data) return <Waiting error={error} />;
   return (
     <main>

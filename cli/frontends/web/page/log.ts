@@ -1,40 +1,48 @@
 // One Session's events in the page: the latest first, so that it opens at once, and then those before them.
 import { useEffect, useMemo, useReducer } from "react";
-import type { Event, StepCompleted } from "../../../../proto/gen/qi/v1/events.ts";
-import type { Image, Preview } from "../../../../proto/gen/qi/v1/types.ts";
+import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
+import type { Preview } from "../../../../proto/gen/qi/v1/types.ts";
+import type { Entry } from "../../../view/entries.ts";
 import { eventFrom } from "../../../view/json.ts";
-import { type Entry, Timeline } from "../../../view/timeline.ts";
-import type { Detail } from "../shapes.ts";
-import { foresee, get, listen } from "./api.ts";
+import { Timeline } from "../../../view/timeline.ts";
+import type { SessionPageData } from "../page-data.ts";
+import { get, listen, prefetch } from "./api.ts";
 
 const FIRST_EVENTS = 300;
 const DRAWN_MS = 200;
 /** Past these, earlier ones are loaded when they are asked for. */
 export const MORE_EVENTS = 20_000;
 
-export interface StepView extends Partial<StepCompleted> {
-  kind: "step";
-  step: number;
-  startedAtMs: number;
-  modelMs: number;
-  actionsMs: number;
-}
+/** The kinds of entry that the page draws. */
+const DRAWN_KINDS: readonly Entry["kind"][] = [
+  "prompt",
+  "images",
+  "step",
+  "answer",
+  "thinking",
+  "action",
+  "child",
+  "goal",
+  "ending",
+  "changes",
+  "notice",
+  "problem",
+];
 
 /** `key` orders them too. */
-export interface Item {
+export interface TimelineItem {
   key: number;
   seq: number;
-  entry: Exclude<Entry, { kind: "event" }> | StepView | { kind: "images"; images: Image[] };
+  entry: Entry;
 }
 
-export class Log {
+export class SessionLog {
   events: Event[] = [];
   timeline: Timeline;
-  items: Item[] = [];
+  items: TimelineItem[] = [];
   loading = true;
   error: Error | undefined;
   readonly id: string;
-  #step: StepView | undefined;
   #signal = AbortSignal.abort();
   #changed = (): void => {};
 
@@ -53,7 +61,8 @@ export class Log {
   }
 
   async open(seq: number, signal: AbortSignal, changed: () => void): Promise<void> {
-    [this.#signal, this.#changed] = [signal, changed];
+    this.#signal = signal;
+    this.#changed = changed;
     await this.#load(Math.max(seq - FIRST_EVENTS, 0), seq);
     void listen(
       () => `/qi/sessions/${this.id}/events?after=${this.#seq}`,
@@ -79,8 +88,11 @@ export class Log {
         const path = logPath(this.id, at, to);
         earlier.push(...(await get<Record<string, unknown>[]>(path, this.#signal)).map(eventFrom));
       }
-      const [all, { preview }] = [earlier.concat(this.events), this.timeline];
-      [this.events, this.items, this.timeline] = [[], [], new Timeline(this.id)];
+      const all = earlier.concat(this.events);
+      const { preview } = this.timeline;
+      this.events = [];
+      this.items = [];
+      this.timeline = new Timeline(this.id);
       for (const event of all) this.#add(event);
       this.timeline.preview = preview;
     } catch (error) {
@@ -99,21 +111,10 @@ export class Log {
   }
 
   #add(event: Event): void {
-    const { seq, timeMs, body } = event;
-    const entries: Item["entry"][] = this.timeline.add(event).filter((entry) => entry.kind !== "event");
+    const { seq } = event;
+    const entries = this.timeline.add(event).filter(({ kind }) => DRAWN_KINDS.includes(kind));
     this.events.push(event);
-    if (body?.$case === "stepStarted") {
-      this.#step = { kind: "step", step: body.value.step, startedAtMs: timeMs, modelMs: 0, actionsMs: 0 };
-      entries.push(this.#step);
-    }
-    const step = this.#step;
-    if (step && body?.$case === "stepCompleted")
-      Object.assign(step, body.value, { modelMs: timeMs - step.startedAtMs });
-    if (step && body?.$case === "actionSettled") step.actionsMs = timeMs - step.startedAtMs - step.modelMs;
-    if (body?.$case === "runEnded") this.#step = undefined;
-    if (body?.$case === "runStarted" && body.value.images.length > 0)
-      entries.push({ kind: "images", images: body.value.images });
-    for (const [index, entry] of entries.entries()) this.items.push({ key: seq * 10 + index, seq, entry } as Item);
+    for (const [index, entry] of entries.entries()) this.items.push({ key: seq * 10 + index, seq, entry });
   }
 }
 
@@ -122,17 +123,17 @@ function logPath(id: string, after: number, to: number): string {
 }
 
 /** Has a Session's latest events on their way while the page is first drawn. Its own page reports a failure. */
-export function foreseeSession(named: string): void {
-  foresee<Detail>(`/page/sessions/${named}`)
-    .then(({ id, seq }) => foresee(logPath(id, Math.max(seq - FIRST_EVENTS, 0), seq)))
+export function prefetchSession(named: string): void {
+  prefetch<SessionPageData>(`/page/sessions/${named}`)
+    .then(({ id, seq }) => prefetch(logPath(id, Math.max(seq - FIRST_EVENTS, 0), seq)))
     .catch(() => {});
 }
 
 /** `seq` is where the Session was when it was opened. */
-export function useLog(id: string, seq: number): Log {
+export function useLog(id: string, seq: number): SessionLog {
   const [, changed] = useReducer((count: number) => count + 1, 0);
   // biome-ignore lint/correctness/useExhaustiveDependencies: its own stream brings the later events
-  const [log, from] = useMemo(() => [new Log(id), seq] as const, [id]);
+  const [log, from] = useMemo(() => [new SessionLog(id), seq] as const, [id]);
   useEffect(() => {
     const over = new AbortController();
     void log.open(from, over.signal, changed);

@@ -1,16 +1,16 @@
 import { type ReactNode, useEffect, useMemo, useReducer, useState } from "react";
 import { createRoot } from "react-dom/client";
+import type { Language } from "../../../client/problem-words/index.ts";
 import { plain } from "../../../view/text.ts";
-import type { Language } from "../../../view/words.ts";
-import type { Project } from "../shapes.ts";
+import type { Project } from "../page-data.ts";
 import { listen, takeToken, Unauthorized, useData } from "./api.ts";
 import { HomePage, ProjectPage, ServicesPage } from "./lists.tsx";
-import { foreseeSession } from "./log.ts";
-import { Chip, nameOf } from "./parts.tsx";
+import { prefetchSession } from "./log.ts";
+import { Chip, workspaceName } from "./parts.tsx";
 import { linkTo, type Route, routeOf, useRoute } from "./route.ts";
 import { SessionPage } from "./session.tsx";
 import "./style.css";
-import { Speech, wordsIn } from "./words.ts";
+import { WordsContext, wordsIn } from "./words.ts";
 
 const PAGES = new Map([
   ["s", SessionPage],
@@ -22,7 +22,8 @@ const REFRESH_MS = 5000;
 const GATHER_MS = 150;
 
 function Workbench(): ReactNode {
-  const [route, { tick, online }] = [useRoute(), useNews()];
+  const route = useRoute();
+  const { tick, online } = useNews();
   const { data, error } = useData<{ language?: Language; projects: Project[] }>(
     "/page/home",
     `${tick} ${localStorage.getItem("token")}`,
@@ -33,11 +34,9 @@ function Workbench(): ReactNode {
   );
   const [theme, setTheme] = useChoice("theme", matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
   const words = useMemo(() => wordsIn(language === "zh" ? "zh" : "en"), [language]);
-  const [{ label }, Page, other] = [
-    words,
-    PAGES.get(route.kind) ?? HomePage,
-    theme === "dark" ? "light" : "dark",
-  ] as const;
+  const { label } = words;
+  const Page = PAGES.get(route.kind) ?? HomePage;
+  const other = theme === "dark" ? "light" : "dark";
   const [search, setSearch] = useState(route.kind ? "" : (route.search ?? ""));
   useEffect(() => {
     document.documentElement.lang = language;
@@ -45,7 +44,7 @@ function Workbench(): ReactNode {
     if (route.kind !== "s") document.title = "Qi";
   }, [language, theme, route.kind]);
   return (
-    <Speech value={words}>
+    <WordsContext value={words}>
       <nav className="side">
         <a className="brand" href="#/">
           <span className="seal">栖</span> Qi <span className="quiet">{label("workbench")}</span>
@@ -61,19 +60,7 @@ function Workbench(): ReactNode {
           }}
         />
         <h2>{label("projects")}</h2>
-        <div className="projects">
-          {data?.projects.map(({ id: name, workspace, sessions, live, parked }) => {
-            const id = encodeURIComponent(name);
-            return (
-              <a key={id} href={linkTo({ kind: "p", id })} title={workspace} aria-current={route.id === id && "page"}>
-                <span className="grows">{plain(nameOf(workspace))}</span>
-                {live > 0 && <Chip tone="live">{live}</Chip>}
-                {parked > 0 && <Chip tone="caution">‖ {parked}</Chip>}
-                <span className="quiet">{sessions}</span>
-              </a>
-            );
-          })}
-        </div>
+        <ProjectLinks projects={data?.projects ?? []} route={route} />
         <a href="#/services" aria-current={route.kind === "services" && "page"}>
           {label("services")}
         </a>
@@ -94,7 +81,25 @@ function Workbench(): ReactNode {
         )}
         <Page route={route} tick={tick} />
       </div>
-    </Speech>
+    </WordsContext>
+  );
+}
+
+function ProjectLinks({ projects, route }: { projects: Project[]; route: Route }): ReactNode {
+  return (
+    <div className="projects">
+      {projects.map(({ id: name, workspace, sessions, live, parked }) => {
+        const id = encodeURIComponent(name);
+        return (
+          <a key={id} href={linkTo({ kind: "p", id })} title={workspace} aria-current={route.id === id && "page"}>
+            <span className="grows">{plain(workspaceName(workspace))}</span>
+            {live > 0 && <Chip tone="live">{live}</Chip>}
+            {parked > 0 && <Chip tone="caution">‖ {parked}</Chip>}
+            <span className="quiet">{sessions}</span>
+          </a>
+        );
+      })}
+    </div>
   );
 }
 
@@ -104,9 +109,12 @@ function useNews(): { tick: number; online: boolean } {
   const [online, setOnline] = useState(true);
   useEffect(() => {
     const over = new AbortController();
-    let [stale, lastMs, first] = [false, Date.now(), true];
+    let stale = false;
+    let lastMs = Date.now();
+    let first = true;
     const onOpen = (open: boolean): void => {
-      [stale, first] = [stale || (open && !first), false];
+      stale = stale || (open && !first);
+      first = false;
       setOnline(open);
     };
     const mark = (): void => {
@@ -115,7 +123,8 @@ function useNews(): { tick: number; online: boolean } {
     void listen(() => "/qi/changes", mark, over.signal, onOpen);
     const timer = setInterval(() => {
       if (document.hidden || (!stale && Date.now() - lastMs < REFRESH_MS)) return;
-      [stale, lastMs] = [false, Date.now()];
+      stale = false;
+      lastMs = Date.now();
       advance();
     }, GATHER_MS);
     return (): void => {
@@ -137,5 +146,5 @@ function useChoice(name: string, usual: string): [string, (value: string) => voi
 
 takeToken();
 const opened: Route = routeOf(location.hash);
-if (opened.kind === "s") foreseeSession(opened.id);
+if (opened.kind === "s") prefetchSession(opened.id);
 createRoot(document.getElementById("page") ?? document.body).render(<Workbench />);

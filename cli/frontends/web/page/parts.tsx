@@ -2,10 +2,10 @@
 
 import { type ReactNode, useEffect, useState } from "react";
 import type { Image, RunReason, RunStatus } from "../../../../proto/gen/qi/v1/types.ts";
-import { markOf } from "../../../view/actions.ts";
+import { describeProblem } from "../../../client/problem-words/index.ts";
 import { diffLines } from "../../../view/diff.ts";
-import { exact, plain, type Tone } from "../../../view/text.ts";
-import type { Line } from "../../../view/text-renderer.ts";
+import { markOf } from "../../../view/marks.ts";
+import { type Line, plain, revealHidden, type Tone } from "../../../view/text.ts";
 import { request, Unauthorized } from "./api.ts";
 import { linkTo, type Route } from "./route.ts";
 import { type Label, useWords } from "./words.ts";
@@ -17,7 +17,8 @@ export function Chip({ tone = "quiet", children }: { tone?: Tone | "live"; child
 }
 
 export function Status({ status, reason }: { status: RunStatus; reason?: RunReason | null }): ReactNode {
-  const [{ say }, [mark, tone]] = [useWords(), markOf(status)];
+  const { say } = useWords();
+  const [mark, tone] = markOf(status);
   const why = reason && reason !== "no_reason" && reason !== "paused" ? `: ${say(reason)}` : "";
   return (
     <Chip
@@ -33,9 +34,10 @@ export function Empty({ children }: { children?: ReactNode }): ReactNode {
 
 /** In place of what has not come. */
 export function Waiting({ error }: { error?: Error }): ReactNode {
-  const { label } = useWords();
+  const { label, language } = useWords();
   if (!error) return <p className="empty late">{label("loading")}</p>;
-  return <Empty>{error instanceof Unauthorized ? label("noToken") : error.message}</Empty>;
+  if (error instanceof Unauthorized) return <Empty>{label("noToken")}</Empty>;
+  return <Empty>{describeProblem(error, language)}</Empty>;
 }
 
 export function Tabs({ route, names }: { route: Route; names: readonly Label[] }): ReactNode {
@@ -114,8 +116,9 @@ export function Output({ text }: { text: string }): ReactNode {
 }
 
 export function Diff({ text, most = DIFF_LINES }: { text: string; most?: number }): ReactNode {
-  const [{ say }, [shown, show]] = [useWords(), useState(most)];
-  const lines = diffLines(exact(text.replaceAll("\r\n", "\n")));
+  const { say } = useWords();
+  const [shown, show] = useState(most);
+  const lines = diffLines(revealHidden(text.replaceAll("\r\n", "\n")));
   return (
     <div className="diff">
       {Object.entries(lines.slice(0, shown)).map(([key, { lead, text, mark }]) => (
@@ -152,7 +155,7 @@ function Picture({ path }: { path: string }): ReactNode {
   return url && <img src={url} alt={say("images", 1)} />;
 }
 
-export function nameOf(workspace: string): string {
+export function workspaceName(workspace: string): string {
   return workspace.split("/").at(-1) || workspace;
 }
 

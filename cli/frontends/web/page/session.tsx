@@ -1,17 +1,18 @@
 import { type ReactNode, useEffect } from "react";
-import { isInConversation } from "../../../../proto/domain/rewinds.ts";
-import { clock, compact, dollars, oneLine, plain } from "../../../view/text.ts";
-import type { Detail } from "../shapes.ts";
+import type { SessionOutlineSegment } from "../../../../proto/gen/qi/v1/kernel.ts";
+import { isRewound } from "../../../view/rewinds.ts";
+import { abbreviateNumber, clock, dollars, oneLine, plain } from "../../../view/text.ts";
+import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
 import { Charts } from "./charts.tsx";
 import { Events } from "./events.tsx";
 import { Inspector } from "./inspector.tsx";
-import { MORE_EVENTS, useLog, valuesOf } from "./log.ts";
-import { Chip, Empty, Facts, nameOf, Status, Tabs, Waiting } from "./parts.tsx";
+import { MORE_EVENTS, type SessionLog, useLog, valuesOf } from "./log.ts";
+import { Chip, Empty, Facts, Status, Tabs, Waiting, workspaceName } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
-import { Story } from "./story.tsx";
+import { Changes, Children, Evidence, Plans, SessionMemory } from "./session-tabs.tsx";
+import { RunTimeline } from "./timeline.tsx";
 import { useWords } from "./words.ts";
-import { Changes, Children, Evidence, Plans, SessionMemory } from "./work.tsx";
 
 const TABS = ["story", "changes", "evidence", "charts", "plans", "children", "memory", "events"] as const;
 const OF_ONE_RUN: readonly string[] = ["story", "changes", "charts"];
@@ -23,7 +24,7 @@ interface Props {
 }
 
 export function SessionPage({ route, tick }: Props): ReactNode {
-  const { data, error } = useData<Detail>(`/page/sessions/${route.id}`, tick);
+  const { data, error } = useData<SessionPageData>(`/page/sessions/${route.id}`, tick);
   const tab = TABS.find((each) => each === route.tab) ?? "story";
   return data ? (
     <Session key={data.id} detail={data} route={{ ...route, tab }} tick={tick} />
@@ -32,8 +33,7 @@ export function SessionPage({ route, tick }: Props): ReactNode {
   );
 }
 
-function Session({ detail, route: given, tick }: Props & { detail: Detail }): ReactNode {
-  const { label, say } = useWords();
+function Session({ detail, route: given, tick }: Props & { detail: SessionPageData }): ReactNode {
   const { id, segments, title } = detail;
   const log = useLog(id, detail.seq);
   const runs = segments.filter(({ run }, index) => run !== segments[index - 1]?.run);
@@ -41,16 +41,14 @@ function Session({ detail, route: given, tick }: Props & { detail: Detail }): Re
     runs.find(({ run }) => run === given.run) ??
     runs.findLast(({ userOperation, ended }) => !userOperation || !ended) ??
     runs.at(-1);
-  const [run, from] = [first?.run ?? "", first?.firstSeq ?? 0];
+  const run = first?.run ?? "";
+  const from = first?.firstSeq ?? 0;
   // A Run that is resumed after an undo has more than one stretch, with that between them.
   const spans = segments.flatMap((each, index) =>
     each.run === run ? [[each.firstSeq, segments[index + 1]?.firstSeq ?? Infinity] as const] : [],
   );
   const items = log.items.filter(({ seq }) => spans.some(([start, end]) => seq >= start && seq < end));
   const route = { ...given, id };
-  const rewinds = valuesOf(log.events, "contextRewound");
-  const isRewound = ({ userOperation, prompt, firstSeq }: Detail["segments"][number]): boolean =>
-    (!userOperation || prompt !== "") && !isInConversation(rewinds, firstSeq);
   useEffect(() => {
     document.title = `${plain(title) || id} · Qi`;
   }, [title, id]);
@@ -62,35 +60,10 @@ function Session({ detail, route: given, tick }: Props & { detail: Detail }): Re
       <main>
         <Header detail={detail} />
         <Tabs route={{ ...route, search: undefined }} names={TABS} />
-        {OF_ONE_RUN.includes(route.tab) && runs.length > 1 && (
-          <select
-            aria-label={label("run")}
-            value={run}
-            onChange={({ target }): void => location.assign(linkTo({ ...route, run: target.value, action: undefined }))}
-          >
-            {runs
-              .filter((each) => each === runs.find((other) => other.run === each.run))
-              .map((each) => (
-                <option key={each.run} value={each.run}>
-                  {[each.run, oneLine(each.title), isRewound(each) && say("rewoundMark")].filter(Boolean).join(" · ")}
-                </option>
-              ))}
-          </select>
-        )}
-        {OF_ONE_RUN.includes(route.tab) && first && isRewound(first) && (
-          <p className="notice caution">{say("runWasRewound")}</p>
-        )}
-        {log.error && <Waiting error={log.error} />}
-        {log.skipped > 0 && !log.loading && log.events.length > MORE_EVENTS && (
-          <p className="notice">
-            {label("partial", log.events.length)}{" "}
-            <button type="button" onClick={(): void => void log.reach(log.skipped - MORE_EVENTS)}>
-              {label("more")}
-            </button>
-          </p>
-        )}
+        {OF_ONE_RUN.includes(route.tab) && first && <RunChooser runs={runs} chosen={first} log={log} route={route} />}
+        <LogState log={log} />
         {route.tab === "story" && (
-          <Story
+          <RunTimeline
             key={run}
             log={log}
             route={{ ...route, run }}
@@ -122,14 +95,67 @@ function Session({ detail, route: given, tick }: Props & { detail: Detail }): Re
   );
 }
 
-function Header({ detail }: { detail: Detail }): ReactNode {
+interface RunChooserProps {
+  /** The first segment of each Run, and of each resumption that follows another Run. */
+  runs: SessionOutlineSegment[];
+  chosen: SessionOutlineSegment;
+  log: SessionLog;
+  route: Route;
+}
+
+function RunChooser({ runs, chosen, log, route }: RunChooserProps): ReactNode {
+  const { label, say } = useWords();
+  const rewinds = valuesOf(log.events, "contextRewound");
+  const distinct = runs.filter((each) => each === runs.find((other) => other.run === each.run));
+  return (
+    <>
+      {runs.length > 1 && (
+        <select
+          aria-label={label("run")}
+          value={chosen.run}
+          onChange={({ target }): void => location.assign(linkTo({ ...route, run: target.value, action: undefined }))}
+        >
+          {distinct.map((each) => (
+            <option key={each.run} value={each.run}>
+              {[each.run, oneLine(each.title), isRewound(each, rewinds) && say("rewoundMark")]
+                .filter(Boolean)
+                .join(" · ")}
+            </option>
+          ))}
+        </select>
+      )}
+      {isRewound(chosen, rewinds) && <p className="notice caution">{say("runWasRewound")}</p>}
+    </>
+  );
+}
+
+/** Says if the log could not be loaded, or has only been loaded in part. */
+function LogState({ log }: { log: SessionLog }): ReactNode {
+  const { label } = useWords();
+  const isPartial = log.skipped > 0 && !log.loading && log.events.length > MORE_EVENTS;
+  return (
+    <>
+      {log.error && <Waiting error={log.error} />}
+      {isPartial && (
+        <p className="notice">
+          {label("partial", log.events.length)}{" "}
+          <button type="button" onClick={(): void => void log.reach(log.skipped - MORE_EVENTS)}>
+            {label("more")}
+          </button>
+        </p>
+      )}
+    </>
+  );
+}
+
+function Header({ detail }: { detail: SessionPageData }): ReactNode {
   const { say, label } = useWords();
   const { id, title, project, workspace, parent, archived, runs, usage, costUsd, updatedAtMs } = detail;
   return (
     <header>
       <p className="crumbs">
         <a href={linkTo({ kind: "p", id: encodeURIComponent(project) })} title={workspace}>
-          {plain(nameOf(workspace))}
+          {plain(workspaceName(workspace))}
         </a>{" "}
         / <code>{id}</code>
       </p>
@@ -140,7 +166,7 @@ function Header({ detail }: { detail: Detail }): ReactNode {
       <Facts
         of={[
           ["runs", runs],
-          ["tokens", usage?.input && compact(usage.input + usage.output)],
+          ["tokens", usage?.input && abbreviateNumber(usage.input + usage.output)],
           ["cached", usage?.input && `${Math.round((100 * usage.cached) / usage.input)}%`],
           ["cost", usage?.input && (costUsd === undefined ? say("costUnknown") : dollars(costUsd))],
           ["updated", clock(updatedAtMs).slice(0, -3)],

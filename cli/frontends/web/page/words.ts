@@ -1,6 +1,9 @@
 // What only the workbench says. The rest is the terminal client's.
+
 import { createContext, useContext } from "react";
-import { type Language, type Say, speaking, speakingFrom } from "../../../view/words.ts";
+import type { Language } from "../../../client/problem-words/index.ts";
+import { createTranslator, type WordCatalog } from "../../../view/words/catalog.ts";
+import { type Say, sayIn } from "../../../view/words/index.ts";
 
 const CATALOG = {
   workbench: ["Workbench", "工作台"],
@@ -113,21 +116,22 @@ const CATALOG = {
   "scope.project": ["project", "项目"],
   "scope.session": ["Session", "会话"],
   "scope.user": ["user", "用户"],
-} as const satisfies Record<string, readonly [string, string]>;
+} as const satisfies WordCatalog;
 
 export type Label = keyof typeof CATALOG;
 
 export interface Words {
+  language: Language;
   say: Say;
   label(word: Label, ...values: (string | number)[]): string;
 }
 
 export function wordsIn(language: Language): Words {
-  return { say: speaking(language), label: speakingFrom(CATALOG, language) };
+  return { language, say: sayIn(language), label: createTranslator(CATALOG, language) };
 }
 
-export const Speech = createContext(wordsIn("en"));
+export const WordsContext = createContext(wordsIn("en"));
 
 export function useWords(): Words {
-  return useContext(Speech);
+  return useContext(WordsContext);
 }

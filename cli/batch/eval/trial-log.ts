@@ -1,0 +1,45 @@
+// What a trial is judged by, gathered from its Run's events and from its children's.
+import type { Event } from "../../../proto/gen/qi/v1/events.ts";
+import { type ActionView, OpenActions } from "../../client/actions.ts";
+import type { Connection } from "../../client/client.ts";
+import { ignoreAbsent, subscribe } from "../../client/sessions.ts";
+
+export class TrialLog {
+  /** Those that have settled. */
+  readonly actions: ActionView[] = [];
+  steps = 0;
+  isWaitingForModel = false;
+  hasModelAnswered = false;
+  readonly #qi: Connection;
+  readonly #open = new OpenActions();
+
+  constructor(qi: Connection) {
+    this.#qi = qi;
+  }
+
+  async add(events: readonly Event[]): Promise<void> {
+    for (const event of events) {
+      this.#keepIfSettled(this.#open.add(event));
+      const { body } = event;
+      if (body?.$case === "stepStarted") this.isWaitingForModel = true;
+      if (body?.$case === "stepCompleted") {
+        this.isWaitingForModel = false;
+        this.hasModelAnswered = true;
+      }
+      // A child that could not start has no Session.
+      if (body?.$case === "childEnded") await this.#addChild(body.value.child).catch(ignoreAbsent);
+      if (body?.$case === "childEnded" || body?.$case === "runEnded") this.steps += body.value.steps;
+    }
+  }
+
+  async #addChild(child: string): Promise<void> {
+    const open = new OpenActions();
+    for await (const { events } of subscribe(this.#qi, child, 0, "now")) {
+      for (const event of events) this.#keepIfSettled(open.add(event));
+    }
+  }
+
+  #keepIfSettled(action: ActionView | undefined): void {
+    if (action?.result) this.actions.push(action);
+  }
+}

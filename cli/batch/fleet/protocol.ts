@@ -1,0 +1,95 @@
+// What clients, workers and the workflow tell each other. Temporal stores it, so it is versioned, and holds no key.
+
+import type { RunReason, Usage } from "../../../proto/gen/qi/v1/types.ts";
+import type { TaskBudgets } from "./budgets.ts";
+
+export interface TaskLimits extends TaskBudgets {
+  /** Absent, all that the worker grants. */
+  allow?: string[];
+}
+
+export interface RepositoryTask extends TaskLimits {
+  id: string;
+  repo: string;
+  ref?: string;
+  prompt: string;
+  verify: string[];
+}
+
+/** One trial of an evaluation. Its `allow` is beside the scenario's own. */
+export interface TrialTask extends TaskLimits {
+  id: string;
+  name: string;
+  /** The scenario's folder, as a gzipped tar in base64. */
+  scenario: string;
+}
+
+export interface WorkflowInput {
+  version: 1;
+  task: RepositoryTask | TrialTask;
+}
+
+export const RESULT_FILES = ["changes.patch", "evidence.json", "answer.md", "log.jsonl", "trial.json"] as const;
+export type ResultFileName = (typeof RESULT_FILES)[number];
+
+/** A gzipped file: in base64 if it is small, and otherwise as the ids of the workflows that hold its pieces. */
+export type PackedFile = string | string[];
+
+/** Who has a task in hand. */
+export interface TaskLocation {
+  worker: string | null;
+  session: string | null;
+}
+
+export interface TaskReport extends TaskLocation {
+  version: 1;
+  status: "completed" | "failed" | "parked" | "cancelled" | "indeterminate";
+  reason: RunReason | null;
+  message: string;
+  verified: boolean;
+  /** It can have had no effect outside its clone, so starting it again repeats nothing. */
+  confined: boolean;
+  attempts: number;
+  /** What the patch applies to. */
+  commit: string | null;
+  changed: number;
+  steps: number;
+  usage: Usage;
+  costUsd: number | null;
+  timeMs: number;
+  files: Partial<Record<ResultFileName, PackedFile>>;
+}
+
+export interface Activities {
+  /** Unless `once`, a task that would not be confined is not started, and gives null. */
+  perform(input: WorkflowInput, once: boolean): Promise<TaskReport | null>;
+}
+
+/** A worker that has been silent for this long is lost. */
+export const HEARTBEAT_TIMEOUT_MS = 15_000;
+
+export function createReport(
+  status: TaskReport["status"],
+  message: string,
+  rest: Partial<TaskReport> = {},
+): TaskReport {
+  return {
+    version: 1,
+    status,
+    reason: status === "indeterminate" ? status : null,
+    message,
+    verified: false,
+    confined: status !== "indeterminate",
+    attempts: 0,
+    worker: null,
+    session: null,
+    commit: null,
+    changed: 0,
+    steps: 0,
+    usage: { input: 0, output: 0, cached: 0 },
+    costUsd: null,
+    timeMs: 0,
+    files: {},
+    ...rest,
+  };
+}

@@ -1,0 +1,93 @@
+// The file of tasks: one a line. All of it is checked before any task starts.
+
+import { dirname, resolve } from "node:path";
+import * as z from "zod";
+import { mayBeSecret } from "../../../proto/domain/mcp-variables.ts";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { secretValues } from "../../client/environment.ts";
+import { CAPABILITIES } from "../../settings/choices.ts";
+import { validate } from "../../settings/file.ts";
+import { hasLogin, isRemote } from "../../settings/git.ts";
+import { readJsonLines } from "../../settings/json-lines.ts";
+import { choice, optionSchemaOf } from "../../settings/value-schemas.ts";
+import type { Environment } from "../../supervisor/home.ts";
+import { TASK_BUDGETS } from "./budgets.ts";
+import type { RepositoryTask } from "./protocol.ts";
+
+const MAX_TASKS = 100_000;
+const MAX_ID_BYTES = 200;
+/** With each attempt a task's history holds it once more, and a payload ends at 2 MB. */
+export const MAX_TASK_BYTES: number = 2 ** 20;
+const EXAMPLE = 'Each line is one task: {"id":"a","repo":"URL or path","prompt":"what to do"}';
+
+const Text = z.string("must be given, as a text").trim().min(1, "must not be empty");
+const Word = Text.regex(/^(?!-)\P{Cc}*$/u, "must not start with - or hold a control character");
+/** A file that was made from a table has its numbers in quotes. */
+function allowingQuotes(number: z.ZodType): z.ZodType {
+  const unquote = (value: unknown): unknown =>
+    typeof value === "string" && /^[\d.]+$/.test(value) ? Number(value) : value;
+  return z.preprocess(unquote, number).optional();
+}
+
+const BUDGETS: object = Object.fromEntries(
+  TASK_BUDGETS.map(({ option, type }) => [option, allowingQuotes(optionSchemaOf(type))]),
+);
+const Line = z.strictObject(
+  {
+    id: z
+      .preprocess((id) => (typeof id === "number" ? String(id) : id), Word)
+      .refine((id) => Buffer.byteLength(folderOf(id)) <= MAX_ID_BYTES, `must have at most ${MAX_ID_BYTES} bytes`),
+    repo: Word.refine(
+      (repo) => !hasLogin(repo),
+      "has a login in it, which Temporal would keep. Leave it out, and give the workers a git credential helper",
+    ),
+    ref: Word.regex(/^[^\s:]*$/, "must be a branch, a tag or a commit").optional(),
+    prompt: Text,
+    verify: z.preprocess((verify) => [verify ?? []].flat(), z.array(Text)),
+    allow: z
+      .preprocess(
+        (allow) => (typeof allow === "string" ? allow.split(/[\s,]+/).filter(Boolean) : allow),
+        z.array(choice(CAPABILITIES)),
+      )
+      .optional(),
+    ...BUDGETS,
+  },
+  { error: ({ code }): string | undefined => (code === "invalid_type" ? `is no object. ${EXAMPLE}` : undefined) },
+);
+const KEYS = new Map(Object.keys(Line.shape).map((key) => [key.toLowerCase(), key]));
+
+/** The folder for a task's results. */
+export function folderOf(id: string): string {
+  return id.replace(/^\.|[/\\%]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
+}
+
+export function readTasks(path: string, environment: Environment): RepositoryTask[] {
+  const secrets = secretValues(environment).filter((value) => mayBeSecret(value));
+  const ids = new Set<string>();
+  const tasks = readJsonLines(path, EXAMPLE, (data, where) => {
+    const task = validate(Line, respelt(data, where), where);
+    const text = JSON.stringify(task);
+    const problem =
+      (ids.size === MAX_TASKS && `is past the limit of ${MAX_TASKS} tasks. Split the file.`) ||
+      (ids.size === ids.add(task.id.toLowerCase()).size &&
+        `has the id ${task.id}, as an earlier one does. Change it.`) ||
+      (Buffer.byteLength(text) > MAX_TASK_BYTES &&
+        `is over ${MAX_TASK_BYTES} bytes. Put the material in the repository, and name it in the prompt.`) ||
+      (secrets.some((secret) => text.includes(secret)) &&
+        "holds a key from this terminal's environment, which Temporal would keep. Take it out.");
+    if (problem) throw new Refusal(`${where} ${problem}`);
+    return { ...task, repo: isRemote(task.repo) ? task.repo : resolve(dirname(path), task.repo) };
+  });
+  if (tasks.length === 0) throw new Refusal(`${path} has no task. ${EXAMPLE}`);
+  return tasks;
+}
+
+/** Keys may be in any letter case, and in snake case. A null is an absent value, as spreadsheets write it. */
+function respelt(data: unknown, where: string): unknown {
+  if (typeof data !== "object" || data === null || Array.isArray(data)) return data;
+  const entries = Object.entries(data).flatMap(([key, value]) =>
+    value === null ? [] : [[KEYS.get(key.toLowerCase().replace(/[_-]/g, "")) ?? key, value] as const],
+  );
+  if (new Map(entries).size < entries.length) throw new Refusal(`${where} has one key in two spellings. Remove one.`);
+  return Object.fromEntries(entries);
+}

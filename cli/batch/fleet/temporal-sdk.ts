@@ -1,0 +1,84 @@
+// Temporal's SDK, which is optional and large, and how to reach a server with it.
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { basename, dirname } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { TLSConfig } from "@temporalio/client";
+import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
+import { quote } from "../../../proto/sys/shell.ts";
+import type { Environment } from "../../supervisor/home.ts";
+
+/** It depends on the SDK's other packages, so one install brings them all. */
+const PACKAGE = "@temporalio/worker";
+const RELEASE = "1.28.0";
+
+export interface TemporalPackages {
+  worker: typeof import("@temporalio/worker");
+  client: typeof import("@temporalio/client");
+  activity: typeof import("@temporalio/activity");
+}
+
+export interface TemporalFlags {
+  address?: string;
+  namespace?: string;
+  queue?: string;
+  tls?: boolean;
+  tlsCa?: string;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsServerName?: string;
+}
+
+export interface TemporalServer {
+  namespace: string;
+  queue: string;
+  connection: { address: string; tls: TLSConfig | false; apiKey?: string };
+}
+
+export function loadTemporalPackage<Name extends keyof TemporalPackages>(name: Name): TemporalPackages[Name] {
+  return requireBesideTemporal()(`@temporalio/${name}`);
+}
+
+export function requireBesideTemporal(): NodeJS.Require {
+  try {
+    return createRequire(createRequire(import.meta.url).resolve(PACKAGE));
+  } catch {
+    throw new Refusal(`A fleet needs Temporal's SDK, which is optional. To install it:\n${installCommand()}`);
+  }
+}
+
+/** Into the node_modules that Qi itself is in. */
+function installCommand(): string {
+  const root = dirname(dirname(fileURLToPath(import.meta.url)));
+  const holder = basename(dirname(root)) === "node_modules" ? dirname(dirname(root)) : root;
+  const place =
+    basename(holder) === "lib" ? `--global --prefix ${quote(dirname(holder))}` : `--prefix ${quote(holder)}`;
+  return `npm install ${place} ${PACKAGE}@${RELEASE}`;
+}
+
+export function resolveTemporalServer(flags: TemporalFlags, environment: Environment): TemporalServer {
+  requireBesideTemporal();
+  const { tls, tlsCa, tlsCert, tlsKey, tlsServerName, queue = "qi" } = flags;
+  const { address = environment.TEMPORAL_ADDRESS, namespace = environment.TEMPORAL_NAMESPACE || "default" } = flags;
+  if (!address) throw new Refusal("Name the Temporal server, with --address HOST:PORT or in TEMPORAL_ADDRESS.");
+  if (!/^([\w.-]+|\[[\da-f:.]+\]):\d+$/i.test(address) || !URL.canParse(`http://${address}`))
+    throw new Refusal("The Temporal server's address must be HOST:PORT, such as 127.0.0.1:7233.");
+  if (!tlsCert !== !tlsKey) throw new Refusal("--tls-cert and --tls-key go together. Give both.");
+  const apiKey = environment.TEMPORAL_API_KEY?.trim() || undefined;
+  const secured = Boolean(tls || tlsCa || tlsCert || tlsServerName || apiKey) && {
+    serverNameOverride: tlsServerName,
+    serverRootCACertificate: tlsCa ? pem(tlsCa) : undefined,
+    clientCertPair: tlsCert && tlsKey ? { crt: pem(tlsCert), key: pem(tlsKey) } : undefined,
+  };
+  return { namespace, queue, connection: { address, apiKey, tls: secured } };
+}
+
+function pem(path: string): Buffer {
+  try {
+    const text = new TextDecoder().decode(readFileSync(path));
+    if (!text.includes("-----BEGIN ")) throw new Error("it is not in PEM form");
+    return Buffer.from(text);
+  } catch (error) {
+    throw new Refusal(`${path} cannot be read: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,87 @@
+// Folds the events of each Action into one view of it.
+import type { ActionAsked, ActionProposed, Event } from "../../proto/gen/qi/v1/events.ts";
+import type { PreparedCall, Result } from "../../proto/gen/qi/v1/types.ts";
+
+export interface ActionView extends ActionProposed {
+  prepared?: PreparedCall;
+  /** Set while it waits for a person. */
+  asked?: ActionAsked;
+  startedAtMs?: number;
+  tookMs?: number;
+  result?: Result;
+}
+
+export function runsCommand({ prepared, tool }: ActionView): boolean {
+  return ["execute", "verify", "hook"].includes(prepared?.capability ?? "") && !["mcp", "codeact"].includes(tool);
+}
+
+/** Returns an empty object for a call that is malformed. */
+export function argumentsOf(action: Pick<ActionView, "arguments">): Record<string, unknown> {
+  try {
+    const given = JSON.parse(action.arguments);
+    return given?.constructor === Object ? given : {};
+  } catch {
+    return {};
+  }
+}
+
+export function isHook({ hook }: ActionView): boolean {
+  return hook !== "no_hook";
+}
+
+/** A hook that was skipped, or that passed with no output, is shown only in the log. */
+export function isSilent(action: ActionView): boolean {
+  const { outcome, code, output = "" } = action.result ?? {};
+  return (
+    isHook(action) &&
+    (code === "HOOK_SKIPPED" || (outcome === "completed" && /^(\[exit code 0\])?$/.test(output.trim())))
+  );
+}
+
+export function startsTask({ prepared }: Pick<ActionView, "prepared">): boolean {
+  return prepared?.resources.some(({ capability }) => capability === "background") ?? false;
+}
+
+export class OpenActions {
+  readonly open: Map<string, ActionView> = new Map();
+
+  /** The first Action that waits for a person's answer. */
+  get awaitingAnswer(): ActionView | undefined {
+    return [...this.open.values()].find(({ asked }) => asked);
+  }
+
+  /** Returns the Action that the event is about. */
+  add({ body, timeMs }: Event): ActionView | undefined {
+    if (body?.$case === "actionProposed") this.open.set(body.value.action, { ...body.value });
+    if (body?.$case === "runAmended") this.#withdrawApprovals();
+    const action = body && "action" in body.value ? this.open.get(body.value.action) : undefined;
+    if (!action) return undefined;
+    switch (body?.$case) {
+      case "actionDecided":
+        action.prepared = body.value.prepared;
+        break;
+      case "actionAsked":
+        action.asked = body.value;
+        break;
+      case "actionAnswered":
+        action.asked = undefined;
+        break;
+      case "actionStarted":
+        action.startedAtMs = timeMs;
+        break;
+      case "actionSettled":
+        action.result = body.value.result;
+        action.tookMs = timeMs - (action.startedAtMs ?? timeMs);
+        this.open.delete(action.action);
+        break;
+    }
+    return action;
+  }
+
+  /** Under new grants each waiting call is decided again. The model's questions still stand. */
+  #withdrawApprovals(): void {
+    for (const action of this.open.values()) {
+      if (!action.asked?.question) action.asked = undefined;
+    }
+  }
+}

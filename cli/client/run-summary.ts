@@ -1,0 +1,152 @@
+// Folds a Run's events into how it ended: what changed, what was checked, and what was wanted and not granted.
+
+import { foldModelInUse, type ModelInUse, NO_MODEL_YET } from "../../proto/domain/model-in-use.ts";
+import { foldOpenWorktree, NO_WORKTREE } from "../../proto/domain/open-worktree.ts";
+import { asKind } from "../../proto/domain/run-kinds.ts";
+import type { ActionDecided, Event, Evidence, RunEnded, RunStarted } from "../../proto/gen/qi/v1/events.ts";
+import type { Goal, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
+import { startsTask } from "./actions.ts";
+import { mergeWorkspaceDiffs } from "./workspace-diffs.ts";
+
+export interface RunEnding {
+  session: string;
+  /** It is absent for a reader that missed the Run's start. */
+  started?: RunStarted;
+  /** For a goal it has the totals of all its Runs. Its message is the service's own: show it with `describeProblem`. */
+  ended: RunEnded;
+  model: ModelInUse;
+  /** It includes what a goal's earlier Runs, or a workflow's earlier nodes, changed. */
+  workspaceDiff?: WorkspaceDiff;
+  /** The last result of each check. */
+  evidence: Evidence[];
+  /** Flags that would have let a denied call or a stopped command through. */
+  wantedFlags: string[];
+  /** The flag that the last denied effect wanted. */
+  blockingFlag: string;
+  /** The Session has an open worktree, so the workspace itself is untouched. */
+  hasOpenWorktree: boolean;
+  /** The goal as it stopped, if this was a goal's Run. */
+  goal?: Goal;
+  /** The Session of a best-of-N's winning attempt. */
+  winner: string;
+  startedTask: boolean;
+  tookMs: number;
+}
+
+/** What is gathered from a Run's start or resumption to its end. */
+interface Segment {
+  started?: RunStarted;
+  ended?: RunEnded;
+  goal?: Goal;
+  /** What the Runs that this one continues have changed. */
+  earlierDiff?: WorkspaceDiff;
+  evidence: Map<string, Evidence>;
+  wanted: Set<string>;
+  blockingFlag: string;
+  winner: string;
+}
+
+export class RunSummary {
+  model: ModelInUse = NO_MODEL_YET;
+  readonly #session: string;
+  #segment = newSegment();
+  #worktree = NO_WORKTREE;
+  // These four carry on through a goal's Runs and a workflow's nodes.
+  #workspaceDiff: WorkspaceDiff | undefined;
+  #startedTask = false;
+  #startedAtMs = 0;
+  #endedAtMs = 0;
+
+  constructor(session: string) {
+    this.#session = session;
+  }
+
+  /** It is undefined until the Run has ended, and no goal or workflow carries it on. */
+  get ending(): RunEnding | undefined {
+    const { started, ended, goal, evidence, wanted, blockingFlag, winner } = this.#segment;
+    if (!ended) return undefined;
+    return {
+      session: this.#session,
+      started,
+      ended,
+      model: this.model,
+      workspaceDiff: this.#workspaceDiff,
+      evidence: [...evidence.values()],
+      wantedFlags: [...wanted],
+      blockingFlag,
+      hasOpenWorktree: this.#worktree.path !== "",
+      goal,
+      winner,
+      startedTask: this.#startedTask,
+      tookMs: this.#endedAtMs - this.#startedAtMs,
+    };
+  }
+
+  add({ body, timeMs }: Event): void {
+    // A reader that missed the Run's start counts the time from here.
+    this.#startedAtMs ||= timeMs;
+    if (!body) return;
+    this.model = foldModelInUse(this.model, body);
+    this.#worktree = foldOpenWorktree(this.#worktree, body);
+    const segment = this.#segment;
+    switch (body.$case) {
+      case "runStarted":
+      case "runResumed":
+        this.#start(body.value, timeMs);
+        return;
+      case "actionDecided":
+        this.#noteDecision(body.value);
+        return;
+      case "actionSettled": {
+        const { wantedFlags = [], outcome } = body.value.result ?? {};
+        for (const flag of wantedFlags) segment.wanted.add(flag);
+        if (outcome === "denied") segment.blockingFlag = wantedFlags[0] ?? segment.blockingFlag;
+        return;
+      }
+      case "workspaceSurveyed": {
+        // Each diff repeats its Run's changes, but tells only once of the Runs that left the store.
+        const agedOut = (this.#workspaceDiff?.agedOut ?? 0) + body.value.agedOut;
+        this.#workspaceDiff = { ...mergeWorkspaceDiffs(segment.earlierDiff, body.value), agedOut };
+        return;
+      }
+      case "evidenceRecorded":
+        segment.evidence.set(body.value.check, body.value);
+        return;
+      case "attemptChosen":
+        segment.winner = body.value.child;
+        return;
+      case "goalStopped":
+        if (asKind(segment.started, "goal")) segment.goal = body.value;
+        return;
+      case "runEnded": {
+        if (body.value.continues) return;
+        const { steps, usage, costUsd } = segment.goal ?? body.value;
+        segment.ended = { ...body.value, steps, usage, costUsd };
+        this.#endedAtMs = timeMs;
+        return;
+      }
+    }
+  }
+
+  #start(started: RunStarted, timeMs: number): void {
+    if (!started.continuation?.count) {
+      this.#startedAtMs = timeMs;
+      this.#startedTask = false;
+      this.#workspaceDiff = undefined;
+    }
+    this.#segment = { ...newSegment(), started, earlierDiff: this.#workspaceDiff };
+  }
+
+  #noteDecision(decided: ActionDecided): void {
+    const { grant, denial } = decided.decision ?? {};
+    if (grant && startsTask(decided)) this.#startedTask = true;
+    // A denial that says what it wants is put to a person, so it is not yet final.
+    if (!denial || denial.wants) return;
+    if (denial.flag) this.#segment.wanted.add(denial.flag);
+    if (decided.prepared?.capability !== "read") this.#segment.blockingFlag = denial.flag;
+  }
+}
+
+function newSegment(): Segment {
+  return { evidence: new Map(), wanted: new Set(), blockingFlag: "", winner: "" };
+}

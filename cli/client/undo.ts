@@ -1,0 +1,60 @@
+// Runs an undo, a redo, a rewind or the end of a worktree, and gathers how it went.
+
+import { randomUUID } from "node:crypto";
+import type { ContextRewound } from "../../proto/gen/qi/v1/events.ts";
+import type { Reversal, SessionSummary, Update } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Obstacle } from "../../proto/gen/qi/v1/types.ts";
+import type { Connection } from "./client.ts";
+import { describeProblem, type Language } from "./problem-words/index.ts";
+
+export interface UndoRequest {
+  reversal: Partial<Reversal>;
+  /** The last event when the person was asked. The reversal is refused if the Session has gone on since. */
+  onlyAt?: number;
+  /** The language in which a service's problem is reported. */
+  language?: Language;
+}
+
+export interface UndoOutcome {
+  /** The files that it left alone. */
+  conflicts: string[];
+  obstacles: Obstacle[];
+  /** How many Runs left the store to make room for it. */
+  agedOut: number;
+  /** Set if it also changed the conversation. */
+  rewound?: ContextRewound;
+}
+
+/** The name of the command that asks for it. */
+export function nameUndoCommand({ worktree = "keep", rewind, redo }: Partial<Reversal>): string {
+  if (worktree !== "keep") return worktree;
+  if (rewind) return "rewind";
+  return redo ? "redo" : "undo";
+}
+
+export async function runUndo(
+  qi: Connection,
+  { id, workspace }: Pick<SessionSummary, "id" | "workspace">,
+  order: UndoRequest,
+  onUpdate: (update: Update) => Promise<void> | void,
+): Promise<UndoOutcome> {
+  const kind = { $case: "undo", value: order.reversal } as const;
+  const request = { session: id, workspace, request: randomUUID(), kind, onlyAt: order.onlyAt };
+  const outcome: UndoOutcome = { conflicts: [], obstacles: [], agedOut: 0 };
+  for await (const update of qi.follow(0, (after) => qi.kernel.drive({ ...request, after }))) {
+    await onUpdate(update);
+    for (const { body } of update.events) {
+      if (body?.$case === "actionSettled") {
+        outcome.conflicts = body.value.result?.conflicts ?? [];
+        outcome.obstacles = body.value.result?.obstacles ?? [];
+      }
+      if (body?.$case === "workspaceSurveyed") outcome.agedOut += body.value.agedOut;
+      if (body?.$case === "contextRewound") outcome.rewound = body.value;
+      if (body?.$case === "runEnded" && body.value.status !== "completed")
+        throw new Error(
+          `The ${nameUndoCommand(order.reversal)} did not finish. It is safe to run again.\n${describeProblem(body.value, order.language)}`,
+        );
+    }
+  }
+  return outcome;
+}

@@ -1,0 +1,15 @@
+import { once } from "node:events";
+
+/** Resolves when the signal is aborted, or at once if it already is. */
+export async function aborted(signal: AbortSignal): Promise<undefined> {
+  if (!signal.aborted) await once(signal, "abort");
+}
+
+/** Node 20 lacks `Promise.withResolvers`. */
+export function defer<T>(): { promise: Promise<T>; resolve(value: T): void } {
+  let resolve = (_: T): void => {};
+  const promise = new Promise<T>((given) => {
+    resolve = given;
+  });
+  return { promise, resolve };
+}

@@ -1,0 +1,85 @@
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, watch, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { quote } from "../../../../proto/sys/shell.ts";
+import { SupervisorLink } from "../../../client/supervisor-link.ts";
+import { plain } from "../../../view/text.ts";
+import type { CommandGroup } from "../command-group.ts";
+import type { Invocation } from "../invocation.ts";
+import { LinePrinter } from "../line-printer.ts";
+import { runPrompt } from "../run.ts";
+import { stopServices } from "../services.ts";
+import { addSettingFlags } from "../setting-flags.ts";
+import { CHECK, CRASH_MARK, PROJECT, PROMPT } from "./project.ts";
+
+export function declareDemoCommand(qi: CommandGroup): void {
+  addSettingFlags(
+    qi.add("demo", "fix a sample project with a scripted model: no key, no network", demoCommand),
+    "sandbox",
+  );
+}
+
+/** An ordinary `qi run`, in a home and a workspace of its own, so that it touches nothing of the user's. */
+async function demoCommand({ flags, environment }: Invocation): Promise<number> {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "qi-demo-")));
+  const home = join(root, "home");
+  const workspace = join(root, "cart");
+  mkdirSync(workspace);
+  for (const [name, text] of Object.entries(PROJECT)) writeFileSync(join(workspace, name), text);
+  const say = (text: string): boolean => process.stderr.write(`${plain(text)}\n`);
+  say("This demo's model is scripted: fixed replies, with no key and no network.");
+  say("The five services, the sandbox, the edits and the check are real.\n");
+  say(`$ cd ${quote(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
+
+  const model = await (await import("./model.ts")).startModel();
+  const invocation: Invocation = {
+    home,
+    environment: {
+      PATH: `${dirname(process.execPath)}${delimiter}${environment.PATH}`,
+      HOME: environment.HOME,
+      TERM: environment.TERM,
+      DOCKER_HOST: environment.DOCKER_HOST,
+      NO_COLOR: environment.NO_COLOR,
+    },
+    flags: {
+      json: flags.json,
+      sandbox: flags.sandbox,
+      C: workspace,
+      baseUrl: model.url,
+      model: "scripted",
+      allow: ["write", "execute"],
+      verify: [CHECK],
+    },
+  };
+  const saboteur = watch(workspace, (_, name) => {
+    if (name !== CRASH_MARK) return;
+    saboteur.close();
+    void killKernel(invocation);
+  });
+  try {
+    const code = await runPrompt(invocation, PROMPT, {});
+    if (code === 0) {
+      const lines = readFileSync(join(workspace, CRASH_MARK), "utf8").trim().replaceAll("\n", ", ");
+      say(`\nThe command outlived the kernel, and ran once. ${CRASH_MARK} holds: ${lines}`);
+    }
+    say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${quote(home)} qi sessions list --all`);
+    return code;
+  } finally {
+    saboteur.close();
+    model.close();
+    await stopServices(invocation);
+  }
+}
+
+async function killKernel({ home, environment }: Invocation): Promise<void> {
+  // Long enough for the command to have been shown.
+  await sleep(500);
+  const link = await SupervisorLink.dial(home);
+  const pid = link?.status?.processes.find(({ name }) => name === "kernel")?.pid;
+  link?.close();
+  if (!pid) return;
+  process.kill(pid, "SIGKILL");
+  const text = `  ⚡ The demo has killed the kernel (pid ${pid}) in mid-command.`;
+  new LinePrinter(process.stderr, environment).print([{ tone: "caution", text }]);
+}

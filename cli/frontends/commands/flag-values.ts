@@ -1,0 +1,106 @@
+// Parsers for the values of flags. The terminal client reads what a person types into its forms with them too.
+import { InvalidArgumentError } from "commander";
+import { addressProblem } from "../../../proto/domain/providers.ts";
+import type { WatcherHours } from "../../../proto/gen/qi/v1/watchers.ts";
+import {
+  CAPABILITIES,
+  HOST_ADVICE,
+  MAX_SYSTEM_PROMPT_CHARS,
+  MAX_TIME_MS,
+  normalHost,
+  VARIABLE_ADVICE,
+  VARIABLE_NAME,
+} from "../../settings/choices.ts";
+
+const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DAY_MS = 86_400_000;
+
+export function parseRunName(value: string): string {
+  return parseText(value)
+    .toLowerCase()
+    .replace(/^(?=\d)/, "r");
+}
+
+export function parseText(value: string): string {
+  if (!value.trim()) throw new InvalidArgumentError("It is empty.");
+  return value;
+}
+
+export function parseSystemPrompt(value: string): string {
+  if (value.length > MAX_SYSTEM_PROMPT_CHARS)
+    throw new InvalidArgumentError(`It is over ${MAX_SYSTEM_PROMPT_CHARS} characters.`);
+  return parseText(value).trim();
+}
+
+export function parseGrants(list: string, earlier: string[] = []): string[] {
+  const names = list
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .filter(Boolean);
+  const unknown = names.find((name) => !CAPABILITIES.some((known) => known === name));
+  if (unknown) throw new InvalidArgumentError(`There is no grant ${unknown}. Choose from ${CAPABILITIES.join(",")}.`);
+  return [...earlier, ...names];
+}
+
+export function wholeNumberParser(most: number): (value: string) => number {
+  return (value): number => {
+    if (/^[1-9]\d*$/.test(value) && Number(value) <= most) return Number(value);
+    throw new InvalidArgumentError(`Give a whole number from 1 to ${most}.`);
+  };
+}
+
+export function repeatable(check: (value: string) => string): (value: string, earlier?: string[]) => string[] {
+  return (value, earlier = []): string[] => [...earlier, check(value)];
+}
+
+export function parseVariableName(value: string): string {
+  if (VARIABLE_NAME.test(value)) return value;
+  throw new InvalidArgumentError(`It ${VARIABLE_ADVICE}.`);
+}
+
+export function parseHost(value: string): string {
+  const entry = normalHost(value);
+  if (!entry) throw new InvalidArgumentError(`It ${HOST_ADVICE}.`);
+  return entry;
+}
+
+export function parseAddress(value: string): string {
+  const problem = addressProblem(value);
+  if (problem) throw new InvalidArgumentError(`It ${problem}.`);
+  return value;
+}
+
+export function parseDollars(value: string): number {
+  const amount = Number(/^\$?(\d+\.?\d*|\.\d+)$/.exec(value.trim())?.[1]);
+  if (amount > 0 && amount < Infinity) return amount;
+  throw new InvalidArgumentError("Give an amount above 0, such as 2.50.");
+}
+
+export function durationParser(mostMs: number = MAX_TIME_MS): (value: string) => number {
+  return (value): number => {
+    const text = value.toLowerCase().replaceAll(" ", "");
+    const parts = [...text.matchAll(/(\d+(?:\.\d+)?)(ms|[smhd])/g)];
+    const total = Math.ceil(
+      parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS_MS[unit] ?? 0), 0),
+    );
+    if (parts.map(([part]) => part).join("") === text && total > 0 && total <= mostMs) return total;
+    throw new InvalidArgumentError(
+      `Give a time with its unit, such as 90s, 20m or 1h30m, of at most ${mostMs / DAY_MS}d.`,
+    );
+  };
+}
+
+/** Such as 22:00-07:00, or 22-7. */
+export function parseHours(value: string): WatcherHours {
+  const [from, to, more] = value.split(/[-–]/).map((time) => {
+    const [, hour, minute = 0] = /^([01]?\d|2[0-4])(?::([0-5]\d))?$/.exec(time.trim()) ?? [];
+    return (60 * Number(hour) + Number(minute)) % (24 * 60);
+  });
+  if (from !== undefined && to !== undefined && more === undefined && Math.abs(from - to) > 0) return { from, to };
+  throw new InvalidArgumentError("Give two different times of day, such as 22:00-07:00.");
+}
+
+export function parseEventName(value: string): string {
+  if (/^[\p{L}\p{N}][\p{L}\p{N}_.:-]{0,63}$/u.test(value)) return value.toLowerCase();
+  throw new InvalidArgumentError("Give one word of up to 64 letters, digits and _.:- such as deploy-done.");
+}

@@ -1,0 +1,24 @@
+import { readJournal } from "../../client/sessions.ts";
+import { effectJson } from "../../view/json.ts";
+import { clock, json, table } from "../../view/text.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
+
+export function declareJournalCommand(qi: CommandGroup): void {
+  qi.add("journal <session>", "show the journal's record of a Session's effects", journalCommand);
+}
+
+function journalCommand(invocation: Invocation, id: string): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
+    const rows = (await readJournal(qi, id)).map(effectJson);
+    if (invocation.flags.json) return print(json(rows));
+    const cells = rows.map((row) => [
+      row.action,
+      row.state,
+      row.outcome ?? "-",
+      row.begun ? clock(Date.parse(row.begun)) : "-",
+      row.executor?.slice(0, 8) ?? "-",
+    ]);
+    return print(table([["ACTION", "STATE", "OUTCOME", "BEGUN", "EXECUTOR"], ...cells]));
+  });
+}

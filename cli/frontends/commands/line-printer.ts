@@ -1,0 +1,78 @@
+import { styleText } from "node:util";
+import type { Environment } from "../../supervisor/home.ts";
+import { duration, type Line, oneLine, SPINNER } from "../../view/text.ts";
+
+const STYLES = {
+  normal: undefined,
+  quiet: "dim",
+  strong: "bold",
+  good: "green",
+  bad: "red",
+  caution: "yellow",
+} as const;
+const FRAME_MS = 100;
+const CLEAR_LINE = "\r\x1b[K";
+const PREVIEW_CHARS = 50;
+const PLAIN_PROGRESS_EVERY_MS = 2000;
+
+/** Prints lines. On a terminal it keeps one live line below them, which is never left behind. */
+export class LinePrinter {
+  readonly #stream: NodeJS.WriteStream;
+  readonly #live: boolean;
+  readonly #colour: boolean;
+  #activity = "";
+  #preview = "";
+  #sinceMs = 0;
+  #progressAtMs = 0;
+  #ticker: NodeJS.Timeout | undefined;
+
+  constructor(stream: NodeJS.WriteStream, environment: Environment) {
+    this.#stream = stream;
+    this.#live = Boolean(stream.isTTY) && environment.TERM !== "dumb";
+    this.#colour = this.#live && !environment.NO_COLOR;
+  }
+
+  print(lines: readonly Line[]): void {
+    if (lines.length === 0) return;
+    this.#stream.write((this.#live ? CLEAR_LINE : "") + lines.map((line) => `${this.#paint(line)}\n`).join(""));
+  }
+
+  showActivity(activity: string): void {
+    if (!this.#live) return;
+    this.#activity = activity;
+    this.#preview = "";
+    this.#sinceMs = Date.now();
+    this.#ticker ??= setInterval(() => this.#draw(), FRAME_MS).unref();
+  }
+
+  preview(text: string): void {
+    this.#preview = (this.#preview + text).slice(-PREVIEW_CHARS).toWellFormed();
+  }
+
+  /** On a terminal it replaces the end of the live line. Elsewhere it is a line of its own, now and then. */
+  progress(text: string): void {
+    this.#preview = `${text}\n`;
+    if (this.#live || Date.now() - this.#progressAtMs < PLAIN_PROGRESS_EVERY_MS) return;
+    this.#progressAtMs = Date.now();
+    this.print([{ tone: "quiet", text }]);
+  }
+
+  clearLiveLine(): void {
+    if (this.#ticker) this.#stream.write(CLEAR_LINE);
+    clearInterval(this.#ticker);
+    this.#ticker = undefined;
+  }
+
+  #draw(): void {
+    const elapsedMs = Date.now() - this.#sinceMs;
+    const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length];
+    const text = oneLine(`${frame} ${this.#activity} ${duration(elapsedMs)} ${this.#preview}`);
+    // With wrapping off, a line wider than the window is cut instead of scrolling.
+    this.#stream.write(`${CLEAR_LINE}\x1b[?7l${this.#paint({ tone: "quiet", text })}\x1b[?7h`);
+  }
+
+  #paint({ tone, text }: Line): string {
+    const style = STYLES[tone];
+    return style && this.#colour ? styleText(style, text, { validateStream: false }) : text;
+  }
+}

@@ -1,0 +1,20 @@
+import type { Event } from "../../../proto/gen/qi/v1/events.ts";
+import { findSession, subscribe } from "../../client/sessions.ts";
+import { logLine } from "../../view/event-lines.ts";
+import { eventJson } from "../../view/json.ts";
+import { json } from "../../view/text.ts";
+import type { CommandGroup } from "./command-group.ts";
+import { type Invocation, print, withConnection } from "./invocation.ts";
+
+export function declareLogCommand(qi: CommandGroup): void {
+  qi.add("log <session>", "print a Session's events", logCommand);
+}
+
+function logCommand(invocation: Invocation, given: string): Promise<undefined> {
+  return withConnection(invocation, async (qi): Promise<undefined> => {
+    const { id } = await findSession(qi, given);
+    const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : logLine;
+    for await (const { events } of subscribe(qi, id, 0, "now"))
+      if (events.length > 0) print(events.map(format).join("\n"));
+  });
+}

@@ -1,0 +1,79 @@
+// qi mcp. Its handlers are loaded only when it is typed.
+
+import { type Command, Option } from "commander";
+import { MCP_EFFECTS } from "../../../client/mcp.ts";
+import { type CommandGroup, loadLazily } from "../command-group.ts";
+import { durationParser, parseText, repeatable, wholeNumberParser } from "../flag-values.ts";
+import { addSettingFlags } from "../setting-flags.ts";
+import { scopeOption } from "../shared-options.ts";
+
+const HOUR_MS = 3_600_000;
+
+const load = (): Promise<typeof import("./handlers.ts")> => import("./handlers.ts");
+
+export function declareMcpCommands(qi: CommandGroup): void {
+  const mcp = qi.addGroup("mcp", "add MCP servers, and bind what they offer");
+  const add = mcp.add(
+    "add <name> <url-or-command...>",
+    "start a server and list what it offers; put -- before a command",
+    loadLazily(load, (handlers) => handlers.addServerCommand),
+  );
+  addDeclarationFlags(add);
+  mcp.add(
+    "list [server]",
+    "list the servers, or what one offers; starts none",
+    loadLazily(load, (handlers) => handlers.listServersCommand),
+    { isDefault: true },
+  );
+  const bind = mcp
+    .add(
+      "bind <server> [names...]",
+      "let the model use these, or all, as they are now",
+      loadLazily(load, (handlers) => handlers.bindCommand),
+    )
+    .addOption(
+      new Option("--effect <effect>", "what a call needs (default: execute, or network for a URL)").choices(
+        MCP_EFFECTS,
+      ),
+    )
+    .option("-y, --yes", "do not ask");
+  mcp.add(
+    "unbind <server> [names...]",
+    "take these, or all, away from the model",
+    loadLazily(load, (handlers) => handlers.unbindCommand),
+  );
+  const refresh = mcp.add(
+    "refresh <server>",
+    "list it again, with its variables as they are now",
+    loadLazily(load, (handlers) => handlers.refreshCommand),
+  );
+  const login = mcp.add(
+    "login <server>",
+    "log in to it anew",
+    loadLazily(load, (handlers) => handlers.serverLoginCommand),
+  );
+  mcp.add(
+    "remove <server>",
+    "delete it, with its bindings, secrets and login",
+    loadLazily(load, (handlers) => handlers.removeServerCommand),
+  );
+  for (const command of mcp.command.commands) addSettingFlags(command, "config");
+  for (const command of [add, bind, refresh]) addSettingFlags(command, "sandbox", "image");
+  for (const command of [bind, refresh, login])
+    command.option("--env <name>", "give a package's server this variable; may repeat", repeatable(parseText));
+}
+
+function addDeclarationFlags(add: Command): void {
+  add
+    .addOption(scopeOption("for you everywhere, or in this project's .qi (default: user)"))
+    .option("-e, --env <name[=value]>", "a variable for this server alone; may repeat", repeatable(parseText))
+    .option("-H, --header <name: value>", "send this header; may repeat", repeatable(parseText))
+    .option("--sse", "use the older SSE transport")
+    .option("--in-workspace", "start it in the workspace, whose files can then choose its code")
+    .option("--timeout <duration>", "how long a call may take (default 2m)", durationParser(HOUR_MS))
+    .option("--client-id <id>", "an OAuth client that is already registered, or the URL of its metadata", parseText)
+    .option("--client-secret <secret>", "that client's secret", parseText)
+    .option("--private-key <file>", "that client's key, as PEM; no person logs in", parseText)
+    .option("--machine", "log in with the client's secret, without a person")
+    .option("--callback-port <n>", "the loopback port that a login comes back to", wholeNumberParser(65_535));
+}

@@ -1,0 +1,110 @@
+// The flags of qi mcp add, as a declaration.
+
+import { existsSync, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { isSecretName, mayBeSecret, substitute, WORKSPACE_VARIABLES } from "../../../../proto/domain/mcp-variables.ts";
+import { Refusal } from "../../../../proto/sys/errors.ts";
+import type { Scope } from "../../../settings/extensions/places.ts";
+import type { ServerFile } from "../../../settings/extensions/servers.ts";
+import { readText } from "../../../settings/file.ts";
+
+export interface DeclarationFlags {
+  scope?: Scope;
+  env?: string[];
+  header?: string[];
+  sse?: boolean;
+  inWorkspace?: boolean;
+  timeout?: number;
+  clientId?: string;
+  clientSecret?: string;
+  privateKey?: string;
+  machine?: boolean;
+  callbackPort?: number;
+}
+
+/** Values that may be secrets, by the variable that stands for each in the file. They go only to the executor. */
+class Secrets {
+  readonly variables: Record<string, string> = {};
+  readonly #server: string;
+
+  constructor(server: string) {
+    this.#server = server;
+  }
+
+  /** Returns what the file has in the value's place. A value that already names a variable stays as it is. */
+  hide(key: string, value: string): string {
+    if (substitute(value, () => "") !== value) return value;
+    const variable = `MCP_${this.#server}_${key}`.toUpperCase().replace(/\W/g, "_");
+    this.variables[variable] = value;
+    return `\${${variable}}`;
+  }
+
+  /** Reads `NAME=value` or `Name: value`. A variable's name alone stands for this terminal's value of it. */
+  parsePairs(texts: string[] | undefined, separator: "=" | ":"): Record<string, string> | undefined {
+    return texts && Object.fromEntries(texts.map((text) => this.#parsePair(text, separator)));
+  }
+
+  #parsePair(text: string, separator: "=" | ":"): [string, string] {
+    const [key = "", ...rest] = text.split(separator);
+    if (rest.length === 0 && separator === ":") throw new Refusal('Give a header as "Name: value".');
+    if (rest.length === 0) return [key, `\${${key}}`];
+    const value = rest.join(separator).trim();
+    const isSecret = value !== "" && (mayBeSecret(value) || isSecretName(key));
+    return [key, isSecret ? this.hide(key, value) : value];
+  }
+}
+
+/** `words` are the server's URL, or its command. */
+export function buildDeclaration(
+  name: string,
+  words: string[],
+  flags: DeclarationFlags,
+  workspace: string,
+): { file: ServerFile; variables: Record<string, string> } {
+  const secrets = new Secrets(name);
+  const isRemote = /^https?:\/\//i.test(words[0] ?? "");
+  const transport = isRemote ? declareRemote(words, flags, secrets) : declareProgram(words, flags, secrets, workspace);
+  // The round trip through JSON drops the keys that are not set, which TOML cannot hold.
+  const file = JSON.parse(JSON.stringify({ version: 1, timeout_ms: flags.timeout, ...transport }));
+  return { file, variables: secrets.variables };
+}
+
+function declareRemote([url, ...args]: string[], flags: DeclarationFlags, secrets: Secrets): object {
+  const { clientId, clientSecret, privateKey, machine, callbackPort } = flags;
+  if (flags.env || args.length > 0) throw new Refusal("A server at a URL takes no --env or arguments. Use --header.");
+  if ((clientSecret || privateKey || machine) && !clientId) throw new Refusal("That login needs --client-id too.");
+  const oauth = {
+    client_id: clientId,
+    client_secret: clientSecret && secrets.hide("client_secret", clientSecret),
+    private_key: privateKey && secrets.hide("private_key", readText(privateKey)),
+    machine,
+    callback_port: callbackPort,
+  };
+  return {
+    type: flags.sse ? "sse" : undefined,
+    url,
+    headers: secrets.parsePairs(flags.header, ":"),
+    oauth: hasLoginFlags(flags) ? oauth : undefined,
+  };
+}
+
+function declareProgram(words: string[], flags: DeclarationFlags, secrets: Secrets, workspace: string): object {
+  if (flags.header || flags.sse || hasLoginFlags(flags))
+    throw new Refusal("Those flags are for a server at a URL. Use --env.");
+  const [command = "", ...args] = flags.scope === "project" ? words : words.map((word) => anchorPath(word, workspace));
+  return { command, args, env: secrets.parsePairs(flags.env, "="), in_workspace: flags.inWorkspace };
+}
+
+function hasLoginFlags({ clientId, clientSecret, privateKey, machine, callbackPort }: DeclarationFlags): boolean {
+  return Boolean(clientId || clientSecret || privateKey || machine || callbackPort);
+}
+
+/** The user's server is the same program in every workspace, whatever files that has. */
+function anchorPath(word: string, workspace: string): string {
+  if (/[./]/.test(word) && isFile(resolve(workspace, word))) return resolve(workspace, word);
+  return word.replace(/^\.(?=\/|$)/, () => `\${${WORKSPACE_VARIABLES[0]}}`);
+}
+
+function isFile(path: string): boolean {
+  return existsSync(path) && statSync(path).isFile();
+}

@@ -1,0 +1,219 @@
+// qi mcp: declaring servers, looking at what they offer, and binding it.
+
+import { existsSync, rmSync } from "node:fs";
+import { join, relative } from "node:path";
+import { stringify } from "smol-toml";
+import type { McpCatalog, McpCatalogEntry } from "../../../../proto/gen/qi/v1/mcp.ts";
+import { writeDurably } from "../../../../proto/sys/disk.ts";
+import { Refusal } from "../../../../proto/sys/errors.ts";
+import {
+  createMcpClient,
+  type DiscoveryOptions,
+  defaultEffect,
+  type MCP_EFFECTS,
+  type McpClient,
+  serverAddress,
+} from "../../../client/mcp.ts";
+import { type FoundExtensions, listUntrustedFiles } from "../../../settings/extensions/found.ts";
+import { checkNoLinks } from "../../../settings/extensions/links.ts";
+import { normalizeName, userFolder } from "../../../settings/extensions/places.ts";
+import { type McpServerConfig, parseServer } from "../../../settings/extensions/servers.ts";
+import { pathsOf, workspaceOf } from "../../../settings/flags.ts";
+import { recordTrust } from "../../../settings/trust.ts";
+import { countInState, describeItem, serverJson } from "../../../view/mcp.ts";
+import { json, oneLine, table } from "../../../view/text.ts";
+import { confirm, EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "../invocation.ts";
+import { readHeadlessSetup } from "../local-settings.ts";
+import { buildDeclaration, type DeclarationFlags } from "./declaration.ts";
+
+interface McpContext {
+  mcp: McpClient;
+  extensions: FoundExtensions;
+  discoveryOptions: DiscoveryOptions;
+}
+
+interface McpFlags extends DeclarationFlags {
+  effect?: (typeof MCP_EFFECTS)[number];
+  yes?: boolean;
+}
+
+export function addServerCommand(invocation: Invocation<McpFlags>, given: string, words: string[]): Promise<number> {
+  const { flags, home } = invocation;
+  const workspace = workspaceOf(invocation);
+  const name = given.toLowerCase();
+  if (normalizeName(name) !== name || name.includes(":"))
+    throw new Refusal(
+      "A server's name is up to 64 letters, digits, _ and -. Give it first: qi mcp add NAME -- COMMAND",
+    );
+  const scope = flags.scope === "project" ? "project" : "user";
+  const path = join(scope === "project" ? join(workspace, ".qi/mcp") : userFolder(home, "mcp"), `${name}.toml`);
+  if (existsSync(path))
+    throw new Refusal(`There is already a server ${name}, in ${path}. To replace it, first: qi mcp remove ${name}`);
+  if (scope === "project") checkNoLinks(workspace, path);
+  const { file, variables } = buildDeclaration(name, words, flags, workspace);
+  const text = `${stringify(file).trim()}\n`;
+  const server = parseServer({ kind: "mcp", name, path, scope }, text, workspace);
+  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions: discovering }) => {
+    const catalog = await mcp.discover(server, { ...discovering, variables }).catch(async (error: unknown) => {
+      if (!extensions.servers.some(({ id }) => id === server.id)) await mcp.forget(server);
+      warn("Nothing was added.");
+      throw error;
+    });
+    writeDurably(path, Buffer.from(text));
+    if (scope === "project") recordTrust(pathsOf(invocation, workspace), { name: relative(workspace, path), text });
+    return show(invocation, server, catalog);
+  });
+}
+
+export function listServersCommand(invocation: Invocation<McpFlags>, name?: string): Promise<number> {
+  return withMcpContext(invocation, async ({ mcp, extensions }) => {
+    if (name) return show(invocation, findServer(extensions, name), await mcp.catalog(findServer(extensions, name)));
+    const all = await Promise.all(
+      extensions.servers.map(async (server) => [server, await mcp.catalog(server)] as const),
+    );
+    if (invocation.flags.json) return print(json(all.map((each) => serverJson(...each))));
+    if (all.length === 0)
+      return print("No MCP servers. To add one: qi mcp add NAME -- COMMAND, or qi mcp add NAME URL");
+    const rows = all.map(([server, catalog]) => [
+      server.name,
+      server.package ?? server.scope,
+      ...(["bound", "quarantined", "changed"] as const).map((state) =>
+        catalog.listedAtMs ? String(countInState(catalog, state)) : "-",
+      ),
+      serverAddress(server),
+    ]);
+    print(table([["SERVER", "FROM", "BOUND", "QUARANTINED", "CHANGED", "ADDRESS"], ...rows]));
+    const open = all.some(
+      ([, catalog]) => !catalog.listedAtMs || countInState(catalog, "bound") < catalog.entries.length,
+    );
+    return print(`To see what one offers: qi mcp list SERVER${open ? ". To allow it: qi mcp bind SERVER" : ""}`);
+  });
+}
+
+export function refreshCommand(invocation: Invocation<McpFlags>, name: string): Promise<number> {
+  return listAgain(invocation, name, { login: false });
+}
+
+export function serverLoginCommand(invocation: Invocation<McpFlags>, name: string): Promise<number> {
+  return listAgain(invocation, name, { login: true });
+}
+
+function listAgain(invocation: Invocation<McpFlags>, name: string, { login }: { login: boolean }): Promise<number> {
+  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions: discovering }) => {
+    const server = findServer(extensions, name);
+    if (login && !server.declaration.url)
+      throw new Refusal(`${server.name} is a program, and has no login. Give it a secret with --env.`);
+    let asked = false;
+    const onLogin = (url: string): void => {
+      asked = true;
+      discovering.onLogin(url);
+    };
+    const catalog = await mcp.discover(server, { ...discovering, login, onLogin });
+    if (login && !asked) warn(`${server.name} let Qi in without asking you to log in.`);
+    return show(invocation, server, catalog);
+  });
+}
+
+/** It binds the listing that the person has been shown, and starts the server only if there is none. */
+export function bindCommand(invocation: Invocation<McpFlags>, name: string, names: string[]): Promise<number> {
+  const { flags } = invocation;
+  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions: discovering }) => {
+    const server = findServer(extensions, name);
+    const effect = flags.effect ?? defaultEffect(server);
+    if (effect === "network" && !server.declaration.url)
+      throw new Refusal(`${server.name} is a program, so its effect is execute or read.`);
+    if (effect === "execute" && server.declaration.url)
+      throw new Refusal(`${server.name} is at a URL, so its effect is network or read.`);
+    const known = await mcp.catalog(server);
+    const catalog = known.listedAtMs ? known : await mcp.discover(server, discovering);
+    const chosen = pickEntries(server, catalog, names).filter(({ state }) => flags.effect || state !== "bound");
+    const question = `${chosen.map(describeItem).join("\n")}\nBind these ${chosen.length}? A tool's call will ${effect === "read" ? "need no grant, and may be repeated" : `need the ${effect} grant`}.`;
+    if (chosen.length > 0 && !(await confirm(invocation, question))) return EXIT.cancelled;
+    return show(invocation, server, await mcp.bind(server, chosen, effect));
+  });
+}
+
+export function unbindCommand(invocation: Invocation<McpFlags>, name: string, names: string[]): Promise<number> {
+  return withMcpContext(invocation, async ({ mcp, extensions }) => {
+    const server = findServer(extensions, name);
+    return show(invocation, server, await mcp.bind(server, pickEntries(server, await mcp.catalog(server), names)));
+  });
+}
+
+export function removeServerCommand(invocation: Invocation<McpFlags>, name: string): Promise<number> {
+  return withMcpContext(invocation, async ({ mcp, extensions }) => {
+    const untrusted = extensions.declared.flatMap(({ servers }) => servers);
+    const server = findServer({ ...extensions, servers: [...extensions.servers, ...untrusted] }, name);
+    const own = !server.package && server.path.endsWith(".toml");
+    if (own && server.scope === "project") checkNoLinks(workspaceOf(invocation), server.path);
+    await mcp.forget(server);
+    if (own) rmSync(server.path);
+    const rest = own
+      ? ""
+      : server.package
+        ? ` The package ${server.package} still declares it.`
+        : ` ${server.path} still declares it.`;
+    return print(
+      invocation.flags.json
+        ? json({ name: server.name, declared: !own })
+        : oneLine(`${server.name}: its bindings, secrets and login are deleted.${rest}`, 600),
+    );
+  });
+}
+
+async function withMcpContext(
+  invocation: Invocation<McpFlags>,
+  work: (desk: McpContext) => Promise<number | undefined>,
+): Promise<number> {
+  const setup = await readHeadlessSetup(invocation);
+  const { extensions } = setup;
+  const onLogin = (url: string): void => warn(`To log in, open this address, if your browser has not:\n${url}`);
+  return withConnection(invocation, (qi) =>
+    withStopSignals(async (signal) => {
+      const mcp = createMcpClient(qi, setup);
+      return (
+        (await work({ mcp, extensions, discoveryOptions: { onLogin, signal, lent: invocation.flags.env } })) ??
+        EXIT.completed
+      );
+    }),
+  );
+}
+
+function findServer(extensions: FoundExtensions, name: string): McpServerConfig {
+  const server = extensions.servers.find((each) => each.name === normalizeName(name));
+  if (server) return server;
+  const file = listUntrustedFiles(extensions).find(({ servers }) =>
+    servers.some((each) => each.name === normalizeName(name)),
+  );
+  throw new Refusal(
+    file
+      ? `${name} is declared in ${file.name}. Review that first: qi trust`
+      : `There is no MCP server ${name}. To see them: qi mcp list`,
+  );
+}
+
+/** All of them, if none is named. */
+function pickEntries(server: McpServerConfig, { entries }: McpCatalog, names: string[]): McpCatalogEntry[] {
+  const unknown = names.find((name) => !entries.some(({ item }) => item?.name === name));
+  if (unknown)
+    throw new Refusal(
+      `${server.name} has listed nothing named ${unknown}. To ask it again: qi mcp refresh ${server.name}`,
+    );
+  return entries.filter(({ item }) => names.length === 0 || names.includes(item?.name ?? ""));
+}
+
+function show({ flags }: Invocation<McpFlags>, server: McpServerConfig, catalog: McpCatalog): undefined {
+  if (flags.json) return print(json(serverJson(server, catalog)));
+  if (!catalog.listedAtMs)
+    return print(`${server.name} has never been started. To see what it offers: qi mcp refresh ${server.name}`);
+  const rows = catalog.entries.map(({ item, state, capability }) => [
+    item?.name ?? "",
+    item?.kind ?? "",
+    state === "bound" ? `bound: ${capability}` : state,
+    oneLine(item?.description ?? "", 60),
+  ]);
+  print(table([["NAME", "KIND", "STATE", "DESCRIPTION"], ...rows]));
+  const bound = countInState(catalog, "bound");
+  const advice = bound < rows.length ? ` To allow ${bound ? "more" : "them"}: qi mcp bind ${server.name} [NAME…]` : "";
+  return print(`${server.name}: ${bound} of ${rows.length} bound.${advice}`);
+}

@@ -1,0 +1,47 @@
+// qi serve, qi web and qi acp, which let other programs in. Their handlers are loaded only when they are typed.
+import { type Command, InvalidArgumentError } from "commander";
+import { SERVE_PORT, WEB_PORT } from "../../../settings/choices.ts";
+import { type CommandGroup, loadLazily } from "../command-group.ts";
+import { parseGrants, parseText } from "../flag-values.ts";
+import { addFlagGroups, addSettingFlags } from "../setting-flags.ts";
+
+const MAX_PORT = 65_535;
+
+const load = (): Promise<typeof import("./handlers.ts")> => import("./handlers.ts");
+const loadAcp = (): Promise<typeof import("../../acp/agent.ts")> => import("../../acp/agent.ts");
+
+export function declareServerCommands(qi: CommandGroup): void {
+  const serve = qi.add(
+    "serve",
+    "serve this workspace over HTTP, to OpenCode's clients too",
+    loadLazily(load, (handlers) => handlers.serveCommand),
+  );
+  addListeningFlags(serve, SERVE_PORT);
+  addFlagGroups(serve, "access", "model").option("--ask <list>", "the grants that a client may approve", parseGrants);
+
+  const web = qi.add(
+    "web",
+    "serve the read-only workbench, for a browser",
+    loadLazily(load, (handlers) => handlers.webCommand),
+  );
+  addListeningFlags(web, WEB_PORT);
+  addSettingFlags(web, "config");
+
+  const acp = qi.addWithoutJson(
+    "acp",
+    "be an editor's agent, over the Agent Client Protocol",
+    loadLazily(loadAcp, (agent) => agent.acpCommand),
+  );
+  addFlagGroups(acp, "access", "model");
+}
+
+function addListeningFlags(command: Command, defaultPort: number): void {
+  command
+    .option("--port <n>", "0 is any free one", parsePort, defaultPort)
+    .option("--host <address>", "where to listen", parseText, "127.0.0.1");
+}
+
+function parsePort(value: string): number {
+  if (/^\d+$/.test(value) && Number(value) <= MAX_PORT) return Number(value);
+  throw new InvalidArgumentError(`Give a whole number from 0 to ${MAX_PORT}.`);
+}

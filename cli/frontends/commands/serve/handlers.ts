@@ -1,0 +1,95 @@
+// qi serve and qi web: each listens until it is told to stop.
+
+import { randomBytes } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { Asks } from "../../../../proto/gen/qi/v1/types.ts";
+import { writeDurably } from "../../../../proto/sys/disk.ts";
+import { Refusal } from "../../../../proto/sys/errors.ts";
+import { checkApart, statePath } from "../../../../proto/sys/paths.ts";
+import { chooseModel } from "../../../client/provider.ts";
+import { SessionSetup } from "../../../client/session-setup.ts";
+import { aborted } from "../../../client/waiting.ts";
+import { CAPABILITIES } from "../../../settings/choices.ts";
+import { workspaceOf } from "../../../settings/flags.ts";
+import { json, plain } from "../../../view/text.ts";
+import { listWarnings } from "../../../view/warnings.ts";
+import { type App, createGuardedApp, isLoopback, listen } from "../../server/http.ts";
+import { addOpenCodeRoutes } from "../../server/opencode/routes.ts";
+import { addSessionRoutes } from "../../server/sessions.ts";
+import { addPageRoutes, addWorkbenchRoutes } from "../../web/routes.ts";
+import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "../invocation.ts";
+import { readWorkspaceLayers } from "../local-settings.ts";
+
+const TOKEN = /^[!-~]{16,}$/;
+
+interface ServeFlags {
+  port?: number;
+  host?: string;
+  ask?: string[];
+}
+
+export async function serveCommand(invocation: Invocation<ServeFlags>): Promise<number> {
+  const { home, flags, environment } = invocation;
+  const workspace = workspaceOf(invocation);
+  const token = environment.QI_SERVER_TOKEN ?? newToken();
+  if (!TOKEN.test(token)) throw new Refusal("QI_SERVER_TOKEN must have 16 or more letters, digits or signs.");
+  checkApart(home, workspace);
+  const setup = await SessionSetup.read(invocation, workspace);
+  for (const warning of listWarnings(setup.extensions, setup.files)) warn(warning);
+  const settings = setup.resolve();
+  const capabilities = CAPABILITIES.filter((name) => flags.ask?.includes(name));
+  const bounds = Asks.create({ capabilities, questions: capabilities.length > 0, hosts: settings.policy?.hosts });
+  return withConnection(invocation, async (qi) => {
+    const choice = await chooseModel(qi, settings, environment);
+    const app = createGuardedApp(flags.host ?? "", token);
+    const runs = addOpenCodeRoutes(app, qi, setup, choice, bounds);
+    addSessionRoutes(app, qi, workspace);
+    const granted = (!settings.safe && settings.allow.join(",")) || "reading";
+    const asked = capabilities.join(",") || "nothing; add that with --ask";
+    const announce = (url: string): string =>
+      flags.json
+        ? json({ url, token })
+        : plain(`Serving ${workspace} at ${url}\nToken: ${token}\nGranted: ${granted}. A client may approve: ${asked}`);
+    return serve(invocation, app, announce, () => Promise.all(runs.busy.map((id) => runs.cancel(id))));
+  });
+}
+
+export async function webCommand(invocation: Invocation<ServeFlags>): Promise<number> {
+  const { home, flags } = invocation;
+  const layers = await readWorkspaceLayers(invocation);
+  return withConnection(invocation, (qi) => {
+    // It is kept, so that a bookmark outlasts the command.
+    const path = statePath(home, "web-token.v1");
+    if (!existsSync(path)) writeDurably(path, Buffer.from(newToken()));
+    const token = readFileSync(path, "utf8").trim();
+    if (!TOKEN.test(token)) throw new Refusal(`${path} holds no token. Delete it.`);
+    const app = createGuardedApp(flags.host ?? "", token, addPageRoutes);
+    addSessionRoutes(app, qi, "");
+    addWorkbenchRoutes(app, qi, home, layers.find(({ values }) => values.language)?.values.language);
+    return serve(invocation, app, (address) => {
+      const url = `${address}/#token=${token}`;
+      return flags.json ? json({ url, token }) : `The workbench is at ${url}\nTo stop it: Ctrl+C`;
+    });
+  });
+}
+
+function serve(
+  { flags: { host = "", port = 0 } }: Invocation<ServeFlags>,
+  app: App,
+  announce: (url: string) => string,
+  finish?: () => Promise<unknown>,
+): Promise<number> {
+  return withStopSignals(async (stop) => {
+    const server = await listen(app, host, port);
+    if (!isLoopback(host)) warn(`Other machines can reach ${host}, and the token and all else travel unencrypted.`);
+    print(announce(server.url));
+    await aborted(stop);
+    await finish?.();
+    server.close();
+    return EXIT.completed;
+  });
+}
+
+function newToken(): string {
+  return randomBytes(24).toString("hex");
+}

@@ -1,0 +1,91 @@
+// Gives commands the flags of a Run's settings, from their table.
+
+import { type Command, Option } from "commander";
+import { required } from "../../../proto/sys/errors.ts";
+import type { Flag, FlagGroup, Inheritor, ValueType } from "../../settings/setting.ts";
+import { listInherited, type NamedSetting, type NameWith, SETTINGS, type SettingName } from "../../settings/table.ts";
+import {
+  durationParser,
+  parseAddress,
+  parseDollars,
+  parseGrants,
+  parseHost,
+  parseSystemPrompt,
+  parseText,
+  parseVariableName,
+  repeatable,
+  wholeNumberParser,
+} from "./flag-values.ts";
+
+type FlagParser = (value: string, earlier?: string[]) => unknown;
+
+/** Help lines for one command, in place of the table's. */
+type OwnHelp = Partial<Record<SettingName, string>>;
+
+export function addSettingFlags(command: Command, ...names: NameWith<"flag">[]): Command {
+  for (const name of names) command.addOption(settingOption(name));
+  return command;
+}
+
+export function addFlagGroups(command: Command, ...groups: FlagGroup[]): Command {
+  const settings = SETTINGS.filter(({ flag }) => flag?.group && groups.includes(flag.group));
+  return addFlagsOf(command, settings);
+}
+
+/** Adds the flag of each setting that the work which this command starts can inherit. */
+export function addInheritedFlags(command: Command, inheritor: Inheritor, help?: OwnHelp): Command {
+  return addFlagsOf(command, listInherited(inheritor), help);
+}
+
+export function settingOption(name: NameWith<"flag">, help?: string): Option {
+  const { flag, type } = required(
+    SETTINGS.find((each) => each.name === name),
+    name,
+  );
+  return toOption(required(flag, name), type, help);
+}
+
+function addFlagsOf(command: Command, settings: readonly NamedSetting[], help: OwnHelp = {}): Command {
+  for (const { name, flag, type } of settings) {
+    if (flag) command.addOption(toOption(flag, type, help[name]));
+  }
+  return command;
+}
+
+function toOption(flag: Flag, type: ValueType, help = flag.help): Option {
+  const option = new Option(flag.usage, help);
+  if (type.kind === "switch") return option;
+  if (type.kind === "choice") return option.choices(type.choices);
+  return option.argParser(parserOf(type) as (value: string) => unknown);
+}
+
+function parserOf(type: ValueType): FlagParser {
+  switch (type.kind) {
+    case "switch":
+    case "choice":
+    case "text":
+      return parseText;
+    case "name":
+      return (value): string => parseText(value).toLowerCase();
+    case "systemPrompt":
+      return parseSystemPrompt;
+    case "address":
+      return parseAddress;
+    case "count":
+      return wholeNumberParser(type.max);
+    case "dollars":
+      return parseDollars;
+    case "duration":
+      return durationParser();
+    case "grants":
+      return parseGrants;
+    case "checks":
+    case "commandRules":
+    case "paths":
+      return repeatable(parseText);
+    case "hosts":
+      return repeatable(parseHost);
+    case "variables":
+      return repeatable(parseVariableName);
+  }
+}

@@ -1,0 +1,28 @@
+// Flags that several commands have, other than those of a Run's settings.
+
+import { type Command, Option } from "commander";
+import { parseRunName, parseText } from "./flag-values.ts";
+
+export function runOption(description = "this Run, such as r2"): Option {
+  return new Option("--run <run>", description).argParser(parseRunName);
+}
+
+export function scopeOption(description: string): Option {
+  return new Option("--scope <scope>", description).choices(["user", "project"]);
+}
+
+/** Adds the flags that say how to reach a fleet. */
+export function addTemporalFlags(
+  command: Command,
+  address = "the Temporal server (default: $TEMPORAL_ADDRESS)",
+): Command {
+  return command
+    .option("--address <host:port>", address, parseText)
+    .option("--namespace <name>", "its namespace (default: $TEMPORAL_NAMESPACE, or default)", parseText)
+    .option("--queue <name>", "its task queue (default: qi)", parseText)
+    .option("--tls", "connect with TLS, as do the flags below and $TEMPORAL_API_KEY")
+    .option("--tls-ca <file>", "trust this authority's certificate", parseText)
+    .option("--tls-cert <file>", "a client certificate", parseText)
+    .option("--tls-key <file>", "its private key", parseText)
+    .option("--tls-server-name <name>", "the name in the server's certificate", parseText);
+}

@@ -1,0 +1,91 @@
+// Shows a Run on the command line as it goes: progress on stderr, and the answer or JSON on stdout.
+
+import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
+import type { Preview } from "../../../proto/gen/qi/v1/types.ts";
+import { quote } from "../../../proto/sys/shell.ts";
+import type { Connection } from "../../client/client.ts";
+import { requireEnding, type UpdateListener } from "../../client/drive.ts";
+import type { RunEnding } from "../../client/run-summary.ts";
+import { nameUndoCommand, runUndo, type UndoOutcome, type UndoRequest } from "../../client/undo.ts";
+import { answerOf } from "../../view/answer.ts";
+import { describeAgedOut } from "../../view/changes.ts";
+import { drawEndingAsText } from "../../view/headless/ending.ts";
+import { drawActivity, drawAsText } from "../../view/headless/entries.ts";
+import { eventLines, resultJson } from "../../view/json.ts";
+import { findProgress } from "../../view/progress.ts";
+import { json } from "../../view/text.ts";
+import { Timeline } from "../../view/timeline.ts";
+import { sayInEnglish } from "../../view/words/index.ts";
+import { EXIT, exitCodeOfRun, type Invocation, print } from "./invocation.ts";
+import { LinePrinter } from "./line-printer.ts";
+
+/** Drives or follows a Run, and gives its updates to the listener. */
+type RunSource = (onUpdate: UpdateListener) => Promise<RunEnding | undefined>;
+
+/** Returns the exit code. */
+export async function showRun({ flags, environment }: Invocation, session: string, source: RunSource): Promise<number> {
+  const printer = new LinePrinter(process.stderr, environment);
+  const timeline = new Timeline(session);
+  const shown = source(({ events, previews }) => {
+    showPreviews(printer, previews);
+    if (events.length === 0) return;
+    if (flags.json) {
+      printer.clearLiveLine();
+      process.stdout.write(eventLines(session, events));
+    }
+    const entries = events.flatMap((event) => timeline.add(event));
+    printer.print(entries.flatMap((entry) => drawAsText(entry, session)));
+    printer.showActivity(drawActivity(timeline.activity));
+  });
+  const ending = requireEnding(session, await shown.finally(() => printer.clearLiveLine()));
+  const notInherited = flags.config ? ["--config", quote(flags.config)] : [];
+  const answer = answerOf(ending);
+  if (flags.json) print(json(resultJson(ending, notInherited)));
+  else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);
+  printer.print(drawEndingAsText(ending, { flags: notInherited }));
+  return exitCodeOfRun(ending);
+}
+
+/** Shows only a detached Run's opening lines, and prints its Session's id. */
+export async function showDetachedRun(
+  { flags, environment }: Invocation,
+  session: string,
+  source: RunSource,
+): Promise<number> {
+  const timeline = new Timeline(session);
+  await source(({ events }) => {
+    const starts = events.filter(({ body }) => body?.$case === "runStarted" || body?.$case === "runResumed");
+    if (starts.length === 0) return;
+    const lines = starts.flatMap((event) => timeline.add(event)).flatMap((entry) => drawAsText(entry, session));
+    lines.push({ tone: "normal", text: `Detached. To follow it: qi attach ${session}` });
+    new LinePrinter(process.stderr, environment).print(lines);
+  });
+  print(flags.json ? json({ type: "detached", session }) : session);
+  return EXIT.completed;
+}
+
+/** Runs an undo or the like, with its progress on stderr. */
+export async function showUndo(
+  { environment }: Invocation,
+  qi: Connection,
+  session: SessionSummary,
+  order: UndoRequest,
+): Promise<UndoOutcome> {
+  const printer = new LinePrinter(process.stderr, environment);
+  printer.showActivity(nameUndoCommand(order.reversal));
+  try {
+    const outcome = await runUndo(qi, session, order, ({ previews }) => showPreviews(printer, previews));
+    printer.print(describeAgedOut(sayInEnglish, outcome.agedOut));
+    return outcome;
+  } finally {
+    printer.clearLiveLine();
+  }
+}
+
+function showPreviews(printer: LinePrinter, previews: readonly Preview[]): void {
+  for (const preview of previews) {
+    const progress = findProgress(preview);
+    if (progress) printer.progress(progress);
+    else printer.preview(preview.text);
+  }
+}

@@ -1,0 +1,101 @@
+// Qi's things as OpenCode's types have them.
+import type { Agent, Model, Project, Provider, Session, Todo as TheirTodo } from "@opencode-ai/sdk/v2";
+import type { SessionSummary } from "../../../../proto/gen/qi/v1/kernel.ts";
+import type { RunMode, Todo } from "../../../../proto/gen/qi/v1/types.ts";
+import { VERSION } from "../../../../proto/sys/build.ts";
+import { projectName } from "../../../../proto/sys/paths.ts";
+import type { Choice } from "../../../client/provider.ts";
+import { MODES } from "../../../settings/choices.ts";
+
+/** One of OpenCode's events, without its id. */
+export interface OpenCodeEvent {
+  type: string;
+  properties: object;
+}
+
+const TODO_STATES = { pending: "pending", in_progress: "in_progress", done: "completed", dropped: "cancelled" };
+
+export function toAgentName(mode: RunMode = "agent"): string {
+  return mode === "ask" || mode === "plan" ? mode : "build";
+}
+
+/** Those that give no more than the server's own. */
+export function modesWithin(most: RunMode): (typeof MODES)[number][] {
+  return most === "no_mode" ? [] : MODES.slice(0, MODES.indexOf(most) + 1);
+}
+
+export function listAgents(most: RunMode): Agent[] {
+  return modesWithin(most)
+    .reverse()
+    .map((mode) => ({
+      name: toAgentName(mode),
+      mode: "primary",
+      native: true,
+      builtIn: true,
+      permission: [],
+      tools: {},
+      options: {},
+    }));
+}
+
+export function toOpenCodeSession({
+  id,
+  project,
+  workspace,
+  parent,
+  title,
+  createdAtMs,
+  updatedAtMs,
+}: SessionSummary): Session {
+  const time = { created: createdAtMs, updated: updatedAtMs };
+  return {
+    id,
+    slug: id,
+    projectID: project,
+    directory: workspace,
+    parentID: parent || undefined,
+    title,
+    version: VERSION,
+    time,
+  };
+}
+
+export function toOpenCodeProject(workspace: string, created: number): Project {
+  return { id: projectName(workspace), worktree: workspace, time: { created, updated: created }, sandboxes: [] };
+}
+
+export function toOpenCodeTodos(todos: readonly Todo[]): (TheirTodo & { id: string })[] {
+  return todos.map(({ title, status }, index) => ({
+    id: String(index + 1),
+    content: title,
+    status: TODO_STATES[status],
+    priority: "medium",
+  }));
+}
+
+/** Without its address, its variables or its key. A price or a limit that is not known is 0. */
+export function toOpenCodeProvider({ provider: { id, maxOutputTokens }, model, windowTokens }: Choice): Provider {
+  const text = { text: true, audio: false, image: false, video: false, pdf: false };
+  const shape: Model = {
+    id: model,
+    providerID: id,
+    name: model,
+    status: "active",
+    options: {},
+    headers: {},
+    release_date: "",
+    api: { id: model, url: "", npm: "" },
+    capabilities: {
+      temperature: false,
+      reasoning: true,
+      attachment: true,
+      toolcall: true,
+      interleaved: false,
+      input: { ...text, image: true, pdf: true },
+      output: text,
+    },
+    cost: { input: 0, output: 0, cache: { read: 0, write: 0 } },
+    limit: { context: windowTokens, output: maxOutputTokens },
+  };
+  return { id, name: id, source: "config", env: [], options: {}, models: { [model]: shape } };
+}

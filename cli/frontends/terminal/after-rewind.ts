@@ -1,0 +1,28 @@
+// After a rewind the client takes the conversation's state from the kernel, as it may not have seen the earlier events.
+
+import { asKind } from "../../../proto/domain/run-kinds.ts";
+import { ContextUse } from "../../../proto/gen/qi/v1/kernel.ts";
+import { listPrompts } from "../../client/conversation.ts";
+import { findSession } from "../../client/sessions.ts";
+import { notice } from "../../view/entries.ts";
+import { oneLine } from "../../view/text.ts";
+import type { Timeline } from "../../view/timeline.ts";
+import type { ClientContext } from "./context.ts";
+
+/** If the rewind is the last thing that happened, this also says where the conversation stands. */
+export async function catchUpOnRewind({ qi, ui }: ClientContext, session: string, timeline: Timeline): Promise<void> {
+  const { todos, plan } = await findSession(qi, session);
+  const outline = await qi.retrying(() => qi.kernel.outline({ session }));
+  const { segments, context = ContextUse.create() } = outline;
+  timeline.todos = todos;
+  timeline.contextTokens ||=
+    context.system + context.tools + context.digest + context.user + context.model + context.results;
+  const rewind = asKind(timeline.run, "undo")?.rewinds;
+  if (!rewind || timeline.run?.run !== segments.at(-1)?.run) return;
+  const last = listPrompts(outline).at(-1);
+  ui.print(
+    notice(last ? ["conversationEnds", last.run, oneLine(last.title)] : ["conversationEmpty"], "strong"),
+    ...(plan ? [notice(["planWaits"], "caution")] : []),
+    ...(rewind.beforeRun ? [notice(["redoRewind"])] : []),
+  );
+}

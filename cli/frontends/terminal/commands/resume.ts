@@ -1,0 +1,13 @@
+import { Refusal } from "../../../../proto/sys/errors.ts";
+import type { ClientContext } from "../context.ts";
+import { askParkedQuestion, followUpOnParkedRun } from "../follow-up.ts";
+import { requireStoredId } from "./stored-session.ts";
+
+export async function resumeCommand(client: ClientContext): Promise<void> {
+  const session = requireStoredId(client);
+  const { summary, lastRun, unreconciled } = await client.qi.retrying(() => client.qi.kernel.getSession({ session }));
+  if (unreconciled.length > 0 || summary?.reason === "review") return followUpOnParkedRun(client, unreconciled[0]);
+  if (!lastRun || summary?.status === "completed") throw new Refusal(client.say("nothingToResume"));
+  if (summary?.reason === "question") return askParkedQuestion(client);
+  client.session.start({ resume: true });
+}

@@ -1,0 +1,125 @@
+// Opens the terminal client, and closes it when the person leaves.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { Refusal } from "../../../proto/sys/errors.ts";
+import { checkApart } from "../../../proto/sys/paths.ts";
+import { readAttachments } from "../../client/attachments.ts";
+import type { Connection } from "../../client/client.ts";
+import { SessionSetup } from "../../client/session-setup.ts";
+import { checkWorkspace, findSession, latestSession } from "../../client/sessions.ts";
+import { stopTasks } from "../../client/tasks.ts";
+import { workspaceOf } from "../../settings/flags.ts";
+import { notice } from "../../view/entries.ts";
+import { EXIT, exitCodeOfRun, type Invocation, warnOfUntrusted, withConnection } from "../commands/invocation.ts";
+import type { RunCommandFlags } from "../commands/run.ts";
+import { TerminalClient } from "./client.ts";
+import { loginCommand } from "./commands/models.ts";
+import { showUnreadInbox } from "./commands/watch.ts";
+import { askForTrust } from "./follow-up.ts";
+import { LineUi } from "./line-ui.ts";
+import { TtyUi } from "./tty-ui.ts";
+import type { Message, Ui } from "./ui.ts";
+
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
+/** How long leaving waits to see a cancelled Run end, and then its tasks. The services end them either way. */
+const CANCEL_WAIT_MS = 3000;
+
+export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prompt = ""): Promise<number> {
+  return withConnection(invocation, async (qi) => {
+    const { session, workspace } = await findPlace(invocation, qi);
+    const setup = await SessionSetup.read(invocation, workspace);
+    const images = await readAttachments(invocation.flags.attach ?? []);
+    const ui = await createUi(invocation, qi, setup);
+    const { client } = ui;
+    const wasSignalled = leaveOnSignals(client);
+    try {
+      await client.openSession(session, (problem) => {
+        // A script cannot log in.
+        if (!ui.interactive) throw new Refusal(problem);
+      });
+      if (ui instanceof TtyUi) ui.start();
+      void serve(ui, { text: prompt, images });
+      await client.left;
+      await shutDown(client);
+    } finally {
+      ui.close();
+    }
+    if (wasSignalled()) return EXIT.cancelled;
+    const { ending } = client.session.timeline.summary;
+    return !ui.interactive && ending && client.session.hasStartedRun ? exitCodeOfRun(ending) : EXIT.completed;
+  });
+}
+
+async function createUi(invocation: Invocation, qi: Connection, setup: SessionSetup): Promise<TtyUi | LineUi> {
+  const { createRenderer } = await import("./draw/index.ts");
+  const renderer = await createRenderer();
+  const connect = (ui: Ui): TerminalClient => new TerminalClient(invocation, qi, setup, ui);
+  const { stdin, stdout } = process;
+  const isTerminal = stdin.isTTY && stdout.isTTY && invocation.environment.TERM !== "dumb";
+  return isTerminal ? new TtyUi(stdin, stdout, renderer, connect) : new LineUi(stdin, stdout, renderer, connect);
+}
+
+/** Returns a function that says whether a signal has made the client leave. */
+function leaveOnSignals(client: TerminalClient): () => boolean {
+  let wasSignalled = false;
+  for (const signal of STOP_SIGNALS) {
+    process.on(signal, () => {
+      // While an editor has the terminal, Ctrl+C is meant for that.
+      const isEditing = client.ui.interactive && !process.stdin.isRaw;
+      if (isEditing && (signal === "SIGINT" || signal === "SIGQUIT")) return;
+      wasSignalled = true;
+      client.leave();
+    });
+  }
+  return () => wasSignalled;
+}
+
+/** Sends the command line's prompt. Without a terminal, it then reads the input's lines. */
+async function serve(ui: TtyUi | LineUi, first: Message): Promise<void> {
+  const { client } = ui;
+  await client.showingErrors(async () => {
+    if (ui.interactive) await prepare(client);
+    else warnOfUntrusted(client.setup.files);
+    await client.extensionCommands.refresh();
+    await client.session.idle;
+    if (first.text.trim() && client.model) await client.submit(first);
+    else ui.returnToDraft(first);
+  });
+  if (ui instanceof LineUi) await ui.serve();
+}
+
+/** Cancels this terminal's Run, stops its tasks, and says how to go on. */
+async function shutDown({ qi, ui, session, withTasks }: TerminalClient): Promise<void> {
+  const waitBriefly = (work: Promise<unknown>): Promise<unknown> =>
+    Promise.race([work, sleep(CANCEL_WAIT_MS, undefined, { ref: false })]);
+  await waitBriefly(session.close());
+  await waitBriefly(Promise.allSettled([...withTasks].map((id) => stopTasks(qi, id))));
+  if (session.isStored) ui.print(notice(["farewell", session.id]));
+  if (session.worktree) ui.print(notice(["worktreeOpen", session.id], "caution"));
+}
+
+/** Returns the stored Session that the flags name, if any, and the workspace. */
+async function findPlace(
+  invocation: Invocation<RunCommandFlags>,
+  qi: Connection,
+): Promise<{ session?: string; workspace: string }> {
+  const { flags, home } = invocation;
+  if (flags.session) {
+    const found = await findSession(qi, flags.session);
+    checkWorkspace(invocation, found);
+    return { session: found.id, workspace: found.workspace };
+  }
+  const workspace = workspaceOf(invocation);
+  checkApart(home, workspace);
+  return { session: flags.continue ? await latestSession(qi, workspace) : undefined, workspace };
+}
+
+/** A repository's settings may name the model, so trust comes first. */
+async function prepare(client: TerminalClient): Promise<void> {
+  await showUnreadInbox(client);
+  await askForTrust(client);
+  const problem = await client.refreshStatus();
+  if (!problem) return;
+  if (!problem.isFirstUse) client.ui.print(notice(problem.text, "caution"));
+  await loginCommand(client);
+}

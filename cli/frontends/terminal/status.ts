@@ -1,0 +1,27 @@
+// What the status line says.
+
+import { currentModel } from "../../../proto/domain/model-in-use.ts";
+import type { Phrase } from "../../view/words/index.ts";
+import type { TerminalClient } from "./client.ts";
+import type { FrameState } from "./draw/frame.tsx";
+
+export function describeStatus(client: TerminalClient): FrameState["status"] {
+  const { session, mode, sandbox, safe, opensWorktree } = client;
+  const marks: Phrase[] = [];
+  if (safe) marks.push(["safeMark"]);
+  if (session.worktree || opensWorktree) marks.push(["worktreeMark"]);
+  if (session.tasks.running > 0) marks.push(["tasksMark", session.tasks.running]);
+  // The line names the next Run's model, unless the live Run has had to go on with a backup.
+  const inUse = session.timeline.summary.model;
+  const backup = session.timeline.phase && inUse.backupNumber > 0 ? currentModel(inUse) : undefined;
+  const model = backup ?? client.model;
+  return {
+    model: model && `${model.model} ${model.effort}`.trim(),
+    mode,
+    sandbox,
+    marks,
+    window: backup ? backup.windowTokens : client.window,
+    used: session.timeline.contextTokens,
+    costUsd: session.totals.costUsd,
+  };
+}

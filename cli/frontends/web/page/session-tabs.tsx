@@ -1,0 +1,214 @@
+// What a Session has beside its story: changes, evidence, plans, its goal, children, tasks and memory.
+import type { ReactNode } from "react";
+import { isInConversation } from "../../../../proto/domain/rewinds.ts";
+import type { Task } from "../../../../proto/gen/qi/v1/executor.ts";
+import type { Comparison, Goal, Memory } from "../../../../proto/gen/qi/v1/types.ts";
+import { describeSummary } from "../../../view/changes.ts";
+import { clock, oneLine, plain, revealHidden, shortRevision } from "../../../view/text.ts";
+import type { SessionPageData } from "../page-data.ts";
+import { useData } from "./api.ts";
+import { type SessionLog, valuesOf } from "./log.ts";
+import { Markdown } from "./markdown.tsx";
+import { Chip, Diff, Empty, Notes, Output, Section, Status, Table, Waiting } from "./parts.tsx";
+import { linkTo, type Route } from "./route.ts";
+import { useWords } from "./words.ts";
+
+const TODO_MARKS = { pending: "☐", in_progress: "▸", done: "☑", dropped: "–" };
+
+export function Changes({ session, run, version }: { session: string; run: string; version: string }): ReactNode {
+  const { data, error } = useData<Comparison>(`/page/sessions/${session}/diff/${run}`, version);
+  const { say } = useWords();
+  if (!data) return <Waiting error={error} />;
+  const lines = describeSummary(say, data.summary);
+  if (!data.diff && lines.length === 0) return <Empty />;
+  return (
+    <>
+      {lines.length > 0 && (
+        <div className="card closing">
+          <Notes lines={lines} />
+        </div>
+      )}
+      {data.diff && (
+        <div className="card">
+          <Diff text={data.diff} />
+        </div>
+      )}
+    </>
+  );
+}
+
+export function Evidence({
+  log,
+  route,
+  runAt,
+}: {
+  log: SessionLog;
+  route: Route;
+  runAt(seq: number): string;
+}): ReactNode {
+  const { say, label } = useWords();
+  return (
+    <Table
+      head={[label("outcome"), label("check"), label("run"), label("snapshot")]}
+      rows={valuesOf(log.events, "evidenceRecorded").map(
+        ({ seq, passed, exitCode, command, action, snapshot, putBack }) => [
+          seq,
+          <Chip
+            key="outcome"
+            tone={passed ? "good" : "bad"}
+          >{`${passed ? "✓" : "✗"} ${exitCode === undefined ? say("failed") : say("exit", exitCode)}`}</Chip>,
+          <a key="check" href={linkTo({ ...route, action })}>
+            <code>{revealHidden(command)}</code>{" "}
+            {putBack.length > 0 && label("asTheyWere", revealHidden(putBack.join(", ")))}
+          </a>,
+          runAt(seq),
+          <code key="snapshot">{snapshot.slice(0, 12)}</code>,
+        ],
+      )}
+    />
+  );
+}
+
+export function GoalCard({
+  goal: { objective, assertions, status, runs },
+  link,
+}: {
+  goal: Goal;
+  link?: string;
+}): ReactNode {
+  const { say } = useWords();
+  const tone =
+    status === "completed" ? "good" : status === "active" ? "live" : status === "cancelled" ? "quiet" : "caution";
+  return (
+    <div className="card closing">
+      <p>
+        <Chip tone={tone}>{say(`goal.${status}`)}</Chip>{" "}
+        <b>{link ? <a href={link}>{oneLine(objective, 300)}</a> : oneLine(objective, 300)}</b>{" "}
+        <span className="quiet">{say("runs", runs)}</span>
+      </p>
+      {Object.entries(assertions).map(([key, { text, check, met }]) => (
+        <p
+          key={key}
+          className={met ? "good" : ""}
+        >{`${met ? "☑" : "☐"} ${say(check ? "assertCheck" : "assertPerson", plain(text))}`}</p>
+      ))}
+    </div>
+  );
+}
+
+export function Plans({
+  log,
+  detail: { goal, plan: waiting, todos: stored },
+}: {
+  log: SessionLog;
+  detail: SessionPageData;
+}): ReactNode {
+  const { label } = useWords();
+  const rewinds = valuesOf(log.events, "contextRewound");
+  const events = log.events.filter(({ seq }) => isInConversation(rewinds, seq));
+  const plans = valuesOf(events, "planRevised");
+  const reviews = valuesOf(events, "planReviewed");
+  const todos = valuesOf(events, "todosUpdated").at(-1)?.todos ?? stored;
+  if (!goal && plans.length + todos.length === 0) return <Empty />;
+  return (
+    <>
+      {goal && (
+        <Section title={label("goal")}>
+          <GoalCard goal={goal} />
+        </Section>
+      )}
+      {todos.length > 0 && (
+        <Section title={label("todos")}>
+          <div className="card closing">
+            {Object.entries(todos).map(([key, { title, status, depth }]) => (
+              <p
+                key={key}
+                className={`as-is ${status === "done" ? "good" : ""}`}
+              >{`${"    ".repeat(depth)}${TODO_MARKS[status]} ${plain(title)}`}</p>
+            ))}
+          </div>
+        </Section>
+      )}
+      {plans.toReversed().map(({ seq, revision, text }) => {
+        const verdict =
+          reviews.findLast((each) => each.revision === revision)?.verdict ??
+          (waiting?.revision === revision && "waiting");
+        const chip = verdict && (
+          <Chip tone={verdict === "accepted" ? "good" : "caution"}>{label(`plan.${verdict}`)}</Chip>
+        );
+        return (
+          <Section key={seq} title={label("plan", shortRevision(revision))} aside={chip}>
+            <div className="card closing">
+              <Markdown text={text} />
+            </div>
+          </Section>
+        );
+      })}
+    </>
+  );
+}
+
+export function Children({ log, tick }: { log: SessionLog; tick: number }): ReactNode {
+  const { say, label } = useWords();
+  const ended = valuesOf(log.events, "childEnded");
+  const { data: tasks, error } = useData<Task[]>(`/page/sessions/${log.id}/tasks`, tick);
+  return (
+    <>
+      <Section title={label("childAgents")}>
+        <Table
+          rows={valuesOf(log.events, "childStarted").map(({ child, task }) => {
+            const { status = "running", reason, steps, changed } = ended.find((each) => each.child === child) ?? {};
+            const facts = [steps && say("steps", steps), changed && say("files", changed)];
+            return [
+              child,
+              <Status key="status" status={status} reason={reason} />,
+              <a key="task" href={linkTo({ kind: "s", id: child })}>
+                {oneLine(task)}
+              </a>,
+              facts.filter(Boolean).join(" · "),
+            ];
+          })}
+        />
+      </Section>
+      <Section title={label("tasks")}>
+        {tasks ? tasks.length === 0 && <Empty /> : <Waiting error={error} />}
+        {tasks?.map(({ id, command, state, exitCode, startedAtMs, output }) => (
+          <div key={id} className="card">
+            <div className="action">
+              <b>{id}</b> <code className="grows">{revealHidden(command)}</code>{" "}
+              <span className="quiet">{clock(startedAtMs)}</span>
+              <Chip tone={state === "running" ? "live" : "quiet"}>
+                {exitCode === undefined ? label(`is.${state}`) : say("exit", exitCode)}
+              </Chip>
+            </div>
+            {output && <Output text={output} />}
+          </div>
+        ))}
+      </Section>
+    </>
+  );
+}
+
+export function SessionMemory({ session, version }: { session: string; version: number }): ReactNode {
+  const { data, error } = useData<Memory[]>(`/page/sessions/${session}/memory`, version);
+  return data ? <Memories memories={data} /> : <Waiting error={error} />;
+}
+
+export function Memories({ memories }: { memories: Memory[] }): ReactNode {
+  const { say, label } = useWords();
+  return (
+    <Table
+      rows={memories.map(({ id, scope, text, status, pinned, quote }) => [
+        id,
+        <code key="id">{id}</code>,
+        <div key="text">
+          {plain(text)} {quote && <p className="quiet">“{plain(quote)}”</p>}
+        </div>,
+        label(`scope.${scope}`),
+        <Chip key="status" tone={status === "accepted" ? "good" : status === "proposed" ? "caution" : "quiet"}>
+          {say(`memory.${pinned && status === "accepted" ? "pinned" : status}`)}
+        </Chip>,
+      ])}
+    />
+  );
+}

@@ -1,0 +1,64 @@
+// Puts a Run's questions and approvals to a script's callbacks.
+
+import { Asks } from "../../proto/gen/qi/v1/types.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
+import { type ActionView, argumentsOf } from "../client/actions.ts";
+import type { Answer } from "../client/answers.ts";
+import { CAPABILITIES } from "../settings/choices.ts";
+import { listCautions } from "../view/approvals.ts";
+import { sayIn } from "../view/words/index.ts";
+import type * as Api from "./api.d.ts";
+
+export function asksOf({ onApproval, onQuestion }: Api.Settings): Asks {
+  return Asks.create({
+    capabilities: onApproval ? [...CAPABILITIES] : [],
+    places: !!onApproval,
+    questions: !!onQuestion,
+  });
+}
+
+export async function askScript(
+  { onApproval, onQuestion }: Api.Settings,
+  session: string,
+  view: ActionView,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const { action, tool, prepared, asked } = view;
+  if (asked?.question) {
+    const text = await onQuestion?.({ session, action, ...asked.question, signal });
+    if (typeof text !== "string" || !text.trim()) throw new Refusal("onQuestion must give a text that is not empty.");
+    return { verdict: "replied", text };
+  }
+  const wants = structuredClone(asked?.wants) as Api.Approval["wants"];
+  const summary = prepared?.summary ?? "";
+  const diff = asked?.diff ?? "";
+  const said = await onApproval?.({
+    session,
+    action,
+    tool,
+    arguments: argumentsOf(view),
+    summary,
+    diff,
+    wants,
+    needs: needsOf(view),
+    signal,
+  });
+  if (said === true) return { verdict: "once" };
+  if (said === "once" || said === "session") return { verdict: said };
+  // Anything but a clear yes is a refusal.
+  const reason = typeof said === "object" && said ? String(said.refuse ?? "") : "";
+  return { verdict: "refused", text: reason };
+}
+
+function needsOf(view: ActionView): Api.Needs | undefined {
+  const reason = view.prepared?.reason;
+  if (!reason || !view.asked?.wants) return undefined;
+  const { sockets, writable, unsandboxed } = structuredClone(view.asked.wants);
+  return {
+    reason,
+    sockets,
+    writable,
+    unsandboxed,
+    cautions: listCautions(view).map((phrase) => sayIn("en")(...phrase)),
+  };
+}

@@ -1,0 +1,16 @@
+import { messageOf } from "../../../proto/sys/errors.ts";
+
+const MAX_PROBLEM_CHARS = 2000;
+
+/** Gives nothing if `work` fails, and notes why. One file's mistake should not stop a Run. */
+export type TryReading = <T>(work: () => T) => T | undefined;
+
+export function reportingMistakes(note: (problem: string) => unknown): TryReading {
+  return (work) => {
+    try {
+      return work();
+    } catch (error) {
+      return void note(`Left out: ${messageOf(error).slice(0, MAX_PROBLEM_CHARS).toWellFormed()}`);
+    }
+  };
+}

@@ -1,0 +1,399 @@
+// The table of a Run's settings. An entry gives a setting its flag, its SDK option, its configuration key, its
+// validation, its field in the kernel's RunOptions, and the later work that inherits it. setting.ts explains each part.
+// `--help` lists the flags in the order of this table.
+import { CAPABILITIES, EFFORTS, MAX_RUNS, MAX_STEPS, MAX_TOKENS, MODES, SANDBOXES } from "./choices.ts";
+import type { Inheritor, Setting, ValueOf } from "./setting.ts";
+
+const DEFAULT_STEPS = 200;
+const DEFAULT_GOAL_RUNS = 20;
+
+const BATCHES = ["fleetTask", "evalTrial"] as const;
+const ACCESS_INHERITORS = ["resumedRun", "watcher"] as const;
+const MODEL_INHERITORS = ["resumedRun", "continuedRun", "watcher", ...BATCHES] as const;
+const BUDGET_INHERITORS = ["resumedRun", "resumedGoal", "watcher", ...BATCHES] as const;
+const PROMPT_INHERITORS = ["resumedRun", "watcher", ...BATCHES] as const;
+
+const TABLE = {
+  // What a Run may do.
+  allow: {
+    type: { kind: "grants" },
+    flag: { usage: "--allow <list>", help: `grant some of: ${CAPABILITIES.join(",")}`, group: "access" },
+    sdkOption: "allow",
+    key: "capabilities",
+    inFiles: true,
+    inheritedBy: [...ACCESS_INHERITORS, ...BATCHES],
+    inherit: ({ grants: { sandboxed: _, ...capabilities } }): unknown => capabilities,
+  },
+  verify: {
+    type: { kind: "checks" },
+    flag: {
+      usage: "--verify <command>",
+      help: "a check that must pass when the model stops; may repeat",
+      group: "access",
+    },
+    sdkOption: "verify",
+    key: "checks",
+    field: "verify",
+    inheritedBy: [...ACCESS_INHERITORS, "resumedGoal"],
+  },
+  allowDomain: {
+    type: { kind: "hosts" },
+    flag: {
+      usage: "--allow-domain <host>",
+      help: "grant network, to this host and others so listed; may repeat",
+      group: "access",
+      implies: { "capabilities.network": true },
+    },
+    sdkOption: "allowDomain",
+    key: "network.allow",
+    inFiles: true,
+    field: "domains",
+    addsUp: true,
+    inheritedBy: [...ACCESS_INHERITORS, "fleetTask"],
+    // An empty allow-list would mean no host, whereas an absent one means any.
+    inherit: ({ domains }): unknown => (domains.length > 0 ? domains : undefined),
+  },
+  addDir: {
+    type: { kind: "paths" },
+    flag: {
+      usage: "--add-dir <dir>",
+      help: "let it read this directory or file too; may repeat",
+      group: "access",
+      isRelativeToCwd: true,
+    },
+    sdkOption: "addDir",
+    key: "paths.mounts",
+    inFiles: true,
+    field: "addDirs",
+    addsUp: true,
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  writableDir: {
+    type: { kind: "paths" },
+    flag: {
+      usage: "--writable-dir <dir>",
+      help: "with write, let commands write in this directory too; may repeat",
+      group: "access",
+      isRelativeToCwd: true,
+    },
+    sdkOption: "writableDir",
+    key: "paths.writable",
+    inFiles: true,
+    field: "writable",
+    addsUp: true,
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  allowSocket: {
+    type: { kind: "paths" },
+    flag: {
+      usage: "--allow-socket <path>",
+      help: "let commands connect to this Unix socket; may repeat",
+      group: "access",
+      isRelativeToCwd: true,
+    },
+    sdkOption: "allowSocket",
+    key: "paths.sockets",
+    inFiles: true,
+    field: "sockets",
+    addsUp: true,
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  passEnv: {
+    type: { kind: "variables" },
+    flag: {
+      usage: "--pass-env <name>",
+      help: "give commands this withheld variable; may repeat",
+      group: "access",
+      findProblem({ passEnv }, environment): string | undefined {
+        const unset = (passEnv as string[]).find((name) => environment[name] === undefined);
+        return unset && `--pass-env ${unset}: there is no such variable here. Export it first.`;
+      },
+    },
+    sdkOption: "passEnv",
+    key: "environment.pass",
+    inFiles: true,
+    field: "passedVariables",
+    addsUp: true,
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  reveal: {
+    type: { kind: "paths" },
+    flag: {
+      usage: "--reveal <path>",
+      help: "grant the content of a sensitive file, such as .env; may repeat",
+      group: "access",
+    },
+    sdkOption: "reveal",
+    key: "paths.reveal",
+    inFiles: true,
+    field: "reveal",
+    addsUp: true,
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  approvedCommands: {
+    type: { kind: "commandRules" },
+    key: "commands.allow",
+    inFiles: true,
+    field: "commands",
+    addsUp: true,
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  approvesSandboxedCommands: {
+    type: { kind: "switch" },
+    key: "commands.sandboxed",
+    inFiles: true,
+    inheritedBy: ACCESS_INHERITORS,
+    inherit: ({ grants }): unknown => grants.sandboxed,
+  },
+  safe: {
+    type: { kind: "switch" },
+    flag: { usage: "--safe", help: "only read, whatever is granted", group: "access" },
+    sdkOption: "safe",
+    key: "safe",
+    field: "safe",
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  mode: {
+    type: { kind: "choice", choices: MODES },
+    flag: { usage: "--mode <mode>", help: "ask and plan only read", group: "access" },
+    sdkOption: "mode",
+    key: "mode",
+    inFiles: true,
+    field: "mode",
+    default: "agent",
+    inheritedBy: ACCESS_INHERITORS,
+  },
+  sandbox: {
+    type: { kind: "choice", choices: SANDBOXES },
+    flag: { usage: "--sandbox <kind>", help: "where commands run; host is no sandbox", group: "access" },
+    sdkOption: "sandbox",
+    key: "sandbox.kind",
+    inFiles: true,
+    field: "sandbox",
+    default: "local",
+    inheritedBy: [...ACCESS_INHERITORS, ...BATCHES],
+  },
+  image: {
+    type: { kind: "text" },
+    flag: {
+      usage: "--image <name>",
+      help: "run commands in a container of this Docker image",
+      group: "access",
+      implies: { "sandbox.kind": "docker" },
+      findProblem: ({ sandbox = "docker" }): string | undefined =>
+        sandbox === "docker" ? undefined : "--image is for --sandbox docker. Leave one of them out.",
+    },
+    sdkOption: "image",
+    key: "sandbox.image",
+    inFiles: true,
+    inheritedBy: [...ACCESS_INHERITORS, ...BATCHES],
+    inherit: ({ sandbox, policy }): unknown => (sandbox === "docker" ? policy?.container?.image : undefined),
+  },
+  // This one has no key, because it names a file that keys come from.
+  config: {
+    type: { kind: "text" },
+    flag: { usage: "--config <file>", help: "in place of $QI_HOME/config.toml", group: "access" },
+    sdkOption: "config",
+    inheritedBy: ["watcher", ...BATCHES],
+  },
+
+  // The model. settings.ts resolves these four together, because each holds only for the provider that it was set with.
+  provider: {
+    type: { kind: "name" },
+    flag: { usage: "--provider <name>", help: "a built-in or configured provider", group: "model" },
+    sdkOption: "provider",
+    key: "provider",
+    inFiles: true,
+    field: "provider",
+    inheritedBy: MODEL_INHERITORS,
+  },
+  model: {
+    type: { kind: "text" },
+    flag: { usage: "--model <name>", help: "the provider's name for the model", group: "model" },
+    sdkOption: "model",
+    key: "model",
+    inFiles: true,
+    field: "model",
+    inheritedBy: MODEL_INHERITORS,
+  },
+  baseUrl: {
+    type: { kind: "address" },
+    flag: { usage: "--base-url <url>", help: "the provider's address", group: "model" },
+    sdkOption: "baseUrl",
+    key: "base_url",
+    field: "baseUrl",
+    inheritedBy: MODEL_INHERITORS,
+  },
+  effort: {
+    type: { kind: "choice", choices: EFFORTS },
+    flag: { usage: "--effort <level>", help: "how hard the model thinks", group: "model" },
+    sdkOption: "effort",
+    key: "effort",
+    inFiles: true,
+    field: "effort",
+    inheritedBy: MODEL_INHERITORS,
+  },
+
+  // Budgets.
+  maxSteps: {
+    type: { kind: "count", max: MAX_STEPS },
+    flag: {
+      usage: "--max-steps <n>",
+      help: `model calls, the last being a hand-off (default ${DEFAULT_STEPS}, at most ${MAX_STEPS})`,
+      group: "model",
+    },
+    sdkOption: "maxSteps",
+    key: "max_steps",
+    inFiles: true,
+    field: "maxSteps",
+    default: DEFAULT_STEPS,
+    inheritedBy: BUDGET_INHERITORS,
+    taskBudget: 1,
+  },
+  maxCost: {
+    type: { kind: "dollars" },
+    flag: { usage: "--max-cost <usd>", help: "park once it has cost this many US dollars", group: "model" },
+    sdkOption: "maxCost",
+    key: "max_cost",
+    field: "maxCostUsd",
+    inheritedBy: BUDGET_INHERITORS,
+    taskBudget: 2,
+  },
+  maxTime: {
+    type: { kind: "duration" },
+    flag: { usage: "--max-time <duration>", help: "park after this long, such as 90s, 20m or 1h30m", group: "model" },
+    sdkOption: "maxTimeMs",
+    key: "max_time_ms",
+    field: "maxTimeMs",
+    inheritedBy: BUDGET_INHERITORS,
+    taskBudget: 4,
+  },
+  maxTokens: {
+    type: { kind: "count", max: MAX_TOKENS },
+    flag: { usage: "--max-tokens <n>", help: "park once it has used this many tokens", group: "model" },
+    sdkOption: "maxTokens",
+    key: "max_tokens",
+    field: "maxTokens",
+    inheritedBy: BUDGET_INHERITORS,
+    taskBudget: 3,
+  },
+  maxRuns: {
+    type: { kind: "count", max: MAX_RUNS },
+    flag: { usage: "--max-runs <n>", help: `pause after this many Runs (default ${DEFAULT_GOAL_RUNS})` },
+    key: "max_runs",
+    field: "maxRuns",
+    default: DEFAULT_GOAL_RUNS,
+    inheritedBy: ["resumedRun", "resumedGoal"],
+    // A Run from before goals had a budget of Runs records 0.
+    inherit: ({ maxRuns }): unknown => maxRuns || undefined,
+  },
+  maxActionsPerStep: {
+    type: { kind: "count", max: 64 },
+    key: "max_actions_per_step",
+    inFiles: true,
+    field: "maxActionsPerStep",
+    default: 16,
+    inheritedBy: [],
+  },
+
+  // What the model is told.
+  systemPrompt: {
+    type: { kind: "systemPrompt" },
+    flag: {
+      usage: "--system-prompt <text>",
+      help: "in place of Qi's own words on its role and conduct",
+      group: "model",
+    },
+    sdkOption: "systemPrompt",
+    key: "system_prompt",
+    inFiles: true,
+    field: "extensions.systemPrompt",
+    inheritedBy: PROMPT_INHERITORS,
+  },
+  appendSystemPrompt: {
+    type: { kind: "systemPrompt" },
+    flag: { usage: "--append-system-prompt <text>", help: "after them", group: "model" },
+    sdkOption: "appendSystemPrompt",
+    key: "append_system_prompt",
+    inFiles: true,
+    field: "extensions.appendedPrompt",
+    inheritedBy: PROMPT_INHERITORS,
+  },
+  codeact: {
+    type: { kind: "switch" },
+    flag: { usage: "--codeact", help: "let it call tools from a JavaScript program; needs execute", group: "model" },
+    sdkOption: "codeact",
+    key: "codeact",
+    inFiles: true,
+    field: "extensions.codeact",
+    inheritedBy: PROMPT_INHERITORS,
+    // A file can still turn it on for the resumed Run.
+    inherit: ({ extensions }): unknown => extensions?.codeact || undefined,
+  },
+  // The commands that have the model draft a skill set this.
+  draftsSkill: { type: { kind: "switch" }, key: "drafts", field: "extensions.drafts", inheritedBy: [] },
+  memory: {
+    type: { kind: "switch" },
+    key: "memory.enabled",
+    inFiles: true,
+    field: "memory",
+    default: true,
+    inheritedBy: [],
+  },
+  acceptsMemory: {
+    type: { kind: "switch" },
+    key: "memory.auto_accept_project",
+    inFiles: true,
+    field: "acceptsMemory",
+    default: true,
+    inheritedBy: [],
+  },
+
+  // Where and how it runs.
+  worktree: {
+    type: { kind: "switch" },
+    flag: { usage: "--worktree", help: "work in a copy of the workspace, to apply or drop afterwards" },
+    sdkOption: "worktree",
+    key: "worktree",
+    field: "worktree",
+    inheritedBy: ["watcher"],
+  },
+  detach: {
+    type: { kind: "switch" },
+    flag: { usage: "--detach", help: "print the Session's id, and leave the Run going" },
+    key: "detach",
+    field: "detach",
+    inheritedBy: [],
+  },
+  otlpEndpoint: {
+    type: { kind: "address" },
+    key: "telemetry.otlp_endpoint",
+    inFiles: true,
+    field: "otlpEndpoint",
+    inheritedBy: [],
+  },
+} as const satisfies Record<string, Setting>;
+
+export type Table = typeof TABLE;
+export type SettingName = keyof Table;
+
+/** The names of the settings whose entries have this part. */
+export type NameWith<Part extends keyof Setting> = {
+  [Name in SettingName]: Part extends keyof Table[Name] ? Name : never;
+}[SettingName];
+
+export type SettingValue<Name extends SettingName> = ValueOf<Table[Name]["type"]>;
+
+/** The SDK's options that are settings. Their values are checked when a script passes them. */
+export type TableOptions = { [Name in NameWith<"sdkOption"> as Table[Name]["sdkOption"]]?: unknown };
+
+export type NamedSetting = Setting & { name: SettingName };
+
+export const SETTINGS: readonly NamedSetting[] = Object.entries<Setting>(TABLE).map(([name, setting]) => ({
+  ...setting,
+  name: name as SettingName,
+}));
+
+export function listInherited(inheritor: Inheritor): NamedSetting[] {
+  return SETTINGS.filter(({ inheritedBy }) => inheritedBy.includes(inheritor));
+}

@@ -1,0 +1,105 @@
+import type { Event } from "../../proto/gen/qi/v1/events.ts";
+import { describeOtherChanges } from "./changes.ts";
+import { eventType } from "./json.ts";
+import { clock, count, describeSpending, oneLine, shortRevision, statusOf } from "./text.ts";
+import { isOpen } from "./todos.ts";
+import { sayInEnglish } from "./words/index.ts";
+
+/** One line for one event, as `qi log` prints it. */
+export function logLine(event: Event): string {
+  return `${String(event.seq).padStart(4)}  ${clock(event.timeMs)}  ${eventType(event).padEnd(20)}  ${oneLine(describeEvent(event), 240)}`.trimEnd();
+}
+
+export function describeEvent({ body }: Event): string {
+  switch (body?.$case) {
+    case undefined:
+      return "";
+    case "sessionCreated":
+      return body.value.workspace;
+    case "sessionForked":
+      return `from ${body.value.from}, after ${body.value.run}`;
+    case "sessionRenamed":
+      return body.value.title;
+    case "contextCheckpointed":
+      return `tools: ${body.value.tools.map(({ name }) => name).join(", ")}`;
+    case "contextCompacted": {
+      const { cause, beforeTokens, afterTokens, stubs, dropped, problem } = body.value;
+      return `${cause}: ${beforeTokens} to ${afterTokens} tokens, ${stubs.length} pruned, ${dropped} summarised ${problem}`;
+    }
+    case "contextOverflowed":
+      return body.value.message;
+    case "compactionRequested":
+      return body.value.focus;
+    case "stepReminded":
+      return body.value.text;
+    case "todosUpdated":
+      return `${body.value.todos.filter(isOpen).length} of ${body.value.todos.length} open`;
+    case "memoryRecorded":
+      return `${body.value.id} ${body.value.status}: ${body.value.text}`;
+    case "planRevised":
+      return `${shortRevision(body.value.revision)} ${body.value.text}`;
+    case "planReviewed":
+      return `${shortRevision(body.value.revision)} ${body.value.verdict}`;
+    case "goalStarted":
+    case "goalContinued":
+    case "goalStopped":
+    case "goalResumed":
+      return `${statusOf(body.value)} after ${count(body.value.runs, "Run")}: ${body.value.objective}`;
+    case "childStarted":
+      return `${body.value.action} ${body.value.child} ${body.value.task}`;
+    case "childEnded":
+      return [`${body.value.action} ${body.value.child} ${statusOf(body.value)}`, ...describeSpending(body.value)].join(
+        " · ",
+      );
+    case "attemptChosen":
+      return `${body.value.child} ${body.value.why}`;
+    case "runStarted":
+      return `${body.value.run} ${body.value.prompt}`;
+    case "runResumed":
+      return body.value.run;
+    case "runSteered":
+      return body.value.text;
+    case "runAmended": {
+      const { provider, model, mode, allow = [] } = body.value.options ?? {};
+      return `${provider}/${model} · ${mode} · ${allow.join(",") || "read only"}`;
+    }
+    case "runStopping":
+    case "runEnded":
+      return `${statusOf(body.value)} ${body.value.message}`;
+    case "stepStarted":
+      return `${body.value.step} ${body.value.notes.join(" ")}`;
+    case "stepRetried":
+      return `${body.value.step} ${body.value.message}`;
+    case "modelSwitched":
+      return `${body.value.step} to ${body.value.provider}/${body.value.model}: ${body.value.message}`;
+    case "stepCompleted":
+      return `${[body.value.step, ...describeSpending(body.value)].join(" · ")} ${body.value.text}`;
+    case "actionProposed":
+      return `${body.value.action} by ${body.value.by}: ${body.value.tool} ${body.value.arguments}`;
+    case "actionDecided": {
+      const { grant, trace = [] } = body.value.decision ?? {};
+      return `${body.value.action} ${grant ? "granted" : "denied"}: ${trace.map(({ detail }) => detail).join("; ")}`;
+    }
+    case "actionAsked":
+      return `${body.value.action} ${body.value.question?.text ?? "needs a grant"}`;
+    case "actionAnswered":
+      return `${body.value.action} ${body.value.verdict} ${body.value.text}`;
+    case "actionStarted":
+      return `${body.value.action} ${body.value.tool}`;
+    case "actionSettled":
+      return `${body.value.action} ${body.value.result?.outcome} ${body.value.result?.code} ${body.value.result?.output}`;
+    case "actionReconciled":
+      return `${body.value.action} ${body.value.outcome}`;
+    case "secretMasked":
+      return `a known key was masked ${count(body.value.count, "time")}`;
+    case "contextRewound":
+      return `${body.value.beforeRun ? `to before ${body.value.beforeRun}` : "reversed"}: the conversation goes on from event ${body.value.afterSeq}`;
+    case "workspaceSurveyed": {
+      const { problem, changed, changes } = body.value;
+      const files = [`${count(changed, "file")} changed`, ...changes.map(({ path }) => path)].join(" ");
+      return problem || [files, ...describeOtherChanges(sayInEnglish, body.value).map(({ text }) => text)].join(" · ");
+    }
+    case "evidenceRecorded":
+      return `${body.value.passed ? "passed" : "failed"}: ${body.value.command}, on snapshot ${body.value.snapshot.slice(0, 12)}${body.value.putBack.length ? " with its own files put back" : ""}`;
+  }
+}

@@ -1,0 +1,85 @@
+// Draws an Action as lines of plain text.
+
+import type { Result } from "../../../proto/gen/qi/v1/types.ts";
+import { type ActionView, isHook, runsCommand, startsTask } from "../../client/actions.ts";
+import { MARKS } from "../marks.ts";
+import { portPhrase } from "../ports.ts";
+import { duration, type Line, oneLine, plain } from "../text.ts";
+import { sayInEnglish } from "../words/index.ts";
+
+const FAILURE_TAIL_LINES = 6;
+const DIFF_LINES = 8;
+const MAX_LINE_CHARS = 160;
+
+export function labelAction({ check, original, tool, prepared, by }: ActionView): string {
+  let name = oneLine(tool, 40);
+  if (check) name = original ? "check (its own files as they were)" : "check";
+  else if (by === "program") name = `↳ ${name}`;
+  return prepared ? `${name} ${oneLine(prepared.summary)}` : name;
+}
+
+/** Only commands are announced, because they can take long. */
+export function drawActionStart(action: ActionView): Line[] {
+  return runsCommand(action) && !isHook(action) ? [{ tone: "normal", text: `▸ ${labelAction(action)}` }] : [];
+}
+
+export function drawActionResult(action: ActionView): Line[] {
+  const { result } = action;
+  if (!result) return [];
+  const ports = result.ports.map(
+    (port): Line => ({
+      tone: port.state === "forwarded" ? "good" : "caution",
+      text: sayInEnglish(...portPhrase(port)),
+    }),
+  );
+  return [...drawOutcome(action, result), ...ports];
+}
+
+function drawOutcome(action: ActionView, result: Result): Line[] {
+  const [mark, markTone] = MARKS[result.outcome];
+  const tone = markTone === "good" ? "normal" : markTone;
+  const heading = `${mark} ${labelAction(action)}`;
+  if (startsTask(action) && result.outcome === "completed") {
+    const taskStates = result.output.match(/^\[t\d+ .*\]$/gm) ?? [];
+    return [{ tone, text: `  ${mark} ${oneLine(taskStates.join(" "))}` }];
+  }
+  if (isHook(action)) return [{ tone, text: heading }, ...(result.diff ? drawDiff(result.diff) : drawOutput(result))];
+  if (runsCommand(action) && action.startedAtMs !== undefined) {
+    const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
+    return [...drawOutput(result), { tone, text: `  ${mark} ${how} · ${duration(action.tookMs ?? 0)}` }];
+  }
+  if (result.outcome === "completed") return [{ tone, text: heading }, ...drawDiff(result.diff)];
+  const [reason = ""] = result.output.split("\n");
+  return [{ tone, text: `${heading} · ${result.outcome}: ${oneLine(reason, 200)}` }];
+}
+
+/** Shows the end of a failed command's output. Of one that succeeded, it shows only Qi's own notes. */
+function drawOutput({ outcome, output }: Result): Line[] {
+  const lines = plain(output)
+    .split("\n")
+    .filter((line) => line.trim() && !/^\[exit code \d+\]$/.test(line));
+  const shown =
+    outcome === "completed"
+      ? lines.filter((line) => /^\[(left running|sandbox:)/.test(line))
+      : lines.slice(-FAILURE_TAIL_LINES);
+  // A sandbox's hint ends in the flag to add, so it is not cut.
+  return shown.map((line) => ({
+    tone: "quiet",
+    text: `  │ ${line.startsWith("[sandbox:") ? oneLine(line, 1000) : clip(line)}`,
+  }));
+}
+
+function drawDiff(diff: string): Line[] {
+  const changed = plain(diff)
+    .split("\n")
+    .filter((line) => /^[+-]/.test(line) && !/^(---|\+\+\+) ("?[ab]\/|\/dev\/null)/.test(line));
+  const lines = changed
+    .slice(0, DIFF_LINES)
+    .map((line): Line => ({ tone: line[0] === "+" ? "good" : "bad", text: `  ${clip(line)}` }));
+  if (changed.length > DIFF_LINES) lines.push({ tone: "quiet", text: `  … ${changed.length - DIFF_LINES} more lines` });
+  return lines;
+}
+
+function clip(line: string): string {
+  return line.length > MAX_LINE_CHARS ? `${line.slice(0, MAX_LINE_CHARS - 1).toWellFormed()}…` : line;
+}

@@ -1,0 +1,100 @@
+// Draws how a Run ended as the closing lines of `qi run`: what changed, what was checked, and what to type next.
+
+import { isScripted, isUserOperation } from "../../../proto/domain/run-kinds.ts";
+import { describeProblem, type Language } from "../../client/problem-words/index.ts";
+import type { RunEnding } from "../../client/run-summary.ts";
+import { describeOtherChanges, hasChanges, pickNamedChanges } from "../changes.ts";
+import { nextCommand } from "../next-command.ts";
+import { count, describeSpending, duration, type Line, oneLine, statusOf, type Tone } from "../text.ts";
+import { verdictOf } from "../verdict.ts";
+import { sayInEnglish } from "../words/index.ts";
+
+const MAX_NAMED = 12;
+
+export interface EndingOptions {
+  /** Flags that the next command needs, because a resumed Run does not inherit them. */
+  flags?: readonly string[];
+  /** The language of the reason why the Run stopped. The rest is in English. */
+  language?: Language;
+}
+
+export function drawEndingAsText(ending: RunEnding, { flags, language }: EndingOptions = {}): Line[] {
+  const { ended } = ending;
+  const tone = chooseTone(ending);
+  const lines = [...drawChanges(ending), ...drawLooseEnds(ending), { tone, text: listFacts(ending).join(" · ") }];
+  const message = describeProblem(ended, language);
+  if (message) lines.push({ tone, text: oneLine(message, 900) });
+  const next = nextCommand(ending, flags);
+  if (next) lines.push({ tone: "strong", text: oneLine(`${introduceNextCommand(ending)}: ${next}`, 2000) });
+  return lines;
+}
+
+function chooseTone({ ended: { status, verified } }: RunEnding): Tone {
+  if (status === "failed") return "bad";
+  if (status !== "completed") return "caution";
+  return verified ? "good" : "strong";
+}
+
+function drawChanges({ workspaceDiff }: RunEnding): Line[] {
+  if (workspaceDiff?.problem)
+    return [{ tone: "caution", text: `Changed files are not known: ${oneLine(workspaceDiff.problem, 300)}` }];
+  const notes = describeOtherChanges(sayInEnglish, workspaceDiff);
+  if (!workspaceDiff?.changed) return notes;
+  const { changed } = workspaceDiff;
+  const names = pickNamedChanges(workspaceDiff).map(({ path, kind }) =>
+    kind === "modified" ? oneLine(path) : `${oneLine(path)} (${kind})`,
+  );
+  if (changed > names.length) names.push(`and ${changed - names.length} more`);
+  return [{ tone: "normal", text: `${count(changed, "file")} changed: ${names.join(", ")}` }, ...notes];
+}
+
+function drawLooseEnds({ session, ended, startedTask, wantedFlags, goal, winner, workspaceDiff }: RunEnding): Line[] {
+  const { openTodos } = ended;
+  const lines: Line[] = [];
+  if (startedTask)
+    lines.push({ tone: "normal", text: `Tasks outlive the Run. To see or stop them: qi tasks ${session}` });
+  if (wantedFlags.length > 0) {
+    const flags = wantedFlags.slice(0, MAX_NAMED).join(" ");
+    lines.push({ tone: "caution", text: oneLine(`Not granted, and wanted by a call: ${flags}`, 600) });
+  }
+  if (openTodos.length > 0) {
+    const text = `${count(openTodos.length, "todo")} still open: ${openTodos.join("; ")}`;
+    lines.push({ tone: "caution", text: oneLine(text, 600) });
+  }
+  for (const { text, met } of goal?.assertions ?? [])
+    lines.push({ tone: met ? "good" : "normal", text: `[${met ? "x" : " "}] ${oneLine(text)}` });
+  if (winner && !workspaceDiff?.changed) lines.push({ tone: "normal", text: `To see the winner: qi diff ${winner}` });
+  return lines;
+}
+
+function listFacts(ending: RunEnding): string[] {
+  const { started, ended, goal, tookMs } = ending;
+  const facts = [statusOf(ended)];
+  if (!isUserOperation(started)) {
+    if (!ended.plan) facts.push(stateVerdict(ending));
+    if (goal) facts.push(count(goal.runs, "Run"));
+    // A scripted Run has no Steps of its own to count.
+    if (ended.steps > 0 || !started || !isScripted(started)) facts.push(count(ended.steps, "step"));
+  }
+  return [...facts, ...describeSpending(ended), duration(tookMs)];
+}
+
+/** The other front ends say nothing where no check ran and nothing changed. A script's user is always told. */
+function stateVerdict(ending: RunEnding): string {
+  const { started, ended, evidence, goal, workspaceDiff } = ending;
+  const hasResult = ended.verified || evidence.some(({ passed }) => !passed);
+  const verdict = hasResult && verdictOf(ending);
+  if (verdict) return sayInEnglish(...verdict.phrase);
+  if (ended.status !== "completed") return "not verified";
+  if (goal) return "accepted by you";
+  if (!started?.checks.length) return "not verified: no check";
+  return `not verified: ${hasChanges(workspaceDiff) ? "no source file changed" : "no change was seen"}, so no check ran`;
+}
+
+function introduceNextCommand({ session, ended: { unreconciled, reason, status, plan } }: RunEnding): string {
+  if (status === "completed")
+    return `The workspace is untouched. To drop the result: qi worktree drop ${session}. To keep it`;
+  if (unreconciled.length > 0) return `After a look at qi reconcile ${session}, to settle it`;
+  if (plan) return `To ask for changes: qi plan revise ${session} TEXT. To carry it out`;
+  return reason === "review" ? `After a look at qi diff ${session}, to accept` : "To go on";
+}

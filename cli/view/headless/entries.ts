@@ -1,0 +1,155 @@
+// Draws the timeline's entries as the lines that `qi run` prints while it works. Each line is plain text with a tone.
+
+import { isUserOperation } from "../../../proto/domain/run-kinds.ts";
+import type { ChildEnded, RunStarted } from "../../../proto/gen/qi/v1/events.ts";
+import { runsCommand } from "../../client/actions.ts";
+import type { Entry } from "../entries.ts";
+import { markOf } from "../marks.ts";
+import { count, describeSpending, type Line, oneLine, statusOf, type Tone } from "../text.ts";
+import type { Activity } from "../timeline.ts";
+import { todoLines } from "../todos.ts";
+import { fillPhrase } from "../words/catalog.ts";
+import { type Phrase, sayInEnglish, type Word } from "../words/index.ts";
+import { drawActionResult, drawActionStart, labelAction } from "./actions.ts";
+
+const TODO_LINES = 8;
+const MAX_VALUE_CHARS = 300;
+const MAX_LINE_CHARS = 400;
+
+const ACTIVITIES = {
+  thinking: "thinking",
+  handingOff: "writing a hand-off",
+  retrying: "waiting to retry",
+  diffing: "listing the changes",
+  asking: "waiting for a person",
+  stopping: "stopping",
+};
+
+/**
+ * The notices that the command line prints. Those with a text are worded for it, and the rest as in the catalog.
+ * It leaves the others out, since its opening and closing lines or the command's own output say the same.
+ */
+const NOTICES: Partial<Record<Word, { tone: Tone; text?: string }>> = {
+  workflowNode: { tone: "strong" },
+  goalContinues: { tone: "caution" },
+  retry: { tone: "caution" },
+  backup: { tone: "caution" },
+  compacted: { tone: "normal" },
+  noSummary: { tone: "caution", text: "  No summary was written: {0}" },
+  rewound: { tone: "strong" },
+  rewindReversed: { tone: "strong" },
+  nudged: { tone: "caution" },
+  memoryProposed: { tone: "caution", text: "  To let it count: qi memory accept {0}" },
+  emptyReply: { tone: "caution", text: "↺ The model's reply was empty." },
+  mismatched: { tone: "caution" },
+  won: { tone: "strong" },
+  masked: { tone: "caution", text: "A secret was masked, and is in neither the log nor the prompt." },
+};
+
+/** The Run's answer and its ending are left to the caller, because the answer goes to stdout between the two. */
+export function drawAsText(entry: Entry, session: string): Line[] {
+  switch (entry.kind) {
+    case "runStarted":
+      return isUserOperation(entry.run) || entry.run.continuation?.count ? [] : drawOpening(entry.run, session);
+    case "prompt":
+      return entry.steers ? [{ tone: "strong", text: `» ${oneLine(entry.text)}` }] : [];
+    case "remark": {
+      const text = oneLine(entry.text, MAX_VALUE_CHARS);
+      return text ? [{ tone: "quiet", text: entry.isRefuted ? `The model had said: ${text}` : text }] : [];
+    }
+    case "actionStarted":
+      return drawActionStart(entry.action);
+    case "action":
+    case "operation":
+      return drawActionResult(entry.action);
+    case "todos":
+      return todoLines(entry.todos, TODO_LINES);
+    case "childStarted":
+      return [{ tone: "normal", text: `▸ child ${entry.child}: ${oneLine(entry.task)}` }];
+    case "child":
+      return [drawChild(entry.ended)];
+    case "overflow":
+      return [{ tone: "caution", text: "The provider says that the prompt is too long." }];
+    case "notice":
+      return typeof entry.text === "string" ? [] : drawNotice(entry.text);
+    default:
+      return [];
+  }
+}
+
+/** Returns the text of the live line. */
+export function drawActivity(activity: Activity | undefined): string {
+  if (!activity) return "";
+  if (typeof activity === "string") return ACTIVITIES[activity];
+  return runsCommand(activity) ? "running" : labelAction(activity);
+}
+
+function drawNotice([word, ...given]: Phrase): Line[] {
+  const style = NOTICES[word];
+  if (!style) return [];
+  const values = given.map((value) => (typeof value === "string" ? oneLine(value, MAX_VALUE_CHARS) : value));
+  const text = style.text ? fillPhrase(style.text, values) : sayInEnglish(word, ...values);
+  return [{ tone: style.tone, text: text.trimEnd() }];
+}
+
+function drawOpening(run: RunStarted, session: string): Line[] {
+  const { options, authority, checks, worktree } = run;
+  const { mounts = [], reveal = [] } = authority?.policy ?? {};
+  const terms = [
+    "qi",
+    `model: ${options?.provider}/${options?.model}`,
+    `grants: ${nameGrants(run)}`,
+    `sandbox: ${nameSandbox(run)}`,
+  ];
+  if (authority?.mode !== "agent") terms.push(`mode: ${authority?.mode}`);
+  const details = [`session ${session}`];
+  if (options?.baseUrl) details.push(options.baseUrl);
+  for (const { command, source } of checks)
+    details.push(source === "--verify" ? `check: ${command}` : `check: ${command} (from ${source})`);
+  const notes = [details.join(" · ")];
+  if (worktree) notes.push(`worktree ${worktree}`);
+  for (const { id, path } of mounts) notes.push(`mount:${id}/ is ${path}`);
+  if (reveal.length > 0) notes.push(`revealed: ${reveal.join(", ")}`);
+  return [
+    { tone: "strong", text: oneLine(terms.join(" · "), MAX_LINE_CHARS) },
+    ...notes.map((note): Line => ({ tone: "quiet", text: oneLine(note, MAX_LINE_CHARS) })),
+  ];
+}
+
+function nameGrants({ options, authority }: RunStarted): string {
+  if (options?.safe) return "read only (--safe)";
+  const { hosts, allowCommands = [] } = authority?.policy ?? {};
+  const allow = options?.allow ?? [];
+  const names = allow.map((name) =>
+    name === "network" && hosts ? `network (${hosts.names.join(" ") || "no host"})` : name,
+  );
+  if (allowCommands.length > 0 && !allow.includes("execute"))
+    names.push(count(allowCommands.length, "approved command"));
+  return names.join(", ") || "read only";
+}
+
+function nameSandbox({ authority }: RunStarted): string {
+  switch (authority?.sandbox) {
+    case "host":
+      return "host (none: commands have all your rights)";
+    case "docker":
+      return `docker (${authority.policy?.container?.image})`;
+    case "local":
+      return "local";
+    default:
+      return "";
+  }
+}
+
+function drawChild(ended: ChildEnded): Line {
+  const { child, status, verified, steps, changed } = ended;
+  const facts = [
+    statusOf(ended),
+    verified && "verified",
+    count(steps, "step"),
+    changed && `${count(changed, "file")} changed`,
+    ...describeSpending(ended),
+  ];
+  const [mark] = markOf(status);
+  return { tone: "normal", text: `  ${mark} child ${child}: ${facts.filter(Boolean).join(" · ")}` };
+}

@@ -1,0 +1,17 @@
+// The sign that stands for how an Action or a Run ended.
+import type { ActionOutcome, RunStatus } from "../../proto/gen/qi/v1/types.ts";
+import type { Tone } from "./text.ts";
+
+/** Each outcome looks different without colour. */
+export const MARKS: Record<ActionOutcome, [string, Tone]> = {
+  unsettled: ["…", "quiet"],
+  completed: ["✓", "good"],
+  failed: ["✗", "bad"],
+  denied: ["⊘", "caution"],
+  cancelled: ["–", "quiet"],
+  indeterminate: ["?", "caution"],
+};
+
+export function markOf(status: RunStatus): [string, Tone] {
+  return status === "parked" ? ["‖", "caution"] : MARKS[status === "running" ? "unsettled" : status];
+}

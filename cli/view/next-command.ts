@@ -1,0 +1,39 @@
+// The command that a person would type to carry on the work of a Run that has ended.
+
+import { isUserOperation } from "../../proto/domain/run-kinds.ts";
+import type { RunEnding } from "../client/run-summary.ts";
+
+/** `flags` are those that a resumed Run does not inherit. */
+export function nextCommand(ending: RunEnding, flags: readonly string[] = []): string | undefined {
+  const { session, started, ended, goal, model, hasOpenWorktree } = ending;
+  if (ended.status === "completed") return hasOpenWorktree ? `qi worktree apply ${session}` : undefined;
+  const [indeterminate] = ended.unreconciled;
+  if (indeterminate) return `qi reconcile ${session} ${indeterminate} --as completed/failed`;
+  if (goal?.status === "cancelled") return undefined;
+  if (ended.plan) {
+    const grants = model.options?.allow.includes("write") ? [] : ["--allow write,execute"];
+    return ["qi plan accept", session, ...grants, ...flags].join(" ");
+  }
+  if (ended.reason === "review") {
+    const accept = goal ? `qi goal accept ${session}` : `qi resume ${session} --accept`;
+    return [accept, ...flags].join(" ");
+  }
+  const resume = goal ? `qi goal resume ${session}` : `qi resume ${session}`;
+  if (ended.reason === "question") return [resume, ...flags, "--answer TEXT"].join(" ");
+  if (isUserOperation(started)) return undefined;
+  const widening = ended.reason === "denied" ? listWideningFlags(ending) : [];
+  return [resume, ...widening, ...flags].join(" ");
+}
+
+/** Returns the flags that would let the denied call through. */
+function listWideningFlags({ ended: { missing }, model: { options }, blockingFlag }: RunEnding): string[] {
+  const flags = blockingFlag ? [blockingFlag] : [];
+  if (!options || missing.length === 0) return flags;
+  const lacking = missing.filter(
+    (name) => !options.allow.includes(name) && !(name === "verify" && options.verify.length > 0),
+  );
+  if (lacking.length > 0) flags.unshift(`--allow ${lacking.join(",")}`);
+  if (options.mode !== "agent") flags.push("--mode agent");
+  if (options.safe) flags.push("--no-safe");
+  return flags;
+}

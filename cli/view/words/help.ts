@@ -1,0 +1,57 @@
+// One line of help for each slash command and each key.
+import type { WordCatalog } from "./catalog.ts";
+
+export const HELP_WORDS = {
+  "/help": ["list the commands and keys", "列出命令与按键"],
+  "/status": ["show the Session, its model and its grants", "显示会话、模型与权限"],
+  "/settings": ["change and save the settings", "修改并保存设置"],
+  "/model": ["switch the model, also during a Run", "切换模型（运行中也可）"],
+  "/login": ["add a provider or replace its key", "添加服务商或更换密钥"],
+  "/mode": ["choose Ask, Plan or Agent", "选择问答、规划或执行模式"],
+  "/permissions": ["grant or take back what Qi may do", "授予或收回权限"],
+  "/plan": ["plan a task, or review the plan", "规划任务，或审阅计划"],
+  "/goal": ["set, pause or accept this Session's goal", "设定、暂停或接受本会话的目标"],
+  "/watch": ["add or stop a watcher, or read the inbox", "添加或停止守望，或查看收件箱"],
+  "/best-of": ["make N attempts, and apply the best", "尝试 N 次并应用最佳结果"],
+  "/subagent": ["set the limits of child agents", "设置子代理的额度"],
+  "/mounts": ["let Qi read another directory", "允许 Qi 读取其他目录"],
+  "/verify": ["set or run the check", "设置或运行检查"],
+  "/context": ["show what fills the context", "查看上下文的构成"],
+  "/compact": ["replace older messages with a summary", "用摘要替换较早的消息"],
+  "/todos": ["show the model's work plan", "查看模型的待办计划"],
+  "/memory": ["list and change memories, or add one", "查看、修改或添加记忆"],
+  "/cost": ["show tokens and money for each Run", "查看每次运行的用量与费用"],
+  "/show": ["expand an Action", "展开一个动作"],
+  "/diff": ["show what the last Run changed, or all Runs", "查看上一次或全部运行的改动"],
+  "/undo": ["reverse the last Run's changes", "撤销上一次运行的改动"],
+  "/redo": ["reverse the last undo or rewind", "恢复上一次撤销或回退"],
+  "/rewind": ["take files and conversation back to an earlier prompt", "将文件和对话回退到之前的提示"],
+  "/worktree": ["apply or drop this Session's worktree", "应用或丢弃本会话的工作树"],
+  "/resume": ["go on with a stopped Run", "继续已停止的运行"],
+  "/fork": ["go on in a copy of this Session", "在此会话的副本中继续"],
+  "/runs": ["search this Session's Runs", "搜索本会话的运行"],
+  "/tasks": ["see and stop the background tasks", "查看或停止后台任务"],
+  "/sessions": ["switch to another Session", "切换到其他会话"],
+  "/new": ["start a new Session", "开始新会话"],
+  "/rename": ["give this Session a title", "为此会话命名"],
+  "/export": ["save this Session as Markdown", "将此会话导出为 Markdown"],
+  "/workflow": ["do a task by a workflow, such as bugfix", "按工作流（如 bugfix）执行任务"],
+  "/skills": ["use a skill, or have one drafted", "使用技能，或让模型起草一个"],
+  "/mcp": ["bind what MCP servers offer", "绑定 MCP 服务器提供的内容"],
+  "/quit": ["leave", "退出"],
+  keySend: ["send; during a Run, steer it", "发送；运行中则插入指示"],
+  keyQueue: ["complete; during a Run, queue", "补全；运行中则排队"],
+  keyNewline: ["new line (also Alt+Enter, or \\ then Enter)", "换行（也可 Alt+Enter，或 \\ 加 Enter）"],
+  keyCancel: ["cancel the Run", "取消运行"],
+  keyMode: ["cycle Ask, Plan and Agent", "轮换问答、规划与执行模式"],
+  keyHistory: ["recall, or search, earlier prompts", "调出或搜索历史提示"],
+  keyEditor: ["edit the draft in $EDITOR", "在 $EDITOR 中编辑草稿"],
+  keyImage: ["attach the clipboard's image", "附加剪贴板中的图片"],
+  keyFile: ["complete a file's name", "补全文件名"],
+  keyShell: ["run a command yourself, in the sandbox", "在沙箱中自己运行命令"],
+} as const satisfies WordCatalog;
+
+type WithoutSlash<Key> = Key extends `/${infer Name}` ? Name : never;
+
+/** A slash command must have a line of help. */
+export type CommandName = WithoutSlash<keyof typeof HELP_WORDS>;
