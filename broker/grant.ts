@@ -1,5 +1,5 @@
 import { generateKeyPairSync, sign } from "node:crypto";
-import { digestOf, signedBytes } from "../proto/domain/digests.ts";
+import { callDigest, signedBytes } from "../proto/domain/digests.ts";
 import type { Grant, PreparedCall, Sandbox } from "../proto/gen/qi/v1/types.ts";
 
 /** How long an Action has to begin. Once it has begun, its grant no longer expires. */
@@ -16,7 +16,7 @@ export function createSigner(): Signer {
   return {
     publicKeyPem: publicKey.export({ type: "spki", format: "pem" }).toString(),
     sign(session, action, prepared, sandbox, nowMs): Grant {
-      const claims = { session, action, digest: digestOf(prepared), sandbox, expiresAtMs: nowMs + GRANT_LIFETIME_MS };
+      const claims = { session, action, digest: callDigest(prepared), sandbox, expiresAtMs: nowMs + GRANT_LIFETIME_MS };
       return { claims, signature: sign(null, signedBytes(claims), privateKey).toString("base64") };
     },
   };

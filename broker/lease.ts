@@ -1,5 +1,5 @@
 // A lease is one capability that a Run holds, over some resources or over all. This file issues leases and reads them.
-import { hostEntry } from "../proto/domain/path-patterns.ts";
+import { findHostEntry } from "../proto/domain/path-patterns.ts";
 import type { IssueRequest } from "../proto/gen/qi/v1/broker.ts";
 import {
   type Authority,
@@ -95,5 +95,5 @@ export function covers(lease: Lease, { kind, name, area }: Resource): boolean {
 }
 
 export function isListedHost(entries: readonly string[], address: string): boolean {
-  return URL.canParse(address) && hostEntry(entries, new URL(address)) !== undefined;
+  return URL.canParse(address) && findHostEntry(entries, new URL(address)) !== undefined;
 }

@@ -1,6 +1,6 @@
 // The commands and files that a policy keeps from a Run, whatever was granted.
 import { relative } from "node:path";
-import { pathTest } from "../proto/domain/path-patterns.ts";
+import { createPathTest } from "../proto/domain/path-patterns.ts";
 import type { Policy, PreparedCall } from "../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../proto/sys/paths.ts";
 import { findBan } from "./command-rules.ts";
@@ -19,9 +19,9 @@ export function checkCommandBans(call: PreparedCall, { denyCommands }: Policy): 
 
 export function checkProtectedPaths(call: PreparedCall, policy: Policy): DenialReason | undefined {
   const { workspace } = call;
-  const isUnreadable = pathTest(policy.denyRead, workspace, "forbid");
-  const isUnwritable = pathTest(policy.denyWrite, workspace, "forbid");
-  const isRevealed = pathTest(policy.reveal, workspace, "allow");
+  const isUnreadable = createPathTest(policy.denyRead, workspace, "forbid");
+  const isUnwritable = createPathTest(policy.denyWrite, workspace, "forbid");
+  const isRevealed = createPathTest(policy.reveal, workspace, "allow");
   for (const resource of call.resources) {
     const { kind, area, name, sensitive } = resource;
     if ((kind !== "file" && kind !== "directory") || area === "temporary") continue;

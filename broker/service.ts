@@ -1,6 +1,6 @@
 import type { BrokerServiceImplementation, Explanation, PublicKey } from "../proto/gen/qi/v1/broker.ts";
 import type { Authority } from "../proto/gen/qi/v1/types.ts";
-import type { Served } from "../proto/rpc/serve.ts";
+import type { ServiceMethods } from "../proto/rpc/serve.ts";
 import { answerEach } from "../proto/rpc/streams.ts";
 import { traced } from "../proto/rpc/trace.ts";
 import { decide } from "./decide.ts";
@@ -9,7 +9,7 @@ import { createSigner } from "./grant.ts";
 import { issueAuthority } from "./lease.ts";
 import { narrowForChild } from "./restrictions.ts";
 
-export function brokerService(): Served<BrokerServiceImplementation> {
+export function brokerService(): ServiceMethods<BrokerServiceImplementation> {
   const signer = createSigner();
   return {
     issue: async (request): Promise<Authority> => issueAuthority(request, Date.now()),

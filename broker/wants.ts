@@ -1,6 +1,6 @@
 // Works out what to ask a person for, when a call is denied and they could grant what it lacks.
 import { relative } from "node:path";
-import { literal, pathTest } from "../proto/domain/path-patterns.ts";
+import { createPathTest, escapePattern } from "../proto/domain/path-patterns.ts";
 import {
   type Asks,
   type Authority,
@@ -76,10 +76,10 @@ function collectWants(call: PreparedCall, authority: Authority, nowMs: number, a
 
 /** Each pattern matches one sensitive file and no other. */
 function listPatternsToReveal(call: PreparedCall, { policy = Policy.create() }: Authority): string[] {
-  const isRevealed = pathTest(policy.reveal, call.workspace, "allow");
+  const isRevealed = createPathTest(policy.reveal, call.workspace, "allow");
   return call.resources
     .filter(({ sensitive, name }) => sensitive && !isRevealed(name))
-    .map((file) => literal(isOutsideFile(call, file) ? file.name : `./${relative(call.workspace, file.name)}`));
+    .map((file) => escapePattern(isOutsideFile(call, file) ? file.name : `./${relative(call.workspace, file.name)}`));
 }
 
 function canAskForResource(call: PreparedCall, resource: Resource, asks?: Asks): boolean {

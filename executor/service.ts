@@ -26,7 +26,7 @@ import {
   type WorkspaceDiff,
 } from "../proto/gen/qi/v1/types.ts";
 import { connect } from "../proto/rpc/connect.ts";
-import type { Served } from "../proto/rpc/serve.ts";
+import type { ServiceMethods } from "../proto/rpc/serve.ts";
 import { answerEach, poolStreams, withWholeMessages } from "../proto/rpc/streams.ts";
 import { traced } from "../proto/rpc/trace.ts";
 import { required } from "../proto/sys/errors.ts";
@@ -61,7 +61,7 @@ const PREVIEW_BYTES = 1024;
 
 type Rpcs<Name extends keyof ExecutorServiceImplementation> = Pick<ExecutorServiceImplementation, Name>;
 
-export function executorService(home: string): Served<ExecutorServiceImplementation> {
+export function executorService(home: string): ServiceMethods<ExecutorServiceImplementation> {
   const deps = makeDeps(home);
   const { effects, tasks, sandboxes, servers } = deps;
   void emptyTrash(home);

@@ -1,13 +1,13 @@
 import type { Effect, EffectKey, JournalServiceImplementation } from "../proto/gen/qi/v1/journal.ts";
 import type { Empty } from "../proto/gen/qi/v1/types.ts";
-import type { Served } from "../proto/rpc/serve.ts";
+import type { ServiceMethods } from "../proto/rpc/serve.ts";
 import { answerEach } from "../proto/rpc/streams.ts";
 import { traced } from "../proto/rpc/trace.ts";
 import { required } from "../proto/sys/errors.ts";
 import { EffectStore } from "./store.ts";
 import { begin, resolve, settle } from "./transitions.ts";
 
-export function journalService(home: string): Served<JournalServiceImplementation> {
+export function journalService(home: string): ServiceMethods<JournalServiceImplementation> {
   const store = new EffectStore(home);
   const update = (
     key: EffectKey | undefined,

@@ -1,6 +1,6 @@
 // Puts the kernel together, and carries on the work that the last one left.
 import type { KernelServiceImplementation } from "../proto/gen/qi/v1/kernel.ts";
-import type { Served } from "../proto/rpc/serve.ts";
+import type { ServiceMethods } from "../proto/rpc/serve.ts";
 import { runChildren } from "./children/children.ts";
 import { connectPeers } from "./peers.ts";
 import { memoryMethods } from "./rpc/memory.ts";
@@ -13,7 +13,7 @@ import { SessionRegistry } from "./session/registry.ts";
 import { SessionChangeFeed } from "./session/session-changes.ts";
 import { Watchers } from "./watchers/watchers.ts";
 
-export function kernelService(home: string): Served<KernelServiceImplementation> {
+export function kernelService(home: string): ServiceMethods<KernelServiceImplementation> {
   const peers = connectPeers(home);
   const changes = new SessionChangeFeed();
   const deps: DriverDeps = { peers, changes, runChildren: (...args) => runChildren(kernel, ...args) };

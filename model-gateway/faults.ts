@@ -49,7 +49,7 @@ export class WireError extends Error {
 }
 
 /** `body` is the response's text, or the JSON in it. */
-export function httpFailure(status: number, body: unknown, headers?: HeaderList): WireError {
+export function toHttpError(status: number, body: unknown, headers?: HeaderList): WireError {
   const text = typeof body === "string" ? body : JSON.stringify(body);
   const details = text.slice(0, MAX_BODY_CHARS);
   const quotedMessage = JSON_MESSAGE_FIELD.exec(details)?.[1];
@@ -61,10 +61,10 @@ export function httpFailure(status: number, body: unknown, headers?: HeaderList)
 
 /** Throws an HTTP error of the OpenAI or Anthropic SDK as a WireError, and any other error as it is. */
 export function rethrowSdkError(error: Error & { status?: number; error?: unknown; headers?: HeaderList }): never {
-  throw error.status ? httpFailure(error.status, error.error ?? error.message, error.headers) : error;
+  throw error.status ? toHttpError(error.status, error.error ?? error.message, error.headers) : error;
 }
 
-export function faultOf(error: unknown, credential: Credential): ModelFault {
+export function toModelFault(error: unknown, credential: Credential): ModelFault {
   const cause = findRootCause(error);
   if (isProgrammingError(cause)) return reportGatewayBug(cause, credential);
   const failure = error instanceof WireError ? error : new WireError(describeConnectionError(cause));

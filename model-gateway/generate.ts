@@ -2,8 +2,8 @@
 import type { ConverseResponse, Generate, Message, Opening } from "../proto/gen/qi/v1/gateway.ts";
 import { ModelFault } from "../proto/gen/qi/v1/types.ts";
 import type { Credential } from "./credentials.ts";
-import { faultOf, WireError } from "./faults.ts";
-import { converse } from "./wire/index.ts";
+import { toModelFault, WireError } from "./faults.ts";
+import { streamReply } from "./wire/index.ts";
 
 const NO_HANDLE: ModelFault = ModelFault.create({
   kind: "no_handle",
@@ -28,10 +28,10 @@ export async function* generate(
   const { provider } = credential;
   const sent = provider.blind ? messages.map(removeImages) : messages;
   try {
-    yield* converse({ ...request, ...opening, messages: sent, credential }, signal);
+    yield* streamReply({ ...request, ...opening, messages: sent, credential }, signal);
   } catch (error) {
     signal.throwIfAborted();
-    const fault = faultOf(error, credential);
+    const fault = toModelFault(error, credential);
     const hasImages = sent.some(({ images }) => images.length > 0);
     // The call is retried without images, because otherwise one image would end every later Step of the Session.
     if (hasImages && isRefusalOfImages(error, fault, request.model)) {

@@ -2,8 +2,8 @@
 import * as z from "zod";
 import { Model } from "../proto/gen/qi/v1/gateway.ts";
 import type { Credential } from "./credentials.ts";
-import { httpFailure } from "./faults.ts";
-import { listedModels, priceOf } from "./prices.ts";
+import { toHttpError } from "./faults.ts";
+import { findPrice, listPricedModels } from "./prices.ts";
 import { USER_AGENT } from "./transport.ts";
 
 const LIST_TIMEOUT_MS = 3000;
@@ -30,7 +30,7 @@ const ServerModels = z.object({
 /** Takes the models from the catalog and the price list. If neither has the provider, its own server is asked. */
 export async function listModels(credential: Credential): Promise<Model[]> {
   const { provider } = credential;
-  const listed = await listedModels(provider);
+  const listed = await listPricedModels(provider);
   const known = [...provider.models, ...listed.filter(({ id }) => !provider.models.some((each) => each.id === id))];
   const all = known.length > 0 ? known : await askServer(credential);
   return Promise.all(
@@ -38,7 +38,7 @@ export async function listModels(credential: Credential): Promise<Model[]> {
       Model.create({
         ...model,
         contextWindow: model.contextWindow || listed.find(({ id }) => id === model.id)?.contextWindow,
-        price: await priceOf(provider, model.id),
+        price: await findPrice(provider, model.id),
       }),
     ),
   );
@@ -55,7 +55,7 @@ async function askServer({ provider, key, fetch }: Credential): Promise<Pick<Mod
     signal: AbortSignal.timeout(LIST_TIMEOUT_MS),
     size: MAX_LIST_BYTES,
   });
-  if (!response.ok) throw httpFailure(response.status, await response.text(), response.headers);
+  if (!response.ok) throw toHttpError(response.status, await response.text(), response.headers);
   return (ServerModels.parse(await response.json()).data ?? []).map(({ id, max_model_len, context_length, meta }) => ({
     id,
     contextWindow: max_model_len ?? context_length ?? meta?.n_ctx ?? 0,

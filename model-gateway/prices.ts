@@ -39,7 +39,7 @@ export async function calculateCost(
 }
 
 /** Works out the price of a million tokens of each kind, from the cost of small sample calls. */
-export async function priceOf(provider: Provider, model: string): Promise<Price | undefined> {
+export async function findPrice(provider: Provider, model: string): Promise<Price | undefined> {
   const priceSample = async (usage: Usage): Promise<number | undefined> => {
     const cost = await calculateCost(provider, model, usage);
     return cost === undefined ? undefined : Number(((cost * MILLION) / SAMPLE_TOKENS).toFixed(6));
@@ -59,7 +59,7 @@ export async function findListedWindow({ priceList }: Provider, model: string): 
 }
 
 /** Lists the price list's models that have a window, which leaves out most that cannot hold a conversation. */
-export async function listedModels({ priceList }: Provider): Promise<Pick<Model, "id" | "contextWindow">[]> {
+export async function listPricedModels({ priceList }: Provider): Promise<Pick<Model, "id" | "contextWindow">[]> {
   if (!priceList) return [];
   const { findProvider } = await import("@pydantic/genai-prices");
   const models = findProvider({ providerId: priceList })?.models ?? [];

@@ -18,20 +18,20 @@ import {
   type ProviderVariables,
 } from "../proto/gen/qi/v1/gateway.ts";
 import type { Empty, Fingerprints } from "../proto/gen/qi/v1/types.ts";
-import type { Served } from "../proto/rpc/serve.ts";
+import type { ServiceMethods } from "../proto/rpc/serve.ts";
 import { required } from "../proto/sys/errors.ts";
 import { Credentials } from "./credentials.ts";
-import { faultOf } from "./faults.ts";
+import { toModelFault } from "./faults.ts";
 import { generate } from "./generate.ts";
 import { listModels } from "./models.ts";
-import { priceOf } from "./prices.ts";
+import { findPrice } from "./prices.ts";
 import { type ResolvedAccess, resolveAccess } from "./providers/access.ts";
 import { findEntry, listKnownProviders, type Query, readVariable } from "./providers/addresses.ts";
 import { BUILT_IN_PROVIDERS } from "./providers/catalog.ts";
 import { chooseModel, findNamedProvider, fitToModel, listUsableProviders } from "./providers/choice.ts";
 import { listProviderPorts } from "./providers/ports.ts";
 import { Vault } from "./vault.ts";
-import { wireOf } from "./wire/index.ts";
+import { loadWire } from "./wire/index.ts";
 
 const DEFAULT_IDLE_TIMEOUT_MS = 300_000;
 const BUILT_IN_VARIABLES: ProviderVariables = {
@@ -39,7 +39,7 @@ const BUILT_IN_VARIABLES: ProviderVariables = {
   addresses: BUILT_IN_PROVIDERS.flatMap(({ baseUrlEnv }) => baseUrlEnv || []),
 };
 
-export function gatewayService(home: string): Served<ModelGatewayServiceImplementation> {
+export function gatewayService(home: string): ServiceMethods<ModelGatewayServiceImplementation> {
   const credentials = new Credentials(new Vault(home));
   const toQuery = (request: ModelRequest | undefined): Query => ({
     ...required(request, "request"),
@@ -58,7 +58,7 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
       try {
         return { models: await listModels(credential), fault: undefined };
       } catch (error) {
-        return { models: [], fault: faultOf(error, credential) };
+        return { models: [], fault: toModelFault(error, credential) };
       }
     },
     async *hold(request, { signal }): AsyncGenerator<HoldResponse> {
@@ -70,7 +70,7 @@ export function gatewayService(home: string): Served<ModelGatewayServiceImplemen
       if (request.needsPrice) await refuseIfPriceUnknown(provider, query.model);
       const release = credentials.hold(request, toHeldKey(query, { ...access, provider }, call));
       // The wire and the prices load while the kernel starts the Run.
-      setImmediate(() => Promise.allSettled([wireOf(provider.wire), priceOf(provider, provider.defaultModel)]));
+      setImmediate(() => Promise.allSettled([loadWire(provider.wire), findPrice(provider, provider.defaultModel)]));
       try {
         yield { secrets: credentials.fingerprint(listKeys(query)), providerPorts: listProviderPorts(query, provider) };
         if (!signal.aborted) await once(signal, "abort");
@@ -130,5 +130,5 @@ function listKeys(query: Query): string[] {
 async function refuseIfPriceUnknown(provider: Provider, model: string): Promise<void> {
   // OpenRouter says in each reply what it charged.
   if (provider.dialect === "openrouter") return;
-  if (!(await priceOf(provider, model))) throw refusal("priceUnknown", { provider: provider.id, model });
+  if (!(await findPrice(provider, model))) throw refusal("priceUnknown", { provider: provider.id, model });
 }

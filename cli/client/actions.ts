@@ -1,6 +1,8 @@
 // Folds the events of each Action into one view of it.
+
 import type { ActionAsked, ActionProposed, Event } from "../../proto/gen/qi/v1/events.ts";
 import type { PreparedCall, Result } from "../../proto/gen/qi/v1/types.ts";
+import { describeProblem } from "./problem-words/index.ts";
 
 export interface ActionView extends ActionProposed {
   prepared?: PreparedCall;
@@ -70,7 +72,7 @@ export class OpenActions {
         action.startedAtMs = timeMs;
         break;
       case "actionSettled":
-        action.result = body.value.result;
+        action.result = body.value.result && addAdvice(body.value.result);
         action.tookMs = timeMs - (action.startedAtMs ?? timeMs);
         this.open.delete(action.action);
         break;
@@ -84,4 +86,10 @@ export class OpenActions {
       if (!action.asked?.question) action.asked = undefined;
     }
   }
+}
+
+/** The model was told only the fact. A person is also told the flag or command that helps. */
+function addAdvice(result: Result): Result {
+  const { output: message, problem } = result;
+  return problem ? { ...result, output: describeProblem({ message, problem }) } : result;
 }

@@ -1,11 +1,11 @@
 // Which of this terminal's variables a Run's commands get, and what the executor is told of the others.
 import { randomBytes } from "node:crypto";
 import {
+  findSecretValues,
+  findSecretValuesInSensitiveText,
   holdsCredential,
-  secretsIn,
-  secretsInSensitive,
+  keepWorthMasking,
   withoutCredentials,
-  worthMasking,
 } from "../../proto/domain/credentials.ts";
 import { isSecretName, mayBeSecret } from "../../proto/domain/mcp-variables.ts";
 import { fingerprintOf, maskText } from "../../proto/domain/secrets.ts";
@@ -63,7 +63,7 @@ export function scrub(all: Environment, rules: ScrubRules, deployed = false): Sc
     const isSecret = isKey || isNamedSecret || holdsCredential(value) || PRIVATE_KEY.test(value);
     const isDesktop = DESKTOP.test(name);
     if (isSecret || isDesktop) {
-      const values = isKey ? [] : isNamedSecret && !isDesktop ? secretsOfValue(value) : secretsIn(value);
+      const values = isKey ? [] : isNamedSecret && !isDesktop ? secretsOfValue(value) : findSecretValues(value);
       withheld.variables.push({ name, secrets: values.map((each) => fingerprintOf(each, salt)), passable: !isKey });
     }
     if (isDesktop && !isKey && !deployed) withheld.desktop[name] = value;
@@ -85,7 +85,7 @@ function hasSecretName(name: string, value: string): boolean {
 
 /** The whole value, and the secrets inside one that is a document or an address. */
 function secretsOfValue(value: string): string[] {
-  return [...new Set([...worthMasking([value.trim()]), ...secretsInSensitive(value)])];
+  return [...new Set([...keepWorthMasking([value.trim()]), ...findSecretValuesInSensitiveText(value)])];
 }
 
 /** A socket is of little use without the variable by which its clients find it, such as SSH_AUTH_SOCK. */

@@ -1,6 +1,6 @@
 // The way from this terminal to a provider, which the gateway cannot learn from an environment of its own.
 import type { Route } from "../../proto/gen/qi/v1/gateway.ts";
-import { authoritiesOf } from "../../proto/sys/certificate-authorities.ts";
+import { readCertificateAuthorities } from "../../proto/sys/certificate-authorities.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import type { Environment } from "../supervisor/home.ts";
 
@@ -10,7 +10,7 @@ export function routeTo(address: string, environment: Environment): Route {
   const url = new URL(address);
   return {
     proxy: proxyFor(url, environment),
-    authorities: url.protocol === "https:" ? authoritiesOf(environment) : "",
+    authorities: url.protocol === "https:" ? readCertificateAuthorities(environment) : "",
   };
 }
 

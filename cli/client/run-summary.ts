@@ -103,7 +103,7 @@ export class RunSummary {
         if (outcome === "denied") segment.blockingFlag = wantedFlags[0] ?? segment.blockingFlag;
         return;
       }
-      case "workspaceSurveyed": {
+      case "workspaceDiffed": {
         // Each diff repeats its Run's changes, but tells only once of the Runs that left the store.
         const agedOut = (this.#workspaceDiff?.agedOut ?? 0) + body.value.agedOut;
         this.#workspaceDiff = { ...mergeWorkspaceDiffs(segment.earlierDiff, body.value), agedOut };

@@ -115,7 +115,7 @@ export async function readIndeterminateEffect(
         unknown.command = body.value.prepared?.resources[0]?.name ?? "";
       if (body?.$case === "actionSettled" && body.value.action === action)
         unknown.output = body.value.result?.output ?? "";
-      if (body?.$case === "workspaceSurveyed" && unknown.output)
+      if (body?.$case === "workspaceDiffed" && unknown.output)
         return { ...unknown, changes: body.value.changes, summary: body.value.summary };
     }
   }

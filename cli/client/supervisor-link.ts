@@ -11,7 +11,7 @@ import { Refusal } from "../../proto/sys/errors.ts";
 import { logPath, socketPath } from "../../proto/sys/paths.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { checkSocketDirectory, type Environment, prepareHome } from "../supervisor/home.ts";
-import { NO_SQLITE, type Request, type Status } from "../supervisor/protocol.ts";
+import { EXIT_NO_SQLITE, type Request, type Status } from "../supervisor/protocol.ts";
 
 const START_TIMEOUT_MS = 60_000;
 const ANSWER_TIMEOUT_MS = 15_000;
@@ -78,7 +78,7 @@ export async function ensureServices(home: string, environment: Environment): Pr
   for (const deadline = Date.now() + START_TIMEOUT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
     const link = await SupervisorLink.dial(home);
     if (link && (await join(link))) return link;
-    if (starter?.exitCode === NO_SQLITE) throw new Error(withoutSqlite());
+    if (starter?.exitCode === EXIT_NO_SQLITE) throw new Error(withoutSqlite());
     if (starter?.exitCode) throw new Error("The supervisor could not start. To see why: qi services logs supervisor");
     if (!link && (!starter || starter.exitCode === 0 || starter.signalCode))
       starter = startSupervisor(home, environment);

@@ -48,7 +48,7 @@ export async function runUndo(
         outcome.conflicts = body.value.result?.conflicts ?? [];
         outcome.obstacles = body.value.result?.obstacles ?? [];
       }
-      if (body?.$case === "workspaceSurveyed") outcome.agedOut += body.value.agedOut;
+      if (body?.$case === "workspaceDiffed") outcome.agedOut += body.value.agedOut;
       if (body?.$case === "contextRewound") outcome.rewound = body.value;
       if (body?.$case === "runEnded" && body.value.status !== "completed")
         throw new Error(

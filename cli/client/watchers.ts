@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
-import { Watcher, type WatcherHours } from "../../proto/gen/qi/v1/watchers.ts";
+import { type Occurrence, Watcher, type WatcherHours } from "../../proto/gen/qi/v1/watchers.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin, newSessionId } from "../../proto/sys/paths.ts";
 import { type Settings, withoutForwarding } from "../settings/settings.ts";
@@ -8,6 +8,7 @@ import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { logIfBug } from "./errors.ts";
 import { Keys } from "./keys.ts";
+import { describeProblem, type Language } from "./problem-words/index.ts";
 
 const DAY_MS = 86_400_000;
 export const MAX_WATCH_MS: number = 90 * DAY_MS;
@@ -105,4 +106,10 @@ function checkWatch(
     throw new Refusal(
       "--quiet-hours and --max-interruptions hold back notifications. Add --notify COMMAND, or leave them out.",
     );
+}
+
+/** Each entry's text has the advice for its problem. With `all`, the entries that were read before are included. */
+export async function readInbox(qi: Connection, all: boolean, language?: Language): Promise<Occurrence[]> {
+  const { occurrences } = await qi.retrying(() => qi.kernel.readInbox({ all }));
+  return occurrences.map((each) => ({ ...each, text: describeProblem({ ...each, message: each.text }, language) }));
 }

@@ -1,5 +1,5 @@
 // The package's public types. As published they import nothing, so that a program needs no other package to use them.
-// The build (scripts/sdk-types.mjs) writes the options from the table of settings out in place of `TableOptions`.
+// The build (scripts/build/sdk-types.mjs) writes the options from the table of settings out in place of `TableOptions`.
 import type { TableOptions } from "../settings/table.ts";
 
 export type Grant = "write" | "verify" | "network" | "execute" | "background" | "delegate";

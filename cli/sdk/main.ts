@@ -1,6 +1,6 @@
 // The package's main export. cli/sdk/api.d.ts has its types, and says what each part means.
 
-import { checkApart, newSessionId } from "../../proto/sys/paths.ts";
+import { newSessionId, refusePrivateOverlap } from "../../proto/sys/paths.ts";
 import { Connection } from "../client/client.ts";
 import { SessionSetup } from "../client/session-setup.ts";
 import { checkWorkspace, findSession } from "../client/sessions.ts";
@@ -43,7 +43,7 @@ export async function session(options: Api.SessionOptions = {}): Promise<Api.Ses
 function fresh(options: Api.SessionOptions, kind: "run" | "session"): ScriptSession {
   const launch = launchContextOf(options);
   const workspace = workspaceOf(launch);
-  checkApart(launch.home, workspace);
+  refusePrivateOverlap(launch.home, workspace);
   const id = options.name === undefined ? newSessionId() : namedSessionId(workspace, kind, options.name);
   return new ScriptSession(id, new SessionSetup(launch, workspace), options);
 }

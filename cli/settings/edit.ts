@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { parse, patch } from "@decimalturn/toml-patch";
 import { writeDurably } from "../../proto/sys/disk.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
-import { lock } from "../../proto/sys/sqlite.ts";
+import { tryLock } from "../../proto/sys/sqlite.ts";
 import { parseConfig, readText } from "./file.ts";
 import type { Config } from "./schema.ts";
 
@@ -17,7 +17,7 @@ export type ConfigChanges = Record<string, string | number | boolean | undefined
 /** The file is read under a lock, so no other process's change is lost. Nothing is written unless the result is valid. */
 export function editConfig(path: string, changes: ConfigChanges): Config {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  const unlock = lock(`${path}.lock`, LOCK_WAIT_MS);
+  const unlock = tryLock(`${path}.lock`, LOCK_WAIT_MS);
   if (!unlock) throw new Refusal(`Another qi is changing ${path}. Try again.`);
   try {
     let text = existsSync(path) ? readText(path) : "version = 1\n";

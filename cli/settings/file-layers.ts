@@ -1,7 +1,7 @@
 // Reads the files of settings as layers. The parsers are loaded only if there is a file.
 
 import { existsSync, realpathSync } from "node:fs";
-import { literal } from "../../proto/domain/path-patterns.ts";
+import { escapePattern } from "../../proto/domain/path-patterns.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import type { ConfigPaths } from "./config-paths.ts";
 import type { Layer } from "./layers.ts";
@@ -27,6 +27,6 @@ export async function readFileLayers(paths: ConfigPaths): Promise<Layer[]> {
 function denyWritingTo(values: Config, path: string, workspace: string): Config {
   const isInWorkspace = isWithin(workspace, path) || isWithin(workspace, realpathSync.native(path));
   if (!isInWorkspace) return values;
-  const denied = [...(values.paths?.deny_write ?? []), literal(path)];
+  const denied = [...(values.paths?.deny_write ?? []), escapePattern(path)];
   return { ...values, paths: { ...values.paths, deny_write: denied } };
 }

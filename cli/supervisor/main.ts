@@ -1,9 +1,9 @@
 import { log } from "../../proto/rpc/log.ts";
 import { messageOf, required } from "../../proto/sys/errors.ts";
 import { statePath } from "../../proto/sys/paths.ts";
-import { lock } from "../../proto/sys/sqlite.ts";
+import { tryLock } from "../../proto/sys/sqlite.ts";
 import { closeInheritedDescriptors } from "./descriptors.ts";
-import { NO_SQLITE } from "./protocol.ts";
+import { EXIT_NO_SQLITE } from "./protocol.ts";
 import { Supervisor } from "./supervisor.ts";
 
 /** This is long enough for a supervisor that is stopping to be gone. */
@@ -14,14 +14,14 @@ const home: string = required(process.env.QI_HOME, "QI_HOME");
 closeInheritedDescriptors();
 try {
   // Opening any database loads SQLite's binary, which may not be built for this Node.
-  const release = lock(":memory:", 0);
+  const release = tryLock(":memory:", 0);
   release?.();
 } catch (error) {
   log("error", messageOf(error), { stack: error instanceof Error ? error.stack : undefined });
-  process.exit(NO_SQLITE);
+  process.exit(EXIT_NO_SQLITE);
 }
 // If several supervisors start at once, one gets the lock and the others exit.
-if (lock(statePath(home, "supervisor.lock"), LOCK_WAIT_MS)) {
+if (tryLock(statePath(home, "supervisor.lock"), LOCK_WAIT_MS)) {
   const supervisor = new Supervisor(home, Number(process.env.QI_IDLE_MS) || DEFAULT_IDLE_MS);
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => void supervisor.stop());
 }

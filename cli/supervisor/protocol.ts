@@ -34,4 +34,4 @@ export interface Status {
 export type Request = "use" | "retire" | "stop";
 
 /** The exit code of a supervisor that cannot load SQLite. */
-export const NO_SQLITE = 78;
+export const EXIT_NO_SQLITE = 78;

@@ -94,7 +94,7 @@ export function describeEvent({ body }: Event): string {
       return `a known key was masked ${count(body.value.count, "time")}`;
     case "contextRewound":
       return `${body.value.beforeRun ? `to before ${body.value.beforeRun}` : "reversed"}: the conversation goes on from event ${body.value.afterSeq}`;
-    case "workspaceSurveyed": {
+    case "workspaceDiffed": {
       const { problem, changed, changes } = body.value;
       const files = [`${count(changed, "file")} changed`, ...changes.map(({ path }) => path)].join(" ");
       return problem || [files, ...describeOtherChanges(sayInEnglish, body.value).map(({ text }) => text)].join(" · ");

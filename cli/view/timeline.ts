@@ -6,6 +6,7 @@ import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type { ContextCompacted, Event, RunStarted, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
 import type { Check, Preview, Todo, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import { type ActionView, isSilent, OpenActions } from "../client/actions.ts";
+import { describeProblem } from "../client/problem-words/index.ts";
 import { type RunEnding, RunSummary } from "../client/run-summary.ts";
 import { hasChanges } from "./changes.ts";
 import { type Entry, notice, type StepEntry } from "./entries.ts";
@@ -241,7 +242,7 @@ function describeStateless(body: EventBody): Entry[] {
     case "runSteered":
       return [{ kind: "prompt", text: body.value.text, steers: true }];
     case "modelSwitched":
-      return [notice(["backup", body.value.message, `${body.value.provider}/${body.value.model}`], "caution")];
+      return [notice(["backup", describeProblem(body.value), `${body.value.provider}/${body.value.model}`], "caution")];
     case "contextOverflowed":
       return [{ kind: "overflow" }];
     case "stepReminded":

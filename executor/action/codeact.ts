@@ -3,7 +3,7 @@
 import { mkdirSync } from "node:fs";
 import { createInterface } from "node:readline";
 import * as z from "zod";
-import { literal } from "../../proto/domain/path-patterns.ts";
+import { escapePattern } from "../../proto/domain/path-patterns.ts";
 import { failureResult } from "../../proto/domain/results.ts";
 import { type ProgramInput, type ProgramOutput, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy, type Result, Sandbox, ToolCall } from "../../proto/gen/qi/v1/types.ts";
@@ -95,7 +95,7 @@ async function startProgram({ home, sandboxes }: ExecutorDeps, scope: Scope, gra
   const kind = granted.kind === "docker" ? "docker" : "local";
   const empty = statePath(home, "empty");
   mkdirSync(empty, { recursive: true, mode: 0o700 });
-  const hidden = [origin, ...policy.mounts.map(({ path }) => path)].map(literal);
+  const hidden = [origin, ...policy.mounts.map(({ path }) => path)].map(escapePattern);
   const bareScope = Scope.create({
     session,
     origin: EMPTY_WORKSPACE,

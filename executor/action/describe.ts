@@ -7,7 +7,7 @@ import { type DescribeRequest, type Description, Scope } from "../../proto/gen/q
 import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import { isDeployed } from "../../proto/rpc/deployment.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
-import { checkApart, isWithin } from "../../proto/sys/paths.ts";
+import { isWithin, refusePrivateOverlap } from "../../proto/sys/paths.ts";
 import { chooseChecks } from "../checks/discover.ts";
 import { tryLstat, tryRealpath } from "../files/path-info.ts";
 import { profilesInImage, profilesOnPath } from "../tools/shell-profiles.ts";
@@ -48,7 +48,7 @@ export async function describeRun(
 }
 
 function prepareWritable(home: string, path: string): void {
-  checkApart(home, path, "The writable path");
+  refusePrivateOverlap(home, path, "The writable path");
   // A command could not make the directory itself, since the one above it is read-only.
   if (!existsSync(path)) mkdirSync(path, { recursive: true });
   checkDirectory(home, path, "writable path");
@@ -62,7 +62,7 @@ function checkDirectory(home: string, path: string, role: PathRole): void {
 function checkExisting(home: string, path: string, role: PathRole): void {
   if (!existsSync(path)) throw refusal(isDeployed(home) ? "pathMissingInDeployment" : "pathMissing", { role, path });
   if (tryLstat(tryRealpath(path) ?? path)?.isSocket()) throw refusal("pathIsSocket", { role, path });
-  checkApart(home, path, `The ${role}`);
+  refusePrivateOverlap(home, path, `The ${role}`);
   if (VIRTUAL_FILE_SYSTEMS.some((directory) => isWithin(directory, path)) && !isWithin("/dev/shm", path)) {
     throw new Refusal(`The ${role} ${path} is part of the running system, which no tool is given.`);
   }
@@ -71,6 +71,6 @@ function checkExisting(home: string, path: string, role: PathRole): void {
 /** A socket need not exist yet, since it may by the time that a command needs it. */
 function checkSocket(home: string, path: string): void {
   const real = tryRealpath(path) ?? path;
-  checkApart(home, real, "The socket");
+  refusePrivateOverlap(home, real, "The socket");
   if (tryLstat(real)?.isSocket() === false) throw refusal("pathNotSocket", { path });
 }

@@ -2,7 +2,7 @@
 
 import { createPublicKey, type KeyObject, verify } from "node:crypto";
 import { ServerError, Status } from "nice-grpc";
-import { digestOf, policyDigest, signedBytes } from "../../proto/domain/digests.ts";
+import { callDigest, policyDigest, signedBytes } from "../../proto/domain/digests.ts";
 import type { BrokerClient } from "../../proto/gen/qi/v1/broker.ts";
 import type { ExecuteRequest } from "../../proto/gen/qi/v1/executor.ts";
 import type { Claims, PreparedCall, Sandbox } from "../../proto/gen/qi/v1/types.ts";
@@ -48,7 +48,7 @@ export class GrantChecker {
     if (Date.now() >= claims.expiresAtMs) throw staleGrant("has expired");
     const call = prepare();
     const { digest, sandbox } = claims;
-    if (digestOf(call.prepared) !== digest) throw staleGrant("is for another call");
+    if (callDigest(call.prepared) !== digest) throw staleGrant("is for another call");
     if (sandbox?.policyDigest !== policyDigest(scope.policy)) throw staleGrant("is for another policy");
     return { ...call, sandbox, digest };
   }

@@ -1,6 +1,6 @@
 import { reportBug } from "../../proto/domain/bugs.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { codeOf, isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
+import { codeOf, isProgrammingError, messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { ToolFailure } from "./results.ts";
 
 const SYSTEM_CODES: Record<string, string> = {
@@ -17,7 +17,9 @@ const SYSTEM_CODES: Record<string, string> = {
 
 /** Returns the result of a call that threw. A bug is logged, and is never passed off as the tool's own failure. */
 export function resultOfError(error: unknown): Result {
-  if (error instanceof ToolFailure) return error.result;
+  if (error instanceof ToolFailure) {
+    return error.cause instanceof Refusal ? { ...error.result, problem: error.cause.problem } : error.result;
+  }
   if (isProgrammingError(error)) return reportBug(error);
   const code = SYSTEM_CODES[codeOf(error) ?? ""] ?? "TOOL_ERROR";
   return new ToolFailure(code, messageOf(error)).result;

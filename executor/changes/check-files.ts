@@ -5,7 +5,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { parse as parseToml } from "smol-toml";
-import { globTest } from "../../proto/domain/path-patterns.ts";
+import { createGlobTest } from "../../proto/domain/path-patterns.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { ToolFailure } from "../base/results.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
@@ -37,7 +37,7 @@ export function listCheckFilesToRestore(set: ChangeSet): Change[] {
   const { workspace } = set;
   const { altered, addedTests } = findCheckFileChanges(set);
   const { withheld, unreadable } = pathRulesOf(workspace.scope);
-  const isTest = globTest(workspace.scope.checkFiles?.tests ?? []);
+  const isTest = createGlobTest(workspace.scope.checkFiles?.tests ?? []);
   const isLost = ({ path, before, metadata }: Change): boolean => {
     if (before === undefined || metadata) return false;
     const real = workspace.realPathOf(path);
@@ -54,9 +54,9 @@ export function listCheckFilesToRestore(set: ChangeSet): Change[] {
 function findCheckFileChanges(set: ChangeSet): { altered: Change[]; addedTests: Change[] } {
   const { scope, store, tree } = set.workspace;
   if (scope.checks.length === 0) return { altered: [], addedTests: [] };
-  const isTest = globTest(scope.checkFiles?.tests ?? []);
-  const isConfig = globTest(scope.checkFiles?.config ?? []);
-  const isExempt = globTest(scope.checkFiles?.exempt ?? []);
+  const isTest = createGlobTest(scope.checkFiles?.tests ?? []);
+  const isConfig = createGlobTest(scope.checkFiles?.config ?? []);
+  const isExempt = createGlobTest(scope.checkFiles?.exempt ?? []);
   tree.refresh();
   const changes = new Map<string, Change>();
   for (const change of ownChanges(set)) {

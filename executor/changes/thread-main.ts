@@ -1,6 +1,7 @@
 // A Session's thread. It carries out the executor's requests in turn, and answers the barrier between them.
 
 import { parentPort, workerData } from "node:worker_threads";
+import pLimit, { type LimitFunction } from "p-limit";
 import { required } from "../../proto/sys/errors.ts";
 import { ToolFailure } from "../base/results.ts";
 import { Operations } from "./operations.ts";
@@ -38,7 +39,7 @@ async function handleRequest(request: ThreadRequest): Promise<void> {
   current = undefined;
 }
 
-let last: Promise<void> = Promise.resolve();
+const oneAtATime: LimitFunction = pLimit(1);
 port.on("message", (request: ThreadRequest) => {
-  last = last.then(() => handleRequest(request));
+  void oneAtATime(() => handleRequest(request));
 });

@@ -4,7 +4,7 @@ import { relative, resolve } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
 import { ignoreFlags } from "../../proto/domain/ignore-files.ts";
-import { globTest } from "../../proto/domain/path-patterns.ts";
+import { createGlobTest } from "../../proto/domain/path-patterns.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Fingerprint } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
@@ -83,7 +83,7 @@ export async function runRipgrep(
 /** The glob is matched here, because one that is given to ripgrep overrides the ignore files. */
 function makeGlobFilter(glob: string | undefined, source: ReadSource): (file: string) => boolean {
   if (!glob) return (): boolean => true;
-  const matches = globTest([glob], { basename: !glob.includes("/") });
+  const matches = createGlobTest([glob], { basename: !glob.includes("/") });
   return (file): boolean => matches(file) || (source.shown !== "." && matches(relative(source.shown, file)));
 }
 

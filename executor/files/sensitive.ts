@@ -3,7 +3,7 @@
 import { homedir } from "node:os";
 import { basename, isAbsolute, join, resolve } from "node:path";
 import picomatch from "picomatch";
-import { type PathTest, pathTest } from "../../proto/domain/path-patterns.ts";
+import { createPathTest, type PathTest } from "../../proto/domain/path-patterns.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
@@ -84,8 +84,8 @@ function makePathRules({ workspace, environment, policy = Policy.create() }: Sco
     // A user who chose a workspace inside one of these means to work there.
     (place) => !isWithin(place, workspace),
   );
-  const listed = pathTest(policy.sensitive, workspace, "forbid");
-  const revealed = pathTest(policy.reveal, workspace, "allow");
+  const listed = createPathTest(policy.sensitive, workspace, "forbid");
+  const revealed = createPathTest(policy.reveal, workspace, "allow");
   const holdsNoCredentials = !credentials.some((place) => isWithin(workspace, place));
   const isPlainWorkspace = (path: string): boolean => holdsNoCredentials && isWithin(workspace, path);
   const sensitive = (path: string): boolean =>
@@ -102,8 +102,8 @@ function makePathRules({ workspace, environment, policy = Policy.create() }: Sco
     sensitive,
     revealed,
     withheld: (path): boolean => sensitive(path) && !revealed(path),
-    unreadable: pathTest(policy.denyRead, workspace, "forbid"),
-    unwritable: pathTest(policy.denyWrite, workspace, "forbid"),
+    unreadable: createPathTest(policy.denyRead, workspace, "forbid"),
+    unwritable: createPathTest(policy.denyWrite, workspace, "forbid"),
     dependsOnlyOnNameIn,
     credentials,
   };

@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";
-import { pathTest } from "../../proto/domain/path-patterns.ts";
+import { createPathTest } from "../../proto/domain/path-patterns.ts";
 import type { StampRequest } from "../../proto/gen/qi/v1/executor.ts";
 import { SEARCH_TIMEOUT_MS } from "../base/limits.ts";
 import { tryLstat } from "./path-info.ts";
@@ -18,7 +18,7 @@ export async function stampFiles({ workspace, globs }: StampRequest): Promise<st
     timeout: SEARCH_TIMEOUT_MS,
   });
   if (timedOut) throw new Error(`Listing the workspace's files took over ${SEARCH_TIMEOUT_MS} ms.`);
-  const paths = stdout.split("\0").filter(pathTest(globs, workspace, "allow"));
+  const paths = stdout.split("\0").filter(createPathTest(globs, workspace, "allow"));
   const hash = createHash("sha256");
   for (const path of paths.sort()) {
     const stats = tryLstat(path);

@@ -2,7 +2,7 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { mapTexts, substitute, WORKSPACE_VARIABLES } from "../../proto/domain/mcp-variables.ts";
+import { mapStrings, substituteVariables, WORKSPACE_VARIABLES } from "../../proto/domain/mcp-variables.ts";
 import { refusal } from "../../proto/domain/problems/index.ts";
 import { type McpCatalog, McpDeclaration, McpRecord } from "../../proto/gen/qi/v1/mcp.ts";
 import { writeDurably } from "../../proto/sys/disk.ts";
@@ -74,8 +74,8 @@ export function declarationOf(
   { declaration = McpDeclaration.create(), variables }: McpRecord,
   workspace = "",
 ): McpDeclaration {
-  return mapTexts(declaration, (text) =>
-    substitute(text, (name, fallback) => {
+  return mapStrings(declaration, (text) =>
+    substituteVariables(text, (name, fallback) => {
       if (WORKSPACE_VARIABLES.includes(name)) return workspace;
       const value = (Object.hasOwn(variables, name) && variables[name]) || fallback;
       if (value === undefined) throw refusal("mcpNeedsVariable", { server: declaration.name, variable: name });

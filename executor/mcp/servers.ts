@@ -1,7 +1,7 @@
 // The MCP servers in use. A Session has at most one connection to each, which ends with its Run.
 
 import type { OAuthClientProvider } from "@modelcontextprotocol/client";
-import { mapTexts, mayBeSecret } from "../../proto/domain/mcp-variables.ts";
+import { mapStrings, mayBeSecret } from "../../proto/domain/mcp-variables.ts";
 import { stateProblem } from "../../proto/domain/problems/index.ts";
 import { maskOf } from "../../proto/domain/secrets.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -125,7 +125,7 @@ export class McpServers {
     // A longer secret may contain a shorter one, so it is masked first.
     secrets.sort((a, b) => b.length - a.length);
     const mask = maskOf(sha256(id));
-    return mapTexts(data, (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, mask), text));
+    return mapStrings(data, (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, mask), text));
   }
 
   release({ id }: SessionRef): Promise<unknown> {

@@ -5,7 +5,7 @@ import { Agent as HttpsAgent } from "node:https";
 import type { LookupFunction } from "node:net";
 import { rootCertificates } from "node:tls";
 import fetch, { isRedirect } from "node-fetch";
-import { hostEntry } from "../../proto/domain/path-patterns.ts";
+import { findHostEntry } from "../../proto/domain/path-patterns.ts";
 import type { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { VERSION } from "../../proto/sys/build.ts";
 import { quote } from "../../proto/sys/shell.ts";
@@ -52,10 +52,10 @@ export function admitUrl(
   if (from?.protocol === "https:" && url.protocol === "http:") {
     throw refuse("URL_NOT_ALLOWED", "HTTPS is never left for HTTP");
   }
-  if (hosts && !hostEntry(hosts.names, url)) {
+  if (hosts && !findHostEntry(hosts.names, url)) {
     throw refuse("HOST_NOT_ALLOWED", "that host is not on the allow-list", [`--allow-domain ${quote(url.host)}`]);
   }
-  if (hostEntry(privateHosts, url)) return ["public", "private", "local"];
+  if (findHostEntry(privateHosts, url)) return ["public", "private", "local"];
   if (url.port) {
     throw refuse(
       "URL_NOT_ALLOWED",

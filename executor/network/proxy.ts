@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import { connect, isIP, type LookupFunction } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
-import { hostEntry } from "../../proto/domain/path-patterns.ts";
+import { findHostEntry } from "../../proto/domain/path-patterns.ts";
 import { messageOf } from "../../proto/sys/errors.ts";
 import { logIfBug } from "../base/bugs.ts";
 import { MAX_PROXY_CONNECTIONS } from "../base/limits.ts";
@@ -42,7 +42,7 @@ export async function startProxy(
   const refused = new Set<string>();
   const admit: Admit = async (address) => {
     const url = new URL(address);
-    const entry = hostEntry(hosts, url);
+    const entry = findHostEntry(hosts, url);
     if (entry) return { url, lookup: await pinAddress(url, allowedClassesFor(entry, url), resolve) };
     if (refused.size < MAX_REMEMBERED) refused.add(url.host);
     throw new ToolFailure("HOST_NOT_ALLOWED", `${url.host} is not on the allow-list.`, { outcome: "denied" });

@@ -1,7 +1,11 @@
 // Collects the secrets in the files that a Run is not shown, so that they are masked wherever else they turn up.
 import type { Stats } from "node:fs";
 import { basename, join } from "node:path";
-import { secretsIn, secretsInFile, secretsInSensitive } from "../../proto/domain/credentials.ts";
+import {
+  findSecretValues,
+  findSecretValuesInFile,
+  findSecretValuesInSensitiveText,
+} from "../../proto/domain/credentials.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
@@ -67,12 +71,12 @@ export class SecretSources {
     this.#revealed = pathsOf("revealed");
     const tops = [...pathsOf("repository"), ...beside.flatMap((root) => findRepository(root)?.top ?? [])];
     this.repositories = [...new Set(tops)].filter((top) => top !== repository.top);
-    for (const path of pathsOf("withheld")) this.#add(path, secretsInSensitive);
+    for (const path of pathsOf("withheld")) this.#add(path, findSecretValuesInSensitiveText);
     for (const { common } of [repository, ...this.repositories.flatMap((top) => findRepository(top) ?? [])]) {
-      for (const directory of listGitDirectories(common)) this.#add(join(directory, "config"), secretsIn);
+      for (const directory of listGitDirectories(common)) this.#add(join(directory, "config"), findSecretValues);
     }
     const { ofTools, nearest } = await this.#settings.pick(trees, (paths) => this.#filterPrivate(scope, paths));
-    for (const path of ofTools) this.#add(path, secretsIn);
+    for (const path of ofTools) this.#add(path, findSecretValues);
     const unread = nearest.filter((path) => !this.#files.has(path));
     const stats = directoryCache.statFiles(unread);
     for (const [index, path] of unread.entries()) {
@@ -107,7 +111,9 @@ export class SecretSources {
       const sensitiveFiles = stored.filter(({ name }) => !isToolSettings(name));
       const settings = await readHistoryFiles(git, settingsFiles);
       const others = await readHistoryFiles(git, sensitiveFiles);
-      const values = [...new Set([...known.values, ...secretsIn(settings), ...secretsInSensitive(others)])];
+      const values = [
+        ...new Set([...known.values, ...findSecretValues(settings), ...findSecretValuesInSensitiveText(others)]),
+      ];
       if (histories.size >= MAX_HISTORIES) histories.clear();
       histories.set(key, { tips, values });
     }
@@ -140,12 +146,12 @@ export class SecretSources {
   #addHome(scope: Scope): void {
     for (const { path, kind } of listToolchainPaths(scope)) {
       const real = (kind === "settings" || kind === "credentials") && tryRealpath(path);
-      if (real) this.#add(real, kind === "credentials" ? secretsInCredentials : secretsIn);
+      if (real) this.#add(real, kind === "credentials" ? secretsInCredentials : findSecretValues);
     }
   }
 
   #addOrdinary(path: string): void {
-    this.#add(path, (text) => secretsInFile(basename(path), text), true);
+    this.#add(path, (text) => findSecretValuesInFile(basename(path), text), true);
   }
 
   #add(path: string, findSecrets: SecretFile["findSecrets"], isOrdinary = false): void {
@@ -198,7 +204,10 @@ export class SecretSources {
 
 /** A file such as .git-credentials has users' and hosts' names beside its secrets, and those must stay readable. */
 function secretsInCredentials(text: string): string[] {
-  return [...secretsIn(text), ...secretsInSensitive(text).filter((value) => value.length >= MIN_TOKEN_CHARS)];
+  return [
+    ...findSecretValues(text),
+    ...findSecretValuesInSensitiveText(text).filter((value) => value.length >= MIN_TOKEN_CHARS),
+  ];
 }
 
 /**

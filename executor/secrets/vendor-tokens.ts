@@ -1,6 +1,6 @@
 // Finds the tokens that have a vendor's own shape, with secretlint's rules.
 import { rules } from "@secretlint/secretlint-rule-preset-recommend";
-import { privateKeyLines, worthMasking } from "../../proto/domain/credentials.ts";
+import { keepWorthMasking, listPrivateKeyLines } from "../../proto/domain/credentials.ts";
 
 /**
  * These rules are left out, because they take any URL with a password for a secret, as in documentation, or let a
@@ -22,7 +22,10 @@ export function vendorTokensIn(text: string): string[] {
   const tokens = reported.splice(0).filter((token) => text.includes(token));
   // A webhook's address is a secret whole, although it is a URL.
   const webhooks = tokens.filter((token) => token.startsWith("https://"));
-  return [...worthMasking([...tokens, ...(text.match(GOOGLE_KEY) ?? []), ...privateKeyLines(text)]), ...webhooks];
+  return [
+    ...keepWorthMasking([...tokens, ...(text.match(GOOGLE_KEY) ?? []), ...listPrivateKeyLines(text)]),
+    ...webhooks,
+  ];
 }
 
 /** A rule is called without secretlint's engine, and the token is taken from the words that it would report. */

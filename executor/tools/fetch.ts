@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import * as z from "zod";
 import { Policy, Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
-import { authoritiesOf } from "../../proto/sys/certificate-authorities.ts";
+import { readCertificateAuthorities } from "../../proto/sys/certificate-authorities.ts";
 import { messageOf } from "../../proto/sys/errors.ts";
 import { ARTIFACT_SCHEME } from "../base/artifacts.ts";
 import { rethrowIfBug } from "../base/bugs.ts";
@@ -152,7 +152,7 @@ function rulesOf({ scope }: ToolContext): FetchRules {
   return {
     ...(scope.policy ?? Policy.create()),
     resolve: systemResolver,
-    authorities: authoritiesOf(scope.environment),
+    authorities: readCertificateAuthorities(scope.environment),
   };
 }
 

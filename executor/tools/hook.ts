@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import { pathTest } from "../../proto/domain/path-patterns.ts";
+import { createPathTest } from "../../proto/domain/path-patterns.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
@@ -70,7 +70,7 @@ function findTarget(subject: HookSubject, patterns: string[], scope: Scope): Fil
   const targets = named.flatMap((each) => unlessMalformed(() => resolveTarget(scope, each)) ?? []);
   return patterns.length === 0
     ? targets[0]
-    : targets.find(({ real }) => pathTest(patterns, scope.workspace, "forbid")(real));
+    : targets.find(({ real }) => createPathTest(patterns, scope.workspace, "forbid")(real));
 }
 
 /** The model is shown what a formatter did to its file, and so can go on editing it. */

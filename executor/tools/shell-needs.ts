@@ -5,7 +5,7 @@ import * as z from "zod";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Resource } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../../proto/sys/errors.ts";
-import { checkApart, isWithin } from "../../proto/sys/paths.ts";
+import { isWithin, refusePrivateOverlap } from "../../proto/sys/paths.ts";
 import { rethrowIfBug } from "../base/bugs.ts";
 import { ToolFailure } from "../base/results.ts";
 import { tryLstat } from "../files/path-info.ts";
@@ -109,7 +109,7 @@ function socketResource(path: string, { origin, home }: Scope): Resource {
 
 function refusePrivatePath(home: string, real: string, what: string): void {
   try {
-    checkApart(home, real, what);
+    refusePrivateOverlap(home, real, what);
   } catch (error) {
     rethrowIfBug(error);
     throw invalidArguments(messageOf(error));

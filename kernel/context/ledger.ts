@@ -83,7 +83,7 @@ export class Ledger {
       case "contextCompacted":
         if (body.value.summary) this.summaries.push({ seq, text: body.value.summary });
         return;
-      case "workspaceSurveyed":
+      case "workspaceDiffed":
         for (const { path, kind } of body.value.changes) {
           this.changes.delete(path);
           this.changes.set(path, kind);

@@ -114,7 +114,7 @@ function applyEvent(state: State, body: EventBody): State {
       return applyActionSettled(state, body.value);
     case "actionReconciled":
       return applyActionReconciled(state, body.value);
-    case "workspaceSurveyed":
+    case "workspaceDiffed":
       return applyWorkspaceDiff(state, body.value);
     case "evidenceRecorded":
       return applyEvidence(state, body.value);

@@ -186,5 +186,5 @@ function findObstacle(state: State, run: RunState, { by }: ActionState, prepared
 function recordWorkspaceDiff(state: State, run: RunState, { key, workspaceDiff }: InputOf<"diffed">): EventBody[] {
   const isCurrent = !run.modelCall && currentActions(run).length === 0 && key === diffKey(state);
   const isNeeded = run.isDiffOutdated || !run.workspaceDiff;
-  return isCurrent && isNeeded ? [{ $case: "workspaceSurveyed", value: workspaceDiff }] : [];
+  return isCurrent && isNeeded ? [{ $case: "workspaceDiffed", value: workspaceDiff }] : [];
 }

@@ -1,6 +1,8 @@
 // One scope's memories are an event log of their own, in which each event is a memory as it then was.
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import pLimit, { type LimitFunction } from "p-limit";
 import { refusal } from "../../proto/domain/problems/index.ts";
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { Memory, MemoryScope } from "../../proto/gen/qi/v1/types.ts";
@@ -27,22 +29,20 @@ export interface MemoryLog {
 export const MAX_MEMORIES = 5000;
 
 /** Each caller waits for the one before, because two logs open on one file would both take the same next seq. */
-let lastUse: Promise<unknown> = Promise.resolve();
+const oneAtATime: LimitFunction = pLimit(1);
 
 export function hasMemoryLog(owner: MemoryOwner, scope: MemoryScope): boolean {
   return (scope !== "session" || owner.id !== "") && existsSync(join(directoryOf(owner, scope), "events.db"));
 }
 
 export function withMemoryLog<T>(owner: MemoryOwner, scope: MemoryScope, use: (log: MemoryLog) => T): Promise<T> {
-  const done = lastUse.then(async () => {
+  return oneAtATime(async () => {
     const directory = directoryOf(owner, scope);
     const log = new EventLog(join(directory, "events.db"), "memory");
     return TextIndex.using(join(directory, "index.db"), log, extractText, (index) =>
       use(readMemoryLog(log, index)),
     ).finally(() => log.close());
   });
-  lastUse = done.catch(() => {});
-  return done;
 }
 
 function readMemoryLog(log: EventLog, index: TextIndex): MemoryLog {

@@ -22,7 +22,7 @@ export async function awaitRunEnd(run: StartedRun, stop: AbortSignal, how: RunSt
       for (const { body } of events) {
         if (body?.$case === "runStarted") seen.settings = body.value;
         if (body?.$case === "actionSettled") seen.lastResult = body.value.result;
-        if (body?.$case === "workspaceSurveyed") seen.workspaceDiff = body.value;
+        if (body?.$case === "workspaceDiffed") seen.workspaceDiff = body.value;
         if (body?.$case === "runEnded") seen.ended = body.value;
       }
     }

@@ -127,7 +127,7 @@ function newSegment(settings: RunStarted, isResumption: boolean, firstSeq: numbe
 function updateSegment(segment: RunSegment, seq: number, body: EventBody): void {
   if (body.$case === "runAmended") {
     segment.settings = { ...segment.settings, options: body.value.options, authority: body.value.authority };
-  } else if (body.$case === "workspaceSurveyed") {
+  } else if (body.$case === "workspaceDiffed") {
     segment.recording = body.value.manifest;
     segment.recordingBefore = body.value.between;
     segment.problem = body.value.problem;

@@ -95,7 +95,7 @@ export class Conversation {
   }
 
   #openStream(): GatewayStream {
-    if (this.#stream?.open) return this.#stream;
+    if (this.#stream?.isOpen) return this.#stream;
     this.#sent = undefined;
     this.#stream = new ExchangeStream(this.#peers.gateway.converse);
     return this.#stream;

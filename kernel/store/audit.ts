@@ -1,7 +1,7 @@
 // Checks a Session's log against its own hashes and against the journal. It reads rows and not the folded Session,
 // so it also works on a log that is too damaged to load.
 
-import { digestOf } from "../../proto/domain/digests.ts";
+import { callDigest } from "../../proto/domain/digests.ts";
 import type { EventBody } from "../../proto/domain/events.ts";
 import { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
@@ -59,7 +59,7 @@ class EffectTrail {
     if (body.$case === "actionDecided") {
       const { action, prepared, decision } = body.value;
       const claims = decision?.grant?.claims;
-      if (prepared && claims?.action === action && claims.digest === digestOf(prepared))
+      if (prepared && claims?.action === action && claims.digest === callDigest(prepared))
         this.#granted.set(
           action,
           UNJOURNALED.includes(prepared.capability) ? "unjournaled" : { digest: claims.digest },

@@ -11,7 +11,7 @@ import {
 import type { Message, Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { required } from "../../proto/sys/errors.ts";
 import type { Credential } from "../credentials.ts";
-import { httpFailure } from "../faults.ts";
+import { toHttpError } from "../faults.ts";
 import { type Response as TransportResponse, USER_AGENT } from "../transport.ts";
 import { GeminiReader } from "./gemini-reader.ts";
 import { getAccountHeaders } from "./google-account.ts";
@@ -62,7 +62,7 @@ async function send(call: ModelCall, signal: AbortSignal): Promise<TransportResp
   const request = { model: call.model, contents: buildContents(call), config: buildConfig(call) };
   await client.models.generateContentStream(request);
   const response = required(received, "the response");
-  if (!response.ok) throw httpFailure(response.status, await response.text(), response.headers);
+  if (!response.ok) throw toHttpError(response.status, await response.text(), response.headers);
   return response;
 }
 

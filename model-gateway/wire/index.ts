@@ -22,16 +22,16 @@ const DRAIN_MS = 1000;
 
 const loadedWires = new Map<ProviderWire, Promise<Wire>>();
 
-export function wireOf(name: ProviderWire): Promise<Wire> {
+export function loadWire(name: ProviderWire): Promise<Wire> {
   const wire = loadedWires.get(name) ?? WIRE_LOADERS[name]();
   loadedWires.set(name, wire);
   return wire;
 }
 
 /** Yields previews, and then one reply. */
-export async function* converse(call: ModelCall, callerSignal: AbortSignal): AsyncGenerator<ConverseResponse> {
+export async function* streamReply(call: ModelCall, callerSignal: AbortSignal): AsyncGenerator<ConverseResponse> {
   const { idleTimeoutMs, provider } = call.credential;
-  const wire = await wireOf(provider.wire);
+  const wire = await loadWire(provider.wire);
   const request = new AbortController();
   const abort = (): void => request.abort();
   const idleTimer = setTimeout(() => request.abort(new WireError(`silent for ${idleTimeoutMs} ms`)), idleTimeoutMs);

@@ -57,13 +57,13 @@ const KEY_LINE = /[A-Za-z\d+/=]{20,}/g;
 const MIN_FULL_LINE_CHARS = 40;
 
 /** Finds the secrets in a text that is mostly something else, such as a tool's settings or a connection string. */
-export function secretsIn(text: string): string[] {
+export function findSecretValues(text: string): string[] {
   const credentials = findCredentials(text).filter(isLikelySecret);
-  return worthMasking([...credentials.map(({ value }) => value), ...privateKeyLines(text)]);
+  return keepWorthMasking([...credentials.map(({ value }) => value), ...listPrivateKeyLines(text)]);
 }
 
 /** Finds the secrets in a text that is known to hold some, such as a .env file. There a random word needs no name. */
-export function secretsInSensitive(text: string): string[] {
+export function findSecretValuesInSensitiveText(text: string): string[] {
   const withoutCertificates = text.replace(/-----BEGIN CERTIFICATE-----[^-]*/g, "");
   const words = withoutCertificates.match(/[\w+-]{8,}/g)?.filter(looksRandom) ?? [];
   const values = [...withoutCertificates.matchAll(/^[^=:\n]{1,80}[=:][ \t]*["']?([^\s"']+)/gm)]
@@ -72,16 +72,16 @@ export function secretsInSensitive(text: string): string[] {
   const credentials = findCredentials(text)
     .filter(({ value, hasAmbiguousName }) => !(hasAmbiguousName && NAME_OR_HOST.test(value)))
     .map(({ value }) => value);
-  return worthMasking([...credentials, ...privateKeyLines(text), ...values, ...words]);
+  return keepWorthMasking([...credentials, ...listPrivateKeyLines(text), ...values, ...words]);
 }
 
 /**
  * Finds the secrets in a file that is not withheld. A file with a name such as `token` may be one secret and no more.
  */
-export function secretsInFile(name: string, text: string): string[] {
-  const secrets = secretsIn(text);
+export function findSecretValuesInFile(name: string, text: string): string[] {
+  const secrets = findSecretValues(text);
   const isOneWord = /^[^\s{[<]\S*$/.test(text.trim());
-  if (isOneWord && isSecretName(name)) secrets.push(...worthMasking([text.trim()]));
+  if (isOneWord && isSecretName(name)) secrets.push(...keepWorthMasking([text.trim()]));
   return secrets;
 }
 
@@ -103,7 +103,7 @@ export function withoutCredentials(text: string): string {
 }
 
 /** Lists each line of each private key, because output may show any one line alone. */
-export function privateKeyLines(text: string): string[] {
+export function listPrivateKeyLines(text: string): string[] {
   // Code that handles keys has the BEGIN line too, but only long names after it. A real key's last line may be short.
   const isFull = (line = ""): boolean => line.length >= MIN_FULL_LINE_CHARS && /[\d+]/.test(line);
   return [...text.matchAll(PRIVATE_KEY)].flatMap(([, body = ""]) => {
@@ -113,7 +113,7 @@ export function privateKeyLines(text: string): string[] {
 }
 
 /** Leaves out the values that are so short or plain that masking them would corrupt ordinary text. */
-export function worthMasking(values: string[]): string[] {
+export function keepWorthMasking(values: string[]): string[] {
   const isOrdinary = (value: string): boolean =>
     value.length < MIN_SECRET_CHARS ||
     value.length > MAX_SECRET_CHARS ||

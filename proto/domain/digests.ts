@@ -2,7 +2,7 @@
 import { Claims, Policy, PreparedCall } from "../gen/qi/v1/types.ts";
 import { sha256 } from "../sys/hash.ts";
 
-export function digestOf(prepared: PreparedCall): string {
+export function callDigest(prepared: PreparedCall): string {
   return sha256(PreparedCall.encode(prepared).finish());
 }
 

@@ -14,7 +14,7 @@ const SECRET_NAME =
 export const WORKSPACE_VARIABLES: readonly string[] = ["workspaceFolder", "CLAUDE_PROJECT_DIR"];
 
 /** Replaces each `${NAME}`, `${env:NAME}` and `${NAME:-fallback}`. */
-export function substitute(text: string, lookUp: (name: string, fallback?: string) => string): string {
+export function substituteVariables(text: string, lookUp: (name: string, fallback?: string) => string): string {
   return text.replace(VARIABLE, (_, name: string, fallback?: string) => lookUp(name, fallback));
 }
 
@@ -29,7 +29,7 @@ export function mayBeSecret(value: string, name = ""): boolean {
 }
 
 /** Returns a copy of plain data, with every string in it changed. */
-export function mapTexts<T>(data: T, change: (text: string) => string): T {
+export function mapStrings<T>(data: T, change: (text: string) => string): T {
   const walk = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(walk);
     if (typeof value === "object" && value !== null)

@@ -6,12 +6,12 @@ import { isWithin } from "../sys/paths.ts";
 export type PathTest = (path: string) => boolean;
 
 /** Returns the pattern that matches just this path. */
-export function literal(path: string): string {
+export function escapePattern(path: string): string {
   return path.replace(/[\\*?[\]{}()]/g, "\\$&");
 }
 
 /** Makes a test of whether a path matches any of the globs. Their wildcards match a leading dot too. */
-export function globTest(globs: readonly string[], options: picomatch.PicomatchOptions = {}): PathTest {
+export function createGlobTest(globs: readonly string[], options: picomatch.PicomatchOptions = {}): PathTest {
   // picomatch reads past the end of a glob that ends in four backslashes, and never stops.
   const safeGlobs = globs.map((glob) => glob.replace(/(?<!\\)\\{4,}$/, "\\\\"));
   const matches = picomatch(safeGlobs, { dot: true, ...options });
@@ -23,7 +23,7 @@ export function globTest(globs: readonly string[], options: picomatch.PicomatchO
  * forbids is read broadly, as in a .gitignore: in any letter case, a bare name at any depth, and a leading slash also
  * as the workspace's root. A pattern that allows means only what it says.
  */
-export function pathTest(patterns: readonly string[], workspace: string, purpose: "forbid" | "allow"): PathTest {
+export function createPathTest(patterns: readonly string[], workspace: string, purpose: "forbid" | "allow"): PathTest {
   if (patterns.length === 0) return (): boolean => false;
   const isBroad = purpose === "forbid";
   const absoluteGlobs: string[] = [];
@@ -62,14 +62,14 @@ function expandRootGlob(glob: string): string {
 
 function createTreeTest(globs: string[], ignoresCase: boolean): PathTest {
   const withContents = globs.flatMap((glob) => [glob, `${glob}/**`]);
-  return globTest(withContents, { nocase: ignoresCase, nonegate: true, noextglob: true });
+  return createGlobTest(withContents, { nocase: ignoresCase, nonegate: true, noextglob: true });
 }
 
 /**
  * Finds the entry that lets a URL through, and prefers one with no wildcard. An entry is `name` or `*.name`, for ports
  * 80 and 443, or either of those with `:port`.
  */
-export function hostEntry(entries: readonly string[], url: URL): string | undefined {
+export function findHostEntry(entries: readonly string[], url: URL): string | undefined {
   const host = url.hostname.replace(/\.$/, "");
   const port = url.port || (url.protocol === "http:" ? "80" : "443");
   const matching = entries.filter((entry) => {

@@ -1,7 +1,7 @@
 // Recognising and masking secrets by their fingerprints, in processes that never hold one.
 import type { Fingerprint } from "../gen/qi/v1/types.ts";
 import { sha256 } from "../sys/hash.ts";
-import { mapTexts } from "./mcp-variables.ts";
+import { mapStrings } from "./mcp-variables.ts";
 
 const MASK = /\[qi-secret:\w{8}\]/;
 const PREFIX_CHARS = 4;
@@ -99,6 +99,6 @@ export function maskAll<T>(data: T, secrets: readonly Fingerprint[]): { data: T;
     return typeof value === "object" && value !== null && Object.values(value).some(hasPrefix);
   };
   if (secrets.length === 0 || !hasPrefix(data)) return { data, count: 0 };
-  const masked = mapTexts(data, mask);
+  const masked = mapStrings(data, mask);
   return { data: masked, count };
 }

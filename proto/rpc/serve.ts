@@ -13,7 +13,7 @@ import {
 import { isProgrammingError } from "../sys/errors.ts";
 import { failpoint } from "../sys/failpoints.ts";
 import { type ServiceName, socketDirectory, socketPath, statePath } from "../sys/paths.ts";
-import { lock } from "../sys/sqlite.ts";
+import { tryLock } from "../sys/sqlite.ts";
 import { MAX_MESSAGE_BYTES } from "./connect.ts";
 import { type Identity, readIdentity, SERVICE_PORT } from "./deployment.ts";
 import { isRefusal, logError, toServerError } from "./errors.ts";
@@ -28,7 +28,7 @@ import { withWholeMessages } from "./streams.ts";
 export type SupervisorReport = { kind: "ready" } | { kind: "busy"; busy: boolean } | { kind: "awake"; awake: boolean };
 
 /** A service's methods, and what it tells an operator that it is doing. */
-export type Served<Methods> = Methods & { currentWork(): string[] };
+export type ServiceMethods<Methods> = Methods & { currentWork(): string[] };
 
 const PREDECESSOR_WAIT_MS = 10_000;
 /**
@@ -49,7 +49,7 @@ export async function serve<Service extends CompatServiceDefinition & { fullName
   home: string,
   name: ServiceName,
   definition: Service,
-  start: () => Served<ServiceImplementation<Service>>,
+  start: () => ServiceMethods<ServiceImplementation<Service>>,
 ): Promise<void> {
   failpoint("service starting", name);
   process.on("disconnect", () => process.exit(0));
@@ -61,7 +61,7 @@ export async function serve<Service extends CompatServiceDefinition & { fullName
   } else if (!process.connected) {
     throw new Error(`The ${name} has no supervisor. Start it with: qi services start`);
   }
-  if (!lock(statePath(home, `${name}.lock`), PREDECESSOR_WAIT_MS)) throw new Error(`Another ${name} is running.`);
+  if (!tryLock(statePath(home, `${name}.lock`), PREDECESSOR_WAIT_MS)) throw new Error(`Another ${name} is running.`);
   const socket = socketPath(home, name);
   rmSync(socket, { force: true });
   const server = createServer({

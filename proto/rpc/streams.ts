@@ -19,7 +19,7 @@ export type Exchange<Request, Response> = (
 const MAX_IDLE_STREAMS = 16;
 
 export class ExchangeStream<Request, Response> {
-  open = true;
+  isOpen = true;
   readonly #requests = new PassThrough({ objectMode: true });
   readonly #abortController = new AbortController();
   readonly #responses: AsyncIterator<Response>;
@@ -32,7 +32,7 @@ export class ExchangeStream<Request, Response> {
 
   /** Sends a request without waiting for a response. */
   send(request: Request): void {
-    if (this.open) this.#requests.write(request);
+    if (this.isOpen) this.#requests.write(request);
   }
 
   /** An error or an abort closes the stream, and the other side sees that. */
@@ -52,7 +52,7 @@ export class ExchangeStream<Request, Response> {
   };
 
   readonly close = (): void => {
-    this.open = false;
+    this.isOpen = false;
     this.#abortController.abort();
     this.#requests.end();
   };
@@ -75,7 +75,7 @@ export function poolStreams<Request, Response>(
   let idle: ExchangeStream<Request, Response>[] = [];
   return async (request, signal, takeInterim): Promise<Response> => {
     signal?.throwIfAborted();
-    idle = idle.filter(({ open }) => open);
+    idle = idle.filter(({ isOpen }) => isOpen);
     const stream = idle.pop() ?? new ExchangeStream(method);
     const response = await stream.exchange(request, signal, takeInterim);
     if (idle.length < MAX_IDLE_STREAMS) idle.push(stream);

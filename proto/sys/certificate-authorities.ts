@@ -4,7 +4,7 @@ import { messageOf, Refusal } from "./errors.ts";
 const VARIABLES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"];
 
 /** Reads the private certificate authorities that an environment names, as PEM. */
-export function authoritiesOf(environment: Readonly<Record<string, string | undefined>>): string {
+export function readCertificateAuthorities(environment: Readonly<Record<string, string | undefined>>): string {
   const certificates: string[] = [];
   for (const variable of VARIABLES) {
     const path = environment[variable];

@@ -74,7 +74,7 @@ export function isWithin(directory: string, path: string): boolean {
 }
 
 /** Refuses a directory that is, holds or lies in one of Qi's private directories. `what` names it in the message. */
-export function checkApart(home: string, directory: string, what = "The workspace"): void {
+export function refusePrivateOverlap(home: string, directory: string, what = "The workspace"): void {
   for (const own of privateDirectories(home)) {
     if (isWithin(directory, own) || isWithin(own, directory)) {
       throw new Refusal(

@@ -48,7 +48,7 @@ const heldLocks = new Set<Database.Database>();
  * Takes a lock, and returns the function that releases it. Returns undefined if another holds it for all of `waitMs`.
  * The system also releases the lock, however the process ends.
  */
-export function lock(path: string, waitMs: number): (() => void) | undefined {
+export function tryLock(path: string, waitMs: number): (() => void) | undefined {
   const database = new Database(path, { timeout: waitMs });
   try {
     database.exec("BEGIN IMMEDIATE");

@@ -1,11 +1,12 @@
 // Makes dist/, which is all the code that an installed Qi has.
-import { copyFileSync, cpSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, rmSync, writeFileSync } from "node:fs";
 import { canStartBubblewrap } from "../setup/bubblewrap.mjs";
 import { say } from "../setup/commands.mjs";
 import { canLoadSqlite } from "../setup/dependencies.mjs";
 import { bundleFleetWorkflow, bundleLauncher, bundlePrograms, bundleWorkbench } from "./bundle.mjs";
 import { PROGRAMS, SERVICES } from "./entry-points.mjs";
 import { writeDescriptors } from "./generate.mjs";
+import { writeSdkTypes } from "./sdk-types.mjs";
 import { writeCmaps, writeLicences } from "./third-party.mjs";
 import { planTraining, train } from "./train.mjs";
 
@@ -20,6 +21,7 @@ export async function buildDist(buildId) {
   ]);
   writeProgramStarters();
   writeSdkEntries();
+  await writeSdkTypes();
   writeCmaps();
   writeLicences(bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs)));
   writeDescriptors("dist/protocol.binpb");
@@ -43,6 +45,4 @@ function writeProgramStarters() {
 function writeSdkEntries() {
   writeFileSync("dist/sdk.cjs", 'module.exports = require("./launch.cjs").launch("sdk");\n');
   writeFileSync("dist/sdk.mjs", 'import sdk from "./sdk.cjs";\nexport const { run, session, QiError } = sdk;\n');
-  copyFileSync("cli/sdk/api.d.ts", "dist/sdk.d.cts");
-  copyFileSync("cli/sdk/api.d.ts", "dist/sdk.d.mts");
 }

@@ -1,4 +1,5 @@
-// The names that programs depend on. names.txt only grows: a line that has gone from the build is a break.
+// The names that the manual shows, and so that programs may depend on. names.txt only grows: a line that has gone from the build is a break.
+
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
@@ -8,6 +9,7 @@ import { EXIT } from "../../cli/frontends/commands/invocation.ts";
 import { createProgram } from "../../cli/frontends/commands/program.ts";
 import { ConfigFile } from "../../cli/settings/schema.ts";
 import { ROOT } from "../support/home.ts";
+import { readManualWords } from "./manual.ts";
 
 function commandNames(command: Command, path: string): string[] {
   const each = (lead: string, choices: string[] = []) => [lead, ...choices.map((choice) => `${lead} = ${choice}`)];
@@ -21,6 +23,13 @@ function commandNames(command: Command, path: string): string[] {
     ),
     ...command.commands.flatMap((inner) => commandNames(inner, `${path} ${inner.name()}`)),
   ];
+}
+
+const manualWords = readManualWords(ROOT);
+
+function isInManual(commandLine: string) {
+  const words = commandLine.replace(/ VALUE| [<[]\d[>\]]| = .*/g, "").split(" ");
+  return words.every((word) => manualWords.has(word));
 }
 
 function keyNames(schema, path: string): string[] {
@@ -60,7 +69,7 @@ function codes() {
 
 test("no command, flag, exit code, setting, Action code or SDK type has gone, and each new one is listed", () => {
   const built = new Set([
-    ...commandNames(createProgram({}), "qi"),
+    ...commandNames(createProgram({}), "qi").filter(isInManual),
     ...Object.entries(EXIT).map(([name, code]) => `exit ${name}: ${code}`),
     ...keyNames(z.toJSONSchema(ConfigFile, { io: "input" }), "config"),
     ...codes(),

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import * as z from "zod";
-import { globTest } from "../../../proto/domain/path-patterns.ts";
+import { createGlobTest } from "../../../proto/domain/path-patterns.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { MAX_STEPS } from "../../settings/choices.ts";
@@ -73,7 +73,7 @@ export function readScenario(path: string): Scenario {
 }
 
 export function filterByGlobs(paths: string[], globs: string[] = []): string[] {
-  return paths.filter(globTest(globs));
+  return paths.filter(createGlobTest(globs));
 }
 
 function isPattern(source: string): boolean {

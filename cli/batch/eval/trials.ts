@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:
 import { tmpdir } from "node:os";
 import { basename, delimiter, dirname, join } from "node:path";
 import { currentModel } from "../../../proto/domain/model-in-use.ts";
-import { literal } from "../../../proto/domain/path-patterns.ts";
+import { escapePattern } from "../../../proto/domain/path-patterns.ts";
 import { Usage } from "../../../proto/gen/qi/v1/types.ts";
 import { BUILD, VERSION } from "../../../proto/sys/build.ts";
 import { codeOf, messageOf, Refusal } from "../../../proto/sys/errors.ts";
@@ -71,7 +71,7 @@ export class TrialRunner {
     this.#qi = qi;
     this.#launch = { ...launch, environment: { ...environment, PATH } };
     this.#cancel = cancel;
-    this.#unreadable = [this.#checks, ...unreadable].map(literal);
+    this.#unreadable = [this.#checks, ...unreadable].map(escapePattern);
     mkdirSync(this.#checks);
   }
 

@@ -5,7 +5,7 @@ import { basename, join } from "node:path";
 import { required } from "../../../proto/sys/errors.ts";
 import { isWithin, statePath } from "../../../proto/sys/paths.ts";
 import { removeTree } from "../../../proto/sys/remove.ts";
-import { lock } from "../../../proto/sys/sqlite.ts";
+import { tryLock } from "../../../proto/sys/sqlite.ts";
 import type { Connection } from "../../client/client.ts";
 import { discardWorkspace } from "../../client/discard.ts";
 import { describeError } from "../../client/errors.ts";
@@ -40,7 +40,7 @@ export async function removeAbandonedDirectories(
 function claim(qi: Connection, home: string, name: string): TaskDirectory | undefined {
   const path = join(realpathSync(tmpdir()), name);
   const file = statePath(home, "fleet", name);
-  const release = lock(file, 0);
+  const release = tryLock(file, 0);
   return (
     release && {
       path,

@@ -1,6 +1,6 @@
 // One task on a worker: an ordinary Run in a fresh clone, and what is sent back of it.
 
-import { literal } from "../../../proto/domain/path-patterns.ts";
+import { escapePattern } from "../../../proto/domain/path-patterns.ts";
 import { type Fingerprint, Usage } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
@@ -51,7 +51,7 @@ export async function runRepositoryTask(
   const values: LayerValues = {
     checks: task.verify,
     memory: { enabled: false },
-    paths: { deny_read: context.secretFiles.map(literal) },
+    paths: { deny_read: context.secretFiles.map(escapePattern) },
   };
   const workerSettings = (await SessionSetup.read(launch, directory)).resolve();
   checkWorkerGrants(workerSettings, [...(task.allow ?? []), ...(task.verify.length > 0 ? ["verify"] : [])]);

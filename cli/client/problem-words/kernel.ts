@@ -44,8 +44,8 @@ export const KERNEL_WORDS: Record<keyof typeof KERNEL_PROBLEMS, ProblemWords> = 
     zh: "会话 {session} 是子会话，权限不超过 {parent}。请在那里修改。",
   },
   worktreeIsOpen: {
-    en: "{message} First: qi worktree apply/drop {session}",
-    zh: "会话 {session} 有一个工作树。请先运行：qi worktree apply/drop {session}",
+    en: "{message} First: qi worktree apply/drop {session}. Or add --force, which loses it.",
+    zh: "会话 {session} 有一个工作树。请先运行：qi worktree apply/drop {session}。或加上 --force 将其丢弃。",
   },
   noWorktree: {
     en: "{message} To see those that do: qi worktree list",

@@ -1,12 +1,13 @@
 // One Session, as an editor has it open.
 
 import type { ContentBlock, McpServer, SessionModeState, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
+import pLimit, { type LimitFunction } from "p-limit";
 import type { RunEnded } from "../../../proto/gen/qi/v1/events.ts";
 import type { Update } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Asks, type Plan } from "../../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../../proto/rpc/errors.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import { checkApart, newSessionId } from "../../../proto/sys/paths.ts";
+import { newSessionId, refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { type ActionView, startsTask } from "../../client/actions.ts";
 import type { Answer } from "../../client/answers.ts";
 import type { Connection } from "../../client/client.ts";
@@ -54,7 +55,7 @@ export class EditorSession {
   #startedTask = false;
   /** While there is a Run: resolves once the kernel has it, or it has failed to start. */
   #started: Promise<unknown> | undefined;
-  #amended: Promise<void> = Promise.resolve();
+  readonly #amendInTurn: LimitFunction = pLimit(1);
 
   static async open(
     given: LaunchContext,
@@ -70,7 +71,7 @@ export class EditorSession {
     const stored = sessionId === undefined ? undefined : await findSession(qi, sessionId);
     const workspace = workspaceOf(launch);
     if (stored) checkWorkspace(launch, stored);
-    checkApart(launch.home, workspace);
+    refusePrivateOverlap(launch.home, workspace);
     const setup = await SessionSetup.read(launch, workspace);
     setup.resetToLastRun(stored?.watcher ? undefined : stored?.options);
     setup.asks = Asks.create({
@@ -118,9 +119,7 @@ export class EditorSession {
     const mode = MODES.find((each) => each === id);
     if (!mode) throw new Refusal(`The modes are: ${MODES.join(", ")}.`);
     this.#setup.add({ mode });
-    const done = this.#amended.then(() => this.#amend());
-    this.#amended = done.catch(() => {});
-    await done;
+    await this.#amendInTurn(() => this.#amend());
     await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: this.#setup.resolve().mode });
   }
 

@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { type Identity, identityPath, SERVICE_PORT } from "../../../proto/rpc/deployment.ts";
 import { writeDurably } from "../../../proto/sys/disk.ts";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
-import { checkApart, SERVICES, type ServiceName } from "../../../proto/sys/paths.ts";
+import { refusePrivateOverlap, SERVICES, type ServiceName } from "../../../proto/sys/paths.ts";
 import { quote } from "../../../proto/sys/shell.ts";
 import { FIRST_DEPLOYMENT_PORT } from "../../settings/choices.ts";
 import { workspaceOf } from "../../settings/flags.ts";
@@ -100,7 +100,7 @@ async function deployCommand(invocation: Invocation<DeployFlags>, given: string)
 
 /** A new or empty directory, or an earlier deployment, whose Sessions and keys stay. */
 function claim(directory: string, workspace: string): string {
-  checkApart(directory, workspace);
+  refusePrivateOverlap(directory, workspace);
   if (/['\n]/.test(directory + workspace))
     throw new Refusal("Compose cannot take a path with ' or a line break. Use another directory.");
   try {
@@ -110,7 +110,7 @@ function claim(directory: string, workspace: string): string {
   } catch (error) {
     throw new Refusal(`${directory} cannot hold a deployment: ${messageOf(error)}. Name a new directory.`);
   }
-  checkApart(realpathSync(directory), workspace);
+  refusePrivateOverlap(realpathSync(directory), workspace);
   return realpathSync(directory);
 }
 

@@ -3,7 +3,7 @@ import { type Command, Option } from "commander";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
-import { checkApart, newSessionId } from "../../../proto/sys/paths.ts";
+import { newSessionId, refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { readAttachments } from "../../client/attachments.ts";
 import type { Connection } from "../../client/client.ts";
 import { driveRun, type RunRequest } from "../../client/drive.ts";
@@ -136,7 +136,7 @@ export async function runPrompt(
 ): Promise<number> {
   const { flags } = invocation;
   const here = workspaceOf(invocation);
-  if (!flags.session) checkApart(invocation.home, here);
+  if (!flags.session) refusePrivateOverlap(invocation.home, here);
   // A mistake in a file is reported before any service starts.
   const fresh = await SessionSetup.read(invocation, here);
   return withConnection(invocation, async (qi) => {

@@ -3,9 +3,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Option } from "commander";
-import { checkApart } from "../../../proto/sys/paths.ts";
+import { refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { expandPrompt } from "../../client/templates.ts";
-import { addWatcher, fireWatchers, MAX_WATCH_MS, type WatchOptions } from "../../client/watchers.ts";
+import { addWatcher, fireWatchers, MAX_WATCH_MS, readInbox, type WatchOptions } from "../../client/watchers.ts";
 import { workspaceOf } from "../../settings/flags.ts";
 import { occurrenceJson, watcherJson } from "../../view/json.ts";
 import { clock, json, money, oneLine, statusOf, table } from "../../view/text.ts";
@@ -58,7 +58,7 @@ async function addWatcherCommand(invocation: Invocation<WatchFlags>, text: strin
   const { flags, environment, home } = invocation;
   const typed = await readPrompt(invocation, text);
   const workspace = workspaceOf(invocation);
-  checkApart(home, workspace);
+  refusePrivateOverlap(home, workspace);
   if ((await probeStdin(invocation)) === "input") {
     warn(
       "A watcher takes no attachments, so stdin is left out. Put the material in a file, and name that in the prompt.",
@@ -131,7 +131,7 @@ function fireCommand(invocation: Invocation<WatchFlags>, name: string, note?: st
 function inboxCommand(invocation: Invocation<WatchFlags>): Promise<undefined> {
   const { all, json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi): Promise<undefined> => {
-    const { occurrences } = await qi.retrying(() => qi.kernel.readInbox({ all }));
+    const occurrences = await readInbox(qi, all ?? false);
     if (asJson) return print(json(occurrences.map(occurrenceJson)));
     if (occurrences.length === 0)
       return print(all ? "The inbox is empty." : "Nothing new. For all: qi watch inbox --all");

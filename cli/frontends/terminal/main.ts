@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import { checkApart } from "../../../proto/sys/paths.ts";
+import { refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { readAttachments } from "../../client/attachments.ts";
 import type { Connection } from "../../client/client.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
@@ -110,7 +110,7 @@ async function findPlace(
     return { session: found.id, workspace: found.workspace };
   }
   const workspace = workspaceOf(invocation);
-  checkApart(home, workspace);
+  refusePrivateOverlap(home, workspace);
   return { session: flags.continue ? await latestSession(qi, workspace) : undefined, workspace };
 }
 

@@ -1,5 +1,6 @@
 // The Session that is on show: it follows the kernel's events, and sends what the person says.
 
+import pLimit, { type LimitFunction } from "p-limit";
 import { asKind, isUserOperation } from "../../../proto/domain/run-kinds.ts";
 import type { Event } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail, Update } from "../../../proto/gen/qi/v1/kernel.ts";
@@ -67,7 +68,7 @@ export class OpenSession implements SessionContext {
   readonly #asker = new QuestionTracker(
     (action, signal) => void this.#client.showingErrors(() => askUntilAnswered(this.#client, action, signal)),
   );
-  #amending: Promise<void> = Promise.resolve();
+  readonly #amendInTurn: LimitFunction = pLimit(1);
   #followUp = new AbortController();
   readonly #closing = new AbortController();
   /** The last event approved something for the rest of the Session. */
@@ -173,7 +174,7 @@ export class OpenSession implements SessionContext {
 
   /** Gives a live Run the settings as they are by its turn. Its model changes only if this terminal drives it. */
   amend(what: SettingsChange): Promise<void> {
-    const turn = this.#amending.then(async () => {
+    const turn = this.#amendInTurn(async () => {
       const { qi, setup } = this.#client;
       // A Run that is still starting took the earlier settings.
       while (this.live && !this.timeline.phase) await this.#client.waitForChange();
@@ -183,7 +184,6 @@ export class OpenSession implements SessionContext {
       const options = what === "grants" ? grantsOf(settings) : { mode: settings.mode };
       await qi.retrying(() => qi.kernel.amend({ session: this.id, options }));
     });
-    this.#amending = turn.catch(() => {});
     return turn.catch((error: unknown) => {
       if (refusalKind(error) !== "over") throw error;
     });

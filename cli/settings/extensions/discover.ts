@@ -2,7 +2,7 @@
 
 import { existsSync, realpathSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { pathTest } from "../../../proto/domain/path-patterns.ts";
+import { createPathTest } from "../../../proto/domain/path-patterns.ts";
 import { Extensions } from "../../../proto/gen/qi/v1/extensions.ts";
 import { type Environment, expandHome } from "../../supervisor/home.ts";
 import type { ConfigPaths } from "../config-paths.ts";
@@ -40,7 +40,7 @@ export async function discoverExtensions(
   const given = expandHome("~", environment);
   const user = existsSync(given) ? realpathSync.native(given) : given;
   const { denyRead, sensitive } = resolvePolicy(layers, workspace, environment);
-  const banned = pathTest([...denyRead, ...sensitive], workspace, "forbid");
+  const banned = createPathTest([...denyRead, ...sensitive], workspace, "forbid");
   const where: SearchRoots = { home, user, workspace, levels: listProjectLevels(workspace, user), banned };
   const attempt = reportingMistakes((problem) => found.problems.push(problem));
   found.instructions = readInstructions(where, attempt, found.problems);

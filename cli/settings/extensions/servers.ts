@@ -2,9 +2,9 @@
 import * as z from "zod";
 import {
   isSecretName,
-  mapTexts,
+  mapStrings,
   mayBeSecret,
-  substitute,
+  substituteVariables,
   WORKSPACE_VARIABLES,
 } from "../../../proto/domain/mcp-variables.ts";
 import { McpDeclaration } from "../../../proto/gen/qi/v1/mcp.ts";
@@ -90,7 +90,7 @@ export function holdsSecret({ declaration: { env, headers, oauth } }: McpServerC
     isSecretName(name) || /^authorization$/i.test(name) ? value : [],
   );
   return [...named, oauth?.clientSecret ?? "", oauth?.privateKey ?? ""].some((text) =>
-    mayBeSecret(substitute(text, () => "").trim()),
+    mayBeSecret(substituteVariables(text, () => "").trim()),
   );
 }
 
@@ -117,7 +117,7 @@ export function toServerConfig(resource: Resource, file: ServerFile, workspace: 
     },
   });
   const variables = new Set<string>();
-  mapTexts(declaration, (text) => substitute(text, (variable) => variables.add(variable) && ""));
+  mapStrings(declaration, (text) => substituteVariables(text, (variable) => variables.add(variable) && ""));
   // What a person bound is the server as it was declared, and a project's only in that project.
   const place = scope === "project" ? workspace : "";
   const id = sha256(Buffer.concat([McpDeclaration.encode(declaration).finish(), Buffer.from(`\0${place}`)])).slice(

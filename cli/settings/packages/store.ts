@@ -13,7 +13,7 @@ import { join } from "node:path";
 import { syncDirectory, writeDurably } from "../../../proto/sys/disk.ts";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
-import { lock } from "../../../proto/sys/sqlite.ts";
+import { tryLock } from "../../../proto/sys/sqlite.ts";
 import { READERS } from "../extensions/read.ts";
 import { readText } from "../file.ts";
 import { type Lock, lockText, readLock, type Source, storePath, userLock } from "./lock.ts";
@@ -42,7 +42,7 @@ export class PackageStore {
     this.#staging = join(home, "packages/staging");
     this.#users = join(home, "packages/users");
     for (const directory of [storePath(home), this.#users]) mkdirSync(directory, { recursive: true, mode: 0o700 });
-    const unlock = lock(join(home, "packages/store.lock"), LOCK_WAIT_MS);
+    const unlock = tryLock(join(home, "packages/store.lock"), LOCK_WAIT_MS);
     if (!unlock) throw new Refusal("Another qi is installing a package. Try again when it has ended.");
     this.#unlock = unlock;
   }

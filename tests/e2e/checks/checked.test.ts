@@ -44,8 +44,8 @@ sandboxed("a pass that the model ran, or masked, counts for nothing once it brea
 sandboxed("evidence names the snapshot of the final files", async () => {
   const { code, of, result } = await run(home, home.workspace(FAILING), [CLAIM, FIX, CLAIM], MAIN_JOB);
   const [failed, passed] = of("evidence.recorded");
-  const [first] = of("workspace.surveyed");
-  const last = of("workspace.surveyed").at(-1);
+  const [first] = of("workspace.diffed");
+  const last = of("workspace.diffed").at(-1);
   expect([code, result.verified]).toEqual([0, true]);
   expect(failed).toMatchObject({ passed: false, snapshot: first.snapshot });
   expect(passed).toMatchObject({ passed: true, snapshot: last.snapshot });
@@ -104,7 +104,7 @@ sandboxed("a change to an ignored file, or in a repository inside the workspace,
   const workspace = home.workspace({ ...FAILING, "lib/a.txt": "a" });
   workspace.git("init", "-q", "lib");
   const nested = await run(home, workspace, [sh("echo b > lib/a.txt"), CLAIM], flags);
-  expect(nested.of("workspace.surveyed")[0].changes).toEqual([{ path: "lib/a.txt", kind: "modified" }]);
+  expect(nested.of("workspace.diffed")[0].changes).toEqual([{ path: "lib/a.txt", kind: "modified" }]);
 });
 
 sandboxed("profiles in .qi win over inference, and are fixed when the Run starts", async () => {

@@ -201,7 +201,7 @@ sandboxed("a changed test whose record has left the store is not taken for the u
   const { session } = await run(own, workspace, [GUT, "done"], ["--allow", "write,execute"]);
   own.configure("[undo]\nmax_gb = 0.000001\n");
   const other = await run(own, own.workspace(), [write("other", ""), "done"], ["--allow", "write"]);
-  expect(other.of("workspace.surveyed")[0].agedOut).toBe(1);
+  expect(other.of("workspace.diffed")[0].agedOut).toBe(1);
   own.configure("");
   expect(verdict(await run(own, workspace, ["all pass"], [...MAIN_JOB, "--session", session]))).toBe("review");
   const resume = (...flags: string[]) => run(own, workspace, ["all pass"], flags, { command: ["resume", session] });

@@ -225,7 +225,7 @@ sandboxed("programs that a repository supplies or configures are not started out
   const env = { PATH: `${workspace.at("bin")}:${process.env.PATH}` };
   const turns = [[write("a", "1"), sh("true"), call("git", { operation: "diff" })], "ok"];
   const { of } = await run(home, workspace, turns, ["--allow", "write,execute"], { env });
-  expect(of("workspace.surveyed")[0].changes).toEqual([{ path: "a", kind: "added" }]);
+  expect(of("workspace.diffed")[0].changes).toEqual([{ path: "a", kind: "added" }]);
   expect(readdirSync(outside.path)).toEqual([]);
 });
 

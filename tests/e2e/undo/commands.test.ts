@@ -28,7 +28,7 @@ sandboxed(
       { path: "a.txt", kind: "modified" },
       { path: "notes.txt", kind: "deleted" },
     ];
-    expect(of("workspace.surveyed").at(-1).changes).toEqual(changes);
+    expect(of("workspace.diffed").at(-1).changes).toEqual(changes);
     const after = stateOf(workspace);
     expect(await reverse(home, "undo", session, "--dry-run")).toMatchObject({ code: 0, changes, applied: false });
     expect(stateOf(workspace)).toEqual(after);

@@ -169,7 +169,7 @@ export function contract({ sandbox, recorder, needs, engine }: Kind) {
     const workspace = home.workspace({ "a.txt": "a" }).commit();
     const userSaves = () => workspace.write("draft.txt", "mine");
     const { session, of } = await go(workspace, [sh("touch own.txt"), meanwhile(userSaves, sh("git clean -fd"))]);
-    expect(of("workspace.surveyed").at(-1).changes).toEqual([{ path: "draft.txt", kind: "deleted" }]);
+    expect(of("workspace.diffed").at(-1).changes).toEqual([{ path: "draft.txt", kind: "deleted" }]);
     await reverseCleanly(home, "undo", session);
     expect([workspace.read("draft.txt"), workspace.read("own.txt")]).toEqual(["mine", undefined]);
   });
@@ -195,7 +195,7 @@ export function contract({ sandbox, recorder, needs, engine }: Kind) {
     const { session, of } = await go(workspace, [sh("rm a.txt")]);
     stop();
     await exited;
-    expect(of("workspace.surveyed").at(-1).problem).toBeFalsy();
+    expect(of("workspace.diffed").at(-1).problem).toBeFalsy();
     await reverse(home, "undo", session);
     expect(workspace.read("a.txt")).toBe("mine");
   });

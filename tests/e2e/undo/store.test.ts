@@ -115,7 +115,7 @@ sandboxed("whole Runs age out oldest first, and the undo of one that has is refu
     const workspace = small.workspace({ a: randomBytes(MB), b: randomBytes(MB) });
     const before = picture(workspace);
     const { session, of } = await run(small, workspace, [sh("echo > a"), sh("echo > b"), "done"], COMMANDS);
-    const agedOut = of("workspace.surveyed").reduce((sum, event) => sum + (event.agedOut ?? 0), 0);
+    const agedOut = of("workspace.diffed").reduce((sum, event) => sum + (event.agedOut ?? 0), 0);
     return { workspace, before, session, agedOut };
   };
   const runs = [await overwrite(), await overwrite(), await overwrite()];
@@ -152,7 +152,7 @@ test("a recording or a store of a newer format is refused, and stays as it is", 
     expect([code, stderr]).toEqual([2, expect.stringContaining(file)]);
     expect([workspace.read("a"), readFileSync(file).equals(bytes)]).toEqual(["run", true]);
   };
-  const log = join(storeOf(newer), "recordings", of("workspace.surveyed").at(-1).manifest, "log");
+  const log = join(storeOf(newer), "recordings", of("workspace.diffed").at(-1).manifest, "log");
   const text = readFileSync(log, "utf8");
   writeFileSync(log, text.replace('{"format":1}', '{"format":2}'));
   await expectRefused(log);

@@ -25,7 +25,7 @@ sandboxed("a model that claims success early, three times over, goes on until th
   const evidence = done.of("evidence.recorded");
   expect(evidence.map(({ passed }) => passed)).toEqual([...Array(9).fill(false), true, true]);
   const assertions = [{ text: "node sum.test.js", met: true }, { met: true }];
-  const { snapshot } = done.of("workspace.surveyed").at(-1);
+  const { snapshot } = done.of("workspace.diffed").at(-1);
   expect(await listed(workspace.path)).toMatchObject({
     session: done.session,
     status: "completed",

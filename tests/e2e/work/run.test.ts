@@ -12,7 +12,7 @@ test("--json prints each event and one result, and qi log prints the same events
   const { events, result, session } = await run(home, home.workspace(), [write("a", "1"), "Wrote it."], WRITE);
   expect(events.map(({ type }) => type).join(" ")).toBe(
     "session.created context.checkpointed run.started step.started step.completed " +
-      "action.proposed action.decided action.started action.settled step.started step.completed workspace.surveyed run.ended",
+      "action.proposed action.decided action.started action.settled step.started step.completed workspace.diffed run.ended",
   );
   expect(events[0]).toMatchObject({ seq: 1, session, time: expect.stringMatching(/^\d{4}-\d\d-\d\dT[\d:.]{12}Z$/) });
   expect(events[8]).toMatchObject({ action: events[7].action, tool: "write", outcome: "completed" });

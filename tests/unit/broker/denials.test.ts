@@ -5,7 +5,7 @@ import { decide } from "../../../broker/decide.ts";
 import { createSigner } from "../../../broker/grant.ts";
 import { issueAuthority } from "../../../broker/lease.ts";
 import { judge } from "../../../broker/policy.ts";
-import { digestOf, signedBytes } from "../../../proto/domain/digests.ts";
+import { callDigest, signedBytes } from "../../../proto/domain/digests.ts";
 import { DecideRequest, IssueRequest } from "../../../proto/gen/qi/v1/broker.ts";
 import { PreparedCall, Wants } from "../../../proto/gen/qi/v1/types.ts";
 
@@ -36,7 +36,7 @@ test("a grant is signed for one Session, Action and call", () => {
   const { claims, signature } = ask(prepared, grant()).grant;
   const isSigned = (bytes) =>
     verify(null, bytes, createPublicKey(signer.publicKeyPem), Buffer.from(signature, "base64"));
-  expect(claims).toMatchObject({ session: "s", action: "a", digest: digestOf(prepared), expiresAtMs: 60_001 });
+  expect(claims).toMatchObject({ session: "s", action: "a", digest: callDigest(prepared), expiresAtMs: 60_001 });
   expect([isSigned(signedBytes(claims)), isSigned(signedBytes({ ...claims, action: "b" }))]).toEqual([true, false]);
 });
 

@@ -47,7 +47,7 @@ export function check(command: string, exitCode: number, output = "") {
 
 export function changed(files: Record<string, string>) {
   const changes = Object.entries(files).map(([path, kind]) => ({ path, kind }));
-  return event("workspaceSurveyed", { changes, changed: changes.length });
+  return event("workspaceDiffed", { changes, changed: changes.length });
 }
 
 export function ended(status: string, rest = {}) {

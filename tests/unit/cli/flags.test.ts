@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { checkOptions, toRunFlags } from "../../../cli/sdk/options.ts";
 import { SETTINGS } from "../../../cli/settings/table.ts";
-import { renderSdkTypes } from "../../../scripts/sdk-types.mjs";
+import { renderSdkTypes } from "../../../scripts/build/sdk-types.mjs";
 import { listCommands, parseFlags } from "./support.ts";
 
 /** For each type of value: as it is typed and as a script gives it, once right and once wrong. */

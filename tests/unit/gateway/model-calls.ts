@@ -3,12 +3,12 @@ import { Readable } from "node:stream";
 import { Response } from "node-fetch";
 import { generate } from "../../../model-gateway/generate.ts";
 import { createFetch } from "../../../model-gateway/transport.ts";
-import { wireOf } from "../../../model-gateway/wire/index.ts";
+import { loadWire } from "../../../model-gateway/wire/index.ts";
 import { Generate, HeldKey, Message, Opening, Provider } from "../../../proto/gen/qi/v1/gateway.ts";
 import { startWire, WIRES, type WireName, type WireTurn } from "../../support/wires.ts";
 
 // The SDKs are slow to load, and that should not count against the first test's time.
-await Promise.all(Object.keys(WIRES).map(wireOf));
+await Promise.all(Object.keys(WIRES).map(loadWire));
 
 export const TOOLS = [{ name: "read", description: "Reads a file.", parameters: '{"type":"object"}' }];
 

@@ -9,7 +9,7 @@ import { keyReader } from "../../../cli/frontends/terminal/keys.ts";
 import { normalHost } from "../../../cli/settings/choices.ts";
 import { diffLines } from "../../../cli/view/diff.ts";
 import { json, oneLine, plain, revealHidden } from "../../../cli/view/text.ts";
-import { pathTest } from "../../../proto/domain/path-patterns.ts";
+import { createPathTest } from "../../../proto/domain/path-patterns.ts";
 import { addressProblem } from "../../../proto/domain/providers.ts";
 import { jsonIn } from "../../../proto/domain/structured-answer.ts";
 
@@ -99,9 +99,9 @@ test("any command line and any pattern gets a verdict", () => {
     expect(isApproved(["git status"], `touch m\n${text}`)).toBe(false);
   });
   holds(noise("*", "**", "/", "[", "]", "{", "}", ",", "(", ")", "!", "\\", "?", "a", ".", "+", "@"), (pattern) => {
-    expect(pathTest(["secret", pattern || "b"], "/w", "forbid")("/w/secret")).toBe(true);
+    expect(createPathTest(["secret", pattern || "b"], "/w", "forbid")("/w/secret")).toBe(true);
   });
-  expect(pathTest(["a\\\\\\\\"], "/w", "forbid")("/w/a")).toBe(false);
+  expect(createPathTest(["a\\\\\\\\"], "/w", "forbid")("/w/a")).toBe(false);
 });
 
 test("a task's folder is one name, and its own", () => {

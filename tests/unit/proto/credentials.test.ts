@@ -4,7 +4,11 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scrub } from "../../../cli/client/environment.ts";
 import { vendorTokensIn } from "../../../executor/secrets/vendor-tokens.ts";
-import { secretsIn, secretsInSensitive, withoutCredentials } from "../../../proto/domain/credentials.ts";
+import {
+  findSecretValues,
+  findSecretValuesInSensitiveText,
+  withoutCredentials,
+} from "../../../proto/domain/credentials.ts";
 import { fingerprintOf, maskText } from "../../../proto/domain/secrets.ts";
 import { Policy } from "../../../proto/gen/qi/v1/types.ts";
 
@@ -35,7 +39,7 @@ test.each([
   ["Groovy's call", "credentials { password 'SECRET' }", "credentials { password '' }"],
 ])("a credential is found and cut out of %s", (_, template, stripped) => {
   const text = template.replace("SECRET", SECRET);
-  expect([secretsIn(text), withoutCredentials(text)]).toEqual([[SECRET], stripped]);
+  expect([findSecretValues(text), withoutCredentials(text)]).toEqual([[SECRET], stripped]);
 });
 
 test.each([
@@ -50,7 +54,7 @@ test.each([
   'password = System.getenv("REPO_PASSWORD")',
   '<add key="nuget.org" value="https://host/index.json" />',
 ])("settings with no credential stay as they are: %s", (text) => {
-  expect([secretsIn(text), withoutCredentials(text)]).toEqual([[], text]);
+  expect([findSecretValues(text), withoutCredentials(text)]).toEqual([[], text]);
 });
 
 test("of a sensitive file, the values that are ordinary are not secrets", () => {
@@ -73,7 +77,7 @@ test("of a sensitive file, the values that are ordinary are not secrets", () => 
     "SESSION_COOKIE_NAME=session_id",
     "AUTH_DOMAIN=myapp-2.firebaseapp.com",
   ];
-  expect(secretsInSensitive(file.join("\n"))).toEqual([]);
+  expect(findSecretValuesInSensitiveText(file.join("\n"))).toEqual([]);
   const secrets = [
     "correct horse battery",
     "p&ss;w0rd!x",
@@ -81,7 +85,7 @@ test("of a sensitive file, the values that are ordinary are not secrets", () => 
     "密码-就是这个-很长的密码",
   ];
   const text = `PASSPHRASE="${secrets[0]}"\nexport DB_PASS=${secrets[1]}\nSALT=${secrets[2]}\nADMIN_PASSWORD=${secrets[3]}`;
-  const fingerprints = secretsInSensitive(text).map((value) => fingerprintOf(value, "salt"));
+  const fingerprints = findSecretValuesInSensitiveText(text).map((value) => fingerprintOf(value, "salt"));
   expect(maskText(secrets.join("|"), fingerprints).text).toMatch(/^(\[qi-secret:\w{8}\]\|?){4}$/);
 });
 
@@ -89,8 +93,8 @@ test("every line of a private key is a secret, and code that handles keys has no
   const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
   const key = String(privateKey.export({ type: "pkcs8", format: "pem" }));
   const [begin, ...rest] = key.trim().split("\n");
-  expect([key, JSON.stringify(key)].map(secretsIn)).toEqual(Array(2).fill(rest.slice(0, -1)));
-  expect(secretsIn(`const HEADER = "${begin}";\nreturn convertPemToBinaryBuffer(HEADER);`)).toEqual([]);
+  expect([key, JSON.stringify(key)].map(findSecretValues)).toEqual(Array(2).fill(rest.slice(0, -1)));
+  expect(findSecretValues(`const HEADER = "${begin}";\nreturn convertPemToBinaryBuffer(HEADER);`)).toEqual([]);
 });
 
 test("vendors' tokens are known by their shapes, and documentation is left alone", () => {
@@ -109,7 +113,7 @@ test("cutting credentials never adds to a text, and never throws", () => {
   const property = fc.property(fc.array(piece), (pieces) => {
     const text = pieces.join("");
     expect(withoutCredentials(text).length).toBeLessThanOrEqual(text.length);
-    for (const secret of secretsInSensitive(text)) expect(text).toContain(secret);
+    for (const secret of findSecretValuesInSensitiveText(text)) expect(text).toContain(secret);
   });
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });

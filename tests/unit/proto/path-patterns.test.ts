@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { normalHost } from "../../../cli/settings/choices.ts";
-import { hostEntry, pathTest } from "../../../proto/domain/path-patterns.ts";
+import { createPathTest, findHostEntry } from "../../../proto/domain/path-patterns.ts";
 
 test.each([
   ["db", "/w/a/DB/x", true, false],
@@ -18,7 +18,10 @@ test.each([
   [".", "/w/a/b", true, true],
   ["db", "/w", false, false],
 ])("the pattern %s on %s: forbids %s, allows %s", (pattern, path, forbidden, allowed) => {
-  expect(["forbid", "allow"].map((purpose) => pathTest([pattern], "/w", purpose)(path))).toEqual([forbidden, allowed]);
+  expect(["forbid", "allow"].map((purpose) => createPathTest([pattern], "/w", purpose)(path))).toEqual([
+    forbidden,
+    allowed,
+  ]);
 });
 
 test.each([
@@ -35,7 +38,7 @@ test.each([
   ["bücher.example", "https://xn--bcher-kva.example/", true],
   ["[::1]:81", "http://[::1]:81/", true],
 ])("the entry %s lets %s through: %s", (entry, url, through) => {
-  expect(hostEntry([normalHost(entry)], new URL(url)) !== undefined).toBe(through);
+  expect(findHostEntry([normalHost(entry)], new URL(url)) !== undefined).toBe(through);
 });
 
 test.each(["*", "", "a/b", "a b", "a,b", "u@a", "*a.com", ".a.com", "a:99999"])("%j is no host", (entry) => {

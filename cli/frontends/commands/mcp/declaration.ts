@@ -2,7 +2,12 @@
 
 import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { isSecretName, mayBeSecret, substitute, WORKSPACE_VARIABLES } from "../../../../proto/domain/mcp-variables.ts";
+import {
+  isSecretName,
+  mayBeSecret,
+  substituteVariables,
+  WORKSPACE_VARIABLES,
+} from "../../../../proto/domain/mcp-variables.ts";
 import { Refusal } from "../../../../proto/sys/errors.ts";
 import type { Scope } from "../../../settings/extensions/places.ts";
 import type { ServerFile } from "../../../settings/extensions/servers.ts";
@@ -33,7 +38,7 @@ class Secrets {
 
   /** Returns what the file has in the value's place. A value that already names a variable stays as it is. */
   hide(key: string, value: string): string {
-    if (substitute(value, () => "") !== value) return value;
+    if (substituteVariables(value, () => "") !== value) return value;
     const variable = `MCP_${this.#server}_${key}`.toUpperCase().replace(/\W/g, "_");
     this.variables[variable] = value;
     return `\${${variable}}`;

@@ -5,7 +5,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { Asks } from "../../../../proto/gen/qi/v1/types.ts";
 import { writeDurably } from "../../../../proto/sys/disk.ts";
 import { Refusal } from "../../../../proto/sys/errors.ts";
-import { checkApart, statePath } from "../../../../proto/sys/paths.ts";
+import { refusePrivateOverlap, statePath } from "../../../../proto/sys/paths.ts";
 import { chooseModel } from "../../../client/provider.ts";
 import { SessionSetup } from "../../../client/session-setup.ts";
 import { aborted } from "../../../client/waiting.ts";
@@ -33,7 +33,7 @@ export async function serveCommand(invocation: Invocation<ServeFlags>): Promise<
   const workspace = workspaceOf(invocation);
   const token = environment.QI_SERVER_TOKEN ?? newToken();
   if (!TOKEN.test(token)) throw new Refusal("QI_SERVER_TOKEN must have 16 or more letters, digits or signs.");
-  checkApart(home, workspace);
+  refusePrivateOverlap(home, workspace);
   const setup = await SessionSetup.read(invocation, workspace);
   for (const warning of listWarnings(setup.extensions, setup.files)) warn(warning);
   const settings = setup.resolve();

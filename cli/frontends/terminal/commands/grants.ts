@@ -2,7 +2,7 @@
 
 import { realpathSync, statSync } from "node:fs";
 import { Refusal } from "../../../../proto/sys/errors.ts";
-import { checkApart } from "../../../../proto/sys/paths.ts";
+import { refusePrivateOverlap } from "../../../../proto/sys/paths.ts";
 import type { RuleList } from "../../../client/session-setup.ts";
 import { MODES } from "../../../settings/choices.ts";
 import { notice } from "../../../view/entries.ts";
@@ -99,7 +99,7 @@ export async function mountsCommand(client: ClientContext, given: string): Promi
   if (!typed) return;
   const path = real(setup.resolvePath(typed));
   if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw new Refusal(client.say("notDirectory", path));
-  checkApart(client.launch.home, path, "The mount");
+  refusePrivateOverlap(client.launch.home, path, "The mount");
   setup.add({ paths: { mounts: [path] } });
   await client.applySettings();
   ui.print(notice(["mounted", path]));

@@ -2,7 +2,7 @@
 
 import type { Occurrence, Watcher } from "../../../../proto/gen/qi/v1/watchers.ts";
 import { expandPrompt } from "../../../client/templates.ts";
-import { addWatcher, fireWatchers, MAX_WATCH_MS, type WatchOptions } from "../../../client/watchers.ts";
+import { addWatcher, fireWatchers, MAX_WATCH_MS, readInbox, type WatchOptions } from "../../../client/watchers.ts";
 import { notice } from "../../../view/entries.ts";
 import { clock, dollars, oneLine } from "../../../view/text.ts";
 import { describeTriggers } from "../../../view/watchers.ts";
@@ -41,7 +41,7 @@ export async function watchCommand(client: ClientContext, prompt: string): Promi
 /** Says nothing unless something has happened since the inbox was last read. */
 export async function showUnreadInbox(client: ClientContext): Promise<void> {
   const { qi, ui } = client;
-  const { occurrences } = await qi.retrying(() => qi.kernel.readInbox({}));
+  const occurrences = await readInbox(qi, false);
   if (!occurrences.some(({ unread }) => unread)) return;
   const first = occurrences.toSorted((a, b) => Number(a.waits) - Number(b.waits)).slice(-SHOWN_AT_START);
   const rows = occurrences.filter((each) => first.includes(each)).map((each) => [when(each), ...toldOf(client, each)]);
@@ -50,7 +50,7 @@ export async function showUnreadInbox(client: ClientContext): Promise<void> {
 
 async function inbox(client: ClientContext): Promise<void> {
   const { qi, ui, session, setup } = client;
-  const { occurrences } = await qi.retrying(() => qi.kernel.readInbox({ all: true }));
+  const occurrences = await readInbox(qi, true);
   if (occurrences.length === 0) return ui.print(notice(["inboxEmpty"]));
   const options = occurrences.toReversed().map((value) => {
     const [facts, text] = toldOf(client, value);

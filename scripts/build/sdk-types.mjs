@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { tsImport } from "tsx/esm/api";
 
-/** @typedef {import("../cli/settings/setting.ts").Setting} Setting */
+/** @typedef {import("../../cli/settings/setting.ts").Setting} Setting */
 
 const TABLE_IMPORT = /^\/\/ The build .*\nimport type \{ TableOptions \}.*\n/m;
 const SETTINGS_HEAD = "export interface Settings extends TableOptions {\n";
@@ -43,7 +43,7 @@ function declareOption({ sdkOption, type }) {
 
 /** @param {readonly Setting[]} settings @returns {string} */
 export function renderSdkTypes(settings) {
-  const source = readFileSync(new URL("../cli/sdk/api.d.ts", import.meta.url), "utf8");
+  const source = readFileSync(new URL("../../cli/sdk/api.d.ts", import.meta.url), "utf8");
   if (!TABLE_IMPORT.test(source) || !source.includes(SETTINGS_HEAD))
     throw new Error("cli/sdk/api.d.ts must import TableOptions, and its Settings must extend that.");
   const options = settings.filter(({ sdkOption }) => sdkOption).map(declareOption);
@@ -52,7 +52,7 @@ export function renderSdkTypes(settings) {
 
 /** @returns {Promise<void>} */
 export async function writeSdkTypes() {
-  const { SETTINGS } = await tsImport("../cli/settings/table.ts", import.meta.url);
+  const { SETTINGS } = await tsImport("../../cli/settings/table.ts", import.meta.url);
   const types = renderSdkTypes(SETTINGS);
   for (const ending of ["cts", "mts"]) writeFileSync(`dist/sdk.d.${ending}`, types);
 }
