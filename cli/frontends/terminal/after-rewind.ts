@@ -7,9 +7,10 @@ import { findSession } from "../../client/sessions.ts";
 import { notice } from "../../view/entries.ts";
 import { oneLine } from "../../view/text.ts";
 import type { Timeline } from "../../view/timeline.ts";
+import type { Phrase } from "../../view/words/index.ts";
 import type { ClientContext } from "./context.ts";
 
-/** If the rewind is the last thing that happened, this also says where the conversation stands. */
+/** If the rewind is the Session's last Run, this also tells the person where the conversation now ends. */
 export async function catchUpOnRewind({ qi, ui }: ClientContext, session: string, timeline: Timeline): Promise<void> {
   const { todos, plan } = await findSession(qi, session);
   const outline = await qi.retrying(() => qi.kernel.outline({ session }));
@@ -19,10 +20,11 @@ export async function catchUpOnRewind({ qi, ui }: ClientContext, session: string
     context.system + context.tools + context.digest + context.user + context.model + context.results;
   const rewind = asKind(timeline.run, "undo")?.rewinds;
   if (!rewind || timeline.run?.run !== segments.at(-1)?.run) return;
-  const last = listPrompts(outline).at(-1);
-  ui.print(
-    notice(last ? ["conversationEnds", last.run, oneLine(last.title)] : ["conversationEmpty"], "strong"),
-    ...(plan ? [notice(["planWaits"], "caution")] : []),
-    ...(rewind.beforeRun ? [notice(["redoRewind"])] : []),
-  );
+  const lastPrompt = listPrompts(outline).at(-1);
+  const end: Phrase = lastPrompt
+    ? ["conversationEnds", lastPrompt.run, oneLine(lastPrompt.title)]
+    : ["conversationEmpty"];
+  ui.print(notice(end, "strong"));
+  if (plan) ui.print(notice(["planWaits"], "caution"));
+  if (rewind.beforeRun) ui.print(notice(["redoRewind"]));
 }

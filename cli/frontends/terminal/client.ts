@@ -1,5 +1,5 @@
-// The terminal client, apart from its terminal. It keeps nothing that the kernel's log does not have,
-// except what the person has chosen for the next Run.
+// The terminal client's state and logic, which work the same under either Ui. All of its state comes from the kernel's
+// log, except the settings that the person has chosen for the next Run.
 
 import { EventEmitter, once } from "node:events";
 import { existsSync } from "node:fs";
@@ -20,11 +20,11 @@ import { COMMAND_LINE, findCommand } from "./commands/index.ts";
 import { listSessionFacts } from "./commands/reports.ts";
 import type { ModelProblem, SettingsChange } from "./context.ts";
 import { ExtensionCommands } from "./extension-commands.ts";
-import { askForTrust } from "./follow-up.ts";
 import { OpenSession, type SessionHost } from "./open-session.ts";
+import { askForTrust } from "./trust.ts";
 import type { Message, Ui } from "./ui.ts";
 
-/** Services that are lost together are one outage. */
+/** Services that are lost within this time of each other count as one outage, which gets one notice. */
 const OUTAGE_GAP_MS = 3000;
 
 export class TerminalClient implements SessionHost {
@@ -34,20 +34,21 @@ export class TerminalClient implements SessionHost {
   readonly ui: Ui;
   readonly extensionCommands: ExtensionCommands = new ExtensionCommands(this);
   session: OpenSession;
-  /** Who the next Run would call, and its window if that is known. */
   model: Choice | undefined;
+  /** The size of that model's context window in tokens, or 0 if it is not known. */
   window = 0;
   mode: (typeof MODES)[number] = "agent";
   sandbox: "local" | "docker" | "host" = "local";
   safe = false;
   /** The next Run opens a worktree, unless the Session has one. */
   opensWorktree = false;
-  /** Resolves when the person leaves. */
+  /** It resolves when the person leaves. */
   readonly left: Promise<unknown>;
   declinedTrust = "";
-  readonly withTasks: Set<string> = new Set();
+  readonly sessionsWithTasks: Set<string> = new Set();
   readonly #events = new EventEmitter();
-  #problem = "";
+  /** What was wrong with the settings files when they were last read. It is reported only once. */
+  #settingsProblem = "";
 
   constructor(launch: LaunchContext, qi: Connection, setup: SessionSetup, ui: Ui) {
     this.launch = launch;
@@ -69,19 +70,21 @@ export class TerminalClient implements SessionHost {
 
   readonly say: Say = (...phrase): string => sayIn(this.language)(...phrase);
 
-  heading(...phrase: Phrase): string {
+  sayAsTitle(...phrase: Phrase): string {
     return this.say(...phrase).replace(/^./, (letter) => letter.toUpperCase());
   }
 
-  /** A slash command, a shell command or a prompt. */
-  async submit(message: Message, queued = false): Promise<void> {
+  /** Runs a slash command, or sends a shell command or a prompt. A queued message waits for the live Run to end. */
+  async submit(message: Message, isQueued = false): Promise<void> {
     const [, name, argument = ""] = COMMAND_LINE.exec(message.text) ?? [];
     await this.qi.renew();
     const command = name && findCommand(name.toLowerCase());
     const prompt = command ? undefined : await this.extensionCommands.expand(message);
     // A prompt may start with a path such as /tmp.
-    if (prompt || !name || (!command && existsSync(`/${name}`)))
-      return queued ? this.session.enqueue({ ...message, prompt }) : this.session.send({ ...message, prompt });
+    if (prompt || !name || (!command && existsSync(`/${name}`))) {
+      const expanded = { ...message, prompt };
+      return isQueued ? this.session.enqueue(expanded) : this.session.send(expanded);
+    }
     if (!command) {
       this.ui.returnToDraft(message);
       throw new Refusal(this.say("noCommand", name));
@@ -90,7 +93,7 @@ export class TerminalClient implements SessionHost {
     await command.run(this, argument.trim());
   }
 
-  async showingErrors(work: () => unknown): Promise<void> {
+  async runAndShowErrors(work: () => unknown): Promise<void> {
     try {
       await work();
     } catch (error) {
@@ -99,12 +102,12 @@ export class TerminalClient implements SessionHost {
     }
   }
 
-  /** `onProblem` hears why no model can be called. */
+  /** If no model can be called, `onProblem` gets the reason before anything is shown. */
   async openSession(id?: string, onProblem?: (problem: string) => void): Promise<void> {
     const detail = id ? await this.qi.retrying(() => this.qi.kernel.getSession({ session: id })) : undefined;
     await this.session.close();
     this.session = new OpenSession(this, detail);
-    // A watcher's grants were for its own prompt, perhaps in a worktree that is gone.
+    // A watcher's grants are not inherited, because they were for its own prompt, perhaps in a worktree that is gone.
     this.setup.resetToLastRun(detail?.summary?.watcher ? undefined : detail?.options);
     const problem = await this.refreshStatus();
     if (problem) onProblem?.(problem.text);
@@ -117,25 +120,25 @@ export class TerminalClient implements SessionHost {
       () => "",
       (error: unknown) => describeError(error, this.language),
     );
-    if (problem && problem !== this.#problem) this.ui.print(notice(["lastGood", problem], "caution"));
-    this.#problem = problem;
+    if (problem && problem !== this.#settingsProblem) this.ui.print(notice(["lastGood", problem], "caution"));
+    this.#settingsProblem = problem;
     if (!problem && this.ui.interactive) await askForTrust(this);
     await Promise.all([this.refreshStatus(), this.extensionCommands.refresh()]);
   }
 
-  providers(changes: Partial<Settings> = {}): Promise<Providers> {
+  openProviders(changes: Partial<Settings> = {}): Promise<Providers> {
     return Providers.open(this.qi, { ...this.setup.resolve(), ...changes }, this.launch.environment);
   }
 
   async refreshStatus(): Promise<ModelProblem | undefined> {
     const settings = this.setup.resolve();
-    const before = this.model;
+    const previousModel = this.model;
     this.mode = settings.mode === "no_mode" ? "agent" : settings.mode;
     this.sandbox = settings.sandbox === "no_kind" ? "local" : settings.sandbox;
     this.safe = settings.safe;
     this.opensWorktree = settings.worktree;
-    this.changed();
-    const providers = await this.providers();
+    this.announceChange();
+    const providers = await this.openProviders();
     let problem: ModelProblem | undefined;
     try {
       this.model = await providers.chooseModel();
@@ -144,19 +147,19 @@ export class TerminalClient implements SessionHost {
       problem = { text: describeError(error, this.language), isFirstUse: problemOf(error)?.code === "noModelSetUp" };
     }
     const { model } = this;
-    if (model?.model !== before?.model || model?.provider.id !== before?.provider.id) {
+    if (model?.model !== previousModel?.model || model?.provider.id !== previousModel?.provider.id) {
       this.window = settings.contextWindowTokens ?? 0;
-      if (model && !this.window) void this.#learnWindow(providers, model).catch(logIfBug);
+      if (model && !this.window) void this.#fetchWindowSize(providers, model).catch(logIfBug);
     }
-    this.changed();
+    this.announceChange();
     return problem;
   }
 
   async applySettings(what: SettingsChange = "grants"): Promise<void> {
-    const before = this.model;
+    const previousModel = this.model;
     await Promise.all([this.session.amend(what), this.refreshStatus()]);
     // Plan mode may have a model of its own.
-    if (what === "mode" && this.model?.model !== before?.model) await this.session.amend("model");
+    if (what === "mode" && this.model?.model !== previousModel?.model) await this.session.amend("model");
   }
 
   setMode(mode: (typeof MODES)[number]): Promise<void> {
@@ -168,7 +171,7 @@ export class TerminalClient implements SessionHost {
     this.#events.emit("left");
   }
 
-  changed(): void {
+  announceChange(): void {
     this.#events.emit("changed");
     this.ui.refresh();
   }
@@ -177,10 +180,10 @@ export class TerminalClient implements SessionHost {
     await once(this.#events, "changed");
   }
 
-  async #learnWindow(providers: Providers, choice: Choice): Promise<void> {
+  async #fetchWindowSize(providers: Providers, choice: Choice): Promise<void> {
     const { models } = await providers.listModels(choice);
     if (this.model?.model !== choice.model) return;
     this.window = models.find(({ id }) => id === choice.model)?.contextWindow ?? 0;
-    this.changed();
+    this.announceChange();
   }
 }

@@ -1,4 +1,4 @@
-// What the word at the cursor could become: a slash command, or a file after an @.
+// Offers completions for the word at the cursor: a slash command, or a file's path after an @.
 
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
@@ -14,7 +14,7 @@ import type { Option } from "./ui.ts";
 
 export interface Menu {
   kind: "command" | "file";
-  /** Where the word starts. Each value replaces it. */
+  /** Where in the draft the word starts. The chosen option's value replaces the word. */
   start: number;
   options: Option<string>[];
   selected: number;
@@ -23,58 +23,86 @@ export interface Menu {
 const MAX_FILES = 200_000;
 const MAX_MATCHES = 50;
 const MAX_WORD_CHARS = 300;
-const FRESH_MS = 10_000;
+/** A list of the workspace's files is used for this long before it is read again. */
+const FILE_LIST_TTL_MS = 10_000;
+const COMMAND_SO_FAR = /^\/[\p{L}\p{N}_.:-]*$/u;
+const FILE_MENTION_SO_FAR = /(?:^|[^\w@./-])@([^\s@]*)$/;
 
 export class Completion {
-  readonly #workspace: () => string;
-  readonly #onFiles: () => void;
+  readonly #getWorkspace: () => string;
+  readonly #onFilesListed: () => void;
   #files: Snapshot | undefined;
-  #first: string[] = [];
+  /** The files that are offered for a bare @. */
+  #defaultFiles: string[] = [];
   #listedAtMs = 0;
 
-  constructor(workspace: () => string, onFiles: () => void) {
-    this.#workspace = workspace;
-    this.#onFiles = onFiles;
+  constructor(getWorkspace: () => string, onFilesListed: () => void) {
+    this.#getWorkspace = getWorkspace;
+    this.#onFilesListed = onFilesListed;
   }
 
-  menu({ text, cursor }: Draft, say: Say, extensionCommands: () => ExtensionCommand[]): Menu | undefined {
-    if (/^\/[\p{L}\p{N}_.:-]*$/u.test(text)) {
-      const typed = text.slice(1).toLowerCase();
-      const rank = (name: string): number => (name === typed ? -1 : name.indexOf(typed));
-      const options = [...COMMANDS.map(({ name }) => ({ name, description: say(`/${name}`) })), ...extensionCommands()]
-        .filter(({ name }) => name.includes(typed))
-        .toSorted((a, b) => rank(a.name) - rank(b.name))
-        .map(({ name, description }) => ({ label: `/${name}`, detail: oneLine(description), value: `/${name}` }));
+  /** Returns undefined if there is nothing to offer. */
+  buildMenu({ text, cursor }: Draft, say: Say, listExtensionCommands: () => ExtensionCommand[]): Menu | undefined {
+    if (COMMAND_SO_FAR.test(text)) {
+      const builtIn = COMMANDS.map(({ name }) => ({ name, description: say(`/${name}`) }));
+      const options = matchCommands([...builtIn, ...listExtensionCommands()], text.slice(1).toLowerCase());
       return options.length > 0 ? { kind: "command", start: 0, options, selected: 0 } : undefined;
     }
-    const [, query] = /(?:^|[^\w@./-])@([^\s@]*)$/.exec(text.slice(Math.max(cursor - MAX_WORD_CHARS, 0), cursor)) ?? [];
+    const beforeCursor = text.slice(Math.max(cursor - MAX_WORD_CHARS, 0), cursor);
+    const query = FILE_MENTION_SO_FAR.exec(beforeCursor)?.[1];
     if (query === undefined) return undefined;
-    if (Date.now() - this.#listedAtMs > FRESH_MS) void this.#list().catch(logIfBug);
-    const found =
-      query && this.#files
-        ? fuzzysort.go(query, this.#files, { limit: MAX_MATCHES, threshold: 0 }).map(({ target }) => target)
-        : this.#first;
-    const options = found.map((path) => ({ label: path, value: `@${/\s/.test(path) ? JSON.stringify(path) : path}` }));
+    if (Date.now() - this.#listedAtMs > FILE_LIST_TTL_MS) void this.#refreshFiles().catch(logIfBug);
+    const options = this.#matchFiles(query).map((path) => ({ label: path, value: toMention(path) }));
     return options.length > 0 ? { kind: "file", start: cursor - query.length - 1, options, selected: 0 } : undefined;
   }
 
-  /** With ripgrep, which unlike git runs nothing that a repository configures. */
-  async #list(): Promise<void> {
-    this.#listedAtMs = Number.POSITIVE_INFINITY;
-    const { rgPath } = await import("@vscode/ripgrep");
-    const flags = ["--files", "--no-config", "--hidden", ...ignoreFlags(this.#workspace()), "--glob=!.git"];
-    const search = spawn(rgPath, flags, { cwd: this.#workspace(), stdio: ["ignore", "pipe", "ignore"] }).on(
-      "error",
-      () => {},
-    );
-    const paths: string[] = [];
-    for await (const path of createInterface({ input: search.stdout })) if (paths.push(path) >= MAX_FILES) break;
-    search.kill();
-    this.#files = fuzzysort.snapshot(paths);
-    this.#first = paths
-      .sort((a, b) => Number(a.includes("/")) - Number(b.includes("/")) || (a < b ? -1 : 1))
-      .slice(0, MAX_MATCHES);
-    this.#listedAtMs = Date.now();
-    this.#onFiles();
+  #matchFiles(query: string): string[] {
+    if (!query || !this.#files) return this.#defaultFiles;
+    return fuzzysort.go(query, this.#files, { limit: MAX_MATCHES, threshold: 0 }).map(({ target }) => target);
   }
+
+  async #refreshFiles(): Promise<void> {
+    // This keeps a second listing from starting while this one runs.
+    this.#listedAtMs = Number.POSITIVE_INFINITY;
+    const paths = await listFiles(this.#getWorkspace());
+    this.#files = fuzzysort.snapshot(paths);
+    this.#defaultFiles = paths.sort(compareTopLevelFirst).slice(0, MAX_MATCHES);
+    this.#listedAtMs = Date.now();
+    this.#onFilesListed();
+  }
+}
+
+/** An exact match comes first, and then the names in which the typed text comes earliest. */
+function matchCommands(commands: ExtensionCommand[], typed: string): Option<string>[] {
+  const rank = (name: string): number => (name === typed ? -1 : name.indexOf(typed));
+  const matches = commands.filter(({ name }) => name.includes(typed)).sort((a, b) => rank(a.name) - rank(b.name));
+  return matches.map(({ name, description }) => ({
+    label: `/${name}`,
+    detail: oneLine(description),
+    value: `/${name}`,
+  }));
+}
+
+function toMention(path: string): string {
+  return /\s/.test(path) ? `@${JSON.stringify(path)}` : `@${path}`;
+}
+
+function compareTopLevelFirst(a: string, b: string): number {
+  return Number(a.includes("/")) - Number(b.includes("/")) || (a < b ? -1 : 1);
+}
+
+/** It uses ripgrep, which unlike git runs nothing that a repository configures. */
+async function listFiles(workspace: string): Promise<string[]> {
+  const { rgPath } = await import("@vscode/ripgrep");
+  const flags = ["--files", "--no-config", "--hidden", ...ignoreFlags(workspace), "--glob=!.git"];
+  const search = spawn(rgPath, flags, { cwd: workspace, stdio: ["ignore", "pipe", "ignore"] });
+  // If ripgrep cannot start, no files are offered.
+  search.on("error", () => {});
+  const paths: string[] = [];
+  for await (const path of createInterface({ input: search.stdout })) {
+    paths.push(path);
+    if (paths.length >= MAX_FILES) break;
+  }
+  search.kill();
+  return paths;
 }

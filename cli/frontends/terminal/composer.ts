@@ -1,7 +1,6 @@
-// Where the person types: the draft, its images, its menu and the earlier prompts.
+// The box in which the person types a message. It holds the draft, the attached images and the completion menu.
 
 import { readAttachments } from "../../client/attachments.ts";
-import { listSessions } from "../../client/sessions.ts";
 import { MAX_PROMPT_BYTES } from "../../settings/choices.ts";
 import { notice } from "../../view/entries.ts";
 import { sayIn } from "../../view/words/index.ts";
@@ -11,45 +10,45 @@ import { Completion, type Menu } from "./completion.ts";
 import { findDroppedImages, readClipboardImage } from "./desktop.ts";
 import { Draft } from "./draft.ts";
 import type { Key } from "./keys.ts";
+import { PromptHistory } from "./prompt-history.ts";
 import type { Message } from "./ui.ts";
 
-/** The earlier prompts are read from this many of the workspace's latest Sessions. */
-const RECALLED_SESSIONS = 20;
-/** Keys that mean the same as an arrow here. */
+type Images = NonNullable<Message["images"]>;
+
+/** These keys mean the same as an arrow here. */
 const ALIASES: Record<string, string> = { "ctrl+p": "up", "ctrl+n": "down" };
 
 export class Composer {
   readonly draft: Draft = new Draft();
-  images: NonNullable<Message["images"]> = [];
+  images: Images = [];
   menu: Menu | undefined;
   readonly #client: TerminalClient;
   readonly #completion: Completion;
-  /** Newest first. */
-  readonly #sent: string[] = [];
-  #stored: Promise<string[]> | undefined;
-  /** While the arrows walk through the earlier prompts: how far back, and what was being typed. */
-  #walk: { index: number; left: string } | undefined;
-  /** Images that are still being read, which Enter waits for. */
+  readonly #history: PromptHistory;
+  /** It is set while the arrows move through the history. Index -1 stands for the draft that was being typed. */
+  #historyPosition: { index: number; savedDraft: string } | undefined;
+  /** It is set while images are being read, so that Enter can wait for them. */
   #attaching: Promise<void> | undefined;
 
   constructor(client: TerminalClient) {
     this.#client = client;
+    this.#history = new PromptHistory(client);
     this.#completion = new Completion(
       () => client.session.worktree || client.setup.workspace,
       () => {
-        this.#suggest();
+        this.#updateMenu();
         client.ui.refresh();
       },
     );
   }
 
-  get empty(): boolean {
+  get isEmpty(): boolean {
     return this.draft.text === "" && this.images.length === 0;
   }
 
-  /** Ahead of whatever has been typed since. */
+  /** Puts an unsent message back, ahead of whatever has been typed since. */
   returnToDraft({ text, images = [] }: Message): void {
-    if (text) this.draft.set([text, this.draft.text].filter(Boolean).join("\n"));
+    if (text) this.draft.set(this.draft.text ? `${text}\n${this.draft.text}` : text);
     this.images.unshift(...images);
   }
 
@@ -57,119 +56,115 @@ export class Composer {
     this.draft.set("");
     this.images = [];
     this.menu = undefined;
-    this.#walk = undefined;
+    this.#historyPosition = undefined;
   }
 
-  /** Whatever changes the draft does so before this returns its promise, so keys keep their order. */
-  async press(given: Key): Promise<void> {
-    const key = { ...given, name: ALIASES[given.name] ?? given.name };
+  /** A key that edits the draft does so before this returns its promise, so that keys keep their order. */
+  async press(key: Key): Promise<void> {
     const { draft } = this;
-    const { name, text } = key;
-    if (this.menu && this.#inMenu(this.menu, name)) return;
-    if (name === "return" && draft.text[draft.cursor - 1] === "\\")
-      return draft.replace(draft.cursor - 1, draft.cursor, "\n");
-    if (name === "return" || (name === "tab" && this.#client.session.live)) return this.#send(name === "tab");
-    if (name === "ctrl+r") return this.#search();
-    if (name === "ctrl+v") return this.#attach(this.#fromClipboard());
-    if (name === "backspace" && draft.cursor === 0) return void this.images.pop();
-    const dropped = draft.text.startsWith("!") || draft.text.startsWith("/") ? [] : findDroppedImages(text);
+    const name = ALIASES[key.name] ?? key.name;
+    if (this.menu && this.#pressInMenu(this.menu, name)) return;
+    const isAfterBackslash = draft.text[draft.cursor - 1] === "\\";
+    if (name === "return" && isAfterBackslash) return draft.replace(draft.cursor - 1, draft.cursor, "\n");
+    if (name === "return") return this.#send({ isQueued: false });
+    if (name === "tab" && this.#client.session.live) return this.#send({ isQueued: true });
+    if (name === "ctrl+r") return this.#searchHistory();
+    if (name === "ctrl+v") return this.#attach(this.#readClipboard());
+    if (name === "backspace" && draft.cursor === 0) {
+      this.images.pop();
+      return;
+    }
+    const isCommand = draft.text.startsWith("!") || draft.text.startsWith("/");
+    const dropped = isCommand ? [] : findDroppedImages(key.text);
     if (dropped.length > 0) return this.#attach(readAttachments(dropped));
-    if (text.length > 1 && Buffer.byteLength(draft.text + text) > MAX_PROMPT_BYTES)
+    return this.#pressInDraft({ name, text: key.text });
+  }
+
+  async #pressInDraft(key: Key): Promise<void> {
+    const { draft } = this;
+    if (key.text.length > 1 && Buffer.byteLength(draft.text + key.text) > MAX_PROMPT_BYTES) {
       return this.#client.ui.print(notice(["tooLong", MAX_PROMPT_BYTES], "bad"));
-    const before = draft.text;
-    if (!draft.press(key)) return name === "up" || name === "down" ? this.#recall(name === "up" ? 1 : -1) : undefined;
-    if (draft.text !== before) this.#walk = undefined;
-    if (!this.#walk) this.#suggest();
+    }
+    const textBefore = draft.text;
+    if (draft.press(key)) {
+      if (draft.text !== textBefore) this.#historyPosition = undefined;
+      if (!this.#historyPosition) this.#updateMenu();
+    } else if (key.name === "up") await this.#moveInHistory(1);
+    else if (key.name === "down") await this.#moveInHistory(-1);
   }
 
-  #suggest(): void {
-    this.menu = this.#completion.menu(
-      this.draft,
-      sayIn(this.#client.setup.appearance.language),
-      () => this.#client.extensionCommands.commands,
-    );
+  #updateMenu(): void {
+    const say = sayIn(this.#client.setup.appearance.language);
+    this.menu = this.#completion.buildMenu(this.draft, say, () => this.#client.extensionCommands.commands);
   }
 
-  /** Enter on a command also runs it, so that one goes on to be sent. */
-  #inMenu(menu: Menu, name: string): boolean {
+  /** Returns whether the menu has used the key up. Enter on a command is not used up, so that it also sends it. */
+  #pressInMenu(menu: Menu, name: string): boolean {
     const { kind, start, options, selected } = menu;
-    if (name === "up" || name === "down")
-      menu.selected = (selected + options.length + (name === "up" ? -1 : 1)) % options.length;
-    else if (name === "tab" || name === "return") {
-      this.draft.replace(
-        start,
-        kind === "command" ? this.draft.text.length : this.draft.cursor,
-        `${options[selected]?.value} `,
-      );
-      this.menu = undefined;
-      return name === "tab" || kind === "file";
-    } else return false;
-    return true;
+    if (name === "up" || name === "down") {
+      const step = name === "up" ? -1 : 1;
+      menu.selected = (selected + options.length + step) % options.length;
+      return true;
+    }
+    if (name !== "tab" && name !== "return") return false;
+    const end = kind === "command" ? this.draft.text.length : this.draft.cursor;
+    this.draft.replace(start, end, `${options[selected]?.value} `);
+    this.menu = undefined;
+    return name === "tab" || kind === "file";
   }
 
-  async #send(queued: boolean): Promise<void> {
+  async #send({ isQueued }: { isQueued: boolean }): Promise<void> {
     if (this.#attaching) await this.#attaching;
     const text = this.draft.text.replace(/^\s*\n|\s+$/g, "");
     if (!text.trim() || text === "!") return;
-    // A command leaves the images for the prompt that follows.
     const [, name = ""] = COMMAND_LINE.exec(text) ?? [];
-    const kept = text.startsWith("!") || findCommand(name.toLowerCase()) ? this.images : [];
-    const message = { text, images: kept.length > 0 ? [] : this.images };
+    const isCommand = text.startsWith("!") || findCommand(name.toLowerCase()) !== undefined;
+    const { images } = this;
     this.clear();
-    this.images = kept;
-    this.#sent.unshift(text);
-    await this.#client.submit(message, queued);
+    // A command leaves the images for the prompt that follows.
+    if (isCommand) this.images = images;
+    this.#history.add(text);
+    await this.#client.submit({ text, images: isCommand ? [] : images }, isQueued);
   }
 
-  async #attach(reading: Promise<Composer["images"]>): Promise<void> {
-    const done = reading.then((images) => void this.images.push(...images));
-    this.#attaching = done.catch(() => {});
-    await done.finally(() => {
+  async #attach(reading: Promise<Images>): Promise<void> {
+    const attached = reading.then((images) => {
+      this.images.push(...images);
+    });
+    // The caller gets the error, and a waiting Enter goes on without the images.
+    this.#attaching = attached.catch(() => {});
+    await attached.finally(() => {
       this.#attaching = undefined;
     });
   }
 
-  async #fromClipboard(): Promise<Composer["images"]> {
+  async #readClipboard(): Promise<Images> {
     const content = await readClipboardImage(this.#client.launch.environment);
-    if (!content) this.#client.ui.print(notice(["noClipboard"]));
-    return content ? [{ name: "clipboard.png", content }] : [];
+    if (content) return [{ name: "clipboard.png", content }];
+    this.#client.ui.print(notice(["noClipboard"]));
+    return [];
   }
 
-  async #recall(step: number): Promise<void> {
+  /** A step of 1 goes to an older prompt. From an empty composer, it first takes back the last queued message. */
+  async #moveInHistory(step: 1 | -1): Promise<void> {
     const { draft } = this;
-    const waiting = step > 0 && this.empty ? this.#client.session.queue.pop() : undefined;
-    if (waiting) return this.returnToDraft(waiting);
-    this.#walk ??= { index: -1, left: draft.text };
-    const walk = this.#walk;
-    const own = [...new Set(this.#sent)];
-    const all = walk.index + step < own.length ? own : await this.#earlier();
-    if (this.#walk !== walk) return;
-    walk.index = Math.max(Math.min(walk.index + step, all.length - 1), -1);
-    draft.set(all[walk.index] ?? walk.left);
+    const queued = step > 0 && this.isEmpty ? this.#client.session.queue.pop() : undefined;
+    if (queued) return this.returnToDraft(queued);
+    this.#historyPosition ??= { index: -1, savedDraft: draft.text };
+    const position = this.#historyPosition;
+    const sent = this.#history.listSent();
+    const prompts = position.index + step < sent.length ? sent : await this.#history.listAll();
+    // The person may have edited the draft while the stored prompts were being read.
+    if (this.#historyPosition !== position) return;
+    position.index = Math.max(Math.min(position.index + step, prompts.length - 1), -1);
+    draft.set(prompts[position.index] ?? position.savedDraft);
   }
 
-  async #search(): Promise<void> {
+  async #searchHistory(): Promise<void> {
     const client = this.#client;
-    const options = (await this.#earlier()).map((value) => ({ label: value, value }));
+    const prompts = await this.#history.listAll();
+    const options = prompts.map((value) => ({ label: value, value }));
     const chosen = await client.ui.choose({ title: client.say("searchHistory"), options, searchable: true });
     if (chosen) this.draft.set(chosen);
-  }
-
-  /** From the kernel's logs, where keys are masked, so that no file of the client's holds what was typed. */
-  async #earlier(): Promise<string[]> {
-    const { qi, setup } = this.#client;
-    const promptsOf = (session: string): Promise<string[]> =>
-      qi.kernel.outline({ session }).then(
-        ({ segments }) => segments.flatMap(({ prompt }) => prompt || []).reverse(),
-        () => [],
-      );
-    this.#stored ??= listSessions(
-      qi,
-      { workspace: setup.workspace, limit: RECALLED_SESSIONS, own: true },
-      ({ id }) => id,
-    )
-      .then((ids) => Promise.all(ids.map(promptsOf)))
-      .then((lists) => lists.flat());
-    return [...new Set([...this.#sent, ...(await this.#stored)])];
   }
 }

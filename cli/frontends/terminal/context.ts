@@ -1,4 +1,5 @@
-// What the terminal client's commands and forms can use of it. They import this, and never the client itself.
+// The parts of the terminal client that its commands and forms can use. They import these interfaces and not the
+// client itself, which would be an import cycle.
 
 import type { Connection } from "../../client/client.ts";
 import type { RunRequest } from "../../client/drive.ts";
@@ -20,7 +21,7 @@ export type SettingsChange = "mode" | "model" | "grants";
 export interface ModelProblem {
   /** It is in the person's language. */
   text: string;
-  /** The person has set none up yet, which is no mistake. */
+  /** The person has not set up any model yet, so they are asked to log in and are not warned. */
   isFirstUse: boolean;
 }
 
@@ -28,6 +29,7 @@ export interface ModelProblem {
 export interface ExtensionCommand {
   name: string;
   description: string;
+  /** The arguments that it takes, as /help shows them. */
   takes?: string;
 }
 
@@ -38,28 +40,28 @@ export interface LiveWork {
   readonly canCancel: boolean;
 }
 
-/** The Session that is on show. */
+/** The Session that the terminal shows. */
 export interface SessionContext {
   readonly id: string;
   readonly timeline: Timeline;
-  /** The kernel has it. */
+  /** The kernel has stored events for it. A new Session is not stored until its first Run. */
   readonly isStored: boolean;
   /** This terminal has started a Run in it. */
   readonly hasStartedRun: boolean;
-  /** The path of its open worktree, or an empty text. */
+  /** The path of its open worktree, or an empty string. */
   readonly worktree: string;
   readonly live: LiveWork | undefined;
   /** It is aborted when new work starts, which makes a form about the last Run stale. */
   readonly followUpSignal: AbortSignal;
   readonly tasks: { recount(): void };
-  /** Starts a Run. `message` goes back to the person if no Run comes of it. */
+  /** Starts a Run. If none starts, `message` goes back to the draft. */
   start(request: RunRequest, message?: Message): void;
   /** Starts a Run with the message, or steers the live one. */
   send(message: Message): Promise<void>;
   /** Sends the message once no Run is live. */
   enqueue(message: Message): Promise<void>;
   /** Runs an undo, a redo, a rewind or the end of a worktree. One that has begun goes on to its end. */
-  undo(order: UndoRequest, onDone: (outcome: UndoOutcome) => void): void;
+  undo(request: UndoRequest, onDone: (outcome: UndoOutcome) => void): void;
   cancel(): void;
   /** Shows what was recorded while no Run of this terminal's was live. */
   catchUp(): Promise<void>;
@@ -87,14 +89,14 @@ export interface ClientContext {
 
   readonly language: Language;
   readonly say: Say;
-  /** Returns a command's line of help as the title of its form. */
-  heading(...phrase: Phrase): string;
-  /** Shows whatever goes wrong in the work, so that the client goes on. */
-  showingErrors(work: () => unknown): Promise<void>;
+  /** Like `say`, with a capital first letter. It makes a command's line of help into the title of its form. */
+  sayAsTitle(...phrase: Phrase): string;
+  /** Runs the work and prints any error that it throws, so that the client goes on. */
+  runAndShowErrors(work: () => unknown): Promise<void>;
 
-  /** `changes` are settings to try, which are not kept. */
-  providers(changes?: Partial<Settings>): Promise<Providers>;
-  /** Reads the files again. A mistake in one leaves the last good settings in force. */
+  /** Opens the providers under the current settings. `changes` override those for this call only. */
+  openProviders(changes?: Partial<Settings>): Promise<Providers>;
+  /** Reads the settings files again. A mistake in one leaves the last good settings in force. */
   reload(): Promise<void>;
   /** Works out what the status line shows. Returns why no model can be called, if none can. */
   refreshStatus(): Promise<ModelProblem | undefined>;

@@ -9,25 +9,35 @@ import { promisify } from "node:util";
 import { MAX_ATTACHED_BYTES } from "../../client/attachments.ts";
 import type { Environment } from "../../supervisor/home.ts";
 
-const CLIPBOARDS = [
+const CLIPBOARD_COMMANDS = [
   ["pngpaste", "-"],
   ["wl-paste", "--type", "image/png"],
   ["xclip", "-selection", "clipboard", "-target", "image/png", "-out"],
 ];
 const CLIPBOARD_TIMEOUT_MS = 3000;
 const MAX_DROP_CHARS = 16_000;
-const WORD = /'([^']*)'|"([^"]*)"|((?:\\.|[^\s\\])+)/g;
+const SHELL_WORD = /'([^']*)'|"([^"]*)"|((?:\\.|[^\s\\])+)/g;
 
-/** A terminal types a dropped file's path: quoted, escaped, as it is, or as a URL. Nothing, unless all are images. */
+/**
+ * A terminal types a dropped file's path quoted, escaped, as it is, or as a URL. Returns the paths in the text if all
+ * of them are image files, and else an empty list.
+ */
 export function findDroppedImages(text: string): string[] {
   if (text.length > MAX_DROP_CHARS || !/^\s*['"]?(\/|file:)/.test(text)) return [];
-  const words = [...text.matchAll(WORD)].map(
-    ([, single, double, bare]) => single ?? double ?? bare?.replace(/\\(.)/g, "$1") ?? "",
-  );
-  return [[text.trim()], words].map((each) => each.map(imageAt)).find((paths) => paths.every(Boolean)) ?? [];
+  const wholePath = toImagePath(text.trim());
+  if (wholePath) return [wholePath];
+  const paths = splitShellWords(text).map(toImagePath);
+  return paths.every(Boolean) ? paths : [];
 }
 
-function imageAt(word: string): string {
+function splitShellWords(text: string): string[] {
+  return [...text.matchAll(SHELL_WORD)].map(
+    ([, singleQuoted, doubleQuoted, bare]) => singleQuoted ?? doubleQuoted ?? bare?.replace(/\\(.)/g, "$1") ?? "",
+  );
+}
+
+/** Returns an empty string unless the word is the path or URL of an image file that exists. */
+function toImagePath(word: string): string {
   try {
     const path = word.startsWith("file:") ? fileURLToPath(word) : word;
     return /^\/.*\.(png|jpe?g|gif|webp)$/i.test(path) && statSync(path).isFile() ? path : "";
@@ -38,24 +48,22 @@ function imageAt(word: string): string {
 
 export async function readClipboardImage(env: Environment): Promise<Buffer | undefined> {
   const options = { env, encoding: "buffer", maxBuffer: MAX_ATTACHED_BYTES, timeout: CLIPBOARD_TIMEOUT_MS } as const;
-  for (const [program = "", ...args] of CLIPBOARDS) {
+  for (const [program = "", ...args] of CLIPBOARD_COMMANDS) {
     const { stdout } = await promisify(execFile)(program, args, options).catch(() => ({ stdout: undefined }));
     if (stdout?.subarray(1, 4).toString() === "PNG") return stdout;
   }
   return undefined;
 }
 
-/** Nothing, if the editor fails. It has the terminal until it ends. */
+/** Returns the edited text, or undefined if the editor fails. The editor has the terminal until it ends. */
 export async function editInEditor(text: string, env: Environment): Promise<string | undefined> {
   const directory = mkdtempSync(join(tmpdir(), "qi-draft-"));
   const path = join(directory, "prompt.md");
   try {
     writeFileSync(path, text);
-    // As for git, the variable is a command line.
-    const editor = spawn("/bin/sh", ["-c", `${env.VISUAL || env.EDITOR || "vi"} "$1"`, "sh", path], {
-      env,
-      stdio: "inherit",
-    });
+    // The variable holds a command line and not just a program's name, as it does for git.
+    const commandLine = `${env.VISUAL || env.EDITOR || "vi"} "$1"`;
+    const editor = spawn("/bin/sh", ["-c", commandLine, "sh", path], { env, stdio: "inherit" });
     const [code] = await once(editor, "exit");
     return code === 0 ? new TextDecoder().decode(readFileSync(path)).replace(/\r?\n$/, "") : undefined;
   } finally {

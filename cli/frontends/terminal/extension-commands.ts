@@ -1,33 +1,34 @@
 // What extensions add to the terminal client: slash commands, and notices that are each given once.
 
 import { logIfBug } from "../../client/errors.ts";
-import { createMcpClient } from "../../client/mcp.ts";
 import { expandPrompt, SLASH_COMMAND } from "../../client/templates.ts";
 import { listUntrustedFiles } from "../../settings/extensions/found.ts";
 import { notice } from "../../view/entries.ts";
 import { countInState } from "../../view/mcp.ts";
 import { findCommand } from "./commands/index.ts";
+import { readServerCatalogs, type ServerCatalog } from "./commands/mcp.ts";
 import type { ClientContext, ExtensionCommand, ExtensionContext } from "./context.ts";
 import type { Message } from "./ui.ts";
 
 export class ExtensionCommands implements ExtensionContext {
   readonly #client: ClientContext;
-  readonly #told = new Set<string>();
-  /** The servers' bound prompts. */
-  #prompts: ExtensionCommand[] = [];
+  readonly #shownWarnings = new Set<string>();
+  /** The MCP servers' prompts that the person has bound. */
+  #serverPrompts: ExtensionCommand[] = [];
 
   constructor(client: ClientContext) {
     this.#client = client;
   }
 
-  /** None takes the place of one of Qi's own. */
+  /** If two commands have one name, Qi's own wins, and then the first of the extensions'. */
   get commands(): ExtensionCommand[] {
     const { prompts, skills } = this.#client.setup.extensions;
-    const all = [...prompts, ...skills.map(({ name, about }) => ({ name, description: about })), ...this.#prompts];
+    const skillCommands = skills.map(({ name, about }) => ({ name, description: about }));
+    const all = [...prompts, ...skillCommands, ...this.#serverPrompts];
     return all.filter(({ name }, index) => !findCommand(name) && all.findIndex((each) => each.name === name) === index);
   }
 
-  /** The message goes back to the person if that fails. */
+  /** Returns the prompt that an extension's command stands for. If that fails, the message goes back to the draft. */
   async expand(message: Message): Promise<string | undefined> {
     const { qi, setup, ui } = this.#client;
     if (!SLASH_COMMAND.test(message.text)) return undefined;
@@ -40,29 +41,28 @@ export class ExtensionCommands implements ExtensionContext {
   }
 
   async refresh(): Promise<void> {
-    const client = this.#client;
-    const { extensions } = client.setup;
-    const catalogs = await Promise.all(
-      extensions.servers.map(
-        async (server) => [server.name, await createMcpClient(client.qi, client.setup).catalog(server)] as const,
-      ),
-    );
-    this.#prompts = catalogs.flatMap(([server, { entries }]) =>
-      entries.flatMap(({ item, state }) =>
-        item?.kind === "prompt" && state === "bound" ? { ...item, name: `${server}:${item.name.toLowerCase()}` } : [],
-      ),
-    );
-    const waiting = catalogs.filter(
-      ([, catalog]) => countInState(catalog, "bound") === 0 || countInState(catalog, "changed") > 0,
-    );
-    const news = [
-      ...extensions.problems,
-      ...listUntrustedFiles(extensions).map(({ name }) => client.say("notTrusted", name)),
-      ...(waiting.length > 0 ? [client.say("serversWait", waiting.map(([name]) => name).join(", "))] : []),
-    ];
-    for (const text of news.filter((each) => !this.#told.has(each))) {
-      this.#told.add(text);
-      client.ui.print(notice(text, "caution"));
+    const { setup, ui, say } = this.#client;
+    const { extensions } = setup;
+    const servers = await readServerCatalogs(this.#client);
+    this.#serverPrompts = servers.flatMap(listBoundPrompts);
+    const untrusted = listUntrustedFiles(extensions).map(({ name }) => say("notTrusted", name));
+    const warnings = [...extensions.problems, ...untrusted];
+    const waitingNames = servers.filter(needsBinding).map(({ server }) => server.name);
+    if (waitingNames.length > 0) warnings.push(say("serversWait", waitingNames.join(", ")));
+    for (const text of warnings.filter((each) => !this.#shownWarnings.has(each))) {
+      this.#shownWarnings.add(text);
+      ui.print(notice(text, "caution"));
     }
   }
+}
+
+function listBoundPrompts({ server, catalog }: ServerCatalog): ExtensionCommand[] {
+  return catalog.entries.flatMap(({ item, state }) => {
+    if (item?.kind !== "prompt" || state !== "bound") return [];
+    return { ...item, name: `${server.name}:${item.name.toLowerCase()}` };
+  });
+}
+
+function needsBinding({ catalog }: ServerCatalog): boolean {
+  return countInState(catalog, "bound") === 0 || countInState(catalog, "changed") > 0;
 }

@@ -1,4 +1,4 @@
-// A terminal's input as keys, text and pastes.
+// Decodes a terminal's input into keys, text and pastes.
 import { emitKeypressEvents, type Interface, type Key as Keypress } from "node:readline";
 import { PassThrough } from "node:stream";
 
@@ -12,14 +12,16 @@ const PASTE_START = "\x1b[200~";
 const PASTE_END = "\x1b[201~";
 /** An escape that nothing follows for this long is the Esc key. */
 const ESCAPE_MS = 40;
-/** Without brackets, a paste shows by its speed: several lines or much text at once, and what follows within this. */
-const BURST_MS = 40;
+/** A terminal that does not bracket a paste sends it as a burst: several lines at once, or more text than this. */
 const BURST_CHARS = 256;
+/** Text that follows a burst within this time belongs to the same paste. */
+const BURST_MS = 40;
+/** A bracketed paste is ended after this much silence, in case its closing bracket was lost. */
 const UNENDED_PASTE_MS = 3000;
 const ONLY_TEXT = /^(?:[\t\r\n]|\P{Cc})+$/u;
 /** Node reads two quick presses of Esc as one key. */
 const TWO_ESCAPES = "\x1b\x1b";
-/** What Node does not name, or names as something else. */
+/** Node gives these sequences no name, or the name of another key. */
 const SEQUENCES: Record<string, string> = {
   "\n": "newline",
   "\x1b\r": "newline",
@@ -27,47 +29,78 @@ const SEQUENCES: Record<string, string> = {
   "\x1f": "ctrl+_",
 };
 
-/** Returns the function that takes what was read. */
+/** Returns a function to call with each chunk that is read from the terminal. */
 export function keyReader(onKey: (key: Key) => void): (chunk: string) => void {
-  const decoder = new PassThrough();
-  let paste: string | undefined;
-  let unended: NodeJS.Timeout | undefined;
-  let burstAtMs = 0;
-  let undecoded = 0;
-  let afterEscape = false;
-  const endPaste = (): void => {
-    const text = paste?.replace(PASTE_END, "") ?? "";
-    paste = undefined;
-    clearTimeout(unended);
-    onKey({ name: "paste", text });
-  };
-  emitKeypressEvents(decoder, { escapeCodeTimeout: ESCAPE_MS } as unknown as Interface);
-  decoder.on("keypress", (_: unknown, { sequence = "", name, ctrl, meta, shift }: Keypress) => {
-    undecoded -= sequence.length;
-    afterEscape = sequence === "\x1b" && paste === undefined;
-    if (paste !== undefined) {
-      paste += sequence;
-      if (sequence.endsWith("~") && paste.endsWith(PASTE_END)) endPaste();
-    } else if (sequence === PASTE_START) paste = "";
-    else if (sequence === TWO_ESCAPES) for (const _ of sequence) onKey({ name: "escape", text: "" });
-    else if (!/\p{Cc}/u.test(sequence)) onKey({ name: "text", text: sequence });
-    else {
-      const modifiers = name === "escape" ? [] : [ctrl && "ctrl", meta && "alt", shift && "shift"];
-      onKey({ name: SEQUENCES[sequence] ?? [...modifiers, name].filter(Boolean).join("+"), text: "" });
-    }
-  });
-  return (read): void => {
-    const chunk = afterEscape && read.startsWith(PASTE_START.slice(1)) ? `\x1b${read}` : read;
-    const text = paste === undefined && undecoded === 0 && ONLY_TEXT.test(chunk);
-    const burst = text && (chunk.length > BURST_CHARS || /[\r\n]./s.test(chunk) || Date.now() - burstAtMs < BURST_MS);
-    if (burst || (text && !/[\t\r\n]/.test(chunk))) {
-      onKey({ name: burst ? "paste" : "text", text: chunk });
-      if (burst) burstAtMs = Date.now();
-      return;
-    }
-    undecoded += chunk.length;
-    decoder.emit("data", chunk);
-    clearTimeout(unended);
-    if (paste !== undefined) unended = setTimeout(endPaste, UNENDED_PASTE_MS).unref();
-  };
+  const decoder = new KeyDecoder(onKey);
+  return (chunk): void => decoder.read(chunk);
+}
+
+class KeyDecoder {
+  readonly #onKey: (key: Key) => void;
+  /** Node's readline turns the data on this stream into keypress events. */
+  readonly #readline = new PassThrough();
+  /** The text so far of a bracketed paste that has not ended. */
+  #paste: string | undefined;
+  #pasteTimer: NodeJS.Timeout | undefined;
+  #burstAtMs = 0;
+  /** How many characters readline has been given and has not yet reported. */
+  #undecodedChars = 0;
+  #isAfterEscape = false;
+
+  constructor(onKey: (key: Key) => void) {
+    this.#onKey = onKey;
+    emitKeypressEvents(this.#readline, { escapeCodeTimeout: ESCAPE_MS } as unknown as Interface);
+    this.#readline.on("keypress", (_: unknown, keypress: Keypress) => this.#handleKeypress(keypress));
+  }
+
+  read(received: string): void {
+    // If a paste's opening bracket was split after its escape, that escape has already been taken for the Esc key.
+    const lacksEscape = this.#isAfterEscape && received.startsWith(PASTE_START.slice(1));
+    const chunk = lacksEscape ? `\x1b${received}` : received;
+    const isOnlyText = this.#paste === undefined && this.#undecodedChars === 0 && ONLY_TEXT.test(chunk);
+    if (isOnlyText && this.#isBurst(chunk)) {
+      this.#onKey({ name: "paste", text: chunk });
+      this.#burstAtMs = Date.now();
+    } else if (isOnlyText && !/[\t\r\n]/.test(chunk)) this.#onKey({ name: "text", text: chunk });
+    else this.#decode(chunk);
+  }
+
+  #isBurst(chunk: string): boolean {
+    return chunk.length > BURST_CHARS || /[\r\n]./s.test(chunk) || Date.now() - this.#burstAtMs < BURST_MS;
+  }
+
+  #decode(chunk: string): void {
+    this.#undecodedChars += chunk.length;
+    this.#readline.emit("data", chunk);
+    clearTimeout(this.#pasteTimer);
+    if (this.#paste !== undefined) this.#pasteTimer = setTimeout(() => this.#endPaste(), UNENDED_PASTE_MS).unref();
+  }
+
+  #handleKeypress(keypress: Keypress): void {
+    const { sequence = "" } = keypress;
+    this.#undecodedChars -= sequence.length;
+    this.#isAfterEscape = sequence === "\x1b" && this.#paste === undefined;
+    if (this.#paste !== undefined) {
+      this.#paste += sequence;
+      if (sequence.endsWith("~") && this.#paste.endsWith(PASTE_END)) this.#endPaste();
+    } else if (sequence === PASTE_START) this.#paste = "";
+    else if (sequence === TWO_ESCAPES) {
+      this.#onKey({ name: "escape", text: "" });
+      this.#onKey({ name: "escape", text: "" });
+    } else if (!/\p{Cc}/u.test(sequence)) this.#onKey({ name: "text", text: sequence });
+    else this.#onKey({ name: SEQUENCES[sequence] ?? nameKey(keypress), text: "" });
+  }
+
+  #endPaste(): void {
+    const text = this.#paste?.replace(PASTE_END, "") ?? "";
+    this.#paste = undefined;
+    clearTimeout(this.#pasteTimer);
+    this.#onKey({ name: "paste", text });
+  }
+}
+
+function nameKey({ name, ctrl, meta, shift }: Keypress): string {
+  // Node reports the Esc key with `meta` set.
+  if (name === "escape") return name;
+  return [ctrl && "ctrl", meta && "alt", shift && "shift", name].filter(Boolean).join("+");
 }

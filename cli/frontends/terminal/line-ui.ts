@@ -1,4 +1,4 @@
-// The client where there is no terminal: a line in is a message, and a form is answered by the next line.
+// The Ui for when there is no terminal. Each line of input is a message, or the answer to the form that is open.
 import { createInterface, type Interface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 import { type Entry, notice } from "../../view/entries.ts";
@@ -15,29 +15,29 @@ export class LineUi implements Ui {
   readonly #reader: Interface;
   readonly #lines: AsyncIterator<string>;
   /** The line that is being waited for. A form that closes first leaves it for the next reader. */
-  #next: Promise<string | undefined> | undefined;
+  #nextLine: Promise<string | undefined> | undefined;
 
-  constructor(input: Readable, output: Writable, renderer: Renderer, connect: (ui: Ui) => TerminalClient) {
+  constructor(input: Readable, output: Writable, renderer: Renderer, createClient: (ui: Ui) => TerminalClient) {
     this.#output = output;
     this.#renderer = renderer;
     this.#reader = createInterface({ input, terminal: false, crlfDelay: Number.POSITIVE_INFINITY });
     this.#lines = this.#reader[Symbol.asyncIterator]();
-    this.client = connect(this);
+    this.client = createClient(this);
   }
 
-  /** Takes each line once the one before it is done with, until the input ends. */
+  /** Submits each line when the work of the line before it has ended, until the input ends. */
   async serve(): Promise<void> {
     const { client } = this;
-    let left = false;
+    let hasLeft = false;
     void client.left.then(() => {
-      left = true;
+      hasLeft = true;
     });
     for (;;) {
       await client.session.idle;
-      if (left) return;
-      const text = await this.#read();
+      if (hasLeft) return;
+      const text = await this.#readLine();
       if (text === undefined) return client.leave();
-      if (text) await client.showingErrors(() => client.submit({ text }));
+      if (text) await client.runAndShowErrors(() => client.submit({ text }));
     }
   }
 
@@ -53,42 +53,38 @@ export class LineUi implements Ui {
       colour: false,
       plain: true,
     };
-    this.#output.write(
-      this.#renderer
-        .entries(entries, style)
-        .map((line) => `${line}\n`)
-        .join(""),
-    );
+    const lines = this.#renderer.drawScrollback(entries, style);
+    this.#output.write(lines.map((line) => `${line}\n`).join(""));
   }
 
-  /** Any line but one of its numbers closes it, and is not used up. */
+  /** A line that is not an option's number closes the form, and is left for the next reader. */
   async choose<T>({ title, body = [], options, signal }: ChoiceForm<T>): Promise<T | undefined> {
     const rows = options.map(({ label, detail = "" }, index) => [`${index + 1}.`, oneLine(label), detail]);
     this.print(notice(title, "strong"), ...body, { kind: "table", rows }, notice(["typeNumber"]));
-    const line = await this.#read(signal);
+    const line = await this.#readLine(signal);
     const option = /^\d+$/.test(line ?? "") ? options[Number(line) - 1] : undefined;
-    if (line && !option) this.#next = Promise.resolve(line);
+    if (line && !option) this.#nextLine = Promise.resolve(line);
     return option?.value;
   }
 
   enter({ title, body = [], signal }: TextForm): Promise<string | undefined> {
     this.print(notice(title, "strong"), ...body);
-    return this.#read(signal);
+    return this.#readLine(signal);
   }
 
-  /** The line is still in the input, or on the screen. */
+  /** There is no draft here, and the person still has the line in their input or on the screen. */
   returnToDraft(): void {}
 
   refresh(): void {}
 
   alert(): void {}
 
-  async #read(signal?: AbortSignal): Promise<string | undefined> {
-    this.#next ??= this.#lines.next().then(({ value }) => value?.trim());
+  async #readLine(signal?: AbortSignal): Promise<string | undefined> {
+    this.#nextLine ??= this.#lines.next().then(({ value }) => value?.trim());
     const aborted = new Promise<undefined>((resolve) => signal?.addEventListener("abort", () => resolve(undefined)));
-    const line = await Promise.race([this.#next, aborted]);
+    const line = await Promise.race([this.#nextLine, aborted]);
     if (signal?.aborted) return undefined;
-    this.#next = undefined;
+    this.#nextLine = undefined;
     return line;
   }
 }

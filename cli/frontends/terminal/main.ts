@@ -15,18 +15,18 @@ import type { RunCommandFlags } from "../commands/run.ts";
 import { TerminalClient } from "./client.ts";
 import { loginCommand } from "./commands/models.ts";
 import { showUnreadInbox } from "./commands/watch.ts";
-import { askForTrust } from "./follow-up.ts";
 import { LineUi } from "./line-ui.ts";
+import { askForTrust } from "./trust.ts";
 import { TtyUi } from "./tty-ui.ts";
 import type { Message, Ui } from "./ui.ts";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
-/** How long leaving waits to see a cancelled Run end, and then its tasks. The services end them either way. */
+/** On leaving, the client waits this long for its Run to end, and again for its tasks. Both end even if it does not. */
 const CANCEL_WAIT_MS = 3000;
 
 export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prompt = ""): Promise<number> {
   return withConnection(invocation, async (qi) => {
-    const { session, workspace } = await findPlace(invocation, qi);
+    const { session, workspace } = await findSessionAndWorkspace(invocation, qi);
     const setup = await SessionSetup.read(invocation, workspace);
     const images = await readAttachments(invocation.flags.attach ?? []);
     const ui = await createUi(invocation, qi, setup);
@@ -34,7 +34,7 @@ export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prom
     const wasSignalled = leaveOnSignals(client);
     try {
       await client.openSession(session, (problem) => {
-        // A script cannot log in.
+        // A script cannot log in, so for it the lack of a model is an error.
         if (!ui.interactive) throw new Refusal(problem);
       });
       if (ui instanceof TtyUi) ui.start();
@@ -46,17 +46,20 @@ export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prom
     }
     if (wasSignalled()) return EXIT.cancelled;
     const { ending } = client.session.timeline.summary;
-    return !ui.interactive && ending && client.session.hasStartedRun ? exitCodeOfRun(ending) : EXIT.completed;
+    if (ui.interactive || !ending || !client.session.hasStartedRun) return EXIT.completed;
+    return exitCodeOfRun(ending);
   });
 }
 
 async function createUi(invocation: Invocation, qi: Connection, setup: SessionSetup): Promise<TtyUi | LineUi> {
   const { createRenderer } = await import("./draw/index.ts");
   const renderer = await createRenderer();
-  const connect = (ui: Ui): TerminalClient => new TerminalClient(invocation, qi, setup, ui);
+  const createClient = (ui: Ui): TerminalClient => new TerminalClient(invocation, qi, setup, ui);
   const { stdin, stdout } = process;
   const isTerminal = stdin.isTTY && stdout.isTTY && invocation.environment.TERM !== "dumb";
-  return isTerminal ? new TtyUi(stdin, stdout, renderer, connect) : new LineUi(stdin, stdout, renderer, connect);
+  return isTerminal
+    ? new TtyUi(stdin, stdout, renderer, createClient)
+    : new LineUi(stdin, stdout, renderer, createClient);
 }
 
 /** Returns a function that says whether a signal has made the client leave. */
@@ -64,7 +67,7 @@ function leaveOnSignals(client: TerminalClient): () => boolean {
   let wasSignalled = false;
   for (const signal of STOP_SIGNALS) {
     process.on(signal, () => {
-      // While an editor has the terminal, Ctrl+C is meant for that.
+      // While an editor has the terminal, Ctrl+C is meant for the editor.
       const isEditing = client.ui.interactive && !process.stdin.isRaw;
       if (isEditing && (signal === "SIGINT" || signal === "SIGQUIT")) return;
       wasSignalled = true;
@@ -75,31 +78,31 @@ function leaveOnSignals(client: TerminalClient): () => boolean {
 }
 
 /** Sends the command line's prompt. Without a terminal, it then reads the input's lines. */
-async function serve(ui: TtyUi | LineUi, first: Message): Promise<void> {
+async function serve(ui: TtyUi | LineUi, firstMessage: Message): Promise<void> {
   const { client } = ui;
-  await client.showingErrors(async () => {
-    if (ui.interactive) await prepare(client);
+  await client.runAndShowErrors(async () => {
+    if (ui.interactive) await askStartupQuestions(client);
     else warnOfUntrusted(client.setup.files);
     await client.extensionCommands.refresh();
     await client.session.idle;
-    if (first.text.trim() && client.model) await client.submit(first);
-    else ui.returnToDraft(first);
+    if (firstMessage.text.trim() && client.model) await client.submit(firstMessage);
+    else ui.returnToDraft(firstMessage);
   });
   if (ui instanceof LineUi) await ui.serve();
 }
 
 /** Cancels this terminal's Run, stops its tasks, and says how to go on. */
-async function shutDown({ qi, ui, session, withTasks }: TerminalClient): Promise<void> {
+async function shutDown({ qi, ui, session, sessionsWithTasks }: TerminalClient): Promise<void> {
   const waitBriefly = (work: Promise<unknown>): Promise<unknown> =>
     Promise.race([work, sleep(CANCEL_WAIT_MS, undefined, { ref: false })]);
   await waitBriefly(session.close());
-  await waitBriefly(Promise.allSettled([...withTasks].map((id) => stopTasks(qi, id))));
+  await waitBriefly(Promise.allSettled([...sessionsWithTasks].map((id) => stopTasks(qi, id))));
   if (session.isStored) ui.print(notice(["farewell", session.id]));
   if (session.worktree) ui.print(notice(["worktreeOpen", session.id], "caution"));
 }
 
 /** Returns the stored Session that the flags name, if any, and the workspace. */
-async function findPlace(
+async function findSessionAndWorkspace(
   invocation: Invocation<RunCommandFlags>,
   qi: Connection,
 ): Promise<{ session?: string; workspace: string }> {
@@ -114,8 +117,8 @@ async function findPlace(
   return { session: flags.continue ? await latestSession(qi, workspace) : undefined, workspace };
 }
 
-/** A repository's settings may name the model, so trust comes first. */
-async function prepare(client: TerminalClient): Promise<void> {
+/** It asks about trust before it asks for a login, because a repository's settings may name the model. */
+async function askStartupQuestions(client: TerminalClient): Promise<void> {
   await showUnreadInbox(client);
   await askForTrust(client);
   const problem = await client.refreshStatus();

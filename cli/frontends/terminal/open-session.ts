@@ -1,4 +1,4 @@
-// The Session that is on show: it follows the kernel's events, and sends what the person says.
+// The Session that the terminal shows. It follows the kernel's events, and sends the person's messages.
 
 import pLimit, { type LimitFunction } from "p-limit";
 import { asKind, isUserOperation } from "../../../proto/domain/run-kinds.ts";
@@ -35,10 +35,10 @@ const LONG_RUN_MS = 15_000;
 /** What the Session needs of the client, beyond what commands get. */
 export interface SessionHost extends ClientContext {
   /** The Sessions in which this terminal's Runs have started tasks. Those stop when the person leaves. */
-  readonly withTasks: Set<string>;
-  /** Says that something on show has changed. */
-  changed(): void;
-  /** Waits for the next call of `changed`. */
+  readonly sessionsWithTasks: Set<string>;
+  /** Redraws the screen, and wakes the callers of `waitForChange`. */
+  announceChange(): void;
+  /** Waits for the next call of `announceChange`. */
   waitForChange(): Promise<void>;
 }
 
@@ -54,7 +54,7 @@ export class OpenSession implements SessionContext {
   readonly timeline: Timeline;
   readonly totals: SessionTotals;
   readonly tasks: TaskMonitor;
-  /** Messages for after the live Run. */
+  /** These messages are sent, in order, after the live Run. */
   readonly queue: Message[] = [];
   hasStartedRun = false;
   live: OwnLiveWork | undefined;
@@ -62,13 +62,13 @@ export class OpenSession implements SessionContext {
   idle: Promise<void> = Promise.resolve();
   readonly #client: SessionHost;
   readonly #followedChildren = new WeakSet<ChildView>();
-  /** The last event that has been shown. */
-  #seq = 0;
+  /** The sequence number of the last event that has been shown. */
+  #shownSeq = 0;
   /** It asks about the Session's waiting Actions, also when another terminal drives the Run. */
-  readonly #asker = new QuestionTracker(
-    (action, signal) => void this.#client.showingErrors(() => askUntilAnswered(this.#client, action, signal)),
+  readonly #questions = new QuestionTracker(
+    (action, signal) => void this.#client.runAndShowErrors(() => askUntilAnswered(this.#client, action, signal)),
   );
-  readonly #amendInTurn: LimitFunction = pLimit(1);
+  readonly #amendOneAtATime: LimitFunction = pLimit(1);
   #followUp = new AbortController();
   readonly #closing = new AbortController();
   /** The last event approved something for the rest of the Session. */
@@ -84,7 +84,7 @@ export class OpenSession implements SessionContext {
   }
 
   get isStored(): boolean {
-    return this.#seq > 0;
+    return this.#shownSeq > 0;
   }
 
   get worktree(): string {
@@ -95,29 +95,32 @@ export class OpenSession implements SessionContext {
     return this.#followUp.signal;
   }
 
-  get #closed(): boolean {
+  get #isClosed(): boolean {
     return this.#closing.signal.aborted;
   }
 
-  /** Shows the end of a stored Session, and takes up what is open in it. */
+  /** Shows the end of a stored Session, and follows its Run if one is live. */
   open({ seq, todos }: SessionDetail): void {
     this.timeline.todos = todos;
     this.tasks.recount();
-    this.#seq = Math.max(seq - RECENT_EVENTS, 0);
-    if (this.#seq > 0) this.#client.ui.print(notice(["earlier"]));
-    this.#work((live) => this.#follow(live));
+    this.#shownSeq = Math.max(seq - RECENT_EVENTS, 0);
+    if (this.#shownSeq > 0) this.#client.ui.print(notice(["earlier"]));
+    this.#startWork((live) => this.#follow(live));
   }
 
   async catchUp(): Promise<void> {
     if (!this.isStored && this.totals.startSeq === 0) return;
-    await this.#showAll(subscribe(this.#client.qi, this.id, this.#seq, "now"));
+    await this.#showAll(subscribe(this.#client.qi, this.id, this.#shownSeq, "now"));
   }
 
   async send(message: Message): Promise<void> {
     const { text, images, prompt = text } = message;
     const isShellCommand = text.startsWith("!");
-    if (!this.live)
-      return this.start(isShellCommand ? { command: text.slice(1) } : { prompt, attachments: images }, message);
+    if (!this.live) {
+      const request = isShellCommand ? { command: text.slice(1) } : { prompt, attachments: images };
+      return this.start(request, message);
+    }
+    // Only text can steer a Run, and an undo cannot be steered at all.
     if (isShellCommand || images?.length || !this.live.canCancel) return this.enqueue(message);
     try {
       await this.#client.qi.kernel.steer({ session: this.id, text: prompt });
@@ -137,10 +140,11 @@ export class OpenSession implements SessionContext {
 
   start(request: RunRequest, message?: Message): void {
     const { ui } = this.#client;
-    this.#work(async (live) => {
+    this.#startWork(async (live) => {
       let unsent = message;
       try {
         await Promise.all([this.#client.reload(), this.catchUp()]);
+        // A Run that was started elsewhere is live, so the message has to wait for it.
         if (this.timeline.phase) {
           if (message) this.queue.push(message);
           unsent = undefined;
@@ -157,14 +161,15 @@ export class OpenSession implements SessionContext {
     });
   }
 
-  undo(order: UndoRequest, onDone: (outcome: UndoOutcome) => void): void {
+  undo(request: UndoRequest, onDone: (outcome: UndoOutcome) => void): void {
     const { qi, setup, language } = this.#client;
     const job = async (): Promise<void> => {
       await this.catchUp();
       const place = { id: this.id, workspace: setup.workspace };
-      onDone(await runUndo(qi, place, { ...order, language }, (update) => this.#show(update)));
+      const outcome = await runUndo(qi, place, { ...request, language }, (update) => this.#show(update));
+      onDone(outcome);
     };
-    this.#work(job, { canCancel: false });
+    this.#startWork(job, { canCancel: false });
   }
 
   cancel(): void {
@@ -172,9 +177,12 @@ export class OpenSession implements SessionContext {
     this.#client.ui.refresh();
   }
 
-  /** Gives a live Run the settings as they are by its turn. Its model changes only if this terminal drives it. */
+  /**
+   * Gives a live Run the current settings. Calls take turns, and each reads the settings when its turn comes. The
+   * Run's model changes only if this terminal drives it.
+   */
   amend(what: SettingsChange): Promise<void> {
-    const turn = this.#amendInTurn(async () => {
+    const amended = this.#amendOneAtATime(async () => {
       const { qi, setup } = this.#client;
       // A Run that is still starting took the earlier settings.
       while (this.live && !this.timeline.phase) await this.#client.waitForChange();
@@ -184,31 +192,33 @@ export class OpenSession implements SessionContext {
       const options = what === "grants" ? grantsOf(settings) : { mode: settings.mode };
       await qi.retrying(() => qi.kernel.amend({ session: this.id, options }));
     });
-    return turn.catch((error: unknown) => {
+    return amended.catch((error: unknown) => {
+      // If the Run has just ended, there is nothing to amend.
       if (refusalKind(error) !== "over") throw error;
     });
   }
 
-  /** Cancels a Run that this terminal drives. Anyone else's goes on. */
+  /** Cancels a Run that this terminal drives. A Run that anyone else drives goes on. */
   async close(): Promise<void> {
     this.#closing.abort();
     this.#followUp.abort();
-    this.#asker.track();
+    this.#questions.track();
     if (!this.live?.isDriven) return;
     this.cancel();
     await this.idle;
   }
 
+  /** Starts a Run and shows it to its end. `onRecorded` is called once the kernel has stored an event of it. */
   async #drive(request: RunRequest, live: OwnLiveWork, onRecorded: () => void): Promise<void> {
     const { qi, setup, ui } = this.#client;
     const settings = setup.resolve(request.values ?? (await this.#inheritFromGoal(request)));
-    const seqBefore = this.#seq;
+    const seqBefore = this.#shownSeq;
     live.isDriven = !settings.detach;
     this.hasStartedRun ||= live.isDriven;
     await driveRun(qi, setup, this.id, request, {
       cancel: live.cancel.signal,
       settings,
-      // A prompt that is sent as it stands has been expanded already. That of a command such as /goal has not.
+      // `submit` has already expanded an ordinary prompt, but not the argument of a command such as /goal.
       expandsTemplates: Boolean(request.goal || request.bestOf || request.workflow),
       onStart(run): void {
         if (live.isDriven) live.run = run;
@@ -241,36 +251,36 @@ export class OpenSession implements SessionContext {
       // The Run may have ended meanwhile.
       qi.retrying(() => qi.kernel.cancel({ session: this.id })).catch(logIfBug);
     });
-    await this.#showAll(subscribe(qi, this.id, this.#seq, "idle", this.#closing.signal));
+    await this.#showAll(subscribe(qi, this.id, this.#shownSeq, "idle", this.#closing.signal));
   }
 
   /** Makes the job the Session's live work. */
-  #work(job: (live: OwnLiveWork) => Promise<void>, { canCancel } = { canCancel: true }): void {
+  #startWork(job: (live: OwnLiveWork) => Promise<void>, { canCancel } = { canCancel: true }): void {
     if (this.live) throw new Refusal(this.#client.say("busy"));
     const live = { sinceMs: Date.now(), cancel: new AbortController(), canCancel, isDriven: false };
     this.live = live;
     this.#followUp.abort();
     this.#followUp = new AbortController();
-    this.#client.changed();
-    this.idle = this.#client.showingErrors(async () => {
+    this.#client.announceChange();
+    this.idle = this.#client.runAndShowErrors(async () => {
       let hasFinished = false;
       try {
         await job(live);
         hasFinished = !live.cancel.signal.aborted;
       } catch (error) {
-        if (!live.cancel.signal.aborted && !this.#closed) throw error;
+        if (!live.cancel.signal.aborted && !this.#isClosed) throw error;
       } finally {
         this.live = undefined;
         this.timeline.phase = undefined;
-        this.#asker.track();
-        this.#client.changed();
-        if (!this.#closed) await this.#afterWork(hasFinished, Date.now() - live.sinceMs);
+        this.#questions.track();
+        this.#client.announceChange();
+        if (!this.#isClosed) await this.#continueAfterWork(hasFinished, Date.now() - live.sinceMs);
       }
     });
   }
 
   /** The queued messages assumed that the work would be done. If it was not, they go back to the person. */
-  async #afterWork(hasFinished: boolean, tookMs: number): Promise<void> {
+  async #continueAfterWork(hasFinished: boolean, tookMs: number): Promise<void> {
     const { ui } = this.#client;
     const { ending } = this.timeline.summary;
     const isDone = hasFinished && (!ending || ending.ended.status === "completed");
@@ -286,28 +296,28 @@ export class OpenSession implements SessionContext {
 
   async #showAll(updates: AsyncIterable<Update>): Promise<void> {
     for await (const update of updates) {
-      if (this.#closed) return;
+      if (this.#isClosed) return;
       await this.#show(update);
     }
   }
 
   async #show({ events, previews }: Update): Promise<void> {
     // After the person has left, only the end of the Run that this cancelled is shown.
-    if (this.#closed && !this.live?.isDriven) return;
+    if (this.#isClosed && !this.live?.isDriven) return;
     for (const preview of previews) this.timeline.stream(preview);
-    const fresh = events.filter(({ seq }) => seq > this.#seq);
+    const newEvents = events.filter(({ seq }) => seq > this.#shownSeq);
     const entries: Entry[] = [];
-    for (const event of fresh) {
-      this.#seq = event.seq;
+    for (const event of newEvents) {
+      this.#shownSeq = event.seq;
       entries.push(...this.timeline.add(event));
       this.totals.add(event);
-      if (event.seq > this.totals.startSeq) this.#react(event);
+      if (event.seq > this.totals.startSeq) this.#reactToEvent(event);
     }
     this.#client.ui.print(...entries);
-    if (fresh.some(({ body }) => body?.$case === "contextRewound"))
+    if (newEvents.some(({ body }) => body?.$case === "contextRewound"))
       await catchUpOnRewind(this.#client, this.id, this.timeline);
-    this.#client.changed();
-    this.#asker.track(this.live ? this.timeline.awaitingAnswer : undefined);
+    this.#client.announceChange();
+    this.#questions.track(this.live ? this.timeline.awaitingAnswer : undefined);
     for (const [id, child] of this.timeline.children) {
       if (!this.#followedChildren.has(child)) void this.#followChild(id, child);
     }
@@ -321,14 +331,14 @@ export class OpenSession implements SessionContext {
         this.#client.ui.refresh();
       }
     } catch (error) {
-      // This is only for the child's live line, so a stream that breaks is no loss.
+      // The stream only feeds the child's line in the frame, so the Run can go on without it.
       logIfBug(error);
     }
   }
 
   /** Acts on an event that came after the Session was opened. */
-  #react({ body }: Event): void {
-    const { setup, withTasks } = this.#client;
+  #reactToEvent({ body }: Event): void {
+    const { setup, sessionsWithTasks } = this.#client;
     // An approval for the Session holds here too, whichever terminal gave it.
     if (body?.$case === "runAmended" && body.value.options && this.#wasJustApproved) {
       const { capabilities, paths, network, commands } = inheritValues(body.value.options, "resumedRun");
@@ -336,7 +346,7 @@ export class OpenSession implements SessionContext {
     }
     this.#wasJustApproved = body?.$case === "actionAnswered" && body.value.verdict === "session";
     const isTaskGranted = body?.$case === "actionDecided" && body.value.decision?.grant && startsTask(body.value);
-    if (isTaskGranted && this.live?.isDriven) withTasks.add(this.id);
-    if (body?.$case === "actionSettled" && withTasks.has(this.id)) this.tasks.recount();
+    if (isTaskGranted && this.live?.isDriven) sessionsWithTasks.add(this.id);
+    if (body?.$case === "actionSettled" && sessionsWithTasks.has(this.id)) this.tasks.recount();
   }
 }

@@ -1,9 +1,13 @@
-// A form while it is open: a list to choose from, or a field.
+// The state of an open form, which is a list to choose from or a text field, and what each key does to it.
 import { Draft } from "./draft.ts";
 import type { Key } from "./keys.ts";
 import type { ChoiceForm, Option, TextForm } from "./ui.ts";
 
-const PAGE = 8;
+const PAGE_ROWS = 8;
+
+export function isOptionNumber(text: string): boolean {
+  return /^[1-9]$/.test(text);
+}
 
 export class Panel {
   form: ChoiceForm | TextForm;
@@ -11,34 +15,38 @@ export class Panel {
   readonly draft: Draft = new Draft();
   options: Option[];
   selected: number;
-  /** It was opened unbidden, and the person has not yet turned to it. */
-  passive: boolean;
+  /** Qi opened the form by itself, and the person has not yet moved to it with an arrow key. */
+  isPassive: boolean;
   readonly openedAtMs: number = Date.now();
   readonly close: (value?: unknown) => void;
 
   constructor(form: ChoiceForm | TextForm, close: (value?: unknown) => void) {
     this.form = form;
     this.close = close;
-    this.passive = Boolean(form.unprompted);
+    this.isPassive = Boolean(form.unprompted);
     this.options = "options" in form ? form.options : [];
     this.selected = "options" in form ? Math.max(form.selected ?? 0, 0) : 0;
     if ("initial" in form) this.draft.set(form.initial ?? "");
   }
 
   press(key: Key): void {
-    const { form, options } = this;
+    const { form } = this;
     if (key.name === "escape" || key.name === "ctrl+c") this.close();
-    else if (!("options" in form)) {
-      if (key.name === "return") this.close(this.draft.text.trim());
-      else this.draft.press(key);
-    } else if (key.name === "return") this.#pick(this.selected);
-    else if (["up", "ctrl+p"].includes(key.name)) this.selected = (this.selected || options.length || 1) - 1;
-    else if (["down", "ctrl+n", "ctrl+r", "tab"].includes(key.name))
-      this.selected = (this.selected + 1) % (options.length || 1);
-    else if (key.name === "pageup") this.selected = Math.max(this.selected - PAGE, 0);
-    else if (key.name === "pagedown") this.selected = Math.max(Math.min(this.selected + PAGE, options.length - 1), 0);
+    else if ("options" in form) this.#pressInList(form, key);
+    else if (key.name === "return") this.close(this.draft.text.trim());
+    else this.draft.press(key);
+  }
+
+  #pressInList(form: ChoiceForm, key: Key): void {
+    const { selected } = this;
+    const last = Math.max(this.options.length - 1, 0);
+    if (key.name === "return") this.#pick(selected);
+    else if (["up", "ctrl+p"].includes(key.name)) this.selected = selected === 0 ? last : selected - 1;
+    else if (["down", "ctrl+n", "ctrl+r", "tab"].includes(key.name)) this.selected = (selected + 1) % (last + 1);
+    else if (key.name === "pageup") this.selected = Math.max(selected - PAGE_ROWS, 0);
+    else if (key.name === "pagedown") this.selected = Math.min(selected + PAGE_ROWS, last);
     else if (form.searchable && this.draft.press(key)) this.#search(form.options);
-    else if (key.name === "text" && /^[1-9]$/.test(key.text)) this.#pick(Number(key.text) - 1);
+    else if (key.name === "text" && isOptionNumber(key.text)) this.#pick(Number(key.text) - 1);
   }
 
   #pick(index: number): void {

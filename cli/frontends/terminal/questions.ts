@@ -9,6 +9,7 @@ import { type Answer, sendAnswer, UNANSWERED, wantsIfRemembered } from "../../cl
 import { describeError } from "../../client/errors.ts";
 import { describeRememberedGrant, listCautions } from "../../view/approvals.ts";
 import { type Entry, notice } from "../../view/entries.ts";
+import type { Phrase } from "../../view/words/index.ts";
 import { askForGrantsInAdvance } from "./commands/grants.ts";
 import type { ClientContext } from "./context.ts";
 import type { Form, Option } from "./ui.ts";
@@ -18,114 +19,132 @@ export async function askUntilAnswered(client: ClientContext, action: ActionView
   const { qi, setup, ui, session } = client;
   const { question } = action.asked ?? {};
   ui.alert();
-  const writers =
-    action.prepared?.capability === "delegate" && client.mode === "agent" && !argumentsOf(action).read_only;
-  // With the new grants the Action is decided, and asked about, anew.
-  if (
-    writers &&
-    !setup.resolve().allow.includes("write") &&
-    (await askForGrantsInAdvance(client, { signal, unprompted: true }))
-  )
-    return client.applySettings();
+  if (wouldDelegateWithoutWrite(client, action)) {
+    const wasGranted = await askForGrantsInAdvance(client, { signal, unprompted: true });
+    // With the new grants the Action is decided again, and the person is then asked about it again.
+    if (wasGranted) return client.applySettings();
+  }
   for (let unprompted = true; !signal.aborted; unprompted = false) {
     const form = { signal, unprompted, hint: client.say("askHint") };
-    const given = await (question ? reply(client, question, form) : approval(client, action, form));
+    const answer = await (question ? askForReply(client, question, form) : askForApproval(client, action, form));
     if (signal.aborted) return;
-    if (given === "cancel") return session.cancel();
+    if (answer === "cancel") return session.cancel();
+    if (!answer) continue;
     try {
-      if (given) return await sendAnswer(qi, setup, session.id, action, given);
+      return await sendAnswer(qi, setup, session.id, action, answer);
     } catch (error) {
       ui.print(notice(describeError(error, client.language), "bad"));
     }
   }
 }
 
-/** Nothing, to ask again. */
-type FormResult = Promise<Answer | "cancel" | undefined>;
-
-async function reply(client: ClientContext, { text, choices }: Question, form: Omit<Form, "title">): FormResult {
-  const options: Option<string | { own: boolean }>[] = [
-    ...choices.map((choice) => ({ label: choice, value: choice })),
-    { label: client.say("ownAnswer"), value: { own: true } },
-    { label: client.say("noAnswer"), value: { own: false } },
-  ];
-  const asked = { ...form, title: client.say("qiAsks"), body: [{ kind: "answer", text } as const] };
-  const chosen = await client.ui.choose({ ...asked, options });
-  if (!chosen) return "cancel";
-  if (typeof chosen === "string") return { verdict: "replied", text: chosen };
-  if (!chosen.own) return UNANSWERED;
-  const own = await client.ui.enter({ ...asked, unprompted: false, hint: undefined });
-  return own ? { verdict: "replied", text: own } : undefined;
+/** Children cannot ask for a grant as they go, so those that are meant to write need it before they start. */
+function wouldDelegateWithoutWrite({ mode, setup }: ClientContext, action: ActionView): boolean {
+  const startsWriters =
+    action.prepared?.capability === "delegate" && mode === "agent" && !argumentsOf(action).read_only;
+  return startsWriters && !setup.resolve().allow.includes("write");
 }
 
-async function approval(client: ClientContext, action: ActionView, form: Omit<Form, "title">): FormResult {
+/** It is undefined if the person went back from a second form, and the first is to be shown again. */
+type FormResult = Promise<Answer | "cancel" | undefined>;
+
+type FormText = Pick<Form, "title" | "body">;
+
+async function askForReply(client: ClientContext, { text, choices }: Question, form: Omit<Form, "title">): FormResult {
+  const options: Option<string | { typesAnswer: boolean }>[] = [
+    ...choices.map((choice) => ({ label: choice, value: choice })),
+    { label: client.say("ownAnswer"), value: { typesAnswer: true } },
+    { label: client.say("noAnswer"), value: { typesAnswer: false } },
+  ];
+  const questionForm: Form = { ...form, title: client.say("qiAsks"), body: [{ kind: "answer", text }] };
+  const chosen = await client.ui.choose({ ...questionForm, options });
+  if (!chosen) return "cancel";
+  if (typeof chosen === "string") return { verdict: "replied", text: chosen };
+  if (!chosen.typesAnswer) return UNANSWERED;
+  const typed = await client.ui.enter({ ...questionForm, unprompted: false, hint: undefined });
+  return typed ? { verdict: "replied", text: typed } : undefined;
+}
+
+async function askForApproval(client: ClientContext, action: ActionView, form: Omit<Form, "title">): FormResult {
   const { ui } = client;
   const wants = wantsIfRemembered(action);
   const detail = describeRememberedGrant(client.say, wants);
-  const options: Option<ActionAnsweredVerdict>[] = [
-    { label: client.say("once"), value: "once" },
-    ...(wants.onlyOnce
-      ? []
-      : ([
-          { label: client.say("forSession"), detail, value: "session" },
-          { label: client.say("forProject"), detail, value: "project" },
-        ] as const)),
-    { label: client.say("refuse"), value: "refused" },
-  ];
-  const verdict = await ui.choose({ ...form, ...request(client, action), options });
+  const options: Option<ActionAnsweredVerdict>[] = [{ label: client.say("once"), value: "once" }];
+  if (!wants.onlyOnce) {
+    options.push({ label: client.say("forSession"), detail, value: "session" });
+    options.push({ label: client.say("forProject"), detail, value: "project" });
+  }
+  options.push({ label: client.say("refuse"), value: "refused" });
+  const verdict = await ui.choose({ ...form, ...describeRequest(client, action), options });
   if (!verdict) return "cancel";
   if (verdict !== "refused") return { verdict };
   const text = await ui.enter({ title: client.say("reason"), signal: form.signal });
   return text === undefined ? undefined : { verdict, text };
 }
 
-function request(client: ClientContext, action: ActionView): Pick<Form, "title" | "body"> {
+function describeRequest(client: ClientContext, action: ActionView): FormText {
   const { prepared, asked, tool } = action;
-  const { reveal = [], mounts = [] } = asked?.wants ?? {};
-  const { resources = [], summary = "", capability, workspace = "" } = prepared ?? {};
-  const shown = (path: string): string => (isWithin(workspace, path) ? relative(workspace, path) : path);
-  const cautions = [
-    ...resources
-      .filter(({ sensitive }) => sensitive && reveal.length > 0)
-      .map(({ name }) => notice(["isSensitive", shown(name)], "caution")),
-    ...mounts.map((path) => notice(["isOutside", path], "caution")),
-  ];
-  const beyond = listCautions(action);
-  if (beyond.length > 0) {
-    const body: Entry[] = [
-      { kind: "command", text: resources[0]?.name ?? "" },
-      notice(["givenReason", prepared?.reason ?? ""]),
-      ...beyond.map((phrase) => notice(phrase, "caution")),
-      ...(startsTask(action) ? [notice(["inBackground"])] : []),
-    ];
-    return { title: client.say(asked?.wants?.unsandboxed ? "approveUnsandboxed" : "approveNeeds"), body };
+  const { summary = "", capability } = prepared ?? {};
+  const cautions = listCautions(action);
+  if (cautions.length > 0) return describeWiderAccess(client, action, cautions);
+  if (runsCommand(action)) return describeCommand(client, action);
+  if (capability === "delegate") return describeDelegation(client, action);
+  const pathWarnings = listPathWarnings(action);
+  if (asked?.diff) {
+    return { title: client.say("approveWrite", summary), body: [{ kind: "diff", text: asked.diff }, ...pathWarnings] };
   }
-  if (runsCommand(action)) {
-    const where =
-      client.session.timeline.run?.authority?.sandbox === "host"
-        ? [notice(["onHost"], "caution")]
-        : capability === "execute"
-          ? [notice(["inSandbox"])]
-          : [];
-    if (startsTask(action)) where.push(notice(["inBackground"]));
-    const title = client.say(capability === "verify" ? "approveCheck" : "approveCommand");
-    return { title, body: [{ kind: "command", text: resources[0]?.name ?? "" }, ...where] };
-  }
-  if (capability === "delegate") {
-    const tasks: string[] = JSON.parse(action.arguments).tasks ?? [];
-    const body = tasks.map((text, index): Entry => ({ kind: "output", text: `${index + 1}. ${text}` }));
-    return { title: client.say("approveChildren", tasks.length), body: [...body, notice(["childrenGet"])] };
-  }
-  if (asked?.diff)
-    return { title: client.say("approveWrite", summary), body: [{ kind: "diff", text: asked.diff }, ...cautions] };
-  // A summary may be cut short, so all but a plain read is shown whole.
-  const whole: Entry[] = capability === "read" ? [] : [{ kind: "output", text: spelledOut(action) }];
-  return { title: client.say("approveCall", `${tool} ${summary}`), body: [...whole, ...cautions] };
+  // A summary may be cut short, so the arguments of all but a read are shown in full.
+  const details: Entry[] = capability === "read" ? [] : [{ kind: "output", text: formatArguments(action) }];
+  return { title: client.say("approveCall", `${tool} ${summary}`), body: [...details, ...pathWarnings] };
 }
 
-function spelledOut(action: ActionView): string {
-  return Object.entries(argumentsOf(action))
-    .map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value, null, 2)] as const)
-    .map(([name, text]) => `${name}:${text.includes("\n") ? "\n" : " "}${text}`)
-    .join("\n");
+/** Describes a command that asks for more than the sandbox gives it. */
+function describeWiderAccess({ say }: ClientContext, action: ActionView, cautions: Phrase[]): FormText {
+  const { prepared, asked } = action;
+  const body: Entry[] = [
+    toCommandEntry(action),
+    notice(["givenReason", prepared?.reason ?? ""]),
+    ...cautions.map((phrase) => notice(phrase, "caution")),
+  ];
+  if (startsTask(action)) body.push(notice(["inBackground"]));
+  return { title: say(asked?.wants?.unsandboxed ? "approveUnsandboxed" : "approveNeeds"), body };
+}
+
+function describeCommand({ say, session }: ClientContext, action: ActionView): FormText {
+  const capability = action.prepared?.capability;
+  const body = [toCommandEntry(action)];
+  if (session.timeline.run?.authority?.sandbox === "host") body.push(notice(["onHost"], "caution"));
+  else if (capability === "execute") body.push(notice(["inSandbox"]));
+  if (startsTask(action)) body.push(notice(["inBackground"]));
+  return { title: say(capability === "verify" ? "approveCheck" : "approveCommand"), body };
+}
+
+function describeDelegation({ say }: ClientContext, action: ActionView): FormText {
+  const tasks: string[] = JSON.parse(action.arguments).tasks ?? [];
+  const body = tasks.map((text, index): Entry => ({ kind: "output", text: `${index + 1}. ${text}` }));
+  return { title: say("approveChildren", tasks.length), body: [...body, notice(["childrenGet"])] };
+}
+
+function toCommandEntry({ prepared }: ActionView): Entry {
+  return { kind: "command", text: prepared?.resources[0]?.name ?? "" };
+}
+
+/** Warns of the sensitive files that the Action would reveal, and of the paths that are outside the workspace. */
+function listPathWarnings({ prepared, asked }: ActionView): Entry[] {
+  const { reveal = [], mounts = [] } = asked?.wants ?? {};
+  const { resources = [], workspace = "" } = prepared ?? {};
+  const shorten = (path: string): string => (isWithin(workspace, path) ? relative(workspace, path) : path);
+  const revealed = reveal.length > 0 ? resources.filter(({ sensitive }) => sensitive) : [];
+  return [
+    ...revealed.map(({ name }) => notice(["isSensitive", shorten(name)], "caution")),
+    ...mounts.map((path) => notice(["isOutside", path], "caution")),
+  ];
+}
+
+function formatArguments(action: ActionView): string {
+  const lines = Object.entries(argumentsOf(action)).map(([name, value]) => {
+    const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
+    return text.includes("\n") ? `${name}:\n${text}` : `${name}: ${text}`;
+  });
+  return lines.join("\n");
 }

@@ -1,14 +1,17 @@
-// The terminal: finished lines go once into its own scrollback, and a frame below them is redrawn in place.
+// Writes to the terminal. Finished lines go once into its own scrollback, and a frame below them is redrawn in place.
 // Ink lays the frame out but does not write it, because Ink answers a small window by clearing the
 // scrollback and printing all of it again.
 import type { ReadStream, WriteStream } from "node:tty";
 
-export interface Frame {
+export interface FramePart {
   lines: string[];
-  /** Of each line, in cells. */
-  widths: number[];
-  /** Absent where there is nothing to type. */
+  /** It is absent when there is nothing to type. */
   cursor?: { row: number; column: number };
+}
+
+export interface Frame extends FramePart {
+  /** The width of each line, in cells. */
+  widths: number[];
 }
 
 export interface Size {
@@ -17,14 +20,29 @@ export interface Size {
 }
 
 const CSI = "\x1b[";
+const BRACKETED_PASTE_ON = `${CSI}?2004h`;
+const BRACKETED_PASTE_OFF = `${CSI}?2004l`;
+const WRAPPING_ON = `${CSI}?7h`;
+const WRAPPING_OFF = `${CSI}?7l`;
+const SHOW_CURSOR = `${CSI}?25h`;
+const HIDE_CURSOR = `${CSI}?25l`;
+/** The terminal shows all that comes between these two at once, so that nothing flickers. */
+const BEGIN_UPDATE = `${CSI}?2026h`;
+const END_UPDATE = `${CSI}?2026l`;
+const RESET_STYLE = `${CSI}0m`;
+const ERASE_LINE = `${CSI}2K`;
+const ERASE_DOWN = `${CSI}J`;
+
 const EMPTY: Frame = { lines: [], widths: [] };
+const TOP_LEFT = { row: 0, column: 0 };
 
 export class Screen {
   readonly input: ReadStream;
   readonly output: WriteStream;
+  /** The frame that is on the screen, and the text that was written to draw it. */
   #frame: Frame = EMPTY;
-  #drawn = "";
-  #held = false;
+  #frameText = "";
+  #isAcquired = false;
 
   constructor(input: ReadStream, output: WriteStream) {
     this.input = input;
@@ -36,55 +54,65 @@ export class Screen {
     return { columns: this.output.columns || 80, rows: this.output.rows || 24 };
   }
 
-  get held(): boolean {
-    return this.#held;
+  get isAcquired(): boolean {
+    return this.#isAcquired;
   }
 
-  take(): void {
-    this.#held = true;
+  /** Puts the terminal in raw mode, and has it mark where a paste starts and ends. */
+  acquire(): void {
+    this.#isAcquired = true;
     this.input.setRawMode(true).resume();
-    this.output.write(`${CSI}?2004h`);
+    this.output.write(BRACKETED_PASTE_ON);
   }
 
   /** Leaves the terminal as it was found, with the finished lines and no frame. */
   release(): void {
-    if (!this.#held) return;
-    this.#held = false;
-    this.output.write(`${this.#erasure()}${CSI}?2004l${CSI}0m${CSI}?25h`);
+    if (!this.#isAcquired) return;
+    this.#isAcquired = false;
+    this.output.write(this.#buildEraseSequence() + BRACKETED_PASTE_OFF + RESET_STYLE + SHOW_CURSOR);
     this.#frame = EMPTY;
-    this.#drawn = "";
+    this.#frameText = "";
     this.input.setRawMode(false).pause();
   }
 
+  /** Replaces the frame on the screen with the finished lines and, below them, the new frame. */
   paint(finished: readonly string[], { lines, widths, cursor }: Frame): void {
-    const { row, column } = cursor ?? { row: 0, column: 0 };
-    const place = `${up(lines.length - 1 - row)}${CSI}${column + 1}G`;
+    const { row, column } = cursor ?? TOP_LEFT;
+    const placeCursor = moveUp(lines.length - 1 - row) + moveToColumn(column) + (cursor ? SHOW_CURSOR : "");
     // With wrapping off, a frame for a window that has just shrunk still takes one row a line.
-    const drawn = `${CSI}?7l${lines.join("\r\n")}${CSI}?7h${place}${cursor ? `${CSI}?25h` : ""}`;
-    if (finished.length === 0 && drawn === this.#drawn) return;
-    const above = finished.map((line) => `${line}\r\n`).join("");
-    this.output.write(`${CSI}?2026h${CSI}?25l${this.#erasure()}${above}${drawn}${CSI}?2026l`);
+    const frameText = WRAPPING_OFF + lines.join("\r\n") + WRAPPING_ON + placeCursor;
+    if (finished.length === 0 && frameText === this.#frameText) return;
+    const finishedText = finished.map((line) => `${line}\r\n`).join("");
+    this.output.write(BEGIN_UPDATE + HIDE_CURSOR + this.#buildEraseSequence() + finishedText + frameText + END_UPDATE);
     this.#frame = { lines, cursor, widths: widths.map((width) => Math.min(width, this.size.columns)) };
-    this.#drawn = drawn;
+    this.#frameText = frameText;
   }
 
-  signal(sequence: string): void {
+  /** Writes a sequence that draws nothing, such as the bell. */
+  writeControl(sequence: string): void {
     this.output.write(sequence);
   }
 
-  /** Goes to the frame's top, over the rows that a narrower window has wrapped its lines into, and erases it. */
-  #erasure(): string {
-    const { widths, cursor: { row, column } = { row: 0, column: 0 } } = this.#frame;
-    // What was typed before the client had the terminal has been echoed here, and is about to be read.
-    if (widths.length === 0) return `\r${CSI}2K`;
+  /** The sequence goes to the frame's top and erases it. It allows for lines that a narrower window has wrapped. */
+  #buildEraseSequence(): string {
+    const { widths, cursor = TOP_LEFT } = this.#frame;
+    // What was typed before the client had the terminal has been echoed on this line, and is about to be read.
+    if (widths.length === 0) return `\r${ERASE_LINE}`;
     const { columns } = this.size;
-    const above = widths.slice(0, row).reduce((sum, width) => sum + (Math.ceil(width / columns) || 1), 0);
-    const within = Math.floor(Math.min(column, Math.max((widths[row] ?? 0) - 1, 0)) / columns);
-    // Erasing from the very corner would make tmux save the screen to its history.
-    return `${up(above + within)}${CSI}2K${CSI}2G${CSI}J\r`;
+    const countRows = (width: number): number => Math.ceil(width / columns) || 1;
+    const rowsOfEarlierLines = widths.slice(0, cursor.row).reduce((sum, width) => sum + countRows(width), 0);
+    const lastCell = Math.max((widths[cursor.row] ?? 0) - 1, 0);
+    const rowsWithinLine = Math.floor(Math.min(cursor.column, lastCell) / columns);
+    // It erases down from the second column, because from the top left corner tmux would save the screen to history.
+    return `${moveUp(rowsOfEarlierLines + rowsWithinLine)}${ERASE_LINE}${moveToColumn(1)}${ERASE_DOWN}\r`;
   }
 }
 
-function up(rows: number): string {
+function moveUp(rows: number): string {
   return rows > 0 ? `${CSI}${rows}A` : "";
+}
+
+/** `column` counts from 0. */
+function moveToColumn(column: number): string {
+  return `${CSI}${column + 1}G`;
 }

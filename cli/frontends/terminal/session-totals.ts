@@ -24,7 +24,7 @@ export class SessionTotals {
       this.#worktree = foldOpenWorktree(this.#worktree, { $case: "runStarted", value: lastRun });
   }
 
-  /** The path of the open worktree, or an empty text. */
+  /** The path of the open worktree, or an empty string. */
   get worktree(): string {
     return this.#worktree.path;
   }

@@ -1,11 +1,11 @@
-// What the status line says.
+// Collects what the status line shows.
 
 import { currentModel } from "../../../proto/domain/model-in-use.ts";
 import type { Phrase } from "../../view/words/index.ts";
 import type { TerminalClient } from "./client.ts";
-import type { FrameState } from "./draw/frame.tsx";
+import type { Status } from "./draw/status-line.tsx";
 
-export function describeStatus(client: TerminalClient): FrameState["status"] {
+export function describeStatus(client: TerminalClient): Status {
   const { session, mode, sandbox, safe, opensWorktree } = client;
   const marks: Phrase[] = [];
   if (safe) marks.push(["safeMark"]);
@@ -13,7 +13,8 @@ export function describeStatus(client: TerminalClient): FrameState["status"] {
   if (session.tasks.running > 0) marks.push(["tasksMark", session.tasks.running]);
   // The line names the next Run's model, unless the live Run has had to go on with a backup.
   const inUse = session.timeline.summary.model;
-  const backup = session.timeline.phase && inUse.backupNumber > 0 ? currentModel(inUse) : undefined;
+  const isOnBackup = session.timeline.phase && inUse.backupNumber > 0;
+  const backup = isOnBackup ? currentModel(inUse) : undefined;
   const model = backup ?? client.model;
   return {
     model: model && `${model.model} ${model.effort}`.trim(),

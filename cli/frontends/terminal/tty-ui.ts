@@ -1,4 +1,4 @@
-// The client on a real terminal: it hands out the keys, and keeps the screen up to date.
+// The Ui for a real terminal. It sends each key to a form, the composer or a shortcut, and keeps the screen up to date.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream, WriteStream } from "node:tty";
@@ -9,23 +9,30 @@ import { showAction } from "./commands/changes.ts";
 import { rewindCommand } from "./commands/undo.ts";
 import { Composer } from "./composer.ts";
 import { editInEditor } from "./desktop.ts";
+import type { Activity } from "./draw/activity.ts";
 import type { Renderer, Style } from "./draw/index.ts";
 import { type Key, keyReader } from "./keys.ts";
-import { Panel } from "./panel.ts";
+import { isOptionNumber, Panel } from "./panel.ts";
 import { Screen } from "./screen.ts";
 import { describeStatus } from "./status.ts";
 import type { ChoiceForm, Message, TextForm, Ui } from "./ui.ts";
 
 const SPIN_MS = 120;
-/** A form that Qi opens takes no key for this long, nor while there is a draft, until an arrow turns to it. */
-const NOTICE_MS = 500;
-/** A terminal may tell of a new size late, and lines drawn meanwhile could be left behind. So streaming text waits. */
+/**
+ * A form that Qi opens by itself takes no keys for this long, nor while there is a draft, unless an arrow key moves to
+ * it. That keeps a key that was meant for the draft from answering the form.
+ */
+const FORM_DELAY_MS = 500;
+/** The preview is hidden for this long after a resize, as lines drawn before the final size is known could remain. */
 const RESIZE_MS = 400;
+/** A second Ctrl+C within this time quits. */
 const QUIT_MS = 2000;
 /** A second Esc within this time opens the list for a rewind. */
 const SECOND_ESCAPE_MS = 1000;
-/** What a form needs beside its body and its options. */
+/** A form needs this many rows besides its body and its options. */
 const FORM_ROWS = 7;
+/** A form's body has to leave room for up to this many of its options. */
+const RESERVED_OPTION_ROWS = 7;
 const SHOWN_ABOVE: Entry[] = [notice(["shownAbove"])];
 
 export class TtyUi implements Ui {
@@ -34,55 +41,49 @@ export class TtyUi implements Ui {
   readonly #renderer: Renderer;
   readonly client: TerminalClient;
   readonly #composer: Composer;
+  /** The open forms. Only the last is shown. */
   readonly #panels: Panel[] = [];
-  #waiting: Entry[] = [];
-  #scheduled = false;
-  #spinner: NodeJS.Timeout | undefined;
-  #resizing: NodeJS.Timeout | undefined;
+  /** These go into the scrollback at the next paint. */
+  #unprinted: Entry[] = [];
+  #isPaintScheduled = false;
+  #spinnerTimer: NodeJS.Timeout | undefined;
+  #resizeTimer: NodeJS.Timeout | undefined;
   /**
    * A terminal that rewraps pushes rows into its scrollback, where they cannot be erased. Each resize leaves fewer
-   * rows above the strip to be pushed first, so an answer that has met one is not shown again until it is whole.
+   * rows above the preview to be pushed first, so after one a streaming answer is hidden until it is complete.
    */
-  #answerResized = false;
-  #quitting: NodeJS.Timeout | undefined;
-  /** A number that is pressed again and again is for the next form, and is dropped until that takes keys. */
-  #answeredAtMs = 0;
+  #wasResizedDuringAnswer = false;
+  #quitTimer: NodeJS.Timeout | undefined;
+  /** When a form last took a key. */
+  #formKeyAtMs = 0;
   #lastKey = "";
   /** When the last key was pressed, if that was an Esc with nothing to close or cancel. */
   #idleEscapeAtMs = 0;
 
-  constructor(input: ReadStream, output: WriteStream, renderer: Renderer, connect: (ui: Ui) => TerminalClient) {
+  constructor(input: ReadStream, output: WriteStream, renderer: Renderer, createClient: (ui: Ui) => TerminalClient) {
     this.#screen = new Screen(input, output);
     this.#renderer = renderer;
-    this.client = connect(this);
+    this.client = createClient(this);
     this.#composer = new Composer(this.client);
   }
 
-  /** Takes the terminal. Keys that were typed before this are still waiting to be read. */
+  /** Takes over the terminal. Keys that were typed before this are still waiting to be read. */
   start(): void {
     const read = keyReader((key) => {
-      void this.client.showingErrors(() => this.#press(key)).then(() => this.refresh());
+      void this.client.runAndShowErrors(() => this.#press(key)).then(() => this.refresh());
       this.refresh();
     });
-    this.#screen.take();
+    this.#screen.acquire();
     this.#screen.input
       .setEncoding("utf8")
       .on("data", read)
       .on("end", () => this.client.leave());
-    this.#screen.output.on("resize", () => {
-      this.#answerResized = true;
-      clearTimeout(this.#resizing);
-      this.#resizing = this.#later(RESIZE_MS, () => {
-        this.#resizing = undefined;
-      });
-      for (const panel of this.#panels) panel.form = this.#fitted(panel.form);
-      this.#paint();
-    });
-    // A shell puts its own modes back while a job is stopped.
+    this.#screen.output.on("resize", () => this.#handleResize());
+    // A shell puts its own terminal modes back while a job is stopped, so they have to be set again.
     process.on("SIGCONT", () => {
-      if (!this.#screen.held) return;
+      if (!this.#screen.isAcquired) return;
       this.#screen.release();
-      this.#screen.take();
+      this.#screen.acquire();
       this.#paint();
     });
     this.#paint();
@@ -90,21 +91,21 @@ export class TtyUi implements Ui {
 
   close(): void {
     this.#paint();
-    clearInterval(this.#spinner);
+    clearInterval(this.#spinnerTimer);
     this.#screen.release();
   }
 
   print(...entries: Entry[]): void {
-    this.#waiting = this.#waiting.concat(entries);
+    this.#unprinted = this.#unprinted.concat(entries);
     this.refresh();
   }
 
   choose<T>(choice: ChoiceForm<T>): Promise<T | undefined> {
-    return this.#open(choice) as Promise<T | undefined>;
+    return this.#openForm(choice) as Promise<T | undefined>;
   }
 
   enter(field: TextForm): Promise<string | undefined> {
-    return this.#open(field) as Promise<string | undefined>;
+    return this.#openForm(field) as Promise<string | undefined>;
   }
 
   returnToDraft(message: Message): void {
@@ -114,13 +115,13 @@ export class TtyUi implements Ui {
 
   alert(): void {
     const { notify } = this.client.setup.appearance;
-    if (notify !== "off")
-      this.#screen.signal(notify === "desktop" ? `\x1b]9;${this.client.say("needsYou")}\x07` : "\x07");
+    if (notify === "off") return;
+    this.#screen.writeControl(notify === "desktop" ? `\x1b]9;${this.client.say("needsYou")}\x07` : "\x07");
   }
 
   refresh(): void {
-    if (!this.#scheduled) setImmediate(() => this.#paint());
-    this.#scheduled = true;
+    if (!this.#isPaintScheduled) setImmediate(() => this.#paint());
+    this.#isPaintScheduled = true;
   }
 
   get #style(): Style {
@@ -128,21 +129,32 @@ export class TtyUi implements Ui {
     return { ...setup.appearance, ...this.#screen.size, colour: !launch.environment.NO_COLOR, plain: false };
   }
 
-  #later(ms: number, then: () => void): NodeJS.Timeout {
+  #refreshAfter(ms: number, beforeRefresh?: () => void): NodeJS.Timeout {
     return setTimeout(() => {
-      then();
+      beforeRefresh?.();
       this.refresh();
     }, ms).unref();
   }
 
-  async #open(given: ChoiceForm | TextForm): Promise<unknown> {
-    const { signal, unprompted } = given;
-    while (unprompted && !signal?.aborted && this.#panels.length > 0) await sleep(NOTICE_MS / 4);
+  #handleResize(): void {
+    this.#wasResizedDuringAnswer = true;
+    clearTimeout(this.#resizeTimer);
+    this.#resizeTimer = this.#refreshAfter(RESIZE_MS, () => {
+      this.#resizeTimer = undefined;
+    });
+    for (const panel of this.#panels) panel.form = this.#fitToWindow(panel.form);
+    this.#paint();
+  }
+
+  async #openForm(form: ChoiceForm | TextForm): Promise<unknown> {
+    const { signal, unprompted } = form;
+    // A form that Qi opens by itself waits until no other is open.
+    while (unprompted && !signal?.aborted && this.#panels.length > 0) await sleep(FORM_DELAY_MS / 4);
     if (signal?.aborted) return undefined;
-    const form = this.#fitted(given);
+    const fitted = this.#fitToWindow(form);
     return new Promise((resolve) => {
       const abort = (): void => panel.close();
-      const panel = new Panel(form, (value) => {
+      const panel = new Panel(fitted, (value) => {
         signal?.removeEventListener("abort", abort);
         this.#panels.splice(this.#panels.indexOf(panel), 1);
         this.refresh();
@@ -150,132 +162,155 @@ export class TtyUi implements Ui {
       });
       signal?.addEventListener("abort", abort);
       this.#panels.push(panel);
-      if (unprompted) this.#later(NOTICE_MS + 1, () => {});
+      if (unprompted) this.#refreshAfter(FORM_DELAY_MS + 1);
       this.refresh();
     });
   }
 
-  /** Nothing of what is to be approved may be cut off, so what does not fit goes into the scrollback. */
-  #fitted(form: ChoiceForm | TextForm): ChoiceForm | TextForm {
+  /** A body that does not fit is printed into the scrollback, because the person must see all that they approve. */
+  #fitToWindow(form: ChoiceForm | TextForm): ChoiceForm | TextForm {
     const { body = [] } = form;
-    const rows = FORM_ROWS + Math.min("options" in form ? form.options.length : 1, FORM_ROWS);
     if (body.length === 0 || body === SHOWN_ABOVE) return form;
-    if (this.#renderer.body(body, this.#style).length + rows <= this.#screen.size.rows) return form;
+    const inputRows = "options" in form ? Math.min(form.options.length, RESERVED_OPTION_ROWS) : 1;
+    const bodyRows = this.#renderer.drawFormBody(body, this.#style).length;
+    if (FORM_ROWS + inputRows + bodyRows <= this.#screen.size.rows) return form;
     this.print(notice(form.title, "strong"), ...body);
     return { ...form, body: SHOWN_ABOVE };
   }
 
-  #press(key: Key): Promise<unknown> | undefined {
-    const client = this.client;
+  async #press(key: Key): Promise<void> {
+    const { client } = this;
     const composer = this.#composer;
     const { name } = key;
     const panel = this.#panels.at(-1);
     const chord = `${this.#lastKey} ${name}`;
     this.#lastKey = name;
     if (this.#isSecondEscape(key)) return rewindCommand(client, "");
-    if (name === "ctrl+z") return void this.#suspend();
-    if (name === "shift+tab") return client.setMode(MODES[(MODES.indexOf(client.mode) + 1) % MODES.length] ?? "agent");
-    if (panel && this.#takes(panel, key)) {
-      this.#answeredAtMs = Date.now();
-      return void panel.press(key);
-    }
-    if (panel && composer.empty && Date.now() - this.#answeredAtMs < 2 * NOTICE_MS && /^[1-9]$/.test(key.text))
-      return undefined;
-    if (panel && !composer.menu && (name === "up" || name === "down")) {
-      panel.passive = false;
-      return undefined;
-    }
+    if (name === "ctrl+z") return this.#suspend();
+    if (name === "shift+tab") return this.#cycleMode();
+    if (panel && this.#pressInForm(panel, key)) return;
     if (name === "escape" && composer.menu) composer.menu = undefined;
     else if (name === "escape") client.session.cancel();
     else if (name === "ctrl+c") this.#interrupt();
-    else if (name === "ctrl+d" && composer.empty) client.leave();
-    else if (name === "ctrl+o") return showAction(client, "");
-    else if (name === "ctrl+g" || chord === "ctrl+x ctrl+e") return this.#edit();
-    else return composer.press(key);
-    return undefined;
+    else if (name === "ctrl+d" && composer.isEmpty) client.leave();
+    else if (name === "ctrl+o") await showAction(client, "");
+    else if (name === "ctrl+g" || chord === "ctrl+x ctrl+e") await this.#editDraft();
+    else await composer.press(key);
+  }
+
+  /** Returns whether the key has been used up. */
+  #pressInForm(panel: Panel, key: Key): boolean {
+    const composer = this.#composer;
+    if (this.#isKeyForForm(panel, key)) {
+      this.#formKeyAtMs = Date.now();
+      panel.press(key);
+      return true;
+    }
+    // A number that closely follows an answer is meant for this form, which takes no keys yet, and not for the draft.
+    const followsAnswer = Date.now() - this.#formKeyAtMs < 2 * FORM_DELAY_MS;
+    if (composer.isEmpty && followsAnswer && isOptionNumber(key.text)) return true;
+    if (!composer.menu && (key.name === "up" || key.name === "down")) {
+      panel.isPassive = false;
+      return true;
+    }
+    return false;
   }
 
   /** An Esc that closes a form or a menu, or cancels a Run, is neither the first nor the second. */
   #isSecondEscape({ name }: Key): boolean {
     const { session } = this.client;
-    const isIdle = session.isStored && !session.live && this.#panels.length === 0 && this.#composer.empty;
-    const counts = name === "escape" && isIdle;
-    const isSecond = counts && Date.now() - this.#idleEscapeAtMs < SECOND_ESCAPE_MS;
-    this.#idleEscapeAtMs = counts && !isSecond ? Date.now() : 0;
+    const isIdle = session.isStored && !session.live && this.#panels.length === 0 && this.#composer.isEmpty;
+    const isIdleEscape = name === "escape" && isIdle;
+    const isSecond = isIdleEscape && Date.now() - this.#idleEscapeAtMs < SECOND_ESCAPE_MS;
+    this.#idleEscapeAtMs = isIdleEscape && !isSecond ? Date.now() : 0;
     return isSecond;
   }
 
-  #listening({ passive, openedAtMs }: Panel): boolean {
-    return !passive || (this.#composer.empty && Date.now() - openedAtMs >= NOTICE_MS);
+  #hasFocus({ isPassive, openedAtMs }: Panel): boolean {
+    return !isPassive || (this.#composer.isEmpty && Date.now() - openedAtMs >= FORM_DELAY_MS);
   }
 
-  /** Words that are typed at a form of Qi's start a draft. */
-  #takes(panel: Panel, { name, text }: Key): boolean {
-    if (name === "escape") return !this.#composer.menu || !panel.passive;
-    return this.#listening(panel) && !(panel.passive && text !== "" && !/^[1-9]$/.test(text));
+  /** At a passive form, any text but an option's number goes to the draft, and Esc closes an open menu first. */
+  #isKeyForForm(panel: Panel, { name, text }: Key): boolean {
+    if (!panel.isPassive) return true;
+    if (name === "escape") return !this.#composer.menu;
+    return this.#hasFocus(panel) && (text === "" || isOptionNumber(text));
   }
 
-  /** Clears the draft, else cancels the Run, else asks to be pressed again. */
+  #cycleMode(): Promise<void> {
+    const next = (MODES.indexOf(this.client.mode) + 1) % MODES.length;
+    return this.client.setMode(MODES[next] ?? "agent");
+  }
+
+  /** Ctrl+C clears the draft, or else cancels the Run. With nothing to clear or cancel, pressing it twice quits. */
   #interrupt(): void {
     const { session } = this.client;
-    if (this.#quitting) this.client.leave();
-    else if (!this.#composer.empty) this.#composer.clear();
+    if (this.#quitTimer) this.client.leave();
+    else if (!this.#composer.isEmpty) this.#composer.clear();
     else if (session.live?.canCancel && !session.live.cancel.signal.aborted) session.cancel();
-    else
-      this.#quitting = this.#later(QUIT_MS, () => {
-        this.#quitting = undefined;
+    else {
+      this.#quitTimer = this.#refreshAfter(QUIT_MS, () => {
+        this.#quitTimer = undefined;
       });
+    }
   }
 
   #suspend(): void {
     this.#screen.release();
     process.kill(0, "SIGTSTP");
-    // This goes on when the shell continues the job.
-    this.#screen.take();
+    // The process goes on from here when the shell continues the job.
+    this.#screen.acquire();
   }
 
-  async #edit(): Promise<void> {
+  async #editDraft(): Promise<void> {
     const { draft } = this.#composer;
     this.#screen.release();
-    // Whatever comes back to the draft meanwhile is kept too.
-    const before = draft.text;
+    // The draft is emptied now and added to afterwards, so that a message that comes back to it meanwhile is kept.
+    const original = draft.text;
     draft.set("");
-    const text = await editInEditor(before, this.client.launch.environment).catch(() => undefined);
-    this.#screen.take();
-    if (text === undefined) this.print(notice(["editorFailed"], "bad"));
-    this.returnToDraft({ text: text ?? before });
+    const edited = await editInEditor(original, this.client.launch.environment).catch(() => undefined);
+    this.#screen.acquire();
+    if (edited === undefined) this.print(notice(["editorFailed"], "bad"));
+    this.returnToDraft({ text: edited ?? original });
   }
 
   #paint(): void {
-    this.#scheduled = false;
-    if (!this.#screen.held) return;
-    const { live, timeline, queue } = this.client.session;
-    const composer = this.#composer;
+    this.#isPaintScheduled = false;
+    if (!this.#screen.isAcquired) return;
+    const { live, timeline } = this.client.session;
     const style = this.#style;
     const panel = this.#panels.at(-1);
-    this.#answerResized &&= timeline.preview?.kind === "answer";
-    const frame = this.#renderer.frame(
-      {
-        live: live && {
-          timeline,
-          elapsedMs: Date.now() - live.sinceMs,
-          spin: Math.floor(Date.now() / SPIN_MS),
-          stopping: live.cancel.signal.aborted,
-          canCancel: live.canCancel,
-          previews: !this.#resizing && !this.#answerResized,
-        },
-        queue,
-        panel,
-        listening: !panel || this.#listening(panel),
-        composer,
-        status: describeStatus(this.client),
-        quitting: Boolean(this.#quitting),
-      },
-      style,
-    );
-    this.#screen.paint(this.#renderer.entries(this.#waiting.splice(0), style), frame);
-    // No timer runs while nothing moves.
-    if (live && !panel) this.#spinner ??= setInterval(() => this.refresh(), SPIN_MS);
-    else this.#spinner = void clearInterval(this.#spinner);
+    this.#wasResizedDuringAnswer &&= timeline.preview?.kind === "answer";
+    const state = {
+      activity: this.#describeActivity(),
+      panel,
+      panelHasFocus: panel !== undefined && this.#hasFocus(panel),
+      composer: this.#composer,
+      status: describeStatus(this.client),
+      isQuitting: Boolean(this.#quitTimer),
+    };
+    const frame = this.#renderer.drawFrame(state, style);
+    const finished = this.#renderer.drawScrollback(this.#unprinted.splice(0), style);
+    this.#screen.paint(finished, frame);
+    // The timer runs only while the spinner is shown, so that an idle client uses no CPU.
+    if (live && !panel) this.#spinnerTimer ??= setInterval(() => this.refresh(), SPIN_MS);
+    else {
+      clearInterval(this.#spinnerTimer);
+      this.#spinnerTimer = undefined;
+    }
+  }
+
+  #describeActivity(): Activity | undefined {
+    const { live, timeline, queue } = this.client.session;
+    if (!live) return undefined;
+    return {
+      timeline,
+      queue,
+      elapsedMs: Date.now() - live.sinceMs,
+      spinnerTick: Math.floor(Date.now() / SPIN_MS),
+      isStopping: live.cancel.signal.aborted,
+      canCancel: live.canCancel,
+      showsPreview: !this.#resizeTimer && !this.#wasResizedDuringAnswer,
+    };
   }
 }

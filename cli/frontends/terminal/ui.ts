@@ -10,11 +10,11 @@ export interface Option<T = unknown> {
 export interface Form {
   title: string;
   body?: Entry[];
-  /** It is Qi that asks, so the next keys may still be meant for the draft. */
+  /** Qi opens the form by itself, so the person's next keys may still be meant for the draft. */
   unprompted?: boolean;
-  /** Closes it, as Esc would. */
+  /** Aborting it closes the form, as Esc would. */
   signal?: AbortSignal;
-  /** In place of the usual line about its keys. */
+  /** It replaces the usual line about the form's keys. */
   hint?: string;
 }
 
@@ -29,17 +29,18 @@ export interface TextForm extends Form {
   masked?: boolean;
 }
 
-/** Each form gives nothing if the person closes it. */
+/** `choose` and `enter` resolve to undefined if the person closes the form. */
 export interface Ui {
   /** A person is typing, rather than a script that cannot know what it will be asked. */
   readonly interactive: boolean;
   print(...entries: Entry[]): void;
   choose<T>(choice: ChoiceForm<T>): Promise<T | undefined>;
   enter(field: TextForm): Promise<string | undefined>;
-  /** Gives a message that was not sent back to the person. */
+  /** Puts a message that was not sent back in the draft. */
   returnToDraft(message: Message): void;
-  /** Something live has changed. */
+  /** Asks for the frame to be redrawn. */
   refresh(): void;
+  /** Calls for the person's attention, with the bell or a desktop notification. */
   alert(): void;
 }
 

@@ -1,34 +1,37 @@
 // The commands that show what a Run did.
 
+import type { ActionView } from "../../../client/actions.ts";
 import { describeSummary } from "../../../view/changes.ts";
 import { type Entry, notice } from "../../../view/entries.ts";
 import { MARKS } from "../../../view/marks.ts";
 import { parseRunName } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
+import { toNotice } from "../forms.ts";
 import { requireStoredId } from "./stored-session.ts";
 
-/** `given` is a Run, or "all" for the whole Session. */
+/** `given` is a Run's name, "all" for the whole Session, or empty for the latest Run. */
 export async function showDiff(client: ClientContext, given: string): Promise<void> {
   const all = given.toLowerCase() === "all";
   const run = given && !all ? parseRunName(given) : "";
   const request = { session: requireStoredId(client), reversal: { run }, diff: true, all };
   const { diff, summary } = await client.qi.retrying(() => client.qi.kernel.compare(request));
-  const entries: Entry[] = [
-    ...(diff ? [{ kind: "diff", text: diff } as const] : []),
-    ...describeSummary(client.say, summary).map(({ text, tone }) => notice(text, tone)),
-  ];
-  client.ui.print(...(entries.length > 0 ? entries : [notice(["none"])]));
+  const entries: Entry[] = describeSummary(client.say, summary).map(toNotice);
+  if (diff) entries.unshift({ kind: "diff", text: diff });
+  if (entries.length === 0) entries.push(notice(["none"]));
+  client.ui.print(...entries);
 }
 
+/** Shows a settled Action in full. If `id` names none, the person picks one. */
 export async function showAction(client: ClientContext, id: string): Promise<void> {
-  const all = client.session.timeline.settled.toReversed();
-  const options = all.map((value) => ({
-    label: `${MARKS[value.result?.outcome ?? "unsettled"][0]} ${value.tool} ${value.prepared?.summary ?? ""}`,
-    detail: value.action,
-    value,
-  }));
-  const action =
-    all.find((each) => each.action === id) ??
-    (await client.ui.choose({ title: client.say("pickAction"), options, searchable: true }));
+  const actions = client.session.timeline.settled.toReversed();
+  const action = actions.find((each) => each.action === id) ?? (await pickAction(client, actions));
   if (action) client.ui.print({ kind: "action", action, whole: true });
+}
+
+function pickAction(client: ClientContext, actions: ActionView[]): Promise<ActionView | undefined> {
+  const options = actions.map((value) => {
+    const [mark] = MARKS[value.result?.outcome ?? "unsettled"];
+    return { label: `${mark} ${value.tool} ${value.prepared?.summary ?? ""}`, detail: value.action, value };
+  });
+  return client.ui.choose({ title: client.say("pickAction"), options, searchable: true });
 }

@@ -7,6 +7,7 @@ import { formatInterval } from "../../../view/watchers.ts";
 import { durationParser, wholeNumberParser } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
 import { askForGrantsInAdvance } from "./grants.ts";
+import { saveSettings } from "./settings.ts";
 
 export async function bestOfCommand(client: ClientContext, given: string): Promise<void> {
   const message = { text: `/best-of ${given}` };
@@ -25,17 +26,18 @@ export async function subagentCommand(client: ClientContext): Promise<void> {
   const { setup, ui } = client;
   await client.reload();
   const { wallTimeMs = 0, maxStepsPercent, contextTokensPercent } = setup.resolve().delegation ?? {};
-  const percent = (text: string): number => wholeNumberParser(100)(text.replace(/ *%$/, ""));
   const limits = [
-    { word: "childTime", key: "wall_time_ms", now: formatInterval(wallTimeMs), read: durationParser() },
-    { word: "childSteps", key: "max_steps_percent", now: `${maxStepsPercent}%`, read: percent },
-    { word: "childContext", key: "context_tokens_percent", now: `${contextTokensPercent}%`, read: percent },
+    { word: "childTime", key: "wall_time_ms", current: formatInterval(wallTimeMs), parse: durationParser() },
+    { word: "childSteps", key: "max_steps_percent", current: `${maxStepsPercent}%`, parse: parsePercent },
+    { word: "childContext", key: "context_tokens_percent", current: `${contextTokensPercent}%`, parse: parsePercent },
   ] as const;
-  const options = limits.map((value) => ({ label: client.say(value.word), detail: value.now, value }));
+  const options = limits.map((value) => ({ label: client.say(value.word), detail: value.current, value }));
   const limit = await ui.choose({ title: client.say("childLimits"), options });
-  const text = limit && (await ui.enter({ title: client.say(limit.word), body: [notice(["nowIs", limit.now])] }));
-  if (!text) return;
-  const { config } = setup.paths;
-  const other = await setup.save(config, { [`delegate.${limit.key}`]: limit.read(text) });
-  ui.print(other ? notice(["overridden", config, other], "caution") : notice(["saved", config]));
+  if (!limit) return;
+  const text = await ui.enter({ title: client.say(limit.word), body: [notice(["nowIs", limit.current])] });
+  if (text) await saveSettings(client, { [`delegate.${limit.key}`]: limit.parse(text) });
+}
+
+function parsePercent(text: string): number {
+  return wholeNumberParser(100)(text.replace(/ *%$/, ""));
 }

@@ -1,5 +1,6 @@
-// Setting this Session's goal, and steering it.
+// The /goal command, which starts a goal in this Session, or pauses, resumes, accepts or cancels the one that it has.
 
+import type { Goal } from "../../../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../../../../proto/sys/errors.ts";
 import { findSession, stopGoal } from "../../../client/sessions.ts";
 import { MAX_RUNS, MAX_TOKENS } from "../../../settings/choices.ts";
@@ -9,65 +10,93 @@ import type { ClientContext } from "../context.ts";
 import { askForGrantsInAdvance } from "./grants.ts";
 import { requireStoredId } from "./stored-session.ts";
 
-type Values = LayerValues;
-
 const VERBS = ["pause", "resume", "accept", "cancel"] as const;
 
-/** What may follow the objective, each after a semicolon. */
-const CLAUSES: readonly [RegExp, (value: string, values: Values) => Values][] = [
-  [/^done when `?(.+?)`?(?: passes)?$/is, (command, { checks = [] }): Values => ({ checks: [command, ...checks] })],
-  [/^max (\$.*)$/i, (value): Values => ({ max_cost: parseDollars(value) })],
-  [/^max (.+) runs?$/i, (value): Values => ({ max_runs: wholeNumberParser(MAX_RUNS)(value) })],
-  [/^max (.+) tokens$/i, (value): Values => ({ max_tokens: wholeNumberParser(MAX_TOKENS)(value) })],
-  [/^max (\d.*)$/i, (value): Values => ({ max_time_ms: durationParser()(value) })],
-  [/^(detached)$/i, (): Values => ({ detach: true })],
+type Verb = (typeof VERBS)[number];
+
+interface Clause {
+  pattern: RegExp;
+  /** It gets the pattern's first group, and the settings from the clauses that come later in the text. */
+  parse(value: string, later: LayerValues): LayerValues;
+}
+
+/** These clauses may follow the objective, each after a semicolon. */
+const CLAUSES: readonly Clause[] = [
+  {
+    pattern: /^done when `?(.+?)`?(?: passes)?$/is,
+    parse: (command, { checks = [] }) => ({ checks: [command, ...checks] }),
+  },
+  { pattern: /^max (\$.*)$/i, parse: (value) => ({ max_cost: parseDollars(value) }) },
+  { pattern: /^max (.+) runs?$/i, parse: (value) => ({ max_runs: wholeNumberParser(MAX_RUNS)(value) }) },
+  { pattern: /^max (.+) tokens$/i, parse: (value) => ({ max_tokens: wholeNumberParser(MAX_TOKENS)(value) }) },
+  { pattern: /^max (\d.*)$/i, parse: (value) => ({ max_time_ms: durationParser()(value) }) },
+  { pattern: /^(detached)$/i, parse: () => ({ detach: true }) },
 ];
 
 export async function goalCommand(client: ClientContext, given: string): Promise<void> {
   const { qi, ui, session } = client;
   const verb = VERBS.find((each) => each === given.toLowerCase());
-  if (verb) return act(client, verb);
-  const stored = !given && session.isStored ? (await findSession(qi, session.id)).goal : undefined;
-  if (stored && stored.status !== "completed" && stored.status !== "cancelled") {
-    const verbs = VERBS.filter((each) => each === "cancel" || (each === "pause") === (stored.status === "active"));
-    const options = verbs.map((value) => ({ label: client.say(`goal.${value}`), value }));
-    const chosen = await ui.choose({
-      title: client.heading("/goal"),
-      body: [{ kind: "goal", goal: stored }],
-      options,
-    });
-    return chosen && act(client, chosen);
+  if (verb) return applyVerb(client, verb);
+  if (!given && session.isStored) {
+    const { goal } = await findSession(qi, session.id);
+    if (goal && goal.status !== "completed" && goal.status !== "cancelled") return manageGoal(client, goal);
   }
   if (session.live) throw new Refusal(client.say("notWhileBusy", "goal"));
   const text = given || (await ui.enter({ title: client.say("whatGoal") }));
-  if (text) await start(client, text);
+  if (text) await startGoal(client, text);
 }
 
-async function start(client: ClientContext, text: string): Promise<void> {
+async function manageGoal(client: ClientContext, goal: Goal): Promise<void> {
+  const verbs: Verb[] = goal.status === "active" ? ["pause", "cancel"] : ["resume", "accept", "cancel"];
+  const options = verbs.map((value) => ({ label: client.say(`goal.${value}`), value }));
+  const chosen = await client.ui.choose({ title: client.sayAsTitle("/goal"), body: [{ kind: "goal", goal }], options });
+  if (chosen) await applyVerb(client, chosen);
+}
+
+async function startGoal(client: ClientContext, text: string): Promise<void> {
   const message = { text: `/goal ${text}` };
-  const parts = text.replace(/;\s*$/, "").split(";");
-  let values: Values = {};
-  for (; parts.length > 1; parts.pop()) {
-    const part = parts.at(-1)?.trim() ?? "";
-    const [pattern, read] = CLAUSES.find(([each]) => each.test(part)) ?? [];
-    if (!pattern || !read) break;
-    try {
-      values = { ...values, ...read(pattern.exec(part)?.[1] ?? "", values) };
-    } catch (error) {
-      client.ui.returnToDraft(message);
-      throw new Refusal(`${part}: ${messageOf(error)}`);
-    }
+  let parsed: ParsedGoal;
+  try {
+    parsed = parseGoal(text);
+  } catch (error) {
+    client.ui.returnToDraft(message);
+    throw error;
   }
+  const { objective, values } = parsed;
   if (values.detach && !(await askForGrantsInAdvance(client))) return client.ui.returnToDraft(message);
   await client.setMode("agent");
-  client.session.start({ prompt: parts.join(";").trim(), goal: { assertions: [] }, values }, message);
+  client.session.start({ prompt: objective, goal: { assertions: [] }, values }, message);
 }
 
-async function act(client: ClientContext, verb: (typeof VERBS)[number]): Promise<void> {
+interface ParsedGoal {
+  objective: string;
+  values: LayerValues;
+}
+
+/** It takes clauses off the end of the text, so the objective itself may hold semicolons. */
+function parseGoal(text: string): ParsedGoal {
+  const parts = text.replace(/;\s*$/, "").split(";");
+  let values: LayerValues = {};
+  while (parts.length > 1) {
+    const part = parts.at(-1)?.trim() ?? "";
+    const clause = CLAUSES.find(({ pattern }) => pattern.test(part));
+    if (!clause) break;
+    try {
+      values = { ...values, ...clause.parse(clause.pattern.exec(part)?.[1] ?? "", values) };
+    } catch (error) {
+      throw new Refusal(`${part}: ${messageOf(error)}`);
+    }
+    parts.pop();
+  }
+  return { objective: parts.join(";").trim(), values };
+}
+
+async function applyVerb(client: ClientContext, verb: Verb): Promise<void> {
   const { qi, session } = client;
   const id = requireStoredId(client);
-  if (verb === "resume" || verb === "accept")
+  if (verb === "resume" || verb === "accept") {
     return session.start({ resume: true, goal: { assertions: [] }, accept: verb === "accept" });
+  }
   await stopGoal(qi, id, verb === "cancel");
   if (!session.live) await session.catchUp();
 }

@@ -7,6 +7,7 @@ import type { RuleList } from "../../../client/session-setup.ts";
 import { MODES } from "../../../settings/choices.ts";
 import { notice } from "../../../view/entries.ts";
 import type { ClientContext } from "../context.ts";
+import { toOptions } from "../forms.ts";
 import type { Form, Option } from "../ui.ts";
 
 const GRANTS = ["write", "execute", "verify", "network", "background", "delegate"] as const;
@@ -16,116 +17,134 @@ export async function modeCommand(client: ClientContext, given: string): Promise
   if (given && !named) throw new Refusal(client.say("chooseFrom", MODES.join(", ")));
   const options = MODES.map((value) => ({ label: client.say(value), detail: client.say(`${value}About`), value }));
   const selected = options.findIndex(({ value }) => value === client.mode);
-  const chosen = named ?? (await client.ui.choose({ title: client.heading("/mode"), options, selected }));
+  const chosen = named ?? (await client.ui.choose({ title: client.sayAsTitle("/mode"), options, selected }));
   if (!chosen) return;
   await client.setMode(chosen);
   client.ui.print(notice(["modeSet", client.say(chosen)]));
 }
 
+/** The form opens again after each change, until the person closes it. */
 export async function permissionsCommand(client: ClientContext): Promise<void> {
-  const { setup, ui } = client;
-  for (let selected = 0; ; ) {
-    const { allow, safe } = setup.resolve();
-    const rules = (list: RuleList, label: (rule: string) => string): Option<() => unknown>[] =>
-      setup.rules(list).map((rule) => ({
-        label: label(rule),
-        detail: client.say("takeBack"),
-        value: (): Promise<void> => setup.removeRule(list, rule),
-      }));
-    const options = [
-      ...(safe
-        ? [
-            {
-              label: client.say("liftSafe"),
-              detail: client.say("fromNextRun"),
-              value: (): void => setup.add({ safe: false }),
-            },
-          ]
-        : []),
-      ...GRANTS.map((name) => ({
-        label: `[${allow.includes(name) ? "x" : " "}] ${client.say(name)}`,
-        detail: client.say(safe ? "denied" : allow.includes(name) ? "allowed" : "asksFirst"),
-        value: (): void => setup.add({ capabilities: { [name]: !allow.includes(name) } }),
-      })),
-      ...rules("paths.reveal", (path) => client.say("keepsReading", path)),
-      ...rules("network.allow", (host) => client.say("keepsHost", host)),
-      ...rules("commands.allow", (line) => `$ ${line}`),
-    ];
-    const change = await ui.choose({ title: client.say("permissions"), options, selected });
+  let selected = 0;
+  for (;;) {
+    const options = listPermissionOptions(client);
+    const change = await client.ui.choose({ title: client.say("permissions"), options, selected });
     if (!change) return;
-    selected = Math.min(
-      options.findIndex(({ value }) => value === change),
-      GRANTS.length - 1,
-    );
+    const index = options.findIndex(({ value }) => value === change);
+    // A rule's row goes when it is chosen, so the selection moves up to a row that is sure to stay.
+    selected = Math.min(index, GRANTS.length - 1);
     await change();
     await client.applySettings();
   }
 }
 
-/** For work that cannot ask as it goes. False if the person calls it off. */
-export async function askForGrantsInAdvance(client: ClientContext, form: Omit<Form, "title"> = {}): Promise<boolean> {
-  const { setup, ui } = client;
-  const { allow, sandbox, verify: checks } = setup.resolve();
-  const runsAll = allow.includes("execute") && (allow.includes("verify") || checks.length > 0);
-  if (allow.includes("write") && (runsAll || sandbox === "host")) return true;
-  const options = [
-    ...(sandbox === "host"
-      ? []
-      : [{ label: client.say("aheadAll"), detail: client.say("keepsCommands"), value: "all" }]),
-    { label: client.say("aheadWrite"), detail: client.say("keepsWrite"), value: "write" },
-    { label: client.say("notNow"), value: "" },
+/** Each option's value makes the change that the option offers. */
+function listPermissionOptions({ setup, say }: ClientContext): Option<() => unknown>[] {
+  const { allow, safe } = setup.resolve();
+  const options: Option<() => unknown>[] = [];
+  if (safe) {
+    options.push({ label: say("liftSafe"), detail: say("fromNextRun"), value: (): void => setup.add({ safe: false }) });
+  }
+  for (const name of GRANTS) {
+    const isAllowed = allow.includes(name);
+    const state = isAllowed ? "allowed" : "asksFirst";
+    options.push({
+      label: `[${isAllowed ? "x" : " "}] ${say(name)}`,
+      detail: say(safe ? "denied" : state),
+      value: (): void => setup.add({ capabilities: { [name]: !isAllowed } }),
+    });
+  }
+  const listRules = (list: RuleList, toLabel: (rule: string) => string): Option<() => unknown>[] =>
+    setup.rules(list).map((rule) => ({
+      label: toLabel(rule),
+      detail: say("takeBack"),
+      value: (): Promise<void> => setup.removeRule(list, rule),
+    }));
+  return [
+    ...options,
+    ...listRules("paths.reveal", (path) => say("keepsReading", path)),
+    ...listRules("network.allow", (host) => say("keepsHost", host)),
+    ...listRules("commands.allow", (line) => `$ ${line}`),
   ];
-  const chosen = await ui.choose({ ...form, title: client.say("grantAhead"), options });
-  if (chosen) setup.add({ capabilities: { write: true }, commands: { sandboxed: chosen === "all" || undefined } });
-  return Boolean(chosen);
+}
+
+/** Gets the grants for work that cannot ask for them as it goes. Returns false if the person calls the work off. */
+export async function askForGrantsInAdvance(client: ClientContext, form: Omit<Form, "title"> = {}): Promise<boolean> {
+  const { setup, ui, say } = client;
+  const { allow, sandbox, verify: checks } = setup.resolve();
+  const mayRunCommands = allow.includes("execute") && (allow.includes("verify") || checks.length > 0);
+  const isSandboxed = sandbox !== "host";
+  if (allow.includes("write") && (mayRunCommands || !isSandboxed)) return true;
+  const options = [
+    { label: say("aheadWrite"), detail: say("keepsWrite"), value: "write" },
+    { label: say("notNow"), value: "" },
+  ];
+  if (isSandboxed) options.unshift({ label: say("aheadAll"), detail: say("keepsCommands"), value: "all" });
+  const chosen = await ui.choose({ ...form, title: say("grantAhead"), options });
+  if (!chosen) return false;
+  setup.add({ capabilities: { write: true }, commands: { sandboxed: chosen === "all" || undefined } });
+  return true;
 }
 
 export async function mountsCommand(client: ClientContext, given: string): Promise<void> {
-  const { setup, ui } = client;
-  const { policy } = setup.resolve();
+  const { setup, ui, say } = client;
+  const mounts = setup.resolve().policy?.mounts ?? [];
+  if (given) return addMount(client, given);
   const options = [
-    { label: client.say("addMount"), value: "" },
-    ...(policy?.mounts ?? []).map(({ path }) => ({ label: path, detail: client.say("takeBack"), value: path })),
+    { label: say("addMount"), value: "" },
+    ...mounts.map(({ path }) => ({ label: path, detail: say("takeBack"), value: path })),
   ];
-  const chosen = given ? "" : await ui.choose({ title: client.say("pickMount"), options });
+  const chosen = await ui.choose({ title: say("pickMount"), options });
   if (chosen === undefined) return;
-  if (chosen) {
-    const own = setup.rules("paths.mounts").filter((path) => real(setup.resolvePath(path)) === chosen);
-    if (own.length === 0) throw new Refusal(client.say("fromFile"));
-    for (const path of own) await setup.removeRule("paths.mounts", path);
-    return client.applySettings();
-  }
-  const typed = given || (await ui.enter({ title: client.say("directory") }));
-  if (!typed) return;
-  const path = real(setup.resolvePath(typed));
-  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw new Refusal(client.say("notDirectory", path));
+  if (chosen) return removeMount(client, chosen);
+  const typed = await ui.enter({ title: say("directory") });
+  if (typed) await addMount(client, typed);
+}
+
+async function addMount(client: ClientContext, typed: string): Promise<void> {
+  const { setup, ui, say } = client;
+  const path = resolveLinks(setup.resolvePath(typed));
+  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw new Refusal(say("notDirectory", path));
   refusePrivateOverlap(client.launch.home, path, "The mount");
   setup.add({ paths: { mounts: [path] } });
   await client.applySettings();
   ui.print(notice(["mounted", path]));
 }
 
-function real(path: string): string {
+async function removeMount(client: ClientContext, path: string): Promise<void> {
+  const { setup } = client;
+  const rules = setup.rules("paths.mounts").filter((rule) => resolveLinks(setup.resolvePath(rule)) === path);
+  if (rules.length === 0) throw new Refusal(client.say("fromFile"));
+  for (const rule of rules) await setup.removeRule("paths.mounts", rule);
+  await client.applySettings();
+}
+
+function resolveLinks(path: string): string {
   return statSync(path, { throwIfNoEntry: false }) ? realpathSync(path) : path;
 }
 
 export async function verifyCommand(client: ClientContext, given: string): Promise<void> {
-  const { setup, ui, session } = client;
-  const own = setup.resolve().verify;
-  const known = own.length > 0 ? own : session.timeline.checks.map(({ command }) => command);
-  const words = [...(known.length > 0 ? (["runCheck"] as const) : []), "setCheck", "autoCheck"] as const;
-  const chosen = given
-    ? "setCheck"
-    : await ui.choose({
-        title: client.say("pickCheck"),
-        body: known.map((text) => ({ kind: "command", text })),
-        options: words.map((value) => ({ label: client.say(value), value })),
-      });
-  if (chosen === "runCheck") for (const command of known) await session.enqueue({ text: `!${command}` });
-  if (!chosen || chosen === "runCheck") return;
-  const command =
-    chosen === "autoCheck" ? "" : given || (await ui.enter({ title: client.say("pickCheck"), initial: known[0] }));
-  if (chosen === "setCheck" && !command) return;
+  const { setup, ui, session, say } = client;
+  const configured = setup.resolve().verify;
+  if (given) return setCheck(client, given);
+  const checks = configured.length > 0 ? configured : session.timeline.checks.map(({ command }) => command);
+  const words =
+    checks.length > 0 ? (["runCheck", "setCheck", "autoCheck"] as const) : (["setCheck", "autoCheck"] as const);
+  const chosen = await ui.choose({
+    title: say("pickCheck"),
+    body: checks.map((text) => ({ kind: "command", text })),
+    options: toOptions(client, words),
+  });
+  if (chosen === "runCheck") {
+    for (const command of checks) await session.enqueue({ text: `!${command}` });
+  } else if (chosen === "setCheck") {
+    const command = await ui.enter({ title: say("pickCheck"), initial: checks[0] });
+    if (command) setCheck(client, command);
+  } else if (chosen === "autoCheck") setCheck(client, "");
+}
+
+/** An empty command removes the person's own check. */
+function setCheck({ setup, ui, say }: ClientContext, command: string): void {
   setup.add({ checks: command ? [command] : [] });
-  ui.print(notice(["checkSet", command || client.say("ownCheck")]));
+  ui.print(notice(["checkSet", command || say("ownCheck")]));
 }

@@ -1,4 +1,5 @@
-// Every slash command. The menu and /help are made from this list, and each one's description is the word "/name".
+// The list of every slash command, from which the menu and /help are made. A command's description is in the
+// catalog of words, under the key "/name".
 
 import type { CommandName } from "../../../view/words/help.ts";
 import type { ClientContext } from "../context.ts";
@@ -28,9 +29,9 @@ import { watchCommand } from "./watch.ts";
 
 export interface SlashCommand {
   name: CommandName;
-  /** What may follow it, for the help. */
+  /** The arguments that it takes, as /help shows them. */
   takes?: string;
-  /** "idle" has to wait for a live Run. */
+  /** A command that is marked "idle" is refused while a Run is live. */
   when?: "idle";
   run(client: ClientContext, argument: string): Promise<unknown> | undefined;
 }
@@ -75,13 +76,13 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "quit", run: (client) => void client.leave() },
 ];
 
-/** What other agents call them. */
+/** These are the names that other coding agents use for the same commands. */
 const ALIASES = new Map([
   ["exit", "quit"],
   ["clear", "new"],
 ]);
 
-/** A name, and its argument. */
+/** It matches a slash command, and captures its name and its argument. */
 export const COMMAND_LINE = /^\/([a-z][a-z:-]*)(?:\s+(.*))?$/is;
 
 export function findCommand(name: string): SlashCommand | undefined {

@@ -1,3 +1,5 @@
+// The /mcp command, which starts an MCP server, lists what it offers, and binds or unbinds those items.
+
 import type { McpCatalog, McpCatalogEntry } from "../../../../proto/gen/qi/v1/mcp.ts";
 import { createMcpClient, defaultEffect, serverAddress } from "../../../client/mcp.ts";
 import type { McpServerConfig } from "../../../settings/extensions/servers.ts";
@@ -7,64 +9,72 @@ import { oneLine } from "../../../view/text.ts";
 import type { ClientContext } from "../context.ts";
 import type { Option } from "../ui.ts";
 
+export interface ServerCatalog {
+  server: McpServerConfig;
+  catalog: McpCatalog;
+}
+
+/** It resolves to the catalog to show next, or to undefined when the person is done. */
+type NextCatalog = Promise<McpCatalog | undefined>;
+
 export async function mcpCommand(client: ClientContext): Promise<void> {
-  const { qi, setup, ui, extensionCommands } = client;
+  const { ui, extensionCommands } = client;
   // A person who put off the question of trust is asked again.
   client.declinedTrust = "";
   await client.reload();
-  const all = await Promise.all(
-    setup.extensions.servers.map(async (server) => ({
-      server,
-      catalog: await createMcpClient(qi, setup).catalog(server),
-    })),
-  );
-  if (all.length === 0) return ui.print(notice(["noServers"]));
-  const options = all.map((value) => ({
+  const servers = await readServerCatalogs(client);
+  if (servers.length === 0) return ui.print(notice(["noServers"]));
+  const options = servers.map((value) => ({
     label: value.server.name,
-    detail: `${stateOf(client, value.catalog)} · ${serverAddress(value.server)}`,
+    detail: `${describeCatalog(client, value.catalog)} · ${serverAddress(value.server)}`,
     value,
   }));
-  const chosen = await ui.choose({ title: client.heading("/mcp"), options });
+  const chosen = await ui.choose({ title: client.sayAsTitle("/mcp"), options });
   if (!chosen) return;
-  let catalog: McpCatalog | undefined = chosen.catalog.listedAtMs
-    ? chosen.catalog
-    : await discover(client, chosen.server);
-  while (catalog) catalog = await change(client, chosen.server, catalog);
+  let catalog = chosen.catalog.listedAtMs ? chosen.catalog : await discover(client, chosen.server);
+  while (catalog) catalog = await manageServer(client, chosen.server, catalog);
   await extensionCommands.refresh();
 }
 
-/** Nothing, when the person is done. */
-async function change(
-  client: ClientContext,
-  server: McpServerConfig,
-  catalog: McpCatalog,
-): Promise<McpCatalog | undefined> {
-  const { entries } = catalog;
-  const open = entries.filter(({ state }) => state !== "bound");
-  const bound = entries.filter(({ state }) => state !== "quarantined");
-  const options: (Option<() => Promise<McpCatalog | undefined>> | false)[] = [
-    open.length > 0 && {
-      label: client.say("bindAll", open.length),
-      value: () => bind(client, server, open, catalog).then(finished),
-    },
-    bound.length > 0 && {
-      label: client.say("unbindAll"),
-      value: () => createMcpClient(client.qi, client.setup).bind(server, bound).then(finished),
-    },
-    { label: client.say("refreshServer"), value: () => discover(client, server) },
-    server.declaration.url !== "" && { label: client.say("serverLogin"), value: () => discover(client, server, true) },
-    ...entries.map((entry) => ({
-      label: oneLine(entry.item?.name ?? ""),
-      detail: client.say(`mcp.${entry.state}`, entry.capability),
-      value: () => bind(client, server, [entry], catalog),
-    })),
-  ];
-  const finished = (after: McpCatalog): McpCatalog | undefined =>
-    after === catalog ? catalog : void client.ui.print(notice(`${server.name}: ${stateOf(client, after)}`, "good"));
-  const title = `${server.name} · ${stateOf(client, catalog)}`;
-  return (await client.ui.choose({ title, options: options.filter((each) => each !== false), searchable: true }))?.();
+export function readServerCatalogs({ qi, setup }: ClientContext): Promise<ServerCatalog[]> {
+  const readCatalog = async (server: McpServerConfig): Promise<ServerCatalog> => {
+    return { server, catalog: await createMcpClient(qi, setup).catalog(server) };
+  };
+  return Promise.all(setup.extensions.servers.map(readCatalog));
 }
 
+/** Shows the server's form once, and makes the change that the person picks. */
+async function manageServer(client: ClientContext, server: McpServerConfig, catalog: McpCatalog): NextCatalog {
+  const { qi, setup, ui, say } = client;
+  const { entries } = catalog;
+  const toBind = entries.filter(({ state }) => state !== "bound");
+  const toUnbind = entries.filter(({ state }) => state !== "quarantined");
+  // A change to all of the items ends the command, unless the person called it off.
+  const finish = (after: McpCatalog): McpCatalog | undefined => {
+    if (after === catalog) return catalog;
+    ui.print(notice(`${server.name}: ${describeCatalog(client, after)}`, "good"));
+    return undefined;
+  };
+  const options: Option<() => NextCatalog>[] = [];
+  const addOption = (label: string, value: () => NextCatalog, detail?: string): void => {
+    options.push({ label, detail, value });
+  };
+  if (toBind.length > 0)
+    addOption(say("bindAll", toBind.length), () => bind(client, server, toBind, catalog).then(finish));
+  if (toUnbind.length > 0)
+    addOption(say("unbindAll"), () => createMcpClient(qi, setup).bind(server, toUnbind).then(finish));
+  addOption(say("refreshServer"), () => discover(client, server));
+  if (server.declaration.url !== "") addOption(say("serverLogin"), () => discover(client, server, { login: true }));
+  for (const entry of entries) {
+    const detail = say(`mcp.${entry.state}`, entry.capability);
+    addOption(oneLine(entry.item?.name ?? ""), () => bind(client, server, [entry], catalog), detail);
+  }
+  const title = `${server.name} · ${describeCatalog(client, catalog)}`;
+  const change = await ui.choose({ title, options, searchable: true });
+  return change?.();
+}
+
+/** Asks which capability the entries get. Returns `before` itself if the person closes the form. */
 async function bind(
   client: ClientContext,
   server: McpServerConfig,
@@ -72,7 +82,7 @@ async function bind(
   before: McpCatalog,
 ): Promise<McpCatalog> {
   const effect = defaultEffect(server);
-  // In the transcript, since a form may have no room for all of it.
+  // The descriptions go into the scrollback, since a form may have no room for all of them.
   client.ui.print({ kind: "output", text: entries.map(describeItem).join("\n") });
   const chosen = await client.ui.choose<typeof effect | "no_capability">({
     title: client.say("bindThese", entries.length),
@@ -85,18 +95,15 @@ async function bind(
   return chosen ? createMcpClient(client.qi, client.setup).bind(server, entries, chosen) : before;
 }
 
-/** The form is open while the server starts, so that Esc gives up. */
-async function discover(
-  client: ClientContext,
-  server: McpServerConfig,
-  login = false,
-): Promise<McpCatalog | undefined> {
+/** Starts the server and lists what it offers. A form is open meanwhile, so that the person can give up with Esc. */
+async function discover(client: ClientContext, server: McpServerConfig, { login } = { login: false }): NextCatalog {
   const { ui } = client;
-  const over = new AbortController();
-  const { signal } = over;
+  // Whichever of the form and the discovery ends first aborts the other.
+  const ended = new AbortController();
+  const { signal } = ended;
   if (ui.interactive) {
     const options = [{ label: client.say("notNow"), value: true }];
-    void ui.choose({ title: client.say("serverStarts", server.name), options, signal }).then(() => over.abort());
+    void ui.choose({ title: client.say("serverStarts", server.name), options, signal }).then(() => ended.abort());
   }
   const onLogin = (url: string): void => ui.print(notice(["openToLogIn"]), { kind: "output", text: url });
   try {
@@ -105,11 +112,11 @@ async function discover(
     if (signal.aborted) return undefined;
     throw error;
   } finally {
-    over.abort();
+    ended.abort();
   }
 }
 
-function stateOf(client: ClientContext, catalog: McpCatalog): string {
+function describeCatalog(client: ClientContext, catalog: McpCatalog): string {
   return catalog.listedAtMs
     ? client.say("boundOf", countInState(catalog, "bound"), catalog.entries.length)
     : client.say("neverStarted");

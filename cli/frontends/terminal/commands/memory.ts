@@ -1,64 +1,66 @@
+// The /memory command, which lists, adds and revises what Qi remembers.
+
 import type { MemoryChange } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Memory } from "../../../../proto/gen/qi/v1/types.ts";
 import { changeMemory, isCurrent } from "../../../client/memory.ts";
-import { notice } from "../../../view/entries.ts";
+import { type Entry, notice } from "../../../view/entries.ts";
 import type { ClientContext } from "../context.ts";
 
 const SCOPES = { project: "scopeProject", session: "scopeSession", user: "scopeUser" } as const;
 
-/** With a text, keeps that for the project. */
+type Change = Partial<MemoryChange>;
+
+/** With a text, this remembers it for the project. Without one, it lists the memories, proposed ones first. */
 export async function memoryCommand(client: ClientContext, given: string): Promise<void> {
   const { qi, ui, session, setup, launch } = client;
   const place = { workspace: setup.workspace, session: session.isStored ? session.id : "" };
-  const change = async (wanted: Partial<MemoryChange> | undefined): Promise<void> => {
-    if (!wanted) return;
-    const changed = await changeMemory(qi, launch.environment, { ...wanted, place });
-    ui.print(notice(`${changed.id} (${describe(client, changed)}): ${changed.text}`, "good"));
+  const apply = async (change: Change): Promise<void> => {
+    const memory = await changeMemory(qi, launch.environment, { ...change, place });
+    ui.print(notice(`${memory.id} (${describeMemory(client, memory)}): ${memory.text}`, "good"));
   };
-  if (given) return change({ verb: "add", text: given });
+  if (given) return apply({ verb: "add", text: given });
   const { memories } = await qi.retrying(() => qi.kernel.listMemories(place));
   const options = memories
     .filter(isCurrent)
     .sort((a, b) => Number(b.status === "proposed") - Number(a.status === "proposed"))
-    .map((value) => ({ label: `${value.id} ${value.text}`, detail: describe(client, value), value }));
+    .map((value) => ({ label: `${value.id} ${value.text}`, detail: describeMemory(client, value), value }));
   const chosen = await ui.choose<Memory | "add">({
     title: client.say("memory"),
     options: [...options, { label: client.say("memoryAdd"), value: "add" }],
     searchable: true,
   });
-  if (chosen) await change(await (chosen === "add" ? addition(client) : revision(client, chosen)));
+  if (!chosen) return;
+  const change = chosen === "add" ? await askForNewMemory(client) : await askForRevision(client, chosen);
+  if (change) await apply(change);
 }
 
-function describe(client: ClientContext, { scope, status, pinned }: Memory): string {
+function describeMemory(client: ClientContext, { scope, status, pinned }: Memory): string {
   return `${client.say(SCOPES[scope])}, ${client.say(pinned ? "memory.pinned" : `memory.${status}`)}`;
 }
 
-async function addition(client: ClientContext): Promise<Partial<MemoryChange> | undefined> {
-  const text = await client.ui.enter({ title: client.say("memoryText") });
-  const options = (["project", "user", "session"] as const)
-    .filter((each) => each !== "session" || client.session.isStored)
-    .map((value) => ({ label: client.say(SCOPES[value]), value }));
-  const scope = text && (await client.ui.choose({ title: client.say("memoryWhere"), options }));
+async function askForNewMemory({ ui, session, say }: ClientContext): Promise<Change | undefined> {
+  const text = await ui.enter({ title: say("memoryText") });
+  if (!text) return undefined;
+  const scopes: (keyof typeof SCOPES)[] = ["project", "user"];
+  if (session.isStored) scopes.push("session");
+  const options = scopes.map((value) => ({ label: say(SCOPES[value]), value }));
+  const scope = await ui.choose({ title: say("memoryWhere"), options });
   return scope ? { verb: "add", text, scope } : undefined;
 }
 
-async function revision(
-  client: ClientContext,
-  { id, text, quote, status, pinned, scope }: Memory,
-): Promise<Partial<MemoryChange> | undefined> {
-  const verbs = [
-    status === "proposed" && "accept",
-    "correct",
-    pinned ? "unpin" : "pin",
-    scope !== "user" && "promote",
-    "forget",
-  ] as const;
-  const verb = await client.ui.choose({
-    title: id,
-    body: [{ kind: "output", text }, ...(quote ? [notice(["memoryQuote", quote])] : [])],
-    options: verbs.flatMap((value) => (value ? { label: client.say(`memory.${value}`), value } : [])),
-  });
-  if (verb !== "correct") return verb && { verb, id };
-  const corrected = await client.ui.enter({ title: client.say("memoryText"), initial: text });
+async function askForRevision({ ui, say }: ClientContext, memory: Memory): Promise<Change | undefined> {
+  const { id, text, quote, status, pinned, scope } = memory;
+  const verbs: ("accept" | "correct" | "pin" | "unpin" | "promote" | "forget")[] = [];
+  if (status === "proposed") verbs.push("accept");
+  verbs.push("correct", pinned ? "unpin" : "pin");
+  if (scope !== "user") verbs.push("promote");
+  verbs.push("forget");
+  const body: Entry[] = [{ kind: "output", text }];
+  if (quote) body.push(notice(["memoryQuote", quote]));
+  const options = verbs.map((value) => ({ label: say(`memory.${value}`), value }));
+  const verb = await ui.choose({ title: id, body, options });
+  if (!verb) return undefined;
+  if (verb !== "correct") return { verb, id };
+  const corrected = await ui.enter({ title: say("memoryText"), initial: text });
   return corrected ? { verb, id, text: corrected } : undefined;
 }

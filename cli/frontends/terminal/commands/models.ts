@@ -1,4 +1,4 @@
-// Choosing a provider, giving it a key, and choosing its model.
+// The /model and /login commands, which choose a provider, store its key, and choose one of its models.
 
 import { addressProblem, CUSTOM_PROVIDER, originOf } from "../../../../proto/domain/providers.ts";
 import type { Model } from "../../../../proto/gen/qi/v1/gateway.ts";
@@ -10,46 +10,60 @@ import { notice } from "../../../view/entries.ts";
 import { abbreviateNumber } from "../../../view/text.ts";
 import type { ClientContext } from "../context.ts";
 import type { Option } from "../ui.ts";
-import { modelName } from "./reports.ts";
+import { formatModelName } from "./reports.ts";
 
-type Picked = Pick<Config, "model" | "effort"> & { provider: string; base_url?: string };
+/** What the person has picked so far, under the configuration file's key names. */
+type Selection = Pick<Config, "model" | "effort"> & { provider: string; base_url?: string };
 
-/** Takes "name" for the present provider, or "provider/name". */
+/** A row of the list of models. It has no `model` if it lets the person type a name. */
+interface ModelRow {
+  provider: string;
+  model?: Model;
+}
+
+/** These are offered when a model's own efforts are not known. The empty one is the provider's default. */
+const USUAL_EFFORTS = ["", "low", "medium", "high"];
+
+/** `given` is "name" for a model of the current provider, or "provider/name". Without it, the person picks one. */
 export async function modelCommand(client: ClientContext, given: string): Promise<void> {
   const current = client.model?.provider.id;
   if (!current) return loginCommand(client);
   const settings = client.setup.resolve();
-  const providers = await client.providers({ provider: current });
+  const providers = await client.openProviders({ provider: current });
   const usable = await providers.listUsableProviders();
-  const at = (provider: string): Picked => ({
+  const selectProvider = (provider: string): Selection => ({
     provider,
     base_url: provider === current ? settings.baseUrl : undefined,
   });
   if (given) {
+    // A model's own name may hold a slash, so the first part is a provider only if there is one by that name.
     const [first = "", ...rest] = given.split("/");
-    const other = rest.length > 0 && usable.some(({ provider }) => provider.id === first);
-    return use(client, other ? { ...at(first), model: rest.join("/") } : { ...at(current), model: given });
+    const namesProvider = rest.length > 0 && usable.some(({ provider }) => provider.id === first);
+    if (namesProvider) return switchModel(client, { ...selectProvider(first), model: rest.join("/") });
+    return switchModel(client, { ...selectProvider(current), model: given });
   }
-  const ordered = usable.toSorted((a, b) => Number(b.provider.id === current) - Number(a.provider.id === current));
-  const picked = await pickModel(client, ordered, true);
+  const currentFirst = usable.toSorted((a, b) => Number(b.provider.id === current) - Number(a.provider.id === current));
+  const picked = await pickModel(client, currentFirst, { acrossProviders: true });
   if (picked === "login") return loginCommand(client);
-  if (picked) await use(client, { ...at(picked.provider), ...picked });
+  if (picked) await switchModel(client, { ...selectProvider(picked.provider), ...picked });
 }
 
 /** What is chosen here also becomes the default, if there was no model before. */
 export async function loginCommand(client: ClientContext): Promise<void> {
-  const first = !client.model;
+  const isFirstModel = !client.model;
+  // Closing the form for the key or the model goes back to the list of providers.
   for (;;) {
-    const place = await pickProvider(client);
-    if (!place) return;
-    const access = await giveKey(client, place);
-    const picked = access && (await pickModel(client, [access], false));
+    const provider = await pickProvider(client);
+    if (!provider) return;
+    const access = await askForKey(client, provider);
+    if (!access) continue;
+    const picked = await pickModel(client, [access], { acrossProviders: false });
     if (!picked || picked === "login") continue;
-    return use(client, { ...place, ...picked }, first);
+    return switchModel(client, { ...provider, ...picked }, { asDefault: isFirstModel });
   }
 }
 
-/** Saves the present model as the default. */
+/** Saves the current model as the default. */
 export async function saveModel(client: ClientContext): Promise<void> {
   const { setup, model: choice } = client;
   if (!choice) return loginCommand(client);
@@ -57,123 +71,130 @@ export async function saveModel(client: ClientContext): Promise<void> {
   const { id } = choice.provider;
   // A flag does not move a provider's key to another address, and so neither does this.
   if (baseUrl && id !== CUSTOM_PROVIDER) throw new Refusal(client.say("movedProvider", id));
-  const own = baseUrl && { [`providers.${CUSTOM_PROVIDER}.base_url`]: baseUrl };
-  await setup.save(setup.paths.config, { provider: id, model: choice.model, effort: effort || undefined, ...own });
-  client.ui.print(notice(["modelSaved", modelName(client), setup.paths.config]));
+  const changes = { provider: id, model: choice.model, effort: effort || undefined };
+  const address = baseUrl ? { [`providers.${CUSTOM_PROVIDER}.base_url`]: baseUrl } : {};
+  await setup.save(setup.paths.config, { ...changes, ...address });
+  client.ui.print(notice(["modelSaved", formatModelName(client), setup.paths.config]));
 }
 
-async function use(client: ClientContext, picked: Picked, save = false): Promise<void> {
-  const { setup } = client;
-  const asked = {
-    provider: picked.provider,
-    model: picked.model,
-    baseUrl: picked.base_url,
-    effort: picked.effort ?? "",
-  };
-  const providers = await client.providers(asked);
+async function switchModel(
+  client: ClientContext,
+  selection: Selection,
+  { asDefault } = { asDefault: false },
+): Promise<void> {
+  const { provider, model, base_url: baseUrl, effort = "" } = selection;
+  // This throws if the model cannot be called, before any setting has changed.
+  const providers = await client.openProviders({ provider, model, baseUrl, effort });
   await providers.chooseModel();
-  setup.chooseModel({ ...picked, effort: asked.effort as Config["effort"] });
+  client.setup.chooseModel({ ...selection, effort: effort as Config["effort"] });
   await client.applySettings("model");
-  if (save) await saveModel(client);
-  else client.ui.print(notice(["modelSet", modelName(client)]));
+  if (asDefault) await saveModel(client);
+  else client.ui.print(notice(["modelSet", formatModelName(client)]));
 }
 
-async function pickProvider(client: ClientContext): Promise<Picked | undefined> {
-  const providers = await client.providers();
+async function pickProvider(client: ClientContext): Promise<Selection | undefined> {
+  const providers = await client.openProviders();
   const all = await providers.listKnownProviders();
+  const named = all.filter(({ id }) => id !== CUSTOM_PROVIDER);
   const options = [
-    ...all
-      .filter(({ id }) => id !== CUSTOM_PROVIDER)
-      .map(({ id, baseUrl }) => ({ label: id, detail: URL.parse(baseUrl)?.host, value: id })),
+    ...named.map(({ id, baseUrl }) => ({ label: id, detail: URL.parse(baseUrl)?.host, value: id })),
     { label: client.say("otherServer"), detail: client.say("compatible"), value: CUSTOM_PROVIDER },
   ];
   const provider = await client.ui.choose({ title: client.say("pickProvider"), options, searchable: true });
-  if (provider !== CUSTOM_PROVIDER) return provider ? { provider } : undefined;
-  let initial = all.find(({ id }) => id === CUSTOM_PROVIDER)?.baseUrl;
-  let problem: string | undefined;
-  for (;;) {
-    const body = problem ? [notice(problem, "bad")] : [];
-    initial = await client.ui.enter({ title: client.say("address"), body, initial });
-    if (initial === undefined) return pickProvider(client);
-    if (!addressProblem(initial)) return { provider, base_url: initial };
-    problem = `It ${addressProblem(initial)}.`;
-  }
+  if (!provider) return undefined;
+  if (provider !== CUSTOM_PROVIDER) return { provider };
+  const address = await askForAddress(client, all.find(({ id }) => id === CUSTOM_PROVIDER)?.baseUrl);
+  return address === undefined ? pickProvider(client) : { provider, base_url: address };
 }
 
-async function giveKey(
-  client: ClientContext,
-  { provider: id, base_url: baseUrl }: Picked,
-): Promise<ProviderAccess | undefined> {
+/** Asks until the address is valid. Returns undefined if the person closes the form. */
+async function askForAddress({ ui, say }: ClientContext, initial: string | undefined): Promise<string | undefined> {
+  const title = say("address");
+  let address = await ui.enter({ title, initial });
+  while (address !== undefined) {
+    const problem = addressProblem(address);
+    if (!problem) return address;
+    address = await ui.enter({ title, body: [notice(`It ${problem}.`, "bad")], initial: address });
+  }
+  return undefined;
+}
+
+/** Asks until a key has been stored, or is not needed. Returns undefined if the person closes the form. */
+async function askForKey(client: ClientContext, selection: Selection): Promise<ProviderAccess | undefined> {
   const { qi, ui } = client;
-  const providers = await client.providers({ provider: id, baseUrl });
-  const access = (): Promise<ProviderAccess> => providers.findProvider();
-  for (let now = await access(); ; now = await access()) {
-    const { provider, lacksKey, keySource } = now;
-    const body = [
-      notice(["keySealed", originOf(provider)]),
-      ...(keySource === "variable" ? [notice(["keyShadowed", provider.apiKeyEnv], "caution")] : []),
-      ...(lacksKey ? [] : [notice(["keyOptional"])]),
-    ];
-    const typed = await ui.enter({
-      title: client.say("keyFor", id === CUSTOM_PROVIDER ? originOf(provider) : id),
-      body,
-      masked: true,
-    });
+  const { provider: id, base_url: baseUrl } = selection;
+  const providers = await client.openProviders({ provider: id, baseUrl });
+  for (;;) {
+    const access = await providers.findProvider();
+    const { provider, lacksKey, keySource } = access;
+    const body = [notice(["keySealed", originOf(provider)])];
+    if (keySource === "variable") body.push(notice(["keyShadowed", provider.apiKeyEnv], "caution"));
+    if (!lacksKey) body.push(notice(["keyOptional"]));
+    const title = client.say("keyFor", id === CUSTOM_PROVIDER ? originOf(provider) : id);
+    const typed = await ui.enter({ title, body, masked: true });
     if (typed === undefined) return undefined;
-    if (!typed && !lacksKey) return now;
-    let sealed = false;
-    await client.showingErrors(async () => {
+    if (!typed && !lacksKey) return access;
+    let isStored = false;
+    await client.runAndShowErrors(async () => {
       await storeKey(qi, provider, typed);
-      sealed = true;
+      isStored = true;
     });
-    if (sealed) return access();
+    if (isStored) return providers.findProvider();
   }
 }
 
+/** With `acrossProviders`, each label names its provider, and a last option, "login", asks for another provider. */
 async function pickModel(
   client: ClientContext,
   accesses: ProviderAccess[],
-  others: boolean,
-): Promise<Picked | "login" | undefined> {
-  const { ui, model: current } = client;
-  const providers = await client.providers();
-  const lists = await Promise.all(
-    accesses.map(async (access) => {
-      const { models, fault } = await providers.listModels(access);
-      if (fault) ui.print(notice(describeProblem(fault, client.language), "caution"));
-      const { id, defaultModel } = access.provider;
-      const first = id === current?.provider.id ? current.model : defaultModel;
-      return [
-        ...models
-          .toSorted((a, b) => Number(b.id === first) - Number(a.id === first))
-          .map((model) => ({
-            label: others ? `${id}/${model.id}` : model.id,
-            detail: about(client, model),
-            value: { provider: id, model },
-          })),
-        { label: `${others ? `${id}/ ` : ""}${client.say("otherModel")}`, value: { provider: id } },
-      ];
-    }),
-  );
-  const options: Option<{ provider: string; model?: Model } | "login">[] = lists.flat();
-  if (others) options.push({ label: client.say("otherProvider"), value: "login" });
-  const chosen = await ui.choose({ title: client.say("pickModel"), options, searchable: true });
+  { acrossProviders }: { acrossProviders: boolean },
+): Promise<Selection | "login" | undefined> {
+  const { ui, say } = client;
+  const options: Option<ModelRow | "login">[] = await listModelOptions(client, accesses, acrossProviders);
+  if (acrossProviders) options.push({ label: say("otherProvider"), value: "login" });
+  const chosen = await ui.choose({ title: say("pickModel"), options, searchable: true });
   if (!chosen || chosen === "login") return chosen;
-  const name = chosen.model?.id ?? (await ui.enter({ title: client.say("modelName") }));
+  const { provider, model } = chosen;
+  const name = model?.id ?? (await ui.enter({ title: say("modelName") }));
   if (!name) return undefined;
-  const efforts = chosen.model?.efforts?.names ?? ["", "low", "medium", "high"];
-  if (efforts.length === 0) return { provider: chosen.provider, model: name };
+  const efforts = model?.efforts?.names ?? USUAL_EFFORTS;
+  if (efforts.length === 0) return { provider, model: name };
   const effort = await ui.choose({
-    title: client.say("pickEffort", name),
-    options: efforts.map((value) => ({ label: value || client.say("defaultEffort"), value })),
-    selected: efforts.indexOf(chosen.model?.defaultEffort ?? ""),
+    title: say("pickEffort", name),
+    options: efforts.map((value) => ({ label: value || say("defaultEffort"), value })),
+    selected: efforts.indexOf(model?.defaultEffort ?? ""),
   });
-  return effort === undefined
-    ? undefined
-    : { provider: chosen.provider, model: name, effort: (effort || undefined) as Config["effort"] };
+  if (effort === undefined) return undefined;
+  return { provider, model: name, effort: (effort || undefined) as Config["effort"] };
 }
 
-function about(client: ClientContext, { contextWindow, efforts, price }: Model): string {
+/** Each provider's list starts with the model in use, or else with the provider's default. */
+async function listModelOptions(
+  client: ClientContext,
+  accesses: ProviderAccess[],
+  namesProvider: boolean,
+): Promise<Option<ModelRow>[]> {
+  const { ui, model: current } = client;
+  const providers = await client.openProviders();
+  const listForProvider = async (access: ProviderAccess): Promise<Option<ModelRow>[]> => {
+    const { models, fault } = await providers.listModels(access);
+    if (fault) ui.print(notice(describeProblem(fault, client.language), "caution"));
+    const { id, defaultModel } = access.provider;
+    const first = id === current?.provider.id ? current.model : defaultModel;
+    const sorted = models.toSorted((a, b) => Number(b.id === first) - Number(a.id === first));
+    const options = sorted.map((model) => ({
+      label: namesProvider ? `${id}/${model.id}` : model.id,
+      detail: describeModel(client, model),
+      value: { provider: id, model },
+    }));
+    const otherModel = client.say("otherModel");
+    return [...options, { label: namesProvider ? `${id}/ ${otherModel}` : otherModel, value: { provider: id } }];
+  };
+  const lists = await Promise.all(accesses.map(listForProvider));
+  return lists.flat();
+}
+
+function describeModel(client: ClientContext, { contextWindow, efforts, price }: Model): string {
   const parts = [
     contextWindow && client.say("window", abbreviateNumber(contextWindow)),
     price && `$${price.input} / $${price.output}`,

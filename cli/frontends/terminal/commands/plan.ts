@@ -1,4 +1,4 @@
-// Getting a formal plan, and reviewing it.
+// The /plan command, which asks the model for a plan, and the form in which the person reviews one.
 
 import type { Plan } from "../../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../../proto/sys/errors.ts";
@@ -11,25 +11,34 @@ const VERBS = ["accept", "revise", "reject"] as const;
 
 type Verb = (typeof VERBS)[number];
 
-/** Alone, it shows the plan that waits, or else switches to Plan mode. Other words are a task to plan. */
+/**
+ * With no argument, this shows the plan that awaits review, or else switches to Plan mode. An argument is a verb for
+ * that plan, or else a task to plan.
+ */
 export async function planCommand(client: ClientContext, given: string): Promise<void> {
   const { qi, ui, session } = client;
   const pending = session.isStored ? (await findSession(qi, session.id)).plan : undefined;
   const [, word = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(given) ?? [];
-  const verb = VERBS.find((each) => each === word.toLowerCase() && (!rest || (each === "revise" && pending)));
-  if (verb) {
+  const verb = VERBS.find((each) => each === word.toLowerCase());
+  // More words after a verb make the whole a task, unless they say how to revise the pending plan.
+  if (verb && (!rest || (verb === "revise" && pending))) {
     if (!pending) throw new Refusal(client.say("noPlan"));
-    return void (await act(client, pending, verb, rest));
+    await applyVerb(client, pending, verb, rest);
+    return;
   }
   if (pending && !given) {
     ui.print({ kind: "answer", text: pending.text });
-    return reviewPlan(client, pending, false);
+    return reviewPlan(client, pending, { unprompted: false });
   }
   await modeCommand(client, "plan");
   if (given) await session.send({ text: given });
 }
 
-export async function reviewPlan(client: ClientContext, pending: Plan, unprompted: boolean): Promise<void> {
+export async function reviewPlan(
+  client: ClientContext,
+  pending: Plan,
+  { unprompted }: { unprompted: boolean },
+): Promise<void> {
   const { ui, session } = client;
   const options = [
     ...VERBS.map((value) => ({ label: client.say(`plan.${value}`), value })),
@@ -41,14 +50,14 @@ export async function reviewPlan(client: ClientContext, pending: Plan, unprompte
     signal: session.followUpSignal,
   };
   if (unprompted) ui.alert();
-  for (let first = true; ; first = false) {
-    const verb = await ui.choose({ ...form, unprompted: unprompted && first });
-    if (!verb || (await act(client, pending, verb, ""))) return;
+  for (let isFirst = true; ; isFirst = false) {
+    const verb = await ui.choose({ ...form, unprompted: unprompted && isFirst });
+    if (!verb || (await applyVerb(client, pending, verb, ""))) return;
   }
 }
 
-/** False if the person went back. */
-async function act(client: ClientContext, { revision }: Plan, verb: Verb, text: string): Promise<boolean> {
+/** Returns false if the person chose to revise the plan and then did not say how. */
+async function applyVerb(client: ClientContext, { revision }: Plan, verb: Verb, text: string): Promise<boolean> {
   const { qi, ui, session } = client;
   if (verb === "reject") {
     await qi.kernel.rejectPlan({ session: session.id, revision });

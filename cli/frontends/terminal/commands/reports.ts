@@ -1,15 +1,18 @@
 // The commands that only show something.
 
+import type { RunEnded } from "../../../../proto/gen/qi/v1/events.ts";
 import { ContextUse } from "../../../../proto/gen/qi/v1/kernel.ts";
 import { Usage } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeKeySource } from "../../../client/provider.ts";
 import { findSession } from "../../../client/sessions.ts";
+import type { Settings } from "../../../settings/settings.ts";
 import { notice } from "../../../view/entries.ts";
-import { dollars, oneLine } from "../../../view/text.ts";
+import { oneLine } from "../../../view/text.ts";
 import { todoLines } from "../../../view/todos.ts";
 import type { CommandName } from "../../../view/words/help.ts";
 import type { Word } from "../../../view/words/index.ts";
 import type { ClientContext } from "../context.ts";
+import { formatCost } from "../cost.ts";
 import { readOutline, requireStoredId } from "./stored-session.ts";
 
 const KEYS: [string, Word][] = [
@@ -33,124 +36,125 @@ export async function helpCommand(
   client: ClientContext,
   commands: readonly { name: CommandName; takes?: string }[],
 ): Promise<void> {
-  const rows = commands.map(({ name, takes }) => [`/${name}${takes ? ` [${takes}]` : ""}`, client.say(`/${name}`)]);
-  for (const { name, takes, description } of client.extensionCommands.commands)
+  const rows = commands.map(({ name, takes }) => [takes ? `/${name} [${takes}]` : `/${name}`, client.say(`/${name}`)]);
+  for (const { name, takes, description } of client.extensionCommands.commands) {
     rows.push([oneLine(`/${name} ${takes ?? ""}`, 40), oneLine(description, 70)]);
+  }
   client.ui.print(
     { kind: "table", title: ["commands"], rows },
     { kind: "table", title: ["keys"], rows: KEYS.map(([key, word]) => [key, client.say(word)]) },
   );
 }
 
-export function modelName({ model }: ClientContext): string {
+export function formatModelName({ model }: ClientContext): string {
   return model ? `${model.provider.id}/${model.model} ${model.effort}`.trim() : "";
 }
 
-/** What a Session is opened with. */
+/** Returns the rows that are shown when a Session opens, and at the top of /status. */
 export function listSessionFacts(client: ClientContext, title = ""): string[][] {
-  const { allow, safe, policy, verify, extensions } = client.setup.resolve();
-  const { HOME } = client.launch.environment;
-  const { workspace, extensions: found } = client.setup;
-  const counts = [
-    ["skillCount", found.skills],
-    ["serverCount", found.servers],
-    ["hookCount", extensions?.hooks ?? []],
-  ] as const;
-  const added = [
-    ...found.instructions.map(({ path }) => path),
-    ...counts.flatMap(([word, { length }]) => (length > 0 ? client.say(word, length) : [])),
-  ];
-  const named = allow.map((name) =>
+  const { setup, session, launch, say } = client;
+  const settings = setup.resolve();
+  const rows = [[say("workspace"), abbreviateHome(setup.workspace, launch.environment.HOME)]];
+  if (title) rows.push([say("session"), title]);
+  if (session.worktree) rows.push([say("worktreeMark"), session.worktree]);
+  rows.push([say("model"), formatModelName(client) || say("noModel")]);
+  rows.push([say("grants"), describeGrants(client, settings)]);
+  for (const command of settings.verify) rows.push([say("check"), command]);
+  const extensions = listExtensions(client, settings);
+  if (extensions.length > 0) rows.push([say("extensions"), extensions.join(", ")]);
+  return rows;
+}
+
+function abbreviateHome(path: string, home: string | undefined): string {
+  return home && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
+}
+
+function describeGrants({ say }: ClientContext, { allow, safe, policy }: Settings): string {
+  if (safe) return say("safe");
+  const names = allow.map((name) =>
     name === "network" && policy?.hosts ? `network (${policy.hosts.names.join(" ")})` : name,
   );
-  return [
-    [
-      client.say("workspace"),
-      HOME && `${workspace}/`.startsWith(`${HOME}/`) ? `~${workspace.slice(HOME.length)}` : workspace,
-    ],
-    ...(title ? [[client.say("session"), title]] : []),
-    ...(client.session.worktree ? [[client.say("worktreeMark"), client.session.worktree]] : []),
-    [client.say("model"), modelName(client) || client.say("noModel")],
-    [client.say("grants"), safe ? client.say("safe") : named.join(", ") || client.say("readOnly")],
-    ...verify.map((command) => [client.say("check"), command]),
-    ...(added.length > 0 ? [[client.say("extensions"), added.join(", ")]] : []),
-  ];
+  return names.join(", ") || say("readOnly");
+}
+
+function listExtensions({ setup, say }: ClientContext, settings: Settings): string[] {
+  const { instructions, skills, servers } = setup.extensions;
+  const hooks = settings.extensions?.hooks ?? [];
+  const parts = instructions.map(({ path }) => path);
+  if (skills.length > 0) parts.push(say("skillCount", skills.length));
+  if (servers.length > 0) parts.push(say("serverCount", servers.length));
+  if (hooks.length > 0) parts.push(say("hookCount", hooks.length));
+  return parts;
 }
 
 export async function statusCommand(client: ClientContext): Promise<void> {
-  const { session, setup, model } = client;
+  const { session, setup, model, launch, say } = client;
   const { policy } = setup.resolve();
   const title = session.isStored ? (await findSession(client.qi, session.id)).title : "";
-  const rows = [
-    ...listSessionFacts(client, `${session.id} ${title}`),
-    ...(model
-      ? [[client.say("provider"), `${model.provider.baseUrl} · ${describeKeySource(model, client.launch.environment)}`]]
-      : []),
-    [client.say("mode"), client.say(client.mode)],
-    [client.say("sandbox"), client.sandbox === "docker" ? `docker (${policy?.container?.image})` : client.sandbox],
-    ...(policy?.mounts ?? []).map(({ id, path }) => [client.say("mounts"), `${path} (mount:${id}/)`]),
-    [client.say("config"), setup.files.map(({ source }) => source).join("\n") || client.say("none")],
-  ];
+  const rows = listSessionFacts(client, `${session.id} ${title}`);
+  if (model)
+    rows.push([say("provider"), `${model.provider.baseUrl} · ${describeKeySource(model, launch.environment)}`]);
+  rows.push([say("mode"), say(client.mode)]);
+  rows.push([say("sandbox"), client.sandbox === "docker" ? `docker (${policy?.container?.image})` : client.sandbox]);
+  for (const { id, path } of policy?.mounts ?? []) rows.push([say("mounts"), `${path} (mount:${id}/)`]);
+  rows.push([say("config"), setup.files.map(({ source }) => source).join("\n") || say("none")]);
   client.ui.print({ kind: "table", rows });
 }
 
-/** Providers count only the whole, so the parts are estimates, scaled to that count. */
+/** Providers count only the whole context, so the parts are estimates that are scaled to that count. */
 export async function contextCommand(client: ClientContext): Promise<void> {
-  const use = (await readOutline(client)).context ?? ContextUse.create();
-  const parts = {
-    systemText: use.system,
-    tools: use.tools,
-    digest: use.digest,
-    yours: use.user,
-    replies: use.model,
-    results: use.results,
-  };
-  const all = Object.values(parts).reduce((a, b) => a + b);
-  const tokens = (count: number): string => client.say("tokens", count.toLocaleString("en"));
-  const bar = (count: number): string =>
-    "█".repeat(Math.round((count / (all || 1)) * BAR_CELLS)).padEnd(BAR_CELLS, "░");
-  const window = client.say(
-    use.assumed ? "windowAssumed" : "windowKnown",
-    tokens(use.window),
-    use.threshold.toLocaleString("en"),
-  );
-  const rows = [
-    [client.say("used"), `${tokens(all)} · ${client.say("compactions", use.compactions)}`],
-    [client.say("windowSize"), window],
-    ...Object.entries(parts).flatMap(([word, count]) =>
-      count ? [[client.say(word as Word), `${bar(count)} ${tokens(count)}`]] : [],
-    ),
-    ...use.largest.map(({ call, tokens: count }, index) => [
-      index ? "" : client.say("largest"),
-      `${tokens(count)} · ${oneLine(call, 40)}`,
-    ]),
+  const { say } = client;
+  const { context = ContextUse.create() } = await readOutline(client);
+  const parts: [Word, number][] = [
+    ["systemText", context.system],
+    ["tools", context.tools],
+    ["digest", context.digest],
+    ["yours", context.user],
+    ["replies", context.model],
+    ["results", context.results],
   ];
+  const total = parts.reduce((sum, [, count]) => sum + count, 0);
+  const formatTokens = (count: number): string => say("tokens", count.toLocaleString("en"));
+  const windowWord = context.assumed ? "windowAssumed" : "windowKnown";
+  const rows = [
+    [say("used"), `${formatTokens(total)} · ${say("compactions", context.compactions)}`],
+    [say("windowSize"), say(windowWord, formatTokens(context.window), context.threshold.toLocaleString("en"))],
+  ];
+  for (const [word, count] of parts) {
+    if (count) rows.push([say(word), `${drawBar(count / total)} ${formatTokens(count)}`]);
+  }
+  for (const [index, { call, tokens }] of context.largest.entries()) {
+    rows.push([index === 0 ? say("largest") : "", `${formatTokens(tokens)} · ${oneLine(call, 40)}`]);
+  }
   client.ui.print({ kind: "table", title: ["context"], rows });
 }
 
+function drawBar(share: number): string {
+  return "█".repeat(Math.round(share * BAR_CELLS)).padEnd(BAR_CELLS, "░");
+}
+
 export async function todosCommand(client: ClientContext): Promise<void> {
-  const all = client.session.timeline.todos;
-  const text = todoLines(all, all.length)
-    .map((line) => line.text.slice(2))
-    .join("\n");
+  const { todos } = client.session.timeline;
+  // The lines lose their own indent, because an "output" entry is indented when it is drawn.
+  const lines = todoLines(todos, todos.length).map((line) => line.text.slice(2));
+  const text = lines.join("\n");
   client.ui.print(text ? { kind: "output", text } : notice(["noTodos"]));
 }
 
 export async function costCommand(client: ClientContext): Promise<void> {
-  const row = (name: string, { usage = Usage.create(), costUsd }: { usage?: Usage; costUsd?: number }): string[] => [
-    name,
-    costUsd === undefined ? client.say("costUnknown") : dollars(costUsd),
-    client.say("inOut", ...[usage.input, usage.cached, usage.output].map((count) => count.toLocaleString("en"))),
-  ];
-  // A resumed Run's totals take in its earlier stretches.
-  const ends = new Map(
-    (await readOutline(client)).segments.flatMap(({ run, ended }) =>
-      ended?.steps || ended?.usage?.input ? [[run, ended]] : [],
-    ),
-  );
-  const rows = [
-    ...[...ends].map(([run, ended]) => row(run, ended)),
-    row(client.say("total"), await findSession(client.qi, requireStoredId(client))),
-  ];
+  const { say } = client;
+  const toRow = (name: string, { usage = Usage.create(), costUsd }: { usage?: Usage; costUsd?: number }): string[] => {
+    const counts = [usage.input, usage.cached, usage.output].map((count) => count.toLocaleString("en"));
+    return [name, formatCost(say, costUsd), say("inOut", ...counts)];
+  };
+  const { segments } = await readOutline(client);
+  // The totals at a resumed Run's last end include its earlier segments, so only that end is kept.
+  const lastEnds = new Map<string, RunEnded>();
+  for (const { run, ended } of segments) {
+    if (ended?.steps || ended?.usage?.input) lastEnds.set(run, ended);
+  }
+  const rows = [...lastEnds].map(([run, ended]) => toRow(run, ended));
+  const totals = await findSession(client.qi, requireStoredId(client));
+  rows.push(toRow(say("total"), totals));
   client.ui.print({ kind: "table", title: ["cost"], rows });
 }

@@ -11,69 +11,73 @@ import { clock } from "../../../view/text.ts";
 import { Timeline } from "../../../view/timeline.ts";
 import { parseRunName } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
+import type { Option } from "../ui.ts";
 import { showDiff } from "./changes.ts";
 import { describeRunStatus, readOutline, requireStoredId } from "./stored-session.ts";
 import { rewindCommand, undoCommand } from "./undo.ts";
 
+/** Returns the segments of the Run that the person picks. A Run has one more for each time that it was resumed. */
 async function pickRun(client: ClientContext, title: string): Promise<SessionOutlineSegment[] | undefined> {
-  const all = new Map<string, SessionOutlineSegment[]>();
   const { segments, rewinds } = await readOutline(client);
-  for (const segment of segments) all.set(segment.run, [...(all.get(segment.run) ?? []), segment]);
-  const options = [...all].reverse().map(([run, value]) => ({
-    label: `${run} ${value[0]?.prompt || value[0]?.title}`,
-    detail: value.every((segment) => isRewound(segment, rewinds))
-      ? client.say("rewoundMark")
-      : describeRunStatus(client, value.at(-1)?.ended ?? { status: "running", reason: "no_reason" }),
-    value,
-  }));
+  const segmentsByRun = new Map<string, SessionOutlineSegment[]>();
+  for (const segment of segments) segmentsByRun.set(segment.run, [...(segmentsByRun.get(segment.run) ?? []), segment]);
+  const options = [...segmentsByRun].reverse().map(([run, value]) => {
+    const [first] = value;
+    const wasRewound = value.every((segment) => isRewound(segment, rewinds));
+    const state = value.at(-1)?.ended ?? ({ status: "running", reason: "no_reason" } as const);
+    const detail = wasRewound ? client.say("rewoundMark") : describeRunStatus(client, state);
+    return { label: `${run} ${first?.prompt || first?.title}`, detail, value };
+  });
   return client.ui.choose({ title, options, searchable: true });
 }
 
 export async function browseRunsCommand(client: ClientContext): Promise<void> {
-  const segments = (await pickRun(client, client.say("pickRun"))) ?? [];
+  const { ui, say } = client;
+  const segments = (await pickRun(client, say("pickRun"))) ?? [];
   const [first] = segments;
   if (!first) return;
   const { run, prompt, title } = first;
-  const acts = {
-    showRun: (): Promise<void> => replay(client, segments),
-    showDiff: (): Promise<void> => showDiff(client, run),
-    ...(prompt && { reuse: (): void => client.ui.returnToDraft({ text: prompt }) }),
-    ...(!client.session.live && {
-      undoIt: (): Promise<void> => undoCommand(client, run),
-      forkHere: (): Promise<void> => forkCommand(client, run),
-      rewindHere: (): Promise<void> => rewindCommand(client, run),
-    }),
-  };
-  const options = Object.entries(acts).map(([word, value]) => ({
-    label: client.say(word as keyof typeof acts),
-    value,
-  }));
-  await (await client.ui.choose({ title: `${run} ${title}`, options }))?.();
+  const options: Option<() => unknown>[] = [
+    { label: say("showRun"), value: (): Promise<void> => replayRun(client, segments) },
+    { label: say("showDiff"), value: (): Promise<void> => showDiff(client, run) },
+  ];
+  if (prompt) options.push({ label: say("reuse"), value: (): void => ui.returnToDraft({ text: prompt }) });
+  if (!client.session.live) {
+    options.push(
+      { label: say("undoIt"), value: (): Promise<void> => undoCommand(client, run) },
+      { label: say("forkHere"), value: (): Promise<void> => forkCommand(client, run) },
+      { label: say("rewindHere"), value: (): Promise<void> => rewindCommand(client, run) },
+    );
+  }
+  const chosen = await ui.choose({ title: `${run} ${title}`, options });
+  await chosen?.();
 }
 
-async function replay({ qi, session, ui }: ClientContext, segments: SessionOutlineSegment[]): Promise<void> {
+async function replayRun({ qi, session, ui }: ClientContext, segments: SessionOutlineSegment[]): Promise<void> {
   const timeline = new Timeline(session.id);
-  for (const { firstSeq, ended } of segments)
-    for await (const { events } of subscribe(qi, session.id, firstSeq - 1, ended ? "run_ended" : "now"))
+  for (const { firstSeq, ended } of segments) {
+    for await (const { events } of subscribe(qi, session.id, firstSeq - 1, ended ? "run_ended" : "now")) {
       ui.print(...events.flatMap((event) => timeline.add(event)));
+    }
+  }
 }
 
 export async function forkCommand(client: ClientContext, given: string): Promise<void> {
   const session = requireStoredId(client);
-  const run = given ? parseRunName(given) : (await pickRun(client, client.say("pickFork")))?.[0]?.run;
-  if (run) await client.openSession((await client.qi.kernel.fork({ session, run })).id);
+  const picked = given ? undefined : await pickRun(client, client.say("pickFork"));
+  const run = given ? parseRunName(given) : picked?.[0]?.run;
+  if (!run) return;
+  const fork = await client.qi.kernel.fork({ session, run });
+  await client.openSession(fork.id);
 }
 
 export async function sessionsCommand(client: ClientContext): Promise<void> {
-  const options = await listSessions(
-    client.qi,
-    { workspace: client.setup.workspace, brief: true, own: true },
-    (each) => ({
-      label: each.title || each.id,
-      detail: `${clock(each.updatedAtMs).slice(0, -3)} · ${each.id === client.session.id ? client.say("current") : describeRunStatus(client, each)}`,
-      value: each.id,
-    }),
-  );
+  const filter = { workspace: client.setup.workspace, brief: true, own: true };
+  const options = await listSessions(client.qi, filter, (each) => {
+    const minute = clock(each.updatedAtMs).slice(0, -":SS".length);
+    const state = each.id === client.session.id ? client.say("current") : describeRunStatus(client, each);
+    return { label: each.title || each.id, detail: `${minute} · ${state}`, value: each.id };
+  });
   const id = await client.ui.choose({ title: client.say("pickSession"), options, searchable: true });
   if (id) await client.openSession(id);
 }
@@ -99,8 +103,9 @@ export async function exportCommand(client: ClientContext, given: string): Promi
     throw new Refusal(client.say(codeOf(error) === "EEXIST" ? "exists" : "cannotWrite", path));
   });
   try {
-    for await (const { events } of subscribe(client.qi, session, 0, "now"))
+    for await (const { events } of subscribe(client.qi, session, 0, "now")) {
       await file.appendFile(events.map((event) => eventMarkdown(session, event)).join(""));
+    }
   } finally {
     await file.close();
   }

@@ -1,17 +1,19 @@
-// The settings that are saved for every Session.
+// The /settings command, which changes the user's configuration file and so holds for every Session.
 
 import { DENSITIES, MODES, NOTIFICATIONS } from "../../../settings/choices.ts";
+import type { ConfigChanges } from "../../../settings/edit.ts";
 import { notice } from "../../../view/entries.ts";
 import type { Word } from "../../../view/words/index.ts";
 import type { ClientContext } from "../context.ts";
+import { toOptions } from "../forms.ts";
 import { saveModel } from "./models.ts";
-import { modelName } from "./reports.ts";
+import { formatModelName } from "./reports.ts";
 
 interface Setting {
   word: Word;
   key: string;
   values: readonly Word[];
-  now: Word;
+  current: Word;
 }
 
 export async function settingsCommand(client: ClientContext): Promise<void> {
@@ -20,29 +22,34 @@ export async function settingsCommand(client: ClientContext): Promise<void> {
   const { language, density, notify } = setup.appearance;
   const mode = setup.files.find(({ values }) => values.mode)?.values.mode ?? "agent";
   const all: Setting[] = [
-    { word: "language", key: "language", values: ["en", "zh"], now: language },
-    { word: "density", key: "ui.timeline_density", values: DENSITIES, now: density },
-    { word: "notify", key: "ui.notify", values: NOTIFICATIONS, now: notify },
-    { word: "defaultMode", key: "mode", values: MODES, now: mode },
+    { word: "language", key: "language", values: ["en", "zh"], current: language },
+    { word: "density", key: "ui.timeline_density", values: DENSITIES, current: density },
+    { word: "notify", key: "ui.notify", values: NOTIFICATIONS, current: notify },
+    { word: "defaultMode", key: "mode", values: MODES, current: mode },
   ];
   const setting = await ui.choose<Setting | "model">({
-    title: client.heading("/settings"),
+    title: client.sayAsTitle("/settings"),
     options: [
-      ...all.map((value) => ({ label: client.say(value.word), detail: client.say(value.now), value })),
-      { label: client.say("defaultModel"), detail: modelName(client), value: "model" },
+      ...all.map((value) => ({ label: client.say(value.word), detail: client.say(value.current), value })),
+      { label: client.say("defaultModel"), detail: formatModelName(client), value: "model" },
     ],
   });
   if (!setting) return;
   if (setting === "model") return saveModel(client);
   const chosen = await ui.choose({
     title: client.say(setting.word),
-    options: setting.values.map((value) => ({ label: client.say(value), value })),
-    selected: setting.values.indexOf(setting.now),
+    options: toOptions(client, setting.values),
+    selected: setting.values.indexOf(setting.current),
   });
   if (!chosen) return;
-  // The mode at start is not this Session's.
+  // This Session is pinned to its mode, so that a new default mode affects only later Sessions.
   setup.add({ mode: client.mode });
+  await saveSettings(client, { [setting.key]: chosen });
+}
+
+/** Saves the changes in the user's configuration file, and warns if another file overrides one of them. */
+export async function saveSettings({ setup, ui }: ClientContext, changes: ConfigChanges): Promise<void> {
   const { config } = setup.paths;
-  const other = await setup.save(config, { [setting.key]: chosen });
-  ui.print(other ? notice(["overridden", config, other], "caution") : notice(["saved", config]));
+  const overridingFile = await setup.save(config, changes);
+  ui.print(overridingFile ? notice(["overridden", config, overridingFile], "caution") : notice(["saved", config]));
 }

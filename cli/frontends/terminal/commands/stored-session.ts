@@ -1,4 +1,4 @@
-// Helpers for the commands that need a Session which the kernel has.
+// Helpers for the commands that need a stored Session. A new Session is not stored until its first Run.
 
 import type { RunEnded } from "../../../../proto/gen/qi/v1/events.ts";
 import type { SessionOutline } from "../../../../proto/gen/qi/v1/kernel.ts";

@@ -1,3 +1,5 @@
+// The /tasks command, which shows the Session's background tasks and can stop one.
+
 import type { Task } from "../../../../proto/gen/qi/v1/executor.ts";
 import { listTasks, stopTasks } from "../../../client/tasks.ts";
 import { type Entry, notice } from "../../../view/entries.ts";
@@ -12,27 +14,37 @@ export async function tasksCommand(client: ClientContext): Promise<void> {
   if (all.length === 0) return ui.print(notice(["noTasks"]));
   const options = all.toReversed().map((each) => ({
     label: `${each.id} ${oneLine(each.command, 60)}`,
-    detail: stateOf(client, each),
+    detail: describeState(client, each),
     value: each.id,
   }));
-  const id = await ui.choose({ title: client.heading("/tasks"), options });
-  const task = id && (await listTasks(qi, session.id)).find((each) => each.id === id);
-  if (!task) return;
+  const id = await ui.choose({ title: client.sayAsTitle("/tasks"), options });
+  if (!id) return;
+  // The task may have gone on or ended while the form was open.
+  const latest = await listTasks(qi, session.id);
+  const task = latest.find((each) => each.id === id);
+  if (task) await manageTask(client, task);
+}
+
+async function manageTask(client: ClientContext, task: Task): Promise<void> {
+  const { qi, ui, session } = client;
   const body: Entry[] = [
     { kind: "command", text: task.command },
     { kind: "output", text: task.output.split("\n").slice(-OUTPUT_LINES).join("\n") },
   ];
   if (task.state !== "running") return ui.print(...body);
-  const choices = [
+  const options = [
     { label: client.say("leaveTask"), value: false },
     { label: client.say("stopTask", task.id), value: true },
   ];
-  if (!(await ui.choose({ title: `${task.id} · ${stateOf(client, task)}`, body, options: choices }))) return;
-  const after = (await stopTasks(qi, session.id, task.id)).find((each) => each.id === id) ?? task;
+  const shouldStop = await ui.choose({ title: `${task.id} · ${describeState(client, task)}`, body, options });
+  if (!shouldStop) return;
+  const tasks = await stopTasks(qi, session.id, task.id);
+  const stopped = tasks.find(({ id }) => id === task.id) ?? task;
   session.tasks.recount();
-  ui.print(notice(`${after.id} · ${stateOf(client, after)}`));
+  ui.print(notice(`${stopped.id} · ${describeState(client, stopped)}`));
 }
 
-function stateOf(client: ClientContext, { state, exitCode = 0 }: Task): string {
-  return state === "exited" ? client.say("exit", exitCode) : client.say(state === "no_state" ? "unknown" : state);
+function describeState(client: ClientContext, { state, exitCode = 0 }: Task): string {
+  if (state === "exited") return client.say("exit", exitCode);
+  return client.say(state === "no_state" ? "unknown" : state);
 }

@@ -1,4 +1,4 @@
-// The commands that take changes back, or bring a worktree's over. Each shows a preview first.
+// The commands that undo, redo or rewind a Run, and the one that applies or drops a worktree. Each shows a preview first.
 
 import type { Reversal } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../../proto/gen/qi/v1/types.ts";
@@ -9,7 +9,7 @@ import type { UndoOutcome } from "../../../client/undo.ts";
 import { describePlanned, joinNames } from "../../../view/changes.ts";
 import { KIND_WHEN_APPLIED } from "../../../view/diff.ts";
 import { type Entry, notice } from "../../../view/entries.ts";
-import { groupDigits, type Line, oneLine } from "../../../view/text.ts";
+import { groupDigits, oneLine } from "../../../view/text.ts";
 import {
   describeFetched,
   describeNonSourceChanges,
@@ -20,22 +20,23 @@ import {
 import type { Word } from "../../../view/words/index.ts";
 import { parseRunName } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
+import { toNotice, toOptions } from "../forms.ts";
 import { readOutline, requireStoredId } from "./stored-session.ts";
 
 const MAX_PATH_CHARS = 1000;
 const MAX_PROMPT_CHARS = 300;
 
 export function undoCommand(client: ClientContext, run: string): Promise<void> {
-  return reverse(client, "undoRun", { run: run && parseRunName(run) });
+  return confirmAndReverse(client, "undoRun", { run: run && parseRunName(run) });
 }
 
 export function redoCommand(client: ClientContext, run: string): Promise<void> {
-  return reverse(client, "redoRun", { run: run && parseRunName(run), redo: true });
+  return confirmAndReverse(client, "redoRun", { run: run && parseRunName(run), redo: true });
 }
 
 export async function rewindCommand(client: ClientContext, given: string): Promise<void> {
   const run = given ? parseRunName(given) : await pickPrompt(client);
-  if (run) await reverse(client, "rewindRun", { run, rewind: true });
+  if (run) await confirmAndReverse(client, "rewindRun", { run, rewind: true });
 }
 
 async function pickPrompt(client: ClientContext): Promise<string | undefined> {
@@ -48,29 +49,29 @@ async function pickPrompt(client: ClientContext): Promise<string | undefined> {
   return client.ui.choose({ title: client.say("pickRewind"), options, searchable: true });
 }
 
-async function reverse(client: ClientContext, title: Word, wanted: Partial<Reversal>): Promise<void> {
+async function confirmAndReverse(client: ClientContext, title: Word, reversal: Partial<Reversal>): Promise<void> {
   const { qi, ui, session, say } = client;
   const id = requireStoredId(client);
-  // A rewind would also take back a Run that another terminal starts after the preview.
-  const onlyAt = wanted.rewind ? (await findSession(qi, id)).seq : undefined;
-  const preview = await qi.retrying(() => qi.kernel.compare({ session: id, reversal: wanted }));
+  // A rewind must fail if the Session has moved on since the preview, or it would also undo another terminal's Run.
+  const onlyAt = reversal.rewind ? (await findSession(qi, id)).seq : undefined;
+  const preview = await qi.retrying(() => qi.kernel.compare({ session: id, reversal }));
   const { run, conflicts, prompt } = preview;
   const words =
     conflicts.length > 0 ? (["keepConflicts", "overwrite", "notNow"] as const) : (["goAhead", "notNow"] as const);
   const chosen = await ui.choose({
     title: say(title, run),
-    body: describePreview(client, preview, wanted.redo ? "/undo" : "/redo"),
-    options: words.map((value) => ({ label: say(value), value })),
+    body: describePreview(client, preview, reversal.redo ? "/undo" : "/redo"),
+    options: toOptions(client, words),
   });
   if (!chosen || chosen === "notNow") return;
   const force = chosen === "overwrite";
-  session.undo({ reversal: { ...wanted, run, force }, onlyAt }, (outcome) => {
+  session.undo({ reversal: { ...reversal, run, force }, onlyAt }, (outcome) => {
     ui.print(...describeLeftovers(client, outcome, force));
     if (prompt) ui.returnToDraft({ text: prompt });
   });
 }
 
-/** `opposite` is the command that reverses it. */
+/** `opposite` is the command that would reverse the previewed change. */
 function describePreview(client: ClientContext, preview: Comparison, opposite: string): Entry[] {
   const { say } = client;
   const { prompt, obstacles, uncertain, unrestorable } = preview;
@@ -93,9 +94,9 @@ function describePreview(client: ClientContext, preview: Comparison, opposite: s
 }
 
 function listFiles({ say }: ClientContext, preview: Comparison, wordFor: (change: FileChange) => Word): Entry[] {
-  const disputed = new Set(preview.conflicts);
+  const conflicts = new Set(preview.conflicts);
   const rows = pickListed(preview).map((change) => [
-    say(disputed.has(change.path) ? "conflict" : wordFor(change)),
+    say(conflicts.has(change.path) ? "conflict" : wordFor(change)),
     oneLine(change.path, MAX_PATH_CHARS),
   ]);
   const unlisted = preview.changes.length - rows.length;
@@ -103,6 +104,7 @@ function listFiles({ say }: ClientContext, preview: Comparison, wordFor: (change
   return rows.length > 0 ? [{ kind: "table", rows }] : [];
 }
 
+/** Describes what an undo or an apply had to leave as it was. */
 function describeLeftovers({ say }: ClientContext, { conflicts, obstacles }: UndoOutcome, isForced: boolean): Entry[] {
   const names = conflicts.map((path) => oneLine(path));
   const force = { name: say("overwriteChoice"), isOn: isForced };
@@ -130,7 +132,7 @@ export async function worktreeCommand(client: ClientContext): Promise<void> {
       ...fetched,
       { kind: "table", rows: preview.unrestorable.map((what) => [say("notApplied"), oneLine(what, MAX_PATH_CHARS)]) },
     ],
-    options: words.map((value) => ({ label: say(value), value })),
+    options: toOptions(client, words),
   });
   if (!chosen || chosen === "notNow") return;
   const how = chosen === "worktreeDrop" ? "drop" : "apply";
@@ -140,8 +142,4 @@ export async function worktreeCommand(client: ClientContext): Promise<void> {
     else if (how === "drop") ui.print(notice(["worktreeDropped"], "good"));
     else ui.print(notice(["worktreeApplied"], "good"), ...fetched);
   });
-}
-
-function toNotice({ text, tone }: Line): Entry {
-  return notice(text, tone);
 }

@@ -1,13 +1,15 @@
-// Watchers, and the inbox of what they did.
+// The /watch command, which adds and manages watchers, and shows the inbox of what they did.
 
 import type { Occurrence, Watcher } from "../../../../proto/gen/qi/v1/watchers.ts";
 import { expandPrompt } from "../../../client/templates.ts";
 import { addWatcher, fireWatchers, MAX_WATCH_MS, readInbox, type WatchOptions } from "../../../client/watchers.ts";
-import { notice } from "../../../view/entries.ts";
-import { clock, dollars, oneLine } from "../../../view/text.ts";
+import { type Entry, notice } from "../../../view/entries.ts";
+import { clock, oneLine } from "../../../view/text.ts";
 import { describeTriggers } from "../../../view/watchers.ts";
 import { durationParser, parseEventName } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
+import { formatCost } from "../cost.ts";
+import { toOptions } from "../forms.ts";
 import type { Option } from "../ui.ts";
 import { describeRunStatus } from "./stored-session.ts";
 
@@ -22,79 +24,80 @@ const TRIGGERS = {
 
 export async function watchCommand(client: ClientContext, prompt: string): Promise<void> {
   const { qi, ui } = client;
-  if (prompt) return add(client, prompt);
+  if (prompt) return createWatcher(client, prompt);
   const { watchers } = await qi.retrying(() => qi.kernel.listWatchers({}));
+  const active = watchers.filter(({ status }) => status === "active");
   const options: Option<() => Promise<void>>[] = [
-    { label: client.say("watchAdd"), value: (): Promise<void> => add(client, "") },
-    { label: client.say("inbox"), value: (): Promise<void> => inbox(client) },
-    ...watchers
-      .filter(({ status }) => status === "active")
-      .map((each) => ({
-        label: `${each.id} ${oneLine(each.prompt, 60)}`,
-        detail: describeTriggers(each),
-        value: (): Promise<void> => manage(client, each),
-      })),
+    { label: client.say("watchAdd"), value: (): Promise<void> => createWatcher(client, "") },
+    { label: client.say("inbox"), value: (): Promise<void> => browseInbox(client) },
+    ...active.map((each) => ({
+      label: `${each.id} ${oneLine(each.prompt, 60)}`,
+      detail: describeTriggers(each),
+      value: (): Promise<void> => manageWatcher(client, each),
+    })),
   ];
-  await (await ui.choose({ title: client.heading("/watch"), options }))?.();
+  const chosen = await ui.choose({ title: client.sayAsTitle("/watch"), options });
+  await chosen?.();
 }
 
-/** Says nothing unless something has happened since the inbox was last read. */
+/** It prints nothing unless something has happened since the inbox was last read. */
 export async function showUnreadInbox(client: ClientContext): Promise<void> {
   const { qi, ui } = client;
   const occurrences = await readInbox(qi, false);
   if (!occurrences.some(({ unread }) => unread)) return;
-  const first = occurrences.toSorted((a, b) => Number(a.waits) - Number(b.waits)).slice(-SHOWN_AT_START);
-  const rows = occurrences.filter((each) => first.includes(each)).map((each) => [when(each), ...toldOf(client, each)]);
+  // The entries that wait for the person get a row first, and then the latest. The rows keep the inbox's order.
+  const chosen = occurrences.toSorted((a, b) => Number(a.waits) - Number(b.waits)).slice(-SHOWN_AT_START);
+  const shown = occurrences.filter((each) => chosen.includes(each));
+  const rows = shown.map((each) => [formatTime(each), describeOutcome(client, each), summarizeOccurrence(each)]);
   ui.print({ kind: "table", title: ["inbox"], rows }, notice(["inboxHint", occurrences.length]));
 }
 
-async function inbox(client: ClientContext): Promise<void> {
+async function browseInbox(client: ClientContext): Promise<void> {
   const { qi, ui, session, setup } = client;
   const occurrences = await readInbox(qi, true);
   if (occurrences.length === 0) return ui.print(notice(["inboxEmpty"]));
-  const options = occurrences.toReversed().map((value) => {
-    const [facts, text] = toldOf(client, value);
-    return { label: `${when(value)} ${text}`, detail: facts, value };
-  });
+  const options = occurrences.toReversed().map((value) => ({
+    label: `${formatTime(value)} ${summarizeOccurrence(value)}`,
+    detail: describeOutcome(client, value),
+    value,
+  }));
   const chosen = await ui.choose({ title: client.say("inbox"), options, searchable: true });
   if (!chosen) return;
-  if (chosen.session && chosen.workspace === setup.workspace && !session.live)
-    return client.openSession(chosen.session);
-  ui.print({ kind: "answer", text: chosen.text }, ...(chosen.session ? [notice(["farewell", chosen.session])] : []));
+  const canOpenHere = chosen.session && chosen.workspace === setup.workspace && !session.live;
+  if (canOpenHere) return client.openSession(chosen.session);
+  ui.print({ kind: "answer", text: chosen.text });
+  if (chosen.session) ui.print(notice(["farewell", chosen.session]));
 }
 
-function when({ timeMs }: Occurrence): string {
-  return clock(timeMs).slice(5, -3);
+function formatTime({ timeMs }: Occurrence): string {
+  return clock(timeMs).slice("YYYY-".length, -":SS".length);
 }
 
-function toldOf(client: ClientContext, occurrence: Occurrence): [string, string] {
-  const { waits, costUsd, title, text } = occurrence;
-  const facts = [
-    describeRunStatus(client, occurrence),
-    waits && client.say("memory.proposed"),
-    costUsd === undefined ? client.say("costUnknown") : dollars(costUsd),
-  ];
-  return [facts.filter(Boolean).join(" · "), `${oneLine(title, 30)}: ${oneLine(text, 120)}`];
+function describeOutcome(client: ClientContext, occurrence: Occurrence): string {
+  const facts = [describeRunStatus(client, occurrence)];
+  if (occurrence.waits) facts.push(client.say("memory.proposed"));
+  facts.push(formatCost(client.say, occurrence.costUsd));
+  return facts.join(" · ");
 }
 
-async function add(client: ClientContext, given: string): Promise<void> {
+function summarizeOccurrence({ title, text }: Occurrence): string {
+  return `${oneLine(title, 30)}: ${oneLine(text, 120)}`;
+}
+
+async function createWatcher(client: ClientContext, given: string): Promise<void> {
   const { qi, ui, setup, launch } = client;
   const prompt = given || (await ui.enter({ title: client.say("whatWatch") }));
   if (!prompt) return;
   await client.reload();
   const settings = setup.resolve();
-  const grants =
-    (!settings.safe && settings.mode === "agent" && settings.allow.join(", ")) || client.say("onlyReading");
-  const options = (Object.keys(TRIGGERS) as (keyof typeof TRIGGERS)[]).map((value) => ({
-    label: client.say(value),
-    value,
-  }));
+  const granted = !settings.safe && settings.mode === "agent" ? settings.allow : [];
   const kind = await ui.choose({
     title: client.say("whenWatch"),
-    body: [notice(["watchGrants", grants])],
-    options,
+    body: [notice(["watchGrants", granted.join(", ") || client.say("onlyReading")])],
+    options: toOptions(client, Object.keys(TRIGGERS) as (keyof typeof TRIGGERS)[]),
   });
-  const text = kind && (await ui.enter({ title: client.say(kind) }));
+  if (!kind) return;
+  const text = await ui.enter({ title: client.say(kind) });
   if (!text) return;
   try {
     const expanded = (await expandPrompt(qi, setup, prompt)) ?? prompt;
@@ -107,18 +110,12 @@ async function add(client: ClientContext, given: string): Promise<void> {
   }
 }
 
-async function manage(client: ClientContext, { id, prompt, progress }: Watcher): Promise<void> {
+async function manageWatcher(client: ClientContext, { id, prompt, progress }: Watcher): Promise<void> {
   const { qi, ui } = client;
-  const trouble = progress?.blockedBy
-    ? notice(["watchBlocked", progress.blockedBy], "caution")
-    : progress?.problem && notice(progress.problem, "caution");
-  const body = [
-    { kind: "output", text: oneLine(prompt, 600) } as const,
-    notice(["runs", progress?.runs ?? 0]),
-    ...(trouble ? [trouble] : []),
-  ];
-  const options = (["watchFire", "watchStop"] as const).map((value) => ({ label: client.say(value), value }));
-  const chosen = await ui.choose({ title: id, body, options });
+  const body: Entry[] = [{ kind: "output", text: oneLine(prompt, 600) }, notice(["runs", progress?.runs ?? 0])];
+  if (progress?.blockedBy) body.push(notice(["watchBlocked", progress.blockedBy], "caution"));
+  else if (progress?.problem) body.push(notice(progress.problem, "caution"));
+  const chosen = await ui.choose({ title: id, body, options: toOptions(client, ["watchFire", "watchStop"]) });
   if (chosen === "watchFire") await fireWatchers(qi, id);
   if (chosen === "watchStop") await qi.retrying(() => qi.kernel.stopWatcher({ watcher: id }));
   if (chosen) ui.print(notice([chosen === "watchFire" ? "watchFired" : "watchStopped", id]));

@@ -1,4 +1,4 @@
-// Code and diffs, in colour.
+// Syntax highlighting for code.
 import { common, createLowlight } from "lowlight";
 import { tryWithin } from "./deadline.ts";
 import type { Formatter, TextStyle } from "./formatter.ts";
@@ -8,6 +8,7 @@ type Node = ReturnType<Lowlight["highlight"]>["children"][number];
 
 const MAX_HIGHLIGHTED_CHARS = 50_000;
 const HIGHLIGHT_MS = 500;
+/** Each row gives the style for highlight.js's class names. The first row that matches wins. */
 const SCOPES: [RegExp, TextStyle][] = [
   [/comment|quote|meta/, "quiet"],
   [/keyword|selector-tag|name/, "caution"],
@@ -22,13 +23,16 @@ let lowlight: Lowlight | undefined;
 export function highlight(formatter: Formatter, code: string, language: string): string {
   if (!language || !formatter.style.colour || code.length > MAX_HIGHLIGHTED_CHARS) return code;
   lowlight ??= createLowlight(common);
-  const tree = lowlight.registered(language) && tryWithin(HIGHLIGHT_MS, () => lowlight?.highlight(language, code));
+  if (!lowlight.registered(language)) return code;
+  const tree = tryWithin(HIGHLIGHT_MS, () => lowlight?.highlight(language, code));
   if (!tree) return code;
-  const paint = (node: Node, outer: TextStyle): string => {
-    if (node.type === "text") return formatter.paint(outer, node.value);
-    if (node.type !== "element") return "";
-    const mark = SCOPES.find(([scope]) => scope.test(String(node.properties.className)))?.[1] ?? "normal";
-    return node.children.map((child) => paint(child, mark)).join("");
-  };
-  return tree.children.map((node) => paint(node, "normal")).join("");
+  return tree.children.map((node) => paintNode(formatter, node, "normal")).join("");
+}
+
+function paintNode(formatter: Formatter, node: Node, parentStyle: TextStyle): string {
+  if (node.type === "text") return formatter.paint(parentStyle, node.value);
+  if (node.type !== "element") return "";
+  const className = String(node.properties.className);
+  const style = SCOPES.find(([scope]) => scope.test(className))?.[1] ?? "normal";
+  return node.children.map((child) => paintNode(formatter, child, style)).join("");
 }

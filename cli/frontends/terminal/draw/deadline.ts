@@ -1,6 +1,6 @@
 import { runWithTimeLimit } from "../../../../proto/sys/time-limit.ts";
 
-/** Nothing, if a parser fails or takes longer: the text is then shown plain. */
+/** Runs a parser. Returns undefined if it fails or takes longer than `ms`, and the caller then shows plain text. */
 export function tryWithin<T>(ms: number, work: () => T): T | undefined {
   try {
     return runWithTimeLimit(work, ms);

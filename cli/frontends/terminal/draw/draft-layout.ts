@@ -1,4 +1,4 @@
-// A draft's rows, and the cell that the terminal's own cursor belongs in. An input method puts its window there.
+// Breaks a draft into rows, and finds the cell for the terminal's own cursor, where an input method puts its window.
 import type { Draft } from "../draft.ts";
 import { breakLine, TAB, widthOf } from "./formatter.ts";
 
@@ -6,7 +6,7 @@ export interface DraftLayout {
   rows: string[];
   cursor: { row: number; column: number };
   /** Some of the draft is out of sight. */
-  clipped: boolean;
+  isClipped: boolean;
 }
 
 /** Only about this much on each side of the cursor is laid out, so a key costs the same in a draft of any size. */
@@ -19,29 +19,42 @@ export function layOutDraft(
 ): DraftLayout {
   const start = Math.max(Math.floor(cursor / WINDOW_CHARS - 1) * WINDOW_CHARS, 0);
   const lines = text.slice(start, cursor + WINDOW_CHARS).split("\n");
-  const before = text.slice(start, cursor).split("\n");
-  const at = before.length - 1;
-  const offset = before.at(-1)?.length ?? 0;
+  const linesToCursor = text.slice(start, cursor).split("\n");
+  const cursorLine = linesToCursor.length - 1;
+  const cursorOffset = linesToCursor.at(-1)?.length ?? 0;
+  const firstLine = Math.max(cursorLine - height, 0);
+  const endLine = Math.min(cursorLine + height + 1, lines.length);
   const rows: string[] = [];
-  let place = { row: 0, column: 0 };
-  for (let index = Math.max(at - height, 0); index < Math.min(at + height + 1, lines.length); index += 1) {
-    const own = breakLine(lines[index] ?? "", width);
-    if (index === at) {
-      let row = 0;
-      let left = offset;
-      for (; row < own.length - 1 && left >= (own[row]?.length ?? 0); row += 1) left -= own[row]?.length ?? 0;
-      place = { row: rows.length + row, column: widthOf(shown(own[row]?.slice(0, left) ?? "")) };
+  let cell = { row: 0, column: 0 };
+  for (let index = firstLine; index < endLine; index += 1) {
+    const lineRows = breakLine(lines[index] ?? "", width);
+    if (index === cursorLine) {
+      const { row, column } = findCell(lineRows, cursorOffset);
+      cell = { row: rows.length + row, column };
     }
-    rows.push(...own);
+    rows.push(...lineRows);
   }
-  const top = Math.max(Math.min(place.row - Math.floor(height / 2), rows.length - height), 0);
+  const top = Math.max(Math.min(cell.row - Math.floor(height / 2), rows.length - height), 0);
   return {
-    rows: rows.slice(top, top + height).map(shown),
-    cursor: { ...place, row: place.row - top },
-    clipped: rows.length > height,
+    rows: rows.slice(top, top + height).map(toPrintable),
+    cursor: { row: cell.row - top, column: cell.column },
+    isClipped: rows.length > height,
   };
 }
 
-function shown(row: string): string {
+/** Returns the cell of the character at `offset` in a line that was broken into `rows`. */
+function findCell(rows: string[], offset: number): DraftLayout["cursor"] {
+  let row = 0;
+  let offsetInRow = offset;
+  for (const { length } of rows.slice(0, -1)) {
+    if (offsetInRow < length) break;
+    offsetInRow -= length;
+    row += 1;
+  }
+  const textBefore = rows[row]?.slice(0, offsetInRow) ?? "";
+  return { row, column: widthOf(toPrintable(textBefore)) };
+}
+
+function toPrintable(row: string): string {
   return row.toWellFormed().replaceAll("\t", TAB);
 }

@@ -1,5 +1,5 @@
-// Styles, widths and wrapping. The colours are four of the terminal's own, which read on light and on dark
-// as long as they are not bold, which many terminals make pale.
+// Styles, measures and wraps text. It uses four of the terminal's own colours, which are readable on both light and
+// dark backgrounds. Coloured text is not made bold, because many terminals make bold colours pale.
 import { styleText } from "node:util";
 import cliTruncate from "cli-truncate";
 import stringWidth from "string-width";
@@ -7,12 +7,12 @@ import wrapAnsi from "wrap-ansi";
 import type { Appearance } from "../../../client/session-setup.ts";
 import type { Tone } from "../../../view/text.ts";
 import { type Say, sayIn } from "../../../view/words/index.ts";
-import { graphemes } from "../draft.ts";
+import { splitGraphemes } from "../graphemes.ts";
 import type { Size } from "../screen.ts";
 
 export interface Style extends Appearance, Size {
   colour: boolean;
-  /** No escape sequence at all. */
+  /** The output may hold no escape sequence at all. */
   plain: boolean;
 }
 
@@ -25,115 +25,149 @@ const ATTRIBUTES = {
   underlined: "underline",
 } as const;
 export const TAB = "    ";
+/** A line of a prompt, or of an excerpt of a diff or of output, is cut at this length. */
+export const MAX_LINE_CHARS = 4000;
 const LONG_LINE_CHARS = 2000;
 const MIN_COLUMNS = 12;
 
 export type TextStyle = Tone | keyof typeof COLOURS | keyof typeof ATTRIBUTES;
 
-export const widthOf: (text: string) => number = (text) => (/^[ -~]*$/.test(text) ? text.length : stringWidth(text));
+/** Returns how many terminal cells the text takes. */
+export function widthOf(text: string): number {
+  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
+}
 
-/** It takes text that has been made plain. */
+/** Callers must first remove control characters from text that is not Qi's own, for example with `plain`. */
 export class Formatter {
   readonly style: Style;
   readonly say: Say;
   /** The last column stays empty, since terminals differ on what follows a full line. */
   readonly width: number;
+  readonly #indent: number;
 
   constructor(style: Style, indent = 0) {
     this.style = style;
     this.say = sayIn(style.language);
     this.width = Math.max(style.columns, MIN_COLUMNS) - 1 - indent;
+    this.#indent = indent;
   }
 
-  paint(mark: TextStyle, text: string): string {
+  paint(textStyle: TextStyle, text: string): string {
     const { colour, plain, theme } = this.style;
-    const own = mark as keyof typeof COLOURS;
-    const format = (colour && (theme?.[own] ?? COLOURS[own])) || ATTRIBUTES[mark as keyof typeof ATTRIBUTES];
+    const colourName = textStyle as keyof typeof COLOURS;
+    const colourFormat = colour && (theme?.[colourName] ?? COLOURS[colourName]);
+    const format = colourFormat || ATTRIBUTES[textStyle as keyof typeof ATTRIBUTES];
     if (!format || plain || !text) return text;
     return text.replace(/[^\n]+/g, (line) => styleText(format, line, { validateStream: false }));
   }
 
-  /** Lines that fit after `lead`, each later one under the first. */
-  wrap(text: string, lead = "", rest: string = " ".repeat(widthOf(lead)), code = false): string[] {
-    const room = Math.max(this.width - widthOf(lead), 4);
-    const fit = (line: string): string[] => {
-      if (line.length * 2 <= room) return [line];
-      if (line.length > LONG_LINE_CHARS) return breakLongLine(line, room);
-      if (widthOf(line) <= room) return [line];
-      // Chinese has no spaces to break at.
-      const wordWrap = !code && !/\p{Script=Han}{8}/u.test(line);
-      const indent = code ? "" : (/^ */.exec(line)?.[0] ?? "").slice(0, room / 2);
-      return wrapAnsi(line, room - indent.length, { hard: true, trim: !code, wordWrap })
-        .split("\n")
-        .map((each) => indent + each);
-    };
-    return text
-      .replaceAll("\t", TAB)
-      .split("\n")
-      .flatMap(fit)
-      .map((line, index) => ((index === 0 ? lead : rest) + line).trimEnd());
+  /** Wraps prose between words. `lead` starts the first line, and `laterLead` each of the others. */
+  wrap(text: string, lead = "", laterLead?: string): string[] {
+    return this.#wrapWith(wrapProseLine, text, lead, laterLead);
   }
 
+  /** Like `wrap`, but it breaks at the last column and keeps the spaces there. */
+  wrapCode(text: string, lead: string, laterLead?: string): string[] {
+    return this.#wrapWith(wrapCodeLine, text, lead, laterLead);
+  }
+
+  /** Cuts the line to `room` cells. */
   clip(line: string, room: number = this.width): string {
     if (line.length * 2 <= room) return line.replaceAll("\t", " ");
-    // No more than this can be visible, and cutting is slow.
+    // Truncating is slow, so it gets only as much of the line as could be visible.
     const text = line.slice(0, 16 * room + 64).replaceAll("\t", TAB);
     return widthOf(text) <= room ? text : cliTruncate(text, Math.max(room, 1));
   }
 
-  /** Columns that line up. The last one wraps. */
+  /** Aligns the rows' columns and wraps the last one. In a window too narrow for that, each row wraps as prose. */
   table(rows: readonly (readonly string[])[], lead = ""): string[] {
     const widths: number[] = [];
-    for (const row of rows)
+    for (const row of rows) {
       for (const [at, cell] of row.slice(0, -1).entries()) widths[at] = Math.max(widths[at] ?? 0, widthOf(cell));
-    const narrow = widths.reduce((sum, width) => sum + width + 2, widthOf(lead)) > this.width - MIN_COLUMNS;
+    }
+    const lastColumnStart = widths.reduce((sum, width) => sum + width + 2, widthOf(lead));
+    const isNarrow = lastColumnStart > this.width - MIN_COLUMNS;
     return rows.flatMap((row) => {
-      if (narrow) return this.wrap(row.join("  "), lead);
+      if (isNarrow) return this.wrap(row.join("  "), lead);
       const cells = row.slice(0, -1).map((cell, at) => cell + " ".repeat((widths[at] ?? 0) + 2 - widthOf(cell)));
       return this.wrap(row.at(-1) ?? "", lead + cells.join(""));
     });
   }
 
-  /** The same, for what is set in by some cells. */
+  /** Returns a formatter for text that is indented by this many more cells. */
   inset(cells: number): Formatter {
-    return new Formatter(this.style, Math.max(this.style.columns, MIN_COLUMNS) - 1 - this.width + cells || 0);
+    return new Formatter(this.style, this.#indent + cells);
+  }
+
+  #wrapWith(
+    wrapLine: (line: string, room: number) => string[],
+    text: string,
+    lead: string,
+    laterLead: string = " ".repeat(widthOf(lead)),
+  ): string[] {
+    const room = Math.max(this.width - widthOf(lead), 4);
+    const fitLine = (line: string): string[] => {
+      // A character takes at most two cells, so a short line needs no measuring.
+      if (line.length * 2 <= room) return [line];
+      if (line.length > LONG_LINE_CHARS) return breakLongLine(line, room);
+      return widthOf(line) <= room ? [line] : wrapLine(line, room);
+    };
+    const rows = text.replaceAll("\t", TAB).split("\n").flatMap(fitLine);
+    return rows.map((row, index) => ((index === 0 ? lead : laterLead) + row).trimEnd());
   }
 }
 
-/** Rows that join to the line again. One breaks after its last space, unless the next word is wide. */
+function wrapProseLine(line: string, room: number): string[] {
+  // Chinese has no spaces to break at.
+  const wordWrap = !/\p{Script=Han}{8}/u.test(line);
+  const indent = (/^ */.exec(line)?.[0] ?? "").slice(0, room / 2);
+  const wrapped = wrapAnsi(line, room - indent.length, { hard: true, trim: true, wordWrap });
+  return wrapped.split("\n").map((row) => indent + row);
+}
+
+function wrapCodeLine(line: string, room: number): string[] {
+  return wrapAnsi(line, room, { hard: true, trim: false, wordWrap: false }).split("\n");
+}
+
+/**
+ * Breaks an unstyled line into rows that, joined, give the line again. A row breaks after its last space, unless the
+ * character that does not fit is a wide one.
+ */
 export function breakLine(line: string, width: number): string[] {
   if (line.length * TAB.length < width) return [line];
   const rows: string[] = [];
   let row = "";
-  let used = 0;
-  for (const grapheme of graphemes(line)) {
+  let usedCells = 0;
+  for (const grapheme of splitGraphemes(line)) {
     const cells = cellsOf(grapheme);
-    if (used + cells > width && row) {
-      const cut = (cells === 1 && row.lastIndexOf(" ") + 1) || row.length;
+    if (usedCells + cells > width && row) {
+      const afterSpace = cells === 1 ? row.lastIndexOf(" ") + 1 : 0;
+      const cut = afterSpace || row.length;
       rows.push(row.slice(0, cut));
       row = row.slice(cut);
-      used = graphemes(row).reduce((sum, each) => sum + cellsOf(each), 0);
+      usedCells = splitGraphemes(row).reduce((sum, each) => sum + cellsOf(each), 0);
     }
-    row = row + grapheme;
-    used = used + cells;
+    row += grapheme;
+    usedCells += cells;
   }
   return [...rows, row];
 }
 
-const measured = new Map<string, number>([["\t", TAB.length]]);
+const cellsByGrapheme = new Map<string, number>([["\t", TAB.length]]);
 
 function cellsOf(grapheme: string): number {
   if (grapheme.length > 2) return widthOf(grapheme);
-  const cells = measured.get(grapheme) ?? widthOf(grapheme);
-  measured.set(grapheme, cells);
+  const cells = cellsByGrapheme.get(grapheme) ?? widthOf(grapheme);
+  cellsByGrapheme.set(grapheme, cells);
   return cells;
 }
 
-/** wrap-ansi takes seconds over a long line. Here one keeps its style only if that is the same throughout. */
+/** Breaks a line over which wrap-ansi would take seconds. The line keeps its style only if it has just one. */
 function breakLongLine(line: string, width: number): string[] {
   const pieces = line.split("\x1b[");
   const bare = pieces.map((piece, index) => (index === 0 ? piece : piece.slice(piece.indexOf("m") + 1))).join("");
-  const whole = pieces.length === 3 && pieces[1]?.endsWith(bare);
-  const [open, close] = whole ? line.split(bare) : ["", ""];
+  const hasOneStyle = pieces.length === 3 && pieces[1]?.endsWith(bare);
+  if (!hasOneStyle) return breakLine(bare, width);
+  const [open, close] = line.split(bare);
   return breakLine(bare, width).map((row) => open + row + close);
 }

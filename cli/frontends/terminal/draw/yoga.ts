@@ -1,4 +1,4 @@
-// What the build gives Ink in place of yoga-layout, whose own entry awaits at its top.
+// The build gives Ink this module in place of yoga-layout, whose own entry point has a top-level await.
 import { loadYoga } from "yoga-layout/load";
 
 const yoga: object = {};

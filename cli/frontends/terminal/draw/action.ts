@@ -1,0 +1,107 @@
+// Draws an Action: its heading, and its diff or output.
+import { type ActionView, runsCommand } from "../../../client/actions.ts";
+import { diffLines } from "../../../view/diff.ts";
+import { MARKS } from "../../../view/marks.ts";
+import { duration, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { highlight } from "./code.ts";
+import { drawDiff, drawDiffExcerpt } from "./diff.ts";
+import { type Formatter, MAX_LINE_CHARS, TAB, widthOf } from "./formatter.ts";
+
+type Result = NonNullable<ActionView["result"]>;
+
+const OUTPUT_LINES = 3;
+const FAILED_COMMAND_LINES = 8;
+const USER_COMMAND_LINES = 60;
+const MAX_FEEDBACK_CHARS = 300;
+
+export function drawCommand(formatter: Formatter, command: string): string[] {
+  const code = highlight(formatter, revealHidden(command), "bash");
+  return formatter.wrapCode(code, `  ${formatter.paint("quiet", "$")} `, "    ");
+}
+
+/** Draws the Action's name and summary on one line. The summary is cut to leave room for `facts`. */
+export function drawActionLine(formatter: Formatter, action: ActionView, mark: string, facts = ""): string {
+  const head = `${mark} ${formatter.paint("strong", nameAction(formatter, action))} `;
+  const tail = facts && formatter.paint("quiet", ` · ${facts}`);
+  const room = Math.max(formatter.width - widthOf(head + tail), 8);
+  const summary = formatter.clip(oneLine(action.prepared?.summary ?? "", 500), room);
+  return formatter.clip((head + summary).trimEnd() + tail);
+}
+
+function nameAction(formatter: Formatter, { check, original, by, tool }: ActionView): string {
+  if (check) return formatter.say(original ? "checkOriginal" : "check");
+  return `${by === "program" ? "↳ " : ""}${oneLine(tool, 40)}`;
+}
+
+/** Draws a settled Action with all of its details if `isWhole` is set, and else with an excerpt. */
+export function drawAction(formatter: Formatter, action: ActionView, isWhole: boolean): string[] {
+  const { result } = action;
+  if (!result) return [];
+  const [mark, tone] = MARKS[result.outcome];
+  const facts = listFacts(formatter, action, result).join(" · ");
+  const heading = drawActionLine(formatter, action, formatter.paint(tone, mark), facts);
+  const details = isWhole ? drawDetails(formatter, action, result) : drawExcerpt(formatter, action, result);
+  return [heading, ...details];
+}
+
+function listFacts(formatter: Formatter, action: ActionView, { exitCode, outcome, diff }: Result): string[] {
+  const facts: string[] = [];
+  if (exitCode) facts.push(formatter.say("exit", exitCode));
+  else if (outcome !== "completed" && outcome !== "unsettled") facts.push(formatter.say(outcome));
+  const lines = diff ? diffLines(diff) : [];
+  const countLines = (sign: string): number => lines.filter(({ text }) => text.startsWith(sign)).length;
+  if (lines.length > 0) facts.push(`+${countLines("+")} −${countLines("-")}`);
+  if (runsCommand(action) && action.startedAtMs) facts.push(duration(action.tookMs ?? 0));
+  return facts;
+}
+
+function drawDetails(formatter: Formatter, action: ActionView, result: Result): string[] {
+  const command = runsCommand(action) ? drawCommand(formatter, action.prepared?.resources[0]?.name ?? "") : [];
+  const bar = drawBar(formatter);
+  const body = result.diff ? drawDiff(formatter, result.diff) : formatter.wrapCode(cleanOutput(result), bar, bar);
+  const artifact = result.artifact ? [formatter.paint("quiet", `  ${plain(result.artifact)}`)] : [];
+  return [...command, ...body, ...artifact];
+}
+
+function drawExcerpt(formatter: Formatter, action: ActionView, result: Result): string[] {
+  const isByUser = action.by === "user";
+  if (formatter.style.density === "compact" && !isByUser) return [];
+  if (result.diff) return drawDiffExcerpt(formatter, result.diff);
+  const output = cleanOutput(result);
+  const isCommand = runsCommand(action);
+  const isRoutine = result.outcome === "completed" && !isCommand && !action.prepared?.question;
+  if (!output || result.outcome === "cancelled" || isRoutine) return [];
+
+  const all = output.split("\n").filter((line) => isByUser || line.trim());
+  const maxLines = chooseMaxLines(action, result);
+  // The note about hidden lines takes a line itself, so a single extra line is shown.
+  const hiddenCount = all.length > maxLines + 1 ? all.length - maxLines : 0;
+  const bar = drawBar(formatter);
+  const note = hiddenCount > 0 ? [bar + formatter.paint("quiet", formatter.say("expand", hiddenCount))] : [];
+  const drawFeedback = (line: string): string[] =>
+    formatter.wrap(formatter.paint("quiet", line.slice(0, MAX_FEEDBACK_CHARS)), bar, bar);
+  // What matters is at the end of a command's output, and at the start of another tool's.
+  if (!isCommand) return [...all.slice(0, all.length - hiddenCount).flatMap(drawFeedback), ...note];
+  const tail = all.slice(hiddenCount).flatMap((line) => {
+    if (line.startsWith("[sandbox:")) return drawFeedback(line);
+    const text = line.slice(0, MAX_LINE_CHARS).replaceAll("\t", TAB);
+    return formatter.clip(bar + formatter.paint(isByUser ? "normal" : "quiet", text));
+  });
+  return [...note, ...tail];
+}
+
+function chooseMaxLines(action: ActionView, { outcome }: Result): number {
+  if (action.by === "user") return USER_COMMAND_LINES;
+  return runsCommand(action) && outcome !== "completed" ? FAILED_COMMAND_LINES : OUTPUT_LINES;
+}
+
+/** Returns the output without its exit code, which the heading shows. */
+function cleanOutput({ output }: Result): string {
+  return plain(output)
+    .replace(/\n*\[exit code \d+\]$/, "")
+    .trimEnd();
+}
+
+function drawBar(formatter: Formatter): string {
+  return `  ${formatter.paint("quiet", "│")} `;
+}

@@ -1,0 +1,75 @@
+// Draws the end of a Run: how it ended, what it changed, and what the person can do next.
+import type { WorkspaceDiff } from "../../../../proto/gen/qi/v1/types.ts";
+import { describeProblem } from "../../../client/problem-words/index.ts";
+import type { RunEnding } from "../../../client/run-summary.ts";
+import { describeOtherChanges, hasChanges, pickNamedChanges } from "../../../view/changes.ts";
+import { markOf } from "../../../view/marks.ts";
+import { duration, oneLine } from "../../../view/text.ts";
+import { verdictOf } from "../../../view/verdict.ts";
+import type { Word } from "../../../view/words/index.ts";
+import { formatCost } from "../cost.ts";
+import type { Formatter } from "./formatter.ts";
+
+/** When a Run parks for one of these reasons, its message is shown too. */
+const EXPLAINED_REASONS = ["budget", "credentials", "question", "stagnation"];
+
+export function drawEnding(formatter: Formatter, ending: RunEnding): string[] {
+  const notes = listNotes(formatter, ending).filter(Boolean);
+  return [drawHeading(formatter, ending), ...notes.flatMap((note) => formatter.wrap(note, "  "))];
+}
+
+export function drawOtherChanges(formatter: Formatter, workspaceDiff: WorkspaceDiff | undefined): string[] {
+  return describeOtherChanges(formatter.say, workspaceDiff).map(({ tone, text }) => formatter.paint(tone, text));
+}
+
+function drawHeading(formatter: Formatter, { ended, tookMs }: RunEnding): string {
+  const { say } = formatter;
+  const { status, reason, steps, usage, costUsd } = ended;
+  const [mark, tone] = markOf(status);
+  const outcome = reason === "no_reason" ? say(status) : `${say(status)}: ${say(reason)}`;
+  const facts = [duration(tookMs)];
+  if (steps > 0) facts.push(say("steps", steps));
+  if (usage?.input) facts.push(formatCost(say, costUsd));
+  const head = formatter.paint(tone, `${mark} ${outcome}`);
+  const tail = formatter.paint("quiet", `· ${facts.join(" · ")}`);
+  return formatter.clip(`${head} ${tail}`);
+}
+
+function listNotes(formatter: Formatter, ending: RunEnding): string[] {
+  const { say } = formatter;
+  const { ended, workspaceDiff, hasOpenWorktree } = ending;
+  const { status, reason, openTodos } = ended;
+  const notes: string[] = [];
+  if (workspaceDiff?.changed) notes.push(describeChangedFiles(formatter, workspaceDiff));
+  if (workspaceDiff?.problem) notes.push(say("changesUnknown", oneLine(workspaceDiff.problem, 300)));
+  notes.push(...drawOtherChanges(formatter, workspaceDiff));
+  const verdict = verdictOf(ending);
+  if (verdict) notes.push(formatter.paint(verdict.tone, say(...verdict.phrase)));
+  if (openTodos.length > 0) {
+    notes.push(formatter.paint("caution", say("openTodos", openTodos.length, oneLine(openTodos.join("; "), 300))));
+  }
+  if (status === "failed" || EXPLAINED_REASONS.includes(reason)) {
+    const [, tone] = markOf(status);
+    notes.push(formatter.paint(tone, oneLine(describeProblem(ended, formatter.style.language), 900)));
+  }
+  const hint = chooseHint(ending);
+  if (hint) notes.push(formatter.paint("quiet", say(hint)));
+  if (hasOpenWorktree && hasChanges(workspaceDiff)) notes.push(formatter.paint("quiet", say("worktreeHint")));
+  return notes;
+}
+
+function describeChangedFiles({ say }: Formatter, workspaceDiff: WorkspaceDiff): string {
+  const names = pickNamedChanges(workspaceDiff).map(({ path, kind }) =>
+    kind === "added" || kind === "deleted" ? `${oneLine(path)} (${say(kind)})` : oneLine(path),
+  );
+  const ellipsis = workspaceDiff.changed > names.length ? ", …" : "";
+  return say("changed", workspaceDiff.changed, names.join(", ") + ellipsis);
+}
+
+function chooseHint({ ended, goal }: RunEnding): Word | undefined {
+  if (ended.reason === "credentials") return "loginHint";
+  if (ended.plan) return "planHint";
+  const canResume = ended.status !== "completed" && ended.reason !== "denied" && goal?.status !== "cancelled";
+  if (!canResume) return undefined;
+  return goal ? "goalHint" : "resumeHint";
+}

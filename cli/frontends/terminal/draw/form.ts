@@ -1,0 +1,72 @@
+// Draws an open form: its title and body, its text field or options, and a hint about its keys.
+import { oneLine } from "../../../view/text.ts";
+import { splitGraphemes } from "../graphemes.ts";
+import type { Panel } from "../panel.ts";
+import type { FramePart } from "../screen.ts";
+import type { Form } from "../ui.ts";
+import { layOutDraft } from "./draft-layout.ts";
+import { drawEntry } from "./entries.ts";
+import type { Formatter } from "./formatter.ts";
+import { drawOptionList } from "./option-list.tsx";
+import type { PartCache } from "./part-cache.ts";
+
+interface FormState {
+  panel: Panel;
+  /** Keys go to the form, and not to the draft. */
+  hasFocus: boolean;
+  /** The composer is shown below the form. */
+  showsDraft: boolean;
+}
+
+export function drawForm(formatter: Formatter, cache: PartCache, state: FormState, height: number): FramePart {
+  const { form } = state.panel;
+  const head = cache.draw(formatter, "head", [form.title, form.body], () => drawHead(formatter, form));
+  const field = drawField(formatter, state.panel);
+  const room = Math.max(height - head.length - field.lines.length - 1, Math.min(height - 1, 4));
+  const options = drawOptions(formatter, cache, state, room);
+  const hint = formatter.paint("quiet", formatter.clip(`  ${chooseHint(formatter, state)}`));
+  return {
+    lines: [...head, ...field.lines, ...options, hint],
+    cursor: field.cursor && { row: head.length + field.cursor.row, column: field.cursor.column },
+  };
+}
+
+function drawHead(formatter: Formatter, { title, body = [] }: Form): string[] {
+  const lead = `${formatter.paint("accent", "◆")} `;
+  const titleLines = formatter.wrap(formatter.paint("strong", oneLine(title, 600)), lead);
+  const bodyLines = body.flatMap((entry) => drawEntry(formatter, entry));
+  return bodyLines.length > 0 ? [...titleLines, "", ...bodyLines, ""] : titleLines;
+}
+
+/** Draws a text form's field, or a searchable list's query. */
+function drawField(formatter: Formatter, { form, draft }: Panel): FramePart {
+  const isChoice = "options" in form;
+  if (isChoice && !form.searchable) return { lines: [] };
+  const isMasked = "masked" in form && form.masked;
+  const shown = isMasked ? { text: mask(draft.text), cursor: mask(draft.text.slice(0, draft.cursor)).length } : draft;
+  const { rows, cursor } = layOutDraft(shown, formatter.width - 5, 3);
+  const lead = formatter.paint("accent", isChoice ? "/" : "❯");
+  return {
+    lines: rows.map((row, index) => `  ${index === 0 ? lead : " "} ${row}`),
+    cursor: { row: cursor.row, column: cursor.column + 4 },
+  };
+}
+
+function mask(text: string): string {
+  return "•".repeat(splitGraphemes(text).length);
+}
+
+function drawOptions(formatter: Formatter, cache: PartCache, { panel, hasFocus }: FormState, room: number): string[] {
+  const { form, options } = panel;
+  if (!("options" in form)) return [];
+  if (options.length === 0) return [formatter.paint("quiet", `    ${formatter.say("noMatch")}`)];
+  const selected = hasFocus ? panel.selected : -1;
+  return drawOptionList(formatter, cache, { options, selected, isNumbered: !form.searchable }, room);
+}
+
+function chooseHint({ say }: Formatter, { panel: { form }, showsDraft }: FormState): string {
+  if (showsDraft) return say("draftHint");
+  if (form.hint !== undefined) return form.hint;
+  if (!("options" in form)) return say("fieldHint");
+  return say(form.searchable ? "searchHint" : "chooseHint");
+}

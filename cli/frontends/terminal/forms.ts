@@ -1,0 +1,28 @@
+// Helpers for building forms and their bodies.
+
+import { type Entry, notice } from "../../view/entries.ts";
+import type { Line } from "../../view/text.ts";
+import type { Word } from "../../view/words/index.ts";
+import type { ClientContext } from "./context.ts";
+import type { Option } from "./ui.ts";
+
+/** Makes an option of each word. Its label is the word's text in the person's language, and its value is the word. */
+export function toOptions<Chosen extends Word>({ say }: ClientContext, words: readonly Chosen[]): Option<Chosen>[] {
+  return words.map((value) => ({ label: say(value), value }));
+}
+
+export function toNotice({ text, tone }: Line): Entry {
+  return notice(text, tone);
+}
+
+/** Alerts the person and has them choose one of the words. The form closes if new work starts in the Session. */
+export function alertAndChoose<Chosen extends Word>(
+  client: ClientContext,
+  title: string,
+  body: Entry[],
+  words: readonly Chosen[],
+): Promise<Chosen | undefined> {
+  const options = toOptions(client, words);
+  client.ui.alert();
+  return client.ui.choose({ title, body, options, unprompted: true, signal: client.session.followUpSignal });
+}

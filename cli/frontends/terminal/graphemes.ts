@@ -1,0 +1,21 @@
+/** The segmenter's time grows with the square of its text's length, so it gets pieces of this size. */
+const PIECE_CHARS = 512;
+
+let segmenter: Intl.Segmenter | undefined;
+
+/** Splits text into what a person sees as single characters. */
+export function splitGraphemes(text: string): string[] {
+  if (/^[\t -~]*$/.test(text)) return [...text];
+  segmenter ??= new Intl.Segmenter();
+  const all: string[] = [];
+  let start = 0;
+  while (start < text.length) {
+    const end = start + PIECE_CHARS;
+    const piece = Array.from(segmenter.segment(text.slice(start, end)), ({ segment }) => segment);
+    // The piece may end in the middle of a grapheme, so its last two are left for the next piece.
+    if (end < text.length && piece.length > 2) piece.length -= 2;
+    all.push(...piece);
+    start += piece.join("").length;
+  }
+  return all;
+}

@@ -1,0 +1,49 @@
+// The earlier prompts that the arrows and Ctrl+R bring back. Those from before this process come from the kernel's
+// logs, where keys are masked, so that the client needs no file of its own that holds what was typed.
+
+import { listSessions } from "../../client/sessions.ts";
+import type { ClientContext } from "./context.ts";
+
+/** The stored prompts are read from this many of the workspace's latest Sessions. */
+const RECALLED_SESSIONS = 20;
+
+/** Its lists are newest first, and hold no prompt twice. */
+export class PromptHistory {
+  readonly #client: ClientContext;
+  readonly #sent: string[] = [];
+  #stored: Promise<string[]> | undefined;
+
+  constructor(client: ClientContext) {
+    this.#client = client;
+  }
+
+  add(text: string): void {
+    this.#sent.unshift(text);
+  }
+
+  /** Lists only what was sent from this terminal, which needs no call to the kernel. */
+  listSent(): string[] {
+    return [...new Set(this.#sent)];
+  }
+
+  async listAll(): Promise<string[]> {
+    this.#stored ??= this.#readStored();
+    return [...new Set([...this.#sent, ...(await this.#stored)])];
+  }
+
+  async #readStored(): Promise<string[]> {
+    const { qi, setup } = this.#client;
+    const filter = { workspace: setup.workspace, limit: RECALLED_SESSIONS, own: true };
+    const ids = await listSessions(qi, filter, ({ id }) => id);
+    const lists = await Promise.all(ids.map((id) => this.#readPrompts(id)));
+    return lists.flat();
+  }
+
+  /** A Session that cannot be read adds no prompts. */
+  #readPrompts(session: string): Promise<string[]> {
+    return this.#client.qi.kernel.outline({ session }).then(
+      ({ segments }) => segments.flatMap(({ prompt }) => prompt || []).reverse(),
+      () => [],
+    );
+  }
+}

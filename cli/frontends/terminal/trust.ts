@@ -1,0 +1,29 @@
+// Asks the person whether to trust the settings and extensions that a repository declares.
+
+import { listUntrustedFiles } from "../../settings/extensions/found.ts";
+import { type Entry, notice } from "../../view/entries.ts";
+import { json, revealHidden } from "../../view/text.ts";
+import type { ClientContext } from "./context.ts";
+import { alertAndChoose } from "./forms.ts";
+
+/** One question covers all of the repository's files. If the person declines, it comes again only when they change. */
+export async function askForTrust(client: ClientContext): Promise<void> {
+  const { setup } = client;
+  const hasUntrustedPolicy = setup.files.some(({ untrusted }) => untrusted?.length);
+  if (!hasUntrustedPolicy && listUntrustedFiles(setup.extensions).length === 0) return;
+  const { readRepositoryPolicy, recordTrust } = await import("../../settings/trust.ts");
+  const policyFiles = hasUntrustedPolicy ? [readRepositoryPolicy(setup.paths)] : [];
+  const files = [...policyFiles, ...listUntrustedFiles(setup.extensions)];
+  const content = JSON.stringify(files.map(({ name, text }) => [name, text]));
+  if (content === client.declinedTrust) return;
+  client.declinedTrust = content;
+  const widenings = files.flatMap(({ widening }) => widening);
+  const text = widenings.map(([key, value]) => revealHidden(`${key} = ${json(value)}`)).join("\n");
+  const body: Entry[] = [notice(["trustBody"]), { kind: "output", text }];
+  const title = client.say("trustIt", files.map(({ name }) => name).join(", "));
+  const chosen = await alertAndChoose(client, title, body, ["notNow", "trustYes"]);
+  if (chosen !== "trustYes") return;
+  recordTrust(setup.paths, ...files);
+  await setup.reload();
+  await client.refreshStatus();
+}
