@@ -104,6 +104,7 @@ async function reconcile(client: ClientContext, action: string): Promise<void> {
 
 function describeEffect(client: ClientContext, { command, output, changes, summary }: IndeterminateEffect): Entry[] {
   const entries: Entry[] = [{ kind: "command", text: command }];
+  // The first two lines are the executor's own words about the unknown outcome.
   const tail = output.split("\n").slice(2).slice(-OUTPUT_TAIL_LINES).join("\n");
   if (tail.trim()) entries.push({ kind: "output", text: tail });
   const paths = changes.slice(0, MAX_LISTED_CHANGES).map(({ path }) => path);

@@ -21,7 +21,7 @@ import { TtyUi } from "./tty-ui.ts";
 import type { Message, Ui } from "./ui.ts";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
-/** On leaving, the client waits this long for its Run to end, and again for its tasks. Both end even if it does not. */
+/** On leaving, the client waits this long for its Run, and again for its tasks. The services end them either way. */
 const CANCEL_WAIT_MS = 3000;
 
 export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prompt = ""): Promise<number> {

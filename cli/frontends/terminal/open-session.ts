@@ -314,8 +314,9 @@ export class OpenSession implements SessionContext {
       if (event.seq > this.totals.startSeq) this.#reactToEvent(event);
     }
     this.#client.ui.print(...entries);
-    if (newEvents.some(({ body }) => body?.$case === "contextRewound"))
+    if (newEvents.some(({ body }) => body?.$case === "contextRewound")) {
       await catchUpOnRewind(this.#client, this.id, this.timeline);
+    }
     this.#client.announceChange();
     this.#questions.track(this.live ? this.timeline.awaitingAnswer : undefined);
     for (const [id, child] of this.timeline.children) {

@@ -1,4 +1,4 @@
-// The commands that undo, redo or rewind a Run, and the one that applies or drops a worktree. Each shows a preview first.
+// The commands that undo, redo or rewind a Run, or apply or drop a worktree. Each shows a preview first.
 
 import type { Reversal } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../../proto/gen/qi/v1/types.ts";
