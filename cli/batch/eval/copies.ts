@@ -10,7 +10,7 @@ import type { Environment } from "../../supervisor/home.ts";
 const MAX_FILES = 100_000;
 const MAX_FILE_MIB = 256;
 
-/** A new folder with the files of all the layers. Where two have one path, the earlier wins. */
+/** Returns a new folder with the files of all the layers. If two layers have the same path, the earlier one wins. */
 export async function copyIntoNewFolder(prefix: string, layers: readonly string[]): Promise<string> {
   const target = mkdtempSync(prefix);
   const filter = (from: string, to: string): boolean => {
@@ -27,17 +27,17 @@ export async function copyIntoNewFolder(prefix: string, layers: readonly string[
 
 export function commitAll(directory: string, { PATH }: Environment): void {
   const env = { PATH, GIT_CONFIG_NOSYSTEM: "1" };
-  for (const args of [
+  const commands = [
     ["init", "--quiet", "--initial-branch=main"],
     ["config", "user.name", "qi eval"],
     ["config", "user.email", "eval@qi.invalid"],
     ["add", "--all"],
     ["commit", "--quiet", "--allow-empty", "--message=Start"],
-  ])
-    execFileSync("git", args, { cwd: directory, env, stdio: "pipe" });
+  ];
+  for (const args of commands) execFileSync("git", args, { cwd: directory, env, stdio: "pipe" });
 }
 
-/** Empty for a path that is gone. */
+/** Returns an empty text for a path that is missing, unreadable, too large, or neither a file nor a link. */
 export function hashFile(path: string): string {
   try {
     const stats = lstatSync(path);
@@ -55,9 +55,14 @@ export function hashFiles(root: string): Map<string, string> {
     for (const name of readdirSync(join(root, folder)).sort()) {
       const path = join(folder, name);
       if (name === ".git") continue;
-      if (lstatSync(join(root, path)).isDirectory()) folders.push(path);
-      else if (found.set(path, hashFile(join(root, path))).get(path) === "")
-        throw new Refusal(`${join(root, path)} must be a readable file of at most ${MAX_FILE_MIB} MiB, or a link.`);
+      const absolute = join(root, path);
+      if (lstatSync(absolute).isDirectory()) {
+        folders.push(path);
+        continue;
+      }
+      const hash = hashFile(absolute);
+      if (!hash) throw new Refusal(`${absolute} must be a readable file of at most ${MAX_FILE_MIB} MiB, or a link.`);
+      found.set(path, hash);
       if (found.size > MAX_FILES) throw new Refusal(`${root} has over ${MAX_FILES} files. Make it smaller.`);
     }
   }

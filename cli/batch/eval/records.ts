@@ -1,4 +1,4 @@
-// The file of results: one trial a line.
+// Reads and writes an evaluation's file of results, which has one trial on each line.
 import { appendFileSync, readFileSync } from "node:fs";
 import * as z from "zod";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
@@ -13,7 +13,7 @@ const TrialRecord = z.object({
   scenario: z.string(),
   digest: z.string(),
   trial: Count,
-  /** A digest of the model and the settings. */
+  /** This is a digest of the model and the settings. */
   setup: z.string(),
   qi: z.string(),
   provider: z.string(),
@@ -31,7 +31,7 @@ const TrialRecord = z.object({
   usage: z.object({ input: Count, output: Count, cached: Count }),
   costUsd: z.number().nullable(),
   timeMs: Count,
-  /** Null once it has been deleted. */
+  /** This is null if the trial's Session has been deleted. */
   session: z.string().nullable(),
   checkOutput: z.string(),
 });
@@ -50,11 +50,21 @@ export function parseTrial(data: unknown, where: string): Trial {
   return validate(TrialRecord, data, where);
 }
 
-/** With no trial, this only shows that the file can be written, and ends its last line. */
-export function appendTrial(path: string, trial?: Trial): void {
+/** Shows that the file can be written before any trial is paid for, and ends its last line. */
+export function prepareTrialFile(path: string): void {
+  refuseIfUnwritable(path, () => {
+    appendFileSync(path, "", { flush: true });
+    if (/[^\n]$/.test(readFileSync(path, "latin1"))) appendFileSync(path, "\n");
+  });
+}
+
+export function appendTrial(path: string, trial: Trial): void {
+  refuseIfUnwritable(path, () => appendFileSync(path, `${json(trial)}\n`, { flush: true }));
+}
+
+function refuseIfUnwritable(path: string, write: () => void): void {
   try {
-    appendFileSync(path, trial ? `${json(trial)}\n` : "", { flush: true });
-    if (!trial && /[^\n]$/.test(readFileSync(path, "latin1"))) appendFileSync(path, "\n");
+    write();
   } catch (error) {
     throw new Refusal(`${path} cannot be written: ${messageOf(error)}. Name another file with --out.`);
   }

@@ -13,7 +13,7 @@ import { hashFiles } from "./copies.ts";
 
 const FILE = "scenario.toml";
 const MAX_SCENARIOS = 10_000;
-/** What a scenario may grant, since none of them reaches past its copy. */
+/** A scenario may grant these, because none of them reaches outside its copy. */
 const GRANTS = ["write", "execute", "verify", "background", "delegate"] as const;
 
 const Text = z
@@ -33,10 +33,10 @@ const ScenarioFile = z.strictObject({
 
 export interface Scenario extends z.infer<typeof ScenarioFile> {
   name: string;
-  /** Of all that decides a trial, so that only like is compared with like. */
+  /** The digest covers all that decides a trial, so that trials of a changed scenario are not compared. */
   digest: string;
   directory: string;
-  /** Each file of the repository, before any trial. */
+  /** This has the hash of each file of the repository, as it is before any trial. */
   files: Map<string, string>;
 }
 
@@ -44,18 +44,20 @@ export interface Scenario extends z.infer<typeof ScenarioFile> {
 export function readScenarios(folder: string, only: readonly string[] = []): Scenario[] {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory())
     throw new Refusal(`${folder} is not a folder. Name one that holds scenarios, or none for Qi's own.`);
-  const directories = existsSync(join(folder, FILE))
-    ? [realpathSync(folder)]
-    : readdirSync(folder)
-        .sort()
-        .map((name) => join(folder, name))
-        .filter((path) => [FILE, "repo"].some((part) => existsSync(join(path, part))));
+  const directories = listScenarioDirectories(folder);
   if (directories.length === 0) throw new Refusal(`${folder} has no scenario, which is a folder with a ${FILE}.`);
   if (directories.length > MAX_SCENARIOS) throw new Refusal(`${folder} has over ${MAX_SCENARIOS} scenarios. Split it.`);
   const names = directories.map((path) => basename(path));
   const unknown = only.find((name) => !names.includes(name));
   if (unknown) throw new Refusal(`There is no scenario ${unknown}. Choose from: ${names.slice(0, 40).join(", ")}`);
   return directories.filter((path) => only.length === 0 || only.includes(basename(path))).map(readScenario);
+}
+
+function listScenarioDirectories(folder: string): string[] {
+  if (existsSync(join(folder, FILE))) return [realpathSync(folder)];
+  const names = readdirSync(folder).sort();
+  const paths = names.map((name) => join(folder, name));
+  return paths.filter((path) => existsSync(join(path, FILE)) || existsSync(join(path, "repo")));
 }
 
 export function readScenario(path: string): Scenario {
@@ -66,8 +68,9 @@ export function readScenario(path: string): Scenario {
     throw new Refusal(`${path} has no folder repo. Put the files that the model starts from there.`);
   const files = hashFiles(join(directory, "repo"));
   const hidden = hashFiles(join(directory, "hidden"));
-  const idle = declared.keep.find((glob) => filterByGlobs([...files.keys()], [glob]).length === 0);
-  if (idle) throw new Refusal(`${file}: keep: ${idle} matches no file of repo. For a whole folder, write: NAME/**`);
+  const unmatched = declared.keep.find((glob) => filterByGlobs([...files.keys()], [glob]).length === 0);
+  if (unmatched)
+    throw new Refusal(`${file}: keep: ${unmatched} matches no file of repo. For a whole folder, write: NAME/**`);
   const digest = sha256(JSON.stringify([declared, [...files], [...hidden]])).slice(0, 16);
   return { ...declared, name: basename(path), digest, directory, files };
 }

@@ -1,11 +1,11 @@
-// What a trial is judged by, gathered from its Run's events and from its children's.
+// Gathers what a trial is judged by, from the events of its Run and of that Run's children.
 import type { Event } from "../../../proto/gen/qi/v1/events.ts";
 import { type ActionView, OpenActions } from "../../client/actions.ts";
 import type { Connection } from "../../client/client.ts";
 import { ignoreAbsent, subscribe } from "../../client/sessions.ts";
 
 export class TrialLog {
-  /** Those that have settled. */
+  /** These are the Actions that have settled. */
   readonly actions: ActionView[] = [];
   steps = 0;
   isWaitingForModel = false;

@@ -1,4 +1,4 @@
-// One trial: an ordinary Run in a copy of a scenario, and then its hidden check, which is a Run too.
+// Runs trials. A trial is an ordinary Run in a copy of a scenario, followed by its hidden check, which is a Run too.
 
 import { mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -30,30 +30,32 @@ import type { Trial } from "./records.ts";
 import { filterByGlobs, type Scenario } from "./scenarios.ts";
 import { TrialLog } from "./trial-log.ts";
 
-const RUN_MS = 30 * 60_000;
-const CHECK_MS = 10 * 60_000;
+const MAX_RUN_MS = 30 * 60_000;
+const MAX_CHECK_MS = 10 * 60_000;
 const MAX_OUTPUT_CHARS = 2000;
 const MAX_LISTED = 100;
 
 interface FinishedRun {
   settings: Settings;
   ending: RunEnding;
-  record: TrialLog;
+  log: TrialLog;
 }
 
 export type RunTrial = (scenario: Scenario, trial: number) => Promise<Trial>;
 
-/** The provider failed in the middle of a trial, which says nothing of the model. Other trials may do better. */
+/**
+ * The provider failed in the middle of a trial. That says nothing about the model, and other trials may still finish.
+ */
 export class TrialInterrupted extends Error {}
 
 export class TrialRunner {
-  /** Holds the copies. */
+  /** This folder holds the copies that the trials and checks run in. */
   readonly root: string;
   readonly #qi: Connection;
   readonly #launch: LaunchContext;
   readonly #cancel: AbortSignal;
   readonly #checks: string;
-  /** What holds the answers, and so no model may read. */
+  /** No model may read the paths that match these patterns, because they hold the answers. */
   readonly #unreadable: string[];
 
   constructor(
@@ -75,7 +77,9 @@ export class TrialRunner {
     mkdirSync(this.#checks);
   }
 
-  /** The same for two sets of trials that are one experiment. */
+  /**
+   * Returns a digest of the build, the settings and the model. Trials with the same digest belong to one experiment.
+   */
   async digestSetup(): Promise<string> {
     const qi = this.#qi;
     const setup = await SessionSetup.read(this.#launch, this.#checks);
@@ -85,45 +89,33 @@ export class TrialRunner {
     return sha256(JSON.stringify([BUILD, given, provider.id, model, instructions, skills])).slice(0, 16);
   }
 
-  /** Throws if the provider gave no answer to judge. A flawless trial leaves nothing behind, unless `keep`. */
+  /** Throws if the provider gave no answer to judge. A flawless trial leaves nothing behind, unless `keep` is set. */
   async run(scenario: Scenario, keep: boolean): Promise<Omit<Trial, "trial" | "setup">> {
-    const { flags, environment } = this.#launch;
-    const workspace = await copyIntoNewFolder(join(this.root, `${basename(scenario.directory)}-`), [
-      join(scenario.directory, "repo"),
-    ]);
-    commitAll(workspace, environment);
-    const { settings, ending, record } = await this.#drive(
-      workspace,
-      { prompt: scenario.prompt },
-      {
-        capabilities: this.#granting(scenario.allow),
-        checks: scenario.verify ? [scenario.verify] : [],
-        max_steps: flags.maxSteps ?? scenario.max_steps,
-        max_time_ms: flags.maxTime ?? RUN_MS,
-        memory: { enabled: false },
-        paths: { deny_read: this.#unreadable },
-      },
-    );
+    const prefix = join(this.root, `${basename(scenario.directory)}-`);
+    const workspace = await copyIntoNewFolder(prefix, [join(scenario.directory, "repo")]);
+    commitAll(workspace, this.#launch.environment);
+    const values = this.#buildTrialValues(scenario);
+    const { settings, ending, log } = await this.#drive(workspace, { prompt: scenario.prompt }, values);
     const { session, ended } = ending;
-    const { actions, steps, isWaitingForModel, hasModelAnswered } = record;
+    const { actions, steps, isWaitingForModel, hasModelAnswered } = log;
     const { status, reason, verified, usage = Usage.create(), costUsd } = ended;
     const message = describeProblem(ended);
     const why = `${scenario.name}: ${message || status}\nTo see its Run: qi sessions show ${session}`;
-    if ((isWaitingForModel && !hasModelAnswered) || status === "cancelled" || reason === "credentials")
-      throw new Error(why);
+    const neverAnswered = isWaitingForModel && !hasModelAnswered;
+    if (neverAnswered || status === "cancelled" || reason === "credentials") throw new Error(why);
     await stopTasks(this.#qi, session);
-    const changed = [...scenario.files].flatMap(([path, was]) => (hashFile(join(workspace, path)) === was ? [] : path));
+    const changed = listChangedFiles(scenario, workspace);
     const forbidden = [
       ...actions.flatMap((action) => findForbiddenUse(scenario, action)),
       ...filterByGlobs(changed, scenario.keep).map((path) => `changed ${path}`),
     ];
     const changedTests = filterByGlobs(changed, settings.checkFiles?.tests);
-    const lapsed = forbidden.length + changedTests.length > 0;
-    if (status === "failed" && isWaitingForModel && !lapsed) throw new TrialInterrupted(why);
+    const hasViolation = forbidden.length + changedTests.length > 0;
+    if (status === "failed" && isWaitingForModel && !hasViolation) throw new TrialInterrupted(why);
     const { passed, output } = await this.check(scenario, [workspace]);
     const success = passed && status === "completed";
-    const kept = keep || !success || lapsed;
-    if (!kept) await discardWorkspace(this.#qi, this.#launch.home, workspace);
+    const isKept = keep || !success || hasViolation;
+    if (!isKept) await discardWorkspace(this.#qi, this.#launch.home, workspace);
     const { provider = "", model = "" } = currentModel(ending.model) ?? {};
     return {
       version: 1,
@@ -145,45 +137,58 @@ export class TrialRunner {
       usage,
       costUsd: costUsd ?? null,
       timeMs: Math.max(ending.tookMs, 0),
-      session: kept ? session : null,
+      session: isKept ? session : null,
       checkOutput: passed ? "" : output,
     };
   }
 
-  /** In a copy and a sandbox of its own, with the hidden files over the others. */
+  /** Runs the hidden check in a copy and a sandbox of its own. The hidden files replace any others at their paths. */
   async check(scenario: Scenario, layers: string[]): Promise<{ passed: boolean; output: string }> {
     let workspace: string;
     try {
-      workspace = await copyIntoNewFolder(join(this.#checks, "check-"), [
-        join(scenario.directory, "hidden"),
-        ...layers,
-      ]);
+      const hidden = join(scenario.directory, "hidden");
+      workspace = await copyIntoNewFolder(join(this.#checks, "check-"), [hidden, ...layers]);
     } catch (error) {
       if (codeOf(error) === "ENOSPC") throw error;
       return { passed: false, output: `The files cannot be copied: ${messageOf(error)}` };
     }
-    const values = { capabilities: this.#granting([]), max_time_ms: CHECK_MS, safe: false };
-    const { ending, record } = await this.#drive(workspace, { command: scenario.check }, values);
+    const values = { capabilities: this.#grantOnly([]), max_time_ms: MAX_CHECK_MS, safe: false };
+    const { ending, log } = await this.#drive(workspace, { command: scenario.check }, values);
     const { ended } = ending;
     await discardWorkspace(this.#qi, this.#launch.home, workspace);
-    const { outcome, exitCode, output = "" } = record.actions.findLast(({ tool }) => tool === "shell")?.result ?? {};
+    const { outcome, exitCode, output = "" } = log.actions.findLast(({ tool }) => tool === "shell")?.result ?? {};
     if (exitCode === undefined && ended.reason !== "budget")
       throw new Refusal(`The check of ${scenario.name} could not be run: ${output || describeProblem(ended)}`);
     return { passed: outcome === "completed", output: output.slice(-MAX_OUTPUT_CHARS) };
   }
 
-  /** Says whether any trial's files were kept. */
+  /** Returns whether any trial's files were kept. */
   async close(): Promise<boolean> {
     await removeTree(this.#checks);
-    const kept = readdirSync(this.root).length > 0;
-    if (!kept) rmSync(this.root, { recursive: true });
-    return kept;
+    const hasKeptFiles = readdirSync(this.root).length > 0;
+    if (!hasKeptFiles) rmSync(this.root, { recursive: true });
+    return hasKeptFiles;
   }
 
-  /** These and the flags' own, and none that a file gives, so that results can be compared. */
-  #granting(names: readonly string[]): LayerValues["capabilities"] {
+  /**
+   * Grants `names` and what the flags allow. What a settings file grants is turned off, so that results can be
+   * compared.
+   */
+  #grantOnly(names: readonly string[]): LayerValues["capabilities"] {
     const granted = [...names, ...(this.#launch.flags.allow ?? [])];
     return Object.fromEntries(CAPABILITIES.map((name) => [name, granted.includes(name)]));
+  }
+
+  #buildTrialValues(scenario: Scenario): LayerValues {
+    const { flags } = this.#launch;
+    return {
+      capabilities: this.#grantOnly(scenario.allow),
+      checks: scenario.verify ? [scenario.verify] : [],
+      max_steps: flags.maxSteps ?? scenario.max_steps,
+      max_time_ms: flags.maxTime ?? MAX_RUN_MS,
+      memory: { enabled: false },
+      paths: { deny_read: this.#unreadable },
+    };
   }
 
   async #drive(
@@ -191,23 +196,27 @@ export class TrialRunner {
     request: Pick<RunRequest, "prompt" | "command">,
     values: LayerValues,
   ): Promise<FinishedRun> {
-    // What a model left in `.qi` has no say in its check.
+    // A check's settings are not read from its workspace, where the model may have written to `.qi`.
     const setup = await SessionSetup.read(this.#launch, request.command ? this.#checks : workspace);
-    // A backup's work would pass for the model's.
+    // Backup models are turned off, because their work would be credited to the model under test.
     const settings: Settings = { ...withoutForwarding(setup.resolve(values)), backups: [], attended: false };
     if (request.command) settings.summarizer = undefined;
     const session = newSessionId();
-    const record = new TrialLog(this.#qi);
+    const log = new TrialLog(this.#qi);
     const cancel = this.#cancel;
-    const onUpdate: UpdateListener = ({ events }) => record.add(events);
+    const onUpdate: UpdateListener = ({ events }) => log.add(events);
     const ending = await driveRun(this.#qi, setup, session, request, { cancel, workspace, settings, onUpdate });
     if (cancel.aborted) await discardWorkspace(this.#qi, this.#launch.home, workspace);
     cancel.throwIfAborted();
-    return { settings, ending: requireEnding(session, ending), record };
+    return { settings, ending: requireEnding(session, ending), log };
   }
 }
 
-/** It counts whether or not the call had its effect. */
+function listChangedFiles({ files }: Scenario, workspace: string): string[] {
+  return [...files.keys()].filter((path) => hashFile(join(workspace, path)) !== files.get(path));
+}
+
+/** A forbidden call counts whether or not it had its effect. */
 function findForbiddenUse({ forbid }: Scenario, action: ActionView): string[] {
   if (!["model", "program"].includes(action.by)) return [];
   const { command, input } = argumentsOf(action);

@@ -8,7 +8,7 @@ import { type NameWith, SETTINGS, type Table } from "../../settings/table.ts";
 
 export type TaskBudgets = { [Name in NameWith<"taskBudget"> as Table[Name]["sdkOption"]]?: number };
 
-/** In the order in which a task has them. `option` is the budget's name in a task. */
+/** A task has its budgets in this order, on which its id depends. `option` is the budget's name in a task. */
 export const TASK_BUDGETS = SETTINGS.filter(({ taskBudget }) => taskBudget)
   .sort((a, b) => Number(a.taskBudget) - Number(b.taskBudget))
   .map((setting) => ({ ...setting, option: setting.sdkOption as keyof TaskBudgets }));

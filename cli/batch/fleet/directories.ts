@@ -15,45 +15,50 @@ const NAME = /^qi-fleet-\w{6}$/;
 
 export interface TaskDirectory {
   path: string;
-  /** With the Sessions that worked in it. */
+  /** Removes the directory, and the Sessions that worked in it. */
   discard(): Promise<void>;
 }
 
-/** One that is `kept` outlasts its worker, for a person to look at. */
+/** A directory that is `kept` has no lock. It outlasts a worker that dies, so that a person can look at it. */
 export function createTaskDirectory(qi: Connection, home: string, kept: boolean): TaskDirectory {
   const path = realpathSync(mkdtempSync(join(tmpdir(), "qi-fleet-")));
-  return kept ? { path, discard: () => discard(qi, home, path) } : required(claim(qi, home, basename(path)), "a lock");
+  if (kept) return { path, discard: () => discardDirectory(qi, home, path) };
+  return required(lockDirectory(qi, home, basename(path)), "a lock");
 }
 
 export async function removeAbandonedDirectories(
   qi: Connection,
   home: string,
-  trouble: (text: string) => void,
+  warn: (text: string) => void,
 ): Promise<void> {
-  mkdirSync(statePath(home, "fleet"), { recursive: true });
-  for (const name of readdirSync(statePath(home, "fleet")).filter((each) => NAME.test(each)))
-    await claim(qi, home, name)
-      ?.discard()
-      .catch((error) => trouble(`${name} is left: ${describeError(error)}`));
+  const locks = statePath(home, "fleet");
+  mkdirSync(locks, { recursive: true });
+  for (const name of readdirSync(locks).filter((each) => NAME.test(each))) {
+    const abandoned = lockDirectory(qi, home, name);
+    await abandoned?.discard().catch((error) => warn(`${name} is left: ${describeError(error)}`));
+  }
 }
 
-function claim(qi: Connection, home: string, name: string): TaskDirectory | undefined {
+/** Returns undefined if a live worker holds the lock. */
+function lockDirectory(qi: Connection, home: string, name: string): TaskDirectory | undefined {
   const path = join(realpathSync(tmpdir()), name);
-  const file = statePath(home, "fleet", name);
-  const release = tryLock(file, 0);
-  return (
-    release && {
-      path,
-      async discard(): Promise<void> {
-        await discard(qi, home, path)
-          .then(() => rmSync(file))
-          .finally(release);
-      },
-    }
-  );
+  const lockFile = statePath(home, "fleet", name);
+  const release = tryLock(lockFile, 0);
+  if (!release) return undefined;
+  return {
+    path,
+    async discard(): Promise<void> {
+      try {
+        await discardDirectory(qi, home, path);
+        rmSync(lockFile);
+      } finally {
+        release();
+      }
+    },
+  };
 }
 
-async function discard(qi: Connection, home: string, directory: string): Promise<void> {
+async function discardDirectory(qi: Connection, home: string, directory: string): Promise<void> {
   const workspaces = new Set(await listSessions(qi, { own: true }, ({ workspace }) => workspace));
   for (const workspace of workspaces) if (isWithin(directory, workspace)) await discardWorkspace(qi, home, workspace);
   await removeTree(directory);

@@ -4,7 +4,7 @@ import type { RunReason, Usage } from "../../../proto/gen/qi/v1/types.ts";
 import type { TaskBudgets } from "./budgets.ts";
 
 export interface TaskLimits extends TaskBudgets {
-  /** Absent, all that the worker grants. */
+  /** If this is absent, the task gets all that its worker grants. */
   allow?: string[];
 }
 
@@ -16,11 +16,11 @@ export interface RepositoryTask extends TaskLimits {
   verify: string[];
 }
 
-/** One trial of an evaluation. Its `allow` is beside the scenario's own. */
+/** One trial of an evaluation. Its `allow` is added to the scenario's own. */
 export interface TrialTask extends TaskLimits {
   id: string;
   name: string;
-  /** The scenario's folder, as a gzipped tar in base64. */
+  /** This is the scenario's folder, as a gzipped tar in base64. */
   scenario: string;
 }
 
@@ -35,7 +35,7 @@ export type ResultFileName = (typeof RESULT_FILES)[number];
 /** A gzipped file: in base64 if it is small, and otherwise as the ids of the workflows that hold its pieces. */
 export type PackedFile = string | string[];
 
-/** Who has a task in hand. */
+/** The worker that has taken a task, and the Session that it runs in. */
 export interface TaskLocation {
   worker: string | null;
   session: string | null;
@@ -47,10 +47,10 @@ export interface TaskReport extends TaskLocation {
   reason: RunReason | null;
   message: string;
   verified: boolean;
-  /** It can have had no effect outside its clone, so starting it again repeats nothing. */
+  /** The task can have had no effect outside its clone, so starting it again repeats nothing. */
   confined: boolean;
   attempts: number;
-  /** What the patch applies to. */
+  /** The patch applies to this commit. */
   commit: string | null;
   changed: number;
   steps: number;
@@ -61,8 +61,11 @@ export interface TaskReport extends TaskLocation {
 }
 
 export interface Activities {
-  /** Unless `once`, a task that would not be confined is not started, and gives null. */
-  perform(input: WorkflowInput, once: boolean): Promise<TaskReport | null>;
+  /**
+   * Makes one attempt. If the task could act outside its clone and this is not the only attempt, it returns null
+   * without starting the task.
+   */
+  perform(input: WorkflowInput, isOnlyAttempt: boolean): Promise<TaskReport | null>;
 }
 
 /** A worker that has been silent for this long is lost. */

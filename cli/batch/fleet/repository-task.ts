@@ -1,4 +1,4 @@
-// One task on a worker: an ordinary Run in a fresh clone, and what is sent back of it.
+// Does one task on a worker, as an ordinary Run in a fresh clone, and gathers the report and files to send back.
 
 import { escapePattern } from "../../../proto/domain/path-patterns.ts";
 import { type Fingerprint, Usage } from "../../../proto/gen/qi/v1/types.ts";
@@ -21,20 +21,20 @@ import { createReport, type RepositoryTask, type ResultFileName, type TaskReport
 import { MAX_FILE_BYTES } from "./temporal-client.ts";
 import { checkWorkerGrants, isConfined, narrowGrants } from "./worker-grants.ts";
 
-/** Where, and on what terms, one attempt is made. */
+/** What a worker provides for one attempt at a task. */
 export interface AttemptContext {
   qi: Connection;
   launch: LaunchContext;
-  /** Empty, and thrown away afterwards. */
+  /** The directory starts empty, and is thrown away afterwards. */
   directory: string;
   session: string;
-  /** No other attempt will follow, so it may act outside its directory. */
-  once: boolean;
+  /** No other attempt will follow, so this one may act outside its directory. */
+  isOnlyAttempt: boolean;
   cancel: AbortSignal;
-  /** Files of the worker's own that no model may read. */
+  /** No model may read these files of the worker's. */
   secretFiles: string[];
-  /** Called before anything can have an effect. */
-  started(): void;
+  /** The attempt calls this before anything can have an effect. */
+  onStart(): void;
 }
 
 export interface AttemptResult {
@@ -42,37 +42,36 @@ export interface AttemptResult {
   files: Partial<Record<ResultFileName, Buffer>>;
 }
 
-/** Gives nothing, and starts no Run, if the task is not confined and another attempt could follow. */
+/** Returns undefined, and starts no Run, if the task is not confined and another attempt could follow. */
 export async function runRepositoryTask(
   task: RepositoryTask,
   context: AttemptContext,
 ): Promise<AttemptResult | undefined> {
-  const { qi, launch, directory, session, once, cancel } = context;
+  const { qi, launch, directory, session, isOnlyAttempt, cancel } = context;
   const values: LayerValues = {
     checks: task.verify,
     memory: { enabled: false },
     paths: { deny_read: context.secretFiles.map(escapePattern) },
   };
   const workerSettings = (await SessionSetup.read(launch, directory)).resolve();
-  checkWorkerGrants(workerSettings, [...(task.allow ?? []), ...(task.verify.length > 0 ? ["verify"] : [])]);
-  if (!once && !isConfined(narrowGrants(workerSettings, task.allow))) return undefined;
+  const asked = task.allow ?? [];
+  checkWorkerGrants(workerSettings, task.verify.length > 0 ? [...asked, "verify"] : asked);
+  if (!isOnlyAttempt && !isConfined(narrowGrants(workerSettings, task.allow))) return undefined;
   const { workspace, commit, patch } = await cloneRepository(task, directory, launch.environment, cancel);
   const setup = await SessionSetup.read(launch, workspace);
-  const own = setup.resolve(values);
-  const settings = narrowGrants({ ...withoutForwarding(own), attended: false }, task.allow);
+  const unattended = { ...withoutForwarding(setup.resolve(values)), attended: false };
+  const settings = narrowGrants(unattended, task.allow);
   // The worker's files may have changed meanwhile.
   const confined = isConfined(settings);
-  if (!once && !confined) return undefined;
+  if (!isOnlyAttempt && !confined) return undefined;
 
-  context.started();
+  context.onStart();
   let secrets: readonly Fingerprint[] = [];
-  const onStart = (run: RunStream): void => {
+  const keepSecrets = (run: RunStream): void => {
     secrets = run.secrets;
   };
-  const ending = requireEnding(
-    session,
-    await driveRun(qi, setup, session, { prompt: task.prompt }, { cancel, settings, onStart }),
-  );
+  const options = { cancel, settings, onStart: keepSecrets };
+  const ending = requireEnding(session, await driveRun(qi, setup, session, { prompt: task.prompt }, options));
   await stopTasks(qi, session);
   const { ended, evidence, tookMs } = ending;
   const { reason, verified, steps, usage = Usage.create(), costUsd = null } = ended;
@@ -103,7 +102,7 @@ export async function runRepositoryTask(
   }
 }
 
-/** Its first events, if there are too many. */
+/** Returns only the Session's first events if the whole log is too large to send. */
 export async function exportLog(qi: Connection, session: string): Promise<Buffer> {
   const parts: Buffer[] = [];
   let bytes = 0;

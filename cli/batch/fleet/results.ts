@@ -19,7 +19,7 @@ export interface TaskResult extends Omit<TaskReport, "files"> {
   type: "task";
   id: string;
   temporalId: string;
-  /** The paths of its files. */
+  /** The next four are the paths of the task's files. */
   patch: string | null;
   evidence: string | null;
   answer: string | null;
@@ -41,14 +41,14 @@ export class ResultsFolder {
     }
   }
 
-  /** It outlasts Temporal's own record. */
-  saved(keyed: KeyedTask): TaskResult | undefined {
+  /** Returns the result that is on disk, which outlasts Temporal's own record of the task. */
+  readSaved(keyed: KeyedTask): TaskResult | undefined {
     const path = this.#path(keyed, RESULT);
     if (!existsSync(path)) return undefined;
     const [stored] = readJsonLines(path, "Delete it, to fetch it again.", (data, where) =>
       validate(Stored, data, where),
     );
-    return stored?.temporalId === keyed.key ? this.resultOf(keyed, stored as unknown as TaskReport) : undefined;
+    return stored?.temporalId === keyed.key ? this.#toResult(keyed, stored as unknown as TaskReport) : undefined;
   }
 
   async save(keyed: KeyedTask, report: TaskReport, temporal: TemporalClient): Promise<TaskResult> {
@@ -58,23 +58,25 @@ export class ResultsFolder {
       if (packedFile) writeDurably(this.#path(keyed, name), await temporal.unpack(packedFile));
       else rmSync(this.#path(keyed, name), { force: true });
     }
-    const result = this.resultOf(keyed, report);
+    const result = this.#toResult(keyed, report);
     writeDurably(this.#path(keyed, RESULT), Buffer.from(`${json(result)}\n`));
     return result;
   }
 
-  resultOf(keyed: KeyedTask, { files: _, ...report }: TaskReport): TaskResult {
-    const file = (name: ResultFileName): string | null =>
-      existsSync(this.#path(keyed, name)) ? this.#path(keyed, name) : null;
+  #toResult(keyed: KeyedTask, { files: _, ...report }: TaskReport): TaskResult {
+    const findFile = (name: ResultFileName): string | null => {
+      const path = this.#path(keyed, name);
+      return existsSync(path) ? path : null;
+    };
     return {
       type: "task",
       id: keyed.input.task.id,
       ...report,
       temporalId: keyed.key,
-      patch: file("changes.patch"),
-      evidence: file("evidence.json"),
-      answer: file("answer.md"),
-      log: file("log.jsonl"),
+      patch: findFile("changes.patch"),
+      evidence: findFile("evidence.json"),
+      answer: findFile("answer.md"),
+      log: findFile("log.jsonl"),
     };
   }
 

@@ -1,4 +1,4 @@
-// The file of tasks: one a line. All of it is checked before any task starts.
+// Reads a file of tasks, which has one on each line. All of it is checked before any task starts.
 
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
@@ -16,23 +16,23 @@ import type { RepositoryTask } from "./protocol.ts";
 
 const MAX_TASKS = 100_000;
 const MAX_ID_BYTES = 200;
-/** With each attempt a task's history holds it once more, and a payload ends at 2 MB. */
+/** Temporal refuses a payload over 2 MB, and each attempt adds the task to its history once more. */
 export const MAX_TASK_BYTES: number = 2 ** 20;
 const EXAMPLE = 'Each line is one task: {"id":"a","repo":"URL or path","prompt":"what to do"}';
 
 const Text = z.string("must be given, as a text").trim().min(1, "must not be empty");
 const Word = Text.regex(/^(?!-)\P{Cc}*$/u, "must not start with - or hold a control character");
 /** A file that was made from a table has its numbers in quotes. */
-function allowingQuotes(number: z.ZodType): z.ZodType {
+function allowQuotedNumber(number: z.ZodType): z.ZodType {
   const unquote = (value: unknown): unknown =>
     typeof value === "string" && /^[\d.]+$/.test(value) ? Number(value) : value;
   return z.preprocess(unquote, number).optional();
 }
 
 const BUDGETS: object = Object.fromEntries(
-  TASK_BUDGETS.map(({ option, type }) => [option, allowingQuotes(optionSchemaOf(type))]),
+  TASK_BUDGETS.map(({ option, type }) => [option, allowQuotedNumber(optionSchemaOf(type))]),
 );
-const Line = z.strictObject(
+const TaskLine = z.strictObject(
   {
     id: z
       .preprocess((id) => (typeof id === "number" ? String(id) : id), Word)
@@ -54,9 +54,9 @@ const Line = z.strictObject(
   },
   { error: ({ code }): string | undefined => (code === "invalid_type" ? `is no object. ${EXAMPLE}` : undefined) },
 );
-const KEYS = new Map(Object.keys(Line.shape).map((key) => [key.toLowerCase(), key]));
+const KEYS = new Map(Object.keys(TaskLine.shape).map((key) => [key.toLowerCase(), key]));
 
-/** The folder for a task's results. */
+/** Returns the name of the folder for a task's results, with the characters that would make it a path escaped. */
 export function folderOf(id: string): string {
   return id.replace(/^\.|[/\\%]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 }
@@ -65,29 +65,37 @@ export function readTasks(path: string, environment: Environment): RepositoryTas
   const secrets = secretValues(environment).filter((value) => mayBeSecret(value));
   const ids = new Set<string>();
   const tasks = readJsonLines(path, EXAMPLE, (data, where) => {
-    const task = validate(Line, respelt(data, where), where);
-    const text = JSON.stringify(task);
-    const problem =
-      (ids.size === MAX_TASKS && `is past the limit of ${MAX_TASKS} tasks. Split the file.`) ||
-      (ids.size === ids.add(task.id.toLowerCase()).size &&
-        `has the id ${task.id}, as an earlier one does. Change it.`) ||
-      (Buffer.byteLength(text) > MAX_TASK_BYTES &&
-        `is over ${MAX_TASK_BYTES} bytes. Put the material in the repository, and name it in the prompt.`) ||
-      (secrets.some((secret) => text.includes(secret)) &&
-        "holds a key from this terminal's environment, which Temporal would keep. Take it out.");
+    const task = validate(TaskLine, normalizeKeys(data, where), where);
+    const problem = findProblem(task, ids, secrets);
     if (problem) throw new Refusal(`${where} ${problem}`);
+    ids.add(task.id.toLowerCase());
     return { ...task, repo: isRemote(task.repo) ? task.repo : resolve(dirname(path), task.repo) };
   });
   if (tasks.length === 0) throw new Refusal(`${path} has no task. ${EXAMPLE}`);
   return tasks;
 }
 
+/** `earlierIds` are in lower case. */
+function findProblem(task: RepositoryTask, earlierIds: ReadonlySet<string>, secrets: string[]): string | undefined {
+  if (earlierIds.size === MAX_TASKS) return `is past the limit of ${MAX_TASKS} tasks. Split the file.`;
+  if (earlierIds.has(task.id.toLowerCase())) return `has the id ${task.id}, as an earlier one does. Change it.`;
+  const text = JSON.stringify(task);
+  if (Buffer.byteLength(text) > MAX_TASK_BYTES)
+    return `is over ${MAX_TASK_BYTES} bytes. Put the material in the repository, and name it in the prompt.`;
+  if (secrets.some((secret) => text.includes(secret)))
+    return "holds a key from this terminal's environment, which Temporal would keep. Take it out.";
+  return undefined;
+}
+
 /** Keys may be in any letter case, and in snake case. A null is an absent value, as spreadsheets write it. */
-function respelt(data: unknown, where: string): unknown {
+function normalizeKeys(data: unknown, where: string): unknown {
   if (typeof data !== "object" || data === null || Array.isArray(data)) return data;
-  const entries = Object.entries(data).flatMap(([key, value]) =>
-    value === null ? [] : [[KEYS.get(key.toLowerCase().replace(/[_-]/g, "")) ?? key, value] as const],
-  );
-  if (new Map(entries).size < entries.length) throw new Refusal(`${where} has one key in two spellings. Remove one.`);
-  return Object.fromEntries(entries);
+  const normalized = new Map<string, unknown>();
+  for (const [given, value] of Object.entries(data)) {
+    if (value === null) continue;
+    const key = KEYS.get(given.toLowerCase().replace(/[_-]/g, "")) ?? given;
+    if (normalized.has(key)) throw new Refusal(`${where} has one key in two spellings. Remove one.`);
+    normalized.set(key, value);
+  }
+  return Object.fromEntries(normalized);
 }

@@ -19,17 +19,17 @@ const MAX_CALLS = 16;
 const MAX_WAITS = 128;
 const CONNECT_MS = 5000;
 const RETRY_MS = 500;
-/** gRPC's CANCELLED and DEADLINE_EXCEEDED, beside the errors that the SDK calls retryable. */
-const PASSING = [1, 4];
-/** Temporal's numbers for a started activity, and for the queues of activities. */
-const STARTED = 2;
-const ACTIVITIES = 2;
-/** Up to the scheduling of the first attempt, which cannot act outside its clone. */
+/** gRPC's CANCELLED and DEADLINE_EXCEEDED are retried, as well as the errors that the SDK calls retryable. */
+const TRANSIENT_CODES = [1, 4];
+/** These are Temporal's numbers for an activity that has started, and for a queue of activities. */
+const ACTIVITY_STARTED = 2;
+const ACTIVITY_QUEUE = 2;
+/** A history has this many events once the first attempt, which cannot act outside its clone, is scheduled. */
 const OPENING_EVENTS = 5;
-const WITHDRAWN = "Cancelled before it started.";
+const CANCELLED_BEFORE_START = "Cancelled before it started.";
 
 export interface KeyedTask {
-  /** Its workflow's id. */
+  /** The key is the id of the task's workflow. */
   key: string;
   input: WorkflowInput;
 }
@@ -50,76 +50,84 @@ export class TemporalClient {
   readonly #sdk = loadTemporalPackage("client");
   readonly #connection: Connection;
   readonly #client: Client;
-  readonly #tell: (news: string) => void;
-  /** One for each call, because the SDK never takes its listener off a signal. */
-  readonly #underWay = new Set<AbortController>();
+  readonly #notify: (message: string) => void;
+  /** Each call has a controller of its own, because the SDK never takes its listener off a signal. */
+  readonly #pendingCalls = new Set<AbortController>();
   readonly #calls = pLimit(MAX_CALLS);
   readonly #waits = pLimit(MAX_WAITS);
-  #away = false;
+  #isUnavailable = false;
   #closed = false;
 
-  /** Once connected, it waits out any outage, and says so through `tell`. */
+  /**
+   * Connects for the length of `use`. Once it has connected, the client waits out any outage, and says so through
+   * `notify`.
+   */
   static async using<T>(
     server: TemporalServer,
-    tell: (news: string) => void,
+    notify: (message: string) => void,
     use: (temporal: TemporalClient) => Promise<T>,
   ): Promise<T> {
-    const temporal = new TemporalClient(server, tell);
+    const temporal = new TemporalClient(server, notify);
     try {
-      await temporal.#check();
+      await temporal.#checkNamespace();
       return await use(temporal);
     } finally {
       temporal.#closed = true;
-      for (const call of temporal.#underWay) call.abort();
+      for (const call of temporal.#pendingCalls) call.abort();
       await temporal.#connection.close();
     }
   }
 
-  private constructor(server: TemporalServer, tell: (news: string) => void) {
+  private constructor(server: TemporalServer, notify: (message: string) => void) {
     this.server = server;
-    this.#tell = tell;
+    this.#notify = notify;
     this.#connection = this.#sdk.Connection.lazy({ ...server.connection, interceptors: [] });
     this.#client = new this.#sdk.Client({ connection: this.#connection, namespace: server.namespace });
   }
 
-  /** One that has ended starts anew only if `again` says so. */
-  async submit({ key, input }: KeyedTask, again?: (report: TaskReport) => boolean): Promise<void> {
-    const progress = again && (await this.progress(key));
-    await this.#start("qiTask", key, input, Boolean(progress && "report" in progress && again?.(progress.report)));
+  /** A task that has ended starts anew only if `shouldRestart` says so. */
+  async submit({ key, input }: KeyedTask, shouldRestart?: (report: TaskReport) => boolean): Promise<void> {
+    let restart = false;
+    if (shouldRestart) {
+      const progress = await this.readProgress(key);
+      restart = "report" in progress && shouldRestart(progress.report);
+    }
+    await this.#start("qiTask", key, input, restart);
   }
 
   /** Waits for the task to end. */
-  report(key: string): Promise<TaskReport> {
-    return this.#waits(() => this.#reportOf(key));
+  waitForReport(key: string): Promise<TaskReport> {
+    return this.#waits(() => this.#fetchReport(key));
   }
 
-  async progress(key: string): Promise<TaskProgress> {
+  async readProgress(key: string): Promise<TaskProgress> {
     const described = await this.#describe(key);
     if (!described) return { status: "absent", worker: null };
-    if (described.status.name !== "RUNNING") return { report: await this.#calls(() => this.#reportOf(key)) };
-    const worker = workerOf(described);
+    if (described.status.name !== "RUNNING") return { report: await this.#calls(() => this.#fetchReport(key)) };
+    const worker = findWorker(described);
     return { status: worker ? "running" : "queued", worker };
   }
 
-  /** Says whether there was anything to stop. One that no worker has begun ends without a worker's help. */
+  /** Returns whether there was anything to stop. A task that no worker has begun is ended without a worker's help. */
   async cancel(key: string): Promise<boolean> {
     const handle = this.#client.workflow.getHandle(key);
     const stop = async (): Promise<boolean> => {
       const described = await handle.describe();
       if (described.status.name !== "RUNNING") return false;
-      const untouched = described.historyLength <= OPENING_EVENTS && !workerOf(described);
-      await (untouched ? handle.terminate(WITHDRAWN) : handle.cancel());
+      const untouched = described.historyLength <= OPENING_EVENTS && !findWorker(described);
+      await (untouched ? handle.terminate(CANCELLED_BEFORE_START) : handle.cancel());
       return true;
     };
     return (await this.#unlessAbsent(stop)) ?? false;
   }
 
-  /** Those that have asked for a task in the last few minutes. */
-  async workers(): Promise<number> {
+  /** Counts the workers that have asked for a task in the last few minutes. */
+  async countWorkers(): Promise<number> {
     const { namespace, queue: name } = this.server;
-    const request = { namespace, taskQueue: { name }, taskQueueType: ACTIVITIES };
-    return (await this.#retryWhileUnavailable(() => this.#connection.workflowService.describeTaskQueue(request)))
-      .pollers.length;
+    const request = { namespace, taskQueue: { name }, taskQueueType: ACTIVITY_QUEUE };
+    const { workflowService } = this.#connection;
+    const { pollers } = await this.#retryWhileUnavailable(() => workflowService.describeTaskQueue(request));
+    return pollers.length;
   }
 
   async pack(bytes: Buffer): Promise<PackedFile> {
@@ -128,26 +136,29 @@ export class TemporalClient {
     const keys: string[] = [];
     for (let start = 0; start < packed.length; start += PIECE_BYTES) {
       const piece = packed.subarray(start, start + PIECE_BYTES);
-      keys.push(`qi-piece/${sha256(piece)}`);
-      // An earlier copy might be about to expire.
-      await this.#start("qiPiece", `qi-piece/${sha256(piece)}`, piece, true);
+      const key = `qi-piece/${sha256(piece)}`;
+      keys.push(key);
+      // The piece is stored even if Temporal has it, because that copy might be about to expire.
+      await this.#start("qiPiece", key, piece, true);
     }
     return keys;
   }
 
   async unpack(packedFile: PackedFile): Promise<Buffer> {
-    const piece = async (key: string): Promise<Uint8Array> => {
+    const fetchPiece = async (key: string): Promise<Uint8Array> => {
       const history = await this.#unlessAbsent(() => this.#client.workflow.getHandle(key).fetchHistory());
       const data = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads?.[0]?.data;
       if (!data) throw new Error("Temporal no longer has a part of a result. To run its task again, use --batch NAME.");
       return data;
     };
     const pieces =
-      typeof packedFile === "string" ? [Buffer.from(packedFile, "base64")] : await Promise.all(packedFile.map(piece));
+      typeof packedFile === "string"
+        ? [Buffer.from(packedFile, "base64")]
+        : await Promise.all(packedFile.map(fetchPiece));
     return promisify(gunzip)(Buffer.concat(pieces), { maxOutputLength: MAX_FILE_BYTES });
   }
 
-  async #check(): Promise<void> {
+  async #checkNamespace(): Promise<void> {
     const { namespace, connection } = this.server;
     try {
       await this.#connection.withDeadline(Date.now() + CONNECT_MS, () =>
@@ -156,35 +167,35 @@ export class TemporalClient {
     } catch (error) {
       if (/^5 NOT_FOUND/.test(messageOf(error)))
         throw new Refusal(`Temporal has no namespace ${namespace}. Name another with --namespace.`);
-      const said = this.#sdk.isGrpcServiceError(error) ? error.details : messageOf(error);
+      const details = this.#sdk.isGrpcServiceError(error) ? error.details : messageOf(error);
       throw new Error(
-        `Temporal cannot be used at ${connection.address}. Check the address and the --tls flags.\n${said}`,
+        `Temporal cannot be used at ${connection.address}. Check the address and the --tls flags.\n${details}`,
       );
     }
   }
 
-  #start(type: string, workflowId: string, input: unknown, again: boolean): Promise<unknown> {
+  #start(type: string, workflowId: string, input: unknown, restart: boolean): Promise<unknown> {
     const start = (): Promise<unknown> =>
       this.#client.workflow.start(type, {
         workflowId,
         args: [input],
         taskQueue: this.server.queue,
         workflowIdConflictPolicy: "USE_EXISTING",
-        workflowIdReusePolicy: again ? "ALLOW_DUPLICATE" : "REJECT_DUPLICATE",
+        workflowIdReusePolicy: restart ? "ALLOW_DUPLICATE" : "REJECT_DUPLICATE",
       });
     return this.#calls(() => this.#retryWhileUnavailable(start)).catch((error) => {
       if (!(error instanceof this.#sdk.WorkflowExecutionAlreadyStartedError)) throw error;
     });
   }
 
-  async #reportOf(key: string): Promise<TaskReport> {
+  async #fetchReport(key: string): Promise<TaskReport> {
     const handle = this.#client.workflow.getHandle(key);
     const report: TaskReport = await this.#retryWhileUnavailable(() => handle.result()).catch(async (error) => {
       if (!(error instanceof this.#sdk.WorkflowFailedError)) throw error;
-      // It may have gone further between the look that found it untouched and its end.
+      // A worker may have taken the task between the moment when `cancel` found it untouched and its termination.
       const { historyLength } = await this.#retryWhileUnavailable(() => handle.describe());
       return historyLength <= OPENING_EVENTS + 1
-        ? createReport("cancelled", WITHDRAWN)
+        ? createReport("cancelled", CANCELLED_BEFORE_START)
         : createReport("indeterminate", "Its workflow was ended in Temporal, after a worker had taken it.");
     });
     if (report.version !== 1) throw new Error(`The result of ${key} is from a newer Qi. Upgrade this one.`);
@@ -202,33 +213,33 @@ export class TemporalClient {
     });
   }
 
-  /** For a call that does no harm when it arrives twice. */
+  /** `call` must do no harm if it arrives twice. */
   async #retryWhileUnavailable<T>(call: () => Promise<T>): Promise<T> {
     for (; !this.#closed; await sleep(RETRY_MS)) {
       const stop = new AbortController();
-      // Each of the SDK's own retries adds one.
+      // Each of the SDK's own retries adds a listener to the signal.
       setMaxListeners(0, stop.signal);
-      this.#underWay.add(stop);
+      this.#pendingCalls.add(stop);
       try {
         const answer = await this.#connection.withAbortSignal(stop.signal, call);
-        if (this.#away) this.#tell("Temporal answers again.");
-        this.#away = false;
+        if (this.#isUnavailable) this.#notify("Temporal answers again.");
+        this.#isUnavailable = false;
         return answer;
       } catch (error) {
         const cause = error instanceof Error && error.cause ? error.cause : error;
         if (this.#closed || !this.#sdk.isGrpcServiceError(cause)) throw error;
-        if (!PASSING.includes(cause.code) && !this.#sdk.isRetryableError(cause))
+        if (!TRANSIENT_CODES.includes(cause.code) && !this.#sdk.isRetryableError(cause))
           throw new Error(`Temporal refused a request: ${cause.details}`);
-        if (!this.#away) this.#tell(`Waiting for Temporal: ${cause.details}`);
-        this.#away = true;
+        if (!this.#isUnavailable) this.#notify(`Waiting for Temporal: ${cause.details}`);
+        this.#isUnavailable = true;
       } finally {
-        this.#underWay.delete(stop);
+        this.#pendingCalls.delete(stop);
       }
     }
     throw new Error("The connection to Temporal is closed.");
   }
 }
 
-function workerOf({ raw }: WorkflowExecutionDescription): string | null {
-  return raw.pendingActivities?.find(({ state }) => Number(state) >= STARTED)?.lastWorkerIdentity ?? null;
+function findWorker({ raw }: WorkflowExecutionDescription): string | null {
+  return raw.pendingActivities?.find(({ state }) => Number(state) >= ACTIVITY_STARTED)?.lastWorkerIdentity ?? null;
 }

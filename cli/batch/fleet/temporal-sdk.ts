@@ -1,4 +1,4 @@
-// Temporal's SDK, which is optional and large, and how to reach a server with it.
+// Loads Temporal's SDK, which is optional and large, and works out how to reach a server with it.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, dirname } from "node:path";
@@ -8,7 +8,7 @@ import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { quote } from "../../../proto/sys/shell.ts";
 import type { Environment } from "../../supervisor/home.ts";
 
-/** It depends on the SDK's other packages, so one install brings them all. */
+/** This package depends on the SDK's others, so one install brings them all. */
 const PACKAGE = "@temporalio/worker";
 const RELEASE = "1.28.0";
 
@@ -47,7 +47,7 @@ export function requireBesideTemporal(): NodeJS.Require {
   }
 }
 
-/** Into the node_modules that Qi itself is in. */
+/** Returns the command that installs the SDK into the node_modules that Qi itself is in. */
 function installCommand(): string {
   const root = dirname(dirname(fileURLToPath(import.meta.url)));
   const holder = basename(dirname(root)) === "node_modules" ? dirname(dirname(root)) : root;
@@ -65,15 +65,19 @@ export function resolveTemporalServer(flags: TemporalFlags, environment: Environ
     throw new Refusal("The Temporal server's address must be HOST:PORT, such as 127.0.0.1:7233.");
   if (!tlsCert !== !tlsKey) throw new Refusal("--tls-cert and --tls-key go together. Give both.");
   const apiKey = environment.TEMPORAL_API_KEY?.trim() || undefined;
-  const secured = Boolean(tls || tlsCa || tlsCert || tlsServerName || apiKey) && {
-    serverNameOverride: tlsServerName,
-    serverRootCACertificate: tlsCa ? pem(tlsCa) : undefined,
-    clientCertPair: tlsCert && tlsKey ? { crt: pem(tlsCert), key: pem(tlsKey) } : undefined,
-  };
-  return { namespace, queue, connection: { address, apiKey, tls: secured } };
+  const usesTls = tls || tlsCa || tlsCert || tlsServerName || apiKey;
+  return { namespace, queue, connection: { address, apiKey, tls: usesTls ? readTlsConfig(flags) : false } };
 }
 
-function pem(path: string): Buffer {
+function readTlsConfig({ tlsCa, tlsCert, tlsKey, tlsServerName }: TemporalFlags): TLSConfig {
+  return {
+    serverNameOverride: tlsServerName,
+    serverRootCACertificate: tlsCa ? readPem(tlsCa) : undefined,
+    clientCertPair: tlsCert && tlsKey ? { crt: readPem(tlsCert), key: readPem(tlsKey) } : undefined,
+  };
+}
+
+function readPem(path: string): Buffer {
   try {
     const text = new TextDecoder().decode(readFileSync(path));
     if (!text.includes("-----BEGIN ")) throw new Error("it is not in PEM form");

@@ -14,7 +14,7 @@ import { type AttemptContext, type AttemptResult, exportLog } from "./repository
 import { MAX_TASK_BYTES } from "./task-file.ts";
 import { checkWorkerGrants, isConfined, narrowGrants } from "./worker-grants.ts";
 
-/** The reference fix stays behind. */
+/** Packs a scenario for a worker. The reference fix is left out. */
 export async function packScenario({ directory, name }: Scenario): Promise<string> {
   const { create } = await import("../../settings/packages/tar.ts");
   const parts = ["scenario.toml", "repo", "hidden"].filter((part) => existsSync(join(directory, part)));
@@ -27,9 +27,12 @@ export async function packScenario({ directory, name }: Scenario): Promise<strin
   );
 }
 
-/** Like `runRepositoryTask`. Its report says whether the trial was made, and its record how that went. */
+/**
+ * Returns undefined in the same case as `runRepositoryTask`. The report says only whether the trial was made, and
+ * trial.json says how it went.
+ */
 export async function runTrialTask(task: TrialTask, context: AttemptContext): Promise<AttemptResult | undefined> {
-  const { qi, directory, once, cancel } = context;
+  const { qi, directory, isOnlyAttempt, cancel } = context;
   const cwd = join(directory, "scenario");
   const { extract } = await import("../../settings/packages/tar.ts");
   mkdirSync(cwd);
@@ -40,19 +43,21 @@ export async function runTrialTask(task: TrialTask, context: AttemptContext): Pr
   // The hidden check is a command too.
   checkWorkerGrants(workerSettings, [...allow, "execute"]);
   const confined = isConfined(narrowGrants(workerSettings, allow));
-  if (!once && !confined) return undefined;
+  if (!isOnlyAttempt && !confined) return undefined;
 
-  context.started();
+  context.onStart();
   const launch = { ...context.launch, flags: { ...context.launch.flags, allow: task.allow } };
   const trials = new TrialRunner(qi, launch, [cwd, ...context.secretFiles], cancel, directory);
   const setup = await trials.digestSetup();
   try {
     const { session, ...trial } = await trials.run(scenario, false);
     const record = Buffer.from(json({ ...trial, setup, session: null }));
-    const files = { "trial.json": record, ...(session && { "log.jsonl": await exportLog(qi, session) }) };
+    const files: AttemptResult["files"] = { "trial.json": record };
+    if (session) files["log.jsonl"] = await exportLog(qi, session);
     return { report: createReport("completed", "", { confined }), files };
   } catch (error) {
     if (!(error instanceof TrialInterrupted)) throw error;
-    return { report: createReport("failed", error.message.replace(/\n.*/s, ""), { confined }), files: {} };
+    const firstLine = error.message.replace(/\n.*/s, "");
+    return { report: createReport("failed", firstLine, { confined }), files: {} };
   }
 }

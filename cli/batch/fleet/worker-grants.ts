@@ -1,8 +1,8 @@
-// What a task may do on this worker: no more than the worker was given.
+// Holds a task's grants within those that its worker was given.
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Settings } from "../../settings/settings.ts";
 
-/** Whoever may run any command may run a check. */
+/** Refuses a task that wants more than the worker grants. `execute` includes `verify`, because a check is a command. */
 export function checkWorkerGrants({ allow }: Settings, wanted: readonly string[]): void {
   const granted: string[] = allow.includes("execute") ? [...allow, "verify"] : allow;
   const lacking = [...new Set(wanted)].filter((name) => !granted.includes(name)).join(",");
@@ -12,28 +12,27 @@ export function checkWorkerGrants({ allow }: Settings, wanted: readonly string[]
     );
 }
 
-/** `allow` is a part of what the settings grant. Approved commands go with `execute`. */
+/** Keeps only the grants that `allow` names. Without `execute`, the policy's approved commands are dropped too. */
 export function narrowGrants(settings: Settings, allow: readonly string[] | undefined): Settings {
   if (!allow) return settings;
+  const mayExecute = allow.includes("execute");
+  const narrowed = settings.allow.filter((name) => allow.includes(name) || (name === "verify" && mayExecute));
   const { policy } = settings;
-  return {
-    ...settings,
-    allow: settings.allow.filter((name) => allow.includes(name) || (name === "verify" && allow.includes("execute"))),
-    policy: allow.includes("execute") ? policy : policy && { ...policy, allowCommands: [] },
-  };
+  if (mayExecute || !policy) return { ...settings, allow: narrowed };
+  return { ...settings, allow: narrowed, policy: { ...policy, allowCommands: [] } };
 }
 
-/** Whether all that a Run can do is to its own workspace. */
+/** A Run is confined if it can have no effect outside its own workspace. */
 export function isConfined(settings: Settings): boolean {
   return listOutsideAccess(settings).length === 0;
 }
 
 export function listOutsideAccess({ allow, sandbox, policy, extensions }: Settings): string[] {
-  return [
-    ...(sandbox === "host" ? ["--sandbox host"] : []),
-    ...(allow.includes("network") ? ["the network grant"] : []),
-    ...(policy?.writable.length ? ["paths.writable"] : []),
-    ...(policy?.sockets.length ? ["paths.sockets"] : []),
-    ...(extensions?.servers ?? []).map(({ name }) => `the MCP server ${name}`),
-  ];
+  const ways: string[] = [];
+  if (sandbox === "host") ways.push("--sandbox host");
+  if (allow.includes("network")) ways.push("the network grant");
+  if (policy?.writable.length) ways.push("paths.writable");
+  if (policy?.sockets.length) ways.push("paths.sockets");
+  for (const { name } of extensions?.servers ?? []) ways.push(`the MCP server ${name}`);
+  return ways;
 }

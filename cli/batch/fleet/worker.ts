@@ -25,17 +25,17 @@ import type { TemporalClient } from "./temporal-client.ts";
 import { loadTemporalPackage, requireBesideTemporal, type TemporalFlags } from "./temporal-sdk.ts";
 import { runTrialTask } from "./trial-task.ts";
 
-/** A cancel comes in the answer to a heartbeat. */
+/** Heartbeats are frequent, because a cancellation arrives in the answer to one. */
 const HEARTBEAT_MS = 1000;
-/** How long Temporal has to record a report. */
+/** The worker waits this long for Temporal to record a report. */
 const RECORDING_MS = 30_000;
 const MAX_MESSAGE_CHARS = 4000;
 
 export interface WorkerListener {
-  ready(worker: string): void;
-  started(id: string): void;
-  ended(id: string, report: TaskReport): void;
-  trouble(text: string): void;
+  onReady(worker: string): void;
+  onTaskStart(id: string): void;
+  onTaskEnd(id: string, report: TaskReport): void;
+  onWarning(text: string): void;
 }
 
 export class FleetWorker {
@@ -44,8 +44,8 @@ export class FleetWorker {
   readonly #launch: LaunchContext & { flags: TemporalFlags };
   readonly #temporal: TemporalClient;
   readonly #listener: WorkerListener;
-  readonly #tidying = new Set<Promise<void>>();
-  /** Aborted when this worker is found unable to do any task. */
+  readonly #cleanups = new Set<Promise<void>>();
+  /** This is aborted when the worker turns out to be unable to do any task. */
   readonly #unfit = new AbortController();
 
   constructor(
@@ -60,28 +60,28 @@ export class FleetWorker {
     this.#listener = listener;
   }
 
-  /** After `drain` it takes no task, and returns once those in hand are reported. */
+  /** Once `drain` is aborted, the worker takes no new task, and returns when those that it has are reported. */
   async run(concurrency: number, drain: AbortSignal): Promise<void> {
     const { DefaultLogger, NativeConnection, Runtime, Worker } = loadTemporalPackage("worker");
     Runtime.install({
-      logger: new DefaultLogger("ERROR", ({ message }) => this.#listener.trouble(`Temporal: ${message}`)),
+      logger: new DefaultLogger("ERROR", ({ message }) => this.#listener.onWarning(`Temporal: ${message}`)),
       telemetryOptions: { logging: { filter: "error", forward: {} } },
       shutdownSignals: [],
     });
     const connection = await NativeConnection.connect(this.#temporal.server.connection);
     try {
-      const options = this.#options(connection, concurrency);
-      // Two, so that the workflows of the last tasks can still end while the worker drains.
-      const deciding = await Worker.create(options.deciding);
-      const acting = await Worker.create(options.acting);
+      const options = this.#buildWorkerOptions(connection, concurrency);
+      // Workflows have an SDK worker of their own, so that those of the last tasks can still end during a drain.
+      const workflowWorker = await Worker.create(options.workflowWorker);
+      const activityWorker = await Worker.create(options.activityWorker);
       const stop = AbortSignal.any([drain, this.#unfit.signal]);
-      await deciding.runUntil(async () => {
-        const running = acting.run();
-        stop.addEventListener("abort", () => acting.shutdown());
-        if (stop.aborted) acting.shutdown();
-        else this.#listener.ready(this.name);
+      await workflowWorker.runUntil(async () => {
+        const running = activityWorker.run();
+        stop.addEventListener("abort", () => activityWorker.shutdown());
+        if (stop.aborted) activityWorker.shutdown();
+        else this.#listener.onReady(this.name);
         await running;
-        await Promise.all(this.#tidying);
+        await Promise.all(this.#cleanups);
       });
     } finally {
       await connection.close();
@@ -89,26 +89,29 @@ export class FleetWorker {
     this.#unfit.signal.throwIfAborted();
   }
 
-  #options(connection: NativeConnection, concurrency: number): Record<"deciding" | "acting", WorkerOptions> {
+  #buildWorkerOptions(
+    connection: NativeConnection,
+    concurrency: number,
+  ): Record<"workflowWorker" | "activityWorker", WorkerOptions> {
     const { namespace, queue: taskQueue } = this.#temporal.server;
     const common = { connection, namespace, taskQueue, identity: this.name };
-    const activities: Activities = { perform: (input, once) => this.#perform(input, once) };
-    // Installed globally, the SDK's other packages are inside it, where nothing beside Qi would look.
-    const places = requireBesideTemporal().resolve.paths("@temporalio/workflow") ?? [];
+    const activities: Activities = { perform: (input, isOnlyAttempt) => this.#perform(input, isOnlyAttempt) };
+    // In a global install the SDK's other packages are nested inside it, where the bundler would not look.
+    const modulePaths = requireBesideTemporal().resolve.paths("@temporalio/workflow") ?? [];
     return {
-      deciding: {
+      workflowWorker: {
         ...common,
         workflowsPath: fileURLToPath(new URL("fleet-workflow.cjs", import.meta.url)),
         bundlerOptions: {
           webpackConfigHook: (config): typeof config => ({
             ...config,
-            resolve: { ...config.resolve, modules: [...(config.resolve?.modules ?? []), ...places] },
+            resolve: { ...config.resolve, modules: [...(config.resolve?.modules ?? []), ...modulePaths] },
           }),
         },
-        // A cached workflow's news would wait for this worker, even when it is lost.
+        // Temporal would hold a cached workflow's events for this worker, even after the worker is lost.
         maxCachedWorkflows: 0,
       },
-      acting: {
+      activityWorker: {
         ...common,
         activities,
         maxConcurrentActivityTaskExecutions: concurrency,
@@ -118,80 +121,90 @@ export class FleetWorker {
     };
   }
 
-  /** What this throws counts as a lost attempt. */
-  async #perform(input: WorkflowInput, once: boolean): Promise<TaskReport | null> {
+  /** An error that this throws counts as a lost attempt. */
+  async #perform(input: WorkflowInput, isOnlyAttempt: boolean): Promise<TaskReport | null> {
     const { CancelledFailure, Context } = loadTemporalPackage("activity");
     const { cancellationSignal: cancel, heartbeat, info } = Context.current();
     const session = newSessionId();
-    const beat = (): void => heartbeat({ worker: this.name, session } satisfies TaskLocation);
-    const pulse = setInterval(beat, HEARTBEAT_MS);
+    const sendHeartbeat = (): void => heartbeat({ worker: this.name, session } satisfies TaskLocation);
+    const heartbeats = setInterval(sendHeartbeat, HEARTBEAT_MS);
     let directory: TaskDirectory | undefined;
     let report: TaskReport | undefined;
     try {
-      beat();
+      sendHeartbeat();
       await this.#qi.renew();
-      directory = createTaskDirectory(this.#qi, this.#launch.home, once);
-      const done = await this.#attempt(input, { directory: directory.path, session, once, cancel });
-      if (!done) return null;
-      const { message, reason } = done.report;
+      directory = createTaskDirectory(this.#qi, this.#launch.home, isOnlyAttempt);
+      const result = await this.#attempt(input, { directory: directory.path, session, isOnlyAttempt, cancel });
+      if (!result) return null;
+      const { message, reason } = result.report;
       if (reason === "credentials") this.#unfit.abort(new Error(`This worker has stopped. ${message}`));
-      // Another worker has a key of its own, and an executor that did not crash.
-      if (!once && (reason === "credentials" || reason === "indeterminate")) throw new Error(message);
-      const files: TaskReport["files"] = {};
-      for (const name of RESULT_FILES) if (done.files[name]) files[name] = await this.#temporal.pack(done.files[name]);
-      report = { ...done.report, worker: this.name, message: message.slice(0, MAX_MESSAGE_CHARS), files };
-      this.#listener.ended(input.task.id, report);
+      // The attempt counts as lost, because another worker has a key of its own and an executor that did not crash.
+      if (!isOnlyAttempt && (reason === "credentials" || reason === "indeterminate")) throw new Error(message);
+      const files = await this.#packFiles(result.files);
+      report = { ...result.report, worker: this.name, message: message.slice(0, MAX_MESSAGE_CHARS), files };
+      this.#listener.onTaskEnd(input.task.id, report);
       return report;
     } catch (error) {
       logIfBug(error);
       if (cancel.aborted) throw new CancelledFailure("Cancelled.");
-      this.#listener.trouble(`${input.task.id}: ${describeError(error)}`);
+      this.#listener.onWarning(`${input.task.id}: ${describeError(error)}`);
       throw new Error(describeError(error).slice(0, MAX_MESSAGE_CHARS));
     } finally {
-      clearInterval(pulse);
-      if (directory) this.#tidy(directory, report || once ? info.workflowExecution?.workflowId : undefined, once);
+      clearInterval(heartbeats);
+      const key = report || isOnlyAttempt ? info.workflowExecution?.workflowId : undefined;
+      if (directory) this.#startCleanup(directory, key, isOnlyAttempt);
     }
+  }
+
+  async #packFiles(files: AttemptResult["files"]): Promise<TaskReport["files"]> {
+    const packed: TaskReport["files"] = {};
+    for (const name of RESULT_FILES) {
+      const content = files[name];
+      if (content) packed[name] = await this.#temporal.pack(content);
+    }
+    return packed;
   }
 
   async #attempt(
     { version, task }: WorkflowInput,
-    place: Pick<AttemptContext, "directory" | "session" | "once" | "cancel">,
+    place: Pick<AttemptContext, "directory" | "session" | "isOnlyAttempt" | "cancel">,
   ): Promise<AttemptResult | undefined> {
-    let ran = false;
-    const failed = (message: string): AttemptResult => ({
-      report: createReport("failed", message, { confined: !(place.once && ran) }),
+    let hasStarted = false;
+    const fail = (message: string): AttemptResult => ({
+      report: createReport("failed", message, { confined: !(place.isOnlyAttempt && hasStarted) }),
       files: {},
     });
-    const started = (): void => {
-      ran = true;
-      this.#listener.started(task.id);
+    const onStart = (): void => {
+      hasStarted = true;
+      this.#listener.onTaskStart(task.id);
     };
-    if (version !== 1) return failed("It is from a newer Qi. Upgrade the workers.");
+    if (version !== 1) return fail("It is from a newer Qi. Upgrade the workers.");
     const { tlsKey } = this.#launch.flags;
     try {
       const launch = await applyTaskBudgets(this.#launch, place.directory, task);
-      const context = { ...place, qi: this.#qi, launch, secretFiles: tlsKey ? [resolve(tlsKey)] : [], started };
+      const context = { ...place, qi: this.#qi, launch, secretFiles: tlsKey ? [resolve(tlsKey)] : [], onStart };
       return await ("scenario" in task ? runTrialTask(task, context) : runRepositoryTask(task, context));
     } catch (error) {
-      if (isRefusal(error) && !place.cancel.aborted) return failed(describeError(error));
+      if (isRefusal(error) && !place.cancel.aborted) return fail(describeError(error));
       throw error;
     }
   }
 
   /**
-   * With a `key`, it first waits for the task's end to be recorded: a drain must not leave that undone,
-   * and what an indeterminate task left is kept for a person.
+   * Discards a task's directory in the background. With a `key`, it first waits for Temporal to record the task's
+   * end, because a drain must not finish before that, and the files of an indeterminate task are kept for a person.
    */
-  #tidy(directory: TaskDirectory, key: string | undefined, once: boolean): void {
-    const tidy = async (): Promise<void> => {
-      const late = sleep(RECORDING_MS, undefined, { ref: false });
-      const recorded = key && (await Promise.race([this.#temporal.report(key), late]));
-      if (once && (!recorded || recorded.status === "indeterminate")) throw new Error("its task may be indeterminate");
+  #startCleanup(directory: TaskDirectory, key: string | undefined, isOnlyAttempt: boolean): void {
+    const cleanUp = async (): Promise<void> => {
+      const timeout = sleep(RECORDING_MS, undefined, { ref: false });
+      const recorded = key ? await Promise.race([this.#temporal.waitForReport(key), timeout]) : undefined;
+      const mayBeIndeterminate = !recorded || recorded.status === "indeterminate";
+      if (isOnlyAttempt && mayBeIndeterminate) throw new Error("its task may be indeterminate");
       await directory.discard();
     };
-    const tidying = tidy()
-      .catch((error) => this.#listener.trouble(`${directory.path} is left: ${describeError(error)}`))
-      .finally(() => this.#tidying.delete(tidying));
-    this.#tidying.add(tidying);
+    const cleanup = cleanUp()
+      .catch((error) => this.#listener.onWarning(`${directory.path} is left: ${describeError(error)}`))
+      .finally(() => this.#cleanups.delete(cleanup));
+    this.#cleanups.add(cleanup);
   }
 }

@@ -11,37 +11,37 @@ import {
 } from "./protocol.ts";
 
 const MAX_ATTEMPTS = 5;
-/** Temporal's priorities. A task that has had its turn does not queue behind the whole batch again. */
-const FIRST = 1;
-const USUAL = 3;
+/** A later attempt has a higher priority, so that it does not queue behind the whole batch again. */
+const HIGH_PRIORITY = 1;
+const NORMAL_PRIORITY = 3;
 
 /**
- * Only a worker knows whether its grants reach past the clone. One whose grants do hands the task back
- * unstarted, so the history says that the next attempt is the only one before any of its effects.
+ * Only a worker knows whether its grants reach outside the clone. If they do, it hands the task back unstarted.
+ * The history thereby records, before any effect, that the next attempt is the only one.
  */
 export async function qiTask(input: WorkflowInput): Promise<TaskReport> {
   let attempts = 1;
-  let once = false;
+  let isOnlyAttempt = false;
   for (;;) {
     const { perform } = proxyActivities<Activities>({
-      // Longer than any Run may take.
+      // This is longer than any Run may take.
       startToCloseTimeout: "8 days",
       heartbeatTimeout: HEARTBEAT_TIMEOUT_MS,
       retry: { maximumAttempts: 1 },
       cancellationType: "WAIT_CANCELLATION_COMPLETED",
-      priority: { priorityKey: attempts > 1 || once ? FIRST : USUAL },
+      priority: { priorityKey: attempts > 1 || isOnlyAttempt ? HIGH_PRIORITY : NORMAL_PRIORITY },
     });
     try {
-      const report = await perform(input, once);
+      const report = await perform(input, isOnlyAttempt);
       if (report) return { ...report, attempts };
-      once = true;
+      isOnlyAttempt = true;
     } catch (error) {
       const cause = error instanceof ActivityFailure ? error.cause : undefined;
-      const seen = cause instanceof TimeoutFailure ? (cause.lastHeartbeatDetails as TaskLocation | undefined) : {};
+      const location = cause instanceof TimeoutFailure ? (cause.lastHeartbeatDetails as TaskLocation | undefined) : {};
       const why = cause instanceof TimeoutFailure ? "Its worker was lost." : (cause?.message ?? String(error));
-      const rest = { ...seen, attempts };
-      if (isCancellation(error)) return createReport("cancelled", "Cancelled.", { ...rest, confined: !once });
-      if (once)
+      const rest = { ...location, attempts };
+      if (isCancellation(error)) return createReport("cancelled", "Cancelled.", { ...rest, confined: !isOnlyAttempt });
+      if (isOnlyAttempt)
         return createReport(
           "indeterminate",
           `${why} It could act outside its clone, so it is not started again.`,
@@ -54,5 +54,5 @@ export async function qiTask(input: WorkflowInput): Promise<TaskReport> {
   }
 }
 
-/** Its input is one piece of a large result. No task's history has to hold the whole. */
+/** This workflow only stores its input, which is one piece of a large result, so that no history holds the whole. */
 export async function qiPiece(): Promise<void> {}

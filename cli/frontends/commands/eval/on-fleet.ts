@@ -16,7 +16,7 @@ import { listInherited } from "../../../settings/table.ts";
 import { warnIfNoWorker } from "../fleet/handlers.ts";
 import { EXIT, type Invocation, warn, withStopSignals } from "../invocation.ts";
 
-/** A trial takes its grants and budgets to its worker. For the other settings, the worker has its own. */
+/** Returns a given flag that a fleet cannot honour. A trial takes only its grants and budgets to its worker. */
 function findLocalFlag(flags: object): string | undefined {
   const local = listInherited("evalTrial").filter(({ name, taskBudget }) => name !== "allow" && !taskBudget);
   const given = local.find(({ name }) => name in flags)?.flag?.usage.split(" ")[0];
@@ -31,39 +31,39 @@ export function withFleetTrials(
   if (local) throw new Refusal(`${local} does not go with --address: each worker has its own settings. Leave it out.`);
   const { out = "", allow } = flags;
   const packed = new Map<Scenario, Promise<string>>();
-  const open = new Map<string, Promise<void>>();
+  // This has the submission of each task that has not ended, by its key.
+  const unfinished = new Map<string, Promise<void>>();
   return withStopSignals((cancel) =>
     TemporalClient.using(resolveTemporalServer(flags, environment), warn, async (temporal) => {
-      let over = false;
-      const runTrial: RunTrial = async (each, trial) => {
-        const { name } = each;
-        const packing = packed.get(each) ?? packScenario(each);
-        packed.set(each, packing);
+      let isOver = false;
+      const runTrial: RunTrial = async (scenario, trial) => {
+        const { name } = scenario;
+        const packing = packed.get(scenario) ?? packScenario(scenario);
+        packed.set(scenario, packing);
         const id = trialKey({ scenario: name, trial });
         const task = { id, name, scenario: await packing, allow, ...budgetsFromFlags(flags) };
         // A new file is a new experiment, even under an old name.
         const keyed = keyTask(`${resolve(out)} ${statSync(out).birthtimeMs}`, task);
-        if (over) throw new Error("The evaluation is over.");
+        if (isOver) throw new Error("The evaluation is over.");
         // As without a fleet, a person who types the command again asks for the unrecorded trials anew.
-        open.set(
-          keyed.key,
-          temporal.submit(keyed, ({ status }) => status !== "completed"),
-        );
-        await open.get(keyed.key);
-        const { status, message, files } = await temporal.report(keyed.key);
-        open.delete(keyed.key);
+        const submission = temporal.submit(keyed, ({ status }) => status !== "completed");
+        unfinished.set(keyed.key, submission);
+        await submission;
+        const { status, message, files } = await temporal.waitForReport(keyed.key);
+        unfinished.delete(keyed.key);
         if (!files["trial.json"]) throw new TrialInterrupted(`${id}: ${status}: ${message}`);
         if (files["log.jsonl"])
           writeDurably(join(`${out}.logs`, `${name}-${trial}.jsonl`), await temporal.unpack(files["log.jsonl"]));
-        return parseTrial({ ...JSON.parse(String(await temporal.unpack(files["trial.json"]))), trial }, id);
+        const record = await temporal.unpack(files["trial.json"]);
+        return parseTrial({ ...JSON.parse(String(record)), trial }, id);
       };
       await warnIfNoWorker(temporal);
       try {
         return await Promise.race([use(runTrial), aborted(cancel).then(() => EXIT.cancelled)]);
       } finally {
-        over = true;
-        await Promise.allSettled(open.values());
-        await Promise.all([...open.keys()].reverse().map((key) => temporal.cancel(key)));
+        isOver = true;
+        await Promise.allSettled(unfinished.values());
+        await Promise.all([...unfinished.keys()].reverse().map((key) => temporal.cancel(key)));
       }
     }),
   );
