@@ -15,43 +15,43 @@ export type Reason =
   | "credentials"
   | "paused";
 
-/** Each means what the flag of `qi run` with that name means. */
+/** Each option means the same as the flag of `qi run` with that name. */
 export interface Settings extends TableOptions {
-  /** Cancels the Run. One that has not started rejects with its reason. */
+  /** Cancels the Run. A Run that has not started yet rejects with the signal's reason. */
   signal?: AbortSignal;
-  /** Without it, a call that is not granted is denied. */
+  /** Decides on a call that is not granted. Without this callback, such a call is denied. */
   onApproval?(request: Approval): Verdict | Promise<Verdict>;
-  /** Without it, a question parks the Run. */
+  /** Answers the model's question. Without this callback, a question parks the Run. */
   onQuestion?(question: Question): string | Promise<string>;
 }
 
 export interface Place {
-  /** The current directory by default. */
+  /** The default is the current directory. */
   workspace?: string;
-  /** In place of the process's whole environment: it has the keys, `PATH` and `QI_HOME`. */
+  /** Replaces the process's whole environment, so it must have the keys, `PATH` and `QI_HOME`. */
   env?: Readonly<Record<string, string | undefined>>;
 }
 
 export interface SessionOptions extends Settings, Place {
-  /** Goes on in this Session, with its model. The start of its id is enough. */
+  /** Continues the Session that has this id, with its model. The start of the id is enough. */
   id?: string;
   /** In one workspace, the same name is the same Session. */
   name?: string;
 }
 
 export interface RunOptions<Output = unknown> extends Settings {
-  /** Asked again under its name, a prompt that completed is not run again, and one that did not is resumed. */
+  /** If a prompt is given again under its name, it is skipped if it completed, and resumed if it did not. */
   name?: string;
-  /** Paths of texts, documents and images. */
+  /** Attaches the texts, documents and images at these paths. */
   attach?: readonly string[];
-  /** A zod schema, or a JSON Schema. */
+  /** The answer must match this zod schema or JSON Schema. */
   output?: Schema<Output> | { readonly [keyword: string]: unknown; readonly "~standard"?: never };
 }
 
 export interface ResumeOptions extends Settings {
-  /** To the question that parked it. */
+  /** Answers the question that parked the Run. */
   answer?: string;
-  /** Accepts what it parked to have reviewed: a plan, or a changed check. */
+  /** Accepts the plan, or the changed check, that the Run parked to have reviewed. */
   accept?: boolean;
 }
 
@@ -73,30 +73,30 @@ export interface Approval {
   action: string;
   tool: string;
   arguments: Record<string, unknown>;
-  /** One line, such as the path or the command. It may be cut short. */
+  /** Describes the call in one line, such as its path or its command. The line may be cut short. */
   summary: string;
-  /** What a file tool would change. */
+  /** Shows what a file tool would change. */
   diff: string;
-  /** What an approval grants: capabilities, paths outside the workspace, sensitive files, hosts and commands. */
+  /** An approval grants these capabilities, paths outside the workspace, sensitive files, hosts and commands. */
   wants: { allow: Grant[]; mounts: string[]; reveal: string[]; domains: string[]; commands: string[] };
-  /** There if a command asks for more than its sandbox gives. An approval grants this too. */
+  /** This is present if a command asks for more than its sandbox gives. An approval grants this too. */
   needs?: Needs;
-  /** Aborted when no answer is wanted any more. */
+  /** The signal is aborted when an answer is no longer wanted. */
   signal: AbortSignal;
 }
 
 export interface Needs {
   reason: string;
   sockets: string[];
-  /** Directories outside the workspace. */
+  /** The command could write to these directories outside the workspace. */
   writable: string[];
   /** The command would have all of your rights. This is approved once, whatever the verdict. */
   unsandboxed: boolean;
-  /** What it could reach, and what an undo would not cover, in sentences for a person. */
+  /** These sentences tell a person what the command could reach, and what an undo would not cover. */
   cautions: string[];
 }
 
-/** `true` is "once". A refusal may have a reason, which the model gets. */
+/** `true` means "once". A refusal may have a reason, which the model is told. */
 export type Verdict = boolean | "once" | "session" | { refuse: string };
 
 export interface Question {
@@ -114,30 +114,30 @@ export interface Usage {
   cached: number;
 }
 
-/** The last line of `qi run --json`, with `skipped`. */
+/** A result has the fields of the last line of `qi run --json`, and `skipped`. */
 export type Result<Output = unknown> = {
   type: "result";
   session: string;
   reason: Reason | null;
   verified: boolean;
   text: string;
-  /** Why it did not complete. */
+  /** Says why the Run did not complete. */
   message: string;
   steps: number;
   usage: Usage;
   costUsd: number | null;
   missing: Grant[];
-  /** Flags that would have let a denied call or a stopped command through. */
+  /** These flags would have let a denied call or a stopped command through. */
   wantedFlags: string[];
   openTodos: string[];
-  /** The command that a person would type next. */
+  /** A person would type this command next. */
   next: string | null;
   plan?: { revision: string; text: string };
-  /** It had already run under its name, and this is how that ended. */
+  /** The prompt had already run under its name, and this result is that of the earlier Run. */
   skipped: boolean;
 } & ({ status: "completed"; output: Output } | { status: Exclude<Status, "completed">; output?: undefined });
 
-/** The fields that most programs want. Each event has all that `qi log --json` prints. */
+/** These are the fields that most programs want. Each event also has all that `qi log --json` prints. */
 interface Fields {
   "run.started": { run: string; prompt: string };
   "run.ended": { run: string; status: Status; reason: Reason | null; verified: boolean; text: string };
@@ -175,31 +175,34 @@ export interface Preview {
   text: string;
 }
 
-/** It has started. Await it for its result, or iterate over it for its events. */
+/** A Run that has been asked for. Await it for its result, or iterate over it for its events. */
 export interface Run<Output = unknown> extends Promise<Result<Output>>, AsyncIterable<Event | Preview> {
-  /** The model gets it at its next Step. False if the Run has ended. */
+  /** The model gets the text at its next Step. Resolves to false if the Run has ended. */
   steer(text: string): Promise<boolean>;
   cancel(): void;
 }
 
-/** Its Runs go one at a time, in the order in which they were asked for. */
+/** A Session's Runs go one at a time, in the order in which they were asked for. */
 export interface Session {
   readonly id: string;
   run<Output = unknown>(prompt: string, options?: RunOptions<Output>): Run<Output>;
-  /** Carries on its last Run, with the settings that it had. */
+  /** Resumes the Session's last Run, with the settings that it had. */
   resume(options?: ResumeOptions): Run;
   /** Replaces the older messages with a summary. */
   compact(focus?: string): Run;
-  /** The stored events after that `seq`. */
+  /** Yields the stored events whose `seq` is greater than `after`. */
   events(after?: number): AsyncIterable<Event>;
 }
 
-/** One Run, in a Session of its own. */
+/** Starts one Run, in a Session of its own. */
 export function run<Output = unknown>(prompt: string, options?: RunOptions<Output> & Place): Run<Output>;
 
 export function session(options?: SessionOptions): Promise<Session>;
 
-/** `USAGE` is exit code 2 of `qi run`: nothing ran. `OUTPUT` is an answer that only the zod schema's own code refused. */
+/**
+ * `USAGE` means that nothing ran, like exit code 2 of `qi run`. `OUTPUT` means that the answer matched the JSON Schema,
+ * but the zod schema's own code refused it.
+ */
 export class QiError extends Error {
   readonly code: "USAGE" | "OUTPUT" | "FAILED";
 }

@@ -6,7 +6,7 @@ import { type ActionView, argumentsOf } from "../client/actions.ts";
 import type { Answer } from "../client/answers.ts";
 import { CAPABILITIES } from "../settings/choices.ts";
 import { listCautions } from "../view/approvals.ts";
-import { sayIn } from "../view/words/index.ts";
+import { sayInEnglish } from "../view/words/index.ts";
 import type * as Api from "./api.d.ts";
 
 export function asksOf({ onApproval, onQuestion }: Api.Settings): Asks {
@@ -32,7 +32,7 @@ export async function askScript(
   const wants = structuredClone(asked?.wants) as Api.Approval["wants"];
   const summary = prepared?.summary ?? "";
   const diff = asked?.diff ?? "";
-  const said = await onApproval?.({
+  const verdict = await onApproval?.({
     session,
     action,
     tool,
@@ -43,10 +43,10 @@ export async function askScript(
     needs: needsOf(view),
     signal,
   });
-  if (said === true) return { verdict: "once" };
-  if (said === "once" || said === "session") return { verdict: said };
+  if (verdict === true) return { verdict: "once" };
+  if (verdict === "once" || verdict === "session") return { verdict };
   // Anything but a clear yes is a refusal.
-  const reason = typeof said === "object" && said ? String(said.refuse ?? "") : "";
+  const reason = typeof verdict === "object" && verdict ? String(verdict.refuse ?? "") : "";
   return { verdict: "refused", text: reason };
 }
 
@@ -59,6 +59,6 @@ function needsOf(view: ActionView): Api.Needs | undefined {
     sockets,
     writable,
     unsandboxed,
-    cautions: listCautions(view).map((phrase) => sayIn("en")(...phrase)),
+    cautions: listCautions(view).map((phrase) => sayInEnglish(...phrase)),
   };
 }

@@ -19,7 +19,7 @@ export function run<Output>(prompt: string, options: Api.RunOptions<Output> & Ap
   try {
     checkOptions("alone", options);
     const { workspace, env, ...rest } = options;
-    return fresh({ workspace, env, name: options.name }, "run").run(prompt, rest);
+    return createSession({ workspace, env, name: options.name }, "run").run(prompt, rest);
   } catch (error) {
     const fail = (): Promise<never> => Promise.reject(error);
     return new ScriptRun<Output>({ session: "", connect: fail, source: fail, signals: [] }).handle;
@@ -29,7 +29,7 @@ export function run<Output>(prompt: string, options: Api.RunOptions<Output> & Ap
 export async function session(options: Api.SessionOptions = {}): Promise<Api.Session> {
   try {
     checkOptions("session", options);
-    if (options.id === undefined) return fresh(options, "session");
+    if (options.id === undefined) return createSession(options, "session");
     const launch = launchContextOf(options);
     const qi = await Connection.connect(launch.home, launch.environment);
     const found = await findSession(qi, options.id).finally(() => qi.close());
@@ -40,7 +40,7 @@ export async function session(options: Api.SessionOptions = {}): Promise<Api.Ses
   }
 }
 
-function fresh(options: Api.SessionOptions, kind: "run" | "session"): ScriptSession {
+function createSession(options: Api.SessionOptions, kind: "run" | "session"): ScriptSession {
   const launch = launchContextOf(options);
   const workspace = workspaceOf(launch);
   refusePrivateOverlap(launch.home, workspace);

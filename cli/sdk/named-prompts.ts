@@ -5,7 +5,10 @@ import { sha256 } from "../../proto/sys/hash.ts";
 import type { Connection } from "../client/client.ts";
 import { ignoreAbsent, subscribe } from "../client/sessions.ts";
 
-/** To start it under this id; to resume it; or to tell again of its last stretch, which follows that event. */
+/**
+ * Says what to do with a named prompt: start it under a request id, resume it, or replay its last segment, which begins
+ * after the event `after`.
+ */
 export type NamedPromptPlan =
   { request?: string; onlyAt?: number } | { resume: true; onlyAt: number } | { after: number };
 
@@ -13,7 +16,7 @@ export function namedSessionId(workspace: string, kind: "run" | "session", name:
   return sha256(`${kind}\0${workspace}\0${name}`).slice(0, 12);
 }
 
-/** `work` is the prompt, and its output schema. */
+/** `work` is the text of the prompt together with its output schema. */
 export async function planNamedPrompt(
   qi: Connection,
   session: string,
@@ -21,27 +24,26 @@ export async function planNamedPrompt(
   work: string,
   cancel: AbortSignal,
 ): Promise<NamedPromptPlan> {
-  const prefix = `named-${sha256(name).slice(0, 24)}-`;
-  const same = `${prefix}${sha256(work).slice(0, 12)}-`;
-  // Two scripts with one id would both own its Run, so each has its own, and `onlyAt` lets only one start.
-  const request = same + randomUUID().slice(0, 8);
+  const namePrefix = `named-${sha256(name).slice(0, 24)}-`;
+  const workPrefix = `${namePrefix}${sha256(work).slice(0, 12)}-`;
+  // Two scripts with one request id would both own its Run. So each has its own id, and `onlyAt` lets only one start.
+  const request = workPrefix + randomUUID().slice(0, 8);
   const stored = await qi.retrying(() => qi.kernel.getSession({ session })).catch(ignoreAbsent);
   if (!stored) return { request, onlyAt: 0 };
   // The Run of a script that has just died may still be stopping.
   await qi.retrying(() => qi.kernel.recover({ session }, { signal: cancel }));
   let onlyAt = stored.seq;
   for await (const { events } of subscribe(qi, session, onlyAt, "idle", cancel)) onlyAt = events.at(-1)?.seq ?? onlyAt;
-  const segments = (await qi.retrying(() => qi.kernel.outline({ session }))).segments.filter(
-    ({ userOperation }) => !userOperation,
-  );
-  const first = segments.find((each) => each.request.startsWith(prefix));
+  const outline = await qi.retrying(() => qi.kernel.outline({ session }));
+  const segments = outline.segments.filter(({ userOperation }) => !userOperation);
+  const first = segments.find((each) => each.request.startsWith(namePrefix));
   if (!first) return { request, onlyAt };
-  if (!first.request.startsWith(same))
+  if (!first.request.startsWith(workPrefix))
     throw new Refusal(
       `The name ${JSON.stringify(name)} was given to another prompt, or one with another output. Use a new name, or start afresh with: qi sessions delete ${session}`,
     );
   const last = segments.findLast(({ run }) => run === first.run) ?? first;
   // Only a Session's last Run can be resumed.
-  const open = last.ended?.status !== "completed" && last === segments.at(-1);
-  return open ? { resume: true, onlyAt } : { after: last.firstSeq - 1 };
+  const canResume = last.ended?.status !== "completed" && last === segments.at(-1);
+  return canResume ? { resume: true, onlyAt } : { after: last.firstSeq - 1 };
 }

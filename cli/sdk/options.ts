@@ -36,7 +36,7 @@ export function checkOptions(kind: keyof typeof SHAPES, options: unknown): void 
   validate(z.strictObject(SHAPES[kind]).partial(), options, "options");
 }
 
-/** The options have passed `checkOptions`. */
+/** The options must have passed `checkOptions`. */
 export function toRunFlags(options: Api.Settings): RunFlags {
   const flags: Record<string, unknown> = {};
   for (const { name, sdkOption, schema } of SDK_SETTINGS) {
@@ -49,11 +49,11 @@ export function toRunFlags(options: Api.Settings): RunFlags {
 export function toOutputSchema(output: Api.RunOptions["output"]): string | undefined {
   if (output === undefined) return undefined;
   const standard = output?.["~standard"];
-  if (standard && !standard.jsonSchema)
+  if (!standard) return serializeSchema(output, "options: output");
+  if (!standard.jsonSchema)
     throw new Refusal(
       "options: output cannot give its JSON Schema. Use zod 4.2 or later, and not zod/mini, or give the JSON Schema.",
     );
-  if (!standard) return serializeSchema(output, "options: output");
   try {
     return JSON.stringify(standard.jsonSchema.input({ target: "draft-2020-12" }));
   } catch (error) {

@@ -12,7 +12,9 @@ import { eventJson, resultJson } from "../view/json.ts";
 import type * as Api from "./api.d.ts";
 import { QiError, toQiError } from "./error.ts";
 
-/** Drives a Run. With `skipped`, it has instead read the events of one that had already run under its name. */
+/**
+ * Drives a Run. If `skipped` is true, it has instead replayed the events of one that had already run under its name.
+ */
 export type RunSource = (
   qi: Connection,
   cancel: AbortSignal,
@@ -25,28 +27,28 @@ export interface ScriptRunOptions<Output> {
   session: string;
   connect(): Promise<Connection>;
   source: RunSource;
-  /** Any of them cancels the Run. */
+  /** Any of these signals cancels the Run. */
   signals: AbortSignal[];
   schema?: OutputSchema<Output>;
 }
 
 export class ScriptRun<Output> {
-  /** What the script gets. */
+  /** This is the object that the script gets. */
   readonly handle: Api.Run<Output>;
-  /** It resolves however the Run ends. */
-  readonly over: Promise<void>;
+  /** This resolves when the Run ends, whether or not `handle` rejects. */
+  readonly finished: Promise<void>;
   readonly #options: ScriptRunOptions<Output>;
   readonly #cancel = new AbortController();
-  /** `after` is the event before the Run's first. It resolves to undefined if the Run does not start. */
+  /** Resolves when the Run starts, with the `seq` before its first event, or to undefined if it never starts. */
   readonly #started = defer<{ qi: Connection; after: number } | undefined>();
   #hasEnded = false;
 
   constructor(options: ScriptRunOptions<Output>) {
     this.#options = options;
     // A handler on the result itself would keep Node from reporting a rejection that the script ignores.
-    const over = defer<void>();
-    const result = this.#drive().finally(over.resolve);
-    this.over = over.promise;
+    const finished = defer<void>();
+    const result = this.#drive().finally(finished.resolve);
+    this.finished = finished.promise;
     this.handle = Object.assign(result, {
       [Symbol.asyncIterator]: (): AsyncGenerator<Api.Event | Api.Preview> => this.#events(),
       steer: (text: string): Promise<boolean> => this.#steer(text),
@@ -76,10 +78,10 @@ export class ScriptRun<Output> {
     }
   }
 
-  /** It reads the log from a cursor of its own, so nothing is kept for a reader that is slow or never comes. */
+  /** Each reader has its own cursor in the log, so nothing is buffered for a reader that is slow or never comes. */
   async *#events(): AsyncGenerator<Api.Event | Api.Preview> {
     const { session, connect } = this.#options;
-    // A failure is thrown at the end of the loop.
+    // A rejection is not reported here, because the last line throws it to the reader after the events.
     this.handle.catch(() => {});
     const start = await this.#started.promise;
     if (start) {
@@ -112,7 +114,10 @@ export class ScriptRun<Output> {
   }
 }
 
-/** The runtime has held the answer to the JSON Schema. This adds the schema's own defaults, transforms and refinements. */
+/**
+ * The runtime has checked the answer against the JSON Schema. This applies the schema's own defaults, transforms and
+ * refinements.
+ */
 async function applySchema<Output>(
   result: Api.Result,
   schema: OutputSchema<Output> | undefined,

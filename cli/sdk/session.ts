@@ -19,7 +19,9 @@ import { type NamedPromptPlan, planNamedPrompt } from "./named-prompts.ts";
 import { checkOptions, toOutputSchema, toRunFlags } from "./options.ts";
 import { type RunSource, ScriptRun } from "./run.ts";
 
-/** Returns what to ask the kernel for. For a Run that is not to run again, it returns the event that the Run follows. */
+/**
+ * Returns what to ask the kernel for. For a Run that is only replayed, it returns the `seq` before that Run's events.
+ */
 type Prepare = (qi: Connection, setup: SessionSetup, cancel: AbortSignal) => Promise<RunRequest | { after: number }>;
 
 const warned = new Set<string>();
@@ -27,17 +29,17 @@ const warned = new Set<string>();
 export class ScriptSession implements Api.Session {
   readonly id: string;
   readonly #options: Api.Settings;
-  /** Of the last Run before it was opened by its id. */
-  readonly #stored: RunOptions | undefined;
-  /** The last Run's, which has what was approved for the Session. */
+  /** If the Session was opened by its id, these are the options that its last Run had then. */
+  readonly #storedOptions: RunOptions | undefined;
+  /** This is the setup of the last Run, which holds what was approved for the whole Session. */
   #setup: SessionSetup;
-  #last: Promise<unknown> = Promise.resolve();
+  #earlierRuns: Promise<unknown> = Promise.resolve();
 
   constructor(id: string, setup: SessionSetup, options: Api.Settings, stored?: RunOptions) {
     this.id = id;
     this.#setup = setup;
     this.#options = options;
-    this.#stored = stored;
+    this.#storedOptions = stored;
   }
 
   run<Output>(prompt: string, options: Api.RunOptions<Output> = {}): Api.Run<Output> {
@@ -45,11 +47,11 @@ export class ScriptSession implements Api.Session {
       checkPrompt(prompt);
       const { name, attach = [] } = options;
       const outputSchema = toOutputSchema(options.output);
-      const fate: NamedPromptPlan =
-        name === undefined ? {} : await planNamedPrompt(qi, this.id, name, prompt + (outputSchema ?? ""), cancel);
-      if ("after" in fate) return fate;
-      if ("resume" in fate) return { ...fate, outputSchema };
-      return { ...fate, outputSchema, prompt, attachments: await readAttachments(attach) };
+      const work = prompt + (outputSchema ?? "");
+      const plan: NamedPromptPlan = name === undefined ? {} : await planNamedPrompt(qi, this.id, name, work, cancel);
+      if ("after" in plan) return plan;
+      if ("resume" in plan) return { ...plan, outputSchema };
+      return { ...plan, outputSchema, prompt, attachments: await readAttachments(attach) };
     });
   }
 
@@ -94,8 +96,8 @@ export class ScriptSession implements Api.Session {
   #start<Output>(kind: "run" | "resume", own: Api.RunOptions<Output>, prepare: Prepare): Api.Run<Output> {
     const given = Object.entries(own).filter(([, value]) => value !== undefined);
     const options: Api.Settings = { ...this.#options, ...Object.fromEntries(given) };
-    const before = this.#last;
-    const { handle, over } = new ScriptRun<Output>({
+    const before = this.#earlierRuns;
+    const { handle, finished } = new ScriptRun<Output>({
       session: this.id,
       connect: (): Promise<Connection> => this.#connect(),
       source: async (qi, cancel, onUpdate): ReturnType<RunSource> => {
@@ -106,7 +108,7 @@ export class ScriptSession implements Api.Session {
       signals: [this.#options.signal, own.signal].filter((each) => each instanceof AbortSignal),
       schema: own.output?.["~standard"],
     });
-    this.#last = Promise.all([before, over]);
+    this.#earlierRuns = Promise.all([before, finished]);
     return handle;
   }
 
@@ -124,7 +126,7 @@ export class ScriptSession implements Api.Session {
       return { ending: await followRun(this.id, stored, onUpdate), skipped: true };
     }
     await setup.reload();
-    setup.inheritModel(this.#stored);
+    setup.inheritModel(this.#storedOptions);
     warnOnce(listWarnings(setup.extensions, setup.files));
     setup.asks = asksOf(options);
     this.#setup = setup;
