@@ -9,16 +9,19 @@ export function declareAuditCommand(qi: CommandGroup): void {
 
 function auditCommand(invocation: Invocation, session: string): Promise<number> {
   return withConnection(invocation, async (qi) => {
-    // A Session that cannot be opened has no Run to recover, and is the one most worth auditing.
+    // The audit goes ahead if recovery fails, because a Session that cannot be opened is the one that most needs it.
     await qi.retrying(() => qi.kernel.recover({ session })).catch(logIfBug);
     const report = await qi.retrying(() => qi.kernel.audit({ session }));
     const ok = report.problems.length === 0;
-    const sound = `${count(report.events, "event")} in an unbroken chain; ${count(report.effects, "effect")}, each granted and journaled.\nHead: ${report.head}`;
-    print(
-      invocation.flags.json
-        ? json({ ok, ...report })
-        : plain(ok ? sound : [`Session ${report.session} is damaged:`, ...report.problems].join("\n  ")),
-    );
+    if (invocation.flags.json) {
+      print(json({ ok, ...report }));
+    } else if (ok) {
+      const events = `${count(report.events, "event")} in an unbroken chain`;
+      const effects = `${count(report.effects, "effect")}, each granted and journaled`;
+      print(plain(`${events}; ${effects}.\nHead: ${report.head}`));
+    } else {
+      print(plain([`Session ${report.session} is damaged:`, ...report.problems].join("\n  ")));
+    }
     return ok ? EXIT.completed : EXIT.failed;
   });
 }

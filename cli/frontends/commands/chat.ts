@@ -3,7 +3,8 @@ import type { Command } from "commander";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { CommandGroup } from "./command-group.ts";
 import type { Invocation } from "./invocation.ts";
-import { addNewRunFlags, type RunCommandFlags, runCommand } from "./run.ts";
+import { type RunCommandFlags, runCommand } from "./run.ts";
+import { addNewRunFlags } from "./run-flags.ts";
 
 const MAX_TYPO_EDITS = 2;
 
@@ -26,7 +27,7 @@ export function declareChatCommand(qi: CommandGroup): void {
 
 async function chatCommand(qi: Command, invocation: Invocation<RunCommandFlags>, prompt?: string): Promise<number> {
   await checkSpelling(qi, prompt);
-  // Otherwise each line of `git diff | qi "review"` would be a Run of its own.
+  // Piped input goes to `qi run`, or else each line of `git diff | qi "review"` would start a Run of its own.
   if (prompt && !process.stdin.isTTY) return runCommand(invocation, prompt);
   if (invocation.flags.attach?.includes("-"))
     throw new Refusal("The terminal client reads stdin itself. Use qi run for --attach -.");
@@ -40,6 +41,7 @@ async function checkSpelling(qi: Command, prompt = ""): Promise<void> {
   const { diffChars } = await import("diff");
   const near = qi.commands.find((each) => diffChars(prompt, each.name(), { maxEditLength: MAX_TYPO_EDITS }));
   const groups = qi.commands.filter(({ commands }) => commands.some((each) => each.name() === prompt));
-  const meant = groups.map((group) => `qi ${group.name()} ${prompt}`).join(" or ") || (near && `qi ${near.name()}`);
+  const inGroups = groups.map((group) => `qi ${group.name()} ${prompt}`).join(" or ");
+  const meant = inGroups || (near && `qi ${near.name()}`);
   if (meant) throw new Refusal(`Did you mean ${meant}? If that was a prompt: qi chat ${prompt}`);
 }

@@ -1,4 +1,4 @@
-// How a command is declared.
+// Declares commands to Commander, and calls each one's handler with an `Invocation`.
 import type { Command } from "commander";
 import { type Environment, locateHome } from "../../supervisor/home.ts";
 import type { Invocation } from "./invocation.ts";
@@ -10,7 +10,7 @@ export type Handler<Flags, Args extends unknown[]> = (
 ) => Promise<number | undefined>;
 
 export interface CommandOptions {
-  /** It runs when its group is typed without a command. */
+  /** A default command runs when its group is typed without a command. */
   isDefault?: boolean;
 }
 
@@ -50,16 +50,16 @@ export class CommandGroup {
   }
 
   addGroup(name: string, description: string): CommandGroup {
-    return this.under(this.command.command(name).description(description));
+    return this.toGroup(this.command.command(name).description(description));
   }
 
-  /** Returns the group of commands under one that also has a handler of its own. */
-  under(command: Command): CommandGroup {
+  /** Returns a group for adding commands under `command`, which may also have a handler of its own. */
+  toGroup(command: Command): CommandGroup {
     return new CommandGroup(command, this.environment);
   }
 }
 
-/** Returns a handler that loads its module only when the command is typed, which keeps large libraries out of start-up. */
+/** Returns a handler that loads its module only when the command is typed, to keep start-up fast. */
 export function loadLazily<Module, Flags, Args extends unknown[]>(
   load: () => Promise<Module>,
   pick: (module: Module) => Handler<Flags, Args>,

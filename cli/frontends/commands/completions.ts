@@ -2,7 +2,7 @@
 
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import { Argument, type Command } from "commander";
+import { Argument, type Command, type Option } from "commander";
 import { required } from "../../../proto/sys/errors.ts";
 import { projectDirectory, projectName } from "../../../proto/sys/paths.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
@@ -30,17 +30,21 @@ end
 complete -c qi -f -a '(_qi)'`,
 };
 
+interface CompletionSources {
+  root: Command;
+  /** This command takes the flags that are typed with no command. */
+  fallback: Command;
+  listIds(): string[];
+}
+
 export function declareCompletionCommands(qi: CommandGroup): void {
   qi.addWithoutJson("completions", "print a shell's completion script", completionsCommand).addArgument(
     new Argument("<shell>").choices(Object.keys(SCRIPTS)),
   );
   qi.command.command("complete [words...]", { hidden: true }).action((words: string[]) => {
-    const chat = required(
-      qi.command.commands.find((each) => each.name() === "chat"),
-      "qi chat",
-    );
-    const listIds = (): string[] => sessionIds(locateHome(qi.environment));
-    for (const word of complete(qi.command, chat, words, listIds)) print(word);
+    const chat = required(findSubcommand(qi.command, "chat"), "qi chat");
+    const listIds = (): string[] => listSessionIds(locateHome(qi.environment));
+    for (const word of complete({ root: qi.command, fallback: chat, listIds }, words)) print(word);
   });
 }
 
@@ -48,36 +52,48 @@ async function completionsCommand(_: Invocation, shell: string): Promise<undefin
   return print(SCRIPTS[shell] ?? "");
 }
 
-/** What the last word could be. `fallback` takes the flags that come with no command. */
-function complete(root: Command, fallback: Command, words: readonly string[], sessions: () => string[]): string[] {
-  // bash makes a word of the = in --flag=value, and the others do not.
-  const [, flag, value = ""] = /^(--[\w-]+)=(.*)/.exec(words.at(-1) ?? "") ?? [];
-  if (flag)
-    return complete(root, fallback, [...words.slice(0, -1), flag, value], sessions).map((each) => `${flag}=${each}`);
-  const before = words.slice(0, -1).filter((word) => word !== "=");
-  const last = words.at(-1)?.replace(/^=$/, "") ?? "";
-  const command = before.reduce((parent, word) => parent.commands.find((each) => each.name() === word) ?? parent, root);
-  const options = [...(command === root ? fallback : command).options, ...root.options];
-  const taking = options.find(({ long, short, required }) => required && [long, short].includes(before.at(-1) ?? ""));
-  const takesId = command.registeredArguments[0]?.name() === "session";
-  const named = (): string[] => [
-    ...root
-      .createHelp()
-      .visibleCommands(command)
-      .map((each) => each.name()),
-    ...command.registeredArguments.flatMap(({ argChoices }) => argChoices ?? []),
-    ...(takesId && before.at(-1) === command.name() ? sessions() : []),
-  ];
-  const values = (): string[] => {
-    if (taking?.long === "--allow") return CAPABILITIES.map((name) => last.slice(0, last.lastIndexOf(",") + 1) + name);
-    return taking?.long === "--session" ? sessions() : (taking?.argChoices ?? []);
-  };
-  const flags = [...options.map(({ long, short }) => long ?? short ?? ""), "--help"];
-  return (taking ? values() : last.startsWith("-") ? flags : named()).filter((each) => each.startsWith(last));
+/** Returns what the last word could be. */
+function complete(sources: CompletionSources, words: readonly string[]): string[] {
+  const earlier = words.slice(0, -1);
+  const last = words.at(-1) ?? "";
+  // bash makes a word of the = in --flag=value, and the other shells do not.
+  const [, flag, value = ""] = /^(--[\w-]+)=(.*)/.exec(last) ?? [];
+  if (flag) return complete(sources, [...earlier, flag, value]).map((each) => `${flag}=${each}`);
+  const before = earlier.filter((word) => word !== "=");
+  const partial = last === "=" ? "" : last;
+  return listCandidates(sources, before, partial).filter((each) => each.startsWith(partial));
 }
 
-/** From their directories, since a Tab should start no service. */
-function sessionIds(home: string): string[] {
+function listCandidates({ root, fallback, listIds }: CompletionSources, before: string[], partial: string): string[] {
+  let command = root;
+  for (const word of before) command = findSubcommand(command, word) ?? command;
+  const options = [...(command === root ? fallback : command).options, ...root.options];
+  const previous = before.at(-1) ?? "";
+
+  const awaitingValue = options.find(({ long, short, required }) => required && [long, short].includes(previous));
+  if (awaitingValue) return listFlagValues(awaitingValue, partial, listIds);
+  if (partial.startsWith("-")) return [...options.map(({ long, short }) => long ?? short ?? ""), "--help"];
+
+  const subcommands = root.createHelp().visibleCommands(command);
+  const choices = command.registeredArguments.flatMap(({ argChoices }) => argChoices ?? []);
+  const awaitsId = command.registeredArguments[0]?.name() === "session" && previous === command.name();
+  const ids = awaitsId ? listIds() : [];
+  return [...subcommands.map((each) => each.name()), ...choices, ...ids];
+}
+
+function listFlagValues({ long, argChoices }: Option, partial: string, listIds: () => string[]): string[] {
+  if (long === "--session") return listIds();
+  if (long !== "--allow") return argChoices ?? [];
+  const earlierGrants = partial.slice(0, partial.lastIndexOf(",") + 1);
+  return CAPABILITIES.map((name) => earlierGrants + name);
+}
+
+function findSubcommand(parent: Command, name: string): Command | undefined {
+  return parent.commands.find((each) => each.name() === name);
+}
+
+/** Reads the ids from the Sessions' directories, because pressing Tab should start no service. */
+function listSessionIds(home: string): string[] {
   const directory = join(projectDirectory(home, projectName(realpathSync("."))), "sessions");
   return existsSync(directory) ? readdirSync(directory) : [];
 }

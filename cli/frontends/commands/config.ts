@@ -3,12 +3,21 @@ import { Argument } from "commander";
 import { listKeys } from "../../settings/dotted-keys.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
 import { pathsOf, workspaceOf } from "../../settings/flags.ts";
+import type { Layer } from "../../settings/layers.ts";
 import { defaultLayer } from "../../settings/settings.ts";
 import { json, table } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, warnOfUntrusted } from "./invocation.ts";
 import { listRules } from "./policy.ts";
 import { settingOption } from "./setting-flags.ts";
+
+/** A setting's value in one layer. */
+interface Origin {
+  value: unknown;
+  source: string;
+}
+
+type Origins = [Origin, ...Origin[]];
 
 export function declareConfigCommand(qi: CommandGroup): void {
   qi.add("config", "check the configuration, and show each setting with its source", configCommand)
@@ -22,18 +31,41 @@ async function configCommand(invocation: Invocation): Promise<undefined> {
   const files = { policy, repository, config };
   const layers = await readFileLayers(paths);
   warnOfUntrusted(layers);
-  const settings = new Map<string, { value: unknown; source: string }>();
-  const rows = new Map<string, string[][]>();
-  const names = Object.fromEntries(Object.entries(files).map(([name, path]) => [path, name]));
-  for (const { source, values } of [defaultLayer(), ...layers.toReversed()]) {
-    for (const [key, value] of listKeys(values)) {
-      const adds = (key in listRules() || ["hooks", "skills.directories"].includes(key)) && settings.has(key);
-      settings.set(key, { value: adds ? [value, settings.get(key)?.value].flat() : value, source });
-      const own = [value].flat().map((each) => [key, names[source] ?? source, JSON.stringify(each)]);
-      rows.set(key, [...own, ...((adds && rows.get(key)) || [])]);
+  const origins = traceSettings([defaultLayer(), ...layers.toReversed()]);
+  if (invocation.flags.json) {
+    const settings = Object.fromEntries([...origins].map(([key, ofKey]) => [key, combineOrigins(ofKey)]));
+    return print(json({ files, settings }));
+  }
+  const fileNames = new Map(Object.entries(files).map(([name, path]) => [path, name]));
+  const rows: string[][] = [];
+  for (const [key, ofKey] of origins) {
+    for (const { value, source } of ofKey) {
+      for (const item of [value].flat()) rows.push([key, fileNames.get(source) ?? source, JSON.stringify(item)]);
     }
   }
-  if (invocation.flags.json) return print(json({ files, settings: Object.fromEntries(settings) }));
-  const places = Object.entries(files).map(([name, path]) => [name, `${path}${existsSync(path) ? "" : " (absent)"}`]);
-  return print(`${table(places)}\n\n${table([["KEY", "FROM", "VALUE"], ...[...rows.values()].flat().sort()])}`);
+  const places = Object.entries(files).map(([name, path]) => [name, existsSync(path) ? path : `${path} (absent)`]);
+  return print(`${table(places)}\n\n${table([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
+}
+
+/** `layers` go from the weakest to the strongest. Returns the values that count for each key, the strongest first. */
+function traceSettings(layers: readonly Layer[]): Map<string, Origins> {
+  const origins = new Map<string, Origins>();
+  for (const { source, values } of layers) {
+    for (const [key, value] of listKeys(values)) {
+      const weaker = isAdditive(key) ? (origins.get(key) ?? []) : [];
+      origins.set(key, [{ value, source }, ...weaker]);
+    }
+  }
+  return origins;
+}
+
+/** The lists of all layers are joined for an additive key. For any other key, the strongest layer wins. */
+function isAdditive(key: string): boolean {
+  return key in listRules() || key === "hooks" || key === "skills.directories";
+}
+
+function combineOrigins(origins: Origins): Origin {
+  const [strongest] = origins;
+  if (origins.length === 1) return strongest;
+  return { value: origins.flatMap(({ value }) => value), source: strongest.source };
 }

@@ -19,8 +19,9 @@ import { wholeNumberParser } from "./flag-values.ts";
 import { type Invocation, print } from "./invocation.ts";
 
 type Participant = ServiceName | "client";
+type KeyPair = Pick<Identity, "key" | "certificate">;
 
-/** Who may call whom. No other certificate gets through a service's handshake. */
+/** This lists the services that each participant may call. No other certificate gets through a service's handshake. */
 const CALLS: Record<Participant, readonly ServiceName[]> = {
   client: SERVICES,
   kernel: ["broker", "executor", "journal", "model-gateway"],
@@ -31,7 +32,7 @@ const CALLS: Record<Participant, readonly ServiceName[]> = {
 };
 const PARTICIPANTS: readonly Participant[] = [...SERVICES, "client"];
 const CERTIFICATE_DAYS = 825;
-/** The services' homes. The broker stores nothing, and the keys are the gateway's alone. */
+/** The services have two homes. The broker stores nothing, and the keys are the gateway's alone. */
 const HOMES = ["state", "keys"];
 
 interface DeployFlags {
@@ -51,26 +52,15 @@ export function declareDeployCommand(services: CommandGroup): void {
 async function deployCommand(invocation: Invocation<DeployFlags>, given: string): Promise<undefined> {
   const workspace = workspaceOf(invocation);
   const { port = FIRST_DEPLOYMENT_PORT, json: asJson } = invocation.flags;
-  const pairs = await Promise.all(PARTICIPANTS.map(async (name) => [name, await selfSigned(name)] as const));
-  const keys = Object.fromEntries(pairs) as Record<Participant, Pick<Identity, "key" | "certificate">>;
-  const directory = claim(resolve(given), workspace);
+  const pairs = await Promise.all(PARTICIPANTS.map(async (name) => [name, await createKeyPair(name)] as const));
+  const keys = Object.fromEntries(pairs) as Record<Participant, KeyPair>;
+  const directory = prepareDirectory(resolve(given), workspace);
   const client = join(directory, "client");
   prepareHome(client);
-  // Docker would make the mount points as root.
+  // The mount points are made here, because Docker would make them as root.
   for (const home of HOMES) mkdirSync(join(directory, home, "deployment"), { recursive: true, mode: 0o700 });
   for (const name of PARTICIPANTS) {
-    const address = (peer: ServiceName): string =>
-      name === "client" ? `127.0.0.1:${port + SERVICES.indexOf(peer)}` : `${peer}:${SERVICE_PORT}`;
-    const identity: Identity = {
-      version: 1,
-      ...keys[name],
-      peers: Object.fromEntries(
-        CALLS[name].map((peer) => [peer, { address: address(peer), certificate: keys[peer].certificate }]),
-      ),
-      callers: PARTICIPANTS.filter((caller) => CALLS[caller].some((peer) => peer === name)).map(
-        (caller) => keys[caller].certificate,
-      ),
-    };
+    const identity = buildIdentity(name, keys, port);
     const path = name === "client" ? identityPath(client) : join(directory, "identities", name, "identity.json");
     writeDurably(path, Buffer.from(JSON.stringify(identity)));
   }
@@ -82,12 +72,8 @@ async function deployCommand(invocation: Invocation<DeployFlags>, given: string)
     QI_PORTS: `${port}-${port + SERVICES.length - 1}`,
   };
   const envFile = join(directory, "compose.env");
-  writeFileSync(
-    envFile,
-    Object.entries(variables)
-      .map(([name, value]) => `${name}='${value}'\n`)
-      .join(""),
-  );
+  const lines = Object.entries(variables).map(([name, value]) => `${name}='${value}'\n`);
+  writeFileSync(envFile, lines.join(""));
   const composeFile = fileURLToPath(new URL("../docker/compose.yaml", import.meta.url));
   if (asJson) return print(json({ directory, workspace, home: client, envFile, composeFile }));
   const steps = [
@@ -98,8 +84,22 @@ async function deployCommand(invocation: Invocation<DeployFlags>, given: string)
   return print(plain(steps.join("\n")));
 }
 
-/** A new or empty directory, or an earlier deployment, whose Sessions and keys stay. */
-function claim(directory: string, workspace: string): string {
+/** The client reaches the services at loopback ports, and they reach each other by name. */
+function buildIdentity(name: Participant, keys: Record<Participant, KeyPair>, firstPort: number): Identity {
+  const peers: Identity["peers"] = {};
+  for (const peer of CALLS[name]) {
+    const address = name === "client" ? `127.0.0.1:${firstPort + SERVICES.indexOf(peer)}` : `${peer}:${SERVICE_PORT}`;
+    peers[peer] = { address, certificate: keys[peer].certificate };
+  }
+  const callers = PARTICIPANTS.filter((caller) => CALLS[caller].some((peer) => peer === name));
+  return { version: 1, ...keys[name], peers, callers: callers.map((caller) => keys[caller].certificate) };
+}
+
+/**
+ * Returns the directory's real path. It must be new, empty, or an earlier deployment, whose Sessions and keys then
+ * stay.
+ */
+function prepareDirectory(directory: string, workspace: string): string {
   refusePrivateOverlap(directory, workspace);
   if (/['\n]/.test(directory + workspace))
     throw new Refusal("Compose cannot take a path with ' or a line break. Use another directory.");
@@ -114,7 +114,7 @@ function claim(directory: string, workspace: string): string {
   return realpathSync(directory);
 }
 
-async function selfSigned(name: string): Promise<Pick<Identity, "key" | "certificate">> {
+async function createKeyPair(name: string): Promise<KeyPair> {
   const request = ["req", "-x509", "-newkey", "rsa:3072", "-nodes", "-keyout", "-", "-days", `${CERTIFICATE_DAYS}`];
   const subject = ["-subj", `/CN=${name}`, "-addext", `subjectAltName=DNS:${name}`];
   const { stdout } = await promisify(execFile)("openssl", [...request, ...subject]).catch((error: unknown) => {

@@ -25,13 +25,8 @@ function diffCommand(invocation: Invocation<DiffFlags>, session: string): Promis
   const { flags, environment } = invocation;
   return withConnection(invocation, async (qi): Promise<undefined> => {
     const request = { session, reversal: { run: flags.run }, diff: true, all: flags.all };
-    const {
-      run,
-      diff,
-      changes,
-      stats,
-      summary = ChangeSummary.create(),
-    } = await qi.retrying(() => qi.kernel.compare(request));
+    const comparison = await qi.retrying(() => qi.kernel.compare(request));
+    const { run, diff, changes, stats, summary = ChangeSummary.create() } = comparison;
     if (flags.json) return print(json({ run, changes, diff, summary, stats }));
     if (flags.stat) {
       const rest = describeSummary(sayInEnglish, summary, Number.POSITIVE_INFINITY).map(({ text }) => text);

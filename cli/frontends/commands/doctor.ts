@@ -10,6 +10,7 @@ import { describeKeySource, Providers } from "../../client/provider.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
 import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
 import { resolveSettings, type Settings } from "../../settings/settings.ts";
+import type { Environment } from "../../supervisor/home.ts";
 import { describeSandboxView } from "../../view/sandbox.ts";
 import { json, plain } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
@@ -32,64 +33,77 @@ async function doctorCommand(invocation: Invocation): Promise<number> {
   const { home, environment, flags } = invocation;
   const workspace = workspaceOf(invocation);
   const findings: Finding[] = [];
-  const examine = async (name: string, attempt: () => string | Promise<string>): Promise<void> => {
-    try {
-      findings.push({ name, ok: true, detail: await attempt() });
-    } catch (error) {
-      findings.push({ name, ok: false, detail: describeError(error) });
-    }
-  };
   let settings: Settings = resolveSettings([flagLayer(invocation)], workspace, environment);
   let connection: Connection | undefined;
 
-  await examine("qi", () => `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`);
-  await examine("git", gitVersion);
-  await examine("config", async () => {
+  const version = `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`;
+  findings.push({ name: "qi", ok: true, detail: version });
+  await examine(findings, "git", checkGitVersion);
+  await examine(findings, "config", async () => {
     const layers = await readFileLayers(pathsOf(invocation, workspace));
     settings = resolveSettings([flagLayer(invocation), ...layers], workspace, environment);
-    return (
-      layers.map(({ source, untrusted }) => source + (untrusted?.length ? " (not trusted)" : "")).join(", ") ||
-      "no file; the defaults apply"
-    );
+    const sources = layers.map(({ source, untrusted }) => (untrusted?.length ? `${source} (not trusted)` : source));
+    return sources.join(", ") || "no file; the defaults apply";
   });
-  await examine("services", async () => {
+  await examine(findings, "services", async () => {
     connection = await Connection.connect(home, environment);
     return `all five are running, for ${home}`;
   });
-  const qi = connection as Connection | undefined;
-  if (qi) {
-    const executor = qi.service("executor", ExecutorDefinition);
-    const place = { workspace, environment: bareEnvironment(qi, environment) };
-    await examine("workspace", async () => {
-      const { checks } = await executor.describe({ ...place, policy: settings.policy, discoverChecks: true });
-      return `${workspace}; checks found: ${checks.map(({ command }) => command).join(", ") || "none"}`;
-    });
-    await examine("sandbox", async () => {
-      await probeSandbox(qi, settings, environment);
-      return settings.sandbox === "host"
-        ? "host: none, so commands have all your rights"
-        : `${settings.sandbox}: a command ran in it`;
-    });
-    if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
-      await examine("view", async () => {
-        const scope = await scopeOutsideRun(qi, workspace, settings, environment);
-        return describeSandboxView(await executor.describeView(scope), scope, environment.HOME);
-      });
-    await examine("model", async () => {
-      const providers = await Providers.open(qi, settings, environment);
-      const { main } = await chooseRunModels(providers, settings);
-      const { provider, model } = main;
-      return `${provider.id}/${model} at ${provider.baseUrl}, ${describeKeySource(main, environment)} (not called)`;
-    });
-    qi.close();
+  if (connection) {
+    await examineWithServices(findings, connection, workspace, settings, environment);
+    connection.close();
   }
-  const line = ({ name, ok, detail }: Finding): string =>
-    `${ok ? "✓" : "✗"} ${name.padEnd(10)}${plain(detail).replaceAll("\n", `\n${" ".repeat(12)}`)}`;
-  print(flags.json ? json(findings) : findings.map(line).join("\n"));
+  print(flags.json ? json(findings) : findings.map(describeFinding).join("\n"));
   return findings.every(({ ok }) => ok) ? EXIT.completed : EXIT.failed;
 }
 
-async function gitVersion(): Promise<string> {
+async function examineWithServices(
+  findings: Finding[],
+  qi: Connection,
+  workspace: string,
+  settings: Settings,
+  environment: Environment,
+): Promise<void> {
+  const executor = qi.service("executor", ExecutorDefinition);
+  const place = { workspace, environment: bareEnvironment(qi, environment) };
+  await examine(findings, "workspace", async () => {
+    const { checks } = await executor.describe({ ...place, policy: settings.policy, discoverChecks: true });
+    return `${workspace}; checks found: ${checks.map(({ command }) => command).join(", ") || "none"}`;
+  });
+  await examine(findings, "sandbox", async () => {
+    await probeSandbox(qi, settings, environment);
+    return settings.sandbox === "host"
+      ? "host: none, so commands have all your rights"
+      : `${settings.sandbox}: a command ran in it`;
+  });
+  if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
+    await examine(findings, "view", async () => {
+      const scope = await scopeOutsideRun(qi, workspace, settings, environment);
+      return describeSandboxView(await executor.describeView(scope), scope, environment.HOME);
+    });
+  await examine(findings, "model", async () => {
+    const providers = await Providers.open(qi, settings, environment);
+    const { main } = await chooseRunModels(providers, settings);
+    const { provider, model } = main;
+    return `${provider.id}/${model} at ${provider.baseUrl}, ${describeKeySource(main, environment)} (not called)`;
+  });
+}
+
+/** Adds a finding, whose detail is what `attempt` returns or throws. */
+async function examine(findings: Finding[], name: string, attempt: () => Promise<string>): Promise<void> {
+  try {
+    findings.push({ name, ok: true, detail: await attempt() });
+  } catch (error) {
+    findings.push({ name, ok: false, detail: describeError(error) });
+  }
+}
+
+function describeFinding({ name, ok, detail }: Finding): string {
+  const label = `${ok ? "✓" : "✗"} ${name.padEnd(10)}`;
+  return label + plain(detail).replaceAll("\n", `\n${" ".repeat(label.length)}`);
+}
+
+async function checkGitVersion(): Promise<string> {
   const { stdout } = await promisify(execFile)("git", ["--version"]).catch(() => {
     throw new Error("git is not on PATH. Install it: without it Qi cannot tell source files from ignored ones.");
   });

@@ -8,29 +8,31 @@ import { json, oneLine, table } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, warn } from "./invocation.ts";
 import { readHeadlessSetup } from "./local-settings.ts";
-import { addNewRunFlags, type RunCommandFlags, readPrompt, startRun } from "./run.ts";
+import { type RunCommandFlags, readPrompt, startRun } from "./run.ts";
+import { addNewRunFlags } from "./run-flags.ts";
 import { addSettingFlags, settingOption } from "./setting-flags.ts";
 
 export function declareExtensionCommands(qi: CommandGroup): void {
-  addSettingFlags(
-    qi.add("extensions", "list the instructions, skills, hooks and more that apply here", extensionsCommand),
-    "config",
+  const extensions = qi.add(
+    "extensions",
+    "list the instructions, skills, hooks and more that apply here",
+    extensionsCommand,
   );
+  addSettingFlags(extensions, "config");
 
   const skills = qi.addGroup("skills", "list skills, or have the model draft one");
-  addSettingFlags(
-    skills.add("list", "list the skills that apply here", listSkillsCommand, { isDefault: true }),
-    "config",
+  const listSkills = skills.add("list", "list the skills that apply here", listSkillsCommand, { isDefault: true });
+  addSettingFlags(listSkills, "config");
+  const draft = skills.add(
+    "draft <text>",
+    "have the model write one in .agents/skills; grants write",
+    draftSkillCommand,
   );
-  addNewRunFlags(
-    skills.add("draft <text>", "have the model write one in .agents/skills; grants write", draftSkillCommand),
-  );
+  addNewRunFlags(draft);
 
   const workflow = qi.addGroup("workflow", "list and run workflows");
-  addSettingFlags(
-    workflow.add("list", "list the workflows that apply here", listWorkflowsCommand, { isDefault: true }),
-    "config",
-  );
+  const list = workflow.add("list", "list the workflows that apply here", listWorkflowsCommand, { isDefault: true });
+  addSettingFlags(list, "config");
   const run = workflow.add("run <name> <prompt>", "do a task by one, headless", runWorkflowCommand);
   addNewRunFlags(run).addOption(settingOption("detach"));
 }
@@ -39,51 +41,39 @@ async function extensionsCommand(invocation: Invocation): Promise<undefined> {
   const setup = await readHeadlessSetup(invocation);
   const { extensions: found } = setup;
   const { skills, prompts, agents, workflows, themes, servers, problems } = found;
-  const resources = [...skills, ...prompts, ...agents, ...workflows, ...themes, ...servers].map(placeOf);
+  const resources = [...skills, ...prompts, ...agents, ...workflows, ...themes, ...servers].map(resourceJson);
   const instructions = found.instructions.map(({ path, text }) => ({ path, bytes: Buffer.byteLength(text) }));
   const { hooks = [] } = setup.resolve().extensions ?? {};
-  if (invocation.flags.json)
-    return print(
-      json({ instructions, resources, hooks, problems, untrusted: listUntrustedFiles(found).map(({ name }) => name) }),
-    );
-  return print(
-    table([
-      ["KIND", "NAME", "FROM", "WHAT"],
-      ...instructions.map(({ path, bytes }) => ["instructions", path, "", `${bytes} bytes`]),
-      ...resources.map(({ kind, name, scope, path, package: from }) => [
-        kind,
-        name,
-        scope,
-        from ? `the package ${from}` : path,
-      ]),
-      ...hooks.map(({ when, tools, command }) => ["hooks", [when, ...tools].join(" "), "", command]),
-    ]),
-  );
+  if (invocation.flags.json) {
+    const untrusted = listUntrustedFiles(found).map(({ name }) => name);
+    return print(json({ instructions, resources, hooks, problems, untrusted }));
+  }
+  const rows = [["KIND", "NAME", "FROM", "WHAT"]];
+  for (const { path, bytes } of instructions) rows.push(["instructions", path, "", `${bytes} bytes`]);
+  for (const { kind, name, scope, path, package: from } of resources)
+    rows.push([kind, name, scope, from ? `the package ${from}` : path]);
+  for (const { when, tools, command } of hooks) rows.push(["hooks", [when, ...tools].join(" "), "", command]);
+  return print(table(rows));
 }
 
 async function listSkillsCommand(invocation: Invocation): Promise<undefined> {
   const { skills } = (await readHeadlessSetup(invocation)).extensions;
   if (invocation.flags.json)
     return print(
-      json(skills.map((each) => ({ ...placeOf(each), description: each.about, listed: each.description !== "" }))),
+      json(skills.map((each) => ({ ...resourceJson(each), description: each.about, listed: each.description !== "" }))),
     );
   if (skills.length === 0)
     return print(
       'No skills. Put one in .agents/skills/NAME/SKILL.md, or have one written: qi skills draft "WHAT IT DOES"',
     );
-  return print(
-    table([
-      ["SKILL", "FROM", "DESCRIPTION"],
-      ...skills.map((each) => [each.name, each.package ?? each.scope, oneLine(each.about, 100)]),
-    ]),
-  );
+  const rows = skills.map((each) => [each.name, each.package ?? each.scope, oneLine(each.about, 100)]);
+  return print(table([["SKILL", "FROM", "DESCRIPTION"], ...rows]));
 }
 
 async function draftSkillCommand(invocation: Invocation<RunCommandFlags>, text: string): Promise<number> {
   const flags = { ...invocation.flags, allow: [...(invocation.flags.allow ?? []), "write"] };
-  return startRun({ ...invocation, flags }, skillDraftPrompt(await readPrompt(invocation, text)), {
-    values: { drafts: true },
-  });
+  const prompt = skillDraftPrompt(await readPrompt(invocation, text));
+  return startRun({ ...invocation, flags }, prompt, { values: { drafts: true } });
 }
 
 async function listWorkflowsCommand(invocation: Invocation): Promise<undefined> {
@@ -91,7 +81,7 @@ async function listWorkflowsCommand(invocation: Invocation): Promise<undefined> 
   const { readWorkflow } = await import("../../settings/extensions/workflows.ts");
   const all = found.workflows.flatMap((each) => {
     try {
-      return { ...placeOf(each), ...readWorkflow(each) };
+      return { ...resourceJson(each), ...readWorkflow(each) };
     } catch (error) {
       warn(messageOf(error));
       return [];
@@ -111,12 +101,7 @@ function runWorkflowCommand(invocation: Invocation<RunCommandFlags>, name: strin
   return startRun(invocation, text, { workflow: name });
 }
 
-function placeOf({
-  kind,
-  name,
-  scope,
-  path,
-  package: from,
-}: Resource): Omit<Resource, "package"> & { package: string | null } {
+function resourceJson(resource: Resource): Omit<Resource, "package"> & { package: string | null } {
+  const { kind, name, scope, path, package: from } = resource;
   return { kind, name, scope, path, package: from ?? null };
 }

@@ -15,6 +15,7 @@ import {
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const DAY_MS = 86_400_000;
 
+/** A Run's number alone will do: `2` is read as `r2`. */
 export function parseRunName(value: string): string {
   return parseText(value)
     .toLowerCase()
@@ -42,13 +43,14 @@ export function parseGrants(list: string, earlier: string[] = []): string[] {
   return [...earlier, ...names];
 }
 
-export function wholeNumberParser(most: number): (value: string) => number {
+export function wholeNumberParser(max: number): (value: string) => number {
   return (value): number => {
-    if (/^[1-9]\d*$/.test(value) && Number(value) <= most) return Number(value);
-    throw new InvalidArgumentError(`Give a whole number from 1 to ${most}.`);
+    if (/^[1-9]\d*$/.test(value) && Number(value) <= max) return Number(value);
+    throw new InvalidArgumentError(`Give a whole number from 1 to ${max}.`);
   };
 }
 
+/** Returns a parser for a flag that may be given several times, which collects its values. */
 export function repeatable(check: (value: string) => string): (value: string, earlier?: string[]) => string[] {
   return (value, earlier = []): string[] => [...earlier, check(value)];
 }
@@ -76,28 +78,35 @@ export function parseDollars(value: string): number {
   throw new InvalidArgumentError("Give an amount above 0, such as 2.50.");
 }
 
-export function durationParser(mostMs: number = MAX_TIME_MS): (value: string) => number {
+export function durationParser(maxMs: number = MAX_TIME_MS): (value: string) => number {
   return (value): number => {
     const text = value.toLowerCase().replaceAll(" ", "");
     const parts = [...text.matchAll(/(\d+(?:\.\d+)?)(ms|[smhd])/g)];
-    const total = Math.ceil(
-      parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS_MS[unit] ?? 0), 0),
-    );
-    if (parts.map(([part]) => part).join("") === text && total > 0 && total <= mostMs) return total;
+    let sum = 0;
+    for (const [, count, unit = ""] of parts) sum += Number(count) * (UNITS_MS[unit] ?? 0);
+    const total = Math.ceil(sum);
+    const isWhollyParsed = parts.map(([part]) => part).join("") === text;
+    if (isWhollyParsed && total > 0 && total <= maxMs) return total;
     throw new InvalidArgumentError(
-      `Give a time with its unit, such as 90s, 20m or 1h30m, of at most ${mostMs / DAY_MS}d.`,
+      `Give a time with its unit, such as 90s, 20m or 1h30m, of at most ${maxMs / DAY_MS}d.`,
     );
   };
 }
 
-/** Such as 22:00-07:00, or 22-7. */
+/** Reads a range such as 22:00-07:00, or 22-7. */
 export function parseHours(value: string): WatcherHours {
-  const [from, to, more] = value.split(/[-–]/).map((time) => {
-    const [, hour, minute = 0] = /^([01]?\d|2[0-4])(?::([0-5]\d))?$/.exec(time.trim()) ?? [];
-    return (60 * Number(hour) + Number(minute)) % (24 * 60);
-  });
-  if (from !== undefined && to !== undefined && more === undefined && Math.abs(from - to) > 0) return { from, to };
+  const times = value.split(/[-–]/).map(parseTimeOfDay);
+  const [from, to] = times;
+  if (times.length === 2 && from !== undefined && to !== undefined && from !== to) return { from, to };
   throw new InvalidArgumentError("Give two different times of day, such as 22:00-07:00.");
+}
+
+/** Returns the minutes since midnight, or undefined if the text is no time of day. */
+function parseTimeOfDay(text: string): number | undefined {
+  const match = /^([01]?\d|2[0-4])(?::([0-5]\d))?$/.exec(text.trim());
+  if (!match) return undefined;
+  const [, hour, minute = "0"] = match;
+  return (60 * Number(hour) + Number(minute)) % (24 * 60);
 }
 
 export function parseEventName(value: string): string {

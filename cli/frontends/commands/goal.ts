@@ -1,4 +1,4 @@
-// A goal goes by the id of its Session.
+// The commands of `qi goal`. They name a goal by the id of its Session.
 
 import { required } from "../../../proto/sys/errors.ts";
 import { findSession, listSessions, stopGoal } from "../../client/sessions.ts";
@@ -8,17 +8,12 @@ import { json, money, statusOf, table } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText, repeatable } from "./flag-values.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
-import {
-  addNewRunFlags,
-  addResumedRunFlags,
-  answerOption,
-  continueLastRun,
-  type RunCommandFlags,
-  startRun,
-} from "./run.ts";
+import { continueLastRun, type RunCommandFlags, startRun } from "./run.ts";
+import { addNewRunFlags, addResumedRunFlags, answerOption } from "./run-flags.ts";
 import { addSettingFlags, settingOption } from "./setting-flags.ts";
 
-const OWN_GOAL = { resume: true, goal: { assertions: [] } };
+/** This request resumes the goal that the Session already has. */
+const RESUME_GOAL = { resume: true, goal: { assertions: [] } };
 
 interface GoalFlags extends RunCommandFlags {
   assert?: string[];
@@ -35,13 +30,13 @@ export function declareGoalCommands(qi: CommandGroup): void {
   );
   addSettingFlags(start, "maxRuns", "detach");
   goal.add("list", "list this workspace's goals", listGoalsCommand).option("--all", "those of every workspace");
-  goal.add("pause <session>", "stop it after the Action in hand", stopGoalCommand(false));
+  goal.add("pause <session>", "stop it after the Action in hand", pauseGoalCommand);
   const resume = goal.add("resume <session>", "go on, with its budgets anew", resumeGoalCommand);
   addResumedRunFlags(resume).addOption(answerOption()).addOption(settingOption("maxRuns"));
   addResumedRunFlags(
     goal.add("accept <session>", "accept its assertions; its checks run once more", acceptGoalCommand),
   );
-  goal.add("cancel <session>", "give it up; what it changed stays", stopGoalCommand(true));
+  goal.add("cancel <session>", "give it up; what it changed stays", cancelGoalCommand);
 }
 
 function startGoalCommand(invocation: Invocation<GoalFlags>, text: string): Promise<number> {
@@ -49,31 +44,40 @@ function startGoalCommand(invocation: Invocation<GoalFlags>, text: string): Prom
 }
 
 function resumeGoalCommand(invocation: Invocation<GoalFlags>, id: string): Promise<number> {
-  return continueLastRun(invocation, id, () => ({ ...OWN_GOAL, prompt: invocation.flags.answer }));
+  return continueLastRun(invocation, id, () => ({ ...RESUME_GOAL, prompt: invocation.flags.answer }));
 }
 
 function acceptGoalCommand(invocation: Invocation<GoalFlags>, id: string): Promise<number> {
-  return continueLastRun(invocation, id, () => ({ ...OWN_GOAL, accept: true }));
+  return continueLastRun(invocation, id, () => ({ ...RESUME_GOAL, accept: true }));
 }
 
-function stopGoalCommand(cancel: boolean): (invocation: Invocation<GoalFlags>, id: string) => Promise<undefined> {
-  return (invocation, given) =>
-    withConnection(invocation, async (qi) => {
-      await stopGoal(qi, given, cancel);
-      const { id, goal } = await findSession(qi, given);
-      const { status } = required(goal, "the goal");
-      if (invocation.flags.json) return print(json(goal && goalJson(id, goal)));
-      return print(`The goal is ${status}.${status === "paused" ? ` To go on: qi goal resume ${id}` : ""}`);
-    });
+function pauseGoalCommand(invocation: Invocation<GoalFlags>, id: string): Promise<undefined> {
+  return stopAndShowGoal(invocation, id, { cancel: false });
+}
+
+function cancelGoalCommand(invocation: Invocation<GoalFlags>, id: string): Promise<undefined> {
+  return stopAndShowGoal(invocation, id, { cancel: true });
+}
+
+function stopAndShowGoal(invocation: Invocation, given: string, { cancel }: { cancel: boolean }): Promise<undefined> {
+  return withConnection(invocation, async (qi) => {
+    await stopGoal(qi, given, cancel);
+    const session = await findSession(qi, given);
+    const goal = required(session.goal, "the goal");
+    if (invocation.flags.json) return print(json(goalJson(session.id, goal)));
+    const advice = goal.status === "paused" ? ` To go on: qi goal resume ${session.id}` : "";
+    return print(`The goal is ${goal.status}.${advice}`);
+  });
 }
 
 function listGoalsCommand(invocation: Invocation<GoalFlags>): Promise<undefined> {
   const { all, json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
     const request = { workspace: all ? "" : workspaceOf(invocation) };
-    const found = (
-      await listSessions(qi, request, ({ id, workspace, goal }) => (goal ? [{ id, workspace, goal }] : []))
-    ).flat();
+    const perSession = await listSessions(qi, request, ({ id, workspace, goal }) =>
+      goal ? [{ id, workspace, goal }] : [],
+    );
+    const found = perSession.flat();
     if (asJson) return print(json(found.map(({ id, workspace, goal }) => ({ ...goalJson(id, goal), workspace }))));
     if (found.length === 0) return print(all ? "No goals." : "No goals in this workspace. For all: qi goal list --all");
     const rows = found.map(({ id, goal }) => [

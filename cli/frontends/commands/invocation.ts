@@ -56,12 +56,12 @@ export async function withStopSignals(work: (cancel: AbortSignal) => Promise<num
   }
 }
 
-/** For text that has been through `plain`, `table` or `json`. */
+/** Prints a line on stdout as it is, so the text must have been through `plain`, `table` or `json`. */
 export function print(text: string): undefined {
   process.stdout.write(`${text}\n`);
 }
 
-/** Asks only on a terminal; elsewhere, typing the command was the consent. */
+/** Asks only on a terminal. Elsewhere, typing the command counts as consent. */
 export async function confirm({ flags }: Invocation<{ yes?: boolean }>, question: string): Promise<boolean> {
   if (flags.yes || !process.stdin.isTTY || !process.stderr.isTTY) return true;
   const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });

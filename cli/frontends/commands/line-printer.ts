@@ -18,7 +18,7 @@ const PLAIN_PROGRESS_EVERY_MS = 2000;
 /** Prints lines. On a terminal it keeps one live line below them, which is never left behind. */
 export class LinePrinter {
   readonly #stream: NodeJS.WriteStream;
-  readonly #live: boolean;
+  readonly #isLive: boolean;
   readonly #colour: boolean;
   #activity = "";
   #preview = "";
@@ -28,31 +28,35 @@ export class LinePrinter {
 
   constructor(stream: NodeJS.WriteStream, environment: Environment) {
     this.#stream = stream;
-    this.#live = Boolean(stream.isTTY) && environment.TERM !== "dumb";
-    this.#colour = this.#live && !environment.NO_COLOR;
+    this.#isLive = Boolean(stream.isTTY) && environment.TERM !== "dumb";
+    this.#colour = this.#isLive && !environment.NO_COLOR;
   }
 
   print(lines: readonly Line[]): void {
     if (lines.length === 0) return;
-    this.#stream.write((this.#live ? CLEAR_LINE : "") + lines.map((line) => `${this.#paint(line)}\n`).join(""));
+    const text = lines.map((line) => `${this.#paint(line)}\n`).join("");
+    this.#stream.write(this.#isLive ? CLEAR_LINE + text : text);
   }
 
   showActivity(activity: string): void {
-    if (!this.#live) return;
+    if (!this.#isLive) return;
     this.#activity = activity;
     this.#preview = "";
     this.#sinceMs = Date.now();
     this.#ticker ??= setInterval(() => this.#draw(), FRAME_MS).unref();
   }
 
-  preview(text: string): void {
+  showPreview(text: string): void {
     this.#preview = (this.#preview + text).slice(-PREVIEW_CHARS).toWellFormed();
   }
 
-  /** On a terminal it replaces the end of the live line. Elsewhere it is a line of its own, now and then. */
-  progress(text: string): void {
+  /**
+   * On a terminal the text replaces the end of the live line. Elsewhere it is printed as a line, at most every two
+   * seconds.
+   */
+  showProgress(text: string): void {
     this.#preview = `${text}\n`;
-    if (this.#live || Date.now() - this.#progressAtMs < PLAIN_PROGRESS_EVERY_MS) return;
+    if (this.#isLive || Date.now() - this.#progressAtMs < PLAIN_PROGRESS_EVERY_MS) return;
     this.#progressAtMs = Date.now();
     this.print([{ tone: "quiet", text }]);
   }

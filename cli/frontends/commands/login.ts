@@ -1,4 +1,4 @@
-// Keys at rest. A key goes from here straight to the gateway, which alone can open it again.
+// Stores and deletes providers' keys. A key goes straight to the gateway, which seals it and alone can unseal it.
 
 import { createInterface } from "node:readline";
 import { originOf } from "../../../proto/domain/providers.ts";
@@ -36,7 +36,7 @@ export function declareLogoutCommand(qi: CommandGroup): void {
 
 async function loginCommand(invocation: Invocation<LoginFlags>, name?: string): Promise<number | undefined> {
   const { flags, environment } = invocation;
-  if (flags.list) return withConnection(invocation, async (qi) => showLogins(invocation, await loginsOf(qi)));
+  if (flags.list) return withConnection(invocation, async (qi) => showLogins(invocation, await listLogins(qi)));
   const { settings } = await readSettings(invocation);
   return withConnection(invocation, async (qi) => {
     const named = { ...settings, provider: name?.toLowerCase() ?? settings.provider };
@@ -55,9 +55,9 @@ async function loginCommand(invocation: Invocation<LoginFlags>, name?: string): 
 function logoutCommand(invocation: Invocation<LoginFlags>, name?: string): Promise<undefined> {
   const { flags } = invocation;
   return withConnection(invocation, async (qi) => {
-    const logins = await loginsOf(qi);
+    const logins = await listLogins(qi);
     const wanted = name?.toLowerCase() ?? flags.provider;
-    const chosen = logins.filter(({ id }) => id === (wanted ?? id));
+    const chosen = logins.filter(({ id }) => wanted === undefined || id === wanted);
     const names = logins.map(({ id }) => id).join(", ") || "none";
     if (wanted && chosen.length === 0) throw new Refusal(`There is no login for ${wanted}. The logins are: ${names}.`);
     if (chosen.length > 1 && !flags.all) throw new Refusal(`Name one of ${names}, or add --all.`);
@@ -68,7 +68,7 @@ function logoutCommand(invocation: Invocation<LoginFlags>, name?: string): Promi
   });
 }
 
-async function loginsOf(qi: Connection): Promise<Provider[]> {
+async function listLogins(qi: Connection): Promise<Provider[]> {
   return (await qi.retrying(() => qi.gateway.listLogins({}))).providers;
 }
 
@@ -82,12 +82,12 @@ function loginJson(provider: Provider): object {
   return { provider: provider.id, origin: originOf(provider) };
 }
 
-/** From a pipe, or from the terminal with nothing echoed. Nothing, if the person gives up. */
+/** Reads a key from a pipe, or from the terminal without echo. Returns undefined if the person gives up. */
 async function askForKey(question: string): Promise<string | undefined> {
-  if (!process.stdin.isTTY)
-    return String(
-      await readAtMost(process.stdin, MAX_INPUT_BYTES, "That is too long to be a key. Give the key alone."),
-    );
+  if (!process.stdin.isTTY) {
+    const piped = await readAtMost(process.stdin, MAX_INPUT_BYTES, "That is too long to be a key. Give the key alone.");
+    return String(piped);
+  }
   const lines = createInterface({ input: process.stdin, terminal: true, historySize: 0 });
   process.stderr.write(`${question} `);
   const key = await new Promise<string | undefined>((resolve) =>

@@ -22,22 +22,22 @@ export function declareMemoryCommands(qi: CommandGroup): void {
   const scopeOption = (help: string): Option =>
     new Option("--scope <scope>", help).choices(["project", "session", "user"]);
   memory
-    .add("add <text>", "remember something", changeMemoryCommand("add"))
+    .add("add <text>", "remember something", createChangeHandler("add"))
     .addOption(scopeOption("where it holds (default: project, or with --session that Session)"));
   memory
     .add("list", "list the memories that hold here, and proposals", listMemoryCommand)
     .addOption(scopeOption("only these"))
     .option("--all", "also those that were corrected or forgotten");
-  memory.add("accept <memory>", "confirm one that the model proposed", changeMemoryCommand("accept"));
-  memory.add("correct <memory> <text>", "replace one", changeMemoryCommand("correct"));
-  memory.add("forget <memory>", "stop using one, or turn a proposal down", changeMemoryCommand("forget"));
+  memory.add("accept <memory>", "confirm one that the model proposed", createChangeHandler("accept"));
+  memory.add("correct <memory> <text>", "replace one", createChangeHandler("correct"));
+  memory.add("forget <memory>", "stop using one, or turn a proposal down", createChangeHandler("forget"));
   memory.add(
     "promote <memory>",
     "move one from a Session to its project, or from there to all projects",
-    changeMemoryCommand("promote"),
+    createChangeHandler("promote"),
   );
-  memory.add("pin <memory>", "have every Run told of it", changeMemoryCommand("pin"));
-  memory.add("unpin <memory>", "have only the Runs that it matches told of it", changeMemoryCommand("unpin"));
+  memory.add("pin <memory>", "have every Run told of it", createChangeHandler("pin"));
+  memory.add("unpin <memory>", "have only the Runs that it matches told of it", createChangeHandler("unpin"));
   for (const command of memory.command.commands)
     command.option("--session <id>", "the Session, for its own memories").addOption(settingOption("config"));
 }
@@ -47,30 +47,26 @@ function listMemoryCommand(invocation: Invocation<MemoryFlags>): Promise<undefin
   return withConnection(invocation, async (qi) => {
     const { memories } = await qi.retrying(() => qi.kernel.listMemories(placeOf(invocation)));
     const shown = memories.filter(
-      (each) => (flags.all || isCurrent(each)) && each.scope === (flags.scope ?? each.scope),
+      (each) => (flags.all || isCurrent(each)) && (!flags.scope || each.scope === flags.scope),
     );
     if (flags.json) return print(json(shown));
     if (shown.length === 0) return print('Nothing is remembered here. To add something: qi memory add "TEXT"');
-    const rows = shown.flatMap((memory) => [
-      [memory.id, memory.scope, stateOf(memory), oneLine(memory.text, MAX_SHOWN_CHARS)],
-      ...(memory.quote
-        ? [
-            [
-              "",
-              "",
-              "",
-              oneLine(`the model's, from ${memory.quotesUser ? "your" : "a tool's"} words: "${memory.quote}"`, 300),
-            ],
-          ]
-        : []),
-    ]);
+    const rows = shown.flatMap(toRows);
     print(table([["ID", "SCOPE", "STATE", "TEXT"], ...rows]));
     const waiting = shown.find(({ status }) => status === "proposed");
     return waiting && print(`\nA proposal counts once you accept it: qi memory accept ${waiting.id}`);
   });
 }
 
-function changeMemoryCommand(
+/** A memory that the model proposed has a second row, with the words that it quoted. */
+function toRows(memory: Memory): string[][] {
+  const row = [memory.id, memory.scope, stateOf(memory), oneLine(memory.text, MAX_SHOWN_CHARS)];
+  if (!memory.quote) return [row];
+  const origin = `the model's, from ${memory.quotesUser ? "your" : "a tool's"} words: "${memory.quote}"`;
+  return [row, ["", "", "", oneLine(origin, 300)]];
+}
+
+function createChangeHandler(
   verb: MemoryChangeVerb,
 ): (invocation: Invocation<MemoryFlags>, ...args: string[]) => Promise<undefined> {
   return async (invocation, first, second) => {
@@ -82,11 +78,8 @@ function changeMemoryCommand(
     const change = { ...given, place, scope, verb } as const;
     const memory = await withConnection(invocation, (qi) => changeMemory(qi, environment, change));
     if (!settings.memory) warn("memory.enabled is false, so no Run here is told of it.");
-    return print(
-      flags.json
-        ? json(memory)
-        : oneLine(`${memory.id} (${memory.scope}, ${stateOf(memory)}): ${memory.text}`, MAX_SHOWN_CHARS),
-    );
+    if (flags.json) return print(json(memory));
+    return print(oneLine(`${memory.id} (${memory.scope}, ${stateOf(memory)}): ${memory.text}`, MAX_SHOWN_CHARS));
   };
 }
 

@@ -5,10 +5,10 @@ import { fstatSync, statSync } from "node:fs";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { type Invocation, warn } from "./invocation.ts";
 
-/** Many programs start a command with a pipe that they neither write to nor close. */
+/** The wait is limited, because many programs start a command with a pipe that they neither write to nor close. */
 const FIRST_BYTE_WAIT_MS = 3000;
 
-/** The flags that can name stdin, beside `--config`. */
+/** These flags can name stdin, and so can `--config`. */
 interface InputFlags {
   attach?: string[];
   outputSchema?: string;
@@ -35,7 +35,7 @@ export async function probeStdin({ flags }: Invocation<InputFlags>): Promise<"in
   const { attach = [], config, outputSchema } = flags;
   if (attach.includes("-") || [...attach, config, outputSchema].some(isStdin)) return "none";
   const { stdin } = process;
-  // The prompt itself has been read from it.
+  // Stdin has already ended if the prompt was read from it.
   if (stdin.readableEnded) return "none";
   const timeout = AbortSignal.timeout(FIRST_BYTE_WAIT_MS);
   try {

@@ -3,13 +3,15 @@
 import type { PlanReviewedVerdict } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
+import type { Connection } from "../../client/client.ts";
 import { findSession, subscribe } from "../../client/sessions.ts";
 import { json, plain, shortRevision } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText } from "./flag-values.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 import { attachPipedInput } from "./piped-input.ts";
-import { addResumedRunFlags, continueLastRun, type RunCommandFlags, readPrompt } from "./run.ts";
+import { continueLastRun, type RunCommandFlags, readPrompt } from "./run.ts";
+import { addResumedRunFlags } from "./run-flags.ts";
 
 interface Revision {
   revision: string;
@@ -39,14 +41,9 @@ function showPlanCommand(invocation: Invocation<PlanFlags>, given: string): Prom
   const { revision: wanted = "", json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
     const { id, plan } = await findSession(qi, given);
-    const all: Revision[] = [];
-    for await (const { events } of subscribe(qi, id, 0, "now")) {
-      for (const { body } of events) {
-        if (body?.$case === "planRevised") all.push({ ...body.value, status: "superseded" });
-        if (body?.$case === "planReviewed") Object.assign(all.at(-1) ?? {}, { status: body.value.verdict });
-      }
-    }
-    if (plan) Object.assign(all.at(-1) ?? {}, { status: "pending" });
+    const all = await readRevisions(qi, id);
+    const latest = all.at(-1);
+    if (plan && latest) latest.status = "pending";
     const shown = all.findLast(({ revision }) => revision.startsWith(wanted));
     if (!shown)
       throw new Refusal(
@@ -59,26 +56,39 @@ function showPlanCommand(invocation: Invocation<PlanFlags>, given: string): Prom
   });
 }
 
+/** A revision that was never reviewed has the status "superseded". */
+async function readRevisions(qi: Connection, session: string): Promise<Revision[]> {
+  const revisions: Revision[] = [];
+  for await (const { events } of subscribe(qi, session, 0, "now")) {
+    for (const { body } of events) {
+      if (body?.$case === "planRevised") revisions.push({ ...body.value, status: "superseded" });
+      const latest = revisions.at(-1);
+      if (body?.$case === "planReviewed" && latest) latest.status = body.value.verdict;
+    }
+  }
+  return revisions;
+}
+
 function acceptPlanCommand(invocation: Invocation<PlanFlags>, id: string): Promise<number> {
-  return continueLastRun(invocation, id, (detail) => ({ plan: revisionOf(invocation, id, detail), accept: true }));
+  return continueLastRun(invocation, id, (detail) => ({ plan: chooseRevision(invocation, id, detail), accept: true }));
 }
 
 async function revisePlanCommand(invocation: Invocation<PlanFlags>, id: string, text: string): Promise<number> {
   const prompt = await readPrompt(invocation, text);
   const withInput = await attachPipedInput(invocation);
-  return continueLastRun(withInput, id, (detail) => ({ plan: revisionOf(invocation, id, detail), prompt }));
+  return continueLastRun(withInput, id, (detail) => ({ plan: chooseRevision(invocation, id, detail), prompt }));
 }
 
 function rejectPlanCommand(invocation: Invocation<PlanFlags>, given: string): Promise<undefined> {
   return withConnection(invocation, async (qi) => {
     const { id: session, plan } = await findSession(qi, given);
-    const revision = revisionOf(invocation, session, { plan });
+    const revision = chooseRevision(invocation, session, { plan });
     await qi.kernel.rejectPlan({ session, revision });
     return print(invocation.flags.json ? json({ session, revision: plan?.revision, status: "rejected" }) : "Rejected.");
   });
 }
 
-function revisionOf({ flags }: Invocation<PlanFlags>, id: string, { plan }: Pick<SessionDetail, "plan">): string {
+function chooseRevision({ flags }: Invocation<PlanFlags>, id: string, { plan }: Pick<SessionDetail, "plan">): string {
   if (!plan) throw new Refusal(`Session ${id} has no plan that waits for a review.`);
   return flags.revision ?? plan.revision;
 }

@@ -25,7 +25,7 @@ export function declarePolicyCommands(qi: CommandGroup): void {
     "try this command line; may repeat",
     repeatable(parseText),
   );
-  const rules = qi.under(policy);
+  const rules = qi.toGroup(policy);
   rules.add("add", "remember a rule in this project's policy.toml", addRuleCommand);
   rules.add("remove", "take a rule out of it", removeRuleCommand);
   for (const command of policy.commands) {
@@ -52,7 +52,7 @@ async function policyCommand(invocation: Invocation<PolicyFlags>): Promise<undef
     ]);
     print(`mode: ${mode} · sandbox: ${sandbox}\n${table([["GRANT", "ON", "VERDICT", "WHY"], ...rows])}`);
     const rules = Object.entries(listRules(policy)).flatMap(([key, list]) => list.map((value) => [key, value]));
-    return rules.length > 0 ? print(`\n${table([["RULE", "VALUE"], ...rules])}`) : undefined;
+    if (rules.length > 0) print(`\n${table([["RULE", "VALUE"], ...rules])}`);
   });
 }
 
@@ -84,7 +84,7 @@ export function listRules(policy: Policy = Policy.create()): Record<string, stri
   };
 }
 
-/** An empty allow-list reaches nothing, so having none is null. */
+/** With no allow-list of hosts the value is null, because an empty list means that no host can be reached. */
 function rulesJson(policy: Policy = Policy.create()): object {
   const mounts = policy.mounts.map(({ path }) => path);
   return { ...listRules(policy), "paths.mounts": mounts, "network.allow": policy.hosts?.names ?? null };
@@ -97,7 +97,8 @@ async function changeRule(
 ): Promise<undefined> {
   prepareHome(invocation.home);
   const { policy: file } = pathsOf(invocation, workspaceOf(invocation));
-  const config = (await import("../../settings/edit.ts")).editConfig(file, { [key]: change });
+  const { editConfig } = await import("../../settings/edit.ts");
+  const config = editConfig(file, { [key]: change });
   const list = new Map(listKeys(config)).get(key);
   return print(invocation.flags.json ? json({ file, key, list }) : `${key} = ${json(list)}\nin ${plain(file)}`);
 }

@@ -36,7 +36,7 @@ import { declareUndoCommands } from "./undo.ts";
 import { declareWatchCommands } from "./watch.ts";
 import { declareWorktreeCommands } from "./worktree.ts";
 
-/** In the order of `qi --help`. */
+/** `qi --help` lists the commands in this order. */
 const DECLARATIONS: readonly ((qi: CommandGroup) => void)[] = [
   declareChatCommand,
   declareCompletionCommands,
@@ -86,7 +86,7 @@ export function createProgram(environment: Environment, typed?: string): Command
   const qi = new CommandGroup(program, environment);
   for (const declare of DECLARATIONS) {
     declare(qi);
-    // Declaring the rest takes milliseconds, and only completion needs them.
+    // Once the typed command is declared, the rest are skipped to save milliseconds. Only completion needs them all.
     if (typed !== "complete" && program.commands.some((command) => command.name() === typed)) break;
   }
   return program;

@@ -19,7 +19,7 @@ export function declareReconcileCommand(qi: CommandGroup): void {
   ).addOption(new Option("--as <outcome>", "what you found").choices(["completed", "failed"]));
 }
 
-/** Without --as it only shows what there is to go by. */
+/** Without --as, this only shows what is known of the effect. */
 function reconcileCommand(invocation: Invocation<ReconcileFlags>, id: string, given?: string): Promise<number> {
   const { as: outcome, json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
@@ -34,24 +34,27 @@ function reconcileCommand(invocation: Invocation<ReconcileFlags>, id: string, gi
           : `Session ${session} has no indeterminate effect.`,
       );
     }
-    const unknown = await readIndeterminateEffect(qi, session, action);
+    const effect = await readIndeterminateEffect(qi, session, action);
     if (outcome) await qi.kernel.reconcile({ session, action, outcome });
     const next = outcome ? `qi resume ${session}` : `qi reconcile ${session} ${action} --as completed/failed`;
-    print(
-      asJson
-        ? json({ session, ...unknown, outcome: outcome ?? null, next })
-        : `${describe(unknown)}\n${outcome ? `Recorded as ${outcome}. To go on` : "To settle it"}: ${next}`,
-    );
+    const advice = outcome ? `Recorded as ${outcome}. To go on: ${next}` : `To settle it: ${next}`;
+    if (asJson) print(json({ session, ...effect, outcome: outcome ?? null, next }));
+    else print(`${describeEffect(effect)}\n${advice}`);
     return outcome ? EXIT.completed : EXIT.parked;
   });
 }
 
-function describe({ action, command, output, changes, summary }: IndeterminateEffect): string {
+function describeEffect({ action, command, output, changes, summary }: IndeterminateEffect): string {
   const indent = (text: string): string => plain(text).replace(/^/gm, "  ");
   const lines = [
     ...changes.map(({ path, kind }) => `${kind} ${oneLine(path, 400)}`),
     ...describeSummary(sayInEnglish, summary).map(({ text }) => text),
   ];
   const files = lines.join("\n") || "nothing";
-  return `${action} ran:\n${indent(command)}\nWhat is known:\n${indent(output)}\nIts Run changed, in the workspace:\n${indent(files)}`;
+  const sections = [
+    `${action} ran:\n${indent(command)}`,
+    `What is known:\n${indent(output)}`,
+    `Its Run changed, in the workspace:\n${indent(files)}`,
+  ];
+  return sections.join("\n");
 }

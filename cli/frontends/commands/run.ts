@@ -1,26 +1,26 @@
+// `qi run`, `qi resume` and `qi compact`, and how any command starts a headless Run.
 import { existsSync, statSync } from "node:fs";
-import { type Command, Option } from "commander";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
 import { newSessionId, refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { readAttachments } from "../../client/attachments.ts";
 import type { Connection } from "../../client/client.ts";
-import { driveRun, type RunRequest } from "../../client/drive.ts";
+import { driveRun, type RunRequest, type UpdateListener } from "../../client/drive.ts";
 import { readAtMost } from "../../client/read-limited.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
 import { checkWorkspace, latestSession } from "../../client/sessions.ts";
 import { expandPrompt, SLASH_COMMAND } from "../../client/templates.ts";
-import { MAX_ATTEMPTS, MAX_PROMPT_BYTES } from "../../settings/choices.ts";
+import { MAX_PROMPT_BYTES } from "../../settings/choices.ts";
 import type { ConfigPaths } from "../../settings/config-paths.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
 import { workspaceOf } from "../../settings/flags.ts";
 import { listWarnings } from "../../view/warnings.ts";
 import type { CommandGroup } from "./command-group.ts";
-import { parseText, repeatable, wholeNumberParser } from "./flag-values.ts";
 import { type Invocation, warn, withConnection, withStopSignals } from "./invocation.ts";
 import { attachPipedInput } from "./piped-input.ts";
-import { addFlagGroups, addSettingFlags, settingOption } from "./setting-flags.ts";
+import { addBestOfFlags, addNewRunFlags, addResumedRunFlags, answerOption, schemaOption } from "./run-flags.ts";
+import { addFlagGroups, addSettingFlags } from "./setting-flags.ts";
 import { showDetachedRun, showRun } from "./show-run.ts";
 
 const PROMPT_TOO_LONG = `The prompt is over ${MAX_PROMPT_BYTES} bytes. Put the material in a file, and name that in the prompt.`;
@@ -35,6 +35,11 @@ export interface RunCommandFlags {
   answer?: string;
   accept?: boolean;
 }
+
+/** What a command asks of its Run. A workflow is given by its name. */
+type CommandRequest = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal" | "values"> & {
+  workflow?: string;
+};
 
 export function declareRunCommands(qi: CommandGroup): void {
   const run = qi.add("run <prompt>", 'do one task, headless; "-" reads the prompt from stdin', runCommand);
@@ -59,57 +64,11 @@ export function declareRunCommands(qi: CommandGroup): void {
   addSettingFlags(compact, "config");
 }
 
-/** For a command that gives a prompt to a new Session or a stored one. */
-export function addNewRunFlags(command: Command): Command {
-  return addCommonRunFlags(command)
-    .addOption(new Option("--session <id>", "go on in this Session").conflicts("continue"))
-    .option("-c, --continue", "go on in this workspace's latest Session");
-}
-
-/** For a command whose Run inherits the settings of the one before it. */
-export function addResumedRunFlags(command: Command): Command {
-  return addCommonRunFlags(command)
-    .addOption(settingOption("detach"))
-    .option("--no-safe", "lift the --safe that the Run had");
-}
-
-export function answerOption(): Option {
-  return new Option("--answer <text>", "answer its question, or say what is still missing").argParser(parseText);
-}
-
-function addCommonRunFlags(command: Command): Command {
-  return addFlagGroups(command, "access", "model")
-    .option(
-      "--attach <file>",
-      'give it a text, a document or an image; "-" reads stdin; may repeat',
-      repeatable(parseText),
-    )
-    .addOption(settingOption("worktree"));
-}
-
-function addBestOfFlags(command: Command): void {
-  command
-    .option(
-      "--best-of <n>",
-      `make up to ${MAX_ATTEMPTS} attempts at once, and apply the best`,
-      wholeNumberParser(MAX_ATTEMPTS),
-    )
-    .addOption(
-      new Option("--pick <how>", "among those that pass the check (default: self)").choices(["self", "majority"]),
-    );
-}
-
-function schemaOption(): Option {
-  return new Option("--output-schema <file>", "a JSON Schema for the answer; stdout is then just that JSON").argParser(
-    parseText,
-  );
-}
-
 export function runCommand(invocation: Invocation<RunCommandFlags>, text: string): Promise<number> {
   return startRun(invocation, text, {});
 }
 
-/** "-" stands for stdin. */
+/** Returns the prompt, which is read from stdin if `text` is "-". */
 export async function readPrompt({ flags }: Invocation<RunCommandFlags>, text: string): Promise<string> {
   if ([text, ...(flags.attach ?? [])].filter((name) => name === "-").length > 1)
     throw new Refusal("Only one of the prompt and the attachments can come from stdin.");
@@ -119,6 +78,7 @@ export async function readPrompt({ flags }: Invocation<RunCommandFlags>, text: s
   return prompt;
 }
 
+/** Starts a Run from a typed prompt, with any piped input attached. */
 export async function startRun(
   invocation: Invocation<RunCommandFlags>,
   text: string,
@@ -135,16 +95,16 @@ export async function runPrompt(
   asked: CommandRequest,
 ): Promise<number> {
   const { flags } = invocation;
-  const here = workspaceOf(invocation);
-  if (!flags.session) refusePrivateOverlap(invocation.home, here);
+  const workspace = workspaceOf(invocation);
+  if (!flags.session) refusePrivateOverlap(invocation.home, workspace);
   // A mistake in a file is reported before any service starts.
-  const fresh = await SessionSetup.read(invocation, here);
+  const newSetup = await SessionSetup.read(invocation, workspace);
   return withConnection(invocation, async (qi) => {
-    const id = flags.continue ? await latestSession(qi, here) : flags.session;
-    if (id === undefined) return drive(invocation, qi, fresh, { session: newSessionId(), prompt, ...asked });
-    const { session, setup, detail } = await reopen(invocation, qi, id);
+    const id = flags.continue ? await latestSession(qi, workspace) : flags.session;
+    if (id === undefined) return driveHeadless(invocation, qi, newSetup, { session: newSessionId(), prompt, ...asked });
+    const { session, setup, detail } = await openStoredSession(invocation, qi, id);
     setup.inheritModel(detail.lastRun?.options);
-    return drive(invocation, qi, setup, { session, prompt, ...asked });
+    return driveHeadless(invocation, qi, setup, { session, prompt, ...asked });
   });
 }
 
@@ -159,35 +119,31 @@ function resumeCommand(invocation: Invocation<RunCommandFlags>, id: string): Pro
   });
 }
 
-/** Starts a Run with the flags that the Session's last one had, or its goal's last one. */
+/** Starts a Run with the flags that the Session's last Run had. For a goal, it takes those of the goal's last Run. */
 export function continueLastRun(
   invocation: Invocation<RunCommandFlags>,
   id: string,
-  ask: (detail: SessionDetail) => CommandRequest,
+  toRequest: (detail: SessionDetail) => CommandRequest,
 ): Promise<number> {
   return withConnection(invocation, async (qi) => {
-    const { session, setup, detail } = await reopen(invocation, qi, id);
-    const asked = ask(detail);
+    const { session, setup, detail } = await openStoredSession(invocation, qi, id);
+    const asked = toRequest(detail);
     const options = (asked.goal && detail.goalOptions) || detail.lastRun?.options;
     if (!options) throw new Refusal("The Session has no Run to resume.");
     setup.inheritLastRun(options, asked.accept && !!detail.plan);
-    return drive(invocation, qi, setup, { session, ...asked });
+    return driveHeadless(invocation, qi, setup, { session, ...asked });
   });
 }
 
 function compactCommand(invocation: Invocation<RunCommandFlags>, id: string, focus = ""): Promise<number> {
   return withConnection(invocation, async (qi) => {
-    const { session, setup, detail } = await reopen(invocation, qi, id);
+    const { session, setup, detail } = await openStoredSession(invocation, qi, id);
     setup.inheritLastRun(detail.lastRun?.options);
-    return drive(invocation, qi, setup, { session, compact: { focus } });
+    return driveHeadless(invocation, qi, setup, { session, compact: { focus } });
   });
 }
 
-type CommandRequest = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal" | "values"> & {
-  workflow?: string;
-};
-
-async function reopen(
+async function openStoredSession(
   invocation: Invocation<RunCommandFlags>,
   qi: Connection,
   id: string,
@@ -198,27 +154,25 @@ async function reopen(
   return { session: summary.id, setup: await SessionSetup.read(invocation, summary.workspace), detail };
 }
 
-async function drive(
+async function driveHeadless(
   invocation: Invocation<RunCommandFlags>,
   qi: Connection,
   setup: SessionSetup,
   { session, ...asked }: CommandRequest & { session: string },
 ): Promise<number> {
-  // Nobody is there to answer.
+  // A headless Run may ask nothing, because nobody is there to answer.
   setup.asks = Asks.create();
   const request = await buildRequest(invocation, qi, setup, asked);
   const show = invocation.flags.detach ? showDetachedRun : showRun;
   const warnIfEdited = watchForEdits(setup.paths);
   return withStopSignals((cancel) =>
-    show(invocation, session, (showUpdate) =>
-      driveRun(qi, setup, session, request, {
-        cancel,
-        async onUpdate(update): Promise<void> {
-          if (update.events.length > 0) await warnIfEdited();
-          await showUpdate(update);
-        },
-      }),
-    ),
+    show(invocation, session, (showUpdate) => {
+      const onUpdate: UpdateListener = async (update) => {
+        if (update.events.length > 0) await warnIfEdited();
+        await showUpdate(update);
+      };
+      return driveRun(qi, setup, session, request, { cancel, onUpdate });
+    }),
   );
 }
 
@@ -240,8 +194,8 @@ async function buildRequest(
     request.outputSchema = readSchema(outputSchema);
   }
   if (workflow !== undefined) {
-    const { findWorkflow: workflowNamed } = await import("../../settings/extensions/workflows.ts");
-    request.workflow = workflowNamed(setup.extensions.workflows, workflow);
+    const { findWorkflow } = await import("../../settings/extensions/workflows.ts");
+    request.workflow = findWorkflow(setup.extensions.workflows, workflow);
   }
   return request;
 }
@@ -256,21 +210,21 @@ async function expandOrWarn(qi: Connection, setup: SessionSetup, prompt: string)
   return prompt;
 }
 
-/** A Run's rules are fixed when it starts. The function that this returns tells the person if their files have changed. */
+/** A Run's rules are fixed when it starts. The returned function warns if their files have changed since. */
 function watchForEdits(paths: ConfigPaths): () => Promise<void> {
   const files = [paths.policy, paths.repository, paths.config];
-  const stamp = (): string => files.map(changedAt).join();
+  const stamp = (): string => files.map(readChangeTime).join();
   let known = stamp();
   return async (): Promise<void> => {
     const current = stamp();
     if (current === known) return;
     known = current;
-    const news = await readFileLayers(paths).then(() => "The settings have changed.", messageOf);
-    warn(`${news}\nThis Run keeps the policy that it started with.`);
+    const message = await readFileLayers(paths).then(() => "The settings have changed.", messageOf);
+    warn(`${message}\nThis Run keeps the policy that it started with.`);
   };
 }
 
-function changedAt(path: string): number | undefined {
+function readChangeTime(path: string): number | undefined {
   try {
     return statSync(path).ctimeMs;
   } catch {

@@ -5,7 +5,7 @@ import { isDeployed } from "../../../proto/rpc/deployment.ts";
 import { BUILD } from "../../../proto/sys/build.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { logPath, socketDirectory } from "../../../proto/sys/paths.ts";
-import { COMPOSE_ADVICE } from "../../client/client.ts";
+import { COMPOSE_ADVICE, type Connection } from "../../client/client.ts";
 import { logIfBug } from "../../client/errors.ts";
 import { PROCESSES, readHealth } from "../../client/health.ts";
 import { cancelRun, listSessions } from "../../client/sessions.ts";
@@ -18,7 +18,7 @@ import { declareDeployCommand } from "./deploy.ts";
 import { type Invocation, print, warn, withConnection } from "./invocation.ts";
 
 const LOG_LINES = 200;
-const FAREWELL_MS = 3000;
+const CLIENT_EXIT_WAIT_MS = 3000;
 const CANCEL_WAIT_MS = 10_000;
 
 export function declareServiceCommands(qi: CommandGroup): void {
@@ -46,20 +46,22 @@ async function statusCommand({ home, flags }: Invocation, only?: string): Promis
   ]);
   print(table([["NAME", "STATE", "PID", "UPTIME", "RESTARTS", "MEMORY", "WORK"], ...cells]));
   const build = !isDeployed(home) && rows[0]?.build;
-  return build ? print(plain(`\nbuild ${build}, sockets in ${socketDirectory(home)}`)) : undefined;
+  if (build) print(plain(`\nbuild ${build}, sockets in ${socketDirectory(home)}`));
 }
 
 async function startCommand(invocation: Invocation): Promise<undefined> {
-  checkLocal(invocation.home);
-  (await ensureServices(invocation.home, invocation.environment)).close();
+  refuseIfDeployed(invocation.home);
+  const link = await ensureServices(invocation.home, invocation.environment);
+  link.close();
   return statusCommand(invocation);
 }
 
 async function stopCommand(invocation: Invocation): Promise<undefined> {
-  checkLocal(invocation.home);
+  refuseIfDeployed(invocation.home);
   const stopped = await stopServices(invocation);
   if (stopped?.awake) warn("Watchers sleep until the services start again: qi services start");
-  return invocation.flags.json ? statusCommand(invocation) : print(stopped ? "Stopped." : "Nothing was running.");
+  if (invocation.flags.json) return statusCommand(invocation);
+  return print(stopped ? "Stopped." : "Nothing was running.");
 }
 
 async function restartCommand(invocation: Invocation, only?: string): Promise<undefined> {
@@ -76,20 +78,23 @@ async function restartCommand(invocation: Invocation, only?: string): Promise<un
 }
 
 async function logsCommand({ home, flags }: Invocation, only?: string): Promise<undefined> {
-  checkLocal(home);
-  for (const name of PROCESSES.filter((each) => each === (only ?? each) && existsSync(logPath(home, each)))) {
-    for (const line of readFileSync(logPath(home, name), "utf8").split("\n").filter(Boolean).slice(-LOG_LINES)) {
-      print(flags.json ? json({ service: name, ...logEntry(line) }) : plain(only ? line : `${name} ${line}`));
+  refuseIfDeployed(home);
+  for (const name of PROCESSES) {
+    const path = logPath(home, name);
+    if ((only && name !== only) || !existsSync(path)) continue;
+    const lines = readFileSync(path, "utf8").split("\n").filter(Boolean);
+    for (const line of lines.slice(-LOG_LINES)) {
+      print(flags.json ? json({ service: name, ...parseLogLine(line) }) : plain(only ? line : `${name} ${line}`));
     }
   }
 }
 
-function checkLocal(home: string): void {
+function refuseIfDeployed(home: string): void {
   if (isDeployed(home)) throw new Refusal(`${home} is a deployment's client. ${COMPOSE_ADVICE}`);
 }
 
-/** What a crashing process prints is not JSON. */
-function logEntry(line: string): object {
+/** A line that is not JSON counts as an error, because that is what a crashing process prints. */
+function parseLogLine(line: string): object {
   try {
     return Object(JSON.parse(line));
   } catch {
@@ -97,22 +102,29 @@ function logEntry(line: string): object {
   }
 }
 
-/** Live Runs and tasks are ended first, so that no effect is left with an unknown outcome, and no task lost. */
+/**
+ * Live Runs and tasks are ended first, so that no effect is left with an unknown outcome and no task is lost. Returns
+ * the supervisor's last status, or undefined if nothing was running.
+ */
 export async function stopServices(invocation: Invocation): Promise<Status | undefined> {
   const link = await SupervisorLink.dial(invocation.home);
   if (!link) return undefined;
   if (link.status?.busy && link.status.build === BUILD) {
-    // If the kernel cannot cancel them, that is one more reason to stop it.
-    await withConnection(invocation, async (qi) => {
-      const live = (await listSessions(qi, {}, ({ id, status }) => (status === "running" ? [id] : []))).flat();
-      const patience = sleep(CANCEL_WAIT_MS, undefined, { ref: false });
-      await Promise.race([Promise.allSettled(live.map((id) => cancelRun(qi, id))), patience]);
-      await Promise.race([stopTasks(qi), patience]);
-    }).catch(logIfBug);
-    // Their clients get a moment to hear how they ended.
-    for (const deadline = Date.now() + FAREWELL_MS; link.status.users > 0 && Date.now() < deadline; ) await sleep(10);
+    // The services are stopped even if this fails, since a kernel that cannot cancel its Runs may be stuck.
+    await withConnection(invocation, cancelAllWork).catch(logIfBug);
+    // The Runs' clients get a moment to hear how they ended.
+    const deadline = Date.now() + CLIENT_EXIT_WAIT_MS;
+    while (link.status.users > 0 && Date.now() < deadline) await sleep(10);
   }
   link.send("stop");
   await link.closed();
   return link.status;
+}
+
+async function cancelAllWork(qi: Connection): Promise<void> {
+  const sessions = await listSessions(qi, {}, ({ id, status }) => ({ id, status }));
+  const live = sessions.filter(({ status }) => status === "running");
+  const timeout = sleep(CANCEL_WAIT_MS, undefined, { ref: false });
+  await Promise.race([Promise.allSettled(live.map(({ id }) => cancelRun(qi, id))), timeout]);
+  await Promise.race([stopTasks(qi), timeout]);
 }

@@ -1,4 +1,4 @@
-// What is done with a Session as a whole.
+// The commands that fork, export, archive and delete Sessions, and that measure and free their disk space.
 
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
@@ -20,8 +20,8 @@ import { confirm, EXIT, type Invocation, print, withConnection } from "./invocat
 import { readWorkspaceLayers } from "./local-settings.ts";
 import { runOption } from "./shared-options.ts";
 
-const LARGEST = 20;
-const PATHS_A_CALL = 1000;
+const MAX_LISTED_SESSIONS = 20;
+const PATHS_PER_DU_CALL = 1000;
 
 interface StorageFlags {
   run?: string;
@@ -55,11 +55,13 @@ function forkCommand(invocation: Invocation<StorageFlags>, session: string): Pro
 }
 
 function exportCommand(invocation: Invocation<StorageFlags>, given: string): Promise<undefined> {
-  const lines = invocation.flags.json || invocation.flags.format === "jsonl";
+  const asJsonLines = invocation.flags.json || invocation.flags.format === "jsonl";
   return withConnection(invocation, async (qi): Promise<undefined> => {
     const { id } = await findSession(qi, given);
     for await (const { events } of subscribe(qi, id, 0, "now")) {
-      process.stdout.write(lines ? eventLines(id, events) : events.map((event) => eventMarkdown(id, event)).join(""));
+      process.stdout.write(
+        asJsonLines ? eventLines(id, events) : events.map((event) => eventMarkdown(id, event)).join(""),
+      );
     }
   });
 }
@@ -73,23 +75,22 @@ function restoreCommand(invocation: Invocation<StorageFlags>, id: string): Promi
 }
 
 async function deleteCommand(invocation: Invocation<StorageFlags>, id: string): Promise<number | undefined> {
-  return (await confirm(invocation, "Delete this Session, its log and its undo for good?"))
-    ? moveSession(invocation, id, "trash", "Deleted")
-    : EXIT.cancelled;
+  if (!(await confirm(invocation, "Delete this Session, its log and its undo for good?"))) return EXIT.cancelled;
+  return moveSession(invocation, id, "trash", "Deleted");
 }
 
 function moveSession(
   invocation: Invocation<StorageFlags>,
   session: string,
   to: MoveSessionRequestPlace,
-  done: string,
+  verb: string,
 ): Promise<undefined> {
   return withConnection(invocation, async (qi) => {
-    // One that cannot be opened can still be put away or deleted.
+    // A failure to recover is ignored, because a Session that cannot be opened can still be archived or deleted.
     await qi.retrying(() => qi.kernel.recover({ session })).catch(logIfBug);
     const { force } = invocation.flags;
     const summary = await qi.retrying(() => qi.kernel.moveSession({ session, to, force }));
-    return print(invocation.flags.json ? json(sessionJson(summary)) : `${done} ${summary.id}.`);
+    return print(invocation.flags.json ? json(sessionJson(summary)) : `${verb} ${summary.id}.`);
   });
 }
 
@@ -97,10 +98,12 @@ function usageCommand(invocation: Invocation): Promise<undefined> {
   return withConnection(invocation, async (qi) => {
     if (qi.deployed)
       throw new Refusal("A deployment keeps its Sessions in its own state directory. Measure that with du.");
-    const usage = await measure(invocation, qi);
+    const usage = await measureHome(invocation, qi);
     const budgetBytes = undoBudgetOf(await readWorkspaceLayers(invocation));
     if (invocation.flags.json) return print(json({ ...usage, undo: { ...usage.undo, budgetBytes } }));
-    const rows = usage.sessions.slice(0, LARGEST).map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
+    const rows = usage.sessions
+      .slice(0, MAX_LISTED_SESSIONS)
+      .map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
     print(table([["LARGEST", "SIZE", "TITLE"], ...rows]));
     const store = `${mebibytes(usage.undo.bytes)} of its ${budgetBytes / 1e9} GB`;
     print(`\nThe store for undo takes ${store}. That budget is max_gb under [undo] in config.toml.`);
@@ -112,11 +115,11 @@ function usageCommand(invocation: Invocation): Promise<undefined> {
 
 function pruneCommand(invocation: Invocation): Promise<undefined> {
   return withConnection(invocation, async (qi) => {
-    const before = await measure(invocation, qi);
+    const before = await measureHome(invocation, qi);
     await qi.retrying(() => qi.kernel.prune({}));
     if (qi.deployed)
       return print(invocation.flags.json ? json({ freedBytes: null, freedUndoBytes: null }) : "Freed the caches.");
-    const after = await measure(invocation, qi);
+    const after = await measureHome(invocation, qi);
     const freedUndoBytes = Math.max(before.undo.bytes - after.undo.bytes, 0);
     const freedBytes = Math.max(before.reclaimableBytes - after.reclaimableBytes, 0) + freedUndoBytes;
     if (invocation.flags.json) return print(json({ freedBytes, freedUndoBytes }));
@@ -124,42 +127,46 @@ function pruneCommand(invocation: Invocation): Promise<undefined> {
   });
 }
 
-interface Usage {
+interface DiskUsage {
   bytes: number;
   reclaimableBytes: number;
   undo: { bytes: number };
   sessions: { id: string; title: string; bytes: number }[];
 }
 
-async function measure({ home }: Invocation, qi: Connection): Promise<Usage> {
+async function measureHome({ home }: Invocation, qi: Connection): Promise<DiskUsage> {
   const lists = await Promise.all([false, true].map((archived) => listSessions(qi, { archived }, (each) => each)));
-  const all = lists
-    .flat()
-    .map((s) => ({ ...s, path: sessionDirectory(home, s, s.archived ? "archives" : "sessions") }));
+  const all = lists.flat().map((session) => {
+    const path = sessionDirectory(home, session, session.archived ? "archives" : "sessions");
+    return { ...session, path };
+  });
   const caches = all.flatMap(({ project, path }) => [
     join(path, "tmp"),
     ...PROJECT_CACHES.map((name) => join(projectDirectory(home, project), name)),
   ]);
-  const sizes = await diskUsage(all.map(({ path }) => path));
-  const store = changesDirectory(home);
+  const sizes = await measureEach(all.map(({ path }) => path));
+  const sessions = all.map(({ id, title, path }) => ({ id, title, bytes: sizes.get(path) ?? 0 }));
   return {
-    bytes: (await diskUsage([home])).get(home) ?? 0,
-    reclaimableBytes: [...(await diskUsage([...new Set(caches)])).values()].reduce((a, b) => a + b, 0),
-    undo: { bytes: (await diskUsage([store])).get(store) ?? 0 },
-    sessions: all
-      .map(({ id, title, path }) => ({ id, title, bytes: sizes.get(path) ?? 0 }))
-      .sort((a, b) => b.bytes - a.bytes),
+    bytes: await measureTotal([home]),
+    reclaimableBytes: await measureTotal([...new Set(caches)]),
+    undo: { bytes: await measureTotal([changesDirectory(home)]) },
+    sessions: sessions.sort((a, b) => b.bytes - a.bytes),
   };
 }
 
-async function diskUsage(paths: string[]): Promise<Map<string, number>> {
+async function measureTotal(paths: string[]): Promise<number> {
+  const sizes = await measureEach(paths);
+  return [...sizes.values()].reduce((total, bytes) => total + bytes, 0);
+}
+
+/** Returns the bytes on disk of each path that exists. */
+async function measureEach(paths: string[]): Promise<Map<string, number>> {
   const present = paths.filter((path) => existsSync(path));
   const sizes = new Map<string, number>();
   while (present.length > 0) {
-    // du fails over one unreadable directory, and still prints the rest.
-    const { stdout } = await promisify(execFile)("du", ["-sk", ...present.splice(0, PATHS_A_CALL)]).catch(
-      (error: { stdout?: string }) => error,
-    );
+    const batch = present.splice(0, PATHS_PER_DU_CALL);
+    // du exits with an error if one directory is unreadable, but it still prints the rest.
+    const { stdout } = await promisify(execFile)("du", ["-sk", ...batch]).catch((error: { stdout?: string }) => error);
     for (const [, kib, path = ""] of (stdout ?? "").matchAll(/^(\d+)\t(.*)$/gm)) sizes.set(path, Number(kib) * 1024);
   }
   return sizes;

@@ -34,24 +34,35 @@ function listCommand(invocation: Invocation<ListFlags>): Promise<undefined> {
   const workspace = all ? "" : workspaceOf(invocation);
   return withConnection(invocation, async (qi) => {
     if (asJson) return print(json(await listSessions(qi, { workspace, archived }, sessionJson)));
-    const rows = await listSessions(qi, { workspace, archived, brief: true }, (each) =>
-      row(
-        each.id,
-        clock(each.updatedAtMs),
-        statusOf(each),
-        `${each.runs}`,
-        oneLine(each.workspace, 300),
-        `${each.parent ? "↳ " : each.watcher ? "◷ " : ""}${oneLine(each.title)}`,
-      ),
-    );
+    const rows = await listSessions(qi, { workspace, archived, brief: true }, describeSession);
     if (rows.length === 0)
       return print(all ? "No Sessions." : "No Sessions in this workspace. For all: qi sessions list --all");
-    return print([row("ID", "UPDATED", "STATUS", "RUNS", all ? "WORKSPACE" : "", "TITLE")].concat(rows).join("\n"));
+    const heading = formatRow("ID", "UPDATED", "STATUS", "RUNS", all ? "WORKSPACE" : "", "TITLE");
+    return print([heading, ...rows].join("\n"));
   });
 }
 
+function describeSession(session: SessionSummary): string {
+  const { id, updatedAtMs, runs, workspace } = session;
+  const title = markOrigin(session) + oneLine(session.title);
+  return formatRow(id, clock(updatedAtMs), statusOf(session), `${runs}`, oneLine(workspace, 300), title);
+}
+
+/** A Session that a parent or a watcher started has a sign before its title. */
+function markOrigin({ parent, watcher }: SessionSummary): string {
+  if (parent) return "↳ ";
+  return watcher ? "◷ " : "";
+}
+
 /** The columns have fixed widths, so that each of thousands of rows is finished as it arrives. */
-function row(id: string, updated: string, status: string, runs: string, workspace: string, title: string): string {
+function formatRow(
+  id: string,
+  updated: string,
+  status: string,
+  runs: string,
+  workspace: string,
+  title: string,
+): string {
   const rest = workspace ? `${workspace.padEnd(32)}  ${title}` : title;
   return [id.padEnd(12), updated.padEnd(19), status.padEnd(22), runs.padEnd(4), rest].join("  ");
 }
@@ -64,12 +75,8 @@ function showCommand(invocation: Invocation, id: string): Promise<undefined> {
       return print(json({ ...sessionJson(session), seq, usage, costUsd, unreconciled, todos, plan }));
     const printer = new LinePrinter(process.stdout, invocation.environment);
     const timeline = new Timeline(session.id);
-    print(
-      oneLine(
-        `${session.id} · ${session.workspace} · ${statusOf(session)} · ${[count(session.runs, "Run"), ...describeSpending(session)].join(" · ")}`,
-        1000,
-      ),
-    );
+    const facts = [session.id, session.workspace, statusOf(session), count(session.runs, "Run")];
+    print(oneLine([...facts, ...describeSpending(session)].join(" · "), 1000));
     for await (const { events } of subscribe(qi, session.id, 0, "now")) {
       const entries = events.flatMap((event) => timeline.add(event));
       printer.print(entries.flatMap((entry) => drawStoredEntry(entry, session)));

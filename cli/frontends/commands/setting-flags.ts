@@ -19,7 +19,7 @@ import {
 
 type FlagParser = (value: string, earlier?: string[]) => unknown;
 
-/** Help lines for one command, in place of the table's. */
+/** One command's own help lines, which replace those of the table. */
 type OwnHelp = Partial<Record<SettingName, string>>;
 
 export function addSettingFlags(command: Command, ...names: NameWith<"flag">[]): Command {
@@ -38,10 +38,8 @@ export function addInheritedFlags(command: Command, inheritor: Inheritor, help?:
 }
 
 export function settingOption(name: NameWith<"flag">, help?: string): Option {
-  const { flag, type } = required(
-    SETTINGS.find((each) => each.name === name),
-    name,
-  );
+  const setting = SETTINGS.find((each) => each.name === name);
+  const { flag, type } = required(setting, name);
   return toOption(required(flag, name), type, help);
 }
 

@@ -22,7 +22,7 @@ import { LinePrinter } from "./line-printer.ts";
 /** Drives or follows a Run, and gives its updates to the listener. */
 type RunSource = (onUpdate: UpdateListener) => Promise<RunEnding | undefined>;
 
-/** Returns the exit code. */
+/** Shows a Run until it ends, and returns the command's exit code. */
 export async function showRun({ flags, environment }: Invocation, session: string, source: RunSource): Promise<number> {
   const printer = new LinePrinter(process.stderr, environment);
   const timeline = new Timeline(session);
@@ -64,17 +64,17 @@ export async function showDetachedRun(
   return EXIT.completed;
 }
 
-/** Runs an undo or the like, with its progress on stderr. */
+/** Runs an undo, a redo, a rewind, or the apply or drop of a worktree, with its progress on stderr. */
 export async function showUndo(
   { environment }: Invocation,
   qi: Connection,
   session: SessionSummary,
-  order: UndoRequest,
+  request: UndoRequest,
 ): Promise<UndoOutcome> {
   const printer = new LinePrinter(process.stderr, environment);
-  printer.showActivity(nameUndoCommand(order.reversal));
+  printer.showActivity(nameUndoCommand(request.reversal));
   try {
-    const outcome = await runUndo(qi, session, order, ({ previews }) => showPreviews(printer, previews));
+    const outcome = await runUndo(qi, session, request, ({ previews }) => showPreviews(printer, previews));
     printer.print(describeAgedOut(sayInEnglish, outcome.agedOut));
     return outcome;
   } finally {
@@ -85,7 +85,7 @@ export async function showUndo(
 function showPreviews(printer: LinePrinter, previews: readonly Preview[]): void {
   for (const preview of previews) {
     const progress = findProgress(preview);
-    if (progress) printer.progress(progress);
-    else printer.preview(preview.text);
+    if (progress) printer.showProgress(progress);
+    else printer.showPreview(preview.text);
   }
 }

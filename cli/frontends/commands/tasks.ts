@@ -2,7 +2,7 @@ import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
 import { listTasks, stopTasks } from "../../client/tasks.ts";
 import { portPhrase, portsOf } from "../../view/ports.ts";
 import { clock, json, oneLine, table } from "../../view/text.ts";
-import { sayIn } from "../../view/words/index.ts";
+import { sayInEnglish } from "../../view/words/index.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText } from "./flag-values.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
@@ -22,7 +22,9 @@ export function declareTasksCommand(qi: CommandGroup): void {
 function tasksCommand(invocation: Invocation<TasksFlags>, id: string): Promise<undefined> {
   const { stop, json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
-    const tasks = await (stop ? stopTasks(qi, id, stop === "all" ? "" : stop) : listTasks(qi, id));
+    // An empty name stands for all of the Session's tasks.
+    const taskToStop = stop === "all" ? "" : stop;
+    const tasks = stop ? await stopTasks(qi, id, taskToStop) : await listTasks(qi, id);
     if (asJson) return print(json(tasks.map(taskJson)));
     if (tasks.length === 0) return print("The Session has no tasks.");
     const rows = tasks.map(({ id, state, exitCode, startedAtMs, command, output }) => [
@@ -32,7 +34,7 @@ function tasksCommand(invocation: Invocation<TasksFlags>, id: string): Promise<u
       oneLine(command, 50),
       oneLine(output.slice(output.lastIndexOf("\n") + 1), 120),
     ]);
-    const ports = portsOf(tasks).map((port) => sayIn("en")(...portPhrase(port)));
+    const ports = portsOf(tasks).map((port) => sayInEnglish(...portPhrase(port)));
     return print([table([["TASK", "STATE", "STARTED", "COMMAND", "LAST LINE"], ...rows]), ...ports].join("\n"));
   });
 }

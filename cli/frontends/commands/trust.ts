@@ -5,6 +5,7 @@ import { Option } from "commander";
 import { REPOSITORY_POLICY } from "../../settings/config-paths.ts";
 import { reportingMistakes } from "../../settings/extensions/mistakes.ts";
 import { pathsOf, workspaceOf } from "../../settings/flags.ts";
+import type { TrustableFile } from "../../settings/trust.ts";
 import { prepareHome } from "../../supervisor/home.ts";
 import { json, revealHidden } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
@@ -24,51 +25,48 @@ export function declareTrustCommand(qi: CommandGroup): void {
 }
 
 async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number> {
-  // These two load the parsers of files, which no other command should pay for.
-  const { readRepositoryFiles: readDeclared } = await import("../../settings/extensions/repository-files.ts");
-  const {
-    revokeTrust: distrust,
-    readRepositoryPolicy: readDeclaration,
-    recordTrust: trust,
-  } = await import("../../settings/trust.ts");
+  // These two modules load the parsers of files, which would slow the start of every other command.
+  const { readRepositoryFiles } = await import("../../settings/extensions/repository-files.ts");
+  const { readRepositoryPolicy, recordTrust, revokeTrust } = await import("../../settings/trust.ts");
   const { flags, home } = invocation;
   const paths = pathsOf(invocation, workspaceOf(invocation));
-  prepareHome(home);
-  if (flags.revoke) distrust(paths);
-  const all = flags.revoke
-    ? []
-    : [
-        ...(existsSync(paths.repository) ? [readDeclaration(paths)] : []),
-        ...readDeclared(paths, reportingMistakes(warn)),
-      ];
-  const report = (trusted: boolean, text: string): number => {
-    const files = all.map((each) => ({ name: each.name, trusted: trusted || each.trusted }));
-    const widening = Object.fromEntries(all.toReversed().flatMap((each) => each.widening));
-    print(flags.json ? json({ file: paths.repository, files, trusted, widening }) : text);
+  const report = (declared: TrustableFile[], trusted: boolean, text: string): number => {
+    print(flags.json ? json(trustJson(paths.repository, declared, trusted)) : text);
     return EXIT.completed;
   };
-  if (flags.revoke)
-    return report(false, `This repository is not trusted: only the bans of ${REPOSITORY_POLICY} apply.`);
-  if (all.length === 0)
-    return report(false, `There is no ${REPOSITORY_POLICY}, MCP server or package here, so nothing to trust.`);
-  for (const { name, widening } of flags.json ? [] : all) {
-    // Whole, since a value that was cut short could hide anything.
-    const lines = widening.map(([key, value]) => `  ${key.replaceAll("\n", " ")} = ${json(value)}`);
-    print(
-      revealHidden(
-        [
-          `With trust, ${name.replaceAll("\n", " ")} sets:`,
-          ...(lines.length > 0 ? lines : ["  nothing beyond its bans"]),
-        ].join("\n"),
-      ),
-    );
+  prepareHome(home);
+  if (flags.revoke) {
+    revokeTrust(paths);
+    return report([], false, `This repository is not trusted: only the bans of ${REPOSITORY_POLICY} apply.`);
   }
-  const trusted = all.every((each) => each.trusted);
-  if (flags.dryRun || trusted) return report(trusted, trusted ? "It is trusted." : "It is not trusted.");
+
+  const policyFiles = existsSync(paths.repository) ? [readRepositoryPolicy(paths)] : [];
+  const otherFiles = readRepositoryFiles(paths, reportingMistakes(warn));
+  const declared = [...policyFiles, ...otherFiles];
+  if (declared.length === 0)
+    return report([], false, `There is no ${REPOSITORY_POLICY}, MCP server or package here, so nothing to trust.`);
+  if (!flags.json) {
+    for (const file of declared) print(describeWidening(file));
+  }
+  if (declared.every(({ trusted }) => trusted)) return report(declared, true, "It is trusted.");
+  if (flags.dryRun) return report(declared, false, "It is not trusted.");
   if (!(await confirm(invocation, "Trust it?"))) return EXIT.cancelled;
-  trust(paths, ...all);
-  const binding = all.some((each) => "servers" in each && each.servers.length > 0)
-    ? " To look at a server's tools and allow them: qi mcp bind SERVER"
-    : "";
-  return report(true, `Trusted, until its content changes.${binding}`);
+
+  recordTrust(paths, ...declared);
+  const hasServers = otherFiles.some(({ servers }) => servers.length > 0);
+  const advice = hasServers ? " To look at a server's tools and allow them: qi mcp bind SERVER" : "";
+  return report(declared, true, `Trusted, until its content changes.${advice}`);
+}
+
+/** Each value is shown whole, because one that was cut short could hide anything. */
+function describeWidening({ name, widening }: TrustableFile): string {
+  const lines = widening.map(([key, value]) => `  ${key.replaceAll("\n", " ")} = ${json(value)}`);
+  if (lines.length === 0) lines.push("  nothing beyond its bans");
+  return revealHidden([`With trust, ${name.replaceAll("\n", " ")} sets:`, ...lines].join("\n"));
+}
+
+function trustJson(policyFile: string, declared: TrustableFile[], trusted: boolean): object {
+  const files = declared.map((each) => ({ name: each.name, trusted: trusted || each.trusted }));
+  const widening = Object.fromEntries(declared.toReversed().flatMap((each) => each.widening));
+  return { file: policyFile, files, trusted, widening };
 }

@@ -13,14 +13,15 @@ import { confirm, EXIT, type Invocation, print, withConnection } from "./invocat
 import { runOption } from "./shared-options.ts";
 import { showUndo } from "./show-run.ts";
 
+/** The kind is what the Run did to a file, and the verb is what its reversal does. The verbs have one width. */
 const VERBS = { no_kind: "", added: "remove ", modified: "restore", deleted: "restore" };
 
-type Kind = Partial<Pick<Reversal, "redo" | "rewind">>;
+type ReversalKind = Partial<Pick<Reversal, "redo" | "rewind">>;
 
 /** A reversal, with what it would do. */
 interface Proposal {
   session: string;
-  reversal: Kind & Pick<Reversal, "run" | "force">;
+  reversal: ReversalKind & Pick<Reversal, "run" | "force">;
   preview: Omit<Comparison, "diff">;
 }
 
@@ -55,18 +56,18 @@ export function declareUndoCommands(qi: CommandGroup): void {
 }
 
 function undoCommand(invocation: Invocation<UndoFlags>, id: string): Promise<number> {
-  return reverse(invocation, id, {});
+  return runReversal(invocation, id, {});
 }
 
 function redoCommand(invocation: Invocation<UndoFlags>, id: string): Promise<number> {
-  return reverse(invocation, id, { redo: true });
+  return runReversal(invocation, id, { redo: true });
 }
 
 function rewindCommand(invocation: Invocation<UndoFlags>, id: string): Promise<number> {
-  return reverse(invocation, id, { rewind: true });
+  return runReversal(invocation, id, { rewind: true });
 }
 
-function reverse(invocation: Invocation<UndoFlags>, id: string, kind: Kind): Promise<number> {
+function runReversal(invocation: Invocation<UndoFlags>, id: string, kind: ReversalKind): Promise<number> {
   const { flags } = invocation;
   const force = Boolean(flags.force);
   return withConnection(invocation, async (qi) => {
@@ -82,15 +83,13 @@ function reverse(invocation: Invocation<UndoFlags>, id: string, kind: Kind): Pro
       if (flags.json) print(json({ session, ...preview, applied: false }));
       return flags.dryRun ? EXIT.completed : EXIT.cancelled;
     }
-    // A rewind would also take back a Run that came after the preview. One that a crash left live is no such Run.
+    // A rewind would also take back a Run that began after the preview, so it is refused if the log has grown.
+    // A Run that a crash left live is exempt, because ending it adds events too.
     const onlyAt = kind.rewind && found.status !== "running" ? found.seq : undefined;
     const outcome = await showUndo(invocation, qi, found, { reversal, onlyAt });
     const { conflicts, obstacles } = outcome;
-    print(
-      flags.json
-        ? json({ session, ...preview, conflicts, obstacles, applied: true })
-        : describeOutcome(proposal, outcome),
-    );
+    if (flags.json) print(json({ session, ...preview, conflicts, obstacles, applied: true }));
+    else print(describeOutcome(proposal, outcome));
     if (conflicts.length + obstacles.length === 0) return EXIT.completed;
     process.stderr.write(`${describeLeftovers(proposal, outcome, !flags.json).join("\n")}\n`);
     return EXIT.parked;
@@ -101,18 +100,19 @@ function describeProposal({ session, reversal, preview }: Proposal): string[] {
   const { run, prompt, changes, conflicts, obstacles, uncertain, unrestorable } = preview;
   const disputed = new Set(conflicts);
   const listed = pickListed(preview);
-  const lines = [
-    ...listed.map((change) => describeFile(change, disputed.has(change.path), reversal.force)),
-    ...(changes.length > listed.length ? [`and ${groupDigits(changes.length - listed.length)} more`] : []),
-    ...describeNonSourceChanges(sayInEnglish, preview).map(({ text }) => text),
-  ];
+  const lines = listed.map((change) => describeFile(change, disputed.has(change.path), reversal.force));
+  if (changes.length > listed.length) lines.push(`and ${groupDigits(changes.length - listed.length)} more`);
+  for (const { text } of describeNonSourceChanges(sayInEnglish, preview)) lines.push(text);
+  if (lines.length === 0) lines.push("no file is left to change");
+  const promptLines = prompt ? [`The prompt of Run ${run}:`, ...indented(plain(prompt).trimEnd().split("\n"))] : [];
+  const heading = reversal.rewind
+    ? `To take files and conversation back to before Run ${run}:`
+    : `To ${nameUndoCommand(reversal)} Run ${run}:`;
   const opposite = `qi ${reversal.redo ? "undo" : "redo"} ${session}`;
   return [
-    ...(prompt ? [`The prompt of Run ${run}:`, ...indented(plain(prompt).trimEnd().split("\n"))] : []),
-    reversal.rewind
-      ? `To take files and conversation back to before Run ${run}:`
-      : `To ${nameUndoCommand(reversal)} Run ${run}:`,
-    ...indented(lines.length > 0 ? lines : ["no file is left to change"]),
+    ...promptLines,
+    heading,
+    ...indented(lines),
     "Not restored:",
     ...indented([...unrestorable, sayInEnglish("outsideEffects")]),
     ...explainObstacles(sayInEnglish, obstacles, { name: "--force", isOn: reversal.force }),
@@ -149,9 +149,8 @@ function describeLeftovers(
   const remedy = reversal.force
     ? "Something stands in their way or their originals are missing, so put them right yourself."
     : `To overwrite: qi ${nameUndoCommand(reversal)} ${session} --run ${preview.run} --force`;
-  return [
-    ...explainObstacles(sayInEnglish, obstacles, force).filter((sentence) => !shown.includes(sentence)),
-    ...(obstacles.length > 0 ? ["Some changes were not taken back, for the reasons above."] : []),
-    ...(conflicts.length > 0 ? [`${count(conflicts.length, "conflict")} left untouched. ${remedy}`] : []),
-  ];
+  const lines = explainObstacles(sayInEnglish, obstacles, force).filter((sentence) => !shown.includes(sentence));
+  if (obstacles.length > 0) lines.push("Some changes were not taken back, for the reasons above.");
+  if (conflicts.length > 0) lines.push(`${count(conflicts.length, "conflict")} left untouched. ${remedy}`);
+  return lines;
 }

@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Option } from "commander";
+import type { Watcher } from "../../../proto/gen/qi/v1/watchers.ts";
 import { refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { expandPrompt } from "../../client/templates.ts";
 import { addWatcher, fireWatchers, MAX_WATCH_MS, readInbox, type WatchOptions } from "../../client/watchers.ts";
@@ -26,15 +27,17 @@ interface WatchFlags extends WatchOptions, RunCommandFlags {
 
 export function declareWatchCommands(qi: CommandGroup): void {
   const watch = qi.addGroup("watch", "start Runs on a schedule, a file change or an event");
-  const time = durationParser(MAX_WATCH_MS);
+  const parseDuration = durationParser(MAX_WATCH_MS);
   const add = watch
     .add("add <prompt>", "add a watcher, and print its id", addWatcherCommand)
-    .addOption(new Option("--every <duration>", "wake this often, such as 30m").argParser(time).conflicts("cron"))
+    .addOption(
+      new Option("--every <duration>", "wake this often, such as 30m").argParser(parseDuration).conflicts("cron"),
+    )
     .option("--cron <pattern>", 'wake at these local times, such as "0 9 * * 1-5"', parseText)
     .option("--on-change <glob>", "wake when these files change; may repeat", repeatable(parseText))
     .option("--on-event <name>", "wake at qi watch fire NAME; may repeat", repeatable(parseEventName))
     .option("--if <command>", "call the model only if this exits 0; it cannot write", parseText)
-    .option("--for <duration>", "expire after this long (default 7d, at most 90d)", time)
+    .option("--for <duration>", "expire after this long (default 7d, at most 90d)", parseDuration)
     .addOption(settingOption("maxRuns", "expire after this many Runs"))
     .option("--notify <command>", "run this on the host after each Run, with $QI_MESSAGE", parseText)
     .option("--quiet-hours <hours>", "do not notify in these hours, such as 22:00-07:00", parseHours)
@@ -71,8 +74,11 @@ async function addWatcherCommand(invocation: Invocation<WatchFlags>, text: strin
     withStopSignals(async (cancel) => {
       const prompt = (await expandPrompt(qi, setup, typed)) ?? typed;
       const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment }, cancel);
-      for (const path of watcher.paths.filter((each) => !/[*?[{]/.test(each) && !existsSync(resolve(workspace, each))))
-        warn(`There is no ${path} yet. The watcher wakes when there is.`);
+      for (const path of watcher.paths) {
+        const isGlob = /[*?[{]/.test(path);
+        if (!isGlob && !existsSync(resolve(workspace, path)))
+          warn(`There is no ${path} yet. The watcher wakes when there is.`);
+      }
       const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
       const facts = `${describeTriggers(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
       process.stderr.write(`Watching: ${oneLine(facts, 600)}\nTo stop it: qi watch stop ${watcher.id}\n`);
@@ -90,20 +96,7 @@ function listWatchersCommand(invocation: Invocation<WatchFlags>): Promise<undefi
     if (asJson) return print(json(shown.map(watcherJson)));
     if (shown.length === 0)
       return print(all ? "No watchers." : "No live watchers. For those that ended: qi watch list --all");
-    const rows = shown.map((each) => {
-      const { current, blockedBy, runs = 0, costUsd } = each.progress ?? {};
-      const status = current ? "running" : blockedBy && each.status === "active" ? "blocked" : each.status;
-      return [
-        each.id,
-        status,
-        describeTriggers(each),
-        `${runs}`,
-        money(costUsd),
-        clock(each.expiresAtMs),
-        each.workspace,
-        oneLine(each.prompt, 60),
-      ];
-    });
+    const rows = shown.map(toRow);
     print(table([["ID", "STATUS", "WAKES", "RUNS", "COST", "UNTIL", "WORKSPACE", "PROMPT"], ...rows]));
     for (const { id, progress } of shown.filter(({ status }) => status === "active")) {
       if (progress?.blockedBy)
@@ -111,6 +104,25 @@ function listWatchersCommand(invocation: Invocation<WatchFlags>): Promise<undefi
       else if (progress?.problem) print(`${id}: ${oneLine(progress.problem, 400)}`);
     }
   });
+}
+
+function toRow(watcher: Watcher): string[] {
+  const { runs = 0, costUsd } = watcher.progress ?? {};
+  return [
+    watcher.id,
+    describeStatus(watcher),
+    describeTriggers(watcher),
+    `${runs}`,
+    money(costUsd),
+    clock(watcher.expiresAtMs),
+    watcher.workspace,
+    oneLine(watcher.prompt, 60),
+  ];
+}
+
+function describeStatus({ status, progress }: Watcher): string {
+  if (progress?.current) return "running";
+  return progress?.blockedBy && status === "active" ? "blocked" : status;
 }
 
 function stopWatcherCommand(invocation: Invocation<WatchFlags>, id: string): Promise<undefined> {

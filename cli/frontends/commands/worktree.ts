@@ -13,6 +13,7 @@ import type { CommandGroup } from "./command-group.ts";
 import { confirm, EXIT, type Invocation, print, withConnection } from "./invocation.ts";
 import { showUndo } from "./show-run.ts";
 
+/** Applying is an undo of the opposite changes, so each verb is the reverse of its kind. The verbs have one width. */
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 
 interface WorktreeFlags {
@@ -39,9 +40,8 @@ function listWorktreesCommand(invocation: Invocation<WorktreeFlags>): Promise<un
   const { flags } = invocation;
   return withConnection(invocation, async (qi) => {
     const all = await listSessions(qi, { workspace: flags.all ? "" : workspaceOf(invocation) }, (each) => each);
-    const open = all
-      .filter(({ worktree, parent }) => worktree && !parent)
-      .map((each) => ({ ...each, path: each.worktree }));
+    const withWorktree = all.filter(({ worktree, parent }) => worktree && !parent);
+    const open = withWorktree.map((each) => ({ ...each, path: each.worktree }));
     if (flags.json)
       return print(json(open.map(({ id, workspace, path, title }) => ({ session: id, workspace, path, title }))));
     const rows = open.map((each) => [each.id, clock(each.updatedAtMs), statusOf(each), each.title, each.path]);
@@ -58,23 +58,23 @@ function applyCommand(invocation: Invocation<WorktreeFlags>, id: string): Promis
       throw new Refusal(`Session ${session} is at work. Wait for it, or stop it with: qi cancel ${session}`);
     const reversal = { worktree: "apply", force: flags.force } as const;
     const preview = await qi.retrying(() => qi.kernel.compare({ session, reversal }));
-    const report = (applied: boolean, conflicts: string[]): void => {
+    const reportAsJson = (applied: boolean, conflicts: string[]): void => {
       const changes = preview.changes.map(({ path, kind }) => ({ path, kind: KIND_WHEN_APPLIED[kind] }));
-      const ignored = preview.summary?.ignored.map(turnForward) ?? [];
+      const ignored = preview.summary?.ignored.map(invertChange) ?? [];
       const { unrestorable, fetched } = preview;
       if (flags.json) print(json({ session, changes, ignored, fetched, conflicts, unrestorable, applied }));
     };
-    if (!flags.json) print(describe(preview, Boolean(flags.force)).join("\n"));
+    if (!flags.json) print(describePreview(preview, Boolean(flags.force)).join("\n"));
     const blocked = preview.conflicts.length > 0 && !flags.force;
     if (flags.dryRun || blocked || !(await confirm(invocation, "Apply it?"))) {
-      report(false, preview.conflicts);
+      reportAsJson(false, preview.conflicts);
       if (flags.dryRun) return EXIT.completed;
       if (!blocked) return EXIT.cancelled;
-      return conflicted(session, preview.conflicts, "Nothing was applied");
+      return reportConflicts(session, preview.conflicts, "Nothing was applied");
     }
     const { conflicts: kept } = await showUndo(invocation, qi, found, { reversal, onlyAt: found.seq });
-    report(true, kept);
-    if (kept.length > 0) return conflicted(session, kept, "The rest was applied, and the worktree stays");
+    reportAsJson(true, kept);
+    if (kept.length > 0) return reportConflicts(session, kept, "The rest was applied, and the worktree stays");
     const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasEntries(preview.summary);
     if (!flags.json)
       print(`Applied, and the worktree is gone.${hasEffect ? ` To reverse this: qi undo ${session}` : ""}`);
@@ -87,9 +87,10 @@ function dropCommand(invocation: Invocation<WorktreeFlags>, id: string): Promise
     const session = await findSession(qi, id);
     if (session.worktree && !(await confirm(invocation, "Drop the worktree, with all that was done in it?")))
       return EXIT.cancelled;
-    // A Run that a crash left live is ended first, which is no news.
-    const seen = session.status === "running" ? undefined : session.seq;
-    await showUndo(invocation, qi, session, { reversal: { worktree: "drop" }, onlyAt: seen });
+    // The drop is refused if the log has grown meanwhile. A Run that a crash left live is exempt, because ending it
+    // adds events too.
+    const onlyAt = session.status === "running" ? undefined : session.seq;
+    await showUndo(invocation, qi, session, { reversal: { worktree: "drop" }, onlyAt });
     print(
       invocation.flags.json ? json({ session: session.id, dropped: true }) : "Dropped. The workspace is as it was.",
     );
@@ -97,30 +98,26 @@ function dropCommand(invocation: Invocation<WorktreeFlags>, id: string): Promise
   });
 }
 
-function describe(preview: Comparison, force: boolean): string[] {
+function describePreview(preview: Comparison, force: boolean): string[] {
   const { changes, summary, fetched, unrestorable } = preview;
   const note = force ? " (overwrites your own change)" : " (conflict: you changed it too)";
   const disputed = new Set(preview.conflicts);
   const listed = pickListed(preview);
   const rest = [...describePlanned(sayInEnglish, summary, "apply"), ...describeFetched(sayInEnglish, fetched)];
-  const lines = [
-    ...listed.map(({ path, kind }) => `${VERBS[kind]}  ${path}${disputed.has(path) ? note : ""}`),
-    ...(changes.length > listed.length ? [`and ${groupDigits(changes.length - listed.length)} more`] : []),
-    ...rest.map(({ text }) => text),
-  ];
-  return [
-    "To apply the worktree:",
-    ...indented(lines.length > 0 ? lines : ["nothing to change"]),
-    ...(unrestorable.length > 0 ? ["Not applied:", ...indented(unrestorable)] : []),
-  ];
+  const lines = listed.map(({ path, kind }) => `${VERBS[kind]}  ${path}${disputed.has(path) ? note : ""}`);
+  if (changes.length > listed.length) lines.push(`and ${groupDigits(changes.length - listed.length)} more`);
+  for (const { text } of rest) lines.push(text);
+  if (lines.length === 0) lines.push("nothing to change");
+  const notApplied = unrestorable.length > 0 ? ["Not applied:", ...indented(unrestorable)] : [];
+  return ["To apply the worktree:", ...indented(lines), ...notApplied];
 }
 
-/** The comparison has the opposite of the worktree's changes. */
-function turnForward({ path, generated, added, modified, deleted }: IgnoredChange): Omit<IgnoredChange, "gone"> {
+/** Swaps the added and the deleted, because the comparison has the opposite of the worktree's changes. */
+function invertChange({ path, generated, added, modified, deleted }: IgnoredChange): Omit<IgnoredChange, "gone"> {
   return { path, generated, added: deleted, modified, deleted: added };
 }
 
-function conflicted(session: string, conflicts: string[], state: string): number {
+function reportConflicts(session: string, conflicts: string[], state: string): number {
   const why = conflicts.length > 0 ? `: ${count(conflicts.length, "conflict")}` : "";
   process.stderr.write(`${state}${why}. To go ahead all the same: qi worktree apply ${session} --force\n`);
   return EXIT.parked;

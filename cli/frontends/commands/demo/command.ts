@@ -14,13 +14,11 @@ import { addSettingFlags } from "../setting-flags.ts";
 import { CHECK, CRASH_MARK, PROJECT, PROMPT } from "./project.ts";
 
 export function declareDemoCommand(qi: CommandGroup): void {
-  addSettingFlags(
-    qi.add("demo", "fix a sample project with a scripted model: no key, no network", demoCommand),
-    "sandbox",
-  );
+  const demo = qi.add("demo", "fix a sample project with a scripted model: no key, no network", demoCommand);
+  addSettingFlags(demo, "sandbox");
 }
 
-/** An ordinary `qi run`, in a home and a workspace of its own, so that it touches nothing of the user's. */
+/** The demo is an ordinary `qi run` in a home and a workspace of its own, so that it touches nothing of the user's. */
 async function demoCommand({ flags, environment }: Invocation): Promise<number> {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "qi-demo-")));
   const home = join(root, "home");
@@ -32,7 +30,8 @@ async function demoCommand({ flags, environment }: Invocation): Promise<number> 
   say("The five services, the sandbox, the edits and the check are real.\n");
   say(`$ cd ${quote(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
 
-  const model = await (await import("./model.ts")).startModel();
+  const { startModel } = await import("./model.ts");
+  const model = await startModel();
   const invocation: Invocation = {
     home,
     environment: {
@@ -52,9 +51,9 @@ async function demoCommand({ flags, environment }: Invocation): Promise<number> 
       verify: [CHECK],
     },
   };
-  const saboteur = watch(workspace, (_, name) => {
+  const crashWatcher = watch(workspace, (_, name) => {
     if (name !== CRASH_MARK) return;
-    saboteur.close();
+    crashWatcher.close();
     void killKernel(invocation);
   });
   try {
@@ -66,14 +65,14 @@ async function demoCommand({ flags, environment }: Invocation): Promise<number> 
     say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${quote(home)} qi sessions list --all`);
     return code;
   } finally {
-    saboteur.close();
+    crashWatcher.close();
     model.close();
     await stopServices(invocation);
   }
 }
 
 async function killKernel({ home, environment }: Invocation): Promise<void> {
-  // Long enough for the command to have been shown.
+  // The wait lets the command appear on the screen first.
   await sleep(500);
   const link = await SupervisorLink.dial(home);
   const pid = link?.status?.processes.find(({ name }) => name === "kernel")?.pid;

@@ -7,10 +7,11 @@ import { SCRIPT } from "./project.ts";
 
 const Request = z.object({ messages: z.array(z.object({ role: z.string() })) });
 
-/** A Chat Completions server on loopback that plays the script, one reply for each Step so far. */
+/** Starts a Chat Completions server on loopback. It picks the script's next reply by counting the replies so far. */
 export async function startModel(): Promise<{ url: string; close(): void }> {
   const server = createServer(async (request, response) => {
-    const messages = Request.safeParse(await json(request).catch(() => undefined)).data?.messages ?? [];
+    const body = await json(request).catch(() => undefined);
+    const messages = Request.safeParse(body).data?.messages ?? [];
     const step = messages.filter(({ role }) => role === "assistant").length;
     const { text, call } = SCRIPT[step] ?? { text: "My script has no more replies." };
     const calls = call && [

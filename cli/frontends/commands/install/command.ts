@@ -13,7 +13,7 @@ export function declareInstallCommands(qi: CommandGroup): void {
     )
     .addOption(scopeOption("yours, or this project's, with a lock in .qi (default for a new one: user)"))
     .option("-y, --yes", "do not ask");
-  const packages = qi.under(install);
+  const packages = qi.toGroup(install);
   packages.add(
     "list",
     "list the packages",

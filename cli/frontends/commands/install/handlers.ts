@@ -15,17 +15,22 @@ import { prepareHome } from "../../../supervisor/home.ts";
 import { json, oneLine, revealHidden, table } from "../../../view/text.ts";
 import { confirm, EXIT, type Invocation, print, warn, withStopSignals } from "../invocation.ts";
 
-type Entry = Lock["packages"][string];
-type Report = Entry & { id: string; scope: Scope; status: string; resources?: { kind: string; id: string }[] };
+type LockEntry = Lock["packages"][string];
+type PackageReport = LockEntry & {
+  id: string;
+  scope: Scope;
+  status: string;
+  resources?: { kind: string; id: string }[];
+};
 
-/** One lock, with the store open. */
+/** A lock file, with the operations that change it and the store of packages. */
 interface OpenLock {
   scope: Scope;
   lock: Lock;
   trusted: boolean;
   store: PackageStore;
   stage(wanted: PackageRequest): Promise<StagedPackage>;
-  /** Without `packages` the lock stays as it is, and is trusted from now on. */
+  /** Moves the staged packages into the store. Without `packages`, the lock stays as it is and becomes trusted. */
   commit(staged: StagedPackage[], packages?: Lock["packages"]): void;
 }
 
@@ -36,7 +41,7 @@ interface InstallFlags {
 
 export function installCommand(invocation: Invocation<InstallFlags>, text?: string): Promise<number> {
   if (text === undefined)
-    return withLocks(invocation, scopesOf(invocation), (openLock) => restore(invocation, openLock));
+    return withLocks(invocation, chooseScopes(invocation), (openLock) => installLocked(invocation, openLock));
   const scope = invocation.flags.scope === "project" ? "project" : "user";
   const wanted = parseSource(text, scope === "project" ? workspaceOf(invocation) : undefined);
   if (scope === "project" && wanted.specifier.startsWith(".."))
@@ -44,23 +49,23 @@ export function installCommand(invocation: Invocation<InstallFlags>, text?: stri
   return withLocks(invocation, [scope], async (openLock) => {
     const staged = await openLock.stage(wanted);
     const { id } = staged.manifest;
-    const [old] = Object.entries(openLock.lock.packages).flatMap(([name, entry]) => (name === id ? entry.source : []));
+    const old = Object.hasOwn(openLock.lock.packages, id) ? openLock.lock.packages[id]?.source : undefined;
     if (old && originOf(old) !== originOf(wanted))
       throw new Refusal(
         `A package ${id} is already installed from ${originOf(old)}. To replace it, first: qi install remove ${id}`,
       );
-    return publish(openLock, [staged], "installed");
+    return commitStaged(openLock, [staged], "installed");
   });
 }
 
 export function updateCommand(invocation: Invocation<InstallFlags>, id?: string): Promise<number> {
-  return withLocks(invocation, scopesOf(invocation, id), async (openLock) => {
-    const chosen = Object.entries(openLock.lock.packages).filter(([name]) => name === (id ?? name));
+  return withLocks(invocation, chooseScopes(invocation, id), async (openLock) => {
+    const chosen = Object.entries(openLock.lock.packages).filter(([name]) => id === undefined || name === id);
     if (chosen.length > 0 && !openLock.trusted)
       throw new Refusal(`${PROJECT_LOCK} is not trusted. To review it and get its packages: qi install`);
     const staged: StagedPackage[] = [];
     for (const [name, { source }] of chosen) {
-      // Trust showed only where it was found.
+      // The review for trust showed only the resolved source, so an update must not fetch from anywhere else.
       if (originOf(source) !== originOf({ ...source, specifier: source.resolved }))
         throw new Refusal(`The lock has two sources for ${name}. Remove it, and install it anew.`);
       const next = await openLock.stage({ type: source.type, specifier: source.specifier });
@@ -70,12 +75,12 @@ export function updateCommand(invocation: Invocation<InstallFlags>, id?: string)
         );
       staged.push(next);
     }
-    return staged.length > 0 ? publish(openLock, staged, "updated") : [];
+    return staged.length > 0 ? commitStaged(openLock, staged, "updated") : [];
   });
 }
 
 export function removeCommand(invocation: Invocation<InstallFlags>, id: string): Promise<number> {
-  const scopes = scopesOf(invocation, id);
+  const scopes = chooseScopes(invocation, id);
   if (scopes.length > 1)
     throw new Refusal(`Both you and this project have ${id}. Say which with --scope user or --scope project.`);
   return withLocks(invocation, scopes, async ({ lock, scope, commit }) => {
@@ -86,37 +91,31 @@ export function removeCommand(invocation: Invocation<InstallFlags>, id: string):
 }
 
 export async function listPackagesCommand(invocation: Invocation<InstallFlags>): Promise<undefined> {
-  const reports = scopesOf(invocation).flatMap((scope) => {
-    const { lock, trusted } = open(invocation, scope);
+  const reports = chooseScopes(invocation).flatMap((scope) => {
+    const { lock, trusted } = readScopeLock(invocation, scope);
     return Object.entries(lock.packages).map(([id, entry]) => {
-      const status = !trusted
-        ? "not trusted"
-        : existsSync(storePath(invocation.home, entry.source.digest))
-          ? "installed"
-          : "missing";
-      return { id, scope, ...entry, status };
+      if (!trusted) return { id, scope, ...entry, status: "not trusted" };
+      const isStored = existsSync(storePath(invocation.home, entry.source.digest));
+      return { id, scope, ...entry, status: isStored ? "installed" : "missing" };
     });
   });
-  return show(invocation, reports);
+  return showReports(invocation, reports);
 }
 
-/** Gets exactly what a lock names. */
-async function restore(
+/** Installs exactly what a lock names. */
+async function installLocked(
   invocation: Invocation<InstallFlags>,
   { lock, scope, trusted, store, stage, commit }: OpenLock,
-): Promise<Report[]> {
+): Promise<PackageReport[]> {
   const entries = Object.entries(lock.packages);
   if (entries.length === 0) return [];
   const sources = entries.map(
     ([id, { source }]) => `  ${revealHidden(json(`${id} ${source.type}:${source.resolved}`))}`,
   );
-  if (
-    !trusted &&
-    !(await confirm(invocation, [`${PROJECT_LOCK} names:`, ...sources, "Trust it, and fetch these?"].join("\n")))
-  )
-    throw new Refusal("Nothing was installed for this project.");
+  const question = [`${PROJECT_LOCK} names:`, ...sources, "Trust it, and fetch these?"].join("\n");
+  if (!trusted && !(await confirm(invocation, question))) throw new Refusal("Nothing was installed for this project.");
   const staged: StagedPackage[] = [];
-  const reports: Report[] = [];
+  const reports: PackageReport[] = [];
   for (const [id, entry] of entries) {
     const { type, resolved, digest } = entry.source;
     const fetched = store.holds(digest) ? undefined : await stage({ type, specifier: resolved });
@@ -131,11 +130,15 @@ async function restore(
   return reports;
 }
 
-function publish({ lock, scope, commit }: OpenLock, staged: StagedPackage[], verb: string): Report[] {
-  const entries = staged.map(({ manifest: { id, version }, source }): [string, Entry] => [id, { version, source }]);
+function commitStaged(
+  { lock, scope, commit }: OpenLock,
+  staged: StagedPackage[],
+  changedStatus: string,
+): PackageReport[] {
+  const entries = staged.map(({ manifest: { id, version }, source }): [string, LockEntry] => [id, { version, source }]);
   commit(staged, { ...lock.packages, ...Object.fromEntries(entries) });
   return staged.map(({ manifest: { id, version, resources }, source }) => {
-    const status = lock.packages[id]?.source?.digest === source.digest ? "unchanged" : verb;
+    const status = lock.packages[id]?.source?.digest === source.digest ? "unchanged" : changedStatus;
     return { id, scope, version, source, status, resources: resources.map(({ kind, id }) => ({ kind, id })) };
   });
 }
@@ -143,40 +146,52 @@ function publish({ lock, scope, commit }: OpenLock, staged: StagedPackage[], ver
 function withLocks(
   invocation: Invocation<InstallFlags>,
   scopes: Scope[],
-  work: (openLock: OpenLock) => Promise<Report[]>,
+  work: (openLock: OpenLock) => Promise<PackageReport[]>,
 ): Promise<number> {
-  const { home, environment } = invocation;
+  const { home } = invocation;
   const workspace = workspaceOf(invocation);
   prepareHome(home);
   return withStopSignals(async (signal) => {
     const store = new PackageStore(home);
-    const reports: Report[] = [];
+    const reports: PackageReport[] = [];
     try {
       for (const scope of scopes) {
-        const { path, text, lock, trusted } = open(invocation, scope);
-        const commit: OpenLock["commit"] = (staged, packages) => {
-          const next = packages && { ...lock, packages };
-          if (scope === "project") checkNoLinks(workspace, path);
-          store.commit(path, staged, next);
-          // Adding a package of one's own is no trust in those that were there.
-          if (scope === "project" && (trusted || !next))
-            recordTrust(pathsOf(invocation, workspace), { name: PROJECT_LOCK, text: next ? lockText(next) : text });
-          else if (scope === "project")
-            warn(`${PROJECT_LOCK} is not trusted, so it is not used. To review it and get its packages: qi install`);
-        };
-        const stage: OpenLock["stage"] = (wanted) => store.stage(wanted, { base: workspace, environment, signal });
-        reports.push(...(await work({ scope, lock, trusted, store, stage, commit })));
+        const openLock = openScopeLock(invocation, workspace, scope, store, signal);
+        reports.push(...(await work(openLock)));
       }
       store.sweep();
     } finally {
       store.close();
     }
-    show(invocation, reports);
+    showReports(invocation, reports);
     return EXIT.completed;
   });
 }
 
-function open(
+function openScopeLock(
+  invocation: Invocation<InstallFlags>,
+  workspace: string,
+  scope: Scope,
+  store: PackageStore,
+  signal: AbortSignal,
+): OpenLock {
+  const { environment } = invocation;
+  const { path, text, lock, trusted } = readScopeLock(invocation, scope);
+  const stage: OpenLock["stage"] = (wanted) => store.stage(wanted, { base: workspace, environment, signal });
+  const commit: OpenLock["commit"] = (staged, packages) => {
+    const next = packages && { ...lock, packages };
+    if (scope === "project") checkNoLinks(workspace, path);
+    store.commit(path, staged, next);
+    if (scope !== "project") return;
+    // Adding a package to an untrusted lock does not make the packages that were already in it trusted.
+    if (trusted || !next)
+      recordTrust(pathsOf(invocation, workspace), { name: PROJECT_LOCK, text: next ? lockText(next) : text });
+    else warn(`${PROJECT_LOCK} is not trusted, so it is not used. To review it and get its packages: qi install`);
+  };
+  return { scope, lock, trusted, store, stage, commit };
+}
+
+function readScopeLock(
   invocation: Invocation<InstallFlags>,
   scope: Scope,
 ): Pick<OpenLock, "lock" | "trusted"> & { path: string; text: string } {
@@ -191,22 +206,23 @@ function open(
   return { path, text, lock, trusted };
 }
 
-/** With an id, only those that have it. */
-function scopesOf(invocation: Invocation<InstallFlags>, id?: string): Scope[] {
-  const scopes = (["user", "project"] as const).filter(
-    (scope) =>
-      scope === (invocation.flags.scope ?? scope) && (!id || Object.hasOwn(open(invocation, scope).lock.packages, id)),
-  );
+/** Returns the scopes that a command applies to. With an id, it returns only those that have that package. */
+function chooseScopes(invocation: Invocation<InstallFlags>, id?: string): Scope[] {
+  const { scope: given } = invocation.flags;
+  const candidates: Scope[] = given ? [given] : ["user", "project"];
+  const scopes = candidates.filter((scope) => !id || Object.hasOwn(readScopeLock(invocation, scope).lock.packages, id));
   if (scopes.length === 0) throw new Refusal(`There is no package ${id}. To see them: qi install list`);
   return scopes;
 }
 
-/** Without its version. */
+/** Returns a package's source without its version or commit. */
 function originOf({ type, specifier }: PackageRequest): string {
-  return `${type}:${type === "npm" ? specifier.replace(/(?<=.)@.*/, "") : type === "git" ? specifier.replace(/#.*/, "") : specifier}`;
+  if (type === "npm") return `npm:${specifier.replace(/(?<=.)@.*/, "")}`;
+  if (type === "git") return `git:${specifier.replace(/#.*/, "")}`;
+  return `${type}:${specifier}`;
 }
 
-function show({ flags }: Invocation<InstallFlags>, reports: Report[]): undefined {
+function showReports({ flags }: Invocation<InstallFlags>, reports: PackageReport[]): undefined {
   if (flags.json) return print(json(reports));
   if (reports.length === 0)
     return print("No packages. To add one: qi install npm:NAME@VERSION, git:URL#COMMIT or local:PATH");
@@ -219,9 +235,10 @@ function show({ flags }: Invocation<InstallFlags>, reports: Report[]): undefined
   ]);
   print(table([["PACKAGE", "VERSION", "SCOPE", "STATUS", "SOURCE"], ...rows]));
   const added = reports.flatMap(({ resources = [], status }) => (status === "unchanged" ? [] : resources));
-  for (const kind of new Set(added.map((each) => each.kind)))
-    print(oneLine(`${kind}: ${added.flatMap((each) => (each.kind === kind ? each.id : [])).join(", ")}`, 600));
-  return added.some(({ kind }) => kind === "mcp")
-    ? print("To look at a server's tools and allow them: qi mcp bind SERVER")
-    : undefined;
+  const kinds = new Set(added.map(({ kind }) => kind));
+  for (const kind of kinds) {
+    const ids = added.filter((each) => each.kind === kind).map(({ id }) => id);
+    print(oneLine(`${kind}: ${ids.join(", ")}`, 600));
+  }
+  if (kinds.has("mcp")) print("To look at a server's tools and allow them: qi mcp bind SERVER");
 }

@@ -1,4 +1,4 @@
-// The flags of qi mcp add, as a declaration.
+// Turns the arguments and flags of `qi mcp add` into a server's declaration file.
 
 import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
@@ -27,7 +27,10 @@ export interface DeclarationFlags {
   callbackPort?: number;
 }
 
-/** Values that may be secrets, by the variable that stands for each in the file. They go only to the executor. */
+/**
+ * Collects the values that may be secrets. The file gets a variable in place of each, and only the executor gets the
+ * value.
+ */
 class Secrets {
   readonly variables: Record<string, string> = {};
   readonly #server: string;
@@ -59,7 +62,7 @@ class Secrets {
   }
 }
 
-/** `words` are the server's URL, or its command. */
+/** `words` are the server's URL, or its command with the arguments. */
 export function buildDeclaration(
   name: string,
   words: string[],
@@ -104,7 +107,10 @@ function hasLoginFlags({ clientId, clientSecret, privateKey, machine, callbackPo
   return Boolean(clientId || clientSecret || privateKey || machine || callbackPort);
 }
 
-/** The user's server is the same program in every workspace, whatever files that has. */
+/**
+ * Makes a path in a command absolute, so that the user's server is the same program in every workspace. Any other path
+ * that starts with `.` is taken from the workspace in which the server is used.
+ */
 function anchorPath(word: string, workspace: string): string {
   if (/[./]/.test(word) && isFile(resolve(workspace, word))) return resolve(workspace, word);
   return word.replace(/^\.(?=\/|$)/, () => `\${${WORKSPACE_VARIABLES[0]}}`);

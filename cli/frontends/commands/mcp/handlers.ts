@@ -26,6 +26,8 @@ import { confirm, EXIT, type Invocation, print, warn, withConnection, withStopSi
 import { readHeadlessSetup } from "../local-settings.ts";
 import { buildDeclaration, type DeclarationFlags } from "./declaration.ts";
 
+const COUNTED_STATES = ["bound", "quarantined", "changed"] as const;
+
 interface McpContext {
   mcp: McpClient;
   extensions: FoundExtensions;
@@ -53,71 +55,74 @@ export function addServerCommand(invocation: Invocation<McpFlags>, given: string
   const { file, variables } = buildDeclaration(name, words, flags, workspace);
   const text = `${stringify(file).trim()}\n`;
   const server = parseServer({ kind: "mcp", name, path, scope }, text, workspace);
-  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions: discovering }) => {
-    const catalog = await mcp.discover(server, { ...discovering, variables }).catch(async (error: unknown) => {
+  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions }) => {
+    const catalog = await mcp.discover(server, { ...discoveryOptions, variables }).catch(async (error: unknown) => {
       if (!extensions.servers.some(({ id }) => id === server.id)) await mcp.forget(server);
       warn("Nothing was added.");
       throw error;
     });
     writeDurably(path, Buffer.from(text));
     if (scope === "project") recordTrust(pathsOf(invocation, workspace), { name: relative(workspace, path), text });
-    return show(invocation, server, catalog);
+    return showCatalog(invocation, server, catalog);
   });
 }
 
 export function listServersCommand(invocation: Invocation<McpFlags>, name?: string): Promise<number> {
   return withMcpContext(invocation, async ({ mcp, extensions }) => {
-    if (name) return show(invocation, findServer(extensions, name), await mcp.catalog(findServer(extensions, name)));
-    const all = await Promise.all(
-      extensions.servers.map(async (server) => [server, await mcp.catalog(server)] as const),
+    if (name) {
+      const server = findServer(extensions, name);
+      return showCatalog(invocation, server, await mcp.catalog(server));
+    }
+    const listings = await Promise.all(
+      extensions.servers.map(async (server) => ({ server, catalog: await mcp.catalog(server) })),
     );
-    if (invocation.flags.json) return print(json(all.map((each) => serverJson(...each))));
-    if (all.length === 0)
-      return print("No MCP servers. To add one: qi mcp add NAME -- COMMAND, or qi mcp add NAME URL");
-    const rows = all.map(([server, catalog]) => [
-      server.name,
-      server.package ?? server.scope,
-      ...(["bound", "quarantined", "changed"] as const).map((state) =>
-        catalog.listedAtMs ? String(countInState(catalog, state)) : "-",
-      ),
-      serverAddress(server),
-    ]);
-    print(table([["SERVER", "FROM", "BOUND", "QUARANTINED", "CHANGED", "ADDRESS"], ...rows]));
-    const open = all.some(
-      ([, catalog]) => !catalog.listedAtMs || countInState(catalog, "bound") < catalog.entries.length,
-    );
-    return print(`To see what one offers: qi mcp list SERVER${open ? ". To allow it: qi mcp bind SERVER" : ""}`);
+    return showServers(invocation, listings);
   });
 }
 
+function showServers({ flags }: Invocation, listings: { server: McpServerConfig; catalog: McpCatalog }[]): undefined {
+  if (flags.json) return print(json(listings.map(({ server, catalog }) => serverJson(server, catalog))));
+  if (listings.length === 0)
+    return print("No MCP servers. To add one: qi mcp add NAME -- COMMAND, or qi mcp add NAME URL");
+  const rows = listings.map(({ server, catalog }) => {
+    const counts = COUNTED_STATES.map((state) => (catalog.listedAtMs ? String(countInState(catalog, state)) : "-"));
+    return [server.name, server.package ?? server.scope, ...counts, serverAddress(server)];
+  });
+  print(table([["SERVER", "FROM", "BOUND", "QUARANTINED", "CHANGED", "ADDRESS"], ...rows]));
+  const hasUnbound = listings.some(
+    ({ catalog }) => !catalog.listedAtMs || countInState(catalog, "bound") < catalog.entries.length,
+  );
+  return print(`To see what one offers: qi mcp list SERVER${hasUnbound ? ". To allow it: qi mcp bind SERVER" : ""}`);
+}
+
 export function refreshCommand(invocation: Invocation<McpFlags>, name: string): Promise<number> {
-  return listAgain(invocation, name, { login: false });
+  return rediscover(invocation, name, { login: false });
 }
 
 export function serverLoginCommand(invocation: Invocation<McpFlags>, name: string): Promise<number> {
-  return listAgain(invocation, name, { login: true });
+  return rediscover(invocation, name, { login: true });
 }
 
-function listAgain(invocation: Invocation<McpFlags>, name: string, { login }: { login: boolean }): Promise<number> {
-  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions: discovering }) => {
+function rediscover(invocation: Invocation<McpFlags>, name: string, { login }: { login: boolean }): Promise<number> {
+  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions }) => {
     const server = findServer(extensions, name);
     if (login && !server.declaration.url)
       throw new Refusal(`${server.name} is a program, and has no login. Give it a secret with --env.`);
     let asked = false;
     const onLogin = (url: string): void => {
       asked = true;
-      discovering.onLogin(url);
+      discoveryOptions.onLogin(url);
     };
-    const catalog = await mcp.discover(server, { ...discovering, login, onLogin });
+    const catalog = await mcp.discover(server, { ...discoveryOptions, login, onLogin });
     if (login && !asked) warn(`${server.name} let Qi in without asking you to log in.`);
-    return show(invocation, server, catalog);
+    return showCatalog(invocation, server, catalog);
   });
 }
 
-/** It binds the listing that the person has been shown, and starts the server only if there is none. */
+/** Binds the listing that the person has been shown. The server is started only if it has never been listed. */
 export function bindCommand(invocation: Invocation<McpFlags>, name: string, names: string[]): Promise<number> {
   const { flags } = invocation;
-  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions: discovering }) => {
+  return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions }) => {
     const server = findServer(extensions, name);
     const effect = flags.effect ?? defaultEffect(server);
     if (effect === "network" && !server.declaration.url)
@@ -125,18 +130,21 @@ export function bindCommand(invocation: Invocation<McpFlags>, name: string, name
     if (effect === "execute" && server.declaration.url)
       throw new Refusal(`${server.name} is at a URL, so its effect is network or read.`);
     const known = await mcp.catalog(server);
-    const catalog = known.listedAtMs ? known : await mcp.discover(server, discovering);
+    const catalog = known.listedAtMs ? known : await mcp.discover(server, discoveryOptions);
     const chosen = pickEntries(server, catalog, names).filter(({ state }) => flags.effect || state !== "bound");
-    const question = `${chosen.map(describeItem).join("\n")}\nBind these ${chosen.length}? A tool's call will ${effect === "read" ? "need no grant, and may be repeated" : `need the ${effect} grant`}.`;
+    const terms = effect === "read" ? "need no grant, and may be repeated" : `need the ${effect} grant`;
+    const question = `${chosen.map(describeItem).join("\n")}\nBind these ${chosen.length}? A tool's call will ${terms}.`;
     if (chosen.length > 0 && !(await confirm(invocation, question))) return EXIT.cancelled;
-    return show(invocation, server, await mcp.bind(server, chosen, effect));
+    return showCatalog(invocation, server, await mcp.bind(server, chosen, effect));
   });
 }
 
 export function unbindCommand(invocation: Invocation<McpFlags>, name: string, names: string[]): Promise<number> {
   return withMcpContext(invocation, async ({ mcp, extensions }) => {
     const server = findServer(extensions, name);
-    return show(invocation, server, await mcp.bind(server, pickEntries(server, await mcp.catalog(server), names)));
+    const chosen = pickEntries(server, await mcp.catalog(server), names);
+    // When `bind` is given no `effect`, it takes the bindings away.
+    return showCatalog(invocation, server, await mcp.bind(server, chosen));
   });
 }
 
@@ -144,26 +152,20 @@ export function removeServerCommand(invocation: Invocation<McpFlags>, name: stri
   return withMcpContext(invocation, async ({ mcp, extensions }) => {
     const untrusted = extensions.declared.flatMap(({ servers }) => servers);
     const server = findServer({ ...extensions, servers: [...extensions.servers, ...untrusted] }, name);
-    const own = !server.package && server.path.endsWith(".toml");
-    if (own && server.scope === "project") checkNoLinks(workspaceOf(invocation), server.path);
+    const isOwnFile = !server.package && server.path.endsWith(".toml");
+    if (isOwnFile && server.scope === "project") checkNoLinks(workspaceOf(invocation), server.path);
     await mcp.forget(server);
-    if (own) rmSync(server.path);
-    const rest = own
-      ? ""
-      : server.package
-        ? ` The package ${server.package} still declares it.`
-        : ` ${server.path} still declares it.`;
-    return print(
-      invocation.flags.json
-        ? json({ name: server.name, declared: !own })
-        : oneLine(`${server.name}: its bindings, secrets and login are deleted.${rest}`, 600),
-    );
+    if (isOwnFile) rmSync(server.path);
+    if (invocation.flags.json) return print(json({ name: server.name, declared: !isOwnFile }));
+    const declarer = server.package ? `The package ${server.package}` : server.path;
+    const note = isOwnFile ? "" : ` ${declarer} still declares it.`;
+    return print(oneLine(`${server.name}: its bindings, secrets and login are deleted.${note}`, 600));
   });
 }
 
 async function withMcpContext(
   invocation: Invocation<McpFlags>,
-  work: (desk: McpContext) => Promise<number | undefined>,
+  work: (context: McpContext) => Promise<number | undefined>,
 ): Promise<number> {
   const setup = await readHeadlessSetup(invocation);
   const { extensions } = setup;
@@ -171,28 +173,23 @@ async function withMcpContext(
   return withConnection(invocation, (qi) =>
     withStopSignals(async (signal) => {
       const mcp = createMcpClient(qi, setup);
-      return (
-        (await work({ mcp, extensions, discoveryOptions: { onLogin, signal, lent: invocation.flags.env } })) ??
-        EXIT.completed
-      );
+      const discoveryOptions = { onLogin, signal, lent: invocation.flags.env };
+      const exitCode = await work({ mcp, extensions, discoveryOptions });
+      return exitCode ?? EXIT.completed;
     }),
   );
 }
 
 function findServer(extensions: FoundExtensions, name: string): McpServerConfig {
-  const server = extensions.servers.find((each) => each.name === normalizeName(name));
+  const isNamed = (server: McpServerConfig): boolean => server.name === normalizeName(name);
+  const server = extensions.servers.find(isNamed);
   if (server) return server;
-  const file = listUntrustedFiles(extensions).find(({ servers }) =>
-    servers.some((each) => each.name === normalizeName(name)),
-  );
-  throw new Refusal(
-    file
-      ? `${name} is declared in ${file.name}. Review that first: qi trust`
-      : `There is no MCP server ${name}. To see them: qi mcp list`,
-  );
+  const file = listUntrustedFiles(extensions).find(({ servers }) => servers.some(isNamed));
+  if (file) throw new Refusal(`${name} is declared in ${file.name}. Review that first: qi trust`);
+  throw new Refusal(`There is no MCP server ${name}. To see them: qi mcp list`);
 }
 
-/** All of them, if none is named. */
+/** Returns the named entries, or all of them if none is named. */
 function pickEntries(server: McpServerConfig, { entries }: McpCatalog, names: string[]): McpCatalogEntry[] {
   const unknown = names.find((name) => !entries.some(({ item }) => item?.name === name));
   if (unknown)
@@ -202,7 +199,7 @@ function pickEntries(server: McpServerConfig, { entries }: McpCatalog, names: st
   return entries.filter(({ item }) => names.length === 0 || names.includes(item?.name ?? ""));
 }
 
-function show({ flags }: Invocation<McpFlags>, server: McpServerConfig, catalog: McpCatalog): undefined {
+function showCatalog({ flags }: Invocation<McpFlags>, server: McpServerConfig, catalog: McpCatalog): undefined {
   if (flags.json) return print(json(serverJson(server, catalog)));
   if (!catalog.listedAtMs)
     return print(`${server.name} has never been started. To see what it offers: qi mcp refresh ${server.name}`);

@@ -58,7 +58,7 @@ export async function webCommand(invocation: Invocation<ServeFlags>): Promise<nu
   const { home, flags } = invocation;
   const layers = await readWorkspaceLayers(invocation);
   return withConnection(invocation, (qi) => {
-    // It is kept, so that a bookmark outlasts the command.
+    // The token is kept, so that a bookmark outlasts the command.
     const path = statePath(home, "web-token.v1");
     if (!existsSync(path)) writeDurably(path, Buffer.from(newToken()));
     const token = readFileSync(path, "utf8").trim();
