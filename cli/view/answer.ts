@@ -1,4 +1,4 @@
-// What a program takes as a Run's answer.
+// Extracts the answer of a Run, as a program takes it.
 
 import { jsonIn } from "../../proto/domain/structured-answer.ts";
 import type { RunEnding } from "../client/run-summary.ts";

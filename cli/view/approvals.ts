@@ -1,40 +1,36 @@
+// Describes what an approval would allow, for the person who is asked to give it.
 import type { Wants } from "../../proto/gen/qi/v1/types.ts";
 import type { ActionView } from "../client/actions.ts";
 import type { Phrase, Say } from "./words/index.ts";
 
-/** What an approval that is kept would allow. */
-export function describeRememberedGrant(
-  say: Say,
-  { allow, mounts, reveal, domains, commands, sockets, writable }: Wants,
-): string {
-  const files = allow.includes("execute")
-    ? "keepsCommands"
-    : allow.includes("write")
-      ? "keepsWrite"
-      : allow.includes("verify") && "keepsVerify";
-  return [
-    ...(files ? [say(files)] : []),
-    ...(allow.includes("background") ? [say("keepsTasks")] : []),
-    ...(allow.includes("delegate") ? [say("keepsChildren")] : []),
-    ...(commands.length > 0 ? [say("keepsCommand")] : []),
-    ...[...mounts, ...reveal].map((path) => say("keepsReading", path.replace(/^\.\//, ""))),
-    ...writable.map((path) => say("keepsWriting", path)),
-    ...[...domains, ...sockets].map((host) => say("keepsHost", host)),
-  ].join(", ");
+/** Lists what an approval would allow from now on, if the person has it remembered. */
+export function describeRememberedGrant(say: Say, wants: Wants): string {
+  const { allow, mounts, reveal, domains, commands, sockets, writable } = wants;
+  const allowed: string[] = [];
+  if (allow.includes("execute")) allowed.push(say("keepsCommands"));
+  else if (allow.includes("write")) allowed.push(say("keepsWrite"));
+  else if (allow.includes("verify")) allowed.push(say("keepsVerify"));
+  if (allow.includes("background")) allowed.push(say("keepsTasks"));
+  if (allow.includes("delegate")) allowed.push(say("keepsChildren"));
+  if (commands.length > 0) allowed.push(say("keepsCommand"));
+  for (const path of [...mounts, ...reveal]) allowed.push(say("keepsReading", path.replace(/^\.\//, "")));
+  for (const path of writable) allowed.push(say("keepsWriting", path));
+  for (const host of [...domains, ...sockets]) allowed.push(say("keepsHost", host));
+  return allowed.join(", ");
 }
 
-/** For a command that asks for more than its sandbox gives: what it would reach, and what no undo would cover. */
+/** Says what a command that asks for more than its sandbox gives would reach, and what no undo would cover. */
 export function listCautions({ asked, prepared }: ActionView): Phrase[] {
   if (!prepared?.reason || !asked?.wants) return [];
   const { unsandboxed, allow, domains, mounts, writable, sockets } = asked.wants;
   if (unsandboxed) return [["leavesSandbox"]];
   const sensitive = prepared.resources.filter((each) => each.sensitive).map(({ name }) => name);
-  return [
-    ...domains.map((host): Phrase => ["reachesHost", host]),
-    ...mounts.map((path): Phrase => ["readsPath", path]),
-    ...sensitive.map((path): Phrase => ["isSensitive", path]),
-    ...writable.map((path): Phrase => ["writesPath", path]),
-    ...(writable.length > 0 && allow.includes("write") ? [["writesWorkspace"] satisfies Phrase] : []),
-    ...sockets.map((path): Phrase => ["reachesSocket", path]),
-  ];
+  const cautions: Phrase[] = [];
+  for (const host of domains) cautions.push(["reachesHost", host]);
+  for (const path of mounts) cautions.push(["readsPath", path]);
+  for (const path of sensitive) cautions.push(["isSensitive", path]);
+  for (const path of writable) cautions.push(["writesPath", path]);
+  if (writable.length > 0 && allow.includes("write")) cautions.push(["writesWorkspace"]);
+  for (const path of sockets) cautions.push(["reachesSocket", path]);
+  return cautions;
 }

@@ -1,4 +1,4 @@
-// The changes beside those to source files, as lines for every front end: ignored files, build output and refs.
+// Describes a Run's changes to ignored files, build output and git refs, as lines that every front end can show.
 
 import type {
   ChangeSummary,
@@ -15,16 +15,19 @@ const SHORT_ID_CHARS = 7;
 const REF_ORDER = ["HEAD", "refs/heads/", "refs/stash", "refs/tags/", ""];
 const KINDS = ["added", "modified", "deleted"] as const;
 
+type ChangeKind = (typeof KINDS)[number];
+
 /** The word for each kind of change. Kinds that share a word are counted together. */
-type Wording = Record<(typeof KINDS)[number], Word>;
+type Wording = Record<ChangeKind, Word>;
 
 const DONE: Wording = { added: "wasAdded", modified: "modified", deleted: "deleted" };
+/** A plan takes the summary's changes back, so what the summary has as added is to be removed. */
 const PLANNED: Record<"undo" | "apply", Wording> = {
   undo: { added: "toRemove", modified: "toRestore", deleted: "toRestore" },
   apply: { added: "toRemove", modified: "toChange", deleted: "toAdd" },
 };
 
-/** Whether the Run changed anything that its closing lines name. */
+/** Tells whether the Run changed anything that its closing lines name. */
 export function hasChanges(workspaceDiff: WorkspaceDiff | undefined): boolean {
   return Boolean(workspaceDiff?.changed || workspaceDiff?.omitted.length || hasEntries(workspaceDiff?.summary));
 }
@@ -33,7 +36,7 @@ export function hasEntries(summary: ChangeSummary | undefined): boolean {
   return Boolean(summary?.ignored.length || summary?.refs.length);
 }
 
-/** All that a survey says, after the line that names the source files. */
+/** Returns the lines about a workspace's diff that follow the one which names the source files. */
 export function describeOtherChanges(say: Say, workspaceDiff: WorkspaceDiff | undefined): Line[] {
   if (!workspaceDiff) return [];
   const omitted = workspaceDiff.omitted.map((path) => oneLine(path));
@@ -48,25 +51,25 @@ export function describeAgedOut(say: Say, runs: number): Line[] {
   return runs > 0 ? [{ tone: "caution", text: say("agedOut", runs) }] : [];
 }
 
-/** What happened. Each line names no more than `most` places or refs. */
+/** Describes changes that have happened. Each line names no more than `most` places or refs. */
 export function describeSummary(say: Say, summary: ChangeSummary | undefined, most = MAX_NAMED): Line[] {
   const { ignored = [], refs = [] } = summary ?? {};
   const lost = ignored.filter(isLoss).map((place) => describePlace(say, place, DONE));
   const others = ignored.filter((place) => !isLoss(place));
-  const fresh = others
+  const created = others
     .filter(({ generated }) => !generated)
     .map((place) => (isDirectory(place) ? describePlace(say, place, DONE) : oneLine(place.path)));
   const generated = others.filter((place) => place.generated).map((place) => describePlace(say, place, DONE));
   const moved = describeRefs(say, refs, DONE);
   return [
     ...listOnOneLine(say, "ignoredLost", lost, "caution", most),
-    ...listOnOneLine(say, "ignoredNew", fresh, "normal", most),
+    ...listOnOneLine(say, "ignoredNew", created, "normal", most),
     ...listOnOneLine(say, "generatedFiles", generated, "normal", most),
     ...listOnOneLine(say, "refs", moved, "normal", most),
   ];
 }
 
-/** What an undo, or applying a worktree, would do. The summary has the changes that it takes back. */
+/** Describes what an undo, or applying a worktree, would do. The summary has the changes that it takes back. */
 export function describePlanned(say: Say, summary: ChangeSummary | undefined, action: "undo" | "apply"): Line[] {
   const { ignored = [], refs = [] } = summary ?? {};
   const wording = PLANNED[action];
@@ -81,11 +84,12 @@ export function describePlanned(say: Say, summary: ChangeSummary | undefined, ac
 }
 
 export function joinNames(say: Say, names: readonly string[], most = MAX_NAMED): string {
-  const more = names.length > most ? [say("andMore", groupDigits(names.length - most))] : [];
-  return [...names.slice(0, most), ...more].join(", ");
+  const shown = names.slice(0, most);
+  if (names.length > most) shown.push(say("andMore", groupDigits(names.length - most)));
+  return shown.join(", ");
 }
 
-/** A commit's id or a ref's name, as git abbreviates it. */
+/** Shortens a commit's id or a ref's name, as git does. */
 export function abbreviate(value: string): string {
   if (isCommitId(value)) return value.slice(0, SHORT_ID_CHARS);
   return oneLine(value.replace(/^refs\/(heads|tags|remotes)\//, ""));
@@ -115,8 +119,10 @@ function isDirectory({ path }: IgnoredChange): boolean {
 
 function describePlace(say: Say, place: IgnoredChange, wording: Wording): string {
   const counts = new Map<Word, number>();
-  for (const kind of KINDS.filter((each) => place[each] > 0))
-    counts.set(wording[kind], (counts.get(wording[kind]) ?? 0) + place[kind]);
+  for (const kind of KINDS) {
+    const word = wording[kind];
+    if (place[kind] > 0) counts.set(word, (counts.get(word) ?? 0) + place[kind]);
+  }
   const parts = [...counts].map(([word, number]) =>
     isDirectory(place) ? say("counted", groupDigits(number), say(word)) : say(word),
   );
@@ -131,15 +137,22 @@ function describeRefs(say: Say, refs: readonly RefChange[], wording: Wording): s
     .map((ref) => placeInRepository(say, ref.repository, describeMove(say, ref, wording)));
 }
 
-function describeMove(say: Say, { name, before, after }: RefChange, wording: Wording): string {
+function classifyMove({ before, after }: RefChange): ChangeKind {
+  if (!before) return "added";
+  return after ? "modified" : "deleted";
+}
+
+function describeMove(say: Say, ref: RefChange, wording: Wording): string {
+  const { name, before, after } = ref;
   const isDone = wording === DONE;
-  const kind = !before ? "added" : !after ? "deleted" : "modified";
+  const kind = classifyMove(ref);
   if (name === "refs/stash") return `${say("stash")} (${say(wording[kind])})`;
   if (kind !== "modified") return say("refAt", nameRef(say, name), say(wording[kind]), abbreviate(before || after));
   const from = abbreviate(isDone ? before : after);
   const to = abbreviate(isDone ? after : before);
   const isSwitch = name === "HEAD" && !(isCommitId(before) && isCommitId(after));
-  return isSwitch ? say(isDone ? "headSwitched" : "headToSwitch", from, to) : `${abbreviate(name)} ${from} → ${to}`;
+  if (isSwitch) return say(isDone ? "headSwitched" : "headToSwitch", from, to);
+  return `${abbreviate(name)} ${from} → ${to}`;
 }
 
 function nameRef(say: Say, name: string): string {

@@ -1,45 +1,66 @@
 import type { Tone } from "./text.ts";
 
 export interface DiffLine {
+  /** The line's number, padded to the width of the gutter. It is empty outside a hunk, as for a file's name. */
   lead: string;
   text: string;
   mark: Tone;
 }
 
-/** A unified diff's lines, each with its number in the file. */
+/** How far the reading of a hunk has come. */
+interface HunkPosition {
+  oldLine: number;
+  newLine: number;
+  /** The lines that are still to come on both sides together. A line of context counts on each side. */
+  remaining: number;
+}
+
+const HUNK_HEADER = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+const HIDDEN_LINE = /^(\\|diff --git|(new|deleted) file mode)/;
+
+/** Splits a unified diff into lines, each with its number in the file. */
 export function diffLines(diff: string): DiffLine[] {
   const lines: DiffLine[] = [];
-  let old = 0;
-  let now = 0;
-  let left = 0;
-  let name = "";
+  let position: HunkPosition = { oldLine: 0, newLine: 0, remaining: 0 };
+  let oldPath = "";
   for (const text of diff.replace(/\n$/, "").split("\n")) {
-    const hunk = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(text);
-    if (hunk) {
+    const header = HUNK_HEADER.exec(text);
+    if (header) {
       if (lines.at(-1)?.lead) lines.push({ lead: "     ", text: "⋮", mark: "quiet" });
-      old = Number(hunk[1]);
-      now = Number(hunk[3]);
-      left = Number(hunk[2] ?? 1) + Number(hunk[4] ?? 1);
-    } else if (left > 0 && /^[-+ ]/.test(text)) {
-      const [sign] = text;
-      lines.push({
-        lead: `${String(sign === "-" ? old : now).padStart(4)} `,
-        text,
-        mark: sign === "+" ? "good" : sign === "-" ? "bad" : "quiet",
-      });
-      old = old + Number(sign !== "+");
-      now = now + Number(sign !== "-");
-      left = left - (sign === " " ? 2 : 1);
-    } else if (text.startsWith("--- ")) name = text.slice(4);
-    else if (text.startsWith("+++ ")) {
-      const path = (text.includes("/dev/null") ? name : text.slice(4)).replace(/^[ab]\//, "");
-      lines.push({ lead: "", text: path, mark: "strong" });
-    } else if (!/^(\\|diff --git|(new|deleted) file mode)/.test(text)) lines.push({ lead: "", text, mark: "quiet" });
+      const [, oldStart, oldCount = 1, newStart, newCount = 1] = header;
+      const remaining = Number(oldCount) + Number(newCount);
+      position = { oldLine: Number(oldStart), newLine: Number(newStart), remaining };
+    } else if (position.remaining > 0 && /^[-+ ]/.test(text)) {
+      lines.push(readHunkLine(text, position));
+    } else if (text.startsWith("--- ")) {
+      oldPath = text.slice(4);
+    } else if (text.startsWith("+++ ")) {
+      const path = text.includes("/dev/null") ? oldPath : text.slice(4);
+      lines.push({ lead: "", text: path.replace(/^[ab]\//, ""), mark: "strong" });
+    } else if (!HIDDEN_LINE.test(text)) {
+      lines.push({ lead: "", text, mark: "quiet" });
+    }
   }
   return lines;
 }
 
-/** A worktree is compared on the way back, so what that adds, applying it deletes. */
+/** Numbers one line of a hunk, and moves `position` past it. */
+function readHunkLine(text: string, position: HunkPosition): DiffLine {
+  const isAdded = text.startsWith("+");
+  const isRemoved = text.startsWith("-");
+  const number = isRemoved ? position.oldLine : position.newLine;
+  const lead = `${String(number).padStart(4)} `;
+  if (!isAdded) position.oldLine += 1;
+  if (!isRemoved) position.newLine += 1;
+  position.remaining -= isAdded || isRemoved ? 1 : 2;
+  if (isAdded) return { lead, text, mark: "good" };
+  return { lead, text, mark: isRemoved ? "bad" : "quiet" };
+}
+
+/**
+ * Applying a worktree is planned as the undo of the opposite change. So a file that the comparison has as added is
+ * one that applying deletes, and the other way round.
+ */
 export const KIND_WHEN_APPLIED = {
   no_kind: "modified",
   added: "deleted",

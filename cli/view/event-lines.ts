@@ -1,15 +1,23 @@
-import type { Event } from "../../proto/gen/qi/v1/events.ts";
+// Describes each event of a log in one line, for `qi log` and the workbench.
+import type { Event, Evidence } from "../../proto/gen/qi/v1/events.ts";
+import type { WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import { describeOtherChanges } from "./changes.ts";
 import { eventType } from "./json.ts";
 import { clock, count, describeSpending, oneLine, shortRevision, statusOf } from "./text.ts";
 import { isOpen } from "./todos.ts";
 import { sayInEnglish } from "./words/index.ts";
 
-/** One line for one event, as `qi log` prints it. */
+const MAX_DESCRIPTION_CHARS = 240;
+
+/** Formats an event as `qi log` prints it. */
 export function logLine(event: Event): string {
-  return `${String(event.seq).padStart(4)}  ${clock(event.timeMs)}  ${eventType(event).padEnd(20)}  ${oneLine(describeEvent(event), 240)}`.trimEnd();
+  const seq = String(event.seq).padStart(4);
+  const type = eventType(event).padEnd(20);
+  const description = oneLine(describeEvent(event), MAX_DESCRIPTION_CHARS);
+  return `${seq}  ${clock(event.timeMs)}  ${type}  ${description}`.trimEnd();
 }
 
+/** The switch has no default, so that the compiler demands a description of each new type of event. */
 export function describeEvent({ body }: Event): string {
   switch (body?.$case) {
     case undefined:
@@ -47,10 +55,10 @@ export function describeEvent({ body }: Event): string {
       return `${statusOf(body.value)} after ${count(body.value.runs, "Run")}: ${body.value.objective}`;
     case "childStarted":
       return `${body.value.action} ${body.value.child} ${body.value.task}`;
-    case "childEnded":
-      return [`${body.value.action} ${body.value.child} ${statusOf(body.value)}`, ...describeSpending(body.value)].join(
-        " · ",
-      );
+    case "childEnded": {
+      const outcome = `${body.value.action} ${body.value.child} ${statusOf(body.value)}`;
+      return [outcome, ...describeSpending(body.value)].join(" · ");
+    }
     case "attemptChosen":
       return `${body.value.child} ${body.value.why}`;
     case "runStarted":
@@ -72,8 +80,10 @@ export function describeEvent({ body }: Event): string {
       return `${body.value.step} ${body.value.message}`;
     case "modelSwitched":
       return `${body.value.step} to ${body.value.provider}/${body.value.model}: ${body.value.message}`;
-    case "stepCompleted":
-      return `${[body.value.step, ...describeSpending(body.value)].join(" · ")} ${body.value.text}`;
+    case "stepCompleted": {
+      const facts = [body.value.step, ...describeSpending(body.value)];
+      return `${facts.join(" · ")} ${body.value.text}`;
+    }
     case "actionProposed":
       return `${body.value.action} by ${body.value.by}: ${body.value.tool} ${body.value.arguments}`;
     case "actionDecided": {
@@ -86,20 +96,36 @@ export function describeEvent({ body }: Event): string {
       return `${body.value.action} ${body.value.verdict} ${body.value.text}`;
     case "actionStarted":
       return `${body.value.action} ${body.value.tool}`;
-    case "actionSettled":
-      return `${body.value.action} ${body.value.result?.outcome} ${body.value.result?.code} ${body.value.result?.output}`;
+    case "actionSettled": {
+      const { action, result } = body.value;
+      return `${action} ${result?.outcome} ${result?.code} ${result?.output}`;
+    }
     case "actionReconciled":
       return `${body.value.action} ${body.value.outcome}`;
     case "secretMasked":
       return `a known key was masked ${count(body.value.count, "time")}`;
-    case "contextRewound":
-      return `${body.value.beforeRun ? `to before ${body.value.beforeRun}` : "reversed"}: the conversation goes on from event ${body.value.afterSeq}`;
-    case "workspaceDiffed": {
-      const { problem, changed, changes } = body.value;
-      const files = [`${count(changed, "file")} changed`, ...changes.map(({ path }) => path)].join(" ");
-      return problem || [files, ...describeOtherChanges(sayInEnglish, body.value).map(({ text }) => text)].join(" · ");
+    case "contextRewound": {
+      const { beforeRun, afterSeq } = body.value;
+      const target = beforeRun ? `to before ${beforeRun}` : "reversed";
+      return `${target}: the conversation goes on from event ${afterSeq}`;
     }
+    case "workspaceDiffed":
+      return describeWorkspaceDiff(body.value);
     case "evidenceRecorded":
-      return `${body.value.passed ? "passed" : "failed"}: ${body.value.command}, on snapshot ${body.value.snapshot.slice(0, 12)}${body.value.putBack.length ? " with its own files put back" : ""}`;
+      return describeEvidence(body.value);
   }
+}
+
+function describeWorkspaceDiff(workspaceDiff: WorkspaceDiff): string {
+  const { problem, changed, changes } = workspaceDiff;
+  if (problem) return problem;
+  const files = [`${count(changed, "file")} changed`, ...changes.map(({ path }) => path)].join(" ");
+  const others = describeOtherChanges(sayInEnglish, workspaceDiff).map(({ text }) => text);
+  return [files, ...others].join(" · ");
+}
+
+function describeEvidence({ passed, command, snapshot, putBack }: Evidence): string {
+  const outcome = passed ? "passed" : "failed";
+  const note = putBack.length > 0 ? " with its own files put back" : "";
+  return `${outcome}: ${command}, on snapshot ${snapshot.slice(0, 12)}${note}`;
 }

@@ -1,4 +1,4 @@
-// A batch of tasks, for people.
+// Draws the progress and the results of a fleet's batch of tasks as text.
 import type { RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { abbreviateNumber, count, duration, type Line, money, oneLine, statusOf, table } from "./text.ts";
 
@@ -19,46 +19,57 @@ interface Outcome {
 }
 
 export function taskLine(id: string, outcome: Outcome): Line {
-  const { status, verified, message, worker, session } = outcome;
-  const where = status === "indeterminate" && session ? `On ${worker}: qi sessions show ${session}` : "";
-  const facts =
-    status === "completed"
-      ? [verified ? "verified" : "not verified", `${count(outcome.changed, "file")} changed`]
-      : [statusIn(outcome), oneLine(message, 400), where];
-  const text = oneLine([`${status === "completed" ? "✓" : "✗"} ${id}`, ...facts].filter(Boolean).join(" · "), 800);
-  return { tone: status === "completed" ? "good" : status === "failed" ? "bad" : "caution", text };
+  const { status, verified, message, worker, session, changed } = outcome;
+  if (status === "completed") {
+    const facts = [`✓ ${id}`, verified ? "verified" : "not verified", `${count(changed, "file")} changed`];
+    return { tone: "good", text: joinFacts(facts) };
+  }
+  const facts = [`✗ ${id}`, describeStatus(outcome), oneLine(message, 400)];
+  if (status === "indeterminate" && session) facts.push(`On ${worker}: qi sessions show ${session}`);
+  return { tone: status === "failed" ? "bad" : "caution", text: joinFacts(facts) };
 }
 
-export function progressBar(ended: number, short: number, total: number): string {
-  const cells = "█".repeat(Math.floor((BAR_CELLS * ended) / total)).padEnd(BAR_CELLS, "░");
-  return `${cells} ${ended}/${total}${short > 0 ? ` · ${short} not completed` : ""}`;
+function joinFacts(facts: readonly string[]): string {
+  return oneLine(facts.filter(Boolean).join(" · "), 800);
+}
+
+export function progressBar(ended: number, notCompleted: number, total: number): string {
+  const filled = Math.floor((BAR_CELLS * ended) / total);
+  const cells = "█".repeat(filled).padEnd(BAR_CELLS, "░");
+  const note = notCompleted > 0 ? ` · ${notCompleted} not completed` : "";
+  return `${cells} ${ended}/${total}${note}`;
 }
 
 export function countByStatus(tasks: readonly { status: string }[]): string {
   const counts = new Map<string, number>();
   for (const { status } of tasks) counts.set(status, (counts.get(status) ?? 0) + 1);
-  return `${count(tasks.length, "task")}: ${[...counts].map(([status, number]) => `${number} ${status}`).join(", ")}`;
+  const parts = [...counts].map(([status, number]) => `${number} ${status}`);
+  return `${count(tasks.length, "task")}: ${parts.join(", ")}`;
 }
 
 export function resultsTable(tasks: readonly (Outcome & { id: string })[]): string {
-  const effort = (some: readonly Outcome[]): string[] => {
-    const sum = (of: (each: Outcome) => number): number => some.reduce((total, each) => total + of(each), 0);
-    const priced = some.every(({ costUsd, steps }) => costUsd !== null || steps === 0);
-    return [
-      String(sum(({ changed }) => changed)),
-      String(sum(({ steps }) => steps)),
-      abbreviateNumber(sum(({ usage }) => usage.input + usage.output)),
-      money(priced ? sum(({ costUsd }) => costUsd ?? 0) : undefined).replace("cost ", ""),
-      duration(sum(({ timeMs }) => timeMs)),
-    ];
-  };
+  const verifiedCount = tasks.filter(({ verified }) => verified).length;
   return table([
     ["TASK", "STATUS", "VERIFIED", "FILES", "STEPS", "TOKENS", "COST", "TIME"],
-    ...tasks.map((task) => [task.id, statusIn(task), task.verified ? "yes" : "no", ...effort([task])]),
-    ["all", "", String(tasks.filter(({ verified }) => verified).length), ...effort(tasks)],
+    ...tasks.map((task) => [task.id, describeStatus(task), task.verified ? "yes" : "no", ...formatTotals([task])]),
+    ["all", "", String(verifiedCount), ...formatTotals(tasks)],
   ]);
 }
 
-function statusIn({ status, reason }: Outcome): string {
+/** Returns the cells for files, Steps, tokens, cost and time, each summed over the outcomes. */
+function formatTotals(outcomes: readonly Outcome[]): string[] {
+  const sum = (measure: (each: Outcome) => number): number =>
+    outcomes.reduce((total, each) => total + measure(each), 0);
+  const isCostKnown = outcomes.every(({ costUsd, steps }) => costUsd !== null || steps === 0);
+  return [
+    String(sum(({ changed }) => changed)),
+    String(sum(({ steps }) => steps)),
+    abbreviateNumber(sum(({ usage }) => usage.input + usage.output)),
+    isCostKnown ? money(sum(({ costUsd }) => costUsd ?? 0)) : "unknown",
+    duration(sum(({ timeMs }) => timeMs)),
+  ];
+}
+
+function describeStatus({ status, reason }: Outcome): string {
   return statusOf({ status, reason: reason ?? "no_reason" });
 }

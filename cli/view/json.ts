@@ -1,4 +1,4 @@
-// The JSON that scripts depend on. Fields may be added; none may go or change.
+// Converts Qi's data to the JSON that scripts depend on. Fields may be added, but none may be removed or changed.
 
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
@@ -15,8 +15,8 @@ export function eventType({ body }: Event): string {
   return body?.$case.replace(/[A-Z]/, (letter) => `.${letter.toLowerCase()}`) ?? "unknown";
 }
 
-/** By field, the enum's zero value, which is null in JSON. */
-const NONE: Record<string, string> = {
+/** These fields hold an enum whose zero value, given here, is written as null in JSON. */
+const ZERO_VALUES: Record<string, string> = {
   reason: "no_reason",
   hook: "no_hook",
   topic: "no_topic",
@@ -24,24 +24,25 @@ const NONE: Record<string, string> = {
   missing: "no_capability",
 };
 
-/** A copy with the values of those fields replaced, at any depth. */
-function replacingNone(value: unknown, replace: (value: unknown, none: string) => unknown): unknown {
-  if (Array.isArray(value)) return value.map((each) => replacingNone(each, replace));
+/** Returns a copy in which `replace` has mapped each field that `ZERO_VALUES` names, at any depth. */
+function mapEnumFields(value: unknown, replace: (value: unknown, zero: string) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((each) => mapEnumFields(each, replace));
   if (typeof value !== "object" || !value) return value;
   return Object.fromEntries(
     Object.entries(value).map(([key, each]) => [
       key,
-      Object.hasOwn(NONE, key) ? replace(each, NONE[key] ?? "") : replacingNone(each, replace),
+      Object.hasOwn(ZERO_VALUES, key) ? replace(each, ZERO_VALUES[key] ?? "") : mapEnumFields(each, replace),
     ]),
   );
 }
 
 export function eventJson(session: string, event: Event): object {
   const head = { seq: event.seq, type: eventType(event), session, time: new Date(event.timeMs).toISOString() };
-  return { ...head, ...Object(replacingNone(fieldsOf(event), (value, none) => (value === none ? null : value))) };
+  const fields = mapEnumFields(flattenBody(event), (value, zero) => (value === zero ? null : value));
+  return { ...head, ...Object(fields) };
 }
 
-function fieldsOf({ body }: Event): object | undefined {
+function flattenBody({ body }: Event): object | undefined {
   switch (body?.$case) {
     case "actionSettled": {
       const { action, tool, result } = body.value;
@@ -71,15 +72,19 @@ export function eventLines(session: string, events: readonly Event[]): string {
   return events.map((event) => `${json(eventJson(session, event))}\n`).join("");
 }
 
-/** The reverse of `eventJson`. */
+/** Turns the result of `eventJson` back into an event. */
 export function eventFrom({ seq, type, time, session: _, ...given }: Record<string, unknown>): Event {
   const $case = String(type).replace(/\.(.)/, (_, letter: string) => letter.toUpperCase());
-  const fields = Object(replacingNone(given, (value, none) => value ?? none));
+  const fields = Object(mapEnumFields(given, (value, zero) => value ?? zero));
   if ($case === "runStarted" || $case === "runResumed")
     fields.kind = { $case: fields.kind, value: fields[fields.kind] };
-  const { action, tool, code = "", ...result } = fields;
-  const cost = fields.costUsd === null && { costUsd: undefined };
-  const value = $case === "actionSettled" ? { action, tool, result: { ...result, code } } : { ...fields, ...cost };
+  let value = fields;
+  if ($case === "actionSettled") {
+    const { action, tool, code = "", ...result } = fields;
+    value = { action, tool, result: { ...result, code } };
+  } else if (fields.costUsd === null) {
+    value = { ...fields, costUsd: undefined };
+  }
   return { seq: Number(seq), timeMs: Date.parse(String(time)), body: { $case, value } as Event["body"] };
 }
 

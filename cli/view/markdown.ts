@@ -1,10 +1,11 @@
+// Exports a Session as Markdown.
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { describeProblem } from "../client/problem-words/index.ts";
 import { describeRewind } from "./rewinds.ts";
 import { oneLine, plain } from "./text.ts";
 import { sayInEnglish } from "./words/index.ts";
 
-/** One event's part of a Session's export. What people, models and tools wrote is fenced, so it stays text. */
+/** Returns one event's part of the export. What people, models and tools wrote is fenced, so that it stays text. */
 export function eventMarkdown(session: string, { body, timeMs }: Event): string {
   switch (body?.$case) {
     case "sessionCreated":
@@ -36,10 +37,9 @@ export function eventMarkdown(session: string, { body, timeMs }: Event): string 
       return section(`**${body.value.action}** ${body.value.outcome}, says the user`, "");
     case "runEnded": {
       const { status, reason, verified } = body.value;
-      return section(
-        `**Run ${status}**${reason === "no_reason" ? "" : ` (${reason})`}, ${verified ? "" : "not "}verified`,
-        describeProblem(body.value),
-      );
+      const why = reason === "no_reason" ? "" : ` (${reason})`;
+      const verdict = verified ? "verified" : "not verified";
+      return section(`**Run ${status}**${why}, ${verdict}`, describeProblem(body.value));
     }
     default:
       return "";
@@ -50,6 +50,7 @@ function section(heading: string, text: string): string {
   return plain(text) ? `${heading}\n\n${fenced(text)}\n\n` : `${heading}\n\n`;
 }
 
+/** Puts text in a code block whose fence is longer than any run of backticks in it. */
 export function fenced(raw: string): string {
   const text = plain(raw);
   const longest = [...text.matchAll(/`+/g)].reduce((most, [run]) => Math.max(most, run.length), 2);

@@ -13,5 +13,6 @@ export const MARKS: Record<ActionOutcome, [string, Tone]> = {
 };
 
 export function markOf(status: RunStatus): [string, Tone] {
-  return status === "parked" ? ["‖", "caution"] : MARKS[status === "running" ? "unsettled" : status];
+  if (status === "parked") return ["‖", "caution"];
+  return status === "running" ? MARKS.unsettled : MARKS[status];
 }

@@ -1,5 +1,8 @@
+// Describes MCP servers and what they offer.
 import type { McpCatalog, McpCatalogEntry, McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
 import { revealHidden } from "./text.ts";
+
+const SCHEMA_DESCRIPTION = /"description":("(?:[^"\\]|\\.)*")/g;
 
 interface Server {
   name: string;
@@ -31,16 +34,14 @@ export function countInState({ entries }: McpCatalog, state: McpCatalogEntry["st
   return entries.filter((each) => each.state === state).length;
 }
 
-/** All that the model would be told of it, since that is what a person agrees to. */
+/** Shows all that the model would be told about an item, since that is what a person agrees to by binding it. */
 export function describeItem({ item }: McpCatalogEntry): string {
   const hint = item?.claimsReadOnly ? ", says that it only reads" : "";
-  const notes = [...(item?.schema ?? "").matchAll(/"description":("(?:[^"\\]|\\.)*")/g)].map(
-    ([, text = ""]) => `· ${JSON.parse(text)}`,
-  );
-  const lines = [item?.description ?? "", ...notes].flatMap((text) => text.split("\n")).filter((line) => line.trim());
-  return revealHidden(
-    [`${item?.name.replaceAll("\n", " ")} (${item?.kind}${hint})`, ...lines.map((line) => `  ${line.trim()}`)].join(
-      "\n",
-    ),
-  );
+  const heading = `${item?.name.replaceAll("\n", " ")} (${item?.kind}${hint})`;
+  const texts = [item?.description ?? ""];
+  for (const [, quoted = ""] of (item?.schema ?? "").matchAll(SCHEMA_DESCRIPTION))
+    texts.push(`· ${JSON.parse(quoted)}`);
+  const lines = texts.flatMap((text) => text.split("\n")).filter((line) => line.trim());
+  const body = lines.map((line) => `  ${line.trim()}`);
+  return revealHidden([heading, ...body].join("\n"));
 }

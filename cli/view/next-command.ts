@@ -29,9 +29,9 @@ export function nextCommand(ending: RunEnding, flags: readonly string[] = []): s
 function listWideningFlags({ ended: { missing }, model: { options }, blockingFlag }: RunEnding): string[] {
   const flags = blockingFlag ? [blockingFlag] : [];
   if (!options || missing.length === 0) return flags;
-  const lacking = missing.filter(
-    (name) => !options.allow.includes(name) && !(name === "verify" && options.verify.length > 0),
-  );
+  const isGranted = (name: (typeof missing)[number]): boolean =>
+    options.allow.includes(name) || (name === "verify" && options.verify.length > 0);
+  const lacking = missing.filter((name) => !isGranted(name));
   if (lacking.length > 0) flags.unshift(`--allow ${lacking.join(",")}`);
   if (options.mode !== "agent") flags.push("--mode agent");
   if (options.safe) flags.push("--no-safe");

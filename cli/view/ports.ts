@@ -1,13 +1,15 @@
 import type { TaskPort } from "../../proto/gen/qi/v1/types.ts";
 import type { Phrase } from "./words/index.ts";
 
-/** Where a task's server can be reached, or why it cannot. */
+/** Says where a task's server can be reached, or why it cannot. */
 export function portPhrase({ port, state }: TaskPort): Phrase {
   if (state === "forwarded") return ["portForwarded", port];
   return [state === "reserved" ? "portReserved" : "portTaken", port];
 }
 
-/** Tasks share their loopback, so several may list one port. */
+/** Lists each port once. Tasks share their loopback interface, so several may report the same port. */
 export function portsOf(tasks: readonly { ports: TaskPort[] }[]): TaskPort[] {
-  return [...new Map(tasks.flatMap(({ ports }) => ports).map((each) => [each.port, each])).values()];
+  const byNumber = new Map<number, TaskPort>();
+  for (const each of tasks.flatMap(({ ports }) => ports)) byNumber.set(each.port, each);
+  return [...byNumber.values()];
 }

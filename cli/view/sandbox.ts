@@ -1,4 +1,4 @@
-// What the local sandbox shows, for `qi doctor`.
+// Describes what a command can see in the local sandbox, for `qi doctor`.
 import type { Scope, ViewReport, ViewReportEntryAccess } from "../../proto/gen/qi/v1/executor.ts";
 
 const HEADINGS: [ViewReportEntryAccess, string][] = [
@@ -16,31 +16,30 @@ export function describeSandboxView(
   home = "/",
 ): string {
   const shorten = (path: string): string => (path.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path);
-  const sections = HEADINGS.flatMap(([access, heading]) => {
-    const own = entries.filter((entry) => entry.access === access);
-    const reasons = [...new Set(own.map(({ reason }) => reason))];
-    const rows = reasons.flatMap((reason) => {
-      const paths = own.filter((entry) => entry.reason === reason).map(({ path }) => shorten(path));
-      return wrap(`${reason}:`, paths.toSorted());
-    });
-    return rows.length > 0 ? [heading, ...rows] : [];
-  });
-  const names = (withheld?.variables ?? []).map(({ name }) => name).filter((name) => !Object.hasOwn(environment, name));
-  return [
-    "beside the workspace, its repository and a /tmp of its own, a command sees only these",
-    ...sections,
-    ...(names.length > 0 ? ["withheld, unless given with --pass-env", ...wrap("variables:", names.toSorted())] : []),
-    ...(layerProblem
-      ? [
-          `no private layer here: ${layerProblem}`,
-          "  Downloaded packages are read-only and build caches start empty, so Cargo, Go, Maven, Gradle and pnpm",
-          "  cannot add a dependency. To let one write in your own cache, add --writable-dir DIR.",
-        ]
-      : []),
-  ].join("\n");
+  const lines = ["beside the workspace, its repository and a /tmp of its own, a command sees only these"];
+  for (const [access, heading] of HEADINGS) {
+    const group = entries.filter((entry) => entry.access === access);
+    if (group.length > 0) lines.push(heading);
+    for (const reason of new Set(group.map((entry) => entry.reason))) {
+      const paths = group.filter((entry) => entry.reason === reason).map(({ path }) => shorten(path));
+      lines.push(...wrapWords(`${reason}:`, paths.toSorted()));
+    }
+  }
+  const variables = withheld?.variables ?? [];
+  const names = variables.map(({ name }) => name).filter((name) => !Object.hasOwn(environment, name));
+  if (names.length > 0)
+    lines.push("withheld, unless given with --pass-env", ...wrapWords("variables:", names.toSorted()));
+  if (layerProblem) {
+    lines.push(
+      `no private layer here: ${layerProblem}`,
+      "  Downloaded packages are read-only and build caches start empty, so Cargo, Go, Maven, Gradle and pnpm",
+      "  cannot add a dependency. To let one write in your own cache, add --writable-dir DIR.",
+    );
+  }
+  return lines.join("\n");
 }
 
-function wrap(label: string, words: string[]): string[] {
+function wrapWords(label: string, words: string[]): string[] {
   const lines = [`  ${label}`];
   for (const word of words) {
     const last = lines.pop() ?? "";

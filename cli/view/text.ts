@@ -1,3 +1,4 @@
+// Makes text safe to show, and formats numbers, times and tables.
 // Whatever models, tools and files say passes through here before it reaches a terminal.
 import { stripVTControlCharacters } from "node:util";
 import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
@@ -9,49 +10,53 @@ export interface Line {
   text: string;
 }
 
-/** Control characters other than tab and newline, and those that reorder text. */
-const ACTIVE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+/** Matches what a terminal acts on: control characters other than tab and newline, and those that reorder text. */
+const CONTROLS = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
-const UNSEEN = /(?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+/** Matches those and all other characters that a reader cannot see, such as zero-width ones. */
+const INVISIBLES = /(?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
 export const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 
 const MAX_LISTED = 200;
 const ALREADY_ONE_LINE = /^[!-~]+( [!-~]+)*$/;
 
+/** Removes escape sequences and control characters. */
 export function plain(text: string): string {
-  return stripVTControlCharacters(text).replace(ACTIVE, "");
+  return stripVTControlCharacters(text).replace(CONTROLS, "");
 }
 
-/** For what a person is to approve: nothing is left out, and what a terminal would act on or hide is spelled out. */
+/** Spells out what a terminal would act on or hide. It is for text that a person approves, so nothing is removed. */
 export function revealHidden(text: string): string {
-  return text.replace(UNSEEN, (char) => `‹${(char.codePointAt(0) ?? 0).toString(16).padStart(2, "0")}›`);
+  return text.replace(INVISIBLES, (char) => `‹${(char.codePointAt(0) ?? 0).toString(16).padStart(2, "0")}›`);
 }
 
+/** Makes text plain, joins its lines, and cuts it to `maxChars` with an ellipsis. */
 export function oneLine(text: string, maxChars = 160): string {
   if (text.length <= maxChars && ALREADY_ONE_LINE.test(text)) return text;
-  const line = plain(text.slice(0, 4 * maxChars))
-    .replace(/\s+/g, " ")
-    .trim();
-  return line.length > maxChars || text.length > 4 * maxChars ? `${line.slice(0, maxChars - 1).toWellFormed()}…` : line;
+  // The text may be huge, so only its start is cleaned.
+  const maxReadChars = 4 * maxChars;
+  const line = plain(text.slice(0, maxReadChars)).replace(/\s+/g, " ").trim();
+  const isCut = line.length > maxChars || text.length > maxReadChars;
+  return isCut ? `${line.slice(0, maxChars - 1).toWellFormed()}…` : line;
 }
 
 export function json(value: unknown): string {
   return escapeControls(JSON.stringify(value));
 }
 
-/** JSON leaves some control characters as they are; escaped, they parse to the same value. */
+/** Escapes the control characters that JSON allows as they are. The result parses to the same value. */
 export function escapeControls(source: string): string {
   return source
     .replaceAll("\r", "")
-    .replace(ACTIVE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+    .replace(CONTROLS, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 export function statusOf({ status, reason }: { status: string; reason: RunEnded["reason"] }): string {
   return reason === "no_reason" || reason === status ? status : `${status} (${reason})`;
 }
 
-/** A whole number. The first use of `toLocaleString` would cost every command tens of milliseconds. */
+/** Puts commas in a whole number. It avoids `toLocaleString`, whose first use costs tens of milliseconds. */
 export function groupDigits(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
 }
@@ -60,20 +65,19 @@ export function count(number: number, noun: string): string {
   return `${groupDigits(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-/** Tokens and money, if any were spent. An unknown price is never shown as nothing. */
+/** Describes the tokens and money spent, if any were. An unknown cost is shown as unknown, never as zero. */
 export function describeSpending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
   if (!usage?.input) return [];
   const cached = usage.cached ? ` (${groupDigits(usage.cached)} cached)` : "";
   return [count(usage.input + usage.output, "token") + cached, money(costUsd)];
 }
 
-/** Such as 128K. */
+/** Writes 128,000 as 128K, and 1,500,000 as 1.5M. */
 export function abbreviateNumber(number: number): string {
-  return number < 1000
-    ? String(number)
-    : number < 1e6
-      ? `${Number((number / 1000).toFixed(number < 10_000 ? 1 : 0))}K`
-      : `${Number((number / 1e6).toFixed(1))}M`;
+  if (number < 1000) return String(number);
+  if (number < 10_000) return `${Number((number / 1000).toFixed(1))}K`;
+  if (number < 1e6) return `${Number((number / 1000).toFixed(0))}K`;
+  return `${Number((number / 1e6).toFixed(1))}M`;
 }
 
 export function dollars(usd: number): string {
@@ -92,18 +96,18 @@ export function shortRevision(revision: string): string {
 export function duration(ms: number): string {
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)}s`;
   const minutes = Math.floor(ms / 60_000);
-  return minutes < 60 ? `${minutes}m${Math.floor(ms / 1000) % 60}s` : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
+  if (minutes < 60) return `${minutes}m${Math.floor(ms / 1000) % 60}s`;
+  return `${Math.floor(minutes / 60)}h${minutes % 60}m`;
 }
 
 const TWO_DIGITS: string[] = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, "0"));
 
-/** Local time, to the second. */
+/** Formats a time in the local zone, as YYYY-MM-DD HH:MM:SS. */
 export function clock(ms: number): string {
   const at = new Date(ms);
   const day = `${at.getFullYear()}-${TWO_DIGITS[at.getMonth() + 1]}-${TWO_DIGITS[at.getDate()]}`;
-  return [day, " ", TWO_DIGITS[at.getHours()], ":", TWO_DIGITS[at.getMinutes()], ":", TWO_DIGITS[at.getSeconds()]].join(
-    "",
-  );
+  const time = `${TWO_DIGITS[at.getHours()]}:${TWO_DIGITS[at.getMinutes()]}:${TWO_DIGITS[at.getSeconds()]}`;
+  return [day, time].join(" ");
 }
 
 export function table(rows: readonly (readonly string[])[]): string {
@@ -115,15 +119,14 @@ export function table(rows: readonly (readonly string[])[]): string {
       return text;
     }),
   );
-  const padded = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
-  return cells.map((row) => row.map(padded).join("  ").trimEnd()).join("\n");
+  const pad = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
+  return cells.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
 }
 
 export function indented(lines: readonly string[]): string[] {
-  return [
-    ...lines.slice(0, MAX_LISTED).map((line) => `  ${plain(line).replaceAll("\n", " ")}`),
-    ...(lines.length > MAX_LISTED ? [`  and ${lines.length - MAX_LISTED} more`] : []),
-  ];
+  const shown = lines.slice(0, MAX_LISTED).map((line) => `  ${plain(line).replaceAll("\n", " ")}`);
+  if (lines.length > MAX_LISTED) shown.push(`  and ${lines.length - MAX_LISTED} more`);
+  return shown;
 }
 
 export function mebibytes(bytes: number): string {

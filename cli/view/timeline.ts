@@ -19,7 +19,7 @@ const MAX_PREVIEW_CHARS = 64_000;
 /** This many of the latest Actions can be expanded. */
 const MAX_KEPT_ACTIONS = 200;
 
-/** A live child. Whoever shows it feeds its timeline. */
+/** A child Session that is at work. The front end that shows it adds the child's events to its timeline. */
 export interface ChildView {
   task: string;
   timeline: Timeline;
@@ -39,9 +39,9 @@ export class Timeline {
   /** What the live Run is doing, apart from its Actions. It is undefined if no Run is live. */
   phase: "thinking" | "retrying" | "working" | "stopping" | undefined;
   activity: Activity | undefined;
-  /** The end of what is streaming. */
+  /** The last part of the answer, thinking or output that is streaming. */
   preview: Preview | undefined;
-  /** As of the last Step or compaction. */
+  /** The size of the context after the last Step or compaction. */
   contextTokens = 0;
   todos: Todo[] = [];
   /** The live children, by Session. */
@@ -122,7 +122,7 @@ export class Timeline {
       case "goalStopped":
       case "childStarted":
       case "childEnded":
-        return this.#foldLongerWork(body);
+        return this.#foldPlanGoalOrChild(body);
 
       case "contextCompacted":
         this.preview = undefined;
@@ -141,8 +141,7 @@ export class Timeline {
     }
   }
 
-  /** Folds the events of plans, goals and children. */
-  #foldLongerWork(body: EventBody): Entry[] {
+  #foldPlanGoalOrChild(body: EventBody): Entry[] {
     switch (body.$case) {
       case "planReviewed": {
         const { verdict } = body.value;
@@ -229,6 +228,7 @@ export class Timeline {
     return [{ kind: "action", action }];
   }
 
+  /** Gives the model's last words as a remark, once, because they have turned out not to be the answer. */
   #takeRemark({ isRefuted } = { isRefuted: false }): Entry[] {
     const text = this.#lastWords;
     this.#lastWords = "";

@@ -12,12 +12,15 @@ export function isOpen({ status }: Todo): boolean {
   return status === "pending" || status === "in_progress";
 }
 
-/** At most that many, from just before the one in hand. */
+/** Draws at most `most` todos. Where not all fit, it starts just before the one that is being worked on. */
 export function todoLines(todos: readonly Todo[], most: number): Line[] {
-  const active = todos.findIndex(({ status }) => status === "in_progress");
-  const top = Math.max(Math.min((active < 0 ? todos.findIndex(isOpen) : active) - 1, todos.length - most), 0);
-  return todos.slice(top, top + most).map(({ title, status, note, depth }) => ({
-    tone: BOXES[status][1],
-    text: `  ${"  ".repeat(depth)}${BOXES[status][0]} ${oneLine(note ? `${title} · ${note}` : title)}`,
-  }));
+  const inProgress = todos.findIndex(({ status }) => status === "in_progress");
+  const current = inProgress < 0 ? todos.findIndex(isOpen) : inProgress;
+  const latestStart = todos.length - most;
+  const start = Math.max(Math.min(current - 1, latestStart), 0);
+  return todos.slice(start, start + most).map(({ title, status, note, depth }) => {
+    const [box, tone] = BOXES[status];
+    const text = oneLine(note ? `${title} · ${note}` : title);
+    return { tone, text: `  ${"  ".repeat(depth)}${box} ${text}` };
+  });
 }

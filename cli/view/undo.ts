@@ -14,7 +14,7 @@ export interface Force {
   isOn: boolean;
 }
 
-/** The files that a preview lists, in their order. A list that is too long loses its conflicts last. */
+/** Picks the files that a preview lists, in their order. If there are too many, conflicts are the last to be cut. */
 export function pickListed({ changes, conflicts }: Pick<Comparison, "changes" | "conflicts">): FileChange[] {
   const disputed = new Set(conflicts);
   const ranked = changes.toSorted((a, b) => Number(disputed.has(b.path)) - Number(disputed.has(a.path)));
@@ -22,7 +22,7 @@ export function pickListed({ changes, conflicts }: Pick<Comparison, "changes" | 
   return changes.filter((change) => listed.has(change));
 }
 
-/** What goes back beside the source files. */
+/** Describes what an undo takes back beside the source files. */
 export function describeNonSourceChanges(
   say: Say,
   { summary, repositoryFiles }: Pick<Comparison, "summary" | "repositoryFiles">,
@@ -32,7 +32,7 @@ export function describeNonSourceChanges(
   return [...lines, { tone: "normal", text: say("refs", say("repositoryState")) }];
 }
 
-/** `command` is what reverses the operation. */
+/** Warns of files that someone else may have changed. `command` is what reverses the operation. */
 export function describeUncertain(say: Say, paths: readonly string[], command: string): Line[] {
   if (paths.length === 0) return [];
   const names = paths.map((path) => oneLine(path));
@@ -40,11 +40,11 @@ export function describeUncertain(say: Say, paths: readonly string[], command: s
 }
 
 export function explainObstacles(say: Say, obstacles: readonly Obstacle[], force: Force): string[] {
-  const sentences = obstacles.map((each) => placeInRepository(say, each.repository, explain(say, each, force)));
+  const sentences = obstacles.map((each) => placeInRepository(say, each.repository, explainObstacle(say, each, force)));
   return [...new Set(sentences)];
 }
 
-/** The refs that applying a worktree makes, and how to look at them. */
+/** Names the refs that applying a worktree makes, and says how to look at them. */
 export function describeFetched(say: Say, refs: readonly RefChange[]): Line[] {
   const [first] = refs;
   if (!first) return [];
@@ -59,7 +59,7 @@ export function describeFetched(say: Say, refs: readonly RefChange[]): Line[] {
   ];
 }
 
-function explain(say: Say, { kind, name, original, earlier, now }: Obstacle, force: Force): string {
+function explainObstacle(say: Say, { kind, name, original, earlier, now }: Obstacle, force: Force): string {
   const ref = name === "refs/stash" ? say("stash") : abbreviate(name);
   switch (kind) {
     case "switched":

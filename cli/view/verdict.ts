@@ -1,18 +1,26 @@
+import type { Evidence } from "../../proto/gen/qi/v1/events.ts";
 import type { RunEnding } from "../client/run-summary.ts";
 import { oneLine, type Tone } from "./text.ts";
-import type { Phrase } from "./words/index.ts";
+import type { Phrase, Word } from "./words/index.ts";
 
-/** What the checks say of a Run. Nothing, if none ran and nothing changed. */
-export function verdictOf({
-  ended: { verified },
-  evidence,
-  workspaceDiff,
-}: RunEnding): { tone: Tone; phrase: Phrase } | undefined {
+interface Verdict {
+  tone: Tone;
+  phrase: Phrase;
+}
+
+/** Says whether the checks verified a Run. Returns undefined if there was no result and no file changed. */
+export function verdictOf({ ended, evidence, workspaceDiff }: RunEnding): Verdict | undefined {
+  if (ended.verified) return { tone: "good", phrase: ["verified", evidence.map(nameCheck).join(", ")] };
   const failed = evidence.findLast(({ passed }) => !passed);
-  const commands = (failed && !verified ? [failed] : evidence).map(({ command }) => oneLine(command, 60)).join(", ");
-  if (verified) return { tone: "good", phrase: ["verified", commands] };
-  if (!failed) return workspaceDiff?.changed ? { tone: "caution", phrase: ["unchecked"] } : undefined;
-  const word =
-    failed.putBack.length > 0 ? "checkAltered" : failed.exitCode === undefined ? "checkFailed" : "checkExited";
-  return { tone: "bad", phrase: [word, commands, failed.exitCode ?? ""] };
+  if (failed) return { tone: "bad", phrase: [chooseFailureWord(failed), nameCheck(failed), failed.exitCode ?? ""] };
+  return workspaceDiff?.changed ? { tone: "caution", phrase: ["unchecked"] } : undefined;
+}
+
+function nameCheck({ command }: Evidence): string {
+  return oneLine(command, 60);
+}
+
+function chooseFailureWord({ putBack, exitCode }: Evidence): Word {
+  if (putBack.length > 0) return "checkAltered";
+  return exitCode === undefined ? "checkFailed" : "checkExited";
 }

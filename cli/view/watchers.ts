@@ -7,24 +7,20 @@ const UNITS = [
   ["s", 1000],
 ] as const;
 
-/** In the words of its flags. */
-export function describeTriggers({
-  everyMs,
-  cron,
-  paths,
-  events,
-  condition,
-}: Pick<Watcher, "everyMs" | "cron" | "paths" | "events" | "condition">): string {
-  const triggers = [
-    everyMs && `every ${formatInterval(everyMs)}`,
-    cron && `cron ${cron}`,
-    paths.length > 0 && `on change ${paths.join(" ")}`,
-    events.length > 0 && `on event ${events.join(" ")}`,
-  ];
-  return triggers.filter(Boolean).join(", ") + (condition && `, if ${condition}`);
+type Triggers = Pick<Watcher, "everyMs" | "cron" | "paths" | "events" | "condition">;
+
+/** Says when a watcher wakes, in the words of the flags that set it up. */
+export function describeTriggers({ everyMs, cron, paths, events, condition }: Triggers): string {
+  const triggers: string[] = [];
+  if (everyMs) triggers.push(`every ${formatInterval(everyMs)}`);
+  if (cron) triggers.push(`cron ${cron}`);
+  if (paths.length > 0) triggers.push(`on change ${paths.join(" ")}`);
+  if (events.length > 0) triggers.push(`on event ${events.join(" ")}`);
+  const when = triggers.join(", ");
+  return condition ? `${when}, if ${condition}` : when;
 }
 
-/** As a person would type it. */
+/** Formats an interval as a person would type it, in the largest unit that divides it. */
 export function formatInterval(ms: number): string {
   const [unit, size] = UNITS.find(([, each]) => ms % each === 0) ?? ["ms", 1];
   return `${ms / size}${unit}`;

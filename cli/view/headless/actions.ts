@@ -43,7 +43,10 @@ function drawOutcome(action: ActionView, result: Result): Line[] {
     const taskStates = result.output.match(/^\[t\d+ .*\]$/gm) ?? [];
     return [{ tone, text: `  ${mark} ${oneLine(taskStates.join(" "))}` }];
   }
-  if (isHook(action)) return [{ tone, text: heading }, ...(result.diff ? drawDiff(result.diff) : drawOutput(result))];
+  if (isHook(action)) {
+    const details = result.diff ? drawDiff(result.diff) : drawOutput(result);
+    return [{ tone, text: heading }, ...details];
+  }
   if (runsCommand(action) && action.startedAtMs !== undefined) {
     const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
     return [...drawOutput(result), { tone, text: `  ${mark} ${how} · ${duration(action.tookMs ?? 0)}` }];

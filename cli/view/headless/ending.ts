@@ -48,6 +48,7 @@ function drawChanges({ workspaceDiff }: RunEnding): Line[] {
   return [{ tone: "normal", text: `${count(changed, "file")} changed: ${names.join(", ")}` }, ...notes];
 }
 
+/** Draws what the Run leaves for the person to see to, such as tasks, missing grants and open todos. */
 function drawLooseEnds({ session, ended, startedTask, wantedFlags, goal, winner, workspaceDiff }: RunEnding): Line[] {
   const { openTodos } = ended;
   const lines: Line[] = [];
@@ -88,7 +89,8 @@ function stateVerdict(ending: RunEnding): string {
   if (ended.status !== "completed") return "not verified";
   if (goal) return "accepted by you";
   if (!started?.checks.length) return "not verified: no check";
-  return `not verified: ${hasChanges(workspaceDiff) ? "no source file changed" : "no change was seen"}, so no check ran`;
+  const why = hasChanges(workspaceDiff) ? "no source file changed" : "no change was seen";
+  return `not verified: ${why}, so no check ran`;
 }
 
 function introduceNextCommand({ session, ended: { unreconciled, reason, status, plan } }: RunEnding): string {

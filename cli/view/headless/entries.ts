@@ -26,8 +26,8 @@ const ACTIVITIES = {
 };
 
 /**
- * The notices that the command line prints. Those with a text are worded for it, and the rest as in the catalog.
- * It leaves the others out, since its opening and closing lines or the command's own output say the same.
+ * The notices that the command line prints. A notice with a `text` uses that in place of the catalog's words.
+ * Other notices are left out, since the opening and closing lines or the command's own output say the same.
  */
 const NOTICES: Partial<Record<Word, { tone: Tone; text?: string }>> = {
   workflowNode: { tone: "strong" },
@@ -77,7 +77,7 @@ export function drawAsText(entry: Entry, session: string): Line[] {
   }
 }
 
-/** Returns the text of the live line. */
+/** Returns the text of the status line, which is redrawn while the Run works. */
 export function drawActivity(activity: Activity | undefined): string {
   if (!activity) return "";
   if (typeof activity === "string") return ACTIVITIES[activity];

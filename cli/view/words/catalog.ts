@@ -1,7 +1,10 @@
 // How a catalog of words is written and read.
 import type { Language } from "../../client/problem-words/index.ts";
 
-/** Each word has its text in English and in Chinese. In a text, {0} is the first value, and {0s} its plural's s. */
+/**
+ * A word is the key of a text, which is given in English and in Chinese. In a text, {0} stands for the first value,
+ * and {0s} for an "s" unless that value is 1.
+ */
 export type WordCatalog<Known extends string = string> = Record<Known, readonly [english: string, chinese: string]>;
 
 export function createTranslator<Known extends string>(
