@@ -1,4 +1,4 @@
-// qi acp: the Agent Client Protocol on stdin and stdout. Nothing else may reach stdout.
+// `qi acp` speaks the Agent Client Protocol on stdin and stdout, so nothing else may be written to stdout.
 
 import { Readable, Writable } from "node:stream";
 import type {
@@ -18,12 +18,12 @@ import { isAbsent, listSessions } from "../../client/sessions.ts";
 import { workspaceOf } from "../../settings/flags.ts";
 import { EXIT, type Invocation, withConnection, withStopSignals } from "../commands/invocation.ts";
 import { agent, ndJsonStream, PROTOCOL_VERSION, RequestError } from "./library.ts";
-import { EditorSession, type OpenRequest } from "./session.ts";
+import { EditorSession, type OpenRequest, type OpenResponse } from "./session.ts";
 
 const MAX_MESSAGE_BYTES = 128 * 1024 * 1024;
 const LIST_PAGE = 100;
-const CODES = { absent: -32002, refused: -32602, failed: -32603 };
-const GREETING: InitializeResponse = {
+const ERROR_CODES = { absent: -32002, refused: -32602, failed: -32603 };
+const INITIALIZE_RESPONSE: InitializeResponse = {
   protocolVersion: PROTOCOL_VERSION,
   agentInfo: { name: "qi", title: "Qi", version: VERSION },
   agentCapabilities: {
@@ -48,52 +48,53 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
       .renew()
       .then(work)
       .catch((error: unknown) => throwRequestError(error, languageOf(id)));
-  const named = (id: string): EditorSession => {
+  const getSession = (id: string): EditorSession => {
     const session = sessions.get(id);
     if (!session) throw new Refusal(`There is no Session ${id} open. Load it first.`, "absent");
     return session;
   };
-  const open = (client: AgentContext, opening: OpenRequest, replay: boolean): ReturnType<EditorSession["greet"]> =>
+  const open = (client: AgentContext, request: OpenRequest, { replay }: { replay: boolean }): Promise<OpenResponse> =>
     respond(async () => {
-      const session = await EditorSession.open(invocation, qi, { client, capabilities }, opening);
+      const session = await EditorSession.open(invocation, qi, { client, capabilities }, request);
       await sessions.get(session.id)?.close();
       sessions.set(session.id, session);
-      return session.greet(replay);
+      if (replay) await session.replay();
+      return session.announce();
     });
+  const close = (id: string): Promise<void> =>
+    getSession(id)
+      .close()
+      .finally(() => sessions.delete(id));
+  const stdio = ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin) as ReadableStream, {
+    maxMessageBytes: MAX_MESSAGE_BYTES,
+  });
   const connection = agent({ name: "qi" })
     .onRequest("initialize", ({ params }) => {
       capabilities = params.clientCapabilities ?? {};
-      return GREETING;
+      return INITIALIZE_RESPONSE;
     })
-    .onRequest("session/new", ({ client, params }) => open(client, params, false))
-    .onRequest("session/load", ({ client, params }) => open(client, params, true))
-    .onRequest("session/resume", ({ client, params }) => open(client, params, false))
+    .onRequest("session/new", ({ client, params }) => open(client, params, { replay: false }))
+    .onRequest("session/load", ({ client, params }) => open(client, params, { replay: true }))
+    .onRequest("session/resume", ({ client, params }) => open(client, params, { replay: false }))
     .onRequest("session/list", ({ params: { cwd, cursor } }) =>
-      respond(() => list(qi, cwd ? workspaceOf({ ...invocation, flags: { C: cwd } }) : "", Number(cursor) || 0)),
+      respond(() => {
+        const workspace = cwd ? workspaceOf({ ...invocation, flags: { C: cwd } }) : "";
+        return listSessionPage(qi, workspace, Number(cursor) || 0);
+      }),
     )
     .onRequest("session/set_mode", ({ params }) =>
-      respond(() => named(params.sessionId).setMode(params.modeId), params.sessionId),
+      respond(() => getSession(params.sessionId).setMode(params.modeId), params.sessionId),
     )
     .onRequest("session/prompt", async ({ params, signal }) => {
       try {
-        return { stopReason: await named(params.sessionId).prompt(params.prompt, signal) };
+        return { stopReason: await getSession(params.sessionId).prompt(params.prompt, signal) };
       } catch (error) {
         return throwRequestError(error, languageOf(params.sessionId));
       }
     })
-    .onRequest("session/close", ({ params: { sessionId } }) =>
-      respond(() =>
-        named(sessionId)
-          .close()
-          .finally(() => sessions.delete(sessionId)),
-      ),
-    )
+    .onRequest("session/close", ({ params }) => respond(() => close(params.sessionId)))
     .onNotification("session/cancel", ({ params }) => sessions.get(params.sessionId)?.cancel())
-    .connect(
-      ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin) as ReadableStream, {
-        maxMessageBytes: MAX_MESSAGE_BYTES,
-      }),
-    );
+    .connect(stdio);
   stop.addEventListener("abort", () => connection.close());
   await connection.closed;
   await Promise.allSettled([...sessions.values()].map((session) => session.close()));
@@ -101,7 +102,7 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
   return EXIT.completed;
 }
 
-async function list(qi: Connection, workspace: string, from: number): Promise<ListSessionsResponse> {
+async function listSessionPage(qi: Connection, workspace: string, from: number): Promise<ListSessionsResponse> {
   const all = await listSessions(qi, { workspace, own: true }, ({ id, workspace: cwd, title, updatedAtMs }) => ({
     sessionId: id,
     cwd,
@@ -115,6 +116,6 @@ async function list(qi: Connection, workspace: string, from: number): Promise<Li
 function throwRequestError(error: unknown, language: Language): never {
   logIfBug(error);
   const message = describeError(error, language);
-  if (isAbsent(error)) throw new RequestError(CODES.absent, message);
-  throw new RequestError(isRefusal(error) ? CODES.refused : CODES.failed, message);
+  if (isAbsent(error)) throw new RequestError(ERROR_CODES.absent, message);
+  throw new RequestError(isRefusal(error) ? ERROR_CODES.refused : ERROR_CODES.failed, message);
 }

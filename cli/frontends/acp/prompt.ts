@@ -6,10 +6,10 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { checkAttachments } from "../../client/attachments.ts";
 import { checkPrompt } from "../../client/drive.ts";
 
-/** A link is only named: the model reads it as it would any file, within its grants. */
+/** A linked file is only named in the prompt. The model reads it as it would any file, within its grants. */
 export function parsePromptBlocks(blocks: readonly ContentBlock[]): { prompt: string; attachments: Attachment[] } {
   const attachments: Attachment[] = [];
-  const words = blocks.map((block): string => {
+  const pieces = blocks.map((block): string => {
     if (block.type === "text") return block.text;
     if (block.type === "resource_link") return pathOf(block.uri);
     if (block.type === "audio") throw new Refusal("Qi takes no audio.");
@@ -22,15 +22,19 @@ export function parsePromptBlocks(blocks: readonly ContentBlock[]): { prompt: st
     attachments.push({ name: basename(pathOf(resource.uri)), content });
     return pathOf(resource.uri);
   });
-  const prompt = words
-    .reduce((all, more) => (/\s$|^$/.test(all.slice(-1)) || /^\s/.test(more) ? all + more : `${all} ${more}`), "")
-    .trim();
+  const prompt = pieces.reduce(appendWithSpace, "").trim();
   checkPrompt(prompt);
   checkAttachments(attachments);
   return { prompt, attachments };
 }
 
-/** With its fragment, which may name lines. */
+/** Adds a space between the two texts, unless there is white space already. */
+function appendWithSpace(text: string, more: string): string {
+  const isSeparated = text === "" || /\s/.test(text.slice(-1)) || /^\s/.test(more);
+  return isSeparated ? text + more : `${text} ${more}`;
+}
+
+/** Turns a local file's URL into its path, and keeps the fragment, which may name lines. Other URIs stay as they are. */
 function pathOf(uri: string): string {
   const url = URL.parse(uri);
   return url?.protocol === "file:" && !url.host ? fileURLToPath(url) + url.hash : uri;

@@ -1,4 +1,4 @@
-// What Qi asks of the person at an editor.
+// Asks the person at an editor for approvals and answers.
 
 import type {
   AgentContext,
@@ -7,14 +7,14 @@ import type {
   PermissionOption,
   ToolCallUpdate,
 } from "@agentclientprotocol/sdk";
-import type { Question } from "../../../proto/gen/qi/v1/types.ts";
+import type { Plan, Question, Wants } from "../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, runsCommand } from "../../client/actions.ts";
 import { type Answer, UNANSWERED, wantsIfRemembered } from "../../client/answers.ts";
 import { aborted } from "../../client/waiting.ts";
 import { describeRememberedGrant, listCautions } from "../../view/approvals.ts";
-import { revealHidden } from "../../view/text.ts";
+import { revealHidden, shortRevision } from "../../view/text.ts";
 import type { Say } from "../../view/words/index.ts";
-import { codeBlock, toolCallOf } from "./updates.ts";
+import { codeBlock, textBlock, toolCallOf } from "./updates.ts";
 
 export interface Editor {
   client: AgentContext;
@@ -24,11 +24,11 @@ export interface Editor {
 export interface EditorTurn extends Editor {
   sessionId: string;
   say: Say;
-  /** Aborted when no answer is wanted any more. */
+  /** It is aborted when no answer is wanted any more. */
   signal: AbortSignal;
 }
 
-/** Nothing, if the person or the editor called it off. An editor need not answer once the turn is cancelled. */
+/** Returns undefined if the person or the editor cancels. An editor need not answer once the turn is cancelled. */
 export async function requestPermission<Id extends string>(
   { client, sessionId, signal }: EditorTurn,
   toolCall: ToolCallUpdate,
@@ -40,34 +40,52 @@ export async function requestPermission<Id extends string>(
     { sessionId, toolCall, options },
     { cancellationSignal: signal },
   );
-  const { outcome } = (await Promise.race([aborted(signal), asked])) ?? {};
-  return options.find(({ optionId }) => outcome?.outcome === "selected" && optionId === outcome.optionId)?.optionId;
+  const response = await Promise.race([aborted(signal), asked]);
+  const outcome = response?.outcome;
+  if (outcome?.outcome !== "selected") return undefined;
+  return options.find(({ optionId }) => optionId === outcome.optionId)?.optionId;
 }
 
 export async function askForApproval(turn: EditorTurn, action: ActionView): Promise<Answer | undefined> {
   const { say } = turn;
   const wants = wantsIfRemembered(action);
   const call = toolCallOf(action);
-  const beyond = listCautions(action).map((phrase) => say(...phrase));
-  const places = [
-    ...wants.reveal.map((path) => say("isSensitive", path)),
-    ...wants.mounts.map((path) => say("isOutside", path)),
-  ];
-  const cautions = beyond.length > 0 ? [say("givenReason", action.prepared?.reason ?? ""), ...beyond] : places;
+  const notes = describeRisks(say, action, wants);
   // A title may be cut short, so what is neither a command nor a diff is shown whole.
-  const whole = runsCommand(action) || action.asked?.diff ? [] : [JSON.stringify(call.rawInput, null, 2)];
-  const content = [...(call.content ?? []), ...[...whole, ...cautions].map((text) => codeBlock(revealHidden(text)))];
-  const always = {
-    optionId: "session",
-    kind: "allow_always",
-    name: `${say("forSession")}: ${describeRememberedGrant(say, wants)}`,
-  } as const;
-  const verdict = await requestPermission(turn, { ...call, content }, [
+  if (!runsCommand(action) && !action.asked?.diff) notes.unshift(JSON.stringify(call.rawInput, null, 2));
+  const noteBlocks = notes.map((text) => codeBlock(revealHidden(text)));
+  const content = [...(call.content ?? []), ...noteBlocks];
+  const options: (PermissionOption & { optionId: "once" | "session" | "refused" })[] = [
     { optionId: "once", kind: "allow_once", name: say("once") },
-    ...(wants.onlyOnce ? [] : [always]),
-    { optionId: "refused", kind: "reject_once", name: say("no") },
-  ]);
+  ];
+  if (!wants.onlyOnce) {
+    const name = `${say("forSession")}: ${describeRememberedGrant(say, wants)}`;
+    options.push({ optionId: "session", kind: "allow_always", name });
+  }
+  options.push({ optionId: "refused", kind: "reject_once", name: say("no") });
+  const verdict = await requestPermission(turn, { ...call, content }, options);
   return verdict && { verdict };
+}
+
+/** Says what a command wants beyond its sandbox, or else which sensitive or outside paths the call would read. */
+function describeRisks(say: Say, action: ActionView, wants: Wants): string[] {
+  const cautions = listCautions(action).map((phrase) => say(...phrase));
+  if (cautions.length > 0) return [say("givenReason", action.prepared?.reason ?? ""), ...cautions];
+  const sensitive = wants.reveal.map((path) => say("isSensitive", path));
+  const outside = wants.mounts.map((path) => say("isOutside", path));
+  return [...sensitive, ...outside];
+}
+
+export async function askToAcceptPlan(turn: EditorTurn, { revision, text }: Plan): Promise<boolean> {
+  const { say } = turn;
+  const short = shortRevision(revision);
+  const content = [{ type: "content", content: textBlock(text) } as const];
+  const call = { toolCallId: `plan-${short}`, title: say("reviewPlan", short), kind: "switch_mode", content } as const;
+  const chosen = await requestPermission(turn, call, [
+    { optionId: "accept", kind: "allow_once", name: say("plan.accept") },
+    { optionId: "later", kind: "reject_once", name: say("notNow") },
+  ]);
+  return chosen === "accept";
 }
 
 export async function askQuestion(
@@ -78,8 +96,9 @@ export async function askQuestion(
   const answer = { type: "string" as const, title: say("qiAsks"), description: choices.join(" / ") };
   const requestedSchema = { type: "object" as const, properties: { answer }, required: ["answer"] };
   const request: CreateElicitationRequest = { mode: "form", sessionId, toolCallId, message: text, requestedSchema };
-  const said = await client.request("elicitation/create", request, { cancellationSignal: signal });
-  if (said.action === "cancel") return undefined;
-  const given = said.action === "accept" && (said.content as { answer?: unknown } | undefined)?.answer;
+  const response = await client.request("elicitation/create", request, { cancellationSignal: signal });
+  if (response.action === "cancel") return undefined;
+  if (response.action !== "accept") return UNANSWERED;
+  const given = (response.content as { answer?: unknown } | undefined)?.answer;
   return given ? { verdict: "replied", text: String(given) } : UNANSWERED;
 }

@@ -9,12 +9,12 @@ import { type EditorTurn, requestPermission } from "./questions.ts";
 import { codeBlock } from "./updates.ts";
 
 export function parseEditorServer(given: McpServer): McpServerConfig {
-  const table = (pairs: { name: string; value: string }[]): object =>
+  const toRecord = (pairs: { name: string; value: string }[]): object =>
     Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
   const file =
     "url" in given
-      ? { type: given.type, url: given.url, headers: table(given.headers) }
-      : { command: given.command, args: given.args, env: table(given.env) };
+      ? { type: given.type, url: given.url, headers: toRecord(given.headers) }
+      : { command: given.command, args: given.args, env: toRecord(given.env) };
   const path = `The editor's server ${given.name}`;
   return toServerConfig(
     { kind: "mcp", name: normalizeName(given.name), path, scope: "user" },
@@ -23,7 +23,7 @@ export function parseEditorServer(given: McpServer): McpServerConfig {
   );
 }
 
-/** Asks unless it is bound as it is. */
+/** Asks the person to bind what the server offers, unless some of it is bound and nothing bound has changed. */
 export async function offerToBindServer(
   turn: EditorTurn,
   mcp: McpClient,
@@ -34,7 +34,8 @@ export async function offerToBindServer(
   const known = await mcp.catalog(server);
   const effect = defaultEffect(server);
   if (countInState(known, "bound") > 0 && countInState(known, "changed") === 0) return;
-  const entries = (await mcp.discover(server, { onLogin, signal })).entries.filter(({ state }) => state !== "bound");
+  const discovered = await mcp.discover(server, { onLogin, signal });
+  const entries = discovered.entries.filter(({ state }) => state !== "bound");
   if (entries.length === 0) return;
   const title = `${server.name}: ${say("bindThese", entries.length)}`;
   const call = { toolCallId: `bind-${server.name}`, title, content: [codeBlock(entries.map(describeItem).join("\n"))] };

@@ -1,10 +1,10 @@
-// One Session, as an editor has it open.
+// A Session that an editor has open: it turns the editor's prompts into Runs, and sends back their updates.
 
 import type { ContentBlock, McpServer, SessionModeState, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { RunEnded } from "../../../proto/gen/qi/v1/events.ts";
 import type { Update } from "../../../proto/gen/qi/v1/kernel.ts";
-import { Asks, type Plan } from "../../../proto/gen/qi/v1/types.ts";
+import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../../proto/rpc/errors.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { newSessionId, refusePrivateOverlap } from "../../../proto/sys/paths.ts";
@@ -25,13 +25,12 @@ import { CAPABILITIES, MODES } from "../../settings/choices.ts";
 import type { McpServerConfig } from "../../settings/extensions/servers.ts";
 import { type LaunchContext, workspaceOf } from "../../settings/flags.ts";
 import { fenced } from "../../view/markdown.ts";
-import { shortRevision } from "../../view/text.ts";
 import { listWarnings } from "../../view/warnings.ts";
 import { type Say, sayIn } from "../../view/words/index.ts";
 import { parsePromptBlocks } from "./prompt.ts";
-import { askForApproval, askQuestion, type Editor, type EditorTurn, requestPermission } from "./questions.ts";
+import { askForApproval, askQuestion, askToAcceptPlan, type Editor, type EditorTurn } from "./questions.ts";
 import { offerToBindServer, parseEditorServer } from "./servers.ts";
-import { messageChunk, textBlock, UpdateTranslator } from "./updates.ts";
+import { messageChunk, UpdateTranslator } from "./updates.ts";
 
 export interface OpenRequest {
   sessionId?: string;
@@ -40,7 +39,12 @@ export interface OpenRequest {
   additionalDirectories?: string[];
 }
 
-const OWN_COMMAND = /^\/(compact|resume)(?:\s+(.*))?$/s;
+export interface OpenResponse {
+  sessionId: string;
+  modes: SessionModeState;
+}
+
+const BUILT_IN_COMMAND = /^\/(compact|resume)(?:\s+(.*))?$/s;
 
 export class EditorSession {
   readonly id: string;
@@ -48,26 +52,24 @@ export class EditorSession {
   readonly #editor: Editor;
   readonly #setup: SessionSetup;
   readonly #servers: McpServerConfig[];
-  /** Warnings and servers that the person has had. */
-  readonly #told = new Set<string>();
-  #live: { cancel: AbortController; over: Promise<unknown> } | undefined;
-  #ended: RunEnded | undefined;
-  #startedTask = false;
-  /** While there is a Run: resolves once the kernel has it, or it has failed to start. */
-  #started: Promise<unknown> | undefined;
-  readonly #amendInTurn: LimitFunction = pLimit(1);
+  /** The warnings, and the ids of the servers, that the person has been shown already. */
+  readonly #shown = new Set<string>();
+  #liveTurn: { cancel: AbortController; finished: Promise<unknown> } | undefined;
+  #lastRunEnded: RunEnded | undefined;
+  #hasStartedTask = false;
+  /** This is set while there is a Run. It resolves once the kernel has the Run, or the Run has failed to start. */
+  #runStarted: Promise<unknown> | undefined;
+  readonly #queueAmendment: LimitFunction = pLimit(1);
 
   static async open(
     given: LaunchContext,
     qi: Connection,
     editor: Editor,
-    opening: OpenRequest,
+    request: OpenRequest,
   ): Promise<EditorSession> {
-    const { sessionId, cwd, mcpServers = [], additionalDirectories = [] } = opening;
-    const launch = {
-      ...given,
-      flags: { ...given.flags, C: cwd, addDir: [...(given.flags.addDir ?? []), ...additionalDirectories] },
-    };
+    const { sessionId, cwd, mcpServers = [], additionalDirectories = [] } = request;
+    const addDir = [...(given.flags.addDir ?? []), ...additionalDirectories];
+    const launch = { ...given, flags: { ...given.flags, C: cwd, addDir } };
     const stored = sessionId === undefined ? undefined : await findSession(qi, sessionId);
     const workspace = workspaceOf(launch);
     if (stored) checkWorkspace(launch, stored);
@@ -99,34 +101,40 @@ export class EditorSession {
     return sayIn(this.language);
   }
 
-  async greet(replay: boolean): Promise<{ sessionId: string; modes: SessionModeState }> {
+  /** Sends the editor the conversation so far. */
+  async replay(): Promise<void> {
+    const translator = new UpdateTranslator(this.id, true, this.language);
+    for await (const update of replayConversation(this.#qi, this.id)) await this.#forward(translator, update);
+  }
+
+  /** Returns the response to the request that opened the Session, and then sends the editor its commands. */
+  announce(): OpenResponse {
     const say = this.#say;
     const { prompts, skills } = this.#setup.extensions;
-    if (replay) await this.#replay();
     const availableCommands = [
       ...(["compact", "resume"] as const).map((name) => ({ name, description: say(`/${name}`) })),
       ...prompts.map(({ name, description, takes }) => ({ name, description, input: { hint: takes } })),
       ...skills.map(({ name, about }) => ({ name: `skill:${name}`, description: about, input: { hint: "" } })),
     ];
-    // An editor knows of a new Session only once this has been answered.
-    setImmediate(() => void this.#tell({ sessionUpdate: "available_commands_update", availableCommands }));
+    // An editor knows of a new Session only once it has the response, so the commands must follow that.
+    setImmediate(() => void this.#notify({ sessionUpdate: "available_commands_update", availableCommands }));
     const availableModes = MODES.map((id) => ({ id, name: say(id) }));
     return { sessionId: this.id, modes: { currentModeId: this.#setup.resolve().mode, availableModes } };
   }
 
-  /** A live Run gets it at once. */
+  /** The mode also applies at once to a live Run. */
   async setMode(id: string): Promise<void> {
     const mode = MODES.find((each) => each === id);
     if (!mode) throw new Refusal(`The modes are: ${MODES.join(", ")}.`);
     this.#setup.add({ mode });
-    await this.#amendInTurn(() => this.#amend());
-    await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: this.#setup.resolve().mode });
+    await this.#queueAmendment(() => this.#amendLiveRun());
+    await this.#notify({ sessionUpdate: "current_mode_update", currentModeId: this.#setup.resolve().mode });
   }
 
-  /** A Run that is still starting has taken an earlier mode, and cannot be told yet. */
-  async #amend(): Promise<void> {
-    if (!this.#started) return;
-    await this.#started;
+  /** A Run that is still starting has the earlier mode and cannot be amended yet, so this waits for its start. */
+  async #amendLiveRun(): Promise<void> {
+    if (!this.#runStarted) return;
+    await this.#runStarted;
     const change = { session: this.id, options: { mode: this.#setup.resolve().mode } };
     await this.#qi
       .retrying(() => this.#qi.kernel.amend(change))
@@ -136,11 +144,11 @@ export class EditorSession {
   }
 
   async prompt(blocks: ContentBlock[], withdrawn: AbortSignal): Promise<StopReason> {
-    if (this.#live) throw new Refusal(`Session ${this.id} is busy. Wait for its Run, or cancel that.`);
+    if (this.#liveTurn) throw new Refusal(`Session ${this.id} is busy. Wait for its Run, or cancel that.`);
     const cancel = new AbortController();
     const signal = AbortSignal.any([cancel.signal, withdrawn]);
-    const done = this.#turn(blocks, { ...this.#editor, sessionId: this.id, say: this.#say, signal });
-    this.#live = { cancel, over: done.catch(() => {}) };
+    const done = this.#runTurn(blocks, { ...this.#editor, sessionId: this.id, say: this.#say, signal });
+    this.#liveTurn = { cancel, finished: done.catch(() => {}) };
     try {
       const ended = await done;
       if (ended?.status === "failed") throw new Error(describeProblem(ended, this.language));
@@ -150,34 +158,34 @@ export class EditorSession {
       if (signal.aborted) return "cancelled";
       throw error;
     } finally {
-      this.#live = undefined;
+      this.#liveTurn = undefined;
     }
   }
 
   cancel(): void {
-    this.#live?.cancel.abort();
+    this.#liveTurn?.cancel.abort();
   }
 
   async close(): Promise<void> {
     this.cancel();
-    await this.#live?.over;
-    if (this.#startedTask) await stopTasks(this.#qi, this.id);
+    await this.#liveTurn?.finished;
+    if (this.#hasStartedTask) await stopTasks(this.#qi, this.id);
   }
 
-  async #turn(blocks: ContentBlock[], turn: EditorTurn): Promise<RunEnded | undefined> {
+  async #runTurn(blocks: ContentBlock[], turn: EditorTurn): Promise<RunEnded | undefined> {
     const request = parsePromptBlocks(blocks);
-    await this.#prepare(turn);
-    const [, command, rest = ""] = OWN_COMMAND.exec(request.prompt) ?? [];
+    await this.#prepareTurn(turn);
+    const [, command, rest = ""] = BUILT_IN_COMMAND.exec(request.prompt) ?? [];
     if (command === "compact") await this.#run({ compact: { focus: rest } }, turn);
     else if (command) await this.#resume(rest, turn);
     else await this.#run({ ...request, resume: await this.#awaitsAnswer() }, turn);
-    const plan = this.#ended?.plan;
-    if (plan && (await accepts(turn, plan))) {
+    const plan = this.#lastRunEnded?.plan;
+    if (plan && (await askToAcceptPlan(turn, plan))) {
       this.#setup.add({ mode: "agent" });
-      await this.#tell({ sessionUpdate: "current_mode_update", currentModeId: "agent" });
+      await this.#notify({ sessionUpdate: "current_mode_update", currentModeId: "agent" });
       await this.#run({ plan: plan.revision, accept: true }, turn);
     }
-    return this.#ended;
+    return this.#lastRunEnded;
   }
 
   async #resume(prompt: string, turn: EditorTurn): Promise<void> {
@@ -186,85 +194,83 @@ export class EditorSession {
     await this.#run({ resume: true, prompt }, turn);
   }
 
-  /** The log says, since a terminal may have answered meanwhile. */
+  /** This asks the kernel, because the question may have been answered in a terminal meanwhile. */
   async #awaitsAnswer(): Promise<boolean> {
-    return (await findSession(this.#qi, this.id).catch(ignoreAbsent))?.reason === "question";
+    const stored = await findSession(this.#qi, this.id).catch(ignoreAbsent);
+    return stored?.reason === "question";
   }
 
-  async #prepare(turn: EditorTurn): Promise<void> {
+  /** Reloads the settings, shows new warnings, and offers to bind the editor's MCP servers. */
+  async #prepareTurn(turn: EditorTurn): Promise<void> {
     const qi = this.#qi;
     const setup = this.#setup;
     await qi.renew();
     await setup.reload();
-    const own = this.#servers.filter(({ name }) => !setup.extensions.servers.some((each) => each.name === name));
-    setup.extensions.servers.push(...own);
-    const fresh = (text: string): boolean => this.#told.size < this.#told.add(text).size;
-    const note = (text: string): Promise<void> => this.#tell(messageChunk("agent", `${fenced(text)}\n\n`));
-    for (const warning of listWarnings(setup.extensions, setup.files).filter(fresh)) await note(warning);
+    const configuredNames = setup.extensions.servers.map(({ name }) => name);
+    const editorServers = this.#servers.filter(({ name }) => !configuredNames.includes(name));
+    setup.extensions.servers.push(...editorServers);
+    const showNote = (text: string): Promise<void> => this.#notify(messageChunk("agent", `${fenced(text)}\n\n`));
+    const newWarnings = listWarnings(setup.extensions, setup.files).filter((warning) => this.#markShown(warning));
+    for (const warning of newWarnings) await showNote(warning);
     const mcp = createMcpClient(qi, setup);
-    for (const server of own.filter(({ id }) => fresh(id)))
-      await offerToBindServer(turn, mcp, server, (url) => void note(url)).catch((error: unknown) =>
-        note(describeError(error, this.language)),
-      );
+    const newServers = editorServers.filter(({ id }) => this.#markShown(id));
+    for (const server of newServers) {
+      try {
+        await offerToBindServer(turn, mcp, server, (url) => void showNote(url));
+      } catch (error) {
+        await showNote(describeError(error, this.language));
+      }
+    }
+  }
+
+  /** Returns false if it had been shown before. */
+  #markShown(key: string): boolean {
+    if (this.#shown.has(key)) return false;
+    this.#shown.add(key);
+    return true;
   }
 
   async #run(request: RunRequest, turn: EditorTurn): Promise<void> {
     const ask = async (action: ActionView, signal: AbortSignal): Promise<Answer> => {
       const question = action.asked?.question;
       const forAction = { ...turn, signal };
-      const given = await (question
-        ? askQuestion(forAction, action.action, question)
-        : askForApproval(forAction, action));
+      const given = question
+        ? await askQuestion(forAction, action.action, question)
+        : await askForApproval(forAction, action);
       if (!given && !signal.aborted) this.cancel();
       return given ?? { verdict: "refused" };
     };
     const started = defer<void>();
-    this.#started = started.promise;
-    const updates = new UpdateTranslator(this.id, false, this.language);
+    this.#runStarted = started.promise;
+    const translator = new UpdateTranslator(this.id, false, this.language);
     try {
       const ending = await driveRun(this.#qi, this.#setup, this.id, request, {
         cancel: turn.signal,
         expandsTemplates: true,
         onStart: () => started.resolve(),
         onUpdate: (update) => {
-          this.#startedTask ||= update.events.some(
+          this.#hasStartedTask ||= update.events.some(
             ({ body }) => body?.$case === "actionDecided" && startsTask(body.value),
           );
-          return this.#show(updates, update);
+          return this.#forward(translator, update);
         },
         ask,
       });
-      this.#ended = ending?.ended;
+      this.#lastRunEnded = ending?.ended;
     } finally {
       started.resolve();
-      this.#started = undefined;
+      this.#runStarted = undefined;
     }
   }
 
-  async #replay(): Promise<void> {
-    const updates = new UpdateTranslator(this.id, true, this.language);
-    for await (const update of replayConversation(this.#qi, this.id)) await this.#show(updates, update);
+  async #forward(translator: UpdateTranslator, { events, previews }: Update): Promise<void> {
+    const fromPreviews = previews.flatMap((preview) => translator.stream(preview));
+    const fromEvents = events.flatMap((event) => translator.add(event));
+    for (const update of [...fromPreviews, ...fromEvents]) await this.#notify(update);
   }
 
-  async #show(updates: UpdateTranslator, { events, previews }: Update): Promise<void> {
-    const news = [...previews.flatMap((each) => updates.stream(each)), ...events.flatMap((each) => updates.add(each))];
-    for (const update of news) await this.#tell(update);
-  }
-
-  /** An editor that has gone has also cancelled the Run. */
-  #tell(update: SessionUpdate): Promise<void> {
+  /** A failure is ignored: it means that the editor has gone, which also cancels the Run. */
+  #notify(update: SessionUpdate): Promise<void> {
     return this.#editor.client.notify("session/update", { sessionId: this.id, update }).catch(() => {});
   }
-}
-
-async function accepts(turn: EditorTurn, { revision, text }: Plan): Promise<boolean> {
-  const { say } = turn;
-  const short = shortRevision(revision);
-  const content = [{ type: "content", content: textBlock(text) } as const];
-  const call = { toolCallId: `plan-${short}`, title: say("reviewPlan", short), kind: "switch_mode", content } as const;
-  const chosen = await requestPermission(turn, call, [
-    { optionId: "accept", kind: "allow_once", name: say("plan.accept") },
-    { optionId: "later", kind: "reject_once", name: say("notNow") },
-  ]);
-  return chosen === "accept";
 }

@@ -1,7 +1,15 @@
-// A Session's events as an editor's updates.
+// Translates a Session's events into the updates of the Agent Client Protocol.
 
 import { resolve } from "node:path";
-import type { ContentBlock, SessionUpdate, ToolCall, ToolCallContent, ToolKind } from "@agentclientprotocol/sdk";
+import type {
+  ContentBlock,
+  PlanEntry,
+  SessionUpdate,
+  ToolCall,
+  ToolCallContent,
+  ToolCallStatus,
+  ToolKind,
+} from "@agentclientprotocol/sdk";
 import { parsePatch } from "diff";
 import { currentModel } from "../../../proto/domain/model-in-use.ts";
 import { isUserOperation } from "../../../proto/domain/run-kinds.ts";
@@ -15,28 +23,33 @@ import { drawEndingAsText } from "../../view/headless/ending.ts";
 import { fenced } from "../../view/markdown.ts";
 import { oneLine, revealHidden } from "../../view/text.ts";
 
-const KINDS: Record<string, ToolKind> = {
+const KIND_BY_TOOL: Record<string, ToolKind> = {
   read: "read",
   grep: "search",
   find: "search",
   remove: "delete",
   move: "move",
 };
-const NEEDS: Record<string, ToolKind> = { write: "edit", execute: "execute", verify: "execute", network: "fetch" };
+const KIND_BY_CAPABILITY: Record<string, ToolKind> = {
+  write: "edit",
+  execute: "execute",
+  verify: "execute",
+  network: "fetch",
+};
 const CHUNKS = { answer: "agent_message_chunk", thinking: "agent_thought_chunk" } as const;
 
 export class UpdateTranslator {
   readonly #summary: RunSummary;
   readonly #actions = new OpenActions();
   /** In a replay, the editor is told the prompts too. */
-  readonly #replay: boolean;
+  readonly #isReplay: boolean;
   readonly #language: Language;
-  /** What has streamed of the current Step. */
+  /** The text of the current Step that the editor has been sent so far. */
   #streamed = { answer: "", thinking: "" };
 
-  constructor(session: string, replay: boolean, language: Language) {
+  constructor(session: string, isReplay: boolean, language: Language) {
     this.#summary = new RunSummary(session);
-    this.#replay = replay;
+    this.#isReplay = isReplay;
     this.#language = language;
   }
 
@@ -52,7 +65,7 @@ export class UpdateTranslator {
     this.#summary.add(event);
     switch (body?.$case) {
       case "runStarted":
-        return this.#replay && !body.value.continuation && body.value.prompt
+        return this.#isReplay && !body.value.continuation && body.value.prompt
           ? [messageChunk("user", body.value.prompt)]
           : [];
       case "runSteered":
@@ -61,9 +74,9 @@ export class UpdateTranslator {
         this.#streamed = { answer: "", thinking: "" };
         return [];
       case "stepCompleted":
-        return this.#completed(body.value);
+        return this.#completeStep(body.value);
       case "todosUpdated":
-        return [planOf(body.value.todos)];
+        return [toPlanUpdate(body.value.todos)];
       case "runEnded":
         return this.#describeEnding();
       case "actionProposed":
@@ -79,23 +92,23 @@ export class UpdateTranslator {
     }
   }
 
-  /** What streamed may be only a start, or that of a try that failed. */
-  #completed({ text, reasoning, usage, windowTokens }: StepCompleted): SessionUpdate[] {
-    const rest = (kind: keyof typeof CHUNKS, whole = ""): SessionUpdate[] => {
-      const sent = this.#streamed[kind];
-      const more = whole.startsWith(sent) ? whole.slice(sent.length) : whole && `\n\n${whole}`;
-      return more ? this.stream({ kind, text: more }) : [];
-    };
+  #completeStep({ text, reasoning, usage, windowTokens }: StepCompleted): SessionUpdate[] {
+    const updates = [...this.#streamRest("thinking", reasoning?.text ?? ""), ...this.#streamRest("answer", text)];
     const size = currentModel(this.#summary.model)?.windowTokens || windowTokens;
     const used = (usage?.input ?? 0) + (usage?.output ?? 0);
-    return [
-      ...rest("thinking", reasoning?.text),
-      ...rest("answer", text),
-      ...(size ? [{ sessionUpdate: "usage_update", used, size } as const] : []),
-    ];
+    if (size) updates.push({ sessionUpdate: "usage_update", used, size });
+    return updates;
   }
 
-  /** The runtime adds its own words to the Run, unless that was a plain answer. */
+  /** Sends what the editor lacks of a text. What has streamed may be only its start, or be from a try that failed. */
+  #streamRest(kind: keyof typeof CHUNKS, whole: string): SessionUpdate[] {
+    const sent = this.#streamed[kind];
+    if (whole === "" || whole === sent) return [];
+    const text = whole.startsWith(sent) ? whole.slice(sent.length) : `\n\n${whole}`;
+    return this.stream({ kind, text });
+  }
+
+  /** Adds Qi's closing lines to the Run's messages, unless the Run gave only a plain answer. */
   #describeEnding(): SessionUpdate[] {
     const { ending } = this.#summary;
     if (!ending) return [];
@@ -125,43 +138,59 @@ export function codeBlock(text: string): ToolCallContent {
 }
 
 export function toolCallOf(action: ActionView): ToolCall {
-  const { tool, prepared, result, asked, startedAtMs } = action;
-  const files = prepared?.resources.flatMap(({ kind, name }) => (kind === "file" ? name : [])) ?? [];
-  const diff = result ? result.diff : asked?.diff;
-  const path = resolve(prepared?.workspace ?? "", files[0] ?? "");
-  const command = runsCommand(action) ? [codeBlock(revealHidden(prepared?.resources[0]?.name ?? ""))] : [];
-  const hunks = diff && files.length === 1 ? hunksOf(path, diff) : [];
-  const shown = diff || result?.output;
+  const { tool, prepared, result } = action;
+  const files = prepared?.resources.filter(({ kind }) => kind === "file").map(({ name }) => name) ?? [];
+  const summary = escapeMarkdown(oneLine(prepared?.summary ?? ""));
   return {
     toolCallId: action.action,
-    title: `${tool} ${oneLine(prepared?.summary ?? "").replace(/[\\`*[\]<]/g, "\\$&")}`.trim(),
-    kind: (Object.hasOwn(KINDS, tool) ? KINDS[tool] : NEEDS[prepared?.capability ?? ""]) ?? "other",
-    status: result
-      ? // A question that the next message answers has done its work.
-        result.outcome === "completed" || (tool === "ask" && result.outcome === "cancelled")
-        ? "completed"
-        : "failed"
-      : startedAtMs
-        ? "in_progress"
-        : "pending",
-    locations: files.map((each) => ({ path: each })),
+    title: `${tool} ${summary}`.trim(),
+    kind: toToolKind(action),
+    status: toToolStatus(action),
+    locations: files.map((path) => ({ path })),
     rawInput: argumentsOf(action),
     rawOutput: result && { outcome: result.outcome, code: result.code, output: result.output },
-    content: [...command, ...(hunks.length > 0 ? hunks : shown ? [codeBlock(shown)] : [])],
+    content: toToolContent(action, files),
   };
 }
 
-/** Each hunk as it was and as it is. None, for a diff that was cut short. */
-function hunksOf(path: string, diff: string): ToolCallContent[] {
-  const side = (lines: string[], sign: string): string =>
-    lines.flatMap((line) => (line[0] === " " || line[0] === sign ? `${line.slice(1)}\n` : [])).join("");
+function escapeMarkdown(text: string): string {
+  return text.replace(/[\\`*[\]<]/g, "\\$&");
+}
+
+function toToolKind({ tool, prepared }: ActionView): ToolKind {
+  const kind = Object.hasOwn(KIND_BY_TOOL, tool) ? KIND_BY_TOOL[tool] : KIND_BY_CAPABILITY[prepared?.capability ?? ""];
+  return kind ?? "other";
+}
+
+function toToolStatus({ tool, result, startedAtMs }: ActionView): ToolCallStatus {
+  if (!result) return startedAtMs ? "in_progress" : "pending";
+  // A question is cancelled when it is left for the next message to answer, which is no failure.
+  if (tool === "ask" && result.outcome === "cancelled") return "completed";
+  return result.outcome === "completed" ? "completed" : "failed";
+}
+
+/** Shows the command, if there is one, and then the diff or else the output. */
+function toToolContent(action: ActionView, files: readonly string[]): ToolCallContent[] {
+  const { prepared, result, asked } = action;
+  const content = runsCommand(action) ? [codeBlock(revealHidden(prepared?.resources[0]?.name ?? ""))] : [];
+  const diff = result ? result.diff : asked?.diff;
+  const path = resolve(prepared?.workspace ?? "", files[0] ?? "");
+  const hunks = diff && files.length === 1 ? parseHunks(path, diff) : [];
+  if (hunks.length > 0) return [...content, ...hunks];
+  const text = diff || result?.output;
+  if (text) content.push(codeBlock(text));
+  return content;
+}
+
+/** Returns the old and the new text of each hunk. A diff that was cut short cannot be parsed, and gives none. */
+function parseHunks(path: string, diff: string): ToolCallContent[] {
   try {
     return parsePatch(diff).flatMap(({ hunks }) =>
       hunks.map(({ lines, oldLines }) => ({
         type: "diff" as const,
         path,
-        oldText: oldLines > 0 ? side(lines, "-") : null,
-        newText: side(lines, "+"),
+        oldText: oldLines > 0 ? joinHunkSide(lines, "-") : null,
+        newText: joinHunkSide(lines, "+"),
       })),
     );
   } catch {
@@ -169,11 +198,16 @@ function hunksOf(path: string, diff: string): ToolCallContent[] {
   }
 }
 
-function planOf(todos: readonly Todo[]): SessionUpdate {
-  const entries = todos.flatMap(({ title: content, status }) =>
-    status === "dropped"
-      ? []
-      : ({ content, priority: "medium", status: status === "done" ? "completed" : status } as const),
-  );
+function joinHunkSide(lines: readonly string[], sign: "-" | "+"): string {
+  const side = lines.filter((line) => line.startsWith(" ") || line.startsWith(sign));
+  return side.map((line) => `${line.slice(1)}\n`).join("");
+}
+
+function toPlanUpdate(todos: readonly Todo[]): SessionUpdate {
+  const entries: PlanEntry[] = [];
+  for (const { title, status } of todos) {
+    if (status === "dropped") continue;
+    entries.push({ content: title, priority: "medium", status: status === "done" ? "completed" : status });
+  }
   return { sessionUpdate: "plan", entries };
 }

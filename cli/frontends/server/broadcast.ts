@@ -1,48 +1,72 @@
 import { EventEmitter, once } from "node:events";
 
-/** Gives each reader what is sent from its start on. A slow one costs no more than `room`, and then misses things. */
-export class Broadcast<T> {
-  readonly #readers = new Set<{ waiting: T[]; weight: number; missed: boolean }>();
-  readonly #bell = new EventEmitter().setMaxListeners(0);
-  readonly #room: number;
-  #ended = false;
+interface Batch<T> {
+  items: T[];
+  /** The reader fell behind, and items before these were dropped. */
+  missed: boolean;
+}
 
-  constructor(room: number) {
-    this.#room = room;
+interface Reader<T> extends Batch<T> {
+  /** The total size of the items. */
+  size: number;
+}
+
+/**
+ * Gives each reader the items that are sent after it starts to read. When more than `capacity` is waiting for a slow
+ * reader, those items are dropped, so that its use of memory is bounded.
+ */
+export class Broadcast<T> {
+  readonly #readers = new Set<Reader<T>>();
+  readonly #emitter = new EventEmitter().setMaxListeners(0);
+  readonly #capacity: number;
+  #hasEnded = false;
+
+  constructor(capacity: number) {
+    this.#capacity = capacity;
   }
 
-  get read(): boolean {
+  get hasReaders(): boolean {
     return this.#readers.size > 0;
   }
 
-  send(item: T, weight = 1): void {
+  send(item: T, size = 1): void {
     for (const reader of this.#readers) {
-      if (reader.weight > this.#room) Object.assign(reader, { waiting: [], weight: 0, missed: true });
-      reader.waiting.push(item);
-      reader.weight += weight;
+      if (reader.size > this.#capacity) {
+        takeBatch(reader);
+        reader.missed = true;
+      }
+      reader.items.push(item);
+      reader.size += size;
     }
-    this.#bell.emit("news");
+    this.#emitter.emit("change");
   }
 
   end(): void {
-    this.#ended = true;
-    this.#bell.emit("news");
+    this.#hasEnded = true;
+    this.#emitter.emit("change");
   }
 
   /** The first batch is empty, and comes as soon as the reader is in place. */
-  async *batches(over: AbortSignal): AsyncGenerator<{ waiting: T[]; missed: boolean }> {
-    const reader = { waiting: [] as T[], weight: 0, missed: false };
+  async *readBatches(signal: AbortSignal): AsyncGenerator<Batch<T>> {
+    const reader: Reader<T> = { items: [], size: 0, missed: false };
     this.#readers.add(reader);
     try {
-      while (!this.#ended) {
-        const batch = { ...reader };
-        Object.assign(reader, { waiting: [], weight: 0, missed: false });
-        yield batch;
-        over.throwIfAborted();
-        if (reader.waiting.length === 0 && !this.#ended) await once(this.#bell, "news", { signal: over });
+      while (!this.#hasEnded) {
+        yield takeBatch(reader);
+        signal.throwIfAborted();
+        if (reader.items.length === 0 && !this.#hasEnded) await once(this.#emitter, "change", { signal });
       }
     } finally {
       this.#readers.delete(reader);
     }
   }
+}
+
+/** Empties a reader's queue, and returns what it held. */
+function takeBatch<T>(reader: Reader<T>): Batch<T> {
+  const { items, missed } = reader;
+  reader.items = [];
+  reader.size = 0;
+  reader.missed = false;
+  return { items, missed };
 }

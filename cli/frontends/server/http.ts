@@ -1,4 +1,4 @@
-// What qi serve and qi web have in common: who may call, how much they may send, and how a failure is told.
+// The HTTP server under `qi serve` and `qi web`: who may call, how much they may send, and how errors are reported.
 
 import { timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
@@ -20,8 +20,8 @@ export type Context = HonoContext<{ Bindings: HttpBindings }>;
 const MAX_BODY_BYTES = 32 * 1024 * 1024;
 const MAX_CONNECTIONS = 2000;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i;
-/** As OpenCode's clients know them. */
-const ERRORS = {
+/** Errors have the names by which OpenCode's clients know them. */
+const ERROR_NAMES = {
   400: "BadRequest",
   401: "UnauthorizedError",
   403: "ForbiddenError",
@@ -31,10 +31,14 @@ const ERRORS = {
   500: "UnknownError",
 } as const;
 
-export class HttpError extends Error {
-  readonly status: keyof typeof ERRORS;
+type ErrorStatus = keyof typeof ERROR_NAMES;
 
-  constructor(status: keyof typeof ERRORS, message: string) {
+const STATUS_BY_REFUSAL = { absent: 404, busy: 409, over: 400, other: 400, failed: 500 } as const;
+
+export class HttpError extends Error {
+  readonly status: ErrorStatus;
+
+  constructor(status: ErrorStatus, message: string) {
     super(message);
     this.status = status;
   }
@@ -44,16 +48,16 @@ export function isLoopback(host: string): boolean {
   return LOOPBACK.test(host);
 }
 
-/** `open` adds the routes that hold nothing of the user's, and so need no token. */
-export function createGuardedApp(host: string, token: string, open?: (app: App) => void): App {
+/** `addPublicRoutes` adds the routes that hold nothing of the user's, and so need no token. */
+export function createGuardedApp(host: string, token: string, addPublicRoutes?: (app: App) => void): App {
   const app: App = new Hono();
   app.onError((error, c) => {
     logIfBug(error);
-    const status = statusOf(error);
+    const status = chooseStatus(error);
     // The workbench's page chooses its language in the browser, so it also gets a service's problem as data.
     const problem = c.req.path.startsWith("/page/") ? problemOf(error) : undefined;
     const cause = problem && { message: errorMessage(error), problem };
-    return c.json({ name: ERRORS[status], data: { message: describeError(error) }, cause }, status);
+    return c.json({ name: ERROR_NAMES[status], data: { message: describeError(error) }, cause }, status);
   });
   app.notFound((c) => {
     throw new HttpError(404, `Qi does not serve ${c.req.method} ${c.req.path}.`);
@@ -64,10 +68,9 @@ export function createGuardedApp(host: string, token: string, open?: (app: App) 
     checkCaller(host, c.req.header("host") ?? "", c.req.header("origin"));
     return next();
   });
-  open?.(app);
+  addPublicRoutes?.(app);
   app.use((c, next) => {
-    const [, scheme = "", given = ""] = /^(bearer|basic) +(.*)$/i.exec(c.req.header("authorization") ?? "") ?? [];
-    const sent = /basic/i.test(scheme) ? String(Buffer.from(given, "base64")).replace(/^[^:]*:/, "") : given;
+    const sent = parseToken(c.req.header("authorization") ?? "");
     if (timingSafeEqual(Buffer.from(sha256(sent)), Buffer.from(sha256(token)))) return next();
     c.header("www-authenticate", "Bearer");
     throw new HttpError(401, "Send the server's token, as Authorization: Bearer TOKEN, or as the password of Basic.");
@@ -78,21 +81,34 @@ export function createGuardedApp(host: string, token: string, open?: (app: App) 
   return app.use(bodyLimit({ maxSize: MAX_BODY_BYTES, onError }));
 }
 
-/** Another site can make its own name lead here, but cannot make its name an address. */
-function checkCaller(own: string, host: string, origin: string | undefined): void {
+/** Returns a Bearer token, or the password of Basic credentials. */
+function parseToken(authorization: string): string {
+  const [, scheme = "", credentials = ""] = /^(bearer|basic) +(.*)$/i.exec(authorization) ?? [];
+  if (!/basic/i.test(scheme)) return credentials;
+  const userAndPassword = Buffer.from(credentials, "base64").toString();
+  return userAndPassword.replace(/^[^:]*:/, "");
+}
+
+/**
+ * Refuses requests from other sites' pages. With DNS rebinding a site can make its own name lead here, so the Host
+ * must be a loopback name or, on a server that other machines can reach, the server's own name or an IP address.
+ */
+function checkCaller(ownHost: string, host: string, origin: string | undefined): void {
   const name = URL.parse(`http://${host}`)?.hostname ?? "";
-  const remote = !isLoopback(own) && (name === own.toLowerCase() || isIP(name.replace(/^\[|\]$/g, "")) > 0);
-  if (!isLoopback(name) && !remote) throw new HttpError(403, "That Host is not this server's. Call it by its address.");
+  const isAddress = isIP(name.replace(/^\[|\]$/g, "")) > 0;
+  const isAllowedRemotely = !isLoopback(ownHost) && (name === ownHost.toLowerCase() || isAddress);
+  if (!isLoopback(name) && !isAllowedRemotely)
+    throw new HttpError(403, "That Host is not this server's. Call it by its address.");
   if (origin !== undefined && origin.toLowerCase() !== `http://${host}`.toLowerCase())
     throw new HttpError(403, "A page from another Origin may not call this server.");
 }
 
-function statusOf(error: unknown): keyof typeof ERRORS {
+function chooseStatus(error: unknown): ErrorStatus {
   if (error instanceof HttpError) return error.status;
-  return ({ absent: 404, busy: 409, over: 400, other: 400, failed: 500 } as const)[refusalKind(error) ?? "failed"];
+  return STATUS_BY_REFUSAL[refusalKind(error) ?? "failed"];
 }
 
-/** No body is an empty object. */
+/** A request without a body is read as an empty object. */
 export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   const text = await c.req.text();
   let data: unknown;
@@ -105,8 +121,9 @@ export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> 
 }
 
 export function parseWholeNumber(name: string, given: string | undefined): number | undefined {
-  if (given === undefined || /^\d{1,15}$/.test(given)) return given === undefined ? undefined : Number(given);
-  throw new Refusal(`${name} must be a whole number.`);
+  if (given === undefined) return undefined;
+  if (!/^\d{1,15}$/.test(given)) throw new Refusal(`${name} must be a whole number.`);
+  return Number(given);
 }
 
 export async function listen(app: App, host: string, port: number): Promise<{ url: string; close(): void }> {

@@ -1,10 +1,11 @@
-// Qi's own routes for reading Sessions, in the JSON of qi sessions list and qi log.
+// Qi's own routes for reading Sessions. They answer in the JSON of `qi sessions list` and `qi log`.
+import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
 import { findSession, listSessions, subscribe } from "../../client/sessions.ts";
 import { eventJson, sessionJson } from "../../view/json.ts";
 import { type App, type Context, HttpError, parseWholeNumber } from "./http.ts";
-import { formatSseEvent, sendEvents } from "./sse.ts";
+import { sendEvents } from "./sse.ts";
 import { SessionStreams } from "./streams.ts";
 
 const MAX_LOG_EVENTS = 5000;
@@ -12,7 +13,7 @@ const MAX_LOG_CHARS = 16 * 1024 * 1024;
 
 export type FoundSession = Awaited<ReturnType<typeof findSession>>;
 
-/** The one in the route. With a workspace, no other's Session is there, and an id must be whole. */
+/** Finds the Session that the route names. Given a workspace, it finds only that one's Sessions, by their whole ids. */
 export async function findRouteSession(qi: Connection, c: Context, workspace: string): Promise<FoundSession> {
   const id = c.req.param("id") ?? "";
   const found = await findSession(qi, id);
@@ -20,6 +21,7 @@ export async function findRouteSession(qi: Connection, c: Context, workspace: st
   throw new HttpError(404, `There is no Session ${id} in ${workspace}.`);
 }
 
+/** An empty `workspace` serves the Sessions of all workspaces. */
 export function addSessionRoutes(app: App, qi: Connection, workspace: string): void {
   const streams = new SessionStreams(qi);
   app.use((_, next) => streams.monitor.start().then(next));
@@ -27,43 +29,21 @@ export function addSessionRoutes(app: App, qi: Connection, workspace: string): v
     const words = (c.req.query("search") ?? "").toLowerCase().split(/\s+/);
     const project = c.req.query("project");
     const archived = c.req.query("archived") === "true";
-    const found = (await listSessions(qi, { workspace, archived }, (each) => each)).filter(
-      (each) =>
-        each.project === (project ?? each.project) &&
-        words.every((word) => `${each.id} ${each.title} ${each.workspace}`.toLowerCase().includes(word)),
-    );
-    return c.json(found.slice(0, parseWholeNumber("limit", c.req.query("limit"))).map(sessionJson));
+    const matches = (session: SessionSummary): boolean => {
+      if (project !== undefined && session.project !== project) return false;
+      const text = `${session.id} ${session.title} ${session.workspace}`.toLowerCase();
+      return words.every((word) => text.includes(word));
+    };
+    const sessions = await listSessions(qi, { workspace, archived }, (each) => each);
+    const limit = parseWholeNumber("limit", c.req.query("limit"));
+    return c.json(sessions.filter(matches).slice(0, limit).map(sessionJson));
   });
-  app.get("/qi/changes", (c) =>
-    sendEvents(c, async function* (over): AsyncGenerator<string> {
-      for await (const { waiting, missed } of streams.changes.batches(AbortSignal.any([over, streams.monitor.lost]))) {
-        if (missed) return;
-        for (const { summary, deleted } of waiting)
-          if (summary && summary.workspace === (workspace || summary.workspace))
-            yield formatSseEvent({ ...sessionJson(summary), deleted });
-      }
-    }),
-  );
+  app.get("/qi/changes", (c) => sendEvents(c, (closed) => streams.readChanges(workspace, closed)));
   app.get("/qi/sessions/:id/log", async (c) => {
     const { id } = await findRouteSession(qi, c, workspace);
     const limit = Math.min(parseWholeNumber("limit", c.req.query("limit")) ?? MAX_LOG_EVENTS, MAX_LOG_EVENTS);
-    const lines: string[] = [];
-    const enough = new AbortController();
-    let size = 0;
-    for await (const { events } of subscribe(
-      qi,
-      id,
-      parseWholeNumber("after", c.req.query("after")) ?? 0,
-      "now",
-      enough.signal,
-    )) {
-      for (const event of events.slice(0, limit - lines.length)) {
-        lines.push(JSON.stringify(eventJson(id, event)));
-        size += lines.at(-1)?.length ?? 0;
-      }
-      if (lines.length >= limit || size > MAX_LOG_CHARS) break;
-    }
-    enough.abort();
+    const after = parseWholeNumber("after", c.req.query("after")) ?? 0;
+    const lines = await readLogPage(qi, id, after, limit);
     return c.body(`[${lines.join()}]`, 200, { "content-type": "application/json" });
   });
   app.get("/qi/sessions/:id/events", async (c) => {
@@ -73,6 +53,23 @@ export function addSessionRoutes(app: App, qi: Connection, workspace: string): v
       parseWholeNumber("after", c.req.query("after")) ??
       0;
     if (after > seq) throw new Refusal(`Session ${id} has only ${seq} events.`);
-    return sendEvents(c, (over) => streams.frames(id, after, over));
+    return sendEvents(c, (closed) => streams.readEvents(id, after, closed));
   });
+}
+
+/** Returns the JSON of up to `limit` events that follow `after`. It stops early once the page is large. */
+async function readLogPage(qi: Connection, session: string, after: number, limit: number): Promise<string[]> {
+  const lines: string[] = [];
+  const subscription = new AbortController();
+  let chars = 0;
+  for await (const { events } of subscribe(qi, session, after, "now", subscription.signal)) {
+    for (const event of events.slice(0, limit - lines.length)) {
+      const line = JSON.stringify(eventJson(session, event));
+      lines.push(line);
+      chars += line.length;
+    }
+    if (lines.length >= limit || chars > MAX_LOG_CHARS) break;
+  }
+  subscription.abort();
+  return lines;
 }

@@ -10,30 +10,33 @@ const STALL_MS = 60_000;
 const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store" };
 
 export function formatSseEvent(data: unknown, id?: number | string): string {
-  return `${id === undefined ? "" : `id: ${id}\n`}data: ${json(data)}\n\n`;
+  const idLine = id === undefined ? "" : `id: ${id}\n`;
+  return `${idLine}data: ${json(data)}\n\n`;
 }
 
-/** Sends server-sent events no faster than they are read. It ends when `frames` does, or fails. */
+/** Sends server-sent events no faster than they are read. The response ends when `readFrames` ends or fails. */
 export function sendEvents(
   { env: { outgoing }, req }: Context,
-  frames: (over: AbortSignal) => AsyncIterable<string | Buffer>,
+  readFrames: (closed: AbortSignal) => AsyncIterable<string | Buffer>,
   heartbeat: () => string = (): string => ":\n\n",
 ): Response {
   // The reader may have left while its request was being checked.
   if (outgoing.destroyed || req.method === "HEAD") return new Response(null, { headers: HEADERS });
-  const over = new AbortController();
-  const beating = setInterval(() => outgoing.writableNeedDrain || outgoing.write(heartbeat()), HEARTBEAT_MS);
-  outgoing.on("close", () => over.abort());
+  const closed = new AbortController();
+  const heartbeatTimer = setInterval(() => {
+    if (!outgoing.writableNeedDrain) outgoing.write(heartbeat());
+  }, HEARTBEAT_MS);
+  outgoing.on("close", () => closed.abort());
   outgoing.writeHead(200, HEADERS).flushHeaders();
   const pump = async (): Promise<void> => {
-    for await (const text of frames(over.signal)) {
+    for await (const text of readFrames(closed.signal)) {
       if (outgoing.write(text)) continue;
       const stalled = setTimeout(() => outgoing.destroy(), STALL_MS);
-      await once(outgoing, "drain", { signal: over.signal }).finally(() => clearTimeout(stalled));
+      await once(outgoing, "drain", { signal: closed.signal }).finally(() => clearTimeout(stalled));
     }
   };
   const end = (): void => {
-    clearInterval(beating);
+    clearInterval(heartbeatTimer);
     outgoing.end();
   };
   void pump().catch(logIfBug).finally(end);

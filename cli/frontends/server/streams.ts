@@ -1,78 +1,97 @@
-// Qi's own event streams. However many read one Session, the kernel has one subscriber, and each event is written once.
+// Serves Qi's own event streams. All readers of a Session share one subscription, and each event is encoded once.
 import type { SessionChange, Update } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Connection } from "../../client/client.ts";
 import { SessionMonitor } from "../../client/session-monitor.ts";
 import { subscribe } from "../../client/sessions.ts";
-import { eventJson } from "../../view/json.ts";
+import { eventJson, sessionJson } from "../../view/json.ts";
 import { Broadcast } from "./broadcast.ts";
 import { formatSseEvent } from "./sse.ts";
 
 /** A reader that is further behind than this reads the log instead. */
-const ROOM_BYTES = 1024 * 1024;
-const ROOM_CHANGES = 1000;
+const MAX_BACKLOG_BYTES = 1024 * 1024;
+/** A reader of the Sessions' changes that is further behind than this is dropped. */
+const MAX_BACKLOG_CHANGES = 1000;
 
-interface Written {
+interface EncodedUpdate {
   update: Update;
   bytes: Buffer;
 }
 
 export class SessionStreams {
   readonly monitor: SessionMonitor;
-  readonly changes: Broadcast<SessionChange> = new Broadcast(ROOM_CHANGES);
+  readonly #changes = new Broadcast<SessionChange>(MAX_BACKLOG_CHANGES);
   readonly #qi: Connection;
-  readonly #sessions = new Map<string, Broadcast<Written>>();
+  readonly #broadcasts = new Map<string, Broadcast<EncodedUpdate>>();
 
   constructor(qi: Connection) {
     this.#qi = qi;
     this.monitor = new SessionMonitor(qi, {
       changed: (change): boolean => {
-        this.changes.send(change);
-        if (change.deleted) this.#sessions.get(change.summary?.id ?? "")?.end();
-        return this.#sessions.has(change.summary?.id ?? "");
+        this.#changes.send(change);
+        const broadcast = this.#broadcasts.get(change.summary?.id ?? "");
+        if (change.deleted) broadcast?.end();
+        return broadcast !== undefined;
       },
       updated: (session, update): void => {
-        const readers = this.#sessions.get(session);
-        const bytes = readers && Buffer.from(framesOf(session, update));
-        if (bytes) readers.send({ update, bytes }, bytes.length);
+        const broadcast = this.#broadcasts.get(session);
+        if (!broadcast) return;
+        const bytes = Buffer.from(formatFrames(session, update));
+        broadcast.send({ update, bytes }, bytes.length);
       },
     });
   }
 
-  /** Every event after that one, once and in order, and then those to come. */
-  async *frames(session: string, after: number, over: AbortSignal): AsyncGenerator<string | Buffer> {
-    const signal = AbortSignal.any([over, this.monitor.lost]);
-    const readers = this.#sessions.get(session) ?? new Broadcast<Written>(ROOM_BYTES);
-    this.#sessions.set(session, readers);
+  /** Yields a frame whenever a Session changes in the workspace, or in any workspace if that is empty. */
+  async *readChanges(workspace: string, closed: AbortSignal): AsyncGenerator<string> {
+    const signal = AbortSignal.any([closed, this.monitor.lost]);
+    for await (const { items, missed } of this.#changes.readBatches(signal)) {
+      if (missed) return;
+      for (const { summary, deleted } of items) {
+        if (!summary || (workspace && summary.workspace !== workspace)) continue;
+        yield formatSseEvent({ ...sessionJson(summary), deleted });
+      }
+    }
+  }
+
+  /**
+   * Yields the frames of every event that follows `after`, once and in order, and then of those to come.
+   * It reads the log at the start, and again whenever the broadcast leaves a gap.
+   */
+  async *readEvents(session: string, after: number, closed: AbortSignal): AsyncGenerator<string | Buffer> {
+    const signal = AbortSignal.any([closed, this.monitor.lost]);
+    const broadcast = this.#broadcasts.get(session) ?? new Broadcast<EncodedUpdate>(MAX_BACKLOG_BYTES);
+    this.#broadcasts.set(session, broadcast);
     let cursor = after;
-    let fresh = true;
+    let hasReadLog = false;
     try {
-      for await (const { waiting, missed } of readers.batches(signal)) {
-        let behind = fresh || missed;
-        for (const { update, bytes } of behind ? [] : waiting) {
+      for await (const { items, missed } of broadcast.readBatches(signal)) {
+        let isBehind = !hasReadLog || missed;
+        for (const { update, bytes } of items) {
           const first = update.events[0]?.seq ?? cursor + 1;
           const last = update.events.at(-1)?.seq ?? cursor;
-          behind ||= first > cursor + 1;
-          if (behind) break;
-          const news =
-            first > cursor ? bytes : framesOf(session, { ...update, events: update.events.slice(cursor + 1 - first) });
+          isBehind ||= first > cursor + 1;
+          if (isBehind) break;
+          const alreadySent = cursor + 1 - first;
+          const frames =
+            alreadySent === 0 ? bytes : formatFrames(session, { ...update, events: update.events.slice(alreadySent) });
           cursor = Math.max(cursor, last);
-          if (news.length > 0) yield news;
+          if (frames.length > 0) yield frames;
         }
-        if (!behind) continue;
+        if (!isBehind) continue;
         for await (const update of subscribe(this.#qi, session, cursor, "now", signal)) {
           cursor = update.events.at(-1)?.seq ?? cursor;
-          yield framesOf(session, update);
+          yield formatFrames(session, update);
         }
         this.monitor.wake(session, cursor);
-        fresh = false;
+        hasReadLog = true;
       }
     } finally {
-      if (!readers.read) this.#sessions.delete(session);
+      if (!broadcast.hasReaders) this.#broadcasts.delete(session);
     }
   }
 }
 
-function framesOf(session: string, { events, previews }: Update): string {
+function formatFrames(session: string, { events, previews }: Update): string {
   return [
     ...previews.map((preview) => formatSseEvent({ type: "preview", ...preview })),
     ...events.map((event) => formatSseEvent(eventJson(session, event), event.seq)),

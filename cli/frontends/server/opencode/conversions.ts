@@ -1,4 +1,4 @@
-// Qi's things as OpenCode's types have them.
+// Converts Qi's Sessions, modes, todos and providers to OpenCode's types.
 import type { Agent, Model, Project, Provider, Session, Todo as TheirTodo } from "@opencode-ai/sdk/v2";
 import type { SessionSummary } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { RunMode, Todo } from "../../../../proto/gen/qi/v1/types.ts";
@@ -19,13 +19,13 @@ export function toAgentName(mode: RunMode = "agent"): string {
   return mode === "ask" || mode === "plan" ? mode : "build";
 }
 
-/** Those that give no more than the server's own. */
-export function modesWithin(most: RunMode): (typeof MODES)[number][] {
-  return most === "no_mode" ? [] : MODES.slice(0, MODES.indexOf(most) + 1);
+/** Lists the modes that allow no more than `widest`, which is the server's own. */
+export function listModesWithin(widest: RunMode): (typeof MODES)[number][] {
+  return widest === "no_mode" ? [] : MODES.slice(0, MODES.indexOf(widest) + 1);
 }
 
-export function listAgents(most: RunMode): Agent[] {
-  return modesWithin(most)
+export function listAgents(widest: RunMode): Agent[] {
+  return listModesWithin(widest)
     .reverse()
     .map((mode) => ({
       name: toAgentName(mode),
@@ -38,15 +38,8 @@ export function listAgents(most: RunMode): Agent[] {
     }));
 }
 
-export function toOpenCodeSession({
-  id,
-  project,
-  workspace,
-  parent,
-  title,
-  createdAtMs,
-  updatedAtMs,
-}: SessionSummary): Session {
+export function toOpenCodeSession(summary: SessionSummary): Session {
+  const { id, project, workspace, parent, title, createdAtMs, updatedAtMs } = summary;
   const time = { created: createdAtMs, updated: updatedAtMs };
   return {
     id,
@@ -73,10 +66,10 @@ export function toOpenCodeTodos(todos: readonly Todo[]): (TheirTodo & { id: stri
   }));
 }
 
-/** Without its address, its variables or its key. A price or a limit that is not known is 0. */
+/** The provider's address, variables and key are left out. A price or a limit that is not known is 0. */
 export function toOpenCodeProvider({ provider: { id, maxOutputTokens }, model, windowTokens }: Choice): Provider {
   const text = { text: true, audio: false, image: false, video: false, pdf: false };
-  const shape: Model = {
+  const description: Model = {
     id: model,
     providerID: id,
     name: model,
@@ -97,5 +90,5 @@ export function toOpenCodeProvider({ provider: { id, maxOutputTokens }, model, w
     cost: { input: 0, output: 0, cache: { read: 0, write: 0 } },
     limit: { context: windowTokens, output: maxOutputTokens },
   };
-  return { id, name: id, source: "config", env: [], options: {}, models: { [model]: shape } };
+  return { id, name: id, source: "config", env: [], options: {}, models: { [model]: description } };
 }

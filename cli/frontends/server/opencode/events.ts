@@ -1,6 +1,7 @@
-// OpenCode's event stream, of every Session in the workspace, whichever front end works in it.
+// Serves OpenCode's event stream. It covers every Session in the workspace, whichever front end works in it.
 import { randomUUID } from "node:crypto";
 import { endsRequest } from "../../../../proto/domain/events.ts";
+import type { SessionChange, Update } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Connection } from "../../../client/client.ts";
 import { SessionMonitor } from "../../../client/session-monitor.ts";
 import { json } from "../../../view/text.ts";
@@ -11,56 +12,69 @@ import { type OpenCodeEvent, toOpenCodeSession } from "./conversions.ts";
 import { MessageTranslator } from "./messages.ts";
 
 /** This stream has no way to catch up, so a reader that is further behind is dropped. */
-const ROOM_CHARS = 16 * 1024 * 1024;
+const MAX_BACKLOG_CHARS = 16 * 1024 * 1024;
 
 export class OpenCodeEventStream {
   readonly monitor: SessionMonitor;
   readonly #workspace: string;
-  readonly #notices = new Broadcast<string>(ROOM_CHARS);
-  readonly #live = new Map<string, MessageTranslator>();
+  readonly #broadcast = new Broadcast<string>(MAX_BACKLOG_CHARS);
+  /** Each Session that has a live Run has a translator. */
+  readonly #translators = new Map<string, MessageTranslator>();
 
   constructor(qi: Connection, workspace: string) {
     this.#workspace = workspace;
     this.monitor = new SessionMonitor(qi, {
-      changed: ({ summary, after, deleted }): boolean => {
-        if (summary?.workspace !== workspace) return false;
-        const type = deleted || summary.archived ? "deleted" : after === 0 ? "created" : "updated";
-        this.tell({ type: `session.${type}`, properties: { sessionID: summary.id, info: toOpenCodeSession(summary) } });
-        return true;
-      },
-      updated: (session, { events, previews }): void => {
-        for (const preview of previews) this.tell(...(this.#live.get(session)?.stream(preview) ?? []));
-        for (const event of events) {
-          if (event.body?.$case === "runStarted" || event.body?.$case === "runResumed")
-            this.#live.set(session, this.#live.get(session) ?? new MessageTranslator(session, workspace));
-          this.tell(...(this.#live.get(session)?.add(event) ?? []));
-          if (endsRequest(event)) this.#live.delete(session);
-        }
-      },
+      changed: (change): boolean => this.#publishChange(change),
+      updated: (session, update): void => this.#publishUpdate(session, update),
     });
   }
 
-  tell(...notices: OpenCodeEvent[]): void {
-    for (const text of this.#notices.read ? notices.map(written) : []) this.#notices.send(text, text.length);
+  publish(...events: OpenCodeEvent[]): void {
+    if (!this.#broadcast.hasReaders) return;
+    for (const text of events.map(serializeEvent)) this.#broadcast.send(text, text.length);
   }
 
   /** On the global stream each event is wrapped with its directory. */
-  send(c: Context, global: boolean): Response {
-    const framed = (text: string): string =>
-      `data: ${global ? `{"directory":${json(this.#workspace)},"payload":${text}}` : text}\n\n`;
-    const own = (type: string): string => framed(written({ type, properties: {} }));
-    const notices = this.#notices;
+  respond(c: Context, { isGlobal }: { isGlobal: boolean }): Response {
+    const toFrame = (text: string): string => {
+      const data = isGlobal ? `{"directory":${json(this.#workspace)},"payload":${text}}` : text;
+      return `data: ${data}\n\n`;
+    };
+    const toServerFrame = (type: string): string => toFrame(serializeEvent({ type, properties: {} }));
+    const broadcast = this.#broadcast;
     const { lost } = this.monitor;
-    async function* frames(over: AbortSignal): AsyncGenerator<string> {
-      for await (const { waiting, missed } of notices.batches(AbortSignal.any([over, lost]))) {
+    async function* readFrames(closed: AbortSignal): AsyncGenerator<string> {
+      for await (const { items, missed } of broadcast.readBatches(AbortSignal.any([closed, lost]))) {
         if (missed) return;
-        yield waiting.map(framed).join("") || own("server.connected");
+        // Only the first batch is empty.
+        yield items.length > 0 ? items.map(toFrame).join("") : toServerFrame("server.connected");
       }
     }
-    return sendEvents(c, frames, () => own("server.heartbeat"));
+    return sendEvents(c, readFrames, () => toServerFrame("server.heartbeat"));
+  }
+
+  /** Returns whether the Session is in this workspace, so that its events are wanted. */
+  #publishChange({ summary, after, deleted }: SessionChange): boolean {
+    if (summary?.workspace !== this.#workspace) return false;
+    let type = after === 0 ? "session.created" : "session.updated";
+    if (deleted || summary.archived) type = "session.deleted";
+    this.publish({ type, properties: { sessionID: summary.id, info: toOpenCodeSession(summary) } });
+    return true;
+  }
+
+  #publishUpdate(session: string, { events, previews }: Update): void {
+    const translators = this.#translators;
+    for (const preview of previews) this.publish(...(translators.get(session)?.stream(preview) ?? []));
+    for (const event of events) {
+      const startsRun = event.body?.$case === "runStarted" || event.body?.$case === "runResumed";
+      if (startsRun && !translators.has(session))
+        translators.set(session, new MessageTranslator(session, this.#workspace));
+      this.publish(...(translators.get(session)?.add(event) ?? []));
+      if (endsRequest(event)) translators.delete(session);
+    }
   }
 }
 
-function written(notice: OpenCodeEvent): string {
-  return json({ id: `evt_${randomUUID()}`, ...notice });
+function serializeEvent(event: OpenCodeEvent): string {
+  return json({ id: `evt_${randomUUID()}`, ...event });
 }

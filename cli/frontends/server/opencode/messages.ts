@@ -1,4 +1,4 @@
-// A Session's events as OpenCode's messages and parts: one message for each prompt, and one for each Step.
+// Translates a Session's events into OpenCode's messages and parts: one message for each prompt and for each Step.
 // Their ids follow from the log, so they are the same whenever it is read.
 
 import type { AssistantMessage, Message, Part, ToolState } from "@opencode-ai/sdk/v2";
@@ -20,56 +20,64 @@ export interface MessageWithParts<Info extends Message = Message> {
   parts: Part[];
 }
 
-type Unplaced<Each = Part> = Each extends Part ? Omit<Each, "id" | "sessionID" | "messageID"> : never;
+/** A part without the ids that place it in a message. */
+type PartContent<Each = Part> = Each extends Part ? Omit<Each, "id" | "sessionID" | "messageID"> : never;
+
+/** Clients sort a message's parts by their ids, so each id ends in the part's position. */
+const POSITIONS = { first: "0", reasoning: "1", text: "2", tool: "3", plan: "4", last: "9" };
 
 /** A client's own id for its message is kept as the id of the request. */
 export const CLIENT_MESSAGE_ID = /^msg[\w-]{1,100}$/;
 
 export class MessageTranslator {
-  /** Oldest first, and no more than were asked for. */
+  /** The last `maxMessages` messages, oldest first. */
   readonly messages: MessageWithParts[] = [];
-  /** The latest. */
+  /** The assistant's latest message. */
   reply: MessageWithParts<AssistantMessage> | undefined;
   readonly #session: string;
   readonly #workspace: string;
-  readonly #kept: number;
+  readonly #maxMessages: number;
   readonly #actions = new OpenActions();
   readonly #summary: RunSummary;
   #run: RunStarted | undefined;
-  #parent = "";
-  #at = { seq: 0, timeMs: 0 };
-  #notices: OpenCodeEvent[] = [];
+  /** The id of the user's message that the assistant is replying to. */
+  #parentId = "";
+  #currentEvent = { seq: 0, timeMs: 0 };
+  #outbox: OpenCodeEvent[] = [];
 
-  constructor(session: string, workspace: string, kept = 0) {
+  constructor(session: string, workspace: string, maxMessages = 0) {
     this.#session = session;
     this.#workspace = workspace;
-    this.#kept = kept;
+    this.#maxMessages = maxMessages;
     this.#summary = new RunSummary(session);
   }
 
-  get #open(): MessageWithParts<AssistantMessage> | undefined {
+  get #unfinishedReply(): MessageWithParts<AssistantMessage> | undefined {
     return this.reply?.info.time.completed ? undefined : this.reply;
   }
 
-  /** Returns what to tell subscribers. It must be written before the next event is added. */
+  /** Returns the events for subscribers. Serialize them before the next call, which may change their objects. */
   add(event: Event): OpenCodeEvent[] {
-    this.#at = event;
+    this.#currentEvent = event;
     this.#summary.add(event);
     this.#fold(event, this.#actions.add(event));
-    return this.#notices.splice(0);
+    return this.#outbox.splice(0);
   }
 
-  /** The root client reads the delta in an update; the v2 client appends its own, and then gets the same whole. */
+  /**
+   * Sends streamed text in two forms. OpenCode's first client reads the delta in the part's update. Its v2 client
+   * appends the delta event's text, and then gets the same result whole from the update.
+   */
   stream({ kind, text: delta }: Preview): OpenCodeEvent[] {
-    const reply = this.#open;
-    const type = kind === "answer" ? "text" : "reasoning";
+    const reply = this.#unfinishedReply;
     if (!reply || (kind !== "answer" && kind !== "thinking")) return [];
-    const before = reply.parts.find((part) => part.type === type);
-    const sofar = before && "text" in before ? before.text : "";
-    const { id: partID, messageID } = before ?? this.#say(reply, type, "");
-    this.#tell("message.part.delta", { messageID, partID, field: "text", delta });
-    this.#say(reply, type, sofar + delta, delta);
-    return this.#notices.splice(0);
+    const type = kind === "answer" ? "text" : "reasoning";
+    const existing = reply.parts.find((part) => part.type === type);
+    const textSoFar = existing && "text" in existing ? existing.text : "";
+    const { id: partID, messageID } = existing ?? this.#putText(reply, type, "");
+    this.#emit("message.part.delta", { messageID, partID, field: "text", delta });
+    this.#putText(reply, type, textSoFar + delta, { delta });
+    return this.#outbox.splice(0);
   }
 
   #fold({ body, timeMs }: Event, action: ActionView | undefined): void {
@@ -77,168 +85,182 @@ export class MessageTranslator {
       case "runStarted":
       case "runResumed":
         this.#run = body.value;
-        if (!body.value.continuation) this.#begin(body.value, body.$case === "runResumed");
+        if (!body.value.continuation) this.#startRun(body.value, body.$case === "runResumed");
         return;
       case "runSteered":
-        this.#ask("", { type: "text", text: body.value.text });
+        this.#addUserMessage({ type: "text", text: body.value.text });
         return;
       case "stepStarted":
-        this.#close();
-        this.#put(this.#answer(), "0", { type: "step-start" });
+        this.#finishReply();
+        this.#putPart(this.#ensureReply(), POSITIONS.first, { type: "step-start" });
         return;
       case "stepRetried": {
         const { retry: attempt, message, waitMs } = body.value;
-        for (const part of this.#open?.parts ?? []) if ("text" in part) part.text = "";
-        this.#tell("session.status", { status: { type: "retry", attempt, message, next: timeMs + waitMs } });
+        for (const part of this.#unfinishedReply?.parts ?? []) if ("text" in part) part.text = "";
+        this.#emit("session.status", { status: { type: "retry", attempt, message, next: timeMs + waitMs } });
         return;
       }
       case "stepCompleted": {
-        const reply = this.#answer();
+        const reply = this.#ensureReply();
         const { text, reasoning, usage, costUsd = 0, finish } = body.value;
-        if (reasoning?.text) this.#say(reply, "reasoning", reasoning.text, undefined, timeMs);
-        if (text) this.#say(reply, "text", text, undefined, timeMs);
-        Object.assign(reply.info, { cost: costUsd, tokens: tokensOf(usage), finish });
+        if (reasoning?.text) this.#putText(reply, "reasoning", reasoning.text, { end: timeMs });
+        if (text) this.#putText(reply, "text", text, { end: timeMs });
+        Object.assign(reply.info, { cost: costUsd, tokens: toTokenCounts(usage), finish });
         return;
       }
       case "contextCompacted":
-        if (isUserOperation(this.#run)) this.#say(this.#answer(), "text", body.value.summary, undefined, timeMs);
-        this.#tell("session.compacted", {});
+        if (isUserOperation(this.#run)) this.#putText(this.#ensureReply(), "text", body.value.summary, { end: timeMs });
+        this.#emit("session.compacted", {});
         return;
       case "todosUpdated":
-        this.#tell("todo.updated", { todos: toOpenCodeTodos(body.value.todos) });
+        this.#emit("todo.updated", { todos: toOpenCodeTodos(body.value.todos) });
         return;
       case "runEnded": {
         const { ending } = this.#summary;
-        if (ending) this.#end(ending);
+        if (ending) this.#endRun(ending);
         return;
       }
       default:
-        if (action) this.#act(action, body?.$case);
+        if (action) this.#updateToolPart(action, body?.$case);
     }
   }
 
-  #begin(run: RunStarted, synthetic: boolean): void {
+  #startRun(run: RunStarted, isResumed: boolean): void {
     const { request, prompt } = run;
-    const part: Unplaced = asKind(run, "compact")
+    const content: PartContent = asKind(run, "compact")
       ? { type: "compaction", auto: false }
-      : { type: "text", text: prompt, synthetic };
-    this.#ask(CLIENT_MESSAGE_ID.test(request) ? request : "", part);
-    this.#tell("session.status", { status: { type: "busy" } });
+      : { type: "text", text: prompt, synthetic: isResumed };
+    this.#addUserMessage(content, CLIENT_MESSAGE_ID.test(request) ? request : undefined);
+    this.#emit("session.status", { status: { type: "busy" } });
   }
 
-  #act(action: ActionView, type: string | undefined): void {
-    const shown = action.hook === "no_hook" ? type !== "actionDecided" : action.result && !isSilent(action);
-    if (!shown) return;
-    const reply = this.#answer();
+  #updateToolPart(action: ActionView, eventType: string | undefined): void {
+    // A hook is shown only once it has ended, and only if it has something to say.
+    const isShown = action.hook === "no_hook" ? eventType !== "actionDecided" : action.result && !isSilent(action);
+    if (!isShown) return;
+    const reply = this.#ensureReply();
     if (action.by === "model") reply.info.finish = "tool-calls";
     const { action: callID, tool } = action;
-    this.#put(reply, `3${callID.slice(1).padStart(8, "0")}`, {
-      type: "tool",
-      callID,
-      tool,
-      state: stateOf(action, this.#at.timeMs),
-    });
+    const position = POSITIONS.tool + callID.slice(1).padStart(8, "0");
+    const state = toToolState(action, this.#currentEvent.timeMs);
+    this.#putPart(reply, position, { type: "tool", callID, tool, state });
   }
 
-  #end(ending: RunEnding): void {
+  #endRun(ending: RunEnding): void {
     const { ended } = ending;
-    const reply = this.#answer();
-    if (ended.plan) this.#put(reply, "4", { type: "text", text: ended.plan.text });
-    const error = errorOf(ending);
+    const reply = this.#ensureReply();
+    if (ended.plan) this.#putPart(reply, POSITIONS.plan, { type: "text", text: ended.plan.text });
+    const error = toOpenCodeError(ending);
     Object.assign(reply.info, { error, structured: structuredOutputOf(ending), qi: resultJson(ending) });
-    this.#close();
-    if (error) this.#tell("session.error", { error });
-    this.#tell("session.status", { status: { type: "idle" } });
-    this.#tell("session.idle", {});
+    this.#finishReply();
+    if (error) this.#emit("session.error", { error });
+    this.#emit("session.status", { status: { type: "idle" } });
+    this.#emit("session.idle", {});
   }
 
-  #ask(own: string, part: Unplaced): void {
-    const { provider: providerID = "", model: modelID = "" } = currentModel(this.#summary.model) ?? {};
-    const mode = this.#summary.model.options?.mode;
-    const time = { created: this.#at.timeMs };
-    this.#parent = own || this.#newId();
-    const info = { id: this.#parent, sessionID: this.#session, time, agent: toAgentName(mode) };
-    this.#put(this.#start({ ...info, role: "user", model: { providerID, modelID } }), "0", part);
+  #describeModel(): { providerID: string; modelID: string; agent: string } {
+    const { model } = this.#summary;
+    const { provider: providerID = "", model: modelID = "" } = currentModel(model) ?? {};
+    return { providerID, modelID, agent: toAgentName(model.options?.mode) };
   }
 
-  #answer(): MessageWithParts<AssistantMessage> {
-    const { provider: providerID = "", model: modelID = "" } = currentModel(this.#summary.model) ?? {};
-    const mode = this.#summary.model.options?.mode;
-    this.reply =
-      this.#open ??
-      this.#start({
-        id: this.#newId(),
-        sessionID: this.#session,
-        role: "assistant",
-        parentID: this.#parent,
-        providerID,
-        modelID,
-        mode: toAgentName(mode),
-        agent: toAgentName(mode),
-        cost: 0,
-        tokens: tokensOf(),
-        time: { created: this.#at.timeMs },
-        path: { cwd: this.#workspace, root: this.#workspace },
-        summary: asKind(this.#run, "compact") && true,
-      });
+  #addUserMessage(content: PartContent, id = this.#makeMessageId()): void {
+    const { providerID, modelID, agent } = this.#describeModel();
+    this.#parentId = id;
+    const message = this.#addMessage({
+      id,
+      sessionID: this.#session,
+      time: { created: this.#currentEvent.timeMs },
+      agent,
+      role: "user",
+      model: { providerID, modelID },
+    });
+    this.#putPart(message, POSITIONS.first, content);
+  }
+
+  /** Returns the assistant's unfinished message, and starts one if there is none. */
+  #ensureReply(): MessageWithParts<AssistantMessage> {
+    const unfinished = this.#unfinishedReply;
+    if (unfinished) return unfinished;
+    const { providerID, modelID, agent } = this.#describeModel();
+    this.reply = this.#addMessage<AssistantMessage>({
+      id: this.#makeMessageId(),
+      sessionID: this.#session,
+      role: "assistant",
+      parentID: this.#parentId,
+      providerID,
+      modelID,
+      mode: agent,
+      agent,
+      cost: 0,
+      tokens: toTokenCounts(),
+      time: { created: this.#currentEvent.timeMs },
+      path: { cwd: this.#workspace, root: this.#workspace },
+      summary: asKind(this.#run, "compact") && true,
+    });
     return this.reply;
   }
 
-  #close(): void {
-    const reply = this.#open;
+  #finishReply(): void {
+    const reply = this.#unfinishedReply;
     if (!reply) return;
     const { info } = reply;
-    if (info.finish)
-      this.#put(reply, "9", { type: "step-finish", reason: info.finish, cost: info.cost, tokens: info.tokens });
-    info.time.completed = this.#at.timeMs;
-    this.#tell("message.updated", { info });
+    const { finish: reason, cost, tokens } = info;
+    if (reason) this.#putPart(reply, POSITIONS.last, { type: "step-finish", reason, cost, tokens });
+    info.time.completed = this.#currentEvent.timeMs;
+    this.#emit("message.updated", { info });
   }
 
-  #start<Info extends Message>(info: Info): MessageWithParts<Info> {
-    const turn = { info, parts: [] };
-    if (this.messages.push(turn) > this.#kept) this.messages.shift();
-    this.#tell("message.updated", { info: structuredClone(info) });
-    return turn;
+  #addMessage<Info extends Message>(info: Info): MessageWithParts<Info> {
+    const message = { info, parts: [] };
+    this.messages.push(message);
+    if (this.messages.length > this.#maxMessages) this.messages.shift();
+    this.#emit("message.updated", { info: structuredClone(info) });
+    return message;
   }
 
-  #say(reply: MessageWithParts, type: "text" | "reasoning", text: string, delta?: string, end?: number): Part {
-    return this.#put(
-      reply,
-      type === "text" ? "2" : "1",
-      { type, text, time: { start: reply.info.time.created, end } },
-      delta,
-    );
+  #putText(
+    reply: MessageWithParts,
+    type: "text" | "reasoning",
+    text: string,
+    { delta, end }: { delta?: string; end?: number } = {},
+  ): Part {
+    const time = { start: reply.info.time.created, end };
+    return this.#putPart(reply, POSITIONS[type], { type, text, time }, delta);
   }
 
-  /** Clients sort a message's parts by their ids. */
-  #put({ info, parts }: MessageWithParts, place: string, content: Unplaced, delta?: string): Part {
-    const id = `prt${info.id.slice(3)}_${place}`;
+  /** Adds a part to a message in the order of the ids, or replaces the part that has that position. */
+  #putPart({ info, parts }: MessageWithParts, position: string, content: PartContent, delta?: string): Part {
+    const id = `prt${info.id.slice("msg".length)}_${position}`;
     const part = { id, sessionID: this.#session, messageID: info.id, ...content } as Part;
-    const at = parts.findIndex((each) => each.id >= id);
-    parts.splice(at < 0 ? parts.length : at, Number(parts[at]?.id === id), part);
-    this.#tell("message.part.updated", { part, delta, time: this.#at.timeMs });
+    const index = parts.findIndex((each) => each.id >= id);
+    if (index < 0) parts.push(part);
+    else if (parts[index]?.id === id) parts[index] = part;
+    else parts.splice(index, 0, part);
+    this.#emit("message.part.updated", { part, delta, time: this.#currentEvent.timeMs });
     return part;
   }
 
-  #newId(): string {
-    return `msg_${this.#session}_${String(this.#at.seq).padStart(9, "0")}`;
+  #makeMessageId(): string {
+    return `msg_${this.#session}_${String(this.#currentEvent.seq).padStart(9, "0")}`;
   }
 
-  #tell(type: string, properties: object): void {
-    this.#notices.push({ type, properties: { sessionID: this.#session, ...properties } });
+  #emit(type: string, properties: object): void {
+    this.#outbox.push({ type, properties: { sessionID: this.#session, ...properties } });
   }
 }
 
-function errorOf(ending: RunEnding): object | undefined {
+function toOpenCodeError(ending: RunEnding): object | undefined {
   const { ended } = ending;
   if (ended.status === "completed") return undefined;
-  const status = statusOf(ended).replace(/^(?=parked|cancelled)/, "is ");
+  const needsVerb = ended.status === "parked" || ended.status === "cancelled";
+  const status = needsVerb ? `is ${statusOf(ended)}` : statusOf(ended);
   const lines = [`The Run ${status}.`, describeProblem(ended), nextCommand(ending)];
   const name = ended.status === "cancelled" ? "MessageAbortedError" : "UnknownError";
   return { name, data: { message: lines.filter(Boolean).join("\n") } };
 }
 
-function stateOf(action: ActionView, nowMs: number): ToolState {
+function toToolState(action: ActionView, nowMs: number): ToolState {
   const { result, startedAtMs, prepared } = action;
   const input = argumentsOf(action);
   const title = prepared?.summary ?? "";
@@ -251,7 +273,7 @@ function stateOf(action: ActionView, nowMs: number): ToolState {
     : { status: "error", error: output, ...ended };
 }
 
-/** OpenCode counts the cached tokens apart. */
-function tokensOf({ input, output, cached }: Usage = Usage.create()): AssistantMessage["tokens"] {
+/** OpenCode's count of input tokens leaves out the cached ones. */
+function toTokenCounts({ input, output, cached }: Usage = Usage.create()): AssistantMessage["tokens"] {
   return { input: input - cached, output, reasoning: 0, cache: { read: cached, write: 0 } };
 }

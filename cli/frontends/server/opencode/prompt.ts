@@ -1,4 +1,4 @@
-// A prompt's body as a request. It can narrow what the server has, and nothing in it widens that.
+// Turns the body of a client's prompt into a Run's request. A body can narrow the server's settings, never widen them.
 
 import { unescape as unescapeUrl } from "node:querystring";
 import * as z from "zod";
@@ -9,7 +9,7 @@ import { checkPrompt, type RunRequest } from "../../../client/drive.ts";
 import { MAX_SYSTEM_PROMPT_CHARS } from "../../../settings/choices.ts";
 import { parseToolNames } from "../../../settings/extensions/markdown.ts";
 import { HttpError } from "../http.ts";
-import { modesWithin, toAgentName } from "./conversions.ts";
+import { listModesWithin, toAgentName } from "./conversions.ts";
 import { CLIENT_MESSAGE_ID } from "./messages.ts";
 
 const Part = z.discriminatedUnion("type", [
@@ -28,48 +28,37 @@ export const PromptBody = z.object({
   noReply: z.literal(false, "is not served: every prompt starts a Run").optional(),
 });
 
-/** What the server was started with. */
+/** The settings that the server was started with. */
 export interface ServerLimits {
   provider: string;
   mode: RunMode;
-  appended: string;
+  appendedPrompt: string;
 }
 
 export function toRunRequest(body: z.infer<typeof PromptBody>, limits: ServerLimits): RunRequest {
   const { parts, messageID: request, agent, system, tools = {}, format } = body;
-  const texts: string[] = [];
-  const attachments: Attachment[] = [];
-  for (const part of parts) {
-    if (part.type === "text") texts.push(part.ignored ? "" : part.text);
-    // The server opens no file and no address for a client. The model may, within its grants.
-    else if (!part.url.startsWith("data:")) texts.push(unescapeUrl(part.url.replace(/^file:\/\//, "")));
-    else attachments.push({ name: part.filename ?? "attachment", content: bytesOf(part.url) });
-  }
-  const prompt = texts.filter((text) => text.trim()).join("\n\n");
+  const { prompt, attachments } = parseParts(parts);
   checkPrompt(prompt);
   checkAttachments(attachments);
-  const modes = modesWithin(limits.mode);
+  const modes = listModesWithin(limits.mode);
   const mode = modes.find((each) => toAgentName(each) === agent);
   if (agent && !mode) throw new HttpError(403, `This server's agents are: ${modes.map(toAgentName).join(", ")}.`);
-  const off =
-    tools["*"] === false
-      ? TOOLS.filter((name) => !parseToolNames(named(tools, true)).includes(name))
-      : parseToolNames(named(tools, false));
+  const disabled = listDisabledTools(tools);
   return {
     prompt,
     attachments,
     request,
     outputSchema: format?.type === "json_schema" ? JSON.stringify(format.schema ?? {}) : undefined,
-    tools: off.length > 0 ? { names: TOOLS.filter((name) => !off.includes(name)) } : undefined,
+    tools: disabled.length > 0 ? { names: TOOLS.filter((name) => !disabled.includes(name)) } : undefined,
     values: {
       ...toModelValues(body.model, limits),
       mode,
-      append_system_prompt: system ? `${limits.appended}\n\n${system}`.trim() : undefined,
+      append_system_prompt: system ? `${limits.appendedPrompt}\n\n${system}`.trim() : undefined,
     },
   };
 }
 
-/** Another provider would spend another key. */
+/** A client may choose the model but not the provider, because another provider would use another key. */
 export function toModelValues(
   given: z.infer<typeof ModelName> | undefined,
   { provider }: ServerLimits,
@@ -82,12 +71,33 @@ export function toModelValues(
   return { model: given?.modelID };
 }
 
-function named(tools: Record<string, boolean>, on: boolean): string[] {
-  return Object.keys(tools).filter((name) => tools[name] === on);
+function parseParts(parts: readonly z.infer<typeof Part>[]): { prompt: string; attachments: Attachment[] } {
+  const texts: string[] = [];
+  const attachments: Attachment[] = [];
+  for (const part of parts) {
+    if (part.type === "text") {
+      if (!part.ignored) texts.push(part.text);
+    } else if (part.url.startsWith("data:")) {
+      attachments.push({ name: part.filename ?? "attachment", content: decodeDataUrl(part.url) });
+    } else {
+      // The server opens no file and no address for a client. The model may, within its grants.
+      texts.push(unescapeUrl(part.url.replace(/^file:\/\//, "")));
+    }
+  }
+  return { prompt: texts.filter((text) => text.trim()).join("\n\n"), attachments };
 }
 
-function bytesOf(url: string): Buffer {
+/** With `"*": false`, every tool is disabled that is not switched on by name. */
+function listDisabledTools(switches: Record<string, boolean>): string[] {
+  const names = Object.keys(switches);
+  if (switches["*"] !== false) return parseToolNames(names.filter((name) => !switches[name]));
+  const enabled = parseToolNames(names.filter((name) => switches[name]));
+  return TOOLS.filter((name) => !enabled.includes(name));
+}
+
+function decodeDataUrl(url: string): Buffer {
   const comma = url.indexOf(",");
+  const isBase64 = /;base64$/i.test(url.slice(0, comma));
   const data = url.slice(comma + 1);
-  return /;base64$/i.test(url.slice(0, comma)) ? Buffer.from(data, "base64") : Buffer.from(unescapeUrl(data));
+  return isBase64 ? Buffer.from(data, "base64") : Buffer.from(unescapeUrl(data));
 }

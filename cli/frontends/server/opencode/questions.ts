@@ -1,5 +1,5 @@
-// Actions that wait for a client: OpenCode's permissions and questions.
-import type { Asks as Bounds } from "../../../../proto/gen/qi/v1/types.ts";
+// Keeps the Actions that wait for a client's answer, as OpenCode's permissions and questions.
+import type { Asks } from "../../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, argumentsOf } from "../../../client/actions.ts";
 import type { Answer } from "../../../client/answers.ts";
 import { HttpError } from "../http.ts";
@@ -15,72 +15,78 @@ const PERMISSIONS: Record<string, string> = {
   network: "webfetch",
   delegate: "task",
 };
+const ID_PREFIXES = { permission: "per", question: "que" };
 const VERDICTS = { once: "once", always: "session", reject: "refused" } as const;
 
 interface Waiting {
   kind: Kind;
-  shape: { id: string; sessionID: string };
+  /** The request as a client sees it. */
+  request: { id: string; sessionID: string };
   resolve(answer: Answer): void;
 }
 
 export class PendingQuestions {
-  /** The broker asks for nothing beyond these. */
-  readonly askable: Bounds;
-  readonly #tell: (notice: OpenCodeEvent) => void;
+  /** What a client may be asked to approve. The broker denies anything else without asking. */
+  readonly askable: Asks;
+  readonly #publish: (event: OpenCodeEvent) => void;
   readonly #waiting = new Map<string, Waiting>();
 
-  constructor(bounds: Bounds, tell: (notice: OpenCodeEvent) => void) {
-    this.askable = bounds;
-    this.#tell = tell;
+  constructor(askable: Asks, publish: (event: OpenCodeEvent) => void) {
+    this.askable = askable;
+    this.#publish = publish;
   }
 
   list(kind: Kind): object[] {
-    return [...this.#waiting.values()].flatMap((each) => (each.kind === kind ? each.shape : []));
+    return [...this.#waiting.values()].filter((each) => each.kind === kind).map(({ request }) => request);
   }
 
   ask(sessionID: string, messageID: string, action: ActionView, withdrawn: AbortSignal): Promise<Answer> {
     const kind = action.asked?.question ? "question" : "permission";
-    const id = `${kind.slice(0, 3)}_${sessionID}_${action.action}`;
-    const shape = { id, sessionID, tool: { messageID, callID: action.action }, ...detailOf(action, messageID) };
+    const id = `${ID_PREFIXES[kind]}_${sessionID}_${action.action}`;
+    const tool = { messageID, callID: action.action };
+    const request = { id, sessionID, tool, ...describeRequest(action, messageID) };
     withdrawn.addEventListener("abort", () => {
-      if (this.#waiting.has(id)) kind === "question" ? this.answer(id) : this.permit(id, "reject");
+      if (!this.#waiting.has(id)) return;
+      if (kind === "question") this.answerQuestion(id);
+      else this.answerPermission(id, "reject");
     });
     return new Promise((resolve) => {
-      this.#waiting.set(id, { kind, shape, resolve });
-      this.#tell({ type: `${kind}.asked`, properties: shape });
-      if (kind === "permission") this.#tell({ type: "permission.updated", properties: shape });
+      this.#waiting.set(id, { kind, request, resolve });
+      this.#publish({ type: `${kind}.asked`, properties: request });
+      if (kind === "permission") this.#publish({ type: "permission.updated", properties: request });
     });
   }
 
-  permit(id: string, reply: PermissionReply, text?: string): void {
+  answerPermission(id: string, reply: PermissionReply, text?: string): void {
     const sessionID = this.#settle("permission", id, { verdict: VERDICTS[reply], text });
-    this.#tell({
+    this.#publish({
       type: "permission.replied",
       properties: { sessionID, requestID: id, reply, permissionID: id, response: reply },
     });
   }
 
   /** Without answers, the question is turned down. */
-  answer(requestID: string, answers?: string[][]): void {
+  answerQuestion(requestID: string, answers?: string[][]): void {
     const text = answers?.flat().join(", ").trim();
     const sessionID = this.#settle("question", requestID, { verdict: text ? "replied" : "refused", text });
-    this.#tell({
+    this.#publish({
       type: text ? "question.replied" : "question.rejected",
       properties: { sessionID, requestID, answers },
     });
   }
 
+  /** Gives the waiting Action its answer, and returns the id of its Session. */
   #settle(kind: Kind, id: string, answer: Answer): string {
     const waiting = this.#waiting.get(id);
     if (waiting?.kind !== kind) throw new HttpError(404, `No ${kind} ${id} waits for an answer.`);
     this.#waiting.delete(id);
     waiting.resolve(answer);
-    return waiting.shape.sessionID;
+    return waiting.request.sessionID;
   }
 }
 
-/** A permission has the fields of both clients' types. */
-function detailOf(action: ActionView, messageID: string): object {
+/** A permission has the fields that OpenCode's first client reads, and those that its v2 client reads. */
+function describeRequest(action: ActionView, messageID: string): object {
   const { asked, prepared, tool, action: callID } = action;
   if (asked?.question) {
     const options = asked.question.choices.map((label) => ({ label, description: "" }));

@@ -1,4 +1,4 @@
-// The Runs that the server has started, and what they wait to be told.
+// Queues the Runs that the server's clients ask for, so that each Session has one at a time.
 
 import type { Connection } from "../../../client/client.ts";
 import { driveRun, type RunRequest } from "../../../client/drive.ts";
@@ -14,83 +14,94 @@ const MAX_QUEUED = 16;
 const MAX_LIVE = 64;
 
 interface SessionQueue {
-  /** It has what was approved "always". */
+  /** Each Session has a copy of the setup, which gathers what a client has approved with "always". */
   setup: SessionSetup;
+  /** The number of requests that are running or waiting. */
   pending: number;
-  last: Promise<unknown>;
+  /** Resolves when the last of those requests has ended. */
+  drained: Promise<unknown>;
   cancel: AbortController;
+}
+
+export interface QueuedRun {
+  /** Resolves once the Run has started, or at once if it has to wait behind another. */
+  accepted: Promise<unknown>;
+  /** Resolves with the assistant's last message. */
+  done: Promise<MessageWithParts | undefined>;
 }
 
 export class RunQueues {
   readonly #qi: Connection;
   readonly #setup: SessionSetup;
-  readonly #asks: PendingQuestions;
-  readonly #tell: (notice: OpenCodeEvent) => void;
-  readonly #lines = new Map<string, SessionQueue>();
+  readonly #questions: PendingQuestions;
+  readonly #publish: (event: OpenCodeEvent) => void;
+  readonly #queues = new Map<string, SessionQueue>();
 
-  constructor(qi: Connection, setup: SessionSetup, asks: PendingQuestions, tell: (notice: OpenCodeEvent) => void) {
+  constructor(
+    qi: Connection,
+    setup: SessionSetup,
+    questions: PendingQuestions,
+    publish: (event: OpenCodeEvent) => void,
+  ) {
     this.#qi = qi;
     this.#setup = setup;
-    this.#asks = asks;
-    this.#tell = tell;
+    this.#questions = questions;
+    this.#publish = publish;
   }
 
+  /** The ids of the Sessions that have a request running or waiting. */
   get busy(): string[] {
-    return [...this.#lines].flatMap(([session, { pending }]) => (pending > 0 ? session : []));
+    return [...this.#queues].filter(([, queue]) => queue.pending > 0).map(([session]) => session);
   }
 
-  /** A Session's requests take turns. `accepted` is that it has started, or has its place behind another. */
-  start(
-    session: string,
-    request: RunRequest,
-  ): { accepted: Promise<unknown>; done: Promise<MessageWithParts | undefined> } {
-    const line = this.#lines.get(session) ?? this.#newLine(session);
-    const before = line.last;
-    const queued = line.pending > 0;
-    const { signal } = line.cancel;
-    if (line.pending > MAX_QUEUED || (!queued && this.busy.length >= MAX_LIVE))
+  start(session: string, request: RunRequest): QueuedRun {
+    const queue = this.#queues.get(session) ?? this.#createQueue(session);
+    const mustWait = queue.pending > 0;
+    const { signal } = queue.cancel;
+    if (queue.pending > MAX_QUEUED || (!mustWait && this.busy.length >= MAX_LIVE))
       throw new HttpError(
         409,
         `The server takes ${MAX_LIVE} Sessions at once, and ${MAX_QUEUED} waiting prompts in each.`,
       );
-    line.pending += 1;
+    queue.pending += 1;
     const started = defer<void>();
-    const done = before
-      .then(() => this.#run(session, line.setup, request, signal, started.resolve))
+    const done = queue.drained
+      .then(() => this.#run(session, queue.setup, request, signal, started.resolve))
       .catch((error: unknown) => {
         throw signal.aborted ? new HttpError(409, "The Session was aborted before this prompt started.") : error;
       })
       .finally(() => {
-        line.pending -= 1;
+        queue.pending -= 1;
       });
-    line.last = done.catch((error: unknown) =>
-      this.#tell({
-        type: "session.error",
-        properties: { sessionID: session, error: { name: "UnknownError", data: { message: describeError(error) } } },
-      }),
-    );
-    return { accepted: queued ? Promise.resolve() : Promise.race([started.promise, done]), done };
+    queue.drained = done.catch((error: unknown) => this.#publishError(session, error));
+    const accepted = mustWait ? Promise.resolve() : Promise.race([started.promise, done]);
+    return { accepted, done };
   }
 
-  /** With those that wait. False if it has none. */
+  /** Cancels the Session's Run and the requests that wait behind it. Returns false if there were none. */
   async cancel(session: string): Promise<boolean> {
-    const line = this.#lines.get(session);
-    if (!line?.pending) return false;
-    line.cancel.abort();
-    line.cancel = new AbortController();
-    await line.last;
+    const queue = this.#queues.get(session);
+    if (!queue?.pending) return false;
+    queue.cancel.abort();
+    queue.cancel = new AbortController();
+    await queue.drained;
     return true;
   }
 
   forget(session: string): void {
-    this.#lines.delete(session);
+    this.#queues.delete(session);
   }
 
-  #newLine(session: string): SessionQueue {
+  #createQueue(session: string): SessionQueue {
     const setup = this.#setup.withFlags(this.#setup.launch.flags);
-    const line = { setup, pending: 0, last: Promise.resolve(), cancel: new AbortController() };
-    this.#lines.set(session, line);
-    return line;
+    const queue = { setup, pending: 0, drained: Promise.resolve(), cancel: new AbortController() };
+    this.#queues.set(session, queue);
+    return queue;
+  }
+
+  #publishError(sessionID: string, cause: unknown): void {
+    const error = { name: "UnknownError", data: { message: describeError(cause) } };
+    this.#publish({ type: "session.error", properties: { sessionID, error } });
   }
 
   async #run(
@@ -100,19 +111,19 @@ export class RunQueues {
     cancel: AbortSignal,
     onStart: () => void,
   ): Promise<MessageWithParts | undefined> {
-    // What the server said that it grants holds until it stops, whatever becomes of the files.
+    // The server keeps the settings files as it read them at its start, so that the grants it announced still hold.
     await setup.reload(this.#setup.files);
-    setup.asks = this.#asks.askable;
-    const messages = new MessageTranslator(session, setup.workspace);
+    setup.asks = this.#questions.askable;
+    const translator = new MessageTranslator(session, setup.workspace);
     await driveRun(this.#qi, setup, session, request, {
       cancel,
       expandsTemplates: true,
       onStart,
       onUpdate({ events }): void {
-        for (const event of events) messages.add(event);
+        for (const event of events) translator.add(event);
       },
-      ask: (action, withdrawn) => this.#asks.ask(session, messages.reply?.info.id ?? "", action, withdrawn),
+      ask: (action, withdrawn) => this.#questions.ask(session, translator.reply?.info.id ?? "", action, withdrawn),
     });
-    return messages.reply;
+    return translator.reply;
   }
 }
