@@ -1,4 +1,4 @@
-// What the workbench's routes give its page.
+// The types of the data that the workbench's routes send to its page.
 import type { SessionDetail, SessionOutline, SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Goal, LeaseCapability, Memory } from "../../../proto/gen/qi/v1/types.ts";
 import type { Watcher } from "../../../proto/gen/qi/v1/watchers.ts";

@@ -1,7 +1,8 @@
-// What the workbench's page is, and what it reads. No route here changes anything.
+// Serves the workbench's page and the data that it reads. No route here changes anything.
 import { readFileSync } from "node:fs";
 import { ExecutorDefinition } from "../../../proto/gen/qi/v1/executor.ts";
 import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
+import type { Watcher } from "../../../proto/gen/qi/v1/watchers.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { projectName } from "../../../proto/sys/paths.ts";
 import type { Connection } from "../../client/client.ts";
@@ -14,8 +15,8 @@ import type { Project, ProjectDetail, SessionPageData } from "./page-data.ts";
 
 const MAX_PROMPT_CHARS = 2000;
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/;
-/** Nothing is loaded from outside, and no text can become a script. */
-const POLICY =
+/** The page may load nothing from outside, and no text in it can become a script. */
+const CONTENT_SECURITY_POLICY =
   "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" rx="7" fill="#1f6f5c"/><text x="16" y="23" font-size="20" text-anchor="middle" fill="#fff">栖</text></svg>`;
 const PAGE = `<!doctype html>
@@ -24,7 +25,7 @@ const PAGE = `<!doctype html>
 <div id="page"></div><script src="/web.js"></script></html>`;
 
 export function addPageRoutes(app: App): void {
-  const headers = { "content-security-policy": POLICY, "referrer-policy": "no-referrer" };
+  const headers = { "content-security-policy": CONTENT_SECURITY_POLICY, "referrer-policy": "no-referrer" };
   app.get("/", (c) => c.html(PAGE, 200, headers));
   for (const [name, type] of Object.entries({ "web.js": "text/javascript", "web.css": "text/css" })) {
     const text = readFileSync(new URL(name, import.meta.url), "utf8");
@@ -32,34 +33,26 @@ export function addPageRoutes(app: App): void {
   }
 }
 
-/** These are the page's own, and no interface for other programs. */
+/** These routes serve only the page. They are not an interface that other programs can rely on. */
 export function addWorkbenchRoutes(app: App, qi: Connection, home: string, language: string | undefined): void {
-  const all = (): Promise<SessionSummary[]> => listSessions(qi, {}, (each) => each);
+  const listAll = (): Promise<SessionSummary[]> => listSessions(qi, {}, (each) => each);
   const executor = qi.service("executor", ExecutorDefinition);
-  app.get("/page/home", async (c) => c.json({ language, projects: await projectsOf(qi, await all()) }));
+  app.get("/page/home", async (c) => c.json({ language, projects: await listProjects(qi, await listAll()) }));
   app.get("/page/services", async (c) => c.json(await readHealth(home)));
   app.get("/page/projects/:project", async (c) => {
-    const sessions = await all();
-    const project = (await projectsOf(qi, sessions)).find(({ id }) => id === c.req.param("project"));
+    const sessions = await listAll();
+    const projects = await listProjects(qi, sessions);
+    const project = projects.find(({ id }) => id === c.req.param("project"));
     if (!project) throw new HttpError(404, "There is no such project.");
     const { workspace } = project;
     const [{ watchers }, { memories }] = await Promise.all([
       qi.kernel.listWatchers({}),
       qi.kernel.listMemories({ workspace }),
     ]);
-    return c.json({
-      ...project,
-      memories,
-      goals: sessions.flatMap(({ id, workspace: own, goal }) =>
-        goal && own === workspace ? { session: id, goal } : [],
-      ),
-      watchers: watchers
-        .filter((each) => each.workspace === workspace)
-        .map(({ options, secrets, desktop, ...rest }) => ({
-          ...rest,
-          allow: options?.safe ? [] : (options?.allow ?? []),
-        })),
-    } satisfies ProjectDetail);
+    const ownSessions = sessions.filter((each) => each.workspace === workspace);
+    const goals = ownSessions.flatMap(({ id, goal }) => (goal ? [{ session: id, goal }] : []));
+    const ownWatchers = watchers.filter((each) => each.workspace === workspace).map(toPageWatcher);
+    return c.json({ ...project, memories, goals, watchers: ownWatchers } satisfies ProjectDetail);
   });
   app.get("/page/sessions/:id", async (c) => {
     const { options: _, goalOptions: __, ...found } = await findSession(qi, c.req.param("id"));
@@ -68,13 +61,15 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
     return c.json({ ...found, segments: short } satisfies SessionPageData);
   });
   app.get("/page/sessions/:id/journal/:action", async (c) => {
-    const effect = (await readJournal(qi, c.req.param("id"))).find(({ action }) => action === c.req.param("action"));
+    const effects = await readJournal(qi, c.req.param("id"));
+    const effect = effects.find(({ action }) => action === c.req.param("action"));
     return c.json(effect ? effectJson(effect) : null);
   });
   app.get("/page/sessions/:id/tasks", async (c) => c.json(await listTasks(qi, c.req.param("id"))));
   app.get("/page/sessions/:id/memory", async (c) => {
     const { id: session, workspace } = await findUnarchived(qi, c.req.param("id"));
-    return c.json((await qi.kernel.listMemories({ workspace, session })).memories);
+    const { memories } = await qi.kernel.listMemories({ workspace, session });
+    return c.json(memories);
   });
   app.get("/page/sessions/:id/diff/:run", async (c) => {
     const { id: session, status } = await findUnarchived(qi, c.req.param("id"));
@@ -91,11 +86,16 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
   });
 }
 
-/** The one with the latest Session first. One may have only a watcher. */
-async function projectsOf(qi: Connection, sessions: readonly SessionSummary[]): Promise<Project[]> {
+/** Leaves out the watcher's secrets and settings, apart from what it is allowed. */
+function toPageWatcher({ options, secrets, desktop, ...rest }: Watcher): ProjectDetail["watchers"][number] {
+  return { ...rest, allow: options?.safe ? [] : (options?.allow ?? []) };
+}
+
+/** Lists the projects, starting with the one that has the latest Session. A project may have only a watcher. */
+async function listProjects(qi: Connection, sessions: readonly SessionSummary[]): Promise<Project[]> {
   const { watchers } = await qi.retrying(() => qi.kernel.listWatchers({}));
   const projects = new Map<string, Project>();
-  const of = (workspace: string): Project => {
+  const ensureProject = (workspace: string): Project => {
     const project = projects.get(workspace) ?? {
       id: projectName(workspace),
       workspace,
@@ -107,11 +107,11 @@ async function projectsOf(qi: Connection, sessions: readonly SessionSummary[]): 
     return project;
   };
   for (const { workspace, status } of sessions) {
-    const project = of(workspace);
+    const project = ensureProject(workspace);
     project.sessions += 1;
-    project.live += Number(status === "running");
-    project.parked += Number(status === "parked");
+    if (status === "running") project.live += 1;
+    if (status === "parked") project.parked += 1;
   }
-  for (const { workspace } of watchers) of(workspace);
+  for (const { workspace } of watchers) ensureProject(workspace);
   return [...projects.values()];
 }

@@ -1,8 +1,12 @@
-// Reading from qi web. The token is kept for this origin alone, where a cookie would go to every port.
+// Fetches data from `qi web`. The token is kept in localStorage, which belongs to this origin alone. A cookie would
+// be sent to every port of the host.
 
 import { createParser } from "eventsource-parser";
 import { useEffect, useState } from "react";
 import type { Problem } from "../../../../proto/gen/qi/v1/types.ts";
+
+/** The parsed JSON of one server-sent event. */
+export type StreamMessage = Record<string, unknown>;
 
 const RETRY_MS = 1000;
 const prefetched = new Map<string, Promise<unknown>>();
@@ -19,7 +23,7 @@ export class ServiceProblem extends Error {
   }
 }
 
-/** It is taken out of the address, so that a link can be shared or bookmarked without it. */
+/** Moves the token from the address to storage, so that a link can be shared or bookmarked without it. */
 export function takeToken(): void {
   const [, token] = /^#token=([!-~]+)$/.exec(location.hash) ?? [];
   if (!token) return;
@@ -41,7 +45,7 @@ export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
   return answer ?? (await request(path, signal)).json();
 }
 
-/** Asks now for what the next `get` of that path will want. */
+/** Starts a request now, and keeps its answer for the next `get` of that path. */
 export function prefetch<T>(path: string): Promise<T> {
   const answer = get<T>(path);
   prefetched.set(path, answer);
@@ -49,50 +53,55 @@ export function prefetch<T>(path: string): Promise<T> {
   return answer;
 }
 
-/** What it had stays while a new `version` of the same path is fetched. */
+/** Fetches a path, and again whenever `version` changes. The earlier data stays until the new data has come. */
 export function useData<T>(path: string, version: unknown = 0): { data?: T; error?: Error } {
-  const [got, setGot] = useState<{ path: string; data?: T; error?: Error }>();
+  const [result, setResult] = useState<{ path: string; data?: T; error?: Error }>();
   useEffect(() => {
-    const over = new AbortController();
-    get<T>(path, over.signal).then(
-      (data) => setGot({ path, data }),
-      (error: Error) => over.signal.aborted || setGot({ path, error }),
+    const cleanup = new AbortController();
+    get<T>(path, cleanup.signal).then(
+      (data) => setResult({ path, data }),
+      (error: Error) => {
+        if (!cleanup.signal.aborted) setResult({ path, error });
+      },
     );
-    return (): void => over.abort(version);
+    return (): void => cleanup.abort(version);
   }, [path, version]);
-  return got?.path === path ? got : {};
+  return result?.path === path ? result : {};
 }
 
-/** Opens a stream again whenever it ends, until `signal`. A hidden tab waits, as a browser has few connections to one server. */
+/**
+ * Reads a stream of server-sent events, and opens it again whenever it ends, until `signal` is aborted.
+ * A hidden tab closes its stream, because a browser allows only a few connections to one server.
+ */
 export async function listen(
-  path: () => string,
-  onData: (batch: Record<string, unknown>[]) => void,
+  getPath: () => string,
+  onData: (batch: StreamMessage[]) => void,
   signal: AbortSignal,
-  onOpen?: (open: boolean) => void,
+  onConnectionChange?: (isConnected: boolean) => void,
 ): Promise<void> {
   while (!signal.aborted) {
-    const hidden = new AbortController();
-    document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
+    const attempt = new AbortController();
+    document.addEventListener("visibilitychange", () => attempt.abort(), { signal: attempt.signal });
     try {
-      if (!document.hidden) await read(await request(path(), AbortSignal.any([signal, hidden.signal])), onData, onOpen);
+      if (!document.hidden) {
+        const response = await request(getPath(), AbortSignal.any([signal, attempt.signal]));
+        onConnectionChange?.(true);
+        await readStream(response, onData);
+      }
     } catch {
-      if (!signal.aborted && !hidden.signal.aborted) onOpen?.(false);
+      if (!signal.aborted && !attempt.signal.aborted) onConnectionChange?.(false);
     }
-    hidden.abort();
+    attempt.abort();
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
 
-async function read(
-  { body }: Response,
-  onData: (batch: Record<string, unknown>[]) => void,
-  onOpen?: (open: boolean) => void,
-): Promise<void> {
-  const batch: Record<string, unknown>[] = [];
+async function readStream({ body }: Response, onData: (batch: StreamMessage[]) => void): Promise<void> {
+  if (!body) return;
+  const batch: StreamMessage[] = [];
   const parser = createParser({ onEvent: ({ data }) => batch.push(JSON.parse(data)) });
-  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-  onOpen?.(true);
-  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     parser.feed(chunk.value);
     if (batch.length > 0) onData(batch.splice(0));
   }

@@ -1,4 +1,4 @@
-// Context, cost and time, Step by Step.
+// Draws bar charts of each Step's context, cost and time.
 
 import type { ReactNode } from "react";
 import type { StepEntry } from "../../../view/entries.ts";
@@ -7,13 +7,13 @@ import { Empty, Section } from "./parts.tsx";
 import { type Label, useWords } from "./words.ts";
 
 const MAX_BARS = 120;
-/** A short Run's bars stay narrow. */
+/** A chart has room for at least this many bars, so that a short Run's bars stay narrow. */
 const MIN_SLOTS = 16;
 
 interface ChartProps {
   title: Label;
   steps: StepEntry[];
-  /** From the bottom up. */
+  /** The parts of each bar, from the bottom up. */
   series: [Label, (step: StepEntry) => number][];
   format(value: number): string;
 }
@@ -22,7 +22,7 @@ export function Charts({ steps: all }: { steps: StepEntry[] }): ReactNode {
   const { label } = useWords();
   const steps = all.filter(({ usage }) => usage);
   if (steps.length === 0) return <Empty />;
-  const size = Math.ceil(steps.length / MAX_BARS);
+  const stepsPerBar = Math.ceil(steps.length / MAX_BARS);
   return (
     <>
       <Chart
@@ -55,22 +55,40 @@ export function Charts({ steps: all }: { steps: StepEntry[] }): ReactNode {
           ["toolTime", ({ actionsMs }): number => actionsMs],
         ]}
       />
-      {size > 1 && <p className="quiet">{label("bucket", size)}</p>}
+      {stepsPerBar > 1 && <p className="quiet">{label("bucket", stepsPerBar)}</p>}
     </>
   );
 }
 
+interface Bar {
+  /** The first of the Steps that the bar stands for. */
+  step: number;
+  parts: { name: Label; value: number }[];
+}
+
+/** Where there are too many Steps for a bar each, a bar shows the mean of several. */
+function groupIntoBars(steps: StepEntry[], series: ChartProps["series"]): Bar[] {
+  const stepsPerBar = Math.ceil(steps.length / MAX_BARS);
+  const bars: Bar[] = [];
+  for (let start = 0; start < steps.length; start += stepsPerBar) {
+    const group = steps.slice(start, start + stepsPerBar);
+    const parts = series.map(([name, measure]) => ({ name, value: sum(group.map(measure)) / group.length }));
+    bars.push({ step: group[0]?.step ?? 0, parts });
+  }
+  return bars;
+}
+
 function Chart({ title, steps, series, format }: ChartProps): ReactNode {
   const { label } = useWords();
-  const size = Math.ceil(steps.length / MAX_BARS);
-  const bars = Array.from({ length: Math.ceil(steps.length / size) }, (_, index) => {
-    const group = steps.slice(index * size, (index + 1) * size);
-    const parts = series.map(([name, of]) => ({ name, value: sum(group.map(of)) / group.length }));
-    return { step: group[0]?.step ?? 0, parts };
-  });
-  const top = roundUp(Math.max(...bars.map(({ parts }) => sum(parts.map(({ value }) => value)))));
+  const bars = groupIntoBars(steps, series);
+  const totals = bars.map(({ parts }) => sum(parts.map(({ value }) => value)));
+  const top = roundUp(Math.max(...totals));
   const width = `${100 / Math.max(bars.length, MIN_SLOTS)}%`;
-  const every = Math.ceil(bars.length / MIN_SLOTS);
+  const barsPerLabel = Math.ceil(bars.length / MIN_SLOTS);
+  const describeBar = ({ step, parts }: Bar): string => {
+    const values = parts.map(({ name, value }) => `${label(name)}: ${format(value)}`);
+    return [label("step", step), ...values].join("\n");
+  };
   const legend =
     series.length > 1 &&
     series.map(([name], index) => (
@@ -95,10 +113,8 @@ function Chart({ title, steps, series, format }: ChartProps): ReactNode {
               key={step}
               className="bar"
               style={{ width }}
-              data-label={at % every === 0 ? step : ""}
-              title={[label("step", step), ...parts.map(({ name, value }) => `${label(name)}: ${format(value)}`)].join(
-                "\n",
-              )}
+              data-label={at % barsPerLabel === 0 ? step : ""}
+              title={describeBar({ step, parts })}
             >
               {parts.map(({ name, value }, index) => (
                 <i key={name} className={`series${index}`} style={{ height: `${(100 * value) / top}%` }} />
@@ -115,7 +131,7 @@ function sum(values: number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-/** To a number whose half is round too. */
+/** Rounds up to a number whose half is round too, since the axis is labelled at both. */
 function roundUp(value: number): number {
   const unit = 10 ** Math.floor(Math.log10(value || 1));
   return ([1, 2, 3, 4, 6, 8].find((digit) => digit * unit >= value) ?? 10) * unit;

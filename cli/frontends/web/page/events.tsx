@@ -8,12 +8,12 @@ import { Output } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 
-const SHOWN = 200;
+const FIRST_SHOWN_EVENTS = 200;
 
-/** The log as it is, newest last. */
+/** Lists the log's raw events, newest last. */
 export function Events({ log, route }: { log: SessionLog; route: Route }): ReactNode {
   const { label } = useWords();
-  const [count, show] = useState(SHOWN);
+  const [count, setCount] = useState(FIRST_SHOWN_EVENTS);
   const wanted = route.search?.toLowerCase();
   const events = log.events.filter(
     (event) => !wanted || `${eventType(event)} ${describeEvent(event)}`.toLowerCase().includes(wanted),
@@ -28,20 +28,20 @@ export function Events({ log, route }: { log: SessionLog; route: Route }): React
         onChange={({ target }): void => location.replace(linkTo({ ...route, search: target.value }))}
       />
       {events.length > count && (
-        <button type="button" onClick={(): void => show(count * 3)}>
+        <button type="button" onClick={(): void => setCount(count * 3)}>
           {label("earlier")}
         </button>
       )}
       <div className="card">
         {events.slice(-count).map((event) => (
-          <Row key={event.seq} session={log.id} event={event} />
+          <EventRow key={event.seq} session={log.id} event={event} />
         ))}
       </div>
     </div>
   );
 }
 
-function Row({ session, event }: { session: string; event: Event }): ReactNode {
+function EventRow({ session, event }: { session: string; event: Event }): ReactNode {
   const [open, setOpen] = useState(false);
   return (
     <details className="event" onToggle={({ currentTarget }): void => setOpen(currentTarget.open)}>

@@ -1,6 +1,6 @@
-// One Action: what it was, why it was allowed, and what the journal says.
+// The side panel for one Action: what it was, why it was allowed or denied, and what the journal says.
 import type { ReactNode } from "react";
-import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
+import type { ActionProposed, Event } from "../../../../proto/gen/qi/v1/events.ts";
 import { argumentsOf } from "../../../client/actions.ts";
 import type { EffectJson } from "../../../view/json.ts";
 import { MARKS } from "../../../view/marks.ts";
@@ -18,7 +18,6 @@ export function Inspector({ log, route, id }: { log: SessionLog; route: Route; i
   const [settled] = valuesOf(events, "actionSettled");
   const result = settled?.result;
   const [mark, tone] = MARKS[result?.outcome ?? "unsettled"];
-  const given = Object.entries(proposed ? argumentsOf(proposed) : {});
   return (
     <aside className="inspector">
       <header>
@@ -32,18 +31,12 @@ export function Inspector({ log, route, id }: { log: SessionLog; route: Route; i
       </header>
       {proposed ? (
         <>
-          <Why events={events} />
+          <Decision events={events} />
           <Section title={label("journal")}>
             <Journal path={`/page/sessions/${log.id}/journal/${encodeURIComponent(id)}`} version={events.length} />
           </Section>
           <Section title={label("arguments")}>
-            <Output
-              text={revealHidden(
-                given
-                  .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
-                  .join("\n") || proposed.arguments,
-              )}
-            />
+            <Output text={revealHidden(formatArguments(proposed))} />
           </Section>
           {result && (
             <Section title={label("output")} aside={result.code && <Chip>{result.code}</Chip>}>
@@ -60,7 +53,17 @@ export function Inspector({ log, route, id }: { log: SessionLog; route: Route; i
   );
 }
 
-function Why({ events }: { events: Event[] }): ReactNode {
+/** Puts each argument on a line. Arguments that cannot be read as an object are shown as they came. */
+function formatArguments(proposed: ActionProposed): string {
+  const lines = Object.entries(argumentsOf(proposed)).map(([name, value]) => {
+    const text = typeof value === "string" ? value : JSON.stringify(value);
+    return `${name}: ${text}`;
+  });
+  return lines.join("\n") || proposed.arguments;
+}
+
+/** Shows the rules that the broker went through, and the answers that a person gave. */
+function Decision({ events }: { events: Event[] }): ReactNode {
   const { say, label } = useWords();
   const { decision, prepared } = valuesOf(events, "actionDecided").at(-1) ?? {};
   if (!decision) return <Empty>{label("undecided")}</Empty>;
@@ -70,11 +73,10 @@ function Why({ events }: { events: Event[] }): ReactNode {
     detail: [label(`verdict.${verdict}`), text].filter(Boolean).join(": "),
   }));
   const { kind = "no_kind", writable, network } = decision.grant?.claims?.sandbox ?? {};
-  const commands = prepared?.resources.some((each) => ["command", "check", "tool"].includes(each.kind));
-  const sandbox =
-    kind === "local" || kind === "docker"
-      ? [kind, label(writable ? "writable" : "readOnly"), label(network ? "network" : "noNetwork")].join(" · ")
-      : kind === "host" && say(kind);
+  const usesSandbox = prepared?.resources.some((each) => ["command", "check", "tool"].includes(each.kind));
+  let sandbox = kind === "host" ? say(kind) : "";
+  if (kind === "local" || kind === "docker")
+    sandbox = [kind, label(writable ? "writable" : "readOnly"), label(network ? "network" : "noNetwork")].join(" · ");
   return (
     <Section title={label(decision.grant ? "whyAllowed" : "whyDenied")}>
       <ol className="trace">
@@ -95,7 +97,7 @@ function Why({ events }: { events: Event[] }): ReactNode {
               {revealHidden(prepared?.resources.map(({ name }) => name).join("\n") ?? "")}
             </code>,
           ],
-          ["sandbox", commands && sandbox],
+          ["sandbox", usesSandbox && sandbox],
         ]}
       />
     </Section>
@@ -108,16 +110,20 @@ function Journal({ path, version }: { path: string; version: number }): ReactNod
   if (data === undefined) return <Waiting error={error} />;
   if (!data) return <p className="quiet">{label("unjournaled")}</p>;
   const { state, outcome, begun, settled, executor } = data;
-  const at = (time: string | null): ReactNode => time && clock(Date.parse(time)) + time.slice(-5, -1);
   return (
     <Facts
       of={[
         ["state", state],
         ["outcome", outcome && outcome !== "unsettled" && say(outcome)],
-        ["begun", at(begun)],
-        ["settled", at(settled)],
+        ["begun", begun && formatWithMilliseconds(begun)],
+        ["settled", settled && formatWithMilliseconds(settled)],
         ["executor", executor?.slice(0, 8)],
       ]}
     />
   );
+}
+
+function formatWithMilliseconds(isoTime: string): string {
+  const fraction = isoTime.slice(-".000Z".length, -"Z".length);
+  return clock(Date.parse(isoTime)) + fraction;
 }

@@ -1,18 +1,18 @@
-// The pages that are lists: Sessions, a project's, and the services.
+// The pages that show lists: the recent Sessions, a project, and the services.
 import { type ReactNode, useState } from "react";
 import type { ProcessHealth } from "../../../client/health.ts";
 import type { SessionJson } from "../../../view/json.ts";
-import { clock, duration, mebibytes, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { duration, mebibytes, oneLine, plain, revealHidden } from "../../../view/text.ts";
 import { describeTriggers } from "../../../view/watchers.ts";
 import type { ProjectDetail } from "../page-data.ts";
 import { useData } from "./api.ts";
-import { Chip, Empty, Status, Table, Tabs, Waiting, workspaceName } from "./parts.tsx";
+import { Chip, Empty, formatToMinute, Status, Table, Tabs, Waiting, workspaceName } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { GoalCard, Memories } from "./session-tabs.tsx";
 import { useWords } from "./words.ts";
 
 const TABS = ["sessions", "goals", "watchers", "memory", "archived"] as const;
-const PAGE = 100;
+const PAGE_SIZE = 100;
 
 interface Props {
   route: Route;
@@ -33,11 +33,9 @@ export function HomePage({ route: { search = "" }, tick }: Props): ReactNode {
 
 function Sessions({ query, tick }: { query: Record<string, string>; tick: number }): ReactNode {
   const { say, label } = useWords();
-  const [limit, setLimit] = useState(PAGE);
-  const { data, error } = useData<SessionJson[]>(
-    `/qi/sessions?${new URLSearchParams({ ...query, limit: String(limit) })}`,
-    tick,
-  );
+  const [limit, setLimit] = useState(PAGE_SIZE);
+  const parameters = new URLSearchParams({ ...query, limit: String(limit) });
+  const { data, error } = useData<SessionJson[]>(`/qi/sessions?${parameters}`, tick);
   if (!data) return <Waiting error={error} />;
   if (data.length === 0)
     return <Empty>{label(query.search || query.archived === "true" ? "nothing" : "noSessions")}</Empty>;
@@ -55,7 +53,7 @@ function Sessions({ query, tick }: { query: Record<string, string>; tick: number
                 {[
                   plain(workspaceName(each.workspace)),
                   say("runs", each.runs),
-                  clock(Date.parse(each.updated)).slice(0, -3),
+                  formatToMinute(Date.parse(each.updated)),
                 ].join(" · ")}
               </span>
             </span>
@@ -73,7 +71,6 @@ function Sessions({ query, tick }: { query: Record<string, string>; tick: number
 }
 
 export function ProjectPage({ route, tick }: Props): ReactNode {
-  const { say, label } = useWords();
   const { data, error } = useData<ProjectDetail>(`/page/projects/${route.id}`, tick);
   if (!data) return <Waiting error={error} />;
   const { id, workspace, goals, watchers, memories } = data;
@@ -96,27 +93,32 @@ export function ProjectPage({ route, tick }: Props): ReactNode {
           ))}
         </div>
       )}
-      {tab === "watchers" && (
-        <Table
-          head={(["state", "name", "trigger", "grants", "runs", "expires"] as const).map((name) => label(name))}
-          rows={watchers.map((each) => [
-            each.id,
-            <Chip key="state" tone={each.status === "active" ? "good" : "quiet"}>
-              {label(`is.${each.status}`)}
-            </Chip>,
-            <div key="prompt">
-              {oneLine(each.prompt, 300)}{" "}
-              <p className="quiet">{oneLine(each.progress?.problem || each.progress?.lastAnswer || "", 300)}</p>
-            </div>,
-            <code key="trigger">{revealHidden(describeTriggers(each))}</code>,
-            each.allow.join(", ") || say("onlyReading"),
-            each.progress?.runs,
-            clock(each.expiresAtMs).slice(0, -3),
-          ])}
-        />
-      )}
+      {tab === "watchers" && <Watchers watchers={watchers} />}
       {tab === "memory" && <Memories memories={memories} />}
     </main>
+  );
+}
+
+function Watchers({ watchers }: Pick<ProjectDetail, "watchers">): ReactNode {
+  const { say, label } = useWords();
+  return (
+    <Table
+      head={[label("state"), label("name"), label("trigger"), label("grants"), label("runs"), label("expires")]}
+      rows={watchers.map((each) => [
+        each.id,
+        <Chip key="state" tone={each.status === "active" ? "good" : "quiet"}>
+          {label(`is.${each.status}`)}
+        </Chip>,
+        <div key="prompt">
+          {oneLine(each.prompt, 300)}{" "}
+          <p className="quiet">{oneLine(each.progress?.problem || each.progress?.lastAnswer || "", 300)}</p>
+        </div>,
+        <code key="trigger">{revealHidden(describeTriggers(each))}</code>,
+        each.allow.join(", ") || say("onlyReading"),
+        each.progress?.runs,
+        formatToMinute(each.expiresAtMs),
+      ])}
+    />
   );
 }
 

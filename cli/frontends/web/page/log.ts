@@ -1,4 +1,4 @@
-// One Session's events in the page: the latest first, so that it opens at once, and then those before them.
+// Loads a Session's events into the page. The latest come first, so that it opens at once, and the earlier ones follow.
 import { useEffect, useMemo, useReducer } from "react";
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import type { Preview } from "../../../../proto/gen/qi/v1/types.ts";
@@ -6,11 +6,12 @@ import type { Entry } from "../../../view/entries.ts";
 import { eventFrom } from "../../../view/json.ts";
 import { Timeline } from "../../../view/timeline.ts";
 import type { SessionPageData } from "../page-data.ts";
-import { get, listen, prefetch } from "./api.ts";
+import { get, listen, prefetch, type StreamMessage } from "./api.ts";
 
 const FIRST_EVENTS = 300;
-const DRAWN_MS = 200;
-/** Past these, earlier ones are loaded when they are asked for. */
+/** The latest events get this long to be drawn before the earlier ones are loaded. */
+const FIRST_DRAW_MS = 200;
+/** This many earlier events are loaded unasked, and as many again each time that the person asks for more. */
 export const MORE_EVENTS = 20_000;
 
 /** The kinds of entry that the page draws. */
@@ -29,8 +30,8 @@ const DRAWN_KINDS: readonly Entry["kind"][] = [
   "problem",
 ];
 
-/** `key` orders them too. */
 export interface TimelineItem {
+  /** This is React's key for the item. It grows in the order of the log. */
   key: number;
   seq: number;
   entry: Entry;
@@ -44,49 +45,50 @@ export class SessionLog {
   error: Error | undefined;
   readonly id: string;
   #signal = AbortSignal.abort();
-  #changed = (): void => {};
+  #onChange = (): void => {};
 
   constructor(id: string) {
     this.id = id;
     this.timeline = new Timeline(id);
   }
 
-  /** Every event before this many is missing. */
+  /** The number of events at the start of the log that have not been loaded. */
   get skipped(): number {
     return (this.events[0]?.seq ?? 1) - 1;
   }
 
-  get #seq(): number {
+  get #lastSeq(): number {
     return this.events.at(-1)?.seq ?? 0;
   }
 
-  async open(seq: number, signal: AbortSignal, changed: () => void): Promise<void> {
+  async open(seq: number, signal: AbortSignal, onChange: () => void): Promise<void> {
     this.#signal = signal;
-    this.#changed = changed;
+    this.#onChange = onChange;
     await this.#load(Math.max(seq - FIRST_EVENTS, 0), seq);
     void listen(
-      () => `/qi/sessions/${this.id}/events?after=${this.#seq}`,
-      (batch) => this.#hear(batch),
+      () => `/qi/sessions/${this.id}/events?after=${this.#lastSeq}`,
+      (batch) => this.#receive(batch),
       signal,
     );
-    // The earlier ones would compete with drawing these.
-    await new Promise((resolve) => setTimeout(resolve, DRAWN_MS));
-    await this.reach(this.skipped - MORE_EVENTS);
+    await new Promise((resolve) => setTimeout(resolve, FIRST_DRAW_MS));
+    await this.loadBackTo(this.skipped - MORE_EVENTS);
   }
 
-  /** Loads all that follows that event. */
-  async reach(after: number): Promise<void> {
-    if (!this.loading && this.skipped > Math.max(after, 0)) await this.#load(Math.max(after, 0), this.skipped);
+  /** Loads the missing events that follow the one numbered `seq`. */
+  async loadBackTo(seq: number): Promise<void> {
+    const after = Math.max(seq, 0);
+    if (!this.loading && this.skipped > after) await this.#load(after, this.skipped);
   }
 
+  /** Puts earlier events in front of the loaded ones. The timeline only folds forwards, so it is built again. */
   async #load(after: number, to: number): Promise<void> {
     const earlier: Event[] = [];
     this.loading = true;
-    this.#changed();
+    this.#onChange();
     try {
       for (let at = after; at < to; at = earlier.at(-1)?.seq ?? to) {
-        const path = logPath(this.id, at, to);
-        earlier.push(...(await get<Record<string, unknown>[]>(path, this.#signal)).map(eventFrom));
+        const page = await get<Record<string, unknown>[]>(logPath(this.id, at, to), this.#signal);
+        earlier.push(...page.map(eventFrom));
       }
       const all = earlier.concat(this.events);
       const { preview } = this.timeline;
@@ -99,15 +101,15 @@ export class SessionLog {
       this.error = error as Error;
     }
     this.loading = false;
-    this.#changed();
+    this.#onChange();
   }
 
-  #hear(batch: Record<string, unknown>[]): void {
-    for (const each of batch) {
-      if (each.type === "preview") this.timeline.stream(each as unknown as Preview);
-      else if (Number(each.seq) > this.#seq) this.#add(eventFrom(each));
+  #receive(batch: StreamMessage[]): void {
+    for (const message of batch) {
+      if (message.type === "preview") this.timeline.stream(message as unknown as Preview);
+      else if (Number(message.seq) > this.#lastSeq) this.#add(eventFrom(message));
     }
-    this.#changed();
+    this.#onChange();
   }
 
   #add(event: Event): void {
@@ -122,29 +124,29 @@ function logPath(id: string, after: number, to: number): string {
   return `/qi/sessions/${id}/log?after=${after}&limit=${to - after}`;
 }
 
-/** Has a Session's latest events on their way while the page is first drawn. Its own page reports a failure. */
-export function prefetchSession(named: string): void {
-  prefetch<SessionPageData>(`/page/sessions/${named}`)
+/** Requests a Session's latest events while the page is first drawn. The Session's page reports any failure. */
+export function prefetchSession(idOrPrefix: string): void {
+  prefetch<SessionPageData>(`/page/sessions/${idOrPrefix}`)
     .then(({ id, seq }) => prefetch(logPath(id, Math.max(seq - FIRST_EVENTS, 0), seq)))
     .catch(() => {});
 }
 
-/** `seq` is where the Session was when it was opened. */
+/** `seq` is the number of the Session's last event. Only its value at the opening counts. */
 export function useLog(id: string, seq: number): SessionLog {
-  const [, changed] = useReducer((count: number) => count + 1, 0);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: its own stream brings the later events
-  const [log, from] = useMemo(() => [new SessionLog(id), seq] as const, [id]);
+  const [, redraw] = useReducer((count: number) => count + 1, 0);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: the log's own stream brings the later events
+  const { log, openedAt } = useMemo(() => ({ log: new SessionLog(id), openedAt: seq }), [id]);
   useEffect(() => {
-    const over = new AbortController();
-    void log.open(from, over.signal, changed);
-    return (): void => over.abort();
-  }, [log, from]);
+    const cleanup = new AbortController();
+    void log.open(openedAt, cleanup.signal, redraw);
+    return (): void => cleanup.abort();
+  }, [log, openedAt]);
   return log;
 }
 
 type Bodies = NonNullable<Event["body"]>;
 
-/** The values of the events of one type. */
+/** Returns the values of the events of one type, each with its event's number. */
 export function valuesOf<Type extends Bodies["$case"]>(
   events: readonly Event[],
   type: Type,

@@ -1,3 +1,4 @@
+// The workbench's entry point: the sidebar, and the page that the address names.
 import { type ReactNode, useEffect, useMemo, useReducer, useState } from "react";
 import { createRoot } from "react-dom/client";
 import type { Language } from "../../../client/problem-words/index.ts";
@@ -7,7 +8,7 @@ import { listen, takeToken, Unauthorized, useData } from "./api.ts";
 import { HomePage, ProjectPage, ServicesPage } from "./lists.tsx";
 import { prefetchSession } from "./log.ts";
 import { Chip, workspaceName } from "./parts.tsx";
-import { linkTo, type Route, routeOf, useRoute } from "./route.ts";
+import { linkTo, parseRoute, type Route, useRoute } from "./route.ts";
 import { SessionPage } from "./session.tsx";
 import "./style.css";
 import { WordsContext, wordsIn } from "./words.ts";
@@ -17,26 +18,25 @@ const PAGES = new Map([
   ["p", ProjectPage],
   ["services", ServicesPage],
 ]);
-/** For what changes with no event, such as a task or a service. */
+/** The page refreshes this often anyway, because a task or a service changes without an event. */
 const REFRESH_MS = 5000;
-const GATHER_MS = 150;
+/** Changes that come within this time cause one refresh. */
+const BATCH_MS = 150;
 
 function Workbench(): ReactNode {
   const route = useRoute();
-  const { tick, online } = useNews();
-  const { data, error } = useData<{ language?: Language; projects: Project[] }>(
-    "/page/home",
-    `${tick} ${localStorage.getItem("token")}`,
-  );
-  const [language, setLanguage] = useChoice(
-    "language",
-    data?.language ?? (/^zh/i.test(navigator.language) ? "zh" : "en"),
-  );
-  const [theme, setTheme] = useChoice("theme", matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  const { tick, online } = useRefreshTick();
+  // A new token also fetches the data again, since the old one may have been refused.
+  const version = `${tick} ${localStorage.getItem("token")}`;
+  const { data, error } = useData<{ language?: Language; projects: Project[] }>("/page/home", version);
+  const browserLanguage = /^zh/i.test(navigator.language) ? "zh" : "en";
+  const [language, setLanguage] = useStoredChoice("language", data?.language ?? browserLanguage);
+  const systemTheme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const [theme, setTheme] = useStoredChoice("theme", systemTheme);
   const words = useMemo(() => wordsIn(language === "zh" ? "zh" : "en"), [language]);
   const { label } = words;
   const Page = PAGES.get(route.kind) ?? HomePage;
-  const other = theme === "dark" ? "light" : "dark";
+  const otherTheme = theme === "dark" ? "light" : "dark";
   const [search, setSearch] = useState(route.kind ? "" : (route.search ?? ""));
   useEffect(() => {
     document.documentElement.lang = language;
@@ -56,7 +56,9 @@ function Workbench(): ReactNode {
           value={search}
           onChange={({ target: { value } }): void => {
             setSearch(value);
-            location[route.kind ? "assign" : "replace"](linkTo({ search: value }));
+            // Leaving another page adds to the browser's history, and further typing does not.
+            if (route.kind) location.assign(linkTo({ search: value }));
+            else location.replace(linkTo({ search: value }));
           }}
         />
         <h2>{label("projects")}</h2>
@@ -65,8 +67,8 @@ function Workbench(): ReactNode {
           {label("services")}
         </a>
         <footer>
-          <button type="button" onClick={(): void => setTheme(other)}>
-            {label(other)}
+          <button type="button" onClick={(): void => setTheme(otherTheme)}>
+            {label(otherTheme)}
           </button>
           <button type="button" onClick={(): void => setLanguage(language === "zh" ? "en" : "zh")}>
             {label("otherLanguage")}
@@ -104,47 +106,49 @@ function ProjectLinks({ projects, route }: { projects: Project[]; route: Route }
 }
 
 /** `tick` goes up whenever what is on show may be stale. */
-function useNews(): { tick: number; online: boolean } {
-  const [tick, advance] = useReducer((count: number) => count + 1, 0);
+function useRefreshTick(): { tick: number; online: boolean } {
+  const [tick, advanceTick] = useReducer((count: number) => count + 1, 0);
   const [online, setOnline] = useState(true);
   useEffect(() => {
-    const over = new AbortController();
-    let stale = false;
-    let lastMs = Date.now();
-    let first = true;
-    const onOpen = (open: boolean): void => {
-      stale = stale || (open && !first);
-      first = false;
-      setOnline(open);
+    const cleanup = new AbortController();
+    let isStale = false;
+    let refreshedAtMs = Date.now();
+    let isFirstAttempt = true;
+    const onConnectionChange = (isConnected: boolean): void => {
+      // Changes may have been missed while there was no connection.
+      if (isConnected && !isFirstAttempt) isStale = true;
+      isFirstAttempt = false;
+      setOnline(isConnected);
     };
-    const mark = (): void => {
-      stale = true;
+    const markStale = (): void => {
+      isStale = true;
     };
-    void listen(() => "/qi/changes", mark, over.signal, onOpen);
+    void listen(() => "/qi/changes", markStale, cleanup.signal, onConnectionChange);
     const timer = setInterval(() => {
-      if (document.hidden || (!stale && Date.now() - lastMs < REFRESH_MS)) return;
-      stale = false;
-      lastMs = Date.now();
-      advance();
-    }, GATHER_MS);
+      const isDue = isStale || Date.now() - refreshedAtMs >= REFRESH_MS;
+      if (document.hidden || !isDue) return;
+      isStale = false;
+      refreshedAtMs = Date.now();
+      advanceTick();
+    }, BATCH_MS);
     return (): void => {
-      over.abort();
+      cleanup.abort();
       clearInterval(timer);
     };
   }, []);
   return { tick, online };
 }
 
-function useChoice(name: string, usual: string): [string, (value: string) => void] {
+function useStoredChoice(name: string, fallback: string): [string, (value: string) => void] {
   const [chosen, setChosen] = useState(localStorage.getItem(name));
   const choose = (value: string): void => {
     localStorage.setItem(name, value);
     setChosen(value);
   };
-  return [chosen ?? usual, choose];
+  return [chosen ?? fallback, choose];
 }
 
 takeToken();
-const opened: Route = routeOf(location.hash);
-if (opened.kind === "s") prefetchSession(opened.id);
+const firstRoute: Route = parseRoute(location.hash);
+if (firstRoute.kind === "s") prefetchSession(firstRoute.id);
 createRoot(document.getElementById("page") ?? document.body).render(<Workbench />);

@@ -1,35 +1,35 @@
-// A model's Markdown. HTML in it stays text, no image is fetched, and a link shows where it leads.
-import { Lexer, type MarkedToken, type Token } from "marked";
+// Draws a model's Markdown. HTML in it stays text, no image is fetched, and a link shows where it leads.
+import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { Fragment, memo, type ReactNode } from "react";
 import { plain } from "../../../view/text.ts";
 
 const MAX_DEPTH = 12;
-/** Parsing some texts takes time by the square of their length. */
+/** Longer texts are shown as they are, because parsing can take quadratic time. */
 const MAX_PARSED_CHARS = 30_000;
 
 export const Markdown = memo(function Markdown({ text }: { text: string }): ReactNode {
   const source = plain(text);
-  return <div className="prose">{parsed(source) ?? <p className="as-is">{source}</p>}</div>;
+  return <div className="prose">{tryDrawMarkdown(source) ?? <p className="as-is">{source}</p>}</div>;
 });
 
-function parsed(text: string): ReactNode {
+function tryDrawMarkdown(text: string): ReactNode {
   try {
-    return text.length > MAX_PARSED_CHARS ? undefined : all(Lexer.lex(text), 0);
+    return text.length > MAX_PARSED_CHARS ? undefined : drawTokens(Lexer.lex(text), 0);
   } catch {
     return undefined;
   }
 }
 
-function all(tokens: Token[], depth: number): ReactNode {
-  return each(tokens as MarkedToken[], (token) => (depth > MAX_DEPTH ? token.raw : one(token, depth + 1)));
+function drawTokens(tokens: Token[], depth: number): ReactNode {
+  return drawEach(tokens as MarkedToken[], (token) => (depth > MAX_DEPTH ? token.raw : drawToken(token, depth + 1)));
 }
 
-function each<T>(items: T[], draw: (item: T) => ReactNode): ReactNode {
+function drawEach<T>(items: T[], draw: (item: T) => ReactNode): ReactNode {
   return Object.entries(items).map(([key, item]) => <Fragment key={key}>{draw(item)}</Fragment>);
 }
 
-function one(token: MarkedToken, depth: number): ReactNode {
-  const inner = "tokens" in token && token.tokens ? all(token.tokens, depth) : undefined;
+function drawToken(token: MarkedToken, depth: number): ReactNode {
+  const inner = "tokens" in token && token.tokens ? drawTokens(token.tokens, depth) : undefined;
   switch (token.type) {
     case "space":
       return null;
@@ -49,34 +49,10 @@ function one(token: MarkedToken, depth: number): ReactNode {
       return <pre>{token.text}</pre>;
     case "codespan":
       return <code>{token.text}</code>;
-    case "list": {
-      const items = each(token.items, ({ task, checked, tokens }) => (
-        <li className={task ? "task" : undefined}>
-          {task && (checked ? "☑ " : "☐ ")}
-          {all(tokens, depth)}
-        </li>
-      ));
-      return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
-    }
+    case "list":
+      return drawList(token, depth);
     case "table":
-      return (
-        <table>
-          <tbody>
-            <tr>
-              {each(token.header, ({ tokens }) => (
-                <th>{all(tokens, depth)}</th>
-              ))}
-            </tr>
-            {each(token.rows, (row) => (
-              <tr>
-                {each(row, ({ tokens }) => (
-                  <td>{all(tokens, depth)}</td>
-                ))}
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      );
+      return drawTable(token, depth);
     case "link":
       return /^https?:\/\//i.test(token.href) ? (
         <a href={token.href} title={token.href} target="_blank" rel="noreferrer">
@@ -93,4 +69,32 @@ function one(token: MarkedToken, depth: number): ReactNode {
     default:
       return token.raw;
   }
+}
+
+function drawList(list: Tokens.List, depth: number): ReactNode {
+  const items = drawEach(list.items, ({ task, checked, tokens }) => (
+    <li className={task ? "task" : undefined}>
+      {task && (checked ? "☑ " : "☐ ")}
+      {drawTokens(tokens, depth)}
+    </li>
+  ));
+  return list.ordered ? <ol start={Number(list.start)}>{items}</ol> : <ul>{items}</ul>;
+}
+
+function drawTable({ header, rows }: Tokens.Table, depth: number): ReactNode {
+  const drawRow = (Cell: "th" | "td", cells: Tokens.TableCell[]): ReactNode => (
+    <tr>
+      {drawEach(cells, ({ tokens }) => (
+        <Cell>{drawTokens(tokens, depth)}</Cell>
+      ))}
+    </tr>
+  );
+  return (
+    <table>
+      <tbody>
+        {drawRow("th", header)}
+        {drawEach(rows, (row) => drawRow("td", row))}
+      </tbody>
+    </table>
+  );
 }

@@ -1,11 +1,11 @@
-// The small pieces that every view is made of. All text goes in as text.
+// The small components that every page is made of. None of them treats any text as HTML.
 
 import { type ReactNode, useEffect, useState } from "react";
 import type { Image, RunReason, RunStatus } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
 import { diffLines } from "../../../view/diff.ts";
 import { markOf } from "../../../view/marks.ts";
-import { type Line, plain, revealHidden, type Tone } from "../../../view/text.ts";
+import { clock, type Line, plain, revealHidden, type Tone } from "../../../view/text.ts";
 import { request, Unauthorized } from "./api.ts";
 import { linkTo, type Route } from "./route.ts";
 import { type Label, useWords } from "./words.ts";
@@ -20,11 +20,9 @@ export function Status({ status, reason }: { status: RunStatus; reason?: RunReas
   const { say } = useWords();
   const [mark, tone] = markOf(status);
   const why = reason && reason !== "no_reason" && reason !== "paused" ? `: ${say(reason)}` : "";
-  return (
-    <Chip
-      tone={status === "running" ? "live" : tone}
-    >{`${status === "running" ? "" : mark} ${say(status)}${why}`}</Chip>
-  );
+  const isRunning = status === "running";
+  const text = `${isRunning ? "" : mark} ${say(status)}${why}`;
+  return <Chip tone={isRunning ? "live" : tone}>{text}</Chip>;
 }
 
 export function Empty({ children }: { children?: ReactNode }): ReactNode {
@@ -32,7 +30,7 @@ export function Empty({ children }: { children?: ReactNode }): ReactNode {
   return <p className="empty">{children ?? label("nothing")}</p>;
 }
 
-/** In place of what has not come. */
+/** Stands in for data that has not come: it says that the data is loading, or why that failed. */
 export function Waiting({ error }: { error?: Error }): ReactNode {
   const { label, language } = useWords();
   if (!error) return <p className="empty late">{label("loading")}</p>;
@@ -53,15 +51,13 @@ export function Tabs({ route, names }: { route: Route; names: readonly Label[] }
   );
 }
 
-export function Section({
-  title,
-  aside,
-  children,
-}: {
+interface SectionProps {
   title: ReactNode;
   aside?: ReactNode;
   children: ReactNode;
-}): ReactNode {
+}
+
+export function Section({ title, aside, children }: SectionProps): ReactNode {
   return (
     <section>
       <h2>
@@ -72,6 +68,7 @@ export function Section({
   );
 }
 
+/** Lists labelled values, and leaves out those that are empty. */
 export function Facts({ of }: { of: [Label, ReactNode][] }): ReactNode {
   const { label } = useWords();
   return (
@@ -88,22 +85,22 @@ export function Facts({ of }: { of: [Label, ReactNode][] }): ReactNode {
   );
 }
 
-/** Each row starts with its key. */
+/** The first element of each row is its key for React, and is not shown. */
 export function Table({ head, rows }: { head?: string[]; rows: [string | number, ...ReactNode[]][] }): ReactNode {
   if (rows.length === 0) return <Empty />;
-  const cells = (Cell: "th" | "td", row: ReactNode[]): ReactNode =>
+  const drawCells = (Cell: "th" | "td", row: ReactNode[]): ReactNode =>
     Object.entries(row).map(([column, cell]) => <Cell key={column}>{cell}</Cell>);
   return (
     <div className="card scrolls">
       <table>
         {head && (
           <thead>
-            <tr>{cells("th", head)}</tr>
+            <tr>{drawCells("th", head)}</tr>
           </thead>
         )}
         <tbody>
           {rows.map(([key, ...row]) => (
-            <tr key={key}>{cells("td", row)}</tr>
+            <tr key={key}>{drawCells("td", row)}</tr>
           ))}
         </tbody>
       </table>
@@ -117,7 +114,7 @@ export function Output({ text }: { text: string }): ReactNode {
 
 export function Diff({ text, most = DIFF_LINES }: { text: string; most?: number }): ReactNode {
   const { say } = useWords();
-  const [shown, show] = useState(most);
+  const [shown, setShown] = useState(most);
   const lines = diffLines(revealHidden(text.replaceAll("\r\n", "\n")));
   return (
     <div className="diff">
@@ -127,7 +124,7 @@ export function Diff({ text, most = DIFF_LINES }: { text: string; most?: number 
         </div>
       ))}
       {lines.length > shown && (
-        <button type="button" onClick={(): void => show(shown + DIFF_LINES)}>
+        <button type="button" onClick={(): void => setShown(shown + DIFF_LINES)}>
           {say("moreLines", lines.length - shown)}
         </button>
       )}
@@ -144,19 +141,24 @@ export function Pictures({ session, images }: { session: string; images: readonl
   ));
 }
 
+/** The image is fetched here, because an `img` element cannot send the token. */
 function Picture({ path }: { path: string }): ReactNode {
   const { say } = useWords();
   const [url, setUrl] = useState("");
   useEffect(() => {
-    const made = request(path).then(async (response) => URL.createObjectURL(await response.blob()));
-    made.then(setUrl, () => {});
-    return (): void => void made.then(URL.revokeObjectURL, () => {});
+    const objectUrl = request(path).then(async (response) => URL.createObjectURL(await response.blob()));
+    objectUrl.then(setUrl, () => {});
+    return (): void => void objectUrl.then(URL.revokeObjectURL, () => {});
   }, [path]);
   return url && <img src={url} alt={say("images", 1)} />;
 }
 
 export function workspaceName(workspace: string): string {
   return workspace.split("/").at(-1) || workspace;
+}
+
+export function formatToMinute(timeMs: number): string {
+  return clock(timeMs).slice(0, -":00".length);
 }
 
 export function Notes({ lines }: { lines: readonly Line[] }): ReactNode {

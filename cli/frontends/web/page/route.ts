@@ -3,7 +3,7 @@ import { useSyncExternalStore } from "react";
 import { takeToken } from "./api.ts";
 
 export interface Route {
-  /** "s" for a Session, "p" for a project, "services", or nothing. */
+  /** This is "s" for a Session, "p" for a project, "services", or empty for the home page. */
   kind: string;
   id: string;
   tab: string;
@@ -13,30 +13,31 @@ export interface Route {
 }
 
 export function useRoute(): Route {
-  return routeOf(useSyncExternalStore(onChange, () => location.hash));
+  return parseRoute(useSyncExternalStore(subscribeToHash, () => location.hash));
 }
 
-export function routeOf(hash: string): Route {
-  const { pathname, searchParams } = new URL(
-    `/${hash.replace(/^#\/*/, "")}`.replace(/^\/[/\\]+/, "/"),
-    location.origin,
-  );
+export function parseRoute(hash: string): Route {
+  // The path starts with exactly one slash, because what follows two would be read as a host.
+  const path = `/${hash.replace(/^#\/*/, "")}`.replace(/^\/[/\\]+/, "/");
+  const { pathname, searchParams } = new URL(path, location.origin);
   const [kind = "", id = "", tab = ""] = pathname.split("/").slice(1);
-  const [run, action, search] = ["run", "action", "search"].map((name) => searchParams.get(name) ?? undefined);
-  return { kind, id, tab, run, action, search };
+  const read = (name: string): string | undefined => searchParams.get(name) ?? undefined;
+  return { kind, id, tab, run: read("run"), action: read("action"), search: read("search") };
 }
 
-/** An id is as an address has it. */
+/** `id` must be URL-encoded already, as it is in a parsed route. */
 export function linkTo({ kind, id, tab, ...rest }: Partial<Route>): string {
-  const query = String(new URLSearchParams(Object.entries(rest).filter(([, value]) => value)));
-  return `#/${[kind, id, tab].filter(Boolean).join("/")}${query && `?${query}`}`;
+  const path = [kind, id, tab].filter(Boolean).join("/");
+  const parameters = Object.entries(rest).filter(([, value]) => value);
+  const query = String(new URLSearchParams(parameters));
+  return query ? `#/${path}?${query}` : `#/${path}`;
 }
 
-function onChange(changed: () => void): () => void {
-  const heard = (): void => {
+function subscribeToHash(onChange: () => void): () => void {
+  const listener = (): void => {
     takeToken();
-    changed();
+    onChange();
   };
-  addEventListener("hashchange", heard);
-  return (): void => removeEventListener("hashchange", heard);
+  addEventListener("hashchange", listener);
+  return (): void => removeEventListener("hashchange", listener);
 }

@@ -1,10 +1,10 @@
-// What a Session has beside its story: changes, evidence, plans, its goal, children, tasks and memory.
+// A Session's tabs beside its timeline: changes, evidence, plans and the goal, children and tasks, and memory.
 import type { ReactNode } from "react";
 import { isInConversation } from "../../../../proto/domain/rewinds.ts";
 import type { Task } from "../../../../proto/gen/qi/v1/executor.ts";
 import type { Comparison, Goal, Memory } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeSummary } from "../../../view/changes.ts";
-import { clock, oneLine, plain, revealHidden, shortRevision } from "../../../view/text.ts";
+import { clock, oneLine, plain, revealHidden, shortRevision, type Tone } from "../../../view/text.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
 import { type SessionLog, valuesOf } from "./log.ts";
@@ -14,6 +14,14 @@ import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 
 const TODO_MARKS = { pending: "☐", in_progress: "▸", done: "☑", dropped: "–" };
+const GOAL_TONES: Record<Goal["status"], Tone | "live"> = {
+  active: "live",
+  paused: "caution",
+  blocked: "caution",
+  completed: "good",
+  cancelled: "quiet",
+};
+const MEMORY_TONES: Partial<Record<Memory["status"], Tone>> = { accepted: "good", proposed: "caution" };
 
 export function Changes({ session, run, version }: { session: string; run: string; version: string }): ReactNode {
   const { data, error } = useData<Comparison>(`/page/sessions/${session}/diff/${run}`, version);
@@ -37,31 +45,33 @@ export function Changes({ session, run, version }: { session: string; run: strin
   );
 }
 
-export function Evidence({
-  log,
-  route,
-  runAt,
-}: {
+interface EvidenceProps {
   log: SessionLog;
   route: Route;
-  runAt(seq: number): string;
-}): ReactNode {
+  /** Returns the id of the Run that an event belongs to. */
+  findRun(seq: number): string;
+}
+
+export function Evidence({ log, route, findRun }: EvidenceProps): ReactNode {
   const { say, label } = useWords();
+  const describeOutcome = (passed: boolean, exitCode: number | undefined): string => {
+    const how = exitCode === undefined ? say("failed") : say("exit", exitCode);
+    return `${passed ? "✓" : "✗"} ${how}`;
+  };
   return (
     <Table
       head={[label("outcome"), label("check"), label("run"), label("snapshot")]}
       rows={valuesOf(log.events, "evidenceRecorded").map(
         ({ seq, passed, exitCode, command, action, snapshot, putBack }) => [
           seq,
-          <Chip
-            key="outcome"
-            tone={passed ? "good" : "bad"}
-          >{`${passed ? "✓" : "✗"} ${exitCode === undefined ? say("failed") : say("exit", exitCode)}`}</Chip>,
+          <Chip key="outcome" tone={passed ? "good" : "bad"}>
+            {describeOutcome(passed, exitCode)}
+          </Chip>,
           <a key="check" href={linkTo({ ...route, action })}>
             <code>{revealHidden(command)}</code>{" "}
             {putBack.length > 0 && label("asTheyWere", revealHidden(putBack.join(", ")))}
           </a>,
-          runAt(seq),
+          findRun(seq),
           <code key="snapshot">{snapshot.slice(0, 12)}</code>,
         ],
       )}
@@ -69,46 +79,36 @@ export function Evidence({
   );
 }
 
-export function GoalCard({
-  goal: { objective, assertions, status, runs },
-  link,
-}: {
-  goal: Goal;
-  link?: string;
-}): ReactNode {
+export function GoalCard({ goal, link }: { goal: Goal; link?: string }): ReactNode {
   const { say } = useWords();
-  const tone =
-    status === "completed" ? "good" : status === "active" ? "live" : status === "cancelled" ? "quiet" : "caution";
+  const { objective, assertions, status, runs } = goal;
+  const title = oneLine(objective, 300);
   return (
     <div className="card closing">
       <p>
-        <Chip tone={tone}>{say(`goal.${status}`)}</Chip>{" "}
-        <b>{link ? <a href={link}>{oneLine(objective, 300)}</a> : oneLine(objective, 300)}</b>{" "}
-        <span className="quiet">{say("runs", runs)}</span>
+        <Chip tone={GOAL_TONES[status]}>{say(`goal.${status}`)}</Chip>{" "}
+        <b>{link ? <a href={link}>{title}</a> : title}</b> <span className="quiet">{say("runs", runs)}</span>
       </p>
-      {Object.entries(assertions).map(([key, { text, check, met }]) => (
-        <p
-          key={key}
-          className={met ? "good" : ""}
-        >{`${met ? "☑" : "☐"} ${say(check ? "assertCheck" : "assertPerson", plain(text))}`}</p>
-      ))}
+      {Object.entries(assertions).map(([key, { text, check, met }]) => {
+        const description = say(check ? "assertCheck" : "assertPerson", plain(text));
+        return (
+          <p key={key} className={met ? "good" : ""}>
+            {`${met ? "☑" : "☐"} ${description}`}
+          </p>
+        );
+      })}
     </div>
   );
 }
 
-export function Plans({
-  log,
-  detail: { goal, plan: waiting, todos: stored },
-}: {
-  log: SessionLog;
-  detail: SessionPageData;
-}): ReactNode {
+export function Plans({ log, detail }: { log: SessionLog; detail: SessionPageData }): ReactNode {
   const { label } = useWords();
+  const { goal, plan: planUnderReview } = detail;
   const rewinds = valuesOf(log.events, "contextRewound");
   const events = log.events.filter(({ seq }) => isInConversation(rewinds, seq));
   const plans = valuesOf(events, "planRevised");
   const reviews = valuesOf(events, "planReviewed");
-  const todos = valuesOf(events, "todosUpdated").at(-1)?.todos ?? stored;
+  const todos = valuesOf(events, "todosUpdated").at(-1)?.todos ?? detail.todos;
   if (!goal && plans.length + todos.length === 0) return <Empty />;
   return (
     <>
@@ -130,9 +130,9 @@ export function Plans({
         </Section>
       )}
       {plans.toReversed().map(({ seq, revision, text }) => {
-        const verdict =
-          reviews.findLast((each) => each.revision === revision)?.verdict ??
-          (waiting?.revision === revision && "waiting");
+        const review = reviews.findLast((each) => each.revision === revision);
+        const isWaiting = planUnderReview?.revision === revision;
+        const verdict = review?.verdict ?? (isWaiting && "waiting");
         const chip = verdict && (
           <Chip tone={verdict === "accepted" ? "good" : "caution"}>{label(`plan.${verdict}`)}</Chip>
         );
@@ -171,7 +171,8 @@ export function Children({ log, tick }: { log: SessionLog; tick: number }): Reac
         />
       </Section>
       <Section title={label("tasks")}>
-        {tasks ? tasks.length === 0 && <Empty /> : <Waiting error={error} />}
+        {!tasks && <Waiting error={error} />}
+        {tasks?.length === 0 && <Empty />}
         {tasks?.map(({ id, command, state, exitCode, startedAtMs, output }) => (
           <div key={id} className="card">
             <div className="action">
@@ -205,7 +206,7 @@ export function Memories({ memories }: { memories: Memory[] }): ReactNode {
           {plain(text)} {quote && <p className="quiet">“{plain(quote)}”</p>}
         </div>,
         label(`scope.${scope}`),
-        <Chip key="status" tone={status === "accepted" ? "good" : status === "proposed" ? "caution" : "quiet"}>
+        <Chip key="status" tone={MEMORY_TONES[status]}>
           {say(`memory.${pinned && status === "accepted" ? "pinned" : status}`)}
         </Chip>,
       ])}

@@ -1,66 +1,77 @@
+// A Session's page: its header, its tabs, and the choice of the Run that they show.
 import { type ReactNode, useEffect } from "react";
 import type { SessionOutlineSegment } from "../../../../proto/gen/qi/v1/kernel.ts";
 import { isRewound } from "../../../view/rewinds.ts";
-import { abbreviateNumber, clock, dollars, oneLine, plain } from "../../../view/text.ts";
+import { abbreviateNumber, dollars, oneLine, plain } from "../../../view/text.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
 import { Charts } from "./charts.tsx";
 import { Events } from "./events.tsx";
 import { Inspector } from "./inspector.tsx";
-import { MORE_EVENTS, type SessionLog, useLog, valuesOf } from "./log.ts";
-import { Chip, Empty, Facts, Status, Tabs, Waiting, workspaceName } from "./parts.tsx";
+import { MORE_EVENTS, type SessionLog, type TimelineItem, useLog, valuesOf } from "./log.ts";
+import { Chip, Empty, Facts, formatToMinute, Status, Tabs, Waiting, workspaceName } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { Changes, Children, Evidence, Plans, SessionMemory } from "./session-tabs.tsx";
 import { RunTimeline } from "./timeline.tsx";
 import { useWords } from "./words.ts";
 
 const TABS = ["story", "changes", "evidence", "charts", "plans", "children", "memory", "events"] as const;
-const OF_ONE_RUN: readonly string[] = ["story", "changes", "charts"];
+/** These tabs show one Run, and the others the whole Session. */
+const RUN_TABS: readonly string[] = ["story", "changes", "charts"];
 
 interface Props {
   route: Route;
-  /** Goes up when any Session changes, and with time. */
+  /** This goes up when any Session changes, and every few seconds. */
   tick: number;
 }
 
 export function SessionPage({ route, tick }: Props): ReactNode {
   const { data, error } = useData<SessionPageData>(`/page/sessions/${route.id}`, tick);
   const tab = TABS.find((each) => each === route.tab) ?? "story";
-  return data ? (
-    <Session key={data.id} detail={data} route={{ ...route, tab }} tick={tick} />
-  ) : (
-    <Waiting error={error} />
+  if (!data) return <Waiting error={error} />;
+  return <Session key={data.id} detail={data} route={{ ...route, tab }} tick={tick} />;
+}
+
+/** Picks the Run that the address names, or else the last one that is not a finished undo or the like. */
+function chooseRun(runs: SessionOutlineSegment[], wanted: string | undefined): SessionOutlineSegment | undefined {
+  return (
+    runs.find(({ run }) => run === wanted) ??
+    runs.findLast(({ userOperation, ended }) => !userOperation || !ended) ??
+    runs.at(-1)
   );
+}
+
+/** A Run that is resumed after an undo has several segments, and the undo's items between them are left out. */
+function selectItemsOfRun(items: TimelineItem[], segments: SessionOutlineSegment[], run: string): TimelineItem[] {
+  const spans: { start: number; end: number }[] = [];
+  for (const [index, segment] of segments.entries()) {
+    if (segment.run === run) spans.push({ start: segment.firstSeq, end: segments[index + 1]?.firstSeq ?? Infinity });
+  }
+  return items.filter(({ seq }) => spans.some(({ start, end }) => seq >= start && seq < end));
 }
 
 function Session({ detail, route: given, tick }: Props & { detail: SessionPageData }): ReactNode {
   const { id, segments, title } = detail;
   const log = useLog(id, detail.seq);
   const runs = segments.filter(({ run }, index) => run !== segments[index - 1]?.run);
-  const first =
-    runs.find(({ run }) => run === given.run) ??
-    runs.findLast(({ userOperation, ended }) => !userOperation || !ended) ??
-    runs.at(-1);
-  const run = first?.run ?? "";
-  const from = first?.firstSeq ?? 0;
-  // A Run that is resumed after an undo has more than one stretch, with that between them.
-  const spans = segments.flatMap((each, index) =>
-    each.run === run ? [[each.firstSeq, segments[index + 1]?.firstSeq ?? Infinity] as const] : [],
-  );
-  const items = log.items.filter(({ seq }) => spans.some(([start, end]) => seq >= start && seq < end));
+  const chosen = chooseRun(runs, given.run);
+  const run = chosen?.run ?? "";
+  const firstSeq = chosen?.firstSeq ?? 0;
+  const items = selectItemsOfRun(log.items, segments, run);
+  const findRun = (seq: number): string => segments.findLast((segment) => segment.firstSeq <= seq)?.run ?? "";
   const route = { ...given, id };
   useEffect(() => {
     document.title = `${plain(title) || id} · Qi`;
   }, [title, id]);
   useEffect(() => {
-    if (given.run && !log.loading && !log.error) void log.reach(from - 1);
+    if (given.run && !log.loading && !log.error) void log.loadBackTo(firstSeq - 1);
   });
   return (
     <>
       <main>
         <Header detail={detail} />
         <Tabs route={{ ...route, search: undefined }} names={TABS} />
-        {OF_ONE_RUN.includes(route.tab) && first && <RunChooser runs={runs} chosen={first} log={log} route={route} />}
+        {RUN_TABS.includes(route.tab) && chosen && <RunChooser runs={runs} chosen={chosen} log={log} route={route} />}
         <LogState log={log} />
         {route.tab === "story" && (
           <RunTimeline
@@ -68,20 +79,14 @@ function Session({ detail, route: given, tick }: Props & { detail: SessionPageDa
             log={log}
             route={{ ...route, run }}
             items={items}
-            prompt={first?.prompt ?? ""}
-            whole={log.skipped < from}
-            last={run === segments.at(-1)?.run}
+            prompt={chosen?.prompt ?? ""}
+            isFullyLoaded={log.skipped < firstSeq}
+            isLastRun={run === segments.at(-1)?.run}
           />
         )}
         {route.tab === "changes" &&
           (run ? <Changes session={id} run={run} version={`${detail.status} ${segments.length}`} /> : <Empty />)}
-        {route.tab === "evidence" && (
-          <Evidence
-            log={log}
-            route={route}
-            runAt={(seq): string => segments.findLast(({ firstSeq }) => firstSeq <= seq)?.run ?? ""}
-          />
-        )}
+        {route.tab === "evidence" && <Evidence log={log} route={route} findRun={findRun} />}
         {route.tab === "charts" && (
           <Charts steps={items.flatMap(({ entry }) => (entry.kind === "step" ? entry : []))} />
         )}
@@ -139,7 +144,7 @@ function LogState({ log }: { log: SessionLog }): ReactNode {
       {isPartial && (
         <p className="notice">
           {label("partial", log.events.length)}{" "}
-          <button type="button" onClick={(): void => void log.reach(log.skipped - MORE_EVENTS)}>
+          <button type="button" onClick={(): void => void log.loadBackTo(log.skipped - MORE_EVENTS)}>
             {label("more")}
           </button>
         </p>
@@ -169,7 +174,7 @@ function Header({ detail }: { detail: SessionPageData }): ReactNode {
           ["tokens", usage?.input && abbreviateNumber(usage.input + usage.output)],
           ["cached", usage?.input && `${Math.round((100 * usage.cached) / usage.input)}%`],
           ["cost", usage?.input && (costUsd === undefined ? say("costUnknown") : dollars(costUsd))],
-          ["updated", clock(updatedAtMs).slice(0, -3)],
+          ["updated", formatToMinute(updatedAtMs)],
           ["childOf", parent && <a href={linkTo({ kind: "s", id: parent })}>{parent}</a>],
         ]}
       />

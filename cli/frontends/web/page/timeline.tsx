@@ -1,4 +1,4 @@
-// A Run as it went: its prompt, each Step's words and Actions, and how it ended.
+// Draws one Run: its prompt, each Step's words and Actions, and how it ended.
 
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { type ActionView, isSilent, runsCommand } from "../../../client/actions.ts";
@@ -21,7 +21,7 @@ const DIFF_LINES = 14;
 const OUTPUT_LINES = 6;
 const MAX_PROMPT_CHARS = 4000;
 const MAX_NAMED_FILES = 30;
-/** Nearer the end than this, the page follows what comes. */
+/** While the page is scrolled to within this distance of its end, it follows new content. */
 const FOLLOW_PIXELS = 80;
 
 interface Props {
@@ -29,26 +29,26 @@ interface Props {
   route: Route;
 }
 
-/** `prompt` stands in for the Run's own while that is out of sight. */
-export function RunTimeline({
-  log,
-  route,
-  items,
-  prompt,
-  whole,
-  last,
-}: Props & { items: TimelineItem[]; prompt: string; whole: boolean; last: boolean }): ReactNode {
+interface RunTimelineProps extends Props {
+  items: TimelineItem[];
+  /** This is shown at the top while the item that has the Run's prompt is hidden or not loaded. */
+  prompt: string;
+  isFullyLoaded: boolean;
+  isLastRun: boolean;
+}
+
+export function RunTimeline({ log, route, items, prompt, isFullyLoaded, isLastRun }: RunTimelineProps): ReactNode {
   const { say, label } = useWords();
-  const [count, show] = useState(SHOWN_ITEMS);
+  const [count, setCount] = useState(SHOWN_ITEMS);
   const { phase, preview, actions } = log.timeline;
-  const live = last && phase !== undefined;
+  const live = isLastRun && phase !== undefined;
   useScrollToEnd(live);
-  const hidden = items.length > count || !whole;
+  const isStartHidden = items.length > count || !isFullyLoaded;
   return (
     <div className="story">
-      {hidden && prompt && <Prompt text={prompt} />}
+      {isStartHidden && prompt && <Prompt text={prompt} />}
       {items.length > count && (
-        <button type="button" onClick={(): void => show(count * 3)}>
+        <button type="button" onClick={(): void => setCount(count * 3)}>
           {label("earlier")}
         </button>
       )}
@@ -60,7 +60,7 @@ export function RunTimeline({
           <Action key={action.action} action={action} log={log} route={route} />
         ))}
       {live && preview?.kind === "answer" && <Markdown text={preview.text} />}
-      {live && preview && preview.kind !== "answer" && <Output text={tailOf(preview.text)} />}
+      {live && preview && preview.kind !== "answer" && <Output text={keepLastLines(preview.text)} />}
       {live && !preview && actions.open.size === 0 && <p className="pulse">{say("thinking")}</p>}
       {items.length === 0 && !live && (log.loading ? <Waiting /> : <Empty />)}
     </div>
@@ -70,11 +70,11 @@ export function RunTimeline({
 function useScrollToEnd(live: boolean): void {
   const atEnd = useRef(true);
   useEffect(() => {
-    const note = (): void => {
+    const onScroll = (): void => {
       atEnd.current = innerHeight + scrollY > document.body.scrollHeight - FOLLOW_PIXELS;
     };
-    addEventListener("scroll", note);
-    return (): void => removeEventListener("scroll", note);
+    addEventListener("scroll", onScroll);
+    return (): void => removeEventListener("scroll", onScroll);
   }, []);
   useLayoutEffect(() => {
     if (live && atEnd.current) scrollTo(0, document.body.scrollHeight);
@@ -158,35 +158,36 @@ function Action({ action, log, route }: Props & { action: ActionView }): ReactNo
   }, [chosen]);
   if (isSilent(action)) return null;
   const [mark, tone] = MARKS[result?.outcome ?? "unsettled"];
-  const unmet = result && result.outcome !== "completed" && result.outcome !== "unsettled" && say(result.outcome);
+  const failure = result && result.outcome !== "completed" && result.outcome !== "unsettled" && say(result.outcome);
   const facts = [
     asked && label("waits"),
-    result?.exitCode ? say("exit", result.exitCode) : unmet,
+    result?.exitCode ? say("exit", result.exitCode) : failure,
     tookMs >= 100 && duration(tookMs),
   ];
   const diff = result ? result.diff : asked?.diff;
   const output = result?.output.replace(/\s*\[exit code \d+\]$/, "");
+  const showsOutput = !diff && (failure || runsCommand(action));
+  let name = oneLine(action.tool, 40);
+  if (action.check) name = say(action.original ? "checkOriginal" : "check");
   return (
     <div ref={card} className={`card ${chosen ? "chosen" : ""}`}>
       <a className="action" href={linkTo({ ...route, action: chosen ? undefined : action.action })}>
         <span className={`mark ${tone}`}>{mark}</span>
-        <b>{action.check ? say(action.original ? "checkOriginal" : "check") : oneLine(action.tool, 40)}</b>
+        <b>{name}</b>
         <code className="grows">{revealHidden(prepared?.summary ?? "").slice(0, MAX_PROMPT_CHARS)}</code>
-        <span className={asked || unmet ? tone : "quiet"}>{facts.filter(Boolean).join(" · ")}</span>
+        <span className={asked || failure ? tone : "quiet"}>{facts.filter(Boolean).join(" · ")}</span>
       </a>
-      {diff ? (
-        <Diff text={diff} most={DIFF_LINES} />
-      ) : (
-        output?.trim() && (unmet || runsCommand(action)) && <Output text={tailOf(output)} />
-      )}
+      {diff && <Diff text={diff} most={DIFF_LINES} />}
+      {showsOutput && output?.trim() && <Output text={keepLastLines(output)} />}
       {result && <Pictures session={log.id} images={result.images} />}
     </div>
   );
 }
 
-function tailOf(text: string): string {
+function keepLastLines(text: string): string {
   const lines = text.trimEnd().split("\n");
-  return [...(lines.length > OUTPUT_LINES ? ["⋮"] : []), ...lines.slice(-OUTPUT_LINES)].join("\n");
+  const tail = lines.slice(-OUTPUT_LINES).join("\n");
+  return lines.length > OUTPUT_LINES ? `⋮\n${tail}` : tail;
 }
 
 function EndingCard({ ending }: { ending: RunEnding }): ReactNode {
@@ -195,18 +196,17 @@ function EndingCard({ ending }: { ending: RunEnding }): ReactNode {
   const { steps, usage, costUsd, openTodos } = ended;
   const verdict = verdictOf(ending);
   const message = describeProblem(ended, language);
-  const spent = usage?.input
-    ? [
-        label("tokenCount", abbreviateNumber(usage.input + usage.output)),
-        costUsd === undefined ? say("costUnknown") : dollars(costUsd),
-      ]
-    : [];
+  const facts = [say("steps", steps)];
+  if (usage?.input) {
+    facts.push(label("tokenCount", abbreviateNumber(usage.input + usage.output)));
+    facts.push(costUsd === undefined ? say("costUnknown") : dollars(costUsd));
+  }
+  facts.push(duration(tookMs));
   const names = workspaceDiff?.changes.slice(0, MAX_NAMED_FILES).map(({ path }) => revealHidden(path)) ?? [];
   return (
     <div className="card closing">
       <p>
-        <Status {...ended} />{" "}
-        <span className="quiet">{[say("steps", steps), ...spent, duration(tookMs)].join(" · ")}</span>
+        <Status {...ended} /> <span className="quiet">{facts.join(" · ")}</span>
       </p>
       {verdict && <p className={verdict.tone}>{say(...verdict.phrase)}</p>}
       {workspaceDiff && workspaceDiff.changed > 0 && <p>{say("changed", workspaceDiff.changed, names.join(", "))}</p>}

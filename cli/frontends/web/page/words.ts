@@ -1,4 +1,4 @@
-// What only the workbench says. The rest is the terminal client's.
+// The texts that only the workbench has, which `label` looks up. `say` looks up those that all front ends share.
 
 import { createContext, useContext } from "react";
 import type { Language } from "../../../client/problem-words/index.ts";
