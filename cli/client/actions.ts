@@ -6,7 +6,7 @@ import { describeProblem } from "./problem-words/index.ts";
 
 export interface ActionView extends ActionProposed {
   prepared?: PreparedCall;
-  /** Set while it waits for a person. */
+  /** It is set while the Action waits for a person. */
   asked?: ActionAsked;
   startedAtMs?: number;
   tookMs?: number;
@@ -44,6 +44,7 @@ export function startsTask({ prepared }: Pick<ActionView, "prepared">): boolean 
   return prepared?.resources.some(({ capability }) => capability === "background") ?? false;
 }
 
+/** Holds the Actions that have been proposed and have not settled, by id. */
 export class OpenActions {
   readonly open: Map<string, ActionView> = new Map();
 

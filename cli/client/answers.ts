@@ -1,4 +1,4 @@
-// Answering an Action that waits for a person, from any front end.
+// Answers an Action that waits for a person. Every front end uses this.
 
 import type { ActionAnswered } from "../../proto/gen/qi/v1/events.ts";
 import { Wants } from "../../proto/gen/qi/v1/types.ts";
@@ -13,9 +13,10 @@ import type { SessionSetup } from "./session-setup.ts";
 
 export type Answer = Pick<ActionAnswered, "verdict"> & { text?: string };
 
+/** The model gets this reply when the person skips its question. */
 export const UNANSWERED: Answer = { verdict: "replied", text: "Decide this yourself." };
 
-/** Asks about the Action that waits for a person, and withdraws the question once another one does, or none. */
+/** Puts the waiting Action to a person, and withdraws the question once that Action no longer waits. */
 export class QuestionTracker {
   readonly #ask: (action: ActionView, withdrawn: AbortSignal) => void;
   #open: { about: unknown; stop: AbortController } | undefined;
@@ -24,7 +25,7 @@ export class QuestionTracker {
     this.#ask = ask;
   }
 
-  /** With no Action, nothing is asked any more. */
+  /** Call this with the Action that waits now, or with none to withdraw the open question. */
   track(action?: ActionView): void {
     if (this.#open?.about === action?.asked) return;
     this.#open?.stop.abort();
@@ -34,7 +35,7 @@ export class QuestionTracker {
   }
 }
 
-/** What an approval that is kept would allow. A file's mount is then its directory, unless that is too wide. */
+/** Returns what a remembered approval would allow. A file's mount is then its directory, unless that is too wide. */
 export function wantsIfRemembered({ asked, prepared }: ActionView): Wants {
   const wants = asked?.wants ?? Wants.create();
   const widened = (path: string): string => prepared?.resources.find(({ name }) => name === path)?.mount || path;
@@ -50,29 +51,30 @@ export async function sendAnswer(
   given: Answer,
 ): Promise<void> {
   const wants = action.asked?.wants;
-  const keeps = !wants?.onlyOnce && (given.verdict === "session" || given.verdict === "project");
-  const approves = keeps || (given.verdict !== "refused" && given.verdict !== "replied");
-  const values = valuesOf(keeps || !wants ? wantsIfRemembered(action) : wants);
+  const isRemembered = !wants?.onlyOnce && (given.verdict === "session" || given.verdict === "project");
+  const approves = given.verdict !== "refused" && given.verdict !== "replied";
+  const values = toLayerValues(isRemembered || !wants ? wantsIfRemembered(action) : wants);
   const request = {
     session,
     action: action.action,
     text: given.text,
-    verdict: approves && !keeps ? ("once" as const) : given.verdict,
+    verdict: approves && !isRemembered ? ("once" as const) : given.verdict,
     options: approves ? grantsOf(setup.resolve(values)) : undefined,
   };
   try {
     await qi.retrying(() => qi.kernel.answer(request));
   } catch (error) {
-    // Sent again after a lost reply, or answered in another terminal.
+    // The answer was sent again after a lost reply, or another terminal has answered.
     if (refusalKind(error) === "over") return;
     throw error;
   }
-  if (keeps) setup.add(values);
-  if (keeps && given.verdict === "project") await setup.save(setup.paths.policy, changesOf(values));
+  if (isRemembered) setup.add(values);
+  if (isRemembered && given.verdict === "project") await setup.save(setup.paths.policy, toConfigChanges(values));
 }
 
-function valuesOf(wants: Wants): LayerValues {
+function toLayerValues(wants: Wants): LayerValues {
   const { allow, mounts, reveal, sockets, writable, domains, commands, onlyOnce } = wants;
+  // A lasting approval to execute is kept as `commands.sandboxed`, which grants nothing on the host.
   const sandboxed = (allow.includes("execute") && !onlyOnce) || undefined;
   const named = allow.filter((name) => !sandboxed || (name !== "execute" && name !== "verify"));
   return {
@@ -83,13 +85,12 @@ function valuesOf(wants: Wants): LayerValues {
   };
 }
 
-function changesOf(values: LayerValues): ConfigChanges {
-  const added =
-    (more: string[]) =>
-    (list: string[]): string[] => [...new Set([...list, ...more])];
-  return Object.fromEntries(
-    listKeys(values).flatMap(([key, value]): [string, ConfigChanges[string]][] =>
-      Array.isArray(value) ? (value.length > 0 ? [[key, added(value)]] : []) : [[key, true]],
-    ),
-  );
+/** Lists are added to those that the file has. Every other value is a switch that the approval turns on. */
+function toConfigChanges(values: LayerValues): ConfigChanges {
+  const changes: ConfigChanges = {};
+  for (const [key, value] of listKeys(values)) {
+    if (!Array.isArray(value)) changes[key] = true;
+    else if (value.length > 0) changes[key] = (list): string[] => [...new Set([...list, ...value])];
+  }
+  return changes;
 }

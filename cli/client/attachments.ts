@@ -5,7 +5,7 @@ import { messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { readAtMost } from "./read-limited.ts";
 
 const MAX_ATTACHMENTS = 16;
-/** Of all of them together. */
+/** This limit is for all of a Run's attachments together. */
 export const MAX_ATTACHED_BYTES: number = 64 * 1024 * 1024;
 const TOO_LARGE = `Attachments may have ${MAX_ATTACHED_BYTES} bytes in all. Put the material in the workspace, and name it in the prompt.`;
 
@@ -16,13 +16,13 @@ export function checkAttachments({ length }: readonly unknown[]): void {
 export async function readAttachments(paths: readonly string[]): Promise<Attachment[]> {
   checkAttachments(paths);
   const attachments: Attachment[] = [];
-  let room = MAX_ATTACHED_BYTES;
+  let bytesLeft = MAX_ATTACHED_BYTES;
   for (const path of paths) {
     const stream = path === "-" ? process.stdin : createReadStream(path);
-    const content = await readAtMost(stream, room, TOO_LARGE).catch((error: unknown) => {
+    const content = await readAtMost(stream, bytesLeft, TOO_LARGE).catch((error: unknown) => {
       throw new Refusal(`--attach ${path}: ${messageOf(error)}`);
     });
-    room -= content.length;
+    bytesLeft -= content.length;
     attachments.push({ name: path === "-" ? "stdin" : basename(path), content });
   }
   return attachments;

@@ -14,7 +14,9 @@ import type { Environment } from "../supervisor/home.ts";
 import { ensureServices, type SupervisorLink } from "./supervisor-link.ts";
 
 const RETRY_MS = 50;
-/** One that is gone refuses at once. This is for one that is stuck, or slow on a busy machine. */
+/** A stream that stayed open this long had reached its service, so its loss begins a new outage. */
+const RECOVERED_AFTER_MS = 10 * RETRY_MS;
+/** A service that is gone refuses at once. This wait is for one that is stuck, or slow on a busy machine. */
 const STATUS_WAIT_MS = 10_000;
 /** A service that stays away this long, with its supervisor alive, is not coming back. */
 const MAX_OUTAGE_MS: number = overridable("longest outage of a service", 30_000);
@@ -25,7 +27,7 @@ export function deployedAddress(home: string, name: ServiceName): string {
   return readIdentity(home)?.peers[name]?.address ?? "";
 }
 
-/** What a running service says of itself, or nothing if it does not answer. Starts nothing. */
+/** Returns a service's status, or undefined if it does not answer. It starts no service. */
 export async function inspectService(home: string, name: ServiceName): Promise<ServiceStatus | undefined> {
   const channel = dial(home, name);
   const status = createClient(OperatorDefinition, channel).getStatus(
@@ -39,14 +41,14 @@ export async function inspectService(home: string, name: ServiceName): Promise<S
 export class Connection {
   readonly kernel: KernelClient;
   readonly gateway: ModelGatewayClient;
-  /** Called again and again while a service is being waited for. */
+  /** It is called before each retry while a service cannot be reached. */
   onOutage: (() => void) | undefined;
   readonly #home: string;
   readonly #environment: Environment;
   readonly #channels = new Map<ServiceName, Channel>();
   /** A deployment has no supervisor. */
   #link: SupervisorLink | undefined;
-  /** Several streams may find the services gone at once. */
+  /** Streams that find the services gone at the same time share this one attempt to start them. */
   #relinking: Promise<void> | undefined;
   readonly #closing = new AbortController();
 
@@ -70,7 +72,7 @@ export class Connection {
     this.gateway = this.service("model-gateway", ModelGatewayDefinition);
   }
 
-  /** A stream with no end of its own needs this, or it keeps the process alive. */
+  /** It is aborted on close. A stream with no end of its own needs it, or that stream keeps the process alive. */
   get closed(): AbortSignal {
     return this.#closing.signal;
   }
@@ -85,9 +87,12 @@ export class Connection {
     return createClient(definition, channel);
   }
 
-  /** For a request that does no harm when it arrives twice. */
+  /**
+   * Sends the request again while a service is away, so use it only for one that does no harm when it arrives twice.
+   */
   async retrying<T>(request: () => Promise<T>): Promise<T> {
-    for (const since = Date.now(); ; ) {
+    const since = Date.now();
+    while (true) {
       try {
         return await request();
       } catch (error) {
@@ -96,7 +101,10 @@ export class Connection {
     }
   }
 
-  /** A stream of events that is opened again from its cursor when it breaks: no gap, no repeat. */
+  /**
+   * Yields a stream of events. If the stream breaks, it is opened again from its cursor, so no event is lost or
+   * repeated.
+   */
   async *follow(after: number, open: (after: number) => AsyncIterable<Update>): AsyncGenerator<Update> {
     let cursor = after;
     for await (const update of this.keepOpen(() => open(cursor))) {
@@ -105,20 +113,21 @@ export class Connection {
     }
   }
 
-  /** A stream that is opened again whenever it breaks. */
+  /** Yields a stream's items, and opens the stream again whenever it breaks. */
   async *keepOpen<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
-    for (let lostAt: number | undefined; ; ) {
+    let lostAt: number | undefined;
+    while (true) {
       const openedAt = Date.now();
       try {
         return yield* open();
       } catch (error) {
-        if (!lostAt || Date.now() - openedAt > 10 * RETRY_MS) lostAt = Date.now();
+        if (!lostAt || Date.now() - openedAt > RECOVERED_AFTER_MS) lostAt = Date.now();
         await this.#waitForServices(error, lostAt);
       }
     }
   }
 
-  /** For a front end that outlives the services: starts them again, and forgets how the last set ended. */
+  /** Starts the services again if they have stopped, and forgets how they ended. A long-lived front end needs this. */
   async renew(): Promise<void> {
     if (this.#link?.open === false) this.#relinking ??= this.#relink();
     await this.#relinking;

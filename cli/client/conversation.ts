@@ -5,15 +5,15 @@ import type { SessionOutline, SessionOutlineSegment, Update } from "../../proto/
 import type { Connection } from "./client.ts";
 import { subscribe } from "./sessions.ts";
 
-/** The Runs that a person started with a prompt or a command, and that are still in the conversation. Oldest first. */
+/** Lists, oldest first, the Runs that a person started with a prompt or a command and that no rewind has dropped. */
 export function listPrompts({ segments, rewinds }: SessionOutline): SessionOutlineSegment[] {
-  return segments.filter(
-    ({ userOperation, prompt, title, continued, firstSeq }) =>
-      (userOperation ? prompt : title) && !continued && isInConversation(rewinds, firstSeq),
-  );
+  return segments.filter(({ userOperation, prompt, title, continued, firstSeq }) => {
+    const text = userOperation ? prompt : title;
+    return text && !continued && isInConversation(rewinds, firstSeq);
+  });
 }
 
-/** The events so far that are part of the conversation. */
+/** Yields the events so far that are part of the conversation. */
 export async function* replayConversation(qi: Connection, session: string): AsyncGenerator<Update> {
   const { rewinds } = await qi.retrying(() => qi.kernel.outline({ session }));
   for await (const update of subscribe(qi, session, 0, "now"))

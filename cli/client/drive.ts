@@ -16,9 +16,9 @@ import type { SessionSetup } from "./session-setup.ts";
 import { expandPrompt } from "./templates.ts";
 
 export interface RunRequest extends RunTrigger {
-  /** Settings for this Run alone. */
+  /** These settings apply to this Run alone. */
   values?: LayerValues;
-  /** The model can call only these. */
+  /** The model can call only these tools. */
   tools?: ToolList;
 }
 
@@ -44,7 +44,10 @@ export interface DriveOptions {
   ask?(action: ActionView, withdrawn: AbortSignal): Promise<Answer>;
 }
 
-/** The caller has read the setup's files. A detached Run is left going once it is in the log, and has no ending. */
+/**
+ * The caller must have loaded the setup's files. A detached Run is left going once it is in the log, and undefined is
+ * returned.
+ */
 export async function driveRun(
   qi: Connection,
   setup: SessionSetup,
@@ -66,7 +69,7 @@ export async function driveRun(
   });
 
   const failure = new AbortController();
-  const asker = new QuestionTracker(async (action, withdrawn) => {
+  const questions = new QuestionTracker(async (action, withdrawn) => {
     try {
       const given = await ask?.(action, withdrawn);
       if (given && !withdrawn.aborted) await sendAnswer(qi, setup, session, action, given);
@@ -77,13 +80,15 @@ export async function driveRun(
   const actions = new OpenActions();
   const updates = run.updates(AbortSignal.any([cancel, failure.signal]));
   let hasStarted = false;
-  const ending = await followRun(session, settings.detach ? untilStarted(updates) : updates, async (update) => {
+  const handleUpdate = async (update: Update): Promise<void> => {
     if (!hasStarted) onStart?.(run);
     hasStarted = true;
     await onUpdate?.(update);
     for (const event of update.events) actions.add(event);
-    asker.track(actions.awaitingAnswer);
-  }).finally(() => asker.track());
+    questions.track(actions.awaitingAnswer);
+  };
+  const followed = settings.detach ? untilStarted(updates) : updates;
+  const ending = await followRun(session, followed, handleUpdate).finally(() => questions.track());
   failure.signal.throwIfAborted();
   return ending;
 }
@@ -107,7 +112,7 @@ export function requireEnding(session: string, ending: RunEnding | undefined): R
   throw new Error(`The Run did not end. To go on: qi resume ${session}`);
 }
 
-/** For a prompt from a program, which may be of any type and size. */
+/** Refuses a prompt that is not usable text. A program may pass a value of any type and size. */
 export function checkPrompt(prompt: unknown): void {
   if (typeof prompt !== "string" || !prompt.trim()) throw new Refusal("The prompt must be a text that is not empty.");
   if (Buffer.byteLength(prompt) > MAX_PROMPT_BYTES)

@@ -1,4 +1,4 @@
-// Which of this terminal's variables a Run's commands get, and what the executor is told of the others.
+// Decides which of this terminal's variables a Run's commands get, and what the executor is told of the others.
 import { randomBytes } from "node:crypto";
 import {
   findSecretValues,
@@ -13,11 +13,11 @@ import { type Fingerprint, Policy, type Withheld } from "../../proto/gen/qi/v1/t
 import { Refusal } from "../../proto/sys/errors.ts";
 import type { Environment } from "../supervisor/home.ts";
 
-/** Ways to reach the user's other processes. */
+/** These variables lead to the user's other processes. */
 const DESKTOP = /^(DOCKER_|DBUS_|SSH_|GPG_|TMUX|XAUTHORITY$|XDG_RUNTIME_DIR$|DISPLAY$|WAYLAND_DISPLAY$)/;
-/** Qi's own, and what a shell sets for itself. */
+/** These variables are Qi's own, or a shell sets them for itself. */
 const LEFT_OUT = /^(QI_.*|_|PWD|OLDPWD|SHLVL|IFS|OPTIND)$/;
-/** git's way of passing settings. With one of these missing, git refuses to run. */
+/** git passes settings in these variables, and refuses to run if one of them is missing. */
 const GIT_SETTING = /^GIT_CONFIG_((KEY|VALUE)_\d+|PARAMETERS)$/;
 /** A switch is no secret, whatever its name, and nor are the public keys that corepack checks downloads with. */
 const SWITCH = /^(|0|1|true|false)$/i;
@@ -25,7 +25,7 @@ const PUBLIC_NAME = /^COREPACK_INTEGRITY_KEYS$/;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY/;
 
 export interface ScrubRules {
-  /** The variables of providers' keys, and those keys' fingerprints. Nothing passes these. */
+  /** These are the variables of providers' keys, and those keys' fingerprints. No setting passes them to a command. */
   keyVariables: readonly string[];
   keys: readonly Fingerprint[];
   /** The variables that MCP servers are declared with. */
@@ -41,7 +41,10 @@ export interface Scrubbed {
 /** A deployment's commands run in another system, where this terminal's paths mean nothing. */
 export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
   const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-  return { PATH, HOME: "/tmp", LANG: "C.UTF-8", ...(CI && { CI }), ...(TZ && { TZ }) };
+  const environment: Record<string, string> = { PATH, HOME: "/tmp", LANG: "C.UTF-8" };
+  if (CI) environment.CI = CI;
+  if (TZ) environment.TZ = TZ;
+  return environment;
 }
 
 /** Splits this terminal's environment into what commands get, and what is or looks like a secret. */
@@ -63,7 +66,7 @@ export function scrub(all: Environment, rules: ScrubRules, deployed = false): Sc
     const isSecret = isKey || isNamedSecret || holdsCredential(value) || PRIVATE_KEY.test(value);
     const isDesktop = DESKTOP.test(name);
     if (isSecret || isDesktop) {
-      const values = isKey ? [] : isNamedSecret && !isDesktop ? secretsOfValue(value) : findSecretValues(value);
+      const values = isKey ? [] : listValuesToMask(value, isNamedSecret && !isDesktop);
       withheld.variables.push({ name, secrets: values.map((each) => fingerprintOf(each, salt)), passable: !isKey });
     }
     if (isDesktop && !isKey && !deployed) withheld.desktop[name] = value;
@@ -76,15 +79,17 @@ export function scrub(all: Environment, rules: ScrubRules, deployed = false): Sc
 }
 
 export function secretValues(environment: Environment): string[] {
-  return Object.entries(environment).flatMap(([name, value]) => (isSecretName(name) && value?.trim()) || []);
+  const secrets = Object.entries(environment).filter(([name]) => isSecretName(name));
+  return secrets.map(([, value]) => value?.trim() ?? "").filter((value) => value !== "");
 }
 
 function hasSecretName(name: string, value: string): boolean {
   return isSecretName(name) && !GIT_SETTING.test(name) && !PUBLIC_NAME.test(name) && !SWITCH.test(value);
 }
 
-/** The whole value, and the secrets inside one that is a document or an address. */
-function secretsOfValue(value: string): string[] {
+/** A value that is itself a secret is masked whole, and so are the secrets inside it if it is a document or an address. */
+function listValuesToMask(value: string, isWholeSecret: boolean): string[] {
+  if (!isWholeSecret) return findSecretValues(value);
   return [...new Set([...keepWorthMasking([value.trim()]), ...findSecretValuesInSensitiveText(value)])];
 }
 

@@ -13,7 +13,9 @@ export function describeBug(error: unknown): string {
   return `This is a bug in Qi: ${stack ?? String(error)}`;
 }
 
-/** For work whose failure is no loss, or is reported in another way. Only a mistake in Qi's own code is logged. */
+/**
+ * Logs the error only if it is a mistake in Qi's own code. Use it where a failure is harmless or reported elsewhere.
+ */
 export function logIfBug(error: unknown): void {
   if (isProgrammingError(error)) logError(error);
 }

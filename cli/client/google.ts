@@ -1,4 +1,4 @@
-// The Google account that this terminal has, for Vertex.
+// Reads this terminal's Google account, which Vertex needs.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { GoogleAccount } from "../../proto/gen/qi/v1/gateway.ts";
@@ -9,7 +9,7 @@ export function googleAccountPath({ GOOGLE_APPLICATION_CREDENTIALS, HOME = "" }:
   return GOOGLE_APPLICATION_CREDENTIALS || join(HOME, ".config/gcloud/application_default_credentials.json");
 }
 
-/** Returns the account's description, and apart from it the JSON, which holds its secret. */
+/** Returns the account's description and, separately, its JSON, which holds the secret. */
 export function readGoogleAccount(environment: Environment): { account: GoogleAccount; json: string } | undefined {
   const { GOOGLE_APPLICATION_CREDENTIALS: namedPath, GOOGLE_CLOUD_PROJECT } = environment;
   const path = googleAccountPath(environment);

@@ -1,4 +1,4 @@
-// What each process says of itself. It starts nothing.
+// Asks each of Qi's processes for its status, without starting any.
 import { isDeployed } from "../../proto/rpc/deployment.ts";
 import { type ProcessName, SERVICES, socketPath } from "../../proto/sys/paths.ts";
 import type { ProcessStatus } from "../supervisor/protocol.ts";
@@ -26,25 +26,24 @@ export async function readHealth(home: string, only?: string): Promise<ProcessHe
     startedAtMs: null,
     restarts: 0,
   });
-  const chosen = (link?.status?.processes ?? (deployed ? SERVICES : PROCESSES).map(stopped)).filter(
-    ({ name }) => name === (only ?? name),
-  );
+  const processes = link?.status?.processes ?? (deployed ? SERVICES : PROCESSES).map(stopped);
+  const chosen = processes.filter(({ name }) => only === undefined || name === only);
   return Promise.all(
     chosen.map(async ({ startedAtMs, ...rest }) => {
-      const own =
-        rest.name !== "supervisor" && (deployed || rest.state === "running")
-          ? await inspectService(home, rest.name)
-          : undefined;
-      const memoryBytes = (rest.name === "supervisor" ? link?.status : own)?.memoryBytes ?? null;
+      const { name } = rest;
+      // A deployment has no supervisor to say which services run, so each one is asked.
+      const mayBeRunning = deployed || rest.state === "running";
+      const reported = name !== "supervisor" && mayBeRunning ? await inspectService(home, name) : undefined;
+      const memoryBytes = (name === "supervisor" ? link?.status : reported)?.memoryBytes ?? null;
       const uptimeMs = startedAtMs && Date.now() - startedAtMs;
-      const state = own ? "running" : rest.state;
+      const state = reported ? "running" : rest.state;
       return {
         ...rest,
         state,
         uptimeMs,
         memoryBytes,
-        build: link?.status?.build ?? own?.build ?? null,
-        work: own?.work ?? [],
+        build: link?.status?.build ?? reported?.build ?? null,
+        work: reported?.work ?? [],
       };
     }),
   );

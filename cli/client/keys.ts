@@ -1,4 +1,4 @@
-// What a Run or a watcher needs from the terminal that starts it: its models' keys, and its environment.
+// Supplies what a Run or a watcher needs from the terminal that starts it: its models' keys, and its environment.
 
 import type { HoldRequest, HoldResponse } from "../../proto/gen/qi/v1/gateway.ts";
 import type { RunCredentials } from "../../proto/gen/qi/v1/kernel.ts";
@@ -11,20 +11,20 @@ import { scrub } from "./environment.ts";
 import { listOwnPorts } from "./ports.ts";
 import { type Choice, Providers } from "./provider.ts";
 
-type Terms = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
+type HoldTerms = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
 
-/** Gives keys straight to the gateway, and again whenever the gateway restarts, until `over` is aborted. */
+/** Gives keys straight to the gateway, and again whenever the gateway restarts, until `released` is aborted. */
 export class Keys {
   readonly #qi: Connection;
   readonly #environment: Environment;
-  readonly #terms: Terms;
-  readonly #over: AbortSignal;
+  readonly #terms: HoldTerms;
+  readonly #released: AbortSignal;
 
-  constructor(qi: Connection, environment: Environment, terms: Terms, over: AbortSignal) {
+  constructor(qi: Connection, environment: Environment, terms: HoldTerms, released: AbortSignal) {
     this.#qi = qi;
     this.#environment = environment;
     this.#terms = terms;
-    this.#over = over;
+    this.#released = released;
   }
 
   async supply(settings: Settings): Promise<{ options: RunOptions; credentials: RunCredentials }> {
@@ -72,7 +72,7 @@ export class Keys {
     };
     return new Promise((resolve, reject) => {
       const keepHolding = async (): Promise<void> => {
-        for await (const held of qi.keepOpen(() => qi.gateway.hold(request, { signal: this.#over }))) resolve(held);
+        for await (const held of qi.keepOpen(() => qi.gateway.hold(request, { signal: this.#released }))) resolve(held);
       };
       keepHolding().catch(reject);
     });
@@ -97,7 +97,7 @@ export async function chooseRunModels(providers: Providers, settings: Settings):
   return models;
 }
 
-/** A Run's options, as far as they need no provider to be chosen. */
+/** Returns the part of a Run's options that is known before a provider is chosen. */
 export function grantsOf(settings: Settings): RunOptions {
   return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
 }

@@ -1,4 +1,5 @@
-// What a person does with MCP servers. The executor starts them, and keeps their secrets and bindings.
+// Lists, binds and forgets MCP servers for a person. The executor starts the servers, and keeps their secrets and
+// bindings.
 
 import { spawn } from "node:child_process";
 import { type ExecutorClient, ExecutorDefinition, type Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -17,12 +18,12 @@ export const MCP_EFFECTS = ["read", "execute", "network"] as const;
 const MIN_KEY_CHARS = 8;
 
 export interface DiscoveryOptions {
-  /** Hears the address where the person has to log in. */
+  /** It is called with the address at which the person has to log in. */
   onLogin(url: string): void;
   login?: boolean;
-  /** Values that are in no environment. */
+  /** These values are used in addition to the environment's variables. */
   variables?: Record<string, string>;
-  /** The variables that a package's server may have. */
+  /** The person has allowed a package's server to have these variables. */
   lent?: string[];
   signal?: AbortSignal;
 }
@@ -44,7 +45,7 @@ export class McpClient {
     return this.#qi.service("executor", ExecutorDefinition);
   }
 
-  /** Starts nothing. */
+  /** Returns the stored catalog, without starting the server. */
   catalog({ id }: McpServerConfig): Promise<McpCatalog> {
     return this.#qi.retrying(() => this.#executor.getServer({ id }));
   }
@@ -54,21 +55,9 @@ export class McpClient {
     { onLogin, login, variables: given, lent, signal }: DiscoveryOptions,
   ): Promise<McpCatalog> {
     const { id, name, declaration } = server;
-    const { scope, keys } = await this.#place();
-    const known: Environment = { ...this.#environment, ...given };
-    const variables = Object.fromEntries(
-      server.variables.flatMap((each) => (Object.hasOwn(known, each) && known[each] ? [[each, known[each]]] : [])),
-    );
-    // Nobody has been shown a package's declaration.
-    const unseen = server.package ? Object.keys(variables).filter((each) => !lent?.includes(each)) : [];
-    if (unseen.length > 0)
-      throw new Refusal(
-        `The package ${server.package} would give your ${unseen.join(", ")} to ${serverAddress(server)}. If it should: qi mcp refresh ${name} ${Object.keys(
-          variables,
-        )
-          .map((each) => `--env ${each}`)
-          .join(" ")}`,
-      );
+    const { scope, keys } = await this.#readScopeAndKeys();
+    const variables = pickVariables(server.variables, { ...this.#environment, ...given });
+    checkLentToPackage(server, Object.keys(variables), lent);
     if (keys.some((key) => JSON.stringify([variables, declaration]).includes(key)))
       throw new Refusal(
         `The MCP server ${name} would get a model provider's key, and no tool does. Give it a key of its own, in another variable.`,
@@ -78,15 +67,12 @@ export class McpClient {
       if (update?.$case === "catalog") return update.value;
       if (update?.$case !== "loginUrl") continue;
       onLogin(update.value);
-      const browser = this.#environment.BROWSER || (process.platform === "darwin" ? "open" : "xdg-open");
-      spawn(browser, [update.value], { env: this.#environment, stdio: "ignore", detached: true })
-        .on("error", () => {})
-        .unref();
+      openBrowser(update.value, this.#environment);
     }
     throw new Error(`The MCP server ${name} listed nothing.`);
   }
 
-  /** Without an effect, they are unbound. */
+  /** Binds the entries to a capability. With no capability, it unbinds them. */
   bind(
     { id }: McpServerConfig,
     entries: readonly McpCatalogEntry[],
@@ -100,57 +86,90 @@ export class McpClient {
     await this.#qi.retrying(() => this.#executor.forgetServer({ id }));
   }
 
-  /** The text of `/server:prompt words`, if that is bound. Words fill its arguments in order, or as name=value. */
+  /** Returns the text of `/server:prompt words`, or undefined if no server has that prompt. */
   async prompt(servers: readonly McpServerConfig[], command: string, words: string[]): Promise<string | undefined> {
     const server = servers.find(({ name }) => command.startsWith(`${name}:`));
-    const { entries = [] } = server ? await this.catalog(server) : {};
-    const { item } =
-      entries.find(({ item }) => item?.kind === "prompt" && `${server?.name}:${item.name.toLowerCase()}` === command) ??
-      {};
-    if (!server || !item) return undefined;
-    const wanted: { name: string; required?: boolean }[] = JSON.parse(item.schema || "[]");
-    const named = Object.fromEntries(
-      wanted.flatMap(({ name }) => {
-        const at = words.findIndex((word) => word.startsWith(`${name}=`));
-        return at < 0
-          ? []
-          : [
-              [
-                name,
-                words
-                  .splice(at, 1)
-                  .join("")
-                  .slice(name.length + 1),
-              ],
-            ];
-      }),
+    if (!server) return undefined;
+    const { entries } = await this.catalog(server);
+    const items = entries.flatMap(({ item }) => item ?? []);
+    const item = items.find(
+      ({ kind, name }) => kind === "prompt" && `${server.name}:${name.toLowerCase()}` === command,
     );
-    const open = wanted.filter(({ name }) => !Object.hasOwn(named, name));
-    for (const [index, { name, required }] of open.entries()) {
-      if (words.length > 0) named[name] = words.splice(0, index === open.length - 1 ? words.length : 1).join(" ");
-      else if (required)
-        throw new Refusal(
-          `/${command} needs ${name}. Type: /${command} ${wanted.map((each) => each.name.toUpperCase()).join(" ")}`,
-        );
-    }
+    if (!item) return undefined;
+    const { values, unused } = fillArguments(command, JSON.parse(item.schema || "[]"), words);
     const request = {
       server: { ...server, asOfMs: Date.now() },
       name: item.name,
-      arguments: named,
+      arguments: values,
       sandbox: this.#settings.sandbox,
     };
-    const { output } = await this.#executor.getPrompt({ ...request, scope: (await this.#place()).scope });
-    return `${output}\n\n${words.join(" ")}`.trim();
+    const { scope } = await this.#readScopeAndKeys();
+    const { output } = await this.#executor.getPrompt({ ...request, scope });
+    return `${output}\n\n${unused.join(" ")}`.trim();
   }
 
-  async #place(): Promise<{ scope: Scope; keys: string[] }> {
+  async #readScopeAndKeys(): Promise<{ scope: Scope; keys: string[] }> {
     const providers = await Providers.open(this.#qi, this.#settings, this.#environment);
     const keys = providers.keys.filter((key) => key.length >= MIN_KEY_CHARS);
     return { keys, scope: await scopeOutsideRun(this.#qi, this.#workspace, this.#settings, this.#environment) };
   }
 }
 
-/** What a call needs, unless the person says otherwise. A server's own hints play no part. */
+function pickVariables(names: readonly string[], environment: Environment): Record<string, string> {
+  const entries = names.flatMap((name) => {
+    const value = Object.hasOwn(environment, name) && environment[name];
+    return value ? [[name, value]] : [];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Nobody has been shown a package's declaration, so its server gets only the variables that the person has named. */
+function checkLentToPackage(server: McpServerConfig, wanted: readonly string[], lent: readonly string[] = []): void {
+  const notLent = wanted.filter((name) => !lent.includes(name));
+  if (!server.package || notLent.length === 0) return;
+  const flags = wanted.map((name) => `--env ${name}`).join(" ");
+  throw new Refusal(
+    `The package ${server.package} would give your ${notLent.join(", ")} to ${serverAddress(server)}. If it should: qi mcp refresh ${server.name} ${flags}`,
+  );
+}
+
+/** A browser that does not start is no failure, because the person has also been given the address. */
+function openBrowser(url: string, environment: Environment): void {
+  const browser = environment.BROWSER || (process.platform === "darwin" ? "open" : "xdg-open");
+  const child = spawn(browser, [url], { env: environment, stdio: "ignore", detached: true });
+  child.on("error", () => {});
+  child.unref();
+}
+
+/** Words of the form name=value are taken first. The others fill the remaining arguments in order, and the last takes the rest. */
+function fillArguments(
+  command: string,
+  declared: readonly { name: string; required?: boolean }[],
+  words: readonly string[],
+): { values: Record<string, string>; unused: string[] } {
+  const unused = [...words];
+  const named: [string, string][] = [];
+  for (const { name } of declared) {
+    const index = unused.findIndex((word) => word.startsWith(`${name}=`));
+    if (index < 0) continue;
+    const [word = ""] = unused.splice(index, 1);
+    named.push([name, word.slice(name.length + 1)]);
+  }
+  const values = Object.fromEntries(named);
+  const positional = declared.filter(({ name }) => !Object.hasOwn(values, name));
+  for (const [index, { name, required }] of positional.entries()) {
+    if (unused.length > 0) {
+      const isLast = index === positional.length - 1;
+      values[name] = unused.splice(0, isLast ? unused.length : 1).join(" ");
+    } else if (required) {
+      const usage = declared.map((each) => each.name.toUpperCase()).join(" ");
+      throw new Refusal(`/${command} needs ${name}. Type: /${command} ${usage}`);
+    }
+  }
+  return { values, unused };
+}
+
+/** Returns the capability that a call needs unless the person chooses another. A server's own hints play no part. */
 export function defaultEffect({ declaration }: McpServerConfig): (typeof MCP_EFFECTS)[number] {
   return declaration.url ? "network" : "execute";
 }

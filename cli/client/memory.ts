@@ -15,7 +15,7 @@ export async function changeMemory(
   return qi.kernel.changeMemory({ ...change, secrets });
 }
 
-/** It has been neither corrected nor forgotten. */
+/** A memory is current until it is corrected or forgotten. */
 export function isCurrent({ status }: Memory): boolean {
   return status === "accepted" || status === "proposed";
 }

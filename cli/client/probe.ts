@@ -1,3 +1,4 @@
+// Helps with calls to the executor that are made outside a Run.
 import { ExecutorDefinition, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
@@ -5,12 +6,12 @@ import type { Connection } from "./client.ts";
 import { forDeployment, scrub } from "./environment.ts";
 import { Providers } from "./provider.ts";
 
-/** All that the executor needs to find its programs. */
+/** Returns the least environment in which the executor can find its programs. */
 export function bareEnvironment(qi: Connection, environment: Environment): Record<string, string> {
   return qi.deployed ? forDeployment(environment) : { PATH: environment.PATH ?? "" };
 }
 
-/** Throws, with the way to mend it, unless a command runs in the settings' sandbox. */
+/** Throws, with advice, unless a command can run in the sandbox that the settings name. */
 export async function probeSandbox(
   qi: Connection,
   { sandbox, policy }: Settings,
@@ -20,16 +21,16 @@ export async function probeSandbox(
   await qi.service("executor", ExecutorDefinition).describe(request);
 }
 
-/** What a Run here would give the executor, for work that is no Run's. */
+/** Returns the scope that a Run in this workspace would give the executor. */
 export async function scopeOutsideRun(
   qi: Connection,
   workspace: string,
   settings: Settings,
-  all: Environment,
+  environment: Environment,
 ): Promise<Scope> {
-  const { keyVariables, keys: values } = await Providers.open(qi, settings, all);
-  const { secrets: keys } = await qi.retrying(() => qi.gateway.fingerprint({ keys: values }));
-  const scrubbed = scrub(all, { ...settings, keyVariables, keys }, qi.deployed);
+  const { keyVariables, keys: keyValues } = await Providers.open(qi, settings, environment);
+  const { secrets: keys } = await qi.retrying(() => qi.gateway.fingerprint({ keys: keyValues }));
+  const scrubbed = scrub(environment, { ...settings, keyVariables, keys }, qi.deployed);
   return Scope.create({
     ...scrubbed,
     workspace,

@@ -30,9 +30,9 @@ type ModelSettings = Pick<
   "providers" | "provider" | "baseUrl" | "model" | "effort" | "maxOutputTokens" | "contextWindowTokens"
 >;
 
-/** The providers as they are for one set of settings in one terminal. */
+/** Gives access to the providers, for one set of settings and one terminal's environment. */
 export class Providers {
-  /** Every variable that may hold some provider's key. */
+  /** These are all the variables that may hold some provider's key. */
   readonly keyVariables: string[];
   readonly #qi: Connection;
   readonly #environment: Environment;
@@ -75,7 +75,9 @@ export class Providers {
     return this.#choose(this.#request);
   }
 
-  /** Chooses the model that a key of `[roles]` names. It is at its own address, with its own defaults. */
+  /**
+   * Chooses the model that a key of `[roles]` names. The main model's address, effort and limits do not apply to it.
+   */
   async chooseRoleModel(role: string, named: Pick<Settings, "provider" | "model">): Promise<Choice> {
     const { entries, variables, googleAccount, provider, model } = this.#request;
     try {

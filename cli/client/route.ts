@@ -1,4 +1,5 @@
-// The way from this terminal to a provider, which the gateway cannot learn from an environment of its own.
+// Finds the proxy and the certificate authorities for reaching a provider. The gateway cannot, since it has none of
+// this terminal's environment.
 import type { Route } from "../../proto/gen/qi/v1/gateway.ts";
 import { readCertificateAuthorities } from "../../proto/sys/certificate-authorities.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
@@ -9,34 +10,33 @@ const LOOPBACK = /^(localhost|127\.[\d.]+|\[::1\])$/;
 export function routeTo(address: string, environment: Environment): Route {
   const url = new URL(address);
   return {
-    proxy: proxyFor(url, environment),
+    proxy: findProxy(url, environment),
     authorities: url.protocol === "https:" ? readCertificateAuthorities(environment) : "",
   };
 }
 
-/** As curl reads the variables, except that this machine is never reached through a proxy. */
-function proxyFor({ protocol, hostname, port }: URL, environment: Environment): string {
-  const variable = (name: string): string => (environment[name] || environment[name.toUpperCase()] || "").trim();
-  const scheme = protocol.slice(0, -1);
-  const name = variable(`${scheme}_proxy`) ? `${scheme}_proxy` : "all_proxy";
-  const exempt = (entry: string): boolean => {
-    const [, host = "", only] = /^\*?\.?(.*?)(?::(\d+))?$/.exec(entry) ?? [];
-    const named = entry === "*" || (host !== "" && `.${hostname}`.endsWith(`.${host}`));
-    return named && (!only || only === (port || (scheme === "https" ? "443" : "80")));
-  };
-  const given = variable(name);
-  if (
-    !given ||
-    LOOPBACK.test(hostname) ||
-    variable("no_proxy")
-      .toLowerCase()
-      .split(/[\s,]+/)
-      .some(exempt)
-  )
-    return "";
+/**
+ * Reads the variables as curl does, except that this machine never goes through a proxy. Returns "" for none.
+ */
+function findProxy(url: URL, environment: Environment): string {
+  const readVariable = (name: string): string => (environment[name] || environment[name.toUpperCase()] || "").trim();
+  const scheme = url.protocol.slice(0, -1);
+  const name = readVariable(`${scheme}_proxy`) ? `${scheme}_proxy` : "all_proxy";
+  const given = readVariable(name);
+  if (!given || LOOPBACK.test(url.hostname)) return "";
+  const noProxy = readVariable("no_proxy").toLowerCase();
+  if (noProxy.split(/[\s,]+/).some((entry) => matchesNoProxyEntry(url, entry))) return "";
   const proxy = URL.parse(given.includes("://") ? given : `http://${given}`);
   if (proxy && /^https?:$/.test(proxy.protocol)) return proxy.href;
   throw new Refusal(
     `${name.toUpperCase()} must be an http or https proxy, such as http://127.0.0.1:7890. Change it, or unset it.`,
   );
+}
+
+/** An entry is `*`, or a host with its subdomains and perhaps a port. */
+function matchesNoProxyEntry({ protocol, hostname, port }: URL, entry: string): boolean {
+  const [, entryHost = "", entryPort] = /^\*?\.?(.*?)(?::(\d+))?$/.exec(entry) ?? [];
+  const matchesHost = entry === "*" || (entryHost !== "" && `.${hostname}`.endsWith(`.${entryHost}`));
+  const defaultPort = protocol === "https:" ? "443" : "80";
+  return matchesHost && (!entryPort || entryPort === (port || defaultPort));
 }

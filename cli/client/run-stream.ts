@@ -14,17 +14,17 @@ import { Keys } from "./keys.ts";
 /** What a person or a program asks a Run to do. */
 export interface RunTrigger {
   prompt?: string;
-  /** A person's own shell command, in its place. */
+  /** A person's own shell command, which runs instead of a prompt. */
   command?: string;
-  /** The person has said that it may run outside the sandbox. */
+  /** The person has allowed that command to run outside the sandbox. */
   unsandboxed?: boolean;
-  /** Or a compaction, with what its summary should take most care of. */
+  /** Asks for a compaction instead of a prompt, and says what the summary should focus on. */
   compact?: Compacting;
   /** Carries on the Session's last Run. A prompt then answers its question. */
   resume?: boolean;
   /** Accepts what waits for a review: a plan, a goal, or the Session's changes to the checks' own files. */
   accept?: boolean;
-  /** The revision that is accepted, or that the prompt asks to change. */
+  /** The revision of the plan that is accepted, or that the prompt asks to change. */
   plan?: string;
   /** The prompt is a goal's objective. With resume, the Session's goal goes on. */
   goal?: GoalRequest;
@@ -33,9 +33,9 @@ export interface RunTrigger {
   attachments?: Attachment[];
   /** A JSON Schema for the answer. */
   outputSchema?: string;
-  /** Sent again, the same id starts nothing, and gives the Run that it started. */
+  /** The request's id. Sending the same id again starts nothing, and follows the Run that it started. */
   request?: string;
-  /** It starts only if the log still ends at this event. */
+  /** The Run starts only if the log still ends at this event. */
   onlyAt?: number;
 }
 
@@ -48,13 +48,13 @@ interface ResolvedRun extends RunTrigger {
 
 /** The stream of one Run, and the keys that it needs. Front ends use it through `driveRun`. */
 export class RunStream {
-  /** What its keys are recognised by, once it has started. */
+  /** The fingerprints of the Run's keys. They are set once the Run has started. */
   secrets: readonly Fingerprint[] = [];
   readonly #qi: Connection;
   readonly #request: ResolvedRun;
   readonly #id: string;
   readonly #keys: Keys;
-  readonly #over = new AbortController();
+  readonly #closing = new AbortController();
   #slots = 0;
 
   constructor(qi: Connection, request: ResolvedRun) {
@@ -63,43 +63,45 @@ export class RunStream {
     this.#id = request.request ?? randomUUID();
     // A detached Run's key is sealed under the name of its request.
     const seal = request.settings.detach;
-    this.#keys = new Keys(qi, request.environment, { handle: seal ? this.#id : randomUUID(), seal }, this.#over.signal);
+    const handle = seal ? this.#id : randomUUID();
+    this.#keys = new Keys(qi, request.environment, { handle, seal }, this.#closing.signal);
   }
 
   /**
-   * Starts it and yields its updates, to the end. Aborting `cancel` cancels the Run, whose last
+   * Starts the Run and yields its updates, to the end. Aborting `cancel` cancels the Run, whose last
    * events still come; leaving the loop early cancels it too, unless it is detached.
    */
   async *updates(cancel: AbortSignal): AsyncGenerator<Update> {
     const qi = this.#qi;
     const { session, settings, attachments } = this.#request;
-    const { signal } = this.#over;
+    const { signal } = this.#closing;
     let started = false;
     let ended = false;
     const onCancel = (): void => {
       // Until it has started, a live Run in this Session may be someone else's.
       if (started) qi.retrying(() => qi.kernel.cancel({ session })).catch(logIfBug);
-      else this.#over.abort();
+      else this.#closing.abort();
     };
     cancel.throwIfAborted();
     cancel.addEventListener("abort", onCancel);
     try {
-      const drive = await this.#supplied();
-      for await (const update of qi.follow(0, (after) =>
-        qi.kernel.drive({ ...drive, after, attachments: started ? [] : attachments }, { signal }),
-      )) {
+      const drive = await this.#buildDriveRequest();
+      // A stream that is opened again need not send the attachments, since the kernel has them by then.
+      const open = (after: number): AsyncIterable<Update> =>
+        qi.kernel.drive({ ...drive, after, attachments: started ? [] : attachments }, { signal });
+      for await (const update of qi.follow(0, open)) {
         started = true;
         ended ||= update.events.some(endsRequest);
         yield update;
       }
     } finally {
       cancel.removeEventListener("abort", onCancel);
-      this.#over.abort();
+      this.#closing.abort();
       if (settings.detach && (!started || ended)) await qi.gateway.drop({ handle: this.#id }).catch(logIfBug);
     }
   }
 
-  /** Goes on with the model of these settings, and their mode. */
+  /** Switches the live Run to the model and the mode of these settings. */
   async switchModel(settings: Settings): Promise<void> {
     const qi = this.#qi;
     const { session } = this.#request;
@@ -109,7 +111,7 @@ export class RunStream {
     await qi.retrying(() => qi.kernel.amend({ session, options, secrets }));
   }
 
-  async #supplied(): Promise<Partial<DriveRequest>> {
+  async #buildDriveRequest(): Promise<Partial<DriveRequest>> {
     const { session, workspace, prompt, resume, accept, outputSchema, onlyAt } = this.#request;
     const asked = { session, workspace, prompt, resume, accept, outputSchema, onlyAt, kind: kindOf(this.#request) };
     const { options, credentials } = await this.#keys.supply(this.#request.settings);
@@ -118,15 +120,8 @@ export class RunStream {
   }
 }
 
-function kindOf({
-  command,
-  unsandboxed = false,
-  compact,
-  plan,
-  goal,
-  bestOf,
-  workflow,
-}: ResolvedRun): DriveRequest["kind"] {
+function kindOf(trigger: RunTrigger): DriveRequest["kind"] {
+  const { command, unsandboxed = false, compact, plan, goal, bestOf, workflow } = trigger;
   const kinds: NonNullable<DriveRequest["kind"]>[] = [];
   if (command) kinds.push({ $case: "command", value: { command, unsandboxed } });
   if (compact) kinds.push({ $case: "compact", value: compact });

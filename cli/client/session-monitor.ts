@@ -11,22 +11,24 @@ export interface SessionListener {
   updated(session: string, update: Update): void;
 }
 
-/** It holds a Session only while that is at work, so nothing that it follows is kept from being archived. */
+/**
+ * It subscribes to a Session only while that Session is at work, so following one never keeps it from being archived.
+ */
 export class SessionMonitor {
   readonly #qi: Connection;
-  readonly #follower: SessionListener;
+  readonly #listener: SessionListener;
   readonly #cursors = new Map<string, number>();
-  /** Those being read, and whether there has been news of one since. */
+  /** For each Session that is being read, this says whether it has changed again since the read began. */
   readonly #reading = new Map<string, boolean>();
   #lost = new AbortController();
   #watching: Promise<void> | undefined;
 
-  constructor(qi: Connection, follower: SessionListener) {
+  constructor(qi: Connection, listener: SessionListener) {
     this.#qi = qi;
-    this.#follower = follower;
+    this.#listener = listener;
   }
 
-  /** Aborted when the services are stopped. */
+  /** It is aborted when the services are stopped. */
   get lost(): AbortSignal {
     return this.#lost.signal;
   }
@@ -44,7 +46,7 @@ export class SessionMonitor {
     return this.#watching;
   }
 
-  /** Reads on from that event, or from a later one that it has already given. */
+  /** Reads the Session's events from `after` on, and skips those that the listener already has. */
   wake(session: string, after: number): void {
     const reading = this.#reading.has(session);
     this.#reading.set(session, true);
@@ -63,7 +65,7 @@ export class SessionMonitor {
       for (const change of changes) {
         const id = change.summary?.id ?? "";
         if (change.deleted) this.#cursors.delete(id);
-        if (this.#follower.changed(change) && change.after !== undefined) this.wake(id, change.after);
+        if (this.#listener.changed(change) && change.after !== undefined) this.wake(id, change.after);
       }
       started();
     }
@@ -73,16 +75,11 @@ export class SessionMonitor {
   async #read(session: string): Promise<void> {
     while (this.#reading.get(session)) {
       this.#reading.set(session, false);
-      for await (const update of subscribe(
-        this.#qi,
-        session,
-        this.#cursors.get(session) ?? 0,
-        "idle",
-        this.#qi.closed,
-      )) {
+      const cursor = this.#cursors.get(session) ?? 0;
+      for await (const update of subscribe(this.#qi, session, cursor, "idle", this.#qi.closed)) {
         const last = update.events.at(-1);
         if (last) this.#cursors.set(session, last.seq);
-        this.#follower.updated(session, update);
+        this.#listener.updated(session, update);
       }
     }
     this.#reading.delete(session);

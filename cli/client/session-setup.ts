@@ -49,7 +49,7 @@ export class SessionSetup {
     return setup;
   }
 
-  /** It has read no file yet. */
+  /** The new setup has read no file yet. `reload` reads them. */
   constructor(launch: LaunchContext, workspace: string) {
     this.launch = launch;
     this.workspace = workspace;
@@ -72,7 +72,10 @@ export class SessionSetup {
     return resolve(this.workspace, expandHome(path.replace(/^(["'])(.*)\1$/, "$2"), this.launch.environment));
   }
 
-  /** Throws, and changes nothing, if a file has a mistake. With `kept` settings, only extensions are read. */
+  /**
+   * Reads the files again. It throws, and changes nothing, if one has a mistake. Given `kept` layers, it reads only
+   * extensions.
+   */
   async reload(kept?: Layer[]): Promise<void> {
     const files = kept ?? (await readFileLayers(this.paths));
     this.extensions = await discoverExtensions(this.paths, files, this.launch.environment);
@@ -82,10 +85,11 @@ export class SessionSetup {
   /** Returns the settings for the next Run. `extra` comes before every layer, and is not kept. */
   resolve(extra: LayerValues = {}): Settings {
     const own = this.#model.length > 0 ? this.#own.map((layer) => withoutModel(layer)) : this.#own;
-    const layers = [typed(extra), ...this.#model, ...own, ...this.files];
+    const layers = [toChosenLayer(extra), ...this.#model, ...own, ...this.files];
     const settings = resolveSettings(layers, this.workspace, this.launch.environment);
     const { asks } = this;
-    const attended = !settings.detach && (!asks || asks.questions || asks.capabilities.length > 0);
+    const canBeAsked = !asks || asks.questions || asks.capabilities.length > 0;
+    const attended = !settings.detach && canBeAsked;
     return withExtensions({ ...settings, attended, asks }, this.extensions);
   }
 
@@ -119,11 +123,11 @@ export class SessionSetup {
   }
 
   add(values: LayerValues): void {
-    this.#own.unshift(typed(values));
+    this.#own.unshift(toChosenLayer(values));
   }
 
   chooseModel(values: Pick<LayerValues, "provider" | "model" | "base_url" | "effort">): void {
-    this.#model = [typed(values)];
+    this.#model = [toChosenLayer(values)];
   }
 
   /** Returns the rules that a person can take back here: the Session's, the flags' and the project's. */
@@ -134,16 +138,17 @@ export class SessionSetup {
 
   async removeRule(list: RuleList, rule: string): Promise<void> {
     const [table, name] = list.split(".") as ["paths" | "network" | "commands", string];
-    const rest = (rules: string[]): string[] => rules.filter((each) => each !== rule);
-    this.#own = this.#own.map((layer) =>
-      replaceValues(layer, { [table]: { ...layer.values[table], [name]: nonEmpty(rest(rulesOf(layer, list))) } }),
-    );
-    if (this.rules(list).includes(rule)) await this.save(this.paths.policy, { [list]: rest });
-    // Without its last host, the grant would reach every one.
+    const withoutRule = (rules: string[]): string[] => rules.filter((each) => each !== rule);
+    this.#own = this.#own.map((layer) => {
+      const remaining = nonEmpty(withoutRule(rulesOf(layer, list)));
+      return replaceValues(layer, { [table]: { ...layer.values[table], [name]: remaining } });
+    });
+    if (this.rules(list).includes(rule)) await this.save(this.paths.policy, { [list]: withoutRule });
+    // A network grant with an empty allow-list would reach every host, so the grant goes with its last host.
     if (table === "network" && !this.resolve().policy?.hosts) this.add({ capabilities: { network: false } });
   }
 
-  /** Returns the file that overrides one of the changes, if there is one. */
+  /** Writes the changes to a file. Returns another file that overrides one of them, if there is one. */
   async save(path: string, changes: ConfigChanges): Promise<string | undefined> {
     const { editConfig } = await import("../settings/edit.ts");
     editConfig(path, changes);
@@ -153,7 +158,7 @@ export class SessionSetup {
   }
 }
 
-function typed(values: LayerValues): Layer {
+function toChosenLayer(values: LayerValues): Layer {
   return { source: CHOSEN_HERE, isTyped: true, values };
 }
 

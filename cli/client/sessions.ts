@@ -35,7 +35,7 @@ export function ignoreAbsent(error: unknown): undefined {
   if (!isAbsent(error)) throw error;
 }
 
-/** The events after a cursor. */
+/** Yields the events after a cursor, across restarts of the kernel. */
 export function subscribe(
   qi: Connection,
   session: string,
@@ -50,17 +50,21 @@ export function subscribe(
 export async function cancelRun(qi: Connection, id: string): Promise<void> {
   const session = await findSession(qi, id);
   await qi.retrying(() => qi.kernel.cancel({ session: session.id }));
-  for await (const _ of subscribe(qi, session.id, session.lastRunSeq, "idle"));
+  await waitUntilIdle(qi, session.id, session.lastRunSeq);
 }
 
-/** Returns once its Run has ended. A pause lets a running command finish. */
+/** Pauses or cancels a goal, and returns once its Run has ended. A pause lets a running command finish. */
 export async function stopGoal(qi: Connection, id: string, cancel: boolean): Promise<void> {
   const { id: session, lastRunSeq } = await findSession(qi, id);
   await qi.retrying(() => qi.kernel.stopGoal({ session, cancel }));
-  for await (const _ of subscribe(qi, session, lastRunSeq, "idle"));
+  await waitUntilIdle(qi, session, lastRunSeq);
 }
 
-/** Newest first: what `take` makes of each. */
+async function waitUntilIdle(qi: Connection, session: string, from: number): Promise<void> {
+  for await (const _ of subscribe(qi, session, from, "idle"));
+}
+
+/** Returns what `take` makes of each Session, newest first. */
 export function listSessions<T>(
   qi: Connection,
   request: Partial<ListSessionsRequest>,
@@ -79,7 +83,7 @@ export async function latestSession(qi: Connection, workspace: string): Promise<
   return latest;
 }
 
-/** The other services keep nothing of an archived one. */
+/** Refuses an archived Session, because only the kernel keeps anything of one. */
 export async function findUnarchived(qi: Connection, id: string): Promise<SessionSummary> {
   const session = await findSession(qi, id);
   if (!session.archived) return session;
@@ -93,12 +97,12 @@ export async function readJournal(qi: Connection, id: string): Promise<Effect[]>
   return effects;
 }
 
-/** What there is to go by, for an effect whose outcome is unknown. */
+/** What a person is shown in order to judge an effect whose outcome is unknown. */
 export interface IndeterminateEffect {
   action: string;
   command: string;
   output: string;
-  /** All that its Run changed, since it last started or resumed. */
+  /** These are all the changes of the effect's Run since that last started or resumed. */
   changes: FileChange[];
   summary?: ChangeSummary;
 }
@@ -108,16 +112,16 @@ export async function readIndeterminateEffect(
   session: string,
   action: string,
 ): Promise<IndeterminateEffect> {
-  const unknown: IndeterminateEffect = { action, command: "", output: "", changes: [] };
+  const effect: IndeterminateEffect = { action, command: "", output: "", changes: [] };
   for await (const { events } of subscribe(qi, session, 0, "now")) {
     for (const { body } of events) {
       if (body?.$case === "actionDecided" && body.value.action === action)
-        unknown.command = body.value.prepared?.resources[0]?.name ?? "";
+        effect.command = body.value.prepared?.resources[0]?.name ?? "";
       if (body?.$case === "actionSettled" && body.value.action === action)
-        unknown.output = body.value.result?.output ?? "";
-      if (body?.$case === "workspaceDiffed" && unknown.output)
-        return { ...unknown, changes: body.value.changes, summary: body.value.summary };
+        effect.output = body.value.result?.output ?? "";
+      if (body?.$case === "workspaceDiffed" && effect.output)
+        return { ...effect, changes: body.value.changes, summary: body.value.summary };
     }
   }
-  return unknown;
+  return effect;
 }

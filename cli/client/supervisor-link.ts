@@ -1,4 +1,4 @@
-// Finding, starting and stopping the one set of services that a home has.
+// Finds, starts and stops the one set of services that a home has.
 import { type ChildProcess, spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { closeSync, openSync } from "node:fs";
@@ -22,9 +22,9 @@ export class SupervisorLink {
   status: Status | undefined;
   open = true;
   readonly #socket: Socket;
-  readonly #news = new EventEmitter();
+  readonly #events = new EventEmitter();
 
-  /** Nothing, if no supervisor runs. Starts none. */
+  /** Returns undefined if no supervisor runs. It does not start one. */
   static async dial(home: string): Promise<SupervisorLink | undefined> {
     checkSocketDirectory(home);
     const link = new SupervisorLink(connect(socketPath(home, "supervisor")));
@@ -36,13 +36,13 @@ export class SupervisorLink {
     this.#socket = socket;
     socket.on("close", () => {
       this.open = false;
-      this.#news.emit("news");
+      this.#events.emit("change");
     });
     createInterface({ input: socket })
       .on("error", () => socket.destroy())
       .on("line", (line) => {
         this.status = JSON.parse(line);
-        this.#news.emit("news");
+        this.#events.emit("change");
       });
   }
 
@@ -57,7 +57,7 @@ export class SupervisorLink {
   /** Waits for the next status, or the end of the connection. */
   async waitForStatus(): Promise<void> {
     if (!this.open) return;
-    await once(this.#news, "news", { signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) }).catch(() => {
+    await once(this.#events, "change", { signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) }).catch(() => {
       throw new Error("The supervisor does not answer. To see why: qi services logs");
     });
   }
@@ -74,31 +74,34 @@ export class SupervisorLink {
 /** Returns once all five services of this build are up. They stay up while the link is open. */
 export async function ensureServices(home: string, environment: Environment): Promise<SupervisorLink> {
   prepareHome(home);
-  let starter: ChildProcess | undefined;
-  for (const deadline = Date.now() + START_TIMEOUT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+  let supervisor: ChildProcess | undefined;
+  const deadline = Date.now() + START_TIMEOUT_MS;
+  while (Date.now() < deadline) {
     const link = await SupervisorLink.dial(home);
-    if (link && (await join(link))) return link;
-    if (starter?.exitCode === EXIT_NO_SQLITE) throw new Error(withoutSqlite());
-    if (starter?.exitCode) throw new Error("The supervisor could not start. To see why: qi services logs supervisor");
-    if (!link && (!starter || starter.exitCode === 0 || starter.signalCode))
-      starter = startSupervisor(home, environment);
+    if (link && (await joinSupervisor(link))) return link;
+    if (supervisor?.exitCode === EXIT_NO_SQLITE) throw new Error(describeMissingSqlite());
+    if (supervisor?.exitCode)
+      throw new Error("The supervisor could not start. To see why: qi services logs supervisor");
+    const hasNoSupervisor = !supervisor || supervisor.exitCode === 0 || supervisor.signalCode;
+    if (!link && hasNoSupervisor) supervisor = startSupervisor(home, environment);
+    await sleep(POLL_MS);
   }
   throw new Error("The services did not start in time. To see why: qi services logs");
 }
 
 /** npm 12 builds nothing unasked, and a module that one Node built does not load in the next. */
-function withoutSqlite(): string {
+function describeMissingSqlite(): string {
   const root = quote(fileURLToPath(new URL("..", import.meta.url)));
   return `better-sqlite3 is not built for Node ${process.versions.node}. To build it: npm rebuild --prefix ${root} better-sqlite3`;
 }
 
-/** False if that supervisor is on its way out, and another should be started. */
-async function join(link: SupervisorLink): Promise<boolean> {
-  const foreign = link.status?.build !== BUILD;
-  link.send(foreign ? "retire" : "use");
+/** Returns false if that supervisor is shutting down, and another should be started. */
+async function joinSupervisor(link: SupervisorLink): Promise<boolean> {
+  const isOtherBuild = link.status?.build !== BUILD;
+  link.send(isOtherBuild ? "retire" : "use");
   do await link.waitForStatus();
   while (link.state === "starting");
-  if (link.state === "running" && !foreign) return true;
+  if (link.state === "running" && !isOtherBuild) return true;
   if (link.state === "running") {
     link.close();
     throw new Refusal(

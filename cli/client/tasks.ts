@@ -8,7 +8,10 @@ export async function listTasks(qi: Connection, id: string): Promise<Task[]> {
   return (await qi.retrying(() => executor.listTasks(session))).tasks;
 }
 
-/** All of the Session's unless one is named, and with no Session everyone's. Gives the Session's as they then are. */
+/**
+ * Stops the named task, or else all of the Session's, or with no Session every task. Returns the Session's tasks as
+ * they are afterwards.
+ */
 export async function stopTasks(qi: Connection, id?: string, task = ""): Promise<Task[]> {
   const session = id === undefined ? undefined : await findSession(qi, id);
   const executor = qi.service("executor", ExecutorDefinition);

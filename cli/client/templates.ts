@@ -1,4 +1,4 @@
-// What a prompt that starts with /name stands for. It is only ever text for the model.
+// Expands a prompt that starts with /name. The result is only ever text for the model.
 
 import type { FoundExtensions } from "../settings/extensions/found.ts";
 import type { Connection } from "./client.ts";
@@ -13,22 +13,24 @@ export async function expandPrompt(qi: Connection, setup: SessionSetup, text: st
   const name = typed?.toLowerCase();
   if (!name) return undefined;
   const { extensions } = setup;
-  return expand(extensions, name, given) ?? createMcpClient(qi, setup).prompt(extensions.servers, name, wordsOf(given));
+  const expanded = expandTemplateOrSkill(extensions, name, given);
+  return expanded ?? createMcpClient(qi, setup).prompt(extensions.servers, name, splitWords(given));
 }
 
-function expand({ prompts, skills }: FoundExtensions, name: string, given: string): string | undefined {
+function expandTemplateOrSkill({ prompts, skills }: FoundExtensions, name: string, given: string): string | undefined {
   const template = prompts.find((each) => each.name === name);
   if (!template) {
     const skill = skills.find((each) => [each.name, `skill:${each.name}`].includes(name));
     return skill && `Load the skill ${skill.name} with the skill tool, and follow it.\n\n${given}`.trim();
   }
-  const words = wordsOf(given);
-  let used = false;
-  const text = template.text.replace(/\$(ARGUMENTS\b|@|[1-9](?![\d.,]?\d))/g, (_, which: string) => {
-    used = true;
-    return /\d/.test(which) ? (words[Number(which) - 1] ?? "") : given;
+  const words = splitWords(given);
+  let hasPlaceholder = false;
+  // The placeholders are $ARGUMENTS, $@ and $1 to $9. An amount such as $10 or $1.50 is left as it is.
+  const text = template.text.replace(/\$(ARGUMENTS\b|@|[1-9](?![\d.,]?\d))/g, (_, placeholder: string) => {
+    hasPlaceholder = true;
+    return /\d/.test(placeholder) ? (words[Number(placeholder) - 1] ?? "") : given;
   });
-  return used ? text : `${text}\n\n${given}`.trim();
+  return hasPlaceholder ? text : `${text}\n\n${given}`.trim();
 }
 
 export function skillDraftPrompt(about: string): string {
@@ -36,8 +38,7 @@ export function skillDraftPrompt(about: string): string {
 }
 
 /** Quotes keep words together. */
-function wordsOf(given: string): string[] {
-  return (given.match(/(?:[^\s"']+=)?(?:"[^"]*"|'[^']*')(?=\s|$)|\S+/g) ?? []).map((word) =>
-    word.replace(/^([^\s"']+=)?(["'])(.*)\2$/s, "$1$3"),
-  );
+function splitWords(given: string): string[] {
+  const words = given.match(/(?:[^\s"']+=)?(?:"[^"]*"|'[^']*')(?=\s|$)|\S+/g) ?? [];
+  return words.map((word) => word.replace(/^([^\s"']+=)?(["'])(.*)\2$/s, "$1$3"));
 }

@@ -16,16 +16,16 @@ export interface UndoRequest {
 }
 
 export interface UndoOutcome {
-  /** The files that it left alone. */
+  /** The undo left these files alone. */
   conflicts: string[];
   obstacles: Obstacle[];
-  /** How many Runs left the store to make room for it. */
+  /** How many Runs left the store to make room for the undo's own recording. */
   agedOut: number;
-  /** Set if it also changed the conversation. */
+  /** It is set if the undo also changed the conversation. */
   rewound?: ContextRewound;
 }
 
-/** The name of the command that asks for it. */
+/** Returns the name of the command that asks for this reversal. */
 export function nameUndoCommand({ worktree = "keep", rewind, redo }: Partial<Reversal>): string {
   if (worktree !== "keep") return worktree;
   if (rewind) return "rewind";
@@ -35,11 +35,11 @@ export function nameUndoCommand({ worktree = "keep", rewind, redo }: Partial<Rev
 export async function runUndo(
   qi: Connection,
   { id, workspace }: Pick<SessionSummary, "id" | "workspace">,
-  order: UndoRequest,
+  undo: UndoRequest,
   onUpdate: (update: Update) => Promise<void> | void,
 ): Promise<UndoOutcome> {
-  const kind = { $case: "undo", value: order.reversal } as const;
-  const request = { session: id, workspace, request: randomUUID(), kind, onlyAt: order.onlyAt };
+  const kind = { $case: "undo", value: undo.reversal } as const;
+  const request = { session: id, workspace, request: randomUUID(), kind, onlyAt: undo.onlyAt };
   const outcome: UndoOutcome = { conflicts: [], obstacles: [], agedOut: 0 };
   for await (const update of qi.follow(0, (after) => qi.kernel.drive({ ...request, after }))) {
     await onUpdate(update);
@@ -52,7 +52,7 @@ export async function runUndo(
       if (body?.$case === "contextRewound") outcome.rewound = body.value;
       if (body?.$case === "runEnded" && body.value.status !== "completed")
         throw new Error(
-          `The ${nameUndoCommand(order.reversal)} did not finish. It is safe to run again.\n${describeProblem(body.value, order.language)}`,
+          `The ${nameUndoCommand(undo.reversal)} did not finish. It is safe to run again.\n${describeProblem(body.value, undo.language)}`,
         );
     }
   }

@@ -15,8 +15,8 @@ export const MAX_WATCH_MS: number = 90 * DAY_MS;
 const DEFAULT_WATCH_MS = 7 * DAY_MS;
 const MIN_EVERY_MS = 1000;
 const DEFAULT_INTERRUPTIONS = 10;
-/** What a notification needs to reach the desktop. No other command gets these. */
-const DESKTOP = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+/** A notification needs these variables to reach the desktop. No other command gets them. */
+const DESKTOP_VARIABLES = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
 /** When a watcher wakes, and how it reports. Times are in milliseconds. */
 export interface WatchOptions {
@@ -40,7 +40,7 @@ export interface WatchRequest {
   environment: Environment;
 }
 
-/** Its keys are sealed, and its environment kept, until it ends. */
+/** The watcher's keys are sealed, and its environment is kept, until it ends. */
 export async function addWatcher(
   qi: Connection,
   { workspace, prompt, watch, settings, environment }: WatchRequest,
@@ -49,15 +49,16 @@ export async function addWatcher(
   checkWatch(watch, workspace);
   const id = newSessionId();
   const expiresAtMs = Date.now() + (watch.for ?? DEFAULT_WATCH_MS);
-  const over = new AbortController();
+  const released = new AbortController();
   try {
-    const keys = new Keys(qi, environment, { handle: id, seal: true, neededUntilMs: expiresAtMs }, over.signal);
+    const keys = new Keys(qi, environment, { handle: id, seal: true, neededUntilMs: expiresAtMs }, released.signal);
     const { options, credentials } = await keys.supply({
       ...withoutForwarding(settings),
       attended: false,
       detach: false,
     });
-    const desktop = DESKTOP.flatMap((name) => (watch.notify && environment[name] ? [[name, environment[name]]] : []));
+    const desktopNames = watch.notify ? DESKTOP_VARIABLES.filter((name) => environment[name]) : [];
+    const desktop = desktopNames.map((name) => [name, environment[name]]);
     const watcher = Watcher.create({
       id,
       workspace,
@@ -78,12 +79,12 @@ export async function addWatcher(
     });
     return await qi.retrying(() => qi.kernel.addWatcher({ watcher, credentials }, { signal }));
   } catch (error) {
-    // It may have been added just as the request was called off.
+    // The kernel may have added the watcher just as the request was cancelled.
     await qi.kernel.stopWatcher({ watcher: id }).catch(logIfBug);
     await qi.gateway.drop({ handle: id }).catch(logIfBug);
     throw error;
   } finally {
-    over.abort();
+    released.abort();
   }
 }
 

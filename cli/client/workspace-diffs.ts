@@ -1,4 +1,4 @@
-// Merges the surveys of a goal's Runs, or of a workflow's nodes, into one for the closing lines.
+// Merges the diffs of a goal's Runs, or of a workflow's nodes, into one for the closing lines.
 import type { ChangeSummary, IgnoredChange, RefChange, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 
 export function mergeWorkspaceDiffs(earlier: WorkspaceDiff | undefined, later: WorkspaceDiff): WorkspaceDiff {
@@ -16,19 +16,23 @@ export function mergeWorkspaceDiffs(earlier: WorkspaceDiff | undefined, later: W
 }
 
 function mergeSummaries(earlier: ChangeSummary | undefined, later: ChangeSummary | undefined): ChangeSummary {
-  const places = new Map(earlier?.ignored.map((place) => [place.path, place]));
-  for (const place of later?.ignored ?? []) places.set(place.path, mergePlaces(places.get(place.path), place));
+  const ignored = new Map(earlier?.ignored.map((change) => [change.path, change]));
+  for (const change of later?.ignored ?? [])
+    ignored.set(change.path, mergeIgnoredChanges(ignored.get(change.path), change));
   const keyOf = ({ repository, name }: RefChange): string => `${repository}\0${name}`;
   const refs = new Map(earlier?.refs.map((ref) => [keyOf(ref), ref]));
-  for (const ref of later?.refs ?? []) refs.set(keyOf(ref), { ...ref, before: (refs.get(keyOf(ref)) ?? ref).before });
+  for (const ref of later?.refs ?? []) {
+    const first = refs.get(keyOf(ref)) ?? ref;
+    refs.set(keyOf(ref), { ...ref, before: first.before });
+  }
   return {
-    ignored: [...places.values()].filter(({ added, modified, deleted }) => added + modified + deleted > 0),
+    ignored: [...ignored.values()].filter(({ added, modified, deleted }) => added + modified + deleted > 0),
     refs: [...refs.values()].filter(({ before, after }) => before !== after),
   };
 }
 
 /** A summary does not name the files in a directory, so a directory's counts add up and no loss is hidden. */
-function mergePlaces(earlier: IgnoredChange | undefined, later: IgnoredChange): IgnoredChange {
+function mergeIgnoredChanges(earlier: IgnoredChange | undefined, later: IgnoredChange): IgnoredChange {
   if (!earlier) return later;
   if (later.path.endsWith("/")) {
     return {

@@ -1,4 +1,5 @@
-// What flags and files both choose from. It loads no library, so a command with no file to read starts sooner.
+// The values and limits that flags and files share. This file loads no library, so a command with no file to read
+// starts sooner.
 
 export const CAPABILITIES = ["write", "verify", "network", "execute", "background", "delegate"] as const;
 export const MODES = ["ask", "plan", "agent"] as const;
@@ -7,7 +8,7 @@ export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "ma
 export const DENSITIES = ["compact", "standard", "diagnostic"] as const;
 export const NOTIFICATIONS = ["bell", "desktop", "off"] as const;
 export const MAX_STEPS = 10_000;
-/** As long as a lease lasts. */
+/** A Run cannot last longer than a lease does. */
 export const MAX_TIME_MS: number = 7 * 86_400_000;
 export const MAX_RUNS = 100_000;
 export const MAX_TOKENS: number = 10 ** 12;
@@ -16,13 +17,13 @@ export const MAX_PROMPT_BYTES: number = 8 * 1024 * 1024;
 
 export const HOST_ADVICE = "must be a host, such as example.org, *.example.com or mirror.lan:8443";
 
-/** An allow-list's entry as it is matched, from the ways in which people write one. */
+/** Returns an allow-list's entry in the form in which it is matched, or undefined if the text names no host. */
 export function normalHost(given: string): string | undefined {
   const [, wildcard = "", rest = ""] = /^(?:https?:\/\/)?(\*\.)?([^/*\s@?#,]+)\/?$/i.exec(given.trim()) ?? [];
   const name = URL.parse(`http://${rest}`)?.hostname.replace(/\.$/, "");
-  return name && /^[\w.:[\]-]+$/.test(name) && !/^\.|\.$/.test(name)
-    ? wildcard + name + (/:\d+$/.exec(rest)?.[0] ?? "")
-    : undefined;
+  if (!name || !/^[\w.:[\]-]+$/.test(name) || /^\.|\.$/.test(name)) return undefined;
+  const port = /:\d+$/.exec(rest)?.[0] ?? "";
+  return wildcard + name + port;
 }
 
 export const MAX_SYSTEM_PROMPT_CHARS = 100_000;

@@ -7,11 +7,13 @@ export const REPOSITORY_POLICY = ".qi/policy.toml";
 export interface ConfigPaths {
   home: string;
   workspace: string;
+  /** The user's own policy for this project, which is kept in the home. */
   policy: string;
+  /** The policy that the repository carries. */
   repository: string;
   trust: string;
   config: string;
-  /** A file that the user named has to exist. */
+  /** The user named the `config` file, so it has to exist. */
   named: boolean;
 }
 

@@ -23,7 +23,10 @@ export async function readFileLayers(paths: ConfigPaths): Promise<Layer[]> {
   });
 }
 
-/** A Run that could change a file of settings in its workspace could widen the next one. */
+/**
+ * Protects a file of settings that lies in the workspace, because a Run that changed it could widen the next Run's
+ * grants.
+ */
 function denyWritingTo(values: Config, path: string, workspace: string): Config {
   const isInWorkspace = isWithin(workspace, path) || isWithin(workspace, realpathSync.native(path));
   if (!isInWorkspace) return values;

@@ -1,4 +1,4 @@
-// Reading one file of settings. No message here quotes a value, since the mistake may be a pasted key.
+// Reads one file of settings. No message here quotes a value, since the mistake may be a pasted key.
 import { readFileSync, statSync } from "node:fs";
 import { parse, TomlError } from "smol-toml";
 import * as z from "zod";
@@ -8,8 +8,8 @@ import { type Config, ConfigFile } from "./schema.ts";
 const MAX_FILE_BYTES = 1024 * 1024;
 const MAX_PROBLEMS = 20;
 const KEY_LIKE = /(^|[_-]|api)(key|token|secret|password)$|^authorization$/;
-/** The tables whose keys are an MCP server's own. */
-const CASED = /^(env|headers)$/i;
+/** The keys of these tables are an MCP server's own, so they keep their letter case. */
+const CASE_SENSITIVE_TABLES = /^(env|headers)$/i;
 
 export function readText(path: string, maxBytes: number = MAX_FILE_BYTES): string {
   try {
@@ -33,13 +33,8 @@ export function parseAs<T>(schema: z.ZodType<T>, text: string, path: string): T 
 export function validate<T>(schema: z.ZodType<T>, data: unknown, path: string): T {
   const parsed = schema.safeParse(data);
   if (parsed.success) return parsed.data;
-  throw new Refusal(
-    parsed.error.issues
-      .slice(0, MAX_PROBLEMS)
-      .flatMap((issue) => describe(issue, schema))
-      .map((problem) => `${path}: ${problem}`)
-      .join("\n"),
-  );
+  const problems = parsed.error.issues.slice(0, MAX_PROBLEMS).flatMap((issue) => describeIssue(issue, schema));
+  throw new Refusal(problems.map((problem) => `${path}: ${problem}`).join("\n"));
 }
 
 function parseToml(text: string, path: string): unknown {
@@ -58,26 +53,28 @@ function lowerKeys(value: unknown, path: string): unknown {
   if (Array.isArray(value)) return value.map((each) => lowerKeys(each, path));
   if (typeof value !== "object" || value === null || value instanceof Date) return value;
   const entries = Object.entries(value).map(
-    ([key, inner]) => [key.toLowerCase(), CASED.test(key) ? inner : lowerKeys(inner, path)] as const,
+    ([key, inner]) => [key.toLowerCase(), CASE_SENSITIVE_TABLES.test(key) ? inner : lowerKeys(inner, path)] as const,
   );
   const seen = new Set<string>();
-  const twice = entries.find(([key]) => seen.size === seen.add(key).size);
-  if (twice) throw new Refusal(`${path}: ${twice[0]} is given twice, in different letter case. Remove one.`);
+  for (const [key] of entries) {
+    if (seen.has(key)) throw new Refusal(`${path}: ${key} is given twice, in different letter case. Remove one.`);
+    seen.add(key);
+  }
   return Object.fromEntries(entries);
 }
 
-function describe(issue: z.core.$ZodIssue, schema: z.ZodType): string[] {
+function describeIssue(issue: z.core.$ZodIssue, schema: z.ZodType): string[] {
   const at = issue.path.map(String);
   if (issue.code !== "unrecognized_keys") return [[at.join("."), issue.message].filter(Boolean).join(": ")];
   return issue.keys.slice(0, MAX_PROBLEMS).map((key) => {
     const name = [...at, key].join(".");
     return schema === ConfigFile && KEY_LIKE.test(key)
       ? `${name}: an API key does not belong in a file. Remove it, and store the key with qi login, or export it in a variable and name that with api_key_env under [providers.NAME].`
-      : `unknown key ${name}. Remove it, or use one of: ${keysAt(schema, at).join(", ")}`;
+      : `unknown key ${name}. Remove it, or use one of: ${listKnownKeys(schema, at).join(", ")}`;
   });
 }
 
-function keysAt(whole: z.ZodType, path: readonly string[]): string[] {
+function listKnownKeys(whole: z.ZodType, path: readonly string[]): string[] {
   let schema = z.toJSONSchema(whole, { io: "input" }) as z.core.JSONSchema.JSONSchema;
   for (const key of path)
     schema = (schema.properties?.[key] ?? schema.items ?? schema.additionalProperties) as typeof schema;

@@ -1,4 +1,4 @@
-// What a command line, a script or an editor says of a Run, as the first layer of its settings.
+// Turns what a command line, a script or an editor says of a Run into the first layer of its settings.
 
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";

@@ -27,17 +27,17 @@ function inheritValue({ inherit, field }: Setting, earlier: RunOptions): unknown
   return isUnset ? undefined : value;
 }
 
-/** An earlier Run's model. */
+/** Returns a layer with an earlier Run's model. */
 export function continuedRunLayer(earlier: RunOptions): Layer {
   return { source: SOURCE, values: inheritValues(earlier, "continuedRun") };
 }
 
-/** All that flags and people gave an earlier Run. */
+/** Returns a layer with all that flags and people gave an earlier Run. */
 export function resumedRunLayer(earlier: RunOptions): Layer {
   return { source: SOURCE, isTyped: true, values: inheritValues(earlier, "resumedRun") };
 }
 
-/** The layer for the Run that carries out a plan. A model that was only the planner is not passed on. */
+/** Returns the layer for the Run that carries out a plan. A model that was only the planner is not passed on. */
 export function acceptedPlanLayer(planning: RunOptions, files: readonly Layer[]): Layer {
   const layer = resumedRunLayer(planning);
   const planner = firstValue(files, ({ roles }) => roles?.planner);

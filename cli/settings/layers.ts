@@ -10,7 +10,7 @@ export type LayerValues = Config & SettingKeys<NameWith<"key">>;
 export interface Layer {
   source: string;
   values: LayerValues;
-  /** A person gave it for this Run, so a resumed Run inherits its rules. */
+  /** A person gave the layer for this Run, so a resumed Run inherits its rules. */
   isTyped?: boolean;
   /** The keys that were left out of a repository's file because it is not trusted. */
   untrusted?: string[];

@@ -10,67 +10,49 @@ import type { Layer, LayerValues } from "./layers.ts";
 
 export const CONTAINER_DEFAULTS = { image: "qi-sandbox", memory_mib: 4096, cpus: 4, processes: 2048 } as const;
 
+type PickList = (values: LayerValues) => string[] | undefined;
+
+/** What the paths in a layer are resolved against. */
+interface PathBase {
+  workspace: string;
+  environment: Environment;
+}
+
 export function resolvePolicy(layers: readonly Layer[], workspace: string, environment: Environment): Policy {
-  const all = (pick: (values: LayerValues) => string[] | undefined): string[] => [
-    ...new Set(layers.flatMap(({ values }) => pick(values) ?? [])),
-  ];
-  const expand = (path: string): string => expandHome(path, environment);
-  // Relative to the workspace where it can be, so that it also holds in a worktree.
-  const pattern = (given: string): string => {
-    const path = expand(given);
-    if (!isAbsolute(path) && !/(^|\/)\.\.(\/|$)/.test(path)) return path;
-    const full = real(resolve(workspace, path));
-    return isWithin(workspace, full) ? `./${relative(workspace, full)}` : full;
-  };
-  const directory = (path: string): string => real(resolve(workspace, expand(path)));
-  // A client finds a socket by the path that it was given as, and a command asks for one by its real path.
-  const socketPaths = (path: string): string[] => {
-    const given = resolve(workspace, expand(path));
-    return isWithin(workspace, given) ? [given] : [given, real(given)];
-  };
-  // Rules are held against real paths, so one for a link is also one for what it leads to.
-  const followed = (path: string): string[] => {
-    const [, literal = "", rest = ""] = /^(.*?)((?:(?:^|\/)[^/]*[*?[{].*)?)$/s.exec(path) ?? [];
-    const named = resolve(workspace, literal);
-    const end = real(resolve(workspace, literal));
-    return end === named ? [path] : [path, pattern(end) + rest];
-  };
-  const bans = (pick: (values: LayerValues) => string[] | undefined): string[] =>
-    all(pick).map(pattern).flatMap(followed);
-  // A repository could link its .env to any secret on the machine, so a grant follows a link only inside it.
-  const grant = (path: string): string[] => followed(path).filter((each, index) => index === 0 || !isAbsolute(each));
-  // An untrusted list cannot add to the user's own, and alone it only narrows.
-  const listed = layers.some(({ values }) => values.network?.allow) ? all(({ network }) => network?.allow) : undefined;
-  const hosts = listed ?? layers.find(({ untrustedHosts }) => untrustedHosts)?.untrustedHosts;
-  const account = environment.GOOGLE_APPLICATION_CREDENTIALS;
-  const container = Object.assign(
-    {},
-    CONTAINER_DEFAULTS,
-    ...layers.map(({ values }) => defined(values.sandbox)).reverse(),
-  );
+  const base: PathBase = { workspace, environment };
+  const collect = (pick: PickList): string[] => [...new Set(layers.flatMap(({ values }) => pick(values) ?? []))];
+  const collectBans = (pick: PickList): string[] => collect(pick).flatMap((path) => toBanPatterns(path, base));
+  const collectRealPaths = (pick: PickList): string[] =>
+    collect(pick).map((path) => toRealPath(toAbsolute(path, base)));
+
+  // An untrusted file's allow-list cannot add to the user's own. It applies only alone, where it can only narrow.
+  const hasAllowList = layers.some(({ values }) => values.network?.allow);
+  const hosts = hasAllowList
+    ? collect(({ network }) => network?.allow)
+    : layers.find(({ untrustedHosts }) => untrustedHosts)?.untrustedHosts;
+  const googleAccount = environment.GOOGLE_APPLICATION_CREDENTIALS;
+  const googleAccountBans = googleAccount ? toBanPatterns(resolve(googleAccount), base) : [];
+  const mounts = [...new Set(collectRealPaths(({ paths }) => paths?.mounts))];
+  const sockets = collect(({ paths }) => paths?.sockets).flatMap((path) => listSocketPaths(path, base));
+  const sandboxTables = layers.map(({ values }) => dropUndefined(values.sandbox));
+  const container = Object.assign({}, CONTAINER_DEFAULTS, ...sandboxTables.reverse());
   return {
-    denyRead: bans(({ paths }) => paths?.deny_read),
-    denyWrite: bans(({ paths }) => paths?.deny_write),
-    sensitive: [...bans(({ paths }) => paths?.sensitive), ...(account ? followed(pattern(resolve(account))) : [])],
-    reveal: all(({ paths }) => paths?.reveal)
-      .map(pattern)
-      .flatMap(grant),
-    mounts: named(
-      [...new Set(all(({ paths }) => paths?.mounts).map(directory))].filter((path) => !isWithin(workspace, path)),
-    ),
-    writable: all(({ paths }) => paths?.writable)
-      .map(directory)
-      .map((path) => outside(workspace, path)),
-    sockets: [...new Set(all(({ paths }) => paths?.sockets).flatMap(socketPaths))],
-    passedVariables: all((values) => values.environment?.pass),
+    denyRead: collectBans(({ paths }) => paths?.deny_read),
+    denyWrite: collectBans(({ paths }) => paths?.deny_write),
+    sensitive: [...collectBans(({ paths }) => paths?.sensitive), ...googleAccountBans],
+    reveal: collect(({ paths }) => paths?.reveal).flatMap((path) => toGrantPatterns(path, base)),
+    mounts: nameMounts(mounts.filter((path) => !isWithin(workspace, path))),
+    writable: collectRealPaths(({ paths }) => paths?.writable).map((path) => requireOutside(workspace, path)),
+    sockets: [...new Set(sockets)],
+    passedVariables: collect((values) => values.environment?.pass),
     forwardPorts: container.forward_ports ?? true,
-    denyCommands: all(({ commands }) => commands?.deny),
-    allowCommands: all(({ commands }) => commands?.allow),
+    denyCommands: collect(({ commands }) => commands?.deny),
+    allowCommands: collect(({ commands }) => commands?.allow),
     hosts: hosts && { names: hosts },
-    privateHosts: all(({ network }) => network?.fetch_private),
+    privateHosts: collect(({ network }) => network?.fetch_private),
     container: {
       image: container.image,
-      engine: environment.DOCKER_HOST || defaultEngine(expand("~")),
+      engine: environment.DOCKER_HOST || findDefaultEngine(expandHome("~", environment)),
       memoryMib: container.memory_mib,
       cpus: container.cpus,
       processes: container.processes,
@@ -78,20 +60,53 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
   };
 }
 
-function defined(values: object = {}): object {
+function toAbsolute(path: string, { workspace, environment }: PathBase): string {
+  return resolve(workspace, expandHome(path, environment));
+}
+
+/** A pattern is made relative to the workspace where it can be, so that it also holds in a worktree. */
+function toPattern(given: string, { workspace, environment }: PathBase): string {
+  const path = expandHome(given, environment);
+  if (!isAbsolute(path) && !/(^|\/)\.\.(\/|$)/.test(path)) return path;
+  const full = toRealPath(resolve(workspace, path));
+  return isWithin(workspace, full) ? `./${relative(workspace, full)}` : full;
+}
+
+/** Rules are matched against real paths, so a rule for a link gets a second pattern, for the link's target. */
+function toBanPatterns(given: string, base: PathBase): string[] {
+  const pattern = toPattern(given, base);
+  const [, literal = "", glob = ""] = /^(.*?)((?:(?:^|\/)[^/]*[*?[{].*)?)$/s.exec(pattern) ?? [];
+  const path = resolve(base.workspace, literal);
+  const target = toRealPath(path);
+  return target === path ? [pattern] : [pattern, toPattern(target, base) + glob];
+}
+
+/** A repository could link its .env to any secret on the machine, so a grant follows a link only inside the workspace. */
+function toGrantPatterns(given: string, base: PathBase): string[] {
+  return toBanPatterns(given, base).filter((pattern, index) => index === 0 || !isAbsolute(pattern));
+}
+
+/** A client finds a socket by the path that it was given as, and a command asks for one by its real path. */
+function listSocketPaths(given: string, base: PathBase): string[] {
+  const path = toAbsolute(given, base);
+  return isWithin(base.workspace, path) ? [path] : [path, toRealPath(path)];
+}
+
+function dropUndefined(values: object = {}): object {
   return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
 }
 
-function real(path: string): string {
+function toRealPath(path: string): string {
   return existsSync(path) ? realpathSync.native(path) : path;
 }
 
-function outside(workspace: string, path: string): string {
+function requireOutside(workspace: string, path: string): string {
   if (!isWithin(workspace, path)) return path;
   throw new Refusal(`paths.writable has ${path}, which is in the workspace. Remove it: the write grant covers that.`);
 }
 
-function named(paths: readonly string[]): PolicyMount[] {
+/** A mount's id is its last path segment, with a number added if an earlier mount has the same. */
+function nameMounts(paths: readonly string[]): PolicyMount[] {
   const names = paths.map((path) => basename(path).replace(/[^\p{L}\p{N}._-]/gu, "-"));
   return paths.map((path, index) => {
     const name = names[index] ?? "";
@@ -99,7 +114,7 @@ function named(paths: readonly string[]): PolicyMount[] {
   });
 }
 
-function defaultEngine(home: string): string {
+function findDefaultEngine(home: string): string {
   const desktop = join(home, ".docker/run/docker.sock");
   return `unix://${existsSync(desktop) ? desktop : "/var/run/docker.sock"}`;
 }

@@ -10,7 +10,7 @@ import { Address, CommandRules, choice, fileSchemaOf, Hosts, Paths } from "./val
 export const Version: z.ZodLiteral<1> = z.literal(1, "must be 1, without quotes; a later version needs a newer Qi");
 
 const Globs = z.array(z.string().min(1));
-const Named = z.string().regex(/^[^/\s]+(\/\S+)?$/, 'must be "provider" or "provider/model"');
+const ModelName = z.string().regex(/^[^/\s]+(\/\S+)?$/, 'must be "provider" or "provider/model"');
 const Tokens = z
   .int()
   .min(1)
@@ -55,10 +55,10 @@ const FILE_ONLY_KEYS = {
   context_window_tokens: Tokens,
   max_output_tokens: Tokens,
   providers: z.record(z.string(), ProviderEntry),
-  "roles.planner": Named,
-  "roles.delegate": Named,
-  "roles.summary": Named,
-  "roles.backups": z.array(Named).max(8),
+  "roles.planner": ModelName,
+  "roles.delegate": ModelName,
+  "roles.summary": ModelName,
+  "roles.backups": z.array(ModelName).max(8),
   "sandbox.forward_ports": z.boolean(),
   "sandbox.memory_mib": z
     .int()
@@ -95,7 +95,7 @@ type KeyValue<Name extends SettingName> = Table[Name]["type"]["kind"] extends "g
   ? Partial<Record<(typeof CAPABILITIES)[number], boolean>>
   : SettingValue<Name>;
 
-/** Those settings of the table, under their keys. */
+/** The named settings of the table, nested under their dotted keys. */
 export type SettingKeys<Names extends NameWith<"key">> = Undotted<{
   [Name in Names as Table[Name]["key"]]: KeyValue<Name>;
 }>;
@@ -109,7 +109,7 @@ const KEY_ORDER = `version language provider model effort mode max_steps max_act
   paths.sensitive paths.reveal paths environment commands.allow commands network.allow network verify undo telemetry ui
   delegate memory system_prompt append_system_prompt codeact hooks skills`.split(/\s+/);
 
-/** config.toml, a project's policy.toml and a repository's own. */
+/** This is the schema of config.toml, of a project's policy.toml and of a repository's own. */
 export const ConfigFile = buildFileSchema();
 
 function buildFileSchema(): z.ZodType<Config> {

@@ -138,13 +138,15 @@ function resolveModels(layers: readonly Layer[]): ModelSettings {
   };
 }
 
-/** Returns bytes. */
+/** Returns the budget in bytes. */
 export function undoBudgetOf(layers: readonly Layer[]): number {
   const gigabytes = firstValue(layers, ({ undo }) => undo?.max_gb) ?? DEFAULT_UNDO_GB;
   return Math.ceil(gigabytes * 1e9);
 }
 
-/** For Runs whose servers nobody is there to open, and which would take ports from those who are. */
+/**
+ * Turns off port forwarding, for Runs whose servers nobody is there to open. They would take ports from attended Runs.
+ */
 export function withoutForwarding(settings: Settings): Settings {
   return { ...settings, policy: settings.policy && { ...settings.policy, forwardPorts: false } };
 }

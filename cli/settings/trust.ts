@@ -1,4 +1,4 @@
-// A repository's own declarations. They may always narrow what a Run can do, and may widen it or name
+// Decides trust in a repository's own files. They may always narrow what a Run can do, and may widen it or name
 // a process only while their content is exactly what the user trusted.
 
 import { existsSync, readFileSync, rmSync } from "node:fs";
@@ -28,8 +28,8 @@ export function readRepositoryPolicy(paths: ConfigPaths): TrustableFile & { valu
   // A small budget for undo would drop the Runs of other projects, so not even a trusted file sets it.
   const { undo, ...values } = parseConfig(text, paths.repository);
   const homeOnly = listKeys({ undo }).map(([key]) => key);
-  const narrow = new Set(listKeys(narrowing(values)).map(([key]) => key));
-  const widening = listKeys(values).filter(([key]) => !narrow.has(key));
+  const narrowingKeys = new Set(listKeys(keepNarrowing(values)).map(([key]) => key));
+  const widening = listKeys(values).filter(([key]) => !narrowingKeys.has(key));
   return {
     name: REPOSITORY_POLICY,
     text,
@@ -41,7 +41,7 @@ export function readRepositoryPolicy(paths: ConfigPaths): TrustableFile & { valu
 }
 
 export function isTrusted(paths: ConfigPaths, name: string, text: string): boolean {
-  return trustedFiles(paths)[name] === sha256(text);
+  return readTrustedDigests(paths)[name] === sha256(text);
 }
 
 export function repositoryLayer(paths: ConfigPaths): Layer {
@@ -49,7 +49,7 @@ export function repositoryLayer(paths: ConfigPaths): Layer {
   if (trusted) return { source: paths.repository, values, homeOnly };
   return {
     source: paths.repository,
-    values: narrowing(values),
+    values: keepNarrowing(values),
     homeOnly,
     untrusted: widening.map(([key]) => key),
     untrustedHosts: values.network?.allow,
@@ -58,7 +58,7 @@ export function repositoryLayer(paths: ConfigPaths): Layer {
 
 export function recordTrust(paths: ConfigPaths, ...declared: Pick<TrustableFile, "name" | "text">[]): void {
   const files = {
-    ...trustedFiles(paths),
+    ...readTrustedDigests(paths),
     ...Object.fromEntries(declared.map(({ name, text }) => [name, sha256(text)])),
   };
   writeDurably(paths.trust, Buffer.from(`${JSON.stringify({ version: 1, files })}\n`));
@@ -68,8 +68,11 @@ export function revokeTrust(paths: ConfigPaths): void {
   rmSync(paths.trust, { force: true });
 }
 
-/** Not the allow-list: lists add up, so an entry there would widen the user's own. */
-function narrowing({ version, paths, commands, sandbox, capabilities = {} }: Config): Config {
+/**
+ * Returns the settings that can only narrow a Run. The allow-list is not one: lists add up, so it would widen the
+ * user's own.
+ */
+function keepNarrowing({ version, paths, commands, sandbox, capabilities = {} }: Config): Config {
   return {
     version,
     paths: { deny_read: paths?.deny_read, deny_write: paths?.deny_write, sensitive: paths?.sensitive },
@@ -79,7 +82,7 @@ function narrowing({ version, paths, commands, sandbox, capabilities = {} }: Con
   };
 }
 
-function trustedFiles({ trust: path }: ConfigPaths): Record<string, string> {
+function readTrustedDigests({ trust: path }: ConfigPaths): Record<string, string> {
   try {
     return existsSync(path) ? TrustFile.parse(JSON.parse(readFileSync(path, "utf8"))).files : {};
   } catch {

@@ -35,7 +35,7 @@ export const Address = z.string().refine((address) => !addressProblem(address), 
 });
 export const FilledText = z.string().regex(/\S/, "must not be empty");
 
-/** It takes a value in any letter case. */
+/** The schema takes a value in any letter case. */
 export function choice<const Values extends readonly [string, ...string[]]>(
   values: Values,
 ): z.ZodType<Values[number], string> {
@@ -77,7 +77,7 @@ export function fileSchemaOf(type: ValueType): z.ZodType {
   }
 }
 
-/** Its output is the value that the setting's flag would give. */
+/** The schema's output is the value that the setting's flag would give. */
 export function optionSchemaOf(type: ValueType): z.ZodType {
   switch (type.kind) {
     case "text":

@@ -9,11 +9,11 @@ export const PEERS = process.env.QI_PEERS ?? join(homedir(), ".cache/qi-peers");
 
 export interface Agent {
   name: string;
-  /** A peer's, on npm. */
+  /** The npm package of another agent. Qi has none. */
   spec?: string;
   wire: "chat" | "responses";
   command: string[];
-  /** Under its HOME. */
+  /** Returns the agent's configuration files, by their paths under its HOME. */
   files(url: string): Record<string, string>;
   variables?: Record<string, string>;
   shell(command: string): { name: string; args: object };
@@ -21,7 +21,7 @@ export interface Agent {
 }
 
 const bin = (name: string, program: string) => join(PEERS, name, "node_modules/.bin", program);
-/** So large that no agent compacts. */
+/** The window is so large that no agent compacts. */
 const WINDOW = 1_000_000;
 
 export const AGENTS: Agent[] = [
@@ -80,7 +80,9 @@ analytics.enabled = false\nfeedback.enabled = false
     ),
     files: (baseURL) => ({
       ".config/opencode/opencode.json": JSON.stringify({
-        ...{ model: "mock/m", small_model: "mock/m", share: "disabled" },
+        model: "mock/m",
+        small_model: "mock/m",
+        share: "disabled",
         provider: {
           mock: {
             npm: "@ai-sdk/openai-compatible",
@@ -105,10 +107,17 @@ export function installPeers() {
   }
 }
 
-/** Qi's is what its package holds, and the packages that it needs to run. */
+/** Qi's size is that of its package's files and of the packages that it needs to run. */
 export function installedMib({ name, spec }: Agent) {
   const output = (program: string, ...args: string[]) =>
     execFileSync(program, args, { cwd: ROOT, encoding: "utf8" }).trim().split("\n");
-  const own = () => ["dist", "docs", "docker", ...output("npm", "ls", "--omit=dev", "--all", "--parseable").slice(1)];
-  return Number.parseInt(output("du", "-sck", ...(spec ? [join(PEERS, name)] : own())).at(-1) ?? "", 10) / 1024;
+  const listQiPaths = () => [
+    "dist",
+    "docs",
+    "docker",
+    ...output("npm", "ls", "--omit=dev", "--all", "--parseable").slice(1),
+  ];
+  const paths = spec ? [join(PEERS, name)] : listQiPaths();
+  const totalLine = output("du", "-sck", ...paths).at(-1) ?? "";
+  return Number.parseInt(totalLine, 10) / 1024;
 }

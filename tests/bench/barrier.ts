@@ -1,4 +1,4 @@
-// What the write barrier adds to a real install and a real build, and how long their undo takes.
+// Measures what the write barrier adds to a real install and a real build, and how long their undo takes.
 
 import { execFileSync, spawnSync } from "node:child_process";
 import { rmSync } from "node:fs";
@@ -58,22 +58,27 @@ async function compare(home: Home, unfiltered: Home, job: Job): Promise<Row[]> {
   const workspace = home.workspace(job.files);
   await runOutside(home, workspace, job.setUp);
   workspace.commit();
-  const without: number[] = [];
-  const behind: number[] = [];
+  const withoutBarrier: number[] = [];
+  const withBarrier: number[] = [];
   const undos: number[] = [];
   let files = 0;
   for (let round = 0; round < ROUNDS; round += 1) {
-    without.push(await timeStep(unfiltered, workspace, job));
+    withoutBarrier.push(await timeStep(unfiltered, workspace, job));
     await unfiltered.qi(["services", "stop"]);
-    behind.push(await timeStep(home, workspace, job));
+    withBarrier.push(await timeStep(home, workspace, job));
     files = execFileSync("find", [job.output, "-type", "f", "-printf", "."], { cwd: workspace.path }).length;
     const [{ id }] = await home.json(["sessions", "list"], { cwd: workspace.path });
     undos.push(await timed(() => undo(home, id)));
     await home.qi(["services", "stop"]);
   }
   return [
-    { measure: `${job.name}, ${files} files, without the barrier`, value: median(without), unit: "ms" },
-    { measure: "with the barrier, against that", value: median(behind) / median(without), unit: "×", atMost: 1.25 },
+    { measure: `${job.name}, ${files} files, without the barrier`, value: median(withoutBarrier), unit: "ms" },
+    {
+      measure: "with the barrier, against that",
+      value: median(withBarrier) / median(withoutBarrier),
+      unit: "×",
+      atMost: 1.25,
+    },
     { measure: "its undo", value: median(undos), unit: "ms" },
   ];
 }

@@ -1,4 +1,4 @@
-// A warm check through Qi, against the same command in the developer's own shell.
+// Measures a warm check through Qi against the same command in the developer's own shell.
 import { spawnSync } from "node:child_process";
 import { developerHome, removeDeveloperHome, runOutside } from "../projects/developer.ts";
 import { type Home, lines, type Workspace } from "../support/home.ts";
@@ -14,7 +14,7 @@ interface Project {
   /** The file that holds `revision 0`, a string that each edit changes. */
   source: string;
   check: string;
-  /** What the check prints only when it has built the edited source. */
+  /** The check prints this only when it has built the edited source. */
   rebuilt: RegExp;
 }
 

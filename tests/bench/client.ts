@@ -1,3 +1,4 @@
+// Measures how soon the terminal client starts and echoes a key, and its CPU use while idle.
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -8,9 +9,10 @@ import { median, type Row, repeat, timedRun } from "./measure.ts";
 
 const IDLE_MS = 5000;
 
-/** From now until the client has written a text. */
+/** Returns the time from now until the client has written the text. */
 function timeTo(terminal: Terminal, text: string) {
-  const [start, from] = [performance.now(), terminal.raw.length];
+  const start = performance.now();
+  const from = terminal.raw.length;
   return new Promise<number>((resolve) => {
     const listener = terminal.pty.onData(() => {
       if (!terminal.raw.includes(text, from)) return;
@@ -26,11 +28,11 @@ function cpuMs(pid: number) {
 
 export async function client(home: Home): Promise<Row[]> {
   const workspace = home.workspace({ a: "some text\n".repeat(10) });
-  const said = (n: number) => ({
+  const readingTurn = (n: number) => ({
     text: `Reading **part ${n}** of \`a\`, to see what it has.`,
     calls: [read("a", { limit: 10 + n })],
   });
-  await timedRun(home, workspace, [...Array.from({ length: 1000 }, (_, n) => said(n)), "the end"]);
+  await timedRun(home, workspace, [...Array.from({ length: 1000 }, (_, n) => readingTurn(n)), "the end"]);
   const stream = async (response) => {
     response.writeHead(200);
     const timer = setInterval(
@@ -50,14 +52,15 @@ export async function client(home: Home): Promise<Row[]> {
     await echoed;
     return { terminal, ms: performance.now() - start };
   };
-  const starts = (args: string[], shown: string) =>
+  const timeStarts = (args: string[], shown: string) =>
     repeat(9, async () => {
       const { terminal, ms } = await open(args, shown);
       terminal.press(KEY.ctrl("u"), KEY.ctrl("d"));
       await terminal.exited;
       return ms;
     });
-  const [fresh, resumed] = [await starts([], "❯"), await starts(["--continue"], "the end")];
+  const fresh = await timeStarts([], "❯");
+  const resumed = await timeStarts(["--continue"], "the end");
 
   const { terminal } = await open(["--continue"], "the end");
   await terminal.send("go on");

@@ -1,4 +1,4 @@
-// What the size of a repository adds to a command.
+// Measures what the size of a repository adds to a command.
 import { mkdirSync, writeFileSync } from "node:fs";
 import type { Home, Workspace } from "../support/home.ts";
 import { sh } from "../support/model.ts";
@@ -18,7 +18,7 @@ const SOURCE_ENDINGS = ".rs .rs .rs .rs .rs .ts .ts .ts .tsx .test.ts .py .go .c
   " ",
 );
 const OUTPUT_ENDINGS = [".o", ".o", ".d", ".rlib", ".rmeta", ".json", ".timestamp", ""];
-const TOP = {
+const ROOT_FILES = {
   ".gitignore": "/target\n.env\n",
   ".env": "DATABASE_PASSWORD=k3Jx9Qw7Lm2Zp5Rt\n",
   "README.md": "# A project\n",
@@ -40,9 +40,12 @@ function writeTree(root: string, endings: string[], label: (n: number) => string
   }
 }
 
-/** It has 100,000 tracked files in 20,000 directories, and an ignored `target/` as large, tagged as Cargo tags it. */
+/**
+ * The repository has 100,000 tracked files in 20,000 directories, and an ignored `target/` as large, tagged as Cargo
+ * tags it.
+ */
 export function makeLargeRepository(home: Home): Workspace {
-  const workspace = home.workspace({ ...TOP, "target/CACHEDIR.TAG": CACHE_TAG });
+  const workspace = home.workspace({ ...ROOT_FILES, "target/CACHEDIR.TAG": CACHE_TAG });
   writeTree(workspace.at("src"), SOURCE_ENDINGS, (n) => `_${WORDS[n % 31]}`);
   writeTree(workspace.at("target"), OUTPUT_ENDINGS, (n) => `-${(n * 2_654_435_761).toString(16)}`);
   return workspace.commit();
@@ -58,9 +61,9 @@ async function runCommands(home: Home, workspace: Workspace) {
 }
 
 export async function large(home: Home): Promise<Row[]> {
-  const tinyRepository = home.workspace(TOP).commit();
+  const tinyRepository = home.workspace(ROOT_FILES).commit();
   const largeRepository = makeLargeRepository(home);
-  // The first one also refreshes the index.
+  // The first `git status` also refreshes the index, so it is not timed.
   largeRepository.git("status", "--porcelain");
   const rounds = await repeat(ROUNDS, async () => ({
     statusMs: await timed(() => largeRepository.git("status", "--porcelain")),

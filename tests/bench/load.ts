@@ -1,4 +1,4 @@
-// Much at once: many Sessions on one set of services, and a search of a large repository.
+// Measures heavy load: many Sessions on one set of services, and a search of a large repository.
 import { spawnSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
@@ -17,7 +17,7 @@ export async function concurrent(home: Home): Promise<Row[]> {
     n % 2 ? sh(`echo marker${n} . | tee -a done`) : read(`src/f${n}.js`),
   );
   const lines = Array.from({ length: STEPS / 2 }, (_, n) => `marker${2 * n + 1} .\n`).join("");
-  const together = async (count: number) => {
+  const measureStepsPerSecond = async (count: number) => {
     const workspaces = Array.from({ length: count }, () => home.workspace(FILES));
     const runs = await Promise.all(workspaces.map((workspace) => timedRun(home, workspace, [...turns, "done"])));
     for (const { model } of runs) expectAll(model.results(), STEPS, (n) => `marker${n} `);
@@ -26,14 +26,19 @@ export async function concurrent(home: Home): Promise<Row[]> {
     const times = runs.flatMap(({ model }) => [model.requests[0].arrivedAt, model.requests[STEPS].arrivedAt]);
     return (1000 * count * STEPS) / (Math.max(...times) - Math.min(...times));
   };
-  const settled = () => sleep(SETTLE_MS).then(async () => pssMib((await home.pids()).supervisor));
-  const alone = median((await repeat(8, () => together(1))).slice(3));
+  const measureSettledMemory = async () => {
+    await sleep(SETTLE_MS);
+    const { supervisor } = await home.pids();
+    return pssMib(supervisor);
+  };
+  // The first three Runs only warm the services up.
+  const alone = median((await repeat(8, () => measureStepsPerSecond(1))).slice(3));
   const pids = await home.pids();
-  const before = await settled();
-  const all = await together(SESSIONS);
-  const after = await settled();
-  await together(SESSIONS);
-  const afterTwice = await settled();
+  const before = await measureSettledMemory();
+  const all = await measureStepsPerSecond(SESSIONS);
+  const after = await measureSettledMemory();
+  await measureStepsPerSecond(SESSIONS);
+  const afterTwice = await measureSettledMemory();
   if (!isDeepStrictEqual(await home.pids(), pids)) throw new Error("A service was restarted.");
   const sessions = await home.json(["sessions", "list", "--all"]);
   if (sessions.length !== 8 + 2 * SESSIONS) throw new Error("A Session was lost.");
@@ -49,7 +54,7 @@ export async function concurrent(home: Home): Promise<Row[]> {
   ];
 }
 
-/** A whole Step, against ripgrep alone with its own defaults. They take turns. */
+/** Times a whole grep Step against ripgrep alone with its own defaults. The two take turns. */
 export async function grep(home: Home): Promise<Row[]> {
   const files = Array.from({ length: 50_000 }, (_, n) => [
     `p${n % 50}/d${n % 1000}/f${n}.js`,

@@ -1,3 +1,4 @@
+// Measures whether Steps slow down, or the services' memory grows, over a Run of 2,000 Steps.
 import type { Home } from "../support/home.ts";
 import { longRun } from "../support/window.ts";
 import { median, pssMib, type Row, timedRun } from "./measure.ts";
@@ -19,7 +20,8 @@ export async function long(home: Home): Promise<Row[]> {
   const { steps } = await timedRun(home, home.workspace(files), sampling);
   if (seen.steps !== STEPS || seen.overflows > 0) throw new Error("The Run did not keep to its window.");
   const mean = (some: number[]) => some.reduce((a, b) => a + b) / some.length;
-  const [early, late] = [median(memory.slice(20, 30)), median(memory.slice(-10))];
+  const early = median(memory.slice(20, 30));
+  const late = median(memory.slice(-10));
   return [
     {
       measure: "2,000 Steps: the last 200 over the first 200",

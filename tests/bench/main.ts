@@ -43,17 +43,10 @@ if (unknown) throw new Error(`There is no suite ${unknown}. Choose from: ${Objec
 // Other agents run only where they can reach nothing but the scripted server.
 if (chosen.includes("--peers") && !process.env.QI_BENCH_ALONE) {
   installPeers();
-  const again = [
-    "sh",
-    "-c",
-    'ip link set lo up && exec "$@"',
-    "-",
-    process.execPath,
-    ...process.execArgv,
-    ...process.argv.slice(1),
-  ];
+  const thisCommand = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  const withLoopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "-", ...thisCommand];
   const env = { ...process.env, QI_BENCH_ALONE: "1" };
-  const { status, error } = spawnSync("unshare", [process.getuid?.() === 0 ? "-n" : "-rn", ...again], {
+  const { status, error } = spawnSync("unshare", [process.getuid?.() === 0 ? "-n" : "-rn", ...withLoopback], {
     env,
     stdio: "inherit",
   });
@@ -61,17 +54,22 @@ if (chosen.includes("--peers") && !process.env.QI_BENCH_ALONE) {
   process.exit(status ?? 1);
 }
 
+function countDecimals(value: number) {
+  if (value < 10) return 2;
+  return value < 100 ? 1 : 0;
+}
+
 console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.versions.node}; medians\n`);
 for (const [name, suite] of Object.entries(SUITES)) {
   if (!chosen.includes(name)) continue;
   const home = new Home();
-  // With a key, as for most users: all that is read and printed is searched for it.
+  // Most users have a key, and it has a cost: all that is read and printed is searched for it.
   home.variables = { QI_API_KEY: "sk-benchmark-0123456789abcdef" };
   try {
     for (const { measure, value, unit, atMost } of await suite(home)) {
       const met = atMost === undefined || value <= atMost;
       const target = atMost === undefined ? "" : `target ${atMost}: ${met ? "met" : "MISSED"}`;
-      const figure = value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0);
+      const figure = value.toFixed(countDecimals(value));
       console.log(`${measure.padEnd(48)}${figure.padStart(8)} ${unit.padEnd(9)}${target}`.trimEnd());
       if (!met) process.exitCode = 1;
     }

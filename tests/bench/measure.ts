@@ -54,10 +54,10 @@ export async function timedRun(
   return { startMs: requests[0].arrivedAt - spawnedAt, steps, model };
 }
 
-/** Proportional set size of some processes and their descendants, each counted once. Linux only. */
+/** Returns the proportional set size of some processes and their descendants, each counted once. It needs Linux. */
 export function pssMib(...roots: number[]): number {
   const pids = new Set(roots);
-  // One that has just ended has no files.
+  // A process that has just ended has no files.
   const text = (path: string) => (existsSync(path) ? readFileSync(path, "utf8") : "");
   let total = 0;
   for (const pid of pids) {

@@ -1,4 +1,5 @@
-// Qi beside other agents. They take turns against one scripted server, so that the machine's drift falls on all alike.
+// Measures Qi beside other agents. They take turns against one scripted server, so the machine's drift affects all
+// alike.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -16,21 +17,23 @@ const STARTS = 3;
 interface Script {
   agent: Agent;
   calls: { name: string; args: object; expected: string }[];
-  atLast(): void;
+  onLastRequest(): void;
   arrived: number[];
   answered: number[];
   preamble?: string;
   problem?: string;
 }
 
-/** One server for every agent. It checks each tool's result as it arrives. */
+/** Starts the one server that every agent talks to. It checks each tool's result as it arrives. */
 async function startScripted() {
   const current: { script?: Script } = {};
   const server = createServer(async (incoming, response) => {
     const bytes = Buffer.concat(await incoming.toArray());
-    const [now, { script }] = [performance.now(), current];
+    const now = performance.now();
+    const { script } = current;
     if (!script || incoming.url !== WIRES[script.agent.wire].path) return response.writeHead(404).end();
-    const [body, { wire }] = [JSON.parse(bytes.toString()), script.agent];
+    const body = JSON.parse(bytes.toString());
+    const { wire } = script.agent;
     // OpenCode first asks for a title, with no tools.
     const step = body.tools?.length ? script.arrived.push(now) - 1 : undefined;
     const results = WIRES[wire].answered(body).map(([, text]) => JSON.stringify(text));
@@ -38,7 +41,7 @@ async function startScripted() {
     else if (step && (results.length !== step || !results[step - 1].includes(script.calls[step - 1]?.expected)))
       script.problem ??= `the result of Step ${step} did not arrive. The model got: ${results.at(-1)}`;
     const call = step === undefined ? undefined : script.calls[step];
-    if (step === script.calls.length) script.atLast();
+    if (step === script.calls.length) script.onLastRequest();
     response
       .writeHead(200, { "content-type": "text/event-stream" })
       .end(replyOf(wire, call && { ...call, id: `c${step}` }));
@@ -60,14 +63,11 @@ function replyOf(wire: Agent["wire"], call?: { name: string; args: object; id: s
   return frames([{ type: "response.created", response }, ...items, { type: "response.completed", response }]);
 }
 
-/** All that the first request has but the user's own messages. */
+/** Returns all of the first request except the user's own messages. */
 function preambleOf({ instructions = "", messages, input, tools }) {
   const system = (messages ?? input).filter(({ role }) => role !== "user");
-  return (
-    instructions +
-    system.flatMap(({ content }) => content.map?.(({ text }) => text) ?? content).join("") +
-    JSON.stringify(tools)
-  );
+  const texts = system.flatMap(({ content }) => content.map?.(({ text }) => text) ?? content);
+  return instructions + texts.join("") + JSON.stringify(tools);
 }
 
 export async function peers(): Promise<Row[]> {
@@ -75,25 +75,27 @@ export async function peers(): Promise<Row[]> {
   // Codex will not have its home under the directory for temporary files.
   const root = mkdtempSync(join(PEERS, "run-"));
   const samples = new Map<string, number[]>();
-  const note = (agent: Agent, measure: string, ...values: number[]) =>
-    samples.set(`${agent.name} ${measure}`, [...(samples.get(`${agent.name} ${measure}`) ?? []), ...values]);
-  const places = AGENTS.map((agent) => {
+  const addSamples = (agent: Agent, measure: string, ...values: number[]) => {
+    const key = `${agent.name} ${measure}`;
+    samples.set(key, [...(samples.get(key) ?? []), ...values]);
+  };
+  const setups = AGENTS.map((agent) => {
     const home = new Workspace(join(root, agent.name, "home"), agent.files(`${server.url}/v1`));
     const cwd = new Workspace(join(root, agent.name, "work"), FILES).commit().path;
     const own = { HOME: home.path, PWD: cwd, MOCK_API_KEY: "sk-benchmark-0123456789abcdef", ...agent.variables };
     return { agent, options: { cwd, env: { PATH: process.env.PATH, ...own } } };
   });
   const services = (...args: string[]) =>
-    execFileSync(AGENTS[0].command[0], ["services", ...args], { ...places[0].options, encoding: "utf8" });
+    execFileSync(AGENTS[0].command[0], ["services", ...args], { ...setups[0].options, encoding: "utf8" });
 
-  async function play({ agent, options }: (typeof places)[number], calls: Script["calls"], weigh = false) {
-    const script: Script = { agent, calls, arrived: [], answered: [], atLast };
-    function atLast() {
-      if (!weigh) return;
+  async function runAgent({ agent, options }: (typeof setups)[number], calls: Script["calls"], measuresMemory = false) {
+    const script: Script = { agent, calls, arrived: [], answered: [], onLastRequest };
+    function onLastRequest() {
+      if (!measuresMemory) return;
       const supervisor = agent.spec
         ? []
         : JSON.parse(services("status", "--json")).filter(({ name }) => name === "supervisor");
-      note(agent, "memory", pssMib(child.pid as number, ...supervisor.map(({ pid }) => pid)));
+      addSamples(agent, "memory", pssMib(child.pid as number, ...supervisor.map(({ pid }) => pid)));
     }
     server.current.script = script;
     const spawnedAt = performance.now();
@@ -114,10 +116,10 @@ export async function peers(): Promise<Row[]> {
 
   try {
     // The first start of each fills its caches, and is not timed.
-    for (const place of places) note(place.agent, "tokens", encode((await play(place, [])).preamble).length);
+    for (const setup of setups) addSamples(setup.agent, "tokens", encode((await runAgent(setup, [])).preamble).length);
     for (let round = 1; round <= ROUNDS; round++) {
-      for (const place of places) {
-        const { agent, options } = place;
+      for (const setup of setups) {
+        const { agent, options } = setup;
         console.error(`round ${round} of ${ROUNDS}: ${agent.name}`);
         const echoes = Array.from({ length: 50 }, (_, n) => ({
           ...agent.shell(`echo step$((1000 + ${n}))x`),
@@ -129,18 +131,18 @@ export async function peers(): Promise<Row[]> {
         }));
         for (let start = 0; start < STARTS; start++) {
           services("stop");
-          note(agent, "cold", (await play(place, [])).startMs);
-          note(agent, "warm", (await play(place, [])).startMs);
+          addSamples(agent, "cold", (await runAgent(setup, [])).startMs);
+          addSamples(agent, "warm", (await runAgent(setup, [])).startMs);
         }
-        // No other Node process is left to share pages with the one that is weighed.
+        // The services are stopped, so that no other Node process shares pages with the one whose memory is measured.
         services("stop");
-        note(agent, "shell", ...(await play(place, echoes, true)).steps);
+        addSamples(agent, "shell", ...(await runAgent(setup, echoes, true)).steps);
         services("stop");
-        note(agent, "read", ...(await play(place, reads)).steps);
+        addSamples(agent, "read", ...(await runAgent(setup, reads)).steps);
         if (agent.spec) continue;
-        await play(place, echoes);
-        note(agent, "shellAgain", ...(await play(place, echoes)).steps);
-        note(agent, "readAgain", ...(await play(place, reads)).steps);
+        await runAgent(setup, echoes);
+        addSamples(agent, "shellAgain", ...(await runAgent(setup, echoes)).steps);
+        addSamples(agent, "readAgain", ...(await runAgent(setup, reads)).steps);
       }
     }
   } finally {
@@ -148,10 +150,11 @@ export async function peers(): Promise<Row[]> {
     server.close();
     rmSync(root, { recursive: true, force: true });
   }
-  for (const agent of AGENTS) note(agent, "size", installedMib(agent));
+  for (const agent of AGENTS) addSamples(agent, "size", installedMib(agent));
   return report((name, measure) => median(samples.get(`${name} ${measure}`) ?? []));
 }
 
+/** Each measure has a title, a unit, and for some peers the most that Qi's figure may be as a multiple of theirs. */
 const MEASURES = {
   shell: ["shell step, 50 Steps", "ms", { Codex: 0.15, pi: 1.5 }],
   read: ["read step, 300 Steps", "ms", { pi: 1 }],
@@ -162,33 +165,33 @@ const MEASURES = {
   size: ["installed", "MiB", { pi: 1 }],
 } as const;
 
-function report(figure: (name: string, measure: string) => number): Row[] {
-  const line = (first: string, cells: string[]) =>
+type Figure = (name: string, measure: string) => number;
+
+function printTable(figure: Figure) {
+  const printLine = (first: string, cells: string[]) =>
     console.log(first.padEnd(36) + cells.map((cell) => cell.padStart(10)).join(""));
-  line(
-    "",
-    AGENTS.map(({ name }) => name),
-  );
-  for (const [key, [title, unit]] of Object.entries(MEASURES))
-    line(
-      `${title}, ${unit}`,
-      AGENTS.map(({ name }) => figure(name, key)).map((value) => value.toFixed(value < 100 ? 1 : 0)),
-    );
+  const names = AGENTS.map(({ name }) => name);
+  printLine("", names);
+  for (const [key, [title, unit]] of Object.entries(MEASURES)) {
+    const values = names.map((name) => figure(name, key));
+    const cells = values.map((value) => value.toFixed(value < 100 ? 1 : 0));
+    printLine(`${title}, ${unit}`, cells);
+  }
   console.log();
-  return [
-    ...Object.entries(MEASURES).flatMap(([key, [title, , targets]]) =>
-      Object.entries(targets).map(([peer, atMost]) => ({
-        measure: title,
-        value: figure("Qi", key) / figure(peer, key),
-        unit: `× ${peer}`,
-        atMost,
-      })),
-    ),
-    ...(["shell", "read"] as const).map((key) => ({
-      measure: `${key} step, on services that have run before`,
-      value: figure("Qi", `${key}Again`),
-      unit: "ms",
-    })),
-    { measure: MEASURES.tokens[0], value: figure("Qi", "tokens"), unit: "tokens", atMost: 2000 },
-  ];
+}
+
+function report(figure: Figure): Row[] {
+  printTable(figure);
+  const rows: Row[] = [];
+  for (const [key, [title, , targets]] of Object.entries(MEASURES)) {
+    for (const [peer, atMost] of Object.entries(targets)) {
+      rows.push({ measure: title, value: figure("Qi", key) / figure(peer, key), unit: `× ${peer}`, atMost });
+    }
+  }
+  for (const key of ["shell", "read"]) {
+    const measure = `${key} step, on services that have run before`;
+    rows.push({ measure, value: figure("Qi", `${key}Again`), unit: "ms" });
+  }
+  rows.push({ measure: MEASURES.tokens[0], value: figure("Qi", "tokens"), unit: "tokens", atMost: 2000 });
+  return rows;
 }

@@ -1,3 +1,4 @@
+// Measures listing 5,000 Sessions, and resuming a Session of 100,000 events.
 import { cpSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { EventLog } from "../../kernel/store/log.ts";
@@ -27,11 +28,11 @@ export async function manySessions(home: Home): Promise<Row[]> {
   return [{ measure: "qi sessions list, 5,000 Sessions", value: median(times), unit: "ms", atMost: 300 }];
 }
 
-/** The log of a real Run of 100 Steps, repeated as further Runs. */
+/** The Session's log is that of a real Run of 100 Steps, repeated as further Runs. */
 export async function longSession(home: Home): Promise<Row[]> {
   const reads = Array.from({ length: 100 }, (_, n) => read("a", { limit: 10 + n }));
   const { workspace, id, directory } = await newSession(home, [...reads, "done"]);
-  // The hardest case: a window so large that nothing was ever compacted.
+  // This is the hardest case: the window is so large that nothing was ever compacted.
   home.configure("context_window_tokens = 100_000_000\n");
   const log = new EventLog(join(directory, "events.db"));
   const template = log.page(2);
@@ -46,12 +47,8 @@ export async function longSession(home: Home): Promise<Row[]> {
   const [first, ...runs] = await repeat(6, async () => {
     await home.qi(["services", "restart"]);
     const spawnedAt = Date.now();
-    const run = await timedRun(
-      home,
-      workspace,
-      ["done"],
-      ["run", "go on", "--session", id, "--allow", "write,execute,verify"],
-    );
+    const args = ["run", "go on", "--session", id, "--allow", "write,execute,verify"];
+    const run = await timedRun(home, workspace, ["done"], args);
     const step = lines((await home.qi(["attach", id, "--json"])).stdout).find(({ type }) => type === "step.started");
     return { ...run, resumedMs: Date.parse(step.time) - spawnedAt };
   });

@@ -1,3 +1,4 @@
+// Measures start-up, the cost of a Step, memory, and how soon a killed service is back.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { encode } from "gpt-tokenizer/encoding/o200k_base";
@@ -13,12 +14,8 @@ export async function startUp(home: Home): Promise<Row[]> {
     return timedRun(home, workspace, ["done"]);
   });
   const warm = await repeat(9, () => timedRun(home, workspace, ["done"]));
-  const all = await timedRun(
-    home,
-    workspace,
-    ["done"],
-    ["run", "go", "--allow", "write,verify,network,execute,background,delegate"],
-  );
+  const grantingAll = ["run", "go", "--allow", "write,verify,network,execute,background,delegate"];
+  const all = await timedRun(home, workspace, ["done"], grantingAll);
   const tokens = ({ model }: typeof all) => {
     const { messages, tools } = model.requests[0].body;
     return encode(messages[0].content + JSON.stringify(tools)).length;
@@ -31,17 +28,11 @@ export async function startUp(home: Home): Promise<Row[]> {
   ];
 }
 
-async function shellSteps(home: Home, workspace: Workspace, sandbox: string) {
+async function timeShellSteps(home: Home, workspace: Workspace, sandbox: string) {
   const turns = [...Array.from({ length: 50 }, (_, n) => sh(`echo step${n}`)), "done"];
   const runs = await repeat(3, async () => {
-    const run = await timedRun(home, workspace, turns, [
-      "run",
-      "go",
-      "--allow",
-      "write,execute,verify",
-      "--sandbox",
-      sandbox,
-    ]);
+    const args = ["run", "go", "--allow", "write,execute,verify", "--sandbox", sandbox];
+    const run = await timedRun(home, workspace, turns, args);
     expectAll(run.model.results(), 50, (n) => `step${n}`);
     return run.steps;
   });
@@ -56,7 +47,7 @@ export async function container(home: Home): Promise<Row[]> {
     await engine.start();
     engine.importImage("qi-sandbox", { busybox: which("busybox"), bash: which("bash") });
     home.variables.DOCKER_HOST = engine.address;
-    const value = await shellSteps(home, home.workspace({ ...FILES, ".env": "A=1" }).commit(), "docker");
+    const value = await timeShellSteps(home, home.workspace({ ...FILES, ".env": "A=1" }).commit(), "docker");
     return [{ measure: "shell step in a running container, 50 Steps", value, unit: "ms", atMost: 30 }];
   } finally {
     await engine.stop();
@@ -70,12 +61,17 @@ export async function steps(home: Home): Promise<Row[]> {
     expectAll(run.model.results(), 300, (n) => `marker${n} `);
     return run.steps;
   });
-  const shells = await shellSteps(home, workspace, "local");
-  const around = (end: number) => median(reads.flatMap((each) => each.slice(end - 10, end)));
+  const shells = await timeShellSteps(home, workspace, "local");
+  const medianOfTenBefore = (end: number) => median(reads.flatMap((each) => each.slice(end - 10, end)));
   return [
     { measure: "read step, 300 Steps", value: median(reads.flat()), unit: "ms", atMost: 15 },
     { measure: "sandboxed shell step, 50 Steps", value: shells, unit: "ms", atMost: 30 },
-    { measure: "Steps 291-300 over Steps 6-15", value: around(300) / around(15), unit: "times", atMost: 1.5 },
+    {
+      measure: "Steps 291-300 over Steps 6-15",
+      value: medianOfTenBefore(300) / medianOfTenBefore(15),
+      unit: "times",
+      atMost: 1.5,
+    },
   ];
 }
 

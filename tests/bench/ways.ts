@@ -1,3 +1,4 @@
+// Measures how soon the workbench shows a long Session, and what a server's subscribers cost a Run.
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { get, type IncomingMessage } from "node:http";
@@ -15,7 +16,7 @@ const reads = (count: number) =>
     .slice(0, count)
     .map((name) => read(name));
 
-/** Each time in a browser with nothing cached, and a kernel that has just started. */
+/** Each round has a browser with nothing cached, and a kernel that has just started. */
 export async function workbench(home: Home): Promise<Row[]> {
   const workspace = home.workspace(FILES);
   await timedRun(home, workspace, [...reads(1700), "All were read."]);
@@ -24,14 +25,19 @@ export async function workbench(home: Home): Promise<Row[]> {
   const browser = await startBrowser();
   const times = await repeat(7, async () => {
     await home.qi(["services", "restart"]);
-    const [server, page] = [await launch(home, ["web"]), await browser.newPage()];
+    const server = await launch(home, ["web"]);
+    const page = await browser.newPage();
     await page.addInitScript(`localStorage.setItem("token", "${server.token}")`);
     await page.goto(new URL(`/#/s/${id}?action=a1`, server.url).href, { waitUntil: "commit" });
-    const at = async (text: string) =>
-      (
-        await page.waitForFunction((words) => document.body?.textContent.includes(words) && performance.now(), text)
-      ).jsonValue();
-    const [open, whole] = [await at("All were read."), await at("path: f0.js")];
+    const timeUntilShown = async (text: string) => {
+      const time = await page.waitForFunction(
+        (words) => document.body?.textContent.includes(words) && performance.now(),
+        text,
+      );
+      return time.jsonValue();
+    };
+    const open = await timeUntilShown("All were read.");
+    const whole = await timeUntilShown("path: f0.js");
     await Promise.all([page.close(), server.stop()]);
     return { open, whole };
   });
@@ -53,7 +59,7 @@ export async function subscribers(home: Home): Promise<Row[]> {
   const server = await launch(home, ["serve", "--base-url", "http://127.0.0.1", "--model", "m"], workspace.path);
   const peakMib = () =>
     Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${server.child.pid}/status`, "utf8"))?.[1]) / 1024;
-  const timed = async (path: (id: string) => string, count: number, steps = 300) => {
+  const timeRun = async (path: (id: string) => string, count: number, steps = 300) => {
     const { id } = await server.json("/session", {});
     const last = path(id) === "/event" ? "session.idle" : "run.ended";
     const opening = Array.from({ length: count }, () =>
@@ -68,26 +74,29 @@ export async function subscribers(home: Home): Promise<Row[]> {
     for (const each of [stalled, ...readers]) each?.destroy();
     return (model.requests.at(-1)?.arrivedAt ?? Number.NaN) - (model.requests[0]?.arrivedAt ?? Number.NaN);
   };
-  const [own, theirs] = [(id: string) => `/qi/sessions/${id}/events`, () => "/event"];
-  await timed(own, 100);
+  const qiStream = (id: string) => `/qi/sessions/${id}/events`;
+  const openCodeStream = () => "/event";
+  await timeRun(qiStream, 100);
   const rounds = await repeat(7, async () => {
-    const alone = await timed(own, 0);
-    return { own: (await timed(own, 100)) / alone, theirs: (await timed(theirs, 100)) / alone };
+    const alone = await timeRun(qiStream, 0);
+    const withQiStream = await timeRun(qiStream, 100);
+    const withOpenCodeStream = await timeRun(openCodeStream, 100);
+    return { qi: withQiStream / alone, openCode: withOpenCodeStream / alone };
   });
   const before = peakMib();
-  await timed(own, 100, 1700);
+  await timeRun(qiStream, 100, 1700);
   const after = peakMib();
   await server.stop();
   return [
     {
       measure: "a Run with 100 subscribers, one stalled",
-      value: median(rounds.map((each) => each.own)),
+      value: median(rounds.map((each) => each.qi)),
       unit: "×",
       atMost: 1.2,
     },
     {
       measure: "the same on OpenCode's stream",
-      value: median(rounds.map((each) => each.theirs)),
+      value: median(rounds.map((each) => each.openCode)),
       unit: "×",
       atMost: 1.2,
     },

@@ -5,7 +5,7 @@ export const CHROMIUM = spawnSync("sh", ["-c", "command -v chromium || command -
   encoding: "utf8",
 }).stdout.trim();
 
-/** This list replaces Playwright's. The address bar's popups would be most of what a new window costs. */
+/** This list replaces Playwright's. The address bar's popups are off, as they are most of what a new window costs. */
 const FEATURES_OFF = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,MediaRouter,PaintHolding,DestroyProfileOnBrowserClose";
 
 export function startBrowser() {

@@ -12,7 +12,7 @@ export function openTerminal(home: Home, workspace: Workspace, args: string[], o
   return terminal;
 }
 
-/** The terminal client on a scripted model, ready for typing. */
+/** Opens the terminal client on a scripted model, and waits until it is ready for typing. */
 export async function chat(home: Home, workspace: Workspace, turns: Turn[], args: string[] = [], options?: Options) {
   const model = await scripted(turns);
   const terminal = openTerminal(home, workspace, [...args, ...model.flags], options);

@@ -1,9 +1,9 @@
-// The smallest PDF, docx and notebook that their readers take.
+// Builds the smallest PDF, docx and notebook that their readers accept.
 import { zipSync } from "fflate";
 
 export const line = (text: string, y = 700, size = 10) => `BT /Latin ${size} Tf 50 ${y} Td (${text}) Tj ET`;
 
-/** In a font that is not embedded, so that only a CMap tells what the codes mean. */
+/** The line's font is not embedded, so only a CMap tells what its codes mean. */
 export const chineseLine = (gbk: string) => `BT /Song 10 Tf 50 700 Td <${gbk}> Tj ET`;
 
 const FONTS = `/Latin <</Type/Font/Subtype/Type1/BaseFont/Helvetica>>
@@ -11,7 +11,7 @@ const FONTS = `/Latin <</Type/Font/Subtype/Type1/BaseFont/Helvetica>>
 /Subtype/CIDFontType0/BaseFont/STSong-Light/CIDSystemInfo<</Registry(Adobe)/Ordering(GB1)/Supplement 2>>
 /FontDescriptor<</Type/FontDescriptor/FontName/STSong-Light/Flags 6>>>>]>>`;
 
-/** Each page is a content stream, as latin1. The options add to those dictionaries. */
+/** Each page is a content stream, as latin1. Each option is added to the PDF dictionary of that name. */
 export function pdf(pages: string[], { trailer = "", page = "", stream = "" } = {}) {
   const objects = [
     "<</Type/Catalog/Pages 2 0 R>>",
@@ -22,7 +22,8 @@ export function pdf(pages: string[], { trailer = "", page = "", stream = "" } = 
       `<</Length ${content.length}${stream}>>\nstream\n${content}\nendstream`,
     ]),
   ];
-  let [body, table] = ["%PDF-1.4\n", `xref\n0 ${objects.length + 1}\n0000000000 65535 f \n`];
+  let body = "%PDF-1.4\n";
+  let table = `xref\n0 ${objects.length + 1}\n0000000000 65535 f \n`;
   for (const [index, object] of objects.entries()) {
     table += `${String(body.length).padStart(10, "0")} 00000 n \n`;
     body += `${index + 1} 0 obj\n${object}\nendobj\n`;
@@ -38,11 +39,9 @@ export const paragraph = (text: string, style = "Normal") =>
 function cell(text: string) {
   const merge = `<w:vMerge w:val="${text === "^" ? "continue" : "restart"}"/>`;
   const width = `<w:gridSpan w:val="${text.endsWith(">") ? 2 : 1}"/>`;
-  return `<w:tc><w:tcPr>${width}${merge}</w:tcPr>${text
-    .replace(/>$/, "")
-    .split("\n")
-    .map((each) => paragraph(each))
-    .join("")}</w:tc>`;
+  const lines = text.replace(/>$/, "").split("\n");
+  const paragraphs = lines.map((each) => paragraph(each)).join("");
+  return `<w:tc><w:tcPr>${width}${merge}</w:tcPr>${paragraphs}</w:tc>`;
 }
 
 export const table = (...rows: string[][]) =>
@@ -53,7 +52,7 @@ export function docx(...blocks: string[]) {
   return Buffer.from(zipSync({ "word/document.xml": Buffer.from(xml) }));
 }
 
-/** As Jupyter lays it out. */
+/** Returns a notebook's JSON, formatted as Jupyter formats it. */
 export function notebook(...cells: [type: string, source: string, outputs?: object[]][]) {
   const json = {
     cells: cells.map(([cell_type, source, outputs]) => ({ cell_type, outputs, source: source.split(/(?<=\n)/) })),

@@ -19,14 +19,14 @@ export class Engine {
   readonly address = `unix://${this.socket}`;
   #daemon: ReturnType<typeof spawn> | undefined;
 
-  /** What starts a command in the engine's network. */
+  /** A command that is prefixed with these words runs in the engine's network. */
   get inside() {
     return ["nsenter", "--net", `--target=${this.#daemon?.pid}`];
   }
 
   async start() {
-    const places = ["data-root", "exec-root", "pidfile"].map((name) => `--${name}=${join(this.#root, name)}`);
-    const isolated = ["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"];
+    const pathFlags = ["data-root", "exec-root", "pidfile"].map((name) => `--${name}=${join(this.#root, name)}`);
+    const isolationFlags = ["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"];
     const log = openSync(join(this.#root, "log"), "w");
     const dockerd = [
       "sh",
@@ -35,8 +35,8 @@ export class Engine {
       "-",
       "-H",
       this.address,
-      ...places,
-      ...isolated,
+      ...pathFlags,
+      ...isolationFlags,
     ];
     this.#daemon = spawn("setpriv", ["--pdeathsig=TERM", "unshare", "-n", "-m", ...dockerd], {
       env,
@@ -61,7 +61,7 @@ export class Engine {
     return this.docker("ps", "--all", "--quiet", "--filter", `label=${label}`).split("\n").filter(Boolean);
   }
 
-  /** An image of some programs, by name, with their libraries. `add` puts in more. */
+  /** Makes an image of the given programs and their libraries. `add` can put more files in its root. */
   importImage(name: string, programs: Record<string, string>, add: (root: string) => void = () => {}) {
     const root = mkdtempSync(join(this.#root, "image-"));
     chmodSync(root, 0o755);

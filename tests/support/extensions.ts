@@ -14,10 +14,10 @@ export const systemOf = ({ requests }: Pick<Model, "requests">) => requests[0]?.
 export const toolsOf = ({ requests }: Pick<Model, "requests">) =>
   requests[0]?.body.tools?.map((each) => each.function.name) ?? [];
 
-/** The user's own home directory. */
+/** Returns the user's home directory, with these files written to it. */
 export const userOf = (home: Home, files = {}) => new Workspace(home.env.HOME, files);
 
-/** Runs commands in a workspace, each of which must succeed. */
+/** Returns a function that runs `qi` in the workspace, expects it to succeed, and returns its output. */
 export function inside(home: Home, workspace: Workspace, options: Options = {}) {
   return async (...args: string[]) => {
     const { code, stdout, stderr } = await home.qi(args, { cwd: workspace.path, ...options });
@@ -34,7 +34,7 @@ export async function withServer(home: Home, workspace: Workspace, ...binding: s
   return qi;
 }
 
-/** A workspace whose own policy is trusted. */
+/** Makes a workspace whose own policy is trusted. */
 export async function trusted(home: Home, policy: string, files = {}) {
   const workspace = home.workspace({ ".qi/policy.toml": policy, ...files });
   await inside(home, workspace)("trust");

@@ -46,10 +46,14 @@ export function copyBuild(home: Home, filter = (_: string) => true) {
   cpSync(join(ROOT, "dist"), dist, { recursive: true, filter, mode: constants.COPYFILE_FICLONE });
   cpSync(join(ROOT, "package.json"), join(dist, "../package.json"));
   symlinkSync(join(ROOT, "node_modules"), join(dist, "../node_modules"));
-  return { dist, copy: Object.assign(new Home(home.root, join(dist, "qi.cjs")), { path: home.path }) };
+  const copy = new Home(home.root, join(dist, "qi.cjs"));
+  Object.assign(copy, { path: home.path });
+  return { dist, copy };
 }
 
-/** The bundles are made once for each build. Workers that make them at the same time make the same. */
+/**
+ * The bundles are made once for each build. Workers may race to make them, which is harmless, as the results are equal.
+ */
 async function bundleWithFailpoints() {
   const buildId = readFileSync(join(ROOT, "dist/build-id"), "utf8");
   const cache = join(ROOT, "node_modules/.cache/qi-failpoints");

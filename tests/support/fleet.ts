@@ -21,18 +21,13 @@ export class Temporal {
     return `127.0.0.1:${this.port}`;
   }
 
-  /** Again after a `kill`, it has its port and its data back. */
+  /** Started again after a `kill`, the server has the same port and data. */
   async start() {
     this.port ||= await freePort();
     const flags = ["--headless", "--ip=127.0.0.1", `--port=${this.port}`, "--namespace=team", "--log-level=never"];
-    const words = [
-      "temporal",
-      "server",
-      "start-dev",
-      ...flags,
-      `--db-filename=${join(this.#directory, "temporal.db")}`,
-    ];
-    this.#process = spawn("setpriv", ["--pdeathsig=KILL", ...words], { stdio: "ignore" });
+    const database = join(this.#directory, "temporal.db");
+    const command = ["temporal", "server", "start-dev", ...flags, `--db-filename=${database}`];
+    this.#process = spawn("setpriv", ["--pdeathsig=KILL", ...command], { stdio: "ignore" });
     await until(() => this.cli("operator", "namespace", "describe", "--namespace=team").status === 0);
     return this;
   }
@@ -46,7 +41,7 @@ export class Temporal {
   }
 }
 
-/** Its clones are in its home's root. */
+/** The worker makes its clones in its home's root. */
 export function startWorker(home: Home, flags: string[], env = {}) {
   const started = home.start(["fleet", "worker", "--json", ...flags], { env: { TMPDIR: home.root, ...env } });
   const said = (type: string) => lines(started.output.stdout).filter((line) => line.type === type);

@@ -23,7 +23,7 @@ import { socketPath } from "../../proto/sys/paths.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
-/** What the built Qi needs beside `dist`. */
+/** The built Qi needs these files beside `dist`. */
 export const NATIVE_MODULES = [
   ...["package.json", "lib", "build/Release/better_sqlite3.node"].map((name) => `better-sqlite3/${name}`),
   "bindings",
@@ -45,9 +45,9 @@ export interface Options {
 export class Home {
   readonly root: string;
   readonly path: string;
-  /** What every command gets beside the usual. */
+  /** Every command gets these variables in addition to the usual ones. */
   variables: Record<string, string> = {};
-  /** What every command is started through. */
+  /** Every command is prefixed with these words. */
   launcher: string[] = [];
   readonly #program: string;
 
@@ -104,7 +104,7 @@ export class Home {
     return lines((await this.qi(["log", session, "--json"])).stdout);
   }
 
-  /** A path in a Session's directory. */
+  /** Returns a path in a Session's directory. */
   sessionPath(session: string, name = "") {
     const projects = join(this.path, "projects");
     const all = readdirSync(projects).map((project) => join(projects, project, "sessions", session));
@@ -117,18 +117,18 @@ export class Home {
     writeFileSync(join(this.path, "config.toml"), text);
   }
 
-  /** The files in the home that hold some text in the clear. */
+  /** Lists the files in the home that hold the text in the clear, one on each line. */
   filesHolding(text: string) {
     return spawnSync("grep", ["-rlsF", text, this.path], { encoding: "utf8" }).stdout;
   }
 
-  /** Those of its Sessions that have one. */
+  /** Lists the worktrees of the home's Sessions, one on each line. */
   worktrees() {
-    return spawnSync("find", [join(this.path, "projects"), "-maxdepth", "4", "-name", "worktree"], { encoding: "utf8" })
-      .stdout;
+    const args = [join(this.path, "projects"), "-maxdepth", "4", "-name", "worktree"];
+    return spawnSync("find", args, { encoding: "utf8" }).stdout;
   }
 
-  /** The keys that are sealed for detached Runs and watchers. */
+  /** Lists the keys that are sealed for detached Runs and watchers. */
   heldKeys() {
     const directory = join(this.path, "credentials");
     return (existsSync(directory) ? readdirSync(directory) : []).filter((name) => name.startsWith("held-"));
@@ -153,10 +153,14 @@ export class Home {
   }
 }
 
-/** Its status, much sooner than `qi` could tell it. Nothing, if none runs where this user would have it. */
+/**
+ * Returns the supervisor's status, much sooner than `qi` could. Returns undefined if none listens at this user's
+ * socket.
+ */
 async function askSupervisor(home: string, request: string) {
   const socket = connect(socketPath(home, "supervisor"));
-  socket[request ? "write" : "end"](request);
+  if (request) socket.write(request);
+  else socket.end(request);
   return lines(await text(socket).catch(() => ""))[0];
 }
 
@@ -182,7 +186,7 @@ export class Workspace {
     writeFileSync(this.at(name), content);
   }
 
-  /** Nothing, if there is no such file. */
+  /** Returns undefined if there is no such file. */
   read(name: string, encoding: BufferEncoding = "utf8") {
     try {
       return readFileSync(this.at(name), encoding);
@@ -200,7 +204,7 @@ export class Workspace {
     });
   }
 
-  /** Makes it a repository, with all that is in it committed. */
+  /** Makes the workspace a repository, and commits all that is in it. */
   commit() {
     this.git("-c", "init.defaultBranch=main", "init", "-q");
     appendFileSync(this.at(".git/config"), "[user]\n\tname = test\n\temail = test@example.invalid\n");
@@ -210,7 +214,7 @@ export class Workspace {
   }
 }
 
-/** The whole JSON lines so far. */
+/** Parses the JSON lines that are complete, and ignores a partial last one. */
 export function lines(text: string) {
   return text
     .split("\n")
@@ -218,13 +222,15 @@ export function lines(text: string) {
     .map((line) => JSON.parse(line));
 }
 
-/** A condition that is costly to ask is asked less often, to leave the cores to what it waits for. */
+/**
+ * Waits for a truthy value. A slow condition is polled less often, to leave the cores to the work that it waits for.
+ */
 export async function until<T>(condition: () => T | Promise<T>): Promise<NonNullable<T>> {
   for (const deadline = Date.now() + 60_000; Date.now() < deadline; ) {
-    const asked = Date.now();
+    const askedAt = Date.now();
     const value = await condition();
     if (value) return value;
-    await sleep(Math.min(20 + 5 * (Date.now() - asked), 1000));
+    await sleep(Math.min(20 + 5 * (Date.now() - askedAt), 1000));
   }
   throw new Error(`Never came true: ${condition}`);
 }

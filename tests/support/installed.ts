@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterAll } from "vitest";
 import { NATIVE_MODULES, ROOT } from "./home.ts";
 
-/** A copy of the built Qi for another user, who may not be able to read the checkout. Returns its program. */
+/** Copies the built Qi for another user, who may not be able to read the checkout. Returns the copy's program. */
 export function installedCopy() {
   const root = mkdtempSync("/var/tmp/qi-installed-");
   chmodSync(root, 0o755);

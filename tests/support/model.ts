@@ -16,7 +16,7 @@ export interface Reply {
   reasoning?: string;
   finish?: string;
   promptTokens?: number;
-  /** Answers by hand instead. */
+  /** If this is given, it writes the HTTP response itself, and the other fields are ignored. */
   raw?: (response: ServerResponse) => unknown;
 }
 
@@ -57,15 +57,16 @@ export const plan = (text: string) => call("plan", { text });
 export const task = (id: string, more = {}) => call("task", { id, ...more });
 
 /**
- * Turns for conversations that run side by side, or are asked twice. Each script is found by words of
- * the first message, and goes by how far that conversation has come. A call that never began is made again.
+ * Returns turns for conversations that run side by side, or are asked twice. A script's key is text from the first
+ * prompt, and the number of replies so far picks its turn. A call that never began is made again.
  */
 export function routed(scripts: Record<string, Turn[]>): Turn[] {
   const turn = (request: Request) => {
     const { messages } = request.body;
     const [, script = []] = Object.entries(scripts).find(([words]) => messages[1]?.content?.includes(words)) ?? [];
-    const lost = messages.filter(({ role, content }) => role === "tool" && content?.includes("NOT_STARTED"));
-    const next = script[messages.filter(({ role }) => role === "assistant").length - lost.length] ?? "done";
+    const notStarted = messages.filter(({ role, content }) => role === "tool" && content?.includes("NOT_STARTED"));
+    const replies = messages.filter(({ role }) => role === "assistant");
+    const next = script[replies.length - notStarted.length] ?? "done";
     return typeof next === "function" ? next(request) : next;
   };
   return Array(200).fill(turn);
@@ -76,7 +77,8 @@ export const applyChild =
   (index: number) =>
   ({ body }: Request) => {
     const told = body.messages.findLast(({ content }) => content?.includes("[Task 1, child"))?.content ?? "";
-    return call("apply", { id: [...told.matchAll(/\[Task \d, child (\w+)/g)][index][1] });
+    const [, id] = [...told.matchAll(/\[Task \d, child (\w+)/g)][index];
+    return call("apply", { id });
   };
 
 export function sse(...chunks: unknown[]) {
@@ -98,7 +100,10 @@ export function httpError(status: number, error: object, headers = {}): Reply {
   };
 }
 
-/** Plays the turns in order, one a request. The last is repeated if it is a text; after any other comes "done". */
+/**
+ * Plays the turns in order, one for each request. After the last it repeats that one if it is a text, and else says
+ * "done".
+ */
 export async function startModel(turns: Turn[]) {
   const requests: Request[] = [];
   const refusals: string[] = [];
@@ -117,9 +122,11 @@ export async function startModel(turns: Turn[]) {
       return httpError(400, { message: String(error) }).raw?.(response);
     }
     const last = turns.at(-1);
-    const turn = turns[requests.push(request) - 1] ?? (typeof last === "string" ? last : "done");
+    const turn = turns[requests.length] ?? (typeof last === "string" ? last : "done");
+    requests.push(request);
     const reply = asReply(typeof turn === "function" ? await turn(request) : turn);
-    await (reply.raw ?? stream(chunks(reply, () => `call_${++calls}`)).raw)?.(response);
+    const respond = reply.raw ?? stream(toEventStream(reply, () => `call_${++calls}`)).raw;
+    await respond?.(response);
     request.answeredAt = performance.now();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -127,7 +134,7 @@ export async function startModel(turns: Turn[]) {
     url: `http://127.0.0.1:${(server.address() as { port: number }).port}/v1`,
     requests,
     refusals,
-    /** What the model was told of each of its calls, as of its last request. */
+    /** Returns the tools' results that the last request holds. */
     results: () =>
       (requests.at(-1)?.body.messages ?? []).filter(({ role }) => role === "tool").map(({ content }) => content ?? ""),
     close() {
@@ -146,7 +153,7 @@ export function asReply(answer: Answer): Reply {
 }
 
 /** Arguments come in two fragments, and usage after the finish reason, as they do from OpenAI. */
-function chunks({ text, calls = [], reasoning, finish, promptTokens = 100 }: Reply, newId: () => string) {
+function toEventStream({ text, calls = [], reasoning, finish, promptTokens = 100 }: Reply, newId: () => string) {
   return sse(
     delta({ role: "assistant", content: "" }),
     ...(reasoning === undefined ? [] : [delta({ reasoning_content: reasoning })]),

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { type Home, until } from "./home.ts";
 
-/** A `sleep` that no other process on the machine looks like. */
+/** Returns a `sleep` command that no other process on the machine has, and a way to tell whether it runs. */
 export function markedSleep() {
   const command = `sleep 600.${randomInt(1e9)}`;
   const running = () =>
@@ -16,7 +16,7 @@ export function isAlive(pid: number) {
   return /^\s*[^Z\s]/.test(spawnSync("ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }).stdout);
 }
 
-/** As a power cut would: nothing gets to react to the others' end. */
+/** Kills as a power cut would. All are stopped first, so that no process can react to another's end. */
 export async function killEverything(home: Home, client?: { pid?: number }) {
   const pids = [...Object.values(await home.pids()), ...(client?.pid ? [client.pid] : [])];
   for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of pids) process.kill(pid, signal);

@@ -5,7 +5,7 @@ import { afterAll, beforeEach, expect, inject, onTestFinished, TestRunner, test 
 import { Home, lines, type Options, until, type Workspace } from "./home.ts";
 import { startModel, type Turn } from "./model.ts";
 
-/** A test that skips, saying why, on a machine that lacks something. In CI it fails instead. */
+/** Returns a `test` that skips, saying why, on a machine that lacks something. In CI it fails instead. */
 export function needing(what: string, present: boolean) {
   return (name: string, body: () => Promise<void> | void) =>
     test(name, async ({ skip }) => {
@@ -22,7 +22,7 @@ export const sandboxed = needing("a working bubblewrap", canSandbox);
 let shared: Home | undefined;
 
 /**
- * One home for all the files that a worker runs, because a new set of services costs as much as several tests.
+ * Returns one home for all the files that a worker runs, because a new set of services costs as much as several tests.
  * After each test it forgets its settings and keeps its Sessions. Call it in a test, or at the top of a file.
  */
 export function sharedHome() {
@@ -37,14 +37,14 @@ export function sharedHome() {
   return home;
 }
 
-/** For a file whose tests look at a whole home, or leave more in it than Sessions: a login, a watcher, a worktree. */
+/** Use this in a file whose tests look at a whole home, or leave a login, a watcher or a worktree in it. */
 export function fileHome(parent?: string) {
   const home = new Home(parent);
   afterAll(() => home.remove());
   return home;
 }
 
-/** For a test that needs an empty home, or services that have not started. */
+/** Use this in a test that needs an empty home, or services that have not started. */
 export function ownHome() {
   const home = new Home();
   onTestFinished(() => home.remove());
@@ -58,11 +58,11 @@ export async function scripted(turns: Turn[]) {
 }
 
 export interface RunOptions extends Options {
-  /** In place of `run PROMPT`. */
+  /** These words replace `run PROMPT`. */
   command?: string[];
 }
 
-/** Starts `qi run --json` against a scripted model. `done` also checks what holds for every Run. */
+/** Starts `qi run --json` against a scripted model. `finished` also checks what holds for every Run. */
 export async function startRun(
   home: Home,
   workspace: Workspace,
@@ -77,14 +77,14 @@ export async function startRun(
     ...options,
   });
   onTestFinished(() => void child.kill("SIGKILL"));
-  let over = false;
+  let hasExited = false;
   void done.then(() => {
-    over = true;
+    hasExited = true;
   });
   const seen = (type: string) =>
     until(() => {
       const event = lines(output.stdout).find((each) => each.type === type);
-      if (!event && over) throw new Error(`qi ended with no ${type}: ${output.stderr}`);
+      if (!event && hasExited) throw new Error(`qi ended with no ${type}: ${output.stderr}`);
       return event;
     });
   const finished = async () => {
@@ -109,7 +109,7 @@ export async function run(...args: Parameters<typeof startRun>) {
   return (await startRun(...args)).finished();
 }
 
-/** A turn that waits until the test lets it through. */
+/** Returns a turn that answers only once the test has called `open`. */
 export function gate<T>(answer: T) {
   let open = () => {};
   const opened = new Promise<void>((resolve) => {

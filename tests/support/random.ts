@@ -1,4 +1,4 @@
-/** Seeded whole numbers below a bound (splitmix32). */
+/** Returns a seeded generator of whole numbers below a bound (splitmix32). */
 export function random(seed: number) {
   let state = seed;
   return (below: number) => {

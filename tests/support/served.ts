@@ -1,12 +1,11 @@
-// qi serve and qi web, started as a user would.
+// Starts `qi serve` or `qi web` as a user would.
 import { createParser } from "eventsource-parser";
 import { onTestFinished } from "vitest";
 import { type Home, until, type Workspace } from "./home.ts";
 
 export async function launch(home: Home, args: string[], cwd?: string) {
-  const { child, output, done } = home.start([...args, "--json", ...(args.includes("--port") ? [] : ["--port", "0"])], {
-    cwd,
-  });
+  const portFlags = args.includes("--port") ? [] : ["--port", "0"];
+  const { child, output, done } = home.start([...args, "--json", ...portFlags], { cwd });
   await until(() => output.stdout.endsWith("\n") || child.exitCode !== null);
   if (!output.stdout) throw new Error(output.stderr);
   const { url, token } = JSON.parse(output.stdout);

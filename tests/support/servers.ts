@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type RequestListener, type Server } from "node:http";
 import { onTestFinished } from "vitest";
 
-/** A loopback HTTP server for one test. `paths` has what it was asked for. */
+/** Starts a loopback HTTP server for one test. `paths` lists what it was asked for. */
 export async function startServer(
   answer: RequestListener = (_, response) => response.end("served"),
   server: Server = createServer(),

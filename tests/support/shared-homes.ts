@@ -1,4 +1,5 @@
-// Vitest's global set-up. A worker's shared home outlasts its files, and the worker gets no notice of its own end.
+// This is Vitest's global set-up. It removes the workers' shared homes at the end, because a worker gets no notice of
+// its own end.
 import { mkdtempSync, readdirSync, readlinkSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -22,17 +22,18 @@ export interface TerminalOptions {
   env?: Record<string, string>;
   columns?: number;
   rows?: number;
-  /** A shell line to run in place of `qi`, which it knows as "$@". */
+  /** This shell line runs in place of `qi`, and has the `qi` command as "$@". */
   within?: string;
 }
 
 export class Terminal {
-  /** All that the client wrote. */
+  /** This is all that the client has written, with its escape sequences. */
   raw = "";
   readonly pty;
   readonly emulator;
   readonly exited: Promise<number>;
-  #from = 0;
+  /** `see` and `pick` look from this row on, so that they do not match earlier output. */
+  #firstNewRow = 0;
 
   constructor(home: Home, args: string[], { cwd, env, columns = 100, rows = 30, within }: TerminalOptions) {
     const qi = [process.execPath, join(ROOT, "dist/qi.cjs"), ...args];
@@ -53,7 +54,7 @@ export class Terminal {
     );
   }
 
-  /** The scrollback and the screen. */
+  /** Returns the lines of the scrollback and the screen. */
   get lines() {
     const { active } = this.emulator.buffer;
     return Array.from({ length: active.length }, (_, row) => active.getLine(row)?.translateToString(true) ?? "");
@@ -63,7 +64,7 @@ export class Terminal {
     return this.lines.join("\n").trimEnd();
   }
 
-  /** The row that the terminal's own cursor is in, and its column. */
+  /** Returns the text of the cursor's row, and the cursor's column. */
   get cursor() {
     const { baseY, cursorY, cursorX } = this.emulator.buffer.active;
     return { line: this.lines[baseY + cursorY].trimEnd(), column: cursorX };
@@ -75,7 +76,7 @@ export class Terminal {
 
   /** Waits for a text below the last line that was sent. */
   async see(wanted: string | RegExp) {
-    const shown = () => this.lines.slice(this.#from).join("\n");
+    const shown = () => this.lines.slice(this.#firstNewRow).join("\n");
     await until(() => (typeof wanted === "string" ? shown().includes(wanted) : wanted.test(shown()))).catch(() => {
       throw new Error(`The terminal never showed ${wanted}:\n${this.text}`);
     });
@@ -94,20 +95,21 @@ export class Terminal {
       throw new Error(`The terminal never echoed ${text}:\n${this.text}`);
     });
     const { baseY, cursorY } = this.emulator.buffer.active;
-    const frame = this.lines.slice(0, baseY + cursorY).findLastIndex((line) => /^[◆›•✓✗⊘–‖栖]/.test(line));
-    this.#from = this.lines[frame]?.startsWith("◆") ? frame : frame + 1;
+    const above = this.lines.slice(0, baseY + cursorY);
+    const lastEntry = above.findLastIndex((line) => /^[◆›•✓✗⊘–‖栖]/.test(line));
+    this.#firstNewRow = this.lines[lastEntry]?.startsWith("◆") ? lastEntry : lastEntry + 1;
     const seen = this.text;
     this.press(key);
     await until(() => this.text !== seen);
   }
 
-  /** Presses the number of a form's option, and waits for that to go. */
+  /** Presses the number of a form's option, and waits for the screen to change. */
   async pick(label: string) {
     const option = new RegExp(`^  [› ] (\\d)\\. .*${label.replace(/[[\].]/g, "\\$&")}`, "m");
     await this.see(option);
     await this.see(/^ {2}› \d\. /m);
     const seen = this.text;
-    this.press(option.exec(this.lines.slice(this.#from).join("\n"))?.[1] ?? "");
+    this.press(option.exec(this.lines.slice(this.#firstNewRow).join("\n"))?.[1] ?? "");
     await until(() => this.text !== seen);
   }
 

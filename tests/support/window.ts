@@ -6,7 +6,7 @@ const MAX_REQUESTS = 20_000;
 
 export interface Script {
   window: number;
-  /** For the nth request that offers tools, from 1. */
+  /** Answers the nth request that offers tools, counted from 1. */
   step(n: number, request: Request): Answer;
   summary?(n: number, request: Request): Answer;
   /** The refusal does not name the window. */
@@ -49,7 +49,7 @@ export function windowed({
       const answer = body.tools ? step(++seen.steps, request) : summary(seen.summaries.push(body), request);
       return { promptTokens, ...asReply(answer) };
     } finally {
-      // Thousands of them would fill the memory.
+      // Only the last message is kept, because thousands of whole requests would fill the memory.
       request.body = { ...body, messages: body.messages.slice(-1) };
     }
   };
@@ -60,21 +60,21 @@ export function windowed({
 export const FIRST_INSTRUCTION = "Read every part. Never touch db/, and keep 中文注释 as they are.";
 export const FACT = "the staging gateway listens on port 48213";
 
-/** Reads a new file at each Step, the third of which holds the fact, and at the end recalls that. */
+/** Scripts a Run that reads a new file at each Step. The third file holds `FACT`, which the Run recalls at its end. */
 export function longRun(steps: number) {
-  const content = (n: number) =>
-    Array.from({ length: 12 }, (_, line) => `export const part${n}_${line} = compute(${n * line}, "item");\n`).join(
-      "",
-    ) + (n === 3 ? `// ${FACT}\n` : "");
+  const content = (n: number) => {
+    const lines = Array.from(
+      { length: 12 },
+      (_, line) => `export const part${n}_${line} = compute(${n * line}, "item");\n`,
+    );
+    if (n === 3) lines.push(`// ${FACT}\n`);
+    return lines.join("");
+  };
   const files = Object.fromEntries(Array.from({ length: steps }, (_, n) => [`src/p${n + 1}.js`, content(n + 1)]));
-  const script = windowed({
-    window: 32_000,
-    step: (n) =>
-      n === steps
-        ? "done"
-        : n === steps - 1
-          ? { name: "recall", args: { query: "which port does staging use?" } }
-          : { name: "read", args: { path: `src/p${n}.js` } },
-  });
-  return { files, ...script };
+  const step = (n: number) => {
+    if (n === steps) return "done";
+    if (n === steps - 1) return { name: "recall", args: { query: "which port does staging use?" } };
+    return { name: "read", args: { path: `src/p${n}.js` } };
+  };
+  return { files, ...windowed({ window: 32_000, step }) };
 }

@@ -7,17 +7,21 @@ import { startServer } from "./servers.ts";
 
 export interface Said {
   text?: string;
-  /** Thinking, with the opaque state that has to come back. */
+  /** The model's thinking. It is sent with a signature, which has to come back. */
   thought?: string;
   calls?: { name: string; args: object; id?: string }[];
   cut?: boolean;
 }
 
-/** 100 tokens in, of which 40 cached, and 10 out. */
+/** Every scripted reply reports this usage. The cached tokens are part of the input. */
 export const USAGE = { input: 100, output: 10, cached: 40 };
 const halves = (text: string) => [text.slice(0, text.length >> 1), text.slice(text.length >> 1)];
 const signature = (thought: string) => `signed:${thought}`;
 
+/**
+ * For each wire, `events` streams a reply and `failure` an error. `asked` lists the ids of a request's past calls, and
+ * `answered` its results as [id, text].
+ */
 export const WIRES = {
   chat: {
     base: "/v1",
@@ -49,24 +53,15 @@ export const WIRES = {
     path: "/v1/responses",
     keyHeader: "authorization",
     events({ text, thought, calls = [], cut }: Said) {
-      const output = [
-        ...(thought
-          ? [
-              {
-                type: "reasoning",
-                summary: [{ type: "summary_text", text: thought }],
-                encrypted_content: signature(thought),
-              },
-            ]
-          : []),
-        ...(text ? [{ type: "message", role: "assistant", content: [{ type: "output_text", text }] }] : []),
-        ...calls.map(({ name, args, id }) => ({
-          type: "function_call",
-          call_id: id,
-          name,
-          arguments: JSON.stringify(args),
-        })),
-      ];
+      const output: object[] = [];
+      if (thought) {
+        const summary = [{ type: "summary_text", text: thought }];
+        output.push({ type: "reasoning", summary, encrypted_content: signature(thought) });
+      }
+      if (text) output.push({ type: "message", role: "assistant", content: [{ type: "output_text", text }] });
+      for (const { name, args, id } of calls) {
+        output.push({ type: "function_call", call_id: id, name, arguments: JSON.stringify(args) });
+      }
       const usage = { input_tokens: 100, output_tokens: 10, input_tokens_details: { cached_tokens: 40 } };
       return [
         ...halves(text ?? "").map((piece) => ({ type: "response.output_text.delta", delta: piece })),
@@ -122,10 +117,8 @@ export const WIRES = {
       const blocks = messages.flatMap(({ content }) => content);
       const ids = blocks.filter(({ type }) => type === "tool_use").map(({ id }) => id);
       expect(messages.map(({ role }) => role)).toEqual(messages.map((_, index) => (index % 2 ? "assistant" : "user")));
-      expect([blocks.filter(({ text }) => text === ""), ids]).toEqual([
-        [],
-        [...new Set(ids)].filter((id) => /^[\w-]+$/.test(id)),
-      ]);
+      expect(blocks.filter(({ text }) => text === "")).toEqual([]);
+      expect(ids).toEqual([...new Set(ids)].filter((id) => /^[\w-]+$/.test(id)));
       return ids;
     },
     answered: ({ messages }) =>
@@ -190,7 +183,7 @@ function checkGeminiResults(url: string, contents: { parts: { functionCall?; fun
 }
 
 export type WireName = keyof typeof WIRES;
-/** What to say, the events to send, or a function that answers by hand. */
+/** A turn is what to say, the events to send, or a function that writes the response itself. */
 export type WireTurn = Said | (object | string)[] | ((response) => unknown);
 
 export function frames(events: (object | string)[]) {
@@ -215,9 +208,8 @@ export async function startWire(name: WireName, turns: WireTurn[], server?) {
   const started = await startServer(async (incoming, response) => {
     const text = Buffer.concat(await incoming.toArray()).toString();
     const body = JSON.parse(text);
-    const turn = turns[requests.push({ url: incoming.url ?? "", headers: incoming.headers, body, text }) - 1] ?? {
-      text: "done",
-    };
+    const turn = turns[requests.length] ?? { text: "done" };
+    requests.push({ url: incoming.url ?? "", headers: incoming.headers, body, text });
     try {
       expect(wire.answered(body).map(([id]) => id)).toEqual(wire.asked(body));
       if (name === "gemini") checkGeminiResults(incoming.url ?? "", body.contents);
@@ -233,7 +225,7 @@ export async function startWire(name: WireName, turns: WireTurn[], server?) {
   return {
     ...started,
     requests,
-    /** A plain provider entry, named x. */
+    /** This entry for config.toml declares the server as the provider x. */
     entry: `[providers.x]\nwire = "${name}"\nbase_url = "${started.url}${wire.base}"\n`,
     results: () => wire.answered(requests.at(-1)?.body).map(([, text]) => text),
   };

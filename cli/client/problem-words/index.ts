@@ -11,7 +11,7 @@ export type Language = keyof ProblemWords;
 
 const WORDS: Record<string, ProblemWords> = { ...KERNEL_WORDS, ...EXECUTOR_WORDS, ...SANDBOX_WORDS, ...GATEWAY_WORDS };
 
-/** For how a Run ended, or anything else that has a message and may have it as data too. */
+/** Words a problem for a person. It returns the message as it is if there is no problem code, or no template for it. */
 export function describeProblem(
   { message, problem }: { message: string; problem?: Problem },
   language: Language = "en",

@@ -26,8 +26,18 @@ const MAX_PROBLEMS = 50;
 const BUGFIX: Resource = { kind: "workflows", name: "bugfix", path: "", scope: "built-in" };
 
 export function noExtensions(): FoundExtensions {
-  const none = { skills: [], prompts: [], agents: [], themes: [], servers: [], declared: [] };
-  return { ...none, instructions: [], workflows: [BUGFIX], sensitive: [], problems: [] };
+  return {
+    skills: [],
+    prompts: [],
+    agents: [],
+    themes: [],
+    servers: [],
+    declared: [],
+    instructions: [],
+    workflows: [BUGFIX],
+    sensitive: [],
+    problems: [],
+  };
 }
 
 export async function discoverExtensions(
@@ -37,22 +47,26 @@ export async function discoverExtensions(
 ): Promise<FoundExtensions> {
   const { home, workspace } = paths;
   const found = noExtensions();
-  const given = expandHome("~", environment);
-  const user = existsSync(given) ? realpathSync.native(given) : given;
+  const userHome = expandHome("~", environment);
+  const user = existsSync(userHome) ? realpathSync.native(userHome) : userHome;
   const { denyRead, sensitive } = resolvePolicy(layers, workspace, environment);
   const banned = createPathTest([...denyRead, ...sensitive], workspace, "forbid");
-  const where: SearchRoots = { home, user, workspace, levels: listProjectLevels(workspace, user), banned };
-  const attempt = reportingMistakes((problem) => found.problems.push(problem));
-  found.instructions = readInstructions(where, attempt, found.problems);
+  const roots: SearchRoots = { home, user, workspace, levels: listProjectLevels(workspace, user), banned };
+  const tryReading = reportingMistakes((problem) => found.problems.push(problem));
+  found.instructions = readInstructions(roots, tryReading, found.problems);
   const configured = layers.flatMap(({ values }) => values.skills?.directories ?? []);
   const files = [
-    ...findResources(where, "project"),
-    ...findResources(where, "user"),
+    ...findResources(roots, "project"),
+    ...findResources(roots, "user"),
     ...configured.flatMap((path) => scanFolder("skills", resolve(workspace, expandHome(path, { HOME: user })), "user")),
   ];
-  const others = [...[MCP_JSON, PROJECT_LOCK, ".qi/mcp"].map((name) => join(workspace, name)), join(home, "packages")];
-  const any = files.length > 0 || others.some((path) => existsSync(path));
-  const all = any ? (await import("./read.ts")).readResources(found, paths, where, [...files, BUGFIX], attempt) : found;
+  const declarations = [MCP_JSON, PROJECT_LOCK, ".qi/mcp"].map((name) => join(workspace, name));
+  const hasFiles = files.length > 0 || [...declarations, join(home, "packages")].some((path) => existsSync(path));
+  let all = found;
+  if (hasFiles) {
+    const { readResources } = await import("./read.ts");
+    all = readResources(found, paths, roots, [...files, BUGFIX], tryReading);
+  }
   const theme = layers.find(({ values }) => values.ui?.theme)?.values.ui?.theme;
   if (theme && !all.themes.some(({ name }) => name === theme))
     all.problems.push(`There is no theme ${theme}. To see them: qi extensions`);

@@ -18,7 +18,7 @@ export interface FoundExtensions {
   servers: McpServerConfig[];
   /** The repository's files that need trust, other than its policy. */
   declared: RepositoryFile[];
-  /** Those of them that may hold a server's secret. */
+  /** These are the paths of the declared files that may hold a server's secret. */
   sensitive: string[];
   problems: string[];
 }

@@ -1,39 +1,42 @@
-// AGENTS.md and its kin: the user's own, and then the repository's from its root down.
+// Reads AGENTS.md and files like it: first the user's own, and then the repository's from its root down.
 import { closeSync, openSync, readdirSync, readSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
 import type { ExtensionsInstructions } from "../../../proto/gen/qi/v1/extensions.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { TryReading } from "./mistakes.ts";
-import { checkBelongsToProject, type SearchRoots } from "./places.ts";
+import { checkBelongsToProject, type Scope, type SearchRoots } from "./places.ts";
 
 export const MAX_INSTRUCTION_BYTES: number = 32 * 1024;
 const NAMES = ["agents.override.md", "agents.md", "claude.md"];
 
+interface InstructionFile {
+  realPath: string;
+  /** The path as the model and the user are shown it. */
+  shownPath: string;
+  text: string;
+}
+
 export function readInstructions(
-  where: SearchRoots,
-  attempt: TryReading,
+  roots: SearchRoots,
+  tryReading: TryReading,
   problems: string[],
 ): ExtensionsInstructions[] {
-  const { home, user, workspace, levels } = where;
-  const read = (path: string, own: boolean): { path: string; shown: string; text: string } | undefined =>
-    attempt(() => {
-      if (!own) checkBelongsToProject(where, { path });
-      const shown = own ? path.replace(`${user}/`, "~/") : relative(workspace, path);
-      return { path: realpathSync.native(path), shown, text: readHead(path, MAX_INSTRUCTION_BYTES + 1).trim() };
-    });
-  const first = (folders: string[], own: boolean): { path: string; shown: string; text: string }[] => {
-    for (const path of folders.flatMap(namedIn)) {
-      const file = read(path, own);
+  const { home, user, levels } = roots;
+  const readFirst = (folders: string[], scope: Scope): InstructionFile[] => {
+    for (const path of folders.flatMap(listInstructionFiles)) {
+      const file = tryReading(() => readInstructionFile(roots, path, scope));
       if (file?.text) return [file];
     }
     return [];
   };
-  const all = [
-    ...first([home, join(user, ".agents"), user, join(user, ".codex"), join(user, ".claude")], true),
-    ...levels.toReversed().flatMap((level) => first([level], false)),
-  ].filter(({ path }, index, files) => files.findIndex((each) => each.path === path) === index);
-  const share = fairShare(all.map(({ text }) => Buffer.byteLength(text)));
-  return all.map(({ shown: path, text }) => {
+  const userFolders = [home, join(user, ".agents"), user, join(user, ".codex"), join(user, ".claude")];
+  const found = [
+    ...readFirst(userFolders, "user"),
+    ...levels.toReversed().flatMap((level) => readFirst([level], "project")),
+  ];
+  const all = found.filter(({ realPath }, index) => found.findIndex((each) => each.realPath === realPath) === index);
+  const share = findFairShare(all.map(({ text }) => Buffer.byteLength(text)));
+  return all.map(({ shownPath: path, text }) => {
     if (Buffer.byteLength(text) <= share) return { path, text };
     problems.push(
       `Only the first ${share} bytes of ${path} are used, since instructions have ${MAX_INSTRUCTION_BYTES} in all. Move details to a skill.`,
@@ -42,6 +45,13 @@ export function readInstructions(
   });
 }
 
+function readInstructionFile(roots: SearchRoots, path: string, scope: Scope): InstructionFile {
+  if (scope === "project") checkBelongsToProject(roots, { path });
+  const shownPath = scope === "user" ? path.replace(`${roots.user}/`, "~/") : relative(roots.workspace, path);
+  return { realPath: realpathSync.native(path), shownPath, text: readHead(path, MAX_INSTRUCTION_BYTES + 1).trim() };
+}
+
+/** Reads the start of a text file, with its line endings made "\n". */
 export function readHead(path: string, maxBytes: number): string {
   const stats = statSync(path);
   if (!stats.isFile()) throw new Refusal(`${path} is not a regular file.`);
@@ -56,20 +66,19 @@ export function readHead(path: string, maxBytes: number): string {
   }
 }
 
-function namedIn(folder: string): string[] {
+function listInstructionFiles(folder: string): string[] {
   try {
     if (!isAbsolute(folder) || !statSync(folder, { throwIfNoEntry: false })) return [];
     const names = readdirSync(folder).sort();
-    return NAMES.flatMap((wanted) => names.filter((name) => name.toLowerCase() === wanted)).map((name) =>
-      join(folder, name),
-    );
+    const matching = NAMES.flatMap((wanted) => names.filter((name) => name.toLowerCase() === wanted));
+    return matching.map((name) => join(folder, name));
   } catch {
     return [];
   }
 }
 
-/** The most that one may have, so that a long file does not push out the others. */
-function fairShare(sizes: number[]): number {
+/** Returns the most bytes that one file may have, so that a long file does not push out the others. */
+function findFairShare(sizes: number[]): number {
   let left = MAX_INSTRUCTION_BYTES;
   for (const [index, size] of sizes.toSorted((a, b) => a - b).entries()) {
     const share = Math.floor(left / (sizes.length - index));

@@ -4,7 +4,7 @@ import { type ParseError, parseJsonc, printParseErrorCode, visitJsonc } from "./
 
 const MAX_DEPTH = 100;
 
-/** Its message quotes nothing, since the file may hold a secret. */
+/** A refusal quotes nothing from the file, since the file may hold a secret. */
 export function parseJson(text: string, path: string): unknown {
   checkDepth(text, path);
   const errors: ParseError[] = [];
@@ -12,11 +12,8 @@ export function parseJson(text: string, path: string): unknown {
   const [first] = errors;
   if (!first) return data;
   const line = text.slice(0, first.offset).split("\n").length;
-  throw new Refusal(
-    `${path}, line ${line}: it is not valid JSON (${printParseErrorCode(first.error)
-      .replace(/\B[A-Z]/g, " $&")
-      .toLowerCase()}).`,
-  );
+  const reason = printParseErrorCode(first.error).replace(/\B[A-Z]/g, " $&");
+  throw new Refusal(`${path}, line ${line}: it is not valid JSON (${reason.toLowerCase()}).`);
 }
 
 /** The parser, and much that reads its result, would otherwise overflow the stack. */

@@ -1,4 +1,4 @@
-// Skills, prompt templates and agents: Markdown, with front matter as people really write it.
+// Reads skills, prompt templates and agents. They are Markdown, with front matter that is often not quite YAML.
 import { realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Agent, Skill } from "../../../proto/gen/qi/v1/extensions.ts";
@@ -10,7 +10,7 @@ import { normalizeName, type Resource } from "./places.ts";
 
 const MAX_BYTES = 256 * 1024;
 const MAX_DESCRIPTION_CHARS = 1024;
-const FRONT = /^\s*---[ \t]*\n(.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|$)/s;
+const FRONT_MATTER = /^\s*---[ \t]*\n(.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|$)/s;
 /** What other agents call Qi's tools. */
 const ALIASES: Record<string, string[]> = {
   bash: ["shell", "task"],
@@ -24,25 +24,27 @@ const ALIASES: Record<string, string[]> = {
 
 export interface Template {
   description: string;
-  /** What may follow its name. */
+  /** A hint at the arguments that may follow the template's name. */
   takes: string;
   text: string;
 }
 
-interface Page {
+interface MarkdownFile {
+  /** Returns an entry of the front matter, parsed as YAML. */
   field(key: string): unknown;
-  words(key: string): string;
+  /** Returns an entry of the front matter as one line of text. */
+  line(key: string): string;
   body: string;
 }
 
-/** One that only a person may start has no description, and so is not listed to the model. */
+/** A skill that only a person may start gets an empty description, and so is not listed to the model. */
 export function readSkill({ path, name }: Resource): Skill & { about: string } {
-  const { words } = readPage(path);
-  const about = words("description");
+  const { line } = readMarkdown(path);
+  const about = line("description");
   if (!about) throw new Refusal(`${path} has no description in its front matter. Add one that says when to use it.`);
-  const description = /^(true|yes)$/i.test(words("disable-model-invocation")) ? "" : about;
+  const description = /^(true|yes)$/i.test(line("disable-model-invocation")) ? "" : about;
   return {
-    name: normalizeName(words("name")) || name,
+    name: normalizeName(line("name")) || name,
     description,
     about,
     directory: dirname(realpathSync.native(path)),
@@ -50,57 +52,55 @@ export function readSkill({ path, name }: Resource): Skill & { about: string } {
 }
 
 export function readTemplate({ path }: Resource): Template {
-  const { words, body } = readPage(path);
+  const { line, body } = readMarkdown(path);
   if (!body) throw new Refusal(`${path} has no text. Write the prompt in it.`);
   return {
-    description: words("description") || tidy(body.split("\n", 1)[0] ?? ""),
-    takes: words("argument-hint"),
+    description: line("description") || toOneLine(body.split("\n", 1)[0] ?? ""),
+    takes: line("argument-hint"),
     text: body,
   };
 }
 
 export function readAgent({ path, name }: Resource): Agent {
-  const { words, field, body } = readPage(path);
-  const description = words("description");
+  const { line, field, body } = readMarkdown(path);
+  const description = line("description");
   if (!description || !body)
     throw new Refusal(`${path} needs a description in its front matter, and a prompt below it.`);
-  const given = field("tools");
-  // A table turns tools off, and a list names the only ones.
-  const table = typeof given === "object" && given && !Array.isArray(given) ? Object.entries(given) : undefined;
-  const off = parseToolNames([
-    field("disallowedtools"),
-    table?.flatMap(([tool, on]) => (/^false$/i.test(String(on)) ? tool : [])),
-  ]);
-  const on = table || !given || given === "*" ? undefined : parseToolNames(given);
-  const names = (on ?? TOOLS).filter((tool) => !off.includes(tool));
   return {
-    name: normalizeName(words("name")) || name,
+    name: normalizeName(line("name")) || name,
     description,
     prompt: body,
-    tools: on || off.length > 0 ? { names } : undefined,
+    tools: readAgentTools(field("tools"), field("disallowedtools")),
   };
 }
 
+/** A table of tools turns some off, and a list names the only ones. Returns undefined if the agent has them all. */
+function readAgentTools(tools: unknown, disallowed: unknown): Agent["tools"] {
+  const table = typeof tools === "object" && tools && !Array.isArray(tools) ? Object.entries(tools) : undefined;
+  const turnedOff = table?.filter(([, isOn]) => /^false$/i.test(String(isOn))).map(([tool]) => tool);
+  const excluded = parseToolNames([disallowed, turnedOff]);
+  const listed = table || !tools || tools === "*" ? undefined : parseToolNames(tools);
+  if (!listed && excluded.length === 0) return undefined;
+  return { names: (listed ?? TOOLS).filter((tool) => !excluded.includes(tool)) };
+}
+
 export function parseToolNames(given: unknown): string[] {
-  const words =
-    [given]
-      .flat(2)
-      .join(" ")
-      .toLowerCase()
-      .replace(/\([^()]*\)/g, "")
-      .match(/[\w-]+/g) ?? [];
-  const names = words.flatMap((word) =>
-    word.startsWith("mcp__") ? "mcp" : Object.hasOwn(ALIASES, word) ? ALIASES[word] : word,
-  );
+  const text = [given].flat(2).join(" ").toLowerCase();
+  // Other agents narrow a tool in parentheses, as in "Bash(git status)".
+  const words = text.replace(/\([^()]*\)/g, "").match(/[\w-]+/g) ?? [];
+  const names = words.flatMap((word) => {
+    if (word.startsWith("mcp__")) return "mcp";
+    return Object.hasOwn(ALIASES, word) ? ALIASES[word] : word;
+  });
   return TOOLS.filter((tool) => names.includes(tool));
 }
 
 /** Each entry is read alone, and as plain text if it is not YAML, so one loose colon spoils nothing. */
-function readPage(path: string): Page {
+function readMarkdown(path: string): MarkdownFile {
   if (statSync(path).size > MAX_BYTES)
     throw new Refusal(`${path} is over ${MAX_BYTES} bytes. Move some of it to another file.`);
   const text = readHead(path, MAX_BYTES);
-  const [whole = "", front = ""] = FRONT.exec(text) ?? [];
+  const [whole = "", front = ""] = FRONT_MATTER.exec(text) ?? [];
   const entries = front.split(/^(?=[\w-]+[ \t]*:)/m).map((entry) => /^([\w-]+)[ \t]*:(.*)$/s.exec(entry) ?? []);
   const raw = (key: string): string => entries.find(([, name]) => name?.toLowerCase() === key)?.[2] ?? "";
   const field = (key: string): unknown => {
@@ -110,13 +110,13 @@ function readPage(path: string): Page {
       return raw(key).trim();
     }
   };
-  const words = (key: string): string => {
+  const line = (key: string): string => {
     const value = field(key);
-    return tidy(typeof value === "string" ? value : raw(key));
+    return toOneLine(typeof value === "string" ? value : raw(key));
   };
-  return { field, words, body: text.slice(whole.length).trim() };
+  return { field, line, body: text.slice(whole.length).trim() };
 }
 
-function tidy(text: string): string {
+function toOneLine(text: string): string {
   return text.replace(/\s+/g, " ").trim().slice(0, MAX_DESCRIPTION_CHARS).toWellFormed();
 }

@@ -2,7 +2,7 @@ import { messageOf } from "../../../proto/sys/errors.ts";
 
 const MAX_PROBLEM_CHARS = 2000;
 
-/** Gives nothing if `work` fails, and notes why. One file's mistake should not stop a Run. */
+/** Returns undefined if `work` fails, and notes why, because one file's mistake should not stop a Run. */
 export type TryReading = <T>(work: () => T) => T | undefined;
 
 export function reportingMistakes(note: (problem: string) => unknown): TryReading {
@@ -10,7 +10,8 @@ export function reportingMistakes(note: (problem: string) => unknown): TryReadin
     try {
       return work();
     } catch (error) {
-      return void note(`Left out: ${messageOf(error).slice(0, MAX_PROBLEM_CHARS).toWellFormed()}`);
+      note(`Left out: ${messageOf(error).slice(0, MAX_PROBLEM_CHARS).toWellFormed()}`);
+      return undefined;
     }
   };
 }

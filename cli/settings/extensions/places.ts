@@ -24,27 +24,30 @@ export interface Resource {
 
 export interface SearchRoots {
   home: string;
-  /** The user's own home. */
+  /** The user's home directory, whereas `home` is Qi's. */
   user: string;
   workspace: string;
-  /** From the workspace up to the root of its repository. */
+  /** The directories from the workspace up to the root of its repository. */
   levels: string[];
-  /** The policy keeps the file from the model. */
+  /** Tells whether the policy keeps a file from the model. */
   banned: PathTest;
 }
 
 type Folders = Partial<Record<ResourceKind, string>>;
 
-const OWN: Folders = Object.fromEntries(RESOURCE_KINDS.map((kind) => [kind, kind]));
-const SHARED: Record<string, Folders> = {
+const QI_FOLDERS: Folders = Object.fromEntries(RESOURCE_KINDS.map((kind) => [kind, kind]));
+const SHARED_FOLDERS: Record<string, Folders> = {
   ".agents": { skills: "skills", prompts: "prompts", agents: "agents" },
   ".claude": { skills: "skills", prompts: "commands", agents: "agents" },
 };
-const CODEX: Folders = { skills: "skills", prompts: "prompts" };
+const CODEX_FOLDERS: Folders = { skills: "skills", prompts: "prompts" };
 const MAX_DEPTH = 4;
 const MAX_ENTRIES = 20_000;
 
-/** A home directory that is a repository is not every project's. */
+/**
+ * Lists the directories from the workspace up to its repository's root. It stops below the user's home, because a
+ * repository there, such as one of dotfiles, is not the project's.
+ */
 export function listProjectLevels(workspace: string, user: string): string[] {
   const levels: string[] = [];
   for (let at = workspace; at !== user && at !== levels.at(-1); at = dirname(at)) {
@@ -58,9 +61,9 @@ export function userFolder(home: string, kind: ResourceKind): string {
   return join(home, "resources", kind);
 }
 
-/** Nearest first. A repository's MCP servers are not among them, since those need trust. */
+/** Lists the nearest first. A repository's MCP servers are left out, since those need trust. */
 export function findResources({ home, user, levels }: SearchRoots, scope: Scope): Resource[] {
-  const under = (base: string, roots: Record<string, Folders>): Resource[] =>
+  const scanUnder = (base: string, roots: Record<string, Folders>): Resource[] =>
     Object.entries(roots)
       .filter(([root]) => existsSync(join(base, root)))
       .flatMap(([root, folders]) =>
@@ -68,9 +71,13 @@ export function findResources({ home, user, levels }: SearchRoots, scope: Scope)
           folders[kind] ? scanFolder(kind, join(base, root, folders[kind]), scope) : [],
         ),
       );
-  if (scope === "user") return [...under(home, { resources: OWN }), ...under(user, { ...SHARED, ".codex": CODEX })];
+  if (scope === "user")
+    return [
+      ...scanUnder(home, { resources: QI_FOLDERS }),
+      ...scanUnder(user, { ...SHARED_FOLDERS, ".codex": CODEX_FOLDERS }),
+    ];
   return levels.flatMap((level) =>
-    level === user ? [] : under(level, { ".qi": { ...OWN, mcp: undefined }, ...SHARED }),
+    level === user ? [] : scanUnder(level, { ".qi": { ...QI_FOLDERS, mcp: undefined }, ...SHARED_FOLDERS }),
   );
 }
 
@@ -80,22 +87,23 @@ export function scanFolder(kind: ResourceKind, root: string, scope: Scope): Reso
   const ending = fileExtensionOf(kind);
   let seen = 0;
   for (const { path, names } of folders) {
-    const entries = entriesOf(path).slice(0, Math.max(MAX_ENTRIES - seen, 0));
+    const entries = listEntries(path).slice(0, Math.max(MAX_ENTRIES - seen, 0));
     seen += entries.length;
-    const main = kind === "skills" && entries.find((name) => SKILL_FILE.test(name));
-    if (main) found.push({ kind, scope, name: normalizeName(basename(path)), path: join(path, main) });
-    for (const entry of main ? [] : entries) {
-      const at = join(path, entry);
-      const stem = basename(entry, extname(entry));
+    const skillFile = kind === "skills" && entries.find((name) => SKILL_FILE.test(name));
+    if (skillFile) {
+      found.push({ kind, scope, name: normalizeName(basename(path)), path: join(path, skillFile) });
+      continue;
+    }
+    for (const entry of entries) {
+      const entryPath = join(path, entry);
       if (kind !== "skills" && extname(entry).toLowerCase() === ending) {
-        if (!/^readme$/i.test(stem))
-          found.push({
-            kind,
-            scope,
-            name: normalizeName([...(kind === "prompts" ? names : []), stem].join(":")),
-            path: at,
-          });
-      } else if (ending === ".md" && names.length < MAX_DEPTH) folders.push({ path: at, names: [...names, entry] });
+        const stem = basename(entry, extname(entry));
+        // A prompt in a subfolder is named like "folder:stem".
+        const name = kind === "prompts" ? [...names, stem].join(":") : stem;
+        if (!/^readme$/i.test(stem)) found.push({ kind, scope, name: normalizeName(name), path: entryPath });
+      } else if (ending === ".md" && names.length < MAX_DEPTH) {
+        folders.push({ path: entryPath, names: [...names, entry] });
+      }
     }
   }
   return found;
@@ -105,7 +113,7 @@ export function fileExtensionOf(kind: ResourceKind): string {
   return ["skills", "prompts", "agents"].includes(kind) ? ".md" : ".toml";
 }
 
-/** One word, which is safe as a file's name. */
+/** Returns one word that is safe as a file's name. */
 export function normalizeName(given: string): string {
   return given
     .toLowerCase()
@@ -115,28 +123,31 @@ export function normalizeName(given: string): string {
     .toWellFormed();
 }
 
-/** Qi reads it outside any sandbox, so a repository's link must not lead to the user's other files. */
-export function checkBelongsToProject(where: SearchRoots, { kind, path }: { kind?: ResourceKind; path: string }): void {
-  const { levels, workspace, banned, home, user } = where;
+/** Qi reads the file outside any sandbox, so a repository's link must not lead to the user's other files. */
+export function checkBelongsToProject(roots: SearchRoots, { kind, path }: { kind?: ResourceKind; path: string }): void {
+  const { levels, workspace, banned } = roots;
   const real = realpathSync.native(path);
   const root = levels.at(-1) ?? workspace;
   if (banned(real)) throw new Refusal(`${path} is one of paths.deny_read or paths.sensitive.`);
   if (extname(real).toLowerCase() !== extname(path).toLowerCase())
     throw new Refusal(`${path} is a link to another kind of file. Put a copy there.`);
-  // People link one skill into the folders of several agents.
-  const skill = kind === "skills" && SKILL_FILE.test(basename(real));
-  const shelved = isWithin(root, real) && relative(root, real).split(sep).slice(0, -2).includes("skills");
-  const shelves = [
-    userFolder(home, "skills"),
-    ...[...Object.keys(SHARED), ".codex"].map((each) => join(user, each, "skills")),
-  ];
-  const users = (): boolean => shelves.some((each) => existsSync(each) && isWithin(realpathSync.native(each), real));
-  if (skill ? isWithin(workspace, real) || shelved || users() : isWithin(root, real)) return;
-  throw new Refusal(`${path} is a link that leads out of the repository. Put a copy there.`);
+  const isSkill = kind === "skills" && SKILL_FILE.test(basename(real));
+  const isAllowed = isSkill ? isInSkillPlace(roots, root, real) : isWithin(root, real);
+  if (!isAllowed) throw new Refusal(`${path} is a link that leads out of the repository. Put a copy there.`);
 }
 
-/** Nothing, for what is not a folder that can be read. */
-function entriesOf(path: string): string[] {
+/** People link one skill into the folders of several agents, so a link may also lead to another folder of skills. */
+function isInSkillPlace({ workspace, home, user }: SearchRoots, repository: string, real: string): boolean {
+  if (isWithin(workspace, real)) return true;
+  const parents = relative(repository, real).split(sep).slice(0, -2);
+  if (isWithin(repository, real) && parents.includes("skills")) return true;
+  const otherAgents = [...Object.keys(SHARED_FOLDERS), ".codex"];
+  const userFolders = [userFolder(home, "skills"), ...otherAgents.map((each) => join(user, each, "skills"))];
+  return userFolders.some((folder) => existsSync(folder) && isWithin(realpathSync.native(folder), real));
+}
+
+/** Returns no entries if the path is not a folder that can be read. */
+function listEntries(path: string): string[] {
   try {
     if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) return [];
     return readdirSync(path)

@@ -13,7 +13,7 @@ import { readTheme } from "./themes.ts";
 import { readWorkflow } from "./workflows.ts";
 
 const MAX_OF_A_KIND = 1000;
-/** Agents are part of every Run's record. */
+/** Agents' prompts are limited, because they are part of every Run's record. */
 const MAX_AGENTS_CHARS = 4_000_000;
 
 export const READERS: Record<ResourceKind, (resource: Resource) => object> = {
@@ -29,51 +29,65 @@ export const READERS: Record<ResourceKind, (resource: Resource) => object> = {
 export function readResources(
   found: FoundExtensions,
   paths: ConfigPaths,
-  where: SearchRoots,
+  roots: SearchRoots,
   files: Resource[],
-  attempt: TryReading,
+  tryReading: TryReading,
 ): FoundExtensions {
   const sensitive = new Set<string>();
-  const declared = readRepositoryFiles(paths, attempt, (name) => sensitive.add(`./${name}`));
+  const declared = readRepositoryFiles(paths, tryReading, (name) => sensitive.add(`./${name}`));
   const trusted = declared.filter((each) => each.trusted);
-  const own = existsSync(userLock(paths.home)) && attempt(() => readLock(userLock(paths.home)));
+  const userPackages = existsSync(userLock(paths.home)) && tryReading(() => readLock(userLock(paths.home)));
+  const mayBeRead = (file: Resource): boolean | undefined =>
+    tryReading(() => {
+      if (file.scope === "project") checkBelongsToProject(roots, file);
+      return true;
+    });
   const all = [
-    ...files.filter((each) => each.scope !== "project" || attempt(() => checkBelongsToProject(where, each) ?? true)),
-    ...trusted.flatMap(({ lock }) => (lock ? packagedResources(paths.home, lock, "project", attempt) : [])),
-    ...(own ? packagedResources(paths.home, own, "user", attempt) : []),
+    ...files.filter(mayBeRead),
+    ...trusted.flatMap(({ lock }) => (lock ? packagedResources(paths.home, lock, "project", tryReading) : [])),
+    ...(userPackages ? packagedResources(paths.home, userPackages, "user", tryReading) : []),
   ];
-  const of = <T extends object>(
+  /** Reads the resources of one kind, and keeps one for each name. `alreadyRead` wins, and then the preferred scope. */
+  const readKind = <T extends object>(
     kind: ResourceKind,
-    first: Resource["scope"],
+    preferred: Resource["scope"],
     read: (each: Resource) => T,
-    more: (Resource & T)[] = [],
+    alreadyRead: (Resource & T)[] = [],
   ): (Resource & T)[] => {
-    const rank = ({ scope }: Resource): number => (scope === first ? 0 : scope === "built-in" ? 2 : 1);
-    const named = all.filter((each) => each.kind === kind).toSorted((a, b) => rank(a) - rank(b));
-    if (named.length > MAX_OF_A_KIND)
-      found.problems.push(`Only the first ${MAX_OF_A_KIND} of ${named.length} ${kind} are used.`);
-    const items = named.slice(0, MAX_OF_A_KIND).flatMap((each) => attempt(() => [{ ...each, ...read(each) }]) ?? []);
-    const winners = new Map([...more, ...items].reverse().map((each) => [each.name, each]));
+    const rank = ({ scope }: Resource): number => {
+      if (scope === preferred) return 0;
+      return scope === "built-in" ? 2 : 1;
+    };
+    const ranked = all.filter((each) => each.kind === kind).toSorted((a, b) => rank(a) - rank(b));
+    if (ranked.length > MAX_OF_A_KIND)
+      found.problems.push(`Only the first ${MAX_OF_A_KIND} of ${ranked.length} ${kind} are used.`);
+    const used = ranked.slice(0, MAX_OF_A_KIND);
+    const items = used.flatMap((each) => tryReading(() => [{ ...each, ...read(each) }]) ?? []);
+    const winners = new Map([...alreadyRead, ...items].reverse().map((each) => [each.name, each]));
     return [...winners.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
   };
-  let size = 0;
-  const agents = of("agents", "user", readAgent).filter(({ prompt, path }) => {
-    size += prompt.length;
-    return (
-      size <= MAX_AGENTS_CHARS ||
-      !found.problems.push(`${path} is left out: agents' prompts have ${MAX_AGENTS_CHARS} characters in all.`)
-    );
-  });
+  const agents = limitAgents(readKind("agents", "user", readAgent), found.problems);
   const servers = trusted.flatMap((each) => each.servers);
   return {
     ...found,
     declared,
     agents,
-    skills: of("skills", "project", readSkill),
-    prompts: of("prompts", "project", readTemplate),
-    workflows: of("workflows", "user", () => ({})),
-    themes: of("themes", "user", readTheme),
-    servers: of("mcp", "project", (each) => parseServer(each, readText(each.path), paths.workspace), servers),
+    skills: readKind("skills", "project", readSkill),
+    prompts: readKind("prompts", "project", readTemplate),
+    workflows: readKind("workflows", "user", () => ({})),
+    themes: readKind("themes", "user", readTheme),
+    servers: readKind("mcp", "project", (each) => parseServer(each, readText(each.path), paths.workspace), servers),
     sensitive: [...sensitive],
   };
+}
+
+function limitAgents(agents: FoundExtensions["agents"], problems: string[]): FoundExtensions["agents"] {
+  const kept: FoundExtensions["agents"] = [];
+  let chars = 0;
+  for (const agent of agents) {
+    chars += agent.prompt.length;
+    if (chars <= MAX_AGENTS_CHARS) kept.push(agent);
+    else problems.push(`${agent.path} is left out: agents' prompts have ${MAX_AGENTS_CHARS} characters in all.`);
+  }
+  return kept;
 }

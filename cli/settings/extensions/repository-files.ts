@@ -1,4 +1,4 @@
-// What a repository declares beside its policy, and has no effect until it is trusted: MCP servers and packages.
+// Reads the MCP servers and packages that a repository declares. They have no effect until their files are trusted.
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { ConfigPaths } from "../config-paths.ts";
@@ -14,31 +14,35 @@ export interface RepositoryFile extends TrustableFile {
   lock?: Lock;
 }
 
-/** `onSecret` hears of each file that holds a server's secret, or was not understood and so may. */
+/** `onSecret` is called for each file that holds a server's secret, or that could not be parsed and so may hold one. */
 export function readRepositoryFiles(
   paths: ConfigPaths,
-  attempt: TryReading,
+  tryReading: TryReading,
   onSecret?: (name: string) => void,
 ): RepositoryFile[] {
   const { workspace } = paths;
   const read = (
     path: string,
-    parse: (text: string, part: TryReading) => Pick<RepositoryFile, "servers" | "lock">,
+    parse: (text: string, tryParsing: TryReading) => Pick<RepositoryFile, "servers" | "lock">,
   ): RepositoryFile[] => {
     if (!existsSync(path)) return [];
     const name = relative(workspace, path);
-    const part: TryReading = (work) => attempt(work) ?? void (name !== PROJECT_LOCK && onSecret?.(name));
-    const declared = part((): RepositoryFile => {
+    const tryParsing: TryReading = (work) => {
+      const result = tryReading(work);
+      if (result === undefined && name !== PROJECT_LOCK) onSecret?.(name);
+      return result;
+    };
+    const declared = tryParsing((): RepositoryFile => {
       const text = readText(path);
-      const { servers, lock } = parse(text, part);
+      const { servers, lock } = parse(text, tryParsing);
       if (servers.some(holdsSecret)) onSecret?.(name);
-      const widening = [
-        ...servers.map((server): [string, unknown] => [`mcp.${server.name}`, shown(server)]),
-        ...Object.entries(lock?.packages ?? {}).map(([id, { source }]): [string, unknown] => [
-          `packages.${id}`,
-          `${source.type}:${source.resolved}`,
-        ]),
-      ];
+      const widening: TrustableFile["widening"] = servers.map((server) => [
+        `mcp.${server.name}`,
+        summarizeServer(server),
+      ]);
+      for (const [id, { source }] of Object.entries(lock?.packages ?? {})) {
+        widening.push([`packages.${id}`, `${source.type}:${source.resolved}`]);
+      }
       return { name, text, servers, lock, widening, trusted: isTrusted(paths, name, text) };
     });
     return declared ? [declared] : [];
@@ -49,12 +53,13 @@ export function readRepositoryFiles(
     ...scanFolder("mcp", join(workspace, ".qi/mcp"), "project").flatMap((each) =>
       read(each.path, (text) => ({ servers: [parseServer(each, text, workspace)] })),
     ),
-    ...read(json, (text, part) => ({ servers: parseMcpJson(text, json, workspace, part) })),
+    ...read(json, (text, tryParsing) => ({ servers: parseMcpJson(text, json, workspace, tryParsing) })),
     ...read(lock, (text) => ({ servers: [], lock: parseLock(text, lock) })),
   ];
 }
 
-function shown({ declaration: { command, env, url, headers, oauth } }: McpServerConfig): object {
-  const filled = (table: object): object | undefined => (Object.keys(table).length > 0 ? table : undefined);
-  return url ? { url, headers: filled(headers), oauth } : { command, env: filled(env) };
+/** Returns what the user is shown of a server before trusting it. */
+function summarizeServer({ declaration: { command, env, url, headers, oauth } }: McpServerConfig): object {
+  const unlessEmpty = (table: object): object | undefined => (Object.keys(table).length > 0 ? table : undefined);
+  return url ? { url, headers: unlessEmpty(headers), oauth } : { command, env: unlessEmpty(env) };
 }

@@ -1,4 +1,4 @@
-// The declarations of MCP servers: Qi's own TOML, and the .mcp.json that other agents read.
+// Reads the declarations of MCP servers: Qi's own TOML, and the .mcp.json that other agents read.
 import * as z from "zod";
 import {
   isSecretName,
@@ -20,7 +20,7 @@ import { normalizeName, type Resource } from "./places.ts";
 export interface McpServerConfig extends Resource {
   id: string;
   declaration: McpDeclaration;
-  /** The names of its ${NAME}s. */
+  /** These are the variables that the declaration refers to as ${NAME}. */
   variables: string[];
 }
 
@@ -66,7 +66,7 @@ export function parseServer(resource: Resource, text: string, workspace: string)
 }
 
 /** Keys that only other agents know, such as those that approve tools, are left out. */
-export function parseMcpJson(text: string, path: string, workspace: string, attempt: TryReading): McpServerConfig[] {
+export function parseMcpJson(text: string, path: string, workspace: string, tryReading: TryReading): McpServerConfig[] {
   const { mcpServers, servers } = validate(McpJson, parseJson(text, path), path);
   return Object.entries({ ...servers, ...mcpServers })
     .filter(([, { disabled }]) => disabled !== true)
@@ -79,12 +79,13 @@ export function parseMcpJson(text: string, path: string, workspace: string, atte
       const file = { type, command, args, env, url, headers, oauth: login };
       const resource = { kind: "mcp", name: normalizeName(name), path, scope: "project" } as const;
       return (
-        attempt(() => toServerConfig(resource, validate(ServerFile, file, `${path}, server ${name}`), workspace)) ?? []
+        tryReading(() => toServerConfig(resource, validate(ServerFile, file, `${path}, server ${name}`), workspace)) ??
+        []
       );
     });
 }
 
-/** Its file holds one in the clear. */
+/** Tells whether the server's file holds a secret in the clear, rather than a variable's name. */
 export function holdsSecret({ declaration: { env, headers, oauth } }: McpServerConfig): boolean {
   const named = Object.entries({ ...env, ...headers }).flatMap(([name, value]) =>
     isSecretName(name) || /^authorization$/i.test(name) ? value : [],
@@ -116,18 +117,18 @@ export function toServerConfig(resource: Resource, file: ServerFile, workspace: 
       callbackPort: oauth.callback_port,
     },
   });
+  // What a person bound is the server as it was declared, and a project's server only in that project.
+  const project = scope === "project" ? workspace : "";
+  const identity = Buffer.concat([McpDeclaration.encode(declaration).finish(), Buffer.from(`\0${project}`)]);
+  return { ...resource, id: sha256(identity).slice(0, 32), declaration, variables: listVariables(declaration) };
+}
+
+function listVariables(declaration: McpDeclaration): string[] {
   const variables = new Set<string>();
-  mapStrings(declaration, (text) => substituteVariables(text, (variable) => variables.add(variable) && ""));
-  // What a person bound is the server as it was declared, and a project's only in that project.
-  const place = scope === "project" ? workspace : "";
-  const id = sha256(Buffer.concat([McpDeclaration.encode(declaration).finish(), Buffer.from(`\0${place}`)])).slice(
-    0,
-    32,
-  );
-  return {
-    ...resource,
-    id,
-    declaration,
-    variables: [...variables].filter((each) => !WORKSPACE_VARIABLES.includes(each)),
+  const collect = (variable: string): string => {
+    variables.add(variable);
+    return "";
   };
+  mapStrings(declaration, (text) => substituteVariables(text, collect));
+  return [...variables].filter((each) => !WORKSPACE_VARIABLES.includes(each));
 }

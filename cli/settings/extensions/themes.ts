@@ -7,7 +7,7 @@ import type { Resource } from "./places.ts";
 const BASIC = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"] as const;
 
 type Basic = (typeof BASIC)[number];
-/** The terminal's own colours, so a theme holds no escape sequence. */
+/** A theme names the terminal's own colours, so it cannot hold an escape sequence. */
 export type Theme = Partial<Record<"good" | "bad" | "caution" | "accent", Basic | `${Basic}Bright`>>;
 
 const Colour = choice([...BASIC, ...BASIC.map((name) => `bright ${name}`)]).transform(

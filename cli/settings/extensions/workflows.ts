@@ -11,7 +11,7 @@ import type { Resource } from "./places.ts";
 const EXITS = ["end", "stop"];
 const MAX_NODES = 100;
 const MAX_VISITS = 1000;
-const VISITS = 20;
+const DEFAULT_VISITS = 20;
 
 const Id = z
   .string()
@@ -42,17 +42,12 @@ export function findWorkflow(all: readonly Resource[], name: string): Workflow {
 
 export function readWorkflow({ name, path, scope }: Resource): Workflow {
   const text = scope === "built-in" ? BUGFIX : readText(path);
-  const {
-    description,
-    max_nodes: maxNodes = VISITS,
-    nodes,
-  } = parseAs(WorkflowFile, text.replaceAll("\r\n", "\n"), path);
+  const file = parseAs(WorkflowFile, text.replaceAll("\r\n", "\n"), path);
+  const { description, max_nodes: maxNodes = DEFAULT_VISITS, nodes } = file;
   const ids = nodes.map(({ id }) => id);
   for (const [index, node] of nodes.entries()) {
-    const problem =
-      ids.indexOf(node.id) < index || EXITS.includes(node.id)
-        ? "has an id that is taken. Rename it"
-        : problemOf(node, ids);
+    const isIdTaken = ids.indexOf(node.id) < index || EXITS.includes(node.id);
+    const problem = isIdTaken ? "has an id that is taken. Rename it" : findNodeProblem(node, ids);
     if (problem) throw new Refusal(`${path}: the node ${node.id} ${problem}.`);
   }
   return Workflow.create({
@@ -67,14 +62,15 @@ export function readWorkflow({ name, path, scope }: Resource): Workflow {
   });
 }
 
-function problemOf(
+function findNodeProblem(
   { prompt, next, passed, failed, choices = {} }: z.infer<typeof Node>,
   ids: string[],
 ): string | undefined {
   const chosen = Object.values(choices);
-  if ([next, passed || failed, chosen.length].filter(Boolean).length !== 1 || !passed !== !failed)
-    return "needs exactly one of these: next; passed and failed; choices";
+  const waysOn = [next, passed || failed, chosen.length].filter(Boolean);
+  const hasHalfOfPair = Boolean(passed) !== Boolean(failed);
+  if (waysOn.length !== 1 || hasHalfOfPair) return "needs exactly one of these: next; passed and failed; choices";
   if (!prompt && !passed) return "needs a prompt, unless it only runs the checks, with passed and failed";
-  const lost = [next, passed, failed, ...chosen].find((to) => to && ![...ids, ...EXITS].includes(to));
-  return lost && `leads to ${lost}, which is no node. Use one of: ${[...ids, ...EXITS].join(", ")}`;
+  const unknownTarget = [next, passed, failed, ...chosen].find((to) => to && ![...ids, ...EXITS].includes(to));
+  return unknownTarget && `leads to ${unknownTarget}, which is no node. Use one of: ${[...ids, ...EXITS].join(", ")}`;
 }

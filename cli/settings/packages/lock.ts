@@ -12,7 +12,7 @@ import { MANIFEST, PackageId, parseManifest, resourcesIn } from "./manifest.ts";
 
 const Source = z.object({
   type: z.enum(["npm", "git", "local"]),
-  /** As it was asked for, and as it was found: an exact version or a commit. Both are without the type. */
+  /** `specifier` is what was asked for, and `resolved` is the exact version or commit. Neither includes the type. */
   specifier: z.string(),
   resolved: z.string(),
   integrity: z.string().optional(),
@@ -46,10 +46,10 @@ export function lockText({ packages }: Lock): string {
   return `${JSON.stringify({ schemaVersion: 1, packages: sorted }, null, 2)}\n`;
 }
 
-export function packagedResources(home: string, { packages }: Lock, scope: Scope, attempt: TryReading): Resource[] {
+export function packagedResources(home: string, { packages }: Lock, scope: Scope, tryReading: TryReading): Resource[] {
   return Object.entries(packages).flatMap(
     ([id, { source }]) =>
-      attempt(() => {
+      tryReading(() => {
         const directory = storePath(home, source.digest);
         if (!existsSync(directory)) throw new Refusal(`the package ${id} is not installed. To get it: qi install`);
         const path = join(directory, MANIFEST);

@@ -1,4 +1,4 @@
-// qi-plugin.json. A package is declarations only.
+// Reads a package's manifest, qi-plugin.json. A package holds only declarations, and no code that Qi runs.
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
@@ -54,18 +54,20 @@ export function parseManifest(text: string, path: string): Manifest {
 
 export function resourcesIn(directory: string, { id, resources }: Manifest, scope: Scope): Resource[] {
   return resources.map(({ kind, id: name, path: given }) => {
-    const named = join(directory, given);
-    const stats = statSync(named, { throwIfNoEntry: false });
-    const file =
-      kind === "skills" && stats?.isDirectory()
-        ? readdirSync(named).find((each) => SKILL_FILE.test(each))
-        : stats?.isFile()
-          ? ""
-          : undefined;
-    if (file === undefined)
+    const path = findResourceFile(kind, join(directory, given));
+    if (!path)
       throw new Refusal(
         `${MANIFEST} names ${given}, and the package has no such ${kind === "skills" ? "skill" : "file"}.`,
       );
-    return { kind, name, scope, package: id, path: join(named, file) };
+    return { kind, name, scope, package: id, path };
   });
+}
+
+/** A manifest may name a skill by its folder. Returns undefined if there is no such file. */
+function findResourceFile(kind: Resource["kind"], path: string): string | undefined {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (stats?.isFile()) return path;
+  if (kind !== "skills" || !stats?.isDirectory()) return undefined;
+  const skillFile = readdirSync(path).find((each) => SKILL_FILE.test(each));
+  return skillFile && join(path, skillFile);
 }

@@ -1,4 +1,5 @@
-// The store holds each package under its digest. One appears by a single rename, and a lock names it only afterwards.
+// The store holds each package under its digest. A package appears by a single rename, and a lock names it only
+// afterwards.
 import {
   existsSync,
   mkdirSync,
@@ -29,29 +30,29 @@ export interface StagedPackage {
   directory: string;
 }
 
-/** One process at a time has it open. */
+/** Only one process at a time has the store open. */
 export class PackageStore {
   readonly #home: string;
   readonly #staging: string;
-  /** A link to each lock that has used it. */
-  readonly #users: string;
+  /** This directory has a link to each lock file that has used the store. */
+  readonly #lockLinks: string;
   readonly #unlock: () => void;
 
   constructor(home: string) {
     this.#home = home;
     this.#staging = join(home, "packages/staging");
-    this.#users = join(home, "packages/users");
-    for (const directory of [storePath(home), this.#users]) mkdirSync(directory, { recursive: true, mode: 0o700 });
+    this.#lockLinks = join(home, "packages/users");
+    for (const directory of [storePath(home), this.#lockLinks]) mkdirSync(directory, { recursive: true, mode: 0o700 });
     const unlock = tryLock(join(home, "packages/store.lock"), LOCK_WAIT_MS);
     if (!unlock) throw new Refusal("Another qi is installing a package. Try again when it has ended.");
     this.#unlock = unlock;
   }
 
-  /** Fetches it and checks it. The store is as it was. */
-  async stage(wanted: PackageRequest, fetching: Omit<FetchOptions, "staging">): Promise<StagedPackage> {
+  /** Fetches a package and checks it, without changing the store. */
+  async stage(wanted: PackageRequest, options: Omit<FetchOptions, "staging">): Promise<StagedPackage> {
     mkdirSync(this.#staging, { recursive: true, mode: 0o700 });
     const staging = mkdtempSync(`${this.#staging}/`);
-    const { tree, resolved, integrity } = await fetchPackage(wanted, { ...fetching, staging });
+    const { tree, resolved, integrity } = await fetchPackage(wanted, { ...options, staging });
     if (!tree.files.has(MANIFEST))
       throw new Refusal(`${resolved} has no ${MANIFEST} at its top, so it is not a package for Qi.`);
     const directory = join(staging, "tree");
@@ -65,7 +66,7 @@ export class PackageStore {
     }
   }
 
-  /** It is there, with every byte as it should be. */
+  /** Tells whether the package is in the store, with every byte as it should be. */
   holds(digest: string): boolean {
     try {
       return fromDirectory(storePath(this.#home, digest)).digest === digest;
@@ -74,9 +75,9 @@ export class PackageStore {
     }
   }
 
-  /** Publishes what was staged for the lock at `path`, and then writes that, if there is a new one. */
+  /** Moves the staged packages into the store. Then it writes `next`, if given, as the lock at `path`. */
   commit(path: string, staged: readonly StagedPackage[], next?: Lock): void {
-    const link = join(this.#users, sha256(path).slice(0, 32));
+    const link = join(this.#lockLinks, sha256(path).slice(0, 32));
     rmSync(link, { force: true });
     symlinkSync(path, link);
     for (const { directory, source } of staged.filter(({ source }) => !this.holds(source.digest))) {
@@ -87,11 +88,13 @@ export class PackageStore {
     if (next) writeDurably(path, Buffer.from(lockText(next)));
   }
 
-  /** Removes what no lock names. A lock that cannot be read may name anything. */
+  /**
+   * Removes the packages that no lock names. If a lock cannot be read it removes none, since that lock may name any.
+   */
   sweep(): void {
     let named: string[];
     try {
-      const linked = readdirSync(this.#users).map((name) => readlinkSync(join(this.#users, name)));
+      const linked = readdirSync(this.#lockLinks).map((name) => readlinkSync(join(this.#lockLinks, name)));
       const locks = [userLock(this.#home), ...linked].map(readLock);
       named = locks.flatMap(({ packages }) => Object.values(packages).map(({ source }) => source.digest));
     } catch {
@@ -100,13 +103,13 @@ export class PackageStore {
     for (const digest of readdirSync(storePath(this.#home))) if (!named.includes(digest)) this.#discard(digest);
   }
 
-  /** With whatever an install that was killed has left. */
+  /** Unlocks the store and removes the staged files, including those that a killed install has left. */
   close(): void {
     rmSync(this.#staging, { recursive: true, force: true });
     this.#unlock();
   }
 
-  /** By a rename, so that half a package is never there. */
+  /** Removes a package by a rename, so that the store never holds half of one. */
   #discard(digest: string): void {
     if (!existsSync(storePath(this.#home, digest))) return;
     mkdirSync(this.#staging, { recursive: true, mode: 0o700 });

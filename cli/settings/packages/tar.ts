@@ -1,2 +1,2 @@
-// A bundle of its own, loaded when an archive is read or made.
+// The tar library is a bundle of its own, which is loaded when an archive is read or made.
 export { create, extract, Parser, type ReadEntry } from "tar";

@@ -12,7 +12,7 @@ const MAX_FILE_BYTES = 2 * MIB;
 const MAX_BYTES = 96 * MIB;
 const MAX_FILES = 10_000;
 const MAX_DEPTH = 32;
-/** Left out of every source, so that one package has one digest. */
+/** These paths are left out of every source, so that one package has one digest. */
 const SKIPPED = /(^|\/)(\.git|node_modules|\.DS_Store)(\/|$)/i;
 
 export function pathProblem(path: string): string | undefined {
@@ -24,10 +24,10 @@ export function pathProblem(path: string): string | undefined {
 
 export class Tree {
   readonly files: Map<string, { bytes: Buffer; executable: boolean }> = new Map();
-  readonly #folded = new Set<string>();
+  readonly #lowerCasePaths = new Set<string>();
   #bytes = 0;
 
-  /** Of every path, content and executable bit. */
+  /** The digest covers every path, content and executable bit. */
   get digest(): string {
     const lines = [...this.files].map(
       ([path, { bytes, executable }]) => `${path}\0${executable ? "x" : "-"}${sha256(bytes)}\n`,
@@ -35,19 +35,22 @@ export class Tree {
     return `sha256-${sha256(lines.sort().join(""))}`;
   }
 
-  /** Before a byte of it is read. */
-  admit(path: string, size: number, regular: boolean): void {
-    const folded = path.normalize().toLowerCase();
+  /** Refuses a file that a package may not have. Call it before reading any of the file. */
+  admit(path: string, size: number, isRegular: boolean): void {
+    const lowerCasePath = path.normalize().toLowerCase();
     this.#bytes += size;
-    const problem =
-      pathProblem(path) ||
-      (!regular && "is a link or a special file") ||
-      (size > MAX_FILE_BYTES && `is over ${MAX_FILE_BYTES / MIB} MiB`) ||
-      (this.#folded.has(folded) && "is there twice, if letter case is ignored") ||
-      (this.#bytes > MAX_BYTES && `takes the package over ${MAX_BYTES / MIB} MiB`) ||
-      (this.#folded.size >= MAX_FILES && `takes the package over ${MAX_FILES} files`);
+    const problem = pathProblem(path) ?? this.#findProblem(lowerCasePath, size, isRegular);
     if (problem) throw new Refusal(`The package's ${JSON.stringify(path)} ${problem}. Its author must change that.`);
-    this.#folded.add(folded);
+    this.#lowerCasePaths.add(lowerCasePath);
+  }
+
+  #findProblem(lowerCasePath: string, size: number, isRegular: boolean): string | undefined {
+    if (!isRegular) return "is a link or a special file";
+    if (size > MAX_FILE_BYTES) return `is over ${MAX_FILE_BYTES / MIB} MiB`;
+    if (this.#lowerCasePaths.has(lowerCasePath)) return "is there twice, if letter case is ignored";
+    if (this.#bytes > MAX_BYTES) return `takes the package over ${MAX_BYTES / MIB} MiB`;
+    if (this.#lowerCasePaths.size >= MAX_FILES) return `takes the package over ${MAX_FILES} files`;
+    return undefined;
   }
 
   writeTo(directory: string): void {
@@ -77,7 +80,7 @@ export function fromDirectory(root: string): Tree {
   return tree;
 }
 
-/** Its one top folder is dropped. */
+/** Reads an archive, and drops its one top folder from each path. */
 export async function fromTar(input: Readable): Promise<Tree> {
   const tree = new Tree();
   const { Parser } = await import("./tar.ts");
@@ -94,13 +97,15 @@ export async function fromTar(input: Readable): Promise<Tree> {
           return reject(error);
         }
         entry.on("data", (chunk) => void chunks.push(chunk));
-        entry.on(
-          "end",
-          () =>
-            void tree.files.set(path, { bytes: Buffer.concat(chunks), executable: Boolean((entry.mode ?? 0) & 0o100) }),
-        );
+        entry.on("end", () => {
+          const executable = Boolean((entry.mode ?? 0) & 0o100);
+          tree.files.set(path, { bytes: Buffer.concat(chunks), executable });
+        });
       });
-      input.on("error", reject).pipe(parser.on("error", reject).on("end", resolve));
+      input.on("error", reject);
+      parser.on("error", reject);
+      parser.on("end", resolve);
+      input.pipe(parser);
     });
     return tree;
   } finally {
