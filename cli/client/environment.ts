@@ -33,13 +33,13 @@ export interface ScrubRules {
   policy: Policy | undefined;
 }
 
-export interface Scrubbed {
+export interface ScrubbedEnvironment {
   environment: Record<string, string>;
   withheld: Omit<Withheld, "ports">;
 }
 
 /** A deployment's commands run in another system, where this terminal's paths mean nothing. */
-export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
+export function buildDeploymentEnvironment({ CI, TZ }: Environment): Record<string, string> {
   const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
   const environment: Record<string, string> = { PATH, HOME: "/tmp", LANG: "C.UTF-8" };
   if (CI) environment.CI = CI;
@@ -48,10 +48,10 @@ export function forDeployment({ CI, TZ }: Environment): Record<string, string> {
 }
 
 /** Splits this terminal's environment into what commands get, and what is or looks like a secret. */
-export function scrub(all: Environment, rules: ScrubRules, deployed = false): Scrubbed {
+export function scrub(all: Environment, rules: ScrubRules, deployed = false): ScrubbedEnvironment {
   const { keyVariables, keys, serverVariables, policy = Policy.create() } = rules;
-  const environment: Scrubbed["environment"] = deployed ? forDeployment(all) : {};
-  const withheld: Scrubbed["withheld"] = { variables: [], desktop: {} };
+  const environment: ScrubbedEnvironment["environment"] = deployed ? buildDeploymentEnvironment(all) : {};
+  const withheld: ScrubbedEnvironment["withheld"] = { variables: [], desktop: {} };
   const salt = randomBytes(16).toString("hex");
   for (const [name, value] of Object.entries(all)) {
     if (value === undefined) continue;
@@ -87,7 +87,7 @@ function hasSecretName(name: string, value: string): boolean {
   return isSecretName(name) && !GIT_SETTING.test(name) && !PUBLIC_NAME.test(name) && !SWITCH.test(value);
 }
 
-/** A value that is itself a secret is masked whole, and so are the secrets inside it if it is a document or an address. */
+/** A value that is a secret is masked whole. If it is a document or an address, so are the secrets inside it. */
 function listValuesToMask(value: string, isWholeSecret: boolean): string[] {
   if (!isWholeSecret) return findSecretValues(value);
   return [...new Set([...keepWorthMasking([value.trim()]), ...findSecretValuesInSensitiveText(value)])];

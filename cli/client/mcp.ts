@@ -141,7 +141,10 @@ function openBrowser(url: string, environment: Environment): void {
   child.unref();
 }
 
-/** Words of the form name=value are taken first. The others fill the remaining arguments in order, and the last takes the rest. */
+/**
+ * Words like name=value are taken first. The others fill the remaining arguments in order, and the last argument takes
+ * all that is left.
+ */
 function fillArguments(
   command: string,
   declared: readonly { name: string; required?: boolean }[],

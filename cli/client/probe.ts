@@ -3,12 +3,12 @@ import { ExecutorDefinition, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
-import { forDeployment, scrub } from "./environment.ts";
+import { buildDeploymentEnvironment, scrub } from "./environment.ts";
 import { Providers } from "./provider.ts";
 
 /** Returns the least environment in which the executor can find its programs. */
 export function bareEnvironment(qi: Connection, environment: Environment): Record<string, string> {
-  return qi.deployed ? forDeployment(environment) : { PATH: environment.PATH ?? "" };
+  return qi.deployed ? buildDeploymentEnvironment(environment) : { PATH: environment.PATH ?? "" };
 }
 
 /** Throws, with advice, unless a command can run in the sandbox that the settings name. */

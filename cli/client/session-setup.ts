@@ -144,7 +144,7 @@ export class SessionSetup {
       return replaceValues(layer, { [table]: { ...layer.values[table], [name]: remaining } });
     });
     if (this.rules(list).includes(rule)) await this.save(this.paths.policy, { [list]: withoutRule });
-    // A network grant with an empty allow-list would reach every host, so the grant goes with its last host.
+    // A network grant with no allow-list would reach every host, so the grant goes with its last host.
     if (table === "network" && !this.resolve().policy?.hosts) this.add({ capabilities: { network: false } });
   }
 

@@ -11,7 +11,7 @@ export async function readFileLayers(paths: ConfigPaths): Promise<Layer[]> {
   const { policy, repository, config, named } = paths;
   const sources = [policy, repository, config].filter((path) => existsSync(path) || (named && path === config));
   if (sources.length === 0) return [];
-  const [{ parseConfig, readText }, { repositoryLayer }] = await Promise.all([
+  const [{ parseConfig, readText }, { readRepositoryLayer: repositoryLayer }] = await Promise.all([
     import("./file.ts"),
     import("./trust.ts"),
   ]);

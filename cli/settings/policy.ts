@@ -81,7 +81,7 @@ function toBanPatterns(given: string, base: PathBase): string[] {
   return target === path ? [pattern] : [pattern, toPattern(target, base) + glob];
 }
 
-/** A repository could link its .env to any secret on the machine, so a grant follows a link only inside the workspace. */
+/** A repository could link its .env to any secret on the machine, so a grant follows no link out of the workspace. */
 function toGrantPatterns(given: string, base: PathBase): string[] {
   return toBanPatterns(given, base).filter((pattern, index) => index === 0 || !isAbsolute(pattern));
 }

@@ -44,7 +44,7 @@ export function isTrusted(paths: ConfigPaths, name: string, text: string): boole
   return readTrustedDigests(paths)[name] === sha256(text);
 }
 
-export function repositoryLayer(paths: ConfigPaths): Layer {
+export function readRepositoryLayer(paths: ConfigPaths): Layer {
   const { values, homeOnly, trusted, widening } = readRepositoryPolicy(paths);
   if (trusted) return { source: paths.repository, values, homeOnly };
   return {

@@ -12,8 +12,8 @@ import { concurrent, grep } from "./load.ts";
 import { long } from "./long.ts";
 import { peers } from "./peers.ts";
 import { longSession, manySessions } from "./scale.ts";
+import { subscribers, workbench } from "./servers.ts";
 import { container, memory, restarts, startUp, steps } from "./steps.ts";
-import { subscribers, workbench } from "./ways.ts";
 
 const SUITES = {
   "start-up": startUp,

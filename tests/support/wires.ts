@@ -5,7 +5,7 @@ import type { Home } from "./home.ts";
 import { delta } from "./model.ts";
 import { startServer } from "./servers.ts";
 
-export interface Said {
+export interface WireReply {
   text?: string;
   /** The model's thinking. It is sent with a signature, which has to come back. */
   thought?: string;
@@ -27,7 +27,7 @@ export const WIRES = {
     base: "/v1",
     path: "/v1/chat/completions",
     keyHeader: "authorization",
-    events: ({ text = "", thought, calls = [], cut }: Said) => [
+    events: ({ text = "", thought, calls = [], cut }: WireReply) => [
       ...(thought
         ? [
             delta({ reasoning: thought, reasoning_details: [{ index: 0, text: thought }] }),
@@ -52,7 +52,7 @@ export const WIRES = {
     base: "/v1",
     path: "/v1/responses",
     keyHeader: "authorization",
-    events({ text, thought, calls = [], cut }: Said) {
+    events({ text, thought, calls = [], cut }: WireReply) {
       const output: object[] = [];
       if (thought) {
         const summary = [{ type: "summary_text", text: thought }];
@@ -81,7 +81,7 @@ export const WIRES = {
     base: "",
     path: "/v1/messages",
     keyHeader: "x-api-key",
-    events({ text, thought, calls = [], cut }: Said) {
+    events({ text, thought, calls = [], cut }: WireReply) {
       const blocks = [
         ...(thought
           ? [[{ type: "thinking", thinking: "" }, { thinking: thought }, { signature: signature(thought) }]]
@@ -131,7 +131,7 @@ export const WIRES = {
     base: "",
     path: "/v1beta/models/m:streamGenerateContent?alt=sse",
     keyHeader: "x-goog-api-key",
-    events({ text = "", thought, calls = [], cut }: Said) {
+    events({ text = "", thought, calls = [], cut }: WireReply) {
       const thoughtSignature = signature(thought ?? "");
       const parts = [
         ...(thought ? [{ text: thought, thought: true }] : []),
@@ -184,7 +184,7 @@ function checkGeminiResults(url: string, contents: { parts: { functionCall?; fun
 
 export type WireName = keyof typeof WIRES;
 /** A turn is what to say, the events to send, or a function that writes the response itself. */
-export type WireTurn = Said | (object | string)[] | ((response) => unknown);
+export type WireTurn = WireReply | (object | string)[] | ((response) => unknown);
 
 export function frames(events: (object | string)[]) {
   return events.map((event) => `data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`).join("");

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import type { ConfigPaths } from "../config-paths.ts";
 import { readText } from "../file.ts";
-import { packagedResources, readLock, userLock } from "../packages/lock.ts";
+import { listPackagedResources, readLock, userLock } from "../packages/lock.ts";
 import type { FoundExtensions } from "./found.ts";
 import { readAgent, readSkill, readTemplate } from "./markdown.ts";
 import type { TryReading } from "./mistakes.ts";
@@ -44,8 +44,8 @@ export function readResources(
     });
   const all = [
     ...files.filter(mayBeRead),
-    ...trusted.flatMap(({ lock }) => (lock ? packagedResources(paths.home, lock, "project", tryReading) : [])),
-    ...(userPackages ? packagedResources(paths.home, userPackages, "user", tryReading) : []),
+    ...trusted.flatMap(({ lock }) => (lock ? listPackagedResources(paths.home, lock, "project", tryReading) : [])),
+    ...(userPackages ? listPackagedResources(paths.home, userPackages, "user", tryReading) : []),
   ];
   /** Reads the resources of one kind, and keeps one for each name. `alreadyRead` wins, and then the preferred scope. */
   const readKind = <T extends object>(

@@ -78,10 +78,8 @@ export function parseMcpJson(text: string, path: string, workspace: string, tryR
       };
       const file = { type, command, args, env, url, headers, oauth: login };
       const resource = { kind: "mcp", name: normalizeName(name), path, scope: "project" } as const;
-      return (
-        tryReading(() => toServerConfig(resource, validate(ServerFile, file, `${path}, server ${name}`), workspace)) ??
-        []
-      );
+      const where = `${path}, server ${name}`;
+      return tryReading(() => toServerConfig(resource, validate(ServerFile, file, where), workspace)) ?? [];
     });
 }
 

@@ -8,7 +8,7 @@ import type { TryReading } from "../extensions/mistakes.ts";
 import type { Resource, Scope } from "../extensions/places.ts";
 import { readText, validate } from "../file.ts";
 import { Version } from "../schema.ts";
-import { MANIFEST, PackageId, parseManifest, resourcesIn } from "./manifest.ts";
+import { listManifestResources, MANIFEST, PackageId, parseManifest } from "./manifest.ts";
 
 const Source = z.object({
   type: z.enum(["npm", "git", "local"]),
@@ -46,14 +46,19 @@ export function lockText({ packages }: Lock): string {
   return `${JSON.stringify({ schemaVersion: 1, packages: sorted }, null, 2)}\n`;
 }
 
-export function packagedResources(home: string, { packages }: Lock, scope: Scope, tryReading: TryReading): Resource[] {
+export function listPackagedResources(
+  home: string,
+  { packages }: Lock,
+  scope: Scope,
+  tryReading: TryReading,
+): Resource[] {
   return Object.entries(packages).flatMap(
     ([id, { source }]) =>
       tryReading(() => {
         const directory = storePath(home, source.digest);
         if (!existsSync(directory)) throw new Refusal(`the package ${id} is not installed. To get it: qi install`);
         const path = join(directory, MANIFEST);
-        return resourcesIn(directory, parseManifest(readText(path), path), scope);
+        return listManifestResources(directory, parseManifest(readText(path), path), scope);
       }) ?? [],
   );
 }

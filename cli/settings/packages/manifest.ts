@@ -8,7 +8,7 @@ import { normalizeName, RESOURCE_KINDS, type Resource, type Scope, SKILL_FILE } 
 import { validate } from "../file.ts";
 import { Version } from "../schema.ts";
 import { choice } from "../value-schemas.ts";
-import { pathProblem } from "./tree.ts";
+import { findPathProblem } from "./tree.ts";
 
 export const MANIFEST = "qi-plugin.json";
 const FORBIDDEN = ["main", "module", "bin", "scripts", "capabilities", "authority", "hooks"];
@@ -29,7 +29,7 @@ const ManifestFile = z.object({
         path: z
           .string()
           .transform((path) => path.replace(/^\.\/|\/$/g, ""))
-          .refine((path) => path === "." || !pathProblem(path), "must be a path inside the package"),
+          .refine((path) => path === "." || !findPathProblem(path), "must be a path inside the package"),
       }),
     )
     .min(1)
@@ -52,7 +52,7 @@ export function parseManifest(text: string, path: string): Manifest {
   return manifest;
 }
 
-export function resourcesIn(directory: string, { id, resources }: Manifest, scope: Scope): Resource[] {
+export function listManifestResources(directory: string, { id, resources }: Manifest, scope: Scope): Resource[] {
   return resources.map(({ kind, id: name, path: given }) => {
     const path = findResourceFile(kind, join(directory, given));
     if (!path)

@@ -9,7 +9,7 @@ import type { Environment } from "../../supervisor/home.ts";
 import { gitEnvironment, hasLogin, isRemote } from "../git.ts";
 import type { Source } from "./lock.ts";
 import { MANIFEST } from "./manifest.ts";
-import { fromDirectory, fromTar, type Tree } from "./tree.ts";
+import { readDirectoryTree, readTarTree, type Tree } from "./tree.ts";
 
 const FETCH_TIMEOUT_MS = 600_000;
 const MAX_REASON_CHARS = 600;
@@ -66,7 +66,7 @@ async function fetchFromFolder(specifier: string, { base }: FetchOptions): Promi
   const directory = resolve(base, specifier);
   if (!existsSync(join(directory, MANIFEST)))
     throw new Refusal(`${directory} has no ${MANIFEST}. Name a package's folder.`);
-  return { tree: fromDirectory(directory), resolved: specifier };
+  return { tree: readDirectoryTree(directory), resolved: specifier };
 }
 
 /** npm checks the archive against the registry's own hash of it. */
@@ -90,7 +90,7 @@ async function fetchFromNpm(specifier: string, options: FetchOptions): Promise<F
     Record<"filename" | "version" | "integrity", string>,
   ];
   return {
-    tree: await fromTar(createReadStream(join(staging, basename(filename)))),
+    tree: await readTarTree(createReadStream(join(staging, basename(filename)))),
     resolved: `${name}@${version}`,
     integrity,
   };
@@ -113,7 +113,7 @@ async function fetchFromGit(specifier: string, options: FetchOptions): Promise<F
   mkdirSync(join(staging, "clone/info"), { recursive: true });
   writeFileSync(join(staging, "clone/info/attributes"), AS_STORED);
   await git("-c", "tar.umask=022", "archive", "--format=tar", "--prefix=package/", "--output=package.tar", commit);
-  return { tree: await fromTar(createReadStream(join(staging, "package.tar"))), resolved: `${url}#${commit}` };
+  return { tree: await readTarTree(createReadStream(join(staging, "package.tar"))), resolved: `${url}#${commit}` };
 }
 
 async function runProgram(

@@ -18,9 +18,9 @@ import { tryLock } from "../../../proto/sys/sqlite.ts";
 import { READERS } from "../extensions/read.ts";
 import { readText } from "../file.ts";
 import { type Lock, lockText, readLock, type Source, storePath, userLock } from "./lock.ts";
-import { MANIFEST, type Manifest, parseManifest, resourcesIn } from "./manifest.ts";
+import { listManifestResources, MANIFEST, type Manifest, parseManifest } from "./manifest.ts";
 import { type FetchOptions, fetchPackage, type PackageRequest } from "./sources.ts";
-import { fromDirectory } from "./tree.ts";
+import { readDirectoryTree } from "./tree.ts";
 
 const LOCK_WAIT_MS = 60_000;
 
@@ -59,7 +59,7 @@ export class PackageStore {
     try {
       tree.writeTo(directory);
       const manifest = parseManifest(readText(join(directory, MANIFEST)), MANIFEST);
-      for (const resource of resourcesIn(directory, manifest, "user")) READERS[resource.kind](resource);
+      for (const resource of listManifestResources(directory, manifest, "user")) READERS[resource.kind](resource);
       return { manifest, directory, source: { ...wanted, resolved, integrity, digest: tree.digest } };
     } catch (error) {
       throw new Refusal(`${resolved} was not installed. ${messageOf(error).replaceAll(`${directory}/`, "")}`);
@@ -69,7 +69,7 @@ export class PackageStore {
   /** Tells whether the package is in the store, with every byte as it should be. */
   holds(digest: string): boolean {
     try {
-      return fromDirectory(storePath(this.#home, digest)).digest === digest;
+      return readDirectoryTree(storePath(this.#home, digest)).digest === digest;
     } catch {
       return false;
     }

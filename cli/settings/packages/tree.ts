@@ -15,7 +15,7 @@ const MAX_DEPTH = 32;
 /** These paths are left out of every source, so that one package has one digest. */
 const SKIPPED = /(^|\/)(\.git|node_modules|\.DS_Store)(\/|$)/i;
 
-export function pathProblem(path: string): string | undefined {
+export function findPathProblem(path: string): string | undefined {
   const parts = path.split("/");
   if (parts.some((part) => ["", ".", ".."].includes(part))) return "leads out of the package";
   if (/[\\\p{Cc}]/u.test(path)) return "has a backslash or a control character";
@@ -39,7 +39,7 @@ export class Tree {
   admit(path: string, size: number, isRegular: boolean): void {
     const lowerCasePath = path.normalize().toLowerCase();
     this.#bytes += size;
-    const problem = pathProblem(path) ?? this.#findProblem(lowerCasePath, size, isRegular);
+    const problem = findPathProblem(path) ?? this.#findProblem(lowerCasePath, size, isRegular);
     if (problem) throw new Refusal(`The package's ${JSON.stringify(path)} ${problem}. Its author must change that.`);
     this.#lowerCasePaths.add(lowerCasePath);
   }
@@ -62,7 +62,7 @@ export class Tree {
   }
 }
 
-export function fromDirectory(root: string): Tree {
+export function readDirectoryTree(root: string): Tree {
   const tree = new Tree();
   const folders = [""];
   for (const folder of folders) {
@@ -81,7 +81,7 @@ export function fromDirectory(root: string): Tree {
 }
 
 /** Reads an archive, and drops its one top folder from each path. */
-export async function fromTar(input: Readable): Promise<Tree> {
+export async function readTarTree(input: Readable): Promise<Tree> {
   const tree = new Tree();
   const { Parser } = await import("./tar.ts");
   const parser = new Parser({ strict: true });
