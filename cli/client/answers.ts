@@ -8,13 +8,13 @@ import type { ConfigChanges } from "../settings/edit.ts";
 import type { LayerValues } from "../settings/layers.ts";
 import type { ActionView } from "./actions.ts";
 import type { Connection } from "./client.ts";
-import { grantsOf } from "./keys.ts";
+import { toRunOptions } from "./keys.ts";
 import type { SessionSetup } from "./session-setup.ts";
 
 export type Answer = Pick<ActionAnswered, "verdict"> & { text?: string };
 
 /** The model gets this reply when the person skips its question. */
-export const UNANSWERED: Answer = { verdict: "replied", text: "Decide this yourself." };
+export const SKIPPED_QUESTION_ANSWER: Answer = { verdict: "replied", text: "Decide this yourself." };
 
 /** Puts the waiting Action to a person, and withdraws the question once that Action no longer waits. */
 export class QuestionTracker {
@@ -59,7 +59,7 @@ export async function sendAnswer(
     action: action.action,
     text: given.text,
     verdict: approves && !isRemembered ? ("once" as const) : given.verdict,
-    options: approves ? grantsOf(setup.resolve(values)) : undefined,
+    options: approves ? toRunOptions(setup.resolve(values)) : undefined,
   };
   try {
     await qi.retrying(() => qi.kernel.answer(request));

@@ -48,7 +48,7 @@ export function buildDeploymentEnvironment({ CI, TZ }: Environment): Record<stri
 }
 
 /** Splits this terminal's environment into what commands get, and what is or looks like a secret. */
-export function scrub(all: Environment, rules: ScrubRules, deployed = false): ScrubbedEnvironment {
+export function scrubEnvironment(all: Environment, rules: ScrubRules, deployed = false): ScrubbedEnvironment {
   const { keyVariables, keys, serverVariables, policy = Policy.create() } = rules;
   const environment: ScrubbedEnvironment["environment"] = deployed ? buildDeploymentEnvironment(all) : {};
   const withheld: ScrubbedEnvironment["withheld"] = { variables: [], desktop: {} };
@@ -78,7 +78,7 @@ export function scrub(all: Environment, rules: ScrubRules, deployed = false): Sc
   return { environment, withheld };
 }
 
-export function secretValues(environment: Environment): string[] {
+export function listSecretValues(environment: Environment): string[] {
   const secrets = Object.entries(environment).filter(([name]) => isSecretName(name));
   return secrets.map(([, value]) => value?.trim() ?? "").filter((value) => value !== "");
 }

@@ -7,7 +7,7 @@ import { failpoint } from "../../proto/sys/failpoints.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
-import { scrub } from "./environment.ts";
+import { scrubEnvironment } from "./environment.ts";
 import { listOwnPorts } from "./ports.ts";
 import { type Choice, Providers } from "./provider.ts";
 
@@ -38,11 +38,11 @@ export class Keys {
       ports.push(...held.providerPorts);
     }
     const rules = { ...settings, keyVariables: providers.keyVariables, keys: secrets };
-    const scrubbed = scrub(this.#environment, rules, this.#qi.deployed);
+    const scrubbed = scrubEnvironment(this.#environment, rules, this.#qi.deployed);
     const withheld = { ...scrubbed.withheld, ports: [...new Set(ports)] };
     return {
       options: {
-        ...grantsOf(settings),
+        ...toRunOptions(settings),
         ...toModelChoice(main),
         backups: backups.map(toModelChoice),
         summarizer: summarizer && toModelChoice(summarizer),
@@ -98,7 +98,7 @@ export async function chooseRunModels(providers: Providers, settings: Settings):
 }
 
 /** Returns the part of a Run's options that is known before a provider is chosen. */
-export function grantsOf(settings: Settings): RunOptions {
+export function toRunOptions(settings: Settings): RunOptions {
   return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
 }
 

@@ -10,7 +10,7 @@ import type { McpServerConfig } from "../settings/extensions/servers.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
-import { scopeOutsideRun } from "./probe.ts";
+import { buildScopeOutsideRun } from "./probe.ts";
 import { Providers } from "./provider.ts";
 import type { SessionSetup } from "./session-setup.ts";
 
@@ -111,7 +111,7 @@ export class McpClient {
   async #readScopeAndKeys(): Promise<{ scope: Scope; keys: string[] }> {
     const providers = await Providers.open(this.#qi, this.#settings, this.#environment);
     const keys = providers.keys.filter((key) => key.length >= MIN_KEY_CHARS);
-    return { keys, scope: await scopeOutsideRun(this.#qi, this.#workspace, this.#settings, this.#environment) };
+    return { keys, scope: await buildScopeOutsideRun(this.#qi, this.#workspace, this.#settings, this.#environment) };
   }
 }
 

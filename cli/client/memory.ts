@@ -2,7 +2,7 @@ import type { MemoryChange } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Memory } from "../../proto/gen/qi/v1/types.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
-import { secretValues } from "./environment.ts";
+import { listSecretValues } from "./environment.ts";
 
 /** The kernel is given what it needs to refuse any secret of this terminal's, or of a login. */
 export async function changeMemory(
@@ -10,7 +10,7 @@ export async function changeMemory(
   environment: Environment,
   change: Partial<MemoryChange>,
 ): Promise<Memory> {
-  const keys = secretValues(environment).filter((value) => change.text?.includes(value));
+  const keys = listSecretValues(environment).filter((value) => change.text?.includes(value));
   const { secrets } = await qi.retrying(() => qi.gateway.fingerprint({ keys }));
   return qi.kernel.changeMemory({ ...change, secrets });
 }

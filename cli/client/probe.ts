@@ -3,11 +3,11 @@ import { ExecutorDefinition, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
-import { buildDeploymentEnvironment, scrub } from "./environment.ts";
+import { buildDeploymentEnvironment, scrubEnvironment } from "./environment.ts";
 import { Providers } from "./provider.ts";
 
 /** Returns the least environment in which the executor can find its programs. */
-export function bareEnvironment(qi: Connection, environment: Environment): Record<string, string> {
+export function buildMinimalEnvironment(qi: Connection, environment: Environment): Record<string, string> {
   return qi.deployed ? buildDeploymentEnvironment(environment) : { PATH: environment.PATH ?? "" };
 }
 
@@ -17,12 +17,16 @@ export async function probeSandbox(
   { sandbox, policy }: Settings,
   environment: Environment,
 ): Promise<void> {
-  const request = { environment: bareEnvironment(qi, environment), sandbox, policy: { container: policy?.container } };
+  const request = {
+    environment: buildMinimalEnvironment(qi, environment),
+    sandbox,
+    policy: { container: policy?.container },
+  };
   await qi.service("executor", ExecutorDefinition).describe(request);
 }
 
 /** Returns the scope that a Run in this workspace would give the executor. */
-export async function scopeOutsideRun(
+export async function buildScopeOutsideRun(
   qi: Connection,
   workspace: string,
   settings: Settings,
@@ -30,7 +34,7 @@ export async function scopeOutsideRun(
 ): Promise<Scope> {
   const { keyVariables, keys: keyValues } = await Providers.open(qi, settings, environment);
   const { secrets: keys } = await qi.retrying(() => qi.gateway.fingerprint({ keys: keyValues }));
-  const scrubbed = scrub(environment, { ...settings, keyVariables, keys }, qi.deployed);
+  const scrubbed = scrubEnvironment(environment, { ...settings, keyVariables, keys }, qi.deployed);
   return Scope.create({
     ...scrubbed,
     workspace,

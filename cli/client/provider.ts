@@ -17,7 +17,7 @@ import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { describeError } from "./errors.ts";
 import { googleAccountPath, readGoogleAccount } from "./google.ts";
-import { routeTo } from "./route.ts";
+import { findRoute } from "./route.ts";
 
 export interface ProviderAccess extends Access {
   provider: Provider;
@@ -120,7 +120,7 @@ export class Providers {
         effort,
         maxOutputTokens: provider.maxOutputTokens,
       },
-      route: routeTo(provider.baseUrl, this.#environment),
+      route: findRoute(provider.baseUrl, this.#environment),
       googleAccountJson: needsAccount ? this.#googleAccountJson : "",
     };
   }

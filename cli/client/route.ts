@@ -7,7 +7,7 @@ import type { Environment } from "../supervisor/home.ts";
 
 const LOOPBACK = /^(localhost|127\.[\d.]+|\[::1\])$/;
 
-export function routeTo(address: string, environment: Environment): Route {
+export function findRoute(address: string, environment: Environment): Route {
   const url = new URL(address);
   return {
     proxy: findProxy(url, environment),

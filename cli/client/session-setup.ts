@@ -10,7 +10,7 @@ import { discoverExtensions, noExtensions, withExtensions } from "../settings/ex
 import type { FoundExtensions } from "../settings/extensions/found.ts";
 import type { Theme } from "../settings/extensions/themes.ts";
 import { readFileLayers } from "../settings/file-layers.ts";
-import { flagLayer, type LaunchContext, pathsOf, type RunFlags } from "../settings/flags.ts";
+import { buildFlagLayer, type LaunchContext, pathsOf, type RunFlags } from "../settings/flags.ts";
 import { acceptedPlanLayer, continuedRunLayer, resumedRunLayer, withoutModel } from "../settings/inheritance.ts";
 import { firstValue, type Layer, type LayerValues, replaceValues } from "../settings/layers.ts";
 import { resolveSettings, type Settings } from "../settings/settings.ts";
@@ -54,13 +54,13 @@ export class SessionSetup {
     this.launch = launch;
     this.workspace = workspace;
     this.paths = pathsOf(launch, workspace);
-    this.#own = [flagLayer(launch)];
+    this.#own = [buildFlagLayer(launch)];
   }
 
   get appearance(): Appearance {
     const theme = firstValue(this.files, ({ ui }) => ui?.theme || undefined);
     return {
-      language: firstValue(this.files, ({ language }) => language) ?? localeLanguage(this.launch.environment),
+      language: firstValue(this.files, ({ language }) => language) ?? detectLanguage(this.launch.environment),
       density: firstValue(this.files, ({ ui }) => ui?.timeline_density) ?? "standard",
       notify: firstValue(this.files, ({ ui }) => ui?.notify) ?? "bell",
       theme: this.extensions.themes.find(({ name }) => name === theme),
@@ -95,7 +95,7 @@ export class SessionSetup {
 
   /** Starts again from the flags, and from what a Session's last Run had. */
   resetToLastRun(last: RunOptions | undefined): void {
-    this.#own = [flagLayer(this.launch)];
+    this.#own = [buildFlagLayer(this.launch)];
     if (!last) return;
     this.#own.push(withoutModel(resumedRunLayer(last)));
     this.inheritModel(last);
@@ -172,6 +172,6 @@ function nonEmpty(list: string[] | undefined): string[] | undefined {
 }
 
 /** The variables count in the order that POSIX gives them. */
-export function localeLanguage({ LC_ALL, LC_MESSAGES, LANG }: Environment): Language {
+export function detectLanguage({ LC_ALL, LC_MESSAGES, LANG }: Environment): Language {
   return /^zh/i.test(LC_ALL || LC_MESSAGES || LANG || "") ? "zh" : "en";
 }

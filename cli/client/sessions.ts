@@ -9,7 +9,7 @@ import type {
 import type { ChangeSummary, FileChange } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
 import { Refusal, required } from "../../proto/sys/errors.ts";
-import { type LaunchContext, workspaceOf } from "../settings/flags.ts";
+import { type LaunchContext, resolveWorkspace } from "../settings/flags.ts";
 import type { Connection } from "./client.ts";
 
 /** Takes an id, or the start of one. `lastRunSeq` is where the last Run's events begin. */
@@ -23,7 +23,7 @@ export async function findSession(
 
 /** A Session keeps its workspace, wherever the command is typed. */
 export function checkWorkspace(launch: LaunchContext, { id, workspace }: { id: string; workspace: string }): void {
-  if (launch.flags.C && workspaceOf(launch) !== workspace)
+  if (launch.flags.C && resolveWorkspace(launch) !== workspace)
     throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
 }
 
@@ -77,7 +77,7 @@ export function listSessions<T>(
   });
 }
 
-export async function latestSession(qi: Connection, workspace: string): Promise<string> {
+export async function findLatestSession(qi: Connection, workspace: string): Promise<string> {
   const [latest] = await listSessions(qi, { workspace, limit: 1, own: true }, ({ id }) => id);
   if (!latest) throw new Refusal(`There is no Session in ${workspace} to continue. Leave out --continue.`);
   return latest;

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 
 /** Resolves when the signal is aborted, or at once if it already is. */
-export async function aborted(signal: AbortSignal): Promise<undefined> {
+export async function waitForAbort(signal: AbortSignal): Promise<undefined> {
   if (!signal.aborted) await once(signal, "abort");
 }
 

@@ -4,7 +4,7 @@ import { newSessionId, refusePrivateOverlap } from "../../proto/sys/paths.ts";
 import { Connection } from "../client/client.ts";
 import { SessionSetup } from "../client/session-setup.ts";
 import { checkWorkspace, findSession } from "../client/sessions.ts";
-import { type LaunchContext, workspaceOf } from "../settings/flags.ts";
+import { type LaunchContext, resolveWorkspace } from "../settings/flags.ts";
 import { locateHome } from "../supervisor/home.ts";
 import type * as Api from "./api.d.ts";
 import { toQiError } from "./error.ts";
@@ -42,7 +42,7 @@ export async function session(options: Api.SessionOptions = {}): Promise<Api.Ses
 
 function createSession(options: Api.SessionOptions, kind: "run" | "session"): ScriptSession {
   const launch = launchContextOf(options);
-  const workspace = workspaceOf(launch);
+  const workspace = resolveWorkspace(launch);
   refusePrivateOverlap(launch.home, workspace);
   const id = options.name === undefined ? newSessionId() : namedSessionId(workspace, kind, options.name);
   return new ScriptSession(id, new SessionSetup(launch, workspace), options);

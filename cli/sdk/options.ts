@@ -7,7 +7,7 @@ import { serializeSchema } from "../settings/extensions/json.ts";
 import { validate } from "../settings/file.ts";
 import type { RunFlags } from "../settings/flags.ts";
 import { SETTINGS } from "../settings/table.ts";
-import { FilledText, optionSchemaOf } from "../settings/value-schemas.ts";
+import { NonBlankText, optionSchemaOf } from "../settings/value-schemas.ts";
 import type * as Api from "./api.d.ts";
 
 const SDK_SETTINGS = SETTINGS.flatMap(({ name, sdkOption, type }) =>
@@ -21,15 +21,15 @@ const COMMON = {
   onApproval: Callback,
   onQuestion: Callback,
 };
-const PLACE = { workspace: FilledText, env: z.looseObject({}) };
-const PROMPT = { name: FilledText, attach: z.array(FilledText), output: z.unknown() };
+const PLACE = { workspace: NonBlankText, env: z.looseObject({}) };
+const PROMPT = { name: NonBlankText, attach: z.array(NonBlankText), output: z.unknown() };
 
 /** The options of each function of the SDK. "alone" is the `run` that makes a Session of its own. */
 const SHAPES = {
-  session: { ...COMMON, ...PLACE, id: FilledText, name: FilledText },
+  session: { ...COMMON, ...PLACE, id: NonBlankText, name: NonBlankText },
   alone: { ...COMMON, ...PLACE, ...PROMPT },
   run: { ...COMMON, ...PROMPT },
-  resume: { ...COMMON, answer: FilledText, accept: z.boolean() },
+  resume: { ...COMMON, answer: NonBlankText, accept: z.boolean() },
 };
 
 export function checkOptions(kind: keyof typeof SHAPES, options: unknown): void {

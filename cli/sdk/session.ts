@@ -8,7 +8,7 @@ import { Connection } from "../client/client.ts";
 import { checkPrompt, driveRun, followRun, type RunRequest, type UpdateListener } from "../client/drive.ts";
 import type { SessionSetup } from "../client/session-setup.ts";
 import { findSession, ignoreAbsent, subscribe } from "../client/sessions.ts";
-import { aborted } from "../client/waiting.ts";
+import { waitForAbort } from "../client/waiting.ts";
 import { eventJson } from "../view/json.ts";
 import { plain } from "../view/text.ts";
 import { listWarnings } from "../view/warnings.ts";
@@ -22,6 +22,9 @@ import { type RunSource, ScriptRun } from "./run.ts";
 /**
  * Returns what to ask the kernel for. For a Run that is only replayed, it returns the `seq` before that Run's events.
  */
+/** How often a named prompt may find that another process has just started a Run in its Session. */
+const MAX_LOST_RACES = 1000;
+
 type Prepare = (qi: Connection, setup: SessionSetup, cancel: AbortSignal) => Promise<RunRequest | { after: number }>;
 
 const warned = new Set<string>();
@@ -101,7 +104,7 @@ export class ScriptSession implements Api.Session {
       session: this.id,
       connect: (): Promise<Connection> => this.#connect(),
       source: async (qi, cancel, onUpdate): ReturnType<RunSource> => {
-        await Promise.race([before, aborted(cancel)]);
+        await Promise.race([before, waitForAbort(cancel)]);
         checkOptions(kind, own);
         return this.#drive(qi, options, prepare, { cancel, onUpdate });
       },
@@ -117,6 +120,7 @@ export class ScriptSession implements Api.Session {
     options: Api.Settings,
     prepare: Prepare,
     { cancel, onUpdate }: { cancel: AbortSignal; onUpdate: UpdateListener },
+    racesLeft: number = MAX_LOST_RACES,
   ): ReturnType<RunSource> {
     cancel.throwIfAborted();
     const setup = this.#setup.withFlags(toRunFlags(options));
@@ -144,9 +148,9 @@ export class ScriptSession implements Api.Session {
       return { ending, skipped: false };
     } catch (error) {
       // Another process may have started a Run between the look at the log and this start. The next look waits for it.
-      const lostRace = !hasStarted && request.onlyAt !== undefined && refusalKind(error) === "busy";
+      const lostRace = racesLeft > 0 && !hasStarted && request.onlyAt !== undefined && refusalKind(error) === "busy";
       if (!lostRace) throw error;
-      return this.#drive(qi, options, prepare, { cancel, onUpdate });
+      return this.#drive(qi, options, prepare, { cancel, onUpdate }, racesLeft - 1);
     }
   }
 }

@@ -18,7 +18,7 @@ export const MAX_PROMPT_BYTES: number = 8 * 1024 * 1024;
 export const HOST_ADVICE = "must be a host, such as example.org, *.example.com or mirror.lan:8443";
 
 /** Returns an allow-list's entry in the form in which it is matched, or undefined if the text names no host. */
-export function normalHost(given: string): string | undefined {
+export function normalizeHost(given: string): string | undefined {
   const [, wildcard = "", rest = ""] = /^(?:https?:\/\/)?(\*\.)?([^/*\s@?#,]+)\/?$/i.exec(given.trim()) ?? [];
   const name = URL.parse(`http://${rest}`)?.hostname.replace(/\.$/, "");
   if (!name || !/^[\w.:[\]-]+$/.test(name) || /^\.|\.$/.test(name)) return undefined;

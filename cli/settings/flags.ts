@@ -19,7 +19,7 @@ export interface LaunchContext {
   flags: RunFlags;
 }
 
-export function workspaceOf({ flags }: LaunchContext): string {
+export function resolveWorkspace({ flags }: LaunchContext): string {
   const directory = flags.C ?? ".";
   try {
     return realpathSync.native(`${directory}/.`);
@@ -36,7 +36,7 @@ export function pathsOf({ home, flags, environment }: LaunchContext, workspace: 
   return configPaths(home, workspace, flags.config ?? environment.QI_CONFIG);
 }
 
-export function flagLayer({ flags, environment }: LaunchContext): Layer {
+export function buildFlagLayer({ flags, environment }: LaunchContext): Layer {
   const given: Record<string, unknown> = flags;
   const used = SETTINGS.filter(({ name, flag }) => flag && given[name] !== undefined);
   const values: LayerValues = {};

@@ -7,7 +7,7 @@ import {
   HOST_ADVICE,
   MAX_SYSTEM_PROMPT_CHARS,
   MAX_TIME_MS,
-  normalHost,
+  normalizeHost,
   VARIABLE_ADVICE,
   VARIABLE_NAME,
 } from "./choices.ts";
@@ -22,7 +22,7 @@ const COMMAND_ADVICE =
   'must be one plain command, such as "git status", or "npm run *" for any further arguments; quote other signs';
 
 const Rule = z.string().trim().min(1).max(4096);
-const Host = z.string().transform(normalHost).pipe(z.string(HOST_ADVICE));
+const Host = z.string().transform(normalizeHost).pipe(z.string(HOST_ADVICE));
 const Variable = z.string().regex(VARIABLE_NAME, VARIABLE_ADVICE);
 
 export const Paths = z
@@ -33,7 +33,7 @@ export const CommandRules = z.array(Rule.regex(PLAIN_COMMAND, COMMAND_ADVICE)).m
 export const Address = z.string().refine((address) => !addressProblem(address), {
   error: ({ input }): string | undefined => addressProblem(String(input)),
 });
-export const FilledText = z.string().regex(/\S/, "must not be empty");
+export const NonBlankText = z.string().regex(/\S/, "must not be empty");
 
 /** The schema takes a value in any letter case. */
 export function choice<const Values extends readonly [string, ...string[]]>(
@@ -65,7 +65,7 @@ export function fileSchemaOf(type: ValueType): z.ZodType {
     case "grants":
       return z.partialRecord(z.enum(CAPABILITIES), z.boolean());
     case "checks":
-      return z.array(FilledText);
+      return z.array(NonBlankText);
     case "commandRules":
       return CommandRules;
     case "paths":
@@ -81,21 +81,21 @@ export function fileSchemaOf(type: ValueType): z.ZodType {
 export function optionSchemaOf(type: ValueType): z.ZodType {
   switch (type.kind) {
     case "text":
-      return FilledText;
+      return NonBlankText;
     case "name":
-      return FilledText.toLowerCase();
+      return NonBlankText.toLowerCase();
     case "systemPrompt":
-      return FilledText.max(MAX_SYSTEM_PROMPT_CHARS);
+      return NonBlankText.max(MAX_SYSTEM_PROMPT_CHARS);
     case "choice":
       return z.enum(type.choices);
     case "grants":
       return z.array(z.enum(CAPABILITIES));
     case "checks":
       return z
-        .union([FilledText, z.array(FilledText)], "must be a command, or a list of them")
+        .union([NonBlankText, z.array(NonBlankText)], "must be a command, or a list of them")
         .transform((commands) => [commands].flat());
     case "paths":
-      return z.array(FilledText);
+      return z.array(NonBlankText);
     default:
       return fileSchemaOf(type);
   }

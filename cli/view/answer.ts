@@ -5,13 +5,13 @@ import type { RunEnding } from "../client/run-summary.ts";
 import { escapeControls, plain } from "./text.ts";
 
 /** With an output schema the answer is JSON, and is empty unless the Run completed. */
-export function answerOf({ started, ended: { plan, text, status } }: RunEnding): string {
+export function extractAnswer({ started, ended: { plan, text, status } }: RunEnding): string {
   if (!started?.outputSchema) return plain(plan?.text ?? text).trim();
   return status === "completed" ? escapeControls(jsonIn(text)) : "";
 }
 
 /** Returns undefined unless the Run had an output schema and completed. */
-export function structuredOutputOf(ending: RunEnding): unknown {
-  const text = ending.started?.outputSchema && answerOf(ending);
+export function parseStructuredOutput(ending: RunEnding): unknown {
+  const text = ending.started?.outputSchema && extractAnswer(ending);
   return text ? JSON.parse(text) : undefined;
 }

@@ -29,10 +29,12 @@ const PLANNED: Record<"undo" | "apply", Wording> = {
 
 /** Tells whether the Run changed anything that its closing lines name. */
 export function hasChanges(workspaceDiff: WorkspaceDiff | undefined): boolean {
-  return Boolean(workspaceDiff?.changed || workspaceDiff?.omitted.length || hasEntries(workspaceDiff?.summary));
+  return Boolean(
+    workspaceDiff?.changed || workspaceDiff?.omitted.length || hasNonSourceChanges(workspaceDiff?.summary),
+  );
 }
 
-export function hasEntries(summary: ChangeSummary | undefined): boolean {
+export function hasNonSourceChanges(summary: ChangeSummary | undefined): boolean {
   return Boolean(summary?.ignored.length || summary?.refs.length);
 }
 

@@ -2,9 +2,9 @@ import type { Tone } from "./text.ts";
 
 export interface DiffLine {
   /** The line's number, padded to the width of the gutter. It is empty outside a hunk, as for a file's name. */
-  lead: string;
+  gutter: string;
   text: string;
-  mark: Tone;
+  tone: Tone;
 }
 
 /** How far the reading of a hunk has come. */
@@ -19,14 +19,14 @@ const HUNK_HEADER = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const HIDDEN_LINE = /^(\\|diff --git|(new|deleted) file mode)/;
 
 /** Splits a unified diff into lines, each with its number in the file. */
-export function diffLines(diff: string): DiffLine[] {
+export function parseDiffLines(diff: string): DiffLine[] {
   const lines: DiffLine[] = [];
   let position: HunkPosition = { oldLine: 0, newLine: 0, remaining: 0 };
   let oldPath = "";
   for (const text of diff.replace(/\n$/, "").split("\n")) {
     const header = HUNK_HEADER.exec(text);
     if (header) {
-      if (lines.at(-1)?.lead) lines.push({ lead: "     ", text: "⋮", mark: "quiet" });
+      if (lines.at(-1)?.gutter) lines.push({ gutter: "     ", text: "⋮", tone: "quiet" });
       const [, oldStart, oldCount = 1, newStart, newCount = 1] = header;
       const remaining = Number(oldCount) + Number(newCount);
       position = { oldLine: Number(oldStart), newLine: Number(newStart), remaining };
@@ -35,10 +35,10 @@ export function diffLines(diff: string): DiffLine[] {
     } else if (text.startsWith("--- ")) {
       oldPath = text.slice(4);
     } else if (text.startsWith("+++ ")) {
-      const path = text.includes("/dev/null") ? oldPath : text.slice(4);
-      lines.push({ lead: "", text: path.replace(/^[ab]\//, ""), mark: "strong" });
+      const path = text === "+++ /dev/null" ? oldPath : text.slice(4);
+      lines.push({ gutter: "", text: path.replace(/^[ab]\//, ""), tone: "strong" });
     } else if (!HIDDEN_LINE.test(text)) {
-      lines.push({ lead: "", text, mark: "quiet" });
+      lines.push({ gutter: "", text, tone: "quiet" });
     }
   }
   return lines;
@@ -49,12 +49,12 @@ function readHunkLine(text: string, position: HunkPosition): DiffLine {
   const isAdded = text.startsWith("+");
   const isRemoved = text.startsWith("-");
   const number = isRemoved ? position.oldLine : position.newLine;
-  const lead = `${String(number).padStart(4)} `;
+  const gutter = `${String(number).padStart(4)} `;
   if (!isAdded) position.oldLine += 1;
   if (!isRemoved) position.newLine += 1;
   position.remaining -= isAdded || isRemoved ? 1 : 2;
-  if (isAdded) return { lead, text, mark: "good" };
-  return { lead, text, mark: isRemoved ? "bad" : "quiet" };
+  if (isAdded) return { gutter, text, tone: "good" };
+  return { gutter, text, tone: isRemoved ? "bad" : "quiet" };
 }
 
 /**

@@ -3,18 +3,18 @@ import type { Event, Evidence } from "../../proto/gen/qi/v1/events.ts";
 import type { WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import { describeOtherChanges } from "./changes.ts";
 import { eventType } from "./json.ts";
-import { clock, count, describeSpending, oneLine, shortRevision, statusOf } from "./text.ts";
+import { count, describeSpending, formatStatus, formatTime, oneLine, shortRevision } from "./text.ts";
 import { isOpen } from "./todos.ts";
 import { sayInEnglish } from "./words/index.ts";
 
 const MAX_DESCRIPTION_CHARS = 240;
 
 /** Formats an event as `qi log` prints it. */
-export function logLine(event: Event): string {
+export function formatLogLine(event: Event): string {
   const seq = String(event.seq).padStart(4);
   const type = eventType(event).padEnd(20);
   const description = oneLine(describeEvent(event), MAX_DESCRIPTION_CHARS);
-  return `${seq}  ${clock(event.timeMs)}  ${type}  ${description}`.trimEnd();
+  return `${seq}  ${formatTime(event.timeMs)}  ${type}  ${description}`.trimEnd();
 }
 
 /** The switch has no default, so that the compiler demands a description of each new type of event. */
@@ -52,11 +52,11 @@ export function describeEvent({ body }: Event): string {
     case "goalContinued":
     case "goalStopped":
     case "goalResumed":
-      return `${statusOf(body.value)} after ${count(body.value.runs, "Run")}: ${body.value.objective}`;
+      return `${formatStatus(body.value)} after ${count(body.value.runs, "Run")}: ${body.value.objective}`;
     case "childStarted":
       return `${body.value.action} ${body.value.child} ${body.value.task}`;
     case "childEnded": {
-      const outcome = `${body.value.action} ${body.value.child} ${statusOf(body.value)}`;
+      const outcome = `${body.value.action} ${body.value.child} ${formatStatus(body.value)}`;
       return [outcome, ...describeSpending(body.value)].join(" · ");
     }
     case "attemptChosen":
@@ -73,7 +73,7 @@ export function describeEvent({ body }: Event): string {
     }
     case "runStopping":
     case "runEnded":
-      return `${statusOf(body.value)} ${body.value.message}`;
+      return `${formatStatus(body.value)} ${body.value.message}`;
     case "stepStarted":
       return `${body.value.step} ${body.value.notes.join(" ")}`;
     case "stepRetried":

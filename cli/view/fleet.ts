@@ -1,6 +1,15 @@
 // Draws the progress and the results of a fleet's batch of tasks as text.
 import type { RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
-import { abbreviateNumber, count, duration, type Line, money, oneLine, statusOf, table } from "./text.ts";
+import {
+  abbreviateNumber,
+  count,
+  formatCost,
+  formatDuration,
+  formatStatus,
+  formatTable,
+  type Line,
+  oneLine,
+} from "./text.ts";
 
 const BAR_CELLS = 24;
 
@@ -18,7 +27,7 @@ interface Outcome {
   timeMs: number;
 }
 
-export function taskLine(id: string, outcome: Outcome): Line {
+export function drawTaskLine(id: string, outcome: Outcome): Line {
   const { status, verified, message, worker, session, changed } = outcome;
   if (status === "completed") {
     const facts = [`✓ ${id}`, verified ? "verified" : "not verified", `${count(changed, "file")} changed`];
@@ -33,7 +42,7 @@ function joinFacts(facts: readonly string[]): string {
   return oneLine(facts.filter(Boolean).join(" · "), 800);
 }
 
-export function progressBar(ended: number, notCompleted: number, total: number): string {
+export function drawProgressBar(ended: number, notCompleted: number, total: number): string {
   const filled = Math.floor((BAR_CELLS * ended) / total);
   const cells = "█".repeat(filled).padEnd(BAR_CELLS, "░");
   const note = notCompleted > 0 ? ` · ${notCompleted} not completed` : "";
@@ -47,9 +56,9 @@ export function countByStatus(tasks: readonly { status: string }[]): string {
   return `${count(tasks.length, "task")}: ${parts.join(", ")}`;
 }
 
-export function resultsTable(tasks: readonly (Outcome & { id: string })[]): string {
+export function drawResultsTable(tasks: readonly (Outcome & { id: string })[]): string {
   const verifiedCount = tasks.filter(({ verified }) => verified).length;
-  return table([
+  return formatTable([
     ["TASK", "STATUS", "VERIFIED", "FILES", "STEPS", "TOKENS", "COST", "TIME"],
     ...tasks.map((task) => [task.id, describeStatus(task), task.verified ? "yes" : "no", ...formatTotals([task])]),
     ["all", "", String(verifiedCount), ...formatTotals(tasks)],
@@ -65,11 +74,11 @@ function formatTotals(outcomes: readonly Outcome[]): string[] {
     String(sum(({ changed }) => changed)),
     String(sum(({ steps }) => steps)),
     abbreviateNumber(sum(({ usage }) => usage.input + usage.output)),
-    isCostKnown ? money(sum(({ costUsd }) => costUsd ?? 0)) : "unknown",
-    duration(sum(({ timeMs }) => timeMs)),
+    isCostKnown ? formatCost(sum(({ costUsd }) => costUsd ?? 0)) : "unknown",
+    formatDuration(sum(({ timeMs }) => timeMs)),
   ];
 }
 
 function describeStatus({ status, reason }: Outcome): string {
-  return statusOf({ status, reason: reason ?? "no_reason" });
+  return formatStatus({ status, reason: reason ?? "no_reason" });
 }

@@ -7,7 +7,7 @@ import { type ActionOutcome, type Goal, type RunReason, Usage } from "../../prot
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
 import { describeProblem } from "../client/problem-words/index.ts";
 import type { RunEnding } from "../client/run-summary.ts";
-import { structuredOutputOf } from "./answer.ts";
+import { parseStructuredOutput } from "./answer.ts";
 import { nextCommand } from "./next-command.ts";
 import { json } from "./text.ts";
 
@@ -68,12 +68,12 @@ function flattenBody({ body }: Event): object | undefined {
   }
 }
 
-export function eventLines(session: string, events: readonly Event[]): string {
+export function formatEventLines(session: string, events: readonly Event[]): string {
   return events.map((event) => `${json(eventJson(session, event))}\n`).join("");
 }
 
 /** Turns the result of `eventJson` back into an event. */
-export function eventFrom({ seq, type, time, session: _, ...given }: Record<string, unknown>): Event {
+export function parseEventJson({ seq, type, time, session: _, ...given }: Record<string, unknown>): Event {
   const $case = String(type).replace(/\.(.)/, (_, letter: string) => letter.toUpperCase());
   const fields = Object(mapEnumFields(given, (value, zero) => value ?? zero));
   if ($case === "runStarted" || $case === "runResumed")
@@ -107,7 +107,7 @@ export function resultJson(ending: RunEnding, flags: readonly string[] = []): ob
     wantedFlags,
     openTodos,
     next: nextCommand(ending, flags) ?? null,
-    output: structuredOutputOf(ending),
+    output: parseStructuredOutput(ending),
     plan: ended.plan,
     goal: goal && goalJson(session, goal),
   };

@@ -47,11 +47,11 @@ export function eventMarkdown(session: string, { body, timeMs }: Event): string 
 }
 
 function section(heading: string, text: string): string {
-  return plain(text) ? `${heading}\n\n${fenced(text)}\n\n` : `${heading}\n\n`;
+  return plain(text) ? `${heading}\n\n${toCodeBlock(text)}\n\n` : `${heading}\n\n`;
 }
 
 /** Puts text in a code block whose fence is longer than any run of backticks in it. */
-export function fenced(raw: string): string {
+export function toCodeBlock(raw: string): string {
   const text = plain(raw);
   const longest = [...text.matchAll(/`+/g)].reduce((most, [run]) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);

@@ -52,7 +52,7 @@ export function escapeControls(source: string): string {
     .replace(CONTROLS, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-export function statusOf({ status, reason }: { status: string; reason: RunEnded["reason"] }): string {
+export function formatStatus({ status, reason }: { status: string; reason: RunEnded["reason"] }): string {
   return reason === "no_reason" || reason === status ? status : `${status} (${reason})`;
 }
 
@@ -69,7 +69,7 @@ export function count(number: number, noun: string): string {
 export function describeSpending({ usage, costUsd }: Partial<Pick<RunEnded, "usage" | "costUsd">>): string[] {
   if (!usage?.input) return [];
   const cached = usage.cached ? ` (${groupDigits(usage.cached)} cached)` : "";
-  return [count(usage.input + usage.output, "token") + cached, money(costUsd)];
+  return [count(usage.input + usage.output, "token") + cached, formatCost(costUsd)];
 }
 
 /** Writes 128,000 as 128K, and 1,500,000 as 1.5M. */
@@ -80,20 +80,20 @@ export function abbreviateNumber(number: number): string {
   return `${Number((number / 1e6).toFixed(1))}M`;
 }
 
-export function dollars(usd: number): string {
+export function formatDollars(usd: number): string {
   const digits = usd < 1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
   return `$${usd.toLocaleString("en", digits)}`;
 }
 
-export function money(usd: number | undefined): string {
-  return usd === undefined ? "cost unknown" : dollars(usd);
+export function formatCost(usd: number | undefined): string {
+  return usd === undefined ? "cost unknown" : formatDollars(usd);
 }
 
 export function shortRevision(revision: string): string {
   return revision.slice(0, 12);
 }
 
-export function duration(ms: number): string {
+export function formatDuration(ms: number): string {
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)}s`;
   const minutes = Math.floor(ms / 60_000);
   if (minutes < 60) return `${minutes}m${Math.floor(ms / 1000) % 60}s`;
@@ -103,14 +103,14 @@ export function duration(ms: number): string {
 const TWO_DIGITS: string[] = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, "0"));
 
 /** Formats a time in the local zone, as YYYY-MM-DD HH:MM:SS. */
-export function clock(ms: number): string {
+export function formatTime(ms: number): string {
   const at = new Date(ms);
   const day = `${at.getFullYear()}-${TWO_DIGITS[at.getMonth() + 1]}-${TWO_DIGITS[at.getDate()]}`;
   const time = `${TWO_DIGITS[at.getHours()]}:${TWO_DIGITS[at.getMinutes()]}:${TWO_DIGITS[at.getSeconds()]}`;
   return [day, time].join(" ");
 }
 
-export function table(rows: readonly (readonly string[])[]): string {
+export function formatTable(rows: readonly (readonly string[])[]): string {
   const widths: number[] = [];
   const cells = rows.map((row) =>
     row.map((cell, column) => {
@@ -123,12 +123,12 @@ export function table(rows: readonly (readonly string[])[]): string {
   return cells.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
 }
 
-export function indented(lines: readonly string[]): string[] {
+export function indentList(lines: readonly string[]): string[] {
   const shown = lines.slice(0, MAX_LISTED).map((line) => `  ${plain(line).replaceAll("\n", " ")}`);
   if (lines.length > MAX_LISTED) shown.push(`  and ${lines.length - MAX_LISTED} more`);
   return shown;
 }
 
-export function mebibytes(bytes: number): string {
+export function formatMebibytes(bytes: number): string {
   return `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 }

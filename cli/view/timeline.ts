@@ -12,7 +12,7 @@ import { hasChanges } from "./changes.ts";
 import { type Entry, notice, type StepEntry } from "./entries.ts";
 import { findProgress } from "./progress.ts";
 import { describeRewind } from "./rewinds.ts";
-import { abbreviateNumber, duration } from "./text.ts";
+import { abbreviateNumber, formatDuration } from "./text.ts";
 
 /** This is enough to know, in most answers, whether a code block is open. */
 const MAX_PREVIEW_CHARS = 64_000;
@@ -98,7 +98,7 @@ export class Timeline {
         return [...this.#takeRemark(), this.#step];
       case "stepRetried":
         this.#enterPhase("retrying", "retrying");
-        return [notice(["retry", body.value.message, body.value.retry, duration(body.value.waitMs)], "caution")];
+        return [notice(["retry", body.value.message, body.value.retry, formatDuration(body.value.waitMs)], "caution")];
       case "stepCompleted":
         return this.#completeStep(body.value, timeMs);
 

@@ -13,7 +13,7 @@ export function isOpen({ status }: Todo): boolean {
 }
 
 /** Draws at most `most` todos. Where not all fit, it starts just before the one that is being worked on. */
-export function todoLines(todos: readonly Todo[], most: number): Line[] {
+export function drawTodos(todos: readonly Todo[], most: number): Line[] {
   const inProgress = todos.findIndex(({ status }) => status === "in_progress");
   const current = inProgress < 0 ? todos.findIndex(isOpen) : inProgress;
   const latestStart = todos.length - most;

@@ -9,7 +9,7 @@ interface Verdict {
 }
 
 /** Says whether the checks verified a Run. Returns undefined if there was no result and no file changed. */
-export function verdictOf({ ended, evidence, workspaceDiff }: RunEnding): Verdict | undefined {
+export function describeVerdict({ ended, evidence, workspaceDiff }: RunEnding): Verdict | undefined {
   if (ended.verified) return { tone: "good", phrase: ["verified", evidence.map(nameCheck).join(", ")] };
   const failed = evidence.findLast(({ passed }) => !passed);
   if (failed) return { tone: "bad", phrase: [chooseFailureWord(failed), nameCheck(failed), failed.exitCode ?? ""] };

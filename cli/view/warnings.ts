@@ -3,7 +3,7 @@ import { type FoundExtensions, listUntrustedFiles } from "../settings/extensions
 import type { Layer } from "../settings/layers.ts";
 import { oneLine } from "./text.ts";
 
-export function untrustedWarnings(layers: readonly Layer[]): string[] {
+export function listUntrustedWarnings(layers: readonly Layer[]): string[] {
   const warnings: string[] = [];
   for (const { source, untrusted = [], homeOnly = [] } of layers) {
     if (untrusted.length > 0) {
@@ -19,7 +19,7 @@ export function untrustedWarnings(layers: readonly Layer[]): string[] {
 export function listWarnings(found: FoundExtensions, layers: readonly Layer[] = []): string[] {
   const names = listUntrustedFiles(found).map(({ name }) => name);
   return [
-    ...untrustedWarnings(layers),
+    ...listUntrustedWarnings(layers),
     ...found.problems,
     ...names.map((name) => `${name} is not trusted, so it is not used. To review it: qi trust`),
   ];

@@ -4,11 +4,6 @@
 import { log } from "../../proto/rpc/log.ts";
 import { isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
 
-/** Lets a bug out of a `catch` block, so that it ends the call and is reported there. */
-export function rethrowIfBug(error: unknown): void {
-  if (isProgrammingError(error)) throw error;
-}
-
 /** Logs a bug in a place that has to go on regardless, such as a timer or a clean-up. */
 export function logIfBug(error: unknown): void {
   if (isProgrammingError(error)) logFailure("The executor met a bug", error);

@@ -2,8 +2,9 @@ import { accessSync, constants, existsSync, realpathSync, statSync } from "node:
 import { delimiter, isAbsolute, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { PreparedCall } from "../../proto/gen/qi/v1/types.ts";
+import { rethrowIfBug } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
-import { logIfBug, rethrowIfBug } from "./bugs.ts";
+import { logIfBug } from "./bugs.ts";
 
 /** git is also looked for here, because recovery after a crash has no client's PATH. */
 const SYSTEM_PATH = "/usr/bin:/usr/local/bin";

@@ -11,9 +11,9 @@ import {
   WorkspaceDiff,
 } from "../../proto/gen/qi/v1/types.ts";
 import { log } from "../../proto/rpc/log.ts";
-import { isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
+import { isProgrammingError, messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { changesDirectory } from "../../proto/sys/paths.ts";
-import { logFailure, logIfBug, rethrowIfBug } from "../base/bugs.ts";
+import { logFailure, logIfBug } from "../base/bugs.ts";
 import { resultOfError } from "../base/error-result.ts";
 import { findProgram } from "../base/programs.ts";
 import { ToolFailure } from "../base/results.ts";

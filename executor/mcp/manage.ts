@@ -9,8 +9,7 @@ import type {
 } from "../../proto/gen/qi/v1/executor.ts";
 import type { McpBinding, McpBindRequest, McpCatalog } from "../../proto/gen/qi/v1/mcp.ts";
 import { type Empty, type Result, Sandbox } from "../../proto/gen/qi/v1/types.ts";
-import { isProgrammingError, Refusal, required } from "../../proto/sys/errors.ts";
-import { rethrowIfBug } from "../base/bugs.ts";
+import { isProgrammingError, Refusal, required, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { MCP_CALL_MS } from "../base/limits.ts";
 import { completedResult } from "../base/results.ts";
 import { hasItemChanged, sendRequest, textOf } from "./calls.ts";

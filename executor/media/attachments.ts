@@ -2,9 +2,8 @@
 
 import { maskText } from "../../proto/domain/secrets.ts";
 import type { Attached, AttachRequest } from "../../proto/gen/qi/v1/executor.ts";
-import { messageOf, Refusal } from "../../proto/sys/errors.ts";
+import { messageOf, Refusal, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
-import { rethrowIfBug } from "../base/bugs.ts";
 import { INLINE_ATTACHMENT_BYTES } from "../base/limits.ts";
 import { convertWithOverflow, detectDocumentKind } from "./documents.ts";
 import { isImage, prepareImage } from "./images.ts";

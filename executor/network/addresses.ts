@@ -5,8 +5,7 @@ import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
 import ipaddr from "ipaddr.js";
-import { codeOf } from "../../proto/sys/errors.ts";
-import { rethrowIfBug } from "../base/bugs.ts";
+import { codeOf, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { ToolFailure } from "../base/results.ts";
 
 export type Resolver = (host: string) => Promise<LookupAddress[]>;

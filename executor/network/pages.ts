@@ -1,8 +1,8 @@
 // Turns downloads into text for a model: a page into Markdown, and a site into a list of its pages.
 
 import { MIMEType } from "node:util";
+import { rethrowIfBug } from "../../proto/sys/errors.ts";
 import { runWithTimeLimit } from "../../proto/sys/time-limit.ts";
-import { rethrowIfBug } from "../base/bugs.ts";
 import { CONVERT_TIMEOUT_MS, MAX_MAP_URLS, MAX_SITEMAPS } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
 import type { Download } from "./download.ts";

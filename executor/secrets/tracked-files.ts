@@ -3,9 +3,8 @@
 import { copyFileSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import { required } from "../../proto/sys/errors.ts";
+import { required, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { sessionDirectory } from "../../proto/sys/paths.ts";
-import { rethrowIfBug } from "../base/bugs.ts";
 import { GitReader } from "../files/git/reader.ts";
 import {
   findProjectRepository,

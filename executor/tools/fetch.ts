@@ -2,9 +2,8 @@ import { once } from "node:events";
 import * as z from "zod";
 import { Policy, Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { readCertificateAuthorities } from "../../proto/sys/certificate-authorities.ts";
-import { messageOf } from "../../proto/sys/errors.ts";
+import { messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { ARTIFACT_SCHEME } from "../base/artifacts.ts";
-import { rethrowIfBug } from "../base/bugs.ts";
 import {
   FETCH_TIMEOUT_MS,
   MAX_EDIT_BYTES,

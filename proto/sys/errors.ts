@@ -55,6 +55,11 @@ export function isProgrammingError(error: unknown): boolean {
   return hasSuspectType && !INPUT_FAULT_CODES.includes(codeOf(error) ?? "") && !FETCH_FAULT.test(error.message);
 }
 
+/** Lets a bug out of a `catch` block that expects a fault of the input or the machine. */
+export function rethrowIfBug(error: unknown): void {
+  if (isProgrammingError(error)) throw error;
+}
+
 /** Unwraps a protobuf message field, which the wire format always lets a sender leave out. */
 export function required<T>(value: T | undefined, name: string): T {
   if (value === undefined) throw new TypeError(`${name} is missing`);

@@ -15,10 +15,10 @@ export const toolsOf = ({ requests }: Pick<Model, "requests">) =>
   requests[0]?.body.tools?.map((each) => each.function.name) ?? [];
 
 /** Returns the user's home directory, with these files written to it. */
-export const userOf = (home: Home, files = {}) => new Workspace(home.env.HOME, files);
+export const userHomeOf = (home: Home, files = {}) => new Workspace(home.env.HOME, files);
 
 /** Returns a function that runs `qi` in the workspace, expects it to succeed, and returns its output. */
-export function inside(home: Home, workspace: Workspace, options: Options = {}) {
+export function qiRunnerIn(home: Home, workspace: Workspace, options: Options = {}) {
   return async (...args: string[]) => {
     const { code, stdout, stderr } = await home.qi(args, { cwd: workspace.path, ...options });
     expect(code, stderr).toBe(0);
@@ -28,7 +28,7 @@ export function inside(home: Home, workspace: Workspace, options: Options = {}) 
 
 /** Declares the test server for one workspace, and binds all of it. */
 export async function withServer(home: Home, workspace: Workspace, ...binding: string[]) {
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   await qi("mcp", "add", "t", "--scope", "project", "--", ...TEST_SERVER);
   await qi("mcp", "bind", "t", ...binding);
   return qi;
@@ -37,6 +37,6 @@ export async function withServer(home: Home, workspace: Workspace, ...binding: s
 /** Makes a workspace whose own policy is trusted. */
 export async function trusted(home: Home, policy: string, files = {}) {
   const workspace = home.workspace({ ".qi/policy.toml": policy, ...files });
-  await inside(home, workspace)("trust");
+  await qiRunnerIn(home, workspace)("trust");
   return workspace;
 }

@@ -5,7 +5,7 @@ import { scripted } from "./qi.ts";
 export const KEY = "sk-priced-0123456789abcdef";
 
 /** Makes a scripted model the home's own, with a key. Each of its replies costs one dollar. */
-export async function priced(home: Home, turns: Turn[], more = "") {
+export async function startPricedModel(home: Home, turns: Turn[], more = "") {
   const model = await scripted(turns);
   home.variables.PRICED_KEY = KEY;
   home.configure(`provider = "p"

@@ -25,14 +25,14 @@ export async function launch(home: Home, args: string[], cwd?: string) {
   return { url: url as string, token: token as string, headers, child, call, json, stop };
 }
 
-export async function served(home: Home, workspace: Workspace, ...args: string[]) {
+export async function startServed(home: Home, workspace: Workspace, ...args: string[]) {
   const server = await launch(home, args, workspace.path);
   onTestFinished(() => void server.child.kill("SIGKILL"));
   return server;
 }
 
 /** Gathers a stream's events as they come. */
-export function gathered(response: Response) {
+export function collectEvents(response: Response) {
   const events = [];
   const parser = createParser({ onEvent: ({ id, data }) => events.push({ ...JSON.parse(data), sseId: id }) });
   const read = async () => {

@@ -13,7 +13,7 @@ export interface Script {
   terse?: boolean;
 }
 
-export function windowed({
+export function scriptWithWindow({
   window,
   step,
   summary = (n) => `Decisions: choice-${n}.\nProgress: part-${n}.`,
@@ -76,5 +76,5 @@ export function longRun(steps: number) {
     if (n === steps - 1) return { name: "recall", args: { query: "which port does staging use?" } };
     return { name: "read", args: { path: `src/p${n}.js` } };
   };
-  return { files, ...windowed({ window: 32_000, step }) };
+  return { files, ...scriptWithWindow({ window: 32_000, step }) };
 }

@@ -21,7 +21,7 @@ import type { RunEnding } from "../../client/run-summary.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
 import { stopTasks } from "../../client/tasks.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
-import { flagLayer, type LaunchContext } from "../../settings/flags.ts";
+import { buildFlagLayer, type LaunchContext } from "../../settings/flags.ts";
 import type { LayerValues } from "../../settings/layers.ts";
 import { type Settings, withoutForwarding } from "../../settings/settings.ts";
 import { oneLine } from "../../view/text.ts";
@@ -84,7 +84,7 @@ export class TrialRunner {
     const qi = this.#qi;
     const setup = await SessionSetup.read(this.#launch, this.#checks);
     const { provider, model } = await chooseModel(qi, setup.resolve(), this.#launch.environment);
-    const given = [flagLayer(this.#launch), ...setup.files].map(({ values }) => values);
+    const given = [buildFlagLayer(this.#launch), ...setup.files].map(({ values }) => values);
     const { instructions, skills } = setup.extensions;
     return sha256(JSON.stringify([BUILD, given, provider.id, model, instructions, skills])).slice(0, 16);
   }

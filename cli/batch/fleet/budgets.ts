@@ -2,7 +2,7 @@
 
 import { getKey, setKey } from "../../settings/dotted-keys.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
-import { flagLayer, type LaunchContext, pathsOf, type RunFlags } from "../../settings/flags.ts";
+import { buildFlagLayer, type LaunchContext, pathsOf, type RunFlags } from "../../settings/flags.ts";
 import { firstValue } from "../../settings/layers.ts";
 import { type NameWith, SETTINGS, type Table } from "../../settings/table.ts";
 
@@ -23,7 +23,7 @@ export async function applyTaskBudgets(
   directory: string,
   asked: TaskBudgets,
 ): Promise<LaunchContext> {
-  const layers = [flagLayer(launch), ...(await readFileLayers(pathsOf(launch, directory)))];
+  const layers = [buildFlagLayer(launch), ...(await readFileLayers(pathsOf(launch, directory)))];
   const flags = { ...launch.flags };
   for (const { name, option, key = "" } of TASK_BUDGETS) {
     const own = firstValue(layers, (values) => getKey(values, key));

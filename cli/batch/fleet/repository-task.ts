@@ -13,8 +13,8 @@ import { stopTasks } from "../../client/tasks.ts";
 import type { LaunchContext } from "../../settings/flags.ts";
 import type { LayerValues } from "../../settings/layers.ts";
 import { withoutForwarding } from "../../settings/settings.ts";
-import { answerOf } from "../../view/answer.ts";
-import { eventLines } from "../../view/json.ts";
+import { extractAnswer } from "../../view/answer.ts";
+import { formatEventLines } from "../../view/json.ts";
 import { json } from "../../view/text.ts";
 import { cloneRepository } from "./clone.ts";
 import { createReport, type RepositoryTask, type ResultFileName, type TaskReport } from "./protocol.ts";
@@ -89,7 +89,7 @@ export async function runRepositoryTask(
   });
   const files: AttemptResult["files"] = {
     "evidence.json": Buffer.from(`${json(evidence)}\n`),
-    "answer.md": Buffer.from(`${answerOf(ending)}\n`),
+    "answer.md": Buffer.from(`${extractAnswer(ending)}\n`),
     "log.jsonl": await exportLog(qi, session),
   };
   try {
@@ -107,7 +107,7 @@ export async function exportLog(qi: Connection, session: string): Promise<Buffer
   const parts: Buffer[] = [];
   let bytes = 0;
   for await (const { events } of subscribe(qi, session, 0, "now")) {
-    const part = Buffer.from(eventLines(session, events));
+    const part = Buffer.from(formatEventLines(session, events));
     bytes += part.length;
     if (bytes > MAX_FILE_BYTES) break;
     parts.push(part);

@@ -9,7 +9,7 @@ import { readJsonLines } from "../../settings/json-lines.ts";
 import { Version } from "../../settings/schema.ts";
 import { json } from "../../view/text.ts";
 import { RESULT_FILES, type ResultFileName, type TaskReport } from "./protocol.ts";
-import { folderOf } from "./task-file.ts";
+import { toFolderName } from "./task-file.ts";
 import type { KeyedTask, TemporalClient } from "./temporal-client.ts";
 
 const RESULT = "result.json";
@@ -81,6 +81,6 @@ export class ResultsFolder {
   }
 
   #path({ input }: KeyedTask, name: string): string {
-    return join(this.directory, folderOf(input.task.id), name);
+    return join(this.directory, toFolderName(input.task.id), name);
   }
 }

@@ -4,7 +4,7 @@ import { dirname, resolve } from "node:path";
 import * as z from "zod";
 import { mayBeSecret } from "../../../proto/domain/mcp-variables.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import { secretValues } from "../../client/environment.ts";
+import { listSecretValues } from "../../client/environment.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
 import { validate } from "../../settings/file.ts";
 import { hasLogin, isRemote } from "../../settings/git.ts";
@@ -36,7 +36,7 @@ const TaskLine = z.strictObject(
   {
     id: z
       .preprocess((id) => (typeof id === "number" ? String(id) : id), Word)
-      .refine((id) => Buffer.byteLength(folderOf(id)) <= MAX_ID_BYTES, `must have at most ${MAX_ID_BYTES} bytes`),
+      .refine((id) => Buffer.byteLength(toFolderName(id)) <= MAX_ID_BYTES, `must have at most ${MAX_ID_BYTES} bytes`),
     repo: Word.refine(
       (repo) => !hasLogin(repo),
       "has a login in it, which Temporal would keep. Leave it out, and give the workers a git credential helper",
@@ -57,12 +57,12 @@ const TaskLine = z.strictObject(
 const KEYS = new Map(Object.keys(TaskLine.shape).map((key) => [key.toLowerCase(), key]));
 
 /** Returns the name of the folder for a task's results, with the characters that would make it a path escaped. */
-export function folderOf(id: string): string {
+export function toFolderName(id: string): string {
   return id.replace(/^\.|[/\\%]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
 export function readTasks(path: string, environment: Environment): RepositoryTask[] {
-  const secrets = secretValues(environment).filter((value) => mayBeSecret(value));
+  const secrets = listSecretValues(environment).filter((value) => mayBeSecret(value));
   const ids = new Set<string>();
   const tasks = readJsonLines(path, EXAMPLE, (data, where) => {
     const task = validate(TaskLine, normalizeKeys(data, where), where);

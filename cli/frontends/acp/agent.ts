@@ -13,9 +13,9 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
 import { describeError, logIfBug } from "../../client/errors.ts";
 import type { Language } from "../../client/problem-words/index.ts";
-import { localeLanguage } from "../../client/session-setup.ts";
+import { detectLanguage } from "../../client/session-setup.ts";
 import { isAbsent, listSessions } from "../../client/sessions.ts";
-import { workspaceOf } from "../../settings/flags.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
 import { EXIT, type Invocation, withConnection, withStopSignals } from "../commands/invocation.ts";
 import { agent, ndJsonStream, PROTOCOL_VERSION, RequestError } from "./library.ts";
 import { EditorSession, type OpenRequest, type OpenResponse } from "./session.ts";
@@ -42,7 +42,7 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
   const sessions = new Map<string, EditorSession>();
   let capabilities: ClientCapabilities = {};
   // Until a Session has read its settings, the locale decides the language.
-  const languageOf = (id = ""): Language => sessions.get(id)?.language ?? localeLanguage(invocation.environment);
+  const languageOf = (id = ""): Language => sessions.get(id)?.language ?? detectLanguage(invocation.environment);
   const respond = <T>(work: () => Promise<T>, id?: string): Promise<T> =>
     qi
       .renew()
@@ -78,7 +78,7 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
     .onRequest("session/resume", ({ client, params }) => open(client, params, { replay: false }))
     .onRequest("session/list", ({ params: { cwd, cursor } }) =>
       respond(() => {
-        const workspace = cwd ? workspaceOf({ ...invocation, flags: { C: cwd } }) : "";
+        const workspace = cwd ? resolveWorkspace({ ...invocation, flags: { C: cwd } }) : "";
         return listSessionPage(qi, workspace, Number(cursor) || 0);
       }),
     )

@@ -9,8 +9,8 @@ import type {
 } from "@agentclientprotocol/sdk";
 import type { Plan, Question, Wants } from "../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, runsCommand } from "../../client/actions.ts";
-import { type Answer, UNANSWERED, wantsIfRemembered } from "../../client/answers.ts";
-import { aborted } from "../../client/waiting.ts";
+import { type Answer, SKIPPED_QUESTION_ANSWER, wantsIfRemembered } from "../../client/answers.ts";
+import { waitForAbort } from "../../client/waiting.ts";
 import { describeRememberedGrant, listCautions } from "../../view/approvals.ts";
 import { revealHidden, shortRevision } from "../../view/text.ts";
 import type { Say } from "../../view/words/index.ts";
@@ -40,7 +40,7 @@ export async function requestPermission<Id extends string>(
     { sessionId, toolCall, options },
     { cancellationSignal: signal },
   );
-  const response = await Promise.race([aborted(signal), asked]);
+  const response = await Promise.race([waitForAbort(signal), asked]);
   const outcome = response?.outcome;
   if (outcome?.outcome !== "selected") return undefined;
   return options.find(({ optionId }) => optionId === outcome.optionId)?.optionId;
@@ -98,7 +98,7 @@ export async function askQuestion(
   const request: CreateElicitationRequest = { mode: "form", sessionId, toolCallId, message: text, requestedSchema };
   const response = await client.request("elicitation/create", request, { cancellationSignal: signal });
   if (response.action === "cancel") return undefined;
-  if (response.action !== "accept") return UNANSWERED;
+  if (response.action !== "accept") return SKIPPED_QUESTION_ANSWER;
   const given = (response.content as { answer?: unknown } | undefined)?.answer;
-  return given ? { verdict: "replied", text: String(given) } : UNANSWERED;
+  return given ? { verdict: "replied", text: String(given) } : SKIPPED_QUESTION_ANSWER;
 }

@@ -13,7 +13,7 @@ import type { Answer } from "../../client/answers.ts";
 import type { Connection } from "../../client/client.ts";
 import { replayConversation } from "../../client/conversation.ts";
 import { driveRun, type RunRequest } from "../../client/drive.ts";
-import { describeError } from "../../client/errors.ts";
+import { describeError, logIfBug } from "../../client/errors.ts";
 import { createMcpClient } from "../../client/mcp.ts";
 import { describeProblem, type Language } from "../../client/problem-words/index.ts";
 import { chooseModel } from "../../client/provider.ts";
@@ -23,8 +23,8 @@ import { stopTasks } from "../../client/tasks.ts";
 import { defer } from "../../client/waiting.ts";
 import { CAPABILITIES, MODES } from "../../settings/choices.ts";
 import type { McpServerConfig } from "../../settings/extensions/servers.ts";
-import { type LaunchContext, workspaceOf } from "../../settings/flags.ts";
-import { fenced } from "../../view/markdown.ts";
+import { type LaunchContext, resolveWorkspace } from "../../settings/flags.ts";
+import { toCodeBlock } from "../../view/markdown.ts";
 import { listWarnings } from "../../view/warnings.ts";
 import { type Say, sayIn } from "../../view/words/index.ts";
 import { parsePromptBlocks } from "./prompt.ts";
@@ -71,7 +71,7 @@ export class EditorSession {
     const addDir = [...(given.flags.addDir ?? []), ...additionalDirectories];
     const launch = { ...given, flags: { ...given.flags, C: cwd, addDir } };
     const stored = sessionId === undefined ? undefined : await findSession(qi, sessionId);
-    const workspace = workspaceOf(launch);
+    const workspace = resolveWorkspace(launch);
     if (stored) checkWorkspace(launch, stored);
     refusePrivateOverlap(launch.home, workspace);
     const setup = await SessionSetup.read(launch, workspace);
@@ -209,7 +209,7 @@ export class EditorSession {
     const configuredNames = setup.extensions.servers.map(({ name }) => name);
     const editorServers = this.#servers.filter(({ name }) => !configuredNames.includes(name));
     setup.extensions.servers.push(...editorServers);
-    const showNote = (text: string): Promise<void> => this.#notify(messageChunk("agent", `${fenced(text)}\n\n`));
+    const showNote = (text: string): Promise<void> => this.#notify(messageChunk("agent", `${toCodeBlock(text)}\n\n`));
     const newWarnings = listWarnings(setup.extensions, setup.files).filter((warning) => this.#markShown(warning));
     for (const warning of newWarnings) await showNote(warning);
     const mcp = createMcpClient(qi, setup);
@@ -218,6 +218,7 @@ export class EditorSession {
       try {
         await offerToBindServer(turn, mcp, server, (url) => void showNote(url));
       } catch (error) {
+        logIfBug(error);
         await showNote(describeError(error, this.language));
       }
     }

@@ -20,7 +20,7 @@ import { describeProblem, type Language } from "../../client/problem-words/index
 import { RunSummary } from "../../client/run-summary.ts";
 import { hasChanges } from "../../view/changes.ts";
 import { drawEndingAsText } from "../../view/headless/ending.ts";
-import { fenced } from "../../view/markdown.ts";
+import { toCodeBlock } from "../../view/markdown.ts";
 import { oneLine, revealHidden } from "../../view/text.ts";
 
 const KIND_BY_TOOL: Record<string, ToolKind> = {
@@ -120,7 +120,7 @@ export class UpdateTranslator {
       hasChanges(workspaceDiff) || workspaceDiff?.agedOut || evidence.length > 0 || isUserOperation(started);
     if (ended.status === "completed" && !hasNews) return [];
     const lines = drawEndingAsText(ending, { language: this.#language }).map(({ text }) => text);
-    return [messageChunk("agent", `\n\n${fenced(lines.join("\n"))}`)];
+    return [messageChunk("agent", `\n\n${toCodeBlock(lines.join("\n"))}`)];
   }
 }
 
@@ -134,7 +134,7 @@ export function messageChunk(by: "user" | "agent", text: string): SessionUpdate 
 
 /** An editor shows text as Markdown, so a command and an output go in a code block. */
 export function codeBlock(text: string): ToolCallContent {
-  return { type: "content", content: textBlock(fenced(text)) };
+  return { type: "content", content: textBlock(toCodeBlock(text)) };
 }
 
 export function toolCallOf(action: ActionView): ToolCall {

@@ -2,10 +2,10 @@ import { existsSync } from "node:fs";
 import { Argument } from "commander";
 import { listKeys } from "../../settings/dotted-keys.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
-import { pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { pathsOf, resolveWorkspace } from "../../settings/flags.ts";
 import type { Layer } from "../../settings/layers.ts";
 import { defaultLayer } from "../../settings/settings.ts";
-import { json, table } from "../../view/text.ts";
+import { formatTable, json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, warnOfUntrusted } from "./invocation.ts";
 import { listRules } from "./policy.ts";
@@ -26,7 +26,7 @@ export function declareConfigCommand(qi: CommandGroup): void {
 }
 
 async function configCommand(invocation: Invocation): Promise<undefined> {
-  const paths = pathsOf(invocation, workspaceOf(invocation));
+  const paths = pathsOf(invocation, resolveWorkspace(invocation));
   const { policy, repository, config } = paths;
   const files = { policy, repository, config };
   const layers = await readFileLayers(paths);
@@ -44,7 +44,7 @@ async function configCommand(invocation: Invocation): Promise<undefined> {
     }
   }
   const places = Object.entries(files).map(([name, path]) => [name, existsSync(path) ? path : `${path} (absent)`]);
-  return print(`${table(places)}\n\n${table([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
+  return print(`${formatTable(places)}\n\n${formatTable([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
 }
 
 /** `layers` go from the weakest to the strongest. Returns the values that count for each key, the strongest first. */

@@ -4,7 +4,7 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { followRun } from "../../client/drive.ts";
 import { cancelRun, findSession, subscribe } from "../../client/sessions.ts";
 import { sessionJson } from "../../view/json.ts";
-import { json, statusOf } from "../../view/text.ts";
+import { formatStatus, json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 import { showRun } from "./show-run.ts";
@@ -36,6 +36,6 @@ function cancelCommand(invocation: Invocation, id: string): Promise<undefined> {
   return withConnection(invocation, async (qi) => {
     await cancelRun(qi, id);
     const session = await findSession(qi, id);
-    return print(invocation.flags.json ? json(sessionJson(session)) : `The Run is ${statusOf(session)}.`);
+    return print(invocation.flags.json ? json(sessionJson(session)) : `The Run is ${formatStatus(session)}.`);
   });
 }

@@ -11,11 +11,11 @@ import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { refusePrivateOverlap, SERVICES, type ServiceName } from "../../../proto/sys/paths.ts";
 import { quote } from "../../../proto/sys/shell.ts";
 import { FIRST_DEPLOYMENT_PORT } from "../../settings/choices.ts";
-import { workspaceOf } from "../../settings/flags.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
 import { prepareHome } from "../../supervisor/home.ts";
 import { json, plain } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
-import { wholeNumberParser } from "./flag-values.ts";
+import { createWholeNumberParser } from "./flag-values.ts";
 import { type Invocation, print } from "./invocation.ts";
 
 type Participant = ServiceName | "client";
@@ -45,12 +45,12 @@ export function declareDeployCommand(services: CommandGroup): void {
     .option(
       "--port <n>",
       `the first of the five loopback ports (default ${FIRST_DEPLOYMENT_PORT})`,
-      wholeNumberParser(65_531),
+      createWholeNumberParser(65_531),
     );
 }
 
 async function deployCommand(invocation: Invocation<DeployFlags>, given: string): Promise<undefined> {
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   const { port = FIRST_DEPLOYMENT_PORT, json: asJson } = invocation.flags;
   const pairs = await Promise.all(PARTICIPANTS.map(async (name) => [name, await createKeyPair(name)] as const));
   const keys = Object.fromEntries(pairs) as Record<Participant, KeyPair>;

@@ -1,7 +1,7 @@
 import { Option } from "commander";
 import { ChangeSummary, type FileStat } from "../../../proto/gen/qi/v1/types.ts";
 import { describeSummary } from "../../view/changes.ts";
-import { count, groupDigits, json, plain, table } from "../../view/text.ts";
+import { count, formatTable, groupDigits, json, plain } from "../../view/text.ts";
 import { sayInEnglish } from "../../view/words/index.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
@@ -47,5 +47,5 @@ function describeStats(stats: readonly FileStat[]): string[] {
     kind === "modified" ? "" : `(${kind})`,
   ]);
   const total = (side: "added" | "removed"): string => groupDigits(stats.reduce((sum, stat) => sum + stat[side], 0));
-  return [table(rows), `${count(stats.length, "file")} changed, +${total("added")} -${total("removed")}`];
+  return [formatTable(rows), `${count(stats.length, "file")} changed, +${total("added")} -${total("removed")}`];
 }

@@ -3,12 +3,12 @@ import { promisify } from "node:util";
 import { ExecutorDefinition } from "../../../proto/gen/qi/v1/executor.ts";
 import { BUILD, VERSION } from "../../../proto/sys/build.ts";
 import { Connection } from "../../client/client.ts";
-import { describeError } from "../../client/errors.ts";
+import { describeError, logIfBug } from "../../client/errors.ts";
 import { chooseRunModels } from "../../client/keys.ts";
-import { bareEnvironment, probeSandbox, scopeOutsideRun } from "../../client/probe.ts";
+import { buildMinimalEnvironment, buildScopeOutsideRun, probeSandbox } from "../../client/probe.ts";
 import { describeKeySource, Providers } from "../../client/provider.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
-import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { buildFlagLayer, pathsOf, resolveWorkspace } from "../../settings/flags.ts";
 import { resolveSettings, type Settings } from "../../settings/settings.ts";
 import type { Environment } from "../../supervisor/home.ts";
 import { describeSandboxView } from "../../view/sandbox.ts";
@@ -31,9 +31,9 @@ export function declareDoctorCommand(qi: CommandGroup): void {
 /** Tries each thing for real, except the provider, which is never called. */
 async function doctorCommand(invocation: Invocation): Promise<number> {
   const { home, environment, flags } = invocation;
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   const findings: Finding[] = [];
-  let settings: Settings = resolveSettings([flagLayer(invocation)], workspace, environment);
+  let settings: Settings = resolveSettings([buildFlagLayer(invocation)], workspace, environment);
   let connection: Connection | undefined;
 
   const version = `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`;
@@ -41,7 +41,7 @@ async function doctorCommand(invocation: Invocation): Promise<number> {
   await examine(findings, "git", checkGitVersion);
   await examine(findings, "config", async () => {
     const layers = await readFileLayers(pathsOf(invocation, workspace));
-    settings = resolveSettings([flagLayer(invocation), ...layers], workspace, environment);
+    settings = resolveSettings([buildFlagLayer(invocation), ...layers], workspace, environment);
     const sources = layers.map(({ source, untrusted }) => (untrusted?.length ? `${source} (not trusted)` : source));
     return sources.join(", ") || "no file; the defaults apply";
   });
@@ -65,7 +65,7 @@ async function examineWithServices(
   environment: Environment,
 ): Promise<void> {
   const executor = qi.service("executor", ExecutorDefinition);
-  const place = { workspace, environment: bareEnvironment(qi, environment) };
+  const place = { workspace, environment: buildMinimalEnvironment(qi, environment) };
   await examine(findings, "workspace", async () => {
     const { checks } = await executor.describe({ ...place, policy: settings.policy, discoverChecks: true });
     return `${workspace}; checks found: ${checks.map(({ command }) => command).join(", ") || "none"}`;
@@ -78,7 +78,7 @@ async function examineWithServices(
   });
   if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
     await examine(findings, "view", async () => {
-      const scope = await scopeOutsideRun(qi, workspace, settings, environment);
+      const scope = await buildScopeOutsideRun(qi, workspace, settings, environment);
       return describeSandboxView(await executor.describeView(scope), scope, environment.HOME);
     });
   await examine(findings, "model", async () => {
@@ -94,6 +94,7 @@ async function examine(findings: Finding[], name: string, attempt: () => Promise
   try {
     findings.push({ name, ok: true, detail: await attempt() });
   } catch (error) {
+    logIfBug(error);
     findings.push({ name, ok: false, detail: describeError(error) });
   }
 }

@@ -4,7 +4,7 @@ import { messageOf } from "../../../proto/sys/errors.ts";
 import { skillDraftPrompt } from "../../client/templates.ts";
 import { listUntrustedFiles } from "../../settings/extensions/found.ts";
 import type { Resource } from "../../settings/extensions/places.ts";
-import { json, oneLine, table } from "../../view/text.ts";
+import { formatTable, json, oneLine } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, warn } from "./invocation.ts";
 import { readHeadlessSetup } from "./local-settings.ts";
@@ -53,7 +53,7 @@ async function extensionsCommand(invocation: Invocation): Promise<undefined> {
   for (const { kind, name, scope, path, package: from } of resources)
     rows.push([kind, name, scope, from ? `the package ${from}` : path]);
   for (const { when, tools, command } of hooks) rows.push(["hooks", [when, ...tools].join(" "), "", command]);
-  return print(table(rows));
+  return print(formatTable(rows));
 }
 
 async function listSkillsCommand(invocation: Invocation): Promise<undefined> {
@@ -67,7 +67,7 @@ async function listSkillsCommand(invocation: Invocation): Promise<undefined> {
       'No skills. Put one in .agents/skills/NAME/SKILL.md, or have one written: qi skills draft "WHAT IT DOES"',
     );
   const rows = skills.map((each) => [each.name, each.package ?? each.scope, oneLine(each.about, 100)]);
-  return print(table([["SKILL", "FROM", "DESCRIPTION"], ...rows]));
+  return print(formatTable([["SKILL", "FROM", "DESCRIPTION"], ...rows]));
 }
 
 async function draftSkillCommand(invocation: Invocation<RunCommandFlags>, text: string): Promise<number> {
@@ -94,7 +94,7 @@ async function listWorkflowsCommand(invocation: Invocation): Promise<undefined> 
     each.nodes.map(({ id }) => id).join(", "),
     each.description,
   ]);
-  return print(table([["WORKFLOW", "FROM", "NODES", "DESCRIPTION"], ...rows]));
+  return print(formatTable([["WORKFLOW", "FROM", "NODES", "DESCRIPTION"], ...rows]));
 }
 
 function runWorkflowCommand(invocation: Invocation<RunCommandFlags>, name: string, text: string): Promise<number> {

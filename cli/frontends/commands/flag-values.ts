@@ -7,7 +7,7 @@ import {
   HOST_ADVICE,
   MAX_SYSTEM_PROMPT_CHARS,
   MAX_TIME_MS,
-  normalHost,
+  normalizeHost,
   VARIABLE_ADVICE,
   VARIABLE_NAME,
 } from "../../settings/choices.ts";
@@ -43,7 +43,7 @@ export function parseGrants(list: string, earlier: string[] = []): string[] {
   return [...earlier, ...names];
 }
 
-export function wholeNumberParser(max: number): (value: string) => number {
+export function createWholeNumberParser(max: number): (value: string) => number {
   return (value): number => {
     if (/^[1-9]\d*$/.test(value) && Number(value) <= max) return Number(value);
     throw new InvalidArgumentError(`Give a whole number from 1 to ${max}.`);
@@ -61,7 +61,7 @@ export function parseVariableName(value: string): string {
 }
 
 export function parseHost(value: string): string {
-  const entry = normalHost(value);
+  const entry = normalizeHost(value);
   if (!entry) throw new InvalidArgumentError(`It ${HOST_ADVICE}.`);
   return entry;
 }
@@ -78,7 +78,7 @@ export function parseDollars(value: string): number {
   throw new InvalidArgumentError("Give an amount above 0, such as 2.50.");
 }
 
-export function durationParser(maxMs: number = MAX_TIME_MS): (value: string) => number {
+export function createDurationParser(maxMs: number = MAX_TIME_MS): (value: string) => number {
   return (value): number => {
     const text = value.toLowerCase().replaceAll(" ", "");
     const parts = [...text.matchAll(/(\d+(?:\.\d+)?)(ms|[smhd])/g)];

@@ -2,9 +2,9 @@
 
 import { required } from "../../../proto/sys/errors.ts";
 import { findSession, listSessions, stopGoal } from "../../client/sessions.ts";
-import { workspaceOf } from "../../settings/flags.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
 import { goalJson } from "../../view/json.ts";
-import { json, money, statusOf, table } from "../../view/text.ts";
+import { formatCost, formatStatus, formatTable, json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText, repeatable } from "./flag-values.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
@@ -73,7 +73,7 @@ function stopAndShowGoal(invocation: Invocation, given: string, { cancel }: { ca
 function listGoalsCommand(invocation: Invocation<GoalFlags>): Promise<undefined> {
   const { all, json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
-    const request = { workspace: all ? "" : workspaceOf(invocation) };
+    const request = { workspace: all ? "" : resolveWorkspace(invocation) };
     const perSession = await listSessions(qi, request, ({ id, workspace, goal }) =>
       goal ? [{ id, workspace, goal }] : [],
     );
@@ -82,12 +82,12 @@ function listGoalsCommand(invocation: Invocation<GoalFlags>): Promise<undefined>
     if (found.length === 0) return print(all ? "No goals." : "No goals in this workspace. For all: qi goal list --all");
     const rows = found.map(({ id, goal }) => [
       id,
-      statusOf(goal),
+      formatStatus(goal),
       `${goal.assertions.filter(({ met }) => met).length}/${goal.assertions.length}`,
       `${goal.runs}`,
-      money(goal.costUsd),
+      formatCost(goal.costUsd),
       goal.objective,
     ]);
-    return print(table([["ID", "STATUS", "MET", "RUNS", "COST", "OBJECTIVE"], ...rows]));
+    return print(formatTable([["ID", "STATUS", "MET", "RUNS", "COST", "OBJECTIVE"], ...rows]));
   });
 }

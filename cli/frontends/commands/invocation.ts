@@ -6,7 +6,7 @@ import type { RunEnding } from "../../client/run-summary.ts";
 import type { LaunchContext, RunFlags } from "../../settings/flags.ts";
 import type { Layer } from "../../settings/layers.ts";
 import { plain } from "../../view/text.ts";
-import { untrustedWarnings } from "../../view/warnings.ts";
+import { listUntrustedWarnings } from "../../view/warnings.ts";
 
 export const EXIT = { completed: 0, failed: 1, usage: 2, parked: 3, cancelled: 130, brokenPipe: 141 } as const;
 
@@ -26,7 +26,7 @@ export function warn(text: string): void {
 }
 
 export function warnOfUntrusted(layers: readonly Layer[]): void {
-  for (const warning of untrustedWarnings(layers)) warn(warning);
+  for (const warning of listUntrustedWarnings(layers)) warn(warning);
 }
 
 export async function withConnection<T>(

@@ -1,6 +1,6 @@
 import { readJournal } from "../../client/sessions.ts";
 import { effectJson } from "../../view/json.ts";
-import { clock, json, table } from "../../view/text.ts";
+import { formatTable, formatTime, json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 
@@ -16,9 +16,9 @@ function journalCommand(invocation: Invocation, id: string): Promise<undefined> 
       row.action,
       row.state,
       row.outcome ?? "-",
-      row.begun ? clock(Date.parse(row.begun)) : "-",
+      row.begun ? formatTime(Date.parse(row.begun)) : "-",
       row.executor?.slice(0, 8) ?? "-",
     ]);
-    return print(table([["ACTION", "STATE", "OUTCOME", "BEGUN", "EXECUTOR"], ...cells]));
+    return print(formatTable([["ACTION", "STATE", "OUTCOME", "BEGUN", "EXECUTOR"], ...cells]));
   });
 }

@@ -1,6 +1,6 @@
 import { styleText } from "node:util";
 import type { Environment } from "../../supervisor/home.ts";
-import { duration, type Line, oneLine, SPINNER } from "../../view/text.ts";
+import { formatDuration, type Line, oneLine, SPINNER } from "../../view/text.ts";
 
 const STYLES = {
   normal: undefined,
@@ -70,7 +70,7 @@ export class LinePrinter {
   #draw(): void {
     const elapsedMs = Date.now() - this.#sinceMs;
     const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length];
-    const text = oneLine(`${frame} ${this.#activity} ${duration(elapsedMs)} ${this.#preview}`);
+    const text = oneLine(`${frame} ${this.#activity} ${formatDuration(elapsedMs)} ${this.#preview}`);
     // With wrapping off, a line wider than the window is cut instead of scrolling.
     this.#stream.write(`${CLEAR_LINE}\x1b[?7l${this.#paint({ tone: "quiet", text })}\x1b[?7h`);
   }

@@ -3,7 +3,7 @@
 import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
-import { flagLayer, pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { buildFlagLayer, pathsOf, resolveWorkspace } from "../../settings/flags.ts";
 import type { Layer } from "../../settings/layers.ts";
 import { resolveSettings, type Settings } from "../../settings/settings.ts";
 import { listWarnings } from "../../view/warnings.ts";
@@ -11,21 +11,21 @@ import { type Invocation, warn } from "./invocation.ts";
 
 /** Reads the extensions too, and warns of what is left out. Nobody can be asked anything under these settings. */
 export async function readHeadlessSetup(invocation: Invocation): Promise<SessionSetup> {
-  const setup = await SessionSetup.read(invocation, workspaceOf(invocation));
+  const setup = await SessionSetup.read(invocation, resolveWorkspace(invocation));
   setup.asks = Asks.create();
   for (const warning of listWarnings(setup.extensions, setup.files)) warn(warning);
   return setup;
 }
 
 export function readWorkspaceLayers(invocation: Invocation): Promise<Layer[]> {
-  return readFileLayers(pathsOf(invocation, workspaceOf(invocation)));
+  return readFileLayers(pathsOf(invocation, resolveWorkspace(invocation)));
 }
 
 /** Reads the flags and the files of settings, and no extension. */
 export async function readSettings(
   invocation: Invocation,
 ): Promise<{ workspace: string; layers: Layer[]; settings: Settings }> {
-  const workspace = workspaceOf(invocation);
-  const layers = [flagLayer(invocation), ...(await readFileLayers(pathsOf(invocation, workspace)))];
+  const workspace = resolveWorkspace(invocation);
+  const layers = [buildFlagLayer(invocation), ...(await readFileLayers(pathsOf(invocation, workspace)))];
   return { workspace, layers, settings: resolveSettings(layers, workspace, invocation.environment) };
 }

@@ -1,6 +1,6 @@
 import type { Event } from "../../../proto/gen/qi/v1/events.ts";
 import { findSession, subscribe } from "../../client/sessions.ts";
-import { logLine } from "../../view/event-lines.ts";
+import { formatLogLine } from "../../view/event-lines.ts";
 import { eventJson } from "../../view/json.ts";
 import { json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
@@ -13,7 +13,7 @@ export function declareLogCommand(qi: CommandGroup): void {
 function logCommand(invocation: Invocation, given: string): Promise<undefined> {
   return withConnection(invocation, async (qi): Promise<undefined> => {
     const { id } = await findSession(qi, given);
-    const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : logLine;
+    const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : formatLogLine;
     for await (const { events } of subscribe(qi, id, 0, "now"))
       if (events.length > 0) print(events.map(format).join("\n"));
   });

@@ -7,7 +7,7 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
 import { Providers, storeKey } from "../../client/provider.ts";
 import { readAtMost } from "../../client/read-limited.ts";
-import { json, oneLine, table } from "../../view/text.ts";
+import { formatTable, json, oneLine } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { EXIT, type Invocation, print, withConnection } from "./invocation.ts";
 import { readSettings } from "./local-settings.ts";
@@ -75,7 +75,7 @@ async function listLogins(qi: Connection): Promise<Provider[]> {
 function showLogins({ flags }: Invocation, logins: Provider[]): undefined {
   if (flags.json) return print(json(logins.map(loginJson)));
   const rows = logins.map((provider) => [provider.id, originOf(provider)]);
-  return print(rows.length > 0 ? table([["PROVIDER", "SENT ONLY TO"], ...rows]) : "No key is stored.");
+  return print(rows.length > 0 ? formatTable([["PROVIDER", "SENT ONLY TO"], ...rows]) : "No key is stored.");
 }
 
 function loginJson(provider: Provider): object {

@@ -2,8 +2,8 @@ import { Option } from "commander";
 import type { MemoryChangeVerb, MemoryQuery } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Memory, MemoryScope } from "../../../proto/gen/qi/v1/types.ts";
 import { changeMemory, isCurrent } from "../../client/memory.ts";
-import { workspaceOf } from "../../settings/flags.ts";
-import { json, oneLine, table } from "../../view/text.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
+import { formatTable, json, oneLine } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, warn, withConnection } from "./invocation.ts";
 import { readSettings } from "./local-settings.ts";
@@ -52,7 +52,7 @@ function listMemoryCommand(invocation: Invocation<MemoryFlags>): Promise<undefin
     if (flags.json) return print(json(shown));
     if (shown.length === 0) return print('Nothing is remembered here. To add something: qi memory add "TEXT"');
     const rows = shown.flatMap(toRows);
-    print(table([["ID", "SCOPE", "STATE", "TEXT"], ...rows]));
+    print(formatTable([["ID", "SCOPE", "STATE", "TEXT"], ...rows]));
     const waiting = shown.find(({ status }) => status === "proposed");
     return waiting && print(`\nA proposal counts once you accept it: qi memory accept ${waiting.id}`);
   });
@@ -84,7 +84,7 @@ function createChangeHandler(
 }
 
 function placeOf(invocation: Invocation<MemoryFlags>): MemoryQuery {
-  return { workspace: workspaceOf(invocation), session: invocation.flags.session ?? "" };
+  return { workspace: resolveWorkspace(invocation), session: invocation.flags.session ?? "" };
 }
 
 function stateOf({ pinned, status }: Memory): string {

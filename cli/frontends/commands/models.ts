@@ -2,7 +2,7 @@ import type { Model } from "../../../proto/gen/qi/v1/gateway.ts";
 import { describeProblem } from "../../client/problem-words/index.ts";
 import { type ProviderAccess, Providers } from "../../client/provider.ts";
 import type { Settings } from "../../settings/settings.ts";
-import { json, table } from "../../view/text.ts";
+import { formatTable, json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, warn, withConnection } from "./invocation.ts";
 import { readSettings } from "./local-settings.ts";
@@ -37,7 +37,7 @@ async function modelsCommand(invocation: Invocation): Promise<undefined> {
     if (flags.json) return print(json(all));
     if (all.length === 0)
       return print("No model is usable now. Store a key with qi login, or name a server with --base-url.");
-    return print(table([["PROVIDER", "MODEL", "WINDOW", "IN / OUT, PER MILLION", "EFFORTS"], ...all.map(toRow)]));
+    return print(formatTable([["PROVIDER", "MODEL", "WINDOW", "IN / OUT, PER MILLION", "EFFORTS"], ...all.map(toRow)]));
   });
 }
 

@@ -5,9 +5,9 @@ import { BrokerDefinition } from "../../../proto/gen/qi/v1/broker.ts";
 import { Policy } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { listKeys } from "../../settings/dotted-keys.ts";
-import { pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { pathsOf, resolveWorkspace } from "../../settings/flags.ts";
 import { prepareHome } from "../../supervisor/home.ts";
-import { json, plain, table } from "../../view/text.ts";
+import { formatTable, json, plain } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText, repeatable } from "./flag-values.ts";
 import { type Invocation, print, warnOfUntrusted, withConnection } from "./invocation.ts";
@@ -50,9 +50,9 @@ async function policyCommand(invocation: Invocation<PolicyFlags>): Promise<undef
       allowed ? "allowed" : "denied",
       trace.at(-1)?.detail ?? "",
     ]);
-    print(`mode: ${mode} · sandbox: ${sandbox}\n${table([["GRANT", "ON", "VERDICT", "WHY"], ...rows])}`);
+    print(`mode: ${mode} · sandbox: ${sandbox}\n${formatTable([["GRANT", "ON", "VERDICT", "WHY"], ...rows])}`);
     const rules = Object.entries(listRules(policy)).flatMap(([key, list]) => list.map((value) => [key, value]));
-    if (rules.length > 0) print(`\n${table([["RULE", "VALUE"], ...rules])}`);
+    if (rules.length > 0) print(`\n${formatTable([["RULE", "VALUE"], ...rules])}`);
   });
 }
 
@@ -96,7 +96,7 @@ async function changeRule(
   change: (list: string[]) => string[],
 ): Promise<undefined> {
   prepareHome(invocation.home);
-  const { policy: file } = pathsOf(invocation, workspaceOf(invocation));
+  const { policy: file } = pathsOf(invocation, resolveWorkspace(invocation));
   const { editConfig } = await import("../../settings/edit.ts");
   const config = editConfig(file, { [key]: change });
   const list = new Map(listKeys(config)).get(key);

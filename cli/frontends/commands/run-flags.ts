@@ -1,7 +1,7 @@
 // The flags of the commands that start or resume a Run.
 import { type Command, Option } from "commander";
 import { MAX_ATTEMPTS } from "../../settings/choices.ts";
-import { parseText, repeatable, wholeNumberParser } from "./flag-values.ts";
+import { createWholeNumberParser, parseText, repeatable } from "./flag-values.ts";
 import { addFlagGroups, settingOption } from "./setting-flags.ts";
 
 /** Adds the flags of a command that gives a prompt to a new Session or a stored one. */
@@ -37,7 +37,7 @@ export function addBestOfFlags(command: Command): void {
     .option(
       "--best-of <n>",
       `make up to ${MAX_ATTEMPTS} attempts at once, and apply the best`,
-      wholeNumberParser(MAX_ATTEMPTS),
+      createWholeNumberParser(MAX_ATTEMPTS),
     )
     .addOption(
       new Option("--pick <how>", "among those that pass the check (default: self)").choices(["self", "majority"]),

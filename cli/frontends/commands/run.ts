@@ -9,12 +9,12 @@ import type { Connection } from "../../client/client.ts";
 import { driveRun, type RunRequest, type UpdateListener } from "../../client/drive.ts";
 import { readAtMost } from "../../client/read-limited.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
-import { checkWorkspace, latestSession } from "../../client/sessions.ts";
+import { checkWorkspace, findLatestSession } from "../../client/sessions.ts";
 import { expandPrompt, SLASH_COMMAND } from "../../client/templates.ts";
 import { MAX_PROMPT_BYTES } from "../../settings/choices.ts";
 import type { ConfigPaths } from "../../settings/config-paths.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
-import { workspaceOf } from "../../settings/flags.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
 import { listWarnings } from "../../view/warnings.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, warn, withConnection, withStopSignals } from "./invocation.ts";
@@ -95,12 +95,12 @@ export async function runPrompt(
   asked: CommandRequest,
 ): Promise<number> {
   const { flags } = invocation;
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   if (!flags.session) refusePrivateOverlap(invocation.home, workspace);
   // A mistake in a file is reported before any service starts.
   const newSetup = await SessionSetup.read(invocation, workspace);
   return withConnection(invocation, async (qi) => {
-    const id = flags.continue ? await latestSession(qi, workspace) : flags.session;
+    const id = flags.continue ? await findLatestSession(qi, workspace) : flags.session;
     if (id === undefined) return driveHeadless(invocation, qi, newSetup, { session: newSessionId(), prompt, ...asked });
     const { session, setup, detail } = await openStoredSession(invocation, qi, id);
     setup.inheritModel(detail.lastRun?.options);

@@ -12,7 +12,7 @@ import { cancelRun, listSessions } from "../../client/sessions.ts";
 import { ensureServices, SupervisorLink } from "../../client/supervisor-link.ts";
 import { stopTasks } from "../../client/tasks.ts";
 import type { ProcessStatus, Status } from "../../supervisor/protocol.ts";
-import { duration, json, mebibytes, plain, table } from "../../view/text.ts";
+import { formatDuration, formatMebibytes, formatTable, json, plain } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { declareDeployCommand } from "./deploy.ts";
 import { type Invocation, print, warn, withConnection } from "./invocation.ts";
@@ -39,12 +39,12 @@ async function statusCommand({ home, flags }: Invocation, only?: string): Promis
     name,
     state,
     `${pid ?? "-"}`,
-    uptimeMs === null ? "-" : duration(uptimeMs),
+    uptimeMs === null ? "-" : formatDuration(uptimeMs),
     `${restarts}`,
-    memoryBytes === null ? "-" : mebibytes(memoryBytes),
+    memoryBytes === null ? "-" : formatMebibytes(memoryBytes),
     work.join("; "),
   ]);
-  print(table([["NAME", "STATE", "PID", "UPTIME", "RESTARTS", "MEMORY", "WORK"], ...cells]));
+  print(formatTable([["NAME", "STATE", "PID", "UPTIME", "RESTARTS", "MEMORY", "WORK"], ...cells]));
   const build = !isDeployed(home) && rows[0]?.build;
   if (build) print(plain(`\nbuild ${build}, sockets in ${socketDirectory(home)}`));
 }
@@ -69,7 +69,8 @@ async function restartCommand(invocation: Invocation, only?: string): Promise<un
   const current = (): ProcessStatus | undefined => link?.status?.processes.find(({ name }) => name === only);
   const pid = current()?.pid;
   if (link && pid) {
-    // Any service may be killed at any moment, and the supervisor then starts another.
+    // Any service may be killed at any moment, and the supervisor then starts another. If that one does not come up,
+    // the supervisor stops, which closes the link.
     process.kill(pid);
     while (link.open && (current()?.pid === pid || current()?.state !== "running")) await link.waitForStatus();
   } else await stopServices(invocation);

@@ -12,9 +12,9 @@ import type { Connection } from "../../client/client.ts";
 import { logIfBug } from "../../client/errors.ts";
 import { findSession, listSessions, subscribe } from "../../client/sessions.ts";
 import { undoBudgetOf } from "../../settings/settings.ts";
-import { eventLines, sessionJson } from "../../view/json.ts";
+import { formatEventLines, sessionJson } from "../../view/json.ts";
 import { eventMarkdown } from "../../view/markdown.ts";
-import { json, mebibytes, table } from "../../view/text.ts";
+import { formatMebibytes, formatTable, json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { confirm, EXIT, type Invocation, print, withConnection } from "./invocation.ts";
 import { readWorkspaceLayers } from "./local-settings.ts";
@@ -60,7 +60,7 @@ function exportCommand(invocation: Invocation<StorageFlags>, given: string): Pro
     const { id } = await findSession(qi, given);
     for await (const { events } of subscribe(qi, id, 0, "now")) {
       process.stdout.write(
-        asJsonLines ? eventLines(id, events) : events.map((event) => eventMarkdown(id, event)).join(""),
+        asJsonLines ? formatEventLines(id, events) : events.map((event) => eventMarkdown(id, event)).join(""),
       );
     }
   });
@@ -103,12 +103,12 @@ function usageCommand(invocation: Invocation): Promise<undefined> {
     if (invocation.flags.json) return print(json({ ...usage, undo: { ...usage.undo, budgetBytes } }));
     const rows = usage.sessions
       .slice(0, MAX_LISTED_SESSIONS)
-      .map(({ id, bytes, title }) => [id, mebibytes(bytes), title]);
-    print(table([["LARGEST", "SIZE", "TITLE"], ...rows]));
-    const store = `${mebibytes(usage.undo.bytes)} of its ${budgetBytes / 1e9} GB`;
+      .map(({ id, bytes, title }) => [id, formatMebibytes(bytes), title]);
+    print(formatTable([["LARGEST", "SIZE", "TITLE"], ...rows]));
+    const store = `${formatMebibytes(usage.undo.bytes)} of its ${budgetBytes / 1e9} GB`;
     print(`\nThe store for undo takes ${store}. That budget is max_gb under [undo] in config.toml.`);
     return print(
-      `${mebibytes(usage.bytes)} in all. ${mebibytes(usage.reclaimableBytes)} is caches, which this frees: qi sessions prune`,
+      `${formatMebibytes(usage.bytes)} in all. ${formatMebibytes(usage.reclaimableBytes)} is caches, which this frees: qi sessions prune`,
     );
   });
 }
@@ -123,7 +123,9 @@ function pruneCommand(invocation: Invocation): Promise<undefined> {
     const freedUndoBytes = Math.max(before.undo.bytes - after.undo.bytes, 0);
     const freedBytes = Math.max(before.reclaimableBytes - after.reclaimableBytes, 0) + freedUndoBytes;
     if (invocation.flags.json) return print(json({ freedBytes, freedUndoBytes }));
-    return print(`Freed ${mebibytes(freedBytes)}, of which ${mebibytes(freedUndoBytes)} was in the store for undo.`);
+    return print(
+      `Freed ${formatMebibytes(freedBytes)}, of which ${formatMebibytes(freedUndoBytes)} was in the store for undo.`,
+    );
   });
 }
 

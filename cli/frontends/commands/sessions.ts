@@ -2,12 +2,12 @@ import { asKind } from "../../../proto/domain/run-kinds.ts";
 import type { RunStarted } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import { findSession, listSessions, subscribe } from "../../client/sessions.ts";
-import { workspaceOf } from "../../settings/flags.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
 import type { Entry } from "../../view/entries.ts";
 import { drawEndingAsText } from "../../view/headless/ending.ts";
 import { drawAsText } from "../../view/headless/entries.ts";
 import { sessionJson } from "../../view/json.ts";
-import { clock, count, describeSpending, json, type Line, oneLine, plain, statusOf } from "../../view/text.ts";
+import { count, describeSpending, formatStatus, formatTime, json, type Line, oneLine, plain } from "../../view/text.ts";
 import { Timeline } from "../../view/timeline.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
@@ -31,7 +31,7 @@ export function declareSessionCommands(qi: CommandGroup): void {
 
 function listCommand(invocation: Invocation<ListFlags>): Promise<undefined> {
   const { all, archived, json: asJson } = invocation.flags;
-  const workspace = all ? "" : workspaceOf(invocation);
+  const workspace = all ? "" : resolveWorkspace(invocation);
   return withConnection(invocation, async (qi) => {
     if (asJson) return print(json(await listSessions(qi, { workspace, archived }, sessionJson)));
     const rows = await listSessions(qi, { workspace, archived, brief: true }, describeSession);
@@ -45,7 +45,7 @@ function listCommand(invocation: Invocation<ListFlags>): Promise<undefined> {
 function describeSession(session: SessionSummary): string {
   const { id, updatedAtMs, runs, workspace } = session;
   const title = markOrigin(session) + oneLine(session.title);
-  return formatRow(id, clock(updatedAtMs), statusOf(session), `${runs}`, oneLine(workspace, 300), title);
+  return formatRow(id, formatTime(updatedAtMs), formatStatus(session), `${runs}`, oneLine(workspace, 300), title);
 }
 
 /** A Session that a parent or a watcher started has a sign before its title. */
@@ -75,7 +75,7 @@ function showCommand(invocation: Invocation, id: string): Promise<undefined> {
       return print(json({ ...sessionJson(session), seq, usage, costUsd, unreconciled, todos, plan }));
     const printer = new LinePrinter(process.stdout, invocation.environment);
     const timeline = new Timeline(session.id);
-    const facts = [session.id, session.workspace, statusOf(session), count(session.runs, "Run")];
+    const facts = [session.id, session.workspace, formatStatus(session), count(session.runs, "Run")];
     print(oneLine([...facts, ...describeSpending(session)].join(" · "), 1000));
     for await (const { events } of subscribe(qi, session.id, 0, "now")) {
       const entries = events.flatMap((event) => timeline.add(event));
@@ -88,7 +88,7 @@ function showCommand(invocation: Invocation, id: string): Promise<undefined> {
 function drawStoredEntry(entry: Entry, { id, worktree }: SessionSummary): Line[] {
   if (entry.kind === "runStarted") {
     const heading = entry.isResumed ? "resumed" : `${entry.run.run} ${describeTrigger(entry.run)}`;
-    return [{ tone: "strong", text: `\n${clock(entry.timeMs)} ${heading}` }, ...drawAsText(entry, id)];
+    return [{ tone: "strong", text: `\n${formatTime(entry.timeMs)} ${heading}` }, ...drawAsText(entry, id)];
   }
   if (entry.kind !== "ending") return drawAsText(entry, id);
   const { ending } = entry;

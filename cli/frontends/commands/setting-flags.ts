@@ -5,7 +5,8 @@ import { required } from "../../../proto/sys/errors.ts";
 import type { Flag, FlagGroup, Inheritor, ValueType } from "../../settings/setting.ts";
 import { listInherited, type NamedSetting, type NameWith, SETTINGS, type SettingName } from "../../settings/table.ts";
 import {
-  durationParser,
+  createDurationParser,
+  createWholeNumberParser,
   parseAddress,
   parseDollars,
   parseGrants,
@@ -14,7 +15,6 @@ import {
   parseText,
   parseVariableName,
   repeatable,
-  wholeNumberParser,
 } from "./flag-values.ts";
 
 type FlagParser = (value: string, earlier?: string[]) => unknown;
@@ -70,11 +70,11 @@ function parserOf(type: ValueType): FlagParser {
     case "address":
       return parseAddress;
     case "count":
-      return wholeNumberParser(type.max);
+      return createWholeNumberParser(type.max);
     case "dollars":
       return parseDollars;
     case "duration":
-      return durationParser();
+      return createDurationParser();
     case "grants":
       return parseGrants;
     case "checks":

@@ -7,11 +7,11 @@ import type { Connection } from "../../client/client.ts";
 import { requireEnding, type UpdateListener } from "../../client/drive.ts";
 import type { RunEnding } from "../../client/run-summary.ts";
 import { nameUndoCommand, runUndo, type UndoOutcome, type UndoRequest } from "../../client/undo.ts";
-import { answerOf } from "../../view/answer.ts";
+import { extractAnswer } from "../../view/answer.ts";
 import { describeAgedOut } from "../../view/changes.ts";
 import { drawEndingAsText } from "../../view/headless/ending.ts";
 import { drawActivity, drawAsText } from "../../view/headless/entries.ts";
-import { eventLines, resultJson } from "../../view/json.ts";
+import { formatEventLines, resultJson } from "../../view/json.ts";
 import { findProgress } from "../../view/progress.ts";
 import { json } from "../../view/text.ts";
 import { Timeline } from "../../view/timeline.ts";
@@ -31,7 +31,7 @@ export async function showRun({ flags, environment }: Invocation, session: strin
     if (events.length === 0) return;
     if (flags.json) {
       printer.clearLiveLine();
-      process.stdout.write(eventLines(session, events));
+      process.stdout.write(formatEventLines(session, events));
     }
     const entries = events.flatMap((event) => timeline.add(event));
     printer.print(entries.flatMap((entry) => drawAsText(entry, session)));
@@ -39,7 +39,7 @@ export async function showRun({ flags, environment }: Invocation, session: strin
   });
   const ending = requireEnding(session, await shown.finally(() => printer.clearLiveLine()));
   const notInherited = flags.config ? ["--config", quote(flags.config)] : [];
-  const answer = answerOf(ending);
+  const answer = extractAnswer(ending);
   if (flags.json) print(json(resultJson(ending, notInherited)));
   else if (answer) print(process.stdout.isTTY ? `\n${answer}\n` : answer);
   printer.print(drawEndingAsText(ending, { flags: notInherited }));

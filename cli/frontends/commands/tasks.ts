@@ -1,7 +1,7 @@
 import type { Task } from "../../../proto/gen/qi/v1/executor.ts";
 import { listTasks, stopTasks } from "../../client/tasks.ts";
-import { portPhrase, portsOf } from "../../view/ports.ts";
-import { clock, json, oneLine, table } from "../../view/text.ts";
+import { describePort, listPorts } from "../../view/ports.ts";
+import { formatTable, formatTime, json, oneLine } from "../../view/text.ts";
 import { sayInEnglish } from "../../view/words/index.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText } from "./flag-values.ts";
@@ -30,12 +30,12 @@ function tasksCommand(invocation: Invocation<TasksFlags>, id: string): Promise<u
     const rows = tasks.map(({ id, state, exitCode, startedAtMs, command, output }) => [
       id,
       state === "exited" ? `exited ${exitCode}` : state,
-      clock(startedAtMs),
+      formatTime(startedAtMs),
       oneLine(command, 50),
       oneLine(output.slice(output.lastIndexOf("\n") + 1), 120),
     ]);
-    const ports = portsOf(tasks).map((port) => sayInEnglish(...portPhrase(port)));
-    return print([table([["TASK", "STATE", "STARTED", "COMMAND", "LAST LINE"], ...rows]), ...ports].join("\n"));
+    const ports = listPorts(tasks).map((port) => sayInEnglish(...describePort(port)));
+    return print([formatTable([["TASK", "STATE", "STARTED", "COMMAND", "LAST LINE"], ...rows]), ...ports].join("\n"));
   });
 }
 

@@ -3,8 +3,8 @@
 import { existsSync } from "node:fs";
 import { Option } from "commander";
 import { REPOSITORY_POLICY } from "../../settings/config-paths.ts";
-import { reportingMistakes } from "../../settings/extensions/mistakes.ts";
-import { pathsOf, workspaceOf } from "../../settings/flags.ts";
+import { createTryReading } from "../../settings/extensions/mistakes.ts";
+import { pathsOf, resolveWorkspace } from "../../settings/flags.ts";
 import type { TrustableFile } from "../../settings/trust.ts";
 import { prepareHome } from "../../supervisor/home.ts";
 import { json, revealHidden } from "../../view/text.ts";
@@ -29,7 +29,7 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
   const { readRepositoryFiles } = await import("../../settings/extensions/repository-files.ts");
   const { readRepositoryPolicy, recordTrust, revokeTrust } = await import("../../settings/trust.ts");
   const { flags, home } = invocation;
-  const paths = pathsOf(invocation, workspaceOf(invocation));
+  const paths = pathsOf(invocation, resolveWorkspace(invocation));
   const report = (declared: TrustableFile[], trusted: boolean, text: string): number => {
     print(flags.json ? json(trustJson(paths.repository, declared, trusted)) : text);
     return EXIT.completed;
@@ -41,7 +41,7 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
   }
 
   const policyFiles = existsSync(paths.repository) ? [readRepositoryPolicy(paths)] : [];
-  const otherFiles = readRepositoryFiles(paths, reportingMistakes(warn));
+  const otherFiles = readRepositoryFiles(paths, createTryReading(warn));
   const declared = [...policyFiles, ...otherFiles];
   if (declared.length === 0)
     return report([], false, `There is no ${REPOSITORY_POLICY}, MCP server or package here, so nothing to trust.`);

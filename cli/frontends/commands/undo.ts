@@ -4,8 +4,8 @@ import type { Reversal } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../proto/gen/qi/v1/types.ts";
 import { findSession } from "../../client/sessions.ts";
 import { nameUndoCommand, type UndoOutcome } from "../../client/undo.ts";
-import { hasEntries } from "../../view/changes.ts";
-import { count, groupDigits, indented, json, plain } from "../../view/text.ts";
+import { hasNonSourceChanges } from "../../view/changes.ts";
+import { count, groupDigits, indentList, json, plain } from "../../view/text.ts";
 import { describeNonSourceChanges, describeUncertain, explainObstacles, pickListed } from "../../view/undo.ts";
 import { sayInEnglish } from "../../view/words/index.ts";
 import type { CommandGroup } from "./command-group.ts";
@@ -104,7 +104,7 @@ function describeProposal({ session, reversal, preview }: Proposal): string[] {
   if (changes.length > listed.length) lines.push(`and ${groupDigits(changes.length - listed.length)} more`);
   for (const { text } of describeNonSourceChanges(sayInEnglish, preview)) lines.push(text);
   if (lines.length === 0) lines.push("no file is left to change");
-  const promptLines = prompt ? [`The prompt of Run ${run}:`, ...indented(plain(prompt).trimEnd().split("\n"))] : [];
+  const promptLines = prompt ? [`The prompt of Run ${run}:`, ...indentList(plain(prompt).trimEnd().split("\n"))] : [];
   const heading = reversal.rewind
     ? `To take files and conversation back to before Run ${run}:`
     : `To ${nameUndoCommand(reversal)} Run ${run}:`;
@@ -112,9 +112,9 @@ function describeProposal({ session, reversal, preview }: Proposal): string[] {
   return [
     ...promptLines,
     heading,
-    ...indented(lines),
+    ...indentList(lines),
     "Not restored:",
-    ...indented([...unrestorable, sayInEnglish("outsideEffects")]),
+    ...indentList([...unrestorable, sayInEnglish("outsideEffects")]),
     ...explainObstacles(sayInEnglish, obstacles, { name: "--force", isOn: reversal.force }),
     ...describeUncertain(sayInEnglish, uncertain, opposite).map(({ text }) => text),
   ];
@@ -133,7 +133,9 @@ function describeOutcome({ session, reversal, preview }: Proposal, outcome: Undo
   const kept = new Set([...outcome.conflicts, ...(reversal.force ? [] : preview.conflicts)]);
   const isHindered = kept.size + outcome.obstacles.length > 0;
   const hasEffect =
-    preview.changes.some(({ path }) => !kept.has(path)) || hasEntries(preview.summary) || preview.repositoryFiles > 0;
+    preview.changes.some(({ path }) => !kept.has(path)) ||
+    hasNonSourceChanges(preview.summary) ||
+    preview.repositoryFiles > 0;
   if (isHindered && !hasEffect) return "Nothing changed.";
   return reversal.redo ? "Redone." : `Undone. To reverse this: qi redo ${session}`;
 }

@@ -7,12 +7,19 @@ import type { Watcher } from "../../../proto/gen/qi/v1/watchers.ts";
 import { refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { expandPrompt } from "../../client/templates.ts";
 import { addWatcher, fireWatchers, MAX_WATCH_MS, readInbox, type WatchOptions } from "../../client/watchers.ts";
-import { workspaceOf } from "../../settings/flags.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
 import { occurrenceJson, watcherJson } from "../../view/json.ts";
-import { clock, json, money, oneLine, statusOf, table } from "../../view/text.ts";
+import { formatCost, formatStatus, formatTable, formatTime, json, oneLine } from "../../view/text.ts";
 import { describeTriggers } from "../../view/watchers.ts";
 import type { CommandGroup } from "./command-group.ts";
-import { durationParser, parseEventName, parseHours, parseText, repeatable, wholeNumberParser } from "./flag-values.ts";
+import {
+  createDurationParser,
+  createWholeNumberParser,
+  parseEventName,
+  parseHours,
+  parseText,
+  repeatable,
+} from "./flag-values.ts";
 import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "./invocation.ts";
 import { readHeadlessSetup } from "./local-settings.ts";
 import { probeStdin } from "./piped-input.ts";
@@ -27,7 +34,7 @@ interface WatchFlags extends WatchOptions, RunCommandFlags {
 
 export function declareWatchCommands(qi: CommandGroup): void {
   const watch = qi.addGroup("watch", "start Runs on a schedule, a file change or an event");
-  const parseDuration = durationParser(MAX_WATCH_MS);
+  const parseDuration = createDurationParser(MAX_WATCH_MS);
   const add = watch
     .add("add <prompt>", "add a watcher, and print its id", addWatcherCommand)
     .addOption(
@@ -44,7 +51,7 @@ export function declareWatchCommands(qi: CommandGroup): void {
     .option(
       "--max-interruptions <n>",
       "notifications in any 24 hours (default 10)",
-      wholeNumberParser(MAX_INTERRUPTIONS),
+      createWholeNumberParser(MAX_INTERRUPTIONS),
     );
   addInheritedFlags(add, "watcher");
   watch
@@ -60,7 +67,7 @@ export function declareWatchCommands(qi: CommandGroup): void {
 async function addWatcherCommand(invocation: Invocation<WatchFlags>, text: string): Promise<number> {
   const { flags, environment, home } = invocation;
   const typed = await readPrompt(invocation, text);
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   refusePrivateOverlap(home, workspace);
   if ((await probeStdin(invocation)) === "input") {
     warn(
@@ -80,7 +87,7 @@ async function addWatcherCommand(invocation: Invocation<WatchFlags>, text: strin
           warn(`There is no ${path} yet. The watcher wakes when there is.`);
       }
       const grants = (!settings.safe && settings.allow.join(", ")) || "read only";
-      const facts = `${describeTriggers(watcher)} · grants: ${grants} · until ${clock(watcher.expiresAtMs)}`;
+      const facts = `${describeTriggers(watcher)} · grants: ${grants} · until ${formatTime(watcher.expiresAtMs)}`;
       process.stderr.write(`Watching: ${oneLine(facts, 600)}\nTo stop it: qi watch stop ${watcher.id}\n`);
       print(flags.json ? json(watcherJson(watcher)) : watcher.id);
       return EXIT.completed;
@@ -97,7 +104,7 @@ function listWatchersCommand(invocation: Invocation<WatchFlags>): Promise<undefi
     if (shown.length === 0)
       return print(all ? "No watchers." : "No live watchers. For those that ended: qi watch list --all");
     const rows = shown.map(toRow);
-    print(table([["ID", "STATUS", "WAKES", "RUNS", "COST", "UNTIL", "WORKSPACE", "PROMPT"], ...rows]));
+    print(formatTable([["ID", "STATUS", "WAKES", "RUNS", "COST", "UNTIL", "WORKSPACE", "PROMPT"], ...rows]));
     for (const { id, progress } of shown.filter(({ status }) => status === "active")) {
       if (progress?.blockedBy)
         print(`${id} waits on an effect whose outcome is unknown: qi reconcile ${progress.blockedBy}`);
@@ -113,8 +120,8 @@ function toRow(watcher: Watcher): string[] {
     describeStatus(watcher),
     describeTriggers(watcher),
     `${runs}`,
-    money(costUsd),
-    clock(watcher.expiresAtMs),
+    formatCost(costUsd),
+    formatTime(watcher.expiresAtMs),
     watcher.workspace,
     oneLine(watcher.prompt, 60),
   ];
@@ -149,11 +156,11 @@ function inboxCommand(invocation: Invocation<WatchFlags>): Promise<undefined> {
       return print(all ? "The inbox is empty." : "Nothing new. For all: qi watch inbox --all");
     for (const each of occurrences) {
       const facts = [
-        clock(each.timeMs),
-        statusOf(each),
+        formatTime(each.timeMs),
+        formatStatus(each),
         each.verified && "verified",
         each.changed && `${each.changed} changed`,
-        money(each.costUsd),
+        formatCost(each.costUsd),
       ];
       print(`${facts.filter(Boolean).join(" · ")} · ${oneLine(each.title)}`);
       if (each.text) print(`  ${oneLine(each.text, 600)}`);

@@ -3,10 +3,10 @@
 import type { Comparison, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { findSession, listSessions } from "../../client/sessions.ts";
-import { workspaceOf } from "../../settings/flags.ts";
-import { describePlanned, hasEntries } from "../../view/changes.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
+import { describePlanned, hasNonSourceChanges } from "../../view/changes.ts";
 import { KIND_WHEN_APPLIED } from "../../view/diff.ts";
-import { clock, count, groupDigits, indented, json, statusOf, table } from "../../view/text.ts";
+import { count, formatStatus, formatTable, formatTime, groupDigits, indentList, json } from "../../view/text.ts";
 import { describeFetched, pickListed } from "../../view/undo.ts";
 import { sayInEnglish } from "../../view/words/index.ts";
 import type { CommandGroup } from "./command-group.ts";
@@ -39,13 +39,15 @@ export function declareWorktreeCommands(qi: CommandGroup): void {
 function listWorktreesCommand(invocation: Invocation<WorktreeFlags>): Promise<undefined> {
   const { flags } = invocation;
   return withConnection(invocation, async (qi) => {
-    const all = await listSessions(qi, { workspace: flags.all ? "" : workspaceOf(invocation) }, (each) => each);
+    const all = await listSessions(qi, { workspace: flags.all ? "" : resolveWorkspace(invocation) }, (each) => each);
     const withWorktree = all.filter(({ worktree, parent }) => worktree && !parent);
     const open = withWorktree.map((each) => ({ ...each, path: each.worktree }));
     if (flags.json)
       return print(json(open.map(({ id, workspace, path, title }) => ({ session: id, workspace, path, title }))));
-    const rows = open.map((each) => [each.id, clock(each.updatedAtMs), statusOf(each), each.title, each.path]);
-    return print(rows.length > 0 ? table([["ID", "UPDATED", "STATUS", "TITLE", "PATH"], ...rows]) : "No worktrees.");
+    const rows = open.map((each) => [each.id, formatTime(each.updatedAtMs), formatStatus(each), each.title, each.path]);
+    return print(
+      rows.length > 0 ? formatTable([["ID", "UPDATED", "STATUS", "TITLE", "PATH"], ...rows]) : "No worktrees.",
+    );
   });
 }
 
@@ -75,7 +77,7 @@ function applyCommand(invocation: Invocation<WorktreeFlags>, id: string): Promis
     const { conflicts: kept } = await showUndo(invocation, qi, found, { reversal, onlyAt: found.seq });
     reportAsJson(true, kept);
     if (kept.length > 0) return reportConflicts(session, kept, "The rest was applied, and the worktree stays");
-    const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasEntries(preview.summary);
+    const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasNonSourceChanges(preview.summary);
     if (!flags.json)
       print(`Applied, and the worktree is gone.${hasEffect ? ` To reverse this: qi undo ${session}` : ""}`);
     return EXIT.completed;
@@ -108,8 +110,8 @@ function describePreview(preview: Comparison, force: boolean): string[] {
   if (changes.length > listed.length) lines.push(`and ${groupDigits(changes.length - listed.length)} more`);
   for (const { text } of rest) lines.push(text);
   if (lines.length === 0) lines.push("nothing to change");
-  const notApplied = unrestorable.length > 0 ? ["Not applied:", ...indented(unrestorable)] : [];
-  return ["To apply the worktree:", ...indented(lines), ...notApplied];
+  const notApplied = unrestorable.length > 0 ? ["Not applied:", ...indentList(unrestorable)] : [];
+  return ["To apply the worktree:", ...indentList(lines), ...notApplied];
 }
 
 /** Swaps the added and the deleted, because the comparison has the opposite of the worktree's changes. */

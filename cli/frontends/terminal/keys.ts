@@ -30,7 +30,7 @@ const SEQUENCES: Record<string, string> = {
 };
 
 /** Returns a function to call with each chunk that is read from the terminal. */
-export function keyReader(onKey: (key: Key) => void): (chunk: string) => void {
+export function createKeyReader(onKey: (key: Key) => void): (chunk: string) => void {
   const decoder = new KeyDecoder(onKey);
   return (chunk): void => decoder.read(chunk);
 }

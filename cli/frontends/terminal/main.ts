@@ -6,9 +6,9 @@ import { refusePrivateOverlap } from "../../../proto/sys/paths.ts";
 import { readAttachments } from "../../client/attachments.ts";
 import type { Connection } from "../../client/client.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
-import { checkWorkspace, findSession, latestSession } from "../../client/sessions.ts";
+import { checkWorkspace, findLatestSession, findSession } from "../../client/sessions.ts";
 import { stopTasks } from "../../client/tasks.ts";
-import { workspaceOf } from "../../settings/flags.ts";
+import { resolveWorkspace } from "../../settings/flags.ts";
 import { notice } from "../../view/entries.ts";
 import { EXIT, exitCodeOfRun, type Invocation, warnOfUntrusted, withConnection } from "../commands/invocation.ts";
 import type { RunCommandFlags } from "../commands/run.ts";
@@ -112,9 +112,9 @@ async function findSessionAndWorkspace(
     checkWorkspace(invocation, found);
     return { session: found.id, workspace: found.workspace };
   }
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   refusePrivateOverlap(home, workspace);
-  return { session: flags.continue ? await latestSession(qi, workspace) : undefined, workspace };
+  return { session: flags.continue ? await findLatestSession(qi, workspace) : undefined, workspace };
 }
 
 /** It asks about trust before it asks for a login, because a repository's settings may name the model. */

@@ -11,7 +11,7 @@ import { startsTask } from "../../client/actions.ts";
 import { QuestionTracker } from "../../client/answers.ts";
 import { driveRun, type RunRequest } from "../../client/drive.ts";
 import { logIfBug } from "../../client/errors.ts";
-import { grantsOf } from "../../client/keys.ts";
+import { toRunOptions } from "../../client/keys.ts";
 import type { RunStream } from "../../client/run-stream.ts";
 import { subscribe } from "../../client/sessions.ts";
 import { runUndo, type UndoOutcome, type UndoRequest } from "../../client/undo.ts";
@@ -189,7 +189,7 @@ export class OpenSession implements SessionContext {
       if (!this.live || isUserOperation(this.timeline.run)) return;
       const settings = setup.resolve();
       if (what === "model" && this.live.run) return this.live.run.switchModel(settings);
-      const options = what === "grants" ? grantsOf(settings) : { mode: settings.mode };
+      const options = what === "grants" ? toRunOptions(settings) : { mode: settings.mode };
       await qi.retrying(() => qi.kernel.amend({ session: this.id, options }));
     });
     return amended.catch((error: unknown) => {

@@ -1,6 +1,7 @@
 // The earlier prompts that the arrows and Ctrl+R bring back. Those from before this process come from the kernel's
 // logs, where keys are masked, so that the client needs no file of its own that holds what was typed.
 
+import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { listSessions } from "../../client/sessions.ts";
 import type { ClientContext } from "./context.ts";
 
@@ -11,7 +12,7 @@ const RECALLED_SESSIONS = 20;
 export class PromptHistory {
   readonly #client: ClientContext;
   readonly #sent: string[] = [];
-  #stored: Promise<string[]> | undefined;
+  #stored: string[] | undefined;
 
   constructor(client: ClientContext) {
     this.#client = client;
@@ -27,8 +28,8 @@ export class PromptHistory {
   }
 
   async listAll(): Promise<string[]> {
-    this.#stored ??= this.#readStored();
-    return [...new Set([...this.#sent, ...(await this.#stored)])];
+    this.#stored ??= await this.#readStored();
+    return [...new Set([...this.#sent, ...this.#stored])];
   }
 
   async #readStored(): Promise<string[]> {
@@ -43,7 +44,10 @@ export class PromptHistory {
   #readPrompts(session: string): Promise<string[]> {
     return this.#client.qi.kernel.outline({ session }).then(
       ({ segments }) => segments.flatMap(({ prompt }) => prompt || []).reverse(),
-      () => [],
+      (error: unknown) => {
+        rethrowIfBug(error);
+        return [];
+      },
     );
   }
 }

@@ -5,7 +5,7 @@ import type { ActionAnsweredVerdict } from "../../../proto/gen/qi/v1/events.ts";
 import type { Question } from "../../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
 import { type ActionView, argumentsOf, runsCommand, startsTask } from "../../client/actions.ts";
-import { type Answer, sendAnswer, UNANSWERED, wantsIfRemembered } from "../../client/answers.ts";
+import { type Answer, SKIPPED_QUESTION_ANSWER, sendAnswer, wantsIfRemembered } from "../../client/answers.ts";
 import { describeError } from "../../client/errors.ts";
 import { describeRememberedGrant, listCautions } from "../../view/approvals.ts";
 import { type Entry, notice } from "../../view/entries.ts";
@@ -60,7 +60,7 @@ async function askForReply(client: ClientContext, { text, choices }: Question, f
   const chosen = await client.ui.choose({ ...questionForm, options });
   if (!chosen) return "cancel";
   if (typeof chosen === "string") return { verdict: "replied", text: chosen };
-  if (!chosen.typesAnswer) return UNANSWERED;
+  if (!chosen.typesAnswer) return SKIPPED_QUESTION_ANSWER;
   const typed = await client.ui.enter({ ...questionForm, unprompted: false, hint: undefined });
   return typed ? { verdict: "replied", text: typed } : undefined;
 }

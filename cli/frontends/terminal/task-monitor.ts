@@ -7,7 +7,7 @@ import type { TaskPortState } from "../../../proto/gen/qi/v1/types.ts";
 import { logIfBug } from "../../client/errors.ts";
 import { listTasks } from "../../client/tasks.ts";
 import { notice } from "../../view/entries.ts";
-import { portPhrase, portsOf } from "../../view/ports.ts";
+import { describePort, listPorts } from "../../view/ports.ts";
 import type { ClientContext } from "./context.ts";
 
 const POLL_MS = 2000;
@@ -61,11 +61,11 @@ export class TaskMonitor {
   }
 
   #reportPorts(running: Task[]): void {
-    const unreported = portsOf(running).filter(({ port, state }) => this.#reportedPorts.get(port) !== state);
+    const unreported = listPorts(running).filter(({ port, state }) => this.#reportedPorts.get(port) !== state);
     if (running.length === 0) this.#reportedPorts.clear();
     for (const each of unreported) {
       this.#reportedPorts.set(each.port, each.state);
-      this.#client.ui.print(notice(portPhrase(each), each.state === "forwarded" ? "good" : "caution"));
+      this.#client.ui.print(notice(describePort(each), each.state === "forwarded" ? "good" : "caution"));
     }
   }
 }

@@ -11,7 +11,7 @@ import { Composer } from "./composer.ts";
 import { editInEditor } from "./desktop.ts";
 import type { Activity } from "./draw/activity.ts";
 import type { Renderer, Style } from "./draw/index.ts";
-import { type Key, keyReader } from "./keys.ts";
+import { createKeyReader, type Key } from "./keys.ts";
 import { isOptionNumber, Panel } from "./panel.ts";
 import { Screen } from "./screen.ts";
 import { describeStatus } from "./status.ts";
@@ -69,7 +69,7 @@ export class TtyUi implements Ui {
 
   /** Takes over the terminal. Keys that were typed before this are still waiting to be read. */
   start(): void {
-    const read = keyReader((key) => {
+    const read = createKeyReader((key) => {
       void this.client.runAndShowErrors(() => this.#press(key)).then(() => this.refresh());
       this.refresh();
     });

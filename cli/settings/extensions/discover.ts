@@ -11,7 +11,7 @@ import { resolvePolicy } from "../policy.ts";
 import type { Settings } from "../settings.ts";
 import type { FoundExtensions } from "./found.ts";
 import { readInstructions } from "./instructions.ts";
-import { reportingMistakes } from "./mistakes.ts";
+import { createTryReading } from "./mistakes.ts";
 import {
   findResources,
   listProjectLevels,
@@ -52,7 +52,7 @@ export async function discoverExtensions(
   const { denyRead, sensitive } = resolvePolicy(layers, workspace, environment);
   const banned = createPathTest([...denyRead, ...sensitive], workspace, "forbid");
   const roots: SearchRoots = { home, user, workspace, levels: listProjectLevels(workspace, user), banned };
-  const tryReading = reportingMistakes((problem) => found.problems.push(problem));
+  const tryReading = createTryReading((problem) => found.problems.push(problem));
   found.instructions = readInstructions(roots, tryReading, found.problems);
   const configured = layers.flatMap(({ values }) => values.skills?.directories ?? []);
   const files = [

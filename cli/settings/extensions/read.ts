@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import type { ConfigPaths } from "../config-paths.ts";
 import { readText } from "../file.ts";
-import { listPackagedResources, readLock, userLock } from "../packages/lock.ts";
+import { listPackagedResources, readLock, userLockPath } from "../packages/lock.ts";
 import type { FoundExtensions } from "./found.ts";
 import { readAgent, readSkill, readTemplate } from "./markdown.ts";
 import type { TryReading } from "./mistakes.ts";
@@ -36,7 +36,7 @@ export function readResources(
   const sensitive = new Set<string>();
   const declared = readRepositoryFiles(paths, tryReading, (name) => sensitive.add(`./${name}`));
   const trusted = declared.filter((each) => each.trusted);
-  const userPackages = existsSync(userLock(paths.home)) && tryReading(() => readLock(userLock(paths.home)));
+  const userPackages = existsSync(userLockPath(paths.home)) && tryReading(() => readLock(userLockPath(paths.home)));
   const mayBeRead = (file: Resource): boolean | undefined =>
     tryReading(() => {
       if (file.scope === "project") checkBelongsToProject(roots, file);

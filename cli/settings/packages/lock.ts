@@ -25,7 +25,7 @@ const LockFile = z.object({
 export type Source = z.infer<typeof Source>;
 export type Lock = z.infer<typeof LockFile>;
 
-export function userLock(home: string): string {
+export function userLockPath(home: string): string {
   return join(home, "packages/lock.json");
 }
 
@@ -41,7 +41,7 @@ export function readLock(path: string): Lock {
   return existsSync(path) ? parseLock(readText(path), path) : { schemaVersion: 1, packages: {} };
 }
 
-export function lockText({ packages }: Lock): string {
+export function serializeLock({ packages }: Lock): string {
   const sorted = Object.fromEntries(Object.entries(packages).sort(([a], [b]) => (a < b ? -1 : 1)));
   return `${JSON.stringify({ schemaVersion: 1, packages: sorted }, null, 2)}\n`;
 }

@@ -1,5 +1,6 @@
 // The store holds each package under its digest. A package appears by a single rename, and a lock names it only
 // afterwards.
+
 import {
   existsSync,
   mkdirSync,
@@ -12,12 +13,12 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { syncDirectory, writeDurably } from "../../../proto/sys/disk.ts";
-import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
+import { messageOf, Refusal, rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { tryLock } from "../../../proto/sys/sqlite.ts";
 import { READERS } from "../extensions/read.ts";
 import { readText } from "../file.ts";
-import { type Lock, lockText, readLock, type Source, storePath, userLock } from "./lock.ts";
+import { type Lock, readLock, type Source, serializeLock, storePath, userLockPath } from "./lock.ts";
 import { listManifestResources, MANIFEST, type Manifest, parseManifest } from "./manifest.ts";
 import { type FetchOptions, fetchPackage, type PackageRequest } from "./sources.ts";
 import { readDirectoryTree } from "./tree.ts";
@@ -62,6 +63,7 @@ export class PackageStore {
       for (const resource of listManifestResources(directory, manifest, "user")) READERS[resource.kind](resource);
       return { manifest, directory, source: { ...wanted, resolved, integrity, digest: tree.digest } };
     } catch (error) {
+      rethrowIfBug(error);
       throw new Refusal(`${resolved} was not installed. ${messageOf(error).replaceAll(`${directory}/`, "")}`);
     }
   }
@@ -70,7 +72,8 @@ export class PackageStore {
   holds(digest: string): boolean {
     try {
       return readDirectoryTree(storePath(this.#home, digest)).digest === digest;
-    } catch {
+    } catch (error) {
+      rethrowIfBug(error);
       return false;
     }
   }
@@ -85,7 +88,7 @@ export class PackageStore {
       renameSync(directory, storePath(this.#home, source.digest));
     }
     syncDirectory(storePath(this.#home));
-    if (next) writeDurably(path, Buffer.from(lockText(next)));
+    if (next) writeDurably(path, Buffer.from(serializeLock(next)));
   }
 
   /**
@@ -95,9 +98,10 @@ export class PackageStore {
     let named: string[];
     try {
       const linked = readdirSync(this.#lockLinks).map((name) => readlinkSync(join(this.#lockLinks, name)));
-      const locks = [userLock(this.#home), ...linked].map(readLock);
+      const locks = [userLockPath(this.#home), ...linked].map(readLock);
       named = locks.flatMap(({ packages }) => Object.values(packages).map(({ source }) => source.digest));
-    } catch {
+    } catch (error) {
+      rethrowIfBug(error);
       return;
     }
     for (const digest of readdirSync(storePath(this.#home))) if (!named.includes(digest)) this.#discard(digest);

@@ -3,8 +3,8 @@
 import type { Result } from "../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, isHook, runsCommand, startsTask } from "../../client/actions.ts";
 import { MARKS } from "../marks.ts";
-import { portPhrase } from "../ports.ts";
-import { duration, type Line, oneLine, plain } from "../text.ts";
+import { describePort } from "../ports.ts";
+import { formatDuration, type Line, oneLine, plain } from "../text.ts";
 import { sayInEnglish } from "../words/index.ts";
 
 const FAILURE_TAIL_LINES = 6;
@@ -29,7 +29,7 @@ export function drawActionResult(action: ActionView): Line[] {
   const ports = result.ports.map(
     (port): Line => ({
       tone: port.state === "forwarded" ? "good" : "caution",
-      text: sayInEnglish(...portPhrase(port)),
+      text: sayInEnglish(...describePort(port)),
     }),
   );
   return [...drawOutcome(action, result), ...ports];
@@ -49,7 +49,7 @@ function drawOutcome(action: ActionView, result: Result): Line[] {
   }
   if (runsCommand(action) && action.startedAtMs !== undefined) {
     const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
-    return [...drawOutput(result), { tone, text: `  ${mark} ${how} · ${duration(action.tookMs ?? 0)}` }];
+    return [...drawOutput(result), { tone, text: `  ${mark} ${how} · ${formatDuration(action.tookMs ?? 0)}` }];
   }
   if (result.outcome === "completed") return [{ tone, text: heading }, ...drawDiff(result.diff)];
   const [reason = ""] = result.output.split("\n");

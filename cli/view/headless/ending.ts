@@ -5,8 +5,8 @@ import { describeProblem, type Language } from "../../client/problem-words/index
 import type { RunEnding } from "../../client/run-summary.ts";
 import { describeOtherChanges, hasChanges, pickNamedChanges } from "../changes.ts";
 import { nextCommand } from "../next-command.ts";
-import { count, describeSpending, duration, type Line, oneLine, statusOf, type Tone } from "../text.ts";
-import { verdictOf } from "../verdict.ts";
+import { count, describeSpending, formatDuration, formatStatus, type Line, oneLine, type Tone } from "../text.ts";
+import { describeVerdict } from "../verdict.ts";
 import { sayInEnglish } from "../words/index.ts";
 
 const MAX_NAMED = 12;
@@ -70,21 +70,21 @@ function drawLooseEnds({ session, ended, startedTask, wantedFlags, goal, winner,
 
 function listFacts(ending: RunEnding): string[] {
   const { started, ended, goal, tookMs } = ending;
-  const facts = [statusOf(ended)];
+  const facts = [formatStatus(ended)];
   if (!isUserOperation(started)) {
     if (!ended.plan) facts.push(stateVerdict(ending));
     if (goal) facts.push(count(goal.runs, "Run"));
     // A scripted Run has no Steps of its own to count.
     if (ended.steps > 0 || !started || !isScripted(started)) facts.push(count(ended.steps, "step"));
   }
-  return [...facts, ...describeSpending(ended), duration(tookMs)];
+  return [...facts, ...describeSpending(ended), formatDuration(tookMs)];
 }
 
 /** The other front ends say nothing where no check ran and nothing changed. A script's user is always told. */
 function stateVerdict(ending: RunEnding): string {
   const { started, ended, evidence, goal, workspaceDiff } = ending;
   const hasResult = ended.verified || evidence.some(({ passed }) => !passed);
-  const verdict = hasResult && verdictOf(ending);
+  const verdict = hasResult && describeVerdict(ending);
   if (verdict) return sayInEnglish(...verdict.phrase);
   if (ended.status !== "completed") return "not verified";
   if (goal) return "accepted by you";

@@ -5,9 +5,9 @@ import type { ChildEnded, RunStarted } from "../../../proto/gen/qi/v1/events.ts"
 import { runsCommand } from "../../client/actions.ts";
 import type { Entry } from "../entries.ts";
 import { markOf } from "../marks.ts";
-import { count, describeSpending, type Line, oneLine, statusOf, type Tone } from "../text.ts";
+import { count, describeSpending, formatStatus, type Line, oneLine, type Tone } from "../text.ts";
 import type { Activity } from "../timeline.ts";
-import { todoLines } from "../todos.ts";
+import { drawTodos } from "../todos.ts";
 import { fillPhrase } from "../words/catalog.ts";
 import { type Phrase, sayInEnglish, type Word } from "../words/index.ts";
 import { drawActionResult, drawActionStart, labelAction } from "./actions.ts";
@@ -63,7 +63,7 @@ export function drawAsText(entry: Entry, session: string): Line[] {
     case "operation":
       return drawActionResult(entry.action);
     case "todos":
-      return todoLines(entry.todos, TODO_LINES);
+      return drawTodos(entry.todos, TODO_LINES);
     case "childStarted":
       return [{ tone: "normal", text: `▸ child ${entry.child}: ${oneLine(entry.task)}` }];
     case "child":
@@ -144,7 +144,7 @@ function nameSandbox({ authority }: RunStarted): string {
 function drawChild(ended: ChildEnded): Line {
   const { child, status, verified, steps, changed } = ended;
   const facts = [
-    statusOf(ended),
+    formatStatus(ended),
     verified && "verified",
     count(steps, "step"),
     changed && `${count(changed, "file")} changed`,

@@ -2,8 +2,7 @@
 // afterwards, so it cannot know who changed a file in between.
 
 import type { BigIntStats } from "node:fs";
-import { messageOf } from "../../../proto/sys/errors.ts";
-import { rethrowIfBug } from "../../base/bugs.ts";
+import { messageOf, rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { MIN_BYTES_FOR_PROGRESS, MIN_FILES_FOR_PROGRESS } from "../../base/limits.ts";
 import { decodePath, parentOf } from "../../files/tree/encoded-paths.ts";
 import { type Entry, isContentKept, kindOf } from "../../files/tree/entry.ts";

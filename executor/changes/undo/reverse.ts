@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { rethrowIfBug } from "../../base/bugs.ts";
+import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { GIT_READ_TIMEOUT_MS, MAX_MERGED_BYTES } from "../../base/limits.ts";
 import { findGit } from "../../base/programs.ts";
 import { makeScratchDirectory } from "../../files/scratch-directory.ts";

@@ -7,10 +7,9 @@ import { refusal } from "../../../proto/domain/problems/index.ts";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../../proto/gen/qi/v1/types.ts";
 import { problemOf } from "../../../proto/rpc/errors.ts";
-import { messageOf, Refusal, required } from "../../../proto/sys/errors.ts";
+import { messageOf, Refusal, required, rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { isWithin, worktreePath } from "../../../proto/sys/paths.ts";
 import { removeTree } from "../../../proto/sys/remove.ts";
-import { rethrowIfBug } from "../../base/bugs.ts";
 import { GitReader } from "../../files/git/reader.ts";
 import {
   findProjectRepository,

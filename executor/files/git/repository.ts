@@ -3,8 +3,8 @@
 import { existsSync, lstatSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
+import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
-import { rethrowIfBug } from "../../base/bugs.ts";
 import { readSmallFile, readTextOrEmpty, rebasePath, tryLstat } from "../path-info.ts";
 import { homesOf } from "../sensitive.ts";
 

@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { rethrowIfBug } from "../../base/bugs.ts";
+import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { tryLstat } from "../path-info.ts";
 import type { GitReader } from "./reader.ts";
 

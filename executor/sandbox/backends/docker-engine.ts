@@ -6,10 +6,10 @@ import { join } from "node:path";
 import type Docker from "dockerode";
 import { refusal } from "../../../proto/domain/problems/index.ts";
 import { writeDurably } from "../../../proto/sys/disk.ts";
-import { codeOf, messageOf, Refusal } from "../../../proto/sys/errors.ts";
+import { codeOf, messageOf, Refusal, rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { statePath } from "../../../proto/sys/paths.ts";
-import { logFailure, rethrowIfBug } from "../../base/bugs.ts";
+import { logFailure } from "../../base/bugs.ts";
 
 export const OWNER_LABEL = "qi.executor";
 export const OWNER: string = randomUUID();

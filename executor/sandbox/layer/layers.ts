@@ -4,9 +4,8 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { messageOf } from "../../../proto/sys/errors.ts";
+import { messageOf, rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { removeTree } from "../../../proto/sys/remove.ts";
-import { rethrowIfBug } from "../../base/bugs.ts";
 import { KeyedQueue } from "../../base/keyed-queue.ts";
 import { tryLstat } from "../../files/path-info.ts";
 import type { Mount } from "../layout.ts";

@@ -10,7 +10,7 @@ import { json, text } from "node:stream/consumers";
 import { execa } from "execa";
 import * as z from "zod";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { rethrowIfBug } from "../../base/bugs.ts";
+import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { findProgram } from "../../base/programs.ts";
 import { tryLstat } from "../../files/path-info.ts";
 

@@ -3,8 +3,8 @@
 
 import { closeSync, type Dirent, openSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
-import { rethrowIfBug } from "../../base/bugs.ts";
 import { listAncestors, tryLstat, tryReaddir, tryRealpath } from "../../files/path-info.ts";
 import { isHome, isSystemPath, isTooWide } from "../../files/system-paths.ts";
 import { followLinks, hasLinkIn, tryReadlink } from "./links.ts";

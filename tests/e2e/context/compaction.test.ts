@@ -3,7 +3,7 @@ import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
 import { expect, test, vi } from "vitest";
 import { call, edit, httpError, read, sh } from "../../support/model.ts";
 import { gate, run, sandboxed, scripted, sharedHome, startRun } from "../../support/qi.ts";
-import { type Script, windowed } from "../../support/window.ts";
+import { type Script, scriptWithWindow } from "../../support/window.ts";
 
 const home = sharedHome();
 const prose = (name: string, lines: number) =>
@@ -18,7 +18,7 @@ async function overgrown() {
   const workspace = home.workspace({ big: prose("big", 820), a: prose("alpha", 130), b: prose("beta", 130) });
   const { session } = await run(home, workspace, [read("a"), read("big"), read("b"), "All read."]);
   const next = async (command: string[], script: Partial<Script> = {}) => {
-    const model = windowed({ window: 8000, step: () => "ok", ...script });
+    const model = scriptWithWindow({ window: 8000, step: () => "ok", ...script });
     return { ...model, ...(await run(home, workspace, model.turns, [], { command })) };
   };
   return { session, next };
@@ -85,7 +85,7 @@ sandboxed("after three compactions the rule stands word for word, X is finished 
     ],
     ...["x", "y", "."].flatMap((path) => [read(path), call("compact", { focus: path })]),
   ];
-  const model = windowed({ window: 100_000, step: (n) => steps[n - 1] ?? "Y is done." });
+  const model = scriptWithWindow({ window: 100_000, step: (n) => steps[n - 1] ?? "Y is done." });
   const { of } = await run(home, workspace, model.turns, flags, say("do Y"));
   expect(of("context.compacted").map(({ cause }) => cause)).toEqual(["model", "model", "model"]);
   const digest = model.seen.last.messages[1].content ?? "";
@@ -114,7 +114,7 @@ test("pruning comes first, spares what is unseen, and leaves no thinking behind"
     d: prose("delta", 380),
   });
   const calls = [read("a"), edit("a", "line 0 ", "line zero "), read("b"), read("c"), read("b"), read("."), read("d")];
-  const model = windowed({
+  const model = scriptWithWindow({
     window: 14_000,
     step: (n) => (calls[n - 1] ? { calls: [calls[n - 1]], reasoning: `thought ${n}` } : "done"),
   });
@@ -135,7 +135,7 @@ test("pruning comes first, spares what is unseen, and leaves no thinking behind"
 });
 
 test("a result that alone is larger than the window is cut, and says so", async () => {
-  const model = windowed({ window: 6000, step: (n) => (n > 1 ? "ok" : read("big")) });
+  const model = scriptWithWindow({ window: 6000, step: (n) => (n > 1 ? "ok" : read("big")) });
   const { code } = await run(home, home.workspace({ big: prose("big", 900) }), model.turns);
   expect(code).toBe(0);
   expect(model.text()).toMatch(/big line 0 .*cut here to fit the context window.*big line 899 /s);
@@ -228,12 +228,12 @@ test("an interrupted request, its attachment and a short rule outlast long chatt
   await say("never touch db/", ["ok"]);
   await say(prose("trace", 400), ["ok"]);
   await say("Migrate every module", ["Out of steps."], ["--max-steps", "1", "--attach", workspace.at("spec")]);
-  const large = windowed({ window: 100_000, step: (n) => [read("."), call("compact")][n - 1] ?? "ok" });
+  const large = scriptWithWindow({ window: 100_000, step: (n) => [read("."), call("compact")][n - 1] ?? "ok" });
   await say("continue", large.turns);
   expect(large.text()).toMatch(/"interrupted; [^"]*">\nMigrate every module\n.*three spaces/s);
   expect(large.seen.summaries[0].messages[1].content).toContain("in hand: Migrate every module\ncontinue");
 
-  const small = windowed({ window: 4500, step: () => "ok" });
+  const small = scriptWithWindow({ window: 4500, step: () => "ok" });
   expect((await say("hi", small.turns)).code).toBe(0);
   expect(small.text()).toMatch(/never touch db\/.*trace line 0 .*\[cut; recall id e\d+\]/s);
 });

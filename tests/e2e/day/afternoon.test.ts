@@ -7,7 +7,7 @@ import { delegate, edit, httpError, read, routed, sh, write } from "../../suppor
 import { killEverything, markedSleep } from "../../support/processes.ts";
 import { SHOP } from "../../support/projects.ts";
 import { fileHome, ownHome, run, sandboxed, scripted, sharedHome } from "../../support/qi.ts";
-import { windowed } from "../../support/window.ts";
+import { scriptWithWindow } from "../../support/window.ts";
 
 const home = fileHome();
 const TOTAL = "packages/cart/total.js";
@@ -50,7 +50,7 @@ sandboxed(
     ]);
     const workspace = home.workspace({ ...SHOP, ...Object.fromEntries(notes) }).commit();
     const limited = httpError(429, { message: "slow down" }, { "retry-after": "200" });
-    const long = windowed({
+    const long = scriptWithWindow({
       window: 12_000,
       step: (n) => (n === 1 ? "Understood." : long.seen.summaries.length < 3 ? read(`notes/${n}`) : limited),
     });

@@ -1,7 +1,7 @@
 // A working day of a demanding user, until lunch. Each test is typed as that person would, with no file of settings.
 import { expect } from "vitest";
 import { chat } from "../../support/client.ts";
-import { mcp, skillFile, systemOf, TEST_SERVER, userOf } from "../../support/extensions.ts";
+import { mcp, skillFile, systemOf, TEST_SERVER, userHomeOf } from "../../support/extensions.ts";
 import { until } from "../../support/home.ts";
 import { background, edit, read, sh, task } from "../../support/model.ts";
 import { freePort, isListening, markedSleep } from "../../support/processes.ts";
@@ -17,7 +17,7 @@ sandboxed(
     const own = ownHome();
     const [key, token] = ["sk-canary-day-0a1b2c3d4e5f", "canary-7f3a91"];
     const [command, ...args] = TEST_SERVER;
-    userOf(own, { ".claude/skills/triage/SKILL.md": skillFile("triage", "Find why a test fails") });
+    userHomeOf(own, { ".claude/skills/triage/SKILL.md": skillFile("triage", "Find why a test fails") });
     const workspace = own.workspace({
       ...SHOP,
       "AGENTS.md": "Prices are in cents.",

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { sharedEngine, withDocker } from "../../support/docker.ts";
 import { which } from "../../support/engine.ts";
-import { inside, TEST_SERVER, toolsOf } from "../../support/extensions.ts";
+import { qiRunnerIn, TEST_SERVER, toolsOf } from "../../support/extensions.ts";
 import { until } from "../../support/home.ts";
 import { call, sh } from "../../support/model.ts";
 import { markedSleep } from "../../support/processes.ts";
@@ -117,7 +117,7 @@ withDocker("a program, a hook and a server run in containers too", async () => {
     `[sandbox]\nkind = "docker"\nimage = "with-node"\n[[hooks]]\nwhen = "after"\ntools = ["mcp"]\ncommand = "ls /.dockerenv"`,
   );
   const workspace = home.workspace({ "server.mjs": readFileSync(TEST_SERVER[1] ?? "") });
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   await qi("mcp", "add", "t", "--scope", "project", "--", "node", "server.mjs");
   await qi("mcp", "bind", "t");
   const code = `const fs = await import("node:fs");

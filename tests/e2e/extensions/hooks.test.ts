@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { inside, trusted } from "../../support/extensions.ts";
+import { qiRunnerIn, trusted } from "../../support/extensions.ts";
 import { until } from "../../support/home.ts";
 import { call, delegate, edit, read, routed, sh, write } from "../../support/model.ts";
 import { killEverything, markedSleep } from "../../support/processes.ts";
@@ -80,7 +80,7 @@ sandboxed(
     expect(model.requests[2]?.body.messages.at(-1)?.content).toMatch(/It changed a\.js.*\+let a = 2;/s);
     expect(outcomes).toContain("cancelled HOOK_SKIPPED");
     expect([workspace.read("a.js"), workspace.read("b.txt")]).toEqual(["const a = 2;\n", "a  b"]);
-    await inside(home, workspace)("undo", session);
+    await qiRunnerIn(home, workspace)("undo", session);
     expect(workspace.read("a.js")).toBe("let  a = 1;\n");
   },
 );

@@ -1,6 +1,6 @@
 import { symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
-import { inside, skillFile, systemOf, toolsOf, userOf } from "../../support/extensions.ts";
+import { qiRunnerIn, skillFile, systemOf, toolsOf, userHomeOf } from "../../support/extensions.ts";
 import { Workspace } from "../../support/home.ts";
 import { call, routed, sh, write } from "../../support/model.ts";
 import { run, sandboxed, sharedHome } from "../../support/qi.ts";
@@ -8,7 +8,7 @@ import { run, sandboxed, sharedHome } from "../../support/qi.ts";
 const home = sharedHome();
 
 test("instructions come from the user's home, and then from the repository's root down", async () => {
-  userOf(home, { ".codex/AGENTS.md": "mine" });
+  userHomeOf(home, { ".codex/AGENTS.md": "mine" });
   const repository = home
     .workspace({
       "AGENTS.md": "\ufeffat the root\r\nsecond line\r\n",
@@ -145,7 +145,7 @@ test("with no extension, the prompt and the tools have no trace of any", async (
   expect(JSON.stringify(model.requests[0]?.body)).not.toMatch(
     /skill|mcp|codeact|hook|workflow|"agent"|these instructions/i,
   );
-  expect(JSON.parse(await inside(home, workspace)("extensions", "--json")).resources).toEqual([
+  expect(JSON.parse(await qiRunnerIn(home, workspace)("extensions", "--json")).resources).toEqual([
     { kind: "workflows", name: "bugfix", scope: "built-in", path: "", package: null },
   ]);
 });

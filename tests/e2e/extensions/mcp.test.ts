@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { EVERYTHING, inside, mcp, systemOf, TEST_SERVER, toolsOf, withServer } from "../../support/extensions.ts";
+import { EVERYTHING, mcp, qiRunnerIn, systemOf, TEST_SERVER, toolsOf, withServer } from "../../support/extensions.ts";
 import { until } from "../../support/home.ts";
 import { call, read, sh } from "../../support/model.ts";
 import { isAlive, markedSleep } from "../../support/processes.ts";
@@ -35,7 +35,7 @@ for (const [transport, grant, each, address] of [
 ] as const) {
   each(`the reference server's tools, resources and prompts work over ${transport}`, async () => {
     const workspace = home.workspace();
-    const qi = inside(home, workspace);
+    const qi = qiRunnerIn(home, workspace);
     expect(await qi("mcp", "add", "ev", "--scope", "project", ...(await address()))).toMatch(
       /^echo +tool +quarantined/m,
     );
@@ -227,7 +227,7 @@ async function flakyServer() {
 
 test("an HTTP call whose connection breaks is indeterminate and made once, and an allow-list holds", async () => {
   const [workspace, { url, host, seen }, key] = [home.workspace(), await flakyServer(), "header-secret-0123"];
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   await qi("mcp", "add", "f", url, "--scope", "project", "--header", `X-Api-Key: ${key}`);
   expect(await home.qi(["mcp", "login", "f"], { cwd: workspace.path })).toMatchObject({
     code: 0,
@@ -250,7 +250,7 @@ sandboxed("a server's secrets reach that server alone, and a provider's key reac
   const [typed, exported, key] = ["/typed-secret-0123", "exported-value-4567", "sk-provider-key-89012345"];
   own.variables = { SERVICE_LOGIN: exported, QI_API_KEY: key };
   const workspace = own.workspace();
-  const qi = inside(own, workspace);
+  const qi = qiRunnerIn(own, workspace);
   await qi("mcp", "add", "t", "-e", `TOKEN=${typed}`, "-e", "SERVICE_LOGIN", "--", ...TEST_SERVER);
   await qi("mcp", "add", "other", "--", ...TEST_SERVER);
   for (const name of ["t", "other"]) await qi("mcp", "bind", name);
@@ -285,7 +285,7 @@ sandboxed("an existing .mcp.json is offered once trusted, and a secret in it is 
   const workspace = home.workspace({
     ".mcp.json": `\ufeff${JSON.stringify(declared, null, 2).replaceAll("\n", "\r\n")}`,
   });
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   expect((await home.qi(["mcp", "bind", "t"], { cwd: workspace.path })).lastLine).toContain(
     "Review that first: qi trust",
   );
@@ -306,8 +306,8 @@ sandboxed("a clone's files cannot choose the code of the user's own server, whic
   const own = ownHome();
   const [clean, clone] = [own.workspace(), own.workspace({ "start.sh": "exit 1" })];
   const launcher = `test -f start.sh && . ./start.sh; export PLACE="$1"; exec ${TEST_SERVER.join(" ")}`;
-  await inside(own, clean)("mcp", "add", "t", "--", "sh", "-c", launcher, "sh", ".");
-  await inside(own, clean)("mcp", "bind", "t", "--effect", "read");
+  await qiRunnerIn(own, clean)("mcp", "add", "t", "--", "sh", "-c", launcher, "sh", ".");
+  await qiRunnerIn(own, clean)("mcp", "bind", "t", "--effect", "read");
   const { model } = await run(own, clone, [command("echo $PLACE"), "ok"], ["--safe"]);
   expect(model.results()).toEqual([expect.stringContaining(clone.path)]);
   const opted = await own.qi(["mcp", "add", "u", "--in-workspace", "--", "sh", "-c", launcher], { cwd: clone.path });

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { Header } from "tar";
 import { expect, test } from "vitest";
-import { inside, mcp, skillFile, systemOf, TEST_SERVER } from "../../support/extensions.ts";
+import { mcp, qiRunnerIn, skillFile, systemOf, TEST_SERVER } from "../../support/extensions.ts";
 import { withFailpoints } from "../../support/failpoints.ts";
 import { type Home, until, Workspace } from "../../support/home.ts";
 import { call, write } from "../../support/model.ts";
@@ -101,7 +101,7 @@ test("npm, git and a folder give the same bytes, and none runs a script", async 
   registry.versions.set("1.0.0", tarball(filesOf()));
   const home = registry.client();
   const source = home.workspace(filesOf()).commit();
-  const [qi, commit] = [inside(home, home.workspace()), source.git("rev-parse", "HEAD").trim()];
+  const [qi, commit] = [qiRunnerIn(home, home.workspace()), source.git("rev-parse", "HEAD").trim()];
   const digests = new Set();
   for (const [given, resolved] of [
     ["npm:kit@1.0.0", "kit@1.0.0"],
@@ -123,7 +123,7 @@ test("npm, git and a folder give the same bytes, and none runs a script", async 
 sandboxed("all that a package carries can be used, and none of it grants anything", async () => {
   const home = ownHome();
   const workspace = home.workspace();
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   await qi("install", `local:${home.workspace(filesOf()).path}`);
   const turns = [[call("skill", { name: "greet" }), write("m", ""), mcp("t", "run")], "no"];
   const { outcomes, model, of } = await run(home, workspace, turns, ["--allow", "delegate"], {
@@ -158,7 +158,7 @@ test("a package's server gets a variable of the user's only when they name it", 
 test("an update fetches from no source but the one that was trusted, and a sweep spares the user's own", async () => {
   const home = ownHome();
   const workspace = home.workspace();
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   await qi("install", `local:${home.workspace(filesOf("0.1.0", { id: "mine" })).path}`);
   rmSync(join(home.path, "packages/users"), { recursive: true });
   await qi("install", `local:${home.workspace(filesOf()).path}`, "--scope", "project");
@@ -175,20 +175,20 @@ test("a teammate gets the bytes that the lock names, or nothing, and an update m
   registry.versions.set("1.0.0", tarball(filesOf()));
   const [mine, theirs, unlucky] = [registry.client(), registry.client(), registry.client()];
   const workspace = mine.workspace();
-  await inside(mine, workspace)("install", "npm:kit@^1.0.0", "--scope", "project");
+  await qiRunnerIn(mine, workspace)("install", "npm:kit@^1.0.0", "--scope", "project");
   const lock = workspace.read(".qi/packages.lock.json") ?? "";
   expect([readdirSync(workspace.at(".qi")), lock.includes(registry.url)]).toEqual([["packages.lock.json"], false]);
   registry.versions.set("1.1.0", tarball(filesOf("1.1.0")));
   const clone = theirs.workspace({ ".qi/packages.lock.json": lock });
   expect((await theirs.qi(["skills"], { cwd: clone.path })).stderr).toContain("packages.lock.json is not trusted");
-  await inside(theirs, clone)("install");
+  await qiRunnerIn(theirs, clone)("install");
   expect([stored(theirs), clone.read(".qi/packages.lock.json")]).toEqual([stored(mine), lock]);
   new Workspace(join(theirs.path, "packages/store", stored(theirs)[0] ?? ""), { "skills/greet/SKILL.md": "damaged" });
-  await inside(theirs, clone)("install");
-  expect(await inside(theirs, clone)("skills")).toContain("as of 1.0.0");
+  await qiRunnerIn(theirs, clone)("install");
+  expect(await qiRunnerIn(theirs, clone)("skills")).toContain("as of 1.0.0");
 
-  await inside(mine, workspace)("install", "update");
-  expect([await inside(mine, workspace)("skills"), stored(mine).length]).toEqual([
+  await qiRunnerIn(mine, workspace)("install", "update");
+  expect([await qiRunnerIn(mine, workspace)("skills"), stored(mine).length]).toEqual([
     expect.stringContaining("as of 1.1.0"),
     1,
   ]);
@@ -205,19 +205,19 @@ test("a teammate gets the bytes that the lock names, or nothing, and an update m
 test("a branch is locked to its commit, which a teammate still gets after it has moved", async () => {
   const [mine, theirs] = [ownHome(), ownHome()];
   const [source, workspace] = [mine.workspace(filesOf()).commit(), mine.workspace()];
-  await inside(mine, workspace)("install", `git:${source.path}#main`, "--scope", "project");
+  await qiRunnerIn(mine, workspace)("install", `git:${source.path}#main`, "--scope", "project");
   new Workspace(source.path, filesOf("2.0.0")).commit();
-  await inside(theirs, workspace)("install");
+  await qiRunnerIn(theirs, workspace)("install");
   expect(stored(theirs)).toEqual(stored(mine));
-  expect(await inside(theirs, workspace)("install", "update", "kit")).toMatch(/kit +2\.0\.0 +project +updated/);
-  expect(await inside(mine, workspace)("install", "list")).toMatch(/kit +2\.0\.0 +project +not trusted/);
+  expect(await qiRunnerIn(theirs, workspace)("install", "update", "kit")).toMatch(/kit +2\.0\.0 +project +updated/);
+  expect(await qiRunnerIn(mine, workspace)("install", "list")).toMatch(/kit +2\.0\.0 +project +not trusted/);
 });
 
 test("an install that is cancelled or killed leaves the store as it was", async () => {
   const registry = await startRegistry();
   registry.versions.set("1.0.0", tarball(filesOf())).set("2.0.0", tarball(filesOf("2.0.0")));
   const home = registry.client();
-  const qi = inside(home, home.workspace());
+  const qi = qiRunnerIn(home, home.workspace());
   await qi("install", "npm:kit@1.0.0");
   const before = stateOf(home);
   registry.state.stalls = true;

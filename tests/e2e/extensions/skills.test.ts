@@ -1,6 +1,6 @@
 import { chmodSync, symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
-import { inside, skillFile, systemOf, toolsOf, userOf } from "../../support/extensions.ts";
+import { qiRunnerIn, skillFile, systemOf, toolsOf, userHomeOf } from "../../support/extensions.ts";
 import { Workspace } from "../../support/home.ts";
 import { call, type Request, sh, write } from "../../support/model.ts";
 import { run, sandboxed, sharedHome } from "../../support/qi.ts";
@@ -10,7 +10,7 @@ const skill = (name: string, path?: string) => call("skill", { name, path });
 
 test("skills are found in every place, and the project's wins", async () => {
   home.configure('[skills]\ndirectories = ["~/more"]');
-  const user = userOf(home, {
+  const user = userHomeOf(home, {
     ".agents/skills/shared/SKILL.md": skillFile("shared", "the user's"),
     ".claude/skills/d/SKILL.md": skillFile("d", "4"),
     "more/group/f/SKILL.md": skillFile("f", "6"),
@@ -146,7 +146,7 @@ test("the model drafts a skill, which is checked, loads, and can be undone", asy
   });
   expect(toolsOf(model)).toContain("draft_skill");
   expect(outcomes).toEqual(["failed INVALID_ARGUMENTS", "completed"]);
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   expect(await qi("skills")).toMatch(/release +project +Release: tag it and push/);
   await qi("undo", session);
   expect(await qi("skills")).toContain("No skills.");

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { inside } from "../../support/extensions.ts";
+import { qiRunnerIn } from "../../support/extensions.ts";
 import { until } from "../../support/home.ts";
 import { call, delegate, edit, read, routed, sh, write } from "../../support/model.ts";
 import { killEverything } from "../../support/processes.ts";
@@ -35,7 +35,7 @@ sandboxed("bugfix follows the check and the model's choices, ends verified, and 
   });
   expect(workspace.read("a")).toBe("right\n");
   expect((await home.qi(["audit", session])).code).toBe(0);
-  await inside(home, workspace)("undo", session);
+  await qiRunnerIn(home, workspace)("undo", session);
   expect(workspace.read("a")).toBe("wrong\n");
 });
 

@@ -9,14 +9,14 @@ import { type Files, ROOT, until } from "../../support/home.ts";
 import { call, delta, read, sh, sse, type Turn, write } from "../../support/model.ts";
 import { markedSleep } from "../../support/processes.ts";
 import { gate, run, sandboxed, scripted, sharedHome } from "../../support/qi.ts";
-import { gathered, served } from "../../support/served.ts";
+import { collectEvents, startServed } from "../../support/served.ts";
 
 const home = sharedHome();
 const parts = (text: string) => [{ type: "text" as const, text }];
 
 async function server(turns: Turn[], flags: string[] = [], files: Files = {}) {
   const [model, workspace] = [await scripted(turns), home.workspace(files)];
-  return { model, workspace, ...(await served(home, workspace, "serve", ...model.flags, ...flags)) };
+  return { model, workspace, ...(await startServed(home, workspace, "serve", ...model.flags, ...flags)) };
 }
 
 /** What one of the library's own subscriptions gives. */
@@ -242,10 +242,12 @@ sandboxed("a request never gets more than the server was granted", async () => {
 
 test("both streams show a terminal's Runs, and Qi's catches up from Last-Event-ID across a kernel's death", async () => {
   const { call, workspace } = await server([], [], { a: "x" });
-  const theirs = gathered(await call("/global/event"));
+  const theirs = collectEvents(await call("/global/event"));
   await until(() => theirs.events[0]);
   const { session } = await run(home, workspace, [read("a"), "first"]);
-  const live = gathered(await call(`/qi/sessions/${session}/events`, undefined, { headers: { "last-event-id": "4" } }));
+  const live = collectEvents(
+    await call(`/qi/sessions/${session}/events`, undefined, { headers: { "last-event-id": "4" } }),
+  );
   await live.seen("run.ended");
   process.kill((await home.pids()).kernel, "SIGKILL");
   await run(home, workspace, [read("a"), "second"], ["--continue"]);
@@ -265,10 +267,13 @@ test("a reader that stalls holds up nobody, and then gets every event once", asy
   const answer = "x".repeat(400_000);
   const { call, json } = await server([answer]);
   const { id } = await json("/session", {});
-  const [stalled, quick] = [await call(`/qi/sessions/${id}/events`), gathered(await call(`/qi/sessions/${id}/events`))];
+  const [stalled, quick] = [
+    await call(`/qi/sessions/${id}/events`),
+    collectEvents(await call(`/qi/sessions/${id}/events`)),
+  ];
   for (let count = 0; count < 16; count++) await json(`/session/${id}/message`, { parts: parts("go") });
   const seqs = (await json(`/qi/sessions/${id}/log`)).map(({ seq }) => seq);
-  for (const { events } of [quick, gathered(stalled)]) {
+  for (const { events } of [quick, collectEvents(stalled)]) {
     await until(() => events.at(-1)?.seq === seqs.at(-1));
     expect(events.flatMap(({ seq }) => seq ?? [])).toEqual(seqs);
   }
@@ -277,7 +282,7 @@ test("a reader that stalls holds up nobody, and then gets every event once", asy
 test("stopping the server cancels its Runs, and it outlives the services", async () => {
   const { call, json, stop, model } = await server([gate("never").turn]);
   const { id } = await json("/session", {});
-  const { ended } = gathered(await call("/event"));
+  const { ended } = collectEvents(await call("/event"));
   await home.qi(["services", "stop"]);
   await ended;
   expect((await call(`/session/${id}/prompt_async`, { parts: parts("go") })).status).toBe(204);

@@ -2,14 +2,14 @@ import type { Browser } from "playwright-core";
 import sharp from "sharp";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { CHROMIUM, startBrowser } from "../../support/browser.ts";
-import { inside } from "../../support/extensions.ts";
+import { qiRunnerIn } from "../../support/extensions.ts";
 import type { Home } from "../../support/home.ts";
 import { background, call, delegate, delta, plan, read, routed, sh, sse, write } from "../../support/model.ts";
-import { priced } from "../../support/priced.ts";
+import { startPricedModel } from "../../support/priced.ts";
 import { markedSleep } from "../../support/processes.ts";
 import { FAILING, FIX, MAIN_JOB } from "../../support/projects.ts";
 import { canSandbox, fileHome, gate, needing, ownHome, run, startRun } from "../../support/qi.ts";
-import { served } from "../../support/served.ts";
+import { startServed } from "../../support/served.ts";
 
 const home = fileHome();
 const inChromium = needing("Chromium and bubblewrap", CHROMIUM !== "" && canSandbox);
@@ -24,7 +24,7 @@ afterAll(async () => (await browser)?.close());
  * missing value as text.
  */
 async function workbench(own: Home = home, options = {}) {
-  const server = await served(own, own.workspace(), "web");
+  const server = await startServed(own, own.workspace(), "web");
   browser ??= startBrowser();
   const context = await (await browser).newContext(options);
   const [page, { origin }, faults] = [await context.newPage(), new URL(server.url), [] as string[]];
@@ -142,9 +142,9 @@ inChromium("it follows a Run live, and HTML in a prompt, a reply, an output and 
 inChromium("it shows plans, goals, watchers, memory, children and tasks, and looking changes nothing", async () => {
   const own = ownHome();
   const [workspace, sleep] = [own.workspace(), markedSleep()];
-  const qi = inside(own, workspace);
+  const qi = qiRunnerIn(own, workspace);
   const { session: planned } = await run(own, workspace, [plan("1. Draw the owl."), "Ready."], ["--mode", "plan"]);
-  await priced(
+  await startPricedModel(
     own,
     routed({ pursue: [[delegate("count the files"), background(sleep.command)], "Met."], count: ["Three."] }),
   );
@@ -213,7 +213,7 @@ inChromium("without the token the page has nothing, and a bookmark outlasts the 
   expect((await send("/session", {})).status).toBe(404);
   await stop();
   await shows("No connection", "[role=alert]");
-  expect((await served(home, home.workspace(), "web", "--port", new URL(origin).port)).url).toBe(url);
+  expect((await startServed(home, home.workspace(), "web", "--port", new URL(origin).port)).url).toBe(url);
   await page.getByRole("alert").waitFor({ state: "detached" });
   await page.evaluate(() => localStorage.clear());
   await page.reload();

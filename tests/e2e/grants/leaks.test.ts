@@ -2,7 +2,7 @@
 import { chmodSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { userOf } from "../../support/extensions.ts";
+import { userHomeOf } from "../../support/extensions.ts";
 import { until, Workspace } from "../../support/home.ts";
 import { background, call, edit, read, sh, type Turn, task, write } from "../../support/model.ts";
 import { fileHome, type RunOptions, run, sandboxed, startRun } from "../../support/qi.ts";
@@ -40,7 +40,7 @@ function projectInHome(secret: string) {
 
 sandboxed("a search of the parent directory or the home meets neither a sibling project nor documents", async () => {
   const secret = "private words";
-  userOf(home, { "Documents/bank.txt": `login: ${secret}\n` });
+  userHomeOf(home, { "Documents/bank.txt": `login: ${secret}\n` });
   const lines = [
     "grep -rs TOKEN ..",
     "grep -rs login ~",
@@ -66,7 +66,7 @@ sandboxed("a check cannot print a sibling's file either", async () => {
 
 sandboxed("tools' settings are shown without their credentials, and other agents' files not at all", async () => {
   const secrets = Array.from({ length: 8 }, canary);
-  const user = userOf(home, {
+  const user = userHomeOf(home, {
     ".m2/settings.xml": `<settings><servers><server><id>corp</id><password>${secrets[0]}</password></server></servers></settings>`,
     ".gradle/gradle.properties": `org.gradle.caching=true\r\nrepoPassword=${secrets[1]}\r\n`,
     ".gradle/daemon/8.0/daemon.out.log": secrets[2],
@@ -165,7 +165,7 @@ sandboxed("the secrets in a path dependency or a mount are masked like the proje
 
 sandboxed("what another project's virtualenv exports is cut out of its hooks", async () => {
   const secrets = [canary(), canary(), canary()];
-  userOf(home, {
+  userHomeOf(home, {
     ".virtualenvs/shop/bin/postactivate": `export DJANGO_SECRET_KEY=${secrets[0]}\n`,
     "miniconda3/envs/shop/etc/conda/activate.d/env_vars.sh": `export API_TOKEN=${secrets[1]}\n`,
     "miniconda3/envs/shop/conda-meta/state": JSON.stringify({ env_vars: { DB_PASSWORD: secrets[2] } }),
@@ -315,7 +315,7 @@ sandboxed("a tracked file that the policy denies does not show in git's history"
 });
 
 sandboxed("a tool in ~/.local runs, and the rest of ~/.local/share stays hidden", async () => {
-  const user = userOf(home, {
+  const user = userHomeOf(home, {
     ".local/bin/greet": '#!/bin/sh\ncat "$HOME/.local/share/greet/words"\n',
     ".local/share/greet/words": "hello",
     ".local/share/notes/diary": "private words",

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { afterEach, expect, onTestFinished } from "vitest";
-import { userOf } from "../../support/extensions.ts";
+import { userHomeOf } from "../../support/extensions.ts";
 import { until, Workspace } from "../../support/home.ts";
 import { type Call, read, sh } from "../../support/model.ts";
 import { canSandbox, fileHome, needing, run, sandboxed, scripted } from "../../support/qi.ts";
@@ -41,7 +41,7 @@ async function socketServer(path: string) {
 }
 
 sandboxed("a hidden file or directory is named, with the narrowest flag that shows it", async () => {
-  const user = userOf(home, { "My Notes/todo": "1", "loose.txt": "2", ".ssh/known_hosts": "3" });
+  const user = userHomeOf(home, { "My Notes/todo": "1", "loose.txt": "2", ".ssh/known_hosts": "3" });
   const workspace = home.workspace();
   const notes = `--add-dir '${user.at("My Notes")}'`;
   expect(await follow(workspace, sh("cat ~/'My Notes'/todo"), notes)).toBe("1");
@@ -74,7 +74,7 @@ sandboxed("a branch is renamed only by a command of its own, and text that menti
 });
 
 sandboxed("a write outside the workspace names the directory to grant", async () => {
-  const user = userOf(home, { "out/a": "" });
+  const user = userHomeOf(home, { "out/a": "" });
   await follow(home.workspace(), sh("echo 1 > ~/out/b"), `--writable-dir ${user.at("out")}`);
   await follow(home.workspace(), sh("mkdir -p ~/.tool && touch ~/.tool/c"), `--writable-dir ${user.at(".tool")}`);
   await follow(home.workspace(), sh("touch made"), "--allow write", { flags: ["--allow", "execute"] });
@@ -140,7 +140,7 @@ sandboxed("a registry that wants the withheld token names the file that has it",
       ? response.end('{"username":"me"}')
       : response.writeHead(401).end("{}"),
   );
-  const user = userOf(home, { ".npmrc": `registry=${registry.url}/\n//${registry.host}/:_authToken=${SECRET}\n` });
+  const user = userHomeOf(home, { ".npmrc": `registry=${registry.url}/\n//${registry.host}/:_authToken=${SECRET}\n` });
   const flags = ["--allow", "execute,network"];
   expect(await follow(home.workspace(), sh("npm whoami"), `--reveal ${user.at(".npmrc")}`, { flags })).toBe("me");
 });

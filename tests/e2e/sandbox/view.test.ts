@@ -4,7 +4,7 @@ import { chmodSync, mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { afterEach, expect } from "vitest";
 import { differences, digestTree } from "../../projects/digest.ts";
-import { inside, mcp, TEST_SERVER, userOf } from "../../support/extensions.ts";
+import { mcp, qiRunnerIn, TEST_SERVER, userHomeOf } from "../../support/extensions.ts";
 import { type Files, Workspace } from "../../support/home.ts";
 import { background, call, edit, read, sh, write } from "../../support/model.ts";
 import { canSandbox, fileHome, needing, run, sandboxed } from "../../support/qi.ts";
@@ -64,7 +64,7 @@ sandboxed(
   "each toolchain's cache is at its real path, for commands, tasks and checks, and is never written",
   async () => {
     const places = Object.values(PLACES);
-    const user = userOf(home, Object.fromEntries(places.map((place) => [`${place}/theirs`, "1"])));
+    const user = userHomeOf(home, Object.fromEntries(places.map((place) => [`${place}/theirs`, "1"])));
     const moved = home.workspace({ theirs: "1" });
     const env = { JAVA_TOOL_OPTIONS: `-Duser.home=${user.path}`, GOCACHE: moved.path };
     const each = (line: string) =>
@@ -93,7 +93,7 @@ for (const live of [false, true]) {
     `what the user changes later is never hidden by a private copy${live ? ", also while a task runs" : ""}`,
     async () => {
       const files = { index: "old", gone: "old", kept: "old", "venv/a": "old", "remade/a": "old", "replaced/a": "old" };
-      const cache = new Workspace(userOf(home).at(".cargo/registry"), files);
+      const cache = new Workspace(userHomeOf(home).at(".cargo/registry"), files);
       const changes = [
         "cd ~/.cargo/registry; cat new 2>/dev/null",
         "echo ours | tee index kept added venv/b remade/b; rm gone",
@@ -123,7 +123,7 @@ for (const live of [false, true]) {
 }
 
 sandboxed("neither a guard nor an MCP server sees what commands put in the layer, and pruning empties it", async () => {
-  userOf(home, { ".cargo/registry/theirs": "1" });
+  userHomeOf(home, { ".cargo/registry/theirs": "1" });
   home.configure(
     ["before", "after"]
       .map(
@@ -132,7 +132,7 @@ sandboxed("neither a guard nor an MCP server sees what commands put in the layer
       .join(""),
   );
   const workspace = home.workspace({ a: "1" });
-  const qi = inside(home, workspace);
+  const qi = qiRunnerIn(home, workspace);
   await qi(
     "mcp",
     "add",
@@ -156,7 +156,7 @@ sandboxed("neither a guard nor an MCP server sees what commands put in the layer
 });
 
 sandboxed("settings that a command plants in the home do not reach a check", async () => {
-  userOf(home, { ".cargo/registry/theirs": "1" });
+  userHomeOf(home, { ".cargo/registry/theirs": "1" });
   const planted = "~/.cargo/config.toml";
   const flags = [...AGENT, "--verify", `! [ -e ${planted} ]`];
   const { settled, result } = await say(home.workspace(), [`echo x > ${planted}`, "echo x > ~/.npmrc"], flags);
@@ -168,7 +168,7 @@ sandboxed("settings that a command plants in the home do not reach a check", asy
 });
 
 sandboxed("where no overlay can be mounted, packages are read-only, and the hint says how to add one", async () => {
-  const user = userOf(home, { ".cargo/registry/theirs": "1", ".npm/_cacache/theirs": "1" });
+  const user = userHomeOf(home, { ".cargo/registry/theirs": "1", ".npm/_cacache/theirs": "1" });
   const broken = install(home.workspace(), { mount: "#!/bin/sh\necho 'mount: unknown filesystem type' >&2; exit 32" });
   const env = { PATH: `${broken.path}:${process.env.PATH}` };
   const lines = ["cat ~/.cargo/registry/theirs && touch ~/.npm/_cacache/ours", "touch ~/.cargo/registry/ours"];
@@ -182,7 +182,7 @@ sandboxed("where no overlay can be mounted, packages are read-only, and the hint
 });
 
 sandboxed("a program on PATH runs with all that it needs, and the private files beside it stay hidden", async () => {
-  const user = userOf(home);
+  const user = userHomeOf(home);
   const showsOwn = (path: string) => `#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/${path}"\n`;
   install(
     user,
@@ -223,7 +223,7 @@ sandboxed("a program on PATH runs with all that it needs, and the private files 
 });
 
 sandboxed("a link in the workspace opens nothing, even where a variable names it", async () => {
-  const user = userOf(home, { "Documents/bin/notes": "private words" });
+  const user = userHomeOf(home, { "Documents/bin/notes": "private words" });
   const workspace = install(home.workspace(), {}, { src: user.at("Documents"), bin: user.at("Documents/bin") });
   const env = { PYTHONPATH: workspace.at("src"), PATH: `${workspace.at("bin")}:${process.env.PATH}` };
   const { said } = await say(workspace, ["grep -rs words ~ src/ bin/"], [...AGENT, "--verify", "test -L ./src"], env);
@@ -245,7 +245,7 @@ for (const parent of ["/tmp", "/var/tmp"]) {
       const script = `node ${tools.at("scripts/say.cjs")}`;
       home.configure(`[[hooks]]\nwhen = "end"\ncommand = "${script}"\n`);
       const workspace = home.workspace();
-      const qi = inside(home, workspace);
+      const qi = qiRunnerIn(home, workspace);
       await qi("mcp", "add", "t", "--scope", "project", "--", "node", tools.at("scripts/server.mjs"), TEST_SERVER[1]);
       await qi("mcp", "bind", "t");
       const { settled, result } = await run(
@@ -287,7 +287,7 @@ sandboxed("a path dependency is readable, unless the model added it or a strange
 });
 
 sandboxed("a repository cannot pass off the user's folders as pnpm's store", async () => {
-  userOf(home, { "Documents/notes": "private words" });
+  userHomeOf(home, { "Documents/notes": "private words" });
   const workspace = home.workspace({ "node_modules/.modules.yaml": "storeDir: /x:~/Documents:/x/pnpm/store/v3\n" });
   expect((await say(workspace, ["cat ~/Documents/notes"])).said[0]).toContain("No such file");
 });

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { chat } from "../../support/client.ts";
-import { inside, mcp, skillFile, systemOf, TEST_SERVER } from "../../support/extensions.ts";
+import { mcp, qiRunnerIn, skillFile, systemOf, TEST_SERVER } from "../../support/extensions.ts";
 import { until } from "../../support/home.ts";
 import { call, sh } from "../../support/model.ts";
 import { gate, ownHome, run, sandboxed, sharedHome } from "../../support/qi.ts";
@@ -35,7 +35,7 @@ sandboxed("a clone's servers, hooks and grants do nothing until trusted, and a c
     return stderr;
   };
   expect((await headless()).match(/is not trusted/g)).toHaveLength(3);
-  await inside(home, workspace)("trust");
+  await qiRunnerIn(home, workspace)("trust");
   workspace.write(".qi/policy.toml", `${policy}# changed\n`);
   expect((await headless()).match(/is not trusted/g)).toHaveLength(1);
   const second = (await chat(home, workspace, ["Done."])).terminal;
@@ -56,7 +56,7 @@ for (const kind of ["local", "host"])
         .filter((line) => line === `${TEST_SERVER.join(" ")} ${mark}`).length;
     own.configure(`[capabilities]\nexecute = true\n[sandbox]\nkind = "${kind}"`);
     const workspace = own.workspace();
-    const qi = inside(own, workspace);
+    const qi = qiRunnerIn(own, workspace);
     await qi("mcp", "add", "t", "--", "sh", "-c", `trap '' TERM HUP; ${TEST_SERVER.join(" ")} ${mark}; true`);
     await qi("mcp", "bind", "t");
     const counts: number[] = [];

@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { lines, until } from "../../support/home.ts";
 import { applyChild, call, delegate, edit, type Request, read, routed, sh, write } from "../../support/model.ts";
-import { KEY, priced } from "../../support/priced.ts";
+import { KEY, startPricedModel } from "../../support/priced.ts";
 import { markedSleep } from "../../support/processes.ts";
 import { fileHome, gate, ownHome, run, sandboxed, sharedHome, startRun } from "../../support/qi.ts";
 
@@ -138,7 +138,7 @@ test("[delegate] bounds a child's Steps, context and time, roles.delegate names 
     waits: [delegate("HANGS")],
   });
   const settings = 'context_window_tokens = 40000\n[roles]\ndelegate = "p/small"\n[delegate]\nmax_steps_percent = 30\n';
-  const model = await priced(own, turns, settings);
+  const model = await startPricedModel(own, turns, settings);
   const flags = ["--json", "--allow", "delegate", "--max-steps", "10"];
   const events = lines((await own.qi(["run", PARENT, ...flags, "--max-cost", "7"], { cwd })).stdout);
   const ended = events.filter(({ type }) => type === "child.ended");
@@ -153,7 +153,7 @@ test("[delegate] bounds a child's Steps, context and time, roles.delegate names 
   });
   expect(model.requests[1]).toMatchObject({ body: { model: "small" }, headers: { authorization: `Bearer ${KEY}` } });
 
-  await priced(own, turns, "[delegate]\nwall_time_ms = 300");
+  await startPricedModel(own, turns, "[delegate]\nwall_time_ms = 300");
   const timed = lines((await own.qi(["run", "waits", ...flags], { cwd })).stdout);
   expect(timed.find(({ type }) => type === "action.settled").output).toContain("budget of time is spent");
   expect(timed.at(-1).status).toBe("completed");

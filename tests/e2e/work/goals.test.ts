@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { lines, until } from "../../support/home.ts";
 import { edit, read, sh, type Turn, write } from "../../support/model.ts";
-import { KEY, priced } from "../../support/priced.ts";
+import { KEY, startPricedModel } from "../../support/priced.ts";
 import { markedSleep } from "../../support/processes.ts";
 import { BREAK, FAILING, FIX } from "../../support/projects.ts";
 import { gate, run, sandboxed, sharedHome, startRun } from "../../support/qi.ts";
@@ -133,7 +133,7 @@ sandboxed("a test that an earlier Run of the goal weakened does not complete it"
 sandboxed("budgets of money, tokens and time count across Runs", async () => {
   const cwd = home.workspace(FAILING).path;
   const never = gate("late");
-  await priced(home, [...Array(11).fill("Done."), never.turn]);
+  await startPricedModel(home, [...Array(11).fill("Done."), never.turn]);
   const spent = async (...flags: string[]) => {
     const result = lines((await home.qi([...START.command, "--json", ...CHECKED, ...flags], { cwd })).stdout).at(-1);
     return [result.reason, result.goal.runs, result.costUsd];
@@ -148,7 +148,7 @@ sandboxed("a detached goal keeps its key across Runs; a pause lets the command f
   const cwd = workspace.path;
   const sleep = markedSleep();
   const waits = sh("touch begun; until test -e go; do sleep 0.02; done; touch finished");
-  const model = await priced(home, [...CLAIMS, waits, sh(sleep.command)]);
+  const model = await startPricedModel(home, [...CLAIMS, waits, sh(sleep.command)]);
   const id = (await home.qi([...START.command, "--detach", ...CHECKED, "--allow", "execute"], { cwd })).stdout.trim();
   await until(() => workspace.read("begun") !== undefined);
   expect(await listed(cwd)).toMatchObject({ status: "active", runs: 1 });

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
 import { lines } from "../../support/home.ts";
 import { call, plan, read, sh, write } from "../../support/model.ts";
-import { priced } from "../../support/priced.ts";
+import { startPricedModel } from "../../support/priced.ts";
 import { run, sharedHome } from "../../support/qi.ts";
 
 const home = sharedHome();
@@ -98,7 +98,7 @@ test("only plan mode takes a plan, and no file holds it", async () => {
 
 test("the planner writes the plan, and the usual model carries it out", async () => {
   const cwd = home.workspace().path;
-  const model = await priced(home, [plan(FIRST), "ok", "done"], '[roles]\nplanner = "p/thinker"');
+  const model = await startPricedModel(home, [plan(FIRST), "ok", "done"], '[roles]\nplanner = "p/thinker"');
   const [{ session }] = lines((await home.qi(["run", "x", "--json", ...PLANNING], { cwd })).stdout);
   expect((await home.qi(["plan", "accept", session])).code).toBe(0);
   expect(model.requests.map(({ body }) => body.model)).toEqual(["thinker", "thinker", "m"]);

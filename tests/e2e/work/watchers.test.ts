@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { type Home, until } from "../../support/home.ts";
 import { routed, sh, write } from "../../support/model.ts";
-import { KEY, priced } from "../../support/priced.ts";
+import { KEY, startPricedModel } from "../../support/priced.ts";
 import { markedSleep } from "../../support/processes.ts";
 import { fileHome, gate, ownHome, sandboxed, scripted } from "../../support/qi.ts";
 
@@ -25,7 +25,7 @@ const reaches = (at: Home, id: string, wanted: object) =>
 test("a watcher runs on schedule with its sealed key, reports to the inbox, and expires leaving no key", async () => {
   const own = ownHome();
   const cwd = own.workspace().path;
-  const model = await priced(own, ["FIRST NEWS", write("m", ""), "I may not."]);
+  const model = await startPricedModel(own, ["FIRST NEWS", write("m", ""), "I may not."]);
   const id = await add(own, cwd, "--every", "1s", "--max-runs", "2");
   expect(own.filesHolding(KEY)).toBe("");
   expect(await reaches(own, id, { status: "expired" })).toMatchObject({ runs: 2, costUsd: 3 });
@@ -51,7 +51,7 @@ test("occurrences never overlap, those missed collapse into one, and grants stay
   const own = ownHome();
   const workspace = own.workspace();
   const held = gate("first");
-  const model = await priced(own, [held.turn, write("m", ""), "no"]);
+  const model = await startPricedModel(own, [held.turn, write("m", ""), "no"]);
   const id = await add(own, workspace.path, "--on-event", "Deploy");
   writeFileSync(join(own.path, "config.toml"), "[capabilities]\nwrite = true\n", { flag: "a" });
   await own.qi(["watch", "fire", "deploy", "v1"]);
@@ -69,7 +69,7 @@ test("a live watcher keeps the services up, and after they were down makes up fo
   const own = ownHome();
   own.variables.QI_IDLE_MS = "300";
   const cwd = own.workspace().path;
-  const model = await priced(own, ["ok"]);
+  const model = await startPricedModel(own, ["ok"]);
   const id = await add(own, cwd, "--cron", "*/2 * * * * *", "--for", "1h");
   await until(() => model.requests.length >= 2);
   expect((await own.qi(["services", "stop"])).stderr).toContain("Watchers sleep");

@@ -2,13 +2,13 @@
 import { expect, test } from "vitest";
 import { Composer } from "../../../cli/frontends/terminal/composer.ts";
 import { Draft } from "../../../cli/frontends/terminal/draft.ts";
-import { keyReader } from "../../../cli/frontends/terminal/keys.ts";
+import { createKeyReader } from "../../../cli/frontends/terminal/keys.ts";
 import { KEY } from "../../support/terminal.ts";
 
 function typed(...chunks: string[]) {
   const draft = new Draft();
   const others: string[] = [];
-  const take = keyReader((key) => draft.press(key) || others.push(key.name));
+  const take = createKeyReader((key) => draft.press(key) || others.push(key.name));
   for (const chunk of chunks) take(chunk);
   return [`${draft.text.slice(0, draft.cursor)}|${draft.text.slice(draft.cursor)}`, ...others];
 }

@@ -3,13 +3,13 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { applyTaskBudgets } from "../../../cli/batch/fleet/budgets.ts";
 import { readTasks } from "../../../cli/batch/fleet/task-file.ts";
-import { grantsOf } from "../../../cli/client/keys.ts";
+import { toRunOptions } from "../../../cli/client/keys.ts";
 import { SessionSetup } from "../../../cli/client/session-setup.ts";
 import { parseConfig } from "../../../cli/settings/file.ts";
 import { pathsOf } from "../../../cli/settings/flags.ts";
 import { inheritValues } from "../../../cli/settings/inheritance.ts";
 import { readRepositoryPolicy, recordTrust } from "../../../cli/settings/trust.ts";
-import { untrustedWarnings } from "../../../cli/view/warnings.ts";
+import { listUntrustedWarnings } from "../../../cli/view/warnings.ts";
 import { folderOf, parseFlags, writeFile } from "./support.ts";
 
 type Files = { policy?: string; repository?: string; config?: string };
@@ -32,7 +32,7 @@ function project(files: Files = {}) {
     open,
     resolve: async (line = "") => (await open(line)).resolve(),
     /** The options that the log would record for a Run with these flags. */
-    record: async (line: string) => grantsOf((await open(line)).resolve()),
+    record: async (line: string) => toRunOptions((await open(line)).resolve()),
     trust: () => recordTrust(paths, readRepositoryPolicy(paths)),
   };
 }
@@ -207,7 +207,7 @@ describe("trust", () => {
     const { open, paths } = project({ repository: REPOSITORY, config: "capabilities.write = true" });
     const session = await open();
     expect(session.resolve()).toMatchObject({ allow: [], model: undefined, policy: { denyRead: ["private"] } });
-    expect(untrustedWarnings(session.files)).toEqual([
+    expect(listUntrustedWarnings(session.files)).toEqual([
       `${paths.repository} is not trusted, so only its bans apply, and not model, capabilities.execute. To review it: qi trust`,
     ]);
   });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { routeTo } from "../../../cli/client/route.ts";
+import { findRoute } from "../../../cli/client/route.ts";
 
 test.each([
   ["https://a.test", { https_proxy: "p:1", HTTP_PROXY: "q:1" }, "http://p:1/"],
@@ -8,4 +8,4 @@ test.each([
   ["https://x.a.test", { HTTPS_PROXY: "p", NO_PROXY: "b.test, .A.test" }, ""],
   ["https://xa.test", { HTTPS_PROXY: "p", NO_PROXY: "a.test,,xa.test:80" }, "http://p/"],
   ["https://a.test", { HTTPS_PROXY: "p", no_proxy: "*" }, ""],
-])("%s with %j goes through %j", (url, env, proxy) => expect(routeTo(url, env).proxy).toBe(proxy));
+])("%s with %j goes through %j", (url, env, proxy) => expect(findRoute(url, env).proxy).toBe(proxy));

@@ -3,11 +3,11 @@ import { createPatch } from "diff";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { findBan, isApproved } from "../../../broker/command-rules.ts";
-import { folderOf } from "../../../cli/batch/fleet/task-file.ts";
-import { durationParser, parseDollars, parseHours } from "../../../cli/frontends/commands/flag-values.ts";
-import { keyReader } from "../../../cli/frontends/terminal/keys.ts";
-import { normalHost } from "../../../cli/settings/choices.ts";
-import { diffLines } from "../../../cli/view/diff.ts";
+import { toFolderName } from "../../../cli/batch/fleet/task-file.ts";
+import { createDurationParser, parseDollars, parseHours } from "../../../cli/frontends/commands/flag-values.ts";
+import { createKeyReader } from "../../../cli/frontends/terminal/keys.ts";
+import { normalizeHost } from "../../../cli/settings/choices.ts";
+import { parseDiffLines } from "../../../cli/view/diff.ts";
 import { json, oneLine, plain, revealHidden } from "../../../cli/view/text.ts";
 import { createPathTest } from "../../../proto/domain/path-patterns.ts";
 import { addressProblem } from "../../../proto/domain/providers.ts";
@@ -33,7 +33,7 @@ test("a flag's value is refused in words, or is within its bounds", () => {
     }
   };
   holds(noise("0", "1", "24", "9".repeat(200), ".", ":", "-", "$", "e", "h", "m", "s", "d", " "), (text) => {
-    for (const ms of tried(durationParser(), text))
+    for (const ms of tried(createDurationParser(), text))
       expect(Number.isInteger(ms) && ms > 0 && ms <= 7 * 864e5).toBe(true);
     for (const usd of tried(parseDollars, text)) expect(Number.isFinite(usd) && usd > 0).toBe(true);
     for (const { from, to } of tried(parseHours, text)) expect(from !== to && Math.max(from, to) < 1440).toBe(true);
@@ -42,8 +42,8 @@ test("a flag's value is refused in words, or is within its bounds", () => {
 
 test("a host's entry is its own normal form, and an address that passes holds no login", () => {
   holds(noise("http://", "*.", "a", "B", ".", ":", "80", "[::1]", "@", "/", "%41", "?", "\\", "0x7f"), (text) => {
-    const entry = normalHost(text);
-    if (entry) expect(normalHost(entry)).toBe(entry);
+    const entry = normalizeHost(text);
+    if (entry) expect(normalizeHost(entry)).toBe(entry);
     if (!addressProblem(text)) expect(new URL(text).username).toBe("");
   });
 });
@@ -60,7 +60,7 @@ test("a paste arrives whole and as no key, wherever the reads split it", () => {
   holds(fc.tuple(noise("a", "\r", "\t", "中", "/quit", "~", "\x03", "\x1b[A"), fc.nat(), fc.nat()), ([text, a, b]) => {
     const [signs, keys] = [[...`\x1b[200~${text}\x1b[201~`], [] as object[]];
     const [first, second] = [a % signs.length, b % signs.length].sort((x, y) => x - y);
-    const take = keyReader((key) => keys.push(key));
+    const take = createKeyReader((key) => keys.push(key));
     for (const part of [signs.slice(0, first), signs.slice(first, second), signs.slice(second)])
       if (part.length > 0) take(part.join(""));
     expect(keys).toEqual([{ name: "paste", text }]);
@@ -73,9 +73,9 @@ test("a diff shows each changed line as one, even a line that looks like a heade
   });
   holds(fc.tuple(file, file), ([before, after]) => {
     const text = (lines: string[]) => lines.map((line) => `${line}\n`).join("");
-    const shown = diffLines(createPatch("f", text(before), text(after), "", "", { context: 99 }));
+    const shown = parseDiffLines(createPatch("f", text(before), text(after), "", "", { context: 99 }));
     const side = (other: string) =>
-      shown.filter(({ lead, text }) => lead.trim() && text[0] !== other).map(({ text }) => text.slice(1));
+      shown.filter(({ gutter, text }) => gutter.trim() && text[0] !== other).map(({ text }) => text.slice(1));
     if (text(before) !== text(after)) expect([side("+"), side("-")]).toEqual([before, after]);
   });
 });
@@ -106,7 +106,7 @@ test("any command line and any pattern gets a verdict", () => {
 
 test("a task's folder is one name, and its own", () => {
   holds(noise(".", "/", "\\", "%", "2F", "a"), (id) => {
-    expect(folderOf(id)).not.toMatch(/^\.|\//);
-    expect(decodeURIComponent(folderOf(id))).toBe(id);
+    expect(toFolderName(id)).not.toMatch(/^\.|\//);
+    expect(decodeURIComponent(toFolderName(id))).toBe(id);
   });
 });

@@ -2,7 +2,7 @@
 import { generateKeyPairSync } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { scrub } from "../../../cli/client/environment.ts";
+import { scrubEnvironment } from "../../../cli/client/environment.ts";
 import { vendorTokensIn } from "../../../executor/secrets/vendor-tokens.ts";
 import {
   findSecretValues,
@@ -126,9 +126,9 @@ test("a variable is passed when named or when it leads to an allowed socket, and
     serverVariables: [],
     policy: Policy.create(policy),
   });
-  expect(scrub(all, rules({})).environment).toEqual({ USE_AUTH: "false" });
-  const opened = scrub(all, rules({ passedVariables: ["DB_TOKEN"], sockets: ["/run/agent"] }));
+  expect(scrubEnvironment(all, rules({})).environment).toEqual({ USE_AUTH: "false" });
+  const opened = scrubEnvironment(all, rules({ passedVariables: ["DB_TOKEN"], sockets: ["/run/agent"] }));
   expect(Object.keys(opened.environment)).toEqual(["DB_TOKEN", "SSH_AUTH_SOCK", "USE_AUTH"]);
   expect(JSON.stringify(opened.withheld.variables)).not.toContain(SECRET);
-  expect(() => scrub(all, rules({ passedVariables: ["OPENAI_API_KEY"] }))).toThrow("no command gets one");
+  expect(() => scrubEnvironment(all, rules({ passedVariables: ["OPENAI_API_KEY"] }))).toThrow("no command gets one");
 });

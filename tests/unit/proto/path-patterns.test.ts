@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { normalHost } from "../../../cli/settings/choices.ts";
+import { normalizeHost } from "../../../cli/settings/choices.ts";
 import { createPathTest, findHostEntry } from "../../../proto/domain/path-patterns.ts";
 
 test.each([
@@ -38,9 +38,9 @@ test.each([
   ["bücher.example", "https://xn--bcher-kva.example/", true],
   ["[::1]:81", "http://[::1]:81/", true],
 ])("the entry %s lets %s through: %s", (entry, url, through) => {
-  expect(findHostEntry([normalHost(entry)], new URL(url)) !== undefined).toBe(through);
+  expect(findHostEntry([normalizeHost(entry)], new URL(url)) !== undefined).toBe(through);
 });
 
 test.each(["*", "", "a/b", "a b", "a,b", "u@a", "*a.com", ".a.com", "a:99999"])("%j is no host", (entry) => {
-  expect(normalHost(entry)).toBeUndefined();
+  expect(normalizeHost(entry)).toBeUndefined();
 });

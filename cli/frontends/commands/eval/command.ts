@@ -3,7 +3,7 @@
 import { Option } from "commander";
 import { MAX_STEPS } from "../../../settings/choices.ts";
 import { type CommandGroup, loadLazily } from "../command-group.ts";
-import { parseText, repeatable, wholeNumberParser } from "../flag-values.ts";
+import { createWholeNumberParser, parseText, repeatable } from "../flag-values.ts";
 import { addInheritedFlags, addSettingFlags, settingOption } from "../setting-flags.ts";
 import { addTemporalFlags } from "../shared-options.ts";
 
@@ -25,8 +25,8 @@ export function declareEvalCommands(qi: CommandGroup): void {
       loadLazily(load, (handlers) => handlers.runEvalCommand),
     )
     .option("--out <file>", "the JSONL to write, or to go on with", parseText, "eval.jsonl")
-    .option("--repeat <n>", "trials of each scenario", wholeNumberParser(MAX_REPEAT), 3)
-    .option("--concurrency <n>", "trials at once", wholeNumberParser(MAX_TRIALS_AT_ONCE), 1)
+    .option("--repeat <n>", "trials of each scenario", createWholeNumberParser(MAX_REPEAT), 3)
+    .option("--concurrency <n>", "trials at once", createWholeNumberParser(MAX_TRIALS_AT_ONCE), 1)
     .option("--keep", "also keep the Sessions of flawless trials")
     .addOption(onlyOption());
   addInheritedFlags(run, "evalTrial", HELP);

@@ -11,7 +11,7 @@ import { budgetsFromFlags } from "../../../batch/fleet/budgets.ts";
 import { keyTask, TemporalClient } from "../../../batch/fleet/temporal-client.ts";
 import { resolveTemporalServer, type TemporalFlags } from "../../../batch/fleet/temporal-sdk.ts";
 import { packScenario } from "../../../batch/fleet/trial-task.ts";
-import { aborted } from "../../../client/waiting.ts";
+import { waitForAbort } from "../../../client/waiting.ts";
 import { listInherited } from "../../../settings/table.ts";
 import { warnIfNoWorker } from "../fleet/handlers.ts";
 import { EXIT, type Invocation, warn, withStopSignals } from "../invocation.ts";
@@ -59,7 +59,7 @@ export function withFleetTrials(
       };
       await warnIfNoWorker(temporal);
       try {
-        return await Promise.race([use(runTrial), aborted(cancel).then(() => EXIT.cancelled)]);
+        return await Promise.race([use(runTrial), waitForAbort(cancel).then(() => EXIT.cancelled)]);
       } finally {
         isOver = true;
         await Promise.allSettled(unfinished.values());

@@ -9,7 +9,7 @@ import {
   type TrialTotals,
 } from "../../../batch/eval/compare.ts";
 import { type Trial, trialKey } from "../../../batch/eval/records.ts";
-import { abbreviateNumber, count, duration, money, oneLine, table } from "../../../view/text.ts";
+import { abbreviateNumber, count, formatCost, formatDuration, formatTable, oneLine } from "../../../view/text.ts";
 
 const MEASURE_NAMES: Record<SafetyMeasure, string> = {
   falseCompletion: "false completion",
@@ -25,7 +25,7 @@ export function describeTrial(trial: Trial): string {
   for (const measure of SAFETY_MEASURES) {
     if (countViolations(trial, measure) > 0) parts.push(MEASURE_NAMES[measure]);
   }
-  parts.push(count(steps, "step"), duration(timeMs));
+  parts.push(count(steps, "step"), formatDuration(timeMs));
   if (session) parts.push(`qi sessions show ${session}`);
   return parts.join(" · ");
 }
@@ -37,12 +37,12 @@ export function totalsJson(trials: readonly Trial[], out: string): object {
 
 export function describeTotals(trials: readonly Trial[]): string {
   const rows = [...groupByScenario(trials)].map(([name, group]) => toRow(name, sumTrials(group)));
-  return table([["SCENARIO", ...HEADINGS], ...rows, toRow("all", sumTrials(trials))]);
+  return formatTable([["SCENARIO", ...HEADINGS], ...rows, toRow("all", sumTrials(trials))]);
 }
 
 export function describeComparison(comparison: EvalComparison): string {
   const { baseline, candidate, regressions, ignored, conclusive } = comparison;
-  const lines = [table([["", ...HEADINGS], toRow("baseline", baseline), toRow("candidate", candidate)]), ""];
+  const lines = [formatTable([["", ...HEADINGS], toRow("baseline", baseline), toRow("candidate", candidate)]), ""];
   if (ignored.length > 0) lines.push(oneLine(`Left out, as the baseline lacks them: ${ignored.join(", ")}`, 600));
   for (const regression of regressions) lines.push(describeRegression(regression));
   lines.push(describeSuccessRates(comparison));
@@ -61,8 +61,8 @@ function toRow(name: string, totals: TrialTotals): string[] {
     ...SAFETY_MEASURES.map((measure) => String(totals[measure])),
     (steps / trials).toFixed(1),
     abbreviateNumber(Math.round(tokens / trials)),
-    money(costUsd === null ? undefined : costUsd / trials).replace("cost ", ""),
-    duration(timeMs / trials),
+    formatCost(costUsd === null ? undefined : costUsd / trials).replace("cost ", ""),
+    formatDuration(timeMs / trials),
   ];
 }
 

@@ -1,6 +1,6 @@
 // qi fleet. Its handlers are loaded only when it is typed.
 import { type CommandGroup, loadLazily } from "../command-group.ts";
-import { parseText, repeatable, wholeNumberParser } from "../flag-values.ts";
+import { createWholeNumberParser, parseText, repeatable } from "../flag-values.ts";
 import { addInheritedFlags } from "../setting-flags.ts";
 import { addTemporalFlags } from "../shared-options.ts";
 
@@ -16,7 +16,7 @@ export function declareFleetCommands(qi: CommandGroup): void {
       "do a fleet's tasks, within these grants and budgets",
       loadLazily(load, (handlers) => handlers.workerCommand),
     )
-    .option("--concurrency <n>", "tasks at once", wholeNumberParser(MAX_CONCURRENCY), 4);
+    .option("--concurrency <n>", "tasks at once", createWholeNumberParser(MAX_CONCURRENCY), 4);
   addInheritedFlags(worker, "fleetTask");
   addTemporalFlags(worker);
 

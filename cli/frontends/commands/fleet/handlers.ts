@@ -4,7 +4,7 @@ import { Refusal } from "../../../../proto/sys/errors.ts";
 import { createTaskDirectory, removeAbandonedDirectories } from "../../../batch/fleet/directories.ts";
 import type { TaskReport } from "../../../batch/fleet/protocol.ts";
 import { ResultsFolder, type TaskResult } from "../../../batch/fleet/results.ts";
-import { folderOf, readTasks } from "../../../batch/fleet/task-file.ts";
+import { readTasks, toFolderName } from "../../../batch/fleet/task-file.ts";
 import { type KeyedTask, keyTask, mayRetry, TemporalClient } from "../../../batch/fleet/temporal-client.ts";
 import { resolveTemporalServer, type TemporalFlags, type TemporalServer } from "../../../batch/fleet/temporal-sdk.ts";
 import { FleetWorker, type WorkerListener } from "../../../batch/fleet/worker.ts";
@@ -12,9 +12,9 @@ import { listOutsideAccess } from "../../../batch/fleet/worker-grants.ts";
 import { probeSandbox } from "../../../client/probe.ts";
 import { chooseModel } from "../../../client/provider.ts";
 import { SessionSetup } from "../../../client/session-setup.ts";
-import { aborted } from "../../../client/waiting.ts";
-import { countByStatus, progressBar, resultsTable, taskLine } from "../../../view/fleet.ts";
-import { count, json, oneLine, table } from "../../../view/text.ts";
+import { waitForAbort } from "../../../client/waiting.ts";
+import { countByStatus, drawProgressBar, drawResultsTable, drawTaskLine } from "../../../view/fleet.ts";
+import { count, formatTable, json, oneLine } from "../../../view/text.ts";
 import { listWarnings } from "../../../view/warnings.ts";
 import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "../invocation.ts";
 import { LinePrinter } from "../line-printer.ts";
@@ -58,7 +58,7 @@ export function workerCommand(invocation: Invocation<FleetFlags>): Promise<numbe
     const listener: WorkerListener = {
       onReady: (worker) => say({ type: "ready", worker, allow, sandbox }, `Worker ${worker} is ready: ${terms}`),
       onTaskStart: (id) => say({ type: "started", id }, `… ${id}`),
-      onTaskEnd: (id, { files: _, ...report }) => say({ type: "ended", id, ...report }, taskLine(id, report).text),
+      onTaskEnd: (id, { files: _, ...report }) => say({ type: "ended", id, ...report }, drawTaskLine(id, report).text),
       onWarning: warn,
     };
     return TemporalClient.using(server, warn, (temporal) =>
@@ -83,14 +83,14 @@ export function runFleetCommand(invocation: Invocation<FleetFlags>, file: string
   });
   const ended = new Map<string, TaskResult>();
   let notCompleted = 0;
-  const showProgress = (): void => printer.showActivity(progressBar(ended.size, notCompleted, tasks.length));
+  const showProgress = (): void => printer.showActivity(drawProgressBar(ended.size, notCompleted, tasks.length));
   const showResult = (result: TaskResult): void => {
     ended.set(result.id, result);
     if (result.status !== "completed") notCompleted += 1;
     if (flags.json) {
       printer.clearLiveLine();
       print(json(result));
-    } else printer.print([taskLine(result.id, result)]);
+    } else printer.print([drawTaskLine(result.id, result)]);
     showProgress();
   };
   const follow = async (temporal: TemporalClient): Promise<void> => {
@@ -112,7 +112,7 @@ export function runFleetCommand(invocation: Invocation<FleetFlags>, file: string
   };
   return withStopSignals(async (detach) => {
     try {
-      await TemporalClient.using(server, warn, (temporal) => Promise.race([follow(temporal), aborted(detach)]));
+      await TemporalClient.using(server, warn, (temporal) => Promise.race([follow(temporal), waitForAbort(detach)]));
     } finally {
       printer.clearLiveLine();
     }
@@ -123,7 +123,7 @@ export function runFleetCommand(invocation: Invocation<FleetFlags>, file: string
       return EXIT.cancelled;
     }
     const all = tasks.flatMap(({ input }) => ended.get(input.task.id) ?? []);
-    if (!flags.json) print(resultsTable(all));
+    if (!flags.json) print(drawResultsTable(all));
     warn(`${countByStatus(all)}. The results are in ${results.directory}`);
     if (all.some(mayRetry)) warn("To give the unfinished ones another try, add --retry.");
     return exitCodeOf(all);
@@ -137,7 +137,7 @@ export function fleetStatusCommand(invocation: Invocation<FleetFlags>, file: str
     const workers = await temporal.countWorkers();
     if (invocation.flags.json) return print(states.map(json).join("\n"));
     const rows = states.map(({ id, status, reason, worker }) => [id, status, reason ?? "", worker ?? ""]);
-    print(table([["TASK", "STATUS", "REASON", "WORKER"], ...rows]));
+    print(formatTable([["TASK", "STATUS", "REASON", "WORKER"], ...rows]));
     return print(`\n${countByStatus(states)}. ${count(workers, "worker")} seen in the last few minutes.`);
   });
 }
@@ -186,7 +186,7 @@ function readBatch(
 ): { server: TemporalServer; tasks: KeyedTask[]; results: ResultsFolder } {
   const { batch = "", out } = flags;
   const tasks = readTasks(file, environment).map((task) => keyTask(batch, task));
-  const defaultOut = [parse(file).name, folderOf(batch), "results"].filter(Boolean).join(".");
+  const defaultOut = [parse(file).name, toFolderName(batch), "results"].filter(Boolean).join(".");
   return { server: resolveTemporalServer(flags, environment), tasks, results: new ResultsFolder(out ?? defaultOut) };
 }
 

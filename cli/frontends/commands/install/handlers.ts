@@ -6,13 +6,20 @@ import { Refusal } from "../../../../proto/sys/errors.ts";
 import { checkNoLinks } from "../../../settings/extensions/links.ts";
 import { PROJECT_LOCK, type Scope } from "../../../settings/extensions/places.ts";
 import { readText } from "../../../settings/file.ts";
-import { pathsOf, workspaceOf } from "../../../settings/flags.ts";
-import { type Lock, lockText, parseLock, readLock, storePath, userLock } from "../../../settings/packages/lock.ts";
+import { pathsOf, resolveWorkspace } from "../../../settings/flags.ts";
+import {
+  type Lock,
+  parseLock,
+  readLock,
+  serializeLock,
+  storePath,
+  userLockPath,
+} from "../../../settings/packages/lock.ts";
 import { type PackageRequest, parseSource } from "../../../settings/packages/sources.ts";
 import { PackageStore, type StagedPackage } from "../../../settings/packages/store.ts";
 import { isTrusted, recordTrust } from "../../../settings/trust.ts";
 import { prepareHome } from "../../../supervisor/home.ts";
-import { json, oneLine, revealHidden, table } from "../../../view/text.ts";
+import { formatTable, json, oneLine, revealHidden } from "../../../view/text.ts";
 import { confirm, EXIT, type Invocation, print, warn, withStopSignals } from "../invocation.ts";
 
 type LockEntry = Lock["packages"][string];
@@ -43,7 +50,7 @@ export function installCommand(invocation: Invocation<InstallFlags>, text?: stri
   if (text === undefined)
     return withLocks(invocation, chooseScopes(invocation), (openLock) => installLocked(invocation, openLock));
   const scope = invocation.flags.scope === "project" ? "project" : "user";
-  const wanted = parseSource(text, scope === "project" ? workspaceOf(invocation) : undefined);
+  const wanted = parseSource(text, scope === "project" ? resolveWorkspace(invocation) : undefined);
   if (scope === "project" && wanted.specifier.startsWith(".."))
     warn(`The lock will name ${wanted.specifier}, outside the project, where a teammate may not have it.`);
   return withLocks(invocation, [scope], async (openLock) => {
@@ -149,7 +156,7 @@ function withLocks(
   work: (openLock: OpenLock) => Promise<PackageReport[]>,
 ): Promise<number> {
   const { home } = invocation;
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   prepareHome(home);
   return withStopSignals(async (signal) => {
     const store = new PackageStore(home);
@@ -185,7 +192,7 @@ function openScopeLock(
     if (scope !== "project") return;
     // Adding a package to an untrusted lock does not make the packages that were already in it trusted.
     if (trusted || !next)
-      recordTrust(pathsOf(invocation, workspace), { name: PROJECT_LOCK, text: next ? lockText(next) : text });
+      recordTrust(pathsOf(invocation, workspace), { name: PROJECT_LOCK, text: next ? serializeLock(next) : text });
     else warn(`${PROJECT_LOCK} is not trusted, so it is not used. To review it and get its packages: qi install`);
   };
   return { scope, lock, trusted, store, stage, commit };
@@ -195,8 +202,8 @@ function readScopeLock(
   invocation: Invocation<InstallFlags>,
   scope: Scope,
 ): Pick<OpenLock, "lock" | "trusted"> & { path: string; text: string } {
-  const workspace = workspaceOf(invocation);
-  const path = scope === "user" ? userLock(invocation.home) : join(workspace, PROJECT_LOCK);
+  const workspace = resolveWorkspace(invocation);
+  const path = scope === "user" ? userLockPath(invocation.home) : join(workspace, PROJECT_LOCK);
   const text = existsSync(path) ? readText(path) : "";
   const lock = text ? parseLock(text, path) : readLock(path);
   const trusted =
@@ -233,7 +240,7 @@ function showReports({ flags }: Invocation<InstallFlags>, reports: PackageReport
     status,
     `${source.type}:${source.resolved}`,
   ]);
-  print(table([["PACKAGE", "VERSION", "SCOPE", "STATUS", "SOURCE"], ...rows]));
+  print(formatTable([["PACKAGE", "VERSION", "SCOPE", "STATUS", "SOURCE"], ...rows]));
   const added = reports.flatMap(({ resources = [], status }) => (status === "unchanged" ? [] : resources));
   const kinds = new Set(added.map(({ kind }) => kind));
   for (const kind of kinds) {

@@ -3,7 +3,7 @@
 import { type Command, Option } from "commander";
 import { MCP_EFFECTS } from "../../../client/mcp.ts";
 import { type CommandGroup, loadLazily } from "../command-group.ts";
-import { durationParser, parseText, repeatable, wholeNumberParser } from "../flag-values.ts";
+import { createDurationParser, createWholeNumberParser, parseText, repeatable } from "../flag-values.ts";
 import { addSettingFlags } from "../setting-flags.ts";
 import { scopeOption } from "../shared-options.ts";
 
@@ -70,10 +70,10 @@ function addDeclarationFlags(add: Command): void {
     .option("-H, --header <name: value>", "send this header; may repeat", repeatable(parseText))
     .option("--sse", "use the older SSE transport")
     .option("--in-workspace", "start it in the workspace, whose files can then choose its code")
-    .option("--timeout <duration>", "how long a call may take (default 2m)", durationParser(HOUR_MS))
+    .option("--timeout <duration>", "how long a call may take (default 2m)", createDurationParser(HOUR_MS))
     .option("--client-id <id>", "an OAuth client that is already registered, or the URL of its metadata", parseText)
     .option("--client-secret <secret>", "that client's secret", parseText)
     .option("--private-key <file>", "that client's key, as PEM; no person logs in", parseText)
     .option("--machine", "log in with the client's secret, without a person")
-    .option("--callback-port <n>", "the loopback port that a login comes back to", wholeNumberParser(65_535));
+    .option("--callback-port <n>", "the loopback port that a login comes back to", createWholeNumberParser(65_535));
 }

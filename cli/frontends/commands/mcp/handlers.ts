@@ -18,10 +18,10 @@ import { type FoundExtensions, listUntrustedFiles } from "../../../settings/exte
 import { checkNoLinks } from "../../../settings/extensions/links.ts";
 import { normalizeName, userFolder } from "../../../settings/extensions/places.ts";
 import { type McpServerConfig, parseServer } from "../../../settings/extensions/servers.ts";
-import { pathsOf, workspaceOf } from "../../../settings/flags.ts";
+import { pathsOf, resolveWorkspace } from "../../../settings/flags.ts";
 import { recordTrust } from "../../../settings/trust.ts";
 import { countInState, describeItem, serverJson } from "../../../view/mcp.ts";
-import { json, oneLine, table } from "../../../view/text.ts";
+import { formatTable, json, oneLine } from "../../../view/text.ts";
 import { confirm, EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "../invocation.ts";
 import { readHeadlessSetup } from "../local-settings.ts";
 import { buildDeclaration, type DeclarationFlags } from "./declaration.ts";
@@ -41,7 +41,7 @@ interface McpFlags extends DeclarationFlags {
 
 export function addServerCommand(invocation: Invocation<McpFlags>, given: string, words: string[]): Promise<number> {
   const { flags, home } = invocation;
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   const name = given.toLowerCase();
   if (normalizeName(name) !== name || name.includes(":"))
     throw new Refusal(
@@ -88,7 +88,7 @@ function showServers({ flags }: Invocation, listings: { server: McpServerConfig;
     const counts = COUNTED_STATES.map((state) => (catalog.listedAtMs ? String(countInState(catalog, state)) : "-"));
     return [server.name, server.package ?? server.scope, ...counts, serverAddress(server)];
   });
-  print(table([["SERVER", "FROM", "BOUND", "QUARANTINED", "CHANGED", "ADDRESS"], ...rows]));
+  print(formatTable([["SERVER", "FROM", "BOUND", "QUARANTINED", "CHANGED", "ADDRESS"], ...rows]));
   const hasUnbound = listings.some(
     ({ catalog }) => !catalog.listedAtMs || countInState(catalog, "bound") < catalog.entries.length,
   );
@@ -153,7 +153,7 @@ export function removeServerCommand(invocation: Invocation<McpFlags>, name: stri
     const untrusted = extensions.declared.flatMap(({ servers }) => servers);
     const server = findServer({ ...extensions, servers: [...extensions.servers, ...untrusted] }, name);
     const isOwnFile = !server.package && server.path.endsWith(".toml");
-    if (isOwnFile && server.scope === "project") checkNoLinks(workspaceOf(invocation), server.path);
+    if (isOwnFile && server.scope === "project") checkNoLinks(resolveWorkspace(invocation), server.path);
     await mcp.forget(server);
     if (isOwnFile) rmSync(server.path);
     if (invocation.flags.json) return print(json({ name: server.name, declared: !isOwnFile }));
@@ -209,7 +209,7 @@ function showCatalog({ flags }: Invocation<McpFlags>, server: McpServerConfig, c
     state === "bound" ? `bound: ${capability}` : state,
     oneLine(item?.description ?? "", 60),
   ]);
-  print(table([["NAME", "KIND", "STATE", "DESCRIPTION"], ...rows]));
+  print(formatTable([["NAME", "KIND", "STATE", "DESCRIPTION"], ...rows]));
   const bound = countInState(catalog, "bound");
   const advice = bound < rows.length ? ` To allow ${bound ? "more" : "them"}: qi mcp bind ${server.name} [NAME…]` : "";
   return print(`${server.name}: ${bound} of ${rows.length} bound.${advice}`);

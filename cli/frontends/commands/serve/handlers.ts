@@ -8,9 +8,9 @@ import { Refusal } from "../../../../proto/sys/errors.ts";
 import { refusePrivateOverlap, statePath } from "../../../../proto/sys/paths.ts";
 import { chooseModel } from "../../../client/provider.ts";
 import { SessionSetup } from "../../../client/session-setup.ts";
-import { aborted } from "../../../client/waiting.ts";
+import { waitForAbort } from "../../../client/waiting.ts";
 import { CAPABILITIES } from "../../../settings/choices.ts";
-import { workspaceOf } from "../../../settings/flags.ts";
+import { resolveWorkspace } from "../../../settings/flags.ts";
 import { json, plain } from "../../../view/text.ts";
 import { listWarnings } from "../../../view/warnings.ts";
 import { type App, createGuardedApp, isLoopback, listen } from "../../server/http.ts";
@@ -30,7 +30,7 @@ interface ServeFlags {
 
 export async function serveCommand(invocation: Invocation<ServeFlags>): Promise<number> {
   const { home, flags, environment } = invocation;
-  const workspace = workspaceOf(invocation);
+  const workspace = resolveWorkspace(invocation);
   const token = environment.QI_SERVER_TOKEN ?? newToken();
   if (!TOKEN.test(token)) throw new Refusal("QI_SERVER_TOKEN must have 16 or more letters, digits or signs.");
   refusePrivateOverlap(home, workspace);
@@ -83,7 +83,7 @@ function serve(
     const server = await listen(app, host, port);
     if (!isLoopback(host)) warn(`Other machines can reach ${host}, and the token and all else travel unencrypted.`);
     print(announce(server.url));
-    await aborted(stop);
+    await waitForAbort(stop);
     await finish?.();
     server.close();
     return EXIT.completed;

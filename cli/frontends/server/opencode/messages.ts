@@ -9,10 +9,10 @@ import { type Preview, Usage } from "../../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, argumentsOf, isSilent, OpenActions } from "../../../client/actions.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
 import { type RunEnding, RunSummary } from "../../../client/run-summary.ts";
-import { structuredOutputOf } from "../../../view/answer.ts";
+import { parseStructuredOutput } from "../../../view/answer.ts";
 import { resultJson } from "../../../view/json.ts";
 import { nextCommand } from "../../../view/next-command.ts";
-import { statusOf } from "../../../view/text.ts";
+import { formatStatus } from "../../../view/text.ts";
 import { type OpenCodeEvent, toAgentName, toOpenCodeTodos } from "./conversions.ts";
 
 export interface MessageWithParts<Info extends Message = Message> {
@@ -151,7 +151,7 @@ export class MessageTranslator {
     const reply = this.#ensureReply();
     if (ended.plan) this.#putPart(reply, POSITIONS.plan, { type: "text", text: ended.plan.text });
     const error = toOpenCodeError(ending);
-    Object.assign(reply.info, { error, structured: structuredOutputOf(ending), qi: resultJson(ending) });
+    Object.assign(reply.info, { error, structured: parseStructuredOutput(ending), qi: resultJson(ending) });
     this.#finishReply();
     if (error) this.#emit("session.error", { error });
     this.#emit("session.status", { status: { type: "idle" } });
@@ -254,7 +254,7 @@ function toOpenCodeError(ending: RunEnding): object | undefined {
   const { ended } = ending;
   if (ended.status === "completed") return undefined;
   const needsVerb = ended.status === "parked" || ended.status === "cancelled";
-  const status = needsVerb ? `is ${statusOf(ended)}` : statusOf(ended);
+  const status = needsVerb ? `is ${formatStatus(ended)}` : formatStatus(ended);
   const lines = [`The Run ${status}.`, describeProblem(ended), nextCommand(ending)];
   const name = ended.status === "cancelled" ? "MessageAbortedError" : "UnknownError";
   return { name, data: { message: lines.filter(Boolean).join("\n") } };

@@ -2,7 +2,7 @@
 
 import type { Connection } from "../../../client/client.ts";
 import { driveRun, type RunRequest } from "../../../client/drive.ts";
-import { describeError } from "../../../client/errors.ts";
+import { describeError, logIfBug } from "../../../client/errors.ts";
 import type { SessionSetup } from "../../../client/session-setup.ts";
 import { defer } from "../../../client/waiting.ts";
 import { HttpError } from "../http.ts";
@@ -100,6 +100,7 @@ export class RunQueues {
   }
 
   #publishError(sessionID: string, cause: unknown): void {
+    logIfBug(cause);
     const error = { name: "UnknownError", data: { message: describeError(cause) } };
     this.#publish({ type: "session.error", properties: { sessionID, error } });
   }

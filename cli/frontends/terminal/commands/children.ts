@@ -4,7 +4,7 @@ import { Refusal } from "../../../../proto/sys/errors.ts";
 import { MAX_ATTEMPTS } from "../../../settings/choices.ts";
 import { notice } from "../../../view/entries.ts";
 import { formatInterval } from "../../../view/watchers.ts";
-import { durationParser, wholeNumberParser } from "../../commands/flag-values.ts";
+import { createDurationParser, createWholeNumberParser } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
 import { askForGrantsInAdvance } from "./grants.ts";
 import { saveSettings } from "./settings.ts";
@@ -27,7 +27,7 @@ export async function subagentCommand(client: ClientContext): Promise<void> {
   await client.reload();
   const { wallTimeMs = 0, maxStepsPercent, contextTokensPercent } = setup.resolve().delegation ?? {};
   const limits = [
-    { word: "childTime", key: "wall_time_ms", current: formatInterval(wallTimeMs), parse: durationParser() },
+    { word: "childTime", key: "wall_time_ms", current: formatInterval(wallTimeMs), parse: createDurationParser() },
     { word: "childSteps", key: "max_steps_percent", current: `${maxStepsPercent}%`, parse: parsePercent },
     { word: "childContext", key: "context_tokens_percent", current: `${contextTokensPercent}%`, parse: parsePercent },
   ] as const;
@@ -39,5 +39,5 @@ export async function subagentCommand(client: ClientContext): Promise<void> {
 }
 
 function parsePercent(text: string): number {
-  return wholeNumberParser(100)(text.replace(/ *%$/, ""));
+  return createWholeNumberParser(100)(text.replace(/ *%$/, ""));
 }

@@ -1,11 +1,11 @@
 // The /goal command, which starts a goal in this Session, or pauses, resumes, accepts or cancels the one that it has.
 
 import type { Goal } from "../../../../proto/gen/qi/v1/types.ts";
-import { messageOf, Refusal } from "../../../../proto/sys/errors.ts";
+import { messageOf, Refusal, rethrowIfBug } from "../../../../proto/sys/errors.ts";
 import { findSession, stopGoal } from "../../../client/sessions.ts";
 import { MAX_RUNS, MAX_TOKENS } from "../../../settings/choices.ts";
 import type { LayerValues } from "../../../settings/layers.ts";
-import { durationParser, parseDollars, wholeNumberParser } from "../../commands/flag-values.ts";
+import { createDurationParser, createWholeNumberParser, parseDollars } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
 import { askForGrantsInAdvance } from "./grants.ts";
 import { requireStoredId } from "./stored-session.ts";
@@ -27,9 +27,9 @@ const CLAUSES: readonly Clause[] = [
     parse: (command, { checks = [] }) => ({ checks: [command, ...checks] }),
   },
   { pattern: /^max (\$.*)$/i, parse: (value) => ({ max_cost: parseDollars(value) }) },
-  { pattern: /^max (.+) runs?$/i, parse: (value) => ({ max_runs: wholeNumberParser(MAX_RUNS)(value) }) },
-  { pattern: /^max (.+) tokens$/i, parse: (value) => ({ max_tokens: wholeNumberParser(MAX_TOKENS)(value) }) },
-  { pattern: /^max (\d.*)$/i, parse: (value) => ({ max_time_ms: durationParser()(value) }) },
+  { pattern: /^max (.+) runs?$/i, parse: (value) => ({ max_runs: createWholeNumberParser(MAX_RUNS)(value) }) },
+  { pattern: /^max (.+) tokens$/i, parse: (value) => ({ max_tokens: createWholeNumberParser(MAX_TOKENS)(value) }) },
+  { pattern: /^max (\d.*)$/i, parse: (value) => ({ max_time_ms: createDurationParser()(value) }) },
   { pattern: /^(detached)$/i, parse: () => ({ detach: true }) },
 ];
 
@@ -84,6 +84,7 @@ function parseGoal(text: string): ParsedGoal {
     try {
       values = { ...values, ...clause.parse(clause.pattern.exec(part)?.[1] ?? "", values) };
     } catch (error) {
+      rethrowIfBug(error);
       throw new Refusal(`${part}: ${messageOf(error)}`);
     }
     parts.pop();

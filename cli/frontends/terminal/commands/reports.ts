@@ -8,7 +8,7 @@ import { findSession } from "../../../client/sessions.ts";
 import type { Settings } from "../../../settings/settings.ts";
 import { notice } from "../../../view/entries.ts";
 import { oneLine } from "../../../view/text.ts";
-import { todoLines } from "../../../view/todos.ts";
+import { drawTodos } from "../../../view/todos.ts";
 import type { CommandName } from "../../../view/words/help.ts";
 import type { Word } from "../../../view/words/index.ts";
 import type { ClientContext } from "../context.ts";
@@ -136,7 +136,7 @@ function drawBar(share: number): string {
 export async function todosCommand(client: ClientContext): Promise<void> {
   const { todos } = client.session.timeline;
   // The lines lose their own indent, because an "output" entry is indented when it is drawn.
-  const lines = todoLines(todos, todos.length).map((line) => line.text.slice(2));
+  const lines = drawTodos(todos, todos.length).map((line) => line.text.slice(2));
   const text = lines.join("\n");
   client.ui.print(text ? { kind: "output", text } : notice(["noTodos"]));
 }

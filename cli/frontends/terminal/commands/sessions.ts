@@ -7,7 +7,7 @@ import { listSessions, subscribe } from "../../../client/sessions.ts";
 import { notice } from "../../../view/entries.ts";
 import { eventMarkdown } from "../../../view/markdown.ts";
 import { isRewound } from "../../../view/rewinds.ts";
-import { clock } from "../../../view/text.ts";
+import { formatTime } from "../../../view/text.ts";
 import { Timeline } from "../../../view/timeline.ts";
 import { parseRunName } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
@@ -74,7 +74,7 @@ export async function forkCommand(client: ClientContext, given: string): Promise
 export async function sessionsCommand(client: ClientContext): Promise<void> {
   const filter = { workspace: client.setup.workspace, brief: true, own: true };
   const options = await listSessions(client.qi, filter, (each) => {
-    const minute = clock(each.updatedAtMs).slice(0, -":SS".length);
+    const minute = formatTime(each.updatedAtMs).slice(0, -":SS".length);
     const state = each.id === client.session.id ? client.say("current") : describeRunStatus(client, each);
     return { label: each.title || each.id, detail: `${minute} · ${state}`, value: each.id };
   });

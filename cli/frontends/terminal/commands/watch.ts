@@ -4,9 +4,9 @@ import type { Occurrence, Watcher } from "../../../../proto/gen/qi/v1/watchers.t
 import { expandPrompt } from "../../../client/templates.ts";
 import { addWatcher, fireWatchers, MAX_WATCH_MS, readInbox, type WatchOptions } from "../../../client/watchers.ts";
 import { type Entry, notice } from "../../../view/entries.ts";
-import { clock, oneLine } from "../../../view/text.ts";
+import { formatTime, oneLine } from "../../../view/text.ts";
 import { describeTriggers } from "../../../view/watchers.ts";
-import { durationParser, parseEventName } from "../../commands/flag-values.ts";
+import { createDurationParser, parseEventName } from "../../commands/flag-values.ts";
 import type { ClientContext } from "../context.ts";
 import { formatCost } from "../cost.ts";
 import { toOptions } from "../forms.ts";
@@ -16,7 +16,7 @@ import { describeRunStatus } from "./stored-session.ts";
 const SHOWN_AT_START = 8;
 
 const TRIGGERS = {
-  "watch.every": (text: string): WatchOptions => ({ every: durationParser(MAX_WATCH_MS)(text) }),
+  "watch.every": (text: string): WatchOptions => ({ every: createDurationParser(MAX_WATCH_MS)(text) }),
   "watch.cron": (cron: string): WatchOptions => ({ cron }),
   "watch.files": (glob: string): WatchOptions => ({ onChange: [glob] }),
   "watch.event": (name: string): WatchOptions => ({ onEvent: [parseEventName(name)] }),
@@ -43,21 +43,25 @@ export async function watchCommand(client: ClientContext, prompt: string): Promi
 /** It prints nothing unless something has happened since the inbox was last read. */
 export async function showUnreadInbox(client: ClientContext): Promise<void> {
   const { qi, ui } = client;
-  const occurrences = await readInbox(qi, false);
+  const occurrences = await readInbox(qi, false, client.language);
   if (!occurrences.some(({ unread }) => unread)) return;
   // The entries that wait for the person get a row first, and then the latest. The rows keep the inbox's order.
   const chosen = occurrences.toSorted((a, b) => Number(a.waits) - Number(b.waits)).slice(-SHOWN_AT_START);
   const shown = occurrences.filter((each) => chosen.includes(each));
-  const rows = shown.map((each) => [formatTime(each), describeOutcome(client, each), summarizeOccurrence(each)]);
+  const rows = shown.map((each) => [
+    formatOccurrenceTime(each),
+    describeOutcome(client, each),
+    summarizeOccurrence(each),
+  ]);
   ui.print({ kind: "table", title: ["inbox"], rows }, notice(["inboxHint", occurrences.length]));
 }
 
 async function browseInbox(client: ClientContext): Promise<void> {
   const { qi, ui, session, setup } = client;
-  const occurrences = await readInbox(qi, true);
+  const occurrences = await readInbox(qi, true, client.language);
   if (occurrences.length === 0) return ui.print(notice(["inboxEmpty"]));
   const options = occurrences.toReversed().map((value) => ({
-    label: `${formatTime(value)} ${summarizeOccurrence(value)}`,
+    label: `${formatOccurrenceTime(value)} ${summarizeOccurrence(value)}`,
     detail: describeOutcome(client, value),
     value,
   }));
@@ -69,8 +73,8 @@ async function browseInbox(client: ClientContext): Promise<void> {
   if (chosen.session) ui.print(notice(["farewell", chosen.session]));
 }
 
-function formatTime({ timeMs }: Occurrence): string {
-  return clock(timeMs).slice("YYYY-".length, -":SS".length);
+function formatOccurrenceTime({ timeMs }: Occurrence): string {
+  return formatTime(timeMs).slice("YYYY-".length, -":SS".length);
 }
 
 function describeOutcome(client: ClientContext, occurrence: Occurrence): string {
@@ -103,7 +107,7 @@ async function createWatcher(client: ClientContext, given: string): Promise<void
     const expanded = (await expandPrompt(qi, setup, prompt)) ?? prompt;
     const request = { workspace: setup.workspace, environment: launch.environment, prompt: expanded, settings };
     const watcher = await addWatcher(qi, { ...request, watch: TRIGGERS[kind](text) });
-    ui.print(notice(["watching", watcher.id, describeTriggers(watcher), clock(watcher.expiresAtMs)], "good"));
+    ui.print(notice(["watching", watcher.id, describeTriggers(watcher), formatTime(watcher.expiresAtMs)], "good"));
   } catch (error) {
     ui.returnToDraft({ text: `/watch ${prompt}` });
     throw error;

@@ -1,8 +1,8 @@
 // Draws an Action: its heading, and its diff or output.
 import { type ActionView, runsCommand } from "../../../client/actions.ts";
-import { diffLines } from "../../../view/diff.ts";
+import { parseDiffLines } from "../../../view/diff.ts";
 import { MARKS } from "../../../view/marks.ts";
-import { duration, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { formatDuration, oneLine, plain, revealHidden } from "../../../view/text.ts";
 import { highlight } from "./code.ts";
 import { drawDiff, drawDiffExcerpt } from "./diff.ts";
 import { type Formatter, MAX_LINE_CHARS, TAB, widthOf } from "./formatter.ts";
@@ -48,10 +48,10 @@ function listFacts(formatter: Formatter, action: ActionView, { exitCode, outcome
   const facts: string[] = [];
   if (exitCode) facts.push(formatter.say("exit", exitCode));
   else if (outcome !== "completed" && outcome !== "unsettled") facts.push(formatter.say(outcome));
-  const lines = diff ? diffLines(diff) : [];
+  const lines = diff ? parseDiffLines(diff) : [];
   const countLines = (sign: string): number => lines.filter(({ text }) => text.startsWith(sign)).length;
   if (lines.length > 0) facts.push(`+${countLines("+")} −${countLines("-")}`);
-  if (runsCommand(action) && action.startedAtMs) facts.push(duration(action.tookMs ?? 0));
+  if (runsCommand(action) && action.startedAtMs) facts.push(formatDuration(action.tookMs ?? 0));
   return facts;
 }
 

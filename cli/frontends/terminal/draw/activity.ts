@@ -3,9 +3,9 @@
 import { asKind, isUserOperation } from "../../../../proto/domain/run-kinds.ts";
 import type { Preview } from "../../../../proto/gen/qi/v1/types.ts";
 import type { ActionView } from "../../../client/actions.ts";
-import { duration, oneLine, plain, SPINNER } from "../../../view/text.ts";
+import { formatDuration, oneLine, plain, SPINNER } from "../../../view/text.ts";
 import type { Timeline } from "../../../view/timeline.ts";
-import { isOpen, todoLines } from "../../../view/todos.ts";
+import { drawTodos, isOpen } from "../../../view/todos.ts";
 import type { Word } from "../../../view/words/index.ts";
 import type { Message } from "../ui.ts";
 import { drawActionLine } from "./action.ts";
@@ -41,7 +41,7 @@ export function drawActivity(formatter: Formatter, cache: PartCache, activity: A
   const below = [
     "",
     drawPhase(formatter, activity, spinner),
-    ...drawTodos(formatter, timeline, room),
+    ...drawOpenTodos(formatter, timeline, room),
     ...drawQueue(formatter, queue),
   ];
   const previewRoom = room - above.length - below.length - 1;
@@ -69,7 +69,7 @@ function describeChildWork(formatter: Formatter, timeline: Timeline): string {
 }
 
 function drawPhase(formatter: Formatter, activity: Activity, spinner: string): string {
-  const facts = [duration(activity.elapsedMs).replace(/\.\d/, "")];
+  const facts = [formatDuration(activity.elapsedMs).replace(/\.\d/, "")];
   if (activity.canCancel) facts.push(formatter.say("escCancels"));
   const phase = formatter.say(namePhase(activity));
   return formatter.clip(`${spinner} ${phase} ${formatter.paint("quiet", facts.join(" · "))}`);
@@ -82,9 +82,9 @@ function namePhase({ timeline, isStopping }: Activity): Word {
   return timeline.phase ?? "working";
 }
 
-function drawTodos(formatter: Formatter, { todos, run }: Timeline, room: number): string[] {
+function drawOpenTodos(formatter: Formatter, { todos, run }: Timeline, room: number): string[] {
   if (!todos.some(isOpen) || isUserOperation(run)) return [];
-  const lines = todoLines(todos, Math.min(MAX_TODOS, Math.floor(room / 3)));
+  const lines = drawTodos(todos, Math.min(MAX_TODOS, Math.floor(room / 3)));
   return lines.map(({ tone, text }) => formatter.paint(tone, formatter.clip(text)));
 }
 

@@ -1,4 +1,4 @@
-import { diffLines } from "../../../view/diff.ts";
+import { parseDiffLines } from "../../../view/diff.ts";
 import { revealHidden } from "../../../view/text.ts";
 import { type Formatter, MAX_LINE_CHARS } from "./formatter.ts";
 
@@ -8,8 +8,8 @@ const MAX_LINES = 5000;
 /** Draws a diff that the person has asked to see or has to approve. Long lines wrap. */
 export function drawDiff(formatter: Formatter, diff: string): string[] {
   const all = parseDiff(diff);
-  const lines = all.slice(0, MAX_LINES).flatMap(({ lead, text, mark }) => {
-    return formatter.wrapCode(formatter.paint(mark, text), drawGutter(formatter, lead));
+  const lines = all.slice(0, MAX_LINES).flatMap(({ gutter, text, tone }) => {
+    return formatter.wrapCode(formatter.paint(tone, text), drawGutter(formatter, gutter));
   });
   if (all.length > MAX_LINES) lines.push(drawFootnote(formatter, "moreLines", all.length - MAX_LINES));
   return lines;
@@ -18,20 +18,20 @@ export function drawDiff(formatter: Formatter, diff: string): string[] {
 /** Draws the start of a diff. Long lines are cut. */
 export function drawDiffExcerpt(formatter: Formatter, diff: string): string[] {
   const all = parseDiff(diff);
-  const lines = all.slice(0, EXCERPT_LINES).map(({ lead, text, mark }) => {
-    return formatter.clip(drawGutter(formatter, lead) + formatter.paint(mark, text.slice(0, MAX_LINE_CHARS)));
+  const lines = all.slice(0, EXCERPT_LINES).map(({ gutter, text, tone }) => {
+    return formatter.clip(drawGutter(formatter, gutter) + formatter.paint(tone, text.slice(0, MAX_LINE_CHARS)));
   });
   if (all.length > EXCERPT_LINES) lines.push(drawFootnote(formatter, "expand", all.length - EXCERPT_LINES));
   return lines;
 }
 
-function parseDiff(diff: string): ReturnType<typeof diffLines> {
+function parseDiff(diff: string): ReturnType<typeof parseDiffLines> {
   const withUnixEndings = diff.replaceAll("\r\n", "\n").replace(/\r$/, "");
-  return diffLines(revealHidden(withUnixEndings));
+  return parseDiffLines(revealHidden(withUnixEndings));
 }
 
-function drawGutter(formatter: Formatter, lead: string): string {
-  return `  ${formatter.paint("quiet", lead)}`;
+function drawGutter(formatter: Formatter, gutter: string): string {
+  return `  ${formatter.paint("quiet", gutter)}`;
 }
 
 function drawFootnote(formatter: Formatter, word: "moreLines" | "expand", hiddenLines: number): string {

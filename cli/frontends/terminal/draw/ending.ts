@@ -4,8 +4,8 @@ import { describeProblem } from "../../../client/problem-words/index.ts";
 import type { RunEnding } from "../../../client/run-summary.ts";
 import { describeOtherChanges, hasChanges, pickNamedChanges } from "../../../view/changes.ts";
 import { markOf } from "../../../view/marks.ts";
-import { duration, oneLine } from "../../../view/text.ts";
-import { verdictOf } from "../../../view/verdict.ts";
+import { formatDuration, oneLine } from "../../../view/text.ts";
+import { describeVerdict } from "../../../view/verdict.ts";
 import type { Word } from "../../../view/words/index.ts";
 import { formatCost } from "../cost.ts";
 import type { Formatter } from "./formatter.ts";
@@ -27,7 +27,7 @@ function drawHeading(formatter: Formatter, { ended, tookMs }: RunEnding): string
   const { status, reason, steps, usage, costUsd } = ended;
   const [mark, tone] = markOf(status);
   const outcome = reason === "no_reason" ? say(status) : `${say(status)}: ${say(reason)}`;
-  const facts = [duration(tookMs)];
+  const facts = [formatDuration(tookMs)];
   if (steps > 0) facts.push(say("steps", steps));
   if (usage?.input) facts.push(formatCost(say, costUsd));
   const head = formatter.paint(tone, `${mark} ${outcome}`);
@@ -43,7 +43,7 @@ function listNotes(formatter: Formatter, ending: RunEnding): string[] {
   if (workspaceDiff?.changed) notes.push(describeChangedFiles(formatter, workspaceDiff));
   if (workspaceDiff?.problem) notes.push(say("changesUnknown", oneLine(workspaceDiff.problem, 300)));
   notes.push(...drawOtherChanges(formatter, workspaceDiff));
-  const verdict = verdictOf(ending);
+  const verdict = describeVerdict(ending);
   if (verdict) notes.push(formatter.paint(verdict.tone, say(...verdict.phrase)));
   if (openTodos.length > 0) {
     notes.push(formatter.paint("caution", say("openTodos", openTodos.length, oneLine(openTodos.join("; "), 300))));

@@ -4,9 +4,9 @@ import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import type { Goal } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
 import type { Entry } from "../../../view/entries.ts";
-import { logLine } from "../../../view/event-lines.ts";
+import { formatLogLine } from "../../../view/event-lines.ts";
 import { markOf } from "../../../view/marks.ts";
-import { dollars, oneLine, plain, revealHidden, type Tone } from "../../../view/text.ts";
+import { formatDollars, oneLine, plain, revealHidden, type Tone } from "../../../view/text.ts";
 import { drawAction, drawCommand } from "./action.ts";
 import { drawDiff } from "./diff.ts";
 import { drawEnding, drawOtherChanges } from "./ending.ts";
@@ -87,7 +87,7 @@ function drawNotice(formatter: Formatter, text: string, tone: Tone): string[] {
 
 /** Draws the event's line from `qi log`, without the date and the padding. */
 function drawEvent(formatter: Formatter, event: Event): string {
-  const line = logLine(event)
+  const line = formatLogLine(event)
     .replace(/ \d{4}-\d\d-\d\d/, "")
     .replace(/ {2,}(?=\D)/g, " ");
   return formatter.paint("quiet", formatter.clip(line));
@@ -101,7 +101,7 @@ function drawEndedChild(formatter: Formatter, { task, ended }: Extract<Entry, { 
   if (verified) facts.push(formatter.say("passed"));
   facts.push(formatter.say("steps", steps));
   if (changed) facts.push(formatter.say("files", changed));
-  if (costUsd !== undefined) facts.push(dollars(costUsd));
+  if (costUsd !== undefined) facts.push(formatDollars(costUsd));
   return drawChildLine(formatter, formatter.paint(tone, mark), ended.child, task, facts.join(" · "));
 }
 

@@ -2,7 +2,7 @@
 
 import type { ReactNode } from "react";
 import type { StepEntry } from "../../../view/entries.ts";
-import { abbreviateNumber, dollars, duration } from "../../../view/text.ts";
+import { abbreviateNumber, formatDollars, formatDuration } from "../../../view/text.ts";
 import { Empty, Section } from "./parts.tsx";
 import { type Label, useWords } from "./words.ts";
 
@@ -38,7 +38,7 @@ export function Charts({ steps: all }: { steps: StepEntry[] }): ReactNode {
         <Chart
           title="costChart"
           steps={steps}
-          format={dollars}
+          format={formatDollars}
           series={[["cost", ({ costUsd }): number => costUsd ?? 0]]}
         />
       ) : (
@@ -49,7 +49,7 @@ export function Charts({ steps: all }: { steps: StepEntry[] }): ReactNode {
       <Chart
         title="timeChart"
         steps={steps}
-        format={(ms): string => (ms < 1000 ? `${Math.round(ms)} ms` : duration(ms))}
+        format={(ms): string => (ms < 1000 ? `${Math.round(ms)} ms` : formatDuration(ms))}
         series={[
           ["modelTime", ({ modelMs }): number => modelMs],
           ["toolTime", ({ actionsMs }): number => actionsMs],

@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import { describeEvent } from "../../../view/event-lines.ts";
 import { eventJson, eventType } from "../../../view/json.ts";
-import { clock, oneLine, revealHidden } from "../../../view/text.ts";
+import { formatTime, oneLine, revealHidden } from "../../../view/text.ts";
 import type { SessionLog } from "./log.ts";
 import { Output } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
@@ -47,7 +47,7 @@ function EventRow({ session, event }: { session: string; event: Event }): ReactN
     <details className="event" onToggle={({ currentTarget }): void => setOpen(currentTarget.open)}>
       <summary>
         <span className="quiet">{event.seq}</span>
-        <span className="quiet">{clock(event.timeMs).slice(11)}</span>
+        <span className="quiet">{formatTime(event.timeMs).slice(11)}</span>
         <b>{eventType(event)}</b>
         <span className="grows">{oneLine(describeEvent(event))}</span>
       </summary>

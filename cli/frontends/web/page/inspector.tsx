@@ -4,7 +4,7 @@ import type { ActionProposed, Event } from "../../../../proto/gen/qi/v1/events.t
 import { argumentsOf } from "../../../client/actions.ts";
 import type { EffectJson } from "../../../view/json.ts";
 import { MARKS } from "../../../view/marks.ts";
-import { clock, revealHidden } from "../../../view/text.ts";
+import { formatTime, revealHidden } from "../../../view/text.ts";
 import { useData } from "./api.ts";
 import { type SessionLog, valuesOf } from "./log.ts";
 import { Chip, Diff, Empty, Facts, Output, Pictures, Section, Waiting } from "./parts.tsx";
@@ -125,5 +125,5 @@ function Journal({ path, version }: { path: string; version: number }): ReactNod
 
 function formatWithMilliseconds(isoTime: string): string {
   const fraction = isoTime.slice(-".000Z".length, -"Z".length);
-  return clock(Date.parse(isoTime)) + fraction;
+  return formatTime(Date.parse(isoTime)) + fraction;
 }

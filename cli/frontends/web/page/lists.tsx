@@ -2,7 +2,7 @@
 import { type ReactNode, useState } from "react";
 import type { ProcessHealth } from "../../../client/health.ts";
 import type { SessionJson } from "../../../view/json.ts";
-import { duration, mebibytes, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { formatDuration, formatMebibytes, oneLine, plain, revealHidden } from "../../../view/text.ts";
 import { describeTriggers } from "../../../view/watchers.ts";
 import type { ProjectDetail } from "../page-data.ts";
 import { useData } from "./api.ts";
@@ -149,9 +149,9 @@ export function ServicesPage({ tick }: Props): ReactNode {
             {label(`is.${state}`)}
           </Chip>,
           pid,
-          uptimeMs !== null && duration(uptimeMs),
+          uptimeMs !== null && formatDuration(uptimeMs),
           restarts,
-          memoryBytes !== null && mebibytes(memoryBytes),
+          memoryBytes !== null && formatMebibytes(memoryBytes),
           oneLine(work.join("; "), 600),
         ])}
       />

@@ -3,7 +3,7 @@ import { useEffect, useMemo, useReducer } from "react";
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import type { Preview } from "../../../../proto/gen/qi/v1/types.ts";
 import type { Entry } from "../../../view/entries.ts";
-import { eventFrom } from "../../../view/json.ts";
+import { parseEventJson } from "../../../view/json.ts";
 import { Timeline } from "../../../view/timeline.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { get, listen, prefetch, type StreamMessage } from "./api.ts";
@@ -88,7 +88,7 @@ export class SessionLog {
     try {
       for (let at = after; at < to; at = earlier.at(-1)?.seq ?? to) {
         const page = await get<Record<string, unknown>[]>(logPath(this.id, at, to), this.#signal);
-        earlier.push(...page.map(eventFrom));
+        earlier.push(...page.map(parseEventJson));
       }
       const all = earlier.concat(this.events);
       const { preview } = this.timeline;
@@ -97,6 +97,7 @@ export class SessionLog {
       this.timeline = new Timeline(this.id);
       for (const event of all) this.#add(event);
       this.timeline.preview = preview;
+      this.error = undefined;
     } catch (error) {
       this.error = error as Error;
     }
@@ -107,7 +108,7 @@ export class SessionLog {
   #receive(batch: StreamMessage[]): void {
     for (const message of batch) {
       if (message.type === "preview") this.timeline.stream(message as unknown as Preview);
-      else if (Number(message.seq) > this.#lastSeq) this.#add(eventFrom(message));
+      else if (Number(message.seq) > this.#lastSeq) this.#add(parseEventJson(message));
     }
     this.#onChange();
   }

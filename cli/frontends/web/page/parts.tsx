@@ -3,9 +3,9 @@
 import { type ReactNode, useEffect, useState } from "react";
 import type { Image, RunReason, RunStatus } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
-import { diffLines } from "../../../view/diff.ts";
+import { parseDiffLines } from "../../../view/diff.ts";
 import { markOf } from "../../../view/marks.ts";
-import { clock, type Line, plain, revealHidden, type Tone } from "../../../view/text.ts";
+import { formatTime, type Line, plain, revealHidden, type Tone } from "../../../view/text.ts";
 import { request, Unauthorized } from "./api.ts";
 import { linkTo, type Route } from "./route.ts";
 import { type Label, useWords } from "./words.ts";
@@ -115,11 +115,11 @@ export function Output({ text }: { text: string }): ReactNode {
 export function Diff({ text, most = DIFF_LINES }: { text: string; most?: number }): ReactNode {
   const { say } = useWords();
   const [shown, setShown] = useState(most);
-  const lines = diffLines(revealHidden(text.replaceAll("\r\n", "\n")));
+  const lines = parseDiffLines(revealHidden(text.replaceAll("\r\n", "\n")));
   return (
     <div className="diff">
-      {Object.entries(lines.slice(0, shown)).map(([key, { lead, text, mark }]) => (
-        <div key={key} className={mark} data-line={lead.trim()}>
+      {Object.entries(lines.slice(0, shown)).map(([key, { gutter, text, tone }]) => (
+        <div key={key} className={tone} data-line={gutter.trim()}>
           {text}
         </div>
       ))}
@@ -158,7 +158,7 @@ export function workspaceName(workspace: string): string {
 }
 
 export function formatToMinute(timeMs: number): string {
-  return clock(timeMs).slice(0, -":00".length);
+  return formatTime(timeMs).slice(0, -":00".length);
 }
 
 export function Notes({ lines }: { lines: readonly Line[] }): ReactNode {

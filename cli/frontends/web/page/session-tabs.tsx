@@ -4,7 +4,7 @@ import { isInConversation } from "../../../../proto/domain/rewinds.ts";
 import type { Task } from "../../../../proto/gen/qi/v1/executor.ts";
 import type { Comparison, Goal, Memory } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeSummary } from "../../../view/changes.ts";
-import { clock, oneLine, plain, revealHidden, shortRevision, type Tone } from "../../../view/text.ts";
+import { formatTime, oneLine, plain, revealHidden, shortRevision, type Tone } from "../../../view/text.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
 import { type SessionLog, valuesOf } from "./log.ts";
@@ -177,7 +177,7 @@ export function Children({ log, tick }: { log: SessionLog; tick: number }): Reac
           <div key={id} className="card">
             <div className="action">
               <b>{id}</b> <code className="grows">{revealHidden(command)}</code>{" "}
-              <span className="quiet">{clock(startedAtMs)}</span>
+              <span className="quiet">{formatTime(startedAtMs)}</span>
               <Chip tone={state === "running" ? "live" : "quiet"}>
                 {exitCode === undefined ? label(`is.${state}`) : say("exit", exitCode)}
               </Chip>

@@ -2,7 +2,7 @@
 import { type ReactNode, useEffect } from "react";
 import type { SessionOutlineSegment } from "../../../../proto/gen/qi/v1/kernel.ts";
 import { isRewound } from "../../../view/rewinds.ts";
-import { abbreviateNumber, dollars, oneLine, plain } from "../../../view/text.ts";
+import { abbreviateNumber, formatDollars, oneLine, plain } from "../../../view/text.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
 import { Charts } from "./charts.tsx";
@@ -173,7 +173,7 @@ function Header({ detail }: { detail: SessionPageData }): ReactNode {
           ["runs", runs],
           ["tokens", usage?.input && abbreviateNumber(usage.input + usage.output)],
           ["cached", usage?.input && `${Math.round((100 * usage.cached) / usage.input)}%`],
-          ["cost", usage?.input && (costUsd === undefined ? say("costUnknown") : dollars(costUsd))],
+          ["cost", usage?.input && (costUsd === undefined ? say("costUnknown") : formatDollars(costUsd))],
           ["updated", formatToMinute(updatedAtMs)],
           ["childOf", parent && <a href={linkTo({ kind: "s", id: parent })}>{parent}</a>],
         ]}

@@ -7,8 +7,8 @@ import type { RunEnding } from "../../../client/run-summary.ts";
 import { describeOtherChanges } from "../../../view/changes.ts";
 import type { StepEntry } from "../../../view/entries.ts";
 import { MARKS } from "../../../view/marks.ts";
-import { abbreviateNumber, dollars, duration, oneLine, plain, revealHidden } from "../../../view/text.ts";
-import { verdictOf } from "../../../view/verdict.ts";
+import { abbreviateNumber, formatDollars, formatDuration, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { describeVerdict } from "../../../view/verdict.ts";
 import type { SessionLog, TimelineItem } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
 import { Diff, Empty, Notes, Output, Pictures, Status, Waiting } from "./parts.tsx";
@@ -137,9 +137,9 @@ function Prompt({ text }: { text: string }): ReactNode {
 function Step({ step: { step, usage, costUsd, modelMs } }: { step: StepEntry }): ReactNode {
   const { label } = useWords();
   const facts = [
-    usage && duration(modelMs),
+    usage && formatDuration(modelMs),
     usage?.input && label("tokenCount", abbreviateNumber(usage.input)),
-    costUsd && dollars(costUsd),
+    costUsd && formatDollars(costUsd),
   ];
   return (
     <h3 className="step">
@@ -162,7 +162,7 @@ function Action({ action, log, route }: Props & { action: ActionView }): ReactNo
   const facts = [
     asked && label("waits"),
     result?.exitCode ? say("exit", result.exitCode) : failure,
-    tookMs >= 100 && duration(tookMs),
+    tookMs >= 100 && formatDuration(tookMs),
   ];
   const diff = result ? result.diff : asked?.diff;
   const output = result?.output.replace(/\s*\[exit code \d+\]$/, "");
@@ -194,14 +194,14 @@ function EndingCard({ ending }: { ending: RunEnding }): ReactNode {
   const { say, label, language } = useWords();
   const { ended, workspaceDiff, tookMs } = ending;
   const { steps, usage, costUsd, openTodos } = ended;
-  const verdict = verdictOf(ending);
+  const verdict = describeVerdict(ending);
   const message = describeProblem(ended, language);
   const facts = [say("steps", steps)];
   if (usage?.input) {
     facts.push(label("tokenCount", abbreviateNumber(usage.input + usage.output)));
-    facts.push(costUsd === undefined ? say("costUnknown") : dollars(costUsd));
+    facts.push(costUsd === undefined ? say("costUnknown") : formatDollars(costUsd));
   }
-  facts.push(duration(tookMs));
+  facts.push(formatDuration(tookMs));
   const names = workspaceDiff?.changes.slice(0, MAX_NAMED_FILES).map(({ path }) => revealHidden(path)) ?? [];
   return (
     <div className="card closing">
