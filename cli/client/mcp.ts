@@ -10,7 +10,7 @@ import type { McpServerConfig } from "../settings/extensions/servers.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
-import { buildScopeOutsideRun } from "./probe.ts";
+import { buildScopeOutsideRun } from "./executor-queries.ts";
 import { Providers } from "./provider.ts";
 import type { SessionSetup } from "./session-setup.ts";
 

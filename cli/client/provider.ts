@@ -17,7 +17,7 @@ import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { describeError } from "./errors.ts";
 import { googleAccountPath, readGoogleAccount } from "./google.ts";
-import { findRoute } from "./route.ts";
+import { findRoute } from "./proxy-route.ts";
 
 export interface ProviderAccess extends Access {
   provider: Provider;

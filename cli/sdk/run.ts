@@ -3,11 +3,11 @@
 import { endsRequest } from "../../proto/domain/events.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
+import { defer } from "../client/abort-signals.ts";
 import type { Connection } from "../client/client.ts";
 import { requireEnding, type UpdateListener } from "../client/drive.ts";
 import type { RunEnding } from "../client/run-summary.ts";
 import { subscribe } from "../client/sessions.ts";
-import { defer } from "../client/waiting.ts";
 import { eventJson, resultJson } from "../view/json.ts";
 import type * as Api from "./api.d.ts";
 import { QiError, toQiError } from "./error.ts";

@@ -3,12 +3,12 @@
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
+import { waitForAbort } from "../client/abort-signals.ts";
 import { readAttachments } from "../client/attachments.ts";
 import { Connection } from "../client/client.ts";
 import { checkPrompt, driveRun, followRun, type RunRequest, type UpdateListener } from "../client/drive.ts";
 import type { SessionSetup } from "../client/session-setup.ts";
 import { findSession, ignoreAbsent, subscribe } from "../client/sessions.ts";
-import { waitForAbort } from "../client/waiting.ts";
 import { eventJson } from "../view/json.ts";
 import { plain } from "../view/text.ts";
 import { listWarnings } from "../view/warnings.ts";

@@ -16,8 +16,8 @@ import type { ChangeSet } from "./change-set.ts";
 import { gitFileOf } from "./git-files.ts";
 import { isAboutDirectory } from "./report/summary.ts";
 import { haveSameContent, isAvailable, readContent } from "./store/contents.ts";
+import { readCurrentEntry, reverseSpans } from "./undo/merge.ts";
 import { entryWithText } from "./undo/refs.ts";
-import { readCurrentEntry, reverseSpans } from "./undo/reverse.ts";
 
 /** These parts of a package.json decide what a check runs. The rest counts as product code. */
 const PACKAGE_KEYS = ["scripts", "config", "jest", "mocha", "ava", "tap", "vitest", "nyc", "c8"];

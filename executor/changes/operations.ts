@@ -22,7 +22,7 @@ import { ownerNameOf, parseOwnerName, recordingIdentityOf } from "./recording-id
 import { classifyPaths } from "./report/classify.ts";
 import { diffWorkspace } from "./report/workspace-diff.ts";
 import { forgetSessions, pruneStore, shareRecordings } from "./store/budget.ts";
-import { readMarkers, removeMarker } from "./store/markers.ts";
+import { readMarkers, removeMarker } from "./store/live-markers.ts";
 import { Store } from "./store/store.ts";
 import { applySteps } from "./undo/apply.ts";
 import { describeChanges, describePlan } from "./undo/describe.ts";
@@ -32,7 +32,7 @@ import { changesToApply } from "./worktree/apply.ts";
 import { listFiles, readBase, writeBase } from "./worktree/base-listing.ts";
 import { type ChildChanges, exportChildChanges } from "./worktree/child-changes.ts";
 import { type CommitFetch, fetchCommits, findFetches, listRepositories } from "./worktree/commits.ts";
-import { interceptSharedCall, unshare } from "./worktree/unshare.ts";
+import { interceptSharedCall, unshare } from "./worktree/copy-shared-dependencies.ts";
 
 /** Whether a task or a server of the Session may be writing, behind the barrier or without it. */
 export interface BackgroundWriters {

@@ -9,11 +9,11 @@ import { makeScratchDirectory } from "../files/scratch-directory.ts";
 import { listToolchainPaths } from "../files/toolchains/paths.ts";
 import { SANDBOX_CACHE } from "./backends/backend.ts";
 import { homeVariables } from "./backends/docker.ts";
+import type { ChangeRecorder, RecorderAttachment, SandboxPurpose } from "./change-recorder.ts";
 import { Layers, type ViewMounts, withoutLayer } from "./layer/layers.ts";
 import type { MountNamespace } from "./layer/namespace.ts";
 import { removeInside, removePlantedSettings } from "./layer/storage.ts";
 import type { Layout } from "./layout.ts";
-import type { ChangeRecorder, RecorderAttachment, SandboxPurpose } from "./recorder-port.ts";
 import { RunningSandbox, type SandboxResources } from "./running-sandbox.ts";
 import { type ThrowawayView, WorkspaceOverlays } from "./workspace-overlays.ts";
 

@@ -7,9 +7,9 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { KeyedQueue } from "../base/keyed-queue.ts";
 import { tryLstat, tryReaddir } from "../files/path-info.ts";
+import type { ChangeRecorder } from "./change-recorder.ts";
 import type { MountNamespace } from "./layer/namespace.ts";
 import { type Layout, layoutOnCopy, type Mount, treeOf } from "./layout.ts";
-import type { ChangeRecorder } from "./recorder-port.ts";
 import { listSharedIn, type SharedDirectory } from "./shared-dependencies.ts";
 import { copyWorkspace } from "./workspace-copy.ts";
 

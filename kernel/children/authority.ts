@@ -4,7 +4,7 @@ import type { Authority, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { retryWhileUnavailable } from "../../proto/rpc/connect.ts";
 import { required } from "../../proto/sys/errors.ts";
 import { isGranted } from "../core/grants.ts";
-import { fromRuntime } from "../core/notes.ts";
+import { fromRuntime } from "../core/notes-to-model.ts";
 import { liveRun } from "../core/state.ts";
 import type { Driver } from "../run/driver.ts";
 import type { RunContext } from "../run/run-context.ts";

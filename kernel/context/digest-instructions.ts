@@ -1,5 +1,5 @@
 // The user's own messages, as a digest repeats them: word for word, as far as there is room.
-import { escapeTags } from "../core/notes.ts";
+import { escapeTags } from "../core/notes-to-model.ts";
 import { clip, tokensOf } from "../core/tokens.ts";
 import type { Instruction, Ledger } from "./ledger.ts";
 import { recallId } from "./transcript.ts";

@@ -5,7 +5,7 @@ import type { RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Task } from "../../proto/gen/qi/v1/executor.ts";
 import type { FileChange, Memory } from "../../proto/gen/qi/v1/types.ts";
 import { writeBriefing } from "../core/briefing.ts";
-import { escapeTags, fromRuntime } from "../core/notes.ts";
+import { escapeTags, fromRuntime } from "../core/notes-to-model.ts";
 import { clip, tokensOf } from "../core/tokens.ts";
 import { listInstructions, TITLE_TOKENS } from "./digest-instructions.ts";
 import type { Ledger, LoggedText } from "./ledger.ts";

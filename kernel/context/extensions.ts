@@ -1,7 +1,7 @@
 // What extensions add to the system text.
 import type { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { ToolSpec } from "../../proto/gen/qi/v1/types.ts";
-import { escapeTags } from "../core/notes.ts";
+import { escapeTags } from "../core/notes-to-model.ts";
 
 /** Past this, each description in a list is cut to its share. */
 const MAX_LIST_CHARS = 16_000;

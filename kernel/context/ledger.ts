@@ -5,7 +5,7 @@ import type { EventBody } from "../../proto/domain/events.ts";
 import { asKind, isScripted, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type { Evidence, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { FileChange, Memory, Result, Todo } from "../../proto/gen/qi/v1/types.ts";
-import { RESUME_PROMPT } from "../core/notes.ts";
+import { RESUME_PROMPT } from "../core/notes-to-model.ts";
 
 const MAX_ERRORS = 20;
 const ERROR_CHARS = 300;

@@ -10,7 +10,7 @@ import {
 } from "../../proto/gen/qi/v1/types.ts";
 import { describeMounts } from "../core/briefing.ts";
 import { canAskForGrants, isGranted, isObtainable } from "../core/grants.ts";
-import { fromRuntime } from "../core/notes.ts";
+import { fromRuntime } from "../core/notes-to-model.ts";
 import { clip } from "../core/tokens.ts";
 
 const QUOTE_TOKENS = 20;

@@ -3,7 +3,7 @@
 import type { EventBody } from "../../proto/domain/events.ts";
 import { Reminder, type ReminderTopic } from "../../proto/gen/qi/v1/events.ts";
 import type { Todo } from "../../proto/gen/qi/v1/types.ts";
-import { fromRuntime } from "../core/notes.ts";
+import { fromRuntime } from "../core/notes-to-model.ts";
 import { isOpenTodo, type RunState } from "../core/state.ts";
 import type { Stall } from "./stalls.ts";
 import { formatTodos } from "./todos.ts";

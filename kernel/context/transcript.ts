@@ -8,7 +8,7 @@ import type {
 } from "../../proto/gen/qi/v1/events.ts";
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { FileVersion, Image, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import { fromRuntime } from "../core/notes.ts";
+import { fromRuntime } from "../core/notes-to-model.ts";
 import { clip, messageTokens, tokensOf, toolTokens } from "../core/tokens.ts";
 
 /** Small models make a call again instead of using its result. Telling them not to makes it worse, and this works. */

@@ -7,9 +7,9 @@ import type {
   Evidence,
 } from "../../proto/gen/qi/v1/events.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
-import { noteOnAction, noteOnAlteredCheck, noteOnFailedCheck, noteOnReconciliation } from "./notes.ts";
+import { noteOnAction, noteOnAlteredCheck, noteOnFailedCheck, noteOnReconciliation } from "./notes-to-model.ts";
 import { type ActionState, isEffect, type State } from "./state.ts";
-import { addNote, requireAction, requireLiveRun, updateAction, updateRun } from "./update.ts";
+import { addNote, requireAction, requireLiveRun, updateAction, updateRun } from "./state-updates.ts";
 
 export function applyActionProposed(state: State, proposed: ActionProposed): State {
   const { action: id, tool, arguments: args, callId, ...details } = proposed;

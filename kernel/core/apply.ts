@@ -20,7 +20,7 @@ import {
   applyEvidence,
 } from "./apply-actions.ts";
 import { addSpending } from "./budgets.ts";
-import { noteOnReply, PLAN_REJECTED } from "./notes.ts";
+import { noteOnReply, PLAN_REJECTED } from "./notes-to-model.ts";
 import {
   type ActionState,
   FIRST_TRY,
@@ -31,8 +31,8 @@ import {
   type RunState,
   type State,
 } from "./state.ts";
+import { addNote, requireLiveRun, updateAction, updateModelCall, updateRun } from "./state-updates.ts";
 import { COMPLETED, failed } from "./stops.ts";
-import { addNote, requireLiveRun, updateAction, updateModelCall, updateRun } from "./update.ts";
 
 export function apply(before: State, body: EventBody): State {
   const state = applyEvent(before, body);

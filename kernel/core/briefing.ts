@@ -2,7 +2,7 @@
 // These can change within a Session, so they are not part of the system text.
 import type { Check, Policy, RunMode, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { canAskForGrants } from "./grants.ts";
-import { fromRuntime } from "./notes.ts";
+import { fromRuntime } from "./notes-to-model.ts";
 
 const MODES: Record<RunMode, string> = {
   no_mode: "",

@@ -11,7 +11,7 @@ import { judge } from "./gate.ts";
 import { examineEndHooks, withdrawForHooks } from "./hooks.ts";
 import { advanceUserOperation } from "./kinds/user-operation.ts";
 import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES, MAX_EMPTY_REPLIES, MAX_MISMATCHES } from "./limits.ts";
-import { HANDOFF, LAST_WORKING_STEP, listProgramEffects, noteOnOpenTodos } from "./notes.ts";
+import { HANDOFF, LAST_WORKING_STEP, listProgramEffects, noteOnOpenTodos } from "./notes-to-model.ts";
 import { type ActionState, isStartedEffect, liveRun, mustReturnToTodos, type RunState, type State } from "./state.ts";
 import { COMPLETED, failed, parked, stoppedWith } from "./stops.ts";
 

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { recallId, type Transcript } from "../context/transcript.ts";
-import { escapeHeadings, RESUME_PROMPT } from "../core/notes.ts";
+import { escapeHeadings, RESUME_PROMPT } from "../core/notes-to-model.ts";
 import { clip } from "../core/tokens.ts";
 import type { EventLog } from "../store/log.ts";
 import { stemOf, wordsOf } from "./terms.ts";

@@ -3,7 +3,7 @@ import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type { MessageRole } from "../../proto/gen/qi/v1/gateway.ts";
 import type { ContextUse, SessionOutline, SessionOutlineSegment } from "../../proto/gen/qi/v1/kernel.ts";
 import { recallId } from "../context/transcript.ts";
-import { RESUME_PROMPT } from "../core/notes.ts";
+import { RESUME_PROMPT } from "../core/notes-to-model.ts";
 import { tokensOf, toolTokens } from "../core/tokens.ts";
 import type { RunSegment } from "../session/history.ts";
 import { titleOf } from "../session/listing.ts";

@@ -11,7 +11,7 @@ import { chooseOfferedTools, writeRecollection, writeSystemText } from "../conte
 import { writeBriefing } from "../core/briefing.ts";
 import { canAskForGrants } from "../core/grants.ts";
 import type { Input } from "../core/inputs.ts";
-import { RESUME_PROMPT } from "../core/notes.ts";
+import { RESUME_PROMPT } from "../core/notes-to-model.ts";
 import { chooseMemories } from "../recall/memory.ts";
 import { recallForPrompt } from "../recall/search.ts";
 import type { Session } from "../session/session.ts";

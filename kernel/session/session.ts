@@ -6,12 +6,12 @@ import { ContextCheckpointed, type Event, type RunStarted } from "../../proto/ge
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import { type SessionRef, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { failpoint } from "../../proto/sys/failpoints.ts";
-import { Freshness } from "../context/freshness.ts";
-import { Gauge } from "../context/gauge.ts";
+import { Freshness } from "../context/file-freshness.ts";
 import { Ledger } from "../context/ledger.ts";
 import { Reminders } from "../context/reminders.ts";
 import { StallDetector } from "../context/stalls.ts";
 import { Transcript } from "../context/transcript.ts";
+import { Gauge } from "../context/window-gauge.ts";
 import { apply } from "../core/apply.ts";
 import { addCost, addUsage } from "../core/budgets.ts";
 import { INITIAL, type State } from "../core/state.ts";

@@ -1,7 +1,7 @@
 // Has a model write the notes that stand for a conversation's older messages.
 import { ModelFault, type Preview, type Reply, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { NOTES_SHARE } from "../context/digest.ts";
-import { splitForSummary, summarySystemText } from "../context/summary.ts";
+import { splitForSummary, summarySystemText } from "../context/summary-prompt.ts";
 import { addCost, addUsage, type Spending } from "../core/budgets.ts";
 import { clip, tokensOf } from "../core/tokens.ts";
 import { isFault } from "./conversation.ts";

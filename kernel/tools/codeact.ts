@@ -6,7 +6,7 @@ import { ProgramInput } from "../../proto/gen/qi/v1/executor.ts";
 import { Resource, type Result, type ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { isConnectionLost, isStaleGrant } from "../../proto/rpc/errors.ts";
 import { required } from "../../proto/sys/errors.ts";
-import { listProgramEffects } from "../core/notes.ts";
+import { listProgramEffects } from "../core/notes-to-model.ts";
 import type { ActionState } from "../core/state.ts";
 import { type Declared, defineTool, OWN_SESSION, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
 

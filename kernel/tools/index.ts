@@ -1,5 +1,5 @@
 import { ask } from "./ask.ts";
-import { attempts } from "./attempts.ts";
+import { attempts } from "./best-of.ts";
 import { codeact } from "./codeact.ts";
 import { compact } from "./compact.ts";
 import { delegate } from "./delegate.ts";

@@ -8,9 +8,9 @@ import type {
   ToolCallUpdate,
 } from "@agentclientprotocol/sdk";
 import type { Plan, Question, Wants } from "../../../proto/gen/qi/v1/types.ts";
+import { waitForAbort } from "../../client/abort-signals.ts";
 import { type ActionView, runsCommand } from "../../client/actions.ts";
 import { type Answer, SKIPPED_QUESTION_ANSWER, wantsIfRemembered } from "../../client/answers.ts";
-import { waitForAbort } from "../../client/waiting.ts";
 import { describeRememberedGrant, listCautions } from "../../view/approvals.ts";
 import { revealHidden, shortRevision } from "../../view/text.ts";
 import type { Say } from "../../view/words/index.ts";

@@ -5,7 +5,7 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { parseAs, readText } from "../file.ts";
 import { Version } from "../schema.ts";
 import { choice } from "../value-schemas.ts";
-import { BUGFIX } from "./bugfix.ts";
+import { BUGFIX } from "./bugfix-workflow.ts";
 import type { Resource } from "./places.ts";
 
 const EXITS = ["end", "stop"];

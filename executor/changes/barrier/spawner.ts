@@ -8,7 +8,7 @@ import { MessageChannel, Worker } from "node:worker_threads";
 import { required } from "../../../proto/sys/errors.ts";
 import { logFailure } from "../../base/bugs.ts";
 import { trySignal } from "../../base/programs.ts";
-import type { ProcessSpawner, SpawnedProcess, StdioSpec } from "../../sandbox/recorder-port.ts";
+import type { ProcessSpawner, SpawnedProcess, StdioSpec } from "../../sandbox/change-recorder.ts";
 import type { Installed, SpawnRequest } from "./spawner-main.ts";
 
 const AF_UNIX = 1;

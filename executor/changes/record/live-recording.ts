@@ -3,7 +3,7 @@
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { hasLog, readRecording } from "../change-set.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
-import { removeMarker, writeMarker } from "../store/markers.ts";
+import { removeMarker, writeMarker } from "../store/live-markers.ts";
 import { Recording } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 import { ScanIndex, scanIndexIdOf } from "./scan-index.ts";

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import type { Entry } from "../../files/tree/entry.ts";
 import { CACHE_RUN } from "../store/budget.ts";
+import { readMarkers } from "../store/live-markers.ts";
 import { JsonLinesLog, readLog } from "../store/log.ts";
-import { readMarkers } from "../store/markers.ts";
 import { Recording } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 

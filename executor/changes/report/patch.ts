@@ -9,7 +9,7 @@ import { type Entry, gitModeOf, kindOf } from "../../files/tree/entry.ts";
 import type { Change } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { readContent } from "../store/contents.ts";
-import { reverseSpans } from "../undo/reverse.ts";
+import { reverseSpans } from "../undo/merge.ts";
 import { describeChange } from "./summary.ts";
 
 export interface Patch {

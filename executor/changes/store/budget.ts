@@ -1,7 +1,7 @@
 // Measures the store, and drops recordings when it holds too much or nobody needs them.
 import { statfsSync } from "node:fs";
 import { MIN_FREE_BYTES } from "../../base/limits.ts";
-import { readMarkers } from "./markers.ts";
+import { readMarkers } from "./live-markers.ts";
 import type { Store } from "./store.ts";
 
 /** The `run` of a recording that only saves time, and that no undo reads. */

@@ -9,9 +9,9 @@ import type { ChangeSet } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
 import { isAvailable } from "../store/contents.ts";
 import { HeadConflicts } from "./head-conflicts.ts";
+import { readCurrentEntry, reverseSpans } from "./merge.ts";
 import { type RefHistory, refHistoriesOf } from "./refs.ts";
 import { RepositoryUndo } from "./repository.ts";
-import { readCurrentEntry, reverseSpans } from "./reverse.ts";
 import type { UndoStep } from "./step.ts";
 
 export interface UndoPlan {

@@ -12,8 +12,8 @@ import { isProjectRepository } from "../report/summary.ts";
 import { haveSameContent } from "../store/contents.ts";
 import type { HeadConflicts } from "./head-conflicts.ts";
 import { differsNow, reverseEntries, stagesMissingObjects } from "./index-entries.ts";
+import { readCurrentEntry, reverseSpans } from "./merge.ts";
 import { CurrentRefs, entryWithText, type RefHistory, stepsForRefs } from "./refs.ts";
-import { readCurrentEntry, reverseSpans } from "./reverse.ts";
 import type { UndoStep } from "./step.ts";
 
 /** git rewrites these in passing, so a newer one is no conflict. */

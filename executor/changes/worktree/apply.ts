@@ -14,7 +14,7 @@ import { readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 import { compareWithBase, madeAtOf } from "./base-listing.ts";
 import { invertChange } from "./child-changes.ts";
-import { entryIn, readUpper, unshare } from "./unshare.ts";
+import { entryIn, readUpper, unshare } from "./copy-shared-dependencies.ts";
 
 /** Returns the opposite of the worktree's changes, so that undoing them makes those changes in the origin. */
 export async function changesToApply(worktree: Workspace, origin: Workspace): Promise<ChangeSet> {

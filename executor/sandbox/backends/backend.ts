@@ -3,9 +3,9 @@
 import type { Readable, Writable } from "node:stream";
 import type { Policy, SandboxKind } from "../../../proto/gen/qi/v1/types.ts";
 import type { Refusal } from "../../../proto/sys/errors.ts";
+import type { RecorderAttachment } from "../change-recorder.ts";
 import type { ViewMounts } from "../layer/layers.ts";
 import type { Layout } from "../layout.ts";
-import type { RecorderAttachment } from "../recorder-port.ts";
 
 /** Where commands find the project's cache. */
 export const SANDBOX_CACHE = "/run/qi/cache";

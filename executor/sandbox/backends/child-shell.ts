@@ -4,7 +4,7 @@ import { type SpawnOptions, spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { required } from "../../../proto/sys/errors.ts";
-import type { SpawnedProcess, StdioSpec } from "../recorder-port.ts";
+import type { SpawnedProcess, StdioSpec } from "../change-recorder.ts";
 import type { SandboxSpec, ShellStreams } from "./backend.ts";
 import { listTerminalMasters, openShellStdio, type ShellStdio } from "./stdio.ts";
 

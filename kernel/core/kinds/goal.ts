@@ -7,7 +7,7 @@ import { addCost, addUsage, stopIfOverspent } from "../budgets.ts";
 import type { FollowUp } from "../continuation.ts";
 import { hasStandingPass } from "../gate.ts";
 import { MAX_STALE_RUNS } from "../limits.ts";
-import { RESUME_PROMPT } from "../notes.ts";
+import { RESUME_PROMPT } from "../notes-to-model.ts";
 import type { RunState, State } from "../state.ts";
 import { parked } from "../stops.ts";
 

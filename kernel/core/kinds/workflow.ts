@@ -5,7 +5,7 @@ import type { RunEnded, RunStarted, RunStopping, WorkflowPosition } from "../../
 import type { ToolList, WorkflowNode } from "../../../proto/gen/qi/v1/extensions.ts";
 import type { Check } from "../../../proto/gen/qi/v1/types.ts";
 import type { FollowUp } from "../continuation.ts";
-import { fromRuntime, RESUME_PROMPT } from "../notes.ts";
+import { fromRuntime, RESUME_PROMPT } from "../notes-to-model.ts";
 import type { RunState } from "../state.ts";
 import { parked } from "../stops.ts";
 import { clip } from "../tokens.ts";

@@ -5,7 +5,7 @@ import { asKind } from "../../../proto/domain/run-kinds.ts";
 import type { BestOf, DriveRequest } from "../../../proto/gen/qi/v1/kernel.ts";
 import { isGranted } from "../../core/grants.ts";
 import type { Session } from "../../session/session.ts";
-import { attempts, MAX_ATTEMPTS } from "../../tools/attempts.ts";
+import { attempts, MAX_ATTEMPTS } from "../../tools/best-of.ts";
 import type { Opening, OpeningRequest } from "./opening.ts";
 
 /** Resumed before it has changed anything, a best-of-N makes new attempts. After that, the model takes over. */

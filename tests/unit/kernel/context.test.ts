@@ -1,8 +1,8 @@
 // The folds that make the model's context: the conversation, the gauge, pruning and the digest.
 import { expect, test } from "vitest";
 import { writeDigest } from "../../../kernel/context/digest.ts";
-import { Gauge } from "../../../kernel/context/gauge.ts";
 import { Pruning } from "../../../kernel/context/pruning.ts";
+import { Gauge } from "../../../kernel/context/window-gauge.ts";
 import { ContextCompacted, StepCompleted } from "../../../proto/gen/qi/v1/events.ts";
 import { read, Scenario, shell, write } from "./scenario.ts";
 

@@ -1,10 +1,11 @@
 // Plays a Session through the real core and the real context folds, with a scripted model and a workspace in memory.
 // A scenario's result is a transcript: one line for each thing that a person would want to know of.
-import { Gauge } from "../../../kernel/context/gauge.ts";
+
 import { Ledger } from "../../../kernel/context/ledger.ts";
 import { Reminders } from "../../../kernel/context/reminders.ts";
 import { StallDetector } from "../../../kernel/context/stalls.ts";
 import { Transcript } from "../../../kernel/context/transcript.ts";
+import { Gauge } from "../../../kernel/context/window-gauge.ts";
 import type { Command } from "../../../kernel/core/commands.ts";
 import { decide } from "../../../kernel/core/decide.ts";
 import type { Input } from "../../../kernel/core/inputs.ts";

@@ -11,7 +11,7 @@ import { budgetsFromFlags } from "../../../batch/fleet/budgets.ts";
 import { keyTask, TemporalClient } from "../../../batch/fleet/temporal-client.ts";
 import { resolveTemporalServer, type TemporalFlags } from "../../../batch/fleet/temporal-sdk.ts";
 import { packScenario } from "../../../batch/fleet/trial-task.ts";
-import { waitForAbort } from "../../../client/waiting.ts";
+import { waitForAbort } from "../../../client/abort-signals.ts";
 import { listInherited } from "../../../settings/table.ts";
 import { warnIfNoWorker } from "../fleet/handlers.ts";
 import { EXIT, type Invocation, warn, withStopSignals } from "../invocation.ts";

@@ -9,10 +9,10 @@ import { type KeyedTask, keyTask, mayRetry, TemporalClient } from "../../../batc
 import { resolveTemporalServer, type TemporalFlags, type TemporalServer } from "../../../batch/fleet/temporal-sdk.ts";
 import { FleetWorker, type WorkerListener } from "../../../batch/fleet/worker.ts";
 import { listOutsideAccess } from "../../../batch/fleet/worker-grants.ts";
-import { probeSandbox } from "../../../client/probe.ts";
+import { waitForAbort } from "../../../client/abort-signals.ts";
+import { probeSandbox } from "../../../client/executor-queries.ts";
 import { chooseModel } from "../../../client/provider.ts";
 import { SessionSetup } from "../../../client/session-setup.ts";
-import { waitForAbort } from "../../../client/waiting.ts";
 import { countByStatus, drawProgressBar, drawResultsTable, drawTaskLine } from "../../../view/fleet.ts";
 import { count, formatTable, json, oneLine } from "../../../view/text.ts";
 import { listWarnings } from "../../../view/warnings.ts";

@@ -1,10 +1,10 @@
 // Queues the Runs that the server's clients ask for, so that each Session has one at a time.
 
+import { defer } from "../../../client/abort-signals.ts";
 import type { Connection } from "../../../client/client.ts";
 import { driveRun, type RunRequest } from "../../../client/drive.ts";
 import { describeError, logIfBug } from "../../../client/errors.ts";
 import type { SessionSetup } from "../../../client/session-setup.ts";
-import { defer } from "../../../client/waiting.ts";
 import { HttpError } from "../http.ts";
 import type { OpenCodeEvent } from "./conversions.ts";
 import { MessageTranslator, type MessageWithParts } from "./messages.ts";

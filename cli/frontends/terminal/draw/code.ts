@@ -1,7 +1,7 @@
 // Syntax highlighting for code.
 import { common, createLowlight } from "lowlight";
-import { tryWithin } from "./deadline.ts";
 import type { Formatter, TextStyle } from "./formatter.ts";
+import { tryWithin } from "./time-limit.ts";
 
 type Lowlight = ReturnType<typeof createLowlight>;
 type Node = ReturnType<Lowlight["highlight"]>["children"][number];

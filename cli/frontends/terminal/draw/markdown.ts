@@ -1,8 +1,8 @@
 // Draws a model's Markdown as lines. Nothing in it becomes a link or markup that a terminal acts on.
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { highlight } from "./code.ts";
-import { tryWithin } from "./deadline.ts";
 import { type Formatter, widthOf } from "./formatter.ts";
+import { tryWithin } from "./time-limit.ts";
 
 const PARSE_MS = 1000;
 const MAX_DEPTH = 8;

@@ -5,7 +5,7 @@ import { AttemptChosen, type RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { Delivery } from "../../proto/gen/qi/v1/executor.ts";
 import { logError } from "../../proto/rpc/errors.ts";
 import { type Spending, stopIfOverspent } from "../core/budgets.ts";
-import { escapeTags } from "../core/notes.ts";
+import { escapeTags } from "../core/notes-to-model.ts";
 import { clip } from "../core/tokens.ts";
 import { isFault } from "../step/conversation.ts";
 import { CHILDREN, type ChildReport, findInterruption } from "./child-tasks.ts";
