@@ -196,7 +196,7 @@ export function watcherJson(watcher: Watcher): object {
   };
 }
 
-export function occurrenceJson({ timeMs, needed: _, evidence: __, ...rest }: Occurrence): object {
+export function occurrenceJson({ timeMs, needed: _, conditionOutput: __, ...rest }: Occurrence): object {
   const { session, reason, costUsd = null } = rest;
   return {
     ...rest,

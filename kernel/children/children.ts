@@ -39,7 +39,7 @@ export async function runChildren(
   signal: AbortSignal,
 ): Promise<ChildReport[]> {
   const stop = AbortSignal.any([parent.stopping, signal]);
-  // A parent that was stopped before its client came back still has to wind up the children that it has.
+  // A parent that was stopped before its client reconnected has no credentials, but must still stop its children.
   const parentCredentials = await parent.awaitCredentials(stop).catch(() => RunCredentials.create());
   const credentials = { ...parentCredentials, secrets: [...parent.session.secrets.known] };
   const tasks = { ...given, options: { ...splitBudgets(parent, given.prompts.length), ...given.options } };

@@ -9,7 +9,7 @@ const INSTRUCTIONS_SHARE = 0.4;
 const ATTACHMENTS_SHARE = 0.15;
 /** An earlier message is never cut below this. */
 const MIN_INSTRUCTION_TOKENS = 100;
-/** The first message, and those whose work is unfinished, may stay this many times as long as the others. */
+/** The first message, and messages whose work is unfinished, may keep this many times more tokens than the others. */
 const FAVOURED_WEIGHT = 4;
 export const TITLE_TOKENS = 24;
 

@@ -1,4 +1,4 @@
-// Takes out of an output what differs from run to run, so that two outputs that say the same compare as equal.
+// Strips volatile parts from a command's output, so that equivalent outputs compare as equal.
 
 /** Durations, times of day, process ids, addresses and temporary names. */
 const INCIDENTAL =

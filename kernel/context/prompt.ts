@@ -37,14 +37,14 @@ const SANDBOX_CAN_ASK =
 /** A mode denies a tool without hiding it, so only the grants count here. */
 export function chooseOfferedTools(tools: readonly ToolSpec[], authority: Authority, options: RunOptions): ToolSpec[] {
   const usable = tools.filter(({ capability }) => isObtainable(options, authority, capability));
-  // A tool that may run only a few approved commands makes no other tool needless.
+  // A tool that is limited to a few approved commands does not supersede any other tool.
   const unrestricted = usable.filter(
     ({ capability }) => canAskForGrants(options) || isUnrestricted(authority, capability),
   );
   return usable.filter(({ supersededBy }) => !unrestricted.some(({ name }) => name === supersededBy));
 }
 
-/** `custom` takes the place of Qi's own words on the model's role and conduct. */
+/** `custom` replaces the default system prompt. */
 export function writeSystemText(
   workspace: string,
   platform: string,

@@ -1,4 +1,5 @@
-// What a model is asked for when messages are dropped. It sees only those, and never an earlier summary.
+// Builds the prompt that asks a model for a summary. It has only the messages to be dropped, and never an earlier
+// summary.
 import { escapeHeadings, escapeTags } from "../core/notes-to-model.ts";
 import { clip, tokensOf } from "../core/tokens.ts";
 import { type Entry, recallId } from "./transcript.ts";

@@ -38,7 +38,10 @@ export function settleAction(run: RunState, action: ActionState, result: Result)
   return [settled, { $case: "evidenceRecorded", value: evidence }];
 }
 
-/** Leaves out the Actions that were lost before they began, so that the runtime proposes those again. */
+/**
+ * Returns the results of the Actions that were attempted. One that a crash dropped before it began does not count, so
+ * the runtime proposes it again.
+ */
 export function resultsOfAttempted(actions: readonly ActionState[]): Result[] {
   return actions.flatMap(({ result }) => (result && result.code !== "NOT_STARTED" ? result : []));
 }

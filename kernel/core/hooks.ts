@@ -1,4 +1,5 @@
-// A hook is an Action that the runtime proposes around the model's own. It can stop a call, and never starts one.
+// Schedules the user's hooks. A hook is an Action that the kernel proposes before or after one of the model's calls, or
+// at the Run's end. It can block a call, but it can never cause or permit one.
 import type { EventBody } from "../../proto/domain/events.ts";
 import { failureResult } from "../../proto/domain/results.ts";
 import type { ActionProposed, HookCall } from "../../proto/gen/qi/v1/events.ts";
@@ -15,7 +16,8 @@ const SKIPPED: Result = failureResult(
 
 /**
  * Proposes each call right after its `before` hooks. All `after` hooks come last, so that a formatter does not change
- * a file that a later call is about to edit. `within` names the program that made the calls, if one did.
+ * a file that a later call is about to edit. If a CodeAct program made the calls, `within` is the id of its Action.
+ * A hook's `about` is the id of the Action that it comes before or after.
  */
 export function proposeWithHooks(state: State, run: RunState, calls: readonly ToolCall[], within = ""): EventBody[] {
   const events: EventBody[] = [];
@@ -40,7 +42,7 @@ export function proposeWithHooks(state: State, run: RunState, calls: readonly To
  * Returns the result of an Action that hooks keep from running. A hook is skipped if its call did not complete, and a
  * `before` hook that fails or times out denies its call.
  */
-export function withdrawForHooks({ actions }: RunState, action: ActionState): Result | undefined {
+export function resultIfBlockedByHook({ actions }: RunState, action: ActionState): Result | undefined {
   const subjectResult = actions.find(({ id }) => id === action.about)?.result;
   if (subjectResult && subjectResult.outcome !== "completed") return SKIPPED;
   const guards = actions.filter(({ hook, about }) => hook === "before" && about === action.id);

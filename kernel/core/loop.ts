@@ -8,7 +8,7 @@ import { proposeAction, resultsOfAttempted, settleAction } from "./actions.ts";
 import { stopIfOverspent } from "./budgets.ts";
 import { endRun, planUnderReview } from "./end.ts";
 import { judge } from "./gate.ts";
-import { examineEndHooks, withdrawForHooks } from "./hooks.ts";
+import { examineEndHooks, resultIfBlockedByHook } from "./hooks.ts";
 import { advanceUserOperation } from "./kinds/user-operation.ts";
 import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES, MAX_EMPTY_REPLIES, MAX_MISMATCHES } from "./limits.ts";
 import { HANDOFF, LAST_WORKING_STEP, listProgramEffects, noteOnOpenTodos } from "./notes-to-model.ts";
@@ -23,7 +23,7 @@ export function advance(state: State): EventBody[] {
   const unsettled = run.actions.filter(({ result }) => !result);
   if (unsettled.length > 0) {
     return unsettled.flatMap((action) => {
-      const result = withdraw(run, action, indeterminate);
+      const result = resultIfNotToRun(run, action, indeterminate);
       return result ? settleAction(run, action, result) : [];
     });
   }
@@ -39,7 +39,11 @@ export function advance(state: State): EventBody[] {
 }
 
 /** Returns the result of an unsettled Action that will not run. An effect that has started is never withdrawn. */
-function withdraw(run: RunState, action: ActionState, indeterminate: ActionState | undefined): Result | undefined {
+function resultIfNotToRun(
+  run: RunState,
+  action: ActionState,
+  indeterminate: ActionState | undefined,
+): Result | undefined {
   if (isStartedEffect(action)) return undefined;
   const programCalls = run.actions.filter(({ within }) => within === action.id);
   if (programCalls.some((call) => isStartedEffect(call) && !call.result)) return undefined;
@@ -49,10 +53,10 @@ function withdraw(run: RunState, action: ActionState, indeterminate: ActionState
   };
   if (run.stopping) return cancel("RUN_STOPPED", "the Run was stopped.");
   if (indeterminate) return cancel("SIBLING_INDETERMINATE", `the outcome of ${indeterminate.id} is unknown.`);
-  return withdrawForHooks(run, action) ?? withdrawOverLimit(run, action);
+  return resultIfBlockedByHook(run, action) ?? resultIfOverLimit(run, action);
 }
 
-function withdrawOverLimit(run: RunState, action: ActionState): Result | undefined {
+function resultIfOverLimit(run: RunState, action: ActionState): Result | undefined {
   if (action.by !== "model") return undefined;
   if (run.steps >= run.lastStep) return failureResult("cancelled", "STEP_BUDGET", "Not run: the step budget is spent.");
   const limit = run.settings.options?.maxActionsPerStep ?? 0;

@@ -1,4 +1,5 @@
-// Turns each input into the events that record it. An input that comes late or twice yields no event.
+// Turns each input into the events that record it, including the choice to retry a failed model call or to switch to a
+// backup. An input that comes late or twice yields no event.
 import type { EventBody } from "../../proto/domain/events.ts";
 import { refusal } from "../../proto/domain/problems/index.ts";
 import { failureResult } from "../../proto/domain/results.ts";

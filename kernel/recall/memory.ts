@@ -18,7 +18,7 @@ const SECRET_SHAPES = [
   /\b(?:sk|rk|pk|xai|glpat|xox[a-z])[-_](?=[\w-]*\d)[\w-]{16,}|\b(?:gh[a-z]|github_pat|hf|npm)_\w{20,}|\bAIza[\w-]{30,}|\bA[KS]IA[A-Z\d]{16}\b/,
   /\beyJ[\w-]{8,}\.eyJ[\w-]{8,}|:\/\/[^/\s:@]*:[^/\s@$<{]+@|\bBearer\s+(?=\S*\d)[\w.~+/-]{16,}/,
   /\bBasic\s+[A-Za-z\d+/]{12,}={0,2}(?<=[\d=][A-Za-z\d+/=]*)/,
-  // A name that says so, with a value that is neither plain words, a path nor another name.
+  // This matches a secret's name followed by a value that is not plain words, a path or another identifier.
   /(?<![a-z])(?:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|(?:api[ -]?|(?<=_))key|密码|密钥)(?:_\w+)?["']?(?:\s*[:=：是为]|(?: \S+){0,3}? is\b)\s*["']?(?![$<{~./`])(?!\S*(?:\.[a-z]{2,4}\b|\w-[a-z]{3,}\b(?!-)))(?=\S*(?:\d|\w[!@#%^&*]))[!-~]{7,}/i,
 ];
 
@@ -81,7 +81,7 @@ function reviseMemory({ memories }: MemoryLog, memory: Memory, verb: MemoryChang
   }
 }
 
-/** Keeping the same text again adds nothing, and only a person brings back one that they took away. */
+/** Adding a duplicate does nothing, and only the user can restore a memory that they have removed. */
 export function keepMemory(
   owner: MemoryOwner,
   wanted: Partial<Memory> & Pick<Memory, "scope" | "text">,

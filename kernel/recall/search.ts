@@ -1,4 +1,4 @@
-// Finds what was said and seen in one Session, however long ago it left the context.
+// Full-text search over one Session's log, including the parts that compactions have dropped from the context.
 import { join } from "node:path";
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import { recallId, type Transcript } from "../context/transcript.ts";

@@ -8,7 +8,7 @@ const COMMON = new Set(
   would you your 什么 怎么 一下 我们 这个 那个 是什 之前 刚才`.split(/\s+/),
 );
 
-/** Each character opens a pair, and so can be found alone as a prefix. */
+/** Each character is the first of some pair, so a single character can be found by a prefix search. */
 export function termsOf(text: string): string {
   return text.normalize("NFKC").replace(UNSPACED, (run) => ` ${pairs(run).join(" ")} ${[...run].at(-1)} `);
 }
@@ -23,7 +23,7 @@ export function wordsOf(query: string): string[] {
   return (telling.length > 0 ? telling : all).slice(0, MAX_QUERY_TERMS);
 }
 
-/** Returns an FTS5 query for any of the words. No sign of the query reaches the index's own syntax. */
+/** Returns an FTS5 query that matches any of the words. They are quoted, so that none is read as FTS5 syntax. */
 export function queryOf(query: string): string {
   return wordsOf(query)
     .map((word) => `"${word}"${[...word].length === 1 && word.search(UNSPACED) === 0 ? "*" : ""}`)
@@ -35,7 +35,7 @@ function pairs(run: string): string[] {
   return characters.slice(1).map((second, index) => characters[index] + second);
 }
 
-/** Returns roughly what the word's other forms start with. */
+/** Returns a crude stem of the word. */
 export function stemOf(word: string): string {
   return word.replace(/(?<=\p{L}{3})(?:ing|ions?|ie[sd]|e[sd]|[esy])$/u, "");
 }

@@ -15,7 +15,7 @@ const MIGRATIONS = [
    INSERT INTO cursor VALUES (0, NULL);`,
 ];
 
-/** BM25 marks a long text down, so each is indexed in parts, and scores as its best. */
+/** BM25 penalises long texts, so each text is indexed in chunks and gets the score of its best chunk. */
 const PART_CHARS = 1000;
 const OVERLAP_CHARS = 100;
 const MAX_PARTS = 1024;

@@ -1,4 +1,4 @@
-// A Session at a glance: its Runs, and what its context is made of.
+// Builds a Session's outline for front ends: its Runs, and how many tokens each part of its context takes.
 import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type { MessageRole } from "../../proto/gen/qi/v1/gateway.ts";
 import type { ContextUse, SessionOutline, SessionOutlineSegment } from "../../proto/gen/qi/v1/kernel.ts";
@@ -10,7 +10,7 @@ import { titleOf } from "../session/listing.ts";
 import type { Session } from "../session/session.ts";
 
 const LARGEST_RESULTS = 3;
-/** A longer prompt is not offered for the user to send again. */
+/** A longer prompt is left out of the terminal client's history of prompts. */
 const MAX_PROMPT_CHARS = 32_000;
 
 export function outlineOf(session: Session): SessionOutline {

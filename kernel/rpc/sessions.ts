@@ -1,4 +1,4 @@
-// The kernel's methods for Sessions as wholes: listing, reading, creating, forking, auditing and putting them away.
+// The kernel's methods for listing, reading, creating, forking, auditing, archiving and deleting Sessions.
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { EventBody } from "../../proto/domain/events.ts";
@@ -79,7 +79,7 @@ async function* listSessions({ sessions }: Kernel, request: ListSessionsRequest)
   const omitted = request.brief && { project: "", createdAtMs: 0, ...(request.workspace && { workspace: "" }) };
   for (let start = 0; start < all.length; start += LIST_PAGE) {
     yield { sessions: all.slice(start, start + LIST_PAGE).map((summary) => ({ ...summary, ...omitted })) };
-    // This lets the page go out, so that the client reads it while the next is made.
+    // This yields to the event loop, so that the page is sent while the next one is built.
     await setImmediate();
   }
 }

@@ -62,13 +62,13 @@ async function issueAmendment(peers: Peers, session: Session, change: Partial<Ru
   const { id, parent, workspace } = session.summary;
   if (parent) throw refusal("childCannotBeAmended", { session: id, parent });
   const options = { ...required(settings.options, "options"), ...change };
-  // The executor refuses a policy that names a place that no Run may be given.
+  // The executor validates the new policy, and refuses paths that no Run may be given.
   await retryWhileUnavailable(() => peers.executor.describe({ workspace, policy: options.policy }));
   const authority = await issueAuthority(peers.broker, settings.worktree || workspace, options);
 
   const settingsNow = requireSteerableRun(session.state).settings;
   if (settingsNow.request !== settings.request) throw refusal("noRunToSteer", {}, "over");
-  // Another amendment got in first, so this one is made again on top of it.
+  // Another amendment was committed meanwhile, so this one is retried on top of it.
   if (settingsNow !== settings) return issueAmendment(peers, session, change);
   return { options, authority, briefing: writeBriefing(options, settings.options, []) };
 }

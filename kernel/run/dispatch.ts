@@ -133,7 +133,7 @@ async function recover({ action, call }: CommandOf<"recover">, run: RunContext, 
   return { kind: "settled", action, result };
 }
 
-/** A cancel can overtake its Action, so the core asks for it again for as long as the Action is unsettled. */
+/** A cancel can reach the executor before its Action does, so the core repeats it until the Action has settled. */
 async function cancel(
   { action }: CommandOf<"cancel">,
   { peers, session }: RunContext,

@@ -34,7 +34,7 @@ export class Driver implements SessionDriver {
   failure: Error | undefined;
   readonly #deps: DriverDeps;
   readonly #onRunEnd: () => void;
-  /** By the key of each command that is under way, the way to abandon it. */
+  /** The commands in progress, by key. Aborting a controller abandons its command. */
   readonly #underWay = new Map<string, AbortController>();
   /** A reply that waits to share a commit with its first decision. */
   #uncommitted: Omit<Transition, "commands"> | undefined;
@@ -123,14 +123,14 @@ export class Driver implements SessionDriver {
   async #carryOut(command: Command, run: RunContext): Promise<void> {
     const work = new AbortController();
     this.#underWay.set(command.key, work);
-    // This waits a turn, so that nothing that the command submits can come in the middle of `#matchWork`.
+    // This defers the work to a microtask, so that the command cannot submit an input while `#matchWork` is running.
     await Promise.resolve();
     let input: Input;
     try {
       input = await dispatch(command, run, work.signal);
     } catch (error) {
       if (work.signal.aborted) return;
-      // If the fate of an effect cannot be learned, nothing true is left to record.
+      // If an effect's outcome cannot be found out, no event could record it truthfully, so the Session is abandoned.
       if (command.kind === "recover" || command.kind === "cancel") {
         this.#abandon(error);
         return;

@@ -84,7 +84,10 @@ function openRun(opening: OpeningRequest): Opening {
   return openPromptRun(opening);
 }
 
-/** A resumed Run keeps its checks. If they were found again, they would be whatever the model had made of the project. */
+/**
+ * A resumed Run keeps its checks, because inferring them again would read project files that the model may have
+ * changed.
+ */
 function chooseChecks({ options, description }: RunSetup, resumed: RunStarted | undefined): Check[] {
   const keepsChecks = resumed?.checks.length && isDeepStrictEqual(resumed.options?.verify, options.verify);
   return keepsChecks ? resumed.checks.map((check) => ({ ...check, onRequest: false })) : description.checks;

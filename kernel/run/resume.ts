@@ -42,7 +42,10 @@ export function findResumedRun({ state, history }: Session, { resume, kind }: Dr
   return state.run?.settings;
 }
 
-/** Such a request records nothing. The client is only told once more how the Run ended. */
+/**
+ * Whether the request to resume has nothing to do. It then records nothing, and the client is told again how the Run
+ * ended.
+ */
 export function hasNothingToResume({ run, unreconciled, plan }: State, request: DriveRequest): boolean {
   const { resume, options, accept, prompt } = request;
   if (!resume || !run?.ended) return false;

@@ -51,7 +51,7 @@ export class RunContext implements StepContext {
   /** By Action, how often the executor has died during that read. */
   readonly lostReads: Map<string, number> = new Map();
   readonly showPreview: RunOwner["showPreview"];
-  /** For what an Action has to record before it settles. */
+  /** Lets a kernel tool record events before its Action settles. */
   readonly submit: RunOwner["submit"];
   readonly runChildren: RunChildren;
   #credentials: RunCredentials | undefined;

@@ -54,7 +54,7 @@ export async function setUpRun(
   const options = required(request.options, "options");
   if (options.maxSteps < 1 || options.maxActionsPerStep < 1)
     throw new Refusal("A Run needs a budget of Steps and calls.");
-  // Asking for attempts is the grant to start them. The model makes no call in that Run itself.
+  // The user asked for the attempts, so starting them needs no approval. The model makes no call in that Run itself.
   const isBestOf = request.kind?.$case === "bestOf";
   const asked: RunOptions = isBestOf ? { ...options, allow: [...options.allow, "delegate"] } : options;
   const authority = terms.authority ?? (await issueAuthority(broker, worktree || workspace, asked, signal));

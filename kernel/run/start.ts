@@ -75,7 +75,7 @@ export async function startRun(
   return { driver, release, stop, firstSeq: session.requests.get(request.request) ?? session.lastRunSeq };
 }
 
-/** A Run that a crash left without a client gives way to the user who is here now. */
+/** If a crash left a Run without a client, that Run is stopped so that the new request can start. */
 export async function endOrphanedRun(driver: Driver, signal: AbortSignal): Promise<void> {
   if (!driver.isOrphaned) return;
   const { seq } = driver.session;
@@ -99,7 +99,7 @@ async function commitStart(start: Start, driver: Driver): Promise<void> {
     const stored = { ...credentials, session: session.ref };
     await retryWhileUnavailable(() => kernel.peers.executor.keepEnvironment(stored), signal);
   }
-  // Another request may have got ahead while this one waited for other services.
+  // Another request may have started a Run while this one waited for other services.
   requireIdle();
   kernel.sessions.beginRun(session, () => driver.submit(input));
 }

@@ -25,7 +25,7 @@ export class Feed {
     this.#session = session;
   }
 
-  /** New events take the place of the previews that led up to them. */
+  /** New events supersede the previews (streamed partial output) that came before them. */
   announceCommit(): void {
     for (const pending of this.#pendingPreviews) pending.length = 0;
     this.#emitter.emit("change");

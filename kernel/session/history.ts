@@ -27,7 +27,7 @@ export interface RunSegment {
   /** Why its changes are not known, if they are not. */
   problem: string;
   hasSourceChanges: boolean;
-  /** It is an undo that could not take everything back. */
+  /** The segment is an undo that left conflicts. */
   leftConflicts: boolean;
   /** It worked in a worktree that has since been applied or dropped. */
   isWorktreeClosed: boolean;

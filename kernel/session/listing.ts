@@ -68,7 +68,9 @@ export class Listing {
     if (isNew) summary.runs += 1;
   }
 
-  /** A Run that was rewound waits for nobody. Of the earlier ones, only a plan's review and a goal can go on. */
+  /**
+   * A rewound Run is no longer listed as parked. An earlier Run stays parked only for a plan's review or an open goal.
+   */
   #rewind({ beforeRun, plan, goal }: ContextRewound, history: History): void {
     const { status = "completed", reason = "no_reason" } = history.lastModelRun?.ended ?? {};
     this.ending = { status, reason };

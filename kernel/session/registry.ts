@@ -89,7 +89,7 @@ export class SessionRegistry<Driver extends SessionDriver> {
     return found;
   }
 
-  /** Like `find`, and also refuses a Session that is archived. */
+  /** Works like `requireByPrefix`, and also refuses a Session that is archived. */
   requireActive(id: string): SessionSummary {
     const found = this.requireByPrefix(id);
     if (found.archived) throw refusal("sessionArchived", { session: found.id });
@@ -118,7 +118,7 @@ export class SessionRegistry<Driver extends SessionDriver> {
     }
   }
 
-  /** For a change outside any Run's start or end that the Session's entry in lists has to show. */
+  /** Applies a change outside any Run, such as a rename, and then updates the Session's entry in the catalog. */
   changeListing(id: string, change: (driver: Driver) => void): Promise<Empty> {
     return this.withSession(this.requireActive(id).id, (driver) => {
       change(driver);
@@ -127,7 +127,9 @@ export class SessionRegistry<Driver extends SessionDriver> {
     });
   }
 
-  /** The catalog hears of a Run before the log does, so that no live Run is missed after a crash. */
+  /**
+   * The catalog marks the Session as running before the log does, so that recovery after a crash misses no live Run.
+   */
   beginRun(session: Session, commitStart: () => void): void {
     this.catalog.put({ ...session.summary, status: "running" });
     reportToSupervisor({ kind: "busy", busy: true });
@@ -162,7 +164,7 @@ export class SessionRegistry<Driver extends SessionDriver> {
     if (create) createSessionDirectory(this.#home, ref);
     let session: Session;
     try {
-      // SQLite would take an emptied file for a new one.
+      // SQLite would treat a truncated file as a new, empty database.
       if (statSync(join(directory, "events.db")).size === 0) throw new Error("its log is empty");
       session = new Session(this.#home, directory, ref, archived);
     } catch (error) {

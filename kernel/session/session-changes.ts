@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import type { SessionChange, SessionChanges, SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 
-/** Tells front ends which Sessions have changed. A slow front end hears of each Session once, as it then is. */
+/** Tells front ends which Sessions have changed. For a slow subscriber, the changes to one Session are coalesced. */
 export class SessionChangeFeed {
   /** For each subscriber, the changes that it has yet to get, by Session. */
   readonly #pending = new Set<Map<string, SessionChange>>();

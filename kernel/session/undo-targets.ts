@@ -60,12 +60,12 @@ export function findUndoTarget(
   const segments = history.segments.filter((segment) => isViewable(segment) || isInPlace(history, segment));
   const undos = groupUndos(segments);
   const last = history.segments.at(-1);
-  // A forced undo straight after one that left conflicts is meant for those conflicts.
+  // A forced undo right after one that left conflicts applies to that same Run, to overwrite those conflicts.
   const wanted = named || (force && last?.leftConflicts && undoOf(last)?.reverses) || "";
   if (redo) return findRedoTarget(history, undos, wanted);
 
   const changing = segments.filter((segment) => !undoOf(segment)?.reverses && (segment.recording || segment.problem));
-  // A rewind also takes back the undos that it goes back over.
+  // A rewind also reverses any undos that were made after the point that it returns to.
   const isInForce = (undo: RunSegment): boolean => hasCompleted(undo) && history.isInConversation(undo.firstSeq);
   const canBeUndone = ({ settings, firstSeq }: RunSegment): boolean =>
     history.isInConversation(firstSeq) && !undos.get(settings.run)?.some(isInForce);

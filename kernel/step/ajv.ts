@@ -11,7 +11,7 @@ const UNKNOWN = /unknown keyword: "(.*)"/s;
 const TUPLE =
   'A list there is of draft 7: use "prefixItems", or say "$schema": "http://json-schema.org/draft-07/schema#"';
 
-/** Many patterns escape signs, such as \\-, that Unicode mode does not let one escape. */
+/** Many patterns have escapes, such as \\-, that are errors in a regular expression's Unicode mode. */
 function regExp(pattern: string, flags: string): RegExp {
   try {
     return new RegExp(pattern, flags);
@@ -20,7 +20,7 @@ function regExp(pattern: string, flags: string): RegExp {
   }
 }
 
-/** The schema is read by the draft that it names, or else by the latest. */
+/** The schema is validated under the JSON Schema draft that it names, or else under the latest. */
 export function compileSchema(text: string): ValidateFunction {
   const { $schema: draft, $async: _, ...schema } = JSON.parse(text);
   const Kind = /draft-0\d/.test(draft) ? Ajv : /2019-09/.test(draft) ? Ajv2019 : Ajv2020;

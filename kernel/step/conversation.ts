@@ -76,7 +76,7 @@ export class Conversation {
     const { entries } = this.#session.transcript;
     const stream = this.#openStream();
     const sentCount = this.#countSent(checkpoint, entries);
-    // An opening makes the gateway start the conversation again.
+    // Sending the system text and tools resets the gateway's copy of the conversation.
     if (sentCount === undefined) stream.send({ ...EMPTY_REQUEST, opening: checkpoint });
     let messages: Message[] = [];
     let batchChars = 0;

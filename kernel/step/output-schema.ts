@@ -9,7 +9,7 @@ import type { RunState } from "../core/state.ts";
 const MAX_SCHEMA_CHARS = 256 * 1024;
 const MAX_NAMED_ERRORS = 10;
 const MAX_ERROR_CHARS = 400;
-/** A schema's pattern can take for ever, and every other Session would wait. */
+/** A regular expression in a schema can backtrack without end, which would block every other Session. */
 const MAX_WORK_MS = 5000;
 
 /** Returns what the model is told of the schema. It throws a Refusal if the text is not a valid schema. */

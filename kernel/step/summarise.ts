@@ -1,4 +1,4 @@
-// Has a model write the notes that stand for a conversation's older messages.
+// Asks a model to summarise a conversation's older messages.
 import { ModelFault, type Preview, type Reply, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { NOTES_SHARE } from "../context/digest.ts";
 import { splitForSummary, summarySystemText } from "../context/summary-prompt.ts";

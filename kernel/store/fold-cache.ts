@@ -24,6 +24,6 @@ export function writeFold(path: string, log: EventLog, fold: { seq: number }): v
     writeFileSync(`${path}.new`, bytes);
     renameSync(`${path}.new`, path);
   } catch {
-    // The next opening folds the log instead.
+    // The cache is optional. Without it, the Session is folded from its log when it is next opened.
   }
 }

@@ -31,7 +31,10 @@ export function moveSessionDirectory(
   move(sessionDirectory(home, ref, from), to === "trash" ? inTrash(home) : sessionDirectory(home, ref, to));
 }
 
-/** The log is made elsewhere first. In place, a crash before its first byte would look like a log that was emptied. */
+/**
+ * The log is created in a temporary directory and then renamed. Otherwise a crash could leave an empty file, which
+ * would look like a damaged log.
+ */
 export function createSessionDirectory(home: string, ref: SessionRef): void {
   const directory = sessionDirectory(home, ref);
   if (existsSync(directory)) return;

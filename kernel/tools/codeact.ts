@@ -12,7 +12,7 @@ import { type Declared, defineTool, OWN_SESSION, type Tool, type ToolContext, ty
 
 const MAX_CODE_CHARS = 64_000;
 const MAX_CALLS = 200;
-/** The results of these are for a person or a model to read. */
+/** A program cannot call these tools, since their results are meant for a person or a model to read. */
 const WITHHELD_TOOLS = ["codeact", "delegate", "ask"];
 const INTERRUPTED: Result = failureResult("failed", "INTERRUPTED", "Qi was interrupted, and the program stopped.");
 

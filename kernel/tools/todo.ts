@@ -26,7 +26,7 @@ const OneLine = z
   .overwrite((text) => text.replace(/\s+/g, " "));
 const Item = z.strictObject({
   title: OneLine.min(1).max(MAX_TITLE_CHARS),
-  // Other agents' word for it, which models have learned.
+  // Other agents use this spelling, so models often send it.
   status: z
     .preprocess(
       (status) => (status === "completed" ? "done" : status),

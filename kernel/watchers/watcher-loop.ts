@@ -16,11 +16,11 @@ import type { WatcherStore } from "../store/watchers.ts";
 import { discardCommandSession, notify, runModel, testCondition } from "./occurrence.ts";
 import { inLastDay, mayInterrupt, nextTime } from "./schedule.ts";
 
-/** A timer stands still while the machine sleeps, so the clock is read again this often. */
+/** Timers do not advance while the machine is suspended, so the loop checks the clock this often. */
 const POLL_MS = 5000;
 /** Between polls of files, the loop waits `factor` times as long as a poll takes, within these bounds. */
 const FILE_POLL = { factor: 50, leastMs: 500, mostMs: 60_000 };
-/** Files count as changed once two polls agree, or after this many that do not. */
+/** Changes are debounced: the files count as changed once two polls agree, or after this many polls that do not. */
 const MAX_UNSETTLED_POLLS = 20;
 const REMEMBERED_REQUESTS = 16;
 const TEXT_TOKENS = 500;
@@ -155,8 +155,8 @@ export class WatcherLoop {
     let outcome: RunOutcome;
     try {
       if (watcher.condition && !occurrence.needed) {
-        const evidence = await testCondition(this.#kernel, watcher, occurrence, signal);
-        const current = evidence === undefined ? undefined : { ...occurrence, needed: true, evidence };
+        const conditionOutput = await testCondition(this.#kernel, watcher, occurrence, signal);
+        const current = conditionOutput === undefined ? undefined : { ...occurrence, needed: true, conditionOutput };
         this.#save({ current, problem: "" });
         return await discardCommandSession(this.#kernel, watcher);
       }
@@ -190,7 +190,18 @@ export class WatcherLoop {
     const answer = clip(ended.text, TEXT_TOKENS);
     const text = status === "completed" ? answer : clip(message, TEXT_TOKENS);
     const changed = workspaceDiff?.changed ?? 0;
-    const entry = { ...occurrence, evidence: "", status, reason, verified, usage, costUsd, changed, text, problem };
+    const entry = {
+      ...occurrence,
+      conditionOutput: "",
+      status,
+      reason,
+      verified,
+      usage,
+      costUsd,
+      changed,
+      text,
+      problem,
+    };
     // The Run's own changes must not wake the watcher. Even an empty diff means that an effect ran, and that effect may
     // have touched a watched file without changing it.
     const mayHaveTouchedFiles = workspaceDiff && !settings.worktree && this.watcher.paths.length > 0;

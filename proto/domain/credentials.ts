@@ -2,13 +2,13 @@
 // such as "password". The client reads the environment with this, and the executor reads files.
 import { isSecretName } from "./mcp-variables.ts";
 
-/** A value that stands where a credential would. It may still be an ordinary one, such as `true`. */
+/** A value in a position where a credential is expected. It may still be an ordinary value, such as `true`. */
 interface Credential {
   value: string;
   /** The range to cut from the text to take it out. */
   start: number;
   end: number;
-  /** Its name is one that also stands before plain words, such as `sortKey` or `auth`. */
+  /** The value's name is ambiguous, and often names something harmless, as `sortKey` or `auth` do. */
   hasAmbiguousName: boolean;
 }
 
@@ -40,13 +40,13 @@ const NAME_VALUE_PATTERNS = [
 /** Each captures only a value: Bundler's logins, and the token in a conda channel's address. */
 const VALUE_PATTERNS = [/^BUNDLE_\w+: "[^:"\n]+:([^"/\n]+)"/dgm, /\/t\/([\w-]{20,})/dg];
 const UNAMBIGUOUS_NAME = /pass|secret|token|credential|(api|access|account|private).?key|authorization/i;
-/** Such a name is for something about a secret, as TOKEN_HEADER is. */
+/** Such a name describes a secret without holding one, as TOKEN_HEADER does. */
 const DESCRIBING_NAME =
   /(name|header|field|param|type|file|prefix|domain|host|issuer|audience|provider|backend|method)$/i;
 /** Such a name holds a credential only now and then, so `isSecretName` leaves it out. */
 const LOGIN_NAME = /(^|[._-])(pwd|login)$/i;
 const NAME_OR_HOST = /^[A-Za-z_.-]+$|^[a-z\d-]+(\.[a-z\d-]+)*\.[a-z]{2,}$/;
-/** This stands in the place of a value, and is none: a variable, a call, or the start of a list. */
+/** This matches what is not a literal value: a variable, a call, or the start of a list. */
 const REFERENCE = /^(\$[{(]|\$\w+$|%\w+%$|[{[]($|[\s"'{])|<.*>$|(process\.)?env\.|[A-Za-z_.]+[([].*[)\]]$)/;
 /** A short word, a number or date, an address, or a path. */
 const ORDINARY_VALUE = /^([A-Za-z]{1,11}|[\d.:-]{1,15}|[\w+.-]+:\/\/.*|(~|\.\.?)?(\/[\w.@+-]+)+\/?)$/;
@@ -196,7 +196,7 @@ function matchAt(pattern: RegExp, text: string, position: number): RegExpExecArr
   return pattern.exec(text);
 }
 
-/** People's words keep their digits apart from their letters, and seldom change case. Generated ones do neither. */
+/** Words that people write keep digits apart from letters, and seldom change case. Random tokens do neither. */
 function looksRandom(value: string): boolean {
   return (value.match(/[A-Za-z\d]{6,}/g) ?? []).some((run) => {
     const digitChanges = run.match(/\d(?=[A-Za-z])|[A-Za-z](?=\d)/g)?.length ?? 0;

@@ -26,9 +26,9 @@ export interface ToolDefinition<Offer, Parameters extends z.ZodObject = z.ZodObj
   inOrder?: boolean;
   /** It changes part of a file, so several calls can follow one another in one Step. */
   incremental?: boolean;
-  /** The tool that makes this one needless when it is offered. */
+  /** If the tool of this name is offered, this one is hidden. */
   supersededBy?: string;
-  /** Without this, every Run has a use for the tool. */
+  /** Without this, the tool is offered to every Run that has its grant. */
   isUseful?(offer: Offer): boolean;
   /** The parameters to show the model, if they are fewer than `parameters` or depend on the Run. */
   offeredParameters?(offer: Offer): z.ZodObject;

@@ -9,7 +9,7 @@ import { creationEvents, type InternalRunOptions, type RunSetup } from "../setup
 /** This can be long, since the user is there to cancel the command. */
 const TIMEOUT_MS = 3_600_000;
 
-/** Typing a command is the grant to run it, in any mode. */
+/** The user typed the command, so it needs no approval, in any mode. */
 export function grantCommand(options: RunOptions, { unsandboxed }: CommandRequest): RunOptions {
   const sandbox = unsandboxed ? "host" : options.sandbox;
   return { ...options, sandbox, mode: "agent", attended: false, allow: [...options.allow, "execute", "write"] };

@@ -15,7 +15,7 @@ export function requireOpenGoal({ state: { goal }, ref }: Session): Goal {
   return goal;
 }
 
-/** To resume a goal's Run is to resume the goal. */
+/** Resuming a Run that belongs to an open goal resumes the goal. */
 export function hasGoalToResume({ state }: Session): boolean {
   return asKind(state.run?.settings, "goal") !== undefined && isOpenGoal(state.goal);
 }
@@ -58,12 +58,15 @@ export function openGoalRun(
   };
 }
 
-/** A check that Qi found by itself may have passed all along. So with nothing else, the user judges the objective. */
+/**
+ * An inferred check may have passed before any work was done. So if the user gave no check or assertion, they have to
+ * accept the objective itself.
+ */
 function firstAssertionsForUser({ prompt, options }: DriveRequest, { assertions }: GoalRequest): string[] {
   return assertions.length > 0 || options?.verify.length ? assertions : [prompt];
 }
 
-/** Only then has the user been shown the changes to the checks' own files, and so can be accepting those too. */
+/** An acceptance covers changes to the checks' own files only if the goal paused to show the user those changes. */
 function hasPausedOverCheckFiles({ state: { run } }: Session): boolean {
   return asKind(run?.settings, "goal") !== undefined && run?.ended?.reason === "review" && !run.ended.verified;
 }

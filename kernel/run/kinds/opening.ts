@@ -4,7 +4,7 @@ import type { DriveRequest } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Authority, Check } from "../../../proto/gen/qi/v1/types.ts";
 import type { Session } from "../../session/session.ts";
 
-/** What the module of a Run's kind is given, to open a Run in which the model has a task. */
+/** The input of each kind's `open…Run` function, for Runs in which the model has a task. */
 export interface OpeningRequest {
   session: Session;
   request: DriveRequest;
@@ -12,7 +12,7 @@ export interface OpeningRequest {
   checks: Check[];
 }
 
-/** How the kind shapes the Run's start. */
+/** What that function returns: the parts of the Run's start that depend on its kind. */
 export interface Opening {
   prompt: string;
   resume: boolean;

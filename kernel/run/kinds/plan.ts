@@ -9,7 +9,7 @@ import type { Opening, OpeningRequest } from "./opening.ts";
 const ACCEPTED = "I have accepted this plan. Carry it out.";
 const RETURNED = "The user wants these changes to your plan. Write the whole of it again, with the plan tool.";
 
-/** To resume a Run that parked on its plan, with an acceptance or an answer, is to review that plan. */
+/** Resuming a Run that parked on its plan, with an acceptance or an answer, counts as a review of that plan. */
 export function findPlanToReview({ state }: Session, { accept, prompt }: DriveRequest): string | undefined {
   return state.run?.ended?.plan && (accept || prompt) ? state.plan?.revision : undefined;
 }
@@ -38,7 +38,7 @@ export function rejectPlan(session: Session, named: string): Input {
   return { kind: "append", events: [{ $case: "planReviewed", value: { revision, verdict: "rejected" } }] };
 }
 
-/** A verdict names its revision, so that none counts for a plan that the user has not seen. */
+/** A verdict must name the current revision, so that it never applies to a plan that the user has not seen. */
 function requirePlan({ state: { plan }, ref }: Session, revision: string): Plan {
   if (!plan) throw refusal("noPlanToReview", { session: ref.id });
   if (!revision || !plan.revision.startsWith(revision)) throw refusal("outdatedPlan", { session: ref.id, revision });

@@ -85,7 +85,7 @@ function describe({ worktree, redo, rewind }: Reversal, run: string): { prompt: 
   return { prompt: `undo ${run}`, what: `undid the file changes of Run ${run}` };
 }
 
-/** Returns what belongs to the conversation beside its messages, as it was after an earlier event. */
+/** Returns the pending notes, todos, plan and goal as they were after an earlier event. */
 function describeRewind({ log }: Session, afterSeq: number, beforeRun: string): ContextRewound {
   let state = INITIAL;
   for (const { body } of log.read(0, afterSeq)) if (body) state = apply(state, body);
