@@ -9,8 +9,8 @@ import { seal, unseal } from "../../proto/sys/seal.ts";
 export const ARTIFACT_SCHEME = "artifact://";
 
 /**
- * Stores a Session's large bodies, each under its SHA-256. An attached file's bytes must stay exact, so a file that
- * holds a known secret is encrypted instead of masked, and no tool can read it.
+ * Stores a Session's large outputs and attachments, each under its SHA-256. An attached file must stay byte-exact, so a
+ * file that contains a known secret is encrypted ("sealed") instead of masked, and no tool can read it.
  */
 export class Artifacts {
   readonly #directory: string;
@@ -44,7 +44,7 @@ export class Artifacts {
     return hash;
   }
 
-  /** Copies those of the named artifacts that the other Session has. */
+  /** Copies the given artifacts from another Session, and skips any that it does not have. */
   copyFrom(other: Artifacts, hashes: readonly string[]): void {
     for (const hash of new Set(hashes)) {
       const bytes = other.get(hash);

@@ -3,6 +3,7 @@ import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { codeOf, isProgrammingError, messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { ToolFailure } from "./results.ts";
 
+/** Maps errno names to the error codes of tool results. */
 const SYSTEM_CODES: Record<string, string> = {
   ENOENT: "NOT_FOUND",
   EACCES: "PERMISSION_DENIED",
@@ -15,7 +16,7 @@ const SYSTEM_CODES: Record<string, string> = {
   ENOSPC: "DISK_FULL",
 };
 
-/** Returns the result of a call that threw. A bug is logged, and is never passed off as the tool's own failure. */
+/** Converts an exception into a tool call's result. A programming error is logged and reported as a bug in Qi. */
 export function resultOfError(error: unknown): Result {
   if (error instanceof ToolFailure) {
     return error.cause instanceof Refusal ? { ...error.result, problem: error.cause.problem } : error.result;

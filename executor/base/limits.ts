@@ -4,12 +4,12 @@ import { overridable } from "../../proto/sys/failpoints.ts";
 const KIB = 1024;
 const MIB: number = 1024 * KIB;
 
-/** The most that one `read` returns. */
+/** The maximum output of one `read` call. */
 export const MAX_READ_LINES = 2000;
 export const MAX_READ_BYTES: number = 48 * KIB;
-/** The largest file that `write`, `edit` and `remove` take. */
+/** The largest file that `write`, `edit` and `remove` accept. */
 export const MAX_EDIT_BYTES: number = 64 * MIB;
-/** The largest file whose changes are shown as a diff, and the most that is shown. */
+/** The largest file whose changes are shown as a diff, and the maximum length of that diff. */
 export const MAX_DIFF_FILE_BYTES: number = MIB;
 export const MAX_DIFF_CHARS = 8000;
 
@@ -22,30 +22,30 @@ export const SEARCH_TIMEOUT_MS = 60_000;
 export const OUTPUT_HEAD_CHARS = 6000;
 export const OUTPUT_TAIL_CHARS = 10_000;
 export const INLINE_OUTPUT_CHARS: number = OUTPUT_HEAD_CHARS + OUTPUT_TAIL_CHARS;
-/** How much of a command's output is kept as an artifact. */
+/** How much of a command's output is saved as an artifact. */
 export const ARTIFACT_HEAD_BYTES: number = 7 * MIB;
 export const ARTIFACT_TAIL_BYTES: number = MIB;
 
-/** Linux passes no single argument longer than 128 KiB. */
+/** Linux limits a single argument to 128 KiB. */
 export const MAX_COMMAND_BYTES: number = 120 * KIB;
 export const DEFAULT_COMMAND_TIMEOUT_MS = 120_000;
 export const DEFAULT_CHECK_TIMEOUT_MS = 1_800_000;
 export const MAX_TIMEOUT_MS = 3_600_000;
-/** The longest that a timer can wait. */
+/** The longest delay that `setTimeout` accepts. */
 export const FOREVER_MS: number = 2 ** 31 - 1;
-/** How long a command has from SIGTERM to SIGKILL, and how long Qi then waits to see that it has stopped. */
+/** The grace period between SIGTERM and SIGKILL, and how long Qi then waits for the command to exit. */
 export const STOP_GRACE_MS = 1500;
 export const KILL_CONFIRM_MS = 5000;
 
-/** Tasks: how many of a Session's may run, for how long, and how much unread output each keeps. */
+/** Background tasks: how many may run per Session, for how long, and how much unread output each one buffers. */
 export const MAX_RUNNING_TASKS = 16;
 export const TASK_LIFETIME_MS: number = 8 * 3_600_000;
 export const TASK_LOG_BYTES: number = MIB;
 export const TERMINAL_COLUMNS = 200;
 export const TERMINAL_ROWS = 50;
-/** A terminal drops the rest of a longer line. */
+/** A pseudo-terminal truncates longer input lines. */
 export const MAX_INPUT_LINE_BYTES = 4000;
-/** A wait with no pattern ends once the output has paused for QUIET_MS, or else after MAX_QUIET_WAIT_MS. */
+/** Waiting on a task without a pattern ends after QUIET_MS with no output, or after MAX_QUIET_WAIT_MS at most. */
 export const QUIET_MS = 400;
 export const MAX_QUIET_WAIT_MS = 3000;
 export const DEFAULT_WAIT_MS = 30_000;
@@ -53,30 +53,31 @@ export const MATCH_TIMEOUT_MS = 1000;
 /** How often Qi checks that the mounts on a task's protected paths are still in place. */
 export const MOUNT_CHECK_MS = 500;
 
-/** How often a Session's tasks are asked which ports they listen on, and how many of those are forwarded. */
+/** How often Qi polls for the ports that a Session's tasks listen on, and how many of those it forwards. */
 export const PORT_CHECK_MS = 500;
 export const MAX_FORWARDED_PORTS = 64;
 
-/** How much is read in the search for secrets: of a sensitive file, of ignored files, and of git's history. */
+/** Limits on the search for secrets: in a sensitive file, in git-ignored files, and in git history. */
 export const MAX_SECRET_FILE_BYTES: number = MIB;
 export const MAX_IGNORED_FILES = 1000;
 export const MAX_IGNORED_FILE_BYTES: number = 64 * KIB;
 export const MAX_HISTORY_COMMITS = 10_000;
 
 export const MAX_CHECKS = 32;
+/** The largest project manifest (such as package.json), config file or list of file names that is read into memory. */
 export const MAX_MANIFEST_BYTES: number = 4 * MIB;
 
 /** The time limit of each git command with which the executor reads the user's repository. */
 export const GIT_READ_TIMEOUT_MS = 60_000;
 
-/** A larger original is kept as a whole file, and shares no storage with its other versions. */
+/** A larger file is backed up for undo as a plain copy. It is not split into chunks, so it is not deduplicated. */
 export const MAX_CHUNKED_BYTES: number = 256 * MIB;
-/** The largest file that a diff shows, and whose lines an undo merges. */
+/** The largest file that is shown in a diff or merged line by line in an undo. */
 export const MAX_MERGED_BYTES: number = 32 * MIB;
-/** Keeping originals leaves this much of the disk free. */
+/** Backups for undo must leave this much disk space free. */
 export const MIN_FREE_BYTES: number = 64 * MIB;
 export const MAX_LISTED_CHANGES = 1000;
-/** `qi diff` only names a file once the whole patch is this long, or if the file has this many changed lines. */
+/** `qi diff` omits a file's hunks once the whole patch is this long, or if the file has this many changed lines. */
 export const MAX_PATCH_CHARS: number = 16 * MIB;
 export const MAX_PATCH_EDITS = 4000;
 
@@ -85,14 +86,17 @@ export const MAX_SEARCHED_DIRECTORIES = 200_000;
 export const MAX_PROTECTED_PATHS = 1000;
 export const MAX_PROXY_CONNECTIONS = 512;
 
-/** The part of the user's inotify watches that those searches may hold, and how long an unused tree keeps its own. */
+/** The fraction of the user's inotify watches that those searches may use, and when an idle tree's are released. */
 export const MAX_SHARE_OF_WATCHES = 0.5;
 export const WATCH_IDLE_MS: number = 10 * 60_000;
-/** How often inotify is read between searches, and how many events at once. After more, every directory is checked. */
+/**
+ * How often the inotify queue is drained between searches, and the maximum number of events per drain. If there are
+ * more, every directory is rechecked.
+ */
 export const EVENT_READ_MS = 1000;
 export const MAX_EVENTS_AT_ONCE = 100_000;
 
-/** What `fetch` takes of a page, and how much of that the model sees at once. */
+/** How much of a page `fetch` downloads, and how much of that the model sees per call. */
 export const MAX_PAGE_BYTES: number = MIB;
 export const PAGE_CHARS = 24_000;
 export const MAX_URL_CHARS = 8000;
@@ -103,7 +107,7 @@ export const CONVERT_TIMEOUT_MS = 5000;
 export const MAX_MAP_URLS = 300;
 export const MAX_SITEMAPS = 8;
 
-/** The largest image that is accepted, and the size to which it is reduced. As base64, IMAGE_BYTES is 5 MiB. */
+/** The largest image that is accepted, and the size to which it is scaled down. IMAGE_BYTES is 5 MiB in base64. */
 export const MAX_IMAGE_BYTES: number = 64 * MIB;
 export const MAX_IMAGE_PIXELS = 100_000_000;
 export const IMAGE_EDGE_PX = 2000;
@@ -115,10 +119,10 @@ export const INLINE_ATTACHMENT_BYTES: number = 256 * KIB;
 export const MAX_SYNTAX_BYTES: number = 2 * MIB;
 export const SYNTAX_TIMEOUT_MS = 2000;
 
-/** The largest PDF, docx or notebook, and what a docx may unpack to. */
+/** The largest PDF, docx or notebook, and the maximum uncompressed size of a docx. */
 export const MAX_DOCUMENT_BYTES: number = 64 * MIB;
 export const MAX_UNPACKED_BYTES: number = 256 * MIB;
-/** The time, memory and output that one conversion may have, and how many run at once. */
+/** The time, memory and output limits of one document conversion, and how many conversions run concurrently. */
 export const DOCUMENT_TIMEOUT_MS: number = overridable("document timeout", 30_000);
 export const DOCUMENT_MEMORY_BYTES: number = overridable("document memory", 1024 * MIB);
 export const MAX_DOCUMENT_CHARS: number = 16 * MIB;
@@ -126,13 +130,13 @@ export const MAX_PDF_PAGES = 50;
 export const MAX_CELL_OUTPUT_CHARS = 4000;
 export const MAX_CONVERSIONS = 2;
 
-/** What a rendered page may ask for: in all, at once, and in one request. */
+/** Limits on the network requests of a rendered page: in total, concurrently, and per request. */
 export const MAX_RENDER_REQUESTS = 300;
 export const MAX_RENDER_BYTES: number = 64 * MIB;
 export const RENDER_REQUESTS_AT_ONCE = 8;
 export const MAX_RESOURCE_BYTES: number = 16 * MIB;
 export const RENDER_HEAP_BYTES: number = 512 * MIB;
-/** A page is captured once it has been still for RENDER_QUIET_MS, or else after RENDER_WAIT_MS. */
+/** A page is captured once it has been idle for RENDER_QUIET_MS, or after RENDER_WAIT_MS at most. */
 export const RENDER_QUIET_MS = 1000;
 export const RENDER_WAIT_MS = 15_000;
 
@@ -142,11 +146,11 @@ export const MAX_SKILL_BYTES: number = 64 * MIB;
 /** The largest file of a skill that the model is given as text. */
 export const MAX_SKILL_TEXT_BYTES: number = 256 * 1024;
 
-/** How long a `codeact` program may run, not counting the calls that it waits for. */
+/** How long a `codeact` program may run, excluding the time that it waits for tool calls. */
 export const PROGRAM_TIME_MS = 30_000;
 export const PROGRAM_HEAP_MIB = 256;
 
-/** This is long, because an MCP server's first start often downloads it. */
+/** The timeout is long, because an MCP server is often downloaded on its first start. */
 export const MCP_START_MS = 120_000;
 export const MCP_CALL_MS = 120_000;
 export const MCP_LOGIN_MS = 300_000;
@@ -154,6 +158,6 @@ export const MCP_LOGIN_MS = 300_000;
 export const MAX_PIPED_LINE_BYTES: number = 32 * MIB;
 export const MAX_MCP_ITEMS = 5000;
 
-/** Keeping or restoring less than this is too quick to be worth a report of progress. */
+/** Progress is reported only for a backup or a restore of at least this size. */
 export const MIN_FILES_FOR_PROGRESS = 500;
 export const MIN_BYTES_FOR_PROGRESS: number = 256 * 1024 * 1024;

@@ -6,10 +6,10 @@ import { rethrowIfBug } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { logIfBug } from "./bugs.ts";
 
-/** git is also looked for here, because recovery after a crash has no client's PATH. */
+/** The fallback PATH for git, because the client's PATH is not available during crash recovery. */
 const SYSTEM_PATH = "/usr/bin:/usr/local/bin";
 
-/** Whether a call starts a command, a check or an MCP server, as opposed to working inside the executor. */
+/** True if a tool call starts a command, a check or an MCP server, instead of running inside the executor. */
 export function startsPrograms({ resources }: Pick<PreparedCall, "resources">): boolean {
   return resources.some(({ kind }) => kind === "command" || kind === "check" || kind === "tool");
 }
@@ -19,8 +19,8 @@ export function findGit({ environment, origin }: Pick<Scope, "environment" | "or
 }
 
 /**
- * Finds a program that the executor itself will start, outside any sandbox, on a Run's PATH.
- * One that the workspace supplies, as through node_modules/.bin, is never taken.
+ * Looks up a program on a Run's PATH, for the executor to run outside any sandbox. Programs inside the workspace (as in
+ * node_modules/.bin) are untrusted and are skipped.
  */
 export function findProgram(name: string, path: string | undefined, workspace: string): string | undefined {
   for (const directory of (path ?? "").split(delimiter).filter(isAbsolute)) {
@@ -31,7 +31,7 @@ export function findProgram(name: string, path: string | undefined, workspace: s
       const isOutsideWorkspace = !isWithin(workspace, real) && !isWithin(workspace, realpathSync(directory));
       if (isOutsideWorkspace && statSync(real).isFile()) return join(directory, name);
     } catch (error) {
-      // The file is not executable, so the search goes on.
+      // The file is not executable, so try the next directory.
       rethrowIfBug(error);
     }
   }
@@ -43,7 +43,7 @@ export function trySignal(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch (error) {
-    // The target may have just exited, which is as good.
+    // The process may already have exited, which is fine.
     logIfBug(error);
   }
 }

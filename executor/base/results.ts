@@ -3,7 +3,7 @@ import { type FileVersion, Result } from "../../proto/gen/qi/v1/types.ts";
 
 const MAX_MESSAGE_CHARS = 16_000;
 
-/** A call failed in a way that its tool foresaw. The message should let the model succeed in one more Step. */
+/** An expected failure of a tool call. The message should let the model succeed in one more Step. */
 export class ToolFailure extends Error {
   readonly result: Result;
 

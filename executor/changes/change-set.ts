@@ -1,4 +1,4 @@
-// Reads recordings back as the history of each path.
+// Loads recordings into a history of changes for each path. Diff and undo both work from this.
 
 import { existsSync } from "node:fs";
 import { refusal } from "../../proto/domain/problems/index.ts";
@@ -15,10 +15,13 @@ export class ChangeSet {
   readonly workspace: Workspace;
   /** The changes of each path, oldest first. */
   readonly histories: Map<string, Change[]> = new Map();
-  /** For each path, the outermost ignored path that it lies in. That is empty for a source file. */
+  /**
+   * Maps each path to the outermost git-ignored path that contains it. The value is "" for a source file, which is any
+   * file that git does not ignore.
+   */
   readonly ignoredAs: Map<string, string> = new Map();
   readonly sensitive: Set<string> = new Set();
-  /** What a Run of an earlier Qi changed and did not keep, each with the reason. */
+  /** The paths that an older version of Qi changed without a backup, each with the reason. */
   readonly unrestorable: string[] = [];
 
   constructor(workspace: Workspace, changes: readonly Change[] = []) {
@@ -26,7 +29,7 @@ export class ChangeSet {
     for (const change of changes) this.add(change);
   }
 
-  /** Throws a Refusal if one of the recordings has aged out. */
+  /** Throws a Refusal if one of the recordings has been evicted from the store. */
   static load(workspace: Workspace, ids: readonly string[]): ChangeSet {
     const set = new ChangeSet(workspace);
     for (const id of ids) {
@@ -47,8 +50,9 @@ export class ChangeSet {
   }
 
   /**
-   * Returns a path's spans. A span joins consecutive changes into one, and ends where someone else changed the file in
-   * between. With `byPosition`, it also ends where the repository's HEAD moved.
+   * Returns a path's spans. A span is a run of consecutive changes, squashed into one Change. A new span starts where
+   * someone else edited the file in between. With `splitsAtHeadMoves`, one also starts where the repository's HEAD
+   * moved.
    */
   spansOf(path: string, byPosition = false): Change[] {
     const spans: Change[] = [];
@@ -64,7 +68,7 @@ export class ChangeSet {
     return spans;
   }
 
-  /** Returns, for each path that did change, one change from its first original to its last result. */
+  /** Returns one change for each path that really changed, from its first state to its last. */
   netChanges(): Change[] {
     return [...this.histories.keys()].flatMap((path) => {
       const spans = this.spansOf(path).filter((span) => !isUnchanged(span));
@@ -75,6 +79,7 @@ export class ChangeSet {
     });
   }
 
+  /** True if nobody else changed the file between the two changes. */
   #followsDirectly(earlier: Change, later: Change): boolean {
     return (
       earlier.after?.mode === later.before?.mode && haveSameContent(this.workspace.store, earlier.after, later.before)
@@ -94,7 +99,7 @@ export class ChangeSet {
   #read(id: string): void {
     const { ended, unfinished, lines } = readRecording(this.workspace, id);
     for (const change of ended) this.add(change);
-    // An unfinished change's writer is still at work, or its executor died and left no marker.
+    // A change is unfinished if its writer is still running, or if its executor died and recovery did not finalise it.
     this.workspace.tree.refresh();
     for (const change of unfinished) this.add({ ...change, after: this.workspace.tree.entryAt(change.path) });
     for (const { ignoredAs, sensitive, paths = [] } of lines) {
@@ -110,7 +115,7 @@ export function hasLog({ store }: Workspace, id: string): boolean {
   return existsSync(logPathOf(store, id));
 }
 
-/** Reads a recording's log: the changes that ended, those that only began, and all its lines. */
+/** Reads a recording's log, and returns its finished changes, its unfinished changes and its raw lines. */
 export function readRecording(
   { store }: Workspace,
   id: string,
@@ -135,7 +140,7 @@ export function readRecording(
   return { ended: all, unfinished: [...begun.values()], lines };
 }
 
-/** A change of metadata keeps no content, so the joined change takes the content from its neighbour. */
+/** Squashes two consecutive changes. A metadata-only change stores no content, so that is taken from the other one. */
 function joinChanges(earlier: Change, later: Change): Change {
   const { before: first } = earlier;
   const { before: middle, after: last } = later;

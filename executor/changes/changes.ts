@@ -1,5 +1,5 @@
-// The executor's way into recording and undo. The work itself is done by `Operations`, on a thread for each Session,
-// which lasts as long as the Session's Run, its tasks or a request needs it.
+// The executor's entry point for recording and undo. The work is done by `Operations`, on one worker thread per
+// Session. The thread is reference-counted: the Session holds it while a Run, a sandbox or a request uses it.
 
 import { existsSync } from "node:fs";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -33,20 +33,21 @@ interface SessionThread {
   key: string;
   session: string;
   thread: ChangesThread;
-  /** The Run, the sandboxes and the requests that need the thread. */
+  /** One token for each Run, sandbox or request that is using the thread. */
   users: Set<unknown>;
+  /** `isScanned` means that the sandbox has no write barrier, so its changes are found by scanning the workspace. */
   sandboxes: Set<{ purpose: SandboxPurpose; isScanned: boolean }>;
-  /** How many effects are under way. */
+  /** The number of effects in progress. */
   effects: number;
   /** The Run segment that is being recorded. */
   current?: Scope;
-  /** The last segment that was the model's work, and not a person's own command or undo. */
+  /** The last segment that belonged to the model, as opposed to a user operation such as a shell command or an undo. */
   lastModelScope?: Scope;
 }
 
 const RUN = Symbol("the live Run");
 const SET_USER_ID = 0o4000;
-/** Threads that no Session has are kept this long, since starting one takes as long as several Steps. */
+/** An idle ("spare") thread is pooled for this long, because starting one takes as long as several Steps. */
 const SPARE_MS = 30_000;
 const MAX_SPARES = 2;
 
@@ -54,12 +55,12 @@ export class Changes implements ChangeRecorder {
   readonly #home: string;
   readonly #sessions = new Map<string, SessionThread>();
   readonly #spares = new Map<ChangesThread, NodeJS.Timeout>();
-  /** No recording begins until those of an executor that died have been ended. */
+  /** Resolves once a crashed executor's recordings have been finalised. New recordings wait for it. */
   readonly #recovered: Promise<unknown>;
   #store: Store | undefined;
   #hasLoggedScanning = false;
 
-  /** A dead executor's command may still be writing, so its recording is ended only after `leftoversCleared`. */
+  /** A crashed executor's commands may still be writing, so recovery waits for `leftoversCleared`, which kills them. */
   constructor(home: string, leftoversCleared: Promise<void>) {
     this.#home = home;
     this.#recovered = Promise.resolve();
@@ -74,7 +75,7 @@ export class Changes implements ChangeRecorder {
     }, scope);
   }
 
-  /** Starts a thread for an effect that is about to be granted. */
+  /** Warms up a thread for an effect that is about to be granted. */
   prefetch(scope: Scope, startsPrograms: boolean): void {
     if (this.#sessions.has(keyOf(scope))) return;
     const [existing] = this.#spares.keys();
@@ -83,12 +84,13 @@ export class Changes implements ChangeRecorder {
     if (!this.#spares.has(spare)) this.#keepAsSpare(spare);
   }
 
-  /** Gets ready to record an effect, which may take long. Throws a ToolFailure if its originals cannot be kept. */
+  /** Prepares to record an effect, which can be slow. Throws a ToolFailure if the files cannot be backed up. */
   async prepare(scope: Scope, programSandbox: SandboxKind | undefined, observer?: ProgressObserver): Promise<void> {
     const state = await this.#acquire(scope, RUN);
     try {
       const scans = programSandbox !== undefined && !(await this.#spawnerFor(state, scope, programSandbox));
-      // A scan cannot see into an overlay, and would take the copying for the command's work.
+      // A scan cannot see into an overlay, so shared dependencies are copied into the worktree first. Copying them
+      // after the scan would count as the command's change.
       if (scans) await this.unshare(scope, listSharedIn(scope));
       if (scans || state.current?.segment !== scope.segment) await this.#beginSegment(state, scope, scans, observer);
     } catch (error) {
@@ -98,8 +100,8 @@ export class Changes implements ChangeRecorder {
   }
 
   /**
-   * Runs an effect, and records its changes before its result goes out. `programSandbox` is the kind of sandbox
-   * in which the effect starts programs, if it starts any.
+   * Runs an effect, and records its changes before returning its result. `programSandbox` is the kind of sandbox in
+   * which the effect starts programs, if it starts any.
    */
   async record(scope: Scope, programSandbox: SandboxKind | undefined, act: () => Promise<Result>): Promise<Result> {
     const effect = Symbol("an effect");
@@ -109,7 +111,7 @@ export class Changes implements ChangeRecorder {
       if (state.current?.segment !== scope.segment) await this.prepare(scope, programSandbox);
       const result = await act();
       const notes = await state.thread.call("settle", [backgroundWritersOf(state)]).catch((error) => {
-        // The effect has happened, so its own result stands even after a bug.
+        // The effect has already happened, so its result is returned even after a bug.
         logIfBug(error);
         return [`[Qi could not finish its record of this, so an undo may be incomplete: ${messageOf(error)}]`];
       });
@@ -122,7 +124,7 @@ export class Changes implements ChangeRecorder {
     }
   }
 
-  /** A file tool calls this just before it acts. Throws a ToolFailure if the original cannot be kept. */
+  /** A file tool calls this just before it changes a file. Throws a ToolFailure if the file cannot be backed up. */
   async recordBefore(scope: Scope, operation: FileOperation): Promise<void> {
     await this.call(scope, "before", [operation]).catch((error) => {
       rethrowIfBug(error);
@@ -133,6 +135,7 @@ export class Changes implements ChangeRecorder {
     });
   }
 
+  /** Registers a new sandbox, and returns the spawner that starts it behind the write barrier, if there is one. */
   async attach(scope: Scope, kind: SandboxKind, purpose: SandboxPurpose): Promise<RecorderAttachment> {
     const sandbox = { purpose, isScanned: true };
     const state = await this.#acquire(scope, sandbox);
@@ -140,7 +143,7 @@ export class Changes implements ChangeRecorder {
     sandbox.isScanned = !spawner;
     state.sandboxes.add(sandbox);
     const release = async (): Promise<void> => {
-      // An effect that is under way settles at its own end.
+      // If an effect is in progress, the changes are flushed when it ends.
       const wasAttached = state.sandboxes.delete(sandbox);
       const hasToSettle = wasAttached && purpose !== "commands" && state.effects === 0;
       if (hasToSettle) await state.thread.call("settle", [backgroundWritersOf(state)]).catch(logRecordingFailure);
@@ -149,10 +152,12 @@ export class Changes implements ChangeRecorder {
     return { spawner, release };
   }
 
+  /** Replaces a worktree's shared dependency directories (overlays on the user's own) with private copies. */
   async unshare(scope: Scope, directories: readonly SharedDirectory[]): Promise<void> {
     if (directories.length > 0) await this.call(scope, "unshare", [scope, directories.map(({ path }) => path)]);
   }
 
+  /** Tells the recorder where the overlays of shared directories are mounted, so that it reads their files there. */
   async redirect(scope: Scope, mounts: [path: string, mounted: string][]): Promise<void> {
     await this.#sessions.get(keyOf(scope))?.thread.call("redirect", [mounts]);
   }
@@ -195,7 +200,7 @@ export class Changes implements ChangeRecorder {
     }
   }
 
-  /** Runs an operation on the store as a whole. A home that has no store yet needs none. */
+  /** Runs a store-wide maintenance operation. It does nothing if the store has not been created yet. */
   async maintain<Name extends "share" | "forget" | "prune">(
     name: Name,
     args: Parameters<Operations[Name]>,
@@ -204,7 +209,7 @@ export class Changes implements ChangeRecorder {
     if (existsSync(changesDirectory(this.#home))) await this.#callOnSpare(name, args);
   }
 
-  /** Call this when a Run ends. What its tasks write from here on counts as the work of the model's last Run. */
+  /** Call this when a Run ends. Later writes by background tasks are attributed to the model's last Run. */
   async release({ id }: SessionRef): Promise<void> {
     for (const state of [...this.#sessions.values()].filter(({ session }) => session === id)) {
       const { current, lastModelScope, effects } = state;
@@ -222,7 +227,9 @@ export class Changes implements ChangeRecorder {
     if (!scope.byUser) state.lastModelScope = scope;
   }
 
-  /** Returns undefined where there is no write barrier. Its filter would keep a setuid bubblewrap from starting. */
+  /**
+   * Returns undefined if the write barrier is unavailable. A setuid bubblewrap cannot start under its seccomp filter.
+   */
   async #spawnerFor(
     { thread }: SessionThread,
     { environment, origin }: Scope,
@@ -260,12 +267,14 @@ export class Changes implements ChangeRecorder {
   }
 
   /**
-   * The Session gives up its thread only after its recording has ended, so that two threads never write the same one.
+   * Drops one reference. The last one closes the recording, and only then returns the thread to the pool, so that two
+   * threads never write the same recording.
    */
   async #releaseUser(state: SessionThread, user: unknown): Promise<void> {
     if (!state.users.delete(user) || state.users.size > 0) return;
     state.current = undefined;
     await state.thread.call("end", []).catch(logRecordingFailure);
+    // Another user may have acquired the thread during the await.
     if (state.users.size > 0 || this.#sessions.get(state.key) !== state) return;
     this.#sessions.delete(state.key);
     this.#keepAsSpare(state.thread);

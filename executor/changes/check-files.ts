@@ -1,5 +1,5 @@
-// Finds which of the checks' own files the Session has changed, and what they were before. Those are the tests, the
-// runners' settings, and the scripts that a check's command names.
+// Finds the check files that the Session has changed, and their earlier content. Check files decide what a check
+// verifies: the tests, the test runner's config, and the scripts that the check's command refers to.
 
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -23,15 +23,19 @@ import { entryWithText } from "./undo/refs.ts";
 const PACKAGE_KEYS = ["scripts", "config", "jest", "mocha", "ava", "tap", "vitest", "nyc", "c8"];
 const MAKEFILES = ["Makefile", "makefile", "GNUmakefile"];
 
-/** Each change's `before` is what to put back. A file that the user has changed since is theirs, and is left out. */
+/**
+ * Lists the check files that the Session changed, with the content to restore in `before`. A file that the user has
+ * edited since is left out.
+ */
 export function listAlteredCheckFiles(set: ChangeSet): Change[] {
   return findCheckFileChanges(set).altered;
 }
 
 /**
- * Lists the changes to take back for a run of the check on its original files. Tests that the Session added are
- * removed, as they may depend on what is put back. So are settings whose original the Run may not see, since the check
- * could print it. If such a lost original is a test, this throws, because a pass would prove nothing.
+ * Lists the changes to revert so that a check can run against the check files as the user had them. Tests that the
+ * Session added are removed, because they may depend on what is reverted. A config file is removed too if its earlier
+ * content is unavailable or hidden from the Run, because the check could print it. If that applies to a test, this
+ * throws, because a pass would prove nothing.
  */
 export function listCheckFilesToRestore(set: ChangeSet): Change[] {
   const { workspace } = set;
@@ -71,7 +75,8 @@ function findCheckFileChanges(set: ChangeSet): { altered: Change[]; addedTests: 
 
   const altered = [...changes].flatMap(([path, change]): Change | [] => {
     const { before, after } = change;
-    // In a manifest only the runner's part counts, both in the Session's change and in a later one of the user's.
+    // In package.json and pyproject.toml, only the test runner's keys are compared. That applies both to the Session's
+    // change and to any later edit by the user.
     if (/(^|\/)package\.json$/.test(path) && before && after && !change.metadata) {
       const isAsLeft = withOldKeys(storedText(after), currentText(path)) === undefined;
       const original = isAsLeft && withOldKeys(storedText(before), currentText(path));
@@ -84,7 +89,8 @@ function findCheckFileChanges(set: ChangeSet): { altered: Change[]; addedTests: 
       return isAsLeft && wasChanged ? change : [];
     }
     const decidesWhatRuns = isConfig(path) || (MAKEFILES.includes(basename(path)) && isNamed(path));
-    // A check writes ignored files among its tests, such as logs, so those count only if its command names them.
+    // A check writes git-ignored files such as logs into test directories, so those count only if its command names
+    // them.
     const isExistingTest = before && ((isTest(path) && set.isSource(change.path)) || isNamed(path));
     if (!decidesWhatRuns && !isExistingTest) return [];
     return haveSameContent(store, readCurrentEntry(set.workspace, change.path, [change]), after) ? change : [];
@@ -94,7 +100,10 @@ function findCheckFileChanges(set: ChangeSet): { altered: Change[]; addedTests: 
   return { altered, addedTests: [...changes].filter(isAddedTest).map(([, change]) => change) };
 }
 
-/** Lists the changes to files outside ignored directories. Each starts from the file with only other people's edits. */
+/**
+ * Lists the Session's net changes to files outside git-ignored directories. Each `before` is the file with the
+ * Session's edits reverted and other people's edits kept.
+ */
 function ownChanges(set: ChangeSet): Change[] {
   return [...set.histories.keys()].flatMap((path) => {
     if (gitFileOf(path) || set.ignoredAs.get(path)?.endsWith("/")) return [];
@@ -115,8 +124,8 @@ function ownChanges(set: ChangeSet): Change[] {
 }
 
 /**
- * Returns a test for whether a check's command names a path: from the root, from a directory that it names, or through
- * a package's script.
+ * Returns a predicate for whether a check's command refers to a path: relative to the workspace root, relative to a
+ * directory in the command, or through a package.json script.
  */
 function makeNameTest({ checks, origin }: Scope, readOriginal: (path: string) => string): (path: string) => boolean {
   const commandWords = checks.flatMap(({ command }) => wordsOf(command.replaceAll(`${origin}/`, "")));
@@ -129,7 +138,7 @@ function makeNameTest({ checks, origin }: Scope, readOriginal: (path: string) =>
   return (path): boolean => [".", ...ancestorsOf(path)].some((directory) => isNamedFrom(directory, path));
 }
 
-/** Lists the paths that the words would name in a directory, following the scripts of its package.json. */
+/** Lists the paths that the command's words refer to if it runs in `directory`, following package.json scripts. */
 function listNamedPaths(
   directory: string,
   commandWords: readonly string[],
@@ -138,7 +147,7 @@ function listNamedPaths(
   const scripts: Record<string, unknown> = Object(parseJson(readOriginal(join(directory, "package.json"))).scripts);
   const runsHere = directory === "." || commandWords.some((word) => join(word, ".") === directory);
   const named = new Set(runsHere ? commandWords : []);
-  // The set grows while it is read, so a script that another one runs is followed too.
+  // The set grows during the iteration, so scripts that call other scripts are followed too.
   const words = new Set(commandWords);
   for (const word of words) {
     const lines = [word, `pre${word}`, `post${word}`].map((name) => scripts[name]);
@@ -169,7 +178,7 @@ function parseJson(text: string): Record<string, unknown> {
   try {
     return Object(JSON.parse(text));
   } catch {
-    // A manifest that does not parse has no scripts.
+    // An invalid package.json is treated as empty.
     return {};
   }
 }

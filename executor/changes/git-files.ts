@@ -1,4 +1,4 @@
-// Tells what the files in a repository's own directory are for, and reads its refs without starting git.
+// Classifies the files inside a `.git` directory, and reads refs without running git.
 
 import { posix } from "node:path";
 import { parentOf } from "../files/tree/encoded-paths.ts";
@@ -8,7 +8,9 @@ import type { HeadPosition } from "./change.ts";
 import { readAll } from "./store/contents.ts";
 
 export interface GitFile {
-  /** The outermost `.git` that the file lies in. Submodules and linked worktrees have their directories inside that. */
+  /**
+   * The outermost `.git` that contains the file. The git directories of submodules and linked worktrees are inside it.
+   */
   repository: string;
   /** The directory that has `objects`, `refs` and `HEAD`. */
   directory: string;
@@ -17,15 +19,16 @@ export interface GitFile {
   role: "object" | "ref" | "head" | "packed-refs" | "index" | "reftable" | "reflog" | "other";
 }
 
-/** A repository's directories, as encoded paths. They differ in a linked worktree. */
+/** A repository's git directory and common directory, as encoded paths. They differ only in a linked worktree. */
 export interface GitDirectories {
   own: string;
   common: string;
 }
 
 const INNER_REPOSITORY = /^(?:.*?\/)??\.git(?=\/|$)/s;
-/** Nothing but the project's repository is recorded outside the workspace. */
+/** The project's git directory is the only thing recorded outside the workspace, so any `../` path belongs to it. */
 const OUTER_REPOSITORY = /^(?:\.\.\/)+(?:.*?(?:\.git|\.bare)(?=\/|$)|[^/]+)/s;
+/** Matches the end of a path, from the first component that git gives a meaning to. */
 const PART = /\/((?:objects|lfs|refs|logs|reftable)(?:\/.*)?|HEAD|packed-refs|index|sharedindex\.\w+)$/s;
 const ROLES: Record<string, GitFile["role"]> = {
   objects: "object",
@@ -39,7 +42,7 @@ const ROLES: Record<string, GitFile["role"]> = {
   logs: "reflog",
 };
 
-/** Returns undefined for a path that is not in a repository's own directory. */
+/** Returns undefined for a path that is not inside a git directory. */
 export function gitFileOf(path: string): GitFile | undefined {
   const isOutside = path.startsWith("../");
   if (!isOutside && !path.includes(".git")) return undefined;
@@ -53,34 +56,34 @@ export function gitFileOf(path: string): GitFile | undefined {
   return { repository, directory: path.slice(0, -name.length - 1), name, role };
 }
 
-/** Returns the file that has a loose ref's value while the loose ref is absent. */
+/** For the path of a loose ref, returns the `packed-refs` file that git falls back to. Otherwise returns undefined. */
 export function packedRefsFor(path: string): string | undefined {
   const file = gitFileOf(path);
   return file?.role === "ref" ? `${file.directory}/packed-refs` : undefined;
 }
 
-/** Returns the directory that has the working files of the repository whose own directory is given. */
+/** Returns the root of the working tree that belongs to a `.git` directory. */
 export function topOf(repository: string): string {
   return repository.startsWith("../") ? "." : parentOf(repository);
 }
 
-/** Does the same for a submodule, whose settings name that directory. */
+/** Returns the root of a submodule's working tree, from `core.worktree` in its config. */
 export function submoduleTopOf(tree: FileTree, directory: string): string | undefined {
   const [, top] = /^\s*worktree = (.+)$/m.exec(readText(tree, `${directory}/config`)) ?? [];
   return top && posix.join(directory, top);
 }
 
-/** Returns the objects that the text of `packed-refs` lists, by ref. */
+/** Parses `packed-refs` into a map from ref name to object id. */
 export function parsePackedRefs(text: string): Map<string, string> {
   return new Map([...text.matchAll(/^([0-9a-f]{40,}) (.+)$/gm)].map(([, id = "", name = ""]) => [name, id]));
 }
 
-/** Returns a file's text, with a character for each byte. It is empty if there is no such file. */
+/** Reads a file as latin1. Returns "" if there is no such file. */
 export function readText(tree: FileTree, path: string): string {
   return kindOf(tree.entryAt(path)) === "file" ? readAll(tree.open(path)).toString("latin1") : "";
 }
 
-/** Returns what a ref holds now, which is empty if there is no such ref. */
+/** Returns a ref's current value, or "" if there is no such ref. */
 export function readRef(tree: FileTree, common: string, name: string): string {
   const loose = readText(tree, `${common}/${name}`).trim();
   if (loose) return loose;
@@ -89,7 +92,7 @@ export function readRef(tree: FileTree, common: string, name: string): string {
   return end < 0 ? "" : packed.slice(packed.lastIndexOf("\n", end) + 1, end);
 }
 
-/** Returns the branch or the commit that the text of HEAD names. */
+/** Parses the content of HEAD or of a loose ref, and returns the ref name or the commit id in it. */
 export function headIn(text: string): string {
   return text.replace(/^ref:/, "").trim();
 }

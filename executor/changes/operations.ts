@@ -1,5 +1,5 @@
-// All that the executor asks of a Session's thread. Recording and undoing wait for the disk, and the barrier holds a
-// command until its thread answers, so no Session shares that thread with another.
+// The operations that the executor can call on a Session's worker thread. Recording and undo use blocking I/O, and the
+// write barrier suspends a command until the thread responds, so each Session has its own thread.
 
 import { existsSync } from "node:fs";
 import { refusal } from "../../proto/domain/problems/index.ts";
@@ -34,13 +34,15 @@ import { type ChildChanges, exportChildChanges } from "./worktree/child-changes.
 import { type CommitFetch, fetchCommits, findFetches, listRepositories } from "./worktree/commits.ts";
 import { interceptSharedCall, unshare } from "./worktree/copy-shared-dependencies.ts";
 
-/** Whether a task or a server of the Session may be writing, behind the barrier or without it. */
+/**
+ * Whether a background task or an MCP server may still be writing: behind the write barrier, or in a scanned sandbox.
+ */
 export interface BackgroundWriters {
   barrier: boolean;
   scan: boolean;
 }
 
-/** Names the changes to take back: those of some recordings, or the opposite of those in the Session's worktree. */
+/** Selects what to undo: some recordings, or the inverse of the worktree's changes (which applies the worktree). */
 export interface UndoSubject {
   /** The ids of the recordings, which the protocol calls manifests. */
   manifests: string[];
@@ -59,12 +61,13 @@ export interface RestoreOutcome {
 
 export class Operations {
   readonly #home: string;
-  /** Tells the caller how far a long operation is. It throws if the caller has cancelled. */
+  /** Reports a long operation's progress to the caller. It throws if the caller has cancelled. */
   readonly #progress: (text?: string) => void;
   #opened: Store | undefined;
   #barrier: Barrier | undefined;
+  /** The recording that is open, if any. */
   #live: LiveRecording | undefined;
-  /** The shared directories that a command has tried to move. */
+  /** The shared dependency directories that a command failed to rename, because they are mount points. */
   readonly #refusedMoves = new Set<string>();
 
   constructor(home: string, progress: (text?: string) => void) {
@@ -72,14 +75,14 @@ export class Operations {
     this.#progress = progress;
   }
 
-  /** Starts answering the calls that a seccomp listener gets. */
+  /** Starts the write barrier on a seccomp listener's descriptor. */
   async listen(listener: number): Promise<void> {
     const { Barrier } = await import("./barrier/barrier.ts");
     if (isSupported(process.arch)) this.#barrier = new Barrier(listener, process.arch);
     this.#connectBarrier();
   }
 
-  /** Records what follows for the scope's Run segment. `scans` is for a command that has no barrier. */
+  /** Starts recording for the scope's Run segment. Set `scans` before a command that runs without the write barrier. */
   begin(scope: Scope, scans: boolean): void {
     if (!this.#live) {
       this.#live = new LiveRecording(this.#workspace(scope), this.#progress);
@@ -92,7 +95,7 @@ export class Operations {
     if (scans) this.#live.beginScan();
   }
 
-  /** Keeps the originals that a file tool is about to change. */
+  /** Backs up the files that a file tool is about to change. */
   before(operation: FileOperation): void {
     const { workspace, recorder } = required(this.#live, "the recording");
     const inside = (real: string): string | undefined =>
@@ -105,7 +108,9 @@ export class Operations {
     else if (path) recorder.before(operation.access, path);
   }
 
-  /** Records all that has changed so far. Returns what the model is to be told of calls that the barrier has failed. */
+  /**
+   * Flushes all changes so far to the recording. Returns notes for the model about syscalls that the barrier failed.
+   */
   async settle(background: BackgroundWriters): Promise<string[]> {
     this.#live?.settle(background);
     const refusals = this.#barrier?.takeRefusals() ?? [];
@@ -120,12 +125,14 @@ export class Operations {
     ];
   }
 
+  /** Makes the recorder read each shared dependency directory from the place where its overlay is mounted. */
   redirect(mounts: [path: string, mounted: string][]): void {
     for (const [path, mounted] of mounts) {
       this.#live?.workspace.tree.redirects.set(encodePath(path), encodePath(mounted));
     }
   }
 
+  /** Replaces those of the worktree's shared dependency directories with private copies. */
   async unshare(scope: Scope, paths: readonly string[]): Promise<void> {
     for (const shared of listSharedIn(scope).filter(({ path }) => paths.includes(path))) {
       await unshare(this.#workspace(scope), shared);
@@ -133,7 +140,7 @@ export class Operations {
     }
   }
 
-  /** Leaves the thread ready for another Session. */
+  /** Closes the recording, and resets the thread so that another Session can use it. */
   end(): void {
     const live = this.#live;
     this.#live = undefined;
@@ -147,7 +154,10 @@ export class Operations {
     return diffWorkspace(this.#workspace(scope), mayGrow);
   }
 
-  /** `background` is absent while an effect is under way, whose changes then count as far as they have come. */
+  /**
+   * Returns the subject's diff, or else a dry run of undoing it. `background` is undefined while an effect is in
+   * progress, and its changes are then included as far as they have got.
+   */
   async compare(
     scope: Scope,
     subject: UndoSubject,
@@ -160,7 +170,7 @@ export class Operations {
     return withFetches(comparison, fetches);
   }
 
-  /** With `whole`, a conflict in a source file stops the whole restore. */
+  /** Undoes the subject. With `whole`, it is all or nothing: a conflict in any source file aborts it. */
   async restore(
     scope: Scope,
     subject: UndoSubject,
@@ -183,7 +193,7 @@ export class Operations {
     return { comparison, failures: applied.failures, isRefused: false };
   }
 
-  /** Puts the checks' own files back as they were, in a throwaway copy of the workspace. */
+  /** Reverts the Session's changes to check files (tests and their config), in a throwaway copy of the workspace. */
   async restoreCheckFiles(scope: Scope, copy: string): Promise<void> {
     const workspace = this.#workspace(scope);
     const own = [recordingIdentityOf(scope).id].filter((id) => hasLog(workspace, id));
@@ -208,7 +218,7 @@ export class Operations {
     writeBase(worktree, [...files, ...(await listRepositories(worktree, files))]);
   }
 
-  /** Adds a file that has just been copied from the origin into the worktree, with its time. */
+  /** Adds a file to the base listing after it was copied, with its mtime, from the user's directory to the worktree. */
   addToBaseListing(scope: Scope, real: string): void {
     const worktree = this.#workspace(scope);
     const path = worktree.pathOf(real);
@@ -222,11 +232,11 @@ export class Operations {
     return exportChildChanges(this.#worktree(scope), source, parent);
   }
 
-  /** Ends the recordings that an executor left when it died. */
+  /** Finalises the recordings that a crashed executor left open. */
   recover(): void {
     for (const marker of readMarkers(this.#store.directory)) {
       try {
-        // A workspace that is away, as on a disk that is not mounted, must not be taken for emptied.
+        // A missing workspace, as on an unmounted disk, must not be recorded as a deletion of all its files.
         if (existsSync(marker.scope.workspace)) LiveRecording.recover(this.#workspace(marker.scope));
       } catch (error) {
         logFailure("A recording could not be ended", error);
@@ -235,12 +245,12 @@ export class Operations {
     }
   }
 
-  /** Lets a fork keep the recordings of the Session that it came from. */
+  /** Makes a forked Session a co-owner of its parent's recordings. */
   share(from: SessionRef, to: SessionRef): void {
     shareRecordings(this.#store, ownerNameOf(from), ownerNameOf(to));
   }
 
-  /** Drops the recordings that only this Session had. */
+  /** Deletes the recordings that only this Session owns. */
   forget(session: SessionRef): void {
     forgetSessions(this.#store, [ownerNameOf(session)]);
   }
@@ -269,7 +279,10 @@ export class Operations {
     return this.#workspace({ ...scope, workspace });
   }
 
-  /** With `forUndo`, the shared directories that the changes lie in are copied, so that those can be taken back. */
+  /**
+   * Loads the subject's changes. With `forUndo`, it also unshares each shared dependency directory that they touch,
+   * because an undo can only write to a private copy.
+   */
   async #load(
     scope: Scope,
     subject: UndoSubject,
@@ -293,7 +306,7 @@ export class Operations {
     return { set, fetches: [] };
   }
 
-  /** An undo that has begun goes on to its end, whether or not its caller still listens. */
+  /** Ignores cancellation, because an undo that has started must run to completion. */
   #reportProgress(text: string): void {
     try {
       this.#progress(text);
@@ -314,7 +327,7 @@ export class Operations {
   }
 }
 
-/** Adds the refs that applying a worktree makes. */
+/** Adds the refs that applying a worktree would create. */
 function withFetches(comparison: Comparison, fetches: readonly CommitFetch[]): Comparison {
   return { ...comparison, fetched: fetches.flatMap(({ refs }) => refs) };
 }

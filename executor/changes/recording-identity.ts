@@ -1,4 +1,4 @@
-// Names recordings and Sessions for the store.
+// Derives the ids under which the store files recordings and Sessions.
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { required } from "../../proto/sys/errors.ts";

@@ -1,4 +1,5 @@
-// Carries an error from a Session's thread to the executor. Cloning an error would lose its class and its fields.
+// Serialises an error from a Session's worker thread for the executor. Structured cloning would lose its class and
+// fields.
 import type { Problem, Result } from "../../proto/gen/qi/v1/types.ts";
 import { codeOf, isProgrammingError, messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { ToolFailure } from "../base/results.ts";

@@ -1,4 +1,4 @@
-// A Session's thread. It carries out the executor's requests in turn, and answers the barrier between them.
+// A Session's worker thread. It handles the executor's requests one at a time, and serves the write barrier in between.
 
 import { parentPort, workerData } from "node:worker_threads";
 import pLimit, { type LimitFunction } from "p-limit";
@@ -14,7 +14,7 @@ const port = required(parentPort ?? undefined, "the thread's port");
 let current: ThreadRequest | undefined;
 let reportedAtMs = 0;
 
-/** Throws if the request has been cancelled. Without a text, that is all that it does. */
+/** Throws if the request has been cancelled. Otherwise it sends the text, if any, with throttling. */
 function reportProgress(text?: string): void {
   if (current?.cancelled && Atomics.load(current.cancelled, 0)) {
     throw new ToolFailure("CANCELLED", "[cancelled before it began]", { outcome: "cancelled" });

@@ -1,4 +1,4 @@
-// The executor's side of a Session's thread.
+// The executor's handle on a Session's worker thread, which records and undoes changes (see operations.ts).
 
 import { Worker } from "node:worker_threads";
 import { messageOf } from "../../proto/sys/errors.ts";
@@ -11,7 +11,7 @@ export interface ThreadRequest {
   id: number;
   name: keyof Operations;
   args: unknown[];
-  /** The executor sets it to 1 to stop an operation that can be stopped. */
+  /** A flag in shared memory, which the executor sets to 1 to cancel the operation. */
   cancelled?: Int32Array;
 }
 
@@ -22,7 +22,7 @@ export interface ThreadReply {
   failure?: ThreadError;
 }
 
-/** Follows an operation that may take long. */
+/** Receives the progress of a long operation, and can cancel it. */
 export interface ProgressObserver {
   signal?: AbortSignal;
   onProgress(text: string): void;
@@ -72,7 +72,9 @@ export class ChangesThread {
     );
   }
 
-  /** Returns what starts sandboxes behind this thread's barrier, or else why there can be no barrier here. */
+  /**
+   * Returns the spawner that starts sandboxes behind this thread's write barrier, or the reason why it is unavailable.
+   */
   spawner(): Promise<BarrierSpawner | string> {
     this.#spawner ??= this.#startSpawner().catch((error: unknown) => {
       logIfBug(error);
@@ -97,7 +99,8 @@ export class ChangesThread {
   }
 
   /**
-   * A spawner that fails its trial is kept open too, since its listener must stay open while this thread watches it.
+   * The spawner is closed only when the worker exits, even if its self-test fails, because the worker is polling its
+   * listener.
    */
   async #startSpawner(): Promise<BarrierSpawner> {
     const spawner = await BarrierSpawner.start();
@@ -114,12 +117,14 @@ export class ChangesThread {
   }
 }
 
-/** glibc keeps what a thread has freed, which for many Sessions is most of the executor's memory. */
+/**
+ * Returns freed memory to the OS. glibc retains it after a thread exits, and with many Sessions that dominates our RSS.
+ */
 async function trimHeap(): Promise<void> {
   try {
     const { default: koffi } = await import("koffi");
     koffi.load(null).func("int malloc_trim(size_t pad)")(0);
   } catch {
-    // Other C libraries have no such call.
+    // Only glibc has `malloc_trim`.
   }
 }

@@ -1,4 +1,5 @@
-// One Run's workspace, with the store and the repository that recording and undoing need.
+// One Run's workspace, with the store and the repository that recording and undo need. `scope.origin` is the user's
+// directory, and `scope.workspace` is where the files really are. The two differ only in a worktree.
 
 import { join, relative } from "node:path";
 import { DEFAULT_UNDO_BUDGET_BYTES } from "../../proto/domain/undo-budget.ts";
@@ -18,7 +19,7 @@ import type { Store } from "./store/store.ts";
 
 /** A directory whose changes are recorded. */
 export interface Root {
-  /** The directory's path as commands know it. */
+  /** The directory's absolute path inside the sandbox. */
   target: string;
   /** The same directory as an encoded path. */
   path: string;
@@ -29,7 +30,7 @@ export class Workspace {
   readonly scope: Scope;
   readonly store: Store;
   readonly tree: FileTree;
-  /** The workspace, and the repository's own directory if that lies outside it. */
+  /** The workspace, and also the git directory if that is outside it. */
   readonly roots: Root[];
   readonly git: GitDirectories;
   /** The workspace's path in its repository, which is empty or ends with a slash. */
@@ -55,7 +56,7 @@ export class Workspace {
     return this.scope.undoBudgetBytes || DEFAULT_UNDO_BUDGET_BYTES;
   }
 
-  /** Turns a path on this machine into an encoded path. */
+  /** Converts an absolute host path to an encoded path. */
   pathOf(real: string): string {
     return encodePath(relative(this.scope.workspace, real));
   }
@@ -64,7 +65,7 @@ export class Workspace {
     return join(this.scope.workspace, decodePath(path));
   }
 
-  /** Whether the file's name or place says that it holds secrets. */
+  /** True if the file may contain secrets, judging by its name and location. */
   isSensitive(path: string): boolean {
     const { sensitive, unreadable } = pathRulesOf(this.scope);
     const real = this.realPathOf(path);
@@ -72,8 +73,8 @@ export class Workspace {
   }
 
   /**
-   * Returns a reader for the project's repository, or for the one whose own directory is given. Outside git it reads an
-   * empty one.
+   * Returns a reader for the project's repository, or for the given git directory. If the project has no repository, it
+   * behaves like an empty one.
    */
   gitReader(directory?: string): GitReader {
     const real = directory && this.realPathOf(directory);

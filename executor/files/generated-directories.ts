@@ -1,8 +1,12 @@
-// Tells by their names the directories that hold what a tool can make again. Changes there are recorded like any
-// other. The names only decide what is worth a person's attention, and what is worth merging.
+// Recognises dependency and build-output directories by name. Changes there are recorded and undone like any other. The
+// names only affect how changes are reported, and whether they are merged.
 
-/** These count as ignored even where no .gitignore says so. */
+/** Dependency directories and caches. They are treated as git-ignored even if no .gitignore lists them. */
 const DEPENDENCIES = ["node_modules", ".venv", "__pycache__", ".pytest_cache"];
+/**
+ * Build output and tool caches. These names can also hold source, so git's ignore rules decide whether they are
+ * ignored.
+ */
 const OUTPUT = `
   venv vendor .tox .nox .mypy_cache .ruff_cache .hypothesis .eggs htmlcov
   target build _build dist out obj coverage .nyc_output .cache .gradle .dart_tool .terraform Pods
@@ -13,12 +17,12 @@ const OUTPUT = `
 const IN_DEPENDENCIES: RegExp = matchBelow(DEPENDENCIES);
 const IN_GENERATED: RegExp = matchBelow([...DEPENDENCIES, ...OUTPUT]);
 
-/** Returns the outermost directory of dependencies that the path lies in, with a slash at its end. */
+/** Returns the outermost dependency directory that contains the path, with a trailing slash. */
 export function dependencyDirectoryOf(path: string): string | undefined {
   return IN_DEPENDENCIES.exec(path)?.[0];
 }
 
-/** Whether the path lies in a directory of dependencies or build output. A directory's own path needs a slash. */
+/** True if the path is in a dependency or build-output directory. To test a directory itself, add a trailing slash. */
 export function isGenerated(path: string): boolean {
   return IN_GENERATED.test(path);
 }

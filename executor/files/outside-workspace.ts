@@ -1,4 +1,4 @@
-// The places outside the workspace that file tools reach with no grant, and the grant that any other would need.
+// Handles file tools' paths outside the workspace: which are allowed by default, and which mount the others would need.
 import { dirname, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { ResourceArea } from "../../proto/gen/qi/v1/types.ts";
@@ -8,14 +8,17 @@ import { rebasePath, tryLstat } from "./path-info.ts";
 import { homesOf } from "./sensitive.ts";
 import { isSandboxOwn, isTooWide } from "./system-paths.ts";
 
-/** Returns the directory that the Session's commands have as /tmp. With no sandbox they have the machine's own. */
+/**
+ * Returns the host directory that the Session's commands see as /tmp. It is undefined if they run without a sandbox.
+ */
 export function sessionTmpOf({ home, session, sandbox }: Scope): string | undefined {
   return session && sandbox !== "host" ? sessionTmp(home, session) : undefined;
 }
 
 /**
- * Returns where a path under /tmp really is. It is in the Session's own /tmp, unless it lies in or beside a directory
- * that the Run was given, or only the machine has it. In that last case a denial can name the flag that would show it.
+ * Maps a path under /tmp to the Session's private /tmp. The host path is kept in two cases. One is that its top-level
+ * entry in /tmp contains the workspace, Qi's home or a mount. The other is that this entry exists only on the host, so
+ * that a denial can say which mount is needed.
  */
 export function mapToSessionTmp(scope: Scope, path: string, writing: boolean): string {
   const tmp = sessionTmpOf(scope);
@@ -40,8 +43,8 @@ export function areaOf(scope: Scope, real: string): ResourceArea {
 }
 
 /**
- * Returns what has to be mounted to show a real path: its directory, or itself if that is too wide. The result is empty
- * if no mount would be allowed.
+ * Returns the path to mount so that `real` becomes visible: its directory, or the file itself if the directory is too
+ * broad. Returns "" if no mount would be allowed.
  */
 export function narrowestMount(real: string, scope: Scope): string {
   const own = privateDirectories(scope.home);

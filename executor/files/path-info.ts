@@ -1,5 +1,5 @@
-// Small helpers for paths and files. Most give an empty answer, instead of throwing, for a path that cannot be reached.
-// Each of their `try` blocks holds only calls to the system, so none can hide a bug.
+// Small helpers for paths and files. Most return an empty value for an inaccessible path, instead of throwing. Their
+// `try` blocks contain only file system calls, so they cannot hide a bug.
 import {
   accessSync,
   constants,
@@ -16,7 +16,7 @@ import { codeOf } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { MAX_MANIFEST_BYTES } from "../base/limits.ts";
 
-/** A file's clock moves in ticks, and so runs a little behind. */
+/** File timestamps come from a coarse clock, so they can lag `Date.now()` by this much. */
 export const FILE_CLOCK_TICK_MS = 12;
 const READ_AND_ENTER = 0o5;
 
@@ -46,7 +46,7 @@ export function listAncestors(path: string): string[] {
   return path === "/" ? [] : [...listAncestors(dirname(path)), dirname(path)];
 }
 
-/** Whether a sandbox cannot list a directory. Root has no capability there, so the mode binds it too. */
+/** True if a sandbox cannot list the directory. Root has no capabilities there, so the mode applies to root too. */
 export function isUnlistable(directory: string): boolean {
   try {
     accessSync(directory, constants.R_OK | constants.X_OK);
@@ -58,20 +58,20 @@ export function isUnlistable(directory: string): boolean {
   }
 }
 
-/** Returns the three mode bits that apply to root as an ordinary user: the owner's, the group's or everyone's. */
+/** Shifts the mode so that its low three bits are the ones that apply to root without capabilities. */
 function permissionsOfRoot({ mode, uid, gid }: Stats): number {
   if (uid === 0) return mode >> 6;
   return gid === process.getgid?.() ? mode >> 3 : mode;
 }
 
-/** Throws for anything but a small regular file, so that a pipe in its place blocks nothing. */
+/** Throws for anything but a small regular file, so that a FIFO at that path cannot block the executor. */
 export function readSmallFile(path: string): string {
   const stats = lstatSync(path);
   if (!stats.isFile() || stats.size > MAX_MANIFEST_BYTES) throw new Error(`${path} is not a small file`);
   return new TextDecoder().decode(readFileSync(path));
 }
 
-/** Works like `readSmallFile`, but returns an empty text where that throws. */
+/** Works like `readSmallFile`, but returns "" instead of throwing. */
 export function readTextOrEmpty(path: string): string {
   try {
     return readSmallFile(path);
@@ -80,7 +80,7 @@ export function readTextOrEmpty(path: string): string {
   }
 }
 
-/** Works like `readTextOrEmpty`, but the path may be a link, as a settings file often is. */
+/** Works like `readTextOrEmpty`, but follows symlinks, which config files often are. */
 export function readLinkedText(path: string): string {
   return readTextOrEmpty(tryRealpath(path) ?? path);
 }
@@ -93,7 +93,7 @@ export function tryReaddir(directory: string): Dirent[] {
   }
 }
 
-/** Returns a text that changes whenever the file is written or replaced. */
+/** Returns a fingerprint of a file's stats, which changes whenever the file is written or replaced. */
 export function stampOf(stats: Stats | undefined): string {
   return `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
 }

@@ -1,5 +1,5 @@
-// Finds the paths in a tree that PathRules protect. The search runs before and after every command, so it remembers
-// what it found below each directory, and goes down again only where something may have changed.
+// Finds the paths in a directory tree that PathRules protect. The search runs before and after every command, so it
+// caches its results for each subtree, and only descends where something may have changed.
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { MAX_SEARCHED_DIRECTORIES } from "../base/limits.ts";
@@ -10,22 +10,30 @@ import { type DirectoryCache, directoryCache } from "./watch/directory-cache.ts"
 
 export interface Finding {
   path: string;
-  /** `undecodable` is for a directory that has a name in it which is not UTF-8. No search goes below that name. */
+  /**
+   * What the path is:
+   * - `withheld`: a sensitive file that the user has not revealed. `revealed` is one that they have.
+   * - `unreadable`, `unwritable`: the policy denies that access. A directory that cannot be listed is unreadable too.
+   * - `repository`: a directory that contains `.git`.
+   * - `settings`: a config file that may contain a secret, although its name is not a sensitive one.
+   * - `generated`: a directory that is marked as a tool's output.
+   * - `undecodable`: a directory with an entry whose name is not UTF-8. The search cannot descend into that entry.
+   */
   kind: "withheld" | "unreadable" | "unwritable" | "repository" | "revealed" | "settings" | "generated" | "undecodable";
 }
 
-/** What the rules say of one directory's own entries. The object stays the same until the directory is read again. */
+/** The findings among a directory's direct entries. The object keeps its identity until the directory is reread. */
 export interface DirectoryFindings {
   path: string;
   listing: Listing;
   /** Settings files are left out, because there are many. `settingsIn` lists them. */
   findings: readonly Finding[];
-  /** The names of the directories that a search enters. */
+  /** The names of the subdirectories that the search descends into. */
   searched: readonly string[];
   isGenerated: boolean;
 }
 
-/** A directory and all below it. The object stays the same until one of those directories is read again. */
+/** A directory and everything below it. The object keeps its identity until one of those directories is reread. */
 export interface Subtree {
   contents: DirectoryFindings;
   children: readonly Subtree[];
@@ -34,11 +42,11 @@ export interface Subtree {
   directoryCount: number;
 }
 
-/** What a finder remembers of a directory. */
+/** A finder's cache entry for one directory. */
 interface Memo {
   contents: DirectoryFindings;
   subtree?: Subtree;
-  /** The directory's revision for which the subtree holds. Absent if some directory in it has no watch. */
+  /** The directory revision for which `subtree` is valid. It is absent if a directory in it has no inotify watch. */
   revision?: number;
 }
 
@@ -50,20 +58,22 @@ interface Search {
   unwatchedCount: number;
 }
 
-/** These hold other people's code. Its keys are test fixtures, and hiding its certificates would break it. */
+/**
+ * The search skips these. Key files in third-party code are test fixtures, and hiding its certificates would break it.
+ */
 const DEPENDENCIES = ["node_modules", "site-packages", "__pycache__"];
 
-/** Files that may hold a secret although their names are not sensitive ones: all that are not plainly code or media. */
+/** Matches config-like names: files that may contain a secret, although their names are not sensitive ones. */
 const SETTINGS_NAME =
   /^\.|^[^.]+$|\.(json[c5]?|ya?ml|toml|ini|cfg|conf|config|properties|xml|txt|tfvars|vars|local|bak)$|secret|token|cred|auth|pass|key|local|config|settings|private|env/i;
-/** A directory that has one of these files is a tool's output, and holds nobody's settings. */
+/** A directory that contains one of these files is a tool's output, so it has no user config. */
 const GENERATED_MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 const NONE: readonly never[] = [];
 
 const finders = new WeakMap<PathRules, ProtectedPathFinder>();
 
-/** Returns the one finder for a set of rules. All finders share one cache of listings. */
+/** Returns the cached finder for a set of rules. All finders share one cache of directory listings. */
 export function finderOf(rules: PathRules): ProtectedPathFinder {
   const finder = finders.get(rules) ?? new ProtectedPathFinder(rules, directoryCache);
   finders.set(rules, finder);
@@ -100,7 +110,7 @@ export class ProtectedPathFinder {
     this.#cache = cache;
   }
 
-  /** Searches a tree without entering `except`. The cost grows with what has changed, and not with the tree. */
+  /** Searches a tree, skipping the directory `except`. The cost depends on what has changed, not on the tree's size. */
   search(root: string, except = ""): Subtree {
     const search = { root, except, directoryCount: 0, unwatchedCount: 0 };
     if (root !== except) return this.#searchBelow(this.#cache.open(root, "tree"), search);
@@ -108,7 +118,7 @@ export class ProtectedPathFinder {
     return joinSubtree(classifyListing(this.#rules, root, listing), NONE);
   }
 
-  /** Lists all that `search` finds and the settings files too, with those nearest the top first. */
+  /** Lists the findings of `search` plus the settings files, in breadth-first order. */
   listBelow(root: string, except = ""): Finding[] {
     const subtrees = [this.search(root, except)];
     for (const { children } of subtrees) {
@@ -187,7 +197,8 @@ function allFindingsIn(contents: DirectoryFindings): Finding[] {
 function classifyListing(rules: PathRules, directory: string, listing: Listing): DirectoryFindings {
   const findings: Finding[] = [];
   const searched: string[] = [];
-  // A command could lock a directory now, and unlock it once its secrets have gone unnoticed.
+  // An unlistable directory is hidden whole. Otherwise a command could `chmod` it so that the search misses its
+  // secrets.
   if (listing.isUnlistable) findings.push({ path: directory, kind: "unreadable" });
   const isDirectoryUnwritable = rules.unwritable(directory);
   const dependsOnlyOnName = rules.dependsOnlyOnNameIn(directory);
@@ -198,7 +209,7 @@ function classifyListing(rules: PathRules, directory: string, listing: Listing):
       isGenerated ||= GENERATED_MARKERS.includes(name);
       isUndecodable ||= name.includes("\ufffd");
       const isSearched = type === "directories" && name !== ".git" && !DEPENDENCIES.includes(name);
-      // Nearly every entry is settled by its name here, which spares building and testing its path.
+      // This fast path decides nearly every entry by its name, without building and matching its path.
       if (dependsOnlyOnName) {
         if (isSearched) searched.push(name);
         if (isSearched || (name !== ".git" && !isSensitiveName(name))) continue;

@@ -21,7 +21,7 @@ const byPathAndLine: Intl.Collator["compare"] = (a, b) => a.localeCompare(b, "en
 export interface SearchContext {
   scope: Scope;
   artifacts: Artifacts;
-  /** A long line is never cut in the middle of one of these. */
+  /** Fingerprints of possible secrets. A long line is never truncated in the middle of one. */
   secrets: { candidates: readonly Fingerprint[] };
   signal: AbortSignal;
 }
@@ -61,6 +61,7 @@ export async function runRipgrep(
   for await (const printed of search) {
     const line = isTemporary ? printed.replace(place, () => source.shown) : printed.replace(/^\.\//, "");
     const [file = "", text] = line.split("\0");
+    // ripgrep prints a notice about a binary file after its path, with no NUL in between.
     const fileWithoutNotice =
       text === undefined ? file.replace(/: (binary file matches|WARNING: stopped).*/, "") : file;
     if (isHidden(fileWithoutNotice) || !isWanted(file)) continue;
@@ -73,6 +74,7 @@ export async function runRipgrep(
   const { stderr, exitCode, timedOut, shortMessage } = await search;
   if (timedOut) throw new ToolFailure("TIMEOUT", `The search took over ${SEARCH_TIMEOUT_MS} ms. Narrow its path.`);
   if (lines.length === 0 && exitCode === undefined) throw new Error(shortMessage);
+  // ripgrep exits with 2 on any error, so its message is the only sign of an invalid pattern.
   if (lines.length === 0 && exitCode === 2 && /regex|pattern/.test(stderr)) {
     throw new ToolFailure("INVALID_ARGUMENTS", stderr);
   }
@@ -80,14 +82,14 @@ export async function runRipgrep(
   return [...lines.slice(0, MAX_MATCHES).sort(byPathAndLine), ...more].join("\n");
 }
 
-/** The glob is matched here, because one that is given to ripgrep overrides the ignore files. */
+/** The glob is matched here, because ripgrep's own `--glob` would override the ignore files. */
 function makeGlobFilter(glob: string | undefined, source: ReadSource): (file: string) => boolean {
   if (!glob) return (): boolean => true;
   const matches = createGlobTest([glob], { basename: !glob.includes("/") });
   return (file): boolean => matches(file) || (source.shown !== "." && matches(relative(source.shown, file)));
 }
 
-/** A search says nothing of a hidden file, because the fact that it matches would give it away, one guess at a time. */
+/** Hidden files are omitted entirely, because even reporting a match would leak their content, one guess at a time. */
 function makeHiddenFileTest(
   scope: Scope,
   { resource }: ReadSource,
@@ -96,15 +98,18 @@ function makeHiddenFileTest(
   const rules = pathRulesOf(scope);
   return (file): boolean => {
     const path = resolve(scope.workspace, file);
-    // A mount may hold the user's own directory, which a worktree stands in for.
+    // In a worktree, the user's own directory is hidden, even if a mount contains it.
     if (scope.origin !== scope.workspace && isWithin(scope.origin, path)) return true;
     if (resource.kind !== "file" || resource.area === "temporary") return false;
     return rules.unreadable(path) || (searchesContent && rules.withheld(path));
   };
 }
 
-/** Masking finds only whole keys, so a line that ripgrep cut in what may be a key is cut ahead of it. */
+/**
+ * Masking only finds complete secrets, so if ripgrep truncated the line inside a possible one, this removes the rest.
+ */
 function withoutCutKey(line: string, secrets: readonly Fingerprint[]): string {
+  // ripgrep appends this marker to a line that it truncates.
   const cut = line.lastIndexOf(" [... ");
   if (cut < 0) return line;
   const starts = secrets.map(({ prefix, length }) => line.indexOf(prefix, cut - length + 1));

@@ -1,5 +1,5 @@
-// Tells by name and location which files hold secrets. The broker decides whether a single file may be shown. Code
-// that lists or mounts many files at once applies the same policy through PathRules.
+// Recognises files that contain secrets, by name and location. For a single file, the broker decides whether it may be
+// shown. Code that lists or mounts many files at once applies the same policy through PathRules.
 import { homedir } from "node:os";
 import { basename, isAbsolute, join, resolve } from "node:path";
 import picomatch from "picomatch";
@@ -17,10 +17,13 @@ const SENSITIVE = [
 ];
 /** One pattern is faster than five, and a search tries it on every name in a tree. */
 const ANY_SENSITIVE = new RegExp(SENSITIVE.map(({ source }) => source).join("|"), "i");
+/** Exceptions to SENSITIVE: samples, type declarations and public certificates. */
 const HARMLESS =
   /(^|[._-])(example|sample|template|dist)(\.env)?$|\.d\.ts$|^(ca|cacert|ca-bundle|cert|chain|fullchain|public)\.pem$/i;
 
-/** These are relative to a home directory. Start-up files and histories are here because keys get exported in them. */
+/**
+ * These are relative to a home directory. Shell rc files and histories are listed because people export API keys there.
+ */
 const HOME_CREDENTIALS = `
   .ssh .gnupg .password-store .1password .pki .local/share/keyrings Library/Keychains
   .aws .azure .config/gcloud .oci .kube .docker .colima .lima .orbstack .config/containers/auth.json
@@ -34,7 +37,7 @@ const HOME_CREDENTIALS = `
   .bash_history .zsh_history .local/share/fish .python_history .node_repl_history .psql_history .mysql_history`
   .trim()
   .split(/\s+/);
-/** Root can read these even with no capability. */
+/** Root owns these, so it can read them even without capabilities. */
 const SYSTEM_CREDENTIALS = [
   "/etc/shadow",
   "/etc/shadow-",
@@ -43,27 +46,30 @@ const SYSTEM_CREDENTIALS = [
   ...["rsa", "ecdsa", "ed25519"].map((kind) => `/etc/ssh/ssh_host_${kind}_key`),
 ];
 
+/** Options for `picomatch.scan`, which extracts the literal prefix of a glob. */
 const LITERAL_BASE = { nonegate: true, unescape: true };
 
 const ACCOUNT_HOME: string = findAccountHome();
 
 /** What a Run's policy says about paths. */
 export interface PathRules {
-  /** The file's content needs a person's grant, whether or not that was given. */
+  /** The file may contain secrets, so reading it needs the user's permission, whether or not they have given it. */
   sensitive: PathTest;
-  /** The user has granted the file's content. */
+  /** The user has allowed the file to be read. */
   revealed: PathTest;
   /** The file is sensitive, and has not been revealed. */
   withheld: PathTest;
+  /** The policy's `denyRead` matches the path. Unlike `withheld`, this is not lifted by revealing the file. */
   unreadable: PathTest;
+  /** The policy's `denyWrite` matches the path. */
   unwritable: PathTest;
-  /** In such a directory, none of those tests holds for an entry unless its name is a sensitive one. */
+  /** True for a directory where the tests above can only match entries with sensitive names. It enables a fast path. */
   dependsOnlyOnNameIn: PathTest;
-  /** The places outside projects that hold credentials. They need not exist. */
+  /** The well-known locations of credentials outside projects. They need not exist. */
   credentials: string[];
 }
 
-/** Building the rules costs more than most calls do, and the same few are asked for at every Step. */
+/** Building the rules costs more than most tool calls do, and every Step needs the same few, so they are cached. */
 const cachedRules = new Map<string, PathRules>();
 const MAX_CACHED_RULES = 32;
 
@@ -81,7 +87,7 @@ function makePathRules({ workspace, environment, policy = Policy.create() }: Sco
     ...homes.flatMap((home) => HOME_CREDENTIALS.map((name) => join(home, name))),
     ...SYSTEM_CREDENTIALS,
   ].filter(
-    // A user who chose a workspace inside one of these means to work there.
+    // A location that contains the workspace is exempt, because the user chose to work there.
     (place) => !isWithin(place, workspace),
   );
   const listed = createPathTest(policy.sensitive, workspace, "forbid");
@@ -113,12 +119,12 @@ function overlapsAny(directory: string, places: readonly string[]): boolean {
   return places.some((place) => isWithin(place, directory) || isWithin(directory, place));
 }
 
-/** Returns the Run's HOME, and the account's own if that is another. */
+/** Returns the Run's $HOME, and the OS account's home directory if that differs. */
 export function homesOf({ HOME = "" }: Scope["environment"]): string[] {
   return [...new Set([HOME, ACCOUNT_HOME])].filter(isAbsolute);
 }
 
-/** In a container, a user often has no account. */
+/** Returns "" if the user has no passwd entry, which is common in containers. */
 function findAccountHome(): string {
   try {
     return homedir();

@@ -16,7 +16,7 @@ export function resolveSkillFile(scope: Scope, directory: string, path: string):
   if (!real || !isWithin(directory, real)) return undefined;
   const runRules = pathRulesOf(scope);
   if (runRules.unreadable(real) || (isWithin(scope.workspace, real) && runRules.sensitive(real))) return undefined;
-  // Qi's own home counts as sensitive, and holds the user's skills, so a skill is judged as if it were a workspace.
+  // Qi's home is sensitive but contains the user's skills, so the rules are evaluated with the skill as the workspace.
   return pathRulesOf({ ...scope, workspace: directory }).sensitive(real) ? undefined : real;
 }
 

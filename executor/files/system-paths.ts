@@ -1,4 +1,4 @@
-// Lists the system's directories, which hold nobody's private files, and those that are too wide to show whole.
+// Lists the system directories, which contain no private files, and the directories that are too broad to mount whole.
 import { dirname } from "node:path";
 import { isWithin } from "../../proto/sys/paths.ts";
 
@@ -14,9 +14,9 @@ const MACOS = `
 /** Every sandbox shows these, read-only. The resolver's file is listed because it is often a link into /run. */
 export const SYSTEM_PATHS: readonly string[] = (process.platform === "darwin" ? MACOS : LINUX).trim().split(/\s+/);
 
-/** A sandbox has its own of these. */
+/** A sandbox has its own private versions of these. */
 const OWN = ["/proc", "/dev", "/run/qi"];
-/** Many people or programs keep their files directly in these. */
+/** These directories contain files of many users or programs. */
 const SHARED = /^(\/private)?\/(tmp|var|var\/(tmp|lib|run)|run|run\/user(\/\d+)?|home|Users|mnt|media|srv|Volumes)$/;
 const HOME_PARENTS = ["/home", "/Users"];
 
@@ -32,7 +32,7 @@ export function isHome(directory: string, homes: readonly string[]): boolean {
   return homes.includes(directory) || HOME_PARENTS.includes(dirname(directory));
 }
 
-/** Whether a directory is a shared one or a home, or holds one of the given paths. */
+/** True if a directory is too broad to mount: it is the root, shared or a home, or contains one of `keptHidden`. */
 export function isTooWide(directory: string, keptHidden: readonly string[]): boolean {
   return (
     directory === "/" ||

@@ -1,4 +1,4 @@
-// Resolves the path that a tool is given to where it really leads. The broker decides whether that may be touched.
+// Resolves a tool's path argument to a real path. The broker then decides whether the tool may access it.
 import { lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -21,9 +21,9 @@ export interface FileTarget {
   real: string;
   /** The path as the model and the user see it, which is relative inside the workspace. */
   shown: string;
-  /** The file's content needs a person's grant. */
+  /** The file may contain secrets, so reading it needs the user's permission. */
   sensitive?: boolean;
-  /** Only a file outside the workspace has an area, and a mount that would show it. */
+  /** These are set only outside the workspace: the kind of location, and the path to mount to make the file visible. */
   area?: ResourceArea;
   mount?: string;
 }
@@ -54,12 +54,12 @@ export function resolveReadable(scope: Scope, path: string): ReadSource {
   };
 }
 
-/** Resolves a file to change. A link is followed, so the link itself stays. */
+/** Resolves a file to write to. A symlink is followed, so its destination is written and the link is preserved. */
 export function resolveWritable(scope: Scope, path: string): FileTarget {
   return checkUnprotected(scope, path, resolveTarget(scope, path, true));
 }
 
-/** Resolves a directory entry to move or remove. A link is not followed, so it is the link that goes. */
+/** Resolves a directory entry to move or remove. A final symlink is not followed, so the link itself is affected. */
 export function resolveWritableEntry(scope: Scope, path: string): FileTarget {
   const full = toAbsolute(scope, path, true);
   const real = join(followInWorkspace(scope, dirname(full)), basename(full));
@@ -71,7 +71,7 @@ export function fileResource({ real, sensitive, area, mount }: FileTarget): Reso
 }
 
 /**
- * Returns the first protected file that would go along if a directory moved. One is enough for the broker to deny it.
+ * Returns the first protected file inside a directory that is about to move. One is enough for the broker to deny it.
  */
 export function listProtectedInside(scope: Scope, { real }: FileTarget): Resource[] {
   if (!isWithin(scope.workspace, real) || !tryLstat(real)?.isDirectory()) return [];
@@ -88,8 +88,8 @@ export function notFound(shown: string): ToolFailure {
 }
 
 /**
- * Throws for .git and .qi, whose files could start a process later. File tools run outside the sandbox, so no mount
- * stops them.
+ * Throws for paths in .git and .qi, whose hooks and config could run code later. File tools run outside the sandbox, so
+ * its read-only mounts do not stop them.
  */
 export function checkUnprotected(scope: Scope, path: string, found: FileTarget): FileTarget {
   const { workspace } = scope;
@@ -127,11 +127,13 @@ function toAbsolute(scope: Scope, path: string, writing: boolean): string {
   return mapToSessionTmp(scope, rebasePath(resolve(origin, expanded), origin, workspace), writing);
 }
 
-/** In a worktree, a link into the user's directory leads to the same place in the copy, as it does for commands. */
+/**
+ * Resolves symlinks as a command would. In a worktree, a link into the user's directory leads into the copy instead.
+ */
 function followInWorkspace(scope: Scope, path: string): string {
   const { origin, workspace } = scope;
   let real = realPath(path);
-  // A link that a command made to /tmp means the Session's.
+  // A symlink to /tmp refers to the Session's private /tmp.
   if (real !== path) real = realPath(mapToSessionTmp(scope, real, false));
   for (let links = 0; origin !== workspace && isWithin(origin, real); links += 1) {
     if (links > MAX_LINKS) throw notFound(path);
@@ -140,12 +142,12 @@ function followInWorkspace(scope: Scope, path: string): string {
   return real;
 }
 
-/** `named` is the path before its links were followed, whose name counts too. */
+/** `named` is the path before symlinks were resolved. The file is sensitive if either of the two paths is. */
 function describeTarget(scope: Scope, real: string, named = real): FileTarget {
   const { workspace } = scope;
   const inside = isWithin(workspace, real);
   const area = inside ? "no_area" : areaOf(scope, real);
-  // All that is there came from the Session's own commands.
+  // Everything in the private /tmp came from the Session's own commands, so nothing there is sensitive.
   if (area === "temporary") return { real, area, shown: rebasePath(real, sessionTmpOf(scope) ?? "", "/tmp") };
   const rules = pathRulesOf(scope);
   const looksSensitive = rules.sensitive(real) || (rules.sensitive(named) && !isHarmlessSample(real));

@@ -1,4 +1,4 @@
-// Finds the files that a command line names and that changed while it ran. The kernel uses their hashes to notice a
+// Finds the files that appear in a command line and that changed while it ran. The kernel uses their hashes to detect a
 // model that keeps editing one file back and forth through the shell.
 
 import { lstatSync, readFileSync, realpathSync } from "node:fs";
@@ -27,7 +27,7 @@ export function listTouchedFiles(line: string, sinceMs: number, scope: Scope): F
       if (realpathSync(path) !== path || withheld(path) || unreadable(path)) return [];
       return { path, hash: sha256(readFileSync(path)) };
     } catch (error) {
-      // Most words are no path, and a file may go at any moment.
+      // Most words are not paths, and a file can be deleted at any moment.
       logIfBug(error);
       return [];
     }

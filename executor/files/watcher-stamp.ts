@@ -1,5 +1,5 @@
-// Hashes the names, sizes and times of a watcher's files. Comparing two such stamps needs no other state, so no change
-// is missed while Qi is down.
+// Computes the "stamp" that a file watcher polls: a hash of the names, sizes and mtimes of its files. Comparing two
+// stamps needs no other state, so no change is missed while Qi is down.
 import { createHash } from "node:crypto";
 import { rgPath } from "@vscode/ripgrep";
 import { execa } from "execa";

@@ -1,5 +1,4 @@
-// Reads the files that git has kept in commits, in stashes and in the index. A mask on the working file hides none of
-// these.
+// Reads files from git's commits, stashes and index. Hiding the working file in a sandbox does not hide these copies.
 import { MAX_HISTORY_COMMITS, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
 import type { GitReader } from "../files/git/reader.ts";
 
@@ -11,7 +10,10 @@ export interface HistoryFile {
 
 const EVERYTHING = ["--all", "--reflog", "--indexed-objects", "--missing=allow-any", "--ignore-missing"];
 
-/** Leaves out what the `seen` commits already had. Returns undefined if git cannot tell. */
+/**
+ * Lists the wanted files in the history, except those reachable from the `seen` commits. Returns undefined if git
+ * fails.
+ */
 export async function listHistory(
   git: GitReader,
   isWanted: (name: string) => boolean,
@@ -35,7 +37,7 @@ export async function listTips(git: GitReader): Promise<string[]> {
   return (await git.run(["rev-parse", "--all"]))?.toString().split("\n").filter(Boolean) ?? [];
 }
 
-/** Returns the content of those that are small files, as one text. */
+/** Returns the concatenated content of the files, skipping large ones. */
 export async function readHistoryFiles(git: GitReader, stored: readonly HistoryFile[]): Promise<string> {
   if (stored.length === 0) return "";
   const sizes = await git.run(["cat-file", "--batch-check"], { input: stored.map(({ id }) => `${id}\n`).join("") });

@@ -1,6 +1,7 @@
-// Decides what is masked in a call's result, beside providers' keys. A value is a candidate if a withheld file or
-// variable has it, or if it has a vendor's shape. It is masked unless the project's source or a revealed file has it.
-// The kernel then puts back those that the user or the model wrote.
+// Decides which secrets are masked in a tool call's result, in addition to the providers' API keys. A value is a
+// candidate if it appears in a file or environment variable that is withheld from the Run, or if it matches a vendor's
+// token format. A candidate is masked unless it also appears in the project's source, or in a file that the user has
+// revealed. The kernel later unmasks the values that the user or the model wrote themselves.
 import { createHash } from "node:crypto";
 import { findSecrets, fingerprintOf, maskAll, maskOf, maskText } from "../../proto/domain/secrets.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -16,13 +17,13 @@ import { TrackedFiles } from "./tracked-files.ts";
 import { vendorTokensIn } from "./vendor-tokens.ts";
 
 /**
- * Any git command may print old files, under an alias too. These common ones do so only in a patch, so for them the
- * history is read only if the output has one.
+ * Matches the git commands that may print old file content, which includes any alias. The excluded common ones only do
+ * so in a patch, so for them the history is searched only if the output contains one.
  */
 const READS_HISTORY = /\bgit\b(?!\s+(status|add|commit|rev-parse|ls-files)\b)/;
 const PATCH = /^diff --git /m;
 
-/** What is kept from one of a Run's calls to the next. */
+/** The state that is shared by the tool calls of one Run segment. */
 interface RunSecrets {
   segment: string;
   pathDependencies: string[];
@@ -41,7 +42,7 @@ export class Secrets {
     this.#home = home;
   }
 
-  /** Call this before the call acts, since the call may remove a file whose secret it prints. */
+  /** Call this before the tool runs, because it may delete a file whose secret it prints. */
   async forCall(scope: Scope, call: Pick<PreparedCall, "tool" | "resources">): Promise<CallSecrets> {
     const { id } = required(scope.session, "session");
     const known = this.#runs.get(id);
@@ -52,7 +53,7 @@ export class Secrets {
     return secrets;
   }
 
-  /** Masks the output that a dead executor stored, in which all other secrets are already masked. */
+  /** Masks vendor tokens in output that a crashed executor stored. All other secrets in it are already masked. */
   maskVendorTokens(text: string): string {
     const fingerprints = vendorTokensIn(text).map((value) => fingerprintOf(value, this.#saltOfHome()));
     return maskText(text, fingerprints).text;
@@ -74,7 +75,7 @@ export class Secrets {
     };
   }
 
-  /** The salt is the same for every executor of a home, so that a secret keeps its mask. */
+  /** All executors of a home use the same salt, so that a secret always gets the same mask. */
   #saltOfHome(): string {
     this.#salt ??= createHash("sha256")
       .update("masks")
@@ -90,7 +91,7 @@ export class CallSecrets {
   readonly #run: RunSecrets;
   readonly #salt: string;
   readonly #files: string[];
-  /** The named paths that are directories, below which the call may read any file. */
+  /** The call's paths that are directories. It may read any file below them. */
   readonly #directories: string[];
   readonly #startsPrograms: boolean;
   readonly #readsHistory: boolean;
@@ -113,8 +114,8 @@ export class CallSecrets {
   }
 
   /**
-   * All that may be a secret. Use it for streamed output, which cannot wait for a search of the source, and for stored
-   * files.
+   * Every possible secret, without the check against the project's source. Use it for streamed output, which cannot
+   * wait for that check, and for stored files.
    */
   get candidates(): Fingerprint[] {
     return [...this.#scope.secrets, ...this.#variableCandidates(), ...this.#fileCandidates()];
@@ -128,7 +129,7 @@ export class CallSecrets {
     if (this.#readsHistory) await sources.searchHistory(this.#scope);
   }
 
-  /** Masks output that is about to be cut or stored. */
+  /** Masks output before it is truncated or stored. */
   async mask(text: string): Promise<{ text: string; count: number }> {
     return maskText(text, await this.#selectSecretsIn(text));
   }
@@ -139,12 +140,12 @@ export class CallSecrets {
     return { ...data, masks, masked: result.masked + count };
   }
 
-  /** Returns all that is to be masked in the text, providers' keys included. */
+  /** Returns the secrets to mask in the text, including the providers' API keys. */
   async #selectSecretsIn(text: string): Promise<Fingerprint[]> {
     const scope = this.#scope;
     const { sources, tracked } = this.#run;
     if (text.trim() === "") return scope.secrets;
-    // A file may have got its secret while the command ran.
+    // The command may have written a new secret to a file, so the files are searched again.
     if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, this.#listReachableDirectories());
     await this.#collectedAfter;
     if (this.#startsPrograms && !this.#readsHistory && PATCH.test(text)) await sources.searchHistory(scope);
@@ -163,7 +164,7 @@ export class CallSecrets {
     return [...scope.secrets, ...this.#masked.values()];
   }
 
-  /** Lists the directories beside the project that a command can read. A person may grant more while the Run lasts. */
+  /** Lists the directories outside the project that a command can read. The user can add more during the Run. */
   #listReachableDirectories(): string[] {
     const { mounts = [], writable = [] } = this.#scope.policy ?? {};
     return [...mounts.map(({ path }) => path), ...writable, ...this.#run.pathDependencies];

@@ -1,16 +1,16 @@
-// Picks the settings files that are read for secrets: tools' own, those that git ignores, and those outside the
-// project. It remembers each subtree that it has been through, so a later search costs only what has changed.
+// Picks the config files to search for secrets: those of tools such as npm, git-ignored ones, and those outside the
+// project. It caches each subtree, so a later search only visits what has changed.
 import { MAX_IGNORED_FILES } from "../base/limits.ts";
 import { type DirectoryFindings, type Subtree, settingsIn } from "../files/protected-paths.ts";
 
-/** A tool's settings in a project. They are read for secrets whether or not git ignores them. */
+/** Matches tools' config files in a project. They are searched for secrets whether or not git ignores them. */
 const TOOL_SETTINGS =
   /^(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pip\.conf|auth\.(json|toml)|token\.json|gradle\.properties|settings\.xml|nuget\.config|\.gitmodules)$/i;
 
 export interface PickedSettings {
-  /** Tools' settings, in the directories that are new or have changed. */
+  /** Tools' config files, only from the directories that are new or have changed. */
   ofTools: string[];
-  /** The private files that are nearest the top, whether new or not. */
+  /** The private files that are closest to the root, up to a limit, whether new or not. */
   nearest: string[];
 }
 
@@ -18,7 +18,7 @@ export function isToolSettings(path: string): boolean {
   return TOOL_SETTINGS.test(path.slice(path.lastIndexOf("/") + 1));
 }
 
-/** Each Run has one of these. A file is private if it is not the project's source. */
+/** Each Run has one of these. A file is "private" if it is git-ignored or outside the project. */
 export class SettingsFiles {
   readonly #privateFiles = new WeakMap<DirectoryFindings, string[]>();
   readonly #holdsPrivateFiles = new WeakMap<Subtree, boolean>();
@@ -47,7 +47,7 @@ export class SettingsFiles {
     return { ofTools: paths.filter(isToolSettings), nearest: this.#listNearest(trees) };
   }
 
-  /** Adds children before their parents, and leaves out what a tool has generated. */
+  /** Collects the uncached subtrees in post-order, and skips generated directories. */
   #collectUnseen(subtree: Subtree, unseen: Set<Subtree>): void {
     if (subtree.contents.isGenerated || this.#holdsPrivateFiles.has(subtree) || unseen.has(subtree)) return;
     for (const child of subtree.children) this.#collectUnseen(child, unseen);

@@ -1,4 +1,4 @@
-// Collects the secrets in the files that a Run is not shown, so that they are masked wherever else they turn up.
+// Collects the secrets from files that are hidden from a Run, so that they can be masked wherever else they appear.
 import type { Stats } from "node:fs";
 import { basename, join } from "node:path";
 import {
@@ -25,21 +25,23 @@ const MIN_TOKEN_CHARS = 20;
 interface SecretFile {
   findSecrets: (text: string) => string[];
   /**
-   * The file's name is not a sensitive one. There can be a thousand such files, so a watch tells when one has changed.
+   * The file's name is not a sensitive one. There can be a thousand such files, so their stats are cached with inotify.
    */
   isOrdinary: boolean;
   /** The file's state when it was last read. */
   stats?: Stats;
 }
 
-/** What was found in each repository's history, under each policy. Walking a large history takes a second. */
+/**
+ * Caches the secrets in each repository's history, per policy, because walking a large history takes about a second.
+ */
 const histories = new Map<string, { tips: string[]; values: string[] }>();
 const MAX_HISTORIES = 32;
 
-/** Each Run has one of these. A value stays known even once its file has changed. */
+/** Each Run has one of these. A value stays in `values` even after it is removed from its file. */
 export class SecretSources {
   readonly values: Set<string> = new Set();
-  /** The repositories that were searched beside the project's own, such as its submodules. */
+  /** The roots of the repositories that were searched besides the project's own, such as its submodules. */
   repositories: string[] = [];
   readonly #home: string;
   readonly #files = new Map<string, SecretFile>();
@@ -49,18 +51,19 @@ export class SecretSources {
   #revealed: string[] = [];
   #searched = false;
   #top: string | undefined;
-  /** git could not list the history, and would take as long to fail again. */
+  /** git failed to list the history. It is not retried, because it would take just as long to fail again. */
   #historyFailed = false;
 
   constructor(home: string) {
     this.#home = home;
   }
 
-  /** Looks at every file that could have come or changed, in the project and in the `others` directories. */
+  /** Searches the new and changed files in the project and in the `others` directories. */
   async search(scope: Scope, others: readonly string[] = []): Promise<void> {
     const repository = this.#userRepository(scope);
     const beside = others.filter((root) => !this.#isInProject(scope, root));
     const roots = [...new Set([repository.top, scope.workspace, ...beside])];
+    // The user's directory is dropped if it is inside the repository's root, whose search covers it.
     const outermost = roots.filter((root) => root !== scope.origin || root === repository.top);
     const trees = outermost.flatMap((root) => searchTree(root, scope) ?? []);
     const findings = trees.flatMap((tree) => tree.findings);
@@ -85,7 +88,7 @@ export class SecretSources {
     this.#readChanged();
   }
 
-  /** Looks at the files that a call names, and at those that are already known. */
+  /** Searches only the given paths, and rereads the known files that have changed. */
   async examine(scope: Scope, paths: string[]): Promise<void> {
     if (!this.#searched) await this.search(scope);
     const settings = paths.filter((path) => mayHoldSettings(basename(path)));
@@ -94,7 +97,7 @@ export class SecretSources {
     this.#readChanged();
   }
 
-  /** Reads the sensitive files that git has kept, which `git log -p` or `git stash show` would print. */
+  /** Searches the sensitive files in git's history, which `git log -p` or `git stash show` would print. */
   async searchHistory(scope: Scope): Promise<void> {
     if (this.#historyFailed) return;
     const repository = this.#userRepository(scope);
@@ -143,6 +146,7 @@ export class SecretSources {
     return isWithin(scope.workspace, path) || isWithin(this.#top, path);
   }
 
+  /** Adds the toolchains' config and credential files, such as ~/.npmrc. */
   #addHome(scope: Scope): void {
     for (const { path, kind } of listToolchainPaths(scope)) {
       const real = (kind === "settings" || kind === "credentials") && tryRealpath(path);
@@ -202,7 +206,10 @@ export class SecretSources {
   }
 }
 
-/** A file such as .git-credentials has users' and hosts' names beside its secrets, and those must stay readable. */
+/**
+ * A file such as .git-credentials also contains user and host names, which must not be masked, so short values are
+ * skipped.
+ */
 function secretsInCredentials(text: string): string[] {
   return [
     ...findSecretValues(text),
@@ -211,8 +218,8 @@ function secretsInCredentials(text: string): string[] {
 }
 
 /**
- * Returns undefined for a tree that is too large to search. It gets no sandbox either, and file tools check its files
- * one by one.
+ * Returns undefined for a tree that is too large to search. That is safe, because no sandbox starts on such a tree, and
+ * file tools check its files one by one.
  */
 function searchTree(root: string, scope: Scope): Subtree | undefined {
   const inOrigin = scope.workspace !== scope.origin && isWithin(root, scope.origin);

@@ -1,4 +1,5 @@
-// Tells which values are part of the project's own source, such as a test's made-up token. Those must read exactly.
+// Finds which candidate secrets appear in the project's tracked source, such as a test's fake token. Those are not
+// masked.
 
 import { copyFileSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -20,11 +21,11 @@ import { isToolSettings } from "./settings-files.ts";
 
 const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];
 
-/** Only files as they were before the Run count, or copying a secret into one would unmask it. */
+/** Only content from before the Run counts. Otherwise, copying a secret into a tracked file would unmask it. */
 export class TrackedFiles {
   readonly #home: string;
   readonly #startMs = Date.now();
-  /** A copy of git's index, for the files that the Run goes on to change. */
+  /** The path of a copy of git's index from before the Run. It is used to search files that the Run has changed. */
   readonly #index: string | undefined;
   readonly #verdicts = new Map<string, boolean>();
 
@@ -38,8 +39,8 @@ export class TrackedFiles {
   }
 
   /**
-   * Returns those of the values that an ordinary tracked file holds. `inner` are the tops of other repositories to look
-   * in.
+   * Returns the values that appear in a tracked, non-sensitive file. `inner` lists the roots of other repositories to
+   * search.
    */
   async filterInSource(scope: Scope, values: readonly string[], inner: readonly string[]): Promise<string[]> {
     const fresh = values.filter((value) => !this.#verdicts.has(value));
@@ -85,7 +86,7 @@ function copyIfPossible(source: string, copy: string): boolean {
     return true;
   } catch (error) {
     rethrowIfBug(error);
-    // A full disk must not stop a read. More is then masked, and never less.
+    // A full disk must not make a read fail. Without the copy more values are masked, never fewer.
     return false;
   }
 }

@@ -1,10 +1,10 @@
-// Finds the tokens that have a vendor's own shape, with secretlint's rules.
+// Finds tokens in vendor-specific formats, using secretlint's rules.
 import { rules } from "@secretlint/secretlint-rule-preset-recommend";
 import { keepWorthMasking, listPrivateKeyLines } from "../../proto/domain/credentials.ts";
 
 /**
- * These rules are left out, because they take any URL with a password for a secret, as in documentation, or let a
- * comment turn the others off.
+ * These rules are disabled. Some flag any URL with a password, as in documentation, and one lets a comment turn the
+ * others off. Private keys are found by `listPrivateKeyLines` instead.
  */
 const LEFT_OUT = /-(basicauth|database-connection-string|filter-comments|privatekey)$/;
 /** The preset has no rule for Google's API keys. */
@@ -20,7 +20,7 @@ export function vendorTokensIn(text: string): string[] {
   reported = [];
   for (const scan of scans) scan({ content: text, filePath: "output", ext: "" });
   const tokens = reported.splice(0).filter((token) => text.includes(token));
-  // A webhook's address is a secret whole, although it is a URL.
+  // A webhook URL is itself a secret, so it bypasses `keepWorthMasking`.
   const webhooks = tokens.filter((token) => token.startsWith("https://"));
   return [
     ...keepWorthMasking([...tokens, ...(text.match(GOOGLE_KEY) ?? []), ...listPrivateKeyLines(text)]),
@@ -28,7 +28,10 @@ export function vendorTokensIn(text: string): string[] {
   ];
 }
 
-/** A rule is called without secretlint's engine, and the token is taken from the words that it would report. */
+/**
+ * Runs a rule without secretlint's engine. The fake translator returns the values that the rule would put into its
+ * message, which include the token.
+ */
 function makeScan(rule: (typeof rules)[number]): Scan {
   const context = {
     sharedOptions: {},

@@ -1,6 +1,6 @@
-// The write barrier. Each system call that would change a file waits here until the recorder has kept the original, and
-// then goes on. If the original cannot be kept, the call fails. The barrier only records and is no security boundary,
-// since a process can change a path in its memory after that was read.
+// The write barrier. A seccomp filter suspends each syscall that would change a file. The barrier has the recorder back
+// up the file, and then lets the syscall continue. If the backup fails, so does the syscall. The barrier is not a
+// security boundary, because a process can rewrite the path argument after we read it (TOCTOU).
 
 import { type BigIntStats, existsSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
@@ -21,23 +21,29 @@ export interface BarrierTarget {
   recorder: WriteRecorder;
 }
 
-/** After a call, the barrier waits this long for the next before it goes back to its thread's other work. */
+/** After a syscall, the barrier blocks this long for the next one before it returns to the event loop. */
 const LINGER_MICROSECONDS = 300;
+/** The barrier handles syscalls for at most this long before it yields to the event loop. */
 const MAX_TURN_MS = 20;
-/** A call that was let through is taken to have happened after this long. Pending files are checked this often. */
+/**
+ * A syscall that was allowed is assumed to have finished after this long. Pending changes are polled at this interval.
+ */
 const REST_MS = 1000;
 const MAX_REFUSALS = 5;
 const { EFAULT, EIO, ENAMETOOLONG, ENOSPC } = constants.errno;
 
 export class Barrier {
-  /** There is no destination while no Session has this thread. */
+  /** This is undefined while the thread is not assigned to a Session. */
   destination: BarrierTarget | undefined;
-  /** This function may answer a call in Linux's place, with an error number or with 0. */
+  /** A hook that can emulate a syscall. It returns an errno, 0 for success, or undefined to let Linux run it. */
   intercept: (access: CallIntent["access"], paths: string[]) => number | undefined = () => undefined;
   readonly #linux = new LinuxCalls();
   readonly #listener: number;
   readonly #syscalls: Map<number, Syscall>;
-  /** Calls that were received during other work. Until a call is received, a signal would fail it with EINTR. */
+  /**
+   * Syscalls that were received during other work, and are not handled yet. They are received early because a signal
+   * would fail a syscall with EINTR until then.
+   */
   readonly #received: Notification[] = [];
   #refusals: string[] = [];
   #timer: NodeJS.Timeout | undefined;
@@ -48,7 +54,7 @@ export class Barrier {
     this.#linux.watch(listener, () => this.#serve());
   }
 
-  /** Long work calls this often, so that no call is left unreceived. */
+  /** Queues the waiting syscalls without handling them. Long-running work on this thread must call it regularly. */
   readonly receiveWaitingCalls = (): void => {
     for (let next = this.#linux.receive(this.#listener, 0); next; next = this.#linux.receive(this.#listener, 0)) {
       if (this.#received.length === 0) setImmediate(() => this.#serve());
@@ -56,13 +62,14 @@ export class Barrier {
     }
   };
 
-  /** Says which changes were refused since the last time, and why. */
+  /** Returns and clears the messages about the syscalls that the barrier failed, each with the path and the reason. */
   takeRefusals(): string[] {
     const refusals = this.#refusals;
     this.#refusals = [];
     return refusals;
   }
 
+  /** True if the process is possibly still in its syscall, or if some process has the file open for writing. */
   readonly isBusy = ({ tree }: Workspace, { change, process, atMs }: PendingChange): boolean => {
     if (process && Date.now() - atMs < REST_MS && this.#mayBeInCall(process)) return true;
     try {
@@ -73,13 +80,15 @@ export class Barrier {
     }
   };
 
-  /** A process that has exited, or that waits in a call of another kind, is done with the one that was let through. */
+  /**
+   * False if the process has exited or is blocked in an unfiltered syscall, since the allowed one has then finished.
+   */
   #mayBeInCall(process: number): boolean {
     try {
       const number = Number.parseInt(readFileSync(`/proc/${process}/syscall`, "latin1"), 10);
       return Number.isNaN(number) || this.#syscalls.has(number);
     } catch {
-      // Some machines do not let Qi read that file, and a living process is then taken to be in its call.
+      // Some machines deny access to that file. Assume then that a live process is still in the syscall.
       return existsSync(`/proc/${process}`);
     }
   }
@@ -94,7 +103,7 @@ export class Barrier {
     this.#settleLater();
   }
 
-  /** Returns the error with which the call is to fail, if any. */
+  /** Returns the errno to fail the syscall with, 0 if it was emulated successfully, or undefined to let it continue. */
   #handle(notification: Notification): number | undefined {
     const syscall = this.#syscalls.get(notification.number);
     let intent: CallIntent | undefined;
@@ -111,7 +120,7 @@ export class Barrier {
       if (answer === undefined) recordIntent(destination.recorder, { ...intent, path, to }, call.unnamed);
       return answer;
     } catch (error) {
-      // The call fails after a bug too, since it must never go on unrecorded.
+      // A bug also fails the syscall, because no change may happen without being recorded.
       logIfBug(error);
       if (Object(error).errno === -EFAULT) return EFAULT;
       if (!this.#linux.isWaiting(this.#listener, notification)) return EIO;
@@ -119,11 +128,13 @@ export class Barrier {
       const refusal = `${path ? decodePath(path) : "a file"}: ${messageOf(error)}`;
       if (this.#refusals.length < MAX_REFUSALS && !this.#refusals.includes(refusal)) this.#refusals.push(refusal);
       if (codeOf(error) === "ENAMETOOLONG") return ENAMETOOLONG;
+      // This matches out-of-space errors from the OS and SQLite, and from `checkRoom` and `checkBudget` in
+      // store/recording.ts.
       return /space|full|must be kept/.test(refusal) ? ENOSPC : EIO;
     }
   }
 
-  /** Turns a path in the sandbox into a change's path, or returns undefined if nothing there is recorded. */
+  /** Converts a sandbox path to an encoded workspace path. Returns undefined if it is outside the recorded roots. */
   #toWorkspacePath(target: string | undefined): string | undefined {
     const root = target && this.destination?.workspace.roots.find((each) => isWithin(each.target, target));
     if (!root) return undefined;
@@ -131,7 +142,8 @@ export class Barrier {
   }
 
   /**
-   * Checks the pending changes once in a while, for as long as there are any. The end of the recording ends them all.
+   * Polls the pending changes, and finalises the idle ones, until none is left. Closing the recording finalises all
+   * pending changes.
    */
   #settleLater(): void {
     if (this.#timer || !this.destination?.recorder.hasPending) return;
@@ -140,7 +152,7 @@ export class Barrier {
       try {
         this.destination?.recorder.settleIdle();
       } catch (error) {
-        // The changes stay pending, and the effect's end reports what is wrong.
+        // The changes stay pending, and the error is reported when the effect ends.
         logIfBug(error);
       }
       this.#settleLater();
@@ -148,7 +160,10 @@ export class Barrier {
   }
 }
 
-/** The intent's paths are relative to the workspace here, and absent if they lie outside it. */
+/**
+ * Tells the recorder what a syscall is about to do. The intent's paths are relative to the workspace here, and
+ * undefined if they are outside it. `unlinkedFile` is set if the syscall reaches a deleted file through a descriptor.
+ */
 function recordIntent(
   recorder: WriteRecorder,
   intent: CallIntent & { to: string | undefined },
@@ -160,14 +175,14 @@ function recordIntent(
   switch (intent.access) {
     case "move":
     case "exchange":
-      // Each recorded directory is a mount of its own, so Linux refuses a move from outside.
+      // Each recorded root is a separate mount, so a rename into or out of it fails with EXDEV.
       if (path && to) recorder.beforeMove(path, to, intent.access === "exchange");
       return;
     case "link":
       if (to) recorder.beforeLink(path, to);
       return;
     case "times":
-      // git freshens the times of objects that it already has.
+      // git updates the mtime of objects that it already has, which is not worth recording.
       if (path && gitFileOf(path)?.role !== "object") recorder.before("metadata", path);
       return;
     default:

@@ -1,5 +1,6 @@
-// The seccomp filter, as a classic BPF program. It lets reads pass and stops each call that could change a file.
-// Calls that could change one unseen fail as if Linux lacked them, so that programs take the ordinary way.
+// The seccomp filter, as a classic BPF program. It allows reads, and suspends each syscall that could change a file.
+// Syscalls that could bypass it (io_uring, other ABIs, unknown numbers) fail with ENOSYS, so that programs fall back to
+// the ordinary ones.
 import { constants } from "node:fs";
 import { type Architecture, syscallsOf } from "./syscalls.ts";
 
@@ -13,7 +14,7 @@ const RETURN = 0x06;
 
 const ALLOW: Instruction = [RETURN, 0, 0, 0x7fff0000];
 const NOTIFY: Instruction = [RETURN, 0, 0, 0x7fc00000];
-/** This fails the call with ENOSYS. */
+/** This fails the syscall with ENOSYS. */
 const REFUSE: Instruction = [RETURN, 0, 0, 0x00050000 | 38];
 
 /** Offsets in Linux's `seccomp_data`. */
@@ -23,9 +24,10 @@ const ARGUMENTS = 16;
 
 const AUDIT_ARCHITECTURES: Record<Architecture, number> = { x64: 0xc000003e, arm64: 0xc00000b7 };
 const IO_URING_SETUP = 425;
-/** The last call that was read for whether it changes files. The x32 ABI's numbers lie above it too. */
+/** The highest syscall number that has been reviewed for syscalls.ts. The x32 ABI's numbers are all above it. */
 const LAST_KNOWN_SYSCALL = 469;
 
+/** The `open` flags that allow a file to be created or modified. */
 export const CHANGING_FLAGS: number = constants.O_WRONLY | constants.O_RDWR | constants.O_CREAT | constants.O_TRUNC;
 
 export function buildFilter(architecture: Architecture): Buffer {

@@ -1,13 +1,15 @@
-// The few things that the barrier needs from Linux and that Node has no call for.
+// FFI bindings for the Linux syscalls that the barrier needs and that Node does not expose.
 import { closeSync } from "node:fs";
 import { constants } from "node:os";
 import koffi from "koffi";
 
-/** A call that waits at the barrier. */
+/** A seccomp notification, which describes a syscall that is suspended at the barrier. */
 export interface Notification {
   /** Linux's `seccomp_notif`. */
   raw: Buffer;
+  /** The id of the calling thread. */
   process: number;
+  /** The syscall number. */
   number: number;
 }
 
@@ -19,14 +21,17 @@ const SET_FLAGS = 0x40082104;
 const CONTINUE = 1;
 const WAKE_ON_SAME_CPU = 1;
 const NOTIFICATION_BYTES = 80;
+/** The offset of the syscall's arguments in `seccomp_notif`. */
 const ARGUMENTS = 32;
 
 const POLLIN = 1;
 const OPENAT2 = 437;
 export const AT_CWD = -100;
+/** O_PATH | O_CLOEXEC. */
 const PATH_ONLY = 0o10000000 | 0o2000000;
 const RESOLVE_NO_SYMLINKS = 0x04;
 const RESOLVE_IN_ROOT = 0x10;
+/** F_SETSIG, F_SETLEASE and F_RDLCK, for `fcntl`. */
 const SET_SIGNAL = 10;
 const SET_LEASE = 1024;
 const READ_LEASE = 0;
@@ -46,20 +51,20 @@ export class LinuxCalls {
   readonly #reply: Buffer = Buffer.alloc(24);
   readonly #polled: Buffer = Buffer.alloc(8);
   readonly #timeout: Buffer = Buffer.alloc(16);
-  /** koffi stops watching when a handle is collected. */
+  /** The poll handles are referenced here, because koffi stops polling when one is garbage-collected. */
   readonly #handles: unknown[] = [];
   readonly #plainOpen: Buffer = encodeOpenHow(0);
   readonly #linklessOpen: Buffer = encodeOpenHow(RESOLVE_NO_SYMLINKS | RESOLVE_IN_ROOT);
 
-  /** Calls `onReady` whenever a call waits. */
+  /** Calls `onReady` whenever a notification is available. */
   watch(listener: number, onReady: () => void): void {
-    // From Linux 6.6 this halves a call's wait. An older version declines it.
+    // On Linux 6.6 and later this halves a syscall's latency. Older versions reject the flag, which is harmless.
     this.#libc.func("int ioctl(int, unsigned long, long)")(listener, SET_FLAGS, WAKE_ON_SAME_CPU);
     const handle = koffi.node.poll(listener, { readable: true }, () => onReady());
     this.#handles.push(handle);
   }
 
-  /** Returns undefined if no call comes within that time. */
+  /** Returns the next notification, or undefined on timeout. */
   receive(listener: number, waitMicroseconds: number): Notification | undefined {
     this.#polled.writeInt32LE(listener, 0);
     this.#polled.writeInt32LE(POLLIN, 4);
@@ -72,12 +77,12 @@ export class LinuxCalls {
     return { raw, process: raw.readUInt32LE(8), number: raw.readInt32LE(16) };
   }
 
-  /** Whether the call still waits, so that what was read of its process is not a later one's. */
+  /** True if the syscall is still suspended. That proves that its pid was not reused while we read from the process. */
   isWaiting(listener: number, { raw }: Notification): boolean {
     return this.#ioctl(listener, ID_VALID, raw) === 0;
   }
 
-  /** Lets the call go on, or else ends it with that error number, where 0 is success. */
+  /** Lets the syscall continue. If `error` is given, it returns that errno without running, where 0 is success. */
   answer(listener: number, { raw }: Notification, error?: number): void {
     raw.copy(this.#reply, 0, 0, 8);
     this.#reply.writeInt32LE(-(error ?? 0), 16);
@@ -86,7 +91,8 @@ export class LinuxCalls {
   }
 
   /**
-   * Reads up to that many bytes at the address in an argument. The next read overwrites them. Throws if Linux refuses.
+   * Reads up to `length` bytes of the process's memory, at the pointer in the given syscall argument. The returned
+   * buffer is reused by the next read. Throws if the memory cannot be read.
    */
   readMemory({ raw, process }: Notification, argument: number, length: number): Buffer {
     raw.copy(this.#remote, 0, ARGUMENTS + 8 * argument, ARGUMENTS + 8 * argument + 8);
@@ -96,7 +102,7 @@ export class LinuxCalls {
     throw Object.assign(new Error("Linux does not let Qi read the command's memory"), { errno: -koffi.errno() });
   }
 
-  /** Whether a symbolic link lies on an absolute path, as that process resolves it. Throws if Linux cannot tell. */
+  /** True if an absolute path may contain a symlink, in that process's view. Throws if its root cannot be opened. */
   hasLink(process: number, path: string): boolean {
     const root = this.#openat2(OPENAT2, AT_CWD, Buffer.from(`/proc/${process}/root\0`), this.#plainOpen, 24);
     if (root < 0) throw new Error(`Linux does not let Qi see the command's files (error ${koffi.errno()})`);
@@ -108,11 +114,11 @@ export class LinuxCalls {
   }
 
   /**
-   * Whether some process may have the file open for writing, in which case Linux refuses a read lease. This closes the
-   * descriptor.
+   * True if some process may have the file open for writing. It tests that by taking a read lease, which Linux refuses
+   * in that case. This closes the descriptor.
    */
   isOpenForWriting(descriptor: number): boolean {
-    // Whoever opens the file during the lease causes a signal, and this one is ignored.
+    // Opening the file during the lease sends us a signal. SIGURG is ignored by default, whereas SIGIO would kill us.
     this.#fcntl(descriptor, SET_SIGNAL, constants.signals.SIGURG);
     const isLeased = this.#fcntl(descriptor, SET_LEASE, READ_LEASE) === 0;
     closeSync(descriptor);
@@ -135,7 +141,7 @@ function encodeIovec(address: bigint, length: number): Buffer {
   return vector;
 }
 
-/** Returns Linux's `open_how`, for a descriptor that only names a path. */
+/** Builds the `open_how` struct for an O_PATH open with the given RESOLVE_* flags. */
 function encodeOpenHow(resolve: number): Buffer {
   const how = Buffer.alloc(24);
   how.writeUInt32LE(PATH_ONLY, 0);

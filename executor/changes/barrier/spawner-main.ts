@@ -1,5 +1,5 @@
-// The thread that starts sandboxes behind the write barrier. A seccomp filter binds only the thread that installs it
-// and what that thread starts, so the rest of the executor stays free. This thread must itself change no file.
+// The worker thread that starts sandboxes behind the write barrier. A seccomp filter applies only to the thread that
+// installs it and to its children, so the rest of the executor is unaffected. This thread must not write to any file.
 
 import { type StdioOptions, spawn } from "node:child_process";
 import { type MessagePort, parentPort } from "node:worker_threads";
@@ -8,26 +8,27 @@ import { logIfBug } from "../../base/bugs.ts";
 import { buildFilter } from "./filter.ts";
 import { isSupported } from "./syscalls.ts";
 
-/** The first message from the thread. */
+/** The thread's first message: the seccomp listener's descriptor, or why the filter could not be installed. */
 export type Installed = { listener: number } | { problem: string };
 
 export interface SpawnRequest {
   command: string[];
   env: Record<string, string | undefined>;
   stdio: StdioOptions;
-  /** The thread stores the process's id here, or 0. The sender waits for that, and may then close its descriptors. */
+  /** Shared memory for the child's pid, or 0 on failure. The sender blocks on it before closing its descriptors. */
   pid: Int32Array;
   /** This port gets a message when the process has exited. */
   exit: MessagePort;
 }
 
+/** The number of the `seccomp` syscall. */
 const SECCOMP = { x64: 317, arm64: 277 };
 const SET_MODE_FILTER = 1;
 const SET_NO_NEW_PRIVILEGES = 38;
-/** This flag spares commands the slowdown that older versions of Linux give any filtered process. */
+/** This flag turns off the Spectre mitigation with which older versions of Linux slow down filtered processes. */
 const SPEC_ALLOW = 4;
 const NEW_LISTENER = 8;
-/** From Linux 5.19: once the barrier has a call, only a fatal signal interrupts it. */
+/** With this flag (Linux 5.19 and later), only a fatal signal interrupts a syscall that the barrier has received. */
 const WAIT_KILLABLE = 32;
 
 function install(): Installed {
@@ -41,9 +42,10 @@ function install(): Installed {
   program.writeUInt16LE(filter.length / 8);
   program.writeBigUInt64LE(koffi.address(filter), 8);
   prctl(SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0);
+  // Older versions of Linux reject WAIT_KILLABLE, so the second attempt omits it.
   for (const flags of [WAIT_KILLABLE, 0]) {
     const listener = syscall(SECCOMP[arch], SET_MODE_FILTER, SPEC_ALLOW | NEW_LISTENER | flags, program);
-    // The filter's length is read here so that it is not collected during the call.
+    // Reading `filter.length` keeps the buffer from being garbage-collected during the syscall.
     if (listener >= 0 && filter.length > 0) return { listener };
   }
   return { problem: `seccomp refused a listener, with error ${koffi.errno()}` };

@@ -14,7 +14,7 @@ import type { Installed, SpawnRequest } from "./spawner-main.ts";
 const AF_UNIX = 1;
 const STREAM_CLOSED_ON_EXEC = 1 | 0o2000000;
 const SPAWN_TIMEOUT_MS = 20_000;
-/** This program passes only if the barrier can read the call of a process other than the executor. */
+/** A self-test. It prints "passed" only if the barrier can inspect the syscalls of another process. */
 const TRIAL = ["/bin/sh", "-c", "echo >/dev/null && echo passed"];
 
 export class BarrierSpawner implements ProcessSpawner {
@@ -22,7 +22,7 @@ export class BarrierSpawner implements ProcessSpawner {
   readonly #worker: Worker;
   readonly #socketPair: (pair: Int32Array) => number;
 
-  /** Throws an error that says why, if this machine gives Qi no listener. */
+  /** Throws an error with the reason if a seccomp listener cannot be created on this machine. */
   static async start(): Promise<BarrierSpawner> {
     if (process.platform !== "linux") throw new Error("only Linux has seccomp");
     const resourceLimits = { maxYoungGenerationSizeMb: 1 };
@@ -47,7 +47,7 @@ export class BarrierSpawner implements ProcessSpawner {
     this.#socketPair = socketPair;
   }
 
-  /** Throws unless a program can write behind the barrier. Something has to answer the listener's calls by now. */
+  /** Throws unless a program can write behind the barrier. A Barrier must already be serving the listener. */
   async verifyBarrier(): Promise<void> {
     const { pipes, kill } = this.spawn(TRIAL, {}, ["pipe", "pipe", "pipe"]);
     const timer = setTimeout(kill, SPAWN_TIMEOUT_MS);
@@ -72,7 +72,7 @@ export class BarrierSpawner implements ProcessSpawner {
     const exited = new Promise((resolve) => port1.on("message", resolve).on("close", resolve)).then(() => {
       hasExited = true;
       port1.close();
-      // What is left to read stays readable, and the sockets close at its end.
+      // Buffered output stays readable, and each socket closes at EOF.
       for (const pipe of pipes) pipe?.end().resume();
     });
     const kill = (): void => {
@@ -81,7 +81,7 @@ export class BarrierSpawner implements ProcessSpawner {
     return { pid: id > 0 ? id : undefined, pipes, exited, hasExited: (): boolean => hasExited, kill };
   }
 
-  /** Sandboxes die with the thread that started them. Until then the closed listener fails their calls. */
+  /** Sandboxes die with the thread that started them. Until they do, the closed listener makes their syscalls fail. */
   async close(): Promise<void> {
     closeSync(this.listener);
     await this.#worker.terminate();

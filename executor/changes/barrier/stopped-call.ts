@@ -1,4 +1,5 @@
-// Reads a stopped system call: what it would do, and to which paths, as its process resolves them.
+// Decodes a suspended syscall: what it would do, and to which paths, resolved as the calling process would resolve
+// them.
 import { type BigIntStats, constants, lstatSync, readlinkSync, statSync } from "node:fs";
 import { posix } from "node:path";
 import { codeOf } from "../../../proto/sys/errors.ts";
@@ -13,7 +14,7 @@ import {
 } from "./linux-calls.ts";
 import type { PathArguments, Syscall } from "./syscalls.ts";
 
-/** Paths are absolute, as the sandbox has them, with no link in them and a character for each byte. */
+/** What a syscall is about to do. Paths are absolute sandbox paths, with symlinks resolved, decoded as latin1. */
 export type CallIntent =
   | { access: "create" | "write" | "metadata" | "times" | "remove"; path: string | undefined }
   | { access: "move" | "exchange" | "link"; path: string | undefined; to: string | undefined };
@@ -25,15 +26,16 @@ const RESOLVE_IN_ROOT = 0x10;
 const AF_UNIX = 1;
 const MAX_SOCKET_ADDRESS_BYTES = 110;
 const MAX_LINKS = 40;
-/** Most paths fit in this, and it is quicker to read. */
+/** Most paths fit in this many bytes, and a short read is faster. */
 const SHORT_PATH_BYTES = 512;
 
-/** Linux puts this after the path of an open file that has lost that name. */
+/** Linux appends this to the target of a /proc/PID/fd link if the open file has been unlinked. */
 const DELETED = " (deleted)";
 
 export class StoppedCall {
   /**
-   * `read` sets this if the call reaches, through a descriptor, a file that has lost the name by which it was opened.
+   * `read` sets this if the syscall reaches a file through a descriptor, and the name by which the file was opened has
+   * since been unlinked. The file may still have other hard links.
    */
   unnamed: BigIntStats | undefined;
   readonly #linux: LinuxCalls;
@@ -46,13 +48,15 @@ export class StoppedCall {
     this.#process = `/proc/${notification.process}`;
   }
 
-  /** Returns undefined for a call that changes nothing. Throws if the process cannot be read. */
+  /** Returns undefined for a syscall that changes nothing. Throws if the process's memory cannot be read. */
   read({ does, path, to = {}, flags: position, isAboutLink }: Syscall): CallIntent | undefined {
     const flags = position === undefined ? 0 : integerArgument(this.#notification, position);
     switch (does) {
       case "open":
         return this.#readOpen(path, flags);
       case "open-how": {
+        // The third argument of `openat2` points to `struct open_how`, which has three 64-bit fields: flags, mode and
+        // resolve.
         const how = this.#linux.readMemory(this.#notification, 2, 24);
         return this.#readOpen(path, how.readUInt32LE(0), (how.readUInt32LE(16) & RESOLVE_IN_ROOT) !== 0);
       }
@@ -83,7 +87,7 @@ export class StoppedCall {
     return { access: onlyCreates ? "create" : "write", path: this.#resolve(path, follows, isInRoot) };
   }
 
-  /** Only a Unix socket with a path makes a file. */
+  /** `bind` creates a file only for a Unix socket with a path. */
   #readBind(): CallIntent | undefined {
     const length = Math.min(integerArgument(this.#notification, 2), MAX_SOCKET_ADDRESS_BYTES);
     if (length <= 2) return undefined;
@@ -116,6 +120,9 @@ export class StoppedCall {
     }
   }
 
+  /**
+   * Resolves a path relative to a directory descriptor. With `isInRoot` (RESOLVE_IN_ROOT), that directory acts as "/".
+   */
   #follow(text: string, descriptor: number, followsLast: boolean, isInRoot: boolean): string | undefined {
     const start = text.startsWith("/") && !isInRoot ? "/" : this.#pathOf(descriptor);
     if (!start) return undefined;
@@ -124,7 +131,7 @@ export class StoppedCall {
     return this.#walk(start, text, followsLast, isInRoot ? start : "/");
   }
 
-  /** Follows links one name at a time, since the executor's own root is not the sandbox's. */
+  /** Resolves symlinks one component at a time, because the executor's root directory is not the sandbox's. */
   #walk(start: string, text: string, followsLast: boolean, root: string): string | undefined {
     const names = namesIn(text);
     let at = start;
@@ -144,7 +151,7 @@ export class StoppedCall {
     return at;
   }
 
-  /** `/proc/self` means the caller, so what lies below it is read from that process. */
+  /** Returns a symlink's target, or undefined for anything else. `/proc/self` is mapped to the calling process. */
   #linkAt(path: string): string | undefined {
     const [own, rest] = /^\/proc\/(?:self|thread-self)(\/.*)?$/s.exec(path) ?? [];
     if (own && !rest) return undefined;
@@ -152,7 +159,7 @@ export class StoppedCall {
     try {
       return lstatSync(place).isSymbolicLink() ? this.#readLink(place) : undefined;
     } catch {
-      // The call itself will fail there.
+      // The syscall itself will fail on this path.
       return undefined;
     }
   }

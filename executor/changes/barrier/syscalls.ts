@@ -1,25 +1,25 @@
 import { overridable } from "../../../proto/sys/failpoints.ts";
 
-// The system calls that can change a file by its name or its descriptor, and where each has its arguments.
-// Writing needs no rule: a descriptor that can write came from an `open` that the barrier saw.
+// The syscalls that can change a file by path or by descriptor, with the positions of their arguments. `write` is not
+// listed, because any writable descriptor came from an `open` that the barrier saw.
 
-/** The positions of a path's arguments. Without `name` it is the descriptor's own file. */
+/** The argument positions of a path's dirfd and pathname. Without `name`, the syscall acts on the descriptor itself. */
 export interface PathArguments {
   directory?: number;
   name?: number;
 }
 
 export interface Syscall {
-  /** The call's number on x86-64 and on arm64, which lacks the older calls. */
+  /** The syscall's number on x86-64 and on arm64, which lacks the legacy syscalls. */
   x64: number;
   arm64?: number;
   does: "open" | "open-how" | "truncate" | "create" | "remove" | "move" | "link" | "metadata" | "times" | "bind";
   path: PathArguments;
   /** Where `path` is moved or linked to. */
   to?: PathArguments;
-  /** The position of the argument that has the call's flags. */
+  /** The position of the flags argument. */
   flags?: number;
-  /** The call never follows a link at the path's end. */
+  /** The syscall acts on a symlink itself, and never follows it. */
   isAboutLink?: boolean;
 }
 
@@ -62,7 +62,7 @@ export const SYSCALLS: Record<string, Syscall> = {
   utimes: { x64: 235, does: "times", path: FIRST },
   futimesat: { x64: 261, does: "times", path: FIRST_AT },
   utimensat: { x64: 280, arm64: 88, does: "times", path: FIRST_AT, flags: 3 },
-  // An access control list sets the mode too, and `cp -p` uses one.
+  // Setting an ACL through an xattr also changes the mode, and `cp -p` does that.
   setxattr: { x64: 188, arm64: 5, does: "metadata", path: FIRST },
   lsetxattr: { x64: 189, arm64: 6, does: "metadata", path: FIRST, isAboutLink: true },
   fsetxattr: { x64: 190, arm64: 7, does: "metadata", path: DESCRIPTOR },
@@ -75,7 +75,7 @@ export function isSupported(architecture: string): architecture is Architecture 
   return architecture === "x64" || architecture === "arm64";
 }
 
-/** Returns the calls that an architecture has, by number. */
+/** Returns an architecture's syscalls, by number. */
 export function syscallsOf(architecture: Architecture): Map<number, Syscall> {
   const all = new Map<number, Syscall>();
   for (const syscall of Object.values(overridable("system calls that the barrier stops", SYSCALLS))) {

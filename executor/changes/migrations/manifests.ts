@@ -1,5 +1,5 @@
-// Qi 0.1.0 stored what a Run changed as a manifest among the Session's artifacts, with git's modes and without
-// directories. This reads one into the store, as changes like any others.
+// Qi 0.1.0 stored a Run's changes as a `Manifest` message among the Session's artifacts, with git-style modes and no
+// directories. This imports one into the store as ordinary changes.
 
 import { constants } from "node:fs";
 import { Manifest, type ManifestEntry } from "../../../proto/gen/qi/v1/executor.ts";
@@ -15,11 +15,13 @@ import type { Workspace } from "../workspace.ts";
 export interface ImportedManifest {
   /** These are all changes to source files. */
   changes: Change[];
-  /** What the Run changed and did not keep, each with the reason. */
+  /** The paths that the Run changed without a backup, each with the reason. */
   unrestorable: string[];
 }
 
-/** Returns undefined if the Session has no such manifest. `isKnown` tells the paths that earlier recordings changed. */
+/**
+ * Returns undefined if the Session has no such manifest. `isKnown` is true for paths that earlier recordings changed.
+ */
 export function importManifest(
   workspace: Workspace,
   hash: string,
@@ -43,6 +45,7 @@ export function importManifest(
     imported.changes.push(change);
     importedPaths.add(change.path);
   };
+  // `theirs` marks a change that someone else made, and `foreign` one that includes someone else's edits.
   for (const { path: text, before, after, foreign, theirs } of changes) {
     const path = encodePath(text);
     if (theirs) {
@@ -51,7 +54,7 @@ export function importManifest(
     }
     add({ path, before: convert(path, before), after: convert(path, after), disputed: foreign });
     if (before) continue;
-    // The directories above a new file count as the Run's if they were made while it ran.
+    // A new file's parent directories are attributed to the Run if they were created after it started.
     for (const directory of ancestorsOf(path)) {
       if (isKnown(directory) || importedPaths.has(directory)) continue;
       const stats = tree.stat(directory);
@@ -61,13 +64,14 @@ export function importManifest(
     }
   }
   for (const { path, why, stamp } of omissions) {
+    // An omission is a file that was not backed up. It has a `stamp` if it changed during the Run.
     if (stamp) imported.unrestorable.push(`${path} (${why}, and changed)`);
   }
   workspace.store.commit();
   return imported;
 }
 
-/** git's mode says only whether a file may be run, so the rest of the mode is that of the file that is there now. */
+/** A git mode only has the executable bit, so the other permission bits are taken from the current file. */
 export function importEntry({ store, scope, tree }: Workspace, path: string, gitMode: string, content: Buffer): Entry {
   const now = tree.entryAt(path);
   const unknown = { mtime: 0, inode: 0, uid: now?.uid ?? -1, gid: now?.gid ?? -1 };
@@ -76,6 +80,7 @@ export function importEntry({ store, scope, tree }: Workspace, path: string, git
   }
   const present = now && kindOf(now) === "file" ? now.mode : constants.S_IFREG | 0o644;
   const isExecutable = gitMode === "100755";
+  // For an executable, each read bit is copied to the matching execute bit.
   const adjusted = isExecutable ? present | ((present & 0o444) >> 2) : present & ~0o111;
   const mode = Boolean(present & 0o100) === isExecutable ? present : adjusted;
   const identity = recordingIdentityOf({ ...scope, segment: "imported", run: "imported" });

@@ -1,4 +1,5 @@
-// A worktree of Qi 0.1.0 has no list of its first files. It has a private git repository with a snapshot of them.
+// A worktree made by Qi 0.1.0 has no base listing (see base-listing.ts). Instead it has a private git repository with a
+// snapshot of its initial files, and a `Mark` file that names the snapshot.
 
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";

@@ -1,20 +1,20 @@
-// Finds the other names of a file. A write in place changes them all, and the system cannot list them.
+// Finds a file's hard links. An in-place write changes all of them, and the OS has no way to list them.
 import type { BigIntStats } from "node:fs";
 import type { Workspace } from "../workspace.ts";
 
 export class HardLinks {
-  /** The paths that may be names of each inode. */
+  /** The candidate paths for each inode. */
   readonly #names = new Map<bigint, Set<string>>();
   #hasWalked = false;
 
-  /** Remembers names that a file has or is about to get. */
+  /** Remembers paths that are, or are about to become, links to this inode. */
   note({ ino }: BigIntStats, ...paths: string[]): void {
     const names = this.#names.get(ino) ?? new Set();
     for (const path of paths) names.add(path);
     this.#names.set(ino, names);
   }
 
-  /** Walks the workspace if the known names are too few, and at most once. */
+  /** Returns the inode's paths. If fewer are known than its link count, this walks the workspace, at most once. */
   namesOf(workspace: Workspace, stats: BigIntStats): string[] {
     const { tree, roots } = workspace;
     const known = [...(this.#names.get(stats.ino) ?? [])].filter((each) => tree.stat(each)?.ino === stats.ino);

@@ -1,4 +1,4 @@
-// Reads where HEAD stands in the repository that a path belongs to: the project's own, a nested one or a submodule.
+// Reads the HEAD of the repository that a path belongs to: the project's own, a nested one or a submodule.
 
 import { posix } from "node:path";
 import { isGenerated } from "../../files/generated-directories.ts";
@@ -7,13 +7,13 @@ import type { HeadPosition } from "../change.ts";
 import { gitFileOf, readPosition, readText, submoduleTopOf } from "../git-files.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** Each repository is read once, so the positions stay as they were at the first question. */
+/** Results are cached, so an instance keeps returning each HEAD as it first read it. */
 export class HeadReader {
   readonly #workspace: Workspace;
   readonly #isTop: (directory: string) => boolean;
   readonly #byDirectory = new Map<string, HeadPosition | undefined>();
 
-  /** `isTop` says whether a directory has a `.git`. */
+  /** `isTop` is true for a directory that contains a `.git`. */
   constructor(workspace: Workspace, isTop: (directory: string) => boolean) {
     this.#workspace = workspace;
     this.#isTop = isTop;
@@ -40,7 +40,7 @@ export class HeadReader {
       .trim();
     const origin = encodePath(scope.origin);
     const own = posix.relative(origin, posix.resolve(origin, directory, pointer || ".git"));
-    // A pointer can name any place, and only the workspace and its repository are Qi's to read.
+    // A `gitdir:` file can point anywhere, and Qi may only read the workspace and its repository.
     if (own.startsWith("../") && !own.startsWith(`${git.common}/`)) return undefined;
     const common = readText(tree, `${own}/commondir`) ? parentOf(parentOf(own)) : own;
     const position = readPosition(tree, { own, common });

@@ -1,5 +1,5 @@
-// The running recording of one Session in one workspace. It knows which Run segment the changes belong to, and which
-// recorders find them.
+// The open recording of one Session in one workspace. It tracks which Run segment the changes belong to, and drives the
+// two recorders (see recorder.ts). A marker file exists while it is open, for crash recovery.
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { hasLog, readRecording } from "../change-set.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
@@ -15,7 +15,7 @@ export class LiveRecording {
   readonly recorder: WriteRecorder;
   #recording: Recording;
   #scan: ScanRecorder | undefined;
-  /** A command is running that only the scan records. */
+  /** True while a command is running without the write barrier, so that only a scan finds its changes. */
   #isScanning = false;
   readonly #progress: (text?: string) => void;
 
@@ -30,7 +30,7 @@ export class LiveRecording {
     this.recorder.settle(false);
   }
 
-  /** Ends the recording that an executor was making when it died. */
+  /** Finalises a recording that was open when its executor crashed. */
   static recover(workspace: Workspace): void {
     const { id } = recordingIdentityOf(workspace.scope);
     const lines = hasLog(workspace, id) ? readRecording(workspace, id).lines : [];
@@ -47,7 +47,7 @@ export class LiveRecording {
     return this.workspace.scope;
   }
 
-  /** Sends what happens from here on to another segment's recording. */
+  /** Closes the current recording, and continues in that of another segment. */
   switchTo(workspace: Workspace): void {
     const earlier = this.#recording;
     if (this.#isScanning) this.#scan?.settle(true);
@@ -62,7 +62,7 @@ export class LiveRecording {
     }
   }
 
-  /** Gets ready for a command that has no barrier. Throws an error that says why, if the originals cannot be kept. */
+  /** Backs up all files before a command runs without the write barrier. Throws with the reason if that fails. */
   beginScan(): void {
     if (!this.#scan) this.#startScanning();
     this.#scan?.prepare(this.#isScanning);
@@ -70,7 +70,9 @@ export class LiveRecording {
     this.#noteScanning();
   }
 
-  /** `background` says whether a task or a server may go on writing, behind the barrier or without it. */
+  /**
+   * Flushes all changes so far. `background` says whether a task or a server may still be writing, for each recorder.
+   */
   settle(background: { barrier: boolean; scan: boolean }): void {
     this.recorder.settle(background.barrier);
     if (!this.#isScanning) return;
@@ -92,6 +94,9 @@ export class LiveRecording {
     this.#scan = new ScanRecorder(this.workspace, this.#recording, new ScanIndex(this.workspace, length), listener);
   }
 
+  /**
+   * Logs whether a scanned command is running. Recovery needs the index's length to know the state before that command.
+   */
   #noteScanning(): void {
     if (this.#scan) this.#recording.append([{ scanning: this.#isScanning ? this.#scan.index.length : null }]);
   }

@@ -1,4 +1,4 @@
-// Keeps the original of a file, by a hard link or by a copy, depending on what is about to happen to the file.
+// Backs up a file before it changes, by hard link or by copy, depending on the operation. The backup is its "original".
 import { type BigIntStats, lstatSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MAX_CHUNKED_BYTES, MAX_SECRET_FILE_BYTES } from "../../base/limits.ts";
@@ -11,12 +11,12 @@ import { detachLink, movedLinkName, type Recording } from "../store/recording.ts
 import type { Store } from "../store/store.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** `remove` is also for a name that another file is about to take. */
+/** The operation that is about to happen. `remove` also covers a file that is about to be replaced by a rename. */
 export type Access = "create" | "write" | "metadata" | "remove" | "move";
 
 export interface Original {
   entry: Entry;
-  /** The original is a hard link, which keeps the content only if the file really loses its name. */
+  /** The backup is a hard link, so it is valid only if the file really gets unlinked. */
   isProvisional?: boolean;
 }
 
@@ -28,15 +28,15 @@ export function keepOriginal(
   access: Access,
 ): Original {
   const isLastName = access === "remove" && stats.nlink === 1n;
-  // A file that lives on under another name is linked only if it is too large to copy. `copyLinkedOriginals` guards
-  // that.
+  // A file that stays in the workspace under another name is hard-linked only if it is too large to copy.
+  // `copyLinkedOriginals` then protects the backup from later writes.
   const isTooLarge = access !== "write" && entry.size > MAX_CHUNKED_BYTES;
   const linkName = isLastName ? undefined : movedLinkName(stats);
   const linked = (isLastName || isTooLarge) && recording.link(path, entry, linkName);
   return linked ? { entry: linked, isProvisional: isLastName } : { entry: recording.copy(path, entry) };
 }
 
-/** Before a write in place, copies the file for each recording that has only a link to it. */
+/** Before an in-place write, replaces each backup that is a hard link to this file with a real copy. */
 export function copyLinkedOriginals(workspace: Workspace, stats: BigIntStats): void {
   if (stats.nlink === 1n || stats.size <= MAX_CHUNKED_BYTES) return;
   for (const id of readdirSync(join(workspace.store.directory, "recordings"))) {
@@ -45,7 +45,10 @@ export function copyLinkedOriginals(workspace: Workspace, stats: BigIntStats): v
   }
 }
 
-/** Does the same for a file that has been removed, whose links may have any name. Returns how many there were. */
+/**
+ * Does the same for a file that is open but unlinked. Its backups can have any name, so this searches all recordings by
+ * inode. Returns how many it replaced.
+ */
 export function copyUnnamedOriginals(workspace: Workspace, stats: BigIntStats): number {
   const { store } = workspace;
   const recordings = readdirSync(join(store.directory, "recordings"));
@@ -57,7 +60,7 @@ export function copyUnnamedOriginals(workspace: Workspace, stats: BigIntStats): 
   return links.length;
 }
 
-/** Whether a whole file in the store is the very file that the workspace has. */
+/** True if a file in the store is a hard link to the workspace file that has these stats. */
 export function isLinkTo({ store }: Workspace, file: string, stats: BigIntStats): boolean {
   return stats.nlink > 1n && hasInode(store, file, stats);
 }
@@ -68,8 +71,8 @@ function hasInode(store: Store, file: string, stats: BigIntStats): boolean {
 }
 
 /**
- * Whether a linked original should move into the encrypted chunks, because it may hold a secret, or share chunks with
- * its successor.
+ * True if a hard-linked backup should move into the store's encrypted chunks: either it may contain a secret, or it can
+ * be deduplicated against the file that replaced it.
  */
 export function isWorthSealing(workspace: Workspace, path: string, before: Entry, after: Entry | undefined): boolean {
   if (gitFileOf(path)?.role === "object") return false;

@@ -1,5 +1,5 @@
-// What the two recorders have in common. The write barrier and the file tools tell one of them of each change before it
-// happens. Where there is no barrier, the other scans all files before and after each command.
+// What the two recorders have in common. WriteRecorder is notified before each change, by the write barrier or a file
+// tool. ScanRecorder is the fallback without a barrier, and scans all files before and after each command.
 import { logIfBug } from "../../base/bugs.ts";
 import { MAX_MERGED_BYTES } from "../../base/limits.ts";
 import { isGenerated } from "../../files/generated-directories.ts";
@@ -17,21 +17,24 @@ export interface Recorder {
   close(): void;
 }
 
-/** A file whose last change is this recent may change again without its times moving. */
+/** The timestamp granularity of file systems. A file can change twice within one tick and keep the same timestamps. */
 const CLOCK_TICK_MS = 20;
 const COARSE_CLOCK_TICK_MS = 2000;
-/** New files are read again when the Run ends, so only a few are kept at once, in case the user edits them. */
+/**
+ * New files are stored when the Run ends. A few small ones are stored right away, in case the user edits them first.
+ */
 const MAX_NEW_FILES = 200;
 const MAX_NEW_FILE_BYTES: number = 256 * 1024;
 
+/** True if the ctime is too recent to detect a further change. A ctime in whole 10 ms indicates a coarse clock. */
 export function hasJustChanged({ ctimeMs, ctimeNs }: { ctimeMs: bigint; ctimeNs: bigint }): boolean {
   const tickMs = ctimeNs % 10_000_000n === 0n ? COARSE_CLOCK_TICK_MS : CLOCK_TICK_MS;
   return Date.now() - Number(ctimeMs) < tickMs;
 }
 
 /**
- * Keeps the content that one batch of changes left, where a diff or a merge may need it. Other files are known by size
- * and time.
+ * Stores the new content of the files in one batch of changes, if a diff or a merge may need it. For other files, only
+ * the size and mtime are recorded.
  */
 export class ResultKeeper {
   readonly #workspace: Workspace;
@@ -50,7 +53,7 @@ export class ResultKeeper {
       const looksUnchanged = before?.hash && before.size === after.size && before.mtime === after.mtime;
       return looksUnchanged ? { ...after, hash: hashAll(this.#workspace.tree.open(path)) } : after;
     } catch (error) {
-      // The change has happened and its original is kept, so it is recorded without its result.
+      // The change has happened and the old content is backed up, so it is still recorded, without the new content.
       logIfBug(error);
       return after;
     }

@@ -1,5 +1,5 @@
-// An index of every file of a workspace as scans last saw it, with its content. It outlasts Runs, so that only the
-// first scan reads everything. It is a cache in the store, and the Sessions in one workspace share it.
+// An index of every file in a workspace as of the last scan, with a backup of its content. It persists across Runs, so
+// only the first scan reads everything. It is a cache in the store, shared by all Sessions in the workspace.
 import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { sha256 } from "../../../proto/sys/hash.ts";
@@ -10,17 +10,17 @@ import { JsonLinesLog, readLog } from "../store/log.ts";
 import { Recording } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** One line of the index. Without an entry, the path has gone. */
+/** One line of the index's append-only log. A line without `entry` records a deletion. */
 export interface IndexedPath {
   path: string;
   entry?: Entry;
-  /** The file's change token, if an equal one would prove the file unchanged. */
+  /** See `changeTokenOf`. It is absent if the file changed so recently that an equal token would prove nothing. */
   token?: string;
 }
 
-/** Earlier versions are dropped once they take this much, and as much as the present ones. */
+/** The index is compacted once superseded versions take more than this, and more than the current versions. */
 const MIN_STALE_BYTES: number = 64 * 1024 * 1024;
-/** What a line costs beside its content. */
+/** The estimated size of a line, excluding the file's content. */
 const LINE_BYTES = 300;
 
 export function scanIndexIdOf({ scope }: Workspace): string {
@@ -37,13 +37,14 @@ export class ScanIndex {
   #staleBytes = 0;
 
   /**
-   * With a `length`, this opens the index as it was when its log had that length. A marker must name the index first.
+   * With `length`, this reads the index's log only up to that offset. The caller must first write a marker that names
+   * the index, so that it is not evicted.
    */
   constructor(workspace: Workspace, length?: number) {
     const { store } = workspace;
     const id = scanIndexIdOf(workspace);
     this.#workspace = workspace;
-    // This waits for another Session that is dropping the index.
+    // The write lock makes this wait for any other Session that is deleting the index.
     store.exclusively(() => store.sql("UPDATE recordings SET time = ? WHERE id = ?").run(Date.now(), id));
     this.recording = new Recording(workspace, { id, run: CACHE_RUN });
     this.#path = join(store.directoryOf(id), "index");
@@ -55,7 +56,7 @@ export class ScanIndex {
     return this.#log.length;
   }
 
-  /** Takes in what other Sessions' scans have found. */
+  /** Reads the lines that other Sessions' scans have appended. */
   catchUp(end?: number): void {
     const read = readLog<IndexedPath>(this.#path, this.#readTo, end);
     for (const line of read.lines) this.#set(line);
@@ -72,7 +73,7 @@ export class ScanIndex {
     if (isCurrent) this.#readTo = this.length;
   }
 
-  /** Call it after the Session's marker has gone. */
+  /** Call this after removing the Session's marker, because an index that a marker names is not compacted. */
   close(): void {
     const { store } = this.#workspace;
     const { id, key } = this.recording;
@@ -89,8 +90,8 @@ export class ScanIndex {
   }
 
   /**
-   * Puts a recording that has only the present versions in this one's place. Files that were kept whole are not taken
-   * along.
+   * Replaces the index's recording with one that has only the current versions. Files that were backed up as plain
+   * copies, and not as chunks, are dropped from the index.
    */
   #compact(): void {
     const { store } = this.#workspace;

@@ -1,5 +1,5 @@
-// The recorder for commands that run without the write barrier. It keeps every file before a command, and compares
-// afterwards, so it cannot know who changed a file in between.
+// The recorder for commands that run without the write barrier. It backs up every file before a command runs, and
+// compares afterwards, so it cannot tell who changed a file in between.
 
 import type { BigIntStats } from "node:fs";
 import { messageOf, rethrowIfBug } from "../../../proto/sys/errors.ts";
@@ -16,9 +16,9 @@ import { hasJustChanged, type Recorder, ResultKeeper } from "./recorder.ts";
 import type { IndexedPath, ScanIndex } from "./scan-index.ts";
 
 export interface ScanListener {
-  /** Whether the other recorder saw the file become what it is now. */
+  /** True if the WriteRecorder has already recorded the file's current state. */
   explains(path: string, stats: BigIntStats | undefined): boolean;
-  /** This may throw, to stop the scan before a command. */
+  /** Reports progress. It throws to cancel the scan that precedes a command. */
   progress(text?: string): void;
 }
 
@@ -29,7 +29,7 @@ export class ScanRecorder implements Recorder {
   #workspace: Workspace;
   #recording: Recording;
   readonly #listener: ScanListener;
-  /** The positions at the last scan. After a crash they are not known. */
+  /** Each repository's HEAD at the last scan. This is undefined during crash recovery. */
   #positions: HeadReader | undefined;
 
   constructor(workspace: Workspace, recording: Recording, index: ScanIndex, listener: ScanListener) {
@@ -44,7 +44,9 @@ export class ScanRecorder implements Recorder {
     this.#recording = recording;
   }
 
-  /** Makes sure that the store has every file as it is now. Throws an error that names what does not fit. */
+  /**
+   * Makes sure that every file's current content is backed up. If there is no room, the error names the largest paths.
+   */
   prepare(background: boolean): void {
     if (background) {
       this.#recordChanges();
@@ -58,7 +60,7 @@ export class ScanRecorder implements Recorder {
 
   settle(background: boolean): void {
     this.#recordChanges();
-    // A task may overwrite what has just been found before the next command starts.
+    // A background task may overwrite these files before the next command starts, so they are backed up now.
     if (background) this.#keepAll();
   }
 
@@ -127,7 +129,7 @@ export class ScanRecorder implements Recorder {
     return differences;
   }
 
-  /** A file that may change again unnoticed gets no token, so the next scan reads it again. */
+  /** A file that changed within the last clock tick gets no change token, so that the next scan reads it again. */
   #describe(path: string, stats: BigIntStats | undefined): IndexedPath {
     if (!stats) return { path };
     const isSettled = stats.isDirectory() || !hasJustChanged(stats);
@@ -162,21 +164,23 @@ export class ScanRecorder implements Recorder {
     }
   }
 
-  /** A file that has just gone needs no original, and one that the user may not read can have none. */
+  /** Backs up one file. It is skipped if it has just been deleted or replaced, or if the user cannot read it. */
   #copy(path: string, entry: Entry): Entry {
     try {
       return this.index.recording.copy(path, entry);
     } catch (error) {
+      // Node's file system errors start with the errno name.
       if (/^(ENOENT|ENOTDIR|EACCES|ELOOP|EISDIR)\b/.test(messageOf(error))) return entry;
       throw error;
     }
   }
 }
 
-/** Names the top-level files and directories that hold most. */
+/** Lists the largest top-level files and directories, with their sizes. */
 function describeLargest(files: readonly IndexedPath[]): string {
   const sizes = new Map<string, number>();
   for (const { path, entry } of files) {
+    // This cuts the path after its first component, not counting a leading "../".
     const top = path.replace(/(?<=[^./])\/.*/s, "/");
     sizes.set(top, (sizes.get(top) ?? 0) + (entry?.size ?? 0));
   }

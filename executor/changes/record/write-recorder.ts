@@ -1,5 +1,5 @@
-// The recorder that is told of each change before it happens. It keeps the original then, and looks at the result
-// when the effect ends or the file has come to rest. A path that nobody told it of is never recorded.
+// The recorder that is notified before each change. It backs up the file at that point, and records the new state when
+// the effect ends or the file is idle. It never records a path that it was not notified of.
 
 import type { BigIntStats } from "node:fs";
 import { logIfBug } from "../../base/bugs.ts";
@@ -23,37 +23,37 @@ import {
 } from "./originals.ts";
 import { hasJustChanged, type Recorder, ResultKeeper } from "./recorder.ts";
 
-/** A change that has begun. */
+/** A change whose "before" state is recorded, and whose "after" state is not yet. */
 export interface PendingChange {
   change: Change;
-  /** The file's change token before the change. It is absent if the same token would not prove the file unchanged. */
+  /** See `changeTokenOf`. It is absent if the file changed so recently that an equal token would prove nothing. */
   token?: string;
-  /** The original is a hard link that the workspace may still share. */
+  /** The backup is a hard link, and the workspace still has the same inode if the unlink failed. */
   isProvisional?: boolean;
-  /** The last process that was about to change it, and when. A file tool is process 0. */
+  /** The pid of the last process that was about to change the file, and when. It is 0 for a file tool. */
   process: number;
   atMs: number;
 }
 
-/** Says whether a process may still write to the file of a pending change. */
+/** True if a process may still write to the file of a pending change. */
 export type BusyTest = (workspace: Workspace, pending: PendingChange) => boolean;
 
 export class WriteRecorder implements Recorder {
-  /** The process whose call is being handled. The barrier sets this and `isBusy`. */
+  /** The pid of the process whose syscall is being handled. The barrier supplies this and `mayStillBeWriting`. */
   process = 0;
   isBusy: BusyTest = () => false;
   #workspace: Workspace;
   #recording: Recording;
   readonly #pending = new Map<string, PendingChange>();
-  /** The files as this recording last left them. If one is still so, its original is already kept. */
+  /** Each file's last recorded state. If its change token still matches, it needs no new backup. */
   readonly #lastResults = new Map<string, { token: string; entry: Entry }>();
-  /** The whole copies of files that have been opened for writing and not changed, by path. */
+  /** Plain-copy backups of files that were opened for writing but not changed, by path. They are deleted on close. */
   readonly #unneededCopies = new Map<string, string>();
   #hardLinks = new HardLinks();
   #lines: RecordingLine[] = [];
-  /** Whole files that the log no longer needs once it has `#lines`. */
+  /** Backup files that can be deleted once `#lines` has been written to the log. */
   #obsolete: string[] = [];
-  /** This is absent when the positions are to be read afresh. `noted` is the one that the log last named. */
+  /** Cached HEAD positions, or undefined if they must be read again. `noted` is the last one written to the log. */
   #positions: { reader: HeadReader; noted?: HeadPosition | null } | undefined;
   #hasUnsyncedOriginals = false;
 
@@ -66,12 +66,14 @@ export class WriteRecorder implements Recorder {
     return this.#pending.size > 0;
   }
 
-  /** Whether this recorder saw the file become what it is now. */
+  /** True if this recorder has already recorded the file's current state, or is about to. */
   explains(path: string, stats: BigIntStats | undefined): boolean {
     return this.#pending.has(path) || this.#lastResults.get(path)?.token === changeTokenOf(stats);
   }
 
-  /** A file that a task still has open gets a new original in the next recording. */
+  /**
+   * Switches to another recording. Files with pending changes are backed up again there, as a task may have them open.
+   */
   use(workspace: Workspace, recording: Recording): void {
     const open = [...this.#pending.values()];
     this.close();
@@ -83,7 +85,7 @@ export class WriteRecorder implements Recorder {
     }
   }
 
-  /** Takes over changes that an executor began and did not live to end. */
+  /** Takes over the unfinished changes of a crashed executor. */
   adopt(changes: readonly Change[]): void {
     for (const change of changes) {
       const isProvisional = change.before?.file !== undefined && !isMovedLink(change.before.file);
@@ -91,7 +93,10 @@ export class WriteRecorder implements Recorder {
     }
   }
 
-  /** Throws if the original cannot be kept, and the change must then not happen. The path has no link in it. */
+  /**
+   * Call this before changing a path, which must contain no symlink. Throws if the backup fails, and the caller must
+   * then not make the change.
+   */
   before(access: Exclude<Access, "move">, spelled: string): void {
     const { tree } = this.#workspace;
     tree.refresh();
@@ -115,14 +120,16 @@ export class WriteRecorder implements Recorder {
     for (const directory of ancestorsOf(path)) this.before("create", directory);
   }
 
-  /** A side that lies outside the workspace, as a file tool's /tmp does, is absent. With `exchange`, the two swap. */
+  /**
+   * Call this before a rename. A path outside the workspace, such as in /tmp, is undefined. `exchange` swaps the two.
+   */
   beforeMove(from: string | undefined, to: string | undefined, exchange = false): void {
     const { tree } = this.#workspace;
     tree.refresh();
     if (from) tree.checkLength(from);
     const source = from && tree.canonicalCase(from);
     if (source && !tree.lstat(source)) return;
-    // Where case is ignored, a new spelling of the same name is a new path.
+    // On a case-insensitive file system, a rename that only changes case must keep the new spelling.
     const destination = to && (tree.canonicalCase(to) === source ? to : tree.canonicalCase(to));
     if (destination) this.#begin(exchange ? "move" : "remove", destination, tree.stat(destination));
     if (source) this.#beginMove(source, destination);
@@ -141,8 +148,8 @@ export class WriteRecorder implements Recorder {
   }
 
   /**
-   * Records a change to a file that is reached through a descriptor after losing its name. The store or the workspace
-   * may have other names for it.
+   * Call this before an unlinked file is changed through an open descriptor. The store or the workspace may have other
+   * hard links to it.
    */
   beforeUnnamed(access: "write" | "metadata", stats: BigIntStats): void {
     if (!stats.isFile() || stats.nlink === 0n) return;
@@ -161,7 +168,7 @@ export class WriteRecorder implements Recorder {
     if (wasChanging) this.#sync();
   }
 
-  /** Ends the changes that have come to rest, so that a later edit of the user's is not taken for part of them. */
+  /** Finalises the changes whose files are idle, so that a later edit by the user is not attributed to the Run. */
   settleIdle(): void {
     this.#endAll((pending) => (this.isBusy(this.#workspace, pending) ? "wait" : "end"));
     if (this.#pending.size === 0) this.#positions = undefined;
@@ -174,7 +181,7 @@ export class WriteRecorder implements Recorder {
     this.#lastResults.clear();
   }
 
-  /** Whether the call destroys content whose copy is not yet on disk. A link needs no sync, as it is the same file. */
+  /** True if the operation destroys content whose backup is not fsynced yet. A hard-linked backup needs no fsync. */
   #losesOnlyCopy(access: Access, path: string, stats: BigIntStats | undefined): boolean {
     if (!this.#hasUnsyncedOriginals || !stats?.isFile()) return false;
     if (access === "write") return true;
@@ -195,6 +202,7 @@ export class WriteRecorder implements Recorder {
     }
   }
 
+  /** Starts a pending change for the path, with a backup, unless it already has one that covers this access. */
   #begin(access: Access, path: string, stats: BigIntStats | undefined): void {
     this.#workspace.tree.checkLength(path);
     const pending = this.#pending.get(path);
@@ -204,11 +212,13 @@ export class WriteRecorder implements Recorder {
       pending.atMs = Date.now();
       return;
     }
+    // A pending metadata-only change has no backup of the content, so it is finalised and a new change begins.
     if (pending) this.#end(pending, new ResultKeeper(this.#workspace, this.#recording));
     this.#notePosition(path);
     const begun = { ...this.#keep(access, path, stats), process: this.process, atMs: Date.now() };
     this.#pending.set(path, begun);
     this.#lines.push({ began: begun.change });
+    // An undo needs `packed-refs` as it was when a loose ref changed. "move" backs it up without assuming an unlink.
     const packed = packedRefsFor(path);
     if (packed) this.#begin("move", packed, this.#workspace.tree.stat(packed));
   }
@@ -226,7 +236,8 @@ export class WriteRecorder implements Recorder {
   }
 
   /**
-   * Copies an original that was linked for a removal, if that failed and the file is about to be written or renamed.
+   * Replaces a hard-linked backup with a real copy, if the unlink failed and the file is about to be written, renamed
+   * or linked.
    */
   #detachProvisionalLink(path: string, stats: BigIntStats): void {
     const pending = this.#pending.get(path);
@@ -246,7 +257,9 @@ export class WriteRecorder implements Recorder {
     this.#positions.noted = position;
   }
 
-  /** A change that is to `continue` is recorded as far as it has come, and then begins again. */
+  /**
+   * Finalises the pending changes. "wait" leaves one pending, and "continue" records it so far and starts a new one.
+   */
   #endAll(decide: (pending: PendingChange) => "end" | "continue" | "wait"): void {
     const results = new ResultKeeper(this.#workspace, this.#recording);
     this.#workspace.tree.refresh();
@@ -286,7 +299,10 @@ export class WriteRecorder implements Recorder {
     return change;
   }
 
-  /** Drops the link if the file was not removed after all, and seals the original where that is worth its cost. */
+  /**
+   * Checks a hard-linked backup. It is discarded if the file was not unlinked after all, and is otherwise moved into
+   * the encrypted chunks if that is worthwhile.
+   */
   #confirmLink(change: Change, found: Entry | undefined, stats: BigIntStats | undefined): Change {
     const { path, before } = change;
     if (!before?.file) return change;
@@ -306,7 +322,7 @@ export class WriteRecorder implements Recorder {
     }
   }
 
-  /** If this throws, the lines wait for the next time. */
+  /** Writes the buffered lines to the log. If this throws, they stay buffered for the next flush. */
   #flush(): void {
     if (this.#lines.length === 0) return;
     this.#recording.append(this.#lines);
@@ -322,7 +338,7 @@ export class WriteRecorder implements Recorder {
   }
 }
 
-/** Whether a call could do anything to what it finds. Writing to a pipe or a device changes no file. */
+/** False if the operation cannot change this path: it is bound to fail, or it writes to a pipe or a device. */
 function canChange(access: Access, stats: BigIntStats | undefined): boolean {
   if (access === "create") return !stats;
   return access === "write" ? !stats || stats.isFile() : stats !== undefined;

@@ -1,4 +1,4 @@
-// Tells source files from ignored ones, as git does. That decides how a change is shown, and never whether it is
+// Classifies paths as source files or git-ignored files. That affects how a change is shown, but not whether it is
 // undone.
 
 import { dependencyDirectoryOf } from "../../files/generated-directories.ts";
@@ -10,12 +10,13 @@ import type { RecordingLine } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 
 /**
- * Classifies the paths that are new to the set, by the rules of `workspace`. Returns lines that say so in a recording.
+ * Classifies the set's unclassified paths by the ignore rules of `workspace`. Returns the result as lines to append to
+ * a recording's log.
  */
 export async function classifyPaths(set: ChangeSet, workspace: Workspace = set.workspace): Promise<RecordingLine[]> {
   const { histories, ignoredAs } = set;
   const paths = [...histories.keys()].filter((path) => !ignoredAs.has(path) && !gitFileOf(path));
-  // A rule can be for directories alone, so git is asked about those with a slash.
+  // An ignore rule can apply only to directories, so those are passed to git with a trailing slash.
   const names = paths.map((path) => {
     const last = histories.get(path)?.findLast(({ before, after }) => before || after);
     return kindOf(last?.after ?? last?.before) === "directory" ? `${path}/` : path;
@@ -37,7 +38,8 @@ export async function classifyPaths(set: ChangeSet, workspace: Workspace = set.w
 }
 
 /**
- * Returns, for each name, the outermost path that makes it ignored, or undefined. A directory's name ends with a slash.
+ * Returns, for each name, the outermost ignored path that contains it, or undefined if it is not ignored. A directory's
+ * name must end with a slash.
  */
 export async function findIgnoredRoots(
   workspace: Workspace,
@@ -55,7 +57,7 @@ export async function findIgnoredRoots(
   });
 }
 
-/** Returns the paths in git's index, from the top of the repository. */
+/** Returns the paths in git's index, relative to the repository's root. */
 export async function listTracked(workspace: Workspace): Promise<Set<string>> {
   return new Set((await workspace.gitReader().run(["ls-files", "-z"]))?.toString("latin1").split("\0"));
 }
@@ -63,7 +65,7 @@ export async function listTracked(workspace: Workspace): Promise<Set<string>> {
 async function checkIgnore(workspace: Workspace, names: readonly string[]): Promise<Set<string>> {
   const { tree, prefix } = workspace;
   tree.refresh();
-  // git fails for all names if one of them leads through a link.
+  // `git check-ignore` fails as a whole if any one path goes through a symlink.
   const leadsThroughLink = (name: string): boolean =>
     ancestorsOf(name).some((directory) => !tree.isDirectory(directory) && tree.stat(directory)?.isSymbolicLink());
   const asked = names.filter((name) => name !== "./" && !leadsThroughLink(name));

@@ -34,7 +34,7 @@ export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
   return patch;
 }
 
-/** Where the user edited a file between two effects, the patch starts from the file with their edits alone. */
+/** Isolates Qi's part of a change. If the user edited the file between two effects, `before` includes their edits. */
 function ownPartOf(set: ChangeSet, change: Change): Change {
   const spans = set.spansOf(change.path);
   if (spans.length < 2) return change;
@@ -77,7 +77,7 @@ function modeLines(before: Entry | undefined, after: Entry | undefined): string[
   if (!before) return after ? [`new file mode ${gitModeOf(after)}`] : [];
   if (!after) return [`deleted file mode ${gitModeOf(before)}`];
   if (before.mode === after.mode) return [];
-  // git has no name for a change such as 644 to 600, so the modes are then given in full.
+  // git's modes cannot express a change such as 644 to 600, so the full modes are printed then.
   const format = gitModeOf(before) === gitModeOf(after) ? ({ mode }: Entry): string => mode.toString(8) : gitModeOf;
   return [`old mode ${format(before)}`, `new mode ${format(after)}`];
 }

@@ -1,5 +1,4 @@
-// Sorts changes into what people are shown: source files by name, ignored files by the ignored path above them, and
-// refs.
+// Summarises changes for display: source files one by one, git-ignored files grouped by ignored directory, and refs.
 
 import { type ChangeSummary, type FileChange, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
 import { MAX_LISTED_CHANGES } from "../../base/limits.ts";
@@ -10,14 +9,14 @@ import type { Change } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
 import type { RefHistory } from "../undo/refs.ts";
 
-/** A directory counts only if nothing below it has changed. A file whose time alone changed does not count. */
+/** Drops the changes that are not worth showing: mtime-only changes, and directories with a changed path inside. */
 export function filterNoteworthy(changes: readonly Change[]): Change[] {
   const real = changes.filter(({ metadata, before, after }) => !metadata || before?.mode !== after?.mode);
   const parents = new Set(real.flatMap(({ path }) => ancestorsOf(path)));
   return real.filter((change) => !isAboutDirectory(change) || !parents.has(change.path));
 }
 
-/** Returns them in the order of their paths. */
+/** Returns the noteworthy changes to files that git does not ignore, sorted by path. */
 export function sourceChanges(set: ChangeSet, changes: readonly Change[]): Change[] {
   return filterNoteworthy(changes)
     .filter(({ path }) => set.isSource(path))
@@ -45,7 +44,7 @@ export function summarize(set: ChangeSet, changes: readonly Change[], refs: read
     counts[kindOfChange(change)] += 1;
     places.set(place, counts);
   }
-  // The changes that lose most come first: hand-made files before generated ones, and deletions before additions.
+  // The most destructive changes come first: hand-written files before generated ones, and deletions before additions.
   const byLoss = (a: IgnoredChange, b: IgnoredChange): number =>
     Number(a.generated) - Number(b.generated) || b.deleted + b.modified - a.deleted - a.modified || b.added - a.added;
   return {

@@ -23,13 +23,13 @@ import type { Workspace } from "../workspace.ts";
 import { classifyPaths } from "./classify.ts";
 import { describeChange, filterNoteworthy, sourceChanges, summarize } from "./summary.ts";
 
-/** `mayGrow` says that a task may add to the recording after the Run has ended. */
+/** `mayGrow` is true if a background task may add to the recording after the Run has ended. */
 export async function diffWorkspace(workspace: Workspace, mayGrow: boolean): Promise<WorkspaceDiff> {
   const { id } = recordingIdentityOf(workspace.scope);
   const ids = hasLog(workspace, id) ? [id] : [];
   const own = ids.length > 0 ? await describeRecording(workspace, mayGrow) : {};
   const { set, isWhole } = await loadUnaccepted(workspace, [...workspace.scope.manifests, ...ids]);
-  // Applying a worktree merges by the originals that its Runs kept.
+  // A Session with an open worktree is exempt from eviction, because applying it uses the backups as merge bases.
   const hasWorktree = (owner: string): boolean => existsSync(worktreePath(workspace.home, parseOwnerName(owner)));
   return WorkspaceDiff.create({
     ...own,
@@ -42,7 +42,7 @@ export async function diffWorkspace(workspace: Workspace, mayGrow: boolean): Pro
   });
 }
 
-/** Loads the recordings that have not aged out. `isWhole` says that none has. */
+/** Loads the recordings that have not been evicted. `isComplete` is false if any has been. */
 async function loadUnaccepted(workspace: Workspace, ids: string[]): Promise<{ set: ChangeSet; isWhole: boolean }> {
   let set: ChangeSet;
   let isWhole = true;
@@ -77,6 +77,7 @@ async function describeRecording(workspace: Workspace, mayGrow: boolean): Promis
       changes: source.slice(0, MAX_LISTED_CHANGES).map(describeChange),
       changed: source.length,
       summary,
+      // `incidental` means that only build output, dependencies or git's internal files changed.
       incidental: isUndoable && !matters,
     };
   } finally {
@@ -84,7 +85,9 @@ async function describeRecording(workspace: Workspace, mayGrow: boolean): Promis
   }
 }
 
-/** A diff needs what each source file became, and the recorders keep that only where it is cheap. */
+/**
+ * Stores the new content of changed source files, which a diff needs. The recorders store it only where that is cheap.
+ */
 function keepResults(set: ChangeSet, recording: Recording): RecordingLine[] {
   const { tree } = set.workspace;
   return [...set.histories.keys()].flatMap((path) => {
@@ -102,7 +105,7 @@ function keepResults(set: ChangeSet, recording: Recording): RecordingLine[] {
   });
 }
 
-/** `git status` rewrites the index without changing what it lists, and that is nothing to undo. */
+/** True if there is anything to undo. A rewritten git index with the same entries, as after `git status`, is not. */
 async function hasEffect(set: ChangeSet, changes: readonly Change[]): Promise<boolean> {
   const real = filterNoteworthy(changes);
   if (real.some(({ path }) => gitFileOf(path)?.role !== "index")) return true;
@@ -113,8 +116,9 @@ async function hasEffect(set: ChangeSet, changes: readonly Change[]): Promise<bo
 }
 
 /**
- * Two diffs of a Session have the same fingerprint if its Runs left the source files alike. A check's result
- * stands only for the files that it ran on, so with a check it also covers the files that others have changed.
+ * Returns a hash that is equal for two diffs of a Session if its Runs left the source files in the same state. A
+ * check's result is valid only for the files that it ran on, so if there is a check, the hash also covers the files
+ * that others have changed.
  */
 async function fingerprintSources(set: ChangeSet): Promise<string> {
   const { scope, tree } = set.workspace;

@@ -1,10 +1,10 @@
-// Measures the store, and drops recordings when it holds too much or nobody needs them.
+// Measures the store, and evicts recordings when it is over budget or no Session owns them.
 import { statfsSync } from "node:fs";
 import { MIN_FREE_BYTES } from "../../base/limits.ts";
 import { readMarkers } from "./live-markers.ts";
 import type { Store } from "./store.ts";
 
-/** The `run` of a recording that only saves time, and that no undo reads. */
+/** The `run` value of a recording that is only a cache (the scan index). No undo reads it. */
 export const CACHE_RUN = "cache";
 
 export function usedBytes(store: Store): number {
@@ -13,13 +13,13 @@ export function usedBytes(store: Store): number {
   return files + pragma("page_size") * (pragma("page_count") - pragma("freelist_count"));
 }
 
-/** Returns what copies may still take of the store's disk. */
+/** Returns the disk space that is available for backups. */
 export function freeBytes(store: Store): number {
   const { bavail, bsize } = statfsSync(store.directory);
   return Math.max(bavail * bsize - MIN_FREE_BYTES, 0);
 }
 
-/** Drops whole Runs, oldest first, until the store fits. Returns how many of them could have been undone. */
+/** Evicts whole Runs, oldest first, until the store fits its budget. Returns how many undoable Runs it evicted. */
 export function ageOut(store: Store, budgetBytes: number, isSpared: (session: string) => boolean): number {
   if (usedBytes(store) <= budgetBytes) return 0;
   const groups = store.sql(
@@ -40,13 +40,13 @@ export function ageOut(store: Store, budgetBytes: number, isSpared: (session: st
   return count;
 }
 
-/** Lets another Session, such as a fork, keep all that one has. */
+/** Makes another Session, such as a fork, a co-owner of all of a Session's recordings. */
 export function shareRecordings(store: Store, from: string, to: string): void {
   store.sql("INSERT OR IGNORE INTO owners SELECT ?, recording FROM owners WHERE session = ?").run(to, from);
   store.database.pragma("wal_checkpoint(PASSIVE)");
 }
 
-/** Drops the recordings that only these Sessions had. */
+/** Deletes the recordings that only these Sessions own. */
 export function forgetSessions(store: Store, sessions: readonly string[]): void {
   for (const session of sessions) store.sql("DELETE FROM owners WHERE session = ?").run(session);
   const orphans = store.sql("SELECT id FROM recordings WHERE run != ? AND key NOT IN (SELECT recording FROM owners)");
@@ -54,7 +54,7 @@ export function forgetSessions(store: Store, sessions: readonly string[]): void 
   store.sweep();
 }
 
-/** Drops the caches, and what belongs to Sessions that are gone. */
+/** Deletes the caches, and the recordings of Sessions that no longer exist. */
 export function pruneStore(store: Store, exists: (session: string) => boolean): void {
   for (const id of store.sql("SELECT id FROM recordings WHERE run = ?").pluck().all(CACHE_RUN) as string[]) {
     dropUnlessLive(store, [id]);
@@ -64,6 +64,7 @@ export function pruneStore(store: Store, exists: (session: string) => boolean): 
   forgetSessions(store, gone);
 }
 
+/** Deletes the recordings, unless one of them is still open. Returns whether it did. */
 function dropUnlessLive(store: Store, ids: readonly string[]): boolean {
   return store.exclusively(() => {
     const live = readMarkers(store.directory).flatMap(({ recording, scanIndex }) => [recording, scanIndex]);

@@ -1,11 +1,11 @@
-// Cuts content at places that its bytes decide, so that two versions of a file have most chunks in common, also
-// after an insertion. This is gear hashing, as FastCDC describes it.
+// Content-defined chunking with a gear hash, as in FastCDC. Two versions of a file share most of their chunks, even
+// after an insertion.
 import { createHash } from "node:crypto";
 import { readSync } from "node:fs";
 
 const MIN_CHUNK_BYTES: number = 8 * 1024;
 const MAX_CHUNK_BYTES: number = 128 * 1024;
-/** A cut falls where these bits of the hash are zero, which is every 16 KiB on average. */
+/** A chunk ends where these bits of the hash are zero, which happens every 16 KiB on average. */
 const CUT_MASK: number = 0xfffc0000 | 0;
 const READ_BYTES: number = 4 * 1024 * 1024;
 
@@ -13,7 +13,7 @@ const GEAR: Int32Array = Int32Array.from({ length: 256 }, (_, byte) =>
   createHash("sha256").update(`${byte}`).digest().readInt32LE(),
 );
 
-/** Reads an open file from its start, and gives its chunks a few megabytes at a time. */
+/** Reads an open file from its start, and yields its chunks in batches of a few megabytes. */
 export function* chunksOfFile(descriptor: number, expectedSize: number): Generator<Buffer[]> {
   let rest: Buffer = Buffer.of();
   for (let position = 0; ; ) {

@@ -1,5 +1,5 @@
-// Reads and writes the content of an entry, wherever that lies: in the store's chunks, in a whole file, or in the
-// workspace.
+// Reads and writes an Entry's content, wherever it is: in the store's chunks, or in a "whole file". A whole file
+// (`Entry.file`) is an ordinary file on disk, either an unchunked backup in the store or a file in the workspace.
 
 import { createHash } from "node:crypto";
 import {
@@ -21,12 +21,15 @@ import type { Store } from "./store.ts";
 
 const READ_BYTES: number = 1024 * 1024;
 
-/** Returns where an entry's whole file lies. */
+/** Resolves `Entry.file` to an absolute path. */
 export function wholeFileOf(store: Store, file: string): Buffer {
   return Buffer.from(isAbsolute(file) ? file : `${encodePath(store.directory)}/${file}`, "latin1");
 }
 
-/** Gives `read` a whole file's path. A file that was kept by a link has its own mode, which may keep its owner out. */
+/**
+ * Calls `read` with a whole file's path. A hard-linked backup keeps the mode that the file had, so it is made readable
+ * for the duration if necessary.
+ */
 export function readWholeFile<T>(store: Store, file: string, read: (place: Buffer) => T): T {
   const place = wholeFileOf(store, file);
   const { mode, uid } = lstatSync(place);
@@ -44,14 +47,14 @@ export function openWholeFile(store: Store, file: string): number {
   return readWholeFile(store, file, (place) => openSync(place, "r"));
 }
 
-/** Whether the store can still give the entry's content. */
+/** True if the entry's content can still be read. */
 export function isAvailable(store: Store, entry: Entry): boolean {
   if (kindOf(entry) !== "file" || entry.size === 0 || entry.bytes) return true;
   if (entry.file) return lstatSync(wholeFileOf(store, entry.file), { throwIfNoEntry: false }) !== undefined;
   return entry.hash !== undefined && store.has(entry.hash);
 }
 
-/** Returns a file's bytes or a link's target, or undefined if they were not kept. */
+/** Returns a file's bytes or a symlink's target, or undefined if the content is not stored. */
 export function readContent(store: Store, entry: Entry): Buffer | undefined {
   if (entry.target !== undefined) return Buffer.from(entry.target, "latin1");
   if (!isAvailable(store, entry)) return undefined;
@@ -75,7 +78,7 @@ export function writeContent(store: Store, entry: Entry, destination: Buffer): v
   }
 }
 
-/** Whether two entries have the same content. It reads a whole file where size and time do not tell. */
+/** True if two entries have the same content. It compares hashes if size and mtime are inconclusive. */
 export function haveSameContent(store: Store, a: Entry | undefined, b: Entry | undefined): boolean {
   if (hasSameContent(a, b)) return true;
   if (!a || !b || kindOf(a) !== "file" || kindOf(b) !== "file" || a.size !== b.size) return false;

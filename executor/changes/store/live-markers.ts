@@ -1,4 +1,4 @@
-// A marker says that a recording is being written. One that outlives its executor says what is left to finish.
+// A marker file exists for each open recording. After a crash, the leftover markers show which ones to finalise.
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
@@ -10,7 +10,7 @@ export interface Marker {
   recording: string;
   /** The scope is stored without its environment. */
   scope: Scope;
-  /** The recording that keeps the index of its scans, if it has made any. */
+  /** The id of the scan index that the recording uses, if any. That protects the index from eviction. */
   scanIndex?: string;
 }
 

@@ -1,4 +1,4 @@
-// A file of JSON lines that only grows. An append survives the executor's death at once, and a power cut after `sync`.
+// An append-only JSON Lines file. An append survives a crash of the executor at once, and a power cut after `sync`.
 import { closeSync, fdatasyncSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
 import { Refusal } from "../../../proto/sys/errors.ts";
 
@@ -7,7 +7,7 @@ const FORMAT = 1;
 export class JsonLinesLog<Line> {
   readonly #descriptor: number;
   #unsynced = false;
-  /** A crash or a full disk may have cut the last line short, and the next must not continue it. */
+  /** A crash or a full disk may have truncated the last line, so the next append must start with a newline. */
   #mayBeCut = true;
 
   constructor(path: string) {
@@ -38,7 +38,7 @@ export class JsonLinesLog<Line> {
   }
 }
 
-/** Reads the whole lines between two offsets, and says where they end. A line that a crash cut short is left out. */
+/** Reads the complete lines between two offsets, and returns the offset after them. Truncated lines are skipped. */
 export function readLog<Line>(path: string, start = 0, end?: number): { lines: Line[]; end: number } {
   const bytes = readRange(path, start, end);
   const length = bytes.lastIndexOf("\n") + 1;
@@ -69,7 +69,7 @@ function parseLine(text: string): ReturnType<typeof JSON.parse> {
   try {
     return JSON.parse(text);
   } catch {
-    // A crash has cut the line short.
+    // A crash truncated the line.
     return undefined;
   }
 }

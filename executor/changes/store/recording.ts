@@ -1,4 +1,4 @@
-// Writes what one Run segment changed: a log of changes, and the originals that they name.
+// Writes the recording of one Run segment: a log of changes, and the backups ("originals") that the log refers to.
 
 import { randomBytes } from "node:crypto";
 import {
@@ -30,41 +30,42 @@ import type { RecordingIdentity, Store } from "./store.ts";
 
 /** One line of a recording's log. */
 export interface RecordingLine {
-  /** Where HEAD stands for the changes that begin from here on. It is null outside git. */
+  /** The HEAD position for the changes that follow. It is null outside a git repository. */
   position?: HeadPosition | null;
   /**
-   * While a scanned command runs, this is the length of the scan's index, which has the files as they were. Afterwards
-   * it is null.
+   * While a command runs without the write barrier, this is the length of the scan index's log from before it started.
+   * It is null once the command has ended.
    */
   scanning?: number | null;
-  /** A change is about to happen. Without its `ended`, the executor died under it. */
+  /** A change is about to happen. If no `ended` follows, it is still in progress or the executor crashed. */
   began?: Change;
   ended?: Change;
-  /** The content that the last change of a path left, where that was kept later. */
+  /** The new content of the path's last change, if that was stored after the change ended. */
   result?: { path: string; hash: string };
-  /** The outermost ignored path that `paths` lie in. It is empty for source files. */
+  /** The outermost git-ignored path that contains `paths`. It is empty for source files. */
   ignoredAs?: string;
-  /** The content of `paths` is shown to nobody. */
+  /** `paths` may contain secrets, so diffs omit their content. */
   sensitive?: boolean;
   paths?: string[];
 }
 
-/** The errors with which a file system declines a hard link. */
+/** The errors that mean that a hard link is not possible here. */
 const NO_LINK = ["EXDEV", "EPERM", "EMLINK", "ENOTSUP", "EEXIST"];
-/** Smaller copies are made without asking how much room there is. */
+/** The free disk space is not checked for smaller copies. */
 const SMALL_BYTES: number = 1024 * 1024;
 
 export class Recording {
   readonly id: string;
+  /** The recording's row id in the store's database. */
   readonly key: number;
   readonly #workspace: Workspace;
   readonly #store: Store;
   readonly #log: JsonLinesLog<RecordingLine>;
-  /** This prefix tells this writer's files from those of an earlier executor. */
+  /** A random prefix keeps this instance's file names from colliding with those of an earlier executor. */
   readonly #filePrefix: string = randomBytes(4).toString("hex");
   readonly #isCache: boolean;
   #files = 0;
-  /** The size of the files that were copied whole. */
+  /** The total size of the files that were backed up as plain copies. */
   #copiedBytes = 0;
   #hasNewFiles = true;
   #isNew = true;
@@ -79,7 +80,7 @@ export class Recording {
     this.#log = new JsonLinesLog(logPathOf(this.#store, this.id));
   }
 
-  /** The content that the lines name is committed first. */
+  /** Commits the store first, so that the log never refers to content that is missing. */
   append(lines: readonly RecordingLine[]): void {
     this.#store.commit();
     this.#log.append(lines);
@@ -99,11 +100,13 @@ export class Recording {
     this.#log.close();
   }
 
-  /** Returns the entry with a copy of its content. Throws an error that says why, if there is no room. */
+  /**
+   * Backs up a file, and returns its entry with a reference to the backup. Throws with the reason if there is no room.
+   */
   copy(path: string, entry: Entry): Entry {
     const { tree } = this.#workspace;
     if (kindOf(entry) !== "file") return entry;
-    // Earlier Runs age out to make room, so only this one's own copies can fill the budget.
+    // Older Runs are evicted to make room, so only this recording's own backups count against the budget.
     if (!this.#isCache) checkBudget(this.#workspace, this.#copiedBytes + this.#store.addedBy(this.key) + entry.size);
     if (entry.size > SMALL_BYTES) checkRoom(this.#workspace, entry.size);
     if (entry.size <= MAX_CHUNKED_BYTES || this.#workspace.isSensitive(path)) {
@@ -115,7 +118,7 @@ export class Recording {
     return { ...entry, file };
   }
 
-  /** Keeps a file by a hard link, which copies nothing. Returns undefined where the file system makes none. */
+  /** Backs up a file by hard-linking it into the store. Returns undefined if a hard link is not possible. */
   link(path: string, entry: Entry, name?: string): Entry | undefined {
     const { tree } = this.#workspace;
     const file = this.#newFile(name);
@@ -128,7 +131,7 @@ export class Recording {
     }
   }
 
-  /** Keeps content that another recording already has for this one too. */
+  /** Adds a reference to content that another recording stored, so that it survives that recording's eviction. */
   claim(entry: Entry | undefined): Entry | undefined {
     if (entry?.hash) this.#store.claim(this.key, entry.hash);
     if (!entry?.file) return entry;
@@ -137,12 +140,12 @@ export class Recording {
     return { ...entry, file };
   }
 
-  /** Moves a whole file's content into the sealed chunks. The file can go once the log has the new entry. */
+  /** Copies `entry.file` into the encrypted chunks. The file can be deleted once the returned entry is in the log. */
   seal({ file = "", ...entry }: Entry): Entry {
     return this.#putChunks(entry, openWholeFile(this.#store, file));
   }
 
-  /** Returns what the log and the whole files take on disk. A file that the workspace still has takes nothing. */
+  /** Returns the disk usage of the log and the backup files. A hard link to a file in the workspace counts as 0. */
   measureBytes(): number {
     const directory = this.#store.directoryOf(this.id);
     const sizes = readdirSync(directory).map((name) => {
@@ -172,7 +175,7 @@ export function logPathOf(store: Store, id: string): string {
   return join(store.directoryOf(id), "log");
 }
 
-/** Names the link to a file that lives on in the workspace, so that it can be found by that file's inode. */
+/** Returns the name for a hard-linked backup of a file that stays in the workspace. It can be looked up by inode. */
 export function movedLinkName({ ino }: { ino: bigint }): string {
   return `moved-${ino}`;
 }
@@ -181,7 +184,7 @@ export function isMovedLink(file: string): boolean {
   return !isAbsolute(file) && basename(file).startsWith("moved-");
 }
 
-/** Gives a hard link in the store an inode of its own, so that a write under another name leaves it as it is. */
+/** Replaces a hard-linked backup with a real copy, so that a write through another link does not change it. */
 export function detachLink(workspace: Workspace, file: string): void {
   const { store } = workspace;
   const place = wholeFileOf(store, file);
@@ -192,12 +195,13 @@ export function detachLink(workspace: Workspace, file: string): void {
   syncDirectory(dirname(place.toString()));
 }
 
-/** Throws an error that says what to do, if the store cannot take that much more. */
+/** Throws an error with advice if that many bytes exceed the undo budget or the free disk space. */
 export function checkRoom(workspace: Workspace, bytes: number): void {
   checkBudget(workspace, bytes);
   const free = freeBytes(workspace.store);
   if (bytes <= free) return;
   const spare = `the disk of Qi's home has ${formatSize(free)} to spare`;
+  // barrier.ts recognises "must be kept", here and in `checkBudget`, and fails the syscall with ENOSPC.
   throw new Error(`${formatSize(bytes)} must be kept, and ${spare}. The user can free some space`);
 }
 

@@ -1,5 +1,5 @@
-// The home's store of originals. Content lies in one database, in sealed chunks that versions share. Each recording
-// has a directory beside it, for its log and for the files that were kept whole.
+// The content-addressed store of file backups, of which each home has one. Content is kept in SQLite as encrypted,
+// deduplicated chunks. Each recording also has a directory for its log and for backups that are plain files.
 import { createHash, type Hash, randomUUID } from "node:crypto";
 import { closeSync, existsSync, fdatasyncSync, mkdirSync, openSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -8,6 +8,7 @@ import { sealingKey, sealWith, unsealWith } from "../../../proto/sys/seal.ts";
 import { type Database, openDatabase, type Statement } from "../../../proto/sys/sqlite.ts";
 import { chunksOf, chunksOfFile } from "./chunks.ts";
 
+/** `owners` links Sessions to recordings, and `uses` links recordings to the blobs that they refer to. */
 const MIGRATIONS = [
   `CREATE TABLE recordings (
      key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL,
@@ -19,15 +20,15 @@ const MIGRATIONS = [
    CREATE INDEX uses_by_blob ON uses (blob);`,
 ];
 const HASH_BYTES = 32;
-/** Several threads write to the database, so each transaction is kept this small. */
+/** Several threads write to the database, so transactions are limited to this size. */
 const BATCH_BYTES: number = 8 * 1024 * 1024;
 const BATCH_BLOBS = 1000;
 const BUSY_TIMEOUT_MS = 120_000;
 
-/** Names a recording, and says what it belongs to. */
+/** A recording's id, and the Run and Session that it belongs to. */
 export interface RecordingIdentity {
   id: string;
-  /** Recordings of the same Run age out together. */
+  /** The recordings of one Run are evicted together. */
   run: string;
   /** A cache has no Session. */
   session?: string;
@@ -36,7 +37,7 @@ export interface RecordingIdentity {
 interface Blob {
   recording: number;
   hash: Buffer;
-  /** The data is the hashes of a larger content's chunks. */
+  /** `data` is the concatenated hashes of a file's chunks, instead of content. */
   isList: boolean;
   data: Buffer;
 }
@@ -44,12 +45,13 @@ interface Blob {
 export class Store {
   readonly directory: string;
   readonly database: Database;
-  /** This is called between chunks, for work that cannot wait until a large file has been read. */
+  /** This is called between chunks, so that urgent work need not wait until a large file has been stored. */
   onPause: () => void = () => {};
   readonly #home: string;
+  /** The encryption key. */
   readonly #key: Buffer;
   readonly #statements = new Map<string, Statement>();
-  /** For each recording, the bytes of the content that it was the first to have. */
+  /** For each recording, the bytes that it added after deduplication. */
   readonly #added = new Map<number, number>();
   #pending: Blob[] = [];
   #pendingBytes = 0;
@@ -60,7 +62,7 @@ export class Store {
     this.directory = changesDirectory(home);
     this.database = openDatabase(join(this.directory, "store.db"), MIGRATIONS, { shrinks: true });
     this.database.pragma(`busy_timeout = ${BUSY_TIMEOUT_MS}`);
-    // A build keeps hundreds of originals in a second, so `sync` covers many commits at once.
+    // A build backs up hundreds of files per second, so commits do not fsync, and one `sync` covers many of them.
     this.database.pragma("synchronous = NORMAL");
     this.database.pragma("cache_size = -4096");
     this.database.pragma("wal_autocheckpoint = 1000");
@@ -79,7 +81,7 @@ export class Store {
     return this.database.transaction(work).immediate();
   }
 
-  /** Returns the key by which content is put for a recording, and adds the recording if it is new. */
+  /** Returns the recording's row id, which `put` takes, and inserts the row if it is new. */
   register({ id, run, session }: RecordingIdentity): number {
     const known = this.find(id);
     if (known !== undefined) return known;
@@ -92,7 +94,7 @@ export class Store {
     });
   }
 
-  /** Returns undefined for a recording that has aged out, or never was. */
+  /** Returns the recording's row id, or undefined if it was evicted or never existed. */
   find(id: string): number | undefined {
     return this.sql("SELECT key FROM recordings WHERE id = ?").pluck().get(id) as number | undefined;
   }
@@ -110,7 +112,7 @@ export class Store {
     return this.#putChunks(recording, chunksOfFile(descriptor, size));
   }
 
-  /** Keeps content that the store already has for one more recording. Returns false if it has gone. */
+  /** Adds a reference from a recording to existing content. Returns false if the content has been evicted. */
   claim(recording: number, hash: string): boolean {
     const row = this.#row(Buffer.from(hash, "hex"));
     if (!row) return false;
@@ -120,7 +122,7 @@ export class Store {
     return true;
   }
 
-  /** Makes all that has been put readable, and survive the executor's death. */
+  /** Commits the buffered content. It can then be read, and survives a crash of the executor, but not a power cut. */
   commit(): void {
     const blobs = this.#pending;
     this.#isUnsynced ||= blobs.length > 0;
@@ -133,11 +135,11 @@ export class Store {
     }
   }
 
-  /** Makes all that has been put survive a power cut. */
+  /** Commits and fsyncs, so that the content also survives a power cut. */
   sync(): void {
     this.commit();
     if (!this.#isUnsynced) return;
-    // SQLite has no call for this, and holds no lock on that file that closing it would drop.
+    // SQLite has no API to fsync the WAL. It holds no POSIX lock on that file, so closing our descriptor is safe.
     const descriptor = openSync(join(this.directory, "store.db-wal"), "r");
     try {
       fdatasyncSync(descriptor);
@@ -171,7 +173,7 @@ export class Store {
     return this.has(hash) ? Buffer.concat([...this.read(hash)]) : undefined;
   }
 
-  /** Takes a recording out at once. `sweep` then frees its content, and emptying the trash its files. */
+  /** Deletes a recording's rows, and moves its directory to the trash. Call `sweep` afterwards to free its chunks. */
   drop(id: string): void {
     this.exclusively(() => {
       this.sql("DELETE FROM owners WHERE recording = ?").run(this.find(id) ?? 0);
@@ -183,7 +185,7 @@ export class Store {
     });
   }
 
-  /** Frees the content that only dropped recordings used. */
+  /** Garbage-collects the content that only deleted recordings refer to. */
   sweep(): void {
     const next = this.sql("SELECT min(recording) FROM uses WHERE recording > ?").pluck();
     for (let key = next.get(0); key !== null; key = next.get(key)) {
@@ -212,7 +214,7 @@ export class Store {
     let first: Buffer = Buffer.of();
     for (const chunks of batches) {
       for (const data of chunks) {
-        // The content of one chunk has that chunk's hash, so most files are hashed only once.
+        // A single-chunk file has the same hash as its chunk, so the whole-file hash only starts at the second chunk.
         if (hashes.length === 0) first = data;
         else whole = (whole ?? createHash("sha256").update(first)).update(data);
         const hash = createHash("sha256").update(data).digest();
@@ -232,7 +234,7 @@ export class Store {
     if (this.#pendingBytes > BATCH_BYTES || this.#pending.length > BATCH_BLOBS) this.commit();
   }
 
-  /** A blob with no data, other than an empty list, only claims one that is there. */
+  /** A non-list blob with empty data comes from `claim`, and only adds a reference to an existing blob. */
   #insert({ recording, hash, isList, data }: Blob): void {
     let key = this.sql("SELECT key FROM blobs WHERE hash = ?").pluck().get(hash);
     if (key === undefined) {

@@ -1,5 +1,5 @@
-// Stores files as the file tools saw or wrote them, for showing how one has changed since and for finishing a torn
-// write. They lie in the store, so that they share their chunks with each other and with the originals.
+// Stores the versions of files that file tools read or wrote. They are used to show how a file has changed since, and
+// to finish a torn write. They are kept in the undo store, so that they are deduplicated against its backups.
 
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { logIfBug } from "../../base/bugs.ts";
@@ -25,7 +25,7 @@ export class Versions {
     return hashes;
   }
 
-  /** Stores a version that is only good to have. The call's result goes out first, and a failure is let pass. */
+  /** Stores a version in the background, on a best-effort basis, so that the tool call's result is not delayed. */
   putLater(bytes: Buffer): void {
     setTimeout(() => {
       try {

@@ -1,5 +1,5 @@
-// Carries out an undo's steps. Each file is replaced whole, by a rename, so a crash leaves it in one state or the
-// other, and running the undo again finishes it. The recorder is told of every step, which is what a redo reverses.
+// Applies the steps of an undo plan. Each file is replaced atomically by a rename, so after a crash the undo can simply
+// be run again. Every step is itself recorded, so that a redo can reverse it.
 
 import { execFileSync } from "node:child_process";
 import {
@@ -32,9 +32,9 @@ import { GitLocks } from "./locks.ts";
 import type { UndoStep } from "./step.ts";
 
 export interface ApplyOutcome {
-  /** The paths that changed after the undo was planned, and so were left alone. */
+  /** The paths that changed after the undo was planned, and were therefore skipped. */
   changedMeanwhile: string[];
-  /** Each has the path and the reason. */
+  /** One message per failed step, with the path and the reason. */
   failures: string[];
 }
 
@@ -48,7 +48,7 @@ export interface ApplyTarget {
 
 const TEMPORARY = ".qi-restoring";
 
-/** Goes on past a step that fails. Throws, with nothing done, if git is at work in a repository. */
+/** Continues after a step fails. Throws before changing anything if a git lock is held by another process. */
 export function applySteps(destination: ApplyTarget, steps: readonly UndoStep[]): ApplyOutcome {
   const locks = new GitLocks(destination.tree, steps);
   try {
@@ -64,7 +64,7 @@ class StepApplier {
   readonly #locks: GitLocks;
   readonly #result: ApplyOutcome = { changedMeanwhile: [], failures: [] };
   readonly #abandoned = new Set<UndoStep>();
-  /** What each file with several names has been given in place, by inode. */
+  /** The hard-linked files that have been restored in place, by inode, with the state that each was restored to. */
   readonly #rewrittenInodes = new Map<number, Entry>();
 
   constructor(destination: ApplyTarget, locks: GitLocks) {
@@ -84,7 +84,7 @@ class StepApplier {
     };
     for (const step of removals) this.#attempt(step, () => this.#remove(step), advance);
     for (const step of additions) this.#attempt(step, () => this.#put(step), advance);
-    // A directory's mode may keep its owner out, so it is set last.
+    // Directory modes are set last, because a mode may deny the owner access.
     for (const step of additions.filter(({ target }) => kindOf(target) === "directory").reverse()) {
       this.#attempt(step, () => this.#setMetadata(this.#tree.locate(step.path), step));
     }
@@ -96,7 +96,7 @@ class StepApplier {
     try {
       if (!this.#abandoned.has(step)) this.#tree.withAccess(parentOf(step.path), act);
     } catch (error) {
-      // The other steps still go ahead after a bug, since stopping here would leave more of the undo undone.
+      // The other steps run even after a bug, so that as much as possible is restored.
       logIfBug(error);
       this.#abandoned.add(step);
       this.#result.failures.push(`${decodePath(step.path)}: ${messageOf(error)}`);
@@ -104,7 +104,7 @@ class StepApplier {
     then?.();
   }
 
-  /** Says whether the path still has what the plan saw. If not, the step is given up. */
+  /** True if the path is still in the state that the plan saw. Otherwise this abandons the step. */
   #isStillAsPlanned(step: UndoStep, expected: Entry | undefined): boolean {
     this.#tree.refresh();
     const found = this.#tree.entryAt(step.path);
@@ -130,7 +130,7 @@ class StepApplier {
       const erase = kindOf(now) === "directory" ? rmdirSync : unlinkSync;
       erase(this.#tree.locate(path));
     } catch (error) {
-      // Something has just been put into the directory.
+      // ENOTEMPTY means that someone has just created a file in the directory, which then stays.
       if (target || codeOf(error) !== "ENOTEMPTY") throw error;
     }
     if (!target) this.#locks.release(path);
@@ -160,7 +160,8 @@ class StepApplier {
   }
 
   /**
-   * The directory gets its mode at once, since an undo that finds it there after a crash takes the mode for the user's.
+   * Sets the mode right away. If the undo crashed and were run again, it would treat a different mode as the user's
+   * change.
    */
   #makeDirectory(place: Buffer, target: Entry): void {
     const mode = permissionsOf(target) | 0o700;
@@ -188,13 +189,13 @@ class StepApplier {
     });
   }
 
-  /** The file must still be the original's inode, and none of its other names may have been given other content. */
+  /** True if the file is still the inode that was backed up, and no other link to it was restored to other content. */
   #mayRewrite(now: Entry | undefined, target: Entry): boolean {
     const given = this.#rewrittenInodes.get(target.inode) ?? target;
     return kindOf(target) === "file" && target.inode === now?.inode && given.hash === target.hash;
   }
 
-  /** A file that was written in place is restored in place, since its other names may lie outside the workspace. */
+  /** Restores a hard-linked file in place, because its other links may be outside the workspace. */
   #rewrite(step: UndoStep, target: Entry): void {
     const place = this.#tree.locate(step.path);
     this.#destination.recorder?.before("write", step.path);
@@ -205,7 +206,9 @@ class StepApplier {
     this.#rewrittenInodes.set(target.inode, target);
   }
 
-  /** Makes the target beside its place, under a name that the next undo reuses if this one is cut short. */
+  /**
+   * Builds the target as a temporary file in the same directory. The name is fixed, so a rerun cleans up after a crash.
+   */
   #withDraft({ path }: UndoStep, target: Entry, use: (draft: Buffer) => void): void {
     const draft = this.#tree.locate(childOf(parentOf(path), TEMPORARY));
     rmSync(draft, { force: true });
@@ -216,9 +219,10 @@ class StepApplier {
     }
   }
 
-  /** Returns false for a socket or a device, which means nothing without the program that made it. */
+  /** Returns false for a socket or a device, which is useless without the program that created it. */
   #makeDraft(target: Entry, draft: Buffer): boolean {
     const { store, recorder } = this.#destination;
+    // `Entry.target` is a symlink's destination.
     if (target.target !== undefined) symlinkSync(Buffer.from(target.target, "latin1"), draft);
     else if (target.file && isMovedLink(target.file) && recorder) linkSync(wholeFileOf(store, target.file), draft);
     else if (kindOf(target) === "file") writeContent(store, target, draft);
@@ -234,12 +238,12 @@ class StepApplier {
         lchownSync(place, target.uid, target.gid);
       }
     } catch (error) {
-      // Only root may give a file away.
+      // Only root may change a file's owner.
       logIfBug(error);
     }
     if (kindOf(target) === "link") return;
     chmodSync(place, permissionsOf(target));
-    // Half a microsecond more keeps the time from being rounded down.
+    // Adding half a microsecond stops floating-point error from rounding the mtime down.
     if (keepsTime && kindOf(target) === "file" && target.mtime) {
       utimesSync(place, new Date(), (target.mtime + 0.5) / 1e6);
     }
@@ -255,12 +259,12 @@ class StepApplier {
   }
 }
 
-/** The path goes as input, since an argument would have to be UTF-8. */
+/** Creates a FIFO. The path is passed on stdin, because Node can only pass UTF-8 arguments. */
 function makePipe(place: Buffer): void {
   execFileSync("xargs", ["-0", "mkfifo"], { input: place });
 }
 
-/** Whether what is there must go first. One file replaces another by a rename. */
+/** True if the existing entry must be deleted first. That is not needed when a rename can replace it. */
 function needsRemovalFirst({ now, target }: UndoStep): boolean {
   return now !== undefined && (!target || (kindOf(now) === "directory") !== (kindOf(target) === "directory"));
 }

@@ -1,5 +1,5 @@
-// Describes a set of changes, or the plan that takes them back, for a person. A redo is the undo of an undo, and
-// applying a worktree or a child's changes is the undo of their opposite, so those are described here too.
+// Describes a set of changes, or the plan to undo them, for the user. A redo is the undo of an undo, and applying a
+// worktree or a child's changes is the undo of their inverse, so those are described here too.
 
 import { Comparison } from "../../../proto/gen/qi/v1/types.ts";
 import { MAX_LISTED_CHANGES } from "../../base/limits.ts";
@@ -13,7 +13,7 @@ import type { ApplyOutcome } from "./apply.ts";
 import type { UndoPlan } from "./plan.ts";
 import { refHistoriesOf } from "./refs.ts";
 
-/** Describes what the changes were, whatever has become of them since. */
+/** Describes the changes as they were recorded, regardless of the files' current state. */
 export function describeChanges(set: ChangeSet): Comparison {
   const all = set.netChanges();
   const source = sourceChanges(set, all);
@@ -26,8 +26,8 @@ export function describeChanges(set: ChangeSet): Comparison {
 }
 
 /**
- * Describes the changes that the plan takes back, and those that it cannot. With `applied`, it says what really
- * happened.
+ * Describes which changes the plan undoes, and which it cannot. With `applied`, it describes the actual outcome
+ * instead.
  */
 export function describePlan(set: ChangeSet, plan: UndoPlan, applied?: ApplyOutcome & { force: boolean }): Comparison {
   const stays = [...(applied?.force ? [] : plan.conflicts), ...plan.refused, ...(applied?.changedMeanwhile ?? [])];

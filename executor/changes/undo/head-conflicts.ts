@@ -1,5 +1,5 @@
-// Finds whether the user has switched branch, or committed a file, since a change was made. Taking that change back
-// would then write one branch's file into another, or work against their commit.
+// Detects whether the user has switched branch, or committed a file, since a change was made. Undoing that change would
+// then write one branch's file into another branch, or revert their commit.
 
 import { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
@@ -8,7 +8,7 @@ import { type GitDirectories, readPosition } from "../git-files.ts";
 import type { Workspace } from "../workspace.ts";
 import { CurrentRefs, type RefHistory } from "./refs.ts";
 
-/** What stands against the changes that were made at one position. Without `paths`, it is against all of them. */
+/** A conflict for the changes made at one HEAD position. It applies to `paths`, or to all files if that is absent. */
 interface HeadConflict {
   obstacle: Obstacle;
   paths?: Set<string>;
@@ -16,14 +16,14 @@ interface HeadConflict {
 
 /** What the undo does with one repository's refs. */
 export interface RefsPlan {
-  /** The refs that stand where the changes left or found them. */
+  /** The refs that nobody else has moved: their value is the one from before or after the changes. */
   reversible: readonly RefHistory[];
   /** The undo leaves all refs where they are. */
   keepsRefs: boolean;
 }
 
 export class HeadConflicts {
-  /** The obstacles that have stopped a change. */
+  /** The reasons to report to the user. `blocks` adds one whenever it returns true. */
   readonly obstacles: Set<Obstacle> = new Set();
   readonly #workspace: Workspace;
   readonly #conflicts = new Map<string, HeadConflict | undefined>();
@@ -46,7 +46,9 @@ export class HeadConflicts {
     return headConflicts;
   }
 
-  /** Whether a source file's change must stay. With `name`, this asks about that file's entry in the index. */
+  /**
+   * True if this change to a source file must not be undone. With `name`, it checks that entry of git's index instead.
+   */
   blocks(change: Change, name?: string): boolean {
     const { position, path } = change;
     const conflict = this.#conflictOf(change);
@@ -56,7 +58,7 @@ export class HeadConflicts {
     return true;
   }
 
-  /** Returns the obstacle if the user was on another branch when the change was made. */
+  /** Returns the obstacle if the user has switched branch since the change was made. */
   switchSince(change: Change): Obstacle | undefined {
     const obstacle = this.#conflictOf(change)?.obstacle;
     return obstacle?.kind === "switched" ? obstacle : undefined;
@@ -90,7 +92,7 @@ async function findConflict(
   const branch = keepsRefs ? undefined : historyOf(git.common, earlier.head);
   const isDetached = !earlier.head.startsWith("refs/");
   if (branch?.values.has(earlier.commit) || (isDetached && !keepsRefs)) return undefined;
-  // This is the commit that the files will stand on after the undo.
+  // This is the commit that will be checked out after the undo.
   const commit = keepsRefs ? now.commit : (branch?.before ?? new CurrentRefs(workspace).get(git.common, earlier.head));
   if (commit === earlier.commit || commit === "") return undefined;
   const flags = ["-r", "-z", "--name-only"];

@@ -1,5 +1,5 @@
-// Undoes changes to git's index entry by entry. Any `git status` rewrites the file, so its bytes seldom stay as a Run
-// left them.
+// Undoes changes to git's index entry by entry. Even `git status` rewrites the index file, so comparing its bytes would
+// nearly always report a conflict.
 
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -11,7 +11,7 @@ import { readText } from "../git-files.ts";
 import { readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** The lines of each path, as `git ls-files --stage` prints them. A path in a conflicted merge has several. */
+/** Each path's lines from `git ls-files --stage`. A path with a merge conflict has several. */
 type Entries = Map<string, string>;
 
 const SUBMODULE_MODE = "160000";
@@ -24,8 +24,9 @@ export async function changesEntries(workspace: Workspace, change: Change): Prom
 }
 
 /**
- * Returns the index as it is now, with the changes' entries taken back. An entry that someone has changed since stays,
- * as does one for which `stays` is true. Returns "same" if no entry has to change, and undefined if git cannot read it.
+ * Returns the current index file with the spans' entries reverted (see `ChangeSet.spansOf`). It skips an entry that
+ * someone has changed since, or for which `isBlocked` is true. Returns "same" if no entry has to change, and undefined
+ * if git cannot read the index.
  */
 export async function reverseEntries(
   workspace: Workspace,
@@ -61,20 +62,20 @@ export async function reverseEntries(
   });
 }
 
-/** Whether the index lists other entries now than `entry` did. */
+/** True if the current index has different entries from the backed-up index file `entry`. */
 export async function differsNow(workspace: Workspace, path: string, entry: Entry | undefined): Promise<boolean> {
   const earlier = await listEntries(workspace, path, bytesOf(workspace, entry));
   const now = await listEntries(workspace, path, currentBytes(workspace, path));
   return !earlier || !now || differingPaths(earlier, now).length > 0;
 }
 
-/** Whether `target` would stage content that the repository no longer has. */
+/** True if restoring the index file `target` would stage objects that the repository no longer has. */
 export async function stagesMissingObjects(workspace: Workspace, path: string, target: Entry): Promise<boolean> {
   const wanted = await listEntries(workspace, path, bytesOf(workspace, target));
   const now = await listEntries(workspace, path, currentBytes(workspace, path));
   if (!wanted || !now) return false;
   const lines = differingPaths(now, wanted).flatMap((name) => wanted.get(name)?.split("\0") ?? []);
-  // A submodule's commit lies in another repository.
+  // A submodule's commit is stored in another repository.
   const ids = lines.flatMap((line) => (line && !line.startsWith(SUBMODULE_MODE) ? `${line.split(" ")[1]}\n` : []));
   if (ids.length === 0) return false;
   const printed = await workspace.gitReader(parentOf(path)).run(["cat-file", "--batch-check"], { input: ids.join("") });

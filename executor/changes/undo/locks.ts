@@ -10,7 +10,7 @@ import { gitFileOf, readText } from "../git-files.ts";
 import type { UndoStep } from "./step.ts";
 
 const LOCKED_ROLES = ["ref", "head", "packed-refs", "index"];
-/** An undo writes this text into its locks, so that it knows those that it left when it was cut short. */
+/** An undo writes this text into its lock files, so that it can recognise the ones left by an interrupted undo. */
 const OWN_LOCK_TEXT = "qi undo\n";
 
 export class GitLocks {
@@ -22,6 +22,7 @@ export class GitLocks {
   constructor(tree: FileTree, steps: readonly UndoStep[]) {
     this.#tree = tree;
     tree.refresh();
+    // A lock file that the undo is going to delete was left by the Run's own git, so it is stale.
     const staleLocks = new Set(steps.flatMap(({ path, target }) => (!target && path.endsWith(".lock") ? path : [])));
     try {
       for (const step of steps.filter(needsLock)) this.#take(step, staleLocks.has(`${step.path}.lock`));
@@ -31,7 +32,7 @@ export class GitLocks {
     }
   }
 
-  /** Whether the path is a stale lock that has made way for one of these. */
+  /** True if the path is a stale lock file that was deleted in order to take the lock. */
   hasRemoved(path: string): boolean {
     return this.#removed.has(path);
   }

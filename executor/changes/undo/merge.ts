@@ -1,4 +1,5 @@
-// Takes one path's changes back, newest first, around what others have done to it since.
+// Computes the result of undoing one path's changes, newest first, while preserving other people's later edits. The
+// unit is a span: a run of Qi's consecutive changes to the path, squashed into one Change (see `ChangeSet.spansOf`).
 
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
@@ -14,28 +15,28 @@ import { haveSameContent, readContent, readEntryToCompare } from "../store/conte
 import type { Workspace } from "../workspace.ts";
 
 export interface ReverseOutcome {
-  /** What should stand at the path. */
+  /** The state that the path should have after the undo. Undefined means that it should not exist. */
   target: Entry | undefined;
-  /** The target has the content that is there now. */
+  /** The target has the same content as the current file, so only metadata can differ. */
   keepsContent: boolean;
-  /** Some of the changes could not be taken back, and the target is as far as it got. */
+  /** A span could not be undone. The target then has only the newer spans undone. */
   hasConflict: boolean;
 }
 
 export interface ReverseOptions {
-  /** Lines may be merged. */
+  /** Allows a three-way merge if someone else has edited the file since. */
   merges: boolean;
-  /** Tells the changes that must stay, although the file allows taking them back. */
+  /** True if this change must not be undone, even though the file's content would allow it. */
   isBlocked?(span: Change): boolean;
 }
 
-/** Returns what stands at a path now, with a hash if one is needed to compare it with the spans. */
+/** Returns the path's current entry, with a hash if one is needed to compare it with the spans. */
 export function readCurrentEntry(workspace: Workspace, path: string, spans: readonly Change[]): Entry | undefined {
   const others = spans.flatMap(({ before, after }) => [before, after]);
   return readEntryToCompare(workspace.tree, path, others);
 }
 
-/** Works out what should stand at a path once its spans are taken back, starting from what is there `now`. */
+/** Computes the state of a path after undoing its spans, starting from its current state `now`. */
 export function reverseSpans(
   workspace: Workspace,
   now: Entry | undefined,
@@ -45,18 +46,19 @@ export function reverseSpans(
   const isAlike = (a: Entry | undefined, b: Entry | undefined): boolean => haveSameContent(workspace.store, a, b);
   const state: ReverseOutcome = { target: now, keepsContent: true, hasConflict: false };
   const changed = spans.filter((span) => !isUnchanged(span));
-  // An earlier undo, or the user, may have put the first content back already.
+  // An earlier undo, or the user, may already have restored the content from before the first span.
   const isAlreadyBack = changed.length > 1 && isAlike(now, changed[0]?.before) && !isAlike(now, changed.at(-1)?.after);
   for (const span of isAlreadyBack ? changed.slice(0, 1) : changed.toReversed()) {
     const { before, after } = span;
     const current = state.target;
-    // An undo that was cut short may have removed a directory and not yet put the file back, or the other way round.
+    // An interrupted undo may have removed a directory but not yet restored the file, or vice versa.
     const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(span));
     const hasOriginalContent = !isAsLeft && isAlike(current, before);
     if (hasOriginalContent || needsOnlyMetadata(span, isAsLeft)) {
       state.target = current && withMetadataBack(current, current, span, isAsLeft);
       continue;
     }
+    // A `disputed` span is known to include someone else's edits, which undoing it would discard.
     if (span.disputed || isBlocked?.(span)) return { ...state, hasConflict: true };
     let content = before;
     if (!isAsLeft) {
@@ -72,8 +74,8 @@ export function reverseSpans(
 }
 
 /**
- * Whether taking the span back changes no content. One exception is an equal file that has taken the original's place.
- * It may have other names, so it is replaced where that loses nothing.
+ * True if undoing the span changes only metadata. The exception is a file that was replaced by one with the same
+ * content but a different inode. That one may be hard-linked, so it is replaced unless someone has edited it since.
  */
 function needsOnlyMetadata({ before, after, metadata }: Change, isAsLeft: boolean): boolean {
   const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
@@ -85,14 +87,17 @@ function swapsFileAndDirectory({ before, after }: Change): boolean {
   return Boolean(before && after) && (kindOf(before) === "directory") !== (kindOf(after) === "directory");
 }
 
-/** The mode goes back too, unless someone has changed it since. */
+/** Returns `content` with the mode from before the change, unless someone has changed the mode since. */
 function withMetadataBack(content: Entry, current: Entry, { before, after }: Change, takesTime: boolean): Entry {
   if (!before || !after || [before, after, current].some((entry) => kindOf(entry) !== kindOf(content))) return content;
   const mode = current.mode === after.mode ? before.mode : current.mode;
   return { ...content, mode, mtime: takesTime ? before.mtime : content.mtime };
 }
 
-/** Returns undefined if the lines conflict, or one of the three versions is not a text that is known. */
+/**
+ * Reverts a change with a three-way merge. Returns undefined on a conflict, or if one of the three versions is binary,
+ * too large or not stored.
+ */
 function mergeLines(workspace: Workspace, change: Change, current: Entry | undefined): Entry | undefined {
   const { home, scope, store } = workspace;
   const versions = [current, change.after, change.before].flatMap((entry) =>
@@ -116,7 +121,7 @@ function mergeLines(workspace: Workspace, change: Change, current: Entry | undef
   }
 }
 
-/** Points an entry at its file in the workspace, unless the store has its content. */
+/** Makes an entry's content readable: if the store does not have it, the entry refers to the workspace file. */
 function withReadableContent({ store, tree, scope }: Workspace, path: string, entry: Entry): Entry {
   if (entry.bytes || entry.file || (entry.hash && store.has(entry.hash))) return entry;
   const isStillThere = tree.entryAt(path)?.mtime === entry.mtime;

@@ -1,4 +1,5 @@
-// Works out what taking some changes back would do to the workspace as it is now. It changes nothing.
+// Plans an undo against the current state of the workspace, without changing anything. A "span" is a run of consecutive
+// changes to a path, squashed into one (see `ChangeSet.spansOf`).
 
 import type { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import { isGenerated } from "../../files/generated-directories.ts";
@@ -16,15 +17,15 @@ import type { UndoStep } from "./step.ts";
 
 export interface UndoPlan {
   steps: UndoStep[];
-  /** The paths that hold someone else's work, which stays. With force, these are the paths where it is overwritten. */
+  /** The paths that someone else has edited since. Their edits are preserved, or overwritten with force. */
   conflicts: string[];
   /** The paths that stay as they are even with force. */
   refused: string[];
   /** The refs that the undo moves. */
   refs: RefHistory[];
-  /** What keeps the undo from a repository's refs, or from files. */
+  /** The reasons, such as a branch switch or a later commit, why some refs or files cannot be restored. */
   obstacles: Obstacle[];
-  /** The paths that have no original, each with the reason. */
+  /** The paths that have no backup, each with the reason. */
   unrestorable: string[];
 }
 
@@ -56,6 +57,7 @@ export async function planUndo(set: ChangeSet, force: boolean): Promise<UndoPlan
     plan.refs.push(...repository.refsToMove);
     plan.obstacles.push(...repository.obstacles);
   }
+  // HEAD conflicts are reported unless force overrides them, or the repository has already reported the same cause.
   for (const obstacle of headConflicts.obstacles) {
     const repository = repositoryAt(repositories, encodePath(obstacle.repository) || workspace.git.common);
     const isAlreadyNamed = repository?.obstacles.some(({ kind }) => kind === obstacle.kind || kind === "moved");
@@ -82,7 +84,10 @@ function repositoriesOf(set: ChangeSet): RepositoryUndo[] {
   });
 }
 
-/** Finding that the refs must stay changes which files may go back, so the conflicts are then examined again. */
+/**
+ * A HEAD conflict can force a repository to keep its refs. That affects which files conflict, so there is a second
+ * pass.
+ */
 async function examineHeadConflicts(set: ChangeSet, repositories: readonly RepositoryUndo[]): Promise<HeadConflicts> {
   const changes = [...set.histories.values()].flat();
   const examine = (): Promise<HeadConflicts> =>
@@ -122,9 +127,9 @@ function planFile(
     target = joined.find(({ metadata }) => !metadata)?.before;
     keepsContent = false;
   }
-  // Output that was built again since is the user's, and nothing is lost by leaving it.
+  // Build output that has been rebuilt since belongs to the user, so it is left alone without reporting a conflict.
   if (hasConflict && !isOutput) plan.conflicts.push(path);
-  // Only an ignored file gets its earlier time back.
+  // Only git-ignored files get their old mtime back (see `UndoStep.restoresMtime`).
   const needsEarlierTime = !isSource && kindOf(now) === "file" && target?.mtime !== now?.mtime;
   const isAlreadyDone = keepsContent ? target?.mode === now?.mode && !needsEarlierTime : !target && !now;
   if (isAlreadyDone) return;
@@ -136,7 +141,7 @@ function planFile(
   plan.steps.push({ path, now, target, keepsContent, keepsTime: !isSource && !target?.bytes });
 }
 
-/** Drops the steps that something stands in the way of: a file where a directory is needed, or the other way round. */
+/** Drops the steps that cannot succeed: removing a non-empty directory, or creating a path below a file. */
 function dropImpossible({ workspace: { tree } }: ChangeSet, plan: UndoPlan): void {
   const steps = new Map(plan.steps.map((step) => [step.path, step]));
   const refuse = (path: string): void => {
@@ -148,7 +153,7 @@ function dropImpossible({ workspace: { tree } }: ChangeSet, plan: UndoPlan): voi
       const step = steps.get(`${directory}/${name}`);
       return step !== undefined && !step.target;
     });
-  // Deeper directories come first, as one that stays keeps its parent.
+  // Deeper directories come first, because a directory that stays makes its parent non-empty.
   for (const { path, now, target } of plan.steps.toSorted((a, b) => b.path.length - a.path.length)) {
     if (kindOf(now) !== "directory" || kindOf(target) === "directory" || isEmptied(path)) continue;
     if (target) refuse(path);

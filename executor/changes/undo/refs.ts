@@ -1,4 +1,4 @@
-// Tracks refs by their values, because git moves a ref between a loose file and `packed-refs` without changing it.
+// Tracks refs by value instead of by file, because git moves a ref between a loose file and `packed-refs` at any time.
 
 import { constants } from "node:fs";
 import { type Entry, kindOf } from "../../files/tree/entry.ts";
@@ -14,7 +14,7 @@ export interface RefHistory {
   repository: string;
   directory: string;
   name: string;
-  /** The ref's value after someone else last moved it. */
+  /** The value to restore: the one from before the changes, or from someone else's last update in between. */
   before: string;
   after: string;
   /** Every value that the ref had. */
@@ -23,7 +23,7 @@ export interface RefHistory {
   loose?: Entry;
   /** The ref's loose file was among the changes. */
   isTouched: boolean;
-  /** The changes also moved the ref before someone else did. */
+  /** Someone else moved the ref between two of the changes, so the earlier one cannot be undone. */
   wasInterrupted: boolean;
 }
 
@@ -89,7 +89,7 @@ function looseHistoryOf(
   };
 }
 
-/** Reads many refs of a repository as they are now. */
+/** Reads the current values of refs, and caches `packed-refs`. */
 export class CurrentRefs {
   readonly #workspace: Workspace;
   readonly #packed = new Map<string, Map<string, string>>();
@@ -115,8 +115,8 @@ export class CurrentRefs {
 }
 
 /**
- * Returns the steps that give refs of one directory their earlier values. `packedStep` is given if `packed-refs` can go
- * back as a whole. Otherwise that file only loses the refs that must go.
+ * Returns the steps that restore the refs of one git directory. `packedStep` is given if `packed-refs` can be restored
+ * as a whole. Otherwise that file is only edited to remove the refs that must be deleted.
  */
 export function stepsForRefs(
   workspace: Workspace,

@@ -1,6 +1,6 @@
-// Plans the undo of what happened inside one repository's own directory. Objects come back and are never deleted, refs
-// move only from where the changes left them, and no lines are merged. If the user has moved the branch that they are
-// on, only objects come back, so that HEAD, the refs and the index still agree.
+// Plans the undo of the changes inside one `.git` directory. Deleted objects are restored, and new ones are left in
+// place. Refs are restored by compare-and-swap, and files are never merged. If the user has moved the current branch
+// since, only objects are restored, so that HEAD, the refs and the index stay consistent.
 
 import { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
@@ -16,14 +16,15 @@ import { readCurrentEntry, reverseSpans } from "./merge.ts";
 import { CurrentRefs, entryWithText, type RefHistory, stepsForRefs } from "./refs.ts";
 import type { UndoStep } from "./step.ts";
 
-/** git rewrites these in passing, so a newer one is no conflict. */
+/** git routinely rewrites these files (such as ORIG_HEAD and FETCH_HEAD), so a newer version is not a conflict. */
 const TRANSIENT = /(^|\/)([A-Z_]+|gc\.(log|pid)|info\/refs)$/;
 const STASH = "refs/stash";
 
 export class RepositoryUndo {
   readonly repository: string;
+  /** The reasons, to report to the user, why something in the repository is not restored. */
   readonly obstacles: Obstacle[] = [];
-  /** The refs that stand where the changes left or found them. */
+  /** The refs that nobody else has moved: their value is the one from before or after the changes. */
   readonly reversible: RefHistory[] = [];
   /** The refs and the index stay as they are, and nothing but objects is restored. */
   keepsRefs = false;
@@ -49,7 +50,10 @@ export class RepositoryUndo {
     return gitFileOf(this.#set.workspace.git.common)?.repository === this.repository;
   }
 
-  /** The directories whose files must stay with the refs. The project's own files are judged one by one instead. */
+  /**
+   * The nested working trees that must not be restored, because their refs are not. The project's own files are checked
+   * one by one instead.
+   */
   get keptWorkTrees(): string[] {
     if (!this.keepsRefs) return [];
     if (!this.belongsToProject) return [topOf(this.repository)];
@@ -67,20 +71,21 @@ export class RepositoryUndo {
       : this.reversible.filter((ref) => this.#current.get(ref.directory, ref.name) === ref.after);
   }
 
-  /** Finds the obstacles that only git can tell. */
+  /** Runs the checks that need a git subprocess. They may add obstacles and set `keepsRefs`. */
   async examineWithGit(): Promise<void> {
     await this.#examineCommits();
     for (const { path, directory } of this.#files.filter(({ role }) => role === "index")) {
       const isChanged = !this.keepsRefs && this.#wasMade(`${directory}/HEAD`) && this.#stepFor(path) === "conflict";
-      // The repository would go, and with it what the user has staged there.
+      // The undo would delete the repository, and with it whatever the user has staged there.
       if (isChanged && (await differsNow(this.#set.workspace, path, this.#set.spansOf(path).at(-1)?.after))) {
         this.#keepRefsBecauseOf(path);
       }
     }
   }
 
-  /** A ref must not go back to a commit that git has since collected. */
+  /** A ref must not be reset to a commit that git has since garbage-collected. */
   async #examineCommits(): Promise<void> {
+    // If the undo restores objects, the missing commit may be among them.
     if (this.#objectSteps(false).length > 0) return;
     for (const directory of new Set(this.refsToMove.map((ref) => ref.directory))) {
       const refs = this.refsToMove.filter(
@@ -98,7 +103,7 @@ export class RepositoryUndo {
     }
   }
 
-  /** If the changes moved refs while the user was on another branch, the refs stay. */
+  /** Keeps the refs as they are if the user has switched branch since the changes moved them. */
   examineHeadConflicts(headConflicts: HeadConflicts): void {
     const lastChanges = this.refsToMove.flatMap(
       ({ directory, name }) => this.#set.histories.get(`${directory}/${name}`)?.at(-1) ?? [],
@@ -139,6 +144,7 @@ export class RepositoryUndo {
     if (role === "index") return this.#planIndex(file, headConflicts);
     const step = this.#stepFor(path);
     if (role === "ref" || role === "head" || role === "packed-refs") {
+      // `stepsForRefs` has handled the ref files, so only their directories are left.
       const isDirectory = step !== "conflict" && [step?.now, step?.target].every((entry) => kindOf(entry) !== "file");
       return isDirectory ? step : undefined;
     }
@@ -179,7 +185,9 @@ export class RepositoryUndo {
     return bytes && bytes !== "same" ? { path, now, target: entryWithText(bytes.toString("latin1"), now) } : undefined;
   }
 
-  /** Objects are deleted only along with a directory of objects that the changes made. */
+  /**
+   * Plans the restoring of objects. New objects are deleted only if the changes created the `objects` directory itself.
+   */
   #objectSteps(mayDelete: boolean): UndoStep[] {
     return this.#files.flatMap(({ path, role, directory, name }): UndoStep | [] => {
       if (role !== "object") return [];
@@ -194,7 +202,7 @@ export class RepositoryUndo {
   }
 
   /**
-   * Plans the step for an object that is still there. git may have written the same one again, and that needs no step.
+   * Plans the step for an object file that still exists. If git rewrote it with the same content, no step is needed.
    */
   #repairObject(path: string): UndoStep | undefined {
     const step = this.#stepFor(path);
@@ -203,7 +211,7 @@ export class RepositoryUndo {
     return now?.mode === target?.mode && haveSameContent(this.#set.workspace.store, now, target) ? undefined : step;
   }
 
-  /** A repository that keeps its refs still gets back the directories that it lost, since git needs some of them. */
+  /** Restores deleted directories even when the refs are kept, because git needs some of them to exist. */
   #directorySteps(): UndoStep[] {
     const steps: UndoStep[] = [];
     for (const { path, role } of this.#files) {
@@ -213,6 +221,7 @@ export class RepositoryUndo {
     return steps;
   }
 
+  /** Plans one file's undo without merging. Returns undefined if there is nothing to do. */
   #stepFor(path: string): UndoStep | "conflict" | undefined {
     const { workspace } = this.#set;
     const spans = this.#set.spansOf(path);
@@ -224,7 +233,7 @@ export class RepositoryUndo {
     return { path, now, target, keepsContent, keepsTime: true };
   }
 
-  /** The stash's reflog is the list of stashes, so the two go back together or not at all. */
+  /** The stash's reflog is the list of stashes, so the ref and its reflog are restored together or not at all. */
   #isStashListDisputed(directory: string): boolean {
     return this.#stepFor(`${directory}/logs/${STASH}`) === "conflict";
   }
@@ -234,14 +243,16 @@ export class RepositoryUndo {
     return first !== undefined && !first.before;
   }
 
+  /** Decides whether a ref can be restored. If someone else has moved HEAD or the current branch, no ref is. */
   #examineRef(ref: RefHistory, all: readonly RefHistory[]): void {
     const { directory, name, before, after } = ref;
-    // A loose ref that nobody touched hides whatever happened to the packed one.
+    // An unchanged loose ref takes precedence over the packed one, so a change to that had no effect.
     if (!ref.isTouched && this.#current.getLoose(directory, name)) return;
     const now = this.#current.get(directory, name);
     if (now === after || now === before) {
       if (name === STASH && this.#isStashListDisputed(directory)) return;
       this.reversible.push(ref);
+      // The obstacle reports the value that someone else set in between, which is as far back as the ref goes.
       if (ref.wasInterrupted) this.#addObstacle("moved", { ...ref, after: before, before: "" });
       return;
     }
@@ -252,7 +263,7 @@ export class RepositoryUndo {
     if (["HEAD", this.#current.get(own, "HEAD"), earlierHead].includes(name)) this.keepsRefs = true;
   }
 
-  /** A repository that the changes made is removed only if nobody has put anything of their own in it. */
+  /** A repository that the changes created is deleted only if nobody else has added refs or staged files in it. */
   #examineNew(directory: string, refs: readonly RefHistory[]): void {
     const { tree } = this.#set.workspace;
     const isForeign = (path: string): boolean => !this.#set.histories.has(path);

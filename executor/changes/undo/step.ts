@@ -3,14 +3,15 @@ import type { Entry } from "../../files/tree/entry.ts";
 /** What an undo does to one path. */
 export interface UndoStep {
   path: string;
-  /** What stood there when the undo was planned. If that has changed since, the step is not taken. */
+  /** The path's state when the undo was planned. If that has changed since, the step is skipped. */
   now: Entry | undefined;
+  /** The state to restore. Undefined means that the path is deleted. */
   target: Entry | undefined;
-  /** Only the mode or the time is to change. */
+  /** Only the mode or the mtime changes. */
   keepsContent?: boolean;
   /**
-   * The file gets its earlier time back. Source files get the present time instead, or a build that has run since
-   * would take its output for up to date.
+   * The file gets its old mtime back. Source files get the current time instead. Otherwise a build that has run since
+   * would wrongly treat its output as up to date.
    */
   keepsTime?: boolean;
 }

@@ -1,4 +1,4 @@
-// Works out what applying a worktree brings into the user's workspace.
+// Computes the changes that applying a worktree makes to the user's directory (the "origin").
 
 import { MAX_SECRET_FILE_BYTES } from "../../base/limits.ts";
 import { dependencyDirectoryOf, isGenerated } from "../../files/generated-directories.ts";
@@ -16,9 +16,10 @@ import { compareWithBase, madeAtOf } from "./base-listing.ts";
 import { invertChange } from "./child-changes.ts";
 import { entryIn, readUpper, unshare } from "./copy-shared-dependencies.ts";
 
-/** Returns the opposite of the worktree's changes, so that undoing them makes those changes in the origin. */
+/** Returns the inverse of the worktree's changes, so that undoing them applies those changes to the origin. */
 export async function changesToApply(worktree: Workspace, origin: Workspace): Promise<ChangeSet> {
   for (const shared of listSharedIn(worktree.scope)) {
+    // `isFilled` means that someone wrote directly into the mount point, outside the overlay.
     if (shared.isFilled) await unshare(worktree, shared);
   }
   let changes = [...(await compareWithBase(worktree, origin)), ...newGitDirectories(worktree, origin)];
@@ -43,7 +44,10 @@ export async function changesToApply(worktree: Workspace, origin: Workspace): Pr
   return set;
 }
 
-/** A placeholder must neither take the real file's place, nor take that file along when it goes. */
+/**
+ * True if the change involves a placeholder, which a worktree has instead of a sensitive file. It must not overwrite
+ * the real file, and deleting it must not delete the real file.
+ */
 function isAboutPlaceholder({ store, tree }: Workspace, { path, before, after }: Change): boolean {
   if (!after) {
     const real = tree.entryAt(path);
@@ -54,8 +58,8 @@ function isAboutPlaceholder({ store, tree }: Workspace, { path, before, after }:
 }
 
 /**
- * Lists the git directories of submodules and linked worktrees that were added in the worktree, since their files point
- * to them.
+ * Lists the git directories of submodules and linked worktrees that were added in the worktree. They must be copied
+ * too, because the `.git` files in their working trees point to them.
  */
 function newGitDirectories(worktree: Workspace, origin: Workspace): Change[] {
   const { tree, git } = worktree;
@@ -73,8 +77,8 @@ function newGitDirectories(worktree: Workspace, origin: Workspace): Change[] {
 }
 
 /**
- * The worktree's build output replaces the user's without a conflict, and an undo brings theirs back. It is dated to
- * when the worktree was made, so that a build tool finds it older than whatever the user has edited since.
+ * Adjusts a change so that the worktree's build output overwrites the user's without a conflict. An undo restores
+ * theirs. The mtime is set to the worktree's creation time, so that a build tool sees the user's later edits as newer.
  */
 function asOutput({ tree }: Workspace, { path, before, after }: Change, madeAt: number): Change {
   const now = tree.entryAt(path);

@@ -1,5 +1,5 @@
-// The base listing has the files of a worktree as it was made, by size and time. Comparing with it finds every change
-// since, also one that the user made there by hand.
+// The base listing records the size and mtime of a worktree's files at its creation. Comparing with it finds every
+// change since, including the user's manual edits.
 
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -21,10 +21,11 @@ import type { Workspace } from "../workspace.ts";
 
 export interface BaseLine {
   path: string;
-  /** The entry as the directory that was copied has it. The copy has the same size and time. */
+  /** The file's entry at the time of the copy, which preserves size and mtime. */
   entry?: Entry;
+  /** See `changeTokenOf`. */
   token?: string;
-  /** A repository's own directory has its refs here, by name. */
+  /** For a git directory: its refs, by name. */
   refs?: Record<string, string>;
 }
 
@@ -47,12 +48,12 @@ export function writeBase(worktree: Workspace, lines: readonly BaseLine[]): void
   }
 }
 
-/** Returns undefined for a worktree that an earlier Qi made. */
+/** Returns undefined for a worktree made by Qi 0.1.0, which has no base listing. */
 export function readBase(worktree: Workspace): BaseLine[] | undefined {
   return existsSync(basePathOf(worktree)) ? readLog<BaseLine>(basePathOf(worktree)).lines : undefined;
 }
 
-/** Lists the worktree's files, and each repository's own directory without its content. */
+/** Lists the worktree's files. It includes each `.git` directory, but not its contents. */
 export function listFiles({ tree }: Workspace): BaseLine[] {
   tree.refresh();
   return [...tree.walk(".", (path) => !gitFileOf(path))].map(([path, stats]) => ({
@@ -63,7 +64,8 @@ export function listFiles({ tree }: Workspace): BaseLine[] {
 }
 
 /**
- * Returns what differs from the base. Each result's content is the worktree's own file. `source` is what was copied.
+ * Returns the differences from the base listing. Each `after` refers to the worktree's file for its content. `source`
+ * is the directory that the worktree was copied from.
  */
 export async function compareWithBase(worktree: Workspace, source: Workspace): Promise<Change[]> {
   const lines = readBase(worktree);
@@ -77,10 +79,11 @@ export async function compareWithBase(worktree: Workspace, source: Workspace): P
       after:
         after && kindOf(after) === "file" ? { ...after, file: worktree.tree.locate(path).toString("latin1") } : after,
     };
-    // A file may have been rewritten with its old size and time, so only its content can show that it is unchanged.
+    // A file can be rewritten with its old size and mtime, so an impossible mtime forces a comparison by content.
     const rewritten = change.after && { ...change.after, mtime: -1 };
     if (before?.mode === after?.mode && haveSameContent(worktree.store, change.before, rewritten)) return [];
-    // The base of a shared directory is the user's as it was when the sharing ended, and not what the Runs found there.
+    // A shared dependency directory enters the base listing only when it is unshared, and the user may have changed it
+    // by then. So a file there is also unchanged if it matches the state that the Runs first saw.
     const [first] = dependencyDirectoryOf(`${path}/`) ? recorded.spansOf(path) : [];
     const isAsFound =
       first && first.before?.mode === after?.mode && haveSameContent(worktree.store, first.before, change.after);
@@ -111,9 +114,7 @@ function findChanges({ tree, scope }: Workspace, lines: readonly BaseLine[]): Ch
   return changes;
 }
 
-/**
- * Loads all of the Session's recordings that are left. They have the first content of the files that its Runs changed.
- */
+/** Loads the Session's remaining recordings. They have the initial content of the files that its Runs changed. */
 function loadRecorded(worktree: Workspace): ChangeSet {
   const owned = worktree.store.sql(
     "SELECT id FROM recordings JOIN owners ON recording = key WHERE session = ? ORDER BY key",
@@ -123,6 +124,7 @@ function loadRecorded(worktree: Workspace): ChangeSet {
   return ChangeSet.load(worktree, remaining);
 }
 
+/** Attaches content to a base entry: from a recording's backup, or else from the source file if that is unchanged. */
 function withFirstContent(path: string, entry: Entry, recorded: ChangeSet, source: Workspace): Entry {
   if (isContentKept(entry)) return entry;
   const originals = recorded.spansOf(path).flatMap(({ before }) => before ?? []);

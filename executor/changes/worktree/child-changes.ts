@@ -1,4 +1,4 @@
-// Stores a child's changes as a recording, for its parent to apply after the child's worktree has gone.
+// Stores a child Session's changes as a recording, so that its parent can apply them after the worktree is deleted.
 
 import { holdsSecret } from "../../../proto/domain/secrets.ts";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
@@ -21,7 +21,7 @@ import type { Workspace } from "../workspace.ts";
 import { compareWithBase } from "./base-listing.ts";
 
 export interface ChildChanges {
-  /** The recording whose undo makes the changes. It is empty if there are none. */
+  /** The id of a recording of the inverse changes, so undoing it applies them. It is empty if there are none. */
   manifest: string;
   /** Equal changes to source files have the same fingerprint. */
   fingerprint: string;
@@ -29,11 +29,11 @@ export interface ChildChanges {
   /** The paths of all changed files, the ignored ones too. */
   paths: string[];
   diff: string;
-  /** Sensitive files, which only a person may bring over. */
+  /** Sensitive files that were left out, because only the user may copy them over. */
   omitted: string[];
 }
 
-/** Build output, dependencies and commits stay behind, as the parent has its own. */
+/** Build output, dependencies and commits are not exported, because the parent has its own. */
 export async function exportChildChanges(
   worktree: Workspace,
   source: Workspace,
@@ -77,7 +77,7 @@ export async function exportChildChanges(
   };
 }
 
-/** Undoing the opposite of a change makes that change. */
+/** Returns the inverse of a change. Undoing the inverse applies the change. */
 export function invertChange({ path, before, after }: Change): Change {
   return { path, before: after, after: before };
 }

@@ -1,5 +1,5 @@
-// Collects a child's delivery, which is its answer and its changes. It is stored under the child's id, so a model can
-// name a delivery but never make one up.
+// Collects a child Session's delivery, which is its answer and its file changes. It is stored under the child's id, so
+// a model can refer to a delivery but cannot forge one.
 
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -68,7 +68,7 @@ async function describeDelivery(
   };
 }
 
-/** A delivery lies among the artifacts, so that a fork of the Session has it too. */
+/** Deliveries are stored with the artifacts, so that a fork of the Session inherits them. */
 function pathOf(artifacts: Artifacts, child: string): string {
   return join(artifacts.path("deliveries"), `${child}.v1`);
 }

@@ -1,5 +1,5 @@
-// Brings the commits that were made in a worktree into the user's repository, under refs/qi/. No branch of theirs
-// moves.
+// Copies the commits that were made in a worktree into the user's repository, under refs/qi/. Their branches never
+// move.
 
 import { dirname } from "node:path";
 import type { RefChange } from "../../../proto/gen/qi/v1/types.ts";
@@ -17,14 +17,15 @@ const STASH = "refs/stash";
 
 /** The new refs of one repository. */
 export interface CommitFetch {
-  /** The repository's directory in the worktree, and in the user's workspace. */
+  /** The git directory in the worktree, and the corresponding one in the user's workspace. */
   from: string;
   to: string;
   refs: RefChange[];
 }
 
 /**
- * Lists, for the base listing, the refs of the project's repository, of those among `files`, and of their submodules.
+ * Returns base listing lines with the refs of each repository: the project's, the nested ones among `files`, and their
+ * submodules.
  */
 export async function listRepositories(worktree: Workspace, files: readonly BaseLine[]): Promise<BaseLine[]> {
   const inner = files.filter(({ path, entry }) => gitFileOf(path) && kindOf(entry) === "directory");
@@ -69,7 +70,7 @@ export async function findFetches(worktree: Workspace, origin: Workspace): Promi
   return fetches;
 }
 
-/** Throws if git fails, so that the worktree stays. */
+/** Copies the commits and creates the refs. Throws if git fails, so that the worktree is not deleted. */
 export async function fetchCommits(
   worktree: Workspace,
   origin: Workspace,
@@ -101,7 +102,10 @@ export async function fetchCommits(
   }
 }
 
-/** A branch keeps its own name, and any other ref gives way to it. `branches` are the first parts of their names. */
+/**
+ * Returns a ref's name under refs/qi/. Branches keep their names, and other refs get "_" prefixes until they no longer
+ * collide with one. `branches` has the first path component of each branch name.
+ */
 function shortRefName(name: string, branches: ReadonlySet<string>): string {
   if (name.startsWith("refs/heads/")) return name.slice("refs/heads/".length);
   let short = name.replace(/^refs\//, "");
@@ -114,13 +118,15 @@ async function listRefs(workspace: Workspace, directory: string): Promise<Record
     (await readerOf(workspace, directory).run(["show-ref", "--head"], { allowsNoMatch: true })) ?? "",
   );
   const refs = [...printed.matchAll(/^(\w+) (HEAD|refs\/(?:heads\/.+|tags\/.+|notes\/.+|stash))$/gm)];
-  // Only the stash's log has its older entries.
+  // Older stashes exist only in the stash's reflog.
   const log = [...readText(workspace.tree, `${directory}/logs/${STASH}`).matchAll(/^\w+ (\w+) /gm)].reverse();
   const older = log.slice(1).map(([, commit], index) => [`${STASH}-${index + 1}`, commit]);
   return Object.fromEntries([...refs.map(([, commit, name]) => [name, commit]), ...older]);
 }
 
-/** In a linked worktree, HEAD lies apart from the rest. */
+/**
+ * The project's repository needs the default reader, because a linked worktree's HEAD is outside the common directory.
+ */
 function readerOf(workspace: Workspace, directory: string): ReturnType<Workspace["gitReader"]> {
   return workspace.gitReader(directory === workspace.git.common ? undefined : directory);
 }

@@ -1,4 +1,6 @@
-// Reads what commands have changed in a shared directory from its overlay's upper side, and ends the sharing.
+// A worktree does not copy dependency directories such as node_modules. It shares them through an overlayfs mount, with
+// the user's directory as the lower layer. This file reads the changes in the upper layer, and "unshares" a directory
+// by replacing the overlay with a real copy.
 
 import { chmodSync, mkdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { constants } from "node:os";
@@ -17,13 +19,14 @@ import { applySteps } from "../undo/apply.ts";
 import type { Workspace } from "../workspace.ts";
 import { writeBase } from "./base-listing.ts";
 
-/** Returns the changes over the user's directory as it is now. Their paths are relative to that directory. */
+/** Returns the upper layer's changes against the current lower layer. Paths are relative to the shared directory. */
 export async function readUpper({ folder, lower: lowerPath }: SharedDirectory): Promise<Change[]> {
   const upper = new FileTree(join(folder, "upper"));
   const lower = new FileTree(lowerPath);
   const changes = new Map<string, Change>();
   for (const [path, stats] of upper.walk(".")) {
-    // overlayfs marks a deletion with a device of the number 0, and a directory that was made anew with an attribute.
+    // overlayfs marks a deletion with a whiteout (character device 0/0), and a recreated directory with the opaque
+    // xattr.
     const isDeleted = stats.isCharacterDevice() && stats.rdev === 0n;
     const hidesLower = !stats.isDirectory() || (await loadOverlayAttributes()).isOpaque(upper.locate(path).toString());
     if (hidesLower && lower.isDirectory(path)) {
@@ -34,7 +37,9 @@ export async function readUpper({ folder, lower: lowerPath }: SharedDirectory): 
   return [...changes.values()].filter(({ before, after }) => before || after);
 }
 
-/** Gives the worktree a copy of its own, with what commands have changed. Sandboxes that are running see it at once. */
+/**
+ * Replaces the overlay with a private copy that includes the upper layer's changes. Running sandboxes see it at once.
+ */
 export async function unshare(worktree: Workspace, shared: SharedDirectory): Promise<void> {
   const { folder, lower } = shared;
   const copy = join(folder, "copy");
@@ -44,6 +49,7 @@ export async function unshare(worktree: Workspace, shared: SharedDirectory): Pro
   const tree = new FileTree(copy);
   noteInBase(worktree, shared, tree);
   const own = join(worktree.scope.workspace, shared.path);
+  // Outside a sandbox the mount point is an ordinary directory, in which the user may have created files.
   const byHand = new FileTree(own);
   const handMade = [...byHand.walk(".")].map(([path]) => ({ path, after: entryIn(byHand, path) }));
   for (const changes of [await readUpper(shared), handMade]) {
@@ -54,7 +60,7 @@ export async function unshare(worktree: Workspace, shared: SharedDirectory): Pro
   }
   if (handMade.length > 0) await removeTree(own);
   const { mode } = tryLstat(copy) ?? { mode: 0o755 };
-  // Moving a directory needs the right to write in it. Replacing the empty one takes the overlay off everywhere.
+  // Renaming a directory needs write permission on it. Replacing the mount point detaches the overlay in all sandboxes.
   chmodSync(copy, 0o700);
   renameSync(copy, own);
   chmodSync(own, mode);
@@ -62,8 +68,9 @@ export async function unshare(worktree: Workspace, shared: SharedDirectory): Pro
 }
 
 /**
- * Answers in Linux's place, which neither removes nor moves a directory that has a mount on it. Returns the call's
- * error number, where 0 is success, or undefined if the call is about no shared directory.
+ * Emulates `rmdir` and `rename` on a shared directory, since Linux refuses both for a mount point. An empty one is
+ * removed. A rename fails with EXDEV, and is added to `refusedMoves`. Returns the errno, 0 for success, or undefined if
+ * the syscall does not involve a shared directory.
  */
 export function interceptSharedCall(
   worktree: Workspace,
@@ -86,13 +93,14 @@ export function interceptSharedCall(
   if (!shared) return undefined;
   recorder.before("remove", path);
   noteInBase(worktree, shared, new FileTree(shared.lower));
+  // Deleting this file unregisters the shared directory (see sandbox/shared-dependencies.ts).
   rmSync(join(shared.folder, "path.v1"));
   rmdirSync(join(scope.workspace, shared.path));
   tree.redirects.delete(path);
   return 0;
 }
 
-/** From here on the directory is compared like the rest of the worktree, starting from what `tree` holds. */
+/** Adds the contents of `tree` to the base listing, so that the directory is compared like the rest of the worktree. */
 function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: FileTree): void {
   const top = encodePath(shared.path);
   const lines = [...tree.walk(".")].map(([path, stats]) => ({
@@ -103,7 +111,7 @@ function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: FileTree
   writeBase(worktree, lines);
 }
 
-/** Returns the entry at a path. A file's entry has the file itself as its content. */
+/** Returns the entry at a path. For a file, `file` is set to its location, so that its content can be read. */
 export function entryIn(tree: FileTree, path: string): Entry | undefined {
   const entry = tree.entryAt(path);
   return entry && kindOf(entry) === "file" ? { ...entry, file: tree.locate(path).toString("latin1") } : entry;

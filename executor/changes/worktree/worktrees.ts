@@ -1,5 +1,5 @@
-// A Session's worktree: a copy of the workspace that lasts until a person applies or drops it. It has its own
-// copy of the repository, so nothing done in it reaches the user's branches, index or stash.
+// A Session's worktree: a copy of the workspace that lasts until the user applies or drops it. It has its own copy of
+// the repository, so nothing done in it affects the user's branches, index or stash.
 
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -26,9 +26,13 @@ import { chooseShared, listSharedIn, shareDirectories } from "../../sandbox/shar
 import { copyTree, copyWorkspace } from "../../sandbox/workspace-copy.ts";
 import type { Changes } from "../changes.ts";
 
-/** The copy gets the repository's history. Each sandbox on it closes that again where it has to. */
+/** The copy includes the git history. A sandbox on the worktree hides it again if its own policy requires that. */
 const COPY_LAYOUT = { writable: true, local: false, history: true };
 
+/**
+ * Copies the user's directory (`origin`), or a parent Session's worktree, to `scope.workspace`. Sensitive files become
+ * placeholders, and dependency directories are shared through overlays instead of being copied.
+ */
 export async function openWorktree(home: string, scope: Scope, changes: Changes, signal: AbortSignal): Promise<void> {
   const { origin, workspace } = scope;
   const source = scope.source || origin;
@@ -45,6 +49,7 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
     const emptied = chooseShared(dependencies.filter(isOpen).filter(isUntracked));
     await copyWorkspace(source, workspace, { origin, masks, emptied }, signal);
     shareDirectories(workspace, source, emptied);
+    // The only writable tree that is neither in the workspace nor granted by the policy is an outer git directory.
     const outer = trees.find(
       ({ target, writable }) => writable && !isWithin(origin, target) && !scope.policy?.writable.includes(target),
     );
@@ -57,7 +62,9 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
   }
 }
 
-/** Tracked files are source, whose changes have to merge with the user's, so a directory that has one is copied. */
+/**
+ * Lists tracked files inside dependency directories. Changes to them must merge, so those directories are not shared.
+ */
 async function listTrackedDependencies(home: string, scope: Scope): Promise<string[]> {
   const repository = findProjectRepository(home, scope);
   if (!repository) return [];
@@ -66,8 +73,11 @@ async function listTrackedDependencies(home: string, scope: Scope): Promise<stri
   return (names ?? []).map((name) => rebasePath(join(repository.top, name), scope.origin, scope.workspace));
 }
 
-/** A child starts from what its parent has installed, which lies in no one directory while the parent shares it. */
+/**
+ * Unshares the parent's dependencies, so that the child can copy them. While shared, they are split across two layers.
+ */
 function unshareParent(child: Scope, changes: Changes): Promise<void> {
+  // The parent's Session id is taken from the path of its worktree.
   const session = { ...required(child.session, "session"), id: basename(dirname(dirname(child.source))) };
   const parent = { ...child, session, workspace: child.source };
   return changes.unshare(parent, listSharedIn(parent));

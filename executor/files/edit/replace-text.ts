@@ -1,5 +1,5 @@
-// An edit changes only the bytes that it names. The file is never decoded: it is handled as
-// latin1, one character a byte, so a BOM or another encoding passes through untouched.
+// Replaces text without changing any other byte. The file is handled as latin1 (one character per byte), so a BOM or
+// another encoding passes through untouched.
 import { isUtf8 } from "node:buffer";
 import { diffArrays } from "diff";
 import { MAX_EDIT_BYTES } from "../../base/limits.ts";
@@ -45,7 +45,7 @@ export function replaceText(file: Buffer, oldText: string, newText: string, repl
   return { bytes: Buffer.from(replaceMatches(raw, starts, needle.length, replacement), "latin1"), where };
 }
 
-/** Overlapping matches count when only one is wanted, since they make it ambiguous. */
+/** Without `replacesAll`, overlapping matches are counted too, because they make the edit ambiguous. */
 function findMatches(text: string, needle: string, replacesAll: boolean): number[] {
   const step = replacesAll ? needle.length : 1;
   const starts: number[] = [];
@@ -80,7 +80,7 @@ function toUnixLines(text: string): string {
   return text.replaceAll("\r\n", "\n");
 }
 
-/** Maps an offset in the text with Unix line endings to one in the real text. Offsets must be asked for in order. */
+/** Maps an offset in the LF-normalised text to one in the raw text. It must be called with increasing offsets. */
 function makeOffsetMapper(raw: string): (offset: number) => number {
   let dropped = 0;
   let next = raw.indexOf("\r\n");
@@ -93,7 +93,7 @@ function makeOffsetMapper(raw: string): (offset: number) => number {
   };
 }
 
-/** A line that stays keeps its own ending. A new one takes that of the line it replaces or follows. */
+/** An unchanged line keeps its line ending. A new line takes the ending of the line that it replaces or follows. */
 function applyLineEndings(replacement: string, matched: string, nearby: string): string {
   const endings: string[] = matched.match(/\r?\n/g) ?? [];
   if (endings.every((ending) => ending === nearby)) return replacement.replaceAll("\n", nearby);
@@ -115,7 +115,9 @@ function describeLines(text: string, starts: readonly number[]): string {
   return `line${starts.length > 1 ? "s" : ""} ${names}`;
 }
 
-/** Shows the place that the model most likely meant, as it really is. Nothing is changed on a guess. */
+/**
+ * Returns a hint with the file's closest match, so that the model can correct itself. Fuzzy matches are never applied.
+ */
 function describeClosestMatch(file: Buffer, oldText: string): string {
   if (oldText.includes("\ufffd")) return " \ufffd stands for a byte that is not UTF-8: choose text without it.";
   const normalize = (line: string): string => line.normalize("NFKC").replace(/\s+/g, "");

@@ -22,7 +22,7 @@ import { MAX_EDIT_BYTES } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
 import type { FileTarget } from "../tool-paths.ts";
 
-/** Where both versions of a file were stored before it was written. */
+/** The store in which a file's old and new content were saved before the write. */
 interface StoredVersions {
   get(hash: string): Buffer | undefined;
 }
@@ -37,8 +37,8 @@ export function readCurrent({ real, shown }: FileTarget): Buffer | undefined {
 }
 
 /**
- * Inspects a file whose executor died while changing it, and finishes a torn write through `recordWrite`. Returns
- * undefined if the file is now as intended, and else the call's failure.
+ * Recovers from a crash during a file tool's call. It finishes a torn (partial) write inside `recordWrite`, which
+ * records it for undo. Returns undefined if the file is now as intended, and otherwise the call's failure.
  */
 export async function inspectFile(
   { path, before, after }: FileIntent,
@@ -67,8 +67,8 @@ export async function inspectFile(
 }
 
 /**
- * A write is torn if every byte is the old file's or the new one's. Anything else is a person's later edit, which
- * stays.
+ * True if every byte comes from either the old or the new content. Anything else is a later edit by the user, and must
+ * not be overwritten.
  */
 function isTorn(current: Buffer, old: Buffer, intended: Buffer): boolean {
   return (
@@ -76,9 +76,7 @@ function isTorn(current: Buffer, old: Buffer, intended: Buffer): boolean {
   );
 }
 
-/**
- * Writes in place, because renaming a new file over the old would lose its other links, its owner and its attributes.
- */
+/** Writes in place, because renaming a new file over the old one would lose its hard links, owner and xattrs. */
 export function writeInPlace(path: string, bytes: Buffer, before: Buffer | undefined): void {
   const descriptor = openSync(path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW);
   try {
@@ -86,7 +84,8 @@ export function writeInPlace(path: string, bytes: Buffer, before: Buffer | undef
     ftruncateSync(descriptor, bytes.length);
     fsyncSync(descriptor);
   } catch (error) {
-    // The failed write is rolled back. The old bytes fit where they were, even on a full disk.
+    // Roll back the failed write. The old bytes fit even on a full disk. `before === bytes` means that this is the
+    // rollback.
     if (!before) rmSync(path);
     else if (before !== bytes) writeInPlace(path, before, before);
     throw error;

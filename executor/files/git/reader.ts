@@ -1,5 +1,5 @@
-// Reads the user's repository with git, outside any sandbox. git gets a directory of Qi's making that links to the
-// repository's data, because the repository's own configuration could name programs to start.
+// Runs git on the user's repository, outside any sandbox. The repository's config and hooks could run arbitrary
+// programs, so git gets a temporary GIT_DIR that only has symlinks to the repository's data.
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -19,9 +19,9 @@ const EXCLUDES_SETTING = /^\s*excludesfile\s*=[^\\\n]*$/gim;
 
 export interface GitOptions {
   input?: string | Buffer;
-  /** Another index file than the repository's own. */
+  /** An index file to use instead of the repository's. */
   index?: string;
-  /** Exit code 1 is then a success that found nothing, as it is for `git grep`. */
+  /** Treats exit code 1 as success with no results, as `git grep` means it. */
   allowsNoMatch?: boolean;
 }
 
@@ -30,7 +30,7 @@ export class GitReader {
   readonly #scope: Scope;
   readonly #repository: Repository;
 
-  /** The repository's paths are where its content really is. It need not exist, and then reads as an empty one. */
+  /** The repository's paths must be host paths. If it does not exist, it behaves like an empty repository. */
   constructor(home: string, scope: Scope, repository: Repository) {
     this.#home = home;
     this.#scope = scope;
@@ -80,7 +80,7 @@ export class GitReader {
       if (tryLstat(join(common, name))) symlinkSync(join(common, name), join(directory, name));
       else if (name === "objects" || name === "refs") mkdirSync(join(directory, name));
     }
-    // A split index names its other part, which lies beside it.
+    // A split index refers to a shared index file, which git looks for in GIT_DIR.
     for (const { name } of tryReaddir(gitDirectory)) {
       if (name.startsWith("sharedindex.")) symlinkSync(join(gitDirectory, name), join(directory, name));
     }

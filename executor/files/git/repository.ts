@@ -8,11 +8,11 @@ import { isWithin } from "../../../proto/sys/paths.ts";
 import { readSmallFile, readTextOrEmpty, rebasePath, tryLstat } from "../path-info.ts";
 import { homesOf } from "../sensitive.ts";
 
-/** Gives where the content of a path really is, for a path as commands see it. */
+/** Maps a path inside the sandbox to the host path that has its content. */
 export type SourceLocator = (target: string) => string;
 
 export interface Repository {
-  /** The directory that has the working files. */
+  /** The root of the working tree. */
   top: string;
   /** The directory that has the index and HEAD. */
   gitDirectory: string;
@@ -20,7 +20,7 @@ export interface Repository {
   common: string;
 }
 
-/** Finds the nearest repository at or above a directory. `sourceOf` gives where a path's content really is. */
+/** Finds the nearest repository at or above a directory. `sourceOf` maps a sandbox path to its host path. */
 export function findRepository(directory: string, sourceOf = (path: string): string => path): Repository | undefined {
   const entry = join(directory, ".git");
   const stats = tryLstat(sourceOf(entry));
@@ -33,15 +33,15 @@ export function findRepository(directory: string, sourceOf = (path: string): str
     };
     const named = readPointer(entry, directory);
     const gitDirectory = sourceOf(named) === named ? realpathSync(named) : named;
-    // Anyone can write a pointer, so it counts only if it leads to a parent's submodule or to a worktree that points
-    // back.
+    // A `gitdir:` file is untrusted. It is accepted only if it points to a submodule of an enclosing repository, or to
+    // a linked worktree's git directory that points back to it.
     if (isWithin(directory, gitDirectory)) return undefined;
     const [parent, module] = gitDirectory.split("/.git/modules/");
     if (module && parent && isWithin(parent, directory)) return { top: directory, gitDirectory, common: gitDirectory };
     if (readPointer(join(gitDirectory, "gitdir"), gitDirectory) !== entry) return undefined;
     const common = readPointer(join(gitDirectory, "commondir"), gitDirectory);
     const linked = dirname(gitDirectory) === join(common, "worktrees") && existsSync(sourceOf(join(common, "objects")));
-    // Commands may write in `common`, so it must hold the repository and nothing else.
+    // Commands get write access to `common`, so it must be a real git directory that does not contain the workspace.
     return linked && !isWithin(common, directory) ? { top: directory, gitDirectory, common } : undefined;
   } catch (error) {
     rethrowIfBug(error);
@@ -49,7 +49,7 @@ export function findRepository(directory: string, sourceOf = (path: string): str
   }
 }
 
-/** Lists a repository's own directory, and those of its linked worktrees and submodules. */
+/** Lists a repository's git directory, and those of its linked worktrees and submodules. */
 export function listGitDirectories(common: string): string[] {
   return [
     common,
@@ -72,8 +72,8 @@ function listSubdirectories(directory: string): string[] {
 }
 
 /**
- * Lists git's records of the user's other worktrees. A sandbox does not show those worktrees, so `git gc` would take
- * them for deleted.
+ * Lists the `.git/worktrees/*` directories of the user's other worktrees. A sandbox hides those worktrees, so `git gc`
+ * would wrongly prune these directories.
  */
 export function listOtherWorktrees(repository: Repository, origin: string, sourceOf: SourceLocator): string[] {
   const { common, gitDirectory } = repository;
@@ -87,13 +87,14 @@ export function listOtherWorktrees(repository: Repository, origin: string, sourc
   });
 }
 
-/** Returns the same repository, by the paths where its content really is. */
+/** Maps a repository's sandbox paths to host paths. */
 export function locateRepository({ top, gitDirectory, common }: Repository, sourceOf: SourceLocator): Repository {
   return { top: sourceOf(top), gitDirectory: sourceOf(gitDirectory), common: sourceOf(common) };
 }
 
 /**
- * Finds the workspace's repository. One that holds a home directory keeps someone's dotfiles, and is not the project's.
+ * Finds the workspace's repository. An enclosing one that contains a home directory is a dotfiles repository, and is
+ * ignored.
  */
 export function findProjectRepository(
   qiHome: string,
@@ -109,7 +110,7 @@ export function outerRepositoryCopy(worktree: string): string {
   return join(dirname(worktree), "git");
 }
 
-/** Returns a function from a path as commands see it to where its content really is. The two differ in a worktree. */
+/** Returns the mapping from sandbox paths to host paths. It is the identity except in a worktree. */
 export function makeSourceLocator({ origin, workspace }: Scope, repository: Repository | undefined): SourceLocator {
   if (origin === workspace) return (target): string => target;
   return (target): string =>

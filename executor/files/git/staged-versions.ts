@@ -1,4 +1,4 @@
-// Reads what git's index has for some files.
+// Reads the staged versions of files from git's index.
 
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
@@ -7,7 +7,7 @@ import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { tryLstat } from "../path-info.ts";
 import type { GitReader } from "./reader.ts";
 
-/** The index has the file as it is now, or other bytes. It is "unknown" where git cannot tell. */
+/** "same" if the staged content equals the working file, "unknown" if git failed, and otherwise the staged content. */
 export type StagedVersion = "same" | "unknown" | Buffer;
 
 const SHA1_CHARS = 40;

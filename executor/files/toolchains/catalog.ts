@@ -1,24 +1,29 @@
-// The toolchains that a sandbox knows, as data. To support another, add an entry.
+// The catalog of toolchains that a sandbox supports. To support another, add an entry.
 //
-// A path starts with ~ or with a $VARIABLE. A variable has the Run's value, else the one in a `configured` file,
-// else its default. A path whose variable has none of these is left out. One `*` stands for each directory there.
+// A path starts with ~ or with a $VARIABLE. The order of precedence for a variable is the Run's environment, a
+// `configured` file, and then its default. A path whose variable has no value is skipped. One `*` matches any
+// directory.
+//
+// "The layer" is the project's private writable overlay: commands see the user's files through it, but never change
+// them. It is unavailable on some machines.
 
 export interface Toolchain {
   name: string;
-  /** With one of these on PATH, a sandbox has the toolchain's directories even if the user has none yet. */
+  /** If one of these is on PATH, the sandbox provides the toolchain's directories even if they do not exist yet. */
   programs?: string[];
+  /** The default values of the variables in the paths. */
   defaults?: Record<string, string>;
-  /** For each variable, a settings file and the pattern whose first group is the value there. */
+  /** For each variable, a config file and a pattern whose first group captures the value from it. */
   configured?: Record<string, [string, RegExp]>;
-  /** Directories that the toolchain writes in, of which the user's content stays hidden, such as logs and locks. */
+  /** Directories for logs, locks and the like. The sandbox gets private writable ones, without the user's content. */
   private?: string[];
-  /** Installed programs. They lie under the project's layer, and are never made. */
+  /** Installed programs. They are shown through the layer, and are not created if they are missing. */
   installs?: string[];
-  /** Downloaded packages. They lie under the layer, and are read-only where there is none. */
+  /** Downloaded packages. They are shown through the layer, or read-only if it is unavailable. */
   packages?: string[];
-  /** What the toolchain can make again. It lies under the layer, and starts empty where there is none. */
+  /** Caches that the toolchain can rebuild. They are shown through the layer, or start empty if it is unavailable. */
   caches?: string[];
-  /** Build output that the toolchain trusts by its time, so a copy of the workspace must not share it. */
+  /** Build output that the toolchain validates by mtime, so a copy of the workspace must not share it. */
   builds?: string[];
   /** Paths that are shown read-only. */
   readable?: string[];
@@ -28,11 +33,11 @@ export interface Toolchain {
   credentials?: string[];
   /** Variables that the toolchain needs in a sandbox, unless the user has set them. */
   environment?: Record<string, string>;
-  /** With this, `environment` is set only for a project that has that file. */
+  /** If this is set, `environment` applies only to a project that has this file. */
   projectFile?: string;
   /** Variables that keep the toolchain from asking a registry, or from retrying, when there is no network. */
   offline?: Record<string, string>;
-  /** The manifest in which a project can name a package by its path. */
+  /** The package manifests in which a project can declare path dependencies. */
   manifests?: string[];
 }
 
@@ -43,7 +48,7 @@ export const COMMON_DEFAULTS: Record<string, string> = {
   XDG_STATE_HOME: "~/.local/state",
 };
 
-/** Where programs that follow their system's custom keep caches, data and settings. */
+/** The platform's conventional directories for caches, data and config. */
 export const SYSTEM_DEFAULTS: Record<string, string> =
   process.platform === "darwin"
     ? {
@@ -76,7 +81,7 @@ const NODE: Toolchain[] = [
       PNPM_HOME: process.platform === "darwin" ? "~/Library/pnpm" : "$XDG_DATA_HOME/pnpm",
       npm_config_store_dir: "$PNPM_HOME/store",
     },
-    // The project's own record says which store its node_modules came from, and pnpm refuses any other.
+    // .modules.yaml records which store node_modules came from, and pnpm refuses to use any other.
     configured: {
       npm_config_store_dir: ["./node_modules/.modules.yaml", /storeDir"?: "?(\/.*(?:pnpm-store|pnpm\/store))\/v\d+/],
     },
@@ -84,7 +89,7 @@ const NODE: Toolchain[] = [
     packages: ["$npm_config_store_dir"],
     caches: ["$OS_CACHE/pnpm"],
     settings: ["$XDG_CONFIG_HOME/pnpm/rc", "$XDG_CONFIG_HOME/pnpm/config.yaml"],
-    // pnpm cannot link across mounts, so left to itself it would start a new store inside the workspace.
+    // pnpm cannot hard-link across mounts, so by default it would create a new store inside the workspace.
     environment: { npm_config_store_dir: "$npm_config_store_dir", pnpm_config_store_dir: "$npm_config_store_dir" },
     projectFile: "pnpm-lock.yaml",
     offline: { pnpm_config_fetch_retries: "0" },
@@ -170,7 +175,7 @@ const PYTHON: Toolchain[] = [
     installs: ["$UV_PYTHON_INSTALL_DIR", "$UV_TOOL_DIR", "$UV_PROJECT_ENVIRONMENT"],
     caches: ["$UV_CACHE_DIR"],
     settings: ["$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml"],
-    // uv cannot link across mounts, and warns each time that it falls back on copying.
+    // uv cannot hard-link across mounts, and warns each time that it falls back to copying.
     environment: { UV_LINK_MODE: "copy" },
     offline: { UV_OFFLINE: "1" },
   },
@@ -224,7 +229,7 @@ const PYTHON: Toolchain[] = [
   },
 ];
 
-/** Java takes the home from the account, and not from HOME. */
+/** Java gets the home directory from the OS account, not from $HOME. $JAVA_USER_HOME is Qi's placeholder for that. */
 const JVM: Toolchain[] = [
   { name: "Java", readable: ["$JAVA_HOME", "~/.jdks", "$ANDROID_HOME", "$ANDROID_SDK_ROOT"] },
   {

@@ -1,4 +1,4 @@
-// Finds the files that the user's git configuration refers to, without which git would behave otherwise in a sandbox.
+// Finds the files that the user's git config refers to. Without them, git would behave differently in a sandbox.
 import { dirname, resolve } from "node:path";
 import { readLinkedText } from "../path-info.ts";
 
@@ -6,7 +6,7 @@ const REFERENCE =
   /^\s*(path|excludesfile|attributesfile|hookspath|template|templatedir|sslcainfo)\s*=\s*"?([^"#;\n]+)/gim;
 const MAX_INCLUDES = 32;
 
-/** `settings` are the given files and those that they include. */
+/** Returns the given config files with their includes as `settings`, and the other referenced paths as `readable`. */
 export function followGitSettings(files: string[], home: string): { settings: string[]; readable: string[] } {
   const settings = [...files];
   const readable: string[] = [];

@@ -10,17 +10,18 @@ import { isTooWide } from "../system-paths.ts";
 import { TOOLCHAINS } from "./catalog.ts";
 
 const MAX_DEPENDENCIES = 64;
-/** How far below a project's root its members' manifests are looked for. */
+/** How many levels below a project's root to search for the manifests of monorepo members. */
 const MEMBER_DEPTH = 2;
 const NOT_MEMBERS = /^(\.|node_modules$|target$|vendor$|build$|dist$)/;
+/** Matches a `../relative` or absolute path in a manifest of any format. */
 const PATH = /(?<=["'\s=]|file:(?:\/\/)?)(?:\.\.|\/[\w.-]+)\/[^\s"'()[\]#,;]+/g;
 const VIRTUALENVS = [".venv", "venv"];
 
 const RECORD_NAME = "dependencies.v1";
 
 /**
- * Returns the path dependencies that the project had before its first Run's first call. If they were looked for again
- * later, they would be whatever a model had written.
+ * Returns the project's path dependencies. They are detected once, before its first tool call, and then stored.
+ * Detecting them again would let a model widen its sandbox by editing a manifest.
  */
 export function pathDependenciesOf(home: string, { origin, environment, session }: Scope): string[] {
   const record = join(projectDirectory(home, projectName(origin)), RECORD_NAME);
@@ -31,7 +32,8 @@ export function pathDependenciesOf(home: string, { origin, environment, session 
 }
 
 /**
- * Lists the packages outside a project that its node_modules or its virtualenv leads to, by the names that load them.
+ * Lists the packages outside a project that are linked into its node_modules or installed as editable in its
+ * virtualenv, with their names.
  */
 export function listPathInstalls(project: string): { name: string; path: string }[] {
   const all = [...linkedIn(project), ...editableIn(project)];
@@ -39,7 +41,7 @@ export function listPathInstalls(project: string): { name: string; path: string 
   return packages.filter(({ path }) => !isWithin(project, path));
 }
 
-/** No directory is returned that holds one of `keptHidden`. */
+/** Finds path dependencies transitively. It never returns a directory that contains one of `keptHidden`. */
 function findPathDependencies(workspace: string, keptHidden: readonly string[]): string[] {
   const owners = ownersOf(workspace);
   const projects = [workspace];
@@ -47,7 +49,7 @@ function findPathDependencies(workspace: string, keptHidden: readonly string[]):
     for (const path of [...declaredIn(project), ...linkedIn(project), ...editableIn(project)]) {
       const real = tryRealpath(path);
       if (!real || isTooWide(real, keptHidden) || projects.some((known) => isWithin(known, real))) continue;
-      // A clone of someone else's repository could name any project on this machine.
+      // A clone of someone else's repository could name any project on this machine, so the remotes' owners must match.
       if (owners.length > 0 && !ownersOf(real).some((owner) => owners.includes(owner))) continue;
       if (projects.length <= MAX_DEPENDENCIES) projects.push(real);
     }
@@ -64,7 +66,7 @@ function declaredIn(project: string): string[] {
       const text = manifests.map((name) => readTextOrEmpty(join(member, name))).join("\n");
       return (text.match(PATH) ?? []).map((path) => resolve(member, path));
     });
-    // A member of another workspace needs that one's root too.
+    // A member of another monorepo needs that monorepo's root too.
     return named.filter(isPackage).map((directory) => {
       const top = findRepository(directory)?.top;
       return top && isPackage(top) && !isWithin(top, project) ? top : directory;
@@ -101,7 +103,7 @@ function editableIn(project: string): string[] {
     .filter((directory) => ["pyproject.toml", "setup.py"].some((name) => tryLstat(join(directory, name))));
 }
 
-/** Lists the accounts at which a directory's repository has remotes, such as github.com/someone. */
+/** Lists the owners in the remote URLs of a directory's repository, such as github.com/someone. */
 function ownersOf(directory: string): string[] {
   const repository = findRepository(directory);
   const config = repository ? readTextOrEmpty(join(repository.common, "config")) : "";

@@ -23,7 +23,7 @@ function valuesOf(name: string, toolchain: Toolchain, scope: ToolchainScope): st
   if (name === "JAVA_USER_HOME") return javaHomes(environment);
   // npm reads its variables in either case.
   const list = environment[name] || environment[name.toUpperCase()];
-  // A file may be the repository's, so what it says is one path and never a list.
+  // A config file may come from the repository, so its value is treated as one path and never split into a list.
   const given = list ? list.split(":") : configuredPath(name, toolchain, scope);
   if (given.length > 0) return given.flatMap((path) => (/^[~/]/.test(path) ? expandPath(path, toolchain, scope) : []));
   const fallback = toolchain.defaults?.[name] ?? SYSTEM_DEFAULTS[name] ?? COMMON_DEFAULTS[name];
@@ -38,7 +38,7 @@ function configuredPath(name: string, toolchain: Toolchain, scope: ToolchainScop
   return path ? [path] : [];
 }
 
-/** A launcher may go by HOME where Java itself goes by the account, so both count. */
+/** Java uses the OS account's home directory, but a launcher script may use $HOME, so both are returned. */
 function javaHomes(environment: Scope["environment"]): string[] {
   const options = JAVA_OPTIONS.map((name) => environment[name]).join(" ");
   const [, given] = /-Duser\.home=(\/\S+)/.exec(options) ?? [];

@@ -1,4 +1,4 @@
-// Lists where the catalog's toolchains keep things on this machine, for one Run's environment.
+// Resolves the catalog's toolchain paths on this machine, for one Run's environment.
 import { join } from "node:path";
 import { listAncestors, tryLstat, tryReaddir, tryRealpath } from "../path-info.ts";
 import { homesOf } from "../sensitive.ts";
@@ -9,7 +9,7 @@ import { expandPath, type ToolchainScope } from "./path-templates.ts";
 const KINDS = ["private", "installs", "packages", "caches", "builds", "readable", "settings", "credentials"] as const;
 
 export interface ToolchainPath {
-  /** The path as it is spelled, so possibly through links. It need not exist. */
+  /** The path may contain symlinks, and need not exist. */
   path: string;
   kind: (typeof KINDS)[number];
   toolchain: Toolchain;

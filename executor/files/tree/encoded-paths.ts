@@ -1,5 +1,5 @@
-// An encoded path is relative to the workspace, and has one character for each byte, because a file's name need not be
-// UTF-8. A FileTree and every recorded change use such paths.
+// An encoded path is relative to the workspace, and is decoded as latin1 (one character per byte), because file names
+// need not be UTF-8. FileTree and all recorded changes use such paths.
 
 /** Returns the parent of a path, which is "." at the top. */
 export function parentOf(path: string): string {
@@ -20,12 +20,12 @@ export function ancestorsOf(path: string): string[] {
   return ancestors;
 }
 
-/** Turns a path as Node has it into one with a character for each byte. */
+/** Converts an ordinary string to an encoded path. */
 export function encodePath(path: string): string {
   return Buffer.from(path).toString("latin1");
 }
 
-/** Turns a path with a character for each byte into text. */
+/** Converts an encoded path to an ordinary string. Bytes that are not UTF-8 are lost. */
 export function decodePath(path: string): string {
   return Buffer.from(path, "latin1").toString();
 }

@@ -1,25 +1,26 @@
-// Describes what stands at one path at one moment.
+// An Entry is a snapshot of one path: its metadata, and optionally a reference to its content.
 import { constants } from "node:fs";
 
-/** A file, link, directory or special file. Where nothing stands, there is no entry. */
+/** A file, symlink, directory or special file. A path that does not exist has no entry (undefined). */
 export interface Entry {
-  /** The mode as `stat` gives it, with the kind of file. */
+  /** `st_mode`, including the file type bits. */
   mode: number;
   size: number;
-  /** The time is in microseconds, which is the finest that Node can set again. */
+  /** The mtime is in microseconds, which is the finest precision that Node can restore. */
   mtime: number;
   inode: number;
   uid: number;
   gid: number;
-  /** Where a symbolic link leads. */
+  /** A symlink's destination. */
   target?: string;
-  /** The SHA-256 of a file's content, which the store has if it was kept. */
+  /** The SHA-256 of a file's content. If the content was backed up, the store has it under this hash. */
   hash?: string;
   /**
-   * A whole file that has the content, in place of the store's chunks. A relative path is below the store's directory.
+   * The path of an ordinary file that has the content, if that is not in the store's chunks. A relative path is
+   * relative to the store's directory.
    */
   file?: string;
-  /** Content that was just merged, and is stored nowhere. */
+  /** Content that exists only in memory, such as the result of a merge. */
   bytes?: Buffer;
 }
 
@@ -46,12 +47,12 @@ export function gitModeOf(entry: Entry): string {
   return entry.mode & 0o100 ? "100755" : "100644";
 }
 
-/** Whether an undo could make this entry again. */
+/** True if the entry has or refers to everything that an undo needs to recreate it. */
 export function isContentKept(entry: Entry | undefined): boolean {
   return kindOf(entry) !== "file" || entry?.size === 0 || Boolean(entry?.hash || entry?.file || entry?.bytes);
 }
 
-/** Whether two entries are alike. Files are compared by their hashes where both have one, and else by size and time. */
+/** True if mode and content match. Files are compared by hash if both have one, and otherwise by size and mtime. */
 export function isSameEntry(a: Entry | undefined, b: Entry | undefined): boolean {
   return a?.mode === b?.mode && hasSameContent(a, b);
 }

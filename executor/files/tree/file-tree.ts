@@ -1,4 +1,4 @@
-// Reads a directory tree by encoded paths. No path leads through a symbolic link.
+// Reads a directory tree by encoded paths (see encoded-paths.ts), without following symlinks.
 
 import {
   type BigIntStats,
@@ -19,7 +19,9 @@ const MAX_PATH_BYTES = 4096;
 const READING: number = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 export class FileTree {
-  /** The directories whose content lies somewhere else for now, each with that other place. */
+  /**
+   * Maps directories to the places where their content really is, such as the mount of a shared directory's overlay.
+   */
   readonly redirects: Map<string, string> = new Map();
   readonly #root: string;
   readonly #directories = new Map<string, boolean>();
@@ -30,13 +32,13 @@ export class FileTree {
     this.#root = encodePath(root);
   }
 
-  /** Forgets what is known of directories. Call it before looking at files that may have changed. */
+  /** Clears the cached directory information. Call it before looking at files that may have changed. */
   refresh(): void {
     if (this.#directories.size > 0) this.#directories.clear();
     if (this.#listings.size > 0) this.#listings.clear();
   }
 
-  /** Returns the path to give to the system. */
+  /** Returns the absolute path to pass to `fs` functions. */
   locate(path: string): Buffer {
     for (const [directory, real] of this.redirects) {
       if (path.startsWith(`${directory}/`) || path === directory) {
@@ -46,13 +48,15 @@ export class FileTree {
     return Buffer.from(`${this.#root}/${path}`, "latin1");
   }
 
-  /** Throws for a path that a command can reach step by step, and that is too long to be given to the system whole. */
+  /** Throws if the absolute path exceeds PATH_MAX. A command can still create such a file through relative paths. */
   checkLength(path: string): void {
     if (this.#root.length + 1 + path.length < MAX_PATH_BYTES) return;
     throw Object.assign(new Error("its path is too long. Use a shorter one"), { code: "ENAMETOOLONG" });
   }
 
-  /** Returns undefined unless there is something with exactly this name, below real directories. */
+  /**
+   * Returns undefined if the path does not exist, has a symlink among its parents, or differs in case from the file.
+   */
   stat(path: string): BigIntStats | undefined {
     if (!this.isDirectory(parentOf(path))) return undefined;
     const stats = this.lstat(path);
@@ -98,7 +102,7 @@ export class FileTree {
     return known;
   }
 
-  /** Lists the names in a directory. One that has gone, or that another user has closed, has none. */
+  /** Lists the names in a directory. Returns none if it is missing or access is denied. */
   list(directory: string): string[] {
     try {
       return this.withAccess(directory, () => readdirSync(this.locate(directory), "latin1"));
@@ -129,7 +133,7 @@ export class FileTree {
     return this.withAccess(path, () => openSync(this.locate(path), READING));
   }
 
-  /** Where the file system ignores case, gives the path as its directories list it. */
+  /** On a case-insensitive file system, returns the path as it is spelled on disk. */
   canonicalCase(path: string): string {
     if (path === "." || path === ".." || !this.#isCaseIgnored()) return path;
     const directory = this.canonicalCase(parentOf(path));
@@ -140,7 +144,7 @@ export class FileTree {
     return childOf(directory, listed ?? name);
   }
 
-  /** If `use` is denied, tries it again with the owner's rights on `path` and the directories above it. */
+  /** Runs `use`. On EACCES, it temporarily gives the owner access to `path` and its parents, and retries. */
   withAccess<T>(path: string, use: () => T): T {
     try {
       return use();
@@ -162,7 +166,7 @@ export class FileTree {
     }
   }
 
-  /** An empty workspace cannot tell, and is asked again. */
+  /** Probes for a case-insensitive file system. An empty workspace has no name to probe with, so that is not cached. */
   #isCaseIgnored(): boolean {
     if (this.#ignoresCase !== undefined) return this.#ignoresCase;
     const names = this.list(".");
@@ -174,7 +178,7 @@ export class FileTree {
   }
 }
 
-/** Returns a text that changes whenever a file is written or replaced, or its mode is changed. */
+/** Returns a fingerprint of the stats, which changes whenever a file is written or replaced, or its mode is changed. */
 export function changeTokenOf(stats: BigIntStats | undefined): string {
   if (!stats) return "";
   return stats.isDirectory() ? `${stats.mode}` : `${stats.ino} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;

@@ -1,5 +1,5 @@
-// Caches directory listings for all Sessions. A directory that nobody has asked about for a while is forgotten,
-// which gives its inotify watch back.
+// Caches directory listings for all Sessions. A directory that has not been used for a while is evicted, which releases
+// its inotify watch.
 import type { Stats } from "node:fs";
 import { dirname } from "node:path";
 import { isWithin } from "../../../proto/sys/paths.ts";
@@ -13,7 +13,7 @@ type Depth = "tree" | "entries";
 
 export class DirectoryCache {
   readonly #registry: Registry;
-  /** When each path was last asked about. */
+  /** When each path was last opened. */
   readonly #askedMs: Record<Depth, Map<string, number>> = { tree: new Map(), entries: new Map() };
   #timer: NodeJS.Timeout | undefined;
 
@@ -21,7 +21,9 @@ export class DirectoryCache {
     this.#registry = { watches, byPath: new Map() };
   }
 
-  /** Returns a directory that reflects every change so far, as do those below it. Use it before awaiting anything. */
+  /**
+   * Returns a directory that, like its descendants, reflects every change so far. That holds only until the next await.
+   */
   open(path: string, depth: Depth): Directory {
     this.#askedMs[depth].set(path, Date.now());
     this.#timer ??= setInterval(() => this.#maintain(), EVENT_READ_MS).unref();
@@ -31,7 +33,7 @@ export class DirectoryCache {
     return directory;
   }
 
-  /** Works like `tryLstat` on each path. A file in a watched tree gets a watch too, and is read only after a change. */
+  /** Works like `tryLstat` on each path. A file in a watched tree gets its own watch, and its stats are cached. */
   statFiles(paths: readonly string[]): (Stats | undefined)[] {
     if (this.#timer) this.#registry.watches.deliverEvents();
     const verdicts = new Map<Directory, boolean>();
@@ -50,7 +52,7 @@ export class DirectoryCache {
     });
   }
 
-  /** Empties the queue of events, so that it seldom overflows, and forgets what is idle. */
+  /** Drains the inotify queue, so that it seldom overflows, and evicts idle directories. */
   #maintain(): void {
     const { watches, byPath } = this.#registry;
     const { tree, entries } = this.#askedMs;

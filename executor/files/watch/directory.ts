@@ -1,5 +1,5 @@
-// One directory's entries as they were last read. While it has a watch, it is looked at again only after a
-// notification. Without one, it is looked at each time, and read again if its time has moved.
+// The cached listing of one directory. With an inotify watch, it is checked again only after a notification. Without
+// one, it is stat'ed on every use, and reread if its ctime has changed.
 import { readdirSync, type Stats, statSync } from "node:fs";
 import { codeOf } from "../../../proto/sys/errors.ts";
 import { isUnlistable, tryLstat } from "../path-info.ts";
@@ -29,16 +29,16 @@ interface WatchedFile extends WatchHolder {
 const EMPTY: Listing = { isUnlistable: false, directories: [], files: [], others: [] };
 const UNLISTABLE: Listing = { ...EMPTY, isUnlistable: true };
 const UNREACHABLE = ["ENOENT", "ENOTDIR", "EACCES", "ENAMETOOLONG", "ELOOP"];
-/** A directory that changed this recently may change again without its time moving. */
+/** A directory that changed this recently could change again and keep the same ctime. */
 const SETTLE_MS = 50;
 const USER: number | undefined = process.getuid?.();
 
 export class Directory implements WatchHolder {
   readonly path: string;
   watch: number | undefined;
-  /** This number grows with each notification for this directory or for one below it. */
+  /** This increases with each notification for this directory or a descendant. */
   revision = 0;
-  /** The parent is absent until a search has come here from above. */
+  /** This is undefined until a search reaches this directory from its parent. */
   parent: Directory | undefined;
   readonly #registry: Registry;
   #listing = EMPTY;
@@ -47,9 +47,10 @@ export class Directory implements WatchHolder {
   #files: Map<string, WatchedFile> | undefined;
   #device = 0;
   #inode = 0;
-  /** The directory's ctime at the last reading, or NaN if it has to be read again whatever its ctime. */
+  /** The directory's ctime when it was last read, or NaN to force a reread. */
   #changedMs = Number.NaN;
   #isNotified = false;
+  /** The subdirectories may have been replaced, so their cached state must be rechecked. */
   #childrenMayDiffer = false;
   #isWatchable = true;
 
@@ -72,8 +73,7 @@ export class Directory implements WatchHolder {
   }
 
   /**
-   * Returns the entries. Call it on the parent first, since that tells its children when their paths may lead
-   * elsewhere.
+   * Returns the entries. Call it on the parent first, because that invalidates any children that have been replaced.
    */
   list(): Listing {
     return this.isCurrent ? this.#listing : this.recheck();
@@ -83,7 +83,7 @@ export class Directory implements WatchHolder {
   recheck(): Listing {
     const { watches } = this.#registry;
     const earlierWatch = this.watch;
-    // The watch comes first, so that no change falls between it and the reading.
+    // The watch is added before reading, so that no change is missed in between.
     if (this.#isWatchable) watches.renew(this, this.path, "directory");
     if (this.watch === undefined || this.watch !== earlierWatch) this.#childrenMayDiffer = true;
     this.#isNotified = true;
@@ -108,7 +108,7 @@ export class Directory implements WatchHolder {
     if (known) return known;
     const path = pathIn(this.path, name);
     const child = this.#registry.byPath.get(path) ?? new Directory(path, this.#registry);
-    // It may have been the top of another tree, and have been replaced since.
+    // The child may be cached as the root of another tree, and may have been replaced since.
     child.notify("unknown");
     child.parent = this;
     this.#children ??= new Map();
@@ -116,7 +116,7 @@ export class Directory implements WatchHolder {
     return child;
   }
 
-  /** Works like `tryLstat`, with no system call while the file's own watch is quiet. The directory must be current. */
+  /** Works like `tryLstat`, but is cached until the file's own watch fires. `isCurrent` must be true. */
   statFile(path: string): Stats | undefined {
     this.#files ??= new Map();
     const file = this.#files.get(path) ?? makeWatchedFile();
@@ -128,7 +128,7 @@ export class Directory implements WatchHolder {
     return stats;
   }
 
-  /** Gives back its watches. A later search gets a new Directory for its path. */
+  /** Removes the directory from the cache, and releases its watches. A later search creates a new Directory. */
   forget(): void {
     this.notify("unknown");
     this.#registry.watches.release(this);
@@ -152,7 +152,7 @@ export class Directory implements WatchHolder {
     if (isReplaced) this.#childrenMayDiffer = true;
     else if (stats.ctimeMs === this.#changedMs) return;
     const isSettled = Date.now() - stats.ctimeMs > SETTLE_MS;
-    // On a local file system, the mode alone says what the owner may do.
+    // On a local file system the mode alone decides the owner's access, which saves an `access` syscall.
     const isOpenToOwner = this.#isWatchable && stats.uid === USER && (stats.mode & 0o500) === 0o500;
     this.#listing = !isOpenToOwner && isUnlistable(this.path) ? UNLISTABLE : readListing(this.path);
     this.#device = stats.dev;

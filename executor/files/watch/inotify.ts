@@ -1,5 +1,5 @@
-// Linux's change notification, called directly. The events of fs.watch arrive some time after a change, while
-// a read of Linux's own queue gives every change that has been made so far.
+// FFI bindings for inotify. `fs.watch` delivers events asynchronously, whereas reading the inotify queue directly
+// returns every change that has been made so far.
 import { closeSync, openSync } from "node:fs";
 import { createRequire } from "node:module";
 import type Koffi from "koffi";
@@ -66,8 +66,8 @@ export class Inotify {
   }
 
   /**
-   * Returns the watch's number, which is the same for every path to one inode. "full" means that the user has no watch
-   * left.
+   * Returns the watch descriptor, which is the same for every path to one inode. "full" means that the user's watch
+   * limit has been reached.
    */
   add(path: string, mask: number): number | "full" | "failed" {
     const watch = this.#calls.add(this.#queue, path, mask);
@@ -93,8 +93,11 @@ export class Inotify {
     return events;
   }
 
-  /** Whether anything was mounted or unmounted since the last call. No event tells of a mount over a directory. */
+  /**
+   * True if anything was mounted or unmounted since the last call. inotify does not report a mount over a directory.
+   */
   haveMountsChanged(): boolean {
+    // This builds a `struct pollfd`: a 32-bit descriptor, then 16 bits each for `events` and `revents`.
     const request = Int32Array.of(this.#mountTable, 0);
     new Int16Array(request.buffer)[2] = POLLPRI;
     return this.#calls.poll(request, 1, 0) !== 0;

@@ -1,4 +1,4 @@
-// Hands out the executor's share of the user's inotify watches, and tells each holder what has changed.
+// Manages the executor's share of the user's inotify watches, and dispatches events to the objects that hold them.
 
 import { readFileSync, statfsSync } from "node:fs";
 import { logIfBug } from "../../base/bugs.ts";
@@ -30,7 +30,7 @@ import {
 export type WatchEvent = "entries" | "subdirectories" | "unknown";
 
 export interface WatchHolder {
-  /** The number of its watch, while it has one. Only the WatchPool sets it. */
+  /** The inotify watch descriptor, while there is one. Only the WatchPool sets it. */
   watch: number | undefined;
   notify(change: WatchEvent): void;
 }
@@ -42,10 +42,7 @@ const MASKS: Record<"directory" | "file", number> = {
   file: OWN_EVENTS | IN_MODIFY | IN_CLOSE_WRITE | IN_DONT_FOLLOW,
 };
 
-/**
- * Only this machine changes file systems of these statfs types. On others, such as NFS, 9p and FUSE, inotify misses
- * changes.
- */
+/** The statfs types of local file systems. On others, such as NFS, 9p and FUSE, inotify misses remote changes. */
 const LOCAL_FILE_SYSTEMS: number[] = Object.values({
   ext4: 0xef53,
   xfs: 0x5846_5342,
@@ -71,13 +68,13 @@ export class WatchPool {
     this.#maxWatches = maxWatches;
   }
 
-  /** Watches what the path leads to now, in place of what the holder watched. If it cannot, the holder has no watch. */
+  /** Replaces the holder's watch with one on the path's current inode. On failure, the holder has no watch. */
   renew(holder: WatchHolder, path: string, kind: keyof typeof MASKS): void {
     if (!this.#inotify || (holder.watch === undefined && this.#holders.size >= this.#limit)) return;
     const watch = this.#inotify.add(path, MASKS[kind]);
     if (watch === holder.watch) return;
     this.release(holder);
-    // The user's other programs hold the rest of the watches, and must be able to add more.
+    // The user's limit is exhausted, so the pool halves its share to leave watches for their other programs.
     if (watch === "full") this.#limit = Math.min(this.#limit, Math.floor(this.#holders.size / 2));
     if (typeof watch !== "number") return;
     holder.watch = watch;
@@ -99,7 +96,7 @@ export class WatchPool {
     }
   }
 
-  /** Whether a watch on that path, which is on that device, would tell of every change. */
+  /** True if a watch on this path, which is on this device, would report every change. */
   isReliable(path: string, device: number): boolean {
     if (!this.#inotify) return false;
     const local = this.#local.get(device) ?? LOCAL_FILE_SYSTEMS.includes(statfsSync(path).type);
@@ -168,7 +165,7 @@ export class WatchPool {
     for (const holder of this.#holders.get(watch) ?? []) holder.notify(hasName ? entryChange : "unknown");
   }
 
-  /** This runs only in a delivery, since a search that is under way relies on the watches that it has passed. */
+  /** Removes the watches over the limit. Only `deliverEvents` calls it, as a running search relies on its watches. */
   #giveBackExcess(inotify: Inotify): void {
     for (const watch of [...this.#holders.keys()].slice(this.#limit)) {
       inotify.remove(watch);
@@ -176,7 +173,7 @@ export class WatchPool {
     }
   }
 
-  /** Tells a watch's holders that Linux no longer has it. */
+  /** Notifies a watch's holders that it has been removed. */
   #drop(watch: number): void {
     for (const holder of this.#holders.get(watch) ?? []) {
       holder.watch = undefined;
