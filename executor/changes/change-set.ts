@@ -54,12 +54,12 @@ export class ChangeSet {
    * someone else edited the file in between. With `splitsAtHeadMoves`, one also starts where the repository's HEAD
    * moved.
    */
-  spansOf(path: string, byPosition = false): Change[] {
+  spansOf(path: string, splitsAtHeadMoves = false): Change[] {
     const spans: Change[] = [];
     for (const change of this.histories.get(path) ?? []) {
       const last = spans.at(-1);
-      const isSamePlace = !byPosition || isSamePosition(last?.position, change.position);
-      if (last && isSamePlace && this.#followsDirectly(last, change)) {
+      const isSameHead = !splitsAtHeadMoves || isSamePosition(last?.position, change.position);
+      if (last && isSameHead && this.#followsDirectly(last, change)) {
         spans[spans.length - 1] = joinChanges(last, change);
       } else {
         spans.push(change);

@@ -45,10 +45,10 @@ interface SessionThread {
   lastModelScope?: Scope;
 }
 
-const RUN = Symbol("the live Run");
+const LIVE_RUN = Symbol("the live Run");
 const SET_USER_ID = 0o4000;
 /** An idle ("spare") thread is pooled for this long, because starting one takes as long as several Steps. */
-const SPARE_MS = 30_000;
+const SPARE_IDLE_MS = 30_000;
 const MAX_SPARES = 2;
 
 export class Changes implements ChangeRecorder {
@@ -60,7 +60,7 @@ export class Changes implements ChangeRecorder {
   #store: Store | undefined;
   #hasLoggedScanning = false;
 
-  /** A crashed executor's commands may still be writing, so recovery waits for `leftoversCleared`, which kills them. */
+  /** A crashed executor's commands may still be writing, so recovery waits until `leftoversCleared` resolves. */
   constructor(home: string, leftoversCleared: Promise<void>) {
     this.#home = home;
     this.#recovered = Promise.resolve();
@@ -86,7 +86,7 @@ export class Changes implements ChangeRecorder {
 
   /** Prepares to record an effect, which can be slow. Throws a ToolFailure if the files cannot be backed up. */
   async prepare(scope: Scope, programSandbox: SandboxKind | undefined, observer?: ProgressObserver): Promise<void> {
-    const state = await this.#acquire(scope, RUN);
+    const state = await this.#acquire(scope, LIVE_RUN);
     try {
       const scans = programSandbox !== undefined && !(await this.#spawnerFor(state, scope, programSandbox));
       // A scan cannot see into an overlay, so shared dependencies are copied into the worktree first. Copying them
@@ -216,7 +216,7 @@ export class Changes implements ChangeRecorder {
       if (hasTask(state) && lastModelScope && current?.byUser && effects === 0) {
         await this.#beginSegment(state, lastModelScope, false).catch(logRecordingFailure);
       }
-      await this.#releaseUser(state, RUN);
+      await this.#releaseUser(state, LIVE_RUN);
     }
   }
 
@@ -237,8 +237,8 @@ export class Changes implements ChangeRecorder {
   ): Promise<BarrierSpawner | undefined> {
     if (kind !== "local") return undefined;
     const bwrap = findProgram("bwrap", environment.PATH, origin);
-    const isSetUserId = (tryLstat(tryRealpath(bwrap ?? "/") ?? "/")?.mode ?? 0) & SET_USER_ID;
-    const spawner = isSetUserId ? "bubblewrap is installed setuid" : await thread.spawner();
+    const isSetuid = (tryLstat(tryRealpath(bwrap ?? "/") ?? "/")?.mode ?? 0) & SET_USER_ID;
+    const spawner = isSetuid ? "bubblewrap is installed setuid" : await thread.spawner();
     if (typeof spawner !== "string") return spawner;
     if (!this.#hasLoggedScanning) {
       log("info", `Changes are found by scanning, since there is no write barrier: ${spawner}.`);
@@ -300,7 +300,7 @@ export class Changes implements ChangeRecorder {
       thread.close();
     };
     if (this.#spares.size >= MAX_SPARES) close();
-    else this.#spares.set(thread, setTimeout(close, SPARE_MS).unref());
+    else this.#spares.set(thread, setTimeout(close, SPARE_IDLE_MS).unref());
   }
 }
 

@@ -14,13 +14,13 @@ import { type Entry, kindOf } from "../files/tree/entry.ts";
 import { type Change, isUnchanged } from "./change.ts";
 import type { ChangeSet } from "./change-set.ts";
 import { gitFileOf } from "./git-files.ts";
-import { isAboutDirectory } from "./report/summary.ts";
+import { isDirectoryChange } from "./report/summary.ts";
 import { haveSameContent, isAvailable, readContent } from "./store/contents.ts";
 import { readCurrentEntry, reverseSpans } from "./undo/merge.ts";
 import { entryWithText } from "./undo/refs.ts";
 
 /** These parts of a package.json decide what a check runs. The rest counts as product code. */
-const PACKAGE_KEYS = ["scripts", "config", "jest", "mocha", "ava", "tap", "vitest", "nyc", "c8"];
+const RUNNER_KEYS = ["scripts", "config", "jest", "mocha", "ava", "tap", "vitest", "nyc", "c8"];
 const MAKEFILES = ["Makefile", "makefile", "GNUmakefile"];
 
 /**
@@ -42,17 +42,22 @@ export function listCheckFilesToRestore(set: ChangeSet): Change[] {
   const { altered, addedTests } = findCheckFileChanges(set);
   const { withheld, unreadable } = pathRulesOf(workspace.scope);
   const isTest = createGlobTest(workspace.scope.checkFiles?.tests ?? []);
-  const isLost = ({ path, before, metadata }: Change): boolean => {
+  const cannotRestore = ({ path, before, metadata }: Change): boolean => {
     if (before === undefined || metadata) return false;
     const real = workspace.realPathOf(path);
     return !isAvailable(workspace.store, before) || withheld(real) || unreadable(real);
   };
-  const lostTests = altered
-    .filter(isLost)
+  const unrestorableTests = altered
+    .filter(cannotRestore)
     .map(({ path }) => decodePath(path))
     .filter((path) => isTest(path));
-  if (lostTests.length > 0) throw new ToolFailure("NOT_RESTORED", `Qi cannot put back ${lostTests.join(", ")}.`);
-  return [...altered.map((change) => (isLost(change) ? { ...change, before: undefined } : change)), ...addedTests];
+  if (unrestorableTests.length > 0) {
+    throw new ToolFailure("NOT_RESTORED", `Qi cannot put back ${unrestorableTests.join(", ")}.`);
+  }
+  return [
+    ...altered.map((change) => (cannotRestore(change) ? { ...change, before: undefined } : change)),
+    ...addedTests,
+  ];
 }
 
 function findCheckFileChanges(set: ChangeSet): { altered: Change[]; addedTests: Change[] } {
@@ -71,32 +76,34 @@ function findCheckFileChanges(set: ChangeSet): { altered: Change[]; addedTests: 
   const currentText = (path: string): string => readOrEmpty(join(scope.workspace, path));
   const originalText = (path: string): string =>
     changes.has(path) ? storedText(changes.get(path)?.before) : currentText(path);
-  const isNamed = makeNameTest(scope, originalText);
+  const isReferenced = makeCommandReferenceTest(scope, originalText);
 
   const altered = [...changes].flatMap(([path, change]): Change | [] => {
     const { before, after } = change;
     // In package.json and pyproject.toml, only the test runner's keys are compared. That applies both to the Session's
     // change and to any later edit by the user.
     if (/(^|\/)package\.json$/.test(path) && before && after && !change.metadata) {
-      const isAsLeft = withOldKeys(storedText(after), currentText(path)) === undefined;
-      const original = isAsLeft && withOldKeys(storedText(before), currentText(path));
-      return original ? { ...change, before: entryWithText(Buffer.from(original).toString("latin1"), before) } : [];
+      const isUnchangedSinceRun = withOldRunnerKeys(storedText(after), currentText(path)) === undefined;
+      const restoredText = isUnchangedSinceRun && withOldRunnerKeys(storedText(before), currentText(path));
+      return restoredText
+        ? { ...change, before: entryWithText(Buffer.from(restoredText).toString("latin1"), before) }
+        : [];
     }
     if (/(^|\/)pyproject\.toml$/.test(path)) {
-      const optionsAsLeft = pytestOptions(storedText(after));
-      const isAsLeft = isDeepStrictEqual(optionsAsLeft, pytestOptions(currentText(path)));
-      const wasChanged = !isDeepStrictEqual(optionsAsLeft, pytestOptions(storedText(before)));
-      return isAsLeft && wasChanged ? change : [];
+      const optionsAfterRun = pytestOptions(storedText(after));
+      const isUnchangedSinceRun = isDeepStrictEqual(optionsAfterRun, pytestOptions(currentText(path)));
+      const wasChanged = !isDeepStrictEqual(optionsAfterRun, pytestOptions(storedText(before)));
+      return isUnchangedSinceRun && wasChanged ? change : [];
     }
-    const decidesWhatRuns = isConfig(path) || (MAKEFILES.includes(basename(path)) && isNamed(path));
+    const decidesWhatRuns = isConfig(path) || (MAKEFILES.includes(basename(path)) && isReferenced(path));
     // A check writes git-ignored files such as logs into test directories, so those count only if its command names
     // them.
-    const isExistingTest = before && ((isTest(path) && set.isSource(change.path)) || isNamed(path));
+    const isExistingTest = before && ((isTest(path) && set.isSource(change.path)) || isReferenced(path));
     if (!decidesWhatRuns && !isExistingTest) return [];
     return haveSameContent(store, readCurrentEntry(set.workspace, change.path, [change]), after) ? change : [];
   });
   const isAddedTest = ([path, change]: [string, Change]): boolean =>
-    !change.before && set.isSource(change.path) && isTest(path) && !isNamed(path);
+    !change.before && set.isSource(change.path) && isTest(path) && !isReferenced(path);
   return { altered, addedTests: [...changes].filter(isAddedTest).map(([, change]) => change) };
 }
 
@@ -109,7 +116,7 @@ function ownChanges(set: ChangeSet): Change[] {
     if (gitFileOf(path) || set.ignoredAs.get(path)?.endsWith("/")) return [];
     const spans = set.spansOf(path).filter((span) => !isUnchanged(span));
     const last = spans.at(-1);
-    if (!last || isAboutDirectory(last)) return [];
+    if (!last || isDirectoryChange(last)) return [];
     const changedOnlyTime = last.metadata && spans.length === 1 && last.before?.mode === last.after?.mode;
     if (changedOnlyTime) return [];
     const before =
@@ -127,19 +134,22 @@ function ownChanges(set: ChangeSet): Change[] {
  * Returns a predicate for whether a check's command refers to a path: relative to the workspace root, relative to a
  * directory in the command, or through a package.json script.
  */
-function makeNameTest({ checks, origin }: Scope, readOriginal: (path: string) => string): (path: string) => boolean {
+function makeCommandReferenceTest(
+  { checks, origin }: Scope,
+  readOriginal: (path: string) => string,
+): (path: string) => boolean {
   const commandWords = checks.flatMap(({ command }) => wordsOf(command.replaceAll(`${origin}/`, "")));
   const byDirectory = new Map<string, Set<string>>();
-  const isNamedFrom = (directory: string, path: string): boolean => {
-    const names = byDirectory.get(directory) ?? listNamedPaths(directory, commandWords, readOriginal);
+  const isReferencedFrom = (directory: string, path: string): boolean => {
+    const names = byDirectory.get(directory) ?? listReferencedPaths(directory, commandWords, readOriginal);
     byDirectory.set(directory, names);
     return names.has(path);
   };
-  return (path): boolean => [".", ...ancestorsOf(path)].some((directory) => isNamedFrom(directory, path));
+  return (path): boolean => [".", ...ancestorsOf(path)].some((directory) => isReferencedFrom(directory, path));
 }
 
 /** Lists the paths that the command's words refer to if it runs in `directory`, following package.json scripts. */
-function listNamedPaths(
+function listReferencedPaths(
   directory: string,
   commandWords: readonly string[],
   readOriginal: (path: string) => string,
@@ -167,11 +177,11 @@ function wordsOf(line: string): string[] {
 }
 
 /** Returns the new package.json with the old one's scripts and runner settings, or undefined if those are equal. */
-function withOldKeys(oldText: string, newText: string): string | undefined {
+function withOldRunnerKeys(oldText: string, newText: string): string | undefined {
   const old = parseJson(oldText);
   const fresh = parseJson(newText);
-  if (PACKAGE_KEYS.every((key) => isDeepStrictEqual(old[key], fresh[key]))) return undefined;
-  return JSON.stringify({ ...fresh, ...Object.fromEntries(PACKAGE_KEYS.map((key) => [key, old[key]])) }, null, 2);
+  if (RUNNER_KEYS.every((key) => isDeepStrictEqual(old[key], fresh[key]))) return undefined;
+  return JSON.stringify({ ...fresh, ...Object.fromEntries(RUNNER_KEYS.map((key) => [key, old[key]])) }, null, 2);
 }
 
 function parseJson(text: string): Record<string, unknown> {

@@ -29,7 +29,7 @@ const INNER_REPOSITORY = /^(?:.*?\/)??\.git(?=\/|$)/s;
 /** The project's git directory is the only thing recorded outside the workspace, so any `../` path belongs to it. */
 const OUTER_REPOSITORY = /^(?:\.\.\/)+(?:.*?(?:\.git|\.bare)(?=\/|$)|[^/]+)/s;
 /** Matches the end of a path, from the first component that git gives a meaning to. */
-const PART = /\/((?:objects|lfs|refs|logs|reftable)(?:\/.*)?|HEAD|packed-refs|index|sharedindex\.\w+)$/s;
+const KNOWN_SUFFIX = /\/((?:objects|lfs|refs|logs|reftable)(?:\/.*)?|HEAD|packed-refs|index|sharedindex\.\w+)$/s;
 const ROLES: Record<string, GitFile["role"]> = {
   objects: "object",
   lfs: "object",
@@ -48,7 +48,7 @@ export function gitFileOf(path: string): GitFile | undefined {
   if (!isOutside && !path.includes(".git")) return undefined;
   const [repository] = (isOutside ? OUTER_REPOSITORY : INNER_REPOSITORY).exec(path) ?? [];
   if (!repository) return undefined;
-  const [, name] = PART.exec(path.slice(repository.length)) ?? [];
+  const [, name] = KNOWN_SUFFIX.exec(path.slice(repository.length)) ?? [];
   if (!name || name.endsWith(".lock")) {
     return { repository, directory: repository, name: path.slice(repository.length + 1), role: "other" };
   }
@@ -63,12 +63,12 @@ export function packedRefsFor(path: string): string | undefined {
 }
 
 /** Returns the root of the working tree that belongs to a `.git` directory. */
-export function topOf(repository: string): string {
+export function workTreeOf(repository: string): string {
   return repository.startsWith("../") ? "." : parentOf(repository);
 }
 
 /** Returns the root of a submodule's working tree, from `core.worktree` in its config. */
-export function submoduleTopOf(tree: FileTree, directory: string): string | undefined {
+export function submoduleWorkTreeOf(tree: FileTree, directory: string): string | undefined {
   const [, top] = /^\s*worktree = (.+)$/m.exec(readText(tree, `${directory}/config`)) ?? [];
   return top && posix.join(directory, top);
 }
@@ -93,12 +93,12 @@ export function readRef(tree: FileTree, common: string, name: string): string {
 }
 
 /** Parses the content of HEAD or of a loose ref, and returns the ref name or the commit id in it. */
-export function headIn(text: string): string {
+export function parseRefFile(text: string): string {
   return text.replace(/^ref:/, "").trim();
 }
 
 export function readPosition(tree: FileTree, { own, common }: GitDirectories): HeadPosition | undefined {
-  const head = headIn(readText(tree, `${own}/HEAD`));
+  const head = parseRefFile(readText(tree, `${own}/HEAD`));
   if (!head) return undefined;
   return { head, commit: head.startsWith("refs/") ? readRef(tree, common, head) : head };
 }

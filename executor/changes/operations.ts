@@ -14,7 +14,7 @@ import { decodePath, encodePath } from "../files/tree/encoded-paths.ts";
 import { changeTokenOf, FileTree } from "../files/tree/file-tree.ts";
 import { listSharedIn } from "../sandbox/shared-dependencies.ts";
 import type { Barrier } from "./barrier/barrier.ts";
-import { isSupported } from "./barrier/syscalls.ts";
+import { isSupportedArchitecture } from "./barrier/syscalls.ts";
 import { ChangeSet, hasLog } from "./change-set.ts";
 import { listCheckFilesToRestore } from "./check-files.ts";
 import { LiveRecording } from "./record/live-recording.ts";
@@ -63,7 +63,7 @@ export class Operations {
   readonly #home: string;
   /** Reports a long operation's progress to the caller. It throws if the caller has cancelled. */
   readonly #progress: (text?: string) => void;
-  #opened: Store | undefined;
+  #openedStore: Store | undefined;
   #barrier: Barrier | undefined;
   /** The recording that is open, if any. */
   #live: LiveRecording | undefined;
@@ -78,7 +78,7 @@ export class Operations {
   /** Starts the write barrier on a seccomp listener's descriptor. */
   async listen(listener: number): Promise<void> {
     const { Barrier } = await import("./barrier/barrier.ts");
-    if (isSupported(process.arch)) this.#barrier = new Barrier(listener, process.arch);
+    if (isSupportedArchitecture(process.arch)) this.#barrier = new Barrier(listener, process.arch);
     this.#connectBarrier();
   }
 
@@ -101,10 +101,10 @@ export class Operations {
     const inside = (real: string): string | undefined =>
       isWithin(workspace.scope.workspace, real) ? workspace.pathOf(real) : undefined;
     const path = inside(operation.path);
-    const made = operation.access === "move" ? inside(operation.to) : path;
+    const createdPath = operation.access === "move" ? inside(operation.to) : path;
     recorder.process = 0;
-    if (made) recorder.beforeDirectoriesOf(made);
-    if (operation.access === "move") recorder.beforeMove(path, made);
+    if (createdPath) recorder.beforeDirectoriesOf(createdPath);
+    if (operation.access === "move") recorder.beforeMove(path, createdPath);
     else if (path) recorder.before(operation.access, path);
   }
 
@@ -264,8 +264,8 @@ export class Operations {
   }
 
   get #store(): Store {
-    this.#opened ??= new Store(this.#home);
-    return this.#opened;
+    this.#openedStore ??= new Store(this.#home);
+    return this.#openedStore;
   }
 
   #workspace(scope: Scope): Workspace {
@@ -317,13 +317,13 @@ export class Operations {
 
   #connectBarrier(): void {
     if (!this.#barrier) return;
-    this.#barrier.destination = this.#live;
+    this.#barrier.liveRecording = this.#live;
     if (!this.#live) return;
     const { workspace, recorder } = this.#live;
     this.#barrier.intercept = (access, paths): number | undefined =>
       interceptSharedCall(workspace, recorder, { access, paths }, this.#refusedMoves);
-    recorder.isBusy = this.#barrier.isBusy;
-    this.#store.onPause = this.#barrier.receiveWaitingCalls;
+    recorder.mayStillBeWriting = this.#barrier.mayStillBeWriting;
+    this.#store.onYield = this.#barrier.receiveWaitingCalls;
   }
 }
 

@@ -20,7 +20,7 @@ import type { Store } from "./store/store.ts";
 /** A directory whose changes are recorded. */
 export interface Root {
   /** The directory's absolute path inside the sandbox. */
-  target: string;
+  sandboxPath: string;
   /** The same directory as an encoded path. */
   path: string;
 }
@@ -48,8 +48,10 @@ export class Workspace {
     this.#repository = locateRepository(found, makeSourceLocator(scope, found));
     this.git = { own: this.pathOf(this.#repository.gitDirectory), common: this.pathOf(this.#repository.common) };
     this.prefix = found.top === origin ? "" : `${encodePath(relative(found.top, origin))}/`;
-    this.roots = [{ target: encodePath(origin), path: "." }];
-    if (this.git.common.startsWith("../")) this.roots.push({ target: encodePath(found.common), path: this.git.common });
+    this.roots = [{ sandboxPath: encodePath(origin), path: "." }];
+    if (this.git.common.startsWith("../")) {
+      this.roots.push({ sandboxPath: encodePath(found.common), path: this.git.common });
+    }
   }
 
   get budgetBytes(): number {
@@ -78,8 +80,10 @@ export class Workspace {
    */
   gitReader(directory?: string): GitReader {
     const real = directory && this.realPathOf(directory);
-    const isProjects = !real || real === this.#repository.gitDirectory;
-    const repository = isProjects ? this.#repository : { top: this.scope.workspace, gitDirectory: real, common: real };
+    const isProjectRepository = !real || real === this.#repository.gitDirectory;
+    const repository = isProjectRepository
+      ? this.#repository
+      : { top: this.scope.workspace, gitDirectory: real, common: real };
     return new GitReader(this.home, this.scope, repository);
   }
 }

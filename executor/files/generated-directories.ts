@@ -2,24 +2,24 @@
 // names only affect how changes are reported, and whether they are merged.
 
 /** Dependency directories and caches. They are treated as git-ignored even if no .gitignore lists them. */
-const DEPENDENCIES = ["node_modules", ".venv", "__pycache__", ".pytest_cache"];
+const ALWAYS_IGNORED = ["node_modules", ".venv", "__pycache__", ".pytest_cache"];
 /**
  * Build output and tool caches. These names can also hold source, so git's ignore rules decide whether they are
  * ignored.
  */
-const OUTPUT = `
+const USUALLY_GENERATED = `
   venv vendor .tox .nox .mypy_cache .ruff_cache .hypothesis .eggs htmlcov
   target build _build dist out obj coverage .nyc_output .cache .gradle .dart_tool .terraform Pods
   .next .nuxt .svelte-kit .turbo .parcel-cache .angular .yarn .pnpm-store`
   .trim()
   .split(/\s+/);
 
-const IN_DEPENDENCIES: RegExp = matchBelow(DEPENDENCIES);
-const IN_GENERATED: RegExp = matchBelow([...DEPENDENCIES, ...OUTPUT]);
+const IN_ALWAYS_IGNORED: RegExp = matchBelow(ALWAYS_IGNORED);
+const IN_GENERATED: RegExp = matchBelow([...ALWAYS_IGNORED, ...USUALLY_GENERATED]);
 
 /** Returns the outermost dependency directory that contains the path, with a trailing slash. */
 export function dependencyDirectoryOf(path: string): string | undefined {
-  return IN_DEPENDENCIES.exec(path)?.[0];
+  return IN_ALWAYS_IGNORED.exec(path)?.[0];
 }
 
 /** True if the path is in a dependency or build-output directory. To test a directory itself, add a trailing slash. */

@@ -52,14 +52,14 @@ export function isUnlistable(directory: string): boolean {
     accessSync(directory, constants.R_OK | constants.X_OK);
     if (process.getuid?.() !== 0) return false;
     const stats = statSync(directory);
-    return stats.isDirectory() && (permissionsOfRoot(stats) & READ_AND_ENTER) !== READ_AND_ENTER;
+    return stats.isDirectory() && (permissionsForRoot(stats) & READ_AND_ENTER) !== READ_AND_ENTER;
   } catch (error) {
     return codeOf(error) === "EACCES" && tryLstat(directory)?.isDirectory() === true;
   }
 }
 
 /** Shifts the mode so that its low three bits are the ones that apply to root without capabilities. */
-function permissionsOfRoot({ mode, uid, gid }: Stats): number {
+function permissionsForRoot({ mode, uid, gid }: Stats): number {
   if (uid === 0) return mode >> 6;
   return gid === process.getgid?.() ? mode >> 3 : mode;
 }

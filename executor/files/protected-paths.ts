@@ -61,7 +61,7 @@ interface Search {
 /**
  * The search skips these. Key files in third-party code are test fixtures, and hiding its certificates would break it.
  */
-const DEPENDENCIES = ["node_modules", "site-packages", "__pycache__"];
+const UNSEARCHED_DEPENDENCIES = ["node_modules", "site-packages", "__pycache__"];
 
 /** Matches config-like names: files that may contain a secret, although their names are not sensitive ones. */
 const SETTINGS_NAME =
@@ -86,7 +86,7 @@ export function mayHoldSettings(name: string): boolean {
 
 /** Lists the directories of dependencies in a subtree, which no search enters. */
 export function dependenciesIn({ contents, children }: Subtree): string[] {
-  const own = contents.listing.directories.filter((name) => DEPENDENCIES.includes(name));
+  const own = contents.listing.directories.filter((name) => UNSEARCHED_DEPENDENCIES.includes(name));
   return [...own.map((name) => pathIn(contents.path, name)), ...children.flatMap(dependenciesIn)];
 }
 
@@ -208,7 +208,7 @@ function classifyListing(rules: PathRules, directory: string, listing: Listing):
     for (const name of listing[type]) {
       isGenerated ||= GENERATED_MARKERS.includes(name);
       isUndecodable ||= name.includes("\ufffd");
-      const isSearched = type === "directories" && name !== ".git" && !DEPENDENCIES.includes(name);
+      const isSearched = type === "directories" && name !== ".git" && !UNSEARCHED_DEPENDENCIES.includes(name);
       // This fast path decides nearly every entry by its name, without building and matching its path.
       if (dependsOnlyOnName) {
         if (isSearched) searched.push(name);

@@ -65,7 +65,7 @@ export async function runRipgrep(
     const fileWithoutNotice =
       text === undefined ? file.replace(/: (binary file matches|WARNING: stopped).*/, "") : file;
     if (isHidden(fileWithoutNotice) || !isWanted(file)) continue;
-    lines.push(withoutCutKey(line, candidates).replace("\0", ":"));
+    lines.push(withoutTruncatedSecret(line, candidates).replace("\0", ":"));
     if (lines.length > MAX_MATCHES) {
       search.kill();
       break;
@@ -108,7 +108,7 @@ function makeHiddenFileTest(
 /**
  * Masking only finds complete secrets, so if ripgrep truncated the line inside a possible one, this removes the rest.
  */
-function withoutCutKey(line: string, secrets: readonly Fingerprint[]): string {
+function withoutTruncatedSecret(line: string, secrets: readonly Fingerprint[]): string {
   // ripgrep appends this marker to a line that it truncates.
   const cut = line.lastIndexOf(" [... ");
   if (cut < 0) return line;

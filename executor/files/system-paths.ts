@@ -15,7 +15,7 @@ const MACOS = `
 export const SYSTEM_PATHS: readonly string[] = (process.platform === "darwin" ? MACOS : LINUX).trim().split(/\s+/);
 
 /** A sandbox has its own private versions of these. */
-const OWN = ["/proc", "/dev", "/run/qi"];
+const SANDBOX_PRIVATE = ["/proc", "/dev", "/run/qi"];
 /** These directories contain files of many users or programs. */
 const SHARED = /^(\/private)?\/(tmp|var|var\/(tmp|lib|run)|run|run\/user(\/\d+)?|home|Users|mnt|media|srv|Volumes)$/;
 const HOME_PARENTS = ["/home", "/Users"];
@@ -25,7 +25,7 @@ export function isSystemPath(path: string): boolean {
 }
 
 export function isSandboxOwn(path: string): boolean {
-  return OWN.some((directory) => isWithin(directory, path));
+  return SANDBOX_PRIVATE.some((directory) => isWithin(directory, path));
 }
 
 export function isHome(directory: string, homes: readonly string[]): boolean {

@@ -14,8 +14,8 @@ import { pathRulesOf } from "./sensitive.ts";
 
 const MAX_WORDS = 32;
 
-export function listTouchedFiles(line: string, sinceMs: number, scope: Scope): FileVersion[] {
-  const words = [...new Set(line.match(/[^\s'"`;&|<>()=]{1,255}/g))].slice(0, MAX_WORDS);
+export function listTouchedFiles(commandLine: string, sinceMs: number, scope: Scope): FileVersion[] {
+  const words = [...new Set(commandLine.match(/[^\s'"`;&|<>()=]{1,255}/g))].slice(0, MAX_WORDS);
   return words.flatMap((word) => {
     try {
       const path = resolve(scope.workspace, word);

@@ -8,7 +8,7 @@ export interface HistoryFile {
   name: string;
 }
 
-const EVERYTHING = ["--all", "--reflog", "--indexed-objects", "--missing=allow-any", "--ignore-missing"];
+const ALL_OBJECTS_FLAGS = ["--all", "--reflog", "--indexed-objects", "--missing=allow-any", "--ignore-missing"];
 
 /**
  * Lists the wanted files in the history, except those reachable from the `seen` commits. Returns undefined if git
@@ -20,7 +20,7 @@ export async function listHistory(
   seen: readonly string[] = [],
 ): Promise<HistoryFile[] | undefined> {
   const input = seen.map((id) => `^${id}\n`).join("");
-  const args = ["rev-list", "--objects", `--max-count=${MAX_HISTORY_COMMITS}`, ...EVERYTHING, "--stdin"];
+  const args = ["rev-list", "--objects", `--max-count=${MAX_HISTORY_COMMITS}`, ...ALL_OBJECTS_FLAGS, "--stdin"];
   const listing = await git.run(args, { input });
   if (!listing) return undefined;
   const verdicts = new Map<string, boolean>();

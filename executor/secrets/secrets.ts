@@ -149,16 +149,16 @@ export class CallSecrets {
     if (this.#startsPrograms) this.#collectedAfter ??= sources.search(scope, this.#listReachableDirectories());
     await this.#collectedAfter;
     if (this.#startsPrograms && !this.#readsHistory && PATCH.test(text)) await sources.searchHistory(scope);
-    const withoutKeys = maskText(text, scope.secrets).text;
+    const withoutApiKeys = maskText(text, scope.secrets).text;
     const sightings = [this.#variableCandidates(), this.#fileCandidates()].flatMap((secrets) =>
-      findSecrets(withoutKeys, secrets),
+      findSecrets(withoutApiKeys, secrets),
     );
-    const found = [...new Set([...sightings.map(({ value }) => value), ...vendorTokensIn(withoutKeys)])];
+    const found = [...new Set([...sightings.map(({ value }) => value), ...vendorTokensIn(withoutApiKeys)])];
     if (found.length === 0) return scope.secrets;
     const revealed = sources.revealedTexts(scope, this.#files);
-    const withheld = found.filter((value) => !revealed.some((content) => content.includes(value)));
-    const inSource = new Set(await tracked.filterInSource(scope, withheld, sources.repositories));
-    for (const value of withheld) {
+    const unrevealed = found.filter((value) => !revealed.some((content) => content.includes(value)));
+    const inSource = new Set(await tracked.filterInSource(scope, unrevealed, sources.repositories));
+    for (const value of unrevealed) {
       if (!inSource.has(value)) this.#masked.set(value, fingerprintOf(value, this.#salt));
     }
     return [...scope.secrets, ...this.#masked.values()];

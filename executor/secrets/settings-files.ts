@@ -9,7 +9,7 @@ const TOOL_SETTINGS =
 
 export interface PickedSettings {
   /** Tools' config files, only from the directories that are new or have changed. */
-  ofTools: string[];
+  toolConfigs: string[];
   /** The private files that are closest to the root, up to a limit, whether new or not. */
   nearest: string[];
 }
@@ -44,7 +44,7 @@ export class SettingsFiles {
       const holdsInner = subtree.children.some((child) => this.#holdsPrivateFiles.get(child));
       this.#holdsPrivateFiles.set(subtree, holdsOwn || holdsInner);
     }
-    return { ofTools: paths.filter(isToolSettings), nearest: this.#listNearest(trees) };
+    return { toolConfigs: paths.filter(isToolSettings), nearest: this.#listNearest(trees) };
   }
 
   /** Collects the uncached subtrees in post-order, and skips generated directories. */

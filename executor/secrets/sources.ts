@@ -61,25 +61,25 @@ export class SecretSources {
   /** Searches the new and changed files in the project and in the `others` directories. */
   async search(scope: Scope, others: readonly string[] = []): Promise<void> {
     const repository = this.#userRepository(scope);
-    const beside = others.filter((root) => !this.#isInProject(scope, root));
-    const roots = [...new Set([repository.top, scope.workspace, ...beside])];
+    const outsideProject = others.filter((root) => !this.#isInProject(scope, root));
+    const roots = [...new Set([repository.top, scope.workspace, ...outsideProject])];
     // The user's directory is dropped if it is inside the repository's root, whose search covers it.
     const outermost = roots.filter((root) => root !== scope.origin || root === repository.top);
     const trees = outermost.flatMap((root) => searchTree(root, scope) ?? []);
     const findings = trees.flatMap((tree) => tree.findings);
     const pathsOf = (kind: Finding["kind"]): string[] =>
       findings.flatMap((each) => (each.kind === kind ? each.path : []));
-    if (!this.#searched) this.#addHome(scope);
+    if (!this.#searched) this.#addToolchainFiles(scope);
     this.#searched = true;
     this.#revealed = pathsOf("revealed");
-    const tops = [...pathsOf("repository"), ...beside.flatMap((root) => findRepository(root)?.top ?? [])];
+    const tops = [...pathsOf("repository"), ...outsideProject.flatMap((root) => findRepository(root)?.top ?? [])];
     this.repositories = [...new Set(tops)].filter((top) => top !== repository.top);
     for (const path of pathsOf("withheld")) this.#add(path, findSecretValuesInSensitiveText);
     for (const { common } of [repository, ...this.repositories.flatMap((top) => findRepository(top) ?? [])]) {
       for (const directory of listGitDirectories(common)) this.#add(join(directory, "config"), findSecretValues);
     }
-    const { ofTools, nearest } = await this.#settings.pick(trees, (paths) => this.#filterPrivate(scope, paths));
-    for (const path of ofTools) this.#add(path, findSecretValues);
+    const { toolConfigs, nearest } = await this.#settings.pick(trees, (paths) => this.#filterPrivate(scope, paths));
+    for (const path of toolConfigs) this.#add(path, findSecretValues);
     const unread = nearest.filter((path) => !this.#files.has(path));
     const stats = directoryCache.statFiles(unread);
     for (const [index, path] of unread.entries()) {
@@ -147,7 +147,7 @@ export class SecretSources {
   }
 
   /** Adds the toolchains' config and credential files, such as ~/.npmrc. */
-  #addHome(scope: Scope): void {
+  #addToolchainFiles(scope: Scope): void {
     for (const { path, kind } of listToolchainPaths(scope)) {
       const real = (kind === "settings" || kind === "credentials") && tryRealpath(path);
       if (real) this.#add(real, kind === "credentials" ? secretsInCredentials : findSecretValues);

@@ -6,7 +6,7 @@ import { keepWorthMasking, listPrivateKeyLines } from "../../proto/domain/creden
  * These rules are disabled. Some flag any URL with a password, as in documentation, and one lets a comment turn the
  * others off. Private keys are found by `listPrivateKeyLines` instead.
  */
-const LEFT_OUT = /-(basicauth|database-connection-string|filter-comments|privatekey)$/;
+const DISABLED_RULES = /-(basicauth|database-connection-string|filter-comments|privatekey)$/;
 /** The preset has no rule for Google's API keys. */
 const GOOGLE_KEY = /\bAIza[\w-]{35}(?![\w-])/g;
 
@@ -16,7 +16,7 @@ let reported: string[] = [];
 let scans: Scan[] | undefined;
 
 export function vendorTokensIn(text: string): string[] {
-  scans ??= rules.filter(({ meta }) => !LEFT_OUT.test(meta.id)).map(makeScan);
+  scans ??= rules.filter(({ meta }) => !DISABLED_RULES.test(meta.id)).map(makeScan);
   reported = [];
   for (const scan of scans) scan({ content: text, filePath: "output", ext: "" });
   const tokens = reported.splice(0).filter((token) => text.includes(token));

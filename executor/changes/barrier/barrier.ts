@@ -16,7 +16,7 @@ import { type CallIntent, StoppedCall } from "./stopped-call.ts";
 import { type Architecture, type Syscall, syscallsOf } from "./syscalls.ts";
 
 /** The workspace whose changes are recorded, and its recorder. */
-export interface BarrierTarget {
+export interface RecordedWorkspace {
   workspace: Workspace;
   recorder: WriteRecorder;
 }
@@ -24,17 +24,17 @@ export interface BarrierTarget {
 /** After a syscall, the barrier blocks this long for the next one before it returns to the event loop. */
 const LINGER_MICROSECONDS = 300;
 /** The barrier handles syscalls for at most this long before it yields to the event loop. */
-const MAX_TURN_MS = 20;
+const MAX_BATCH_MS = 20;
 /**
  * A syscall that was allowed is assumed to have finished after this long. Pending changes are polled at this interval.
  */
-const REST_MS = 1000;
+const SETTLE_INTERVAL_MS = 1000;
 const MAX_REFUSALS = 5;
 const { EFAULT, EIO, ENAMETOOLONG, ENOSPC } = constants.errno;
 
 export class Barrier {
   /** This is undefined while the thread is not assigned to a Session. */
-  destination: BarrierTarget | undefined;
+  liveRecording: RecordedWorkspace | undefined;
   /** A hook that can emulate a syscall. It returns an errno, 0 for success, or undefined to let Linux run it. */
   intercept: (access: CallIntent["access"], paths: string[]) => number | undefined = () => undefined;
   readonly #linux = new LinuxCalls();
@@ -70,8 +70,8 @@ export class Barrier {
   }
 
   /** True if the process is possibly still in its syscall, or if some process has the file open for writing. */
-  readonly isBusy = ({ tree }: Workspace, { change, process, atMs }: PendingChange): boolean => {
-    if (process && Date.now() - atMs < REST_MS && this.#mayBeInCall(process)) return true;
+  readonly mayStillBeWriting = ({ tree }: Workspace, { change, process, atMs }: PendingChange): boolean => {
+    if (process && Date.now() - atMs < SETTLE_INTERVAL_MS && this.#mayBeInSyscall(process)) return true;
     try {
       return Boolean(tree.stat(change.path)?.isFile()) && this.#linux.isOpenForWriting(tree.open(change.path));
     } catch (error) {
@@ -83,7 +83,7 @@ export class Barrier {
   /**
    * False if the process has exited or is blocked in an unfiltered syscall, since the allowed one has then finished.
    */
-  #mayBeInCall(process: number): boolean {
+  #mayBeInSyscall(process: number): boolean {
     try {
       const number = Number.parseInt(readFileSync(`/proc/${process}/syscall`, "latin1"), 10);
       return Number.isNaN(number) || this.#syscalls.has(number);
@@ -94,8 +94,8 @@ export class Barrier {
   }
 
   #serve(): void {
-    const turnEndMs = Date.now() + MAX_TURN_MS;
-    while (this.#received.length > 0 || Date.now() < turnEndMs) {
+    const batchEndMs = Date.now() + MAX_BATCH_MS;
+    while (this.#received.length > 0 || Date.now() < batchEndMs) {
       const next = this.#received.shift() ?? this.#linux.receive(this.#listener, LINGER_MICROSECONDS);
       if (!next) break;
       this.#linux.answer(this.#listener, next, this.#handle(next));
@@ -110,14 +110,14 @@ export class Barrier {
     try {
       const call = new StoppedCall(this.#linux, notification);
       intent = syscall && call.read(syscall);
-      const { destination } = this;
+      const { liveRecording } = this;
       const path = this.#toWorkspacePath(intent?.path);
       const to = intent && "to" in intent ? this.#toWorkspacePath(intent.to) : undefined;
-      if (!intent || !destination || !(path || to)) return undefined;
+      if (!intent || !liveRecording || !(path || to)) return undefined;
       if (!this.#linux.isWaiting(this.#listener, notification)) return undefined;
-      destination.recorder.process = notification.process;
+      liveRecording.recorder.process = notification.pid;
       const answer = this.intercept(intent.access, [path ?? "", to ?? ""]);
-      if (answer === undefined) recordIntent(destination.recorder, { ...intent, path, to }, call.unnamed);
+      if (answer === undefined) recordIntent(liveRecording.recorder, { ...intent, path, to }, call.unlinkedFile);
       return answer;
     } catch (error) {
       // A bug also fails the syscall, because no change may happen without being recorded.
@@ -135,10 +135,10 @@ export class Barrier {
   }
 
   /** Converts a sandbox path to an encoded workspace path. Returns undefined if it is outside the recorded roots. */
-  #toWorkspacePath(target: string | undefined): string | undefined {
-    const root = target && this.destination?.workspace.roots.find((each) => isWithin(each.target, target));
+  #toWorkspacePath(path: string | undefined): string | undefined {
+    const root = path && this.liveRecording?.workspace.roots.find((each) => isWithin(each.sandboxPath, path));
     if (!root) return undefined;
-    return target === root.target ? root.path : childOf(root.path, target.slice(root.target.length + 1));
+    return path === root.sandboxPath ? root.path : childOf(root.path, path.slice(root.sandboxPath.length + 1));
   }
 
   /**
@@ -146,17 +146,17 @@ export class Barrier {
    * pending changes.
    */
   #settleLater(): void {
-    if (this.#timer || !this.destination?.recorder.hasPending) return;
+    if (this.#timer || !this.liveRecording?.recorder.hasPending) return;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
       try {
-        this.destination?.recorder.settleIdle();
+        this.liveRecording?.recorder.settleIdle();
       } catch (error) {
         // The changes stay pending, and the error is reported when the effect ends.
         logIfBug(error);
       }
       this.#settleLater();
-    }, REST_MS);
+    }, SETTLE_INTERVAL_MS);
   }
 }
 
@@ -167,11 +167,11 @@ export class Barrier {
 function recordIntent(
   recorder: WriteRecorder,
   intent: CallIntent & { to: string | undefined },
-  unnamed: BigIntStats | undefined,
+  unlinkedFile: BigIntStats | undefined,
 ): void {
   const { path, to } = intent;
-  const keepsContent = intent.access === "metadata" || intent.access === "times";
-  if (unnamed && path) recorder.beforeUnnamed(keepsContent ? "metadata" : "write", unnamed);
+  const isMetadataOnly = intent.access === "metadata" || intent.access === "times";
+  if (unlinkedFile && path) recorder.beforeUnlinkedFileChange(isMetadataOnly ? "metadata" : "write", unlinkedFile);
   switch (intent.access) {
     case "move":
     case "exchange":

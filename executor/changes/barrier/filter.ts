@@ -28,7 +28,7 @@ const IO_URING_SETUP = 425;
 const LAST_KNOWN_SYSCALL = 469;
 
 /** The `open` flags that allow a file to be created or modified. */
-export const CHANGING_FLAGS: number = constants.O_WRONLY | constants.O_RDWR | constants.O_CREAT | constants.O_TRUNC;
+export const WRITE_FLAGS: number = constants.O_WRONLY | constants.O_RDWR | constants.O_CREAT | constants.O_TRUNC;
 
 export function buildFilter(architecture: Architecture): Buffer {
   const program: Instruction[] = [
@@ -41,13 +41,13 @@ export function buildFilter(architecture: Architecture): Buffer {
     REFUSE,
   ];
   for (const [number, { does, flags = 0 }] of syscallsOf(architecture)) {
-    const ifChanging: Instruction[] = [
+    const notifyIfWriting: Instruction[] = [
       [LOAD, 0, 0, ARGUMENTS + 8 * flags],
-      [IF_ANY_BIT, 0, 1, CHANGING_FLAGS],
+      [IF_ANY_BIT, 0, 1, WRITE_FLAGS],
       NOTIFY,
       ALLOW,
     ];
-    const rule = does === "open" ? ifChanging : [NOTIFY];
+    const rule = does === "open" ? notifyIfWriting : [NOTIFY];
     program.push([IF_EQUAL, 0, rule.length, number], ...rule);
   }
   return Buffer.concat([...program, ALLOW].map(encode));

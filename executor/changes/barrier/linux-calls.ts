@@ -8,7 +8,7 @@ export interface Notification {
   /** Linux's `seccomp_notif`. */
   raw: Buffer;
   /** The id of the calling thread. */
-  process: number;
+  pid: number;
   /** The syscall number. */
   number: number;
 }
@@ -36,6 +36,7 @@ const SET_SIGNAL = 10;
 const SET_LEASE = 1024;
 const READ_LEASE = 0;
 export const MAX_PATH_BYTES = 4096;
+export const OPEN_HOW_BYTES = 24;
 
 export class LinuxCalls {
   readonly #libc = koffi.load(null);
@@ -74,7 +75,7 @@ export class LinuxCalls {
     }
     const raw = Buffer.allocUnsafe(NOTIFICATION_BYTES).fill(0);
     if (this.#ioctl(listener, RECEIVE, raw) < 0) return undefined;
-    return { raw, process: raw.readUInt32LE(8), number: raw.readInt32LE(16) };
+    return { raw, pid: raw.readUInt32LE(8), number: raw.readInt32LE(16) };
   }
 
   /** True if the syscall is still suspended. That proves that its pid was not reused while we read from the process. */
@@ -94,19 +95,19 @@ export class LinuxCalls {
    * Reads up to `length` bytes of the process's memory, at the pointer in the given syscall argument. The returned
    * buffer is reused by the next read. Throws if the memory cannot be read.
    */
-  readMemory({ raw, process }: Notification, argument: number, length: number): Buffer {
+  readMemory({ raw, pid }: Notification, argument: number, length: number): Buffer {
     raw.copy(this.#remote, 0, ARGUMENTS + 8 * argument, ARGUMENTS + 8 * argument + 8);
     this.#remote.writeUInt32LE(length, 8);
-    const count = this.#readRemote(process, this.#local, 1, this.#remote, 1, 0);
+    const count = this.#readRemote(pid, this.#local, 1, this.#remote, 1, 0);
     if (count >= 0) return this.#memory.subarray(0, count);
     throw Object.assign(new Error("Linux does not let Qi read the command's memory"), { errno: -koffi.errno() });
   }
 
   /** True if an absolute path may contain a symlink, in that process's view. Throws if its root cannot be opened. */
-  hasLink(process: number, path: string): boolean {
-    const root = this.#openat2(OPENAT2, AT_CWD, Buffer.from(`/proc/${process}/root\0`), this.#plainOpen, 24);
+  hasLink(pid: number, path: string): boolean {
+    const root = this.#openat2(OPENAT2, AT_CWD, Buffer.from(`/proc/${pid}/root\0`), this.#plainOpen, OPEN_HOW_BYTES);
     if (root < 0) throw new Error(`Linux does not let Qi see the command's files (error ${koffi.errno()})`);
-    const found = this.#openat2(OPENAT2, root, Buffer.from(`${path}\0`, "latin1"), this.#linklessOpen, 24);
+    const found = this.#openat2(OPENAT2, root, Buffer.from(`${path}\0`, "latin1"), this.#linklessOpen, OPEN_HOW_BYTES);
     const error = found < 0 ? koffi.errno() : 0;
     this.#close(root);
     if (found >= 0) this.#close(found);
@@ -143,7 +144,7 @@ function encodeIovec(address: bigint, length: number): Buffer {
 
 /** Builds the `open_how` struct for an O_PATH open with the given RESOLVE_* flags. */
 function encodeOpenHow(resolve: number): Buffer {
-  const how = Buffer.alloc(24);
+  const how = Buffer.alloc(OPEN_HOW_BYTES);
   how.writeUInt32LE(PATH_ONLY, 0);
   how.writeUInt32LE(resolve, 16);
   return how;

@@ -6,10 +6,10 @@ import { type MessagePort, parentPort } from "node:worker_threads";
 import koffi from "koffi";
 import { logIfBug } from "../../base/bugs.ts";
 import { buildFilter } from "./filter.ts";
-import { isSupported } from "./syscalls.ts";
+import { isSupportedArchitecture } from "./syscalls.ts";
 
 /** The thread's first message: the seccomp listener's descriptor, or why the filter could not be installed. */
-export type Installed = { listener: number } | { problem: string };
+export type InstallResult = { listener: number } | { problem: string };
 
 export interface SpawnRequest {
   command: string[];
@@ -31,9 +31,9 @@ const NEW_LISTENER = 8;
 /** With this flag (Linux 5.19 and later), only a fatal signal interrupts a syscall that the barrier has received. */
 const WAIT_KILLABLE = 32;
 
-function install(): Installed {
+function install(): InstallResult {
   const { arch } = process;
-  if (!isSupported(arch)) return { problem: `Qi has no table of system calls for ${arch}` };
+  if (!isSupportedArchitecture(arch)) return { problem: `Qi has no table of system calls for ${arch}` };
   const libc = koffi.load(null);
   const prctl = libc.func("int prctl(int option, long, long, long, long)");
   const syscall = libc.func("long syscall(long number, long operation, long flags, void *program)");

@@ -9,13 +9,13 @@ import { required } from "../../../proto/sys/errors.ts";
 import { logFailure } from "../../base/bugs.ts";
 import { trySignal } from "../../base/programs.ts";
 import type { ProcessSpawner, SpawnedProcess, StdioSpec } from "../../sandbox/change-recorder.ts";
-import type { Installed, SpawnRequest } from "./spawner-main.ts";
+import type { InstallResult, SpawnRequest } from "./spawner-main.ts";
 
 const AF_UNIX = 1;
 const STREAM_CLOSED_ON_EXEC = 1 | 0o2000000;
 const SPAWN_TIMEOUT_MS = 20_000;
 /** A self-test. It prints "passed" only if the barrier can inspect the syscalls of another process. */
-const TRIAL = ["/bin/sh", "-c", "echo >/dev/null && echo passed"];
+const SELF_TEST = ["/bin/sh", "-c", "echo >/dev/null && echo passed"];
 
 export class BarrierSpawner implements ProcessSpawner {
   readonly listener: number;
@@ -28,7 +28,7 @@ export class BarrierSpawner implements ProcessSpawner {
     const resourceLimits = { maxYoungGenerationSizeMb: 1 };
     const worker = new Worker(new URL("./spawner.cjs", import.meta.url), { resourceLimits });
     worker.on("error", (error) => logFailure("The thread that starts sandboxes failed", error));
-    const [installed] = (await once(worker, "message")) as [Installed];
+    const [installed] = (await once(worker, "message")) as [InstallResult];
     worker.unref();
     if ("problem" in installed) {
       void worker.terminate();
@@ -49,7 +49,7 @@ export class BarrierSpawner implements ProcessSpawner {
 
   /** Throws unless a program can write behind the barrier. A Barrier must already be serving the listener. */
   async verifyBarrier(): Promise<void> {
-    const { pipes, kill } = this.spawn(TRIAL, {}, ["pipe", "pipe", "pipe"]);
+    const { pipes, kill } = this.spawn(SELF_TEST, {}, ["pipe", "pipe", "pipe"]);
     const timer = setTimeout(kill, SPAWN_TIMEOUT_MS);
     const printed = await text(required(pipes[1], "the trial's output")).finally(() => clearTimeout(timer));
     if (printed !== "passed\n") throw new Error("Linux does not let Qi read its commands' calls");

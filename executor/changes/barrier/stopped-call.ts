@@ -3,7 +3,7 @@
 import { type BigIntStats, constants, lstatSync, readlinkSync, statSync } from "node:fs";
 import { posix } from "node:path";
 import { codeOf } from "../../../proto/sys/errors.ts";
-import { CHANGING_FLAGS } from "./filter.ts";
+import { WRITE_FLAGS } from "./filter.ts";
 import {
   AT_CWD,
   integerArgument,
@@ -11,6 +11,7 @@ import {
   type LinuxCalls,
   MAX_PATH_BYTES,
   type Notification,
+  OPEN_HOW_BYTES,
 } from "./linux-calls.ts";
 import type { PathArguments, Syscall } from "./syscalls.ts";
 
@@ -30,26 +31,26 @@ const MAX_LINKS = 40;
 const SHORT_PATH_BYTES = 512;
 
 /** Linux appends this to the target of a /proc/PID/fd link if the open file has been unlinked. */
-const DELETED = " (deleted)";
+const DELETED_SUFFIX = " (deleted)";
 
 export class StoppedCall {
   /**
    * `read` sets this if the syscall reaches a file through a descriptor, and the name by which the file was opened has
    * since been unlinked. The file may still have other hard links.
    */
-  unnamed: BigIntStats | undefined;
+  unlinkedFile: BigIntStats | undefined;
   readonly #linux: LinuxCalls;
   readonly #notification: Notification;
-  readonly #process: string;
+  readonly #procDirectory: string;
 
   constructor(linux: LinuxCalls, notification: Notification) {
     this.#linux = linux;
     this.#notification = notification;
-    this.#process = `/proc/${notification.process}`;
+    this.#procDirectory = `/proc/${notification.pid}`;
   }
 
   /** Returns undefined for a syscall that changes nothing. Throws if the process's memory cannot be read. */
-  read({ does, path, to = {}, flags: position, isAboutLink }: Syscall): CallIntent | undefined {
+  read({ does, path, to = {}, flags: position, actsOnSymlink }: Syscall): CallIntent | undefined {
     const flags = position === undefined ? 0 : integerArgument(this.#notification, position);
     switch (does) {
       case "open":
@@ -57,7 +58,7 @@ export class StoppedCall {
       case "open-how": {
         // The third argument of `openat2` points to `struct open_how`, which has three 64-bit fields: flags, mode and
         // resolve.
-        const how = this.#linux.readMemory(this.#notification, 2, 24);
+        const how = this.#linux.readMemory(this.#notification, 2, OPEN_HOW_BYTES);
         return this.#readOpen(path, how.readUInt32LE(0), (how.readUInt32LE(16) & RESOLVE_IN_ROOT) !== 0);
       }
       case "truncate":
@@ -67,7 +68,7 @@ export class StoppedCall {
         return { access: does, path: this.#resolve(path, false) };
       case "metadata":
       case "times":
-        return { access: does, path: this.#resolve(path, !isAboutLink && !(flags & AT_NO_FOLLOW)) };
+        return { access: does, path: this.#resolve(path, !actsOnSymlink && !(flags & AT_NO_FOLLOW)) };
       case "move": {
         const access = flags & RENAME_EXCHANGE ? "exchange" : "move";
         return { access, path: this.#resolve(path, false), to: this.#resolve(to, false) };
@@ -80,9 +81,9 @@ export class StoppedCall {
   }
 
   #readOpen(path: PathArguments, flags: number, isInRoot = false): CallIntent | undefined {
-    if (!(flags & CHANGING_FLAGS)) return undefined;
+    if (!(flags & WRITE_FLAGS)) return undefined;
     const isExclusive = Boolean(flags & constants.O_CREAT && flags & constants.O_EXCL);
-    const onlyCreates = isExclusive || (flags & CHANGING_FLAGS) === constants.O_CREAT;
+    const onlyCreates = isExclusive || (flags & WRITE_FLAGS) === constants.O_CREAT;
     const follows = !isExclusive && !(flags & constants.O_NOFOLLOW);
     return { access: onlyCreates ? "create" : "write", path: this.#resolve(path, follows, isInRoot) };
   }
@@ -112,7 +113,7 @@ export class StoppedCall {
   /** Returns undefined for a descriptor that is closed or has no path, such as a pipe's. */
   #pathOf(descriptor: number): string | undefined {
     try {
-      const path = this.#readLink(`${this.#process}/${descriptor === AT_CWD ? "cwd" : `fd/${descriptor}`}`);
+      const path = this.#readLink(`${this.#procDirectory}/${descriptor === AT_CWD ? "cwd" : `fd/${descriptor}`}`);
       return path.startsWith("/") ? path : undefined;
     } catch (error) {
       if (codeOf(error) === "ENOENT") return undefined;
@@ -127,46 +128,48 @@ export class StoppedCall {
     const start = text.startsWith("/") && !isInRoot ? "/" : this.#pathOf(descriptor);
     if (!start) return undefined;
     const full = `${start}/${text}`;
-    if (!isInRoot && !this.#linux.hasLink(this.#notification.process, full)) return posix.resolve(full);
+    if (!isInRoot && !this.#linux.hasLink(this.#notification.pid, full)) return posix.resolve(full);
     return this.#walk(start, text, followsLast, isInRoot ? start : "/");
   }
 
   /** Resolves symlinks one component at a time, because the executor's root directory is not the sandbox's. */
   #walk(start: string, text: string, followsLast: boolean, root: string): string | undefined {
     const names = namesIn(text);
-    let at = start;
+    let resolved = start;
     let links = 0;
     for (let name = names.shift(); name !== undefined; name = names.shift()) {
-      const next = name === ".." && at === root ? at : posix.join(at, name);
+      const next = name === ".." && resolved === root ? resolved : posix.join(resolved, name);
       const target = names.length > 0 || followsLast ? this.#linkAt(next) : undefined;
       if (target === undefined) {
-        at = next;
+        resolved = next;
         continue;
       }
       links += 1;
       if (links > MAX_LINKS) return undefined;
-      if (target.startsWith("/")) at = root;
+      if (target.startsWith("/")) resolved = root;
       names.unshift(...namesIn(target));
     }
-    return at;
+    return resolved;
   }
 
   /** Returns a symlink's target, or undefined for anything else. `/proc/self` is mapped to the calling process. */
   #linkAt(path: string): string | undefined {
     const [own, rest] = /^\/proc\/(?:self|thread-self)(\/.*)?$/s.exec(path) ?? [];
     if (own && !rest) return undefined;
-    const place = Buffer.from(own ? this.#process + rest : `${this.#process}/root${path}`, "latin1");
+    const procPath = Buffer.from(own ? this.#procDirectory + rest : `${this.#procDirectory}/root${path}`, "latin1");
     try {
-      return lstatSync(place).isSymbolicLink() ? this.#readLink(place) : undefined;
+      return lstatSync(procPath).isSymbolicLink() ? this.#readLink(procPath) : undefined;
     } catch {
       // The syscall itself will fail on this path.
       return undefined;
     }
   }
 
-  #readLink(place: string | Buffer): string {
-    const target = readlinkSync(place, "latin1");
-    if (target.endsWith(DELETED)) this.unnamed ??= statSync(place, { bigint: true, throwIfNoEntry: false });
+  #readLink(procPath: string | Buffer): string {
+    const target = readlinkSync(procPath, "latin1");
+    if (target.endsWith(DELETED_SUFFIX)) {
+      this.unlinkedFile ??= statSync(procPath, { bigint: true, throwIfNoEntry: false });
+    }
     return target;
   }
 }

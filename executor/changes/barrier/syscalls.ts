@@ -20,7 +20,7 @@ export interface Syscall {
   /** The position of the flags argument. */
   flags?: number;
   /** The syscall acts on a symlink itself, and never follows it. */
-  isAboutLink?: boolean;
+  actsOnSymlink?: boolean;
 }
 
 const FIRST: PathArguments = { name: 0 };
@@ -55,7 +55,7 @@ export const SYSCALLS: Record<string, Syscall> = {
   fchmodat: { x64: 268, arm64: 53, does: "metadata", path: FIRST_AT },
   fchmodat2: { x64: 452, arm64: 452, does: "metadata", path: FIRST_AT, flags: 3 },
   chown: { x64: 92, does: "metadata", path: FIRST },
-  lchown: { x64: 94, does: "metadata", path: FIRST, isAboutLink: true },
+  lchown: { x64: 94, does: "metadata", path: FIRST, actsOnSymlink: true },
   fchown: { x64: 93, arm64: 55, does: "metadata", path: DESCRIPTOR },
   fchownat: { x64: 260, arm64: 54, does: "metadata", path: FIRST_AT, flags: 4 },
   utime: { x64: 132, does: "times", path: FIRST },
@@ -64,14 +64,14 @@ export const SYSCALLS: Record<string, Syscall> = {
   utimensat: { x64: 280, arm64: 88, does: "times", path: FIRST_AT, flags: 3 },
   // Setting an ACL through an xattr also changes the mode, and `cp -p` does that.
   setxattr: { x64: 188, arm64: 5, does: "metadata", path: FIRST },
-  lsetxattr: { x64: 189, arm64: 6, does: "metadata", path: FIRST, isAboutLink: true },
+  lsetxattr: { x64: 189, arm64: 6, does: "metadata", path: FIRST, actsOnSymlink: true },
   fsetxattr: { x64: 190, arm64: 7, does: "metadata", path: DESCRIPTOR },
   setxattrat: { x64: 463, arm64: 463, does: "metadata", path: FIRST_AT, flags: 2 },
 };
 
 export type Architecture = "x64" | "arm64";
 
-export function isSupported(architecture: string): architecture is Architecture {
+export function isSupportedArchitecture(architecture: string): architecture is Architecture {
   return architecture === "x64" || architecture === "arm64";
 }
 

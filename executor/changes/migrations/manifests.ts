@@ -45,7 +45,7 @@ export function importManifest(
     imported.changes.push(change);
     importedPaths.add(change.path);
   };
-  // `theirs` marks a change that someone else made, and `foreign` one that includes someone else's edits.
+  // `theirs` marks a file that someone else created, and `foreign` one that someone else was the last to change.
   for (const { path: text, before, after, foreign, theirs } of changes) {
     const path = encodePath(text);
     if (theirs) {

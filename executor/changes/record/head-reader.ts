@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { isGenerated } from "../../files/generated-directories.ts";
 import { encodePath, parentOf } from "../../files/tree/encoded-paths.ts";
 import type { HeadPosition } from "../change.ts";
-import { gitFileOf, readPosition, readText, submoduleTopOf } from "../git-files.ts";
+import { gitFileOf, readPosition, readText, submoduleWorkTreeOf } from "../git-files.ts";
 import type { Workspace } from "../workspace.ts";
 
 /** Results are cached, so an instance keeps returning each HEAD as it first read it. */
@@ -21,7 +21,7 @@ export class HeadReader {
 
   positionOfFile(path: string): HeadPosition | undefined {
     const { directory = "" } = gitFileOf(path) ?? {};
-    const top = directory.includes("/modules/") ? submoduleTopOf(this.#workspace.tree, directory) : undefined;
+    const top = directory.includes("/modules/") ? submoduleWorkTreeOf(this.#workspace.tree, directory) : undefined;
     return this.positionOfDirectory(top ?? parentOf(path));
   }
 

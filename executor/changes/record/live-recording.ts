@@ -90,7 +90,7 @@ export class LiveRecording {
 
   #startScanning(length?: number): void {
     this.#writeMarker(scanIndexIdOf(this.workspace));
-    const listener = { explains: this.recorder.explains.bind(this.recorder), progress: this.#progress };
+    const listener = { hasRecorded: this.recorder.hasRecorded.bind(this.recorder), progress: this.#progress };
     this.#scan = new ScanRecorder(this.workspace, this.#recording, new ScanIndex(this.workspace, length), listener);
   }
 

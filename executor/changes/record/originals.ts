@@ -27,13 +27,13 @@ export function keepOriginal(
   stats: BigIntStats,
   access: Access,
 ): Original {
-  const isLastName = access === "remove" && stats.nlink === 1n;
+  const isLastLink = access === "remove" && stats.nlink === 1n;
   // A file that stays in the workspace under another name is hard-linked only if it is too large to copy.
   // `copyLinkedOriginals` then protects the backup from later writes.
   const isTooLarge = access !== "write" && entry.size > MAX_CHUNKED_BYTES;
-  const linkName = isLastName ? undefined : movedLinkName(stats);
-  const linked = (isLastName || isTooLarge) && recording.link(path, entry, linkName);
-  return linked ? { entry: linked, isProvisional: isLastName } : { entry: recording.copy(path, entry) };
+  const linkName = isLastLink ? undefined : movedLinkName(stats);
+  const linked = (isLastLink || isTooLarge) && recording.link(path, entry, linkName);
+  return linked ? { entry: linked, isProvisional: isLastLink } : { entry: recording.copy(path, entry) };
 }
 
 /** Before an in-place write, replaces each backup that is a hard link to this file with a real copy. */
@@ -49,7 +49,7 @@ export function copyLinkedOriginals(workspace: Workspace, stats: BigIntStats): v
  * Does the same for a file that is open but unlinked. Its backups can have any name, so this searches all recordings by
  * inode. Returns how many it replaced.
  */
-export function copyUnnamedOriginals(workspace: Workspace, stats: BigIntStats): number {
+export function copyOriginalsOfUnlinkedFile(workspace: Workspace, stats: BigIntStats): number {
   const { store } = workspace;
   const recordings = readdirSync(join(store.directory, "recordings"));
   const files = recordings.flatMap((id) =>
@@ -74,7 +74,12 @@ function hasInode(store: Store, file: string, stats: BigIntStats): boolean {
  * True if a hard-linked backup should move into the store's encrypted chunks: either it may contain a secret, or it can
  * be deduplicated against the file that replaced it.
  */
-export function isWorthSealing(workspace: Workspace, path: string, before: Entry, after: Entry | undefined): boolean {
+export function shouldMoveToChunks(
+  workspace: Workspace,
+  path: string,
+  before: Entry,
+  after: Entry | undefined,
+): boolean {
   if (gitFileOf(path)?.role === "object") return false;
   if (workspace.isSensitive(path)) return true;
   return !isGenerated(path) && before.size <= (after ? MAX_CHUNKED_BYTES : MAX_SECRET_FILE_BYTES);

@@ -27,7 +27,7 @@ const MAX_NEW_FILES = 200;
 const MAX_NEW_FILE_BYTES: number = 256 * 1024;
 
 /** True if the ctime is too recent to detect a further change. A ctime in whole 10 ms indicates a coarse clock. */
-export function hasJustChanged({ ctimeMs, ctimeNs }: { ctimeMs: bigint; ctimeNs: bigint }): boolean {
+export function changedWithinClockTick({ ctimeMs, ctimeNs }: { ctimeMs: bigint; ctimeNs: bigint }): boolean {
   const tickMs = ctimeNs % 10_000_000n === 0n ? COARSE_CLOCK_TICK_MS : CLOCK_TICK_MS;
   return Date.now() - Number(ctimeMs) < tickMs;
 }
@@ -36,7 +36,7 @@ export function hasJustChanged({ ctimeMs, ctimeNs }: { ctimeMs: bigint; ctimeNs:
  * Stores the new content of the files in one batch of changes, if a diff or a merge may need it. For other files, only
  * the size and mtime are recorded.
  */
-export class ResultKeeper {
+export class NewContentKeeper {
   readonly #workspace: Workspace;
   readonly #recording: Recording;
   #newFiles = 0;

@@ -12,12 +12,12 @@ import { packedRefsFor } from "../git-files.ts";
 import { checkRoom, formatSize, type Recording } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 import { HeadReader } from "./head-reader.ts";
-import { hasJustChanged, type Recorder, ResultKeeper } from "./recorder.ts";
+import { changedWithinClockTick, NewContentKeeper, type Recorder } from "./recorder.ts";
 import type { IndexedPath, ScanIndex } from "./scan-index.ts";
 
 export interface ScanListener {
   /** True if the WriteRecorder has already recorded the file's current state. */
-  explains(path: string, stats: BigIntStats | undefined): boolean;
+  hasRecorded(path: string, stats: BigIntStats | undefined): boolean;
   /** Reports progress. It throws to cancel the scan that precedes a command. */
   progress(text?: string): void;
 }
@@ -54,14 +54,14 @@ export class ScanRecorder implements Recorder {
       this.index.catchUp();
       this.index.update(this.#findDifferences().map(([path, stats]) => this.#describe(path, stats)));
     }
-    this.#keepAll();
+    this.#backUpAll();
     this.#readPositions();
   }
 
   settle(background: boolean): void {
     this.#recordChanges();
     // A background task may overwrite these files before the next command starts, so they are backed up now.
-    if (background) this.#keepAll();
+    if (background) this.#backUpAll();
   }
 
   close(): void {
@@ -69,7 +69,7 @@ export class ScanRecorder implements Recorder {
   }
 
   #recordChanges(): void {
-    const results = new ResultKeeper(this.#workspace, this.#recording);
+    const results = new NewContentKeeper(this.#workspace, this.#recording);
     const updates: IndexedPath[] = [];
     const changes: Change[] = [];
     for (const [path, stats] of this.#findDifferences()) {
@@ -78,7 +78,7 @@ export class ScanRecorder implements Recorder {
       const after = found.entry && results.keep(path, before, found.entry);
       const change = { path, before, after, uncertain: true };
       const isSame = isUnchanged(change);
-      if (!isSame && !this.#listener.explains(path, stats)) changes.push(change);
+      if (!isSame && !this.#listener.hasRecorded(path, stats)) changes.push(change);
       updates.push(isSame && after ? { ...found, entry: { ...after, hash: before?.hash, file: before?.file } } : found);
     }
     const lines = [...changes, ...this.#listPackedRefsFor(changes)].map((change) => ({
@@ -132,7 +132,7 @@ export class ScanRecorder implements Recorder {
   /** A file that changed within the last clock tick gets no change token, so that the next scan reads it again. */
   #describe(path: string, stats: BigIntStats | undefined): IndexedPath {
     if (!stats) return { path };
-    const isSettled = stats.isDirectory() || !hasJustChanged(stats);
+    const isSettled = stats.isDirectory() || !changedWithinClockTick(stats);
     return {
       path,
       entry: this.#workspace.tree.describe(path, stats),
@@ -140,7 +140,7 @@ export class ScanRecorder implements Recorder {
     };
   }
 
-  #keepAll(): void {
+  #backUpAll(): void {
     const files = [...this.index.entries.values()].filter(
       ({ entry }) => kindOf(entry) === "file" && !isContentKept(entry),
     );

@@ -15,13 +15,13 @@ import { HeadReader } from "./head-reader.ts";
 import {
   type Access,
   copyLinkedOriginals,
-  copyUnnamedOriginals,
+  copyOriginalsOfUnlinkedFile,
   deleteWholeFiles,
   isLinkTo,
-  isWorthSealing,
   keepOriginal,
+  shouldMoveToChunks,
 } from "./originals.ts";
-import { hasJustChanged, type Recorder, ResultKeeper } from "./recorder.ts";
+import { changedWithinClockTick, NewContentKeeper, type Recorder } from "./recorder.ts";
 
 /** A change whose "before" state is recorded, and whose "after" state is not yet. */
 export interface PendingChange {
@@ -36,12 +36,12 @@ export interface PendingChange {
 }
 
 /** True if a process may still write to the file of a pending change. */
-export type BusyTest = (workspace: Workspace, pending: PendingChange) => boolean;
+export type StillWritingTest = (workspace: Workspace, pending: PendingChange) => boolean;
 
 export class WriteRecorder implements Recorder {
   /** The pid of the process whose syscall is being handled. The barrier supplies this and `mayStillBeWriting`. */
   process = 0;
-  isBusy: BusyTest = () => false;
+  mayStillBeWriting: StillWritingTest = () => false;
   #workspace: Workspace;
   #recording: Recording;
   readonly #pending = new Map<string, PendingChange>();
@@ -67,7 +67,7 @@ export class WriteRecorder implements Recorder {
   }
 
   /** True if this recorder has already recorded the file's current state, or is about to. */
-  explains(path: string, stats: BigIntStats | undefined): boolean {
+  hasRecorded(path: string, stats: BigIntStats | undefined): boolean {
     return this.#pending.has(path) || this.#lastResults.get(path)?.token === changeTokenOf(stats);
   }
 
@@ -97,11 +97,11 @@ export class WriteRecorder implements Recorder {
    * Call this before changing a path, which must contain no symlink. Throws if the backup fails, and the caller must
    * then not make the change.
    */
-  before(access: Exclude<Access, "move">, spelled: string): void {
+  before(access: Exclude<Access, "move">, givenPath: string): void {
     const { tree } = this.#workspace;
     tree.refresh();
-    tree.checkLength(spelled);
-    const path = tree.canonicalCase(spelled);
+    tree.checkLength(givenPath);
+    const path = tree.canonicalCase(givenPath);
     const stats = tree.lstat(path);
     if (!canChange(access, stats)) return;
     this.#begin(access, path, stats);
@@ -151,9 +151,9 @@ export class WriteRecorder implements Recorder {
    * Call this before an unlinked file is changed through an open descriptor. The store or the workspace may have other
    * hard links to it.
    */
-  beforeUnnamed(access: "write" | "metadata", stats: BigIntStats): void {
+  beforeUnlinkedFileChange(access: "write" | "metadata", stats: BigIntStats): void {
     if (!stats.isFile() || stats.nlink === 0n) return;
-    const detached = access === "write" ? copyUnnamedOriginals(this.#workspace, stats) : 0;
+    const detached = access === "write" ? copyOriginalsOfUnlinkedFile(this.#workspace, stats) : 0;
     if (detached >= stats.nlink) return;
     this.#workspace.tree.refresh();
     const [name] = new HardLinks().namesOf(this.#workspace, stats);
@@ -162,7 +162,7 @@ export class WriteRecorder implements Recorder {
 
   settle(background: boolean): void {
     const wasChanging = this.#pending.size > 0;
-    this.#endAll((pending) => (background && this.isBusy(this.#workspace, pending) ? "continue" : "end"));
+    this.#endAll((pending) => (background && this.mayStillBeWriting(this.#workspace, pending) ? "continue" : "end"));
     this.#hardLinks = new HardLinks();
     this.#positions = undefined;
     if (wasChanging) this.#sync();
@@ -170,7 +170,7 @@ export class WriteRecorder implements Recorder {
 
   /** Finalises the changes whose files are idle, so that a later edit by the user is not attributed to the Run. */
   settleIdle(): void {
-    this.#endAll((pending) => (this.isBusy(this.#workspace, pending) ? "wait" : "end"));
+    this.#endAll((pending) => (this.mayStillBeWriting(this.#workspace, pending) ? "wait" : "end"));
     if (this.#pending.size === 0) this.#positions = undefined;
   }
 
@@ -196,9 +196,9 @@ export class WriteRecorder implements Recorder {
     for (const [path, stats] of [[from, top] as const, ...(top.isDirectory() ? tree.walk(from) : [])]) {
       this.#begin("move", path, stats);
       if (!to) continue;
-      const arrival = to + path.slice(from.length);
-      if (path !== from) this.#begin("move", arrival, tree.stat(arrival));
-      if (stats.isFile() && stats.nlink > 1n) this.#hardLinks.note(stats, arrival);
+      const newPath = to + path.slice(from.length);
+      if (path !== from) this.#begin("move", newPath, tree.stat(newPath));
+      if (stats.isFile() && stats.nlink > 1n) this.#hardLinks.note(stats, newPath);
     }
   }
 
@@ -213,7 +213,7 @@ export class WriteRecorder implements Recorder {
       return;
     }
     // A pending metadata-only change has no backup of the content, so it is finalised and a new change begins.
-    if (pending) this.#end(pending, new ResultKeeper(this.#workspace, this.#recording));
+    if (pending) this.#end(pending, new NewContentKeeper(this.#workspace, this.#recording));
     this.#notePosition(path);
     const begun = { ...this.#keep(access, path, stats), process: this.process, atMs: Date.now() };
     this.#pending.set(path, begun);
@@ -226,7 +226,7 @@ export class WriteRecorder implements Recorder {
   #keep(access: Access, path: string, stats: BigIntStats | undefined): Omit<PendingChange, "process" | "atMs"> {
     const before = stats && this.#workspace.tree.describe(path, stats);
     if (!stats?.isFile() || !before) return { change: { path, before } };
-    const token = hasJustChanged(stats) ? undefined : changeTokenOf(stats);
+    const token = changedWithinClockTick(stats) ? undefined : changeTokenOf(stats);
     const lastResult = this.#lastResults.get(path);
     if (lastResult?.token === changeTokenOf(stats)) return { change: { path, before: lastResult.entry }, token };
     if (access === "metadata") return { change: { path, before, metadata: true } };
@@ -261,10 +261,10 @@ export class WriteRecorder implements Recorder {
    * Finalises the pending changes. "wait" leaves one pending, and "continue" records it so far and starts a new one.
    */
   #endAll(decide: (pending: PendingChange) => "end" | "continue" | "wait"): void {
-    const results = new ResultKeeper(this.#workspace, this.#recording);
+    const results = new NewContentKeeper(this.#workspace, this.#recording);
     this.#workspace.tree.refresh();
     for (const pending of [...this.#pending.values()]) {
-      this.#workspace.store.onPause();
+      this.#workspace.store.onYield();
       const decision = decide(pending);
       if (decision === "wait") continue;
       const { path, after, metadata } = this.#end(pending, results);
@@ -277,7 +277,7 @@ export class WriteRecorder implements Recorder {
     this.#flush();
   }
 
-  #end(pending: PendingChange, results: ResultKeeper): Change {
+  #end(pending: PendingChange, results: NewContentKeeper): Change {
     const { tree } = this.#workspace;
     const { path } = pending.change;
     const stats = tree.stat(path);
@@ -310,7 +310,7 @@ export class WriteRecorder implements Recorder {
       this.#obsolete.push(before.file);
       return { ...change, before: { ...before, file: undefined }, metadata: true };
     }
-    if (!isWorthSealing(this.#workspace, path, before, found)) return change;
+    if (!shouldMoveToChunks(this.#workspace, path, before, found)) return change;
     try {
       const sealed = this.#recording.seal(before);
       this.#obsolete.push(before.file);

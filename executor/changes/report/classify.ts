@@ -21,19 +21,22 @@ export async function classifyPaths(set: ChangeSet, workspace: Workspace = set.w
     const last = histories.get(path)?.findLast(({ before, after }) => before || after);
     return kindOf(last?.after ?? last?.before) === "directory" ? `${path}/` : path;
   });
-  const places = await findIgnoredRoots(workspace, names);
-  const tracked = places.some(Boolean) ? await listTracked(workspace) : new Set();
+  const ignoredRoots = await findIgnoredRoots(workspace, names);
+  const tracked = ignoredRoots.some(Boolean) ? await listTracked(workspace) : new Set();
   const groups = new Map<string, string[]>();
   for (const [index, path] of paths.entries()) {
-    const place = tracked.has(workspace.prefix + path) ? "" : (places[index] ?? "");
-    ignoredAs.set(path, place);
-    const members = groups.get(place) ?? [];
+    const ignoredRoot = tracked.has(workspace.prefix + path) ? "" : (ignoredRoots[index] ?? "");
+    ignoredAs.set(path, ignoredRoot);
+    const members = groups.get(ignoredRoot) ?? [];
     members.push(path);
-    groups.set(place, members);
+    groups.set(ignoredRoot, members);
   }
   const sensitive = paths.filter((path) => !dependencyDirectoryOf(path) && workspace.isSensitive(path));
   for (const path of sensitive) set.sensitive.add(path);
-  const lines: RecordingLine[] = [...groups].map(([place, members]) => ({ ignoredAs: place, paths: members }));
+  const lines: RecordingLine[] = [...groups].map(([ignoredRoot, members]) => ({
+    ignoredAs: ignoredRoot,
+    paths: members,
+  }));
   return sensitive.length > 0 ? [...lines, { sensitive: true, paths: sensitive }] : lines;
 }
 

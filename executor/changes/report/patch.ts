@@ -17,14 +17,14 @@ export interface Patch {
   stats: FileStat[];
 }
 
-const NOTHING: Buffer = Buffer.of();
+const EMPTY: Buffer = Buffer.of();
 
 /** Sensitive files are left out of the patch, and their lines are not counted. */
 export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
   const patch: Patch = { diff: "", stats: [] };
   for (const change of changes) {
     const isPatchFull = patch.diff.length > MAX_PATCH_CHARS;
-    const text = set.sensitive.has(change.path) ? "" : patchOf(set, ownPartOf(set, change), isPatchFull);
+    const text = set.sensitive.has(change.path) ? "" : patchOf(set, withoutUserEdits(set, change), isPatchFull);
     const hunks = text.includes("\n@@") ? text.slice(text.indexOf("\n@@")) : "";
     const added = hunks.split("\n+").length - 1;
     const removed = hunks.split("\n-").length - 1;
@@ -35,13 +35,13 @@ export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
 }
 
 /** Isolates Qi's part of a change. If the user edited the file between two effects, `before` includes their edits. */
-function ownPartOf(set: ChangeSet, change: Change): Change {
+function withoutUserEdits(set: ChangeSet, change: Change): Change {
   const spans = set.spansOf(change.path);
   if (spans.length < 2) return change;
   return { ...change, before: reverseSpans(set.workspace, change.after, spans, { merges: true }).target };
 }
 
-function patchOf(set: ChangeSet, change: Change, isBrief: boolean): string {
+function patchOf(set: ChangeSet, change: Change, omitsHunks: boolean): string {
   const { store, scope } = set.workspace;
   const path = decodePath(change.path);
   const before = hasContent(change.before) ? change.before : undefined;
@@ -53,8 +53,8 @@ function patchOf(set: ChangeSet, change: Change, isBrief: boolean): string {
   const from = before ? name("a/") : "/dev/null";
   const to = after ? name("b/") : "/dev/null";
   const read = (entry: Entry | undefined): Buffer | undefined => {
-    if (!entry) return NOTHING;
-    return isBrief || entry.size > MAX_MERGED_BYTES ? undefined : readContent(store, entry);
+    if (!entry) return EMPTY;
+    return omitsHunks || entry.size > MAX_MERGED_BYTES ? undefined : readContent(store, entry);
   };
   const old = read(before);
   const fresh = read(after);

@@ -13,7 +13,7 @@ import type { RefHistory } from "../undo/refs.ts";
 export function filterNoteworthy(changes: readonly Change[]): Change[] {
   const real = changes.filter(({ metadata, before, after }) => !metadata || before?.mode !== after?.mode);
   const parents = new Set(real.flatMap(({ path }) => ancestorsOf(path)));
-  return real.filter((change) => !isAboutDirectory(change) || !parents.has(change.path));
+  return real.filter((change) => !isDirectoryChange(change) || !parents.has(change.path));
 }
 
 /** Returns the noteworthy changes to files that git does not ignore, sorted by path. */
@@ -23,32 +23,36 @@ export function sourceChanges(set: ChangeSet, changes: readonly Change[]): Chang
     .sort((a, b) => (a.path < b.path ? -1 : 1));
 }
 
-export function isAboutDirectory({ before, after }: Change): boolean {
+export function isDirectoryChange({ before, after }: Change): boolean {
   return [before, after].every((entry) => !entry || kindOf(entry) === "directory");
 }
 
 export function describeChange(change: Change): FileChange {
-  return { path: decodePath(change.path) + (isAboutDirectory(change) ? "/" : ""), kind: kindOfChange(change) };
+  return { path: decodePath(change.path) + (isDirectoryChange(change) ? "/" : ""), kind: kindOfChange(change) };
 }
 
 export function summarize(set: ChangeSet, changes: readonly Change[], refs: readonly RefHistory[]): ChangeSummary {
-  const places = new Map<string, IgnoredChange>();
+  const byIgnoredRoot = new Map<string, IgnoredChange>();
   const removed = new Set(changes.flatMap(({ path, after }) => (after ? [] : `${path}/`)));
   for (const change of filterNoteworthy(changes)) {
-    const place = set.ignoredAs.get(change.path);
-    if (!place) continue;
-    const known = places.get(place);
+    const ignoredRoot = set.ignoredAs.get(change.path);
+    if (!ignoredRoot) continue;
+    const known = byIgnoredRoot.get(ignoredRoot);
     const counts =
       known ??
-      IgnoredChange.create({ path: decodePath(place), generated: isGenerated(place), gone: removed.has(place) });
+      IgnoredChange.create({
+        path: decodePath(ignoredRoot),
+        generated: isGenerated(ignoredRoot),
+        gone: removed.has(ignoredRoot),
+      });
     counts[kindOfChange(change)] += 1;
-    places.set(place, counts);
+    byIgnoredRoot.set(ignoredRoot, counts);
   }
   // The most destructive changes come first: hand-written files before generated ones, and deletions before additions.
   const byLoss = (a: IgnoredChange, b: IgnoredChange): number =>
     Number(a.generated) - Number(b.generated) || b.deleted + b.modified - a.deleted - a.modified || b.added - a.added;
   return {
-    ignored: [...places.values()].sort(byLoss).slice(0, MAX_LISTED_CHANGES),
+    ignored: [...byIgnoredRoot.values()].sort(byLoss).slice(0, MAX_LISTED_CHANGES),
     refs: refs
       .filter(({ before, after }) => before !== after)
       .slice(0, MAX_LISTED_CHANGES)

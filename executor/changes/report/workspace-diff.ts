@@ -17,7 +17,7 @@ import { gitFileOf } from "../git-files.ts";
 import { parseOwnerName, recordingIdentityOf } from "../recording-identity.ts";
 import { ageOut } from "../store/budget.ts";
 import { Recording, type RecordingLine } from "../store/recording.ts";
-import { changesEntries } from "../undo/index-entries.ts";
+import { changesIndexEntries } from "../undo/index-entries.ts";
 import { refHistoriesOf } from "../undo/refs.ts";
 import type { Workspace } from "../workspace.ts";
 import { classifyPaths } from "./classify.ts";
@@ -28,7 +28,7 @@ export async function diffWorkspace(workspace: Workspace, mayGrow: boolean): Pro
   const { id } = recordingIdentityOf(workspace.scope);
   const ids = hasLog(workspace, id) ? [id] : [];
   const own = ids.length > 0 ? await describeRecording(workspace, mayGrow) : {};
-  const { set, isWhole } = await loadUnaccepted(workspace, [...workspace.scope.manifests, ...ids]);
+  const { set, isComplete } = await loadRemainingRecordings(workspace, [...workspace.scope.manifests, ...ids]);
   // A Session with an open worktree is exempt from eviction, because applying it uses the backups as merge bases.
   const hasWorktree = (owner: string): boolean => existsSync(worktreePath(workspace.home, parseOwnerName(owner)));
   return WorkspaceDiff.create({
@@ -37,25 +37,28 @@ export async function diffWorkspace(workspace: Workspace, mayGrow: boolean): Pro
     altered: listAlteredCheckFiles(set)
       .slice(0, MAX_LISTED_CHANGES)
       .map(({ path }) => decodePath(path)),
-    uncertain: !isWhole,
+    uncertain: !isComplete,
     agedOut: ids.length > 0 ? ageOut(workspace.store, workspace.budgetBytes, hasWorktree) : 0,
   });
 }
 
 /** Loads the recordings that have not been evicted. `isComplete` is false if any has been. */
-async function loadUnaccepted(workspace: Workspace, ids: string[]): Promise<{ set: ChangeSet; isWhole: boolean }> {
+async function loadRemainingRecordings(
+  workspace: Workspace,
+  ids: string[],
+): Promise<{ set: ChangeSet; isComplete: boolean }> {
   let set: ChangeSet;
-  let isWhole = true;
+  let isComplete = true;
   try {
     set = ChangeSet.load(workspace, ids);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     const left = ids.filter((id) => hasLog(workspace, id));
     set = ChangeSet.load(workspace, left);
-    isWhole = false;
+    isComplete = false;
   }
   await classifyPaths(set);
-  return { set, isWhole };
+  return { set, isComplete };
 }
 
 async function describeRecording(workspace: Workspace, mayGrow: boolean): Promise<Partial<WorkspaceDiff>> {
@@ -63,22 +66,22 @@ async function describeRecording(workspace: Workspace, mayGrow: boolean): Promis
   try {
     const set = ChangeSet.load(workspace, [recording.id]);
     const classes = await classifyPaths(set);
-    recording.append([...classes, ...keepResults(set, recording)]);
+    recording.append([...classes, ...storeNewContent(set, recording)]);
     recording.sync();
     const all = set.netChanges();
     const source = sourceChanges(set, all);
     const summary = summarize(set, all, refHistoriesOf(set));
-    const isUndoable = mayGrow || (await hasEffect(set, all));
+    const isUndoable = mayGrow || (await hasAnythingToUndo(set, all));
     const bytes = isUndoable ? recording.measureBytes() : 0;
     workspace.store.sql("UPDATE recordings SET file_bytes = ? WHERE key = ?").run(bytes, recording.key);
-    const matters = source.length > 0 || summary.ignored.some(({ path }) => !isGenerated(path));
+    const isNoteworthy = source.length > 0 || summary.ignored.some(({ path }) => !isGenerated(path));
     return {
       manifest: isUndoable ? recording.id : "",
       changes: source.slice(0, MAX_LISTED_CHANGES).map(describeChange),
       changed: source.length,
       summary,
       // `incidental` means that only build output, dependencies or git's internal files changed.
-      incidental: isUndoable && !matters,
+      incidental: isUndoable && !isNoteworthy,
     };
   } finally {
     recording.close();
@@ -88,7 +91,7 @@ async function describeRecording(workspace: Workspace, mayGrow: boolean): Promis
 /**
  * Stores the new content of changed source files, which a diff needs. The recorders store it only where that is cheap.
  */
-function keepResults(set: ChangeSet, recording: Recording): RecordingLine[] {
+function storeNewContent(set: ChangeSet, recording: Recording): RecordingLine[] {
   const { tree } = set.workspace;
   return [...set.histories.keys()].flatMap((path) => {
     const last = set.isSource(path) ? set.spansOf(path).at(-1) : undefined;
@@ -106,11 +109,11 @@ function keepResults(set: ChangeSet, recording: Recording): RecordingLine[] {
 }
 
 /** True if there is anything to undo. A rewritten git index with the same entries, as after `git status`, is not. */
-async function hasEffect(set: ChangeSet, changes: readonly Change[]): Promise<boolean> {
+async function hasAnythingToUndo(set: ChangeSet, changes: readonly Change[]): Promise<boolean> {
   const real = filterNoteworthy(changes);
   if (real.some(({ path }) => gitFileOf(path)?.role !== "index")) return true;
   for (const change of real) {
-    if (await changesEntries(set.workspace, change)) return true;
+    if (await changesIndexEntries(set.workspace, change)) return true;
   }
   return false;
 }
@@ -129,9 +132,9 @@ async function fingerprintSources(set: ChangeSet): Promise<string> {
     const now = tree.entryAt(path);
     const spans = set.spansOf(path);
     const last = spans.at(-1);
-    const isExplained = last && isSameEntry(now, last.after);
-    if (isExplained && states.has(path)) continue;
-    const entry = isExplained && isUnchanged(last) ? last.before : now;
+    const matchesRecording = last && isSameEntry(now, last.after);
+    if (matchesRecording && states.has(path)) continue;
+    const entry = matchesRecording && isUnchanged(last) ? last.before : now;
     if (entry && kindOf(entry) !== "directory") states.set(path, stateOf({ ...entry, hash: undefined }));
   }
   const hash = createHash("sha256");

@@ -20,7 +20,7 @@ export function freeBytes(store: Store): number {
 }
 
 /** Evicts whole Runs, oldest first, until the store fits its budget. Returns how many undoable Runs it evicted. */
-export function ageOut(store: Store, budgetBytes: number, isSpared: (session: string) => boolean): number {
+export function ageOut(store: Store, budgetBytes: number, isExempt: (session: string) => boolean): number {
   if (usedBytes(store) <= budgetBytes) return 0;
   const groups = store.sql(
     `SELECT json_group_array(id) AS ids, max(file_bytes) > 0 AND run != '${CACHE_RUN}' AS undoable FROM recordings
@@ -32,7 +32,7 @@ export function ageOut(store: Store, budgetBytes: number, isSpared: (session: st
     const members: string[] = JSON.parse(ids);
     const key = store.find(members[0] ?? "") ?? 0;
     const owners = store.sql("SELECT session FROM owners WHERE recording = ?").pluck().all(key) as string[];
-    if (owners.some(isSpared)) continue;
+    if (owners.some(isExempt)) continue;
     if (!dropUnlessLive(store, members)) continue;
     store.sweep();
     count += undoable;

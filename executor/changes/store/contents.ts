@@ -30,21 +30,21 @@ export function wholeFileOf(store: Store, file: string): Buffer {
  * Calls `read` with a whole file's path. A hard-linked backup keeps the mode that the file had, so it is made readable
  * for the duration if necessary.
  */
-export function readWholeFile<T>(store: Store, file: string, read: (place: Buffer) => T): T {
-  const place = wholeFileOf(store, file);
-  const { mode, uid } = lstatSync(place);
-  if (mode & constants.S_IRUSR || uid !== process.getuid?.()) return read(place);
-  chmodSync(place, mode | constants.S_IRUSR);
+export function readWholeFile<T>(store: Store, file: string, read: (location: Buffer) => T): T {
+  const location = wholeFileOf(store, file);
+  const { mode, uid } = lstatSync(location);
+  if (mode & constants.S_IRUSR || uid !== process.getuid?.()) return read(location);
+  chmodSync(location, mode | constants.S_IRUSR);
   try {
-    return read(place);
+    return read(location);
   } finally {
-    chmodSync(place, mode);
+    chmodSync(location, mode);
   }
 }
 
 /** The caller closes the descriptor. */
 export function openWholeFile(store: Store, file: string): number {
-  return readWholeFile(store, file, (place) => openSync(place, "r"));
+  return readWholeFile(store, file, (location) => openSync(location, "r"));
 }
 
 /** True if the entry's content can still be read. */
@@ -66,7 +66,7 @@ export function readContent(store: Store, entry: Entry): Buffer | undefined {
 export function writeContent(store: Store, entry: Entry, destination: Buffer): void {
   if (entry.file) {
     const flags = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE;
-    readWholeFile(store, entry.file, (place) => copyFileSync(place, destination, flags));
+    readWholeFile(store, entry.file, (location) => copyFileSync(location, destination, flags));
     return;
   }
   const descriptor = openSync(destination, "wx", 0o600);

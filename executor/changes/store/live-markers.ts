@@ -31,17 +31,17 @@ export function removeMarker(directory: string, recording: string): void {
 }
 
 export function readMarkers(directory: string): Marker[] {
-  const names = unlessGone(() => readdirSync(join(directory, "live"))) ?? [];
+  const names = ignoreMissingFile(() => readdirSync(join(directory, "live"))) ?? [];
   return names.flatMap((name) => {
     // A power cut can leave a marker empty.
-    const text = name.endsWith(SUFFIX) && unlessGone(() => readFileSync(join(directory, "live", name), "utf8"));
+    const text = name.endsWith(SUFFIX) && ignoreMissingFile(() => readFileSync(join(directory, "live", name), "utf8"));
     if (!text) return [];
     const marker = JSON.parse(text);
     return { ...marker, scope: Scope.decode(Buffer.from(marker.scope, "base64")) };
   });
 }
 
-function unlessGone<T>(read: () => T): T | undefined {
+function ignoreMissingFile<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

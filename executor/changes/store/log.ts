@@ -8,7 +8,7 @@ export class JsonLinesLog<Line> {
   readonly #descriptor: number;
   #unsynced = false;
   /** A crash or a full disk may have truncated the last line, so the next append must start with a newline. */
-  #mayBeCut = true;
+  #mayBeTruncated = true;
 
   constructor(path: string) {
     this.#descriptor = openSync(path, "a", 0o600);
@@ -21,11 +21,11 @@ export class JsonLinesLog<Line> {
 
   append(lines: readonly Line[]): void {
     if (lines.length === 0) return;
-    const text = (this.#mayBeCut ? "\n" : "") + lines.map((line) => `${JSON.stringify(line)}\n`).join("");
+    const text = (this.#mayBeTruncated ? "\n" : "") + lines.map((line) => `${JSON.stringify(line)}\n`).join("");
     this.#unsynced = true;
-    this.#mayBeCut = true;
+    this.#mayBeTruncated = true;
     writeFileSync(this.#descriptor, text);
-    this.#mayBeCut = false;
+    this.#mayBeTruncated = false;
   }
 
   sync(): void {

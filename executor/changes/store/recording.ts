@@ -50,9 +50,9 @@ export interface RecordingLine {
 }
 
 /** The errors that mean that a hard link is not possible here. */
-const NO_LINK = ["EXDEV", "EPERM", "EMLINK", "ENOTSUP", "EEXIST"];
+const LINK_UNSUPPORTED_CODES = ["EXDEV", "EPERM", "EMLINK", "ENOTSUP", "EEXIST"];
 /** The free disk space is not checked for smaller copies. */
-const SMALL_BYTES: number = 1024 * 1024;
+const MAX_UNCHECKED_COPY_BYTES: number = 1024 * 1024;
 
 export class Recording {
   readonly id: string;
@@ -108,7 +108,7 @@ export class Recording {
     if (kindOf(entry) !== "file") return entry;
     // Older Runs are evicted to make room, so only this recording's own backups count against the budget.
     if (!this.#isCache) checkBudget(this.#workspace, this.#copiedBytes + this.#store.addedBy(this.key) + entry.size);
-    if (entry.size > SMALL_BYTES) checkRoom(this.#workspace, entry.size);
+    if (entry.size > MAX_UNCHECKED_COPY_BYTES) checkRoom(this.#workspace, entry.size);
     if (entry.size <= MAX_CHUNKED_BYTES || this.#workspace.isSensitive(path)) {
       return this.#putChunks(entry, tree.open(path));
     }
@@ -126,7 +126,7 @@ export class Recording {
       tree.withAccess(parentOf(path), () => linkSync(tree.locate(path), wholeFileOf(this.#store, file)));
       return { ...entry, file };
     } catch (error) {
-      if (NO_LINK.includes(codeOf(error) ?? "")) return undefined;
+      if (LINK_UNSUPPORTED_CODES.includes(codeOf(error) ?? "")) return undefined;
       throw error;
     }
   }
@@ -187,12 +187,12 @@ export function isMovedLink(file: string): boolean {
 /** Replaces a hard-linked backup with a real copy, so that a write through another link does not change it. */
 export function detachLink(workspace: Workspace, file: string): void {
   const { store } = workspace;
-  const place = wholeFileOf(store, file);
+  const location = wholeFileOf(store, file);
   const copy = wholeFileOf(store, `${file}.copy`);
-  checkRoom(workspace, lstatSync(place).size);
+  checkRoom(workspace, lstatSync(location).size);
   readWholeFile(store, file, (source) => copyDurably(source, copy));
-  renameSync(copy, place);
-  syncDirectory(dirname(place.toString()));
+  renameSync(copy, location);
+  syncDirectory(dirname(location.toString()));
 }
 
 /** Throws an error with advice if that many bytes exceed the undo budget or the free disk space. */

@@ -46,10 +46,10 @@ export class Store {
   readonly directory: string;
   readonly database: Database;
   /** This is called between chunks, so that urgent work need not wait until a large file has been stored. */
-  onPause: () => void = () => {};
+  onYield: () => void = () => {};
   readonly #home: string;
   /** The encryption key. */
-  readonly #key: Buffer;
+  readonly #encryptionKey: Buffer;
   readonly #statements = new Map<string, Statement>();
   /** For each recording, the bytes that it added after deduplication. */
   readonly #added = new Map<number, number>();
@@ -67,7 +67,7 @@ export class Store {
     this.database.pragma("cache_size = -4096");
     this.database.pragma("wal_autocheckpoint = 1000");
     this.database.pragma(`journal_size_limit = ${BATCH_BYTES}`);
-    this.#key = this.exclusively(() => sealingKey(this.directory));
+    this.#encryptionKey = this.exclusively(() => sealingKey(this.directory));
   }
 
   sql(text: string): Statement {
@@ -163,7 +163,7 @@ export class Store {
     const top = this.#row(Buffer.from(hash, "hex"));
     for (const part of top?.is_list ? splitHashes(top.data) : [undefined]) {
       const row = part ? this.#row(part) : top;
-      const bytes = row && unsealWith(this.#key, row.data);
+      const bytes = row && unsealWith(this.#encryptionKey, row.data);
       if (!bytes) throw new Error(`The content ${hash} is missing from ${this.directory}, or is damaged.`);
       yield bytes;
     }
@@ -220,7 +220,7 @@ export class Store {
         const hash = createHash("sha256").update(data).digest();
         hashes.push(hash);
         this.#add({ recording, hash, isList: false, data });
-        this.onPause();
+        this.onYield();
       }
     }
     const hash = whole?.digest() ?? hashes[0] ?? createHash("sha256").digest();
@@ -240,7 +240,7 @@ export class Store {
     if (key === undefined) {
       if (!isList && data.length === 0) throw new Error(`The content ${hash.toString("hex")} has just aged out.`);
       const insert = this.sql("INSERT INTO blobs (hash, is_list, data) VALUES (?, ?, ?)");
-      key = insert.run(hash, Number(isList), isList ? data : sealWith(this.#key, data)).lastInsertRowid;
+      key = insert.run(hash, Number(isList), isList ? data : sealWith(this.#encryptionKey, data)).lastInsertRowid;
       this.#added.set(recording, this.addedBy(recording) + data.length);
     }
     this.sql("INSERT OR IGNORE INTO uses VALUES (?, ?)").run(recording, key);

@@ -38,7 +38,7 @@ export interface ApplyOutcome {
   failures: string[];
 }
 
-export interface ApplyTarget {
+export interface ApplyContext {
   tree: FileTree;
   store: Store;
   /** A throwaway copy has no recorder. */
@@ -49,17 +49,17 @@ export interface ApplyTarget {
 const TEMPORARY = ".qi-restoring";
 
 /** Continues after a step fails. Throws before changing anything if a git lock is held by another process. */
-export function applySteps(destination: ApplyTarget, steps: readonly UndoStep[]): ApplyOutcome {
-  const locks = new GitLocks(destination.tree, steps);
+export function applySteps(context: ApplyContext, steps: readonly UndoStep[]): ApplyOutcome {
+  const locks = new GitLocks(context.tree, steps);
   try {
-    return new StepApplier(destination, locks).apply(steps);
+    return new StepApplier(context, locks).apply(steps);
   } finally {
     locks.releaseAll();
   }
 }
 
 class StepApplier {
-  readonly #destination: ApplyTarget;
+  readonly #context: ApplyContext;
   readonly #tree: FileTree;
   readonly #locks: GitLocks;
   readonly #result: ApplyOutcome = { changedMeanwhile: [], failures: [] };
@@ -67,9 +67,9 @@ class StepApplier {
   /** The hard-linked files that have been restored in place, by inode, with the state that each was restored to. */
   readonly #rewrittenInodes = new Map<number, Entry>();
 
-  constructor(destination: ApplyTarget, locks: GitLocks) {
-    this.#destination = destination;
-    this.#tree = destination.tree;
+  constructor(context: ApplyContext, locks: GitLocks) {
+    this.#context = context;
+    this.#tree = context.tree;
     this.#locks = locks;
   }
 
@@ -80,7 +80,7 @@ class StepApplier {
     let done = 0;
     const advance = (): void => {
       done += 1;
-      this.#destination.progress?.(done, removals.length + additions.length);
+      this.#context.progress?.(done, removals.length + additions.length);
     };
     for (const step of removals) this.#attempt(step, () => this.#remove(step), advance);
     for (const step of additions) this.#attempt(step, () => this.#put(step), advance);
@@ -88,7 +88,7 @@ class StepApplier {
     for (const step of additions.filter(({ target }) => kindOf(target) === "directory").reverse()) {
       this.#attempt(step, () => this.#setMetadata(this.#tree.locate(step.path), step));
     }
-    if (this.#destination.recorder) this.#sync(additions.filter(({ keepsTime }) => !keepsTime));
+    if (this.#context.recorder) this.#sync(additions.filter(({ restoresMtime }) => !restoresMtime));
     return this.#result;
   }
 
@@ -125,7 +125,7 @@ class StepApplier {
   #remove(step: UndoStep): void {
     const { path, now, target } = step;
     if (this.#locks.hasRemoved(path) || !this.#isStillAsPlanned(step, now)) return;
-    this.#destination.recorder?.before("remove", path);
+    this.#context.recorder?.before("remove", path);
     try {
       const erase = kindOf(now) === "directory" ? rmdirSync : unlinkSync;
       erase(this.#tree.locate(path));
@@ -139,20 +139,20 @@ class StepApplier {
   #put(step: UndoStep): void {
     const { path, now, keepsContent } = step;
     const target = step.target as Entry;
-    const { recorder } = this.#destination;
-    const place = this.#tree.locate(path);
+    const { recorder } = this.#context;
+    const location = this.#tree.locate(path);
     if (!this.#isStillAsPlanned(step, needsRemovalFirst(step) ? undefined : now)) return;
     this.#makeParents(path);
-    const hasOtherNames = kindOf(now) === "file" && this.#tree.lstat(path)?.nlink !== 1n;
+    const isHardLinked = kindOf(now) === "file" && this.#tree.lstat(path)?.nlink !== 1n;
     if (kindOf(target) === "directory") {
       recorder?.before(kindOf(now) === "directory" ? "metadata" : "create", path);
-      if (kindOf(now) !== "directory") this.#makeDirectory(place, target);
+      if (kindOf(now) !== "directory") this.#makeDirectory(location, target);
     } else if (keepsContent) {
       recorder?.before("metadata", path);
-      this.#setMetadata(place, step);
-      if (now && hasOtherNames) this.#rewrittenInodes.set(now.inode, target);
-    } else if (hasOtherNames && recorder && this.#mayRewrite(now, target)) {
-      this.#rewrite(step, target);
+      this.#setMetadata(location, step);
+      if (now && isHardLinked) this.#rewrittenInodes.set(now.inode, target);
+    } else if (isHardLinked && recorder && this.#canRewriteInPlace(now, target)) {
+      this.#rewriteInPlace(step, target);
     } else {
       this.#replace(step, target);
     }
@@ -163,10 +163,10 @@ class StepApplier {
    * Sets the mode right away. If the undo crashed and were run again, it would treat a different mode as the user's
    * change.
    */
-  #makeDirectory(place: Buffer, target: Entry): void {
+  #makeDirectory(location: Buffer, target: Entry): void {
     const mode = permissionsOf(target) | 0o700;
-    mkdirSync(place, mode);
-    chmodSync(place, mode);
+    mkdirSync(location, mode);
+    chmodSync(location, mode);
   }
 
   #makeParents(path: string): void {
@@ -174,13 +174,13 @@ class StepApplier {
     for (const directory of ancestorsOf(path)) {
       this.#tree.refresh();
       if (this.#tree.isDirectory(directory)) continue;
-      this.#destination.recorder?.before("create", directory);
+      this.#context.recorder?.before("create", directory);
       mkdirSync(this.#tree.locate(directory));
     }
   }
 
   #replace(step: UndoStep, target: Entry): void {
-    const { recorder } = this.#destination;
+    const { recorder } = this.#context;
     this.#withDraft(step, target, (draft) => {
       this.#setMetadata(draft, step);
       recorder?.before(step.now && !needsRemovalFirst(step) ? "remove" : "create", step.path);
@@ -190,19 +190,19 @@ class StepApplier {
   }
 
   /** True if the file is still the inode that was backed up, and no other link to it was restored to other content. */
-  #mayRewrite(now: Entry | undefined, target: Entry): boolean {
+  #canRewriteInPlace(now: Entry | undefined, target: Entry): boolean {
     const given = this.#rewrittenInodes.get(target.inode) ?? target;
     return kindOf(target) === "file" && target.inode === now?.inode && given.hash === target.hash;
   }
 
   /** Restores a hard-linked file in place, because its other links may be outside the workspace. */
-  #rewrite(step: UndoStep, target: Entry): void {
-    const place = this.#tree.locate(step.path);
-    this.#destination.recorder?.before("write", step.path);
+  #rewriteInPlace(step: UndoStep, target: Entry): void {
+    const location = this.#tree.locate(step.path);
+    this.#context.recorder?.before("write", step.path);
     this.#withDraft(step, target, (draft) => {
-      this.#tree.withAccess(step.path, () => copyFileSync(draft, place));
+      this.#tree.withAccess(step.path, () => copyFileSync(draft, location));
     });
-    this.#setMetadata(place, step);
+    this.#setMetadata(location, step);
     this.#rewrittenInodes.set(target.inode, target);
   }
 
@@ -221,7 +221,7 @@ class StepApplier {
 
   /** Returns false for a socket or a device, which is useless without the program that created it. */
   #makeDraft(target: Entry, draft: Buffer): boolean {
-    const { store, recorder } = this.#destination;
+    const { store, recorder } = this.#context;
     // `Entry.target` is a symlink's destination.
     if (target.target !== undefined) symlinkSync(Buffer.from(target.target, "latin1"), draft);
     else if (target.file && isMovedLink(target.file) && recorder) linkSync(wholeFileOf(store, target.file), draft);
@@ -231,21 +231,21 @@ class StepApplier {
     return true;
   }
 
-  #setMetadata(place: Buffer, { target, keepsTime }: UndoStep): void {
+  #setMetadata(location: Buffer, { target, restoresMtime }: UndoStep): void {
     if (!target) return;
     try {
       if (target.uid !== process.getuid?.() || target.gid !== process.getgid?.()) {
-        lchownSync(place, target.uid, target.gid);
+        lchownSync(location, target.uid, target.gid);
       }
     } catch (error) {
       // Only root may change a file's owner.
       logIfBug(error);
     }
     if (kindOf(target) === "link") return;
-    chmodSync(place, permissionsOf(target));
+    chmodSync(location, permissionsOf(target));
     // Adding half a microsecond stops floating-point error from rounding the mtime down.
-    if (keepsTime && kindOf(target) === "file" && target.mtime) {
-      utimesSync(place, new Date(), (target.mtime + 0.5) / 1e6);
+    if (restoresMtime && kindOf(target) === "file" && target.mtime) {
+      utimesSync(location, new Date(), (target.mtime + 0.5) / 1e6);
     }
   }
 
@@ -260,8 +260,8 @@ class StepApplier {
 }
 
 /** Creates a FIFO. The path is passed on stdin, because Node can only pass UTF-8 arguments. */
-function makePipe(place: Buffer): void {
-  execFileSync("xargs", ["-0", "mkfifo"], { input: place });
+function makePipe(location: Buffer): void {
+  execFileSync("xargs", ["-0", "mkfifo"], { input: location });
 }
 
 /** True if the existing entry must be deleted first. That is not needed when a rename can replace it. */

@@ -30,15 +30,19 @@ export function describeChanges(set: ChangeSet): Comparison {
  * instead.
  */
 export function describePlan(set: ChangeSet, plan: UndoPlan, applied?: ApplyOutcome & { force: boolean }): Comparison {
-  const stays = [...(applied?.force ? [] : plan.conflicts), ...plan.refused, ...(applied?.changedMeanwhile ?? [])];
-  const conflicts = new Set(stays);
+  const skippedPaths = [
+    ...(applied?.force ? [] : plan.conflicts),
+    ...plan.refused,
+    ...(applied?.changedMeanwhile ?? []),
+  ];
+  const conflicts = new Set(skippedPaths);
   const undone = plan.steps.map(
     ({ path, now, target, keepsContent }): Change => ({ path, before: target, after: now, metadata: keepsContent }),
   );
   const others = undone.filter(({ path }) => !conflicts.has(path));
-  const disputed = set.netChanges().filter(({ path }) => conflicts.has(path));
+  const conflicting = set.netChanges().filter(({ path }) => conflicts.has(path));
   const source = sourceChanges(set, others);
-  const listed = [...source, ...disputed].sort((a, b) => (a.path < b.path ? -1 : 1));
+  const listed = [...source, ...conflicting].sort((a, b) => (a.path < b.path ? -1 : 1));
   const isUncertain = ({ path }: Change): boolean =>
     set.histories.get(path)?.some(({ uncertain }) => uncertain) ?? false;
   return Comparison.create({

@@ -59,13 +59,13 @@ export class HeadConflicts {
   }
 
   /** Returns the obstacle if the user has switched branch since the change was made. */
-  switchSince(change: Change): Obstacle | undefined {
+  branchSwitchSince(change: Change): Obstacle | undefined {
     const obstacle = this.#conflictOf(change)?.obstacle;
     return obstacle?.kind === "switched" ? obstacle : undefined;
   }
 
   /** Whether the user has switched branch or committed anything since the change was made. */
-  isContested(change: Change): boolean {
+  hasHeadConflict(change: Change): boolean {
     return this.#conflictOf(change) !== undefined;
   }
 

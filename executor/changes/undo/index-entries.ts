@@ -17,7 +17,7 @@ type Entries = Map<string, string>;
 const SUBMODULE_MODE = "160000";
 
 /** Whether a change to the index file changed any of its entries. */
-export async function changesEntries(workspace: Workspace, change: Change): Promise<boolean> {
+export async function changesIndexEntries(workspace: Workspace, change: Change): Promise<boolean> {
   const before = await listEntries(workspace, change.path, bytesOf(workspace, change.before));
   const after = await listEntries(workspace, change.path, bytesOf(workspace, change.after));
   return !before || !after || differingPaths(before, after).length > 0;
@@ -32,7 +32,7 @@ export async function reverseEntries(
   workspace: Workspace,
   path: string,
   spans: readonly Change[],
-  stays: (span: Change, name: string) => boolean,
+  isBlocked: (span: Change, name: string) => boolean,
 ): Promise<Buffer | "same" | undefined> {
   const bytes = currentBytes(workspace, path);
   const now = await listEntries(workspace, path, bytes);
@@ -43,8 +43,8 @@ export async function reverseEntries(
     const after = await listEntries(workspace, path, bytesOf(workspace, span.after));
     if (!before || !after) return undefined;
     for (const name of differingPaths(before, after)) {
-      const isAsLeft = (wanted.get(name) ?? "") === (after.get(name) ?? "");
-      if (isAsLeft && !stays(span, name)) wanted.set(name, before.get(name) ?? "");
+      const isUnchangedSinceRun = (wanted.get(name) ?? "") === (after.get(name) ?? "");
+      if (isUnchangedSinceRun && !isBlocked(span, name)) wanted.set(name, before.get(name) ?? "");
     }
   }
   // A line with the mode 0 removes all stages of its path.
@@ -63,7 +63,7 @@ export async function reverseEntries(
 }
 
 /** True if the current index has different entries from the backed-up index file `entry`. */
-export async function differsNow(workspace: Workspace, path: string, entry: Entry | undefined): Promise<boolean> {
+export async function indexDiffersFrom(workspace: Workspace, path: string, entry: Entry | undefined): Promise<boolean> {
   const earlier = await listEntries(workspace, path, bytesOf(workspace, entry));
   const now = await listEntries(workspace, path, currentBytes(workspace, path));
   return !earlier || !now || differingPaths(earlier, now).length > 0;

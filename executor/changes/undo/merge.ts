@@ -47,27 +47,28 @@ export function reverseSpans(
   const state: ReverseOutcome = { target: now, keepsContent: true, hasConflict: false };
   const changed = spans.filter((span) => !isUnchanged(span));
   // An earlier undo, or the user, may already have restored the content from before the first span.
-  const isAlreadyBack = changed.length > 1 && isAlike(now, changed[0]?.before) && !isAlike(now, changed.at(-1)?.after);
-  for (const span of isAlreadyBack ? changed.slice(0, 1) : changed.toReversed()) {
+  const isAlreadyRestored =
+    changed.length > 1 && isAlike(now, changed[0]?.before) && !isAlike(now, changed.at(-1)?.after);
+  for (const span of isAlreadyRestored ? changed.slice(0, 1) : changed.toReversed()) {
     const { before, after } = span;
     const current = state.target;
     // An interrupted undo may have removed a directory but not yet restored the file, or vice versa.
-    const isAsLeft = isAlike(current, after) || (!current && swapsFileAndDirectory(span));
-    const hasOriginalContent = !isAsLeft && isAlike(current, before);
-    if (hasOriginalContent || needsOnlyMetadata(span, isAsLeft)) {
-      state.target = current && withMetadataBack(current, current, span, isAsLeft);
+    const isUnchangedSinceRun = isAlike(current, after) || (!current && swapsFileAndDirectory(span));
+    const hasOriginalContent = !isUnchangedSinceRun && isAlike(current, before);
+    if (hasOriginalContent || needsOnlyMetadata(span, isUnchangedSinceRun)) {
+      state.target = current && withRestoredMetadata(current, current, span, isUnchangedSinceRun);
       continue;
     }
     // A `disputed` span is known to include someone else's edits, which undoing it would discard.
     if (span.disputed || isBlocked?.(span)) return { ...state, hasConflict: true };
     let content = before;
-    if (!isAsLeft) {
+    if (!isUnchangedSinceRun) {
       if (!merges) return { ...state, hasConflict: true };
       const mergeInto = state.keepsContent ? now && withReadableContent(workspace, span.path, now) : current;
       content = mergeLines(workspace, span, mergeInto);
       if (!content) return { ...state, hasConflict: true };
     }
-    state.target = content && current ? withMetadataBack(content, current, span, false) : content;
+    state.target = content && current ? withRestoredMetadata(content, current, span, false) : content;
     state.keepsContent = false;
   }
   return state;
@@ -77,10 +78,10 @@ export function reverseSpans(
  * True if undoing the span changes only metadata. The exception is a file that was replaced by one with the same
  * content but a different inode. That one may be hard-linked, so it is replaced unless someone has edited it since.
  */
-function needsOnlyMetadata({ before, after, metadata }: Change, isAsLeft: boolean): boolean {
+function needsOnlyMetadata({ before, after, metadata }: Change, isUnchangedSinceRun: boolean): boolean {
   const isDirectory = kindOf(before) === "directory" && kindOf(after) === "directory";
   const isEqual = before?.hash !== undefined && before.hash === after?.hash;
-  return Boolean(metadata) || isDirectory || (isEqual && (before.inode === after?.inode || !isAsLeft));
+  return Boolean(metadata) || isDirectory || (isEqual && (before.inode === after?.inode || !isUnchangedSinceRun));
 }
 
 function swapsFileAndDirectory({ before, after }: Change): boolean {
@@ -88,10 +89,15 @@ function swapsFileAndDirectory({ before, after }: Change): boolean {
 }
 
 /** Returns `content` with the mode from before the change, unless someone has changed the mode since. */
-function withMetadataBack(content: Entry, current: Entry, { before, after }: Change, takesTime: boolean): Entry {
+function withRestoredMetadata(
+  content: Entry,
+  current: Entry,
+  { before, after }: Change,
+  restoresMtime: boolean,
+): Entry {
   if (!before || !after || [before, after, current].some((entry) => kindOf(entry) !== kindOf(content))) return content;
   const mode = current.mode === after.mode ? before.mode : current.mode;
-  return { ...content, mode, mtime: takesTime ? before.mtime : content.mtime };
+  return { ...content, mode, mtime: restoresMtime ? before.mtime : content.mtime };
 }
 
 /**

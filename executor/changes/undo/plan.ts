@@ -97,9 +97,9 @@ async function examineHeadConflicts(set: ChangeSet, repositories: readonly Repos
       ({ common }) => repositoryAt(repositories, common) ?? { reversible: [], keepsRefs: false },
     );
   const headConflicts = await examine();
-  const free = repositories.filter(({ keepsRefs }) => !keepsRefs);
-  for (const repository of free) repository.examineHeadConflicts(headConflicts);
-  return free.some(({ keepsRefs }) => keepsRefs) ? examine() : headConflicts;
+  const restoringRefs = repositories.filter(({ keepsRefs }) => !keepsRefs);
+  for (const repository of restoringRefs) repository.examineHeadConflicts(headConflicts);
+  return restoringRefs.some(({ keepsRefs }) => keepsRefs) ? examine() : headConflicts;
 }
 
 function repositoryAt(repositories: readonly RepositoryUndo[], directory: string): RepositoryUndo | undefined {
@@ -116,11 +116,11 @@ function planFile(
   const joined = set.spansOf(path).filter((span) => !isUnchanged(span));
   if (joined.length === 0) return;
   const isSource = set.isSource(path);
-  const isOutput = !isSource && isGenerated(`${path}/`);
+  const isBuildOutput = !isSource && isGenerated(`${path}/`);
   const spans = isSource ? set.spansOf(path, true) : joined;
   const now = readCurrentEntry(workspace, path, spans);
   let { target, keepsContent, hasConflict } = reverseSpans(workspace, now, spans, {
-    merges: !isOutput,
+    merges: !isBuildOutput,
     isBlocked: options.isBlocked,
   });
   if (hasConflict && options.force) {
@@ -128,17 +128,17 @@ function planFile(
     keepsContent = false;
   }
   // Build output that has been rebuilt since belongs to the user, so it is left alone without reporting a conflict.
-  if (hasConflict && !isOutput) plan.conflicts.push(path);
+  if (hasConflict && !isBuildOutput) plan.conflicts.push(path);
   // Only git-ignored files get their old mtime back (see `UndoStep.restoresMtime`).
-  const needsEarlierTime = !isSource && kindOf(now) === "file" && target?.mtime !== now?.mtime;
-  const isAlreadyDone = keepsContent ? target?.mode === now?.mode && !needsEarlierTime : !target && !now;
+  const needsOldMtime = !isSource && kindOf(now) === "file" && target?.mtime !== now?.mtime;
+  const isAlreadyDone = keepsContent ? target?.mode === now?.mode && !needsOldMtime : !target && !now;
   if (isAlreadyDone) return;
   if (target && !keepsContent && !isAvailable(workspace.store, target)) {
     if (!hasConflict) plan.unrestorable.push(`${decodePath(path)} (its original could not be read)`);
     plan.refused.push(path);
     return;
   }
-  plan.steps.push({ path, now, target, keepsContent, keepsTime: !isSource && !target?.bytes });
+  plan.steps.push({ path, now, target, keepsContent, restoresMtime: !isSource && !target?.bytes });
 }
 
 /** Drops the steps that cannot succeed: removing a non-empty directory, or creating a path below a file. */

@@ -4,7 +4,7 @@ import { constants } from "node:fs";
 import { type Entry, kindOf } from "../../files/tree/entry.ts";
 import { type Change, isUnchanged } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { gitFileOf, headIn, parsePackedRefs, readText } from "../git-files.ts";
+import { gitFileOf, parsePackedRefs, parseRefFile, readText } from "../git-files.ts";
 import { readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 import type { UndoStep } from "./step.ts";
@@ -24,7 +24,7 @@ export interface RefHistory {
   /** The ref's loose file was among the changes. */
   isTouched: boolean;
   /** Someone else moved the ref between two of the changes, so the earlier one cannot be undone. */
-  wasInterrupted: boolean;
+  wasMovedByOthers: boolean;
 }
 
 export function refHistoriesOf(set: ChangeSet): RefHistory[] {
@@ -51,7 +51,7 @@ export function refHistoriesOf(set: ChangeSet): RefHistory[] {
           after: newValue,
           values: new Set([oldValue, newValue]),
           isTouched: false,
-          wasInterrupted: false,
+          wasMovedByOthers: false,
         });
       }
     }
@@ -70,7 +70,7 @@ function looseHistoryOf(
   path: string,
   packed: { before: string; after: string },
 ): Omit<RefHistory, "repository" | "directory" | "name"> | undefined {
-  const valueIn = (entry: Entry | undefined): string => headIn(textOf(set.workspace, entry));
+  const valueIn = (entry: Entry | undefined): string => parseRefFile(textOf(set.workspace, entry));
   const hasFile = ({ before, after }: Change): boolean => kindOf(before) === "file" || kindOf(after) === "file";
   const spans = set.spansOf(path).filter((span) => hasFile(span) && !span.metadata);
   const real = spans.filter((span) => !isUnchanged(span));
@@ -78,14 +78,14 @@ function looseHistoryOf(
   if (!last) return undefined;
   const before = valueIn(last.before) || packed.before;
   const after = valueIn(last.after) || packed.after;
-  const passed = (set.histories.get(path) ?? []).map((change) => valueIn(change.after));
+  const intermediateValues = (set.histories.get(path) ?? []).map((change) => valueIn(change.after));
   return {
     before,
     after,
-    values: new Set([before, after, ...passed]),
+    values: new Set([before, after, ...intermediateValues]),
     loose: kindOf(last.before) === "file" ? last.before : undefined,
     isTouched: true,
-    wasInterrupted: real.slice(0, -1).some((each) => each.after && valueIn(each.after) !== before),
+    wasMovedByOthers: real.slice(0, -1).some((each) => each.after && valueIn(each.after) !== before),
   };
 }
 
@@ -103,7 +103,7 @@ export class CurrentRefs {
   }
 
   getLoose(directory: string, name: string): string {
-    return headIn(readText(this.#workspace.tree, `${directory}/${name}`));
+    return parseRefFile(readText(this.#workspace.tree, `${directory}/${name}`));
   }
 
   #packedIn(directory: string): Map<string, string> {
@@ -126,20 +126,20 @@ export function stepsForRefs(
 ): UndoStep[] {
   const { tree } = workspace;
   const packedPath = `${directory}/packed-refs`;
-  const original = packedStep ? textOf(workspace, packedStep.target) : readText(tree, packedPath);
-  const packed = parsePackedRefs(original);
+  const packedText = packedStep ? textOf(workspace, packedStep.target) : readText(tree, packedPath);
+  const packed = parsePackedRefs(packedText);
   const toDelete = new Set(refs.flatMap(({ name, before }) => (before === "" && packed.has(name) ? name : [])));
   const steps = refs.flatMap(({ name, before, loose }): UndoStep | [] => {
     const path = `${directory}/${name}`;
     const now = tree.entryAt(path);
-    if (headIn(readText(tree, path)) === before && loose) return [];
+    if (parseRefFile(readText(tree, path)) === before && loose) return [];
     if (loose) return { path, now, target: loose };
     if (before !== "" && packed.get(name) !== before) return { path, now, target: entryWithText(`${before}\n`, now) };
     return kindOf(now) === "file" ? { path, now, target: undefined } : [];
   });
   if (toDelete.size === 0) return packedStep ? [...steps, packedStep] : steps;
   // A tag's entry has a second line, which starts with a caret.
-  const text = original.replace(/^[0-9a-f]+ (.+)\n(\^.*\n)?/gm, (entry, name) => (toDelete.has(name) ? "" : entry));
+  const text = packedText.replace(/^[0-9a-f]+ (.+)\n(\^.*\n)?/gm, (entry, name) => (toDelete.has(name) ? "" : entry));
   const now = tree.entryAt(packedPath);
   return [...steps, { path: packedPath, now, target: entryWithText(text, now) }];
 }

@@ -7,11 +7,11 @@ import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { kindOf } from "../../files/tree/entry.ts";
 import { type Change, isUnchanged } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { type GitFile, gitFileOf, submoduleTopOf, topOf } from "../git-files.ts";
+import { type GitFile, gitFileOf, submoduleWorkTreeOf, workTreeOf } from "../git-files.ts";
 import { isProjectRepository } from "../report/summary.ts";
 import { haveSameContent } from "../store/contents.ts";
 import type { HeadConflicts } from "./head-conflicts.ts";
-import { differsNow, reverseEntries, stagesMissingObjects } from "./index-entries.ts";
+import { indexDiffersFrom, reverseEntries, stagesMissingObjects } from "./index-entries.ts";
 import { readCurrentEntry, reverseSpans } from "./merge.ts";
 import { CurrentRefs, entryWithText, type RefHistory, stepsForRefs } from "./refs.ts";
 import type { UndoStep } from "./step.ts";
@@ -42,7 +42,7 @@ export class RepositoryUndo {
       if (role === "reftable" && this.#stepFor(path) === "conflict") this.#keepRefsBecauseOf(path);
     }
     for (const { path, name, directory } of this.#files) {
-      if (name === "objects" && this.#wasMade(path)) this.#examineNew(directory, refs);
+      if (name === "objects" && this.#wasCreated(path)) this.#examineNewRepository(directory, refs);
     }
   }
 
@@ -56,12 +56,12 @@ export class RepositoryUndo {
    */
   get keptWorkTrees(): string[] {
     if (!this.keepsRefs) return [];
-    if (!this.belongsToProject) return [topOf(this.repository)];
+    if (!this.belongsToProject) return [workTreeOf(this.repository)];
     const moved = this.#files.filter(({ role }) => role === "ref" || role === "head");
     const submodules = new Set(
       moved.flatMap(({ directory }) => (isProjectRepository(this.#set, directory) ? [] : directory)),
     );
-    return [...submodules].flatMap((directory) => submoduleTopOf(this.#set.workspace.tree, directory) ?? []);
+    return [...submodules].flatMap((directory) => submoduleWorkTreeOf(this.#set.workspace.tree, directory) ?? []);
   }
 
   /** The refs that `plan` moves. */
@@ -75,9 +75,9 @@ export class RepositoryUndo {
   async examineWithGit(): Promise<void> {
     await this.#examineCommits();
     for (const { path, directory } of this.#files.filter(({ role }) => role === "index")) {
-      const isChanged = !this.keepsRefs && this.#wasMade(`${directory}/HEAD`) && this.#stepFor(path) === "conflict";
+      const isChanged = !this.keepsRefs && this.#wasCreated(`${directory}/HEAD`) && this.#stepFor(path) === "conflict";
       // The undo would delete the repository, and with it whatever the user has staged there.
-      if (isChanged && (await differsNow(this.#set.workspace, path, this.#set.spansOf(path).at(-1)?.after))) {
+      if (isChanged && (await indexDiffersFrom(this.#set.workspace, path, this.#set.spansOf(path).at(-1)?.after))) {
         this.#keepRefsBecauseOf(path);
       }
     }
@@ -108,7 +108,7 @@ export class RepositoryUndo {
     const lastChanges = this.refsToMove.flatMap(
       ({ directory, name }) => this.#set.histories.get(`${directory}/${name}`)?.at(-1) ?? [],
     );
-    const obstacle = lastChanges.map((change) => headConflicts.switchSince(change)).find(Boolean);
+    const obstacle = lastChanges.map((change) => headConflicts.branchSwitchSince(change)).find(Boolean);
     if (!obstacle) return;
     this.obstacles.push(obstacle);
     this.keepsRefs = true;
@@ -161,7 +161,7 @@ export class RepositoryUndo {
     headConflicts: HeadConflicts,
   ): Promise<UndoStep | undefined> {
     const { workspace } = this.#set;
-    if (this.#wasMade(`${directory}/HEAD`) && this.#wasMade(path)) {
+    if (this.#wasCreated(`${directory}/HEAD`) && this.#wasCreated(path)) {
       const now = workspace.tree.entryAt(path);
       return now && { path, now, target: undefined };
     }
@@ -176,11 +176,11 @@ export class RepositoryUndo {
     const { workspace } = this.#set;
     const spans = this.#set.spansOf(path, true).filter((span) => !isUnchanged(span));
     const whole = this.#stepFor(path);
-    const isDisputed = spans.some((span) => headConflicts.isContested(span));
-    if (whole !== "conflict" && !isDisputed) return whole;
+    const hasHeadConflict = spans.some((span) => headConflicts.hasHeadConflict(span));
+    if (whole !== "conflict" && !hasHeadConflict) return whole;
     const now = workspace.tree.entryAt(path);
-    const stays = (span: Change, name: string): boolean => headConflicts.blocks(span, name);
-    const bytes = await reverseEntries(workspace, path, isDisputed ? spans : this.#set.spansOf(path), stays);
+    const isBlocked = (span: Change, name: string): boolean => headConflicts.blocks(span, name);
+    const bytes = await reverseEntries(workspace, path, hasHeadConflict ? spans : this.#set.spansOf(path), isBlocked);
     if (!bytes) this.obstacles.push(Obstacle.create({ kind: "changed", name: decodePath(path) }));
     return bytes && bytes !== "same" ? { path, now, target: entryWithText(bytes.toString("latin1"), now) } : undefined;
   }
@@ -193,10 +193,10 @@ export class RepositoryUndo {
       if (role !== "object") return [];
       const now = this.#set.workspace.tree.entryAt(path);
       const original = this.#set.spansOf(path)[0]?.before;
-      if (original && !now) return { path, now, target: original, keepsTime: true };
+      if (original && !now) return { path, now, target: original, restoresMtime: true };
       if (original) return this.#repairObject(path) ?? [];
       const isDeleted =
-        mayDelete && this.#wasMade(`${directory}/${name.split("/")[0]}`) && this.#wasMade(`${directory}/objects`);
+        mayDelete && this.#wasCreated(`${directory}/${name.split("/")[0]}`) && this.#wasCreated(`${directory}/objects`);
       return now && isDeleted ? { path, now, target: undefined } : [];
     });
   }
@@ -230,15 +230,15 @@ export class RepositoryUndo {
     const { target, keepsContent, hasConflict } = reverseSpans(workspace, now, spans, { merges: false });
     if (hasConflict) return "conflict";
     if (keepsContent && target?.mode === now?.mode) return undefined;
-    return { path, now, target, keepsContent, keepsTime: true };
+    return { path, now, target, keepsContent, restoresMtime: true };
   }
 
   /** The stash's reflog is the list of stashes, so the ref and its reflog are restored together or not at all. */
-  #isStashListDisputed(directory: string): boolean {
+  #hasStashListConflict(directory: string): boolean {
     return this.#stepFor(`${directory}/logs/${STASH}`) === "conflict";
   }
 
-  #wasMade(path: string): boolean {
+  #wasCreated(path: string): boolean {
     const [first] = this.#set.histories.get(path) ?? [];
     return first !== undefined && !first.before;
   }
@@ -250,10 +250,10 @@ export class RepositoryUndo {
     if (!ref.isTouched && this.#current.getLoose(directory, name)) return;
     const now = this.#current.get(directory, name);
     if (now === after || now === before) {
-      if (name === STASH && this.#isStashListDisputed(directory)) return;
+      if (name === STASH && this.#hasStashListConflict(directory)) return;
       this.reversible.push(ref);
       // The obstacle reports the value that someone else set in between, which is as far back as the ref goes.
-      if (ref.wasInterrupted) this.#addObstacle("moved", { ...ref, after: before, before: "" });
+      if (ref.wasMovedByOthers) this.#addObstacle("moved", { ...ref, after: before, before: "" });
       return;
     }
     if (before === after) return;
@@ -264,7 +264,7 @@ export class RepositoryUndo {
   }
 
   /** A repository that the changes created is deleted only if nobody else has added refs or staged files in it. */
-  #examineNew(directory: string, refs: readonly RefHistory[]): void {
+  #examineNewRepository(directory: string, refs: readonly RefHistory[]): void {
     const { tree } = this.#set.workspace;
     const isForeign = (path: string): boolean => !this.#set.histories.has(path);
     const loose = [...tree.walk(`${directory}/refs`)].find(([path, stats]) => stats.isFile() && isForeign(path));

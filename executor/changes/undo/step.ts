@@ -13,5 +13,5 @@ export interface UndoStep {
    * The file gets its old mtime back. Source files get the current time instead. Otherwise a build that has run since
    * would wrongly treat its output as up to date.
    */
-  keepsTime?: boolean;
+  restoresMtime?: boolean;
 }

@@ -12,9 +12,9 @@ import { ChangeSet } from "../change-set.ts";
 import { classifyPaths } from "../report/classify.ts";
 import { readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
-import { compareWithBase, madeAtOf } from "./base-listing.ts";
+import { compareWithBase, creationTimeOf } from "./base-listing.ts";
 import { invertChange } from "./child-changes.ts";
-import { entryIn, readUpper, unshare } from "./copy-shared-dependencies.ts";
+import { entryWithContentAt, readUpperChanges, unshare } from "./copy-shared-dependencies.ts";
 
 /** Returns the inverse of the worktree's changes, so that undoing them applies those changes to the origin. */
 export async function changesToApply(worktree: Workspace, origin: Workspace): Promise<ChangeSet> {
@@ -26,20 +26,22 @@ export async function changesToApply(worktree: Workspace, origin: Workspace): Pr
   for (const shared of listSharedIn(worktree.scope)) {
     const top = encodePath(shared.path);
     changes = changes.concat(
-      (await readUpper(shared)).map((change) => ({ ...change, path: childOf(top, change.path) })),
+      (await readUpperChanges(shared)).map((change) => ({ ...change, path: childOf(top, change.path) })),
     );
   }
   const set = new ChangeSet(origin, changes.map(invertChange));
   await classifyPaths(set, worktree);
-  const madeAt = Math.floor(madeAtOf(worktree) * 1000);
+  const createdAtMicroseconds = Math.floor(creationTimeOf(worktree) * 1000);
   for (const change of changes) {
-    if (set.sensitive.has(change.path) && isAboutPlaceholder(origin, change)) {
+    if (set.sensitive.has(change.path) && involvesPlaceholder(origin, change)) {
       set.histories.delete(change.path);
       set.unrestorable.push(`${decodePath(change.path)} (the worktree had only a placeholder for it)`);
       continue;
     }
-    const isOutput = !set.isSource(change.path) && isGenerated(change.path) && kindOf(change.after) === "file";
-    if (isOutput) set.histories.set(change.path, [invertChange(asOutput(origin, change, madeAt))]);
+    const isBuildOutput = !set.isSource(change.path) && isGenerated(change.path) && kindOf(change.after) === "file";
+    if (isBuildOutput) {
+      set.histories.set(change.path, [invertChange(overwriteBuildOutput(origin, change, createdAtMicroseconds))]);
+    }
   }
   return set;
 }
@@ -48,7 +50,7 @@ export async function changesToApply(worktree: Workspace, origin: Workspace): Pr
  * True if the change involves a placeholder, which a worktree has instead of a sensitive file. It must not overwrite
  * the real file, and deleting it must not delete the real file.
  */
-function isAboutPlaceholder({ store, tree }: Workspace, { path, before, after }: Change): boolean {
+function involvesPlaceholder({ store, tree }: Workspace, { path, before, after }: Change): boolean {
   if (!after) {
     const real = tree.entryAt(path);
     return kindOf(before) === "file" && real !== undefined && !hasSameContent(before, real);
@@ -68,20 +70,24 @@ function newGitDirectories(worktree: Workspace, origin: Workspace): Change[] {
     .map((real) => worktree.pathOf(real));
   const inOrigin = (path: string): string => origin.git.common + path.slice(git.common.length);
   // A directory that the user has removed since is also absent from the origin, but is older than the worktree.
-  const isNew = (path: string): boolean => (tree.entryAt(path)?.mtime ?? 0) >= madeAtOf(worktree) * 1000;
+  const isNew = (path: string): boolean => (tree.entryAt(path)?.mtime ?? 0) >= creationTimeOf(worktree) * 1000;
   const added = directories.filter(
     (path) => isNew(path) && origin.tree.isDirectory(origin.git.common) && !origin.tree.stat(inOrigin(path)),
   );
   const paths = new Set(added.flatMap((top) => [top, ...[...tree.walk(top)].map(([path]) => path)]));
-  return [...paths].map((path) => ({ path: inOrigin(path), after: entryIn(tree, path) }));
+  return [...paths].map((path) => ({ path: inOrigin(path), after: entryWithContentAt(tree, path) }));
 }
 
 /**
  * Adjusts a change so that the worktree's build output overwrites the user's without a conflict. An undo restores
  * theirs. The mtime is set to the worktree's creation time, so that a build tool sees the user's later edits as newer.
  */
-function asOutput({ tree }: Workspace, { path, before, after }: Change, madeAt: number): Change {
+function overwriteBuildOutput(
+  { tree }: Workspace,
+  { path, before, after }: Change,
+  createdAtMicroseconds: number,
+): Change {
   const now = tree.entryAt(path);
-  const dated = after && !dependencyDirectoryOf(path) ? { ...after, mtime: madeAt || 1 } : after;
+  const dated = after && !dependencyDirectoryOf(path) ? { ...after, mtime: createdAtMicroseconds || 1 } : after;
   return { path, before: kindOf(now) === "file" ? now : before, after: dated };
 }

@@ -30,7 +30,7 @@ export interface BaseLine {
 }
 
 /** Returns when the worktree was made, in milliseconds. */
-export function madeAtOf({ scope }: Workspace): number {
+export function creationTimeOf({ scope }: Workspace): number {
   return tryLstat(dirname(scope.workspace))?.birthtimeMs ?? 0;
 }
 
@@ -75,7 +75,7 @@ export async function compareWithBase(worktree: Workspace, source: Workspace): P
   return changes.flatMap(({ path, before, after }) => {
     const change = {
       path,
-      before: before && withFirstContent(path, before, recorded, source),
+      before: before && withInitialContent(path, before, recorded, source),
       after:
         after && kindOf(after) === "file" ? { ...after, file: worktree.tree.locate(path).toString("latin1") } : after,
     };
@@ -85,9 +85,9 @@ export async function compareWithBase(worktree: Workspace, source: Workspace): P
     // A shared dependency directory enters the base listing only when it is unshared, and the user may have changed it
     // by then. So a file there is also unchanged if it matches the state that the Runs first saw.
     const [first] = dependencyDirectoryOf(`${path}/`) ? recorded.spansOf(path) : [];
-    const isAsFound =
+    const matchesFirstRecorded =
       first && first.before?.mode === after?.mode && haveSameContent(worktree.store, first.before, change.after);
-    return isAsFound ? [] : change;
+    return matchesFirstRecorded ? [] : change;
   });
 }
 
@@ -125,7 +125,7 @@ function loadRecorded(worktree: Workspace): ChangeSet {
 }
 
 /** Attaches content to a base entry: from a recording's backup, or else from the source file if that is unchanged. */
-function withFirstContent(path: string, entry: Entry, recorded: ChangeSet, source: Workspace): Entry {
+function withInitialContent(path: string, entry: Entry, recorded: ChangeSet, source: Workspace): Entry {
   if (isContentKept(entry)) return entry;
   const originals = recorded.spansOf(path).flatMap(({ before }) => before ?? []);
   const kept = originals.find((each) => isContentKept(each) && hasSameContent(each, entry));

@@ -14,7 +14,7 @@ import { gitFileOf } from "../git-files.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import { classifyPaths } from "../report/classify.ts";
 import { buildPatch } from "../report/patch.ts";
-import { describeChange, isAboutDirectory, sourceChanges } from "../report/summary.ts";
+import { describeChange, isDirectoryChange, sourceChanges } from "../report/summary.ts";
 import { readContent } from "../store/contents.ts";
 import { Recording } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
@@ -66,7 +66,7 @@ export async function exportChildChanges(
   recording.close();
   const changes = sourceChanges(set, kept);
   const results = changes.map(({ path, after }) => [path, after?.mode, after?.hash ?? after?.target ?? after?.file]);
-  const files = kept.filter((change) => !isAboutDirectory(change));
+  const files = kept.filter((change) => !isDirectoryChange(change));
   return {
     manifest: files.length + changes.length > 0 ? recording.id : "",
     fingerprint: sha256(JSON.stringify(results)),

@@ -31,40 +31,40 @@ export async function collectDelivery(
   const scope = required(request.scope, "scope");
   const child = required(scope.session, "session");
   const parent = required(request.parent, "parent");
-  const ours = new Artifacts(sessionDirectory(home, parent), scope.secrets);
-  let delivery = findDelivery(ours, child.id);
+  const parentArtifacts = new Artifacts(sessionDirectory(home, parent), scope.secrets);
+  let delivery = findDelivery(parentArtifacts, child.id);
   if (!delivery) {
-    let made = NO_CHANGES;
+    let childChanges = NO_CHANGES;
     let problem = "";
     try {
       const hasWorktree = scope.workspace === worktreePath(home, child);
-      if (hasWorktree) made = await changes.call(scope, "exportChildChanges", [scope, parent]);
+      if (hasWorktree) childChanges = await changes.call(scope, "exportChildChanges", [scope, parent]);
     } catch (error) {
       logIfBug(error);
       problem = messageOf(error);
     }
-    delivery = { ...(await describeDelivery(made, request.answer, ours, secrets)), problem };
-    writeDurably(pathOf(ours, child.id), Delivery.encode(delivery).finish());
+    delivery = { ...(await describeDelivery(childChanges, request.answer, parentArtifacts, secrets)), problem };
+    writeDurably(pathOf(parentArtifacts, child.id), Delivery.encode(delivery).finish());
   }
   await removeWorktree(home, child);
   return delivery;
 }
 
 async function describeDelivery(
-  made: ChildChanges,
+  childChanges: ChildChanges,
   answer: string,
   artifacts: Artifacts,
   secrets: CallSecrets,
 ): Promise<Omit<Delivery, "problem">> {
-  const { text: diff } = await secrets.mask(made.diff);
+  const { text: diff } = await secrets.mask(childChanges.diff);
   return {
-    ...made,
-    changes: made.changes.slice(0, MAX_LISTED_CHANGES),
-    changed: made.changes.length,
+    ...childChanges,
+    changes: childChanges.changes.slice(0, MAX_LISTED_CHANGES),
+    changed: childChanges.changes.length,
     diff: diff.slice(0, MAX_DIFF_CHARS).toWellFormed(),
     diffChars: diff.length,
     artifact: artifacts.putDurably(Buffer.from(`${answer}\n\n${diff}`)),
-    omitted: made.omitted.slice(0, MAX_LISTED_CHANGES),
+    omitted: childChanges.omitted.slice(0, MAX_LISTED_CHANGES),
   };
 }
 

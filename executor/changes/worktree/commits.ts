@@ -47,13 +47,15 @@ export async function findFetches(worktree: Workspace, origin: Workspace): Promi
   const { common } = worktree.git;
   const base = readBase(worktree) ?? [{ path: common, refs: await listRefs(origin, origin.git.common) }];
   const fetches: CommitFetch[] = [];
-  for (const { path: from, refs: first } of base) {
+  for (const { path: from, refs: initialRefs } of base) {
     const to = from.startsWith(common) ? origin.git.common + from.slice(common.length) : from;
-    if (!first || !origin.tree.isDirectory(`${to}/objects`)) continue;
+    if (!initialRefs || !origin.tree.isDirectory(`${to}/objects`)) continue;
     const repository = from === common ? "" : decodePath(to);
-    const stashes = new Set(Object.entries(first).flatMap(([name, commit]) => (name.startsWith(STASH) ? commit : [])));
+    const stashes = new Set(
+      Object.entries(initialRefs).flatMap(([name, commit]) => (name.startsWith(STASH) ? commit : [])),
+    );
     const isKnown = (name: string, commit: string): boolean =>
-      name.startsWith(STASH) ? stashes.has(commit) : first[name] === commit;
+      name.startsWith(STASH) ? stashes.has(commit) : initialRefs[name] === commit;
     const moved = Object.entries(await listRefs(worktree, from)).filter(([name, commit]) => !isKnown(name, commit));
     // HEAD needs a ref of its own only if no other new ref has its commit.
     const hasOtherName = (commit: string): boolean => moved.some(([name, id]) => name !== "HEAD" && id === commit);

@@ -20,7 +20,7 @@ import type { Workspace } from "../workspace.ts";
 import { writeBase } from "./base-listing.ts";
 
 /** Returns the upper layer's changes against the current lower layer. Paths are relative to the shared directory. */
-export async function readUpper({ folder, lower: lowerPath }: SharedDirectory): Promise<Change[]> {
+export async function readUpperChanges({ folder, lower: lowerPath }: SharedDirectory): Promise<Change[]> {
   const upper = new FileTree(join(folder, "upper"));
   const lower = new FileTree(lowerPath);
   const changes = new Map<string, Change>();
@@ -30,9 +30,15 @@ export async function readUpper({ folder, lower: lowerPath }: SharedDirectory): 
     const isDeleted = stats.isCharacterDevice() && stats.rdev === 0n;
     const hidesLower = !stats.isDirectory() || (await loadOverlayAttributes()).isOpaque(upper.locate(path).toString());
     if (hidesLower && lower.isDirectory(path)) {
-      for (const [below] of lower.walk(path)) changes.set(below, { path: below, before: entryIn(lower, below) });
+      for (const [below] of lower.walk(path)) {
+        changes.set(below, { path: below, before: entryWithContentAt(lower, below) });
+      }
     }
-    changes.set(path, { path, before: entryIn(lower, path), after: isDeleted ? undefined : entryIn(upper, path) });
+    changes.set(path, {
+      path,
+      before: entryWithContentAt(lower, path),
+      after: isDeleted ? undefined : entryWithContentAt(upper, path),
+    });
   }
   return [...changes.values()].filter(({ before, after }) => before || after);
 }
@@ -47,18 +53,23 @@ export async function unshare(worktree: Workspace, shared: SharedDirectory): Pro
   if (tryLstat(lower)?.isDirectory()) await copyTree([lower], copy);
   else mkdirSync(copy);
   const tree = new FileTree(copy);
-  noteInBase(worktree, shared, tree);
+  addToBaseListing(worktree, shared, tree);
   const own = join(worktree.scope.workspace, shared.path);
   // Outside a sandbox the mount point is an ordinary directory, in which the user may have created files.
-  const byHand = new FileTree(own);
-  const handMade = [...byHand.walk(".")].map(([path]) => ({ path, after: entryIn(byHand, path) }));
-  for (const changes of [await readUpper(shared), handMade]) {
+  const mountPoint = new FileTree(own);
+  const userFiles = [...mountPoint.walk(".")].map(([path]) => ({ path, after: entryWithContentAt(mountPoint, path) }));
+  for (const changes of [await readUpperChanges(shared), userFiles]) {
     tree.refresh();
-    const steps = changes.map(({ path, after }) => ({ path, now: tree.entryAt(path), target: after, keepsTime: true }));
+    const steps = changes.map(({ path, after }) => ({
+      path,
+      now: tree.entryAt(path),
+      target: after,
+      restoresMtime: true,
+    }));
     const { failures } = applySteps({ tree, store: worktree.store }, steps);
     if (failures.length > 0) throw new Error(`${shared.path} could not be copied into the worktree: ${failures[0]}`);
   }
-  if (handMade.length > 0) await removeTree(own);
+  if (userFiles.length > 0) await removeTree(own);
   const { mode } = tryLstat(copy) ?? { mode: 0o755 };
   // Renaming a directory needs write permission on it. Replacing the mount point detaches the overlay in all sandboxes.
   chmodSync(copy, 0o700);
@@ -92,7 +103,7 @@ export function interceptSharedCall(
   const shared = listShared(scope.workspace).find((each) => encodePath(each.path) === path);
   if (!shared) return undefined;
   recorder.before("remove", path);
-  noteInBase(worktree, shared, new FileTree(shared.lower));
+  addToBaseListing(worktree, shared, new FileTree(shared.lower));
   // Deleting this file unregisters the shared directory (see sandbox/shared-dependencies.ts).
   rmSync(join(shared.folder, "path.v1"));
   rmdirSync(join(scope.workspace, shared.path));
@@ -101,7 +112,7 @@ export function interceptSharedCall(
 }
 
 /** Adds the contents of `tree` to the base listing, so that the directory is compared like the rest of the worktree. */
-function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: FileTree): void {
+function addToBaseListing(worktree: Workspace, shared: SharedDirectory, tree: FileTree): void {
   const top = encodePath(shared.path);
   const lines = [...tree.walk(".")].map(([path, stats]) => ({
     path: childOf(top, path),
@@ -112,7 +123,7 @@ function noteInBase(worktree: Workspace, shared: SharedDirectory, tree: FileTree
 }
 
 /** Returns the entry at a path. For a file, `file` is set to its location, so that its content can be read. */
-export function entryIn(tree: FileTree, path: string): Entry | undefined {
+export function entryWithContentAt(tree: FileTree, path: string): Entry | undefined {
   const entry = tree.entryAt(path);
   return entry && kindOf(entry) === "file" ? { ...entry, file: tree.locate(path).toString("latin1") } : entry;
 }

@@ -42,11 +42,11 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
     if (source !== origin) await unshareParent(scope, changes);
     const { masks, trees } = await new LayoutBuilder(home, { ...scope, workspace: source }).build(COPY_LAYOUT);
     const dependencies = dependenciesIn(finderOf(pathRulesOf({ ...scope, workspace: source })).search(source));
-    const isOpen = (path: string): boolean =>
+    const isVisible = (path: string): boolean =>
       !masks.some(({ target }) => isWithin(target, rebasePath(path, source, origin)));
     const tracked = await listTrackedDependencies(home, { ...scope, workspace: source });
     const isUntracked = (path: string): boolean => !tracked.some((file) => isWithin(path, file));
-    const emptied = chooseShared(dependencies.filter(isOpen).filter(isUntracked));
+    const emptied = chooseShared(dependencies.filter(isVisible).filter(isUntracked));
     await copyWorkspace(source, workspace, { origin, masks, emptied }, signal);
     shareDirectories(workspace, source, emptied);
     // The only writable tree that is neither in the workspace nor granted by the policy is an outer git directory.
@@ -91,11 +91,11 @@ export async function refreshWorktree(scope: Scope, changes: Changes): Promise<v
   const { revealed } = pathRulesOf(scope);
   const rulesBeforeReveal = pathRulesOf({ ...scope, policy: { ...policy, reveal: [] } });
   for (const { path, kind } of finderOf(rulesBeforeReveal).listBelow(workspace)) {
-    const original = rebasePath(path, workspace, origin);
-    const arePlainFiles = [path, original].every((each) => tryRealpath(each) === each && tryLstat(each)?.isFile());
+    const userFile = rebasePath(path, workspace, origin);
+    const arePlainFiles = [path, userFile].every((each) => tryRealpath(each) === each && tryLstat(each)?.isFile());
     if (kind !== "withheld" || !revealed(path) || !arePlainFiles) continue;
     if (!readFileSync(path).includes(WITHHELD_MARK)) continue;
-    await copyTree([original], path);
+    await copyTree([userFile], path);
     await changes.call(scope, "addToBaseListing", [scope, path]);
   }
 }

@@ -34,7 +34,8 @@ export function toolchainVariables(scope: ToolchainScope, offline: boolean): Rec
   const variables: Record<string, string> = {};
   for (const toolchain of TOOLCHAINS) {
     const { environment, projectFile } = toolchain;
-    const applies = !projectFile || projectsAround(scope).some((directory) => tryLstat(join(directory, projectFile)));
+    const applies =
+      !projectFile || workspaceAndAncestors(scope).some((directory) => tryLstat(join(directory, projectFile)));
     const wanted = { ...(applies && environment), ...(offline && toolchain.offline) };
     for (const [name, template] of Object.entries(wanted)) {
       const [value] = template.startsWith("$") ? expandPath(template, toolchain, scope) : [template];
@@ -54,7 +55,7 @@ function expandWildcard(template: string, toolchain: Toolchain, scope: Toolchain
   );
 }
 
-function projectsAround({ origin }: ToolchainScope): string[] {
+function workspaceAndAncestors({ origin }: ToolchainScope): string[] {
   return [origin, ...listAncestors(origin)];
 }
 

@@ -14,9 +14,9 @@ import { codeOf } from "../../../proto/sys/errors.ts";
 import { ancestorsOf, childOf, encodePath, parentOf } from "./encoded-paths.ts";
 import type { Entry } from "./entry.ts";
 
-const MISSING = ["ENOTDIR", "ENAMETOOLONG", "ELOOP"];
+const NOT_FOUND_CODES = ["ENOTDIR", "ENAMETOOLONG", "ELOOP"];
 const MAX_PATH_BYTES = 4096;
-const READING: number = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+const READ_FLAGS: number = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 export class FileTree {
   /**
@@ -70,7 +70,7 @@ export class FileTree {
         lstatSync(this.locate(path), { bigint: true, throwIfNoEntry: false }),
       );
     } catch (error) {
-      if (MISSING.includes(codeOf(error) ?? "")) return undefined;
+      if (NOT_FOUND_CODES.includes(codeOf(error) ?? "")) return undefined;
       throw error;
     }
   }
@@ -107,7 +107,7 @@ export class FileTree {
     try {
       return this.withAccess(directory, () => readdirSync(this.locate(directory), "latin1"));
     } catch (error) {
-      if (["ENOENT", "EACCES", ...MISSING].includes(codeOf(error) ?? "")) return [];
+      if (["ENOENT", "EACCES", ...NOT_FOUND_CODES].includes(codeOf(error) ?? "")) return [];
       throw error;
     }
   }
@@ -130,7 +130,7 @@ export class FileTree {
 
   /** Opens a file for reading. The caller closes it. */
   open(path: string): number {
-    return this.withAccess(path, () => openSync(this.locate(path), READING));
+    return this.withAccess(path, () => openSync(this.locate(path), READ_FLAGS));
   }
 
   /** On a case-insensitive file system, returns the path as it is spelled on disk. */
@@ -155,7 +155,7 @@ export class FileTree {
     try {
       for (const place of [".", ...ancestorsOf(path), path].map((each) => this.locate(each))) {
         const stats = lstatSync(place, { throwIfNoEntry: false });
-        const rights = missingRights(stats);
+        const rights = missingOwnerPermissions(stats);
         if (!stats || !rights) continue;
         chmodSync(place, stats.mode | rights);
         opened.unshift({ place, mode: stats.mode });
@@ -184,7 +184,7 @@ export function changeTokenOf(stats: BigIntStats | undefined): string {
   return stats.isDirectory() ? `${stats.mode}` : `${stats.ino} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;
 }
 
-function missingRights(stats: Stats | undefined): number {
+function missingOwnerPermissions(stats: Stats | undefined): number {
   if (!stats || stats.isSymbolicLink() || stats.uid !== process.getuid?.()) return 0;
   return (stats.isDirectory() ? 0o700 : 0o600) & ~stats.mode;
 }

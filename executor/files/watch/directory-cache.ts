@@ -14,7 +14,7 @@ type Depth = "tree" | "entries";
 export class DirectoryCache {
   readonly #registry: Registry;
   /** When each path was last opened. */
-  readonly #askedMs: Record<Depth, Map<string, number>> = { tree: new Map(), entries: new Map() };
+  readonly #lastUsedMs: Record<Depth, Map<string, number>> = { tree: new Map(), entries: new Map() };
   #timer: NodeJS.Timeout | undefined;
 
   constructor(watches: WatchPool = new WatchPool()) {
@@ -25,7 +25,7 @@ export class DirectoryCache {
    * Returns a directory that, like its descendants, reflects every change so far. That holds only until the next await.
    */
   open(path: string, depth: Depth): Directory {
-    this.#askedMs[depth].set(path, Date.now());
+    this.#lastUsedMs[depth].set(path, Date.now());
     this.#timer ??= setInterval(() => this.#maintain(), EVENT_READ_MS).unref();
     this.#registry.watches.deliverEvents();
     const directory = this.#registry.byPath.get(path) ?? new Directory(path, this.#registry);
@@ -55,7 +55,7 @@ export class DirectoryCache {
   /** Drains the inotify queue, so that it seldom overflows, and evicts idle directories. */
   #maintain(): void {
     const { watches, byPath } = this.#registry;
-    const { tree, entries } = this.#askedMs;
+    const { tree, entries } = this.#lastUsedMs;
     watches.deliverEvents();
     const expired = removeIdle(tree) + removeIdle(entries);
     if (expired === 0) return;
@@ -73,8 +73,8 @@ export class DirectoryCache {
 export const directoryCache: DirectoryCache = new DirectoryCache();
 
 /** Returns how many it removed. */
-function removeIdle(askedMs: Map<string, number>): number {
-  const idle = [...askedMs].filter(([, timeMs]) => Date.now() - timeMs > WATCH_IDLE_MS);
-  for (const [path] of idle) askedMs.delete(path);
+function removeIdle(lastUsedMs: Map<string, number>): number {
+  const idle = [...lastUsedMs].filter(([, timeMs]) => Date.now() - timeMs > WATCH_IDLE_MS);
+  for (const [path] of idle) lastUsedMs.delete(path);
   return idle.length;
 }

@@ -31,7 +31,7 @@ const UNLISTABLE: Listing = { ...EMPTY, isUnlistable: true };
 const UNREACHABLE = ["ENOENT", "ENOTDIR", "EACCES", "ENAMETOOLONG", "ELOOP"];
 /** A directory that changed this recently could change again and keep the same ctime. */
 const SETTLE_MS = 50;
-const USER: number | undefined = process.getuid?.();
+const OWN_UID: number | undefined = process.getuid?.();
 
 export class Directory implements WatchHolder {
   readonly path: string;
@@ -48,7 +48,7 @@ export class Directory implements WatchHolder {
   #device = 0;
   #inode = 0;
   /** The directory's ctime when it was last read, or NaN to force a reread. */
-  #changedMs = Number.NaN;
+  #ctimeMs = Number.NaN;
   #isNotified = false;
   /** The subdirectories may have been replaced, so their cached state must be rechecked. */
   #childrenMayDiffer = false;
@@ -67,7 +67,7 @@ export class Directory implements WatchHolder {
 
   notify(change: WatchEvent): void {
     this.#isNotified = true;
-    if (change !== "unknown") this.#changedMs = Number.NaN;
+    if (change !== "unknown") this.#ctimeMs = Number.NaN;
     if (change === "subdirectories") this.#childrenMayDiffer = true;
     for (let each: Directory | undefined = this; each; each = each.parent) each.revision += 1;
   }
@@ -150,14 +150,14 @@ export class Directory implements WatchHolder {
     if (!this.#isWatchable) watches.release(this);
     const isReplaced = stats.ino !== this.#inode || stats.dev !== this.#device;
     if (isReplaced) this.#childrenMayDiffer = true;
-    else if (stats.ctimeMs === this.#changedMs) return;
+    else if (stats.ctimeMs === this.#ctimeMs) return;
     const isSettled = Date.now() - stats.ctimeMs > SETTLE_MS;
     // On a local file system the mode alone decides the owner's access, which saves an `access` syscall.
-    const isOpenToOwner = this.#isWatchable && stats.uid === USER && (stats.mode & 0o500) === 0o500;
+    const isOpenToOwner = this.#isWatchable && stats.uid === OWN_UID && (stats.mode & 0o500) === 0o500;
     this.#listing = !isOpenToOwner && isUnlistable(this.path) ? UNLISTABLE : readListing(this.path);
     this.#device = stats.dev;
     this.#inode = stats.ino;
-    this.#changedMs = isSettled ? stats.ctimeMs : Number.NaN;
+    this.#ctimeMs = isSettled ? stats.ctimeMs : Number.NaN;
   }
 
   /** Brings the cached files and subdirectories into line with a new listing. */
