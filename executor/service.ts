@@ -1,4 +1,4 @@
-// Builds the executor's parts, and maps each request of its protocol onto them.
+// Wires up the executor's components, and maps each RPC to them.
 
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
@@ -73,6 +73,7 @@ export function executorService(home: string): ServiceMethods<ExecutorServiceImp
     ...serverManagementRpcs(servers),
     describe: (request): Promise<Description> => describeRun(deps, request),
     describeView: (scope): Promise<ViewReport> => sandboxes.describeView(scope),
+    // A stamp is a summary of the watched files' state, which a watcher compares between polls.
     stamp: async (request): Promise<Stamped> => ({ stamp: await stampFiles(request) }),
     async release(session): Promise<Empty> {
       tasks.release(session);
@@ -134,7 +135,7 @@ function changeRpcs({
   return {
     async diffWorkspace(scope): Promise<WorkspaceDiff> {
       const diff = await changes.diffWorkspace(scope);
-      // Runs that have just aged out are in the trash.
+      // Taking the diff may have evicted old Runs' recordings to the trash.
       void emptyTrash(home);
       return diff;
     },
@@ -157,7 +158,8 @@ function changeRpcs({
 
 function worktreeRpcs(deps: ExecutorDeps): Rpcs<"openWorktree" | "refreshWorktree" | "collect" | "removeWorktree"> {
   const { home, changes, secrets, tasks } = deps;
-  // A copy that a lost kernel asked for may still be under way when the next kernel asks.
+  // Operations on a worktree are serialised, since a copy for a crashed kernel may still run when its successor
+  // retries.
   const queue = new KeyedQueue();
   return {
     async openWorktree(scope, { signal }): Promise<Empty> {
@@ -198,7 +200,7 @@ function artifactRpcs(home: string): Rpcs<"share" | "attach" | "loadImage"> {
   };
 }
 
-/** Lets go of all that a Session's Run has held, apart from its tasks. */
+/** Releases all resources of a Session's Run, except its background tasks. */
 async function releaseRun({ secrets, sandboxes, servers, changes }: ExecutorDeps, session: SessionRef): Promise<void> {
   secrets.release(session);
   await Promise.all([sandboxes.release(session), servers.release(session), changes.release(session)]);
@@ -214,7 +216,7 @@ function directoryOf(home: string, session: SessionRef | undefined): string {
   return sessionDirectory(home, required(session, "session"));
 }
 
-/** Streams the latest output now and then, until the call ends, and then its result. Output in between is dropped. */
+/** Yields the latest chunk of output every PREVIEW_EVERY_MS, and finally the result. Other chunks are dropped. */
 async function* withPreviews(start: (onOutput: ToolContext["onOutput"]) => Promise<Result>): AsyncGenerator<Progress> {
   let latest: Buffer | undefined;
   const result = start((chunk) => {

@@ -1,4 +1,5 @@
-// Runs a model's program where it has neither the workspace nor a network. All it can do is ask for calls.
+// Runs a `codeact` program, which is JavaScript that the model wrote to script its tool calls. The program has neither
+// the workspace nor a network. It can only request tool calls, which are relayed to the kernel.
 
 import { mkdirSync } from "node:fs";
 import { createInterface } from "node:readline";
@@ -24,7 +25,10 @@ import type { ExecutorDeps } from "./deps.ts";
 const EMPTY_WORKSPACE = "/run/qi/program";
 const NEWLINE = 10;
 
-/** Reads the code and then each call's result, and writes calls, logs and its end, all as lines of JSON. */
+/**
+ * The wrapper script that runs the program inside the sandbox. It speaks JSON Lines: stdin carries the code and then
+ * each tool call's result, and stdout carries tool calls, log lines and the final status.
+ */
 const HARNESS = `
 const { format } = require("node:util"), { writeSync } = require("node:fs");
 const lines = require("node:readline").createInterface({ input: process.stdin })[Symbol.asyncIterator]();
@@ -46,7 +50,7 @@ hear().then((code) => new (async () => {}).constructor("tools", code)(tools))
   .then(async (value) => { await last.catch(() => {}); say({ log: show(value), end: "completed" }); process.exit(); }, fail);
 `;
 
-/** The program can write these messages itself, so they are no more trusted than it is. */
+/** A line from the harness. The program can forge one, so it is untrusted input. */
 const ProgramMessage = z
   .object({ log: z.string(), tool: z.string(), arguments: z.string(), end: z.string() })
   .partial();
@@ -62,7 +66,8 @@ export async function* runProgram(
   const scope = required(start.scope, "scope");
   const call = required(start.call, "call");
   const session = required(scope.session, "session");
-  // The kernel has prepared this call, so the grant must match it as a program with the very code that was sent.
+  // The kernel prepared this call. The tool name and the arguments' hash are set here, so that the grant matches only
+  // if it was issued for `codeact` with exactly this code.
   const prepared = { ...required(first.prepared, "prepared"), tool: "codeact", argumentsHash: sha256(call.arguments) };
   const { sandbox } = await deps.grants.check(start, () => ({ prepared }));
   const capture = new OutputCapture();
@@ -89,7 +94,7 @@ export async function* runProgram(
   yield { update: { $case: "result", value: await secrets.maskResult(result) } };
 }
 
-/** Even a Run whose commands have no sandbox gives its programs one. */
+/** Starts the harness in a sandbox that shows none of the Run's files, even if the Run's commands are not sandboxed. */
 async function startProgram({ home, sandboxes }: ExecutorDeps, scope: Scope, granted: Sandbox): Promise<PipedProgram> {
   const { policy = Policy.create(), environment, origin, session } = scope;
   const kind = granted.kind === "docker" ? "docker" : "local";
@@ -109,7 +114,10 @@ async function startProgram({ home, sandboxes }: ExecutorDeps, scope: Scope, gra
   return startPipedProgram(isolated, [node, `--max-old-space-size=${PROGRAM_HEAP_MIB}`, "-e", HARNESS], {});
 }
 
-/** Passes the program's calls to the kernel and their results back, and returns how the program ended. */
+/**
+ * Relays the program's tool calls to the kernel and their results back, and returns how the program ended. Time spent
+ * waiting for a tool does not count towards the program's time limit.
+ */
 async function* relayCalls(
   piped: PipedProgram,
   inputs: AsyncIterator<ProgramInput>,
@@ -118,18 +126,18 @@ async function* relayCalls(
   let remainingMs = PROGRAM_TIME_MS;
   let runningSinceMs = Date.now();
   let lineBytes = 0;
-  let problem: Result | undefined;
-  const halt = (code: string, why: string): void => {
-    problem ??= failureResult("failed", code, why);
+  let forcedFailure: Result | undefined;
+  const failProgram = (code: string, why: string): void => {
+    forcedFailure ??= failureResult("failed", code, why);
     void piped.close();
   };
   const startTimer = (): NodeJS.Timeout =>
-    setTimeout(halt, remainingMs, "TIMEOUT", `[stopped after ${PROGRAM_TIME_MS} ms of its own time]`);
+    setTimeout(failProgram, remainingMs, "TIMEOUT", `[stopped after ${PROGRAM_TIME_MS} ms of its own time]`);
   const lines = createInterface({ input: piped.output });
   piped.output.on("data", (chunk: Buffer) => {
     lineBytes = chunk.includes(NEWLINE) ? 0 : lineBytes + chunk.length;
     if (lineBytes <= MAX_PIPED_LINE_BYTES) return;
-    halt("PROGRAM_FAILED", `[stopped, as one call or line of output is over ${MAX_PIPED_LINE_BYTES >> 20} MiB]`);
+    failProgram("PROGRAM_FAILED", `[stopped, as one call or line of output is over ${MAX_PIPED_LINE_BYTES >> 20} MiB]`);
     piped.output.destroy();
   });
   void piped.ended.then(() => lines.close());
@@ -141,10 +149,10 @@ async function* relayCalls(
       if (update.end) {
         return update.end === "completed" ? completedResult("") : failureResult("failed", "PROGRAM_FAILED", "");
       }
-      if (update.tool === undefined || problem) continue;
+      if (update.tool === undefined || forcedFailure) continue;
       clearTimeout(timer);
       remainingMs -= Date.now() - runningSinceMs;
-      // What the program prints meanwhile waits in the pipe, and not in memory.
+      // Pausing applies backpressure, so output that is printed during the tool call is not buffered in memory.
       lines.pause();
       yield { update: { $case: "call", value: ToolCall.create(update) } };
       const { code, output } = required<Result>((await inputs.next()).value?.result, "the call's result");
@@ -153,7 +161,7 @@ async function* relayCalls(
       runningSinceMs = Date.now();
       timer = startTimer();
     }
-    return problem ?? failureResult("failed", "PROGRAM_FAILED", await piped.ended);
+    return forcedFailure ?? failureResult("failed", "PROGRAM_FAILED", await piped.ended);
   } finally {
     clearTimeout(timer);
   }
@@ -163,7 +171,7 @@ function parseMessage(line: string): z.infer<typeof ProgramMessage> {
   try {
     return ProgramMessage.parse(JSON.parse(line));
   } catch {
-    // The program has printed this line itself, past the harness.
+    // The program wrote directly to stdout, bypassing the harness.
     return { log: line };
   }
 }

@@ -1,4 +1,4 @@
-// Checks what a new Run is given, and describes the tools and the checks that it gets.
+// Validates a new Run's paths and sandbox, and lists the tools and checks that the Run gets.
 import { existsSync, mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -14,18 +14,18 @@ import { profilesInImage, profilesOnPath } from "../tools/shell-profiles.ts";
 import type { ExecutorDeps } from "./deps.ts";
 import { toolSpecs } from "./prepare.ts";
 
-/** Through these, a file tool would read other processes. */
+/** These are refused, since a file tool could read other processes' memory and environment through them. */
 const VIRTUAL_FILE_SYSTEMS = ["/proc", "/sys", "/dev"];
 
 type PathRole = "workspace" | "mount" | "writable path";
 
-/** Returns the tools and the checks of a new Run. It refuses a Run that could not work, before any model is paid. */
+/** Returns the tools and checks of a new Run. A Run that could not work is refused here, before any model call. */
 export async function describeRun(
   { home, sandboxes, servers: mcp }: ExecutorDeps,
   request: DescribeRequest,
 ): Promise<Description> {
   const { environment, sandbox, policy, capabilities, extensions = Extensions.create() } = request;
-  // With no workspace, only the sandbox is tried, and the directory of Qi's own programs stands in for one.
+  // A request with no workspace only tests the sandbox, so Qi's install directory serves as a dummy workspace.
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
   checkDirectory(home, workspace, "workspace");
   for (const { path } of policy?.mounts ?? []) checkExisting(home, path, "mount");
@@ -49,7 +49,7 @@ export async function describeRun(
 
 function prepareWritable(home: string, path: string): void {
   refusePrivateOverlap(home, path, "The writable path");
-  // A command could not make the directory itself, since the one above it is read-only.
+  // A sandboxed command cannot create the directory itself, since its parent is read-only.
   if (!existsSync(path)) mkdirSync(path, { recursive: true });
   checkDirectory(home, path, "writable path");
 }
@@ -68,7 +68,7 @@ function checkExisting(home: string, path: string, role: PathRole): void {
   }
 }
 
-/** A socket need not exist yet, since it may by the time that a command needs it. */
+/** A missing socket is accepted, since its server may start before a command needs it. */
 function checkSocket(home: string, path: string): void {
   const real = tryRealpath(path) ?? path;
   refusePrivateOverlap(home, real, "The socket");

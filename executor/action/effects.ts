@@ -8,7 +8,10 @@ import { retryWhileUnavailable } from "../../proto/rpc/connect.ts";
 import { required } from "../../proto/sys/errors.ts";
 import { failpoint } from "../../proto/sys/failpoints.ts";
 
-/** An effect that is ready to run. Staging one changes nothing. */
+/**
+ * An effect that is ready to run. Staging has no side effects; only `act` has. `files` and `expected` (the result to
+ * report) go to the journal, for recovery after a crash.
+ */
 export interface StagedEffect extends Partial<Pick<Intent, "files" | "expected">> {
   /** This never rejects, since a failure is a Result too. */
   act(): Promise<Result>;
@@ -28,29 +31,30 @@ interface RunningEffect {
 const CANCELLED: Result = failureResult("cancelled", "NOT_STARTED", "Not run: it was cancelled before it began.");
 
 export class Effects {
+  /** Identifies this executor process in the journal, to distinguish its effects from a crashed predecessor's. */
   readonly #incarnation: string = randomUUID();
   readonly #journal: Journal;
-  /** An effect is here from its request until the journal has its result. */
+  /** The effects that have been requested, and whose result is not yet in the journal. */
   readonly #running = new Map<string, RunningEffect>();
 
   constructor(journal: Journal) {
     this.#journal = journal;
   }
 
-  /** Acts at most once for a key, however often it is asked. */
+  /** This is idempotent: a repeated request for the same key gets the first one's result. */
   execute(
     key: EffectKey,
     digest: string,
     trace: Trace | undefined,
     stage: (signal: AbortSignal) => Promise<StagedEffect>,
   ): Promise<Result> {
-    let work = this.#running.get(nameOf(key));
-    if (!work) {
+    let running = this.#running.get(mapKeyOf(key));
+    if (!running) {
       const stop = new AbortController();
-      work = { stop, trace, result: this.#beginAndAct(key, digest, trace, stage, stop.signal) };
-      this.#running.set(nameOf(key), work);
+      running = { stop, trace, result: this.#beginAndAct(key, digest, trace, stage, stop.signal) };
+      this.#running.set(mapKeyOf(key), running);
     }
-    return this.#finish(key, work);
+    return this.#finish(key, running);
   }
 
   listRunning(): string[] {
@@ -58,16 +62,16 @@ export class Effects {
   }
 
   cancel(key: EffectKey): void {
-    this.#running.get(nameOf(key))?.stop.abort();
+    this.#running.get(mapKeyOf(key))?.stop.abort();
   }
 
   /**
-   * Settles an effect whose reply the kernel lost. If this executor is not running it, `inspect` says what can be
-   * known.
+   * Settles an effect whose reply the kernel lost. If this executor is not running the effect, `inspect` works out its
+   * result from what is on disk.
    */
   async recover(key: EffectKey, inspect: () => Promise<Result>): Promise<Result> {
-    const work = this.#running.get(nameOf(key));
-    return work ? this.#finish(key, work) : this.#settle(key, await inspect());
+    const running = this.#running.get(mapKeyOf(key));
+    return running ? this.#finish(key, running) : this.#settle(key, await inspect());
   }
 
   async #beginAndAct(
@@ -88,16 +92,16 @@ export class Effects {
     return signal.aborted ? CANCELLED : act();
   }
 
-  /** If the journal cannot take the result, it stays here for a later `recover`. */
-  async #finish(key: EffectKey, work: RunningEffect): Promise<Result> {
+  /** Awaits the result and journals it. If that write fails, the effect stays in `#running` for a later `recover`. */
+  async #finish(key: EffectKey, running: RunningEffect): Promise<Result> {
     const forget = (): void => {
-      if (this.#running.get(nameOf(key)) === work) this.#running.delete(nameOf(key));
+      if (this.#running.get(mapKeyOf(key)) === running) this.#running.delete(mapKeyOf(key));
     };
-    const result = await work.result.catch((error: unknown) => {
+    const result = await running.result.catch((error: unknown) => {
       forget();
       throw error;
     });
-    const settled = await this.#settle(key, result, work.trace);
+    const settled = await this.#settle(key, result, running.trace);
     forget();
     return settled;
   }
@@ -107,6 +111,6 @@ export class Effects {
   }
 }
 
-function nameOf({ session, action }: EffectKey): string {
+function mapKeyOf({ session, action }: EffectKey): string {
   return `${session?.id} ${action}`;
 }

@@ -16,7 +16,7 @@ import { OutputSpool } from "../process/spool.ts";
 import type { ToolContext } from "../tools/tool.ts";
 import type { ExecutorDeps } from "./deps.ts";
 import type { StagedEffect } from "./effects.ts";
-import { staleGrant } from "./grant.ts";
+import { invalidGrantError } from "./grant.ts";
 import { type CallToRun, prepareCall } from "./prepare.ts";
 import { spoolPathOf } from "./recover.ts";
 import { stageCall, stageFailure } from "./stage.ts";
@@ -37,7 +37,7 @@ export async function executeCall(
 ): Promise<Result> {
   const { action, trace, scope } = request;
   const session = required(scope?.session, "session");
-  // Preparing again shows whether a path still leads where it did when the broker judged it.
+  // The call is prepared again to detect a path that resolves differently since the broker's decision (TOCTOU).
   const { prepared, declared, sandbox, digest } = await deps.grants.check(request, () => prepareAgain(request, deps));
   const granted = { request, prepared, declared, sandbox, preview };
   if (prepared.capability === "read") return (await stageRead(deps, granted, callerSignal).catch(stageBug)).act();
@@ -47,8 +47,8 @@ export async function executeCall(
 }
 
 /**
- * Returns the result that a file tool's call would have, so that a person can see its diff before they approve it.
- * There is no grant, so it looks only at what every Run may read. For any other call it has nothing to show.
+ * Does a dry run of a file tool's call, so that the user can see its diff before approving it. There is no grant yet,
+ * so the result is empty if the call touches a file that needs one, or if the tool is not a file tool.
  */
 export async function rehearseCall(deps: ExecutorDeps, request: ExecuteRequest, signal: AbortSignal): Promise<Result> {
   const { prepared, declared } = prepareAgain(request, deps);
@@ -74,11 +74,13 @@ async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: 
   const scope = required(request.scope, "scope");
   const session = required(scope.session, "session");
   if (declared.stopsTasks) await tasks.stopWriters(session, declared.stopsTasks);
+  // Changes are recorded for undo whenever the call can write.
   const isRecorded = (sandbox.writable || sandbox.kind === "host") && !scope.unrecorded;
-  const programSandbox = startsPrograms(prepared) ? sandbox.kind : undefined;
+  // The recorder needs the sandbox's kind only if the call starts processes. File tools report their own writes.
+  const processSandboxKind = startsPrograms(prepared) ? sandbox.kind : undefined;
   try {
     const onProgress = (text: string): void => preview(Buffer.from(`${text}\n`));
-    if (isRecorded) await changes.prepare(scope, programSandbox, { signal, onProgress });
+    if (isRecorded) await changes.prepare(scope, processSandboxKind, { signal, onProgress });
   } catch (error) {
     return stageFailure(resultOfError(error));
   }
@@ -89,11 +91,12 @@ async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: 
     preview(chunk);
   });
   const staged = await stageCall(declared, { ...context, signal, onOutput: masker.add });
-  const act = (): Promise<Result> => (isRecorded ? changes.record(scope, programSandbox, staged.act) : staged.act());
+  const act = (): Promise<Result> =>
+    isRecorded ? changes.record(scope, processSandboxKind, staged.act) : staged.act();
   return { ...staged, act: () => act().finally(() => spool.close()) };
 }
 
-/** A bug in setting a call up ends that call. Any other error there is the service's own failure. */
+/** Turns a programming error during staging into the call's failed result. Any other error fails the RPC. */
 function stageBug(error: unknown): StagedEffect {
   if (!isProgrammingError(error)) throw error;
   return stageFailure(reportBug(error));
@@ -115,12 +118,12 @@ async function makeContext(
   return { scope, sandbox, sandboxes, changes, versions, tasks, servers, artifacts, secrets, seen, home, subject };
 }
 
-/** If the call can no longer be prepared, its grant counts as stale, and nothing runs. */
+/** If the call can no longer be prepared, its grant is treated as invalid, and nothing runs. */
 function prepareAgain({ call, scope }: ExecuteRequest, deps: ExecutorDeps): CallToRun {
   try {
     return prepareCall(required(call, "call"), required(scope, "scope"), deps);
   } catch (error) {
     logIfBug(error);
-    throw staleGrant("is for a call that can no longer be made");
+    throw invalidGrantError("is for a call that can no longer be made");
   }
 }

@@ -1,4 +1,4 @@
-// The one place where the executor checks a grant. Every call and every program passes through it before it runs.
+// The only place where the executor verifies a grant. Every tool call and `codeact` program is checked before it runs.
 
 import { createPublicKey, type KeyObject, verify } from "node:crypto";
 import { ServerError, Status } from "nice-grpc";
@@ -15,45 +15,51 @@ interface Granted {
   digest: string;
 }
 
-export function staleGrant(why: string): ServerError {
+/** Returns the error for any invalid grant. `why` completes the sentence "The grant …". */
+export function invalidGrantError(why: string): ServerError {
   return new ServerError(Status.PERMISSION_DENIED, `The grant ${why}.`);
 }
 
 export class GrantChecker {
   readonly #broker: Pick<BrokerClient, "getPublicKey">;
-  #key: KeyObject | undefined;
+  #publicKey: KeyObject | undefined;
 
   constructor(broker: Pick<BrokerClient, "getPublicKey">) {
     this.#broker = broker;
   }
 
   /**
-   * Throws unless the broker has signed the grant for this very Session, Action, call and policy, and it has not
-   * expired. `prepare` gives the call as it would run now. It is called only once the signature has passed, and its
-   * value is returned with what was granted.
+   * Throws unless the grant is unexpired and was signed by the broker for exactly this Session, Action, tool call and
+   * policy. `prepare` returns the tool call as it would run now, and is invoked only after the signature is verified.
+   * Its value is returned together with what was granted.
    */
   async check<Call extends { prepared: PreparedCall }>(
     { grant, scope, action }: Pick<ExecuteRequest, "grant" | "scope" | "action">,
     prepare: () => Call,
   ): Promise<Call & Granted> {
     const claims = grant?.claims;
-    if (!claims) throw staleGrant("is missing");
+    if (!claims) throw invalidGrantError("is missing");
     if (!this.#isSigned(claims, grant.signature)) {
       // A broker that has restarted has a new key.
       const { pem } = await retryWhileUnavailable(() => this.#broker.getPublicKey({}));
-      this.#key = createPublicKey(pem);
-      if (!this.#isSigned(claims, grant.signature)) throw staleGrant("is not signed by the broker");
+      this.#publicKey = createPublicKey(pem);
+      if (!this.#isSigned(claims, grant.signature)) throw invalidGrantError("is not signed by the broker");
     }
-    if (claims.session !== scope?.session?.id || claims.action !== action) throw staleGrant("is for another Action");
-    if (Date.now() >= claims.expiresAtMs) throw staleGrant("has expired");
+    if (claims.session !== scope?.session?.id || claims.action !== action) {
+      throw invalidGrantError("is for another Action");
+    }
+    if (Date.now() >= claims.expiresAtMs) throw invalidGrantError("has expired");
     const call = prepare();
     const { digest, sandbox } = claims;
-    if (callDigest(call.prepared) !== digest) throw staleGrant("is for another call");
-    if (sandbox?.policyDigest !== policyDigest(scope.policy)) throw staleGrant("is for another policy");
+    if (callDigest(call.prepared) !== digest) throw invalidGrantError("is for another call");
+    if (sandbox?.policyDigest !== policyDigest(scope.policy)) throw invalidGrantError("is for another policy");
     return { ...call, sandbox, digest };
   }
 
   #isSigned(claims: Claims, signature: string): boolean {
-    return this.#key !== undefined && verify(null, signedBytes(claims), this.#key, Buffer.from(signature, "base64"));
+    return (
+      this.#publicKey !== undefined &&
+      verify(null, signedBytes(claims), this.#publicKey, Buffer.from(signature, "base64"))
+    );
   }
 }

@@ -1,4 +1,4 @@
-// Validates a model's call, and describes it as something that the broker can judge.
+// Validates a tool call, and lists the capability and resources that it needs, for the broker to decide on.
 
 import { holdsMask } from "../../proto/domain/secrets.ts";
 import { checkArguments, describeCall, offerTools } from "../../proto/domain/tool.ts";
@@ -10,7 +10,7 @@ import { Artifacts } from "../base/artifacts.ts";
 import { resultOfError } from "../base/error-result.ts";
 import { startsPrograms } from "../base/programs.ts";
 import { ToolFailure } from "../base/results.ts";
-import { listSharedReachedBy, MAX_SHARED_DIRECTORIES } from "../sandbox/shared-dependencies.ts";
+import { listSharedTouchedBy, MAX_SHARED_DIRECTORIES } from "../sandbox/shared-dependencies.ts";
 import { TOOLS } from "../tools/index.ts";
 import type { DeclaredCall, ToolOffer } from "../tools/tool.ts";
 import type { ExecutorDeps } from "./deps.ts";
@@ -18,6 +18,7 @@ import type { ExecutorDeps } from "./deps.ts";
 export interface CallToRun {
   /** The call as the broker sees it. */
   prepared: PreparedCall;
+  /** The tool's own description of the call, including the function that carries it out. */
   declared: DeclaredCall;
 }
 
@@ -25,12 +26,12 @@ export function toolSpecs(offer: ToolOffer): ToolSpec[] {
   return offerTools(TOOLS, offer);
 }
 
-/** Answers the kernel's request to prepare a call, and starts on what the call will need while it is being decided. */
+/** Handles the kernel's Prepare request, and prefetches what the call will need while the broker decides. */
 export async function answerPrepare(request: PrepareRequest, deps: ExecutorDeps): Promise<Preparation> {
   try {
     const scope = required(request.scope, "scope");
-    const prepared = await prepareOnRealFiles(required(request.call, "call"), scope, deps);
-    // The answer is sent in the next turn of the event loop, and the layout must not delay it.
+    const prepared = await prepareAfterUnsharing(required(request.call, "call"), scope, deps);
+    // The reply is sent on the next event loop iteration. The sandbox prefetch waits two, so as not to delay it.
     if (prepared.capability === "execute") setImmediate(() => setImmediate(() => deps.sandboxes.prefetch(scope)));
     if (prepared.capability !== "read") deps.changes.prefetch(scope, startsPrograms(prepared));
     return { answer: { $case: "prepared", value: prepared } };
@@ -40,15 +41,16 @@ export async function answerPrepare(request: PrepareRequest, deps: ExecutorDeps)
 }
 
 /**
- * A file tool works outside any sandbox, so it needs real files where a worktree has only shared them. A link in the
- * copy may lead into another shared directory, so the call is then prepared again.
+ * Prepares a call, first copying into the worktree any shared dependency directories that the call touches. Those are
+ * mounted only inside sandboxes, and file tools run outside. A symlink in the copy may point into another shared
+ * directory, so this repeats until the call touches none.
  */
-async function prepareOnRealFiles(call: ToolCall, scope: Scope, deps: ExecutorDeps): Promise<PreparedCall> {
+async function prepareAfterUnsharing(call: ToolCall, scope: Scope, deps: ExecutorDeps): Promise<PreparedCall> {
   for (let copies = 0; copies <= MAX_SHARED_DIRECTORIES; copies += 1) {
     const { prepared } = prepareCall(call, scope, deps);
-    const reached = listSharedReachedBy(prepared, scope);
-    if (reached.length === 0) return prepared;
-    await deps.changes.unshare(scope, reached);
+    const touchedShared = listSharedTouchedBy(prepared, scope);
+    if (touchedShared.length === 0) return prepared;
+    await deps.changes.unshare(scope, touchedShared);
   }
   throw new Error("The worktree's shared directories could not be copied.");
 }
@@ -66,6 +68,7 @@ export function prepareCall(
       `There is no tool ${JSON.stringify(call.tool)}. Use one of those you were offered.`,
     );
   }
+  // A mask must not be written to a file or sent to a server. `inOrder` covers `mcp`, which is declared as a read.
   if ((tool.capability !== "read" || tool.inOrder) && holdsMask(call.arguments)) {
     throw new ToolFailure(
       "MASKED_TEXT",

@@ -21,6 +21,7 @@ export async function inspectInterrupted(
   scope: Scope,
   { action, intent }: Effect,
 ): Promise<Result> {
+  // Only a call whose outcome can be determined, such as a file tool's, journals an expected result.
   if (!intent?.expected) {
     const spooled = readSpool(spoolPathOf(home, required(scope.session, "session")), action);
     const output = secrets.maskVendorTokens(spooled);
@@ -36,7 +37,7 @@ export async function inspectInterrupted(
   return intent.expected;
 }
 
-/** Finishing a torn write is recorded like any other write, so that an undo takes it back. */
+/** Runs `write`, which completes a torn write, under the recorder so that it can be undone like any other. */
 async function recordWrite(changes: Changes, scope: Scope, path: string, write: () => void): Promise<void> {
   const { outcome, code, output } = await changes.record(scope, undefined, async () => {
     await changes.recordBefore(scope, { access: "write", path });
@@ -46,7 +47,7 @@ async function recordWrite(changes: Changes, scope: Scope, path: string, write: 
   if (outcome !== "completed") throw new ToolFailure(code, output);
 }
 
-/** Returns the file that has the output of the Session's running effect. */
+/** Returns the path of the spool file, which holds the output so far of the Session's running effect. */
 export function spoolPathOf(home: string, session: SessionRef): string {
   return join(sessionDirectory(home, session), "output-so-far");
 }

@@ -3,7 +3,10 @@ import { resultOfError } from "../base/error-result.ts";
 import type { DeclaredCall, ToolContext } from "../tools/tool.ts";
 import type { StagedEffect } from "./effects.ts";
 
-/** Turns a declared call into a step that cannot throw. Every result is masked here, before the journal has it. */
+/**
+ * Wraps a declared call so that running it never throws: errors become failed results. Secrets in every result are
+ * masked here, before it reaches the journal.
+ */
 export async function stageCall(declared: DeclaredCall, context: ToolContext): Promise<StagedEffect> {
   const mask = (result: Result): Promise<Result> => context.secrets.maskResult(result);
   const maskFailure = (error: unknown): Promise<Result> => mask(resultOfError(error));

@@ -11,6 +11,7 @@ import { quote } from "../../proto/sys/shell.ts";
 import { DEFAULT_CHECK_TIMEOUT_MS, MAX_CHECKS, MAX_MANIFEST_BYTES, MAX_TIMEOUT_MS } from "../base/limits.ts";
 
 const PROFILES_FILE = ".qi/qi.verify.json";
+/** The schema of PROFILES_FILE. Each "profile" is one named check. */
 const Profiles = z.strictObject({
   version: z.literal(1, "must be 1; a later version needs a newer Qi"),
   profiles: z.record(
@@ -24,10 +25,11 @@ const Profiles = z.strictObject({
     }),
   ),
 });
-const Manifest = z.object({ scripts: z.object({ test: z.string() }) });
+const PackageJson = z.object({ scripts: z.object({ test: z.string() }) });
 
 type FoundCheck = Pick<Check, "name" | "command" | "source"> & { timeoutMs?: number };
 
+/** Checks that the user gave take precedence over PROFILES_FILE, which takes precedence over inferred ones. */
 export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequest): Check[] {
   const given = verify.map((command, index) => ({
     name: `check${index ? index + 1 : ""}`,
@@ -43,6 +45,7 @@ export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequ
     onRequest: false,
     timeoutMs: check.timeoutMs ?? DEFAULT_CHECK_TIMEOUT_MS,
     call: { id: "", tool: "verify", arguments: JSON.stringify({ name: check.name }) },
+    // This runs the same check with its own files, such as the tests, restored to their original versions.
     originalCall: { id: "", tool: "verify", arguments: JSON.stringify({ name: check.name, original: true }) },
   }));
 }
@@ -65,19 +68,20 @@ function readDeclaredChecks(workspace: string): FoundCheck[] | undefined {
 function inferChecks(workspace: string): FoundCheck[] {
   const has = (file: string): boolean => existsSync(join(workspace, file));
   const found: FoundCheck[] = [];
-  const script = has("package.json") && Manifest.safeParse(readJson(workspace, "package.json")).data?.scripts.test;
+  const script = has("package.json") && PackageJson.safeParse(readJson(workspace, "package.json")).data?.scripts.test;
+  // "no test specified" is the placeholder script that `npm init` writes.
   if (script && !script.includes("no test specified")) {
     found.push({ name: "npm", command: "npm test", source: "package.json" });
   }
-  const python = findPytestEvidence(workspace);
-  if (python) {
+  const pytestFile = findPytestIndicator(workspace);
+  if (pytestFile) {
     const interpreter = [".venv/bin/python", "venv/bin/python"].find(has) ?? "python3";
-    found.push({ name: "pytest", command: `${interpreter} -m pytest`, source: python });
+    found.push({ name: "pytest", command: `${interpreter} -m pytest`, source: pytestFile });
   }
   if (has("Cargo.toml")) found.push({ name: "cargo", command: "cargo test", source: "Cargo.toml" });
   if (has("go.mod")) found.push({ name: "go", command: "go test ./...", source: "go.mod" });
   if (found.length > 0) return found;
-  // Beside another tool, a Makefile's target nearly always just calls that one.
+  // The Makefile is only a fallback, since its test target nearly always just calls one of the tools above.
   const source = ["GNUmakefile", "makefile", "Makefile"].find(has);
   if (!source) return [];
   const makefile = readText(workspace, source);
@@ -85,8 +89,8 @@ function inferChecks(workspace: string): FoundCheck[] {
   return target ? [{ name: "make", command: `make ${target}`, source }] : [];
 }
 
-/** Returns the file that shows that the project uses pytest. */
-function findPytestEvidence(workspace: string): string | undefined {
+/** Returns a config file or test file that indicates that the project uses pytest. */
+function findPytestIndicator(workspace: string): string | undefined {
   const configured = ["pytest.ini", "conftest.py", "pyproject.toml", "setup.cfg", "tox.ini"].find(
     (file) => existsSync(join(workspace, file)) && /pytest|conftest/.test(file + readText(workspace, file)),
   );

@@ -1,4 +1,5 @@
-// Calls one bound item of a server, and turns its reply or its failure into a Result.
+// Calls an item (a tool, prompt or resource) of an MCP server, and converts the reply or error to a Result. Only bound
+// items can be called, which are those whose exact definition the user has approved.
 
 import type { Client, ContentBlock } from "@modelcontextprotocol/client";
 import { failureResult } from "../../proto/domain/results.ts";
@@ -67,11 +68,11 @@ export async function callServer(
       return failureResult("failed", "MCP_ERROR", servers.maskSecrets(server.id, error.message));
     }
     const failure = await servers.closeAndExplain(server.id, connection, error);
-    // An effect that was sent must stay in doubt even after a bug, so that nobody repeats it.
+    // Once an effect was sent, the result must be indeterminate even after a bug, so that the call is not retried.
     if (isSent && isEffect) logIfBug(error);
     else rethrowIfBug(error);
     if (!isSent || needsLogin(error)) return notSent(failure);
-    // A stdio server is known to have stopped, as a cancelled command is.
+    // Closing the connection killed a stdio server, so its call has certainly stopped. An HTTP server may carry on.
     if (signal.aborted && !(isEffect && connection.http)) {
       return failureResult("cancelled", "CANCELLED", "[cancelled; it may have partly run]");
     }
@@ -93,8 +94,8 @@ function describeForModel(failure: unknown): string {
 }
 
 /**
- * Lists the server's items again, and stores them if this one has changed. It is asked before every call, since a
- * server need not say when it changes.
+ * Returns whether the item's definition differs from the bound one, and if so stores the server's new listing. This
+ * runs before every call, since servers are not required to announce changes.
  */
 export async function hasItemChanged(
   servers: McpServers,
@@ -103,12 +104,12 @@ export async function hasItemChanged(
   client: Client,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const now = await listItems(client, signal, [item.kind]);
-  const sameName = now.filter((each) => keyOf(each) === keyOf(item));
+  const currentItems = await listItems(client, signal, [item.kind]);
+  const sameName = currentItems.filter((each) => keyOf(each) === keyOf(item));
   if (sameName.length > 0 && sameName.every(({ fingerprint }) => fingerprint === item.fingerprint)) return false;
   const others = servers.records.get(id).items.filter(({ kind }) => kind !== item.kind);
   servers.records.update(id, {
-    items: sortItems([...others, ...servers.maskSecrets(id, now)]),
+    items: sortItems([...others, ...servers.maskSecrets(id, currentItems)]),
     listedAtMs: Date.now(),
   });
   return true;
@@ -121,7 +122,7 @@ export async function sendRequest(
   options: { signal: AbortSignal; timeout: number },
 ): Promise<ServerReply> {
   if (kind === "tool") {
-    // The library's `callTool` is not used, because its check of the result would fail a call that has already run.
+    // The SDK's `callTool` is not used, because its output validation would fail a call that has already run.
     const result = await client.request({ method: "tools/call", params: { name, arguments: args } }, options);
     const { content = [], structuredContent, isError } = result;
     const structured: ContentBlock[] = structuredContent
@@ -160,7 +161,7 @@ async function resultOfReply(
   const images: Image[] = [];
   for (const block of content) {
     const wanted = block.type === "image" && images.length < MAX_IMAGES;
-    // An image that cannot be shown is named in the text instead.
+    // An image that cannot be decoded, or is over the limit, is replaced by a placeholder in the text.
     const shown = wanted && (await prepareImage(Buffer.from(block.data, "base64"), artifacts).catch(logIfBug));
     if (shown) images.push(shown.image);
     const text = shown ? shown.text : servers.maskSecrets(id, textOf(block));

@@ -1,4 +1,4 @@
-// One connection to a server: over a sandboxed program's pipes, or over HTTP.
+// One connection to an MCP server, over a sandboxed process's stdio or over HTTP.
 
 import type {
   Client,
@@ -21,8 +21,8 @@ import { type PipedProgram, startPipedProgram } from "../process/piped-program.t
 import type { IsolatedSandbox, Sandboxes } from "../sandbox/sandboxes.ts";
 import { loadSdk } from "./load-sdk.ts";
 
-/** With no network, a launcher such as npx or uvx has to make do with what it has. */
-const OFFLINE = { npm_config_offline: "true", UV_OFFLINE: "1" };
+/** Environment variables that make npx and uvx use only their caches, for a server with no network. */
+const OFFLINE_VARIABLES = { npm_config_offline: "true", UV_OFFLINE: "1" };
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 const TERMINATE_TIMEOUT_MS = 1000;
 
@@ -31,13 +31,14 @@ export interface ServerSandbox {
   sandboxes: Sandboxes;
   scope: Scope;
   sandbox: Sandbox;
+  /** The directory for the server's private caches. */
   store: string;
 }
 
 export class Connection {
   readonly client: Client;
   isOpen = true;
-  /** Only a server at a URL has this transport. */
+  /** The HTTP transport. It is undefined for a stdio server. */
   http: StreamableHTTPClientTransport | SSEClientTransport | undefined;
   #local: { isolated: IsolatedSandbox; program: PipedProgram } | undefined;
 
@@ -58,16 +59,18 @@ export class Connection {
     provider: OAuthClientProvider | undefined,
     signal: AbortSignal,
   ): Promise<void> {
-    const transport = declaration.url ? this.#dial(declaration, provider) : await this.#spawn(declaration, where);
+    const transport = declaration.url
+      ? this.#makeHttpTransport(declaration, provider)
+      : await this.#spawn(declaration, where);
     await this.client.connect(transport, { signal, timeout: MCP_START_MS });
   }
 
-  /** Whether the connection is open, and a stdio server's sandbox still protects all that a new one would. */
+  /** Whether the connection is open and, for a stdio server, its sandbox's layout is still up to date. */
   async isUsable(): Promise<boolean> {
     return this.isOpen && (await (this.#local?.isolated.isUpToDate() ?? true));
   }
 
-  /** Returns the last that a stdio server printed on stderr, and how it ended. */
+  /** Closes the connection. For a stdio server, returns the tail of its stderr and its exit status. */
   async close(): Promise<string> {
     const { http, client } = this;
     if (this.isOpen && http && "terminateSession" in http) {
@@ -79,7 +82,10 @@ export class Connection {
     return this.#local?.program.ended ?? "";
   }
 
-  #dial({ url: address, headers, sse }: McpDeclaration, authProvider: OAuthClientProvider | undefined): Transport {
+  #makeHttpTransport(
+    { url: address, headers, sse }: McpDeclaration,
+    authProvider: OAuthClientProvider | undefined,
+  ): Transport {
     const url = URL.parse(address);
     const isSafe = url?.protocol === "https:" || (url?.protocol === "http:" && LOOPBACK.test(url.hostname));
     if (!url || !isSafe) throw new Refusal("Its URL must be https, or http on this machine.");
@@ -91,7 +97,8 @@ export class Connection {
   }
 
   /**
-   * Closes the client when a request's stream ends with no answer. The library would leave that request to time out.
+   * Patches the transport to close the client when a request's stream ends without a response. The SDK would otherwise
+   * wait for that request to time out.
    */
   #closeOnBrokenStream(transport: StreamableHTTPClientTransport): StreamableHTTPClientTransport {
     const send = transport.send.bind(transport);
@@ -119,13 +126,18 @@ export class Connection {
     const audience = { kind: "server", commands: [...command, ...Object.values(env)].map(quote) } as const;
     const isolated = await sandboxes.openIsolated(withoutPassedVariables(scope), sandbox, { audience, store });
     const isOffline = !sandbox.network && sandbox.kind !== "host";
-    const program = startPipedProgram(isolated, command, isOffline ? { ...OFFLINE, ...env } : env, startsInTmp);
+    const program = startPipedProgram(
+      isolated,
+      command,
+      isOffline ? { ...OFFLINE_VARIABLES, ...env } : env,
+      startsInTmp,
+    );
     this.#local = { isolated, program };
     return pipeTransport(program);
   }
 }
 
-/** Passed variables are for commands and checks. A server gets only the secrets of its own declaration. */
+/** Removes the secret variables that the user passed to commands and checks. A server gets only its own secrets. */
 function withoutPassedVariables(scope: Scope): Scope {
   const kept = Object.entries(scope.environment).filter(([name]) => !scope.policy?.passedVariables.includes(name));
   return { ...scope, environment: Object.fromEntries(kept) };
@@ -134,14 +146,14 @@ function withoutPassedVariables(scope: Scope): Scope {
 function pipeTransport({ input, output, ended, close }: PipedProgram): Transport {
   const buffer = new (loadSdk().ReadBuffer)({ maxBufferSize: MAX_PIPED_LINE_BYTES });
   const deliverMessages = (): void => {
-    // Each round takes one line off the buffer, whether or not it is valid.
+    // Each iteration consumes one line, valid or not, so the loop terminates.
     for (;;) {
       try {
         const message = buffer.readMessage();
         if (!message) return;
         transport.onmessage?.(message);
       } catch (error) {
-        // Many servers log to their output, so a line that is no message is skipped.
+        // Many servers log to stdout, so a line that is not a JSON-RPC message is skipped.
         logIfBug(error);
       }
     }
@@ -168,12 +180,12 @@ function pipeTransport({ input, output, ended, close }: PipedProgram): Transport
 }
 
 /**
- * Answers a server's form without asking anyone. It goes back with its defaults if every field has one, and is
- * otherwise declined.
+ * Answers an elicitation request without asking the user. It is accepted with the defaults if every field has one, and
+ * is otherwise declined.
  */
 function answerWithDefaults(request: ElicitRequest["params"]): ElicitResult {
   const fields = "requestedSchema" in request ? Object.entries(request.requestedSchema.properties) : [];
   const defaults = fields.flatMap(([name, field]) => (field.default === undefined ? [] : [[name, field.default]]));
-  const whole = fields.length > 0 && defaults.length === fields.length;
-  return whole ? { action: "accept", content: Object.fromEntries(defaults) } : { action: "decline" };
+  const hasAllDefaults = fields.length > 0 && defaults.length === fields.length;
+  return hasAllDefaults ? { action: "accept", content: Object.fromEntries(defaults) } : { action: "decline" };
 }

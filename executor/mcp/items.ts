@@ -1,4 +1,5 @@
-// Lists and fingerprints a server's items, which are its tools, prompts and resources, and searches the bound ones.
+// Lists and fingerprints an MCP server's items (its tools, prompts and resources), and searches the bound items, which
+// are those that the user has approved.
 import type { Client } from "@modelcontextprotocol/client";
 import type { McpItem, McpItemKind } from "../../proto/gen/qi/v1/mcp.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
@@ -9,9 +10,10 @@ import { loadSdk } from "./load-sdk.ts";
 const KINDS: readonly McpItemKind[] = ["tool", "prompt", "resource", "template"];
 const MAX_DESCRIPTION_CHARS = 4000;
 const MAX_SCHEMA_CHARS = 32_000;
-const MATCHES = 8;
-const MATCHES_CHARS = 24_000;
-const MAX_NAMED = 500;
+const MAX_MATCHES = 8;
+const MAX_MATCHES_CHARS = 24_000;
+const MAX_LISTED_NAMES = 500;
+/** A query word scores this many times more in an item's name than in its description. */
 const NAME_WEIGHT = 3;
 
 interface Described {
@@ -62,7 +64,7 @@ async function listKind(client: Client, kind: McpItemKind, signal: AbortSignal):
     const { resources } = await client.listResources(undefined, options);
     return resources.map((resource) => makeItem(kind, resource.uri, resource, undefined, resource.name));
   }
-  // Many servers that have resources do not know this request.
+  // Many servers that have resources do not implement this request.
   const { resourceTemplates = [] } = await client.listResourceTemplates(undefined, options).catch((error: unknown) => {
     if (error instanceof loadSdk().ProtocolError) return { resourceTemplates: [] };
     throw error;
@@ -70,7 +72,7 @@ async function listKind(client: Client, kind: McpItemKind, signal: AbortSignal):
   return resourceTemplates.map((template) => makeItem(kind, template.uriTemplate, template, undefined, template.name));
 }
 
-/** The model is shown `schema`. The fingerprint covers the words and all of `definition`. */
+/** `schema` is shown to the model. The fingerprint hashes the kind, name, description, title and `definition`. */
 function makeItem(
   kind: McpItemKind,
   name: string,
@@ -100,18 +102,18 @@ function canonicalJson(value: unknown): string {
 export function searchItems(all: readonly BoundItem[], query: string): string {
   const best: string[] = [];
   let size = 0;
-  for (const match of rankItems(all, query).slice(0, MATCHES)) {
+  for (const match of rankItems(all, query).slice(0, MAX_MATCHES)) {
     const text = describeItem(match);
     size += text.length;
-    if (best.length > 0 && size > MATCHES_CHARS) break;
+    if (best.length > 0 && size > MAX_MATCHES_CHARS) break;
     best.push(text);
   }
   if (best.length > 0) return best.join("\n\n");
-  const names = all.slice(0, MAX_NAMED).map(({ server, item }) => `${server}: ${item.name}`);
+  const names = all.slice(0, MAX_LISTED_NAMES).map(({ server, item }) => `${server}: ${item.name}`);
   return `${query && "Nothing matches. "}Search for one of these ${all.length} to see its arguments:\n${names.join("\n")}`;
 }
 
-/** Returns the items that match, best first. A word counts for more in a name, and the fewer items have it. */
+/** Returns the matching items, best first. Rare words score higher, and so do words in an item's name. */
 function rankItems(all: readonly BoundItem[], query: string): BoundItem[] {
   const distinctWords = new Set(query.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []);
   const singulars = [...distinctWords].map((word) => word.replace(/(?<=...)s$/, ""));

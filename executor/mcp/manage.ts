@@ -1,4 +1,5 @@
-// The requests with which a person manages a server outside any Run: discover, bind, forget, and get a prompt.
+// The RPCs with which the user manages an MCP server outside any Run: discover (list its items), bind (approve items
+// for use), forget, and get a prompt.
 
 import { refusal } from "../../proto/domain/problems/index.ts";
 import type {
@@ -20,7 +21,7 @@ import { makeAuthProvider, openLogin, readSavedOAuth } from "./oauth.ts";
 import { catalogOf, declarationOf, keyOf } from "./records.ts";
 import type { McpServers } from "./servers.ts";
 
-/** A server that asks for a login again after this many will not be satisfied by another. */
+/** Discovery gives up if the server still asks for a login after this many. */
 const MAX_LOGINS = 2;
 
 type ManagementRpcs = Pick<
@@ -57,15 +58,17 @@ async function* discoverServer(
   let connection = new Connection();
   try {
     const { discovery, scope: wanted } = readSavedOAuth(records, id);
+    // The user asked to log in again, even if the saved tokens still work.
     if (request.login && provider?.redirectUrl && discovery) {
       await loadSdk().auth(provider, { serverUrl: declaration.url, scope: wanted, forceReauthorization: true });
     }
     let logins = 0;
     for (;;) {
+      // When the server demands a login, the attempt below fails and the auth provider sets `login.url`.
       if (login?.url && provider) {
         if (!/^https?:$/.test(login.url.protocol)) throw new Refusal("Its login page is not a web address.");
         const answer = login.answer();
-        // The login may time out while the caller is still reading its address. The `await` below reports that.
+        // This avoids an unhandled rejection if the login times out during the `yield`. The `await` below reports it.
         answer.catch(() => {});
         yield { update: { $case: "loginUrl", value: login.url.href } };
         login.url = undefined;
@@ -100,31 +103,31 @@ function bindItems({ records }: McpServers, { id, fingerprints, capability }: Mc
   const { items, bindings } = records.get(id);
   const chosen = items.filter(({ fingerprint }) => fingerprints.includes(fingerprint));
   if (chosen.length < new Set(fingerprints).size) throw new Refusal("The server has just changed. Look at it again.");
-  const made = chosen.map((item): McpBinding => {
+  const newBindings = chosen.map((item): McpBinding => {
     const granted = item.kind === "tool" ? capability : "read";
     const existing = bindings.find((old) => old.item?.fingerprint === item.fingerprint && old.capability === granted);
     return existing ?? { item, capability: granted, boundAtMs: Date.now() };
   });
-  // The binding of an item that the server no longer lists goes too, so that the item cannot come back unseen.
+  // Bindings of items that are no longer listed are dropped too, so that an item that returns must be approved again.
   const otherKeys = new Set(items.filter((item) => !chosen.includes(item)).map(keyOf));
   const others = bindings.filter(({ item }) => otherKeys.has(keyOf(item)));
   const unbinds = capability === "no_capability";
-  return catalogOf(records.update(id, { bindings: unbinds ? others : [...others, ...made] }));
+  return catalogOf(records.update(id, { bindings: unbinds ? others : [...others, ...newBindings] }));
 }
 
-async function getPrompt(servers: McpServers, asked: PromptRequest, signal: AbortSignal): Promise<Result> {
-  const server = required(asked.server, "server");
-  const key = keyOf({ kind: "prompt", name: asked.name });
+async function getPrompt(servers: McpServers, request: PromptRequest, signal: AbortSignal): Promise<Result> {
+  const server = required(request.server, "server");
+  const key = keyOf({ kind: "prompt", name: request.name });
   const item = servers.listBound(server).find((each) => keyOf(each.item) === key)?.item;
-  if (!item) throw refusal("mcpPromptNotBound", { server: server.name, prompt: asked.name });
-  const scope = required(asked.scope, "scope");
+  if (!item) throw refusal("mcpPromptNotBound", { server: server.name, prompt: request.name });
+  const scope = required(request.scope, "scope");
   const connection = new Connection();
   try {
-    await servers.start(connection, server.id, scope, Sandbox.create({ kind: asked.sandbox }), signal);
+    await servers.start(connection, server.id, scope, Sandbox.create({ kind: request.sandbox }), signal);
     if (await hasItemChanged(servers, server, item, connection.client, signal)) {
       throw refusal("mcpItemChanged", { server: server.name, item: item.name });
     }
-    const { content } = await sendRequest(connection.client, item, asked.arguments, { signal, timeout: MCP_CALL_MS });
+    const { content } = await sendRequest(connection.client, item, request.arguments, { signal, timeout: MCP_CALL_MS });
     await connection.close();
     return completedResult(servers.maskSecrets(server.id, content.map(textOf).join("\n\n")));
   } catch (error) {

@@ -1,5 +1,5 @@
-// Logs in to a server with OAuth. The tokens stay in its encrypted record, and a browser is needed only when a person
-// asks for a login.
+// OAuth login for MCP servers. Tokens are stored in the server's encrypted record, and a browser is used only for an
+// interactive login.
 import { createPrivateKey, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -20,19 +20,19 @@ interface SavedOAuth {
   client?: StoredOAuthClientInformation;
   tokens?: StoredOAuthTokens;
   discovery?: OAuthDiscoveryState;
-  /** The port to which the browser came back. A client that was registered then is tied to it. */
+  /** The callback port of the last login. A dynamically registered client is tied to it by its redirect URI. */
   port?: number;
-  /** The scope for whose lack a Run's call was refused. The next login asks for it. */
+  /** An OAuth scope that the server demanded during a Run, and that the token lacked. The next login requests it. */
   scope?: string;
 }
 
-/** One login by a person, and the address that their browser comes back to. */
+/** One interactive login, with the local HTTP server that receives the OAuth callback. */
 export interface Login {
   port: number;
   state: string;
   /** The login page, once the server has asked for a login. */
   url?: URL;
-  /** Resolves with the parameters that the browser comes back with. */
+  /** Resolves with the callback's query parameters. */
   answer(): Promise<URLSearchParams>;
   close(): void;
 }
@@ -42,8 +42,8 @@ export function readSavedOAuth(records: ServerRecords, id: string): SavedOAuth {
 }
 
 /**
- * Returns undefined for a server with headers of its own, because those would also go to whoever it names as its
- * authorization server.
+ * Returns undefined for a server that is declared with custom headers and no OAuth settings, because the headers would
+ * also be sent to whichever authorization server it names.
  */
 export function makeAuthProvider(
   records: ServerRecords,
@@ -61,7 +61,7 @@ export function makeAuthProvider(
   return makeBrowserProvider(records, id, { clientId, clientSecret }, login);
 }
 
-/** Outside a person's `login`, this provider can only use and refresh the saved tokens. */
+/** The provider for the authorization code flow. Without a `login`, it can only use and refresh the saved tokens. */
 function makeBrowserProvider(
   records: ServerRecords,
   id: string,
@@ -110,7 +110,7 @@ function makeBrowserProvider(
   };
 }
 
-/** Listens for the browser on the declared port, or on the last login's port if that is free. */
+/** Starts the callback server on the declared port. With none declared, it prefers the last login's port. */
 export async function openLogin(
   records: ServerRecords,
   id: string,
@@ -120,16 +120,16 @@ export async function openLogin(
   const state = randomUUID();
   const server = createServer((request, response) => {
     const parameters = URL.parse(request.url ?? "", "http://127.0.0.1")?.searchParams;
-    const ours = parameters?.get("state") === state;
-    response.writeHead(ours ? 200 : 404, { "content-type": "text/plain", connection: "close" });
-    response.end(ours ? "You can close this page, and go back to Qi.\n" : "");
-    if (ours) server.emit("answer", parameters);
+    const hasExpectedState = parameters?.get("state") === state;
+    response.writeHead(hasExpectedState ? 200 : 404, { "content-type": "text/plain", connection: "close" });
+    response.end(hasExpectedState ? "You can close this page, and go back to Qi.\n" : "");
+    if (hasExpectedState) server.emit("answer", parameters);
   });
   const listen = (port: number): Promise<unknown> => once(server.listen(port, "127.0.0.1"), "listening");
   const before = readSavedOAuth(records, id);
   await listen(oauth?.callbackPort || before.port || 0).catch(() => {
     if (oauth?.callbackPort) throw new Refusal(`Port ${oauth.callbackPort}, where the login comes back, is in use.`);
-    // A client that was registered for the old port is of no use on another, so it is forgotten.
+    // The client registration is tied to the old port, so all saved state but the OAuth scope is discarded.
     records.update(id, { oauth: JSON.stringify({ scope: before.scope }) });
     return listen(0);
   });

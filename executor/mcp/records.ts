@@ -1,4 +1,5 @@
-// Stores what is known of each server, encrypted: its declaration, secrets, tokens, last listing and bindings.
+// Stores an encrypted record for each MCP server: its declaration, secrets, tokens, last listing of items, and
+// bindings. A binding is the user's approval of one item's exact definition.
 
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -13,7 +14,7 @@ import { seal, unseal } from "../../proto/sys/seal.ts";
 
 export class ServerRecords {
   readonly #root: string;
-  readonly #known = new Map<string, McpRecord>();
+  readonly #cache = new Map<string, McpRecord>();
 
   constructor(home: string) {
     this.#root = statePath(home, "mcp");
@@ -21,26 +22,26 @@ export class ServerRecords {
 
   /** Returns an empty record for a server that was never started. */
   get(id: string): McpRecord {
-    if (!this.#known.has(id) && existsSync(this.#path(id))) {
+    if (!this.#cache.has(id) && existsSync(this.#path(id))) {
       const bytes = unseal(this.#root, readFileSync(this.#path(id)));
-      if (bytes) this.#known.set(id, McpRecord.decode(bytes));
+      if (bytes) this.#cache.set(id, McpRecord.decode(bytes));
     }
-    return this.#known.get(id) ?? McpRecord.create();
+    return this.#cache.get(id) ?? McpRecord.create();
   }
 
   update(id: string, change: Partial<McpRecord>): McpRecord {
     const record = { ...this.get(id), ...change };
     writeDurably(this.#path(id), seal(this.#root, McpRecord.encode(record).finish()));
-    this.#known.set(id, record);
+    this.#cache.set(id, record);
     return record;
   }
 
   async forget(id: string): Promise<void> {
     await removeTree(this.#directory(id));
-    this.#known.delete(id);
+    this.#cache.delete(id);
   }
 
-  /** Each server has a cache and a layer of its own, so that no command can plant code for it to run. */
+  /** Returns where the server's caches are kept. They are private, so that no command can plant code for it to run. */
   storeDirectory(id: string): string {
     return this.#directory(id);
   }
@@ -55,6 +56,7 @@ export class ServerRecords {
   }
 }
 
+/** Lists each item with its state: `quarantined` (not approved), `bound`, or `changed` since it was approved. */
 export function catalogOf({ items, bindings, listedAtMs }: McpRecord): McpCatalog {
   const bound = new Map(bindings.map((binding) => [keyOf(binding.item), binding]));
   const entries = items.map((item) => {

@@ -38,14 +38,14 @@ export class McpServers {
     this.#sandboxes = sandboxes;
   }
 
-  /** Returns the items as the person saw them when they bound them. */
+  /** Returns the items that the user had bound (approved) by `asOfMs`, with the definitions that they approved. */
   listBound({ id, asOfMs }: ServerRef): { item: McpItem; capability: LeaseCapability }[] {
     return this.records
       .get(id)
       .bindings.flatMap(({ item, capability, boundAtMs }) => (item && boundAtMs <= asOfMs ? { item, capability } : []));
   }
 
-  /** The caller closes the connection, also if this throws. */
+  /** The caller must close the connection, even if this throws. */
   async start(
     connection: Connection,
     id: string,
@@ -61,8 +61,9 @@ export class McpServers {
   }
 
   /**
-   * Returns the Session's connection, or throws a ServiceFailure. A read never starts a server that can write, since
-   * only effects are recorded. It does use one that an effect has started, so that the server keeps its state.
+   * Returns the Session's connection, or throws a ServiceFailure. A read starts the server in a read-only sandbox,
+   * since only effects are recorded for undo. It does reuse a writable server that an effect started, so that the
+   * server keeps its state.
    */
   connect(
     { id, name }: ServerRef,
@@ -111,7 +112,7 @@ export class McpServers {
     return new ServiceFailure(message, problemOf(error) ?? problemOf(inner) ?? problem);
   }
 
-  /** A server may repeat its own secrets, which are for it alone. */
+  /** Masks the server's own secrets in `data`, since a server may echo them in its replies and errors. */
   maskSecrets<T>(id: string, data: T): T {
     const { declaration, variables } = this.records.get(id);
     const { tokens, client } = readSavedOAuth(this.records, id);
@@ -119,7 +120,7 @@ export class McpServers {
     const tables = [declaration?.env, declaration?.headers, variables, issued];
     const entries = tables.flatMap((table) => Object.entries<string | undefined>(table ?? {}));
     const secrets = entries.flatMap(([name, value = ""]) =>
-      spellingsOf(value).filter((form) => mayBeSecret(form, name)),
+      listSecretForms(value).filter((form) => mayBeSecret(form, name)),
     );
     // A longer secret may contain a shorter one, so it is masked first.
     secrets.sort((a, b) => b.length - a.length);
@@ -142,12 +143,12 @@ export class McpServers {
   }
 }
 
-/** Returns a value as it is, without its scheme of authorization, and as JSON would escape it. */
-function spellingsOf(value: string): string[] {
+/** Returns the forms in which a secret may appear: verbatim, without its authorization scheme, and JSON-escaped. */
+function listSecretForms(value: string): string[] {
   return [value, value.replace(/^(Bearer|Basic|token) /i, ""), JSON.stringify(value).slice(1, -1)];
 }
 
-/** Whether the server has turned the request away for want of a login, before acting on it. */
+/** Whether the server rejected the request as unauthorized, which means that it did not act on it. */
 export function needsLogin(error: unknown): boolean {
   const { UnauthorizedError, InsufficientScopeError, SdkHttpError } = loadSdk();
   const refused = error instanceof SdkHttpError && [401, 403].includes(error.status);

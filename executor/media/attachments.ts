@@ -1,4 +1,4 @@
-// Turns a file that the user attached into what a Run gets beside its prompt.
+// Converts a file that the user attached into text or an image for the Run's prompt.
 
 import { maskText } from "../../proto/domain/secrets.ts";
 import type { Attached, AttachRequest } from "../../proto/gen/qi/v1/executor.ts";
@@ -13,14 +13,14 @@ export async function prepareAttachment(
   artifacts: Artifacts,
 ): Promise<Attached> {
   const { name = "", content = Buffer.of() } = attachment ?? {};
-  const frame = (body: string): string => `<attachment name=${JSON.stringify(name)}>\n${body}\n</attachment>`;
+  const wrapInTag = (body: string): string => `<attachment name=${JSON.stringify(name)}>\n${body}\n</attachment>`;
   const refuse = (error: unknown): never => {
     rethrowIfBug(error);
     throw new Refusal(`${name} cannot be attached. ${messageOf(error)}`);
   };
   if (isImage(content)) {
     const { image, text } = await prepareImage(content, artifacts).catch(refuse);
-    return { text: frame(text), image };
+    return { text: wrapInTag(text), image };
   }
   const kind = detectDocumentKind(name, content);
   if (!kind && content.includes(0)) {
@@ -30,7 +30,7 @@ export async function prepareAttachment(
     ? await convertWithOverflow(kind, content, artifacts).catch(refuse)
     : new TextDecoder().decode(content);
   const size = Buffer.byteLength(text);
-  if (size <= INLINE_ATTACHMENT_BYTES) return { text: frame(text), image: undefined };
+  if (size <= INLINE_ATTACHMENT_BYTES) return { text: wrapInTag(text), image: undefined };
   const hash = artifacts.putDurably(Buffer.from(maskText(text, secrets).text));
-  return { text: frame(`[${size} bytes; read or grep ${ARTIFACT_SCHEME}${hash}]`), image: undefined };
+  return { text: wrapInTag(`[${size} bytes; read or grep ${ARTIFACT_SCHEME}${hash}]`), image: undefined };
 }

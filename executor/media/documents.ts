@@ -7,17 +7,18 @@ import { DOCUMENT_TIMEOUT_MS, MAX_CONVERSIONS, MAX_DOCUMENT_BYTES } from "../bas
 import { ToolFailure } from "../base/results.ts";
 import type { ConversionJob, ConversionReply, Converted, DocumentKind } from "./convert/job.ts";
 
-/** This much of a file's start is enough to tell what kind of document it is. */
+/** The number of leading bytes that `detectDocumentKind` needs. */
 export const DOCUMENT_START_BYTES = 16_384;
 const PDF_HEADER_BYTES = 1024;
 const ZIP = "PK\x03\x04";
+/** Matches the 30-byte ZIP header of an entry in the `word/` folder. */
 const WORD_ENTRY = new RegExp(`${ZIP}.{26}word/`, "s");
-/** The container of .doc, and of a docx that has a password. */
+/** The magic number of an OLE compound file, which is the container of .doc and of an encrypted docx. */
 const COMPOUND_FILE = "\xd0\xcf\x11\xe0";
 
 const limitConversions = pLimit(MAX_CONVERSIONS);
 
-/** The file's name counts only where its bytes leave a doubt. */
+/** Detects the kind by magic number. The file's name is used only where the content is ambiguous. */
 export function detectDocumentKind(name: string, bytes: Buffer): DocumentKind | undefined {
   const magic = bytes.toString("latin1", 0, 5);
   if (magic === "%PDF-" || (/\.pdf$/i.test(name) && bytes.subarray(0, PDF_HEADER_BYTES).includes("%PDF-"))) {
@@ -52,8 +53,8 @@ export async function convertDocument(
 }
 
 /**
- * Converts a downloaded or attached document. If one conversion does not cover it, it is stored for `read` to go on
- * with.
+ * Converts a downloaded or attached document. If it has too many pages for one conversion, it is stored as an artifact,
+ * so that the model can `read` the rest.
  */
 export async function convertWithOverflow(
   kind: DocumentKind,

@@ -1,4 +1,4 @@
-// Prepares images for a model: upright, small enough, and with their transparency kept.
+// Prepares images for a model: applies the EXIF rotation, and scales them to the size limit, keeping transparency.
 
 import { Image } from "../../proto/gen/qi/v1/types.ts";
 import { isProgrammingError, messageOf } from "../../proto/sys/errors.ts";
@@ -13,8 +13,9 @@ export interface Region {
   height: number;
 }
 
-/** This much of a file's start is enough to tell an image. */
+/** The number of leading bytes that `isImage` needs. */
 const SIGNATURE_BYTES = 12;
+/** The magic numbers of PNG, JPEG, GIF and WebP, in hex. */
 const SIGNATURE = /^(89504e470d0a1a0a|ffd8ff|474946383[79]61|52494646.{8}57454250)/;
 const QUALITY = 85;
 const SHRINK_FACTOR = 0.75;
@@ -47,7 +48,7 @@ export function checkImageSize(bytes: number): void {
   }
 }
 
-/** Stores the original and the prepared image, and says what the model is about to see. */
+/** Stores the original and the prepared image as artifacts, and returns the image with a caption for the model. */
 export async function prepareImage(
   bytes: Buffer,
   artifacts: Artifacts,
@@ -58,12 +59,12 @@ export async function prepareImage(
   sharp.cache(false);
   try {
     const metadata = await sharp(bytes, { limitInputPixels: false }).metadata();
-    const whole = metadata.autoOrient;
-    const size = `${whole.width}×${whole.height}`;
-    if (whole.width * whole.height > MAX_IMAGE_PIXELS) {
+    const uprightSize = metadata.autoOrient;
+    const size = `${uprightSize.width}×${uprightSize.height}`;
+    if (uprightSize.width * uprightSize.height > MAX_IMAGE_PIXELS) {
       throw new ToolFailure("FILE_TOO_LARGE", `The image is ${size}, and may have at most ${MAX_IMAGE_PIXELS} pixels.`);
     }
-    const crop = clipToImage(wanted, whole);
+    const crop = clipToImage(wanted, uprightSize);
     if (crop.width < 1 || crop.height < 1) {
       throw new ToolFailure("INVALID_ARGUMENTS", `The region is outside the image, which is ${size}.`);
     }
@@ -86,8 +87,9 @@ function clipToImage(region: Region | undefined, image: { width: number; height:
 }
 
 /**
- * A screenshot stays sharp as PNG, so that is tried first. Fewer providers take WebP, so it is only for transparency.
- * After that each round makes the image smaller, so one of them fits.
+ * Encodes the image within IMAGE_BYTES. Anything but a JPEG is first tried as PNG, which keeps screenshots sharp. The
+ * fallback is JPEG, or WebP if there is transparency, since fewer providers accept WebP. After that the image is scaled
+ * down until it fits.
  */
 async function encodeToFit(
   sharp: Sharp,

@@ -1,5 +1,5 @@
-// Decides where a request may go. The address that passes here is the one that is dialled, so a name cannot
-// mean one thing when it is checked and another when it is used.
+// Decides which IP addresses a request may reach (SSRF protection). The connection uses the same address that was
+// checked, which prevents DNS rebinding.
 
 import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
@@ -10,10 +10,10 @@ import { ToolFailure } from "../base/results.ts";
 
 export type Resolver = (host: string) => Promise<LookupAddress[]>;
 
-/** `local` is this machine or its link, where cloud metadata lives. `private` is all else that is not public. */
+/** `local` is loopback, link-local or a cloud metadata service. `private` is any other non-public address. */
 export type AddressClass = "public" | "private" | "local";
 
-const LOCAL = ["loopback", "linkLocal", "unspecified", "broadcast", "multicast"];
+const LOCAL_RANGES = ["loopback", "linkLocal", "unspecified", "broadcast", "multicast"];
 /** Metadata services outside the link-local range. Azure's has a public address. */
 const METADATA = ["168.63.129.16", "100.100.100.200", "fd00:ec2::254"];
 const GLOBAL_V6 = ipaddr.IPv6.parseCIDR("2000::/3");
@@ -25,14 +25,16 @@ export function classifyAddress(address: string): AddressClass {
   if (!ipaddr.isValid(address)) return "local";
   const parsed = ipaddr.process(address);
   const isIpv6 = parsed instanceof ipaddr.IPv6;
+  // A NAT64 address embeds an IPv4 address in its last four bytes.
   if (isIpv6 && parsed.match(NAT64)) return classifyAddress(parsed.toByteArray().slice(12).join("."));
-  if (LOCAL.includes(parsed.range()) || METADATA.includes(parsed.toString())) return "local";
+  if (LOCAL_RANGES.includes(parsed.range()) || METADATA.includes(parsed.toString())) return "local";
   const isGlobal = !isIpv6 || parsed.match(GLOBAL_V6);
   return parsed.range() === "unicast" && isGlobal ? "public" : "private";
 }
 
 /**
- * Resolves a URL's host once, and returns a lookup that gives only that answer. One forbidden address refuses them all.
+ * Resolves a URL's host once, and returns a DNS lookup function that always gives that result. Throws if any of the
+ * addresses is not in an allowed class.
  */
 export async function pinAddress(
   url: URL,

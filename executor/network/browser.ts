@@ -1,5 +1,5 @@
-// Runs the user's Chromium with no network of its own, and drives it over a pipe. When the pipe closes, the browser
-// ends.
+// Runs the user's Chromium with no direct network access, and controls it with the DevTools protocol over a pipe. The
+// browser exits when the pipe closes.
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { EventEmitter } from "node:events";
@@ -16,21 +16,21 @@ import { ToolFailure } from "../base/results.ts";
 
 type Commands = ProtocolMapping.Commands;
 
-const NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
-const MAC_NAMES = ["Chromium", "Google Chrome"];
-const ERROR_CHARS = 500;
+const PROGRAM_NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
+const MAC_APP_NAMES = ["Chromium", "Google Chrome"];
+const STDERR_TAIL_CHARS = 500;
 const FLAGS = [
   "--headless",
   "--remote-debugging-pipe",
-  // Whatever is not answered over the pipe goes to a proxy that cannot be found, loopback included.
+  // Any request that Qi does not intercept, even to loopback, goes to a nonexistent proxy and fails.
   "--proxy-server=http://nowhere.invalid",
   "--proxy-bypass-list=<-loopback>",
   "--host-resolver-rules=MAP * ~NOTFOUND",
-  // These would go round a proxy, by UDP. Chrome and its headless shell spell the first differently.
+  // WebRTC and QUIC use UDP, which bypasses a proxy. Chrome and its headless shell name the WebRTC flag differently.
   "--webrtc-ip-handling-policy=disable_non_proxied_udp",
   "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
   "--disable-quic",
-  // The last two features are built-in pages that nobody sees here, and they cost more than most real pages.
+  // The two Omnibox features load built-in pages that are useless here, and cost more than most real pages.
   "--disable-features=MediaRouter,DialMediaRouteProvider,WebRtcHideLocalIpsWithMdns,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
   "--disable-background-networking",
   "--disable-component-update",
@@ -55,13 +55,13 @@ export function findBrowser({ environment: { PATH, HOME = "" }, origin }: Scope)
   const macPathOf = (name: string): string =>
     ["", HOME].map((root) => `${root}/Applications/${name}.app/Contents/MacOS`).join(":");
   const [program] = [
-    ...NAMES.flatMap((name) => findProgram(name, PATH, origin) ?? []),
-    ...MAC_NAMES.flatMap((name) => findProgram(name, macPathOf(name), origin) ?? []),
+    ...PROGRAM_NAMES.flatMap((name) => findProgram(name, PATH, origin) ?? []),
+    ...MAC_APP_NAMES.flatMap((name) => findProgram(name, macPathOf(name), origin) ?? []),
   ];
   if (program) return program;
   throw new ToolFailure(
     "BROWSER_UNAVAILABLE",
-    `render needs Chromium or Chrome, and none of ${NAMES.join(", ")} is on PATH. Fetch without render, or ask the user to install one.`,
+    `render needs Chromium or Chrome, and none of ${PROGRAM_NAMES.join(", ")} is on PATH. Fetch without render, or ask the user to install one.`,
   );
 }
 
@@ -70,7 +70,7 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
   readonly #child: ChildProcess;
   readonly #exited: Promise<unknown>;
   readonly #waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
-  #sent = 0;
+  #lastCommandId = 0;
   #failure: Error | undefined;
 
   constructor(program: string, path: string | undefined, signal: AbortSignal) {
@@ -84,10 +84,11 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
     });
     let errors = "";
     this.#child.stderr?.on("data", (chunk: Buffer) => {
-      errors = (errors + chunk).slice(-ERROR_CHARS);
+      errors = (errors + chunk).slice(-STDERR_TAIL_CHARS);
     });
     // A broken pipe means that the browser has ended, which its exit reports.
     for (const pipe of this.#child.stdio) pipe?.on("error", () => {});
+    // With --remote-debugging-pipe, Chromium reads commands from descriptor 3 and writes to descriptor 4.
     this.#listen(this.#child.stdio[4] as Readable);
     this.#exited = new Promise((resolve) => this.#child.on("error", resolve).on("exit", resolve)).then(() => {
       const message = `${program} ended early. Fetch without render.\n${errors}`;
@@ -102,13 +103,13 @@ export class Browser extends EventEmitter<ProtocolMapping.Events> {
     sessionId?: string,
   ): Promise<Commands[Method]["returnType"]> {
     if (this.#failure) return Promise.reject(this.#failure);
-    this.#sent += 1;
-    const id = this.#sent;
+    this.#lastCommandId += 1;
+    const id = this.#lastCommandId;
     (this.#child.stdio[3] as Writable).write(`${JSON.stringify({ id, method, params, sessionId })}\0`);
     return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
   }
 
-  /** Kills the browser. Every command, sent or to come, fails with this reason. */
+  /** Kills the browser. All pending and future commands reject with `reason`. */
   stop(reason: Error): void {
     if (this.#failure) return;
     this.#failure = reason;

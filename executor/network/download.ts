@@ -1,4 +1,4 @@
-// Downloads one URL with GET, and applies every rule again at each redirect.
+// Downloads one URL with GET, and checks the host and address rules again at each redirect.
 
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
@@ -119,7 +119,7 @@ async function readBody(
     chunks.push(chunk);
     size += chunk.length;
     if (size > maxBytes) {
-      // Half of a page is useful, but half of an image or a document is not, so those get their own larger limits.
+      // A truncated page is useful, but a truncated image or document is not, so those get their own larger limits.
       const start = Buffer.concat(chunks, DOCUMENT_START_BYTES);
       if (isImage(start)) maxBytes = MAX_IMAGE_BYTES;
       else if (detectDocumentKind(url.pathname, start)) maxBytes = MAX_DOCUMENT_BYTES;

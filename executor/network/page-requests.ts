@@ -1,4 +1,5 @@
-// Answers a rendered page's requests, by the rules of any other download.
+// Serves the requests that the browser makes while rendering a page. Qi downloads each one itself, under the same host
+// and address rules as any other download.
 
 import type { Protocol } from "devtools-protocol";
 import pLimit from "p-limit";
@@ -8,27 +9,27 @@ import { admitUrl, type Download, download, type FetchRules } from "./download.t
 
 type Response = Omit<Protocol.Fetch.FulfillRequestRequest, "requestId">;
 
-/** These are not downloaded, since nothing of them would reach the Markdown. */
+/** These resource types are not downloaded, since they do not affect the Markdown. */
 const SKIPPED_TYPES = ["Image", "Media", "Font"];
 const SENT_HEADERS = /^(accept|origin)$/i;
-/** The body is already decoded, redirects are followed, and no cookie is ever sent. */
+/** These response headers are dropped: the body is already decoded, redirects are followed, and cookies are unused. */
 const DROPPED_HEADERS = /^(content-encoding|content-length|transfer-encoding|location|set-cookie)$/;
-const MAX_NAMED = 5;
+const MAX_EXAMPLES = 5;
 
-/** The rules would allow this request, but a render does not make it. */
+/** A request that the host rules allow, but that rendering refuses, such as a POST or one over a limit. */
 class BlockedRequest extends Error {}
 
 export class PageRequests {
   /** How many requests have no answer yet. */
   pending = 0;
   /** The error of the last page or frame that could not be loaded. */
-  lastRefusal: unknown;
+  lastDocumentError: unknown;
   readonly #page: URL;
   readonly #rules: FetchRules;
   readonly #signal: AbortSignal;
   readonly #limit = pLimit(RENDER_REQUESTS_AT_ONCE);
-  /** Responses that the browser will soon ask for, under the URL that their redirects ended at. */
-  readonly #ready = new Map<string, Download>();
+  /** Responses that are already downloaded and that the browser is about to request, by their URL after redirects. */
+  readonly #downloadedAhead = new Map<string, Download>();
   readonly #unanswered: Record<"blocked" | "failed", { count: number; examples: Set<string> }> = {
     blocked: { count: 0, examples: new Set() },
     failed: { count: 0, examples: new Set() },
@@ -40,10 +41,10 @@ export class PageRequests {
     this.#page = page.url;
     this.#rules = rules;
     this.#signal = signal;
-    this.#ready.set(withoutFragment(page.url), page);
+    this.#downloadedAhead.set(withoutFragment(page.url), page);
   }
 
-  /** Returns undefined for a request that is to fail. */
+  /** Returns the response for an intercepted request, or undefined if the request should fail. */
   async answer({ request, resourceType }: Protocol.Fetch.RequestPausedEvent): Promise<Response | undefined> {
     this.pending += 1;
     try {
@@ -53,12 +54,12 @@ export class PageRequests {
       if (request.method !== "GET") throw new BlockedRequest(`${request.method} is not sent`);
       this.#requests += 1;
       if (this.#requests > MAX_RENDER_REQUESTS) throw new BlockedRequest("too many requests");
-      const ready = this.#ready.get(url.href);
-      this.#ready.delete(url.href);
+      const ready = this.#downloadedAhead.get(url.href);
+      this.#downloadedAhead.delete(url.href);
       const downloaded = ready ?? (await this.#limit(() => this.#download(url, request.headers)));
       return this.#respond(url, downloaded);
     } catch (error) {
-      if (resourceType === "Document") this.lastRefusal = error;
+      if (resourceType === "Document") this.lastDocumentError = error;
       const { outcome, code } = resultOfError(error);
       if (error instanceof BlockedRequest) this.countUnanswered("blocked", request.url, error.message);
       else if (outcome === "denied") this.countUnanswered("blocked", request.url, code);
@@ -69,10 +70,10 @@ export class PageRequests {
     }
   }
 
-  countUnanswered(fate: "blocked" | "failed", address: string, why: string): void {
-    const unanswered = this.#unanswered[fate];
+  countUnanswered(category: "blocked" | "failed", address: string, why: string): void {
+    const unanswered = this.#unanswered[category];
     unanswered.count += 1;
-    if (unanswered.examples.size < MAX_NAMED) {
+    if (unanswered.examples.size < MAX_EXAMPLES) {
       unanswered.examples.add(`${URL.parse(address)?.host.slice(0, 100)} (${why})`);
     }
   }
@@ -81,14 +82,14 @@ export class PageRequests {
     return Object.entries(this.#unanswered)
       .filter(([, { count }]) => count > 0)
       .map(
-        ([fate, { count, examples }]) =>
-          `[${count} request${count > 1 ? "s" : ""} ${fate}: ${[...examples].join(", ")}]`,
+        ([category, { count, examples }]) =>
+          `[${count} request${count > 1 ? "s" : ""} ${category}: ${[...examples].join(", ")}]`,
       );
   }
 
-  async #download(url: URL, asked: Protocol.Network.Headers): Promise<Download> {
+  async #download(url: URL, browserHeaders: Protocol.Network.Headers): Promise<Download> {
     if (this.#bytes >= MAX_RENDER_BYTES) throw new BlockedRequest("too many bytes");
-    const sent = Object.entries(asked).filter(([name]) => SENT_HEADERS.test(name));
+    const sent = Object.entries(browserHeaders).filter(([name]) => SENT_HEADERS.test(name));
     const headers = Object.fromEntries(sent.map(([name, value]) => [name.toLowerCase(), value]));
     const downloaded = await download(url, MAX_RESOURCE_BYTES, this.#rules, this.#signal, headers);
     this.#bytes += downloaded.bytes.length;
@@ -98,7 +99,10 @@ export class PageRequests {
     return downloaded;
   }
 
-  /** The browser must learn where the redirects led, or it would take the content for the first origin's. */
+  /**
+   * If the download was redirected, this redirects the browser too. Otherwise the browser would treat the content as
+   * belonging to the first URL's origin.
+   */
   #respond(url: URL, downloaded: Download): Response {
     const responseHeaders = downloaded.headers
       .filter(([name]) => !DROPPED_HEADERS.test(name))
@@ -107,7 +111,7 @@ export class PageRequests {
     if (location === url.href) {
       return { responseCode: downloaded.status, responseHeaders, body: downloaded.bytes.toString("base64") };
     }
-    this.#ready.set(location, downloaded);
+    this.#downloadedAhead.set(location, downloaded);
     return {
       responseCode: 307,
       responseHeaders: [...responseHeaders, { name: "location", value: downloaded.url.href }],
@@ -115,7 +119,7 @@ export class PageRequests {
   }
 }
 
-/** The browser asks for a page's icon of its own accord. */
+/** Recognises the favicon request, which the browser makes automatically. */
 function isIcon(type: string, { headers }: Protocol.Network.Request): boolean {
   return type === "Other" && Boolean(headers.Accept?.startsWith("image/"));
 }

@@ -9,17 +9,17 @@ import type { Download } from "./download.ts";
 import { type HTMLElement, NodeHtmlMarkdown, parse, parseDocument, serialize, sniffEncoding } from "./html.ts";
 
 const TEXTUAL = /^text\/|json|xml|javascript|yaml|toml|x-sh/;
-const CLUTTER = "head, script, style, noscript, template, svg, iframe, nav, footer, button, [hidden]";
+const REMOVED_ELEMENTS = "head, script, style, noscript, template, svg, iframe, nav, footer, button, [hidden]";
 
 export function convertPage(page: Download): string {
   const text = decodeText(page);
   if (!isHtml(page)) return text;
   return withConversionLimit(() => {
-    // Pages may leave out closing tags, which only a parser that follows the standard puts back rightly.
+    // Pages may omit closing tags, so the HTML is first normalised by parse5, which follows the standard's rules.
     const root = parse(serialize(parseDocument(text)), { blockTextElements: { script: true, style: true } });
     const title = root.querySelector("title")?.text.trim();
     for (const [element, url] of listLinks(root, page.url)) element.setAttribute("href", url.href);
-    for (const element of root.querySelectorAll(CLUTTER)) element.remove();
+    for (const element of root.querySelectorAll(REMOVED_ELEMENTS)) element.remove();
     const content = root.querySelector("main") ?? root;
     const markdown = NodeHtmlMarkdown.translate(content.toString().replace(/<!doctype[^>]*>/i, ""), {
       maxConsecutiveNewlines: 2,
@@ -40,6 +40,7 @@ export async function mapSite(start: Download, get: (url: URL) => Promise<Downlo
     ),
     ...listed,
   ];
+  // A last segment with a dot is treated as a file name, and is dropped.
   const directory = base.pathname.replace(/[^/]*\.[^/]*$/, "").replace(/\/$/, "");
   const below = all.filter(({ pathname }) => `${pathname}/`.startsWith(`${directory}/`));
   const urls = [...new Set(below.map(({ href }) => href.replace(/#.*/, "")))];
@@ -60,10 +61,12 @@ async function readSiteIndexes(base: URL, get: (url: URL) => Promise<Download>):
   };
   const indexes = onSameOrigin(["/robots.txt", "/llms.txt"], base);
   const [robots = "", llms = ""] = await Promise.all(indexes.map(readIfPresent));
+  // llms.txt is Markdown, and the pattern captures the targets of its links.
   const pages = onSameOrigin(captureAll(llms, /\]\(([^)\s]{1,2000})\)/g), base);
   const declaredSitemaps = captureAll(robots, /^sitemap:[ \t]*(\S+)/gim);
   const sitemaps = new Set(onSameOrigin([...declaredSitemaps, "/sitemap.xml"], base).map(String));
   let readCount = 0;
+  // A sitemap index adds to the set during this loop, and the loop visits those entries too.
   for (const sitemap of sitemaps) {
     if (readCount >= MAX_SITEMAPS) break;
     readCount += 1;

@@ -1,5 +1,5 @@
-// The one way out of a sandbox whose network grant has an allow-list: an HTTP proxy that dials only
-// the hosts on it.
+// An HTTP proxy that connects only to the hosts on an allow-list. It is the only network access of a sandbox whose
+// network grant has such a list.
 
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
@@ -19,14 +19,15 @@ export interface AllowListProxy {
   close(): void;
 }
 
+/** Checks a URL against the allow-list and resolves its host. Throws if it is not allowed. */
 type Admit = (address: string) => Promise<{ url: URL; lookup: LookupFunction }>;
 
-const MAX_REMEMBERED = 8;
+const MAX_REFUSED_HOSTS = 8;
 
 /**
- * Returns the classes of address that a host may resolve to, given the allow-list's entry that matched it. A mirror is
- * often on a private network, so a name that is listed in full may be private. Anyone might control a name under a
- * wildcard, so that must be public. Only "localhost" or an IP address may lead to this machine.
+ * Returns the classes of address that a host may resolve to, given the allow-list entry that matched it. An exact name
+ * may resolve to a private address, since package mirrors often have one. A wildcard match must be public, since anyone
+ * might control such a name. Only "localhost" or an IP address may reach this machine.
  */
 export function allowedClassesFor(entry: string, url: URL): AddressClass[] {
   if (entry.startsWith("*")) return ["public"];
@@ -44,7 +45,7 @@ export async function startProxy(
     const url = new URL(address);
     const entry = findHostEntry(hosts, url);
     if (entry) return { url, lookup: await pinAddress(url, allowedClassesFor(entry, url), resolve) };
-    if (refused.size < MAX_REMEMBERED) refused.add(url.host);
+    if (refused.size < MAX_REFUSED_HOSTS) refused.add(url.host);
     throw new ToolFailure("HOST_NOT_ALLOWED", `${url.host} is not on the allow-list.`, { outcome: "denied" });
   };
   const connections = new Set<Duplex>();
@@ -52,7 +53,7 @@ export async function startProxy(
     .on("connect", (incoming, client, head) => void tunnel(admit, incoming, client, head))
     .on("connection", (client) => {
       connections.add(client);
-      // A client that breaks off needs no answer.
+      // Errors from a client that disconnects are ignored.
       client.on("error", () => {});
       client.on("close", () => connections.delete(client));
     });
@@ -92,7 +93,7 @@ async function forward(admit: Admit, incoming: IncomingMessage, response: Server
   try {
     const { url, lookup } = await admit(incoming.url ?? "");
     const headers = Object.entries(incoming.headers).filter(([name]) => !/^(proxy-.*|connection|expect)$/.test(name));
-    // One server may host many sites, so the site that is asked for is the one that was admitted.
+    // The Host header is overwritten, so that a client cannot reach another virtual host on an allowed server.
     const options = { method: incoming.method, headers: { ...Object.fromEntries(headers), host: url.host }, lookup };
     const outgoing = request(url, { ...options, agent: false }).on("error", () => {});
     response.on("close", () => outgoing.destroy());

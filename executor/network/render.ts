@@ -14,12 +14,9 @@ import { PageRequests } from "./page-requests.ts";
 
 const POLL_EVERY_MS = 100;
 /** This expression gives the length of the page's text, or null while the page is loading. */
-const PROGRESS = `document.readyState === "complete" ? (document.body?.innerText.length ?? 0) : null`;
-/**
- * This script gives the page as it is composed, with its shadow trees and same-origin frames, which outerHTML leaves
- * out.
- */
-const SNAPSHOT = `{
+const TEXT_LENGTH_SCRIPT = `document.readyState === "complete" ? (document.body?.innerText.length ?? 0) : null`;
+/** A script that serialises the page including its shadow DOM and same-origin frames, which outerHTML omits. */
+const SNAPSHOT_SCRIPT = `{
   const inert = document.implementation.createHTMLDocument();
   const copy = (node) => {
     if (/^(script|style|svg)$/.test(node.localName)) return "";
@@ -35,7 +32,7 @@ const Snapshot = z.object({ url: z.string(), html: z.string() });
 
 export interface Rendered {
   page: Download;
-  /** Lines for the model about the requests that had no answer, and about a page that did not finish. */
+  /** Notes for the model about blocked or failed requests, and about a page that did not finish loading. */
   notes: string[];
 }
 
@@ -53,10 +50,12 @@ export async function renderPage(
   try {
     const evaluate = await openPage(browser, page.url, requests);
     const settled = await waitUntilSettled(evaluate, requests);
-    const snapshot = Snapshot.safeParse(await evaluate(SNAPSHOT)).data;
+    const snapshot = Snapshot.safeParse(await evaluate(SNAPSHOT_SCRIPT)).data;
     const url = URL.parse(snapshot?.url ?? "");
     if (!snapshot || !url || !/^https?:$/.test(url.protocol)) {
-      throw requests.lastRefusal ?? new ToolFailure("FETCH_FAILED", "The page did not render. Fetch without render.");
+      throw (
+        requests.lastDocumentError ?? new ToolFailure("FETCH_FAILED", "The page did not render. Fetch without render.")
+      );
     }
     const html = Buffer.from(snapshot.html);
     const bytes = html.subarray(0, MAX_PAGE_BYTES);
@@ -77,9 +76,9 @@ export async function renderPage(
 type Evaluate = (expression: string) => Promise<unknown>;
 
 async function openPage(browser: Browser, url: URL, requests: PageRequests): Promise<Evaluate> {
-  // A request or a dialog may be gone by the time that it is answered, so a failed answer is let pass.
+  // A request or dialog may be gone by the time it is answered, so errors from answering are ignored.
   browser.on("Fetch.requestPaused", (event) => answerRequest(browser, requests, event).catch(logIfBug));
-  // This is asked of the browser and not of one page, so that it covers every frame, worker and window.
+  // Interception is enabled on the whole browser, so that it covers every frame, worker and window.
   await browser.send("Fetch.enable", {});
   await browser.send("Browser.setDownloadBehavior", { behavior: "deny" });
   const { targetId } = await browser.send("Target.createTarget", { url: "about:blank" });
@@ -111,19 +110,19 @@ async function answerRequest(
   else await fail();
 }
 
-/** Waits until the page has loaded, asks for nothing and has stopped changing. Returns false if it never does. */
+/** Waits until the page has loaded, has no pending requests and has stopped changing. Returns false on timeout. */
 async function waitUntilSettled(evaluate: Evaluate, requests: PageRequests): Promise<boolean> {
   const start = Date.now();
-  let stillSince = start;
+  let lastActivityMs = start;
   let last: unknown;
   while (Date.now() - start < RENDER_WAIT_MS) {
-    const progress = await evaluate(PROGRESS).catch((error: unknown) => {
+    const progress = await evaluate(TEXT_LENGTH_SCRIPT).catch((error: unknown) => {
       // The page has navigated to another.
       if (error instanceof BrowserCommandError) return null;
       throw error;
     });
-    if (progress === null || progress !== last || requests.pending > 0) stillSince = Date.now();
-    if (Date.now() - stillSince >= RENDER_QUIET_MS) return true;
+    if (progress === null || progress !== last || requests.pending > 0) lastActivityMs = Date.now();
+    if (Date.now() - lastActivityMs >= RENDER_QUIET_MS) return true;
     last = progress;
     await sleep(POLL_EVERY_MS);
   }

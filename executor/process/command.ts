@@ -12,13 +12,13 @@ import { Masker } from "./masker.ts";
 import { OutputCapture } from "./output.ts";
 
 interface CommandRunContext extends CommandContext {
-  /** A check's result says so if a task could change the files under it. */
+  /** This is used to warn, in a check's result, that a background task could have changed files during the check. */
   tasks: { listWritersOf(workspace: string): string[] };
 }
 
-/** Runs a command line in a sandbox, and says how it went in the model's terms. */
+/** Runs a command line in a sandbox, and returns its masked and trimmed output with notes for the model. */
 export async function runCommand(
-  line: string,
+  commandLine: string,
   timeoutMs: number,
   where: Placement | IsolatedSandbox,
   context: CommandRunContext,
@@ -32,34 +32,37 @@ export async function runCommand(
   });
   const startMs = Date.now();
   const writers = where === "session" ? [] : context.tasks.listWritersOf(scope.workspace);
-  const command = { line, variables, timeoutMs, signal, onOutput: masker.add };
+  const command = { line: commandLine, variables, timeoutMs, signal, onOutput: masker.add };
   const running = typeof where === "object" ? where.run(command) : sandboxes.run(scope, sandbox, where, command);
   const outcome = await running;
-  const maskedKeys = masker.finish();
+  const maskedInStream = masker.finish();
   const { output, artifact, masked } = await capture.finish(context);
-  const verdict = resultOfOutcome(outcome, timeoutMs);
-  const { remarks, wanted, blocked } = explainOutcome(outcome, line, output, context);
+  const statusResult = resultOfOutcome(outcome, timeoutMs);
+  const { remarks, wantedFlags, blocked } = explainOutcome(outcome, commandLine, output, context);
   if (writers.length > 0) remarks.push(`[sandbox: meanwhile, files could be changed by task ${writers.join(", ")}]`);
   return {
-    ...verdict,
+    ...statusResult,
     artifact,
-    masked: maskedKeys + masked,
+    masked: maskedInStream + masked,
     blocked,
-    touched: where === "session" ? listTouchedFiles(line, startMs, scope) : [],
-    wantedFlags: wanted,
-    output: [output, ...remarks, verdict.output].filter(Boolean).join("\n"),
+    touched: where === "session" ? listTouchedFiles(commandLine, startMs, scope) : [],
+    wantedFlags,
+    output: [output, ...remarks, statusResult.output].filter(Boolean).join("\n"),
   };
 }
 
-/** Says what the sandbox did about a command, and which flags would have let it through. */
+/**
+ * Explains how the sandbox affected a command. `remarks` are notes for the model, `wantedFlags` are the flags that
+ * would lift the restrictions, and `blocked` is true if the sandbox seems to have stopped something.
+ */
 export function explainOutcome(
   outcome: CommandOutcome,
-  line: string,
+  commandLine: string,
   output: string,
   { scope, sandbox }: Pick<CommandContext, "scope" | "sandbox">,
-): { remarks: string[]; wanted: string[]; blocked: boolean } {
+): { remarks: string[]; wantedFlags: string[]; blocked: boolean } {
   const { survivors, reverted, removedSettings = [] } = outcome;
-  const hints = findHints(outcome, line, output, sandbox, scope);
+  const hints = findHints(outcome, commandLine, output, sandbox, scope);
   const remarks: string[] = [];
   if (survivors.length > 0) remarks.push(`[left running, and stopped: ${[...new Set(survivors)].join(", ")}]`);
   remarks.push(...hints.map(formatHint));
@@ -69,7 +72,7 @@ export function explainOutcome(
   if (reverted.length > 0) remarks.push(`[sandbox: commands may not make or change ${reverted.join(", ")}]`);
   return {
     remarks,
-    wanted: hints.flatMap(({ flag }) => flag ?? []),
+    wantedFlags: hints.flatMap(({ flag }) => flag ?? []),
     blocked: sandbox.kind !== "host" && hints.length + reverted.length > 0,
   };
 }

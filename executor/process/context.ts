@@ -4,7 +4,7 @@ import type { Artifacts } from "../base/artifacts.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import type { CallSecrets } from "../secrets/secrets.ts";
 
-/** What is needed to run a program for a granted call, and to report its output. */
+/** What a granted tool call needs in order to run a process and report its output. */
 export interface CommandContext {
   scope: Scope;
   /** The sandbox that the broker granted. */

@@ -13,12 +13,12 @@ import {
 import type { CommandContext } from "./context.ts";
 
 const CAPACITY_BYTES: number = ARTIFACT_HEAD_BYTES + 2 * ARTIFACT_TAIL_BYTES;
-/** Fewer equal lines than this are left as they are. */
+/** A line must repeat at least this many times in a row to be collapsed. */
 const MIN_FOLDED_LINES = 4;
 
 type CapturedOutput = Pick<Result, "output" | "artifact" | "masked">;
 
-/** Keeps the start and the end of a command's output, in bounded memory however much comes. */
+/** Keeps the head and the tail of a command's output, in bounded memory. */
 export class OutputCapture {
   #buffer: Buffer = Buffer.allocUnsafe(4096);
   #length = 0;
@@ -34,7 +34,7 @@ export class OutputCapture {
     }
   }
 
-  /** Returns what the model sees. If that is not the whole output, the rest is stored as an artifact. */
+  /** Returns the output for the model. Long output is trimmed, and all that was kept is stored as an artifact. */
   async finish({ artifacts, secrets }: Pick<CommandContext, "artifacts" | "secrets">): Promise<CapturedOutput> {
     const kept = this.#kept();
     const { text: whole, count: masked } = await secrets.mask(kept.toString());
@@ -45,6 +45,7 @@ export class OutputCapture {
     return { output, artifact, masked };
   }
 
+  /** Grows the buffer. At full capacity, it instead discards the bytes between the head and the tail. */
   #makeRoom(): void {
     if (this.#length < CAPACITY_BYTES) {
       this.#buffer = Buffer.concat([this.#buffer], Math.min(this.#length * 4, CAPACITY_BYTES));
@@ -88,7 +89,7 @@ function foldRepeatedLines(text: string): string {
 
 function keepHeadAndTail(text: string): string {
   if (text.length <= INLINE_OUTPUT_CHARS) return text;
-  // Cuts fall between lines, unless that would give up more than half of what is allowed.
+  // Cuts are made at line boundaries, unless that would lose more than half of the head or the tail.
   const lineEnd = text.lastIndexOf("\n", OUTPUT_HEAD_CHARS);
   const headEnd = lineEnd > OUTPUT_HEAD_CHARS / 2 ? lineEnd : OUTPUT_HEAD_CHARS;
   const earliest = text.length - OUTPUT_TAIL_CHARS;

@@ -1,5 +1,5 @@
-// Runs a program in an isolated sandbox, with its input and output in the executor's hands. The resident
-// shell's input is taken by its script, so these go through named pipes in that sandbox's /tmp.
+// Runs a program in an isolated sandbox, and gives the executor its stdin and stdout as streams. The sandbox's shell
+// reads its own script from stdin, so the program uses named pipes in the sandbox's /tmp instead.
 
 import { execFileSync } from "node:child_process";
 import { constants, openSync } from "node:fs";
@@ -15,14 +15,14 @@ import type { CommandOutcome } from "../sandbox/running-sandbox.ts";
 import type { IsolatedSandbox } from "../sandbox/sandboxes.ts";
 import { toPrintable } from "./output.ts";
 
-/** The pipes stay open this long after the program's end, for what it wrote last. */
+/** The pipes stay open this long after the program exits, so that its last output can be read. */
 const DRAIN_MS = 20;
 const KEPT_ERROR_CHARS = 2000;
 
 export interface PipedProgram {
   input: Writable;
   output: Readable;
-  /** Resolves once it and all that it started are gone, with how it ended and the last that it said on stderr. */
+  /** Resolves once the program and its descendants have exited, with the tail of its stderr and its exit status. */
   ended: Promise<string>;
   close(): Promise<unknown>;
 }
@@ -63,7 +63,7 @@ export function startPipedProgram(
   return { input, output, ended, close };
 }
 
-/** The pipe is opened for both directions, so that opening does not wait for the other end. */
+/** The pipe is opened read-write, so that `open` does not block waiting for the other end. */
 function openNamedPipe(path: string, use: "read" | "write"): Socket {
   execFileSync("mkfifo", ["-m", "600", path]);
   const fd = openSync(path, constants.O_RDWR | constants.O_NONBLOCK);

@@ -6,8 +6,9 @@ import { toPrintable } from "./output.ts";
 const SPOOL_EVERY_MS = 20;
 
 /**
- * Keeps the start and the latest part of a running command's output on disk, for the person who has to say what it did
- * if the executor dies. A Session runs one effect at a time, so one file serves all of its commands but tasks.
+ * Saves the head and the tail of a running command's output to disk, so that the user can see what it did if the
+ * executor crashes. A Session runs one effect at a time, so its commands share one file; each background task has its
+ * own. The file's first line is the id of the Action or task.
  */
 export class OutputSpool {
   readonly #path: string;
@@ -28,7 +29,7 @@ export class OutputSpool {
     if (this.#text.length > INLINE_OUTPUT_CHARS) {
       this.#text = `${this.#text.slice(0, OUTPUT_HEAD_CHARS)}\n[...]\n${this.#text.slice(-OUTPUT_TAIL_CHARS)}`;
     }
-    // Most commands are over before the first write.
+    // Writes are throttled, and most commands finish before the first one.
     this.#timer ??= setTimeout(() => this.#write(), SPOOL_EVERY_MS);
   }
 
@@ -49,13 +50,13 @@ export class OutputSpool {
       this.#descriptor ??= openSync(this.#path, "w", 0o600);
       writeSync(this.#descriptor, this.#text, 0, "latin1");
     } catch (error) {
-      // The command matters more than this copy of its output.
+      // The spool is best-effort, so a failed write must not fail the command.
       logIfBug(error);
     }
   }
 }
 
-/** Returns an empty text unless the file holds the output of that Action. */
+/** Returns the spooled output, or an empty string if the file is missing or belongs to another Action. */
 export function readSpool(path: string, action: string): string {
   const text = existsSync(path) ? readFileSync(path, "utf8") : "";
   return text.startsWith(`${action}\n`) ? toPrintable(text.slice(action.length + 1)) : "";

@@ -1,4 +1,5 @@
-// Stores the environment of a detached Run or a watcher on disk, since no client is there to supply it.
+// Stores the environment variables of a detached Run or a watcher, encrypted, since no client is connected to supply
+// them.
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { KeptEnvironment } from "../../proto/gen/qi/v1/executor.ts";
@@ -21,7 +22,7 @@ export function storeEnvironment(home: string, request: KeptEnvironment): Empty 
   return {};
 }
 
-/** The file may be unsealed, as Qi 0.1.0 stored it. */
+/** Also reads the unencrypted files that Qi 0.1.0 wrote. */
 export function loadEnvironment(home: string, request: KeptEnvironment): KeptEnvironment {
   const path = pathOf(home, request);
   const stored = KeptEnvironment.decode(existsSync(path) ? readFileSync(path) : Buffer.of());

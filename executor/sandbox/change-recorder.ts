@@ -6,11 +6,15 @@ import type { SandboxKind } from "../../proto/gen/qi/v1/types.ts";
 import type { SharedDirectory } from "./shared-dependencies.ts";
 
 export interface ChangeRecorder {
-  /** Announces a sandbox that can write the workspace, and is about to start. */
+  /** Registers a sandbox that can write to the workspace, before it starts. */
   attach(scope: Scope, kind: SandboxKind, purpose: SandboxPurpose): Promise<RecorderAttachment>;
-  /** Gives the scope's worktree its own copy of directories that it has shared with the user's workspace. */
+  /**
+   * Copies dependency directories into the scope's worktree, which until then shared them with the user's workspace.
+   */
   unshare(scope: Scope, directories: readonly SharedDirectory[]): Promise<void>;
-  /** Says where the shared directories are mounted. That holds until the Session's Run and its tasks have ended. */
+  /**
+   * Tells the recorder where the shared directories are mounted. This applies until the Run and its tasks have ended.
+   */
   redirect(scope: Scope, mounts: [path: string, mounted: string][]): Promise<void>;
 }
 
@@ -21,7 +25,7 @@ export type SandboxPurpose = "commands" | "server" | "task";
 export interface RecorderAttachment {
   /** The sandbox has to be started through this. It is absent where changes are found by scanning. */
   spawner?: ProcessSpawner;
-  /** Call it once nothing in the sandbox runs any more. */
+  /** Call this after every process in the sandbox has exited. */
   release(): Promise<void>;
 }
 

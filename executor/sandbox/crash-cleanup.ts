@@ -1,4 +1,4 @@
-// Clears away the commands, containers and scratch directories of an executor that died.
+// Cleans up the commands, containers and scratch directories of an executor that crashed.
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { statePath } from "../../proto/sys/paths.ts";

@@ -1,4 +1,6 @@
-// Searches all that a sandbox shows for the files that it has to protect.
+// Searches everything that a sandbox shows for paths that need protection. A `withheld` path may hold secrets, and is
+// hidden until the user reveals it. An `unreadable` or `unwritable` path is denied by the policy. `workspace` is where
+// the files really are, and `origin` is the path at which commands see them; the two differ only in a worktree.
 
 import { existsSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
@@ -12,10 +14,11 @@ import { type Finding, finderOf } from "../files/protected-paths.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
 import type { View } from "./view/view.ts";
 
-/** What one sandbox shows beside the workspace. */
+/** What a sandbox shows in addition to the workspace. */
 export interface ShownPaths {
-  /** The project's repository, if its top lies above the workspace. */
+  /** The project's repository, if its root is above the workspace. */
   outerRepository: Repository | undefined;
+  /** The system and toolchain directories. Only the local sandbox has them. */
   view: View | undefined;
   isShown(path: string): boolean;
 }
@@ -36,7 +39,7 @@ export function findProtectedPaths(scope: Scope, shown: ShownPaths): Finding[] {
   // A directory of credentials is hidden whole, unless something in it was granted.
   const holdsGrantedPath = (directory: string): boolean =>
     [...granted, ...policy.reveal, origin].some((path) => isWithin(directory, path));
-  const searchNamedPath = (path: string): readonly Finding[] => {
+  const searchSensitiveLocation = (path: string): readonly Finding[] => {
     if (rules.unreadable(path)) return [{ path, kind: "unreadable" }];
     if (rules.withheld(path) && !holdsGrantedPath(path)) return [{ path, kind: "withheld" }];
     return finder.search(path, origin).findings;
@@ -48,12 +51,13 @@ export function findProtectedPaths(scope: Scope, shown: ShownPaths): Finding[] {
     .filter(isShown)
     .flatMap((directory) => finder.listWithin(directory))
     .filter(({ kind, path }) => kind === "withheld" || (kind === "unreadable" && !isWithin(path, origin)));
-  // An installer's own files are needed whatever their names, as Go needs its go.env. A dotfile there is the user's.
+  // In a toolchain's install directory only dotfiles are hidden. Other files with sensitive-looking names, such as Go's
+  // go.env, belong to the toolchain, which needs them.
   const inInstallRoots = (view?.installRoots ?? [])
     .flatMap((directory) => finder.listWithin(directory))
     .filter(({ kind, path }) => kind === "withheld" && basename(path).startsWith("."));
-  const namedPaths = [...rules.credentials.filter(isShown), ...listPatternRoots(policy, shown)];
-  const inNamedPaths = namedPaths.filter((path) => existsSync(path)).flatMap(searchNamedPath);
+  const sensitiveLocations = [...rules.credentials.filter(isShown), ...listPatternRoots(policy, shown)];
+  const inSensitiveLocations = sensitiveLocations.filter((path) => existsSync(path)).flatMap(searchSensitiveLocation);
   const toolchainCredentials = (view?.credentials ?? [])
     .filter((path) => isShown(path) && tryLstat(path) && !rules.revealed(path))
     .map((path): Finding => ({ path, kind: "withheld" }));
@@ -63,7 +67,7 @@ export function findProtectedPaths(scope: Scope, shown: ShownPaths): Finding[] {
     ...inOtherRoots,
     ...aboveWorkspace,
     ...inInstallRoots,
-    ...inNamedPaths,
+    ...inSensitiveLocations,
     ...toolchainCredentials,
   ];
   // A toolchain's settings are not hidden, but shown with their credentials taken out.

@@ -1,5 +1,9 @@
-// Works out a sandbox's layout. That happens before each command, because an editor that saves by rename takes the
-// mask off a file.
+// Computes a sandbox's layout: what it mounts, hides and makes read-only (see layout.ts). This runs before each
+// command, because an editor that saves by rename detaches the mask that was mounted over a file.
+//
+// A "target" is a path inside the sandbox, and a "source" is the host path that backs it. The workspace's target is
+// `scope.origin` and its source is `scope.workspace`; they differ only in a worktree. A repository's `top` is its root,
+// and `common` is its main git directory.
 
 import { existsSync, readlinkSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -32,7 +36,7 @@ import { followLinks, hasLinkIn } from "./view/links.ts";
 import { View, type ViewAudience } from "./view/view.ts";
 
 /** Changing one of these would let a command start a process outside the sandbox later. */
-const GIT_CONTROLS = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
+const GIT_CONTROL_FILES = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
 
 /** A prefetched layout that is older than this when its command starts is worked out again. */
 const MAX_PREFETCH_AGE_MS = 20;
@@ -46,10 +50,13 @@ export class LayoutBuilder {
   readonly #rules: PathRules;
   readonly #audience: ViewAudience;
   #view: View | undefined;
-  /** The nested repositories that the user had. One that a command clones is the Run's own, and may be deleted. */
+  /**
+   * The nested repositories at the first layout. One that a command clones later is not protected, so it can be
+   * deleted.
+   */
   #innerRepositories: string[] | undefined;
   #deniedInHistory: Promise<string | undefined> | undefined;
-  #last: LayoutOptions | undefined;
+  #lastOptions: LayoutOptions | undefined;
   #prefetched: { atMs: number; layout: Promise<Layout | undefined> } | undefined;
 
   constructor(home: string, scope: Scope, audience: ViewAudience = { kind: "model", commands: scope.userCommands }) {
@@ -63,17 +70,17 @@ export class LayoutBuilder {
 
   async build(options: LayoutOptions): Promise<Layout> {
     const prefetched = this.#prefetched;
-    const isSame = JSON.stringify(this.#last) === JSON.stringify(options);
+    const isSame = JSON.stringify(this.#lastOptions) === JSON.stringify(options);
     const isUsable = prefetched && isSame && performance.now() - prefetched.atMs < MAX_PREFETCH_AGE_MS;
     this.#prefetched = undefined;
-    this.#last = options;
-    const early = await prefetched?.layout;
-    return isUsable && early ? early : this.#compute(options);
+    this.#lastOptions = options;
+    const prefetchedLayout = await prefetched?.layout;
+    return isUsable && prefetchedLayout ? prefetchedLayout : this.#compute(options);
   }
 
-  /** Starts on another layout with the last one's options. If that fails, `build` tries again and reports the error. */
+  /** Starts computing the next layout with the last options. If that fails, `build` retries and reports the error. */
   prefetch(): void {
-    const options = this.#last;
+    const options = this.#lastOptions;
     if (!options) return;
     const earlier = this.#prefetched?.layout ?? Promise.resolve();
     this.#prefetched = {
@@ -88,7 +95,7 @@ export class LayoutBuilder {
     const sourceOf = makeSourceLocator(this.#scope, repository);
     const outerRepository = repository && !isWithin(origin, repository.common) ? repository : undefined;
     const granted = this.#listGrantedTrees(writable, outerRepository, sourceOf);
-    const view = local ? this.#viewBeside(granted) : undefined;
+    const view = local ? this.#getView(granted) : undefined;
     const sockets = this.#allowedSockets({ trees: granted, view });
     const trees = [...granted, ...sockets];
     const isShown = (path: string): boolean => isShownIn({ trees, view }, path);
@@ -107,6 +114,7 @@ export class LayoutBuilder {
 
     const deniedInHistory = repository && !history ? await this.#findDeniedInHistory(repository, sourceOf) : undefined;
     const isAllowedSocket = (path: string): boolean => sockets.some(({ target }) => target === path);
+    // These paths cannot be opened at all. A `withheld` file, which the user could reveal, gets a placeholder instead.
     const locked = [
       this.#home,
       ...targetsOf("unreadable"),
@@ -145,7 +153,10 @@ export class LayoutBuilder {
     ];
   }
 
-  /** Gives each target a read-only mount. A link gets one where it leads, and is itself checked after each command. */
+  /**
+   * Gives each target a read-only mount. For a symlink, its destination gets the mount. Symlinks and missing paths
+   * cannot be mounted over, so they are returned as `unmountable`, to be checked after each command.
+   */
   #protectFromWrites(
     targets: readonly string[],
     masks: readonly PathMask[],
@@ -170,35 +181,42 @@ export class LayoutBuilder {
     return { readOnly, unmountable };
   }
 
-  /** The view is worked out once, since it reads every directory on PATH. */
-  #viewBeside(trees: readonly Mount[]): View {
+  /** Returns the view, which is cached because building it reads every directory on PATH. */
+  #getView(trees: readonly Mount[]): View {
     const { origin } = this.#scope;
-    const isOpen = (target: string): boolean => target === origin || this.#policy.writable.includes(target);
-    const given = trees.map(({ target }) => ({ path: target, writable: isOpen(target) }));
+    const isWritableTree = (target: string): boolean => target === origin || this.#policy.writable.includes(target);
+    const given = trees.map(({ target }) => ({ path: target, writable: isWritableTree(target) }));
     this.#view ??= new View(this.#home, this.#scope, this.#audience, given);
     return this.#view;
   }
 
-  /** Each socket appears at its real path, and also as it was spelled if the links on the way are not shown. */
+  /** Mounts each allowed socket at its real path, and also at the configured path if a symlink in that is not shown. */
   #allowedSockets(shown: Pick<Layout, "trees" | "view">): Mount[] {
-    return this.#policy.sockets.flatMap((spelled) => {
-      const { real, links } = followLinks(spelled);
+    return this.#policy.sockets.flatMap((configuredPath) => {
+      const { real, links } = followLinks(configuredPath);
       const isPrivateToQi = privateDirectories(this.#home).some((directory) => isWithin(directory, real));
       if (isPrivateToQi || hasLinkIn(links, this.#scope.origin) || !tryLstat(real)?.isSocket()) return [];
-      const isReached = links.every(
+      const areLinksShown = links.every(
         (link) => isShownIn(shown, link.path) || shown.view?.links.some(({ path }) => path === link.path),
       );
-      return (isReached ? [real] : [real, spelled]).map((target) => ({ target, source: real, writable: false }));
+      return (areLinksShown ? [real] : [real, configuredPath]).map((target) => ({
+        target,
+        source: real,
+        writable: false,
+      }));
     });
   }
 
-  /** A mask hides a file but not its past, which any `git log -p` would print. */
+  /**
+   * Returns a file in git's history that the policy denies reading. Masking it is not enough, as `git log -p` shows it.
+   */
   #findDeniedInHistory(repository: Repository, sourceOf: SourceLocator): Promise<string | undefined> {
     const find = async (): Promise<string | undefined> => {
       if (this.#policy.denyRead.length === 0) return undefined;
       const real = locateRepository(repository, sourceOf);
       const isDenied = (name: string): boolean => this.#rules.unreadable(sourceOf(join(repository.top, name)));
       const found = await listHistory(new GitReader(this.#home, this.#scope, real), isDenied);
+      // If the history could not be listed, it is assumed to contain one. This text stands for its name in a hint.
       return found ? found.at(-1)?.name : "perhaps a file";
     };
     this.#deniedInHistory ??= find();
@@ -215,7 +233,7 @@ export class LayoutBuilder {
       if (common !== join(top, ".git")) paths.add(join(top, ".git"));
       for (const source of listGitDirectories(sourceOf(common))) {
         const directory = rebasePath(source, sourceOf(common), common);
-        for (const name of GIT_CONTROLS) paths.add(join(directory, name));
+        for (const name of GIT_CONTROL_FILES) paths.add(join(directory, name));
       }
     }
     // A .git that Qi does not accept as a repository is still protected, since git itself may accept it.
@@ -225,7 +243,7 @@ export class LayoutBuilder {
   }
 }
 
-/** Returns a text that changes when one of the targets is replaced by another file. */
+/** Returns a string of the targets' inodes and creation times, which changes when any of them is replaced. */
 function stampIdentities(targets: readonly string[], sourceOf: SourceLocator): string {
   const lines = targets.map((target) => {
     const stats = tryLstat(sourceOf(target));

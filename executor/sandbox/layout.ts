@@ -1,66 +1,72 @@
-// A layout says what a sandbox shows, hides and keeps unchanged. Each backend only translates it.
+// A layout lists what a sandbox shows, hides and makes read-only. Each backend only translates it.
 import { isWithin } from "../../proto/sys/paths.ts";
 import { rebasePath, tryLstat } from "../files/path-info.ts";
 import type { PathMask } from "./masks.ts";
 import type { UnmountablePath } from "./unmountable-paths.ts";
 import type { View } from "./view/view.ts";
 
-/** A target is a path as commands see it, and a source is where the content really is. */
+/** `target` is the path inside the sandbox, and `source` is the host path that backs it. */
 export interface Mount {
   target: string;
   source: string;
   writable: boolean;
-  /** The source is a directory of Qi's, with none of the machine's files in it. */
+  /** The source is a directory that Qi owns, so the host's own files at `target` are not visible. */
   private?: boolean;
 }
 
 export interface LayoutOptions {
   writable: boolean;
-  /** The sandbox shows parts of this machine beside the trees, as the local sandbox does and a container does not. */
+  /** The layout is for the local sandbox, which also shows system and toolchain directories. A container does not. */
   local: boolean;
-  /** The repository's history stays open even if it holds a file that the policy denies. The caller filters it. */
+  /** Keeps git's history readable even if it holds a file that the policy denies. The caller must filter the output. */
   history?: boolean;
 }
 
 export interface Layout {
-  /** Only the local sandbox has a view of the machine. */
+  /** The system and toolchain directories that are shown. Only the local sandbox has them. */
   view?: View;
-  /** The workspace, and the other trees that the Run was given. */
+  /** The workspace, and the other directories and sockets that the Run was granted. */
   trees: Mount[];
   /** The read-only paths inside the writable trees. */
   readOnly: Mount[];
+  /** The placeholders that are mounted over hidden files and directories. */
   masks: PathMask[];
   /**
-   * These directories must keep their names, or the next search would miss what they hold. A mount on each stops a
-   * rename.
+   * The parent directories of protected paths. Each is made a mount point so that it cannot be renamed, which would
+   * move a protected file to a path that the rules no longer match.
    */
   pins: Mount[];
-  /** No mount can protect these paths, as they are links or absent. They are checked after a command instead. */
+  /**
+   * Protected paths that cannot be mounted over, as they are symlinks or missing. They are checked after each command.
+   */
   unmountable: UnmountablePath[];
-  /** This text changes when a mount or a mask has come off, and the sandbox then has to be replaced. */
+  /**
+   * The paths and inodes of all that is mounted. A change means that the running sandbox is stale and must be replaced.
+   */
   stamp: string;
-  /** A file in git's history that the policy denies. If there is one, the history is closed. */
+  /** A file in git's history that the policy denies reading. If there is one, git's object store is hidden. */
   deniedInHistory?: string;
 }
 
 export const UNRESTRICTED_LAYOUT: Layout = { trees: [], readOnly: [], masks: [], pins: [], unmountable: [], stamp: "" };
 
-/** Whether a command finds the machine's own file at that path, or at least its mask. */
+/** Whether the host's file at that path, or its mask, is visible in the sandbox. */
 export function isShownIn({ trees, view }: Pick<Layout, "trees" | "view">, path: string): boolean {
   return trees.some(({ target }) => isWithin(target, path)) || (view?.shows(path) ?? false);
 }
 
 /**
- * Returns the same layout over a throwaway view of the workspace. Beside that view, only the `writable` trees can be
- * written. A sandbox mounts the view from `files`, and the executor sees it at `reached`.
+ * Rebases a layout onto a throwaway copy or overlay of the workspace. Outside the copy, only the trees in `writable`
+ * stay writable. `files` is the copy's path as a mount source, and `executorPath` is where the executor can read it,
+ * which differs if the copy is in another mount namespace.
  */
 export function layoutOnCopy(
   layout: Layout,
   workspace: string,
-  { files, reached }: { files: string; reached: string },
+  { files, executorPath }: { files: string; executorPath: string },
   writable: readonly string[],
 ): Layout {
-  const exists = (source: string): boolean => tryLstat(rebasePath(source, files, reached)) !== undefined;
+  const exists = (source: string): boolean => tryLstat(rebasePath(source, files, executorPath)) !== undefined;
   const moveToCopy = (mount: Mount): Mount => {
     if (isWithin(workspace, mount.source)) return { ...mount, source: rebasePath(mount.source, workspace, files) };
     return { ...mount, writable: mount.writable && writable.includes(mount.target) };

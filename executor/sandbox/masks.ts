@@ -1,5 +1,8 @@
-// A path mask is what commands find in the place of a file or directory that they may not read, as in a container's
+// A path mask is a placeholder that is mounted over a file or directory that commands may not read, like a container's
 // masked paths. Secrets in a command's output are masked separately, by `secrets/`.
+//
+// A "target" is a path inside the sandbox, and a "source" is the host path that backs it. The workspace's target is
+// `scope.origin`, and its source is `scope.workspace`.
 
 import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
@@ -19,11 +22,11 @@ export interface PathMask {
   target: string;
   /** A directory's mask has no content. */
   content?: Buffer;
-  /** Opening the mask fails. Were it merely empty, git would commit that as a change. */
+  /** The mask has mode 000, so opening it fails. If it were merely empty, git would commit that as a change. */
   locked?: boolean;
-  /** The flag that would take the mask off. */
+  /** The `qi` flag with which the user can reveal the file. */
   flag?: string;
-  /** The mask is the file itself, with its credentials taken out. */
+  /** The mask's content is the real file's, with its credentials removed. */
   stripped?: boolean;
 }
 
@@ -35,17 +38,18 @@ export class PathMasks {
   readonly #home: string;
   readonly #scope: Scope;
   /**
-   * What git's index has for each target. A file that is the same there stays unmasked, so that a command can change
-   * it.
+   * Each target's version in git's index. "same" means that the file stays unmasked, so that commands can change it: it
+   * equals the staged version, or the Run created it.
    */
   readonly #staged = new Map<string, StagedVersion | undefined>();
   /**
-   * The sensitive files that stay unmasked, by source, with their stamps after the last command. A change since then is
-   * the user's, and brings the mask back.
+   * The sensitive files that stay unmasked, by source. `stamp` is the file's inode, ctime and size after the last
+   * command. If that changes, the user has edited the file, and it is masked again.
    */
   readonly #unmasked = new Map<string, { target: string; stamp: string }>();
   /** The sensitive targets that an earlier layout has already seen. */
-  readonly #known = new Set<string>();
+  readonly #seenTargets = new Set<string>();
+  /** When the last command that could write ran, and its command line. */
   #lastWriter: { startMs: number; endMs: number; line: string } | undefined;
 
   constructor(home: string, scope: Scope) {
@@ -53,7 +57,10 @@ export class PathMasks {
     this.#scope = scope;
   }
 
-  /** Returns the masks for the `withheld` and the `locked` targets. */
+  /**
+   * Returns the masks for two lists of targets. The `withheld` ones may hold secrets, and get a readable placeholder or
+   * their staged version. The `locked` ones cannot be opened at all.
+   */
   async build(withheld: string[], locked: string[], sourceOf: SourceLocator): Promise<PathMask[]> {
     const { origin } = this.#scope;
     for (const [source, { target, stamp }] of this.#unmasked) {
@@ -67,10 +74,10 @@ export class PathMasks {
       sourceOf,
     );
     for (const target of secrets) {
-      if (!this.#known.has(target) && this.#wasMadeByLastCommand(sourceOf(target))) {
+      if (!this.#seenTargets.has(target) && this.#wasMadeByLastCommand(sourceOf(target))) {
         this.leaveUnmasked(sourceOf(target));
       }
-      this.#known.add(target);
+      this.#seenTargets.add(target);
     }
     const secretFiles = secrets.filter((target) => !isDirectory(target));
     const repositories = await this.#groupByRepository(secretFiles, sourceOf);
@@ -78,7 +85,7 @@ export class PathMasks {
       const staged = this.#staged.get(target);
       if (staged === "same") return [];
       const flag = revealFlag(target, origin);
-      // git may track the file, and then any placeholder that opens would be committed in its place.
+      // git may track the file, in which case a readable placeholder could be committed in its place.
       if (staged === "unknown") return [{ target, flag, locked: true, content: Buffer.of() }];
       return [{ target, flag, content: isDirectory(target) ? undefined : (staged ?? placeholderText(flag)) }];
     });
@@ -94,7 +101,9 @@ export class PathMasks {
     return [...secretMasks, ...excludeMasks, ...lockedMasks].filter((mask) => !isAboveWorkspace(mask));
   }
 
-  /** Notes what a command may have done to the sensitive files. `line` is given for a command that could write. */
+  /**
+   * Attributes any changes to the unmasked files to the command that just ended. Pass `line` only if it could write.
+   */
   commandEnded(startMs: number, line?: string): void {
     for (const [source, known] of this.#unmasked) known.stamp = stampOf(tryLstat(source));
     if (line !== undefined) this.#lastWriter = { startMs, endMs: Date.now(), line };
@@ -111,35 +120,37 @@ export class PathMasks {
     return this.#unmasked.get(source)?.stamp === stampOf(tryLstat(source));
   }
 
-  /** A mount follows a link, so it is the link's end that has to be masked. */
+  /** Resolves symlinks in the targets. A mount follows them, so it is the destination that has to be masked. */
   #followLinks(targets: readonly string[], sourceOf: SourceLocator): string[] {
     const { workspace, origin } = this.#scope;
-    const ends = targets.flatMap((target) => tryRealpath(sourceOf(target)) ?? []);
-    return [...new Set(ends.map((path) => (path === this.#home ? path : rebasePath(path, workspace, origin))))];
+    const destinations = targets.flatMap((target) => tryRealpath(sourceOf(target)) ?? []);
+    return [...new Set(destinations.map((path) => (path === this.#home ? path : rebasePath(path, workspace, origin))))];
   }
 
   /**
-   * The user might have made a file just while the last command ran, so a settings file counts only if the command
-   * named it. A key file always counts, since builds and tests make keys unasked.
+   * Guesses from its timestamps whether the last command created a file. The user might have created it at the same
+   * time, so the command line must also name it. Key files are exempt, since builds and tests generate them.
    */
   #wasMadeByLastCommand(source: string): boolean {
     const writer = this.#lastWriter;
     const stats = tryLstat(source);
     if (!writer || !stats || !isWithin(this.#scope.workspace, source)) return false;
-    const isFromThatTime =
+    const wasCreatedDuringCommand =
       stats.birthtimeMs >= writer.startMs - FILE_CLOCK_TICK_MS && stats.ctimeMs <= writer.endMs + 1;
-    return isFromThatTime && (KEY_FILE.test(source) || writer.line.includes(basename(source)));
+    return wasCreatedDuringCommand && (KEY_FILE.test(source) || writer.line.includes(basename(source)));
   }
 
   /** A link needs no mask if it leads to a sample file, a device or a directory of the project. */
   #isHarmlessLink(source: string): boolean {
-    const end = tryLstat(source)?.isSymbolicLink() && tryRealpath(source);
-    if (!end) return false;
-    const stats = tryLstat(end);
-    return stats?.isDirectory() ? isWithin(this.#scope.workspace, end) : !stats?.isFile() || isHarmlessSample(end);
+    const destination = tryLstat(source)?.isSymbolicLink() && tryRealpath(source);
+    if (!destination) return false;
+    const stats = tryLstat(destination);
+    return stats?.isDirectory()
+      ? isWithin(this.#scope.workspace, destination)
+      : !stats?.isFile() || isHarmlessSample(destination);
   }
 
-  /** Groups files by repository, and learns what git has of those that are new here. */
+  /** Groups files by repository, and caches the staged version of each file that has not been looked up yet. */
   async #groupByRepository(files: string[], sourceOf: SourceLocator): Promise<[Repository, string[]][]> {
     const groups = new Map<string, [Repository, string[]]>();
     for (const file of files.filter((each) => this.#staged.get(each) !== "same")) {
@@ -163,7 +174,9 @@ export class PathMasks {
     return [...groups.values()];
   }
 
-  /** Makes git ignore the masked files, or `git add -A` would commit their masks. */
+  /**
+   * Overrides .git/info/exclude to ignore the untracked masked files, or `git add -A` would commit their placeholders.
+   */
   #maskExcludeFile({ top, common }: Repository, files: string[], sourceOf: SourceLocator): PathMask[] {
     const untracked = files.filter(
       (file) => !Buffer.isBuffer(this.#staged.get(file)) && this.#staged.get(file) !== "same",
@@ -175,7 +188,9 @@ export class PathMasks {
   }
 }
 
-/** Returns masks for those settings files that hold a credential. A tool that needs none goes on working. */
+/**
+ * Returns a mask with the credentials removed for each settings file that has any, so its other settings still apply.
+ */
 export function stripCredentials(targets: string[], sourceOf: SourceLocator, origin: string): PathMask[] {
   return targets.flatMap((target) => {
     const text = readTextOrEmpty(sourceOf(target));
@@ -189,7 +204,9 @@ export function revealFlag(target: string, origin: string): string {
   return `--reveal ${quote(isWithin(origin, target) ? relative(origin, target) : target)}`;
 }
 
-/** The text is a comment in most formats, so that a program that loads the file goes on without it. */
+/**
+ * The text is a comment in most formats, so a program that loads the file still runs. `maskHints` matches its ending.
+ */
 function placeholderText(flag: string): Buffer {
   return Buffer.from(
     `# ${WITHHELD_MARK} This file may hold secrets. Only the user can grant its content, with ${flag}\n`,
@@ -197,11 +214,12 @@ function placeholderText(flag: string): Buffer {
 }
 
 /**
- * Lists the sockets that the host has open. Each needs a mask, because a read-only mount does not stop a connection.
+ * Lists the host's open Unix sockets that the sandbox shows. Each needs a mask, since a read-only mount allows
+ * connecting.
  */
 export function listHostSockets({ container }: Policy, shown: (path: string) => boolean): string[] {
   const table = process.platform === "linux" ? readFileSync("/proc/net/unix", "utf8") : "";
-  // An engine in another network namespace is not in the table.
+  // The Docker engine's socket is added, since the table omits it if the engine is in another network namespace.
   const engine = /^unix:\/\/(.+)/.exec(container?.engine ?? "")?.slice(1) ?? [];
   const listed = [...table.matchAll(/^(?:\S+ +){7}(\/.*)$/gm)].map(([, path = ""]) => path);
   const paths = new Set([...listed, ...engine]);

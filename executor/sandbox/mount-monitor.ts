@@ -1,5 +1,5 @@
-// Notices when a task's sandbox no longer protects what it should. That sandbox keeps the layout that it started with,
-// while the files under it change for hours.
+// Detects when a background task's sandbox no longer protects every file that it should. That sandbox keeps its initial
+// mounts, possibly for hours, while sensitive files are created or replaced on the host. A "source" is a host path.
 
 import type { SandboxKind } from "../../proto/gen/qi/v1/types.ts";
 import { rebasePath, tryLstat } from "../files/path-info.ts";
@@ -11,7 +11,7 @@ export class MountMonitor {
   readonly #layout: Layout;
   readonly #layoutBuilder: LayoutBuilder;
   readonly #kind: SandboxKind;
-  /** The identity of each mounted file, by source. A mount comes off when its file is replaced. */
+  /** The inode and creation time of each file that has a mount over it. Replacing the file detaches the mount. */
   readonly #mounted: Map<string, string>;
 
   /** Construct it before the sandbox starts, so that a file that is replaced meanwhile is not missed. */
@@ -23,20 +23,22 @@ export class MountMonitor {
     this.#mounted = new Map(sources.map((source) => [source, identityOf(source)]));
   }
 
-  /** Returns a protected path that has been replaced or made. This is cheap enough to call often. */
+  /**
+   * Returns a protected path that has been replaced or created since the sandbox started. This is cheap enough to poll.
+   */
   findBrokenMount(): string | undefined {
     const replaced = [...this.#mounted].find(
       ([source, identity]) => tryLstat(source) && identityOf(source) !== identity,
     );
-    const made = this.#layout.unmountable.find(({ source, link }) =>
+    const created = this.#layout.unmountable.find(({ source, link }) =>
       link ? tryReadlink(source) !== link : tryLstat(source),
     );
-    return replaced?.[0] ?? made?.source;
+    return replaced?.[0] ?? created?.source;
   }
 
   /**
-   * Returns a broken mount, or a sensitive file that has appeared. `latest` knows which of those the Session has made
-   * itself.
+   * Like `findBrokenMount`, but also finds new sensitive files. `latest` is the current Run's layout builder, which
+   * knows which of those the Session created itself and so need no protection.
    */
   async findExposedPath(latest: LayoutBuilder): Promise<string | undefined> {
     if (this.#kind === "host") return undefined;
@@ -51,7 +53,7 @@ export class MountMonitor {
   }
 }
 
-/** Leaves out the host's sockets, which come and go all the time. */
+/** Lists the host paths of the hidden files. Sockets are excluded, since they are created and removed constantly. */
 function listMaskedSources({ masks, trees }: Layout): string[] {
   return masks
     .filter(({ flag, locked }) => flag || locked)

@@ -1,5 +1,5 @@
-// A mask is mounted by its path, which Node can give to a program only as UTF-8. A secret file whose path is in
-// another encoding therefore cannot be hidden, and no command may run beside it.
+// A file is hidden by mounting over its path, and Node can pass a path to bubblewrap or Docker only as UTF-8. A secret
+// file whose path is not valid UTF-8 therefore cannot be hidden, so the sandbox refuses to start.
 
 import { isUtf8 } from "node:buffer";
 import { join } from "node:path";
@@ -9,9 +9,10 @@ import type { PathRules } from "../files/sensitive.ts";
 import { decodePath } from "../files/tree/encoded-paths.ts";
 import { FileTree } from "../files/tree/file-tree.ts";
 
-/** Throws a Refusal if such a file is at or below one of the directory's names that are not UTF-8. */
+/** Throws a Refusal if a non-UTF-8 path under `directory` may hold secrets (`withheld`) or is denied (`unreadable`). */
 export function refuseNonUtf8Secrets(directory: string, { withheld, unreadable }: PathRules): void {
   const tree = new FileTree(directory);
+  // FileTree gives a path's raw bytes as a latin1 string.
   const isUndecodable = (path: string): boolean => !isUtf8(Buffer.from(path, "latin1"));
   for (const [path, stats] of tree.walk(".", (each) => isUndecodable(each) && !dependencyDirectoryOf(`${each}/`))) {
     const shown = join(directory, decodePath(path));

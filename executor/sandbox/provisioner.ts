@@ -1,4 +1,5 @@
-// Prepares what a sandbox needs, and starts it: its /tmp, its cache, its layer and its link to the recorder.
+// Prepares a sandbox's resources and starts it. The resources are its /tmp, its cache, its layer (the private overlays
+// on toolchain directories) and its attachment to the recorder of changes for undo.
 
 import { join, relative } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -19,18 +20,15 @@ import { type ThrowawayView, WorkspaceOverlays } from "./workspace-overlays.ts";
 
 export interface SandboxRequest
   extends Pick<SandboxResources, "layout" | "holdsNetwork" | "forwarderDirectory" | "terminal"> {
-  /** If this is given, the workspace's path shows a view that ends with the sandbox. */
+  /** If this is given, the workspace is replaced by a temporary overlay or copy that is discarded with the sandbox. */
   throwaway?: ThrowawayView;
   /** By default the sandbox gets an empty /tmp of its own. */
   tmp?: string;
-  /**
-   * The directory that keeps the cache and the layer. Without it there is no layer, and the cache ends with the
-   * sandbox.
-   */
+  /** The directory that persists the cache and the layer. Without it there is no layer, and the cache is temporary. */
   store?: string;
   /** The Session whose Run keeps that layer open. */
   session?: string;
-  /** The sandbox runs a check, so no settings file that a command made may be in its home. */
+  /** The sandbox runs a check, so toolchain settings files that earlier commands created are removed first. */
   forCheck?: boolean;
   /** The sandbox whose network this one joins. */
   holder?: RunningSandbox;
@@ -106,6 +104,7 @@ export class Provisioner {
     return { instance, layout: workspace.layout, tmp, removedSettings };
   }
 
+  /** Chooses the host directory that backs the workspace, and adds the mounts for a worktree's shared dependencies. */
   async #placeWorkspace(
     scope: Scope,
     sandbox: Sandbox,
@@ -124,7 +123,9 @@ export class Provisioner {
   }
 }
 
-/** In a container the cache is the home, so every settings file in it is one that a command made. */
+/**
+ * Removes toolchain settings files from the cache. That is a container's home, so only a command can have created them.
+ */
 function removeContainerSettings(cache: string): string[] {
   const toolchainPaths = listToolchainPaths({ environment: homeVariables(cache), origin: "/" });
   const names = toolchainPaths

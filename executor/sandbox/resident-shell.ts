@@ -1,5 +1,5 @@
-// The resident shell that runs a sandbox's commands one after another. Starting a sandbox costs
-// several times what a small command does, and a Session's commands should share a loopback.
+// A long-lived shell that runs a sandbox's commands one after another. The sandbox is reused because starting one costs
+// several times as much as a small command, and so that a Session's commands share a loopback interface.
 
 import { randomBytes } from "node:crypto";
 import type { Readable } from "node:stream";
@@ -10,7 +10,7 @@ import type { SandboxShell } from "./backends/backend.ts";
 
 export interface Command {
   line: string;
-  /** These are for this command alone. They travel on the shell's input, so no process list shows them. */
+  /** Environment variables for this command only. They are sent on the shell's stdin, so `ps` does not show them. */
   variables?: Record<string, string>;
   timeoutMs: number;
   signal?: AbortSignal;
@@ -23,8 +23,11 @@ export type CommandEnding = { survivors: string[] } & (
   | { how: "timedOut" | "cancelled" | "sandboxLost" | "unconfirmed" }
 );
 
-// As the first process of its own namespace, the shell can see and kill all that a command left.
-// Those get a moment first, in which one that is only flushing its output ends by itself.
+// The shell functions that clean up after a command. As PID 1 of its namespace, the shell can see and kill every
+// leftover process.
+// - `qi_scan` lists the leftovers in `qi_left`, skipping zombies and the proxy relay, and succeeds if there are any.
+// - `qi_end NONCE STATUS` gives them 0.1 s to flush their output and exit, and kills the rest. It then prints the end
+//   marker: the byte 0x1e, the nonce, the exit status, and "/name" for each process that it killed.
 const PRELUDE = `
 trap : HUP INT QUIT TERM
 qi_relay= qi_relaying= qi_listener=
@@ -47,14 +50,14 @@ qi_end() {
 }
 `;
 /**
- * This listener is for a sandbox that signals cannot reach. While a command runs, a line on the shell's input asks
- * it to stop, and the end of that input, as when the executor dies, kills it.
+ * A background job for a sandbox that the executor cannot signal (Docker). While a command runs, a line on the shell's
+ * stdin sends it SIGTERM. End of file, as when the executor dies, sends it SIGKILL.
  */
-const LISTEN = "{ while read -r _; do kill -TERM -1; done; kill -KILL -1; } <&3 & qi_listener=$!; ";
-/** Only LISTEN gets this copy of the input. With one, bash 3.2, which is macOS's sh, frees the input's buffer twice. */
+const START_STOP_LISTENER = "{ while read -r _; do kill -TERM -1; done; kill -KILL -1; } <&3 & qi_listener=$!; ";
+/** Duplicates stdin for the stop listener. It is skipped otherwise, as it causes a double free in macOS's bash 3.2. */
 const COPY_INPUT = "exec 3<&0\n";
-/** These variables keep every tool from waiting for a person. */
-const UNATTENDED = {
+/** These variables stop tools from opening a pager or an editor, or prompting for input. */
+const NON_INTERACTIVE_VARIABLES = {
   PAGER: "cat",
   GIT_PAGER: "cat",
   GIT_EDITOR: "true",
@@ -63,7 +66,7 @@ const UNATTENDED = {
   VISUAL: "true",
   GIT_TERMINAL_PROMPT: "0",
   TERM: "dumb",
-  // Without these, a REPL opens with a complaint about its terminal or its history.
+  // Without these, a REPL starts with a warning about its terminal or its history file.
   PYTHON_BASIC_REPL: "1",
   NODE_REPL_HISTORY: "",
 };
@@ -74,7 +77,10 @@ export class ResidentShell {
   diagnostics = "";
   alive = true;
   readonly shell: SandboxShell;
-  /** The script that goes ahead of each command line. */
+  /**
+   * The script that precedes each command line. It restarts the proxy relay if needed, and opens the subshell that
+   * `run` closes.
+   */
   readonly #commandPrefix: string;
   readonly #gone: Promise<void>;
 
@@ -84,8 +90,8 @@ export class ResidentShell {
     this.shell = shell;
     this.#commandPrefix = [
       relay ? `[ -n "$qi_relaying" ] || qi_relay=$(${relay} </dev/null 3<&- &); ` : "",
-      interrupt ? "" : LISTEN,
-      `(${exportStatement({ ...environment, ...UNATTENDED, ...variables })}cd ${quote(directory)} || exit; `,
+      interrupt ? "" : START_STOP_LISTENER,
+      `(${exportStatement({ ...environment, ...NON_INTERACTIVE_VARIABLES, ...variables })}cd ${quote(directory)} || exit; `,
     ].join("");
     this.#gone = gone.then(() => {
       this.alive = false;
@@ -100,7 +106,9 @@ export class ResidentShell {
     if (signal?.aborted) return { how: "cancelled", survivors: [] };
     const { input, output, keyboard, interrupt, sweep } = this.shell;
     const nonce = randomBytes(12).toString("hex");
-    const finished = Promise.race([readUntilMark(output, nonce, onOutput), this.#gone]).then((report) => ({ report }));
+    const finished = Promise.race([readUntilMarker(output, nonce, onOutput), this.#gone]).then((report) => ({
+      report,
+    }));
     input.write(
       `${this.#commandPrefix}${exportStatement(variables)}set -- ${quote(line)}\n` +
         `command -v bash >/dev/null && exec bash -c -- "$1"; exec sh -c -- "$1") ` +
@@ -113,6 +121,7 @@ export class ResidentShell {
       return { how: "exited", exitCode: Number(status), survivors: [...killedByShell, ...killedByBackend] };
     }
     let how: "timedOut" | "cancelled" | "sandboxLost" = signal?.aborted ? "cancelled" : "timedOut";
+    // The wait ended in time but with no end marker, so the shell itself has exited.
     if (inTime) how = "sandboxLost";
     if (interrupt) await interrupt();
     else input.write("\n");
@@ -148,22 +157,22 @@ function exportStatement(variables: Record<string, string>): string {
   return words.length > 0 ? `command export ${words.join(" ")} 2>/dev/null; ` : "";
 }
 
-/** Passes output on until the mark that the shell prints after a command, and returns the rest of the mark's line. */
-function readUntilMark(output: Readable, nonce: string, onOutput: (chunk: Buffer) => void): Promise<string> {
-  const mark = Buffer.from(`\x1e${nonce}`);
+/** Forwards output until the end marker that `qi_end` prints, and returns the rest of the marker's line. */
+function readUntilMarker(output: Readable, nonce: string, onOutput: (chunk: Buffer) => void): Promise<string> {
+  const marker = Buffer.from(`\x1e${nonce}`);
   let held: Buffer = Buffer.of();
   return new Promise((resolve) => {
     output.on("data", function onData(chunk: Buffer): void {
       const data = held.length > 0 ? Buffer.concat([held, chunk]) : chunk;
-      const found = data.indexOf(mark);
-      // The mark may be split between two chunks.
-      const start = found >= 0 ? found : data.indexOf(0x1e, Math.max(0, data.length - mark.length));
+      const found = data.indexOf(marker);
+      // The marker may be split between two chunks.
+      const start = found >= 0 ? found : data.indexOf(0x1e, Math.max(0, data.length - marker.length));
       held = data.subarray(start < 0 ? data.length : start);
       if (start !== 0) onOutput(data.subarray(0, data.length - held.length));
       const end = found >= 0 ? held.indexOf("\n") : -1;
       if (end < 0) return;
       output.off("data", onData);
-      resolve(held.toString("utf8", mark.length, end).trimEnd());
+      resolve(held.toString("utf8", marker.length, end).trimEnd());
     });
   });
 }

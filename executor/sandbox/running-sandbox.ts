@@ -21,17 +21,17 @@ import type { Layout } from "./layout.ts";
 import { type Command, type CommandEnding, ResidentShell } from "./resident-shell.ts";
 import { runAndRevert } from "./unmountable-paths.ts";
 
-/** How a command ended, with what the hints need to know about its sandbox. */
+/** How a command ended, with the facts about its sandbox that are needed to explain a failure (see hints/). */
 export type CommandOutcome = CommandEnding & {
   layout: Layout;
   /** The directory that the command had as /tmp. */
   tmp: string;
-  /** Why some of the user's caches are read-only, if any should have had a layer. */
+  /** Why the writable overlays on the user's toolchain caches could not be mounted, if they could not. */
   layerProblem?: string;
   /** Settings files that earlier commands made, and that were removed before this one. */
   removedSettings?: string[];
   refusedHosts: string[];
-  /** Protected paths that the command made or changed, which have been put back. */
+  /** Protected paths that the command created or changed, and that have been reverted. */
   reverted: string[];
 };
 
@@ -111,11 +111,12 @@ export class RunningSandbox {
     this.#spec = spec;
     this.#resident = resident;
     this.#proxy = proxy;
-    // The sandbox ends with its layer's namespace, or its mounts would share an upper directory with the next one's.
-    spec.viewMounts?.namespace?.ended.addEventListener("abort", this.#abandon);
+    // If the namespace that holds the overlays dies, this sandbox must close too. Otherwise its overlays would share
+    // their upper directories with those of the next namespace, which overlayfs does not allow.
+    spec.viewMounts?.namespace?.ended.addEventListener("abort", this.#closeShell);
   }
 
-  readonly #abandon = (): void => void this.#resident.close();
+  readonly #closeShell = (): void => void this.#resident.close();
 
   get alive(): boolean {
     return this.#resident.alive;
@@ -141,15 +142,15 @@ export class RunningSandbox {
     if (!this.#spec.joinsNetwork) this.#proxy?.close();
     const { scratch, viewMounts, attachment } = this.#spec;
     await attachment?.release();
-    viewMounts?.namespace?.ended.removeEventListener("abort", this.#abandon);
+    viewMounts?.namespace?.ended.removeEventListener("abort", this.#closeShell);
     void viewMounts?.release();
     void removeTree(scratch);
   }
 }
 
 /**
- * Turns signing off, since the keys are out of reach. Git LFS writes even to show a diff, so in a read-only repository
- * it uses /tmp.
+ * Returns git config overrides. Signing is off, since the signing keys are hidden. Git LFS writes even to show a diff,
+ * so in a read-only repository its storage is moved to /tmp.
  */
 function gitSettings(kind: SandboxKind, { layout, tmp }: SandboxResources): string {
   const isReadOnly = kind !== "host" && !layout.trees.some(({ writable }) => writable);

@@ -1,5 +1,5 @@
-// The executor's way into sandboxes. It keeps one for each Session's commands, and opens others for checks, tasks,
-// hooks and servers.
+// The entry point to sandboxing. It keeps one sandbox for each Session's commands, and opens separate ones for checks,
+// background tasks, hooks and MCP servers. layout.ts defines a layout, which is what a sandbox shows and hides.
 
 import { join } from "node:path";
 import type { Writable } from "node:stream";
@@ -29,17 +29,15 @@ import type { ViewAudience } from "./view/view.ts";
 /**
  * Where a command runs.
  * - `session` is the Session's long-lived sandbox.
- * - `check` is a new sandbox with the same view.
- * - A function asks for the same over a throwaway view of the workspace, which the function may change first.
+ * - `check` is a new sandbox that shows the same files.
+ * - A function is like `check`, but on a throwaway copy of the workspace, which the function may modify first.
  * - `inspection` is a new sandbox for Qi's own reading of the repository. It shares nothing with the model's commands.
  */
 export type Placement = "session" | "check" | "inspection" | ((copy: string) => Promise<void>);
 
 export interface IsolationOptions {
   audience: ViewAudience;
-  /**
-   * The directory that keeps the sandbox's cache and layer, or "project" for the project's. By default it has neither.
-   */
+  /** The directory that persists the sandbox's caches, or "project" to share the project's. By default none persist. */
   store?: string;
 }
 
@@ -64,17 +62,19 @@ export interface TaskSandbox {
 
 /** A sandbox that no other command can reach. */
 export interface IsolatedSandbox extends Pick<TaskSandbox, "run" | "close"> {
-  /** The sandbox's /tmp, as the executor and as its commands know it. */
+  /** The path of the sandbox's /tmp on the host, and inside the sandbox. */
   tmp: { outside: string; inside: string };
-  /** Whether the sandbox still protects all that a new one would. */
+  /** Returns false if a protected file has been created, removed or replaced since the sandbox started. */
   isUpToDate(): Promise<boolean>;
 }
 
-const MAX_STARTS = 5;
+/** How many times `withLayout` tries to start a sandbox. */
+const MAX_START_ATTEMPTS = 5;
 
 export class Sandboxes {
   readonly #home: string;
-  readonly #cleared: Promise<void>;
+  /** Resolves once the commands of a crashed predecessor have stopped. */
+  readonly #leftoversCleared: Promise<void>;
   readonly #sessions = new Map<string, SessionState>();
   readonly #passedProbes = new Set<string>();
   readonly #networks: SharedNetworks;
@@ -84,16 +84,17 @@ export class Sandboxes {
     this.#home = home;
     this.#networks = new SharedNetworks(home);
     this.#provisioner = new Provisioner(home, recorder);
-    this.#cleared = leftoversCleared;
+    this.#leftoversCleared = leftoversCleared;
   }
 
   async run(scope: Scope, sandbox: Sandbox, where: Placement, command: Command): Promise<CommandOutcome> {
     try {
-      await this.#cleared;
+      await this.#leftoversCleared;
       const state = this.#stateOf(scope);
       const startMs = Date.now();
       const isThrowaway = typeof where === "function";
       const showsHistory = where === "inspection";
+      // A throwaway copy is writable whatever the grant, since its changes are discarded.
       const options = layoutOptionsOf(sandbox.kind, sandbox.writable || isThrowaway, showsHistory);
       return await withLayout(options, state.layoutBuilder, (layout) =>
         where === "session"
@@ -114,9 +115,10 @@ export class Sandboxes {
   async openForTask(scope: Scope, sandbox: Sandbox): Promise<TaskSandbox> {
     let share: NetworkShare | undefined;
     try {
-      await this.#cleared;
+      await this.#leftoversCleared;
       const { layoutBuilder } = this.#stateOf(scope);
-      // Starting a holder runs a shell from the Run's PATH, so it is closed off like any other sandbox.
+      // A holder is the sandbox that owns the Session's shared network. It runs a shell from the Run's PATH, so it gets
+      // the same restrictions as any other.
       share = await this.#networks.hold(scope, sandbox, (forwarderDirectory) =>
         withLayout(layoutOptionsOf(sandbox.kind, false), layoutBuilder, (layout) =>
           this.#startInSession(scope, sandbox, { layout, forwarderDirectory, holdsNetwork: true }),
@@ -148,7 +150,7 @@ export class Sandboxes {
   /** Opens a sandbox that no other command can reach, with a /tmp of its own. */
   async openIsolated(scope: Scope, sandbox: Sandbox, { audience, store }: IsolationOptions): Promise<IsolatedSandbox> {
     try {
-      await this.#cleared;
+      await this.#leftoversCleared;
       const layoutBuilder = new LayoutBuilder(this.#home, scope, audience);
       const options = layoutOptionsOf(sandbox.kind, sandbox.writable);
       return await withLayout(options, layoutBuilder, async (layout) => {
@@ -171,9 +173,9 @@ export class Sandboxes {
     }
   }
 
-  /** Reports what the local sandbox would show. Its overlays are tried on a throwaway layer. */
+  /** Reports what the local sandbox would show. The overlays are test-mounted in a temporary directory. */
   async describeView(scope: Scope): Promise<ViewReport> {
-    await this.#cleared;
+    await this.#leftoversCleared;
     const layout = await new LayoutBuilder(this.#home, scope).build({ writable: false, local: true });
     const scratch = this.#provisioner.makeDirectory();
     const storage = { layer: join(scratch, "layer"), cache: join(scratch, "cache"), scratch, onCopy: false };
@@ -188,7 +190,9 @@ export class Sandboxes {
     return this.#stateOf(scope).layoutBuilder;
   }
 
-  /** Works out the layout of a Run's next command while that command is being decided, committed and journaled. */
+  /**
+   * Precomputes the layout for a Run's next command while that command is being authorized, committed and journaled.
+   */
   prefetch({ session }: Scope): void {
     this.#sessions.get(session?.id ?? "")?.layoutBuilder.prefetch();
   }
@@ -253,6 +257,7 @@ export class Sandboxes {
     const session = required(scope.session, "session");
     const configuration = JSON.stringify([sandbox, scope.environment, layout.stamp]);
     const { idle } = state;
+    // The sandbox is checked out while the command runs. `finally` returns it, unless the state was replaced meanwhile.
     state.idle = undefined;
     const { holder, forwarder, leave } = this.#networks.join(scope, sandbox) ?? {};
     const isReusable = idle?.configuration === configuration && idle.holder === holder && idle.instance.alive;
@@ -284,13 +289,13 @@ export class Sandboxes {
     scope: Scope,
     sandbox: Sandbox,
     where: Exclude<Placement, "session">,
-    plain: Layout,
+    baseLayout: Layout,
     command: Command,
   ): Promise<CommandOutcome> {
     const throwaway = typeof where === "function" ? { prepare: where, signal: command.signal } : undefined;
     const storage = where === "inspection" ? {} : { ...this.#projectStore(scope), forCheck: true };
     const { instance, layout, removedSettings } = await this.#provisioner.start(scope, sandbox, {
-      layout: plain,
+      layout: baseLayout,
       throwaway,
       ...storage,
     });
@@ -304,14 +309,15 @@ function layoutOptionsOf(kind: Sandbox["kind"], writable: boolean, history = fal
   return kind === "host" ? undefined : { writable, local: kind === "local", history };
 }
 
-/** A sandbox that does not start fails the call. The Refusal stays as the cause, for a caller that answers a person. */
+/** Converts a Refusal to a failed tool call. The Refusal is kept as the cause, for callers that report to the user. */
 function toToolFailure(error: unknown): unknown {
   if (!(error instanceof Refusal)) return error;
   return Object.assign(new ToolFailure("SANDBOX_UNAVAILABLE", error.message), { cause: error });
 }
 
 /**
- * A sandbox does not start if a file that it was to mask has just gone, so it is then tried again with a new layout.
+ * Builds a layout and calls `use` with it. A sandbox fails to start if a file to be masked was deleted in between, so
+ * this retries as long as the layout has changed.
  */
 async function withLayout<T>(
   options: LayoutOptions | undefined,
@@ -324,7 +330,7 @@ async function withLayout<T>(
     try {
       return await use(layout);
     } catch (error) {
-      if (!(error instanceof Refusal) || tries >= MAX_STARTS) throw error;
+      if (!(error instanceof Refusal) || tries >= MAX_START_ATTEMPTS) throw error;
       const { stamp } = layout;
       layout = await layoutBuilder.build(options);
       if (layout.stamp === stamp) throw error;

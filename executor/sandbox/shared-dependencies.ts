@@ -1,6 +1,6 @@
-// Directories of dependencies that a worktree shares with the user's workspace instead of copying them. In the worktree
-// each is an empty directory, on which a sandbox mounts an overlay. Whatever cannot work with that has it copied after
-// all.
+// Dependency directories, such as node_modules, that a worktree shares with the user's workspace instead of copying. In
+// the worktree each is an empty directory, on which a sandbox mounts an overlay. Where an overlay cannot be used, the
+// directory is copied on demand.
 import { chmodSync, lstatSync, mkdirSync, readlinkSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -9,22 +9,22 @@ import { isWithin } from "../../proto/sys/paths.ts";
 import { readTextOrEmpty, tryLstat, tryReaddir } from "../files/path-info.ts";
 
 export interface SharedDirectory {
-  /** The path from the workspace. */
+  /** The path relative to the workspace. */
   path: string;
   /** This folder has `upper`, `work` and `merged` for the overlay, and `lower`, which is a link. */
   folder: string;
   /** The user's own directory. */
   lower: string;
-  /** Someone has put files into the empty directory, which an overlay would hide. */
+  /** The worktree's mount point is no longer empty, so an overlay would hide files. */
   isFilled: boolean;
 }
 
-/** A smaller directory is copied, since a mount costs each sandbox something. */
+/** A directory below both of these limits is copied, since each mount slows every sandbox's start. */
 const MIN_ENTRIES = 200;
 const MIN_BYTES: number = 4 * 1024 * 1024;
 export const MAX_SHARED_DIRECTORIES = 16;
 
-/** Returns those of the directories that are worth sharing, the nearest to the top first. */
+/** Returns the directories that are large enough to share, preferring shorter paths. */
 export function chooseShared(directories: readonly string[]): string[] {
   const chosen: string[] = [];
   for (const directory of directories.toSorted((a, b) => a.length - b.length)) {
@@ -36,7 +36,7 @@ export function chooseShared(directories: readonly string[]): string[] {
 /** Prepares the overlays for directories of `source` that have been left empty in the worktree. */
 export function shareDirectories(worktree: string, source: string, directories: readonly string[]): void {
   for (const [index, lower] of directories.entries()) {
-    const folder = join(foldersOf(worktree), `${index}`);
+    const folder = join(overlayRootOf(worktree), `${index}`);
     const path = relative(source, lower);
     for (const name of ["upper", "work", "merged"]) mkdirSync(join(folder, name), { recursive: true });
     chmodSync(join(folder, "upper"), lstatSync(lower).mode);
@@ -45,10 +45,10 @@ export function shareDirectories(worktree: string, source: string, directories: 
   }
 }
 
-/** A directory that has gone from the worktree is no longer shared. */
+/** Lists a worktree's shared directories, except those that have been deleted from the worktree. */
 export function listShared(worktree: string): SharedDirectory[] {
-  return tryReaddir(foldersOf(worktree)).flatMap(({ name }) => {
-    const folder = join(foldersOf(worktree), name);
+  return tryReaddir(overlayRootOf(worktree)).flatMap(({ name }) => {
+    const folder = join(overlayRootOf(worktree), name);
     const path = readTextOrEmpty(join(folder, "path.v1"));
     if (path === "" || !tryLstat(join(worktree, path))?.isDirectory()) return [];
     return {
@@ -60,13 +60,13 @@ export function listShared(worktree: string): SharedDirectory[] {
   });
 }
 
-/** A scope's workspace shares nothing unless it is a worktree. */
+/** Returns nothing unless the scope is in a worktree, which is when `workspace` differs from the user's `origin`. */
 export function listSharedIn({ workspace, origin }: Scope): SharedDirectory[] {
   return workspace === origin ? [] : listShared(workspace);
 }
 
 /** Lists the shared directories that a file tool would look into, or move. */
-export function listSharedReachedBy({ tool, resources }: PreparedCall, scope: Scope): SharedDirectory[] {
+export function listSharedTouchedBy({ tool, resources }: PreparedCall, scope: Scope): SharedDirectory[] {
   const files = resources.flatMap(({ kind, name }) => (kind === "file" ? name : []));
   if (files.length === 0) return [];
   return listSharedIn(scope).filter(({ path }) => {
@@ -75,7 +75,7 @@ export function listSharedReachedBy({ tool, resources }: PreparedCall, scope: Sc
   });
 }
 
-function foldersOf(worktree: string): string {
+function overlayRootOf(worktree: string): string {
   return join(dirname(worktree), "shared");
 }
 

@@ -1,5 +1,5 @@
-// Protected paths that no mount can protect, because they are absent or are links. They are checked
-// when a command ends, or at the next start if the executor did not live to see that.
+// Guards the protected paths that cannot be mounted read-only, because they are missing or are symlinks. Changes to
+// them are reverted when a command ends, or at the next start if the executor crashed first.
 
 import { randomBytes } from "node:crypto";
 import {
@@ -23,42 +23,42 @@ import { listAncestors, tryLstat } from "../files/path-info.ts";
 
 export interface UnmountablePath {
   source: string;
-  /** Where the path led, if it was a link. */
+  /** The symlink's original destination. It is absent if the path did not exist. */
   link?: string;
 }
 
 export interface RevertedPath {
   source: string;
-  /** The name in the `aside` directory of what the command had put at that path. */
+  /** If the command left something at that path, its new name in the quarantine directory. */
   movedTo?: string;
 }
 
-const NOTE = "watched.v1";
-const ENTER = 0o100;
-const WRITE = 0o200;
+const RECOVERY_FILE = "watched.v1";
+const OWNER_SEARCH = 0o100;
+const OWNER_WRITE = 0o200;
 
-/** Runs a command, and then puts the paths back as they were. `aside` is where to move what the command left. */
+/** Runs a command, and then reverts the paths. Anything that the command left at them is moved to `quarantine`. */
 export async function runAndRevert<T>(
   watched: UnmountablePath[],
   scratch: string,
-  aside: string,
+  quarantine: string,
   command: () => Promise<T>,
 ): Promise<[T, RevertedPath[]]> {
-  // After a crash much time may pass, in which a person could make a .qi of their own.
-  const urgent = watched.filter(({ source }) => basename(source) !== ".qi");
-  if (urgent.length > 0) writeNote(scratch, JSON.stringify({ watched: urgent, aside }));
+  // .qi is not reverted after a crash, since the user may create their own before the executor next starts.
+  const recoverable = watched.filter(({ source }) => basename(source) !== ".qi");
+  if (recoverable.length > 0) writeRecoveryFile(scratch, JSON.stringify({ watched: recoverable, aside: quarantine }));
   const value = await command();
-  const reverted = await revert(watched, aside);
-  if (urgent.length > 0) writeNote(scratch, "");
+  const reverted = await revert(watched, quarantine);
+  if (recoverable.length > 0) writeRecoveryFile(scratch, "");
   return [value, reverted];
 }
 
 /**
- * Notes the paths on disk, in case the executor dies. The note is the file's first line, because making and removing a
- * file for each command would cost most of a millisecond.
+ * Saves the paths for `revertAfterCrash`. The file is overwritten in place and only its first line counts, because
+ * creating and deleting a file for each command would cost almost a millisecond.
  */
-function writeNote(scratch: string, line: string): void {
-  const descriptor = openSync(join(scratch, NOTE), constants.O_WRONLY | constants.O_CREAT);
+function writeRecoveryFile(scratch: string, line: string): void {
+  const descriptor = openSync(join(scratch, RECOVERY_FILE), constants.O_WRONLY | constants.O_CREAT);
   try {
     writeFileSync(descriptor, `${line}\n`);
   } finally {
@@ -68,27 +68,31 @@ function writeNote(scratch: string, line: string): void {
 
 export async function revertAfterCrash(scratch: string): Promise<void> {
   try {
-    const [line] = existsSync(join(scratch, NOTE)) ? readFileSync(join(scratch, NOTE), "utf8").split("\n") : [];
+    const [line] = existsSync(join(scratch, RECOVERY_FILE))
+      ? readFileSync(join(scratch, RECOVERY_FILE), "utf8").split("\n")
+      : [];
     if (!line) return;
-    const { watched, aside } = JSON.parse(line);
-    for (const { source } of await revert(watched, aside)) log("info", "put back a protected path", { source });
+    const { watched, aside: quarantine } = JSON.parse(line);
+    for (const { source } of await revert(watched, quarantine)) log("info", "put back a protected path", { source });
   } catch (error) {
     logFailure("Protected paths could not be put back", error);
   }
 }
 
-/** It may be the user who has just made one of these paths, so what is there is moved and not deleted. */
-async function revert(watched: readonly UnmountablePath[], aside: string): Promise<RevertedPath[]> {
+/** Unexpected files are moved and not deleted, since the user may have just created them. */
+async function revert(watched: readonly UnmountablePath[], quarantine: string): Promise<RevertedPath[]> {
   const reverted: RevertedPath[] = [];
-  // A command may have locked the way to what it made.
-  for (const directory of new Set(watched.flatMap(({ source }) => listAncestors(source)))) unlock(directory, ENTER);
+  // A command may have removed the search permission from a parent directory, to hide what it created.
+  for (const directory of new Set(watched.flatMap(({ source }) => listAncestors(source)))) {
+    addPermission(directory, OWNER_SEARCH);
+  }
   for (const { source, link } of watched) {
     const stats = tryLstat(source);
     const isUnchanged = link ? stats?.isSymbolicLink() && readlinkSync(source) === link : !stats;
     if (isUnchanged) continue;
     const movedTo = stats && `${basename(source)}-${randomBytes(4).toString("hex")}`;
-    unlock(dirname(source), WRITE);
-    if (movedTo) await execa("mv", [source, join(aside, movedTo)]).catch(() => removeTree(source));
+    addPermission(dirname(source), OWNER_WRITE);
+    if (movedTo) await execa("mv", [source, join(quarantine, movedTo)]).catch(() => removeTree(source));
     if (tryLstat(source)) {
       throw new ToolFailure(
         "PROTECTED_PATH_CHANGED",
@@ -101,9 +105,9 @@ async function revert(watched: readonly UnmountablePath[], aside: string): Promi
   return reverted;
 }
 
-function unlock(directory: string, right: number): void {
+function addPermission(directory: string, permission: number): void {
   const stats = tryLstat(directory);
-  if (stats?.isDirectory() && stats.uid === process.getuid?.() && !(stats.mode & right)) {
-    chmodSync(directory, stats.mode | right);
+  if (stats?.isDirectory() && stats.uid === process.getuid?.() && !(stats.mode & permission)) {
+    chmodSync(directory, stats.mode | permission);
   }
 }

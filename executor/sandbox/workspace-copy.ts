@@ -1,4 +1,4 @@
-// Copies a workspace, for a worktree or for a throwaway view on a machine that has no overlays.
+// Copies a workspace, for a worktree, or for a check's throwaway workspace where overlayfs is unavailable.
 import { chmodSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -10,9 +10,9 @@ import type { PathMask } from "./masks.ts";
 const PATHS_PER_COPY = 500;
 
 /**
- * Copies the whole workspace, ignored files too, but leaves the `emptied` directories empty. What cannot be read is
- * left out, as a command could not read it either. For a hidden file the copy gets the content of its mask, so that
- * Qi's home never holds the real one.
+ * Copies the whole workspace, ignored files too, but leaves the `emptied` directories empty. Unreadable files are
+ * skipped, as a command could not read them either. A file that the sandbox hides is copied as its placeholder (mask),
+ * so that Qi's home never holds the secret. `origin` is the workspace's path in the masks' targets.
  */
 export async function copyWorkspace(
   workspace: string,

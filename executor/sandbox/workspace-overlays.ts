@@ -1,5 +1,6 @@
-// Overlays on a workspace's own files: a throwaway view of all of it, and the dependencies that a worktree shares.
-// The live workspace never has one, since a file that the user saves would stay stale under it.
+// Mounts overlayfs on workspace files, for two uses: a throwaway view of the whole workspace, whose changes are
+// discarded, and the dependency directories that a worktree shares (see shared-dependencies.ts). The live workspace
+// never gets an overlay, since files that the user saves would appear stale through it.
 
 import { chmodSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -13,7 +14,7 @@ import { type Layout, layoutOnCopy, type Mount, treeOf } from "./layout.ts";
 import { listSharedIn, type SharedDirectory } from "./shared-dependencies.ts";
 import { copyWorkspace } from "./workspace-copy.ts";
 
-/** Asks for a view of the workspace that ends with its sandbox. */
+/** Requests a temporary, writable view of the workspace, which is discarded with its sandbox. */
 export interface ThrowawayView {
   /** Changes the view before anything runs in it. */
   prepare(directory: string): Promise<void>;
@@ -29,11 +30,11 @@ export class WorkspaceOverlays {
     this.#recorder = recorder;
   }
 
-  /** Adds the worktree's shared directories to a layout. Where they can have no overlay, they are copied first. */
+  /** Adds the worktree's shared directories to a layout. Any that cannot be overlaid are copied into the worktree. */
   async withShared(scope: Scope, layout: Layout, namespace: MountNamespace | undefined): Promise<Layout> {
     if (listSharedIn(scope).length === 0) return layout;
     const mounted = await this.#queue.run(scope.workspace, async () => {
-      const all = listSharedIn(scope).filter((shared) => !isDormant(shared));
+      const all = listSharedIn(scope).filter((shared) => !hasNothingToMount(shared));
       const done: SharedDirectory[] = [];
       for (const shared of all) {
         if (namespace && !isProtected(scope, layout, shared) && (await mountShared(namespace, shared))) {
@@ -45,11 +46,11 @@ export class WorkspaceOverlays {
       return done;
     });
     if (!namespace || mounted.length === 0) return layout;
-    const reached = mounted.map(({ path, folder }): [string, string] => [
+    const mountPaths = mounted.map(({ path, folder }): [string, string] => [
       path,
       namespace.pathFromOutside(join(folder, "merged")),
     ]);
-    await this.#recorder.redirect(scope, reached);
+    await this.#recorder.redirect(scope, mountPaths);
     const writable = treeOf(layout.trees, scope.origin)?.writable ?? false;
     const trees = mounted.map(({ path, folder }) => ({
       target: join(scope.origin, path),
@@ -59,7 +60,9 @@ export class WorkspaceOverlays {
     return withTrees(layout, trees);
   }
 
-  /** Shows the user's own dependencies read-only, for a sandbox that does not use the project's layer. */
+  /**
+   * Mounts the user's own dependencies read-only, for a sandbox outside the mount namespace that has their overlays.
+   */
   withUsersDependencies(scope: Scope, layout: Layout): Layout {
     const shown = listSharedIn(scope).filter(
       (shared) => tryLstat(shared.lower)?.isDirectory() && !isProtected(scope, layout, shared),
@@ -72,28 +75,34 @@ export class WorkspaceOverlays {
     return withTrees(layout, trees);
   }
 
-  /** Returns the layout over the view, and where the view lies. Without an overlay, the view is a copy. */
+  /** Creates a throwaway view, and returns its layout and its directory (`files`). Without overlayfs, it is a copy. */
   async makeThrowaway(
     scope: Scope,
-    plain: Layout,
+    baseLayout: Layout,
     { scratch, namespace, writable }: { scratch: string; namespace?: MountNamespace; writable: readonly string[] },
     { prepare, signal }: ThrowawayView,
   ): Promise<{ layout: Layout; files: string }> {
     const { workspace, origin } = scope;
-    await this.withShared(scope, plain, namespace);
-    const shared = listSharedIn(scope).filter((each) => !isDormant(each));
+    // This is called only to mount the shared directories, which become lower directories below.
+    await this.withShared(scope, baseLayout, namespace);
+    const shared = listSharedIn(scope).filter((each) => !hasNothingToMount(each));
     const lowers = [workspace, ...shared.map(({ folder }) => join(folder, "merged"))];
     const merged = namespace && (await mountViews(namespace, join(scratch, "views"), lowers));
     if (!namespace || !merged) {
       await this.#recorder.unshare(scope, shared);
       const files = join(scratch, "workspace");
-      await copyWorkspace(workspace, files, { origin, masks: plain.masks }, signal);
+      await copyWorkspace(workspace, files, { origin, masks: baseLayout.masks }, signal);
       await prepare(files);
-      return { files, layout: layoutOnCopy(plain, workspace, { files, reached: files }, writable) };
+      return { files, layout: layoutOnCopy(baseLayout, workspace, { files, executorPath: files }, writable) };
     }
     const [files = "", ...others] = merged;
     await prepare(namespace.pathFromOutside(files));
-    const layout = layoutOnCopy(plain, workspace, { files, reached: namespace.pathFromOutside(files) }, writable);
+    const layout = layoutOnCopy(
+      baseLayout,
+      workspace,
+      { files, executorPath: namespace.pathFromOutside(files) },
+      writable,
+    );
     const dependencies = shared.map(({ path }, index) => ({
       target: join(origin, path),
       source: others[index] ?? "",
@@ -108,19 +117,24 @@ function withTrees(layout: Layout, trees: readonly Mount[]): Layout {
 }
 
 /**
- * Whether the user has removed their directory, perhaps to install it again, and the worktree has nothing of its own
- * there.
+ * Whether there is nothing to mount: the user has removed their directory, perhaps to reinstall it, and the worktree
+ * has no files of its own there.
  */
-function isDormant({ lower, folder, isFilled }: SharedDirectory): boolean {
+function hasNothingToMount({ lower, folder, isFilled }: SharedDirectory): boolean {
   return !tryLstat(lower) && !isFilled && tryReaddir(join(folder, "upper")).length === 0;
 }
 
-/** Whether the policy hides the directory or makes it read-only. That mount is on the worktree's own empty one. */
+/**
+ * Whether the policy hides the directory or makes it read-only. That protection is mounted on the worktree's empty
+ * directory, so it would not apply to an overlay.
+ */
 function isProtected({ origin }: Scope, { readOnly, masks }: Layout, { path }: SharedDirectory): boolean {
   return [...readOnly, ...masks].some(({ target }) => isWithin(target, join(origin, path)));
 }
 
-/** An overlay that is there already is made to show what the user has installed since. */
+/**
+ * Mounts the overlay and returns whether that worked. An existing one is remounted, to show the user's later installs.
+ */
 async function mountShared(namespace: MountNamespace, { folder, lower, isFilled }: SharedDirectory): Promise<boolean> {
   const directory = dirname(folder);
   const name = basename(folder);
@@ -130,7 +144,10 @@ async function mountShared(namespace: MountNamespace, { folder, lower, isFilled 
   return namespace.isMounted(directory, name);
 }
 
-/** Returns where each view lies, or undefined if one cannot be mounted. Removing `directory` takes them off again. */
+/**
+ * Mounts an overlay on each lower directory, and returns the merged directories, or undefined if any mount fails.
+ * Removing `directory` unmounts them.
+ */
 async function mountViews(
   namespace: MountNamespace,
   directory: string,
@@ -150,12 +167,13 @@ async function mountViews(
 }
 
 /**
- * An overlay does not show what is mounted inside its lower side, and cannot change the files of another user or group.
+ * Requires that the user owns the directory and that nothing is mounted inside it. An overlay does not show nested
+ * mounts, and cannot copy up the files of another user or group.
  */
-function canOverlay({ hasOwnUsers }: MountNamespace, lower: string): boolean {
+function canOverlay({ hasUserNamespace }: MountNamespace, lower: string): boolean {
   const stats = tryLstat(lower);
-  const isOwn = stats?.uid === process.getuid?.() && (!hasOwnUsers || stats?.gid === process.getgid?.());
-  // /proc/self/mounts writes blanks and backslashes in octal.
+  const isOwn = stats?.uid === process.getuid?.() && (!hasUserNamespace || stats?.gid === process.getgid?.());
+  // /proc/self/mounts escapes whitespace and backslashes in octal.
   const escaped = lower.replace(
     /[ \t\n\\]/g,
     (character) => `\\${character.charCodeAt(0).toString(8).padStart(3, "0")}`,

@@ -7,9 +7,10 @@ export interface CellSource {
   text: string;
 }
 
-/** Returns no cells for a text that is not a whole notebook. */
+/** Returns no cells if the text is not valid JSON. */
 export function cellSources(notebook: string): CellSource[] {
   const errors: ParseError[] = [];
+  // A byte order mark is replaced by a space, which keeps the offsets the same.
   const root = parseTree(notebook.replace(/^\ufeff/, " "), errors);
   if (!root || errors.length > 0) return [];
   const cells = findNodeAtLocation(root, ["cells"])?.children ?? [];

@@ -33,9 +33,9 @@ const PARSERS: Record<Format, (text: string) => SyntaxFault | undefined> = {
   XML: checkXml,
 };
 
-/** Returns what to tell the model about a file that now holds `after`, which is nothing if its syntax is valid. */
-export function describeSyntax(named: Format, before: string, after: string): string {
-  const format = named === "JSON" && hasComments(before) ? "JSONC" : named;
+/** Describes the first syntax error in `after` for the model, or returns an empty string if there is none. */
+export function describeSyntax(formatByName: Format, before: string, after: string): string {
+  const format = formatByName === "JSON" && hasComments(before) ? "JSONC" : formatByName;
   const fault = findFault(format, after);
   if (!fault) return "";
   const lines = after.slice(0, fault.offset).split("\n");
@@ -52,7 +52,9 @@ export function describeSyntax(named: Format, before: string, after: string): st
     .toWellFormed();
 }
 
-/** An error at or after a template's first tag does not count, since the text has no syntax until it is filled in. */
+/**
+ * Ignores an error on or after the line of a template's first tag, since a template is not valid until it is rendered.
+ */
 function findFault(format: Format, text: string): SyntaxFault | undefined {
   const fault = text.trim() ? PARSERS[format](text) : undefined;
   if (!fault) return undefined;
@@ -103,6 +105,7 @@ function checkJson5(text: string): SyntaxFault | undefined {
     JSON5.parse(text);
     return undefined;
   } catch (error) {
+    // The position is parsed from json5's message. An error with any other wording is not a syntax error.
     const [, problem, line, column] = /^SyntaxError: JSON5: (.*) at (\d+):(\d+)$/.exec(String(error)) ?? [];
     if (!problem) throw error;
     return { offset: offsetOf(text, Number(line), Number(column)), problem };
@@ -144,7 +147,7 @@ function checkToml(text: string): SyntaxFault | undefined {
   }
 }
 
-/** A DTD is never read, so the entities that it may define are taken on trust, and none is expanded. */
+/** DTDs are not read, so a document with a DOCTYPE may use undefined entities. They are never expanded. */
 function checkXml(text: string): SyntaxFault | undefined {
   try {
     parseXml(text, { ignoreUndefinedEntities: text.includes("<!DOCTYPE") });

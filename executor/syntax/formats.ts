@@ -1,4 +1,4 @@
-// Tells from a file's name which syntax it should have.
+// Detects a file's format from its name.
 import { extname } from "node:path";
 
 export type Format = "JSON" | "JSONC" | "JSON5" | "JSON Lines" | "YAML" | "TOML" | "XML";

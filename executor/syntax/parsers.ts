@@ -1,3 +1,3 @@
-// This file is a separate bundle. It has its own copy of every class, so only plain data may leave it.
+// This file is a separate bundle with its own copy of every class, so `instanceof` fails across it. Return plain data.
 export { cellSources } from "./cells.ts";
 export { describeSyntax } from "./check.ts";

@@ -1,3 +1,5 @@
+// The `apply` tool. A child is a delegated agent that worked in its own worktree, and a delivery is the set of changes
+// that it handed back. `delivery.manifest` names the recording of those changes.
 import { join } from "node:path";
 import * as z from "zod";
 import { failureResult } from "../../proto/domain/results.ts";
@@ -39,7 +41,7 @@ export const apply: Tool = defineTool({
 });
 
 async function applyDelivery(child: string, delivery: Delivery, { changes, scope }: ToolContext): Promise<Result> {
-  // The delivery's recording holds the opposite of the child's changes, so undoing it makes them.
+  // The delivery's recording holds the inverse of the child's changes, so undoing it applies them.
   const subject = { manifests: [delivery.manifest] };
   const options = { force: false, whole: true };
   const { comparison, failures, isRefused } = await changes.call(scope, "restore", [scope, subject, options]);

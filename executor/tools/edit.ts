@@ -5,8 +5,8 @@ import { readCurrent } from "../files/edit/rewrite.ts";
 import { fileResource, notFound, resolveWritable } from "../files/tool-paths.ts";
 import { isNotebook } from "../media/documents.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { checkFresh, planRewrite } from "./file-plans.ts";
-import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { checkUnchangedSinceSeen, planRewrite } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, type FilePlan, NulFreeString, type Tool } from "./tool.ts";
 
 export const edit: Tool = defineTool({
   name: "edit",
@@ -15,7 +15,7 @@ export const edit: Tool = defineTool({
   capability: "write",
   incremental: true,
   parameters: z.strictObject({
-    path: SystemText.min(1),
+    path: NulFreeString.min(1),
     old_text: z.string().min(1, "must not be empty; to create a file, use write"),
     new_text: z.string(),
     replace_all: z.boolean().optional(),
@@ -28,7 +28,7 @@ export const edit: Tool = defineTool({
       plan(context): FilePlan {
         const before = readCurrent(target);
         if (!before) throw notFound(target.shown);
-        checkFresh(target, before, context);
+        checkUnchangedSinceSeen(target, before, context);
         const inCells = isNotebook(target.real) && replaceInCells(before, old_text, new_text, replace_all);
         const { bytes, where } = inCells || replaceText(before, old_text, new_text, replace_all);
         const note = inCells ? "" : syntaxNote(target.real, before, bytes);

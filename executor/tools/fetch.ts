@@ -22,7 +22,7 @@ import { systemResolver } from "../network/addresses.ts";
 import type { Download, FetchRules } from "../network/download.ts";
 import type { Rendered } from "../network/render.ts";
 import { planRewrite } from "./file-plans.ts";
-import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
+import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
 
 const ERROR_BODY_CHARS = 1000;
 
@@ -37,7 +37,7 @@ export const fetch: Tool = defineTool({
       .refine((url) => /^https?:$/.test(URL.parse(url)?.protocol ?? ""), "must be a whole http or https URL"),
     map: z.boolean().optional().describe("List the site's pages under this URL instead"),
     render: z.boolean().optional().describe("Run its scripts in a browser first"),
-    save_to: SystemText.optional().describe("Save the raw bytes as this new file instead"),
+    save_to: NulFreeString.optional().describe("Save the raw bytes as this new file instead"),
   }),
   declare({ url: address, map, render, save_to }, scope): DeclaredCall {
     if ([map, render, save_to].filter(Boolean).length > 1) {
@@ -72,7 +72,7 @@ async function showPage(
     ? await downloadAndRender(url, context)
     : { page: await downloadFor(url, MAX_PAGE_BYTES, context), notes: [] };
   if (!map && page.status < 400 && isImage(page.bytes)) {
-    checkImageSize(leastSizeOf(page));
+    checkImageSize(minimumSizeOf(page));
     const { image, text } = await prepareImage(page.bytes, context.artifacts);
     return completedResult(text, { images: [image] });
   }
@@ -94,19 +94,19 @@ async function showPage(
   return completedResult(lines.filter(Boolean).join("\n"), { artifact, masked });
 }
 
-/** A long page is cut at the end of a line, if there is one. */
+/** Returns how many characters to show inline. A long page is cut at a line boundary, if there is one. */
 function findEndOfFirstPart(text: string): number {
   if (text.length <= PAGE_CHARS) return text.length;
   const lineEnd = text.lastIndexOf("\n", PAGE_CHARS);
   return lineEnd < 0 ? PAGE_CHARS : lineEnd + 1;
 }
 
-/** A truncated download is at least one byte longer than what came. */
-function leastSizeOf({ bytes, isTruncated }: Download): number {
+/** Returns a lower bound on the full size. A truncated download is at least one byte longer than what was received. */
+function minimumSizeOf({ bytes, isTruncated }: Download): number {
   return isTruncated ? bytes.length + 1 : bytes.length;
 }
 
-/** What is not an HTML page comes as it would without a browser. */
+/** Renders an HTML page in a browser. Any other content, or an HTTP error, is returned as it was downloaded. */
 async function downloadAndRender(url: URL, context: ToolContext): Promise<Rendered> {
   const { isHtml } = await import("../network/pages.ts");
   const { renderPage } = await import("../network/render.ts");
@@ -120,7 +120,7 @@ async function toText(page: Download, { artifacts, signal }: ToolContext): Promi
   const { isHtml, convertPage } = await import("../network/pages.ts");
   const kind = page.status < 400 && detectDocumentKind(isHtml(page) ? "" : page.url.pathname, page.bytes);
   if (!kind) return convertPage(page);
-  checkDocumentSize(leastSizeOf(page));
+  checkDocumentSize(minimumSizeOf(page));
   return convertWithOverflow(kind, page.bytes, artifacts, signal);
 }
 
@@ -132,6 +132,7 @@ async function saveToFile(url: URL, target: FileTarget, context: ToolContext): P
     throw new ToolFailure("FILE_TOO_LARGE", `Nothing was saved: it is over ${MAX_EDIT_BYTES} bytes.`);
   }
   context.signal.throwIfAborted();
+  // The path is resolved again, since a symlink in it may have changed during the download (TOCTOU).
   if (resolveWritable(context.scope, target.shown).real !== target.real) {
     throw new ToolFailure("STALE_READ", `Nothing was saved: ${target.shown} now leads elsewhere.`);
   }
@@ -159,7 +160,7 @@ function httpError({ status, url }: Download, body: string): ToolFailure {
   return new ToolFailure("HTTP_ERROR", `HTTP ${status} from ${url.href}\n${body}`.trim().toWellFormed());
 }
 
-/** The deadline also ends a wait that takes no signal, such as for a name to resolve. */
+/** Runs `work` with a timeout. It is raced against the abort, since some waits, such as DNS lookups, ignore signals. */
 async function withDeadline(
   ms: number,
   signal: AbortSignal,

@@ -15,8 +15,15 @@ import { pathRulesOf } from "../files/sensitive.ts";
 import { type FileTarget, notFound } from "../files/tool-paths.ts";
 import type { FilePlan, ToolContext } from "./tool.ts";
 
-/** Refuses a change if the file has changed since the Session last saw it. The refusal counts as seeing the file. */
-export function checkFresh({ real, shown }: FileTarget, current: Buffer, { seen, versions }: ToolContext): void {
+/**
+ * Throws if the file has changed since the Session last read or wrote it. The error marks the current content as seen,
+ * so a retry succeeds.
+ */
+export function checkUnchangedSinceSeen(
+  { real, shown }: FileTarget,
+  current: Buffer,
+  { seen, versions }: ToolContext,
+): void {
   const last = seen.get(real);
   const hash = sha256(current);
   if (!last || last === hash) return;
@@ -49,7 +56,7 @@ export function planRewrite(
     }),
     async apply(): Promise<void> {
       await context.changes.recordBefore(context.scope, { access: "write", path });
-      // The file may have changed since the plan, because the journal can take as long as its restart to answer.
+      // The file is checked again, since much time may have passed since planning if the journal was restarting.
       const now = readCurrent(target);
       const hasChanged = now && before ? !now.equals(before) : now !== before;
       if (hasChanged) {
@@ -63,7 +70,7 @@ export function planRewrite(
   };
 }
 
-/** Plans a move, or without `to` a removal. The system does either atomically, so no version has to be stored. */
+/** Plans a move, or without `to` a removal. Both are atomic, so no content has to be stored for recovery. */
 export function planMoveOrRemoval(
   { real, shown }: FileTarget,
   to: FileTarget | undefined,

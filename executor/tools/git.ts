@@ -8,23 +8,25 @@ import { rebasePath } from "../files/path-info.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
 import { fileResource, resolveTarget } from "../files/tool-paths.ts";
 import { runCommand } from "../process/command.ts";
-import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
+import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
 
-// A repository's configuration can name programs. These flags turn off those that can be turned
-// off, and the rest, such as filters, are why git runs in a read-only sandbox.
+// A repository's config can make git run arbitrary programs. These flags disable some of them. Others, such as filters,
+// cannot be disabled, which is why git runs in a read-only sandbox.
 const GIT = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
-const PLAIN = ["--no-ext-diff", "--no-textconv"];
+const NO_EXTERNAL_PROGRAMS = ["--no-ext-diff", "--no-textconv"];
 const NAMES_ONLY = ["--name-only", "--no-renames", "--no-relative", "-z", "--format="];
-/** This word follows a list of names if git did not fail. */
-const END_OF_LIST = "whole";
+/** The limit on the size of the list of file names, which is the same as for a project's manifest. */
+const MAX_NAME_LIST_BYTES: number = MAX_MANIFEST_BYTES;
+/** A sentinel that is printed after the list of file names only if git succeeds. */
+const SUCCESS_SENTINEL = "whole";
 const MAX_NAMED_FILES = 20;
 const OPERATIONS = {
   status: ["status", "--short", "--branch"],
-  diff: ["diff", ...PLAIN],
-  diff_staged: ["diff", "--staged", ...PLAIN],
+  diff: ["diff", ...NO_EXTERNAL_PROGRAMS],
+  diff_staged: ["diff", "--staged", ...NO_EXTERNAL_PROGRAMS],
   log: ["log", "--max-count=30", "--no-show-signature", "--date=short", "--format=%h %ad %an%d %s"],
-  // `git show` would also print a blob, given its id.
-  show: ["log", "--no-walk", "--patch", "--cc", "--no-show-signature", ...PLAIN],
+  // `git log` is used because `git show` would also print any blob by its id, including a secret file's.
+  show: ["log", "--no-walk", "--patch", "--cc", "--no-show-signature", ...NO_EXTERNAL_PROGRAMS],
   blame: ["blame", "--no-textconv", "--date=short"],
 };
 
@@ -35,14 +37,14 @@ export const git: Tool = defineTool({
   supersededBy: "shell",
   parameters: z.strictObject({
     operation: z.enum(["status", "diff", "diff_staged", "log", "show", "blame"]),
-    ref: SystemText.refine((ref) => !/^-|:/.test(ref), "must be a commit or a range; give a file as path")
+    ref: NulFreeString.refine((ref) => !/^-|:/.test(ref), "must be a commit or a range; give a file as path")
       .optional()
       .describe("A commit or range"),
-    path: SystemText.optional(),
+    path: NulFreeString.optional(),
   }),
   declare({ operation, ref, path = "." }, scope): DeclaredCall {
     const found = resolveTarget(scope, path);
-    // History has files that the workspace no longer does.
+    // `blame` can print a file that no longer exists, so the path is tested by name even if nothing is there.
     const target = {
       ...found,
       sensitive: found.sensitive || (operation === "blame" && pathRulesOf(scope).sensitive(found.real)),
@@ -74,8 +76,8 @@ export const git: Tool = defineTool({
 });
 
 /**
- * Lists the files in a patch that may not be shown, since the sandbox hides a file but not its history. Returns
- * undefined if git fails.
+ * Lists the files in a patch that are sensitive or denied by the policy. The sandbox hides those files but not their
+ * history, so they must be excluded. Returns undefined if git fails.
  */
 async function listHiddenFiles(
   line: string,
@@ -83,7 +85,8 @@ async function listHiddenFiles(
 ): Promise<string[] | undefined> {
   const chunks: Buffer[] = [];
   const onOutput = (chunk: Buffer): void => void chunks.push(chunk);
-  const listing = `git rev-parse --show-cdup 2>/dev/null && printf '\\0' && (${line} 2>/dev/null && printf ${END_OF_LIST}) | head -c ${MAX_MANIFEST_BYTES}`;
+  // This prints the relative path to the repository's root, the file names and the sentinel, separated by NULs.
+  const listing = `git rev-parse --show-cdup 2>/dev/null && printf '\\0' && (${line} 2>/dev/null && printf ${SUCCESS_SENTINEL}) | head -c ${MAX_NAME_LIST_BYTES}`;
   const { how } = await sandboxes.run(scope, sandbox, "inspection", {
     line: listing,
     timeoutMs: DEFAULT_COMMAND_TIMEOUT_MS,
@@ -91,14 +94,14 @@ async function listHiddenFiles(
     onOutput,
   });
   const listed = Buffer.concat(chunks);
-  if (how !== "exited" || listed.length >= MAX_MANIFEST_BYTES) {
+  if (how !== "exited" || listed.length >= MAX_NAME_LIST_BYTES) {
     throw new ToolFailure("FILE_TOO_LARGE", "The change is too large to show. Give a path, or a shorter range.");
   }
-  const [toTop = "", ...names] = listed.toString().split("\0");
-  if (names.pop()?.trim() !== END_OF_LIST) return undefined;
+  const [pathToRoot = "", ...names] = listed.toString().split("\0");
+  if (names.pop()?.trim() !== SUCCESS_SENTINEL) return undefined;
   const { withheld, unreadable } = pathRulesOf(scope);
   return [...new Set(names.map((name) => name.replace(/^\n/, "")))].filter((name) => {
-    const path = rebasePath(resolve(scope.origin, toTop.trim(), name), scope.origin, scope.workspace);
+    const path = rebasePath(resolve(scope.origin, pathToRoot.trim(), name), scope.origin, scope.workspace);
     return name !== "" && (withheld(path) || unreadable(path));
   });
 }

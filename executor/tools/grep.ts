@@ -4,7 +4,7 @@ import { MAX_MATCH_COLUMNS, MAX_MATCHES } from "../base/limits.ts";
 import { completedResult } from "../base/results.ts";
 import { runRipgrep } from "../files/ripgrep.ts";
 import { resolveReadable } from "../files/tool-paths.ts";
-import { type DeclaredCall, defineTool, SystemText, type Tool } from "./tool.ts";
+import { type DeclaredCall, defineTool, NulFreeString, type Tool } from "./tool.ts";
 
 export const grep: Tool = defineTool({
   name: "grep",
@@ -12,9 +12,9 @@ export const grep: Tool = defineTool({
     "Search file contents with a ripgrep regex; (?i) ignores case. Skips git-ignored and secret files. Gives path:line:text.",
   capability: "read",
   parameters: z.strictObject({
-    pattern: SystemText.min(1),
-    path: SystemText.optional(),
-    glob: SystemText.optional().describe("Only these files, e.g. *.ts"),
+    pattern: NulFreeString.min(1),
+    path: NulFreeString.optional(),
+    glob: NulFreeString.optional().describe("Only these files, e.g. *.ts"),
   }),
   declare({ pattern, path = ".", glob }, scope): DeclaredCall {
     const source = resolveReadable(scope, path);

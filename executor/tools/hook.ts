@@ -17,7 +17,7 @@ import { runCommand } from "../process/command.ts";
 import { type DeclaredCall, defineTool, type Tool, type ToolContext } from "./tool.ts";
 
 /** The event that a hook runs for. Its command gets this on stdin, as JSON. */
-interface HookSubject {
+interface HookEvent {
   when: string;
   tool?: string;
   arguments?: { path?: unknown; from?: unknown; to?: unknown };
@@ -40,21 +40,22 @@ export const hook: Tool = defineTool({
 /** With `paths`, the hook runs only for a call on a file that one of those patterns matches. */
 async function runHook(command: string, paths: string[], timeoutMs: number, context: ToolContext): Promise<Result> {
   const { scope, sandbox, sandboxes } = context;
-  const subject: HookSubject = JSON.parse(context.subject);
+  const subject: HookEvent = JSON.parse(context.subject);
   // The kernel sends the call's arguments as the text that the model wrote.
   subject.arguments &&= unlessMalformed(() => JSON.parse(String(subject.arguments))) ?? {};
   const target = findTarget(subject, paths, scope);
   if (paths.length > 0 && !target) return completedResult("");
   const mayChangeTarget = target && subject.when === "after" && isWithin(scope.workspace, target.real);
   const before = mayChangeTarget ? unlessMalformed(() => readCurrent(target)) : undefined;
-  // A guard hook must not run what a command has put in the layer. Other hooks need the packages that it has added.
+  // A `before` hook is a guard, so it gets no access to the project's writable caches, where a command could have
+  // planted code. Other hooks need the packages that commands have installed there.
   const store = subject.when === "before" ? undefined : "project";
   const audience = { kind: "server", commands: [command] } as const;
   const isolated = await sandboxes.openIsolated(scope, sandbox, { audience, store });
   try {
     writeFileSync(join(isolated.tmp.outside, ".qi-hook.json"), `${JSON.stringify(subject)}\n`);
     const line = `exec <${quote(`${isolated.tmp.inside}/.qi-hook.json`)}\n${command}`;
-    // A name that starts with a dash would be taken for an option.
+    // A path that starts with a dash would be parsed as an option.
     const variables = { QI_TOOL: subject.tool ?? "", QI_PATH: target?.shown.replace(/^-/, "./-") ?? "" };
     const result = await runCommand(line, timeoutMs, isolated, context, variables);
     return target && before ? withFileChange(result, target, before, context) : result;
@@ -64,7 +65,7 @@ async function runHook(command: string, paths: string[], timeoutMs: number, cont
 }
 
 /** Returns the first file among the call's arguments that the patterns match. */
-function findTarget(subject: HookSubject, patterns: string[], scope: Scope): FileTarget | undefined {
+function findTarget(subject: HookEvent, patterns: string[], scope: Scope): FileTarget | undefined {
   const { path, to, from } = subject.arguments ?? {};
   const named = [path, to, from].filter((each) => typeof each === "string");
   const targets = named.flatMap((each) => unlessMalformed(() => resolveTarget(scope, each)) ?? []);
@@ -73,7 +74,9 @@ function findTarget(subject: HookSubject, patterns: string[], scope: Scope): Fil
     : targets.find(({ real }) => createPathTest(patterns, scope.workspace, "forbid")(real));
 }
 
-/** The model is shown what a formatter did to its file, and so can go on editing it. */
+/**
+ * Appends the diff if the hook, such as a formatter, changed the file. The model can then edit it without rereading it.
+ */
 function withFileChange(result: Result, target: FileTarget, before: Buffer, { scope, versions }: ToolContext): Result {
   const { withheld, unreadable } = pathRulesOf(scope);
   if (withheld(target.real) || unreadable(target.real)) return result;
@@ -86,7 +89,9 @@ function withFileChange(result: Result, target: FileTarget, before: Buffer, { sc
   return { ...result, output, diff, seen: [{ path: target.real, hash: sha256(after) }] };
 }
 
-/** The call that a hook is about may be malformed. It is refused for that in its own turn, and not here. */
+/**
+ * Returns undefined if `work` throws. The hooked tool call may be malformed, but that is for its own tool to report.
+ */
 function unlessMalformed<T>(work: () => T): T | undefined {
   try {
     return work();

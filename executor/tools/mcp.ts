@@ -1,3 +1,5 @@
+// The `mcp` tool. It searches or calls the items (tools, resources and prompts) that the user has bound, that is,
+// approved.
 import * as z from "zod";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { completedResult, ToolFailure } from "../base/results.ts";
@@ -35,8 +37,8 @@ export const mcp: Tool = defineTool({
     const match = matches.find(({ item }) => item.kind === "tool") ?? matches[0];
     if (!match) {
       const known = named.find(({ id }) => servers.records.get(id).items.some((item) => item.name === name));
-      const nobodyHas = given ? `${given} has nothing` : "No server has anything";
-      if (!known) throw new ToolFailure("NOT_FOUND", `${nobodyHas} named ${name}. Search with query.`);
+      const notFoundPrefix = given ? `${given} has nothing` : "No server has anything";
+      if (!known) throw new ToolFailure("NOT_FOUND", `${notFoundPrefix} named ${name}. Search with query.`);
       throw new ToolFailure(
         "MCP_NOT_BOUND",
         `${name} is not bound. Only the user can do that: qi mcp bind ${known.name}`,

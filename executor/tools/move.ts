@@ -6,14 +6,14 @@ import { isWithin } from "../../proto/sys/paths.ts";
 import { completedResult, ToolFailure } from "../base/results.ts";
 import { fileResource, listProtectedInside, resolveWritableEntry } from "../files/tool-paths.ts";
 import { planMoveOrRemoval } from "./file-plans.ts";
-import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { type DeclaredCall, defineTool, type FilePlan, NulFreeString, type Tool } from "./tool.ts";
 
 export const move: Tool = defineTool({
   name: "move",
   description: "Move or rename a file or directory. The destination must not exist.",
   capability: "write",
   supersededBy: "shell",
-  parameters: z.strictObject({ from: SystemText.min(1), to: SystemText.min(1) }),
+  parameters: z.strictObject({ from: NulFreeString.min(1), to: NulFreeString.min(1) }),
   declare(args, scope): DeclaredCall {
     const from = resolveWritableEntry(scope, args.from);
     const to = resolveWritableEntry(scope, args.to);

@@ -10,9 +10,9 @@ import type { DocumentKind } from "../media/convert/job.ts";
 import { checkDocumentSize, convertDocument, DOCUMENT_START_BYTES, detectDocumentKind } from "../media/documents.ts";
 import { checkImageSize, isImage, prepareImage } from "../media/images.ts";
 import { LineRange } from "./line-range.ts";
-import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
+import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
 
-/** A file with a NUL among its first bytes is not text, as git has it. */
+/** A file with a NUL among this many leading bytes is treated as binary, which is git's heuristic. */
 const SNIFF_BYTES = 8000;
 
 export const read: Tool = defineTool({
@@ -20,7 +20,7 @@ export const read: Tool = defineTool({
   description: `Read a text file (up to ${MAX_READ_LINES} lines a call), image, PDF, docx or notebook, list a directory, or read an artifact:// reference.`,
   capability: "read",
   parameters: z.strictObject({
-    path: SystemText,
+    path: NulFreeString,
     offset: z.int().min(0).optional().describe("First line, from 1"),
     limit: z.int().min(1).optional().describe("Number of lines"),
     pages: z.coerce.string().optional().describe("PDF pages or notebook cells, as 2-5"),
@@ -83,7 +83,7 @@ async function readImage(file: string, region: number[] | undefined, { artifacts
   return completedResult(text, { images: [image], seen: [{ path: file, hash: image.original }] });
 }
 
-/** The file counts as seen, and not its Markdown, so that a notebook can then be changed. */
+/** Reads a document as Markdown. The raw file's hash is marked as seen, so that a notebook can then be edited. */
 async function readDocument(
   file: string,
   kind: DocumentKind,
@@ -103,8 +103,8 @@ async function readDocument(
 }
 
 /**
- * Passes a file of any size through the range, and returns its hash. A small file is stored, to show later how it has
- * changed.
+ * Streams a file of any size into `range`, and returns its hash. A small file is also stored, so that a later edit can
+ * show a diff if the file has changed.
  */
 async function readTextFile(
   file: string,

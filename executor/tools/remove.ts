@@ -3,15 +3,15 @@ import * as z from "zod";
 import { completedResult } from "../base/results.ts";
 import { readCurrent } from "../files/edit/rewrite.ts";
 import { fileResource, resolveWritableEntry } from "../files/tool-paths.ts";
-import { checkFresh, planMoveOrRemoval } from "./file-plans.ts";
-import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { checkUnchangedSinceSeen, planMoveOrRemoval } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, type FilePlan, NulFreeString, type Tool } from "./tool.ts";
 
 export const remove: Tool = defineTool({
   name: "remove",
   description: "Delete one file, link or empty directory.",
   capability: "write",
   supersededBy: "shell",
-  parameters: z.strictObject({ path: SystemText.min(1) }),
+  parameters: z.strictObject({ path: NulFreeString.min(1) }),
   declare({ path }, scope): DeclaredCall {
     const target = resolveWritableEntry(scope, path);
     return {
@@ -20,7 +20,7 @@ export const remove: Tool = defineTool({
       plan(context): FilePlan {
         const stats = lstatSync(target.real, { throwIfNoEntry: false });
         const before = stats?.isFile() && context.seen.get(target.real) ? readCurrent(target) : undefined;
-        if (before) checkFresh(target, before, context);
+        if (before) checkUnchangedSinceSeen(target, before, context);
         const erase = stats?.isDirectory() ? rmdirSync : unlinkSync;
         const result = completedResult(`Removed ${target.shown}.`);
         return planMoveOrRemoval(target, undefined, result, context, () => erase(target.real));

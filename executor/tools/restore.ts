@@ -7,14 +7,16 @@ import { recordingIdentityOf } from "../changes/recording-identity.ts";
 import { describePaths } from "./path-list.ts";
 import { type DeclaredCall, defineTool, type Tool } from "./tool.ts";
 
-/** Takes recorded changes back. The user's undo, redo and rewind, and applying a worktree, all come down to this. */
+/** Reverts recorded changes. This internal tool implements undo, redo, rewind and applying a worktree. */
 export const restore: Tool = defineTool({
   name: "restore",
   description: "",
   capability: "write",
   internal: true,
   parameters: z.strictObject({
+    // This completes the sentence "The user …" in the result.
     what: z.string(),
+    // These are the names of the recordings to revert.
     manifests: z.array(z.hash("sha256")),
     force: z.boolean(),
     worktree: z.boolean().optional(),

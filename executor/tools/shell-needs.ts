@@ -1,4 +1,5 @@
-// Turns the `needs` of a `shell` call, which ask for more than its sandbox has, into resources for the broker to judge.
+// The `needs` argument of a `shell` call asks for more access than the sandbox has. This turns it into resources for
+// the broker to authorize.
 
 import { resolve } from "node:path";
 import * as z from "zod";
@@ -10,10 +11,10 @@ import { ToolFailure } from "../base/results.ts";
 import { tryLstat } from "../files/path-info.ts";
 import { isSystemPath } from "../files/system-paths.ts";
 import { type FileTarget, fileResource, notFound, realPath, resolveTarget } from "../files/tool-paths.ts";
-import { SystemText } from "./tool.ts";
+import { NulFreeString } from "./tool.ts";
 
 const MAX_NEEDS = 16;
-const List = z.array(SystemText.min(1)).max(MAX_NEEDS).optional();
+const List = z.array(NulFreeString.min(1)).max(MAX_NEEDS).optional();
 
 export interface Needs {
   reason: string;
@@ -33,17 +34,21 @@ export const Needs: z.ZodType<Needs> = z.strictObject({
   unsandboxed: z.boolean().optional(),
 });
 
-/** In the sandbox git would rename the branch, and then fail to write its settings. */
+/**
+ * Matches `git branch -m`. In the sandbox it would rename the branch, and then fail to update the read-only git config.
+ */
 const RENAMES_BRANCH = /(^|[;&|\n])\s*git branch\s+(-\w*[mM]\b|--move\b)/;
+/** Matches commands that may act on some other repository, whose config may be writable. */
 const LEAVES_REPOSITORY = /\b(cd|pushd)\s|\bgit (init|clone)\b/;
 /** A here-document or a quoted string, whose lines are not commands. */
-const TEXT = /<<-?\s*["'\\]?(\w+).*?\n\s*\1$|'[^']*'|"(?:[^"\\]|\\.)*"/gms;
+const QUOTED_TEXT = /<<-?\s*["'\\]?(\w+).*?\n\s*\1$|'[^']*'|"(?:[^"\\]|\\.)*"/gms;
+/** Matches the shell syntax that runs a further command: lists, pipes and substitutions. */
 const RUNS_MORE = /[;&|\n`]|[$<>]\(/;
 
-/** Returns the needs of a command that is known to work only in part inside a sandbox. */
+/** Returns the implied needs of a command that is known to fail halfway inside a sandbox. */
 export function inferNeeds(line: string, { sandbox }: Scope): Needs | undefined {
   if (sandbox === "host" || !line.includes("git branch")) return undefined;
-  const commands = line.replace(TEXT, "text");
+  const commands = line.replace(QUOTED_TEXT, "text");
   if (!RENAMES_BRANCH.test(commands) || LEAVES_REPOSITORY.test(commands)) return undefined;
   if (RUNS_MORE.test(line.trim())) {
     throw invalidArguments(
@@ -77,7 +82,7 @@ function hostResource(host: string): Resource {
 function readResource(target: FileTarget): Resource[] {
   if (!tryLstat(target.real)) throw notFound(target.shown);
   if (isSystemPath(target.real) && !target.sensitive) return [];
-  // The person is asked about this very path, so a yes must not open the directory around it.
+  // The user approves this exact path, so the mount is narrowed to it and does not expose its parent directory.
   return [{ ...fileResource({ ...target, mount: target.mount && target.real }), capability: "read" }];
 }
 

@@ -1,4 +1,4 @@
-// The languages that a shell call can be written in.
+// A profile is a language that a `shell` call can be written in.
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { DEFAULT_COMMAND_TIMEOUT_MS } from "../base/limits.ts";
@@ -16,7 +16,9 @@ const INTERPRETERS: Record<Profile, [string, ...string[]]> = {
   node: ["node", "-e"],
 };
 
-/** A bash command needs no wrapper, and so stays in the form that approvals name. */
+/**
+ * Wraps a command in its interpreter. A bash command is left as it is, so that it matches the user's approval rules.
+ */
 export function toCommandLine(command: string, profile: Profile = "bash"): string {
   return profile === "bash" ? command : [...INTERPRETERS[profile], quote(command)].join(" ");
 }

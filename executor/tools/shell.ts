@@ -7,10 +7,10 @@ import { runCommand } from "../process/command.ts";
 import { startTask } from "../process/tasks/calls.ts";
 import { inferNeeds, Needs, resourcesFor } from "./shell-needs.ts";
 import { PROFILES, toCommandLine } from "./shell-profiles.ts";
-import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
+import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
 
 const BASE_PARAMETERS = {
-  command: SystemText.min(1),
+  command: NulFreeString.min(1),
   timeout_ms: z.int().min(1).max(MAX_TIMEOUT_MS).optional().describe(`Default ${DEFAULT_COMMAND_TIMEOUT_MS}`),
 };
 const background = z.boolean().optional().describe("Keep it running on a terminal, as a task: for servers and REPLs");
@@ -46,9 +46,9 @@ export const shell: Tool = defineTool({
       resources: [...resources, ...requested],
       summary: line,
       reason: requested.length > 0 ? wanted?.reason : "",
-      run(granted): Promise<Result> {
-        const context = wanted?.unsandboxed ? withDesktop(granted) : granted;
-        // A sandbox mounts only a directory that exists, and could not make one in a read-only place.
+      run(baseContext): Promise<Result> {
+        const context = wanted?.unsandboxed ? withDesktopVariables(baseContext) : baseContext;
+        // A requested directory is created here, since it must exist to be mounted and its parent is read-only inside.
         for (const { kind, name } of requested) {
           if (kind === "directory") mkdirSync(name, { recursive: true });
         }
@@ -62,8 +62,8 @@ export const shell: Tool = defineTool({
   },
 });
 
-/** A command that asked to leave the sandbox also gets the user's SSH agent and keyring, as `git push` needs. */
-function withDesktop(context: ToolContext): ToolContext {
+/** Restores the variables for the user's SSH agent and keyring, which an unsandboxed `git push`, for example, needs. */
+function withDesktopVariables(context: ToolContext): ToolContext {
   const { scope, sandbox } = context;
   if (sandbox.kind !== "host") return context;
   return { ...context, scope: { ...scope, environment: { ...scope.environment, ...scope.withheld?.desktop } } };

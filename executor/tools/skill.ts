@@ -10,7 +10,7 @@ import { rebasePath } from "../files/path-info.ts";
 import { copySkill, listSkillFiles, resolveSkillFile } from "../files/skills.ts";
 import { pathInSandbox, SANDBOX_SKILLS } from "../sandbox/backends/backend.ts";
 import { skillsDirectory } from "../sandbox/running-sandbox.ts";
-import { type DeclaredCall, defineTool, SystemText, type Tool, type ToolContext } from "./tool.ts";
+import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
 import { write } from "./write.ts";
 
 const MAX_LISTED_FILES = 100;
@@ -21,7 +21,7 @@ export const skill: Tool = defineTool({
   description: "Load a skill's instructions, or with path another of its files.",
   capability: "read",
   isUseful: ({ extensions }) => extensions.skills.length > 0,
-  parameters: z.strictObject({ name: z.string().toLowerCase(), path: SystemText.optional() }),
+  parameters: z.strictObject({ name: z.string().toLowerCase(), path: NulFreeString.optional() }),
   declare({ name, path }, scope): DeclaredCall {
     const installedAt = Object.hasOwn(scope.skills, name) && scope.skills[name];
     if (!installedAt) {
@@ -48,6 +48,7 @@ export const skill: Tool = defineTool({
           lines.push(`[Commands find its files in ${exposeToCommands(name, installedAt, files, context)}]`);
           if (!otherFile) lines.push(`[Load one with path: ${others.slice(0, MAX_LISTED_FILES).join(", ")}]`);
         }
+        // A pinned result stays in the model's context when other results are pruned.
         const pinnedAs = `the skill ${name} ${otherFile}`.trim();
         return completedResult(lines.filter(Boolean).join("\n"), { pinnedAs });
       },

@@ -29,7 +29,7 @@ export const task: Tool = defineTool({
   }),
   declare({ id, input, wait_for: pattern, timeout_ms: timeoutMs = DEFAULT_WAIT_MS, stop }): DeclaredCall {
     const keys = input === undefined ? undefined : withEnter(input);
-    const typed = keys === undefined ? undefined : spellOutKeys(keys);
+    const typed = keys === undefined ? undefined : renderKeystrokes(keys);
     return {
       resources: [
         ...(typed ? [Resource.create({ kind: "command", name: typed, capability: "execute" })] : []),
@@ -51,10 +51,10 @@ function withEnter(input: string): string {
 }
 
 /**
- * Writes keys as text for the broker. A control character can end or erase a line, so what follows it is judged as a
- * command of its own.
+ * Renders keystrokes as a command for the broker to authorize, with control characters in caret notation. Such a
+ * character can end or erase a line, so the text after it goes on a new line and is authorized separately.
  */
-function spellOutKeys(keys: string): string {
+function renderKeystrokes(keys: string): string {
   const caret = (key: string): string => `\n^${String.fromCharCode(key.charCodeAt(0) ^ 0x40)}\n`;
   return keys.replace(/\r\n?/g, "\n").replace(CONTROL, caret).trim() || "^M";
 }

@@ -1,4 +1,4 @@
-// What an executor's tool is. To add one, define it in a file of this folder and list it in index.ts.
+// The interface of the executor's tools. To add a tool, define it in a file of this folder and list it in index.ts.
 
 import * as z from "zod";
 import type { CallDeclaration, ToolDefinition } from "../../proto/domain/tool.ts";
@@ -17,14 +17,15 @@ export interface Tool<Parameters extends z.ZodObject = z.ZodObject> extends Tool
   declare(args: z.infer<Parameters>, scope: Scope, known: Pick<ToolContext, "artifacts" | "servers">): DeclaredCall;
 }
 
-/** What a Run has, or can ask for. */
+/** The facts about a Run that decide which tools and parameters the model is offered. */
 export interface ToolOffer {
   capabilities: readonly LeaseCapability[];
+  /** The languages that `shell` can run here, such as bash and python. */
   profiles: readonly string[];
   /** The Run's commands run in a sandbox. */
   sandboxed: boolean;
   extensions: Extensions;
-  /** The MCP servers that have anything bound. */
+  /** The MCP servers that have at least one item that the user has approved. */
   servers: readonly string[];
 }
 
@@ -33,12 +34,14 @@ export interface ToolOffer {
  * knows its intent beforehand.
  */
 export type DeclaredCall = CallDeclaration & {
-  /** The Session's tasks that can write are stopped first, if this is true of the scope that they were started in. */
+  /**
+   * Selects, by the scope that they started in, the background tasks to stop first. Read-only ones are never stopped.
+   */
   stopsTasks?(started: Scope): boolean;
 } & (
     | {
         run(context: ToolContext): Promise<Result>;
-        /** The call's result if the executor dies under it, where that is not in doubt. */
+        /** The result to report if the executor dies during the call. Without it, the outcome is indeterminate. */
         interrupted?: Result;
       }
     | { plan(context: ToolContext): FilePlan }
@@ -54,6 +57,7 @@ export interface FilePlan {
 /** What a granted call has to work with. */
 export interface ToolContext extends CommandContext {
   changes: Changes;
+  /** File contents by hash, for diffs and for recovering a torn write. */
   versions: Versions;
   tasks: Tasks;
   servers: McpServers;
@@ -64,8 +68,8 @@ export interface ToolContext extends CommandContext {
   seen: ReadonlyMap<string, string>;
 }
 
-/** Text that goes to the system, as a path or a program's argument. */
-export const SystemText: z.ZodString = z
+/** A string that is used as a path or a process argument, and so cannot contain NUL. */
+export const NulFreeString: z.ZodString = z
   .string()
   .refine((text) => !text.includes("\0"), "must not hold a NUL character");
 

@@ -5,15 +5,15 @@ import { runCommand } from "../process/command.ts";
 import type { Placement } from "../sandbox/sandboxes.ts";
 import { type DeclaredCall, defineTool, type Tool, type ToolContext } from "./tool.ts";
 
-const Offered = z.strictObject({ name: z.string().optional() });
+const OfferedParameters = z.strictObject({ name: z.string().optional() });
 
 export const verify: Tool = defineTool({
   name: "verify",
   description: "Run the project's check now (the first one, unless named).",
   capability: "verify",
-  // Only the runtime has a use for `original`.
-  parameters: Offered.extend({ original: z.boolean().optional() }),
-  offeredParameters: () => Offered,
+  // `original` runs the check with its own files, such as the tests, restored. It is not offered to the model.
+  parameters: OfferedParameters.extend({ original: z.boolean().optional() }),
+  offeredParameters: () => OfferedParameters,
   declare({ name, original }, { checks }): DeclaredCall {
     const check = name ? checks.find((each) => each.name === name || each.command === name) : checks[0];
     if (!check && checks.length > 0) {
@@ -32,6 +32,7 @@ export const verify: Tool = defineTool({
 
 function choosePlacement(original: boolean | undefined, { scope, sandbox, changes }: ToolContext): Placement {
   if (original) return (copy): Promise<void> => changes.call(scope, "restoreCheckFiles", [scope, copy]);
-  // Test runners write caches and reports, so without the write grant they get a throwaway view to write in.
+  // Test runners write caches and reports, so without the write grant they run on a throwaway copy of the workspace.
+  // Passing a function requests that copy, and this one leaves it unmodified.
   return sandbox.writable ? "check" : async (): Promise<void> => {};
 }

@@ -4,14 +4,14 @@ import { ToolFailure } from "../base/results.ts";
 import { readCurrent } from "../files/edit/rewrite.ts";
 import { fileResource, resolveWritable } from "../files/tool-paths.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { checkFresh, planRewrite } from "./file-plans.ts";
-import { type DeclaredCall, defineTool, type FilePlan, SystemText, type Tool } from "./tool.ts";
+import { checkUnchangedSinceSeen, planRewrite } from "./file-plans.ts";
+import { type DeclaredCall, defineTool, type FilePlan, NulFreeString, type Tool } from "./tool.ts";
 
 export const write: Tool = defineTool({
   name: "write",
   description: "Create a file and its directories, or replace a file that you have read. For part of a file, use edit.",
   capability: "write",
-  parameters: z.strictObject({ path: SystemText.min(1), content: z.string() }),
+  parameters: z.strictObject({ path: NulFreeString.min(1), content: z.string() }),
   declare({ path, content }, scope): DeclaredCall {
     const target = resolveWritable(scope, path);
     return {
@@ -26,7 +26,7 @@ export const write: Tool = defineTool({
         if (!context.seen.get(target.real)) {
           throw new ToolFailure("READ_REQUIRED", `${target.shown} exists. Read it before replacing it.`);
         }
-        checkFresh(target, before, context);
+        checkUnchangedSinceSeen(target, before, context);
         if (content.includes("\ufffd") && !isUtf8(before)) {
           throw new ToolFailure(
             "NOT_UTF8",

@@ -8,6 +8,7 @@ import type { ConversionJob, Converted } from "./job.ts";
 
 export async function convert({ bytes, first, last }: ConversionJob): Promise<Converted> {
   const buffer = Buffer.from(bytes);
+  // An unencrypted docx is a ZIP archive, which starts with "PK".
   if (buffer.toString("latin1", 0, 2) !== "PK") {
     throw new ToolFailure(
       "ENCRYPTED_DOCUMENT",
@@ -30,7 +31,7 @@ export async function convert({ bytes, first, last }: ConversionJob): Promise<Co
   return { text: `${note}${text || "(no text)"}\n` };
 }
 
-/** A Markdown table cell is one line, so only a space can separate what were paragraphs. */
+/** Simplifies tables for Markdown. A cell must be one line there, so its paragraphs are separated by spaces. */
 function withPlainTables(html: string): string {
   const root = parse(html);
   for (const block of root.querySelectorAll("table :is(p, li, br, h1, h2, h3, h4, h5, h6)")) {
@@ -40,7 +41,7 @@ function withPlainTables(html: string): string {
   return root.toString();
 }
 
-/** Without empty cells in place of the merged ones, the rest would slip into other columns. */
+/** Expands colspan and rowspan into empty cells. Otherwise the following cells would shift into the wrong columns. */
 function splitMergedCells(table: HTMLElement): void {
   const emptyCell = (rowspan: number): HTMLElement[] => parse(`<td rowspan="${rowspan}"></td>`).querySelectorAll("td");
   const spanOf = (cell: HTMLElement, name: string): number => Number(cell.getAttribute(name) ?? 1);
@@ -59,7 +60,7 @@ function splitMergedCells(table: HTMLElement): void {
   }
 }
 
-/** Returns the size that the archive states. One that lies about it meets the converter's limit on memory. */
+/** Returns the uncompressed size that the archive declares. A zip bomb that lies hits the converter's memory limit. */
 function unpackedSize(zip: Uint8Array): number {
   let size = 0;
   unzipSync(zip, {

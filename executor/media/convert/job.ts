@@ -13,14 +13,14 @@ export interface ConversionJob {
 
 export interface Converted {
   text: string;
-  /** The pages that were asked for and left for another call. */
+  /** The range of requested pages that exceeded the limit for one call, such as "21-40". */
   rest?: string;
 }
 
 export type ConversionReply = Converted | { code: string; message: string };
 
-/** Returns the last of the job's pages or cells that exists. */
-export function lastWanted({ first, last }: ConversionJob, total: number, unit: string): number {
+/** Clamps the job's last page or cell to `total`. Throws if the range starts past the end. */
+export function clampLast({ first, last }: ConversionJob, total: number, unit: string): number {
   if (first > Math.max(total, 1)) throw new ToolFailure("OFFSET_PAST_END", `There are only ${total} ${unit}.`);
   return Math.min(last, total);
 }

@@ -1,5 +1,5 @@
-// The converter's process. The work runs in a thread, so that the main thread is free to watch its memory. V8's own
-// limit would not do, since it leaves out buffers, and a compressed stream expands into those.
+// The converter's process. Conversion runs in a worker thread, so that the main thread can poll the memory use. V8's
+// heap limit is not enough, since it does not count the buffers that compressed streams expand into.
 import { Worker } from "node:worker_threads";
 import { codeOf, messageOf } from "../../../proto/sys/errors.ts";
 import { DOCUMENT_MEMORY_BYTES } from "../../base/limits.ts";

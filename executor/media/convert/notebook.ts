@@ -4,7 +4,7 @@ import * as z from "zod";
 import { messageOf } from "../../../proto/sys/errors.ts";
 import { MAX_CELL_OUTPUT_CHARS } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { type ConversionJob, type Converted, lastWanted } from "./job.ts";
+import { type ConversionJob, type Converted, clampLast } from "./job.ts";
 
 const Text = z.union([z.string(), z.array(z.string()).transform((lines) => lines.join(""))]);
 const Output = z.object({
@@ -23,7 +23,7 @@ const Notebook = z.object({
 export function convert(job: ConversionJob): Converted {
   const { cells, metadata } = parseNotebook(job.bytes);
   const language = metadata?.language_info?.name ?? metadata?.kernelspec?.language ?? "";
-  const last = lastWanted(job, cells.length, "cells");
+  const last = clampLast(job, cells.length, "cells");
   const sections = cells.slice(job.first - 1, last).flatMap(({ cell_type: type, source, outputs }, index) => {
     const output = shortenOutput(outputs.map((each) => formatOutput(each).trimEnd()).join("\n"));
     return [
@@ -53,7 +53,7 @@ function formatOutput({ text, data = {}, ename, evalue, traceback }: z.infer<typ
   const [markdown, plain, html] = ["markdown", "plain", "html"].map(
     (type) => Text.safeParse(data[`text/${type}`]).data,
   );
-  // `<IPython.core.display.HTML object>` only stands in for the real output.
+  // The HTML is preferred if the plain text is only a placeholder such as `<IPython.core.display.HTML object>`.
   const rich = html && (!plain || /^<.*>$/.test(plain)) ? NodeHtmlMarkdown.translate(html) : undefined;
   const unshown = Object.keys(data).filter((type) => !type.startsWith("text/"));
   return [text ?? markdown ?? rich ?? plain, ...unshown.map((type) => `[${type}]`)].filter(Boolean).join("\n");
@@ -68,8 +68,8 @@ function shortenOutput(output: string): string {
 }
 
 function fenceCode(text: string, language: string): string {
-  const runs: string[] = text.match(/`+/g) ?? [];
-  const fenceLength = runs.reduce((most, { length }) => Math.max(most, length + 1), 3);
+  const backtickRuns: string[] = text.match(/`+/g) ?? [];
+  const fenceLength = backtickRuns.reduce((most, { length }) => Math.max(most, length + 1), 3);
   const fence = "`".repeat(fenceLength);
   return `${fence}${language}\n${text}\n${fence}`;
 }

@@ -1,5 +1,5 @@
-// Sets the globals that PDF.js looks for as it loads: its parser, which then needs no thread of its own, and a class
-// that it uses only to draw.
+// Sets two globals that PDF.js looks for as it loads. `pdfjsWorker` makes it parse on the current thread. `DOMMatrix`
+// is a stub, since it is used only for rendering.
 // @ts-expect-error It comes without types.
 import * as pdfjsWorker from "pdfjs-dist/legacy/build/pdf.worker.mjs";
 

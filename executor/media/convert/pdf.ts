@@ -4,7 +4,7 @@ import { getDocument, type PDFPageProxy } from "pdfjs-dist/legacy/build/pdf.mjs"
 import type { TextItem } from "pdfjs-dist/types/src/display/api.js";
 import { MAX_PDF_PAGES } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { type ConversionJob, type Converted, lastWanted } from "./job.ts";
+import { type ConversionJob, type Converted, clampLast } from "./job.ts";
 
 interface Line {
   text: string;
@@ -13,12 +13,13 @@ interface Line {
   size: number;
 }
 
-/** These are multiples of the font size: the gap between lines that starts a paragraph, and the size of a heading. */
-const PARAGRAPH_STEP = 1.6;
-const HEADING_SIZE = 1.2;
+/** A gap between baselines of more than this many font sizes starts a paragraph. */
+const PARAGRAPH_GAP_RATIO = 1.6;
+/** A short line is a heading if its font is at least this many times the size of the body's. */
+const HEADING_SIZE_RATIO = 1.2;
 const NO_TEXT = "It may be a scan, and there is no OCR";
 
-/** Chinese, Japanese and Korean fonts often only name the table that says what their codes mean. */
+/** Supplies PDF.js with the bundled CMaps (character code tables), which CJK fonts often refer to without embedding. */
 class PackedCMaps {
   #all: Record<string, string> | undefined;
 
@@ -40,7 +41,7 @@ export async function convert(job: ConversionJob): Promise<Converted> {
     throw new ToolFailure("ENCRYPTED_DOCUMENT", "This PDF needs a password. Ask the user for a copy without one.");
   });
   const { numPages: total } = document;
-  const wanted = lastWanted(job, total, "pages");
+  const wanted = clampLast(job, total, "pages");
   const last = Math.min(wanted, job.first + MAX_PDF_PAGES - 1);
   const pages: string[] = [];
   for (let number = job.first; number <= last; number += 1) {
@@ -54,14 +55,14 @@ export async function convert(job: ConversionJob): Promise<Converted> {
 
 async function convertPage(page: PDFPageProxy): Promise<string> {
   const lines = groupIntoLines((await page.getTextContent()).items.filter((item) => "str" in item));
-  const body = medianFontSize(lines);
+  const bodyFontSize = medianFontSize(lines);
   const marked = lines.map(({ text, y, size }, index) => {
     const above = lines[index - 1];
-    const startsParagraph = above && Math.abs(above.y - y) > PARAGRAPH_STEP * Math.min(size, above.size);
-    const isHeading = size >= body * HEADING_SIZE && text.length < 100;
+    const startsParagraph = above && Math.abs(above.y - y) > PARAGRAPH_GAP_RATIO * Math.min(size, above.size);
+    const isHeading = size >= bodyFontSize * HEADING_SIZE_RATIO && text.length < 100;
     return `${startsParagraph ? "\n" : ""}${isHeading ? "### " : ""}${text}`;
   });
-  // What was typed into a form is no part of the page's text.
+  // Form values are annotations, and not part of the page's text. "Off" is the value of an unchecked box.
   const fields = (await page.getAnnotations())
     .filter(({ fieldName, fieldValue }) => fieldName && fieldValue?.length && fieldValue !== "Off")
     .map(({ fieldName, fieldValue }) => `- ${fieldName}: ${fieldValue}`);
@@ -71,15 +72,16 @@ async function convertPage(page: PDFPageProxy): Promise<string> {
 
 function groupIntoLines(items: TextItem[]): Line[] {
   const lines: Line[] = [];
-  let open: Line | undefined;
+  let current: Line | undefined;
   for (const { str, hasEOL, height, transform } of items) {
-    if (!open && str.trim()) {
-      open = { text: "", y: transform[5], size: height };
-      lines.push(open);
+    if (!current && str.trim()) {
+      // The last element of a PDF transform matrix is the vertical position.
+      current = { text: "", y: transform[5], size: height };
+      lines.push(current);
     }
-    if (open) open.text += str;
-    if (open && str.trim()) open.size = Math.max(open.size, height);
-    if (hasEOL) open = undefined;
+    if (current) current.text += str;
+    if (current && str.trim()) current.size = Math.max(current.size, height);
+    if (hasEOL) current = undefined;
   }
   return lines;
 }

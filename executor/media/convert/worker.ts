@@ -20,7 +20,7 @@ async function runJob(job: ConversionJob): Promise<ConversionReply> {
     return { code: "FILE_TOO_LARGE", message: `The document has over ${MAX_DOCUMENT_CHARS} characters of text.` };
   } catch (error) {
     if (error instanceof ToolFailure) return { code: error.result.code, message: error.message };
-    // The parsing libraries throw TypeErrors on damaged files too, so here that type does not show a bug.
+    // The parsing libraries throw TypeErrors on damaged files too, so a TypeError is not treated as a bug here.
     return { code: "BAD_DOCUMENT", message: `This ${job.kind} file is damaged: ${messageOf(error)}` };
   }
 }

@@ -1,4 +1,4 @@
-// Carries out the model's calls on tasks, and words their results.
+// Implements the model's calls that start and interact with background tasks, and builds their results.
 
 import { failureResult } from "../../../proto/domain/results.ts";
 import { Policy, type Result } from "../../../proto/gen/qi/v1/types.ts";
@@ -9,8 +9,10 @@ import type { LiveTask, TaskGrant } from "./live-task.ts";
 import type { Tasks } from "./tasks.ts";
 import { waitForMatch, waitUntilQuiet } from "./waits.ts";
 
-const GRANT_LISTS = ["reveal", "sockets", "passedVariables"] as const;
-const BAN_LISTS = ["denyRead", "denyWrite", "sensitive"] as const;
+/** The policy's lists in which an entry gives more access. */
+const ALLOW_LISTS = ["reveal", "sockets", "passedVariables"] as const;
+/** The policy's lists in which an entry takes access away. */
+const DENY_LISTS = ["denyRead", "denyWrite", "sensitive"] as const;
 
 interface TaskContext extends CommandContext {
   tasks: Tasks;
@@ -18,7 +20,9 @@ interface TaskContext extends CommandContext {
 
 export interface TaskCall {
   id: string;
+  /** Keystrokes to type into the task's terminal. */
   keys?: string;
+  /** Output to wait for. */
   pattern?: string;
   timeoutMs: number;
   stop?: boolean;
@@ -34,13 +38,13 @@ export async function startTask(line: string, lifetimeMs: number, context: TaskC
   if (task.running) {
     return withNewOutput(completedResult(`[${task.record.id} is running, and outlives this Run]`), task, context);
   }
-  const verdict = await task.ended;
-  const wasStoppedByQi = verdict.outcome === "cancelled" && !signal.aborted;
-  const result = wasStoppedByQi ? failureResult("failed", "TASK_ENDED", "") : verdict;
+  const endResult = await task.ended;
+  const wasStoppedByQi = endResult.outcome === "cancelled" && !signal.aborted;
+  const result = wasStoppedByQi ? failureResult("failed", "TASK_ENDED", "") : endResult;
   return withNewOutput({ ...result, output: tasks.describeState(scope, task.record) }, task, context);
 }
 
-/** Types the input, waits, and stops the task, in that order and as far as the call asks for each. */
+/** Sends input, waits for output and stops the task, in that order. Each step happens only if the call asks for it. */
 export async function interactWithTask(call: TaskCall, context: TaskContext): Promise<Result> {
   const { id, keys, pattern, timeoutMs, stop } = call;
   const { scope, tasks, signal } = context;
@@ -65,7 +69,8 @@ export async function interactWithTask(call: TaskCall, context: TaskContext): Pr
   }
   if (signal.aborted) result = failureResult("cancelled", "CANCELLED", "[the wait was cancelled]");
   else if (stop) await live.stop();
-  // `startTask` does not move this position, because a wait may have been proposed along with the start.
+  // Later waits match only output after this point. `startTask` does not advance the position, because the model may
+  // send a start and a wait in the same Step, and the wait must see the startup output.
   live.searchedTo = live.log.end;
   return withNewOutput(withState(result), live, context);
 }
@@ -86,7 +91,7 @@ function typeInto(task: LiveTask, keys: string, now: TaskGrant): void {
   task.keyboard.write(keys);
 }
 
-/** Whether a task's sandbox reaches anything that one made under the current grant would not. */
+/** Whether the task's sandbox has more access than is granted now, so that typing into it would bypass the grant. */
 export function exceedsCurrentGrant(task: TaskGrant, now: TaskGrant): boolean {
   if (now.sandbox.kind === "host") return false;
   if (task.sandbox.kind !== now.sandbox.kind || task.scope.workspace !== now.scope.workspace) return true;
@@ -99,15 +104,15 @@ export function exceedsCurrentGrant(task: TaskGrant, now: TaskGrant): boolean {
   if (task.sandbox.network && !(now.sandbox.network && allowsTaskHosts)) return true;
   const mountedPaths = ({ mounts }: Policy): string[] => mounts.map(({ path }) => path);
   if (!isSubset(mountedPaths(taskPolicy), mountedPaths(policy))) return true;
-  if (GRANT_LISTS.some((list) => !isSubset(taskPolicy[list], policy[list]))) return true;
-  return BAN_LISTS.some((list) => !isSubset(policy[list], taskPolicy[list]));
+  if (ALLOW_LISTS.some((list) => !isSubset(taskPolicy[list], policy[list]))) return true;
+  return DENY_LISTS.some((list) => !isSubset(policy[list], taskPolicy[list]));
 }
 
 function isSubset(some: readonly string[], all: readonly string[]): boolean {
   return some.every((each) => all.includes(each));
 }
 
-/** Puts the output since the last read ahead of the result's own. */
+/** Prepends the task's output since the last read to the result's output. */
 async function withNewOutput(result: Result, task: LiveTask, context: CommandContext): Promise<Result> {
   const { bytes, dropped } = task.log.since(task.readTo);
   task.readTo = task.log.end;

@@ -1,4 +1,4 @@
-// A task that this executor has started, from its start to its end.
+// A background task that this executor process has started: a command that runs on a terminal in its own sandbox.
 
 import { relative } from "node:path";
 import type { Scope, TaskState } from "../../../proto/gen/qi/v1/executor.ts";
@@ -27,7 +27,9 @@ export interface TaskGrant {
 export class LiveTask {
   readonly record: TaskRecord;
   readonly granted: TaskGrant;
+  /** The recent output, in memory, for the model. */
   readonly log: TaskLog = new TaskLog();
+  /** A shorter copy of the output, on disk, which survives a crash. */
   readonly spool: OutputSpool;
   readonly keyboard: TaskSandbox["keyboard"];
   readonly forwarder: TaskSandbox["forwarder"];
@@ -37,13 +39,14 @@ export class LiveTask {
   readTo = 0;
   /** A pattern is looked for only after this position. */
   searchedTo = 0;
-  /** The network from which the model was last told that the task is out of reach. */
+  /** The network key (`networkKeyOf`) for which the model was last warned that the task is unreachable. */
   reportedUnreachableFrom = "";
   readonly #taskSandbox: TaskSandbox;
   readonly #stop = new AbortController();
   readonly #masker: Masker;
+  /** Also masks the `candidates`, which are values that may be secrets, before output is written to disk. */
   readonly #spoolMasker: Masker;
-  #maskedTo = 0;
+  #reportedMaskCount = 0;
 
   /** Starts the command, and fills in the record when it ends. */
   constructor(
@@ -74,18 +77,18 @@ export class LiveTask {
 
   /** Returns how many secrets were masked since the last call. */
   takeMasked(): number {
-    const count = this.#masker.count - this.#maskedTo;
-    this.#maskedTo += count;
+    const count = this.#masker.count - this.#reportedMaskCount;
+    this.#reportedMaskCount += count;
     return count;
   }
 
-  /** The model is told that the task "was stopped", followed by `why`. */
+  /** `why` is appended directly to "was stopped" in the note for the model, so it starts with its own separator. */
   async stop(why = ""): Promise<void> {
     this.#stop.abort(why);
     await this.ended;
   }
 
-  /** Stops the task if its sandbox no longer protects all that a new one would. */
+  /** Stops the task if a sensitive or protected file has been created or replaced that its sandbox does not cover. */
   async stopIfExposed(latest: LayoutBuilder): Promise<void> {
     await this.#taskSandbox.monitor.findExposedPath(latest).then(
       (path) => (path ? this.#stopFor(path) : undefined),
@@ -117,12 +120,8 @@ export class LiveTask {
     this.spool.close();
     if (run.status === "rejected") return this.#end(resultOfError(run.reason), "cancelled", [messageOf(run.reason)]);
     const output = toPrintable(this.log.since(0).bytes.subarray(-OUTPUT_TAIL_CHARS).toString());
-    const { remarks, wanted, blocked } = explainOutcome(run.value, command.line, output, this.granted);
-    return this.#end(
-      { ...resultOfOutcome(run.value, timeoutMs), wantedFlags: wanted, blocked },
-      run.value.how,
-      remarks,
-    );
+    const { remarks, wantedFlags, blocked } = explainOutcome(run.value, command.line, output, this.granted);
+    return this.#end({ ...resultOfOutcome(run.value, timeoutMs), wantedFlags, blocked }, run.value.how, remarks);
   }
 
   #end(result: Result, how: CommandOutcome["how"], remarks: string[]): Result {

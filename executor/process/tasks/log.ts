@@ -1,7 +1,8 @@
 import { TASK_LOG_BYTES } from "../../base/limits.ts";
 
-/** Keeps the latest part of a task's output. A position counts bytes from the task's start. */
+/** Keeps the tail of a background task's output. A position is a byte offset into everything that it has printed. */
 export class TaskLog {
+  /** The position after the last byte. */
   end = 0;
   #buffer: Buffer = Buffer.of();
   #length = 0;
@@ -17,7 +18,7 @@ export class TaskLog {
     this.end += chunk.length;
   }
 
-  /** `dropped` counts what came after the position, and is no longer kept. */
+  /** Returns the output after `position`. `dropped` is how many of those bytes have already been discarded. */
   since(position: number): { bytes: Buffer; dropped: number } {
     const count = Math.min(this.end - position, this.#length, TASK_LOG_BYTES);
     return { bytes: this.#buffer.subarray(this.#length - count, this.#length), dropped: this.end - position - count };

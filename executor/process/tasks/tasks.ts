@@ -23,7 +23,7 @@ interface SessionTasks {
   live: LiveTask[];
 }
 
-/** A task that is not live has only the output that the Session's directory keeps. */
+/** A task that is no longer in memory has only the output in its spool file. */
 export type FoundTask = { record: TaskRecord } & ({ live: LiveTask } | { live?: undefined; output: string });
 
 export class Tasks {
@@ -36,7 +36,8 @@ export class Tasks {
   }
 
   /**
-   * Before a call, stops the tasks that are no longer safe. After it, adds what the model has not been told of them.
+   * Wraps a tool call. First it stops any task whose sandbox no longer covers every protected file. Afterwards it
+   * appends notes to the result about tasks that have ended, are unreachable or have opened ports.
    */
   async superviseCall({ scope, sandbox, sandboxes }: CommandContext, call: () => Promise<Result>): Promise<Result> {
     const sessionTasks = this.#loadAndKeep(required(scope.session, "session"));
@@ -90,6 +91,7 @@ export class Tasks {
     );
     sessionTasks.records.push(record);
     sessionTasks.live.push(task);
+    // This keeps the supervisor from stopping the services as idle while the task runs.
     reportToSupervisor({ kind: "busy", busy: true });
     void task.ended.then(() => {
       trySaveRecord(sessionTasks.directory, record);
@@ -109,7 +111,7 @@ export class Tasks {
     return task ? { record, live: task } : { record, output: readSpool(outputPath(directory, id), id) };
   }
 
-  /** Returns the task's state in words for the model. An ending that has been given is not mentioned again unasked. */
+  /** Describes the task's state for the model. An ended task is marked as reported, so `superviseCall` skips it. */
   describeState({ session }: Scope, record: TaskRecord): string {
     if (record.state === "running") return `[${record.id} is running]`;
     if (!record.told) {
@@ -143,9 +145,11 @@ export class Tasks {
     return list;
   }
 
-  /** Stops the tasks that would go on changing the files that an undo restores. */
-  async stopWriters(session: SessionRef, isMeant: (started: Scope) => boolean): Promise<void> {
-    const writers = runningIn(this.#load(session)).filter(({ granted }) => canWrite(granted) && isMeant(granted.scope));
+  /** Before an undo, stops the tasks that can write files, if `shouldStop` accepts the scope that they started in. */
+  async stopWriters(session: SessionRef, shouldStop: (started: Scope) => boolean): Promise<void> {
+    const writers = runningIn(this.#load(session)).filter(
+      ({ granted }) => canWrite(granted) && shouldStop(granted.scope),
+    );
     await Promise.all(writers.map((task) => task.stop(", as the user took back its work")));
   }
 
@@ -156,7 +160,7 @@ export class Tasks {
     if (sessionTasks?.live.length === 0) this.#sessions.delete(id);
   }
 
-  /** Names the running tasks of any Session that can change a workspace. */
+  /** Lists the running tasks, of any Session, that can write to the workspace. */
   listWritersOf(workspace: string): string[] {
     return [...this.#sessions.values()]
       .flatMap(runningIn)
@@ -195,8 +199,8 @@ export class Tasks {
 }
 
 /**
- * A command may have failed because a task's server is on another network. The model is told that once for each
- * network.
+ * Returns a note for each task that is in a different network namespace from a failed command, since that may be why it
+ * failed. The note is not repeated while the command's network stays the same.
  */
 function noteUnreachable(running: readonly LiveTask[], { scope, sandbox }: TaskGrant): string[] {
   const network = networkKeyOf(scope, sandbox);
@@ -224,7 +228,7 @@ function runningIn({ live }: SessionTasks): LiveTask[] {
   return live.filter(({ running }) => running);
 }
 
-/** If this fails, the task is at worst later taken for lost, or its end is mentioned twice. */
+/** Saving is best-effort. At worst the task is later reported as lost, or its end is reported twice. */
 function trySaveRecord(directory: string, record: TaskRecord): void {
   try {
     saveRecord(directory, record);

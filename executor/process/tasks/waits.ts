@@ -1,4 +1,4 @@
-// Waits on a task's output. A wait also ends with the task, or when its call is cancelled.
+// Waits for a background task's output. A wait also ends if the task exits or the tool call is cancelled.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
@@ -10,8 +10,9 @@ import type { LiveTask } from "./live-task.ts";
 type Caller = Pick<CommandContext, "signal" | "onOutput">;
 
 const POLL_MS = 25;
-/** No output is read during a search, so this many times its duration passes before the next. */
-const REST_PER_SEARCH = 4;
+/** A search blocks the event loop, so the pause before the next one is this multiple of the time that it took. */
+const SEARCH_PAUSE_FACTOR = 4;
+/** An echoed line is recognised by this many characters at its end. */
 const ECHO_END_CHARS = 16;
 
 /** Waits until there has been new output, and then none for a moment. */
@@ -24,8 +25,8 @@ export async function waitUntilQuiet(task: LiveTask, caller: Caller): Promise<vo
 }
 
 /**
- * Returns undefined after a match, and else why there was none. `typed` has just been sent, and its echo does not
- * count.
+ * Waits for `pattern` in the output. Returns undefined on a match, or else the reason for the model. `typed` is the
+ * input that was just sent, whose terminal echo is excluded from the search.
  */
 export async function waitForMatch(
   task: LiveTask,
@@ -35,10 +36,11 @@ export async function waitForMatch(
   caller: Caller,
 ): Promise<string | undefined> {
   const expression = tryCompile(pattern);
+  // The search returns undefined if the regular expression times out.
   const search = (): boolean | undefined => {
     const raw = stripVTControlCharacters(task.log.since(task.searchedTo).bytes.toString());
     const text = withoutEcho(raw.replace(/\r+\n/g, "\n"), typed, task.running);
-    // A prompt such as "$ " or "(Pdb)" is often meant as it is written.
+    // The pattern is also tried literally, since the model often gives a prompt such as "$ " or "(Pdb)" unescaped.
     return text.includes(pattern) || runWithTimeLimit(() => expression?.test(text) ?? false, MATCH_TIMEOUT_MS);
   };
   let found = search();
@@ -52,11 +54,11 @@ export async function waitForMatch(
       found = search();
       if (found !== false) break;
       hasNewOutput = false;
-      nextSearchMs = Date.now() + REST_PER_SEARCH * (Date.now() - startMs);
+      nextSearchMs = Date.now() + SEARCH_PAUSE_FACTOR * (Date.now() - startMs);
     }
     if (found === false) found = search();
   }
-  // A prompt often follows, and input that came ahead of it would be echoed twice.
+  // This gives the program time to print its prompt. Input that is sent before the prompt would be echoed twice.
   if (found) await sleep(2 * POLL_MS);
   if (found === undefined) return "[wait_for takes too long to match; give a simpler pattern]";
   return found ? undefined : `[nothing matched wait_for${task.running ? ` within ${timeoutMs} ms` : ""}]`;
@@ -79,14 +81,14 @@ function tryCompile(pattern: string): RegExp | undefined {
   try {
     return new RegExp(pattern, "m");
   } catch {
-    // The pattern is no regular expression, so it is matched only as plain text.
+    // The pattern is not a valid regular expression, so it is matched only literally.
     return undefined;
   }
 }
 
 /**
- * Removes the echo of what was typed. A line editor shows only the end of a long line, and while the output may
- * continue, it may stop in the middle of an echo.
+ * Removes the terminal's echo of `typed`. Lines are matched by their endings, since a line editor shows only the end of
+ * a long line. With `mayContinue`, the last line may be a partial echo, and is then removed too.
  */
 export function withoutEcho(text: string, typed: string, mayContinue: boolean): string {
   const lines = text.split("\n");

@@ -13,28 +13,31 @@ export const SANDBOX_CACHE = "/run/qi/cache";
 /** Where commands find the skills that were loaded from outside the workspace. */
 export const SANDBOX_SKILLS = "/run/qi/skills";
 
-/** Where commands find Qi's own programs. This directory ends their PATH. */
+/** Where commands find the programs that Qi bundles. This directory is last on their PATH. */
 export const SANDBOX_PROGRAMS = "/run/qi/bin";
 
-/** Returns the path by which commands know a host directory. Only the backends that use mounts put it at `target`. */
+/**
+ * Returns the path at which commands see the host directory `source`. That is `target` for a backend that uses mounts
+ * (Docker and bubblewrap), and `source` itself for the others.
+ */
 export function pathInSandbox(kind: SandboxKind, source: string, target: string): string {
   return kind === "docker" || (kind === "local" && process.platform === "linux") ? target : source;
 }
 
 /** All that a backend needs to make one sandbox. */
 export interface SandboxSpec {
-  /** Qi's home, which must be out of reach. */
+  /** Qi's home, which commands must not be able to access. */
   home: string;
-  /** The Session's id. It is empty when the sandbox is only being tried out. */
+  /** The Session's id. It is empty for a probe, which only tests that a sandbox starts. */
   session: string;
-  /** The path that commands know the workspace by. */
+  /** The workspace's path inside the sandbox. */
   workspace: string;
-  /** The host directory that stands at that path, which is the workspace itself or a copy. */
+  /** The host directory that is mounted at `workspace`: the user's own directory, or a copy of it. */
   files: string;
   layout: Layout;
-  /** The mounts for the layout's view, if it has one. */
+  /** The mounts for `layout.view`, the system and toolchain directories that the local sandbox shows. */
   viewMounts?: ViewMounts;
-  /** Only a sandbox that can change the workspace is attached to the recorder. */
+  /** The link to the recorder of changes for undo. Only a sandbox that can write to the workspace has one. */
   attachment?: RecorderAttachment;
   /** The host directory that commands have as /tmp. */
   tmp: string;
@@ -48,11 +51,11 @@ export interface SandboxSpec {
   network: boolean;
   /** The allow-list proxy's address, which is a Unix socket, or on macOS a loopback port. */
   proxy?: string | number;
-  /** The sandbox runs no commands, and exists only so that others can join its network. */
+  /** The sandbox is a network holder: it runs no commands, and exists so that others can join its network namespace. */
   holdsNetwork?: boolean;
-  /** The host directory in which a network holder listens for the connections to forward. */
+  /** For a network holder, the host directory in which the port forwarder's agent creates its socket. */
   forwarderDirectory?: string;
-  /** The `networkHandle` of the holder whose network and relay this sandbox uses in place of its own. */
+  /** The `networkHandle` of a holder. This sandbox then uses the holder's network namespace and proxy relay. */
   joinsNetwork?: string;
   /** The sandbox's commands run on a terminal. */
   terminal?: boolean;
@@ -66,9 +69,9 @@ export interface ShellStreams {
   output: Readable;
   /** The terminal's input, if `output` is a terminal's. */
   keyboard?: Writable;
-  /** What the backend prints, which explains a failed start. */
+  /** The backend's stderr, which explains a failed start. */
   errors: Readable;
-  /** Resolves once the shell and all that it started have ended. */
+  /** Resolves once the shell and all its descendants have exited. */
   gone: Promise<unknown>;
 }
 
@@ -82,17 +85,20 @@ export interface SandboxShell extends ShellStreams {
   setUp?: string;
   /** The command line of a relay to the proxy, which the shell keeps running. */
   relay?: string;
-  /** Another sandbox of the same kind joins this one's network by this value. */
+  /** Identifies this sandbox's network namespace, for another sandbox's `joinsNetwork`. */
   networkHandle?: Promise<string>;
-  /** Asks the running command and its descendants to stop. Without it, the shell is asked to. */
+  /** Sends SIGTERM to the running command and its descendants. If this is absent, the shell sends it from inside. */
   interrupt?(): Promise<void>;
-  /** Kills what a finished command left running, if the shell cannot. Returns their names. */
+  /**
+   * Kills the processes that a finished command left running, and returns their names. It is only for backends whose
+   * shell cannot do that itself.
+   */
   sweep?(): Promise<string[]>;
-  /** Kills everything. The shell's end confirms it. */
+  /** Kills every process in the sandbox. `gone` resolves once they have exited. */
   destroy(): Promise<void>;
   /** Explains why the first command did not run, given what the backend printed. */
   explainFailedStart(cause: string): Refusal;
 }
 
-/** Starts a sandbox, or throws a Refusal if that cannot even be tried. */
+/** Starts a sandbox. Throws a Refusal if a prerequisite, such as the backend's program, is missing. */
 export type Backend = (spec: SandboxSpec) => Promise<SandboxShell>;

@@ -1,5 +1,5 @@
-// The local sandbox on Linux: bubblewrap, with the shell as the first process of a namespace of its
-// own. When that shell dies, and it dies with the executor, the system kills everything inside.
+// The local sandbox on Linux: bubblewrap, with the shell as PID 1 of a new PID namespace. The shell dies with the
+// executor, and Linux then kills every process in the namespace.
 
 import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -19,10 +19,12 @@ import { spawnShell } from "./child-shell.ts";
 import { buildMounts, placeLinks } from "./mounts.ts";
 
 /**
- * Abstract Unix sockets belong to the network, so sharing that shares them. From Linux 6.12, Landlock
- * (system calls 444 and 446) can keep the host's out, and Perl can ask for it with nothing compiled.
+ * A Perl script that blocks access to the host's abstract Unix sockets, and then execs its arguments. Those sockets
+ * belong to the network namespace, so sharing the host's network exposes them. Landlock can block them from Linux 6.12
+ * (444 is landlock_create_ruleset, and 446 is landlock_restrict_self), and Perl can make the syscalls without compiled
+ * code.
  */
-const SCOPE_SOCKETS =
+const BLOCK_ABSTRACT_SOCKETS_SCRIPT =
   '$a = pack("QQQ", 0, 0, 1); $f = syscall(444, $a, 24, 0); syscall(446, $f, 0) if $f >= 0; exec @ARGV';
 const APPARMOR_SWITCH: string = overridable(
   "AppArmor setting",
@@ -45,28 +47,28 @@ export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell
   const shell = spawnShell(spec, [
     ...namespaceEntryCommand(spec),
     bwrap,
-    ...(viewMounts?.namespace?.hasOwnUsers ? userIdFlags() : []),
+    ...(viewMounts?.namespace?.hasUserNamespace ? userIdFlags() : []),
     "--unshare-all",
     ...(network || joinsNetwork ? ["--share-net"] : []),
     ...PROCESS_FLAGS,
     ...BASE_FILE_SYSTEM_FLAGS,
-    // For a /dev, bubblewrap nests a second user namespace, from which the network cannot be entered.
+    // With --dev, bubblewrap nests a second user namespace, which would keep others from joining a holder's network.
     ...(holdsNetwork ? ["--dev-bind", "/dev/null", "/dev/null"] : ["--dev", "/dev"]),
     ...mountFlags(spec, relay.mounts),
     ...FINAL_FLAGS,
-    ...(perl ? [perl, "-e", SCOPE_SOCKETS] : []),
+    ...(perl ? [perl, "-e", BLOCK_ABSTRACT_SOCKETS_SCRIPT] : []),
     "/bin/sh",
   ]);
   // bubblewrap reports nothing if it fails to start.
-  const firstPid = json(shell.extra).then(
+  const firstPid = json(shell.infoPipe).then(
     (info) => BubblewrapInfo.safeParse(info).data?.["child-pid"],
     () => undefined,
   );
-  const send = async (toGroup: boolean, signal: NodeJS.Signals): Promise<void> => {
+  const sendSignal = async (recipient: "group" | "process", signal: NodeJS.Signals): Promise<void> => {
     const pid = await firstPid;
-    // Once bubblewrap has exited, that id may be another process's.
+    // Once bubblewrap has exited, the pid may have been reused.
     if (shell.hasExited()) return;
-    if (pid) trySignal(toGroup ? -pid : pid, signal);
+    if (pid) trySignal(recipient === "group" ? -pid : pid, signal);
     else shell.kill();
   };
   return {
@@ -82,14 +84,17 @@ export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell
     },
     relay: relay.line,
     networkHandle: firstPid.then((pid) => `/proc/${pid}/ns`),
-    interrupt: () => send(true, "SIGTERM"),
-    destroy: () => send(false, "SIGKILL"),
+    interrupt: () => sendSignal("group", "SIGTERM"),
+    destroy: () => sendSignal("process", "SIGKILL"),
     explainFailedStart: (cause) =>
       refusal(isRestrictedByAppArmor() ? "namespacesRestricted" : "namespacesForbidden", { cause, bwrap }),
   };
 }
 
-/** /etc/profile resets a login shell's PATH, and the user's own profile, which would mend that, is not shown. */
+/**
+ * Writes a .profile that restores PATH into each empty stand-in for a home directory. /etc/profile resets a login
+ * shell's PATH, and the user's own profile is hidden.
+ */
 function writeProfiles({ layout, viewMounts }: SandboxSpec, path: string): void {
   for (const { target, source } of viewMounts?.mounts ?? []) {
     if (layout.view?.entryAt(target)?.kind === "blank") {
@@ -98,21 +103,24 @@ function writeProfiles({ layout, viewMounts }: SandboxSpec, path: string): void 
   }
 }
 
-/** Returns the start of a command line that runs the rest inside the layer's mounts and the holder's network. */
+/**
+ * Returns the nsenter prefix, if any, that starts bubblewrap in the mount namespace of the layer (the overlays on
+ * toolchain caches) and in the network namespace of the holder.
+ */
 function namespaceEntryCommand({ joinsNetwork, viewMounts, environment, workspace }: SandboxSpec): string[] {
   const layer = viewMounts?.namespace?.entryCommand;
   if (!joinsNetwork) return layer ?? [];
-  // The holder started inside the layer's namespaces too, so their root may enter its network.
+  // The holder also started in the layer's user namespace, so root in that namespace may enter its network.
   if (layer) return [...layer, `--net=${joinsNetwork}/net`];
   const nsenter = findProgram("nsenter", `${environment.PATH}:/usr/bin`, workspace);
   if (!nsenter) throw new Refusal("A task needs nsenter, which is not on PATH. Install util-linux.");
-  // Root gets a sandbox even where there are no user namespaces.
-  const hasOtherUsers = readlinkSync(`${joinsNetwork}/user`) !== readlinkSync("/proc/self/ns/user");
-  const users = hasOtherUsers ? [`--user=${joinsNetwork}/user`, "--preserve-credentials"] : [];
-  return [nsenter, ...users, `--net=${joinsNetwork}/net`];
+  // The holder may have no user namespace of its own, since root can run bubblewrap without one.
+  const hasUserNamespace = readlinkSync(`${joinsNetwork}/user`) !== readlinkSync("/proc/self/ns/user");
+  const userNamespaceFlags = hasUserNamespace ? [`--user=${joinsNetwork}/user`, "--preserve-credentials"] : [];
+  return [nsenter, ...userNamespaceFlags, `--net=${joinsNetwork}/net`];
 }
 
-/** In the layer's namespace the user is root, and commands must see their own ids. */
+/** Maps the user's real uid and gid back, since the layer's user namespace maps the user to root. */
 function userIdFlags(): string[] {
   return ["--unshare-user", "--uid", `${process.getuid?.()}`, "--gid", `${process.getgid?.()}`];
 }
@@ -121,8 +129,8 @@ function userIdFlags(): string[] {
 function mountFlags(spec: SandboxSpec, extra: Mount[]): string[] {
   const { layout } = spec;
   const mounts = buildMounts(spec, extra);
-  // A mount point cannot be renamed, even under a later mount. So the pins go below all the rest,
-  // where they do not stop a file from moving between directories.
+  // Pins are mounts that keep a directory from being renamed, which works even under a later mount. They are mounted
+  // first and then covered, so that moving a file between directories does not cross a mount (EXDEV).
   const pinned = layout.pins.length > 0 ? layout.trees.filter(({ writable }) => writable) : [];
   const allMounts = [...sortByDepth([...pinned, ...layout.pins]), ...mounts];
   const binds = allMounts.flatMap(({ source, target, writable }) => [

@@ -11,13 +11,16 @@ import { listTerminalMasters, openShellStdio, type ShellStdio } from "./stdio.ts
 export interface ChildShell extends ShellStreams {
   pid: number | undefined;
   /** What the child writes to its descriptor 3. */
-  extra: Readable;
+  infoPipe: Readable;
   exited: Promise<unknown>;
   hasExited(): boolean;
   kill(): void;
 }
 
-/** The shell starts behind the write barrier if the spec has one. With a terminal, it has to lead a session. */
+/**
+ * Spawns the sandbox's shell, under the write barrier (the seccomp filter that records changes) if the spec has one. A
+ * shell on a terminal has to be a process session leader, through `detached` or the command's own flags.
+ */
 export function spawnShell(
   spec: SandboxSpec,
   command: string[],
@@ -25,7 +28,8 @@ export function spawnShell(
   { descriptor, output, keyboard, device }: ShellStdio = openShellStdio(spec),
 ): ChildShell {
   const stdio: StdioSpec = ["pipe", descriptor, "pipe", "pipe"];
-  // Whoever has a task's terminal master can type into that task, so the child gets /dev/null in their places.
+  // Children inherit the pty masters of background tasks, which would let them type into those tasks. Each of those
+  // descriptors is therefore replaced by /dev/null.
   const masters = listTerminalMasters();
   const devNull = masters.length > 0 ? openSync("/dev/null", "r") : undefined;
   while (devNull && stdio.length <= Math.max(...masters)) {
@@ -39,13 +43,13 @@ export function spawnShell(
   const input = required(pipes[0], "the shell's input");
   const errors = required(pipes[2], "the shell's errors");
   if (device) {
-    // The shell opens the device again to make it its controlling terminal. A sandbox on Linux has a /dev/pts of its
-    // own.
+    // The shell reopens the pty to make it its controlling terminal. On Linux it goes through /proc, because the
+    // sandbox has its own /dev/pts, where the device's path does not exist.
     const path = process.platform === "linux" ? "/proc/self/fd/1" : device;
     input.on("error", () => {}).write(`exec 1<>${path}\n`);
   }
   const gone = Promise.all([child.exited, new Promise((resolve) => errors.on("close", resolve))]);
-  return { ...child, input, output, keyboard, errors, extra: required(pipes[3], "the shell's third pipe"), gone };
+  return { ...child, input, output, keyboard, errors, infoPipe: required(pipes[3], "the shell's third pipe"), gone };
 }
 
 function spawnDirectly([program = "", ...args]: string[], options: SpawnOptions): SpawnedProcess {

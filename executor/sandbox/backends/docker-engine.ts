@@ -11,9 +11,10 @@ import { sha256 } from "../../../proto/sys/hash.ts";
 import { statePath } from "../../../proto/sys/paths.ts";
 import { logFailure } from "../../base/bugs.ts";
 
+/** The container label whose value is the id of the executor process that created the container. */
 export const OWNER_LABEL = "qi.executor";
 export const OWNER: string = randomUUID();
-const ANSWER_MS = 10_000;
+const REQUEST_TIMEOUT_MS = 10_000;
 
 interface Info {
   NCPU: number;
@@ -25,22 +26,22 @@ export interface Engine {
   docker: Docker;
   /** The most CPUs that a container can be limited to, or 0 where the engine takes no such limit. */
   cpus: number;
-  /** The user is root inside a rootless engine. */
+  /** The engine is rootless, so root in a container maps to the user. */
   rootless: boolean;
 }
 
-/** Writes the engine's address to disk, so that the next executor knows where to look for leftover containers. */
+/** Connects to the engine, and saves its address so that the next executor can look there for leftover containers. */
 export async function openEngine(home: string, address: string): Promise<Engine> {
   const docker = await connectToEngine(address);
-  // The published types lack the option that every call takes.
-  const ask = docker.info.bind(docker) as (options: { abortSignal: AbortSignal }) => Promise<Info>;
-  const info = await ask({ abortSignal: AbortSignal.timeout(ANSWER_MS) }).catch((error: unknown) => {
+  // dockerode's types omit the `abortSignal` option, which every method accepts.
+  const getInfo = docker.info.bind(docker) as (options: { abortSignal: AbortSignal }) => Promise<Info>;
+  const info = await getInfo({ abortSignal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) }).catch((error: unknown) => {
     rethrowIfBug(error);
     const code = codeOf(error) === "EACCES" ? "dockerForbidden" : "dockerUnreachable";
     throw refusal(code, { address, cause: messageOf(error) });
   });
-  const noteFile = join(statePath(home, "engines"), `${OWNER}.${sha256(address).slice(0, 16)}.v1`);
-  if (!existsSync(noteFile)) writeDurably(noteFile, Buffer.from(address));
+  const addressFile = join(statePath(home, "engines"), `${OWNER}.${sha256(address).slice(0, 16)}.v1`);
+  if (!existsSync(addressFile)) writeDurably(addressFile, Buffer.from(address));
   return {
     docker,
     cpus: info.CpuCfsQuota === false ? 0 : info.NCPU,
@@ -57,7 +58,7 @@ export async function reapContainers(home: string): Promise<void> {
     try {
       const docker = await connectToEngine(readFileSync(join(directory, name), "utf8"));
       const leftovers = await docker.listContainers({
-        abortSignal: AbortSignal.timeout(ANSWER_MS),
+        abortSignal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
         all: true,
         filters: { label: [`${OWNER_LABEL}=${owner}`] },
       });

@@ -1,5 +1,5 @@
-// A container as the sandbox. Its first process is the resident shell, and the attached stream is the
-// only way in: a command costs no call to the engine, and the container ends when the stream does.
+// The Docker backend. The container's PID 1 is the long-lived shell that runs commands, and it reads them from the
+// attached stream. A command therefore needs no Docker API call, and the container exits when the stream closes.
 
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -20,16 +20,17 @@ import { type Engine, OWNER, OWNER_LABEL, openEngine, removeContainer } from "./
 import { buildMounts } from "./mounts.ts";
 
 const GIT_IDENTITY = "/run/qi/gitconfig";
-const LOCKED = "/run/qi/locked";
-/** Variables with these names, or with a path as their value, describe the host and are wrong in an image. */
-const HOST_NAME = /^(PATH|HOME|SHELL|HOSTNAME|LANG|LANGUAGE|LC_\w+|\w+_VERSION|NODE_OPTIONS|LD_\w+|DYLD_\w+)$/;
-const HOST_VALUE = /(^|[:= ])~?\/(?!\/)/;
+const INACCESSIBLE_DIRECTORY = "/run/qi/locked";
+/** Variables with these names, or with a path as their value, are host-specific and are not passed to a container. */
+const HOST_SPECIFIC_NAME = /^(PATH|HOME|SHELL|HOSTNAME|LANG|LANGUAGE|LC_\w+|\w+_VERSION|NODE_OPTIONS|LD_\w+|DYLD_\w+)$/;
+const HOST_SPECIFIC_VALUE = /(^|[:= ])~?\/(?!\/)/;
 /**
- * A container's own terminal would carry the script too. So for a task the first process runs WAIT, which needs only
- * sh and lasts until its child is killed. The shell runs ON_TERMINAL in an exec, and reads the first process's input.
+ * A background task needs a terminal, but a container's own TTY would also carry the shell's script. So PID 1 runs
+ * IDLE_SCRIPT, which needs only sh and blocks until its child is killed. The real shell is a `docker exec` of
+ * TERMINAL_SHELL_SCRIPT, which has a TTY and reads its script from PID 1's stdin.
  */
-const WAIT = `trap '' TERM; sh -c 'while :; do kill -STOP $$; done'; exit`;
-const ON_TERMINAL = "trap : HUP INT QUIT TERM; exec 2>/proc/1/fd/2; sh -s </proc/1/fd/0; kill -KILL -1";
+const IDLE_SCRIPT = `trap '' TERM; sh -c 'while :; do kill -STOP $$; done'; exit`;
+const TERMINAL_SHELL_SCRIPT = "trap : HUP INT QUIT TERM; exec 2>/proc/1/fd/2; sh -s </proc/1/fd/0; kill -KILL -1";
 
 export async function startInDocker(spec: SandboxSpec): Promise<SandboxShell> {
   const settings = required(spec.policy.container, "the container's settings");
@@ -43,9 +44,13 @@ export async function startInDocker(spec: SandboxSpec): Promise<SandboxShell> {
   const output = new PassThrough();
   const errors = new PassThrough();
   try {
-    // Without `_body`, the options themselves would reach the shell as its first line.
-    const attachment = { hijack: true, _query: { stream: true, stdin: true, stdout: true, stderr: true }, _body: {} };
-    const input = await container.attach(attachment);
+    // Without `_body`, dockerode sends the options as the request body, and the shell would read them as input.
+    const attachOptions = {
+      hijack: true,
+      _query: { stream: true, stdin: true, stdout: true, stderr: true },
+      _body: {},
+    };
+    const input = await container.attach(attachOptions);
     const gone = new Promise((resolve) => input.on("error", resolve).on("end", resolve).on("close", resolve));
     engine.docker.modem.demuxStream(input, output, errors);
     await container.start();
@@ -80,17 +85,17 @@ export async function startInDocker(spec: SandboxSpec): Promise<SandboxShell> {
 }
 
 function isPortable(name: string, value: string): boolean {
-  return !HOST_NAME.test(name) && !HOST_VALUE.test(value);
+  return !HOST_SPECIFIC_NAME.test(name) && !HOST_SPECIFIC_VALUE.test(value);
 }
 
-/** A container's home is the project's cache. */
+/** Returns the variables that make the project's cache the container's home directory. */
 export function homeVariables(cache: string): Record<string, string> {
   return { HOME: cache, XDG_CACHE_HOME: cache, GOPATH: `${cache}/go`, CARGO_HOME: `${cache}/cargo` };
 }
 
 async function shellOnTerminal(container: Docker.Container): Promise<Duplex> {
   const attached = { AttachStdin: true, AttachStdout: true, AttachStderr: true, Tty: true };
-  const exec = await container.exec({ Cmd: ["sh", "-c", ON_TERMINAL], ...attached });
+  const exec = await container.exec({ Cmd: ["sh", "-c", TERMINAL_SHELL_SCRIPT], ...attached });
   const terminal = await exec.start({ hijack: true, stdin: true, Tty: true });
   await exec.resize({ w: TERMINAL_COLUMNS, h: TERMINAL_ROWS });
   return terminal.on("error", () => {});
@@ -105,7 +110,7 @@ function containerOptions(
   return {
     Image: image,
     Entrypoint: ["sh"],
-    Cmd: terminal ? ["-c", WAIT] : ["-s"],
+    Cmd: terminal ? ["-c", IDLE_SCRIPT] : ["-s"],
     User: engine.rootless ? "0:0" : `${process.getuid?.()}:${process.getgid?.()}`,
     Labels: { [OWNER_LABEL]: OWNER, "qi.session": session },
     WorkingDir: "/",
@@ -137,8 +142,9 @@ function containerOptions(
 }
 
 /**
- * A directory that is a mount point anywhere cannot be renamed. Docker takes one mount for each path,
- * so the pins are made on a second view of the trees, behind a directory that nobody can enter.
+ * Returns the mounts for the layout's pins, which are directories that must not be renamed. A directory that is a mount
+ * point anywhere cannot be renamed. Docker allows only one mount for each path, so the trees are mounted a second time
+ * under an inaccessible directory, and the pins are mounted there.
  */
 function pinMounts({ layout, scratch }: SandboxSpec): Mount[] {
   if (layout.pins.length === 0) return [];
@@ -147,17 +153,17 @@ function pinMounts({ layout, scratch }: SandboxSpec): Mount[] {
     const tree = required(treeOf(layout.trees, target), "a pin's tree");
     const name = `${layout.trees.indexOf(tree)}`;
     mkdirSync(join(lockedDirectory, name), { recursive: true });
-    const view = join(LOCKED, name);
+    const view = join(INACCESSIBLE_DIRECTORY, name);
     return [
       { source: tree.source, target: view, writable: false },
       { source, target: rebasePath(target, tree.target, view), writable: false },
     ];
   });
   chmodSync(lockedDirectory, 0);
-  return sortByDepth([{ source: lockedDirectory, target: LOCKED, writable: false }, ...mounts]);
+  return sortByDepth([{ source: lockedDirectory, target: INACCESSIBLE_DIRECTORY, writable: false }, ...mounts]);
 }
 
-/** Gives git the user's name and address, so that `git commit` works, and nothing else of their settings. */
+/** Mounts a git config with only the user's name and email, so that `git commit` works. */
 async function mountGitIdentity({ scratch, workspace, environment }: SandboxSpec): Promise<Mount> {
   const git = findGit({ origin: workspace, environment });
   const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = environment;

@@ -1,5 +1,5 @@
-// No sandbox: commands have all of the user's rights. They still do not get the user's terminal, and are
-// stopped with their descendants, short of one that has detached itself as a daemon.
+// The backend with no sandbox: commands have all of the user's permissions. They still do not get the user's terminal,
+// and stopping one also stops its descendants, except for any that have daemonised.
 
 import { spawn } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
@@ -15,7 +15,7 @@ import type { ShellStdio } from "./stdio.ts";
 
 /** This file in a sandbox's scratch directory holds the id of its process group. */
 const GROUP_FILE = "process-group";
-const GROUP_END_MS = 10_000;
+const GROUP_END_TIMEOUT_MS = 10_000;
 const GROUP_POLL_MS = 50;
 
 export async function startOnHost(spec: SandboxSpec): Promise<SandboxShell> {
@@ -34,45 +34,46 @@ export function startInProcessGroup(spec: SandboxSpec, wrapper: string[], shellS
     stdio: ["pipe", "ignore", "ignore"],
   });
   void shell.exited.then(() => watchdog.stdin.end());
-  // These processes left the group. They are remembered from before their parents were stopped.
-  let escaped: number[] = [];
-  const send = async (signal: NodeJS.Signals): Promise<string[]> => {
+  // The pids from the last SIGTERM. One that left the group cannot be found through its parent once that has exited.
+  let signalled: number[] = [];
+  const signalDescendants = async (signal: NodeJS.Signals): Promise<string[]> => {
     if (shell.hasExited()) return [];
-    const found = await listDescendants(group, escaped);
+    const found = await listDescendants(group, signalled);
     for (const pid of found.keys()) trySignal(pid, signal);
-    escaped = signal === "SIGKILL" ? [] : [...found.keys()];
+    signalled = signal === "SIGKILL" ? [] : [...found.keys()];
     return [...found.values()];
   };
   return {
     ...shell,
-    // A daemon that got away may hold the shell's pipes open.
+    // This waits only for the exit, since a daemonised process may keep the shell's pipes open.
     gone: shell.exited,
     directory: spec.files,
     environment: { ...spec.environment, PATH: `${spec.environment.PATH}:${dirname(rgPath)}` },
     explainFailedStart: (cause) => refusal("hostShellFailed", { cause }),
-    interrupt: async () => void (await send("SIGTERM")),
-    sweep: () => send("SIGKILL"),
+    interrupt: async () => void (await signalDescendants("SIGTERM")),
+    sweep: () => signalDescendants("SIGKILL"),
     async destroy(): Promise<void> {
-      await send("SIGKILL");
+      await signalDescendants("SIGKILL");
       shell.kill();
     },
   };
 }
 
 /**
- * Waits for the watchdog of a dead executor's sandbox to end its commands. It sends no signal and gives up after a
- * while, because the group's id may since have gone to another program.
+ * Waits for the watchdog of a dead executor's sandbox to kill its commands. This sends no signal itself and has a
+ * timeout, because the process group's id may have been reused.
  */
 export async function awaitGroupEnd(scratch: string): Promise<void> {
   const file = join(scratch, GROUP_FILE);
   const group = existsSync(file) ? Number(readFileSync(file, "utf8")) : 0;
-  const deadline = Date.now() + GROUP_END_MS;
+  const deadline = Date.now() + GROUP_END_TIMEOUT_MS;
   while (group && Date.now() < deadline && (await listDescendants(group, [])).size > 0) await sleep(GROUP_POLL_MS);
 }
 
-/** Returns, by pid, the names of a group's members other than its leader, and of all that descend from them. */
+/** Maps pids to names for the group's members (except its leader), the `known` pids, and all their descendants. */
 async function listDescendants(leader: number, known: readonly number[]): Promise<Map<number, string>> {
   const { stdout } = await execa("ps", ["-A", "-o", "pid=,ppid=,pgid=,stat=,comm="], { reject: false });
+  // The pattern skips zombies, whose state starts with Z.
   const processes = [...(stdout ?? "").matchAll(/^\s*(\d+)\s+(\d+)\s+(\d+)\s+[^Z\s]\S*\s+(.*)$/gm)];
   const found = new Map<number, string>();
   // A child may be listed before its parent, so the list is read until a pass adds nothing.
@@ -81,8 +82,9 @@ async function listDescendants(leader: number, known: readonly number[]): Promis
     earlierSize = found.size;
     for (const [, ...fields] of processes) {
       const [pid = 0, parent = 0, group] = fields.map(Number);
+      const command = fields[3] ?? "";
       const ours = group === leader || parent === leader || found.has(parent) || known.includes(pid);
-      if (ours && pid !== leader) found.set(pid, basename(fields[3] ?? ""));
+      if (ours && pid !== leader) found.set(pid, basename(command));
     }
   }
   return found;

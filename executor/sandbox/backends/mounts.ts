@@ -1,4 +1,5 @@
-// Turns a spec into a list of mounts, for the backends that are made of them.
+// Turns a sandbox's spec into a list of mounts, for bubblewrap and Docker. A mount's `source` is a host path, and its
+// `target` is the path inside the sandbox. A private mount shows a directory that Qi owns, and not the host's files.
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
@@ -24,7 +25,7 @@ export function buildMounts(spec: SandboxSpec, extra: Mount[]): Mount[] {
     ...extra,
     ...layout.trees,
   ]);
-  // A mask needs a file of the machine's to be mounted on.
+  // A mask is a placeholder that is mounted over a hidden file. It is needed only where the host's file would show.
   const masks = layout.masks
     .filter(({ target }) => showsHostFiles(findEnclosingMount(base, target)))
     .map((mask, index) => ({
@@ -39,18 +40,21 @@ export function buildMounts(spec: SandboxSpec, extra: Mount[]): Mount[] {
   return mounts;
 }
 
-/** Makes those of the view's links that lie in a private directory, and returns the ones that lie in no mount. */
+/**
+ * Recreates the symlinks that lead to the shown paths. Those inside a private mount are created on disk here. Those
+ * outside every mount are returned, for the backend to create.
+ */
 export function placeLinks({ view }: Layout, mounts: readonly Mount[]): Link[] {
   const outside: Link[] = [];
   for (const link of view?.links ?? []) {
-    const holder = findEnclosingMount(mounts, link.path);
+    const enclosing = findEnclosingMount(mounts, link.path);
     const isInTheWay = mounts.some(({ target }) => isWithin(link.path, target));
-    if (isInTheWay || showsHostFiles(holder)) continue;
-    if (!holder) {
+    if (isInTheWay || showsHostFiles(enclosing)) continue;
+    if (!enclosing) {
       outside.push(link);
       continue;
     }
-    const path = makeParentsOf(link.path, holder);
+    const path = makeParentsOf(link.path, enclosing);
     if (tryReadlink(path) === link.target) continue;
     rmSync(path, { recursive: true, force: true });
     symlinkSync(link.target, path);
@@ -58,7 +62,7 @@ export function placeLinks({ view }: Layout, mounts: readonly Mount[]): Link[] {
   return outside;
 }
 
-/** `mounts` have their parents first. */
+/** Returns the innermost mount that contains the path. `mounts` must be sorted with parents first. */
 function findEnclosingMount(mounts: readonly Mount[], path: string): Mount | undefined {
   return mounts.findLast(({ target }) => isWithin(target, path));
 }
@@ -67,7 +71,7 @@ function showsHostFiles(mount: Mount | undefined): boolean {
   return mount !== undefined && !mount.private;
 }
 
-/** bubblewrap mounts nothing below a directory that it cannot list, so an empty one takes its place. */
+/** bubblewrap cannot mount below a directory that it cannot list, so such a directory is replaced by an empty one. */
 function replaceUnlistable({ layout, scratch }: SandboxSpec): Mount[] {
   const { view, trees, masks } = layout;
   const targets = [...trees, ...masks].map(({ target }) => target);
@@ -80,10 +84,13 @@ function replaceUnlistable({ layout, scratch }: SandboxSpec): Mount[] {
   });
 }
 
-/** Qi makes the mount point itself, because Docker would make it as root, and a command may have left a link there. */
-function makeMountPoint({ target, source }: Mount, holder: Mount | undefined): void {
-  if (!holder?.private) return;
-  const point = makeParentsOf(target, holder);
+/**
+ * Creates a mount point inside a private mount. Qi does that itself, because Docker would create it as root, and
+ * because a command may have left a symlink there.
+ */
+function makeMountPoint({ target, source }: Mount, enclosing: Mount | undefined): void {
+  if (!enclosing?.private) return;
+  const point = makeParentsOf(target, enclosing);
   const isDirectory = tryLstat(source)?.isDirectory() ?? false;
   const present = tryLstat(point);
   if (isDirectory ? present?.isDirectory() : present?.isFile()) return;
@@ -92,11 +99,11 @@ function makeMountPoint({ target, source }: Mount, holder: Mount | undefined): v
   else writeFileSync(point, "", { flag: "wx" });
 }
 
-/** Makes real directories down to a target inside a private mount, and returns where that target lies on the host. */
-function makeParentsOf(target: string, holder: Mount): string {
-  const path = rebasePath(target, holder.target, holder.source);
+/** Creates a target's parent directories inside a private mount, replacing any symlinks, and returns its host path. */
+function makeParentsOf(target: string, enclosing: Mount): string {
+  const path = rebasePath(target, enclosing.target, enclosing.source);
   for (const directory of listAncestors(path).filter(
-    (each) => isWithin(holder.source, each) && each !== holder.source,
+    (each) => isWithin(enclosing.source, each) && each !== enclosing.source,
   )) {
     if (tryLstat(directory)?.isDirectory()) continue;
     rmSync(directory, { force: true });

@@ -1,5 +1,5 @@
-// The local sandbox on macOS: a sandbox-exec profile around the same shell as on the host. There are
-// no mounts there, so what is masked elsewhere is denied here, and a copy keeps its own path.
+// The local sandbox on macOS: the host backend's shell, run under a sandbox-exec profile. There are no bind mounts, so
+// hidden files are denied instead of covered, and a copy of the workspace is used at its real path.
 
 import { dirname } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
@@ -13,7 +13,7 @@ import type { SandboxShell, SandboxSpec } from "./backend.ts";
 import { startInProcessGroup } from "./host.ts";
 import { openShellStdio } from "./stdio.ts";
 
-/** Any program needs these services, for names of users, logging, preferences and the checking of certificates. */
+/** The Mach services that every program needs, for user lookup, logging, preferences and certificate validation. */
 const SERVICES = [
   "com.apple.system.opendirectoryd.libinfo",
   "com.apple.system.opendirectoryd.membership",
@@ -25,7 +25,7 @@ const SERVICES = [
   "com.apple.cfprefsd.daemon",
   "com.apple.trustd.agent",
 ];
-const RESOLVERS = ["com.apple.SystemConfiguration.DNSConfiguration", "com.apple.SystemConfiguration.configd"];
+const DNS_SERVICES = ["com.apple.SystemConfiguration.DNSConfiguration", "com.apple.SystemConfiguration.configd"];
 
 export async function startInSeatbelt(spec: SandboxSpec): Promise<SandboxShell> {
   const { environment, workspace, tmp, cache, network, proxy } = spec;
@@ -47,8 +47,8 @@ export async function startInSeatbelt(spec: SandboxSpec): Promise<SandboxShell> 
 }
 
 /**
- * With no mounts, a variable has to tell each tool where its private directory is. A directory that holds the user's
- * packages keeps its real path.
+ * Returns the environment variables that point each toolchain at its private directory, since nothing can be mounted
+ * over the default one. A directory that contains the user's installed packages keeps its real path.
  */
 export function placeVariables({ layout, viewMounts }: SandboxSpec): Record<string, string> {
   const mounts = viewMounts?.mounts ?? [];
@@ -61,7 +61,7 @@ export function placeVariables({ layout, viewMounts }: SandboxSpec): Record<stri
   return Object.fromEntries(variables);
 }
 
-/** Returns the text of the profile. Of the rules that match an operation, the last one decides. */
+/** Returns the text of the profile. The last matching rule takes precedence. */
 export function seatbeltProfile(spec: SandboxSpec, terminal?: string): string {
   return [
     "(version 1)",
@@ -78,7 +78,7 @@ function systemRules({ files, viewMounts }: SandboxSpec, terminal: string | unde
   const shown = ["/dev", dirname(rgPath), ...hostMounts.map(({ source }) => source)];
   const rules = [
     "(allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm file-read-metadata)",
-    // A program finds its working directory by listing those above it.
+    // getcwd() needs to list the working directory's ancestors.
     `(allow file-read-data ${["/", ...listAncestors(files)].map(literal).join(" ")})`,
     `(allow file-read-data file-read-xattr ${shown.map(subpath).join(" ")})`,
     "(allow signal process-info* (target same-sandbox))",
@@ -89,7 +89,7 @@ function systemRules({ files, viewMounts }: SandboxSpec, terminal: string | unde
   return rules;
 }
 
-/** Closes Qi's home, and then opens the workspace and the sandbox's private directories, which may lie inside it. */
+/** Denies Qi's home, and then allows the workspace and the sandbox's private directories, which may be inside it. */
 function fileRules({ home, files, layout, viewMounts, tmp, cache, skills }: SandboxSpec): string[] {
   const privateMounts = (viewMounts?.mounts ?? []).filter((mount) => mount.private && mount.writable);
   const writable = [tmp, cache, ...privateMounts.map(({ source }) => source)];
@@ -105,6 +105,7 @@ function fileRules({ home, files, layout, viewMounts, tmp, cache, skills }: Sand
   ];
 }
 
+/** Denies writing to protected paths, renaming their parent directories, and any access to hidden files. */
 function protectionRules({ home, layout }: SandboxSpec): string[] {
   const withSource = (target: string): string[] => {
     const tree = treeOf(layout.trees, target);
@@ -131,7 +132,7 @@ function networkRules({ layout, tmp, network, proxy, policy }: SandboxSpec): str
       '(allow network-bind network-inbound (local ip "*:*"))',
       '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))',
       "(allow system-socket)",
-      allowServices(RESOLVERS),
+      allowServices(DNS_SERVICES),
     );
   }
   if (typeof proxy === "number") rules.push(`(allow network-outbound (remote ip "localhost:${proxy}"))`);

@@ -1,4 +1,4 @@
-// Opens what a child shell prints to, which is a pipe, or for a task a terminal.
+// Opens a child shell's stdout: a pipe, or a pseudo-terminal (pty) for a background task.
 
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
@@ -32,7 +32,7 @@ export function openShellStdio({ home, terminal }: SandboxSpec): ShellStdio {
   return terminal ? openTerminal() : openRealPipe(socketDirectory(home));
 }
 
-/** Lists descriptors that every child inherits, since node-pty does not mark them close-on-exec and Node cannot. */
+/** Lists the open pty masters. Every child inherits them, since neither node-pty nor Node sets close-on-exec. */
 export function listTerminalMasters(): number[] {
   for (const [descriptor, { destroyed }] of masters) {
     if (destroyed) masters.delete(descriptor);
@@ -40,7 +40,7 @@ export function listTerminalMasters(): number[] {
   return [...masters.keys()];
 }
 
-/** Node's own pipes are sockets, on which `echo >/dev/stderr` fails. */
+/** Opens a FIFO, because Node's stdio pipes are really sockets, on which `echo >/dev/stderr` fails. */
 function openRealPipe(directory: string): ShellStdio {
   const path = join(directory, `${randomBytes(8).toString("hex")}.pipe`);
   execFileSync("mkfifo", [path]);
@@ -55,13 +55,15 @@ function openRealPipe(directory: string): ShellStdio {
   }
 }
 
-/** The package's own `open` reads from the shell's end too, and so would take the input. */
+/**
+ * Uses node-pty's native binding directly. Its public `open` also reads from the slave, and would consume the input.
+ */
 function openTerminal(): ShellStdio {
   const native: NativePty = createRequire(import.meta.url)("@lydell/node-pty/requireBinary.js").requireBinary(
     "pty.node",
   );
   const { master, slave, pty } = native.open(TERMINAL_COLUMNS, TERMINAL_ROWS);
-  // The shell's end is opened again, so that it blocks as programs expect and is close-on-exec.
+  // The slave is reopened to get a descriptor that is blocking, as programs expect, and close-on-exec.
   const descriptor = openSync(pty, constants.O_RDWR | constants.O_NOCTTY);
   closeSync(slave);
   // Reading fails once the other end is closed.
@@ -71,21 +73,22 @@ function openTerminal(): ShellStdio {
 }
 
 /**
- * Node writes to a terminal's master without yielding, so a program that reads nothing would hold up the executor. This
- * stream retries instead, until the terminal closes, which is at the end of the task's lifetime at the latest.
+ * Returns a stream that writes to the pty master without blocking. Node's own writes to it are synchronous, so a
+ * program that reads no input would block the executor. This retries on EAGAIN until the terminal closes, which happens
+ * at the latest when the task's lifetime ends.
  */
 function keyboardOf(master: number, output: Readable): Writable {
-  function type(keys: Buffer, done: (error?: Error) => void): void {
-    let taken = 0;
+  function writeKeys(keys: Buffer, done: (error?: Error) => void): void {
+    let writtenBytes = 0;
     try {
-      // The descriptor may be another file's by now.
-      taken = output.destroyed ? keys.length : writeSync(master, keys);
+      // Input is discarded once the terminal has closed, since the descriptor may have been reused.
+      writtenBytes = output.destroyed ? keys.length : writeSync(master, keys);
     } catch (error) {
       logIfBug(error);
-      if (codeOf(error) !== "EAGAIN") taken = keys.length;
+      if (codeOf(error) !== "EAGAIN") writtenBytes = keys.length;
     }
-    if (taken < keys.length) setTimeout(type, RETRY_MS, keys.subarray(taken), done);
+    if (writtenBytes < keys.length) setTimeout(writeKeys, RETRY_MS, keys.subarray(writtenBytes), done);
     else done();
   }
-  return new Writable({ write: (keys, _, done): void => type(keys, done) });
+  return new Writable({ write: (keys, _, done): void => writeKeys(keys, done) });
 }

@@ -1,4 +1,4 @@
-// What the model and the user are told when the sandbox seems to be why a command failed.
+// Hints tell the model and the user that a sandbox restriction is the likely reason why a command failed.
 import { relative } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import type { Sandbox } from "../../../proto/gen/qi/v1/types.ts";
@@ -11,19 +11,19 @@ export interface Hint {
   flag?: string;
 }
 
-/** What is known of a command that has ended. */
+/** The facts about a finished command from which hints are guessed. */
 export interface Symptoms {
   outcome: CommandOutcome;
-  /** The command line. */
-  line: string;
+  commandLine: string;
   output: string;
   failed: boolean;
-  /** The lines of its output that may tell of a failure. There are none if it plainly succeeded. */
-  lines: string[];
+  /** The output's lines, to search for error messages. This is empty if the command clearly succeeded. */
+  failureLines: string[];
   sandbox: Sandbox;
   scope: Scope;
 }
 
+/** Matches how common tools report EROFS, and EBUSY, which comes from renaming or removing a mount point. */
 export const READ_ONLY: RegExp =
   /: read-only file system|\] read-only file system|\(read-only file system|\bEROFS\b|readonly database|resource busy|\bEBUSY\b/i;
 export const DENIED: RegExp = /permission denied|operation not permitted|\bEACCES\b/i;
@@ -33,6 +33,10 @@ export function formatHint({ text, flag }: Hint): string {
   return `[sandbox: ${text}${flag ? `. Only the user can allow it, with ${flag}` : ""}]`;
 }
 
-export function shownPath(target: string, { origin }: Scope): string {
+/**
+ * Formats a path inside the sandbox for display. It is made relative if it is in the workspace, which commands see at
+ * `scope.origin`.
+ */
+export function displayPath(target: string, { origin }: Scope): string {
   return isWithin(origin, target) ? relative(origin, target) : target;
 }

@@ -1,31 +1,33 @@
 import { quote } from "../../../proto/sys/shell.ts";
 import type { Hint, Symptoms } from "./hint.ts";
 
+/** Error messages that common tools print when there is no network. */
 const OFFLINE = [
   /network is unreachable|connect ENETUNREACH|getaddrinfo (EAI_AGAIN|ENOTFOUND)|error \(EAI_AGAIN\)|(not|n't) resolve host/i,
   /failure in name resolution|name or service not known|bad address '|dial (tcp|udp).*lookup|Unknown ?Host/i,
-  // These are Poetry's words, and those of the tools that are told to stay offline.
+  // These come from Poetry, and from the tools that Qi puts in offline mode.
   /All attempts to connect to|network (was|connectivity is) disabled|--offline was specified|using offline mode/i,
-  // Cargo, Maven and pnpm do not say why they could not ask.
+  // Cargo, Maven and pnpm report a failed lookup without mentioning the network.
   /could not be found in registry index|No plugin found for prefix|GET https:\S+: fetch failed/,
 ];
 const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect/i;
 const UNIX_SOCKET = /\.sock\b|\bunix\b|on socket/i;
 
-export function networkHints({ outcome, line, lines, failed, sandbox, scope }: Symptoms): Hint[] {
+export function networkHints({ outcome, commandLine, failureLines, failed, sandbox, scope }: Symptoms): Hint[] {
   const hints: Hint[] = outcome.refusedHosts.map((host) => ({
     text: `${host} is not on the allow-list`,
     flag: `--allow-domain ${quote(host)}`,
   }));
-  const offline = lines.some((each) => OFFLINE.some((pattern) => pattern.test(each)));
+  const offline = failureLines.some((each) => OFFLINE.some((pattern) => pattern.test(each)));
   if (sandbox.network) {
     const missedProxy = scope.policy?.hosts && offline;
     if (missedProxy) hints.push({ text: "only programs that honour HTTPS_PROXY can reach the allow-list" });
     return hints;
   }
   if (offline) return [{ text: "there is no network", flag: "--allow network" }];
-  // A server on a Unix socket has a hint of its own.
-  const refused = failed && lines.some((each) => REFUSED.test(each) && !UNIX_SOCKET.test(`${line} ${each}`));
+  // Unix sockets are left to `hiddenPathHints` and `maskHints`.
+  const refused =
+    failed && failureLines.some((each) => REFUSED.test(each) && !UNIX_SOCKET.test(`${commandLine} ${each}`));
   if (!refused) return [];
   return [
     { text: "localhost is the sandbox's own; if that server runs outside it, reaching it needs --allow network" },

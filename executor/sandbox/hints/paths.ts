@@ -1,4 +1,5 @@
-// Hints about paths that a command could not write, or could not find although the machine has them.
+// Hints about paths that a command could not write, or could not find although they exist on the host. The patterns
+// match the error messages of common tools. `scope.origin` is the workspace's path as commands see it.
 import { dirname, resolve } from "node:path";
 import { isWithin, privateDirectories } from "../../../proto/sys/paths.ts";
 import { quote } from "../../../proto/sys/shell.ts";
@@ -21,32 +22,34 @@ const NO_MODULE = /cannot find (module|package)|no module named|(failed to|could
 const CREATING = /cannot (touch|create)|nonexistent|^(ba)?sh: .*: No such file/i;
 const CONTROL_FILE = /\.git\/(\S*\/)?(config|hooks)|\.qi\b/;
 const QUOTED_OR_WORD = /["'`‘]([^"'`‘’]*\/[^"'`‘’]*)["'`’]|[^\s"'`‘’;&|<>()[\]=,]+/g;
-const MAX_LOOKED_UP = 200;
+const MAX_PATHS_TO_CHECK = 200;
 
 export function writingHints(symptoms: Symptoms): Hint[] {
-  const { lines, sandbox, scope } = symptoms;
-  // A complaint about a masked file gets its hint from `maskHints`.
-  const complaints = lines
+  const { failureLines, sandbox, scope } = symptoms;
+  // An error about a hidden file gets its hint from `maskHints`.
+  const errorLines = failureLines
     .filter((line) => READ_ONLY.test(line) || DENIED.test(line))
     .filter((line) => masksNamedIn(line, symptoms).every(({ stripped }) => stripped));
   const isAboutWriting = (line: string): boolean =>
     READ_ONLY.test(line) || (process.platform === "darwin" && DENIED.test(line));
-  const complaint = complaints.find(isAboutWriting);
-  if (!complaint) return complaints.some((line) => DENIED.test(line)) ? ownerHints(symptoms) : [];
-  if (CONTROL_FILE.test(complaint) && sandbox.writable) {
+  const errorLine = errorLines.find(isAboutWriting);
+  if (!errorLine) return errorLines.some((line) => DENIED.test(line)) ? ownerHints(symptoms) : [];
+  if (CONTROL_FILE.test(errorLine) && sandbox.writable) {
     const text =
       "git's config and hooks, and .qi, are read-only, whatever is granted. This has to run outside the sandbox";
     return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
   }
-  const path = pathsNamedIn(complaint, symptoms).findLast((each) => !isWithin(scope.origin, each));
-  const isGiven = path === undefined || scope.policy?.writable.some((directory) => isWithin(directory, path));
-  if (!sandbox.writable && (isGiven || path.includes("/.git/"))) {
+  const path = pathsNamedIn(errorLine, symptoms).findLast((each) => !isWithin(scope.origin, each));
+  const isCoveredByWriteGrant =
+    path === undefined || scope.policy?.writable.some((directory) => isWithin(directory, path));
+  if (!sandbox.writable && (isCoveredByWriteGrant || path.includes("/.git/"))) {
     return [{ text: "the workspace is read-only", flag: "--allow write" }];
   }
-  if (/busy/i.test(complaint)) {
+  // The parents of protected files are mount points, so moving or removing one fails with EBUSY.
+  if (/busy/i.test(errorLine)) {
     return [{ text: "a directory that holds a sensitive or protected file cannot be moved or removed" }];
   }
-  return [path === undefined ? describeWritablePlaces(symptoms) : explainUnwritablePath(path, complaint, symptoms)];
+  return [path === undefined ? describeWritablePlaces(symptoms) : explainUnwritablePath(path, errorLine, symptoms)];
 }
 
 function describeWritablePlaces({ scope }: Symptoms): Hint {
@@ -57,25 +60,25 @@ function describeWritablePlaces({ scope }: Symptoms): Hint {
   };
 }
 
-function explainUnwritablePath(path: string, complaint: string, symptoms: Symptoms): Hint {
+function explainUnwritablePath(path: string, errorLine: string, symptoms: Symptoms): Hint {
   const { layout, layerProblem } = symptoms.outcome;
   const entry = layout.view?.entryAt(path);
   if (entry && isLayered(entry) && layerProblem) {
     const text = `${entry.path} is read-only, since it has no private layer here: ${layerProblem}`;
     return writableHint(text, entry.path, symptoms);
   }
-  const isDirectory = tryLstat(path)?.isDirectory() || /mkdir|directory '|directory ‘/i.test(complaint);
+  const isDirectory = tryLstat(path)?.isDirectory() || /mkdir|directory '|directory ‘/i.test(errorLine);
   const directory = isDirectory ? path : dirname(path);
   return writableHint(`${path} is outside the workspace, and is not in paths.writable`, directory, symptoms);
 }
 
 export function hiddenPathHints(symptoms: Symptoms): Hint[] {
-  const { lines, line, failed, scope } = symptoms;
-  const complaints = lines.filter((each) => MISSING.test(each));
-  if (complaints.length === 0) return [];
-  const named = [...complaints, ...(failed ? [line] : [])].flatMap((text) => pathsNamedIn(text, symptoms));
-  const creates = complaints.some((each) => CREATING.test(each));
-  const hidden = [...new Set(named)].slice(0, MAX_LOOKED_UP).filter((path) => isHidden(path, symptoms));
+  const { failureLines, commandLine, failed, scope } = symptoms;
+  const errorLines = failureLines.filter((each) => MISSING.test(each));
+  if (errorLines.length === 0) return [];
+  const named = [...errorLines, ...(failed ? [commandLine] : [])].flatMap((text) => pathsNamedIn(text, symptoms));
+  const creates = errorLines.some((each) => CREATING.test(each));
+  const hidden = [...new Set(named)].slice(0, MAX_PATHS_TO_CHECK).filter((path) => isHidden(path, symptoms));
   return hidden.flatMap((path): Hint[] => {
     const stats = tryLstat(path);
     if (stats?.isSocket()) {
@@ -83,7 +86,7 @@ export function hiddenPathHints(symptoms: Symptoms): Hint[] {
     }
     const text = `${path} is outside what the sandbox shows`;
     // A push has to write to the remote, so showing it read-only would not help.
-    if (stats?.isDirectory() && /\bgit push\b/.test(line)) return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
+    if (stats?.isDirectory() && /\bgit push\b/.test(commandLine)) return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
     if (stats && pathRulesOf(scope).withheld(path)) {
       return [{ text: `${text}, and may hold secrets`, flag: revealFlag(path, scope.origin) }];
     }
@@ -95,14 +98,14 @@ export function hiddenPathHints(symptoms: Symptoms): Hint[] {
   });
 }
 
-/** A tool that misses a linked package names the package, and not the directory that it lies in. */
+/** Handles packages that are installed from a local path. Errors name the package and not its hidden directory. */
 export function linkedPackageHints(symptoms: Symptoms): Hint[] {
-  const complaints = symptoms.lines.filter((line) => NO_MODULE.test(line));
-  if (complaints.length === 0) return [];
-  const isMissed = (name: string): boolean =>
-    complaints.some((line) => line.replaceAll("_", "-").includes(name.replaceAll("_", "-")));
+  const errorLines = symptoms.failureLines.filter((line) => NO_MODULE.test(line));
+  if (errorLines.length === 0) return [];
+  const isReportedMissing = (name: string): boolean =>
+    errorLines.some((line) => line.replaceAll("_", "-").includes(name.replaceAll("_", "-")));
   return listPathInstalls(symptoms.scope.origin)
-    .filter(({ name, path }) => isMissed(name) && isHidden(path, symptoms))
+    .filter(({ name, path }) => isReportedMissing(name) && isHidden(path, symptoms))
     .map(({ name, path }) => ({
       text: `${name} is installed from ${path}, which is outside what the sandbox shows`,
       flag: `--add-dir ${quote(path)}`,
@@ -117,7 +120,9 @@ function ownerHints({ scope, sandbox }: Symptoms): Hint[] {
   return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
 }
 
-/** A directory that holds Qi's home, or all of the system's programs, is granted to no sandbox. */
+/**
+ * Suggests --writable-dir, unless the directory is too broad to be granted, such as a home or a top-level directory.
+ */
 function writableHint(text: string, directory: string, { scope, sandbox }: Symptoms): Hint {
   if (directory === "/var/tmp") return { text: `${text}. Use /tmp` };
   const isWide = isTooWide(directory, [scope.home, ...homesOf(scope.environment)]) || /^\/[^/]*$/.test(directory);
@@ -125,7 +130,7 @@ function writableHint(text: string, directory: string, { scope, sandbox }: Sympt
   return { text, flag: `${sandbox.writable ? "" : "--allow write "}--writable-dir ${quote(directory)}` };
 }
 
-/** Whether the path does not exist for a command, neither as the machine's file nor as one of the sandbox's own. */
+/** Whether the path is absent inside the sandbox: it is neither shown from the host nor one of the sandbox's own. */
 function isHidden(path: string, { outcome: { layout, tmp }, scope, sandbox }: Symptoms): boolean {
   const isPrivateToQi = privateDirectories(scope.home).some((directory) => isWithin(directory, path));
   if (isPrivateToQi || isSandboxOwn(path) || isShownIn(layout, path)) return false;
@@ -139,10 +144,10 @@ function isHidden(path: string, { outcome: { layout, tmp }, scope, sandbox }: Sy
   return !mounted.some((target) => isWithin(path, target));
 }
 
-/** Returns the real paths that the words of a text lead to on the machine. */
+/** Extracts the paths from a text, and resolves their symlinks on the host. */
 function pathsNamedIn(text: string, { scope }: Symptoms): string[] {
   const [home = "/"] = homesOf(scope.environment);
-  // A complaint starts with the name of the program that makes it.
+  // An error message may start with the reporting program's own path, which is not the path in question.
   const withoutProgram = text.replace(/^\/\S+: (?=.*\/)/, "");
   const withoutLineNumber = (word: string): string => word.replace(/(:\d+)*[:.]*$/, "");
   const words = [...withoutProgram.matchAll(QUOTED_OR_WORD)]

@@ -1,9 +1,9 @@
-// The extended attributes with which overlayfs marks a directory of its upper layer. Node has no call for them.
+// Reads the extended attributes that overlayfs sets on upper directories. Node has no xattr API, so this uses FFI.
 
 export interface OverlayAttributes {
   /** Whether the directory hides the lower directory of the same name. */
   isOpaque(directory: string): boolean;
-  /** Whether overlayfs made the directory to hold changes to a lower one. */
+  /** Whether the directory is a copy-up of a lower one. */
   isCopy(directory: string): boolean;
   /** Lets the lower directory show through again. */
   makeTransparent(directory: string): void;

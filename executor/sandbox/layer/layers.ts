@@ -1,5 +1,5 @@
-// A layer is the private, writable top of the user's toolchains: a command sees their caches at the real paths,
-// and all that it writes there lands in the layer. A project has one, and so has each MCP server.
+// A layer is a set of private, writable overlayfs mounts over the user's toolchain directories. A command sees the
+// caches at their real paths, but its writes go to the layer. Each project has one layer, and so has each MCP server.
 
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
@@ -14,7 +14,7 @@ import { MountNamespace } from "./namespace.ts";
 import { dropOutdatedCopies } from "./outdated-copies.ts";
 import { folderName, type LayerStorage, mountFor, wantsOverlay } from "./storage.ts";
 
-/** A view's entries, ready for one sandbox to mount. */
+/** The mounts that give one sandbox its view, which is the set of system and toolchain directories that it shows. */
 export interface ViewMounts {
   mounts: Mount[];
   /** The sandbox has to start inside this namespace. */
@@ -27,15 +27,15 @@ export interface ViewMounts {
 interface Layer {
   namespace?: MountNamespace;
   problem?: string;
-  /** The folders for which a mount was tried, and whether each has its overlay. */
+  /** Whether the overlay mount succeeded, by `folderName`, for each entry for which it was tried. */
   overlaid: Map<string, boolean>;
-  /** The sandboxes and the Sessions that keep the layer open. */
+  /** The sandboxes (as symbols) and Sessions (by id) that use the layer. It closes when the last one is removed. */
   users: Set<unknown>;
   /** The Run segments for which the layer has been brought up to date with the user's own directories. */
-  current: Set<string>;
+  refreshedSegments: Set<string>;
 }
 
-/** Returns the mounts for a sandbox with no layer, whose private directories are new and end with it. */
+/** Returns the mounts for a sandbox with no layer. Its private directories start empty and are deleted with it. */
 export function withoutLayer(view: View, storage: LayerStorage): ViewMounts {
   return {
     mounts: view.entries.flatMap((entry) => mountFor(entry, storage, false)),
@@ -72,7 +72,7 @@ export class Layers {
 
   /** Call this after a command has run outside the sandbox, since it may have changed the user's caches. */
   markStale(): void {
-    for (const { current } of this.#open.values()) current.clear();
+    for (const { refreshedSegments } of this.#open.values()) refreshedSegments.clear();
   }
 
   async release(session: string): Promise<void> {
@@ -82,7 +82,7 @@ export class Layers {
   async #openLayer(directory: string, scope: Scope): Promise<Layer> {
     const known = this.#open.get(directory);
     if (known && !known.namespace?.ended.aborted) return known;
-    const layer: Layer = { overlaid: new Map(), users: new Set(), current: new Set() };
+    const layer: Layer = { overlaid: new Map(), users: new Set(), refreshedSegments: new Set() };
     try {
       if (process.platform !== "linux") throw new Error("only Linux has overlayfs");
       layer.namespace = await MountNamespace.open(scope);
@@ -104,17 +104,17 @@ export class Layers {
   }
 }
 
-/** Mounts the overlays that are missing, and brings those that are live up to date once for each Run. */
+/** Mounts the missing overlays, and refreshes the mounted ones once in each segment of a Run. */
 async function mountOverlays(layer: Layer, view: View, storage: LayerStorage, segment: string): Promise<void> {
-  const { namespace, overlaid, current } = layer;
+  const { namespace, overlaid, refreshedSegments } = layer;
   if (!namespace) return;
   const folderOf = (entry: ViewEntry): string => join(storage.layer, folderName(entry));
   const wanted = view.entries.filter((entry) => wantsOverlay(entry, storage));
   const missing = wanted.filter((entry) => !overlaid.has(folderName(entry)));
-  const stale = current.has(segment) ? [] : wanted.filter((entry) => overlaid.get(folderName(entry)));
-  current.add(segment);
+  const stale = refreshedSegments.has(segment) ? [] : wanted.filter((entry) => overlaid.get(folderName(entry)));
+  refreshedSegments.add(segment);
   for (const entry of view.entries.filter(isLayered)) {
-    // The user has deleted this cache, so the changes to it mean nothing now.
+    // If the user has deleted a cache, the layer's changes to it are discarded.
     const orphaned = !tryLstat(entry.path) && tryLstat(join(folderOf(entry), "lower"));
     if (orphaned && !overlaid.get(folderName(entry))) await removeTree(folderOf(entry));
   }
@@ -125,10 +125,11 @@ async function mountOverlays(layer: Layer, view: View, storage: LayerStorage, se
     for (const name of ["upper", "work", "merged"]) mkdirSync(join(folderOf(entry), name), { recursive: true });
     if (!tryLstat(join(folderOf(entry), "lower"))) symlinkSync(entry.path, join(folderOf(entry), "lower"));
   }
-  const complaint = await namespace.mount(storage.layer, missing.map(folderName));
+  const mountErrors = await namespace.mount(storage.layer, missing.map(folderName));
   for (const name of missing.map(folderName)) overlaid.set(name, namespace.isMounted(storage.layer, name));
-  const firstComplaint = complaint.split("\n")[0]?.replace(/^.*merged: /, "");
+  // mount starts each error with the mount point, which ends in "merged".
+  const firstError = mountErrors.split("\n")[0]?.replace(/^.*merged: /, "");
   if (missing.some((entry) => !overlaid.get(folderName(entry)))) {
-    layer.problem = `overlayfs could not be mounted (${firstComplaint})`;
+    layer.problem = `overlayfs could not be mounted (${firstError})`;
   }
 }

@@ -1,5 +1,6 @@
-// The mount namespace that holds a layer's overlays. Two live overlays must not share an upper directory, so there
-// is one such namespace for a layer, and all of its sandboxes start inside it.
+// The mount namespace that holds a layer's overlayfs mounts. Two mounted overlays must not share an upper directory, so
+// each layer has one namespace, and all of its sandboxes start inside it. An idle process, the holder, keeps the
+// namespace alive.
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { once, setMaxListeners } from "node:events";
@@ -14,25 +15,26 @@ import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { findProgram } from "../../base/programs.ts";
 import { tryLstat } from "../../files/path-info.ts";
 
+/** The JSON that bubblewrap writes to its --info-fd. */
 export const BubblewrapInfo: z.ZodType<{ "child-pid": number }> = z.object({ "child-pid": z.int().min(2) });
 
-/** With these off, overlayfs allows the lower directory to change between mounts. */
+/** With `index` and `xino` off, overlayfs allows the lower directory to change between mounts. */
 const OPTIONS = "userxattr,index=off,xino=off";
-const AS_OWN_ROOT = ["--unshare-user", "--uid", "0", "--gid", "0"];
+const ROOT_IN_USER_NAMESPACE_FLAGS = ["--unshare-user", "--uid", "0", "--gid", "0"];
 
 export class MountNamespace {
-  /** The start of a command line that runs the rest inside this namespace. */
+  /** The nsenter prefix that runs a command inside this namespace. */
   readonly entryCommand: string[];
-  /** The namespace comes with a user namespace of its own, in which the user is root. */
-  readonly hasOwnUsers: boolean;
+  /** Whether there is also a user namespace, in which the user is mapped to root. */
+  readonly hasUserNamespace: boolean;
   /** This signal is aborted once the process that holds the namespace has exited. */
   readonly ended: AbortSignal;
   readonly #exited: Promise<unknown>;
   readonly #holder: ChildProcess;
   readonly #pid: number;
-  readonly #mount: string;
+  readonly #mountProgram: string;
 
-  /** Throws an error that says why, if this machine allows no such namespace. */
+  /** Throws, with the reason, if the namespace cannot be created on this machine. */
   static async open({ environment, origin }: Scope): Promise<MountNamespace> {
     const find = (name: string): string => {
       const program = findProgram(name, `${environment.PATH}:/usr/bin:/bin`, origin);
@@ -42,34 +44,35 @@ export class MountNamespace {
     const bwrap = find("bwrap");
     const nsenter = find("nsenter");
     const mount = find("mount");
-    const start = async (users: string[]): Promise<MountNamespace> => {
-      const { holder, pid } = await startHolder(bwrap, users);
-      return new MountNamespace(holder, pid, users.length > 0, nsenter, mount);
+    const start = async (userNamespaceFlags: string[]): Promise<MountNamespace> => {
+      const { holder, pid } = await startHolder(bwrap, userNamespaceFlags);
+      return new MountNamespace(holder, pid, userNamespaceFlags.length > 0, nsenter, mount);
     };
-    if (process.getuid?.() !== 0) return start(AS_OWN_ROOT);
-    // Real root can also copy up the files of other users, but in a container it may lack the right to mount.
+    if (process.getuid?.() !== 0) return start(ROOT_IN_USER_NAMESPACE_FLAGS);
+    // Real root first tries without a user namespace, so that it can copy up other users' files. In a container it may
+    // lack the permission to mount, hence the fallback.
     return start([]).catch((error: unknown) => {
       rethrowIfBug(error);
-      return start(AS_OWN_ROOT);
+      return start(ROOT_IN_USER_NAMESPACE_FLAGS);
     });
   }
 
-  private constructor(holder: ChildProcess, pid: number, hasOwnUsers: boolean, nsenter: string, mount: string) {
-    const users = hasOwnUsers ? [`--user=/proc/${pid}/ns/user`, "--preserve-credentials"] : [];
-    this.entryCommand = [nsenter, ...users, `--mount=/proc/${pid}/ns/mnt`];
-    this.hasOwnUsers = hasOwnUsers;
+  private constructor(holder: ChildProcess, pid: number, hasUserNamespace: boolean, nsenter: string, mount: string) {
+    const userNamespaceFlags = hasUserNamespace ? [`--user=/proc/${pid}/ns/user`, "--preserve-credentials"] : [];
+    this.entryCommand = [nsenter, ...userNamespaceFlags, `--mount=/proc/${pid}/ns/mnt`];
+    this.hasUserNamespace = hasUserNamespace;
     const exit = new AbortController();
     setMaxListeners(0, exit.signal);
     this.ended = exit.signal;
     this.#exited = once(holder, "exit").then(() => exit.abort());
     this.#holder = holder;
     this.#pid = pid;
-    this.#mount = mount;
+    this.#mountProgram = mount;
   }
 
   /**
-   * Each name is a folder of `directory` that has `lower`, `upper`, `work` and `merged`. The paths stay relative,
-   * because a comma or a colon would end an option. Returns what `mount` complained of.
+   * Mounts an overlay for each name, which is a subdirectory of `directory` with `lower`, `upper`, `work` and `merged`
+   * in it. Paths are relative, because a comma or colon in `directory` would break the options. Returns mount's stderr.
    */
   async mount(directory: string, names: readonly string[]): Promise<string> {
     const lines = names.map(
@@ -80,7 +83,7 @@ export class MountNamespace {
     return this.#run(directory, '"$1" --no-mtab --all --fstab fstab', []);
   }
 
-  /** Makes live overlays forget what they have looked up, so that they show the user's later changes. */
+  /** Remounts the overlays to drop their cached lookups, so that they show the user's later changes. */
   async refresh(directory: string, names: readonly string[]): Promise<void> {
     const script = 'mount=$1; shift; for name; do "$mount" -n -t overlay -o remount,rw overlay "$name/merged"; done';
     await this.#run(directory, script, names);
@@ -103,19 +106,22 @@ export class MountNamespace {
 
   async #run(directory: string, script: string, args: readonly string[]): Promise<string> {
     const [nsenter = "", ...flags] = this.entryCommand;
-    const line = [...flags, "/bin/sh", "-c", `cd "$0" || exit; ${script}`, directory, this.#mount, ...args];
+    const line = [...flags, "/bin/sh", "-c", `cd "$0" || exit; ${script}`, directory, this.#mountProgram, ...args];
     const { stderr } = await execa(nsenter, line, { env: {}, extendEnv: false, stdin: "ignore", reject: false });
     return stderr;
   }
 }
 
 /**
- * bubblewrap makes the namespace, since it is the one program that AppArmor may allow to. The holder ends with its
- * input.
+ * Starts the process that keeps the namespace alive until its stdin closes. It uses bubblewrap, which may be the only
+ * program that AppArmor allows to create namespaces.
  */
-async function startHolder(bwrap: string, users: string[]): Promise<{ holder: ChildProcess; pid: number }> {
+async function startHolder(
+  bwrap: string,
+  userNamespaceFlags: string[],
+): Promise<{ holder: ChildProcess; pid: number }> {
   const flags = ["--dev-bind", "/", "/", "--die-with-parent", "--info-fd", "3"];
-  const args = [...users, ...flags, "/bin/sh", "-c", "echo; read _"];
+  const args = [...userNamespaceFlags, ...flags, "/bin/sh", "-c", "echo; read _"];
   const holder = spawn(bwrap, args, { cwd: "/", env: {}, stdio: ["pipe", "pipe", "pipe", "pipe"] });
   // If bubblewrap fails, its input breaks and it reports no process. Its stderr then says why.
   holder.stdin.on("error", () => {});

@@ -1,5 +1,5 @@
-// A private copy must not hide what the user has done since. This drops each entry of a layer's upper directory
-// whose counterpart in the user's own is newer, and keeps the rest, such as the packages that a Run added.
+// Removes stale entries from an overlay's upper directory (Qi's private copies), so that they do not shadow newer
+// changes in the lower directory (the user's own). Other entries stay, such as the packages that a Run installed.
 import type { Dirent, Stats } from "node:fs";
 import { readdir, unlink } from "node:fs/promises";
 import { join } from "node:path";
@@ -24,26 +24,27 @@ export async function dropOutdatedCopies(upper: string, lower: string): Promise<
   }
 }
 
-/** Drops what is outdated inside a directory, or returns true if the whole directory is. */
+/** Removes the stale entries inside a directory, or returns true if the whole directory is stale. */
 async function reconcileDirectory(upper: string, lower: string): Promise<boolean> {
   const { isCopy, isOpaque, makeTransparent } = await loadOverlayAttributes();
-  const own = tryLstat(upper);
-  const theirs = tryLstat(lower);
-  if (!own) return false;
-  // The copy holds changes to a directory that the user has since deleted, or made anew.
-  if (isCopy(upper) && (!theirs || theirs.birthtimeMs > own.birthtimeMs)) return true;
-  if (!theirs) return false;
-  if (!theirs.isDirectory()) return theirs.ctimeMs > own.birthtimeMs;
+  const upperStats = tryLstat(upper);
+  const lowerStats = tryLstat(lower);
+  if (!upperStats) return false;
+  // The upper directory is a copy-up of one that the user has since deleted or recreated.
+  if (isCopy(upper) && (!lowerStats || lowerStats.birthtimeMs > upperStats.birthtimeMs)) return true;
+  if (!lowerStats) return false;
+  if (!lowerStats.isDirectory()) return lowerStats.ctimeMs > upperStats.birthtimeMs;
   if (isOpaque(upper)) {
-    // A command replaced the user's directory, and that stands until the user changes theirs.
-    if (theirs.birthtimeMs <= own.birthtimeMs) return changedSince(lower, own.birthtimeMs);
+    // A command replaced the user's directory. The replacement stays until the user changes anything in theirs.
+    if (lowerStats.birthtimeMs <= upperStats.birthtimeMs) return changedSince(lower, upperStats.birthtimeMs);
+    // The user created theirs later, so the two are merged.
     makeTransparent(upper);
   }
   await dropOutdatedCopies(upper, lower);
   return false;
 }
 
-/** Judges a file, a link, or the device that marks a deletion. */
+/** Whether an upper file, symlink or whiteout is older than the user's last change to that path. */
 function isOutdated(upper: string, lower: string, parent: Stats | undefined): Promise<boolean> {
   return changedSince(lower, tryLstat(upper)?.ctimeMs ?? Number.POSITIVE_INFINITY, parent);
 }
@@ -52,7 +53,8 @@ async function changedSince(path: string, timeMs: number, parent?: Stats): Promi
   const stats = tryLstat(path);
   if (!stats) return false;
   if (!stats.isDirectory()) {
-    // Another hard link to a file moves its ctime too, and package managers make such links all the time.
+    // Adding a hard link also updates ctime, and package managers do that constantly. So a hard-linked file counts as
+    // changed only if its directory's mtime is newer too.
     const isLinked = stats.nlink > 1 && parent !== undefined;
     return (isLinked ? Math.min(stats.ctimeMs, parent.mtimeMs) : stats.ctimeMs) > timeMs;
   }
@@ -63,12 +65,12 @@ async function changedSince(path: string, timeMs: number, parent?: Stats): Promi
   return false;
 }
 
-/** Go leaves directories that their owner may not write in, and only `removeTree` gets through those. */
+/** Falls back to `removeTree`, which handles directories, including the read-only ones in Go's module cache. */
 async function discard(path: string): Promise<void> {
   await unlink(path).catch(() => removeTree(path));
 }
 
-/** A directory that has gone, or that cannot be read, has no entries to compare. */
+/** Returns no entries for a missing or unreadable directory. */
 function readEntries(directory: string): Promise<Dirent[]> {
   return readdir(directory, { withFileTypes: true }).catch(() => []);
 }

@@ -1,4 +1,6 @@
-// Decides where the content of a view's writable entries is kept. Each has one folder in the layer's directory.
+// Decides which host directory backs each toolchain directory (view entry) that a sandbox shows. The layer's directory
+// keeps a project's private writes to them, with one folder for each entry. files/toolchains/catalog.ts defines the
+// kinds of entry.
 import { accessSync, constants, mkdirSync, rmSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 import { sha256 } from "../../../proto/sys/hash.ts";
@@ -8,12 +10,13 @@ import type { Mount } from "../layout.ts";
 import { isLayered, type View, type ViewEntry } from "../view/view.ts";
 
 export interface LayerStorage {
+  /** The layer's directory. */
   layer: string;
-  /** The host directory that stands at XDG_CACHE_HOME. */
+  /** The host directory that is mounted at XDG_CACHE_HOME. */
   cache: string;
-  /** A directory that ends with the sandbox. */
+  /** A directory that is deleted with the sandbox. */
   scratch: string;
-  /** The sandbox is on a copy of the workspace. */
+  /** The sandbox works on a copy of the workspace, which must not reuse the user's build output. */
   onCopy: boolean;
 }
 
@@ -22,7 +25,7 @@ export function folderName({ path }: ViewEntry): string {
   return `${name.slice(0, 40)}-${sha256(path).slice(0, 12)}`;
 }
 
-/** A directory that the user could not write in stays read-only, as it is in their own shell. */
+/** Whether the entry should get an overlay. A directory that the user cannot write to stays read-only. */
 export function wantsOverlay(entry: ViewEntry, { onCopy }: LayerStorage): boolean {
   if (!isLayered(entry) || (entry.kind === "builds" && onCopy)) return false;
   try {
@@ -48,7 +51,7 @@ export function mountFor(entry: ViewEntry, storage: LayerStorage, overlaid: bool
   if (kind === "builds") return directory(join(storage.scratch, folderName(entry)));
   if (kind === "private") return directory(join(folder, "private"));
   const exists = tryLstat(target) !== undefined;
-  // The same directory becomes the overlay's upper one, once the user has that cache too.
+  // If the user has no such cache yet, writes go to `upper`, so that they carry over once an overlay is mounted.
   if (kind === "caches" || (kind === "packages" && !exists)) {
     return directory(join(folder, exists ? "private" : "upper"));
   }
@@ -56,8 +59,8 @@ export function mountFor(entry: ViewEntry, storage: LayerStorage, overlaid: bool
 }
 
 /**
- * Removes the files of settings that commands have made in a private directory, where the user has none. Such a file
- * could replace a check's test runner. Returns their paths as commands see them.
+ * Removes toolchain settings files that commands have created in a private directory, where the user has none. Such a
+ * file could replace a check's test runner. Returns their paths inside the sandbox.
  */
 export function removePlantedSettings(view: View, mounts: readonly Mount[]): string[] {
   const planted: string[] = [];
@@ -70,8 +73,8 @@ export function removePlantedSettings(view: View, mounts: readonly Mount[]): str
 }
 
 /**
- * Removes a path below `root`, and returns whether anything was there. If a command has put a link on the way, only
- * that link goes.
+ * Removes a path below `root`, and returns whether it existed. Symlinks are not followed: if a component of the path is
+ * one, only that symlink is removed.
  */
 export function removeInside(root: string, name: string): boolean {
   let path = tryRealpath(root) ?? root;

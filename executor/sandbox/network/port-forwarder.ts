@@ -1,5 +1,6 @@
-// Makes the ports that a Session's tasks listen on appear on the machine's loopback. The tasks have a network of their
-// own, so a small agent runs inside it, which lists the open ports and dials one for each connection.
+// Forwards the ports that a Session's background tasks listen on to the host's loopback. The tasks have their own
+// network namespace, so a small relay process, the "agent", runs inside it. The agent lists the listening ports, and
+// connects to one for each forwarded connection.
 
 import { once } from "node:events";
 import { connect, createServer, type Server, type Socket } from "node:net";
@@ -15,11 +16,11 @@ import { UNRESTRICTED_LAYOUT } from "../layout.ts";
 import type { RunningSandbox } from "../running-sandbox.ts";
 import { describePortableNode, FORWARDER_DIRECTORY } from "./proxy-relay.ts";
 
-const FIRST_PORT = 1024;
-const ANSWER_MS = 5000;
+const FIRST_UNPRIVILEGED_PORT = 1024;
+const AGENT_TIMEOUT_MS = 5000;
 /**
- * The agent prints a line once it listens. Each connection to it starts with a port of five digits, and port 0 asks for
- * the list.
+ * The agent prints a line once it is listening on its Unix socket. Each connection starts with a five-digit port
+ * number, and port 0 requests the list of listening ports. In /proc/net/tcp, state 0A is LISTEN.
  */
 const AGENT_SCRIPT = `const listening = () => ["tcp", "tcp6"].flatMap((table) => {
   const path = "/proc/net/" + table;
@@ -50,21 +51,24 @@ export class PortForwarder {
   readonly #reserved: readonly number[];
   readonly #ports = new Map<number, ForwardedPort>();
   readonly #connections = new Set<Socket>();
-  /** The ports that were listened on before any task started, which are the relay's. */
+  /** The ports that were open before any task started. They belong to the proxy relay, and are not forwarded. */
   #relayPorts: number[] = [];
   #unreported: TaskPort[] = [];
   #runningCommands = 0;
   #checking: Promise<void> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
 
-  /** `directory` is where the holder's agent will put its socket. Returns undefined if the agent does not start. */
+  /**
+   * Starts the agent in `holder`, the sandbox that owns the network namespace. The agent creates its socket in
+   * `directory`, and `reserved` ports are never forwarded. Returns undefined if the agent does not start.
+   */
   static async start(
     holder: RunningSandbox,
     directory: string,
     reserved: readonly number[],
   ): Promise<PortForwarder | undefined> {
     const line = `exec ${[...(await describePortableNode()).words, "-e", AGENT_SCRIPT].map(quote).join(" ")} 2>/dev/null`;
-    // A shell from the Run's PATH could be one that a command has replaced in the layer.
+    // PATH is fixed, since a command could have planted a shell in a writable toolchain directory on the Run's PATH.
     const variables = { PATH: "/usr/bin:/bin", NODE_OPTIONS: "" };
     const started = await new Promise<boolean>((resolve) => {
       const command = { line, variables, timeoutMs: FOREVER_MS, onOutput: (): void => resolve(true) };
@@ -92,7 +96,8 @@ export class PortForwarder {
   }
 
   /**
-   * Forwards no new port while a command runs. It shares the tasks' network, so its ports would be taken for a task's.
+   * Forwards no new ports while a command runs. It shares the tasks' network, so its ports would be mistaken for
+   * theirs.
    */
   async pauseDuring<T>(command: () => Promise<T>): Promise<T> {
     this.#runningCommands += 1;
@@ -103,6 +108,7 @@ export class PortForwarder {
     }
   }
 
+  /** Updates the forwarded ports to match those that are listening now. Concurrent calls are serialised. */
   check(): Promise<void> {
     this.#checking = this.#checking.then(() => this.#syncPorts());
     return this.#checking;
@@ -117,19 +123,20 @@ export class PortForwarder {
   }
 
   async #syncPorts(): Promise<void> {
-    const wasQuiet = this.#runningCommands === 0;
+    const hadNoCommand = this.#runningCommands === 0;
+    // There is no timer once the forwarder has closed.
     const listening = this.#timer && (await this.#listListeningPorts());
     if (!listening) return;
     for (const port of this.#ports.keys()) {
       if (!listening.includes(port)) this.#drop(port);
     }
-    if (!wasQuiet || this.#runningCommands > 0) return;
+    if (!hadNoCommand || this.#runningCommands > 0) return;
     for (const port of listening) {
-      const isNew = port >= FIRST_PORT && !this.#ports.has(port) && !this.#relayPorts.includes(port);
+      const isNew = port >= FIRST_UNPRIVILEGED_PORT && !this.#ports.has(port) && !this.#relayPorts.includes(port);
       if (!isNew || this.#ports.size >= MAX_FORWARDED_PORTS) continue;
-      const known = await this.#open(port);
-      this.#ports.set(port, known);
-      this.#unreported.push({ port, state: known.state });
+      const opened = await this.#open(port);
+      this.#ports.set(port, opened);
+      this.#unreported.push({ port, state: opened.state });
     }
   }
 
@@ -170,7 +177,7 @@ export class PortForwarder {
   /** Returns undefined if the agent does not answer. */
   async #listListeningPorts(): Promise<number[] | undefined> {
     const agent = this.#dial(0);
-    agent.setTimeout(ANSWER_MS, () => agent.destroy());
+    agent.setTimeout(AGENT_TIMEOUT_MS, () => agent.destroy());
     const answer = await text(agent).catch(logIfBug);
     agent.destroy();
     return typeof answer === "string" ? answer.split(" ").filter(Boolean).map(Number) : undefined;

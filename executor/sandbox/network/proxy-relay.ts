@@ -1,6 +1,6 @@
-// A sandbox with no network reaches the allow-list's proxy through a relay inside it, from a loopback
-// port to the proxy's socket. The relay runs on the executor's own Node, mounted with the libraries that it
-// needs, so an image has to supply nothing.
+// A sandbox with no network reaches the allow-list proxy through a relay inside it, which forwards a loopback port to
+// the proxy's Unix socket. The relay runs on the executor's own Node binary, which is mounted with its shared
+// libraries, so a Docker image needs nothing installed.
 import { realpathSync } from "node:fs";
 import { basename } from "node:path";
 import { execa } from "execa";
@@ -9,14 +9,14 @@ import type { SandboxSpec } from "../backends/backend.ts";
 import type { Mount } from "../layout.ts";
 
 const DIRECTORY = "/run/qi/relay";
-/** Where a network holder has the directory of the port forwarder's socket. */
+/** Where the directory of the port forwarder's socket is mounted, in the sandbox that holds the shared network. */
 export const FORWARDER_DIRECTORY = "/run/qi/forwarder";
 const PORT = 14_280;
 /**
- * The relay's arguments are loopback addresses of the host, which it serves at their own ports. It prints its
- * pid and closes its output once it listens.
+ * The relay's script. Each argument is an allowed `host:port` on the host's loopback, which the relay also tunnels from
+ * the same port inside the sandbox. Once it is listening, it prints its pid and closes stdout.
  */
-const SCRIPT = `const socketPath = "${DIRECTORY}/socket";
+const RELAY_SCRIPT = `const socketPath = "${DIRECTORY}/socket";
 const join = (inner, outer) =>
   stream.pipeline(inner, outer, inner, (error) => error && [inner, outer].forEach((each) => each.destroy()));
 const serve = (port, take) =>
@@ -31,8 +31,8 @@ Promise.all([
   serve(${PORT}, (inner) => join(inner, net.connect({ path: socketPath, allowHalfOpen: true }))),
   ...process.argv.slice(1).map((address) => serve(address.split(":").pop(), tunnel(address))),
 ]).then(() => { fs.writeSync(1, String(process.pid)); fs.closeSync(1); })`;
-/** Matches a loopback address with a port from 1024 up. Lower ports need a capability to listen on. */
-const FORWARDED = /^(localhost|127\.0\.0\.1):(?!\d{1,3}$|10[01]\d$|102[0-3]$)\d+$/;
+/** Matches a loopback address with a port from 1024 up. Listening on a lower port needs CAP_NET_BIND_SERVICE. */
+const TUNNELLED_ADDRESS = /^(localhost|127\.0\.0\.1):(?!\d{1,3}$|10[01]\d$|102[0-3]$)\d+$/;
 
 export interface Relay {
   mounts: Mount[];
@@ -46,7 +46,7 @@ let libraries: Promise<string[]> | undefined;
 export async function prepareRelay(spec: SandboxSpec): Promise<Relay> {
   const { proxy, forwarderDirectory } = spec;
   const hosts = spec.policy.hosts?.names ?? [];
-  const proxied = hosts.filter((host) => !FORWARDED.test(host));
+  const proxied = hosts.filter((host) => !TUNNELLED_ADDRESS.test(host));
   const environment = typeof proxy === "string" ? proxyVariables(proxied, PORT) : {};
   const runsRelay = typeof proxy === "string" && !spec.joinsNetwork;
   if (!runsRelay && !forwarderDirectory) return { mounts: [], environment };
@@ -54,8 +54,8 @@ export async function prepareRelay(spec: SandboxSpec): Promise<Relay> {
   if (forwarderDirectory) mounts.push({ target: FORWARDER_DIRECTORY, source: forwarderDirectory, writable: true });
   if (!runsRelay) return { mounts, environment };
   mounts.push({ target: `${DIRECTORY}/socket`, source: proxy, writable: false });
-  const loopbackAddresses = hosts.filter((host) => FORWARDED.test(host));
-  const line = [...words, "-e", SCRIPT, ...loopbackAddresses].map(quote).join(" ");
+  const loopbackAddresses = hosts.filter((host) => TUNNELLED_ADDRESS.test(host));
+  const line = [...words, "-e", RELAY_SCRIPT, ...loopbackAddresses].map(quote).join(" ");
   return { mounts, line, environment };
 }
 
@@ -67,8 +67,8 @@ export async function describePortableNode(): Promise<{ mounts: Mount[]; words: 
   const mounts = [...paths.map((path) => mount(basename(path), realpathSync(path))), mount("node", process.execPath)];
   // An image may have no dynamic loader at the usual path, so Node is started through the mounted one.
   const loader = paths.map((path) => basename(path)).find((name) => name.startsWith("ld-"));
-  const loaderWords = loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : [];
-  return { mounts, words: [...loaderWords, `${DIRECTORY}/node`] };
+  const loaderArgv = loader ? [`${DIRECTORY}/${loader}`, "--library-path", DIRECTORY] : [];
+  return { mounts, words: [...loaderArgv, `${DIRECTORY}/node`] };
 }
 
 async function listNodeLibraries(): Promise<string[]> {
@@ -77,7 +77,10 @@ async function listNodeLibraries(): Promise<string[]> {
   return stdout.filter((path) => path.startsWith("/"));
 }
 
-/** A command's own servers are reached directly, unless one of `hosts` has the same name. */
+/**
+ * Returns the proxy variables. Loopback bypasses the proxy so that a command can reach its own servers, unless `hosts`
+ * lists that loopback name.
+ */
 export function proxyVariables(hosts: readonly string[], port: number): Record<string, string> {
   const listed = (host: string): boolean => hosts.some((name) => name.replace(/:\d+$|[[\]]/g, "") === host);
   const url = `http://127.0.0.1:${port}`;

@@ -1,6 +1,6 @@
-// While a Session has tasks, its sandboxes share the network namespace of a holder, which is a sandbox that runs only
-// the proxy relay and the port forwarder's agent. A server so stays within reach when the sandbox for commands is
-// replaced.
+// While a Session has background tasks, its sandboxes share the network namespace of a "holder": a sandbox that runs
+// only the proxy relay and the port forwarder's agent. A task's server thus stays reachable when the sandbox for
+// commands is replaced.
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
@@ -10,6 +10,7 @@ import { socketDirectory } from "../../../proto/sys/paths.ts";
 import type { RunningSandbox } from "../running-sandbox.ts";
 import { PortForwarder } from "./port-forwarder.ts";
 
+/** One sandbox's membership of a shared network. The holder is closed when the last member leaves. */
 export interface NetworkShare {
   holder: RunningSandbox;
   /** The forwarder is absent where ports are not forwarded. */
@@ -24,10 +25,12 @@ interface HeldNetwork {
   users: number;
 }
 
-/** Two sandboxes of a Session can reach each other's servers only if this is the same for both. */
+/**
+ * Identifies a sandbox's network. Two sandboxes of a Session can reach each other's servers only if their keys match.
+ */
 export function networkKeyOf({ policy }: Scope, { kind, network }: Sandbox): string {
   if (kind === "host" || (network && !policy?.hosts)) return "host";
-  // A holder's relay reaches its allow-list, so a Run with another list gets another holder.
+  // A holder's proxy is tied to one allow-list, so a Run with a different list gets a different holder.
   return JSON.stringify([kind, network && policy?.hosts?.names.toSorted()]);
 }
 
@@ -68,7 +71,7 @@ export class SharedNetworks {
     const isLinux = process.platform === "linux";
     if (networkKeyOf(scope, sandbox) === "host" || (sandbox.kind === "local" && !isLinux)) return undefined;
     const key = keyOf(scope, sandbox);
-    // A deployment's loopback is its container's, which nobody browses.
+    // In a deployment the executor runs in a container, whose loopback the user cannot reach.
     const forwards = scope.policy?.forwardPorts && isLinux && !isDeployed(this.#home);
     const known = this.#held.get(key);
     if (known?.holder.alive && !forwards) await known.forwarder?.close();

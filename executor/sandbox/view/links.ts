@@ -1,4 +1,4 @@
-// A path works in a sandbox only if every link on the way to its end is there too.
+// Resolves symlinks one at a time, since a path works in a sandbox only if every symlink along it exists there too.
 import { readlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isWithin } from "../../../proto/sys/paths.ts";
@@ -6,13 +6,13 @@ import { tryLstat } from "../../files/path-info.ts";
 
 export interface Link {
   path: string;
-  /** The target as the link has it, so possibly relative. */
+  /** The symlink's content, which may be a relative path. */
   target: string;
 }
 
 const MAX_LINKS = 40;
 
-/** Returns where a path ends, whether or not anything is there, and the links that lead to it. */
+/** Returns the real path, which need not exist, and the symlinks that were followed to reach it. */
 export function followLinks(path: string): { real: string; links: Link[] } {
   const links: Link[] = [];
   const names = path.split("/");
@@ -32,7 +32,8 @@ export function followLinks(path: string): { real: string; links: Link[] } {
 }
 
 /**
- * A command or a repository's author can make a link in the workspace lead anywhere, so nothing is shown through one.
+ * Whether any of the symlinks is in the workspace. A command or a repository's author can point such a link anywhere,
+ * so the sandbox must not expose its destination.
  */
 export function hasLinkIn(links: readonly Link[], workspace: string): boolean {
   return links.some(({ path }) => isWithin(workspace, path));

@@ -8,7 +8,7 @@ import { enclosingNodeModules } from "./programs.ts";
 const MANIFESTS = ["package.json", "deno.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "Gemfile"];
 const WORD = /"([^"]*)"|'([^']*)'|(?:\\.|[^\s"';&|<>()=:,`])+/g;
 
-/** Returns the paths outside the workspace that some text spells out, whether or not they exist. */
+/** Returns the paths in a command line that are outside the workspace (`origin`), whether or not they exist. */
 export function findNamedPaths(text: string, origin: string, home: string): string[] {
   const words = [...text.matchAll(WORD)].flatMap(([word, doubleQuoted, singleQuoted]) => {
     const quoted = doubleQuoted ?? singleQuoted;
@@ -24,7 +24,7 @@ export function findNamedPaths(text: string, origin: string, home: string): stri
   return [...new Set(paths)].filter((path) => !isWithin(origin, path));
 }
 
-/** Expands the home at the start of a word, as a shell would. */
+/** Expands a leading ~ or $HOME, as a shell would. */
 export function expandHome(word: string, home: string): string {
   return word.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home);
 }
@@ -33,7 +33,10 @@ export function isPackage(directory: string): boolean {
   return MANIFESTS.some((name) => tryLstat(join(directory, name)));
 }
 
-/** Returns the package that a file or directory belongs to, and the node_modules above it, where Node also looks. */
+/**
+ * Returns the root of the package that contains a path, and each ancestor's node_modules, where Node also resolves
+ * imports. A directory that contains one of `keptHidden` is never treated as a package.
+ */
 export function findPackageRoots(path: string, keptHidden: readonly string[]): string[] {
   const real = tryRealpath(path);
   if (!real || isSystemPath(real)) return [];

@@ -9,7 +9,7 @@ import { listAncestors, tryLstat, tryReaddir, tryRealpath } from "../../files/pa
 import { isHome, isSystemPath, isTooWide } from "../../files/system-paths.ts";
 import { followLinks, hasLinkIn, tryReadlink } from "./links.ts";
 
-/** What an installer puts beside `bin`. Of a directory that also has a person's own files, only these are shown. */
+/** The usual entries of an install prefix. If the prefix may also hold personal files, only these are shown. */
 const INSTALL_PARTS = `
   bin sbin shims lib lib64 libexec include share conf boot jre release pyvenv.cfg
   versions version installs plugins toolchains pyenv.d rbenv.d`
@@ -20,26 +20,28 @@ const SCRIPT_START_BYTES = 8192;
 const MAX_CACHED_DIRECTORIES = 256;
 
 interface Listing {
+  /** The cache validator: the directory's inode and ctime, and the home that scripts were expanded with. */
   stamp: string;
   names: string[];
-  /** Where the directory's links lead outside the system's directories, and the programs that its scripts start. */
-  needs: string[];
+  /** The non-system paths that the programs depend on: symlink destinations, and the programs that scripts start. */
+  dependencies: string[];
 }
 
 const listings = new Map<string, Listing>();
 
 export class ProgramPaths {
-  /** The paths to show, as they were spelled, so possibly through links. */
+  /** The paths to show. Symlinks in them are not resolved. */
   readonly paths: Set<string> = new Set();
+  /** The names of all programs that were found. */
   readonly names: Set<string> = new Set();
-  /** Those of the shown directories in which a person may keep their own scripts, and so their secrets too. */
+  /** The shown directories that may hold the user's own scripts, and so must be searched for secrets. */
   readonly scriptDirectories: Set<string> = new Set();
   readonly #homes: readonly string[];
   readonly #keptHidden: readonly string[];
   readonly #workspace: string;
   readonly #visited = new Set<string>();
 
-  /** No directory is shown that holds one of `keptHidden`, such as a home or the workspace. */
+  /** A directory is never shown if it contains one of `keptHidden`, such as a home directory or the workspace. */
   constructor(homes: readonly string[], keptHidden: readonly string[], workspace: string) {
     this.#workspace = workspace;
     this.#homes = homes;
@@ -53,18 +55,18 @@ export class ProgramPaths {
     this.paths.add(directory);
     if (this.#visited.has(real)) return;
     this.#visited.add(real);
-    this.#noteScripts(real);
+    this.#markIfScriptDirectory(real);
     for (const path of this.#installRoot(real)) this.paths.add(path);
-    const { names, needs } = listPrograms(real, this.#homes[0] ?? "/");
+    const { names, dependencies } = listPrograms(real, this.#homes[0] ?? "/");
     for (const name of names) this.names.add(name);
-    for (const path of needs) this.addProgram(path);
+    for (const path of dependencies) this.addProgram(path);
   }
 
   addProgram(path: string): void {
     const real = this.#resolveIfShowable(path);
     if (!real) return;
     this.paths.add(path);
-    // A virtualenv's python is a link, and finds its packages by where that link lies.
+    // Both directories count: a virtualenv's python is a symlink, and finds its packages relative to the link itself.
     for (const directory of new Set([dirname(path), dirname(real)])) {
       if (isSystemPath(directory)) continue;
       const packages = enclosingNodeModules(directory);
@@ -72,21 +74,23 @@ export class ProgramPaths {
         this.addDirectory(directory);
       } else if (directory === dirname(real) && (packages || !this.#isPersonal(directory))) {
         this.paths.add(packages ?? directory);
-        this.#noteScripts(directory);
+        this.#markIfScriptDirectory(directory);
       }
     }
   }
 
-  #noteScripts(directory: string): void {
+  #markIfScriptDirectory(directory: string): void {
     const isInHome = this.#homes.some((home) => isWithin(home, directory));
-    if (isInHome && !enclosingNodeModules(directory) && !isUnpacked(directory)) this.scriptDirectories.add(directory);
+    if (isInHome && !enclosingNodeModules(directory) && !looksInstalled(directory)) {
+      this.scriptDirectories.add(directory);
+    }
   }
 
-  /** Returns undefined for a path that is missing or too wide, or that the workspace has a say in. */
+  /** Returns the real path, or undefined if it is missing, too broad to show, or resolves through the workspace. */
   #resolveIfShowable(path: string): string | undefined {
     const { real, links } = followLinks(path);
-    const isForeign = !isWithin(this.#workspace, real) && !hasLinkIn(links, this.#workspace);
-    return isForeign && tryLstat(real) && !isTooWide(real, this.#keptHidden) ? real : undefined;
+    const isOutsideWorkspace = !isWithin(this.#workspace, real) && !hasLinkIn(links, this.#workspace);
+    return isOutsideWorkspace && tryLstat(real) && !isTooWide(real, this.#keptHidden) ? real : undefined;
   }
 
   #installRoot(directory: string): string[] {
@@ -95,24 +99,24 @@ export class ProgramPaths {
     const root = dirname(directory);
     if (!PROGRAM_DIRECTORIES.includes(basename(directory)) || isTooWide(root, this.#keptHidden)) return [];
     if (!this.#isPersonal(root)) return [root];
-    // Every application keeps the user's data in ~/.local/share.
+    // ~/.local/share is excluded, since applications keep the user's data there.
     const parts = INSTALL_PARTS.filter((name) => name !== "share" || basename(root) !== ".local");
     return parts.map((name) => join(root, name));
   }
 
   /**
-   * Whether the directory may hold a person's own files. That is true of a repository, of a dot folder directly in a
-   * home, and of any other folder there that is not plainly an unpacked program.
+   * Whether the directory may hold personal files. That is assumed of a repository, of a dot directory directly in a
+   * home, and of anything under a home's other directories that does not look like installed software.
    */
   #isPersonal(directory: string): boolean {
     if (isTooWide(directory, this.#keptHidden) || tryLstat(join(directory, ".git"))) return true;
     const top = [directory, ...listAncestors(directory)].find((each) => isHome(dirname(each), this.#homes));
     if (!top) return false;
-    return basename(top).startsWith(".") ? top === directory : !isUnpacked(directory);
+    return basename(top).startsWith(".") ? top === directory : !looksInstalled(directory);
   }
 }
 
-function isUnpacked(directory: string): boolean {
+function looksInstalled(directory: string): boolean {
   return tryLstat(join(directory, "lib")) !== undefined;
 }
 
@@ -127,32 +131,34 @@ function listPrograms(directory: string, home: string): Listing {
   const known = listings.get(directory);
   if (known?.stamp === stamp) return known;
   const entries = tryReaddir(directory);
-  const needs = entries.flatMap((entry) => needsOf(entry, directory, home));
-  const listing = { stamp, names: entries.map(({ name }) => name), needs: [...new Set(needs)] };
+  const dependencies = entries.flatMap((entry) => listDependencies(entry, directory, home));
+  const listing = { stamp, names: entries.map(({ name }) => name), dependencies: [...new Set(dependencies)] };
   if (listings.size >= MAX_CACHED_DIRECTORIES) listings.clear();
   listings.set(directory, listing);
   return listing;
 }
 
-function needsOf(entry: Dirent, directory: string, home: string): string[] {
+function listDependencies(entry: Dirent, directory: string, home: string): string[] {
   const path = join(directory, entry.name);
   const target = entry.isSymbolicLink() ? tryReadlink(path) : undefined;
-  if (target === undefined) return entry.isFile() && !isSystemPath(directory) ? scriptNeeds(path, home) : [];
+  if (target === undefined) return entry.isFile() && !isSystemPath(directory) ? listScriptDependencies(path, home) : [];
   const next = resolve(directory, target);
   if (isSystemPath(next) && isSystemPath(tryRealpath(path) ?? next)) return [];
-  return [next, ...scriptNeeds(tryRealpath(path) ?? path, home)];
+  return [next, ...listScriptDependencies(tryRealpath(path) ?? path, home)];
 }
 
-/** Returns a script's interpreter, the program that it execs, and the directory of its own name in ~/.local/share. */
-function scriptNeeds(path: string, home: string): string[] {
+/**
+ * Returns a script's interpreter, the program that it execs, and `../share/<script name>` if the script mentions it.
+ */
+function listScriptDependencies(path: string, home: string): string[] {
   const start = readScriptStart(path);
   if (!start.startsWith("#!")) return [];
   const text = start.replace(/\$HOME|\$\{HOME\}|(?<=\s)~(?=\/)/g, () => home).replace(/["']/g, "");
   const lines = text.match(/^#!.*|^\s*exec\s.*/gm) ?? [];
   const programs = lines.flatMap((line) => line.match(/(?<=^#!|\s)\/\S+/g) ?? []).filter(isProgram);
-  const own = join(dirname(path), "../share", basename(path));
-  const needsOwn = text.includes(`share/${basename(path)}`);
-  return [...programs, ...(needsOwn ? [own] : [])].filter((each) => !isSystemPath(each));
+  const dataDirectory = join(dirname(path), "../share", basename(path));
+  const usesDataDirectory = text.includes(`share/${basename(path)}`);
+  return [...programs, ...(usesDataDirectory ? [dataDirectory] : [])].filter((each) => !isSystemPath(each));
 }
 
 function isProgram(path: string): boolean {

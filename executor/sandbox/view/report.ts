@@ -1,4 +1,4 @@
-// Describes a view as data, for a person who wants to know what a sandbox shows.
+// Reports which host paths the local sandbox shows, with what access and why, for display to the user.
 import type { ViewReport, ViewReportEntryAccess } from "../../../proto/gen/qi/v1/executor.ts";
 import { Policy } from "../../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
@@ -19,7 +19,7 @@ export function reportView(
     const mount = mounts.find(({ target }) => target === path);
     return mount && kind !== "blank" ? { path, reason, access: accessOf(mount) } : [];
   });
-  // A private directory inside another is nothing new.
+  // An empty directory inside another empty one is redundant, and is left out.
   const empty = entries.filter(({ access }) => access === "empty");
   const isNested = (entry: (typeof entries)[number]): boolean =>
     empty.includes(entry) && empty.some((outer) => outer !== entry && isWithin(outer.path, entry.path));

@@ -1,5 +1,6 @@
-// The view is what the local sandbox shows of the machine beside the workspace. It is an allow-list: a path that
-// nothing here names does not exist for a command.
+// The view is the part of the host that the local sandbox shows in addition to the workspace: system directories,
+// programs and toolchains. It is an allow-list, so any other path does not exist for a command. `scope.origin` is the
+// workspace's path as commands see it.
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
@@ -16,18 +17,19 @@ import { findNamedPaths, findPackageRoots, isPackage } from "./named-paths.ts";
 import { ProgramPaths } from "./programs.ts";
 
 /**
- * The catalog's kinds, and two more. `shared_cache` is XDG_CACHE_HOME, which is the project's cache. `blank` is the
- * read-only, empty directory that stands in for a home.
+ * The kinds that files/toolchains/catalog.ts defines, and two more. `shared_cache` is XDG_CACHE_HOME, which is backed
+ * by the project's cache. `blank` is the empty, read-only directory that replaces a home directory.
  */
 export type ViewEntryKind = Exclude<ToolchainPath["kind"], "credentials"> | "shared_cache" | "blank";
 
 /** One file or directory that the sandbox has. */
 export interface ViewEntry {
-  /** The path, with no link in it. */
+  /** The real path, with symlinks resolved. */
   path: string;
   kind: ViewEntryKind;
   /** Why the entry is shown, such as a toolchain's name. */
   reason: string;
+  /** The environment variable that tells the toolchain where this directory is, if there is one. */
   variable?: string;
 }
 
@@ -41,18 +43,20 @@ export interface ViewAudience {
   commands: readonly string[];
 }
 
-/** A tree that the Run was given. The view stays out of it. */
+/** A directory that the Run was granted. It is mounted separately, so the view does not cover it. */
 export interface GrantedTree {
   path: string;
   writable: boolean;
 }
 
-const EMPTY: readonly ViewEntryKind[] = ["private", "shared_cache", "blank"];
-const LAYERED: readonly ViewEntryKind[] = ["installs", "packages", "caches", "builds"];
+/** The kinds that show none of the host's content. */
+const EMPTY_KINDS: readonly ViewEntryKind[] = ["private", "shared_cache", "blank"];
+/** The kinds that show the host's content under a private, writable overlay (see ../layer/). */
+const LAYERED_KINDS: readonly ViewEntryKind[] = ["installs", "packages", "caches", "builds"];
 const PYTHONS = [".venv/bin/python", "venv/bin/python"];
 
 export function isLayered({ kind }: ViewEntry): boolean {
-  return LAYERED.includes(kind);
+  return LAYERED_KINDS.includes(kind);
 }
 
 export class View {
@@ -61,49 +65,49 @@ export class View {
   readonly links: Link[];
   /** The user's settings files, each with its toolchain. They need not exist. */
   readonly settings: Map<string, Toolchain> = new Map();
-  /** Credentials that a shown directory may hold. */
+  /** The paths of toolchains' credential files, which must be hidden if they are inside a shown directory. */
   readonly credentials: string[] = [];
-  /** The shown directories that are someone's code, and so are searched for sensitive files. */
+  /** The shown directories that hold source code or scripts. They are searched recursively for sensitive files. */
   readonly searched: string[] = [];
-  /** The shown directories that hold programs. Only their own entries are searched. */
+  /** The shown directories that hold installed programs. Only their top level is searched for sensitive files. */
   readonly installRoots: string[] = [];
   /** The value for XDG_CACHE_HOME. It is absent where that directory cannot be a private one. */
   readonly cacheHome: string | undefined;
   readonly #qiHome: string;
   readonly #scope: Scope;
-  readonly #private: string[];
+  readonly #qiPrivateDirectories: string[];
   readonly #homes: string[];
   /** No directory that holds one of these paths is shown. */
   readonly #keptHidden: string[];
-  readonly #wanted: ViewEntry[] = [];
+  readonly #candidates: ViewEntry[] = [];
   readonly #links = new Map<string, Link>();
 
-  constructor(qiHome: string, scope: Scope, audience: ViewAudience, given: readonly GrantedTree[]) {
+  constructor(qiHome: string, scope: Scope, audience: ViewAudience, granted: readonly GrantedTree[]) {
     this.#qiHome = qiHome;
     this.#scope = scope;
-    this.#private = privateDirectories(qiHome);
+    this.#qiPrivateDirectories = privateDirectories(qiHome);
     this.#homes = homesOf(scope.environment).flatMap((home) => [home, tryRealpath(home) ?? home]);
-    this.#keptHidden = [...this.#homes, ...this.#private, scope.origin];
+    this.#keptHidden = [...this.#homes, ...this.#qiPrivateDirectories, scope.origin];
     const programs = new ProgramPaths(this.#homes, this.#keptHidden, scope.origin);
     for (const path of SYSTEM_PATHS) this.#addSystem(path);
     for (const home of this.#homes) this.#addHome(home);
-    this.#addPath(programs);
+    this.#addPathPrograms(programs);
     this.#addNamed(audience, programs);
     for (const entry of listToolchainPaths(scope)) this.#addToolchain(entry, programs);
     for (const path of programs.paths) this.installRoots.push(...this.#add(path, "readable", "programs"));
     const [cacheHome] = expandPath("$XDG_CACHE_HOME", { name: "" }, scope);
     if (cacheHome) this.#add(cacheHome, "shared_cache", "the project's cache", { make: true });
-    this.entries = arrangeEntries(this.#wanted, given);
+    this.entries = arrangeEntries(this.#candidates, granted);
     this.cacheHome = this.entries.some(({ kind }) => kind === "shared_cache") ? cacheHome : undefined;
     this.searched.push(...[...programs.scriptDirectories].filter((path) => this.entryAt(path)?.kind === "readable"));
-    const isGiven = (path: string): boolean => given.some((tree) => isWithin(tree.path, path));
-    this.links = [...this.#links.values()].filter(({ path }) => !this.shows(path) && !isGiven(path));
+    const isGranted = (path: string): boolean => granted.some((tree) => isWithin(tree.path, path));
+    this.links = [...this.#links.values()].filter(({ path }) => !this.shows(path) && !isGranted(path));
   }
 
-  /** Whether a command finds the machine's own file at that path. */
+  /** Whether the host's file at that path is visible in the sandbox. */
   shows(path: string): boolean {
     const entry = this.entryAt(path);
-    return entry !== undefined && !EMPTY.includes(entry.kind);
+    return entry !== undefined && !EMPTY_KINDS.includes(entry.kind);
   }
 
   /** Returns the innermost entry that holds a path. */
@@ -113,20 +117,20 @@ export class View {
 
   /** Adds an entry, and returns its real path, or nothing if it is left out. With `make`, the path need not exist. */
   #add(
-    spelled: string,
+    unresolvedPath: string,
     kind: ViewEntryKind,
     reason: string,
     more: { variable?: string; make?: boolean } = {},
   ): string[] {
-    const { real, links } = followLinks(spelled);
+    const { real, links } = followLinks(unresolvedPath);
     const stats = tryLstat(real);
     const mayBeFile = kind === "readable" || kind === "settings";
     const isUsable = stats ? stats.isDirectory() || (mayBeFile && stats.isFile()) : more.make;
-    const forbidden = isSandboxOwn(real) || this.#private.some((directory) => isWithin(directory, real));
+    const forbidden = isSandboxOwn(real) || this.#qiPrivateDirectories.some((directory) => isWithin(directory, real));
     // An empty directory shows nothing, so it may lie above the workspace or Qi's home.
-    const keptHidden = EMPTY.includes(kind) ? this.#homes : this.#keptHidden;
+    const keptHidden = EMPTY_KINDS.includes(kind) ? this.#homes : this.#keptHidden;
     if (!isUsable || forbidden || hasLinkIn(links, this.#scope.origin) || isTooWide(real, keptHidden)) return [];
-    this.#wanted.push({ path: real, kind, reason, variable: more.variable });
+    this.#candidates.push({ path: real, kind, reason, variable: more.variable });
     for (const link of links) this.#links.set(link.path, link);
     return [real];
   }
@@ -134,20 +138,22 @@ export class View {
   #addSystem(path: string): void {
     const { real, links } = followLinks(path);
     if (!tryLstat(real)) return;
-    this.#wanted.push({ path: real, kind: "readable", reason: "the system" });
+    this.#candidates.push({ path: real, kind: "readable", reason: "the system" });
     for (const link of links) this.#links.set(link.path, link);
   }
 
-  /** A home exists in every sandbox, with nothing in it but what is shown. */
+  /** Adds a home directory as an empty directory, inside which other entries may be mounted. */
   #addHome(home: string): void {
     const { real, links } = followLinks(home);
     for (const link of links) this.#links.set(link.path, link);
     // The home of a system account may be /, /usr/sbin or /tmp.
-    const isOwn = real !== "/" && real !== "/tmp" && !SYSTEM_PATHS.includes(real) && !/\/s?bin$/.test(real);
-    if (isOwn && tryLstat(real)?.isDirectory()) this.#wanted.push({ path: real, kind: "blank", reason: "your home" });
+    const isRealHome = real !== "/" && real !== "/tmp" && !SYSTEM_PATHS.includes(real) && !/\/s?bin$/.test(real);
+    if (isRealHome && tryLstat(real)?.isDirectory()) {
+      this.#candidates.push({ path: real, kind: "blank", reason: "your home" });
+    }
   }
 
-  #addPath(programs: ProgramPaths): void {
+  #addPathPrograms(programs: ProgramPaths): void {
     const { environment, origin } = this.#scope;
     for (const directory of (environment.PATH ?? "").split(delimiter).filter(isAbsolute)) {
       programs.addDirectory(directory);
@@ -155,7 +161,7 @@ export class View {
     this.#addPython(origin, programs);
   }
 
-  /** A project's virtualenv is useless without the Python that it was made from. */
+  /** Shows the base interpreter of a project's virtualenv, without which the virtualenv cannot run. */
   #addPython(project: string, programs: ProgramPaths): void {
     for (const name of PYTHONS) {
       const { real, links } = followLinks(join(project, name));
@@ -170,6 +176,8 @@ export class View {
     const { origin, policy } = this.#scope;
     const show = (path: string, reason: string): void => {
       for (const real of this.#add(path, "readable", reason)) {
+        // A server's own package or script is not searched for sensitive files, so none of its files are hidden from
+        // it.
         const isOwnCode = kind === "server" && (isPackage(real) || !tryLstat(real)?.isDirectory());
         if (!isOwnCode && !isSystemPath(real)) this.searched.push(real);
         this.#addPython(real, programs);
@@ -208,25 +216,26 @@ export class View {
   }
 }
 
-/** Of several entries for one path, a layered one wins over an empty one, and that over a read-only one. */
+/** The precedence among entries for the same path, lowest rank first: layered, then empty, then read-only. */
 function rankOf(entry: ViewEntry): number {
   if (isLayered(entry)) return 0;
-  return EMPTY.includes(entry.kind) ? 1 : 2;
+  return EMPTY_KINDS.includes(entry.kind) ? 1 : 2;
 }
 
-/** Sorts the entries, and leaves out those that another already shows as well or better. */
-function arrangeEntries(wanted: ViewEntry[], given: readonly GrantedTree[]): ViewEntry[] {
-  const sorted = wanted.toSorted((a, b) => a.path.length - b.path.length || rankOf(a) - rankOf(b));
+/** Sorts the entries with parents first, and drops those that another entry or a granted directory already covers. */
+function arrangeEntries(candidates: ViewEntry[], granted: readonly GrantedTree[]): ViewEntry[] {
+  const sorted = candidates.toSorted((a, b) => a.path.length - b.path.length || rankOf(a) - rankOf(b));
   const entries: ViewEntry[] = [];
   for (const entry of sorted) {
     const outer = entries.findLast(({ path }) => isWithin(path, entry.path));
-    const trees = given.filter(({ path }) => isWithin(path, entry.path));
+    const trees = granted.filter(({ path }) => isWithin(path, entry.path));
     const inTree = trees.some(({ writable }) => writable) || (trees.length > 0 && !isLayered(entry));
-    const isShown = trees.length > 0 || (outer !== undefined && !EMPTY.includes(outer.kind));
+    const isShown = trees.length > 0 || (outer !== undefined && !EMPTY_KINDS.includes(outer.kind));
     if (inTree || outer?.path === entry.path) continue;
+    // An outer overlay already covers this entry, unless the entry needs a directory of its own.
     if (outer && isLayered(outer) && entry.kind !== "blank" && entry.kind !== "builds") continue;
-    const isReadOnly = !isLayered(entry) && !EMPTY.includes(entry.kind);
-    // A read-only directory has no room for a new mount point.
+    const isReadOnly = !isLayered(entry) && !EMPTY_KINDS.includes(entry.kind);
+    // Inside a directory that is already shown, a read-only entry is redundant, and a missing one has no mount point.
     if (isShown && (isReadOnly || !tryLstat(entry.path))) continue;
     entries.push(entry);
   }
