@@ -41,8 +41,9 @@ export function acpCommand(invocation: Invocation): Promise<number> {
 async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal): Promise<number> {
   const sessions = new Map<string, EditorSession>();
   let capabilities: ClientCapabilities = {};
-  // Until a Session has read its settings, the locale decides the language.
+  // Errors use the locale's language unless they belong to an open Session, whose settings then decide.
   const languageOf = (id = ""): Language => sessions.get(id)?.language ?? detectLanguage(invocation.environment);
+  // `renew` restarts the services if they have stopped since the last request.
   const respond = <T>(work: () => Promise<T>, id?: string): Promise<T> =>
     qi
       .renew()

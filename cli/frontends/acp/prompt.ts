@@ -6,7 +6,10 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { checkAttachments } from "../../client/attachments.ts";
 import { checkPrompt } from "../../client/drive.ts";
 
-/** A linked file is only named in the prompt. The model reads it as it would any file, within its grants. */
+/**
+ * Converts an editor's content blocks into a prompt and attachments. A linked file is not attached: its path goes in
+ * the prompt, and the model reads it under the Run's usual permissions.
+ */
 export function parsePromptBlocks(blocks: readonly ContentBlock[]): { prompt: string; attachments: Attachment[] } {
   const attachments: Attachment[] = [];
   const pieces = blocks.map((block): string => {

@@ -1,4 +1,4 @@
-// Asks the person at an editor for approvals and answers.
+// Asks the user at an editor for approvals and answers.
 
 import type {
   AgentContext,
@@ -21,14 +21,16 @@ export interface Editor {
   capabilities: ClientCapabilities;
 }
 
+/** The context for asking the editor something during a turn, which is ACP's term for handling one prompt. */
 export interface EditorTurn extends Editor {
   sessionId: string;
+  /** Looks up a message in the Session's language. */
   say: Say;
-  /** It is aborted when no answer is wanted any more. */
+  /** Aborted when the answer is no longer needed. */
   signal: AbortSignal;
 }
 
-/** Returns undefined if the person or the editor cancels. An editor need not answer once the turn is cancelled. */
+/** Returns undefined if the user or the editor cancels. An editor need not answer once the turn is cancelled. */
 export async function requestPermission<Id extends string>(
   { client, sessionId, signal }: EditorTurn,
   toolCall: ToolCallUpdate,
@@ -51,7 +53,7 @@ export async function askForApproval(turn: EditorTurn, action: ActionView): Prom
   const wants = wantsIfRemembered(action);
   const call = toolCallOf(action);
   const notes = describeRisks(say, action, wants);
-  // A title may be cut short, so what is neither a command nor a diff is shown whole.
+  // The title may be truncated, so show the full arguments unless a command or a diff is already shown.
   if (!runsCommand(action) && !action.asked?.diff) notes.unshift(JSON.stringify(call.rawInput, null, 2));
   const noteBlocks = notes.map((text) => codeBlock(revealHidden(text)));
   const content = [...(call.content ?? []), ...noteBlocks];
@@ -67,7 +69,7 @@ export async function askForApproval(turn: EditorTurn, action: ActionView): Prom
   return verdict && { verdict };
 }
 
-/** Says what a command wants beyond its sandbox, or else which sensitive or outside paths the call would read. */
+/** Lists the extra access that a command asks for, or else the sensitive or outside paths that the call would read. */
 function describeRisks(say: Say, action: ActionView, wants: Wants): string[] {
   const cautions = listCautions(action).map((phrase) => say(...phrase));
   if (cautions.length > 0) return [say("givenReason", action.prepared?.reason ?? ""), ...cautions];

@@ -1,4 +1,5 @@
-// The MCP servers that an editor names. Like any other, each is quarantined until the person binds it.
+// Handles the MCP servers that an editor passes in. As with any MCP server, the model cannot use their tools until the
+// user approves ("binds") them.
 import type { McpServer } from "@agentclientprotocol/sdk";
 import { defaultEffect, type McpClient } from "../../client/mcp.ts";
 import { normalizeName } from "../../settings/extensions/places.ts";
@@ -15,6 +16,7 @@ export function parseEditorServer(given: McpServer): McpServerConfig {
     "url" in given
       ? { type: given.type, url: given.url, headers: toRecord(given.headers) }
       : { command: given.command, args: given.args, env: toRecord(given.env) };
+  // There is no config file, so this label takes the place of its path in error messages.
   const path = `The editor's server ${given.name}`;
   return toServerConfig(
     { kind: "mcp", name: normalizeName(given.name), path, scope: "user" },
@@ -23,7 +25,7 @@ export function parseEditorServer(given: McpServer): McpServerConfig {
   );
 }
 
-/** Asks the person to bind what the server offers, unless some of it is bound and nothing bound has changed. */
+/** Asks the user to bind the server's unbound items. Skipped if some are already bound and none of those changed. */
 export async function offerToBindServer(
   turn: EditorTurn,
   mcp: McpClient,

@@ -52,13 +52,16 @@ export class EditorSession {
   readonly #editor: Editor;
   readonly #setup: SessionSetup;
   readonly #servers: McpServerConfig[];
-  /** The warnings, and the ids of the servers, that the person has been shown already. */
+  /** The warning texts and server ids that have already been shown, so that each appears only once. */
   readonly #shown = new Set<string>();
+  /** The prompt that is being handled. ACP calls this a turn, and it may span several Runs. */
   #liveTurn: { cancel: AbortController; finished: Promise<unknown> } | undefined;
   #lastRunEnded: RunEnded | undefined;
+  /** True if a Run started a background task, which must be stopped when the Session closes. */
   #hasStartedTask = false;
-  /** This is set while there is a Run. It resolves once the kernel has the Run, or the Run has failed to start. */
+  /** Set while a Run is active. Resolves once the kernel has accepted the Run, or the Run has failed to start. */
   #runStarted: Promise<unknown> | undefined;
+  /** Serialises changes to the live Run's mode. */
   readonly #queueAmendment: LimitFunction = pLimit(1);
 
   static async open(
@@ -75,7 +78,10 @@ export class EditorSession {
     if (stored) checkWorkspace(launch, stored);
     refusePrivateOverlap(launch.home, workspace);
     const setup = await SessionSetup.read(launch, workspace);
+    // A watcher's permissions were meant for its own prompt, so they are not inherited.
     setup.resetToLastRun(stored?.watcher ? undefined : stored?.options);
+    // These are the things that the editor's user may be asked about. `places` covers sensitive files, paths outside
+    // the workspace and leaving the sandbox.
     setup.asks = Asks.create({
       capabilities: [...CAPABILITIES],
       places: true,
@@ -116,7 +122,7 @@ export class EditorSession {
       ...prompts.map(({ name, description, takes }) => ({ name, description, input: { hint: takes } })),
       ...skills.map(({ name, about }) => ({ name: `skill:${name}`, description: about, input: { hint: "" } })),
     ];
-    // An editor knows of a new Session only once it has the response, so the commands must follow that.
+    // The editor learns the Session's id from the response, so the commands must be sent after it.
     setImmediate(() => void this.#notify({ sessionUpdate: "available_commands_update", availableCommands }));
     const availableModes = MODES.map((id) => ({ id, name: say(id) }));
     return { sessionId: this.id, modes: { currentModeId: this.#setup.resolve().mode, availableModes } };
@@ -131,7 +137,7 @@ export class EditorSession {
     await this.#notify({ sessionUpdate: "current_mode_update", currentModeId: this.#setup.resolve().mode });
   }
 
-  /** A Run that is still starting has the earlier mode and cannot be amended yet, so this waits for its start. */
+  /** A Run that is still starting has the old mode and cannot be amended yet, so this waits until it has started. */
   async #amendLiveRun(): Promise<void> {
     if (!this.#runStarted) return;
     await this.#runStarted;
@@ -139,6 +145,7 @@ export class EditorSession {
     await this.#qi
       .retrying(() => this.#qi.kernel.amend(change))
       .catch((error: unknown) => {
+        // "over" means that the Run has just ended, so there is nothing to amend.
         if (refusalKind(error) !== "over") throw error;
       });
   }
@@ -194,7 +201,7 @@ export class EditorSession {
     await this.#run({ resume: true, prompt }, turn);
   }
 
-  /** This asks the kernel, because the question may have been answered in a terminal meanwhile. */
+  /** True if the last Run parked on a question. This asks the kernel, because a terminal may have answered it since. */
   async #awaitsAnswer(): Promise<boolean> {
     const stored = await findSession(this.#qi, this.id).catch(ignoreAbsent);
     return stored?.reason === "question";
@@ -224,7 +231,7 @@ export class EditorSession {
     }
   }
 
-  /** Returns false if it had been shown before. */
+  /** Records a warning or a server id as shown. Returns false if it already was. */
   #markShown(key: string): boolean {
     if (this.#shown.has(key)) return false;
     this.#shown.add(key);
@@ -238,6 +245,7 @@ export class EditorSession {
       const given = question
         ? await askQuestion(forAction, action.action, question)
         : await askForApproval(forAction, action);
+      // Dismissing the question cancels the whole turn.
       if (!given && !signal.aborted) this.cancel();
       return given ?? { verdict: "refused" };
     };

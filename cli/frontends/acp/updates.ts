@@ -41,7 +41,7 @@ const CHUNKS = { answer: "agent_message_chunk", thinking: "agent_thought_chunk" 
 export class UpdateTranslator {
   readonly #summary: RunSummary;
   readonly #actions = new OpenActions();
-  /** In a replay, the editor is told the prompts too. */
+  /** True when replaying history, in which case the user's prompts are sent too. */
   readonly #isReplay: boolean;
   readonly #language: Language;
   /** The text of the current Step that the editor has been sent so far. */
@@ -100,7 +100,10 @@ export class UpdateTranslator {
     return updates;
   }
 
-  /** Sends what the editor lacks of a text. What has streamed may be only its start, or be from a try that failed. */
+  /**
+   * Sends the part of the final text that has not been streamed. If the streamed text is not a prefix of it (the model
+   * call was retried), the whole text is sent again.
+   */
   #streamRest(kind: keyof typeof CHUNKS, whole: string): SessionUpdate[] {
     const sent = this.#streamed[kind];
     if (whole === "" || whole === sent) return [];
@@ -108,7 +111,7 @@ export class UpdateTranslator {
     return this.stream({ kind, text });
   }
 
-  /** Adds Qi's closing lines to the Run's messages, unless the Run gave only a plain answer. */
+  /** Returns a message that summarises how the Run ended, unless the Run only answered and changed nothing. */
   #describeEnding(): SessionUpdate[] {
     const { ending } = this.#summary;
     if (!ending) return [];
@@ -164,7 +167,7 @@ function toToolKind({ tool, prepared }: ActionView): ToolKind {
 
 function toToolStatus({ tool, result, startedAtMs }: ActionView): ToolCallStatus {
   if (!result) return startedAtMs ? "in_progress" : "pending";
-  // A question is cancelled when it is left for the next message to answer, which is no failure.
+  // An `ask` call is cancelled when the Run parks to wait for the answer, which is not a failure.
   if (tool === "ask" && result.outcome === "cancelled") return "completed";
   return result.outcome === "completed" ? "completed" : "failed";
 }
@@ -182,7 +185,7 @@ function toToolContent(action: ActionView, files: readonly string[]): ToolCallCo
   return content;
 }
 
-/** Returns the old and the new text of each hunk. A diff that was cut short cannot be parsed, and gives none. */
+/** Returns the old and new text of each hunk, or an empty list if the diff was truncated and cannot be parsed. */
 function parseHunks(path: string, diff: string): ToolCallContent[] {
   try {
     return parsePatch(diff).flatMap(({ hunks }) =>

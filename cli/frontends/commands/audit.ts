@@ -9,7 +9,7 @@ export function declareAuditCommand(qi: CommandGroup): void {
 
 function auditCommand(invocation: Invocation, session: string): Promise<number> {
   return withConnection(invocation, async (qi) => {
-    // The audit goes ahead if recovery fails, because a Session that cannot be opened is the one that most needs it.
+    // Continue even if recovery fails, because a Session that cannot be opened is exactly what an audit is for.
     await qi.retrying(() => qi.kernel.recover({ session })).catch(logIfBug);
     const report = await qi.retrying(() => qi.kernel.audit({ session }));
     const ok = report.problems.length === 0;

@@ -35,7 +35,10 @@ async function chatCommand(qi: Command, invocation: Invocation<RunCommandFlags>,
   return openTerminalClient(invocation, prompt);
 }
 
-/** A command that is misspelt, or lacks its group, should not become a paid Run. */
+/**
+ * Refuses a one-word prompt that looks like a mistyped command (`qi doctr`) or a subcommand without its parent (`qi
+ * fork`), so that a typo does not start a paid Run.
+ */
 async function checkSpelling(qi: Command, prompt = ""): Promise<void> {
   if (!/^[a-z]{3,}$/.test(prompt) || process.argv.includes("chat")) return;
   const { diffChars } = await import("diff");

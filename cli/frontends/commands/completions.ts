@@ -1,4 +1,4 @@
-// Shell completions. Each shell's script asks `qi` itself, so they follow its commands and flags.
+// Shell completions. Each shell's script calls the hidden `qi complete`, so completions always match the real commands.
 
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
@@ -32,7 +32,7 @@ complete -c qi -f -a '(_qi)'`,
 
 interface CompletionSources {
   root: Command;
-  /** This command takes the flags that are typed with no command. */
+  /** The command whose flags are offered when no command has been typed. */
   fallback: Command;
   listIds(): string[];
 }
@@ -52,11 +52,11 @@ async function completionsCommand(_: Invocation, shell: string): Promise<undefin
   return print(SCRIPTS[shell] ?? "");
 }
 
-/** Returns what the last word could be. */
+/** Returns the completions for the last word. */
 function complete(sources: CompletionSources, words: readonly string[]): string[] {
   const earlier = words.slice(0, -1);
   const last = words.at(-1) ?? "";
-  // bash makes a word of the = in --flag=value, and the other shells do not.
+  // bash splits --flag=value into three words, while zsh and fish pass it as one.
   const [, flag, value = ""] = /^(--[\w-]+)=(.*)/.exec(last) ?? [];
   if (flag) return complete(sources, [...earlier, flag, value]).map((each) => `${flag}=${each}`);
   const before = earlier.filter((word) => word !== "=");
@@ -84,6 +84,7 @@ function listCandidates({ root, fallback, listIds }: CompletionSources, before: 
 function listFlagValues({ long, argChoices }: Option, partial: string, listIds: () => string[]): string[] {
   if (long === "--session") return listIds();
   if (long !== "--allow") return argChoices ?? [];
+  // --allow takes a comma-separated list, so only its last item is completed.
   const earlierGrants = partial.slice(0, partial.lastIndexOf(",") + 1);
   return CAPABILITIES.map((name) => earlierGrants + name);
 }

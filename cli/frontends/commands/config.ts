@@ -11,7 +11,7 @@ import { type Invocation, print, warnOfUntrusted } from "./invocation.ts";
 import { listRules } from "./policy.ts";
 import { settingOption } from "./setting-flags.ts";
 
-/** A setting's value in one layer. */
+/** A setting's value, and the config file (or the built-in defaults) that it comes from. */
 interface Origin {
   value: unknown;
   source: string;
@@ -47,7 +47,10 @@ async function configCommand(invocation: Invocation): Promise<undefined> {
   return print(`${formatTable(places)}\n\n${formatTable([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
 }
 
-/** `layers` go from the weakest to the strongest. Returns the values that count for each key, the strongest first. */
+/**
+ * Returns the values in effect for each config key, highest precedence first. A layer is the settings from one source,
+ * and `layers` is ordered from lowest precedence to highest.
+ */
 function traceSettings(layers: readonly Layer[]): Map<string, Origins> {
   const origins = new Map<string, Origins>();
   for (const { source, values } of layers) {
@@ -59,7 +62,7 @@ function traceSettings(layers: readonly Layer[]): Map<string, Origins> {
   return origins;
 }
 
-/** The lists of all layers are joined for an additive key. For any other key, the strongest layer wins. */
+/** True if the key's lists from all layers are concatenated. For any other key, the highest-precedence layer wins. */
 function isAdditive(key: string): boolean {
   return key in listRules() || key === "hooks" || key === "skills.directories";
 }

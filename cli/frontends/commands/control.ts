@@ -18,7 +18,8 @@ export function declareControlCommands(qi: CommandGroup): void {
 function attachCommand(invocation: Invocation, id: string): Promise<number> {
   return withConnection(invocation, async (qi) => {
     const session = await findSession(qi, id);
-    const updates = subscribe(qi, session.id, Math.max(session.lastRunSeq - 1, 0), "run_ended");
+    const seqBeforeLastRun = Math.max(session.lastRunSeq - 1, 0);
+    const updates = subscribe(qi, session.id, seqBeforeLastRun, "run_ended");
     return showRun(invocation, session.id, (onUpdate) => followRun(session.id, updates, onUpdate));
   });
 }

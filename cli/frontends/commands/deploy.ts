@@ -1,4 +1,5 @@
-// Lays out a deployment for docker/compose.yaml: a certificate for each participant, and their homes.
+// `qi services deploy` creates the directory that docker/compose.yaml needs: a TLS identity for each service and for
+// the client, and their data directories.
 
 import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
@@ -21,7 +22,7 @@ import { type Invocation, print } from "./invocation.ts";
 type Participant = ServiceName | "client";
 type KeyPair = Pick<Identity, "key" | "certificate">;
 
-/** This lists the services that each participant may call. No other certificate gets through a service's handshake. */
+/** The services that each participant may call. A service's TLS handshake rejects every other certificate. */
 const CALLS: Record<Participant, readonly ServiceName[]> = {
   client: SERVICES,
   kernel: ["broker", "executor", "journal", "model-gateway"],
@@ -32,7 +33,10 @@ const CALLS: Record<Participant, readonly ServiceName[]> = {
 };
 const PARTICIPANTS: readonly Participant[] = [...SERVICES, "client"];
 const CERTIFICATE_DAYS = 825;
-/** The services have two homes. The broker stores nothing, and the keys are the gateway's alone. */
+/**
+ * The data directories that the containers mount. `keys` holds the API keys and is mounted only by the model gateway.
+ * The other services share `state`, except the broker, which stores nothing.
+ */
 const HOMES = ["state", "keys"];
 
 interface DeployFlags {
@@ -96,8 +100,8 @@ function buildIdentity(name: Participant, keys: Record<Participant, KeyPair>, fi
 }
 
 /**
- * Returns the directory's real path. It must be new, empty, or an earlier deployment, whose Sessions and keys then
- * stay.
+ * Creates the directory and returns its real path. It must be new, empty, or an earlier deployment, whose Sessions and
+ * API keys are then kept.
  */
 function prepareDirectory(directory: string, workspace: string): string {
   refusePrivateOverlap(directory, workspace);
@@ -110,6 +114,7 @@ function prepareDirectory(directory: string, workspace: string): string {
   } catch (error) {
     throw new Refusal(`${directory} cannot hold a deployment: ${messageOf(error)}. Name a new directory.`);
   }
+  // Check again, because the real path may differ once symlinks are resolved.
   refusePrivateOverlap(realpathSync(directory), workspace);
   return realpathSync(directory);
 }

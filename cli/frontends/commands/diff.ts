@@ -32,7 +32,7 @@ function diffCommand(invocation: Invocation<DiffFlags>, session: string): Promis
       const rest = describeSummary(sayInEnglish, summary, Number.POSITIVE_INFINITY).map(({ text }) => text);
       return print([...describeStats(stats), ...rest].join("\n"));
     }
-    // A patch has to keep its carriage returns to apply; a terminal gets none.
+    // Piped output keeps CRLF line endings, or the patch would not apply. `plain` strips control characters.
     process.stdout.write(process.stdout.isTTY ? plain(diff) : diff.split("\r\n").map(plain).join("\r\n"));
     new LinePrinter(process.stderr, environment).print(describeSummary(sayInEnglish, summary));
   });

@@ -28,7 +28,7 @@ export function declareDoctorCommand(qi: CommandGroup): void {
   addSettingFlags(doctor, "provider", "model", "baseUrl", "config", "sandbox", "image");
 }
 
-/** Tries each thing for real, except the provider, which is never called. */
+/** Checks each requirement by really using it, except the model provider, which is never called. */
 async function doctorCommand(invocation: Invocation): Promise<number> {
   const { home, environment, flags } = invocation;
   const workspace = resolveWorkspace(invocation);
@@ -76,6 +76,7 @@ async function examineWithServices(
       ? "host: none, so commands have all your rights"
       : `${settings.sandbox}: a command ran in it`;
   });
+  // The "view" is what commands can see inside the sandbox. It needs all earlier checks to pass, except git's.
   if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
     await examine(findings, "view", async () => {
       const scope = await buildScopeOutsideRun(qi, workspace, settings, environment);
@@ -89,7 +90,7 @@ async function examineWithServices(
   });
 }
 
-/** Adds a finding, whose detail is what `attempt` returns or throws. */
+/** Runs one diagnostic and records the result. The detail is what `attempt` returns, or its error's message. */
 async function examine(findings: Finding[], name: string, attempt: () => Promise<string>): Promise<void> {
   try {
     findings.push({ name, ok: true, detail: await attempt() });

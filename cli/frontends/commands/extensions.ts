@@ -1,4 +1,4 @@
-// What the user and the repository have added: listing it, drafting a skill and running a workflow.
+// `qi extensions`, `qi skills` and `qi workflow`: list the installed extensions, draft a skill, and run a workflow.
 
 import { messageOf } from "../../../proto/sys/errors.ts";
 import { skillDraftPrompt } from "../../client/templates.ts";
@@ -58,6 +58,7 @@ async function extensionsCommand(invocation: Invocation): Promise<undefined> {
 
 async function listSkillsCommand(invocation: Invocation): Promise<undefined> {
   const { skills } = (await readHeadlessSetup(invocation)).extensions;
+  // `about` is the skill's full description. `description` is empty if the skill is not listed for the model.
   if (invocation.flags.json)
     return print(
       json(skills.map((each) => ({ ...resourceJson(each), description: each.about, listed: each.description !== "" }))),

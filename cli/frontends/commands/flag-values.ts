@@ -1,4 +1,4 @@
-// Parsers for the values of flags. The terminal client reads what a person types into its forms with them too.
+// Parsers for flag values. The terminal client also uses them to parse form input.
 import { InvalidArgumentError } from "commander";
 import { addressProblem } from "../../../proto/domain/providers.ts";
 import type { WatcherHours } from "../../../proto/gen/qi/v1/watchers.ts";
@@ -15,7 +15,7 @@ import {
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const DAY_MS = 86_400_000;
 
-/** A Run's number alone will do: `2` is read as `r2`. */
+/** Accepts a bare number too: `2` is read as `r2`. */
 export function parseRunName(value: string): string {
   return parseText(value)
     .toLowerCase()
@@ -101,7 +101,7 @@ export function parseHours(value: string): WatcherHours {
   throw new InvalidArgumentError("Give two different times of day, such as 22:00-07:00.");
 }
 
-/** Returns the minutes since midnight, or undefined if the text is no time of day. */
+/** Returns the minutes since midnight, or undefined if the text is not a valid time of day. */
 function parseTimeOfDay(text: string): number | undefined {
   const match = /^([01]?\d|2[0-4])(?::([0-5]\d))?$/.exec(text.trim());
   if (!match) return undefined;

@@ -1,4 +1,4 @@
-// The commands of `qi goal`. They name a goal by the id of its Session.
+// The `qi goal` commands. A goal is identified by its Session's id.
 
 import { required } from "../../../proto/sys/errors.ts";
 import { findSession, listSessions, stopGoal } from "../../client/sessions.ts";

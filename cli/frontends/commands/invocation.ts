@@ -1,4 +1,4 @@
-// What every command is given, and the few things that they all do with it.
+// The `Invocation` that every command handler receives, and shared helpers for output, signals and connections.
 
 import { createInterface } from "node:readline/promises";
 import { Connection } from "../../client/client.ts";
@@ -41,7 +41,7 @@ export async function withConnection<T>(
   }
 }
 
-/** The first signal cancels the work and waits for it to end. A second does not wait. */
+/** Runs `work` with a signal that the first SIGINT, SIGTERM or SIGHUP aborts. A second one exits immediately. */
 export async function withStopSignals(work: (cancel: AbortSignal) => Promise<number>): Promise<number> {
   const cancel = new AbortController();
   const onSignal = (): void => (cancel.signal.aborted ? process.exit(EXIT.cancelled) : cancel.abort());
@@ -56,12 +56,14 @@ export async function withStopSignals(work: (cancel: AbortSignal) => Promise<num
   }
 }
 
-/** Prints a line on stdout as it is, so the text must have been through `plain`, `table` or `json`. */
+/**
+ * Prints a line on stdout without escaping, so the text must already be sanitised by `plain`, `formatTable` or `json`.
+ */
 export function print(text: string): undefined {
   process.stdout.write(`${text}\n`);
 }
 
-/** Asks only on a terminal. Elsewhere, typing the command counts as consent. */
+/** Asks for confirmation on a terminal. Without a terminal, or with --yes, it returns true without asking. */
 export async function confirm({ flags }: Invocation<{ yes?: boolean }>, question: string): Promise<boolean> {
   if (flags.yes || !process.stdin.isTTY || !process.stderr.isTTY) return true;
   const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });

@@ -15,7 +15,10 @@ const CLEAR_LINE = "\r\x1b[K";
 const PREVIEW_CHARS = 50;
 const PLAIN_PROGRESS_EVERY_MS = 2000;
 
-/** Prints lines. On a terminal it keeps one live line below them, which is never left behind. */
+/**
+ * Prints lines. On a terminal it also redraws a "live line" below them, which never ends up in the scrollback. It has a
+ * spinner, the current activity, the elapsed time and the last characters of streaming output (the preview).
+ */
 export class LinePrinter {
   readonly #stream: NodeJS.WriteStream;
   readonly #isLive: boolean;

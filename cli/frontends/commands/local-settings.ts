@@ -1,4 +1,4 @@
-// Reads the settings of the current workspace, for a command that drives no Run.
+// Reads the current workspace's settings, for commands that do not drive a Run.
 
 import { Asks } from "../../../proto/gen/qi/v1/types.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
@@ -9,7 +9,7 @@ import { resolveSettings, type Settings } from "../../settings/settings.ts";
 import { listWarnings } from "../../view/warnings.ts";
 import { type Invocation, warn } from "./invocation.ts";
 
-/** Reads the extensions too, and warns of what is left out. Nobody can be asked anything under these settings. */
+/** Reads the settings and extensions, and warns about any that are ignored. The setup never prompts the user. */
 export async function readHeadlessSetup(invocation: Invocation): Promise<SessionSetup> {
   const setup = await SessionSetup.read(invocation, resolveWorkspace(invocation));
   setup.asks = Asks.create();
@@ -17,11 +17,12 @@ export async function readHeadlessSetup(invocation: Invocation): Promise<Session
   return setup;
 }
 
+/** Reads the config files that apply to the workspace. Each file is one layer of settings. */
 export function readWorkspaceLayers(invocation: Invocation): Promise<Layer[]> {
   return readFileLayers(pathsOf(invocation, resolveWorkspace(invocation)));
 }
 
-/** Reads the flags and the files of settings, and no extension. */
+/** Reads the flags and config files, without loading extensions. */
 export async function readSettings(
   invocation: Invocation,
 ): Promise<{ workspace: string; layers: Layer[]; settings: Settings }> {

@@ -1,4 +1,5 @@
-// Stores and deletes providers' keys. A key goes straight to the gateway, which seals it and alone can unseal it.
+// Stores and deletes providers' API keys. A key goes straight to the model gateway, which encrypts ("seals") it and is
+// the only process that can decrypt it.
 
 import { createInterface } from "node:readline";
 import { originOf } from "../../../proto/domain/providers.ts";
@@ -82,7 +83,7 @@ function loginJson(provider: Provider): object {
   return { provider: provider.id, origin: originOf(provider) };
 }
 
-/** Reads a key from a pipe, or from the terminal without echo. Returns undefined if the person gives up. */
+/** Reads an API key from a pipe, or from the terminal without echo. Returns undefined if the user cancels. */
 async function askForKey(question: string): Promise<string | undefined> {
   if (!process.stdin.isTTY) {
     const piped = await readAtMost(process.stdin, MAX_INPUT_BYTES, "That is too long to be a key. Give the key alone.");

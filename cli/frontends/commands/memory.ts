@@ -58,7 +58,7 @@ function listMemoryCommand(invocation: Invocation<MemoryFlags>): Promise<undefin
   });
 }
 
-/** A memory that the model proposed has a second row, with the words that it quoted. */
+/** A memory that the model proposed gets a second row, with the quote that it is based on. */
 function toRows(memory: Memory): string[][] {
   const row = [memory.id, memory.scope, stateOf(memory), oneLine(memory.text, MAX_SHOWN_CHARS)];
   if (!memory.quote) return [row];
@@ -66,6 +66,7 @@ function toRows(memory: Memory): string[][] {
   return [row, ["", "", "", oneLine(origin, 300)]];
 }
 
+/** Returns the handler for one subcommand. `add` takes a text, `correct` an id and a text, and the rest an id. */
 function createChangeHandler(
   verb: MemoryChangeVerb,
 ): (invocation: Invocation<MemoryFlags>, ...args: string[]) => Promise<undefined> {

@@ -8,7 +8,7 @@ import { type Invocation, print, warn, withConnection } from "./invocation.ts";
 import { readSettings } from "./local-settings.ts";
 import { settingOption } from "./setting-flags.ts";
 
-/** A model as `--json` prints it. What the provider does not say is null. */
+/** A model as `--json` prints it. Fields that the provider does not report are null. */
 interface ListedModel {
   provider: string;
   model: string;

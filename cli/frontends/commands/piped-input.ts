@@ -1,26 +1,26 @@
-// Input that comes on stdin beside a prompt, as in `cat log | qi run "explain this log"`.
+// Attaches piped stdin to a prompt, as in `cat log | qi run "explain this log"`.
 
 import { once } from "node:events";
 import { fstatSync, statSync } from "node:fs";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { type Invocation, warn } from "./invocation.ts";
 
-/** The wait is limited, because many programs start a command with a pipe that they neither write to nor close. */
+/** A timeout is needed because many programs spawn commands with a stdin pipe that they never write to or close. */
 const FIRST_BYTE_WAIT_MS = 3000;
 
-/** These flags can name stdin, and so can `--config`. */
+/** These flags can refer to stdin, as can `--config`. */
 interface InputFlags {
   attach?: string[];
   outputSchema?: string;
 }
 
-/** Adds `--attach -` to the flags if stdin has input that nothing else takes. */
+/** Adds `--attach -` to the flags if stdin has input that no other flag or argument consumes. */
 export async function attachPipedInput<Flags extends InputFlags>(
   invocation: Invocation<Flags>,
 ): Promise<Invocation<Flags>> {
   const { flags } = invocation;
   const found = await probeStdin(invocation);
-  if (found === "silent")
+  if (found === "timeout")
     warn(
       `Nothing came on stdin in ${FIRST_BYTE_WAIT_MS / 1000} seconds, so it is not attached. To wait for it, add --attach -`,
     );
@@ -28,8 +28,11 @@ export async function attachPipedInput<Flags extends InputFlags>(
   return { ...invocation, flags: { ...flags, attach: [...(flags.attach ?? []), "-"] } };
 }
 
-/** Waits for stdin's first byte, which stays in `process.stdin` for the next reader. */
-export async function probeStdin({ flags }: Invocation<InputFlags>): Promise<"input" | "none" | "silent"> {
+/**
+ * Waits for stdin's first byte without consuming it. Returns "input" if there is data, "none" if stdin is empty, a
+ * terminal or used by a flag, and "timeout" if it stays open with no data.
+ */
+export async function probeStdin({ flags }: Invocation<InputFlags>): Promise<"input" | "none" | "timeout"> {
   // A terminal and /dev/null are both character devices.
   if (fstatSync(0).isCharacterDevice()) return "none";
   const { attach = [], config, outputSchema } = flags;
@@ -46,11 +49,11 @@ export async function probeStdin({ flags }: Invocation<InputFlags>): Promise<"in
       throw new Refusal(`Stdin cannot be read: ${messageOf(error)}. To leave it out, add </dev/null`);
     // A pending read would keep the process alive, and take bytes that are meant for another reader.
     stdin.destroy();
-    return "silent";
+    return "timeout";
   }
 }
 
-/** A flag can name stdin by a path, such as /dev/stdin. */
+/** True if the path is the same file as stdin (same device and inode), as /dev/stdin is. */
 function isStdin(path: string | undefined): boolean {
   if (!path) return false;
   try {
@@ -58,7 +61,7 @@ function isStdin(path: string | undefined): boolean {
     const stdin = fstatSync(0);
     return file.dev === stdin.dev && file.ino === stdin.ino;
   } catch {
-    // The flag's own reader reports a path that cannot be used.
+    // A bad path is reported later, by the code that reads the flag.
     return false;
   }
 }

@@ -1,4 +1,4 @@
-// A person's review of a formal plan.
+// `qi plan`: shows, accepts, revises or rejects the plan that a Run in plan mode wrote.
 
 import type { PlanReviewedVerdict } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
@@ -43,6 +43,7 @@ function showPlanCommand(invocation: Invocation<PlanFlags>, given: string): Prom
     const { id, plan } = await findSession(qi, given);
     const all = await readRevisions(qi, id);
     const latest = all.at(-1);
+    // The Session's `plan` is set only while its latest revision awaits review.
     if (plan && latest) latest.status = "pending";
     const shown = all.findLast(({ revision }) => revision.startsWith(wanted));
     if (!shown)

@@ -1,4 +1,4 @@
-// The project's policy: what it allows, and changing its lists.
+// `qi policy`: shows what the project's policy allows, and adds or removes rules.
 
 import { Argument } from "commander";
 import { BrokerDefinition } from "../../../proto/gen/qi/v1/broker.ts";
@@ -67,6 +67,7 @@ function removeRuleCommand(invocation: Invocation, key: string, value: string): 
   });
 }
 
+/** Returns the policy's rule lists by config key. Without a policy, every list is empty. */
 export function listRules(policy: Policy = Policy.create()): Record<string, string[]> {
   return {
     "commands.allow": policy.allowCommands,
@@ -84,7 +85,9 @@ export function listRules(policy: Policy = Policy.create()): Record<string, stri
   };
 }
 
-/** With no allow-list of hosts the value is null, because an empty list means that no host can be reached. */
+/**
+ * `network.allow` is null if there is no host allow-list, because an empty list would mean that all hosts are blocked.
+ */
 function rulesJson(policy: Policy = Policy.create()): object {
   const mounts = policy.mounts.map(({ path }) => path);
   return { ...listRules(policy), "paths.mounts": mounts, "network.allow": policy.hosts?.names ?? null };

@@ -1,4 +1,4 @@
-// The command line as a whole. Each command declares its own flags, beside its handler.
+// Builds the `qi` program. Each command declares its own flags, next to its handler.
 import { Command } from "commander";
 import { VERSION } from "../../../proto/sys/build.ts";
 import type { Environment } from "../../supervisor/home.ts";
@@ -72,7 +72,7 @@ const DECLARATIONS: readonly ((qi: CommandGroup) => void)[] = [
   declareDemoCommand,
 ];
 
-/** `typed` is the first word of the command line. */
+/** `requestedCommand` is the first command-line argument. */
 export function createProgram(environment: Environment, typed?: string): Command {
   const program = new Command("qi")
     .description("A coding agent that can be left alone. To see it work with no key: qi demo")
@@ -86,7 +86,7 @@ export function createProgram(environment: Environment, typed?: string): Command
   const qi = new CommandGroup(program, environment);
   for (const declare of DECLARATIONS) {
     declare(qi);
-    // Once the typed command is declared, the rest are skipped to save milliseconds. Only completion needs them all.
+    // Skip the remaining declarations to save start-up time. Shell completion is the exception, as it needs them all.
     if (typed !== "complete" && program.commands.some((command) => command.name() === typed)) break;
   }
   return program;

@@ -1,3 +1,5 @@
+// `qi reconcile`: shows an effect whose outcome a crash left unknown, and records the outcome that the user reports.
+
 import { Option } from "commander";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { findSession, type IndeterminateEffect, readIndeterminateEffect } from "../../client/sessions.ts";

@@ -36,7 +36,7 @@ export interface RunCommandFlags {
   accept?: boolean;
 }
 
-/** What a command asks of its Run. A workflow is given by its name. */
+/** The parts of a Run's request that a command supplies. `workflow` is the workflow's name. */
 type CommandRequest = Pick<RunRequest, "prompt" | "resume" | "compact" | "accept" | "plan" | "goal" | "values"> & {
   workflow?: string;
 };
@@ -88,7 +88,7 @@ export async function startRun(
   return runPrompt(await attachPipedInput(invocation), prompt, asked);
 }
 
-/** Starts a Run that takes nothing from stdin unless a flag says so. */
+/** Like `startRun`, but it does not attach piped input. */
 export async function runPrompt(
   invocation: Invocation<RunCommandFlags>,
   prompt: string,
@@ -97,7 +97,7 @@ export async function runPrompt(
   const { flags } = invocation;
   const workspace = resolveWorkspace(invocation);
   if (!flags.session) refusePrivateOverlap(invocation.home, workspace);
-  // A mistake in a file is reported before any service starts.
+  // Read the config files first, so that an error in one is reported before any service starts.
   const newSetup = await SessionSetup.read(invocation, workspace);
   return withConnection(invocation, async (qi) => {
     const id = flags.continue ? await findLatestSession(qi, workspace) : flags.session;
@@ -119,7 +119,9 @@ function resumeCommand(invocation: Invocation<RunCommandFlags>, id: string): Pro
   });
 }
 
-/** Starts a Run with the flags that the Session's last Run had. For a goal, it takes those of the goal's last Run. */
+/**
+ * Starts a Run that inherits the settings of the Session's last Run or, when resuming a goal, of the goal's last Run.
+ */
 export function continueLastRun(
   invocation: Invocation<RunCommandFlags>,
   id: string,
@@ -130,7 +132,8 @@ export function continueLastRun(
     const asked = toRequest(detail);
     const options = (asked.goal && detail.goalOptions) || detail.lastRun?.options;
     if (!options) throw new Refusal("The Session has no Run to resume.");
-    setup.inheritLastRun(options, asked.accept && !!detail.plan);
+    const acceptsPlan = asked.accept && !!detail.plan;
+    setup.inheritLastRun(options, acceptsPlan);
     return driveHeadless(invocation, qi, setup, { session, ...asked });
   });
 }
@@ -160,7 +163,7 @@ async function driveHeadless(
   setup: SessionSetup,
   { session, ...asked }: CommandRequest & { session: string },
 ): Promise<number> {
-  // A headless Run may ask nothing, because nobody is there to answer.
+  // An empty `Asks` disables approvals and questions, because a headless Run has nobody to answer them.
   setup.asks = Asks.create();
   const request = await buildRequest(invocation, qi, setup, asked);
   const show = invocation.flags.detach ? showDetachedRun : showRun;
@@ -200,6 +203,7 @@ async function buildRequest(
   return request;
 }
 
+/** Expands a leading `/name` into its template or skill, and warns if there is none by that name. */
 async function expandOrWarn(qi: Connection, setup: SessionSetup, prompt: string): Promise<string> {
   const expanded = await expandPrompt(qi, setup, prompt);
   if (expanded) return expanded;
@@ -210,7 +214,7 @@ async function expandOrWarn(qi: Connection, setup: SessionSetup, prompt: string)
   return prompt;
 }
 
-/** A Run's rules are fixed when it starts. The returned function warns if their files have changed since. */
+/** Returns a function that warns if a config file has changed, because a Run keeps the policy that it started with. */
 function watchForEdits(paths: ConfigPaths): () => Promise<void> {
   const files = [paths.policy, paths.repository, paths.config];
   const stamp = (): string => files.map(readChangeTime).join();

@@ -59,6 +59,7 @@ async function startCommand(invocation: Invocation): Promise<undefined> {
 async function stopCommand(invocation: Invocation): Promise<undefined> {
   refuseIfDeployed(invocation.home);
   const stopped = await stopServices(invocation);
+  // `awake` is true if any watcher was active.
   if (stopped?.awake) warn("Watchers sleep until the services start again: qi services start");
   if (invocation.flags.json) return statusCommand(invocation);
   return print(stopped ? "Stopped." : "Nothing was running.");
@@ -69,8 +70,8 @@ async function restartCommand(invocation: Invocation, only?: string): Promise<un
   const current = (): ProcessStatus | undefined => link?.status?.processes.find(({ name }) => name === only);
   const pid = current()?.pid;
   if (link && pid) {
-    // Any service may be killed at any moment, and the supervisor then starts another. If that one does not come up,
-    // the supervisor stops, which closes the link.
+    // Services are safe to kill at any time, and the supervisor starts a replacement. If the replacement fails to
+    // start, the supervisor exits and closes the link, which ends the loop.
     process.kill(pid);
     while (link.open && (current()?.pid === pid || current()?.state !== "running")) await link.waitForStatus();
   } else await stopServices(invocation);
@@ -94,7 +95,7 @@ function refuseIfDeployed(home: string): void {
   if (isDeployed(home)) throw new Refusal(`${home} is a deployment's client. ${COMPOSE_ADVICE}`);
 }
 
-/** A line that is not JSON counts as an error, because that is what a crashing process prints. */
+/** Treats a line that is not JSON as an error, because it is usually the output of a crash. */
 function parseLogLine(line: string): object {
   try {
     return Object(JSON.parse(line));
@@ -113,7 +114,7 @@ export async function stopServices(invocation: Invocation): Promise<Status | und
   if (link.status?.busy && link.status.build === BUILD) {
     // The services are stopped even if this fails, since a kernel that cannot cancel its Runs may be stuck.
     await withConnection(invocation, cancelAllWork).catch(logIfBug);
-    // The Runs' clients get a moment to hear how they ended.
+    // Give connected clients (`users`) a moment to receive their Runs' final events and disconnect.
     const deadline = Date.now() + CLIENT_EXIT_WAIT_MS;
     while (link.status.users > 0 && Date.now() < deadline) await sleep(10);
   }

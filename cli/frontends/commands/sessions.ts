@@ -48,13 +48,13 @@ function describeSession(session: SessionSummary): string {
   return formatRow(id, formatTime(updatedAtMs), formatStatus(session), `${runs}`, oneLine(workspace, 300), title);
 }
 
-/** A Session that a parent or a watcher started has a sign before its title. */
+/** Returns the title prefix that marks a Session started by a parent Session or by a watcher. */
 function markOrigin({ parent, watcher }: SessionSummary): string {
   if (parent) return "↳ ";
   return watcher ? "◷ " : "";
 }
 
-/** The columns have fixed widths, so that each of thousands of rows is finished as it arrives. */
+/** The columns have fixed widths, so that each of thousands of rows can be formatted as it arrives. */
 function formatRow(
   id: string,
   updated: string,
@@ -84,7 +84,7 @@ function showCommand(invocation: Invocation, id: string): Promise<undefined> {
   });
 }
 
-/** Beside what `qi run` printed as it worked, this shows each Run's prompt and its answer. */
+/** Draws what `qi run` printed for the entry, plus each Run's prompt and answer. */
 function drawStoredEntry(entry: Entry, { id, worktree }: SessionSummary): Line[] {
   if (entry.kind === "runStarted") {
     const heading = entry.isResumed ? "resumed" : `${entry.run.run} ${describeTrigger(entry.run)}`;
@@ -92,13 +92,14 @@ function drawStoredEntry(entry: Entry, { id, worktree }: SessionSummary): Line[]
   }
   if (entry.kind !== "ending") return drawAsText(entry, id);
   const { ending } = entry;
-  // The closing lines should not offer a worktree that has since been applied or dropped.
+  // The Run's summary must not suggest applying a worktree that has since been applied or dropped.
   const lines = drawEndingAsText({ ...ending, hasOpenWorktree: ending.hasOpenWorktree && worktree !== "" });
   const answer = plain(ending.ended.plan?.text ?? ending.ended.text).trim();
   return answer ? [{ tone: "normal", text: answer }, ...lines] : lines;
 }
 
 function describeTrigger(run: RunStarted): string {
+  // The kernel wraps the prompts that it writes itself in <runtime> tags (kernel/core/notes-to-model.ts).
   if (asKind(run, "goal") && run.prompt.startsWith("<runtime>")) return "the goal goes on";
   return `» ${asKind(run, "compact") ? "compact" : oneLine(run.prompt, 1000)}`;
 }

@@ -1,4 +1,4 @@
-// Gives commands the flags of a Run's settings, from their table.
+// Builds command-line flags from the table of Run settings in cli/settings/table.ts.
 
 import { type Command, Option } from "commander";
 import { required } from "../../../proto/sys/errors.ts";
@@ -19,7 +19,7 @@ import {
 
 type FlagParser = (value: string, earlier?: string[]) => unknown;
 
-/** One command's own help lines, which replace those of the table. */
+/** Help texts that override those in the table, for one command. */
 type OwnHelp = Partial<Record<SettingName, string>>;
 
 export function addSettingFlags(command: Command, ...names: NameWith<"flag">[]): Command {
@@ -32,7 +32,7 @@ export function addFlagGroups(command: Command, ...groups: FlagGroup[]): Command
   return addFlagsOf(command, settings);
 }
 
-/** Adds the flag of each setting that the work which this command starts can inherit. */
+/** Adds a flag for each setting that is passed on to `inheritor`, such as a watcher, a fleet task or an eval trial. */
 export function addInheritedFlags(command: Command, inheritor: Inheritor, help?: OwnHelp): Command {
   return addFlagsOf(command, listInherited(inheritor), help);
 }

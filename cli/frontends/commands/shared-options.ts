@@ -1,4 +1,4 @@
-// Flags that several commands have, other than those of a Run's settings.
+// Flags that several commands share, other than the Run settings in setting-flags.ts.
 
 import { type Command, Option } from "commander";
 import { parseRunName, parseText } from "./flag-values.ts";
@@ -11,7 +11,7 @@ export function scopeOption(description: string): Option {
   return new Option("--scope <scope>", description).choices(["user", "project"]);
 }
 
-/** Adds the flags that say how to reach a fleet. */
+/** Adds the flags for connecting to a fleet's Temporal server. */
 export function addTemporalFlags(
   command: Command,
   address = "the Temporal server (default: $TEMPORAL_ADDRESS)",

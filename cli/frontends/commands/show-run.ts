@@ -38,6 +38,7 @@ export async function showRun({ flags, environment }: Invocation, session: strin
     printer.showActivity(drawActivity(timeline.activity));
   });
   const ending = requireEnding(session, await shown.finally(() => printer.clearLiveLine()));
+  // A resumed Run does not inherit --config, so the suggested next command has to repeat it.
   const notInherited = flags.config ? ["--config", quote(flags.config)] : [];
   const answer = extractAnswer(ending);
   if (flags.json) print(json(resultJson(ending, notInherited)));

@@ -22,7 +22,7 @@ export function declareTasksCommand(qi: CommandGroup): void {
 function tasksCommand(invocation: Invocation<TasksFlags>, id: string): Promise<undefined> {
   const { stop, json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
-    // An empty name stands for all of the Session's tasks.
+    // An empty task id stops all of the Session's tasks.
     const taskToStop = stop === "all" ? "" : stop;
     const tasks = stop ? await stopTasks(qi, id, taskToStop) : await listTasks(qi, id);
     if (asJson) return print(json(tasks.map(taskJson)));

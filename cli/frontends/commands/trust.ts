@@ -1,4 +1,5 @@
-// Trusting a repository's own declarations, as they are now.
+// `qi trust`: approves the current content of a repository's policy, hooks, MCP servers and packages. Until then Qi
+// applies only the repository's restrictions, and ignores anything that would widen access.
 
 import { existsSync } from "node:fs";
 import { Option } from "commander";
@@ -25,7 +26,7 @@ export function declareTrustCommand(qi: CommandGroup): void {
 }
 
 async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number> {
-  // These two modules load the parsers of files, which would slow the start of every other command.
+  // These modules are imported lazily, because their file parsers would slow every other command's start-up.
   const { readRepositoryFiles } = await import("../../settings/extensions/repository-files.ts");
   const { readRepositoryPolicy, recordTrust, revokeTrust } = await import("../../settings/trust.ts");
   const { flags, home } = invocation;
@@ -58,7 +59,10 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
   return report(declared, true, `Trusted, until its content changes.${advice}`);
 }
 
-/** Each value is shown whole, because one that was cut short could hide anything. */
+/**
+ * Lists the settings that take effect only once the file is trusted. Values are never truncated, because that could
+ * hide something malicious.
+ */
 function describeWidening({ name, widening }: TrustableFile): string {
   const lines = widening.map(([key, value]) => `  ${key.replaceAll("\n", " ")} = ${json(value)}`);
   if (lines.length === 0) lines.push("  nothing beyond its bans");

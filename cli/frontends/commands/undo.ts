@@ -1,4 +1,6 @@
-// `qi undo`, `qi redo` and `qi rewind`: each shows a preview, asks, and says what it had to leave.
+// `qi undo`, `qi redo` and `qi rewind`, together called reversals. Each shows a preview, asks for confirmation, and
+// reports what it could not restore. A "conflict" is a file that was also changed outside the Run. An "obstacle" is a
+// later change to the git repository, such as a new commit, that blocks part of the reversal.
 
 import type { Reversal } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../proto/gen/qi/v1/types.ts";
@@ -13,12 +15,12 @@ import { confirm, EXIT, type Invocation, print, withConnection } from "./invocat
 import { runOption } from "./shared-options.ts";
 import { showUndo } from "./show-run.ts";
 
-/** The kind is what the Run did to a file, and the verb is what its reversal does. The verbs have one width. */
+/** Maps what the Run did to a file to what reversing it does. The verbs are padded to the same width. */
 const VERBS = { no_kind: "", added: "remove ", modified: "restore", deleted: "restore" };
 
 type ReversalKind = Partial<Pick<Reversal, "redo" | "rewind">>;
 
-/** A reversal, with what it would do. */
+/** A requested reversal and the preview of its changes. */
 interface Proposal {
   session: string;
   reversal: ReversalKind & Pick<Reversal, "run" | "force">;
@@ -83,8 +85,8 @@ function runReversal(invocation: Invocation<UndoFlags>, id: string, kind: Revers
       if (flags.json) print(json({ session, ...preview, applied: false }));
       return flags.dryRun ? EXIT.completed : EXIT.cancelled;
     }
-    // A rewind would also take back a Run that began after the preview, so it is refused if the log has grown.
-    // A Run that a crash left live is exempt, because ending it adds events too.
+    // `onlyAt` makes the kernel refuse if the log has grown since the preview, because a rewind would also discard any
+    // newer Run. The check is skipped for a Run that a crash left running, as recovering it adds events too.
     const onlyAt = kind.rewind && found.status !== "running" ? found.seq : undefined;
     const outcome = await showUndo(invocation, qi, found, { reversal, onlyAt });
     const { conflicts, obstacles } = outcome;
@@ -140,7 +142,7 @@ function describeOutcome({ session, reversal, preview }: Proposal, outcome: Undo
   return reversal.redo ? "Redone." : `Undone. To reverse this: qi redo ${session}`;
 }
 
-/** An obstacle that the preview has explained is not explained again. */
+/** Reports the conflicts and obstacles that remain, except obstacles that the preview already showed. */
 function describeLeftovers(
   { session, reversal, preview }: Proposal,
   { conflicts, obstacles }: UndoOutcome,

@@ -1,4 +1,4 @@
-// Watchers, and the inbox of what they did.
+// `qi watch`: manages watchers, which start Runs on a schedule, a file change or an event. The inbox lists the results.
 
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";

@@ -1,4 +1,4 @@
-// A Session's worktree: seeing what it holds, and bringing that into the workspace or throwing it away.
+// `qi worktree`: lists Sessions' worktrees (private copies of the workspace), and applies or discards their changes.
 
 import type { Comparison, IgnoredChange } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
@@ -13,7 +13,10 @@ import type { CommandGroup } from "./command-group.ts";
 import { confirm, EXIT, type Invocation, print, withConnection } from "./invocation.ts";
 import { showUndo } from "./show-run.ts";
 
-/** Applying is an undo of the opposite changes, so each verb is the reverse of its kind. The verbs have one width. */
+/**
+ * The kernel implements apply as an undo of the inverse changes, so a file that the preview calls "added" will be
+ * removed, and vice versa. The verbs are padded to the same width.
+ */
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 
 interface WorktreeFlags {
@@ -89,8 +92,8 @@ function dropCommand(invocation: Invocation<WorktreeFlags>, id: string): Promise
     const session = await findSession(qi, id);
     if (session.worktree && !(await confirm(invocation, "Drop the worktree, with all that was done in it?")))
       return EXIT.cancelled;
-    // The drop is refused if the log has grown meanwhile. A Run that a crash left live is exempt, because ending it
-    // adds events too.
+    // `onlyAt` makes the kernel refuse if the log has grown since the confirmation prompt. The check is skipped for a
+    // Run that a crash left running, as recovering it adds events too.
     const onlyAt = session.status === "running" ? undefined : session.seq;
     await showUndo(invocation, qi, session, { reversal: { worktree: "drop" }, onlyAt });
     print(
@@ -114,7 +117,7 @@ function describePreview(preview: Comparison, force: boolean): string[] {
   return ["To apply the worktree:", ...indentList(lines), ...notApplied];
 }
 
-/** Swaps the added and the deleted, because the comparison has the opposite of the worktree's changes. */
+/** Swaps `added` and `deleted`, because the preview describes the inverse of the worktree's changes. */
 function invertChange({ path, generated, added, modified, deleted }: IgnoredChange): Omit<IgnoredChange, "gone"> {
   return { path, generated, added: deleted, modified, deleted: added };
 }

@@ -12,8 +12,8 @@ interface Reader<T> extends Batch<T> {
 }
 
 /**
- * Gives each reader the items that are sent after it starts to read. When more than `capacity` is waiting for a slow
- * reader, those items are dropped, so that its use of memory is bounded.
+ * Fans items out to any number of readers. Each gets the items that are sent after it starts reading. If a slow
+ * reader's backlog exceeds `capacity`, the backlog is dropped to bound memory use.
  */
 export class Broadcast<T> {
   readonly #readers = new Set<Reader<T>>();
@@ -46,7 +46,7 @@ export class Broadcast<T> {
     this.#emitter.emit("change");
   }
 
-  /** The first batch is empty, and comes as soon as the reader is in place. */
+  /** The first batch is always empty. It is yielded as soon as the reader is registered. */
   async *readBatches(signal: AbortSignal): AsyncGenerator<Batch<T>> {
     const reader: Reader<T> = { items: [], size: 0, missed: false };
     this.#readers.add(reader);

@@ -1,4 +1,5 @@
-// The HTTP server under `qi serve` and `qi web`: who may call, how much they may send, and how errors are reported.
+// The HTTP server behind `qi serve` and `qi web`: authentication, Host and Origin checks, size limits and error
+// responses.
 
 import { timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
@@ -20,7 +21,7 @@ export type Context = HonoContext<{ Bindings: HttpBindings }>;
 const MAX_BODY_BYTES = 32 * 1024 * 1024;
 const MAX_CONNECTIONS = 2000;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i;
-/** Errors have the names by which OpenCode's clients know them. */
+/** The error names that OpenCode's clients expect. */
 const ERROR_NAMES = {
   400: "BadRequest",
   401: "UnauthorizedError",
@@ -33,6 +34,7 @@ const ERROR_NAMES = {
 
 type ErrorStatus = keyof typeof ERROR_NAMES;
 
+/** Maps each `RefusalKind` to an HTTP status. */
 const STATUS_BY_REFUSAL = { absent: 404, busy: 409, over: 400, other: 400, failed: 500 } as const;
 
 export class HttpError extends Error {
@@ -48,13 +50,15 @@ export function isLoopback(host: string): boolean {
   return LOOPBACK.test(host);
 }
 
-/** `addPublicRoutes` adds the routes that hold nothing of the user's, and so need no token. */
+/**
+ * Creates an app that requires the token, except on the routes that `addPublicRoutes` adds, which hold no user data.
+ */
 export function createGuardedApp(host: string, token: string, addPublicRoutes?: (app: App) => void): App {
   const app: App = new Hono();
   app.onError((error, c) => {
     logIfBug(error);
     const status = chooseStatus(error);
-    // The workbench's page chooses its language in the browser, so it also gets a service's problem as data.
+    // The workbench translates errors in the browser, so its routes also return the problem's code and values.
     const problem = c.req.path.startsWith("/page/") ? problemOf(error) : undefined;
     const cause = problem && { message: errorMessage(error), problem };
     return c.json({ name: ERROR_NAMES[status], data: { message: describeError(error) }, cause }, status);
@@ -71,6 +75,7 @@ export function createGuardedApp(host: string, token: string, addPublicRoutes?: 
   addPublicRoutes?.(app);
   app.use((c, next) => {
     const sent = parseToken(c.req.header("authorization") ?? "");
+    // Both tokens are hashed because `timingSafeEqual` needs inputs of equal length.
     if (timingSafeEqual(Buffer.from(sha256(sent)), Buffer.from(sha256(token)))) return next();
     c.header("www-authenticate", "Bearer");
     throw new HttpError(401, "Send the server's token, as Authorization: Bearer TOKEN, or as the password of Basic.");
@@ -90,8 +95,8 @@ function parseToken(authorization: string): string {
 }
 
 /**
- * Refuses requests from other sites' pages. With DNS rebinding a site can make its own name lead here, so the Host
- * must be a loopback name or, on a server that other machines can reach, the server's own name or an IP address.
+ * Rejects cross-origin requests and DNS rebinding. The Host header must be a loopback name or, if the server is not
+ * bound to loopback, its own host name or an IP address.
  */
 function checkCaller(ownHost: string, host: string, origin: string | undefined): void {
   const name = URL.parse(`http://${host}`)?.hostname ?? "";

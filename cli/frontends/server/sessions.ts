@@ -1,4 +1,4 @@
-// Qi's own routes for reading Sessions. They answer in the JSON of `qi sessions list` and `qi log`.
+// Qi's own routes for reading Sessions. They return the same JSON as `qi sessions list --json` and `qi log --json`.
 import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
@@ -13,7 +13,10 @@ const MAX_LOG_CHARS = 16 * 1024 * 1024;
 
 export type FoundSession = Awaited<ReturnType<typeof findSession>>;
 
-/** Finds the Session that the route names. Given a workspace, it finds only that one's Sessions, by their whole ids. */
+/**
+ * Finds the Session in the route's `:id`. If `workspace` is set, the Session must be in it and id prefixes are
+ * rejected.
+ */
 export async function findRouteSession(qi: Connection, c: Context, workspace: string): Promise<FoundSession> {
   const id = c.req.param("id") ?? "";
   const found = await findSession(qi, id);

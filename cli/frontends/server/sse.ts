@@ -5,7 +5,7 @@ import { RESPONSE_ALREADY_SENT } from "./hono.ts";
 import type { Context } from "./http.ts";
 
 const HEARTBEAT_MS = 10_000;
-/** A reader that takes nothing for this long is dropped. */
+/** A client that reads nothing for this long is disconnected. */
 const STALL_MS = 60_000;
 const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store" };
 
@@ -14,13 +14,13 @@ export function formatSseEvent(data: unknown, id?: number | string): string {
   return `${idLine}data: ${json(data)}\n\n`;
 }
 
-/** Sends server-sent events no faster than they are read. The response ends when `readFrames` ends or fails. */
+/** Sends server-sent events with backpressure. The response ends when `readFrames` ends or throws. */
 export function sendEvents(
   { env: { outgoing }, req }: Context,
   readFrames: (closed: AbortSignal) => AsyncIterable<string | Buffer>,
   heartbeat: () => string = (): string => ":\n\n",
 ): Response {
-  // The reader may have left while its request was being checked.
+  // The client may have disconnected while its request was being validated.
   if (outgoing.destroyed || req.method === "HEAD") return new Response(null, { headers: HEADERS });
   const closed = new AbortController();
   const heartbeatTimer = setInterval(() => {

@@ -7,9 +7,9 @@ import { eventJson, sessionJson } from "../../view/json.ts";
 import { Broadcast } from "./broadcast.ts";
 import { formatSseEvent } from "./sse.ts";
 
-/** A reader that is further behind than this reads the log instead. */
+/** A reader whose backlog exceeds this catches up from the log instead. */
 const MAX_BACKLOG_BYTES = 1024 * 1024;
-/** A reader of the Sessions' changes that is further behind than this is dropped. */
+/** A reader of the Session change stream is disconnected if its backlog exceeds this. */
 const MAX_BACKLOG_CHANGES = 1000;
 
 interface EncodedUpdate {
@@ -30,6 +30,7 @@ export class SessionStreams {
         this.#changes.send(change);
         const broadcast = this.#broadcasts.get(change.summary?.id ?? "");
         if (change.deleted) broadcast?.end();
+        // Returning true tells the monitor to subscribe to this Session's events.
         return broadcast !== undefined;
       },
       updated: (session, update): void => {
@@ -54,7 +55,7 @@ export class SessionStreams {
   }
 
   /**
-   * Yields the frames of every event that follows `after`, once and in order, and then of those to come.
+   * Yields every event after number `after` as an SSE frame, exactly once and in order, and then follows new events.
    * It reads the log at the start, and again whenever the broadcast leaves a gap.
    */
   async *readEvents(session: string, after: number, closed: AbortSignal): AsyncGenerator<string | Buffer> {
@@ -82,6 +83,7 @@ export class SessionStreams {
           cursor = update.events.at(-1)?.seq ?? cursor;
           yield formatFrames(session, update);
         }
+        // Have the monitor broadcast any events that were added after this read of the log.
         this.monitor.wake(session, cursor);
         hasReadLog = true;
       }

@@ -1,4 +1,4 @@
-// After a rewind the client takes the conversation's state from the kernel, as it may not have seen the earlier events.
+// Reloads the conversation's state from the kernel after a rewind, because the client may not have the earlier events.
 
 import { asKind } from "../../../proto/domain/run-kinds.ts";
 import { ContextUse } from "../../../proto/gen/qi/v1/kernel.ts";
@@ -10,7 +10,7 @@ import type { Timeline } from "../../view/timeline.ts";
 import type { Phrase } from "../../view/words/index.ts";
 import type { ClientContext } from "./context.ts";
 
-/** If the rewind is the Session's last Run, this also tells the person where the conversation now ends. */
+/** If the rewind is the Session's last Run, this also tells the user where the conversation now ends. */
 export async function catchUpOnRewind({ qi, ui }: ClientContext, session: string, timeline: Timeline): Promise<void> {
   const { todos, plan } = await findSession(qi, session);
   const outline = await qi.retrying(() => qi.kernel.outline({ session }));

@@ -1,4 +1,4 @@
-// The forms for an Action that waits: an approval, or the model's question.
+// The forms for an Action that is waiting for the user: an approval request, or a question from the model.
 
 import { relative } from "node:path";
 import type { ActionAnsweredVerdict } from "../../../proto/gen/qi/v1/events.ts";
@@ -21,9 +21,10 @@ export async function askUntilAnswered(client: ClientContext, action: ActionView
   ui.alert();
   if (wouldDelegateWithoutWrite(client, action)) {
     const wasGranted = await askForGrantsInAdvance(client, { signal, unprompted: true });
-    // With the new grants the Action is decided again, and the person is then asked about it again.
+    // Applying the new permissions makes the broker decide the Action again, which opens a new approval form.
     if (wasGranted) return client.applySettings();
   }
+  // Only the first showing is unprompted. Later ones follow the user's own key press.
   for (let unprompted = true; !signal.aborted; unprompted = false) {
     const form = { signal, unprompted, hint: client.say("askHint") };
     const answer = await (question ? askForReply(client, question, form) : askForApproval(client, action, form));
@@ -38,14 +39,14 @@ export async function askUntilAnswered(client: ClientContext, action: ActionView
   }
 }
 
-/** Children cannot ask for a grant as they go, so those that are meant to write need it before they start. */
+/** Child agents cannot ask for approval while they run, so they need write permission before they start. */
 function wouldDelegateWithoutWrite({ mode, setup }: ClientContext, action: ActionView): boolean {
   const startsWriters =
     action.prepared?.capability === "delegate" && mode === "agent" && !argumentsOf(action).read_only;
   return startsWriters && !setup.resolve().allow.includes("write");
 }
 
-/** It is undefined if the person went back from a second form, and the first is to be shown again. */
+/** Resolves to undefined if the user backed out of a follow-up form, in which case the first form is shown again. */
 type FormResult = Promise<Answer | "cancel" | undefined>;
 
 type FormText = Pick<Form, "title" | "body">;
@@ -93,7 +94,7 @@ function describeRequest(client: ClientContext, action: ActionView): FormText {
   if (asked?.diff) {
     return { title: client.say("approveWrite", summary), body: [{ kind: "diff", text: asked.diff }, ...pathWarnings] };
   }
-  // A summary may be cut short, so the arguments of all but a read are shown in full.
+  // The summary may be truncated, so show the full arguments for everything except reads.
   const details: Entry[] = capability === "read" ? [] : [{ kind: "output", text: formatArguments(action) }];
   return { title: client.say("approveCall", `${tool} ${summary}`), body: [...details, ...pathWarnings] };
 }

@@ -1,5 +1,5 @@
-// The terminal client's state and logic, which work the same under either Ui. All of its state comes from the kernel's
-// log, except the settings that the person has chosen for the next Run.
+// The terminal client's state and logic, shared by both `Ui` implementations. All of its state comes from the kernel's
+// log, except the settings that the user has chosen for the next Run. context.ts documents most of its members.
 
 import { EventEmitter, once } from "node:events";
 import { existsSync } from "node:fs";
@@ -24,7 +24,7 @@ import { OpenSession, type SessionHost } from "./open-session.ts";
 import { askForTrust } from "./trust.ts";
 import type { Message, Ui } from "./ui.ts";
 
-/** Services that are lost within this time of each other count as one outage, which gets one notice. */
+/** Connection losses within this time of each other count as one outage and print one notice. */
 const OUTAGE_GAP_MS = 3000;
 
 export class TerminalClient implements SessionHost {
@@ -40,14 +40,14 @@ export class TerminalClient implements SessionHost {
   mode: (typeof MODES)[number] = "agent";
   sandbox: "local" | "docker" | "host" = "local";
   safe = false;
-  /** The next Run opens a worktree, unless the Session has one. */
+  /** True if the next Run will open a worktree, unless the Session already has one. */
   opensWorktree = false;
-  /** It resolves when the person leaves. */
+  /** Resolves when the user quits. */
   readonly left: Promise<unknown>;
   declinedTrust = "";
   readonly sessionsWithTasks: Set<string> = new Set();
   readonly #events = new EventEmitter();
-  /** What was wrong with the settings files when they were last read. It is reported only once. */
+  /** The error from the last read of the config files, kept so that the same error is not printed twice. */
   #settingsProblem = "";
 
   constructor(launch: LaunchContext, qi: Connection, setup: SessionSetup, ui: Ui) {
@@ -75,13 +75,15 @@ export class TerminalClient implements SessionHost {
   }
 
   /** Runs a slash command, or sends a shell command or a prompt. A queued message waits for the live Run to end. */
+  // `renew` below restarts the services if they have stopped since the last message.
   async submit(message: Message, isQueued = false): Promise<void> {
     const [, name, argument = ""] = COMMAND_LINE.exec(message.text) ?? [];
     await this.qi.renew();
     const command = name && findCommand(name.toLowerCase());
     const prompt = command ? undefined : await this.extensionCommands.expand(message);
-    // A prompt may start with a path such as /tmp.
-    if (prompt || !name || (!command && existsSync(`/${name}`))) {
+    // A prompt may start with a path such as /tmp, which looks like a slash command.
+    const isPlainMessage = !name || (!command && existsSync(`/${name}`));
+    if (prompt || isPlainMessage) {
       const expanded = { ...message, prompt };
       return isQueued ? this.session.enqueue(expanded) : this.session.send(expanded);
     }
@@ -107,7 +109,7 @@ export class TerminalClient implements SessionHost {
     const detail = id ? await this.qi.retrying(() => this.qi.kernel.getSession({ session: id })) : undefined;
     await this.session.close();
     this.session = new OpenSession(this, detail);
-    // A watcher's grants are not inherited, because they were for its own prompt, perhaps in a worktree that is gone.
+    // A watcher's permissions are not inherited: they were meant for its own prompt, perhaps in a deleted worktree.
     this.setup.resetToLastRun(detail?.summary?.watcher ? undefined : detail?.options);
     const problem = await this.refreshStatus();
     if (problem) onProblem?.(problem.text);

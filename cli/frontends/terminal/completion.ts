@@ -23,7 +23,7 @@ export interface Menu {
 const MAX_FILES = 200_000;
 const MAX_MATCHES = 50;
 const MAX_WORD_CHARS = 300;
-/** A list of the workspace's files is used for this long before it is read again. */
+/** How long the workspace's file list is cached. */
 const FILE_LIST_TTL_MS = 10_000;
 const COMMAND_SO_FAR = /^\/[\p{L}\p{N}_.:-]*$/u;
 const FILE_MENTION_SO_FAR = /(?:^|[^\w@./-])@([^\s@]*)$/;
@@ -62,7 +62,7 @@ export class Completion {
   }
 
   async #refreshFiles(): Promise<void> {
-    // This keeps a second listing from starting while this one runs.
+    // Treat the cache as fresh, so that a second listing does not start while this one runs.
     this.#listedAtMs = Number.POSITIVE_INFINITY;
     const paths = await listFiles(this.#getWorkspace());
     this.#files = fuzzysort.snapshot(paths);
@@ -72,7 +72,7 @@ export class Completion {
   }
 }
 
-/** An exact match comes first, and then the names in which the typed text comes earliest. */
+/** Sorts an exact match first, and the rest by where in the name the typed text appears. */
 function matchCommands(commands: ExtensionCommand[], typed: string): Option<string>[] {
   const rank = (name: string): number => (name === typed ? -1 : name.indexOf(typed));
   const matches = commands.filter(({ name }) => name.includes(typed)).sort((a, b) => rank(a.name) - rank(b.name));
@@ -91,7 +91,7 @@ function compareTopLevelFirst(a: string, b: string): number {
   return Number(a.includes("/")) - Number(b.includes("/")) || (a < b ? -1 : 1);
 }
 
-/** It uses ripgrep, which unlike git runs nothing that a repository configures. */
+/** Uses ripgrep instead of git, because git can run commands from an untrusted repository's config. */
 async function listFiles(workspace: string): Promise<string[]> {
   const { rgPath } = await import("@vscode/ripgrep");
   const flags = ["--files", "--no-config", "--hidden", ...ignoreFlags(workspace), "--glob=!.git"];

@@ -1,4 +1,4 @@
-// The box in which the person types a message. It holds the draft, the attached images and the completion menu.
+// The composer is the message input box. It holds the draft (the unsent text), attached images and the completion menu.
 
 import { readAttachments } from "../../client/attachments.ts";
 import { MAX_PROMPT_BYTES } from "../../settings/choices.ts";
@@ -15,7 +15,7 @@ import type { Message } from "./ui.ts";
 
 type Images = NonNullable<Message["images"]>;
 
-/** These keys mean the same as an arrow here. */
+/** Emacs-style aliases for the arrow keys. */
 const ALIASES: Record<string, string> = { "ctrl+p": "up", "ctrl+n": "down" };
 
 export class Composer {
@@ -25,9 +25,9 @@ export class Composer {
   readonly #client: TerminalClient;
   readonly #completion: Completion;
   readonly #history: PromptHistory;
-  /** It is set while the arrows move through the history. Index -1 stands for the draft that was being typed. */
+  /** Set while the user is browsing the history with the arrow keys. Index -1 is the draft that was being typed. */
   #historyPosition: { index: number; savedDraft: string } | undefined;
-  /** It is set while images are being read, so that Enter can wait for them. */
+  /** Set while images are being read, so that Enter can wait for them. */
   #attaching: Promise<void> | undefined;
 
   constructor(client: TerminalClient) {
@@ -59,7 +59,7 @@ export class Composer {
     this.#historyPosition = undefined;
   }
 
-  /** A key that edits the draft does so before this returns its promise, so that keys keep their order. */
+  /** Draft edits happen synchronously, before any `await`, so that key presses are applied in order. */
   async press(key: Key): Promise<void> {
     const { draft } = this;
     const name = ALIASES[key.name] ?? key.name;
@@ -98,7 +98,9 @@ export class Composer {
     this.menu = this.#completion.buildMenu(this.draft, say, () => this.#client.extensionCommands.commands);
   }
 
-  /** Returns whether the menu has used the key up. Enter on a command is not used up, so that it also sends it. */
+  /**
+   * Returns true if the menu consumed the key. Enter on a command completes it but is not consumed, so it also submits.
+   */
   #pressInMenu(menu: Menu, name: string): boolean {
     const { kind, start, options, selected } = menu;
     if (name === "up" || name === "down") {
@@ -121,7 +123,7 @@ export class Composer {
     const isCommand = text.startsWith("!") || findCommand(name.toLowerCase()) !== undefined;
     const { images } = this;
     this.clear();
-    // A command leaves the images for the prompt that follows.
+    // A command takes no images, so keep them for the next prompt.
     if (isCommand) this.images = images;
     this.#history.add(text);
     await this.#client.submit({ text, images: isCommand ? [] : images }, isQueued);
@@ -131,7 +133,7 @@ export class Composer {
     const attached = reading.then((images) => {
       this.images.push(...images);
     });
-    // The caller gets the error, and a waiting Enter goes on without the images.
+    // The caller gets any error. A pending Enter ignores it and sends without the images.
     this.#attaching = attached.catch(() => {});
     await attached.finally(() => {
       this.#attaching = undefined;
@@ -145,7 +147,9 @@ export class Composer {
     return [];
   }
 
-  /** A step of 1 goes to an older prompt. From an empty composer, it first takes back the last queued message. */
+  /**
+   * A step of 1 goes to an older prompt. If the composer is empty, it first pops the last queued message for editing.
+   */
   async #moveInHistory(step: 1 | -1): Promise<void> {
     const { draft } = this;
     const queued = step > 0 && this.isEmpty ? this.#client.session.queue.pop() : undefined;
@@ -154,7 +158,7 @@ export class Composer {
     const position = this.#historyPosition;
     const sent = this.#history.listSent();
     const prompts = position.index + step < sent.length ? sent : await this.#history.listAll();
-    // The person may have edited the draft while the stored prompts were being read.
+    // The user may have edited the draft while the stored prompts were being read.
     if (this.#historyPosition !== position) return;
     position.index = Math.max(Math.min(position.index + step, prompts.length - 1), -1);
     draft.set(prompts[position.index] ?? position.savedDraft);

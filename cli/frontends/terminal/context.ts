@@ -1,5 +1,5 @@
-// The parts of the terminal client that its commands and forms can use. They import these interfaces and not the
-// client itself, which would be an import cycle.
+// The interfaces through which slash commands and forms use the terminal client. Importing the client itself would
+// create an import cycle.
 
 import type { Connection } from "../../client/client.ts";
 import type { RunRequest } from "../../client/drive.ts";
@@ -19,9 +19,9 @@ export type SettingsChange = "mode" | "model" | "grants";
 
 /** Why no model can be called. */
 export interface ModelProblem {
-  /** It is in the person's language. */
+  /** The error message, already translated. */
   text: string;
-  /** The person has not set up any model yet, so they are asked to log in and are not warned. */
+  /** True if no model has ever been set up. The user is then asked to log in, without a warning. */
   isFirstUse: boolean;
 }
 
@@ -33,7 +33,7 @@ export interface ExtensionCommand {
   takes?: string;
 }
 
-/** Work in the Session, from the moment that it is asked for until it has ended. */
+/** A Run or an undo that this terminal is running or following, from the request until it ends. */
 export interface LiveWork {
   readonly sinceMs: number;
   readonly cancel: AbortController;
@@ -44,38 +44,41 @@ export interface LiveWork {
 export interface SessionContext {
   readonly id: string;
   readonly timeline: Timeline;
-  /** The kernel has stored events for it. A new Session is not stored until its first Run. */
+  /** True once the kernel has stored events for it. A new Session is not stored until its first Run. */
   readonly isStored: boolean;
-  /** This terminal has started a Run in it. */
+  /** True if this terminal has started a Run in it. */
   readonly hasStartedRun: boolean;
   /** The path of its open worktree, or an empty string. */
   readonly worktree: string;
   readonly live: LiveWork | undefined;
-  /** It is aborted when new work starts, which makes a form about the last Run stale. */
+  /** Closes the forms that follow up on the last Run (see follow-up.ts). Aborted when new work starts. */
   readonly followUpSignal: AbortSignal;
+  /** Call `refresh` when a background task may have started or stopped. */
   readonly tasks: { recount(): void };
-  /** Starts a Run. If none starts, `message` goes back to the draft. */
+  /** Starts a Run. If it fails to start, `message` is put back in the input box. */
   start(request: RunRequest, message?: Message): void;
   /** Starts a Run with the message, or steers the live one. */
   send(message: Message): Promise<void>;
   /** Sends the message once no Run is live. */
   enqueue(message: Message): Promise<void>;
-  /** Runs an undo, a redo, a rewind or the end of a worktree. One that has begun goes on to its end. */
+  /** Runs an undo, a redo, a rewind, or a worktree's apply or drop. It cannot be cancelled once it has started. */
   undo(request: UndoRequest, onDone: (outcome: UndoOutcome) => void): void;
   cancel(): void;
-  /** Shows what was recorded while no Run of this terminal's was live. */
+  /** Shows the events that were logged while this terminal was not following the Session. */
   catchUp(): Promise<void>;
 }
 
 export interface ExtensionContext {
   readonly commands: ExtensionCommand[];
-  /** Reads the MCP servers' prompts again, and gives each new warning about extensions once. */
+  /** Reloads the MCP servers' prompts, and prints any extension warnings that have not been shown yet. */
   refresh(): Promise<void>;
 }
 
 export interface ClientContext {
   readonly qi: Connection;
+  /** The home directory, environment and flags that `qi` was started with. */
   readonly launch: LaunchContext;
+  /** The Session's settings and extensions, merged from flags, config files and the user's choices. */
   readonly setup: SessionSetup;
   readonly ui: Ui;
   readonly session: SessionContext;
@@ -84,26 +87,31 @@ export interface ClientContext {
   readonly model: Choice | undefined;
   readonly mode: (typeof MODES)[number];
   readonly sandbox: (typeof SANDBOXES)[number];
-  /** The content of the repository's declarations that the person last declined to trust. */
+  /**
+   * The serialised repository config files that the user was last asked to trust. After declining, the user is not
+   * asked again until the files change or this is cleared.
+   */
   declinedTrust: string;
 
   readonly language: Language;
+  /** Looks up a message by id, in the user's language. */
   readonly say: Say;
-  /** Like `say`, with a capital first letter. It makes a command's line of help into the title of its form. */
+  /** Like `say`, but capitalised. It turns a command's help text into the title of its form. */
   sayAsTitle(...phrase: Phrase): string;
-  /** Runs the work and prints any error that it throws, so that the client goes on. */
+  /** Runs `work` and prints any error that it throws, so that the client keeps running. */
   runAndShowErrors(work: () => unknown): Promise<void>;
 
   /** Opens the providers under the current settings. `changes` override those for this call only. */
   openProviders(changes?: Partial<Settings>): Promise<Providers>;
-  /** Reads the settings files again. A mistake in one leaves the last good settings in force. */
+  /** Reloads the config files. If one is invalid, the last valid settings stay in effect. */
   reload(): Promise<void>;
-  /** Works out what the status line shows. Returns why no model can be called, if none can. */
+  /** Recomputes what the status line shows. Returns the problem if no model is usable. */
   refreshStatus(): Promise<ModelProblem | undefined>;
-  /** Call this after a change of settings. A live Run gets them at once. */
+  /** Call this after changing the settings. It applies them to the live Run immediately. */
   applySettings(what?: SettingsChange): Promise<void>;
   setMode(mode: (typeof MODES)[number]): Promise<void>;
   /** Shows a stored Session, or with no id a new one. */
   openSession(id?: string): Promise<void>;
+  /** Quits the terminal client. */
   leave(): void;
 }

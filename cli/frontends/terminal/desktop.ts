@@ -1,4 +1,4 @@
-// What the composer takes from outside the terminal: dropped files, the clipboard and an editor.
+// Desktop integration for the input box: drag-and-drop files, clipboard images and the external editor.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
@@ -19,8 +19,8 @@ const MAX_DROP_CHARS = 16_000;
 const SHELL_WORD = /'([^']*)'|"([^"]*)"|((?:\\.|[^\s\\])+)/g;
 
 /**
- * A terminal types a dropped file's path quoted, escaped, as it is, or as a URL. Returns the paths in the text if all
- * of them are image files, and else an empty list.
+ * Terminals insert a dropped file's path in different forms: quoted, escaped, raw or as a file URL. Returns the paths
+ * in the text if all of them are image files, and otherwise an empty list.
  */
 export function findDroppedImages(text: string): string[] {
   if (text.length > MAX_DROP_CHARS || !/^\s*['"]?(\/|file:)/.test(text)) return [];
@@ -55,13 +55,13 @@ export async function readClipboardImage(env: Environment): Promise<Buffer | und
   return undefined;
 }
 
-/** Returns the edited text, or undefined if the editor fails. The editor has the terminal until it ends. */
+/** Returns the edited text, or undefined if the editor fails. The editor owns the terminal until it exits. */
 export async function editInEditor(text: string, env: Environment): Promise<string | undefined> {
   const directory = mkdtempSync(join(tmpdir(), "qi-draft-"));
   const path = join(directory, "prompt.md");
   try {
     writeFileSync(path, text);
-    // The variable holds a command line and not just a program's name, as it does for git.
+    // As in git, $VISUAL and $EDITOR may include arguments, so the editor is run through a shell.
     const commandLine = `${env.VISUAL || env.EDITOR || "vi"} "$1"`;
     const editor = spawn("/bin/sh", ["-c", commandLine, "sh", path], { env, stdio: "inherit" });
     const [code] = await once(editor, "exit");

@@ -1,9 +1,9 @@
-// Text that is being typed, and readline's keys for it.
+// An editable text buffer with readline key bindings. It backs the message input box and the fields of forms.
 import { plain } from "../../view/text.ts";
 import { splitGraphemes } from "./graphemes.ts";
 import type { Key } from "./keys.ts";
 
-// A key looks only this far from the cursor, because going through the whole of a long draft would be slow.
+// Editing keys scan at most this far from the cursor, so that they stay fast in a long draft.
 const MAX_GRAPHEME_CHARS = 128;
 const MAX_WORD_CHARS = 256;
 const MAX_COLUMN_CHARS = 1024;
@@ -43,7 +43,7 @@ export class Draft {
     this.cursor = start + text.length;
   }
 
-  /** Returns whether the key meant something here. */
+  /** Returns true if the key was handled. */
   press(key: Key): boolean {
     const wasHandled = this.#edit(key) || this.#move(key.name);
     this.#lastKey = key.name;

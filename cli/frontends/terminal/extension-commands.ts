@@ -1,4 +1,5 @@
-// What extensions add to the terminal client: slash commands, and notices that are each given once.
+// Collects the slash commands that extensions add (templates, skills and MCP prompts), and prints each extension
+// warning once.
 
 import { logIfBug } from "../../client/errors.ts";
 import { expandPrompt, SLASH_COMMAND } from "../../client/templates.ts";
@@ -13,14 +14,14 @@ import type { Message } from "./ui.ts";
 export class ExtensionCommands implements ExtensionContext {
   readonly #client: ClientContext;
   readonly #shownWarnings = new Set<string>();
-  /** The MCP servers' prompts that the person has bound. */
+  /** The MCP servers' prompts that the user has approved ("bound"). */
   #serverPrompts: ExtensionCommand[] = [];
 
   constructor(client: ClientContext) {
     this.#client = client;
   }
 
-  /** If two commands have one name, Qi's own wins, and then the first of the extensions'. */
+  /** On a name clash, built-in commands take precedence, and then the first extension command. */
   get commands(): ExtensionCommand[] {
     const { prompts, skills } = this.#client.setup.extensions;
     const skillCommands = skills.map(({ name, about }) => ({ name, description: about }));
@@ -28,11 +29,11 @@ export class ExtensionCommands implements ExtensionContext {
     return all.filter(({ name }, index) => !findCommand(name) && all.findIndex((each) => each.name === name) === index);
   }
 
-  /** Returns the prompt that an extension's command stands for. If that fails, the message goes back to the draft. */
+  /** Expands an extension's slash command into its prompt. On failure, the message is put back in the input box. */
   async expand(message: Message): Promise<string | undefined> {
     const { qi, setup, ui } = this.#client;
     if (!SLASH_COMMAND.test(message.text)) return undefined;
-    // A mistake in a file is reported when the Run starts.
+    // Errors in config files are ignored here, because they are reported when the Run starts.
     await setup.reload().catch(logIfBug);
     return expandPrompt(qi, setup, message.text).catch((error: unknown) => {
       ui.returnToDraft(message);

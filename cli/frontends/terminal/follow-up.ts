@@ -1,4 +1,4 @@
-// The forms that open when a Run ends with something that only a person can settle.
+// The forms that open when a Run ends and needs a decision from the user.
 
 import { asKind, isUserOperation } from "../../../proto/domain/run-kinds.ts";
 import { describeProblem } from "../../client/problem-words/index.ts";
@@ -16,7 +16,7 @@ import { alertAndChoose, toNotice } from "./forms.ts";
 const OUTPUT_TAIL_LINES = 6;
 const MAX_LISTED_CHANGES = 12;
 
-/** What the model is told after each answer that the person can give about an indeterminate effect. */
+/** What the model is told after each answer that the user can give about an indeterminate effect. */
 const INSTRUCTIONS = { itCompleted: "Do not run it again.", runAgain: "Run it again.", skipIt: "Leave it out." };
 
 export async function followUpOnRun(client: ClientContext, { ended, wantedFlags }: RunEnding): Promise<void> {
@@ -27,18 +27,22 @@ export async function followUpOnRun(client: ClientContext, { ended, wantedFlags 
   if (ended.reason === "review") return review(client, describeProblem(ended, client.language));
   if (ended.reason === "question") return askParkedQuestion(client);
   if (isUserOperation(client.session.timeline.run)) return offerToRunUnsandboxed(client);
+  // `wantedFlags` lists the flags that would have allowed the Run's denied calls.
   const lacking = CAPABILITIES.filter(
     (name) => wantedFlags.includes(`--allow ${name}`) && !client.setup.resolve().allow.includes(name),
   );
   if (lacking.length > 0 && client.mode === "agent") await offerGrants(client, lacking);
 }
 
-/** Opens again a form that the person put off: the one about the indeterminate `action`, or else the review. */
+/** Reopens a form that the user postponed: the one for the indeterminate `action` if given, or else the review. */
 export function followUpOnParkedRun(client: ClientContext, action: string | undefined): Promise<void> {
   return action ? reconcile(client, action) : review(client, "");
 }
 
-/** The answer resumes the parked Run. An ordinary message would start a new Run, and so would leave a workflow. */
+/**
+ * Asks for an answer and resumes the parked Run with it. An ordinary message would start a new Run and abandon any
+ * workflow in progress.
+ */
 export async function askParkedQuestion(client: ClientContext): Promise<void> {
   const { ui, session } = client;
   const prompt = await ui.enter({
@@ -52,7 +56,7 @@ export async function askParkedQuestion(client: ClientContext): Promise<void> {
 async function review(client: ClientContext, message: string): Promise<void> {
   const { qi, session } = client;
   const { summary, plan, lastRun } = await qi.retrying(() => qi.kernel.getSession({ session: session.id }));
-  // The review may have been settled meanwhile, in another terminal.
+  // Another terminal may have completed the review meanwhile.
   if (summary?.reason !== "review" || session.live) return;
   const body = message ? [notice(message)] : [];
   if (asKind(lastRun, "goal")) return reviewGoal(client, body);
@@ -83,7 +87,7 @@ async function reviewCheck(client: ClientContext, body: Entry[]): Promise<void> 
   }
 }
 
-/** Asks what became of an effect whose outcome is not known, records the answer, and lets the model go on. */
+/** Asks the user how an indeterminate effect ended, records the answer, and resumes the model's work. */
 async function reconcile(client: ClientContext, action: string): Promise<void> {
   const { qi, session } = client;
   const effect = await readIndeterminateEffect(qi, session.id, action);
@@ -97,14 +101,14 @@ async function reconcile(client: ClientContext, action: string): Promise<void> {
   await session.catchUp();
   const { run, summary: lastRun } = session.timeline;
   if (isUserOperation(run)) return;
-  // If the model has looked into the effect first, the last Run is that completed one, and a new Run has to start.
+  // If the user had the model investigate first, that Run is the latest and has completed, so start a new one.
   const resume = lastRun.ending?.ended.status !== "completed";
   session.start({ prompt: `${INSTRUCTIONS[chosen]} Then carry on with the task.`, resume });
 }
 
 function describeEffect(client: ClientContext, { command, output, changes, summary }: IndeterminateEffect): Entry[] {
   const entries: Entry[] = [{ kind: "command", text: command }];
-  // The first two lines are the executor's own words about the unknown outcome.
+  // Skip the two header lines that executor/action/recover.ts puts before the command's own output.
   const tail = output.split("\n").slice(2).slice(-OUTPUT_TAIL_LINES).join("\n");
   if (tail.trim()) entries.push({ kind: "output", text: tail });
   const paths = changes.slice(0, MAX_LISTED_CHANGES).map(({ path }) => path);
@@ -112,7 +116,7 @@ function describeEffect(client: ClientContext, { command, output, changes, summa
   return [...entries, ...describeSummary(client.say, summary).map(toNotice)];
 }
 
-/** If the sandbox has just stopped the person's own shell command, this offers to run it again outside. */
+/** If the sandbox just blocked the user's own shell command, this offers to rerun it outside the sandbox. */
 async function offerToRunUnsandboxed(client: ClientContext): Promise<void> {
   const { qi, session } = client;
   const { run, settled } = session.timeline;

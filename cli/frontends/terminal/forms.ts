@@ -6,7 +6,7 @@ import type { Word } from "../../view/words/index.ts";
 import type { ClientContext } from "./context.ts";
 import type { Option } from "./ui.ts";
 
-/** Makes an option of each word. Its label is the word's text in the person's language, and its value is the word. */
+/** Makes an option for each message id (a `Word`). The label is the translated message, and the value is the id. */
 export function toOptions<Chosen extends Word>({ say }: ClientContext, words: readonly Chosen[]): Option<Chosen>[] {
   return words.map((value) => ({ label: say(value), value }));
 }
@@ -15,7 +15,7 @@ export function toNotice({ text, tone }: Line): Entry {
   return notice(text, tone);
 }
 
-/** Alerts the person and has them choose one of the words. The form closes if new work starts in the Session. */
+/** Alerts the user and asks them to pick one of the messages. The form closes if new work starts in the Session. */
 export function alertAndChoose<Chosen extends Word>(
   client: ClientContext,
   title: string,

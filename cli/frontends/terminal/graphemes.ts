@@ -1,9 +1,9 @@
-/** The segmenter's time grows with the square of its text's length, so it gets pieces of this size. */
+/** `Intl.Segmenter` takes quadratic time, so text is passed to it in chunks of this size. */
 const PIECE_CHARS = 512;
 
 let segmenter: Intl.Segmenter | undefined;
 
-/** Splits text into what a person sees as single characters. */
+/** Splits text into grapheme clusters, which are what a reader sees as single characters. */
 export function splitGraphemes(text: string): string[] {
   if (/^[\t -~]*$/.test(text)) return [...text];
   segmenter ??= new Intl.Segmenter();

@@ -10,18 +10,18 @@ export interface Key {
 
 const PASTE_START = "\x1b[200~";
 const PASTE_END = "\x1b[201~";
-/** An escape that nothing follows for this long is the Esc key. */
+/** An escape byte with nothing after it for this long is treated as the Esc key. */
 const ESCAPE_MS = 40;
-/** A terminal that does not bracket a paste sends it as a burst: several lines at once, or more text than this. */
+/** Without bracketed paste, a paste is detected as a "burst": one read with several lines, or more text than this. */
 const BURST_CHARS = 256;
 /** Text that follows a burst within this time belongs to the same paste. */
 const BURST_MS = 40;
-/** A bracketed paste is ended after this much silence, in case its closing bracket was lost. */
+/** A bracketed paste is closed after this long without input, in case its end marker was lost. */
 const UNENDED_PASTE_MS = 3000;
 const ONLY_TEXT = /^(?:[\t\r\n]|\P{Cc})+$/u;
 /** Node reads two quick presses of Esc as one key. */
 const TWO_ESCAPES = "\x1b\x1b";
-/** Node gives these sequences no name, or the name of another key. */
+/** Key names for the sequences that Node's readline does not name, or names wrongly. */
 const SEQUENCES: Record<string, string> = {
   "\n": "newline",
   "\x1b\r": "newline",
@@ -45,6 +45,7 @@ class KeyDecoder {
   #burstAtMs = 0;
   /** How many characters readline has been given and has not yet reported. */
   #undecodedChars = 0;
+  /** True if the last key was a lone Esc. */
   #isAfterEscape = false;
 
   constructor(onKey: (key: Key) => void) {
@@ -54,7 +55,7 @@ class KeyDecoder {
   }
 
   read(received: string): void {
-    // If a paste's opening bracket was split after its escape, that escape has already been taken for the Esc key.
+    // If a paste's start marker was split after its escape byte, that byte was read as the Esc key, so restore it.
     const lacksEscape = this.#isAfterEscape && received.startsWith(PASTE_START.slice(1));
     const chunk = lacksEscape ? `\x1b${received}` : received;
     const isOnlyText = this.#paste === undefined && this.#undecodedChars === 0 && ONLY_TEXT.test(chunk);

@@ -1,4 +1,4 @@
-// The Ui for when there is no terminal. Each line of input is a message, or the answer to the form that is open.
+// The `Ui` implementation for when there is no terminal. Each input line is a message, or the answer to the open form.
 import { createInterface, type Interface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 import { type Entry, notice } from "../../view/entries.ts";
@@ -14,7 +14,7 @@ export class LineUi implements Ui {
   readonly #renderer: Renderer;
   readonly #reader: Interface;
   readonly #lines: AsyncIterator<string>;
-  /** The line that is being waited for. A form that closes first leaves it for the next reader. */
+  /** The pending read of the next line. If a form closes before the line arrives, the next read reuses it. */
   #nextLine: Promise<string | undefined> | undefined;
 
   constructor(input: Readable, output: Writable, renderer: Renderer, createClient: (ui: Ui) => TerminalClient) {
@@ -25,7 +25,7 @@ export class LineUi implements Ui {
     this.client = createClient(this);
   }
 
-  /** Submits each line when the work of the line before it has ended, until the input ends. */
+  /** Submits each input line after the previous line's work has finished, until the input ends. */
   async serve(): Promise<void> {
     const { client } = this;
     let hasLeft = false;
@@ -57,7 +57,7 @@ export class LineUi implements Ui {
     this.#output.write(lines.map((line) => `${line}\n`).join(""));
   }
 
-  /** A line that is not an option's number closes the form, and is left for the next reader. */
+  /** A line that is not an option number closes the form, and is pushed back to be read as the next input. */
   async choose<T>({ title, body = [], options, signal }: ChoiceForm<T>): Promise<T | undefined> {
     const rows = options.map(({ label, detail = "" }, index) => [`${index + 1}.`, oneLine(label), detail]);
     this.print(notice(title, "strong"), ...body, { kind: "table", rows }, notice(["typeNumber"]));
@@ -72,7 +72,7 @@ export class LineUi implements Ui {
     return this.#readLine(signal);
   }
 
-  /** There is no draft here, and the person still has the line in their input or on the screen. */
+  /** Does nothing, because this `Ui` has no input box to put the message back in. */
   returnToDraft(): void {}
 
   refresh(): void {}

@@ -1,4 +1,4 @@
-// Opens the terminal client, and closes it when the person leaves.
+// Starts the terminal client, and shuts it down when the user quits.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../proto/sys/errors.ts";
@@ -21,7 +21,9 @@ import { TtyUi } from "./tty-ui.ts";
 import type { Message, Ui } from "./ui.ts";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
-/** On leaving, the client waits this long for its Run, and again for its tasks. The services end them either way. */
+/**
+ * On exit, how long to wait for the Run to be cancelled, and again for tasks to stop. The services finish both anyway.
+ */
 const CANCEL_WAIT_MS = 3000;
 
 export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prompt = ""): Promise<number> {
@@ -34,7 +36,7 @@ export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prom
     const wasSignalled = leaveOnSignals(client);
     try {
       await client.openSession(session, (problem) => {
-        // A script cannot log in, so for it the lack of a model is an error.
+        // A script cannot log in interactively, so a missing model is a fatal error.
         if (!ui.interactive) throw new Refusal(problem);
       });
       if (ui instanceof TtyUi) ui.start();
@@ -62,7 +64,7 @@ async function createUi(invocation: Invocation, qi: Connection, setup: SessionSe
     : new LineUi(stdin, stdout, renderer, createClient);
 }
 
-/** Returns a function that says whether a signal has made the client leave. */
+/** Quits the client on a stop signal. The returned function tells whether such a signal arrived. */
 function leaveOnSignals(client: TerminalClient): () => boolean {
   let wasSignalled = false;
   for (const signal of STOP_SIGNALS) {
@@ -91,7 +93,7 @@ async function serve(ui: TtyUi | LineUi, firstMessage: Message): Promise<void> {
   if (ui instanceof LineUi) await ui.serve();
 }
 
-/** Cancels this terminal's Run, stops its tasks, and says how to go on. */
+/** Cancels this terminal's Run, stops its tasks, and prints how to reopen the Session. */
 async function shutDown({ qi, ui, session, sessionsWithTasks }: TerminalClient): Promise<void> {
   const waitBriefly = (work: Promise<unknown>): Promise<unknown> =>
     Promise.race([work, sleep(CANCEL_WAIT_MS, undefined, { ref: false })]);
@@ -117,7 +119,7 @@ async function findSessionAndWorkspace(
   return { session: flags.continue ? await findLatestSession(qi, workspace) : undefined, workspace };
 }
 
-/** It asks about trust before it asks for a login, because a repository's settings may name the model. */
+/** Asks about trust before login, because the repository's settings may specify the model. */
 async function askStartupQuestions(client: TerminalClient): Promise<void> {
   await showUnreadInbox(client);
   await askForTrust(client);

@@ -1,4 +1,4 @@
-// The Session that the terminal shows. It follows the kernel's events, and sends the person's messages.
+// The Session that the terminal shows. It follows the kernel's events, and sends the user's messages.
 
 import pLimit, { type LimitFunction } from "p-limit";
 import { asKind, isUserOperation } from "../../../proto/domain/run-kinds.ts";
@@ -27,14 +27,14 @@ import { SessionTotals } from "./session-totals.ts";
 import { TaskMonitor } from "./task-monitor.ts";
 import type { Message } from "./ui.ts";
 
-/** This much of a long Session is shown when it is opened. */
+/** How many of a Session's latest events are shown when it is opened. */
 const RECENT_EVENTS = 200;
-/** A Run that took this long ends with an alert, since the person may be elsewhere. */
+/** A Run that took this long ends with an alert, since the user may be elsewhere. */
 const LONG_RUN_MS = 15_000;
 
-/** What the Session needs of the client, beyond what commands get. */
+/** What `OpenSession` needs from the client, in addition to what slash commands get. */
 export interface SessionHost extends ClientContext {
-  /** The Sessions in which this terminal's Runs have started tasks. Those stop when the person leaves. */
+  /** The Sessions in which this terminal's Runs have started background tasks. The tasks are stopped on exit. */
   readonly sessionsWithTasks: Set<string>;
   /** Redraws the screen, and wakes the callers of `waitForChange`. */
   announceChange(): void;
@@ -43,9 +43,9 @@ export interface SessionHost extends ClientContext {
 }
 
 interface OwnLiveWork extends LiveWork {
-  /** This terminal drives the Run, and so cancels it on leaving. */
+  /** True if this terminal started the Run and is attached to it, so that quitting cancels it. */
   isDriven: boolean;
-  /** It is set once the kernel has that Run. */
+  /** Set once the kernel has accepted a Run that this terminal drives. */
   run?: RunStream;
 }
 
@@ -54,27 +54,31 @@ export class OpenSession implements SessionContext {
   readonly timeline: Timeline;
   readonly totals: SessionTotals;
   readonly tasks: TaskMonitor;
-  /** These messages are sent, in order, after the live Run. */
+  /** Messages to send, in order, after the live Run ends. */
   readonly queue: Message[] = [];
   hasStartedRun = false;
   live: OwnLiveWork | undefined;
-  /** It resolves when nothing is live or queued, and no form about the last Run is open. */
+  /** Resolves when nothing is running or queued, and no follow-up form is open. */
   idle: Promise<void> = Promise.resolve();
   readonly #client: SessionHost;
   readonly #followedChildren = new WeakSet<ChildView>();
   /** The sequence number of the last event that has been shown. */
   #shownSeq = 0;
-  /** It asks about the Session's waiting Actions, also when another terminal drives the Run. */
+  /**
+   * Opens a form for the Action that awaits an answer, even if another terminal drives the Run. Calling `track()` with
+   * no Action closes the form.
+   */
   readonly #questions = new QuestionTracker(
     (action, signal) => void this.#client.runAndShowErrors(() => askUntilAnswered(this.#client, action, signal)),
   );
   readonly #amendOneAtATime: LimitFunction = pLimit(1);
+  /** Aborted to close the follow-up forms about the last Run. */
   #followUp = new AbortController();
   readonly #closing = new AbortController();
-  /** The last event approved something for the rest of the Session. */
+  /** True if the previous event was an approval for the rest of the Session. */
   #wasJustApproved = false;
 
-  /** Without `stored`, it is a new Session. */
+  /** Omit `stored` to create a new Session. */
   constructor(client: SessionHost, stored?: SessionDetail) {
     this.#client = client;
     this.id = stored ? required(stored.summary, "summary").id : newSessionId();
@@ -125,7 +129,7 @@ export class OpenSession implements SessionContext {
     try {
       await this.#client.qi.kernel.steer({ session: this.id, text: prompt });
     } catch (error) {
-      // The Run had not yet started, or had just ended.
+      // The kernel refuses to steer a Run that has not started yet or has just ended.
       if (isRefusal(error)) return this.enqueue(message);
       this.#client.ui.returnToDraft(message);
       throw error;
@@ -144,7 +148,7 @@ export class OpenSession implements SessionContext {
       let unsent = message;
       try {
         await Promise.all([this.#client.reload(), this.catchUp()]);
-        // A Run that was started elsewhere is live, so the message has to wait for it.
+        // A `phase` here means that a Run started elsewhere is live, so the message has to wait for it.
         if (this.timeline.phase) {
           if (message) this.queue.push(message);
           unsent = undefined;
@@ -178,13 +182,12 @@ export class OpenSession implements SessionContext {
   }
 
   /**
-   * Gives a live Run the current settings. Calls take turns, and each reads the settings when its turn comes. The
-   * Run's model changes only if this terminal drives it.
+   * Applies the current settings to the live Run. Calls are serialised, and each reads the settings when it runs. The
    */
   amend(what: SettingsChange): Promise<void> {
     const amended = this.#amendOneAtATime(async () => {
       const { qi, setup } = this.#client;
-      // A Run that is still starting took the earlier settings.
+      // A Run that is still starting has the old settings and cannot be amended yet, so wait until it has started.
       while (this.live && !this.timeline.phase) await this.#client.waitForChange();
       if (!this.live || isUserOperation(this.timeline.run)) return;
       const settings = setup.resolve();
@@ -193,12 +196,12 @@ export class OpenSession implements SessionContext {
       await qi.retrying(() => qi.kernel.amend({ session: this.id, options }));
     });
     return amended.catch((error: unknown) => {
-      // If the Run has just ended, there is nothing to amend.
+      // "over" means that the Run has just ended, so there is nothing to amend.
       if (refusalKind(error) !== "over") throw error;
     });
   }
 
-  /** Cancels a Run that this terminal drives. A Run that anyone else drives goes on. */
+  /** Cancels the Run if this terminal drives it. Any other Run keeps running. */
   async close(): Promise<void> {
     this.#closing.abort();
     this.#followUp.abort();
@@ -233,7 +236,7 @@ export class OpenSession implements SessionContext {
     await this.#follow(live);
   }
 
-  /** A goal goes on with its own checks and budgets, which are not this terminal's. */
+  /** A resumed goal keeps its own checks and budgets, instead of using this terminal's. */
   async #inheritFromGoal({ resume, goal }: RunRequest): Promise<LayerValues> {
     if (!resume) return {};
     const { qi } = this.#client;
@@ -248,13 +251,15 @@ export class OpenSession implements SessionContext {
     await qi.retrying(() => qi.kernel.recover({ session: this.id }));
     await this.catchUp();
     cancel.signal.addEventListener("abort", () => {
-      // The Run may have ended meanwhile.
+      // A refusal is ignored, because the Run may have ended meanwhile.
       qi.retrying(() => qi.kernel.cancel({ session: this.id })).catch(logIfBug);
     });
     await this.#showAll(subscribe(qi, this.id, this.#shownSeq, "idle", this.#closing.signal));
   }
 
-  /** Makes the job the Session's live work. */
+  /**
+   * Runs `job` as the Session's live work. When it ends, this sends the next queued message or opens a follow-up form.
+   */
   #startWork(job: (live: OwnLiveWork) => Promise<void>, { canCancel } = { canCancel: true }): void {
     if (this.live) throw new Refusal(this.#client.say("busy"));
     const live = { sinceMs: Date.now(), cancel: new AbortController(), canCancel, isDriven: false };
@@ -279,7 +284,10 @@ export class OpenSession implements SessionContext {
     });
   }
 
-  /** The queued messages assumed that the work would be done. If it was not, they go back to the person. */
+  /**
+   * Sends the next queued message if the work succeeded. Otherwise the queued messages go back to the input box,
+   * because they were written on the assumption that it would.
+   */
   async #continueAfterWork(hasFinished: boolean, tookMs: number): Promise<void> {
     const { ui } = this.#client;
     const { ending } = this.timeline.summary;
@@ -302,7 +310,7 @@ export class OpenSession implements SessionContext {
   }
 
   async #show({ events, previews }: Update): Promise<void> {
-    // After the person has left, only the end of the Run that this cancelled is shown.
+    // After closing, show only the remaining events of the Run that closing cancelled.
     if (this.#isClosed && !this.live?.isDriven) return;
     for (const preview of previews) this.timeline.stream(preview);
     const newEvents = events.filter(({ seq }) => seq > this.#shownSeq);
@@ -327,12 +335,13 @@ export class OpenSession implements SessionContext {
   async #followChild(id: string, child: ChildView): Promise<void> {
     this.#followedChildren.add(child);
     try {
+      // Read the child's log from its first event until its Run ends.
       for await (const { events } of subscribe(this.#client.qi, id, 0, "run_ended", this.#closing.signal)) {
         for (const event of events) child.timeline.add(event);
         this.#client.ui.refresh();
       }
     } catch (error) {
-      // The stream only feeds the child's line in the frame, so the Run can go on without it.
+      // This stream only updates the child's progress line, so losing it must not affect the Run.
       logIfBug(error);
     }
   }
@@ -340,7 +349,7 @@ export class OpenSession implements SessionContext {
   /** Acts on an event that came after the Session was opened. */
   #reactToEvent({ body }: Event): void {
     const { setup, sessionsWithTasks } = this.#client;
-    // An approval for the Session holds here too, whichever terminal gave it.
+    // Copy a Session-wide approval into this terminal's settings, even if another terminal gave it.
     if (body?.$case === "runAmended" && body.value.options && this.#wasJustApproved) {
       const { capabilities, paths, network, commands } = inheritValues(body.value.options, "resumedRun");
       setup.add({ capabilities, paths, network, commands });

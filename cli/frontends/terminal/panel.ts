@@ -9,13 +9,14 @@ export function isOptionNumber(text: string): boolean {
   return /^[1-9]$/.test(text);
 }
 
+/** The interactive state of a `Form` while it is open. */
 export class Panel {
   form: ChoiceForm | TextForm;
-  /** The field's text, or what is searched for. */
+  /** The text field's content, or a list's search query. */
   readonly draft: Draft = new Draft();
   options: Option[];
   selected: number;
-  /** Qi opened the form by itself, and the person has not yet moved to it with an arrow key. */
+  /** True if Qi opened the form unprompted, and the user has not yet focused it with an arrow key. */
   isPassive: boolean;
   readonly openedAtMs: number = Date.now();
   readonly close: (value?: unknown) => void;

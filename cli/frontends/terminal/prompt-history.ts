@@ -1,5 +1,5 @@
-// The earlier prompts that the arrows and Ctrl+R bring back. Those from before this process come from the kernel's
-// logs, where keys are masked, so that the client needs no file of its own that holds what was typed.
+// The prompt history for the arrow keys and Ctrl+R. Prompts from before this process started are read from the kernel's
+// logs, where API keys are masked, so the client never has to store what was typed.
 
 import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { listSessions } from "../../client/sessions.ts";
@@ -8,7 +8,7 @@ import type { ClientContext } from "./context.ts";
 /** The stored prompts are read from this many of the workspace's latest Sessions. */
 const RECALLED_SESSIONS = 20;
 
-/** Its lists are newest first, and hold no prompt twice. */
+/** Its methods return prompts newest first, without duplicates. */
 export class PromptHistory {
   readonly #client: ClientContext;
   readonly #sent: string[] = [];

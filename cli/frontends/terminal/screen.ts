@@ -1,11 +1,11 @@
-// Writes to the terminal. Finished lines go once into its own scrollback, and a frame below them is redrawn in place.
-// Ink lays the frame out but does not write it, because Ink answers a small window by clearing the
-// scrollback and printing all of it again.
+// Writes to the terminal. Finished lines are written once to the scrollback, and the "frame" below them is redrawn in
+// place. Ink lays the frame out but does not write it, because when a frame outgrows the window Ink clears and reprints
+// the whole scrollback.
 import type { ReadStream, WriteStream } from "node:tty";
 
 export interface FramePart {
   lines: string[];
-  /** It is absent when there is nothing to type. */
+  /** Undefined when there is no text input, in which case the cursor is hidden. */
   cursor?: { row: number; column: number };
 }
 
@@ -26,7 +26,7 @@ const WRAPPING_ON = `${CSI}?7h`;
 const WRAPPING_OFF = `${CSI}?7l`;
 const SHOW_CURSOR = `${CSI}?25h`;
 const HIDE_CURSOR = `${CSI}?25l`;
-/** The terminal shows all that comes between these two at once, so that nothing flickers. */
+/** Synchronized output: the terminal draws everything between these two at once, which prevents flicker. */
 const BEGIN_UPDATE = `${CSI}?2026h`;
 const END_UPDATE = `${CSI}?2026l`;
 const RESET_STYLE = `${CSI}0m`;
@@ -58,14 +58,14 @@ export class Screen {
     return this.#isAcquired;
   }
 
-  /** Puts the terminal in raw mode, and has it mark where a paste starts and ends. */
+  /** Puts the terminal in raw mode and enables bracketed paste. */
   acquire(): void {
     this.#isAcquired = true;
     this.input.setRawMode(true).resume();
     this.output.write(BRACKETED_PASTE_ON);
   }
 
-  /** Leaves the terminal as it was found, with the finished lines and no frame. */
+  /** Restores the terminal's modes and erases the frame. The finished lines stay. */
   release(): void {
     if (!this.#isAcquired) return;
     this.#isAcquired = false;
@@ -79,7 +79,7 @@ export class Screen {
   paint(finished: readonly string[], { lines, widths, cursor }: Frame): void {
     const { row, column } = cursor ?? TOP_LEFT;
     const placeCursor = moveUp(lines.length - 1 - row) + moveToColumn(column) + (cursor ? SHOW_CURSOR : "");
-    // With wrapping off, a frame for a window that has just shrunk still takes one row a line.
+    // With auto-wrap off, each line takes exactly one row even if the window has just shrunk.
     const frameText = WRAPPING_OFF + lines.join("\r\n") + WRAPPING_ON + placeCursor;
     if (finished.length === 0 && frameText === this.#frameText) return;
     const finishedText = finished.map((line) => `${line}\r\n`).join("");
@@ -93,17 +93,19 @@ export class Screen {
     this.output.write(sequence);
   }
 
-  /** The sequence goes to the frame's top and erases it. It allows for lines that a narrower window has wrapped. */
+  /**
+   * Builds the sequence that moves to the frame's top and erases it, allowing for lines that a resize has rewrapped.
+   */
   #buildEraseSequence(): string {
     const { widths, cursor = TOP_LEFT } = this.#frame;
-    // What was typed before the client had the terminal has been echoed on this line, and is about to be read.
+    // Before the first frame, erase any echoed type-ahead on this line. It is about to be read as input.
     if (widths.length === 0) return `\r${ERASE_LINE}`;
     const { columns } = this.size;
     const countRows = (width: number): number => Math.ceil(width / columns) || 1;
     const rowsOfEarlierLines = widths.slice(0, cursor.row).reduce((sum, width) => sum + countRows(width), 0);
     const lastCell = Math.max((widths[cursor.row] ?? 0) - 1, 0);
     const rowsWithinLine = Math.floor(Math.min(cursor.column, lastCell) / columns);
-    // It erases down from the second column, because from the top left corner tmux would save the screen to history.
+    // Erase down from the second column, because erasing from the top-left cell makes tmux save the screen to history.
     return `${moveUp(rowsOfEarlierLines + rowsWithinLine)}${ERASE_LINE}${moveToColumn(1)}${ERASE_DOWN}\r`;
   }
 }

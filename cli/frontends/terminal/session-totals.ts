@@ -1,5 +1,5 @@
-// What the status line shows of a whole Session. A long log is not read from its start, so this starts from the
-// kernel's figures, and folds only the events that came after them.
+// Tracks the Session's total cost and open worktree for the status line. A long log is not replayed from its start, so
+// this begins with the kernel's totals and folds only later events.
 
 import { spendingOf } from "../../../proto/domain/events.ts";
 import { foldOpenWorktree, NO_WORKTREE } from "../../../proto/domain/open-worktree.ts";
@@ -7,7 +7,7 @@ import type { Event } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 
 export class SessionTotals {
-  /** It is undefined if the cost of any Step is not known. */
+  /** Undefined if the cost of any Step is unknown. */
   costUsd: number | undefined = 0;
   /** The events up to this one are already in the totals. */
   readonly startSeq: number = 0;
@@ -19,7 +19,7 @@ export class SessionTotals {
     this.costUsd = costUsd;
     this.startSeq = seq;
     this.#worktree = { ...NO_WORKTREE, path: summary?.worktree ?? "" };
-    // A Run that is still live may close the worktree when it ends.
+    // Replay the live Run's start, so that the fold knows whether that Run closes the worktree when it ends.
     if (lastRun && summary?.status === "running")
       this.#worktree = foldOpenWorktree(this.#worktree, { $case: "runStarted", value: lastRun });
   }

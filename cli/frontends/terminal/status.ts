@@ -11,7 +11,7 @@ export function describeStatus(client: TerminalClient): Status {
   if (safe) marks.push(["safeMark"]);
   if (session.worktree || opensWorktree) marks.push(["worktreeMark"]);
   if (session.tasks.running > 0) marks.push(["tasksMark", session.tasks.running]);
-  // The line names the next Run's model, unless the live Run has had to go on with a backup.
+  // Show the next Run's model, unless the live Run has fallen back to a backup model.
   const inUse = session.timeline.summary.model;
   const isOnBackup = session.timeline.phase && inUse.backupNumber > 0;
   const backup = isOnBackup ? currentModel(inUse) : undefined;

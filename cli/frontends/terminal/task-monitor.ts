@@ -17,9 +17,9 @@ export class TaskMonitor {
   readonly #client: ClientContext;
   readonly #session: string;
   readonly #closed: AbortSignal;
-  /** The state that the person was last told of, for each port. */
+  /** The last state that was reported for each port. */
   readonly #reportedPorts = new Map<number, TaskPortState>();
-  /** The tasks that have been seen with a port. */
+  /** The ids of the tasks that have been seen listening on a port. */
   readonly #servers = new Set<string>();
   #polling: AbortController | undefined;
 
@@ -51,7 +51,7 @@ export class TaskMonitor {
     }
   }
 
-  /** A person who was told of a server is also told when it ends. The last line of its output says why. */
+  /** Reports when a task that had a port ends. The last line of its output says why. */
   #reportEndedServers(tasks: Task[]): void {
     for (const { id, state, ports, output } of tasks) {
       if (ports.length > 0) this.#servers.add(id);

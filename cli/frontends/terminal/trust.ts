@@ -1,4 +1,4 @@
-// Asks the person whether to trust the settings and extensions that a repository declares.
+// Asks the user whether to trust the settings and extensions that a repository declares.
 
 import { listUntrustedFiles } from "../../settings/extensions/found.ts";
 import { type Entry, notice } from "../../view/entries.ts";
@@ -6,7 +6,9 @@ import { json, revealHidden } from "../../view/text.ts";
 import type { ClientContext } from "./context.ts";
 import { alertAndChoose } from "./forms.ts";
 
-/** One question covers all of the repository's files. If the person declines, it comes again only when they change. */
+/**
+ * Asks once for all of the repository's untrusted files. If the user declines, it asks again only after they change.
+ */
 export async function askForTrust(client: ClientContext): Promise<void> {
   const { setup } = client;
   const hasUntrustedPolicy = setup.files.some(({ untrusted }) => untrusted?.length);
@@ -17,6 +19,7 @@ export async function askForTrust(client: ClientContext): Promise<void> {
   const content = JSON.stringify(files.map(({ name, text }) => [name, text]));
   if (content === client.declinedTrust) return;
   client.declinedTrust = content;
+  // A file's `widening` lists the settings that take effect only once it is trusted.
   const widenings = files.flatMap(({ widening }) => widening);
   const text = widenings.map(([key, value]) => revealHidden(`${key} = ${json(value)}`)).join("\n");
   const body: Entry[] = [notice(["trustBody"]), { kind: "output", text }];

@@ -1,4 +1,5 @@
-// The Ui for a real terminal. It sends each key to a form, the composer or a shortcut, and keeps the screen up to date.
+// The `Ui` implementation for a real terminal. It routes each key press to a form, a shortcut or the composer (the
+// message input box), and keeps the screen up to date.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream, WriteStream } from "node:tty";
@@ -19,11 +20,11 @@ import type { ChoiceForm, Message, TextForm, Ui } from "./ui.ts";
 
 const SPIN_MS = 120;
 /**
- * A form that Qi opens by itself takes no keys for this long, nor while there is a draft, unless an arrow key moves to
- * it. That keeps a key that was meant for the draft from answering the form.
+ * An unprompted form ignores keys for this long, and while there is a draft, unless an arrow key focuses it. This stops
+ * a key that was meant for the draft from answering the form by accident.
  */
 const FORM_DELAY_MS = 500;
-/** The preview is hidden for this long after a resize, as lines drawn before the final size is known could remain. */
+/** The streaming preview is hidden for this long after a resize, or lines drawn mid-resize could be left behind. */
 const RESIZE_MS = 400;
 /** A second Ctrl+C within this time quits. */
 const QUIT_MS = 2000;
@@ -31,7 +32,7 @@ const QUIT_MS = 2000;
 const SECOND_ESCAPE_MS = 1000;
 /** A form needs this many rows besides its body and its options. */
 const FORM_ROWS = 7;
-/** A form's body has to leave room for up to this many of its options. */
+/** A form's body must leave room for up to this many option rows. */
 const RESERVED_OPTION_ROWS = 7;
 const SHOWN_ABOVE: Entry[] = [notice(["shownAbove"])];
 
@@ -43,21 +44,21 @@ export class TtyUi implements Ui {
   readonly #composer: Composer;
   /** The open forms. Only the last is shown. */
   readonly #panels: Panel[] = [];
-  /** These go into the scrollback at the next paint. */
+  /** Entries to write to the scrollback at the next paint. */
   #unprinted: Entry[] = [];
   #isPaintScheduled = false;
   #spinnerTimer: NodeJS.Timeout | undefined;
   #resizeTimer: NodeJS.Timeout | undefined;
   /**
-   * A terminal that rewraps pushes rows into its scrollback, where they cannot be erased. Each resize leaves fewer
-   * rows above the preview to be pushed first, so after one a streaming answer is hidden until it is complete.
+   * On a resize, a terminal that reflows text pushes the frame's top rows into the scrollback, where they cannot be
+   * erased. Repeated resizes would reach the streaming answer, so after the first it is hidden until it is complete.
    */
   #wasResizedDuringAnswer = false;
   #quitTimer: NodeJS.Timeout | undefined;
-  /** When a form last took a key. */
+  /** When a form last handled a key. */
   #formKeyAtMs = 0;
   #lastKey = "";
-  /** When the last key was pressed, if that was an Esc with nothing to close or cancel. */
+  /** The time of the last key press if it was an Esc with nothing to close or cancel, and otherwise 0. */
   #idleEscapeAtMs = 0;
 
   constructor(input: ReadStream, output: WriteStream, renderer: Renderer, createClient: (ui: Ui) => TerminalClient) {
@@ -79,7 +80,7 @@ export class TtyUi implements Ui {
       .on("data", read)
       .on("end", () => this.client.leave());
     this.#screen.output.on("resize", () => this.#handleResize());
-    // A shell puts its own terminal modes back while a job is stopped, so they have to be set again.
+    // The shell restores its own terminal modes while the job is suspended, so set ours again on resume.
     process.on("SIGCONT", () => {
       if (!this.#screen.isAcquired) return;
       this.#screen.release();
@@ -148,7 +149,7 @@ export class TtyUi implements Ui {
 
   async #openForm(form: ChoiceForm | TextForm): Promise<unknown> {
     const { signal, unprompted } = form;
-    // A form that Qi opens by itself waits until no other is open.
+    // An unprompted form waits until no other form is open.
     while (unprompted && !signal?.aborted && this.#panels.length > 0) await sleep(FORM_DELAY_MS / 4);
     if (signal?.aborted) return undefined;
     const fitted = this.#fitToWindow(form);
@@ -162,12 +163,15 @@ export class TtyUi implements Ui {
       });
       signal?.addEventListener("abort", abort);
       this.#panels.push(panel);
+      // Redraw once the form starts to accept keys, so that it appears focused.
       if (unprompted) this.#refreshAfter(FORM_DELAY_MS + 1);
       this.refresh();
     });
   }
 
-  /** A body that does not fit is printed into the scrollback, because the person must see all that they approve. */
+  /**
+   * If the form's body does not fit, this prints it to the scrollback, because the user must see all that they approve.
+   */
   #fitToWindow(form: ChoiceForm | TextForm): ChoiceForm | TextForm {
     const { body = [] } = form;
     if (body.length === 0 || body === SHOWN_ABOVE) return form;
@@ -198,7 +202,7 @@ export class TtyUi implements Ui {
     else await composer.press(key);
   }
 
-  /** Returns whether the key has been used up. */
+  /** Returns true if the key was consumed. */
   #pressInForm(panel: Panel, key: Key): boolean {
     const composer = this.#composer;
     if (this.#isKeyForForm(panel, key)) {
@@ -206,7 +210,8 @@ export class TtyUi implements Ui {
       panel.press(key);
       return true;
     }
-    // A number that closely follows an answer is meant for this form, which takes no keys yet, and not for the draft.
+    // Swallow a digit typed just after answering a form. It is meant for this one, which is not accepting keys yet, and
+    // should not end up in the draft.
     const followsAnswer = Date.now() - this.#formKeyAtMs < 2 * FORM_DELAY_MS;
     if (composer.isEmpty && followsAnswer && isOptionNumber(key.text)) return true;
     if (!composer.menu && (key.name === "up" || key.name === "down")) {
@@ -216,7 +221,7 @@ export class TtyUi implements Ui {
     return false;
   }
 
-  /** An Esc that closes a form or a menu, or cancels a Run, is neither the first nor the second. */
+  /** Detects a double Esc. An Esc that closes a form or a menu, or cancels a Run, does not count. */
   #isSecondEscape({ name }: Key): boolean {
     const { session } = this.client;
     const isIdle = session.isStored && !session.live && this.#panels.length === 0 && this.#composer.isEmpty;
@@ -230,7 +235,10 @@ export class TtyUi implements Ui {
     return !isPassive || (this.#composer.isEmpty && Date.now() - openedAtMs >= FORM_DELAY_MS);
   }
 
-  /** At a passive form, any text but an option's number goes to the draft, and Esc closes an open menu first. */
+  /**
+   * While a form is passive (not explicitly focused), text other than an option number goes to the draft, and Esc
+   * closes an open menu first.
+   */
   #isKeyForForm(panel: Panel, { name, text }: Key): boolean {
     if (!panel.isPassive) return true;
     if (name === "escape") return !this.#composer.menu;
@@ -258,14 +266,14 @@ export class TtyUi implements Ui {
   #suspend(): void {
     this.#screen.release();
     process.kill(0, "SIGTSTP");
-    // The process goes on from here when the shell continues the job.
+    // Execution continues here when the shell resumes the job.
     this.#screen.acquire();
   }
 
   async #editDraft(): Promise<void> {
     const { draft } = this.#composer;
     this.#screen.release();
-    // The draft is emptied now and added to afterwards, so that a message that comes back to it meanwhile is kept.
+    // Clear the draft now and prepend to it afterwards, so that a message returned to it during editing is not lost.
     const original = draft.text;
     draft.set("");
     const edited = await editInEditor(original, this.client.launch.environment).catch(() => undefined);

@@ -1,4 +1,5 @@
-// What the client needs of a terminal. There is one for a real terminal, and one for plain lines.
+// The interface between the terminal client and its display. `TtyUi` implements it for a real terminal, and `LineUi`
+// for plain lines. A "form" is a prompt that asks the user to choose an option or enter text.
 import type { Entry } from "../../view/entries.ts";
 
 export interface Option<T = unknown> {
@@ -10,11 +11,11 @@ export interface Option<T = unknown> {
 export interface Form {
   title: string;
   body?: Entry[];
-  /** Qi opens the form by itself, so the person's next keys may still be meant for the draft. */
+  /** True if Qi opened the form on its own, so the user's next key presses may still be meant for the input box. */
   unprompted?: boolean;
   /** Aborting it closes the form, as Esc would. */
   signal?: AbortSignal;
-  /** It replaces the usual line about the form's keys. */
+  /** Replaces the default line of keyboard hints. */
   hint?: string;
 }
 
@@ -29,24 +30,24 @@ export interface TextForm extends Form {
   masked?: boolean;
 }
 
-/** `choose` and `enter` resolve to undefined if the person closes the form. */
+/** `choose` and `enter` resolve to undefined if the user closes the form. */
 export interface Ui {
-  /** A person is typing, rather than a script that cannot know what it will be asked. */
+  /** True if a person is typing, and false for a script, which cannot answer unexpected questions. */
   readonly interactive: boolean;
   print(...entries: Entry[]): void;
   choose<T>(choice: ChoiceForm<T>): Promise<T | undefined>;
   enter(field: TextForm): Promise<string | undefined>;
-  /** Puts a message that was not sent back in the draft. */
+  /** Puts an unsent message back in the input box. */
   returnToDraft(message: Message): void;
   /** Asks for the frame to be redrawn. */
   refresh(): void;
-  /** Calls for the person's attention, with the bell or a desktop notification. */
+  /** Gets the user's attention, with the bell or a desktop notification. */
   alert(): void;
 }
 
 export interface Message {
   text: string;
-  /** What the text stands for, if it names a template. */
+  /** The expanded prompt, if `text` is an extension's slash command. */
   prompt?: string;
   images?: { name: string; content: Buffer }[];
 }

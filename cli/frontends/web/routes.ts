@@ -15,7 +15,7 @@ import type { Project, ProjectDetail, SessionPageData } from "./page-data.ts";
 
 const MAX_PROMPT_CHARS = 2000;
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/;
-/** The page may load nothing from outside, and no text in it can become a script. */
+/** Blocks all external resources and inline scripts. */
 const CONTENT_SECURITY_POLICY =
   "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" rx="7" fill="#1f6f5c"/><text x="16" y="23" font-size="20" text-anchor="middle" fill="#fff">栖</text></svg>`;
@@ -33,7 +33,7 @@ export function addPageRoutes(app: App): void {
   }
 }
 
-/** These routes serve only the page. They are not an interface that other programs can rely on. */
+/** These routes are internal to the workbench. They are not a stable API for other programs. */
 export function addWorkbenchRoutes(app: App, qi: Connection, home: string, language: string | undefined): void {
   const listAll = (): Promise<SessionSummary[]> => listSessions(qi, {}, (each) => each);
   const executor = qi.service("executor", ExecutorDefinition);
@@ -73,7 +73,7 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
   });
   app.get("/page/sessions/:id/diff/:run", async (c) => {
     const { id: session, status } = await findUnarchived(qi, c.req.param("id"));
-    // Comparing would end a Run that waits for its client to come back.
+    // `compare` would end a Run that is waiting for its client to reconnect, and these routes must be read-only.
     if (status === "running") throw new Refusal("A diff is shown once the Run has ended.");
     return c.json(await qi.kernel.compare({ session, reversal: { run: c.req.param("run") }, diff: true }));
   });
@@ -86,12 +86,12 @@ export function addWorkbenchRoutes(app: App, qi: Connection, home: string, langu
   });
 }
 
-/** Leaves out the watcher's secrets and settings, apart from what it is allowed. */
+/** Omits the watcher's secrets and settings, except the list of allowed capabilities. */
 function toPageWatcher({ options, secrets, desktop, ...rest }: Watcher): ProjectDetail["watchers"][number] {
   return { ...rest, allow: options?.safe ? [] : (options?.allow ?? []) };
 }
 
-/** Lists the projects, starting with the one that has the latest Session. A project may have only a watcher. */
+/** Lists the projects, most recently used first. This includes projects that have a watcher but no Session. */
 async function listProjects(qi: Connection, sessions: readonly SessionSummary[]): Promise<Project[]> {
   const { watchers } = await qi.retrying(() => qi.kernel.listWatchers({}));
   const projects = new Map<string, Project>();

@@ -18,7 +18,7 @@ export function declareDemoCommand(qi: CommandGroup): void {
   addSettingFlags(demo, "sandbox");
 }
 
-/** The demo is an ordinary `qi run` in a home and a workspace of its own, so that it touches nothing of the user's. */
+/** Runs an ordinary `qi run` in a temporary home and workspace, so that none of the user's data is touched. */
 async function demoCommand({ flags, environment }: Invocation): Promise<number> {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "qi-demo-")));
   const home = join(root, "home");

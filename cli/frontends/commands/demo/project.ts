@@ -34,7 +34,7 @@ function edit(old_text: string, new_text: string): ScriptedReply["call"] {
 /** The demo kills the kernel when this file appears, which is in the middle of a command. */
 export const CRASH_MARK = "build.log";
 
-/** The model claims success too early once, to show that a claim is not what ends a Run. */
+/** The model falsely claims success once, to show that the check, and not the model, decides when a Run is done. */
 export const SCRIPT: readonly ScriptedReply[] = [
   { text: "First I'll see how the test fails.", call: { name: "shell", arguments: { command: CHECK } } },
   {

@@ -1,4 +1,4 @@
-// qi eval. Its handlers are loaded only when it is typed.
+// Declares `qi eval`. The handlers are loaded lazily, to keep start-up fast.
 
 import { Option } from "commander";
 import { MAX_STEPS } from "../../../settings/choices.ts";

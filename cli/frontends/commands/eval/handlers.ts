@@ -1,3 +1,5 @@
+// The handlers of `qi eval`. A scenario is a task with a hidden check, and a trial is one attempt at it by the model.
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -13,7 +15,7 @@ import { count, json, oneLine, plain } from "../../../view/text.ts";
 import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "../invocation.ts";
 import { describeComparison, describeTotals, describeTrial, totalsJson } from "./report.ts";
 
-/** Every Run names a model, though a check calls none. This one needs no key. */
+/** Placeholder model settings for `qi eval check`: every Run must name a model, but these Runs never call one. */
 const NO_MODEL = { provider: CUSTOM_PROVIDER, baseUrl: "http://none.invalid", model: "none", maxCost: 0 };
 
 interface EvalFlags extends TemporalFlags {
@@ -40,6 +42,7 @@ export async function runEvalCommand(invocation: Invocation<EvalFlags>, folder?:
     );
   }
   return withTrialRunner(invocation, scenarios, async (trials) => {
+    // Each trial records a hash of its settings as `setup`. All trials in one results file must have the same hash.
     const setup = await trials.digestSetup();
     if (done.some((each) => each.setup !== setup)) throw mismatch;
     const runTrial: RunTrial = async (scenario, trial) => ({ ...(await trials.run(scenario, keep)), trial, setup });
@@ -47,7 +50,7 @@ export async function runEvalCommand(invocation: Invocation<EvalFlags>, folder?:
   });
 }
 
-/** Runs the trials that are not `done` yet, adds each to the file of results, and prints the totals. */
+/** Runs the trials that are not recorded yet, appends each to the results file, and prints the totals. */
 async function runRemainingTrials(
   { flags: { repeat = 1, out = "", json: asJson, address } }: Invocation<EvalFlags>,
   scenarios: Scenario[],
@@ -71,7 +74,7 @@ async function runRemainingTrials(
       process.stderr.write(`${oneLine(describeTrial(record), 400)}\n`);
     } catch (error) {
       if (error instanceof TrialInterrupted) warn(`${error.message}\nThat trial is not recorded.`);
-      // Trials on this machine are left to finish. A fleet has all of them in its queue, so it is stopped at once.
+      // Local trials are allowed to finish. On a fleet every trial is already queued, so throw now to cancel them.
       else if (address) throw error;
       else failure ??= error;
     }
@@ -86,7 +89,7 @@ async function runRemainingTrials(
   return EXIT.completed;
 }
 
-/** Every scenario has its first trial before any has its second. */
+/** Orders the trials round-robin: every scenario gets its first trial before any gets its second. */
 function listRemainingTrials(
   scenarios: Scenario[],
   repeat: number,
@@ -102,7 +105,7 @@ function listRemainingTrials(
   return remaining;
 }
 
-/** A scenario is sound if its check fails as it is, and passes with the reference fix. */
+/** Checks that each scenario is sound: its check fails on the initial files and passes with the reference fix. */
 export function checkEvalCommand(invocation: Invocation<EvalFlags>, folder?: string): Promise<number> {
   const scenarios = loadScenarios(folder, invocation.flags.only);
   const unfixed = scenarios.find(({ directory }) => !existsSync(join(directory, "fix")));
@@ -158,6 +161,7 @@ function withTrialRunner(
 ): Promise<number> {
   return withStopSignals((cancel) =>
     withConnection(invocation, async (qi) => {
+      // The scenario directories contain the answers, so the model must not be able to read them.
       const unreadable = scenarios.map(({ directory }) => directory);
       const trials = new TrialRunner(qi, invocation, unreadable, cancel);
       try {

@@ -1,4 +1,4 @@
-// qi eval run --address: the trials are a batch, and the workers choose the model.
+// `qi eval run --address` runs the trials as tasks on a fleet of workers, which choose the model.
 
 import { statSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -16,7 +16,9 @@ import { listInherited } from "../../../settings/table.ts";
 import { warnIfNoWorker } from "../fleet/handlers.ts";
 import { EXIT, type Invocation, warn, withStopSignals } from "../invocation.ts";
 
-/** Returns a given flag that a fleet cannot honour. A trial takes only its grants and budgets to its worker. */
+/**
+ * Returns the first flag in use that works only for local trials. Only permissions and budgets are sent to a worker.
+ */
 function findLocalFlag(flags: object): string | undefined {
   const local = listInherited("evalTrial").filter(({ name, taskBudget }) => name !== "allow" && !taskBudget);
   const given = local.find(({ name }) => name in flags)?.flag?.usage.split(" ")[0];
@@ -31,7 +33,7 @@ export function withFleetTrials(
   if (local) throw new Refusal(`${local} does not go with --address: each worker has its own settings. Leave it out.`);
   const { out = "", allow } = flags;
   const packed = new Map<Scenario, Promise<string>>();
-  // This has the submission of each task that has not ended, by its key.
+  // The submission promise of each unfinished task, by task key.
   const unfinished = new Map<string, Promise<void>>();
   return withStopSignals((cancel) =>
     TemporalClient.using(resolveTemporalServer(flags, environment), warn, async (temporal) => {
@@ -42,10 +44,10 @@ export function withFleetTrials(
         packed.set(scenario, packing);
         const id = trialKey({ scenario: name, trial });
         const task = { id, name, scenario: await packing, allow, ...budgetsFromFlags(flags) };
-        // A new file is a new experiment, even under an old name.
+        // The key includes the results file's creation time, so that recreating the file runs the trials again.
         const keyed = keyTask(`${resolve(out)} ${statSync(out).birthtimeMs}`, task);
         if (isOver) throw new Error("The evaluation is over.");
-        // As without a fleet, a person who types the command again asks for the unrecorded trials anew.
+        // Restart tasks that ended without completing, just as rerunning the command retries unrecorded local trials.
         const submission = temporal.submit(keyed, ({ status }) => status !== "completed");
         unfinished.set(keyed.key, submission);
         await submission;
@@ -63,6 +65,7 @@ export function withFleetTrials(
       } finally {
         isOver = true;
         await Promise.allSettled(unfinished.values());
+        // Cancel from the back of the queue, or each freed worker would start the next task.
         await Promise.all([...unfinished.keys()].reverse().map((key) => temporal.cancel(key)));
       }
     }),

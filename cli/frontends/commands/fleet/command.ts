@@ -1,4 +1,4 @@
-// qi fleet. Its handlers are loaded only when it is typed.
+// Declares `qi fleet`. The handlers are loaded lazily, to keep start-up fast.
 import { type CommandGroup, loadLazily } from "../command-group.ts";
 import { createWholeNumberParser, parseText, repeatable } from "../flag-values.ts";
 import { addInheritedFlags } from "../setting-flags.ts";

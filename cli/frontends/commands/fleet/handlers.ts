@@ -1,3 +1,7 @@
+// The handlers of `qi fleet`. A fleet is a set of workers that take tasks from a Temporal queue, and a batch is one
+// file of tasks. A `KeyedTask` is a task with its Temporal workflow id (`key`), a hash of the task and the batch's
+// name.
+
 import { parse } from "node:path";
 import pLimit from "p-limit";
 import { Refusal } from "../../../../proto/sys/errors.ts";
@@ -19,7 +23,7 @@ import { listWarnings } from "../../../view/warnings.ts";
 import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "../invocation.ts";
 import { LinePrinter } from "../line-printer.ts";
 
-/** Downloads are limited, because each holds a task's files in memory. */
+/** Limits concurrent downloads, because each holds a task's files in memory. */
 const MAX_DOWNLOADS = 4;
 
 interface FleetFlags extends TemporalFlags {
@@ -44,7 +48,7 @@ export function workerCommand(invocation: Invocation<FleetFlags>): Promise<numbe
     if (qi.deployed)
       throw new Refusal("A worker needs services of its own. Give it a QI_HOME that is no deployment's.");
     await removeAbandonedDirectories(qi, home, warn);
-    // The model and the sandbox are tried first, because a worker that can do no task would fail a whole batch at once.
+    // Check the model and the sandbox first, because a misconfigured worker would quickly fail every task in a batch.
     const scratch = createTaskDirectory(qi, home, false);
     const setup = await SessionSetup.read(invocation, scratch.path).finally(scratch.discard);
     const settings = setup.resolve();
@@ -142,7 +146,7 @@ export function fleetStatusCommand(invocation: Invocation<FleetFlags>, file: str
   });
 }
 
-/** A task that Temporal no longer knows may still have a result on disk. */
+/** Falls back to the saved result if Temporal no longer has the task. */
 async function readTaskState(temporal: TemporalClient, results: ResultsFolder, keyed: KeyedTask): Promise<TaskState> {
   const { id } = keyed.input.task;
   const temporalId = keyed.key;
@@ -169,7 +173,7 @@ export function cancelFleetCommand(invocation: Invocation<FleetFlags>, file: str
   if (unknown) throw new Refusal(`${file} has no task ${unknown}.`);
   const chosen = tasks.filter(({ input }) => only.length === 0 || only.includes(input.task.id));
   return TemporalClient.using(server, warn, async (temporal) => {
-    // Tasks are cancelled from the back of the queue, or else each freed worker would start the next one.
+    // Cancel from the back of the queue, or each freed worker would start the next task.
     const lastFirst = chosen.toReversed();
     const wasStopped = await Promise.all(lastFirst.map(({ key }) => temporal.cancel(key)));
     const stopped = lastFirst.filter((_, index) => wasStopped[index]);
@@ -195,7 +199,7 @@ export async function warnIfNoWorker(temporal: TemporalClient): Promise<void> {
     warn(`No worker is on the queue ${temporal.server.queue} yet. To start one: qi fleet worker --help`);
 }
 
-/** Returns the exit code of the task that went worst. */
+/** Returns the exit code for the worst result. */
 function exitCodeOf(results: readonly TaskResult[]): number {
   const has = (...statuses: string[]): boolean => results.some(({ status }) => statuses.includes(status));
   if (has("failed")) return EXIT.failed;

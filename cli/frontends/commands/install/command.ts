@@ -1,4 +1,4 @@
-// qi install. Its handlers are loaded only when it is typed.
+// Declares `qi install`. The handlers are loaded lazily, to keep start-up fast.
 import { type CommandGroup, loadLazily } from "../command-group.ts";
 import { scopeOption } from "../shared-options.ts";
 

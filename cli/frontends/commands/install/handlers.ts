@@ -1,4 +1,5 @@
-// qi install: adding, listing, updating and removing packages.
+// `qi install`: adds, lists, updates and removes extension packages. A "lock" here is a lockfile that pins packages,
+// and a "scope" says whose it is: the user's or the project's.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
@@ -36,8 +37,12 @@ interface OpenLock {
   lock: Lock;
   trusted: boolean;
   store: PackageStore;
+  /** Fetches a package into a staging area, without installing it. */
   stage(wanted: PackageRequest): Promise<StagedPackage>;
-  /** Moves the staged packages into the store. Without `packages`, the lock stays as it is and becomes trusted. */
+  /**
+   * Moves the staged packages into the store and writes `packages` to the lockfile. Without `packages`, the lockfile is
+   * left unchanged and marked as trusted.
+   */
   commit(staged: StagedPackage[], packages?: Lock["packages"]): void;
 }
 
@@ -72,7 +77,7 @@ export function updateCommand(invocation: Invocation<InstallFlags>, id?: string)
       throw new Refusal(`${PROJECT_LOCK} is not trusted. To review it and get its packages: qi install`);
     const staged: StagedPackage[] = [];
     for (const [name, { source }] of chosen) {
-      // The review for trust showed only the resolved source, so an update must not fetch from anywhere else.
+      // The user saw only the resolved source when trusting the lockfile, so an update must not fetch from elsewhere.
       if (originOf(source) !== originOf({ ...source, specifier: source.resolved }))
         throw new Refusal(`The lock has two sources for ${name}. Remove it, and install it anew.`);
       const next = await openLock.stage({ type: source.type, specifier: source.specifier });
@@ -109,7 +114,7 @@ export async function listPackagesCommand(invocation: Invocation<InstallFlags>):
   return showReports(invocation, reports);
 }
 
-/** Installs exactly what a lock names. */
+/** Installs exactly the versions that the lockfile pins. */
 async function installLocked(
   invocation: Invocation<InstallFlags>,
   { lock, scope, trusted, store, stage, commit }: OpenLock,
@@ -150,6 +155,7 @@ function commitStaged(
   });
 }
 
+/** Runs `work` on each scope's lockfile, deletes unused packages from the store, and prints the reports. */
 function withLocks(
   invocation: Invocation<InstallFlags>,
   scopes: Scope[],
@@ -190,7 +196,7 @@ function openScopeLock(
     if (scope === "project") checkNoLinks(workspace, path);
     store.commit(path, staged, next);
     if (scope !== "project") return;
-    // Adding a package to an untrusted lock does not make the packages that were already in it trusted.
+    // Adding a package must not implicitly trust the packages that were already in an untrusted lockfile.
     if (trusted || !next)
       recordTrust(pathsOf(invocation, workspace), { name: PROJECT_LOCK, text: next ? serializeLock(next) : text });
     else warn(`${PROJECT_LOCK} is not trusted, so it is not used. To review it and get its packages: qi install`);
@@ -213,7 +219,7 @@ function readScopeLock(
   return { path, text, lock, trusted };
 }
 
-/** Returns the scopes that a command applies to. With an id, it returns only those that have that package. */
+/** Returns the scopes that a command applies to. Given an id, it returns only the scopes that contain that package. */
 function chooseScopes(invocation: Invocation<InstallFlags>, id?: string): Scope[] {
   const { scope: given } = invocation.flags;
   const candidates: Scope[] = given ? [given] : ["user", "project"];

@@ -1,4 +1,4 @@
-// qi mcp. Its handlers are loaded only when it is typed.
+// Declares `qi mcp`. The handlers are loaded lazily, to keep start-up fast.
 
 import { type Command, Option } from "commander";
 import { MCP_EFFECTS } from "../../../client/mcp.ts";

@@ -28,8 +28,8 @@ export interface DeclarationFlags {
 }
 
 /**
- * Collects the values that may be secrets. The file gets a variable in place of each, and only the executor gets the
- * value.
+ * Collects values that may be secrets. The declaration file gets a `${VARIABLE}` reference in place of each, and the
+ * real value is sent only to the executor.
  */
 class Secrets {
   readonly variables: Record<string, string> = {};
@@ -39,7 +39,9 @@ class Secrets {
     this.#server = server;
   }
 
-  /** Returns what the file has in the value's place. A value that already names a variable stays as it is. */
+  /**
+   * Stores the value and returns a variable reference to it. A value that already has a reference is returned as is.
+   */
   hide(key: string, value: string): string {
     if (substituteVariables(value, () => "") !== value) return value;
     const variable = `MCP_${this.#server}_${key}`.toUpperCase().replace(/\W/g, "_");
@@ -47,7 +49,7 @@ class Secrets {
     return `\${${variable}}`;
   }
 
-  /** Reads `NAME=value` or `Name: value`. A variable's name alone stands for this terminal's value of it. */
+  /** Parses `NAME=value` or `Name: value` pairs. A bare `NAME` becomes a reference to that environment variable. */
   parsePairs(texts: string[] | undefined, separator: "=" | ":"): Record<string, string> | undefined {
     return texts && Object.fromEntries(texts.map((text) => this.#parsePair(text, separator)));
   }
@@ -62,7 +64,7 @@ class Secrets {
   }
 }
 
-/** `words` are the server's URL, or its command with the arguments. */
+/** `urlOrCommand` is the server's URL, or its command followed by the arguments. */
 export function buildDeclaration(
   name: string,
   words: string[],
@@ -72,7 +74,7 @@ export function buildDeclaration(
   const secrets = new Secrets(name);
   const isRemote = /^https?:\/\//i.test(words[0] ?? "");
   const transport = isRemote ? declareRemote(words, flags, secrets) : declareProgram(words, flags, secrets, workspace);
-  // The round trip through JSON drops the keys that are not set, which TOML cannot hold.
+  // The JSON round trip drops undefined values, which TOML cannot represent.
   const file = JSON.parse(JSON.stringify({ version: 1, timeout_ms: flags.timeout, ...transport }));
   return { file, variables: secrets.variables };
 }
@@ -108,8 +110,8 @@ function hasLoginFlags({ clientId, clientSecret, privateKey, machine, callbackPo
 }
 
 /**
- * Makes a path in a command absolute, so that the user's server is the same program in every workspace. Any other path
- * that starts with `.` is taken from the workspace in which the server is used.
+ * Makes an argument absolute if it names an existing file, so that a user-level server runs the same program in every
+ * workspace. Otherwise a leading `.` becomes a variable for whichever workspace the server is used in.
  */
 function anchorPath(word: string, workspace: string): string {
   if (/[./]/.test(word) && isFile(resolve(workspace, word))) return resolve(workspace, word);

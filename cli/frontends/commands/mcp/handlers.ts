@@ -1,4 +1,5 @@
-// qi mcp: declaring servers, looking at what they offer, and binding it.
+// The handlers of `qi mcp`. A server's catalog lists its tools, prompts and resources. Each item is "quarantined"
+// (hidden from the model) until the user approves ("binds") it, and is "changed" if its definition has changed since.
 
 import { existsSync, rmSync } from "node:fs";
 import { join, relative } from "node:path";
@@ -57,6 +58,7 @@ export function addServerCommand(invocation: Invocation<McpFlags>, given: string
   const server = parseServer({ kind: "mcp", name, path, scope }, text, workspace);
   return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions }) => {
     const catalog = await mcp.discover(server, { ...discoveryOptions, variables }).catch(async (error: unknown) => {
+      // Delete the secrets that discovery stored, unless an existing server has the same id and still needs them.
       if (!extensions.servers.some(({ id }) => id === server.id)) await mcp.forget(server);
       warn("Nothing was added.");
       throw error;
@@ -119,7 +121,9 @@ function rediscover(invocation: Invocation<McpFlags>, name: string, { login }: {
   });
 }
 
-/** Binds the listing that the person has been shown. The server is started only if it has never been listed. */
+/**
+ * Binds items from the stored catalog, which the user has seen. It starts the server only if there is no catalog yet.
+ */
 export function bindCommand(invocation: Invocation<McpFlags>, name: string, names: string[]): Promise<number> {
   const { flags } = invocation;
   return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions }) => {
@@ -131,6 +135,7 @@ export function bindCommand(invocation: Invocation<McpFlags>, name: string, name
       throw new Refusal(`${server.name} is at a URL, so its effect is network or read.`);
     const known = await mcp.catalog(server);
     const catalog = known.listedAtMs ? known : await mcp.discover(server, discoveryOptions);
+    // Items that are already bound are bound again only to change the capability that they need (--effect).
     const chosen = pickEntries(server, catalog, names).filter(({ state }) => flags.effect || state !== "bound");
     const terms = effect === "read" ? "need no grant, and may be repeated" : `need the ${effect} grant`;
     const question = `${chosen.map(describeItem).join("\n")}\nBind these ${chosen.length}? A tool's call will ${terms}.`;
@@ -143,7 +148,7 @@ export function unbindCommand(invocation: Invocation<McpFlags>, name: string, na
   return withMcpContext(invocation, async ({ mcp, extensions }) => {
     const server = findServer(extensions, name);
     const chosen = pickEntries(server, await mcp.catalog(server), names);
-    // When `bind` is given no `effect`, it takes the bindings away.
+    // Calling `bind` without an `effect` removes the bindings.
     return showCatalog(invocation, server, await mcp.bind(server, chosen));
   });
 }
@@ -173,6 +178,7 @@ async function withMcpContext(
   return withConnection(invocation, (qi) =>
     withStopSignals(async (signal) => {
       const mcp = createMcpClient(qi, setup);
+      // `lent` names the environment variables that the user lets a package's server have.
       const discoveryOptions = { onLogin, signal, lent: invocation.flags.env };
       const exitCode = await work({ mcp, extensions, discoveryOptions });
       return exitCode ?? EXIT.completed;

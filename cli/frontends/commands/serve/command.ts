@@ -1,4 +1,4 @@
-// qi serve, qi web and qi acp, which let other programs in. Their handlers are loaded only when they are typed.
+// Declares `qi serve`, `qi web` and `qi acp`. The handlers are loaded lazily, to keep start-up fast.
 import { type Command, InvalidArgumentError } from "commander";
 import { SERVE_PORT, WEB_PORT } from "../../../settings/choices.ts";
 import { type CommandGroup, loadLazily } from "../command-group.ts";

@@ -1,4 +1,4 @@
-// qi serve and qi web: each listens until it is told to stop.
+// The handlers of `qi serve` and `qi web`. Each runs an HTTP server until it gets a stop signal.
 
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
@@ -20,6 +20,7 @@ import { addPageRoutes, addWorkbenchRoutes } from "../../web/routes.ts";
 import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } from "../invocation.ts";
 import { readWorkspaceLayers } from "../local-settings.ts";
 
+/** A token is at least 16 printable ASCII characters, without spaces. */
 const TOKEN = /^[!-~]{16,}$/;
 
 interface ServeFlags {
@@ -58,7 +59,7 @@ export async function webCommand(invocation: Invocation<ServeFlags>): Promise<nu
   const { home, flags } = invocation;
   const layers = await readWorkspaceLayers(invocation);
   return withConnection(invocation, (qi) => {
-    // The token is kept, so that a bookmark outlasts the command.
+    // The token is stored, so that a bookmark still works after a restart.
     const path = statePath(home, "web-token.v1");
     if (!existsSync(path)) writeDurably(path, Buffer.from(newToken()));
     const token = readFileSync(path, "utf8").trim();

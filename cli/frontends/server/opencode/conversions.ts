@@ -15,11 +15,12 @@ export interface OpenCodeEvent {
 
 const TODO_STATES = { pending: "pending", in_progress: "in_progress", done: "completed", dropped: "cancelled" };
 
+/** OpenCode calls a mode an "agent", and its name for Qi's agent mode is "build". */
 export function toAgentName(mode: RunMode = "agent"): string {
   return mode === "ask" || mode === "plan" ? mode : "build";
 }
 
-/** Lists the modes that allow no more than `widest`, which is the server's own. */
+/** Lists the modes that are no more permissive than `serverMode`. `MODES` is ordered from least to most permissive. */
 export function listModesWithin(widest: RunMode): (typeof MODES)[number][] {
   return widest === "no_mode" ? [] : MODES.slice(0, MODES.indexOf(widest) + 1);
 }
@@ -66,7 +67,7 @@ export function toOpenCodeTodos(todos: readonly Todo[]): (TheirTodo & { id: stri
   }));
 }
 
-/** The provider's address, variables and key are left out. A price or a limit that is not known is 0. */
+/** Omits the provider's URL, environment variables and API key. An unknown price or limit is reported as 0. */
 export function toOpenCodeProvider({ provider: { id, maxOutputTokens }, model, windowTokens }: Choice): Provider {
   const text = { text: true, audio: false, image: false, video: false, pdf: false };
   const description: Model = {

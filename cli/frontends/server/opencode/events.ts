@@ -1,4 +1,5 @@
-// Serves OpenCode's event stream. It covers every Session in the workspace, whichever front end works in it.
+// Serves OpenCode's event stream. It covers every Session in the workspace, including those that other front ends
+// drive.
 import { randomUUID } from "node:crypto";
 import { endsRequest } from "../../../../proto/domain/events.ts";
 import type { SessionChange, Update } from "../../../../proto/gen/qi/v1/kernel.ts";
@@ -11,14 +12,14 @@ import { sendEvents } from "../sse.ts";
 import { type OpenCodeEvent, toOpenCodeSession } from "./conversions.ts";
 import { MessageTranslator } from "./messages.ts";
 
-/** This stream has no way to catch up, so a reader that is further behind is dropped. */
+/** A reader whose backlog exceeds this is disconnected, because this stream cannot replay missed events. */
 const MAX_BACKLOG_CHARS = 16 * 1024 * 1024;
 
 export class OpenCodeEventStream {
   readonly monitor: SessionMonitor;
   readonly #workspace: string;
   readonly #broadcast = new Broadcast<string>(MAX_BACKLOG_CHARS);
-  /** Each Session that has a live Run has a translator. */
+  /** One translator for each Session with a live Run. */
   readonly #translators = new Map<string, MessageTranslator>();
 
   constructor(qi: Connection, workspace: string) {
@@ -42,20 +43,22 @@ export class OpenCodeEventStream {
     };
     const toServerFrame = (type: string): string => toFrame(serializeEvent({ type, properties: {} }));
     const broadcast = this.#broadcast;
+    // `lost` is aborted when the services stop.
     const { lost } = this.monitor;
     async function* readFrames(closed: AbortSignal): AsyncGenerator<string> {
       for await (const { items, missed } of broadcast.readBatches(AbortSignal.any([closed, lost]))) {
         if (missed) return;
-        // Only the first batch is empty.
+        // Only the first batch is empty, and it means that the reader has just connected.
         yield items.length > 0 ? items.map(toFrame).join("") : toServerFrame("server.connected");
       }
     }
     return sendEvents(c, readFrames, () => toServerFrame("server.heartbeat"));
   }
 
-  /** Returns whether the Session is in this workspace, so that its events are wanted. */
+  /** Returns true if the Session is in this workspace, which tells the monitor to subscribe to its events. */
   #publishChange({ summary, after, deleted }: SessionChange): boolean {
     if (summary?.workspace !== this.#workspace) return false;
+    // `after` is the last event before this change, so 0 means that the Session is new.
     let type = after === 0 ? "session.created" : "session.updated";
     if (deleted || summary.archived) type = "session.deleted";
     this.publish({ type, properties: { sessionID: summary.id, info: toOpenCodeSession(summary) } });

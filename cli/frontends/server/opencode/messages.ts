@@ -1,5 +1,5 @@
 // Translates a Session's events into OpenCode's messages and parts: one message for each prompt and for each Step.
-// Their ids follow from the log, so they are the same whenever it is read.
+// Their ids are derived from event numbers, so they are stable across replays.
 
 import type { AssistantMessage, Message, Part, ToolState } from "@opencode-ai/sdk/v2";
 import { currentModel } from "../../../../proto/domain/model-in-use.ts";
@@ -26,7 +26,7 @@ type PartContent<Each = Part> = Each extends Part ? Omit<Each, "id" | "sessionID
 /** Clients sort a message's parts by their ids, so each id ends in the part's position. */
 const POSITIONS = { first: "0", reasoning: "1", text: "2", tool: "3", plan: "4", last: "9" };
 
-/** A client's own id for its message is kept as the id of the request. */
+/** The format of a client-supplied message id. It is used as the Run's request id, so that it survives a replay. */
 export const CLIENT_MESSAGE_ID = /^msg[\w-]{1,100}$/;
 
 export class MessageTranslator {
@@ -56,7 +56,7 @@ export class MessageTranslator {
     return this.reply?.info.time.completed ? undefined : this.reply;
   }
 
-  /** Returns the events for subscribers. Serialize them before the next call, which may change their objects. */
+  /** Returns the OpenCode events to publish. Serialize them before the next call, which may mutate them. */
   add(event: Event): OpenCodeEvent[] {
     this.#currentEvent = event;
     this.#summary.add(event);
@@ -65,8 +65,8 @@ export class MessageTranslator {
   }
 
   /**
-   * Sends streamed text in two forms. OpenCode's first client reads the delta in the part's update. Its v2 client
-   * appends the delta event's text, and then gets the same result whole from the update.
+   * Emits streamed text in two forms. OpenCode's v1 client reads `delta` from the part's update. Its v2 client appends
+   * the text of the delta event, and the update then overwrites the part with the same full text.
    */
   stream({ kind, text: delta }: Preview): OpenCodeEvent[] {
     const reply = this.#unfinishedReply;
@@ -135,12 +135,13 @@ export class MessageTranslator {
   }
 
   #updateToolPart(action: ActionView, eventType: string | undefined): void {
-    // A hook is shown only once it has ended, and only if it has something to say.
+    // A hook is shown only after it finishes, and only if it failed or printed something.
     const isShown = action.hook === "no_hook" ? eventType !== "actionDecided" : action.result && !isSilent(action);
     if (!isShown) return;
     const reply = this.#ensureReply();
     if (action.by === "model") reply.info.finish = "tool-calls";
     const { action: callID, tool } = action;
+    // An Action's id is "a" and a number. Zero-padding the number makes the parts sort in order.
     const position = POSITIONS.tool + callID.slice(1).padStart(8, "0");
     const state = toToolState(action, this.#currentEvent.timeMs);
     this.#putPart(reply, position, { type: "tool", callID, tool, state });

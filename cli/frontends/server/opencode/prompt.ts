@@ -1,4 +1,5 @@
-// Turns the body of a client's prompt into a Run's request. A body can narrow the server's settings, never widen them.
+// Converts a prompt's request body into a Run's request. A body can restrict the server's settings but never widen
+// them.
 
 import { unescape as unescapeUrl } from "node:querystring";
 import * as z from "zod";
@@ -58,7 +59,7 @@ export function toRunRequest(body: z.infer<typeof PromptBody>, limits: ServerLim
   };
 }
 
-/** A client may choose the model but not the provider, because another provider would use another key. */
+/** A client may choose the model but not the provider, because another provider would use a different API key. */
 export function toModelValues(
   given: z.infer<typeof ModelName> | undefined,
   { provider }: ServerLimits,
@@ -80,14 +81,14 @@ function parseParts(parts: readonly z.infer<typeof Part>[]): { prompt: string; a
     } else if (part.url.startsWith("data:")) {
       attachments.push({ name: part.filename ?? "attachment", content: decodeDataUrl(part.url) });
     } else {
-      // The server opens no file and no address for a client. The model may, within its grants.
+      // The server never reads a file or fetches a URL for a client. It passes the name on, and the model may read it.
       texts.push(unescapeUrl(part.url.replace(/^file:\/\//, "")));
     }
   }
   return { prompt: texts.filter((text) => text.trim()).join("\n\n"), attachments };
 }
 
-/** With `"*": false`, every tool is disabled that is not switched on by name. */
+/** With `"*": false`, all tools are disabled except those that are explicitly enabled. */
 function listDisabledTools(switches: Record<string, boolean>): string[] {
   const names = Object.keys(switches);
   if (switches["*"] !== false) return parseToolNames(names.filter((name) => !switches[name]));

@@ -1,4 +1,4 @@
-// Keeps the Actions that wait for a client's answer, as OpenCode's permissions and questions.
+// Tracks the Actions that await a client's answer, and presents them as OpenCode permission requests and questions.
 import type { Asks } from "../../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, argumentsOf } from "../../../client/actions.ts";
 import type { Answer } from "../../../client/answers.ts";
@@ -8,6 +8,7 @@ import type { OpenCodeEvent } from "./conversions.ts";
 type Kind = "permission" | "question";
 export type PermissionReply = "once" | "always" | "reject";
 
+/** Maps Qi's capabilities to OpenCode's permission names. */
 const PERMISSIONS: Record<string, string> = {
   write: "edit",
   execute: "bash",
@@ -53,6 +54,7 @@ export class PendingQuestions {
     return new Promise((resolve) => {
       this.#waiting.set(id, { kind, request, resolve });
       this.#publish({ type: `${kind}.asked`, properties: request });
+      // OpenCode's v1 client listens for this event name instead.
       if (kind === "permission") this.#publish({ type: "permission.updated", properties: request });
     });
   }
@@ -65,7 +67,7 @@ export class PendingQuestions {
     });
   }
 
-  /** Without answers, the question is turned down. */
+  /** Omitting `answers` rejects the question. */
   answerQuestion(requestID: string, answers?: string[][]): void {
     const text = answers?.flat().join(", ").trim();
     const sessionID = this.#settle("question", requestID, { verdict: text ? "replied" : "refused", text });
@@ -85,7 +87,7 @@ export class PendingQuestions {
   }
 }
 
-/** A permission has the fields that OpenCode's first client reads, and those that its v2 client reads. */
+/** A permission request has the fields for both OpenCode's v2 client and, from `type` on, its v1 client. */
 function describeRequest(action: ActionView, messageID: string): object {
   const { asked, prepared, tool, action: callID } = action;
   if (asked?.question) {

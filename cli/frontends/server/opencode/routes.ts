@@ -118,7 +118,7 @@ function addCatalogRoutes(app: App, qi: Connection, workspace: string, runs: Run
   });
   app.delete("/session/:id", async (c) => {
     const { id: session, worktree } = await getSession(c);
-    // The kernel refuses to delete a Session that has a worktree, and its Run should then go on.
+    // The kernel refuses to delete a Session with a worktree, so do not cancel its Run for a delete that will fail.
     if (!worktree) await runs.cancel(session);
     await qi.kernel.moveSession({ session, to: "trash" });
     runs.forget(session);

@@ -1,4 +1,4 @@
-// Queues the Runs that the server's clients ask for, so that each Session has one at a time.
+// Queues the Runs that clients request, so that each Session runs one at a time.
 
 import { defer } from "../../../client/abort-signals.ts";
 import type { Connection } from "../../../client/client.ts";
@@ -14,7 +14,7 @@ const MAX_QUEUED = 16;
 const MAX_LIVE = 64;
 
 interface SessionQueue {
-  /** Each Session has a copy of the setup, which gathers what a client has approved with "always". */
+  /** The Session's own copy of the settings, which accumulates the client's "always" approvals. */
   setup: SessionSetup;
   /** The number of requests that are running or waiting. */
   pending: number;
@@ -112,7 +112,7 @@ export class RunQueues {
     cancel: AbortSignal,
     onStart: () => void,
   ): Promise<MessageWithParts | undefined> {
-    // The server keeps the settings files as it read them at its start, so that the grants it announced still hold.
+    // Reuse the config files as read at start-up, so that the permissions printed then stay accurate.
     await setup.reload(this.#setup.files);
     setup.asks = this.#questions.askable;
     const translator = new MessageTranslator(session, setup.workspace);

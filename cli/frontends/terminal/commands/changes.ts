@@ -21,7 +21,7 @@ export async function showDiff(client: ClientContext, given: string): Promise<vo
   client.ui.print(...entries);
 }
 
-/** Shows a settled Action in full. If `id` names none, the person picks one. */
+/** Shows a finished Action in full. If `id` matches none, the user picks one from a list. */
 export async function showAction(client: ClientContext, id: string): Promise<void> {
   const actions = client.session.timeline.settled.toReversed();
   const action = actions.find((each) => each.action === id) ?? (await pickAction(client, actions));

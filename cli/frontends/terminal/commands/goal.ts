@@ -14,9 +14,10 @@ const VERBS = ["pause", "resume", "accept", "cancel"] as const;
 
 type Verb = (typeof VERBS)[number];
 
+/** An option at the end of a goal's text, as in `/goal fix the build; done when npm test passes; max $2`. */
 interface Clause {
   pattern: RegExp;
-  /** It gets the pattern's first group, and the settings from the clauses that come later in the text. */
+  /** Takes the pattern's first capture group, and the settings already parsed from later clauses. */
   parse(value: string, later: LayerValues): LayerValues;
 }
 
@@ -73,7 +74,7 @@ interface ParsedGoal {
   values: LayerValues;
 }
 
-/** It takes clauses off the end of the text, so the objective itself may hold semicolons. */
+/** Parses clauses from the end of the text backwards, so that the objective itself may contain semicolons. */
 function parseGoal(text: string): ParsedGoal {
   const parts = text.replace(/;\s*$/, "").split(";");
   let values: LayerValues = {};

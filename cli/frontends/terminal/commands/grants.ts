@@ -1,4 +1,4 @@
-// The commands for what Qi may do in this Session.
+// The slash commands that control what Qi may do in this Session: /mode, /permissions, /mounts and /verify.
 
 import { realpathSync, statSync } from "node:fs";
 import { Refusal } from "../../../../proto/sys/errors.ts";
@@ -23,7 +23,7 @@ export async function modeCommand(client: ClientContext, given: string): Promise
   client.ui.print(notice(["modeSet", client.say(chosen)]));
 }
 
-/** The form opens again after each change, until the person closes it. */
+/** The form opens again after each change, until the user closes it. */
 export async function permissionsCommand(client: ClientContext): Promise<void> {
   let selected = 0;
   for (;;) {
@@ -31,14 +31,14 @@ export async function permissionsCommand(client: ClientContext): Promise<void> {
     const change = await client.ui.choose({ title: client.say("permissions"), options, selected });
     if (!change) return;
     const index = options.findIndex(({ value }) => value === change);
-    // A rule's row goes when it is chosen, so the selection moves up to a row that is sure to stay.
+    // Choosing a rule removes its row, so keep the selection on a row that will still exist.
     selected = Math.min(index, GRANTS.length - 1);
     await change();
     await client.applySettings();
   }
 }
 
-/** Each option's value makes the change that the option offers. */
+/** Each option's value is a callback that applies the change. */
 function listPermissionOptions({ setup, say }: ClientContext): Option<() => unknown>[] {
   const { allow, safe } = setup.resolve();
   const options: Option<() => unknown>[] = [];
@@ -68,7 +68,9 @@ function listPermissionOptions({ setup, say }: ClientContext): Option<() => unkn
   ];
 }
 
-/** Gets the grants for work that cannot ask for them as it goes. Returns false if the person calls the work off. */
+/**
+ * Asks up front for the permissions needed by work that cannot ask while it runs. Returns false if the user cancels.
+ */
 export async function askForGrantsInAdvance(client: ClientContext, form: Omit<Form, "title"> = {}): Promise<boolean> {
   const { setup, ui, say } = client;
   const { allow, sandbox, verify: checks } = setup.resolve();
@@ -143,7 +145,7 @@ export async function verifyCommand(client: ClientContext, given: string): Promi
   } else if (chosen === "autoCheck") setCheck(client, "");
 }
 
-/** An empty command removes the person's own check. */
+/** An empty command clears the user's check, so that Qi discovers the project's checks itself. */
 function setCheck({ setup, ui, say }: ClientContext, command: string): void {
   setup.add({ checks: command ? [command] : [] });
   ui.print(notice(["checkSet", command || say("ownCheck")]));

@@ -1,5 +1,5 @@
-// The list of every slash command, from which the menu and /help are made. A command's description is in the
-// catalog of words, under the key "/name".
+// The list of all slash commands, which feeds the completion menu and /help. A command's description is in the message
+// catalog (cli/view/words), under the key "/name".
 
 import type { CommandName } from "../../../view/words/help.ts";
 import type { ClientContext } from "../context.ts";
@@ -76,13 +76,13 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "quit", run: (client) => void client.leave() },
 ];
 
-/** These are the names that other coding agents use for the same commands. */
+/** The names that other coding agents use for the same commands. */
 const ALIASES = new Map([
   ["exit", "quit"],
   ["clear", "new"],
 ]);
 
-/** It matches a slash command, and captures its name and its argument. */
+/** Matches a slash command, and captures its name and its argument. */
 export const COMMAND_LINE = /^\/([a-z][a-z:-]*)(?:\s+(.*))?$/is;
 
 export function findCommand(name: string): SlashCommand | undefined {

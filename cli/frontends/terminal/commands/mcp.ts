@@ -1,4 +1,5 @@
-// The /mcp command, which starts an MCP server, lists what it offers, and binds or unbinds those items.
+// The /mcp command. It starts an MCP server and lists its tools, prompts and resources (its catalog). The user can then
+// "bind" an item, which lets the model use it. An unbound item is "quarantined".
 
 import type { McpCatalog, McpCatalogEntry } from "../../../../proto/gen/qi/v1/mcp.ts";
 import { createMcpClient, defaultEffect, serverAddress } from "../../../client/mcp.ts";
@@ -14,12 +15,12 @@ export interface ServerCatalog {
   catalog: McpCatalog;
 }
 
-/** It resolves to the catalog to show next, or to undefined when the person is done. */
+/** Resolves to the catalog to show next, or to undefined when the user is done. */
 type NextCatalog = Promise<McpCatalog | undefined>;
 
 export async function mcpCommand(client: ClientContext): Promise<void> {
   const { ui, extensionCommands } = client;
-  // A person who put off the question of trust is asked again.
+  // Forget any earlier refusal, so that `reload` asks again whether to trust the repository.
   client.declinedTrust = "";
   await client.reload();
   const servers = await readServerCatalogs(client);
@@ -43,13 +44,13 @@ export function readServerCatalogs({ qi, setup }: ClientContext): Promise<Server
   return Promise.all(setup.extensions.servers.map(readCatalog));
 }
 
-/** Shows the server's form once, and makes the change that the person picks. */
+/** Shows the server's form once, and makes the change that the user picks. */
 async function manageServer(client: ClientContext, server: McpServerConfig, catalog: McpCatalog): NextCatalog {
   const { qi, setup, ui, say } = client;
   const { entries } = catalog;
   const toBind = entries.filter(({ state }) => state !== "bound");
   const toUnbind = entries.filter(({ state }) => state !== "quarantined");
-  // A change to all of the items ends the command, unless the person called it off.
+  // Binding or unbinding all items ends the command. `bind` returns the same catalog object if the user cancelled.
   const finish = (after: McpCatalog): McpCatalog | undefined => {
     if (after === catalog) return catalog;
     ui.print(notice(`${server.name}: ${describeCatalog(client, after)}`, "good"));
@@ -74,7 +75,9 @@ async function manageServer(client: ClientContext, server: McpServerConfig, cata
   return change?.();
 }
 
-/** Asks which capability the entries get. Returns `before` itself if the person closes the form. */
+/**
+ * Asks which capability a call to these entries should require. Returns `before` itself if the user closes the form.
+ */
 async function bind(
   client: ClientContext,
   server: McpServerConfig,
@@ -95,7 +98,7 @@ async function bind(
   return chosen ? createMcpClient(client.qi, client.setup).bind(server, entries, chosen) : before;
 }
 
-/** Starts the server and lists what it offers. A form is open meanwhile, so that the person can give up with Esc. */
+/** Starts the server and reads its catalog. A form stays open meanwhile, so that the user can cancel with Esc. */
 async function discover(client: ClientContext, server: McpServerConfig, { login } = { login: false }): NextCatalog {
   const { ui } = client;
   // Whichever of the form and the discovery ends first aborts the other.

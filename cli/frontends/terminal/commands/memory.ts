@@ -10,7 +10,7 @@ const SCOPES = { project: "scopeProject", session: "scopeSession", user: "scopeU
 
 type Change = Partial<MemoryChange>;
 
-/** With a text, this remembers it for the project. Without one, it lists the memories, proposed ones first. */
+/** With an argument, this saves it as a project memory. Without one, it lists the memories, proposed ones first. */
 export async function memoryCommand(client: ClientContext, given: string): Promise<void> {
   const { qi, ui, session, setup, launch } = client;
   const place = { workspace: setup.workspace, session: session.isStored ? session.id : "" };

@@ -1,4 +1,4 @@
-// The /model and /login commands, which choose a provider, store its key, and choose one of its models.
+// The /model and /login commands, which choose a provider, store its API key, and choose one of its models.
 
 import { addressProblem, CUSTOM_PROVIDER, originOf } from "../../../../proto/domain/providers.ts";
 import type { Model } from "../../../../proto/gen/qi/v1/gateway.ts";
@@ -12,19 +12,19 @@ import type { ClientContext } from "../context.ts";
 import type { Option } from "../ui.ts";
 import { formatModelName } from "./reports.ts";
 
-/** What the person has picked so far, under the configuration file's key names. */
+/** What the user has picked so far. The field names match the config file's. */
 type Selection = Pick<Config, "model" | "effort"> & { provider: string; base_url?: string };
 
-/** A row of the list of models. It has no `model` if it lets the person type a name. */
+/** A row in the model picker. The row for typing a custom name has no `model`. */
 interface ModelRow {
   provider: string;
   model?: Model;
 }
 
-/** These are offered when a model's own efforts are not known. The empty one is the provider's default. */
+/** The reasoning efforts to offer when a model's own are unknown. The empty string means the provider's default. */
 const USUAL_EFFORTS = ["", "low", "medium", "high"];
 
-/** `given` is "name" for a model of the current provider, or "provider/name". Without it, the person picks one. */
+/** `given` is "name" for a model of the current provider, or "provider/name". Without it, the user picks one. */
 export async function modelCommand(client: ClientContext, given: string): Promise<void> {
   const current = client.model?.provider.id;
   if (!current) return loginCommand(client);
@@ -48,10 +48,10 @@ export async function modelCommand(client: ClientContext, given: string): Promis
   if (picked) await switchModel(client, { ...selectProvider(picked.provider), ...picked });
 }
 
-/** What is chosen here also becomes the default, if there was no model before. */
+/** If no model was configured before, the chosen one is also saved as the default. */
 export async function loginCommand(client: ClientContext): Promise<void> {
   const isFirstModel = !client.model;
-  // Closing the form for the key or the model goes back to the list of providers.
+  // Closing the API key form or the model picker goes back to the provider list.
   for (;;) {
     const provider = await pickProvider(client);
     if (!provider) return;
@@ -69,7 +69,7 @@ export async function saveModel(client: ClientContext): Promise<void> {
   if (!choice) return loginCommand(client);
   const { baseUrl, effort } = setup.resolve();
   const { id } = choice.provider;
-  // A flag does not move a provider's key to another address, and so neither does this.
+  // --base-url must not redirect a known provider's API key to another address, so saving that is refused too.
   if (baseUrl && id !== CUSTOM_PROVIDER) throw new Refusal(client.say("movedProvider", id));
   const changes = { provider: id, model: choice.model, effort: effort || undefined };
   const address = baseUrl ? { [`providers.${CUSTOM_PROVIDER}.base_url`]: baseUrl } : {};
@@ -107,7 +107,7 @@ async function pickProvider(client: ClientContext): Promise<Selection | undefine
   return address === undefined ? pickProvider(client) : { provider, base_url: address };
 }
 
-/** Asks until the address is valid. Returns undefined if the person closes the form. */
+/** Asks until the address is valid. Returns undefined if the user closes the form. */
 async function askForAddress({ ui, say }: ClientContext, initial: string | undefined): Promise<string | undefined> {
   const title = say("address");
   let address = await ui.enter({ title, initial });
@@ -119,7 +119,7 @@ async function askForAddress({ ui, say }: ClientContext, initial: string | undef
   return undefined;
 }
 
-/** Asks until a key has been stored, or is not needed. Returns undefined if the person closes the form. */
+/** Asks until an API key is stored, or is left empty when optional. Returns undefined if the user closes the form. */
 async function askForKey(client: ClientContext, selection: Selection): Promise<ProviderAccess | undefined> {
   const { qi, ui } = client;
   const { provider: id, base_url: baseUrl } = selection;

@@ -1,4 +1,4 @@
-// The /plan command, which asks the model for a plan, and the form in which the person reviews one.
+// The /plan command, which asks the model for a plan, and the form in which the user reviews one.
 
 import type { Plan } from "../../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../../proto/sys/errors.ts";
@@ -12,15 +12,15 @@ const VERBS = ["accept", "revise", "reject"] as const;
 type Verb = (typeof VERBS)[number];
 
 /**
- * With no argument, this shows the plan that awaits review, or else switches to Plan mode. An argument is a verb for
- * that plan, or else a task to plan.
+ * With no argument, this shows the plan that awaits review, or else switches to Plan mode. The argument is either
+ * accept, revise or reject for the pending plan, or a task to plan.
  */
 export async function planCommand(client: ClientContext, given: string): Promise<void> {
   const { qi, ui, session } = client;
   const pending = session.isStored ? (await findSession(qi, session.id)).plan : undefined;
   const [, word = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(given) ?? [];
   const verb = VERBS.find((each) => each === word.toLowerCase());
-  // More words after a verb make the whole a task, unless they say how to revise the pending plan.
+  // "/plan reject bad input" is a task, not a verb. Only "revise" takes more text, and only if a plan is pending.
   if (verb && (!rest || (verb === "revise" && pending))) {
     if (!pending) throw new Refusal(client.say("noPlan"));
     await applyVerb(client, pending, verb, rest);
@@ -56,7 +56,7 @@ export async function reviewPlan(
   }
 }
 
-/** Returns false if the person chose to revise the plan and then did not say how. */
+/** Returns false if the user chose to revise the plan and then did not say how. */
 async function applyVerb(client: ClientContext, { revision }: Plan, verb: Verb, text: string): Promise<boolean> {
   const { qi, ui, session } = client;
   if (verb === "reject") {

@@ -1,4 +1,4 @@
-// The commands that only show something.
+// The read-only slash commands: /help, /status, /context, /todos and /cost.
 
 import type { RunEnded } from "../../../../proto/gen/qi/v1/events.ts";
 import { ContextUse } from "../../../../proto/gen/qi/v1/kernel.ts";
@@ -15,6 +15,7 @@ import type { ClientContext } from "../context.ts";
 import { formatCost } from "../cost.ts";
 import { readOutline, requireStoredId } from "./stored-session.ts";
 
+/** The keyboard shortcuts that /help lists, each with the message id of its description. */
 const KEYS: [string, Word][] = [
   ["Enter", "keySend"],
   ["Tab", "keyQueue"],
@@ -101,7 +102,7 @@ export async function statusCommand(client: ClientContext): Promise<void> {
   client.ui.print({ kind: "table", rows });
 }
 
-/** Providers count only the whole context, so the parts are estimates that are scaled to that count. */
+/** Providers report only a total token count, so the breakdown is estimated and scaled to match that total. */
 export async function contextCommand(client: ClientContext): Promise<void> {
   const { say } = client;
   const { context = ContextUse.create() } = await readOutline(client);
@@ -135,7 +136,7 @@ function drawBar(share: number): string {
 
 export async function todosCommand(client: ClientContext): Promise<void> {
   const { todos } = client.session.timeline;
-  // The lines lose their own indent, because an "output" entry is indented when it is drawn.
+  // Strip the two-space indent from `drawTodos`, because an "output" entry adds its own.
   const lines = drawTodos(todos, todos.length).map((line) => line.text.slice(2));
   const text = lines.join("\n");
   client.ui.print(text ? { kind: "output", text } : notice(["noTodos"]));
@@ -148,7 +149,7 @@ export async function costCommand(client: ClientContext): Promise<void> {
     return [name, formatCost(say, costUsd), say("inOut", ...counts)];
   };
   const { segments } = await readOutline(client);
-  // The totals at a resumed Run's last end include its earlier segments, so only that end is kept.
+  // A resumed Run's totals are cumulative, so only its last end event is kept.
   const lastEnds = new Map<string, RunEnded>();
   for (const { run, ended } of segments) {
     if (ended?.steps || ended?.usage?.input) lastEnds.set(run, ended);

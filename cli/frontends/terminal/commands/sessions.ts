@@ -16,7 +16,7 @@ import { showDiff } from "./changes.ts";
 import { describeRunStatus, readOutline, requireStoredId } from "./stored-session.ts";
 import { rewindCommand, undoCommand } from "./undo.ts";
 
-/** Returns the segments of the Run that the person picks. A Run has one more for each time that it was resumed. */
+/** Lets the user pick a Run, and returns its segments: one for its start and one for each resume. */
 async function pickRun(client: ClientContext, title: string): Promise<SessionOutlineSegment[] | undefined> {
   const { segments, rewinds } = await readOutline(client);
   const segmentsByRun = new Map<string, SessionOutlineSegment[]>();
@@ -56,7 +56,8 @@ export async function browseRunsCommand(client: ClientContext): Promise<void> {
 async function replayRun({ qi, session, ui }: ClientContext, segments: SessionOutlineSegment[]): Promise<void> {
   const timeline = new Timeline(session.id);
   for (const { firstSeq, ended } of segments) {
-    for await (const { events } of subscribe(qi, session.id, firstSeq - 1, ended ? "run_ended" : "now")) {
+    const until = ended ? "run_ended" : "now";
+    for await (const { events } of subscribe(qi, session.id, firstSeq - 1, until)) {
       ui.print(...events.flatMap((event) => timeline.add(event)));
     }
   }

@@ -1,4 +1,4 @@
-// The /settings command, which changes the user's configuration file and so holds for every Session.
+// The /settings command. It edits the user's config file, so its changes apply to every Session.
 
 import { DENSITIES, MODES, NOTIFICATIONS } from "../../../settings/choices.ts";
 import type { ConfigChanges } from "../../../settings/edit.ts";
@@ -10,7 +10,9 @@ import { saveModel } from "./models.ts";
 import { formatModelName } from "./reports.ts";
 
 interface Setting {
-  word: Word;
+  /** The message id of the setting's label. */
+  labelId: Word;
+  /** The setting's key in the config file. */
   key: string;
   values: readonly Word[];
   current: Word;
@@ -22,27 +24,27 @@ export async function settingsCommand(client: ClientContext): Promise<void> {
   const { language, density, notify } = setup.appearance;
   const mode = setup.files.find(({ values }) => values.mode)?.values.mode ?? "agent";
   const all: Setting[] = [
-    { word: "language", key: "language", values: ["en", "zh"], current: language },
-    { word: "density", key: "ui.timeline_density", values: DENSITIES, current: density },
-    { word: "notify", key: "ui.notify", values: NOTIFICATIONS, current: notify },
-    { word: "defaultMode", key: "mode", values: MODES, current: mode },
+    { labelId: "language", key: "language", values: ["en", "zh"], current: language },
+    { labelId: "density", key: "ui.timeline_density", values: DENSITIES, current: density },
+    { labelId: "notify", key: "ui.notify", values: NOTIFICATIONS, current: notify },
+    { labelId: "defaultMode", key: "mode", values: MODES, current: mode },
   ];
   const setting = await ui.choose<Setting | "model">({
     title: client.sayAsTitle("/settings"),
     options: [
-      ...all.map((value) => ({ label: client.say(value.word), detail: client.say(value.current), value })),
+      ...all.map((value) => ({ label: client.say(value.labelId), detail: client.say(value.current), value })),
       { label: client.say("defaultModel"), detail: formatModelName(client), value: "model" },
     ],
   });
   if (!setting) return;
   if (setting === "model") return saveModel(client);
   const chosen = await ui.choose({
-    title: client.say(setting.word),
+    title: client.say(setting.labelId),
     options: toOptions(client, setting.values),
     selected: setting.values.indexOf(setting.current),
   });
   if (!chosen) return;
-  // This Session is pinned to its mode, so that a new default mode affects only later Sessions.
+  // Pin this Session's current mode, so that a new default mode affects only later Sessions.
   setup.add({ mode: client.mode });
   await saveSettings(client, { [setting.key]: chosen });
 }

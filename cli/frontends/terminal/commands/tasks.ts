@@ -19,7 +19,7 @@ export async function tasksCommand(client: ClientContext): Promise<void> {
   }));
   const id = await ui.choose({ title: client.sayAsTitle("/tasks"), options });
   if (!id) return;
-  // The task may have gone on or ended while the form was open.
+  // Fetch the task again, because it may have printed more or exited while the form was open.
   const latest = await listTasks(qi, session.id);
   const task = latest.find((each) => each.id === id);
   if (task) await manageTask(client, task);

@@ -1,4 +1,6 @@
-// The commands that undo, redo or rewind a Run, or apply or drop a worktree. Each shows a preview first.
+// The slash commands that undo, redo or rewind a Run (a "reversal"), or apply or drop a worktree. Each shows a preview
+// first. A "conflict" is a file that was also changed outside the Run. An "obstacle" is a later change to the git
+// repository, such as a new commit, that blocks part of the reversal.
 
 import type { Reversal } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../../proto/gen/qi/v1/types.ts";
@@ -52,7 +54,7 @@ async function pickPrompt(client: ClientContext): Promise<string | undefined> {
 async function confirmAndReverse(client: ClientContext, title: Word, reversal: Partial<Reversal>): Promise<void> {
   const { qi, ui, session, say } = client;
   const id = requireStoredId(client);
-  // A rewind must fail if the Session has moved on since the preview, or it would also undo another terminal's Run.
+  // `onlyAt` makes the kernel refuse if the log has grown, or a rewind could discard another terminal's new Run.
   const onlyAt = reversal.rewind ? (await findSession(qi, id)).seq : undefined;
   const preview = await qi.retrying(() => qi.kernel.compare({ session: id, reversal }));
   const { run, conflicts, prompt } = preview;
@@ -104,7 +106,7 @@ function listFiles({ say }: ClientContext, preview: Comparison, wordFor: (change
   return rows.length > 0 ? [{ kind: "table", rows }] : [];
 }
 
-/** Describes what an undo or an apply had to leave as it was. */
+/** Describes the changes that an undo or an apply had to skip. */
 function describeLeftovers({ say }: ClientContext, { conflicts, obstacles }: UndoOutcome, isForced: boolean): Entry[] {
   const names = conflicts.map((path) => oneLine(path));
   const force = { name: say("overwriteChoice"), isOn: isForced };

@@ -1,4 +1,5 @@
-// The /watch command, which adds and manages watchers, and shows the inbox of what they did.
+// The /watch command, which adds and manages watchers, and shows their inbox. Each inbox entry is an "occurrence": one
+// firing of a watcher, with its result.
 
 import type { Occurrence, Watcher } from "../../../../proto/gen/qi/v1/watchers.ts";
 import { expandPrompt } from "../../../client/templates.ts";
@@ -40,12 +41,12 @@ export async function watchCommand(client: ClientContext, prompt: string): Promi
   await chosen?.();
 }
 
-/** It prints nothing unless something has happened since the inbox was last read. */
+/** Prints the inbox at start-up, but only if it has unread entries. */
 export async function showUnreadInbox(client: ClientContext): Promise<void> {
   const { qi, ui } = client;
   const occurrences = await readInbox(qi, false, client.language);
   if (!occurrences.some(({ unread }) => unread)) return;
-  // The entries that wait for the person get a row first, and then the latest. The rows keep the inbox's order.
+  // If there are too many, prefer entries that need the user, and then the newest. They print in inbox order.
   const chosen = occurrences.toSorted((a, b) => Number(a.waits) - Number(b.waits)).slice(-SHOWN_AT_START);
   const shown = occurrences.filter((each) => chosen.includes(each));
   const rows = shown.map((each) => [
@@ -70,6 +71,7 @@ async function browseInbox(client: ClientContext): Promise<void> {
   const canOpenHere = chosen.session && chosen.workspace === setup.workspace && !session.live;
   if (canOpenHere) return client.openSession(chosen.session);
   ui.print({ kind: "answer", text: chosen.text });
+  // "farewell" is the message that says how to reopen a Session.
   if (chosen.session) ui.print(notice(["farewell", chosen.session]));
 }
 
@@ -79,6 +81,7 @@ function formatOccurrenceTime({ timeMs }: Occurrence): string {
 
 function describeOutcome(client: ClientContext, occurrence: Occurrence): string {
   const facts = [describeRunStatus(client, occurrence)];
+  // This reuses the label of a proposed memory, which also says that something is waiting for the user.
   if (occurrence.waits) facts.push(client.say("memory.proposed"));
   facts.push(formatCost(client.say, occurrence.costUsd));
   return facts.join(" · ");

@@ -12,6 +12,7 @@ type Result = NonNullable<ActionView["result"]>;
 const OUTPUT_LINES = 3;
 const FAILED_COMMAND_LINES = 8;
 const USER_COMMAND_LINES = 60;
+/** Limits each wrapped line of a tool's result or a sandbox hint. */
 const MAX_FEEDBACK_CHARS = 300;
 
 export function drawCommand(formatter: Formatter, command: string): string[] {
@@ -28,6 +29,7 @@ export function drawActionLine(formatter: Formatter, action: ActionView, mark: s
   return formatter.clip((head + summary).trimEnd() + tail);
 }
 
+/** `original` marks a check that ran with the test files restored to their state before the Run. */
 function nameAction(formatter: Formatter, { check, original, by, tool }: ActionView): string {
   if (check) return formatter.say(original ? "checkOriginal" : "check");
   return `${by === "program" ? "↳ " : ""}${oneLine(tool, 40)}`;
@@ -74,15 +76,16 @@ function drawExcerpt(formatter: Formatter, action: ActionView, result: Result): 
 
   const all = output.split("\n").filter((line) => isByUser || line.trim());
   const maxLines = chooseMaxLines(action, result);
-  // The note about hidden lines takes a line itself, so a single extra line is shown.
+  // The "more lines" note takes a line itself, so hiding just one line would save nothing.
   const hiddenCount = all.length > maxLines + 1 ? all.length - maxLines : 0;
   const bar = drawBar(formatter);
   const note = hiddenCount > 0 ? [bar + formatter.paint("quiet", formatter.say("expand", hiddenCount))] : [];
   const drawFeedback = (line: string): string[] =>
     formatter.wrap(formatter.paint("quiet", line.slice(0, MAX_FEEDBACK_CHARS)), bar, bar);
-  // What matters is at the end of a command's output, and at the start of another tool's.
+  // Show the end of a command's output, but the start of any other tool's result.
   if (!isCommand) return [...all.slice(0, all.length - hiddenCount).flatMap(drawFeedback), ...note];
   const tail = all.slice(hiddenCount).flatMap((line) => {
+    // The executor adds "[sandbox: ...]" hints to the output. They are wrapped, not clipped, so they can be read.
     if (line.startsWith("[sandbox:")) return drawFeedback(line);
     const text = line.slice(0, MAX_LINE_CHARS).replaceAll("\t", TAB);
     return formatter.clip(bar + formatter.paint(isByUser ? "normal" : "quiet", text));
@@ -95,7 +98,7 @@ function chooseMaxLines(action: ActionView, { outcome }: Result): number {
   return runsCommand(action) && outcome !== "completed" ? FAILED_COMMAND_LINES : OUTPUT_LINES;
 }
 
-/** Returns the output without its exit code, which the heading shows. */
+/** Strips the "[exit code N]" suffix that executor/process/command.ts adds, because the heading shows the code. */
 function cleanOutput({ output }: Result): string {
   return plain(output)
     .replace(/\n*\[exit code \d+\]$/, "")

@@ -21,6 +21,7 @@ export interface Activity {
   spinnerTick: number;
   isStopping: boolean;
   canCancel: boolean;
+  /** Whether to show the preview, which is the tail of the text that is still streaming. */
   showsPreview: boolean;
 }
 
@@ -32,7 +33,7 @@ const MAX_RUNNING = 3;
 const MAX_TODOS = 6;
 const MAX_QUEUED = 2;
 
-/** Returns at most `room` lines. The preview gets the rows that the other parts leave. */
+/** Returns at most `room` lines. The streaming preview gets whatever rows the other parts do not use. */
 export function drawActivity(formatter: Formatter, cache: PartCache, activity: Activity, room: number): string[] {
   if (room <= 0) return [];
   const { timeline, queue, spinnerTick, showsPreview } = activity;

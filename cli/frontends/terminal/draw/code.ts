@@ -8,7 +8,7 @@ type Node = ReturnType<Lowlight["highlight"]>["children"][number];
 
 const MAX_HIGHLIGHTED_CHARS = 50_000;
 const HIGHLIGHT_MS = 500;
-/** Each row gives the style for highlight.js's class names. The first row that matches wins. */
+/** Maps highlight.js class names to styles. The first match wins. */
 const SCOPES: [RegExp, TextStyle][] = [
   [/comment|quote|meta/, "quiet"],
   [/keyword|selector-tag|name/, "caution"],

@@ -5,7 +5,7 @@ import { type Formatter, MAX_LINE_CHARS } from "./formatter.ts";
 const EXCERPT_LINES = 14;
 const MAX_LINES = 5000;
 
-/** Draws a diff that the person has asked to see or has to approve. Long lines wrap. */
+/** Draws a diff that the user has asked to see or has to approve. Long lines wrap. */
 export function drawDiff(formatter: Formatter, diff: string): string[] {
   const all = parseDiff(diff);
   const lines = all.slice(0, MAX_LINES).flatMap(({ gutter, text, tone }) => {

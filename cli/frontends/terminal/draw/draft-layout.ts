@@ -1,15 +1,16 @@
-// Breaks a draft into rows, and finds the cell for the terminal's own cursor, where an input method puts its window.
+// Wraps a draft (the text being typed) into rows, and finds the cursor's cell. The real terminal cursor is placed
+// there, because an IME opens its window at the cursor.
 import type { Draft } from "../draft.ts";
 import { breakLine, TAB, widthOf } from "./formatter.ts";
 
 export interface DraftLayout {
   rows: string[];
   cursor: { row: number; column: number };
-  /** Some of the draft is out of sight. */
+  /** True if part of the draft is scrolled out of view. */
   isClipped: boolean;
 }
 
-/** Only about this much on each side of the cursor is laid out, so a key costs the same in a draft of any size. */
+/** Only about this much text on each side of the cursor is laid out, so a key press costs the same in any draft. */
 const WINDOW_CHARS = 2048;
 
 export function layOutDraft(

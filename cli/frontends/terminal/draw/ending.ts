@@ -1,4 +1,4 @@
-// Draws the end of a Run: how it ended, what it changed, and what the person can do next.
+// Draws the end of a Run: how it ended, what it changed, and what the user can do next.
 import type { WorkspaceDiff } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
 import type { RunEnding } from "../../../client/run-summary.ts";

@@ -1,5 +1,5 @@
-// Draws each entry of the timeline as lines. Text from models, tools and files loses its control characters as it is
-// drawn, so that it cannot command the terminal.
+// Draws each timeline entry as lines. Control characters are stripped from model, tool and file text, to prevent
+// terminal escape injection.
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import type { Goal } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
@@ -57,7 +57,7 @@ export function drawEntry(formatter: Formatter, entry: Entry): string[] {
       const title = entry.title ? [`  ${formatter.paint("strong", formatter.say(...entry.title))}`] : [];
       return [...title, ...drawTable(formatter, entry.rows)];
     }
-    // These need no lines, because the frame shows them while they are live or another entry says the same.
+    // These print nothing, because they are shown in the live frame or are covered by another entry.
     case "runStarted":
     case "images":
     case "step":

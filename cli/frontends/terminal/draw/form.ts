@@ -12,9 +12,9 @@ import type { PartCache } from "./part-cache.ts";
 
 interface FormState {
   panel: Panel;
-  /** Keys go to the form, and not to the draft. */
+  /** True if key presses go to the form instead of the message input box. */
   hasFocus: boolean;
-  /** The composer is shown below the form. */
+  /** True if the message input box is shown below the form. */
   showsDraft: boolean;
 }
 
@@ -22,6 +22,7 @@ export function drawForm(formatter: Formatter, cache: PartCache, state: FormStat
   const { form } = state.panel;
   const head = cache.draw(formatter, "head", [form.title, form.body], () => drawHead(formatter, form));
   const field = drawField(formatter, state.panel);
+  // The options get the rows that are left, but at least four if the window has them.
   const room = Math.max(height - head.length - field.lines.length - 1, Math.min(height - 1, 4));
   const options = drawOptions(formatter, cache, state, room);
   const hint = formatter.paint("quiet", formatter.clip(`  ${chooseHint(formatter, state)}`));

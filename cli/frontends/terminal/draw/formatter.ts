@@ -1,5 +1,5 @@
-// Styles, measures and wraps text. It uses four of the terminal's own colours, which are readable on both light and
-// dark backgrounds. Coloured text is not made bold, because many terminals make bold colours pale.
+// Styles, measures and wraps text. It uses four standard ANSI colours that are readable on both light and dark
+// backgrounds. Coloured text is never bold, because many terminals draw bold colours in a pale shade.
 import { styleText } from "node:util";
 import cliTruncate from "cli-truncate";
 import stringWidth from "string-width";
@@ -12,7 +12,7 @@ import type { Size } from "../screen.ts";
 
 export interface Style extends Appearance, Size {
   colour: boolean;
-  /** The output may hold no escape sequence at all. */
+  /** True if the output must contain no escape sequences at all. */
   plain: boolean;
 }
 
@@ -41,7 +41,7 @@ export function widthOf(text: string): number {
 export class Formatter {
   readonly style: Style;
   readonly say: Say;
-  /** The last column stays empty, since terminals differ on what follows a full line. */
+  /** The usable width. The last column is left empty, because terminals differ in how they wrap a full line. */
   readonly width: number;
   readonly #indent: number;
 
@@ -61,7 +61,7 @@ export class Formatter {
     return text.replace(/[^\n]+/g, (line) => styleText(format, line, { validateStream: false }));
   }
 
-  /** Wraps prose between words. `lead` starts the first line, and `laterLead` each of the others. */
+  /** Word-wraps prose. `prefix` starts the first line, and `continuationPrefix` each later one. */
   wrap(text: string, lead = "", laterLead?: string): string[] {
     return this.#wrapWith(wrapProseLine, text, lead, laterLead);
   }
@@ -73,8 +73,9 @@ export class Formatter {
 
   /** Cuts the line to `room` cells. */
   clip(line: string, room: number = this.width): string {
+    // A character takes at most two cells, so a short line needs no measuring.
     if (line.length * 2 <= room) return line.replaceAll("\t", " ");
-    // Truncating is slow, so it gets only as much of the line as could be visible.
+    // `cliTruncate` is slow, so first drop what could not be visible, with a generous allowance for escape sequences.
     const text = line.slice(0, 16 * room + 64).replaceAll("\t", TAB);
     return widthOf(text) <= room ? text : cliTruncate(text, Math.max(room, 1));
   }
@@ -130,8 +131,8 @@ function wrapCodeLine(line: string, room: number): string[] {
 }
 
 /**
- * Breaks an unstyled line into rows that, joined, give the line again. A row breaks after its last space, unless the
- * character that does not fit is a wide one.
+ * Wraps an unstyled line without dropping characters, so joining the rows gives the line again. A row breaks after its
+ * last space, unless the character that overflows is double-width (CJK).
  */
 export function breakLine(line: string, width: number): string[] {
   if (line.length * TAB.length < width) return [line];
@@ -162,10 +163,11 @@ function cellsOf(grapheme: string): number {
   return cells;
 }
 
-/** Breaks a line over which wrap-ansi would take seconds. The line keeps its style only if it has just one. */
+/** Wraps a very long line, on which wrap-ansi would take seconds. Styling is kept only if one style covers the line. */
 function breakLongLine(line: string, width: number): string[] {
   const pieces = line.split("\x1b[");
   const bare = pieces.map((piece, index) => (index === 0 ? piece : piece.slice(piece.indexOf("m") + 1))).join("");
+  // A single style is one opening and one closing escape sequence, with all of the text between them.
   const hasOneStyle = pieces.length === 3 && pieces[1]?.endsWith(bare);
   if (!hasOneStyle) return breakLine(bare, width);
   const [open, close] = line.split(bare);

@@ -14,20 +14,21 @@ import { PartCache } from "./part-cache.ts";
 import { drawStatusLine, type Status } from "./status-line.tsx";
 
 export interface FrameState {
-  /** It is absent while no work is live. */
+  /** Undefined while nothing is running. */
   activity?: Activity;
+  /** The open form, if any. */
   panel?: Panel;
-  /** Keys go to the panel, and not to the draft. */
+  /** True if key presses go to the form instead of the composer (the message input box). */
   panelHasFocus: boolean;
   composer: Pick<Composer, "draft" | "images" | "menu">;
   status: Status;
-  /** Another Ctrl+C would quit. */
+  /** True if another Ctrl+C would quit. */
   isQuitting: boolean;
 }
 
 export class FrameRenderer {
   readonly #cache = new PartCache();
-  /** The widths of the last frame's lines, which saves measuring them again. */
+  /** Caches the widths of the previous frame's lines. */
   #widths = new Map<string, number>();
 
   draw(formatter: Formatter, state: FrameState): Frame {
@@ -38,7 +39,7 @@ export class FrameRenderer {
     const room = height - input.lines.length - below.length - 1;
     const above = activity && !panel ? drawActivity(formatter, this.#cache, activity, room) : [];
     const all = [...above, "", ...input.lines, ...below];
-    // A frame that is too tall is cut so that the cursor's row, or else the input's last row, stays in sight.
+    // Crop a frame that is too tall, keeping the cursor's row (or else the input's last row) visible.
     const focusRow = above.length + 1 + (input.cursor?.row ?? input.lines.length - 1);
     const top = Math.max(focusRow + 1 - height, 0);
     const lines = all.slice(top, top + height);
@@ -46,7 +47,7 @@ export class FrameRenderer {
     return { lines, widths: this.#measure(lines), cursor };
   }
 
-  /** Draws the composer, a form, or a form above the draft that the person is still typing. */
+  /** Draws the composer, a form, or a form above the draft that the user is still typing. */
   #drawInput(formatter: Formatter, state: FrameState, height: number): FramePart {
     const { panel, panelHasFocus: hasFocus } = state;
     if (!panel) return drawComposer(formatter, state, height);

@@ -1,4 +1,4 @@
-// Turns what the client shows into lines, without touching the terminal. The build makes a separate bundle of it.
+// Renders the client's state as lines of text, with no terminal I/O. The build makes this a separate bundle.
 import type { Entry } from "../../../view/entries.ts";
 import type { Frame } from "../screen.ts";
 import { drawEntry } from "./entries.ts";
@@ -26,6 +26,7 @@ export async function createRenderer(): Promise<Renderer> {
       return entries.flatMap((entry) => {
         const lines = drawEntry(formatter, entry);
         if (lines.length === 0 || entry.kind === "event") return lines;
+        // Consecutive notices, and consecutive collapsed Actions, are not separated by blank lines.
         const kind = entry.kind === "changes" || entry.kind === "problem" ? "notice" : entry.kind;
         const isBrief = kind === "notice" || (entry.kind === "action" && !entry.whole);
         const joinsLast = isBrief && kind === lastKind;

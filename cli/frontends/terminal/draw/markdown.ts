@@ -1,4 +1,4 @@
-// Draws a model's Markdown as lines. Nothing in it becomes a link or markup that a terminal acts on.
+// Draws a model's Markdown as styled lines. It never emits terminal hyperlinks or other active escape sequences.
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { highlight } from "./code.ts";
 import { type Formatter, widthOf } from "./formatter.ts";
@@ -78,13 +78,14 @@ function drawInline(formatter: Formatter, tokens: Token[], depth = 0): string {
 function drawSpan(formatter: Formatter, token: MarkedToken, depth: number): string {
   switch (token.type) {
     case "strong":
-      // __init__.py is a name far more often than it is bold.
+      // Underscores are left as typed, because __init__ is far more often an identifier than bold text.
       return token.raw.startsWith("_")
         ? token.raw
         : formatter.paint("strong", drawInline(formatter, token.tokens, depth));
     case "em":
       return formatter.paint("italic", drawInline(formatter, token.tokens, depth));
     case "del":
+      // A single tilde is left as typed, because it usually means "about" or the home directory.
       return token.raw.startsWith("~~")
         ? formatter.paint("struck", drawInline(formatter, token.tokens, depth))
         : token.raw;

@@ -8,7 +8,7 @@ import type { PartCache } from "./part-cache.ts";
 
 interface OptionList {
   options: readonly Option[];
-  /** It is -1 if no option is highlighted. */
+  /** The index of the highlighted option, or -1 for none. */
   selected: number;
   isNumbered: boolean;
 }
@@ -25,7 +25,7 @@ const MAX_ROWS = 10;
 export function drawOptionList(formatter: Formatter, cache: PartCache, list: OptionList, room: number): string[] {
   const { options, selected } = list;
   const maxRows = Math.max(Math.min(room, MAX_ROWS), 1);
-  // A list that scrolls gives one of its rows to the position.
+  // A scrolling list uses one row for its position indicator, such as "3/20".
   const showsPosition = options.length > maxRows && maxRows > 1;
   const count = showsPosition ? maxRows - 1 : maxRows;
   const top = Math.max(Math.min(selected - Math.floor(count / 2), options.length - count), 0);
@@ -38,7 +38,7 @@ function toRow(formatter: Formatter, list: OptionList, { label, detail = "" }: O
   const isSelected = index === list.selected;
   const emphasize = (text: string): string => (isSelected ? formatter.paint("accent", text) : text);
   const pointer = isSelected ? "›" : " ";
-  // Only the first nine options have a key.
+  // Only the first nine options have a number key as a shortcut.
   const number = index < 9 ? `${index + 1}. ` : "   ";
   return {
     id: index,
@@ -48,7 +48,7 @@ function toRow(formatter: Formatter, list: OptionList, { label, detail = "" }: O
   };
 }
 
-/** Labels get the room that the details leave, but at least 45% of the width if they need it. */
+/** Labels get the width that the details do not use, but at least 45% of the window if they need it. */
 function chooseLabelWidth(formatter: Formatter, rows: Row[]): number {
   const measureWidest = (column: "label" | "detail"): number =>
     Math.max(...rows.map((row) => (row.detail ? widthOf(row[column]) : 0)));

@@ -2,7 +2,7 @@ import { renderToString } from "ink";
 import type { ReactElement } from "react";
 import type { Formatter } from "./formatter.ts";
 
-/** Keeps each part of the frame as it was last drawn, because a key usually changes only one of them. */
+/** Memoises the lines of each part of the frame, because a key press usually changes only one part. */
 export class PartCache {
   readonly #parts = new Map<unknown, { key: string; lines: string[] }>();
 
@@ -15,7 +15,7 @@ export class PartCache {
     return lines;
   }
 
-  /** Has Ink lay the element out. The texts in it must already be free of control characters, and styled. */
+  /** Renders the element with Ink. Its text must already be sanitised and styled. */
   drawElement(formatter: Formatter, element: ReactElement): string[] {
     return this.draw(formatter, element.type, element.props, () => {
       const text = renderToString(element, { columns: formatter.width });

@@ -1,4 +1,5 @@
-// The build gives Ink this module in place of yoga-layout, whose own entry point has a top-level await.
+// The build substitutes this module for Ink's yoga-layout import, whose entry point has a top-level await. The export
+// stays empty until `startYoga` is called.
 import { loadYoga } from "yoga-layout/load";
 
 const yoga: object = {};

@@ -13,7 +13,7 @@ const prefetched = new Map<string, Promise<unknown>>();
 
 export class Unauthorized extends Error {}
 
-/** A service refused a request. The page puts the problem into its own language. */
+/** A service refused a request. The page translates `problem` into the language that it is showing. */
 export class ServiceProblem extends Error {
   readonly problem: Problem;
 
@@ -23,7 +23,7 @@ export class ServiceProblem extends Error {
   }
 }
 
-/** Moves the token from the address to storage, so that a link can be shared or bookmarked without it. */
+/** Moves the token from the URL to localStorage, so that the URL can be shared or bookmarked without it. */
 export function takeToken(): void {
   const [, token] = /^#token=([!-~]+)$/.exec(location.hash) ?? [];
   if (!token) return;
@@ -45,7 +45,7 @@ export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
   return answer ?? (await request(path, signal)).json();
 }
 
-/** Starts a request now, and keeps its answer for the next `get` of that path. */
+/** Starts a request now, and caches the response for the next `get` of that path. */
 export function prefetch<T>(path: string): Promise<T> {
   const answer = get<T>(path);
   prefetched.set(path, answer);
@@ -53,7 +53,7 @@ export function prefetch<T>(path: string): Promise<T> {
   return answer;
 }
 
-/** Fetches a path, and again whenever `version` changes. The earlier data stays until the new data has come. */
+/** Fetches a path, and refetches it whenever `version` changes. The old data is kept until the new data arrives. */
 export function useData<T>(path: string, version: unknown = 0): { data?: T; error?: Error } {
   const [result, setResult] = useState<{ path: string; data?: T; error?: Error }>();
   useEffect(() => {
@@ -64,6 +64,7 @@ export function useData<T>(path: string, version: unknown = 0): { data?: T; erro
         if (!cleanup.signal.aborted) setResult({ path, error });
       },
     );
+    // The abort reason is unused. Passing `version` makes it a real dependency of the effect, for the linter.
     return (): void => cleanup.abort(version);
   }, [path, version]);
   return result?.path === path ? result : {};

@@ -131,7 +131,7 @@ function sum(values: number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-/** Rounds up to a number whose half is round too, since the axis is labelled at both. */
+/** Rounds up to a round number whose half is also round, because the axis is labelled at both values. */
 function roundUp(value: number): number {
   const unit = 10 ** Math.floor(Math.log10(value || 1));
   return ([1, 2, 3, 4, 6, 8].find((digit) => digit * unit >= value) ?? 10) * unit;

@@ -47,7 +47,7 @@ function EventRow({ session, event }: { session: string; event: Event }): ReactN
     <details className="event" onToggle={({ currentTarget }): void => setOpen(currentTarget.open)}>
       <summary>
         <span className="quiet">{event.seq}</span>
-        <span className="quiet">{formatTime(event.timeMs).slice(11)}</span>
+        <span className="quiet">{formatTime(event.timeMs).slice("YYYY-MM-DD ".length)}</span>
         <b>{eventType(event)}</b>
         <span className="grows">{oneLine(describeEvent(event))}</span>
       </summary>

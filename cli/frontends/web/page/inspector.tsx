@@ -53,7 +53,7 @@ export function Inspector({ log, route, id }: { log: SessionLog; route: Route; i
   );
 }
 
-/** Puts each argument on a line. Arguments that cannot be read as an object are shown as they came. */
+/** Puts each argument on its own line. Arguments that do not parse as an object are shown raw. */
 function formatArguments(proposed: ActionProposed): string {
   const lines = Object.entries(argumentsOf(proposed)).map(([name, value]) => {
     const text = typeof value === "string" ? value : JSON.stringify(value);
@@ -62,7 +62,7 @@ function formatArguments(proposed: ActionProposed): string {
   return lines.join("\n") || proposed.arguments;
 }
 
-/** Shows the rules that the broker went through, and the answers that a person gave. */
+/** Shows the rules that the broker evaluated, and any answers from the user. */
 function Decision({ events }: { events: Event[] }): ReactNode {
   const { say, label } = useWords();
   const { decision, prepared } = valuesOf(events, "actionDecided").at(-1) ?? {};

@@ -16,6 +16,7 @@ const PAGE_SIZE = 100;
 
 interface Props {
   route: Route;
+  /** A counter that increases whenever the data should be refetched. */
   tick: number;
 }
 

@@ -1,4 +1,4 @@
-// Loads a Session's events into the page. The latest come first, so that it opens at once, and the earlier ones follow.
+// Loads a Session's events. The latest are loaded first, so that the page opens quickly, and earlier ones afterwards.
 import { useEffect, useMemo, useReducer } from "react";
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import type { Preview } from "../../../../proto/gen/qi/v1/types.ts";
@@ -9,9 +9,9 @@ import type { SessionPageData } from "../page-data.ts";
 import { get, listen, prefetch, type StreamMessage } from "./api.ts";
 
 const FIRST_EVENTS = 300;
-/** The latest events get this long to be drawn before the earlier ones are loaded. */
+/** The delay before loading earlier events, which lets the latest ones render first. */
 const FIRST_DRAW_MS = 200;
-/** This many earlier events are loaded unasked, and as many again each time that the person asks for more. */
+/** How many earlier events are loaded automatically, and again each time that the user asks for more. */
 export const MORE_EVENTS = 20_000;
 
 /** The kinds of entry that the page draws. */
@@ -31,7 +31,7 @@ const DRAWN_KINDS: readonly Entry["kind"][] = [
 ];
 
 export interface TimelineItem {
-  /** This is React's key for the item. It grows in the order of the log. */
+  /** The React key, which increases in log order. */
   key: number;
   seq: number;
   entry: Entry;
@@ -80,7 +80,7 @@ export class SessionLog {
     if (!this.loading && this.skipped > after) await this.#load(after, this.skipped);
   }
 
-  /** Puts earlier events in front of the loaded ones. The timeline only folds forwards, so it is built again. */
+  /** Loads and prepends the events in the range (after, to]. The timeline is append-only, so it is rebuilt. */
   async #load(after: number, to: number): Promise<void> {
     const earlier: Event[] = [];
     this.loading = true;
@@ -117,6 +117,7 @@ export class SessionLog {
     const { seq } = event;
     const entries = this.timeline.add(event).filter(({ kind }) => DRAWN_KINDS.includes(kind));
     this.events.push(event);
+    // The key is unique as long as an event yields at most ten entries.
     for (const [index, entry] of entries.entries()) this.items.push({ key: seq * 10 + index, seq, entry });
   }
 }
@@ -125,14 +126,14 @@ function logPath(id: string, after: number, to: number): string {
   return `/qi/sessions/${id}/log?after=${after}&limit=${to - after}`;
 }
 
-/** Requests a Session's latest events while the page is first drawn. The Session's page reports any failure. */
+/** Requests a Session's latest events during the first render. Errors are ignored here, as the page reports them. */
 export function prefetchSession(idOrPrefix: string): void {
   prefetch<SessionPageData>(`/page/sessions/${idOrPrefix}`)
     .then(({ id, seq }) => prefetch(logPath(id, Math.max(seq - FIRST_EVENTS, 0), seq)))
     .catch(() => {});
 }
 
-/** `seq` is the number of the Session's last event. Only its value at the opening counts. */
+/** `seq` is the number of the Session's last event. Only its initial value is used. */
 export function useLog(id: string, seq: number): SessionLog {
   const [, redraw] = useReducer((count: number) => count + 1, 0);
   // biome-ignore lint/correctness/useExhaustiveDependencies: the log's own stream brings the later events

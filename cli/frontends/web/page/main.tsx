@@ -1,4 +1,4 @@
-// The workbench's entry point: the sidebar, and the page that the address names.
+// The workbench's entry point. It renders the sidebar, and the page that the URL selects.
 import { type ReactNode, useEffect, useMemo, useReducer, useState } from "react";
 import { createRoot } from "react-dom/client";
 import type { Language } from "../../../client/problem-words/index.ts";
@@ -18,15 +18,15 @@ const PAGES = new Map([
   ["p", ProjectPage],
   ["services", ServicesPage],
 ]);
-/** The page refreshes this often anyway, because a task or a service changes without an event. */
+/** The polling interval. Polling is needed because tasks and services change without an event. */
 const REFRESH_MS = 5000;
-/** Changes that come within this time cause one refresh. */
+/** Changes within this time are batched into one refresh. */
 const BATCH_MS = 150;
 
 function Workbench(): ReactNode {
   const route = useRoute();
   const { tick, online } = useRefreshTick();
-  // A new token also fetches the data again, since the old one may have been refused.
+  // Refetch when the token changes too, because the old one may have been rejected.
   const version = `${tick} ${localStorage.getItem("token")}`;
   const { data, error } = useData<{ language?: Language; projects: Project[] }>("/page/home", version);
   const browserLanguage = /^zh/i.test(navigator.language) ? "zh" : "en";
@@ -56,7 +56,7 @@ function Workbench(): ReactNode {
           value={search}
           onChange={({ target: { value } }): void => {
             setSearch(value);
-            // Leaving another page adds to the browser's history, and further typing does not.
+            // Push a history entry when leaving another page, but not for each further keystroke.
             if (route.kind) location.assign(linkTo({ search: value }));
             else location.replace(linkTo({ search: value }));
           }}
@@ -105,7 +105,7 @@ function ProjectLinks({ projects, route }: { projects: Project[]; route: Route }
   );
 }
 
-/** `tick` goes up whenever what is on show may be stale. */
+/** `tick` increases whenever the displayed data may be stale. */
 function useRefreshTick(): { tick: number; online: boolean } {
   const [tick, advanceTick] = useReducer((count: number) => count + 1, 0);
   const [online, setOnline] = useState(true);

@@ -1,10 +1,10 @@
-// Draws a model's Markdown. HTML in it stays text, no image is fetched, and a link shows where it leads.
+// Renders a model's Markdown safely: HTML is shown as text, images are not fetched, and a link's tooltip shows its URL.
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { Fragment, memo, type ReactNode } from "react";
 import { plain } from "../../../view/text.ts";
 
 const MAX_DEPTH = 12;
-/** Longer texts are shown as they are, because parsing can take quadratic time. */
+/** Longer texts are shown unformatted, because parsing can take quadratic time. */
 const MAX_PARSED_CHARS = 30_000;
 
 export const Markdown = memo(function Markdown({ text }: { text: string }): ReactNode {

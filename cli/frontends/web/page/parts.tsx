@@ -1,4 +1,4 @@
-// The small components that every page is made of. None of them treats any text as HTML.
+// Small components that all pages share. None of them renders text as HTML.
 
 import { type ReactNode, useEffect, useState } from "react";
 import type { Image, RunReason, RunStatus } from "../../../../proto/gen/qi/v1/types.ts";
@@ -30,7 +30,7 @@ export function Empty({ children }: { children?: ReactNode }): ReactNode {
   return <p className="empty">{children ?? label("nothing")}</p>;
 }
 
-/** Stands in for data that has not come: it says that the data is loading, or why that failed. */
+/** The placeholder for data that has not arrived: a loading message, or the error. */
 export function Waiting({ error }: { error?: Error }): ReactNode {
   const { label, language } = useWords();
   if (!error) return <p className="empty late">{label("loading")}</p>;

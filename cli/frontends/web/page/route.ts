@@ -1,9 +1,9 @@
-// All that is on show is in the address, so any of it can be bookmarked.
+// Hash-based routing. All view state is in the URL, so that any view can be bookmarked.
 import { useSyncExternalStore } from "react";
 import { takeToken } from "./api.ts";
 
 export interface Route {
-  /** This is "s" for a Session, "p" for a project, "services", or empty for the home page. */
+  /** "s" for a Session, "p" for a project, "services", or empty for the home page. */
   kind: string;
   id: string;
   tab: string;
@@ -17,7 +17,7 @@ export function useRoute(): Route {
 }
 
 export function parseRoute(hash: string): Route {
-  // The path starts with exactly one slash, because what follows two would be read as a host.
+  // Collapse leading slashes, because `URL` would parse "//x" as a host name.
   const path = `/${hash.replace(/^#\/*/, "")}`.replace(/^\/[/\\]+/, "/");
   const { pathname, searchParams } = new URL(path, location.origin);
   const [kind = "", id = "", tab = ""] = pathname.split("/").slice(1);

@@ -1,4 +1,4 @@
-// A Session's tabs beside its timeline: changes, evidence, plans and the goal, children and tasks, and memory.
+// A Session's tabs other than its timeline: changes, evidence, plans and the goal, children and tasks, and memory.
 import type { ReactNode } from "react";
 import { isInConversation } from "../../../../proto/domain/rewinds.ts";
 import type { Task } from "../../../../proto/gen/qi/v1/executor.ts";

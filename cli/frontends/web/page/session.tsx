@@ -15,13 +15,14 @@ import { Changes, Children, Evidence, Plans, SessionMemory } from "./session-tab
 import { RunTimeline } from "./timeline.tsx";
 import { useWords } from "./words.ts";
 
+/** The "story" tab is the Run's timeline. */
 const TABS = ["story", "changes", "evidence", "charts", "plans", "children", "memory", "events"] as const;
 /** These tabs show one Run, and the others the whole Session. */
 const RUN_TABS: readonly string[] = ["story", "changes", "charts"];
 
 interface Props {
   route: Route;
-  /** This goes up when any Session changes, and every few seconds. */
+  /** A counter that increases when any Session changes, and every few seconds, to trigger a refetch. */
   tick: number;
 }
 
@@ -32,7 +33,7 @@ export function SessionPage({ route, tick }: Props): ReactNode {
   return <Session key={data.id} detail={data} route={{ ...route, tab }} tick={tick} />;
 }
 
-/** Picks the Run that the address names, or else the last one that is not a finished undo or the like. */
+/** Picks the Run in the URL, or else the latest Run that is not a finished user operation, such as an undo. */
 function chooseRun(runs: SessionOutlineSegment[], wanted: string | undefined): SessionOutlineSegment | undefined {
   return (
     runs.find(({ run }) => run === wanted) ??
@@ -41,7 +42,7 @@ function chooseRun(runs: SessionOutlineSegment[], wanted: string | undefined): S
   );
 }
 
-/** A Run that is resumed after an undo has several segments, and the undo's items between them are left out. */
+/** Returns the items in the Run's segments. Another Run, such as an undo, may lie between them, and is left out. */
 function selectItemsOfRun(items: TimelineItem[], segments: SessionOutlineSegment[], run: string): TimelineItem[] {
   const spans: { start: number; end: number }[] = [];
   for (const [index, segment] of segments.entries()) {
@@ -64,6 +65,7 @@ function Session({ detail, route: given, tick }: Props & { detail: SessionPageDa
     document.title = `${plain(title) || id} · Qi`;
   }, [title, id]);
   useEffect(() => {
+    // A Run that is selected in the URL may start before the loaded events, so load back to its start.
     if (given.run && !log.loading && !log.error) void log.loadBackTo(firstSeq - 1);
   });
   return (
@@ -101,7 +103,7 @@ function Session({ detail, route: given, tick }: Props & { detail: SessionPageDa
 }
 
 interface RunChooserProps {
-  /** The first segment of each Run, and of each resumption that follows another Run. */
+  /** The first segment of each Run. A Run appears again if it was resumed after another Run. */
   runs: SessionOutlineSegment[];
   chosen: SessionOutlineSegment;
   log: SessionLog;

@@ -1,4 +1,4 @@
-// Draws one Run: its prompt, each Step's words and Actions, and how it ended.
+// Renders one Run: its prompt, each Step's text and Actions, and how it ended.
 
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { type ActionView, isSilent, runsCommand } from "../../../client/actions.ts";
@@ -21,7 +21,7 @@ const DIFF_LINES = 14;
 const OUTPUT_LINES = 6;
 const MAX_PROMPT_CHARS = 4000;
 const MAX_NAMED_FILES = 30;
-/** While the page is scrolled to within this distance of its end, it follows new content. */
+/** The page auto-scrolls to new content while it is within this distance of the bottom. */
 const FOLLOW_PIXELS = 80;
 
 interface Props {
@@ -31,7 +31,7 @@ interface Props {
 
 interface RunTimelineProps extends Props {
   items: TimelineItem[];
-  /** This is shown at the top while the item that has the Run's prompt is hidden or not loaded. */
+  /** The Run's prompt. It is shown at the top while the prompt's own item is hidden or not loaded. */
   prompt: string;
   isFullyLoaded: boolean;
   isLastRun: boolean;
@@ -165,6 +165,7 @@ function Action({ action, log, route }: Props & { action: ActionView }): ReactNo
     tookMs >= 100 && formatDuration(tookMs),
   ];
   const diff = result ? result.diff : asked?.diff;
+  // Strip the suffix that executor/process/command.ts adds, because the heading already shows the exit code.
   const output = result?.output.replace(/\s*\[exit code \d+\]$/, "");
   const showsOutput = !diff && (failure || runsCommand(action));
   let name = oneLine(action.tool, 40);

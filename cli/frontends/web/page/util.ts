@@ -1,4 +1,4 @@
-// The build puts this module in place of `node:util`, which cli/view/text.ts imports and a browser lacks.
+// The build substitutes this module for `node:util`, which cli/view/text.ts imports but browsers do not have.
 const ESCAPES = new RegExp(`${String.fromCharCode(27)}\\[[0-?]*[ -/]*[@-~]`, "g");
 
 export function stripVTControlCharacters(text: string): string {

@@ -1,4 +1,5 @@
-// The texts that only the workbench has, which `label` looks up. `say` looks up those that all front ends share.
+// The workbench's translations, as [English, Chinese]. `label` looks up these, and `say` looks up the messages that all
+// front ends share.
 
 import { createContext, useContext } from "react";
 import type { Language } from "../../../client/problem-words/index.ts";
