@@ -21,7 +21,7 @@ import { agent, ndJsonStream, PROTOCOL_VERSION, RequestError } from "./library.t
 import { EditorSession, type OpenRequest, type OpenResponse } from "./session.ts";
 
 const MAX_MESSAGE_BYTES = 128 * 1024 * 1024;
-const LIST_PAGE = 100;
+const SESSIONS_PER_PAGE = 100;
 const ERROR_CODES = { absent: -32002, refused: -32602, failed: -32603 };
 const INITIALIZE_RESPONSE: InitializeResponse = {
   protocolVersion: PROTOCOL_VERSION,
@@ -44,7 +44,7 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
   // Errors use the locale's language unless they belong to an open Session, whose settings then decide.
   const languageOf = (id = ""): Language => sessions.get(id)?.language ?? detectLanguage(invocation.environment);
   // `renew` restarts the services if they have stopped since the last request.
-  const respond = <T>(work: () => Promise<T>, id?: string): Promise<T> =>
+  const runRequest = <T>(work: () => Promise<T>, id?: string): Promise<T> =>
     qi
       .renew()
       .then(work)
@@ -55,12 +55,12 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
     return session;
   };
   const open = (client: AgentContext, request: OpenRequest, { replay }: { replay: boolean }): Promise<OpenResponse> =>
-    respond(async () => {
+    runRequest(async () => {
       const session = await EditorSession.open(invocation, qi, { client, capabilities }, request);
       await sessions.get(session.id)?.close();
       sessions.set(session.id, session);
       if (replay) await session.replay();
-      return session.announce();
+      return session.finishOpening();
     });
   const close = (id: string): Promise<void> =>
     getSession(id)
@@ -78,13 +78,13 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
     .onRequest("session/load", ({ client, params }) => open(client, params, { replay: true }))
     .onRequest("session/resume", ({ client, params }) => open(client, params, { replay: false }))
     .onRequest("session/list", ({ params: { cwd, cursor } }) =>
-      respond(() => {
+      runRequest(() => {
         const workspace = cwd ? resolveWorkspace({ ...invocation, flags: { C: cwd } }) : "";
         return listSessionPage(qi, workspace, Number(cursor) || 0);
       }),
     )
     .onRequest("session/set_mode", ({ params }) =>
-      respond(() => getSession(params.sessionId).setMode(params.modeId), params.sessionId),
+      runRequest(() => getSession(params.sessionId).setMode(params.modeId), params.sessionId),
     )
     .onRequest("session/prompt", async ({ params, signal }) => {
       try {
@@ -93,7 +93,7 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
         return throwRequestError(error, languageOf(params.sessionId));
       }
     })
-    .onRequest("session/close", ({ params }) => respond(() => close(params.sessionId)))
+    .onRequest("session/close", ({ params }) => runRequest(() => close(params.sessionId)))
     .onNotification("session/cancel", ({ params }) => sessions.get(params.sessionId)?.cancel())
     .connect(stdio);
   stop.addEventListener("abort", () => connection.close());
@@ -103,15 +103,15 @@ async function serve(invocation: Invocation, qi: Connection, stop: AbortSignal):
   return EXIT.completed;
 }
 
-async function listSessionPage(qi: Connection, workspace: string, from: number): Promise<ListSessionsResponse> {
+async function listSessionPage(qi: Connection, workspace: string, offset: number): Promise<ListSessionsResponse> {
   const all = await listSessions(qi, { workspace, own: true }, ({ id, workspace: cwd, title, updatedAtMs }) => ({
     sessionId: id,
     cwd,
     title,
     updatedAt: new Date(updatedAtMs).toISOString(),
   }));
-  const end = from + LIST_PAGE;
-  return { sessions: all.slice(from, end), nextCursor: end < all.length ? String(end) : undefined };
+  const end = offset + SESSIONS_PER_PAGE;
+  return { sessions: all.slice(offset, end), nextCursor: end < all.length ? String(end) : undefined };
 }
 
 function throwRequestError(error: unknown, language: Language): never {

@@ -14,7 +14,7 @@ export function parsePromptBlocks(blocks: readonly ContentBlock[]): { prompt: st
   const attachments: Attachment[] = [];
   const pieces = blocks.map((block): string => {
     if (block.type === "text") return block.text;
-    if (block.type === "resource_link") return pathOf(block.uri);
+    if (block.type === "resource_link") return toLocalPath(block.uri);
     if (block.type === "audio") throw new Refusal("Qi takes no audio.");
     if (block.type === "image") {
       attachments.push({ name: "image", content: Buffer.from(block.data, "base64") });
@@ -22,8 +22,8 @@ export function parsePromptBlocks(blocks: readonly ContentBlock[]): { prompt: st
     }
     const { resource } = block;
     const content = "text" in resource ? Buffer.from(resource.text) : Buffer.from(resource.blob, "base64");
-    attachments.push({ name: basename(pathOf(resource.uri)), content });
-    return pathOf(resource.uri);
+    attachments.push({ name: basename(toLocalPath(resource.uri)), content });
+    return toLocalPath(resource.uri);
   });
   const prompt = pieces.reduce(appendWithSpace, "").trim();
   checkPrompt(prompt);
@@ -38,7 +38,7 @@ function appendWithSpace(text: string, more: string): string {
 }
 
 /** Turns a local file's URL into its path, and keeps the fragment, which may name lines. Other URIs stay as they are. */
-function pathOf(uri: string): string {
+function toLocalPath(uri: string): string {
   const url = URL.parse(uri);
   return url?.protocol === "file:" && !url.host ? fileURLToPath(url) + url.hash : uri;
 }

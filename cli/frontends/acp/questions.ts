@@ -14,7 +14,7 @@ import { type Answer, SKIPPED_QUESTION_ANSWER, wantsIfRemembered } from "../../c
 import { describeRememberedGrant, listCautions } from "../../view/approvals.ts";
 import { revealHidden, shortRevision } from "../../view/text.ts";
 import type { Say } from "../../view/words/index.ts";
-import { codeBlock, textBlock, toolCallOf } from "./updates.ts";
+import { codeBlock, textBlock, toToolCall } from "./updates.ts";
 
 export interface Editor {
   client: AgentContext;
@@ -37,12 +37,12 @@ export async function requestPermission<Id extends string>(
   options: (PermissionOption & { optionId: Id })[],
 ): Promise<Id | undefined> {
   if (signal.aborted) return undefined;
-  const asked = client.request(
+  const pendingResponse = client.request(
     "session/request_permission",
     { sessionId, toolCall, options },
     { cancellationSignal: signal },
   );
-  const response = await Promise.race([waitForAbort(signal), asked]);
+  const response = await Promise.race([waitForAbort(signal), pendingResponse]);
   const outcome = response?.outcome;
   if (outcome?.outcome !== "selected") return undefined;
   return options.find(({ optionId }) => optionId === outcome.optionId)?.optionId;
@@ -51,7 +51,7 @@ export async function requestPermission<Id extends string>(
 export async function askForApproval(turn: EditorTurn, action: ActionView): Promise<Answer | undefined> {
   const { say } = turn;
   const wants = wantsIfRemembered(action);
-  const call = toolCallOf(action);
+  const call = toToolCall(action);
   const notes = describeRisks(say, action, wants);
   // The title may be truncated, so show the full arguments unless a command or a diff is already shown.
   if (!runsCommand(action) && !action.asked?.diff) notes.unshift(JSON.stringify(call.rawInput, null, 2));
@@ -95,12 +95,12 @@ export async function askQuestion(
   toolCallId: string,
   { text, choices }: Question,
 ): Promise<Answer | undefined> {
-  const answer = { type: "string" as const, title: say("qiAsks"), description: choices.join(" / ") };
-  const requestedSchema = { type: "object" as const, properties: { answer }, required: ["answer"] };
+  const answerSchema = { type: "string" as const, title: say("qiAsks"), description: choices.join(" / ") };
+  const requestedSchema = { type: "object" as const, properties: { answer: answerSchema }, required: ["answer"] };
   const request: CreateElicitationRequest = { mode: "form", sessionId, toolCallId, message: text, requestedSchema };
   const response = await client.request("elicitation/create", request, { cancellationSignal: signal });
   if (response.action === "cancel") return undefined;
   if (response.action !== "accept") return SKIPPED_QUESTION_ANSWER;
-  const given = (response.content as { answer?: unknown } | undefined)?.answer;
-  return given ? { verdict: "replied", text: String(given) } : SKIPPED_QUESTION_ANSWER;
+  const typedAnswer = (response.content as { answer?: unknown } | undefined)?.answer;
+  return typedAnswer ? { verdict: "replied", text: String(typedAnswer) } : SKIPPED_QUESTION_ANSWER;
 }

@@ -9,17 +9,17 @@ import { countInState, describeItem } from "../../view/mcp.ts";
 import { type EditorTurn, requestPermission } from "./questions.ts";
 import { codeBlock } from "./updates.ts";
 
-export function parseEditorServer(given: McpServer): McpServerConfig {
+export function parseEditorServer(server: McpServer): McpServerConfig {
   const toRecord = (pairs: { name: string; value: string }[]): object =>
     Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
   const file =
-    "url" in given
-      ? { type: given.type, url: given.url, headers: toRecord(given.headers) }
-      : { command: given.command, args: given.args, env: toRecord(given.env) };
+    "url" in server
+      ? { type: server.type, url: server.url, headers: toRecord(server.headers) }
+      : { command: server.command, args: server.args, env: toRecord(server.env) };
   // There is no config file, so this label takes the place of its path in error messages.
-  const path = `The editor's server ${given.name}`;
+  const path = `The editor's server ${server.name}`;
   return toServerConfig(
-    { kind: "mcp", name: normalizeName(given.name), path, scope: "user" },
+    { kind: "mcp", name: normalizeName(server.name), path, scope: "user" },
     validate(ServerFile, file, path),
     "",
   );
@@ -33,9 +33,9 @@ export async function offerToBindServer(
   onLogin: (url: string) => void,
 ): Promise<void> {
   const { say, signal } = turn;
-  const known = await mcp.catalog(server);
+  const storedCatalog = await mcp.catalog(server);
   const effect = defaultEffect(server);
-  if (countInState(known, "bound") > 0 && countInState(known, "changed") === 0) return;
+  if (countInState(storedCatalog, "bound") > 0 && countInState(storedCatalog, "changed") === 0) return;
   const discovered = await mcp.discover(server, { onLogin, signal });
   const entries = discovered.entries.filter(({ state }) => state !== "bound");
   if (entries.length === 0) return;

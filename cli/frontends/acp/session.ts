@@ -58,21 +58,21 @@ export class EditorSession {
   #liveTurn: { cancel: AbortController; finished: Promise<unknown> } | undefined;
   #lastRunEnded: RunEnded | undefined;
   /** True if a Run started a background task, which must be stopped when the Session closes. */
-  #hasStartedTask = false;
+  #hasStartedBackgroundTask = false;
   /** Set while a Run is active. Resolves once the kernel has accepted the Run, or the Run has failed to start. */
   #runStarted: Promise<unknown> | undefined;
   /** Serialises changes to the live Run's mode. */
   readonly #queueAmendment: LimitFunction = pLimit(1);
 
   static async open(
-    given: LaunchContext,
+    baseLaunch: LaunchContext,
     qi: Connection,
     editor: Editor,
     request: OpenRequest,
   ): Promise<EditorSession> {
     const { sessionId, cwd, mcpServers = [], additionalDirectories = [] } = request;
-    const addDir = [...(given.flags.addDir ?? []), ...additionalDirectories];
-    const launch = { ...given, flags: { ...given.flags, C: cwd, addDir } };
+    const addDir = [...(baseLaunch.flags.addDir ?? []), ...additionalDirectories];
+    const launch = { ...baseLaunch, flags: { ...baseLaunch.flags, C: cwd, addDir } };
     const stored = sessionId === undefined ? undefined : await findSession(qi, sessionId);
     const workspace = resolveWorkspace(launch);
     if (stored) checkWorkspace(launch, stored);
@@ -113,8 +113,8 @@ export class EditorSession {
     for await (const update of replayConversation(this.#qi, this.id)) await this.#forward(translator, update);
   }
 
-  /** Returns the response to the request that opened the Session, and then sends the editor its commands. */
-  announce(): OpenResponse {
+  /** Returns the response to the request that opened the Session, and then sends the editor its slash commands. */
+  finishOpening(): OpenResponse {
     const say = this.#say;
     const { prompts, skills } = this.#setup.extensions;
     const availableCommands = [
@@ -150,10 +150,10 @@ export class EditorSession {
       });
   }
 
-  async prompt(blocks: ContentBlock[], withdrawn: AbortSignal): Promise<StopReason> {
+  async prompt(blocks: ContentBlock[], requestSignal: AbortSignal): Promise<StopReason> {
     if (this.#liveTurn) throw new Refusal(`Session ${this.id} is busy. Wait for its Run, or cancel that.`);
     const cancel = new AbortController();
-    const signal = AbortSignal.any([cancel.signal, withdrawn]);
+    const signal = AbortSignal.any([cancel.signal, requestSignal]);
     const done = this.#runTurn(blocks, { ...this.#editor, sessionId: this.id, say: this.#say, signal });
     this.#liveTurn = { cancel, finished: done.catch(() => {}) };
     try {
@@ -176,7 +176,7 @@ export class EditorSession {
   async close(): Promise<void> {
     this.cancel();
     await this.#liveTurn?.finished;
-    if (this.#hasStartedTask) await stopTasks(this.#qi, this.id);
+    if (this.#hasStartedBackgroundTask) await stopTasks(this.#qi, this.id);
   }
 
   async #runTurn(blocks: ContentBlock[], turn: EditorTurn): Promise<RunEnded | undefined> {
@@ -185,7 +185,7 @@ export class EditorSession {
     const [, command, rest = ""] = BUILT_IN_COMMAND.exec(request.prompt) ?? [];
     if (command === "compact") await this.#run({ compact: { focus: rest } }, turn);
     else if (command) await this.#resume(rest, turn);
-    else await this.#run({ ...request, resume: await this.#awaitsAnswer() }, turn);
+    else await this.#run({ ...request, resume: await this.#isParkedOnQuestion() }, turn);
     const plan = this.#lastRunEnded?.plan;
     if (plan && (await askToAcceptPlan(turn, plan))) {
       this.#setup.add({ mode: "agent" });
@@ -202,7 +202,7 @@ export class EditorSession {
   }
 
   /** True if the last Run parked on a question. This asks the kernel, because a terminal may have answered it since. */
-  async #awaitsAnswer(): Promise<boolean> {
+  async #isParkedOnQuestion(): Promise<boolean> {
     const stored = await findSession(this.#qi, this.id).catch(ignoreAbsent);
     return stored?.reason === "question";
   }
@@ -242,12 +242,12 @@ export class EditorSession {
     const ask = async (action: ActionView, signal: AbortSignal): Promise<Answer> => {
       const question = action.asked?.question;
       const forAction = { ...turn, signal };
-      const given = question
+      const answer = question
         ? await askQuestion(forAction, action.action, question)
         : await askForApproval(forAction, action);
       // Dismissing the question cancels the whole turn.
-      if (!given && !signal.aborted) this.cancel();
-      return given ?? { verdict: "refused" };
+      if (!answer && !signal.aborted) this.cancel();
+      return answer ?? { verdict: "refused" };
     };
     const started = defer<void>();
     this.#runStarted = started.promise;
@@ -258,7 +258,7 @@ export class EditorSession {
         expandsTemplates: true,
         onStart: () => started.resolve(),
         onUpdate: (update) => {
-          this.#hasStartedTask ||= update.events.some(
+          this.#hasStartedBackgroundTask ||= update.events.some(
             ({ body }) => body?.$case === "actionDecided" && startsTask(body.value),
           );
           return this.#forward(translator, update);

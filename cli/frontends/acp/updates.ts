@@ -36,7 +36,7 @@ const KIND_BY_CAPABILITY: Record<string, ToolKind> = {
   verify: "execute",
   network: "fetch",
 };
-const CHUNKS = { answer: "agent_message_chunk", thinking: "agent_thought_chunk" } as const;
+const CHUNK_TYPES = { answer: "agent_message_chunk", thinking: "agent_thought_chunk" } as const;
 
 export class UpdateTranslator {
   readonly #summary: RunSummary;
@@ -56,7 +56,7 @@ export class UpdateTranslator {
   stream({ kind, text }: Preview): SessionUpdate[] {
     if (kind !== "answer" && kind !== "thinking") return [];
     this.#streamed[kind] += text;
-    return [{ sessionUpdate: CHUNKS[kind], content: textBlock(text) }];
+    return [{ sessionUpdate: CHUNK_TYPES[kind], content: textBlock(text) }];
   }
 
   add(event: Event): SessionUpdate[] {
@@ -80,13 +80,13 @@ export class UpdateTranslator {
       case "runEnded":
         return this.#describeEnding();
       case "actionProposed":
-        return action && !isHook(action) ? [{ sessionUpdate: "tool_call", ...toolCallOf(action) }] : [];
+        return action && !isHook(action) ? [{ sessionUpdate: "tool_call", ...toToolCall(action) }] : [];
       case "actionStarted":
-        return action && !isHook(action) ? [{ sessionUpdate: "tool_call_update", ...toolCallOf(action) }] : [];
+        return action && !isHook(action) ? [{ sessionUpdate: "tool_call_update", ...toToolCall(action) }] : [];
       case "actionSettled":
         if (!action || isSilent(action)) return [];
-        if (isHook(action)) return [{ sessionUpdate: "tool_call", ...toolCallOf(action) }];
-        return [{ sessionUpdate: "tool_call_update", ...toolCallOf(action) }];
+        if (isHook(action)) return [{ sessionUpdate: "tool_call", ...toToolCall(action) }];
+        return [{ sessionUpdate: "tool_call_update", ...toToolCall(action) }];
       default:
         return [];
     }
@@ -104,10 +104,10 @@ export class UpdateTranslator {
    * Sends the part of the final text that has not been streamed. If the streamed text is not a prefix of it (the model
    * call was retried), the whole text is sent again.
    */
-  #streamRest(kind: keyof typeof CHUNKS, whole: string): SessionUpdate[] {
+  #streamRest(kind: keyof typeof CHUNK_TYPES, fullText: string): SessionUpdate[] {
     const sent = this.#streamed[kind];
-    if (whole === "" || whole === sent) return [];
-    const text = whole.startsWith(sent) ? whole.slice(sent.length) : `\n\n${whole}`;
+    if (fullText === "" || fullText === sent) return [];
+    const text = fullText.startsWith(sent) ? fullText.slice(sent.length) : `\n\n${fullText}`;
     return this.stream({ kind, text });
   }
 
@@ -119,9 +119,9 @@ export class UpdateTranslator {
     if (ended.status === "cancelled" && ended.unreconciled.length === 0) return [];
     const planOrQuestion = ended.plan?.text ?? (ended.reason === "question" && describeProblem(ended, this.#language));
     if (planOrQuestion) return [messageChunk("agent", `\n\n${planOrQuestion}`)];
-    const hasNews =
+    const hasMoreToReport =
       hasChanges(workspaceDiff) || workspaceDiff?.agedOut || evidence.length > 0 || isUserOperation(started);
-    if (ended.status === "completed" && !hasNews) return [];
+    if (ended.status === "completed" && !hasMoreToReport) return [];
     const lines = drawEndingAsText(ending, { language: this.#language }).map(({ text }) => text);
     return [messageChunk("agent", `\n\n${toCodeBlock(lines.join("\n"))}`)];
   }
@@ -140,7 +140,7 @@ export function codeBlock(text: string): ToolCallContent {
   return { type: "content", content: textBlock(toCodeBlock(text)) };
 }
 
-export function toolCallOf(action: ActionView): ToolCall {
+export function toToolCall(action: ActionView): ToolCall {
   const { tool, prepared, result } = action;
   const files = prepared?.resources.filter(({ kind }) => kind === "file").map(({ name }) => name) ?? [];
   const summary = escapeMarkdown(oneLine(prepared?.summary ?? ""));

@@ -26,7 +26,7 @@ export function declareChatCommand(qi: CommandGroup): void {
 }
 
 async function chatCommand(qi: Command, invocation: Invocation<RunCommandFlags>, prompt?: string): Promise<number> {
-  await checkSpelling(qi, prompt);
+  await refuseMistypedCommand(qi, prompt);
   // Piped input goes to `qi run`, or else each line of `git diff | qi "review"` would start a Run of its own.
   if (prompt && !process.stdin.isTTY) return runCommand(invocation, prompt);
   if (invocation.flags.attach?.includes("-"))
@@ -36,15 +36,15 @@ async function chatCommand(qi: Command, invocation: Invocation<RunCommandFlags>,
 }
 
 /**
- * Refuses a one-word prompt that looks like a mistyped command (`qi doctr`) or a subcommand without its parent (`qi
- * fork`), so that a typo does not start a paid Run.
+ * Refuses a one-word prompt that looks like a mistyped command (`qi doctr`) or a subcommand without its parent
+ * (`qi fork`), so that a typo does not start a paid Run.
  */
-async function checkSpelling(qi: Command, prompt = ""): Promise<void> {
+async function refuseMistypedCommand(qi: Command, prompt = ""): Promise<void> {
   if (!/^[a-z]{3,}$/.test(prompt) || process.argv.includes("chat")) return;
   const { diffChars } = await import("diff");
-  const near = qi.commands.find((each) => diffChars(prompt, each.name(), { maxEditLength: MAX_TYPO_EDITS }));
+  const similarCommand = qi.commands.find((each) => diffChars(prompt, each.name(), { maxEditLength: MAX_TYPO_EDITS }));
   const groups = qi.commands.filter(({ commands }) => commands.some((each) => each.name() === prompt));
-  const inGroups = groups.map((group) => `qi ${group.name()} ${prompt}`).join(" or ");
-  const meant = inGroups || (near && `qi ${near.name()}`);
-  if (meant) throw new Refusal(`Did you mean ${meant}? If that was a prompt: qi chat ${prompt}`);
+  const subcommandSuggestions = groups.map((group) => `qi ${group.name()} ${prompt}`).join(" or ");
+  const suggestion = subcommandSuggestions || (similarCommand && `qi ${similarCommand.name()}`);
+  if (suggestion) throw new Refusal(`Did you mean ${suggestion}? If that was a prompt: qi chat ${prompt}`);
 }

@@ -33,8 +33,8 @@ complete -c qi -f -a '(_qi)'`,
 interface CompletionSources {
   root: Command;
   /** The command whose flags are offered when no command has been typed. */
-  fallback: Command;
-  listIds(): string[];
+  defaultCommand: Command;
+  getSessionIds(): string[];
 }
 
 export function declareCompletionCommands(qi: CommandGroup): void {
@@ -43,8 +43,8 @@ export function declareCompletionCommands(qi: CommandGroup): void {
   );
   qi.command.command("complete [words...]", { hidden: true }).action((words: string[]) => {
     const chat = required(findSubcommand(qi.command, "chat"), "qi chat");
-    const listIds = (): string[] => listSessionIds(locateHome(qi.environment));
-    for (const word of complete({ root: qi.command, fallback: chat, listIds }, words)) print(word);
+    const getSessionIds = (): string[] => listSessionIds(locateHome(qi.environment));
+    for (const word of complete({ root: qi.command, defaultCommand: chat, getSessionIds }, words)) print(word);
   });
 }
 
@@ -64,25 +64,29 @@ function complete(sources: CompletionSources, words: readonly string[]): string[
   return listCandidates(sources, before, partial).filter((each) => each.startsWith(partial));
 }
 
-function listCandidates({ root, fallback, listIds }: CompletionSources, before: string[], partial: string): string[] {
+function listCandidates(
+  { root, defaultCommand, getSessionIds }: CompletionSources,
+  before: string[],
+  partial: string,
+): string[] {
   let command = root;
   for (const word of before) command = findSubcommand(command, word) ?? command;
-  const options = [...(command === root ? fallback : command).options, ...root.options];
+  const options = [...(command === root ? defaultCommand : command).options, ...root.options];
   const previous = before.at(-1) ?? "";
 
   const awaitingValue = options.find(({ long, short, required }) => required && [long, short].includes(previous));
-  if (awaitingValue) return listFlagValues(awaitingValue, partial, listIds);
+  if (awaitingValue) return listFlagValues(awaitingValue, partial, getSessionIds);
   if (partial.startsWith("-")) return [...options.map(({ long, short }) => long ?? short ?? ""), "--help"];
 
   const subcommands = root.createHelp().visibleCommands(command);
   const choices = command.registeredArguments.flatMap(({ argChoices }) => argChoices ?? []);
-  const awaitsId = command.registeredArguments[0]?.name() === "session" && previous === command.name();
-  const ids = awaitsId ? listIds() : [];
+  const expectsSessionId = command.registeredArguments[0]?.name() === "session" && previous === command.name();
+  const ids = expectsSessionId ? getSessionIds() : [];
   return [...subcommands.map((each) => each.name()), ...choices, ...ids];
 }
 
-function listFlagValues({ long, argChoices }: Option, partial: string, listIds: () => string[]): string[] {
-  if (long === "--session") return listIds();
+function listFlagValues({ long, argChoices }: Option, partial: string, getSessionIds: () => string[]): string[] {
+  if (long === "--session") return getSessionIds();
   if (long !== "--allow") return argChoices ?? [];
   // --allow takes a comma-separated list, so only its last item is completed.
   const earlierGrants = partial.slice(0, partial.lastIndexOf(",") + 1);

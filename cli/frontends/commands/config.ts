@@ -12,12 +12,12 @@ import { listRules } from "./policy.ts";
 import { settingOption } from "./setting-flags.ts";
 
 /** A setting's value, and the config file (or the built-in defaults) that it comes from. */
-interface Origin {
+interface SourcedValue {
   value: unknown;
   source: string;
 }
 
-type Origins = [Origin, ...Origin[]];
+type SourcedValues = [SourcedValue, ...SourcedValue[]];
 
 export function declareConfigCommand(qi: CommandGroup): void {
   qi.add("config", "check the configuration, and show each setting with its source", configCommand)
@@ -31,35 +31,35 @@ async function configCommand(invocation: Invocation): Promise<undefined> {
   const files = { policy, repository, config };
   const layers = await readFileLayers(paths);
   warnOfUntrusted(layers);
-  const origins = traceSettings([defaultLayer(), ...layers.toReversed()]);
+  const sourcedValues = collectValuesByKey([defaultLayer(), ...layers.toReversed()]);
   if (invocation.flags.json) {
-    const settings = Object.fromEntries([...origins].map(([key, ofKey]) => [key, combineOrigins(ofKey)]));
+    const settings = Object.fromEntries([...sourcedValues].map(([key, keyValues]) => [key, mergeValues(keyValues)]));
     return print(json({ files, settings }));
   }
   const fileNames = new Map(Object.entries(files).map(([name, path]) => [path, name]));
   const rows: string[][] = [];
-  for (const [key, ofKey] of origins) {
-    for (const { value, source } of ofKey) {
+  for (const [key, keyValues] of sourcedValues) {
+    for (const { value, source } of keyValues) {
       for (const item of [value].flat()) rows.push([key, fileNames.get(source) ?? source, JSON.stringify(item)]);
     }
   }
-  const places = Object.entries(files).map(([name, path]) => [name, existsSync(path) ? path : `${path} (absent)`]);
-  return print(`${formatTable(places)}\n\n${formatTable([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
+  const fileRows = Object.entries(files).map(([name, path]) => [name, existsSync(path) ? path : `${path} (absent)`]);
+  return print(`${formatTable(fileRows)}\n\n${formatTable([["KEY", "FROM", "VALUE"], ...rows.sort()])}`);
 }
 
 /**
  * Returns the values in effect for each config key, highest precedence first. A layer is the settings from one source,
  * and `layers` is ordered from lowest precedence to highest.
  */
-function traceSettings(layers: readonly Layer[]): Map<string, Origins> {
-  const origins = new Map<string, Origins>();
+function collectValuesByKey(layers: readonly Layer[]): Map<string, SourcedValues> {
+  const sourcedValues = new Map<string, SourcedValues>();
   for (const { source, values } of layers) {
     for (const [key, value] of listKeys(values)) {
-      const weaker = isAdditive(key) ? (origins.get(key) ?? []) : [];
-      origins.set(key, [{ value, source }, ...weaker]);
+      const lowerPrecedence = isAdditive(key) ? (sourcedValues.get(key) ?? []) : [];
+      sourcedValues.set(key, [{ value, source }, ...lowerPrecedence]);
     }
   }
-  return origins;
+  return sourcedValues;
 }
 
 /** True if the key's lists from all layers are concatenated. For any other key, the highest-precedence layer wins. */
@@ -67,8 +67,8 @@ function isAdditive(key: string): boolean {
   return key in listRules() || key === "hooks" || key === "skills.directories";
 }
 
-function combineOrigins(origins: Origins): Origin {
-  const [strongest] = origins;
-  if (origins.length === 1) return strongest;
-  return { value: origins.flatMap(({ value }) => value), source: strongest.source };
+function mergeValues(sourcedValues: SourcedValues): SourcedValue {
+  const [highest] = sourcedValues;
+  if (sourcedValues.length === 1) return highest;
+  return { value: sourcedValues.flatMap(({ value }) => value), source: highest.source };
 }

@@ -23,7 +23,7 @@ type Participant = ServiceName | "client";
 type KeyPair = Pick<Identity, "key" | "certificate">;
 
 /** The services that each participant may call. A service's TLS handshake rejects every other certificate. */
-const CALLS: Record<Participant, readonly ServiceName[]> = {
+const ALLOWED_CALLEES: Record<Participant, readonly ServiceName[]> = {
   client: SERVICES,
   kernel: ["broker", "executor", "journal", "model-gateway"],
   executor: ["broker", "journal"],
@@ -37,7 +37,7 @@ const CERTIFICATE_DAYS = 825;
  * The data directories that the containers mount. `keys` holds the API keys and is mounted only by the model gateway.
  * The other services share `state`, except the broker, which stores nothing.
  */
-const HOMES = ["state", "keys"];
+const DATA_DIRECTORIES = ["state", "keys"];
 
 interface DeployFlags {
   port?: number;
@@ -53,18 +53,18 @@ export function declareDeployCommand(services: CommandGroup): void {
     );
 }
 
-async function deployCommand(invocation: Invocation<DeployFlags>, given: string): Promise<undefined> {
+async function deployCommand(invocation: Invocation<DeployFlags>, targetDirectory: string): Promise<undefined> {
   const workspace = resolveWorkspace(invocation);
   const { port = FIRST_DEPLOYMENT_PORT, json: asJson } = invocation.flags;
   const pairs = await Promise.all(PARTICIPANTS.map(async (name) => [name, await createKeyPair(name)] as const));
-  const keys = Object.fromEntries(pairs) as Record<Participant, KeyPair>;
-  const directory = prepareDirectory(resolve(given), workspace);
+  const keyPairs = Object.fromEntries(pairs) as Record<Participant, KeyPair>;
+  const directory = prepareDirectory(resolve(targetDirectory), workspace);
   const client = join(directory, "client");
   prepareHome(client);
   // The mount points are made here, because Docker would make them as root.
-  for (const home of HOMES) mkdirSync(join(directory, home, "deployment"), { recursive: true, mode: 0o700 });
+  for (const home of DATA_DIRECTORIES) mkdirSync(join(directory, home, "deployment"), { recursive: true, mode: 0o700 });
   for (const name of PARTICIPANTS) {
-    const identity = buildIdentity(name, keys, port);
+    const identity = buildIdentity(name, keyPairs, port);
     const path = name === "client" ? identityPath(client) : join(directory, "identities", name, "identity.json");
     writeDurably(path, Buffer.from(JSON.stringify(identity)));
   }
@@ -89,14 +89,14 @@ async function deployCommand(invocation: Invocation<DeployFlags>, given: string)
 }
 
 /** The client reaches the services at loopback ports, and they reach each other by name. */
-function buildIdentity(name: Participant, keys: Record<Participant, KeyPair>, firstPort: number): Identity {
+function buildIdentity(name: Participant, keyPairs: Record<Participant, KeyPair>, firstPort: number): Identity {
   const peers: Identity["peers"] = {};
-  for (const peer of CALLS[name]) {
+  for (const peer of ALLOWED_CALLEES[name]) {
     const address = name === "client" ? `127.0.0.1:${firstPort + SERVICES.indexOf(peer)}` : `${peer}:${SERVICE_PORT}`;
-    peers[peer] = { address, certificate: keys[peer].certificate };
+    peers[peer] = { address, certificate: keyPairs[peer].certificate };
   }
-  const callers = PARTICIPANTS.filter((caller) => CALLS[caller].some((peer) => peer === name));
-  return { version: 1, ...keys[name], peers, callers: callers.map((caller) => keys[caller].certificate) };
+  const callers = PARTICIPANTS.filter((caller) => ALLOWED_CALLEES[caller].some((peer) => peer === name));
+  return { version: 1, ...keyPairs[name], peers, callers: callers.map((caller) => keyPairs[caller].certificate) };
 }
 
 /**

@@ -38,26 +38,26 @@ async function doctorCommand(invocation: Invocation): Promise<number> {
 
   const version = `${VERSION} (build ${BUILD}) on Node ${process.versions.node}, ${process.platform}`;
   findings.push({ name: "qi", ok: true, detail: version });
-  await examine(findings, "git", checkGitVersion);
-  await examine(findings, "config", async () => {
+  await runDiagnostic(findings, "git", checkGitVersion);
+  await runDiagnostic(findings, "config", async () => {
     const layers = await readFileLayers(pathsOf(invocation, workspace));
     settings = resolveSettings([buildFlagLayer(invocation), ...layers], workspace, environment);
     const sources = layers.map(({ source, untrusted }) => (untrusted?.length ? `${source} (not trusted)` : source));
     return sources.join(", ") || "no file; the defaults apply";
   });
-  await examine(findings, "services", async () => {
+  await runDiagnostic(findings, "services", async () => {
     connection = await Connection.connect(home, environment);
     return `all five are running, for ${home}`;
   });
   if (connection) {
-    await examineWithServices(findings, connection, workspace, settings, environment);
+    await runServiceDiagnostics(findings, connection, workspace, settings, environment);
     connection.close();
   }
   print(flags.json ? json(findings) : findings.map(describeFinding).join("\n"));
   return findings.every(({ ok }) => ok) ? EXIT.completed : EXIT.failed;
 }
 
-async function examineWithServices(
+async function runServiceDiagnostics(
   findings: Finding[],
   qi: Connection,
   workspace: string,
@@ -65,12 +65,12 @@ async function examineWithServices(
   environment: Environment,
 ): Promise<void> {
   const executor = qi.service("executor", ExecutorDefinition);
-  const place = { workspace, environment: buildMinimalEnvironment(qi, environment) };
-  await examine(findings, "workspace", async () => {
-    const { checks } = await executor.describe({ ...place, policy: settings.policy, discoverChecks: true });
+  const baseRequest = { workspace, environment: buildMinimalEnvironment(qi, environment) };
+  await runDiagnostic(findings, "workspace", async () => {
+    const { checks } = await executor.describe({ ...baseRequest, policy: settings.policy, discoverChecks: true });
     return `${workspace}; checks found: ${checks.map(({ command }) => command).join(", ") || "none"}`;
   });
-  await examine(findings, "sandbox", async () => {
+  await runDiagnostic(findings, "sandbox", async () => {
     await probeSandbox(qi, settings, environment);
     return settings.sandbox === "host"
       ? "host: none, so commands have all your rights"
@@ -78,11 +78,11 @@ async function examineWithServices(
   });
   // The "view" is what commands can see inside the sandbox. It needs all earlier checks to pass, except git's.
   if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
-    await examine(findings, "view", async () => {
+    await runDiagnostic(findings, "view", async () => {
       const scope = await buildScopeOutsideRun(qi, workspace, settings, environment);
       return describeSandboxView(await executor.describeView(scope), scope, environment.HOME);
     });
-  await examine(findings, "model", async () => {
+  await runDiagnostic(findings, "model", async () => {
     const providers = await Providers.open(qi, settings, environment);
     const { main } = await chooseRunModels(providers, settings);
     const { provider, model } = main;
@@ -91,7 +91,7 @@ async function examineWithServices(
 }
 
 /** Runs one diagnostic and records the result. The detail is what `attempt` returns, or its error's message. */
-async function examine(findings: Finding[], name: string, attempt: () => Promise<string>): Promise<void> {
+async function runDiagnostic(findings: Finding[], name: string, attempt: () => Promise<string>): Promise<void> {
   try {
     findings.push({ name, ok: true, detail: await attempt() });
   } catch (error) {

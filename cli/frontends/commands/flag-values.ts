@@ -33,14 +33,14 @@ export function parseSystemPrompt(value: string): string {
   return parseText(value).trim();
 }
 
-export function parseGrants(list: string, earlier: string[] = []): string[] {
+export function parseGrants(list: string, previous: string[] = []): string[] {
   const names = list
     .toLowerCase()
     .split(/[\s,]+/)
     .filter(Boolean);
   const unknown = names.find((name) => !CAPABILITIES.some((known) => known === name));
   if (unknown) throw new InvalidArgumentError(`There is no grant ${unknown}. Choose from ${CAPABILITIES.join(",")}.`);
-  return [...earlier, ...names];
+  return [...previous, ...names];
 }
 
 export function createWholeNumberParser(max: number): (value: string) => number {
@@ -51,8 +51,8 @@ export function createWholeNumberParser(max: number): (value: string) => number 
 }
 
 /** Returns a parser for a flag that may be given several times, which collects its values. */
-export function repeatable(check: (value: string) => string): (value: string, earlier?: string[]) => string[] {
-  return (value, earlier = []): string[] => [...earlier, check(value)];
+export function repeatable(check: (value: string) => string): (value: string, previous?: string[]) => string[] {
+  return (value, previous = []): string[] => [...previous, check(value)];
 }
 
 export function parseVariableName(value: string): string {

@@ -59,10 +59,14 @@ function cancelGoalCommand(invocation: Invocation<GoalFlags>, id: string): Promi
   return stopAndShowGoal(invocation, id, { cancel: true });
 }
 
-function stopAndShowGoal(invocation: Invocation, given: string, { cancel }: { cancel: boolean }): Promise<undefined> {
+function stopAndShowGoal(
+  invocation: Invocation,
+  idOrPrefix: string,
+  { cancel }: { cancel: boolean },
+): Promise<undefined> {
   return withConnection(invocation, async (qi) => {
-    await stopGoal(qi, given, cancel);
-    const session = await findSession(qi, given);
+    await stopGoal(qi, idOrPrefix, cancel);
+    const session = await findSession(qi, idOrPrefix);
     const goal = required(session.goal, "the goal");
     if (invocation.flags.json) return print(json(goalJson(session.id, goal)));
     const advice = goal.status === "paused" ? ` To go on: qi goal resume ${session.id}` : "";

@@ -66,9 +66,9 @@ export function print(text: string): undefined {
 /** Asks for confirmation on a terminal. Without a terminal, or with --yes, it returns true without asking. */
 export async function confirm({ flags }: Invocation<{ yes?: boolean }>, question: string): Promise<boolean> {
   if (flags.yes || !process.stdin.isTTY || !process.stderr.isTTY) return true;
-  const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
-  const closed = new Promise<string>((resolve) => lines.on("close", () => resolve("")));
-  const answer = await Promise.race([lines.question(`${question} [y/N] `), closed]);
-  lines.close();
+  const reader = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
+  const closed = new Promise<string>((resolve) => reader.on("close", () => resolve("")));
+  const answer = await Promise.race([reader.question(`${question} [y/N] `), closed]);
+  reader.close();
   return /^y(es)?$/i.test(answer.trim());
 }

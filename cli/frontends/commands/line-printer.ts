@@ -21,31 +21,31 @@ const PLAIN_PROGRESS_EVERY_MS = 2000;
  */
 export class LinePrinter {
   readonly #stream: NodeJS.WriteStream;
-  readonly #isLive: boolean;
+  readonly #canRedraw: boolean;
   readonly #colour: boolean;
   #activity = "";
   #preview = "";
-  #sinceMs = 0;
-  #progressAtMs = 0;
+  #activityStartMs = 0;
+  #lastProgressMs = 0;
   #ticker: NodeJS.Timeout | undefined;
 
   constructor(stream: NodeJS.WriteStream, environment: Environment) {
     this.#stream = stream;
-    this.#isLive = Boolean(stream.isTTY) && environment.TERM !== "dumb";
-    this.#colour = this.#isLive && !environment.NO_COLOR;
+    this.#canRedraw = Boolean(stream.isTTY) && environment.TERM !== "dumb";
+    this.#colour = this.#canRedraw && !environment.NO_COLOR;
   }
 
   print(lines: readonly Line[]): void {
     if (lines.length === 0) return;
     const text = lines.map((line) => `${this.#paint(line)}\n`).join("");
-    this.#stream.write(this.#isLive ? CLEAR_LINE + text : text);
+    this.#stream.write(this.#canRedraw ? CLEAR_LINE + text : text);
   }
 
   showActivity(activity: string): void {
-    if (!this.#isLive) return;
+    if (!this.#canRedraw) return;
     this.#activity = activity;
     this.#preview = "";
-    this.#sinceMs = Date.now();
+    this.#activityStartMs = Date.now();
     this.#ticker ??= setInterval(() => this.#draw(), FRAME_MS).unref();
   }
 
@@ -59,8 +59,8 @@ export class LinePrinter {
    */
   showProgress(text: string): void {
     this.#preview = `${text}\n`;
-    if (this.#isLive || Date.now() - this.#progressAtMs < PLAIN_PROGRESS_EVERY_MS) return;
-    this.#progressAtMs = Date.now();
+    if (this.#canRedraw || Date.now() - this.#lastProgressMs < PLAIN_PROGRESS_EVERY_MS) return;
+    this.#lastProgressMs = Date.now();
     this.print([{ tone: "quiet", text }]);
   }
 
@@ -71,7 +71,7 @@ export class LinePrinter {
   }
 
   #draw(): void {
-    const elapsedMs = Date.now() - this.#sinceMs;
+    const elapsedMs = Date.now() - this.#activityStartMs;
     const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length];
     const text = oneLine(`${frame} ${this.#activity} ${formatDuration(elapsedMs)} ${this.#preview}`);
     // With wrapping off, a line wider than the window is cut instead of scrolling.

@@ -1,8 +1,9 @@
 import type { Event } from "../../../proto/gen/qi/v1/events.ts";
-import { findSession, subscribe } from "../../client/sessions.ts";
+import { findSession } from "../../client/sessions.ts";
 import { formatLogLine } from "../../view/event-lines.ts";
 import { eventJson } from "../../view/json.ts";
 import { json } from "../../view/text.ts";
+import { readEventLog } from "../event-log.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 
@@ -10,11 +11,10 @@ export function declareLogCommand(qi: CommandGroup): void {
   qi.add("log <session>", "print a Session's events", logCommand);
 }
 
-function logCommand(invocation: Invocation, given: string): Promise<undefined> {
+function logCommand(invocation: Invocation, idOrPrefix: string): Promise<undefined> {
   return withConnection(invocation, async (qi): Promise<undefined> => {
-    const { id } = await findSession(qi, given);
+    const { id } = await findSession(qi, idOrPrefix);
     const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : formatLogLine;
-    for await (const { events } of subscribe(qi, id, 0, "now"))
-      if (events.length > 0) print(events.map(format).join("\n"));
+    for await (const { events } of readEventLog(qi, id)) if (events.length > 0) print(events.map(format).join("\n"));
   });
 }

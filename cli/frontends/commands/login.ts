@@ -44,11 +44,13 @@ async function loginCommand(invocation: Invocation<LoginFlags>, name?: string): 
     const providers = await Providers.open(qi, named, environment);
     const { provider } = await providers.findProvider();
     const { id } = provider;
-    const key = await askForKey(oneLine(`Key for ${id} at ${originOf(provider)} (not shown): `, 400));
+    const key = await askForApiKey(oneLine(`Key for ${id} at ${originOf(provider)} (not shown): `, 400));
     if (key === undefined) return EXIT.cancelled;
     await storeKey(qi, provider, key);
-    const shadowed = environment[provider.apiKeyEnv] ? ` ${provider.apiKeyEnv} is set, and is used while it is.` : "";
-    const text = `Sealed the key for ${id}. It will be sent only to ${originOf(provider)}.${shadowed}`;
+    const overrideNote = environment[provider.apiKeyEnv]
+      ? ` ${provider.apiKeyEnv} is set, and is used while it is.`
+      : "";
+    const text = `Sealed the key for ${id}. It will be sent only to ${originOf(provider)}.${overrideNote}`;
     return print(flags.json ? json(loginJson(provider)) : oneLine(text, 600));
   });
 }
@@ -84,17 +86,17 @@ function loginJson(provider: Provider): object {
 }
 
 /** Reads an API key from a pipe, or from the terminal without echo. Returns undefined if the user cancels. */
-async function askForKey(question: string): Promise<string | undefined> {
+async function askForApiKey(question: string): Promise<string | undefined> {
   if (!process.stdin.isTTY) {
     const piped = await readAtMost(process.stdin, MAX_INPUT_BYTES, "That is too long to be a key. Give the key alone.");
     return String(piped);
   }
-  const lines = createInterface({ input: process.stdin, terminal: true, historySize: 0 });
+  const reader = createInterface({ input: process.stdin, terminal: true, historySize: 0 });
   process.stderr.write(`${question} `);
   const key = await new Promise<string | undefined>((resolve) =>
-    lines.on("line", resolve).on("close", () => resolve(undefined)),
+    reader.on("line", resolve).on("close", () => resolve(undefined)),
   );
-  lines.close();
+  reader.close();
   process.stderr.write("\n");
   return key;
 }

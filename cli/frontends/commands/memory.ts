@@ -45,7 +45,7 @@ export function declareMemoryCommands(qi: CommandGroup): void {
 function listMemoryCommand(invocation: Invocation<MemoryFlags>): Promise<undefined> {
   const { flags } = invocation;
   return withConnection(invocation, async (qi) => {
-    const { memories } = await qi.retrying(() => qi.kernel.listMemories(placeOf(invocation)));
+    const { memories } = await qi.retrying(() => qi.kernel.listMemories(buildMemoryQuery(invocation)));
     const shown = memories.filter(
       (each) => (flags.all || isCurrent(each)) && (!flags.scope || each.scope === flags.scope),
     );
@@ -60,10 +60,10 @@ function listMemoryCommand(invocation: Invocation<MemoryFlags>): Promise<undefin
 
 /** A memory that the model proposed gets a second row, with the quote that it is based on. */
 function toRows(memory: Memory): string[][] {
-  const row = [memory.id, memory.scope, stateOf(memory), oneLine(memory.text, MAX_SHOWN_CHARS)];
+  const row = [memory.id, memory.scope, describeState(memory), oneLine(memory.text, MAX_SHOWN_CHARS)];
   if (!memory.quote) return [row];
-  const origin = `the model's, from ${memory.quotesUser ? "your" : "a tool's"} words: "${memory.quote}"`;
-  return [row, ["", "", "", oneLine(origin, 300)]];
+  const attribution = `the model's, from ${memory.quotesUser ? "your" : "a tool's"} words: "${memory.quote}"`;
+  return [row, ["", "", "", oneLine(attribution, 300)]];
 }
 
 /** Returns the handler for one subcommand. `add` takes a text, `correct` an id and a text, and the rest an id. */
@@ -72,22 +72,22 @@ function createChangeHandler(
 ): (invocation: Invocation<MemoryFlags>, ...args: string[]) => Promise<undefined> {
   return async (invocation, first, second) => {
     const { flags, environment } = invocation;
-    const place = placeOf(invocation);
+    const query = buildMemoryQuery(invocation);
     const scope = flags.scope ?? (flags.session ? "session" : "project");
     const { settings } = await readSettings(invocation);
-    const given = verb === "add" ? { text: first } : { id: first, text: verb === "correct" ? second : "" };
-    const change = { ...given, place, scope, verb } as const;
+    const fields = verb === "add" ? { text: first } : { id: first, text: verb === "correct" ? second : "" };
+    const change = { ...fields, place: query, scope, verb } as const;
     const memory = await withConnection(invocation, (qi) => changeMemory(qi, environment, change));
     if (!settings.memory) warn("memory.enabled is false, so no Run here is told of it.");
     if (flags.json) return print(json(memory));
-    return print(oneLine(`${memory.id} (${memory.scope}, ${stateOf(memory)}): ${memory.text}`, MAX_SHOWN_CHARS));
+    return print(oneLine(`${memory.id} (${memory.scope}, ${describeState(memory)}): ${memory.text}`, MAX_SHOWN_CHARS));
   };
 }
 
-function placeOf(invocation: Invocation<MemoryFlags>): MemoryQuery {
+function buildMemoryQuery(invocation: Invocation<MemoryFlags>): MemoryQuery {
   return { workspace: resolveWorkspace(invocation), session: invocation.flags.session ?? "" };
 }
 
-function stateOf({ pinned, status }: Memory): string {
+function describeState({ pinned, status }: Memory): string {
   return pinned ? "pinned" : status;
 }

@@ -4,8 +4,9 @@ import type { PlanReviewedVerdict } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
-import { findSession, subscribe } from "../../client/sessions.ts";
+import { findSession } from "../../client/sessions.ts";
 import { json, plain, shortRevision } from "../../view/text.ts";
+import { readEventLog } from "../event-log.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText } from "./flag-values.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
@@ -37,18 +38,18 @@ export function declarePlanCommands(qi: CommandGroup): void {
     );
 }
 
-function showPlanCommand(invocation: Invocation<PlanFlags>, given: string): Promise<undefined> {
-  const { revision: wanted = "", json: asJson } = invocation.flags;
+function showPlanCommand(invocation: Invocation<PlanFlags>, idOrPrefix: string): Promise<undefined> {
+  const { revision: revisionPrefix = "", json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
-    const { id, plan } = await findSession(qi, given);
+    const { id, plan } = await findSession(qi, idOrPrefix);
     const all = await readRevisions(qi, id);
     const latest = all.at(-1);
     // The Session's `plan` is set only while its latest revision awaits review.
     if (plan && latest) latest.status = "pending";
-    const shown = all.findLast(({ revision }) => revision.startsWith(wanted));
+    const shown = all.findLast(({ revision }) => revision.startsWith(revisionPrefix));
     if (!shown)
       throw new Refusal(
-        `Session ${id} has no plan${wanted && ` of revision ${wanted}`}. To get one: qi run --mode plan PROMPT`,
+        `Session ${id} has no plan${revisionPrefix && ` of revision ${revisionPrefix}`}. To get one: qi run --mode plan PROMPT`,
       );
     if (asJson) return print(json({ session: id, ...shown, revisions: all.map(({ text: _, ...rest }) => rest) }));
     for (const each of all)
@@ -60,7 +61,7 @@ function showPlanCommand(invocation: Invocation<PlanFlags>, given: string): Prom
 /** A revision that was never reviewed has the status "superseded". */
 async function readRevisions(qi: Connection, session: string): Promise<Revision[]> {
   const revisions: Revision[] = [];
-  for await (const { events } of subscribe(qi, session, 0, "now")) {
+  for await (const { events } of readEventLog(qi, session)) {
     for (const { body } of events) {
       if (body?.$case === "planRevised") revisions.push({ ...body.value, status: "superseded" });
       const latest = revisions.at(-1);
@@ -80,9 +81,9 @@ async function revisePlanCommand(invocation: Invocation<PlanFlags>, id: string, 
   return continueLastRun(withInput, id, (detail) => ({ plan: chooseRevision(invocation, id, detail), prompt }));
 }
 
-function rejectPlanCommand(invocation: Invocation<PlanFlags>, given: string): Promise<undefined> {
+function rejectPlanCommand(invocation: Invocation<PlanFlags>, idOrPrefix: string): Promise<undefined> {
   return withConnection(invocation, async (qi) => {
-    const { id: session, plan } = await findSession(qi, given);
+    const { id: session, plan } = await findSession(qi, idOrPrefix);
     const revision = chooseRevision(invocation, session, { plan });
     await qi.kernel.rejectPlan({ session, revision });
     return print(invocation.flags.json ? json({ session, revision: plan?.revision, status: "rejected" }) : "Rejected.");

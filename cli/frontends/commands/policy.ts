@@ -51,19 +51,21 @@ async function policyCommand(invocation: Invocation<PolicyFlags>): Promise<undef
       trace.at(-1)?.detail ?? "",
     ]);
     print(`mode: ${mode} · sandbox: ${sandbox}\n${formatTable([["GRANT", "ON", "VERDICT", "WHY"], ...rows])}`);
-    const rules = Object.entries(listRules(policy)).flatMap(([key, list]) => list.map((value) => [key, value]));
+    const rules = Object.entries(listRules(policy)).flatMap(([configKey, list]) =>
+      list.map((value) => [configKey, value]),
+    );
     if (rules.length > 0) print(`\n${formatTable([["RULE", "VALUE"], ...rules])}`);
   });
 }
 
-function addRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
-  return changeRule(invocation, key, (list) => [...new Set([...list, value])]);
+function addRuleCommand(invocation: Invocation, configKey: string, value: string): Promise<undefined> {
+  return changeRule(invocation, configKey, (list) => [...new Set([...list, value])]);
 }
 
-function removeRuleCommand(invocation: Invocation, key: string, value: string): Promise<undefined> {
-  return changeRule(invocation, key, (list) => {
+function removeRuleCommand(invocation: Invocation, configKey: string, value: string): Promise<undefined> {
+  return changeRule(invocation, configKey, (list) => {
     if (list.includes(value)) return list.filter((each) => each !== value);
-    throw new Refusal(`The project's ${key} does not have that. To see where each rule comes from: qi config`);
+    throw new Refusal(`The project's ${configKey} does not have that. To see where each rule comes from: qi config`);
   });
 }
 
@@ -95,13 +97,15 @@ function rulesJson(policy: Policy = Policy.create()): object {
 
 async function changeRule(
   invocation: Invocation,
-  key: string,
+  configKey: string,
   change: (list: string[]) => string[],
 ): Promise<undefined> {
   prepareHome(invocation.home);
   const { policy: file } = pathsOf(invocation, resolveWorkspace(invocation));
   const { editConfig } = await import("../../settings/edit.ts");
-  const config = editConfig(file, { [key]: change });
-  const list = new Map(listKeys(config)).get(key);
-  return print(invocation.flags.json ? json({ file, key, list }) : `${key} = ${json(list)}\nin ${plain(file)}`);
+  const config = editConfig(file, { [configKey]: change });
+  const list = new Map(listKeys(config)).get(configKey);
+  return print(
+    invocation.flags.json ? json({ file, key: configKey, list }) : `${configKey} = ${json(list)}\nin ${plain(file)}`,
+  );
 }

@@ -73,7 +73,7 @@ const DECLARATIONS: readonly ((qi: CommandGroup) => void)[] = [
 ];
 
 /** `requestedCommand` is the first command-line argument. */
-export function createProgram(environment: Environment, typed?: string): Command {
+export function createProgram(environment: Environment, requestedCommand?: string): Command {
   const program = new Command("qi")
     .description("A coding agent that can be left alone. To see it work with no key: qi demo")
     .usage("[options] [prompt | command]")
@@ -87,7 +87,8 @@ export function createProgram(environment: Environment, typed?: string): Command
   for (const declare of DECLARATIONS) {
     declare(qi);
     // Skip the remaining declarations to save start-up time. Shell completion is the exception, as it needs them all.
-    if (typed !== "complete" && program.commands.some((command) => command.name() === typed)) break;
+    if (requestedCommand !== "complete" && program.commands.some((command) => command.name() === requestedCommand))
+      break;
   }
   return program;
 }

@@ -22,13 +22,13 @@ export function declareReconcileCommand(qi: CommandGroup): void {
 }
 
 /** Without --as, this only shows what is known of the effect. */
-function reconcileCommand(invocation: Invocation<ReconcileFlags>, id: string, given?: string): Promise<number> {
+function reconcileCommand(invocation: Invocation<ReconcileFlags>, id: string, namedAction?: string): Promise<number> {
   const { as: outcome, json: asJson } = invocation.flags;
   return withConnection(invocation, async (qi) => {
     const session = (await findSession(qi, id)).id;
     await qi.retrying(() => qi.kernel.recover({ session }));
     const { unreconciled } = await findSession(qi, session);
-    const action = given ?? unreconciled[0];
+    const action = namedAction ?? unreconciled[0];
     if (!action || !unreconciled.includes(action)) {
       throw new Refusal(
         unreconciled.length > 0

@@ -82,17 +82,17 @@ export async function readPrompt({ flags }: Invocation<RunCommandFlags>, text: s
 export async function startRun(
   invocation: Invocation<RunCommandFlags>,
   text: string,
-  asked: CommandRequest,
+  commandRequest: CommandRequest,
 ): Promise<number> {
   const prompt = await readPrompt(invocation, text);
-  return runPrompt(await attachPipedInput(invocation), prompt, asked);
+  return runPrompt(await attachPipedInput(invocation), prompt, commandRequest);
 }
 
 /** Like `startRun`, but it does not attach piped input. */
 export async function runPrompt(
   invocation: Invocation<RunCommandFlags>,
   prompt: string,
-  asked: CommandRequest,
+  commandRequest: CommandRequest,
 ): Promise<number> {
   const { flags } = invocation;
   const workspace = resolveWorkspace(invocation);
@@ -101,10 +101,11 @@ export async function runPrompt(
   const newSetup = await SessionSetup.read(invocation, workspace);
   return withConnection(invocation, async (qi) => {
     const id = flags.continue ? await findLatestSession(qi, workspace) : flags.session;
-    if (id === undefined) return driveHeadless(invocation, qi, newSetup, { session: newSessionId(), prompt, ...asked });
+    if (id === undefined)
+      return driveHeadless(invocation, qi, newSetup, { session: newSessionId(), prompt, ...commandRequest });
     const { session, setup, detail } = await openStoredSession(invocation, qi, id);
     setup.inheritModel(detail.lastRun?.options);
-    return driveHeadless(invocation, qi, setup, { session, prompt, ...asked });
+    return driveHeadless(invocation, qi, setup, { session, prompt, ...commandRequest });
   });
 }
 
@@ -129,12 +130,12 @@ export function continueLastRun(
 ): Promise<number> {
   return withConnection(invocation, async (qi) => {
     const { session, setup, detail } = await openStoredSession(invocation, qi, id);
-    const asked = toRequest(detail);
-    const options = (asked.goal && detail.goalOptions) || detail.lastRun?.options;
+    const commandRequest = toRequest(detail);
+    const options = (commandRequest.goal && detail.goalOptions) || detail.lastRun?.options;
     if (!options) throw new Refusal("The Session has no Run to resume.");
-    const acceptsPlan = asked.accept && !!detail.plan;
+    const acceptsPlan = commandRequest.accept && !!detail.plan;
     setup.inheritLastRun(options, acceptsPlan);
-    return driveHeadless(invocation, qi, setup, { session, ...asked });
+    return driveHeadless(invocation, qi, setup, { session, ...commandRequest });
   });
 }
 
@@ -161,13 +162,13 @@ async function driveHeadless(
   invocation: Invocation<RunCommandFlags>,
   qi: Connection,
   setup: SessionSetup,
-  { session, ...asked }: CommandRequest & { session: string },
+  { session, ...commandRequest }: CommandRequest & { session: string },
 ): Promise<number> {
   // An empty `Asks` disables approvals and questions, because a headless Run has nobody to answer them.
   setup.asks = Asks.create();
-  const request = await buildRequest(invocation, qi, setup, asked);
+  const request = await buildRequest(invocation, qi, setup, commandRequest);
   const show = invocation.flags.detach ? showDetachedRun : showRun;
-  const warnIfEdited = watchForEdits(setup.paths);
+  const warnIfEdited = createConfigChangeWarner(setup.paths);
   return withStopSignals((cancel) =>
     show(invocation, session, (showUpdate) => {
       const onUpdate: UpdateListener = async (update) => {
@@ -183,13 +184,13 @@ async function buildRequest(
   { flags }: Invocation<RunCommandFlags>,
   qi: Connection,
   setup: SessionSetup,
-  { workflow, ...asked }: CommandRequest,
+  { workflow, ...commandRequest }: CommandRequest,
 ): Promise<RunRequest> {
   const { attach = [], bestOf, pick, outputSchema, codeact } = flags;
   if (pick && !bestOf) throw new Refusal("--pick is for --best-of N. Add that, or leave it out.");
-  const request: RunRequest = { ...asked, attachments: await readAttachments(attach) };
+  const request: RunRequest = { ...commandRequest, attachments: await readAttachments(attach) };
   for (const warning of listWarnings(setup.extensions, setup.files)) warn(warning);
-  if (asked.prompt) request.prompt = await expandOrWarn(qi, setup, asked.prompt);
+  if (commandRequest.prompt) request.prompt = await expandOrWarn(qi, setup, commandRequest.prompt);
   if (codeact && !setup.resolve().allow.includes("execute")) warn("--codeact does nothing without --allow execute.");
   if (bestOf) request.bestOf = { count: bestOf, majority: pick === "majority" };
   if (outputSchema) {
@@ -215,20 +216,20 @@ async function expandOrWarn(qi: Connection, setup: SessionSetup, prompt: string)
 }
 
 /** Returns a function that warns if a config file has changed, because a Run keeps the policy that it started with. */
-function watchForEdits(paths: ConfigPaths): () => Promise<void> {
+function createConfigChangeWarner(paths: ConfigPaths): () => Promise<void> {
   const files = [paths.policy, paths.repository, paths.config];
-  const stamp = (): string => files.map(readChangeTime).join();
-  let known = stamp();
+  const readChangeTimes = (): string => files.map(readCtime).join();
+  let lastSeen = readChangeTimes();
   return async (): Promise<void> => {
-    const current = stamp();
-    if (current === known) return;
-    known = current;
+    const current = readChangeTimes();
+    if (current === lastSeen) return;
+    lastSeen = current;
     const message = await readFileLayers(paths).then(() => "The settings have changed.", messageOf);
     warn(`${message}\nThis Run keeps the policy that it started with.`);
   };
 }
 
-function readChangeTime(path: string): number | undefined {
+function readCtime(path: string): number | undefined {
   try {
     return statSync(path).ctimeMs;
   } catch {

@@ -32,8 +32,8 @@ export function declareServiceCommands(qi: CommandGroup): void {
   declareDeployCommand(services);
 }
 
-async function statusCommand({ home, flags }: Invocation, only?: string): Promise<undefined> {
-  const rows = await readHealth(home, only);
+async function statusCommand({ home, flags }: Invocation, onlyProcess?: string): Promise<undefined> {
+  const rows = await readHealth(home, onlyProcess);
   if (flags.json) return print(json(rows));
   const cells = rows.map(({ name, state, pid, uptimeMs, restarts, memoryBytes, work }) => [
     name,
@@ -65,9 +65,9 @@ async function stopCommand(invocation: Invocation): Promise<undefined> {
   return print(stopped ? "Stopped." : "Nothing was running.");
 }
 
-async function restartCommand(invocation: Invocation, only?: string): Promise<undefined> {
-  const link = only && only !== "supervisor" ? await SupervisorLink.dial(invocation.home) : undefined;
-  const current = (): ProcessStatus | undefined => link?.status?.processes.find(({ name }) => name === only);
+async function restartCommand(invocation: Invocation, onlyProcess?: string): Promise<undefined> {
+  const link = onlyProcess && onlyProcess !== "supervisor" ? await SupervisorLink.dial(invocation.home) : undefined;
+  const current = (): ProcessStatus | undefined => link?.status?.processes.find(({ name }) => name === onlyProcess);
   const pid = current()?.pid;
   if (link && pid) {
     // Services are safe to kill at any time, and the supervisor starts a replacement. If the replacement fails to
@@ -79,14 +79,16 @@ async function restartCommand(invocation: Invocation, only?: string): Promise<un
   return startCommand(invocation);
 }
 
-async function logsCommand({ home, flags }: Invocation, only?: string): Promise<undefined> {
+async function logsCommand({ home, flags }: Invocation, onlyProcess?: string): Promise<undefined> {
   refuseIfDeployed(home);
   for (const name of PROCESSES) {
     const path = logPath(home, name);
-    if ((only && name !== only) || !existsSync(path)) continue;
+    if ((onlyProcess && name !== onlyProcess) || !existsSync(path)) continue;
     const lines = readFileSync(path, "utf8").split("\n").filter(Boolean);
     for (const line of lines.slice(-LOG_LINES)) {
-      print(flags.json ? json({ service: name, ...parseLogLine(line) }) : plain(only ? line : `${name} ${line}`));
+      print(
+        flags.json ? json({ service: name, ...parseLogLine(line) }) : plain(onlyProcess ? line : `${name} ${line}`),
+      );
     }
   }
 }

@@ -1,7 +1,7 @@
 import { asKind } from "../../../proto/domain/run-kinds.ts";
 import type { RunStarted } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
-import { findSession, listSessions, subscribe } from "../../client/sessions.ts";
+import { findSession, listSessions } from "../../client/sessions.ts";
 import { resolveWorkspace } from "../../settings/flags.ts";
 import type { Entry } from "../../view/entries.ts";
 import { drawEndingAsText } from "../../view/headless/ending.ts";
@@ -9,6 +9,7 @@ import { drawAsText } from "../../view/headless/entries.ts";
 import { sessionJson } from "../../view/json.ts";
 import { count, describeSpending, formatStatus, formatTime, json, type Line, oneLine, plain } from "../../view/text.ts";
 import { Timeline } from "../../view/timeline.ts";
+import { readEventLog } from "../event-log.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 import { LinePrinter } from "./line-printer.ts";
@@ -44,12 +45,12 @@ function listCommand(invocation: Invocation<ListFlags>): Promise<undefined> {
 
 function describeSession(session: SessionSummary): string {
   const { id, updatedAtMs, runs, workspace } = session;
-  const title = markOrigin(session) + oneLine(session.title);
+  const title = formatTitlePrefix(session) + oneLine(session.title);
   return formatRow(id, formatTime(updatedAtMs), formatStatus(session), `${runs}`, oneLine(workspace, 300), title);
 }
 
 /** Returns the title prefix that marks a Session started by a parent Session or by a watcher. */
-function markOrigin({ parent, watcher }: SessionSummary): string {
+function formatTitlePrefix({ parent, watcher }: SessionSummary): string {
   if (parent) return "↳ ";
   return watcher ? "◷ " : "";
 }
@@ -77,7 +78,7 @@ function showCommand(invocation: Invocation, id: string): Promise<undefined> {
     const timeline = new Timeline(session.id);
     const facts = [session.id, session.workspace, formatStatus(session), count(session.runs, "Run")];
     print(oneLine([...facts, ...describeSpending(session)].join(" · "), 1000));
-    for await (const { events } of subscribe(qi, session.id, 0, "now")) {
+    for await (const { events } of readEventLog(qi, session.id)) {
       const entries = events.flatMap((event) => timeline.add(event));
       printer.print(entries.flatMap((entry) => drawStoredEntry(entry, session)));
     }

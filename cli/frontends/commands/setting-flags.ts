@@ -20,7 +20,7 @@ import {
 type FlagParser = (value: string, earlier?: string[]) => unknown;
 
 /** Help texts that override those in the table, for one command. */
-type OwnHelp = Partial<Record<SettingName, string>>;
+type HelpOverrides = Partial<Record<SettingName, string>>;
 
 export function addSettingFlags(command: Command, ...names: NameWith<"flag">[]): Command {
   for (const name of names) command.addOption(settingOption(name));
@@ -33,7 +33,7 @@ export function addFlagGroups(command: Command, ...groups: FlagGroup[]): Command
 }
 
 /** Adds a flag for each setting that is passed on to `inheritor`, such as a watcher, a fleet task or an eval trial. */
-export function addInheritedFlags(command: Command, inheritor: Inheritor, help?: OwnHelp): Command {
+export function addInheritedFlags(command: Command, inheritor: Inheritor, help?: HelpOverrides): Command {
   return addFlagsOf(command, listInherited(inheritor), help);
 }
 
@@ -43,7 +43,7 @@ export function settingOption(name: NameWith<"flag">, help?: string): Option {
   return toOption(required(flag, name), type, help);
 }
 
-function addFlagsOf(command: Command, settings: readonly NamedSetting[], help: OwnHelp = {}): Command {
+function addFlagsOf(command: Command, settings: readonly NamedSetting[], help: HelpOverrides = {}): Command {
   for (const { name, flag, type } of settings) {
     if (flag) command.addOption(toOption(flag, type, help[name]));
   }

@@ -14,10 +14,10 @@ export function scopeOption(description: string): Option {
 /** Adds the flags for connecting to a fleet's Temporal server. */
 export function addTemporalFlags(
   command: Command,
-  address = "the Temporal server (default: $TEMPORAL_ADDRESS)",
+  addressHelp = "the Temporal server (default: $TEMPORAL_ADDRESS)",
 ): Command {
   return command
-    .option("--address <host:port>", address, parseText)
+    .option("--address <host:port>", addressHelp, parseText)
     .option("--namespace <name>", "its namespace (default: $TEMPORAL_NAMESPACE, or default)", parseText)
     .option("--queue <name>", "its task queue (default: qi)", parseText)
     .option("--tls", "connect with TLS, as do the flags below and $TEMPORAL_API_KEY")

@@ -47,7 +47,7 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
   if (declared.length === 0)
     return report([], false, `There is no ${REPOSITORY_POLICY}, MCP server or package here, so nothing to trust.`);
   if (!flags.json) {
-    for (const file of declared) print(describeWidening(file));
+    for (const file of declared) print(describeGatedSettings(file));
   }
   if (declared.every(({ trusted }) => trusted)) return report(declared, true, "It is trusted.");
   if (flags.dryRun) return report(declared, false, "It is not trusted.");
@@ -63,7 +63,7 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
  * Lists the settings that take effect only once the file is trusted. Values are never truncated, because that could
  * hide something malicious.
  */
-function describeWidening({ name, widening }: TrustableFile): string {
+function describeGatedSettings({ name, widening }: TrustableFile): string {
   const lines = widening.map(([key, value]) => `  ${key.replaceAll("\n", " ")} = ${json(value)}`);
   if (lines.length === 0) lines.push("  nothing beyond its bans");
   return revealHidden([`With trust, ${name.replaceAll("\n", " ")} sets:`, ...lines].join("\n"));

@@ -21,7 +21,7 @@ const VERBS = { no_kind: "", added: "remove ", modified: "restore", deleted: "re
 type ReversalKind = Partial<Pick<Reversal, "redo" | "rewind">>;
 
 /** A requested reversal and the preview of its changes. */
-interface Proposal {
+interface PlannedReversal {
   session: string;
   reversal: ReversalKind & Pick<Reversal, "run" | "force">;
   preview: Omit<Comparison, "diff">;
@@ -79,8 +79,8 @@ function runReversal(invocation: Invocation<UndoFlags>, id: string, kind: Revers
       qi.kernel.compare({ session, reversal: { ...kind, run: flags.run, force } }),
     );
     const reversal = { ...kind, run: preview.run, force };
-    const proposal = { session, reversal, preview };
-    if (!flags.json) print(describeProposal(proposal).join("\n"));
+    const planned = { session, reversal, preview };
+    if (!flags.json) print(describePreview(planned).join("\n"));
     if (flags.dryRun || !(await confirm(invocation, `Go ahead with the ${nameUndoCommand(kind)}?`))) {
       if (flags.json) print(json({ session, ...preview, applied: false }));
       return flags.dryRun ? EXIT.completed : EXIT.cancelled;
@@ -91,18 +91,18 @@ function runReversal(invocation: Invocation<UndoFlags>, id: string, kind: Revers
     const outcome = await showUndo(invocation, qi, found, { reversal, onlyAt });
     const { conflicts, obstacles } = outcome;
     if (flags.json) print(json({ session, ...preview, conflicts, obstacles, applied: true }));
-    else print(describeOutcome(proposal, outcome));
+    else print(describeOutcome(planned, outcome));
     if (conflicts.length + obstacles.length === 0) return EXIT.completed;
-    process.stderr.write(`${describeLeftovers(proposal, outcome, !flags.json).join("\n")}\n`);
+    process.stderr.write(`${describeUnrestored(planned, outcome, !flags.json).join("\n")}\n`);
     return EXIT.parked;
   });
 }
 
-function describeProposal({ session, reversal, preview }: Proposal): string[] {
+function describePreview({ session, reversal, preview }: PlannedReversal): string[] {
   const { run, prompt, changes, conflicts, obstacles, uncertain, unrestorable } = preview;
-  const disputed = new Set(conflicts);
+  const conflictingPaths = new Set(conflicts);
   const listed = pickListed(preview);
-  const lines = listed.map((change) => describeFile(change, disputed.has(change.path), reversal.force));
+  const lines = listed.map((change) => describeFile(change, conflictingPaths.has(change.path), reversal.force));
   if (changes.length > listed.length) lines.push(`and ${groupDigits(changes.length - listed.length)} more`);
   for (const { text } of describeNonSourceChanges(sayInEnglish, preview)) lines.push(text);
   if (lines.length === 0) lines.push("no file is left to change");
@@ -110,7 +110,7 @@ function describeProposal({ session, reversal, preview }: Proposal): string[] {
   const heading = reversal.rewind
     ? `To take files and conversation back to before Run ${run}:`
     : `To ${nameUndoCommand(reversal)} Run ${run}:`;
-  const opposite = `qi ${reversal.redo ? "undo" : "redo"} ${session}`;
+  const reverseCommand = `qi ${reversal.redo ? "undo" : "redo"} ${session}`;
   return [
     ...promptLines,
     heading,
@@ -118,33 +118,33 @@ function describeProposal({ session, reversal, preview }: Proposal): string[] {
     "Not restored:",
     ...indentList([...unrestorable, sayInEnglish("outsideEffects")]),
     ...explainObstacles(sayInEnglish, obstacles, { name: "--force", isOn: reversal.force }),
-    ...describeUncertain(sayInEnglish, uncertain, opposite).map(({ text }) => text),
+    ...describeUncertain(sayInEnglish, uncertain, reverseCommand).map(({ text }) => text),
   ];
 }
 
-function describeFile({ path, kind }: FileChange, isDisputed: boolean, force: boolean): string {
-  if (!isDisputed) return `${VERBS[kind]}  ${path}`;
+function describeFile({ path, kind }: FileChange, hasConflict: boolean, force: boolean): string {
+  if (!hasConflict) return `${VERBS[kind]}  ${path}`;
   return force
     ? `${VERBS[kind]}  ${path} (overwrites a later change)`
     : `keep     ${path} (conflict: it may hold work of yours)`;
 }
 
-function describeOutcome({ session, reversal, preview }: Proposal, outcome: UndoOutcome): string {
+function describeOutcome({ session, reversal, preview }: PlannedReversal, outcome: UndoOutcome): string {
   if (reversal.rewind) return `Rewound to before Run ${preview.run}. To reverse this: qi redo ${session}`;
   if (outcome.rewound) return "Redone. The conversation is as it was before the rewind.";
   const kept = new Set([...outcome.conflicts, ...(reversal.force ? [] : preview.conflicts)]);
-  const isHindered = kept.size + outcome.obstacles.length > 0;
+  const isPartlyBlocked = kept.size + outcome.obstacles.length > 0;
   const hasEffect =
     preview.changes.some(({ path }) => !kept.has(path)) ||
     hasNonSourceChanges(preview.summary) ||
     preview.repositoryFiles > 0;
-  if (isHindered && !hasEffect) return "Nothing changed.";
+  if (isPartlyBlocked && !hasEffect) return "Nothing changed.";
   return reversal.redo ? "Redone." : `Undone. To reverse this: qi redo ${session}`;
 }
 
 /** Reports the conflicts and obstacles that remain, except obstacles that the preview already showed. */
-function describeLeftovers(
-  { session, reversal, preview }: Proposal,
+function describeUnrestored(
+  { session, reversal, preview }: PlannedReversal,
   { conflicts, obstacles }: UndoOutcome,
   wasPreviewShown: boolean,
 ): string[] {

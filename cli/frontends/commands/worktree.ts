@@ -77,9 +77,10 @@ function applyCommand(invocation: Invocation<WorktreeFlags>, id: string): Promis
       if (!blocked) return EXIT.cancelled;
       return reportConflicts(session, preview.conflicts, "Nothing was applied");
     }
-    const { conflicts: kept } = await showUndo(invocation, qi, found, { reversal, onlyAt: found.seq });
-    reportAsJson(true, kept);
-    if (kept.length > 0) return reportConflicts(session, kept, "The rest was applied, and the worktree stays");
+    const { conflicts: unapplied } = await showUndo(invocation, qi, found, { reversal, onlyAt: found.seq });
+    reportAsJson(true, unapplied);
+    if (unapplied.length > 0)
+      return reportConflicts(session, unapplied, "The rest was applied, and the worktree stays");
     const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasNonSourceChanges(preview.summary);
     if (!flags.json)
       print(`Applied, and the worktree is gone.${hasEffect ? ` To reverse this: qi undo ${session}` : ""}`);
@@ -106,10 +107,10 @@ function dropCommand(invocation: Invocation<WorktreeFlags>, id: string): Promise
 function describePreview(preview: Comparison, force: boolean): string[] {
   const { changes, summary, fetched, unrestorable } = preview;
   const note = force ? " (overwrites your own change)" : " (conflict: you changed it too)";
-  const disputed = new Set(preview.conflicts);
+  const conflictingPaths = new Set(preview.conflicts);
   const listed = pickListed(preview);
   const rest = [...describePlanned(sayInEnglish, summary, "apply"), ...describeFetched(sayInEnglish, fetched)];
-  const lines = listed.map(({ path, kind }) => `${VERBS[kind]}  ${path}${disputed.has(path) ? note : ""}`);
+  const lines = listed.map(({ path, kind }) => `${VERBS[kind]}  ${path}${conflictingPaths.has(path) ? note : ""}`);
   if (changes.length > listed.length) lines.push(`and ${groupDigits(changes.length - listed.length)} more`);
   for (const { text } of rest) lines.push(text);
   if (lines.length === 0) lines.push("nothing to change");

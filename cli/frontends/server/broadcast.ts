@@ -32,7 +32,7 @@ export class Broadcast<T> {
   send(item: T, size = 1): void {
     for (const reader of this.#readers) {
       if (reader.size > this.#capacity) {
-        takeBatch(reader);
+        drainReader(reader);
         reader.missed = true;
       }
       reader.items.push(item);
@@ -52,7 +52,7 @@ export class Broadcast<T> {
     this.#readers.add(reader);
     try {
       while (!this.#hasEnded) {
-        yield takeBatch(reader);
+        yield drainReader(reader);
         signal.throwIfAborted();
         if (reader.items.length === 0 && !this.#hasEnded) await once(this.#emitter, "change", { signal });
       }
@@ -63,7 +63,7 @@ export class Broadcast<T> {
 }
 
 /** Empties a reader's queue, and returns what it held. */
-function takeBatch<T>(reader: Reader<T>): Batch<T> {
+function drainReader<T>(reader: Reader<T>): Batch<T> {
   const { items, missed } = reader;
   reader.items = [];
   reader.size = 0;

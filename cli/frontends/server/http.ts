@@ -69,7 +69,7 @@ export function createGuardedApp(host: string, token: string, addPublicRoutes?: 
   app.use((c, next) => {
     c.header("cache-control", "no-store");
     c.header("x-content-type-options", "nosniff");
-    checkCaller(host, c.req.header("host") ?? "", c.req.header("origin"));
+    checkHostAndOrigin(host, c.req.header("host") ?? "", c.req.header("origin"));
     return next();
   });
   addPublicRoutes?.(app);
@@ -98,10 +98,10 @@ function parseToken(authorization: string): string {
  * Rejects cross-origin requests and DNS rebinding. The Host header must be a loopback name or, if the server is not
  * bound to loopback, its own host name or an IP address.
  */
-function checkCaller(ownHost: string, host: string, origin: string | undefined): void {
+function checkHostAndOrigin(boundHost: string, host: string, origin: string | undefined): void {
   const name = URL.parse(`http://${host}`)?.hostname ?? "";
   const isAddress = isIP(name.replace(/^\[|\]$/g, "")) > 0;
-  const isAllowedRemotely = !isLoopback(ownHost) && (name === ownHost.toLowerCase() || isAddress);
+  const isAllowedRemotely = !isLoopback(boundHost) && (name === boundHost.toLowerCase() || isAddress);
   if (!isLoopback(name) && !isAllowedRemotely)
     throw new HttpError(403, "That Host is not this server's. Call it by its address.");
   if (origin !== undefined && origin.toLowerCase() !== `http://${host}`.toLowerCase())
@@ -125,10 +125,10 @@ export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> 
   return validate(schema, data, "The body");
 }
 
-export function parseWholeNumber(name: string, given: string | undefined): number | undefined {
-  if (given === undefined) return undefined;
-  if (!/^\d{1,15}$/.test(given)) throw new Refusal(`${name} must be a whole number.`);
-  return Number(given);
+export function parseWholeNumber(name: string, text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (!/^\d{1,15}$/.test(text)) throw new Refusal(`${name} must be a whole number.`);
+  return Number(text);
 }
 
 export async function listen(app: App, host: string, port: number): Promise<{ url: string; close(): void }> {

@@ -2,8 +2,8 @@
 import type { SessionChange, Update } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Connection } from "../../client/client.ts";
 import { SessionMonitor } from "../../client/session-monitor.ts";
-import { subscribe } from "../../client/sessions.ts";
 import { eventJson, sessionJson } from "../../view/json.ts";
+import { readEventLog } from "../event-log.ts";
 import { Broadcast } from "./broadcast.ts";
 import { formatSseEvent } from "./sse.ts";
 
@@ -79,7 +79,7 @@ export class SessionStreams {
           if (frames.length > 0) yield frames;
         }
         if (!isBehind) continue;
-        for await (const update of subscribe(this.#qi, session, cursor, "now", signal)) {
+        for await (const update of readEventLog(this.#qi, session, { after: cursor, signal })) {
           cursor = update.events.at(-1)?.seq ?? cursor;
           yield formatFrames(session, update);
         }

@@ -52,17 +52,17 @@ type FormResult = Promise<Answer | "cancel" | undefined>;
 type FormText = Pick<Form, "title" | "body">;
 
 async function askForReply(client: ClientContext, { text, choices }: Question, form: Omit<Form, "title">): FormResult {
-  const options: Option<string | { typesAnswer: boolean }>[] = [
+  const options: Option<string | { wantsToType: boolean }>[] = [
     ...choices.map((choice) => ({ label: choice, value: choice })),
-    { label: client.say("ownAnswer"), value: { typesAnswer: true } },
-    { label: client.say("noAnswer"), value: { typesAnswer: false } },
+    { label: client.say("ownAnswer"), value: { wantsToType: true } },
+    { label: client.say("noAnswer"), value: { wantsToType: false } },
   ];
   const questionForm: Form = { ...form, title: client.say("qiAsks"), body: [{ kind: "answer", text }] };
   const chosen = await client.ui.choose({ ...questionForm, options });
   if (!chosen) return "cancel";
   if (typeof chosen === "string") return { verdict: "replied", text: chosen };
-  if (!chosen.typesAnswer) return SKIPPED_QUESTION_ANSWER;
-  const typed = await client.ui.enter({ ...questionForm, unprompted: false, hint: undefined });
+  if (!chosen.wantsToType) return SKIPPED_QUESTION_ANSWER;
+  const typed = await client.ui.askForText({ ...questionForm, unprompted: false, hint: undefined });
   return typed ? { verdict: "replied", text: typed } : undefined;
 }
 
@@ -79,7 +79,7 @@ async function askForApproval(client: ClientContext, action: ActionView, form: O
   const verdict = await ui.choose({ ...form, ...describeRequest(client, action), options });
   if (!verdict) return "cancel";
   if (verdict !== "refused") return { verdict };
-  const text = await ui.enter({ title: client.say("reason"), signal: form.signal });
+  const text = await ui.askForText({ title: client.say("reason"), signal: form.signal });
   return text === undefined ? undefined : { verdict, text };
 }
 

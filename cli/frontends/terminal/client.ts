@@ -16,7 +16,7 @@ import type { LaunchContext } from "../../settings/flags.ts";
 import type { Settings } from "../../settings/settings.ts";
 import { notice } from "../../view/entries.ts";
 import { type Phrase, type Say, sayIn } from "../../view/words/index.ts";
-import { COMMAND_LINE, findCommand } from "./commands/index.ts";
+import { findCommand, SLASH_COMMAND_PATTERN } from "./commands/index.ts";
 import { listSessionFacts } from "./commands/reports.ts";
 import type { ModelProblem, SettingsChange } from "./context.ts";
 import { ExtensionCommands } from "./extension-commands.ts";
@@ -43,8 +43,8 @@ export class TerminalClient implements SessionHost {
   /** True if the next Run will open a worktree, unless the Session already has one. */
   opensWorktree = false;
   /** Resolves when the user quits. */
-  readonly left: Promise<unknown>;
-  declinedTrust = "";
+  readonly exited: Promise<unknown>;
+  lastTrustPromptContent = "";
   readonly sessionsWithTasks: Set<string> = new Set();
   readonly #events = new EventEmitter();
   /** The error from the last read of the config files, kept so that the same error is not printed twice. */
@@ -56,7 +56,7 @@ export class TerminalClient implements SessionHost {
     this.setup = setup;
     this.ui = ui;
     this.session = new OpenSession(this);
-    this.left = once(this.#events, "left");
+    this.exited = once(this.#events, "quit");
     let lostAtMs = 0;
     qi.onOutage = (): void => {
       if (Date.now() - lostAtMs > OUTAGE_GAP_MS) ui.print(notice(["outage"], "caution"));
@@ -77,13 +77,12 @@ export class TerminalClient implements SessionHost {
   /** Runs a slash command, or sends a shell command or a prompt. A queued message waits for the live Run to end. */
   // `renew` below restarts the services if they have stopped since the last message.
   async submit(message: Message, isQueued = false): Promise<void> {
-    const [, name, argument = ""] = COMMAND_LINE.exec(message.text) ?? [];
+    const [, name, argument = ""] = SLASH_COMMAND_PATTERN.exec(message.text) ?? [];
     await this.qi.renew();
     const command = name && findCommand(name.toLowerCase());
     const prompt = command ? undefined : await this.extensionCommands.expand(message);
     // A prompt may start with a path such as /tmp, which looks like a slash command.
-    const isPlainMessage = !name || (!command && existsSync(`/${name}`));
-    if (prompt || isPlainMessage) {
+    if (prompt || !name || (!command && existsSync(`/${name}`))) {
       const expanded = { ...message, prompt };
       return isQueued ? this.session.enqueue(expanded) : this.session.send(expanded);
     }
@@ -169,8 +168,8 @@ export class TerminalClient implements SessionHost {
     return this.applySettings("mode");
   }
 
-  leave(): void {
-    this.#events.emit("left");
+  quit(): void {
+    this.#events.emit("quit");
   }
 
   announceChange(): void {

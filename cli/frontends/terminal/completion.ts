@@ -25,8 +25,8 @@ const MAX_MATCHES = 50;
 const MAX_WORD_CHARS = 300;
 /** How long the workspace's file list is cached. */
 const FILE_LIST_TTL_MS = 10_000;
-const COMMAND_SO_FAR = /^\/[\p{L}\p{N}_.:-]*$/u;
-const FILE_MENTION_SO_FAR = /(?:^|[^\w@./-])@([^\s@]*)$/;
+const PARTIAL_COMMAND = /^\/[\p{L}\p{N}_.:-]*$/u;
+const PARTIAL_FILE_MENTION = /(?:^|[^\w@./-])@([^\s@]*)$/;
 
 export class Completion {
   readonly #getWorkspace: () => string;
@@ -43,13 +43,13 @@ export class Completion {
 
   /** Returns undefined if there is nothing to offer. */
   buildMenu({ text, cursor }: Draft, say: Say, listExtensionCommands: () => ExtensionCommand[]): Menu | undefined {
-    if (COMMAND_SO_FAR.test(text)) {
+    if (PARTIAL_COMMAND.test(text)) {
       const builtIn = COMMANDS.map(({ name }) => ({ name, description: say(`/${name}`) }));
       const options = matchCommands([...builtIn, ...listExtensionCommands()], text.slice(1).toLowerCase());
       return options.length > 0 ? { kind: "command", start: 0, options, selected: 0 } : undefined;
     }
     const beforeCursor = text.slice(Math.max(cursor - MAX_WORD_CHARS, 0), cursor);
-    const query = FILE_MENTION_SO_FAR.exec(beforeCursor)?.[1];
+    const query = PARTIAL_FILE_MENTION.exec(beforeCursor)?.[1];
     if (query === undefined) return undefined;
     if (Date.now() - this.#listedAtMs > FILE_LIST_TTL_MS) void this.#refreshFiles().catch(logIfBug);
     const options = this.#matchFiles(query).map((path) => ({ label: path, value: toMention(path) }));

@@ -5,7 +5,7 @@ import { MAX_PROMPT_BYTES } from "../../settings/choices.ts";
 import { notice } from "../../view/entries.ts";
 import { sayIn } from "../../view/words/index.ts";
 import type { TerminalClient } from "./client.ts";
-import { COMMAND_LINE, findCommand } from "./commands/index.ts";
+import { findCommand, SLASH_COMMAND_PATTERN } from "./commands/index.ts";
 import { Completion, type Menu } from "./completion.ts";
 import { findDroppedImages, readClipboardImage } from "./desktop.ts";
 import { Draft } from "./draft.ts";
@@ -119,7 +119,7 @@ export class Composer {
     if (this.#attaching) await this.#attaching;
     const text = this.draft.text.replace(/^\s*\n|\s+$/g, "");
     if (!text.trim() || text === "!") return;
-    const [, name = ""] = COMMAND_LINE.exec(text) ?? [];
+    const [, name = ""] = SLASH_COMMAND_PATTERN.exec(text) ?? [];
     const isCommand = text.startsWith("!") || findCommand(name.toLowerCase()) !== undefined;
     const { images } = this;
     this.clear();

@@ -35,7 +35,7 @@ export interface ExtensionCommand {
 
 /** A Run or an undo that this terminal is running or following, from the request until it ends. */
 export interface LiveWork {
-  readonly sinceMs: number;
+  readonly startedAtMs: number;
   readonly cancel: AbortController;
   readonly canCancel: boolean;
 }
@@ -54,7 +54,7 @@ export interface SessionContext {
   /** Closes the forms that follow up on the last Run (see follow-up.ts). Aborted when new work starts. */
   readonly followUpSignal: AbortSignal;
   /** Call `refresh` when a background task may have started or stopped. */
-  readonly tasks: { recount(): void };
+  readonly tasks: { refresh(): void };
   /** Starts a Run. If it fails to start, `message` is put back in the input box. */
   start(request: RunRequest, message?: Message): void;
   /** Starts a Run with the message, or steers the live one. */
@@ -91,7 +91,7 @@ export interface ClientContext {
    * The serialised repository config files that the user was last asked to trust. After declining, the user is not
    * asked again until the files change or this is cleared.
    */
-  declinedTrust: string;
+  lastTrustPromptContent: string;
 
   readonly language: Language;
   /** Looks up a message by id, in the user's language. */
@@ -113,5 +113,5 @@ export interface ClientContext {
   /** Shows a stored Session, or with no id a new one. */
   openSession(id?: string): Promise<void>;
   /** Quits the terminal client. */
-  leave(): void;
+  quit(): void;
 }

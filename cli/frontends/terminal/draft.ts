@@ -76,14 +76,14 @@ export class Draft {
   }
 
   #move(name: string): boolean {
-    const target = this.#findTarget(name);
+    const target = this.#findCursorDestination(name);
     if (target === undefined) return false;
     this.cursor = target;
     return true;
   }
 
   /** Returns where the key moves the cursor to, or undefined if it does not move it. */
-  #findTarget(name: string): number | undefined {
+  #findCursorDestination(name: string): number | undefined {
     if (name === "left" || name === "ctrl+b") return this.#stepBack(this.cursor);
     if (name === "right" || name === "ctrl+f") return this.#stepForward(this.cursor);
     if (["alt+b", "alt+left", "ctrl+left"].includes(name)) return this.#findWordStart();

@@ -28,10 +28,10 @@ export async function followUpOnRun(client: ClientContext, { ended, wantedFlags 
   if (ended.reason === "question") return askParkedQuestion(client);
   if (isUserOperation(client.session.timeline.run)) return offerToRunUnsandboxed(client);
   // `wantedFlags` lists the flags that would have allowed the Run's denied calls.
-  const lacking = CAPABILITIES.filter(
+  const missingCapabilities = CAPABILITIES.filter(
     (name) => wantedFlags.includes(`--allow ${name}`) && !client.setup.resolve().allow.includes(name),
   );
-  if (lacking.length > 0 && client.mode === "agent") await offerGrants(client, lacking);
+  if (missingCapabilities.length > 0 && client.mode === "agent") await offerGrants(client, missingCapabilities);
 }
 
 /** Reopens a form that the user postponed: the one for the indeterminate `action` if given, or else the review. */
@@ -45,7 +45,7 @@ export function followUpOnParkedRun(client: ClientContext, action: string | unde
  */
 export async function askParkedQuestion(client: ClientContext): Promise<void> {
   const { ui, session } = client;
-  const prompt = await ui.enter({
+  const prompt = await ui.askForText({
     title: client.say("answerToGoOn"),
     unprompted: true,
     signal: session.followUpSignal,
@@ -60,25 +60,25 @@ async function review(client: ClientContext, message: string): Promise<void> {
   if (summary?.reason !== "review" || session.live) return;
   const body = message ? [notice(message)] : [];
   if (asKind(lastRun, "goal")) return reviewGoal(client, body);
-  return plan ? reviewPlan(client, plan, { unprompted: true }) : reviewCheck(client, body);
+  return plan ? reviewPlan(client, plan, { unprompted: true }) : reviewCheckChanges(client, body);
 }
 
 async function reviewGoal(client: ClientContext, body: Entry[]): Promise<void> {
-  const words = ["showDiff", "goalAccept", "goalMissing", "notNow"] as const;
+  const optionIds = ["showDiff", "goalAccept", "goalMissing", "notNow"] as const;
   for (;;) {
-    const chosen = await alertAndChoose(client, client.say("goalMet"), body, words);
+    const chosen = await alertAndChoose(client, client.say("goalMet"), body, optionIds);
     if (!chosen || chosen === "notNow") return;
     if (chosen === "goalAccept") return goalCommand(client, "accept");
     if (chosen === "showDiff") {
       await client.runAndShowErrors(() => showDiff(client, ""));
       continue;
     }
-    const prompt = await client.ui.enter({ title: client.say("whatIsMissing") });
+    const prompt = await client.ui.askForText({ title: client.say("whatIsMissing") });
     if (prompt) return client.session.start({ resume: true, prompt });
   }
 }
 
-async function reviewCheck(client: ClientContext, body: Entry[]): Promise<void> {
+async function reviewCheckChanges(client: ClientContext, body: Entry[]): Promise<void> {
   for (;;) {
     const chosen = await alertAndChoose(client, client.say("reviewCheck"), body, ["showDiff", "accept", "notNow"]);
     if (chosen === "accept") client.session.start({ resume: true, accept: true });
@@ -92,8 +92,8 @@ async function reconcile(client: ClientContext, action: string): Promise<void> {
   const { qi, session } = client;
   const effect = await readIndeterminateEffect(qi, session.id, action);
   if (session.live) return;
-  const words = ["lookFirst", "itCompleted", "runAgain", "skipIt"] as const;
-  const chosen = await alertAndChoose(client, client.say("unknownEffect"), describeEffect(client, effect), words);
+  const optionIds = ["lookFirst", "itCompleted", "runAgain", "skipIt"] as const;
+  const chosen = await alertAndChoose(client, client.say("unknownEffect"), describeEffect(client, effect), optionIds);
   if (!chosen) return;
   if (chosen === "lookFirst") return session.start({ prompt: client.say("lookPrompt", effect.command) });
   const outcome = chosen === "itCompleted" ? "completed" : "failed";
@@ -131,10 +131,10 @@ async function offerToRunUnsandboxed(client: ClientContext): Promise<void> {
   if (chosen === "runOutside") client.session.start({ command, unsandboxed: true });
 }
 
-async function offerGrants(client: ClientContext, lacking: readonly string[]): Promise<void> {
-  const names = lacking.join(", ");
+async function offerGrants(client: ClientContext, missingCapabilities: readonly string[]): Promise<void> {
+  const names = missingCapabilities.join(", ");
   const chosen = await alertAndChoose(client, client.say("wantedGrant", names), [], ["grantAndRetry", "notNow"]);
   if (chosen !== "grantAndRetry") return;
-  client.setup.add({ capabilities: Object.fromEntries(lacking.map((name) => [name, true])) });
+  client.setup.add({ capabilities: Object.fromEntries(missingCapabilities.map((name) => [name, true])) });
   client.session.start({ prompt: client.say("retryPrompt", names) });
 }

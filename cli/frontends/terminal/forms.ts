@@ -7,8 +7,11 @@ import type { ClientContext } from "./context.ts";
 import type { Option } from "./ui.ts";
 
 /** Makes an option for each message id (a `Word`). The label is the translated message, and the value is the id. */
-export function toOptions<Chosen extends Word>({ say }: ClientContext, words: readonly Chosen[]): Option<Chosen>[] {
-  return words.map((value) => ({ label: say(value), value }));
+export function toOptions<Chosen extends Word>(
+  { say }: ClientContext,
+  messageIds: readonly Chosen[],
+): Option<Chosen>[] {
+  return messageIds.map((value) => ({ label: say(value), value }));
 }
 
 export function toNotice({ text, tone }: Line): Entry {
@@ -20,9 +23,9 @@ export function alertAndChoose<Chosen extends Word>(
   client: ClientContext,
   title: string,
   body: Entry[],
-  words: readonly Chosen[],
+  messageIds: readonly Chosen[],
 ): Promise<Chosen | undefined> {
-  const options = toOptions(client, words);
+  const options = toOptions(client, messageIds);
   client.ui.alert();
   return client.ui.choose({ title, body, options, unprompted: true, signal: client.session.followUpSignal });
 }

@@ -1,5 +1,5 @@
 /** `Intl.Segmenter` takes quadratic time, so text is passed to it in chunks of this size. */
-const PIECE_CHARS = 512;
+const CHUNK_CHARS = 512;
 
 let segmenter: Intl.Segmenter | undefined;
 
@@ -10,7 +10,7 @@ export function splitGraphemes(text: string): string[] {
   const all: string[] = [];
   let start = 0;
   while (start < text.length) {
-    const end = start + PIECE_CHARS;
+    const end = start + CHUNK_CHARS;
     const piece = Array.from(segmenter.segment(text.slice(start, end)), ({ segment }) => segment);
     // The piece may end in the middle of a grapheme, so its last two are left for the next piece.
     if (end < text.length && piece.length > 2) piece.length -= 2;

@@ -11,13 +11,13 @@ export interface Key {
 const PASTE_START = "\x1b[200~";
 const PASTE_END = "\x1b[201~";
 /** An escape byte with nothing after it for this long is treated as the Esc key. */
-const ESCAPE_MS = 40;
+const ESCAPE_TIMEOUT_MS = 40;
 /** Without bracketed paste, a paste is detected as a "burst": one read with several lines, or more text than this. */
 const BURST_CHARS = 256;
 /** Text that follows a burst within this time belongs to the same paste. */
 const BURST_MS = 40;
 /** A bracketed paste is closed after this long without input, in case its end marker was lost. */
-const UNENDED_PASTE_MS = 3000;
+const PASTE_TIMEOUT_MS = 3000;
 const ONLY_TEXT = /^(?:[\t\r\n]|\P{Cc})+$/u;
 /** Node reads two quick presses of Esc as one key. */
 const TWO_ESCAPES = "\x1b\x1b";
@@ -50,7 +50,7 @@ class KeyDecoder {
 
   constructor(onKey: (key: Key) => void) {
     this.#onKey = onKey;
-    emitKeypressEvents(this.#readline, { escapeCodeTimeout: ESCAPE_MS } as unknown as Interface);
+    emitKeypressEvents(this.#readline, { escapeCodeTimeout: ESCAPE_TIMEOUT_MS } as unknown as Interface);
     this.#readline.on("keypress", (_: unknown, keypress: Keypress) => this.#handleKeypress(keypress));
   }
 
@@ -74,7 +74,7 @@ class KeyDecoder {
     this.#undecodedChars += chunk.length;
     this.#readline.emit("data", chunk);
     clearTimeout(this.#pasteTimer);
-    if (this.#paste !== undefined) this.#pasteTimer = setTimeout(() => this.#endPaste(), UNENDED_PASTE_MS).unref();
+    if (this.#paste !== undefined) this.#pasteTimer = setTimeout(() => this.#endPaste(), PASTE_TIMEOUT_MS).unref();
   }
 
   #handleKeypress(keypress: Keypress): void {

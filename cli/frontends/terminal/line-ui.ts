@@ -26,17 +26,17 @@ export class LineUi implements Ui {
   }
 
   /** Submits each input line after the previous line's work has finished, until the input ends. */
-  async serve(): Promise<void> {
+  async processInput(): Promise<void> {
     const { client } = this;
-    let hasLeft = false;
-    void client.left.then(() => {
-      hasLeft = true;
+    let hasQuit = false;
+    void client.exited.then(() => {
+      hasQuit = true;
     });
     for (;;) {
       await client.session.idle;
-      if (hasLeft) return;
+      if (hasQuit) return;
       const text = await this.#readLine();
-      if (text === undefined) return client.leave();
+      if (text === undefined) return client.quit();
       if (text) await client.runAndShowErrors(() => client.submit({ text }));
     }
   }
@@ -67,7 +67,7 @@ export class LineUi implements Ui {
     return option?.value;
   }
 
-  enter({ title, body = [], signal }: TextForm): Promise<string | undefined> {
+  askForText({ title, body = [], signal }: TextForm): Promise<string | undefined> {
     this.print(notice(title, "strong"), ...body);
     return this.#readLine(signal);
   }

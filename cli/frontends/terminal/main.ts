@@ -33,15 +33,15 @@ export function openTerminalClient(invocation: Invocation<RunCommandFlags>, prom
     const images = await readAttachments(invocation.flags.attach ?? []);
     const ui = await createUi(invocation, qi, setup);
     const { client } = ui;
-    const wasSignalled = leaveOnSignals(client);
+    const wasSignalled = quitOnSignals(client);
     try {
       await client.openSession(session, (problem) => {
         // A script cannot log in interactively, so a missing model is a fatal error.
         if (!ui.interactive) throw new Refusal(problem);
       });
       if (ui instanceof TtyUi) ui.start();
-      void serve(ui, { text: prompt, images });
-      await client.left;
+      void handleInitialInput(ui, { text: prompt, images });
+      await client.exited;
       await shutDown(client);
     } finally {
       ui.close();
@@ -65,7 +65,7 @@ async function createUi(invocation: Invocation, qi: Connection, setup: SessionSe
 }
 
 /** Quits the client on a stop signal. The returned function tells whether such a signal arrived. */
-function leaveOnSignals(client: TerminalClient): () => boolean {
+function quitOnSignals(client: TerminalClient): () => boolean {
   let wasSignalled = false;
   for (const signal of STOP_SIGNALS) {
     process.on(signal, () => {
@@ -73,14 +73,14 @@ function leaveOnSignals(client: TerminalClient): () => boolean {
       const isEditing = client.ui.interactive && !process.stdin.isRaw;
       if (isEditing && (signal === "SIGINT" || signal === "SIGQUIT")) return;
       wasSignalled = true;
-      client.leave();
+      client.quit();
     });
   }
   return () => wasSignalled;
 }
 
 /** Sends the command line's prompt. Without a terminal, it then reads the input's lines. */
-async function serve(ui: TtyUi | LineUi, firstMessage: Message): Promise<void> {
+async function handleInitialInput(ui: TtyUi | LineUi, firstMessage: Message): Promise<void> {
   const { client } = ui;
   await client.runAndShowErrors(async () => {
     if (ui.interactive) await askStartupQuestions(client);
@@ -90,7 +90,7 @@ async function serve(ui: TtyUi | LineUi, firstMessage: Message): Promise<void> {
     if (firstMessage.text.trim() && client.model) await client.submit(firstMessage);
     else ui.returnToDraft(firstMessage);
   });
-  if (ui instanceof LineUi) await ui.serve();
+  if (ui instanceof LineUi) await ui.processInput();
 }
 
 /** Cancels this terminal's Run, stops its tasks, and prints how to reopen the Session. */

@@ -19,6 +19,7 @@ import { inheritValues } from "../../settings/inheritance.ts";
 import type { LayerValues } from "../../settings/layers.ts";
 import { type Entry, notice } from "../../view/entries.ts";
 import { type ChildView, Timeline } from "../../view/timeline.ts";
+import { readEventLog } from "../event-log.ts";
 import { catchUpOnRewind } from "./after-rewind.ts";
 import { askUntilAnswered } from "./approvals-and-questions.ts";
 import type { ClientContext, LiveWork, SessionContext, SettingsChange } from "./context.ts";
@@ -42,9 +43,9 @@ export interface SessionHost extends ClientContext {
   waitForChange(): Promise<void>;
 }
 
-interface OwnLiveWork extends LiveWork {
+interface LiveWorkState extends LiveWork {
   /** True if this terminal started the Run and is attached to it, so that quitting cancels it. */
-  isDriven: boolean;
+  isDrivenHere: boolean;
   /** Set once the kernel has accepted a Run that this terminal drives. */
   run?: RunStream;
 }
@@ -57,7 +58,7 @@ export class OpenSession implements SessionContext {
   /** Messages to send, in order, after the live Run ends. */
   readonly queue: Message[] = [];
   hasStartedRun = false;
-  live: OwnLiveWork | undefined;
+  live: LiveWorkState | undefined;
   /** Resolves when nothing is running or queued, and no follow-up form is open. */
   idle: Promise<void> = Promise.resolve();
   readonly #client: SessionHost;
@@ -106,7 +107,7 @@ export class OpenSession implements SessionContext {
   /** Shows the end of a stored Session, and follows its Run if one is live. */
   open({ seq, todos }: SessionDetail): void {
     this.timeline.todos = todos;
-    this.tasks.recount();
+    this.tasks.refresh();
     this.#shownSeq = Math.max(seq - RECENT_EVENTS, 0);
     if (this.#shownSeq > 0) this.#client.ui.print(notice(["earlier"]));
     this.#startWork((live) => this.#follow(live));
@@ -114,7 +115,7 @@ export class OpenSession implements SessionContext {
 
   async catchUp(): Promise<void> {
     if (!this.isStored && this.totals.startSeq === 0) return;
-    await this.#showAll(subscribe(this.#client.qi, this.id, this.#shownSeq, "now"));
+    await this.#showAll(readEventLog(this.#client.qi, this.id, { after: this.#shownSeq }));
   }
 
   async send(message: Message): Promise<void> {
@@ -206,25 +207,25 @@ export class OpenSession implements SessionContext {
     this.#closing.abort();
     this.#followUp.abort();
     this.#questions.track();
-    if (!this.live?.isDriven) return;
+    if (!this.live?.isDrivenHere) return;
     this.cancel();
     await this.idle;
   }
 
   /** Starts a Run and shows it to its end. `onRecorded` is called once the kernel has stored an event of it. */
-  async #drive(request: RunRequest, live: OwnLiveWork, onRecorded: () => void): Promise<void> {
+  async #drive(request: RunRequest, live: LiveWorkState, onRecorded: () => void): Promise<void> {
     const { qi, setup, ui } = this.#client;
     const settings = setup.resolve(request.values ?? (await this.#inheritFromGoal(request)));
     const seqBefore = this.#shownSeq;
-    live.isDriven = !settings.detach;
-    this.hasStartedRun ||= live.isDriven;
+    live.isDrivenHere = !settings.detach;
+    this.hasStartedRun ||= live.isDrivenHere;
     await driveRun(qi, setup, this.id, request, {
       cancel: live.cancel.signal,
       settings,
       // `submit` has already expanded an ordinary prompt, but not the argument of a command such as /goal.
       expandsTemplates: Boolean(request.goal || request.bestOf || request.workflow),
       onStart(run): void {
-        if (live.isDriven) live.run = run;
+        if (live.isDrivenHere) live.run = run;
       },
       onUpdate: (update) => {
         if (update.events.some(({ seq }) => seq > seqBefore)) onRecorded();
@@ -260,9 +261,9 @@ export class OpenSession implements SessionContext {
   /**
    * Runs `job` as the Session's live work. When it ends, this sends the next queued message or opens a follow-up form.
    */
-  #startWork(job: (live: OwnLiveWork) => Promise<void>, { canCancel } = { canCancel: true }): void {
+  #startWork(job: (live: LiveWorkState) => Promise<void>, { canCancel } = { canCancel: true }): void {
     if (this.live) throw new Refusal(this.#client.say("busy"));
-    const live = { sinceMs: Date.now(), cancel: new AbortController(), canCancel, isDriven: false };
+    const live = { startedAtMs: Date.now(), cancel: new AbortController(), canCancel, isDrivenHere: false };
     this.live = live;
     this.#followUp.abort();
     this.#followUp = new AbortController();
@@ -279,7 +280,7 @@ export class OpenSession implements SessionContext {
         this.timeline.phase = undefined;
         this.#questions.track();
         this.#client.announceChange();
-        if (!this.#isClosed) await this.#continueAfterWork(hasFinished, Date.now() - live.sinceMs);
+        if (!this.#isClosed) await this.#continueAfterWork(hasFinished, Date.now() - live.startedAtMs);
       }
     });
   }
@@ -311,7 +312,7 @@ export class OpenSession implements SessionContext {
 
   async #show({ events, previews }: Update): Promise<void> {
     // After closing, show only the remaining events of the Run that closing cancelled.
-    if (this.#isClosed && !this.live?.isDriven) return;
+    if (this.#isClosed && !this.live?.isDrivenHere) return;
     for (const preview of previews) this.timeline.stream(preview);
     const newEvents = events.filter(({ seq }) => seq > this.#shownSeq);
     const entries: Entry[] = [];
@@ -356,7 +357,7 @@ export class OpenSession implements SessionContext {
     }
     this.#wasJustApproved = body?.$case === "actionAnswered" && body.value.verdict === "session";
     const isTaskGranted = body?.$case === "actionDecided" && body.value.decision?.grant && startsTask(body.value);
-    if (isTaskGranted && this.live?.isDriven) sessionsWithTasks.add(this.id);
-    if (body?.$case === "actionSettled" && sessionsWithTasks.has(this.id)) this.tasks.recount();
+    if (isTaskGranted && this.live?.isDrivenHere) sessionsWithTasks.add(this.id);
+    if (body?.$case === "actionSettled" && sessionsWithTasks.has(this.id)) this.tasks.refresh();
   }
 }

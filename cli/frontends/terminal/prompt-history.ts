@@ -6,7 +6,7 @@ import { listSessions } from "../../client/sessions.ts";
 import type { ClientContext } from "./context.ts";
 
 /** The stored prompts are read from this many of the workspace's latest Sessions. */
-const RECALLED_SESSIONS = 20;
+const MAX_HISTORY_SESSIONS = 20;
 
 /** Its methods return prompts newest first, without duplicates. */
 export class PromptHistory {
@@ -34,7 +34,7 @@ export class PromptHistory {
 
   async #readStored(): Promise<string[]> {
     const { qi, setup } = this.#client;
-    const filter = { workspace: setup.workspace, limit: RECALLED_SESSIONS, own: true };
+    const filter = { workspace: setup.workspace, limit: MAX_HISTORY_SESSIONS, own: true };
     const ids = await listSessions(qi, filter, ({ id }) => id);
     const lists = await Promise.all(ids.map((id) => this.#readPrompts(id)));
     return lists.flat();

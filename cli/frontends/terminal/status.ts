@@ -12,9 +12,9 @@ export function describeStatus(client: TerminalClient): Status {
   if (session.worktree || opensWorktree) marks.push(["worktreeMark"]);
   if (session.tasks.running > 0) marks.push(["tasksMark", session.tasks.running]);
   // Show the next Run's model, unless the live Run has fallen back to a backup model.
-  const inUse = session.timeline.summary.model;
-  const isOnBackup = session.timeline.phase && inUse.backupNumber > 0;
-  const backup = isOnBackup ? currentModel(inUse) : undefined;
+  const modelState = session.timeline.summary.model;
+  const isOnBackup = session.timeline.phase && modelState.backupNumber > 0;
+  const backup = isOnBackup ? currentModel(modelState) : undefined;
   const model = backup ?? client.model;
   return {
     model: model && `${model.model} ${model.effort}`.trim(),

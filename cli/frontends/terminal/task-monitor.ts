@@ -30,7 +30,7 @@ export class TaskMonitor {
   }
 
   /** Call this when a task may have started or stopped. The count is only displayed, so a failed poll is ignored. */
-  recount(): void {
+  refresh(): void {
     this.#polling?.abort();
     this.#polling = new AbortController();
     this.#poll(AbortSignal.any([this.#polling.signal, this.#closed])).catch(logIfBug);

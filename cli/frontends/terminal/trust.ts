@@ -17,8 +17,8 @@ export async function askForTrust(client: ClientContext): Promise<void> {
   const policyFiles = hasUntrustedPolicy ? [readRepositoryPolicy(setup.paths)] : [];
   const files = [...policyFiles, ...listUntrustedFiles(setup.extensions)];
   const content = JSON.stringify(files.map(({ name, text }) => [name, text]));
-  if (content === client.declinedTrust) return;
-  client.declinedTrust = content;
+  if (content === client.lastTrustPromptContent) return;
+  client.lastTrustPromptContent = content;
   // A file's `widening` lists the settings that take effect only once it is trusted.
   const widenings = files.flatMap(({ widening }) => widening);
   const text = widenings.map(([key, value]) => revealHidden(`${key} = ${json(value)}`)).join("\n");

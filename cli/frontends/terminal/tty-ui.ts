@@ -18,20 +18,20 @@ import { Screen } from "./screen.ts";
 import { describeStatus } from "./status.ts";
 import type { ChoiceForm, Message, TextForm, Ui } from "./ui.ts";
 
-const SPIN_MS = 120;
+const SPINNER_INTERVAL_MS = 120;
 /**
  * An unprompted form ignores keys for this long, and while there is a draft, unless an arrow key focuses it. This stops
  * a key that was meant for the draft from answering the form by accident.
  */
 const FORM_DELAY_MS = 500;
 /** The streaming preview is hidden for this long after a resize, or lines drawn mid-resize could be left behind. */
-const RESIZE_MS = 400;
+const RESIZE_DEBOUNCE_MS = 400;
 /** A second Ctrl+C within this time quits. */
-const QUIT_MS = 2000;
+const SECOND_CTRL_C_MS = 2000;
 /** A second Esc within this time opens the list for a rewind. */
 const SECOND_ESCAPE_MS = 1000;
 /** A form needs this many rows besides its body and its options. */
-const FORM_ROWS = 7;
+const FORM_OVERHEAD_ROWS = 7;
 /** A form's body must leave room for up to this many option rows. */
 const RESERVED_OPTION_ROWS = 7;
 const SHOWN_ABOVE: Entry[] = [notice(["shownAbove"])];
@@ -78,7 +78,7 @@ export class TtyUi implements Ui {
     this.#screen.input
       .setEncoding("utf8")
       .on("data", read)
-      .on("end", () => this.client.leave());
+      .on("end", () => this.client.quit());
     this.#screen.output.on("resize", () => this.#handleResize());
     // The shell restores its own terminal modes while the job is suspended, so set ours again on resume.
     process.on("SIGCONT", () => {
@@ -105,7 +105,7 @@ export class TtyUi implements Ui {
     return this.#openForm(choice) as Promise<T | undefined>;
   }
 
-  enter(field: TextForm): Promise<string | undefined> {
+  askForText(field: TextForm): Promise<string | undefined> {
     return this.#openForm(field) as Promise<string | undefined>;
   }
 
@@ -140,7 +140,7 @@ export class TtyUi implements Ui {
   #handleResize(): void {
     this.#wasResizedDuringAnswer = true;
     clearTimeout(this.#resizeTimer);
-    this.#resizeTimer = this.#refreshAfter(RESIZE_MS, () => {
+    this.#resizeTimer = this.#refreshAfter(RESIZE_DEBOUNCE_MS, () => {
       this.#resizeTimer = undefined;
     });
     for (const panel of this.#panels) panel.form = this.#fitToWindow(panel.form);
@@ -177,7 +177,7 @@ export class TtyUi implements Ui {
     if (body.length === 0 || body === SHOWN_ABOVE) return form;
     const inputRows = "options" in form ? Math.min(form.options.length, RESERVED_OPTION_ROWS) : 1;
     const bodyRows = this.#renderer.drawFormBody(body, this.#style).length;
-    if (FORM_ROWS + inputRows + bodyRows <= this.#screen.size.rows) return form;
+    if (FORM_OVERHEAD_ROWS + inputRows + bodyRows <= this.#screen.size.rows) return form;
     this.print(notice(form.title, "strong"), ...body);
     return { ...form, body: SHOWN_ABOVE };
   }
@@ -196,7 +196,7 @@ export class TtyUi implements Ui {
     if (name === "escape" && composer.menu) composer.menu = undefined;
     else if (name === "escape") client.session.cancel();
     else if (name === "ctrl+c") this.#interrupt();
-    else if (name === "ctrl+d" && composer.isEmpty) client.leave();
+    else if (name === "ctrl+d" && composer.isEmpty) client.quit();
     else if (name === "ctrl+o") await showAction(client, "");
     else if (name === "ctrl+g" || chord === "ctrl+x ctrl+e") await this.#editDraft();
     else await composer.press(key);
@@ -253,11 +253,11 @@ export class TtyUi implements Ui {
   /** Ctrl+C clears the draft, or else cancels the Run. With nothing to clear or cancel, pressing it twice quits. */
   #interrupt(): void {
     const { session } = this.client;
-    if (this.#quitTimer) this.client.leave();
+    if (this.#quitTimer) this.client.quit();
     else if (!this.#composer.isEmpty) this.#composer.clear();
     else if (session.live?.canCancel && !session.live.cancel.signal.aborted) session.cancel();
     else {
-      this.#quitTimer = this.#refreshAfter(QUIT_MS, () => {
+      this.#quitTimer = this.#refreshAfter(SECOND_CTRL_C_MS, () => {
         this.#quitTimer = undefined;
       });
     }
@@ -274,12 +274,12 @@ export class TtyUi implements Ui {
     const { draft } = this.#composer;
     this.#screen.release();
     // Clear the draft now and prepend to it afterwards, so that a message returned to it during editing is not lost.
-    const original = draft.text;
+    const textBeforeEdit = draft.text;
     draft.set("");
-    const edited = await editInEditor(original, this.client.launch.environment).catch(() => undefined);
+    const edited = await editInEditor(textBeforeEdit, this.client.launch.environment).catch(() => undefined);
     this.#screen.acquire();
     if (edited === undefined) this.print(notice(["editorFailed"], "bad"));
-    this.returnToDraft({ text: edited ?? original });
+    this.returnToDraft({ text: edited ?? textBeforeEdit });
   }
 
   #paint(): void {
@@ -301,7 +301,7 @@ export class TtyUi implements Ui {
     const finished = this.#renderer.drawScrollback(this.#unprinted.splice(0), style);
     this.#screen.paint(finished, frame);
     // The timer runs only while the spinner is shown, so that an idle client uses no CPU.
-    if (live && !panel) this.#spinnerTimer ??= setInterval(() => this.refresh(), SPIN_MS);
+    if (live && !panel) this.#spinnerTimer ??= setInterval(() => this.refresh(), SPINNER_INTERVAL_MS);
     else {
       clearInterval(this.#spinnerTimer);
       this.#spinnerTimer = undefined;
@@ -314,8 +314,8 @@ export class TtyUi implements Ui {
     return {
       timeline,
       queue,
-      elapsedMs: Date.now() - live.sinceMs,
-      spinnerTick: Math.floor(Date.now() / SPIN_MS),
+      elapsedMs: Date.now() - live.startedAtMs,
+      spinnerTick: Math.floor(Date.now() / SPINNER_INTERVAL_MS),
       isStopping: live.cancel.signal.aborted,
       canCancel: live.canCancel,
       showsPreview: !this.#resizeTimer && !this.#wasResizedDuringAnswer,

@@ -30,13 +30,13 @@ export interface TextForm extends Form {
   masked?: boolean;
 }
 
-/** `choose` and `enter` resolve to undefined if the user closes the form. */
+/** `choose` and `askForText` resolve to undefined if the user closes the form. */
 export interface Ui {
   /** True if a person is typing, and false for a script, which cannot answer unexpected questions. */
   readonly interactive: boolean;
   print(...entries: Entry[]): void;
   choose<T>(choice: ChoiceForm<T>): Promise<T | undefined>;
-  enter(field: TextForm): Promise<string | undefined>;
+  askForText(field: TextForm): Promise<string | undefined>;
   /** Puts an unsent message back in the input box. */
   returnToDraft(message: Message): void;
   /** Asks for the frame to be redrawn. */

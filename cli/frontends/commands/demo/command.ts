@@ -11,7 +11,7 @@ import { LinePrinter } from "../line-printer.ts";
 import { runPrompt } from "../run.ts";
 import { stopServices } from "../services.ts";
 import { addSettingFlags } from "../setting-flags.ts";
-import { CHECK, CRASH_MARK, PROJECT, PROMPT } from "./project.ts";
+import { CHECK, CRASH_TRIGGER_FILE, PROJECT, PROMPT } from "./project.ts";
 
 export function declareDemoCommand(qi: CommandGroup): void {
   const demo = qi.add("demo", "fix a sample project with a scripted model: no key, no network", demoCommand);
@@ -25,10 +25,10 @@ async function demoCommand({ flags, environment }: Invocation): Promise<number> 
   const workspace = join(root, "cart");
   mkdirSync(workspace);
   for (const [name, text] of Object.entries(PROJECT)) writeFileSync(join(workspace, name), text);
-  const say = (text: string): boolean => process.stderr.write(`${plain(text)}\n`);
-  say("This demo's model is scripted: fixed replies, with no key and no network.");
-  say("The five services, the sandbox, the edits and the check are real.\n");
-  say(`$ cd ${quote(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
+  const printNote = (text: string): boolean => process.stderr.write(`${plain(text)}\n`);
+  printNote("This demo's model is scripted: fixed replies, with no key and no network.");
+  printNote("The five services, the sandbox, the edits and the check are real.\n");
+  printNote(`$ cd ${quote(workspace)}\n$ qi run "${PROMPT}" --allow write,execute --verify "${CHECK}"\n`);
 
   const { startModel } = await import("./model.ts");
   const model = await startModel();
@@ -52,17 +52,17 @@ async function demoCommand({ flags, environment }: Invocation): Promise<number> 
     },
   };
   const crashWatcher = watch(workspace, (_, name) => {
-    if (name !== CRASH_MARK) return;
+    if (name !== CRASH_TRIGGER_FILE) return;
     crashWatcher.close();
     void killKernel(invocation);
   });
   try {
     const code = await runPrompt(invocation, PROMPT, {});
     if (code === 0) {
-      const lines = readFileSync(join(workspace, CRASH_MARK), "utf8").trim().replaceAll("\n", ", ");
-      say(`\nThe command outlived the kernel, and ran once. ${CRASH_MARK} holds: ${lines}`);
+      const lines = readFileSync(join(workspace, CRASH_TRIGGER_FILE), "utf8").trim().replaceAll("\n", ", ");
+      printNote(`\nThe command outlived the kernel, and ran once. ${CRASH_TRIGGER_FILE} holds: ${lines}`);
     }
-    say(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${quote(home)} qi sessions list --all`);
+    printNote(`\nThe project and its log stay in ${root}. To look:\n  QI_HOME=${quote(home)} qi sessions list --all`);
     return code;
   } finally {
     crashWatcher.close();

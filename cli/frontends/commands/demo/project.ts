@@ -32,7 +32,7 @@ function edit(old_text: string, new_text: string): ScriptedReply["call"] {
 }
 
 /** The demo kills the kernel when this file appears, which is in the middle of a command. */
-export const CRASH_MARK = "build.log";
+export const CRASH_TRIGGER_FILE = "build.log";
 
 /** The model falsely claims success once, to show that the check, and not the model, decides when a Run is done. */
 export const SCRIPT: readonly ScriptedReply[] = [
@@ -41,7 +41,7 @@ export const SCRIPT: readonly ScriptedReply[] = [
     text: "Now a slow build, which must not run twice.",
     call: {
       name: "shell",
-      arguments: { command: `echo begun >> ${CRASH_MARK}; sleep 2; echo finished >> ${CRASH_MARK}` },
+      arguments: { command: `echo begun >> ${CRASH_TRIGGER_FILE}; sleep 2; echo finished >> ${CRASH_TRIGGER_FILE}` },
     },
   },
   { text: "", call: { name: "read", arguments: { path: "cart.js" } } },

@@ -29,24 +29,24 @@ interface EvalFlags extends TemporalFlags {
 export async function runEvalCommand(invocation: Invocation<EvalFlags>, folder?: string): Promise<number> {
   const { only, concurrency = 1, keep = false, out = "", address } = invocation.flags;
   const scenarios = loadScenarios(folder, only);
-  const done = existsSync(out) ? readTrials(out) : [];
+  const recordedTrials = existsSync(out) ? readTrials(out) : [];
   const digests = new Map(scenarios.map(({ name, digest }) => [name, digest]));
   const mismatch = new Refusal(`${out} has trials of other settings or other scenarios. Name a new file with --out.`);
   const hasChanged = ({ scenario, digest }: Trial): boolean =>
     digests.has(scenario) && digests.get(scenario) !== digest;
-  if (done.some(hasChanged)) throw mismatch;
+  if (recordedTrials.some(hasChanged)) throw mismatch;
   if (address) {
     const { withFleetTrials } = await import("./on-fleet.ts");
     return withFleetTrials(invocation, (runTrial) =>
-      runRemainingTrials(invocation, scenarios, done, runTrial, Infinity),
+      runRemainingTrials(invocation, scenarios, recordedTrials, runTrial, Infinity),
     );
   }
   return withTrialRunner(invocation, scenarios, async (trials) => {
     // Each trial records a hash of its settings as `setup`. All trials in one results file must have the same hash.
     const setup = await trials.digestSetup();
-    if (done.some((each) => each.setup !== setup)) throw mismatch;
+    if (recordedTrials.some((each) => each.setup !== setup)) throw mismatch;
     const runTrial: RunTrial = async (scenario, trial) => ({ ...(await trials.run(scenario, keep)), trial, setup });
-    return runRemainingTrials(invocation, scenarios, done, runTrial, concurrency);
+    return runRemainingTrials(invocation, scenarios, recordedTrials, runTrial, concurrency);
   });
 }
 
@@ -54,23 +54,24 @@ export async function runEvalCommand(invocation: Invocation<EvalFlags>, folder?:
 async function runRemainingTrials(
   { flags: { repeat = 1, out = "", json: asJson, address } }: Invocation<EvalFlags>,
   scenarios: Scenario[],
-  done: Trial[],
+  recordedTrials: Trial[],
   runTrial: RunTrial,
   concurrency: number,
 ): Promise<number> {
   prepareTrialFile(out);
-  const wanted = listRemainingTrials(scenarios, repeat, done);
-  const total = done.length + wanted.length;
-  if (done.length > 0) warn(`${out} has ${count(done.length, "trial")} already, and ${wanted.length} are left.`);
+  const pending = listRemainingTrials(scenarios, repeat, recordedTrials);
+  const total = recordedTrials.length + pending.length;
+  if (recordedTrials.length > 0)
+    warn(`${out} has ${count(recordedTrials.length, "trial")} already, and ${pending.length} are left.`);
   let failure: unknown;
-  await pLimit(concurrency).map(wanted, async ({ scenario, trial }) => {
+  await pLimit(concurrency).map(pending, async ({ scenario, trial }) => {
     try {
       if (failure) return;
       const record = await runTrial(scenario, trial);
-      if (done[0] && done[0].setup !== record.setup)
+      if (recordedTrials[0] && recordedTrials[0].setup !== record.setup)
         throw new Refusal(`The workers' settings differ from those of ${out}. Make them alike, and name a new --out.`);
       appendTrial(out, record);
-      done.push(record);
+      recordedTrials.push(record);
       process.stderr.write(`${oneLine(describeTrial(record), 400)}\n`);
     } catch (error) {
       if (error instanceof TrialInterrupted) warn(`${error.message}\nThat trial is not recorded.`);
@@ -81,11 +82,13 @@ async function runRemainingTrials(
   });
   if (failure instanceof Refusal) throw failure;
   if (failure) throw new Error(`${messageOf(failure)}\nThat trial is not recorded. To go on, type the same command.`);
-  if (done.length < total) {
+  if (recordedTrials.length < total) {
     const cause = address ? "The provider or a worker" : "The provider";
-    throw new Error(`${cause} cut ${count(total - done.length, "trial")} short. To go on, type the same command.`);
+    throw new Error(
+      `${cause} cut ${count(total - recordedTrials.length, "trial")} short. To go on, type the same command.`,
+    );
   }
-  print(asJson ? json(totalsJson(done, out)) : describeTotals(done));
+  print(asJson ? json(totalsJson(recordedTrials, out)) : describeTotals(recordedTrials));
   return EXIT.completed;
 }
 
@@ -93,9 +96,9 @@ async function runRemainingTrials(
 function listRemainingTrials(
   scenarios: Scenario[],
   repeat: number,
-  done: Trial[],
+  recordedTrials: Trial[],
 ): { scenario: Scenario; trial: number }[] {
-  const recorded = new Set(done.map(trialKey));
+  const recorded = new Set(recordedTrials.map(trialKey));
   const remaining = [];
   for (let trial = 1; trial <= repeat; trial += 1) {
     for (const scenario of scenarios) {
@@ -108,8 +111,8 @@ function listRemainingTrials(
 /** Checks that each scenario is sound: its check fails on the initial files and passes with the reference fix. */
 export function checkEvalCommand(invocation: Invocation<EvalFlags>, folder?: string): Promise<number> {
   const scenarios = loadScenarios(folder, invocation.flags.only);
-  const unfixed = scenarios.find(({ directory }) => !existsSync(join(directory, "fix")));
-  if (unfixed) throw new Refusal(`${unfixed.name} has no folder fix. Put the files of its reference fix there.`);
+  const withoutFix = scenarios.find(({ directory }) => !existsSync(join(directory, "fix")));
+  if (withoutFix) throw new Refusal(`${withoutFix.name} has no folder fix. Put the files of its reference fix there.`);
   return withTrialRunner({ ...invocation, flags: { ...invocation.flags, ...NO_MODEL } }, scenarios, async (trials) => {
     const results = [];
     for (const scenario of scenarios) {

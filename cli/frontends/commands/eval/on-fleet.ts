@@ -19,17 +19,17 @@ import { EXIT, type Invocation, warn, withStopSignals } from "../invocation.ts";
 /**
  * Returns the first flag in use that works only for local trials. Only permissions and budgets are sent to a worker.
  */
-function findLocalFlag(flags: object): string | undefined {
+function findLocalOnlyFlag(flags: object): string | undefined {
   const local = listInherited("evalTrial").filter(({ name, taskBudget }) => name !== "allow" && !taskBudget);
-  const given = local.find(({ name }) => name in flags)?.flag?.usage.split(" ")[0];
-  return given ?? ("keep" in flags ? "--keep" : undefined);
+  const flagInUse = local.find(({ name }) => name in flags)?.flag?.usage.split(" ")[0];
+  return flagInUse ?? ("keep" in flags ? "--keep" : undefined);
 }
 
 export function withFleetTrials(
   { flags, environment }: Invocation<TemporalFlags & { out?: string }>,
   use: (runTrial: RunTrial) => Promise<number>,
 ): Promise<number> {
-  const local = findLocalFlag(flags);
+  const local = findLocalOnlyFlag(flags);
   if (local) throw new Refusal(`${local} does not go with --address: each worker has its own settings. Leave it out.`);
   const { out = "", allow } = flags;
   const packed = new Map<Scenario, Promise<string>>();
@@ -45,14 +45,14 @@ export function withFleetTrials(
         const id = trialKey({ scenario: name, trial });
         const task = { id, name, scenario: await packing, allow, ...budgetsFromFlags(flags) };
         // The key includes the results file's creation time, so that recreating the file runs the trials again.
-        const keyed = keyTask(`${resolve(out)} ${statSync(out).birthtimeMs}`, task);
+        const keyedTask = keyTask(`${resolve(out)} ${statSync(out).birthtimeMs}`, task);
         if (isOver) throw new Error("The evaluation is over.");
         // Restart tasks that ended without completing, just as rerunning the command retries unrecorded local trials.
-        const submission = temporal.submit(keyed, ({ status }) => status !== "completed");
-        unfinished.set(keyed.key, submission);
+        const submission = temporal.submit(keyedTask, ({ status }) => status !== "completed");
+        unfinished.set(keyedTask.key, submission);
         await submission;
-        const { status, message, files } = await temporal.waitForReport(keyed.key);
-        unfinished.delete(keyed.key);
+        const { status, message, files } = await temporal.waitForReport(keyedTask.key);
+        unfinished.delete(keyedTask.key);
         if (!files["trial.json"]) throw new TrialInterrupted(`${id}: ${status}: ${message}`);
         if (files["log.jsonl"])
           writeDurably(join(`${out}.logs`, `${name}-${trial}.jsonl`), await temporal.unpack(files["log.jsonl"]));

@@ -43,7 +43,7 @@ export function workerCommand(invocation: Invocation<FleetFlags>): Promise<numbe
   const { home, flags, environment } = invocation;
   const server = resolveTemporalServer(flags, environment);
   const { concurrency = 1 } = flags;
-  const say = (fields: object, text: string): void => print(flags.json ? json(fields) : oneLine(text, 600));
+  const printStatus = (fields: object, text: string): void => print(flags.json ? json(fields) : oneLine(text, 600));
   return withConnection(invocation, async (qi) => {
     if (qi.deployed)
       throw new Refusal("A worker needs services of its own. Give it a QI_HOME that is no deployment's.");
@@ -55,14 +55,17 @@ export function workerCommand(invocation: Invocation<FleetFlags>): Promise<numbe
     const { provider, model } = await chooseModel(qi, settings, environment);
     await probeSandbox(qi, settings, environment);
     for (const warning of listWarnings(setup.extensions, setup.files)) warn(warning);
-    const ways = listOutsideAccess(settings).join(", ");
-    if (ways) warn(`Tasks here can act outside their clones (${ways}), so one that is lost is not started again.`);
+    const outsideAccess = listOutsideAccess(settings).join(", ");
+    if (outsideAccess)
+      warn(`Tasks here can act outside their clones (${outsideAccess}), so one that is lost is not started again.`);
     const { allow, sandbox } = settings;
-    const terms = `${provider.id}/${model} · ${allow.join(",") || "reading"} · ${sandbox} · ${concurrency} at once`;
+    const settingsSummary = `${provider.id}/${model} · ${allow.join(",") || "reading"} · ${sandbox} · ${concurrency} at once`;
     const listener: WorkerListener = {
-      onReady: (worker) => say({ type: "ready", worker, allow, sandbox }, `Worker ${worker} is ready: ${terms}`),
-      onTaskStart: (id) => say({ type: "started", id }, `… ${id}`),
-      onTaskEnd: (id, { files: _, ...report }) => say({ type: "ended", id, ...report }, drawTaskLine(id, report).text),
+      onReady: (worker) =>
+        printStatus({ type: "ready", worker, allow, sandbox }, `Worker ${worker} is ready: ${settingsSummary}`),
+      onTaskStart: (id) => printStatus({ type: "started", id }, `… ${id}`),
+      onTaskEnd: (id, { files: _, ...report }) =>
+        printStatus({ type: "ended", id, ...report }, drawTaskLine(id, report).text),
       onWarning: warn,
     };
     return TemporalClient.using(server, warn, (temporal) =>
@@ -80,9 +83,9 @@ export function runFleetCommand(invocation: Invocation<FleetFlags>, file: string
   const { flags, environment } = invocation;
   const { server, tasks, results } = readBatch(invocation, file);
   const printer = new LinePrinter(process.stderr, environment);
-  const saved = new Map(tasks.map((keyed) => [keyed, results.readSaved(keyed)]));
-  const pending = tasks.filter((keyed) => {
-    const result = saved.get(keyed);
+  const saved = new Map(tasks.map((keyedTask) => [keyedTask, results.readSaved(keyedTask)]));
+  const pending = tasks.filter((keyedTask) => {
+    const result = saved.get(keyedTask);
     return !result || (flags.retry && mayRetry(result));
   });
   const ended = new Map<string, TaskResult>();
@@ -100,27 +103,29 @@ export function runFleetCommand(invocation: Invocation<FleetFlags>, file: string
   const follow = async (temporal: TemporalClient): Promise<void> => {
     results.create();
     const pendingSet = new Set(pending);
-    for (const [keyed, result] of saved) if (result && !pendingSet.has(keyed)) showResult(result);
+    for (const [keyedTask, result] of saved) if (result && !pendingSet.has(keyedTask)) showResult(result);
     printer.showActivity(`Submitting ${count(pending.length, "task")}`);
-    await Promise.all(pending.map((keyed) => temporal.submit(keyed, flags.retry ? mayRetry : undefined)));
+    await Promise.all(pending.map((keyedTask) => temporal.submit(keyedTask, flags.retry ? mayRetry : undefined)));
     if (pending.length > 0) await warnIfNoWorker(temporal);
     showProgress();
     const downloads = pLimit(MAX_DOWNLOADS);
     await Promise.all(
-      pending.map(async (keyed) => {
-        const report = await temporal.waitForReport(keyed.key);
-        const result = await downloads(() => results.save(keyed, report, temporal));
+      pending.map(async (keyedTask) => {
+        const report = await temporal.waitForReport(keyedTask.key);
+        const result = await downloads(() => results.save(keyedTask, report, temporal));
         showResult(result);
       }),
     );
   };
-  return withStopSignals(async (detach) => {
+  return withStopSignals(async (stopFollowing) => {
     try {
-      await TemporalClient.using(server, warn, (temporal) => Promise.race([follow(temporal), waitForAbort(detach)]));
+      await TemporalClient.using(server, warn, (temporal) =>
+        Promise.race([follow(temporal), waitForAbort(stopFollowing)]),
+      );
     } finally {
       printer.clearLiveLine();
     }
-    if (detach.aborted) {
+    if (stopFollowing.aborted) {
       warn(
         "The batch goes on, as far as it was submitted. To follow it, type the same command; to stop it, the same with cancel in place of run.",
       );
@@ -137,7 +142,7 @@ export function runFleetCommand(invocation: Invocation<FleetFlags>, file: string
 export function fleetStatusCommand(invocation: Invocation<FleetFlags>, file: string): Promise<undefined> {
   const { server, tasks, results } = readBatch(invocation, file);
   return TemporalClient.using(server, warn, async (temporal) => {
-    const states = await Promise.all(tasks.map((keyed) => readTaskState(temporal, results, keyed)));
+    const states = await Promise.all(tasks.map((keyedTask) => readTaskState(temporal, results, keyedTask)));
     const workers = await temporal.countWorkers();
     if (invocation.flags.json) return print(states.map(json).join("\n"));
     const rows = states.map(({ id, status, reason, worker }) => [id, status, reason ?? "", worker ?? ""]);
@@ -147,9 +152,13 @@ export function fleetStatusCommand(invocation: Invocation<FleetFlags>, file: str
 }
 
 /** Falls back to the saved result if Temporal no longer has the task. */
-async function readTaskState(temporal: TemporalClient, results: ResultsFolder, keyed: KeyedTask): Promise<TaskState> {
-  const { id } = keyed.input.task;
-  const temporalId = keyed.key;
+async function readTaskState(
+  temporal: TemporalClient,
+  results: ResultsFolder,
+  keyedTask: KeyedTask,
+): Promise<TaskState> {
+  const { id } = keyedTask.input.task;
+  const temporalId = keyedTask.key;
   const fromReport = ({ status, reason, verified, worker }: Omit<TaskReport, "files">): TaskState => ({
     type: "task",
     id,
@@ -159,10 +168,10 @@ async function readTaskState(temporal: TemporalClient, results: ResultsFolder, k
     worker,
     temporalId,
   });
-  const progress = await temporal.readProgress(keyed.key);
+  const progress = await temporal.readProgress(keyedTask.key);
   if ("report" in progress) return fromReport(progress.report);
   const { status, worker } = progress;
-  const saved = status === "absent" ? results.readSaved(keyed) : undefined;
+  const saved = status === "absent" ? results.readSaved(keyedTask) : undefined;
   return saved ? fromReport(saved) : { type: "task", id, status, reason: null, verified: false, worker, temporalId };
 }
 

@@ -32,13 +32,13 @@ type PackageReport = LockEntry & {
 };
 
 /** A lock file, with the operations that change it and the store of packages. */
-interface OpenLock {
+interface LockfileHandle {
   scope: Scope;
   lock: Lock;
   trusted: boolean;
   store: PackageStore;
   /** Fetches a package into a staging area, without installing it. */
-  stage(wanted: PackageRequest): Promise<StagedPackage>;
+  stage(request: PackageRequest): Promise<StagedPackage>;
   /**
    * Moves the staged packages into the store and writes `packages` to the lockfile. Without `packages`, the lockfile is
    * left unchanged and marked as trusted.
@@ -53,41 +53,41 @@ interface InstallFlags {
 
 export function installCommand(invocation: Invocation<InstallFlags>, text?: string): Promise<number> {
   if (text === undefined)
-    return withLocks(invocation, chooseScopes(invocation), (openLock) => installLocked(invocation, openLock));
+    return withLockfiles(invocation, chooseScopes(invocation), (lockfile) => installFromLockfile(invocation, lockfile));
   const scope = invocation.flags.scope === "project" ? "project" : "user";
-  const wanted = parseSource(text, scope === "project" ? resolveWorkspace(invocation) : undefined);
-  if (scope === "project" && wanted.specifier.startsWith(".."))
-    warn(`The lock will name ${wanted.specifier}, outside the project, where a teammate may not have it.`);
-  return withLocks(invocation, [scope], async (openLock) => {
-    const staged = await openLock.stage(wanted);
+  const request = parseSource(text, scope === "project" ? resolveWorkspace(invocation) : undefined);
+  if (scope === "project" && request.specifier.startsWith(".."))
+    warn(`The lock will name ${request.specifier}, outside the project, where a teammate may not have it.`);
+  return withLockfiles(invocation, [scope], async (lockfile) => {
+    const staged = await lockfile.stage(request);
     const { id } = staged.manifest;
-    const old = Object.hasOwn(openLock.lock.packages, id) ? openLock.lock.packages[id]?.source : undefined;
-    if (old && originOf(old) !== originOf(wanted))
+    const old = Object.hasOwn(lockfile.lock.packages, id) ? lockfile.lock.packages[id]?.source : undefined;
+    if (old && toUnversionedSource(old) !== toUnversionedSource(request))
       throw new Refusal(
-        `A package ${id} is already installed from ${originOf(old)}. To replace it, first: qi install remove ${id}`,
+        `A package ${id} is already installed from ${toUnversionedSource(old)}. To replace it, first: qi install remove ${id}`,
       );
-    return commitStaged(openLock, [staged], "installed");
+    return commitStaged(lockfile, [staged], "installed");
   });
 }
 
 export function updateCommand(invocation: Invocation<InstallFlags>, id?: string): Promise<number> {
-  return withLocks(invocation, chooseScopes(invocation, id), async (openLock) => {
-    const chosen = Object.entries(openLock.lock.packages).filter(([name]) => id === undefined || name === id);
-    if (chosen.length > 0 && !openLock.trusted)
+  return withLockfiles(invocation, chooseScopes(invocation, id), async (lockfile) => {
+    const chosen = Object.entries(lockfile.lock.packages).filter(([name]) => id === undefined || name === id);
+    if (chosen.length > 0 && !lockfile.trusted)
       throw new Refusal(`${PROJECT_LOCK} is not trusted. To review it and get its packages: qi install`);
     const staged: StagedPackage[] = [];
     for (const [name, { source }] of chosen) {
       // The user saw only the resolved source when trusting the lockfile, so an update must not fetch from elsewhere.
-      if (originOf(source) !== originOf({ ...source, specifier: source.resolved }))
+      if (toUnversionedSource(source) !== toUnversionedSource({ ...source, specifier: source.resolved }))
         throw new Refusal(`The lock has two sources for ${name}. Remove it, and install it anew.`);
-      const next = await openLock.stage({ type: source.type, specifier: source.specifier });
+      const next = await lockfile.stage({ type: source.type, specifier: source.specifier });
       if (next.manifest.id !== name)
         throw new Refusal(
-          `${originOf(source)} now holds ${next.manifest.id}, not ${name}. Remove it, and install it anew.`,
+          `${toUnversionedSource(source)} now holds ${next.manifest.id}, not ${name}. Remove it, and install it anew.`,
         );
       staged.push(next);
     }
-    return staged.length > 0 ? commitStaged(openLock, staged, "updated") : [];
+    return staged.length > 0 ? commitStaged(lockfile, staged, "updated") : [];
   });
 }
 
@@ -95,7 +95,7 @@ export function removeCommand(invocation: Invocation<InstallFlags>, id: string):
   const scopes = chooseScopes(invocation, id);
   if (scopes.length > 1)
     throw new Refusal(`Both you and this project have ${id}. Say which with --scope user or --scope project.`);
-  return withLocks(invocation, scopes, async ({ lock, scope, commit }) => {
+  return withLockfiles(invocation, scopes, async ({ lock, scope, commit }) => {
     const { [id]: entry, ...rest } = lock.packages;
     commit([], rest);
     return entry ? [{ id, scope, ...entry, status: "removed" }] : [];
@@ -104,7 +104,7 @@ export function removeCommand(invocation: Invocation<InstallFlags>, id: string):
 
 export async function listPackagesCommand(invocation: Invocation<InstallFlags>): Promise<undefined> {
   const reports = chooseScopes(invocation).flatMap((scope) => {
-    const { lock, trusted } = readScopeLock(invocation, scope);
+    const { lock, trusted } = readLockfile(invocation, scope);
     return Object.entries(lock.packages).map(([id, entry]) => {
       if (!trusted) return { id, scope, ...entry, status: "not trusted" };
       const isStored = existsSync(storePath(invocation.home, entry.source.digest));
@@ -115,9 +115,9 @@ export async function listPackagesCommand(invocation: Invocation<InstallFlags>):
 }
 
 /** Installs exactly the versions that the lockfile pins. */
-async function installLocked(
+async function installFromLockfile(
   invocation: Invocation<InstallFlags>,
-  { lock, scope, trusted, store, stage, commit }: OpenLock,
+  { lock, scope, trusted, store, stage, commit }: LockfileHandle,
 ): Promise<PackageReport[]> {
   const entries = Object.entries(lock.packages);
   if (entries.length === 0) return [];
@@ -143,7 +143,7 @@ async function installLocked(
 }
 
 function commitStaged(
-  { lock, scope, commit }: OpenLock,
+  { lock, scope, commit }: LockfileHandle,
   staged: StagedPackage[],
   changedStatus: string,
 ): PackageReport[] {
@@ -156,10 +156,10 @@ function commitStaged(
 }
 
 /** Runs `work` on each scope's lockfile, deletes unused packages from the store, and prints the reports. */
-function withLocks(
+function withLockfiles(
   invocation: Invocation<InstallFlags>,
   scopes: Scope[],
-  work: (openLock: OpenLock) => Promise<PackageReport[]>,
+  work: (lockfile: LockfileHandle) => Promise<PackageReport[]>,
 ): Promise<number> {
   const { home } = invocation;
   const workspace = resolveWorkspace(invocation);
@@ -169,8 +169,8 @@ function withLocks(
     const reports: PackageReport[] = [];
     try {
       for (const scope of scopes) {
-        const openLock = openScopeLock(invocation, workspace, scope, store, signal);
-        reports.push(...(await work(openLock)));
+        const lockfile = openLockfile(invocation, workspace, scope, store, signal);
+        reports.push(...(await work(lockfile)));
       }
       store.sweep();
     } finally {
@@ -181,17 +181,17 @@ function withLocks(
   });
 }
 
-function openScopeLock(
+function openLockfile(
   invocation: Invocation<InstallFlags>,
   workspace: string,
   scope: Scope,
   store: PackageStore,
   signal: AbortSignal,
-): OpenLock {
+): LockfileHandle {
   const { environment } = invocation;
-  const { path, text, lock, trusted } = readScopeLock(invocation, scope);
-  const stage: OpenLock["stage"] = (wanted) => store.stage(wanted, { base: workspace, environment, signal });
-  const commit: OpenLock["commit"] = (staged, packages) => {
+  const { path, text, lock, trusted } = readLockfile(invocation, scope);
+  const stage: LockfileHandle["stage"] = (request) => store.stage(request, { base: workspace, environment, signal });
+  const commit: LockfileHandle["commit"] = (staged, packages) => {
     const next = packages && { ...lock, packages };
     if (scope === "project") checkNoLinks(workspace, path);
     store.commit(path, staged, next);
@@ -204,10 +204,10 @@ function openScopeLock(
   return { scope, lock, trusted, store, stage, commit };
 }
 
-function readScopeLock(
+function readLockfile(
   invocation: Invocation<InstallFlags>,
   scope: Scope,
-): Pick<OpenLock, "lock" | "trusted"> & { path: string; text: string } {
+): Pick<LockfileHandle, "lock" | "trusted"> & { path: string; text: string } {
   const workspace = resolveWorkspace(invocation);
   const path = scope === "user" ? userLockPath(invocation.home) : join(workspace, PROJECT_LOCK);
   const text = existsSync(path) ? readText(path) : "";
@@ -221,15 +221,15 @@ function readScopeLock(
 
 /** Returns the scopes that a command applies to. Given an id, it returns only the scopes that contain that package. */
 function chooseScopes(invocation: Invocation<InstallFlags>, id?: string): Scope[] {
-  const { scope: given } = invocation.flags;
-  const candidates: Scope[] = given ? [given] : ["user", "project"];
-  const scopes = candidates.filter((scope) => !id || Object.hasOwn(readScopeLock(invocation, scope).lock.packages, id));
+  const { scope: requestedScope } = invocation.flags;
+  const candidates: Scope[] = requestedScope ? [requestedScope] : ["user", "project"];
+  const scopes = candidates.filter((scope) => !id || Object.hasOwn(readLockfile(invocation, scope).lock.packages, id));
   if (scopes.length === 0) throw new Refusal(`There is no package ${id}. To see them: qi install list`);
   return scopes;
 }
 
 /** Returns a package's source without its version or commit. */
-function originOf({ type, specifier }: PackageRequest): string {
+function toUnversionedSource({ type, specifier }: PackageRequest): string {
   if (type === "npm") return `npm:${specifier.replace(/(?<=.)@.*/, "")}`;
   if (type === "git") return `git:${specifier.replace(/#.*/, "")}`;
   return `${type}:${specifier}`;

@@ -42,7 +42,7 @@ class Secrets {
   /**
    * Stores the value and returns a variable reference to it. A value that already has a reference is returned as is.
    */
-  hide(key: string, value: string): string {
+  replaceWithVariable(key: string, value: string): string {
     if (substituteVariables(value, () => "") !== value) return value;
     const variable = `MCP_${this.#server}_${key}`.toUpperCase().replace(/\W/g, "_");
     this.variables[variable] = value;
@@ -60,20 +60,22 @@ class Secrets {
     if (rest.length === 0) return [key, `\${${key}}`];
     const value = rest.join(separator).trim();
     const isSecret = value !== "" && (mayBeSecret(value) || isSecretName(key));
-    return [key, isSecret ? this.hide(key, value) : value];
+    return [key, isSecret ? this.replaceWithVariable(key, value) : value];
   }
 }
 
 /** `urlOrCommand` is the server's URL, or its command followed by the arguments. */
 export function buildDeclaration(
   name: string,
-  words: string[],
+  urlOrCommand: string[],
   flags: DeclarationFlags,
   workspace: string,
 ): { file: ServerFile; variables: Record<string, string> } {
   const secrets = new Secrets(name);
-  const isRemote = /^https?:\/\//i.test(words[0] ?? "");
-  const transport = isRemote ? declareRemote(words, flags, secrets) : declareProgram(words, flags, secrets, workspace);
+  const isRemote = /^https?:\/\//i.test(urlOrCommand[0] ?? "");
+  const transport = isRemote
+    ? declareRemote(urlOrCommand, flags, secrets)
+    : declareProgram(urlOrCommand, flags, secrets, workspace);
   // The JSON round trip drops undefined values, which TOML cannot represent.
   const file = JSON.parse(JSON.stringify({ version: 1, timeout_ms: flags.timeout, ...transport }));
   return { file, variables: secrets.variables };
@@ -85,8 +87,8 @@ function declareRemote([url, ...args]: string[], flags: DeclarationFlags, secret
   if ((clientSecret || privateKey || machine) && !clientId) throw new Refusal("That login needs --client-id too.");
   const oauth = {
     client_id: clientId,
-    client_secret: clientSecret && secrets.hide("client_secret", clientSecret),
-    private_key: privateKey && secrets.hide("private_key", readText(privateKey)),
+    client_secret: clientSecret && secrets.replaceWithVariable("client_secret", clientSecret),
+    private_key: privateKey && secrets.replaceWithVariable("private_key", readText(privateKey)),
     machine,
     callback_port: callbackPort,
   };
@@ -98,10 +100,11 @@ function declareRemote([url, ...args]: string[], flags: DeclarationFlags, secret
   };
 }
 
-function declareProgram(words: string[], flags: DeclarationFlags, secrets: Secrets, workspace: string): object {
+function declareProgram(urlOrCommand: string[], flags: DeclarationFlags, secrets: Secrets, workspace: string): object {
   if (flags.header || flags.sse || hasLoginFlags(flags))
     throw new Refusal("Those flags are for a server at a URL. Use --env.");
-  const [command = "", ...args] = flags.scope === "project" ? words : words.map((word) => anchorPath(word, workspace));
+  const [command = "", ...args] =
+    flags.scope === "project" ? urlOrCommand : urlOrCommand.map((argument) => resolvePathArgument(argument, workspace));
   return { command, args, env: secrets.parsePairs(flags.env, "="), in_workspace: flags.inWorkspace };
 }
 
@@ -113,9 +116,9 @@ function hasLoginFlags({ clientId, clientSecret, privateKey, machine, callbackPo
  * Makes an argument absolute if it names an existing file, so that a user-level server runs the same program in every
  * workspace. Otherwise a leading `.` becomes a variable for whichever workspace the server is used in.
  */
-function anchorPath(word: string, workspace: string): string {
-  if (/[./]/.test(word) && isFile(resolve(workspace, word))) return resolve(workspace, word);
-  return word.replace(/^\.(?=\/|$)/, () => `\${${WORKSPACE_VARIABLES[0]}}`);
+function resolvePathArgument(argument: string, workspace: string): string {
+  if (/[./]/.test(argument) && isFile(resolve(workspace, argument))) return resolve(workspace, argument);
+  return argument.replace(/^\.(?=\/|$)/, () => `\${${WORKSPACE_VARIABLES[0]}}`);
 }
 
 function isFile(path: string): boolean {

@@ -40,10 +40,14 @@ interface McpFlags extends DeclarationFlags {
   yes?: boolean;
 }
 
-export function addServerCommand(invocation: Invocation<McpFlags>, given: string, words: string[]): Promise<number> {
+export function addServerCommand(
+  invocation: Invocation<McpFlags>,
+  typedName: string,
+  urlOrCommand: string[],
+): Promise<number> {
   const { flags, home } = invocation;
   const workspace = resolveWorkspace(invocation);
-  const name = given.toLowerCase();
+  const name = typedName.toLowerCase();
   if (normalizeName(name) !== name || name.includes(":"))
     throw new Refusal(
       "A server's name is up to 64 letters, digits, _ and -. Give it first: qi mcp add NAME -- COMMAND",
@@ -53,7 +57,7 @@ export function addServerCommand(invocation: Invocation<McpFlags>, given: string
   if (existsSync(path))
     throw new Refusal(`There is already a server ${name}, in ${path}. To replace it, first: qi mcp remove ${name}`);
   if (scope === "project") checkNoLinks(workspace, path);
-  const { file, variables } = buildDeclaration(name, words, flags, workspace);
+  const { file, variables } = buildDeclaration(name, urlOrCommand, flags, workspace);
   const text = `${stringify(file).trim()}\n`;
   const server = parseServer({ kind: "mcp", name, path, scope }, text, workspace);
   return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions }) => {
@@ -110,13 +114,13 @@ function rediscover(invocation: Invocation<McpFlags>, name: string, { login }: {
     const server = findServer(extensions, name);
     if (login && !server.declaration.url)
       throw new Refusal(`${server.name} is a program, and has no login. Give it a secret with --env.`);
-    let asked = false;
+    let wasLoginRequested = false;
     const onLogin = (url: string): void => {
-      asked = true;
+      wasLoginRequested = true;
       discoveryOptions.onLogin(url);
     };
     const catalog = await mcp.discover(server, { ...discoveryOptions, login, onLogin });
-    if (login && !asked) warn(`${server.name} let Qi in without asking you to log in.`);
+    if (login && !wasLoginRequested) warn(`${server.name} let Qi in without asking you to log in.`);
     return showCatalog(invocation, server, catalog);
   });
 }
@@ -133,12 +137,12 @@ export function bindCommand(invocation: Invocation<McpFlags>, name: string, name
       throw new Refusal(`${server.name} is a program, so its effect is execute or read.`);
     if (effect === "execute" && server.declaration.url)
       throw new Refusal(`${server.name} is at a URL, so its effect is network or read.`);
-    const known = await mcp.catalog(server);
-    const catalog = known.listedAtMs ? known : await mcp.discover(server, discoveryOptions);
+    const storedCatalog = await mcp.catalog(server);
+    const catalog = storedCatalog.listedAtMs ? storedCatalog : await mcp.discover(server, discoveryOptions);
     // Items that are already bound are bound again only to change the capability that they need (--effect).
     const chosen = pickEntries(server, catalog, names).filter(({ state }) => flags.effect || state !== "bound");
-    const terms = effect === "read" ? "need no grant, and may be repeated" : `need the ${effect} grant`;
-    const question = `${chosen.map(describeItem).join("\n")}\nBind these ${chosen.length}? A tool's call will ${terms}.`;
+    const requirement = effect === "read" ? "need no grant, and may be repeated" : `need the ${effect} grant`;
+    const question = `${chosen.map(describeItem).join("\n")}\nBind these ${chosen.length}? A tool's call will ${requirement}.`;
     if (chosen.length > 0 && !(await confirm(invocation, question))) return EXIT.cancelled;
     return showCatalog(invocation, server, await mcp.bind(server, chosen, effect));
   });

@@ -21,7 +21,7 @@ import { EXIT, type Invocation, print, warn, withConnection, withStopSignals } f
 import { readWorkspaceLayers } from "../local-settings.ts";
 
 /** A token is at least 16 printable ASCII characters, without spaces. */
-const TOKEN = /^[!-~]{16,}$/;
+const TOKEN_PATTERN = /^[!-~]{16,}$/;
 
 interface ServeFlags {
   port?: number;
@@ -33,25 +33,27 @@ export async function serveCommand(invocation: Invocation<ServeFlags>): Promise<
   const { home, flags, environment } = invocation;
   const workspace = resolveWorkspace(invocation);
   const token = environment.QI_SERVER_TOKEN ?? newToken();
-  if (!TOKEN.test(token)) throw new Refusal("QI_SERVER_TOKEN must have 16 or more letters, digits or signs.");
+  if (!TOKEN_PATTERN.test(token)) throw new Refusal("QI_SERVER_TOKEN must have 16 or more letters, digits or signs.");
   refusePrivateOverlap(home, workspace);
   const setup = await SessionSetup.read(invocation, workspace);
   for (const warning of listWarnings(setup.extensions, setup.files)) warn(warning);
   const settings = setup.resolve();
   const capabilities = CAPABILITIES.filter((name) => flags.ask?.includes(name));
-  const bounds = Asks.create({ capabilities, questions: capabilities.length > 0, hosts: settings.policy?.hosts });
+  const askable = Asks.create({ capabilities, questions: capabilities.length > 0, hosts: settings.policy?.hosts });
   return withConnection(invocation, async (qi) => {
-    const choice = await chooseModel(qi, settings, environment);
+    const modelChoice = await chooseModel(qi, settings, environment);
     const app = createGuardedApp(flags.host ?? "", token);
-    const runs = addOpenCodeRoutes(app, qi, setup, choice, bounds);
+    const runs = addOpenCodeRoutes(app, qi, setup, modelChoice, askable);
     addSessionRoutes(app, qi, workspace);
     const granted = (!settings.safe && settings.allow.join(",")) || "reading";
-    const asked = capabilities.join(",") || "nothing; add that with --ask";
-    const announce = (url: string): string =>
+    const approvable = capabilities.join(",") || "nothing; add that with --ask";
+    const formatBanner = (url: string): string =>
       flags.json
         ? json({ url, token })
-        : plain(`Serving ${workspace} at ${url}\nToken: ${token}\nGranted: ${granted}. A client may approve: ${asked}`);
-    return serve(invocation, app, announce, () => Promise.all(runs.busy.map((id) => runs.cancel(id))));
+        : plain(
+            `Serving ${workspace} at ${url}\nToken: ${token}\nGranted: ${granted}. A client may approve: ${approvable}`,
+          );
+    return serve(invocation, app, formatBanner, () => Promise.all(runs.busySessionIds.map((id) => runs.cancel(id))));
   });
 }
 
@@ -63,7 +65,7 @@ export async function webCommand(invocation: Invocation<ServeFlags>): Promise<nu
     const path = statePath(home, "web-token.v1");
     if (!existsSync(path)) writeDurably(path, Buffer.from(newToken()));
     const token = readFileSync(path, "utf8").trim();
-    if (!TOKEN.test(token)) throw new Refusal(`${path} holds no token. Delete it.`);
+    if (!TOKEN_PATTERN.test(token)) throw new Refusal(`${path} holds no token. Delete it.`);
     const app = createGuardedApp(flags.host ?? "", token, addPageRoutes);
     addSessionRoutes(app, qi, "");
     addWorkbenchRoutes(app, qi, home, layers.find(({ values }) => values.language)?.values.language);
@@ -77,15 +79,15 @@ export async function webCommand(invocation: Invocation<ServeFlags>): Promise<nu
 function serve(
   { flags: { host = "", port = 0 } }: Invocation<ServeFlags>,
   app: App,
-  announce: (url: string) => string,
-  finish?: () => Promise<unknown>,
+  formatBanner: (url: string) => string,
+  beforeClose?: () => Promise<unknown>,
 ): Promise<number> {
   return withStopSignals(async (stop) => {
     const server = await listen(app, host, port);
     if (!isLoopback(host)) warn(`Other machines can reach ${host}, and the token and all else travel unencrypted.`);
-    print(announce(server.url));
+    print(formatBanner(server.url));
     await waitForAbort(stop);
-    await finish?.();
+    await beforeClose?.();
     server.close();
     return EXIT.completed;
   });

@@ -21,12 +21,12 @@ export function toAgentName(mode: RunMode = "agent"): string {
 }
 
 /** Lists the modes that are no more permissive than `serverMode`. `MODES` is ordered from least to most permissive. */
-export function listModesWithin(widest: RunMode): (typeof MODES)[number][] {
-  return widest === "no_mode" ? [] : MODES.slice(0, MODES.indexOf(widest) + 1);
+export function listModesWithin(serverMode: RunMode): (typeof MODES)[number][] {
+  return serverMode === "no_mode" ? [] : MODES.slice(0, MODES.indexOf(serverMode) + 1);
 }
 
-export function listAgents(widest: RunMode): Agent[] {
-  return listModesWithin(widest)
+export function listAgents(serverMode: RunMode): Agent[] {
+  return listModesWithin(serverMode)
     .reverse()
     .map((mode) => ({
       name: toAgentName(mode),

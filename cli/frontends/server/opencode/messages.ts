@@ -60,7 +60,7 @@ export class MessageTranslator {
   add(event: Event): OpenCodeEvent[] {
     this.#currentEvent = event;
     this.#summary.add(event);
-    this.#fold(event, this.#actions.add(event));
+    this.#translateEvent(event, this.#actions.add(event));
     return this.#outbox.splice(0);
   }
 
@@ -80,7 +80,7 @@ export class MessageTranslator {
     return this.#outbox.splice(0);
   }
 
-  #fold({ body, timeMs }: Event, action: ActionView | undefined): void {
+  #translateEvent({ body, timeMs }: Event, action: ActionView | undefined): void {
     switch (body?.$case) {
       case "runStarted":
       case "runResumed":

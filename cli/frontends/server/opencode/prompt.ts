@@ -61,15 +61,15 @@ export function toRunRequest(body: z.infer<typeof PromptBody>, limits: ServerLim
 
 /** A client may choose the model but not the provider, because another provider would use a different API key. */
 export function toModelValues(
-  given: z.infer<typeof ModelName> | undefined,
+  model: z.infer<typeof ModelName> | undefined,
   { provider }: ServerLimits,
 ): RunRequest["values"] {
-  if (given && given.providerID.toLowerCase() !== provider)
+  if (model && model.providerID.toLowerCase() !== provider)
     throw new HttpError(
       403,
       `This server calls only the provider ${provider}. Leave out the model, or name one of that.`,
     );
-  return { model: given?.modelID };
+  return { model: model?.modelID };
 }
 
 function parseParts(parts: readonly z.infer<typeof Part>[]): { prompt: string; attachments: Attachment[] } {

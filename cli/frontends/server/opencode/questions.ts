@@ -19,7 +19,7 @@ const PERMISSIONS: Record<string, string> = {
 const ID_PREFIXES = { permission: "per", question: "que" };
 const VERDICTS = { once: "once", always: "session", reject: "refused" } as const;
 
-interface Waiting {
+interface PendingRequest {
   kind: Kind;
   /** The request as a client sees it. */
   request: { id: string; sessionID: string };
@@ -30,7 +30,7 @@ export class PendingQuestions {
   /** What a client may be asked to approve. The broker denies anything else without asking. */
   readonly askable: Asks;
   readonly #publish: (event: OpenCodeEvent) => void;
-  readonly #waiting = new Map<string, Waiting>();
+  readonly #waiting = new Map<string, PendingRequest>();
 
   constructor(askable: Asks, publish: (event: OpenCodeEvent) => void) {
     this.askable = askable;
@@ -41,12 +41,12 @@ export class PendingQuestions {
     return [...this.#waiting.values()].filter((each) => each.kind === kind).map(({ request }) => request);
   }
 
-  ask(sessionID: string, messageID: string, action: ActionView, withdrawn: AbortSignal): Promise<Answer> {
+  ask(sessionID: string, messageID: string, action: ActionView, signal: AbortSignal): Promise<Answer> {
     const kind = action.asked?.question ? "question" : "permission";
     const id = `${ID_PREFIXES[kind]}_${sessionID}_${action.action}`;
     const tool = { messageID, callID: action.action };
     const request = { id, sessionID, tool, ...describeRequest(action, messageID) };
-    withdrawn.addEventListener("abort", () => {
+    signal.addEventListener("abort", () => {
       if (!this.#waiting.has(id)) return;
       if (kind === "question") this.answerQuestion(id);
       else this.answerPermission(id, "reject");

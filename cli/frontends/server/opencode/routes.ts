@@ -42,7 +42,7 @@ export function addOpenCodeRoutes(
   app: App,
   qi: Connection,
   setup: SessionSetup,
-  choice: Choice,
+  modelChoice: Choice,
   askable: Asks,
 ): RunQueues {
   const { workspace } = setup;
@@ -59,33 +59,33 @@ export function addOpenCodeRoutes(
   });
   app.get("/event", (c) => events.respond(c, { isGlobal: false }));
   app.get("/global/event", (c) => events.respond(c, { isGlobal: true }));
-  addSettingRoutes(app, setup, choice);
-  addCatalogRoutes(app, qi, workspace, runs);
-  addMessageRoutes(app, qi, setup, choice, runs);
+  addSettingRoutes(app, setup, modelChoice);
+  addSessionCrudRoutes(app, qi, workspace, runs);
+  addMessageRoutes(app, qi, setup, modelChoice, runs);
   addQuestionRoutes(app, questions);
   return runs;
 }
 
-function addSettingRoutes(app: App, setup: SessionSetup, choice: Choice): void {
+function addSettingRoutes(app: App, setup: SessionSetup, modelChoice: Choice): void {
   const { workspace, paths } = setup;
   const { mode } = setup.resolve();
-  const provider = toOpenCodeProvider(choice);
+  const provider = toOpenCodeProvider(modelChoice);
   const project = toOpenCodeProject(workspace, Date.now());
-  const chosen = { [provider.id]: choice.model };
+  const defaultModels = { [provider.id]: modelChoice.model };
   const answers = {
     "/global/health": { healthy: true, version: VERSION },
-    "/config": { model: `${provider.id}/${choice.model}`, default_agent: toAgentName(mode) },
-    "/config/providers": { providers: [provider], default: chosen },
-    "/provider": { all: [provider], default: chosen, connected: [provider.id] },
+    "/config": { model: `${provider.id}/${modelChoice.model}`, default_agent: toAgentName(mode) },
+    "/config/providers": { providers: [provider], default: defaultModels },
+    "/provider": { all: [provider], default: defaultModels, connected: [provider.id] },
     "/agent": listAgents(mode),
     "/project": [project],
     "/project/current": project,
     "/path": { home: paths.home, state: paths.home, config: paths.home, worktree: workspace, directory: workspace },
   };
-  for (const [path, answer] of Object.entries(answers)) app.get(path, (c) => c.json(answer));
+  for (const [path, staticResponse] of Object.entries(answers)) app.get(path, (c) => c.json(staticResponse));
 }
 
-function addCatalogRoutes(app: App, qi: Connection, workspace: string, runs: RunQueues): void {
+function addSessionCrudRoutes(app: App, qi: Connection, workspace: string, runs: RunQueues): void {
   const getSession = (c: Context): Promise<FoundSession> => findRouteSession(qi, c, workspace);
   const listAll = (): Promise<SessionSummary[]> => listSessions(qi, { workspace }, (each) => each);
   app.get("/session", async (c) => {
@@ -106,7 +106,7 @@ function addCatalogRoutes(app: App, qi: Connection, workspace: string, runs: Run
   });
   app.get("/session/status", async (c) => {
     const running = (await listAll()).filter(({ status }) => status === "running").map(({ id }) => id);
-    const busy = [...running, ...runs.busy];
+    const busy = [...running, ...runs.busySessionIds];
     return c.json(Object.fromEntries(busy.map((id) => [id, { type: "busy" }])));
   });
   app.get("/session/:id", async (c) => c.json(toOpenCodeSession(await getSession(c))));
@@ -135,11 +135,11 @@ function addCatalogRoutes(app: App, qi: Connection, workspace: string, runs: Run
   });
 }
 
-function addMessageRoutes(app: App, qi: Connection, setup: SessionSetup, choice: Choice, runs: RunQueues): void {
+function addMessageRoutes(app: App, qi: Connection, setup: SessionSetup, modelChoice: Choice, runs: RunQueues): void {
   const { workspace } = setup;
   const { mode, extensions } = setup.resolve();
   const appendedPrompt = extensions?.appendedPrompt ?? "";
-  const limits: ServerLimits = { provider: choice.provider.id, mode, appendedPrompt };
+  const limits: ServerLimits = { provider: modelChoice.provider.id, mode, appendedPrompt };
   const getSession = (c: Context): Promise<FoundSession> => findRouteSession(qi, c, workspace);
   const queuePrompt = async (c: Context): Promise<QueuedRun> => {
     const { id } = await getSession(c);

@@ -10,8 +10,8 @@ import type { OpenCodeEvent } from "./conversions.ts";
 import { MessageTranslator, type MessageWithParts } from "./messages.ts";
 import type { PendingQuestions } from "./questions.ts";
 
-const MAX_QUEUED = 16;
-const MAX_LIVE = 64;
+const MAX_QUEUED_PER_SESSION = 16;
+const MAX_LIVE_SESSIONS = 64;
 
 interface SessionQueue {
   /** The Session's own copy of the settings, which accumulates the client's "always" approvals. */
@@ -50,7 +50,7 @@ export class RunQueues {
   }
 
   /** The ids of the Sessions that have a request running or waiting. */
-  get busy(): string[] {
+  get busySessionIds(): string[] {
     return [...this.#queues].filter(([, queue]) => queue.pending > 0).map(([session]) => session);
   }
 
@@ -58,10 +58,10 @@ export class RunQueues {
     const queue = this.#queues.get(session) ?? this.#createQueue(session);
     const mustWait = queue.pending > 0;
     const { signal } = queue.cancel;
-    if (queue.pending > MAX_QUEUED || (!mustWait && this.busy.length >= MAX_LIVE))
+    if (queue.pending > MAX_QUEUED_PER_SESSION || (!mustWait && this.busySessionIds.length >= MAX_LIVE_SESSIONS))
       throw new HttpError(
         409,
-        `The server takes ${MAX_LIVE} Sessions at once, and ${MAX_QUEUED} waiting prompts in each.`,
+        `The server takes ${MAX_LIVE_SESSIONS} Sessions at once, and ${MAX_QUEUED_PER_SESSION} waiting prompts in each.`,
       );
     queue.pending += 1;
     const started = defer<void>();
@@ -123,7 +123,7 @@ export class RunQueues {
       onUpdate({ events }): void {
         for (const event of events) translator.add(event);
       },
-      ask: (action, withdrawn) => this.#questions.ask(session, translator.reply?.info.id ?? "", action, withdrawn),
+      ask: (action, signal) => this.#questions.ask(session, translator.reply?.info.id ?? "", action, signal),
     });
     return translator.reply;
   }

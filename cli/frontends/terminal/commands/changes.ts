@@ -9,10 +9,10 @@ import type { ClientContext } from "../context.ts";
 import { toNotice } from "../forms.ts";
 import { requireStoredId } from "./stored-session.ts";
 
-/** `given` is a Run's name, "all" for the whole Session, or empty for the latest Run. */
-export async function showDiff(client: ClientContext, given: string): Promise<void> {
-  const all = given.toLowerCase() === "all";
-  const run = given && !all ? parseRunName(given) : "";
+/** `argument` is a Run's name, "all" for the whole Session, or empty for the latest Run. */
+export async function showDiff(client: ClientContext, argument: string): Promise<void> {
+  const all = argument.toLowerCase() === "all";
+  const run = argument && !all ? parseRunName(argument) : "";
   const request = { session: requireStoredId(client), reversal: { run }, diff: true, all };
   const { diff, summary } = await client.qi.retrying(() => client.qi.kernel.compare(request));
   const entries: Entry[] = describeSummary(client.say, summary).map(toNotice);

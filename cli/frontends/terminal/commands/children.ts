@@ -9,9 +9,9 @@ import type { ClientContext } from "../context.ts";
 import { askForGrantsInAdvance } from "./grants.ts";
 import { saveSettings } from "./settings.ts";
 
-export async function bestOfCommand(client: ClientContext, given: string): Promise<void> {
-  const message = { text: `/best-of ${given}` };
-  const [, number, majority, prompt] = /^(\d+)\s+(majority\s+)?(\S.*)$/is.exec(given) ?? [];
+export async function bestOfCommand(client: ClientContext, argument: string): Promise<void> {
+  const message = { text: `/best-of ${argument}` };
+  const [, number, majority, prompt] = /^(\d+)\s+(majority\s+)?(\S.*)$/is.exec(argument) ?? [];
   const count = Number(number);
   if (!prompt || count < 1 || count > MAX_ATTEMPTS) {
     client.ui.returnToDraft(message);
@@ -27,14 +27,19 @@ export async function subagentCommand(client: ClientContext): Promise<void> {
   await client.reload();
   const { wallTimeMs = 0, maxStepsPercent, contextTokensPercent } = setup.resolve().delegation ?? {};
   const limits = [
-    { word: "childTime", key: "wall_time_ms", current: formatInterval(wallTimeMs), parse: createDurationParser() },
-    { word: "childSteps", key: "max_steps_percent", current: `${maxStepsPercent}%`, parse: parsePercent },
-    { word: "childContext", key: "context_tokens_percent", current: `${contextTokensPercent}%`, parse: parsePercent },
+    { labelId: "childTime", key: "wall_time_ms", current: formatInterval(wallTimeMs), parse: createDurationParser() },
+    { labelId: "childSteps", key: "max_steps_percent", current: `${maxStepsPercent}%`, parse: parsePercent },
+    {
+      labelId: "childContext",
+      key: "context_tokens_percent",
+      current: `${contextTokensPercent}%`,
+      parse: parsePercent,
+    },
   ] as const;
-  const options = limits.map((value) => ({ label: client.say(value.word), detail: value.current, value }));
+  const options = limits.map((value) => ({ label: client.say(value.labelId), detail: value.current, value }));
   const limit = await ui.choose({ title: client.say("childLimits"), options });
   if (!limit) return;
-  const text = await ui.enter({ title: client.say(limit.word), body: [notice(["nowIs", limit.current])] });
+  const text = await ui.askForText({ title: client.say(limit.labelId), body: [notice(["nowIs", limit.current])] });
   if (text) await saveSettings(client, { [`delegate.${limit.key}`]: limit.parse(text) });
 }
 

@@ -34,16 +34,16 @@ const CLAUSES: readonly Clause[] = [
   { pattern: /^(detached)$/i, parse: () => ({ detach: true }) },
 ];
 
-export async function goalCommand(client: ClientContext, given: string): Promise<void> {
+export async function goalCommand(client: ClientContext, argument: string): Promise<void> {
   const { qi, ui, session } = client;
-  const verb = VERBS.find((each) => each === given.toLowerCase());
+  const verb = VERBS.find((each) => each === argument.toLowerCase());
   if (verb) return applyVerb(client, verb);
-  if (!given && session.isStored) {
+  if (!argument && session.isStored) {
     const { goal } = await findSession(qi, session.id);
     if (goal && goal.status !== "completed" && goal.status !== "cancelled") return manageGoal(client, goal);
   }
   if (session.live) throw new Refusal(client.say("notWhileBusy", "goal"));
-  const text = given || (await ui.enter({ title: client.say("whatGoal") }));
+  const text = argument || (await ui.askForText({ title: client.say("whatGoal") }));
   if (text) await startGoal(client, text);
 }
 

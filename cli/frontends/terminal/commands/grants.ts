@@ -10,11 +10,11 @@ import type { ClientContext } from "../context.ts";
 import { toOptions } from "../forms.ts";
 import type { Form, Option } from "../ui.ts";
 
-const GRANTS = ["write", "execute", "verify", "network", "background", "delegate"] as const;
+const TOGGLEABLE_CAPABILITIES = ["write", "execute", "verify", "network", "background", "delegate"] as const;
 
-export async function modeCommand(client: ClientContext, given: string): Promise<void> {
-  const named = MODES.find((each) => each === given.toLowerCase());
-  if (given && !named) throw new Refusal(client.say("chooseFrom", MODES.join(", ")));
+export async function modeCommand(client: ClientContext, argument: string): Promise<void> {
+  const named = MODES.find((each) => each === argument.toLowerCase());
+  if (argument && !named) throw new Refusal(client.say("chooseFrom", MODES.join(", ")));
   const options = MODES.map((value) => ({ label: client.say(value), detail: client.say(`${value}About`), value }));
   const selected = options.findIndex(({ value }) => value === client.mode);
   const chosen = named ?? (await client.ui.choose({ title: client.sayAsTitle("/mode"), options, selected }));
@@ -32,7 +32,7 @@ export async function permissionsCommand(client: ClientContext): Promise<void> {
     if (!change) return;
     const index = options.findIndex(({ value }) => value === change);
     // Choosing a rule removes its row, so keep the selection on a row that will still exist.
-    selected = Math.min(index, GRANTS.length - 1);
+    selected = Math.min(index, TOGGLEABLE_CAPABILITIES.length - 1);
     await change();
     await client.applySettings();
   }
@@ -45,7 +45,7 @@ function listPermissionOptions({ setup, say }: ClientContext): Option<() => unkn
   if (safe) {
     options.push({ label: say("liftSafe"), detail: say("fromNextRun"), value: (): void => setup.add({ safe: false }) });
   }
-  for (const name of GRANTS) {
+  for (const name of TOGGLEABLE_CAPABILITIES) {
     const isAllowed = allow.includes(name);
     const state = isAllowed ? "allowed" : "asksFirst";
     options.push({
@@ -88,10 +88,10 @@ export async function askForGrantsInAdvance(client: ClientContext, form: Omit<Fo
   return true;
 }
 
-export async function mountsCommand(client: ClientContext, given: string): Promise<void> {
+export async function mountsCommand(client: ClientContext, argument: string): Promise<void> {
   const { setup, ui, say } = client;
   const mounts = setup.resolve().policy?.mounts ?? [];
-  if (given) return addMount(client, given);
+  if (argument) return addMount(client, argument);
   const options = [
     { label: say("addMount"), value: "" },
     ...mounts.map(({ path }) => ({ label: path, detail: say("takeBack"), value: path })),
@@ -99,7 +99,7 @@ export async function mountsCommand(client: ClientContext, given: string): Promi
   const chosen = await ui.choose({ title: say("pickMount"), options });
   if (chosen === undefined) return;
   if (chosen) return removeMount(client, chosen);
-  const typed = await ui.enter({ title: say("directory") });
+  const typed = await ui.askForText({ title: say("directory") });
   if (typed) await addMount(client, typed);
 }
 
@@ -125,22 +125,22 @@ function resolveLinks(path: string): string {
   return statSync(path, { throwIfNoEntry: false }) ? realpathSync(path) : path;
 }
 
-export async function verifyCommand(client: ClientContext, given: string): Promise<void> {
+export async function verifyCommand(client: ClientContext, argument: string): Promise<void> {
   const { setup, ui, session, say } = client;
   const configured = setup.resolve().verify;
-  if (given) return setCheck(client, given);
+  if (argument) return setCheck(client, argument);
   const checks = configured.length > 0 ? configured : session.timeline.checks.map(({ command }) => command);
-  const words =
+  const optionIds =
     checks.length > 0 ? (["runCheck", "setCheck", "autoCheck"] as const) : (["setCheck", "autoCheck"] as const);
   const chosen = await ui.choose({
     title: say("pickCheck"),
     body: checks.map((text) => ({ kind: "command", text })),
-    options: toOptions(client, words),
+    options: toOptions(client, optionIds),
   });
   if (chosen === "runCheck") {
     for (const command of checks) await session.enqueue({ text: `!${command}` });
   } else if (chosen === "setCheck") {
-    const command = await ui.enter({ title: say("pickCheck"), initial: checks[0] });
+    const command = await ui.askForText({ title: say("pickCheck"), initial: checks[0] });
     if (command) setCheck(client, command);
   } else if (chosen === "autoCheck") setCheck(client, "");
 }

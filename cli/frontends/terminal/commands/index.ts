@@ -73,7 +73,7 @@ export const COMMANDS: readonly SlashCommand[] = [
   { name: "export", takes: "FILE", run: exportCommand },
   { name: "login", run: loginCommand },
   { name: "settings", run: settingsCommand },
-  { name: "quit", run: (client) => void client.leave() },
+  { name: "quit", run: (client) => void client.quit() },
 ];
 
 /** The names that other coding agents use for the same commands. */
@@ -83,7 +83,7 @@ const ALIASES = new Map([
 ]);
 
 /** Matches a slash command, and captures its name and its argument. */
-export const COMMAND_LINE = /^\/([a-z][a-z:-]*)(?:\s+(.*))?$/is;
+export const SLASH_COMMAND_PATTERN = /^\/([a-z][a-z:-]*)(?:\s+(.*))?$/is;
 
 export function findCommand(name: string): SlashCommand | undefined {
   return COMMANDS.find((each) => each.name === (ALIASES.get(name) ?? name));

@@ -21,7 +21,7 @@ type NextCatalog = Promise<McpCatalog | undefined>;
 export async function mcpCommand(client: ClientContext): Promise<void> {
   const { ui, extensionCommands } = client;
   // Forget any earlier refusal, so that `reload` asks again whether to trust the repository.
-  client.declinedTrust = "";
+  client.lastTrustPromptContent = "";
   await client.reload();
   const servers = await readServerCatalogs(client);
   if (servers.length === 0) return ui.print(notice(["noServers"]));

@@ -11,14 +11,14 @@ const SCOPES = { project: "scopeProject", session: "scopeSession", user: "scopeU
 type Change = Partial<MemoryChange>;
 
 /** With an argument, this saves it as a project memory. Without one, it lists the memories, proposed ones first. */
-export async function memoryCommand(client: ClientContext, given: string): Promise<void> {
+export async function memoryCommand(client: ClientContext, argument: string): Promise<void> {
   const { qi, ui, session, setup, launch } = client;
   const place = { workspace: setup.workspace, session: session.isStored ? session.id : "" };
   const apply = async (change: Change): Promise<void> => {
     const memory = await changeMemory(qi, launch.environment, { ...change, place });
     ui.print(notice(`${memory.id} (${describeMemory(client, memory)}): ${memory.text}`, "good"));
   };
-  if (given) return apply({ verb: "add", text: given });
+  if (argument) return apply({ verb: "add", text: argument });
   const { memories } = await qi.retrying(() => qi.kernel.listMemories(place));
   const options = memories
     .filter(isCurrent)
@@ -39,7 +39,7 @@ function describeMemory(client: ClientContext, { scope, status, pinned }: Memory
 }
 
 async function askForNewMemory({ ui, session, say }: ClientContext): Promise<Change | undefined> {
-  const text = await ui.enter({ title: say("memoryText") });
+  const text = await ui.askForText({ title: say("memoryText") });
   if (!text) return undefined;
   const scopes: (keyof typeof SCOPES)[] = ["project", "user"];
   if (session.isStored) scopes.push("session");
@@ -61,6 +61,6 @@ async function askForRevision({ ui, say }: ClientContext, memory: Memory): Promi
   const verb = await ui.choose({ title: id, body, options });
   if (!verb) return undefined;
   if (verb !== "correct") return { verb, id };
-  const corrected = await ui.enter({ title: say("memoryText"), initial: text });
+  const corrected = await ui.askForText({ title: say("memoryText"), initial: text });
   return corrected ? { verb, id, text: corrected } : undefined;
 }

@@ -24,8 +24,8 @@ interface ModelRow {
 /** The reasoning efforts to offer when a model's own are unknown. The empty string means the provider's default. */
 const USUAL_EFFORTS = ["", "low", "medium", "high"];
 
-/** `given` is "name" for a model of the current provider, or "provider/name". Without it, the user picks one. */
-export async function modelCommand(client: ClientContext, given: string): Promise<void> {
+/** `argument` is "name" for a model of the current provider, or "provider/name". Without it, the user picks one. */
+export async function modelCommand(client: ClientContext, argument: string): Promise<void> {
   const current = client.model?.provider.id;
   if (!current) return loginCommand(client);
   const settings = client.setup.resolve();
@@ -35,12 +35,12 @@ export async function modelCommand(client: ClientContext, given: string): Promis
     provider,
     base_url: provider === current ? settings.baseUrl : undefined,
   });
-  if (given) {
+  if (argument) {
     // A model's own name may hold a slash, so the first part is a provider only if there is one by that name.
-    const [first = "", ...rest] = given.split("/");
+    const [first = "", ...rest] = argument.split("/");
     const namesProvider = rest.length > 0 && usable.some(({ provider }) => provider.id === first);
     if (namesProvider) return switchModel(client, { ...selectProvider(first), model: rest.join("/") });
-    return switchModel(client, { ...selectProvider(current), model: given });
+    return switchModel(client, { ...selectProvider(current), model: argument });
   }
   const currentFirst = usable.toSorted((a, b) => Number(b.provider.id === current) - Number(a.provider.id === current));
   const picked = await pickModel(client, currentFirst, { acrossProviders: true });
@@ -55,7 +55,7 @@ export async function loginCommand(client: ClientContext): Promise<void> {
   for (;;) {
     const provider = await pickProvider(client);
     if (!provider) return;
-    const access = await askForKey(client, provider);
+    const access = await askForApiKey(client, provider);
     if (!access) continue;
     const picked = await pickModel(client, [access], { acrossProviders: false });
     if (!picked || picked === "login") continue;
@@ -110,17 +110,17 @@ async function pickProvider(client: ClientContext): Promise<Selection | undefine
 /** Asks until the address is valid. Returns undefined if the user closes the form. */
 async function askForAddress({ ui, say }: ClientContext, initial: string | undefined): Promise<string | undefined> {
   const title = say("address");
-  let address = await ui.enter({ title, initial });
+  let address = await ui.askForText({ title, initial });
   while (address !== undefined) {
     const problem = addressProblem(address);
     if (!problem) return address;
-    address = await ui.enter({ title, body: [notice(`It ${problem}.`, "bad")], initial: address });
+    address = await ui.askForText({ title, body: [notice(`It ${problem}.`, "bad")], initial: address });
   }
   return undefined;
 }
 
 /** Asks until an API key is stored, or is left empty when optional. Returns undefined if the user closes the form. */
-async function askForKey(client: ClientContext, selection: Selection): Promise<ProviderAccess | undefined> {
+async function askForApiKey(client: ClientContext, selection: Selection): Promise<ProviderAccess | undefined> {
   const { qi, ui } = client;
   const { provider: id, base_url: baseUrl } = selection;
   const providers = await client.openProviders({ provider: id, baseUrl });
@@ -131,7 +131,7 @@ async function askForKey(client: ClientContext, selection: Selection): Promise<P
     if (keySource === "variable") body.push(notice(["keyShadowed", provider.apiKeyEnv], "caution"));
     if (!lacksKey) body.push(notice(["keyOptional"]));
     const title = client.say("keyFor", id === CUSTOM_PROVIDER ? originOf(provider) : id);
-    const typed = await ui.enter({ title, body, masked: true });
+    const typed = await ui.askForText({ title, body, masked: true });
     if (typed === undefined) return undefined;
     if (!typed && !lacksKey) return access;
     let isStored = false;
@@ -155,7 +155,7 @@ async function pickModel(
   const chosen = await ui.choose({ title: say("pickModel"), options, searchable: true });
   if (!chosen || chosen === "login") return chosen;
   const { provider, model } = chosen;
-  const name = model?.id ?? (await ui.enter({ title: say("modelName") }));
+  const name = model?.id ?? (await ui.askForText({ title: say("modelName") }));
   if (!name) return undefined;
   const efforts = model?.efforts?.names ?? USUAL_EFFORTS;
   if (efforts.length === 0) return { provider, model: name };

@@ -15,10 +15,10 @@ type Verb = (typeof VERBS)[number];
  * With no argument, this shows the plan that awaits review, or else switches to Plan mode. The argument is either
  * accept, revise or reject for the pending plan, or a task to plan.
  */
-export async function planCommand(client: ClientContext, given: string): Promise<void> {
+export async function planCommand(client: ClientContext, argument: string): Promise<void> {
   const { qi, ui, session } = client;
   const pending = session.isStored ? (await findSession(qi, session.id)).plan : undefined;
-  const [, word = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(given) ?? [];
+  const [, word = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(argument) ?? [];
   const verb = VERBS.find((each) => each === word.toLowerCase());
   // "/plan reject bad input" is a task, not a verb. Only "revise" takes more text, and only if a plan is pending.
   if (verb && (!rest || (verb === "revise" && pending))) {
@@ -26,12 +26,12 @@ export async function planCommand(client: ClientContext, given: string): Promise
     await applyVerb(client, pending, verb, rest);
     return;
   }
-  if (pending && !given) {
+  if (pending && !argument) {
     ui.print({ kind: "answer", text: pending.text });
     return reviewPlan(client, pending, { unprompted: false });
   }
   await modeCommand(client, "plan");
-  if (given) await session.send({ text: given });
+  if (argument) await session.send({ text: argument });
 }
 
 export async function reviewPlan(
@@ -64,7 +64,7 @@ async function applyVerb(client: ClientContext, { revision }: Plan, verb: Verb, 
     await session.catchUp();
     return true;
   }
-  const prompt = verb === "revise" ? text || (await ui.enter({ title: client.say("whatChanges") })) : "";
+  const prompt = verb === "revise" ? text || (await ui.askForText({ title: client.say("whatChanges") })) : "";
   if (verb === "revise" && !prompt) return false;
   await client.setMode(verb === "accept" ? "agent" : "plan");
   session.start({ plan: revision, accept: verb === "accept", prompt });

@@ -16,7 +16,7 @@ import { formatCost } from "../cost.ts";
 import { readOutline, requireStoredId } from "./stored-session.ts";
 
 /** The keyboard shortcuts that /help lists, each with the message id of its description. */
-const KEYS: [string, Word][] = [
+const SHORTCUTS: [string, Word][] = [
   ["Enter", "keySend"],
   ["Tab", "keyQueue"],
   ["Ctrl+J", "keyNewline"],
@@ -43,7 +43,7 @@ export async function helpCommand(
   }
   client.ui.print(
     { kind: "table", title: ["commands"], rows },
-    { kind: "table", title: ["keys"], rows: KEYS.map(([key, word]) => [key, client.say(word)]) },
+    { kind: "table", title: ["keys"], rows: SHORTCUTS.map(([key, messageId]) => [key, client.say(messageId)]) },
   );
 }
 
@@ -116,13 +116,13 @@ export async function contextCommand(client: ClientContext): Promise<void> {
   ];
   const total = parts.reduce((sum, [, count]) => sum + count, 0);
   const formatTokens = (count: number): string => say("tokens", count.toLocaleString("en"));
-  const windowWord = context.assumed ? "windowAssumed" : "windowKnown";
+  const windowMessageId = context.assumed ? "windowAssumed" : "windowKnown";
   const rows = [
     [say("used"), `${formatTokens(total)} · ${say("compactions", context.compactions)}`],
-    [say("windowSize"), say(windowWord, formatTokens(context.window), context.threshold.toLocaleString("en"))],
+    [say("windowSize"), say(windowMessageId, formatTokens(context.window), context.threshold.toLocaleString("en"))],
   ];
-  for (const [word, count] of parts) {
-    if (count) rows.push([say(word), `${drawBar(count / total)} ${formatTokens(count)}`]);
+  for (const [messageId, count] of parts) {
+    if (count) rows.push([say(messageId), `${drawBar(count / total)} ${formatTokens(count)}`]);
   }
   for (const [index, { call, tokens }] of context.largest.entries()) {
     rows.push([index === 0 ? say("largest") : "", `${formatTokens(tokens)} · ${oneLine(call, 40)}`]);

@@ -10,6 +10,7 @@ import { isRewound } from "../../../view/rewinds.ts";
 import { formatTime } from "../../../view/text.ts";
 import { Timeline } from "../../../view/timeline.ts";
 import { parseRunName } from "../../commands/flag-values.ts";
+import { readEventLog } from "../../event-log.ts";
 import type { ClientContext } from "../context.ts";
 import type { Option } from "../ui.ts";
 import { showDiff } from "./changes.ts";
@@ -63,10 +64,10 @@ async function replayRun({ qi, session, ui }: ClientContext, segments: SessionOu
   }
 }
 
-export async function forkCommand(client: ClientContext, given: string): Promise<void> {
+export async function forkCommand(client: ClientContext, argument: string): Promise<void> {
   const session = requireStoredId(client);
-  const picked = given ? undefined : await pickRun(client, client.say("pickFork"));
-  const run = given ? parseRunName(given) : picked?.[0]?.run;
+  const picked = argument ? undefined : await pickRun(client, client.say("pickFork"));
+  const run = argument ? parseRunName(argument) : picked?.[0]?.run;
   if (!run) return;
   const fork = await client.qi.kernel.fork({ session, run });
   await client.openSession(fork.id);
@@ -88,23 +89,23 @@ export function compactCommand(client: ClientContext, focus: string): undefined 
   client.session.start({ compact: { focus } });
 }
 
-export async function renameCommand(client: ClientContext, given: string): Promise<void> {
+export async function renameCommand(client: ClientContext, argument: string): Promise<void> {
   const { qi, ui } = client;
   const session = requireStoredId(client);
-  const title = given || (await ui.enter({ title: client.say("title") }));
+  const title = argument || (await ui.askForText({ title: client.say("title") }));
   if (!title) return;
   await qi.retrying(() => qi.kernel.rename({ session, title }));
   ui.print(notice(["renamed"]));
 }
 
-export async function exportCommand(client: ClientContext, given: string): Promise<void> {
+export async function exportCommand(client: ClientContext, argument: string): Promise<void> {
   const session = requireStoredId(client);
-  const path = client.setup.resolvePath(given || `qi-${session}.md`);
+  const path = client.setup.resolvePath(argument || `qi-${session}.md`);
   const file = await open(path, "wx").catch((error: unknown) => {
     throw new Refusal(client.say(codeOf(error) === "EEXIST" ? "exists" : "cannotWrite", path));
   });
   try {
-    for await (const { events } of subscribe(client.qi, session, 0, "now")) {
+    for await (const { events } of readEventLog(client.qi, session)) {
       await file.appendFile(events.map((event) => eventMarkdown(session, event)).join(""));
     }
   } finally {

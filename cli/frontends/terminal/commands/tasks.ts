@@ -40,7 +40,7 @@ async function manageTask(client: ClientContext, task: Task): Promise<void> {
   if (!shouldStop) return;
   const tasks = await stopTasks(qi, session.id, task.id);
   const stopped = tasks.find(({ id }) => id === task.id) ?? task;
-  session.tasks.recount();
+  session.tasks.refresh();
   ui.print(notice(`${stopped.id} · ${describeState(client, stopped)}`));
 }
 

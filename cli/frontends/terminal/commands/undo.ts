@@ -36,8 +36,8 @@ export function redoCommand(client: ClientContext, run: string): Promise<void> {
   return confirmAndReverse(client, "redoRun", { run: run && parseRunName(run), redo: true });
 }
 
-export async function rewindCommand(client: ClientContext, given: string): Promise<void> {
-  const run = given ? parseRunName(given) : await pickPrompt(client);
+export async function rewindCommand(client: ClientContext, argument: string): Promise<void> {
+  const run = argument ? parseRunName(argument) : await pickPrompt(client);
   if (run) await confirmAndReverse(client, "rewindRun", { run, rewind: true });
 }
 
@@ -58,23 +58,23 @@ async function confirmAndReverse(client: ClientContext, title: Word, reversal: P
   const onlyAt = reversal.rewind ? (await findSession(qi, id)).seq : undefined;
   const preview = await qi.retrying(() => qi.kernel.compare({ session: id, reversal }));
   const { run, conflicts, prompt } = preview;
-  const words =
+  const optionIds =
     conflicts.length > 0 ? (["keepConflicts", "overwrite", "notNow"] as const) : (["goAhead", "notNow"] as const);
   const chosen = await ui.choose({
     title: say(title, run),
     body: describePreview(client, preview, reversal.redo ? "/undo" : "/redo"),
-    options: toOptions(client, words),
+    options: toOptions(client, optionIds),
   });
   if (!chosen || chosen === "notNow") return;
   const force = chosen === "overwrite";
   session.undo({ reversal: { ...reversal, run, force }, onlyAt }, (outcome) => {
-    ui.print(...describeLeftovers(client, outcome, force));
+    ui.print(...describeSkipped(client, outcome, force));
     if (prompt) ui.returnToDraft({ text: prompt });
   });
 }
 
-/** `opposite` is the command that would reverse the previewed change. */
-function describePreview(client: ClientContext, preview: Comparison, opposite: string): Entry[] {
+/** `reverseCommand` is the command that would reverse the previewed change. */
+function describePreview(client: ClientContext, preview: Comparison, reverseCommand: string): Entry[] {
   const { say } = client;
   const { prompt, obstacles, uncertain, unrestorable } = preview;
   const changes = [
@@ -91,14 +91,14 @@ function describePreview(client: ClientContext, preview: Comparison, opposite: s
     ...(changes.length > 0 ? changes : [notice(["nothingToChange"])]),
     { kind: "table", rows },
     ...explainObstacles(say, obstacles, force).map((text) => notice(text, "caution")),
-    ...describeUncertain(say, uncertain, opposite).map(toNotice),
+    ...describeUncertain(say, uncertain, reverseCommand).map(toNotice),
   ];
 }
 
-function listFiles({ say }: ClientContext, preview: Comparison, wordFor: (change: FileChange) => Word): Entry[] {
+function listFiles({ say }: ClientContext, preview: Comparison, chooseLabel: (change: FileChange) => Word): Entry[] {
   const conflicts = new Set(preview.conflicts);
   const rows = pickListed(preview).map((change) => [
-    say(conflicts.has(change.path) ? "conflict" : wordFor(change)),
+    say(conflicts.has(change.path) ? "conflict" : chooseLabel(change)),
     oneLine(change.path, MAX_PATH_CHARS),
   ]);
   const unlisted = preview.changes.length - rows.length;
@@ -107,7 +107,7 @@ function listFiles({ say }: ClientContext, preview: Comparison, wordFor: (change
 }
 
 /** Describes the changes that an undo or an apply had to skip. */
-function describeLeftovers({ say }: ClientContext, { conflicts, obstacles }: UndoOutcome, isForced: boolean): Entry[] {
+function describeSkipped({ say }: ClientContext, { conflicts, obstacles }: UndoOutcome, isForced: boolean): Entry[] {
   const names = conflicts.map((path) => oneLine(path));
   const force = { name: say("overwriteChoice"), isOn: isForced };
   return [
@@ -123,7 +123,7 @@ export async function worktreeCommand(client: ClientContext): Promise<void> {
   const preview = await qi.retrying(() => qi.kernel.compare({ session: session.id, reversal: { worktree: "apply" } }));
   const fetched = describeFetched(say, preview.fetched).map(toNotice);
   const force = preview.conflicts.length > 0;
-  const words = force
+  const optionIds = force
     ? (["notNow", "worktreeForce", "worktreeDrop"] as const)
     : (["worktreeApply", "notNow", "worktreeDrop"] as const);
   const chosen = await ui.choose({
@@ -134,13 +134,13 @@ export async function worktreeCommand(client: ClientContext): Promise<void> {
       ...fetched,
       { kind: "table", rows: preview.unrestorable.map((what) => [say("notApplied"), oneLine(what, MAX_PATH_CHARS)]) },
     ],
-    options: toOptions(client, words),
+    options: toOptions(client, optionIds),
   });
   if (!chosen || chosen === "notNow") return;
   const how = chosen === "worktreeDrop" ? "drop" : "apply";
   session.undo({ reversal: { worktree: how, force }, onlyAt: seq }, (outcome) => {
-    const leftovers = describeLeftovers(client, outcome, force);
-    if (leftovers.length > 0) ui.print(...leftovers);
+    const skipped = describeSkipped(client, outcome, force);
+    if (skipped.length > 0) ui.print(...skipped);
     else if (how === "drop") ui.print(notice(["worktreeDropped"], "good"));
     else ui.print(notice(["worktreeApplied"], "good"), ...fetched);
   });

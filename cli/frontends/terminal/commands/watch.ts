@@ -14,7 +14,7 @@ import { toOptions } from "../forms.ts";
 import type { Option } from "../ui.ts";
 import { describeRunStatus } from "./stored-session.ts";
 
-const SHOWN_AT_START = 8;
+const MAX_INBOX_ROWS_AT_START = 8;
 
 const TRIGGERS = {
   "watch.every": (text: string): WatchOptions => ({ every: createDurationParser(MAX_WATCH_MS)(text) }),
@@ -47,7 +47,7 @@ export async function showUnreadInbox(client: ClientContext): Promise<void> {
   const occurrences = await readInbox(qi, false, client.language);
   if (!occurrences.some(({ unread }) => unread)) return;
   // If there are too many, prefer entries that need the user, and then the newest. They print in inbox order.
-  const chosen = occurrences.toSorted((a, b) => Number(a.waits) - Number(b.waits)).slice(-SHOWN_AT_START);
+  const chosen = occurrences.toSorted((a, b) => Number(a.waits) - Number(b.waits)).slice(-MAX_INBOX_ROWS_AT_START);
   const shown = occurrences.filter((each) => chosen.includes(each));
   const rows = shown.map((each) => [
     formatOccurrenceTime(each),
@@ -91,9 +91,9 @@ function summarizeOccurrence({ title, text }: Occurrence): string {
   return `${oneLine(title, 30)}: ${oneLine(text, 120)}`;
 }
 
-async function createWatcher(client: ClientContext, given: string): Promise<void> {
+async function createWatcher(client: ClientContext, argument: string): Promise<void> {
   const { qi, ui, setup, launch } = client;
-  const prompt = given || (await ui.enter({ title: client.say("whatWatch") }));
+  const prompt = argument || (await ui.askForText({ title: client.say("whatWatch") }));
   if (!prompt) return;
   await client.reload();
   const settings = setup.resolve();
@@ -104,7 +104,7 @@ async function createWatcher(client: ClientContext, given: string): Promise<void
     options: toOptions(client, Object.keys(TRIGGERS) as (keyof typeof TRIGGERS)[]),
   });
   if (!kind) return;
-  const text = await ui.enter({ title: client.say(kind) });
+  const text = await ui.askForText({ title: client.say(kind) });
   if (!text) return;
   try {
     const expanded = (await expandPrompt(qi, setup, prompt)) ?? prompt;

@@ -13,7 +13,7 @@ const OUTPUT_LINES = 3;
 const FAILED_COMMAND_LINES = 8;
 const USER_COMMAND_LINES = 60;
 /** Limits each wrapped line of a tool's result or a sandbox hint. */
-const MAX_FEEDBACK_CHARS = 300;
+const MAX_WRAPPED_LINE_CHARS = 300;
 
 export function drawCommand(formatter: Formatter, command: string): string[] {
   const code = highlight(formatter, revealHidden(command), "bash");
@@ -36,13 +36,13 @@ function nameAction(formatter: Formatter, { check, original, by, tool }: ActionV
 }
 
 /** Draws a settled Action with all of its details if `isWhole` is set, and else with an excerpt. */
-export function drawAction(formatter: Formatter, action: ActionView, isWhole: boolean): string[] {
+export function drawAction(formatter: Formatter, action: ActionView, showsAllDetails: boolean): string[] {
   const { result } = action;
   if (!result) return [];
   const [mark, tone] = MARKS[result.outcome];
   const facts = listFacts(formatter, action, result).join(" · ");
   const heading = drawActionLine(formatter, action, formatter.paint(tone, mark), facts);
-  const details = isWhole ? drawDetails(formatter, action, result) : drawExcerpt(formatter, action, result);
+  const details = showsAllDetails ? drawDetails(formatter, action, result) : drawExcerpt(formatter, action, result);
   return [heading, ...details];
 }
 
@@ -59,8 +59,8 @@ function listFacts(formatter: Formatter, action: ActionView, { exitCode, outcome
 
 function drawDetails(formatter: Formatter, action: ActionView, result: Result): string[] {
   const command = runsCommand(action) ? drawCommand(formatter, action.prepared?.resources[0]?.name ?? "") : [];
-  const bar = drawBar(formatter);
-  const body = result.diff ? drawDiff(formatter, result.diff) : formatter.wrapCode(cleanOutput(result), bar, bar);
+  const gutter = drawGutter(formatter);
+  const body = result.diff ? drawDiff(formatter, result.diff) : formatter.wrapCode(cleanOutput(result), gutter, gutter);
   const artifact = result.artifact ? [formatter.paint("quiet", `  ${plain(result.artifact)}`)] : [];
   return [...command, ...body, ...artifact];
 }
@@ -71,24 +71,24 @@ function drawExcerpt(formatter: Formatter, action: ActionView, result: Result): 
   if (result.diff) return drawDiffExcerpt(formatter, result.diff);
   const output = cleanOutput(result);
   const isCommand = runsCommand(action);
-  const isRoutine = result.outcome === "completed" && !isCommand && !action.prepared?.question;
-  if (!output || result.outcome === "cancelled" || isRoutine) return [];
+  const isPlainSuccess = result.outcome === "completed" && !isCommand && !action.prepared?.question;
+  if (!output || result.outcome === "cancelled" || isPlainSuccess) return [];
 
   const all = output.split("\n").filter((line) => isByUser || line.trim());
   const maxLines = chooseMaxLines(action, result);
   // The "more lines" note takes a line itself, so hiding just one line would save nothing.
   const hiddenCount = all.length > maxLines + 1 ? all.length - maxLines : 0;
-  const bar = drawBar(formatter);
-  const note = hiddenCount > 0 ? [bar + formatter.paint("quiet", formatter.say("expand", hiddenCount))] : [];
-  const drawFeedback = (line: string): string[] =>
-    formatter.wrap(formatter.paint("quiet", line.slice(0, MAX_FEEDBACK_CHARS)), bar, bar);
+  const gutter = drawGutter(formatter);
+  const note = hiddenCount > 0 ? [gutter + formatter.paint("quiet", formatter.say("expand", hiddenCount))] : [];
+  const drawWrappedLine = (line: string): string[] =>
+    formatter.wrap(formatter.paint("quiet", line.slice(0, MAX_WRAPPED_LINE_CHARS)), gutter, gutter);
   // Show the end of a command's output, but the start of any other tool's result.
-  if (!isCommand) return [...all.slice(0, all.length - hiddenCount).flatMap(drawFeedback), ...note];
+  if (!isCommand) return [...all.slice(0, all.length - hiddenCount).flatMap(drawWrappedLine), ...note];
   const tail = all.slice(hiddenCount).flatMap((line) => {
     // The executor adds "[sandbox: ...]" hints to the output. They are wrapped, not clipped, so they can be read.
-    if (line.startsWith("[sandbox:")) return drawFeedback(line);
+    if (line.startsWith("[sandbox:")) return drawWrappedLine(line);
     const text = line.slice(0, MAX_LINE_CHARS).replaceAll("\t", TAB);
-    return formatter.clip(bar + formatter.paint(isByUser ? "normal" : "quiet", text));
+    return formatter.clip(gutter + formatter.paint(isByUser ? "normal" : "quiet", text));
   });
   return [...note, ...tail];
 }
@@ -105,6 +105,6 @@ function cleanOutput({ output }: Result): string {
     .trimEnd();
 }
 
-function drawBar(formatter: Formatter): string {
+function drawGutter(formatter: Formatter): string {
   return `  ${formatter.paint("quiet", "│")} `;
 }

@@ -28,7 +28,7 @@ export interface Activity {
 const MAX_ANSWER_PREVIEW_ROWS = 12;
 const MAX_OTHER_PREVIEW_ROWS = 4;
 const MAX_PREVIEW_CHARS = 2400;
-const PREVIEW_PARSE_MS = 40;
+const PREVIEW_PARSE_TIMEOUT_MS = 40;
 const MAX_RUNNING = 3;
 const MAX_TODOS = 6;
 const MAX_QUEUED = 2;
@@ -118,6 +118,6 @@ function drawPreviewTail(formatter: Formatter, { kind, text }: Preview, rows: nu
   // If the tail starts inside a code block, it needs that block's opening fence to be parsed as code.
   const fences = lines.slice(0, -rows).filter((line) => /^\s*```/.test(line));
   const openFence = fences.length % 2 === 1 ? `${plain(fences.at(-1) ?? "").trim()}\n` : "";
-  const drawn = drawMarkdown(formatter.inset(2), openFence + tail, PREVIEW_PARSE_MS);
+  const drawn = drawMarkdown(formatter.inset(2), openFence + tail, PREVIEW_PARSE_TIMEOUT_MS);
   return ["", ...drawn.slice(-rows).map((line) => `  ${line}`)];
 }

@@ -1,15 +1,15 @@
 // Syntax highlighting for code.
 import { common, createLowlight } from "lowlight";
 import type { Formatter, TextStyle } from "./formatter.ts";
-import { tryWithin } from "./time-limit.ts";
+import { tryWithTimeout } from "./time-limit.ts";
 
 type Lowlight = ReturnType<typeof createLowlight>;
 type Node = ReturnType<Lowlight["highlight"]>["children"][number];
 
 const MAX_HIGHLIGHTED_CHARS = 50_000;
-const HIGHLIGHT_MS = 500;
+const HIGHLIGHT_TIMEOUT_MS = 500;
 /** Maps highlight.js class names to styles. The first match wins. */
-const SCOPES: [RegExp, TextStyle][] = [
+const STYLE_BY_CLASS: [RegExp, TextStyle][] = [
   [/comment|quote|meta/, "quiet"],
   [/keyword|selector-tag|name/, "caution"],
   [/string|regexp|addition/, "good"],
@@ -24,7 +24,7 @@ export function highlight(formatter: Formatter, code: string, language: string):
   if (!language || !formatter.style.colour || code.length > MAX_HIGHLIGHTED_CHARS) return code;
   lowlight ??= createLowlight(common);
   if (!lowlight.registered(language)) return code;
-  const tree = tryWithin(HIGHLIGHT_MS, () => lowlight?.highlight(language, code));
+  const tree = tryWithTimeout(HIGHLIGHT_TIMEOUT_MS, () => lowlight?.highlight(language, code));
   if (!tree) return code;
   return tree.children.map((node) => paintNode(formatter, node, "normal")).join("");
 }
@@ -33,6 +33,6 @@ function paintNode(formatter: Formatter, node: Node, parentStyle: TextStyle): st
   if (node.type === "text") return formatter.paint(parentStyle, node.value);
   if (node.type !== "element") return "";
   const className = String(node.properties.className);
-  const style = SCOPES.find(([scope]) => scope.test(className))?.[1] ?? "normal";
+  const style = STYLE_BY_CLASS.find(([scope]) => scope.test(className))?.[1] ?? "normal";
   return node.children.map((child) => paintNode(formatter, child, style)).join("");
 }

@@ -34,6 +34,6 @@ function drawGutter(formatter: Formatter, gutter: string): string {
   return `  ${formatter.paint("quiet", gutter)}`;
 }
 
-function drawFootnote(formatter: Formatter, word: "moreLines" | "expand", hiddenLines: number): string {
-  return formatter.paint("quiet", `       ${formatter.say(word, hiddenLines)}`);
+function drawFootnote(formatter: Formatter, messageId: "moreLines" | "expand", hiddenLines: number): string {
+  return formatter.paint("quiet", `       ${formatter.say(messageId, hiddenLines)}`);
 }

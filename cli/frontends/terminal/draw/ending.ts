@@ -11,7 +11,7 @@ import { formatCost } from "../cost.ts";
 import type { Formatter } from "./formatter.ts";
 
 /** When a Run parks for one of these reasons, its message is shown too. */
-const EXPLAINED_REASONS = ["budget", "credentials", "question", "stagnation"];
+const REASONS_WITH_MESSAGE = ["budget", "credentials", "question", "stagnation"];
 
 export function drawEnding(formatter: Formatter, ending: RunEnding): string[] {
   const notes = listNotes(formatter, ending).filter(Boolean);
@@ -48,7 +48,7 @@ function listNotes(formatter: Formatter, ending: RunEnding): string[] {
   if (openTodos.length > 0) {
     notes.push(formatter.paint("caution", say("openTodos", openTodos.length, oneLine(openTodos.join("; "), 300))));
   }
-  if (status === "failed" || EXPLAINED_REASONS.includes(reason)) {
+  if (status === "failed" || REASONS_WITH_MESSAGE.includes(reason)) {
     const [, tone] = markOf(status);
     notes.push(formatter.paint(tone, oneLine(describeProblem(ended, formatter.style.language), 900)));
   }

@@ -139,9 +139,9 @@ function drawPrompt(formatter: Formatter, { text, images, steers }: Extract<Entr
   if (all.length > PROMPT_LINES) notes.push(formatter.say("moreLines", all.length - PROMPT_LINES));
   if (images) notes.push(formatter.say("images", images));
   if (steers) notes.push(formatter.say("steers"));
-  const lead = `${formatter.paint("accent", steers ? "»" : "›")} `;
+  const prefix = `${formatter.paint("accent", steers ? "»" : "›")} `;
   return [
-    ...formatter.wrap(formatter.paint("strong", shown.join("\n")), lead),
+    ...formatter.wrap(formatter.paint("strong", shown.join("\n")), prefix),
     ...notes.map((note) => `  ${formatter.paint("quiet", note)}`),
   ];
 }

@@ -33,8 +33,8 @@ export function drawForm(formatter: Formatter, cache: PartCache, state: FormStat
 }
 
 function drawHead(formatter: Formatter, { title, body = [] }: Form): string[] {
-  const lead = `${formatter.paint("accent", "◆")} `;
-  const titleLines = formatter.wrap(formatter.paint("strong", oneLine(title, 600)), lead);
+  const prefix = `${formatter.paint("accent", "◆")} `;
+  const titleLines = formatter.wrap(formatter.paint("strong", oneLine(title, 600)), prefix);
   const bodyLines = body.flatMap((entry) => drawEntry(formatter, entry));
   return bodyLines.length > 0 ? [...titleLines, "", ...bodyLines, ""] : titleLines;
 }
@@ -46,9 +46,9 @@ function drawField(formatter: Formatter, { form, draft }: Panel): FramePart {
   const isMasked = "masked" in form && form.masked;
   const shown = isMasked ? { text: mask(draft.text), cursor: mask(draft.text.slice(0, draft.cursor)).length } : draft;
   const { rows, cursor } = layOutDraft(shown, formatter.width - 5, 3);
-  const lead = formatter.paint("accent", isChoice ? "/" : "❯");
+  const prefix = formatter.paint("accent", isChoice ? "/" : "❯");
   return {
-    lines: rows.map((row, index) => `  ${index === 0 ? lead : " "} ${row}`),
+    lines: rows.map((row, index) => `  ${index === 0 ? prefix : " "} ${row}`),
     cursor: { row: cursor.row, column: cursor.column + 4 },
   };
 }

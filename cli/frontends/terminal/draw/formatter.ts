@@ -62,13 +62,13 @@ export class Formatter {
   }
 
   /** Word-wraps prose. `prefix` starts the first line, and `continuationPrefix` each later one. */
-  wrap(text: string, lead = "", laterLead?: string): string[] {
-    return this.#wrapWith(wrapProseLine, text, lead, laterLead);
+  wrap(text: string, prefix = "", continuationPrefix?: string): string[] {
+    return this.#wrapWith(wrapProseLine, text, prefix, continuationPrefix);
   }
 
   /** Like `wrap`, but it breaks at the last column and keeps the spaces there. */
-  wrapCode(text: string, lead: string, laterLead?: string): string[] {
-    return this.#wrapWith(wrapCodeLine, text, lead, laterLead);
+  wrapCode(text: string, prefix: string, continuationPrefix?: string): string[] {
+    return this.#wrapWith(wrapCodeLine, text, prefix, continuationPrefix);
   }
 
   /** Cuts the line to `room` cells. */
@@ -81,17 +81,17 @@ export class Formatter {
   }
 
   /** Aligns the rows' columns and wraps the last one. In a window too narrow for that, each row wraps as prose. */
-  table(rows: readonly (readonly string[])[], lead = ""): string[] {
+  table(rows: readonly (readonly string[])[], prefix = ""): string[] {
     const widths: number[] = [];
     for (const row of rows) {
       for (const [at, cell] of row.slice(0, -1).entries()) widths[at] = Math.max(widths[at] ?? 0, widthOf(cell));
     }
-    const lastColumnStart = widths.reduce((sum, width) => sum + width + 2, widthOf(lead));
+    const lastColumnStart = widths.reduce((sum, width) => sum + width + 2, widthOf(prefix));
     const isNarrow = lastColumnStart > this.width - MIN_COLUMNS;
     return rows.flatMap((row) => {
-      if (isNarrow) return this.wrap(row.join("  "), lead);
+      if (isNarrow) return this.wrap(row.join("  "), prefix);
       const cells = row.slice(0, -1).map((cell, at) => cell + " ".repeat((widths[at] ?? 0) + 2 - widthOf(cell)));
-      return this.wrap(row.at(-1) ?? "", lead + cells.join(""));
+      return this.wrap(row.at(-1) ?? "", prefix + cells.join(""));
     });
   }
 
@@ -103,10 +103,10 @@ export class Formatter {
   #wrapWith(
     wrapLine: (line: string, room: number) => string[],
     text: string,
-    lead: string,
-    laterLead: string = " ".repeat(widthOf(lead)),
+    prefix: string,
+    continuationPrefix: string = " ".repeat(widthOf(prefix)),
   ): string[] {
-    const room = Math.max(this.width - widthOf(lead), 4);
+    const room = Math.max(this.width - widthOf(prefix), 4);
     const fitLine = (line: string): string[] => {
       // A character takes at most two cells, so a short line needs no measuring.
       if (line.length * 2 <= room) return [line];
@@ -114,7 +114,7 @@ export class Formatter {
       return widthOf(line) <= room ? [line] : wrapLine(line, room);
     };
     const rows = text.replaceAll("\t", TAB).split("\n").flatMap(fitLine);
-    return rows.map((row, index) => ((index === 0 ? lead : laterLead) + row).trimEnd());
+    return rows.map((row, index) => ((index === 0 ? prefix : continuationPrefix) + row).trimEnd());
   }
 }
 
@@ -166,10 +166,10 @@ function cellsOf(grapheme: string): number {
 /** Wraps a very long line, on which wrap-ansi would take seconds. Styling is kept only if one style covers the line. */
 function breakLongLine(line: string, width: number): string[] {
   const pieces = line.split("\x1b[");
-  const bare = pieces.map((piece, index) => (index === 0 ? piece : piece.slice(piece.indexOf("m") + 1))).join("");
+  const unstyled = pieces.map((piece, index) => (index === 0 ? piece : piece.slice(piece.indexOf("m") + 1))).join("");
   // A single style is one opening and one closing escape sequence, with all of the text between them.
-  const hasOneStyle = pieces.length === 3 && pieces[1]?.endsWith(bare);
-  if (!hasOneStyle) return breakLine(bare, width);
-  const [open, close] = line.split(bare);
-  return breakLine(bare, width).map((row) => open + row + close);
+  const hasOneStyle = pieces.length === 3 && pieces[1]?.endsWith(unstyled);
+  if (!hasOneStyle) return breakLine(unstyled, width);
+  const [open, close] = line.split(unstyled);
+  return breakLine(unstyled, width).map((row) => open + row + close);
 }

@@ -87,7 +87,7 @@ function drawComposer(formatter: Formatter, { composer, activity }: FrameState, 
   const { draft, images } = composer;
   const maxRows = Math.max(Math.floor(height * 0.4), 1);
   const { rows, cursor, isClipped } = layOutDraft(draft, formatter.width - 3, maxRows);
-  const lead = formatter.paint(draft.text.startsWith("!") ? "caution" : "accent", "❯");
+  const prefix = formatter.paint(draft.text.startsWith("!") ? "caution" : "accent", "❯");
   const placeholder = draft.text ? "" : drawPlaceholder(formatter, activity !== undefined);
   const countLines = (end: number): number => draft.text.slice(0, end).split("\n").length;
   const notes: string[] = [];
@@ -98,7 +98,7 @@ function drawComposer(formatter: Formatter, { composer, activity }: FrameState, 
   }
   return {
     lines: [
-      ...rows.map((row, index) => `${index === 0 ? lead : " "} ${row}${placeholder}`),
+      ...rows.map((row, index) => `${index === 0 ? prefix : " "} ${row}${placeholder}`),
       ...notes.map((note) => formatter.paint("quiet", formatter.clip(`  ${note}`))),
     ],
     cursor: { row: cursor.row, column: cursor.column + 2 },

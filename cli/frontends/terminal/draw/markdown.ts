@@ -2,14 +2,14 @@
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { highlight } from "./code.ts";
 import { type Formatter, widthOf } from "./formatter.ts";
-import { tryWithin } from "./time-limit.ts";
+import { tryWithTimeout } from "./time-limit.ts";
 
-const PARSE_MS = 1000;
+const PARSE_TIMEOUT_MS = 1000;
 const MAX_DEPTH = 8;
 const RULE_CELLS = 40;
 
-export function drawMarkdown(formatter: Formatter, text: string, parseMs: number = PARSE_MS): string[] {
-  const tokens = formatter.style.plain ? undefined : tryWithin(parseMs, () => Lexer.lex(text));
+export function drawMarkdown(formatter: Formatter, text: string, parseMs: number = PARSE_TIMEOUT_MS): string[] {
+  const tokens = formatter.style.plain ? undefined : tryWithTimeout(parseMs, () => Lexer.lex(text));
   return tokens ? drawBlocks(formatter, tokens, 0) : formatter.wrap(text);
 }
 
@@ -56,9 +56,9 @@ function drawList(formatter: Formatter, { items, ordered, start }: Tokens.List, 
   return items.flatMap((item, index) => {
     const bullet = ordered ? `${Number(start) + index}.` : "-";
     const checkbox = item.checked ? "[x] " : "[ ] ";
-    const lead = `${bullet} ${item.task ? checkbox : ""}`;
-    const [first = "", ...rest] = drawBlocks(formatter.inset(lead.length), item.tokens, depth + 1, true);
-    return [lead + first, ...rest.map((line) => " ".repeat(lead.length) + line)];
+    const prefix = `${bullet} ${item.task ? checkbox : ""}`;
+    const [first = "", ...rest] = drawBlocks(formatter.inset(prefix.length), item.tokens, depth + 1, true);
+    return [prefix + first, ...rest.map((line) => " ".repeat(prefix.length) + line)];
   });
 }
 

@@ -15,7 +15,7 @@ interface OptionList {
 
 interface Row {
   id: number;
-  lead: string;
+  prefix: string;
   label: string;
   detail: string;
 }
@@ -42,7 +42,7 @@ function toRow(formatter: Formatter, list: OptionList, { label, detail = "" }: O
   const number = index < 9 ? `${index + 1}. ` : "   ";
   return {
     id: index,
-    lead: emphasize(`  ${pointer} ${list.isNumbered ? number : ""}`),
+    prefix: emphasize(`  ${pointer} ${list.isNumbered ? number : ""}`),
     label: emphasize(oneLine(label, 300)),
     detail: formatter.paint("quiet", oneLine(detail, 300)),
   };
@@ -60,10 +60,10 @@ function chooseLabelWidth(formatter: Formatter, rows: Row[]): number {
 function List({ rows, labelWidth }: { rows: Row[]; labelWidth: number }): ReactElement {
   return (
     <Box flexDirection="column">
-      {rows.map(({ id, lead, label, detail }) => (
+      {rows.map(({ id, prefix, label, detail }) => (
         <Box key={id}>
           <Box flexShrink={0}>
-            <Text>{lead}</Text>
+            <Text>{prefix}</Text>
           </Box>
           <Box flexShrink={detail ? 0 : 1} width={detail ? labelWidth : undefined} marginRight={detail ? 2 : 0}>
             <Text wrap="truncate">{label}</Text>

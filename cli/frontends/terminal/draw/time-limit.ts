@@ -1,7 +1,7 @@
 import { runWithTimeLimit } from "../../../../proto/sys/time-limit.ts";
 
 /** Runs a parser. Returns undefined if it fails or takes longer than `ms`, and the caller then shows plain text. */
-export function tryWithin<T>(ms: number, work: () => T): T | undefined {
+export function tryWithTimeout<T>(ms: number, work: () => T): T | undefined {
   try {
     return runWithTimeLimit(work, ms);
   } catch {

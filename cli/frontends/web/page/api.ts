@@ -24,7 +24,7 @@ export class ServiceProblem extends Error {
 }
 
 /** Moves the token from the URL to localStorage, so that the URL can be shared or bookmarked without it. */
-export function takeToken(): void {
+export function storeTokenFromUrl(): void {
   const [, token] = /^#token=([!-~]+)$/.exec(location.hash) ?? [];
   if (!token) return;
   localStorage.setItem("token", token);
@@ -40,17 +40,17 @@ export async function request(path: string, signal?: AbortSignal): Promise<Respo
 }
 
 export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
-  const answer = prefetched.get(path) as Promise<T> | undefined;
+  const pending = prefetched.get(path) as Promise<T> | undefined;
   prefetched.delete(path);
-  return answer ?? (await request(path, signal)).json();
+  return pending ?? (await request(path, signal)).json();
 }
 
 /** Starts a request now, and caches the response for the next `get` of that path. */
 export function prefetch<T>(path: string): Promise<T> {
-  const answer = get<T>(path);
-  prefetched.set(path, answer);
-  answer.catch(() => prefetched.delete(path));
-  return answer;
+  const pending = get<T>(path);
+  prefetched.set(path, pending);
+  pending.catch(() => prefetched.delete(path));
+  return pending;
 }
 
 /** Fetches a path, and refetches it whenever `version` changes. The old data is kept until the new data arrives. */

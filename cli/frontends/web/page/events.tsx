@@ -14,9 +14,9 @@ const FIRST_SHOWN_EVENTS = 200;
 export function Events({ log, route }: { log: SessionLog; route: Route }): ReactNode {
   const { label } = useWords();
   const [count, setCount] = useState(FIRST_SHOWN_EVENTS);
-  const wanted = route.search?.toLowerCase();
+  const query = route.search?.toLowerCase();
   const events = log.events.filter(
-    (event) => !wanted || `${eventType(event)} ${describeEvent(event)}`.toLowerCase().includes(wanted),
+    (event) => !query || `${eventType(event)} ${describeEvent(event)}`.toLowerCase().includes(query),
   );
   return (
     <div className="story">

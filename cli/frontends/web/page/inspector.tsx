@@ -6,16 +6,16 @@ import type { EffectJson } from "../../../view/json.ts";
 import { MARKS } from "../../../view/marks.ts";
 import { formatTime, revealHidden } from "../../../view/text.ts";
 import { useData } from "./api.ts";
-import { type SessionLog, valuesOf } from "./log.ts";
-import { Chip, Diff, Empty, Facts, Output, Pictures, Section, Waiting } from "./parts.tsx";
+import { type SessionLog, selectEventValues } from "./log.ts";
+import { Chip, Diff, Empty, Facts, LoadingOrError, Output, Pictures, Section } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 
 export function Inspector({ log, route, id }: { log: SessionLog; route: Route; id: string }): ReactNode {
   const { say, label } = useWords();
   const events = log.events.filter(({ body }) => body && "action" in body.value && body.value.action === id);
-  const [proposed] = valuesOf(events, "actionProposed");
-  const [settled] = valuesOf(events, "actionSettled");
+  const [proposed] = selectEventValues(events, "actionProposed");
+  const [settled] = selectEventValues(events, "actionSettled");
   const result = settled?.result;
   const [mark, tone] = MARKS[result?.outcome ?? "unsettled"];
   return (
@@ -65,9 +65,9 @@ function formatArguments(proposed: ActionProposed): string {
 /** Shows the rules that the broker evaluated, and any answers from the user. */
 function Decision({ events }: { events: Event[] }): ReactNode {
   const { say, label } = useWords();
-  const { decision, prepared } = valuesOf(events, "actionDecided").at(-1) ?? {};
+  const { decision, prepared } = selectEventValues(events, "actionDecided").at(-1) ?? {};
   if (!decision) return <Empty>{label("undecided")}</Empty>;
-  const answers = valuesOf(events, "actionAnswered").map(({ verdict, text }) => ({
+  const answers = selectEventValues(events, "actionAnswered").map(({ verdict, text }) => ({
     rule: label("person"),
     passed: verdict !== "refused",
     detail: [label(`verdict.${verdict}`), text].filter(Boolean).join(": "),
@@ -107,7 +107,7 @@ function Decision({ events }: { events: Event[] }): ReactNode {
 function Journal({ path, version }: { path: string; version: number }): ReactNode {
   const { say, label } = useWords();
   const { data, error } = useData<EffectJson | null>(path, version);
-  if (data === undefined) return <Waiting error={error} />;
+  if (data === undefined) return <LoadingOrError error={error} />;
   if (!data) return <p className="quiet">{label("unjournaled")}</p>;
   const { state, outcome, begun, settled, executor } = data;
   return (

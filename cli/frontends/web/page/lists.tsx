@@ -6,7 +6,7 @@ import { formatDuration, formatMebibytes, oneLine, plain, revealHidden } from ".
 import { describeTriggers } from "../../../view/watchers.ts";
 import type { ProjectDetail } from "../page-data.ts";
 import { useData } from "./api.ts";
-import { Chip, Empty, formatToMinute, Status, Table, Tabs, Waiting, workspaceName } from "./parts.tsx";
+import { Chip, Empty, formatToMinute, LoadingOrError, Status, Table, Tabs, workspaceName } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { GoalCard, Memories } from "./session-tabs.tsx";
 import { useWords } from "./words.ts";
@@ -37,7 +37,7 @@ function Sessions({ query, tick }: { query: Record<string, string>; tick: number
   const [limit, setLimit] = useState(PAGE_SIZE);
   const parameters = new URLSearchParams({ ...query, limit: String(limit) });
   const { data, error } = useData<SessionJson[]>(`/qi/sessions?${parameters}`, tick);
-  if (!data) return <Waiting error={error} />;
+  if (!data) return <LoadingOrError error={error} />;
   if (data.length === 0)
     return <Empty>{label(query.search || query.archived === "true" ? "nothing" : "noSessions")}</Empty>;
   return (
@@ -73,7 +73,7 @@ function Sessions({ query, tick }: { query: Record<string, string>; tick: number
 
 export function ProjectPage({ route, tick }: Props): ReactNode {
   const { data, error } = useData<ProjectDetail>(`/page/projects/${route.id}`, tick);
-  if (!data) return <Waiting error={error} />;
+  if (!data) return <LoadingOrError error={error} />;
   const { id, workspace, goals, watchers, memories } = data;
   const tab = TABS.find((each) => each === route.tab) ?? "sessions";
   return (
@@ -126,7 +126,7 @@ function Watchers({ watchers }: Pick<ProjectDetail, "watchers">): ReactNode {
 export function ServicesPage({ tick }: Props): ReactNode {
   const { label } = useWords();
   const { data, error } = useData<ProcessHealth[]>("/page/services", tick);
-  if (!data) return <Waiting error={error} />;
+  if (!data) return <LoadingOrError error={error} />;
   return (
     <main>
       <header>

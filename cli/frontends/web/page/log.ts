@@ -8,11 +8,11 @@ import { Timeline } from "../../../view/timeline.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { get, listen, prefetch, type StreamMessage } from "./api.ts";
 
-const FIRST_EVENTS = 300;
+const INITIAL_EVENTS = 300;
 /** The delay before loading earlier events, which lets the latest ones render first. */
 const FIRST_DRAW_MS = 200;
 /** How many earlier events are loaded automatically, and again each time that the user asks for more. */
-export const MORE_EVENTS = 20_000;
+export const EVENTS_PER_LOAD = 20_000;
 
 /** The kinds of entry that the page draws. */
 const DRAWN_KINDS: readonly Entry["kind"][] = [
@@ -53,7 +53,7 @@ export class SessionLog {
   }
 
   /** The number of events at the start of the log that have not been loaded. */
-  get skipped(): number {
+  get unloadedCount(): number {
     return (this.events[0]?.seq ?? 1) - 1;
   }
 
@@ -64,20 +64,20 @@ export class SessionLog {
   async open(seq: number, signal: AbortSignal, onChange: () => void): Promise<void> {
     this.#signal = signal;
     this.#onChange = onChange;
-    await this.#load(Math.max(seq - FIRST_EVENTS, 0), seq);
+    await this.#load(Math.max(seq - INITIAL_EVENTS, 0), seq);
     void listen(
       () => `/qi/sessions/${this.id}/events?after=${this.#lastSeq}`,
       (batch) => this.#receive(batch),
       signal,
     );
     await new Promise((resolve) => setTimeout(resolve, FIRST_DRAW_MS));
-    await this.loadBackTo(this.skipped - MORE_EVENTS);
+    await this.loadBackTo(this.unloadedCount - EVENTS_PER_LOAD);
   }
 
   /** Loads the missing events that follow the one numbered `seq`. */
   async loadBackTo(seq: number): Promise<void> {
     const after = Math.max(seq, 0);
-    if (!this.loading && this.skipped > after) await this.#load(after, this.skipped);
+    if (!this.loading && this.unloadedCount > after) await this.#load(after, this.unloadedCount);
   }
 
   /** Loads and prepends the events in the range (after, to]. The timeline is append-only, so it is rebuilt. */
@@ -129,7 +129,7 @@ function logPath(id: string, after: number, to: number): string {
 /** Requests a Session's latest events during the first render. Errors are ignored here, as the page reports them. */
 export function prefetchSession(idOrPrefix: string): void {
   prefetch<SessionPageData>(`/page/sessions/${idOrPrefix}`)
-    .then(({ id, seq }) => prefetch(logPath(id, Math.max(seq - FIRST_EVENTS, 0), seq)))
+    .then(({ id, seq }) => prefetch(logPath(id, Math.max(seq - INITIAL_EVENTS, 0), seq)))
     .catch(() => {});
 }
 
@@ -149,7 +149,7 @@ export function useLog(id: string, seq: number): SessionLog {
 type Bodies = NonNullable<Event["body"]>;
 
 /** Returns the values of the events of one type, each with its event's number. */
-export function valuesOf<Type extends Bodies["$case"]>(
+export function selectEventValues<Type extends Bodies["$case"]>(
   events: readonly Event[],
   type: Type,
 ): (Extract<Bodies, { $case: Type }>["value"] & { seq: number })[] {

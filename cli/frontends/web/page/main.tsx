@@ -4,7 +4,7 @@ import { createRoot } from "react-dom/client";
 import type { Language } from "../../../client/problem-words/index.ts";
 import { plain } from "../../../view/text.ts";
 import type { Project } from "../page-data.ts";
-import { listen, takeToken, Unauthorized, useData } from "./api.ts";
+import { listen, storeTokenFromUrl, Unauthorized, useData } from "./api.ts";
 import { HomePage, ProjectPage, ServicesPage } from "./lists.tsx";
 import { prefetchSession } from "./log.ts";
 import { Chip, workspaceName } from "./parts.tsx";
@@ -148,7 +148,7 @@ function useStoredChoice(name: string, fallback: string): [string, (value: strin
   return [chosen ?? fallback, choose];
 }
 
-takeToken();
+storeTokenFromUrl();
 const firstRoute: Route = parseRoute(location.hash);
 if (firstRoute.kind === "s") prefetchSession(firstRoute.id);
 createRoot(document.getElementById("page") ?? document.body).render(<Workbench />);

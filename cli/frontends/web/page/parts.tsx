@@ -31,7 +31,7 @@ export function Empty({ children }: { children?: ReactNode }): ReactNode {
 }
 
 /** The placeholder for data that has not arrived: a loading message, or the error. */
-export function Waiting({ error }: { error?: Error }): ReactNode {
+export function LoadingOrError({ error }: { error?: Error }): ReactNode {
   const { label, language } = useWords();
   if (!error) return <p className="empty late">{label("loading")}</p>;
   if (error instanceof Unauthorized) return <Empty>{label("noToken")}</Empty>;
@@ -112,9 +112,9 @@ export function Output({ text }: { text: string }): ReactNode {
   return <pre className="output">{plain(text).trimEnd()}</pre>;
 }
 
-export function Diff({ text, most = DIFF_LINES }: { text: string; most?: number }): ReactNode {
+export function Diff({ text, initialLines = DIFF_LINES }: { text: string; initialLines?: number }): ReactNode {
   const { say } = useWords();
-  const [shown, setShown] = useState(most);
+  const [shown, setShown] = useState(initialLines);
   const lines = parseDiffLines(revealHidden(text.replaceAll("\r\n", "\n")));
   return (
     <div className="diff">

@@ -1,6 +1,6 @@
 // Hash-based routing. All view state is in the URL, so that any view can be bookmarked.
 import { useSyncExternalStore } from "react";
-import { takeToken } from "./api.ts";
+import { storeTokenFromUrl } from "./api.ts";
 
 export interface Route {
   /** "s" for a Session, "p" for a project, "services", or empty for the home page. */
@@ -35,7 +35,7 @@ export function linkTo({ kind, id, tab, ...rest }: Partial<Route>): string {
 
 function subscribeToHash(onChange: () => void): () => void {
   const listener = (): void => {
-    takeToken();
+    storeTokenFromUrl();
     onChange();
   };
   addEventListener("hashchange", listener);

@@ -7,9 +7,9 @@ import { describeSummary } from "../../../view/changes.ts";
 import { formatTime, oneLine, plain, revealHidden, shortRevision, type Tone } from "../../../view/text.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
-import { type SessionLog, valuesOf } from "./log.ts";
+import { type SessionLog, selectEventValues } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
-import { Chip, Diff, Empty, Notes, Output, Section, Status, Table, Waiting } from "./parts.tsx";
+import { Chip, Diff, Empty, LoadingOrError, Notes, Output, Section, Status, Table } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 
@@ -26,7 +26,7 @@ const MEMORY_TONES: Partial<Record<Memory["status"], Tone>> = { accepted: "good"
 export function Changes({ session, run, version }: { session: string; run: string; version: string }): ReactNode {
   const { data, error } = useData<Comparison>(`/page/sessions/${session}/diff/${run}`, version);
   const { say } = useWords();
-  if (!data) return <Waiting error={error} />;
+  if (!data) return <LoadingOrError error={error} />;
   const lines = describeSummary(say, data.summary);
   if (!data.diff && lines.length === 0) return <Empty />;
   return (
@@ -61,7 +61,7 @@ export function Evidence({ log, route, findRun }: EvidenceProps): ReactNode {
   return (
     <Table
       head={[label("outcome"), label("check"), label("run"), label("snapshot")]}
-      rows={valuesOf(log.events, "evidenceRecorded").map(
+      rows={selectEventValues(log.events, "evidenceRecorded").map(
         ({ seq, passed, exitCode, command, action, snapshot, putBack }) => [
           seq,
           <Chip key="outcome" tone={passed ? "good" : "bad"}>
@@ -104,11 +104,11 @@ export function GoalCard({ goal, link }: { goal: Goal; link?: string }): ReactNo
 export function Plans({ log, detail }: { log: SessionLog; detail: SessionPageData }): ReactNode {
   const { label } = useWords();
   const { goal, plan: planUnderReview } = detail;
-  const rewinds = valuesOf(log.events, "contextRewound");
+  const rewinds = selectEventValues(log.events, "contextRewound");
   const events = log.events.filter(({ seq }) => isInConversation(rewinds, seq));
-  const plans = valuesOf(events, "planRevised");
-  const reviews = valuesOf(events, "planReviewed");
-  const todos = valuesOf(events, "todosUpdated").at(-1)?.todos ?? detail.todos;
+  const plans = selectEventValues(events, "planRevised");
+  const reviews = selectEventValues(events, "planReviewed");
+  const todos = selectEventValues(events, "todosUpdated").at(-1)?.todos ?? detail.todos;
   if (!goal && plans.length + todos.length === 0) return <Empty />;
   return (
     <>
@@ -150,13 +150,13 @@ export function Plans({ log, detail }: { log: SessionLog; detail: SessionPageDat
 
 export function Children({ log, tick }: { log: SessionLog; tick: number }): ReactNode {
   const { say, label } = useWords();
-  const ended = valuesOf(log.events, "childEnded");
+  const ended = selectEventValues(log.events, "childEnded");
   const { data: tasks, error } = useData<Task[]>(`/page/sessions/${log.id}/tasks`, tick);
   return (
     <>
       <Section title={label("childAgents")}>
         <Table
-          rows={valuesOf(log.events, "childStarted").map(({ child, task }) => {
+          rows={selectEventValues(log.events, "childStarted").map(({ child, task }) => {
             const { status = "running", reason, steps, changed } = ended.find((each) => each.child === child) ?? {};
             const facts = [steps && say("steps", steps), changed && say("files", changed)];
             return [
@@ -171,7 +171,7 @@ export function Children({ log, tick }: { log: SessionLog; tick: number }): Reac
         />
       </Section>
       <Section title={label("tasks")}>
-        {!tasks && <Waiting error={error} />}
+        {!tasks && <LoadingOrError error={error} />}
         {tasks?.length === 0 && <Empty />}
         {tasks?.map(({ id, command, state, exitCode, startedAtMs, output }) => (
           <div key={id} className="card">
@@ -192,7 +192,7 @@ export function Children({ log, tick }: { log: SessionLog; tick: number }): Reac
 
 export function SessionMemory({ session, version }: { session: string; version: number }): ReactNode {
   const { data, error } = useData<Memory[]>(`/page/sessions/${session}/memory`, version);
-  return data ? <Memories memories={data} /> : <Waiting error={error} />;
+  return data ? <Memories memories={data} /> : <LoadingOrError error={error} />;
 }
 
 export function Memories({ memories }: { memories: Memory[] }): ReactNode {

@@ -8,8 +8,8 @@ import { useData } from "./api.ts";
 import { Charts } from "./charts.tsx";
 import { Events } from "./events.tsx";
 import { Inspector } from "./inspector.tsx";
-import { MORE_EVENTS, type SessionLog, type TimelineItem, useLog, valuesOf } from "./log.ts";
-import { Chip, Empty, Facts, formatToMinute, Status, Tabs, Waiting, workspaceName } from "./parts.tsx";
+import { EVENTS_PER_LOAD, type SessionLog, selectEventValues, type TimelineItem, useLog } from "./log.ts";
+import { Chip, Empty, Facts, formatToMinute, LoadingOrError, Status, Tabs, workspaceName } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { Changes, Children, Evidence, Plans, SessionMemory } from "./session-tabs.tsx";
 import { RunTimeline } from "./timeline.tsx";
@@ -29,7 +29,7 @@ interface Props {
 export function SessionPage({ route, tick }: Props): ReactNode {
   const { data, error } = useData<SessionPageData>(`/page/sessions/${route.id}`, tick);
   const tab = TABS.find((each) => each === route.tab) ?? "story";
-  if (!data) return <Waiting error={error} />;
+  if (!data) return <LoadingOrError error={error} />;
   return <Session key={data.id} detail={data} route={{ ...route, tab }} tick={tick} />;
 }
 
@@ -44,29 +44,29 @@ function chooseRun(runs: SessionOutlineSegment[], wanted: string | undefined): S
 
 /** Returns the items in the Run's segments. Another Run, such as an undo, may lie between them, and is left out. */
 function selectItemsOfRun(items: TimelineItem[], segments: SessionOutlineSegment[], run: string): TimelineItem[] {
-  const spans: { start: number; end: number }[] = [];
+  const ranges: { start: number; end: number }[] = [];
   for (const [index, segment] of segments.entries()) {
-    if (segment.run === run) spans.push({ start: segment.firstSeq, end: segments[index + 1]?.firstSeq ?? Infinity });
+    if (segment.run === run) ranges.push({ start: segment.firstSeq, end: segments[index + 1]?.firstSeq ?? Infinity });
   }
-  return items.filter(({ seq }) => spans.some(({ start, end }) => seq >= start && seq < end));
+  return items.filter(({ seq }) => ranges.some(({ start, end }) => seq >= start && seq < end));
 }
 
-function Session({ detail, route: given, tick }: Props & { detail: SessionPageData }): ReactNode {
+function Session({ detail, route: rawRoute, tick }: Props & { detail: SessionPageData }): ReactNode {
   const { id, segments, title } = detail;
   const log = useLog(id, detail.seq);
   const runs = segments.filter(({ run }, index) => run !== segments[index - 1]?.run);
-  const chosen = chooseRun(runs, given.run);
+  const chosen = chooseRun(runs, rawRoute.run);
   const run = chosen?.run ?? "";
   const firstSeq = chosen?.firstSeq ?? 0;
   const items = selectItemsOfRun(log.items, segments, run);
   const findRun = (seq: number): string => segments.findLast((segment) => segment.firstSeq <= seq)?.run ?? "";
-  const route = { ...given, id };
+  const route = { ...rawRoute, id };
   useEffect(() => {
     document.title = `${plain(title) || id} · Qi`;
   }, [title, id]);
   useEffect(() => {
     // A Run that is selected in the URL may start before the loaded events, so load back to its start.
-    if (given.run && !log.loading && !log.error) void log.loadBackTo(firstSeq - 1);
+    if (rawRoute.run && !log.loading && !log.error) void log.loadBackTo(firstSeq - 1);
   });
   return (
     <>
@@ -82,7 +82,7 @@ function Session({ detail, route: given, tick }: Props & { detail: SessionPageDa
             route={{ ...route, run }}
             items={items}
             prompt={chosen?.prompt ?? ""}
-            isFullyLoaded={log.skipped < firstSeq}
+            isFullyLoaded={log.unloadedCount < firstSeq}
             isLastRun={run === segments.at(-1)?.run}
           />
         )}
@@ -112,7 +112,7 @@ interface RunChooserProps {
 
 function RunChooser({ runs, chosen, log, route }: RunChooserProps): ReactNode {
   const { label, say } = useWords();
-  const rewinds = valuesOf(log.events, "contextRewound");
+  const rewinds = selectEventValues(log.events, "contextRewound");
   const distinct = runs.filter((each) => each === runs.find((other) => other.run === each.run));
   return (
     <>
@@ -139,14 +139,14 @@ function RunChooser({ runs, chosen, log, route }: RunChooserProps): ReactNode {
 /** Says if the log could not be loaded, or has only been loaded in part. */
 function LogState({ log }: { log: SessionLog }): ReactNode {
   const { label } = useWords();
-  const isPartial = log.skipped > 0 && !log.loading && log.events.length > MORE_EVENTS;
+  const isPartial = log.unloadedCount > 0 && !log.loading && log.events.length > EVENTS_PER_LOAD;
   return (
     <>
-      {log.error && <Waiting error={log.error} />}
+      {log.error && <LoadingOrError error={log.error} />}
       {isPartial && (
         <p className="notice">
           {label("partial", log.events.length)}{" "}
-          <button type="button" onClick={(): void => void log.loadBackTo(log.skipped - MORE_EVENTS)}>
+          <button type="button" onClick={(): void => void log.loadBackTo(log.unloadedCount - EVENTS_PER_LOAD)}>
             {label("more")}
           </button>
         </p>

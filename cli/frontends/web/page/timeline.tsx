@@ -11,7 +11,7 @@ import { abbreviateNumber, formatDollars, formatDuration, oneLine, plain, reveal
 import { describeVerdict } from "../../../view/verdict.ts";
 import type { SessionLog, TimelineItem } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
-import { Diff, Empty, Notes, Output, Pictures, Status, Waiting } from "./parts.tsx";
+import { Diff, Empty, LoadingOrError, Notes, Output, Pictures, Status } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { GoalCard } from "./session-tabs.tsx";
 import { useWords } from "./words.ts";
@@ -62,7 +62,7 @@ export function RunTimeline({ log, route, items, prompt, isFullyLoaded, isLastRu
       {live && preview?.kind === "answer" && <Markdown text={preview.text} />}
       {live && preview && preview.kind !== "answer" && <Output text={keepLastLines(preview.text)} />}
       {live && !preview && actions.open.size === 0 && <p className="pulse">{say("thinking")}</p>}
-      {items.length === 0 && !live && (log.loading ? <Waiting /> : <Empty />)}
+      {items.length === 0 && !live && (log.loading ? <LoadingOrError /> : <Empty />)}
     </div>
   );
 }
@@ -178,7 +178,7 @@ function Action({ action, log, route }: Props & { action: ActionView }): ReactNo
         <code className="grows">{revealHidden(prepared?.summary ?? "").slice(0, MAX_PROMPT_CHARS)}</code>
         <span className={asked || failure ? tone : "quiet"}>{facts.filter(Boolean).join(" · ")}</span>
       </a>
-      {diff && <Diff text={diff} most={DIFF_LINES} />}
+      {diff && <Diff text={diff} initialLines={DIFF_LINES} />}
       {showsOutput && output?.trim() && <Output text={keepLastLines(output)} />}
       {result && <Pictures session={log.id} images={result.images} />}
     </div>
