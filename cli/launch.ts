@@ -5,9 +5,12 @@ import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
 import { keepHeapSmall, withDefaultFlags } from "./supervisor/heap.ts";
 
-/** The build turns the import of a module that has a bundle of its own into this prefix and the bundle's name. */
+/** The build rewrites an import of a separately bundled module to this prefix plus the bundle's name. */
 const BUNDLE_PREFIX = "bundle:";
-/** The build trains the caches by putting each bundle to work, so that they hold the functions that really run. */
+/**
+ * True during the build's training run, which exercises each bundle so that its code cache has the functions that are
+ * really used.
+ */
 const IS_TRAINING: boolean = existsSync(join(__dirname, "training"));
 const exportsByBundle = new Map<string, unknown>();
 
@@ -28,7 +31,7 @@ function runBundle(name: string): unknown {
   // The name has Node's exact version, because Node can accept a cache from another patch release and then crash.
   const cacheFile = `${filename}.${process.version}-${process.arch}.cache`;
   const cachedData = existsSync(cacheFile) ? readFileSync(cacheFile) : undefined;
-  // A bundle is ASCII, so it can be read with no decoding.
+  // A bundle is ASCII, so latin1 reads it correctly and skips UTF-8 decoding.
   const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
   if (IS_TRAINING) process.on("exit", () => writeFileSync(cacheFile, script.createCachedData()));
   // A bundle is one function, whose parameters scripts/build/bundle.mjs declares.

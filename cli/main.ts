@@ -6,7 +6,7 @@ import { EXIT } from "./frontends/commands/invocation.ts";
 import { createProgram } from "./frontends/commands/program.ts";
 import { plain } from "./view/text.ts";
 
-// EPIPE means that the reader has all that it wants, as after `qi log | head`. Exiting also ends this client's Run.
+// EPIPE means that the reader has closed the pipe, as in `qi log | head`. Exiting also cancels this client's Run.
 process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? EXIT.brokenPipe : EXIT.failed));
 process.stderr.on("error", () => {});
 

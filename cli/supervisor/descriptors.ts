@@ -6,8 +6,9 @@ const STDERR = 2;
 const CLOSE_ON_EXEC = 0o2000000;
 
 /**
- * Closes the files that the first terminal's shell left open, which would otherwise reach every sandbox. Node marks its
- * own descriptors close-on-exec, but only the lowest of those that it inherits.
+ * Closes the file descriptors inherited from the shell that started the supervisor, which would otherwise leak into
+ * every sandbox. Node sets close-on-exec on those that it opens, but only on the lowest-numbered of those that it
+ * inherits.
  */
 export function closeInheritedDescriptors(): void {
   if (!existsSync(FDINFO)) return;
@@ -19,7 +20,8 @@ export function closeInheritedDescriptors(): void {
       const isInherited = flags !== undefined && !(Number.parseInt(flags, 8) & CLOSE_ON_EXEC);
       if (isInherited) closeSync(descriptor);
     } catch (error) {
-      // The descriptor that read the directory has been closed since, and another thread's may have been too.
+      // The listing includes the descriptor that `readdirSync` used, which is closed by now. Another thread may have
+      // closed one too.
       if (codeOf(error) !== "ENOENT") throw error;
     }
   }

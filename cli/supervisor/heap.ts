@@ -1,12 +1,15 @@
-// Keeps a service's heap small. Left alone, V8 lets it grow to several times what is alive in it, and seldom gives that
-// back. Node's modules are required late here, so that they add nothing to the start-up of any process.
+// Keeps a service's heap small. By default V8 lets it grow to several times the live data, and seldom returns memory to
+// the OS. Node's modules are required lazily here, so that they add nothing to start-up.
 
 const SMALL_HEAP_FLAGS = "--semi-space-growth-factor=1 --heap-growing-percent=50";
 const DEFAULT_FLAGS = "--semi-space-growth-factor=2 --heap-growing-percent=0";
-/** V8 ignores a code cache that was made under other flags, so the flags wait until Node's own modules are loaded. */
+/**
+ * V8 rejects a code cache that was made under other flags, so the flags are set only after Node's own modules have
+ * loaded.
+ */
 const FLAGS_DELAY_MS = 500;
 const CHECK_INTERVAL_MS = 15_000;
-/** A service is idle if it has worked for less than this between two checks. */
+/** A service is idle if its event loop was active for less than this between two checks. */
 const MAX_IDLE_WORK_MS = 15;
 /** An idle service collects its garbage only if it has worked for this long since the last collection. */
 const MIN_WORK_PER_COLLECTION_MS = 500;
@@ -45,7 +48,10 @@ export function keepHeapSmall(): void {
   }, CHECK_INTERVAL_MS).unref();
 }
 
-/** Only the inspector's collection also shrinks the heap. This session is in-process, and opens no port. */
+/**
+ * Only a collection through the inspector also shrinks the heap. The inspector session is in-process, and opens no
+ * port.
+ */
 function collectGarbage(): void {
   const session: import("node:inspector").Session = new (require("node:inspector").Session)();
   session.connect();

@@ -1,4 +1,4 @@
-// Finds, creates and checks Qi's private places: the home, and the directory of its sockets.
+// Locates, creates and validates Qi's private directories: the home, and the directory of its sockets.
 import {
   chmodSync,
   existsSync,
@@ -15,6 +15,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, isProgrammingError, messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { socketDirectory, statePath } from "../../proto/sys/paths.ts";
 
+/** The content of layout.json, which marks a directory as Qi's home and gives its format version. */
 const LAYOUT = { product: "qi", version: 1 };
 /** A directory that has one of these and no layout.json belongs to another program. */
 const RESERVED_NAMES = ["state", "projects", "sessions"];
@@ -22,11 +23,15 @@ const ADVICE = "It was left as it is. Set QI_HOME to another directory.";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
+/** Expands a leading `~` to the user's home directory, which is not Qi's home. */
 export function expandHome(path: string, { HOME }: Environment): string {
   return path.replace(/^~(?=\/|$)/, () => HOME ?? homedir());
 }
 
-/** Gives the same path for one home however it is spelled, because its sockets are found by that path. */
+/**
+ * Returns the canonical path of Qi's home. The socket directory is derived from it, so every spelling must give the
+ * same path.
+ */
 export function locateHome(environment: Environment): string {
   const home = resolve(expandHome(environment.QI_HOME || "~/.qi", environment));
   return join(resolveLinks(dirname(home)), basename(home));
@@ -37,14 +42,15 @@ function resolveLinks(path: string): string {
   return existsSync(path) ? realpathSync(path) : join(resolveLinks(dirname(path)), basename(path));
 }
 
-/** Lays out a new home, or checks that an existing one is Qi's and not from a newer Qi. */
+/** Initialises a new home, or checks that an existing one is Qi's and not from a newer version. */
 export function prepareHome(home: string): void {
   const stats = lstatSync(home, { throwIfNoEntry: false });
   if (home === "/" || (stats && !stats.isDirectory())) {
     throw new Refusal(`QI_HOME (${home}) must be a directory of its own: not a link, a file or the root. ${ADVICE}`);
   }
   try {
-    // This listing comes before the look for layout.json, which another client may be about to write.
+    // The directory is listed before layout.json is checked. In the other order, a home that another client creates in
+    // between would be mistaken for another program's.
     const entries = stats ? readdirSync(home) : [];
     const layoutFile = join(home, "layout.json");
     if (existsSync(layoutFile)) {
@@ -84,7 +90,9 @@ function checkLayout(path: string): void {
     throw new Refusal(`${dirname(path)} was laid out by another program. ${ADVICE}`);
 }
 
-/** Anyone can guess this directory's name and create it in /tmp, so it is refused unless it is this user's alone. */
+/**
+ * The directory has a predictable name in /tmp, so another user could create it first. It must be private to this user.
+ */
 export function checkSocketDirectory(home: string): void {
   const directory = socketDirectory(home);
   const stats = lstatSync(directory, { throwIfNoEntry: false });
@@ -96,7 +104,7 @@ export function checkSocketDirectory(home: string): void {
 }
 
 /** Creates the directory if there is none, checks it, and returns its path. */
-export function claimSocketDirectory(home: string): string {
+export function ensureSocketDirectory(home: string): string {
   mkdirSync(socketDirectory(home), { recursive: true, mode: 0o700 });
   checkSocketDirectory(home);
   return socketDirectory(home);

@@ -3,7 +3,7 @@ import { isProgrammingError } from "../../proto/sys/errors.ts";
 
 const ROTATE_AT_BYTES = 5 * 1024 * 1024;
 
-/** Appends to a log, and keeps one older file beside it. */
+/** Appends to a log file, and rotates it to PATH.1 when it grows too large. */
 export function appendLog(path: string, data: string | Buffer): void {
   try {
     const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;

@@ -1,3 +1,4 @@
+// The entry point of the supervisor, the background process that runs a home's five services.
 import { log } from "../../proto/rpc/log.ts";
 import { messageOf, required } from "../../proto/sys/errors.ts";
 import { statePath } from "../../proto/sys/paths.ts";
@@ -13,7 +14,7 @@ const DEFAULT_IDLE_MS = 600_000;
 const home: string = required(process.env.QI_HOME, "QI_HOME");
 closeInheritedDescriptors();
 try {
-  // Opening any database loads SQLite's binary, which may not be built for this Node.
+  // This only tests that SQLite's native module loads, since it may not be built for this version of Node.
   const release = tryLock(":memory:", 0);
   release?.();
 } catch (error) {

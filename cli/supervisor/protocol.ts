@@ -14,11 +14,11 @@ export interface ProcessStatus {
 /** The supervisor sends this when a client connects, and after each change. */
 export interface Status {
   build: string;
-  /** The supervisor comes first. It is `running` from the time when all five services first are. */
+  /** The supervisor comes first. Its state becomes `running` once all five services have started. */
   processes: ProcessStatus[];
-  /** A Run is live, or a task is running. */
+  /** A Run or a background task is in progress, so the services must not be stopped. */
   busy: boolean;
-  /** A watcher is live. */
+  /** A watcher is waiting for its trigger. This prevents the idle shutdown, but not a `retire`. */
   awake?: boolean;
   /** The number of connected clients that have sent `use`. */
   users: number;
@@ -28,8 +28,8 @@ export interface Status {
 }
 
 /**
- * `use` keeps the services up while the connection is open. `retire` stops them if nobody else is
- * using them, and is answered with a status either way.
+ * `use` keeps the services up while the connection is open. `retire` comes from a client of another build, and stops
+ * the services unless they are busy or in use. It is answered with a status either way. `stop` always stops them.
  */
 export type Request = "use" | "retire" | "stop";
 

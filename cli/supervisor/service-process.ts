@@ -8,34 +8,39 @@ import { logPath, type ServiceName, socketPath } from "../../proto/sys/paths.ts"
 import { appendLog } from "./log-file.ts";
 import type { ProcessStatus } from "./protocol.ts";
 
-/** A service that dies this young, this many times in a row, is in a crash loop. */
-const SHORT_LIFE_MS = 3000;
-const MAX_SHORT_LIVES: number = overridable("short lives of a service", 10);
-/** So is one that dies before it is ready, this many times in a row. */
+/** A service is in a crash loop if it exits this soon after starting, `MAX_QUICK_EXITS` times in a row. */
+const QUICK_EXIT_MS = 3000;
+const MAX_QUICK_EXITS: number = overridable("short lives of a service", 10);
+/** A service is also in a crash loop if it exits before it is ready, this many times in a row. */
 const MAX_FAILED_STARTS: number = overridable("failed starts of a service", 3);
 const EXIT_WAIT_MS = 2000;
-/** A service gets nothing from the terminal that happened to start it, because each Run brings its own environment. */
+/** A service inherits no variables from the terminal that started it, because each Run brings its own environment. */
 const SERVICE_ENVIRONMENT = {
   PATH: "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin",
-  // Otherwise glibc would keep the freed memory of each of V8's threads apart.
+  // Otherwise glibc gives each of V8's threads its own malloc arena, and each arena retains freed memory.
   MALLOC_ARENA_MAX: "1",
 };
 
 export interface ServiceObserver {
   onChange(): void;
-  /** The service cannot be kept alive. */
+  /** The service cannot be started, or is in a crash loop. */
   onFailure(reason: string): void;
 }
 
 /** Runs one service as a child process, and restarts it when it dies. */
 export class ServiceProcess {
   readonly status: ProcessStatus;
+  /** The service has work in progress, such as a Run or a background task. */
   busy = false;
+  /**
+   * The service has no work in progress but waits for some, as a watcher does, so it must not be stopped for being
+   * idle.
+   */
   awake = false;
   readonly #home: string;
   readonly #observer: ServiceObserver;
   #child: ChildProcess | undefined;
-  #shortLives = 0;
+  #quickExits = 0;
   #failedStarts = 0;
 
   constructor(home: string, name: ServiceName, observer: ServiceObserver) {
@@ -77,7 +82,7 @@ export class ServiceProcess {
     status.state = "starting";
     status.startedAtMs = Date.now();
     child.stderr?.on("data", (data: Buffer) => appendLog(logFile, data));
-    child.on("message", (report: SupervisorReport) => this.#noteReport(report));
+    child.on("message", (report: SupervisorReport) => this.#handleReport(report));
     child.on("error", (error) => this.#observer.onFailure(`The ${status.name} could not be started: ${error.message}`));
     child.on("exit", (code, signal) => {
       this.#child = undefined;
@@ -87,7 +92,7 @@ export class ServiceProcess {
     });
   }
 
-  #noteReport(report: SupervisorReport): void {
+  #handleReport(report: SupervisorReport): void {
     switch (report.kind) {
       case "ready":
         if (this.status.state === "starting") this.status.state = "running";
@@ -106,10 +111,10 @@ export class ServiceProcess {
     const { status } = this;
     this.busy = false;
     this.#failedStarts = status.state === "starting" ? this.#failedStarts + 1 : 0;
-    const lifeMs = Date.now() - (status.startedAtMs ?? 0);
-    this.#shortLives = lifeMs < SHORT_LIFE_MS ? this.#shortLives + 1 : 0;
-    if (this.#failedStarts >= MAX_FAILED_STARTS || this.#shortLives >= MAX_SHORT_LIVES) {
-      const times = Math.max(this.#failedStarts, this.#shortLives);
+    const uptimeMs = Date.now() - (status.startedAtMs ?? 0);
+    this.#quickExits = uptimeMs < QUICK_EXIT_MS ? this.#quickExits + 1 : 0;
+    if (this.#failedStarts >= MAX_FAILED_STARTS || this.#quickExits >= MAX_QUICK_EXITS) {
+      const times = Math.max(this.#failedStarts, this.#quickExits);
       this.#observer.onFailure(
         `The ${status.name} died ${times} times in a row, so the services were stopped. To see why: qi services logs ${status.name}`,
       );

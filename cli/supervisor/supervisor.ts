@@ -4,24 +4,24 @@ import { createInterface } from "node:readline";
 import { formatLogLine } from "../../proto/rpc/log.ts";
 import { BUILD } from "../../proto/sys/build.ts";
 import { logPath, SERVICES, socketPath } from "../../proto/sys/paths.ts";
-import { claimSocketDirectory } from "./home.ts";
+import { ensureSocketDirectory } from "./home.ts";
 import { appendLog } from "./log-file.ts";
 import type { ProcessStatus, Status } from "./protocol.ts";
 import { type ServiceObserver, ServiceProcess } from "./service-process.ts";
 
-/** Starts the five services, restarts one that dies, and ends them all when nobody has used them for a while. */
+/** Starts the five services, restarts any that dies, and stops them all after `idleMs` of not being needed. */
 export class Supervisor {
   readonly #home: string;
   readonly #idleMs: number;
   readonly #ownStatus: ProcessStatus;
   readonly #services: ServiceProcess[];
   readonly #clients = new Set<Socket>();
-  /** These clients keep the services up. */
-  readonly #users = new Set<Socket>();
+  /** The clients that have sent `use`, which keeps the services up. Other clients only read the status. */
+  readonly #keepAliveClients = new Set<Socket>();
   #idleTimer: NodeJS.Timeout | undefined;
   #failure: string | undefined;
 
-  /** The caller holds the lock, so any socket that is there is stale. */
+  /** The caller must hold the home's supervisor lock. */
   constructor(home: string, idleMs: number) {
     const socket = socketPath(home, "supervisor");
     this.#home = home;
@@ -34,8 +34,9 @@ export class Supervisor {
       startedAtMs: Date.now(),
       restarts: 0,
     };
-    rmSync(claimSocketDirectory(home), { recursive: true });
-    claimSocketDirectory(home);
+    // This process holds the lock, so any existing sockets are stale. It starts with an empty directory.
+    removeSocketDirectory(home);
+    ensureSocketDirectory(home);
     const observer: ServiceObserver = {
       onChange: (): void => this.#handleChange(),
       onFailure: (reason): void => void this.stop(reason),
@@ -52,15 +53,17 @@ export class Supervisor {
     this.#log(failure ? "error" : "info", failure ?? "stopping");
     this.#handleChange();
     await Promise.all(this.#services.map((service) => service.stop()));
-    rmSync(claimSocketDirectory(this.#home), { recursive: true });
+    removeSocketDirectory(this.#home);
     process.exit(failure ? 1 : 0);
   }
 
-  get #isBusy(): boolean {
+  /** True while a Run or a background task is in progress. */
+  get #hasWorkInProgress(): boolean {
     return this.#services.some(({ busy }) => busy);
   }
 
-  get #isAwake(): boolean {
+  /** True while a watcher waits for its trigger. That prevents the idle shutdown, but not an upgrade to a new build. */
+  get #hasWatchers(): boolean {
     return this.#services.some(({ awake }) => awake);
   }
 
@@ -68,7 +71,7 @@ export class Supervisor {
     this.#clients.add(client);
     client.on("close", () => {
       this.#clients.delete(client);
-      if (this.#users.delete(client)) this.#handleChange();
+      if (this.#keepAliveClients.delete(client)) this.#handleChange();
     });
     createInterface({ input: client })
       .on("error", () => client.destroy())
@@ -77,8 +80,9 @@ export class Supervisor {
   }
 
   #handleRequest(client: Socket, request: string): void {
-    if (request === "use") this.#users.add(client);
-    const isInUse = this.#isBusy || this.#users.size > 0;
+    if (request === "use") this.#keepAliveClients.add(client);
+    const isInUse = this.#hasWorkInProgress || this.#keepAliveClients.size > 0;
+    // A client of another build sends `retire`, so that it can start its own services.
     if (request === "stop" || (request === "retire" && !isInUse)) void this.stop();
     this.#handleChange();
   }
@@ -88,7 +92,7 @@ export class Supervisor {
       this.#ownStatus.state = "running";
     }
     clearTimeout(this.#idleTimer);
-    const isNeeded = this.#isBusy || this.#users.size > 0 || this.#isAwake;
+    const isNeeded = this.#hasWorkInProgress || this.#keepAliveClients.size > 0 || this.#hasWatchers;
     if (!isNeeded) this.#idleTimer = setTimeout(() => void this.stop(), this.#idleMs);
     for (const client of this.#clients) this.#sendStatus(client);
   }
@@ -98,9 +102,9 @@ export class Supervisor {
     const status: Status = {
       build: BUILD,
       processes,
-      busy: this.#isBusy,
-      awake: this.#isAwake,
-      users: this.#users.size,
+      busy: this.#hasWorkInProgress,
+      awake: this.#hasWatchers,
+      users: this.#keepAliveClients.size,
       memoryBytes: process.memoryUsage.rss(),
       failure: this.#failure,
     };
@@ -110,4 +114,10 @@ export class Supervisor {
   #log(level: "info" | "error", message: string): void {
     appendLog(logPath(this.#home, "supervisor"), formatLogLine(level, message, { pid: process.pid, build: BUILD }));
   }
+}
+
+function removeSocketDirectory(home: string): void {
+  // This throws if the directory is not private to this user, so nobody else's is deleted.
+  const directory = ensureSocketDirectory(home);
+  rmSync(directory, { recursive: true });
 }
