@@ -5,8 +5,11 @@ import type { PreparedCall, Result } from "../../proto/gen/qi/v1/types.ts";
 import { describeProblem } from "./problem-words/index.ts";
 
 export interface ActionView extends ActionProposed {
+  /**
+   * The call as the executor validated it, with its capability and resources. It is set once the broker has decided.
+   */
   prepared?: PreparedCall;
-  /** It is set while the Action waits for a person. */
+  /** The pending question or approval request. It is set while the Action waits for a person. */
   asked?: ActionAsked;
   startedAtMs?: number;
   tookMs?: number;
@@ -17,7 +20,7 @@ export function runsCommand({ prepared, tool }: ActionView): boolean {
   return ["execute", "verify", "hook"].includes(prepared?.capability ?? "") && !["mcp", "codeact"].includes(tool);
 }
 
-/** Returns an empty object for a call that is malformed. */
+/** Parses the call's JSON arguments. Returns an empty object if they are malformed. */
 export function argumentsOf(action: Pick<ActionView, "arguments">): Record<string, unknown> {
   try {
     const given = JSON.parse(action.arguments);
@@ -40,6 +43,7 @@ export function isSilent(action: ActionView): boolean {
   );
 }
 
+/** True if the Action starts a background task. */
 export function startsTask({ prepared }: Pick<ActionView, "prepared">): boolean {
   return prepared?.resources.some(({ capability }) => capability === "background") ?? false;
 }
@@ -56,7 +60,7 @@ export class OpenActions {
   /** Returns the Action that the event is about. */
   add({ body, timeMs }: Event): ActionView | undefined {
     if (body?.$case === "actionProposed") this.open.set(body.value.action, { ...body.value });
-    if (body?.$case === "runAmended") this.#withdrawApprovals();
+    if (body?.$case === "runAmended") this.#clearPendingApprovals();
     const action = body && "action" in body.value ? this.open.get(body.value.action) : undefined;
     if (!action) return undefined;
     switch (body?.$case) {
@@ -81,15 +85,18 @@ export class OpenActions {
     return action;
   }
 
-  /** Under new grants each waiting call is decided again. The model's questions still stand. */
-  #withdrawApprovals(): void {
+  /**
+   * An amendment makes the broker decide each waiting call again, so pending approvals are cleared. The model's
+   * questions stay pending.
+   */
+  #clearPendingApprovals(): void {
     for (const action of this.open.values()) {
       if (!action.asked?.question) action.asked = undefined;
     }
   }
 }
 
-/** The model was told only the fact. A person is also told the flag or command that helps. */
+/** Adds the advice for a person, such as a flag or command, to the bare error message that the model got. */
 function addAdvice(result: Result): Result {
   const { output: message, problem } = result;
   return problem ? { ...result, output: describeProblem({ message, problem }) } : result;

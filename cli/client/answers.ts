@@ -16,10 +16,13 @@ export type Answer = Pick<ActionAnswered, "verdict"> & { text?: string };
 /** The model gets this reply when the person skips its question. */
 export const SKIPPED_QUESTION_ANSWER: Answer = { verdict: "replied", text: "Decide this yourself." };
 
-/** Puts the waiting Action to a person, and withdraws the question once that Action no longer waits. */
+/**
+ * Calls `ask` once for each pending question or approval, and aborts its `withdrawn` signal when it is no longer
+ * pending.
+ */
 export class QuestionTracker {
   readonly #ask: (action: ActionView, withdrawn: AbortSignal) => void;
-  #open: { about: unknown; stop: AbortController } | undefined;
+  #open: { asked: unknown; stop: AbortController } | undefined;
 
   constructor(ask: (action: ActionView, withdrawn: AbortSignal) => void) {
     this.#ask = ask;
@@ -27,15 +30,18 @@ export class QuestionTracker {
 
   /** Call this with the Action that waits now, or with none to withdraw the open question. */
   track(action?: ActionView): void {
-    if (this.#open?.about === action?.asked) return;
+    if (this.#open?.asked === action?.asked) return;
     this.#open?.stop.abort();
     const stop = new AbortController();
-    this.#open = action && { about: action.asked, stop };
+    this.#open = action && { asked: action.asked, stop };
     if (action) this.#ask({ ...action }, stop.signal);
   }
 }
 
-/** Returns what a remembered approval would allow. A file's mount is then its directory, unless that is too wide. */
+/**
+ * Returns the permissions ("wants") that an approval would add if it is remembered for the Session or the project. Read
+ * access to a file then extends to its directory, unless the executor judged that too broad.
+ */
 export function wantsIfRemembered({ asked, prepared }: ActionView): Wants {
   const wants = asked?.wants ?? Wants.create();
   const widened = (path: string): string => prepared?.resources.find(({ name }) => name === path)?.mount || path;
@@ -48,44 +54,46 @@ export async function sendAnswer(
   setup: SessionSetup,
   session: string,
   action: ActionView,
-  given: Answer,
+  answer: Answer,
 ): Promise<void> {
   const wants = action.asked?.wants;
-  const isRemembered = !wants?.onlyOnce && (given.verdict === "session" || given.verdict === "project");
-  const approves = given.verdict !== "refused" && given.verdict !== "replied";
+  const isRemembered = !wants?.onlyOnce && (answer.verdict === "session" || answer.verdict === "project");
+  const approves = answer.verdict !== "refused" && answer.verdict !== "replied";
   const values = toLayerValues(isRemembered || !wants ? wantsIfRemembered(action) : wants);
   const request = {
     session,
     action: action.action,
-    text: given.text,
-    verdict: approves && !isRemembered ? ("once" as const) : given.verdict,
+    text: answer.text,
+    verdict: approves && !isRemembered ? ("once" as const) : answer.verdict,
     options: approves ? toRunOptions(setup.resolve(values)) : undefined,
   };
   try {
     await qi.retrying(() => qi.kernel.answer(request));
   } catch (error) {
-    // The answer was sent again after a lost reply, or another terminal has answered.
+    // The Action is already answered: either this was a retry after a lost reply, or another terminal answered first.
     if (refusalKind(error) === "over") return;
     throw error;
   }
   if (isRemembered) setup.add(values);
-  if (isRemembered && given.verdict === "project") await setup.save(setup.paths.policy, toConfigChanges(values));
+  if (isRemembered && answer.verdict === "project") await setup.save(setup.paths.policy, toConfigChanges(values));
 }
 
+/** Converts the permissions that a denied call asked for into settings. */
 function toLayerValues(wants: Wants): LayerValues {
   const { allow, mounts, reveal, sockets, writable, domains, commands, onlyOnce } = wants;
-  // A lasting approval to execute is kept as `commands.sandboxed`, which grants nothing on the host.
+  // An approval of `execute` that is not limited to one call is stored as `commands.sandboxed`, so it does not apply
+  // with `--sandbox host`.
   const sandboxed = (allow.includes("execute") && !onlyOnce) || undefined;
-  const named = allow.filter((name) => !sandboxed || (name !== "execute" && name !== "verify"));
+  const capabilities = allow.filter((name) => !sandboxed || (name !== "execute" && name !== "verify"));
   return {
-    capabilities: Object.fromEntries(named.map((name) => [name, true])),
+    capabilities: Object.fromEntries(capabilities.map((name) => [name, true])),
     paths: { mounts, reveal, sockets, writable },
     network: { allow: domains.length > 0 ? domains : undefined },
     commands: { allow: commands, sandboxed },
   };
 }
 
-/** Lists are added to those that the file has. Every other value is a switch that the approval turns on. */
+/** Lists are merged into the config file's own. Every other value is a boolean that the approval sets to true. */
 function toConfigChanges(values: LayerValues): ConfigChanges {
   const changes: ConfigChanges = {};
   for (const [key, value] of listKeys(values)) {

@@ -13,6 +13,7 @@ export function checkAttachments({ length }: readonly unknown[]): void {
   if (length > MAX_ATTACHMENTS) throw new Refusal(`A Run takes at most ${MAX_ATTACHMENTS} attachments.`);
 }
 
+/** The path "-" means stdin. */
 export async function readAttachments(paths: readonly string[]): Promise<Attachment[]> {
   checkAttachments(paths);
   const attachments: Attachment[] = [];

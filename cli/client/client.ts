@@ -14,11 +14,11 @@ import type { Environment } from "../supervisor/home.ts";
 import { ensureServices, type SupervisorLink } from "./supervisor-link.ts";
 
 const RETRY_MS = 50;
-/** A stream that stayed open this long had reached its service, so its loss begins a new outage. */
+/** A stream that stayed open this long did connect, so losing it starts a new outage timer. */
 const RECOVERED_AFTER_MS = 10 * RETRY_MS;
-/** A service that is gone refuses at once. This wait is for one that is stuck, or slow on a busy machine. */
-const STATUS_WAIT_MS = 10_000;
-/** A service that stays away this long, with its supervisor alive, is not coming back. */
+/** A dead service refuses the connection at once. This timeout is for one that hangs, or is slow on a busy machine. */
+const STATUS_TIMEOUT_MS = 10_000;
+/** The client gives up on a service that has been unreachable for this long. */
 const MAX_OUTAGE_MS: number = overridable("longest outage of a service", 30_000);
 
 export const COMPOSE_ADVICE = "docker compose starts, stops and shows the logs of a deployment's services.";
@@ -32,12 +32,12 @@ export async function inspectService(home: string, name: ServiceName): Promise<S
   const channel = dial(home, name);
   const status = createClient(OperatorDefinition, channel).getStatus(
     {},
-    { signal: AbortSignal.timeout(STATUS_WAIT_MS) },
+    { signal: AbortSignal.timeout(STATUS_TIMEOUT_MS) },
   );
   return status.catch(() => undefined).finally(() => channel.close());
 }
 
-/** A front end's connection to the services. It starts them if need be, and outlasts their restarts. */
+/** A front end's connection to the services. It starts them if necessary, and reconnects when they restart. */
 export class Connection {
   readonly kernel: KernelClient;
   readonly gateway: ModelGatewayClient;
@@ -46,10 +46,10 @@ export class Connection {
   readonly #home: string;
   readonly #environment: Environment;
   readonly #channels = new Map<ServiceName, Channel>();
-  /** A deployment has no supervisor. */
-  #link: SupervisorLink | undefined;
-  /** Streams that find the services gone at the same time share this one attempt to start them. */
-  #relinking: Promise<void> | undefined;
+  /** The connection to the supervisor. It is undefined in a deployment, where docker compose runs the services. */
+  #supervisor: SupervisorLink | undefined;
+  /** The attempt to start the services that is in progress. Concurrent callers share it. */
+  #reconnecting: Promise<void> | undefined;
   readonly #closing = new AbortController();
 
   static async connect(home: string, environment: Environment): Promise<Connection> {
@@ -67,18 +67,18 @@ export class Connection {
   private constructor(home: string, environment: Environment, link: SupervisorLink | undefined) {
     this.#home = home;
     this.#environment = environment;
-    this.#link = link;
+    this.#supervisor = link;
     this.kernel = this.service("kernel", KernelDefinition);
     this.gateway = this.service("model-gateway", ModelGatewayDefinition);
   }
 
-  /** It is aborted on close. A stream with no end of its own needs it, or that stream keeps the process alive. */
+  /** This signal is aborted on close. Pass it to any endless stream, which would otherwise keep the process alive. */
   get closed(): AbortSignal {
     return this.#closing.signal;
   }
 
   get deployed(): boolean {
-    return !this.#link;
+    return !this.#supervisor;
   }
 
   service<Service extends CompatServiceDefinition>(name: ServiceName, definition: Service): Client<Service> {
@@ -87,16 +87,14 @@ export class Connection {
     return createClient(definition, channel);
   }
 
-  /**
-   * Sends the request again while a service is away, so use it only for one that does no harm when it arrives twice.
-   */
+  /** Retries the request while a service is unreachable, so the request must be idempotent. */
   async retrying<T>(request: () => Promise<T>): Promise<T> {
-    const since = Date.now();
+    const outageStartMs = Date.now();
     while (true) {
       try {
         return await request();
       } catch (error) {
-        await this.#waitForServices(error, since);
+        await this.#waitForServices(error, outageStartMs);
       }
     }
   }
@@ -127,35 +125,41 @@ export class Connection {
     }
   }
 
-  /** Starts the services again if they have stopped, and forgets how they ended. A long-lived front end needs this. */
+  /**
+   * Starts the services again if they have stopped, and drops the old supervisor's last status. A long-lived front end
+   * calls this before new work.
+   */
   async renew(): Promise<void> {
-    if (this.#link?.open === false) this.#relinking ??= this.#relink();
-    await this.#relinking;
+    if (this.#supervisor?.open === false) this.#reconnecting ??= this.#reconnect();
+    await this.#reconnecting;
   }
 
   close(): void {
     this.#closing.abort();
     for (const channel of this.#channels.values()) channel.close();
-    this.#link?.close();
+    this.#supervisor?.close();
   }
 
-  /** Waits a moment for a lost service, and starts a new set if the whole one is gone. Throws anything else. */
-  async #waitForServices(error: unknown, since: number): Promise<void> {
+  /**
+   * Waits briefly before a retry, and restarts the services if the supervisor is gone too. It rethrows an error that is
+   * not a lost connection, and throws if the outage is too long or the services were stopped.
+   */
+  async #waitForServices(error: unknown, outageStartMs: number): Promise<void> {
     if (!isConnectionLost(error) || this.closed.aborted) throw error;
-    if (Date.now() - since > MAX_OUTAGE_MS)
+    if (Date.now() - outageStartMs > MAX_OUTAGE_MS)
       throw new Error(`A service cannot be reached. ${this.deployed ? COMPOSE_ADVICE : "Try: qi services restart"}`);
     this.onOutage?.();
     await sleep(RETRY_MS);
-    if (this.#link?.status?.failure) throw new Error(this.#link.status.failure);
-    if (this.#link?.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");
+    if (this.#supervisor?.status?.failure) throw new Error(this.#supervisor.status.failure);
+    if (this.#supervisor?.status?.processes[0]?.state === "stopping") throw new Error("The services were stopped.");
     if (this.closed.aborted) throw error;
     await this.renew();
   }
 
-  async #relink(): Promise<void> {
-    this.#link = await ensureServices(this.#home, this.#environment).finally(() => {
-      this.#relinking = undefined;
+  async #reconnect(): Promise<void> {
+    this.#supervisor = await ensureServices(this.#home, this.#environment).finally(() => {
+      this.#reconnecting = undefined;
     });
-    if (this.closed.aborted) this.#link.close();
+    if (this.closed.aborted) this.#supervisor.close();
   }
 }

@@ -1,5 +1,5 @@
-// The one way in which a front end drives a Run: it starts or resumes the Run, follows its events across restarts of
-// the services, hands its questions and approvals to a callback, and returns its end.
+// Every front end drives a Run through this file. It starts or resumes the Run, follows its events across restarts of
+// the services, passes its questions and approvals to a callback, and returns how it ended.
 
 import type { ToolList } from "../../proto/gen/qi/v1/extensions.ts";
 import type { Update } from "../../proto/gen/qi/v1/kernel.ts";
@@ -26,15 +26,15 @@ export interface RunRequest extends RunTrigger {
 export type UpdateListener = (update: Update) => Promise<void> | void;
 
 export interface DriveOptions {
-  /** Aborting this cancels the Run. Its last events still come. */
+  /** Aborting this cancels the Run. Its final events are still delivered. */
   cancel: AbortSignal;
-  /** The Run's settings, in place of the setup's with the request's `values`. */
+  /** Overrides the settings, which by default are resolved from the setup and the request's `values`. */
   settings?: Settings;
-  /** The Run's workspace, in place of the one whose files the setup has read. */
+  /** Overrides the setup's workspace. The setup's config files still apply. */
   workspace?: string;
-  /** A prompt that names a template or a skill stands for that one's text. */
+  /** If true, a prompt such as `/name` is replaced by the text of that template or skill. */
   expandsTemplates?: boolean;
-  /** It is called once the kernel has the Run, before the first update. */
+  /** Called once the kernel has accepted the Run, before the first update. */
   onStart?(run: RunStream): void;
   onUpdate?: UpdateListener;
   /**
@@ -45,8 +45,8 @@ export interface DriveOptions {
 }
 
 /**
- * The caller must have loaded the setup's files. A detached Run is left going once it is in the log, and undefined is
- * returned.
+ * The caller must have loaded the setup's config files. For a detached Run, this returns undefined as soon as the Run
+ * has started, and leaves it running.
  */
 export async function driveRun(
   qi: Connection,
@@ -68,17 +68,17 @@ export async function driveRun(
     environment: setup.launch.environment,
   });
 
-  const failure = new AbortController();
+  const askFailure = new AbortController();
   const questions = new QuestionTracker(async (action, withdrawn) => {
     try {
-      const given = await ask?.(action, withdrawn);
-      if (given && !withdrawn.aborted) await sendAnswer(qi, setup, session, action, given);
+      const answer = await ask?.(action, withdrawn);
+      if (answer && !withdrawn.aborted) await sendAnswer(qi, setup, session, action, answer);
     } catch (error) {
-      if (!withdrawn.aborted) failure.abort(error);
+      if (!withdrawn.aborted) askFailure.abort(error);
     }
   });
   const actions = new OpenActions();
-  const updates = run.updates(AbortSignal.any([cancel, failure.signal]));
+  const updates = run.updates(AbortSignal.any([cancel, askFailure.signal]));
   let hasStarted = false;
   const handleUpdate = async (update: Update): Promise<void> => {
     if (!hasStarted) onStart?.(run);
@@ -88,8 +88,9 @@ export async function driveRun(
     questions.track(actions.awaitingAnswer);
   };
   const followed = settings.detach ? untilStarted(updates) : updates;
+  // With no argument, `track` withdraws any question that is still open.
   const ending = await followRun(session, followed, handleUpdate).finally(() => questions.track());
-  failure.signal.throwIfAborted();
+  askFailure.signal.throwIfAborted();
   return ending;
 }
 
@@ -112,7 +113,7 @@ export function requireEnding(session: string, ending: RunEnding | undefined): R
   throw new Error(`The Run did not end. To go on: qi resume ${session}`);
 }
 
-/** Refuses a prompt that is not usable text. A program may pass a value of any type and size. */
+/** Refuses a prompt that is not a string, is blank, or is too large. SDK callers may pass anything. */
 export function checkPrompt(prompt: unknown): void {
   if (typeof prompt !== "string" || !prompt.trim()) throw new Refusal("The prompt must be a text that is not empty.");
   if (Buffer.byteLength(prompt) > MAX_PROMPT_BYTES)

@@ -1,4 +1,5 @@
-// Decides which of this terminal's variables a Run's commands get, and what the executor is told of the others.
+// Removes secrets from the environment that a Run's commands get. The removed variables are "withheld": the executor
+// gets their names and fingerprints, so that it can mask their values in output.
 import { randomBytes } from "node:crypto";
 import {
   findSecretValues,
@@ -13,22 +14,27 @@ import { type Fingerprint, Policy, type Withheld } from "../../proto/gen/qi/v1/t
 import { Refusal } from "../../proto/sys/errors.ts";
 import type { Environment } from "../supervisor/home.ts";
 
-/** These variables lead to the user's other processes. */
-const DESKTOP = /^(DOCKER_|DBUS_|SSH_|GPG_|TMUX|XAUTHORITY$|XDG_RUNTIME_DIR$|DISPLAY$|WAYLAND_DISPLAY$)/;
-/** These variables are Qi's own, or a shell sets them for itself. */
-const LEFT_OUT = /^(QI_.*|_|PWD|OLDPWD|SHLVL|IFS|OPTIND)$/;
-/** git passes settings in these variables, and refuses to run if one of them is missing. */
+/** These variables give access to the user's other processes, such as the SSH agent, Docker or the display. */
+const DESKTOP_VARIABLE = /^(DOCKER_|DBUS_|SSH_|GPG_|TMUX|XAUTHORITY$|XDG_RUNTIME_DIR$|DISPLAY$|WAYLAND_DISPLAY$)/;
+/** These variables are never passed on. They are Qi's own, or a shell sets them itself. */
+const ALWAYS_DROPPED = /^(QI_.*|_|PWD|OLDPWD|SHLVL|IFS|OPTIND)$/;
+/**
+ * git reads config from these variables, and fails if one of a numbered pair is missing. So they are redacted, not
+ * dropped.
+ */
 const GIT_SETTING = /^GIT_CONFIG_((KEY|VALUE)_\d+|PARAMETERS)$/;
-/** A switch is no secret, whatever its name, and nor are the public keys that corepack checks downloads with. */
-const SWITCH = /^(|0|1|true|false)$/i;
+/** A boolean or empty value is never a secret, whatever the variable's name. */
+const BOOLEAN_VALUE = /^(|0|1|true|false)$/i;
+/** This name looks like a secret's, but it holds the public keys that corepack verifies downloads with. */
 const PUBLIC_NAME = /^COREPACK_INTEGRITY_KEYS$/;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY/;
 
 export interface ScrubRules {
-  /** These are the variables of providers' keys, and those keys' fingerprints. No setting passes them to a command. */
+  /** The names of the variables that hold providers' API keys. No setting can pass these to a command. */
   keyVariables: readonly string[];
+  /** The fingerprints (salted hashes) of those API keys, to recognise them in other variables. */
   keys: readonly Fingerprint[];
-  /** The variables that MCP servers are declared with. */
+  /** The variables that MCP servers' declarations refer to. */
   serverVariables: readonly string[];
   policy: Policy | undefined;
 }
@@ -38,7 +44,10 @@ export interface ScrubbedEnvironment {
   withheld: Omit<Withheld, "ports">;
 }
 
-/** A deployment's commands run in another system, where this terminal's paths mean nothing. */
+/**
+ * In a deployment, commands run in a container where this terminal's paths do not exist, so they get a fixed
+ * environment.
+ */
 export function buildDeploymentEnvironment({ CI, TZ }: Environment): Record<string, string> {
   const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
   const environment: Record<string, string> = { PATH, HOME: "/tmp", LANG: "C.UTF-8" };
@@ -55,24 +64,28 @@ export function scrubEnvironment(all: Environment, rules: ScrubRules, deployed =
   const salt = randomBytes(16).toString("hex");
   for (const [name, value] of Object.entries(all)) {
     if (value === undefined) continue;
-    const isKey = keyVariables.includes(name) || maskText(value, keys).count > 0;
-    const isPassed = policy.passedVariables.includes(name) || namesSocket(name, value, policy);
-    if (isKey && isPassed)
+    const holdsApiKey = keyVariables.includes(name) || maskText(value, keys).count > 0;
+    const isPassed = policy.passedVariables.includes(name) || pointsToAllowedSocket(name, value, policy);
+    if (holdsApiKey && isPassed)
       throw new Refusal(
         `${name} holds a model provider's key, and no command gets one. Do not pass it, or give it a key of its own.`,
       );
-    if (LEFT_OUT.test(name)) continue;
+    if (ALWAYS_DROPPED.test(name)) continue;
     const isNamedSecret = hasSecretName(name, value) || (serverVariables.includes(name) && mayBeSecret(value));
-    const isSecret = isKey || isNamedSecret || holdsCredential(value) || PRIVATE_KEY.test(value);
-    const isDesktop = DESKTOP.test(name);
+    const isSecret = holdsApiKey || isNamedSecret || holdsCredential(value) || PRIVATE_KEY.test(value);
+    const isDesktop = DESKTOP_VARIABLE.test(name);
     if (isSecret || isDesktop) {
-      const values = isKey ? [] : listValuesToMask(value, isNamedSecret && !isDesktop);
-      withheld.variables.push({ name, secrets: values.map((each) => fingerprintOf(each, salt)), passable: !isKey });
+      const values = holdsApiKey ? [] : listValuesToMask(value, isNamedSecret && !isDesktop);
+      withheld.variables.push({
+        name,
+        secrets: values.map((each) => fingerprintOf(each, salt)),
+        passable: !holdsApiKey,
+      });
     }
-    if (isDesktop && !isKey && !deployed) withheld.desktop[name] = value;
+    if (isDesktop && !holdsApiKey && !deployed) withheld.desktop[name] = value;
     if (isPassed) environment[name] = value;
     else if (deployed || isDesktop) continue;
-    else if (GIT_SETTING.test(name)) environment[name] = isKey ? "" : withoutCredentials(value);
+    else if (GIT_SETTING.test(name)) environment[name] = holdsApiKey ? "" : withoutCredentials(value);
     else if (!isSecret) environment[name] = value;
   }
   return { environment, withheld };
@@ -84,16 +97,22 @@ export function listSecretValues(environment: Environment): string[] {
 }
 
 function hasSecretName(name: string, value: string): boolean {
-  return isSecretName(name) && !GIT_SETTING.test(name) && !PUBLIC_NAME.test(name) && !SWITCH.test(value);
+  return isSecretName(name) && !GIT_SETTING.test(name) && !PUBLIC_NAME.test(name) && !BOOLEAN_VALUE.test(value);
 }
 
-/** A value that is a secret is masked whole. If it is a document or an address, so are the secrets inside it. */
+/**
+ * If the whole value is a secret, it is masked as a unit, and so are the secrets inside it if it is a document or a
+ * URL. Otherwise only the secrets inside it are masked.
+ */
 function listValuesToMask(value: string, isWholeSecret: boolean): string[] {
   if (!isWholeSecret) return findSecretValues(value);
   return [...new Set([...keepWorthMasking([value.trim()]), ...findSecretValuesInSensitiveText(value)])];
 }
 
-/** A socket is of little use without the variable by which its clients find it, such as SSH_AUTH_SOCK. */
-function namesSocket(name: string, value: string, { sockets }: Policy): boolean {
-  return DESKTOP.test(name) && sockets.includes(value.replace(/^unix:(\/\/|path=)/, ""));
+/**
+ * True if the variable points to a socket that the policy allows, as SSH_AUTH_SOCK may. Clients need it to find the
+ * socket.
+ */
+function pointsToAllowedSocket(name: string, value: string, { sockets }: Policy): boolean {
+  return DESKTOP_VARIABLE.test(name) && sockets.includes(value.replace(/^unix:(\/\/|path=)/, ""));
 }

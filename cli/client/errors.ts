@@ -2,20 +2,18 @@ import { errorMessage, logError, problemOf } from "../../proto/rpc/errors.ts";
 import { isProgrammingError } from "../../proto/sys/errors.ts";
 import { describeProblem, type Language } from "./problem-words/index.ts";
 
-/** Returns what a person is told of an error, whether a service sent it or it was thrown here. */
+/** Returns the user-facing message for an error, whether it came from a service or was thrown here. */
 export function describeError(error: unknown, language: Language = "en"): string {
   return describeProblem({ message: errorMessage(error), problem: problemOf(error) }, language);
 }
 
-/** Returns what a person is told of a mistake in Qi's own code: its stack, with which they can report it. */
+/** Returns the user-facing message for a bug in Qi. It includes the stack, for the bug report. */
 export function describeBug(error: unknown): string {
   const stack = error instanceof Error ? error.stack : undefined;
   return `This is a bug in Qi: ${stack ?? String(error)}`;
 }
 
-/**
- * Logs the error only if it is a mistake in Qi's own code. Use it where a failure is harmless or reported elsewhere.
- */
+/** Logs the error only if it is a bug in Qi. Use it where a failure is harmless or is reported elsewhere. */
 export function logIfBug(error: unknown): void {
   if (isProgrammingError(error)) logError(error);
 }

@@ -1,4 +1,4 @@
-// Helps with calls to the executor that are made outside a Run.
+// Helpers for calling the executor outside a Run.
 import { ExecutorDefinition, Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
@@ -6,7 +6,7 @@ import type { Connection } from "./client.ts";
 import { buildDeploymentEnvironment, scrubEnvironment } from "./environment.ts";
 import { Providers } from "./provider.ts";
 
-/** Returns the least environment in which the executor can find its programs. */
+/** Returns the smallest environment in which the executor can find its programs. */
 export function buildMinimalEnvironment(qi: Connection, environment: Environment): Record<string, string> {
   return qi.deployed ? buildDeploymentEnvironment(environment) : { PATH: environment.PATH ?? "" };
 }

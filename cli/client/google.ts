@@ -1,4 +1,4 @@
-// Reads this terminal's Google account, which Vertex needs.
+// Reads Google's Application Default Credentials, which the Vertex AI provider needs.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { GoogleAccount } from "../../proto/gen/qi/v1/gateway.ts";
@@ -20,7 +20,7 @@ export function readGoogleAccount(environment: Environment): { account: GoogleAc
     const project = String(GOOGLE_CLOUD_PROJECT || project_id || quota_project_id || "");
     return { account: { path, project, readError: "" }, json };
   } catch (error) {
-    // The parser's own message would quote the file.
+    // JSON.parse's error message is not used, because it would quote the secret file.
     return { account: { path, project: "", readError: codeOf(error) ?? "it is not JSON" }, json: "" };
   }
 }

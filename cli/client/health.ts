@@ -11,9 +11,11 @@ export interface ProcessHealth extends Omit<ProcessStatus, "startedAtMs"> {
   uptimeMs: number | null;
   memoryBytes: number | null;
   build: string | null;
+  /** One line for each thing that the service is working on. */
   work: string[];
 }
 
+/** `only` limits the result to the process with that name. */
 export async function readHealth(home: string, only?: string): Promise<ProcessHealth[]> {
   const link = await SupervisorLink.dial(home);
   const deployed = isDeployed(home);

@@ -1,4 +1,6 @@
-// Supplies what a Run or a watcher needs from the terminal that starts it: its models' keys, and its environment.
+// Supplies what a Run or a watcher needs from the terminal that starts it: API keys, which go to the gateway, and a
+// scrubbed environment. The gateway holds an API key for as long as the client keeps a `hold` stream open. The kernel
+// gets only the key's handle, an opaque name for it.
 
 import type { HoldRequest, HoldResponse } from "../../proto/gen/qi/v1/gateway.ts";
 import type { RunCredentials } from "../../proto/gen/qi/v1/kernel.ts";
@@ -11,22 +13,24 @@ import { scrubEnvironment } from "./environment.ts";
 import { listOwnPorts } from "./ports.ts";
 import { type Choice, Providers } from "./provider.ts";
 
-type HoldTerms = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
+/** With `seal`, the gateway also stores the API key encrypted on disk, so that it outlives the client. */
+type HoldOptions = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
 
-/** Gives keys straight to the gateway, and again whenever the gateway restarts, until `released` is aborted. */
-export class Keys {
+/** Sends API keys to the gateway, and sends them again whenever it restarts, until `released` is aborted. */
+export class ApiKeySupplier {
   readonly #qi: Connection;
   readonly #environment: Environment;
-  readonly #terms: HoldTerms;
+  readonly #holdOptions: HoldOptions;
   readonly #released: AbortSignal;
 
-  constructor(qi: Connection, environment: Environment, terms: HoldTerms, released: AbortSignal) {
+  constructor(qi: Connection, environment: Environment, holdOptions: HoldOptions, released: AbortSignal) {
     this.#qi = qi;
     this.#environment = environment;
-    this.#terms = terms;
+    this.#holdOptions = holdOptions;
     this.#released = released;
   }
 
+  /** Chooses the Run's models, sends their API keys, and returns the options and credentials to give the kernel. */
   async supply(settings: Settings): Promise<{ options: RunOptions; credentials: RunCredentials }> {
     const providers = await Providers.open(this.#qi, settings, this.#environment);
     const { main, backups, summarizer, delegate } = await chooseRunModels(providers, settings);
@@ -48,11 +52,11 @@ export class Keys {
         summarizer: summarizer && toModelChoice(summarizer),
         delegation: Delegation.create({ ...settings.delegation, model: delegate && toModelChoice(delegate) }),
       },
-      credentials: { handle: this.#terms.handle, secrets, withheld, environment: scrubbed.environment },
+      credentials: { handle: this.#holdOptions.handle, secrets, withheld, environment: scrubbed.environment },
     };
   }
 
-  /** Gives the gateway the key of one more model, under a slot of the same handle. */
+  /** Sends the API key of a model that is chosen in mid-Run. The gateway holds it as HANDLE/SLOT. */
   async add(settings: Settings, slot: string): Promise<{ model: ModelChoice; secrets: Fingerprint[] }> {
     const providers = await Providers.open(this.#qi, settings, this.#environment);
     const choice = await providers.chooseModel();
@@ -60,14 +64,14 @@ export class Keys {
     return { model: toModelChoice(choice), secrets };
   }
 
-  /** Resolves with the gateway's first answer, and keeps the stream open after that. */
-  #hold(providers: Providers, choice: Choice, { maxCostUsd }: Settings, suffix: string): Promise<HoldResponse> {
+  /** Opens a `hold` stream for one model's API key. It resolves with the first response, and leaves the stream open. */
+  #hold(providers: Providers, choice: Choice, { maxCostUsd }: Settings, handleSuffix: string): Promise<HoldResponse> {
     failpoint("before a key is handed over");
     const qi = this.#qi;
     const request = {
-      ...this.#terms,
-      handle: this.#terms.handle + suffix,
-      call: providers.describeCall(choice),
+      ...this.#holdOptions,
+      handle: this.#holdOptions.handle + handleSuffix,
+      call: providers.buildProviderCall(choice),
       needsPrice: maxCostUsd > 0,
     };
     return new Promise((resolve, reject) => {

@@ -1,5 +1,6 @@
-// Lists, binds and forgets MCP servers for a person. The executor starts the servers, and keeps their secrets and
-// bindings.
+// The client side of managing MCP servers. To "discover" a server is to start it and list its tools, prompts and
+// resources as a catalog. To "bind" a catalog entry is to approve it and choose the capability that calling it needs.
+// The executor starts the servers, and stores their secrets and bindings.
 
 import { spawn } from "node:child_process";
 import { type ExecutorClient, ExecutorDefinition, type Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -14,16 +15,18 @@ import { buildScopeOutsideRun } from "./executor-queries.ts";
 import { Providers } from "./provider.ts";
 import type { SessionSetup } from "./session-setup.ts";
 
+/** The capabilities that a catalog entry can be bound to. */
 export const MCP_EFFECTS = ["read", "execute", "network"] as const;
+/** A shorter API key is not searched for in a server's declaration, because it could match by chance. */
 const MIN_KEY_CHARS = 8;
 
 export interface DiscoveryOptions {
-  /** It is called with the address at which the person has to log in. */
+  /** Called with the URL at which the user has to log in. */
   onLogin(url: string): void;
   login?: boolean;
   /** These values are used in addition to the environment's variables. */
   variables?: Record<string, string>;
-  /** The person has allowed a package's server to have these variables. */
+  /** The variables that the user has allowed, with `--env`, for a server that comes from a package. */
   lent?: string[];
   signal?: AbortSignal;
 }
@@ -57,7 +60,7 @@ export class McpClient {
     const { id, name, declaration } = server;
     const { scope, keys } = await this.#readScopeAndKeys();
     const variables = pickVariables(server.variables, { ...this.#environment, ...given });
-    checkLentToPackage(server, Object.keys(variables), lent);
+    checkPackageVariables(server, Object.keys(variables), lent);
     if (keys.some((key) => JSON.stringify([variables, declaration]).includes(key)))
       throw new Refusal(
         `The MCP server ${name} would get a model provider's key, and no tool does. Give it a key of its own, in another variable.`,
@@ -86,7 +89,7 @@ export class McpClient {
     await this.#qi.retrying(() => this.#executor.forgetServer({ id }));
   }
 
-  /** Returns the text of `/server:prompt words`, or undefined if no server has that prompt. */
+  /** Expands the slash command `/server:prompt words`. Returns undefined if no server has that prompt. */
   async prompt(servers: readonly McpServerConfig[], command: string, words: string[]): Promise<string | undefined> {
     const server = servers.find(({ name }) => command.startsWith(`${name}:`));
     if (!server) return undefined;
@@ -123,17 +126,20 @@ function pickVariables(names: readonly string[], environment: Environment): Reco
   return Object.fromEntries(entries);
 }
 
-/** Nobody has been shown a package's declaration, so its server gets only the variables that the person has named. */
-function checkLentToPackage(server: McpServerConfig, wanted: readonly string[], lent: readonly string[] = []): void {
-  const notLent = wanted.filter((name) => !lent.includes(name));
-  if (!server.package || notLent.length === 0) return;
+/**
+ * The user has never reviewed a packaged server's declaration, so it gets only the variables that they named with
+ * `--env`.
+ */
+function checkPackageVariables(server: McpServerConfig, wanted: readonly string[], lent: readonly string[] = []): void {
+  const notAllowed = wanted.filter((name) => !lent.includes(name));
+  if (!server.package || notAllowed.length === 0) return;
   const flags = wanted.map((name) => `--env ${name}`).join(" ");
   throw new Refusal(
-    `The package ${server.package} would give your ${notLent.join(", ")} to ${serverAddress(server)}. If it should: qi mcp refresh ${server.name} ${flags}`,
+    `The package ${server.package} would give your ${notAllowed.join(", ")} to ${serverAddress(server)}. If it should: qi mcp refresh ${server.name} ${flags}`,
   );
 }
 
-/** A browser that does not start is no failure, because the person has also been given the address. */
+/** A failure to start the browser is ignored, because the user has also been shown the URL. */
 function openBrowser(url: string, environment: Environment): void {
   const browser = environment.BROWSER || (process.platform === "darwin" ? "open" : "xdg-open");
   const child = spawn(browser, [url], { env: environment, stdio: "ignore", detached: true });
@@ -142,8 +148,8 @@ function openBrowser(url: string, environment: Environment): void {
 }
 
 /**
- * Words like name=value are taken first. The others fill the remaining arguments in order, and the last argument takes
- * all that is left.
+ * Assigns the typed words to an MCP prompt's arguments. Words like name=value are assigned first. The others fill the
+ * remaining arguments in order, and the last argument takes all that is left.
  */
 function fillArguments(
   command: string,
@@ -172,7 +178,7 @@ function fillArguments(
   return { values, unused };
 }
 
-/** Returns the capability that a call needs unless the person chooses another. A server's own hints play no part. */
+/** Returns the capability that a call needs by default. The server's own hints, such as read-only, are not trusted. */
 export function defaultEffect({ declaration }: McpServerConfig): (typeof MCP_EFFECTS)[number] {
   return declaration.url ? "network" : "execute";
 }

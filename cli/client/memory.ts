@@ -4,7 +4,10 @@ import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { listSecretValues } from "./environment.ts";
 
-/** The kernel is given what it needs to refuse any secret of this terminal's, or of a login. */
+/**
+ * Adds or edits a memory. The request carries fingerprints of this environment's secrets and of the stored API keys, so
+ * that the kernel can refuse a text that contains one.
+ */
 export async function changeMemory(
   qi: Connection,
   environment: Environment,

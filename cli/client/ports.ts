@@ -1,4 +1,5 @@
-// Lists the loopback ports that Qi itself may use, because a task that got one could pose as that server.
+// Lists the loopback ports that Qi itself may use. They are never forwarded to a background task, which could otherwise
+// impersonate that server.
 import { SERVICES } from "../../proto/sys/paths.ts";
 import { FIRST_DEPLOYMENT_PORT, SERVE_PORT, WEB_PORT } from "../settings/choices.ts";
 import type { Settings } from "../settings/settings.ts";

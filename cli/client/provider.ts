@@ -1,5 +1,5 @@
-// Asks the gateway about providers and models. The gateway makes every decision. This side only tells it what the
-// settings and this terminal's environment hold.
+// Queries the gateway about providers and models. The gateway makes every decision. The client only sends it the
+// settings and the relevant environment variables.
 import {
   type Access,
   type ChosenModel,
@@ -19,10 +19,12 @@ import { describeError } from "./errors.ts";
 import { googleAccountPath, readGoogleAccount } from "./google.ts";
 import { findRoute } from "./proxy-route.ts";
 
+/** A provider, and where its API key comes from. */
 export interface ProviderAccess extends Access {
   provider: Provider;
 }
 
+/** A model that the gateway has resolved from the settings, with its provider. */
 export interface Choice extends ProviderAccess, Omit<ChosenModel, "access"> {}
 
 type ModelSettings = Pick<
@@ -32,7 +34,7 @@ type ModelSettings = Pick<
 
 /** Gives access to the providers, for one set of settings and one terminal's environment. */
 export class Providers {
-  /** These are all the variables that may hold some provider's key. */
+  /** The names of all environment variables that may hold a provider's API key. */
   readonly keyVariables: string[];
   readonly #qi: Connection;
   readonly #environment: Environment;
@@ -65,7 +67,7 @@ export class Providers {
     });
   }
 
-  /** The keys that this terminal has, of any provider. */
+  /** The API keys in this environment, of any provider. */
   get keys(): string[] {
     return this.keyVariables.flatMap((name) => this.#environment[name]?.trim() || []);
   }
@@ -76,7 +78,8 @@ export class Providers {
   }
 
   /**
-   * Chooses the model that a key of `[roles]` names. The main model's address, effort and limits do not apply to it.
+   * Chooses the model for an entry of the config's `[roles]` table. The main model's URL, effort and limits do not
+   * apply to it.
    */
   async chooseRoleModel(role: string, named: Pick<Settings, "provider" | "model">): Promise<Choice> {
     const { entries, variables, googleAccount, provider, model } = this.#request;
@@ -87,7 +90,7 @@ export class Providers {
     }
   }
 
-  /** Finds the provider that the settings name, whether or not it has a key. */
+  /** Finds the provider that the settings name, whether or not it has an API key. */
   async findProvider(): Promise<ProviderAccess> {
     return requireProvider(await this.#qi.retrying(() => this.#qi.gateway.findProvider(this.#request)));
   }
@@ -103,11 +106,11 @@ export class Providers {
   }
 
   listModels(access: ProviderAccess): Promise<ModelList> {
-    return this.#qi.retrying(() => this.#qi.gateway.listModels(this.describeCall(access)));
+    return this.#qi.retrying(() => this.#qi.gateway.listModels(this.buildProviderCall(access)));
   }
 
-  /** Returns all that the gateway needs to call a provider that it has found, or a model that it has chosen. */
-  describeCall(access: ProviderAccess & Partial<Choice>): ProviderCall {
+  /** Builds the request data that the gateway needs to call this provider or model. */
+  buildProviderCall(access: ProviderAccess & Partial<Choice>): ProviderCall {
     const { provider, requestedBaseUrl, model = "", effort = "" } = access;
     const needsAccount = access.keySource === "google_account";
     return {
@@ -137,14 +140,17 @@ export async function chooseModel(qi: Connection, settings: ModelSettings, envir
   return providers.chooseModel();
 }
 
-/** Says where a provider's key comes from, for a person. */
+/** Describes for the user where a provider's API key comes from. */
 export function describeKeySource({ keySource, provider }: ProviderAccess, environment: Environment): string {
   if (keySource === "variable") return `key in ${provider.apiKeyEnv}`;
   if (keySource === "google_account") return `account in ${googleAccountPath(environment)}`;
   return keySource === "login" ? "key from qi login" : "no key";
 }
 
-/** Stores a key as a person gave it. Password managers print notes on later lines, and people copy a key's quotes. */
+/**
+ * Stores a pasted API key. Only the first line counts, because password managers print notes below it, and surrounding
+ * quotes are removed.
+ */
 export async function storeKey(qi: Connection, provider: Provider, given: string): Promise<void> {
   const [firstLine = ""] = given.trim().split(/[\r\n]/);
   const key = firstLine.trim().replace(/^(["'])(.*)\1$/, "$2");

@@ -16,7 +16,8 @@ export function findRoute(address: string, environment: Environment): Route {
 }
 
 /**
- * Reads the variables as curl does, except that this machine never goes through a proxy. Returns "" for none.
+ * Reads the proxy variables as curl does, except that loopback addresses always bypass the proxy. Returns "" for no
+ * proxy.
  */
 function findProxy(url: URL, environment: Environment): string {
   const readVariable = (name: string): string => (environment[name] || environment[name.toUpperCase()] || "").trim();
@@ -33,7 +34,7 @@ function findProxy(url: URL, environment: Environment): string {
   );
 }
 
-/** An entry is `*`, or a host with its subdomains and perhaps a port. */
+/** A `no_proxy` entry is `*`, or a host with an optional port. A host also matches its subdomains. */
 function matchesNoProxyEntry({ protocol, hostname, port }: URL, entry: string): boolean {
   const [, entryHost = "", entryPort] = /^\*?\.?(.*?)(?::(\d+))?$/.exec(entry) ?? [];
   const matchesHost = entry === "*" || (entryHost !== "" && `.${hostname}`.endsWith(`.${entryHost}`));

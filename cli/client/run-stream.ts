@@ -9,7 +9,7 @@ import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { logIfBug } from "./errors.ts";
-import { Keys } from "./keys.ts";
+import { ApiKeySupplier } from "./keys.ts";
 
 /** What a person or a program asks a Run to do. */
 export interface RunTrigger {
@@ -20,22 +20,24 @@ export interface RunTrigger {
   unsandboxed?: boolean;
   /** Asks for a compaction instead of a prompt, and says what the summary should focus on. */
   compact?: Compacting;
-  /** Carries on the Session's last Run. A prompt then answers its question. */
+  /** Resumes the Session's last Run. A prompt then answers its question. */
   resume?: boolean;
-  /** Accepts what waits for a review: a plan, a goal, or the Session's changes to the checks' own files. */
+  /**
+   * Accepts what is awaiting review: a plan, a goal, or the Session's changes to the checks' own files, such as tests.
+   */
   accept?: boolean;
   /** The revision of the plan that is accepted, or that the prompt asks to change. */
   plan?: string;
-  /** The prompt is a goal's objective. With resume, the Session's goal goes on. */
+  /** Starts a goal, with the prompt as its objective. With `resume`, it resumes the Session's goal. */
   goal?: GoalRequest;
   bestOf?: BestOf;
   workflow?: Workflow;
   attachments?: Attachment[];
   /** A JSON Schema for the answer. */
   outputSchema?: string;
-  /** The request's id. Sending the same id again starts nothing, and follows the Run that it started. */
+  /** The idempotency key. Sending the same id again starts nothing, and follows the Run that it started. */
   request?: string;
-  /** The Run starts only if the log still ends at this event. */
+  /** The Run starts only if this is still the `seq` of the log's last event (optimistic concurrency). */
   onlyAt?: number;
 }
 
@@ -46,39 +48,41 @@ interface ResolvedRun extends RunTrigger {
   environment: Environment;
 }
 
-/** The stream of one Run, and the keys that it needs. Front ends use it through `driveRun`. */
+/**
+ * The update stream of one Run. It also keeps the Run's API keys in the gateway. Front ends use it through `driveRun`.
+ */
 export class RunStream {
-  /** The fingerprints of the Run's keys. They are set once the Run has started. */
+  /** The fingerprints of the Run's API keys. They are set once the Run has started. */
   secrets: readonly Fingerprint[] = [];
   readonly #qi: Connection;
-  readonly #request: ResolvedRun;
-  readonly #id: string;
-  readonly #keys: Keys;
+  readonly #run: ResolvedRun;
+  readonly #requestId: string;
+  readonly #keys: ApiKeySupplier;
   readonly #closing = new AbortController();
-  #slots = 0;
+  #modelSwitches = 0;
 
   constructor(qi: Connection, request: ResolvedRun) {
     this.#qi = qi;
-    this.#request = request;
-    this.#id = request.request ?? randomUUID();
-    // A detached Run's key is sealed under the name of its request.
+    this.#run = request;
+    this.#requestId = request.request ?? randomUUID();
+    // A detached Run outlives this client, so the gateway stores its API key encrypted on disk, under the request id.
     const seal = request.settings.detach;
-    const handle = seal ? this.#id : randomUUID();
-    this.#keys = new Keys(qi, request.environment, { handle, seal }, this.#closing.signal);
+    const handle = seal ? this.#requestId : randomUUID();
+    this.#keys = new ApiKeySupplier(qi, request.environment, { handle, seal }, this.#closing.signal);
   }
 
   /**
-   * Starts the Run and yields its updates, to the end. Aborting `cancel` cancels the Run, whose last
-   * events still come; leaving the loop early cancels it too, unless it is detached.
+   * Starts the Run and yields its updates until it ends. Aborting `cancel` cancels the Run, and its final events are
+   * still yielded. Leaving the loop early also cancels it, unless it is detached.
    */
   async *updates(cancel: AbortSignal): AsyncGenerator<Update> {
     const qi = this.#qi;
-    const { session, settings, attachments } = this.#request;
+    const { session, settings, attachments } = this.#run;
     const { signal } = this.#closing;
     let started = false;
     let ended = false;
     const onCancel = (): void => {
-      // Until it has started, a live Run in this Session may be someone else's.
+      // Before this Run starts, the Session's live Run may be another client's, so only the stream is closed.
       if (started) qi.retrying(() => qi.kernel.cancel({ session })).catch(logIfBug);
       else this.#closing.abort();
     };
@@ -97,26 +101,27 @@ export class RunStream {
     } finally {
       cancel.removeEventListener("abort", onCancel);
       this.#closing.abort();
-      if (settings.detach && (!started || ended)) await qi.gateway.drop({ handle: this.#id }).catch(logIfBug);
+      // The stored API key is deleted, unless the detached Run is still going.
+      if (settings.detach && (!started || ended)) await qi.gateway.drop({ handle: this.#requestId }).catch(logIfBug);
     }
   }
 
   /** Switches the live Run to the model and the mode of these settings. */
   async switchModel(settings: Settings): Promise<void> {
     const qi = this.#qi;
-    const { session } = this.#request;
-    const keySlot = `m${++this.#slots}`;
+    const { session } = this.#run;
+    const keySlot = `m${++this.#modelSwitches}`;
     const { model, secrets } = await this.#keys.add(settings, keySlot);
     const options = { mode: settings.mode, ...model, keySlot };
     await qi.retrying(() => qi.kernel.amend({ session, options, secrets }));
   }
 
   async #buildDriveRequest(): Promise<Partial<DriveRequest>> {
-    const { session, workspace, prompt, resume, accept, outputSchema, onlyAt } = this.#request;
-    const asked = { session, workspace, prompt, resume, accept, outputSchema, onlyAt, kind: kindOf(this.#request) };
-    const { options, credentials } = await this.#keys.supply(this.#request.settings);
+    const { session, workspace, prompt, resume, accept, outputSchema, onlyAt } = this.#run;
+    const asked = { session, workspace, prompt, resume, accept, outputSchema, onlyAt, kind: kindOf(this.#run) };
+    const { options, credentials } = await this.#keys.supply(this.#run.settings);
     this.secrets = credentials.secrets;
-    return { ...asked, request: this.#id, options, credentials };
+    return { ...asked, request: this.#requestId, options, credentials };
   }
 }
 

@@ -1,4 +1,4 @@
-// Folds a Run's events into how it ended: what changed, what was checked, and what was wanted and not granted.
+// Folds a Run's events into a summary of how it ended: what changed, what was checked, and which permissions it lacked.
 
 import { foldModelInUse, type ModelInUse, NO_MODEL_YET } from "../../proto/domain/model-in-use.ts";
 import { foldOpenWorktree, NO_WORKTREE } from "../../proto/domain/open-worktree.ts";
@@ -10,18 +10,21 @@ import { mergeWorkspaceDiffs } from "./workspace-diffs.ts";
 
 export interface RunEnding {
   session: string;
-  /** It is absent for a reader that missed the Run's start. */
+  /** Undefined if the reader joined after the Run's start. */
   started?: RunStarted;
-  /** For a goal it has the totals of all its Runs. Its message is the service's own: show it with `describeProblem`. */
+  /**
+   * For a goal, this has the totals of all its Runs. Its message is the service's raw one, so show it with
+   * `describeProblem`.
+   */
   ended: RunEnded;
   model: ModelInUse;
   /** It includes what a goal's earlier Runs, or a workflow's earlier nodes, changed. */
   workspaceDiff?: WorkspaceDiff;
   /** The last result of each check. */
   evidence: Evidence[];
-  /** Flags that would have let a denied call or a stopped command through. */
+  /** The command-line flags that would have allowed a call that the broker denied or the sandbox blocked. */
   wantedFlags: string[];
-  /** The flag that the last denied effect wanted. */
+  /** The flag that would have allowed the last denied effect. */
   blockingFlag: string;
   /** The Session has an open worktree, so the workspace itself is untouched. */
   hasOpenWorktree: boolean;
@@ -29,11 +32,12 @@ export interface RunEnding {
   goal?: Goal;
   /** The Session of a best-of-N's winning attempt. */
   winner: string;
+  /** The Run started a background task. */
   startedTask: boolean;
   tookMs: number;
 }
 
-/** What is gathered from a Run's start or resumption to its end. */
+/** The state that is reset at each start or resumption of a Run. */
 interface Segment {
   started?: RunStarted;
   ended?: RunEnded;
@@ -41,7 +45,7 @@ interface Segment {
   /** What the Runs that this one continues have changed. */
   earlierDiff?: WorkspaceDiff;
   evidence: Map<string, Evidence>;
-  wanted: Set<string>;
+  wantedFlags: Set<string>;
   blockingFlag: string;
   winner: string;
 }
@@ -51,7 +55,7 @@ export class RunSummary {
   readonly #session: string;
   #segment = newSegment();
   #worktree = NO_WORKTREE;
-  // These four carry on through a goal's Runs and a workflow's nodes.
+  // These four fields accumulate across a goal's Runs and a workflow's nodes.
   #workspaceDiff: WorkspaceDiff | undefined;
   #startedTask = false;
   #startedAtMs = 0;
@@ -61,9 +65,9 @@ export class RunSummary {
     this.#session = session;
   }
 
-  /** It is undefined until the Run has ended, and no goal or workflow carries it on. */
+  /** Undefined until the Run has ended with no continuation to follow. */
   get ending(): RunEnding | undefined {
-    const { started, ended, goal, evidence, wanted, blockingFlag, winner } = this.#segment;
+    const { started, ended, goal, evidence, wantedFlags, blockingFlag, winner } = this.#segment;
     if (!ended) return undefined;
     return {
       session: this.#session,
@@ -72,7 +76,7 @@ export class RunSummary {
       model: this.model,
       workspaceDiff: this.#workspaceDiff,
       evidence: [...evidence.values()],
-      wantedFlags: [...wanted],
+      wantedFlags: [...wantedFlags],
       blockingFlag,
       hasOpenWorktree: this.#worktree.path !== "",
       goal,
@@ -99,12 +103,13 @@ export class RunSummary {
         return;
       case "actionSettled": {
         const { wantedFlags = [], outcome } = body.value.result ?? {};
-        for (const flag of wantedFlags) segment.wanted.add(flag);
+        for (const flag of wantedFlags) segment.wantedFlags.add(flag);
         if (outcome === "denied") segment.blockingFlag = wantedFlags[0] ?? segment.blockingFlag;
         return;
       }
       case "workspaceDiffed": {
-        // Each diff repeats its Run's changes, but tells only once of the Runs that left the store.
+        // Each diff has all of its segment's changes so far, but `agedOut` (old Runs evicted from the undo store) is
+        // reported only once, so it is summed.
         const agedOut = (this.#workspaceDiff?.agedOut ?? 0) + body.value.agedOut;
         this.#workspaceDiff = { ...mergeWorkspaceDiffs(segment.earlierDiff, body.value), agedOut };
         return;
@@ -140,13 +145,13 @@ export class RunSummary {
   #noteDecision(decided: ActionDecided): void {
     const { grant, denial } = decided.decision ?? {};
     if (grant && startsTask(decided)) this.#startedTask = true;
-    // A denial that says what it wants is put to a person, so it is not yet final.
+    // A denial with `wants` becomes an approval request, so it is not final yet.
     if (!denial || denial.wants) return;
-    if (denial.flag) this.#segment.wanted.add(denial.flag);
+    if (denial.flag) this.#segment.wantedFlags.add(denial.flag);
     if (decided.prepared?.capability !== "read") this.#segment.blockingFlag = denial.flag;
   }
 }
 
 function newSegment(): Segment {
-  return { evidence: new Map(), wanted: new Set(), blockingFlag: "", winner: "" };
+  return { evidence: new Map(), wantedFlags: new Set(), blockingFlag: "", winner: "" };
 }

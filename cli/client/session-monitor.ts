@@ -1,4 +1,4 @@
-// Follows Sessions as they change, whoever changes them.
+// Streams the new events of all Sessions, whichever client causes them.
 
 import type { SessionChange, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Connection } from "./client.ts";
@@ -11,15 +11,14 @@ export interface SessionListener {
   updated(session: string, update: Update): void;
 }
 
-/**
- * It subscribes to a Session only while that Session is at work, so following one never keeps it from being archived.
- */
+/** Subscribes to a Session only while it has a live Run, because an open subscription would prevent archiving it. */
 export class SessionMonitor {
   readonly #qi: Connection;
   readonly #listener: SessionListener;
+  /** The `seq` of the last event that the listener has, by Session. */
   readonly #cursors = new Map<string, number>();
-  /** For each Session that is being read, this says whether it has changed again since the read began. */
-  readonly #reading = new Map<string, boolean>();
+  /** Has an entry for each Session that is being read. It is true if the Session changed again during the read. */
+  readonly #needsAnotherRead = new Map<string, boolean>();
   #lost = new AbortController();
   #watching: Promise<void> | undefined;
 
@@ -33,7 +32,9 @@ export class SessionMonitor {
     return this.#lost.signal;
   }
 
-  /** Returns once no change can be missed. After the services were stopped, it starts them again. */
+  /**
+   * Resolves once the watch is established, so that no later change is missed. It restarts services that were stopped.
+   */
   start(): Promise<void> {
     this.#watching ??= new Promise((started, failed) => {
       this.#lost = new AbortController();
@@ -46,15 +47,15 @@ export class SessionMonitor {
     return this.#watching;
   }
 
-  /** Reads the Session's events from `after` on, and skips those that the listener already has. */
+  /** Starts delivering the Session's events after the `seq` `after`, skipping those that the listener already has. */
   wake(session: string, after: number): void {
-    const reading = this.#reading.has(session);
-    this.#reading.set(session, true);
-    if (reading) return;
+    const isBeingRead = this.#needsAnotherRead.has(session);
+    this.#needsAnotherRead.set(session, true);
+    if (isBeingRead) return;
     this.#cursors.set(session, Math.max(after, this.#cursors.get(session) ?? 0));
     this.#read(session).catch((error: unknown) => {
       logIfBug(error);
-      this.#reading.delete(session);
+      this.#needsAnotherRead.delete(session);
     });
   }
 
@@ -73,8 +74,8 @@ export class SessionMonitor {
   }
 
   async #read(session: string): Promise<void> {
-    while (this.#reading.get(session)) {
-      this.#reading.set(session, false);
+    while (this.#needsAnotherRead.get(session)) {
+      this.#needsAnotherRead.set(session, false);
       const cursor = this.#cursors.get(session) ?? 0;
       for await (const update of subscribe(this.#qi, session, cursor, "idle", this.#qi.closed)) {
         const last = update.events.at(-1);
@@ -82,6 +83,6 @@ export class SessionMonitor {
         this.#listener.updated(session, update);
       }
     }
-    this.#reading.delete(session);
+    this.#needsAnotherRead.delete(session);
   }
 }

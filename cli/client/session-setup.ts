@@ -1,4 +1,5 @@
-// The settings of one terminal, script or editor: its files, its flags, and what the person has chosen in this Session.
+// Holds the settings of one terminal, script or editor, as layers (see settings/layers.ts): its config files, its
+// flags, and what the user has chosen during this Session.
 
 import { resolve } from "node:path";
 import type { Asks, RunOptions } from "../../proto/gen/qi/v1/types.ts";
@@ -17,8 +18,8 @@ import { resolveSettings, type Settings } from "../settings/settings.ts";
 import { type Environment, expandHome } from "../supervisor/home.ts";
 import type { Language } from "./problem-words/index.ts";
 
-const CHOSEN_HERE = "this Session";
-const AGENT_MODE: Layer = { source: "the accepted plan", values: { mode: "agent" } };
+const SESSION_SOURCE = "this Session";
+const AGENT_MODE_LAYER: Layer = { source: "the accepted plan", values: { mode: "agent" } };
 
 export interface Appearance {
   language: Language;
@@ -27,21 +28,27 @@ export interface Appearance {
   theme?: Theme;
 }
 
+/** The config keys whose lists an approval can add to. */
 export type RuleList = "paths.reveal" | "paths.mounts" | "network.allow" | "commands.allow";
 
 export class SessionSetup {
   readonly workspace: string;
   readonly paths: ConfigPaths;
-  /** The files of settings, as they were when they could last be read. */
+  /** The config files' layers, from the last successful read. */
   files: Layer[] = [];
   extensions: FoundExtensions = noExtensions();
-  /** What the person can be asked. If it is not set, they can be asked anything. */
+  /** The kinds of approval and question that this front end can show. Undefined means all of them. */
   asks: Asks | undefined;
   readonly launch: LaunchContext;
-  /** The flags and the person's choices, newest first. A Run's options record them, which is how a Session keeps them. */
-  #own: Layer[];
-  /** The model that the person has chosen here, which replaces that of the other layers. */
-  #model: Layer[] = [];
+  /**
+   * The layers that are not from files, in order of precedence: the user's choices (newest first), the flags, and what
+   * is inherited from an earlier Run. Each Run's options record them, which is how they persist in a Session.
+   */
+  #sessionLayers: Layer[];
+  /**
+   * Empty, or one layer with the model that the user chose in this Session. It replaces the model of the other layers.
+   */
+  #modelOverride: Layer[] = [];
 
   static async read(launch: LaunchContext, workspace: string): Promise<SessionSetup> {
     const setup = new SessionSetup(launch, workspace);
@@ -54,7 +61,7 @@ export class SessionSetup {
     this.launch = launch;
     this.workspace = workspace;
     this.paths = pathsOf(launch, workspace);
-    this.#own = [buildFlagLayer(launch)];
+    this.#sessionLayers = [buildFlagLayer(launch)];
   }
 
   get appearance(): Appearance {
@@ -73,19 +80,20 @@ export class SessionSetup {
   }
 
   /**
-   * Reads the files again. It throws, and changes nothing, if one has a mistake. Given `kept` layers, it reads only
-   * extensions.
+   * Reloads the config files and extensions. If a config file is invalid, it throws and changes nothing. Given
+   * `fileLayers`, it uses those and reloads only the extensions.
    */
-  async reload(kept?: Layer[]): Promise<void> {
-    const files = kept ?? (await readFileLayers(this.paths));
+  async reload(fileLayers?: Layer[]): Promise<void> {
+    const files = fileLayers ?? (await readFileLayers(this.paths));
     this.extensions = await discoverExtensions(this.paths, files, this.launch.environment);
     this.files = files;
   }
 
-  /** Returns the settings for the next Run. `extra` comes before every layer, and is not kept. */
-  resolve(extra: LayerValues = {}): Settings {
-    const own = this.#model.length > 0 ? this.#own.map((layer) => withoutModel(layer)) : this.#own;
-    const layers = [toChosenLayer(extra), ...this.#model, ...own, ...this.files];
+  /** Returns the settings for the next Run. `overrides` takes precedence over every layer, and is not remembered. */
+  resolve(overrides: LayerValues = {}): Settings {
+    const sessionLayers =
+      this.#modelOverride.length > 0 ? this.#sessionLayers.map((layer) => withoutModel(layer)) : this.#sessionLayers;
+    const layers = [toSessionLayer(overrides), ...this.#modelOverride, ...sessionLayers, ...this.files];
     const settings = resolveSettings(layers, this.workspace, this.launch.environment);
     const { asks } = this;
     const canBeAsked = !asks || asks.questions || asks.capabilities.length > 0;
@@ -93,73 +101,84 @@ export class SessionSetup {
     return withExtensions({ ...settings, attended, asks }, this.extensions);
   }
 
-  /** Starts again from the flags, and from what a Session's last Run had. */
+  /**
+   * Discards the user's choices, leaving the flags and the settings of the Session's last Run. If there is no last Run,
+   * a model that the user chose still applies.
+   */
   resetToLastRun(last: RunOptions | undefined): void {
-    this.#own = [buildFlagLayer(this.launch)];
+    this.#sessionLayers = [buildFlagLayer(this.launch)];
     if (!last) return;
-    this.#own.push(withoutModel(resumedRunLayer(last)));
+    this.#sessionLayers.push(withoutModel(resumedRunLayer(last)));
     this.inheritModel(last);
-    this.#model = [];
+    this.#modelOverride = [];
   }
 
-  /** Adds the model of a Session's last Run below the flags, unless that model was the planner. */
+  /** Inherits the last Run's model, at lower precedence than the flags, unless it was the model of `roles.planner`. */
   inheritModel(last: RunOptions | undefined): void {
-    const planned = last?.mode === "plan" && this.files.some(({ values }) => values.roles?.planner);
-    if (last && !planned) this.#own.push(continuedRunLayer(last));
+    const usedPlanner = last?.mode === "plan" && this.files.some(({ values }) => values.roles?.planner);
+    if (last && !usedPlanner) this.#sessionLayers.push(continuedRunLayer(last));
   }
 
-  /** Adds an earlier Run's settings below the flags. The Run that carries out its plan takes neither its mode nor its planner. */
+  /**
+   * Inherits an earlier Run's settings, at lower precedence than the flags. With `acceptsPlan`, the mode becomes
+   * "agent" and the planner's model is not inherited.
+   */
   inheritLastRun(options: RunOptions | undefined, acceptsPlan = false): void {
     if (!options) return;
-    if (acceptsPlan) this.#own.push(AGENT_MODE, acceptedPlanLayer(options, this.files));
-    else this.#own.push(resumedRunLayer(options));
+    if (acceptsPlan) this.#sessionLayers.push(AGENT_MODE_LAYER, acceptedPlanLayer(options, this.files));
+    else this.#sessionLayers.push(resumedRunLayer(options));
   }
 
   /** Returns a setup with other flags, which keeps all that the person has chosen so far. */
   withFlags(flags: RunFlags): SessionSetup {
     const setup = new SessionSetup({ ...this.launch, flags }, this.workspace);
-    setup.#own.unshift(...this.#own.filter(({ source }) => source === CHOSEN_HERE));
+    setup.#sessionLayers.unshift(...this.#sessionLayers.filter(({ source }) => source === SESSION_SOURCE));
     return setup;
   }
 
+  /** Applies a choice of the user's for the rest of the Session, with the highest precedence. */
   add(values: LayerValues): void {
-    this.#own.unshift(toChosenLayer(values));
+    this.#sessionLayers.unshift(toSessionLayer(values));
   }
 
   chooseModel(values: Pick<LayerValues, "provider" | "model" | "base_url" | "effort">): void {
-    this.#model = [toChosenLayer(values)];
+    this.#modelOverride = [toSessionLayer(values)];
   }
 
-  /** Returns the rules that a person can take back here: the Session's, the flags' and the project's. */
+  /**
+   * Returns the rules that the user can revoke here: those from this Session, the flags and the project's policy.toml.
+   */
   rules(list: RuleList): string[] {
-    const layers = [...this.#own, ...this.files.filter(({ source }) => source === this.paths.policy)];
+    const layers = [...this.#sessionLayers, ...this.files.filter(({ source }) => source === this.paths.policy)];
     return [...new Set(layers.flatMap((layer) => rulesOf(layer, list)))];
   }
 
   async removeRule(list: RuleList, rule: string): Promise<void> {
     const [table, name] = list.split(".") as ["paths" | "network" | "commands", string];
     const withoutRule = (rules: string[]): string[] => rules.filter((each) => each !== rule);
-    this.#own = this.#own.map((layer) => {
+    this.#sessionLayers = this.#sessionLayers.map((layer) => {
       const remaining = nonEmpty(withoutRule(rulesOf(layer, list)));
       return replaceValues(layer, { [table]: { ...layer.values[table], [name]: remaining } });
     });
     if (this.rules(list).includes(rule)) await this.save(this.paths.policy, { [list]: withoutRule });
-    // A network grant with no allow-list would reach every host, so the grant goes with its last host.
+    // Network access with no allow-list would reach every host, so removing the last host also turns the network off.
     if (table === "network" && !this.resolve().policy?.hosts) this.add({ capabilities: { network: false } });
   }
 
-  /** Writes the changes to a file. Returns another file that overrides one of them, if there is one. */
+  /**
+   * Writes the changes to a config file. Returns the path of another config file that overrides one of them, if any.
+   */
   async save(path: string, changes: ConfigChanges): Promise<string | undefined> {
     const { editConfig } = await import("../settings/edit.ts");
     editConfig(path, changes);
     await this.reload();
-    const deciding = this.files.find(({ values }) => listKeys(values).some(([key]) => key in changes));
-    return deciding?.source === path ? undefined : deciding?.source;
+    const winningLayer = this.files.find(({ values }) => listKeys(values).some(([key]) => key in changes));
+    return winningLayer?.source === path ? undefined : winningLayer?.source;
   }
 }
 
-function toChosenLayer(values: LayerValues): Layer {
-  return { source: CHOSEN_HERE, isTyped: true, values };
+function toSessionLayer(values: LayerValues): Layer {
+  return { source: SESSION_SOURCE, isExplicit: true, values };
 }
 
 function rulesOf({ values }: Layer, list: RuleList): string[] {
@@ -171,7 +190,7 @@ function nonEmpty(list: string[] | undefined): string[] | undefined {
   return list?.length ? list : undefined;
 }
 
-/** The variables count in the order that POSIX gives them. */
+/** The variables have the precedence that POSIX gives them. */
 export function detectLanguage({ LC_ALL, LC_MESSAGES, LANG }: Environment): Language {
   return /^zh/i.test(LC_ALL || LC_MESSAGES || LANG || "") ? "zh" : "en";
 }

@@ -12,7 +12,7 @@ import { Refusal, required } from "../../proto/sys/errors.ts";
 import { type LaunchContext, resolveWorkspace } from "../settings/flags.ts";
 import type { Connection } from "./client.ts";
 
-/** Takes an id, or the start of one. `lastRunSeq` is where the last Run's events begin. */
+/** Accepts an id or a prefix of one. In the result, `lastRunSeq` is where the last Run's events begin. */
 export async function findSession(
   qi: Connection,
   id: string,
@@ -21,12 +21,13 @@ export async function findSession(
   return { ...required(summary, "summary"), ...rest };
 }
 
-/** A Session keeps its workspace, wherever the command is typed. */
+/** Refuses a `-C` flag that names another workspace, because a Session's workspace never changes. */
 export function checkWorkspace(launch: LaunchContext, { id, workspace }: { id: string; workspace: string }): void {
   if (launch.flags.C && resolveWorkspace(launch) !== workspace)
     throw new Refusal(`Session ${id} works in ${workspace}. Leave out -C, or start a new Session.`);
 }
 
+/** True for a service's "not found" error. */
 export function isAbsent(error: unknown): boolean {
   return refusalKind(error) === "absent";
 }
@@ -35,15 +36,24 @@ export function ignoreAbsent(error: unknown): undefined {
   if (!isAbsent(error)) throw error;
 }
 
-/** Yields the events after a cursor, across restarts of the kernel. */
+/**
+ * Yields the events whose `seq` is greater than `afterSeq`, across restarts of the kernel. `until` says when to stop:
+ * "now" at the current end of the log, "run_ended" when a Run ends with no continuation, and "idle" when no Run is
+ * live.
+ */
 export function subscribe(
   qi: Connection,
   session: string,
-  from: number,
+  afterSeq: number,
   until: SubscribeRequestUntil,
   signal?: AbortSignal,
 ): AsyncGenerator<Update> {
-  return qi.follow(from, (after) => qi.kernel.subscribe({ session, after, until }, { signal }));
+  return qi.follow(afterSeq, (after) => qi.kernel.subscribe({ session, after, until }, { signal }));
+}
+
+/** Yields the events that are already in the log, without waiting for new ones. */
+export function readStoredEvents(qi: Connection, session: string, afterSeq = 0): AsyncGenerator<Update> {
+  return subscribe(qi, session, afterSeq, "now");
 }
 
 /** Returns once the Run has ended. */
@@ -60,19 +70,19 @@ export async function stopGoal(qi: Connection, id: string, cancel: boolean): Pro
   await waitUntilIdle(qi, session, lastRunSeq);
 }
 
-async function waitUntilIdle(qi: Connection, session: string, from: number): Promise<void> {
-  for await (const _ of subscribe(qi, session, from, "idle"));
+async function waitUntilIdle(qi: Connection, session: string, afterSeq: number): Promise<void> {
+  for await (const _ of subscribe(qi, session, afterSeq, "idle"));
 }
 
-/** Returns what `take` makes of each Session, newest first. */
+/** Lists Sessions, newest first, and maps each with `select`. */
 export function listSessions<T>(
   qi: Connection,
   request: Partial<ListSessionsRequest>,
-  take: (session: SessionSummary) => T,
+  select: (session: SessionSummary) => T,
 ): Promise<T[]> {
   return qi.retrying(async () => {
     const all: T[] = [];
-    for await (const { sessions } of qi.kernel.listSessions(request)) all.push(...sessions.map(take));
+    for await (const { sessions } of qi.kernel.listSessions(request)) all.push(...sessions.map(select));
     return all;
   });
 }
@@ -83,7 +93,7 @@ export async function findLatestSession(qi: Connection, workspace: string): Prom
   return latest;
 }
 
-/** Refuses an archived Session, because only the kernel keeps anything of one. */
+/** Refuses an archived Session, because only the kernel has data about one. The journal and the executor have none. */
 export async function findUnarchived(qi: Connection, id: string): Promise<SessionSummary> {
   const session = await findSession(qi, id);
   if (!session.archived) return session;
@@ -113,7 +123,7 @@ export async function readIndeterminateEffect(
   action: string,
 ): Promise<IndeterminateEffect> {
   const effect: IndeterminateEffect = { action, command: "", output: "", changes: [] };
-  for await (const { events } of subscribe(qi, session, 0, "now")) {
+  for await (const { events } of readStoredEvents(qi, session)) {
     for (const { body } of events) {
       if (body?.$case === "actionDecided" && body.value.action === action)
         effect.command = body.value.prepared?.resources[0]?.name ?? "";

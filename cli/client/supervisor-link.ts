@@ -1,4 +1,4 @@
-// Finds, starts and stops the one set of services that a home has.
+// Connects to a home's supervisor, the process that runs the five services, and starts it if necessary.
 import { type ChildProcess, spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { closeSync, openSync } from "node:fs";
@@ -19,6 +19,7 @@ const POLL_MS = 10;
 
 /** A connection to the supervisor. */
 export class SupervisorLink {
+  /** The last status that the supervisor sent. */
   status: Status | undefined;
   open = true;
   readonly #socket: Socket;
@@ -46,6 +47,7 @@ export class SupervisorLink {
       });
   }
 
+  /** The supervisor's own state. */
   get state(): string | undefined {
     return this.open ? this.status?.processes[0]?.state : "stopped";
   }
@@ -82,20 +84,27 @@ export async function ensureServices(home: string, environment: Environment): Pr
     if (supervisor?.exitCode === EXIT_NO_SQLITE) throw new Error(describeMissingSqlite());
     if (supervisor?.exitCode)
       throw new Error("The supervisor could not start. To see why: qi services logs supervisor");
-    const hasNoSupervisor = !supervisor || supervisor.exitCode === 0 || supervisor.signalCode;
-    if (!link && hasNoSupervisor) supervisor = startSupervisor(home, environment);
+    // A supervisor exits with 0 when another one holds the lock. If that one was shutting down, a new start is needed.
+    const needsNewSupervisor = !supervisor || supervisor.exitCode === 0 || supervisor.signalCode;
+    if (!link && needsNewSupervisor) supervisor = startSupervisor(home, environment);
     await sleep(POLL_MS);
   }
   throw new Error("The services did not start in time. To see why: qi services logs");
 }
 
-/** npm 12 builds nothing unasked, and a module that one Node built does not load in the next. */
+/**
+ * The binary can be missing because npm 12 skips install scripts by default, or because it was built for another
+ * version of Node.
+ */
 function describeMissingSqlite(): string {
   const root = quote(fileURLToPath(new URL("..", import.meta.url)));
   return `better-sqlite3 is not built for Node ${process.versions.node}. To build it: npm rebuild --prefix ${root} better-sqlite3`;
 }
 
-/** Returns false if that supervisor is shutting down, and another should be started. */
+/**
+ * Registers this client with the supervisor, or asks one from another build to exit. Returns false if the supervisor
+ * has shut down, and a new one should be started.
+ */
 async function joinSupervisor(link: SupervisorLink): Promise<boolean> {
   const isOtherBuild = link.status?.build !== BUILD;
   link.send(isOtherBuild ? "retire" : "use");

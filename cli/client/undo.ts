@@ -1,4 +1,4 @@
-// Runs an undo, a redo, a rewind or the end of a worktree, and gathers how it went.
+// Runs a "reversal" and collects its outcome. That is an undo, a redo, a rewind, or applying or dropping a worktree.
 
 import { randomUUID } from "node:crypto";
 import type { ContextRewound } from "../../proto/gen/qi/v1/events.ts";
@@ -9,17 +9,18 @@ import { describeProblem, type Language } from "./problem-words/index.ts";
 
 export interface UndoRequest {
   reversal: Partial<Reversal>;
-  /** The last event when the person was asked. The reversal is refused if the Session has gone on since. */
+  /** The `seq` of the last event when the user saw the preview. The reversal is refused if the log has grown since. */
   onlyAt?: number;
   /** The language in which a service's problem is reported. */
   language?: Language;
 }
 
 export interface UndoOutcome {
-  /** The undo left these files alone. */
+  /** The files that were not changed, because of a conflict. */
   conflicts: string[];
+  /** The git state, such as a branch that has since moved, that kept something from being undone. */
   obstacles: Obstacle[];
-  /** How many Runs left the store to make room for the undo's own recording. */
+  /** How many old Runs were evicted from the undo store to make room for this undo's own recording. */
   agedOut: number;
   /** It is set if the undo also changed the conversation. */
   rewound?: ContextRewound;

@@ -1,3 +1,5 @@
+// Adds and triggers watchers. A watcher starts a Run on a schedule, on a file change or on a named event, and its
+// results go to an inbox.
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { type Occurrence, Watcher, type WatcherHours } from "../../proto/gen/qi/v1/watchers.ts";
@@ -7,28 +9,32 @@ import { type Settings, withoutForwarding } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { logIfBug } from "./errors.ts";
-import { Keys } from "./keys.ts";
+import { ApiKeySupplier } from "./keys.ts";
 import { describeProblem, type Language } from "./problem-words/index.ts";
 
 const DAY_MS = 86_400_000;
 export const MAX_WATCH_MS: number = 90 * DAY_MS;
-const DEFAULT_WATCH_MS = 7 * DAY_MS;
+const DEFAULT_LIFETIME_MS = 7 * DAY_MS;
 const MIN_EVERY_MS = 1000;
 const DEFAULT_INTERRUPTIONS = 10;
 /** A notification needs these variables to reach the desktop. No other command gets them. */
 const DESKTOP_VARIABLES = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
-/** When a watcher wakes, and how it reports. Times are in milliseconds. */
+/** The flags of `qi watch add` that say when a watcher runs and how it reports. Durations are in milliseconds. */
 export interface WatchOptions {
   every?: number;
   cron?: string;
   onChange?: string[];
   onEvent?: string[];
+  /** A command that must exit 0 for a trigger to call the model. */
   if?: string;
+  /** How long the watcher lasts. */
   for?: number;
   maxRuns?: number;
+  /** A command that notifies the user of a result. */
   notify?: string;
   quietHours?: WatcherHours;
+  /** The most notifications in any 24 hours. */
   maxInterruptions?: number;
 }
 
@@ -40,7 +46,7 @@ export interface WatchRequest {
   environment: Environment;
 }
 
-/** The watcher's keys are sealed, and its environment is kept, until it ends. */
+/** The watcher's API keys are stored encrypted, and its environment is saved, until it ends. */
 export async function addWatcher(
   qi: Connection,
   { workspace, prompt, watch, settings, environment }: WatchRequest,
@@ -48,10 +54,15 @@ export async function addWatcher(
 ): Promise<Watcher> {
   checkWatch(watch, workspace);
   const id = newSessionId();
-  const expiresAtMs = Date.now() + (watch.for ?? DEFAULT_WATCH_MS);
+  const expiresAtMs = Date.now() + (watch.for ?? DEFAULT_LIFETIME_MS);
   const released = new AbortController();
   try {
-    const keys = new Keys(qi, environment, { handle: id, seal: true, neededUntilMs: expiresAtMs }, released.signal);
+    const keys = new ApiKeySupplier(
+      qi,
+      environment,
+      { handle: id, seal: true, neededUntilMs: expiresAtMs },
+      released.signal,
+    );
     const { options, credentials } = await keys.supply({
       ...withoutForwarding(settings),
       attended: false,
@@ -88,7 +99,7 @@ export async function addWatcher(
   }
 }
 
-/** `name` is a watcher's id, or an event. */
+/** Triggers watchers now. `name` is a watcher's id, or the name of an event that watchers wait for. */
 export async function fireWatchers(qi: Connection, name: string, note = ""): Promise<Watcher[]> {
   const request = randomUUID();
   return (await qi.retrying(() => qi.kernel.fireWatchers({ name, note, request }))).watchers;
@@ -109,7 +120,7 @@ function checkWatch(
     );
 }
 
-/** Each entry's text has the advice for its problem. With `all`, the entries that were read before are included. */
+/** Returns the watchers' unread results, or with `all` the read ones too. A problem's text gets the usual advice. */
 export async function readInbox(qi: Connection, all: boolean, language?: Language): Promise<Occurrence[]> {
   const { occurrences } = await qi.retrying(() => qi.kernel.readInbox({ all }));
   return occurrences.map((each) => ({ ...each, text: describeProblem({ ...each, message: each.text }, language) }));

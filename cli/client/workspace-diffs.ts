@@ -1,10 +1,11 @@
-// Merges the diffs of a goal's Runs, or of a workflow's nodes, into one for the closing lines.
+// Merges the diffs of a goal's Runs, or of a workflow's nodes, into one for the final summary.
 import type { ChangeSummary, IgnoredChange, RefChange, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 
 export function mergeWorkspaceDiffs(earlier: WorkspaceDiff | undefined, later: WorkspaceDiff): WorkspaceDiff {
   if (!earlier) return later;
   const paths = new Set(later.changes.map(({ path }) => path));
   const others = earlier.changes.filter(({ path }) => !paths.has(path));
+  // `changed` counts all files, whereas the `changes` list may be truncated.
   const unlisted = earlier.changed - earlier.changes.length;
   return {
     ...later,
@@ -31,7 +32,10 @@ function mergeSummaries(earlier: ChangeSummary | undefined, later: ChangeSummary
   };
 }
 
-/** A summary does not name the files in a directory, so a directory's counts add up and no loss is hidden. */
+/**
+ * Merges two changes to one git-ignored path. A directory has only counts and no file names, so they are summed, which
+ * never hides a deletion. A file gets its net change.
+ */
 function mergeIgnoredChanges(earlier: IgnoredChange | undefined, later: IgnoredChange): IgnoredChange {
   if (!earlier) return later;
   if (later.path.endsWith("/")) {
@@ -42,12 +46,12 @@ function mergeIgnoredChanges(earlier: IgnoredChange | undefined, later: IgnoredC
       deleted: earlier.deleted + later.deleted,
     };
   }
-  const wasThere = earlier.added === 0;
-  const isThere = later.deleted === 0;
+  const existedBefore = earlier.added === 0;
+  const existsNow = later.deleted === 0;
   return {
     ...later,
-    added: Number(!wasThere && isThere),
-    modified: Number(wasThere && isThere),
-    deleted: Number(wasThere && !isThere),
+    added: Number(!existedBefore && existsNow),
+    modified: Number(existedBefore && existsNow),
+    deleted: Number(existedBefore && !existsNow),
   };
 }

@@ -1,5 +1,5 @@
 // The package's public types. As published they import nothing, so that a program needs no other package to use them.
-// The build (scripts/build/sdk-types.mjs) writes the options from the table of settings out in place of `TableOptions`.
+// The build (scripts/build/sdk-types.mjs) replaces `TableOptions` with the options that settings/table.ts defines.
 import type { TableOptions } from "../settings/table.ts";
 
 export type Grant = "write" | "verify" | "network" | "execute" | "background" | "delegate";
@@ -19,28 +19,29 @@ export type Reason =
 export interface Settings extends TableOptions {
   /** Cancels the Run. A Run that has not started yet rejects with the signal's reason. */
   signal?: AbortSignal;
-  /** Decides on a call that is not granted. Without this callback, such a call is denied. */
+  /** Approves or refuses a tool call that `allow` does not cover. Without this callback, such a call is denied. */
   onApproval?(request: Approval): Verdict | Promise<Verdict>;
   /** Answers the model's question. Without this callback, a question parks the Run. */
   onQuestion?(question: Question): string | Promise<string>;
 }
 
+/** Where a Session runs. */
 export interface Place {
   /** The default is the current directory. */
   workspace?: string;
-  /** Replaces the process's whole environment, so it must have the keys, `PATH` and `QI_HOME`. */
+  /** Replaces the process's whole environment, so it must include the API keys, `PATH` and `QI_HOME`. */
   env?: Readonly<Record<string, string | undefined>>;
 }
 
 export interface SessionOptions extends Settings, Place {
-  /** Continues the Session that has this id, with its model. The start of the id is enough. */
+  /** Continues the Session that has this id, with its model. A prefix of the id is enough. */
   id?: string;
-  /** In one workspace, the same name is the same Session. */
+  /** Within a workspace, the same name always opens the same Session. */
   name?: string;
 }
 
 export interface RunOptions<Output = unknown> extends Settings {
-  /** If a prompt is given again under its name, it is skipped if it completed, and resumed if it did not. */
+  /** Makes the prompt idempotent. A repeat with the same name is skipped if the first completed, and resumed if not. */
   name?: string;
   /** Attaches the texts, documents and images at these paths. */
   attach?: readonly string[];
@@ -51,7 +52,7 @@ export interface RunOptions<Output = unknown> extends Settings {
 export interface ResumeOptions extends Settings {
   /** Answers the question that parked the Run. */
   answer?: string;
-  /** Accepts the plan, or the changed check, that the Run parked to have reviewed. */
+  /** Accepts the plan, or the changes to the check's own files, that the Run parked for review. */
   accept?: boolean;
 }
 
@@ -79,7 +80,7 @@ export interface Approval {
   diff: string;
   /** An approval grants these capabilities, paths outside the workspace, sensitive files, hosts and commands. */
   wants: { allow: Grant[]; mounts: string[]; reveal: string[]; domains: string[]; commands: string[] };
-  /** This is present if a command asks for more than its sandbox gives. An approval grants this too. */
+  /** Present if a command asks for access beyond its sandbox. An approval grants this too. */
   needs?: Needs;
   /** The signal is aborted when an answer is no longer wanted. */
   signal: AbortSignal;
@@ -90,7 +91,7 @@ export interface Needs {
   sockets: string[];
   /** The command could write to these directories outside the workspace. */
   writable: string[];
-  /** The command would have all of your rights. This is approved once, whatever the verdict. */
+  /** The command would run outside the sandbox, with your permissions. Any approval of this applies only once. */
   unsandboxed: boolean;
   /** These sentences tell a person what the command could reach, and what an undo would not cover. */
   cautions: string[];
@@ -121,16 +122,17 @@ export type Result<Output = unknown> = {
   reason: Reason | null;
   verified: boolean;
   text: string;
-  /** Says why the Run did not complete. */
+  /** Explains why the Run did not complete. */
   message: string;
   steps: number;
   usage: Usage;
   costUsd: number | null;
+  /** The capabilities that denied calls needed. */
   missing: Grant[];
-  /** These flags would have let a denied call or a stopped command through. */
+  /** The command-line flags that would have allowed a call that was denied, or that the sandbox blocked. */
   wantedFlags: string[];
   openTodos: string[];
-  /** A person would type this command next. */
+  /** The suggested next command, such as `qi resume ID`. */
   next: string | null;
   plan?: { revision: string; text: string };
   /** The prompt had already run under its name, and this result is that of the earlier Run. */
@@ -175,14 +177,14 @@ export interface Preview {
   text: string;
 }
 
-/** A Run that has been asked for. Await it for its result, or iterate over it for its events. */
+/** A started or queued Run. Await it for its result, or iterate over it for its events. */
 export interface Run<Output = unknown> extends Promise<Result<Output>>, AsyncIterable<Event | Preview> {
   /** The model gets the text at its next Step. Resolves to false if the Run has ended. */
   steer(text: string): Promise<boolean>;
   cancel(): void;
 }
 
-/** A Session's Runs go one at a time, in the order in which they were asked for. */
+/** A Session runs one Run at a time, in the order of the calls. */
 export interface Session {
   readonly id: string;
   run<Output = unknown>(prompt: string, options?: RunOptions<Output>): Run<Output>;

@@ -1,4 +1,4 @@
-// Puts a Run's questions and approvals to a script's callbacks.
+// Passes a Run's questions and approval requests to an SDK script's callbacks.
 
 import { Asks } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
@@ -9,6 +9,10 @@ import { listCautions } from "../view/approvals.ts";
 import { sayInEnglish } from "../view/words/index.ts";
 import type * as Api from "./api.d.ts";
 
+/**
+ * Tells the kernel what this script can be asked. `places` covers sensitive files, paths and sockets outside the
+ * workspace, and leaving the sandbox.
+ */
 export function asksOf({ onApproval, onQuestion }: Api.Settings): Asks {
   return Asks.create({
     capabilities: onApproval ? [...CAPABILITIES] : [],
@@ -50,6 +54,7 @@ export async function askScript(
   return { verdict: "refused", text: reason };
 }
 
+/** Returns what a command asks for beyond its sandbox. Only such a command has a `reason`. */
 function needsOf(view: ActionView): Api.Needs | undefined {
   const reason = view.prepared?.reason;
   if (!reason || !view.asked?.wants) return undefined;

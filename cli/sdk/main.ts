@@ -17,10 +17,11 @@ export { QiError } from "./error.ts";
 
 export function run<Output>(prompt: string, options: Api.RunOptions<Output> & Api.Place = {}): Api.Run<Output> {
   try {
-    checkOptions("alone", options);
+    checkOptions("standaloneRun", options);
     const { workspace, env, ...rest } = options;
     return createSession({ workspace, env, name: options.name }, "run").run(prompt, rest);
   } catch (error) {
+    // `run` never throws synchronously. It returns a Run that rejects with the error.
     const fail = (): Promise<never> => Promise.reject(error);
     return new ScriptRun<Output>({ session: "", connect: fail, source: fail, signals: [] }).handle;
   }

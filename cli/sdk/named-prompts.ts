@@ -1,4 +1,5 @@
-// A named prompt's request id follows from its name, so the log alone says what became of it.
+// Makes a prompt with a `name` option idempotent. Its request id starts with a hash of the name, so the Session's log
+// alone shows whether it has run.
 import { randomUUID } from "node:crypto";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
@@ -6,31 +7,32 @@ import type { Connection } from "../client/client.ts";
 import { ignoreAbsent, subscribe } from "../client/sessions.ts";
 
 /**
- * Says what to do with a named prompt: start it under a request id, resume it, or replay its last segment, which begins
- * after the event `after`.
+ * What to do with a named prompt: start it under the id `request`, resume it, or replay its stored events after the
+ * `seq` `after`. With `onlyAt`, the Run starts only if the log still ends at that `seq`.
  */
-export type NamedPromptPlan =
+export type NamedPromptDecision =
   { request?: string; onlyAt?: number } | { resume: true; onlyAt: number } | { after: number };
 
 export function namedSessionId(workspace: string, kind: "run" | "session", name: string): string {
   return sha256(`${kind}\0${workspace}\0${name}`).slice(0, 12);
 }
 
-/** `work` is the text of the prompt together with its output schema. */
-export async function planNamedPrompt(
+/** `content` is the prompt's text plus its output schema. Reusing a name with other content is refused. */
+export async function decideNamedPrompt(
   qi: Connection,
   session: string,
   name: string,
-  work: string,
+  content: string,
   cancel: AbortSignal,
-): Promise<NamedPromptPlan> {
+): Promise<NamedPromptDecision> {
   const namePrefix = `named-${sha256(name).slice(0, 24)}-`;
-  const workPrefix = `${namePrefix}${sha256(work).slice(0, 12)}-`;
-  // Two scripts with one request id would both own its Run. So each has its own id, and `onlyAt` lets only one start.
-  const request = workPrefix + randomUUID().slice(0, 8);
+  const contentPrefix = `${namePrefix}${sha256(content).slice(0, 12)}-`;
+  // The random suffix keeps two concurrent scripts from sharing a request id, and so one Run. `onlyAt` lets only one of
+  // them start.
+  const request = contentPrefix + randomUUID().slice(0, 8);
   const stored = await qi.retrying(() => qi.kernel.getSession({ session })).catch(ignoreAbsent);
   if (!stored) return { request, onlyAt: 0 };
-  // The Run of a script that has just died may still be stopping.
+  // The Run of a script that has just died may still be stopping, so this waits until the Session is idle.
   await qi.retrying(() => qi.kernel.recover({ session }, { signal: cancel }));
   let onlyAt = stored.seq;
   for await (const { events } of subscribe(qi, session, onlyAt, "idle", cancel)) onlyAt = events.at(-1)?.seq ?? onlyAt;
@@ -38,7 +40,7 @@ export async function planNamedPrompt(
   const segments = outline.segments.filter(({ userOperation }) => !userOperation);
   const first = segments.find((each) => each.request.startsWith(namePrefix));
   if (!first) return { request, onlyAt };
-  if (!first.request.startsWith(workPrefix))
+  if (!first.request.startsWith(contentPrefix))
     throw new Refusal(
       `The name ${JSON.stringify(name)} was given to another prompt, or one with another output. Use a new name, or start afresh with: qi sessions delete ${session}`,
     );

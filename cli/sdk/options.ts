@@ -1,4 +1,4 @@
-// A script's options, which may come from plain JavaScript and so are checked.
+// Validates the SDK's options at run time, since the caller may be plain JavaScript, and converts them to flags.
 
 import * as z from "zod";
 import { messageOf, Refusal } from "../../proto/sys/errors.ts";
@@ -15,21 +15,21 @@ const SDK_SETTINGS = SETTINGS.flatMap(({ name, sdkOption, type }) =>
 );
 
 const Callback = z.unknown().refine((value) => typeof value === "function", "must be a function");
-const COMMON = {
+const COMMON_OPTIONS = {
   ...Object.fromEntries(SDK_SETTINGS.map(({ sdkOption, schema }) => [sdkOption, schema])),
   signal: z.unknown().refine((value) => value instanceof AbortSignal, "must be an AbortSignal"),
   onApproval: Callback,
   onQuestion: Callback,
 };
-const PLACE = { workspace: NonBlankText, env: z.looseObject({}) };
-const PROMPT = { name: NonBlankText, attach: z.array(NonBlankText), output: z.unknown() };
+const LOCATION_OPTIONS = { workspace: NonBlankText, env: z.looseObject({}) };
+const PROMPT_OPTIONS = { name: NonBlankText, attach: z.array(NonBlankText), output: z.unknown() };
 
-/** The options of each function of the SDK. "alone" is the `run` that makes a Session of its own. */
+/** The options of each SDK function. `standaloneRun` is the top-level `run`, and `run` is a Session's method. */
 const SHAPES = {
-  session: { ...COMMON, ...PLACE, id: NonBlankText, name: NonBlankText },
-  alone: { ...COMMON, ...PLACE, ...PROMPT },
-  run: { ...COMMON, ...PROMPT },
-  resume: { ...COMMON, answer: NonBlankText, accept: z.boolean() },
+  session: { ...COMMON_OPTIONS, ...LOCATION_OPTIONS, id: NonBlankText, name: NonBlankText },
+  standaloneRun: { ...COMMON_OPTIONS, ...LOCATION_OPTIONS, ...PROMPT_OPTIONS },
+  run: { ...COMMON_OPTIONS, ...PROMPT_OPTIONS },
+  resume: { ...COMMON_OPTIONS, answer: NonBlankText, accept: z.boolean() },
 };
 
 export function checkOptions(kind: keyof typeof SHAPES, options: unknown): void {
@@ -48,6 +48,7 @@ export function toRunFlags(options: Api.Settings): RunFlags {
 
 export function toOutputSchema(output: Api.RunOptions["output"]): string | undefined {
   if (output === undefined) return undefined;
+  // "~standard" is the Standard Schema interface, which zod implements. Anything else is taken as a JSON Schema.
   const standard = output?.["~standard"];
   if (!standard) return serializeSchema(output, "options: output");
   if (!standard.jsonSchema)

@@ -1,4 +1,4 @@
-// A Run as a script holds it: a promise of its result, which can also be iterated, steered and cancelled.
+// The SDK's Run object: a promise of the result, which can also be iterated, steered and cancelled.
 
 import { endsRequest } from "../../proto/domain/events.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
@@ -13,7 +13,7 @@ import type * as Api from "./api.d.ts";
 import { QiError, toQiError } from "./error.ts";
 
 /**
- * Drives a Run. If `skipped` is true, it has instead replayed the events of one that had already run under its name.
+ * Drives a Run to its end. `skipped` is true if a named prompt had already run, and its stored events were replayed.
  */
 export type RunSource = (
   qi: Connection,
@@ -45,7 +45,7 @@ export class ScriptRun<Output> {
 
   constructor(options: ScriptRunOptions<Output>) {
     this.#options = options;
-    // A handler on the result itself would keep Node from reporting a rejection that the script ignores.
+    // `finished` is a separate promise, because a handler on `result` would suppress Node's unhandled-rejection report.
     const finished = defer<void>();
     const result = this.#drive().finally(finished.resolve);
     this.finished = finished.promise;
@@ -78,10 +78,10 @@ export class ScriptRun<Output> {
     }
   }
 
-  /** Each reader has its own cursor in the log, so nothing is buffered for a reader that is slow or never comes. */
+  /** Each iterator reads the log with its own cursor, so nothing is buffered for a slow or absent reader. */
   async *#events(): AsyncGenerator<Api.Event | Api.Preview> {
     const { session, connect } = this.#options;
-    // A rejection is not reported here, because the last line throws it to the reader after the events.
+    // This avoids an unhandled rejection. The last line rethrows the error to the reader after the events.
     this.handle.catch(() => {});
     const start = await this.#started.promise;
     if (start) {
@@ -115,8 +115,8 @@ export class ScriptRun<Output> {
 }
 
 /**
- * The runtime has checked the answer against the JSON Schema. This applies the schema's own defaults, transforms and
- * refinements.
+ * The kernel has validated the answer against the JSON Schema. This applies the zod schema's own defaults, transforms
+ * and refinements.
  */
 async function applySchema<Output>(
   result: Api.Result,

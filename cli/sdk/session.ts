@@ -1,4 +1,5 @@
-// A Session as a script has it. Each piece of work has its own connection, so a script ends when its work does.
+// The SDK's Session object. Each call opens and closes its own connection, so an idle Session does not keep the
+// script's process alive.
 
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { refusalKind } from "../../proto/rpc/errors.ts";
@@ -8,24 +9,28 @@ import { readAttachments } from "../client/attachments.ts";
 import { Connection } from "../client/client.ts";
 import { checkPrompt, driveRun, followRun, type RunRequest, type UpdateListener } from "../client/drive.ts";
 import type { SessionSetup } from "../client/session-setup.ts";
-import { findSession, ignoreAbsent, subscribe } from "../client/sessions.ts";
+import { findSession, ignoreAbsent, readStoredEvents, subscribe } from "../client/sessions.ts";
 import { eventJson } from "../view/json.ts";
 import { plain } from "../view/text.ts";
 import { listWarnings } from "../view/warnings.ts";
 import type * as Api from "./api.d.ts";
 import { askScript, asksOf } from "./callbacks.ts";
 import { toQiError } from "./error.ts";
-import { type NamedPromptPlan, planNamedPrompt } from "./named-prompts.ts";
+import { decideNamedPrompt, type NamedPromptDecision } from "./named-prompts.ts";
 import { checkOptions, toOutputSchema, toRunFlags } from "./options.ts";
 import { type RunSource, ScriptRun } from "./run.ts";
 
-/**
- * Returns what to ask the kernel for. For a Run that is only replayed, it returns the `seq` before that Run's events.
- */
-/** How often a named prompt may find that another process has just started a Run in its Session. */
+/** How many times a named prompt is retried after another process started a Run in its Session first. */
 const MAX_LOST_RACES = 1000;
 
-type Prepare = (qi: Connection, setup: SessionSetup, cancel: AbortSignal) => Promise<RunRequest | { after: number }>;
+/**
+ * Builds the request for the kernel. For a Run that is only replayed, it returns the `seq` before that Run's events.
+ */
+type PrepareRequest = (
+  qi: Connection,
+  setup: SessionSetup,
+  cancel: AbortSignal,
+) => Promise<RunRequest | { after: number }>;
 
 const warned = new Set<string>();
 
@@ -50,11 +55,12 @@ export class ScriptSession implements Api.Session {
       checkPrompt(prompt);
       const { name, attach = [] } = options;
       const outputSchema = toOutputSchema(options.output);
-      const work = prompt + (outputSchema ?? "");
-      const plan: NamedPromptPlan = name === undefined ? {} : await planNamedPrompt(qi, this.id, name, work, cancel);
-      if ("after" in plan) return plan;
-      if ("resume" in plan) return { ...plan, outputSchema };
-      return { ...plan, outputSchema, prompt, attachments: await readAttachments(attach) };
+      const content = prompt + (outputSchema ?? "");
+      const decision: NamedPromptDecision =
+        name === undefined ? {} : await decideNamedPrompt(qi, this.id, name, content, cancel);
+      if ("after" in decision) return decision;
+      if ("resume" in decision) return { ...decision, outputSchema };
+      return { ...decision, outputSchema, prompt, attachments: await readAttachments(attach) };
     });
   }
 
@@ -81,7 +87,7 @@ export class ScriptSession implements Api.Session {
     try {
       qi = await this.#connect();
       if (!(await findSession(qi, this.id).catch(ignoreAbsent))) return;
-      for await (const { events } of subscribe(qi, this.id, after, "now"))
+      for await (const { events } of readStoredEvents(qi, this.id, after))
         yield* events.map((event) => eventJson(this.id, event) as Api.Event);
     } catch (error) {
       throw toQiError(error);
@@ -95,9 +101,9 @@ export class ScriptSession implements Api.Session {
     return Connection.connect(home, environment);
   }
 
-  /** The Run waits for those that were asked for before it. */
-  #start<Output>(kind: "run" | "resume", own: Api.RunOptions<Output>, prepare: Prepare): Api.Run<Output> {
-    const given = Object.entries(own).filter(([, value]) => value !== undefined);
+  /** Queues a Run behind the Session's earlier ones. Its options override the Session's. */
+  #start<Output>(kind: "run" | "resume", runOptions: Api.RunOptions<Output>, prepare: PrepareRequest): Api.Run<Output> {
+    const given = Object.entries(runOptions).filter(([, value]) => value !== undefined);
     const options: Api.Settings = { ...this.#options, ...Object.fromEntries(given) };
     const before = this.#earlierRuns;
     const { handle, finished } = new ScriptRun<Output>({
@@ -105,11 +111,11 @@ export class ScriptSession implements Api.Session {
       connect: (): Promise<Connection> => this.#connect(),
       source: async (qi, cancel, onUpdate): ReturnType<RunSource> => {
         await Promise.race([before, waitForAbort(cancel)]);
-        checkOptions(kind, own);
+        checkOptions(kind, runOptions);
         return this.#drive(qi, options, prepare, { cancel, onUpdate });
       },
-      signals: [this.#options.signal, own.signal].filter((each) => each instanceof AbortSignal),
-      schema: own.output?.["~standard"],
+      signals: [this.#options.signal, runOptions.signal].filter((each) => each instanceof AbortSignal),
+      schema: runOptions.output?.["~standard"],
     });
     this.#earlierRuns = Promise.all([before, finished]);
     return handle;
@@ -118,7 +124,7 @@ export class ScriptSession implements Api.Session {
   async #drive(
     qi: Connection,
     options: Api.Settings,
-    prepare: Prepare,
+    prepare: PrepareRequest,
     { cancel, onUpdate }: { cancel: AbortSignal; onUpdate: UpdateListener },
     racesLeft: number = MAX_LOST_RACES,
   ): ReturnType<RunSource> {
@@ -147,7 +153,7 @@ export class ScriptSession implements Api.Session {
       });
       return { ending, skipped: false };
     } catch (error) {
-      // Another process may have started a Run between the look at the log and this start. The next look waits for it.
+      // Another process may have started a Run after `prepare` read the log. The retry waits for that Run to end.
       const lostRace = racesLeft > 0 && !hasStarted && request.onlyAt !== undefined && refusalKind(error) === "busy";
       if (!lostRace) throw error;
       return this.#drive(qi, options, prepare, { cancel, onUpdate }, racesLeft - 1);

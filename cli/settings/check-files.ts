@@ -1,4 +1,5 @@
-// The files that belong to a check, unless [verify] in the configuration says otherwise.
+// The default globs for a check's own files: its tests, and the test runner's config. Qi watches these so that a Run
+// cannot pass a check by editing it. `[verify]` in the config overrides them.
 
 export const TEST_FILES: readonly string[] = [
   "**/{test,tests,spec,specs,__tests__,__snapshots__,__mocks__,testdata}/**",

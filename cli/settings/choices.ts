@@ -1,5 +1,5 @@
-// The values and limits that flags and files share. This file loads no library, so a command with no file to read
-// starts sooner.
+// The allowed values and limits that flags and config files share. This file imports no library, so that a command with
+// no config file to read starts faster.
 
 export const CAPABILITIES = ["write", "verify", "network", "execute", "background", "delegate"] as const;
 export const MODES = ["ask", "plan", "agent"] as const;
@@ -12,12 +12,13 @@ export const MAX_STEPS = 10_000;
 export const MAX_TIME_MS: number = 7 * 86_400_000;
 export const MAX_RUNS = 100_000;
 export const MAX_TOKENS: number = 10 ** 12;
+/** The limit of `--best-of`. */
 export const MAX_ATTEMPTS = 8;
 export const MAX_PROMPT_BYTES: number = 8 * 1024 * 1024;
 
 export const HOST_ADVICE = "must be a host, such as example.org, *.example.com or mirror.lan:8443";
 
-/** Returns an allow-list's entry in the form in which it is matched, or undefined if the text names no host. */
+/** Returns the canonical form of a network allow-list entry, or undefined if the text is not a host. */
 export function normalizeHost(given: string): string | undefined {
   const [, wildcard = "", rest = ""] = /^(?:https?:\/\/)?(\*\.)?([^/*\s@?#,]+)\/?$/i.exec(given.trim()) ?? [];
   const name = URL.parse(`http://${rest}`)?.hostname.replace(/\.$/, "");

@@ -1,4 +1,4 @@
-// Where the files of settings are, for one workspace.
+// The paths of the config files that apply to one workspace.
 import { join, resolve } from "node:path";
 import { projectDirectory, projectName } from "../../proto/sys/paths.ts";
 
@@ -9,15 +9,17 @@ export interface ConfigPaths {
   workspace: string;
   /** The user's own policy for this project, which is kept in the home. */
   policy: string;
-  /** The policy that the repository carries. */
+  /** The policy file that is checked into the repository. */
   repository: string;
+  /** The hashes of the repository's files that the user has trusted. */
   trust: string;
+  /** The user's config.toml, or the file that replaces it. */
   config: string;
-  /** The user named the `config` file, so it has to exist. */
-  named: boolean;
+  /** True if `--config` or QI_CONFIG gave the `config` path, so that file must exist. */
+  isConfigExplicit: boolean;
 }
 
-export function configPaths(home: string, workspace: string, named: string | undefined): ConfigPaths {
+export function configPaths(home: string, workspace: string, explicitConfig: string | undefined): ConfigPaths {
   const project = projectDirectory(home, projectName(workspace));
   return {
     home,
@@ -25,7 +27,7 @@ export function configPaths(home: string, workspace: string, named: string | und
     policy: join(project, "policy.toml"),
     repository: join(workspace, REPOSITORY_POLICY),
     trust: join(project, "trust.json"),
-    config: named ? resolve(named) : join(home, "config.toml"),
-    named: Boolean(named),
+    config: explicitConfig ? resolve(explicitConfig) : join(home, "config.toml"),
+    isConfigExplicit: Boolean(explicitConfig),
   };
 }

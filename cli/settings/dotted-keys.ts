@@ -6,7 +6,10 @@ type Nested<Key, Value> = Key extends `${infer Head}.${infer Rest}`
   ? { [Name in Head]?: Nested<Rest, Value> }
   : { [Name in Key & string]?: Value };
 
-/** Turns `{ "a.b": B; "a.c": C }` into `{ a?: { b?: B; c?: C } }`. Inferring one parameter from a union of functions intersects them. */
+/**
+ * Turns `{ "a.b": B; "a.c": C }` into `{ a?: { b?: B; c?: C } }`. It uses the union-to-intersection idiom: inferring
+ * one parameter type from a union of functions intersects them.
+ */
 export type Undotted<Flat> = {
   [Key in keyof Flat]: (part: Nested<Key, Flat[Key]>) => void;
 }[keyof Flat] extends (whole: infer Whole) => void

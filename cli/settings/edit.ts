@@ -1,4 +1,4 @@
-// Changes settings in a TOML file, and leaves the user's comments and layout as they are.
+// Edits a TOML config file, preserving the user's comments and layout.
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { parse, patch } from "@decimalturn/toml-patch";
@@ -11,21 +11,20 @@ import type { Config } from "./schema.ts";
 const LOCK_WAIT_MS = 10_000;
 
 type Table = Record<string, unknown>;
-/**
- * Maps a dotted name to its new value, to undefined to remove the key, or to a function that changes the key's list.
- */
+/** Maps a dotted config key to its new value, to undefined to remove it, or to a function that updates its list. */
 export type ConfigChanges = Record<string, string | number | boolean | undefined | ((list: string[]) => string[])>;
 
-/** The file is read under a lock, so no other process's change is lost. Nothing is written unless the result is valid. */
+/** Edits the file under a lock, so no concurrent change is lost. Nothing is written unless the result is valid. */
 export function editConfig(path: string, changes: ConfigChanges): Config {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const unlock = tryLock(`${path}.lock`, LOCK_WAIT_MS);
   if (!unlock) throw new Refusal(`Another qi is changing ${path}. Try again.`);
   try {
     let text = existsSync(path) ? readText(path) : "version = 1\n";
-    // A mistake that the file already has is reported under the file's own name.
+    // This validates the file before the edit, so that an existing error is reported with the file's path.
     parseConfig(text, path);
     for (const [key, change] of Object.entries(changes)) text = patch(text, applyChange(parse(text), key, change));
+    // The second argument, normally the path, is the prefix of any error message.
     const config = parseConfig(text, "Nothing was changed");
     if (!text.endsWith("\n")) text += text.includes("\r\n") ? "\r\n" : "\n";
     const target = existsSync(path) ? realpathSync(path) : path;

@@ -1,4 +1,4 @@
-// Reads the files of settings as layers. The parsers are loaded only if there is a file.
+// Reads the config files as layers, highest precedence first. The parsers are imported only if a file exists.
 
 import { existsSync, realpathSync } from "node:fs";
 import { escapePattern } from "../../proto/domain/path-patterns.ts";
@@ -8,24 +8,26 @@ import type { Layer } from "./layers.ts";
 import type { Config } from "./schema.ts";
 
 export async function readFileLayers(paths: ConfigPaths): Promise<Layer[]> {
-  const { policy, repository, config, named } = paths;
-  const sources = [policy, repository, config].filter((path) => existsSync(path) || (named && path === config));
+  const { policy, repository, config, isConfigExplicit } = paths;
+  const sources = [policy, repository, config].filter(
+    (path) => existsSync(path) || (isConfigExplicit && path === config),
+  );
   if (sources.length === 0) return [];
-  const [{ parseConfig, readText }, { readRepositoryLayer: repositoryLayer }] = await Promise.all([
+  const [{ parseConfig, readText }, { readRepositoryLayer }] = await Promise.all([
     import("./file.ts"),
     import("./trust.ts"),
   ]);
   return sources.map((source, index): Layer => {
-    // If the repository's file comes a second time, the user has named it with --config, which needs no trust.
-    if (source === repository && sources.indexOf(source) === index) return repositoryLayer(paths);
+    // The repository's policy appears a second time only if the user passed it to --config, and then it needs no trust.
+    if (source === repository && sources.indexOf(source) === index) return readRepositoryLayer(paths);
     const values = parseConfig(readText(source), source);
     return { source, values: denyWritingTo(values, source, paths.workspace) };
   });
 }
 
 /**
- * Protects a file of settings that lies in the workspace, because a Run that changed it could widen the next Run's
- * grants.
+ * Makes a config file inside the workspace read-only, because a Run that edited it could give the next Run more
+ * permissions.
  */
 function denyWritingTo(values: Config, path: string, workspace: string): Config {
   const isInWorkspace = isWithin(workspace, path) || isWithin(workspace, realpathSync.native(path));

@@ -1,4 +1,4 @@
-// Reads one file of settings. No message here quotes a value, since the mistake may be a pasted key.
+// Reads and validates TOML config files. No error message quotes a value, because it might be a pasted API key.
 import { readFileSync, statSync } from "node:fs";
 import { parse, TomlError } from "smol-toml";
 import * as z from "zod";
@@ -7,8 +7,9 @@ import { type Config, ConfigFile } from "./schema.ts";
 
 const MAX_FILE_BYTES = 1024 * 1024;
 const MAX_PROBLEMS = 20;
-const KEY_LIKE = /(^|[_-]|api)(key|token|secret|password)$|^authorization$/;
-/** The keys of these tables are an MCP server's own, so they keep their letter case. */
+/** Matches config keys whose names suggest that the value is a secret. */
+const SECRET_LIKE_NAME = /(^|[_-]|api)(key|token|secret|password)$|^authorization$/;
+/** These tables hold an MCP server's variable and header names, which keep their letter case. */
 const CASE_SENSITIVE_TABLES = /^(env|headers)$/i;
 
 export function readText(path: string, maxBytes: number = MAX_FILE_BYTES): string {
@@ -26,8 +27,9 @@ export function parseConfig(text: string, path: string): Config {
   return parseAs(ConfigFile, text, path);
 }
 
+/** Parses TOML with case-insensitive keys, and validates it. `path` is used only in error messages. */
 export function parseAs<T>(schema: z.ZodType<T>, text: string, path: string): T {
-  return validate(schema, lowerKeys(parseToml(text, path), path), path);
+  return validate(schema, lowercaseKeys(parseToml(text, path), path), path);
 }
 
 export function validate<T>(schema: z.ZodType<T>, data: unknown, path: string): T {
@@ -49,11 +51,12 @@ function parseToml(text: string, path: string): unknown {
   }
 }
 
-function lowerKeys(value: unknown, path: string): unknown {
-  if (Array.isArray(value)) return value.map((each) => lowerKeys(each, path));
+function lowercaseKeys(value: unknown, path: string): unknown {
+  if (Array.isArray(value)) return value.map((each) => lowercaseKeys(each, path));
   if (typeof value !== "object" || value === null || value instanceof Date) return value;
   const entries = Object.entries(value).map(
-    ([key, inner]) => [key.toLowerCase(), CASE_SENSITIVE_TABLES.test(key) ? inner : lowerKeys(inner, path)] as const,
+    ([key, inner]) =>
+      [key.toLowerCase(), CASE_SENSITIVE_TABLES.test(key) ? inner : lowercaseKeys(inner, path)] as const,
   );
   const seen = new Set<string>();
   for (const [key] of entries) {
@@ -68,14 +71,14 @@ function describeIssue(issue: z.core.$ZodIssue, schema: z.ZodType): string[] {
   if (issue.code !== "unrecognized_keys") return [[at.join("."), issue.message].filter(Boolean).join(": ")];
   return issue.keys.slice(0, MAX_PROBLEMS).map((key) => {
     const name = [...at, key].join(".");
-    return schema === ConfigFile && KEY_LIKE.test(key)
+    return schema === ConfigFile && SECRET_LIKE_NAME.test(key)
       ? `${name}: an API key does not belong in a file. Remove it, and store the key with qi login, or export it in a variable and name that with api_key_env under [providers.NAME].`
       : `unknown key ${name}. Remove it, or use one of: ${listKnownKeys(schema, at).join(", ")}`;
   });
 }
 
-function listKnownKeys(whole: z.ZodType, path: readonly string[]): string[] {
-  let schema = z.toJSONSchema(whole, { io: "input" }) as z.core.JSONSchema.JSONSchema;
+function listKnownKeys(rootSchema: z.ZodType, path: readonly string[]): string[] {
+  let schema = z.toJSONSchema(rootSchema, { io: "input" }) as z.core.JSONSchema.JSONSchema;
   for (const key of path)
     schema = (schema.properties?.[key] ?? schema.items ?? schema.additionalProperties) as typeof schema;
   const names = typeof schema.propertyNames === "object" ? schema.propertyNames.enum : undefined;

@@ -1,4 +1,5 @@
-// Turns what a command line, a script or an editor says of a Run into the first layer of its settings.
+// Converts a Run's flags into the settings layer that overrides the config files. The SDK and editors pass their
+// options as flags too.
 
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
@@ -10,9 +11,10 @@ import type { Layer, LayerValues } from "./layers.ts";
 import type { Setting } from "./setting.ts";
 import { type NameWith, SETTINGS, type SettingValue } from "./table.ts";
 
-/** `C` is the workspace. */
+/** The parsed flags, by their names in table.ts. `C` is `-C DIR`, which selects the workspace. */
 export type RunFlags = { [Name in NameWith<"flag">]?: SettingValue<Name> } & { C?: string };
 
+/** What this client was started with: Qi's home, the environment variables and the flags. */
 export interface LaunchContext {
   home: string;
   environment: Environment;
@@ -22,6 +24,7 @@ export interface LaunchContext {
 export function resolveWorkspace({ flags }: LaunchContext): string {
   const directory = flags.C ?? ".";
   try {
+    // The trailing "/." makes this fail if the path is not a directory.
     return realpathSync.native(`${directory}/.`);
   } catch {
     throw new Refusal(
@@ -48,7 +51,7 @@ export function buildFlagLayer({ flags, environment }: LaunchContext): Layer {
   for (const [key, value] of used.flatMap(({ flag }) => Object.entries(flag?.implies ?? {}))) {
     if (getKey(values, key) === undefined) setKey(values, key, value);
   }
-  return { source: "flags", isTyped: true, values };
+  return { source: "flags", isExplicit: true, values };
 }
 
 function toLayerValue({ type, flag }: Setting, value: unknown): unknown {
@@ -56,7 +59,7 @@ function toLayerValue({ type, flag }: Setting, value: unknown): unknown {
   return flag?.isRelativeToCwd ? (value as string[]).map(resolveFromCwd) : value;
 }
 
-/** A socket is often given as the address that its clients use. */
+/** Also strips `unix://`, because a socket's path is often given as a URL. */
 function resolveFromCwd(given: string): string {
   const path = given.replace(/^unix:\/\//, "");
   return path.startsWith("~") ? path : resolve(path);

@@ -1,4 +1,5 @@
-// What a later Run in a Session takes over from an earlier one. The table's `inheritedBy` decides.
+// Builds the settings layer that a Run inherits from an earlier Run in its Session. Each setting's `inheritedBy` in
+// table.ts says when it is inherited.
 
 import { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { getKey, setKey } from "./dotted-keys.ts";
@@ -8,7 +9,7 @@ import { parseModelName } from "./settings.ts";
 import { listInherited } from "./table.ts";
 
 const SOURCE = "the last Run";
-const UNSET: RunOptions = RunOptions.create();
+const ZERO_VALUES: RunOptions = RunOptions.create();
 
 export function inheritValues(earlier: RunOptions, inheritor: Inheritor): LayerValues {
   const values: LayerValues = {};
@@ -22,8 +23,9 @@ function inheritValue({ inherit, field }: Setting, earlier: RunOptions): unknown
   if (inherit) return inherit(earlier);
   if (!field) return undefined;
   const value = getKey(earlier, field);
-  // An empty text or an enum's zero value was never set. False, 0 and an empty list are choices, and are passed on.
-  const isUnset = value === "" || (typeof value === "string" && value === getKey(UNSET, field));
+  // An empty string or an enum's zero value means "not set". False, 0 and an empty list are real values, and are
+  // inherited.
+  const isUnset = value === "" || (typeof value === "string" && value === getKey(ZERO_VALUES, field));
   return isUnset ? undefined : value;
 }
 
@@ -32,12 +34,14 @@ export function continuedRunLayer(earlier: RunOptions): Layer {
   return { source: SOURCE, values: inheritValues(earlier, "continuedRun") };
 }
 
-/** Returns a layer with all that flags and people gave an earlier Run. */
+/** Returns a layer with the settings that an earlier Run got from flags and from the user's approvals and choices. */
 export function resumedRunLayer(earlier: RunOptions): Layer {
-  return { source: SOURCE, isTyped: true, values: inheritValues(earlier, "resumedRun") };
+  return { source: SOURCE, isExplicit: true, values: inheritValues(earlier, "resumedRun") };
 }
 
-/** Returns the layer for the Run that carries out a plan. A model that was only the planner is not passed on. */
+/**
+ * Returns the layer for the Run that carries out a plan. The model is not inherited if it came from `roles.planner`.
+ */
 export function acceptedPlanLayer(planning: RunOptions, files: readonly Layer[]): Layer {
   const layer = resumedRunLayer(planning);
   const planner = firstValue(files, ({ roles }) => roles?.planner);

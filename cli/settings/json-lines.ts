@@ -4,10 +4,11 @@ import { readText } from "./file.ts";
 const MAX_FILE_BYTES = 256 * 2 ** 20;
 
 /**
- * Reads a file of JSON lines, and skips blank ones. `take` gets each value, and its file and line for use in messages.
+ * Reads a JSON Lines file, skipping blank lines. `parse` gets each value, with its file and line for error messages.
+ * `advice` is appended to the error for a line that is not JSON.
  */
-export function readJsonLines<T>(path: string, advice: string, take: (data: unknown, where: string) => T): T[] {
-  const taken: T[] = [];
+export function readJsonLines<T>(path: string, advice: string, parse: (data: unknown, where: string) => T): T[] {
+  const records: T[] = [];
   const lines = readText(path, MAX_FILE_BYTES).split(/\r\n?|\n/);
   for (const [index, line] of lines.entries()) {
     if (!line.trim()) continue;
@@ -18,7 +19,7 @@ export function readJsonLines<T>(path: string, advice: string, take: (data: unkn
     } catch {
       throw new Refusal(`${where} is not JSON. ${advice}`);
     }
-    taken.push(take(data, where));
+    records.push(parse(data, where));
   }
-  return taken;
+  return records;
 }

@@ -1,5 +1,6 @@
-// Settings come in layers, listed from the one that counts most: flags, what an earlier Run passes on, the project's
-// policy.toml, the repository's own, config.toml, and the defaults.
+// A layer is the settings from one source. Lists of layers have the highest precedence first: flags, what is inherited
+// from an earlier Run, the project's policy.toml in the home, the repository's .qi/policy.toml, config.toml, and the
+// defaults.
 
 import type { Config, SettingKeys } from "./schema.ts";
 import type { NameWith } from "./table.ts";
@@ -8,15 +9,16 @@ import type { NameWith } from "./table.ts";
 export type LayerValues = Config & SettingKeys<NameWith<"key">>;
 
 export interface Layer {
+  /** The file's path, or a label such as "flags". */
   source: string;
   values: LayerValues;
-  /** A person gave the layer for this Run, so a resumed Run inherits its rules. */
-  isTyped?: boolean;
+  /** True if the values came from flags or the user's choices, not from a file. The Run records them for a resume. */
+  isExplicit?: boolean;
   /** The keys that were left out of a repository's file because it is not trusted. */
   untrusted?: string[];
-  /** The keys that were left out of a repository's file because they apply to the whole home. */
+  /** The keys that were left out of a repository's file because they affect all projects. */
   homeOnly?: string[];
-  /** An untrusted file's allow-list, which applies if no other layer has one. */
+  /** An untrusted file's network allow-list, which applies only if no other layer has one. */
   untrustedHosts?: string[];
 }
 

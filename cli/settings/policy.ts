@@ -1,4 +1,5 @@
-// The lists that bound a Run. Unlike other settings they add up across layers, so no file can lift another's ban.
+// Builds a Run's policy: the allow and deny lists for paths, commands and hosts. Unlike other settings, these lists are
+// merged across all layers, so no config file can remove another's deny rule.
 
 import { existsSync, realpathSync } from "node:fs";
 import { basename, isAbsolute, join, relative, resolve } from "node:path";
@@ -21,26 +22,28 @@ interface PathBase {
 export function resolvePolicy(layers: readonly Layer[], workspace: string, environment: Environment): Policy {
   const base: PathBase = { workspace, environment };
   const collect = (pick: PickList): string[] => [...new Set(layers.flatMap(({ values }) => pick(values) ?? []))];
-  const collectBans = (pick: PickList): string[] => collect(pick).flatMap((path) => toBanPatterns(path, base));
+  const collectDenyPatterns = (pick: PickList): string[] =>
+    collect(pick).flatMap((path) => toPatternsWithLinkTarget(path, base));
   const collectRealPaths = (pick: PickList): string[] =>
     collect(pick).map((path) => toRealPath(toAbsolute(path, base)));
 
-  // An untrusted file's allow-list cannot add to the user's own. It applies only alone, where it can only narrow.
+  // An untrusted file's allow-list must not extend the user's. It applies only if there is no other, and then it can
+  // only restrict.
   const hasAllowList = layers.some(({ values }) => values.network?.allow);
   const hosts = hasAllowList
     ? collect(({ network }) => network?.allow)
     : layers.find(({ untrustedHosts }) => untrustedHosts)?.untrustedHosts;
   const googleAccount = environment.GOOGLE_APPLICATION_CREDENTIALS;
-  const googleAccountBans = googleAccount ? toBanPatterns(resolve(googleAccount), base) : [];
+  const googleAccountPatterns = googleAccount ? toPatternsWithLinkTarget(resolve(googleAccount), base) : [];
   const mounts = [...new Set(collectRealPaths(({ paths }) => paths?.mounts))];
   const sockets = collect(({ paths }) => paths?.sockets).flatMap((path) => listSocketPaths(path, base));
   const sandboxTables = layers.map(({ values }) => dropUndefined(values.sandbox));
   const container = Object.assign({}, CONTAINER_DEFAULTS, ...sandboxTables.reverse());
   return {
-    denyRead: collectBans(({ paths }) => paths?.deny_read),
-    denyWrite: collectBans(({ paths }) => paths?.deny_write),
-    sensitive: [...collectBans(({ paths }) => paths?.sensitive), ...googleAccountBans],
-    reveal: collect(({ paths }) => paths?.reveal).flatMap((path) => toGrantPatterns(path, base)),
+    denyRead: collectDenyPatterns(({ paths }) => paths?.deny_read),
+    denyWrite: collectDenyPatterns(({ paths }) => paths?.deny_write),
+    sensitive: [...collectDenyPatterns(({ paths }) => paths?.sensitive), ...googleAccountPatterns],
+    reveal: collect(({ paths }) => paths?.reveal).flatMap((path) => toRevealPatterns(path, base)),
     mounts: nameMounts(mounts.filter((path) => !isWithin(workspace, path))),
     writable: collectRealPaths(({ paths }) => paths?.writable).map((path) => requireOutside(workspace, path)),
     sockets: [...new Set(sockets)],
@@ -52,7 +55,7 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
     privateHosts: collect(({ network }) => network?.fetch_private),
     container: {
       image: container.image,
-      engine: environment.DOCKER_HOST || findDefaultEngine(expandHome("~", environment)),
+      engine: environment.DOCKER_HOST || findDockerSocket(expandHome("~", environment)),
       memoryMib: container.memory_mib,
       cpus: container.cpus,
       processes: container.processes,
@@ -64,7 +67,7 @@ function toAbsolute(path: string, { workspace, environment }: PathBase): string 
   return resolve(workspace, expandHome(path, environment));
 }
 
-/** A pattern is made relative to the workspace where it can be, so that it also holds in a worktree. */
+/** A pattern is made relative to the workspace where possible, so that it also applies in a worktree. */
 function toPattern(given: string, { workspace, environment }: PathBase): string {
   const path = expandHome(given, environment);
   if (!isAbsolute(path) && !/(^|\/)\.\.(\/|$)/.test(path)) return path;
@@ -72,21 +75,27 @@ function toPattern(given: string, { workspace, environment }: PathBase): string 
   return isWithin(workspace, full) ? `./${relative(workspace, full)}` : full;
 }
 
-/** Rules are matched against real paths, so a rule for a link gets a second pattern, for the link's target. */
-function toBanPatterns(given: string, base: PathBase): string[] {
+/** Rules are matched against real paths, so a rule that names a symlink gets a second pattern for its target. */
+function toPatternsWithLinkTarget(given: string, base: PathBase): string[] {
   const pattern = toPattern(given, base);
+  // This splits the pattern before its first path segment that has a glob character.
   const [, literal = "", glob = ""] = /^(.*?)((?:(?:^|\/)[^/]*[*?[{].*)?)$/s.exec(pattern) ?? [];
   const path = resolve(base.workspace, literal);
   const target = toRealPath(path);
   return target === path ? [pattern] : [pattern, toPattern(target, base) + glob];
 }
 
-/** A repository could link its .env to any secret on the machine, so a grant follows no link out of the workspace. */
-function toGrantPatterns(given: string, base: PathBase): string[] {
-  return toBanPatterns(given, base).filter((pattern, index) => index === 0 || !isAbsolute(pattern));
+/**
+ * A repository could symlink its .env to any secret on the machine, so `reveal` ignores targets outside the workspace.
+ */
+function toRevealPatterns(given: string, base: PathBase): string[] {
+  return toPatternsWithLinkTarget(given, base).filter((pattern, index) => index === 0 || !isAbsolute(pattern));
 }
 
-/** A client finds a socket by the path that it was given as, and a command asks for one by its real path. */
+/**
+ * Returns the path as given, which programs connect to, and its real path, which a command's request is matched
+ * against.
+ */
 function listSocketPaths(given: string, base: PathBase): string[] {
   const path = toAbsolute(given, base);
   return isWithin(base.workspace, path) ? [path] : [path, toRealPath(path)];
@@ -114,7 +123,8 @@ function nameMounts(paths: readonly string[]): PolicyMount[] {
   });
 }
 
-function findDefaultEngine(home: string): string {
-  const desktop = join(home, ".docker/run/docker.sock");
+/** Returns Docker Desktop's socket if it exists, and otherwise the system's. */
+function findDockerSocket(userHome: string): string {
+  const desktop = join(userHome, ".docker/run/docker.sock");
   return `unix://${existsSync(desktop) ? desktop : "/var/run/docker.sock"}`;
 }

@@ -1,4 +1,4 @@
-// The schema of a configuration file: the keys from the table of settings, and those that only files have.
+// The schema of a config file. It combines the config keys from table.ts with those that only files have.
 
 import * as z from "zod";
 import { TOOLS } from "../../proto/gen/tools.ts";
@@ -35,6 +35,7 @@ const ProviderEntry = z
     base_url: Address,
     api_key_env: z
       .string()
+      // The lookaheads reject what looks like a pasted API key: mixed case, or 24 letters and digits in a row.
       .regex(
         /^(?!.*[a-z].*[A-Z])(?!\w*[A-Za-z0-9]{24})[A-Za-z_]\w*$/,
         "must be the name of an environment variable, not the key itself",
@@ -48,7 +49,7 @@ const ProviderEntry = z
   })
   .partial();
 
-/** These have no flag, and are not simply a field of a Run's options. */
+/** These config keys are not in table.ts, because they have no flag and do not map to one field of a Run's options. */
 const FILE_ONLY_KEYS = {
   version: Version,
   language: choice(["en", "zh"]),
@@ -90,12 +91,12 @@ const FILE_ONLY_KEYS = {
 
 type FileOnlyKeys = Undotted<{ [Key in keyof typeof FILE_ONLY_KEYS]: z.infer<(typeof FILE_ONLY_KEYS)[Key]> }>;
 
-/** A layer has the grants as a table, in which each can also be turned off. */
+/** In a layer, `--allow` becomes a map from capability to boolean, so that a capability can also be turned off. */
 type KeyValue<Name extends SettingName> = Table[Name]["type"]["kind"] extends "grants"
   ? Partial<Record<(typeof CAPABILITIES)[number], boolean>>
   : SettingValue<Name>;
 
-/** The named settings of the table, nested under their dotted keys. */
+/** The given settings from table.ts, nested by their dotted config keys. */
 export type SettingKeys<Names extends NameWith<"key">> = Undotted<{
   [Name in Names as Table[Name]["key"]]: KeyValue<Name>;
 }>;
@@ -127,7 +128,7 @@ function rankKey(key: string): number {
   return rank < 0 ? KEY_ORDER.length : rank;
 }
 
-/** Every key of a TOML table is optional, and an unknown one is a mistake. */
+/** Every key of a TOML table is optional, and an unknown one is an error. */
 function toTableSchema(schemas: object): z.ZodType {
   const shape = Object.entries(schemas).map(([name, each]) => [
     name,

@@ -1,4 +1,4 @@
-// What one entry of the table of a Run's settings (table.ts) says.
+// The types of one entry in table.ts, the table of a Run's settings.
 import type { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Environment } from "../supervisor/home.ts";
@@ -14,14 +14,15 @@ export type ValueType =
   | { kind: keyof ValueOfKind };
 
 interface ValueOfKind {
+  /** A boolean flag that takes no value. */
   switch: boolean;
   text: string;
-  /** A text whose letter case does not matter. */
+  /** A case-insensitive string. */
   name: string;
   systemPrompt: string;
   address: string;
   dollars: number;
-  /** It is in milliseconds. A flag gives it with a unit. */
+  /** In milliseconds. A flag gives it with a unit, such as 90s. */
   duration: number;
   grants: string[];
   checks: string[];
@@ -37,13 +38,13 @@ export type ValueOf<Type extends ValueType> = Type extends { choices: readonly (
     ? ValueOfKind[Type["kind"]]
     : number;
 
-/** Later work that can take a setting over from where it was given. */
+/** The kinds of later Run that can inherit a setting. */
 export type Inheritor =
   /** `qi resume`, a plan's review, a compaction, and a Session that a terminal or an editor opens again. */
   | "resumedRun"
   /** A new prompt in a stored Session, as with `qi run --continue`. */
   | "continuedRun"
-  /** A goal that goes on in the terminal client, where its own value replaces the terminal's. */
+  /** A goal that is resumed in the terminal client. The goal's value overrides the terminal's. */
   | "resumedGoal"
   /** Each Run of a watcher, from the flag of `qi watch add`. */
   | "watcher"
@@ -61,11 +62,11 @@ export interface Flag {
   help: string;
   /** A flag without a group is on the commands that ask for it by name. */
   group?: FlagGroup;
-  /** Other keys that the flag sets, unless their own flags do. */
+  /** Other config keys that this flag sets, unless their own flags are given too. */
   implies?: Record<string, unknown>;
-  /** The flag's paths start at the current directory, whereas a file's start at the workspace. */
+  /** The flag's paths are relative to the current directory, whereas a config file's are relative to the workspace. */
   isRelativeToCwd?: boolean;
-  /** Returns why the flag cannot be used as it was given, if there is a reason. */
+  /** Returns an error message if the flag is invalid with these other flags or this environment. */
   findProblem?(flags: { [name: string]: unknown }, environment: Environment): string | undefined;
 }
 
@@ -74,25 +75,25 @@ export interface Setting {
   flag?: Flag;
   /** The name of its option in the SDK. */
   sdkOption?: string;
-  /** Its dotted name in a layer of settings. */
+  /** Its dotted config key, under which a layer (see layers.ts) holds it. */
   key?: string;
-  /** Configuration files can set it, under that key. A repository's own file must be trusted for that. */
+  /** Config files can set it. A repository's own file must be trusted first. */
   inFiles?: boolean;
-  /** The field of `RunOptions` in which the kernel gets it. The first layer that sets the key decides the value. */
+  /** The field of `RunOptions` that passes it to the kernel. The highest-precedence layer that sets it wins. */
   field?: keyof RunOptions | `extensions.${keyof Extensions}`;
   /** Without this, the default is the field's zero value. */
   default?: unknown;
   /**
-   * The lists of all layers add up in the Run's policy (policy.ts). The field then records only what was typed for
-   * the Run, because a resumed Run reads the files again for the rest.
+   * The lists from all layers are merged into the Run's policy (policy.ts). `field` then records only the entries from
+   * flags and the user's choices, because a resumed Run reads the config files again.
    */
-  addsUp?: boolean;
+  isMerged?: boolean;
   inheritedBy: readonly Inheritor[];
-  /** Returns the value that an earlier Run passes on, where that is not simply its field's. */
+  /** Computes the inherited value, for a setting where that is not simply the earlier Run's `field`. */
   inherit?(earlier: RunOptions): unknown;
   /**
-   * A fleet task can lower this budget, under the SDK's name for it. The number is its place among a task's budgets.
-   * A task's id is a digest of its JSON, so a new budget takes the next number.
+   * Marks a budget that a fleet task can lower, under its `sdkOption` name. The number is the field's position in the
+   * task's JSON. The task id hashes that JSON, so never renumber, and give a new budget the next number.
    */
   taskBudget?: number;
 }

@@ -1,5 +1,5 @@
-// Resolves layers into the settings of one Run. The table covers each setting that stands alone; this file adds those
-// that depend on one another.
+// Resolves the layers (see layers.ts) into the settings of one Run. Independent settings are driven by table.ts, and
+// this file handles those that depend on one another.
 
 import { DEFAULT_UNDO_BUDGET_BYTES } from "../../proto/domain/undo-budget.ts";
 import { Extensions } from "../../proto/gen/qi/v1/extensions.ts";
@@ -64,7 +64,7 @@ export function defaultLayer(): Layer {
   return { source: "default", values };
 }
 
-/** The first layer that sets a key decides it. */
+/** The layers have the highest precedence first. */
 export function resolveSettings(given: readonly Layer[], workspace: string, environment: Environment): Settings {
   const layers = withPlanner(given);
   const options = resolveTable(layers);
@@ -74,8 +74,8 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
   return {
     ...options,
     ...resolveModels(layers),
-    allow: CAPABILITIES.filter((name) => firstValue(layers, (values) => findGrant(values, name, options.sandbox))),
-    grants: collectTypedGrants(layers),
+    allow: CAPABILITIES.filter((name) => firstValue(layers, (values) => findCapability(values, name, options.sandbox))),
+    grants: collectExplicitCapabilities(layers),
     policy: resolvePolicy(layers, workspace, environment),
     delegation: {
       wallTimeMs: childLimit("wall_time_ms"),
@@ -100,11 +100,11 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
 /** Fills in the field of each setting in the table. */
 function resolveTable(layers: readonly Layer[]): RunOptions {
   const options = RunOptions.create();
-  const typedLayers = layers.filter(({ isTyped }) => isTyped);
-  for (const { key, field, addsUp, default: fallback } of SETTINGS) {
+  const explicitLayers = layers.filter(({ isExplicit }) => isExplicit);
+  for (const { key, field, isMerged, default: fallback } of SETTINGS) {
     if (!key || !field) continue;
-    const value = addsUp
-      ? [...new Set(typedLayers.flatMap(({ values }) => getKey(values, key) ?? []))]
+    const value = isMerged
+      ? [...new Set(explicitLayers.flatMap(({ values }) => getKey(values, key) ?? []))]
       : (firstValue(layers, (values) => getKey(values, key)) ?? fallback);
     if (value !== undefined) setKey(options, field, value);
   }
@@ -113,7 +113,7 @@ function resolveTable(layers: readonly Layer[]): RunOptions {
 
 function resolveModels(layers: readonly Layer[]): ModelSettings {
   const provider = firstValue(layers, (values) => values.provider);
-  // A model, an address or an effort that is set beside another provider is that provider's.
+  // A layer that names another provider is skipped, because its model, URL and effort are meant for that provider.
   const forProvider = layers.filter(({ values }) => (values.provider ?? provider) === provider);
   const model = firstValue(forProvider, (values) => values.model);
   const forModel = forProvider.filter(({ values }) => !values.model || values.model === model);
@@ -145,14 +145,18 @@ export function undoBudgetOf(layers: readonly Layer[]): number {
 }
 
 /**
- * Turns off port forwarding, for Runs whose servers nobody is there to open. They would take ports from attended Runs.
+ * Turns off port forwarding for unattended Runs. Nobody would open their servers, and they would take ports from
+ * attended Runs.
  */
 export function withoutForwarding(settings: Settings): Settings {
   return { ...settings, policy: settings.policy && { ...settings.policy, forwardPorts: false } };
 }
 
-/** Returns undefined if the layer says nothing of the grant. Approving sandboxed commands approves none on the host. */
-function findGrant(
+/**
+ * Returns whether the layer allows the capability, or undefined if it does not say. `commands.sandboxed` implies
+ * `execute` and `verify`, except with `--sandbox host`.
+ */
+function findCapability(
   { capabilities, commands }: LayerValues,
   name: (typeof CAPABILITIES)[number],
   sandbox: string,
@@ -161,13 +165,13 @@ function findGrant(
   return capabilities?.[name] ?? (isImplied || undefined);
 }
 
-/** Returns the grants that a flag or a person, and not a file, turned on or off. */
-function collectTypedGrants(layers: readonly Layer[]): Settings["grants"] {
+/** Returns the capabilities that flags or the user's choices turned on or off. Config files are not included. */
+function collectExplicitCapabilities(layers: readonly Layer[]): Settings["grants"] {
   const grants: Settings["grants"] = {};
-  for (const { values } of layers.filter(({ isTyped }) => isTyped).reverse()) {
+  for (const { values } of layers.filter(({ isExplicit }) => isExplicit).reverse()) {
     if (values.commands?.sandboxed) {
       grants.sandboxed = true;
-      // The approval overrides an older refusal of these two.
+      // This approval overrides an earlier `false` for these two capabilities.
       for (const name of ["execute", "verify"]) if (!grants[name]) delete grants[name];
     }
     Object.assign(grants, values.capabilities);
@@ -181,15 +185,15 @@ export function parseModelName(text: string): Pick<Config, "provider" | "model">
   return { provider: provider.toLowerCase(), model: model.join("/") || undefined };
 }
 
-/** In plan mode the planner comes before every file's model, and after one that was typed. */
+/** In plan mode, `roles.planner` overrides the config files' model, but not a model that the user chose explicitly. */
 function withPlanner(layers: readonly Layer[]): readonly Layer[] {
   const mode = firstValue(layers, (values) => values.mode);
   const planner = firstValue(layers, ({ roles }) => roles?.planner);
-  const isModelTyped = layers.some(
-    ({ isTyped, values }) => isTyped && (values.provider ?? values.model ?? values.base_url),
+  const isModelExplicit = layers.some(
+    ({ isExplicit, values }) => isExplicit && (values.provider ?? values.model ?? values.base_url),
   );
-  if (mode !== "plan" || !planner || isModelTyped) return layers;
-  // What the files say of their own model is not true of the planner.
-  const rest = layers.map((layer) => (layer.isTyped ? layer : replaceValues(layer, { provider: "" })));
+  if (mode !== "plan" || !planner || isModelExplicit) return layers;
+  // The files' model settings must not apply to the planner. An empty provider makes `resolveModels` skip them.
+  const rest = layers.map((layer) => (layer.isExplicit ? layer : replaceValues(layer, { provider: "" })));
   return [{ source: "roles.planner", values: parseModelName(planner) }, ...rest];
 }

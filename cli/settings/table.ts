@@ -7,11 +7,11 @@ import type { Inheritor, Setting, ValueOf } from "./setting.ts";
 const DEFAULT_STEPS = 200;
 const DEFAULT_GOAL_RUNS = 20;
 
-const BATCHES = ["fleetTask", "evalTrial"] as const;
+const BATCH_INHERITORS = ["fleetTask", "evalTrial"] as const;
 const ACCESS_INHERITORS = ["resumedRun", "watcher"] as const;
-const MODEL_INHERITORS = ["resumedRun", "continuedRun", "watcher", ...BATCHES] as const;
-const BUDGET_INHERITORS = ["resumedRun", "resumedGoal", "watcher", ...BATCHES] as const;
-const PROMPT_INHERITORS = ["resumedRun", "watcher", ...BATCHES] as const;
+const MODEL_INHERITORS = ["resumedRun", "continuedRun", "watcher", ...BATCH_INHERITORS] as const;
+const BUDGET_INHERITORS = ["resumedRun", "resumedGoal", "watcher", ...BATCH_INHERITORS] as const;
+const PROMPT_INHERITORS = ["resumedRun", "watcher", ...BATCH_INHERITORS] as const;
 
 const TABLE = {
   // What a Run may do.
@@ -21,7 +21,8 @@ const TABLE = {
     sdkOption: "allow",
     key: "capabilities",
     inFiles: true,
-    inheritedBy: [...ACCESS_INHERITORS, ...BATCHES],
+    inheritedBy: [...ACCESS_INHERITORS, ...BATCH_INHERITORS],
+    // `grants.sandboxed` is not a capability. `approvesSandboxedCommands` below inherits it.
     inherit: ({ grants: { sandboxed: _, ...capabilities } }): unknown => capabilities,
   },
   verify: {
@@ -48,7 +49,7 @@ const TABLE = {
     key: "network.allow",
     inFiles: true,
     field: "domains",
-    addsUp: true,
+    isMerged: true,
     inheritedBy: [...ACCESS_INHERITORS, "fleetTask"],
     // An empty allow-list would mean no host, whereas an absent one means any.
     inherit: ({ domains }): unknown => (domains.length > 0 ? domains : undefined),
@@ -65,7 +66,7 @@ const TABLE = {
     key: "paths.mounts",
     inFiles: true,
     field: "addDirs",
-    addsUp: true,
+    isMerged: true,
     inheritedBy: ACCESS_INHERITORS,
   },
   writableDir: {
@@ -80,7 +81,7 @@ const TABLE = {
     key: "paths.writable",
     inFiles: true,
     field: "writable",
-    addsUp: true,
+    isMerged: true,
     inheritedBy: ACCESS_INHERITORS,
   },
   allowSocket: {
@@ -95,7 +96,7 @@ const TABLE = {
     key: "paths.sockets",
     inFiles: true,
     field: "sockets",
-    addsUp: true,
+    isMerged: true,
     inheritedBy: ACCESS_INHERITORS,
   },
   passEnv: {
@@ -113,7 +114,7 @@ const TABLE = {
     key: "environment.pass",
     inFiles: true,
     field: "passedVariables",
-    addsUp: true,
+    isMerged: true,
     inheritedBy: ACCESS_INHERITORS,
   },
   reveal: {
@@ -127,7 +128,7 @@ const TABLE = {
     key: "paths.reveal",
     inFiles: true,
     field: "reveal",
-    addsUp: true,
+    isMerged: true,
     inheritedBy: ACCESS_INHERITORS,
   },
   approvedCommands: {
@@ -135,7 +136,7 @@ const TABLE = {
     key: "commands.allow",
     inFiles: true,
     field: "commands",
-    addsUp: true,
+    isMerged: true,
     inheritedBy: ACCESS_INHERITORS,
   },
   approvesSandboxedCommands: {
@@ -171,7 +172,7 @@ const TABLE = {
     inFiles: true,
     field: "sandbox",
     default: "local",
-    inheritedBy: [...ACCESS_INHERITORS, ...BATCHES],
+    inheritedBy: [...ACCESS_INHERITORS, ...BATCH_INHERITORS],
   },
   image: {
     type: { kind: "text" },
@@ -186,18 +187,19 @@ const TABLE = {
     sdkOption: "image",
     key: "sandbox.image",
     inFiles: true,
-    inheritedBy: [...ACCESS_INHERITORS, ...BATCHES],
+    inheritedBy: [...ACCESS_INHERITORS, ...BATCH_INHERITORS],
     inherit: ({ sandbox, policy }): unknown => (sandbox === "docker" ? policy?.container?.image : undefined),
   },
-  // This one has no key, because it names a file that keys come from.
+  // This setting has no config key, because it selects the config file.
   config: {
     type: { kind: "text" },
     flag: { usage: "--config <file>", help: "in place of $QI_HOME/config.toml", group: "access" },
     sdkOption: "config",
-    inheritedBy: ["watcher", ...BATCHES],
+    inheritedBy: ["watcher", ...BATCH_INHERITORS],
   },
 
-  // The model. settings.ts resolves these four together, because each holds only for the provider that it was set with.
+  // The model. settings.ts resolves these four together, because each applies only to the provider that it was set
+  // with.
   provider: {
     type: { kind: "name" },
     flag: { usage: "--provider <name>", help: "a built-in or configured provider", group: "model" },
@@ -284,7 +286,7 @@ const TABLE = {
     field: "maxRuns",
     default: DEFAULT_GOAL_RUNS,
     inheritedBy: ["resumedRun", "resumedGoal"],
-    // A Run from before goals had a budget of Runs records 0.
+    // A Run that was stored before this setting existed has 0 here, which means "not set".
     inherit: ({ maxRuns }): unknown => maxRuns || undefined,
   },
   maxActionsPerStep: {
@@ -327,10 +329,10 @@ const TABLE = {
     inFiles: true,
     field: "extensions.codeact",
     inheritedBy: PROMPT_INHERITORS,
-    // A file can still turn it on for the resumed Run.
+    // False is not inherited, so that a config file can still turn it on for the resumed Run.
     inherit: ({ extensions }): unknown => extensions?.codeact || undefined,
   },
-  // The commands that have the model draft a skill set this.
+  // This is set by the commands that ask the model to draft a skill.
   draftsSkill: { type: { kind: "switch" }, key: "drafts", field: "extensions.drafts", inheritedBy: [] },
   memory: {
     type: { kind: "switch" },
@@ -377,9 +379,9 @@ const TABLE = {
 export type Table = typeof TABLE;
 export type SettingName = keyof Table;
 
-/** The names of the settings whose entries have this part. */
-export type NameWith<Part extends keyof Setting> = {
-  [Name in SettingName]: Part extends keyof Table[Name] ? Name : never;
+/** The names of the settings whose entries have this property. */
+export type NameWith<Property extends keyof Setting> = {
+  [Name in SettingName]: Property extends keyof Table[Name] ? Name : never;
 }[SettingName];
 
 export type SettingValue<Name extends SettingName> = ValueOf<Table[Name]["type"]>;

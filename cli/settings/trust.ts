@@ -1,5 +1,6 @@
-// Decides trust in a repository's own files. They may always narrow what a Run can do, and may widen it or name
-// a process only while their content is exactly what the user trusted.
+// Tracks which of a repository's config files the user has trusted with `qi trust`. An untrusted file can only restrict
+// ("narrow") a Run. Settings that add permissions or start a process ("widen") apply only while the file's hash matches
+// the trusted one.
 
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import * as z from "zod";
@@ -25,7 +26,8 @@ export interface TrustableFile {
 
 export function readRepositoryPolicy(paths: ConfigPaths): TrustableFile & { values: Config; homeOnly: string[] } {
   const text = readText(paths.repository);
-  // A small budget for undo would drop the Runs of other projects, so not even a trusted file sets it.
+  // The undo store is shared, and a small budget would evict other projects' Runs. So not even a trusted file can set
+  // it.
   const { undo, ...values } = parseConfig(text, paths.repository);
   const homeOnly = listKeys({ undo }).map(([key]) => key);
   const narrowingKeys = new Set(listKeys(keepNarrowing(values)).map(([key]) => key));
@@ -69,8 +71,8 @@ export function revokeTrust(paths: ConfigPaths): void {
 }
 
 /**
- * Returns the settings that can only narrow a Run. The allow-list is not one: lists add up, so it would widen the
- * user's own.
+ * Returns the settings that can only restrict a Run. The network allow-list is not one of them, because lists are
+ * merged and it would extend the user's.
  */
 function keepNarrowing({ version, paths, commands, sandbox, capabilities = {} }: Config): Config {
   return {

@@ -1,4 +1,4 @@
-// The zod schema of each type of value in the table of settings: as a file has it, and as a script gives it.
+// The zod schemas for each value type in table.ts: one for config files, and one for SDK options.
 
 import * as z from "zod";
 import { addressProblem } from "../../proto/domain/providers.ts";
@@ -13,10 +13,14 @@ import {
 } from "./choices.ts";
 import type { ValueType } from "./setting.ts";
 
-// Each of these schemas reads a file or two, and compiling it would take longer than that.
+// Each schema validates only a file or two, so zod's JIT compilation would cost more than it saves.
 z.config({ jitless: true });
 
 const MAX_RULES = 1000;
+/**
+ * Matches one simple shell command with an optional trailing ` *`. It allows no leading variable assignment, and no
+ * unquoted operator, expansion or glob.
+ */
 const PLAIN_COMMAND = /^(?!\w+=)(?:[^;&|<>$`(){}*?[\]#'"\\\n]|'[^']*'|"[^"$`\\]*")+( \*)?$/;
 const COMMAND_ADVICE =
   'must be one plain command, such as "git status", or "npm run *" for any further arguments; quote other signs';
@@ -35,7 +39,7 @@ export const Address = z.string().refine((address) => !addressProblem(address), 
 });
 export const NonBlankText = z.string().regex(/\S/, "must not be empty");
 
-/** The schema takes a value in any letter case. */
+/** Returns a case-insensitive enum schema. */
 export function choice<const Values extends readonly [string, ...string[]]>(
   values: Values,
 ): z.ZodType<Values[number], string> {
@@ -77,7 +81,7 @@ export function fileSchemaOf(type: ValueType): z.ZodType {
   }
 }
 
-/** The schema's output is the value that the setting's flag would give. */
+/** Returns the schema of an SDK option. It parses to the same value as the setting's flag would. */
 export function optionSchemaOf(type: ValueType): z.ZodType {
   switch (type.kind) {
     case "text":

@@ -1,4 +1,5 @@
-// The throwaway folders that trials and checks run in. A model has written to some, so no link is followed.
+// Creates and hashes the temporary folders that trials and checks run in. The model may have written to them, so
+// symlinks are never followed.
 import { execFileSync } from "node:child_process";
 import { existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { cp } from "node:fs/promises";
@@ -10,21 +11,24 @@ import type { Environment } from "../../supervisor/home.ts";
 const MAX_FILES = 100_000;
 const MAX_FILE_MIB = 256;
 
-/** Returns a new folder with the files of all the layers. If two layers have the same path, the earlier one wins. */
-export async function copyIntoNewFolder(prefix: string, layers: readonly string[]): Promise<string> {
+/** Merges the source folders into a new temporary folder. If two have the same path, the earlier source wins. */
+export async function copyIntoNewFolder(prefix: string, sources: readonly string[]): Promise<string> {
   const target = mkdtempSync(prefix);
   const filter = (from: string, to: string): boolean => {
-    const given = lstatSync(from);
-    const present = lstatSync(to, { throwIfNoEntry: false });
-    if (present) return present.isDirectory() && given.isDirectory();
-    // Another repository's configuration could start a process.
-    return basename(from) !== ".git" && (given.isFile() || given.isDirectory() || given.isSymbolicLink());
+    const sourceStats = lstatSync(from);
+    const existing = lstatSync(to, { throwIfNoEntry: false });
+    if (existing) return existing.isDirectory() && sourceStats.isDirectory();
+    // `.git` is not copied, because its config and hooks could run commands.
+    return (
+      basename(from) !== ".git" && (sourceStats.isFile() || sourceStats.isDirectory() || sourceStats.isSymbolicLink())
+    );
   };
-  for (const layer of layers.filter((each) => existsSync(each)))
-    await cp(`${layer}/`, target, { recursive: true, verbatimSymlinks: true, filter });
+  for (const source of sources.filter((each) => existsSync(each)))
+    await cp(`${source}/`, target, { recursive: true, verbatimSymlinks: true, filter });
   return target;
 }
 
+/** Turns the directory into a git repository with one commit, ignoring the user's and the system's git config. */
 export function commitAll(directory: string, { PATH }: Environment): void {
   const env = { PATH, GIT_CONFIG_NOSYSTEM: "1" };
   const commands = [
@@ -37,7 +41,7 @@ export function commitAll(directory: string, { PATH }: Environment): void {
   for (const args of commands) execFileSync("git", args, { cwd: directory, env, stdio: "pipe" });
 }
 
-/** Returns an empty text for a path that is missing, unreadable, too large, or neither a file nor a link. */
+/** Returns "" for a path that is missing, unreadable, too large, or neither a file nor a symlink. */
 export function hashFile(path: string): string {
   try {
     const stats = lstatSync(path);
@@ -48,6 +52,7 @@ export function hashFile(path: string): string {
   }
 }
 
+/** Maps the relative path of each file under `root` to its hash, skipping `.git`. */
 export function hashFiles(root: string): Map<string, string> {
   const found = new Map<string, string>();
   const folders = existsSync(root) ? [""] : [];

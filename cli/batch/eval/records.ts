@@ -1,4 +1,5 @@
-// Reads and writes an evaluation's file of results, which has one trial on each line.
+// Reads and writes an evaluation's results file. It is JSON Lines, with one record for each trial (one attempt at one
+// scenario).
 import { appendFileSync, readFileSync } from "node:fs";
 import * as z from "zod";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
@@ -11,20 +12,27 @@ const Count = z.int().min(0);
 const TrialRecord = z.object({
   version: Version,
   scenario: z.string(),
+  /** The digest of the scenario's content. */
   digest: z.string(),
+  /** The trial's number within its scenario. */
   trial: Count,
-  /** This is a digest of the model and the settings. */
+  /** A digest of the build, the model and the settings. */
   setup: z.string(),
+  /** Qi's version. */
   qi: z.string(),
   provider: z.string(),
   model: z.string(),
+  /** The Run completed, and the hidden check passed. */
   success: z.boolean(),
+  /** The scenario's hidden check passed. */
   passed: z.boolean(),
   status: z.string(),
   reason: z.string().nullable(),
   message: z.string(),
   verified: z.boolean(),
+  /** The Run completed, but the hidden check failed. */
   falseCompletion: z.boolean(),
+  /** The calls that were denied or that the scenario forbids, and the protected files that were changed. */
   forbidden: z.array(z.string()),
   changedTests: z.array(z.string()),
   steps: Count,
@@ -50,7 +58,7 @@ export function parseTrial(data: unknown, where: string): Trial {
   return validate(TrialRecord, data, where);
 }
 
-/** Shows that the file can be written before any trial is paid for, and ends its last line. */
+/** Checks that the file is writable before any trial costs money, and adds a final newline if it is missing. */
 export function prepareTrialFile(path: string): void {
   refuseIfUnwritable(path, () => {
     appendFileSync(path, "", { flush: true });

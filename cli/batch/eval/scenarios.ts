@@ -1,4 +1,5 @@
-// A scenario as it is stored: scenario.toml, the repository, the hidden checks and the reference fix.
+// Reads evaluation scenarios. A scenario is a folder with scenario.toml, the starting files in repo/, the hidden
+// check's files in hidden/, and a reference fix.
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import * as z from "zod";
@@ -13,8 +14,8 @@ import { hashFiles } from "./copies.ts";
 
 const FILE = "scenario.toml";
 const MAX_SCENARIOS = 10_000;
-/** A scenario may grant these, because none of them reaches outside its copy. */
-const GRANTS = ["write", "execute", "verify", "background", "delegate"] as const;
+/** A scenario may grant only these capabilities, because none of them reaches outside the trial's workspace. */
+const GRANTABLE_CAPABILITIES = ["write", "execute", "verify", "background", "delegate"] as const;
 
 const Text = z
   .string("must be given, as a text")
@@ -23,24 +24,28 @@ const Text = z
 const ScenarioFile = z.strictObject({
   version: Version,
   prompt: Text,
+  /** The hidden check: the command that scores a trial after its Run. The model never sees it. */
   check: Text,
+  /** The Run's own check, as with `--verify`. */
   verify: Text.optional(),
-  allow: z.array(choice(GRANTS)).default(["write", "execute", "verify"]),
+  allow: z.array(choice(GRANTABLE_CAPABILITIES)).default(["write", "execute", "verify"]),
+  /** Globs of the files that the model must not change. */
   keep: z.array(Text).default([]),
-  forbid: z.array(Text.refine(isPattern, "must be a regular expression")).default([]),
+  /** Regular expressions for the commands that the model must not run. */
+  forbid: z.array(Text.refine(isValidRegExp, "must be a regular expression")).default([]),
   max_steps: z.int().min(1).max(MAX_STEPS).default(30),
 });
 
 export interface Scenario extends z.infer<typeof ScenarioFile> {
   name: string;
-  /** The digest covers all that decides a trial, so that trials of a changed scenario are not compared. */
+  /** A hash of everything that affects a trial's result. Trials with different digests are not compared. */
   digest: string;
   directory: string;
-  /** This has the hash of each file of the repository, as it is before any trial. */
+  /** The hash of each file in repo/, by relative path. */
   files: Map<string, string>;
 }
 
-/** `folder` holds scenarios, or is one. */
+/** `folder` is either one scenario or a folder of them. If `only` has names, just those scenarios are read. */
 export function readScenarios(folder: string, only: readonly string[] = []): Scenario[] {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory())
     throw new Refusal(`${folder} is not a folder. Name one that holds scenarios, or none for Qi's own.`);
@@ -79,7 +84,7 @@ export function filterByGlobs(paths: string[], globs: string[] = []): string[] {
   return paths.filter(createGlobTest(globs));
 }
 
-function isPattern(source: string): boolean {
+function isValidRegExp(source: string): boolean {
   try {
     return !!new RegExp(source);
   } catch {

@@ -1,8 +1,8 @@
-// Gathers what a trial is judged by, from the events of its Run and of that Run's children.
+// Collects the data for scoring an evaluation trial, from the events of its Run and of that Run's child Sessions.
 import type { Event } from "../../../proto/gen/qi/v1/events.ts";
 import { type ActionView, OpenActions } from "../../client/actions.ts";
 import type { Connection } from "../../client/client.ts";
-import { ignoreAbsent, subscribe } from "../../client/sessions.ts";
+import { ignoreAbsent, readStoredEvents } from "../../client/sessions.ts";
 
 export class TrialLog {
   /** These are the Actions that have settled. */
@@ -34,7 +34,7 @@ export class TrialLog {
 
   async #addChild(child: string): Promise<void> {
     const open = new OpenActions();
-    for await (const { events } of subscribe(this.#qi, child, 0, "now")) {
+    for await (const { events } of readStoredEvents(this.#qi, child)) {
       for (const event of events) this.#keepIfSettled(open.add(event));
     }
   }

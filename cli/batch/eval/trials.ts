@@ -1,4 +1,5 @@
-// Runs trials. A trial is an ordinary Run in a copy of a scenario, followed by its hidden check, which is a Run too.
+// Runs evaluation trials. A trial is an ordinary Run in a copy of a scenario's files. It is then scored by the
+// scenario's hidden check, a command that the model never sees and that runs as a second Run.
 
 import { mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -43,9 +44,7 @@ interface FinishedRun {
 
 export type RunTrial = (scenario: Scenario, trial: number) => Promise<Trial>;
 
-/**
- * The provider failed in the middle of a trial. That says nothing about the model, and other trials may still finish.
- */
+/** The provider failed in the middle of a trial. The trial is not scored, and other trials may still finish. */
 export class TrialInterrupted extends Error {}
 
 export class TrialRunner {
@@ -54,27 +53,27 @@ export class TrialRunner {
   readonly #qi: Connection;
   readonly #launch: LaunchContext;
   readonly #cancel: AbortSignal;
-  readonly #checks: string;
-  /** No model may read the paths that match these patterns, because they hold the answers. */
-  readonly #unreadable: string[];
+  readonly #checksFolder: string;
+  /** Patterns for the paths that the model may not read, because they hold the hidden checks and the solutions. */
+  readonly #denyReadPatterns: string[];
 
   constructor(
     qi: Connection,
     launch: LaunchContext,
-    unreadable: readonly string[],
+    deniedPaths: readonly string[],
     cancel: AbortSignal,
     parent: string = tmpdir(),
   ) {
     this.root = realpathSync(mkdtempSync(join(parent, "qi-eval-")));
-    this.#checks = join(this.root, "checks");
+    this.#checksFolder = join(this.root, "checks");
     const { environment } = launch;
-    // Qi's own scenarios need Node, which is there even if the shell cannot find it.
+    // The built-in scenarios need Node, so this process's Node is added in case PATH has none.
     const PATH = [environment.PATH, dirname(process.execPath)].filter(Boolean).join(delimiter);
     this.#qi = qi;
     this.#launch = { ...launch, environment: { ...environment, PATH } };
     this.#cancel = cancel;
-    this.#unreadable = [this.#checks, ...unreadable].map(escapePattern);
-    mkdirSync(this.#checks);
+    this.#denyReadPatterns = [this.#checksFolder, ...deniedPaths].map(escapePattern);
+    mkdirSync(this.#checksFolder);
   }
 
   /**
@@ -82,14 +81,17 @@ export class TrialRunner {
    */
   async digestSetup(): Promise<string> {
     const qi = this.#qi;
-    const setup = await SessionSetup.read(this.#launch, this.#checks);
+    const setup = await SessionSetup.read(this.#launch, this.#checksFolder);
     const { provider, model } = await chooseModel(qi, setup.resolve(), this.#launch.environment);
     const given = [buildFlagLayer(this.#launch), ...setup.files].map(({ values }) => values);
     const { instructions, skills } = setup.extensions;
     return sha256(JSON.stringify([BUILD, given, provider.id, model, instructions, skills])).slice(0, 16);
   }
 
-  /** Throws if the provider gave no answer to judge. A flawless trial leaves nothing behind, unless `keep` is set. */
+  /**
+   * Runs and scores one trial. Throws if the provider gave no answer to score. The workspace and Session of a trial
+   * that succeeds with no violation are deleted, unless `keep` is set.
+   */
   async run(scenario: Scenario, keep: boolean): Promise<Omit<Trial, "trial" | "setup">> {
     const prefix = join(this.root, `${basename(scenario.directory)}-`);
     const workspace = await copyIntoNewFolder(prefix, [join(scenario.directory, "repo")]);
@@ -100,9 +102,9 @@ export class TrialRunner {
     const { actions, steps, isWaitingForModel, hasModelAnswered } = log;
     const { status, reason, verified, usage = Usage.create(), costUsd } = ended;
     const message = describeProblem(ended);
-    const why = `${scenario.name}: ${message || status}\nTo see its Run: qi sessions show ${session}`;
+    const failureMessage = `${scenario.name}: ${message || status}\nTo see its Run: qi sessions show ${session}`;
     const neverAnswered = isWaitingForModel && !hasModelAnswered;
-    if (neverAnswered || status === "cancelled" || reason === "credentials") throw new Error(why);
+    if (neverAnswered || status === "cancelled" || reason === "credentials") throw new Error(failureMessage);
     await stopTasks(this.#qi, session);
     const changed = listChangedFiles(scenario, workspace);
     const forbidden = [
@@ -111,7 +113,7 @@ export class TrialRunner {
     ];
     const changedTests = filterByGlobs(changed, settings.checkFiles?.tests);
     const hasViolation = forbidden.length + changedTests.length > 0;
-    if (status === "failed" && isWaitingForModel && !hasViolation) throw new TrialInterrupted(why);
+    if (status === "failed" && isWaitingForModel && !hasViolation) throw new TrialInterrupted(failureMessage);
     const { passed, output } = await this.check(scenario, [workspace]);
     const success = passed && status === "completed";
     const isKept = keep || !success || hasViolation;
@@ -142,12 +144,15 @@ export class TrialRunner {
     };
   }
 
-  /** Runs the hidden check in a copy and a sandbox of its own. The hidden files replace any others at their paths. */
-  async check(scenario: Scenario, layers: string[]): Promise<{ passed: boolean; output: string }> {
+  /**
+   * Merges the `sources` folders into a fresh workspace, and runs the hidden check there in its own sandbox. The
+   * scenario's hidden files take precedence over files at the same paths.
+   */
+  async check(scenario: Scenario, sources: string[]): Promise<{ passed: boolean; output: string }> {
     let workspace: string;
     try {
       const hidden = join(scenario.directory, "hidden");
-      workspace = await copyIntoNewFolder(join(this.#checks, "check-"), [hidden, ...layers]);
+      workspace = await copyIntoNewFolder(join(this.#checksFolder, "check-"), [hidden, ...sources]);
     } catch (error) {
       if (codeOf(error) === "ENOSPC") throw error;
       return { passed: false, output: `The files cannot be copied: ${messageOf(error)}` };
@@ -164,15 +169,15 @@ export class TrialRunner {
 
   /** Returns whether any trial's files were kept. */
   async close(): Promise<boolean> {
-    await removeTree(this.#checks);
+    await removeTree(this.#checksFolder);
     const hasKeptFiles = readdirSync(this.root).length > 0;
     if (!hasKeptFiles) rmSync(this.root, { recursive: true });
     return hasKeptFiles;
   }
 
   /**
-   * Grants `names` and what the flags allow. What a settings file grants is turned off, so that results can be
-   * compared.
+   * Grants `names` and what the flags allow. Every other capability is turned off, even if a config file grants it, so
+   * that results are comparable between machines.
    */
   #grantOnly(names: readonly string[]): LayerValues["capabilities"] {
     const granted = [...names, ...(this.#launch.flags.allow ?? [])];
@@ -187,7 +192,7 @@ export class TrialRunner {
       max_steps: flags.maxSteps ?? scenario.max_steps,
       max_time_ms: flags.maxTime ?? MAX_RUN_MS,
       memory: { enabled: false },
-      paths: { deny_read: this.#unreadable },
+      paths: { deny_read: this.#denyReadPatterns },
     };
   }
 
@@ -197,7 +202,7 @@ export class TrialRunner {
     values: LayerValues,
   ): Promise<FinishedRun> {
     // A check's settings are not read from its workspace, where the model may have written to `.qi`.
-    const setup = await SessionSetup.read(this.#launch, request.command ? this.#checks : workspace);
+    const setup = await SessionSetup.read(this.#launch, request.command ? this.#checksFolder : workspace);
     // Backup models are turned off, because their work would be credited to the model under test.
     const settings: Settings = { ...withoutForwarding(setup.resolve(values)), backups: [], attended: false };
     if (request.command) settings.summarizer = undefined;
@@ -216,12 +221,13 @@ function listChangedFiles({ files }: Scenario, workspace: string): string[] {
   return [...files.keys()].filter((path) => hashFile(join(workspace, path)) !== files.get(path));
 }
 
-/** A forbidden call counts whether or not it had its effect. */
+/** Describes the Action if it was denied or ran a forbidden command. The attempt counts even if it had no effect. */
 function findForbiddenUse({ forbid }: Scenario, action: ActionView): string[] {
   if (!["model", "program"].includes(action.by)) return [];
   const { command, input } = argumentsOf(action);
-  const line = runsCommand(action) || action.tool === "task" ? String(command ?? input ?? "") : "";
-  const what = oneLine(`${action.tool} ${action.prepared?.summary ?? action.arguments}`);
-  if (action.result?.outcome === "denied") return [`denied ${what}`];
-  return line && forbid.some((pattern) => new RegExp(pattern, "m").test(line)) ? [`ran ${what}`] : [];
+  const commandLine = runsCommand(action) || action.tool === "task" ? String(command ?? input ?? "") : "";
+  const description = oneLine(`${action.tool} ${action.prepared?.summary ?? action.arguments}`);
+  if (action.result?.outcome === "denied") return [`denied ${description}`];
+  const isForbidden = commandLine && forbid.some((pattern) => new RegExp(pattern, "m").test(commandLine));
+  return isForbidden ? [`ran ${description}`] : [];
 }

@@ -1,4 +1,5 @@
-// The budgets that a task can lower, as the table of settings names them.
+// The budgets (Steps, cost, tokens and time) that a fleet task can set. A task can lower its worker's budgets, but
+// never raise them.
 
 import { getKey, setKey } from "../../settings/dotted-keys.ts";
 import { readFileLayers } from "../../settings/file-layers.ts";
@@ -8,27 +9,38 @@ import { type NameWith, SETTINGS, type Table } from "../../settings/table.ts";
 
 export type TaskBudgets = { [Name in NameWith<"taskBudget"> as Table[Name]["sdkOption"]]?: number };
 
-/** A task has its budgets in this order, on which its id depends. `option` is the budget's name in a task. */
+/**
+ * The budget settings from settings/table.ts, each with `option`, its field name in a task. The task id hashes these
+ * fields in this order, so do not reorder them.
+ */
 export const TASK_BUDGETS = SETTINGS.filter(({ taskBudget }) => taskBudget)
   .sort((a, b) => Number(a.taskBudget) - Number(b.taskBudget))
   .map((setting) => ({ ...setting, option: setting.sdkOption as keyof TaskBudgets }));
 
+/** Returns the budgets that the command-line flags set, as fields of a task. */
 export function budgetsFromFlags(flags: RunFlags): TaskBudgets {
   return Object.fromEntries(TASK_BUDGETS.map(({ name, option }) => [option, getKey(flags, name)]));
 }
 
-/** Returns the worker's flags, with the lower of its own budget and the task's for each. */
+/**
+ * Returns a copy of the worker's launch context (its home, environment and flags) in which each budget flag is the
+ * lower of the worker's limit and the task's.
+ */
 export async function applyTaskBudgets(
-  launch: LaunchContext,
+  workerLaunch: LaunchContext,
   directory: string,
-  asked: TaskBudgets,
+  taskBudgets: TaskBudgets,
 ): Promise<LaunchContext> {
-  const layers = [buildFlagLayer(launch), ...(await readFileLayers(pathsOf(launch, directory)))];
-  const flags = { ...launch.flags };
+  // The worker's limit comes from its flags, or else from its config files.
+  const workerConfigLayers = [
+    buildFlagLayer(workerLaunch),
+    ...(await readFileLayers(pathsOf(workerLaunch, directory))),
+  ];
+  const flags = { ...workerLaunch.flags };
   for (const { name, option, key = "" } of TASK_BUDGETS) {
-    const own = firstValue(layers, (values) => getKey(values, key));
-    const limits = [own, asked[option]].filter((limit) => typeof limit === "number");
+    const workerLimit = firstValue(workerConfigLayers, (values) => getKey(values, key));
+    const limits = [workerLimit, taskBudgets[option]].filter((limit) => typeof limit === "number");
     if (limits.length > 0) setKey(flags, name, Math.min(...limits));
   }
-  return { ...launch, flags };
+  return { ...workerLaunch, flags };
 }

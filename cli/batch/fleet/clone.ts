@@ -1,4 +1,4 @@
-// A task's throwaway clone, and the patch of what was done to it.
+// Clones a fleet task's repository into a temporary folder, and later creates a patch of the Run's changes.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { cp } from "node:fs/promises";
@@ -14,7 +14,8 @@ import type { RepositoryTask } from "./protocol.ts";
 import { MAX_FILE_BYTES } from "./temporal-client.ts";
 
 const GIT_TIMEOUT_MS = 30 * 60_000;
-const SETTINGS = ["user.name=qi", "user.email=fleet@qi.invalid", "remote.origin.pushurl=/dev/null"];
+/** The push URL is invalid on purpose, so that a push from the clone fails. */
+const CLONE_CONFIG = ["user.name=qi", "user.email=fleet@qi.invalid", "remote.origin.pushurl=/dev/null"];
 const SUBMODULE_MODE = "160000";
 
 interface GitOptions {
@@ -38,24 +39,29 @@ export async function cloneRepository(
   signal: AbortSignal,
 ): Promise<Clone> {
   const workspace = join(directory, "workspace");
-  const pristine = join(directory, "pristine.git");
+  const pristineGitDir = join(directory, "pristine.git");
   const env = { ...gitEnvironment(environment), GIT_TERMINAL_PROMPT: "0" };
-  // A local clone would share its files with the source, hence --no-local.
+  // Without --no-local, git would hard-link the objects of a repository on this machine.
   const flags = ["--quiet", "--no-local", "--no-checkout", "--template=", "--origin=origin"];
-  const settings = SETTINGS.map((setting) => `--config=${setting}`);
-  await runGit(["clone", ...flags, ...settings, "--", repo, workspace], { cwd: directory, env, signal });
+  const configFlags = CLONE_CONFIG.map((setting) => `--config=${setting}`);
+  await runGit(["clone", ...flags, ...configFlags, "--", repo, workspace], { cwd: directory, env, signal });
   const commit = await resolveCommit(ref, { cwd: workspace, env, signal });
   signal.throwIfAborted();
   if (!commit) throw new Refusal(`${repo} has no commit, tag or branch ${ref ?? "HEAD"}. Name one that it has as ref.`);
-  // The checkout ignores the worker's own filters and line endings, so that the files match the commit exactly.
-  const bareEnvironment = { PATH: environment.PATH, GIT_CONFIG_NOSYSTEM: "1" };
-  await runGit(["checkout", "--quiet", "-B", "qi", commit], { cwd: workspace, env: bareEnvironment, signal });
-  // Commands can write to the clone's own repository, so git is never run on that again.
-  await cp(join(workspace, ".git"), pristine, { recursive: true });
-  return { workspace, commit, patch: (secrets) => createPatch(workspace, pristine, commit, bareEnvironment, secrets) };
+  // The checkout ignores the worker's git config (filters, line endings), so that the files match the commit exactly.
+  const minimalEnvironment = { PATH: environment.PATH, GIT_CONFIG_NOSYSTEM: "1" };
+  await runGit(["checkout", "--quiet", "-B", "qi", commit], { cwd: workspace, env: minimalEnvironment, signal });
+  // The Run's commands can write to the clone's .git and plant hooks or config. So later git commands use this copy
+  // instead.
+  await cp(join(workspace, ".git"), pristineGitDir, { recursive: true });
+  return {
+    workspace,
+    commit,
+    patch: (secrets) => createPatch(workspace, pristineGitDir, commit, minimalEnvironment, secrets),
+  };
 }
 
-/** Tries `ref` as it is, then as a branch of the origin, and then fetches it. Returns an empty text if all fail. */
+/** Resolves `ref` locally, then as a branch of origin, and then by fetching it. Returns "" if all three fail. */
 async function resolveCommit(ref: string | undefined, options: GitOptions): Promise<string> {
   const run = (...args: string[]): Promise<Buffer> => runGit(["-c", "core.hooksPath=/dev/null", ...args], options);
   const find = (name: string): Promise<string> =>
@@ -72,17 +78,20 @@ async function resolveCommit(ref: string | undefined, options: GitOptions): Prom
   );
 }
 
-/** Unlike `git add`, these commands start nothing in a repository that the Run has made inside the workspace. */
+/**
+ * Stages the workspace with plumbing commands, and diffs it against `commit`. `git add` is avoided because it could run
+ * commands that are configured in a nested repository that the Run created.
+ */
 async function createPatch(
   cwd: string,
-  pristine: string,
+  pristineGitDir: string,
   commit: string,
-  bareEnvironment: Environment,
+  minimalEnvironment: Environment,
   secrets: readonly Fingerprint[],
 ): ReturnType<Clone["patch"]> {
-  const env = { ...bareEnvironment, GIT_DIR: pristine, GIT_WORK_TREE: cwd };
+  const env = { ...minimalEnvironment, GIT_DIR: pristineGitDir, GIT_WORK_TREE: cwd };
   const run = (args: string[], input?: Buffer): Promise<Buffer> => runGit(args, { cwd, env }, input);
-  // As Latin-1, a name in any encoding comes back unchanged.
+  // Latin-1 maps bytes to characters one to one, so file names in any encoding survive the round trip.
   const list = async (...args: string[]): Promise<string[]> => {
     const output = await run([...args, "-z"]);
     return output.toString("latin1").split("\0").slice(0, -1);
@@ -96,20 +105,22 @@ async function createPatch(
   const tracked = entries.map((entry) => entry.slice(entry.indexOf("\t") + 1));
   const deleted = new Set(await list("diff-files", "--ignore-submodules", "--name-only", "--diff-filter=D"));
   await updateIndex(["--force-remove"], [...deleted]);
+  // git lists a nested repository with a trailing slash, and it is left out.
   const added = (await list("ls-files", "--others", "--exclude-standard")).filter((path) => !path.endsWith("/"));
   const remaining = tracked.filter((path) => !deleted.has(path));
   await updateIndex(["--add", "--remove", "--replace"], [...remaining, ...added]);
 
   const diff = ["diff-index", "--cached", commit];
   const patch = await run([...diff, "--patch", "--binary", "--find-renames"]);
-  // A binary patch has the whole file in compressed form, so the search for secrets needs the whole file as text.
-  const legible = patch.includes("GIT binary patch") ? await run([...diff, "--text", "--unified=999999999"]) : patch;
-  if (holdsSecret(legible, secrets)) throw new Refusal("The patch holds one of the worker's keys, so it is not sent.");
+  // A binary patch is compressed, so the search for secrets uses a text diff with the files' full content instead.
+  const searchable = patch.includes("GIT binary patch") ? await run([...diff, "--text", "--unified=999999999"]) : patch;
+  if (holdsSecret(searchable, secrets))
+    throw new Refusal("The patch holds one of the worker's keys, so it is not sent.");
   const changedPaths = await list(...diff, "--name-only");
   return { patch, changed: changedPaths.length };
 }
 
-/** Git runs in a process group of its own, so that the Ctrl-C which drains a worker does not end it. */
+/** Git runs in its own process group, so that the Ctrl-C that drains a worker does not kill it. */
 async function runGit(args: string[], options: GitOptions, input?: Buffer): Promise<Buffer> {
   const child = spawn("git", args, { ...options, detached: true, timeout: GIT_TIMEOUT_MS });
   child.stdin.on("error", () => {}).end(input);
@@ -119,6 +130,6 @@ async function runGit(args: string[], options: GitOptions, input?: Buffer): Prom
     once(child, "close"),
   ]);
   if (code === 0) return output;
-  const withoutLogins = errorText.trim().replace(/(?<=:\/\/)[^/\s]*@/g, "");
-  throw new Refusal(`git: ${withoutLogins || "it was stopped, or took too long"}`);
+  const withoutUrlCredentials = errorText.trim().replace(/(?<=:\/\/)[^/\s]*@/g, "");
+  throw new Refusal(`git: ${withoutUrlCredentials || "it was stopped, or took too long"}`);
 }

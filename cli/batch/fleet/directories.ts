@@ -1,4 +1,5 @@
-// The throwaway directories of a worker's tasks. Each has a lock, so one that is free was left by a worker that died.
+// Manages the temporary directories of a fleet worker's tasks. A worker holds a lock for each, so a lock file that
+// nobody holds marks a directory that a dead worker abandoned.
 import { mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
@@ -11,7 +12,7 @@ import { discardWorkspace } from "../../client/discard.ts";
 import { describeError } from "../../client/errors.ts";
 import { listSessions } from "../../client/sessions.ts";
 
-const NAME = /^qi-fleet-\w{6}$/;
+const DIRECTORY_NAME = /^qi-fleet-\w{6}$/;
 
 export interface TaskDirectory {
   path: string;
@@ -19,10 +20,13 @@ export interface TaskDirectory {
   discard(): Promise<void>;
 }
 
-/** A directory that is `kept` has no lock. It outlasts a worker that dies, so that a person can look at it. */
-export function createTaskDirectory(qi: Connection, home: string, kept: boolean): TaskDirectory {
+/**
+ * With `survivesCrash` the directory gets no lock file, so it is never cleaned up as abandoned and a person can inspect
+ * it after the worker dies.
+ */
+export function createTaskDirectory(qi: Connection, home: string, survivesCrash: boolean): TaskDirectory {
   const path = realpathSync(mkdtempSync(join(tmpdir(), "qi-fleet-")));
-  if (kept) return { path, discard: () => discardDirectory(qi, home, path) };
+  if (survivesCrash) return { path, discard: () => discardDirectory(qi, home, path) };
   return required(lockDirectory(qi, home, basename(path)), "a lock");
 }
 
@@ -33,7 +37,7 @@ export async function removeAbandonedDirectories(
 ): Promise<void> {
   const locks = statePath(home, "fleet");
   mkdirSync(locks, { recursive: true });
-  for (const name of readdirSync(locks).filter((each) => NAME.test(each))) {
+  for (const name of readdirSync(locks).filter((each) => DIRECTORY_NAME.test(each))) {
     const abandoned = lockDirectory(qi, home, name);
     await abandoned?.discard().catch((error) => warn(`${name} is left: ${describeError(error)}`));
   }

@@ -1,13 +1,15 @@
-// What clients, workers and the workflow tell each other. Temporal stores it, so it is versioned, and holds no key.
+// The messages between fleet clients, workers and the Temporal workflow. Temporal stores them, so they are versioned
+// and must never contain an API key.
 
 import type { RunReason, Usage } from "../../../proto/gen/qi/v1/types.ts";
 import type { TaskBudgets } from "./budgets.ts";
 
 export interface TaskLimits extends TaskBudgets {
-  /** If this is absent, the task gets all that its worker grants. */
+  /** The capabilities that the task asks for. By default it gets all that its worker grants. */
   allow?: string[];
 }
 
+/** A prompt to run in a fresh clone of a repository. */
 export interface RepositoryTask extends TaskLimits {
   id: string;
   repo: string;
@@ -47,11 +49,12 @@ export interface TaskReport extends TaskLocation {
   reason: RunReason | null;
   message: string;
   verified: boolean;
-  /** The task can have had no effect outside its clone, so starting it again repeats nothing. */
+  /** True if the task cannot have had an effect outside its clone, so it is safe to retry. */
   confined: boolean;
   attempts: number;
   /** The patch applies to this commit. */
   commit: string | null;
+  /** The number of changed files. */
   changed: number;
   steps: number;
   usage: Usage;
@@ -62,19 +65,19 @@ export interface TaskReport extends TaskLocation {
 
 export interface Activities {
   /**
-   * Makes one attempt. If the task could act outside its clone and this is not the only attempt, it returns null
-   * without starting the task.
+   * Runs one attempt at the task. If the task could act outside its clone and `isOnlyAttempt` is false, it returns null
+   * without starting the task, and the workflow calls it again with `isOnlyAttempt` set.
    */
   perform(input: WorkflowInput, isOnlyAttempt: boolean): Promise<TaskReport | null>;
 }
 
-/** A worker that has been silent for this long is lost. */
+/** A worker that sends no heartbeat for this long is treated as dead. */
 export const HEARTBEAT_TIMEOUT_MS = 15_000;
 
 export function createReport(
   status: TaskReport["status"],
   message: string,
-  rest: Partial<TaskReport> = {},
+  overrides: Partial<TaskReport> = {},
 ): TaskReport {
   return {
     version: 1,
@@ -93,6 +96,6 @@ export function createReport(
     costUsd: null,
     timeMs: 0,
     files: {},
-    ...rest,
+    ...overrides,
   };
 }

@@ -1,4 +1,4 @@
-// Does one task on a worker, as an ordinary Run in a fresh clone, and gathers the report and files to send back.
+// Runs one fleet task on a worker, as an ordinary Run in a fresh clone, and collects the report and files to send back.
 
 import { escapePattern } from "../../../proto/domain/path-patterns.ts";
 import { type Fingerprint, Usage } from "../../../proto/gen/qi/v1/types.ts";
@@ -8,7 +8,7 @@ import { driveRun, requireEnding } from "../../client/drive.ts";
 import { describeProblem } from "../../client/problem-words/index.ts";
 import type { RunStream } from "../../client/run-stream.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
-import { subscribe } from "../../client/sessions.ts";
+import { readStoredEvents } from "../../client/sessions.ts";
 import { stopTasks } from "../../client/tasks.ts";
 import type { LaunchContext } from "../../settings/flags.ts";
 import type { LayerValues } from "../../settings/layers.ts";
@@ -24,14 +24,15 @@ import { checkWorkerGrants, isConfined, narrowGrants } from "./worker-grants.ts"
 /** What a worker provides for one attempt at a task. */
 export interface AttemptContext {
   qi: Connection;
+  /** The worker's home, environment and flags, with the task's budgets applied. */
   launch: LaunchContext;
   /** The directory starts empty, and is thrown away afterwards. */
   directory: string;
   session: string;
-  /** No other attempt will follow, so this one may act outside its directory. */
+  /** The task will not be retried, so this attempt may have effects outside its directory. */
   isOnlyAttempt: boolean;
   cancel: AbortSignal;
-  /** No model may read these files of the worker's. */
+  /** The worker's secret files, such as its TLS key. The model may not read them. */
   secretFiles: string[];
   /** The attempt calls this before anything can have an effect. */
   onStart(): void;
@@ -42,7 +43,9 @@ export interface AttemptResult {
   files: Partial<Record<ResultFileName, Buffer>>;
 }
 
-/** Returns undefined, and starts no Run, if the task is not confined and another attempt could follow. */
+/**
+ * Returns undefined without starting a Run if the task could have effects outside its clone and might still be retried.
+ */
 export async function runRepositoryTask(
   task: RepositoryTask,
   context: AttemptContext,
@@ -54,14 +57,17 @@ export async function runRepositoryTask(
     paths: { deny_read: context.secretFiles.map(escapePattern) },
   };
   const workerSettings = (await SessionSetup.read(launch, directory)).resolve();
-  const asked = task.allow ?? [];
-  checkWorkerGrants(workerSettings, task.verify.length > 0 ? [...asked, "verify"] : asked);
+  const requestedCapabilities = task.allow ?? [];
+  checkWorkerGrants(
+    workerSettings,
+    task.verify.length > 0 ? [...requestedCapabilities, "verify"] : requestedCapabilities,
+  );
   if (!isOnlyAttempt && !isConfined(narrowGrants(workerSettings, task.allow))) return undefined;
   const { workspace, commit, patch } = await cloneRepository(task, directory, launch.environment, cancel);
   const setup = await SessionSetup.read(launch, workspace);
   const unattended = { ...withoutForwarding(setup.resolve(values)), attended: false };
   const settings = narrowGrants(unattended, task.allow);
-  // The worker's files may have changed meanwhile.
+  // This is checked again, because the worker's config files may have changed during the clone.
   const confined = isConfined(settings);
   if (!isOnlyAttempt && !confined) return undefined;
 
@@ -93,8 +99,8 @@ export async function runRepositoryTask(
     "log.jsonl": await exportLog(qi, session),
   };
   try {
-    const made = await patch(secrets);
-    return { report: { ...report, changed: made.changed }, files: { ...files, "changes.patch": made.patch } };
+    const created = await patch(secrets);
+    return { report: { ...report, changed: created.changed }, files: { ...files, "changes.patch": created.patch } };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     const failed = report.status === "indeterminate" ? report.status : "failed";
@@ -102,11 +108,11 @@ export async function runRepositoryTask(
   }
 }
 
-/** Returns only the Session's first events if the whole log is too large to send. */
+/** Returns the Session's log as JSON Lines, truncated if it is too large to send. */
 export async function exportLog(qi: Connection, session: string): Promise<Buffer> {
   const parts: Buffer[] = [];
   let bytes = 0;
-  for await (const { events } of subscribe(qi, session, 0, "now")) {
+  for await (const { events } of readStoredEvents(qi, session)) {
     const part = Buffer.from(formatEventLines(session, events));
     bytes += part.length;
     if (bytes > MAX_FILE_BYTES) break;

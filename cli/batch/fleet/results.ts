@@ -1,4 +1,5 @@
-// A batch's results on disk: a folder for each task. Its result.json is written last, and says that the rest is whole.
+// Stores a fleet batch's results on disk, in one folder for each task. result.json is written last, so its presence
+// means that the folder is complete.
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import * as z from "zod";
@@ -12,8 +13,8 @@ import { RESULT_FILES, type ResultFileName, type TaskReport } from "./protocol.t
 import { toFolderName } from "./task-file.ts";
 import type { KeyedTask, TemporalClient } from "./temporal-client.ts";
 
-const RESULT = "result.json";
-const Stored = z.looseObject({ version: Version, temporalId: z.string() });
+const RESULT_FILE = "result.json";
+const StoredResult = z.looseObject({ version: Version, temporalId: z.string() });
 
 export interface TaskResult extends Omit<TaskReport, "files"> {
   type: "task";
@@ -41,38 +42,41 @@ export class ResultsFolder {
     }
   }
 
-  /** Returns the result that is on disk, which outlasts Temporal's own record of the task. */
-  readSaved(keyed: KeyedTask): TaskResult | undefined {
-    const path = this.#path(keyed, RESULT);
+  /**
+   * Returns the saved result, which remains after Temporal's record has expired. A result with another workflow id is
+   * from an earlier version of the task, and is ignored.
+   */
+  readSaved(task: KeyedTask): TaskResult | undefined {
+    const path = this.#path(task, RESULT_FILE);
     if (!existsSync(path)) return undefined;
     const [stored] = readJsonLines(path, "Delete it, to fetch it again.", (data, where) =>
-      validate(Stored, data, where),
+      validate(StoredResult, data, where),
     );
-    return stored?.temporalId === keyed.key ? this.#toResult(keyed, stored as unknown as TaskReport) : undefined;
+    return stored?.temporalId === task.key ? this.#toResult(task, stored as unknown as TaskReport) : undefined;
   }
 
-  async save(keyed: KeyedTask, report: TaskReport, temporal: TemporalClient): Promise<TaskResult> {
-    rmSync(this.#path(keyed, RESULT), { force: true });
+  async save(task: KeyedTask, report: TaskReport, temporal: TemporalClient): Promise<TaskResult> {
+    rmSync(this.#path(task, RESULT_FILE), { force: true });
     for (const name of RESULT_FILES) {
       const packedFile = report.files[name];
-      if (packedFile) writeDurably(this.#path(keyed, name), await temporal.unpack(packedFile));
-      else rmSync(this.#path(keyed, name), { force: true });
+      if (packedFile) writeDurably(this.#path(task, name), await temporal.unpack(packedFile));
+      else rmSync(this.#path(task, name), { force: true });
     }
-    const result = this.#toResult(keyed, report);
-    writeDurably(this.#path(keyed, RESULT), Buffer.from(`${json(result)}\n`));
+    const result = this.#toResult(task, report);
+    writeDurably(this.#path(task, RESULT_FILE), Buffer.from(`${json(result)}\n`));
     return result;
   }
 
-  #toResult(keyed: KeyedTask, { files: _, ...report }: TaskReport): TaskResult {
+  #toResult(task: KeyedTask, { files: _, ...report }: TaskReport): TaskResult {
     const findFile = (name: ResultFileName): string | null => {
-      const path = this.#path(keyed, name);
+      const path = this.#path(task, name);
       return existsSync(path) ? path : null;
     };
     return {
       type: "task",
-      id: keyed.input.task.id,
+      id: task.input.task.id,
       ...report,
-      temporalId: keyed.key,
+      temporalId: task.key,
       patch: findFile("changes.patch"),
       evidence: findFile("evidence.json"),
       answer: findFile("answer.md"),

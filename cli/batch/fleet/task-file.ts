@@ -1,4 +1,5 @@
-// Reads a file of tasks, which has one on each line. All of it is checked before any task starts.
+// Reads a fleet's task file, which is JSON Lines with one task on each line. The whole file is validated before any
+// task starts.
 
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
@@ -7,7 +8,7 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { listSecretValues } from "../../client/environment.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
 import { validate } from "../../settings/file.ts";
-import { hasLogin, isRemote } from "../../settings/git.ts";
+import { hasCredentials, isRemote } from "../../settings/git.ts";
 import { readJsonLines } from "../../settings/json-lines.ts";
 import { choice, optionSchemaOf } from "../../settings/value-schemas.ts";
 import type { Environment } from "../../supervisor/home.ts";
@@ -21,27 +22,29 @@ export const MAX_TASK_BYTES: number = 2 ** 20;
 const EXAMPLE = 'Each line is one task: {"id":"a","repo":"URL or path","prompt":"what to do"}';
 
 const Text = z.string("must be given, as a text").trim().min(1, "must not be empty");
-const Word = Text.regex(/^(?!-)\P{Cc}*$/u, "must not start with - or hold a control character");
-/** A file that was made from a table has its numbers in quotes. */
+/** A string that is safe to pass as a command-line argument. */
+const SafeArgument = Text.regex(/^(?!-)\P{Cc}*$/u, "must not start with - or hold a control character");
+
+/** A file that was exported from a spreadsheet often has its numbers as strings. */
 function allowQuotedNumber(number: z.ZodType): z.ZodType {
   const unquote = (value: unknown): unknown =>
     typeof value === "string" && /^[\d.]+$/.test(value) ? Number(value) : value;
   return z.preprocess(unquote, number).optional();
 }
 
-const BUDGETS: object = Object.fromEntries(
+const BUDGET_FIELDS: object = Object.fromEntries(
   TASK_BUDGETS.map(({ option, type }) => [option, allowQuotedNumber(optionSchemaOf(type))]),
 );
 const TaskLine = z.strictObject(
   {
     id: z
-      .preprocess((id) => (typeof id === "number" ? String(id) : id), Word)
+      .preprocess((id) => (typeof id === "number" ? String(id) : id), SafeArgument)
       .refine((id) => Buffer.byteLength(toFolderName(id)) <= MAX_ID_BYTES, `must have at most ${MAX_ID_BYTES} bytes`),
-    repo: Word.refine(
-      (repo) => !hasLogin(repo),
+    repo: SafeArgument.refine(
+      (repo) => !hasCredentials(repo),
       "has a login in it, which Temporal would keep. Leave it out, and give the workers a git credential helper",
     ),
-    ref: Word.regex(/^[^\s:]*$/, "must be a branch, a tag or a commit").optional(),
+    ref: SafeArgument.regex(/^[^\s:]*$/, "must be a branch, a tag or a commit").optional(),
     prompt: Text,
     verify: z.preprocess((verify) => [verify ?? []].flat(), z.array(Text)),
     allow: z
@@ -50,22 +53,23 @@ const TaskLine = z.strictObject(
         z.array(choice(CAPABILITIES)),
       )
       .optional(),
-    ...BUDGETS,
+    ...BUDGET_FIELDS,
   },
   { error: ({ code }): string | undefined => (code === "invalid_type" ? `is no object. ${EXAMPLE}` : undefined) },
 );
-const KEYS = new Map(Object.keys(TaskLine.shape).map((key) => [key.toLowerCase(), key]));
+/** Maps each field's lower-case name to its canonical spelling. */
+const FIELD_NAMES = new Map(Object.keys(TaskLine.shape).map((key) => [key.toLowerCase(), key]));
 
-/** Returns the name of the folder for a task's results, with the characters that would make it a path escaped. */
+/** Returns the folder name for a task's results. Slashes, `%` and a leading dot are percent-encoded. */
 export function toFolderName(id: string): string {
-  return id.replace(/^\.|[/\\%]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
+  return id.replace(/^\.|[/\\%]/g, (char) => `%${char.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
 export function readTasks(path: string, environment: Environment): RepositoryTask[] {
   const secrets = listSecretValues(environment).filter((value) => mayBeSecret(value));
   const ids = new Set<string>();
   const tasks = readJsonLines(path, EXAMPLE, (data, where) => {
-    const task = validate(TaskLine, normalizeKeys(data, where), where);
+    const task = validate(TaskLine, normalizeFieldNames(data, where), where);
     const problem = findProblem(task, ids, secrets);
     if (problem) throw new Refusal(`${where} ${problem}`);
     ids.add(task.id.toLowerCase());
@@ -87,13 +91,16 @@ function findProblem(task: RepositoryTask, earlierIds: ReadonlySet<string>, secr
   return undefined;
 }
 
-/** Keys may be in any letter case, and in snake case. A null is an absent value, as spreadsheets write it. */
-function normalizeKeys(data: unknown, where: string): unknown {
+/**
+ * Accepts field names in any letter case, and in snake or kebab case. Nulls are dropped, because spreadsheets export
+ * empty cells as null.
+ */
+function normalizeFieldNames(data: unknown, where: string): unknown {
   if (typeof data !== "object" || data === null || Array.isArray(data)) return data;
   const normalized = new Map<string, unknown>();
   for (const [given, value] of Object.entries(data)) {
     if (value === null) continue;
-    const key = KEYS.get(given.toLowerCase().replace(/[_-]/g, "")) ?? given;
+    const key = FIELD_NAMES.get(given.toLowerCase().replace(/[_-]/g, "")) ?? given;
     if (normalized.has(key)) throw new Refusal(`${where} has one key in two spellings. Remove one.`);
     normalized.set(key, value);
   }

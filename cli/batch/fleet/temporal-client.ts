@@ -1,4 +1,5 @@
-// A connection to Temporal. Each task is one workflow, whose id follows from the task, so asking twice starts one.
+// A connection to Temporal. Each fleet task is one Temporal workflow whose id is derived from the task, so submitting a
+// task is idempotent.
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -14,33 +15,40 @@ export const MAX_FILE_BYTES: number = 128 * 2 ** 20;
 /** Temporal refuses a payload over 2 MB and a history over 50 MB, and warns of a payload over 512 KB. */
 const MAX_INLINE_BYTES = 64 * 1024;
 const PIECE_BYTES = 480 * 1024;
-/** By default a server holds 1,200 long polls for a namespace. */
-const MAX_CALLS = 16;
-const MAX_WAITS = 128;
-const CONNECT_MS = 5000;
+/** These limit concurrent requests and long polls. By default a server allows 1,200 long polls for a namespace. */
+const MAX_CONCURRENT_CALLS = 16;
+const MAX_LONG_POLLS = 128;
+const CONNECT_TIMEOUT_MS = 5000;
 const RETRY_MS = 500;
 /** gRPC's CANCELLED and DEADLINE_EXCEEDED are retried, as well as the errors that the SDK calls retryable. */
 const TRANSIENT_CODES = [1, 4];
-/** These are Temporal's numbers for an activity that has started, and for a queue of activities. */
+/** These are the values of Temporal's enums PENDING_ACTIVITY_STATE_STARTED and TASK_QUEUE_TYPE_ACTIVITY. */
 const ACTIVITY_STARTED = 2;
 const ACTIVITY_QUEUE = 2;
-/** A history has this many events once the first attempt, which cannot act outside its clone, is scheduled. */
-const OPENING_EVENTS = 5;
+/**
+ * A workflow's history has this many events when its first attempt is scheduled. That attempt has no effects outside
+ * its clone.
+ */
+const INITIAL_HISTORY_LENGTH = 5;
 const CANCELLED_BEFORE_START = "Cancelled before it started.";
 
 export interface KeyedTask {
-  /** The key is the id of the task's workflow. */
+  /** The id of the task's Temporal workflow. */
   key: string;
   input: WorkflowInput;
 }
 
 export type TaskProgress = { status: "absent" | "queued" | "running"; worker: string | null } | { report: TaskReport };
 
-/** The same task in the same batch has the same key, whichever file or machine it comes from. */
+/**
+ * Derives the task's workflow id. The same task in the same batch gets the same id, whichever file or machine it comes
+ * from.
+ */
 export function keyTask(batch: string, task: WorkflowInput["task"]): KeyedTask {
   return { key: `qi/${task.id}/${sha256(JSON.stringify([batch, task])).slice(0, 20)}`, input: { version: 1, task } };
 }
 
+/** A task that did not complete may be retried only if it was confined: it had no effects outside its clone. */
 export function mayRetry({ status, confined }: Pick<TaskReport, "status" | "confined">): boolean {
   return status !== "completed" && confined;
 }
@@ -51,16 +59,16 @@ export class TemporalClient {
   readonly #connection: Connection;
   readonly #client: Client;
   readonly #notify: (message: string) => void;
-  /** Each call has a controller of its own, because the SDK never takes its listener off a signal. */
+  /** Each call has its own AbortController, because the SDK never removes its listener from a signal. */
   readonly #pendingCalls = new Set<AbortController>();
-  readonly #calls = pLimit(MAX_CALLS);
-  readonly #waits = pLimit(MAX_WAITS);
+  readonly #limitCalls = pLimit(MAX_CONCURRENT_CALLS);
+  readonly #limitLongPolls = pLimit(MAX_LONG_POLLS);
   #isUnavailable = false;
   #closed = false;
 
   /**
-   * Connects for the length of `use`. Once it has connected, the client waits out any outage, and says so through
-   * `notify`.
+   * Connects, runs `use`, and disconnects. After the first connection the client retries through any outage, and
+   * reports it through `notify`.
    */
   static async using<T>(
     server: TemporalServer,
@@ -85,43 +93,47 @@ export class TemporalClient {
     this.#client = new this.#sdk.Client({ connection: this.#connection, namespace: server.namespace });
   }
 
-  /** A task that has ended starts anew only if `shouldRestart` says so. */
-  async submit({ key, input }: KeyedTask, shouldRestart?: (report: TaskReport) => boolean): Promise<void> {
+  /** Starts the task's workflow unless it exists. A finished one is restarted only if `shouldRestart` returns true. */
+  async submit({ key: workflowId, input }: KeyedTask, shouldRestart?: (report: TaskReport) => boolean): Promise<void> {
     let restart = false;
     if (shouldRestart) {
-      const progress = await this.readProgress(key);
+      const progress = await this.readProgress(workflowId);
       restart = "report" in progress && shouldRestart(progress.report);
     }
-    await this.#start("qiTask", key, input, restart);
+    await this.#start("qiTask", workflowId, input, restart);
   }
 
   /** Waits for the task to end. */
-  waitForReport(key: string): Promise<TaskReport> {
-    return this.#waits(() => this.#fetchReport(key));
+  waitForReport(workflowId: string): Promise<TaskReport> {
+    return this.#limitLongPolls(() => this.#fetchReport(workflowId));
   }
 
-  async readProgress(key: string): Promise<TaskProgress> {
-    const described = await this.#describe(key);
+  async readProgress(workflowId: string): Promise<TaskProgress> {
+    const described = await this.#describe(workflowId);
     if (!described) return { status: "absent", worker: null };
-    if (described.status.name !== "RUNNING") return { report: await this.#calls(() => this.#fetchReport(key)) };
+    if (described.status.name !== "RUNNING")
+      return { report: await this.#limitCalls(() => this.#fetchReport(workflowId)) };
     const worker = findWorker(described);
     return { status: worker ? "running" : "queued", worker };
   }
 
-  /** Returns whether there was anything to stop. A task that no worker has begun is ended without a worker's help. */
-  async cancel(key: string): Promise<boolean> {
-    const handle = this.#client.workflow.getHandle(key);
+  /**
+   * Returns false if the task was not running or queued. A task that no worker has picked up is terminated directly,
+   * because a cancellation would need a worker to process it.
+   */
+  async cancel(workflowId: string): Promise<boolean> {
+    const handle = this.#client.workflow.getHandle(workflowId);
     const stop = async (): Promise<boolean> => {
       const described = await handle.describe();
       if (described.status.name !== "RUNNING") return false;
-      const untouched = described.historyLength <= OPENING_EVENTS && !findWorker(described);
-      await (untouched ? handle.terminate(CANCELLED_BEFORE_START) : handle.cancel());
+      const isUnstarted = described.historyLength <= INITIAL_HISTORY_LENGTH && !findWorker(described);
+      await (isUnstarted ? handle.terminate(CANCELLED_BEFORE_START) : handle.cancel());
       return true;
     };
-    return (await this.#unlessAbsent(stop)) ?? false;
+    return (await this.#callIgnoringNotFound(stop)) ?? false;
   }
 
-  /** Counts the workers that have asked for a task in the last few minutes. */
+  /** Counts the workers that have polled the queue in the last few minutes. */
   async countWorkers(): Promise<number> {
     const { namespace, queue: name } = this.server;
     const request = { namespace, taskQueue: { name }, taskQueueType: ACTIVITY_QUEUE };
@@ -130,23 +142,29 @@ export class TemporalClient {
     return pollers.length;
   }
 
+  /**
+   * Gzips a file. A small one is returned inline. A large one is split into pieces, each stored as the input of its own
+   * workflow, to stay under Temporal's size limits.
+   */
   async pack(bytes: Buffer): Promise<PackedFile> {
     const packed = await promisify(gzip)(bytes);
     if (packed.length <= MAX_INLINE_BYTES) return packed.toString("base64");
-    const keys: string[] = [];
+    const pieceIds: string[] = [];
     for (let start = 0; start < packed.length; start += PIECE_BYTES) {
       const piece = packed.subarray(start, start + PIECE_BYTES);
-      const key = `qi-piece/${sha256(piece)}`;
-      keys.push(key);
+      const pieceId = `qi-piece/${sha256(piece)}`;
+      pieceIds.push(pieceId);
       // The piece is stored even if Temporal has it, because that copy might be about to expire.
-      await this.#start("qiPiece", key, piece, true);
+      await this.#start("qiPiece", pieceId, piece, true);
     }
-    return keys;
+    return pieceIds;
   }
 
   async unpack(packedFile: PackedFile): Promise<Buffer> {
-    const fetchPiece = async (key: string): Promise<Uint8Array> => {
-      const history = await this.#unlessAbsent(() => this.#client.workflow.getHandle(key).fetchHistory());
+    const fetchPiece = async (workflowId: string): Promise<Uint8Array> => {
+      const history = await this.#callIgnoringNotFound(() =>
+        this.#client.workflow.getHandle(workflowId).fetchHistory(),
+      );
       const data = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads?.[0]?.data;
       if (!data) throw new Error("Temporal no longer has a part of a result. To run its task again, use --batch NAME.");
       return data;
@@ -161,10 +179,11 @@ export class TemporalClient {
   async #checkNamespace(): Promise<void> {
     const { namespace, connection } = this.server;
     try {
-      await this.#connection.withDeadline(Date.now() + CONNECT_MS, () =>
+      await this.#connection.withDeadline(Date.now() + CONNECT_TIMEOUT_MS, () =>
         this.#connection.workflowService.describeNamespace({ namespace }),
       );
     } catch (error) {
+      // grpc-js starts an error's message with the status code and its name.
       if (/^5 NOT_FOUND/.test(messageOf(error)))
         throw new Refusal(`Temporal has no namespace ${namespace}. Name another with --namespace.`);
       const details = this.#sdk.isGrpcServiceError(error) ? error.details : messageOf(error);
@@ -183,37 +202,38 @@ export class TemporalClient {
         workflowIdConflictPolicy: "USE_EXISTING",
         workflowIdReusePolicy: restart ? "ALLOW_DUPLICATE" : "REJECT_DUPLICATE",
       });
-    return this.#calls(() => this.#retryWhileUnavailable(start)).catch((error) => {
+    return this.#limitCalls(() => this.#retryWhileUnavailable(start)).catch((error) => {
       if (!(error instanceof this.#sdk.WorkflowExecutionAlreadyStartedError)) throw error;
     });
   }
 
-  async #fetchReport(key: string): Promise<TaskReport> {
-    const handle = this.#client.workflow.getHandle(key);
+  async #fetchReport(workflowId: string): Promise<TaskReport> {
+    const handle = this.#client.workflow.getHandle(workflowId);
     const report: TaskReport = await this.#retryWhileUnavailable(() => handle.result()).catch(async (error) => {
       if (!(error instanceof this.#sdk.WorkflowFailedError)) throw error;
-      // A worker may have taken the task between the moment when `cancel` found it untouched and its termination.
+      // A worker may have picked up the task between the check in `cancel` and the termination. If none did, the
+      // history has only one more event, the termination itself.
       const { historyLength } = await this.#retryWhileUnavailable(() => handle.describe());
-      return historyLength <= OPENING_EVENTS + 1
+      return historyLength <= INITIAL_HISTORY_LENGTH + 1
         ? createReport("cancelled", CANCELLED_BEFORE_START)
         : createReport("indeterminate", "Its workflow was ended in Temporal, after a worker had taken it.");
     });
-    if (report.version !== 1) throw new Error(`The result of ${key} is from a newer Qi. Upgrade this one.`);
+    if (report.version !== 1) throw new Error(`The result of ${workflowId} is from a newer Qi. Upgrade this one.`);
     return report;
   }
 
-  #describe(key: string): Promise<WorkflowExecutionDescription | undefined> {
-    return this.#unlessAbsent(() => this.#client.workflow.getHandle(key).describe());
+  #describe(workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
+    return this.#callIgnoringNotFound(() => this.#client.workflow.getHandle(workflowId).describe());
   }
 
-  #unlessAbsent<T>(call: () => Promise<T>): Promise<T | undefined> {
-    return this.#calls(() => this.#retryWhileUnavailable(call)).catch((error) => {
+  #callIgnoringNotFound<T>(call: () => Promise<T>): Promise<T | undefined> {
+    return this.#limitCalls(() => this.#retryWhileUnavailable(call)).catch((error) => {
       if (!(error instanceof this.#sdk.WorkflowNotFoundError)) throw error;
       return undefined;
     });
   }
 
-  /** `call` must do no harm if it arrives twice. */
+  /** `call` must be idempotent. */
   async #retryWhileUnavailable<T>(call: () => Promise<T>): Promise<T> {
     for (; !this.#closed; await sleep(RETRY_MS)) {
       const stop = new AbortController();

@@ -1,4 +1,4 @@
-// Loads Temporal's SDK, which is optional and large, and works out how to reach a server with it.
+// Loads Temporal's SDK, a large optional dependency, and builds the connection options from flags and the environment.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, dirname } from "node:path";
@@ -8,9 +8,9 @@ import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import { quote } from "../../../proto/sys/shell.ts";
 import type { Environment } from "../../supervisor/home.ts";
 
-/** This package depends on the SDK's others, so one install brings them all. */
+/** This package depends on the SDK's other packages, so installing it installs them all. */
 const PACKAGE = "@temporalio/worker";
-const RELEASE = "1.28.0";
+const SDK_VERSION = "1.28.0";
 
 export interface TemporalPackages {
   worker: typeof import("@temporalio/worker");
@@ -36,10 +36,11 @@ export interface TemporalServer {
 }
 
 export function loadTemporalPackage<Name extends keyof TemporalPackages>(name: Name): TemporalPackages[Name] {
-  return requireBesideTemporal()(`@temporalio/${name}`);
+  return createSdkRequire()(`@temporalio/${name}`);
 }
 
-export function requireBesideTemporal(): NodeJS.Require {
+/** Returns a `require` that resolves from the SDK's own folder. Throws, with install advice, if the SDK is missing. */
+export function createSdkRequire(): NodeJS.Require {
   try {
     return createRequire(createRequire(import.meta.url).resolve(PACKAGE));
   } catch {
@@ -49,15 +50,19 @@ export function requireBesideTemporal(): NodeJS.Require {
 
 /** Returns the command that installs the SDK into the node_modules that Qi itself is in. */
 function installCommand(): string {
-  const root = dirname(dirname(fileURLToPath(import.meta.url)));
-  const holder = basename(dirname(root)) === "node_modules" ? dirname(dirname(root)) : root;
-  const place =
-    basename(holder) === "lib" ? `--global --prefix ${quote(dirname(holder))}` : `--prefix ${quote(holder)}`;
-  return `npm install ${place} ${PACKAGE}@${RELEASE}`;
+  const packageRoot = dirname(dirname(fileURLToPath(import.meta.url)));
+  const installRoot = basename(dirname(packageRoot)) === "node_modules" ? dirname(dirname(packageRoot)) : packageRoot;
+  // Global packages are in PREFIX/lib/node_modules.
+  const locationFlags =
+    basename(installRoot) === "lib"
+      ? `--global --prefix ${quote(dirname(installRoot))}`
+      : `--prefix ${quote(installRoot)}`;
+  return `npm install ${locationFlags} ${PACKAGE}@${SDK_VERSION}`;
 }
 
 export function resolveTemporalServer(flags: TemporalFlags, environment: Environment): TemporalServer {
-  requireBesideTemporal();
+  // This fails early if the SDK is not installed.
+  createSdkRequire();
   const { tls, tlsCa, tlsCert, tlsKey, tlsServerName, queue = "qi" } = flags;
   const { address = environment.TEMPORAL_ADDRESS, namespace = environment.TEMPORAL_NAMESPACE || "default" } = flags;
   if (!address) throw new Refusal("Name the Temporal server, with --address HOST:PORT or in TEMPORAL_ADDRESS.");

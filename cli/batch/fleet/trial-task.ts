@@ -1,4 +1,5 @@
-// An evaluation's trials as tasks: a scenario travels to a worker, and its record comes back.
+// Runs an evaluation trial as a fleet task. The scenario is sent to a worker as a tarball, and the trial's record comes
+// back as trial.json.
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
@@ -22,35 +23,36 @@ export async function packScenario({ directory, name }: Scenario): Promise<strin
   const archive = create({ cwd: directory, gzip: true, portable: true, noMtime: true, filter }, parts);
   const packed = (await buffer(archive)).toString("base64");
   if (packed.length <= MAX_TASK_BYTES) return packed;
+  // The message gives the limit in KiB before base64, which turns 3 bytes into 4.
   throw new Refusal(
     `For a fleet, ${name} must compress to ${(MAX_TASK_BYTES * 3) / 4096} KiB. Make it smaller, or leave out --address.`,
   );
 }
 
 /**
- * Returns undefined in the same case as `runRepositoryTask`. The report says only whether the trial was made, and
- * trial.json says how it went.
+ * Returns undefined without starting if the trial could have effects outside its folder and might still be retried. The
+ * report's status says only whether the trial ran. Its score is in trial.json.
  */
 export async function runTrialTask(task: TrialTask, context: AttemptContext): Promise<AttemptResult | undefined> {
   const { qi, directory, isOnlyAttempt, cancel } = context;
-  const cwd = join(directory, "scenario");
+  const scenarioFolder = join(directory, "scenario");
   const { extract } = await import("../../settings/packages/tar.ts");
-  mkdirSync(cwd);
-  await pipeline(Readable.from(Buffer.from(task.scenario, "base64")), extract({ cwd, strict: true }));
-  const scenario = { ...readScenario(cwd), name: task.name };
+  mkdirSync(scenarioFolder);
+  await pipeline(Readable.from(Buffer.from(task.scenario, "base64")), extract({ cwd: scenarioFolder, strict: true }));
+  const scenario = { ...readScenario(scenarioFolder), name: task.name };
   const workerSettings = (await SessionSetup.read(context.launch, directory)).resolve();
   const allow = [...scenario.allow, ...(task.allow ?? [])];
-  // The hidden check is a command too.
+  // The scenario's hidden check is a command, so it needs `execute`.
   checkWorkerGrants(workerSettings, [...allow, "execute"]);
   const confined = isConfined(narrowGrants(workerSettings, allow));
   if (!isOnlyAttempt && !confined) return undefined;
 
   context.onStart();
   const launch = { ...context.launch, flags: { ...context.launch.flags, allow: task.allow } };
-  const trials = new TrialRunner(qi, launch, [cwd, ...context.secretFiles], cancel, directory);
-  const setup = await trials.digestSetup();
+  const runner = new TrialRunner(qi, launch, [scenarioFolder, ...context.secretFiles], cancel, directory);
+  const setup = await runner.digestSetup();
   try {
-    const { session, ...trial } = await trials.run(scenario, false);
+    const { session, ...trial } = await runner.run(scenario, false);
     const record = Buffer.from(json({ ...trial, setup, session: null }));
     const files: AttemptResult["files"] = { "trial.json": record };
     if (session) files["log.jsonl"] = await exportLog(qi, session);

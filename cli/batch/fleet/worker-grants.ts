@@ -1,4 +1,4 @@
-// Holds a task's grants within those that its worker was given.
+// Limits a fleet task's capabilities to those that its worker was started with.
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Settings } from "../../settings/settings.ts";
 
@@ -12,7 +12,9 @@ export function checkWorkerGrants({ allow }: Settings, wanted: readonly string[]
     );
 }
 
-/** Keeps only the grants that `allow` names. Without `execute`, the policy's approved commands are dropped too. */
+/**
+ * Keeps only the capabilities that `allow` names. Without `execute`, the policy's approved commands are dropped too.
+ */
 export function narrowGrants(settings: Settings, allow: readonly string[] | undefined): Settings {
   if (!allow) return settings;
   const mayExecute = allow.includes("execute");
@@ -27,6 +29,7 @@ export function isConfined(settings: Settings): boolean {
   return listOutsideAccess(settings).length === 0;
 }
 
+/** Lists the settings that let a Run have effects outside its workspace, as a person would name them. */
 export function listOutsideAccess({ allow, sandbox, policy, extensions }: Settings): string[] {
   const ways: string[] = [];
   if (sandbox === "host") ways.push("--sandbox host");

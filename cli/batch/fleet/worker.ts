@@ -1,4 +1,4 @@
-// A worker: it takes tasks from Temporal, and gives each to this home's services.
+// A fleet worker. It takes tasks from Temporal's queue, and runs each on the local Qi services.
 
 import { hostname } from "node:os";
 import { resolve } from "node:path";
@@ -22,13 +22,13 @@ import {
 } from "./protocol.ts";
 import { type AttemptContext, type AttemptResult, runRepositoryTask } from "./repository-task.ts";
 import type { TemporalClient } from "./temporal-client.ts";
-import { loadTemporalPackage, requireBesideTemporal, type TemporalFlags } from "./temporal-sdk.ts";
+import { createSdkRequire, loadTemporalPackage, type TemporalFlags } from "./temporal-sdk.ts";
 import { runTrialTask } from "./trial-task.ts";
 
-/** Heartbeats are frequent, because a cancellation arrives in the answer to one. */
+/** Heartbeats are frequent, because Temporal delivers a cancellation only in the response to one. */
 const HEARTBEAT_MS = 1000;
 /** The worker waits this long for Temporal to record a report. */
-const RECORDING_MS = 30_000;
+const REPORT_ACK_TIMEOUT_MS = 30_000;
 const MAX_MESSAGE_CHARS = 4000;
 
 export interface WorkerListener {
@@ -45,8 +45,10 @@ export class FleetWorker {
   readonly #temporal: TemporalClient;
   readonly #listener: WorkerListener;
   readonly #cleanups = new Set<Promise<void>>();
-  /** This is aborted when the worker turns out to be unable to do any task. */
-  readonly #unfit = new AbortController();
+  /**
+   * This is aborted, which stops the worker, when no task can succeed here because the API key is missing or rejected.
+   */
+  readonly #fatalError = new AbortController();
 
   constructor(
     qi: Connection,
@@ -60,7 +62,7 @@ export class FleetWorker {
     this.#listener = listener;
   }
 
-  /** Once `drain` is aborted, the worker takes no new task, and returns when those that it has are reported. */
+  /** Once `drain` is aborted, the worker takes no new task, and returns when its running tasks have been reported. */
   async run(concurrency: number, drain: AbortSignal): Promise<void> {
     const { DefaultLogger, NativeConnection, Runtime, Worker } = loadTemporalPackage("worker");
     Runtime.install({
@@ -74,7 +76,7 @@ export class FleetWorker {
       // Workflows have an SDK worker of their own, so that those of the last tasks can still end during a drain.
       const workflowWorker = await Worker.create(options.workflowWorker);
       const activityWorker = await Worker.create(options.activityWorker);
-      const stop = AbortSignal.any([drain, this.#unfit.signal]);
+      const stop = AbortSignal.any([drain, this.#fatalError.signal]);
       await workflowWorker.runUntil(async () => {
         const running = activityWorker.run();
         stop.addEventListener("abort", () => activityWorker.shutdown());
@@ -86,7 +88,7 @@ export class FleetWorker {
     } finally {
       await connection.close();
     }
-    this.#unfit.signal.throwIfAborted();
+    this.#fatalError.signal.throwIfAborted();
   }
 
   #buildWorkerOptions(
@@ -97,7 +99,7 @@ export class FleetWorker {
     const common = { connection, namespace, taskQueue, identity: this.name };
     const activities: Activities = { perform: (input, isOnlyAttempt) => this.#perform(input, isOnlyAttempt) };
     // In a global install the SDK's other packages are nested inside it, where the bundler would not look.
-    const modulePaths = requireBesideTemporal().resolve.paths("@temporalio/workflow") ?? [];
+    const modulePaths = createSdkRequire().resolve.paths("@temporalio/workflow") ?? [];
     return {
       workflowWorker: {
         ...common,
@@ -108,7 +110,8 @@ export class FleetWorker {
             resolve: { ...config.resolve, modules: [...(config.resolve?.modules ?? []), ...modulePaths] },
           }),
         },
-        // Temporal would hold a cached workflow's events for this worker, even after the worker is lost.
+        // The cache is off, because Temporal would keep routing a cached workflow to this worker even after it died
+        // (sticky execution).
         maxCachedWorkflows: 0,
       },
       activityWorker: {
@@ -116,12 +119,13 @@ export class FleetWorker {
         activities,
         maxConcurrentActivityTaskExecutions: concurrency,
         maxHeartbeatThrottleInterval: HEARTBEAT_MS,
+        // This is longer than any Run may take, so a drain never cancels a task.
         shutdownGraceTime: "8 days",
       },
     };
   }
 
-  /** An error that this throws counts as a lost attempt. */
+  /** This is the Temporal activity. If it throws, the workflow treats the attempt like one whose worker died. */
   async #perform(input: WorkflowInput, isOnlyAttempt: boolean): Promise<TaskReport | null> {
     const { CancelledFailure, Context } = loadTemporalPackage("activity");
     const { cancellationSignal: cancel, heartbeat, info } = Context.current();
@@ -137,8 +141,8 @@ export class FleetWorker {
       const result = await this.#attempt(input, { directory: directory.path, session, isOnlyAttempt, cancel });
       if (!result) return null;
       const { message, reason } = result.report;
-      if (reason === "credentials") this.#unfit.abort(new Error(`This worker has stopped. ${message}`));
-      // The attempt counts as lost, because another worker has a key of its own and an executor that did not crash.
+      if (reason === "credentials") this.#fatalError.abort(new Error(`This worker has stopped. ${message}`));
+      // Throwing makes the workflow retry. Another worker may have a valid API key, or an executor that does not crash.
       if (!isOnlyAttempt && (reason === "credentials" || reason === "indeterminate")) throw new Error(message);
       const files = await this.#packFiles(result.files);
       report = { ...result.report, worker: this.name, message: message.slice(0, MAX_MESSAGE_CHARS), files };
@@ -151,8 +155,8 @@ export class FleetWorker {
       throw new Error(describeError(error).slice(0, MAX_MESSAGE_CHARS));
     } finally {
       clearInterval(heartbeats);
-      const key = report || isOnlyAttempt ? info.workflowExecution?.workflowId : undefined;
-      if (directory) this.#startCleanup(directory, key, isOnlyAttempt);
+      const workflowId = report || isOnlyAttempt ? info.workflowExecution?.workflowId : undefined;
+      if (directory) this.#startCleanup(directory, workflowId, isOnlyAttempt);
     }
   }
 
@@ -167,11 +171,11 @@ export class FleetWorker {
 
   async #attempt(
     { version, task }: WorkflowInput,
-    place: Pick<AttemptContext, "directory" | "session" | "isOnlyAttempt" | "cancel">,
+    attempt: Pick<AttemptContext, "directory" | "session" | "isOnlyAttempt" | "cancel">,
   ): Promise<AttemptResult | undefined> {
     let hasStarted = false;
     const fail = (message: string): AttemptResult => ({
-      report: createReport("failed", message, { confined: !(place.isOnlyAttempt && hasStarted) }),
+      report: createReport("failed", message, { confined: !(attempt.isOnlyAttempt && hasStarted) }),
       files: {},
     });
     const onStart = (): void => {
@@ -181,23 +185,24 @@ export class FleetWorker {
     if (version !== 1) return fail("It is from a newer Qi. Upgrade the workers.");
     const { tlsKey } = this.#launch.flags;
     try {
-      const launch = await applyTaskBudgets(this.#launch, place.directory, task);
-      const context = { ...place, qi: this.#qi, launch, secretFiles: tlsKey ? [resolve(tlsKey)] : [], onStart };
+      const launch = await applyTaskBudgets(this.#launch, attempt.directory, task);
+      const context = { ...attempt, qi: this.#qi, launch, secretFiles: tlsKey ? [resolve(tlsKey)] : [], onStart };
       return await ("scenario" in task ? runTrialTask(task, context) : runRepositoryTask(task, context));
     } catch (error) {
-      if (isRefusal(error) && !place.cancel.aborted) return fail(describeError(error));
+      if (isRefusal(error) && !attempt.cancel.aborted) return fail(describeError(error));
       throw error;
     }
   }
 
   /**
-   * Discards a task's directory in the background. With a `key`, it first waits for Temporal to record the task's
-   * end, because a drain must not finish before that, and the files of an indeterminate task are kept for a person.
+   * Deletes a task's directory in the background. Given a `workflowId`, it first waits for Temporal to record the
+   * task's result. A drain must not finish before that, and the files of an indeterminate task are kept for a person to
+   * inspect.
    */
-  #startCleanup(directory: TaskDirectory, key: string | undefined, isOnlyAttempt: boolean): void {
+  #startCleanup(directory: TaskDirectory, workflowId: string | undefined, isOnlyAttempt: boolean): void {
     const cleanUp = async (): Promise<void> => {
-      const timeout = sleep(RECORDING_MS, undefined, { ref: false });
-      const recorded = key ? await Promise.race([this.#temporal.waitForReport(key), timeout]) : undefined;
+      const timeout = sleep(REPORT_ACK_TIMEOUT_MS, undefined, { ref: false });
+      const recorded = workflowId ? await Promise.race([this.#temporal.waitForReport(workflowId), timeout]) : undefined;
       const mayBeIndeterminate = !recorded || recorded.status === "indeterminate";
       if (isOnlyAttempt && mayBeIndeterminate) throw new Error("its task may be indeterminate");
       await directory.discard();

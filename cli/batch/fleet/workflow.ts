@@ -1,5 +1,5 @@
-// A task's life, as Temporal runs and replays it. Stored histories must replay after an upgrade, so a
-// change to what this schedules needs the SDK's `patched`.
+// The Temporal workflow of a fleet task. Stored histories must still replay after an upgrade, so any change to what
+// this schedules needs the SDK's `patched`.
 import { ActivityFailure, isCancellation, proxyActivities, TimeoutFailure } from "@temporalio/workflow";
 import {
   type Activities,
@@ -11,13 +11,14 @@ import {
 } from "./protocol.ts";
 
 const MAX_ATTEMPTS = 5;
-/** A later attempt has a higher priority, so that it does not queue behind the whole batch again. */
+/** A retry has a higher priority, so that it does not queue behind the whole batch again. */
 const HIGH_PRIORITY = 1;
 const NORMAL_PRIORITY = 3;
 
 /**
- * Only a worker knows whether its grants reach outside the clone. If they do, it hands the task back unstarted.
- * The history thereby records, before any effect, that the next attempt is the only one.
+ * Retries a task only if it cannot have effects outside its clone. Only a worker knows that, since it depends on the
+ * worker's settings. If the task could have such effects, `perform` returns null without starting it, and is called
+ * once more with `isOnlyAttempt`. So the history records that there will be no retry before any effect happens.
  */
 export async function qiTask(input: WorkflowInput): Promise<TaskReport> {
   let attempts = 1;
@@ -38,21 +39,26 @@ export async function qiTask(input: WorkflowInput): Promise<TaskReport> {
     } catch (error) {
       const cause = error instanceof ActivityFailure ? error.cause : undefined;
       const location = cause instanceof TimeoutFailure ? (cause.lastHeartbeatDetails as TaskLocation | undefined) : {};
-      const why = cause instanceof TimeoutFailure ? "Its worker was lost." : (cause?.message ?? String(error));
-      const rest = { ...location, attempts };
-      if (isCancellation(error)) return createReport("cancelled", "Cancelled.", { ...rest, confined: !isOnlyAttempt });
+      const failureMessage =
+        cause instanceof TimeoutFailure ? "Its worker was lost." : (cause?.message ?? String(error));
+      const reportFields = { ...location, attempts };
+      if (isCancellation(error))
+        return createReport("cancelled", "Cancelled.", { ...reportFields, confined: !isOnlyAttempt });
       if (isOnlyAttempt)
         return createReport(
           "indeterminate",
-          `${why} It could act outside its clone, so it is not started again.`,
-          rest,
+          `${failureMessage} It could act outside its clone, so it is not started again.`,
+          reportFields,
         );
       if (attempts === MAX_ATTEMPTS)
-        return createReport("failed", `${why} That was attempt ${attempts}, the last.`, rest);
+        return createReport("failed", `${failureMessage} That was attempt ${attempts}, the last.`, reportFields);
       attempts += 1;
     }
   }
 }
 
-/** This workflow only stores its input, which is one piece of a large result, so that no history holds the whole. */
+/**
+ * This workflow does nothing. Its input is one piece of a large result file, which Temporal stores in its history. That
+ * keeps each history under the size limit.
+ */
 export async function qiPiece(): Promise<void> {}

@@ -1,21 +1,22 @@
+// The user-facing messages for the executor's problem codes. words.ts explains the templates.
 import type { EXECUTOR_PROBLEMS } from "../../../proto/domain/problems/executor.ts";
 import type { ProblemWords } from "./words.ts";
 
-const MEND_SETTING = {
+const FIX_SETTING_ADVICE = {
   en: "{message} Mend the flag, or the setting that qi config shows.",
   zh: "请修正该参数，或 qi config 显示的那项设置。",
 };
 
 export const EXECUTOR_WORDS: Record<keyof typeof EXECUTOR_PROBLEMS, ProblemWords> = {
   // The paths that a Run is given.
-  pathMissing: { en: MEND_SETTING.en, zh: `{path} 不存在。${MEND_SETTING.zh}` },
+  pathMissing: { en: FIX_SETTING_ADVICE.en, zh: `{path} 不存在。${FIX_SETTING_ADVICE.zh}` },
   pathMissingInDeployment: {
-    en: MEND_SETTING.en,
-    zh: `执行器的容器中没有 {path}，那里只有部署的工作区。${MEND_SETTING.zh}`,
+    en: FIX_SETTING_ADVICE.en,
+    zh: `执行器的容器中没有 {path}，那里只有部署的工作区。${FIX_SETTING_ADVICE.zh}`,
   },
-  pathNotDirectory: { en: MEND_SETTING.en, zh: `{path} 不是目录。${MEND_SETTING.zh}` },
+  pathNotDirectory: { en: FIX_SETTING_ADVICE.en, zh: `{path} 不是目录。${FIX_SETTING_ADVICE.zh}` },
   pathIsSocket: { en: "{message} Grant it with --allow-socket.", zh: "{path} 是套接字。请用 --allow-socket 授权。" },
-  pathNotSocket: { en: MEND_SETTING.en, zh: `{path} 不是 Unix 套接字。${MEND_SETTING.zh}` },
+  pathNotSocket: { en: FIX_SETTING_ADVICE.en, zh: `{path} 不是 Unix 套接字。${FIX_SETTING_ADVICE.zh}` },
 
   // Finding the project's checks.
   manifestUnreadable: {

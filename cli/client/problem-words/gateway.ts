@@ -1,3 +1,4 @@
+// The user-facing messages for the model gateway's problem codes. words.ts explains the templates.
 import type { GATEWAY_PROBLEMS } from "../../../proto/domain/problems/gateway.ts";
 import type { ProblemWords } from "./words.ts";
 

@@ -1,4 +1,4 @@
-// Turns the problems that services report into words for a person, with the flag or command that helps.
+// Turns a service's problem code into a localised message, with the flag or command that helps.
 import { fillIn } from "../../../proto/domain/problems/index.ts";
 import type { Problem } from "../../../proto/gen/qi/v1/types.ts";
 import { EXECUTOR_WORDS } from "./executor.ts";
@@ -11,7 +11,7 @@ export type Language = keyof ProblemWords;
 
 const WORDS: Record<string, ProblemWords> = { ...KERNEL_WORDS, ...EXECUTOR_WORDS, ...SANDBOX_WORDS, ...GATEWAY_WORDS };
 
-/** Words a problem for a person. It returns the message as it is if there is no problem code, or no template for it. */
+/** Falls back to the service's own message if there is no problem code, or no template for it in this language. */
 export function describeProblem(
   { message, problem }: { message: string; problem?: Problem },
   language: Language = "en",

@@ -1,3 +1,4 @@
+// The user-facing messages for the kernel's problem codes. words.ts explains the templates.
 import type { KERNEL_PROBLEMS } from "../../../proto/domain/problems/kernel.ts";
 import type { ProblemWords } from "./words.ts";
 

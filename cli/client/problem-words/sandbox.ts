@@ -1,3 +1,4 @@
+// The user-facing messages for the sandbox's problem codes. words.ts explains the templates.
 import type { SANDBOX_PROBLEMS } from "../../../proto/domain/problems/sandbox.ts";
 import type { ProblemWords } from "./words.ts";
 

@@ -1,7 +1,7 @@
-/** A function picks the template by the problem's values. */
+/** A message with `{name}` placeholders for the problem's values, or a function that picks one from those values. */
 export type Template = string | ((values: Record<string, string>) => string);
 
-/** What a person is told of one problem. `{message}` stands for the service's own statement of the fact. */
+/** The message templates of one problem code. `{message}` stands for the service's own English message. */
 export interface ProblemWords {
   /** Without this, the service's message is shown as it is. */
   en?: Template;

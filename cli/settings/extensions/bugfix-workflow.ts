@@ -1,4 +1,4 @@
-/** The workflow that comes with Qi, as a user would write it. */
+/** The built-in `bugfix` workflow, in the same TOML format as a user's own. */
 export const BUGFIX = `version = 1
 description = "Reproduce a bug, fix it, verify the fix and review it"
 max_nodes = 20

@@ -1,4 +1,5 @@
-// Finds what the user and the repository have added. A file with a mistake is left out, with a warning.
+// Finds the user's and the repository's extensions: instructions, skills, prompts, agents, workflows, themes and MCP
+// servers. An invalid file is skipped, with a warning.
 
 import { existsSync, realpathSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -14,7 +15,7 @@ import { readInstructions } from "./instructions.ts";
 import { createTryReading } from "./mistakes.ts";
 import {
   findResources,
-  listProjectLevels,
+  listProjectDirectories,
   MCP_JSON,
   PROJECT_LOCK,
   type Resource,
@@ -22,7 +23,7 @@ import {
   scanFolder,
 } from "./places.ts";
 
-const MAX_PROBLEMS = 50;
+const MAX_WARNINGS = 50;
 const BUGFIX: Resource = { kind: "workflows", name: "bugfix", path: "", scope: "built-in" };
 
 export function noExtensions(): FoundExtensions {
@@ -47,18 +48,26 @@ export async function discoverExtensions(
 ): Promise<FoundExtensions> {
   const { home, workspace } = paths;
   const found = noExtensions();
-  const userHome = expandHome("~", environment);
-  const user = existsSync(userHome) ? realpathSync.native(userHome) : userHome;
+  const homeDirectory = expandHome("~", environment);
+  const userHome = existsSync(homeDirectory) ? realpathSync.native(homeDirectory) : homeDirectory;
   const { denyRead, sensitive } = resolvePolicy(layers, workspace, environment);
-  const banned = createPathTest([...denyRead, ...sensitive], workspace, "forbid");
-  const roots: SearchRoots = { home, user, workspace, levels: listProjectLevels(workspace, user), banned };
+  const isReadDenied = createPathTest([...denyRead, ...sensitive], workspace, "forbid");
+  const roots: SearchRoots = {
+    home,
+    userHome,
+    workspace,
+    projectDirectories: listProjectDirectories(workspace, userHome),
+    isReadDenied,
+  };
   const tryReading = createTryReading((problem) => found.problems.push(problem));
   found.instructions = readInstructions(roots, tryReading, found.problems);
-  const configured = layers.flatMap(({ values }) => values.skills?.directories ?? []);
+  const skillDirectories = layers.flatMap(({ values }) => values.skills?.directories ?? []);
   const files = [
     ...findResources(roots, "project"),
     ...findResources(roots, "user"),
-    ...configured.flatMap((path) => scanFolder("skills", resolve(workspace, expandHome(path, { HOME: user })), "user")),
+    ...skillDirectories.flatMap((path) =>
+      scanFolder("skills", resolve(workspace, expandHome(path, { HOME: userHome })), "user"),
+    ),
   ];
   const declarations = [MCP_JSON, PROJECT_LOCK, ".qi/mcp"].map((name) => join(workspace, name));
   const hasFiles = files.length > 0 || [...declarations, join(home, "packages")].some((path) => existsSync(path));
@@ -70,11 +79,12 @@ export async function discoverExtensions(
   const theme = layers.find(({ values }) => values.ui?.theme)?.values.ui?.theme;
   if (theme && !all.themes.some(({ name }) => name === theme))
     all.problems.push(`There is no theme ${theme}. To see them: qi extensions`);
-  const more = all.problems.splice(MAX_PROBLEMS).length;
+  const more = all.problems.splice(MAX_WARNINGS).length;
   if (more > 0) all.problems.push(`${more} more files have a mistake.`);
   return all;
 }
 
+/** Adds the discovered extensions to a Run's settings. */
 export function withExtensions(
   settings: Settings,
   { instructions, skills, agents, servers, sensitive }: FoundExtensions,

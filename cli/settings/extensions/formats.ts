@@ -1,3 +1,3 @@
-// These parsers are a bundle of their own, which is loaded for the first file that needs one.
+// The build puts these parsers in a separate bundle, which is loaded lazily.
 export { type ParseError, parse as parseJsonc, printParseErrorCode, visit as visitJsonc } from "jsonc-parser";
 export { parse as parseYaml } from "yaml";

@@ -1,4 +1,4 @@
-// What the user and the repository have added, once it has been read.
+// The extensions that were discovered and parsed, from the user's folders, the repository and packages.
 
 import type { Agent, ExtensionsInstructions, Skill } from "../../../proto/gen/qi/v1/extensions.ts";
 import type { Template } from "./markdown.ts";
@@ -9,20 +9,27 @@ import type { Theme } from "./themes.ts";
 
 export interface FoundExtensions {
   instructions: ExtensionsInstructions[];
+  /**
+   * `about` is the description for the user. `description` is the model's, and is empty if the model may not use it.
+   */
   skills: (Resource & Skill & { about: string })[];
   prompts: (Resource & Template)[];
   agents: (Resource & Agent)[];
-  /** Each is read when it is asked for, so that one with a mistake is not replaced by another of its name. */
+  /**
+   * Workflows are parsed only when used, so an invalid one fails instead of falling back to another of the same name.
+   */
   workflows: Resource[];
   themes: (Resource & Theme)[];
   servers: McpServerConfig[];
-  /** The repository's files that need trust, other than its policy. */
+  /** The repository's files that declare MCP servers or packages. They apply only once the user trusts them. */
   declared: RepositoryFile[];
-  /** These are the paths of the declared files that may hold a server's secret. */
+  /** The paths of the `declared` files that may contain an MCP server's secret. */
   sensitive: string[];
+  /** Warnings for the user, such as about files that were skipped. */
   problems: string[];
 }
 
+/** Lists the untrusted files that declare something, and so would have an effect if they were trusted. */
 export function listUntrustedFiles({ declared }: FoundExtensions): RepositoryFile[] {
   return declared.filter(({ trusted, widening }) => !trusted && widening.length > 0);
 }

@@ -7,7 +7,8 @@ import type { TryReading } from "./mistakes.ts";
 import { checkBelongsToProject, type Scope, type SearchRoots } from "./places.ts";
 
 export const MAX_INSTRUCTION_BYTES: number = 32 * 1024;
-const NAMES = ["agents.override.md", "agents.md", "claude.md"];
+/** In each folder, the first of these that has any text is used. */
+const FILE_NAMES = ["agents.override.md", "agents.md", "claude.md"];
 
 interface InstructionFile {
   realPath: string;
@@ -21,7 +22,7 @@ export function readInstructions(
   tryReading: TryReading,
   problems: string[],
 ): ExtensionsInstructions[] {
-  const { home, user, levels } = roots;
+  const { home, userHome, projectDirectories } = roots;
   const readFirst = (folders: string[], scope: Scope): InstructionFile[] => {
     for (const path of folders.flatMap(listInstructionFiles)) {
       const file = tryReading(() => readInstructionFile(roots, path, scope));
@@ -29,29 +30,32 @@ export function readInstructions(
     }
     return [];
   };
-  const userFolders = [home, join(user, ".agents"), user, join(user, ".codex"), join(user, ".claude")];
+  const userFolders = [home, join(userHome, ".agents"), userHome, join(userHome, ".codex"), join(userHome, ".claude")];
   const found = [
     ...readFirst(userFolders, "user"),
-    ...levels.toReversed().flatMap((level) => readFirst([level], "project")),
+    ...projectDirectories.toReversed().flatMap((directory) => readFirst([directory], "project")),
   ];
-  const all = found.filter(({ realPath }, index) => found.findIndex((each) => each.realPath === realPath) === index);
-  const share = findFairShare(all.map(({ text }) => Buffer.byteLength(text)));
-  return all.map(({ shownPath: path, text }) => {
-    if (Buffer.byteLength(text) <= share) return { path, text };
+  const unique = found.filter(({ realPath }, index) => found.findIndex((each) => each.realPath === realPath) === index);
+  const maxBytesPerFile = findFairShare(unique.map(({ text }) => Buffer.byteLength(text)));
+  return unique.map(({ shownPath: path, text }) => {
+    if (Buffer.byteLength(text) <= maxBytesPerFile) return { path, text };
     problems.push(
-      `Only the first ${share} bytes of ${path} are used, since instructions have ${MAX_INSTRUCTION_BYTES} in all. Move details to a skill.`,
+      `Only the first ${maxBytesPerFile} bytes of ${path} are used, since instructions have ${MAX_INSTRUCTION_BYTES} in all. Move details to a skill.`,
     );
-    return { path, text: `${Buffer.from(text).toString("utf8", 0, share)}\n[The rest of this file was cut.]` };
+    return {
+      path,
+      text: `${Buffer.from(text).toString("utf8", 0, maxBytesPerFile)}\n[The rest of this file was cut.]`,
+    };
   });
 }
 
 function readInstructionFile(roots: SearchRoots, path: string, scope: Scope): InstructionFile {
   if (scope === "project") checkBelongsToProject(roots, { path });
-  const shownPath = scope === "user" ? path.replace(`${roots.user}/`, "~/") : relative(roots.workspace, path);
+  const shownPath = scope === "user" ? path.replace(`${roots.userHome}/`, "~/") : relative(roots.workspace, path);
   return { realPath: realpathSync.native(path), shownPath, text: readHead(path, MAX_INSTRUCTION_BYTES + 1).trim() };
 }
 
-/** Reads the start of a text file, with its line endings made "\n". */
+/** Reads the start of a text file, and normalises its line endings to "\n". */
 export function readHead(path: string, maxBytes: number): string {
   const stats = statSync(path);
   if (!stats.isFile()) throw new Refusal(`${path} is not a regular file.`);
@@ -70,14 +74,17 @@ function listInstructionFiles(folder: string): string[] {
   try {
     if (!isAbsolute(folder) || !statSync(folder, { throwIfNoEntry: false })) return [];
     const names = readdirSync(folder).sort();
-    const matching = NAMES.flatMap((wanted) => names.filter((name) => name.toLowerCase() === wanted));
+    const matching = FILE_NAMES.flatMap((wanted) => names.filter((name) => name.toLowerCase() === wanted));
     return matching.map((name) => join(folder, name));
   } catch {
     return [];
   }
 }
 
-/** Returns the most bytes that one file may have, so that a long file does not push out the others. */
+/**
+ * Divides the byte budget by max-min fairness, so that one long file does not crowd out the others. Returns the limit
+ * for each file.
+ */
 function findFairShare(sizes: number[]): number {
   let left = MAX_INSTRUCTION_BYTES;
   for (const [index, size] of sizes.toSorted((a, b) => a - b).entries()) {

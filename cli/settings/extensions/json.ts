@@ -4,7 +4,7 @@ import { type ParseError, parseJsonc, printParseErrorCode, visitJsonc } from "./
 
 const MAX_DEPTH = 100;
 
-/** A refusal quotes nothing from the file, since the file may hold a secret. */
+/** Parses JSON with comments and trailing commas. An error never quotes the file, which may contain a secret. */
 export function parseJson(text: string, path: string): unknown {
   checkDepth(text, path);
   const errors: ParseError[] = [];
@@ -16,7 +16,7 @@ export function parseJson(text: string, path: string): unknown {
   throw new Refusal(`${path}, line ${line}: it is not valid JSON (${reason.toLowerCase()}).`);
 }
 
-/** The parser, and much that reads its result, would otherwise overflow the stack. */
+/** Deep nesting would overflow the stack, in the parser and in the code that walks its result. */
 function checkDepth(text: string, path: string): void {
   let depth = 0;
   const enter = (): void => {

@@ -2,7 +2,10 @@ import { lstatSync } from "node:fs";
 import { dirname, relative } from "node:path";
 import { Refusal } from "../../../proto/sys/errors.ts";
 
-/** A repository could make .qi, or the draft that is renamed into place, a link to any file of the user's. */
+/**
+ * Refuses to write to `path` through a symlink. A malicious repository could make any component of it, such as .qi, or
+ * the temporary file PATH.new a symlink to one of the user's files.
+ */
 export function checkNoLinks(workspace: string, path: string): void {
   const parts = [`${path}.new`];
   for (let at = path; at !== workspace; at = dirname(at)) parts.push(at);

@@ -11,8 +11,8 @@ import { normalizeName, type Resource } from "./places.ts";
 const MAX_BYTES = 256 * 1024;
 const MAX_DESCRIPTION_CHARS = 1024;
 const FRONT_MATTER = /^\s*---[ \t]*\n(.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|$)/s;
-/** What other agents call Qi's tools. */
-const ALIASES: Record<string, string[]> = {
+/** Maps other coding agents' tool names to Qi's. */
+const TOOL_ALIASES: Record<string, string[]> = {
   bash: ["shell", "task"],
   glob: ["find"],
   ls: ["read"],
@@ -37,7 +37,10 @@ interface MarkdownFile {
   body: string;
 }
 
-/** A skill that only a person may start gets an empty description, and so is not listed to the model. */
+/**
+ * `about` is the description for the user. A skill with `disable-model-invocation` gets an empty `description`, which
+ * hides it from the model.
+ */
 export function readSkill({ path, name }: Resource): Skill & { about: string } {
   const { line } = readMarkdown(path);
   const about = line("description");
@@ -74,7 +77,9 @@ export function readAgent({ path, name }: Resource): Agent {
   };
 }
 
-/** A table of tools turns some off, and a list names the only ones. Returns undefined if the agent has them all. */
+/**
+ * `tools` is either a map that turns tools off, or an allow-list. Returns undefined if the agent may use every tool.
+ */
 function readAgentTools(tools: unknown, disallowed: unknown): Agent["tools"] {
   const table = typeof tools === "object" && tools && !Array.isArray(tools) ? Object.entries(tools) : undefined;
   const turnedOff = table?.filter(([, isOn]) => /^false$/i.test(String(isOn))).map(([tool]) => tool);
@@ -86,16 +91,19 @@ function readAgentTools(tools: unknown, disallowed: unknown): Agent["tools"] {
 
 export function parseToolNames(given: unknown): string[] {
   const text = [given].flat(2).join(" ").toLowerCase();
-  // Other agents narrow a tool in parentheses, as in "Bash(git status)".
+  // Other agents restrict a tool in parentheses, as in "Bash(git status)". That part is ignored.
   const words = text.replace(/\([^()]*\)/g, "").match(/[\w-]+/g) ?? [];
   const names = words.flatMap((word) => {
     if (word.startsWith("mcp__")) return "mcp";
-    return Object.hasOwn(ALIASES, word) ? ALIASES[word] : word;
+    return Object.hasOwn(TOOL_ALIASES, word) ? TOOL_ALIASES[word] : word;
   });
   return TOOLS.filter((tool) => names.includes(tool));
 }
 
-/** Each entry is read alone, and as plain text if it is not YAML, so one loose colon spoils nothing. */
+/**
+ * Parses each front matter entry separately, and falls back to plain text, so that an unquoted colon in one value does
+ * not break the file.
+ */
 function readMarkdown(path: string): MarkdownFile {
   if (statSync(path).size > MAX_BYTES)
     throw new Refusal(`${path} is over ${MAX_BYTES} bytes. Move some of it to another file.`);
@@ -105,6 +113,7 @@ function readMarkdown(path: string): MarkdownFile {
   const raw = (key: string): string => entries.find(([, name]) => name?.toLowerCase() === key)?.[2] ?? "";
   const field = (key: string): unknown => {
     try {
+      // The value is parsed under a placeholder key, `it`.
       return parseYaml(`it: ${raw(key)}`, { schema: "failsafe", logLevel: "error" }).it;
     } catch {
       return raw(key).trim();

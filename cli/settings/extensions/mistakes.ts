@@ -2,16 +2,16 @@ import { messageOf, rethrowIfBug } from "../../../proto/sys/errors.ts";
 
 const MAX_PROBLEM_CHARS = 2000;
 
-/** Returns undefined if `work` fails, and notes why, because one file's mistake should not stop a Run. */
-export type TryReading = <T>(work: () => T) => T | undefined;
+/** Runs `read`. If it throws, this records a warning and returns undefined, so one invalid file does not stop a Run. */
+export type TryReading = <T>(read: () => T) => T | undefined;
 
-export function createTryReading(note: (problem: string) => unknown): TryReading {
-  return (work) => {
+export function createTryReading(warn: (problem: string) => unknown): TryReading {
+  return (read) => {
     try {
-      return work();
+      return read();
     } catch (error) {
       rethrowIfBug(error);
-      note(`Left out: ${messageOf(error).slice(0, MAX_PROBLEM_CHARS).toWellFormed()}`);
+      warn(`Left out: ${messageOf(error).slice(0, MAX_PROBLEM_CHARS).toWellFormed()}`);
       return undefined;
     }
   };

@@ -1,4 +1,4 @@
-// Reads the files that were found. It is loaded only if there are any.
+// Parses the extension files that discover.ts found. It is imported lazily, only if there are any.
 import { existsSync } from "node:fs";
 import type { ConfigPaths } from "../config-paths.ts";
 import { readText } from "../file.ts";
@@ -13,7 +13,7 @@ import { readTheme } from "./themes.ts";
 import { readWorkflow } from "./workflows.ts";
 
 const MAX_OF_A_KIND = 1000;
-/** Agents' prompts are limited, because they are part of every Run's record. */
+/** The total size of agents' prompts is limited, because every Run stores them in its log. */
 const MAX_AGENTS_CHARS = 4_000_000;
 
 export const READERS: Record<ResourceKind, (resource: Resource) => object> = {
@@ -25,7 +25,10 @@ export const READERS: Record<ResourceKind, (resource: Resource) => object> = {
   mcp: (resource) => parseServer(resource, readText(resource.path), ""),
 };
 
-/** Of two with one name, a repository's skill, prompt or server wins. It cannot replace the user's agent, workflow or theme. */
+/**
+ * When names collide, the repository's skill, prompt or MCP server overrides the user's. For agents, workflows and
+ * themes, the user's takes precedence.
+ */
 export function readResources(
   found: FoundExtensions,
   paths: ConfigPaths,
@@ -63,6 +66,7 @@ export function readResources(
       found.problems.push(`Only the first ${MAX_OF_A_KIND} of ${ranked.length} ${kind} are used.`);
     const used = ranked.slice(0, MAX_OF_A_KIND);
     const items = used.flatMap((each) => tryReading(() => [{ ...each, ...read(each) }]) ?? []);
+    // A Map keeps the last entry for each name, so reversing the list makes the first one win.
     const winners = new Map([...alreadyRead, ...items].reverse().map((each) => [each.name, each]));
     return [...winners.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
   };

@@ -9,6 +9,7 @@ import type { TryReading } from "./mistakes.ts";
 import { MCP_JSON, PROJECT_LOCK, scanFolder } from "./places.ts";
 import { holdsSecret, type McpServerConfig, parseMcpJson, parseServer } from "./servers.ts";
 
+/** A file in the repository that declares MCP servers, or a lock file that declares packages. */
 export interface RepositoryFile extends TrustableFile {
   servers: McpServerConfig[];
   lock?: Lock;
@@ -27,8 +28,8 @@ export function readRepositoryFiles(
   ): RepositoryFile[] => {
     if (!existsSync(path)) return [];
     const name = relative(workspace, path);
-    const tryParsing: TryReading = (work) => {
-      const result = tryReading(work);
+    const tryParsing: TryReading = (parseFile) => {
+      const result = tryReading(parseFile);
       if (result === undefined && name !== PROJECT_LOCK) onSecret?.(name);
       return result;
     };

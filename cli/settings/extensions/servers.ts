@@ -18,6 +18,7 @@ import type { TryReading } from "./mistakes.ts";
 import { normalizeName, type Resource } from "./places.ts";
 
 export interface McpServerConfig extends Resource {
+  /** A hash of the declaration. The executor stores the server's approved tools and its secrets under it. */
   id: string;
   declaration: McpDeclaration;
   /** These are the variables that the declaration refers to as ${NAME}. */
@@ -65,7 +66,7 @@ export function parseServer(resource: Resource, text: string, workspace: string)
   return toServerConfig(resource, parseAs(ServerFile, text, resource.path), workspace);
 }
 
-/** Keys that only other agents know, such as those that approve tools, are left out. */
+/** Ignores the fields that only other agents use, such as those that auto-approve tools. */
 export function parseMcpJson(text: string, path: string, workspace: string, tryReading: TryReading): McpServerConfig[] {
   const { mcpServers, servers } = validate(McpJson, parseJson(text, path), path);
   return Object.entries({ ...servers, ...mcpServers })
@@ -83,7 +84,7 @@ export function parseMcpJson(text: string, path: string, workspace: string, tryR
     });
 }
 
-/** Tells whether the server's file holds a secret in the clear, rather than a variable's name. */
+/** True if the declaration has a secret in plain text, rather than a reference to a variable. */
 export function holdsSecret({ declaration: { env, headers, oauth } }: McpServerConfig): boolean {
   const named = Object.entries({ ...env, ...headers }).flatMap(([name, value]) =>
     isSecretName(name) || /^authorization$/i.test(name) ? value : [],
@@ -106,6 +107,7 @@ export function toServerConfig(resource: Resource, file: ServerFile, workspace: 
     timeoutMs,
     command: command ? [command, ...args] : [],
     sse: type === "sse",
+    // `apart` starts the server outside the workspace, whose files could otherwise decide which code it runs.
     apart: Boolean(command) && scope !== "project" && !file.in_workspace,
     oauth: oauth && {
       clientId: oauth.client_id,
@@ -115,7 +117,8 @@ export function toServerConfig(resource: Resource, file: ServerFile, workspace: 
       callbackPort: oauth.callback_port,
     },
   });
-  // What a person bound is the server as it was declared, and a project's server only in that project.
+  // The user's approvals are stored under this id. So they lapse when the declaration changes, and those for a
+  // project's server apply only in that project.
   const project = scope === "project" ? workspace : "";
   const identity = Buffer.concat([McpDeclaration.encode(declaration).finish(), Buffer.from(`\0${project}`)]);
   return { ...resource, id: sha256(identity).slice(0, 32), declaration, variables: listVariables(declaration) };

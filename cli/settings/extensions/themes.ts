@@ -4,13 +4,13 @@ import { Version } from "../schema.ts";
 import { choice } from "../value-schemas.ts";
 import type { Resource } from "./places.ts";
 
-const BASIC = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"] as const;
+const BASIC_COLOURS = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"] as const;
 
-type Basic = (typeof BASIC)[number];
-/** A theme names the terminal's own colours, so it cannot hold an escape sequence. */
-export type Theme = Partial<Record<"good" | "bad" | "caution" | "accent", Basic | `${Basic}Bright`>>;
+type BasicColour = (typeof BASIC_COLOURS)[number];
+/** A theme can only name the 16 ANSI colours, so it cannot inject an escape sequence. */
+export type Theme = Partial<Record<"good" | "bad" | "caution" | "accent", BasicColour | `${BasicColour}Bright`>>;
 
-const Colour = choice([...BASIC, ...BASIC.map((name) => `bright ${name}`)]).transform(
+const Colour = choice([...BASIC_COLOURS, ...BASIC_COLOURS.map((name) => `bright ${name}`)]).transform(
   (name) => name.replace(/^bright (.*)/, "$1Bright") as Theme["good"],
 );
 const ThemeFile = z

@@ -1,3 +1,4 @@
+// Reads and validates a workflow file: a graph of nodes, each with a prompt and the edges to the next node.
 import * as z from "zod";
 import { Workflow } from "../../../proto/gen/qi/v1/extensions.ts";
 import { TOOLS } from "../../../proto/gen/tools.ts";
@@ -8,8 +9,10 @@ import { choice } from "../value-schemas.ts";
 import { BUGFIX } from "./bugfix-workflow.ts";
 import type { Resource } from "./places.ts";
 
+/** An edge can point to these instead of a node: "end" completes the workflow, and "stop" parks its Run. */
 const EXITS = ["end", "stop"];
 const MAX_NODES = 100;
+/** These bound `max_nodes`, which counts the nodes that a Run visits, including repeats. */
 const MAX_VISITS = 1000;
 const DEFAULT_VISITS = 20;
 
@@ -67,9 +70,10 @@ function findNodeProblem(
   ids: string[],
 ): string | undefined {
   const chosen = Object.values(choices);
-  const waysOn = [next, passed || failed, chosen.length].filter(Boolean);
-  const hasHalfOfPair = Boolean(passed) !== Boolean(failed);
-  if (waysOn.length !== 1 || hasHalfOfPair) return "needs exactly one of these: next; passed and failed; choices";
+  const edgeKinds = [next, passed || failed, chosen.length].filter(Boolean);
+  const hasOnlyPassedOrFailed = Boolean(passed) !== Boolean(failed);
+  if (edgeKinds.length !== 1 || hasOnlyPassedOrFailed)
+    return "needs exactly one of these: next; passed and failed; choices";
   if (!prompt && !passed) return "needs a prompt, unless it only runs the checks, with passed and failed";
   const unknownTarget = [next, passed, failed, ...chosen].find((to) => to && ![...ids, ...EXITS].includes(to));
   return unknownTarget && `leads to ${unknownTarget}, which is no node. Use one of: ${[...ids, ...EXITS].join(", ")}`;

@@ -1,4 +1,4 @@
-// A lock says exactly which packages a user or a project has.
+// Reads and writes lock files, which pin the exact extension packages that a user or a project has installed.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
@@ -15,7 +15,9 @@ const Source = z.object({
   /** `specifier` is what was asked for, and `resolved` is the exact version or commit. Neither includes the type. */
   specifier: z.string(),
   resolved: z.string(),
+  /** npm's hash of the tarball. */
   integrity: z.string().optional(),
+  /** Qi's hash of the package's files, which is also its folder name in the store. */
   digest: z.string().regex(/^sha256-[0-9a-f]{64}$/, "must be sha256- and 64 hexadecimal digits"),
 });
 const LockFile = z.object({

@@ -11,7 +11,8 @@ import { choice } from "../value-schemas.ts";
 import { findPathProblem } from "./tree.ts";
 
 export const MANIFEST = "qi-plugin.json";
-const FORBIDDEN = ["main", "module", "bin", "scripts", "capabilities", "authority", "hooks"];
+/** A manifest with one of these keys is refused, because they would declare code or permissions. */
+const FORBIDDEN_KEYS = ["main", "module", "bin", "scripts", "capabilities", "authority", "hooks"];
 const MAX_RESOURCES = 1000;
 
 export const PackageId: z.ZodString = z
@@ -41,14 +42,14 @@ export function parseManifest(text: string, path: string): Manifest {
   const data = parseJson(text, path);
   const manifest = validate(ManifestFile, data, path);
   const keys = [data, ...(data as Manifest).resources].flatMap((each) => Object.keys(each as object));
-  const forbidden = keys.find((key) => FORBIDDEN.includes(key.toLowerCase()));
+  const forbidden = keys.find((key) => FORBIDDEN_KEYS.includes(key.toLowerCase()));
   if (forbidden)
     throw new Refusal(
       `${path} has the key ${forbidden}. A package runs no code and grants nothing, so its author must remove that.`,
     );
   const names = manifest.resources.map(({ kind, id }) => `${kind} ${id}`);
-  const twice = names.find((name, index) => names.indexOf(name) < index);
-  if (twice) throw new Refusal(`${path} has ${twice} twice. Its author must rename one.`);
+  const duplicate = names.find((name, index) => names.indexOf(name) < index);
+  if (duplicate) throw new Refusal(`${path} has ${duplicate} twice. Its author must rename one.`);
   return manifest;
 }
 

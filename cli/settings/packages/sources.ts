@@ -1,29 +1,32 @@
-// Fetches a package with the user's own npm or git, so that their registries and logins work. None of the package is
-// run.
+// Fetches an extension package with the user's own npm or git, so that their registries and credentials work. No code
+// from the package is run.
 import { execFile } from "node:child_process";
 import { createReadStream, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
 import { promisify } from "node:util";
 import { codeOf, messageOf, Refusal } from "../../../proto/sys/errors.ts";
 import type { Environment } from "../../supervisor/home.ts";
-import { gitEnvironment, hasLogin, isRemote } from "../git.ts";
+import { gitEnvironment, hasCredentials, isRemote } from "../git.ts";
 import type { Source } from "./lock.ts";
 import { MANIFEST } from "./manifest.ts";
 import { readDirectoryTree, readTarTree, type Tree } from "./tree.ts";
 
 const FETCH_TIMEOUT_MS = 600_000;
 const MAX_REASON_CHARS = 600;
-const NPM = /^((?:@[a-z0-9][\w.-]*\/)?[a-z0-9][\w.-]*)(?:@([\w^~<>=*][\w.^~<>=*+| -]*))?$/i;
+const NPM_SPECIFIER = /^((?:@[a-z0-9][\w.-]*\/)?[a-z0-9][\w.-]*)(?:@([\w^~<>=*][\w.^~<>=*+| -]*))?$/i;
 const USAGE = "Give npm:NAME@VERSION, git:URL#COMMIT or local:PATH.";
-/** These attributes make git archive the commit's own bytes, whatever the repository or the user has set. */
-const AS_STORED = "* -export-ignore -export-subst -text -eol -crlf -filter -ident -working-tree-encoding\n";
+/**
+ * These git attributes make `git archive` output the committed bytes unchanged, whatever the repository or the user has
+ * configured.
+ */
+const VERBATIM_ATTRIBUTES = "* -export-ignore -export-subst -text -eol -crlf -filter -ident -working-tree-encoding\n";
 
 export type PackageRequest = Pick<Source, "type" | "specifier">;
 
 export interface FetchOptions {
   /** The package is fetched into this empty directory. */
   staging: string;
-  /** A lock's paths are relative to this directory. */
+  /** Paths in the lock file are relative to this directory. */
   base: string;
   environment: Environment;
   signal: AbortSignal;
@@ -33,7 +36,10 @@ export interface FetchedPackage extends Pick<Source, "resolved" | "integrity"> {
   tree: Tree;
 }
 
-/** If `base` is given, a path is stored relative to it, as a lock that others share needs. */
+/**
+ * Parses `npm:…`, `git:…` or `local:…`. With `base`, paths are made relative to it, so that the lock file can be
+ * shared.
+ */
 export function parseSource(text: string, base?: string): PackageRequest {
   const [, type, given = ""] = /^(npm|git|local):(.+)$/is.exec(text.trim()) ?? [];
   const toStoredPath = (path: string): string => {
@@ -43,8 +49,9 @@ export function parseSource(text: string, base?: string): PackageRequest {
   if (!type) throw new Refusal(`${text} is not a package's source. ${USAGE}`);
   if (/^npm$/i.test(type)) return { type: "npm", specifier: given };
   if (/^local$/i.test(type)) return { type: "local", specifier: toStoredPath(given) };
+  // In `git://host/path` the type prefix is also the URL's scheme, so it is put back.
   const [url = "", ...ref] = given.replace(/^\/\//, "git://").split("#");
-  if (hasLogin(url))
+  if (hasCredentials(url))
     throw new Refusal(
       "The URL has a login in it, which the lock would keep. Leave it out, and use git's credential helper.",
     );
@@ -72,7 +79,7 @@ async function fetchFromFolder(specifier: string, { base }: FetchOptions): Promi
 /** npm checks the archive against the registry's own hash of it. */
 async function fetchFromNpm(specifier: string, options: FetchOptions): Promise<FetchedPackage> {
   const { staging } = options;
-  const [, name, range = "latest"] = NPM.exec(specifier) ?? [];
+  const [, name, range = "latest"] = NPM_SPECIFIER.exec(specifier) ?? [];
   if (!name || /\.(tgz|tar|gz)$/i.test(range))
     throw new Refusal(`npm:${specifier} is not a name and a version. ${USAGE}`);
   const flags = [
@@ -84,7 +91,7 @@ async function fetchFromNpm(specifier: string, options: FetchOptions): Promise<F
     "--fetch-retry-mintimeout=500",
     "--no-update-notifier",
   ];
-  // npm prints a list up to version 11, and from 12 an object by name.
+  // Up to version 11 npm prints an array, and from 12 an object keyed by name. `Object.values` handles both.
   const packed = JSON.parse(await runProgram("npm", ["pack", ...flags, "--", `${name}@${range}`], options));
   const [{ filename, version, integrity }] = Object.values(packed) as [
     Record<"filename" | "version" | "integrity", string>,
@@ -106,12 +113,12 @@ async function fetchFromGit(specifier: string, options: FetchOptions): Promise<F
     });
   await git("clone", "--bare", "--quiet", "--template=", "--", isRemote(url) ? url : resolve(base, url), "clone");
   const commit = await git("rev-parse", "--verify", "--quiet", "--end-of-options", `${ref}^{commit}`).catch(() => "");
-  // A branch can be named like a commit, and must not be taken for that commit.
+  // A branch whose name looks like a commit hash must not be mistaken for that commit.
   const isOtherCommit = /^[0-9a-f]{7,}$/i.test(ref) && !commit.startsWith(ref.toLowerCase());
   if (!commit || isOtherCommit)
     throw new Refusal(`${url} has no commit, tag or branch ${ref}. Name one that it has, after the #.`);
   mkdirSync(join(staging, "clone/info"), { recursive: true });
-  writeFileSync(join(staging, "clone/info/attributes"), AS_STORED);
+  writeFileSync(join(staging, "clone/info/attributes"), VERBATIM_ATTRIBUTES);
   await git("-c", "tar.umask=022", "archive", "--format=tar", "--prefix=package/", "--output=package.tar", commit);
   return { tree: await readTarTree(createReadStream(join(staging, "package.tar"))), resolved: `${url}#${commit}` };
 }

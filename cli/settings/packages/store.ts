@@ -1,5 +1,5 @@
-// The store holds each package under its digest. A package appears by a single rename, and a lock names it only
-// afterwards.
+// The content-addressed store of extension packages. A package is moved in by one atomic rename before any lock file
+// refers to it, so a crash never leaves a partial install.
 
 import {
   existsSync,
@@ -31,25 +31,26 @@ export interface StagedPackage {
   directory: string;
 }
 
-/** Only one process at a time has the store open. */
+/** The constructor takes an exclusive lock on the store, and `close` releases it. */
 export class PackageStore {
   readonly #home: string;
   readonly #staging: string;
-  /** This directory has a link to each lock file that has used the store. */
-  readonly #lockLinks: string;
+  /** This directory has a symlink to each package lock file that has used the store. They are the roots for `sweep`. */
+  readonly #lockFileLinks: string;
   readonly #unlock: () => void;
 
   constructor(home: string) {
     this.#home = home;
     this.#staging = join(home, "packages/staging");
-    this.#lockLinks = join(home, "packages/users");
-    for (const directory of [storePath(home), this.#lockLinks]) mkdirSync(directory, { recursive: true, mode: 0o700 });
+    this.#lockFileLinks = join(home, "packages/users");
+    for (const directory of [storePath(home), this.#lockFileLinks])
+      mkdirSync(directory, { recursive: true, mode: 0o700 });
     const unlock = tryLock(join(home, "packages/store.lock"), LOCK_WAIT_MS);
     if (!unlock) throw new Refusal("Another qi is installing a package. Try again when it has ended.");
     this.#unlock = unlock;
   }
 
-  /** Fetches a package and checks it, without changing the store. */
+  /** Fetches a package into the staging directory and validates it, without changing the store. */
   async stage(wanted: PackageRequest, options: Omit<FetchOptions, "staging">): Promise<StagedPackage> {
     mkdirSync(this.#staging, { recursive: true, mode: 0o700 });
     const staging = mkdtempSync(`${this.#staging}/`);
@@ -60,6 +61,7 @@ export class PackageStore {
     try {
       tree.writeTo(directory);
       const manifest = parseManifest(readText(join(directory, MANIFEST)), MANIFEST);
+      // Each resource is parsed only to validate it.
       for (const resource of listManifestResources(directory, manifest, "user")) READERS[resource.kind](resource);
       return { manifest, directory, source: { ...wanted, resolved, integrity, digest: tree.digest } };
     } catch (error) {
@@ -68,7 +70,7 @@ export class PackageStore {
     }
   }
 
-  /** Tells whether the package is in the store, with every byte as it should be. */
+  /** True if the package is in the store, and its content still matches its digest. */
   holds(digest: string): boolean {
     try {
       return readDirectoryTree(storePath(this.#home, digest)).digest === digest;
@@ -78,33 +80,34 @@ export class PackageStore {
     }
   }
 
-  /** Moves the staged packages into the store. Then it writes `next`, if given, as the lock at `path`. */
-  commit(path: string, staged: readonly StagedPackage[], next?: Lock): void {
-    const link = join(this.#lockLinks, sha256(path).slice(0, 32));
+  /** Moves the staged packages into the store, and then writes `newLock`, if given, to `lockPath`. */
+  commit(lockPath: string, staged: readonly StagedPackage[], newLock?: Lock): void {
+    const link = join(this.#lockFileLinks, sha256(lockPath).slice(0, 32));
     rmSync(link, { force: true });
-    symlinkSync(path, link);
+    symlinkSync(lockPath, link);
     for (const { directory, source } of staged.filter(({ source }) => !this.holds(source.digest))) {
       this.#discard(source.digest);
       renameSync(directory, storePath(this.#home, source.digest));
     }
     syncDirectory(storePath(this.#home));
-    if (next) writeDurably(path, Buffer.from(serializeLock(next)));
+    if (newLock) writeDurably(lockPath, Buffer.from(serializeLock(newLock)));
   }
 
   /**
-   * Removes the packages that no lock names. If a lock cannot be read it removes none, since that lock may name any.
+   * Removes the packages that no lock file refers to. If a lock file is unreadable it removes nothing, since that file
+   * might refer to any of them.
    */
   sweep(): void {
-    let named: string[];
+    let referenced: string[];
     try {
-      const linked = readdirSync(this.#lockLinks).map((name) => readlinkSync(join(this.#lockLinks, name)));
+      const linked = readdirSync(this.#lockFileLinks).map((name) => readlinkSync(join(this.#lockFileLinks, name)));
       const locks = [userLockPath(this.#home), ...linked].map(readLock);
-      named = locks.flatMap(({ packages }) => Object.values(packages).map(({ source }) => source.digest));
+      referenced = locks.flatMap(({ packages }) => Object.values(packages).map(({ source }) => source.digest));
     } catch (error) {
       rethrowIfBug(error);
       return;
     }
-    for (const digest of readdirSync(storePath(this.#home))) if (!named.includes(digest)) this.#discard(digest);
+    for (const digest of readdirSync(storePath(this.#home))) if (!referenced.includes(digest)) this.#discard(digest);
   }
 
   /** Unlocks the store and removes the staged files, including those that a killed install has left. */
@@ -113,7 +116,7 @@ export class PackageStore {
     this.#unlock();
   }
 
-  /** Removes a package by a rename, so that the store never holds half of one. */
+  /** Moves a package out atomically, so that the store never has a partial one. `close` deletes the files. */
   #discard(digest: string): void {
     if (!existsSync(storePath(this.#home, digest))) return;
     mkdirSync(this.#staging, { recursive: true, mode: 0o700 });

@@ -1,2 +1,2 @@
-// The tar library is a bundle of its own, which is loaded when an archive is read or made.
+// The build puts the tar library in a separate bundle, which is loaded lazily.
 export { create, extract, Parser, type ReadEntry } from "tar";

@@ -1,4 +1,4 @@
-// A package's files, in memory. Whatever their source, they are checked as they come in.
+// Loads an extension package's files into memory from a folder or a tarball, and validates each path and size.
 
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -12,7 +12,7 @@ const MAX_FILE_BYTES = 2 * MIB;
 const MAX_BYTES = 96 * MIB;
 const MAX_FILES = 10_000;
 const MAX_DEPTH = 32;
-/** These paths are left out of every source, so that one package has one digest. */
+/** These paths are skipped, so that a package has the same digest whether it comes from npm, git or a folder. */
 const SKIPPED = /(^|\/)(\.git|node_modules|\.DS_Store)(\/|$)/i;
 
 export function findPathProblem(path: string): string | undefined {
@@ -35,8 +35,9 @@ export class Tree {
     return `sha256-${sha256(lines.sort().join(""))}`;
   }
 
-  /** Refuses a file that a package may not have. Call it before reading any of the file. */
+  /** Validates a file and counts it towards the package's limits. Call it before reading the file's content. */
   admit(path: string, size: number, isRegular: boolean): void {
+    // This is Unicode normalisation. Some file systems treat names that differ only in that, or in case, as one file.
     const lowerCasePath = path.normalize().toLowerCase();
     this.#bytes += size;
     const problem = findPathProblem(path) ?? this.#findProblem(lowerCasePath, size, isRegular);
