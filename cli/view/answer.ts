@@ -1,4 +1,4 @@
-// Extracts the answer of a Run, as a program takes it.
+// Extracts a Run's final answer, for stdout or for a program.
 
 import { jsonIn } from "../../proto/domain/structured-answer.ts";
 import type { RunEnding } from "../client/run-summary.ts";

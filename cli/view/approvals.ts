@@ -3,7 +3,10 @@ import type { Wants } from "../../proto/gen/qi/v1/types.ts";
 import type { ActionView } from "../client/actions.ts";
 import type { Phrase, Say } from "./words/index.ts";
 
-/** Lists what an approval would allow from now on, if the person has it remembered. */
+/**
+ * Lists what an approval would allow from now on, if it is remembered for the Session or the project. `wants` has the
+ * permissions that the denied call asked for.
+ */
 export function describeRememberedGrant(say: Say, wants: Wants): string {
   const { allow, mounts, reveal, domains, commands, sockets, writable } = wants;
   const allowed: string[] = [];
@@ -19,7 +22,10 @@ export function describeRememberedGrant(say: Say, wants: Wants): string {
   return allowed.join(", ");
 }
 
-/** Says what a command that asks for more than its sandbox gives would reach, and what no undo would cover. */
+/**
+ * Returns the warnings for a command that asks for access beyond its sandbox: what it could reach, and what undo would
+ * not cover. Only such a command has a `reason`.
+ */
 export function listCautions({ asked, prepared }: ActionView): Phrase[] {
   if (!prepared?.reason || !asked?.wants) return [];
   const { unsandboxed, allow, domains, mounts, writable, sockets } = asked.wants;

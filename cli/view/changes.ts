@@ -1,4 +1,5 @@
-// Describes a Run's changes to ignored files, build output and git refs, as lines that every front end can show.
+// Describes a Run's changes other than to source files: git-ignored files, build output and git refs. Every front end
+// shows these lines.
 
 import type {
   ChangeSummary,
@@ -10,24 +11,24 @@ import type {
 import { groupDigits, type Line, oneLine, type Tone } from "./text.ts";
 import type { Say, Word } from "./words/index.ts";
 
-const MAX_NAMED = 12;
+const MAX_NAMES_PER_LINE = 12;
 const SHORT_ID_CHARS = 7;
 const REF_ORDER = ["HEAD", "refs/heads/", "refs/stash", "refs/tags/", ""];
 const KINDS = ["added", "modified", "deleted"] as const;
 
 type ChangeKind = (typeof KINDS)[number];
 
-/** The word for each kind of change. Kinds that share a word are counted together. */
-type Wording = Record<ChangeKind, Word>;
+/** The message key for each kind of change. Kinds that share a message are counted together. */
+type KindLabels = Record<ChangeKind, Word>;
 
-const DONE: Wording = { added: "wasAdded", modified: "modified", deleted: "deleted" };
-/** A plan takes the summary's changes back, so what the summary has as added is to be removed. */
-const PLANNED: Record<"undo" | "apply", Wording> = {
+const PAST_LABELS: KindLabels = { added: "wasAdded", modified: "modified", deleted: "deleted" };
+/** The labels for a preview. The operation reverses the summary's changes, so an added file is one "to remove". */
+const PREVIEW_LABELS: Record<"undo" | "apply", KindLabels> = {
   undo: { added: "toRemove", modified: "toRestore", deleted: "toRestore" },
   apply: { added: "toRemove", modified: "toChange", deleted: "toAdd" },
 };
 
-/** Tells whether the Run changed anything that its closing lines name. */
+/** True if the Run changed anything that its final summary would list. */
 export function hasChanges(workspaceDiff: WorkspaceDiff | undefined): boolean {
   return Boolean(
     workspaceDiff?.changed || workspaceDiff?.omitted.length || hasNonSourceChanges(workspaceDiff?.summary),
@@ -38,7 +39,7 @@ export function hasNonSourceChanges(summary: ChangeSummary | undefined): boolean
   return Boolean(summary?.ignored.length || summary?.refs.length);
 }
 
-/** Returns the lines about a workspace's diff that follow the one which names the source files. */
+/** Returns the lines that follow the list of changed source files. `omitted` files changed, but cannot be undone. */
 export function describeOtherChanges(say: Say, workspaceDiff: WorkspaceDiff | undefined): Line[] {
   if (!workspaceDiff) return [];
   const omitted = workspaceDiff.omitted.map((path) => oneLine(path));
@@ -49,45 +50,50 @@ export function describeOtherChanges(say: Say, workspaceDiff: WorkspaceDiff | un
   ];
 }
 
+/** Warns that this many old Runs were evicted from the undo store to make room. */
 export function describeAgedOut(say: Say, runs: number): Line[] {
   return runs > 0 ? [{ tone: "caution", text: say("agedOut", runs) }] : [];
 }
 
-/** Describes changes that have happened. Each line names no more than `most` places or refs. */
-export function describeSummary(say: Say, summary: ChangeSummary | undefined, most = MAX_NAMED): Line[] {
+/** Describes changes that have happened. Each line lists at most `maxNames` paths or refs. */
+export function describeSummary(say: Say, summary: ChangeSummary | undefined, maxNames = MAX_NAMES_PER_LINE): Line[] {
   const { ignored = [], refs = [] } = summary ?? {};
-  const lost = ignored.filter(isLoss).map((place) => describePlace(say, place, DONE));
-  const others = ignored.filter((place) => !isLoss(place));
+  const lost = ignored.filter(isLoss).map((change) => describeIgnoredChange(say, change, PAST_LABELS));
+  const others = ignored.filter((change) => !isLoss(change));
   const created = others
     .filter(({ generated }) => !generated)
-    .map((place) => (isDirectory(place) ? describePlace(say, place, DONE) : oneLine(place.path)));
-  const generated = others.filter((place) => place.generated).map((place) => describePlace(say, place, DONE));
-  const moved = describeRefs(say, refs, DONE);
+    .map((change) => (isDirectory(change) ? describeIgnoredChange(say, change, PAST_LABELS) : oneLine(change.path)));
+  const generated = others
+    .filter((change) => change.generated)
+    .map((change) => describeIgnoredChange(say, change, PAST_LABELS));
+  const moved = describeRefs(say, refs, PAST_LABELS);
   return [
-    ...listOnOneLine(say, "ignoredLost", lost, "caution", most),
-    ...listOnOneLine(say, "ignoredNew", created, "normal", most),
-    ...listOnOneLine(say, "generatedFiles", generated, "normal", most),
-    ...listOnOneLine(say, "refs", moved, "normal", most),
+    ...listOnOneLine(say, "ignoredLost", lost, "caution", maxNames),
+    ...listOnOneLine(say, "ignoredNew", created, "normal", maxNames),
+    ...listOnOneLine(say, "generatedFiles", generated, "normal", maxNames),
+    ...listOnOneLine(say, "refs", moved, "normal", maxNames),
   ];
 }
 
-/** Describes what an undo, or applying a worktree, would do. The summary has the changes that it takes back. */
+/** Describes what an undo, or applying a worktree, would do. `summary` has the changes that it would reverse. */
 export function describePlanned(say: Say, summary: ChangeSummary | undefined, action: "undo" | "apply"): Line[] {
   const { ignored = [], refs = [] } = summary ?? {};
-  const wording = PLANNED[action];
-  const describePlaces = (generated: boolean): string[] =>
-    ignored.filter((place) => place.generated === generated).map((place) => describePlace(say, place, wording));
-  const moved = describeRefs(say, refs, wording);
+  const labels = PREVIEW_LABELS[action];
+  const describeIgnored = (generated: boolean): string[] =>
+    ignored
+      .filter((change) => change.generated === generated)
+      .map((change) => describeIgnoredChange(say, change, labels));
+  const moved = describeRefs(say, refs, labels);
   return [
-    ...listOnOneLine(say, "ignoredFiles", describePlaces(false), "normal"),
-    ...listOnOneLine(say, "generatedFiles", describePlaces(true), "normal"),
+    ...listOnOneLine(say, "ignoredFiles", describeIgnored(false), "normal"),
+    ...listOnOneLine(say, "generatedFiles", describeIgnored(true), "normal"),
     ...listOnOneLine(say, "refs", moved, "normal"),
   ];
 }
 
-export function joinNames(say: Say, names: readonly string[], most = MAX_NAMED): string {
-  const shown = names.slice(0, most);
-  if (names.length > most) shown.push(say("andMore", groupDigits(names.length - most)));
+export function joinNames(say: Say, names: readonly string[], maxNames = MAX_NAMES_PER_LINE): string {
+  const shown = names.slice(0, maxNames);
+  if (names.length > maxNames) shown.push(say("andMore", groupDigits(names.length - maxNames)));
   return shown.join(", ");
 }
 
@@ -101,16 +107,25 @@ export function isCommitId(value: string): boolean {
   return /^[0-9a-f]{40,64}$/.test(value);
 }
 
-/** Says which repository a text is about, unless that is the project's own. */
-export function placeInRepository(say: Say, repository: string, text: string): string {
+/** Prefixes the text with its repository, unless that is the project's main one. */
+export function prefixWithRepository(say: Say, repository: string, text: string): string {
   return repository ? say("inRepository", oneLine(repository), text) : text;
 }
 
-function listOnOneLine(say: Say, word: Word, names: readonly string[], tone: Tone, most = MAX_NAMED): Line[] {
-  return names.length > 0 ? [{ tone, text: say(word, joinNames(say, names, most)) }] : [];
+function listOnOneLine(
+  say: Say,
+  word: Word,
+  names: readonly string[],
+  tone: Tone,
+  maxNames = MAX_NAMES_PER_LINE,
+): Line[] {
+  return names.length > 0 ? [{ tone, text: say(word, joinNames(say, names, maxNames)) }] : [];
 }
 
-/** Build output changes all the time, so it counts as lost only when its whole directory has gone. */
+/**
+ * True if existing ignored files were modified or deleted. Build output changes all the time, so it counts only when
+ * its whole directory was removed.
+ */
 function isLoss({ generated, gone, modified, deleted }: IgnoredChange): boolean {
   return generated ? gone : modified + deleted > 0;
 }
@@ -119,37 +134,37 @@ function isDirectory({ path }: IgnoredChange): boolean {
   return path.endsWith("/");
 }
 
-function describePlace(say: Say, place: IgnoredChange, wording: Wording): string {
+function describeIgnoredChange(say: Say, change: IgnoredChange, labels: KindLabels): string {
   const counts = new Map<Word, number>();
   for (const kind of KINDS) {
-    const word = wording[kind];
-    if (place[kind] > 0) counts.set(word, (counts.get(word) ?? 0) + place[kind]);
+    const word = labels[kind];
+    if (change[kind] > 0) counts.set(word, (counts.get(word) ?? 0) + change[kind]);
   }
   const parts = [...counts].map(([word, number]) =>
-    isDirectory(place) ? say("counted", groupDigits(number), say(word)) : say(word),
+    isDirectory(change) ? say("counted", groupDigits(number), say(word)) : say(word),
   );
-  return `${oneLine(place.path)} (${parts.join(", ")})`;
+  return `${oneLine(change.path)} (${parts.join(", ")})`;
 }
 
 /** A fetch can move hundreds of remote refs, so the user's own come first. */
-function describeRefs(say: Say, refs: readonly RefChange[], wording: Wording): string[] {
+function describeRefs(say: Say, refs: readonly RefChange[], labels: KindLabels): string[] {
   const rank = ({ name }: RefChange): number => REF_ORDER.findIndex((start) => name.startsWith(start));
   return refs
     .toSorted((a, b) => rank(a) - rank(b))
-    .map((ref) => placeInRepository(say, ref.repository, describeMove(say, ref, wording)));
+    .map((ref) => prefixWithRepository(say, ref.repository, describeRefChange(say, ref, labels)));
 }
 
-function classifyMove({ before, after }: RefChange): ChangeKind {
+function classifyRefChange({ before, after }: RefChange): ChangeKind {
   if (!before) return "added";
   return after ? "modified" : "deleted";
 }
 
-function describeMove(say: Say, ref: RefChange, wording: Wording): string {
+function describeRefChange(say: Say, ref: RefChange, labels: KindLabels): string {
   const { name, before, after } = ref;
-  const isDone = wording === DONE;
-  const kind = classifyMove(ref);
-  if (name === "refs/stash") return `${say("stash")} (${say(wording[kind])})`;
-  if (kind !== "modified") return say("refAt", nameRef(say, name), say(wording[kind]), abbreviate(before || after));
+  const isDone = labels === PAST_LABELS;
+  const kind = classifyRefChange(ref);
+  if (name === "refs/stash") return `${say("stash")} (${say(labels[kind])})`;
+  if (kind !== "modified") return say("refAt", nameRef(say, name), say(labels[kind]), abbreviate(before || after));
   const from = abbreviate(isDone ? before : after);
   const to = abbreviate(isDone ? after : before);
   const isSwitch = name === "HEAD" && !(isCommitId(before) && isCommitId(after));
@@ -162,7 +177,9 @@ function nameRef(say: Say, name: string): string {
   return name.startsWith("refs/tags/") ? say("tag", abbreviate(name)) : abbreviate(name);
 }
 
-/** Returns the changed files that a Run's ending names. What was lost matters most, so it comes first. */
+/** Picks the changed files to list in a Run's final summary. Deletions matter most, so they come first. */
 export function pickNamedChanges({ changes }: WorkspaceDiff): FileChange[] {
-  return changes.toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted")).slice(0, MAX_NAMED);
+  return changes
+    .toSorted((a, b) => Number(b.kind === "deleted") - Number(a.kind === "deleted"))
+    .slice(0, MAX_NAMES_PER_LINE);
 }

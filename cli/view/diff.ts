@@ -7,15 +7,16 @@ export interface DiffLine {
   tone: Tone;
 }
 
-/** How far the reading of a hunk has come. */
+/** The parser's position in the current hunk. */
 interface HunkPosition {
   oldLine: number;
   newLine: number;
-  /** The lines that are still to come on both sides together. A line of context counts on each side. */
+  /** The old and new lines left in the hunk, added together. A context line counts as both. */
   remaining: number;
 }
 
 const HUNK_HEADER = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+/** Matches the lines that are not shown: "\ No newline at end of file" and git's file headers. */
 const HIDDEN_LINE = /^(\\|diff --git|(new|deleted) file mode)/;
 
 /** Splits a unified diff into lines, each with its number in the file. */
@@ -58,8 +59,8 @@ function readHunkLine(text: string, position: HunkPosition): DiffLine {
 }
 
 /**
- * Applying a worktree is planned as the undo of the opposite change. So a file that the comparison has as added is
- * one that applying deletes, and the other way round.
+ * Maps a change's kind in a worktree's preview to what applying it does. The executor plans an apply as the undo of the
+ * opposite change, so "added" and "deleted" are swapped.
  */
 export const KIND_WHEN_APPLIED = {
   no_kind: "modified",

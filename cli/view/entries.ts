@@ -1,5 +1,5 @@
-// The entries of the timeline. Each front end draws those that suit it, as text, with Ink or as HTML.
-// Their texts are as they came from models, tools and files, and are made safe where they are drawn.
+// The entries of the timeline. Each front end draws those that it needs, as text, with Ink or as HTML. Their texts are
+// raw output of models, tools and files, so the code that draws them must sanitise them.
 
 import type { ChildEnded, Event, RunEnded, RunStarted, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
 import type { Goal, Image, Todo, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
@@ -8,7 +8,7 @@ import type { RunEnding } from "../client/run-summary.ts";
 import type { Tone } from "./text.ts";
 import type { Phrase } from "./words/index.ts";
 
-/** A Step's entry comes when it starts. The timeline fills in the rest as the Step goes on. */
+/** This entry is emitted when the Step starts. The timeline then updates it in place. */
 export interface StepEntry extends Partial<StepCompleted> {
   kind: "step";
   step: number;
@@ -21,16 +21,20 @@ export type Entry =
   /** Every event gives one of these, before its other entries. */
   | { kind: "event"; event: Event }
   | { kind: "runStarted"; run: RunStarted; isResumed: boolean; timeMs: number }
+  /** With `steers`, this is a message that the user sent during a Run. */
   | { kind: "prompt"; text: string; images?: number; steers?: boolean }
   | { kind: "images"; images: Image[] }
   | StepEntry
   | { kind: "answer" | "thinking"; text: string }
-  /** The model's last words again, once they have turned out not to be the Run's answer. A failed check refutes them. */
+  /**
+   * Repeats the model's latest text once it is clear that this is not the final answer. `isRefuted` means that a check
+   * then failed.
+   */
   | { kind: "remark"; text: string; isRefuted: boolean }
   | { kind: "actionStarted"; action: ActionView }
-  /** An Action that has settled. With `whole`, none of its output is left out. */
+  /** An Action that has settled. With `whole`, its output is not truncated. */
   | { kind: "action"; action: ActionView; whole?: boolean }
-  /** The Action with which an undo or the like did its work. */
+  /** The Action of a user operation other than a shell command, such as an undo. */
   | { kind: "operation"; action: ActionView }
   | { kind: "todos"; todos: Todo[] }
   | { kind: "childStarted"; child: string; task: string }
@@ -39,12 +43,12 @@ export type Entry =
   /** The provider has refused the prompt as too long. */
   | { kind: "overflow" }
   | { kind: "ending"; ending: RunEnding }
-  /** What a person's own command changed, beside source files. */
+  /** What the user's own shell command changed, other than source files. */
   | { kind: "changes"; workspaceDiff: WorkspaceDiff }
   | { kind: "notice"; tone: Tone; text: Phrase | string }
-  /** Why a service stopped something. It is put into the person's language where it is drawn. */
+  /** Why a service stopped something. It is translated when it is drawn. */
   | { kind: "problem"; cause: Pick<RunEnded, "message" | "problem"> }
-  // No event gives these. The terminal client prints them between the others, and in its forms.
+  // These do not come from events. The terminal client creates them itself, for its scrollback and its forms.
   | { kind: "welcome"; version: string; facts: string[][] }
   | { kind: "diff" | "command" | "output"; text: string }
   | { kind: "table"; title?: Phrase; rows: string[][] };

@@ -124,6 +124,7 @@ function describeWorkspaceDiff(workspaceDiff: WorkspaceDiff): string {
   return [files, ...others].join(" · ");
 }
 
+/** `putBack` lists the check's own files, such as tests, that were restored to their originals for this result. */
 function describeEvidence({ passed, command, snapshot, putBack }: Evidence): string {
   const outcome = passed ? "passed" : "failed";
   const note = putBack.length > 0 ? " with its own files put back" : "";

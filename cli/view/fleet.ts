@@ -1,4 +1,4 @@
-// Draws the progress and the results of a fleet's batch of tasks as text.
+// Formats the progress and the results of a fleet's batch of tasks as text.
 import type { RunReason, Usage } from "../../proto/gen/qi/v1/types.ts";
 import {
   abbreviateNumber,
@@ -13,7 +13,8 @@ import {
 
 const BAR_CELLS = 24;
 
-interface Outcome {
+/** The fields of a task's report (batch/fleet/protocol.ts) that are shown. */
+interface TaskOutcome {
   status: string;
   reason: RunReason | null;
   message: string;
@@ -27,7 +28,7 @@ interface Outcome {
   timeMs: number;
 }
 
-export function drawTaskLine(id: string, outcome: Outcome): Line {
+export function drawTaskLine(id: string, outcome: TaskOutcome): Line {
   const { status, verified, message, worker, session, changed } = outcome;
   if (status === "completed") {
     const facts = [`✓ ${id}`, verified ? "verified" : "not verified", `${count(changed, "file")} changed`];
@@ -56,7 +57,7 @@ export function countByStatus(tasks: readonly { status: string }[]): string {
   return `${count(tasks.length, "task")}: ${parts.join(", ")}`;
 }
 
-export function drawResultsTable(tasks: readonly (Outcome & { id: string })[]): string {
+export function drawResultsTable(tasks: readonly (TaskOutcome & { id: string })[]): string {
   const verifiedCount = tasks.filter(({ verified }) => verified).length;
   return formatTable([
     ["TASK", "STATUS", "VERIFIED", "FILES", "STEPS", "TOKENS", "COST", "TIME"],
@@ -66,8 +67,8 @@ export function drawResultsTable(tasks: readonly (Outcome & { id: string })[]): 
 }
 
 /** Returns the cells for files, Steps, tokens, cost and time, each summed over the outcomes. */
-function formatTotals(outcomes: readonly Outcome[]): string[] {
-  const sum = (measure: (each: Outcome) => number): number =>
+function formatTotals(outcomes: readonly TaskOutcome[]): string[] {
+  const sum = (measure: (each: TaskOutcome) => number): number =>
     outcomes.reduce((total, each) => total + measure(each), 0);
   const isCostKnown = outcomes.every(({ costUsd, steps }) => costUsd !== null || steps === 0);
   return [
@@ -79,6 +80,6 @@ function formatTotals(outcomes: readonly Outcome[]): string[] {
   ];
 }
 
-function describeStatus({ status, reason }: Outcome): string {
+function describeStatus({ status, reason }: TaskOutcome): string {
   return formatStatus({ status, reason: reason ?? "no_reason" });
 }

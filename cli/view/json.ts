@@ -11,6 +11,7 @@ import { parseStructuredOutput } from "./answer.ts";
 import { nextCommand } from "./next-command.ts";
 import { json } from "./text.ts";
 
+/** Turns an event's case into its JSON type, such as "runStarted" into "run.started". */
 export function eventType({ body }: Event): string {
   return body?.$case.replace(/[A-Z]/, (letter) => `.${letter.toLowerCase()}`) ?? "unknown";
 }
@@ -88,7 +89,7 @@ export function parseEventJson({ seq, type, time, session: _, ...given }: Record
   return { seq: Number(seq), timeMs: Date.parse(String(time)), body: { $case, value } as Event["body"] };
 }
 
-/** `flags` are those that the command in `next` would not inherit. */
+/** `flags` are added to the suggested `next` command, because a resumed Run would not inherit them. */
 export function resultJson(ending: RunEnding, flags: readonly string[] = []): object {
   const { session, ended, goal, wantedFlags } = ending;
   const { status, reason, verified, text, steps, usage = Usage.create(), missing, openTodos } = ended;

@@ -5,7 +5,9 @@ import { describeRewind } from "./rewinds.ts";
 import { oneLine, plain } from "./text.ts";
 import { sayInEnglish } from "./words/index.ts";
 
-/** Returns one event's part of the export. What people, models and tools wrote is fenced, so that it stays text. */
+/**
+ * Returns one event's part of the export. Text from users, models and tools is fenced, so it is not parsed as Markdown.
+ */
 export function eventMarkdown(session: string, { body, timeMs }: Event): string {
   switch (body?.$case) {
     case "sessionCreated":

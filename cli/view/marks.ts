@@ -1,8 +1,8 @@
-// The sign that stands for how an Action or a Run ended.
+// The symbol and colour for each outcome of an Action or a Run.
 import type { ActionOutcome, RunStatus } from "../../proto/gen/qi/v1/types.ts";
 import type { Tone } from "./text.ts";
 
-/** Each outcome looks different without colour. */
+/** Each outcome has its own symbol, so that it is distinguishable without colour. */
 export const MARKS: Record<ActionOutcome, [string, Tone]> = {
   unsettled: ["…", "quiet"],
   completed: ["✓", "good"],

@@ -1,7 +1,9 @@
-// Describes MCP servers and what they offer.
+// Describes MCP servers and their catalogs of tools, prompts and resources. The model can use an item only after the
+// user has "bound" (approved) it. Until then it is "quarantined".
 import type { McpCatalog, McpCatalogEntry, McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
 import { revealHidden } from "./text.ts";
 
+/** Matches each `description` string in a serialised JSON Schema. */
 const SCHEMA_DESCRIPTION = /"description":("(?:[^"\\]|\\.)*")/g;
 
 interface Server {
@@ -34,7 +36,7 @@ export function countInState({ entries }: McpCatalog, state: McpCatalogEntry["st
   return entries.filter((each) => each.state === state).length;
 }
 
-/** Shows all that the model would be told about an item, since that is what a person agrees to by binding it. */
+/** Shows all the text that the model would get about an item, because that is what the user approves by binding it. */
 export function describeItem({ item }: McpCatalogEntry): string {
   const hint = item?.claimsReadOnly ? ", says that it only reads" : "";
   const heading = `${item?.name.replaceAll("\n", " ")} (${item?.kind}${hint})`;

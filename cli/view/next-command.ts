@@ -1,9 +1,9 @@
-// The command that a person would type to carry on the work of a Run that has ended.
+// Suggests the command to type after a Run has ended, such as `qi resume`.
 
 import { isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type { RunEnding } from "../client/run-summary.ts";
 
-/** `flags` are those that a resumed Run does not inherit. */
+/** `flags` are appended to the command, because a resumed Run would not inherit them. */
 export function nextCommand(ending: RunEnding, flags: readonly string[] = []): string | undefined {
   const { session, started, ended, goal, model, hasOpenWorktree } = ending;
   if (ended.status === "completed") return hasOpenWorktree ? `qi worktree apply ${session}` : undefined;
@@ -21,12 +21,12 @@ export function nextCommand(ending: RunEnding, flags: readonly string[] = []): s
   const resume = goal ? `qi goal resume ${session}` : `qi resume ${session}`;
   if (ended.reason === "question") return [resume, ...flags, "--answer TEXT"].join(" ");
   if (isUserOperation(started)) return undefined;
-  const widening = ended.reason === "denied" ? listWideningFlags(ending) : [];
-  return [resume, ...widening, ...flags].join(" ");
+  const permissionFlags = ended.reason === "denied" ? listPermissionFlags(ending) : [];
+  return [resume, ...permissionFlags, ...flags].join(" ");
 }
 
 /** Returns the flags that would let the denied call through. */
-function listWideningFlags({ ended: { missing }, model: { options }, blockingFlag }: RunEnding): string[] {
+function listPermissionFlags({ ended: { missing }, model: { options }, blockingFlag }: RunEnding): string[] {
   const flags = blockingFlag ? [blockingFlag] : [];
   if (!options || missing.length === 0) return flags;
   const isGranted = (name: (typeof missing)[number]): boolean =>

@@ -1,7 +1,7 @@
 import type { TaskPort } from "../../proto/gen/qi/v1/types.ts";
 import type { Phrase } from "./words/index.ts";
 
-/** Says where a task's server can be reached, or why it cannot. */
+/** Says where a background task's server can be reached, or why it cannot. */
 export function describePort({ port, state }: TaskPort): Phrase {
   if (state === "forwarded") return ["portForwarded", port];
   return [state === "reserved" ? "portReserved" : "portTaken", port];

@@ -10,12 +10,17 @@ const HEADINGS: [ViewReportEntryAccess, string][] = [
 ];
 const WIDTH = 100;
 
+/**
+ * `layerProblem` says why the sandbox has no writable overlay on the toolchains' caches. `withheld` has the variables
+ * that are removed from commands' environment.
+ */
 export function describeSandboxView(
   { entries, layerProblem }: ViewReport,
   { withheld, environment }: Scope,
-  home = "/",
+  userHome = "/",
 ): string {
-  const shorten = (path: string): string => (path.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path);
+  const shorten = (path: string): string =>
+    path.startsWith(`${userHome}/`) ? `~${path.slice(userHome.length)}` : path;
   const lines = ["beside the workspace, its repository and a /tmp of its own, a command sees only these"];
   for (const [access, heading] of HEADINGS) {
     const group = entries.filter((entry) => entry.access === access);

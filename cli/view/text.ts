@@ -1,8 +1,9 @@
-// Makes text safe to show, and formats numbers, times and tables.
-// Whatever models, tools and files say passes through here before it reaches a terminal.
+// Sanitises text for display, and formats numbers, times and tables. All output of models, tools and files passes
+// through here before it reaches a terminal.
 import { stripVTControlCharacters } from "node:util";
 import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
 
+/** A semantic style, which each front end maps to a colour. */
 export type Tone = "normal" | "quiet" | "strong" | "good" | "bad" | "caution";
 
 export interface Line {
@@ -10,7 +11,7 @@ export interface Line {
   text: string;
 }
 
-/** Matches what a terminal acts on: control characters other than tab and newline, and those that reorder text. */
+/** Matches control characters other than tab and newline, and the bidirectional overrides that reorder text. */
 const CONTROLS = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
 /** Matches those and all other characters that a reader cannot see, such as zero-width ones. */
@@ -19,6 +20,7 @@ const INVISIBLES = /(?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 export const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 
 const MAX_LISTED = 200;
+/** Matches printable ASCII with single spaces, which `oneLine` can return unchanged. */
 const ALREADY_ONE_LINE = /^[!-~]+( [!-~]+)*$/;
 
 /** Removes escape sequences and control characters. */
@@ -26,12 +28,15 @@ export function plain(text: string): string {
   return stripVTControlCharacters(text).replace(CONTROLS, "");
 }
 
-/** Spells out what a terminal would act on or hide. It is for text that a person approves, so nothing is removed. */
+/**
+ * Replaces control and invisible characters with their code points, as in ‹1b›. It is for text that the user approves,
+ * so nothing is removed.
+ */
 export function revealHidden(text: string): string {
   return text.replace(INVISIBLES, (char) => `‹${(char.codePointAt(0) ?? 0).toString(16).padStart(2, "0")}›`);
 }
 
-/** Makes text plain, joins its lines, and cuts it to `maxChars` with an ellipsis. */
+/** Sanitises text, collapses its whitespace, and truncates it to `maxChars` with an ellipsis. */
 export function oneLine(text: string, maxChars = 160): string {
   if (text.length <= maxChars && ALREADY_ONE_LINE.test(text)) return text;
   // The text may be huge, so only its start is cleaned.
@@ -41,11 +46,12 @@ export function oneLine(text: string, maxChars = 160): string {
   return isCut ? `${line.slice(0, maxChars - 1).toWellFormed()}…` : line;
 }
 
+/** Serialises a value as JSON that is safe to print to a terminal. */
 export function json(value: unknown): string {
   return escapeControls(JSON.stringify(value));
 }
 
-/** Escapes the control characters that JSON allows as they are. The result parses to the same value. */
+/** Escapes the control characters that JSON allows unescaped. The result parses to the same value. */
 export function escapeControls(source: string): string {
   return source
     .replaceAll("\r", "")
@@ -61,6 +67,7 @@ export function groupDigits(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
+/** Formats a number with its noun, as in "1 file" or "1,200 files". */
 export function count(number: number, noun: string): string {
   return `${groupDigits(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
@@ -89,6 +96,7 @@ export function formatCost(usd: number | undefined): string {
   return usd === undefined ? "cost unknown" : formatDollars(usd);
 }
 
+/** Abbreviates the hash that identifies a plan's revision. */
 export function shortRevision(revision: string): string {
   return revision.slice(0, 12);
 }

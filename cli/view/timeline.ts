@@ -1,5 +1,5 @@
-// The one fold of a Session's events into what a person is shown: entries, which are final, and what is live.
-// The command line, the terminal client and the workbench all draw from it.
+// Folds a Session's events into what is displayed. `add` returns the entries to append to the history, and the
+// Timeline's fields hold the live state. `qi run`, the terminal client and the web workbench all draw from it.
 
 import type { EventBody } from "../../proto/domain/events.ts";
 import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
@@ -14,29 +14,33 @@ import { findProgress } from "./progress.ts";
 import { describeRewind } from "./rewinds.ts";
 import { abbreviateNumber, formatDuration } from "./text.ts";
 
-/** This is enough to know, in most answers, whether a code block is open. */
+/** Only this much of the streamed text is kept. It is usually enough to tell whether a code block is open. */
 const MAX_PREVIEW_CHARS = 64_000;
 /** This many of the latest Actions can be expanded. */
 const MAX_KEPT_ACTIONS = 200;
 
-/** A child Session that is at work. The front end that shows it adds the child's events to its timeline. */
+/** A running child Session. The front end that shows it must feed the child's events to its `timeline`. */
 export interface ChildView {
   task: string;
   timeline: Timeline;
 }
 
-/** The last thing that a live Run began: an Action, or a wait of its own. */
+/**
+ * What the status line of `qi run` shows: the Action that started last, or what the Run is waiting for. "handingOff" is
+ * the last Step of the budget, in which the model sums up for a later Run.
+ */
 export type Activity = ActionView | "thinking" | "handingOff" | "retrying" | "diffing" | "asking" | "stopping";
 
 export class Timeline {
   readonly actions: OpenActions = new OpenActions();
   readonly summary: RunSummary;
+  /** The latest settled Actions. */
   readonly settled: ActionView[] = [];
-  /** The live Run's start, or the last one's, as amended since. */
+  /** The start event of the live or last Run, with its amendments applied. */
   run: RunStarted | undefined;
-  /** The checks of the model's last Run. */
+  /** The checks of the last Run that was not a user operation. */
   checks: Check[] = [];
-  /** What the live Run is doing, apart from its Actions. It is undefined if no Run is live. */
+  /** The live Run's overall state, which is coarser than `activity`. It is undefined if no Run is live. */
   phase: "thinking" | "retrying" | "working" | "stopping" | undefined;
   activity: Activity | undefined;
   /** The last part of the answer, thinking or output that is streaming. */
@@ -48,9 +52,9 @@ export class Timeline {
   readonly children: Map<string, ChildView> = new Map();
 
   #step: StepEntry | undefined;
-  /** The model's last words. They are the answer unless more follows. */
-  #lastWords = "";
-  /** The next Run's prompt is not what a person typed, and a notice has stood in for it. */
+  /** The model's latest text. It is the final answer unless the Run continues. */
+  #lastModelText = "";
+  /** The next Run's prompt is generated (for an accepted plan or a goal), and a notice has been shown instead of it. */
   #isNextRunAnnounced = false;
 
   constructor(session: string) {
@@ -61,6 +65,7 @@ export class Timeline {
     return this.phase === "stopping" ? undefined : this.actions.awaitingAnswer;
   }
 
+  /** Appends a chunk of streamed text to `preview`. */
   stream({ kind, text }: Preview): void {
     const before = this.preview?.kind === kind ? this.preview.text : "";
     const progress = findProgress({ kind, text });
@@ -129,7 +134,8 @@ export class Timeline {
         this.contextTokens = body.value.afterTokens;
         return describeCompaction(body.value);
       case "contextRewound":
-        // The events that these came from may not have been seen, so a client asks the kernel for them.
+        // The todos and token count from before the rewind point may never have been seen here, so they are reset and
+        // the front end asks the kernel for them.
         this.todos = [];
         this.contextTokens = 0;
         return [notice(describeRewind(body.value), "good")];
@@ -137,7 +143,7 @@ export class Timeline {
         this.todos = body.value.todos;
         return [{ kind: "todos", todos: this.todos }];
       default:
-        return describeStateless(body);
+        return describeStatelessEvent(body);
     }
   }
 
@@ -183,13 +189,13 @@ export class Timeline {
 
   #startRun(run: RunStarted, isResumed: boolean, timeMs: number): Entry[] {
     const isSilentOperation = isUserOperation(run) && !asKind(run, "command");
-    const needsOpening = !this.#isNextRunAnnounced && !isSilentOperation;
+    const showsPrompt = !this.#isNextRunAnnounced && !isSilentOperation;
     this.#isNextRunAnnounced = false;
     this.run = run;
     this.phase = "working";
     if (!isUserOperation(run)) this.checks = run.checks;
     const entries: Entry[] = [{ kind: "runStarted", run, isResumed, timeMs }];
-    if (needsOpening) entries.push(...describeOpening(run, isResumed));
+    if (showsPrompt) entries.push(...describeRunStart(run, isResumed));
     if (!isResumed && run.images.length > 0) entries.push({ kind: "images", images: run.images });
     return entries;
   }
@@ -208,7 +214,7 @@ export class Timeline {
     const { text, reasoning, usage, mismatch, empty } = completed;
     this.#enterPhase("working", "diffing");
     this.contextTokens = (usage?.input ?? 0) + (usage?.output ?? 0);
-    this.#lastWords = text;
+    this.#lastModelText = text;
     if (this.#step) Object.assign(this.#step, completed, { modelMs: timeMs - this.#step.startedAtMs });
     const entries: Entry[] = [];
     if (reasoning?.text.trim()) entries.push({ kind: "thinking", text: reasoning.text });
@@ -228,16 +234,18 @@ export class Timeline {
     return [{ kind: "action", action }];
   }
 
-  /** Gives the model's last words as a remark, once, because they have turned out not to be the answer. */
+  /**
+   * Emits the model's latest text as a "remark" entry, at most once, now that it is known not to be the final answer.
+   */
   #takeRemark({ isRefuted } = { isRefuted: false }): Entry[] {
-    const text = this.#lastWords;
-    this.#lastWords = "";
+    const text = this.#lastModelText;
+    this.#lastModelText = "";
     return text ? [{ kind: "remark", text, isRefuted }] : [];
   }
 }
 
 /** Returns the entries of an event that changes nothing in the timeline. */
-function describeStateless(body: EventBody): Entry[] {
+function describeStatelessEvent(body: EventBody): Entry[] {
   switch (body.$case) {
     case "runSteered":
       return [{ kind: "prompt", text: body.value.text, steers: true }];
@@ -262,7 +270,7 @@ function describeStateless(body: EventBody): Entry[] {
   }
 }
 
-function describeOpening(run: RunStarted, isResumed: boolean): Entry[] {
+function describeRunStart(run: RunStarted, isResumed: boolean): Entry[] {
   const entries: Entry[] = [];
   if (!run.continuation?.count) {
     const resumed = notice([run.acceptsChanges ? "accepted" : "resumed"]);
@@ -289,7 +297,7 @@ function describeEnding(ending: RunEnding): Entry[] {
     return [...entries, { kind: "ending", ending }];
   }
   if (asKind(started, "compact") && ended.status === "parked") return [{ kind: "problem", cause: ended }];
-  if (asKind(started, "command")) return workspaceDiff ? describeOwnCommand(workspaceDiff) : [];
+  if (asKind(started, "command")) return workspaceDiff ? describeUserCommand(workspaceDiff) : [];
   const undo = asKind(started, "undo");
   if (undo?.reverses && !undo.rewinds && ended.status === "completed")
     entries.push(notice([undo.redo ? "redone" : "undone", undo.reverses], "good"));
@@ -297,9 +305,9 @@ function describeEnding(ending: RunEnding): Entry[] {
   return entries;
 }
 
-/** Says what a person's own command changed. */
-function describeOwnCommand(workspaceDiff: WorkspaceDiff): Entry[] {
-  const rest: Entry = { kind: "changes", workspaceDiff };
-  if (workspaceDiff.changed) return [notice(["changedUndo", workspaceDiff.changed]), rest];
-  return hasChanges(workspaceDiff) ? [rest, notice(["undoHint"])] : [rest];
+/** Describes what the user's own shell command changed. */
+function describeUserCommand(workspaceDiff: WorkspaceDiff): Entry[] {
+  const otherChanges: Entry = { kind: "changes", workspaceDiff };
+  if (workspaceDiff.changed) return [notice(["changedUndo", workspaceDiff.changed]), otherChanges];
+  return hasChanges(workspaceDiff) ? [otherChanges, notice(["undoHint"])] : [otherChanges];
 }

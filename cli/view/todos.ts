@@ -1,7 +1,7 @@
 import type { Todo, TodoStatus } from "../../proto/gen/qi/v1/types.ts";
 import { type Line, oneLine, type Tone } from "./text.ts";
 
-const BOXES: Record<TodoStatus, [string, Tone]> = {
+const CHECKBOXES: Record<TodoStatus, [string, Tone]> = {
   pending: ["[ ]", "normal"],
   in_progress: ["[>]", "strong"],
   done: ["[x]", "quiet"],
@@ -12,14 +12,14 @@ export function isOpen({ status }: Todo): boolean {
   return status === "pending" || status === "in_progress";
 }
 
-/** Draws at most `most` todos. Where not all fit, it starts just before the one that is being worked on. */
-export function drawTodos(todos: readonly Todo[], most: number): Line[] {
+/** Draws at most `maxLines` todos. If they do not all fit, it starts just before the current one. */
+export function drawTodos(todos: readonly Todo[], maxLines: number): Line[] {
   const inProgress = todos.findIndex(({ status }) => status === "in_progress");
   const current = inProgress < 0 ? todos.findIndex(isOpen) : inProgress;
-  const latestStart = todos.length - most;
+  const latestStart = todos.length - maxLines;
   const start = Math.max(Math.min(current - 1, latestStart), 0);
-  return todos.slice(start, start + most).map(({ title, status, note, depth }) => {
-    const [box, tone] = BOXES[status];
+  return todos.slice(start, start + maxLines).map(({ title, status, note, depth }) => {
+    const [box, tone] = CHECKBOXES[status];
     const text = oneLine(note ? `${title} · ${note}` : title);
     return { tone, text: `  ${"  ".repeat(depth)}${box} ${text}` };
   });

@@ -1,14 +1,14 @@
-// What the previews of undo, redo, rewind and applying a worktree say beside their lists of files.
+// Describes the parts of a preview of an undo, redo, rewind or worktree apply, other than its list of files.
 import type { Comparison, FileChange, Obstacle, RefChange } from "../../proto/gen/qi/v1/types.ts";
 import { quote } from "../../proto/sys/shell.ts";
-import { abbreviate, describePlanned, isCommitId, joinNames, placeInRepository } from "./changes.ts";
+import { abbreviate, describePlanned, isCommitId, joinNames, prefixWithRepository } from "./changes.ts";
 import { type Line, oneLine } from "./text.ts";
 import type { Say } from "./words/index.ts";
 
 const MAX_LISTED_FILES = 100;
 const MAX_COMMAND_CHARS = 1000;
 
-/** How the person forces an undo in this front end, and whether they have. */
+/** `name` is what this front end calls the force option, such as `--force`. `isOn` says whether the user chose it. */
 export interface Force {
   name: string;
   isOn: boolean;
@@ -16,13 +16,13 @@ export interface Force {
 
 /** Picks the files that a preview lists, in their order. If there are too many, conflicts are the last to be cut. */
 export function pickListed({ changes, conflicts }: Pick<Comparison, "changes" | "conflicts">): FileChange[] {
-  const disputed = new Set(conflicts);
-  const ranked = changes.toSorted((a, b) => Number(disputed.has(b.path)) - Number(disputed.has(a.path)));
+  const conflicting = new Set(conflicts);
+  const ranked = changes.toSorted((a, b) => Number(conflicting.has(b.path)) - Number(conflicting.has(a.path)));
   const listed = new Set(ranked.slice(0, MAX_LISTED_FILES));
   return changes.filter((change) => listed.has(change));
 }
 
-/** Describes what an undo takes back beside the source files. */
+/** Describes what an undo reverses other than source files: ignored files, refs and other git state. */
 export function describeNonSourceChanges(
   say: Say,
   { summary, repositoryFiles }: Pick<Comparison, "summary" | "repositoryFiles">,
@@ -32,24 +32,30 @@ export function describeNonSourceChanges(
   return [...lines, { tone: "normal", text: say("refs", say("repositoryState")) }];
 }
 
-/** Warns of files that someone else may have changed. `command` is what reverses the operation. */
+/**
+ * Warns of files that changed while a command ran, where Qi cannot tell who changed them. `command` is the one that
+ * reverses this operation.
+ */
 export function describeUncertain(say: Say, paths: readonly string[], command: string): Line[] {
   if (paths.length === 0) return [];
   const names = paths.map((path) => oneLine(path));
   return [{ tone: "caution", text: say("uncertain", joinNames(say, names, MAX_LISTED_FILES), command) }];
 }
 
+/** An obstacle is git state, such as a switched HEAD or a moved branch, that keeps something from being undone. */
 export function explainObstacles(say: Say, obstacles: readonly Obstacle[], force: Force): string[] {
-  const sentences = obstacles.map((each) => placeInRepository(say, each.repository, explainObstacle(say, each, force)));
+  const sentences = obstacles.map((each) =>
+    prefixWithRepository(say, each.repository, explainObstacle(say, each, force)),
+  );
   return [...new Set(sentences)];
 }
 
-/** Names the refs that applying a worktree makes, and says how to look at them. */
+/** Lists the refs under which applying a worktree stores its commits, and says how to view them. */
 export function describeFetched(say: Say, refs: readonly RefChange[]): Line[] {
   const [first] = refs;
   if (!first) return [];
   const names = refs.map(({ repository, name, after }) =>
-    placeInRepository(say, repository, `${oneLine(name)} (${abbreviate(after)})`),
+    prefixWithRepository(say, repository, `${oneLine(name)} (${abbreviate(after)})`),
   );
   const git = first.repository ? `git --git-dir ${quote(first.repository)}` : "git";
   const command = oneLine(`${git} log ${quote(first.name)}`, MAX_COMMAND_CHARS);
@@ -59,6 +65,7 @@ export function describeFetched(say: Say, refs: readonly RefChange[]): Line[] {
   ];
 }
 
+/** `original` is the ref's value before the Run, `earlier` its value after the Run, and `now` its current value. */
 function explainObstacle(say: Say, { kind, name, original, earlier, now }: Obstacle, force: Force): string {
   const ref = name === "refs/stash" ? say("stash") : abbreviate(name);
   switch (kind) {
@@ -69,8 +76,8 @@ function explainObstacle(say: Say, { kind, name, original, earlier, now }: Obsta
     case "committed":
       return say(force.isOn ? "obstacle.committedForced" : "obstacle.committed", ref, abbreviate(now), force.name);
     case "moved": {
-      const stays = say(now ? "obstacle.moved" : "obstacle.deleted", ref, force.name);
-      return isCommitId(original) ? `${stays} ${say("obstacle.original", original)}` : stays;
+      const explanation = say(now ? "obstacle.moved" : "obstacle.deleted", ref, force.name);
+      return isCommitId(original) ? `${explanation} ${say("obstacle.original", original)}` : explanation;
     }
     case "pruned":
       return say("obstacle.pruned", ref, oneLine(original));

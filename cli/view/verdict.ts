@@ -8,11 +8,13 @@ interface Verdict {
   phrase: Phrase;
 }
 
-/** Says whether the checks verified a Run. Returns undefined if there was no result and no file changed. */
+/**
+ * Says whether the checks verified a Run. Returns undefined if it is not verified, no check failed and no file changed.
+ */
 export function describeVerdict({ ended, evidence, workspaceDiff }: RunEnding): Verdict | undefined {
   if (ended.verified) return { tone: "good", phrase: ["verified", evidence.map(nameCheck).join(", ")] };
   const failed = evidence.findLast(({ passed }) => !passed);
-  if (failed) return { tone: "bad", phrase: [chooseFailureWord(failed), nameCheck(failed), failed.exitCode ?? ""] };
+  if (failed) return { tone: "bad", phrase: [chooseFailureMessage(failed), nameCheck(failed), failed.exitCode ?? ""] };
   return workspaceDiff?.changed ? { tone: "caution", phrase: ["unchecked"] } : undefined;
 }
 
@@ -20,7 +22,8 @@ function nameCheck({ command }: Evidence): string {
   return oneLine(command, 60);
 }
 
-function chooseFailureWord({ putBack, exitCode }: Evidence): Word {
+/** A non-empty `putBack` means that the check failed once its own files, such as tests, were restored. */
+function chooseFailureMessage({ putBack, exitCode }: Evidence): Word {
   if (putBack.length > 0) return "checkAltered";
   return exitCode === undefined ? "checkFailed" : "checkExited";
 }

@@ -1,4 +1,4 @@
-// What a person is warned of before a Run: files that are not trusted, and extensions with a mistake.
+// The warnings that are shown before a Run: untrusted repository files, and invalid extensions.
 import { type FoundExtensions, listUntrustedFiles } from "../settings/extensions/found.ts";
 import type { Layer } from "../settings/layers.ts";
 import { oneLine } from "./text.ts";

@@ -9,7 +9,7 @@ const UNITS = [
 
 type Triggers = Pick<Watcher, "everyMs" | "cron" | "paths" | "events" | "condition">;
 
-/** Says when a watcher wakes, in the words of the flags that set it up. */
+/** Describes what triggers a watcher's Runs, using the names of the flags that set it up. */
 export function describeTriggers({ everyMs, cron, paths, events, condition }: Triggers): string {
   const triggers: string[] = [];
   if (everyMs) triggers.push(`every ${formatInterval(everyMs)}`);

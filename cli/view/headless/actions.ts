@@ -11,6 +11,10 @@ const FAILURE_TAIL_LINES = 6;
 const DIFF_LINES = 8;
 const MAX_LINE_CHARS = 160;
 
+/**
+ * `original` marks a check that is rerun with its own files, such as tests, restored. `↳` marks a call that the model's
+ * JavaScript program made.
+ */
 export function labelAction({ check, original, tool, prepared, by }: ActionView): string {
   let name = oneLine(tool, 40);
   if (check) name = original ? "check (its own files as they were)" : "check";
@@ -40,6 +44,7 @@ function drawOutcome(action: ActionView, result: Result): Line[] {
   const tone = markTone === "good" ? "normal" : markTone;
   const heading = `${mark} ${labelAction(action)}`;
   if (startsTask(action) && result.outcome === "completed") {
+    // The executor reports a background task's state on a line such as "[t1 …]".
     const taskStates = result.output.match(/^\[t\d+ .*\]$/gm) ?? [];
     return [{ tone, text: `  ${mark} ${oneLine(taskStates.join(" "))}` }];
   }
@@ -48,15 +53,18 @@ function drawOutcome(action: ActionView, result: Result): Line[] {
     return [{ tone, text: heading }, ...details];
   }
   if (runsCommand(action) && action.startedAtMs !== undefined) {
-    const how = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
-    return [...drawOutput(result), { tone, text: `  ${mark} ${how} · ${formatDuration(action.tookMs ?? 0)}` }];
+    const exitStatus = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
+    return [...drawOutput(result), { tone, text: `  ${mark} ${exitStatus} · ${formatDuration(action.tookMs ?? 0)}` }];
   }
   if (result.outcome === "completed") return [{ tone, text: heading }, ...drawDiff(result.diff)];
   const [reason = ""] = result.output.split("\n");
   return [{ tone, text: `${heading} · ${result.outcome}: ${oneLine(reason, 200)}` }];
 }
 
-/** Shows the end of a failed command's output. Of one that succeeded, it shows only Qi's own notes. */
+/**
+ * Shows the tail of a failed command's output. For a successful one, it shows only the executor's notes. The patterns
+ * match the bracketed notes from executor/process/command.ts and executor/sandbox/hints/hint.ts.
+ */
 function drawOutput({ outcome, output }: Result): Line[] {
   const lines = plain(output)
     .split("\n")
@@ -65,7 +73,7 @@ function drawOutput({ outcome, output }: Result): Line[] {
     outcome === "completed"
       ? lines.filter((line) => /^\[(left running|sandbox:)/.test(line))
       : lines.slice(-FAILURE_TAIL_LINES);
-  // A sandbox's hint ends in the flag to add, so it is not cut.
+  // A sandbox hint ends with the flag to add, so it gets a much higher length limit.
   return shown.map((line) => ({
     tone: "quiet",
     text: `  │ ${line.startsWith("[sandbox:") ? oneLine(line, 1000) : clip(line)}`,

@@ -9,7 +9,7 @@ import { count, describeSpending, formatDuration, formatStatus, type Line, oneLi
 import { describeVerdict } from "../verdict.ts";
 import { sayInEnglish } from "../words/index.ts";
 
-const MAX_NAMED = 12;
+const MAX_LISTED_FLAGS = 12;
 
 export interface EndingOptions {
   /** Flags that the next command needs, because a resumed Run does not inherit them. */
@@ -21,7 +21,11 @@ export interface EndingOptions {
 export function drawEndingAsText(ending: RunEnding, { flags, language }: EndingOptions = {}): Line[] {
   const { ended } = ending;
   const tone = chooseTone(ending);
-  const lines = [...drawChanges(ending), ...drawLooseEnds(ending), { tone, text: listFacts(ending).join(" · ") }];
+  const lines = [
+    ...drawChanges(ending),
+    ...drawFollowUps(ending),
+    { tone, text: listStatusFields(ending).join(" · ") },
+  ];
   const message = describeProblem(ended, language);
   if (message) lines.push({ tone, text: oneLine(message, 900) });
   const next = nextCommand(ending, flags);
@@ -48,14 +52,14 @@ function drawChanges({ workspaceDiff }: RunEnding): Line[] {
   return [{ tone: "normal", text: `${count(changed, "file")} changed: ${names.join(", ")}` }, ...notes];
 }
 
-/** Draws what the Run leaves for the person to see to, such as tasks, missing grants and open todos. */
-function drawLooseEnds({ session, ended, startedTask, wantedFlags, goal, winner, workspaceDiff }: RunEnding): Line[] {
+/** Draws what still needs the user's attention, such as background tasks, missing permissions and open todos. */
+function drawFollowUps({ session, ended, startedTask, wantedFlags, goal, winner, workspaceDiff }: RunEnding): Line[] {
   const { openTodos } = ended;
   const lines: Line[] = [];
   if (startedTask)
     lines.push({ tone: "normal", text: `Tasks outlive the Run. To see or stop them: qi tasks ${session}` });
   if (wantedFlags.length > 0) {
-    const flags = wantedFlags.slice(0, MAX_NAMED).join(" ");
+    const flags = wantedFlags.slice(0, MAX_LISTED_FLAGS).join(" ");
     lines.push({ tone: "caution", text: oneLine(`Not granted, and wanted by a call: ${flags}`, 600) });
   }
   if (openTodos.length > 0) {
@@ -68,20 +72,23 @@ function drawLooseEnds({ session, ended, startedTask, wantedFlags, goal, winner,
   return lines;
 }
 
-function listFacts(ending: RunEnding): string[] {
+function listStatusFields(ending: RunEnding): string[] {
   const { started, ended, goal, tookMs } = ending;
   const facts = [formatStatus(ended)];
   if (!isUserOperation(started)) {
-    if (!ended.plan) facts.push(stateVerdict(ending));
+    if (!ended.plan) facts.push(describeVerification(ending));
     if (goal) facts.push(count(goal.runs, "Run"));
-    // A scripted Run has no Steps of its own to count.
+    // A scripted Run, such as a best-of-N, has no Steps of its own to count.
     if (ended.steps > 0 || !started || !isScripted(started)) facts.push(count(ended.steps, "step"));
   }
   return [...facts, ...describeSpending(ended), formatDuration(tookMs)];
 }
 
-/** The other front ends say nothing where no check ran and nothing changed. A script's user is always told. */
-function stateVerdict(ending: RunEnding): string {
+/**
+ * Says whether the Run was verified. Unlike the other front ends, this does so even if no check ran and nothing
+ * changed.
+ */
+function describeVerification(ending: RunEnding): string {
   const { started, ended, evidence, goal, workspaceDiff } = ending;
   const hasResult = ended.verified || evidence.some(({ passed }) => !passed);
   const verdict = hasResult && describeVerdict(ending);

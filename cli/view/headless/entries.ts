@@ -1,4 +1,5 @@
-// Draws the timeline's entries as the lines that `qi run` prints while it works. Each line is plain text with a tone.
+// Draws the timeline's entries as the lines that `qi run` prints while it works. Each line is plain text with a `tone`,
+// which selects its colour.
 
 import { isUserOperation } from "../../../proto/domain/run-kinds.ts";
 import type { ChildEnded, RunStarted } from "../../../proto/gen/qi/v1/events.ts";
@@ -26,8 +27,8 @@ const ACTIVITIES = {
 };
 
 /**
- * The notices that the command line prints. A notice with a `text` uses that in place of the catalog's words.
- * Other notices are left out, since the opening and closing lines or the command's own output say the same.
+ * The notices that `qi run` prints, by message key. A `text` here overrides the catalog's. Other notices are left out,
+ * because the header, the final summary or the command's own output already covers them.
  */
 const NOTICES: Partial<Record<Word, { tone: Tone; text?: string }>> = {
   workflowNode: { tone: "strong" },
@@ -50,7 +51,7 @@ const NOTICES: Partial<Record<Word, { tone: Tone; text?: string }>> = {
 export function drawAsText(entry: Entry, session: string): Line[] {
   switch (entry.kind) {
     case "runStarted":
-      return isUserOperation(entry.run) || entry.run.continuation?.count ? [] : drawOpening(entry.run, session);
+      return isUserOperation(entry.run) || entry.run.continuation?.count ? [] : drawHeader(entry.run, session);
     case "prompt":
       return entry.steers ? [{ tone: "strong", text: `» ${oneLine(entry.text)}` }] : [];
     case "remark": {
@@ -92,16 +93,16 @@ function drawNotice([word, ...given]: Phrase): Line[] {
   return [{ tone: style.tone, text: text.trimEnd() }];
 }
 
-function drawOpening(run: RunStarted, session: string): Line[] {
+function drawHeader(run: RunStarted, session: string): Line[] {
   const { options, authority, checks, worktree } = run;
   const { mounts = [], reveal = [] } = authority?.policy ?? {};
-  const terms = [
+  const fields = [
     "qi",
     `model: ${options?.provider}/${options?.model}`,
-    `grants: ${nameGrants(run)}`,
-    `sandbox: ${nameSandbox(run)}`,
+    `grants: ${describeCapabilities(run)}`,
+    `sandbox: ${describeSandbox(run)}`,
   ];
-  if (authority?.mode !== "agent") terms.push(`mode: ${authority?.mode}`);
+  if (authority?.mode !== "agent") fields.push(`mode: ${authority?.mode}`);
   const details = [`session ${session}`];
   if (options?.baseUrl) details.push(options.baseUrl);
   for (const { command, source } of checks)
@@ -111,12 +112,12 @@ function drawOpening(run: RunStarted, session: string): Line[] {
   for (const { id, path } of mounts) notes.push(`mount:${id}/ is ${path}`);
   if (reveal.length > 0) notes.push(`revealed: ${reveal.join(", ")}`);
   return [
-    { tone: "strong", text: oneLine(terms.join(" · "), MAX_LINE_CHARS) },
+    { tone: "strong", text: oneLine(fields.join(" · "), MAX_LINE_CHARS) },
     ...notes.map((note): Line => ({ tone: "quiet", text: oneLine(note, MAX_LINE_CHARS) })),
   ];
 }
 
-function nameGrants({ options, authority }: RunStarted): string {
+function describeCapabilities({ options, authority }: RunStarted): string {
   if (options?.safe) return "read only (--safe)";
   const { hosts, allowCommands = [] } = authority?.policy ?? {};
   const allow = options?.allow ?? [];
@@ -128,7 +129,7 @@ function nameGrants({ options, authority }: RunStarted): string {
   return names.join(", ") || "read only";
 }
 
-function nameSandbox({ authority }: RunStarted): string {
+function describeSandbox({ authority }: RunStarted): string {
   switch (authority?.sandbox) {
     case "host":
       return "host (none: commands have all your rights)";

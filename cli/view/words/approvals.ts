@@ -1,4 +1,4 @@
-// The words with which Qi asks a person for an answer, an approval or trust.
+// The UI messages that ask the user for an answer, an approval or trust. catalog.ts explains the format.
 import type { WordCatalog } from "./catalog.ts";
 
 export const APPROVAL_WORDS = {
@@ -53,6 +53,7 @@ export const APPROVAL_WORDS = {
   no: ["No", "拒绝"],
   refuse: ["No, and say why", "拒绝并说明原因"],
   reason: ["What should Qi do instead? (may be empty)", "希望 Qi 怎么做？（可留空）"],
+  // The `keeps…` messages name what a remembered approval goes on allowing.
   keepsCommands: ["all sandboxed commands and edits", "所有沙箱内命令与文件修改"],
   keepsTasks: ["background tasks", "后台任务"],
   keepsCommand: ["this exact command", "仅这条命令"],

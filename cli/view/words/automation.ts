@@ -1,4 +1,4 @@
-// The words for plans, goals, watchers and child agents.
+// The UI messages for plans, goals, watchers and child agents. catalog.ts explains the format.
 import type { WordCatalog } from "./catalog.ts";
 
 export const AUTOMATION_WORDS = {

@@ -1,18 +1,18 @@
-// How a catalog of words is written and read.
+// The format of the UI message catalogs, and how a message is translated and filled in.
 import type { Language } from "../../client/problem-words/index.ts";
 
 /**
- * A word is the key of a text, which is given in English and in Chinese. In a text, {0} stands for the first value,
- * and {0s} for an "s" unless that value is 1.
+ * Maps a message key (a "word") to its English and Chinese templates. In a template, {0} stands for the first value,
+ * and {0s} for a plural "s" unless that value is 1.
  */
-export type WordCatalog<Known extends string = string> = Record<Known, readonly [english: string, chinese: string]>;
+export type WordCatalog<Key extends string = string> = Record<Key, readonly [english: string, chinese: string]>;
 
-export function createTranslator<Known extends string>(
-  catalog: WordCatalog<Known>,
+export function createTranslator<Key extends string>(
+  catalog: WordCatalog<Key>,
   language: Language,
-): (word: Known, ...values: (string | number)[]) => string {
-  return (word, ...values): string => {
-    const [english, chinese] = catalog[word];
+): (key: Key, ...values: (string | number)[]) => string {
+  return (key, ...values): string => {
+    const [english, chinese] = catalog[key];
     return fillPhrase(language === "zh" ? chinese : english, values);
   };
 }

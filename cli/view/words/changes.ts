@@ -1,4 +1,4 @@
-// What the front ends say about a Run's changes and about taking them back.
+// The UI messages about a Run's changes and about undoing them. catalog.ts explains the format.
 import type { WordCatalog } from "./catalog.ts";
 
 export const CHANGE_WORDS = {
@@ -59,7 +59,7 @@ export const CHANGE_WORDS = {
   overwriteChoice: ["the choice to overwrite", "覆盖选项"],
   kept: ["Kept as they are: {0}", "保持原样：{0}"],
 
-  // What keeps an undo from taking something back.
+  // Git state that blocks part of an undo.
   "obstacle.switched": [
     "HEAD is on {0} now, and these changes belong to {1}, so they stay. Switch back with {2}, or use {3} for the files.",
     "HEAD 现在位于 {0}，而这些改动属于 {1}，因此保持不变。请用 {2} 切换回去，或使用 {3} 处理文件。",

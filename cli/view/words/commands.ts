@@ -1,8 +1,8 @@
-// The words of the terminal client's slash commands.
+// The UI messages of the terminal client's slash commands. catalog.ts explains the format.
 import type { WordCatalog } from "./catalog.ts";
 
 export const COMMAND_WORDS = {
-  // Models and keys.
+  // Models and API keys.
   pickProvider: ["Choose a provider", "选择服务商"],
   otherServer: ["Another server…", "其他服务器…"],
   compatible: ["any that speaks Chat Completions", "任何兼容 Chat Completions 的服务"],

@@ -1,4 +1,5 @@
-// The words around the draft: the composer, the status line and the forms.
+// The UI messages of the terminal client's composer (its input box, whose unsent text is the draft), status line and
+// forms. catalog.ts explains the format.
 import type { WordCatalog } from "./catalog.ts";
 
 export const COMPOSER_WORDS = {

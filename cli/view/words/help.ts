@@ -1,4 +1,4 @@
-// One line of help for each slash command and each key.
+// One line of help for each slash command and each keyboard shortcut. catalog.ts explains the format.
 import type { WordCatalog } from "./catalog.ts";
 
 export const HELP_WORDS = {
@@ -53,5 +53,5 @@ export const HELP_WORDS = {
 
 type WithoutSlash<Key> = Key extends `/${infer Name}` ? Name : never;
 
-/** A slash command must have a line of help. */
+/** The names of the slash commands. They are derived from this catalog, so a command without help does not compile. */
 export type CommandName = WithoutSlash<keyof typeof HELP_WORDS>;

@@ -1,5 +1,5 @@
-// All that the front ends say themselves, in English and in Chinese. The words for a service's problem are in
-// client/problem-words, and a provider's own error is shown as it comes.
+// The catalog of the front ends' own UI messages, in English and Chinese. The messages for services' problems are in
+// client/problem-words, and a provider's own error is shown untranslated.
 
 import type { Language } from "../../client/problem-words/index.ts";
 import { APPROVAL_WORDS } from "./approvals.ts";
@@ -21,13 +21,16 @@ const CATALOG = {
   ...HELP_WORDS,
 };
 
+/** The key of a message. */
 export type Word = keyof typeof CATALOG;
+/** A message that is not yet translated: its key, followed by the values for its placeholders. */
 export type Phrase = readonly [Word, ...(string | number)[]];
+/** Translates a message into one language, and fills in its values. */
 export type Say = (...phrase: Phrase) => string;
 
 export function sayIn(language: Language): Say {
   return createTranslator(CATALOG, language);
 }
 
-/** The command line speaks only English. */
+/** The non-interactive commands use the catalog only in English. */
 export const sayInEnglish: Say = sayIn("en");

@@ -1,4 +1,4 @@
-// The words of the timeline's entries.
+// The UI messages of the timeline's entries. catalog.ts explains the format.
 import type { WordCatalog } from "./catalog.ts";
 
 const NO_SUMMARY = [
