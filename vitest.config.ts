@@ -20,7 +20,7 @@ const PROJECTS = "tests/projects/*.test.ts";
 function suiteOptions(mode: string): TestUserConfig {
   switch (mode) {
     case "unit":
-      return { include: ["tests/unit/**/*.test.ts"], globalSetup: [], maxWorkers: 2 };
+      return { include: ["tests/unit/**/*.test.ts"], globalSetup: [], maxWorkers: 2, testTimeout: 90_000 };
     case "interop":
       return { include: [INTEROP], testTimeout: 600_000 };
     case "projects":

@@ -11,7 +11,7 @@ import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { scrubEnvironment } from "./environment.ts";
 import { listOwnPorts } from "./ports.ts";
-import { type Choice, Providers } from "./provider.ts";
+import { type ModelSelection, Providers } from "./provider.ts";
 
 /** With `seal`, the gateway also stores the API key encrypted on disk, so that it outlives the client. */
 type HoldOptions = Pick<HoldRequest, "handle" | "seal"> & Partial<Pick<HoldRequest, "neededUntilMs">>;
@@ -65,7 +65,12 @@ export class ApiKeySupplier {
   }
 
   /** Opens a `hold` stream for one model's API key. It resolves with the first response, and leaves the stream open. */
-  #hold(providers: Providers, choice: Choice, { maxCostUsd }: Settings, handleSuffix: string): Promise<HoldResponse> {
+  #hold(
+    providers: Providers,
+    choice: ModelSelection,
+    { maxCostUsd }: Settings,
+    handleSuffix: string,
+  ): Promise<HoldResponse> {
     failpoint("before a key is handed over");
     const qi = this.#qi;
     const request = {
@@ -84,10 +89,10 @@ export class ApiKeySupplier {
 }
 
 interface RunModels {
-  main: Choice;
-  backups: Choice[];
-  summarizer?: Choice;
-  delegate?: Choice;
+  main: ModelSelection;
+  backups: ModelSelection[];
+  summarizer?: ModelSelection;
+  delegate?: ModelSelection;
 }
 
 /** Refuses if any of the models that a Run would use cannot be called. */
@@ -106,6 +111,6 @@ export function toRunOptions(settings: Settings): RunOptions {
   return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
 }
 
-function toModelChoice({ provider, model, effort, windowTokens }: Choice): ModelChoice {
+function toModelChoice({ provider, model, effort, windowTokens }: ModelSelection): ModelChoice {
   return { provider: provider.id, model, effort, windowTokens, outputTokens: provider.maxOutputTokens };
 }

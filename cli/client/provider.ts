@@ -25,7 +25,7 @@ export interface ProviderAccess extends Access {
 }
 
 /** A model that the gateway has resolved from the settings, with its provider. */
-export interface Choice extends ProviderAccess, Omit<ChosenModel, "access"> {}
+export interface ModelSelection extends ProviderAccess, Omit<ChosenModel, "access"> {}
 
 type ModelSettings = Pick<
   Settings,
@@ -73,7 +73,7 @@ export class Providers {
   }
 
   /** Refuses if the settings lead to no model that can be called. */
-  chooseModel(): Promise<Choice> {
+  chooseModel(): Promise<ModelSelection> {
     return this.#choose(this.#request);
   }
 
@@ -81,7 +81,7 @@ export class Providers {
    * Chooses the model for an entry of the config's `[roles]` table. The main model's URL, effort and limits do not
    * apply to it.
    */
-  async chooseRoleModel(role: string, named: Pick<Settings, "provider" | "model">): Promise<Choice> {
+  async chooseRoleModel(role: string, named: Pick<Settings, "provider" | "model">): Promise<ModelSelection> {
     const { entries, variables, googleAccount, provider, model } = this.#request;
     try {
       return await this.#choose(ModelRequest.create({ entries, variables, googleAccount, provider, model, ...named }));
@@ -110,7 +110,7 @@ export class Providers {
   }
 
   /** Builds the request data that the gateway needs to call this provider or model. */
-  buildProviderCall(access: ProviderAccess & Partial<Choice>): ProviderCall {
+  buildProviderCall(access: ProviderAccess & Partial<ModelSelection>): ProviderCall {
     const { provider, requestedBaseUrl, model = "", effort = "" } = access;
     const needsAccount = access.keySource === "google_account";
     return {
@@ -128,14 +128,18 @@ export class Providers {
     };
   }
 
-  async #choose(request: ModelRequest): Promise<Choice> {
+  async #choose(request: ModelRequest): Promise<ModelSelection> {
     const { access, ...chosen } = await this.#qi.retrying(() => this.#qi.gateway.chooseModel(request));
     return { ...requireProvider(required(access, "access")), ...chosen };
   }
 }
 
 /** Refuses if the settings lead to no model that can be called. */
-export async function chooseModel(qi: Connection, settings: ModelSettings, environment: Environment): Promise<Choice> {
+export async function chooseModel(
+  qi: Connection,
+  settings: ModelSettings,
+  environment: Environment,
+): Promise<ModelSelection> {
   const providers = await Providers.open(qi, settings, environment);
   return providers.chooseModel();
 }

@@ -48,7 +48,7 @@ export class SessionMonitor {
   }
 
   /** Starts delivering the Session's events after the `seq` `after`, skipping those that the listener already has. */
-  wake(session: string, after: number): void {
+  readNewEvents(session: string, after: number): void {
     const isBeingRead = this.#needsAnotherRead.has(session);
     this.#needsAnotherRead.set(session, true);
     if (isBeingRead) return;
@@ -66,7 +66,7 @@ export class SessionMonitor {
       for (const change of changes) {
         const id = change.summary?.id ?? "";
         if (change.deleted) this.#cursors.delete(id);
-        if (this.#listener.changed(change) && change.after !== undefined) this.wake(id, change.after);
+        if (this.#listener.changed(change) && change.after !== undefined) this.readNewEvents(id, change.after);
       }
       started();
     }

@@ -52,8 +52,12 @@ export function subscribe(
 }
 
 /** Yields the events that are already in the log, without waiting for new ones. */
-export function readStoredEvents(qi: Connection, session: string, afterSeq = 0): AsyncGenerator<Update> {
-  return subscribe(qi, session, afterSeq, "now");
+export function readStoredEvents(
+  qi: Connection,
+  session: string,
+  { after = 0, signal }: { after?: number; signal?: AbortSignal } = {},
+): AsyncGenerator<Update> {
+  return subscribe(qi, session, after, "now", signal);
 }
 
 /** Returns once the Run has ended. */

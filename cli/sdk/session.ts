@@ -87,7 +87,7 @@ export class ScriptSession implements Api.Session {
     try {
       qi = await this.#connect();
       if (!(await findSession(qi, this.id).catch(ignoreAbsent))) return;
-      for await (const { events } of readStoredEvents(qi, this.id, after))
+      for await (const { events } of readStoredEvents(qi, this.id, { after: after }))
         yield* events.map((event) => eventJson(this.id, event) as Api.Event);
     } catch (error) {
       throw toQiError(error);

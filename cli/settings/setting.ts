@@ -95,5 +95,5 @@ export interface Setting {
    * Marks a budget that a fleet task can lower, under its `sdkOption` name. The number is the field's position in the
    * task's JSON. The task id hashes that JSON, so never renumber, and give a new budget the next number.
    */
-  taskBudget?: number;
+  fleetBudgetOrder?: number;
 }

@@ -250,7 +250,7 @@ const TABLE = {
     field: "maxSteps",
     default: DEFAULT_STEPS,
     inheritedBy: BUDGET_INHERITORS,
-    taskBudget: 1,
+    fleetBudgetOrder: 1,
   },
   maxCost: {
     type: { kind: "dollars" },
@@ -259,7 +259,7 @@ const TABLE = {
     key: "max_cost",
     field: "maxCostUsd",
     inheritedBy: BUDGET_INHERITORS,
-    taskBudget: 2,
+    fleetBudgetOrder: 2,
   },
   maxTime: {
     type: { kind: "duration" },
@@ -268,7 +268,7 @@ const TABLE = {
     key: "max_time_ms",
     field: "maxTimeMs",
     inheritedBy: BUDGET_INHERITORS,
-    taskBudget: 4,
+    fleetBudgetOrder: 4,
   },
   maxTokens: {
     type: { kind: "count", max: MAX_TOKENS },
@@ -277,7 +277,7 @@ const TABLE = {
     key: "max_tokens",
     field: "maxTokens",
     inheritedBy: BUDGET_INHERITORS,
-    taskBudget: 3,
+    fleetBudgetOrder: 3,
   },
   maxRuns: {
     type: { kind: "count", max: MAX_RUNS },

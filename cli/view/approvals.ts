@@ -1,13 +1,13 @@
 // Describes what an approval would allow, for the person who is asked to give it.
 import type { Wants } from "../../proto/gen/qi/v1/types.ts";
 import type { ActionView } from "../client/actions.ts";
-import type { Phrase, Say } from "./words/index.ts";
+import type { Phrase, Translate } from "./words/index.ts";
 
 /**
  * Lists what an approval would allow from now on, if it is remembered for the Session or the project. `wants` has the
  * permissions that the denied call asked for.
  */
-export function describeRememberedGrant(say: Say, wants: Wants): string {
+export function describeRememberedGrant(say: Translate, wants: Wants): string {
   const { allow, mounts, reveal, domains, commands, sockets, writable } = wants;
   const allowed: string[] = [];
   if (allow.includes("execute")) allowed.push(say("keepsCommands"));

@@ -9,7 +9,7 @@ import type {
   WorkspaceDiff,
 } from "../../proto/gen/qi/v1/types.ts";
 import { groupDigits, type Line, oneLine, type Tone } from "./text.ts";
-import type { Say, Word } from "./words/index.ts";
+import type { Translate, Word } from "./words/index.ts";
 
 const MAX_NAMES_PER_LINE = 12;
 const SHORT_ID_CHARS = 7;
@@ -40,7 +40,7 @@ export function hasNonSourceChanges(summary: ChangeSummary | undefined): boolean
 }
 
 /** Returns the lines that follow the list of changed source files. `omitted` files changed, but cannot be undone. */
-export function describeOtherChanges(say: Say, workspaceDiff: WorkspaceDiff | undefined): Line[] {
+export function describeOtherChanges(say: Translate, workspaceDiff: WorkspaceDiff | undefined): Line[] {
   if (!workspaceDiff) return [];
   const omitted = workspaceDiff.omitted.map((path) => oneLine(path));
   return [
@@ -51,12 +51,16 @@ export function describeOtherChanges(say: Say, workspaceDiff: WorkspaceDiff | un
 }
 
 /** Warns that this many old Runs were evicted from the undo store to make room. */
-export function describeAgedOut(say: Say, runs: number): Line[] {
+export function describeAgedOut(say: Translate, runs: number): Line[] {
   return runs > 0 ? [{ tone: "caution", text: say("agedOut", runs) }] : [];
 }
 
 /** Describes changes that have happened. Each line lists at most `maxNames` paths or refs. */
-export function describeSummary(say: Say, summary: ChangeSummary | undefined, maxNames = MAX_NAMES_PER_LINE): Line[] {
+export function describeSummary(
+  say: Translate,
+  summary: ChangeSummary | undefined,
+  maxNames = MAX_NAMES_PER_LINE,
+): Line[] {
   const { ignored = [], refs = [] } = summary ?? {};
   const lost = ignored.filter(isLoss).map((change) => describeIgnoredChange(say, change, PAST_LABELS));
   const others = ignored.filter((change) => !isLoss(change));
@@ -76,7 +80,7 @@ export function describeSummary(say: Say, summary: ChangeSummary | undefined, ma
 }
 
 /** Describes what an undo, or applying a worktree, would do. `summary` has the changes that it would reverse. */
-export function describePlanned(say: Say, summary: ChangeSummary | undefined, action: "undo" | "apply"): Line[] {
+export function describePlanned(say: Translate, summary: ChangeSummary | undefined, action: "undo" | "apply"): Line[] {
   const { ignored = [], refs = [] } = summary ?? {};
   const labels = PREVIEW_LABELS[action];
   const describeIgnored = (generated: boolean): string[] =>
@@ -91,7 +95,7 @@ export function describePlanned(say: Say, summary: ChangeSummary | undefined, ac
   ];
 }
 
-export function joinNames(say: Say, names: readonly string[], maxNames = MAX_NAMES_PER_LINE): string {
+export function joinNames(say: Translate, names: readonly string[], maxNames = MAX_NAMES_PER_LINE): string {
   const shown = names.slice(0, maxNames);
   if (names.length > maxNames) shown.push(say("andMore", groupDigits(names.length - maxNames)));
   return shown.join(", ");
@@ -108,12 +112,12 @@ export function isCommitId(value: string): boolean {
 }
 
 /** Prefixes the text with its repository, unless that is the project's main one. */
-export function prefixWithRepository(say: Say, repository: string, text: string): string {
+export function prefixWithRepository(say: Translate, repository: string, text: string): string {
   return repository ? say("inRepository", oneLine(repository), text) : text;
 }
 
 function listOnOneLine(
-  say: Say,
+  say: Translate,
   word: Word,
   names: readonly string[],
   tone: Tone,
@@ -134,7 +138,7 @@ function isDirectory({ path }: IgnoredChange): boolean {
   return path.endsWith("/");
 }
 
-function describeIgnoredChange(say: Say, change: IgnoredChange, labels: KindLabels): string {
+function describeIgnoredChange(say: Translate, change: IgnoredChange, labels: KindLabels): string {
   const counts = new Map<Word, number>();
   for (const kind of KINDS) {
     const word = labels[kind];
@@ -147,7 +151,7 @@ function describeIgnoredChange(say: Say, change: IgnoredChange, labels: KindLabe
 }
 
 /** A fetch can move hundreds of remote refs, so the user's own come first. */
-function describeRefs(say: Say, refs: readonly RefChange[], labels: KindLabels): string[] {
+function describeRefs(say: Translate, refs: readonly RefChange[], labels: KindLabels): string[] {
   const rank = ({ name }: RefChange): number => REF_ORDER.findIndex((start) => name.startsWith(start));
   return refs
     .toSorted((a, b) => rank(a) - rank(b))
@@ -159,7 +163,7 @@ function classifyRefChange({ before, after }: RefChange): ChangeKind {
   return after ? "modified" : "deleted";
 }
 
-function describeRefChange(say: Say, ref: RefChange, labels: KindLabels): string {
+function describeRefChange(say: Translate, ref: RefChange, labels: KindLabels): string {
   const { name, before, after } = ref;
   const isDone = labels === PAST_LABELS;
   const kind = classifyRefChange(ref);
@@ -172,7 +176,7 @@ function describeRefChange(say: Say, ref: RefChange, labels: KindLabels): string
   return `${abbreviate(name)} ${from} → ${to}`;
 }
 
-function nameRef(say: Say, name: string): string {
+function nameRef(say: Translate, name: string): string {
   if (name.startsWith("refs/heads/")) return say("branch", abbreviate(name));
   return name.startsWith("refs/tags/") ? say("tag", abbreviate(name)) : abbreviate(name);
 }

@@ -1,7 +1,7 @@
 // Describes MCP servers and their catalogs of tools, prompts and resources. The model can use an item only after the
 // user has "bound" (approved) it. Until then it is "quarantined".
 import type { McpCatalog, McpCatalogEntry, McpDeclaration } from "../../proto/gen/qi/v1/mcp.ts";
-import { revealHidden } from "./text.ts";
+import { escapeInvisibleCharacters } from "./text.ts";
 
 /** Matches each `description` string in a serialised JSON Schema. */
 const SCHEMA_DESCRIPTION = /"description":("(?:[^"\\]|\\.)*")/g;
@@ -45,5 +45,5 @@ export function describeItem({ item }: McpCatalogEntry): string {
     texts.push(`· ${JSON.parse(quoted)}`);
   const lines = texts.flatMap((text) => text.split("\n")).filter((line) => line.trim());
   const body = lines.map((line) => `  ${line.trim()}`);
-  return revealHidden([heading, ...body].join("\n"));
+  return escapeInvisibleCharacters([heading, ...body].join("\n"));
 }

@@ -32,7 +32,7 @@ export function plain(text: string): string {
  * Replaces control and invisible characters with their code points, as in ‹1b›. It is for text that the user approves,
  * so nothing is removed.
  */
-export function revealHidden(text: string): string {
+export function escapeInvisibleCharacters(text: string): string {
   return text.replace(INVISIBLES, (char) => `‹${(char.codePointAt(0) ?? 0).toString(16).padStart(2, "0")}›`);
 }
 

@@ -3,7 +3,7 @@ import type { Comparison, FileChange, Obstacle, RefChange } from "../../proto/ge
 import { quote } from "../../proto/sys/shell.ts";
 import { abbreviate, describePlanned, isCommitId, joinNames, prefixWithRepository } from "./changes.ts";
 import { type Line, oneLine } from "./text.ts";
-import type { Say } from "./words/index.ts";
+import type { Translate } from "./words/index.ts";
 
 const MAX_LISTED_FILES = 100;
 const MAX_COMMAND_CHARS = 1000;
@@ -24,7 +24,7 @@ export function pickListed({ changes, conflicts }: Pick<Comparison, "changes" | 
 
 /** Describes what an undo reverses other than source files: ignored files, refs and other git state. */
 export function describeNonSourceChanges(
-  say: Say,
+  say: Translate,
   { summary, repositoryFiles }: Pick<Comparison, "summary" | "repositoryFiles">,
 ): Line[] {
   const lines = describePlanned(say, summary, "undo");
@@ -36,14 +36,14 @@ export function describeNonSourceChanges(
  * Warns of files that changed while a command ran, where Qi cannot tell who changed them. `command` is the one that
  * reverses this operation.
  */
-export function describeUncertain(say: Say, paths: readonly string[], command: string): Line[] {
+export function describeUncertain(say: Translate, paths: readonly string[], command: string): Line[] {
   if (paths.length === 0) return [];
   const names = paths.map((path) => oneLine(path));
   return [{ tone: "caution", text: say("uncertain", joinNames(say, names, MAX_LISTED_FILES), command) }];
 }
 
 /** An obstacle is git state, such as a switched HEAD or a moved branch, that keeps something from being undone. */
-export function explainObstacles(say: Say, obstacles: readonly Obstacle[], force: Force): string[] {
+export function explainObstacles(say: Translate, obstacles: readonly Obstacle[], force: Force): string[] {
   const sentences = obstacles.map((each) =>
     prefixWithRepository(say, each.repository, explainObstacle(say, each, force)),
   );
@@ -51,7 +51,7 @@ export function explainObstacles(say: Say, obstacles: readonly Obstacle[], force
 }
 
 /** Lists the refs under which applying a worktree stores its commits, and says how to view them. */
-export function describeFetched(say: Say, refs: readonly RefChange[]): Line[] {
+export function describeFetched(say: Translate, refs: readonly RefChange[]): Line[] {
   const [first] = refs;
   if (!first) return [];
   const names = refs.map(({ repository, name, after }) =>
@@ -66,7 +66,7 @@ export function describeFetched(say: Say, refs: readonly RefChange[]): Line[] {
 }
 
 /** `original` is the ref's value before the Run, `earlier` its value after the Run, and `now` its current value. */
-function explainObstacle(say: Say, { kind, name, original, earlier, now }: Obstacle, force: Force): string {
+function explainObstacle(say: Translate, { kind, name, original, earlier, now }: Obstacle, force: Force): string {
   const ref = name === "refs/stash" ? say("stash") : abbreviate(name);
   switch (kind) {
     case "switched":

@@ -65,7 +65,7 @@ export const MAX_HISTORY_COMMITS = 10_000;
 
 export const MAX_CHECKS = 32;
 /** The largest project manifest (such as package.json), config file or list of file names that is read into memory. */
-export const MAX_MANIFEST_BYTES: number = 4 * MIB;
+export const MAX_SMALL_FILE_BYTES: number = 4 * MIB;
 
 /** The time limit of each git command with which the executor reads the user's repository. */
 export const GIT_READ_TIMEOUT_MS = 60_000;

@@ -8,7 +8,7 @@ import type { DescribeRequest } from "../../proto/gen/qi/v1/executor.ts";
 import type { Check } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, Refusal } from "../../proto/sys/errors.ts";
 import { quote } from "../../proto/sys/shell.ts";
-import { DEFAULT_CHECK_TIMEOUT_MS, MAX_CHECKS, MAX_MANIFEST_BYTES, MAX_TIMEOUT_MS } from "../base/limits.ts";
+import { DEFAULT_CHECK_TIMEOUT_MS, MAX_CHECKS, MAX_SMALL_FILE_BYTES, MAX_TIMEOUT_MS } from "../base/limits.ts";
 
 const PROFILES_FILE = ".qi/qi.verify.json";
 /** The schema of PROFILES_FILE. Each "profile" is one named check. */
@@ -105,8 +105,8 @@ function findPytestIndicator(workspace: string): string | undefined {
 function readText(workspace: string, file: string): string {
   const path = join(workspace, file);
   const stats = statSync(path);
-  if (!stats.isFile() || stats.size > MAX_MANIFEST_BYTES) {
-    throw refusal("manifestUnreadable", { file, most: MAX_MANIFEST_BYTES });
+  if (!stats.isFile() || stats.size > MAX_SMALL_FILE_BYTES) {
+    throw refusal("manifestUnreadable", { file, most: MAX_SMALL_FILE_BYTES });
   }
   return new TextDecoder().decode(readFileSync(path));
 }

@@ -6,7 +6,7 @@ import { isWithin, privateDirectories, sessionTmp } from "../../proto/sys/paths.
 import { findProjectRepository } from "./git/repository.ts";
 import { rebasePath, tryLstat } from "./path-info.ts";
 import { homesOf } from "./sensitive.ts";
-import { isSandboxOwn, isTooWide } from "./system-paths.ts";
+import { isSandboxPrivate, isTooBroadToMount } from "./system-paths.ts";
 
 /**
  * Returns the host directory that the Session's commands see as /tmp. It is undefined if they run without a sandbox.
@@ -50,10 +50,10 @@ export function narrowestMount(real: string, scope: Scope): string {
   const own = privateDirectories(scope.home);
   const isGrantable = (path: string): boolean =>
     tryLstat(path) !== undefined &&
-    !isSandboxOwn(path) &&
+    !isSandboxPrivate(path) &&
     !isWithin("/sys", path) &&
     !own.some((directory) => isWithin(directory, path) || isWithin(path, directory));
   const directory = tryLstat(real)?.isDirectory() ? real : dirname(real);
-  const isNarrow = directory === real || !isTooWide(directory, homesOf(scope.environment));
+  const isNarrow = directory === real || !isTooBroadToMount(directory, homesOf(scope.environment));
   return [...(isNarrow ? [directory] : []), real].find(isGrantable) ?? "";
 }

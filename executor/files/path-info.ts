@@ -14,7 +14,7 @@ import {
 import { dirname, join, relative } from "node:path";
 import { codeOf } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
-import { MAX_MANIFEST_BYTES } from "../base/limits.ts";
+import { MAX_SMALL_FILE_BYTES } from "../base/limits.ts";
 
 /** File timestamps come from a coarse clock, so they can lag `Date.now()` by this much. */
 export const FILE_CLOCK_TICK_MS = 12;
@@ -67,7 +67,7 @@ function permissionsForRoot({ mode, uid, gid }: Stats): number {
 /** Throws for anything but a small regular file, so that a FIFO at that path cannot block the executor. */
 export function readSmallFile(path: string): string {
   const stats = lstatSync(path);
-  if (!stats.isFile() || stats.size > MAX_MANIFEST_BYTES) throw new Error(`${path} is not a small file`);
+  if (!stats.isFile() || stats.size > MAX_SMALL_FILE_BYTES) throw new Error(`${path} is not a small file`);
   return new TextDecoder().decode(readFileSync(path));
 }
 

@@ -24,7 +24,7 @@ export function isSystemPath(path: string): boolean {
   return SYSTEM_PATHS.some((directory) => isWithin(directory, path));
 }
 
-export function isSandboxOwn(path: string): boolean {
+export function isSandboxPrivate(path: string): boolean {
   return SANDBOX_PRIVATE.some((directory) => isWithin(directory, path));
 }
 
@@ -33,7 +33,7 @@ export function isHome(directory: string, homes: readonly string[]): boolean {
 }
 
 /** True if a directory is too broad to mount: it is the root, shared or a home, or contains one of `keptHidden`. */
-export function isTooWide(directory: string, keptHidden: readonly string[]): boolean {
+export function isTooBroadToMount(directory: string, keptHidden: readonly string[]): boolean {
   return (
     directory === "/" ||
     SHARED.test(directory) ||

@@ -16,7 +16,7 @@ export interface SharedDirectory {
   /** The user's own directory. */
   lower: string;
   /** The worktree's mount point is no longer empty, so an overlay would hide files. */
-  isFilled: boolean;
+  hasOwnFiles: boolean;
 }
 
 /** A directory below both of these limits is copied, since each mount slows every sandbox's start. */
@@ -55,7 +55,7 @@ export function listShared(worktree: string): SharedDirectory[] {
       path,
       folder,
       lower: readlinkSync(join(folder, "lower")),
-      isFilled: tryReaddir(join(worktree, path)).length > 0,
+      hasOwnFiles: tryReaddir(join(worktree, path)).length > 0,
     };
   });
 }

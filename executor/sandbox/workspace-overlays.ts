@@ -120,8 +120,8 @@ function withTrees(layout: Layout, trees: readonly Mount[]): Layout {
  * Whether there is nothing to mount: the user has removed their directory, perhaps to reinstall it, and the worktree
  * has no files of its own there.
  */
-function hasNothingToMount({ lower, folder, isFilled }: SharedDirectory): boolean {
-  return !tryLstat(lower) && !isFilled && tryReaddir(join(folder, "upper")).length === 0;
+function hasNothingToMount({ lower, folder, hasOwnFiles }: SharedDirectory): boolean {
+  return !tryLstat(lower) && !hasOwnFiles && tryReaddir(join(folder, "upper")).length === 0;
 }
 
 /**
@@ -135,10 +135,13 @@ function isProtected({ origin }: Scope, { readOnly, masks }: Layout, { path }: S
 /**
  * Mounts the overlay and returns whether that worked. An existing one is remounted, to show the user's later installs.
  */
-async function mountShared(namespace: MountNamespace, { folder, lower, isFilled }: SharedDirectory): Promise<boolean> {
+async function mountShared(
+  namespace: MountNamespace,
+  { folder, lower, hasOwnFiles }: SharedDirectory,
+): Promise<boolean> {
   const directory = dirname(folder);
   const name = basename(folder);
-  if (isFilled || !canOverlay(namespace, lower)) return false;
+  if (hasOwnFiles || !canOverlay(namespace, lower)) return false;
   if (namespace.isMounted(directory, name)) await namespace.refresh(directory, [name]);
   else await namespace.mount(directory, [name]);
   return namespace.isMounted(directory, name);

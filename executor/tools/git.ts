@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import * as z from "zod";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { quote } from "../../proto/sys/shell.ts";
-import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_MANIFEST_BYTES } from "../base/limits.ts";
+import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_SMALL_FILE_BYTES } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
 import { rebasePath } from "../files/path-info.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
@@ -16,7 +16,7 @@ const GIT = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "
 const NO_EXTERNAL_PROGRAMS = ["--no-ext-diff", "--no-textconv"];
 const NAMES_ONLY = ["--name-only", "--no-renames", "--no-relative", "-z", "--format="];
 /** The limit on the size of the list of file names, which is the same as for a project's manifest. */
-const MAX_NAME_LIST_BYTES: number = MAX_MANIFEST_BYTES;
+const MAX_NAME_LIST_BYTES: number = MAX_SMALL_FILE_BYTES;
 /** A sentinel that is printed after the list of file names only if git succeeds. */
 const SUCCESS_SENTINEL = "whole";
 const MAX_NAMED_FILES = 20;

@@ -7,14 +7,14 @@ import { buildFlagLayer, type LaunchContext, pathsOf, type RunFlags } from "../.
 import { firstValue } from "../../settings/layers.ts";
 import { type NameWith, SETTINGS, type Table } from "../../settings/table.ts";
 
-export type TaskBudgets = { [Name in NameWith<"taskBudget"> as Table[Name]["sdkOption"]]?: number };
+export type TaskBudgets = { [Name in NameWith<"fleetBudgetOrder"> as Table[Name]["sdkOption"]]?: number };
 
 /**
  * The budget settings from settings/table.ts, each with `option`, its field name in a task. The task id hashes these
  * fields in this order, so do not reorder them.
  */
-export const TASK_BUDGETS = SETTINGS.filter(({ taskBudget }) => taskBudget)
-  .sort((a, b) => Number(a.taskBudget) - Number(b.taskBudget))
+export const TASK_BUDGETS = SETTINGS.filter(({ fleetBudgetOrder }) => fleetBudgetOrder)
+  .sort((a, b) => Number(a.fleetBudgetOrder) - Number(b.fleetBudgetOrder))
   .map((setting) => ({ ...setting, option: setting.sdkOption as keyof TaskBudgets }));
 
 /** Returns the budgets that the command-line flags set, as fields of a task. */

@@ -11,7 +11,7 @@ import { Version } from "../../settings/schema.ts";
 import { json } from "../../view/text.ts";
 import { RESULT_FILES, type ResultFileName, type TaskReport } from "./protocol.ts";
 import { toFolderName } from "./task-file.ts";
-import type { KeyedTask, TemporalClient } from "./temporal-client.ts";
+import type { TaskSubmission, TemporalClient } from "./temporal-client.ts";
 
 const RESULT_FILE = "result.json";
 const StoredResult = z.looseObject({ version: Version, temporalId: z.string() });
@@ -46,7 +46,7 @@ export class ResultsFolder {
    * Returns the saved result, which remains after Temporal's record has expired. A result with another workflow id is
    * from an earlier version of the task, and is ignored.
    */
-  readSaved(task: KeyedTask): TaskResult | undefined {
+  readSaved(task: TaskSubmission): TaskResult | undefined {
     const path = this.#path(task, RESULT_FILE);
     if (!existsSync(path)) return undefined;
     const [stored] = readJsonLines(path, "Delete it, to fetch it again.", (data, where) =>
@@ -55,7 +55,7 @@ export class ResultsFolder {
     return stored?.temporalId === task.key ? this.#toResult(task, stored as unknown as TaskReport) : undefined;
   }
 
-  async save(task: KeyedTask, report: TaskReport, temporal: TemporalClient): Promise<TaskResult> {
+  async save(task: TaskSubmission, report: TaskReport, temporal: TemporalClient): Promise<TaskResult> {
     rmSync(this.#path(task, RESULT_FILE), { force: true });
     for (const name of RESULT_FILES) {
       const packedFile = report.files[name];
@@ -67,7 +67,7 @@ export class ResultsFolder {
     return result;
   }
 
-  #toResult(task: KeyedTask, { files: _, ...report }: TaskReport): TaskResult {
+  #toResult(task: TaskSubmission, { files: _, ...report }: TaskReport): TaskResult {
     const findFile = (name: ResultFileName): string | null => {
       const path = this.#path(task, name);
       return existsSync(path) ? path : null;
@@ -84,7 +84,7 @@ export class ResultsFolder {
     };
   }
 
-  #path({ input }: KeyedTask, name: string): string {
+  #path({ input }: TaskSubmission, name: string): string {
     return join(this.directory, toFolderName(input.task.id), name);
   }
 }

@@ -32,7 +32,7 @@ const ACTIVITY_QUEUE = 2;
 const INITIAL_HISTORY_LENGTH = 5;
 const CANCELLED_BEFORE_START = "Cancelled before it started.";
 
-export interface KeyedTask {
+export interface TaskSubmission {
   /** The id of the task's Temporal workflow. */
   key: string;
   input: WorkflowInput;
@@ -44,7 +44,7 @@ export type TaskProgress = { status: "absent" | "queued" | "running"; worker: st
  * Derives the task's workflow id. The same task in the same batch gets the same id, whichever file or machine it comes
  * from.
  */
-export function keyTask(batch: string, task: WorkflowInput["task"]): KeyedTask {
+export function createSubmission(batch: string, task: WorkflowInput["task"]): TaskSubmission {
   return { key: `qi/${task.id}/${sha256(JSON.stringify([batch, task])).slice(0, 20)}`, input: { version: 1, task } };
 }
 
@@ -94,7 +94,10 @@ export class TemporalClient {
   }
 
   /** Starts the task's workflow unless it exists. A finished one is restarted only if `shouldRestart` returns true. */
-  async submit({ key: workflowId, input }: KeyedTask, shouldRestart?: (report: TaskReport) => boolean): Promise<void> {
+  async submit(
+    { key: workflowId, input }: TaskSubmission,
+    shouldRestart?: (report: TaskReport) => boolean,
+  ): Promise<void> {
     let restart = false;
     if (shouldRestart) {
       const progress = await this.readProgress(workflowId);

@@ -12,8 +12,8 @@ import { waitForAbort } from "../../client/abort-signals.ts";
 import { type ActionView, runsCommand } from "../../client/actions.ts";
 import { type Answer, SKIPPED_QUESTION_ANSWER, wantsIfRemembered } from "../../client/answers.ts";
 import { describeRememberedGrant, listCautions } from "../../view/approvals.ts";
-import { revealHidden, shortRevision } from "../../view/text.ts";
-import type { Say } from "../../view/words/index.ts";
+import { escapeInvisibleCharacters, shortRevision } from "../../view/text.ts";
+import type { Translate } from "../../view/words/index.ts";
 import { codeBlock, textBlock, toToolCall } from "./updates.ts";
 
 export interface Editor {
@@ -25,7 +25,7 @@ export interface Editor {
 export interface EditorTurn extends Editor {
   sessionId: string;
   /** Looks up a message in the Session's language. */
-  say: Say;
+  say: Translate;
   /** Aborted when the answer is no longer needed. */
   signal: AbortSignal;
 }
@@ -55,7 +55,7 @@ export async function askForApproval(turn: EditorTurn, action: ActionView): Prom
   const notes = describeRisks(say, action, wants);
   // The title may be truncated, so show the full arguments unless a command or a diff is already shown.
   if (!runsCommand(action) && !action.asked?.diff) notes.unshift(JSON.stringify(call.rawInput, null, 2));
-  const noteBlocks = notes.map((text) => codeBlock(revealHidden(text)));
+  const noteBlocks = notes.map((text) => codeBlock(escapeInvisibleCharacters(text)));
   const content = [...(call.content ?? []), ...noteBlocks];
   const options: (PermissionOption & { optionId: "once" | "session" | "refused" })[] = [
     { optionId: "once", kind: "allow_once", name: say("once") },
@@ -70,7 +70,7 @@ export async function askForApproval(turn: EditorTurn, action: ActionView): Prom
 }
 
 /** Lists the extra access that a command asks for, or else the sensitive or outside paths that the call would read. */
-function describeRisks(say: Say, action: ActionView, wants: Wants): string[] {
+function describeRisks(say: Translate, action: ActionView, wants: Wants): string[] {
   const cautions = listCautions(action).map((phrase) => say(...phrase));
   if (cautions.length > 0) return [say("givenReason", action.prepared?.reason ?? ""), ...cautions];
   const sensitive = wants.reveal.map((path) => say("isSensitive", path));

@@ -26,7 +26,7 @@ import type { McpServerConfig } from "../../settings/extensions/servers.ts";
 import { type LaunchContext, resolveWorkspace } from "../../settings/flags.ts";
 import { toCodeBlock } from "../../view/markdown.ts";
 import { listWarnings } from "../../view/warnings.ts";
-import { type Say, sayIn } from "../../view/words/index.ts";
+import { sayIn, type Translate } from "../../view/words/index.ts";
 import { parsePromptBlocks } from "./prompt.ts";
 import { askForApproval, askQuestion, askToAcceptPlan, type Editor, type EditorTurn } from "./questions.ts";
 import { offerToBindServer, parseEditorServer } from "./servers.ts";
@@ -103,7 +103,7 @@ export class EditorSession {
     return this.#setup.appearance.language;
   }
 
-  get #say(): Say {
+  get #say(): Translate {
     return sayIn(this.language);
   }
 

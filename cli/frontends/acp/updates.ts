@@ -21,7 +21,7 @@ import { RunSummary } from "../../client/run-summary.ts";
 import { hasChanges } from "../../view/changes.ts";
 import { drawEndingAsText } from "../../view/headless/ending.ts";
 import { toCodeBlock } from "../../view/markdown.ts";
-import { oneLine, revealHidden } from "../../view/text.ts";
+import { escapeInvisibleCharacters, oneLine } from "../../view/text.ts";
 
 const KIND_BY_TOOL: Record<string, ToolKind> = {
   read: "read",
@@ -175,7 +175,7 @@ function toToolStatus({ tool, result, startedAtMs }: ActionView): ToolCallStatus
 /** Shows the command, if there is one, and then the diff or else the output. */
 function toToolContent(action: ActionView, files: readonly string[]): ToolCallContent[] {
   const { prepared, result, asked } = action;
-  const content = runsCommand(action) ? [codeBlock(revealHidden(prepared?.resources[0]?.name ?? ""))] : [];
+  const content = runsCommand(action) ? [codeBlock(escapeInvisibleCharacters(prepared?.resources[0]?.name ?? ""))] : [];
   const diff = result ? result.diff : asked?.diff;
   const path = resolve(prepared?.workspace ?? "", files[0] ?? "");
   const hunks = diff && files.length === 1 ? parseHunks(path, diff) : [];

@@ -1,9 +1,8 @@
 import type { Event } from "../../../proto/gen/qi/v1/events.ts";
-import { findSession } from "../../client/sessions.ts";
+import { findSession, readStoredEvents } from "../../client/sessions.ts";
 import { formatLogLine } from "../../view/event-lines.ts";
 import { eventJson } from "../../view/json.ts";
 import { json } from "../../view/text.ts";
-import { readEventLog } from "../event-log.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 
@@ -15,6 +14,7 @@ function logCommand(invocation: Invocation, idOrPrefix: string): Promise<undefin
   return withConnection(invocation, async (qi): Promise<undefined> => {
     const { id } = await findSession(qi, idOrPrefix);
     const format = invocation.flags.json ? (event: Event): string => json(eventJson(id, event)) : formatLogLine;
-    for await (const { events } of readEventLog(qi, id)) if (events.length > 0) print(events.map(format).join("\n"));
+    for await (const { events } of readStoredEvents(qi, id))
+      if (events.length > 0) print(events.map(format).join("\n"));
   });
 }

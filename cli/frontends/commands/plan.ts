@@ -4,9 +4,8 @@ import type { PlanReviewedVerdict } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
-import { findSession } from "../../client/sessions.ts";
+import { findSession, readStoredEvents } from "../../client/sessions.ts";
 import { json, plain, shortRevision } from "../../view/text.ts";
-import { readEventLog } from "../event-log.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { parseText } from "./flag-values.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
@@ -61,7 +60,7 @@ function showPlanCommand(invocation: Invocation<PlanFlags>, idOrPrefix: string):
 /** A revision that was never reviewed has the status "superseded". */
 async function readRevisions(qi: Connection, session: string): Promise<Revision[]> {
   const revisions: Revision[] = [];
-  for await (const { events } of readEventLog(qi, session)) {
+  for await (const { events } of readStoredEvents(qi, session)) {
     for (const { body } of events) {
       if (body?.$case === "planRevised") revisions.push({ ...body.value, status: "superseded" });
       const latest = revisions.at(-1);

@@ -10,12 +10,11 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { changesDirectory, PROJECT_CACHES, projectDirectory, sessionDirectory } from "../../../proto/sys/paths.ts";
 import type { Connection } from "../../client/client.ts";
 import { logIfBug } from "../../client/errors.ts";
-import { findSession, listSessions } from "../../client/sessions.ts";
+import { findSession, listSessions, readStoredEvents } from "../../client/sessions.ts";
 import { undoBudgetOf } from "../../settings/settings.ts";
 import { formatEventLines, sessionJson } from "../../view/json.ts";
 import { eventMarkdown } from "../../view/markdown.ts";
 import { formatMebibytes, formatTable, json } from "../../view/text.ts";
-import { readEventLog } from "../event-log.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { confirm, EXIT, type Invocation, print, withConnection } from "./invocation.ts";
 import { readWorkspaceLayers } from "./local-settings.ts";
@@ -59,7 +58,7 @@ function exportCommand(invocation: Invocation<StorageFlags>, idOrPrefix: string)
   const asJsonLines = invocation.flags.json || invocation.flags.format === "jsonl";
   return withConnection(invocation, async (qi): Promise<undefined> => {
     const { id } = await findSession(qi, idOrPrefix);
-    for await (const { events } of readEventLog(qi, id)) {
+    for await (const { events } of readStoredEvents(qi, id)) {
       process.stdout.write(
         asJsonLines ? formatEventLines(id, events) : events.map((event) => eventMarkdown(id, event)).join(""),
       );

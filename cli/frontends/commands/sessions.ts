@@ -1,7 +1,7 @@
 import { asKind } from "../../../proto/domain/run-kinds.ts";
 import type { RunStarted } from "../../../proto/gen/qi/v1/events.ts";
 import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
-import { findSession, listSessions } from "../../client/sessions.ts";
+import { findSession, listSessions, readStoredEvents } from "../../client/sessions.ts";
 import { resolveWorkspace } from "../../settings/flags.ts";
 import type { Entry } from "../../view/entries.ts";
 import { drawEndingAsText } from "../../view/headless/ending.ts";
@@ -9,7 +9,6 @@ import { drawAsText } from "../../view/headless/entries.ts";
 import { sessionJson } from "../../view/json.ts";
 import { count, describeSpending, formatStatus, formatTime, json, type Line, oneLine, plain } from "../../view/text.ts";
 import { Timeline } from "../../view/timeline.ts";
-import { readEventLog } from "../event-log.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 import { LinePrinter } from "./line-printer.ts";
@@ -78,7 +77,7 @@ function showCommand(invocation: Invocation, id: string): Promise<undefined> {
     const timeline = new Timeline(session.id);
     const facts = [session.id, session.workspace, formatStatus(session), count(session.runs, "Run")];
     print(oneLine([...facts, ...describeSpending(session)].join(" · "), 1000));
-    for await (const { events } of readEventLog(qi, session.id)) {
+    for await (const { events } of readStoredEvents(qi, session.id)) {
       const entries = events.flatMap((event) => timeline.add(event));
       printer.print(entries.flatMap((entry) => drawStoredEntry(entry, session)));
     }

@@ -8,7 +8,7 @@ import { createTryReading } from "../../settings/extensions/mistakes.ts";
 import { pathsOf, resolveWorkspace } from "../../settings/flags.ts";
 import type { TrustableFile } from "../../settings/trust.ts";
 import { prepareHome } from "../../supervisor/home.ts";
-import { json, revealHidden } from "../../view/text.ts";
+import { escapeInvisibleCharacters, json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { confirm, EXIT, type Invocation, print, warn } from "./invocation.ts";
 
@@ -66,7 +66,7 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
 function describeGatedSettings({ name, widening }: TrustableFile): string {
   const lines = widening.map(([key, value]) => `  ${key.replaceAll("\n", " ")} = ${json(value)}`);
   if (lines.length === 0) lines.push("  nothing beyond its bans");
-  return revealHidden([`With trust, ${name.replaceAll("\n", " ")} sets:`, ...lines].join("\n"));
+  return escapeInvisibleCharacters([`With trust, ${name.replaceAll("\n", " ")} sets:`, ...lines].join("\n"));
 }
 
 function trustJson(policyFile: string, declared: TrustableFile[], trusted: boolean): object {

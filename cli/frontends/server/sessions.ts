@@ -2,9 +2,8 @@
 import type { SessionSummary } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
-import { findSession, listSessions } from "../../client/sessions.ts";
+import { findSession, listSessions, readStoredEvents } from "../../client/sessions.ts";
 import { eventJson, sessionJson } from "../../view/json.ts";
-import { readEventLog } from "../event-log.ts";
 import { type App, type Context, HttpError, parseWholeNumber } from "./http.ts";
 import { sendEvents } from "./sse.ts";
 import { SessionStreams } from "./streams.ts";
@@ -66,7 +65,7 @@ async function readLogPage(qi: Connection, session: string, after: number, limit
   const lines: string[] = [];
   const subscription = new AbortController();
   let chars = 0;
-  for await (const { events } of readEventLog(qi, session, { after, signal: subscription.signal })) {
+  for await (const { events } of readStoredEvents(qi, session, { after, signal: subscription.signal })) {
     for (const event of events.slice(0, limit - lines.length)) {
       const line = JSON.stringify(eventJson(session, event));
       lines.push(line);

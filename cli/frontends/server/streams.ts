@@ -2,8 +2,8 @@
 import type { SessionChange, Update } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Connection } from "../../client/client.ts";
 import { SessionMonitor } from "../../client/session-monitor.ts";
+import { readStoredEvents } from "../../client/sessions.ts";
 import { eventJson, sessionJson } from "../../view/json.ts";
-import { readEventLog } from "../event-log.ts";
 import { Broadcast } from "./broadcast.ts";
 import { formatSseEvent } from "./sse.ts";
 
@@ -79,12 +79,12 @@ export class SessionStreams {
           if (frames.length > 0) yield frames;
         }
         if (!isBehind) continue;
-        for await (const update of readEventLog(this.#qi, session, { after: cursor, signal })) {
+        for await (const update of readStoredEvents(this.#qi, session, { after: cursor, signal })) {
           cursor = update.events.at(-1)?.seq ?? cursor;
           yield formatFrames(session, update);
         }
         // Have the monitor broadcast any events that were added after this read of the log.
-        this.monitor.wake(session, cursor);
+        this.monitor.readNewEvents(session, cursor);
         hasReadLog = true;
       }
     } finally {

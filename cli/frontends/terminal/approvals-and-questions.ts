@@ -3,6 +3,7 @@
 import { relative } from "node:path";
 import type { ActionAnsweredVerdict } from "../../../proto/gen/qi/v1/events.ts";
 import type { Question } from "../../../proto/gen/qi/v1/types.ts";
+import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
 import { type ActionView, argumentsOf, runsCommand, startsTask } from "../../client/actions.ts";
 import { type Answer, SKIPPED_QUESTION_ANSWER, sendAnswer, wantsIfRemembered } from "../../client/answers.ts";
@@ -34,6 +35,7 @@ export async function askUntilAnswered(client: ClientContext, action: ActionView
     try {
       return await sendAnswer(qi, setup, session.id, action, answer);
     } catch (error) {
+      rethrowIfBug(error);
       ui.print(notice(describeError(error, client.language), "bad"));
     }
   }

@@ -5,17 +5,17 @@ import { EventEmitter, once } from "node:events";
 import { existsSync } from "node:fs";
 import { problemOf } from "../../../proto/rpc/errors.ts";
 import { VERSION } from "../../../proto/sys/build.ts";
-import { isProgrammingError, Refusal } from "../../../proto/sys/errors.ts";
+import { isProgrammingError, Refusal, rethrowIfBug } from "../../../proto/sys/errors.ts";
 import type { Connection } from "../../client/client.ts";
 import { describeBug, describeError, logIfBug } from "../../client/errors.ts";
 import type { Language } from "../../client/problem-words/index.ts";
-import { type Choice, Providers } from "../../client/provider.ts";
+import { type ModelSelection, Providers } from "../../client/provider.ts";
 import type { SessionSetup } from "../../client/session-setup.ts";
 import type { MODES } from "../../settings/choices.ts";
 import type { LaunchContext } from "../../settings/flags.ts";
 import type { Settings } from "../../settings/settings.ts";
 import { notice } from "../../view/entries.ts";
-import { type Phrase, type Say, sayIn } from "../../view/words/index.ts";
+import { type Phrase, sayIn, type Translate } from "../../view/words/index.ts";
 import { findCommand, SLASH_COMMAND_PATTERN } from "./commands/index.ts";
 import { listSessionFacts } from "./commands/reports.ts";
 import type { ModelProblem, SettingsChange } from "./context.ts";
@@ -34,7 +34,7 @@ export class TerminalClient implements SessionHost {
   readonly ui: Ui;
   readonly extensionCommands: ExtensionCommands = new ExtensionCommands(this);
   session: OpenSession;
-  model: Choice | undefined;
+  model: ModelSelection | undefined;
   /** The size of that model's context window in tokens, or 0 if it is not known. */
   window = 0;
   mode: (typeof MODES)[number] = "agent";
@@ -68,7 +68,7 @@ export class TerminalClient implements SessionHost {
     return this.setup.appearance.language;
   }
 
-  readonly say: Say = (...phrase): string => sayIn(this.language)(...phrase);
+  readonly say: Translate = (...phrase): string => sayIn(this.language)(...phrase);
 
   sayAsTitle(...phrase: Phrase): string {
     return this.say(...phrase).replace(/^./, (letter) => letter.toUpperCase());
@@ -144,6 +144,7 @@ export class TerminalClient implements SessionHost {
     try {
       this.model = await providers.chooseModel();
     } catch (error) {
+      rethrowIfBug(error);
       this.model = undefined;
       problem = { text: describeError(error, this.language), isFirstUse: problemOf(error)?.code === "noModelSetUp" };
     }
@@ -181,7 +182,7 @@ export class TerminalClient implements SessionHost {
     await once(this.#events, "changed");
   }
 
-  async #fetchWindowSize(providers: Providers, choice: Choice): Promise<void> {
+  async #fetchWindowSize(providers: Providers, choice: ModelSelection): Promise<void> {
     const { models } = await providers.listModels(choice);
     if (this.model?.model !== choice.model) return;
     this.window = models.find(({ id }) => id === choice.model)?.contextWindow ?? 0;

@@ -6,7 +6,7 @@ import fuzzysort, { type Snapshot } from "fuzzysort";
 import { ignoreFlags } from "../../../proto/domain/ignore-files.ts";
 import { logIfBug } from "../../client/errors.ts";
 import { oneLine } from "../../view/text.ts";
-import type { Say } from "../../view/words/index.ts";
+import type { Translate } from "../../view/words/index.ts";
 import { COMMANDS } from "./commands/index.ts";
 import type { ExtensionCommand } from "./context.ts";
 import type { Draft } from "./draft.ts";
@@ -42,7 +42,11 @@ export class Completion {
   }
 
   /** Returns undefined if there is nothing to offer. */
-  buildMenu({ text, cursor }: Draft, say: Say, listExtensionCommands: () => ExtensionCommand[]): Menu | undefined {
+  buildMenu(
+    { text, cursor }: Draft,
+    say: Translate,
+    listExtensionCommands: () => ExtensionCommand[],
+  ): Menu | undefined {
     if (PARTIAL_COMMAND.test(text)) {
       const builtIn = COMMANDS.map(({ name }) => ({ name, description: say(`/${name}`) }));
       const options = matchCommands([...builtIn, ...listExtensionCommands()], text.slice(1).toLowerCase());

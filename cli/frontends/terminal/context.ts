@@ -4,14 +4,14 @@
 import type { Connection } from "../../client/client.ts";
 import type { RunRequest } from "../../client/drive.ts";
 import type { Language } from "../../client/problem-words/index.ts";
-import type { Choice, Providers } from "../../client/provider.ts";
+import type { ModelSelection, Providers } from "../../client/provider.ts";
 import type { SessionSetup } from "../../client/session-setup.ts";
 import type { UndoOutcome, UndoRequest } from "../../client/undo.ts";
 import type { MODES, SANDBOXES } from "../../settings/choices.ts";
 import type { LaunchContext } from "../../settings/flags.ts";
 import type { Settings } from "../../settings/settings.ts";
 import type { Timeline } from "../../view/timeline.ts";
-import type { Phrase, Say } from "../../view/words/index.ts";
+import type { Phrase, Translate } from "../../view/words/index.ts";
 import type { Message, Ui } from "./ui.ts";
 
 /** Which of a live Run's settings has changed. */
@@ -84,7 +84,7 @@ export interface ClientContext {
   readonly session: SessionContext;
   readonly extensionCommands: ExtensionContext;
   /** The model, mode and sandbox that the next Run would have. */
-  readonly model: Choice | undefined;
+  readonly model: ModelSelection | undefined;
   readonly mode: (typeof MODES)[number];
   readonly sandbox: (typeof SANDBOXES)[number];
   /**
@@ -95,7 +95,7 @@ export interface ClientContext {
 
   readonly language: Language;
   /** Looks up a message by id, in the user's language. */
-  readonly say: Say;
+  readonly say: Translate;
   /** Like `say`, but capitalised. It turns a command's help text into the title of its form. */
   sayAsTitle(...phrase: Phrase): string;
   /** Runs `work` and prints any error that it throws, so that the client keeps running. */

@@ -13,13 +13,12 @@ import { driveRun, type RunRequest } from "../../client/drive.ts";
 import { logIfBug } from "../../client/errors.ts";
 import { toRunOptions } from "../../client/keys.ts";
 import type { RunStream } from "../../client/run-stream.ts";
-import { subscribe } from "../../client/sessions.ts";
+import { readStoredEvents, subscribe } from "../../client/sessions.ts";
 import { runUndo, type UndoOutcome, type UndoRequest } from "../../client/undo.ts";
 import { inheritValues } from "../../settings/inheritance.ts";
 import type { LayerValues } from "../../settings/layers.ts";
 import { type Entry, notice } from "../../view/entries.ts";
 import { type ChildView, Timeline } from "../../view/timeline.ts";
-import { readEventLog } from "../event-log.ts";
 import { catchUpOnRewind } from "./after-rewind.ts";
 import { askUntilAnswered } from "./approvals-and-questions.ts";
 import type { ClientContext, LiveWork, SessionContext, SettingsChange } from "./context.ts";
@@ -115,7 +114,7 @@ export class OpenSession implements SessionContext {
 
   async catchUp(): Promise<void> {
     if (!this.isStored && this.totals.startSeq === 0) return;
-    await this.#showAll(readEventLog(this.#client.qi, this.id, { after: this.#shownSeq }));
+    await this.#showAll(readStoredEvents(this.#client.qi, this.id, { after: this.#shownSeq }));
   }
 
   async send(message: Message): Promise<void> {

@@ -2,7 +2,7 @@
 
 import { listUntrustedFiles } from "../../settings/extensions/found.ts";
 import { type Entry, notice } from "../../view/entries.ts";
-import { json, revealHidden } from "../../view/text.ts";
+import { escapeInvisibleCharacters, json } from "../../view/text.ts";
 import type { ClientContext } from "./context.ts";
 import { alertAndChoose } from "./forms.ts";
 
@@ -21,7 +21,7 @@ export async function askForTrust(client: ClientContext): Promise<void> {
   client.lastTrustPromptContent = content;
   // A file's `widening` lists the settings that take effect only once it is trusted.
   const widenings = files.flatMap(({ widening }) => widening);
-  const text = widenings.map(([key, value]) => revealHidden(`${key} = ${json(value)}`)).join("\n");
+  const text = widenings.map(([key, value]) => escapeInvisibleCharacters(`${key} = ${json(value)}`)).join("\n");
   const body: Entry[] = [notice(["trustBody"]), { kind: "output", text }];
   const title = client.say("trustIt", files.map(({ name }) => name).join(", "));
   const chosen = await alertAndChoose(client, title, body, ["notNow", "trustYes"]);

@@ -26,11 +26,11 @@ export type Word = keyof typeof CATALOG;
 /** A message that is not yet translated: its key, followed by the values for its placeholders. */
 export type Phrase = readonly [Word, ...(string | number)[]];
 /** Translates a message into one language, and fills in its values. */
-export type Say = (...phrase: Phrase) => string;
+export type Translate = (...phrase: Phrase) => string;
 
-export function sayIn(language: Language): Say {
+export function sayIn(language: Language): Translate {
   return createTranslator(CATALOG, language);
 }
 
 /** The non-interactive commands use the catalog only in English. */
-export const sayInEnglish: Say = sayIn("en");
+export const sayInEnglish: Translate = sayIn("en");

@@ -10,6 +10,7 @@ import { logIfBug } from "../../base/bugs.ts";
 import { childOf, decodePath } from "../../files/tree/encoded-paths.ts";
 import { gitFileOf } from "../git-files.ts";
 import type { PendingChange, WriteRecorder } from "../record/write-recorder.ts";
+import { isOutOfSpace } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 import { LinuxCalls, type Notification } from "./linux-calls.ts";
 import { type CallIntent, StoppedCall } from "./stopped-call.ts";
@@ -128,9 +129,7 @@ export class Barrier {
       const refusal = `${path ? decodePath(path) : "a file"}: ${messageOf(error)}`;
       if (this.#refusals.length < MAX_REFUSALS && !this.#refusals.includes(refusal)) this.#refusals.push(refusal);
       if (codeOf(error) === "ENAMETOOLONG") return ENAMETOOLONG;
-      // This matches out-of-space errors from the OS and SQLite, and from `checkRoom` and `checkBudget` in
-      // store/recording.ts.
-      return /space|full|must be kept/.test(refusal) ? ENOSPC : EIO;
+      return isOutOfSpace(error) ? ENOSPC : EIO;
     }
   }
 

@@ -201,14 +201,13 @@ export function checkRoom(workspace: Workspace, bytes: number): void {
   const free = freeBytes(workspace.store);
   if (bytes <= free) return;
   const spare = `the disk of Qi's home has ${formatSize(free)} to spare`;
-  // barrier.ts recognises "must be kept", here and in `checkBudget`, and fails the syscall with ENOSPC.
-  throw new Error(`${formatSize(bytes)} must be kept, and ${spare}. The user can free some space`);
+  throw new NoRoomError(`${formatSize(bytes)} must be kept, and ${spare}. The user can free some space`);
 }
 
 function checkBudget({ budgetBytes }: Workspace, bytes: number): void {
   if (bytes <= budgetBytes) return;
   const remedy = "raise max_gb under [undo] in config.toml";
-  throw new Error(
+  throw new NoRoomError(
     `${formatSize(bytes)} must be kept, and undo may use ${formatSize(budgetBytes)}. The user can ${remedy}`,
   );
 }
@@ -227,4 +226,11 @@ function copyDurably(source: Buffer, destination: Buffer): void {
     rmSync(destination, { force: true });
     throw error;
   }
+}
+
+/** An original does not fit on the disk, or in the store's budget. */
+class NoRoomError extends Error {}
+
+export function isOutOfSpace(error: unknown): boolean {
+  return error instanceof NoRoomError || ["ENOSPC", "EDQUOT", "SQLITE_FULL"].includes(codeOf(error) ?? "");
 }

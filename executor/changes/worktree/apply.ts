@@ -19,8 +19,8 @@ import { entryWithContentAt, readUpperChanges, unshare } from "./copy-shared-dep
 /** Returns the inverse of the worktree's changes, so that undoing them applies those changes to the origin. */
 export async function changesToApply(worktree: Workspace, origin: Workspace): Promise<ChangeSet> {
   for (const shared of listSharedIn(worktree.scope)) {
-    // `isFilled` means that someone wrote directly into the mount point, outside the overlay.
-    if (shared.isFilled) await unshare(worktree, shared);
+    // `hasOwnFiles` means that someone wrote directly into the mount point, outside the overlay.
+    if (shared.hasOwnFiles) await unshare(worktree, shared);
   }
   let changes = [...(await compareWithBase(worktree, origin)), ...newGitDirectories(worktree, origin)];
   for (const shared of listSharedIn(worktree.scope)) {

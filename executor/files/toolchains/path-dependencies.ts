@@ -6,7 +6,7 @@ import { isWithin, projectDirectory, projectName } from "../../../proto/sys/path
 import { findRepository } from "../git/repository.ts";
 import { readTextOrEmpty, tryLstat, tryReaddir, tryRealpath } from "../path-info.ts";
 import { homesOf } from "../sensitive.ts";
-import { isTooWide } from "../system-paths.ts";
+import { isTooBroadToMount } from "../system-paths.ts";
 import { TOOLCHAINS } from "./catalog.ts";
 
 const MAX_DEPENDENCIES = 64;
@@ -48,7 +48,7 @@ function findPathDependencies(workspace: string, keptHidden: readonly string[]):
   for (const project of projects) {
     for (const path of [...declaredIn(project), ...linkedIn(project), ...editableIn(project)]) {
       const real = tryRealpath(path);
-      if (!real || isTooWide(real, keptHidden) || projects.some((known) => isWithin(known, real))) continue;
+      if (!real || isTooBroadToMount(real, keptHidden) || projects.some((known) => isWithin(known, real))) continue;
       // A clone of someone else's repository could name any project on this machine, so the remotes' owners must match.
       if (owners.length > 0 && !ownersOf(real).some((owner) => owners.includes(owner))) continue;
       if (projects.length <= MAX_DEPENDENCIES) projects.push(real);

@@ -48,7 +48,7 @@ export function startInProcessGroup(spec: SandboxSpec, wrapper: string[], shellS
     // This waits only for the exit, since a daemonised process may keep the shell's pipes open.
     gone: shell.exited,
     directory: spec.files,
-    environment: { ...spec.environment, PATH: `${spec.environment.PATH}:${dirname(rgPath)}` },
+    environment: { ...spec.environment, PATH: `${spec.environment.PATH ?? "/usr/bin:/bin"}:${dirname(rgPath)}` },
     explainFailedStart: (cause) => refusal("hostShellFailed", { cause }),
     interrupt: async () => void (await signalDescendants("SIGTERM")),
     sweep: () => signalDescendants("SIGKILL"),

@@ -37,7 +37,7 @@ export async function startInSeatbelt(spec: SandboxSpec): Promise<SandboxShell> 
     environment: {
       ...shell.environment,
       ...toolchainVariables({ environment, origin: workspace }, !network && proxy === undefined),
-      ...placeVariables(spec),
+      ...toolchainDirectoryVariables(spec),
       TMPDIR: tmp,
       XDG_CACHE_HOME: cache,
       ...(typeof proxy === "number" && proxyVariables(spec.policy.hosts?.names ?? [], proxy)),
@@ -50,7 +50,7 @@ export async function startInSeatbelt(spec: SandboxSpec): Promise<SandboxShell> 
  * Returns the environment variables that point each toolchain at its private directory, since nothing can be mounted
  * over the default one. A directory that contains the user's installed packages keeps its real path.
  */
-export function placeVariables({ layout, viewMounts }: SandboxSpec): Record<string, string> {
+export function toolchainDirectoryVariables({ layout, viewMounts }: SandboxSpec): Record<string, string> {
   const mounts = viewMounts?.mounts ?? [];
   const variables = (layout.view?.entries ?? []).flatMap(({ path, variable, kind }) => {
     const own = mounts.find(({ target }) => target === path);

@@ -6,7 +6,7 @@ import { quote } from "../../../proto/sys/shell.ts";
 import { narrowestMount } from "../../files/outside-workspace.ts";
 import { rebasePath, tryLstat } from "../../files/path-info.ts";
 import { homesOf, pathRulesOf } from "../../files/sensitive.ts";
-import { isSandboxOwn, isSystemPath, isTooWide } from "../../files/system-paths.ts";
+import { isSandboxPrivate, isSystemPath, isTooBroadToMount } from "../../files/system-paths.ts";
 import { listPathInstalls } from "../../files/toolchains/path-dependencies.ts";
 import { isShownIn } from "../layout.ts";
 import { revealFlag } from "../masks.ts";
@@ -125,7 +125,8 @@ function ownerHints({ scope, sandbox }: Symptoms): Hint[] {
  */
 function writableHint(text: string, directory: string, { scope, sandbox }: Symptoms): Hint {
   if (directory === "/var/tmp") return { text: `${text}. Use /tmp` };
-  const isWide = isTooWide(directory, [scope.home, ...homesOf(scope.environment)]) || /^\/[^/]*$/.test(directory);
+  const isWide =
+    isTooBroadToMount(directory, [scope.home, ...homesOf(scope.environment)]) || /^\/[^/]*$/.test(directory);
   if (isWide) return { text, flag: WITHOUT_SANDBOX_FLAG };
   return { text, flag: `${sandbox.writable ? "" : "--allow write "}--writable-dir ${quote(directory)}` };
 }
@@ -133,7 +134,7 @@ function writableHint(text: string, directory: string, { scope, sandbox }: Sympt
 /** Whether the path is absent inside the sandbox: it is neither shown from the host nor one of the sandbox's own. */
 function isHidden(path: string, { outcome: { layout, tmp }, scope, sandbox }: Symptoms): boolean {
   const isPrivateToQi = privateDirectories(scope.home).some((directory) => isWithin(directory, path));
-  if (isPrivateToQi || isSandboxOwn(path) || isShownIn(layout, path)) return false;
+  if (isPrivateToQi || isSandboxPrivate(path) || isShownIn(layout, path)) return false;
   // An image has system directories of its own.
   if (sandbox.kind === "docker" && isSystemPath(path)) return false;
   if (isWithin("/tmp", path) && tryLstat(rebasePath(path, "/tmp", tmp))) return false;

@@ -72,7 +72,10 @@ export class PortForwarder {
     const variables = { PATH: "/usr/bin:/bin", NODE_OPTIONS: "" };
     const started = await new Promise<boolean>((resolve) => {
       const command = { line, variables, timeoutMs: FOREVER_MS, onOutput: (): void => resolve(true) };
-      void holder.run(command, UNRESTRICTED_LAYOUT).finally(() => resolve(false));
+      void holder
+        .run(command, UNRESTRICTED_LAYOUT)
+        .catch(logIfBug)
+        .finally(() => resolve(false));
     });
     if (!started) return undefined;
     const forwarder = new PortForwarder(join(directory, "socket"), reserved);

@@ -2,7 +2,7 @@
 import { dirname, join, resolve } from "node:path";
 import { isWithin } from "../../../proto/sys/paths.ts";
 import { listAncestors, tryLstat, tryRealpath } from "../../files/path-info.ts";
-import { isSystemPath, isTooWide } from "../../files/system-paths.ts";
+import { isSystemPath, isTooBroadToMount } from "../../files/system-paths.ts";
 import { enclosingNodeModules } from "./programs.ts";
 
 const MANIFESTS = ["package.json", "deno.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "Gemfile"];
@@ -43,7 +43,8 @@ export function findPackageRoots(path: string, keptHidden: readonly string[]): s
   const start = tryLstat(real)?.isDirectory() ? real : dirname(real);
   const above = [start, ...listAncestors(start).toReversed()];
   const root =
-    enclosingNodeModules(start) ?? above.find((directory) => !isTooWide(directory, keptHidden) && isPackage(directory));
+    enclosingNodeModules(start) ??
+    above.find((directory) => !isTooBroadToMount(directory, keptHidden) && isPackage(directory));
   if (!root) return [];
   return [root, ...listAncestors(root).map((directory) => join(directory, "node_modules"))];
 }

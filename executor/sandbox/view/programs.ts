@@ -6,7 +6,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
 import { listAncestors, tryLstat, tryReaddir, tryRealpath } from "../../files/path-info.ts";
-import { isHome, isSystemPath, isTooWide } from "../../files/system-paths.ts";
+import { isHome, isSystemPath, isTooBroadToMount } from "../../files/system-paths.ts";
 import { followLinks, hasLinkIn, tryReadlink } from "./links.ts";
 
 /** The usual entries of an install prefix. If the prefix may also hold personal files, only these are shown. */
@@ -90,14 +90,14 @@ export class ProgramPaths {
   #resolveIfShowable(path: string): string | undefined {
     const { real, links } = followLinks(path);
     const isOutsideWorkspace = !isWithin(this.#workspace, real) && !hasLinkIn(links, this.#workspace);
-    return isOutsideWorkspace && tryLstat(real) && !isTooWide(real, this.#keptHidden) ? real : undefined;
+    return isOutsideWorkspace && tryLstat(real) && !isTooBroadToMount(real, this.#keptHidden) ? real : undefined;
   }
 
   #installRoot(directory: string): string[] {
     const packages = enclosingNodeModules(directory);
     if (packages) return [packages];
     const root = dirname(directory);
-    if (!PROGRAM_DIRECTORIES.includes(basename(directory)) || isTooWide(root, this.#keptHidden)) return [];
+    if (!PROGRAM_DIRECTORIES.includes(basename(directory)) || isTooBroadToMount(root, this.#keptHidden)) return [];
     if (!this.#isPersonal(root)) return [root];
     // ~/.local/share is excluded, since applications keep the user's data there.
     const parts = INSTALL_PARTS.filter((name) => name !== "share" || basename(root) !== ".local");
@@ -109,7 +109,7 @@ export class ProgramPaths {
    * home, and of anything under a home's other directories that does not look like installed software.
    */
   #isPersonal(directory: string): boolean {
-    if (isTooWide(directory, this.#keptHidden) || tryLstat(join(directory, ".git"))) return true;
+    if (isTooBroadToMount(directory, this.#keptHidden) || tryLstat(join(directory, ".git"))) return true;
     const top = [directory, ...listAncestors(directory)].find((each) => isHome(dirname(each), this.#homes));
     if (!top) return false;
     return basename(top).startsWith(".") ? top === directory : !looksInstalled(directory);

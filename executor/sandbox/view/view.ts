@@ -7,7 +7,7 @@ import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { isWithin, privateDirectories } from "../../../proto/sys/paths.ts";
 import { tryLstat, tryRealpath } from "../../files/path-info.ts";
 import { homesOf } from "../../files/sensitive.ts";
-import { isSandboxOwn, isSystemPath, isTooWide, SYSTEM_PATHS } from "../../files/system-paths.ts";
+import { isSandboxPrivate, isSystemPath, isTooBroadToMount, SYSTEM_PATHS } from "../../files/system-paths.ts";
 import type { Toolchain } from "../../files/toolchains/catalog.ts";
 import { pathDependenciesOf } from "../../files/toolchains/path-dependencies.ts";
 import { expandPath } from "../../files/toolchains/path-templates.ts";
@@ -126,10 +126,12 @@ export class View {
     const stats = tryLstat(real);
     const mayBeFile = kind === "readable" || kind === "settings";
     const isUsable = stats ? stats.isDirectory() || (mayBeFile && stats.isFile()) : more.make;
-    const forbidden = isSandboxOwn(real) || this.#qiPrivateDirectories.some((directory) => isWithin(directory, real));
+    const forbidden =
+      isSandboxPrivate(real) || this.#qiPrivateDirectories.some((directory) => isWithin(directory, real));
     // An empty directory shows nothing, so it may lie above the workspace or Qi's home.
     const keptHidden = EMPTY_KINDS.includes(kind) ? this.#homes : this.#keptHidden;
-    if (!isUsable || forbidden || hasLinkIn(links, this.#scope.origin) || isTooWide(real, keptHidden)) return [];
+    if (!isUsable || forbidden || hasLinkIn(links, this.#scope.origin) || isTooBroadToMount(real, keptHidden))
+      return [];
     this.#candidates.push({ path: real, kind, reason, variable: more.variable });
     for (const link of links) this.#links.set(link.path, link);
     return [real];

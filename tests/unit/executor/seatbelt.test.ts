@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { placeVariables, seatbeltProfile } from "../../../executor/sandbox/backends/seatbelt.ts";
+import { seatbeltProfile, toolchainDirectoryVariables } from "../../../executor/sandbox/backends/seatbelt.ts";
 import { withoutLayer } from "../../../executor/sandbox/layer/layers.ts";
 import { LayoutBuilder } from "../../../executor/sandbox/layout-builder.ts";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
@@ -28,7 +28,7 @@ test("the macOS profile denies by default, quotes its paths, and mirrors the gra
       network,
       policy: scope.policy,
     };
-    variables = placeVariables(spec);
+    variables = toolchainDirectoryVariables(spec);
     return seatbeltProfile(spec);
   };
   const [closed, open] = [await profile(false, false), await profile(true, true)];

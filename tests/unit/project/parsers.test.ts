@@ -8,7 +8,7 @@ import { createDurationParser, parseDollars, parseHours } from "../../../cli/fro
 import { createKeyReader } from "../../../cli/frontends/terminal/keys.ts";
 import { normalizeHost } from "../../../cli/settings/choices.ts";
 import { parseDiffLines } from "../../../cli/view/diff.ts";
-import { json, oneLine, plain, revealHidden } from "../../../cli/view/text.ts";
+import { escapeInvisibleCharacters, json, oneLine, plain } from "../../../cli/view/text.ts";
 import { createPathTest } from "../../../proto/domain/path-patterns.ts";
 import { addressProblem } from "../../../proto/domain/providers.ts";
 import { jsonIn } from "../../../proto/domain/structured-answer.ts";
@@ -50,7 +50,7 @@ test("a host's entry is its own normal form, and an address that passes holds no
 
 test("no text keeps a control character on its way to a terminal", () => {
   holds(ESCAPES, (text) => {
-    for (const shown of [plain(text), revealHidden(text), oneLine(text), json(text)])
+    for (const shown of [plain(text), escapeInvisibleCharacters(text), oneLine(text), json(text)])
       expect(shown).not.toMatch(/(?![\t\n])[\p{Cc}\u202e]/u);
     expect(JSON.parse(json(text))).toBe(text);
   });

@@ -8,7 +8,7 @@ import { parseTrial, trialKey } from "../../../batch/eval/records.ts";
 import type { Scenario } from "../../../batch/eval/scenarios.ts";
 import { type RunTrial, TrialInterrupted } from "../../../batch/eval/trials.ts";
 import { budgetsFromFlags } from "../../../batch/fleet/budgets.ts";
-import { keyTask, TemporalClient } from "../../../batch/fleet/temporal-client.ts";
+import { createSubmission, TemporalClient } from "../../../batch/fleet/temporal-client.ts";
 import { resolveTemporalServer, type TemporalFlags } from "../../../batch/fleet/temporal-sdk.ts";
 import { packScenario } from "../../../batch/fleet/trial-task.ts";
 import { waitForAbort } from "../../../client/abort-signals.ts";
@@ -20,7 +20,9 @@ import { EXIT, type Invocation, warn, withStopSignals } from "../invocation.ts";
  * Returns the first flag in use that works only for local trials. Only permissions and budgets are sent to a worker.
  */
 function findLocalOnlyFlag(flags: object): string | undefined {
-  const local = listInherited("evalTrial").filter(({ name, taskBudget }) => name !== "allow" && !taskBudget);
+  const local = listInherited("evalTrial").filter(
+    ({ name, fleetBudgetOrder }) => name !== "allow" && !fleetBudgetOrder,
+  );
   const flagInUse = local.find(({ name }) => name in flags)?.flag?.usage.split(" ")[0];
   return flagInUse ?? ("keep" in flags ? "--keep" : undefined);
 }
@@ -45,7 +47,7 @@ export function withFleetTrials(
         const id = trialKey({ scenario: name, trial });
         const task = { id, name, scenario: await packing, allow, ...budgetsFromFlags(flags) };
         // The key includes the results file's creation time, so that recreating the file runs the trials again.
-        const keyedTask = keyTask(`${resolve(out)} ${statSync(out).birthtimeMs}`, task);
+        const keyedTask = createSubmission(`${resolve(out)} ${statSync(out).birthtimeMs}`, task);
         if (isOver) throw new Error("The evaluation is over.");
         // Restart tasks that ended without completing, just as rerunning the command retries unrecorded local trials.
         const submission = temporal.submit(keyedTask, ({ status }) => status !== "completed");

@@ -9,7 +9,12 @@ import { createTaskDirectory, removeAbandonedDirectories } from "../../../batch/
 import type { TaskReport } from "../../../batch/fleet/protocol.ts";
 import { ResultsFolder, type TaskResult } from "../../../batch/fleet/results.ts";
 import { readTasks, toFolderName } from "../../../batch/fleet/task-file.ts";
-import { type KeyedTask, keyTask, mayRetry, TemporalClient } from "../../../batch/fleet/temporal-client.ts";
+import {
+  createSubmission,
+  mayRetry,
+  type TaskSubmission,
+  TemporalClient,
+} from "../../../batch/fleet/temporal-client.ts";
 import { resolveTemporalServer, type TemporalFlags, type TemporalServer } from "../../../batch/fleet/temporal-sdk.ts";
 import { FleetWorker, type WorkerListener } from "../../../batch/fleet/worker.ts";
 import { listOutsideAccess } from "../../../batch/fleet/worker-grants.ts";
@@ -155,7 +160,7 @@ export function fleetStatusCommand(invocation: Invocation<FleetFlags>, file: str
 async function readTaskState(
   temporal: TemporalClient,
   results: ResultsFolder,
-  keyedTask: KeyedTask,
+  keyedTask: TaskSubmission,
 ): Promise<TaskState> {
   const { id } = keyedTask.input.task;
   const temporalId = keyedTask.key;
@@ -196,9 +201,9 @@ export function cancelFleetCommand(invocation: Invocation<FleetFlags>, file: str
 function readBatch(
   { flags, environment }: Invocation<FleetFlags>,
   file: string,
-): { server: TemporalServer; tasks: KeyedTask[]; results: ResultsFolder } {
+): { server: TemporalServer; tasks: TaskSubmission[]; results: ResultsFolder } {
   const { batch = "", out } = flags;
-  const tasks = readTasks(file, environment).map((task) => keyTask(batch, task));
+  const tasks = readTasks(file, environment).map((task) => createSubmission(batch, task));
   const defaultOut = [parse(file).name, toFolderName(batch), "results"].filter(Boolean).join(".");
   return { server: resolveTemporalServer(flags, environment), tasks, results: new ResultsFolder(out ?? defaultOut) };
 }

@@ -20,7 +20,7 @@ import { type PackageRequest, parseSource } from "../../../settings/packages/sou
 import { PackageStore, type StagedPackage } from "../../../settings/packages/store.ts";
 import { isTrusted, recordTrust } from "../../../settings/trust.ts";
 import { prepareHome } from "../../../supervisor/home.ts";
-import { formatTable, json, oneLine, revealHidden } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatTable, json, oneLine } from "../../../view/text.ts";
 import { confirm, EXIT, type Invocation, print, warn, withStopSignals } from "../invocation.ts";
 
 type LockEntry = Lock["packages"][string];
@@ -122,7 +122,7 @@ async function installFromLockfile(
   const entries = Object.entries(lock.packages);
   if (entries.length === 0) return [];
   const sources = entries.map(
-    ([id, { source }]) => `  ${revealHidden(json(`${id} ${source.type}:${source.resolved}`))}`,
+    ([id, { source }]) => `  ${escapeInvisibleCharacters(json(`${id} ${source.type}:${source.resolved}`))}`,
   );
   const question = [`${PROJECT_LOCK} names:`, ...sources, "Trust it, and fetch these?"].join("\n");
   if (!trusted && !(await confirm(invocation, question))) throw new Refusal("Nothing was installed for this project.");

@@ -4,7 +4,7 @@ import type { SessionSummary } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { RunMode, Todo } from "../../../../proto/gen/qi/v1/types.ts";
 import { VERSION } from "../../../../proto/sys/build.ts";
 import { projectName } from "../../../../proto/sys/paths.ts";
-import type { Choice } from "../../../client/provider.ts";
+import type { ModelSelection } from "../../../client/provider.ts";
 import { MODES } from "../../../settings/choices.ts";
 
 /** One of OpenCode's events, without its id. */
@@ -68,7 +68,11 @@ export function toOpenCodeTodos(todos: readonly Todo[]): (TheirTodo & { id: stri
 }
 
 /** Omits the provider's URL, environment variables and API key. An unknown price or limit is reported as 0. */
-export function toOpenCodeProvider({ provider: { id, maxOutputTokens }, model, windowTokens }: Choice): Provider {
+export function toOpenCodeProvider({
+  provider: { id, maxOutputTokens },
+  model,
+  windowTokens,
+}: ModelSelection): Provider {
   const text = { text: true, audio: false, image: false, video: false, pdf: false };
   const description: Model = {
     id: model,

@@ -8,7 +8,7 @@ import { VERSION } from "../../../../proto/sys/build.ts";
 import { newSessionId } from "../../../../proto/sys/paths.ts";
 import type { Connection } from "../../../client/client.ts";
 import { replayConversation } from "../../../client/conversation.ts";
-import type { Choice } from "../../../client/provider.ts";
+import type { ModelSelection } from "../../../client/provider.ts";
 import type { SessionSetup } from "../../../client/session-setup.ts";
 import { cancelRun, listSessions } from "../../../client/sessions.ts";
 import { type App, type Context, HttpError, parseWholeNumber, readBody } from "../http.ts";
@@ -42,7 +42,7 @@ export function addOpenCodeRoutes(
   app: App,
   qi: Connection,
   setup: SessionSetup,
-  modelChoice: Choice,
+  modelChoice: ModelSelection,
   askable: Asks,
 ): RunQueues {
   const { workspace } = setup;
@@ -66,7 +66,7 @@ export function addOpenCodeRoutes(
   return runs;
 }
 
-function addSettingRoutes(app: App, setup: SessionSetup, modelChoice: Choice): void {
+function addSettingRoutes(app: App, setup: SessionSetup, modelChoice: ModelSelection): void {
   const { workspace, paths } = setup;
   const { mode } = setup.resolve();
   const provider = toOpenCodeProvider(modelChoice);
@@ -135,7 +135,13 @@ function addSessionCrudRoutes(app: App, qi: Connection, workspace: string, runs:
   });
 }
 
-function addMessageRoutes(app: App, qi: Connection, setup: SessionSetup, modelChoice: Choice, runs: RunQueues): void {
+function addMessageRoutes(
+  app: App,
+  qi: Connection,
+  setup: SessionSetup,
+  modelChoice: ModelSelection,
+  runs: RunQueues,
+): void {
   const { workspace } = setup;
   const { mode, extensions } = setup.resolve();
   const appendedPrompt = extensions?.appendedPrompt ?? "";

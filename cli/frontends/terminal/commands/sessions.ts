@@ -3,14 +3,13 @@
 import { open } from "node:fs/promises";
 import type { SessionOutlineSegment } from "../../../../proto/gen/qi/v1/kernel.ts";
 import { codeOf, Refusal } from "../../../../proto/sys/errors.ts";
-import { listSessions, subscribe } from "../../../client/sessions.ts";
+import { listSessions, readStoredEvents, subscribe } from "../../../client/sessions.ts";
 import { notice } from "../../../view/entries.ts";
 import { eventMarkdown } from "../../../view/markdown.ts";
 import { isRewound } from "../../../view/rewinds.ts";
 import { formatTime } from "../../../view/text.ts";
 import { Timeline } from "../../../view/timeline.ts";
 import { parseRunName } from "../../commands/flag-values.ts";
-import { readEventLog } from "../../event-log.ts";
 import type { ClientContext } from "../context.ts";
 import type { Option } from "../ui.ts";
 import { showDiff } from "./changes.ts";
@@ -105,7 +104,7 @@ export async function exportCommand(client: ClientContext, argument: string): Pr
     throw new Refusal(client.say(codeOf(error) === "EEXIST" ? "exists" : "cannotWrite", path));
   });
   try {
-    for await (const { events } of readEventLog(client.qi, session)) {
+    for await (const { events } of readStoredEvents(client.qi, session)) {
       await file.appendFile(events.map((event) => eventMarkdown(session, event)).join(""));
     }
   } finally {

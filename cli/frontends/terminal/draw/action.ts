@@ -2,7 +2,7 @@
 import { type ActionView, runsCommand } from "../../../client/actions.ts";
 import { parseDiffLines } from "../../../view/diff.ts";
 import { MARKS } from "../../../view/marks.ts";
-import { formatDuration, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatDuration, oneLine, plain } from "../../../view/text.ts";
 import { highlight } from "./code.ts";
 import { drawDiff, drawDiffExcerpt } from "./diff.ts";
 import { type Formatter, MAX_LINE_CHARS, TAB, widthOf } from "./formatter.ts";
@@ -16,7 +16,7 @@ const USER_COMMAND_LINES = 60;
 const MAX_WRAPPED_LINE_CHARS = 300;
 
 export function drawCommand(formatter: Formatter, command: string): string[] {
-  const code = highlight(formatter, revealHidden(command), "bash");
+  const code = highlight(formatter, escapeInvisibleCharacters(command), "bash");
   return formatter.wrapCode(code, `  ${formatter.paint("quiet", "$")} `, "    ");
 }
 

@@ -1,5 +1,5 @@
 import { parseDiffLines } from "../../../view/diff.ts";
-import { revealHidden } from "../../../view/text.ts";
+import { escapeInvisibleCharacters } from "../../../view/text.ts";
 import { type Formatter, MAX_LINE_CHARS } from "./formatter.ts";
 
 const EXCERPT_LINES = 14;
@@ -27,7 +27,7 @@ export function drawDiffExcerpt(formatter: Formatter, diff: string): string[] {
 
 function parseDiff(diff: string): ReturnType<typeof parseDiffLines> {
   const withUnixEndings = diff.replaceAll("\r\n", "\n").replace(/\r$/, "");
-  return parseDiffLines(revealHidden(withUnixEndings));
+  return parseDiffLines(escapeInvisibleCharacters(withUnixEndings));
 }
 
 function drawGutter(formatter: Formatter, gutter: string): string {

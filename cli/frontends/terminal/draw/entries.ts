@@ -6,7 +6,7 @@ import { describeProblem } from "../../../client/problem-words/index.ts";
 import type { Entry } from "../../../view/entries.ts";
 import { formatLogLine } from "../../../view/event-lines.ts";
 import { markOf } from "../../../view/marks.ts";
-import { formatDollars, oneLine, plain, revealHidden, type Tone } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatDollars, oneLine, plain, type Tone } from "../../../view/text.ts";
 import { drawAction, drawCommand } from "./action.ts";
 import { drawDiff } from "./diff.ts";
 import { drawEnding, drawOtherChanges } from "./ending.ts";
@@ -34,7 +34,7 @@ export function drawEntry(formatter: Formatter, entry: Entry): string[] {
     case "command":
       return drawCommand(formatter, entry.text);
     case "output":
-      return formatter.wrapCode(revealHidden(entry.text), "  ");
+      return formatter.wrapCode(escapeInvisibleCharacters(entry.text), "  ");
     case "diff":
       return drawDiff(formatter, entry.text);
     case "action":

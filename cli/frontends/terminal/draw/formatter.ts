@@ -6,7 +6,7 @@ import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
 import type { Appearance } from "../../../client/session-setup.ts";
 import type { Tone } from "../../../view/text.ts";
-import { type Say, sayIn } from "../../../view/words/index.ts";
+import { sayIn, type Translate } from "../../../view/words/index.ts";
 import { splitGraphemes } from "../graphemes.ts";
 import type { Size } from "../screen.ts";
 
@@ -40,7 +40,7 @@ export function widthOf(text: string): number {
 /** Callers must first remove control characters from text that is not Qi's own, for example with `plain`. */
 export class Formatter {
   readonly style: Style;
-  readonly say: Say;
+  readonly say: Translate;
   /** The usable width. The last column is left empty, because terminals differ in how they wrap a full line. */
   readonly width: number;
   readonly #indent: number;

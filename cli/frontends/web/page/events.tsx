@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import type { Event } from "../../../../proto/gen/qi/v1/events.ts";
 import { describeEvent } from "../../../view/event-lines.ts";
 import { eventJson, eventType } from "../../../view/json.ts";
-import { formatTime, oneLine, revealHidden } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatTime, oneLine } from "../../../view/text.ts";
 import type { SessionLog } from "./log.ts";
 import { Output } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
@@ -51,7 +51,7 @@ function EventRow({ session, event }: { session: string; event: Event }): ReactN
         <b>{eventType(event)}</b>
         <span className="grows">{oneLine(describeEvent(event))}</span>
       </summary>
-      {open && <Output text={revealHidden(JSON.stringify(eventJson(session, event), null, 2))} />}
+      {open && <Output text={escapeInvisibleCharacters(JSON.stringify(eventJson(session, event), null, 2))} />}
     </details>
   );
 }

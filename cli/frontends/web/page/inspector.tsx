@@ -4,7 +4,7 @@ import type { ActionProposed, Event } from "../../../../proto/gen/qi/v1/events.t
 import { argumentsOf } from "../../../client/actions.ts";
 import type { EffectJson } from "../../../view/json.ts";
 import { MARKS } from "../../../view/marks.ts";
-import { formatTime, revealHidden } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatTime } from "../../../view/text.ts";
 import { useData } from "./api.ts";
 import { type SessionLog, selectEventValues } from "./log.ts";
 import { Chip, Diff, Empty, Facts, LoadingOrError, Output, Pictures, Section } from "./parts.tsx";
@@ -22,7 +22,7 @@ export function Inspector({ log, route, id }: { log: SessionLog; route: Route; i
     <aside className="inspector">
       <header>
         <h2>
-          {revealHidden(proposed?.tool ?? "")} <span className="quiet">{id}</span>
+          {escapeInvisibleCharacters(proposed?.tool ?? "")} <span className="quiet">{id}</span>
         </h2>
         {result && result.outcome !== "unsettled" && <Chip tone={tone}>{`${mark} ${say(result.outcome)}`}</Chip>}
         <a className="button" href={linkTo({ ...route, action: undefined })}>
@@ -36,7 +36,7 @@ export function Inspector({ log, route, id }: { log: SessionLog; route: Route; i
             <Journal path={`/page/sessions/${log.id}/journal/${encodeURIComponent(id)}`} version={events.length} />
           </Section>
           <Section title={label("arguments")}>
-            <Output text={revealHidden(formatArguments(proposed))} />
+            <Output text={escapeInvisibleCharacters(formatArguments(proposed))} />
           </Section>
           {result && (
             <Section title={label("output")} aside={result.code && <Chip>{result.code}</Chip>}>
@@ -84,7 +84,7 @@ function Decision({ events }: { events: Event[] }): ReactNode {
           <li key={key}>
             <span className={`mark ${passed ? "good" : "bad"}`}>{passed ? "✓" : "✗"}</span>
             <b>{rule}</b>
-            <span>{revealHidden(detail)}</span>
+            <span>{escapeInvisibleCharacters(detail)}</span>
           </li>
         ))}
       </ol>
@@ -94,7 +94,7 @@ function Decision({ events }: { events: Event[] }): ReactNode {
           [
             "touches",
             <code key="names" className="as-is">
-              {revealHidden(prepared?.resources.map(({ name }) => name).join("\n") ?? "")}
+              {escapeInvisibleCharacters(prepared?.resources.map(({ name }) => name).join("\n") ?? "")}
             </code>,
           ],
           ["sandbox", usesSandbox && sandbox],

@@ -2,7 +2,7 @@
 import { type ReactNode, useState } from "react";
 import type { ProcessHealth } from "../../../client/health.ts";
 import type { SessionJson } from "../../../view/json.ts";
-import { formatDuration, formatMebibytes, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatDuration, formatMebibytes, oneLine, plain } from "../../../view/text.ts";
 import { describeTriggers } from "../../../view/watchers.ts";
 import type { ProjectDetail } from "../page-data.ts";
 import { useData } from "./api.ts";
@@ -79,7 +79,7 @@ export function ProjectPage({ route, tick }: Props): ReactNode {
   return (
     <main>
       <header>
-        <p className="crumbs">{revealHidden(workspace)}</p>
+        <p className="crumbs">{escapeInvisibleCharacters(workspace)}</p>
         <h1>{plain(workspaceName(workspace))}</h1>
       </header>
       <Tabs route={{ ...route, tab }} names={TABS} />
@@ -114,7 +114,7 @@ function Watchers({ watchers }: Pick<ProjectDetail, "watchers">): ReactNode {
           {oneLine(each.prompt, 300)}{" "}
           <p className="quiet">{oneLine(each.progress?.problem || each.progress?.lastAnswer || "", 300)}</p>
         </div>,
-        <code key="trigger">{revealHidden(describeTriggers(each))}</code>,
+        <code key="trigger">{escapeInvisibleCharacters(describeTriggers(each))}</code>,
         each.allow.join(", ") || say("onlyReading"),
         each.progress?.runs,
         formatToMinute(each.expiresAtMs),

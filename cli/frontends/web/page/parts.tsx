@@ -5,7 +5,7 @@ import type { Image, RunReason, RunStatus } from "../../../../proto/gen/qi/v1/ty
 import { describeProblem } from "../../../client/problem-words/index.ts";
 import { parseDiffLines } from "../../../view/diff.ts";
 import { markOf } from "../../../view/marks.ts";
-import { formatTime, type Line, plain, revealHidden, type Tone } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatTime, type Line, plain, type Tone } from "../../../view/text.ts";
 import { request, Unauthorized } from "./api.ts";
 import { linkTo, type Route } from "./route.ts";
 import { type Label, useWords } from "./words.ts";
@@ -115,7 +115,7 @@ export function Output({ text }: { text: string }): ReactNode {
 export function Diff({ text, initialLines = DIFF_LINES }: { text: string; initialLines?: number }): ReactNode {
   const { say } = useWords();
   const [shown, setShown] = useState(initialLines);
-  const lines = parseDiffLines(revealHidden(text.replaceAll("\r\n", "\n")));
+  const lines = parseDiffLines(escapeInvisibleCharacters(text.replaceAll("\r\n", "\n")));
   return (
     <div className="diff">
       {Object.entries(lines.slice(0, shown)).map(([key, { gutter, text, tone }]) => (

@@ -4,7 +4,7 @@ import { isInConversation } from "../../../../proto/domain/rewinds.ts";
 import type { Task } from "../../../../proto/gen/qi/v1/executor.ts";
 import type { Comparison, Goal, Memory } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeSummary } from "../../../view/changes.ts";
-import { formatTime, oneLine, plain, revealHidden, shortRevision, type Tone } from "../../../view/text.ts";
+import { escapeInvisibleCharacters, formatTime, oneLine, plain, shortRevision, type Tone } from "../../../view/text.ts";
 import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
 import { type SessionLog, selectEventValues } from "./log.ts";
@@ -68,8 +68,8 @@ export function Evidence({ log, route, findRun }: EvidenceProps): ReactNode {
             {describeOutcome(passed, exitCode)}
           </Chip>,
           <a key="check" href={linkTo({ ...route, action })}>
-            <code>{revealHidden(command)}</code>{" "}
-            {putBack.length > 0 && label("asTheyWere", revealHidden(putBack.join(", ")))}
+            <code>{escapeInvisibleCharacters(command)}</code>{" "}
+            {putBack.length > 0 && label("asTheyWere", escapeInvisibleCharacters(putBack.join(", ")))}
           </a>,
           findRun(seq),
           <code key="snapshot">{snapshot.slice(0, 12)}</code>,
@@ -176,7 +176,7 @@ export function Children({ log, tick }: { log: SessionLog; tick: number }): Reac
         {tasks?.map(({ id, command, state, exitCode, startedAtMs, output }) => (
           <div key={id} className="card">
             <div className="action">
-              <b>{id}</b> <code className="grows">{revealHidden(command)}</code>{" "}
+              <b>{id}</b> <code className="grows">{escapeInvisibleCharacters(command)}</code>{" "}
               <span className="quiet">{formatTime(startedAtMs)}</span>
               <Chip tone={state === "running" ? "live" : "quiet"}>
                 {exitCode === undefined ? label(`is.${state}`) : say("exit", exitCode)}

@@ -7,7 +7,14 @@ import type { RunEnding } from "../../../client/run-summary.ts";
 import { describeOtherChanges } from "../../../view/changes.ts";
 import type { StepEntry } from "../../../view/entries.ts";
 import { MARKS } from "../../../view/marks.ts";
-import { abbreviateNumber, formatDollars, formatDuration, oneLine, plain, revealHidden } from "../../../view/text.ts";
+import {
+  abbreviateNumber,
+  escapeInvisibleCharacters,
+  formatDollars,
+  formatDuration,
+  oneLine,
+  plain,
+} from "../../../view/text.ts";
 import { describeVerdict } from "../../../view/verdict.ts";
 import type { SessionLog, TimelineItem } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
@@ -175,7 +182,7 @@ function Action({ action, log, route }: Props & { action: ActionView }): ReactNo
       <a className="action" href={linkTo({ ...route, action: chosen ? undefined : action.action })}>
         <span className={`mark ${tone}`}>{mark}</span>
         <b>{name}</b>
-        <code className="grows">{revealHidden(prepared?.summary ?? "").slice(0, MAX_PROMPT_CHARS)}</code>
+        <code className="grows">{escapeInvisibleCharacters(prepared?.summary ?? "").slice(0, MAX_PROMPT_CHARS)}</code>
         <span className={asked || failure ? tone : "quiet"}>{facts.filter(Boolean).join(" · ")}</span>
       </a>
       {diff && <Diff text={diff} initialLines={DIFF_LINES} />}
@@ -203,7 +210,8 @@ function EndingCard({ ending }: { ending: RunEnding }): ReactNode {
     facts.push(costUsd === undefined ? say("costUnknown") : formatDollars(costUsd));
   }
   facts.push(formatDuration(tookMs));
-  const names = workspaceDiff?.changes.slice(0, MAX_NAMED_FILES).map(({ path }) => revealHidden(path)) ?? [];
+  const names =
+    workspaceDiff?.changes.slice(0, MAX_NAMED_FILES).map(({ path }) => escapeInvisibleCharacters(path)) ?? [];
   return (
     <div className="card closing">
       <p>

@@ -4,7 +4,7 @@
 import { createContext, useContext } from "react";
 import type { Language } from "../../../client/problem-words/index.ts";
 import { createTranslator, type WordCatalog } from "../../../view/words/catalog.ts";
-import { type Say, sayIn } from "../../../view/words/index.ts";
+import { sayIn, type Translate } from "../../../view/words/index.ts";
 
 const CATALOG = {
   workbench: ["Workbench", "工作台"],
@@ -123,7 +123,7 @@ export type Label = keyof typeof CATALOG;
 
 export interface Words {
   language: Language;
-  say: Say;
+  say: Translate;
   label(word: Label, ...values: (string | number)[]): string;
 }
 
