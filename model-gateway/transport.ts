@@ -1,5 +1,6 @@
 // Sends HTTP requests to providers. The gateway has no environment of its own, so the proxy and the certificate
-// authorities are those of the terminal that started the Run, and no SDK finds a key or a header in a variable.
+// authorities are those of the terminal that started the Run, and no SDK finds a key or a header in an
+// environment variable.
 import { Agent as HttpAgent, request as httpRequest } from "node:http";
 import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
 import type { Socket } from "node:net";
@@ -25,9 +26,9 @@ const KEEP_ALIVE = { keepAlive: true, timeout: 30_000 };
 const NO_ANSWER = "no answer came";
 
 /**
- * Makes a `fetch` for one provider. It follows no redirect, because the key is for that origin alone. It does not use
- * Node's own fetch, which spends milliseconds a call on web streams and gives up after five silent minutes, nor
- * node-fetch's, which spends one millisecond.
+ * Makes a `fetch` for one provider. It follows no redirect, because the key is for that origin alone. It is built
+ * directly on Node's HTTP client. The global fetch would add several milliseconds to each call and give up after five
+ * silent minutes, and node-fetch's function would add about one millisecond.
  */
 export function createFetch(baseUrl: string, route: Route | undefined): Fetch {
   const agent = createAgent(baseUrl.startsWith("https:"), route);
@@ -81,7 +82,7 @@ function createProxyAgent(isHttps: boolean, proxy: string, trust: Trust): HttpAg
   const options = { ...KEEP_ALIVE, ...trust };
   const agent = isHttps ? new HttpsProxyAgent(proxy, options) : new HttpProxyAgent(proxy, options);
   const connect = agent.connect.bind(agent) as (request: unknown, target: object) => Promise<Socket>;
-  // The agent's own options serve only the connection to the proxy, so the one through it is given the trust again.
+  // The agent's own options serve only the connection to the proxy, so the tunnelled connection needs the CAs too.
   return Object.assign(agent, {
     connect: (request: unknown, target: object) => connect(request, { ...target, ...trust }),
   });

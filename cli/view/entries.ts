@@ -21,8 +21,8 @@ export type Entry =
   /** Every event gives one of these, before its other entries. */
   | { kind: "event"; event: Event }
   | { kind: "runStarted"; run: RunStarted; isResumed: boolean; timeMs: number }
-  /** With `steers`, this is a message that the user sent during a Run. */
-  | { kind: "prompt"; text: string; images?: number; steers?: boolean }
+  /** With `isSteering`, this is a message that the user sent during a Run. */
+  | { kind: "prompt"; text: string; images?: number; isSteering?: boolean }
   | { kind: "images"; images: Image[] }
   | StepEntry
   | { kind: "answer" | "thinking"; text: string }

@@ -248,7 +248,7 @@ export class Timeline {
 function describeStatelessEvent(body: EventBody): Entry[] {
   switch (body.$case) {
     case "runSteered":
-      return [{ kind: "prompt", text: body.value.text, steers: true }];
+      return [{ kind: "prompt", text: body.value.text, isSteering: true }];
     case "modelSwitched":
       return [notice(["backup", describeProblem(body.value), `${body.value.provider}/${body.value.model}`], "caution")];
     case "contextOverflowed":

@@ -37,6 +37,7 @@ export async function executeCall(
 ): Promise<Result> {
   const { action, trace, scope } = request;
   const session = required(scope?.session, "session");
+  // `prepared` is the call as the broker sees it, and `declared` has the tool's function that carries it out.
   // The call is prepared again to detect a path that resolves differently since the broker's decision (TOCTOU).
   const { prepared, declared, sandbox, digest } = await deps.grants.check(request, () => prepareAgain(request, deps));
   const granted = { request, prepared, declared, sandbox, preview };
@@ -55,7 +56,8 @@ export async function rehearseCall(deps: ExecutorDeps, request: ExecuteRequest, 
   const { withheld, unreadable } = pathRulesOf(required(request.scope, "scope"));
   const needsGrant = ({ name, area }: Resource): boolean =>
     area !== "temporary" && (!isWithin(prepared.workspace, name) || withheld(name) || unreadable(name));
-  if (!("plan" in declared) || prepared.resources.some(needsGrant)) return completedResult("");
+  const isFileTool = "plan" in declared;
+  if (!isFileTool || prepared.resources.some(needsGrant)) return completedResult("");
   const context = await makeContext(deps, request, prepared, Sandbox.create());
   const { expected } = await stageCall(declared, { ...context, signal, onOutput: (): void => {} });
   return expected ?? completedResult("");
@@ -64,7 +66,7 @@ export async function rehearseCall(deps: ExecutorDeps, request: ExecuteRequest, 
 async function stageRead(deps: ExecutorDeps, granted: GrantedRequest, signal: AbortSignal): Promise<StagedEffect> {
   const { request, prepared, declared, sandbox, preview } = granted;
   const context = await makeContext(deps, request, prepared, sandbox);
-  const masker = new Masker(context.secrets.candidates, preview);
+  const masker = new Masker(context.secrets.possibleSecrets, preview);
   return stageCall(declared, { ...context, signal, onOutput: masker.add });
 }
 
@@ -86,7 +88,7 @@ async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: 
   }
   const context = await makeContext(deps, request, prepared, sandbox);
   const spool = new OutputSpool(spoolPathOf(home, session), request.action);
-  const masker = new Masker(context.secrets.candidates, (chunk) => {
+  const masker = new Masker(context.secrets.possibleSecrets, (chunk) => {
     spool.add(chunk);
     preview(chunk);
   });
@@ -109,10 +111,11 @@ async function makeContext(
   sandbox: Sandbox,
 ): Promise<Omit<ToolContext, "signal" | "onOutput">> {
   const { home, sandboxes, changes, tasks, servers } = deps;
+  // For a hook, `subject` is the JSON that it gets on its standard input.
   const { subject } = request;
   const scope = { ...required(request.scope, "scope"), home };
   const secrets = await deps.secrets.forCall(scope, prepared);
-  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), secrets.candidates);
+  const artifacts = new Artifacts(sessionDirectory(home, required(scope.session, "session")), secrets.possibleSecrets);
   const seen = new Map(request.seen.map(({ path, hash }) => [path, hash]));
   const versions = changes.versions(scope);
   return { scope, sandbox, sandboxes, changes, versions, tasks, servers, artifacts, secrets, seen, home, subject };

@@ -99,8 +99,8 @@ export class ChangesThread {
   }
 
   /**
-   * The spawner is closed only when the worker exits, even if its self-test fails, because the worker is polling its
-   * listener.
+   * The spawner is closed only when the worker exits, even if the spawner's self-test fails, because the worker is
+   * polling the spawner's seccomp listener.
    */
   async #startSpawner(): Promise<BarrierSpawner> {
     const spawner = await BarrierSpawner.start();

@@ -74,7 +74,7 @@ const NONE: readonly never[] = [];
 const finders = new WeakMap<PathRules, ProtectedPathFinder>();
 
 /** Returns the cached finder for a set of rules. All finders share one cache of directory listings. */
-export function finderOf(rules: PathRules): ProtectedPathFinder {
+export function createProtectedPathFinder(rules: PathRules): ProtectedPathFinder {
   const finder = finders.get(rules) ?? new ProtectedPathFinder(rules, directoryCache);
   finders.set(rules, finder);
   return finder;

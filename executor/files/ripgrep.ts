@@ -22,7 +22,7 @@ export interface SearchContext {
   scope: Scope;
   artifacts: Artifacts;
   /** Fingerprints of possible secrets. A long line is never truncated in the middle of one. */
-  secrets: { candidates: readonly Fingerprint[] };
+  secrets: { possibleSecrets: readonly Fingerprint[] };
   signal: AbortSignal;
 }
 
@@ -56,7 +56,7 @@ export async function runRipgrep(
   const isWanted = makeGlobFilter(glob, source);
   const isHidden = makeHiddenFileTest(scope, source, flags.includes("--null"));
   const isTemporary = source.resource.area === "temporary";
-  const { candidates } = secrets;
+  const { possibleSecrets } = secrets;
   const lines: string[] = [];
   for await (const printed of search) {
     const line = isTemporary ? printed.replace(place, () => source.shown) : printed.replace(/^\.\//, "");
@@ -65,7 +65,7 @@ export async function runRipgrep(
     const fileWithoutNotice =
       text === undefined ? file.replace(/: (binary file matches|WARNING: stopped).*/, "") : file;
     if (isHidden(fileWithoutNotice) || !isWanted(file)) continue;
-    lines.push(withoutTruncatedSecret(line, candidates).replace("\0", ":"));
+    lines.push(withoutTruncatedSecret(line, possibleSecrets).replace("\0", ":"));
     if (lines.length > MAX_MATCHES) {
       search.kill();
       break;

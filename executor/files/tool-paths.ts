@@ -9,11 +9,12 @@ import { ARTIFACT_SCHEME, type Artifacts } from "../base/artifacts.ts";
 import { ToolFailure } from "../base/results.ts";
 import { areaOf, mapToSessionTmp, narrowestMount, sessionTmpOf } from "./outside-workspace.ts";
 import { rebasePath, tryLstat } from "./path-info.ts";
-import { finderOf } from "./protected-paths.ts";
+import { createProtectedPathFinder } from "./protected-paths.ts";
 import { isHarmlessSample, pathRulesOf } from "./sensitive.ts";
 
 const PROTECTED_DIRECTORIES = [".git", ".qi"];
 const MAX_LINKS = 40;
+/** `mount:ID/path` names a file in a directory outside the workspace that the user has added to the Run. */
 const MOUNT = /^mount:([^/]*)\/*(.*)$/s;
 
 export interface FileTarget {
@@ -75,7 +76,7 @@ export function fileResource({ real, sensitive, area, mount }: FileTarget): Reso
  */
 export function listProtectedInside(scope: Scope, { real }: FileTarget): Resource[] {
   if (!isWithin(scope.workspace, real) || !tryLstat(real)?.isDirectory()) return [];
-  const findings = finderOf(pathRulesOf(scope)).listBelow(real);
+  const findings = createProtectedPathFinder(pathRulesOf(scope)).listBelow(real);
   const first = findings.find(({ kind }) => kind === "withheld" || kind === "unreadable" || kind === "unwritable");
   return first ? [fileResource({ real: first.path, shown: first.path, sensitive: first.kind === "withheld" })] : [];
 }

@@ -123,6 +123,7 @@ export class Connection {
     { command, env, apart: startsInTmp }: McpDeclaration,
     { sandboxes, scope, sandbox, store }: ServerSandbox,
   ): Promise<Transport> {
+    // The sandbox shows the paths that the server's command line and variables name.
     const audience = { kind: "server", commands: [...command, ...Object.values(env)].map(quote) } as const;
     const isolated = await sandboxes.openIsolated(withoutPassedVariables(scope), sandbox, { audience, store });
     const isOffline = !sandbox.network && sandbox.kind !== "host";

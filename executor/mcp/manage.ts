@@ -1,5 +1,6 @@
-// The RPCs with which the user manages an MCP server outside any Run: discover (list its items), bind (approve items
-// for use), forget, and get a prompt.
+// The RPCs with which the user manages an MCP server outside any Run: discover (list its items, which are tools,
+// resources and prompts), bind (approve items for use), forget, and get a prompt. An item's `fingerprint` is a hash of
+// its definition, so an approval lapses when the definition changes.
 
 import { refusal } from "../../proto/domain/problems/index.ts";
 import type {
@@ -108,7 +109,7 @@ function bindItems({ records }: McpServers, { id, fingerprints, capability }: Mc
     const existing = bindings.find((old) => old.item?.fingerprint === item.fingerprint && old.capability === granted);
     return existing ?? { item, capability: granted, boundAtMs: Date.now() };
   });
-  // Bindings of items that are no longer listed are dropped too, so that an item that returns must be approved again.
+  // Only the bindings of other items that are still listed are kept, so an item that returns must be approved again.
   const otherKeys = new Set(items.filter((item) => !chosen.includes(item)).map(keyOf));
   const others = bindings.filter(({ item }) => otherKeys.has(keyOf(item)));
   const unbinds = capability === "no_capability";

@@ -10,7 +10,7 @@ import { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import type { Repository } from "../files/git/repository.ts";
 import { listAncestors, tryLstat } from "../files/path-info.ts";
-import { type Finding, finderOf } from "../files/protected-paths.ts";
+import { createProtectedPathFinder, type Finding } from "../files/protected-paths.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
 import type { View } from "./view/view.ts";
 
@@ -27,7 +27,7 @@ export function findProtectedPaths(scope: Scope, shown: ShownPaths): Finding[] {
   const { origin, workspace, policy = Policy.create() } = scope;
   const { outerRepository, view, isShown } = shown;
   const rules = pathRulesOf(scope);
-  const finder = finderOf(rules);
+  const finder = createProtectedPathFinder(rules);
   const granted = [...policy.mounts.map(({ path }) => path), ...policy.writable];
   if (outerRepository) granted.push(outerRepository.top);
 

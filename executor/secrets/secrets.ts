@@ -117,7 +117,7 @@ export class CallSecrets {
    * Every possible secret, without the check against the project's source. Use it for streamed output, which cannot
    * wait for that check, and for stored files.
    */
-  get candidates(): Fingerprint[] {
+  get possibleSecrets(): Fingerprint[] {
     return [...this.#scope.secrets, ...this.#variableCandidates(), ...this.#fileCandidates()];
   }
 

@@ -13,7 +13,7 @@ import { MAX_IGNORED_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../base/limits.ts
 import { GitReader } from "../files/git/reader.ts";
 import { findProjectRepository, findRepository, listGitDirectories, type Repository } from "../files/git/repository.ts";
 import { readLinkedText, rebasePath, stampOf, tryLstat, tryRealpath } from "../files/path-info.ts";
-import { type Finding, finderOf, mayHoldSettings, type Subtree } from "../files/protected-paths.ts";
+import { createProtectedPathFinder, type Finding, mayHoldSettings, type Subtree } from "../files/protected-paths.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
 import { listToolchainPaths } from "../files/toolchains/paths.ts";
 import { directoryCache } from "../files/watch/directory-cache.ts";
@@ -224,7 +224,9 @@ function secretsInCredentials(text: string): string[] {
 function searchTree(root: string, scope: Scope): Subtree | undefined {
   const inOrigin = scope.workspace !== scope.origin && isWithin(root, scope.origin);
   try {
-    return finderOf(pathRulesOf(inOrigin ? { ...scope, workspace: scope.origin } : scope)).search(root);
+    return createProtectedPathFinder(pathRulesOf(inOrigin ? { ...scope, workspace: scope.origin } : scope)).search(
+      root,
+    );
   } catch (error) {
     if (error instanceof Refusal) return undefined;
     throw error;

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 
 /**
- * Returns ripgrep's flags for a search at or below `root`. A .gitignore counts outside a repository too. One above
- * `root` or its repository does not, because one in a home directory often ignores everything.
+ * Returns ripgrep's flags for a search at or below `root`. They apply .gitignore files even outside a repository.
+ * They skip those above `root` or its repository, because a .gitignore in the user's home often ignores everything.
  */
 export function ignoreFlags(root: string): string[] {
   if (isInRepository(root)) return [];

@@ -53,7 +53,7 @@ export function drawAsText(entry: Entry, session: string): Line[] {
     case "runStarted":
       return isUserOperation(entry.run) || entry.run.continuation?.count ? [] : drawHeader(entry.run, session);
     case "prompt":
-      return entry.steers ? [{ tone: "strong", text: `» ${oneLine(entry.text)}` }] : [];
+      return entry.isSteering ? [{ tone: "strong", text: `» ${oneLine(entry.text)}` }] : [];
     case "remark": {
       const text = oneLine(entry.text, MAX_VALUE_CHARS);
       return text ? [{ tone: "quiet", text: entry.isRefuted ? `The model had said: ${text}` : text }] : [];

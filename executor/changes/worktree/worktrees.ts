@@ -18,7 +18,7 @@ import {
   outerRepositoryCopy,
 } from "../../files/git/repository.ts";
 import { rebasePath, tryLstat, tryRealpath } from "../../files/path-info.ts";
-import { dependenciesIn, finderOf } from "../../files/protected-paths.ts";
+import { createProtectedPathFinder, dependenciesIn } from "../../files/protected-paths.ts";
 import { pathRulesOf } from "../../files/sensitive.ts";
 import { LayoutBuilder } from "../../sandbox/layout-builder.ts";
 import { WITHHELD_MARK } from "../../sandbox/masks.ts";
@@ -41,7 +41,9 @@ export async function openWorktree(home: string, scope: Scope, changes: Changes,
     mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
     if (source !== origin) await unshareParent(scope, changes);
     const { masks, trees } = await new LayoutBuilder(home, { ...scope, workspace: source }).build(COPY_LAYOUT);
-    const dependencies = dependenciesIn(finderOf(pathRulesOf({ ...scope, workspace: source })).search(source));
+    const dependencies = dependenciesIn(
+      createProtectedPathFinder(pathRulesOf({ ...scope, workspace: source })).search(source),
+    );
     const isVisible = (path: string): boolean =>
       !masks.some(({ target }) => isWithin(target, rebasePath(path, source, origin)));
     const tracked = await listTrackedDependencies(home, { ...scope, workspace: source });
@@ -90,7 +92,7 @@ export async function refreshWorktree(scope: Scope, changes: Changes): Promise<v
   if (!policy?.reveal.length) return;
   const { revealed } = pathRulesOf(scope);
   const rulesBeforeReveal = pathRulesOf({ ...scope, policy: { ...policy, reveal: [] } });
-  for (const { path, kind } of finderOf(rulesBeforeReveal).listBelow(workspace)) {
+  for (const { path, kind } of createProtectedPathFinder(rulesBeforeReveal).listBelow(workspace)) {
     const userFile = rebasePath(path, workspace, origin);
     const arePlainFiles = [path, userFile].every((each) => tryRealpath(each) === each && tryLstat(each)?.isFile());
     if (kind !== "withheld" || !revealed(path) || !arePlainFiles) continue;

@@ -87,7 +87,7 @@ export class Tasks {
       { scope, sandbox },
       taskSandbox,
       lifetimeMs,
-      secrets.candidates,
+      secrets.possibleSecrets,
     );
     sessionTasks.records.push(record);
     sessionTasks.live.push(task);

@@ -1,6 +1,6 @@
 // While a Session has background tasks, its sandboxes share the network namespace of a "holder": a sandbox that runs
-// only the proxy relay and the port forwarder's agent. A task's server thus stays reachable when the sandbox for
-// commands is replaced.
+// only the proxy relay and the port forwarder's helper process. A task's server thus stays reachable when the
+// sandbox for commands is replaced.
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
@@ -74,6 +74,7 @@ export class SharedNetworks {
     // In a deployment the executor runs in a container, whose loopback the user cannot reach.
     const forwards = scope.policy?.forwardPorts && isLinux && !isDeployed(this.#home);
     const known = this.#held.get(key);
+    // An earlier Run may have forwarded ports, which this Run's policy does not allow.
     if (known?.holder.alive && !forwards) await known.forwarder?.close();
     if (!known?.holder.alive) {
       const forwarderDirectory = forwards ? mkdtempSync(join(socketDirectory(this.#home), "ports-")) : undefined;

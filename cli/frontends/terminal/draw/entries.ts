@@ -129,7 +129,7 @@ function drawTable(formatter: Formatter, rows: string[][]): string[] {
   return formatter.table(styled, "  ");
 }
 
-function drawPrompt(formatter: Formatter, { text, images, steers }: Extract<Entry, { kind: "prompt" }>): string[] {
+function drawPrompt(formatter: Formatter, { text, images, isSteering }: Extract<Entry, { kind: "prompt" }>): string[] {
   const all = text.split("\n");
   const shown = all.slice(0, PROMPT_LINES).map((line) => {
     const start = plain(line.slice(0, MAX_LINE_CHARS).toWellFormed());
@@ -138,8 +138,8 @@ function drawPrompt(formatter: Formatter, { text, images, steers }: Extract<Entr
   const notes: string[] = [];
   if (all.length > PROMPT_LINES) notes.push(formatter.say("moreLines", all.length - PROMPT_LINES));
   if (images) notes.push(formatter.say("images", images));
-  if (steers) notes.push(formatter.say("steers"));
-  const prefix = `${formatter.paint("accent", steers ? "»" : "›")} `;
+  if (isSteering) notes.push(formatter.say("steers"));
+  const prefix = `${formatter.paint("accent", isSteering ? "»" : "›")} `;
   return [
     ...formatter.wrap(formatter.paint("strong", shown.join("\n")), prefix),
     ...notes.map((note) => `  ${formatter.paint("quiet", note)}`),
