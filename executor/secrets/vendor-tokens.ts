@@ -23,7 +23,8 @@ export function vendorTokensIn(text: string): string[] {
   // A webhook URL is itself a secret, so it bypasses `keepWorthMasking`.
   const webhooks = tokens.filter((token) => token.startsWith("https://"));
   return [
-    ...keepWorthMasking([...tokens, ...(text.match(GOOGLE_KEY) ?? []), ...listPrivateKeyLines(text)]),
+    ...keepWorthMasking([...tokens, ...(text.match(GOOGLE_KEY) ?? [])]),
+    ...listPrivateKeyLines(text),
     ...webhooks,
   ];
 }

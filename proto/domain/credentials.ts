@@ -59,7 +59,7 @@ const MIN_FULL_LINE_CHARS = 40;
 /** Finds the secrets in a text that is mostly something else, such as a tool's settings or a connection string. */
 export function findSecretValues(text: string): string[] {
   const credentials = findCredentials(text).filter(isLikelySecret);
-  return keepWorthMasking([...credentials.map(({ value }) => value), ...listPrivateKeyLines(text)]);
+  return [...new Set([...keepWorthMasking(credentials.map(({ value }) => value)), ...listPrivateKeyLines(text)])];
 }
 
 /** Finds the secrets in a text that is known to hold some, such as a .env file. There a random word needs no name. */
@@ -72,7 +72,7 @@ export function findSecretValuesInSensitiveText(text: string): string[] {
   const credentials = findCredentials(text)
     .filter(({ value, hasAmbiguousName }) => !(hasAmbiguousName && NAME_OR_HOST.test(value)))
     .map(({ value }) => value);
-  return keepWorthMasking([...credentials, ...listPrivateKeyLines(text), ...values, ...words]);
+  return [...new Set([...keepWorthMasking([...credentials, ...values, ...words]), ...listPrivateKeyLines(text)])];
 }
 
 /**
@@ -108,7 +108,9 @@ export function listPrivateKeyLines(text: string): string[] {
   const isFull = (line = ""): boolean => line.length >= MIN_FULL_LINE_CHARS && /[\d+]/.test(line);
   return [...text.matchAll(PRIVATE_KEY)].flatMap(([, body = ""]) => {
     const lines = body.replaceAll("\\n", "\n").match(KEY_LINE) ?? [];
-    return lines.filter((line, index) => isFull(line) || (index === lines.length - 1 && lines.some(isFull)));
+    const isPartOfKey = (line: string, index: number): boolean =>
+      isFull(line) || (index === lines.length - 1 && lines.some(isFull));
+    return lines.filter(isPartOfKey).filter((line) => line.length <= MAX_SECRET_CHARS && !/x{6}/i.test(line));
   });
 }
 
@@ -118,9 +120,17 @@ export function keepWorthMasking(values: string[]): string[] {
     value.length < MIN_SECRET_CHARS ||
     value.length > MAX_SECRET_CHARS ||
     value.includes("\n") ||
-    ORDINARY_VALUE.test(value) ||
+    (ORDINARY_VALUE.test(value) && !isRandomBase64(value)) ||
     PLACEHOLDER.test(value);
   return [...new Set(values)].filter((value) => !isOrdinary(value));
+}
+
+/** One base64 secret in 64 starts with a slash, and so has the shape of a path. Its parts are not words, though. */
+function isRandomBase64(value: string): boolean {
+  if (!/^[A-Za-z\d+/]{20,}$/.test(value)) return false;
+  const changesOfKind = value.match(/[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])/g)?.length ?? 0;
+  const isMixedCase = /[A-Z]/.test(value) && /[a-z]/.test(value);
+  return isMixedCase && changesOfKind >= value.length / 6;
 }
 
 /** In code, a password's name is often followed by another name, such as `settings.password`. */

@@ -97,6 +97,17 @@ test("every line of a private key is a secret, and code that handles keys has no
   expect(findSecretValues(`const HEADER = "${begin}";\nreturn convertPemToBinaryBuffer(HEADER);`)).toEqual([]);
 });
 
+test("a base64 secret that starts with a slash is not taken for a path, and a path is not taken for a secret", () => {
+  const line = "/kNlOdGVpWqrEdQumwa3SxkSFtahRANCAASnBv2Qvxt6vfEKKpuHMzyZzzHykxPF";
+  const key = ["-----BEGIN PRIVATE KEY", "-----\n", line, "\n-----END PRIVATE KEY-----"].join("");
+  expect(findSecretValues(key)).toEqual([line]);
+  const secret = "/Zk3v9Qw1Lm8Xc4Rt7Yb/Nd6Hs0Pj5Fg8Ua1EqWe";
+  expect(findSecretValues(`aws_secret_access_key = ${secret}`)).toEqual([secret]);
+  for (const path of ["/home/User1/Projects/MyApp2/keys", "/var/lib/docker/overlay2/3f9a1c77b0e24d5a8c6f"]) {
+    expect(findSecretValues(`password = ${path}`)).toEqual([]);
+  }
+});
+
 test("vendors' tokens are known by their shapes, and documentation is left alone", () => {
   const body = "Zk3v9Qw1Lm8Xc4Rt7Yb2Nd6Hs0Pj5Fg8Ua1E";
   const tokens = [`ghp_${body}`, `npm_${body}`, `AKIA${"Q7ZK3V9W".repeat(2)}`, `AIza${body.slice(1)}`];
