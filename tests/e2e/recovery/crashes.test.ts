@@ -183,7 +183,14 @@ test("a client that loses all the services just before it hands over its key sta
   await own.qi(["services", "start"]);
   const pids = Object.values(await own.pids());
   const killAll = (_, all: number[]) => {
-    for (const pid of all) process.kill(pid, "SIGKILL");
+    for (const pid of all) {
+      try {
+        process.kill(pid, "SIGKILL");
+      } catch (error) {
+        // A service ends by itself as soon as its supervisor has died.
+        if (error.code !== "ESRCH") throw error;
+      }
+    }
   };
   const unlucky = await withFailpoints(own, { "before a key is handed over": killAll }, pids);
   expect((await run(unlucky, own.workspace(), ["ok"])).code).toBe(0);
