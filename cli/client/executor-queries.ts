@@ -4,7 +4,7 @@ import type { Settings } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { buildDeploymentEnvironment, scrubEnvironment } from "./environment.ts";
-import { Providers } from "./provider.ts";
+import type { Providers } from "./provider.ts";
 
 /** Returns the smallest environment in which the executor can find its programs. */
 export function buildMinimalEnvironment(qi: Connection, environment: Environment): Record<string, string> {
@@ -31,8 +31,8 @@ export async function buildScopeOutsideRun(
   workspace: string,
   settings: Settings,
   environment: Environment,
+  { keyVariables, keys: keyValues }: Providers,
 ): Promise<Scope> {
-  const { keyVariables, keys: keyValues } = await Providers.open(qi, settings, environment);
   const { secrets: keys } = await qi.retrying(() => qi.gateway.fingerprint({ keys: keyValues }));
   const scrubbed = scrubEnvironment(environment, { ...settings, keyVariables, keys }, qi.deployed);
   return Scope.create({

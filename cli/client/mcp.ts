@@ -114,7 +114,8 @@ export class McpClient {
   async #readScopeAndKeys(): Promise<{ scope: Scope; keys: string[] }> {
     const providers = await Providers.open(this.#qi, this.#settings, this.#environment);
     const keys = providers.keys.filter((key) => key.length >= MIN_KEY_CHARS);
-    return { keys, scope: await buildScopeOutsideRun(this.#qi, this.#workspace, this.#settings, this.#environment) };
+    const scope = await buildScopeOutsideRun(this.#qi, this.#workspace, this.#settings, this.#environment, providers);
+    return { keys, scope };
   }
 }
 

@@ -79,7 +79,8 @@ async function runServiceDiagnostics(
   // The "view" is what commands can see inside the sandbox. It needs all earlier checks to pass, except git's.
   if (settings.sandbox === "local" && findings.every(({ name, ok }) => ok || name === "git"))
     await runDiagnostic(findings, "view", async () => {
-      const scope = await buildScopeOutsideRun(qi, workspace, settings, environment);
+      const providers = await Providers.open(qi, settings, environment);
+      const scope = await buildScopeOutsideRun(qi, workspace, settings, environment, providers);
       return describeSandboxView(await executor.describeView(scope), scope, environment.HOME);
     });
   await runDiagnostic(findings, "model", async () => {
