@@ -198,16 +198,19 @@ export class Sandboxes {
   }
 
   /**
-   * Works like `probe`, but skips it if it has passed for this scope with the same bubblewrap, and no sandbox has
-   * failed since.
+   * Works like `probe`, but starts no sandbox if one has started with the same bubblewrap and policy, and none has
+   * failed since. A workspace that no sandbox could protect is still refused.
    */
   async probeOnce(scope: Scope, kind: Sandbox["kind"]): Promise<void> {
     const { workspace, environment, policy } = scope;
     const bwrap = findProgram("bwrap", environment.PATH, workspace);
     const bwrapChangedMs = bwrap && tryLstat(bwrap)?.ctimeMs;
-    const key = sha256(JSON.stringify([kind, workspace, environment.PATH, policyDigest(policy), bwrapChangedMs]));
-    if (!this.#passedProbes.has(key)) await this.probe(scope, kind);
-    this.#passedProbes.add(key);
+    const machine = sha256(JSON.stringify([kind, environment.PATH, policyDigest(policy), bwrapChangedMs]));
+    const machineAndWorkspace = `${machine} ${workspace}`;
+    if (this.#passedProbes.has(machineAndWorkspace)) return;
+    if (!this.#passedProbes.has(machine)) await this.probe(scope, kind);
+    else if (kind !== "host") await new LayoutBuilder(this.#home, scope).build({ writable: false, local: false });
+    this.#passedProbes.add(machine).add(machineAndWorkspace);
   }
 
   /**

@@ -47,7 +47,7 @@ export function copyBuild(home: Home, filter = (_: string) => true) {
   cpSync(join(ROOT, "package.json"), join(dist, "../package.json"));
   symlinkSync(join(ROOT, "node_modules"), join(dist, "../node_modules"));
   const copy = new Home(home.root, join(dist, "qi.cjs"));
-  Object.assign(copy, { path: home.path });
+  Object.assign(copy, { path: home.path, programPath: home.programPath });
   return { dist, copy };
 }
 

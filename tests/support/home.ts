@@ -47,6 +47,7 @@ export class Home {
   readonly path: string;
   /** Every command gets these variables in addition to the usual ones. */
   variables: Record<string, string> = {};
+  programPath = process.env.PATH;
   /** Every command is prefixed with these words. */
   launcher: string[] = [];
   readonly #program: string;
@@ -60,7 +61,7 @@ export class Home {
 
   get env() {
     return {
-      PATH: process.env.PATH,
+      PATH: this.programPath,
       HOME: join(this.root, "user"),
       QI_HOME: this.path,
       npm_config_update_notifier: "false",

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { symlinkSync } from "node:fs";
+import { existsSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { afterAll, beforeEach, expect, inject, onTestFinished, TestRunner, test } from "vitest";
 import { Home, lines, type Options, until, type Workspace } from "./home.ts";
@@ -19,6 +19,21 @@ export const canSandbox =
   spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).status === 0;
 export const sandboxed = needing("a working bubblewrap", canSandbox);
 
+/**
+ * The PATH without the directories of the developer's own toolchains, each of which would add mounts to every sandbox.
+ * A test that needs one of those passes the whole PATH.
+ */
+const PLAIN_PATH = process.env.PATH.split(":")
+  .filter((directory) => {
+    const hasBasicTool = ["node", "npm", "git", "bwrap"].some((name) => existsSync(join(directory, name)));
+    return hasBasicTool || /^(\/usr(\/local)?)?\/s?bin$/.test(directory);
+  })
+  .join(":");
+
+function makeHome(parent?: string) {
+  return Object.assign(new Home(parent), { programPath: PLAIN_PATH });
+}
+
 let shared: Home | undefined;
 
 /**
@@ -27,7 +42,7 @@ let shared: Home | undefined;
  */
 export function sharedHome() {
   if (!shared) {
-    shared = new Home();
+    shared = makeHome();
     symlinkSync(shared.root, join(inject("sharedHomes"), basename(shared.root)));
   }
   const home = shared;
@@ -39,14 +54,14 @@ export function sharedHome() {
 
 /** Use this in a file whose tests look at a whole home, or leave a login, a watcher or a worktree in it. */
 export function fileHome(parent?: string) {
-  const home = new Home(parent);
+  const home = makeHome(parent);
   afterAll(() => home.remove());
   return home;
 }
 
 /** Use this in a test that needs an empty home, or services that have not started. */
 export function ownHome() {
-  const home = new Home();
+  const home = makeHome();
   onTestFinished(() => home.remove());
   return home;
 }

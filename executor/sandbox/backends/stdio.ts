@@ -1,6 +1,5 @@
 // Opens a child shell's stdout: a pipe, or a pseudo-terminal (pty) for a background task.
 
-import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { closeSync, constants, openSync, rmSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -8,6 +7,7 @@ import { Socket } from "node:net";
 import { join } from "node:path";
 import { type Readable, Writable } from "node:stream";
 import { ReadStream } from "node:tty";
+import type Koffi from "koffi";
 import { codeOf } from "../../../proto/sys/errors.ts";
 import { socketDirectory } from "../../../proto/sys/paths.ts";
 import { logIfBug } from "../../base/bugs.ts";
@@ -26,6 +26,7 @@ interface NativePty {
 }
 
 const RETRY_MS = 20;
+let mkfifo: ((path: string, mode: number) => number) | undefined;
 const masters = new Map<number, Readable>();
 
 export function openShellStdio({ home, terminal }: SandboxSpec): ShellStdio {
@@ -43,7 +44,7 @@ export function listTerminalMasters(): number[] {
 /** Opens a FIFO, because Node's stdio pipes are really sockets, on which `echo >/dev/stderr` fails. */
 function openRealPipe(directory: string): ShellStdio {
   const path = join(directory, `${randomBytes(8).toString("hex")}.pipe`);
-  execFileSync("mkfifo", [path]);
+  makeFifo(path);
   try {
     const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     return {
@@ -53,6 +54,13 @@ function openRealPipe(directory: string): ShellStdio {
   } finally {
     rmSync(path);
   }
+}
+
+/** Calls the C library, because starting the `mkfifo` program would block the executor for several milliseconds. */
+function makeFifo(path: string): void {
+  const koffi: typeof Koffi = createRequire(import.meta.url)("koffi");
+  mkfifo ??= koffi.load(null).func("int mkfifo(const char *path, unsigned int mode)");
+  if (mkfifo?.(path, 0o666) !== 0) throw new Error(`The pipe ${path} could not be made (error ${koffi.errno()}).`);
 }
 
 /**

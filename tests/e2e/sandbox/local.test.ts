@@ -78,6 +78,7 @@ withPytest("pytest runs, with temporary files, a loopback server and a Unix sock
     workspace,
     [sh("python3 -m pytest -q"), "ok"],
     [...AGENT, "--verify", "python3 -m pytest"],
+    { env: { PATH: process.env.PATH } },
   );
   expect(result.verified).toBe(true);
 });

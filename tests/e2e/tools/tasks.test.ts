@@ -56,7 +56,7 @@ needing("bubblewrap and python3", canSandbox && Boolean(which("python3")))(
         "--provider",
         "p",
       ],
-      { P_KEY: key },
+      { P_KEY: key, PATH: process.env.PATH },
     );
     expect(outcomes, said.join("\n")).toEqual([
       ...Array(6).fill("completed"),
