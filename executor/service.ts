@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BrokerDefinition } from "../proto/gen/qi/v1/broker.ts";
 import type {
   Attached,
-  Delivery,
+  ChildWork,
   Description,
   ExecutorServiceImplementation,
   KeptEnvironment,
@@ -43,7 +43,7 @@ import { inspectInterrupted } from "./action/recover.ts";
 import { Artifacts } from "./base/artifacts.ts";
 import { KeyedQueue } from "./base/keyed-queue.ts";
 import { Changes } from "./changes/changes.ts";
-import { collectDelivery } from "./changes/worktree/collect.ts";
+import { collectChildWork } from "./changes/worktree/collect.ts";
 import { openWorktree, refreshWorktree, removeWorktree } from "./changes/worktree/worktrees.ts";
 import { stampFiles } from "./files/watcher-stamp.ts";
 import { serverManagementRpcs } from "./mcp/manage.ts";
@@ -170,12 +170,12 @@ function worktreeRpcs(deps: ExecutorDeps): Rpcs<"openWorktree" | "refreshWorktre
       await refreshWorktree(scope, changes);
       return {};
     },
-    collect: (request): Promise<Delivery> =>
+    collect: (request): Promise<ChildWork> =>
       queue.run(directoryOf(home, request.scope?.session), async () => {
         const scope = required(request.scope, "scope");
         const callSecrets = await secrets.forCall(scope, { tool: "", resources: [] });
         await releaseRun(deps, required(scope.session, "session"));
-        return collectDelivery(home, request, changes, callSecrets);
+        return collectChildWork(home, request, changes, callSecrets);
       }),
     async removeWorktree(session): Promise<Empty> {
       await tasks.stop({ session, id: "" });

@@ -81,6 +81,7 @@ export class McpClient {
     entries: readonly McpCatalogEntry[],
     capability: LeaseCapability = "no_capability",
   ): Promise<McpCatalog> {
+    // An item's fingerprint is a digest of its definition, so a binding lapses if the server changes that.
     const fingerprints = entries.flatMap(({ item }) => item?.fingerprint ?? []);
     return this.#qi.retrying(() => this.#executor.bindServer({ id, fingerprints, capability }));
   }
@@ -101,6 +102,7 @@ export class McpClient {
     if (!item) return undefined;
     const { values, unused } = fillArguments(command, JSON.parse(item.schema || "[]"), words);
     const request = {
+      // The executor offers only the items that had been bound at `asOfMs`.
       server: { ...server, asOfMs: Date.now() },
       name: item.name,
       arguments: values,

@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { type Occurrence, Watcher, type WatcherHours } from "../../proto/gen/qi/v1/watchers.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin, newSessionId } from "../../proto/sys/paths.ts";
-import { type Settings, withoutForwarding } from "../settings/settings.ts";
+import { type Settings, withoutPortForwarding } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
 import { logIfBug } from "./errors.ts";
@@ -64,7 +64,7 @@ export async function addWatcher(
       released.signal,
     );
     const { options, credentials } = await keys.supply({
-      ...withoutForwarding(settings),
+      ...withoutPortForwarding(settings),
       attended: false,
       detach: false,
     });

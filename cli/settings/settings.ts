@@ -148,7 +148,7 @@ export function undoBudgetOf(layers: readonly Layer[]): number {
  * Turns off port forwarding for unattended Runs. Nobody would open their servers, and they would take ports from
  * attended Runs.
  */
-export function withoutForwarding(settings: Settings): Settings {
+export function withoutPortForwarding(settings: Settings): Settings {
   return { ...settings, policy: settings.policy && { ...settings.policy, forwardPorts: false } };
 }
 

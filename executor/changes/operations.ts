@@ -228,7 +228,7 @@ export class Operations {
   }
 
   exportChildChanges(scope: Scope, parent: SessionRef): Promise<ChildChanges> {
-    const source = this.#workspace({ ...scope, workspace: scope.source || scope.origin });
+    const source = this.#workspace({ ...scope, workspace: scope.parentWorktree || scope.origin });
     return exportChildChanges(this.#worktree(scope), source, parent);
   }
 

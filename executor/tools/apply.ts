@@ -1,13 +1,13 @@
-// The `apply` tool. A child is a delegated agent that worked in its own worktree, and a delivery is the set of changes
-// that it handed back. `delivery.manifest` names the recording of those changes.
+// The `apply` tool. A child is a delegated agent that worked in its own worktree, and `work` is the answer and the
+// changes that it handed back. `work.manifest` names the recording of those changes.
 import { join } from "node:path";
 import * as z from "zod";
 import { failureResult } from "../../proto/domain/results.ts";
-import type { Delivery } from "../../proto/gen/qi/v1/executor.ts";
+import type { ChildWork } from "../../proto/gen/qi/v1/executor.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { MAX_DIFF_CHARS } from "../base/limits.ts";
 import { completedResult, ToolFailure } from "../base/results.ts";
-import { findDelivery } from "../changes/worktree/collect.ts";
+import { findChildWork } from "../changes/worktree/collect.ts";
 import { checkUnprotected } from "../files/tool-paths.ts";
 import { describePaths } from "./path-list.ts";
 import { type DeclaredCall, defineTool, type Tool, type ToolContext } from "./tool.ts";
@@ -20,10 +20,10 @@ export const apply: Tool = defineTool({
   incremental: true,
   parameters: z.strictObject({ id: z.string().regex(/^[0-9a-f]{12}$/, "must be a child's id") }),
   declare({ id }, scope, { artifacts }): DeclaredCall {
-    const delivery = findDelivery(artifacts, id);
-    if (!delivery?.manifest) throw new ToolFailure("NOT_FOUND", `No child ${id} has delivered a diff to this Session.`);
-    const changedPaths = delivery.changes.map(({ path }) => path);
-    const paths = new Set([...changedPaths, ...delivery.paths]);
+    const work = findChildWork(artifacts, id);
+    if (!work?.manifest) throw new ToolFailure("NOT_FOUND", `No child ${id} has delivered a diff to this Session.`);
+    const changedPaths = work.changes.map(({ path }) => path);
+    const paths = new Set([...changedPaths, ...work.paths]);
     const targets = [...paths].map((path) =>
       checkUnprotected(scope, `./${path}`, { real: join(scope.workspace, path, "."), shown: path }),
     );
@@ -35,14 +35,14 @@ export const apply: Tool = defineTool({
         "INTERRUPTED",
         "Qi was interrupted, and only a part may be in place. Apply it again.",
       ),
-      run: (context): Promise<Result> => applyDelivery(id, delivery, context),
+      run: (context): Promise<Result> => applyChildWork(id, work, context),
     };
   },
 });
 
-async function applyDelivery(child: string, delivery: Delivery, { changes, scope }: ToolContext): Promise<Result> {
-  // The delivery's recording holds the inverse of the child's changes, so undoing it applies them.
-  const subject = { manifests: [delivery.manifest] };
+async function applyChildWork(child: string, work: ChildWork, { changes, scope }: ToolContext): Promise<Result> {
+  // The work's recording holds the inverse of the child's changes, so undoing it applies them.
+  const subject = { manifests: [work.manifest] };
   const options = { force: false, whole: true };
   const { comparison, failures, isRefused } = await changes.call(scope, "restore", [scope, subject, options]);
   const { conflicts, summary } = comparison;
@@ -56,6 +56,6 @@ async function applyDelivery(child: string, delivery: Delivery, { changes, scope
   const paths = [...comparison.changes, ...(summary?.ignored ?? [])].map(({ path }) => path);
   const applied = paths.filter((path) => !conflicts.includes(path));
   const lines = [describePaths("Applied", applied), describePaths("Left as they are here", conflicts)];
-  const diff = delivery.diffChars <= MAX_DIFF_CHARS ? delivery.diff : "";
+  const diff = work.diffChars <= MAX_DIFF_CHARS ? work.diff : "";
   return completedResult(lines.filter(Boolean).join("\n") || "The workspace already has these changes.", { diff });
 }

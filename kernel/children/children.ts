@@ -138,13 +138,13 @@ async function followChild(
     following.abort(),
   );
 
-  const scope = { ...scopeOf(session, settings, credentials), source: parent.settings.worktree };
+  const scope = { ...scopeOf(session, settings, credentials), parentWorktree: parent.settings.worktree };
   const request = { scope, parent: parent.session.ref, answer: ended.text };
-  const delivery = await retryWhileUnavailable(() => parent.peers.executor.collect(request));
+  const work = await retryWhileUnavailable(() => parent.peers.executor.collect(request));
   const { status, reason, verified, steps, usage, costUsd } = ended;
-  const value = { action, child, status, reason, verified, steps, usage, costUsd, changed: delivery.changed };
+  const value = { action, child, status, reason, verified, steps, usage, costUsd, changed: work.changed };
   if (parent.session.children.get(child) !== "ended") record({ $case: "childEnded", value });
-  return { child, hasUnknownEffect: ended.unreconciled.length > 0, ended, delivery };
+  return { child, hasUnknownEffect: ended.unreconciled.length > 0, ended, work };
 }
 
 /** The attachments are those of the Run's first start, since a resumption has none of its own. */
@@ -152,6 +152,7 @@ async function shareAttachments({ peers, session, settings }: RunContext, to: Se
   const first = session.history.segments.find((segment) => segment.settings.run === settings.run);
   const { attachments, images } = first?.settings ?? settings;
   const named = attachments.flatMap((text) => text.match(/(?<=artifact:\/\/)[0-9a-f]{64}/g) ?? []);
+  // Each image is stored twice: as it was attached, and as it was resized for the model.
   const artifacts = [...named, ...images.flatMap(({ original, prepared }) => [original, prepared])];
   await retryWhileUnavailable(() => peers.executor.share({ from: session.ref, to, artifacts }));
   return attachments.map((text, index) => Attached.create({ text, image: images[index] }));

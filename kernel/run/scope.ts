@@ -22,7 +22,7 @@ export function scopeOf(
     segment: request,
     workspace: worktree || origin,
     origin,
-    source: "",
+    parentWorktree: "",
     home: "",
     environment,
     withheld,

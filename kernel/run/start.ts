@@ -160,7 +160,7 @@ async function prepareWorktree(
     session,
     workspace: path,
     origin: request.workspace,
-    source: internal.parentWorktree,
+    parentWorktree: internal.parentWorktree,
     policy: request.options?.policy,
   };
   await retryWhileUnavailable(() => prepare(scope, { signal }), signal);

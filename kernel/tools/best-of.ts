@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { failureResult } from "../../proto/domain/results.ts";
 import { AttemptChosen, type RunEnded } from "../../proto/gen/qi/v1/events.ts";
-import type { Delivery } from "../../proto/gen/qi/v1/executor.ts";
+import type { ChildWork } from "../../proto/gen/qi/v1/executor.ts";
 import { logError } from "../../proto/rpc/errors.ts";
 import { type Spending, stopIfOverspent } from "../core/budgets.ts";
 import { escapeTags } from "../core/notes-to-model.ts";
@@ -23,7 +23,7 @@ const JUDGE =
 interface Candidate {
   child: string;
   ended: RunEnded;
-  delivery: Delivery;
+  work: ChildWork;
   votes: number;
 }
 
@@ -70,13 +70,13 @@ async function makeAttempts(count: number, byMajority: boolean, context: ToolCon
 function rankCandidates(reports: readonly ChildReport[], mustBeVerified: boolean): Candidate[] {
   const byDiff = new Map<string, Candidate>();
   for (const report of reports) {
-    if ("problem" in report || !report.delivery.manifest) continue;
+    if ("problem" in report || !report.work.manifest) continue;
     if (report.ended.status !== "completed" || (mustBeVerified && !report.ended.verified)) continue;
-    const diff = report.delivery.fingerprint || report.delivery.manifest;
+    const diff = report.work.changesDigest || report.work.manifest;
     const known = byDiff.get(diff) ?? { ...report, votes: 0 };
     byDiff.set(diff, { ...known, votes: known.votes + 1 });
   }
-  return [...byDiff.values()].sort((a, b) => b.votes - a.votes || a.delivery.diffChars - b.delivery.diffChars);
+  return [...byDiff.values()].sort((a, b) => b.votes - a.votes || a.work.diffChars - b.work.diffChars);
 }
 
 async function choose(candidates: Candidate[], byMajority: boolean, context: ToolContext): Promise<Choice | undefined> {
@@ -95,7 +95,7 @@ async function askModelToChoose(candidates: Candidate[], byVotes: Choice, contex
   const tokensEach = (context.session.gauge.window * SHOWN_SHARE) / (candidates.length + 1);
   const request = `<request>\n${escapeTags(clip(context.settings.prompt, tokensEach))}\n</request>`;
   const diffs = candidates.map(
-    ({ delivery }, index) => `Attempt ${index + 1}:\n<notes>\n${escapeTags(clip(delivery.diff, tokensEach))}\n</notes>`,
+    ({ work }, index) => `Attempt ${index + 1}:\n<notes>\n${escapeTags(clip(work.diff, tokensEach))}\n</notes>`,
   );
   const answer = await context.askModel(JUDGE, [request, ...diffs].join("\n\n")).catch(logError);
   if (!answer || isFault(answer)) return { ...byVotes, why: `The model could not be asked. ${byVotes.why}` };
@@ -108,7 +108,7 @@ async function askModelToChoose(candidates: Candidate[], byVotes: Choice, contex
 
 function describeShortfall(report: ChildReport): string {
   if ("problem" in report) return `${report.child}: ${report.problem}`;
-  const { ended, delivery } = report;
-  const reason = ended.message || delivery.problem || (delivery.changed ? "Not verified." : "It changed nothing.");
+  const { ended, work } = report;
+  const reason = ended.message || work.problem || (work.changed ? "Not verified." : "It changed nothing.");
   return `${report.child}: ${clip(reason, SHORTFALL_TOKENS)}`;
 }

@@ -1,7 +1,7 @@
 // What a tool asks of child Sessions, and what it hears back.
 import { failureResult } from "../../proto/domain/results.ts";
 import type { RunEnded } from "../../proto/gen/qi/v1/events.ts";
-import type { Delivery } from "../../proto/gen/qi/v1/executor.ts";
+import type { ChildWork } from "../../proto/gen/qi/v1/executor.ts";
 import { type Check, Resource, type Result, type RunOptions } from "../../proto/gen/qi/v1/types.ts";
 
 export const CHILDREN: Resource = Resource.create({ kind: "children", name: "session" });
@@ -21,7 +21,7 @@ export interface ChildTasks {
 
 /** A child that could not start, or could not be followed to its end, has only a problem. */
 export type ChildReport = { child: string; hasUnknownEffect: boolean } & (
-  | { ended: RunEnded; delivery: Delivery }
+  | { ended: RunEnded; work: ChildWork }
   | { problem: string }
 );
 

@@ -94,7 +94,7 @@ function describeChild(report: ChildReport, index: number): string {
   const heading = `Task ${index + 1}, child ${report.child}`;
   if ("problem" in report) return `[${heading}: ${report.problem}]`;
   const { status, message, missing, text } = report.ended;
-  const { changed, diff, omitted, problem, artifact } = report.delivery;
+  const { changed, diff, omitted, problem, artifact } = report.work;
   const lines = [
     `[${heading}: ${status}.${message && ` ${clip(message, MESSAGE_TOKENS)}`}]`,
     clip(text, ANSWER_TOKENS),

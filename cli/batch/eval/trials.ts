@@ -24,7 +24,7 @@ import { stopTasks } from "../../client/tasks.ts";
 import { CAPABILITIES } from "../../settings/choices.ts";
 import { buildFlagLayer, type LaunchContext } from "../../settings/flags.ts";
 import type { LayerValues } from "../../settings/layers.ts";
-import { type Settings, withoutForwarding } from "../../settings/settings.ts";
+import { type Settings, withoutPortForwarding } from "../../settings/settings.ts";
 import { oneLine } from "../../view/text.ts";
 import { commitAll, copyIntoNewFolder, hashFile } from "./copies.ts";
 import type { Trial } from "./records.ts";
@@ -204,7 +204,7 @@ export class TrialRunner {
     // A check's settings are not read from its workspace, where the model may have written to `.qi`.
     const setup = await SessionSetup.read(this.#launch, request.command ? this.#checksFolder : workspace);
     // Backup models are turned off, because their work would be credited to the model under test.
-    const settings: Settings = { ...withoutForwarding(setup.resolve(values)), backups: [], attended: false };
+    const settings: Settings = { ...withoutPortForwarding(setup.resolve(values)), backups: [], attended: false };
     if (request.command) settings.summarizer = undefined;
     const session = newSessionId();
     const log = new TrialLog(this.#qi);

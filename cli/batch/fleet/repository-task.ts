@@ -12,7 +12,7 @@ import { readStoredEvents } from "../../client/sessions.ts";
 import { stopTasks } from "../../client/tasks.ts";
 import type { LaunchContext } from "../../settings/flags.ts";
 import type { LayerValues } from "../../settings/layers.ts";
-import { withoutForwarding } from "../../settings/settings.ts";
+import { withoutPortForwarding } from "../../settings/settings.ts";
 import { extractAnswer } from "../../view/answer.ts";
 import { formatEventLines } from "../../view/json.ts";
 import { json } from "../../view/text.ts";
@@ -65,7 +65,7 @@ export async function runRepositoryTask(
   if (!isOnlyAttempt && !isConfined(narrowGrants(workerSettings, task.allow))) return undefined;
   const { workspace, commit, patch } = await cloneRepository(task, directory, launch.environment, cancel);
   const setup = await SessionSetup.read(launch, workspace);
-  const unattended = { ...withoutForwarding(setup.resolve(values)), attended: false };
+  const unattended = { ...withoutPortForwarding(setup.resolve(values)), attended: false };
   const settings = narrowGrants(unattended, task.allow);
   // This is checked again, because the worker's config files may have changed during the clone.
   const confined = isConfined(settings);

@@ -6,7 +6,7 @@ import { isGenerated } from "../../files/generated-directories.ts";
 import { tryReaddir } from "../../files/path-info.ts";
 import type { Entry } from "../../files/tree/entry.ts";
 import { gitFileOf } from "../git-files.ts";
-import { wholeFileOf } from "../store/contents.ts";
+import { plainBackupPathOf } from "../store/contents.ts";
 import { detachLink, movedLinkName, type Recording } from "../store/recording.ts";
 import type { Store } from "../store/store.ts";
 import type { Workspace } from "../workspace.ts";
@@ -66,7 +66,7 @@ export function isLinkTo({ store }: Workspace, file: string, stats: BigIntStats)
 }
 
 function hasInode(store: Store, file: string, stats: BigIntStats): boolean {
-  const kept = lstatSync(wholeFileOf(store, file), { bigint: true, throwIfNoEntry: false });
+  const kept = lstatSync(plainBackupPathOf(store, file), { bigint: true, throwIfNoEntry: false });
   return kept?.ino === stats.ino && kept.dev === stats.dev;
 }
 
@@ -85,6 +85,6 @@ export function shouldMoveToChunks(
   return !isGenerated(path) && before.size <= (after ? MAX_CHUNKED_BYTES : MAX_SECRET_FILE_BYTES);
 }
 
-export function deleteWholeFiles({ store }: Workspace, files: Iterable<string>): void {
-  for (const file of files) rmSync(wholeFileOf(store, file), { force: true });
+export function deletePlainBackups({ store }: Workspace, files: Iterable<string>): void {
+  for (const file of files) rmSync(plainBackupPathOf(store, file), { force: true });
 }

@@ -16,7 +16,7 @@ import {
   type Access,
   copyLinkedOriginals,
   copyOriginalsOfUnlinkedFile,
-  deleteWholeFiles,
+  deletePlainBackups,
   isLinkTo,
   keepOriginal,
   shouldMoveToChunks,
@@ -176,7 +176,7 @@ export class WriteRecorder implements Recorder {
 
   close(): void {
     this.settle(false);
-    deleteWholeFiles(this.#workspace, this.#unneededCopies.values());
+    deletePlainBackups(this.#workspace, this.#unneededCopies.values());
     this.#unneededCopies.clear();
     this.#lastResults.clear();
   }
@@ -329,7 +329,7 @@ export class WriteRecorder implements Recorder {
     this.#lines = [];
     if (this.#obsolete.length === 0) return;
     this.#sync();
-    deleteWholeFiles(this.#workspace, this.#obsolete.splice(0));
+    deletePlainBackups(this.#workspace, this.#obsolete.splice(0));
   }
 
   #sync(): void {

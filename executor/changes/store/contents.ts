@@ -1,5 +1,5 @@
-// Reads and writes an Entry's content, wherever it is: in the store's chunks, or in a "whole file". A whole file
-// (`Entry.file`) is an ordinary file on disk, either an unchunked backup in the store or a file in the workspace.
+// Reads and writes an Entry's content, wherever it is: in the store's chunks, or in a plain backup. A plain backup
+// (`Entry.file`) is an ordinary file on disk that is not split into chunks. It lies in the store or in the workspace.
 
 import { createHash } from "node:crypto";
 import {
@@ -22,16 +22,16 @@ import type { Store } from "./store.ts";
 const READ_BYTES: number = 1024 * 1024;
 
 /** Resolves `Entry.file` to an absolute path. */
-export function wholeFileOf(store: Store, file: string): Buffer {
+export function plainBackupPathOf(store: Store, file: string): Buffer {
   return Buffer.from(isAbsolute(file) ? file : `${encodePath(store.directory)}/${file}`, "latin1");
 }
 
 /**
- * Calls `read` with a whole file's path. A hard-linked backup keeps the mode that the file had, so it is made readable
- * for the duration if necessary.
+ * Calls `read` with a plain backup's path. A hard-linked backup keeps the mode that the file had, so it is made
+ * readable for the duration if necessary.
  */
-export function readWholeFile<T>(store: Store, file: string, read: (location: Buffer) => T): T {
-  const location = wholeFileOf(store, file);
+export function readPlainBackup<T>(store: Store, file: string, read: (location: Buffer) => T): T {
+  const location = plainBackupPathOf(store, file);
   const { mode, uid } = lstatSync(location);
   if (mode & constants.S_IRUSR || uid !== process.getuid?.()) return read(location);
   chmodSync(location, mode | constants.S_IRUSR);
@@ -43,14 +43,14 @@ export function readWholeFile<T>(store: Store, file: string, read: (location: Bu
 }
 
 /** The caller closes the descriptor. */
-export function openWholeFile(store: Store, file: string): number {
-  return readWholeFile(store, file, (location) => openSync(location, "r"));
+export function openPlainBackup(store: Store, file: string): number {
+  return readPlainBackup(store, file, (location) => openSync(location, "r"));
 }
 
 /** True if the entry's content can still be read. */
 export function isAvailable(store: Store, entry: Entry): boolean {
   if (kindOf(entry) !== "file" || entry.size === 0 || entry.bytes) return true;
-  if (entry.file) return lstatSync(wholeFileOf(store, entry.file), { throwIfNoEntry: false }) !== undefined;
+  if (entry.file) return lstatSync(plainBackupPathOf(store, entry.file), { throwIfNoEntry: false }) !== undefined;
   return entry.hash !== undefined && store.has(entry.hash);
 }
 
@@ -59,14 +59,14 @@ export function readContent(store: Store, entry: Entry): Buffer | undefined {
   if (entry.target !== undefined) return Buffer.from(entry.target, "latin1");
   if (!isAvailable(store, entry)) return undefined;
   if (entry.bytes || entry.size === 0) return entry.bytes ?? Buffer.of();
-  return entry.file ? readAll(openWholeFile(store, entry.file)) : store.get(entry.hash ?? "");
+  return entry.file ? readAll(openPlainBackup(store, entry.file)) : store.get(entry.hash ?? "");
 }
 
 /** Makes a new file with an entry's content. */
 export function writeContent(store: Store, entry: Entry, destination: Buffer): void {
   if (entry.file) {
     const flags = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE;
-    readWholeFile(store, entry.file, (location) => copyFileSync(location, destination, flags));
+    readPlainBackup(store, entry.file, (location) => copyFileSync(location, destination, flags));
     return;
   }
   const descriptor = openSync(destination, "wx", 0o600);
@@ -101,7 +101,7 @@ export function readEntryToCompare(
 
 function hashOf(store: Store, entry: Entry): string {
   if (entry.hash) return entry.hash;
-  if (entry.file) return hashAll(openWholeFile(store, entry.file));
+  if (entry.file) return hashAll(openPlainBackup(store, entry.file));
   return createHash("sha256")
     .update(entry.bytes ?? "")
     .digest("hex");

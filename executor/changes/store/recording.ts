@@ -24,7 +24,7 @@ import { type Entry, kindOf } from "../../files/tree/entry.ts";
 import type { Change, HeadPosition } from "../change.ts";
 import type { Workspace } from "../workspace.ts";
 import { CACHE_RUN, freeBytes } from "./budget.ts";
-import { openWholeFile, readWholeFile, wholeFileOf } from "./contents.ts";
+import { openPlainBackup, plainBackupPathOf, readPlainBackup } from "./contents.ts";
 import { JsonLinesLog } from "./log.ts";
 import type { RecordingIdentity, Store } from "./store.ts";
 
@@ -113,7 +113,7 @@ export class Recording {
       return this.#putChunks(entry, tree.open(path));
     }
     const file = this.#newFile();
-    tree.withAccess(path, () => copyDurably(tree.locate(path), wholeFileOf(this.#store, file)));
+    tree.withAccess(path, () => copyDurably(tree.locate(path), plainBackupPathOf(this.#store, file)));
     this.#copiedBytes += entry.size;
     return { ...entry, file };
   }
@@ -123,7 +123,7 @@ export class Recording {
     const { tree } = this.#workspace;
     const file = this.#newFile(name);
     try {
-      tree.withAccess(parentOf(path), () => linkSync(tree.locate(path), wholeFileOf(this.#store, file)));
+      tree.withAccess(parentOf(path), () => linkSync(tree.locate(path), plainBackupPathOf(this.#store, file)));
       return { ...entry, file };
     } catch (error) {
       if (LINK_UNSUPPORTED_CODES.includes(codeOf(error) ?? "")) return undefined;
@@ -136,13 +136,13 @@ export class Recording {
     if (entry?.hash) this.#store.claim(this.key, entry.hash);
     if (!entry?.file) return entry;
     const file = this.#newFile();
-    linkSync(wholeFileOf(this.#store, entry.file), wholeFileOf(this.#store, file));
+    linkSync(plainBackupPathOf(this.#store, entry.file), plainBackupPathOf(this.#store, file));
     return { ...entry, file };
   }
 
   /** Copies `entry.file` into the encrypted chunks. The file can be deleted once the returned entry is in the log. */
   seal({ file = "", ...entry }: Entry): Entry {
-    return this.#putChunks(entry, openWholeFile(this.#store, file));
+    return this.#putChunks(entry, openPlainBackup(this.#store, file));
   }
 
   /** Returns the disk usage of the log and the backup files. A hard link to a file in the workspace counts as 0. */
@@ -187,10 +187,10 @@ export function isMovedLink(file: string): boolean {
 /** Replaces a hard-linked backup with a real copy, so that a write through another link does not change it. */
 export function detachLink(workspace: Workspace, file: string): void {
   const { store } = workspace;
-  const location = wholeFileOf(store, file);
-  const copy = wholeFileOf(store, `${file}.copy`);
+  const location = plainBackupPathOf(store, file);
+  const copy = plainBackupPathOf(store, `${file}.copy`);
   checkRoom(workspace, lstatSync(location).size);
-  readWholeFile(store, file, (source) => copyDurably(source, copy));
+  readPlainBackup(store, file, (source) => copyDurably(source, copy));
   renameSync(copy, location);
   syncDirectory(dirname(location.toString()));
 }

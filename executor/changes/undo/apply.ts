@@ -25,7 +25,7 @@ import { ancestorsOf, childOf, decodePath, parentOf } from "../../files/tree/enc
 import { type Entry, kindOf, permissionsOf } from "../../files/tree/entry.ts";
 import type { FileTree } from "../../files/tree/file-tree.ts";
 import type { WriteRecorder } from "../record/write-recorder.ts";
-import { wholeFileOf, writeContent } from "../store/contents.ts";
+import { plainBackupPathOf, writeContent } from "../store/contents.ts";
 import { isMovedLink } from "../store/recording.ts";
 import type { Store } from "../store/store.ts";
 import { GitLocks } from "./locks.ts";
@@ -224,7 +224,8 @@ class StepApplier {
     const { store, recorder } = this.#context;
     // `Entry.target` is a symlink's destination.
     if (target.target !== undefined) symlinkSync(Buffer.from(target.target, "latin1"), draft);
-    else if (target.file && isMovedLink(target.file) && recorder) linkSync(wholeFileOf(store, target.file), draft);
+    else if (target.file && isMovedLink(target.file) && recorder)
+      linkSync(plainBackupPathOf(store, target.file), draft);
     else if (kindOf(target) === "file") writeContent(store, target, draft);
     else if ((target.mode & constants.S_IFMT) === constants.S_IFIFO) makePipe(draft);
     else return false;

@@ -23,8 +23,8 @@ import { compareWithBase } from "./base-listing.ts";
 export interface ChildChanges {
   /** The id of a recording of the inverse changes, so undoing it applies them. It is empty if there are none. */
   manifest: string;
-  /** Equal changes to source files have the same fingerprint. */
-  fingerprint: string;
+  /** Equal changes to source files have the same digest. */
+  changesDigest: string;
   changes: FileChange[];
   /** The paths of all changed files, the ignored ones too. */
   paths: string[];
@@ -69,7 +69,7 @@ export async function exportChildChanges(
   const files = kept.filter((change) => !isDirectoryChange(change));
   return {
     manifest: files.length + changes.length > 0 ? recording.id : "",
-    fingerprint: sha256(JSON.stringify(results)),
+    changesDigest: sha256(JSON.stringify(results)),
     changes: changes.map(describeChange),
     paths: kept.map(({ path }) => decodePath(path)),
     diff: buildPatch(new ChangeSet(worktree, changes), changes).diff,

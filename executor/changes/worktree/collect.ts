@@ -1,9 +1,9 @@
-// Collects a child Session's delivery, which is its answer and its file changes. It is stored under the child's id, so
-// a model can refer to a delivery but cannot forge one.
+// Collects a child Session's work, which is its answer and its file changes. It is stored under the child's id, so
+// a model can refer to that work but cannot forge it.
 
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { type CollectRequest, Delivery } from "../../../proto/gen/qi/v1/executor.ts";
+import { ChildWork, type CollectRequest } from "../../../proto/gen/qi/v1/executor.ts";
 import { writeDurably } from "../../../proto/sys/disk.ts";
 import { messageOf, required } from "../../../proto/sys/errors.ts";
 import { sessionDirectory, worktreePath } from "../../../proto/sys/paths.ts";
@@ -15,25 +15,25 @@ import type { Changes } from "../changes.ts";
 import type { ChildChanges } from "./child-changes.ts";
 import { removeWorktree } from "./worktrees.ts";
 
-const NO_CHANGES: ChildChanges = { manifest: "", fingerprint: "", changes: [], paths: [], diff: "", omitted: [] };
+const NO_CHANGES: ChildChanges = { manifest: "", changesDigest: "", changes: [], paths: [], diff: "", omitted: [] };
 
-export function findDelivery(artifacts: Artifacts, child: string): Delivery | undefined {
+export function findChildWork(artifacts: Artifacts, child: string): ChildWork | undefined {
   const path = pathOf(artifacts, child);
-  return existsSync(path) ? Delivery.decode(readFileSync(path)) : undefined;
+  return existsSync(path) ? ChildWork.decode(readFileSync(path)) : undefined;
 }
 
-export async function collectDelivery(
+export async function collectChildWork(
   home: string,
   request: CollectRequest,
   changes: Changes,
   secrets: CallSecrets,
-): Promise<Delivery> {
+): Promise<ChildWork> {
   const scope = required(request.scope, "scope");
   const child = required(scope.session, "session");
   const parent = required(request.parent, "parent");
   const parentArtifacts = new Artifacts(sessionDirectory(home, parent), scope.secrets);
-  let delivery = findDelivery(parentArtifacts, child.id);
-  if (!delivery) {
+  let work = findChildWork(parentArtifacts, child.id);
+  if (!work) {
     let childChanges = NO_CHANGES;
     let problem = "";
     try {
@@ -43,19 +43,19 @@ export async function collectDelivery(
       logIfBug(error);
       problem = messageOf(error);
     }
-    delivery = { ...(await describeDelivery(childChanges, request.answer, parentArtifacts, secrets)), problem };
-    writeDurably(pathOf(parentArtifacts, child.id), Delivery.encode(delivery).finish());
+    work = { ...(await describeChildWork(childChanges, request.answer, parentArtifacts, secrets)), problem };
+    writeDurably(pathOf(parentArtifacts, child.id), ChildWork.encode(work).finish());
   }
   await removeWorktree(home, child);
-  return delivery;
+  return work;
 }
 
-async function describeDelivery(
+async function describeChildWork(
   childChanges: ChildChanges,
   answer: string,
   artifacts: Artifacts,
   secrets: CallSecrets,
-): Promise<Omit<Delivery, "problem">> {
+): Promise<Omit<ChildWork, "problem">> {
   const { text: diff } = await secrets.mask(childChanges.diff);
   return {
     ...childChanges,

@@ -35,7 +35,7 @@ const COPY_LAYOUT = { writable: true, local: false, history: true };
  */
 export async function openWorktree(home: string, scope: Scope, changes: Changes, signal: AbortSignal): Promise<void> {
   const { origin, workspace } = scope;
-  const source = scope.source || origin;
+  const source = scope.parentWorktree || origin;
   await removeTree(dirname(workspace));
   try {
     mkdirSync(dirname(workspace), { recursive: true, mode: 0o700 });
@@ -80,8 +80,8 @@ async function listTrackedDependencies(home: string, scope: Scope): Promise<stri
  */
 function unshareParent(child: Scope, changes: Changes): Promise<void> {
   // The parent's Session id is taken from the path of its worktree.
-  const session = { ...required(child.session, "session"), id: basename(dirname(dirname(child.source))) };
-  const parent = { ...child, session, workspace: child.source };
+  const session = { ...required(child.session, "session"), id: basename(dirname(dirname(child.parentWorktree))) };
+  const parent = { ...child, session, workspace: child.parentWorktree };
   return changes.unshare(parent, listSharedIn(parent));
 }
 

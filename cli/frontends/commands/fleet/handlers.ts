@@ -1,6 +1,5 @@
 // The handlers of `qi fleet`. A fleet is a set of workers that take tasks from a Temporal queue, and a batch is one
-// file of tasks. A `KeyedTask` is a task with its Temporal workflow id (`key`), a hash of the task and the batch's
-// name.
+// file of tasks. A task's `key` is its Temporal workflow id, which is a hash of the task and the batch's name.
 
 import { parse } from "node:path";
 import pLimit from "p-limit";
