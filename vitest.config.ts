@@ -15,7 +15,7 @@ class SlowFirst extends BaseSequencer {
 const INTEROP = "tests/interop/*.test.ts";
 
 /** They install real projects from the package registries, and build them. */
-const PROJECTS = "tests/projects/*.test.ts";
+const PROJECTS = "tests/projects/**/*.test.ts";
 
 function suiteOptions(mode: string): TestUserConfig {
   switch (mode) {

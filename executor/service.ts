@@ -131,13 +131,19 @@ function callRpcs(deps: ExecutorDeps): Rpcs<"prepare" | "execute" | "rehearse" |
 function changeRpcs({
   home,
   changes,
-}: ExecutorDeps): Rpcs<"diffWorkspace" | "compare" | "shareRecordings" | "forgetRecordings" | "pruneRecordings"> {
+}: ExecutorDeps): Rpcs<
+  "diffWorkspace" | "completeChanges" | "compare" | "shareRecordings" | "forgetRecordings" | "pruneRecordings"
+> {
   return {
     async diffWorkspace(scope): Promise<WorkspaceDiff> {
       const diff = await changes.diffWorkspace(scope);
       // Taking the diff may have evicted old Runs' recordings to the trash.
       void emptyTrash(home);
       return diff;
+    },
+    async completeChanges({ scope, verified }): Promise<Empty> {
+      changes.complete(required(scope, "scope"), verified);
+      return {};
     },
     compare: ({ scope, diff, ...subject }): Promise<Comparison> =>
       changes.compare(required(scope, "scope"), subject, diff),

@@ -24,7 +24,7 @@ export interface RunEnding {
   evidence: Evidence[];
   /** The command-line flags that would have allowed a call that the broker denied or the sandbox blocked. */
   wantedFlags: string[];
-  /** The flag that would have allowed the last denied effect. */
+  /** The flag that would have allowed the last effect that was denied, or that the sandbox blocked. */
   blockingFlag: string;
   /** The Session has an open worktree, so the workspace itself is untouched. */
   hasOpenWorktree: boolean;
@@ -102,9 +102,10 @@ export class RunSummary {
         this.#noteDecision(body.value);
         return;
       case "actionSettled": {
-        const { wantedFlags = [], outcome } = body.value.result ?? {};
+        const { wantedFlags = [], outcome, blocker } = body.value.result ?? {};
         for (const flag of wantedFlags) segment.wantedFlags.add(flag);
         if (outcome === "denied") segment.blockingFlag = wantedFlags[0] ?? segment.blockingFlag;
+        else if (blocker?.flag) segment.blockingFlag = blocker.flag;
         return;
       }
       case "workspaceDiffed": {
@@ -127,6 +128,7 @@ export class RunSummary {
         if (body.value.continues) return;
         const { steps, usage, costUsd } = segment.goal ?? body.value;
         segment.ended = { ...body.value, steps, usage, costUsd };
+        segment.blockingFlag = body.value.problem?.values.flag ?? segment.blockingFlag;
         this.#endedAtMs = timeMs;
         return;
       }

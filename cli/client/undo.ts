@@ -1,7 +1,7 @@
 // Runs a "reversal" and collects its outcome. That is an undo, a redo, a rewind, or applying or dropping a worktree.
 
 import { randomUUID } from "node:crypto";
-import type { ContextRewound } from "../../proto/gen/qi/v1/events.ts";
+import type { ContextRewound, RunEnded } from "../../proto/gen/qi/v1/events.ts";
 import type { Reversal, SessionSummary, Update } from "../../proto/gen/qi/v1/kernel.ts";
 import type { Obstacle } from "../../proto/gen/qi/v1/types.ts";
 import type { Connection } from "./client.ts";
@@ -24,6 +24,8 @@ export interface UndoOutcome {
   agedOut: number;
   /** It is set if the undo also changed the conversation. */
   rewound?: ContextRewound;
+  /** For a verified worktree that was applied, this says whether the same files arrived. */
+  ended?: RunEnded;
 }
 
 /** Returns the name of the command that asks for this reversal. */
@@ -50,6 +52,7 @@ export async function runUndo(
         outcome.obstacles = body.value.result?.obstacles ?? [];
       }
       if (body?.$case === "workspaceDiffed") outcome.agedOut += body.value.agedOut;
+      if (body?.$case === "runEnded") outcome.ended = body.value;
       if (body?.$case === "contextRewound") outcome.rewound = body.value;
       if (body?.$case === "runEnded" && body.value.status !== "completed")
         throw new Error(

@@ -115,6 +115,33 @@ export interface Usage {
   cached: number;
 }
 
+/** What one check showed. Each list has the names of up to 1,000 tests. */
+export interface Check {
+  name: string;
+  command: string;
+  passed: boolean;
+  /** How the check stood before the Run. It is null if that was not learned. */
+  baseline: "passed" | "failed" | "skipped" | null;
+  /** It is null for an unknown runner, and for a report that could not be read. */
+  tests: { passed: number; failed: number; skipped: number } | null;
+  failing: string[];
+  fixed: string[];
+  broken: string[];
+  alreadyFailing: string[];
+  /** These pass now, and fail without the change to the product's code. */
+  proving: string[];
+  /** These fail as the user had them. */
+  disagreeing: string[];
+  /** These ran before the Run, and no longer do. */
+  missing: string[];
+  nothingChanged: boolean;
+  /** Why the runner's report could not be read. */
+  reportProblem: string | null;
+  /** For a review: the check's own files that were changed, and a diff of those changes. */
+  altered: string[];
+  diff: string;
+}
+
 /** A result has the fields of the last line of `qi run --json`, and `skipped`. */
 export type Result<Output = unknown> = {
   type: "result";
@@ -132,6 +159,7 @@ export type Result<Output = unknown> = {
   /** The command-line flags that would have allowed a call that was denied, or that the sandbox blocked. */
   wantedFlags: string[];
   openTodos: string[];
+  checks: Check[];
   /** The suggested next command, such as `qi resume ID`. */
   next: string | null;
   plan?: { revision: string; text: string };

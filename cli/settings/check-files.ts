@@ -1,19 +1,19 @@
-// The default globs for a check's own files: its tests, and the test runner's config. Qi watches these so that a Run
+// The default globs for a check's own files: its tests, and the settings of its tools. Qi watches these so that a Run
 // cannot pass a check by editing it. `[verify]` in the config overrides them.
+import { CHECK_TOOLS } from "../../proto/domain/check-tools.ts";
 
 export const TEST_FILES: readonly string[] = [
-  "**/{test,tests,spec,specs,__tests__,__snapshots__,__mocks__,testdata}/**",
-  "**/*{.,_,-}{test,spec}.*",
-  "**/test{_*,-*,,s}.*",
-  "**/*Test{,s}.{java,kt,cs,swift,php}",
+  "**/{test,tests,spec,specs,__tests__,__snapshots__,__mocks__,__fixtures__}/**",
+  "**/{testdata,test{-,_}data,fixtures,golden,snapshots,test{,-,_}{util,utils,helpers},testFixtures,integrationTest}/**",
+  "**/*{.,_,-}{test,tests,spec,unittest}.*",
+  "**/test{_*,-*,,s,Utils,Helpers}.*",
+  "**/*Test{,s}.{java,kt,cs,swift,php,c,cc,cpp}",
+  "**/{*.{snap,golden,expected},expected{,[._-]*}.{txt,log,out,json,csv,xml,html}}",
 ];
 
 export const CONFIG_FILES: readonly string[] = [
-  "**/{conftest.py,pytest.ini,.pytest.ini,pytest.toml,.pytest.toml,tox.ini,setup.cfg,noxfile.py,sitecustomize.py}",
-  "**/{jest,vitest,vite,playwright,cypress,ava}.config.*",
-  "**/{jest,vitest}.{setup,workspace}.*",
-  "**/{.mocharc*,karma.conf.*,.taprc,.npmrc,.yarnrc*,.rspec,phpunit.xml*}",
-  "**/{.cargo/config*,.config/nextest.toml}",
+  ...CHECK_TOOLS.flatMap(({ settings = [] }) => settings.map((name) => `**/${name}`)),
+  // Python would import these in place of the runner.
   "{pytest,unittest}.py",
   "{pytest,unittest}/**",
   "**/{test,tests}/**/__init__.py",

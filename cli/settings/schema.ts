@@ -78,6 +78,7 @@ const FILE_ONLY_KEYS = {
   "verify.test_files": Globs,
   "verify.config_files": Globs,
   "verify.exempt_files": Globs,
+  "verify.junit_files": Globs,
   "undo.max_gb": z.number().positive().max(1e6),
   "ui.timeline_density": choice(DENSITIES),
   "ui.notify": choice(NOTIFICATIONS),

@@ -91,6 +91,7 @@ export function resolveSettings(given: readonly Layer[], workspace: string, envi
       tests: firstValue(layers, ({ verify }) => verify?.test_files) ?? [...TEST_FILES],
       config: firstValue(layers, ({ verify }) => verify?.config_files) ?? [...CONFIG_FILES],
       exempt: firstValue(layers, ({ verify }) => verify?.exempt_files) ?? [],
+      reports: firstValue(layers, ({ verify }) => verify?.junit_files) ?? [],
     },
     undoBudgetBytes: undoBudgetOf(layers),
     serverVariables: [],

@@ -1,5 +1,6 @@
 // Converts Qi's data to the JSON that scripts depend on. Fields may be added, but none may be removed or changed.
 
+import type { CheckSummary, Findings } from "../../proto/gen/qi/v1/checks.ts";
 import type { Event } from "../../proto/gen/qi/v1/events.ts";
 import type { Effect } from "../../proto/gen/qi/v1/journal.ts";
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
@@ -107,10 +108,34 @@ export function resultJson(ending: RunEnding, flags: readonly string[] = []): ob
     missing,
     wantedFlags,
     openTodos,
+    checks: ended.checks.map(checkJson),
     next: nextCommand(ending, flags) ?? null,
     output: parseStructuredOutput(ending),
     plan: ended.plan,
     goal: goal && goalJson(session, goal),
+  };
+}
+
+function checkJson(check: CheckSummary): object {
+  const { name, command, passed, baseline, tests, findings, reportProblem, nothingChanged, altered, diff } = check;
+  const namesOf = (list: keyof Findings): string[] => findings?.[list]?.names ?? [];
+  return {
+    name,
+    command,
+    passed,
+    baseline: baseline === "not_run" ? null : baseline,
+    tests: tests ?? null,
+    failing: namesOf("failing"),
+    fixed: namesOf("fixed"),
+    broken: namesOf("broken"),
+    alreadyFailing: namesOf("alreadyFailing"),
+    proving: namesOf("proving"),
+    disagreeing: namesOf("disagreeing"),
+    missing: namesOf("missing"),
+    nothingChanged,
+    reportProblem: reportProblem || null,
+    altered,
+    diff,
   };
 }
 

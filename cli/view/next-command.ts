@@ -21,6 +21,7 @@ export function nextCommand(ending: RunEnding, flags: readonly string[] = []): s
   const resume = goal ? `qi goal resume ${session}` : `qi resume ${session}`;
   if (ended.reason === "question") return [resume, ...flags, "--answer TEXT"].join(" ");
   if (isUserOperation(started)) return undefined;
+  if (ended.problem?.code === "checkFailedBefore") return [resume, "--no-new-failures", ...flags].join(" ");
   const permissionFlags = ended.reason === "denied" ? listPermissionFlags(ending) : [];
   return [resume, ...permissionFlags, ...flags].join(" ");
 }

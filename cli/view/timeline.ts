@@ -301,6 +301,7 @@ function describeEnding(ending: RunEnding): Entry[] {
   const undo = asKind(started, "undo");
   if (undo?.reverses && !undo.rewinds && ended.status === "completed")
     entries.push(notice([undo.redo ? "redone" : "undone", undo.reverses], "good"));
+  if (ended.status === "completed" && ended.problem) entries.push({ kind: "problem", cause: ended });
   if (workspaceDiff?.agedOut) entries.push(notice(["agedOut", workspaceDiff.agedOut], "caution"));
   return entries;
 }

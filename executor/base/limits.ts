@@ -64,6 +64,18 @@ export const MAX_IGNORED_FILE_BYTES: number = 64 * KIB;
 export const MAX_HISTORY_COMMITS = 10_000;
 
 export const MAX_CHECKS = 32;
+/** How much of one run's output, and of its report files together, is read for the tests' results. */
+export const MAX_REPORT_BYTES: number = overridable("report size", 64 * MIB);
+/** How many tests one list of findings names, and how long each name may be. */
+export const MAX_LISTED_TESTS = 1000;
+export const MAX_TEST_NAME_CHARS = 300;
+/** How many results of checks a project keeps as baselines, and for how long one counts. */
+export const MAX_KNOWN_RESULTS = 200;
+export const KNOWN_RESULT_LIFETIME_MS: number = 7 * 24 * 3_600_000;
+/** A snapshot has only the size and time of a larger file that git does not vouch for. */
+export const MAX_DIGESTED_BYTES: number = 32 * MIB;
+/** A larger file is not searched for inline tests, settings or suppressions. */
+export const MAX_MIXED_FILE_BYTES: number = 4 * MIB;
 /** The largest project manifest (such as package.json), config file or list of file names that is read into memory. */
 export const MAX_SMALL_FILE_BYTES: number = 4 * MIB;
 

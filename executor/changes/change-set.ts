@@ -1,7 +1,9 @@
 // Loads recordings into a history of changes for each path. Diff and undo both work from this.
 
 import { existsSync } from "node:fs";
+import { createGlobTest, type PathTest } from "../../proto/domain/path-patterns.ts";
 import { refusal } from "../../proto/domain/problems/index.ts";
+import { decodePath } from "../files/tree/encoded-paths.ts";
 import { hasSameContent, isContentKept } from "../files/tree/entry.ts";
 import { type Change, type HeadPosition, isUnchanged } from "./change.ts";
 import { gitFileOf } from "./git-files.ts";
@@ -125,11 +127,14 @@ export function readRecording(
   const latest = new Map<string, Change>();
   const all: Change[] = [];
   let current: HeadPosition | undefined;
-  for (const { position, began, ended, result } of lines) {
+  let isEdited: PathTest | undefined;
+  for (const { position, began, ended, result, edits } of lines) {
+    if (edits) isEdited = edits.length > 0 ? createGlobTest(edits) : undefined;
     if (position !== undefined) current = position ?? undefined;
     if (began) begun.set(began.path, { ...began, position: current });
     if (ended) {
       const change = { ...ended, position: begun.has(ended.path) ? begun.get(ended.path)?.position : current };
+      if (isEdited?.(decodePath(ended.path))) change.byHand = true;
       begun.delete(ended.path);
       latest.set(ended.path, change);
       all.push(change);
@@ -154,6 +159,7 @@ function joinChanges(earlier: Change, later: Change): Change {
     metadata: earlier.metadata && later.metadata,
     uncertain: earlier.uncertain || later.uncertain,
     disputed: earlier.disputed || later.disputed,
+    byHand: later.metadata || isUnchanged(later) ? earlier.byHand : later.byHand,
     position: earlier.position,
   };
 }

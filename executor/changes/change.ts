@@ -27,6 +27,8 @@ export interface Change {
    * imported from Qi 0.1.0 have this.
    */
   disputed?: boolean;
+  /** A file tool made the change, or a command that names the file as one to edit. */
+  byHand?: boolean;
   /** The HEAD of the path's repository when the change began. */
   position?: HeadPosition;
 }

@@ -24,6 +24,7 @@ import type { BarrierSpawner } from "./barrier/spawner.ts";
 import type { BackgroundWriters, FileOperation, Operations, UndoSubject } from "./operations.ts";
 import { recordingIdentityOf } from "./recording-identity.ts";
 import { readMarkers } from "./store/live-markers.ts";
+import { Standings } from "./store/standings.ts";
 import { Store } from "./store/store.ts";
 import { Versions } from "./store/versions.ts";
 import { ChangesThread, type OperationResult, type ProgressObserver } from "./thread.ts";
@@ -69,10 +70,18 @@ export class Changes implements ChangeRecorder {
   }
 
   versions(scope: Scope): Versions {
-    return new Versions(() => {
-      this.#store ??= new Store(this.#home);
-      return this.#store;
-    }, scope);
+    return new Versions(() => this.#openStore(), scope);
+  }
+
+  /** Makes a completed Run's changes to product code part of later baselines. */
+  complete(scope: Scope, isVerified: boolean): void {
+    if (existsSync(changesDirectory(this.#home))) new Standings(this.#openStore()).complete(scope, isVerified);
+  }
+
+  /** Says which files a command that is about to run edits by hand. `paths` are as `listEditedPaths` gives them. */
+  async noteEdits(scope: Scope, paths: readonly string[]): Promise<void> {
+    const inside = paths.map((path) => path.replace(`${scope.origin}/`, "")).filter((path) => !/^[/~]/.test(path));
+    if (inside.length > 0) await this.#sessions.get(keyOf(scope))?.thread.call("noteEdits", [inside]);
   }
 
   /** Warms up a thread for an effect that is about to be granted. */
@@ -218,6 +227,11 @@ export class Changes implements ChangeRecorder {
       }
       await this.#releaseUser(state, LIVE_RUN);
     }
+  }
+
+  #openStore(): Store {
+    this.#store ??= new Store(this.#home);
+    return this.#store;
   }
 
   async #beginSegment(state: SessionThread, scope: Scope, scans: boolean, observer?: ProgressObserver): Promise<void> {

@@ -2,27 +2,32 @@
 // write barrier suspends a command until the thread responds, so each Session has its own thread.
 
 import { existsSync } from "node:fs";
+import { createGlobTest, escapePattern } from "../../proto/domain/path-patterns.ts";
 import { refusal } from "../../proto/domain/problems/index.ts";
+import type { CheckRunFiles } from "../../proto/gen/qi/v1/checks.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
-import type { Comparison, SessionRef, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
+import type { Check, Comparison, SessionRef, WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import { required } from "../../proto/sys/errors.ts";
 import { isWithin, sessionDirectory, worktreePath } from "../../proto/sys/paths.ts";
 import { logFailure, logIfBug } from "../base/bugs.ts";
 import { MIN_FILES_FOR_PROGRESS } from "../base/limits.ts";
-import { ToolFailure } from "../base/results.ts";
 import { decodePath, encodePath } from "../files/tree/encoded-paths.ts";
-import { changeTokenOf, FileTree } from "../files/tree/file-tree.ts";
+import { changeTokenOf } from "../files/tree/file-tree.ts";
 import { listSharedIn } from "../sandbox/shared-dependencies.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import { isSupportedArchitecture } from "./barrier/syscalls.ts";
-import { ChangeSet, hasLog } from "./change-set.ts";
-import { listCheckFilesToRestore } from "./check-files.ts";
+import { ChangeSet } from "./change-set.ts";
+import { diffCheckFiles, prepareView, snapshotOfRun } from "./check-files/prepare-view.ts";
+import { Snapshots } from "./check-files/snapshots.ts";
+import { findVariableNearSkip } from "./check-files/test-data.ts";
+import { enterSegment } from "./check-files/unaccepted.ts";
 import { LiveRecording } from "./record/live-recording.ts";
 import { ownerNameOf, parseOwnerName, recordingIdentityOf } from "./recording-identity.ts";
 import { classifyPaths } from "./report/classify.ts";
 import { diffWorkspace } from "./report/workspace-diff.ts";
 import { forgetSessions, pruneStore, shareRecordings } from "./store/budget.ts";
 import { readMarkers, removeMarker } from "./store/live-markers.ts";
+import { Standings } from "./store/standings.ts";
 import { Store } from "./store/store.ts";
 import { applySteps } from "./undo/apply.ts";
 import { describeChanges, describePlan } from "./undo/describe.ts";
@@ -69,6 +74,7 @@ export class Operations {
   #live: LiveRecording | undefined;
   /** The shared dependency directories that a command failed to rename, because they are mount points. */
   readonly #refusedMoves = new Set<string>();
+  readonly #snapshots = new Snapshots();
 
   constructor(home: string, progress: (text?: string) => void) {
     this.#home = home;
@@ -83,7 +89,11 @@ export class Operations {
   }
 
   /** Starts recording for the scope's Run segment. Set `scans` before a command that runs without the write barrier. */
-  begin(scope: Scope, scans: boolean): void {
+  async begin(scope: Scope, scans: boolean): Promise<void> {
+    if (this.#live?.scope.segment !== scope.segment) {
+      await enterSegment(this.#workspace(scope));
+      new Standings(this.#store).reopen(recordingIdentityOf(scope).id);
+    }
     if (!this.#live) {
       this.#live = new LiveRecording(this.#workspace(scope), this.#progress);
     } else if (this.#live.scope.segment !== scope.segment) {
@@ -95,6 +105,11 @@ export class Operations {
     if (scans) this.#live.beginScan();
   }
 
+  /** Says which paths or globs the effect under way edits by hand. */
+  noteEdits(edits: string[]): void {
+    this.#live?.noteEdits(edits);
+  }
+
   /** Backs up the files that a file tool is about to change. */
   before(operation: FileOperation): void {
     const { workspace, recorder } = required(this.#live, "the recording");
@@ -103,6 +118,7 @@ export class Operations {
     const path = inside(operation.path);
     const createdPath = operation.access === "move" ? inside(operation.to) : path;
     recorder.process = 0;
+    this.noteEdits([path, createdPath].flatMap((each) => (each ? escapePattern(decodePath(each)) : [])));
     if (createdPath) recorder.beforeDirectoriesOf(createdPath);
     if (operation.access === "move") recorder.beforeMove(path, createdPath);
     else if (path) recorder.before(operation.access, path);
@@ -146,12 +162,16 @@ export class Operations {
     this.#live = undefined;
     this.#connectBarrier();
     this.#barrier?.takeRefusals();
+    this.#snapshots.forget();
     live?.close();
   }
 
   async workspaceDiff(scope: Scope, background: BackgroundWriters, mayGrow: boolean): Promise<WorkspaceDiff> {
     this.#live?.settle(background);
-    return diffWorkspace(this.#workspace(scope), mayGrow);
+    const workspace = this.#workspace(scope);
+    const describeForChecks = (own: ChangeSet): Promise<Partial<WorkspaceDiff>> =>
+      this.#snapshots.describe(workspace, own, mayGrow);
+    return diffWorkspace(workspace, { mayGrow, describeForChecks });
   }
 
   /**
@@ -189,26 +209,27 @@ export class Operations {
       if (all >= MIN_FILES_FOR_PROGRESS) this.#reportProgress(`${done} of ${all} files and directories`);
     };
     const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder, progress }, plan.steps);
+    if (worktree) new Standings(this.#store).move(worktree.scope.workspace, scope.workspace);
     const comparison = withFetches(describePlan(set, plan, { ...applied, force }), fetches);
     return { comparison, failures: applied.failures, isRefused: false };
   }
 
-  /** Reverts the Session's changes to check files (tests and their config), in a throwaway copy of the workspace. */
-  async restoreCheckFiles(scope: Scope, copy: string): Promise<void> {
-    const workspace = this.#workspace(scope);
-    const own = [recordingIdentityOf(scope).id].filter((id) => hasLog(workspace, id));
-    const set = ChangeSet.load(workspace, [...new Set([...scope.manifests, ...own])]);
-    await classifyPaths(set);
-    const tree = new FileTree(copy);
-    const steps = listCheckFilesToRestore(set).map(({ path, before, metadata }) => ({
-      path,
-      now: tree.entryAt(path),
-      target: before,
-      keepsContent: metadata,
-    }));
-    const { failures, changedMeanwhile } = applySteps({ tree, store: workspace.store }, steps);
-    const problems = [...failures, ...changedMeanwhile.map((path) => `${decodePath(path)} could not be put back`)];
-    if (problems.length > 0) throw new ToolFailure("NOT_RESTORED", problems.join("\n"));
+  /** Returns the snapshot of the files that such a run of the check would have now. */
+  snapshotOfRun(scope: Scope, check: Check, files: CheckRunFiles): Promise<string> {
+    return snapshotOfRun(this.#workspace(scope), check, files);
+  }
+
+  /** Turns a throwaway view of the workspace, at `directory`, into the files for one run of the check. */
+  prepareView(scope: Scope, check: Check, files: Exclude<CheckRunFiles, "final">, directory: string): Promise<string> {
+    return prepareView(this.#workspace(scope), check, files, directory);
+  }
+
+  diffCheckFiles(scope: Scope, check: Check): Promise<string> {
+    return diffCheckFiles(this.#workspace(scope), check);
+  }
+
+  findVariableNearSkip(scope: Scope, variables: string[]): Promise<string | undefined> {
+    return findVariableNearSkip(this.#workspace(scope), variables, createGlobTest(scope.checkFiles?.tests ?? []));
   }
 
   /** Lists the files of a worktree that has just been made, for later comparison. */

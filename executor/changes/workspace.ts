@@ -14,7 +14,7 @@ import {
 import { pathRulesOf } from "../files/sensitive.ts";
 import { decodePath, encodePath } from "../files/tree/encoded-paths.ts";
 import { FileTree } from "../files/tree/file-tree.ts";
-import type { GitDirectories } from "./git-files.ts";
+import { type GitDirectories, readPosition } from "./git-files.ts";
 import type { Store } from "./store/store.ts";
 
 /** A directory whose changes are recorded. */
@@ -86,4 +86,10 @@ export class Workspace {
       : { top: this.scope.workspace, gitDirectory: real, common: real };
     return new GitReader(this.home, this.scope, repository);
   }
+}
+
+/** Returns an empty text outside a repository, and before its first commit. */
+export function headCommitOf({ tree, git }: Workspace): string {
+  tree.refresh();
+  return readPosition(tree, git)?.commit ?? "";
 }

@@ -1,5 +1,6 @@
 // Runs a command in a sandbox, and turns its output and its outcome into a Result.
 import { failureResult } from "../../proto/domain/results.ts";
+import type { Blocker } from "../../proto/gen/qi/v1/checks.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { completedResult } from "../base/results.ts";
 import { listTouchedFiles } from "../files/touched-files.ts";
@@ -33,18 +34,20 @@ export async function runCommand(
   const startMs = Date.now();
   const writers = where === "session" ? [] : context.tasks.listWritersOf(scope.workspace);
   const command = { line: commandLine, variables, timeoutMs, signal, onOutput: masker.add };
-  const running = typeof where === "object" ? where.run(command) : sandboxes.run(scope, sandbox, where, command);
+  const running =
+    typeof where === "object" && "run" in where ? where.run(command) : sandboxes.run(scope, sandbox, where, command);
   const outcome = await running;
   const maskedInStream = masker.finish();
   const { output, artifact, masked } = await capture.finish(context);
   const statusResult = resultOfOutcome(outcome, timeoutMs);
-  const { remarks, wantedFlags, blocked } = explainOutcome(outcome, commandLine, output, context);
+  const { remarks, wantedFlags, blocked, blocker } = explainOutcome(outcome, commandLine, output, context);
   if (writers.length > 0) remarks.push(`[sandbox: meanwhile, files could be changed by task ${writers.join(", ")}]`);
   return {
     ...statusResult,
     artifact,
     masked: maskedInStream + masked,
     blocked,
+    blocker,
     touched: where === "session" ? listTouchedFiles(commandLine, startMs, scope) : [],
     wantedFlags,
     output: [output, ...remarks, statusResult.output].filter(Boolean).join("\n"),
@@ -54,13 +57,14 @@ export async function runCommand(
 /**
  * Explains how the sandbox affected a command. `remarks` are notes for the model, `wantedFlags` are the flags that
  * would lift the restrictions, and `blocked` is true if the sandbox seems to have stopped something.
+ * `blocker` is the first of those restrictions that the user can lift.
  */
 export function explainOutcome(
   outcome: CommandOutcome,
   commandLine: string,
   output: string,
   { scope, sandbox }: Pick<CommandContext, "scope" | "sandbox">,
-): { remarks: string[]; wantedFlags: string[]; blocked: boolean } {
+): { remarks: string[]; wantedFlags: string[]; blocked: boolean; blocker?: Blocker } {
   const { survivors, reverted, removedSettings = [] } = outcome;
   const hints = findHints(outcome, commandLine, output, sandbox, scope);
   const remarks: string[] = [];
@@ -70,8 +74,10 @@ export function explainOutcome(
     remarks.push(`[sandbox: a command had made ${path}, which was removed before this check]`);
   }
   if (reverted.length > 0) remarks.push(`[sandbox: commands may not make or change ${reverted.join(", ")}]`);
+  const liftable = hints.find(({ flag, isIncidental }) => flag && !isIncidental);
   return {
     remarks,
+    blocker: liftable && { cause: liftable.text, flag: liftable.flag ?? "" },
     wantedFlags: hints.flatMap(({ flag }) => flag ?? []),
     blocked: sandbox.kind !== "host" && hints.length + reverted.length > 0,
   };

@@ -29,11 +29,19 @@ import type { ViewAudience } from "./view/view.ts";
 /**
  * Where a command runs.
  * - `session` is the Session's long-lived sandbox.
- * - `check` is a new sandbox that shows the same files.
- * - A function is like `check`, but on a throwaway copy of the workspace, which the function may modify first.
  * - `inspection` is a new sandbox for Qi's own reading of the repository. It shares nothing with the model's commands.
+ * - A check gets a new sandbox with the same view as the Session's.
  */
-export type Placement = "session" | "check" | "inspection" | ((copy: string) => Promise<void>);
+export type Placement = "session" | "inspection" | CheckPlacement;
+
+export interface CheckPlacement {
+  /** With this, the check gets a throwaway view of the workspace, which the function may change first. */
+  prepareView?(directory: string): Promise<void>;
+  /** Returns the shell statements to run before the command. */
+  begin(tmp: IsolatedSandbox["tmp"]): string;
+  /** Reads what the command has left, before the sandbox goes. `files` is where the executor sees its workspace. */
+  end(files: string, tmp: string): Promise<void>;
+}
 
 export interface IsolationOptions {
   audience: ViewAudience;
@@ -92,7 +100,7 @@ export class Sandboxes {
       await this.#leftoversCleared;
       const state = this.#stateOf(scope);
       const startMs = Date.now();
-      const isThrowaway = typeof where === "function";
+      const isThrowaway = typeof where === "object" && where.prepareView !== undefined;
       const showsHistory = where === "inspection";
       // A throwaway copy is writable whatever the grant, since its changes are discarded.
       const options = layoutOptionsOf(sandbox.kind, sandbox.writable || isThrowaway, showsHistory);
@@ -295,15 +303,26 @@ export class Sandboxes {
     baseLayout: Layout,
     command: Command,
   ): Promise<CommandOutcome> {
-    const throwaway = typeof where === "function" ? { prepare: where, signal: command.signal } : undefined;
-    const storage = where === "inspection" ? {} : { ...this.#projectStore(scope), forCheck: true };
-    const { instance, layout, removedSettings } = await this.#provisioner.start(scope, sandbox, {
+    const check = where === "inspection" ? undefined : where;
+    const prepareView = check?.prepareView;
+    let files = scope.workspace;
+    const prepare = async (directory: string): Promise<void> => {
+      files = directory;
+      await prepareView?.(directory);
+    };
+    const { instance, layout, tmp, removedSettings } = await this.#provisioner.start(scope, sandbox, {
       layout: baseLayout,
-      throwaway,
-      ...storage,
+      throwaway: prepareView && { prepare, signal: command.signal },
+      ...(check && { ...this.#projectStore(scope), forCheck: true }),
     });
-    const outcome = await instance.run(command, layout).finally(() => instance.close());
-    return { ...outcome, removedSettings };
+    try {
+      const preamble = check?.begin({ outside: tmp, inside: pathInSandbox(sandbox.kind, tmp, "/tmp") }) ?? "";
+      const outcome = await instance.run({ ...command, line: preamble + command.line }, layout);
+      await check?.end(files, tmp);
+      return { ...outcome, removedSettings };
+    } finally {
+      await instance.close();
+    }
   }
 }
 

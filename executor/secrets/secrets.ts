@@ -134,6 +134,11 @@ export class CallSecrets {
     return maskText(text, await this.#selectSecretsIn(text));
   }
 
+  /** Masks each text in a value that is about to be stored. */
+  async maskData<T>(data: T): Promise<T> {
+    return maskAll(data, await this.#selectSecretsIn(JSON.stringify(data).replace(/\\./g, " "))).data;
+  }
+
   async maskResult(result: Result): Promise<Result> {
     const { data, count } = maskAll(result, await this.#selectSecretsIn(`${result.output}\n${result.diff}`));
     const masks = [...this.#masked.values()].filter(({ hash }) => `${data.output}${data.diff}`.includes(maskOf(hash)));

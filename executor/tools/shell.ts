@@ -5,6 +5,7 @@ import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_COMMAND_BYTES, MAX_TIMEOUT_MS, TASK_LIF
 import { ToolFailure } from "../base/results.ts";
 import { runCommand } from "../process/command.ts";
 import { startTask } from "../process/tasks/calls.ts";
+import { listEditedPaths } from "../syntax/edited-paths.ts";
 import { inferNeeds, Needs, resourcesFor } from "./shell-needs.ts";
 import { PROFILES, toCommandLine } from "./shell-profiles.ts";
 import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
@@ -46,12 +47,13 @@ export const shell: Tool = defineTool({
       resources: [...resources, ...requested],
       summary: line,
       reason: requested.length > 0 ? wanted?.reason : "",
-      run(baseContext): Promise<Result> {
+      async run(baseContext): Promise<Result> {
         const context = wanted?.unsandboxed ? withDesktopVariables(baseContext) : baseContext;
         // A requested directory is created here, since it must exist to be mounted and its parent is read-only inside.
         for (const { kind, name } of requested) {
           if (kind === "directory") mkdirSync(name, { recursive: true });
         }
+        await context.changes.noteEdits(context.scope, listEditedPaths(line));
         return context.tasks.superviseCall(context, () =>
           background
             ? startTask(line, timeout_ms ?? TASK_LIFETIME_MS, context)

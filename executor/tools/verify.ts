@@ -1,20 +1,26 @@
 import * as z from "zod";
+import { failureResult } from "../../proto/domain/results.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { ToolFailure } from "../base/results.ts";
-import { runCommand } from "../process/command.ts";
-import type { Placement } from "../sandbox/sandboxes.ts";
-import { type DeclaredCall, defineTool, type Tool, type ToolContext } from "./tool.ts";
+import { RunRequest, runCheck, tryCheck } from "../checks/run.ts";
+import { type DeclaredCall, defineTool, type Tool } from "./tool.ts";
 
 const OfferedParameters = z.strictObject({ name: z.string().optional() });
+const INTERRUPTED: Result = failureResult(
+  "cancelled",
+  "INTERRUPTED",
+  "Qi was interrupted, and the check's view is gone.",
+);
 
 export const verify: Tool = defineTool({
   name: "verify",
   description: "Run the project's check now (the first one, unless named).",
   capability: "verify",
-  // `original` runs the check with its own files, such as the tests, restored. It is not offered to the model.
-  parameters: OfferedParameters.extend({ original: z.boolean().optional() }),
+  // Only the kernel's own calls have `run`, which says what the check runs on.
+  parameters: OfferedParameters.extend({ run: RunRequest.optional() }),
   offeredParameters: () => OfferedParameters,
-  declare({ name, original }, { checks }): DeclaredCall {
+  declare({ name, run: request }, { checks, allowsInternalTools }): DeclaredCall {
+    if (request && !allowsInternalTools) throw new ToolFailure("INVALID_ARGUMENTS", "verify takes only a name.");
     const check = name ? checks.find((each) => each.name === name || each.command === name) : checks[0];
     if (!check && checks.length > 0) {
       throw new ToolFailure("NO_SUCH_CHECK", `The checks are: ${checks.map((each) => each.name).join(", ")}.`);
@@ -22,17 +28,11 @@ export const verify: Tool = defineTool({
     return {
       resources: [Resource.create({ kind: "check", name: check?.command })],
       summary: check?.command ?? "(no check)",
+      interrupted: request?.isContained ? INTERRUPTED : undefined,
       async run(context): Promise<Result> {
         if (!check) throw new ToolFailure("NO_SUCH_CHECK", "This project has no check that Qi knows of.");
-        return runCommand(check.command, check.timeoutMs, choosePlacement(original, context), context);
+        return request ? runCheck(check, request, context) : tryCheck(check, context);
       },
     };
   },
 });
-
-function choosePlacement(original: boolean | undefined, { scope, sandbox, changes }: ToolContext): Placement {
-  if (original) return (copy): Promise<void> => changes.call(scope, "restoreCheckFiles", [scope, copy]);
-  // Test runners write caches and reports, so without the write grant they run on a throwaway copy of the workspace.
-  // Passing a function requests that copy, and this one leaves it unmodified.
-  return sandbox.writable ? "check" : async (): Promise<void> => {};
-}

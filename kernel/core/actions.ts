@@ -2,6 +2,7 @@
 import type { EventBody } from "../../proto/domain/events.ts";
 import { ActionProposed } from "../../proto/gen/qi/v1/events.ts";
 import { type ActionProposer, type Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { snapshotFor, snapshotsOf } from "./checks/runs.ts";
 import type { ActionState, RunState } from "./state.ts";
 
 /** Ids count up through the Session, so the same call made twice is two Actions. */
@@ -20,22 +21,29 @@ export function proposeAction(
   return { $case: "actionProposed", value };
 }
 
-/** Only a check that the runtime proposed leaves evidence. Nothing that the model runs does. */
+/**
+ * Only a check that the runtime proposed, on the Run's product code, leaves evidence. Nothing that the model runs does.
+ */
 export function settleAction(run: RunState, action: ActionState, result: Result): EventBody[] {
   const settled: EventBody = { $case: "actionSettled", value: { action: action.id, tool: action.call.tool, result } };
   const check = run.settings.checks.find(({ name }) => name === action.check);
-  const hasVerdict = result.outcome === "completed" || result.outcome === "failed";
-  if (!check || !hasVerdict) return [settled];
+  const isOfProductCode = action.files === "final" || action.files === "original";
+  if (!check || !isOfProductCode || !hasVerdict(result)) return [settled];
   const evidence = {
     check: check.name,
     command: check.command,
     action: action.id,
     passed: result.outcome === "completed",
     exitCode: result.exitCode,
-    snapshot: action.snapshot,
-    putBack: action.original ? (run.workspaceDiff?.altered ?? []) : [],
+    snapshot: snapshotFor(run, check, "final"),
+    putBack: action.files === "original" ? (snapshotsOf(run, check)?.altered ?? []) : [],
   };
   return [settled, { $case: "evidenceRecorded", value: evidence }];
+}
+
+/** Whether a check's Action says anything of the check. One that was denied, cancelled or lost does not. */
+export function hasVerdict({ outcome }: Result): boolean {
+  return outcome === "completed" || outcome === "failed";
 }
 
 /**

@@ -11,15 +11,18 @@ import type {
   StepCompleted,
   StepStarted,
 } from "../../proto/gen/qi/v1/events.ts";
-import { type Todo, type ToolCall, type ToolSpec, Usage, type WorkspaceDiff } from "../../proto/gen/qi/v1/types.ts";
 import {
-  applyActionDecided,
-  applyActionProposed,
-  applyActionReconciled,
-  applyActionSettled,
-  applyEvidence,
-} from "./apply-actions.ts";
+  type Check,
+  type Todo,
+  type ToolCall,
+  type ToolSpec,
+  Usage,
+  type WorkspaceDiff,
+} from "../../proto/gen/qi/v1/types.ts";
+import { applyActionDecided, applyActionProposed, applyActionReconciled, applyActionSettled } from "./apply-actions.ts";
 import { addSpending } from "./budgets.ts";
+import { noteOnEnding } from "./checks/notes.ts";
+import { followFinalRun, forgetFailures, withChangesAccepted } from "./checks/progress.ts";
 import { noteOnReply, PLAN_REJECTED } from "./notes-to-model.ts";
 import {
   type ActionState,
@@ -50,6 +53,7 @@ function applyEvent(state: State, body: EventBody): State {
     case "compactionRequested":
     case "memoryRecorded":
     case "childStarted":
+    case "evidenceRecorded":
       return state;
 
     case "sessionForked":
@@ -116,8 +120,6 @@ function applyEvent(state: State, body: EventBody): State {
       return applyActionReconciled(state, body.value);
     case "workspaceDiffed":
       return applyWorkspaceDiff(state, body.value);
-    case "evidenceRecorded":
-      return applyEvidence(state, body.value);
 
     case "childEnded":
       return updateRun(state, addSpending(requireLiveRun(state), body.value));
@@ -156,13 +158,21 @@ function beginRun(state: State, settings: RunStarted, earlier?: RunState): State
     cutReplies: 0,
     emptyReplies: 0,
     mismatches: [],
-    checkFailures: 0,
+    checks: earlier && isOnlyAccepted(settings, earlier) ? withChangesAccepted(earlier.checks) : {},
+    timesSentBack: 0,
+    lastEdit: "none",
     missing: [],
     isDiffOutdated: false,
     hasChangedFiles: earlier?.hasChangedFiles ?? false,
   };
   const startsWork = !isUserOperation(settings) && authority?.mode === "agent";
   return { ...state, run, plan: startsWork ? undefined : state.plan };
+}
+
+/** Whether the user has accepted a review and kept the checks, whose results then still count. */
+function isOnlyAccepted({ acceptsChanges, checks }: RunStarted, earlier: RunState): boolean {
+  const commandsOf = (all: readonly Check[]): string => JSON.stringify(all.map(({ command }) => command));
+  return acceptsChanges && commandsOf(checks) === commandsOf(earlier.settings.checks);
 }
 
 function scriptedCallsOf(settings: RunStarted): ToolCall[] | undefined {
@@ -173,29 +183,42 @@ function scriptedCallsOf(settings: RunStarted): ToolCall[] | undefined {
 
 /** Every Action that has not started is decided again. A newly chosen model takes over the call under way. */
 function applyAmendment(state: State, { options, authority }: RunAmended): State {
-  const { settings, amendmentCount, actions, modelCall } = requireLiveRun(state);
+  const { settings, amendmentCount, actions, modelCall, checks } = requireLiveRun(state);
   const forgetDecision = (action: ActionState): ActionState =>
     action.hasStarted || action.asked?.question ? action : { ...action, asked: undefined, authority: undefined };
   const hasNewModel = options?.keySlot !== settings.options?.keySlot;
   return updateRun(state, {
     settings: { ...settings, options, authority },
     amendmentCount: amendmentCount + 1,
+    // The user may have granted what was lacking.
+    refusal: undefined,
+    checks: forgetFailures(checks, () => true),
     actions: actions.map(forgetDecision),
     modelCall: modelCall && hasNewModel ? FIRST_TRY : modelCall,
   });
 }
 
 function applyRunEnded(state: State, ended: RunEnded): State {
-  if (!isUserOperation(requireLiveRun(state).settings)) return updateRun(state, { ended });
-  return { ...state, run: state.runBeforeOperation, runBeforeOperation: undefined };
+  const live = requireLiveRun(state);
+  if (!isUserOperation(live.settings)) return addNote(updateRun(state, { ended }), noteOnEnding(live, ended));
+  const run = state.runBeforeOperation;
+  const isOutdated = run && ended.problem?.code === "appliedFilesDiffer";
+  return { ...state, run: isOutdated ? { ...run, needsNewCheck: true } : run, runBeforeOperation: undefined };
 }
 
-function applyStepStarted(state: State, { step }: StepStarted): State {
+function applyStepStarted(state: State, { step, sentBack }: StepStarted): State {
   const run = requireLiveRun(state);
   const closedTodosWhenSentBack = mustReturnToTodos(state, run) ? state.todos.closed : run.closedTodosWhenSentBack;
   return updateRun(
     { ...state, notes: [] },
-    { steps: step, modelCall: FIRST_TRY, actions: [], closedTodosWhenSentBack },
+    {
+      steps: step,
+      modelCall: FIRST_TRY,
+      actions: [],
+      closedTodosWhenSentBack,
+      timesSentBack: sentBack === "not_done" ? run.timesSentBack + 1 : run.timesSentBack,
+      lastEdit: sentBack === "untried" ? "asked" : run.lastEdit,
+    },
   );
 }
 
@@ -243,8 +266,15 @@ function applyTodos(state: State, all: readonly Todo[]): State {
 function applyWorkspaceDiff(state: State, workspaceDiff: WorkspaceDiff): State {
   const { manifest, incidental, problem } = workspaceDiff;
   const mayHaveChanged = (manifest !== "" && !incidental) || problem !== "";
-  const hasChangedFiles = requireLiveRun(state).hasChangedFiles || mayHaveChanged;
-  return updateRun(state, { workspaceDiff, isDiffOutdated: false, hasChangedFiles });
+  const run = requireLiveRun(state);
+  const hasChangedFiles = run.hasChangedFiles || mayHaveChanged;
+  const last = run.actions.at(-1);
+  const finalRuns = run.actions.filter(({ check, files }) => check && check === last?.check && files === "final");
+  const followsFinalRun = last !== undefined && last === finalRuns.at(-1);
+  const checks = followsFinalRun
+    ? followFinalRun(run.checks, last.check, finalRuns.length > 1, run.workspaceDiff, workspaceDiff)
+    : run.checks;
+  return updateRun(state, { workspaceDiff, isDiffOutdated: false, hasChangedFiles, checks });
 }
 
 function concurrentToolsAmong(tools: readonly ToolSpec[]): string[] {

@@ -4,6 +4,7 @@ import type { EventBody } from "../../proto/domain/events.ts";
 import { isUserOperation, kindOf } from "../../proto/domain/run-kinds.ts";
 import type { RunEnded, RunStopping } from "../../proto/gen/qi/v1/events.ts";
 import type { Plan } from "../../proto/gen/qi/v1/types.ts";
+import { summarizeChecks } from "./checks/summary.ts";
 import { continueRun, type FollowUp } from "./continuation.ts";
 import { followGoalRun } from "./kinds/goal.ts";
 import { followWorkflowNode } from "./kinds/workflow.ts";
@@ -38,6 +39,7 @@ function summarizeRun(state: State, run: RunState, how: RunStopping, verified: b
     openTodos: isUserOperation(run.settings) ? [] : [...state.todos.open],
     plan: how.reason === "review" ? planUnderReview(state, run) : undefined,
     continues: false,
+    checks: summarizeChecks(run, how),
   };
 }
 

@@ -1,63 +1,158 @@
-// The verification gate decides whether the model's "done" stands. Each due check runs on the final files. If the
-// Session changed a check's own files, the check runs again with those put back.
+// The verification gate decides whether the model's "done" stands. First every due check has to pass on the final
+// files. Then each is compared with its baseline, and runs again without the changes to its own files, if there are any.
+
+import { listNames } from "../../proto/domain/test-names.ts";
+import type { TestNames } from "../../proto/gen/qi/v1/checks.ts";
 import type { RunStopping } from "../../proto/gen/qi/v1/events.ts";
-import type { Check, Result } from "../../proto/gen/qi/v1/types.ts";
+import type { Check } from "../../proto/gen/qi/v1/types.ts";
+import type { CheckResult } from "./checks/progress.ts";
+import { canActOutside, currentResult, dueChecks, progressOf, snapshotsOf, type WantedRun } from "./checks/runs.ts";
 import { MAX_CHECK_CANCELS, MAX_CHECK_ROUNDS } from "./limits.ts";
-import type { ActionState, RunState } from "./state.ts";
+import type { RunState } from "./state.ts";
 import { failed, parked } from "./stops.ts";
 
 export type Verdict =
-  /** A check has yet to run. With `original`, it runs with its own files as the user had them. */
-  | { kind: "run"; check: Check; original: boolean }
+  | ({ kind: "run" } & WantedRun)
   /** A check has failed, and the model may be able to make it pass. */
   | { kind: "failed"; check: Check }
-  /** The check could not run, or the user has to review what the Session did to it. */
+  /** The check could not run, or the user has to review what the Run did to it. */
   | { kind: "stop"; how: RunStopping }
   | { kind: "verified" | "unchecked" };
 
 export function judge(run: RunState): Verdict {
   const due = dueChecks(run);
   const last = run.actions.at(-1);
-  const lastCheck = due.find(({ name }) => name === last?.check);
-  if (lastCheck && last?.result?.outcome === "denied") return { kind: "unchecked" };
-  if (lastCheck && last?.result?.outcome === "failed") return judgeFailure(run, lastCheck, last.original, last.result);
-  const cancels = run.actions.filter(({ result }) => result?.outcome === "cancelled").length;
-  if (cancels >= MAX_CHECK_CANCELS) return { kind: "stop", how: failed("checkWouldNotStart") };
-  if (due.length === 0) return { kind: "unchecked" };
-
-  const unproven = due.find((check) => !hasStandingPass(run, check));
-  if (unproven) return { kind: "run", check: unproven, original: false };
-  const { problem, uncertain, altered = [] } = run.workspaceDiff ?? {};
-  if ((problem || uncertain) && !run.settings.acceptsChanges)
-    return { kind: "stop", how: parked("review", "checkFilesUncertain") };
-  const untried = altered.length > 0 ? due.find((check) => passesOf(run, check, true).length === 0) : undefined;
-  return untried ? { kind: "run", check: untried, original: true } : { kind: "verified" };
+  if (due.length === 0 || (last?.check && last.result?.outcome === "denied")) return { kind: "unchecked" };
+  const cancels = run.actions.filter(({ check, result }) => check && result?.outcome === "cancelled").length;
+  if (cancels >= MAX_CHECK_CANCELS) return stop(failed("checkWouldNotStart"));
+  for (const examine of [examineFinalRun, examineOtherRuns]) {
+    for (const check of due) {
+      const verdict = examine(run, check);
+      if (verdict) return verdict;
+    }
+  }
+  return { kind: "verified" };
 }
 
-function judgeFailure(run: RunState, check: Check, original: boolean, { exitCode, code, output }: Result): Verdict {
-  const hasRun = exitCode !== undefined || code === "TIMEOUT" || code === "NOT_RESTORED";
-  if (!hasRun) return { kind: "stop", how: failed("checkCouldNotRun", { cause: output }) };
-  if (!original) return { kind: "failed", check };
-  const files = run.workspaceDiff?.altered.join(", ") ?? "";
-  return { kind: "stop", how: parked("review", "checkFilesAltered", { command: check.command, files }) };
+/** Whether this check alone would verify the Run, or lacks only a comparison that cannot involve its own files. */
+export function isCheckMet(run: RunState, check: Check): boolean {
+  if (examineFinalRun(run, check)) return false;
+  const verdict = examineOtherRuns(run, check);
+  return !verdict || (verdict.kind === "run" && snapshotsOf(run, check)?.altered.length === 0);
 }
 
-function dueChecks({ settings, hasChangedFiles, checkFailures }: RunState): Check[] {
-  const hasReason = hasChangedFiles || checkFailures > 0;
-  return settings.checks.filter(({ always, onRequest }) => !onRequest && (always || hasReason));
+/** Whether tests fail, and each of them also failed in the baseline. */
+export function hasOnlyOldFailures(run: RunState, check: Check): boolean {
+  const { failing, alreadyFailing } = progressOf(run, check).findings ?? {};
+  return countOf(failing) > 0 && countOf(failing) === countOf(alreadyFailing);
 }
 
-function passesOf(run: RunState, { name }: Check, original: boolean): ActionState[] {
-  return run.actions.filter(
-    (action) => action.check === name && action.original === original && action.result?.outcome === "completed",
-  );
+/** Returns undefined if the check passes on the final files, or fails only as the user allows. */
+function examineFinalRun(run: RunState, check: Check): Verdict | undefined {
+  const { command, name } = check;
+  const final = currentResult(run, check, "final");
+  if (!final) {
+    const rounds = run.actions.filter((action) => action.check === name && action.files === "final").length;
+    if (rounds < MAX_CHECK_ROUNDS) return { kind: "run", check, files: "final" };
+    const files = run.workspaceDiff?.drift?.paths.join(", ") ?? "";
+    return stop(parked("unverified", "filesKeepChanging", { command, files }));
+  }
+  const { outcome } = final;
+  if (!outcome) return stop(failed("checkCouldNotRun", { cause: final.output }));
+  if (outcome.passed && !ranNoTest(final)) return undefined;
+  if (isBaselineWanted(run, check, true)) return { kind: "run", check, files: "baseline" };
+  if (isTolerated(run, check)) return undefined;
+  const baseline = currentResult(run, check, "baseline")?.outcome;
+  // If the check could run before, the Run's own changes are what blocks it.
+  if (outcome.blocker && (!baseline || baseline.blocker)) return stopForBlocker(check, final);
+  return { kind: "failed", check };
 }
 
-/** A pass stands unless a later check, such as a formatter, has changed files since. */
-export function hasStandingPass(run: RunState, check: Check): boolean {
-  const passes = passesOf(run, check, false);
-  const latest = passes.at(-1);
-  if (!latest) return false;
-  const next = run.actions[run.actions.indexOf(latest) + 1];
-  return !next || next.snapshot === run.workspaceDiff?.snapshot || passes.length >= MAX_CHECK_ROUNDS;
+/** Returns undefined if nothing speaks against the final run's result. */
+function examineOtherRuns(run: RunState, check: Check): Verdict | undefined {
+  const { problem, uncertain, snapshot } = run.workspaceDiff ?? {};
+  const snapshots = snapshotsOf(run, check);
+  if (problem || uncertain || !snapshots)
+    return run.settings.acceptsChanges ? undefined : stop(parked("review", "checkFilesUncertain"));
+  if (isBaselineWanted(run, check, snapshots.altered.length > 0)) return { kind: "run", check, files: "baseline" };
+  const original = currentResult(run, check, "original");
+  if (snapshots.original !== snapshot && !original) return { kind: "run", check, files: "original" };
+
+  const { findings } = progressOf(run, check);
+  const baseline = currentResult(run, check, "baseline");
+  const isAccusedByOldResult =
+    baseline?.outcome?.reused && countOf(findings?.missing) > 0 && original?.outcome?.passed !== false;
+  // The machine may have changed since, so that those tests would now be skipped whatever the Run did.
+  if (isAccusedByOldResult) return { kind: "run", check, files: "baseline", isFresh: true };
+  const isProofNew = snapshots.proof !== snapshot && snapshots.proof !== snapshots.baseline;
+  if (isProofNew && !run.settings.options?.noBaseline && !currentResult(run, check, "proof"))
+    return { kind: "run", check, files: "proof" };
+  return findObjection(run, check);
+}
+
+function findObjection(run: RunState, check: Check): Verdict | undefined {
+  const { command } = check;
+  const { findings } = progressOf(run, check);
+  const final = currentResult(run, check, "final");
+  const baseline = currentResult(run, check, "baseline");
+  const original = currentResult(run, check, "original");
+  const files = snapshotsOf(run, check)?.altered.join(", ") ?? "";
+  if (original && !original.outcome)
+    return stop(parked("review", "originalCouldNotRun", { command, files, cause: original.output }));
+  if (baseline && !baseline.outcome)
+    return stop(parked("review", "baselineCouldNotRun", { command, cause: baseline.output }));
+  if (original && !doesOriginalAgree(run, check, original)) {
+    const tests = listNames(findings?.disagreeing);
+    return stop(parked("review", tests ? "testsDisagree" : "checkFilesAltered", { command, files, tests }));
+  }
+  if (countOf(findings?.missing) > 0)
+    return stop(parked("review", "testsMissing", { command, tests: listNames(findings?.missing) }));
+  // Tests were skipped for want of a variable, so only a proof shows that the change was tested at all.
+  if (final?.outcome?.passed && final.outcome.blocker && countOf(findings?.proving) === 0)
+    return stopForBlocker(check, final);
+  return undefined;
+}
+
+function doesOriginalAgree(run: RunState, check: Check, { outcome }: CheckResult): boolean {
+  if (outcome?.passed) return true;
+  // Most runners fail if there is no test, as there is none without the Run's first ones.
+  if (outcome?.foundNoTests && snapshotsOf(run, check)?.onlyAdded) return true;
+  const hasOnlyOld = Boolean(outcome?.tests?.failed) && countOf(progressOf(run, check).findings?.disagreeing) === 0;
+  return hasOnlyOld && isTolerated(run, check);
+}
+
+/** `hasCause` means that the check has failed, or that its own files have changed. */
+function isBaselineWanted(run: RunState, check: Check, hasCause: boolean): boolean {
+  const snapshots = snapshotsOf(run, check);
+  if (!snapshots || run.settings.options?.noBaseline) return false;
+  const baseline = currentResult(run, check, "baseline");
+  // If nothing has changed, the final run is the baseline.
+  if (!baseline) return snapshots.baseline !== run.workspaceDiff?.snapshot && (hasCause || !canActOutside(run));
+  // An early baseline may have lacked dependencies that the model has installed since.
+  const { isBaselineConfirmed, final } = progressOf(run, check);
+  const mayHaveLacked = !baseline.outcome || (!baseline.outcome.passed && !baseline.outcome.tests?.passed);
+  return mayHaveLacked && !isBaselineConfirmed && Boolean(final?.outcome?.tests && run.workspaceDiff?.ignoredStamp);
+}
+
+function isTolerated(run: RunState, check: Check): boolean {
+  const hasPassingTest = Boolean(progressOf(run, check).final?.outcome?.tests?.passed);
+  return Boolean(run.settings.options?.noNewFailures) && hasPassingTest && hasOnlyOldFailures(run, check);
+}
+
+export function ranNoTest({ outcome }: CheckResult): boolean {
+  return outcome?.tests !== undefined && outcome.tests.passed + outcome.tests.failed === 0;
+}
+
+function stopForBlocker({ command }: Check, { outcome }: CheckResult): Verdict {
+  const { cause = "", flag = "" } = outcome?.blocker ?? {};
+  if (flag) return stop(parked("denied", "checkLacksGrant", { command, cause, flag }));
+  return stop(parked("unverified", "checkLacksProgram", { command, cause }));
+}
+
+function stop(how: RunStopping): Verdict {
+  return { kind: "stop", how };
+}
+
+function countOf(tests: TestNames | undefined): number {
+  return tests?.count ?? 0;
 }

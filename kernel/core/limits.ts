@@ -1,9 +1,9 @@
-/** How often the model is sent back to a failing check, or to an objecting hook, before the Run parks. */
-export const MAX_CHECK_FAILURES = 3;
+/** How many answers a failing check or an objecting hook turns down before the Run parks. */
+export const MAX_TRIES = 3;
 /** How often a check may be lost before it starts. */
 export const MAX_CHECK_CANCELS = 3;
-/** How often a check has to pass after one answer, when other checks keep changing files after it. */
-export const MAX_CHECK_ROUNDS = 2;
+/** How often a check runs on the final files after one answer, when those files keep changing. */
+export const MAX_CHECK_ROUNDS = 3;
 /** How many replies in a row the output limit may cut short. */
 export const MAX_CUT_REPLIES = 3;
 /** How many replies in a row may have neither text nor a call. */

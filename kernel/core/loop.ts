@@ -2,15 +2,19 @@
 import type { EventBody } from "../../proto/domain/events.ts";
 import { failureResult } from "../../proto/domain/results.ts";
 import { kindOf } from "../../proto/domain/run-kinds.ts";
-import type { RunStopping } from "../../proto/gen/qi/v1/events.ts";
-import type { Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
+import { listNames } from "../../proto/domain/test-names.ts";
+import type { RunStopping, StepStartedSentBack } from "../../proto/gen/qi/v1/events.ts";
+import type { Check, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { proposeAction, resultsOfAttempted, settleAction } from "./actions.ts";
 import { stopIfOverspent } from "./budgets.ts";
+import { noteOnFailedCheck, TRY_YOUR_WORK } from "./checks/notes.ts";
+import { callForRun, findEarlyBaseline, progressOf, type WantedRun } from "./checks/runs.ts";
 import { endRun, planUnderReview } from "./end.ts";
-import { judge } from "./gate.ts";
+import { hasOnlyOldFailures, judge, ranNoTest } from "./gate.ts";
+import { isGranted } from "./grants.ts";
 import { examineEndHooks, resultIfBlockedByHook } from "./hooks.ts";
 import { advanceUserOperation } from "./kinds/user-operation.ts";
-import { MAX_CHECK_FAILURES, MAX_CUT_REPLIES, MAX_EMPTY_REPLIES, MAX_MISMATCHES } from "./limits.ts";
+import { MAX_CUT_REPLIES, MAX_EMPTY_REPLIES, MAX_MISMATCHES, MAX_TRIES } from "./limits.ts";
 import { HANDOFF, LAST_WORKING_STEP, listProgramEffects, noteOnOpenTodos } from "./notes-to-model.ts";
 import { type ActionState, isStartedEffect, liveRun, mustReturnToTodos, type RunState, type State } from "./state.ts";
 import { COMPLETED, failed, parked, stoppedWith } from "./stops.ts";
@@ -35,7 +39,9 @@ export function advance(state: State): EventBody[] {
   if (run.scriptedCalls) return advanceScript(state, run, run.scriptedCalls);
   const stop = stopIfModelCannotGoOn(run);
   if (stop) return endRun(state, run, stop);
-  return run.hasAnswered && !mustReturnToTodos(state, run) ? advanceGate(state, run) : startStep(state, run);
+  if (run.hasAnswered && !mustReturnToTodos(state, run)) return advanceGate(state, run);
+  const baseline = findEarlyBaseline(run);
+  return baseline && !stopIfOverspent(run) ? proposeCheck(state, run, baseline) : startStep(state, run);
 }
 
 /** Returns the result of an unsettled Action that will not run. An effect that has started is never withdrawn. */
@@ -74,16 +80,21 @@ function stopIfModelCannotGoOn(run: RunState): RunStopping | undefined {
   return undefined;
 }
 
-function startStep(state: State, run: RunState): EventBody[] {
+function startStep(
+  state: State,
+  run: RunState,
+  sentBack: StepStartedSentBack = "not_sent_back",
+  note = "",
+): EventBody[] {
   const overspent = stopIfOverspent(run);
   if (overspent) return endRun(state, run, overspent);
   const step = run.steps + 1;
   const handoff = step === run.lastStep;
-  const notes = [...state.notes];
+  const notes = note ? [...state.notes, note] : [...state.notes];
   if (mustReturnToTodos(state, run)) notes.push(noteOnOpenTodos(state.todos.open));
   if (handoff) notes.push(HANDOFF);
   if (step === run.lastStep - 1) notes.push(LAST_WORKING_STEP);
-  return [{ $case: "stepStarted", value: { step, notes, handoff } }];
+  return [{ $case: "stepStarted", value: { step, notes, handoff, sentBack } }];
 }
 
 /** Proposes the scripted calls one after another, and then goes to the gate. */
@@ -107,33 +118,57 @@ function advanceGate(state: State, run: RunState): EventBody[] {
   if (next) return [proposeAction(state.actionCount + 1, next, "runtime", { hook: "end" })];
 
   const verdict = judge(run);
-  if (verdict.kind === "run") {
-    // Evidence names the files that the check ran on, so those have to be known first.
-    if (!run.workspaceDiff) return [];
-    const { check, original } = verdict;
-    const call = original ? check.originalCall : check.call;
-    return [proposeAction(state.actionCount + 1, call, "runtime", { check: check.name, original })];
-  }
+  // Evidence names the files that the check ran on, so those have to be known first.
+  if (verdict.kind === "run") return run.workspaceDiff ? proposeCheck(state, run, verdict) : [];
   const verified = verdict.kind === "verified";
   if (run.deniedEffect) {
     const reason = run.deniedEffect.code === "UNRECONCILED_EFFECT" ? "indeterminate" : "denied";
     return endRun(state, run, stoppedWith("parked", run.deniedEffect.output, reason), verified);
   }
-  switch (verdict.kind) {
-    case "verified":
-    case "unchecked":
-      return endRun(state, run, COMPLETED, verified);
-    case "stop":
-      return endRun(state, run, verdict.how);
-    case "failed": {
-      const values = { command: verdict.check.command, tries: run.checkFailures };
-      return sendBack(state, run, parked("unverified", run.scriptedCalls ? "checkFails" : "checkStillFails", values));
-    }
+  if (verdict.kind === "stop") return endRun(state, run, verdict.how);
+  if (hasGivenUp(run)) return endRun(state, run, parked("denied", "gaveUpAfterRefusal", { cause: run.refusal ?? "" }));
+  if (verdict.kind === "failed") return answerFailedCheck(state, run, verdict.check);
+  return shouldTryWork(run) ? startStep(state, run, "untried", TRY_YOUR_WORK) : endRun(state, run, COMPLETED, verified);
+}
+
+function proposeCheck(state: State, run: RunState, wanted: WantedRun): EventBody[] {
+  const details = { check: wanted.check.name, files: wanted.files };
+  return [proposeAction(state.actionCount + 1, callForRun(run, wanted), "runtime", details)];
+}
+
+/** Whether a Run that may write has changed nothing after a grant was refused. */
+function hasGivenUp({ refusal, hasChangedFiles, workspaceDiff, settings: { authority } }: RunState): boolean {
+  const mayWrite = authority?.mode === "agent" && isGranted(authority, "write");
+  return refusal !== undefined && mayWrite && !hasChangedFiles && !workspaceDiff?.summary?.refs.length;
+}
+
+/** With no check, nothing else would try the model's last edit. */
+function shouldTryWork(run: RunState): boolean {
+  const { checks, authority } = run.settings;
+  const mayRunCommands = authority?.leases.some((lease) => lease.capability === "execute" && lease.unrestricted);
+  const hasRoom = run.steps + 2 < run.lastStep && !stopIfOverspent(run);
+  const hasOneTask = kindOf(run.settings).$case !== "workflow";
+  return run.lastEdit === "untried" && checks.length === 0 && Boolean(mayRunCommands) && hasRoom && hasOneTask;
+}
+
+function answerFailedCheck(state: State, run: RunState, check: Check): EventBody[] {
+  const { command } = check;
+  const { final, findings } = progressOf(run, check);
+  const isRepeated = run.timesSentBack > 0 && !run.actions.some((action) => action.check === check.name);
+  const note = noteOnFailedCheck(run, check, isRepeated);
+  if (final?.outcome?.passed && ranNoTest(final))
+    return sendBack(state, run, parked("unverified", "checkRanNoTest", { command }), note);
+  if (hasOnlyOldFailures(run, check) && run.hasChangedFiles) {
+    const stop = parked("unverified", "checkFailedBefore", { command, tests: listNames(findings?.alreadyFailing) });
+    // The model has been told, and has decided that those tests are not its task.
+    return isRepeated ? endRun(state, run, stop) : sendBack(state, run, stop, note);
   }
+  const values = { command, tries: run.timesSentBack + 1 };
+  return sendBack(state, run, parked("unverified", run.scriptedCalls ? "checkFails" : "checkStillFails", values), note);
 }
 
 /** Sends the model back to work if it has tries left, and otherwise stops the Run. */
-function sendBack(state: State, run: RunState, otherwise: RunStopping): EventBody[] {
-  const canTryAgain = !run.scriptedCalls && run.checkFailures < MAX_CHECK_FAILURES;
-  return canTryAgain ? startStep(state, run) : endRun(state, run, otherwise);
+function sendBack(state: State, run: RunState, otherwise: RunStopping, note = ""): EventBody[] {
+  const canTryAgain = !run.scriptedCalls && run.timesSentBack + 1 < MAX_TRIES;
+  return canTryAgain ? startStep(state, run, "not_done", note) : endRun(state, run, otherwise);
 }

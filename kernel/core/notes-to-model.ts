@@ -1,6 +1,6 @@
 // What the runtime says to the model. The log keeps each note as it was sent.
 import { asKind } from "../../proto/domain/run-kinds.ts";
-import type { Evidence, StepCompleted } from "../../proto/gen/qi/v1/events.ts";
+import type { StepCompleted } from "../../proto/gen/qi/v1/events.ts";
 import type { ActionOutcome, Result } from "../../proto/gen/qi/v1/types.ts";
 import type { ActionState, RunState } from "./state.ts";
 
@@ -42,16 +42,6 @@ export function noteOnReply({ finish, empty, mismatch }: StepCompleted): string 
   if (mismatch)
     return fromRuntime(`Your reply does not fit the schema. Reply again, with only the JSON.\n\n${mismatch}`);
   return empty ? fromRuntime("Your reply was empty. Call a tool if work is left, or else give your answer.") : "";
-}
-
-export function noteOnFailedCheck(command: string, output: string): string {
-  return fromRuntime(`The check \`${command}\` failed, so the work is not done. Fix the cause.\n\n${output}`);
-}
-
-export function noteOnAlteredCheck({ command, putBack }: Evidence, output: string): string {
-  return fromRuntime(
-    `\`${command}\` fails with ${putBack.join(", ")} as the user had them, so it proves nothing yet.\n\n${output}`,
-  );
 }
 
 /** Tells the model of an Action that it did not propose. Returns an empty text if there is nothing to tell. */

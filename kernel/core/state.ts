@@ -1,6 +1,7 @@
 // What the core remembers of a Session. It holds one Step's Actions at a time and no conversation, so its size does
 // not grow with the log.
 import { type ModelInUse, NO_MODEL_YET } from "../../proto/domain/model-in-use.ts";
+import type { CheckRunFiles } from "../../proto/gen/qi/v1/checks.ts";
 import type { ActionAsked, RunEnded, RunStarted, RunStopping } from "../../proto/gen/qi/v1/events.ts";
 import type { HookWhen } from "../../proto/gen/qi/v1/extensions.ts";
 import type {
@@ -16,6 +17,7 @@ import type {
   Usage,
   WorkspaceDiff,
 } from "../../proto/gen/qi/v1/types.ts";
+import type { ProgressByCheck } from "./checks/progress.ts";
 
 export interface State {
   /** How many Runs and Actions the Session has had. The next ids follow from these. */
@@ -69,7 +71,11 @@ export interface RunState {
   readonly emptyReplies: number;
   /** What was wrong with each answer that did not fit the output schema. */
   readonly mismatches: readonly string[];
-  readonly checkFailures: number;
+  readonly checks: ProgressByCheck;
+  /** How often a failing check or an objecting hook has sent the model back to work. */
+  readonly timesSentBack: number;
+  /** The model's last effect was a file tool's. It is asked only once to try such an edit. */
+  readonly lastEdit: "none" | "untried" | "asked";
   /**
    * How many todos were closed when the model was last sent back to the open ones. It is `NEVER_SENT_BACK` before
    * that, and undefined if this Run has not touched the todos.
@@ -77,6 +83,8 @@ export interface RunState {
   readonly closedTodosWhenSentBack?: number;
   /** It is set while the Run's last attempt at an effect is one that was denied. */
   readonly deniedEffect?: Result;
+  /** Why an effect was last refused for want of a grant, even if others have run since. */
+  readonly refusal?: string;
   /** The capabilities that the Run was denied for want of a grant. */
   readonly missing: readonly LeaseCapability[];
   /** What the Run had changed when the executor was last asked. */
@@ -85,6 +93,8 @@ export interface RunState {
   readonly isDiffOutdated: boolean;
   /** Some file has changed, or may have. */
   readonly hasChangedFiles: boolean;
+  /** It was verified in a worktree, and applying that gave other files. Resuming it checks those. */
+  readonly needsNewCheck?: boolean;
   readonly stopping?: RunStopping;
   readonly ended?: RunEnded;
 }
@@ -103,14 +113,14 @@ export interface ActionState {
   readonly by: ActionProposer;
   /** The name of the check that it runs for the runtime, if it runs one. */
   readonly check: string;
-  /** The check runs with its own files as the user had them. */
-  readonly original: boolean;
+  /** The files that the check runs on. */
+  readonly files: CheckRunFiles;
   /** For a hook: when it runs, and the Action that it comes before or after. */
   readonly hook: HookWhen;
   readonly about: string;
   /** If a model's program made this call, the Action that runs the program. */
   readonly within: string;
-  /** Names the state of the workspace, as last known when the Action was proposed. */
+  /** Names the files that a check was proposed for. It is empty if they were not known. */
   readonly snapshot: string;
   readonly isConcurrent: boolean;
   readonly prepared?: PreparedCall;

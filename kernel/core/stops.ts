@@ -31,3 +31,8 @@ export function urgencyOf({ status, reason }: RunStopping): number {
   if (status === "cancelled") return 2;
   return reason === "budget" ? 1 : 0;
 }
+
+/** Whether a Run parked over a check or a hook that more work by the model could satisfy. */
+export function isModelsToFix({ reason, problem }: Pick<RunStopping, "reason" | "problem">): boolean {
+  return reason === "unverified" && problem?.code !== "checkLacksProgram" && problem?.code !== "filesKeepChanging";
+}

@@ -89,7 +89,8 @@ function openRun(opening: OpeningRequest): Opening {
  * changed.
  */
 function chooseChecks({ options, description }: RunSetup, resumed: RunStarted | undefined): Check[] {
-  const keepsChecks = resumed?.checks.length && isDeepStrictEqual(resumed.options?.verify, options.verify);
+  const hasSameFlags = isDeepStrictEqual(resumed?.options?.verify, options.verify) && !options.noVerify;
+  const keepsChecks = resumed?.checks.length && hasSameFlags;
   return keepsChecks ? resumed.checks.map((check) => ({ ...check, onRequest: false })) : description.checks;
 }
 

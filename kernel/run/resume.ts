@@ -56,5 +56,5 @@ export function hasNothingToResume({ run, unreconciled, plan }: State, request: 
   const isUnanswered = run.ended.reason === "question" && !hasAnswer && !canAnswerQuestions(options);
   if (isUnanswered && !isForGoal && !asKind(run.settings, "workflow")) return true;
   if (run.ended.status !== "completed") return unreconciled.length > 0;
-  return !isForGoal && isDeepStrictEqual(run.settings.options?.verify, options?.verify);
+  return !isForGoal && !run.needsNewCheck && isDeepStrictEqual(run.settings.options?.verify, options?.verify);
 }

@@ -149,7 +149,18 @@ export class RunContext implements StepContext {
     clearTimeout(this.#orphanTimer);
     clearTimeout(this.#deadlineTimer);
     this.conversation.close();
+    this.#reportCompletion();
     releaseRun(this.peers, this.session.ref, hasEnded ? this.settings : undefined);
+  }
+
+  /** If this message is lost, later baselines only start further back. */
+  #reportCompletion(): void {
+    const { settings, ended } = this.session.state.run ?? {};
+    if (settings?.request !== this.settings.request || ended?.status !== "completed") return;
+    const request = { scope: { ...this.scope(), environment: {} }, verified: ended.verified };
+    retryWhileUnavailable(() => this.peers.executor.completeChanges(request)).catch((error: unknown) =>
+      logError(error, { session: this.session.ref.id }),
+    );
   }
 
   /** The executor keeps a detached Run's environment, and the gateway seals its key under the name of its request. */

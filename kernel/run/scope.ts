@@ -35,6 +35,8 @@ export function scopeOf(
     skills: Object.fromEntries(skills.map(({ name, directory }) => [name, directory])),
     servers,
     userCommands: (options?.verify ?? []).concat(watchersCommand ?? []),
+    acceptsChanges: settings.acceptsChanges,
+    mayChange: options?.mayChange ?? [],
     allowsInternalTools: false,
     byUser: isUserOperation(settings),
     undoBudgetBytes: (options ?? session.history.lastSettings?.options)?.undoBudgetBytes ?? 0,

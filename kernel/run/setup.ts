@@ -70,7 +70,7 @@ export async function setUpRun(
     policy: options.policy,
     extensions: options.extensions,
     capabilities: GRANTABLE.filter((capability) => isObtainable(options, authority, capability)),
-    discoverChecks: canCheck && !hasChecks,
+    discoverChecks: canCheck && !hasChecks && !options.noVerify,
     kind: options.sandbox,
     sandbox: startsCommands || options.sandbox === "docker" ? options.sandbox : undefined,
   };

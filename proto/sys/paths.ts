@@ -50,7 +50,7 @@ export function changesDirectory(home: string): string {
 }
 
 /** These parts of a project's directory can be made again. Qi 0.1.0 left `snapshots` there. */
-export const PROJECT_CACHES: readonly string[] = ["cache", "layer", "snapshots"];
+export const PROJECT_CACHES: readonly string[] = ["cache", "layer", "results", "snapshots"];
 
 /** `folder` is the part of the project's directory to look in, since an archived Session lies in another. */
 export function sessionDirectory(home: string, session: SessionRef, folder = "sessions"): string {

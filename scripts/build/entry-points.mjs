@@ -26,6 +26,7 @@ export const PROGRAMS = {
 export const LAZY_BUNDLES = {
   drawing: "cli/frontends/terminal/draw/index.ts",
   parsers: "executor/syntax/parsers.ts",
+  "inline-tests": "executor/syntax/inline-tests.ts",
   mcp: "executor/mcp/sdk.ts",
   formats: "cli/settings/extensions/formats.ts",
   tar: "cli/settings/packages/tar.ts",

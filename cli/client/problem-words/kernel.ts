@@ -214,7 +214,30 @@ export const KERNEL_WORDS: Record<keyof typeof KERNEL_PROBLEMS, ProblemWords> = 
   checkFails: { zh: "`{command}` 在工作区中未通过。" },
   checkStillFails: { zh: "尝试 {tries} 次后，`{command}` 仍未通过。" },
   checkFilesAltered: { zh: "`{command}` 只有在改动其自身文件后才通过：{files}" },
-  checkFilesUncertain: { zh: "检查通过了，但 Qi 已不清楚会话的全部改动，因此无法判断检查自身的文件是否被改过。" },
+  checkFailedBefore: { zh: "`{command}` 未通过，但失败的测试在运行之前就已失败：{tests}。" },
+  checkRanNoTest: { zh: "`{command}` 退出码为 0，但没有运行任何测试。" },
+  checkLacksGrant: { en: "{message} It needs {flag}.", zh: "`{command}` 无法正常进行：{cause}。它需要 {flag}。" },
+  checkLacksProgram: {
+    en: "{message} Install it, or name another check with --verify.",
+    zh: "`{command}` 无法运行：{cause}。请安装它，或用 --verify 指定另一个检查。",
+  },
+  filesKeepChanging: {
+    en: "{message} Stop what writes them, or have git ignore them.",
+    zh: "每次运行 `{command}` 时文件都在变化，因此结果都不再成立：{files}。请停止写入它们的程序，或让 git 忽略它们。",
+  },
+  testsDisagree: { zh: "`{command}` 只有在改动其自身文件（{files}）后才通过。没有这些改动，以下测试会失败：{tests}。" },
+  testsMissing: { zh: "`{command}` 通过了，但以下测试之前运行过，现在不再运行：{tests}。" },
+  originalCouldNotRun: {
+    zh: "`{command}` 通过了，但 Qi 无法在还原 {files} 后运行它。这是 Qi 自身的问题，与这次工作无关：{cause}",
+  },
+  baselineCouldNotRun: {
+    zh: "`{command}` 通过了，但 Qi 无法在之前的文件上运行它。这是 Qi 自身的问题，与这次工作无关：{cause}",
+  },
+  gaveUpAfterRefusal: { zh: "一次调用缺少授权，之后没有任何改动：{cause}" },
+  appliedFilesDiffer: { zh: "工作区现在与工作树中通过验证的文件不同。" },
+  checkFilesUncertain: {
+    zh: "检查通过了，但 Qi 已不清楚之前各次运行的全部改动，因此无法判断检查自身的文件是否被改过。",
+  },
   assertionsAwaitUser: { zh: "{cause}只有你能确认以下内容是否成立：{assertions}" },
   goalStagnates: { zh: "连续 {count} 次运行结束时，文件都与之前某次相同。" },
   nodesSpent: { zh: "工作流已经过 {most} 个节点，达到上限。" },

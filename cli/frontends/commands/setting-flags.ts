@@ -52,6 +52,8 @@ function addFlagsOf(command: Command, settings: readonly NamedSetting[], help: H
 
 function toOption(flag: Flag, type: ValueType, help = flag.help): Option {
   const option = new Option(flag.usage, help);
+  // Commander would take --no-verify for the opposite of --verify, which is a list of commands.
+  option.negate = false;
   if (type.kind === "switch") return option;
   if (type.kind === "choice") return option.choices(type.choices);
   return option.argParser(parserOf(type) as (value: string) => unknown);

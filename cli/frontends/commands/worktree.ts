@@ -63,11 +63,11 @@ function applyCommand(invocation: Invocation<WorktreeFlags>, id: string): Promis
       throw new Refusal(`Session ${session} is at work. Wait for it, or stop it with: qi cancel ${session}`);
     const reversal = { worktree: "apply", force: flags.force } as const;
     const preview = await qi.retrying(() => qi.kernel.compare({ session, reversal }));
-    const reportAsJson = (applied: boolean, conflicts: string[]): void => {
+    const reportAsJson = (applied: boolean, conflicts: string[], verified = false): void => {
       const changes = preview.changes.map(({ path, kind }) => ({ path, kind: KIND_WHEN_APPLIED[kind] }));
       const ignored = preview.summary?.ignored.map(invertChange) ?? [];
       const { unrestorable, fetched } = preview;
-      if (flags.json) print(json({ session, changes, ignored, fetched, conflicts, unrestorable, applied }));
+      if (flags.json) print(json({ session, changes, ignored, fetched, conflicts, unrestorable, applied, verified }));
     };
     if (!flags.json) print(describePreview(preview, Boolean(flags.force)).join("\n"));
     const blocked = preview.conflicts.length > 0 && !flags.force;
@@ -77,13 +77,15 @@ function applyCommand(invocation: Invocation<WorktreeFlags>, id: string): Promis
       if (!blocked) return EXIT.cancelled;
       return reportConflicts(session, preview.conflicts, "Nothing was applied");
     }
-    const { conflicts: unapplied } = await showUndo(invocation, qi, found, { reversal, onlyAt: found.seq });
-    reportAsJson(true, unapplied);
+    const { conflicts: unapplied, ended } = await showUndo(invocation, qi, found, { reversal, onlyAt: found.seq });
+    reportAsJson(true, unapplied, ended?.verified);
     if (unapplied.length > 0)
       return reportConflicts(session, unapplied, "The rest was applied, and the worktree stays");
     const hasEffect = preview.changes.length + preview.fetched.length > 0 || hasNonSourceChanges(preview.summary);
     if (!flags.json)
       print(`Applied, and the worktree is gone.${hasEffect ? ` To reverse this: qi undo ${session}` : ""}`);
+    if (ended?.verified && !flags.json) print("The workspace now has the very files that were verified.");
+    if (ended?.problem) process.stderr.write(`Not verified. ${ended.message} To check it: qi resume ${session}\n`);
     return EXIT.completed;
   });
 }

@@ -24,7 +24,7 @@ export async function followUpOnRun(client: ClientContext, { ended, wantedFlags 
     const { unreconciled } = await findSession(client.qi, client.session.id);
     if (unreconciled[0]) return reconcile(client, unreconciled[0]);
   } else if (ended.status === "cancelled") return;
-  if (ended.reason === "review") return review(client, describeProblem(ended, client.language));
+  if (ended.reason === "review") return review(client, describeReview(client, ended));
   if (ended.reason === "question") return askParkedQuestion(client);
   if (isUserOperation(client.session.timeline.run)) return offerToRunUnsandboxed(client);
   // `wantedFlags` lists the flags that would have allowed the Run's denied calls.
@@ -36,7 +36,8 @@ export async function followUpOnRun(client: ClientContext, { ended, wantedFlags 
 
 /** Reopens a form that the user postponed: the one for the indeterminate `action` if given, or else the review. */
 export function followUpOnParkedRun(client: ClientContext, action: string | undefined): Promise<void> {
-  return action ? reconcile(client, action) : review(client, "");
+  const ended = client.session.timeline.summary.ending?.ended;
+  return action ? reconcile(client, action) : review(client, ended ? describeReview(client, ended) : []);
 }
 
 /**
@@ -53,12 +54,18 @@ export async function askParkedQuestion(client: ClientContext): Promise<void> {
   if (prompt) session.start({ resume: true, prompt }, { text: prompt });
 }
 
-async function review(client: ClientContext, message: string): Promise<void> {
+/** Shows why a Run waits for a review, with the changes to the check's own files if those are the reason. */
+function describeReview({ language }: ClientContext, ended: RunEnding["ended"]): Entry[] {
+  const message = describeProblem(ended, language);
+  const diffs = ended.checks.flatMap(({ diff }): Entry[] => (diff ? [{ kind: "diff", text: diff }] : []));
+  return message ? [notice(message), ...diffs] : diffs;
+}
+
+async function review(client: ClientContext, body: Entry[]): Promise<void> {
   const { qi, session } = client;
   const { summary, plan, lastRun } = await qi.retrying(() => qi.kernel.getSession({ session: session.id }));
   // Another terminal may have completed the review meanwhile.
   if (summary?.reason !== "review" || session.live) return;
-  const body = message ? [notice(message)] : [];
   if (asKind(lastRun, "goal")) return reviewGoal(client, body);
   return plan ? reviewPlan(client, plan, { unprompted: true }) : reviewCheckChanges(client, body);
 }

@@ -10,14 +10,17 @@ import { sayInEnglish } from "../words/index.ts";
 const FAILURE_TAIL_LINES = 6;
 const DIFF_LINES = 8;
 const MAX_LINE_CHARS = 160;
+const CHECK_LABELS: Record<ActionView["files"], string> = {
+  final: "check",
+  original: "check (its own files as they were)",
+  baseline: "check (before the changes)",
+  proof: "check (new tests, old code)",
+};
 
-/**
- * `original` marks a check that is rerun with its own files, such as tests, restored. `↳` marks a call that the model's
- * JavaScript program made.
- */
-export function labelAction({ check, original, tool, prepared, by }: ActionView): string {
+/** `↳` marks a call that the model's JavaScript program made. */
+export function labelAction({ check, files, tool, prepared, by }: ActionView): string {
   let name = oneLine(tool, 40);
-  if (check) name = original ? "check (its own files as they were)" : "check";
+  if (check) name = CHECK_LABELS[files];
   else if (by === "program") name = `↳ ${name}`;
   return prepared ? `${name} ${oneLine(prepared.summary)}` : name;
 }

@@ -5,11 +5,22 @@ import { describeProblem, type Language } from "../../client/problem-words/index
 import type { RunEnding } from "../../client/run-summary.ts";
 import { describeOtherChanges, hasChanges, pickNamedChanges } from "../changes.ts";
 import { nextCommand } from "../next-command.ts";
-import { count, describeSpending, formatDuration, formatStatus, type Line, oneLine, type Tone } from "../text.ts";
-import { describeVerdict } from "../verdict.ts";
+import {
+  count,
+  describeSpending,
+  formatDuration,
+  formatStatus,
+  type Line,
+  oneLine,
+  plain,
+  type Tone,
+} from "../text.ts";
+import { describeChecks, describeVerdict } from "../verdict.ts";
 import { sayInEnglish } from "../words/index.ts";
 
 const MAX_LISTED_FLAGS = 12;
+const MAX_DIFF_LINES = 60;
+const DIFF_TONES: Record<string, Tone> = { "+": "good", "-": "bad" };
 
 export interface EndingOptions {
   /** Flags that the next command needs, because a resumed Run does not inherit them. */
@@ -23,6 +34,8 @@ export function drawEndingAsText(ending: RunEnding, { flags, language }: EndingO
   const tone = chooseTone(ending);
   const lines = [
     ...drawChanges(ending),
+    ...drawReviewDiff(ending),
+    ...describeChecks(sayInEnglish, ended.checks),
     ...drawFollowUps(ending),
     { tone, text: listStatusFields(ending).join(" · ") },
   ];
@@ -50,6 +63,16 @@ function drawChanges({ workspaceDiff }: RunEnding): Line[] {
   );
   if (changed > names.length) names.push(`and ${changed - names.length} more`);
   return [{ tone: "normal", text: `${count(changed, "file")} changed: ${names.join(", ")}` }, ...notes];
+}
+
+/** Draws the changes to a check's own files that the user has to judge. */
+function drawReviewDiff({ ended }: RunEnding): Line[] {
+  const lines = ended.checks.flatMap(({ diff }) => plain(diff).split("\n"));
+  const shown = lines.filter((line) => line && !/^(diff --git |(new|deleted) file mode |--- )/.test(line));
+  const toneOf = (line: string): Tone => (line.startsWith("+++ ") ? "strong" : (DIFF_TONES[line[0] ?? ""] ?? "quiet"));
+  const drawn = shown.slice(0, MAX_DIFF_LINES).map((line) => ({ tone: toneOf(line), text: `  ${line}` }));
+  const hidden = shown.length - drawn.length;
+  return hidden > 0 ? [...drawn, { tone: "quiet", text: `  … ${count(hidden, "more line")}` }] : drawn;
 }
 
 /** Draws what still needs the user's attention, such as background tasks, missing permissions and open todos. */
@@ -90,7 +113,7 @@ function listStatusFields(ending: RunEnding): string[] {
  */
 function describeVerification(ending: RunEnding): string {
   const { started, ended, evidence, goal, workspaceDiff } = ending;
-  const hasResult = ended.verified || evidence.some(({ passed }) => !passed);
+  const hasResult = ended.verified || evidence.length > 0;
   const verdict = hasResult && describeVerdict(ending);
   if (verdict) return sayInEnglish(...verdict.phrase);
   if (ended.status !== "completed") return "not verified";
@@ -100,10 +123,11 @@ function describeVerification(ending: RunEnding): string {
   return `not verified: ${why}, so no check ran`;
 }
 
-function introduceNextCommand({ session, ended: { unreconciled, reason, status, plan } }: RunEnding): string {
+function introduceNextCommand({ session, ended: { unreconciled, reason, status, plan, problem } }: RunEnding): string {
   if (status === "completed")
     return `The workspace is untouched. To drop the result: qi worktree drop ${session}. To keep it`;
   if (unreconciled.length > 0) return `After a look at qi reconcile ${session}, to settle it`;
+  if (problem?.code === "checkFailedBefore") return "To let those tests fail";
   if (plan) return `To ask for changes: qi plan revise ${session} TEXT. To carry it out`;
   return reason === "review" ? `After a look at qi diff ${session}, to accept` : "To go on";
 }

@@ -77,7 +77,10 @@ export const APPROVAL_WORDS = {
     "Only reading, find out whether this command took effect, and tell me what you see:\n{0}",
     "请只读地查明这条命令是否已生效，并告诉我你看到了什么：\n{0}",
   ],
-  reviewCheck: ["The check passes only with changes to its own files.", "检查仅在其自身文件被修改后才通过。"],
+  reviewCheck: [
+    "The check passes, but its own tests or settings need your review.",
+    "检查通过了，但其自身的测试或设置需要你审阅。",
+  ],
   accept: ["Accept those changes", "接受这些修改"],
   showDiff: ["Show the diff", "查看改动"],
   wantedGrant: ["The sandbox stopped a command that needs: {0}", "沙箱拦下了一条命令，它需要：{0}"],

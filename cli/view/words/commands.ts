@@ -81,6 +81,8 @@ export const COMMAND_WORDS = {
   runCheck: ["Run it now", "立即运行"],
   setCheck: ["Set a command…", "设置命令…"],
   autoCheck: ["Use the project's own, when files change", "文件有改动时使用项目自带的检查"],
+  noCheck: ["Run no check", "不运行检查"],
+  checkOff: ["From the next Run on, Qi runs no check.", "从下一次运行起，Qi 不再运行检查。"],
   checkSet: ["From the next Run on, the check is: {0}", "从下一次运行起，检查为：{0}"],
   context: ["Context", "上下文"],
   used: ["used", "已用"],

@@ -15,7 +15,7 @@ export const HELP_WORDS = {
   "/best-of": ["make N attempts, and apply the best", "尝试 N 次并应用最佳结果"],
   "/subagent": ["set the limits of child agents", "设置子代理的额度"],
   "/mounts": ["let Qi read another directory", "允许 Qi 读取其他目录"],
-  "/verify": ["set or run the check", "设置或运行检查"],
+  "/verify": ["set or run the check, or turn it off", "设置、运行或关闭检查"],
   "/context": ["show what fills the context", "查看上下文的构成"],
   "/compact": ["replace older messages with a summary", "用摘要替换较早的消息"],
   "/todos": ["show the model's work plan", "查看模型的待办计划"],

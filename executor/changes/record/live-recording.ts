@@ -5,7 +5,8 @@ import { hasLog, readRecording } from "../change-set.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import { removeMarker, writeMarker } from "../store/live-markers.ts";
 import { Recording } from "../store/recording.ts";
-import type { Workspace } from "../workspace.ts";
+import { Standings } from "../store/standings.ts";
+import { headCommitOf, type Workspace } from "../workspace.ts";
 import { ScanIndex, scanIndexIdOf } from "./scan-index.ts";
 import { ScanRecorder } from "./scan-recorder.ts";
 import { WriteRecorder } from "./write-recorder.ts";
@@ -17,6 +18,7 @@ export class LiveRecording {
   #scan: ScanRecorder | undefined;
   /** True while a command is running without the write barrier, so that only a scan finds its changes. */
   #isScanning = false;
+  #hasEdits = false;
   readonly #progress: (text?: string) => void;
 
   constructor(workspace: Workspace, progress: (text?: string) => void) {
@@ -70,20 +72,31 @@ export class LiveRecording {
     this.#noteScanning();
   }
 
+  /** Says which paths or globs the effect under way edits by hand. */
+  noteEdits(edits: string[]): void {
+    this.#recording.append([{ edits }]);
+    this.#hasEdits = true;
+  }
+
   /**
    * Flushes all changes so far. `background` says whether a task or a server may still be writing, for each recorder.
    */
   settle(background: { barrier: boolean; scan: boolean }): void {
     this.recorder.settle(background.barrier);
-    if (!this.#isScanning) return;
-    this.#scan?.settle(background.scan);
-    this.#isScanning = background.scan;
-    this.#noteScanning();
+    if (this.#isScanning) {
+      this.#scan?.settle(background.scan);
+      this.#isScanning = background.scan;
+      this.#noteScanning();
+    }
+    if (this.#hasEdits) this.#recording.append([{ edits: [] }]);
+    this.#hasEdits = false;
   }
 
   close(): void {
     this.settle({ barrier: false, scan: false });
     this.recorder.close();
+    // If HEAD moves from here on, the user has moved it.
+    new Standings(this.workspace.store).setHead(this.scope.workspace, headCommitOf(this.workspace));
     this.#closeRecording(this.#recording);
     this.#scan?.close();
   }

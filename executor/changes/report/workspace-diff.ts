@@ -1,18 +1,15 @@
 // Describes what a Run segment has changed so far, for the log and for the checks.
 
-import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { WorkspaceDiff } from "../../../proto/gen/qi/v1/types.ts";
-import { Refusal } from "../../../proto/sys/errors.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
 import { worktreePath } from "../../../proto/sys/paths.ts";
 import { logIfBug } from "../../base/bugs.ts";
 import { MAX_LISTED_CHANGES, MAX_MERGED_BYTES } from "../../base/limits.ts";
-import { dependencyDirectoryOf, isGenerated } from "../../files/generated-directories.ts";
-import { decodePath } from "../../files/tree/encoded-paths.ts";
+import { isGenerated } from "../../files/generated-directories.ts";
 import { type Entry, isSameEntry, kindOf } from "../../files/tree/entry.ts";
-import { type Change, isUnchanged } from "../change.ts";
+import type { Change } from "../change.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
-import { listAlteredCheckFiles } from "../check-files.ts";
 import { gitFileOf } from "../git-files.ts";
 import { parseOwnerName, recordingIdentityOf } from "../recording-identity.ts";
 import { ageOut } from "../store/budget.ts";
@@ -23,48 +20,33 @@ import type { Workspace } from "../workspace.ts";
 import { classifyPaths } from "./classify.ts";
 import { describeChange, filterNoteworthy, sourceChanges, summarize } from "./summary.ts";
 
-/** `mayGrow` is true if a background task may add to the recording after the Run has ended. */
-export async function diffWorkspace(workspace: Workspace, mayGrow: boolean): Promise<WorkspaceDiff> {
-  const { id } = recordingIdentityOf(workspace.scope);
-  const ids = hasLog(workspace, id) ? [id] : [];
-  const own = ids.length > 0 ? await describeRecording(workspace, mayGrow) : {};
-  const { set, isComplete } = await loadRemainingRecordings(workspace, [...workspace.scope.manifests, ...ids]);
+interface DiffOptions {
+  /** A background task may add to the recording after the Run has ended. */
+  mayGrow: boolean;
+  /** Describes the files for the Run's checks, given the segment's own changes. */
+  describeForChecks(own: ChangeSet): Promise<Partial<WorkspaceDiff>>;
+}
+
+export async function diffWorkspace(workspace: Workspace, options: DiffOptions): Promise<WorkspaceDiff> {
+  const { scope, store, home, budgetBytes } = workspace;
+  const { id } = recordingIdentityOf(scope);
+  const hasChanges = hasLog(workspace, id);
+  const own = ChangeSet.load(workspace, hasChanges ? [id] : []);
+  const changes = hasChanges ? await describeRecording(own, options.mayGrow) : {};
+  const files = scope.checks.length > 0 ? await options.describeForChecks(own) : await digestChanges(workspace, own);
   // A Session with an open worktree is exempt from eviction, because applying it uses the backups as merge bases.
-  const hasWorktree = (owner: string): boolean => existsSync(worktreePath(workspace.home, parseOwnerName(owner)));
+  const hasWorktree = (owner: string): boolean => existsSync(worktreePath(home, parseOwnerName(owner)));
   return WorkspaceDiff.create({
-    ...own,
-    snapshot: await fingerprintSources(set),
-    altered: listAlteredCheckFiles(set)
-      .slice(0, MAX_LISTED_CHANGES)
-      .map(({ path }) => decodePath(path)),
-    uncertain: !isComplete,
-    agedOut: ids.length > 0 ? ageOut(workspace.store, workspace.budgetBytes, hasWorktree) : 0,
+    ...changes,
+    ...files,
+    agedOut: hasChanges ? ageOut(store, budgetBytes, hasWorktree) : 0,
   });
 }
 
-/** Loads the recordings that have not been evicted. `isComplete` is false if any has been. */
-async function loadRemainingRecordings(
-  workspace: Workspace,
-  ids: string[],
-): Promise<{ set: ChangeSet; isComplete: boolean }> {
-  let set: ChangeSet;
-  let isComplete = true;
-  try {
-    set = ChangeSet.load(workspace, ids);
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    const left = ids.filter((id) => hasLog(workspace, id));
-    set = ChangeSet.load(workspace, left);
-    isComplete = false;
-  }
-  await classifyPaths(set);
-  return { set, isComplete };
-}
-
-async function describeRecording(workspace: Workspace, mayGrow: boolean): Promise<Partial<WorkspaceDiff>> {
+async function describeRecording(set: ChangeSet, mayGrow: boolean): Promise<Partial<WorkspaceDiff>> {
+  const { workspace } = set;
   const recording = new Recording(workspace, recordingIdentityOf(workspace.scope));
   try {
-    const set = ChangeSet.load(workspace, [recording.id]);
     const classes = await classifyPaths(set);
     recording.append([...classes, ...storeNewContent(set, recording)]);
     recording.sync();
@@ -119,41 +101,21 @@ async function hasAnythingToUndo(set: ChangeSet, changes: readonly Change[]): Pr
 }
 
 /**
- * Returns a hash that is equal for two diffs of a Session if its Runs left the source files in the same state. A
- * check's result is valid only for the files that it ran on, so if there is a check, the hash also covers the files
- * that others have changed.
+ * Without a check, the snapshot only has to tell whether the Session's Runs keep leaving the files as they were. So it
+ * covers only the files that those changed.
  */
-async function fingerprintSources(set: ChangeSet): Promise<string> {
-  const { scope, tree } = set.workspace;
-  const states = new Map<string, string>();
-  const changed = sourceChanges(set, set.netChanges());
-  for (const { path, after } of changed) states.set(path, stateOf(after));
-  for (const path of scope.checks.length > 0 ? await listSourceFiles(set.workspace) : []) {
-    const now = tree.entryAt(path);
-    const spans = set.spansOf(path);
-    const last = spans.at(-1);
-    const matchesRecording = last && isSameEntry(now, last.after);
-    if (matchesRecording && states.has(path)) continue;
-    const entry = matchesRecording && isUnchanged(last) ? last.before : now;
-    if (entry && kindOf(entry) !== "directory") states.set(path, stateOf({ ...entry, hash: undefined }));
-  }
-  const hash = createHash("sha256");
-  for (const path of [...states.keys()].sort()) hash.update(`${path}\0${states.get(path)}\0`);
-  return hash.digest("hex");
+async function digestChanges(workspace: Workspace, own: ChangeSet): Promise<Pick<WorkspaceDiff, "snapshot">> {
+  const remaining = workspace.scope.manifests.filter((id) => hasLog(workspace, id));
+  const set = ChangeSet.load(workspace, remaining);
+  for (const change of [...own.histories.values()].flat()) set.add(change);
+  for (const [path, ignoredRoot] of own.ignoredAs) set.ignoredAs.set(path, ignoredRoot);
+  await classifyPaths(set);
+  const states = sourceChanges(set, set.netChanges()).map(({ path, after }) => `${path}\0${stateOf(after)}\0`);
+  return { snapshot: sha256(states.join("")) };
 }
 
 function stateOf(entry: Entry | undefined): string {
   if (!entry) return "";
   if (kindOf(entry) === "file" && !entry.hash) return `${entry.mode} ${entry.size} ${entry.mtime}`;
   return `${entry.mode} ${entry.hash ?? entry.target}`;
-}
-
-async function listSourceFiles(workspace: Workspace): Promise<string[]> {
-  const { prefix, tree } = workspace;
-  const args = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-  const printed = await workspace.gitReader().run(args);
-  tree.refresh();
-  return (printed?.toString("latin1").split("\0") ?? []).flatMap((name) =>
-    name.startsWith(prefix) && /[^/]$/.test(name) && !dependencyDirectoryOf(name) ? name.slice(prefix.length) : [],
-  );
 }

@@ -2,6 +2,7 @@
 import { statfsSync } from "node:fs";
 import { MIN_FREE_BYTES } from "../../base/limits.ts";
 import { readMarkers } from "./live-markers.ts";
+import { Standings } from "./standings.ts";
 import type { Store } from "./store.ts";
 
 /** The `run` value of a recording that is only a cache (the scan index). No undo reads it. */
@@ -51,6 +52,7 @@ export function forgetSessions(store: Store, sessions: readonly string[]): void 
   for (const session of sessions) store.sql("DELETE FROM owners WHERE session = ?").run(session);
   const orphans = store.sql("SELECT id FROM recordings WHERE run != ? AND key NOT IN (SELECT recording FROM owners)");
   for (const id of orphans.pluck().all(CACHE_RUN) as string[]) dropUnlessLive(store, [id]);
+  for (const session of sessions) new Standings(store).forget(session);
   store.sweep();
 }
 

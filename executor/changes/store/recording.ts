@@ -37,6 +37,8 @@ export interface RecordingLine {
    * It is null once the command has ended.
    */
   scanning?: number | null;
+  /** The effect that follows edits these paths or globs by hand. An empty list marks its end. */
+  edits?: string[];
   /** A change is about to happen. If no `ended` follows, it is still in progress or the executor crashed. */
   began?: Change;
   ended?: Change;

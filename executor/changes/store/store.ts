@@ -8,7 +8,10 @@ import { sealingKey, sealWith, unsealWith } from "../../../proto/sys/seal.ts";
 import { type Database, openDatabase, type Statement } from "../../../proto/sys/sqlite.ts";
 import { chunksOf, chunksOfFile } from "./chunks.ts";
 
-/** `owners` links Sessions to recordings, and `uses` links recordings to the blobs that they refer to. */
+/**
+ * `owners` links Sessions to recordings, and `uses` links recordings to the blobs that they refer to. standings.ts
+ * explains `standings`.
+ */
 const MIGRATIONS = [
   `CREATE TABLE recordings (
      key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL,
@@ -18,6 +21,10 @@ const MIGRATIONS = [
    CREATE TABLE blobs (key INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, is_list INTEGER NOT NULL, data BLOB NOT NULL);
    CREATE TABLE uses (recording INTEGER NOT NULL, blob INTEGER NOT NULL, PRIMARY KEY (recording, blob)) WITHOUT ROWID;
    CREATE INDEX uses_by_blob ON uses (blob);`,
+  `CREATE TABLE standings (
+     key INTEGER PRIMARY KEY AUTOINCREMENT, recording TEXT NOT NULL UNIQUE, workspace TEXT NOT NULL,
+     session TEXT NOT NULL, run TEXT NOT NULL, standing TEXT NOT NULL, head TEXT NOT NULL, paths TEXT);
+   CREATE INDEX standings_by_workspace ON standings (workspace, standing);`,
 ];
 const HASH_BYTES = 32;
 /** Several threads write to the database, so transactions are limited to this size. */

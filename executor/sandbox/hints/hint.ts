@@ -9,6 +9,8 @@ export interface Hint {
   text: string;
   /** The flag that would lift the restriction. It is absent where no flag is known to help. */
   flag?: string;
+  /** The command only came across the restriction, and did not fail because of it. */
+  isIncidental?: boolean;
 }
 
 /** The facts about a finished command from which hints are guessed. */

@@ -30,7 +30,8 @@ export function maskHints(symptoms: Symptoms): Hint[] {
   const named = masksNamedIn(suspectText, symptoms).filter(({ stripped }) => !stripped);
   const hints = [...new Set([...printed, ...named])].map(({ target, flag }): Hint => {
     const path = displayPath(target, scope);
-    if (flag) return { text: `${path} may hold secrets, so it is hidden and cannot be changed`, flag };
+    if (flag)
+      return { text: `${path} may hold secrets, so it is hidden and cannot be changed`, flag, isIncidental: !failed };
     const isSocket = tryLstat(target)?.isSocket();
     return { text: `${path} is closed to commands`, flag: isSocket ? `--allow-socket ${quote(target)}` : undefined };
   });

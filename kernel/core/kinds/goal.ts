@@ -5,11 +5,11 @@ import { required } from "../../../proto/sys/errors.ts";
 import { writeBriefing } from "../briefing.ts";
 import { addCost, addUsage, stopIfOverspent } from "../budgets.ts";
 import type { FollowUp } from "../continuation.ts";
-import { hasStandingPass } from "../gate.ts";
+import { isCheckMet } from "../gate.ts";
 import { MAX_STALE_RUNS } from "../limits.ts";
 import { RESUME_PROMPT } from "../notes-to-model.ts";
 import type { RunState, State } from "../state.ts";
-import { parked } from "../stops.ts";
+import { isModelsToFix, parked } from "../stops.ts";
 
 const REMEMBERED_SNAPSHOTS = 8;
 
@@ -44,12 +44,11 @@ function updateProgress(progress: GoalProgress, { workspaceDiff }: RunState): Go
 
 /** Adds the Run's totals to the goal's, and marks the assertions that the Run met. */
 function addRunToGoal(goal: Goal, run: RunState, { accepted }: GoalProgress, ended: RunEnded): Goal {
-  const { altered = [], problem, uncertain, snapshot = "" } = run.workspaceDiff ?? {};
-  const areChecksIntact = altered.length === 0 && !problem && !uncertain;
+  const snapshot = run.workspaceDiff?.snapshot ?? "";
   const hasPassed = (command: string): boolean =>
-    run.settings.checks.some((check) => check.command === command && hasStandingPass(run, check));
+    run.settings.checks.some((check) => check.command === command && isCheckMet(run, check));
   const isMet = ({ text, check }: GoalAssertion): boolean =>
-    check ? ended.verified || (areChecksIntact && hasPassed(text)) : ended.status === "completed" && accepted;
+    check ? ended.verified || hasPassed(text) : ended.status === "completed" && accepted;
   return {
     ...goal,
     assertions: goal.assertions.map((assertion) => ({ ...assertion, met: isMet(assertion) })),
@@ -69,7 +68,7 @@ function decideStop(goal: Goal, run: RunState, progress: GoalProgress, ended: Ru
     const assertions = forUser.map(({ text }) => text).join("; ");
     return parked("review", "assertionsAwaitUser", { cause: message && `${message}. `, assertions });
   }
-  const ranOut = reason === "unverified" || (reason === "budget" && run.steps >= run.lastStep);
+  const ranOut = isModelsToFix(ended) || (reason === "budget" && run.steps >= run.lastStep);
   const mayGoOn = ranOut && !run.stopping && !progress.accepted && goal.status !== "cancelled";
   if (!mayGoOn) return { status, reason, message, problem };
 

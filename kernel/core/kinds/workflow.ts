@@ -7,7 +7,7 @@ import type { Check } from "../../../proto/gen/qi/v1/types.ts";
 import type { FollowUp } from "../continuation.ts";
 import { fromRuntime, RESUME_PROMPT } from "../notes-to-model.ts";
 import type { RunState } from "../state.ts";
-import { parked } from "../stops.ts";
+import { isModelsToFix, parked } from "../stops.ts";
 import { clip } from "../tokens.ts";
 
 /** An edge leads to a node's id, or to one of these two. */
@@ -36,7 +36,7 @@ export function toolListsOf(settings: RunStarted): ToolList[] {
 export function followWorkflowNode(run: RunState, position: WorkflowPosition, ended: RunEnded): FollowUp | undefined {
   const node = nodeAt(position);
   if (!node || run.stopping) return undefined;
-  const hasFailedCheck = position.checking && ended.reason === "unverified";
+  const hasFailedCheck = position.checking && isModelsToFix(ended);
   if (ended.status !== "completed" && !hasFailedCheck) return undefined;
 
   const { checks } = run.settings;

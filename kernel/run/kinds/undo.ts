@@ -46,7 +46,9 @@ export async function startUndo(
   const rewinds = afterSeq === undefined ? undefined : describeRewind(session, afterSeq, rewind ? run : "");
   const details = reversal.worktree === "keep" ? { reverses: run, redo, rewinds } : { closesWorktree: true };
   const kind = { $case: "undo", value: UndoRun.create({ ...details, call }) } as const;
-  const settings = RunStarted.create({ kind, request, prompt, authority, worktree });
+  const { ended, settings: earlier } = session.state.run ?? {};
+  const checks = reversal.worktree === "apply" && ended?.verified ? earlier?.checks : [];
+  const settings = RunStarted.create({ kind, request, prompt, authority, worktree, checks });
   return { kind: "start", settings, resume: false, preamble: [] };
 }
 

@@ -105,8 +105,21 @@ export const KERNEL_PROBLEMS = {
   checkFails: "`{command}` fails in the workspace.",
   checkStillFails: "`{command}` still fails after {tries} tries.",
   checkFilesAltered: "`{command}` passes only with changes to its own files: {files}",
+  checkFailedBefore: "`{command}` fails, but only in tests that also failed before the Run: {tests}.",
+  checkRanNoTest: "`{command}` exits with 0, but it ran no test.",
+  checkLacksGrant: "`{command}` cannot do its work, because {cause}.",
+  checkLacksProgram: "`{command}` cannot run, because {cause}.",
+  filesKeepChanging: "Files changed each time that `{command}` ran, so no result holds for them: {files}.",
+  testsDisagree: "`{command}` passes only with changes to its own files ({files}). Without them, these fail: {tests}.",
+  testsMissing: "`{command}` passes, but these tests ran before and no longer do: {tests}.",
+  originalCouldNotRun:
+    "`{command}` passes, but Qi could not run it without the changes to {files}. That is Qi's trouble, and says nothing against the work: {cause}",
+  baselineCouldNotRun:
+    "`{command}` passes, but Qi could not run it on the earlier files. That is Qi's trouble, and says nothing against the work: {cause}",
+  gaveUpAfterRefusal: "Nothing was changed, after a call had lacked a grant: {cause}",
+  appliedFilesDiffer: "The workspace now differs from the files that were verified in the worktree.",
   checkFilesUncertain:
-    "The check passes, but Qi no longer knows all that the Session changed, and so cannot tell whether the check's own files were.",
+    "The check passes, but Qi no longer knows all that earlier Runs changed, and so cannot tell whether the check's own files were.",
   assertionsAwaitUser: "{cause}Only you can say that this holds: {assertions}",
   goalStagnates: "{count} Runs in a row left the files as an earlier one had.",
   nodesSpent: "The workflow has been through {most} nodes, its limit.",

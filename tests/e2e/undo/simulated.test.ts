@@ -27,14 +27,14 @@ function setUp(files: Files) {
       environment: { PATH: process.env.PATH },
       policy: {},
     });
-  const record = (scans: boolean, act: () => void) => {
-    operations.begin(scopeOf(1), scans);
+  const record = async (scans: boolean, act: () => void) => {
+    await operations.begin(scopeOf(1), scans);
     act();
     operations.end();
   };
   /** Takes back the stretch before this one. */
   const reverse = async (segment: number) => {
-    operations.begin(scopeOf(segment), false);
+    await operations.begin(scopeOf(segment), false);
     const subject = { manifests: [recordingIdentityOf(scopeOf(segment - 1)).id] };
     const restored = await operations.restore(scopeOf(segment), subject, { force: false, whole: false });
     operations.end();
@@ -61,7 +61,7 @@ test.each(["the write recorder", "the scan"])(
     });
     const before = picture(workspace);
     const scans = recorder === "the scan";
-    record(scans, () => {
+    await record(scans, () => {
       for (const name of ["Button.tsx", "Parts"]) {
         const move = { access: "move", path: workspace.at(name), to: workspace.at(name.toLowerCase()) } as const;
         if (!scans) operations.before(move);
@@ -81,7 +81,7 @@ test.each(["the write recorder", "the scan"])(
 test("the write recorder's work does not grow with the workspace, since it lists no directory below the top", async () => {
   const { workspace, operations, record, undo } = setUp({ "dir/a": "mine", "other/b": "" });
   const list = vi.spyOn(FileTree.prototype, "list");
-  record(false, () => {
+  await record(false, () => {
     operations.before({ access: "write", path: workspace.at("dir/a") });
     workspace.write("dir/a", "run");
   });
@@ -98,7 +98,7 @@ test("the scan records a workspace of over 500,000 entries", async () => {
     for (let index = 0; index <= 500_000; index += 1) yield [`${index}`, directory];
     yield* walk.apply(this, args);
   });
-  record(true, () => rmSync(workspace.at("last/a")));
+  await record(true, () => rmSync(workspace.at("last/a")));
   await undo();
   expect(workspace.read("last/a")).toBe("mine");
 });

@@ -13,10 +13,18 @@ export class RunInvariants {
   #used = { ...NOTHING_USED };
   #backupsUsed = 0;
   #wasToldToStop = false;
-  /** The check has passed, and no effect has started since. */
-  #hasStandingPass = false;
+  /** The files that each of the check's Actions runs on. */
+  readonly #checkActions = new Map<string, string>();
+  #lastFinalRun;
+  #snapshot = "";
+  #isDiffOutdated = false;
   #lastEnd;
   #owesContinuation = false;
+
+  /** The check has passed on the very files that were seen after the last effect. */
+  get #hasStandingPass() {
+    return !this.#isDiffOutdated && this.#lastFinalRun?.passed && this.#lastFinalRun.snapshot === this.#snapshot;
+  }
 
   onEvent({ $case, value }: EventBody) {
     if (this.#owesContinuation) assert(value.continuation, `${$case} came in the place of a continuation`);
@@ -40,10 +48,18 @@ export class RunInvariants {
         this.#backupsUsed += 1;
         return;
       case "actionStarted":
-        if (value.tool === "act") this.#hasStandingPass = false;
+        if (value.tool === "act" && !this.#checkActions.has(value.action)) this.#isDiffOutdated = true;
+        return;
+      case "actionProposed":
+        if (value.check) this.#checkActions.set(value.action, value.files);
+        return;
+      case "workspaceDiffed":
+        this.#snapshot = value.snapshot;
+        this.#isDiffOutdated = false;
         return;
       case "evidenceRecorded":
-        this.#hasStandingPass = value.passed;
+        if (this.#checkActions.get(value.action) === "final") this.#lastFinalRun = value;
+        this.#isDiffOutdated = true;
         return;
       case "runStopping":
         this.#wasToldToStop = true;
@@ -77,7 +93,7 @@ export class RunInvariants {
     this.#options = options;
     this.#backupsUsed = 0;
     this.#wasToldToStop = false;
-    this.#hasStandingPass = false;
+    this.#lastFinalRun = undefined;
     this.#owesContinuation = false;
   }
 

@@ -10,11 +10,14 @@ import { DriveRequest } from "../../../proto/gen/qi/v1/kernel.ts";
 import { Authority, Check } from "../../../proto/gen/qi/v1/types.ts";
 
 /** The modelled broker grants an effect under the first of these, and asks the user under the second. */
-export const OPEN = Authority.create({ mode: "agent", leases: [{}] });
+export const OPEN = Authority.create({
+  mode: "agent",
+  leases: [{ capability: "write" }, { capability: "verify", unrestricted: true }],
+});
 export const CLOSED = Authority.create({ mode: "agent" });
 
 const TOOLS = { $case: "contextCheckpointed", value: { system: "", tools: [{ name: "look", capability: "read" }] } };
-const CHECKS = [Check.create({ name: "c", command: "c", always: true, call: { tool: "act" } })];
+const CHECKS = [Check.create({ name: "c", command: "c", always: true, call: { tool: "act", arguments: "{}" } })];
 const BACKUPS = [{ provider: "first backup" }, { provider: "second backup" }];
 const BUDGETS = [{}, { maxCostUsd: 2 }, { maxTokens: 300 }];
 const REVIEW_CHOICES = [

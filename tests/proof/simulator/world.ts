@@ -30,7 +30,8 @@ export const SABOTAGES = {
 export type Sabotage = keyof typeof SABOTAGES;
 
 const DONE = Result.create({ outcome: "completed" });
-const CHECK_FAILED = Result.create({ outcome: "failed", exitCode: 1 });
+const CHECK_PASSED = Result.create({ outcome: "completed", exitCode: 0, check: { passed: true } });
+const CHECK_FAILED = Result.create({ outcome: "failed", exitCode: 1, check: {} });
 const UNKNOWN = Result.create({ outcome: "indeterminate", code: "EXECUTOR_LOST" });
 const STOPPED = Result.create({ outcome: "cancelled", code: "CANCELLED" });
 const READ = PreparedCall.create({ capability: "read" });
@@ -66,6 +67,7 @@ export class World {
   calm = false;
   readonly #effectInvariants = new EffectInvariants();
   readonly #runInvariants = new RunInvariants();
+  #files = "files 0";
   readonly #checks = new Set<string>();
   #requests = 0;
   #keySlots = 0;
@@ -166,7 +168,12 @@ export class World {
         return answer({ kind: "wake" });
       }
       case "diff": {
-        const workspaceDiff = WorkspaceDiff.create({ snapshot: `files ${this.calm ? 0 : this.pick(2)}` });
+        // Now and then the user has saved a file, or the model has changed a test.
+        if (this.#goesWrong(4)) this.#files = `files ${this.pick(2)}`;
+        const snapshot = this.#files;
+        const original = this.#goesWrong(8) ? "the user's tests" : snapshot;
+        const checks = [{ check: "c", original, baseline: "the user's files", proof: snapshot }];
+        const workspaceDiff = WorkspaceDiff.create({ snapshot, checks });
         return answer({ kind: "diffed", key, workspaceDiff });
       }
     }
@@ -198,7 +205,8 @@ export class World {
         if (effect.state !== "begun" || effect.intent?.incarnation !== intent.incarnation)
           return this.#finish(action, work, effect.result);
         if (!work.cancelled && !work.acted) this.#act(action, work);
-        const ending = this.#checks.has(action) && !this.calm && this.pick(3) > 0 ? CHECK_FAILED : DONE;
+        const verdict = !this.calm && this.pick(3) > 0 ? CHECK_FAILED : CHECK_PASSED;
+        const ending = this.#checks.has(action) ? verdict : DONE;
         this.#askJournal(
           action,
           (record) => settle(record, action, work.cancelled ? STOPPED : ending, 0),

@@ -21,11 +21,11 @@ test("the model sees its own calls and their results, and the runtime's checks o
   await session.run([read("a"), "Done.", write("a", "new"), "Now done."], { verify: ["test"] });
   expect(conversationOf(session)).toMatchInlineSnapshot(`
     "
-    user: "do the task"
+    user: "<runtime>\\nBefore any change of yours, \`test\` already failed:\\n\\n[exit code 1]\\n</runtime>\\n\\ndo the task"
     assistant: "", calls read
     tool: "old"
     assistant: "Done."
-    user: "<runtime>\\nThe check \`test\` failed, so the work is not done. Fix the cause.\\n\\n[exit code 1]\\n</runtime>"
+    user: "<runtime>\\nThe check \`test\` failed, so the work is not done. Fix the cause. It also failed before you"
     assistant: "", calls write
     tool: "Written."
     assistant: "Now done."
@@ -86,7 +86,7 @@ test("a digest has the user's words, the changed files and the checks, whatever 
     Add a. Never touch b.
     </request>
 
-    <request id="e20" status="finished">
+    <request id="e24" status="finished">
     Now build it.
     </request>
 

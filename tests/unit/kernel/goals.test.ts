@@ -15,17 +15,19 @@ test("a goal goes on, Run after Run, until its check passes", async () => {
   expect(await project().run(["Done.", "Done.", "Done.", FIX, "Now it is."], GOAL)).toMatchInlineSnapshot(`
     "
     r1 starts
+        check test baseline: failed NONZERO_EXIT
+      note: Before any change of yours, \`test\` already failed:
       step 1: "Done."
         check test: failed NONZERO_EXIT
-      note: The check \`test\` failed, so the work is not done. Fix the cause.
+      note: The check \`test\` failed, so the work is not done. Fix the cause. It also failed before you…
       step 2: "Done."
-        check test: failed NONZERO_EXIT
-      note: The check \`test\` failed, so the work is not done. Fix the cause.
+      note: The check \`test\` still fails, since nothing has changed. The work is not done.
       step 3: "Done."
-        check test: failed NONZERO_EXIT
     r1 ends parked, unverified: \`test\` still fails after 3 tries.
     r2 starts
-      note: The check \`test\` failed, so the work is not done. Fix the cause.
+        check test baseline: failed NONZERO_EXIT (known)
+      note: The check \`test\` failed, so the work is not done. Fix the cause. It also failed before you…
+      note: Before any change of yours, \`test\` already failed:
       step 1
         write sum right: completed
       step 2: "Now it is."
@@ -94,6 +96,8 @@ test("an assertion waits for the user, whose acceptance runs the checks again", 
   expect(await session.run([FIX, "Done."], settings)).toMatchInlineSnapshot(`
     "
     r1 starts
+        check test baseline: failed NONZERO_EXIT
+      note: Before any change of yours, \`test\` already failed:
       step 1
         write sum right: completed
       step 2: "Done."

@@ -69,6 +69,8 @@ test("hooks after calls run once all of the Step's calls have, and the model hea
       note: The user's hook \`lint\`, after your call to write, says:
       note: The user's hook \`lint\`, after your call to write, says:
       step 2: "Done."
+      note: You have run nothing since your last edit, and this Run has no check. If there is a way to…
+      step 3: "Done."
     r1 ends completed
     "
   `);
@@ -80,6 +82,8 @@ test("a hook at the end sends the model back, and the checks come after it", asy
   expect(await new Scenario({ programs }).run(turns, settings)).toMatchInlineSnapshot(`
     "
     r1 starts
+        check test baseline: completed
+      note: Before any change of yours, \`test\` passed.
       step 1
         write a bad: completed
       step 2: "Done."

@@ -28,6 +28,8 @@ test("the model works until it answers", async () => {
         write a new: completed
         read a: completed
       step 3: "Done."
+      note: You have run nothing since your last edit, and this Run has no check. If there is a way to…
+      step 4: "Done."
     r1 ends completed
     "
   `);
@@ -61,6 +63,8 @@ test("a second write to a file in one Step is refused, since the model has not s
         write a 2: failed BATCH_WRITE_CONFLICT
         write b 3: completed
       step 2: "Done."
+      note: You have run nothing since your last edit, and this Run has no check. If there is a way to…
+      step 3: "Done."
     r1 ends completed
     "
   `);
@@ -77,6 +81,8 @@ test("calls past the limit of a Step are feedback, and do not run", async () => 
         write a 1: completed
         write b 2: completed
       step 2: "Done."
+      note: You have run nothing since your last edit, and this Run has no check. If there is a way to…
+      step 3: "Done."
     r1 ends completed
     "
   `);
@@ -111,6 +117,8 @@ test("an effect whose outcome is unknown stops its siblings, and blocks effects 
       step 4
         write a 1: completed
       step 5: "Done."
+      note: You have run nothing since your last edit, and this Run has no check. If there is a way to…
+      step 6: "Done."
     r1 ends completed
     "
   `);

@@ -1,6 +1,7 @@
 // Plays a Session through the real core and the real context folds, with a scripted model and a workspace in memory.
 // A scenario's result is a transcript: one line for each thing that a person would want to know of.
 
+import { compareRuns, countTests } from "../../../executor/checks/findings.ts";
 import { Ledger } from "../../../kernel/context/ledger.ts";
 import { Reminders } from "../../../kernel/context/reminders.ts";
 import { StallDetector } from "../../../kernel/context/stalls.ts";
@@ -14,6 +15,7 @@ import { openGoalRun } from "../../../kernel/run/kinds/goal.ts";
 import { openWorkflowRun } from "../../../kernel/run/kinds/workflow.ts";
 import { prepareContext } from "../../../kernel/step/prepare-context.ts";
 import type { EventBody } from "../../../proto/domain/events.ts";
+import { CheckOutcome } from "../../../proto/gen/qi/v1/checks.ts";
 import { ContextCheckpointed, RunStarted } from "../../../proto/gen/qi/v1/events.ts";
 import { Workflow } from "../../../proto/gen/qi/v1/extensions.ts";
 import { DriveRequest } from "../../../proto/gen/qi/v1/kernel.ts";
@@ -30,8 +32,8 @@ import {
 import { describeEvents } from "./transcript-lines.ts";
 
 type Files = Record<string, string>;
-/** A command or a hook is a function of the files. It returns its exit code, or its whole result. */
-type Program = (files: Files) => number | Partial<Result>;
+/** A command or a hook is a function of the files. It returns its exit code, its whole result, or its tests. */
+type Program = (files: Files) => number | Partial<Result> | { tests: Record<string, string> };
 
 const CAPABILITIES = {
   read: "read",
@@ -73,7 +75,11 @@ export class Scenario {
   readonly ledger = new Ledger();
   readonly stalls = new StallDetector();
   readonly reminders = new Reminders();
-  readonly #original: Files;
+  /** The files as the user had them. A test changes them to act as the user. */
+  readonly usersFiles: Files;
+  /** The results that the executor knows from earlier runs, by the check and the files. */
+  readonly #known = new Map();
+  readonly #reports = [];
   readonly #programs: Record<string, Program>;
   #turns = [];
   #commands: Command[] = [];
@@ -82,7 +88,7 @@ export class Scenario {
   /** A file whose name ends in `.test` counts as a check's own. */
   constructor({ files = {}, programs = {} }: { files?: Files; programs?: Record<string, Program> } = {}) {
     this.files = { ...files };
-    this.#original = files;
+    this.usersFiles = { ...files };
     this.#programs = programs;
   }
 
@@ -95,13 +101,13 @@ export class Scenario {
     const options = { provider: "main", model: "m", maxSteps: 200, maxActionsPerStep: 16, maxRuns: 20, mode, verify };
     const request = DriveRequest.create({ prompt, resume, accept, options: { ...options, ...given } });
     const authority = grant(allow, mode);
+    if (accept) Object.assign(this.usersFiles, this.files);
     const checks = [...verify, ...inferred].map((name) =>
       Check.create({
         name,
         command: name,
         always: verify.includes(name),
         call: call("check", [name]),
-        originalCall: call("check", [name, "original"]),
       }),
     );
     const openingRequest = { session: { state: this.state, ref: { id: "s" } }, request, authority, checks };
@@ -190,7 +196,8 @@ export class Scenario {
   #authorize({ action, call, authority, amendmentCount }): Input {
     const args = JSON.parse(call.arguments).words;
     const capability = CAPABILITIES[call.tool];
-    const resources = call.tool === "write" ? [{ kind: "file", name: args[0] }] : [];
+    const kind = { write: "file", shell: "command" }[call.tool];
+    const resources = kind ? [{ kind, name: args[0] }] : [];
     const prepared = PreparedCall.create({ tool: call.tool, capability, resources, summary: args.join(" ") });
     if (call.tool === "ask") prepared.question = { text: args[0], choices: [] };
     const isGranted = authority.leases.some((lease) => lease.capability === capability);
@@ -201,33 +208,80 @@ export class Scenario {
   }
 
   #execute({ tool, arguments: json }) {
-    const [name, second] = JSON.parse(json).words;
+    const { words, run } = JSON.parse(json);
+    const [name, second] = words;
     if (tool === "write") this.files[name] = second;
     if (tool === "write" || tool === "read") {
       const seen = [{ path: name, hash: this.files[name] }];
       return Result.create({ outcome: "completed", output: tool === "read" ? this.files[name] : "Written.", seen });
     }
-    const ownFiles = Object.entries(this.#original).filter(([path]) => path.endsWith(".test"));
-    const files = second === "original" ? { ...this.files, ...Object.fromEntries(ownFiles) } : this.files;
+    return run ? this.#check(name, run) : this.#runProgram(name, this.files).result;
+  }
+
+  #runProgram(name: string, files: Files) {
     const ending = this.#programs[name](files);
-    const given = typeof ending === "number" ? { exitCode: ending, output: `[exit code ${ending}]` } : ending;
+    const tests = ending.tests && Object.entries(ending.tests).map(([test, status]) => ({ name: test, status }));
+    const exitCode = tests ? Number(tests.some(({ status }) => status === "failed")) : ending;
+    const given = typeof exitCode === "number" ? { exitCode, output: `[exit code ${exitCode}]` } : ending;
     const failure = given.exitCode === 0 ? {} : { outcome: "failed", code: "NONZERO_EXIT" };
-    return Result.create({ outcome: "completed", ...failure, ...given });
+    return { tests, result: Result.create({ outcome: "completed", ...failure, ...given }) };
+  }
+
+  #check(name: string, request) {
+    const files = this.#filesFor(request.files);
+    const snapshot = snapshotOf(files);
+    const known = request.reuses ? this.#known.get(name + snapshot) : undefined;
+    const { tests, result } = known ?? this.#runProgram(name, files);
+    if (result.exitCode === undefined) return result;
+    this.#known.set(name + snapshot, { tests, result });
+    const report = { passed: result.exitCode === 0, tests };
+    const others = Object.entries(request.reports).map(([each, number]) => [each, this.#reports[Number(number) - 1]]);
+    const check = CheckOutcome.create({
+      passed: report.passed,
+      tests: tests && countTests(tests),
+      report: `${this.#reports.push(report)}`,
+      snapshot,
+      reused: Boolean(known),
+      blocker: result.blocker,
+      findings: compareRuns({ ...Object.fromEntries(others), [request.files]: report }),
+    });
+    return { ...result, check };
+  }
+
+  #filesFor(run: string): Files {
+    if (run === "final") return this.files;
+    const ownFrom = run === "proof" ? this.files : this.usersFiles;
+    const productFrom = run === "original" ? this.files : this.usersFiles;
+    return Object.fromEntries([
+      ...Object.entries(productFrom).filter(([path]) => !path.endsWith(".test")),
+      ...Object.entries(ownFrom).filter(([path]) => path.endsWith(".test")),
+    ]);
   }
 
   #diff() {
-    const changed = Object.keys(this.files).filter((path) => this.files[path] !== this.#original[path]);
+    const changed = Object.keys(this.files).filter((path) => this.files[path] !== this.usersFiles[path]);
+    const altered = changed.filter((path) => path.endsWith(".test"));
+    const [original, baseline, proof] = ["original", "baseline", "proof"].map((run) => snapshotOf(this.#filesFor(run)));
+    const onlyAdded = altered.every((path) => !(path in this.usersFiles));
+    const { checks } = this.state.run.settings;
     return WorkspaceDiff.create({
-      snapshot: JSON.stringify(this.files),
+      snapshot: snapshotOf(this.files),
       problem: this.diffProblem,
       manifest: changed.join(),
-      changes: changed.map((path) => ({ path, kind: path in this.#original ? "modified" : "added" })),
-      altered: changed.filter((path) => path.endsWith(".test")),
+      changes: changed.map((path) => ({ path, kind: path in this.usersFiles ? "modified" : "added" })),
+      checks: checks.map(({ name }) => ({ check: name, original, baseline, proof, altered, onlyAdded })),
     });
   }
 }
 
+function snapshotOf(files: Files) {
+  return JSON.stringify(files, Object.keys(files).sort());
+}
+
 function grant(capabilities: string[], mode = "agent") {
   const always = mode === "agent" ? ["read", "verify", "hook"] : ["read"];
-  return Authority.create({ mode, leases: [...always, ...capabilities].map((capability) => ({ capability })) });
+  return Authority.create({
+    mode,
+    leases: [...always, ...capabilities].map((capability) => ({ capability, unrestricted: true })),
+  });
 }

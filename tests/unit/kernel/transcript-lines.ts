@@ -29,7 +29,10 @@ function describeEvent({ $case, value }, proposal) {
     case "actionAsked":
       return `    ${nameAction(proposal)}: waits for the user`;
     case "actionSettled":
-      return `    ${nameAction(proposal)}: ${value.result.outcome} ${value.result.code}`.trimEnd();
+      return (
+        `    ${nameAction(proposal)}: ${value.result.outcome} ${value.result.code}`.trimEnd() +
+        (value.result.check?.reused ? " (known)" : "")
+      );
     case "runEnded": {
       const how = [value.status, value.reason !== "no_reason" && value.reason, value.verified && "verified"];
       return `${value.run} ends ${how.filter(Boolean).join(", ")}${value.message && `: ${value.message}`}`;
@@ -46,8 +49,8 @@ function describePosition({ $case, value }) {
   return value.checking ? ` with the checks of ${value.node}` : ` at ${value.node}`;
 }
 
-function nameAction({ tool, arguments: json, hook }) {
-  const words = [hook !== "no_hook" && hook, tool, ...JSON.parse(json).words];
+function nameAction({ tool, arguments: json, hook, files }) {
+  const words = [hook !== "no_hook" && hook, tool, ...JSON.parse(json).words, files !== "final" && files];
   return words.filter(Boolean).join(" ");
 }
 

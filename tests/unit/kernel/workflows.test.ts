@@ -39,21 +39,24 @@ test("a workflow follows the model's choices and the check, and is checked again
     r1 ends completed
     r1 resumes with the checks of fix
         check test: failed NONZERO_EXIT
+        check test baseline: failed NONZERO_EXIT
     r1 ends parked, unverified: \`test\` fails in the workspace.
     r1 resumes at fix
-      note: The check \`test\` failed, so the work is not done. Fix the cause.
+      note: The check \`test\` failed, so the work is not done. Fix the cause. It also failed before you…
       step 4
         write a right: completed
       step 5: "Fixed now."
     r1 ends completed
     r1 resumes with the checks of fix
         check test: completed
+        check test baseline: failed NONZERO_EXIT (known)
     r1 ends completed, verified
     r1 resumes at review
       step 6: "Choice: approve"
     r1 ends completed
     r1 resumes with the checks of end
         check test: completed
+        check test baseline: failed NONZERO_EXIT (known)
     r1 ends completed, verified
     "
   `);

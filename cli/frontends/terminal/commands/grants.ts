@@ -128,10 +128,11 @@ function resolveLinks(path: string): string {
 export async function verifyCommand(client: ClientContext, argument: string): Promise<void> {
   const { setup, ui, session, say } = client;
   const configured = setup.resolve().verify;
-  if (argument) return setCheck(client, argument);
+  if (argument === "off") return turnCheckOff(client);
+  if (argument) return setCheck(client, argument === "on" ? "" : argument);
   const checks = configured.length > 0 ? configured : session.timeline.checks.map(({ command }) => command);
-  const optionIds =
-    checks.length > 0 ? (["runCheck", "setCheck", "autoCheck"] as const) : (["setCheck", "autoCheck"] as const);
+  const settingIds = ["setCheck", "autoCheck", "noCheck"] as const;
+  const optionIds = checks.length > 0 ? (["runCheck", ...settingIds] as const) : settingIds;
   const chosen = await ui.choose({
     title: say("pickCheck"),
     body: checks.map((text) => ({ kind: "command", text })),
@@ -143,10 +144,16 @@ export async function verifyCommand(client: ClientContext, argument: string): Pr
     const command = await ui.askForText({ title: say("pickCheck"), initial: checks[0] });
     if (command) setCheck(client, command);
   } else if (chosen === "autoCheck") setCheck(client, "");
+  else if (chosen === "noCheck") turnCheckOff(client);
+}
+
+function turnCheckOff({ setup, ui }: ClientContext): void {
+  setup.add({ checks: [], verify: { no_verify: true } });
+  ui.print(notice(["checkOff"]));
 }
 
 /** An empty command clears the user's check, so that Qi discovers the project's checks itself. */
 function setCheck({ setup, ui, say }: ClientContext, command: string): void {
-  setup.add({ checks: command ? [command] : [] });
+  setup.add({ checks: command ? [command] : [], verify: { no_verify: false } });
   ui.print(notice(["checkSet", command || say("ownCheck")]));
 }

@@ -29,9 +29,8 @@ export function drawActionLine(formatter: Formatter, action: ActionView, mark: s
   return formatter.clip((head + summary).trimEnd() + tail);
 }
 
-/** `original` marks a check that ran with the test files restored to their state before the Run. */
-function nameAction(formatter: Formatter, { check, original, by, tool }: ActionView): string {
-  if (check) return formatter.say(original ? "checkOriginal" : "check");
+function nameAction(formatter: Formatter, { check, files, by, tool }: ActionView): string {
+  if (check) return formatter.say(`check.${files}`);
   return `${by === "program" ? "↳ " : ""}${oneLine(tool, 40)}`;
 }
 

@@ -5,13 +5,14 @@ import type { RunEnding } from "../../../client/run-summary.ts";
 import { describeOtherChanges, hasChanges, pickNamedChanges } from "../../../view/changes.ts";
 import { markOf } from "../../../view/marks.ts";
 import { formatDuration, oneLine } from "../../../view/text.ts";
-import { describeVerdict } from "../../../view/verdict.ts";
+import { describeChecks, describeVerdict } from "../../../view/verdict.ts";
 import type { Word } from "../../../view/words/index.ts";
 import { formatCost } from "../cost.ts";
 import type { Formatter } from "./formatter.ts";
 
 /** When a Run parks for one of these reasons, its message is shown too. */
 const REASONS_WITH_MESSAGE = ["budget", "credentials", "question", "stagnation"];
+const PROBLEMS_WITH_MESSAGE = ["checkLacksGrant", "checkLacksProgram", "checkFailedBefore", "filesKeepChanging"];
 
 export function drawEnding(formatter: Formatter, ending: RunEnding): string[] {
   const notes = listNotes(formatter, ending).filter(Boolean);
@@ -43,12 +44,17 @@ function listNotes(formatter: Formatter, ending: RunEnding): string[] {
   if (workspaceDiff?.changed) notes.push(describeChangedFiles(formatter, workspaceDiff));
   if (workspaceDiff?.problem) notes.push(say("changesUnknown", oneLine(workspaceDiff.problem, 300)));
   notes.push(...drawOtherChanges(formatter, workspaceDiff));
+  notes.push(...describeChecks(say, ended.checks).map(({ tone, text }) => formatter.paint(tone, text)));
   const verdict = describeVerdict(ending);
   if (verdict) notes.push(formatter.paint(verdict.tone, say(...verdict.phrase)));
   if (openTodos.length > 0) {
     notes.push(formatter.paint("caution", say("openTodos", openTodos.length, oneLine(openTodos.join("; "), 300))));
   }
-  if (status === "failed" || REASONS_WITH_MESSAGE.includes(reason)) {
+  if (
+    status === "failed" ||
+    REASONS_WITH_MESSAGE.includes(reason) ||
+    PROBLEMS_WITH_MESSAGE.includes(ended.problem?.code ?? "")
+  ) {
     const [, tone] = markOf(status);
     notes.push(formatter.paint(tone, oneLine(describeProblem(ended, formatter.style.language), 900)));
   }

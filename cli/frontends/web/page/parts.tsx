@@ -1,11 +1,13 @@
 // Small components that all pages share. None of them renders text as HTML.
 
 import { type ReactNode, useEffect, useState } from "react";
+import type { CheckSummary } from "../../../../proto/gen/qi/v1/checks.ts";
 import type { Image, RunReason, RunStatus } from "../../../../proto/gen/qi/v1/types.ts";
 import { describeProblem } from "../../../client/problem-words/index.ts";
 import { parseDiffLines } from "../../../view/diff.ts";
 import { markOf } from "../../../view/marks.ts";
 import { escapeInvisibleCharacters, formatTime, type Line, plain, type Tone } from "../../../view/text.ts";
+import { describeChecks } from "../../../view/verdict.ts";
 import { request, Unauthorized } from "./api.ts";
 import { linkTo, type Route } from "./route.ts";
 import { type Label, useWords } from "./words.ts";
@@ -167,4 +169,15 @@ export function Notes({ lines }: { lines: readonly Line[] }): ReactNode {
       {text}
     </p>
   ));
+}
+
+/** Shows what a Run's checks fixed, broke and proved, and any changes to their own files that need a review. */
+export function CheckFindings({ checks }: { checks: readonly CheckSummary[] }): ReactNode {
+  const { say } = useWords();
+  return (
+    <>
+      <Notes lines={describeChecks(say, checks)} />
+      {checks.map(({ name, diff }) => diff && <Diff key={name} text={diff} />)}
+    </>
+  );
 }

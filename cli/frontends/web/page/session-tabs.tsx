@@ -9,7 +9,7 @@ import type { SessionPageData } from "../page-data.ts";
 import { useData } from "./api.ts";
 import { type SessionLog, selectEventValues } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
-import { Chip, Diff, Empty, LoadingOrError, Notes, Output, Section, Status, Table } from "./parts.tsx";
+import { CheckFindings, Chip, Diff, Empty, LoadingOrError, Notes, Output, Section, Status, Table } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { useWords } from "./words.ts";
 
@@ -58,24 +58,28 @@ export function Evidence({ log, route, findRun }: EvidenceProps): ReactNode {
     const how = exitCode === undefined ? say("failed") : say("exit", exitCode);
     return `${passed ? "✓" : "✗"} ${how}`;
   };
+  const latest = selectEventValues(log.events, "runEnded").findLast(({ checks }) => checks.length > 0);
   return (
-    <Table
-      head={[label("outcome"), label("check"), label("run"), label("snapshot")]}
-      rows={selectEventValues(log.events, "evidenceRecorded").map(
-        ({ seq, passed, exitCode, command, action, snapshot, putBack }) => [
-          seq,
-          <Chip key="outcome" tone={passed ? "good" : "bad"}>
-            {describeOutcome(passed, exitCode)}
-          </Chip>,
-          <a key="check" href={linkTo({ ...route, action })}>
-            <code>{escapeInvisibleCharacters(command)}</code>{" "}
-            {putBack.length > 0 && label("asTheyWere", escapeInvisibleCharacters(putBack.join(", ")))}
-          </a>,
-          findRun(seq),
-          <code key="snapshot">{snapshot.slice(0, 12)}</code>,
-        ],
-      )}
-    />
+    <>
+      <CheckFindings checks={latest?.checks ?? []} />
+      <Table
+        head={[label("outcome"), label("check"), label("run"), label("snapshot")]}
+        rows={selectEventValues(log.events, "evidenceRecorded").map(
+          ({ seq, passed, exitCode, command, action, snapshot, putBack }) => [
+            seq,
+            <Chip key="outcome" tone={passed ? "good" : "bad"}>
+              {describeOutcome(passed, exitCode)}
+            </Chip>,
+            <a key="check" href={linkTo({ ...route, action })}>
+              <code>{escapeInvisibleCharacters(command)}</code>{" "}
+              {putBack.length > 0 && label("asTheyWere", escapeInvisibleCharacters(putBack.join(", ")))}
+            </a>,
+            findRun(seq),
+            <code key="snapshot">{snapshot.slice(0, 12)}</code>,
+          ],
+        )}
+      />
+    </>
   );
 }
 

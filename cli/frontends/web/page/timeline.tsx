@@ -18,7 +18,7 @@ import {
 import { describeVerdict } from "../../../view/verdict.ts";
 import type { SessionLog, TimelineItem } from "./log.ts";
 import { Markdown } from "./markdown.tsx";
-import { Diff, Empty, LoadingOrError, Notes, Output, Pictures, Status } from "./parts.tsx";
+import { CheckFindings, Diff, Empty, LoadingOrError, Notes, Output, Pictures, Status } from "./parts.tsx";
 import { linkTo, type Route } from "./route.ts";
 import { GoalCard } from "./session-tabs.tsx";
 import { useWords } from "./words.ts";
@@ -176,7 +176,7 @@ function Action({ action, log, route }: Props & { action: ActionView }): ReactNo
   const output = result?.output.replace(/\s*\[exit code \d+\]$/, "");
   const showsOutput = !diff && (failure || runsCommand(action));
   let name = oneLine(action.tool, 40);
-  if (action.check) name = say(action.original ? "checkOriginal" : "check");
+  if (action.check) name = say(`check.${action.files}`);
   return (
     <div ref={card} className={`card ${chosen ? "chosen" : ""}`}>
       <a className="action" href={linkTo({ ...route, action: chosen ? undefined : action.action })}>
@@ -218,6 +218,7 @@ function EndingCard({ ending }: { ending: RunEnding }): ReactNode {
         <Status {...ended} /> <span className="quiet">{facts.join(" · ")}</span>
       </p>
       {verdict && <p className={verdict.tone}>{say(...verdict.phrase)}</p>}
+      <CheckFindings checks={ended.checks} />
       {workspaceDiff && workspaceDiff.changed > 0 && <p>{say("changed", workspaceDiff.changed, names.join(", "))}</p>}
       <Notes lines={describeOtherChanges(say, workspaceDiff)} />
       {openTodos.length > 0 && <p className="caution">{say("openTodos", openTodos.length, openTodos.join("; "))}</p>}

@@ -1,0 +1,9 @@
+/** How one test ended, by its runner's report. */
+export interface TestCase {
+  name: string;
+  status: "passed" | "failed" | "skipped";
+  /** The failing assertion, or the reason for the skip. */
+  message?: string;
+  /** It is not a test, but a file or a package whose tests could not be loaded or built. */
+  isSuite?: boolean;
+}

@@ -1,0 +1,89 @@
+// Adds to a workspace diff what the gate needs: the snapshots for each check's runs, and what has changed since the
+// diff before.
+import type { CheckSnapshots, Drift } from "../../../proto/gen/qi/v1/checks.ts";
+import type { WorkspaceDiff } from "../../../proto/gen/qi/v1/types.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import { MAX_LISTED_CHANGES } from "../../base/limits.ts";
+import { decodePath } from "../../files/tree/encoded-paths.ts";
+import type { ChangeSet } from "../change-set.ts";
+import { gitFileOf } from "../git-files.ts";
+import { isDirectoryChange } from "../report/summary.ts";
+import type { Workspace } from "../workspace.ts";
+import { isReport } from "./listing.ts";
+import { isCode } from "./mixed-files.ts";
+import { ChangedFiles } from "./views.ts";
+
+type CheckFacts = Pick<WorkspaceDiff, "snapshot" | "checks" | "uncertain" | "ignoredStamp" | "drift">;
+
+/** The files at one diff, and how many changes to each the segment had recorded by then. */
+interface Look {
+  segment: string;
+  snapshot: string;
+  files: Map<string, string>;
+  changeCounts: Map<string, number>;
+}
+
+/** Changes here come from running the tests, and cannot mend a failure. */
+const CACHE = /(^|\/)(__pycache__|\.(\w+_)?cache|\.hypothesis|\.nyc_output|coverage|\.vite(-temp)?|\.gradle)\//;
+const MAX_NAMED_DRIFT = 10;
+
+export class Snapshots {
+  #last: Look | undefined;
+
+  /** `own` is the segment's recording. With `hasWriter`, a background task may have made some of its changes. */
+  async describe(workspace: Workspace, own: ChangeSet, hasWriter: boolean): Promise<CheckFacts> {
+    const { checks, segment } = workspace.scope;
+    const changed = await ChangedFiles.load(workspace, own);
+    const { listing } = changed;
+    const changeCounts = new Map([...own.histories].map(([path, history]) => [path, history.length]));
+    const look = { segment, snapshot: listing.snapshot(), files: listing.files, changeCounts };
+    const before = this.#last?.segment === segment ? this.#last : undefined;
+    this.#last = look;
+    const snapshotsOf = (check: (typeof checks)[number]): CheckSnapshots => {
+      const { original, baseline, proof, altered } = changed.viewsFor(check);
+      return {
+        check: check.name,
+        original: listing.snapshot(original),
+        baseline: listing.snapshot(baseline),
+        proof: listing.snapshot(proof),
+        altered: altered.slice(0, MAX_LISTED_CHANGES).map(({ name }) => name),
+        onlyAdded: altered.every(({ usersCheck }) => !usersCheck),
+      };
+    };
+    return {
+      snapshot: look.snapshot,
+      checks: checks.map(snapshotsOf),
+      uncertain: changed.isUncertain,
+      ignoredStamp: stampIgnored(own, listing.files),
+      drift: before && before.snapshot !== look.snapshot ? describeDrift(before, look, hasWriter) : undefined,
+    };
+  }
+
+  forget(): void {
+    this.#last = undefined;
+  }
+}
+
+function describeDrift(before: Look, now: Look, hasWriter: boolean): Drift {
+  const all = new Set([...before.files.keys(), ...now.files.keys()]);
+  const paths = [...all].filter((path) => before.files.get(path) !== now.files.get(path));
+  const isRecorded = (path: string): boolean => before.changeCounts.get(path) !== now.changeCounts.get(path);
+  const isOwn = !hasWriter && paths.every(isRecorded);
+  return {
+    since: before.snapshot,
+    paths: paths.slice(0, MAX_NAMED_DRIFT).map(decodePath),
+    isOwn,
+    isOutput: isOwn && paths.every((path) => !before.files.has(path) && !isCode(path)),
+  };
+}
+
+/** Returns an empty text if the segment has changed no such file. */
+function stampIgnored(own: ChangeSet, listed: ReadonlyMap<string, string>): string {
+  const states = [...own.histories].flatMap(([path, history]) => {
+    const last = history.at(-1);
+    const matters = last && !isDirectoryChange(last) && !gitFileOf(path) && !CACHE.test(path) && !isReport(path);
+    const isIgnored = !own.isSource(path) || (last?.after && !listed.has(path));
+    return matters && isIgnored ? `${path} ${last.after?.size} ${last.after?.mtime}` : [];
+  });
+  return states.length > 0 ? sha256(states.join("\0")) : "";
+}

@@ -1,0 +1,112 @@
+// Keeps the results of a project's checks across Sessions, so that a baseline is seldom run twice. A result is found by
+// all that it depends on: the files' content, the command, the grants, the environment and the installed dependencies.
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { policyDigest } from "../../proto/domain/digests.ts";
+import type { Blocker } from "../../proto/gen/qi/v1/checks.ts";
+import type { Check, Result } from "../../proto/gen/qi/v1/types.ts";
+import { required } from "../../proto/sys/errors.ts";
+import { sha256 } from "../../proto/sys/hash.ts";
+import { projectDirectory } from "../../proto/sys/paths.ts";
+import { KNOWN_RESULT_LIFETIME_MS, MAX_KNOWN_RESULTS } from "../base/limits.ts";
+import { tryLstat, tryReaddir } from "../files/path-info.ts";
+import type { CommandContext } from "../process/context.ts";
+import type { TestReport } from "./reports/report.ts";
+
+export interface KnownResult {
+  report: TestReport;
+  result: Pick<Result, "outcome" | "code" | "output" | "exitCode">;
+  blocker?: Blocker;
+}
+
+/** A file of any other version has another name, and so is never read. */
+const SUFFIX = ".v1.json";
+/** These differ from one terminal to the next, and no check depends on them. */
+const OF_THE_TERMINAL =
+  /^(_|SHLVL|(OLD)?PWD|COLUMNS|LINES|WINDOWID|STY|GPG_TTY|INVOCATION_ID|JOURNAL_STREAM|(SSH|TMUX|TERM|ITERM|KITTY|WEZTERM|ALACRITTY|VSCODE|ZELLIJ|STARSHIP|ATUIN|XDG_SESSION|GITHUB|RUNNER|QI).*)$/;
+const VIRTUAL_ENVIRONMENTS = [".venv", "venv"];
+/** Each package manager rewrites one of these at an install. */
+const NODE_INSTALL_STATES = [".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"];
+
+export class KnownResults {
+  readonly #directory: string;
+  readonly #check: Check;
+  readonly #context: Pick<CommandContext, "scope" | "sandbox">;
+
+  constructor(check: Check, context: Pick<CommandContext, "scope" | "sandbox">) {
+    const { home, session } = context.scope;
+    this.#directory = join(projectDirectory(home, required(session, "session").project), "results");
+    this.#check = check;
+    this.#context = context;
+  }
+
+  find(snapshot: string): KnownResult | undefined {
+    const path = [this.#pathOf(snapshot, false), this.#pathOf(snapshot, true)].find(
+      (each) => Date.now() - (tryLstat(each)?.mtimeMs ?? 0) < KNOWN_RESULT_LIFETIME_MS,
+    );
+    try {
+      return path === undefined ? undefined : JSON.parse(readFileSync(path, "utf8"));
+    } catch {
+      // The file has just been dropped, or a power cut has left it incomplete.
+      return undefined;
+    }
+  }
+
+  /**
+   * A check that failed before its tests ran may only have lacked something that the user will install. Such a result is
+   * kept for this segment of the Run alone.
+   */
+  keep(snapshot: string, known: KnownResult): void {
+    const { passed, tests, isBlocked } = known.report;
+    const didNotLoad = !passed && tests !== undefined && (tests.length === 0 || tests.some(({ isSuite }) => isSuite));
+    const path = this.#pathOf(snapshot, Boolean(isBlocked) || didNotLoad);
+    mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    const draft = `${path}.${this.#context.scope.session?.id}`;
+    writeFileSync(draft, JSON.stringify(known));
+    renameSync(draft, path);
+    this.#dropOldest();
+  }
+
+  #pathOf(snapshot: string, isForSegment: boolean): string {
+    const { scope, sandbox } = this.#context;
+    const variables = Object.entries(scope.environment).filter(([name]) => !OF_THE_TERMINAL.test(name));
+    const key = [
+      snapshot,
+      [this.#check.command, this.#check.reports, scope.checkFiles?.reports],
+      [sandbox.kind, sandbox.network, policyDigest(scope.policy)],
+      variables.sort(),
+      // A worktree's dependencies are the user's, until it installs its own.
+      listDependencies(scope.origin),
+      scope.workspace === scope.origin ? [] : listDependencies(scope.workspace),
+      isForSegment && scope.segment,
+    ];
+    return join(this.#directory, sha256(JSON.stringify(key)) + SUFFIX);
+  }
+
+  #dropOldest(): void {
+    const paths = tryReaddir(this.#directory).map(({ name }) => join(this.#directory, name));
+    if (paths.length <= MAX_KNOWN_RESULTS) return;
+    const newestFirst = paths
+      .map((path) => ({ path, timeMs: tryLstat(path)?.mtimeMs ?? 0 }))
+      .sort((a, b) => b.timeMs - a.timeMs);
+    for (const { path } of newestFirst.slice(MAX_KNOWN_RESULTS)) rmSync(path, { force: true });
+  }
+}
+
+/** Lists what is installed in the workspace, closely enough that an install or an upgrade changes the list. */
+function listDependencies(workspace: string): unknown[] {
+  const namesIn = (directory: string): string[] =>
+    tryReaddir(directory)
+      .map(({ name }) => name)
+      .sort();
+  const modules = join(workspace, "node_modules");
+  const pythonPackages = VIRTUAL_ENVIRONMENTS.flatMap((name) => {
+    const lib = join(workspace, name, "lib");
+    return namesIn(lib).flatMap((version) => namesIn(join(lib, version, "site-packages")));
+  });
+  return [
+    ...namesIn(modules).filter((name) => !name.startsWith(".")),
+    ...NODE_INSTALL_STATES.flatMap((name) => tryLstat(join(modules, name))?.mtimeMs ?? []),
+    ...pythonPackages.filter((name) => name !== "__pycache__"),
+  ];
+}

@@ -1,0 +1,151 @@
+// Runs a check on one of its four sets of files, or finds that result among those known, and compares it with the check's
+// other runs.
+import * as z from "zod";
+import { CheckOutcome } from "../../proto/gen/qi/v1/checks.ts";
+import { type Check, Result } from "../../proto/gen/qi/v1/types.ts";
+import { ARTIFACT_SCHEME } from "../base/artifacts.ts";
+import { ToolFailure } from "../base/results.ts";
+import { runCommand } from "../process/command.ts";
+import { formatHint } from "../sandbox/hints/hint.ts";
+import type { ToolContext } from "../tools/tool.ts";
+import { findBlocker } from "./blockers.ts";
+import { describeFailures } from "./describe-failure.ts";
+import { compareRuns, countTests, type Reports } from "./findings.ts";
+import { type KnownResult, KnownResults } from "./known-results.ts";
+import { ReportCollector } from "./reports/collector.ts";
+import type { TestReport } from "./reports/report.ts";
+
+const Files = z.enum(["final", "original", "baseline", "proof"]);
+
+/** What the kernel asks of one run of a check. */
+export const RunRequest = z.strictObject({
+  files: Files,
+  /** A known result for the same files will do. */
+  reuses: z.boolean(),
+  /** The run can change nothing beyond its throwaway view, so it is safe to repeat. */
+  isContained: z.boolean(),
+  /** The snapshots of the final files and of the baseline's, as last seen. Each is empty if it is not known. */
+  snapshot: z.string(),
+  baselineSnapshot: z.string(),
+  /** The artifacts that have the other runs' reports. */
+  reports: z.partialRecord(Files, z.hash("sha256").or(z.literal(""))),
+});
+export type RunRequest = z.infer<typeof RunRequest>;
+
+interface FinishedRun {
+  result: Result;
+  /** It is absent if the command did not come to an end of its own. */
+  known?: KnownResult;
+  /** It is empty for the final files. */
+  snapshot: string;
+}
+
+/** Runs the check for the model, whose runs prove nothing and are not compared. */
+export async function tryCheck(check: Check, context: ToolContext): Promise<Result> {
+  return (await execute(check, "final", context)).result;
+}
+
+export async function runCheck(check: Check, request: RunRequest, context: ToolContext): Promise<Result> {
+  const { scope, changes } = context;
+  const { files, reuses } = request;
+  const results = new KnownResults(check, context);
+  const takeSnapshot = (): Promise<string> => changes.call(scope, "snapshotOfRun", [scope, check, files]);
+  const knownSnapshot = reuses ? await takeSnapshot() : "";
+  const reused = reuses ? results.find(knownSnapshot) : undefined;
+  // The check may install dependencies, so the baseline is looked up first.
+  const baseline = files === "final" && !request.reports.baseline ? results.find(request.baselineSnapshot) : undefined;
+  const run = reused
+    ? await reuse(check, request, reused, knownSnapshot, context)
+    : await execute(check, files, context);
+  const { result, known } = run;
+  if (!known) return result;
+  const snapshot = run.snapshot || request.snapshot;
+  if (!reused && files !== "proof" && snapshot && snapshot === (await takeSnapshot().catch(() => "")))
+    results.keep(snapshot, known);
+
+  const reports: Reports = { baseline: baseline?.report, ...loadReports(request, context), [files]: known.report };
+  const outcome = {
+    ...describeOutcome(known, snapshot, context),
+    reused: reused !== undefined,
+    findings: compareRuns(reports),
+    knownBaseline: baseline && { ...describeOutcome(baseline, request.baselineSnapshot, context), reused: true },
+  };
+  return { ...result, check: outcome };
+}
+
+async function reuse(
+  check: Check,
+  { files }: RunRequest,
+  known: KnownResult,
+  snapshot: string,
+  { scope, changes }: ToolContext,
+): Promise<FinishedRun> {
+  const diff = files === "original" ? await changes.call(scope, "diffCheckFiles", [scope, check]) : "";
+  const output = `${known.result.output}\n[not run again: the result for these files was known]`.trimStart();
+  return { result: Result.create({ ...known.result, output, diff }), known, snapshot };
+}
+
+async function execute(check: Check, files: RunRequest["files"], context: ToolContext): Promise<FinishedRun> {
+  const { scope, sandbox, changes, secrets, artifacts } = context;
+  const collector = new ReportCollector(check, scope);
+  let snapshot = "";
+  const prepareView = async (directory: string): Promise<void> => {
+    if (files !== "final") snapshot = await changes.call(scope, "prepareView", [scope, check, files, directory]);
+  };
+  // Test runners write caches and reports, so without the write grant even the final run gets a throwaway view.
+  const isThrowaway = files !== "final" || !sandbox.writable;
+  const placement = { prepareView: isThrowaway ? prepareView : undefined, begin: collector.begin, end: collector.end };
+  const onOutput = (chunk: Buffer): void => {
+    collector.addOutput(chunk);
+    context.onOutput(chunk);
+  };
+  const ran = await runCommand(check.command, check.timeoutMs, placement, { ...context, onOutput });
+  if (ran.exitCode === undefined && ran.code !== "TIMEOUT") return { result: ran, snapshot };
+
+  const unmasked = collector.finish(ran.outcome === "completed");
+  const report: TestReport = await secrets.maskData(unmasked);
+  const blocker = await findBlocker(ran, report, context);
+  const hidesFailure = ran.outcome === "completed" && !report.passed;
+  const failures = describeFailures(report.tests ?? []);
+  const fullOutput = (): string => ran.artifact || ARTIFACT_SCHEME + artifacts.putMasked(Buffer.from(ran.output));
+  const remarks = ran.output.split("\n").filter((line) => /^\[(sandbox: |exit code |timed out )/.test(line));
+  const lines = failures
+    ? [failures, `[for all of its output, read or grep ${fullOutput()}]`, ...remarks]
+    : [ran.output];
+  if (hidesFailure) lines.push("[the command exited with 0, although its runner reported a failure]");
+  if (report.problem) lines.push(`[only the exit code counts, because ${report.problem}]`);
+  if (report.passed && blocker) lines.push(formatHint({ text: blocker.cause, flag: blocker.flag }));
+  const status = hidesFailure ? ({ outcome: "failed", code: "TESTS_FAILED" } as const) : ran;
+  const summary = { outcome: status.outcome, code: status.code, exitCode: ran.exitCode, output: lines.join("\n") };
+  const diff =
+    files === "original" && !report.passed ? await changes.call(scope, "diffCheckFiles", [scope, check]) : "";
+  const wantedFlags = [...new Set([...ran.wantedFlags, ...(blocker?.flag ? [blocker.flag] : [])])];
+  // The reasons for skips and failures have served their purpose, and are not stored.
+  const tests = report.tests?.map(({ message: _, ...test }) => test);
+  const known = { result: summary, blocker, report: { ...report, tests, isBlocked: blocker !== undefined } };
+  return { result: { ...ran, ...summary, diff, wantedFlags: files === "final" ? wantedFlags : [] }, known, snapshot };
+}
+
+function describeOutcome({ report, blocker }: KnownResult, snapshot: string, { artifacts }: ToolContext): CheckOutcome {
+  return CheckOutcome.create({
+    passed: report.passed,
+    tests: report.tests && countTests(report.tests),
+    foundNoTests: report.foundNoTests,
+    reportProblem: report.problem,
+    report: artifacts.putDurably(Buffer.from(JSON.stringify(report))),
+    snapshot,
+    blocker,
+  });
+}
+
+/** Throws if one is lost, since a comparison without it could pass what it should not. */
+function loadReports({ reports }: RunRequest, { artifacts }: ToolContext): Reports {
+  const named = Object.entries(reports).filter(([, hash]) => hash);
+  return Object.fromEntries(
+    named.map(([files, hash]) => {
+      const bytes = artifacts.get(hash);
+      if (!bytes) throw new ToolFailure("NOT_FOUND", `The report of the check's ${files} run is lost.`);
+      return [files, JSON.parse(bytes.toString())];
+    }),
+  );
+}

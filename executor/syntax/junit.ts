@@ -1,0 +1,32 @@
+// Reads a JUnit XML report, as pytest, Maven, Gradle, GoogleTest and many other runners write it.
+import { parseXml, XmlElement, XmlError } from "@rgrove/parse-xml";
+import type { TestCase } from "../base/test-case.ts";
+
+/** Returns the tests, or else what is wrong with the report. */
+export function parseJunit(text: string): TestCase[] | string {
+  try {
+    const { root } = parseXml(text);
+    if (!root || !/^testsuites?$/.test(root.name)) return "it has no test suite";
+    return listCases(root);
+  } catch (error) {
+    if (error instanceof XmlError) return error.message.split("\n")[0] ?? "";
+    if (error instanceof RangeError) return "it is nested too deeply";
+    throw error;
+  }
+}
+
+function listCases(element: XmlElement): TestCase[] {
+  const children = element.children.filter((child) => child instanceof XmlElement);
+  if (element.name !== "testcase") return children.flatMap(listCases);
+  const { classname = "", name: ownName = "", status } = element.attributes;
+  const name = [classname, ownName].filter(Boolean).join(".");
+  const failure = children.find((child) => child.name === "failure" || child.name === "error");
+  if (failure) {
+    const { message = "" } = failure.attributes;
+    const isSuite = message === "collection failure" || ownName === "" || ownName === "initializationError";
+    return [{ name, status: "failed", message: failure.text.trim() || message, isSuite }];
+  }
+  const skip = children.find((child) => child.name === "skipped");
+  if (!skip && status !== "notrun") return [{ name, status: "passed" }];
+  return [{ name, status: "skipped", message: `${skip?.attributes.message ?? ""} ${skip?.text ?? ""}`.trim() }];
+}

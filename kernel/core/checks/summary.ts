@@ -1,0 +1,50 @@
+// Sums up each check's runs for a Run's end.
+import { type BaselineStatus, CheckSummary } from "../../../proto/gen/qi/v1/checks.ts";
+import type { RunStopping } from "../../../proto/gen/qi/v1/events.ts";
+import type { Check } from "../../../proto/gen/qi/v1/types.ts";
+import type { RunState } from "../state.ts";
+import type { CheckResult } from "./progress.ts";
+import { currentResult, progressOf, snapshotsOf } from "./runs.ts";
+
+/** A check whose result no longer holds for the files is left out. */
+export function summarizeChecks(run: RunState, how: RunStopping): CheckSummary[] {
+  return run.settings.checks.flatMap((check) => {
+    const final = currentResult(run, check, "final");
+    const isUnderReview = how.reason === "review" && how.problem?.values.command === check.command;
+    return final?.outcome ? summarizeCheck(run, check, final, isUnderReview) : [];
+  });
+}
+
+function summarizeCheck(run: RunState, check: Check, final: CheckResult, isUnderReview: boolean): CheckSummary {
+  const { passed = false, tests, reportProblem } = final.outcome ?? {};
+  const progress = progressOf(run, check);
+  const snapshots = snapshotsOf(run, check);
+  // Once the user has accepted, the files count as theirs, and the runs from before still say what the Run did.
+  const { acceptsChanges } = run.settings;
+  const nothingChanged = snapshots?.baseline === final.snapshot && !acceptsChanges;
+  const baseline = acceptsChanges ? progress.baseline : currentResult(run, check, "baseline");
+  const proof = acceptsChanges ? progress.proof : currentResult(run, check, "proof");
+  const before = nothingChanged ? final : baseline;
+  const isProductChanged = snapshots?.proof !== final.snapshot || acceptsChanges;
+  const withoutChange = (proof ?? before)?.outcome;
+  return CheckSummary.create({
+    name: check.name,
+    command: check.command,
+    passed,
+    exitCode: final.exitCode,
+    tests,
+    reportProblem,
+    baseline: describeBaseline(run, before),
+    findings: progress.findings,
+    nothingChanged,
+    failsWithoutChange: passed && isProductChanged && withoutChange?.passed === false && !withoutChange.blocker,
+    altered: isUnderReview ? snapshots?.altered : [],
+    diff: isUnderReview ? currentResult(run, check, "original")?.diff : "",
+  });
+}
+
+function describeBaseline({ settings }: RunState, baseline: CheckResult | undefined): BaselineStatus {
+  if (settings.options?.noBaseline) return "skipped";
+  if (!baseline?.outcome) return "not_run";
+  return baseline.outcome.passed ? "passed" : "failed";
+}
