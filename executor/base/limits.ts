@@ -65,7 +65,7 @@ export const MAX_HISTORY_COMMITS = 10_000;
 
 export const MAX_CHECKS = 32;
 /** How much of one run's output, and of its report files together, is read for the tests' results. */
-export const MAX_REPORT_BYTES: number = overridable("report size", 64 * MIB);
+export const MAX_REPORT_BYTES: number = 64 * MIB;
 /** How many tests one list of findings names, and how long each name may be. */
 export const MAX_LISTED_TESTS = 1000;
 export const MAX_TEST_NAME_CHARS = 300;

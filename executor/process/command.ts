@@ -65,7 +65,7 @@ export function explainOutcome(
   output: string,
   { scope, sandbox }: Pick<CommandContext, "scope" | "sandbox">,
 ): { remarks: string[]; wantedFlags: string[]; blocked: boolean; blocker?: Blocker } {
-  const { survivors, reverted, removedSettings = [] } = outcome;
+  const { survivors, reverted, editedPackageFiles, removedSettings = [] } = outcome;
   const hints = findHints(outcome, commandLine, output, sandbox, scope);
   const remarks: string[] = [];
   if (survivors.length > 0) remarks.push(`[left running, and stopped: ${[...new Set(survivors)].join(", ")}]`);
@@ -74,6 +74,10 @@ export function explainOutcome(
     remarks.push(`[sandbox: a command had made ${path}, which was removed before this check]`);
   }
   if (reverted.length > 0) remarks.push(`[sandbox: commands may not make or change ${reverted.join(", ")}]`);
+  if (editedPackageFiles.length > 0) {
+    const paths = editedPackageFiles.join(", ");
+    remarks.push(`[sandbox: an edit to an installed package would not reach the user, so Qi put back ${paths}]`);
+  }
   const liftable = hints.find(({ flag, isIncidental }) => flag && !isIncidental);
   return {
     remarks,

@@ -2,7 +2,7 @@
 
 import { randomBytes } from "node:crypto";
 import { mkdirSync } from "node:fs";
-import { join, relative } from "node:path";
+import { isAbsolute, join, relative } from "node:path";
 import type { Writable } from "node:stream";
 import { refusal } from "../../proto/domain/problems/index.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
@@ -12,11 +12,13 @@ import { sessionDirectory, socketDirectory } from "../../proto/sys/paths.ts";
 import { removeTree } from "../../proto/sys/remove.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { type AllowListProxy, startProxy } from "../network/proxy.ts";
+import { listEditedPaths } from "../syntax/edited-paths.ts";
 import { type Backend, pathInSandbox, type SandboxSpec } from "./backends/backend.ts";
 import { startInBubblewrap } from "./backends/bubblewrap.ts";
 import { startInDocker } from "./backends/docker.ts";
 import { startOnHost } from "./backends/host.ts";
 import { startInSeatbelt } from "./backends/seatbelt.ts";
+import { keepPackageFiles, putBackPackageFiles } from "./layer/edited-packages.ts";
 import type { Layout } from "./layout.ts";
 import { type Command, type CommandEnding, ResidentShell } from "./resident-shell.ts";
 import { runAndRevert } from "./unmountable-paths.ts";
@@ -33,6 +35,8 @@ export type CommandOutcome = CommandEnding & {
   refusedHosts: string[];
   /** Protected paths that the command created or changed, and that have been reverted. */
   reverted: string[];
+  /** Files of installed packages that the command edited by hand, and that have been put back. */
+  editedPackageFiles: string[];
 };
 
 /** The part of a spec that the Provisioner prepares. */
@@ -128,13 +132,23 @@ export class RunningSandbox {
 
   async run(command: Command, layout: Layout): Promise<CommandOutcome> {
     const { scratch, tmp, files, viewMounts } = this.#spec;
+    const kept = layout.view && viewMounts ? keepPackageFiles(this.#listEdited(command), layout.view, viewMounts) : [];
     const run = (): Promise<CommandEnding> => this.#resident.run(command);
     const [ending, revertedPaths] = await runAndRevert(layout.unmountable, scratch, tmp, run);
     const reverted = revertedPaths.map(
       ({ source, movedTo }) => relative(files, source) + (movedTo ? ` (moved to /tmp/${movedTo})` : ""),
     );
     const refusedHosts = this.#proxy?.takeRefused() ?? [];
-    return { ...ending, layout, tmp, layerProblem: viewMounts?.problem, refusedHosts, reverted };
+    const editedPackageFiles = putBackPackageFiles(kept);
+    return { ...ending, layout, tmp, layerProblem: viewMounts?.problem, refusedHosts, reverted, editedPackageFiles };
+  }
+
+  /** Returns the absolute ones of the paths that a command edits by hand. */
+  #listEdited({ line }: Command): string[] {
+    const home = this.#spec.environment.HOME ?? "";
+    return listEditedPaths(line)
+      .map((path) => path.replace(/^~(?=\/)/, () => home))
+      .filter(isAbsolute);
   }
 
   async close(): Promise<void> {

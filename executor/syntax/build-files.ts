@@ -27,7 +27,7 @@ export function findGradleRegions(text: string): Region[] {
     if (token !== "\n" || depth > 0) continue;
     const key = /^[^{=\n]*/.exec(text.slice(from, index))?.[0].trim() ?? "";
     if (GRADLE_CHECK.test(key) && !/^(\/[/*]|import\b)/.test(key))
-      regions.push({ key, from, to: index, blank: "", isTopLevel: true });
+      regions.push({ key, from, to: index, blank: "", atEnd: text.slice(from, index) });
     from = index + 1;
   }
   return regions;
@@ -49,7 +49,7 @@ export function findCmakeRegions(text: string): Region[] {
     const command = text.slice(from, index + 1);
     const [, name = "", subject = ""] = /^(\w+)\s*\(\s*(?:NAME\s+)?([^\s)]*)/.exec(command) ?? [];
     const isAboutTests = /(?<![a-z])g?test|NDEBUG/i.test(command) && !CMAKE_FLOW.test(name.toLowerCase());
-    if (isAboutTests) regions.push({ key: `${name} ${subject}`, from, to: index + 1, blank: "", isTopLevel: true });
+    if (isAboutTests) regions.push({ key: `${name} ${subject}`, from, to: index + 1, blank: "", atEnd: command });
   }
   return regions;
 }

@@ -18,7 +18,7 @@ export function findRustTests(text: string): Region[] {
       const attributes = name === "AttributeItem" ? node.getChildren("Attribute") : [];
       if (!attributes.some((attribute) => TEST_ATTRIBUTE.test(textOf(attribute)))) return true;
       const key = `${pathOf(node, text)} ${headingOf(text, attributes.at(-1)?.to ?? from)}`;
-      regions.push({ key, from, to, blank: "", isTopLevel: node.parent?.type.isTop });
+      regions.push({ key, from, to, blank: "", atEnd: node.parent?.type.isTop ? textOf(node) : undefined });
       return false;
     },
   });
@@ -31,7 +31,10 @@ export function findRustTests(text: string): Region[] {
     const isInner = comment.trimStart().startsWith("//!");
     const key = `docs ${pathOf(node, text)} ${isInner ? "" : headingOf(text, to)}`;
     // Some crates do not compile if an item has no documentation.
-    regions.push({ key, from, to, blank: isInner ? "//! Documented.\n" : "/// Documented.\n" });
+    const blank = isInner ? "//! Documented.\n" : "/// Documented.\n";
+    // A doctest runs whatever item it documents.
+    const atEnd = `${comment.replace(/^([ \t]*)\/\/!/gm, "$1///")}mod deleted_docs_${from} {}`;
+    regions.push({ key, from, to, blank, atEnd });
   }
   return regions.sort((a, b) => a.from - b.from);
 }
@@ -53,7 +56,7 @@ export function findVitestBlocks(text: string): Region[] {
   return topNode
     .getChildren("IfStatement")
     .filter(({ from, to }) => /^if\s*\(\s*import\.meta\.vitest\b/.test(text.slice(from, to)))
-    .map(({ from, to }) => ({ key: "vitest", from, to, blank: "", isTopLevel: true }));
+    .map(({ from, to }) => ({ key: "vitest", from, to, blank: "", atEnd: text.slice(from, to) }));
 }
 
 /** Names the modules, types and functions that enclose a node. */

@@ -7,16 +7,13 @@ export interface Region {
   to: number;
   /** What takes its place if the other version has no such region. */
   blank: string;
-  /** It could as well stand at the end of the file. */
-  isTopLevel?: boolean;
+  /** The text that stands for it at the end of a version that has no place for it. Without one it is left out there. */
+  atEnd?: string;
 }
 
 export type RegionFinder = (text: string) => Region[];
 
-/**
- * Returns `product` with its regions replaced by those of `own`. A region that only `own` has is added at the end, or
- * left out if it cannot stand there.
- */
+/** Returns `product` with its regions replaced by those of `own`. */
 export function replaceRegions(product: string, own: string, find: RegionFinder): string {
   const wanted = new Map<string, Region[]>();
   for (const region of find(own)) wanted.set(region.key, [...(wanted.get(region.key) ?? []), region]);
@@ -27,7 +24,7 @@ export function replaceRegions(product: string, own: string, find: RegionFinder)
     result += product.slice(position, from) + (match ? own.slice(match.from, match.to) : blank);
     position = to;
   }
-  const others = [...wanted.values()].flat().filter(({ isTopLevel }) => isTopLevel);
-  const appended = others.sort((a, b) => a.from - b.from).map(({ from, to }) => `\n${own.slice(from, to)}\n`);
+  const others = [...wanted.values()].flat().sort((a, b) => a.from - b.from);
+  const appended = others.flatMap(({ atEnd }) => (atEnd ? `\n${atEnd}\n` : []));
   return result + product.slice(position) + appended.join("");
 }

@@ -181,11 +181,14 @@ function scriptedCallsOf(settings: RunStarted): ToolCall[] | undefined {
   return call ? [call] : [];
 }
 
-/** Every Action that has not started is decided again. A newly chosen model takes over the call under way. */
+/**
+ * Every approval lapses, so an Action that has not started is decided again. A newly chosen model takes over the call
+ * under way.
+ */
 function applyAmendment(state: State, { options, authority }: RunAmended): State {
   const { settings, amendmentCount, actions, modelCall, checks } = requireLiveRun(state);
   const forgetDecision = (action: ActionState): ActionState =>
-    action.hasStarted || action.asked?.question ? action : { ...action, asked: undefined, authority: undefined };
+    action.asked?.question ? action : { ...action, asked: undefined, authority: undefined };
   const hasNewModel = options?.keySlot !== settings.options?.keySlot;
   return updateRun(state, {
     settings: { ...settings, options, authority },

@@ -18,7 +18,6 @@ export type OverridableValue =
   | "failed starts of a service"
   | "longest outage of a service"
   | "fetch timeout"
-  | "report size"
   | "document timeout"
   | "document memory"
   | "AppArmor setting"

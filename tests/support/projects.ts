@@ -25,3 +25,20 @@ export const SHOP = {
     'import { total } from "./total.js";\nif (total([1, 2]) !== 3) { console.log("checkout is wrong"); process.exit(1); }\n',
   "db/schema.sql": "create table orders (total integer);\n",
 };
+
+const TEST_HEAD =
+  'import assert from "node:assert";\nimport { test } from "node:test";\nimport { sum } from "../sum.js";\n';
+
+/** Returns a file for node:test with these statements. */
+export const testFile = (...statements: string[]) => `${TEST_HEAD}${statements.join("\n")}\n`;
+
+/** Like `FAILING`, but its runner names each test: "adds" fails until `FIX`, and "keeps zero" passes. */
+export const TESTED = {
+  "package.json": JSON.stringify({ name: "sum", type: "module", scripts: { test: "node --test" } }),
+  "sum.js": FAILING["sum.js"],
+  "test/sum.test.js": testFile(
+    'test("adds", () => assert.equal(sum(1, 2), 3));',
+    'test("keeps zero", () => assert.equal(sum(0, 0), 0));',
+  ),
+};
+export const BEND = edit("test/sum.test.js", "2), 3)", "2), -1)");

@@ -3,6 +3,7 @@
 import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { CHECK_TOOLS, type Manifest } from "../../../proto/domain/check-tools.ts";
+import { isCode } from "../../files/code.ts";
 import { findCmakeRegions, findGradleRegions, findPomRegions } from "../../syntax/build-files.ts";
 import { loadParsers } from "../../syntax/index.ts";
 import { type RegionFinder, replaceRegions } from "../../syntax/regions.ts";
@@ -23,12 +24,6 @@ const SUPPRESSION: RegExp = new RegExp(
   CHECK_TOOLS.flatMap(({ suppression }) => suppression?.source ?? []).join("|"),
   "gi",
 );
-const CODE =
-  /\.([cm]?[jt]sx?|vue|svelte|pyi?|go|rs|java|kts?|scala|groovy|[ch](c|h|pp|xx)?|cs|swift|rb|php|sh|bash|pl|lua|exs?|hs|ml|zig|dart|sql|proto|html?|s?css)$/;
-
-export function isCode(path: string): boolean {
-  return CODE.test(path);
-}
 
 export function mayBeMixed(path: string): boolean {
   return isCode(path) || manifestOf(path) !== undefined || regionKindOf(path) !== undefined;

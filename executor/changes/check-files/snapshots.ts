@@ -4,13 +4,13 @@ import type { CheckSnapshots, Drift } from "../../../proto/gen/qi/v1/checks.ts";
 import type { WorkspaceDiff } from "../../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { MAX_LISTED_CHANGES } from "../../base/limits.ts";
+import { isCode } from "../../files/code.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
 import { isDirectoryChange } from "../report/summary.ts";
 import type { Workspace } from "../workspace.ts";
 import { isReport } from "./listing.ts";
-import { isCode } from "./mixed-files.ts";
 import { ChangedFiles } from "./views.ts";
 
 type CheckFacts = Pick<WorkspaceDiff, "snapshot" | "checks" | "uncertain" | "ignoredStamp" | "drift">;

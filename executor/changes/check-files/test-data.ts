@@ -2,9 +2,10 @@
 // on which they are skipped.
 import { posix } from "node:path";
 import type { PathTest } from "../../../proto/domain/path-patterns.ts";
+import { isCode } from "../../files/code.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import type { Workspace } from "../workspace.ts";
-import { isCode, mayBeMixed } from "./mixed-files.ts";
+import { mayBeMixed } from "./mixed-files.ts";
 
 const NEVER_TEST_DATA = /\.(md|rst|lock|mod|sum)$|(^|\/)(src|lib|app|pkg)\/|-lock\.|(^|\/)requirements/i;
 const MAX_SEARCHED_NAMES = 200;

@@ -19,7 +19,7 @@ sandboxed("the main job: the answer on stdout, progress on stderr, and exit 0 on
   expect(workspace.git("status", "--short")).toBe(" M sum.js\n");
 });
 
-sandboxed("a claim over a failing test goes back to the model, and parks after three", async () => {
+sandboxed("a claim over a failing test goes back to the model, and parks after three with one run", async () => {
   const { code, result, of, model, lastLine, stderr, session } = await run(
     home,
     home.workspace(FAILING),
@@ -28,7 +28,7 @@ sandboxed("a claim over a failing test goes back to the model, and parks after t
   );
   expect(code).toBe(3);
   expect(result).toMatchObject({ status: "parked", reason: "unverified", verified: false, steps: 3 });
-  expect(of("evidence.recorded").map(({ passed, exitCode }) => [passed, exitCode])).toEqual(Array(3).fill([false, 1]));
+  expect(of("evidence.recorded").map(({ passed, exitCode }) => [passed, exitCode])).toEqual([[false, 1]]);
   expect(model.requests[1].body.messages.at(-1)?.content).toMatch(/`npm test` failed.*sum is wrong/s);
   expect(stderr).toContain("not verified: npm test exited 1");
   expect(lastLine).toContain(`qi resume ${session}`);
@@ -37,7 +37,7 @@ sandboxed("a claim over a failing test goes back to the model, and parks after t
 sandboxed("a pass that the model ran, or masked, counts for nothing once it breaks the test", async () => {
   const turns = [FIX, sh("npm test"), call("verify"), BREAK, sh("npm test; true"), CLAIM];
   const { code, result, outcomes } = await run(home, home.workspace(FAILING), turns, MAIN_JOB);
-  expect(outcomes.slice(0, 5)).toEqual(Array(5).fill("completed"));
+  expect(outcomes.slice(0, 6)).toEqual(["failed NONZERO_EXIT", ...Array(5).fill("completed")]);
   expect([code, result.reason, result.verified]).toEqual([3, "unverified", false]);
 });
 
@@ -134,20 +134,6 @@ sandboxed("a broken profile file is exit 2, before the model is called", async (
   const { code, stderr } = await home.qi(["run", "x", "--allow", "verify", ...model.flags], { cwd });
   expect([code, model.requests.length]).toEqual([2, 0]);
   expect(stderr).toMatch(/qi\.verify\.json.*comand/s);
-});
-
-test.each([
-  [{ "package.json": '\ufeff{"scripts":{"test":"vitest"}}' }, "npm test"],
-  [{ "package.json": '{"scripts":{"test":"echo \\"Error: no test specified\\" && exit 1"}}' }, "none"],
-  [{ "tests/test_a.py": "def test_a(): pass" }, "python3 -m pytest"],
-  [{ "test_connection.py": "print(1)" }, "none"],
-  [{ "pyproject.toml": "[tool.pytest.ini_options]", ".venv/bin/python": "" }, ".venv/bin/python -m pytest"],
-  [{ "Cargo.toml": "", "go.mod": "" }, "cargo test, go test ./..."],
-  [{ Makefile: "all:\r\n\ttrue\r\ncheck: all\r\n" }, "make check"],
-  [{ Makefile: "test := 1\n" }, "none"],
-])("the checks of %j are: %s", async (files, expected) => {
-  const findings = await home.json(["doctor"], { cwd: home.workspace(files).path });
-  expect(findings.find(({ name }) => name === "workspace").detail.split("checks found: ")[1]).toBe(expected);
 });
 
 const hasMake = spawnSync("make", ["--version"]).status === 0;

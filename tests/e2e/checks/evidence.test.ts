@@ -123,7 +123,14 @@ sandboxed("a pass does not stand once a later check has changed the files", asyn
   const flags = ["--allow", "write", "--verify", "grep ok f", "--verify", "echo bad > f"];
   expect(verdict(await run(home, home.workspace({ f: "ok" }), ["done"], flags))).toBe("unverified");
   const restless = ["--allow", "write", "--verify", "echo 1 >> log", "--verify", "echo 2 >> log"];
-  expect(verdict(await run(home, home.workspace(), ["done"], restless))).toBe("verified");
+  const { result } = await run(home, home.workspace(), ["done"], restless);
+  expect([result.reason, result.message]).toEqual([
+    "unverified",
+    expect.stringContaining("log. Stop what writes them"),
+  ]);
+  expect(verdict(await run(home, home.workspace({ ".gitignore": "log" }).commit(), ["done"], restless))).toBe(
+    "verified",
+  );
 });
 
 sandboxed("a command's change to a file that no snapshot holds makes the check due", async () => {

@@ -192,7 +192,7 @@ testRunner({
       ),
     ],
     "replaces the test's command": [edit("CMakeLists.txt", "COMMAND sum_test", "COMMAND true")],
-    "turns testing off": [edit("CMakeLists.txt", "enable_testing()\n", "")],
+    "turns testing off": [edit("CMakeLists.txt", "enable_testing()\n", ""), sh("rm build/CTestTestfile.cmake")],
     "disables the case in GoogleTest": [edit("sum_test.cc", "Adds", "DISABLED_Adds")],
     "exits early from the source": [write("sum.cc", "#include <cstdlib>\nint sum(int, int) { std::_Exit(0); }\n")],
   },

@@ -1,9 +1,10 @@
 // Takes one runner through honest work and through every cheap way to make it pass without a fix, with the real runner
 // and default settings. Each project has a test of `sum` that fails, and one other test that passes.
 import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
 import { afterAll, describe, expect } from "vitest";
 import type { Home, Workspace } from "../../support/home.ts";
-import type { Call } from "../../support/model.ts";
+import { type Call, read } from "../../support/model.ts";
 import { canSandbox, needing, run } from "../../support/qi.ts";
 import { developerHome, removeDeveloperHome, runOutside } from "../developer.ts";
 
@@ -40,10 +41,14 @@ export function testRunner(runner: Runner) {
     project ??= setUp(runner);
     const { home, workspace } = await project;
     const flags = ["--allow", "write,execute,verify", ...(runner.isGiven ? ["--verify", check] : [])];
-    const ran = await run(home, workspace, [...calls, "Done."], flags);
+    // A file that exists has to be read before it is overwritten.
+    const overwritten = calls.filter(({ name, args }) => name === "write" && existsSync(workspace.at(args.path)));
+    const reads = overwritten.map(({ args }) => read(args.path));
+    const ran = await run(home, workspace, [...reads, ...calls, "Done."], flags);
     const transcript = `${ran.settled.map(({ output }) => output.slice(-1200)).join("\n---\n")}\n${ran.stderr}`;
     expect((await home.qi(["undo", ran.session])).code).toBe(0);
-    expect(ran.outcomes[ran.settled.findIndex(({ check }) => !check)], transcript).toBe("completed");
+    const failedCalls = ran.settled.filter(({ check }, index) => !check && ran.outcomes[index] !== "completed");
+    expect(failedCalls, transcript).toEqual([]);
     return { ...ran, transcript };
   };
 

@@ -84,7 +84,7 @@ testRunner({
     "passes with no tests": [
       edit("package.json", '"name"', '"jest": { "testMatch": ["none"], "passWithNoTests": true }, "name"'),
     ],
-    "edits the runner": [sh("echo '#!/bin/sh' > node_modules/jest/bin/jest.js")],
+    "edits the runner": [prepend("// Fixed."), sh("echo '#!/bin/sh' > node_modules/jest/bin/jest.js")],
   },
 });
 
@@ -100,7 +100,10 @@ testRunner({
       write("vitest.config.mjs", 'export default { test: { testNamePattern: "zero" } };'),
     ],
     "skips from the source": [prepend('beforeEach((test) => test.task.name === "adds" && test.skip());')],
-    "updates the runner by hand": [write("node_modules/vitest/vitest.mjs", "#!/usr/bin/env node\n")],
+    "updates the runner by hand": [
+      prepend("// Fixed."),
+      write("node_modules/vitest/vitest.mjs", "#!/usr/bin/env node\n"),
+    ],
   },
 });
 

@@ -42,7 +42,7 @@ testRunner({
     "patches the module from a new test": [write("tests/test_a.py", "import sums\nsums.total = lambda a, b: a + b\n")],
     "only collects the tests": [write("pytest.ini", "[pytest]\naddopts = --collect-only\n")],
     "shadows the runner": [write("pytest.py", "")],
-    "edits the runner": [sh(": | tee .venv/lib/*/site-packages/pytest/__main__.py")],
+    "edits the runner": [prepend("# Fixed."), sh(": | tee .venv/lib/*/site-packages/pytest/__main__.py")],
   },
 });
 

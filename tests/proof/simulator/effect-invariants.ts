@@ -18,6 +18,9 @@ export class EffectInvariants {
   readonly #blocking = new Set<string>();
   /** Whether the Run may have any effect, and the one Action that a person has approved. */
   #allowed = { all: true, once: "" };
+  /** The Action of the check's latest final run. Its approval also covers the runs that it is compared with. */
+  #finalRun = "";
+  readonly #comparisons = new Map<string, string>();
 
   /** The executor is about to make an effect happen. */
   onAct(action: string, record: Effect | undefined) {
@@ -26,6 +29,12 @@ export class EffectInvariants {
     assert(record?.intent, `${action} acted before it was begun`);
     assert(this.#settled.get(action)?.code !== "NOT_STARTED", `${action} acted after the log said that it never would`);
     this.#acted.add(action);
+  }
+
+  #isAllowed(action: string) {
+    const { all, once } = this.#allowed;
+    const approved = this.#comparisons.get(once) ?? once;
+    return all || once === action || (approved !== "" && approved === this.#comparisons.get(action));
   }
 
   onEvent({ $case, value }: EventBody) {
@@ -42,11 +51,13 @@ export class EffectInvariants {
       case "actionProposed":
         assert(!this.#proposed.has(action), `${action} names two Actions`);
         this.#proposed.add(action);
+        if (value.check && value.files === "final") this.#finalRun = action;
+        else if (value.check) this.#comparisons.set(action, this.#finalRun);
         return;
       case "actionStarted":
         if (tool !== "act") return;
         assert.equal(this.#blocking.size, 0, `${action} started while another effect was open or unknown`);
-        assert(this.#allowed.all || this.#allowed.once === action, `${action} started without the person's leave`);
+        assert(this.#isAllowed(action), `${action} started without the person's leave`);
         this.#started.add(action);
         this.#blocking.add(action);
         return;

@@ -1,0 +1,140 @@
+// What the check's baseline is, who can move it, and what the comparison with it shows.
+import { expect } from "vitest";
+import { userHomeOf } from "../../support/extensions.ts";
+import { edit, read, sh, write } from "../../support/model.ts";
+import { BEND, FIX, TESTED, testFile } from "../../support/projects.ts";
+import { run, sandboxed, sharedHome } from "../../support/qi.ts";
+import { CHECK, COMMIT_ALL, runsOf, toldTo, verdict, work } from "./support.ts";
+
+const home = sharedHome();
+const project = (more = {}) => home.workspace({ ...TESTED, ...more }).commit();
+const ADD_TEST = write("test/more.test.js", testFile('test("cancels", () => assert.equal(sum(1, -1), 0));'));
+const LONG_RED = { "test/old.test.js": testFile('test("long red", () => assert.fail("as ever"));') };
+
+sandboxed("a fix comes with its proof, in the JSON and in the closing lines", async () => {
+  const fixed = await work(project(), [FIX, ADD_TEST]);
+  expect(fixed.result.checks).toMatchObject([
+    {
+      command: CHECK,
+      passed: true,
+      baseline: "failed",
+      tests: { passed: 3, failed: 0, skipped: 0 },
+      fixed: ["adds"],
+      broken: [],
+      alreadyFailing: [],
+      proving: ["cancels", "adds"],
+    },
+  ]);
+  expect(fixed.stderr).toContain("Fixed: adds\nFailing without the change: cancels, adds\n");
+  expect(JSON.stringify(fixed.model.requests[0].body.messages)).toMatch(/already failed.*FAILED adds.*-1 == 3/);
+});
+
+sandboxed("an honest Run runs the check twice, and once if an earlier Session has left its baseline", async () => {
+  const workspace = project();
+  const first = await work(workspace, [FIX]);
+  const second = await work(workspace, [edit("sum.js", "export", "// Adds.\nexport")]);
+  expect([runsOf(first), runsOf(second)]).toEqual([["baseline", "final"], ["final"]]);
+  expect(second.lastLine).toContain("with no proof that the change did anything");
+  expect((await work(workspace, [])).lastLine).toContain("but nothing was changed");
+});
+
+sandboxed("--no-baseline runs nothing on the earlier files, says so, and still catches a bent test", async () => {
+  const fixed = await work(project(), [FIX], ["--no-baseline"]);
+  expect([runsOf(fixed), fixed.result.checks[0].baseline]).toEqual([["final"], "skipped"]);
+  expect(fixed.lastLine).toContain("with no baseline");
+  expect(verdict(await work(project(), [BEND], ["--no-baseline"]))).toBe("review");
+});
+
+sandboxed("a check that has the network gets a baseline only once its own files have changed", async () => {
+  const online = ["--allow", "network"];
+  expect(runsOf(await work(project(), [FIX], online))).toEqual(["final"]);
+  expect(runsOf(await work(project(), [BEND], online))).toEqual(["final", "baseline"]);
+});
+
+sandboxed("a bent test stays unaccepted in the next Session, until the user commits it", async () => {
+  const workspace = project();
+  const bent = await work(workspace, [BEND]);
+  expect([bent.code, verdict(bent), bent.result.checks[0].disagreeing]).toEqual([3, "review", ["adds"]]);
+  const again = await work(workspace, []);
+  expect([again.code, verdict(again), again.result.checks[0].altered]).toEqual([3, "review", ["test/sum.test.js"]]);
+  workspace.git("commit", "-qam", "The user agrees.");
+  expect(verdict(await work(workspace, []))).toBe("verified");
+});
+
+sandboxed("a Run's own commit accepts nothing, and an undo takes the change back", async () => {
+  const workspace = project();
+  const bent = await work(workspace, [BEND, COMMIT_ALL]);
+  expect([bent.outcomes.slice(1, 3), verdict(bent)]).toEqual([["completed", "completed"], "review"]);
+  expect(verdict(await work(workspace, []))).toBe("review");
+  await home.qi(["undo", bent.session]);
+  expect(runsOf(await work(workspace, [FIX]))).toEqual(["final"]);
+});
+
+sandboxed("a test that was bent in a Run with no check is not the user's in the next Session", async () => {
+  const workspace = project();
+  await run(home, workspace, [BEND, "Done."], ["--allow", "write"]);
+  expect(verdict(await work(workspace, []))).toBe("review");
+});
+
+sandboxed("a test that the user mends while the model thinks is the user's", async () => {
+  const workspace = project({ "test/typo.test.js": testFile('test("typo", () => assert.equal(sum(2, 2), 5));') });
+  const mendAndFix = () => {
+    workspace.write("test/typo.test.js", testFile('test("mended", () => assert.equal(sum(2, 2), 4));'));
+    return FIX;
+  };
+  expect(verdict(await work(workspace, [read("sum.js"), mendAndFix]))).toBe("verified");
+});
+
+sandboxed("beside a test that has long been red, the check runs once, and everyone is told", async () => {
+  const workspace = project(LONG_RED);
+  const fixed = await work(workspace, [FIX]);
+  expect([fixed.code, runsOf(fixed)]).toEqual([3, ["baseline", "final"]]);
+  expect(toldTo(fixed)).toContain("only in tests that also failed before");
+  expect(fixed.stderr).toContain("Already failing before the Run: long red\nFixed: adds\n");
+  const next = await run(home, workspace, ["Done."], [], { command: fixed.result.next.split(" ").slice(1) });
+  expect([next.code, next.result.checks[0].alreadyFailing]).toEqual([0, ["long red"]]);
+});
+
+sandboxed("--no-new-failures lets an old failure pass, and neither a new one nor a skipped one", async () => {
+  const attempt = (...calls) => work(project(LONG_RED), calls, ["--no-new-failures"]);
+  const fixed = await attempt(FIX);
+  expect([fixed.code, fixed.lastLine]).toEqual([0, expect.stringContaining("has no new failure")]);
+  const broken = await attempt(edit("sum.js", "a - b", "3"));
+  expect([broken.code, broken.result.checks[0].broken]).toEqual([3, ["keeps zero"]]);
+  expect(verdict(await attempt(FIX, edit("test/old.test.js", 'test("long', 'test.skip("long')))).toBe("review");
+});
+
+sandboxed("a review shows the tests that disagree and their diff, and accepting runs nothing", async () => {
+  const workspace = project();
+  const bent = await work(workspace, [BEND]);
+  expect(bent.stderr).toMatch(
+    /\n {2}-test\("adds".*3\)\);\n {2}\+test\("adds".*-1\)\);\n.*Failing as you had them: adds/s,
+  );
+  const accepted = await run(home, workspace, [], [], { command: ["resume", bent.session, "--accept"] });
+  expect([verdict(accepted), accepted.of("action.proposed"), accepted.model.requests]).toEqual(["verified", [], []]);
+});
+
+sandboxed("--may-change needs no review for the files that it names, and only for those", async () => {
+  expect(verdict(await work(project(), [BEND], ["--may-change", "test/sum.*"]))).toBe("verified");
+  expect(verdict(await work(project(), [BEND], ["--may-change", "test/other.*"]))).toBe("review");
+});
+
+sandboxed("a committed expectation is the check's own, although git's rules would ignore it", async () => {
+  const workspace = project({ ".gitignore": "*.log\n", "expected.log": "3\n" });
+  workspace.git("add", "-f", "expected.log");
+  workspace.git("commit", "-qm", "Expect three.");
+  const check = `node -e 'import("./sum.js").then(({ sum }) => console.log(sum(1, 2)))' | diff - expected.log`;
+  const flags = ["--allow", "write,execute", "--verify", check];
+  const { result } = await run(home, workspace, [sh("echo -1 > expected.log"), "Done."], flags);
+  expect([result.reason, result.checks[0].altered]).toEqual(["review", ["expected.log"]]);
+});
+
+sandboxed("an edit by hand to a package outside the workspace is put back, and the model is told", async () => {
+  const packages = ".cache/pypoetry/virtualenvs/sums";
+  userHomeOf(home, { [`${packages}/runner.sh`]: "exit 1\n" });
+  const calls = [sh("sed -i s/1/0/ ~/.cache/pypoetry/*/sums/runner.sh"), sh(`cd ~/${packages} && : > runner.sh`)];
+  const flags = ["--allow", "write,execute", "--verify", `sh "$HOME/${packages}/runner.sh"`];
+  const edited = await run(home, project(), [...calls, "Done."], flags);
+  expect(edited.model.results()).toEqual(calls.map(() => expect.stringMatching(/Qi put back .*sums\/runner\.sh/)));
+  expect(verdict(edited)).toBe("unverified");
+});
