@@ -74,9 +74,12 @@ export function callForRun(run: RunState, { check, files, isFresh }: WantedRun):
     each === files ? undefined : currentResult(run, check, each)?.outcome?.report;
   const baselineSnapshot = run.settings.options?.noBaseline ? "" : snapshotFor(run, check, "baseline");
   const isLikeBaseline = files === "baseline" || snapshotFor(run, check, files) === baselineSnapshot;
+  // An install or a build since the baseline may have mended its failure, which must then not count against the Run.
+  const mayBeMended =
+    files === "original" && run.workspaceDiff?.ignoredStamp && !currentResult(run, check, "baseline")?.outcome?.passed;
   const wanted = {
     files,
-    reuses: files !== "final" && isLikeBaseline && !isFresh,
+    reuses: files !== "final" && isLikeBaseline && !isFresh && !mayBeMended,
     isContained: files !== "final" && !canActOutside(run),
     snapshot: snapshotFor(run, check, "final"),
     baselineSnapshot,

@@ -25,7 +25,8 @@ function summarizeCheck(run: RunState, check: Check, final: CheckResult, isUnder
   const baseline = acceptsChanges ? progress.baseline : currentResult(run, check, "baseline");
   const proof = acceptsChanges ? progress.proof : currentResult(run, check, "proof");
   const before = nothingChanged ? final : baseline;
-  const isProductChanged = snapshots?.proof !== final.snapshot || acceptsChanges;
+  const isProductChanged = acceptsChanges ? proof !== undefined : snapshots?.proof !== final.snapshot;
+  const { findings } = progress;
   const withoutChange = (proof ?? before)?.outcome;
   return CheckSummary.create({
     name: check.name,
@@ -35,7 +36,7 @@ function summarizeCheck(run: RunState, check: Check, final: CheckResult, isUnder
     tests,
     reportProblem,
     baseline: describeBaseline(run, before),
-    findings: progress.findings,
+    findings: findings && !isProductChanged ? { ...findings, proving: undefined } : findings,
     nothingChanged,
     failsWithoutChange: passed && isProductChanged && withoutChange?.passed === false && !withoutChange.blocker,
     altered: isUnderReview ? snapshots?.altered : [],

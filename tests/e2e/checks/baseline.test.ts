@@ -112,6 +112,10 @@ sandboxed("a review shows the tests that disagree and their diff, and accepting 
   );
   const accepted = await run(home, workspace, [], [], { command: ["resume", bent.session, "--accept"] });
   expect([verdict(accepted), accepted.of("action.proposed"), accepted.model.requests]).toEqual(["verified", [], []]);
+  expect([accepted.result.checks[0].proving, accepted.lastLine]).toEqual([
+    [],
+    expect.stringContaining("with no proof"),
+  ]);
 });
 
 sandboxed("--may-change needs no review for the files that it names, and only for those", async () => {

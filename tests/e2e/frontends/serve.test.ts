@@ -47,7 +47,7 @@ sandboxed("OpenCode's root client does a task with a permission, and aborts anot
   const [sleep, reply] = [markedSleep(), halves()];
   const todo = call("todo", { items: [{ title: "Write it", status: "done" }] });
   const { url, token, workspace } = await server(
-    [[todo, write("a", "new")], reply.turn, sh(sleep.command)],
+    [[todo, write("a", "new"), sh("cat a")], reply.turn, sh(sleep.command)],
     ["--ask", "write", "--allow", "execute"],
   );
   const headers = { authorization: `Basic ${btoa(`opencode:${token}`)}` };

@@ -64,12 +64,12 @@ inChromium(
     await expect.poll(() => page.locator(".listed").count()).toBe(1);
     await follow(/mend the sum/);
     await shows(
-      /Step 1.*shot\.png.*denied.*\+export const sum = \(a, b\) => a \+ b.*It adds now.*verified: npm test exited 0/s,
+      /Step 1.*shot\.png.*denied.*\+export const sum = \(a, b\) => a \+ b.*It adds now.*verified: npm test exited 0.*fails without the change/s,
     );
     await page.waitForFunction(() => document.querySelector("img")?.naturalWidth === 40);
     await follow(/edit sum\.js/);
     await shows(/Why it was allowed.*lease allow-write covers it.*journal says.*settled.*done/s, "aside");
-    expect(page.url()).toMatch(new RegExp(`/#/s/${session}/story\\?run=r1&action=a3$`));
+    expect(page.url()).toMatch(new RegExp(`/#/s/${session}/story\\?run=r1&action=a4$`));
     await page.reload();
     await shows("lease allow-write covers it", "aside");
     await follow(/passwd/);

@@ -61,7 +61,7 @@ sandboxed("a check cannot print a sibling's file either", async () => {
   const turns = [write("check.sh", "cat ../other/.env; exit 1")];
   const flags = ["--allow", "write", "--verify", "sh check.sh"];
   const { settled } = await expectNoLeak([secret], projectInHome(secret), turns, flags);
-  expect(settled[1].output).toContain("No such file");
+  expect(settled[2].output).toContain("../other/.env: No such file");
 });
 
 sandboxed("tools' settings are shown without their credentials, and other agents' files not at all", async () => {

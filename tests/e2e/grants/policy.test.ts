@@ -22,7 +22,7 @@ sandboxed("an approval covers the commands that it names, and no chain, substitu
   const lines = ["git status && touch m", "git status $(touch m)", "git diff > m", "git status && git diff"];
   const ran = await run(home, workspace, [lines.map((line) => sh(line)), "ok"], ["--allow", "write"]);
   expect(ran.outcomes).toEqual([...Array(3).fill("denied NOT_GRANTED"), "completed"]);
-  expect([ran.code, workspace.read("m")]).toEqual([0, undefined]);
+  expect([ran.result.reason, workspace.read("m")]).toEqual(["denied", undefined]);
   const [{ body }] = ran.model.requests;
   expect(body.messages[0].content).toContain("git status, git diff");
   expect(body.tools.map((tool) => tool.function.name)).toEqual(expect.arrayContaining(["shell", "git", "move"]));

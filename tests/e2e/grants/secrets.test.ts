@@ -100,7 +100,7 @@ for (const how of ["the environment", "qi login"]) {
         sh("cat $(yes config.js | head -2000); cp config.js copy.js; echo $ALIAS > alias"),
       ],
       ({ body }) => write("config.js", body.messages.find(({ role }) => role === "tool").content),
-      [edit("config.js", "n = 1", "n = 2"), write("other.js", "2")],
+      [edit("config.js", "n = 1", "n = 2"), write("other.js", "2"), sh("true")],
       `The key is ${KEY}.`,
     ];
     const model = await scripted([]);
@@ -115,6 +115,7 @@ for (const how of ["the environment", "qi login"]) {
       "completed",
       "completed",
       "failed MASKED_TEXT",
+      "completed",
       "completed",
       "completed",
     ]);

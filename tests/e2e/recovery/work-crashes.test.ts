@@ -156,6 +156,8 @@ sandboxed("a best-of-N makes each attempt once, and applies the winner once", as
     "completed",
     "cancelled NOT_STARTED",
     "completed",
+    // The check's baseline.
+    "failed NONZERO_EXIT",
   ]);
   await expectTidy(home, workspace, [1, 1, 1]);
 });

@@ -99,7 +99,10 @@ sandboxed("a withheld variable is named, and once passed it is usable and still 
 
   const parked = await run(home, workspace, ["ok"], ["--verify", "bash check.sh"], { env });
   expect([parked.code, parked.result.wantedFlags]).toEqual([3, ["--pass-env DATABASE_URL"]]);
-  expect(parked.model.requests[1].body.messages.at(-1)?.content).toContain("DATABASE_URL is withheld");
+  expect([parked.result.message, parked.model.requests.length]).toEqual([
+    expect.stringContaining("DATABASE_URL is withheld"),
+    1,
+  ]);
   const resumed = await run(home, workspace, ["ok"], ["--pass-env", "DATABASE_URL"], {
     env,
     command: ["resume", parked.session],

@@ -159,12 +159,12 @@ sandboxed("settings that a command plants in the home do not reach a check", asy
   userHomeOf(home, { ".cargo/registry/theirs": "1" });
   const planted = "~/.cargo/config.toml";
   const flags = [...AGENT, "--verify", `! [ -e ${planted} ]`];
-  const { settled, result } = await say(home.workspace(), [`echo x > ${planted}`, "echo x > ~/.npmrc"], flags);
+  const { settled, result } = await say(home.workspace(), [`echo x | tee a ${planted}`, "echo x > ~/.npmrc"], flags);
   expect([result.verified, settled.map(({ outcome }) => outcome)]).toEqual([
     true,
-    ["completed", "failed", "completed"],
+    ["completed", "completed", "failed", "completed"],
   ]);
-  expect(settled[2].output).toContain(".cargo/config.toml, which was removed before this check");
+  expect(settled[3].output).toContain(".cargo/config.toml, which was removed before this check");
 });
 
 sandboxed("where no overlay can be mounted, packages are read-only, and the hint says how to add one", async () => {
@@ -252,7 +252,7 @@ for (const parent of ["/tmp", "/var/tmp"]) {
         home,
         workspace,
         [mcp("t", "run", { command: "printf hi" }), "ok"],
-        [...AGENT, "--verify", script],
+        [...AGENT, "--verify", script, "--no-baseline"],
       );
       expect(settled.map(({ output }) => output)).toEqual(["call 1: hi", "from the package", "from the package"]);
       expect(result.verified).toBe(true);

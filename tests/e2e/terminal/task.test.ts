@@ -31,7 +31,7 @@ sandboxed("a whole task: an approval, steering, a cancel, a resume and an undo",
   await terminal.see("$ echo one");
   await terminal.pick("this Session");
   await terminal.see(/▸ shell echo two.*│ two/s);
-  expect(model.requests[2].body.messages.at(-1)?.content).toBe("be brief");
+  expect(model.requests[2].body.messages.at(-1)?.content).toMatch(/^be brief\n\n<runtime>\nBefore any change/);
   terminal.press(KEY.escape);
   await terminal.see(/– cancelled.*1 file changed: sum.sh.*❯ then tidy/s);
   terminal.press(KEY.ctrl("c"), KEY.ctrl("d"));
@@ -245,14 +245,20 @@ sandboxed(
     await terminal.see(/│ made.*1 file changed.*❯ Ask/s);
     await terminal.send("/verify sh a.test.sh");
     await terminal.send("pass it");
-    await terminal.see("passes only with changes");
+    await terminal.see(/passes only with changes.*-exit 1.*\+exit 0/s);
     await terminal.pick("Accept");
     await terminal.see(/verified: sh a.test.sh exited 0.*❯ Ask/s);
     expect(model.requests[0].body.messages[1].content).toMatch(/The user ran.*tee made.*<\/runtime>\nmade/s);
+    await terminal.send("/verify off");
+    await terminal.send("and again");
+    await until(() => model.requests.length === 3);
+    await terminal.see(/and again.*✓ done.*❯ Ask/s);
     await terminal.send("/undo r1");
     await terminal.pick("Go ahead");
     await terminal.see("r1 is undone");
     const [{ id }] = await home.json(["sessions", "list"], { cwd: workspace.path });
+    const started = (await home.log(id)).filter(({ type }) => type === "run.started");
+    expect(started.map(({ checks = [] }) => checks.length).slice(1, 3)).toEqual([1, 0]);
     expect([workspace.read("made"), (await home.json(["journal", id]))[0].state]).toEqual([undefined, "settled"]);
   },
 );

@@ -170,7 +170,7 @@ sandboxed("a Session runs 16 tasks and no more, and prune leaves their files unt
   expect(outcomes).toEqual([...Array(16).fill("completed"), "failed TOO_MANY_TASKS"]);
   const afterPrune = async () => {
     await home.qi(["sessions", "prune"]);
-    const flags = ["--session", session, ...ALL, "--verify", "true"];
+    const flags = ["--session", session, ...ALL, "--verify", "true", "--no-baseline"];
     const { result, outcomes } = await go(workspace, [sh("cat /tmp/kept")], flags);
     return [outcomes[0], result.verified];
   };

@@ -122,7 +122,8 @@ sandboxed("a check without the write grant writes in a view of the workspace, wh
 sandboxed("the run on the original tests has the worktree's dependencies, with what it installed", async () => {
   const workspace = project();
   const check = ["--verify", "cat node_modules/new node_modules/p1/index.js web/a.test.js"];
-  const turns = [sh("echo installed > node_modules/new; echo 2 > web/a.test.js"), "ok"];
+  workspace.write("install.sh", "echo installed > node_modules/new");
+  const turns = [sh("sh install.sh; echo 2 > web/a.test.js"), "ok"];
   const { session, result, settled } = await run(home, workspace, turns, [...IN_WORKTREE, ...check]);
   expect([result.verified, settled.at(-1).output, copiesIn(session)]).toEqual([true, `installed\n${MARK} 1\n1`, false]);
 });

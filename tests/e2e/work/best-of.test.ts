@@ -32,7 +32,7 @@ sandboxed("the check filters, the model picks, and the winner is applied, verifi
     "4",
   ]);
   expect([done.code, done.result.verified, done.result.text]).toEqual([0, true, "An answer."]);
-  expect(done.settled.map(({ tool }) => tool)).toEqual(["attempts", "apply", "verify"]);
+  expect(done.settled.map(({ tool }) => tool)).toEqual(["attempts", "apply", "verify", "verify"]);
   expect([workspace.read("sum.js"), workspace.git("status", "--short")]).toEqual([
     expect.stringContaining("swapped"),
     " M sum.js\n",

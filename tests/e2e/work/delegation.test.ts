@@ -28,12 +28,12 @@ sandboxed(
     const artifact = ({ body }: Request) => read(/artifact:\/\/\w+/.exec(JSON.stringify(body))?.[0] ?? "");
     const turns = routed({
       [PARENT]: [delegate("TOP", "END", "CLASH"), unchanged, applyChild(1), applyChild(2), artifact, "Merged."],
-      TOP: [together("top", edit("a.txt", "one", "ONE")), "Changed the top."],
+      TOP: [together("top", [edit("a.txt", "one", "ONE"), sh("cat a.txt")]), "Changed the top."],
       END: [
         together("end", sh("sed -i s/six/SIX/ a.txt; echo new > b.txt; git checkout -qb side")),
         "Changed the end.",
       ],
-      CLASH: [together("clash", [edit("a.txt", "one", "1"), write("c.txt", "")]), "Clashed."],
+      CLASH: [together("clash", [edit("a.txt", "one", "1"), write("c.txt", ""), sh("ls")]), "Clashed."],
     });
     const done = await run(home, workspace, turns, ALL);
     expect([done.code, done.outcomes]).toEqual([
@@ -47,7 +47,7 @@ sandboxed(
     ]);
     expect(done.settled[0].output).toMatch(/Changed the top.*\+ONE.*Changed the end/s);
     expect(done.settled[4].output).toMatch(/Changed the top.*\+ONE/s);
-    expect(done.result.usage.output).toBe(120);
+    expect(done.result.usage.output).toBe(130);
     const brief = firstOf(done.model.requests, "TOP");
     expect(JSON.stringify(brief?.messages.slice(1))).not.toContain(PARENT);
     expect(

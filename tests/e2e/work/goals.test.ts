@@ -23,7 +23,7 @@ sandboxed("a model that claims success early, three times over, goes on until th
     [true, false],
   ]);
   const evidence = done.of("evidence.recorded");
-  expect(evidence.map(({ passed }) => passed)).toEqual([...Array(9).fill(false), true, true]);
+  expect(evidence.map(({ passed }) => passed)).toEqual([...Array(3).fill(false), true, true]);
   const assertions = [{ text: "node sum.test.js", met: true }, { met: true }];
   const { snapshot } = done.of("workspace.diffed").at(-1);
   expect(await listed(workspace.path)).toMatchObject({
@@ -176,7 +176,7 @@ sandboxed("a goal blocks on an indeterminate effect until a person reconciles it
   expect([result.reason, result.goal.status]).toEqual(["indeterminate", "blocked"]);
   const early = await run(home, workspace, [FIX], [], about("resume", session));
   expect([early.code, early.model.requests]).toEqual([3, []]);
-  await home.qi(["reconcile", session, "a1", "--as", "failed"]);
+  await home.qi(["reconcile", session, "a2", "--as", "failed"]);
   expect((await run(home, workspace, [FIX, "ok"], [], about("resume", session))).result.verified).toBe(true);
 });
 
