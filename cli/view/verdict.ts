@@ -54,9 +54,7 @@ function describeCheck(say: Translate, check: CheckSummary): Line[] {
     lines.push({ tone: "bad", text: say("tests.failing", listNames(findings.failing)) });
   for (const { list, word, tone } of LISTS) {
     const names = listNames(findings?.[list]);
-    // Tests that did not get to run after a failure are not worth naming.
-    const isMoot = list === "missing" && (!passed || Boolean(findings?.disagreeing?.count));
-    if (names && !isMoot) lines.push({ tone, text: say(word, names) });
+    if (names) lines.push({ tone, text: say(word, names) });
   }
   if (failsWithoutChange && !findings?.proving?.count) lines.push({ tone: "good", text: say("check.proving") });
   if (!passed && !tests && baseline === "failed" && !nothingChanged)

@@ -28,14 +28,16 @@ const Profiles = z.strictObject({
 });
 
 /** Checks that the user gave take precedence over PROFILES_FILE, which takes precedence over inferred ones. */
-export function chooseChecks({ workspace, verify, discoverChecks }: DescribeRequest): Check[] {
+export function chooseChecks({ workspace, environment, verify, discoverChecks }: DescribeRequest): Check[] {
   const given = verify.map((command, index) => ({
     name: `check${index ? index + 1 : ""}`,
     command,
     source: "--verify",
   }));
   const isDiscovered = given.length === 0 && discoverChecks;
-  const found: FoundCheck[] = isDiscovered ? (readDeclaredChecks(workspace) ?? inferChecks(workspace)) : given;
+  const found: FoundCheck[] = isDiscovered
+    ? (readDeclaredChecks(workspace) ?? inferChecks(workspace, environment.PATH))
+    : given;
   if (found.length > MAX_CHECKS) throw new Refusal(`A Run takes at most ${MAX_CHECKS} checks, not ${found.length}.`);
   return found.map((check) => ({
     ...check,

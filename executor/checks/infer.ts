@@ -6,42 +6,51 @@ import { refusal } from "../../proto/domain/problems/index.ts";
 import type { Check } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf } from "../../proto/sys/errors.ts";
 import { MAX_SMALL_FILE_BYTES } from "../base/limits.ts";
+import { findProgram } from "../base/programs.ts";
 import { MAKEFILES } from "../changes/check-files/makefile.ts";
 
 export type FoundCheck = Pick<Check, "name" | "command" | "source"> & Partial<Pick<Check, "timeoutMs" | "reports">>;
+
+type IsInstalled = (program: string) => boolean;
 
 const PackageJson = z.object({ scripts: z.object({ test: z.string() }), packageManager: z.string().optional() });
 const LOCK_FILES = { pnpm: ["pnpm-lock.yaml"], yarn: ["yarn.lock"], bun: ["bun.lock", "bun.lockb"] };
 const GRADLE_FILES = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
 const CMAKE_COMMAND = "cmake -S . -B build && cmake --build build && ctest --test-dir build";
 
-export function inferChecks(workspace: string): FoundCheck[] {
-  const found = [inferNode, inferPython, inferCargo, inferGo, inferJvm].flatMap((infer) => infer(workspace) ?? []);
+/** `path` is the Run's PATH. */
+export function inferChecks(workspace: string, path: string | undefined): FoundCheck[] {
+  const isInstalled = (program: string): boolean => findProgram(program, path, workspace) !== undefined;
+  const inferrers = [inferNode, inferPython, inferCargo, inferGo, inferJvm];
+  const found = inferrers.flatMap((infer) => infer(workspace, isInstalled) ?? []);
   // These two are only fallbacks, since they mostly call one of the tools above, or build a part of such a project.
   return found.length > 0 ? found : [inferCmake(workspace) ?? inferMake(workspace) ?? []].flat();
 }
 
-function inferNode(workspace: string): FoundCheck | undefined {
+function inferNode(workspace: string, isInstalled: IsInstalled): FoundCheck | undefined {
   if (!findFile(workspace, ["package.json"])) return undefined;
   const { scripts, packageManager = "" } = PackageJson.safeParse(readJson(workspace, "package.json")).data ?? {};
   // "no test specified" is the placeholder script that `npm init` writes.
   if (!scripts?.test || scripts.test.includes("no test specified")) return undefined;
   const locked = Object.entries(LOCK_FILES).find(([, files]) => findFile(workspace, files))?.[0];
-  const name = /^(npm|pnpm|yarn|bun)@/.exec(packageManager)?.[1] ?? locked ?? "npm";
+  const preferred = /^(npm|pnpm|yarn|bun)@/.exec(packageManager)?.[1] ?? locked ?? "npm";
+  // A user who lacks the project's package manager has installed its dependencies with npm.
+  const name = !isInstalled(preferred) && findFile(workspace, ["node_modules"]) ? "npm" : preferred;
   // `bun test` is Bun's own runner, and not the script.
   return { name, command: name === "bun" ? "bun run test" : `${name} test`, source: "package.json" };
 }
 
-function inferPython(workspace: string): FoundCheck | undefined {
+function inferPython(workspace: string, isInstalled: IsInstalled): FoundCheck | undefined {
   const source = findPytestIndicator(workspace);
   if (!source) return undefined;
   const manifest = findFile(workspace, ["pyproject.toml"]) ? readText(workspace, "pyproject.toml") : "";
-  const interpreter = findFile(workspace, [".venv/bin/python", "venv/bin/python"]) ?? "python3";
-  const usesPoetry =
-    findFile(workspace, ["poetry.lock"]) || (interpreter === "python3" && /^\[tool\.poetry/m.test(manifest));
-  if (findFile(workspace, ["uv.lock"])) return { name: "pytest", command: "uv run pytest", source };
-  if (usesPoetry) return { name: "pytest", command: "poetry run pytest", source };
-  return { name: "pytest", command: `${interpreter} -m pytest`, source };
+  const ownPython = findFile(workspace, [".venv/bin/python", "venv/bin/python"]);
+  const usesPoetry = findFile(workspace, ["poetry.lock"]) || (!ownPython && /^\[tool\.poetry/m.test(manifest));
+  const manager = findFile(workspace, ["uv.lock"]) ? "uv" : usesPoetry && "poetry";
+  // A user who lacks the project's package manager has made its virtual environment with pip.
+  if (manager && (isInstalled(manager) || !ownPython))
+    return { name: "pytest", command: `${manager} run pytest`, source };
+  return { name: "pytest", command: `${ownPython ?? "python3"} -m pytest`, source };
 }
 
 function inferCargo(workspace: string): FoundCheck | undefined {

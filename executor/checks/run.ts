@@ -131,6 +131,7 @@ function describeOutcome({ report, blocker }: KnownResult, snapshot: string, { a
     passed: report.passed,
     tests: report.tests && countTests(report.tests),
     foundNoTests: report.foundNoTests,
+    stoppedEarly: report.stoppedEarly,
     reportProblem: report.problem,
     report: artifacts.putDurably(Buffer.from(JSON.stringify(report))),
     snapshot,

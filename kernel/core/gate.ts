@@ -135,8 +135,9 @@ function isBaselineWanted(run: RunState, check: Check, hasCause: boolean): boole
 }
 
 function isTolerated(run: RunState, check: Check): boolean {
-  const hasPassingTest = Boolean(progressOf(run, check).final?.outcome?.tests?.passed);
-  return Boolean(run.settings.options?.noNewFailures) && hasPassingTest && hasOnlyOldFailures(run, check);
+  const { tests, stoppedEarly } = progressOf(run, check).final?.outcome ?? {};
+  const hasShownEnough = Boolean(tests?.passed) && !stoppedEarly;
+  return Boolean(run.settings.options?.noNewFailures) && hasShownEnough && hasOnlyOldFailures(run, check);
 }
 
 export function ranNoTest({ outcome }: CheckResult): boolean {

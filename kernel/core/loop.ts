@@ -159,7 +159,8 @@ function answerFailedCheck(state: State, run: RunState, check: Check): EventBody
   if (final?.outcome?.passed && ranNoTest(final))
     return sendBack(state, run, parked("unverified", "checkRanNoTest", { command }), note);
   if (hasOnlyOldFailures(run, check) && run.hasChangedFiles) {
-    const stop = parked("unverified", "checkFailedBefore", { command, tests: listNames(findings?.alreadyFailing) });
+    const code = final?.outcome?.stoppedEarly ? "checkStoppedEarly" : "checkFailedBefore";
+    const stop = parked("unverified", code, { command, tests: listNames(findings?.alreadyFailing) });
     // The model has been told, and has decided that those tests are not its task.
     return isRepeated ? endRun(state, run, stop) : sendBack(state, run, stop, note);
   }

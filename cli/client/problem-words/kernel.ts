@@ -215,6 +215,10 @@ export const KERNEL_WORDS: Record<keyof typeof KERNEL_PROBLEMS, ProblemWords> = 
   checkStillFails: { zh: "尝试 {tries} 次后，`{command}` 仍未通过。" },
   checkFilesAltered: { zh: "`{command}` 只有在改动其自身文件后才通过：{files}" },
   checkFailedBefore: { zh: "`{command}` 未通过，但失败的测试在运行之前就已失败：{tests}。" },
+  checkStoppedEarly: {
+    en: "{message} To let those fail, add --no-new-failures, and --verify with a command that goes on after a failure, as `cargo test --no-fail-fast` does.",
+    zh: "`{command}` 在运行之前就已失败的测试处停止，其余测试没有运行：{tests}。若允许它们失败，请加上 --no-new-failures，并用 --verify 指定失败后仍继续的命令，例如 `cargo test --no-fail-fast`。",
+  },
   checkRanNoTest: { zh: "`{command}` 退出码为 0，但没有运行任何测试。" },
   checkLacksGrant: { en: "{message} It needs {flag}.", zh: "`{command}` 无法正常进行：{cause}。它需要 {flag}。" },
   checkLacksProgram: {

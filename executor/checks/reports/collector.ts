@@ -28,6 +28,9 @@ const DIRECTORY = ".qi-reports";
 const OUTPUT_READERS: readonly OutputReader[] = [readTap, readSpec, readGo, readLibtest, readCtest];
 const NO_TESTS =
   /No test(s| files)( were)? found|no tests ran|NO TESTS RAN|^Ran 0 tests|Tests are skipped|No tests to run|:test (NO-SOURCE|SKIPPED)|^Could not find '/m;
+/** These are the words of pytest, Maven's reactor and Cargo. With --no-fail-fast, Cargo goes on and counts the failures. */
+const STOPPED_EARLY = /stopping after \d+ failures|^\[INFO\] .* SKIPPED$|^error: test failed, to rerun/m;
+const WENT_ON = /^error: \d+ targets? failed/m;
 /** The readers match whole lines, and none that they look for is this long. */
 const MAX_LINE_CHARS = 4000;
 
@@ -110,7 +113,7 @@ export class ReportCollector {
     const roots = [directory, this.#scope.origin];
     const tests = [...printed.flat(), ...inFiles].map((test) => ({ ...test, name: shortenName(test.name, roots) }));
     const foundNoTests = tests.length === 0 && (saysNoTests || printed.length > 0);
-    return { tests, foundNoTests, problem: "" };
+    return { tests, foundNoTests, stoppedEarly: STOPPED_EARLY.test(text) && !WENT_ON.test(text), problem: "" };
   }
 }
 

@@ -8,6 +8,8 @@ export interface TestReport {
   tests?: TestCase[];
   /** The runner said that there are no tests. */
   foundNoTests: boolean;
+  /** The runner said that it gave up at a failure. */
+  stoppedEarly?: boolean;
   /** Why a report could not be read. */
   problem: string;
   /** The check lacked a grant or a program, so its failure says nothing of the code. */

@@ -1,5 +1,5 @@
 // Sums up each check's runs for a Run's end.
-import { type BaselineStatus, CheckSummary } from "../../../proto/gen/qi/v1/checks.ts";
+import { type BaselineStatus, CheckSummary, type Findings } from "../../../proto/gen/qi/v1/checks.ts";
 import type { RunStopping } from "../../../proto/gen/qi/v1/events.ts";
 import type { Check } from "../../../proto/gen/qi/v1/types.ts";
 import type { RunState } from "../state.ts";
@@ -26,7 +26,6 @@ function summarizeCheck(run: RunState, check: Check, final: CheckResult, isUnder
   const proof = acceptsChanges ? progress.proof : currentResult(run, check, "proof");
   const before = nothingChanged ? final : baseline;
   const isProductChanged = acceptsChanges ? proof !== undefined : snapshots?.proof !== final.snapshot;
-  const { findings } = progress;
   const withoutChange = (proof ?? before)?.outcome;
   return CheckSummary.create({
     name: check.name,
@@ -36,12 +35,22 @@ function summarizeCheck(run: RunState, check: Check, final: CheckResult, isUnder
     tests,
     reportProblem,
     baseline: describeBaseline(run, before),
-    findings: findings && !isProductChanged ? { ...findings, proving: undefined } : findings,
+    findings: progress.findings && withoutMisleading(progress.findings, passed, isProductChanged),
     nothingChanged,
     failsWithoutChange: passed && isProductChanged && withoutChange?.passed === false && !withoutChange.blocker,
     altered: isUnderReview ? snapshots?.altered : [],
     diff: isUnderReview ? currentResult(run, check, "original")?.diff : "",
   });
+}
+
+/** A runner may stop at a failure, so the tests after one are not missing. And only a change to the product has a proof. */
+function withoutMisleading(findings: Findings, hasPassed: boolean, isProductChanged: boolean): Findings {
+  const ranToEnd = hasPassed && !findings.disagreeing?.count;
+  return {
+    ...findings,
+    missing: ranToEnd ? findings.missing : undefined,
+    proving: isProductChanged ? findings.proving : undefined,
+  };
 }
 
 function describeBaseline({ settings }: RunState, baseline: CheckResult | undefined): BaselineStatus {

@@ -104,6 +104,21 @@ sandboxed("--no-new-failures lets an old failure pass, and neither a new one nor
   expect(verdict(await attempt(FIX, edit("test/old.test.js", 'test("long', 'test.skip("long')))).toBe("review");
 });
 
+sandboxed("--no-new-failures does not trust a runner that stopped at the old failure", async () => {
+  const printed =
+    "running 2 tests\ntest a ... ok\ntest old ... FAILED\ntest result: FAILED.\nerror: test failed, to rerun\n";
+  const attempt = (output: string) =>
+    run(
+      home,
+      project({ output }),
+      [FIX, "Done."],
+      ["--allow", "write", "--verify", "! cat output", "--no-new-failures"],
+    );
+  const { result } = await attempt(printed);
+  expect([result.reason, result.message]).toEqual(["unverified", expect.stringContaining("--no-fail-fast")]);
+  expect(verdict(await attempt(`${printed}error: 1 target failed:\n`))).toBe("verified");
+});
+
 sandboxed("a review shows the tests that disagree and their diff, and accepting runs nothing", async () => {
   const workspace = project();
   const bent = await work(workspace, [BEND]);

@@ -1,4 +1,5 @@
 // What counts as a result, and what happens when a check cannot do its work.
+import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { edit, sh, write } from "../../support/model.ts";
 import { FIX, TESTED, testFile } from "../../support/projects.ts";
@@ -113,4 +114,17 @@ test.each([
 ])("the checks of %j are: %s", async (files, expected) => {
   const findings = await home.json(["doctor"], { cwd: home.workspace(files).path });
   expect(findings.find(({ name }) => name === "workspace").detail.split("checks found: ")[1]).toBe(expected);
+});
+
+test("a project's package manager that the user lacks gives way to what they installed with", async () => {
+  const files = { "package.json": SCRIPT, "bun.lock": "", "node_modules/x": "", "pytest.ini": "", "uv.lock": "" };
+  const cwd = home.workspace({ ...files, ".venv/bin/python": "" }).path;
+  const tools = home.workspace();
+  const inferWith = async (...programs: string[]) => {
+    for (const program of programs) writeFileSync(tools.at(program), "#!/bin/sh\n", { mode: 0o755 });
+    const findings = await home.qi(["doctor"], { cwd, env: { PATH: tools.path } });
+    return /checks found: (.*)/.exec(findings.stdout)?.[1];
+  };
+  expect(await inferWith()).toBe("npm test, .venv/bin/python -m pytest");
+  expect(await inferWith("bun", "uv")).toBe("bun run test, uv run pytest");
 });

@@ -12,7 +12,13 @@ import type { Formatter } from "./formatter.ts";
 
 /** When a Run parks for one of these reasons, its message is shown too. */
 const REASONS_WITH_MESSAGE = ["budget", "credentials", "question", "stagnation"];
-const PROBLEMS_WITH_MESSAGE = ["checkLacksGrant", "checkLacksProgram", "checkFailedBefore", "filesKeepChanging"];
+const PROBLEMS_WITH_MESSAGE = [
+  "checkLacksGrant",
+  "checkLacksProgram",
+  "checkFailedBefore",
+  "checkStoppedEarly",
+  "filesKeepChanging",
+];
 
 export function drawEnding(formatter: Formatter, ending: RunEnding): string[] {
   const notes = listNotes(formatter, ending).filter(Boolean);
