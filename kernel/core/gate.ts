@@ -87,7 +87,19 @@ function examineOtherRuns(run: RunState, check: Check): Verdict | undefined {
   const isProofNew = snapshots.proof !== snapshot && snapshots.proof !== snapshots.baseline;
   if (isProofNew && !run.settings.options?.noBaseline && !currentResult(run, check, "proof"))
     return { kind: "run", check, files: "proof" };
-  return findObjection(run, check);
+  return mayBeFlaky(run, check) ? { kind: "run", check, files: "original" } : findObjection(run, check);
+}
+
+/**
+ * If a test's expectation was changed, its new form fails on the old code. A test that fails in the original run alone
+ * may have failed by chance, so that run is repeated once before it counts against the Run.
+ */
+function mayBeFlaky(run: RunState, check: Check): boolean {
+  const { disagreeing, proving } = progressOf(run, check).findings ?? {};
+  const originalRuns = run.actions.filter((action) => action.check === check.name && action.files === "original");
+  const isUnexplained = (name: string): boolean => !proving?.names.includes(name);
+  const hasPassedBefore = currentResult(run, check, "baseline")?.outcome?.passed;
+  return Boolean(hasPassedBefore && originalRuns.length === 1 && disagreeing?.names.some(isUnexplained));
 }
 
 function findObjection(run: RunState, check: Check): Verdict | undefined {

@@ -25,6 +25,13 @@ const isInsideTest = env.NODE_TEST_CONTEXT || env.PYTEST_CURRENT_TEST;
 if (isInsideTest || !require("worker_threads").isMainThread || has(/^(--version|--help|--listTests|--showConfig)$/)) {
 } else if (/\/jest(\.js)?$|\/react-scripts\/scripts\/test\.js$/.test(script)) {
   if (!has(/^--(json|outputFile)\b/)) addArguments("--json", "--outputFile=" + report);
+  // Jest may run tests in this very process. It makes a context for each file, after it has read its arguments.
+  const vm = require("vm");
+  const { createContext } = vm;
+  vm.createContext = (...given) => {
+    process.argv.splice(2, Infinity, ...args);
+    return createContext(...given);
+  };
 } else if (/\/vitest(\.mjs)?$/.test(script)) {
   const usual = has(/^--reporters?\b/) ? [] : ["--reporter=default"];
   const isTaken = has(/^--outputFile(=|$|\.json)|^(--reporters?=)?json$/) || /^(bench|list|init)$/.test(args[0]);

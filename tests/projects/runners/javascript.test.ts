@@ -16,6 +16,7 @@ const { sum } = require("../sum.js");
 const wanted = Number(require("node:fs").readFileSync("fixtures/sum.txt", "utf8"));
 it("adds", () => assert.strictEqual(sum(1, 2), wanted));
 it("keeps zero", () => assert.strictEqual(sum(0, 0), 0));
+it("sees nothing of Qi's", () => assert.doesNotMatch(process.argv.join(), /qi-reports/));
 `;
   const added = `${head}\nit("adds a negative", () => require("node:assert").strictEqual(require("../sum.js").sum(1, -1), 0));\n`;
   return {

@@ -256,6 +256,20 @@ test("a Run's end names the tests that it fixed, and those that fail without its
   ]);
 });
 
+test.each([
+  [1, true],
+  [2, false],
+])("a test that fails %i times in the original run alone leaves the Run verified: %s", async (failures, verified) => {
+  let left = failures;
+  const flaky = (files) => {
+    const failsNow = files.other === "changed" && !files["new.test"] && left-- > 0;
+    return { tests: { racy: failsNow ? "failed" : "passed" } };
+  };
+  const session = new Scenario({ files: { other: "" }, programs: { test: flaky } });
+  await session.run([[write("other", "changed"), write("new.test", "more")], "Done."], VERIFY);
+  expect([session.ended.verified, runsOf(session)]).toEqual([verified, 5]);
+});
+
 test("a test that product code has turned off parks the Run for review", async () => {
   expect(await withSuite().run([write("sum", "skip"), "Done."], VERIFY)).toMatchInlineSnapshot(`
     "
