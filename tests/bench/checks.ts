@@ -108,17 +108,25 @@ async function compare(home: Home, project: Project): Promise<Row[]> {
   workspace.commit();
   const inside: number[] = [];
   const outside: number[] = [];
+  const runsWithoutBaseline: number[] = [];
   for (let revision = 0; revision < 2 * ROUNDS; revision += 2) {
-    inside.push(await timeInside(home, workspace, project, revision));
+    const { elapsed, runs } = await runInside(home, workspace, project, revision);
+    inside.push(elapsed);
+    runsWithoutBaseline.push(runs);
     const source = project.files[project.source].replace("revision 0", `revision ${revision + 2}`);
     workspace.write(project.source, source);
     outside.push(await timeOutside(home, workspace, project));
   }
+  // The second of two Runs in a row starts from the files that the first has checked.
+  await runInside(home, workspace, project, 2 * ROUNDS);
+  const { runs } = await runInside(home, workspace, project, 2 * ROUNDS + 1);
   return [
     { measure: `${project.name} check outside Qi, cold`, value: cold, unit: "ms" },
     { measure: "the same after a one-line edit", value: median(outside), unit: "ms" },
     { measure: "the same through Qi", value: median(inside), unit: "ms" },
     { measure: "through Qi, against outside", value: median(inside) / median(outside), unit: "×", atMost: 1.3 },
+    { measure: "runs of the check, baseline unknown", value: Math.max(...runsWithoutBaseline), unit: "", atMost: 2 },
+    { measure: "runs of the check, baseline known", value: runs, unit: "", atMost: 1 },
   ];
 }
 
@@ -131,7 +139,7 @@ async function timeOutside(home: Home, workspace: Workspace, project: Project) {
 }
 
 /** The model makes the edit. The time is that of the last check's Action, from its start to its settlement. */
-async function timeInside(home: Home, workspace: Workspace, project: Project, revision: number) {
+async function runInside(home: Home, workspace: Workspace, project: Project, revision: number) {
   const model = await startModel([edit(project.source, `revision ${revision}`, `revision ${revision + 1}`), "done"]);
   const flags = ["--allow", "write,execute", "--verify", project.check, "--base-url", model.url, "--model", "m"];
   const exit = await home.qi(["run", "go", "--json", ...flags], { cwd: workspace.path });
@@ -142,7 +150,11 @@ async function timeInside(home: Home, workspace: Workspace, project: Project, re
   const eventOfCheck = (type: string) => events.find((event) => event.type === type && event.action === action);
   const settled = eventOfCheck("action.settled");
   expectRebuilt(project, settled.output);
-  return Date.parse(settled.time) - Date.parse(eventOfCheck("action.started").time);
+  const elapsed = Date.parse(settled.time) - Date.parse(eventOfCheck("action.started").time);
+  return {
+    elapsed,
+    runs: events.filter(({ type, check }) => type === "action.settled" && check && !check.reused).length,
+  };
 }
 
 function expectRebuilt({ name, rebuilt }: Project, output: string) {
