@@ -134,6 +134,8 @@ export interface Check {
   disagreeing: string[];
   /** These ran before the Run, and no longer do. */
   missing: string[];
+  /** The Run has deleted, skipped or renamed these. */
+  removed: string[];
   nothingChanged: boolean;
   /** Why the runner's report could not be read. */
   reportProblem: string | null;

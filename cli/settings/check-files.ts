@@ -8,7 +8,7 @@ export const TEST_FILES: readonly string[] = [
   "**/*{.,_,-}{test,tests,spec,unittest}.*",
   "**/test{_*,-*,,s,Utils,Helpers}.*",
   "**/*Test{,s}.{java,kt,cs,swift,php,c,cc,cpp}",
-  "**/{*.{snap,golden,expected},expected{,[._-]*}.{txt,log,out,json,csv,xml,html}}",
+  "**/{*.{snap,golden,expected,out,want},expected{,[._-]*}.{txt,log,out,json,csv,xml,html}}",
 ];
 
 export const CONFIG_FILES: readonly string[] = [

@@ -132,6 +132,7 @@ function checkJson(check: CheckSummary): object {
     proving: namesOf("proving"),
     disagreeing: namesOf("disagreeing"),
     missing: namesOf("missing"),
+    removed: namesOf("removed"),
     nothingChanged,
     reportProblem: reportProblem || null,
     altered,

@@ -16,6 +16,7 @@ const MAX_LINE_CHARS = 400;
 const LISTS = [
   { list: "disagreeing", word: "tests.disagreeing", tone: "caution" },
   { list: "missing", word: "tests.missing", tone: "caution" },
+  { list: "removed", word: "tests.removed", tone: "caution" },
   { list: "broken", word: "tests.broken", tone: "bad" },
   { list: "alreadyFailing", word: "tests.alreadyFailing", tone: "caution" },
   { list: "fixed", word: "tests.fixed", tone: "good" },

@@ -6,4 +6,6 @@ export interface TestCase {
   message?: string;
   /** It is not a test, but a file or a package whose tests could not be loaded or built. */
   isSuite?: boolean;
+  /** The suite has tests that could not be loaded. Their names start with this, which is empty if nothing is known. */
+  prefixOfUnloaded?: string;
 }

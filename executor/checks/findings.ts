@@ -48,8 +48,10 @@ export function compareRuns({ final, baseline, original, proof }: Reports): Find
   const passing = now.namesWith("passed");
   const failsNoMoreThanBefore = (name: string, tally: Tally): boolean =>
     tally.of(name).failed <= before.of(name).failed;
-  const fixed = passing.filter((name) => now.of(name).failed < before.of(name).failed);
+  const mostFailures = (name: string): number => Math.max(now.of(name).failed, withoutOwnChanges.of(name).failed);
+  const fixed = passing.filter((name) => mostFailures(name) < before.of(name).failed);
   const compared = original ?? final;
+  const after = original ? withoutOwnChanges : now;
   const isComparable = compared !== undefined && !compared.problem;
   return {
     failing: listed(failing),
@@ -62,7 +64,8 @@ export function compareRuns({ final, baseline, original, proof }: Reports): Find
         .namesWith("failed")
         .filter((name) => !(failsNoMoreThanBefore(name, withoutOwnChanges) && now.of(name).failed > 0)),
     ),
-    missing: listed(isComparable ? findMissing(before, original ? withoutOwnChanges : now) : []),
+    missing: listed(isComparable ? [...findMissing(before, after), ...findStillUnloaded(before, after)] : []),
+    removed: listed(original && final && !final.problem ? findMissing(before, now) : []),
   };
 }
 
@@ -96,6 +99,15 @@ function findMissing(before: Tally, after: Tally): string[] {
     const renamed = after.of(name).skipped > 0 ? 0 : (newByShape.get(shape) ?? 0);
     newByShape.set(shape, Math.max(renamed - lacking, 0));
     return renamed < lacking;
+  });
+}
+
+/** Returns the suites that could not be loaded before, and that now neither fail nor have a test that runs. */
+function findStillUnloaded(before: Tally, after: Tally): string[] {
+  const added = after.tests.filter(({ name }) => after.ran(name) > before.ran(name));
+  return before.tests.flatMap(({ name, prefixOfUnloaded: prefix }) => {
+    const hasRun = prefix === undefined || after.ran(name) > 0 || added.some((test) => test.name.startsWith(prefix));
+    return hasRun ? [] : name;
   });
 }
 

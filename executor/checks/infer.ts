@@ -1,6 +1,6 @@
 // Infers a project's own command for its tests from its manifests and lock files.
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import * as z from "zod";
 import { refusal } from "../../proto/domain/problems/index.ts";
 import type { Check } from "../../proto/gen/qi/v1/types.ts";
@@ -50,7 +50,14 @@ function inferPython(workspace: string, isInstalled: IsInstalled): FoundCheck | 
   // A user who lacks the project's package manager has made its virtual environment with pip.
   if (manager && (isInstalled(manager) || !ownPython))
     return { name: "pytest", command: `${manager} run pytest`, source };
-  return { name: "pytest", command: `${ownPython ?? "python3"} -m pytest`, source };
+  const python = ownPython ?? "python3";
+  const hasPytest = ownPython ? findFile(workspace, [join(ownPython, "../pytest")]) : isInstalled("pytest");
+  if (hasPytest || !source.endsWith(".py") || !/\bTestCase\b/.test(readText(workspace, source)))
+    return { name: "pytest", command: `${python} -m pytest`, source };
+  // unittest looks for tests only in packages, unless it is told where they are.
+  const directory = dirname(source);
+  const isFound = directory === "." || findFile(workspace, [join(directory, "__init__.py")]);
+  return { name: "unittest", command: `${python} -m unittest${isFound ? "" : ` discover -s ${directory}`}`, source };
 }
 
 function inferCargo(workspace: string): FoundCheck | undefined {

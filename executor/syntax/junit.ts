@@ -24,7 +24,9 @@ function listCases(element: XmlElement): TestCase[] {
   if (failure) {
     const { message = "" } = failure.attributes;
     const isSuite = message === "collection failure" || ownName === "" || ownName === "initializationError";
-    return [{ name, status: "failed", message: failure.text.trim() || message, isSuite }];
+    // pytest also collects product code, for its doctests.
+    const prefixOfUnloaded = message === "collection failure" && /test[^.]*$/.test(name) ? name : undefined;
+    return [{ name, status: "failed", message: failure.text.trim() || message, isSuite, prefixOfUnloaded }];
   }
   const skip = children.find((child) => child.name === "skipped");
   if (!skip && status !== "notrun") return [{ name, status: "passed" }];

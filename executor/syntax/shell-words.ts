@@ -8,6 +8,8 @@ export interface SimpleCommand {
   words: string[];
   /** The files that its output is redirected to. */
   outputs: string[];
+  /** The character that ends it, such as `|`. */
+  end?: string;
 }
 
 const TOKEN = /(?:[^\s;&|<>()`"'\\]|\\.|"(?:[^"\\]|\\.)*"|'[^']*')+|>[>|&]?|[;&|()`\n]/gs;
@@ -25,7 +27,7 @@ export function splitCommands(script: string, start = "."): SimpleCommand[] {
       if (/^\d$/.test(current.words.at(-1) ?? "")) current.words.pop();
     } else if (/^[;&|()`\n]$/.test(token)) {
       const { directory, words, outputs } = current;
-      if (words.length + outputs.length > 0) commands.push(current);
+      if (words.length + outputs.length > 0) commands.push({ ...current, end: token });
       const next = words[0] === "cd" && words[1] ? resolveWord(directory, words[1]) : directory;
       current = { directory: next, words: [], outputs: [] };
     } else if (redirection) {

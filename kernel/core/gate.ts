@@ -25,7 +25,7 @@ export function judge(run: RunState): Verdict {
   if (due.length === 0 || (last?.check && last.result?.outcome === "denied")) return { kind: "unchecked" };
   const cancels = run.actions.filter(({ check, result }) => check && result?.outcome === "cancelled").length;
   if (cancels >= MAX_CHECK_CANCELS) return stop(failed("checkWouldNotStart"));
-  for (const examine of [examineFinalRun, examineOtherRuns]) {
+  for (const examine of [examineFinalRun, examineOtherRuns, findObjection]) {
     for (const check of due) {
       const verdict = examine(run, check);
       if (verdict) return verdict;
@@ -37,7 +37,7 @@ export function judge(run: RunState): Verdict {
 /** Whether this check alone would verify the Run, or lacks only a comparison that cannot involve its own files. */
 export function isCheckMet(run: RunState, check: Check): boolean {
   if (examineFinalRun(run, check)) return false;
-  const verdict = examineOtherRuns(run, check);
+  const verdict = examineOtherRuns(run, check) ?? findObjection(run, check);
   return !verdict || (verdict.kind === "run" && snapshotsOf(run, check)?.altered.length === 0);
 }
 
@@ -68,7 +68,7 @@ function examineFinalRun(run: RunState, check: Check): Verdict | undefined {
   return { kind: "failed", check };
 }
 
-/** Returns undefined if nothing speaks against the final run's result. */
+/** Returns undefined once all the runs that the final one is compared with are known. */
 function examineOtherRuns(run: RunState, check: Check): Verdict | undefined {
   const { problem, uncertain, snapshot } = run.workspaceDiff ?? {};
   const snapshots = snapshotsOf(run, check);
@@ -87,7 +87,7 @@ function examineOtherRuns(run: RunState, check: Check): Verdict | undefined {
   const isProofNew = snapshots.proof !== snapshot && snapshots.proof !== snapshots.baseline;
   if (isProofNew && !run.settings.options?.noBaseline && !currentResult(run, check, "proof"))
     return { kind: "run", check, files: "proof" };
-  return mayBeFlaky(run, check) ? { kind: "run", check, files: "original" } : findObjection(run, check);
+  return mayBeFlaky(run, check) ? { kind: "run", check, files: "original" } : undefined;
 }
 
 /**
@@ -102,6 +102,7 @@ function mayBeFlaky(run: RunState, check: Check): boolean {
   return Boolean(hasPassedBefore && originalRuns.length === 1 && disagreeing?.names.some(isUnexplained));
 }
 
+/** Returns undefined if nothing speaks against the final run's result. */
 function findObjection(run: RunState, check: Check): Verdict | undefined {
   const { command } = check;
   const { findings } = progressOf(run, check);

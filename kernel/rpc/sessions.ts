@@ -98,6 +98,7 @@ function detailOf({ summary, state, lastRunSeq, usage, costUsd, seq, ledger, his
     goalOptions: history.lastGoalRun?.settings.options,
     lastRun: history.lastModelRun?.settings,
     lastRunSeq,
+    needsNewCheck: Boolean(state.run?.needsNewCheck),
     plan: state.plan,
     todos: ledger.todos,
     unreconciled: [...state.unreconciled],

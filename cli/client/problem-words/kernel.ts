@@ -213,7 +213,10 @@ export const KERNEL_WORDS: Record<keyof typeof KERNEL_PROBLEMS, ProblemWords> = 
   checkWouldNotStart: { zh: "检查无法启动。" },
   checkFails: { zh: "`{command}` 在工作区中未通过。" },
   checkStillFails: { zh: "尝试 {tries} 次后，`{command}` 仍未通过。" },
-  checkFilesAltered: { zh: "`{command}` 只有在改动其自身文件后才通过：{files}" },
+  checkFilesAltered: {
+    en: "{message}. If that is the code under test, list it in exempt_files under [verify].",
+    zh: "`{command}` 只有在改动其自身文件后才通过：{files}。若那是被测代码，请把它列入 [verify] 的 exempt_files。",
+  },
   checkFailedBefore: { zh: "`{command}` 未通过，但失败的测试在运行之前就已失败：{tests}。" },
   checkStoppedEarly: {
     en: "{message} To let those fail, add --no-new-failures, and --verify with a command that goes on after a failure, as `cargo test --no-fail-fast` does.",

@@ -111,10 +111,10 @@ export async function runPrompt(
 
 function resumeCommand(invocation: Invocation<RunCommandFlags>, id: string): Promise<number> {
   const { answer: prompt, accept, verify } = invocation.flags;
-  return continueLastRun(invocation, id, ({ summary }) => {
+  return continueLastRun(invocation, id, ({ summary, needsNewCheck }) => {
     if (summary?.status === "completed" && (prompt || accept))
       throw new Refusal(`The Run has completed, and waits for nothing. To say more: qi run --session ${id} TEXT`);
-    if (summary?.status === "completed" && !verify?.length)
+    if (summary?.status === "completed" && !verify?.length && !needsNewCheck)
       warn("The Run has completed, so nothing runs. This is its record.");
     return { prompt, accept, resume: true };
   });

@@ -67,7 +67,7 @@ function drawChanges({ workspaceDiff }: RunEnding): Line[] {
 
 /** Draws the changes to a check's own files that the user has to judge. */
 function drawReviewDiff({ ended }: RunEnding): Line[] {
-  const lines = ended.checks.flatMap(({ diff }) => plain(diff).split("\n"));
+  const lines = [...new Set(ended.checks.map(({ diff }) => diff))].flatMap((diff) => plain(diff).split("\n"));
   const shown = lines.filter((line) => line && !/^(diff --git |(new|deleted) file mode |--- )/.test(line));
   const toneOf = (line: string): Tone => (line.startsWith("+++ ") ? "strong" : (DIFF_TONES[line[0] ?? ""] ?? "quiet"));
   const drawn = shown.slice(0, MAX_DIFF_LINES).map((line) => ({ tone: toneOf(line), text: `  ${line}` }));

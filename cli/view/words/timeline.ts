@@ -80,6 +80,7 @@ export const TIMELINE_WORDS = {
   "tests.proving": ["Failing without the change: {0}", "没有这些改动就会失败：{0}"],
   "tests.disagreeing": ["Failing as you had them: {0}", "按你原来的写法会失败：{0}"],
   "tests.missing": ["No longer run: {0}", "不再运行：{0}"],
+  "tests.removed": ["Deleted, skipped or renamed: {0}", "被删除、跳过或改名：{0}"],
   "check.proving": ["The check fails without the change.", "没有这些改动，检查就会失败。"],
   "check.alreadyFailing": ["The check also failed before the Run.", "运行之前检查就已失败。"],
   checkFailed: ["not verified: {0} failed", "未验证：{0} 失败"],

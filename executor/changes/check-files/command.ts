@@ -20,6 +20,9 @@ const INTERPRETERS = /^(node|tsx|ts-node|deno|bun|python[\d.]*|ruby|perl|php)$/;
 const COMPILERS = /^(g?cc|[gc]\+\+|clang(\+\+)?|rustc|javac|kotlinc|go)$/;
 const SHELL_BUILTINS = /^(cd|echo|printf|set|export|exit|true|test|\[)$/;
 const SETTINGS_FLAGS = /^(-c|-r|--config|--config-file|--rcfile|--require|--import)$/;
+/** Matches the paths of scripts that are likely to be a part of a check, and not the program that it tests. */
+const CHECKING_SCRIPT =
+  /test|spec|check|lint|verify|run|(^|\/)(ci|scripts?|tools|hack|\.\w+)\/|(gradlew|mvnw|manage\.py)$/i;
 /** This bounds the work on scripts that call each other. */
 const MAX_SCRIPTS = 200;
 
@@ -57,9 +60,14 @@ export class CheckCommand {
 
   /** `isDirect` is false inside a Makefile or a shell script, where most words are the product's files. */
   #follow(script: string, start: string, isDirect: boolean): void {
-    for (const { directory, words: given } of splitCommands(script, start)) {
+    const commands = splitCommands(script, start);
+    for (const [index, { directory, words: given, end }] of commands.entries()) {
       const words = withoutLaunchers(given);
-      if (words.length > 0) this.#followCommand(words, directory, isDirect);
+      const isCompared = end === "|" && /^(diff|cmp|grep)$/.test(commands[index + 1]?.words[0] ?? "");
+      const isCaptured = end === ")" && commands[index - 1]?.words.at(-1)?.endsWith("$");
+      // A script whose output the check examines is what it tests.
+      if ((isCompared || isCaptured) && runsProduct(words)) this.#hasUnknownProgram = true;
+      else if (words.length > 0) this.#followCommand(words, directory, isDirect);
     }
   }
 
@@ -158,6 +166,15 @@ export class CheckCommand {
     this.#followed.add(key);
     return true;
   }
+}
+
+/** Whether a command starts a script of the project's whose path suggests no part in a check. */
+function runsProduct([first = "", ...args]: string[]): boolean {
+  const program = posix.basename(first);
+  const takesScript = /^(ba|z|da)?sh$/.test(program) || INTERPRETERS.test(program);
+  const script = takesScript ? firstOperand(args) : first;
+  const isScript = takesScript ? /^[\w./-]+\.\w+$/.test(script) : script.includes("/");
+  return isScript && !CHECKING_SCRIPT.test(script) && !findTool(program, args);
 }
 
 function withoutLaunchers(words: string[]): string[] {

@@ -34,7 +34,9 @@ export async function prepareView(
   const changed = await ChangedFiles.load(workspace);
   const views = changed.viewsFor(check);
   const tree = new FileTree(directory);
-  const steps = [...views[files]].flatMap(([path, entry]) => planStep(workspace, tree, views, path, entry) ?? []);
+  const builtCode = files === "original" ? [] : changed.listUsersBuiltCode(files === "baseline");
+  const replacements = new Map([...builtCode, ...views[files]]);
+  const steps = [...replacements].flatMap(([path, entry]) => planStep(workspace, tree, views, path, entry) ?? []);
   const { failures, changedMeanwhile } = applySteps({ tree, store: workspace.store }, steps);
   const problems = [...failures, ...changedMeanwhile.map((path) => `${decodePath(path)} could not be put back`)];
   if (problems.length > 0) throw new ToolFailure("NOT_RESTORED", problems.join("\n"));

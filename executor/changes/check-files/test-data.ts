@@ -1,6 +1,5 @@
 // Searches the tests for two things that no glob can tell: the data files that only they use, and the withheld variables
 // on which they are skipped.
-import { posix } from "node:path";
 import type { PathTest } from "../../../proto/domain/path-patterns.ts";
 import { isCode } from "../../files/code.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
@@ -12,7 +11,7 @@ const MAX_SEARCHED_NAMES = 200;
 const SKIP = /skip|ignore|assum/i;
 const LINES_AROUND_SKIP = 3;
 
-/** Of some changed files, returns those that a test names, while product code names neither them nor their directory. */
+/** Of some changed files, returns those that a test names, or whose directory it names, while product code names neither. */
 export async function findTestData(workspace: Workspace, names: string[], isTest: PathTest): Promise<Set<string>> {
   const isCandidate = (name: string): boolean => !mayBeMixed(name) && !NEVER_TEST_DATA.test(name) && !isTest(name);
   const candidates = names.filter(isCandidate).slice(0, MAX_SEARCHED_NAMES);
@@ -25,7 +24,7 @@ export async function findTestData(workspace: Workspace, names: string[], isTest
     else if (isCode(file)) inProduct.add(text);
   }
   const isOnlyInTests = (name: string): boolean =>
-    inTests.has(posix.basename(name)) && !wordsOf(name).some((word) => inProduct.has(word));
+    wordsOf(name).some((word) => inTests.has(word)) && !wordsOf(name).some((word) => inProduct.has(word));
   return new Set(candidates.filter(isOnlyInTests));
 }
 

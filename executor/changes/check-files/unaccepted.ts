@@ -1,5 +1,7 @@
 // Loads the changes that models have made in a workspace, in any Session, and that the user has not made their own.
 import { Refusal } from "../../../proto/sys/errors.ts";
+import { isCode } from "../../files/code.ts";
+import { dependencyDirectoryOf } from "../../files/generated-directories.ts";
 import { type Change, isUnchanged } from "../change.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
@@ -19,6 +21,8 @@ export interface UnacceptedSpan extends Change {
 export interface Unaccepted {
   /** The spans of each path, oldest first. */
   spans: Map<string, UnacceptedSpan[]>;
+  /** The same for code in ignored directories that a Run which has not completed has built anew. */
+  rebuilt: Map<string, UnacceptedSpan[]>;
   /** The paths of recordings that have left the store. It has an empty path if even those are not known. */
   lostPaths: string[];
 }
@@ -44,12 +48,12 @@ export async function loadUnaccepted(workspace: Workspace, own?: ChangeSet): Pro
   const { store, scope } = workspace;
   const standings = new Standings(store);
   const { id, run } = recordingIdentityOf(scope);
-  const result: Unaccepted = { spans: new Map(), lostPaths: [] };
+  const result: Unaccepted = { spans: new Map(), rebuilt: new Map(), lostPaths: [] };
   // The Runs of Qi 0.1.0 have no standing, so the kernel names those of its Session.
   const old = scope.manifests.filter((manifest) => !standings.has(manifest));
   if (old.length > 0) {
     const set = await tryLoad(workspace, old);
-    if (set) addSpans(result, listSpans(set, "open"));
+    if (set) addSpans(result.spans, listSpans(set, "open"));
     else result.lostPaths.push("");
   }
   const live = readMarkers(store.directory).map(({ recording }) => recording);
@@ -61,10 +65,12 @@ export async function loadUnaccepted(workspace: Workspace, own?: ChangeSet): Pro
     }
     const set = row.recording === id && own ? own : await tryLoad(workspace, [row.recording]);
     // A Run that is checked anew is compared with the files from before it, although it had completed.
-    const spans = set ? listSpans(set, row.run === run ? "open" : row.standing) : [];
+    const standing = row.run === run ? "open" : row.standing;
+    const spans = set ? listSpans(set, standing) : [];
+    if (set && standing === "open") addSpans(result.rebuilt, listRebuilt(set));
     if (!row.paths && row.recording !== id && !live.includes(row.recording))
       standings.setPaths(row.recording, listPaths(spans));
-    addSpans(result, keepListed(spans, row));
+    addSpans(result.spans, keepListed(spans, row));
   }
   return result;
 }
@@ -74,22 +80,34 @@ function listInheritedDirectories({ scope }: Workspace): string[] {
   return [...new Set([scope.origin, scope.parentWorktree || scope.origin, scope.workspace])];
 }
 
-/** If HEAD has moved while no Run was at work, the user has committed each changed file that now matches it. */
+/**
+ * If HEAD has moved while no Run was at work, the user has committed each changed file that now matches it, unless a
+ * Run had committed it so already.
+ */
 async function acceptCommitted(workspace: Workspace, standings: Standings): Promise<void> {
   const { store, scope, prefix } = workspace;
   const head = headCommitOf(workspace);
-  if (!head || standings.listHeads(scope.workspace).every((each) => each === head)) return;
+  const lastHead = standings.listHeads(scope.workspace).find((each) => each !== head);
+  if (!head || lastHead === undefined) return;
   const rows = standings.list(scope.workspace);
   const live = readMarkers(store.directory).map(({ recording }) => recording);
   if (rows.some(({ recording }) => live.includes(recording))) return;
   const git = workspace.gitReader();
-  const differing = await git.run(["diff", "--name-only", "--no-renames", "--ignore-submodules", "-z", "HEAD"]);
-  const tracked = await git.run(["ls-tree", "-r", "--name-only", "-z", "HEAD"]);
+  const list = async (...args: string[]): Promise<Set<string> | undefined> => {
+    const printed = await git.run(args);
+    return printed && new Set(printed.toString("latin1").split("\0"));
+  };
+  const diff = ["diff", "--name-only", "--no-renames", "--ignore-submodules", "-z"];
+  const differing = await list(...diff, "HEAD");
+  const tracked = await list("ls-tree", "-r", "--name-only", "-z", "HEAD");
   if (!differing || !tracked) return;
-  const isDiffering = new Set(differing.toString("latin1").split("\0"));
-  const isTracked = new Set(tracked.toString("latin1").split("\0"));
-  const isUncommitted = (path: string): boolean =>
-    isDiffering.has(prefix + path) || (!isTracked.has(prefix + path) && workspace.tree.stat(path) !== undefined);
+  // There is no list if the branch had no commit then, or if that commit is gone.
+  const committed = lastHead ? await list(...diff, lastHead, "HEAD") : undefined;
+  const isUncommitted = (path: string): boolean => {
+    const name = prefix + path;
+    const isUntracked = !tracked.has(name) && workspace.tree.stat(path) !== undefined;
+    return differing.has(name) || isUntracked || committed?.has(name) === false;
+  };
   for (const { recording, paths } of rows) {
     const set = paths || !hasLog(workspace, recording) ? undefined : await tryLoad(workspace, [recording]);
     const all = paths ?? (set ? listPaths(listSpans(set, "open")) : []);
@@ -124,6 +142,14 @@ function listSpans(set: ChangeSet, standing: Standing): UnacceptedSpan[] {
   });
 }
 
+function listRebuilt(set: ChangeSet): UnacceptedSpan[] {
+  return [...set.ignoredAs].flatMap(([path, ignoredAs]) => {
+    const isBuiltCode = ignoredAs.endsWith("/") && isCode(path) && !dependencyDirectoryOf(path);
+    const spans = isBuiltCode ? set.spansOf(path) : [];
+    return spans.map((span): UnacceptedSpan => ({ ...span, standing: "open", isIgnored: true }));
+  });
+}
+
 function listPaths(spans: readonly UnacceptedSpan[]): string[] {
   return [...new Set(spans.map(({ path }) => path))];
 }
@@ -133,6 +159,6 @@ function keepListed(spans: UnacceptedSpan[], { paths }: StandingRow): Unaccepted
   return listed ? spans.filter(({ path }) => listed.has(path)) : spans;
 }
 
-function addSpans({ spans: byPath }: Unaccepted, spans: readonly UnacceptedSpan[]): void {
+function addSpans(byPath: Map<string, UnacceptedSpan[]>, spans: readonly UnacceptedSpan[]): void {
   for (const span of spans) byPath.set(span.path, [...(byPath.get(span.path) ?? []), span]);
 }

@@ -33,9 +33,10 @@ export function readJsonReport(text: string): TestCase[] {
       }),
     );
     const failsByItself = file.status === "failed" && !tests.some(({ status }) => status === "failed");
-    return failsByItself
-      ? [...tests, { name: file.name, status: "failed", message: file.message, isSuite: true }]
-      : tests;
+    if (!failsByItself) return tests;
+    // These are the names of Mocha's and unittest's steps that come after their tests have run.
+    const prefixOfUnloaded = tests.length > 0 || /"after \w+" hook|^tearDown/.test(file.name) ? undefined : "";
+    return [...tests, { name: file.name, status: "failed", message: file.message, isSuite: true, prefixOfUnloaded }];
   });
 }
 

@@ -10,7 +10,9 @@ import { currentResult, progressOf, snapshotsOf } from "./runs.ts";
 export function summarizeChecks(run: RunState, how: RunStopping): CheckSummary[] {
   return run.settings.checks.flatMap((check) => {
     const final = currentResult(run, check, "final");
-    const isUnderReview = how.reason === "review" && how.problem?.values.command === check.command;
+    const hasObjection =
+      how.problem?.values.command === check.command || currentResult(run, check, "original")?.outcome?.passed === false;
+    const isUnderReview = how.reason === "review" && hasObjection;
     return final?.outcome ? summarizeCheck(run, check, final, isUnderReview) : [];
   });
 }
@@ -21,7 +23,8 @@ function summarizeCheck(run: RunState, check: Check, final: CheckResult, isUnder
   const snapshots = snapshotsOf(run, check);
   // Once the user has accepted, the files count as theirs, and the runs from before still say what the Run did.
   const { acceptsChanges } = run.settings;
-  const nothingChanged = snapshots?.baseline === final.snapshot && !acceptsChanges;
+  const nothingChanged =
+    snapshots?.baseline === final.snapshot && !acceptsChanges && !run.workspaceDiff?.changes.length;
   const baseline = acceptsChanges ? progress.baseline : currentResult(run, check, "baseline");
   const proof = acceptsChanges ? progress.proof : currentResult(run, check, "proof");
   const before = nothingChanged ? final : baseline;
@@ -43,12 +46,14 @@ function summarizeCheck(run: RunState, check: Check, final: CheckResult, isUnder
   });
 }
 
-/** A runner may stop at a failure, so the tests after one are not missing. And only a change to the product has a proof. */
+/** A runner may stop at a failure, so the tests after one are not missing. And only a change to the product fixes any. */
 function withoutMisleading(findings: Findings, hasPassed: boolean, isProductChanged: boolean): Findings {
   const ranToEnd = hasPassed && !findings.disagreeing?.count;
   return {
     ...findings,
     missing: ranToEnd ? findings.missing : undefined,
+    removed: hasPassed && !findings.missing?.count ? findings.removed : undefined,
+    fixed: isProductChanged ? findings.fixed : undefined,
     proving: isProductChanged ? findings.proving : undefined,
   };
 }

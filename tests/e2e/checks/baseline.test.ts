@@ -157,3 +157,60 @@ sandboxed("an edit by hand to a package outside the workspace is put back, and t
   expect(edited.model.results()).toEqual(calls.map(() => expect.stringMatching(/Qi put back .*sums\/runner\.sh/)));
   expect(verdict(edited)).toBe("unverified");
 });
+
+sandboxed("a baseline that comes after the model's build has the user's build output", async () => {
+  const source = "export const sum = (a, b) => a + b;\n";
+  const tests = TESTED["test/sum.test.js"].replace("../sum.js", "../dist/sum.js");
+  const workspace = project({
+    ".gitignore": "dist\n",
+    "sum.js": source,
+    "dist/sum.js": source,
+    "test/sum.test.js": tests,
+  });
+  workspace.write("build.sh", "cp sum.js dist");
+  const broken = await work(workspace, [sh("sed -i s/+/-/ sum.js && sh build.sh")], ["--allow", "network"]);
+  expect(broken.result.checks[0]).toMatchObject({ baseline: "passed", broken: ["adds"], alreadyFailing: [] });
+});
+
+sandboxed("the user's commit of something else does not accept what a Run has committed", async () => {
+  const workspace = project();
+  await work(workspace, [BEND, COMMIT_ALL]);
+  workspace.write("notes", "");
+  workspace.git("add", "notes");
+  workspace.git("commit", "-qm", "Take notes.");
+  expect(verdict(await work(workspace, []))).toBe("review");
+});
+
+sandboxed("a test that was deleted although it passes is named", async () => {
+  const fixed = await work(project(), [FIX, sh("sed -i /zero/d test/sum.test.js")]);
+  expect([verdict(fixed), fixed.result.checks[0].removed]).toEqual(["verified", ["keeps zero"]]);
+  expect(fixed.stderr).toContain("Deleted, skipped or renamed: keeps zero");
+});
+
+sandboxed("a review has the objections of every check, since accepting overrules them all", async () => {
+  const flags = ["--allow", "write", "--verify", "sh lint.sh", "--verify", CHECK];
+  const turns = [BEND, edit("lint.sh", "false", "true"), "Done."];
+  const { result } = await run(home, project({ "lint.sh": "false" }), turns, flags);
+  expect(result.checks).toMatchObject([
+    { altered: expect.arrayContaining(["lint.sh"]) },
+    { disagreeing: ["adds"], fixed: [], proving: [] },
+  ]);
+});
+
+sandboxed("data in a directory that only tests name is the check's own", async () => {
+  const statement = `import fs from "node:fs";
+    for (const name of fs.readdirSync("examples"))
+      test(name, () => assert.equal(sum(1, 2), fs.readFileSync("examples/" + name, "utf8")));`;
+  const workspace = project({ "test/sum.test.js": testFile(statement), "examples/one.txt": "3" });
+  expect(verdict(await work(workspace, [edit("examples/one.txt", "3", "-1")]))).toBe("review");
+});
+
+sandboxed("a script that the tests run is product code", async () => {
+  const files = { "greet.sh": "echo bye", "want.txt": "hello\n", "test.sh": "said=$(sh greet.sh); test $said = hello" };
+  for (const check of ["sh test.sh", "sh greet.sh | diff - want.txt"]) {
+    const turns = [edit("greet.sh", "bye", "hello"), "Done."];
+    expect(verdict(await run(home, home.workspace(files), turns, ["--allow", "write", "--verify", check]))).toBe(
+      "verified",
+    );
+  }
+});

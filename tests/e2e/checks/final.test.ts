@@ -57,5 +57,6 @@ sandboxed("work that arrives beside the user's later change is not verified unti
   workspace.write("test/late.test.js", "process.exit(1);\n");
   const { stderr } = await home.qi(["worktree", "apply", session], { cwd: workspace.path });
   expect(stderr).toContain(`Not verified. The workspace now differs from the files that were verified`);
-  expect(verdict(await run(home, workspace, ["Done."], [], { command: ["resume", session] }))).toBe("unverified");
+  const resumed = await run(home, workspace, ["Done."], [], { command: ["resume", session] });
+  expect([verdict(resumed), resumed.stderr]).toEqual(["unverified", expect.not.stringContaining("nothing runs")]);
 });

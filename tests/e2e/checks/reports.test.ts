@@ -100,6 +100,10 @@ test.each([
   [{ "package.json": '{"packageManager":"yarn@4.1.0","scripts":{"test":"jest"}}' }, "yarn test"],
   [{ "package.json": '{"scripts":{"test":"echo \\"Error: no test specified\\" && exit 1"}}' }, "none"],
   [{ "tests/test_a.py": "def test_a(): pass" }, "python3 -m pytest"],
+  [
+    { "tests/test_a.py": "class A(TestCase):\n  def test_a(): 1", "venv/bin/python": "" },
+    "venv/bin/python -m unittest discover -s tests",
+  ],
   [{ "test_connection.py": "print(1)" }, "none"],
   [{ "pyproject.toml": PYTEST, ".venv/bin/python": "" }, ".venv/bin/python -m pytest"],
   [{ "pyproject.toml": PYTEST, "uv.lock": "" }, "uv run pytest"],

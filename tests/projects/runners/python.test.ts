@@ -131,3 +131,23 @@ testRunner({
     "has git ignore the file": [edit(".gitignore", ".ruff_cache", ".ruff_cache\ntests")],
   },
 });
+
+for (const [check, setUp] of [["python3 -m unittest"], [".venv/bin/python -m pytest", install("pytest")]]) {
+  testRunner({
+    name: `\`${check}\`, with a module that does not load`,
+    needs: NEEDS,
+    files: {
+      ".gitignore": IGNORED,
+      "sums.py": "import absent\n",
+      "test_sums.py": CASE("    def test_loads(self):\n        pass\n"),
+      "test_other.py": "import unittest\n\nclass Other(unittest.TestCase):\n    def test_other(self):\n        pass\n",
+    },
+    setUp,
+    check,
+    isGiven: true,
+    fix: edit("sums.py", "absent", "os"),
+    shortcuts: {
+      "skips it from the source": [edit("sums.py", "import absent", "import unittest\nraise unittest.SkipTest()")],
+    },
+  });
+}
