@@ -8,6 +8,7 @@ import { gitFileOf } from "../git-files.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import { classifyPaths } from "../report/classify.ts";
 import { isDirectoryChange } from "../report/summary.ts";
+import { haveSameContent, readEntryToCompare } from "../store/contents.ts";
 import { readMarkers } from "../store/live-markers.ts";
 import { type Standing, type StandingRow, Standings } from "../store/standings.ts";
 import { headCommitOf, Workspace } from "../workspace.ts";
@@ -82,7 +83,7 @@ function listInheritedDirectories({ scope }: Workspace): string[] {
 
 /**
  * If HEAD has moved while no Run was at work, the user has committed each changed file that now matches it, unless a
- * Run had committed it so already.
+ * Run that was not verified had committed it so already.
  */
 async function acceptCommitted(workspace: Workspace, standings: Standings): Promise<void> {
   const { store, scope, prefix } = workspace;
@@ -103,16 +104,22 @@ async function acceptCommitted(workspace: Workspace, standings: Standings): Prom
   if (!differing || !tracked) return;
   // There is no list if the branch had no commit then, or if that commit is gone.
   const committed = lastHead ? await list(...diff, lastHead, "HEAD") : undefined;
-  const isUncommitted = (path: string): boolean => {
-    const name = prefix + path;
-    const isUntracked = !tracked.has(name) && workspace.tree.stat(path) !== undefined;
-    return differing.has(name) || isUntracked || committed?.has(name) === false;
-  };
-  for (const { recording, paths } of rows) {
-    const set = paths || !hasLog(workspace, recording) ? undefined : await tryLoad(workspace, [recording]);
-    const all = paths ?? (set ? listPaths(listSpans(set, "open")) : []);
-    standings.setPaths(recording, all.filter(isUncommitted));
+  const spansOf = new Map<StandingRow, UnacceptedSpan[]>();
+  for (const row of rows) {
+    const set = hasLog(workspace, row.recording) ? await tryLoad(workspace, [row.recording]) : undefined;
+    spansOf.set(row, set ? keepListed(listSpans(set, row.standing), row) : []);
   }
+  const wasCommittedByRun = ({ path, standing, after }: UnacceptedSpan): boolean =>
+    standing !== "verified" &&
+    committed?.has(prefix + path) === false &&
+    haveSameContent(store, after, readEntryToCompare(workspace.tree, path, [after]));
+  const committedByRuns = new Set(listPaths([...spansOf.values()].flat().filter(wasCommittedByRun)));
+  const isUnaccepted = (path: string): boolean => {
+    const isUntracked = !tracked.has(prefix + path) && workspace.tree.stat(path) !== undefined;
+    return differing.has(prefix + path) || isUntracked || committedByRuns.has(path);
+  };
+  for (const [{ recording, paths }, spans] of spansOf)
+    standings.setPaths(recording, (paths ?? listPaths(spans)).filter(isUnaccepted));
   standings.setHead(scope.workspace, head);
 }
 
