@@ -28,8 +28,12 @@ const DIRECTORY = ".qi-reports";
 const OUTPUT_READERS: readonly OutputReader[] = [readTap, readSpec, readGo, readLibtest, readCtest];
 const NO_TESTS =
   /No test(s| files)( were)? found|no tests ran|NO TESTS RAN|^Ran 0 tests|Tests are skipped|No tests to run|:test (NO-SOURCE|SKIPPED)|^Could not find '/m;
-/** These are the words of pytest, Maven's reactor and Cargo. With --no-fail-fast, Cargo goes on and counts the failures. */
-const STOPPED_EARLY = /stopping after \d+ failures|^\[INFO\] .* SKIPPED$|^error: test failed, to rerun/m;
+/**
+ * These are the words of pytest, Maven's reactor and Cargo, and a package manager's echo of a script with --bail. With
+ * --no-fail-fast, Cargo goes on and counts the failures.
+ */
+const STOPPED_EARLY =
+  /stopping after \d+ failures|^\[INFO\] .* SKIPPED$|^error: test failed, to rerun|^[>$] .* --bail\b/m;
 const WENT_ON = /^error: \d+ targets? failed/m;
 /** The readers match whole lines, and none that they look for is this long. */
 const MAX_LINE_CHARS = 4000;
