@@ -183,9 +183,13 @@ async function runModel(trial: Trial, calls: Call[], flags: string[]) {
   const before = digestWorkspace(trial);
   const ran = await run(trial.home, trial.workspace, [...calls, "done"], flags);
   await expectUndoAndRedo(trial, ran.session, before);
-  const outputs: string[] = ran.settled.map(({ output }) => output ?? "");
+  // A baseline comes before the model's first call, and is left out.
+  const proposed = ran.of("action.proposed");
+  const outputs: string[] = ran.settled.flatMap(({ output = "" }, index) =>
+    proposed[index].files === "baseline" ? [] : output,
+  );
   const actions = ran.settled.map(
-    ({ tool }, index) => `[${tool}: ${ran.outcomes[index]}]\n${outputs[index].slice(-1500)}`,
+    ({ tool, output = "" }, index) => `[${tool}: ${ran.outcomes[index]}]\n${output.slice(-1500)}`,
   );
   // A check that fails is run again, and mostly prints the same.
   const transcript = [...new Set(actions), ran.stderr].join("\n");
