@@ -135,7 +135,7 @@ async function tryLoad(workspace: Workspace, ids: string[]): Promise<ChangeSet |
   }
 }
 
-/** Leaves out what builds and installs have put in ignored directories, which every run of a check gets as it is. */
+/** Leaves out what builds and installs have put in ignored directories. `listRebuilt` has the code among that. */
 function listSpans(set: ChangeSet, standing: Standing): UnacceptedSpan[] {
   return [...set.histories].flatMap(([path, history]) => {
     const ignoredAs = set.ignoredAs.get(path) ?? "";

@@ -46,8 +46,9 @@ export class FileVersions {
    */
   findUsersOwnParts(): Entry | undefined {
     const isAlike = (after: Entry | undefined, later: Entry | undefined): boolean => {
-      const [first, second] = [after, later].map((entry) => entry && this.textOf(entry));
-      return first !== undefined && second !== undefined && hasSameOwnParts(this.name, first, second);
+      const afterText = after && this.textOf(after);
+      const laterText = later && this.textOf(later);
+      return afterText !== undefined && laterText !== undefined && hasSameOwnParts(this.name, afterText, laterText);
     };
     const goBack = (some: readonly UnacceptedSpan[]): Entry | undefined => this.#goBack(some, isAlike);
     return goBack(this.#spans) ?? goBack(withoutVerified(this.#spans));
