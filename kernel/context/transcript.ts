@@ -9,7 +9,7 @@ import type {
 } from "../../proto/gen/qi/v1/events.ts";
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { FileVersion, Image, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
-import { fromRuntime } from "../core/notes-to-model.ts";
+import { AFTER_COMPACTION, fromRuntime } from "../core/notes-to-model.ts";
 import { clip, messageTokens, tokensOf, toolTokens } from "../core/tokens.ts";
 
 /** Small models make a call again instead of using its result. Telling them not to makes it worse, and this works. */
@@ -174,7 +174,8 @@ export class Transcript {
     Object.assign(entry, { seq, files, artifact: result.artifact });
   }
 
-  #compact({ stubs, dropped, digest, beforeTokens, afterTokens }: ContextCompacted, seq: number): void {
+  #compact(compaction: ContextCompacted, seq: number): void {
+    const { stubs, dropped, digest, beforeTokens, afterTokens, noteToSelf, cause } = compaction;
     if (stubs.length + dropped === 0 && beforeTokens === afterTokens) return;
     const before = this.entries;
     for (const stub of stubs) {
@@ -189,6 +190,10 @@ export class Transcript {
     if (dropped > 0) this.#push({ role: "user", text: digest }, seq).isDigest = true;
     for (const { message, tokens: _, ...rest } of before.slice(dropped))
       Object.assign(this.#push(markThinkingStale(message), seq), rest);
+    if (!noteToSelf) return;
+    this.#push({ role: "assistant", text: noteToSelf }, seq);
+    // The user's compaction is a Run of its own, and the next Run's prompt follows the note.
+    if (cause !== "user") this.#push({ role: "user", text: AFTER_COMPACTION }, seq);
   }
 
   #push(fields: Partial<Message> & Pick<Message, "role">, seq: number): Entry {

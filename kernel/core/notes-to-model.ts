@@ -32,6 +32,14 @@ export const HANDOFF: string = fromRuntime(
   "The step budget is spent, and no tool will run. Write a short hand-off: what is done, what is left, what to try next.",
 );
 
+export const BEFORE_COMPACTION: string = fromRuntime(
+  "The conversation is about to be compacted. Call no tool now. Write yourself a short note: where the work stands after these results, and what you will do next.",
+);
+
+export const AFTER_COMPACTION: string = fromRuntime(
+  "That was your note to yourself before a compaction, and the user has not seen it. Carry on from there.",
+);
+
 export const PLAN_REJECTED: string = fromRuntime("The user rejected your plan. Do not carry it out.");
 
 /** Tells the model why its reply is not an answer. Returns an empty text if it is one. */

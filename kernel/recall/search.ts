@@ -51,7 +51,7 @@ export function passageOf({ seq, body }: Event): Passage | undefined {
     case "actionSettled":
       return from("result", body.value.result?.output ?? "");
     case "contextCompacted":
-      return from("your notes", body.value.summary);
+      return from("your notes", `${body.value.summary}\n\n${body.value.noteToSelf}`.trim());
     default:
       return undefined;
   }

@@ -6,7 +6,9 @@ import type { ModelFault } from "../../proto/gen/qi/v1/types.ts";
 import { retryWhileUnavailable } from "../../proto/rpc/connect.ts";
 import { writeDigest } from "../context/digest.ts";
 import { findRecentStart, Pruning } from "../context/pruning.ts";
-import { messageTokens } from "../core/tokens.ts";
+import { addCost, addUsage } from "../core/budgets.ts";
+import { messageTokens, tokensOf } from "../core/tokens.ts";
+import { askForNoteToSelf, NO_NOTE } from "./note-to-self.ts";
 import type { StepContext } from "./step-context.ts";
 import { summarise } from "./summarise.ts";
 
@@ -56,17 +58,21 @@ export async function compact(
   const changesNothing = hasFailedRequest && cause !== "overflow";
   const tokensAfter = changesNothing ? transcript.tokens : transcript.openingTokens + digestTokens + pruning.tokens;
   if (!summary && !wasRequested && tokensAfter >= transcript.tokens) return {};
+  const stubs = changesNothing ? [] : pruning.stubs;
+  const changesMessages = stubs.length > 0 || digest !== "";
+  const note = changesMessages ? await askForNoteToSelf(room, context, signal) : NO_NOTE;
   const compacted = ContextCompacted.create({
     cause,
     digest,
-    usage,
-    costUsd,
+    stubs,
+    usage: note.usage ? addUsage(usage, note.usage) : usage,
+    costUsd: addCost(costUsd, note.costUsd),
     summary: text,
+    noteToSelf: note.text,
     problem: fault?.message,
-    stubs: changesNothing ? [] : pruning.stubs,
     dropped: digest ? dropped : 0,
     beforeTokens: gauge.correct(transcript.tokens),
-    afterTokens: gauge.correct(tokensAfter),
+    afterTokens: gauge.correct(tokensAfter + tokensOf(note.text)),
   });
   return { compacted };
 }

@@ -48,7 +48,13 @@ export class Conversation {
   }
 
   ask(generate: Generate, onPreview: OnPreview, signal: AbortSignal): Promise<Reply | ModelFault> {
-    return awaitAnswer(() => this.#send(generate, onPreview, signal), signal);
+    return awaitAnswer(() => this.#send([], generate, onPreview, signal), signal);
+  }
+
+  /** Makes a request that has the whole conversation and then `text`, which does not become a part of it. */
+  askAside(text: string, generate: Generate, onPreview: OnPreview, signal: AbortSignal): Promise<Reply | ModelFault> {
+    const aside = Message.create({ role: "user", text });
+    return awaitAnswer(() => this.#send([aside], generate, onPreview, signal), signal);
   }
 
   /** Makes a request that has no tools and nothing of the conversation. */
@@ -70,7 +76,12 @@ export class Conversation {
     this.#stream?.close();
   }
 
-  async #send(generate: Generate, onPreview: OnPreview, signal: AbortSignal): Promise<ConverseResponse> {
+  async #send(
+    asides: Message[],
+    generate: Generate,
+    onPreview: OnPreview,
+    signal: AbortSignal,
+  ): Promise<ConverseResponse> {
     signal.throwIfAborted();
     const { checkpoint } = this.#session;
     const { entries } = this.#session.transcript;
@@ -90,8 +101,10 @@ export class Conversation {
       messages.push(message);
       batchChars += charsOf(message);
     }
-    this.#sent = { checkpoint, entries, count: entries.length, lastMessage: entries.at(-1)?.message };
-    return exchange(stream, { ...EMPTY_REQUEST, messages, generate }, onPreview, signal);
+    const sent = { checkpoint, entries, count: entries.length, lastMessage: entries.at(-1)?.message };
+    // An aside stays in the gateway's copy, so the next request has to reset that.
+    this.#sent = asides.length > 0 ? undefined : sent;
+    return exchange(stream, { ...EMPTY_REQUEST, messages: [...messages, ...asides], generate }, onPreview, signal);
   }
 
   #openStream(): GatewayStream {

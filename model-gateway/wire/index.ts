@@ -8,6 +8,7 @@ import { findServerWindow } from "../server-models.ts";
 import { WireError } from "../wire-error.ts";
 import { sendUntilAccepted } from "./optional-fields.ts";
 import { ReplyBuilder } from "./reply-builder.ts";
+import { bindsThinkingToHistory } from "./request-parts.ts";
 import type { ModelCall, Wire } from "./wire.ts";
 
 /** Each SDK takes a tenth of a second or more to load, so a wire is loaded only when it is used. */
@@ -84,6 +85,7 @@ export async function* streamReply(call: ModelCall, callerSignal: AbortSignal): 
     if (!hasEvents) refuseDocument(response.headers.get("content-type") ?? "");
 
     const reply = builder.build(wire.describeOrigin(call), reader.finish());
+    if (reply.reasoning?.state) reply.reasoning.needsSameHistory = bindsThinkingToHistory(call);
     reply.costUsd ??= calculateCost(call.facts.price, builder.usage, builder.cacheWriteTokens);
     reply.windowTokens = await findServerWindow(call.credential, call.model);
     yield { update: { $case: "reply", value: reply } };

@@ -1,5 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { type Preview, type Reply, type ReplyFinish, type ToolCall, Usage } from "../../proto/gen/qi/v1/types.ts";
+import {
+  type Preview,
+  Reasoning,
+  type Reply,
+  type ReplyFinish,
+  type ToolCall,
+  Usage,
+} from "../../proto/gen/qi/v1/types.ts";
 import { WireError } from "../wire-error.ts";
 
 /** This limits text, thinking, arguments and state together, so that a reply always fits in a gRPC message. */
@@ -60,7 +67,7 @@ export class ReplyBuilder {
     const { text, thinking, calls, usage, finish, costUsd, isCommentary } = this;
     return {
       text,
-      reasoning: thinking || state ? { text: thinking, origin, state, stale: false, unusable: false } : undefined,
+      reasoning: thinking || state ? Reasoning.create({ text: thinking, origin, state }) : undefined,
       calls,
       usage,
       finish,

@@ -45,7 +45,7 @@ export function wouldRefuseThinking({ reasoning }: Message, call: ModelCall): bo
 }
 
 /** On Claude's own wire, a name that the catalog does not know may be a gateway's name for it. */
-function bindsThinkingToHistory({ model, facts, credential }: ModelCall): boolean {
+export function bindsThinkingToHistory({ model, facts, credential }: ModelCall): boolean {
   const mayBeClaude = /claude/i.test(model) || (credential.provider.wire === "anthropic" && !facts.contextWindow);
   return mayBeClaude && !takesThinkingBudget(model);
 }

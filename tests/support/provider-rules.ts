@@ -145,7 +145,7 @@ function checkAnthropicRequest(body, prefixes: Set<string>) {
       if (block.type !== "thinking") continue;
       demand(block.signature === signature(block.thinking), "Invalid `signature` in `thinking` block");
       const isBound = prefixes.has(describePrefix(body, messages.slice(0, index)));
-      demand(isBound, "This thinking is bound to a different conversation.");
+      demand(isBound || /haiku-4-5/.test(model), "This thinking is bound to a different conversation.");
     }
   }
   const ids = messages.flatMap(({ content }) => content.flatMap(({ type, id }) => (type === "tool_use" ? id : [])));

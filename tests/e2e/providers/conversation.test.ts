@@ -32,6 +32,7 @@ test.each([
       steerAndRead,
       { thought: "t4", calls: [call("compact")] },
       { text: "Notes: a.txt and b.txt were read." },
+      ...(wire === "anthropic" ? [{ thought: "t4b", text: "Both files are read. Next I look at the picture." }] : []),
       { thought: "t5", calls: [read("c.png")] },
       { thought: "t6", calls: [write("d.txt", "d")] },
       { thought: "t7", text: "I may not write." },
@@ -51,7 +52,7 @@ test.each([
     expect(resumed.result.text, resumed.stderr).toBe("Written.");
     const switched = await runOn("--continue", "--model", laterModel, "--effort", "high");
     expect(switched.result.text, switched.stderr).toBe("It is there.");
-    expect(server.requests).toHaveLength(12);
+    expect(server.requests).toHaveLength(wire === "anthropic" ? 13 : 12);
     expect(server.requests[3].text).toContain("Also mind b.txt.");
     // DeepSeek wants all of its thinking back, whatever has happened since.
     if (wire === "chat") expect(server.requests[11].text).not.toContain('"reasoning_content":" "');

@@ -76,12 +76,14 @@ describe("with the kernel", () => {
       { thought: "t1", calls: [read(".")] },
       { thought: "t2", calls: [call("compact")] },
       { text: "Decisions: none." },
+      ...(name === "anthropic" ? [{ text: "A note to myself." }] : []),
       { thought: "t3", calls: [read(".")] },
       { text: "done" },
     ]);
     expect((await runWith(home, home.workspace().path, MODEL + server.entry)).code).toBe(0);
     const signed = server.requests.map(({ text }) => text.match(/signed:t\d/g)?.join());
-    const afterwards = name === "anthropic" ? [undefined, "signed:t3"] : ["signed:t2", "signed:t2,signed:t3"];
+    const afterwards =
+      name === "anthropic" ? ["signed:t1,signed:t2", undefined, "signed:t3"] : ["signed:t2", "signed:t2,signed:t3"];
     expect(signed).toEqual([undefined, "signed:t1", undefined, ...afterwards]);
     expect(server.requests[2].text).not.toContain('"tools"');
   });
