@@ -133,12 +133,13 @@ export function hasLog({ store }: Workspace, id: string): boolean {
   return existsSync(logPathOf(store, id));
 }
 
-/** Reads a recording's log, and returns its finished changes, its unfinished changes and its raw lines. */
+/** Reads a recording's log from the offset `start`, and returns its finished changes, its unfinished ones and its lines. */
 export function readRecording(
   { store }: Workspace,
   id: string,
+  start = 0,
 ): { ended: Change[]; unfinished: Change[]; lines: RecordingLine[] } {
-  const { lines } = readLog<RecordingLine>(logPathOf(store, id));
+  const { lines } = readLog<RecordingLine>(logPathOf(store, id), start);
   const begun = new Map<string, Change>();
   const latest = new Map<string, Change>();
   const all: Change[] = [];

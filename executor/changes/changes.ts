@@ -88,9 +88,13 @@ export class Changes implements ChangeRecorder {
     if (inside.length > 0) await this.#sessions.get(keyOf(scope))?.thread.call("noteEdits", [inside]);
   }
 
+  findBackgroundWriters(scope: Scope): BackgroundWriters {
+    return backgroundWritersOf(this.#sessions.get(keyOf(scope)));
+  }
+
   /** Whether a background task or an MCP server of the Session's may be changing its files. */
   hasBackgroundWriter(scope: Scope): boolean {
-    const { barrier, scan } = backgroundWritersOf(this.#sessions.get(keyOf(scope)));
+    const { barrier, scan } = this.findBackgroundWriters(scope);
     return barrier || scan;
   }
 

@@ -40,6 +40,7 @@ import { Store } from "./store/store.ts";
 import { applySteps } from "./undo/apply.ts";
 import { describeChanges, describePlan } from "./undo/describe.ts";
 import { planUndo } from "./undo/plan.ts";
+import { takeBack } from "./undo/take-back.ts";
 import { Workspace } from "./workspace.ts";
 import { changesToApply } from "./worktree/apply.ts";
 import { listFiles, readBase, writeBase } from "./worktree/base-listing.ts";
@@ -152,6 +153,25 @@ export class Operations {
     ];
   }
 
+  /** Marks the start of a command that may have to be taken back. Returns the offset that `takeBack` needs. */
+  markStart(background: BackgroundWriters): number {
+    const live = required(this.#live, "the recording");
+    live.recorder.settle(background.barrier);
+    this.takeOutsideWrites();
+    return live.logLength;
+  }
+
+  /** Returns the files outside a subdirectory workspace that git has tried to change since the last call. */
+  takeOutsideWrites(): string[] {
+    return this.#barrier?.outsideWrites.take() ?? [];
+  }
+
+  takeBack(start: number, background: BackgroundWriters): Promise<string[]> {
+    const live = required(this.#live, "the recording");
+    live.settle(background);
+    return takeBack(live, start, background.barrier || background.scan);
+  }
+
   /** Makes the recorder read each shared dependency directory from the place where its overlay is mounted. */
   setSharedMounts(mounts: [path: string, mounted: string][]): void {
     for (const [path, mounted] of mounts) {
@@ -173,6 +193,7 @@ export class Operations {
     this.#live = undefined;
     this.#connectBarrier();
     this.#barrier?.takeRefusals();
+    this.takeOutsideWrites();
     this.#barrier?.stopSupervising();
     this.#snapshots.forget();
     live?.close();

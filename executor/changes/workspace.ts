@@ -37,6 +37,8 @@ export class Workspace {
   readonly git: GitDirectories;
   /** The workspace's path in its repository, which is empty or ends with a slash. */
   readonly prefix: string;
+  /** The top of the repository's working tree, as an encoded path inside the sandbox. */
+  readonly repositoryTop: string;
   readonly #repository: Repository;
 
   constructor(home: string, store: Store, scope: Scope) {
@@ -50,6 +52,7 @@ export class Workspace {
     this.#repository = locateRepository(found, makeSourceLocator(scope, found));
     this.git = { own: this.pathOf(this.#repository.gitDirectory), common: this.pathOf(this.#repository.common) };
     this.prefix = found.top === origin ? "" : `${encodePath(relative(found.top, origin))}/`;
+    this.repositoryTop = encodePath(found.top);
     this.roots = [{ sandboxPath: encodePath(origin), hostPath: encodePath(workspace), path: "." }];
     if (this.git.common.startsWith("../")) {
       this.roots.push({

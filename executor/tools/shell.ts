@@ -10,6 +10,7 @@ import { startTask } from "../process/tasks/calls.ts";
 import type { CheckPlacement } from "../sandbox/sandboxes.ts";
 import { listEditedPaths } from "../syntax/edited-paths.ts";
 import { startInDirectory } from "./shell-directory.ts";
+import { takeBackIfGitStopsHalfway } from "./shell-git.ts";
 import { inferNeeds, Needs, resourcesFor } from "./shell-needs.ts";
 import { PROFILES, toCommandLine } from "./shell-profiles.ts";
 import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
@@ -61,12 +62,15 @@ export const shell: Tool = defineTool({
         for (const { kind, name } of requested) {
           if (kind === "directory") mkdirSync(name, { recursive: true });
         }
-        await context.changes.noteEdits(context.scope, listEditedPaths(line));
-        return context.tasks.superviseCall(context, () =>
-          background
-            ? startTask(line, timeout_ms ?? TASK_LIFETIME_MS, context)
-            : runInForeground(line, timeout_ms ?? DEFAULT_COMMAND_TIMEOUT_MS, context),
-        );
+        const run = async (): Promise<Result> => {
+          await context.changes.noteEdits(context.scope, listEditedPaths(line));
+          return context.tasks.superviseCall(context, () =>
+            background
+              ? startTask(line, timeout_ms ?? TASK_LIFETIME_MS, context)
+              : runInForeground(line, timeout_ms ?? DEFAULT_COMMAND_TIMEOUT_MS, context),
+          );
+        };
+        return background ? run() : takeBackIfGitStopsHalfway(context, run);
       },
     };
   },

@@ -49,6 +49,11 @@ export class LiveRecording {
     return this.workspace.scope;
   }
 
+  /** Where the next change will be written in the recording's log. */
+  get logLength(): number {
+    return this.#recording.logLength;
+  }
+
   /** Closes the current recording, and continues in that of another segment. */
   switchTo(workspace: Workspace): void {
     const earlier = this.#recording;

@@ -82,6 +82,10 @@ export class Recording {
     this.#log = new JsonLinesLog(logPathOf(this.#store, this.id));
   }
 
+  get logLength(): number {
+    return this.#log.length;
+  }
+
   /** Commits the store first, so that the log never refers to content that is missing. */
   append(lines: readonly RecordingLine[]): void {
     this.#store.commit();

@@ -1,0 +1,115 @@
+// In a subdirectory, git cannot change the rest of the repository. It must not leave its work half done.
+import { describe, expect } from "vitest";
+import { Workspace } from "../../support/home.ts";
+import { call, edit, read, sh } from "../../support/model.ts";
+import { canSandbox, hasLandlock, needing, run, sandboxed, sharedHome, startRun } from "../../support/qi.ts";
+import { IDENTITY } from "./git-cases.ts";
+import { asUser, COMMANDS, expectRoundTrip, meanwhile, pause, stateOf } from "./support.ts";
+
+const home = sharedHome();
+const TAKEN_BACK = "failed GIT_OUTSIDE_WORKSPACE";
+
+/** Each branch changes pkg/f, and all but `inside` also change something outside pkg. */
+function makeMonorepo(setUp = "true") {
+  const top = new Workspace(home.workspace({ "top/.gitignore": "*.log\n" }).at("top"), {});
+  asUser(
+    top,
+    `git init -qb main; git config user.name test; git config user.email test@example.invalid
+    mkdir pkg lib; echo 1 > a; echo 1 > pkg/f; echo 1 > pkg/g; echo 1 > lib/k; git add .; git commit -qm first
+    branch() { git checkout -qb $1 main; echo 2 > pkg/f; git add .; eval "$2"; git add -A; git commit -qm $1; }
+    branch inside true; branch edits "echo 2 > a"; branch deletes "rm lib/k"; branch adds "mkdir new; echo 1 > new/n"
+    git checkout -q main; ${setUp}`,
+  );
+  return { top, workspace: new Workspace(top.at("pkg"), {}) };
+}
+
+describe.each([
+  ["local", needing("a working bubblewrap", canSandbox)],
+  ["landlock", needing("Landlock", hasLandlock)],
+])("in the %s sandbox", (sandbox, test) => {
+  const flags = [...COMMANDS, "--sandbox", sandbox];
+
+  test("a command in which git could not change the rest of the repository has no effect", async () => {
+    const { top, workspace } = makeMonorepo("echo unsaved > pkg/g");
+    const before = stateOf(top);
+    const commands = [
+      "git checkout edits",
+      "git switch -q deletes 2>/dev/null",
+      "git checkout -qb new adds 2>&1 | true",
+      "git merge edits",
+      "git merge deletes",
+      "git reset --hard adds",
+      "git cherry-pick adds",
+      "echo 3 > h && git add . && git commit -qm mine && git rebase edits",
+      "git checkout edits -- ../a f",
+    ];
+    const states: object[] = [];
+    const turns = [...commands.map((command) => sh(command)), "done"].map((answer) =>
+      meanwhile(() => states.push(stateOf(top)), answer),
+    );
+    const { outcomes, model, result } = await run(home, workspace, turns, flags);
+    expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
+    expect(model.results()[0]).toContain("git could not change ../a outside the workspace");
+    expect(model.results()[0]).toContain("as they were before this whole command.");
+    expect(states).toEqual(turns.map(() => before));
+    expect((await home.qi(["diff", result.session])).stdout).not.toContain("+++");
+  });
+
+  test("a stash beside the user's work elsewhere strands nothing, and the Run's earlier work stays", async () => {
+    const { top, workspace } = makeMonorepo("echo theirs > a; echo untracked > lib/u");
+    const before = stateOf(top);
+    const turns = [
+      read("f"),
+      edit("f", "1", "mine"),
+      sh("git stash -q; cat f; git stash pop -q"),
+      sh("git stash -qu; git stash pop -q"),
+      sh("git stash push -q -- . && cat f && git stash pop -q"),
+      edit("f", "mine", "still mine"),
+      "done",
+    ];
+    const { outcomes, model, session } = await run(home, workspace, turns, flags);
+    expect(outcomes).toEqual(["completed", "completed", TAKEN_BACK, TAKEN_BACK, "completed", "completed"]);
+    expect(model.results()[4]).toBe("1");
+    expect([top.read("pkg/f"), top.read("a"), top.git("stash", "list")]).toEqual(["still mine\n", "theirs\n", ""]);
+    await expectRoundTrip(home, session, before, () => stateOf(top));
+  });
+
+  test("git's work stays if it changes no file outside, and so does that of a program that only tried to", async () => {
+    const nested = `git init -q lib/inner; cd lib/inner; echo 1 > i; git add .; git ${IDENTITY} commit -qm i; touch i`;
+    const { top, workspace } = makeMonorepo(`(${nested}); git add lib/inner 2>/dev/null; git commit -qm inner`);
+    const turns = [
+      sh("git status >/dev/null; echo 1 > after-status"),
+      sh("git cherry-pick inside"),
+      sh("echo 1 > kept; (cd .. && echo 2 > a); true"),
+      "done",
+    ];
+    const { outcomes } = await run(home, workspace, turns, flags);
+    expect(outcomes).toEqual(["completed", "completed", "completed"]);
+    expect(["after-status", "f", "kept"].map((name) => top.read(`pkg/${name}`))).toEqual(["1\n", "2\n", "1\n"]);
+  });
+});
+
+sandboxed("git switches the whole tree if the user has let commands write there", async () => {
+  const { top, workspace } = makeMonorepo();
+  const flags = [...COMMANDS, "--writable-dir", top.at("lib")];
+  const { outcomes } = await run(home, workspace, [sh("git checkout -q deletes"), "done"], flags);
+  expect([outcomes, top.git("status", "--short", "--branch")]).toEqual([["completed"], "## deletes\n"]);
+});
+
+sandboxed("what the user saves and a task logs meanwhile is not taken back", async () => {
+  const { top, workspace } = makeMonorepo();
+  const waiting = pause(workspace);
+  const logger = "until [ -e pause.reached ]; do sleep 0.02; done; echo logged > task.log; sleep 600";
+  const turns = [
+    call("shell", { command: logger, background: true }),
+    sh(`git checkout -q edits; ${waiting.command}; until [ -s task.log ]; do sleep 0.02; done`),
+    "done",
+  ];
+  const live = await startRun(home, workspace, turns, ["--allow", "write,execute,background"]);
+  await waiting.reached();
+  workspace.write("g", "saved meanwhile\n");
+  waiting.release();
+  expect((await live.finished()).outcomes).toEqual(["completed", TAKEN_BACK]);
+  expect(["f", "g", "task.log"].map((name) => workspace.read(name))).toEqual(["1\n", "saved meanwhile\n", "logged\n"]);
+  expect(top.git("branch", "--show-current")).toBe("main\n");
+});
