@@ -23,7 +23,8 @@ import type { ChangeRecorder, RecorderAttachment, SandboxPurpose } from "../sand
 import type { Confinement } from "../sandbox/landlock/confinement.ts";
 import { listSharedIn, type SharedDirectory } from "../sandbox/shared-dependencies.ts";
 import type { BarrierSpawner } from "./barrier/spawner.ts";
-import type { BackgroundWriters, FileOperation, Operations, UndoSubject } from "./operations.ts";
+import type { FileOperation, Operations, UndoSubject } from "./operations.ts";
+import type { BackgroundWriters } from "./record/live-recording.ts";
 import { recordingIdentityOf } from "./recording-identity.ts";
 import { readMarkers } from "./store/live-markers.ts";
 import { Standings } from "./store/standings.ts";

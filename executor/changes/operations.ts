@@ -28,7 +28,7 @@ import { findVariableNearSkip } from "./check-files/test-search.ts";
 import { enterSegment } from "./check-files/unaccepted.ts";
 import { type BuiltTree, buildTree, findStartingPosition, type TreeRequest } from "./commit/build-tree.ts";
 import { hasSameFiles, prepareCommitView } from "./commit/commit-view.ts";
-import { LiveRecording } from "./record/live-recording.ts";
+import { type BackgroundWriters, LiveRecording } from "./record/live-recording.ts";
 import { ownerNameOf, parseOwnerName, recordingIdentityOf } from "./recording-identity.ts";
 import { classifyPaths } from "./report/classify.ts";
 import { listEarlierStates } from "./report/earlier-states.ts";
@@ -47,14 +47,6 @@ import { listFiles, readBase, writeBase } from "./worktree/base-listing.ts";
 import { type ChildChanges, exportChildChanges } from "./worktree/child-changes.ts";
 import { type CommitFetch, fetchCommits, findFetches, listRepositories } from "./worktree/commits.ts";
 import { copyInShared, interceptSharedCall } from "./worktree/copy-shared-dependencies.ts";
-
-/**
- * Whether a background task or an MCP server may still be writing: behind the write barrier, or in a scanned sandbox.
- */
-export interface BackgroundWriters {
-  barrier: boolean;
-  scan: boolean;
-}
 
 /** Selects what to undo: some recordings, or the inverse of the worktree's changes (which applies the worktree). */
 export interface UndoSubject {
@@ -141,6 +133,7 @@ export class Operations {
    */
   async settle(background: BackgroundWriters): Promise<string[]> {
     this.#live?.settle(background);
+    this.#barrier?.gitAttempts.clear();
     const refusals = this.#barrier?.takeRefusals() ?? [];
     const refusedMoves = [...this.#refusedMoves].map(decodePath);
     this.#refusedMoves.clear();
@@ -153,23 +146,19 @@ export class Operations {
     ];
   }
 
-  /** Marks the start of a command that may have to be taken back. Returns the offset that `takeBack` needs. */
-  markStart(background: BackgroundWriters): number {
-    const live = required(this.#live, "the recording");
-    live.recorder.settle(background.barrier);
-    this.takeOutsideWrites();
-    return live.logLength;
+  /** Call this before a command that may have to be taken back, if a background task has run since the last effect. */
+  markEffectStart(background: BackgroundWriters): void {
+    this.#live?.markEffectStart(background.barrier);
+    this.#barrier?.gitAttempts.clear();
   }
 
-  /** Returns the files outside a subdirectory workspace that git has tried to change since the last call. */
-  takeOutsideWrites(): string[] {
-    return this.#barrier?.outsideWrites.take() ?? [];
+  /** Lists the files of the working tree that git has tried to change during the effect under way. */
+  listGitAttempts(): string[] {
+    return this.#barrier?.gitAttempts.list() ?? [];
   }
 
-  takeBack(start: number, background: BackgroundWriters): Promise<string[]> {
-    const live = required(this.#live, "the recording");
-    live.settle(background);
-    return takeBack(live, start, background.barrier || background.scan);
+  takeBack(background: BackgroundWriters): Promise<string[]> {
+    return takeBack(required(this.#live, "the recording"), background);
   }
 
   /** Makes the recorder read each shared dependency directory from the place where its overlay is mounted. */
@@ -193,7 +182,7 @@ export class Operations {
     this.#live = undefined;
     this.#connectBarrier();
     this.#barrier?.takeRefusals();
-    this.takeOutsideWrites();
+    this.#barrier?.gitAttempts.clear();
     this.#barrier?.stopSupervising();
     this.#snapshots.forget();
     live?.close();

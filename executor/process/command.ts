@@ -6,6 +6,7 @@ import { completedResult } from "../base/results.ts";
 import { listTouchedFiles } from "../files/touched-files.ts";
 import { formatHint } from "../sandbox/hints/hint.ts";
 import { findHints } from "../sandbox/hints/index.ts";
+import type { Layout } from "../sandbox/layout.ts";
 import type { CommandOutcome } from "../sandbox/running-sandbox.ts";
 import type { IsolatedSandbox, Placement } from "../sandbox/sandboxes.ts";
 import { describeFullTmp } from "../sandbox/tmp-guard.ts";
@@ -27,6 +28,8 @@ interface CommandOptions {
   variables?: Record<string, string>;
   /** The command is the model's own, so its result may say how to send it differently. */
   advises?: boolean;
+  /** It is called when the command has ended, with what its sandbox showed. It returns the result to report. */
+  amendResult?(result: Result, layout: Layout): Promise<Result>;
 }
 
 /**
@@ -38,7 +41,7 @@ export async function runCommand(
   timeoutMs: number,
   where: Placement | { isolated: IsolatedSandbox },
   context: CommandRunContext,
-  { variables, advises }: CommandOptions = {},
+  { variables, advises, amendResult }: CommandOptions = {},
 ): Promise<Result> {
   const { scope, sandbox, sandboxes, signal } = context;
   const capture = new OutputCapture();
@@ -58,7 +61,7 @@ export async function runCommand(
   if (writers.length > 0) remarks.push(`[sandbox: meanwhile, files could be changed by task ${writers.join(", ")}]`);
   if (advises && scope.canAsk && FLAG_LIKE_NEEDS.test(blocker?.flag ?? "")) remarks.push(HOW_TO_ASK);
   if (advises) remarks.push(...adviseOnCommand(outcome, commandLine, output, timeoutMs));
-  return {
+  const result: Result = {
     ...statusResult,
     artifact,
     masked: maskedInStream + masked,
@@ -68,6 +71,7 @@ export async function runCommand(
     wantedFlags,
     output: [output, ...remarks, statusResult.output].filter(Boolean).join("\n"),
   };
+  return amendResult ? amendResult(result, outcome.layout) : result;
 }
 
 /**

@@ -55,6 +55,13 @@ export function isShownIn({ trees, view }: Pick<Layout, "trees" | "view">, path:
   return trees.some(({ target }) => isWithin(target, path)) || (view?.shows(path) ?? false);
 }
 
+/** Whether a command's change to that path would succeed, and would stay. */
+export function isWritableIn({ trees, readOnly, masks, unmountable }: Layout, path: string): boolean {
+  const tree = treeOf(trees, path);
+  if (!tree?.writable || [...readOnly, ...masks].some(({ target }) => isWithin(target, path))) return false;
+  return !unmountable.some(({ source }) => isWithin(source, rebasePath(path, tree.target, tree.source)));
+}
+
 /**
  * Rebases a layout onto a throwaway copy or overlay of the workspace. Outside the copy, only the trees in `writable`
  * stay writable. `files` is the copy's path as a mount source, and `executorPath` is where the executor can read it,

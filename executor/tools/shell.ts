@@ -7,10 +7,11 @@ import { ShellTestReader } from "../checks/shell-tests.ts";
 import { resolveTarget } from "../files/tool-paths.ts";
 import { runCommand } from "../process/command.ts";
 import { startTask } from "../process/tasks/calls.ts";
+import type { Layout } from "../sandbox/layout.ts";
 import type { CheckPlacement } from "../sandbox/sandboxes.ts";
 import { listEditedPaths } from "../syntax/edited-paths.ts";
 import { startInDirectory } from "./shell-directory.ts";
-import { takeBackIfGitStopsHalfway } from "./shell-git.ts";
+import { markCommandStart, TAKEN_BACK_CODE, takeBackHalfDoneGit } from "./shell-git.ts";
 import { inferNeeds, Needs, resourcesFor } from "./shell-needs.ts";
 import { PROFILES, toCommandLine } from "./shell-profiles.ts";
 import { type DeclaredCall, defineTool, NulFreeString, type Tool, type ToolContext } from "./tool.ts";
@@ -62,15 +63,12 @@ export const shell: Tool = defineTool({
         for (const { kind, name } of requested) {
           if (kind === "directory") mkdirSync(name, { recursive: true });
         }
-        const run = async (): Promise<Result> => {
-          await context.changes.noteEdits(context.scope, listEditedPaths(line));
-          return context.tasks.superviseCall(context, () =>
-            background
-              ? startTask(line, timeout_ms ?? TASK_LIFETIME_MS, context)
-              : runInForeground(line, timeout_ms ?? DEFAULT_COMMAND_TIMEOUT_MS, context),
-          );
-        };
-        return background ? run() : takeBackIfGitStopsHalfway(context, run);
+        await context.changes.noteEdits(context.scope, listEditedPaths(line));
+        return context.tasks.superviseCall(context, () =>
+          background
+            ? startTask(line, timeout_ms ?? TASK_LIFETIME_MS, context)
+            : runInForeground(line, timeout_ms ?? DEFAULT_COMMAND_TIMEOUT_MS, context),
+        );
       },
     };
   },
@@ -82,12 +80,15 @@ async function runInForeground(line: string, timeoutMs: number, context: ToolCon
     testReader.addOutput(chunk);
     context.onOutput(chunk);
   };
-  const options = { advises: !context.scope.byUser };
+  const amendResult = (result: Result, layout: Layout): Promise<Result> => takeBackHalfDoneGit(result, layout, context);
+  const options = { advises: !context.scope.byUser, amendResult };
   // A watcher's condition is often a test run, which fails if it cannot write its caches.
   const where = context.scope.unrecorded && !context.sandbox.writable ? THROWAWAY_VIEW : "session";
+  await markCommandStart(context);
   const result = await runCommand(line, timeoutMs, where, { ...context, onOutput }, options);
-  // A command that was stopped may have had more tests to run.
-  return result.exitCode === undefined ? result : { ...result, tests: await testReader.finish(context) };
+  // A command that was stopped may have had more tests to run. One that was taken back ran them on other files.
+  const hasNoTestResults = result.exitCode === undefined || result.code === TAKEN_BACK_CODE;
+  return hasNoTestResults ? result : { ...result, tests: await testReader.finish(context) };
 }
 
 /** Restores the variables for the user's SSH agent and keyring, which an unsandboxed `git push`, for example, needs. */

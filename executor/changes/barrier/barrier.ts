@@ -19,7 +19,7 @@ import { gitFileOf } from "../git-files.ts";
 import type { PendingChange, WriteRecorder } from "../record/write-recorder.ts";
 import { isOutOfSpace } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
-import { OutsideWrites } from "./outside-writes.ts";
+import { GitAttempts } from "./git-attempts.ts";
 
 /** The workspace whose changes are recorded, and its recorder. */
 export interface RecordedWorkspace {
@@ -52,7 +52,7 @@ export class Barrier {
   liveRecording: RecordedWorkspace | undefined;
   /** A hook that can emulate a syscall. It returns an errno, 0 for success, or undefined to let Linux run it. */
   intercept: (access: ChangeIntent["access"], paths: string[]) => number | undefined = () => undefined;
-  readonly outsideWrites: OutsideWrites = new OutsideWrites();
+  readonly gitAttempts: GitAttempts = new GitAttempts();
   readonly #linux = new LinuxCalls();
   readonly #architecture: Architecture;
   readonly #listeners = new Set<Listener>();
@@ -177,11 +177,10 @@ export class Barrier {
       const ruling = supervisor?.rule(notification, call, intent);
       const { liveRecording } = this;
       if (!isRecorded || !liveRecording || !intent || intent.access === "read") return ruling;
+      this.gitAttempts.note(liveRecording.workspace, notification.pid, intent);
+      if (ruling !== undefined) return ruling;
       const path = this.#toWorkspacePath(intent.path, supervisor);
       const to = "to" in intent ? this.#toWorkspacePath(intent.to, supervisor) : undefined;
-      if (!path) this.outsideWrites.note(liveRecording.workspace, notification.pid, intent.path);
-      if ("to" in intent && !to) this.outsideWrites.note(liveRecording.workspace, notification.pid, intent.to);
-      if (ruling !== undefined) return ruling;
       if (!(path || to) || !this.#linux.isWaiting(descriptor, notification)) return undefined;
       liveRecording.recorder.process = notification.pid;
       const answer = this.intercept(intent.access, [path ?? "", to ?? ""]);

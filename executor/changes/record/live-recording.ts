@@ -11,6 +11,14 @@ import { ScanIndex, scanIndexIdOf } from "./scan-index.ts";
 import { ScanRecorder } from "./scan-recorder.ts";
 import { WriteRecorder } from "./write-recorder.ts";
 
+/**
+ * Whether a background task or an MCP server may still be writing: behind the write barrier, or in a scanned sandbox.
+ */
+export interface BackgroundWriters {
+  barrier: boolean;
+  scan: boolean;
+}
+
 export class LiveRecording {
   workspace: Workspace;
   readonly recorder: WriteRecorder;
@@ -19,6 +27,7 @@ export class LiveRecording {
   /** True while a command is running without the write barrier, so that only a scan finds its changes. */
   #isScanning = false;
   #hasEdits = false;
+  #effectStart = 0;
   readonly #progress: (text?: string) => void;
 
   constructor(workspace: Workspace, progress: (text?: string) => void) {
@@ -29,7 +38,7 @@ export class LiveRecording {
     this.#recording = this.#openRecording();
     this.recorder = new WriteRecorder(workspace, this.#recording);
     this.recorder.adopt(unfinished);
-    this.recorder.settle(false);
+    this.markEffectStart(false);
   }
 
   /** Finalises a recording that was open when its executor crashed. */
@@ -49,9 +58,15 @@ export class LiveRecording {
     return this.workspace.scope;
   }
 
-  /** Where the next change will be written in the recording's log. */
-  get logLength(): number {
-    return this.#recording.logLength;
+  /** The offset in the recording's log at which the changes of the effect under way begin. */
+  get effectStart(): number {
+    return this.#effectStart;
+  }
+
+  /** Flushes what background tasks have changed so far, so that it does not count among the next effect's changes. */
+  markEffectStart(hasBackgroundWriter: boolean): void {
+    this.recorder.settle(hasBackgroundWriter);
+    this.#effectStart = this.#recording.logLength;
   }
 
   /** Closes the current recording, and continues in that of another segment. */
@@ -64,6 +79,7 @@ export class LiveRecording {
     this.#noteScanning();
     try {
       this.recorder.use(workspace, this.#recording);
+      this.#effectStart = this.#recording.logLength;
     } finally {
       this.#closeRecording(earlier);
     }
@@ -86,7 +102,7 @@ export class LiveRecording {
   /**
    * Flushes all changes so far. `background` says whether a task or a server may still be writing, for each recorder.
    */
-  settle(background: { barrier: boolean; scan: boolean }): void {
+  settle(background: BackgroundWriters): void {
     this.recorder.settle(background.barrier);
     if (this.#isScanning) {
       this.#scan?.settle(background.scan);
@@ -95,6 +111,7 @@ export class LiveRecording {
     }
     if (this.#hasEdits) this.#recording.append([{ edits: [] }]);
     this.#hasEdits = false;
+    this.#effectStart = this.#recording.logLength;
   }
 
   close(): void {

@@ -2,19 +2,22 @@
 // two cancel out in its diff and its undo.
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { ChangeSet, readRecording } from "../change-set.ts";
-import type { LiveRecording } from "../record/live-recording.ts";
+import type { BackgroundWriters, LiveRecording } from "../record/live-recording.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import { classifyPaths } from "../report/classify.ts";
 import { applySteps } from "./apply.ts";
 import { planUndo } from "./plan.ts";
 
 /**
- * Reverses what the recording has from the offset `start` on. Beside a background task, ignored files stay as they are,
- * since they may be the task's output. Returns the names of the files and refs that could not be put back.
+ * Reverses the changes of the effect under way. Beside a background task, ignored files stay as they are, since they may
+ * be the task's output. Returns the names of the files and refs that could not be put back.
  */
-export async function takeBack(live: LiveRecording, start: number, hasBackgroundTask: boolean): Promise<string[]> {
-  const { workspace, recorder } = live;
-  const set = new ChangeSet(workspace, readRecording(workspace, recordingIdentityOf(live.scope).id, start).ended);
+export async function takeBack(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
+  const { workspace, recorder, effectStart } = live;
+  const hasBackgroundTask = background.barrier || background.scan;
+  live.settle(background);
+  const { ended } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
+  const set = new ChangeSet(workspace, ended);
   await classifyPaths(set);
   for (const [path, ignoredRoot] of set.ignoredAs) if (ignoredRoot && hasBackgroundTask) set.histories.delete(path);
   const plan = await planUndo(set, false);

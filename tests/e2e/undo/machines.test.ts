@@ -5,11 +5,13 @@ import { describe, expect } from "vitest";
 import { which } from "../../support/engine.ts";
 import { sh } from "../../support/model.ts";
 import { canSandbox, needing, ownHome, run, sandboxed } from "../../support/qi.ts";
+import { makeRepository } from "./git-cases.ts";
 import { asOrdinaryUser, ordinaryHome } from "./ordinary-user.ts";
 import {
   asUser,
   COMMANDS,
   expectRoundTrip,
+  gitState,
   picture,
   READ_ONLY_ACL,
   reverseCleanly,
@@ -35,6 +37,20 @@ needing("a working bubblewrap, and perl", canSandbox && Boolean(which("perl")))(
     const { session } = await run(home, workspace, [sh("rm a"), "done"], COMMANDS);
     const { uncertain } = await reverseCleanly(home, "undo", session);
     expect([uncertain, workspace.read("a")]).toEqual([["a"], "mine"]);
+  },
+);
+
+needing("a working bubblewrap, and perl", canSandbox && Boolean(which("perl")))(
+  "under the scan, the model is told of a checkout that git left half done, and an undo reverses it",
+  async () => {
+    const home = ownHome();
+    home.launcher = ["perl", "-e", UNDER_A_LISTENER, "--"];
+    const workspace = makeRepository(home, { layout: "subdirectory" });
+    const before = gitState(workspace);
+    const { session, model } = await run(home, workspace, [sh("git checkout packed"), "done"], COMMANDS);
+    expect(model.results()[0]).toContain("its work may be half done");
+    await reverseCleanly(home, "undo", session);
+    expect(gitState(workspace)).toEqual(before);
   },
 );
 

@@ -1,4 +1,4 @@
-// In a subdirectory, git cannot change the rest of the repository. It must not leave its work half done.
+// git cannot change hidden and protected files, nor those outside a subdirectory. It must not leave its work half done.
 import { describe, expect } from "vitest";
 import { Workspace } from "../../support/home.ts";
 import { call, edit, read, sh } from "../../support/model.ts";
@@ -7,7 +7,7 @@ import { IDENTITY } from "./git-cases.ts";
 import { asUser, COMMANDS, expectRoundTrip, meanwhile, pause, stateOf } from "./support.ts";
 
 const home = sharedHome();
-const TAKEN_BACK = "failed GIT_OUTSIDE_WORKSPACE";
+const TAKEN_BACK = "failed GIT_HALF_DONE";
 
 /** Each branch changes pkg/f, and all but `inside` also change something outside pkg. */
 function makeMonorepo(setUp = "true") {
@@ -49,7 +49,7 @@ describe.each([
     );
     const { outcomes, model, result } = await run(home, workspace, turns, flags);
     expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
-    expect(model.results()[0]).toContain("git could not change ../a outside the workspace");
+    expect(model.results()[0]).toContain("git may not change ../a here");
     expect(model.results()[0]).toContain("as they were before this whole command.");
     expect(states).toEqual(turns.map(() => before));
     expect((await home.qi(["diff", result.session])).stdout).not.toContain("+++");
@@ -72,6 +72,32 @@ describe.each([
     expect(model.results()[4]).toBe("1");
     expect([top.read("pkg/f"), top.read("a"), top.git("stash", "list")]).toEqual(["still mine\n", "theirs\n", ""]);
     await expectRoundTrip(home, session, before, () => stateOf(top));
+  });
+
+  test("a command in which git could not change a hidden or protected file has no effect", async () => {
+    const { top } = makeMonorepo(`echo KEY=first > .env; git add .env; git commit -qm env
+      git checkout -qb env; echo KEY=second > .env; echo 2 > a; git commit -qam env
+      git checkout -qb settings main; mkdir .qi; touch .qi/config.toml; echo 2 > a; git add .; git commit -qm settings
+      git checkout -q main; echo KEY=mine > .env; echo KEY=untracked > .env.local; echo unsaved > pkg/g; echo 1 > u`);
+    const before = stateOf(top);
+    const commands = ["git checkout -q env", "git checkout -q settings", "git stash -q --all; git stash pop -q"];
+    const { outcomes, model } = await run(home, top, [...commands.map((command) => sh(command)), "done"], flags);
+    expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
+    expect(stateOf(top)).toEqual(before);
+  });
+
+  test("git's everyday work goes on beside hidden files", async () => {
+    const { top } = makeMonorepo(`echo KEY=first > .env; git add .env; git commit -qm env
+      echo KEY=mine > .env; echo KEY=untracked > .env.local`);
+    const commands = [
+      "echo 2 > a; git checkout -q -- . ':!.env'",
+      "echo 2 > a; git stash -qu && git stash pop -q",
+      "echo 1 > u; git reset -q --hard; git clean -qfd; true",
+      "git checkout -qb mine && git cherry-pick inside",
+    ];
+    const { outcomes, model } = await run(home, top, [...commands.map((command) => sh(command)), "done"], flags);
+    expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => "completed"));
+    expect([top.git("status", "--short"), top.read(".env")]).toEqual([" M .env\n?? .env.local\n", "KEY=mine\n"]);
   });
 
   test("git's work stays if it changes no file outside, and so does that of a program that only tried to", async () => {
